@@ -1,0 +1,94 @@
+"""What every layer supplies: its value and its local derivatives.
+
+Values travel flat, as arrays of (rows, units). A layer that needs axes reshapes them itself.
+"""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+Shape = tuple[int, ...]
+
+
+class Step(NamedTuple):
+    """What one layer took and gave in a forward pass."""
+
+    inputs: tuple[Array, ...]
+    output: Array
+
+
+class Layer(ABC):
+    """An immutable function of one or more values, each row on its own."""
+
+    @property
+    @abstractmethod
+    def kind(self) -> str:
+        """The layer's name in model files and messages."""
+
+    @property
+    @abstractmethod
+    def shape(self) -> Shape:
+        """Of one row's output."""
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def parameter_count(self) -> int:
+        return 0
+
+    @abstractmethod
+    def forward(self, *inputs: Array) -> Array: ...
+
+    @abstractmethod
+    def backward(self, gradient: Array, step: Step) -> tuple[Array, ...]:
+        """The gradient at each input, given the gradient at the output."""
+
+    @abstractmethod
+    def tangent(self, directions: Sequence[Array], step: Step) -> Array:
+        """How the output moves when the inputs move along `directions`."""
+
+
+class Affine(Layer):
+    """A linear map plus a shift. Its derivatives are the map itself."""
+
+    @property
+    def shift(self) -> Array | None:
+        """The output for an input of zeros, flat; None where there is no shift."""
+        return None
+
+    @abstractmethod
+    def linear(self, *inputs: Array) -> Array:
+        """The output without the shift: a new array, if there is a shift."""
+
+    @abstractmethod
+    def transpose(self, gradient: Array) -> tuple[Array, ...]: ...
+
+    def term_count(self) -> int:
+        """How many terms each output sums, which bounds its rounding error."""
+        return 1
+
+    def largest_gain(self) -> float:
+        """A bound on any output's magnitude when no input exceeds 1."""
+        return float(self.term_count())
+
+    def magnitude(self, *inputs: Array) -> Array:
+        """The sum of the terms' absolute values. Layers with signed weights override this."""
+        return self.linear(*map(abs, inputs))
+
+    def forward(self, *inputs: Array) -> Array:
+        output = self.linear(*inputs)
+        if self.shift is not None:
+            output += self.shift
+        return output
+
+    def backward(self, gradient: Array, step: Step) -> tuple[Array, ...]:
+        return self.transpose(gradient)
+
+    def tangent(self, directions: Sequence[Array], step: Step) -> Array:
+        return self.linear(*directions)

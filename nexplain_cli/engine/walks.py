@@ -1,0 +1,64 @@
+"""The three walks over the graph: forward, backward and tangent."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from nexplain_cli.engine.layer import Array, Step
+from nexplain_cli.engine.network import Network
+
+# Given a value's number and the multiplier at that value: the multiplier at each input of its node.
+Rule = Callable[[int, Array], Sequence[Array]]
+
+
+@dataclass(frozen=True, eq=False)
+class Trace:
+    """Every value of one forward pass."""
+
+    network: Network
+    values: list[Array]
+
+    @property
+    def output(self) -> Array:
+        return self.values[-1]
+
+    def step(self, value: int) -> Step:
+        inputs = self.network.node(value).inputs
+        return Step(tuple(self.values[source] for source in inputs), self.values[value])
+
+    def take(self, rows: Array | slice) -> "Trace":
+        return Trace(self.network, [value[rows] for value in self.values])
+
+    def until(self, value: int) -> "Trace":
+        return Trace(self.network.until(value), self.values[: value + 1])
+
+    def gradient_rule(self, value: int, gradient: Array) -> Sequence[Array]:
+        return self.network.node(value).layer.backward(gradient, self.step(value))
+
+
+def forward(network: Network, inputs: Array) -> Trace:
+    values = [inputs]
+    for node in network.nodes:
+        values.append(node.layer.forward(*(values[source] for source in node.inputs)))
+    return Trace(network, values)
+
+
+def backward(trace: Trace, seed: Array, rule: Rule | None = None) -> Array:
+    """The multiplier that reaches the input from `seed` at the output; by default, the gradient."""
+    rule = rule or trace.gradient_rule
+    reached = {trace.network.output: seed}
+    for value in range(trace.network.output, 0, -1):
+        if value in reached:
+            passed = rule(value, reached.pop(value))
+            for source, multiplier in zip(trace.network.node(value).inputs, passed, strict=False):
+                reached[source] = reached[source] + multiplier if source in reached else multiplier
+    return reached[0] if 0 in reached else np.zeros_like(trace.values[0])
+
+
+def tangent(trace: Trace, direction: Array) -> Array:
+    """How the output moves when the input moves along `direction`."""
+    moves = [direction]
+    for value, node in enumerate(trace.network.nodes, 1):
+        moves.append(node.layer.tangent([moves[source] for source in node.inputs], trace.step(value)))
+    return moves[-1]

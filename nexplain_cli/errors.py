@@ -1,0 +1,74 @@
+"""The one error that bad input raises, and the wording that its messages share."""
+
+import difflib
+import importlib
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from types import ModuleType
+
+
+class InputError(ValueError):
+    """A model, table or option that cannot be used. The message says where, why and what to do."""
+
+
+@contextmanager
+def located(place: object) -> Iterator[None]:
+    """Put a file, line or layer in front of any InputError raised inside."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{place}: {error}") from None
+
+
+@contextmanager
+def reading(path: object) -> Iterator[None]:
+    """As `located`, and a file that the system will not open is bad input too."""
+    with located(path):
+        try:
+            yield
+        except OSError as error:
+            raise InputError(f"cannot be read ({error.strerror or error}). Check the path.") from None
+
+
+def quoted(text: object) -> str:
+    text = str(text)
+    return f"'{text}'" if len(text) <= 60 else f"'{text[:57]}...'"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}" + ("" if count == 1 else "es" if noun.endswith("s") else "s")
+
+
+def listed(names: Iterable[object], most: int = 20) -> str:
+    texts = [str(name) for name in names]
+    rest = f" and {len(texts) - most:,} more" if len(texts) > most else ""
+    return ", ".join(text[:60] for text in texts[:most]) + rest
+
+
+def suggestion(name: str, known: Iterable[str]) -> str:
+    by_lower = {option.lower(): option for option in known}
+    nearest = difflib.get_close_matches(name.lower()[:100], by_lower, n=1)
+    return f" Did you mean {quoted(by_lower[nearest[0]])}?" if nearest else ""
+
+
+def unknown(what: str, name: object, known: Sequence[str]) -> InputError:
+    hint = suggestion(str(name), known)
+    return InputError(f"unknown {what} {quoted(name)}.{hint} Use one of: {listed(known)}.")
+
+
+def choose(what: str, name: str, known: Sequence[str]) -> str:
+    """The known word that `name` spells, whatever its letter case and hyphens."""
+    for option in known:
+        if option.replace("-", "_") == str(name).strip().lower().replace("-", "_"):
+            return option
+    raise unknown(what, name, known)
+
+
+def import_extra(module: str, extra: str) -> ModuleType:
+    try:
+        return importlib.import_module(module)
+    except ImportError:
+        raise InputError(
+            f"this needs the '{extra}' extra, which is not installed. "
+            f'In your clone of nexplain, run: pip install ".[{extra}]"'
+        ) from None

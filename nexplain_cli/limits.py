@@ -1,0 +1,11 @@
+"""The sizes past which input is refused. docs/limits.md lists them for users."""
+
+YAML_BYTES = 64 << 20
+YAML_VALUES = 5_000_000  # counted with every alias written out
+YAML_DEPTH = 32
+ARRAY_COUNT = 10_000
+WEIGHT_COUNT = 250_000_000
+LAYER_COUNT = 5_000
+LAYER_WIDTH = 20_000_000
+LINE_CHARACTERS = 16 << 20
+TRACE_VALUES = 2_000_000
