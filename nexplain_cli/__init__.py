@@ -1,0 +1,25 @@
+"""Explain a neural network from its weight file. docs/python-api.md describes these names."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from nexplain_cli.errors import InputError
+
+if TYPE_CHECKING:
+    from nexplain_cli.api import contributions, load_model, predict
+    from nexplain_cli.core.attributions import Attributions
+    from nexplain_cli.core.model import Model
+
+__version__ = "0.1.0"
+__all__ = ["Attributions", "InputError", "Model", "contributions", "load_model", "predict"]
+
+
+def __getattr__(name: str) -> Any:
+    # Loaded on first use, so that `nexplain --help` does not wait for NumPy.
+    if name in __all__:
+        return getattr(import_module("nexplain_cli.api"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted([*__all__, "__version__"])

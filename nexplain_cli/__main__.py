@@ -1,0 +1,3 @@
+from nexplain_cli.commands.main import main
+
+main()

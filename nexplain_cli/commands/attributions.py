@@ -1,0 +1,38 @@
+"""The steps that `contrib` and `feature-importance` share once their explainer is made."""
+
+from collections.abc import Iterable, Iterator
+
+from nexplain_cli.commands.job import Job
+from nexplain_cli.core.attributions import Attributions, Totals
+from nexplain_cli.core.rows import Rows
+from nexplain_cli.errors import counted, listed
+from nexplain_cli.methods.explainer import Explainer
+from nexplain_cli.render.attribution_files import attribution_file
+
+ROWS_IN_FULL, CHOSEN_ROWS_IN_FULL = 3, 25
+
+
+def explain_and_write(job: Job, explainer: Explainer, blocks: Iterable[Rows], expected_rows: int | None) -> int:
+    totals = Totals(explainer.heading)
+
+    def explained() -> Iterator[Attributions]:
+        for block in explainer.stream(blocks):
+            totals.add(block)
+            job.progress("rows", totals.row_count, expected_rows)
+            yield block
+
+    def render() -> Iterable[bytes]:
+        if job.format != "table":
+            return attribution_file(explained(), totals, job.format, job.options["summary"])
+        from nexplain_cli.render.attribution_table import View, attribution_table
+
+        most_rows = CHOSEN_ROWS_IN_FULL if job.options["rows"] else ROWS_IN_FULL
+        view = View(job.options["top"], job.options["summary"], most_rows)
+        return [attribution_table(explained(), totals, view, job.screen())]
+
+    job.write(render)
+    failure = (
+        f"{counted(totals.failures, 'explanation')} of {totals.count:,} did not add up within the tolerance "
+        f"(rows {listed(totals.failed_rows, 5)}; largest residual {totals.max_residual:.2g})."
+    )
+    return job.exit_status(failure if totals.failures else None, totals.warnings)

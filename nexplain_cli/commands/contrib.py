@@ -1,0 +1,45 @@
+from typing import Any
+
+import click
+
+from nexplain_cli.commands import options
+
+
+@click.command(short_help="How much of this output came from each input?")
+@options.model
+@options.rows
+@click.option(
+    "--target",
+    metavar="NAME|INDEX|predicted|all",
+    help="The output to explain.  [default: predicted for a classifier, else all]",
+)
+@options.versus
+@click.option(
+    "--bias",
+    type=options.choice("separate", "absorb"),
+    default="separate",
+    help="Send biases to the base, or share them among the inputs.  [default: separate]",
+)
+@click.option("--trace", is_flag=True, help="Show each layer's sums, outputs, rates and contribution matrix.")
+@options.attributions
+def contrib(**given: Any) -> int:
+    """Split an output among the inputs, and check that the parts add up.
+
+    \b
+    Examples:
+      nexplain contrib --weights w.yaml --input x.csv --trace
+      nexplain contrib --weights wine.yaml --input wine.csv --target all --rows 0
+      nexplain contrib --weights model.npz --activation tanh --input - --format csv
+    """
+    from nexplain_cli.commands.attributions import explain_and_write
+    from nexplain_cli.commands.job import Job
+    from nexplain_cli.methods.contributions import Contributions
+
+    job = Job(given)
+    if given["trace"] and (given["summary"] or job.format == "csv"):
+        raise click.UsageError("--trace goes with single rows in a table or JSON, not with CSV or --summary.")
+    table = job.open(given["input"])
+    explainer = Contributions(
+        job.model, given["target"], given["versus"], given["bias"], given["trace"], given["tolerance"]
+    )
+    return explain_and_write(job, explainer, job.selected(table), job.expected_rows(table))

@@ -1,0 +1,32 @@
+from typing import Any
+
+import click
+
+from nexplain_cli.commands import options
+
+
+@click.command(short_help="What was loaded, and what was assumed?")
+@options.model
+@options.output("table", "json")
+@options.config
+def inspect(**given: Any) -> int:
+    """Show a model's task, features, outputs and layers, and whatever had to be assumed.
+
+    \b
+    Examples:
+      nexplain inspect --weights model.yaml
+      nexplain inspect --weights model.npz --activation tanh --format json
+    """
+    from nexplain_cli.commands.job import Job
+    from nexplain_cli.core.description import describe_model
+    from nexplain_cli.render.encoding import SCHEMA, to_json
+    from nexplain_cli.render.model_table import model_table
+
+    job = Job(given, announce=False)
+    job.require_format("table", "json")
+    description = describe_model(job.model)
+    if job.format == "json":
+        job.write(lambda: [to_json({"schema": SCHEMA, "command": "inspect", **description}) + b"\n"])
+    else:
+        job.write(lambda: [model_table(description, job.screen())])
+    return 0

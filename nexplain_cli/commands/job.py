@@ -1,0 +1,133 @@
+"""One run of a command: its model, its tables and its output, as the shared options describe them."""
+
+import shutil
+import sys
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from nexplain_cli.commands.destination import refuse_overwriting, writing
+from nexplain_cli.commands.messages import ProgressDisplay, say
+from nexplain_cli.core.attributions import Caution
+from nexplain_cli.core.model import Model
+from nexplain_cli.core.rows import Rows
+from nexplain_cli.errors import InputError, listed, quoted
+from nexplain_cli.readers.bare import Hints
+from nexplain_cli.readers.columns import TableOptions
+from nexplain_cli.readers.models import read_model
+from nexplain_cli.readers.selection import parse_changes, parse_rows, select_rows, with_changes
+from nexplain_cli.readers.table import Table
+from nexplain_cli.readers.tables import open_table
+
+if TYPE_CHECKING:
+    from nexplain_cli.render.page import Screen
+
+EXTENSIONS = {".csv": "csv", ".json": "json", ".jsonl": "jsonl", ".ndjson": "jsonl"}
+
+
+class Job:
+    def __init__(self, options: Mapping[str, Any], announce: bool = True) -> None:
+        self.options = options
+        self.progress = ProgressDisplay()
+        click.get_current_context().call_on_close(self.progress.clear)
+        self.sources: list[Path] = [options["config"]] if options.get("config") else []
+        self._tables: list[Table] = []
+        self._announce = announce
+        self.output: Path | None = None if str(options.get("output")) == "-" else options.get("output")
+        self.format: str = options.get("format") or EXTENSIONS.get(Path(self.output or "").suffix.lower(), "table")
+        self.model = self.load(options["weights"])
+
+    def require_format(self, *formats: str) -> None:
+        if self.format not in formats:
+            raise InputError(
+                f"{self.output}: this command does not write {self.format}. Use one of: {listed(formats)}."
+            )
+
+    def load(self, path: Path) -> Model:
+        hints = Hints(self.options["activation"], self.options["output_activation"], self.options["layout"])
+        model = read_model(path, hints, self.options["task"])
+        self.sources += model.files
+        if self._announce:
+            for assumption in model.assumptions:
+                say("Note", f"{path}: {assumption}")
+        return model
+
+    @cached_property
+    def table_options(self) -> TableOptions:
+        return TableOptions(
+            *(self.options[key] for key in ("delimiter", "decimal", "encoding", "header", "id", "label", "ignore"))
+        )
+
+    def open(self, path: Path) -> Table:
+        """The first table with a header names the features of a model that has no names."""
+        if str(path) == "-" and path in self.sources:
+            raise InputError("standard input can hold only one table. Give the other as a file.")
+        table = open_table(path, self.model.layout, self.table_options)
+        click.get_current_context().call_on_close(table.close)
+        if not self._tables:
+            self.model = self.model.with_names(table.columns.names)
+        self.sources.append(path)
+        self._tables.append(table)
+        for notice in table.notices:
+            say("Note", notice)
+        return table
+
+    def selected(self, table: Table, blocks: Iterable[Rows] | None = None) -> Iterator[Rows]:
+        """After `--rows` and `--set`."""
+        changes = parse_changes(self.options["set"], self.model.layout, self.options["decimal"])
+        blocks = table.blocks() if blocks is None else blocks
+        if self.options["rows"] is not None:
+            blocks = select_rows(blocks, parse_rows(self.options["rows"]), table.name)
+        return (with_changes(rows, changes) for rows in blocks)
+
+    def expected_rows(self, table: Table) -> int | None:
+        if self.options["rows"] is not None:
+            return sum(map(len, parse_rows(self.options["rows"])))
+        return table.estimated_rows()
+
+    def check_columns_exist(self) -> None:
+        for name in self.table_options.other_columns if self._tables else ():
+            if not any(name in table.columns.found for table in self._tables):
+                where = " or ".join(table.name for table in self._tables)
+                raise InputError(
+                    f"{where}: has no column {quoted(name)}. Check --id, --label and --ignore; "
+                    f"the columns are: {listed(self._tables[0].columns.header, 12)}."
+                )
+
+    def write(self, render: Callable[[], Iterable[bytes]]) -> None:
+        """Refuses a bad destination before `render` starts the work."""
+        self.check_columns_exist()
+        if self.output is not None:
+            refuse_overwriting(self.output, self.sources)
+        with writing(self.output) as file:
+            for chunk in render():
+                if file.isatty():
+                    self.progress.clear()
+                file.write(chunk)
+        self.progress.clear()
+
+    def screen(self) -> "Screen":
+        from nexplain_cli.render.page import Screen
+
+        if self.output is not None:
+            return Screen()
+        width = shutil.get_terminal_size().columns
+        return Screen(max(60, width), sys.stdout.isatty(), sys.stdout.encoding)
+
+    def exit_status(self, failure: str | None, warnings: Iterable[Caution]) -> int:
+        warned = False
+        for warning in warnings:
+            more = f" and {warning.count - 5:,} more" if warning.count > 5 else ""
+            rows = (
+                f" ({'row' if warning.count == 1 else 'rows'} {listed(warning.rows[:5])}{more})" if warning.rows else ""
+            )
+            say("Warning" + rows, warning.message)
+            warned = True
+        if failure is None and warned and self.options.get("strict"):
+            failure = "--strict makes a warning fail the run."
+        if failure is not None:
+            say("Failed", failure)
+        return int(failure is not None)

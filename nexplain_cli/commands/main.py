@@ -1,0 +1,76 @@
+"""The `nexplain` command, and the one place where failures become exit codes."""
+
+import os
+import signal
+import sys
+from typing import Any
+
+import click
+
+from nexplain_cli import __version__
+from nexplain_cli.commands.contrib import contrib
+from nexplain_cli.commands.inspect import inspect
+from nexplain_cli.commands.messages import say
+from nexplain_cli.commands.predict import predict
+from nexplain_cli.errors import InputError
+
+BAD_INPUT, INTERNAL_FAULT, INTERRUPTED = 2, 3, 130
+
+
+class Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:
+            # Python flushes stdout again on exit, and would complain.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            return 0
+
+
+@click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(__version__, prog_name="nexplain", message="%(prog)s %(version)s")
+def cli() -> None:
+    """Explain a neural network from its weight file.
+
+    \b
+    Examples:
+      nexplain inspect --weights model.yaml
+      nexplain contrib --weights model.yaml --input rows.csv
+
+    Exit status: 0 fine, 1 a check failed, 2 bad usage or input, 3 an internal fault.
+    """
+
+
+for command in (contrib, predict, inspect):
+    cli.add_command(command)
+
+
+def run(arguments: list[str] | None = None) -> int:
+    try:
+        return cli.main(arguments, "nexplain", standalone_mode=False) or 0
+    except click.exceptions.NoArgsIsHelpError as error:
+        error.show()
+    except click.UsageError as error:
+        where = error.ctx.command_path if error.ctx else "nexplain"
+        say("Error", f"{error.format_message()} See '{where} --help'.")
+    except InputError as error:
+        say("Error", str(error))
+    except MemoryError:
+        say("Error", "this needs more memory than is free. Try fewer rows or a cheaper method.")
+    except click.Abort:
+        return INTERRUPTED
+    except Exception as error:
+        if os.environ.get("NEXPLAIN_DEBUG"):
+            raise
+        say("Internal fault", f"{type(error).__name__}: {error}. Set NEXPLAIN_DEBUG=1 to see where, and report it.")
+        return INTERNAL_FAULT
+    return BAD_INPUT
+
+
+def main() -> None:
+    # Unwinding removes a half-written output file.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    sys.exit(run())

@@ -1,0 +1,111 @@
+"""The options that commands share, each declared once."""
+
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+FILE = click.Path(path_type=Path, readable=False)
+DELIMITER_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";", "pipe": "|"}
+
+
+def choice(*words: str) -> click.Choice[str]:
+    return click.Choice(words, case_sensitive=False)
+
+
+def together(*decorators: Callable[[Any], Any]) -> Callable[[Command], Command]:
+    def decorate(command: Command) -> Command:
+        for decorator in reversed(decorators):
+            command = decorator(command)
+        return command
+
+    return decorate
+
+
+def _delimiter(ctx: click.Context, param: click.Parameter, value: str | None) -> str | None:
+    mark = value and DELIMITER_NAMES.get(value.lower(), value)
+    if mark is not None and (len(mark) != 1 or mark in '"\r\n\0'):
+        raise click.BadParameter("give one character, or 'tab' or 'space'.")
+    return mark
+
+
+def _top(ctx: click.Context, param: click.Parameter, value: str | None) -> int | None:
+    if value is not None and value.strip().lower() == "all":
+        return sys.maxsize
+    if value is not None and not (value.strip().isdecimal() and len(value) < 16 and int(value)):
+        raise click.BadParameter("give a number from 1, or 'all'.")
+    return None if value is None else int(value)
+
+
+def _config(ctx: click.Context, param: click.Parameter, path: Path | None) -> Path | None:
+    if path is not None and not ctx.resilient_parsing:
+        from nexplain_cli.commands.config import read_defaults
+
+        ctx.default_map = read_defaults(path, ctx)
+    return path
+
+
+model = together(
+    click.option("--weights", type=FILE, required=True, metavar="FILE", help="The model."),
+    click.option("--activation", metavar="A", help="Of the hidden layers, for bare weights.  [default: relu]"),
+    click.option("--output-activation", metavar="A", help="Of the last layer, for bare weights.  [default: identity]"),
+    click.option("--layout", type=choice("in-out", "out-in"), help="Of the matrices, for bare weights."),
+    click.option(
+        "--task",
+        type=choice("classifier", "autoencoder", "multilabel", "regression", "encoder"),
+        help="Overrides the task that the model suggests.",
+    ),
+)
+tables = together(
+    click.option("--delimiter", metavar="CHAR", callback=_delimiter, help="Between cells, if it is told wrongly."),
+    click.option("--decimal", type=choice(".", ","), help="The decimal mark, where it is ambiguous."),
+    click.option("--encoding", metavar="NAME", help="Of the tables' text.  [default: utf-8]"),
+    click.option("--header/--no-header", default=None, help="Whether tables have a header, if it is told wrongly."),
+    click.option("--id", metavar="COLUMN", help="A column that names each row."),
+    click.option("--label", metavar="COLUMN", multiple=True, help="A column of labels. Repeats."),
+    click.option("--ignore", metavar="COLUMN", multiple=True, help="A column that is not a feature. Repeats."),
+)
+selection = together(
+    click.option("--rows", metavar="LIST", help="Only these rows, counted from 0, as in 0,5,10-19."),
+    click.option(
+        "--set", metavar="NAME=VALUE", multiple=True, help="What if: override a feature in every row. Repeats."
+    ),
+)
+
+
+def input_file(required: bool = True) -> Callable[[Command], Command]:
+    return click.option("--input", type=FILE, required=required, metavar="FILE", help="The rows; - is standard input.")
+
+
+def output(*formats: str) -> Callable[[Command], Command]:
+    return together(
+        click.option("--format", type=choice(*formats), help="[default: the extension of --output, else table]"),
+        click.option("--output", type=FILE, metavar="FILE", help="Write here, whole or not at all."),
+    )
+
+
+def top(text: str) -> Callable[[Command], Command]:
+    return click.option("--top", metavar="K|all", callback=_top, help=text)
+
+
+rows = together(input_file(), tables, selection)
+results = output("table", "csv", "json", "jsonl")
+versus = click.option("--versus", metavar="NAME|INDEX|mean", help="Explain the target minus this one.")
+strict = click.option("--strict", is_flag=True, help="A warning fails the run.")
+seed = click.option("--seed", type=click.IntRange(0), default=0, metavar="N", help="For sampling.  [default: 0]")
+config = click.option(
+    "--config", type=FILE, metavar="FILE", is_eager=True, callback=_config, help="YAML of defaults; flags win."
+)
+tolerance = click.option("--tolerance", type=float, metavar="T", help="Of the completeness check.  [default: 1e-6]")
+attributions = together(
+    results,
+    click.option("--summary", is_flag=True, help="A ranking over all rows, in place of single rows."),
+    top("How many features a table shows.  [default: 15]"),
+    tolerance,
+    strict,
+    seed,
+    config,
+)

@@ -1,0 +1,44 @@
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import click
+
+from nexplain_cli.commands import options
+
+
+@click.command(short_help="What does the model output?")
+@options.model
+@options.rows
+@options.results
+@options.config
+def predict(**given: Any) -> int:
+    """Run the model. Compare this with your framework before you trust an explanation.
+
+    \b
+    Examples:
+      nexplain predict --weights model.yaml --input rows.csv
+      nexplain predict --weights model.yaml --input rows.csv --set age=40 --format csv
+    """
+    from nexplain_cli.commands.job import Job
+    from nexplain_cli.core.predictions import Predictions
+    from nexplain_cli.methods.prediction import predictions
+    from nexplain_cli.render.prediction_files import prediction_file
+
+    job = Job(given)
+    table = job.open(given["input"])
+
+    def predicted() -> Iterator[Predictions]:
+        done, expected = 0, job.expected_rows(table)
+        for block in predictions(job.model, job.selected(table)):
+            job.progress("rows", done := done + len(block.rows), expected)
+            yield block
+
+    def render() -> Iterable[bytes]:
+        if job.format != "table":
+            return prediction_file(predicted(), job.format)
+        from nexplain_cli.render.prediction_table import prediction_table
+
+        return [prediction_table(predicted(), job.screen())]
+
+    job.write(render)
+    return 0

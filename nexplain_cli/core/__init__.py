@@ -1,0 +1,1 @@
+"""The data that readers, methods and renderers hand to each other."""

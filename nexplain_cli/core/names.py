@@ -1,0 +1,68 @@
+"""Finding a name that a user typed."""
+
+import unicodedata
+from collections.abc import Iterable, Sequence
+
+from nexplain_cli.errors import InputError, quoted, unknown
+
+
+def plain(name: str) -> str:
+    """A name without what people do not see or mean: letter case, padding and Unicode form."""
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+
+
+def loose(name: str) -> str:
+    """As `plain`, and spaces, hyphens and underscores are alike."""
+    return plain(name.replace("_", " ").replace("-", " "))
+
+
+class NameIndex:
+    """Looks names up by the strictest spelling that matches, so `X` and `x` may both exist."""
+
+    def __init__(self, names: Sequence[str]) -> None:
+        self._tables: list[dict[str, list[int]]] = [{}, {}, {}]
+        for position, name in enumerate(names):
+            for table, key in zip(self._tables, self._keys(name), strict=True):
+                table.setdefault(key, []).append(position)
+
+    def matches(self, name: str) -> list[int]:
+        for table, key in zip(self._tables, self._keys(name), strict=True):
+            if key in table:
+                return table[key]
+        return []
+
+    @staticmethod
+    def _keys(name: str) -> tuple[str, str, str]:
+        # A leading minus is a sign, not a separator: class -1 is not class 1.
+        return name.strip(), plain(name), plain(name) if is_number(name) else loose(name)
+
+
+def is_number(text: str) -> bool:
+    return text.strip().lstrip("+-").replace(".", "", 1).isdecimal()
+
+
+def find_name(what: str, name: str, names: Sequence[str]) -> int:
+    matches = NameIndex(names).matches(name)
+    if len(matches) != 1:
+        raise unknown(what, name, names)
+    return matches[0]
+
+
+def find_name_or_index(what: str, key: str | int, names: Sequence[str], words: Sequence[str] = ()) -> int:
+    """A name, or an index from 0. Where any name is a number, numbers are names only."""
+    text = str(key).strip()
+    if len(matches := NameIndex(names).matches(text)) == 1:
+        return matches[0]
+    if text.isdecimal() and len(text) < 12 and int(text) < len(names) and not any(map(is_number, names)):
+        return int(text)
+    raise unknown(what, text, [*words, *names])
+
+
+def check_distinct(what: str, names: Iterable[str]) -> None:
+    seen: set[str] = set()
+    for name in names:
+        if not name.strip():
+            raise InputError(f"one {what} has an empty name. Give it one.")
+        if name in seen:
+            raise InputError(f"the {what} {quoted(name)} appears twice. Give each its own name.")
+        seen.add(name)

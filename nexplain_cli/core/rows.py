@@ -1,0 +1,45 @@
+"""A block of table rows."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, fields
+from typing import Any, Self
+
+import numpy as np
+
+from nexplain_cli.engine.layer import Array
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    numbers: Array  # each row's place in its table, from 0
+    values: Array  # raw, a column per feature column
+    ids: Array | None = None  # text
+    labels: Array | None = None  # text, a column per label column
+
+    def __len__(self) -> int:
+        return len(self.numbers)
+
+    def take(self, index: Array | slice) -> Self:
+        parts: list[Any] = [None if part is None else part[index] for part in self._parts()]
+        return type(self)(*parts)
+
+    def split(self, size: int) -> Iterator[Self]:
+        for start in range(0, len(self), size):
+            yield self.take(slice(start, start + size))
+
+    @classmethod
+    def join(cls, blocks: Sequence[Self]) -> Self:
+        if len(blocks) == 1:
+            return blocks[0]
+        columns = zip(*(block._parts() for block in blocks), strict=True)
+        parts: list[Any] = [None if column[0] is None else np.concatenate(column) for column in columns]
+        return cls(*parts)
+
+    def _parts(self) -> list[Any]:
+        return [getattr(self, part.name) for part in fields(self)]
+
+
+def in_blocks(blocks: Iterable[Rows], size: int) -> Iterator[Rows]:
+    """The same rows, in blocks of at most `size`."""
+    for block in blocks:
+        yield from block.split(size)

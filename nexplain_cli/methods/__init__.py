@@ -1,0 +1,1 @@
+"""The explanation methods: arrays in, results out."""

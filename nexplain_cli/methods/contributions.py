@@ -1,0 +1,120 @@
+"""`contrib`: an output split among the inputs."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from nexplain_cli import limits
+from nexplain_cli.core.attributions import DEFAULT_TOLERANCE, Attributions, Heading, LayerTrace
+from nexplain_cli.core.model import Model
+from nexplain_cli.core.rows import Rows
+from nexplain_cli.engine.layer import Array
+from nexplain_cli.engine.walks import Trace
+from nexplain_cli.errors import InputError, choose
+from nexplain_cli.methods.explainer import Explainer, Scored
+from nexplain_cli.methods.rates import Linearised
+from nexplain_cli.methods.targets import Pick, output_target
+
+# A row is near a pole if its scores are this many times what they explain, mostly through rates this large.
+POLE_RATIO = 10.0
+
+
+class Contributions(Explainer):
+    warning = (
+        "pole",
+        "A weighted sum near zero gives a huge rate, so large scores cancel and say little. "
+        "feature-importance has no such poles.",
+    )
+
+    def __init__(
+        self,
+        model: Model,
+        target: str | int | None = None,
+        versus: str | int | None = None,
+        bias: str = "separate",
+        trace: bool = False,
+        tolerance: float | None = None,
+    ) -> None:
+        bias = choose("bias rule", bias, ["separate", "absorb"])
+        chosen = output_target(model, target, versus)
+        settings = {"task": model.task, "target": chosen.name, "versus": chosen.versus_name, "bias": bias}
+        heading = Heading(
+            "contrib", "nexplainer", model.task, {**settings, **model.settings}, model.layout, chosen.quantity,
+            tolerance=DEFAULT_TOLERANCE if tolerance is None else tolerance,
+        )  # fmt: skip
+        super().__init__(model, chosen, heading)
+        # A classifier's last bias and the output scaler's mean always go to the base.
+        last_absorbed = chosen.network.output - 1 if model.has_logits else model.network.output
+        self._absorb_before = last_absorbed + 1 if bias == "absorb" else 0
+        self._traced = trace
+        if trace and (size := self._trace_size()) > limits.TRACE_VALUES:
+            raise InputError(
+                f"--trace would hold {size:,} numbers a row for this model, and the limit is "
+                f"{limits.TRACE_VALUES:,}. Leave it out, or use feature-importance --layer."
+            )
+
+    def block_size(self) -> int:
+        return 1 if self._traced else super().block_size()
+
+    def score(self, rows: Rows, trace: Trace, picks: list[Pick]) -> list[Scored]:
+        linearised = Linearised(trace, self._absorb_before)
+        results = []
+        for pick in picks:
+            scores, bases = linearised.pull(pick.seed)
+            flagged = _near_poles(linearised, pick.seed, scores, bases)
+            results.append(Scored(self.model.layout.gather(scores), bases, flagged=flagged))
+        return results
+
+    def explain(self, rows: Rows) -> Attributions:
+        result = super().explain(rows)
+        if not self._traced:
+            return result
+        traces = np.empty(len(result), object)
+        with np.errstate(all="ignore"):
+            for index, row in enumerate(rows.split(1)):
+                layers = self._layer_traces(self.model.run(self.target.network, row))
+                traces[index * self.target.count : (index + 1) * self.target.count].fill(layers)
+        return replace(result, traces=traces)
+
+    def _trace_size(self) -> int:
+        network = self.target.network
+        return network.input_size * sum(network.size_of(stage.last) for stage in network.stages)
+
+    def _layer_traces(self, trace: Trace) -> list[LayerTrace]:
+        whole = Linearised(trace, self._absorb_before)
+        layers = []
+        for stage in trace.network.stages:
+            outputs = trace.values[stage.last][0]
+            rates = whole.rates.get(stage.last)
+            layers.append(
+                LayerTrace(
+                    stage.name,
+                    rates.sums[0] if rates else outputs,
+                    outputs,
+                    rates.rates[0] + 0.0 if rates else np.ones(len(outputs)),
+                    self._contribution_matrix(trace.until(stage.last)),
+                )
+            )
+        return layers
+
+    def _contribution_matrix(self, trace: Trace) -> Array:
+        """The backward walk again, with each unit in turn as the target."""
+        units = trace.network.output_size
+        step = max(1, limits.TRACE_VALUES // trace.network.row_cost)
+        parts = []
+        for first in range(0, units, step):
+            seed = np.eye(min(step, units - first), units, first)
+            copies = trace.take(np.zeros(len(seed), np.intp))
+            parts.append(Linearised(copies, self._absorb_before).pull(seed)[0])
+        return self.model.layout.gather(np.concatenate(parts)) + 0.0
+
+
+def _near_poles(linearised: Linearised, seed: Array, scores: Array, bases: Array) -> Array | None:
+    if not any(rates.has_poles for rates in linearised.rates.values()):
+        return None
+    size = abs(scores).sum(axis=1)
+    cancelling = size > POLE_RATIO * (abs(scores.sum(axis=1) + bases) + abs(bases))
+    if not cancelling.any():
+        return None
+    capped, _ = linearised.pull(seed, rate_limit=POLE_RATIO)
+    return cancelling & (size > 2 * abs(capped).sum(axis=1))

@@ -1,0 +1,113 @@
+"""What `contrib` and `feature-importance` share: from a block of rows to its Attributions."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from nexplain_cli.core.attributions import Attributions, Caution, Heading
+from nexplain_cli.core.model import Model, check_finite
+from nexplain_cli.core.rows import Rows, in_blocks
+from nexplain_cli.engine.layer import Array
+from nexplain_cli.engine.walks import Trace
+from nexplain_cli.errors import InputError
+from nexplain_cli.methods.targets import Pick, Target
+
+BLOCK_VALUES = 1 << 19
+
+
+class Scored(NamedTuple):
+    """One target's result for a block, per reported feature."""
+
+    scores: Array
+    bases: Array
+    errors: Array | None = None
+    flagged: Array | None = None  # rows that the explainer's warning concerns
+
+
+class Explainer(ABC):
+    warning = ("", "")  # the code and message for flagged rows
+
+    def __init__(self, model: Model, target: Target, heading: Heading) -> None:
+        if not 0 <= heading.tolerance < math.inf:
+            raise InputError(f"the tolerance must be 0 or more, not {heading.tolerance}. The default is 1e-6.")
+        self.model, self.target, self.heading = model, target, heading
+
+    @abstractmethod
+    def score(self, rows: Rows, trace: Trace, picks: list[Pick]) -> list[Scored]: ...
+
+    def block_size(self) -> int:
+        per_row = self.target.network.row_cost + self.target.count * (
+            self.model.network.input_size + self.target.network.output_size
+        )
+        return max(1, BLOCK_VALUES // per_row)
+
+    def stream(self, blocks: Iterable[Rows]) -> Iterator[Attributions]:
+        return map(self.explain, in_blocks(blocks, self.block_size()))
+
+    def explain(self, rows: Rows) -> Attributions:
+        model = self.model
+        trace = model.run(self.target.network, rows)
+        with np.errstate(all="ignore"):
+            probabilities = self._probabilities(rows, trace)
+            predicted = probabilities.argmax(axis=1) if probabilities is not None else None
+            picks = self.target.picks(trace.output, predicted)
+            results = self.score(rows, trace, picks)
+            values = _interleave([np.einsum("ij,ij->i", pick.seed, trace.output) for pick in picks])
+            scores = _interleave([result.scores for result in results])
+            scores += 0.0  # turns -0.0 into 0.0
+            bases = _interleave([result.bases for result in results]) + 0.0
+            numbers = _repeat(rows.numbers, len(picks))
+            check_finite(abs(scores).sum(axis=1) + abs(values) + abs(bases), numbers, "its explanation")
+        flagged = [rows.numbers[result.flagged] for result in results if result.flagged is not None]
+        classes = np.array(model.classes, object)[predicted] if model.task == "classifier" else None
+        return Attributions(
+            self.heading,
+            rows=numbers,
+            targets=_interleave([pick.names for pick in picks]),
+            values=values,
+            bases=bases,
+            scores=scores,
+            inputs=_repeat(rows.values, len(picks)),
+            ids=None if rows.ids is None else _repeat(rows.ids, len(picks)),
+            versus=_interleave_present([pick.versus for pick in picks]),
+            errors=_interleave_present([result.errors for result in results]),
+            predictions=None if classes is None else _repeat(classes, len(picks)),
+            probabilities=_interleave_present([self._probability_of(pick, probabilities) for pick in picks]),
+            warnings=Caution.about(*self.warning, np.concatenate(flagged)) if flagged else (),
+        )
+
+    def _probabilities(self, rows: Rows, trace: Trace) -> Array | None:
+        if not self.model.has_logits:
+            return None
+        network = self.model.logit_network
+        if trace.network.nodes[: network.output] != network.nodes:
+            trace = self.model.run(network, rows)
+        return self.model.probabilities(trace.values[network.output])
+
+    def _probability_of(self, pick: Pick, probabilities: Array | None) -> Array | None:
+        """Of the explained class; where the target is no class, of the predicted one."""
+        if probabilities is None:
+            return None
+        if pick.units is None or self.target.quantity not in ("logit", "probability"):
+            return probabilities.max(axis=1) if self.model.task == "classifier" else None
+        unnamed_classes = probabilities.shape[1] - len(self.model.outputs)
+        return probabilities[np.arange(len(probabilities)), pick.units + unnamed_classes]
+
+
+def _repeat(array: Array, times: int) -> Array:
+    return array if times == 1 else np.repeat(array, times, axis=0)
+
+
+def _interleave(per_target: Sequence[Array]) -> Array:
+    """Row by row, and within a row target by target."""
+    if len(per_target) == 1:
+        return per_target[0]
+    return np.stack(per_target, axis=1).reshape(-1, *per_target[0].shape[1:])
+
+
+def _interleave_present(per_target: Sequence[Array | None]) -> Array | None:
+    present = [array for array in per_target if array is not None]
+    return _interleave(present) if present else None

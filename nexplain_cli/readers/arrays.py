@@ -1,0 +1,131 @@
+"""Arrays of weights: from .npz archives, from YAML lists, and the checks that all of them pass."""
+
+import math
+import tokenize
+import zipfile
+import zlib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+
+from nexplain_cli import limits
+from nexplain_cli.engine.layer import Array
+from nexplain_cli.errors import InputError, located, quoted, reading, unknown
+from nexplain_cli.readers.section import Section, as_number, describe
+
+DAMAGE = (zipfile.BadZipFile, zlib.error, tokenize.TokenError, EOFError, RuntimeError, SyntaxError, ValueError)
+
+
+def read_npz(path: Path) -> dict[str, Array]:
+    """In the order saved. Sizes are checked from the headers, before anything is unpacked."""
+    with reading(path):
+        try:
+            with zipfile.ZipFile(path) as archive:
+                members = archive.infolist()
+                check_weight_count(len(members), sum(_declared_size(archive, member) for member in members))
+                arrays = {}
+                for member in members:
+                    with archive.open(member) as file:
+                        arrays[member.filename.removesuffix(".npy")] = np.lib.format.read_array(file)
+                return arrays
+        except InputError:
+            raise
+        except DAMAGE as error:
+            raise InputError(f"is damaged or not an .npz archive ({error}). Save it again with numpy.savez.") from None
+
+
+def read_npy_header(file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
+    first_version = np.lib.format.read_magic(file) == (1, 0)
+    return (np.lib.format.read_array_header_1_0 if first_version else np.lib.format.read_array_header_2_0)(file)
+
+
+def _declared_size(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> int:
+    with archive.open(member) as file:
+        shape, _, dtype = read_npy_header(file)
+    name = quoted(member.filename.removesuffix(".npy"))
+    if dtype.hasobject:
+        raise InputError(
+            f"{name} is an object array, and loading one would run code. "
+            "Save each matrix on its own: numpy.savez(path, *weights)."
+        )
+    if min(shape, default=0) < 0 or math.prod(shape) * dtype.itemsize > member.file_size:
+        raise ValueError(f"{name} is cut short")
+    return math.prod(shape) * max(1, dtype.itemsize // 8)
+
+
+def check_weight_count(arrays: int, numbers: int) -> None:
+    if arrays > limits.ARRAY_COUNT or numbers > limits.WEIGHT_COUNT:
+        raise InputError(
+            f"holds {numbers:,} numbers in {arrays:,} arrays, and the limits are {limits.WEIGHT_COUNT:,} and "
+            f"{limits.ARRAY_COUNT:,}. Check that it holds a model's weights and nothing else."
+        )
+
+
+def as_weights(array: Any, name: str) -> Array:
+    """Finite float64, whatever precision it was saved in."""
+    array = np.asarray(array)
+    if array.dtype.kind not in "fiub" and "float" not in array.dtype.name:
+        raise InputError(f"{quoted(name)} holds {array.dtype.name} values, not real numbers. Save it as floats.")
+    with np.errstate(all="ignore"):
+        array = array.astype(np.float64, copy=False)
+    if not array.size:
+        raise InputError(f"{quoted(name)} is empty. Save the trained weights again.")
+    if not np.isfinite(array).all():
+        place = np.argwhere(~np.isfinite(np.atleast_1d(array)))[0].tolist()
+        raise InputError(f"{quoted(name)} holds NaN or infinity at {place}. Save a model that has not diverged.")
+    return array
+
+
+class ArraySource:
+    """A model file's arrays: written out as lists, or given as keys of its `arrays` file."""
+
+    def __init__(self, stored: Mapping[str, Array] | None = None) -> None:
+        self._stored = stored
+
+    def get(self, section: Section, key: str) -> Array:
+        value = section[key]
+        with section.at(key):
+            return self.convert(value)
+
+    def vector(self, section: Section, key: str) -> Array | None:
+        return as_vector(self.get(section, key)) if key in section else None
+
+    def convert(self, value: Any) -> Array:
+        if isinstance(value, str) and self._stored is not None and (name := value.strip()) in self._stored:
+            return as_weights(self._stored[name], name)
+        if isinstance(value, str) and value.strip()[:1].isalpha():
+            if self._stored is not None:
+                raise unknown("array", value, list(self._stored))
+            raise InputError(f"{quoted(value)} is not a list of numbers. If it is a key, add 'arrays: FILE.npz'.")
+        try:
+            array = np.array(value, np.float64)
+            if array.size and np.isfinite(array).all():
+                return array
+        except (ValueError, TypeError):
+            pass
+        return _checked_numbers(value)
+
+
+def as_vector(array: Array) -> Array:
+    """A single row, column or number is a vector too."""
+    return array.ravel() if array.size == max(array.shape, default=1) else array
+
+
+def _checked_numbers(value: Any) -> Array:
+    """The slow conversion, which can say what is wrong and where."""
+    if isinstance(value, str):
+        return np.array(as_number(value))
+    if not isinstance(value, list) or not value:
+        raise InputError(f"expected numbers, found {describe(value)}.")
+    items = []
+    for index, item in enumerate(value):
+        with located(f"item {index}"):
+            items.append(_checked_numbers(item))
+            if items[-1].shape != items[0].shape:
+                raise InputError(
+                    f"has shape {list(items[-1].shape)}, but item 0 has {list(items[0].shape)}. "
+                    "Give every row the same length, with a point for decimals."
+                )
+    return np.array(items)

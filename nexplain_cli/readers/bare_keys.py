@@ -1,0 +1,88 @@
+"""Which arrays of a bare weight file belong together, told from their keys and shapes."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from nexplain_cli.engine.layer import Array
+from nexplain_cli.errors import InputError, counted, listed, quoted
+from nexplain_cli.readers.arrays import as_vector, as_weights
+
+ROLES = {
+    **dict.fromkeys(["w", "weight", "weights", "kernel", "coef", "coefs"], "weights"),
+    **dict.fromkeys(["b", "bias", "biases", "intercept", "intercepts"], "bias"),
+}
+AS_YAML = "Describe the layers in a YAML model that names this file under 'arrays'."
+
+
+@dataclass
+class Module:
+    """One layer's arrays, by role."""
+
+    key: str  # of its first array, for messages
+    name: str = ""  # the framework's name for it, if it has one
+    order: tuple[str | int, ...] = ()  # the key's words and numbers, less the role
+    arrays: dict[str, Array] = field(default_factory=dict)
+
+
+def group_arrays(arrays: Mapping[str, Array]) -> list[Module]:
+    """In the file's order."""
+    if not arrays:
+        raise InputError("holds no arrays. Save the weights with numpy.savez(path, *weights).")
+    arrays = {key: as_weights(array, key) for key, array in arrays.items()}
+    words = {tuple(word for word in _words(key) if isinstance(word, str)) for key in arrays}
+    if (len(words) == 1 and len({array.ndim for array in arrays.values()}) > 1) or words <= {("arr",), ()}:
+        return _by_position(dict(sorted(arrays.items(), key=lambda item: natural_order(item[0]))))
+    return _by_key(arrays)
+
+
+def natural_order(key: str) -> list[tuple[int, str]]:
+    return [(word, "") if isinstance(word, int) else (-1, word) for word in _words(key)]
+
+
+def _words(key: str) -> list[str | int]:
+    words = re.findall(r"[^\W\d_]+|[0-9]{1,18}", key.removesuffix(":0").lower())
+    return [int(word) if word.isdecimal() else word for word in words]
+
+
+def _by_key(arrays: Mapping[str, Array]) -> list[Module]:
+    modules: dict[tuple[str | int, ...], Module] = {}
+    for key, array in arrays.items():
+        words = _words(key)
+        role = next((place for place in reversed(range(len(words))) if words[place] in ROLES), None)
+        if role is None:
+            raise InputError(f"cannot tell what the array {quoted(key)} is for. {AS_YAML}")
+        order = (*words[:role], *words[role + 1 :])
+        name = re.sub(r"[./]?[^./]*$", "", key)
+        module = modules.setdefault(order, Module(key, name if re.search(r"[^\d.]", name) else "", order))
+        if ROLES[str(words[role])] in module.arrays:
+            raise InputError(f"{quoted(module.key)} and {quoted(key)} name the same array. {AS_YAML}")
+        module.arrays[ROLES[str(words[role])]] = array
+    for module in modules.values():
+        if "weights" not in module.arrays:
+            raise InputError(f"the bias {quoted(module.key)} has no weights of the same name. {AS_YAML}")
+        if "bias" in module.arrays:
+            module.arrays["bias"] = as_vector(module.arrays["bias"])
+    return list(modules.values())
+
+
+def _by_position(arrays: Mapping[str, Array]) -> list[Module]:
+    """Keras alternates matrices and biases; scikit-learn lists all matrices, then all biases."""
+    is_matrix = [array.ndim > 1 for array in arrays.values()]
+    modules = [Module(key, arrays={"weights": array}) for key, array in arrays.items() if array.ndim > 1]
+    biases = [(key, as_vector(array)) for key, array in arrays.items() if array.ndim <= 1]
+    if len(modules) == len(biases) and all(is_matrix[: len(modules)]):
+        for module, (_, bias) in zip(modules, biases, strict=True):
+            module.arrays["bias"] = bias
+        return modules
+    matrices_seen = 0
+    for (key, array), matrix in zip(arrays.items(), is_matrix, strict=True):
+        matrices_seen += matrix
+        if not matrix and (not matrices_seen or "bias" in modules[matrices_seen - 1].arrays):
+            raise InputError(
+                f"cannot tell which layer {quoted(key)} belongs to: there are "
+                f"{counted(len(biases), 'vector')} for {len(modules):,} matrices ({listed(arrays, 8)}). {AS_YAML}"
+            )
+        if not matrix:
+            modules[matrices_seen - 1].arrays["bias"] = as_vector(array)
+    return modules

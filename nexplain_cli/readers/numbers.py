@@ -1,0 +1,97 @@
+"""Numbers as people write them: decimal commas, thousands separators, True and False."""
+
+import math
+import re
+import unicodedata
+from collections.abc import Sequence
+
+import numpy as np
+
+from nexplain_cli.engine.layer import Array
+from nexplain_cli.errors import InputError, quoted
+
+TRUTH = {"true": 1.0, "false": 0.0}
+MISSING = {"na", "n/a", "nan", "null", "none", "#n/a", "?", "inf", "-inf", "+inf", "infinity", "-infinity"}
+OTHER_MARK = {".": ",", ",": "."}
+
+
+def _number_form(mark: str) -> re.Pattern[str]:
+    grouping = f"[{OTHER_MARK[mark]} ']"
+    whole = rf"[0-9]+|[1-9][0-9]{{0,2}}(?:{grouping}[0-9]{{2,3}})*{grouping}[0-9]{{3}}"
+    fraction = r"\.[0-9]*" if mark == "." else ",[0-9]+"
+    return re.compile(rf"[-+]?(?:(?:{whole})(?:{fraction})?|[{mark}][0-9]+)(?:[eE][-+]?[0-9]+)?")
+
+
+FORMS = {mark: _number_form(mark) for mark in OTHER_MARK}
+# A line with this mark where it cannot be a thousands separator.
+PROOFS = {
+    mark: re.compile(rf"^ *(?![-+]?[1-9]\d{{0,2}}[{mark}]\d{{3}} *$)[^{mark}\n]*[{mark}][^.,\n]*$", re.MULTILINE)
+    for mark in OTHER_MARK
+}
+
+
+def _tidied(cell: str) -> str:
+    return unicodedata.normalize("NFKC", cell).replace("\N{MINUS SIGN}", "-").strip()
+
+
+def looks_numeric(cell: str) -> bool:
+    text = _tidied(cell)
+    return text.lower() in TRUTH or any(form.fullmatch(text) for form in FORMS.values())
+
+
+class NumberReader:
+    """Reads `1,234` or `1.234` by the decimal mark that the user gave, or that other cells prove."""
+
+    def __init__(self, decimal: str | None = None, doubt_points: bool = False) -> None:
+        self._given = decimal
+        self._doubt_points = doubt_points
+        self._proven = {decimal} if decimal else set()
+
+    @property
+    def points_are_decimal(self) -> bool:
+        return self._proven == {"."} or not (self._proven or self._doubt_points)
+
+    def learn(self, cells: Sequence[str]) -> None:
+        if not self._given:
+            text = "\n".join(cells)
+            self._proven |= {mark for mark, proof in PROOFS.items() if mark in text and proof.search(text)}
+
+    def column(self, cells: Sequence[str]) -> Array | None:
+        """The quick way, for a column of plain numbers; None if any cell needs a closer look."""
+        text = "\n".join(cells)
+        if self._proven == {","} and "." not in text:
+            cells = [cell.replace(",", ".") for cell in cells]
+        elif "." in text and not self.points_are_decimal:
+            return None
+        try:
+            values = np.array(cells, np.float64)
+        except ValueError:
+            return None
+        return values if "_" not in text and np.isfinite(values).all() else None
+
+    def read(self, cell: str) -> float:
+        text = _tidied(cell)
+        if text.lower() in TRUTH:
+            return TRUTH[text.lower()]
+        readings = {
+            mark: float(re.sub(f"[{OTHER_MARK[mark]} ']", "", text).replace(mark, "."))
+            for mark, form in FORMS.items()
+            if self._given in (None, mark) and form.fullmatch(text)
+        }
+        if len(set(readings.values())) > 1:
+            marks = self._proven or ({"."} if "." in text and self.points_are_decimal else set())
+            if len(marks) != 1:
+                low, high = sorted(readings.values(), key=abs)
+                raise InputError(f"{quoted(text)} may be {low:g} or {high:g}. Give the decimal mark with --decimal.")
+            readings = {mark: readings[mark] for mark in marks}
+        value = next(iter(readings.values()), math.nan)
+        if not math.isfinite(value):
+            raise self._refusal(text)
+        return value
+
+    def _refusal(self, text: str) -> InputError:
+        if not text:
+            return InputError("the cell is empty. Fill it in as training did, or remove the row.")
+        if self._given and looks_numeric(text) and OTHER_MARK[self._given] in text:
+            return InputError(f"{quoted(text)} does not use the decimal mark '{self._given}'. Check --decimal.")
+        return InputError(f"expected a finite number, found {quoted(text)}. Correct the cell, or remove the row.")

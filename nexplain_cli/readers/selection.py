@@ -1,0 +1,62 @@
+"""`--rows` and `--set`: choosing rows, and changing a feature in all of them."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from nexplain_cli.core.features import Features
+from nexplain_cli.core.names import find_name
+from nexplain_cli.core.rows import Rows
+from nexplain_cli.errors import InputError, counted, located, quoted
+from nexplain_cli.readers.numbers import NumberReader
+
+
+def parse_rows(text: str) -> list[range]:
+    spans = []
+    for part in text.split(","):
+        match = re.fullmatch(r"\s*([0-9]{1,15})\s*(?:-\s*([0-9]{1,15})\s*)?", part)
+        if not match or int(match[2] or match[1]) < int(match[1]):
+            raise InputError(f"--rows cannot read {quoted(part)}. Write rows from 0, as in 0,5,10-19.")
+        spans.append(range(int(match[1]), int(match[2] or match[1]) + 1))
+    return spans
+
+
+def select_rows(blocks: Iterable[Rows], spans: Sequence[range], table_name: str) -> Iterator[Rows]:
+    """In the table's order. Stops reading after the last row wanted."""
+    end, count = max(span.stop for span in spans), 0
+    for block in blocks:
+        wanted = np.zeros(len(block), bool)
+        for span in spans:
+            wanted[max(0, span.start - count) : max(0, span.stop - count)] = True
+        count += len(block)
+        if wanted.any():
+            yield block.take(wanted)
+        if count >= end:
+            return
+    raise InputError(
+        f"{table_name}: --rows asks for row {end - 1}, but it has {counted(count, 'row')}, counted from 0."
+    )
+
+
+def parse_changes(assignments: Sequence[str], layout: Features, decimal: str | None = None) -> dict[int, float]:
+    """The new raw value for each changed column."""
+    changes = {}
+    for assignment in assignments:
+        with located(f"--set {quoted(assignment)}"):
+            name, equals, value = assignment.rpartition("=")
+            if not equals:
+                raise InputError("expected NAME=VALUE, as in age=40.")
+            changes[find_name("feature", name, layout.columns)] = NumberReader(decimal if "," in value else None).read(
+                value
+            )
+    return changes
+
+
+def with_changes(rows: Rows, changes: dict[int, float]) -> Rows:
+    if not changes:
+        return rows
+    values = rows.values.copy()
+    values[:, list(changes)] = list(changes.values())
+    return replace(rows, values=values)

@@ -1,0 +1,26 @@
+"""Opening a table: the file's extension chooses its reader."""
+
+import sys
+from pathlib import Path
+
+from nexplain_cli.core.features import Features
+from nexplain_cli.errors import InputError, reading
+from nexplain_cli.readers.columns import TableOptions
+from nexplain_cli.readers.csv_table import CsvTable
+from nexplain_cli.readers.table import Table
+
+
+def open_table(path: str | Path, layout: Features, options: TableOptions) -> Table:
+    if str(path) == "-":
+        return CsvTable("standard input", sys.stdin.buffer, None, layout, options)
+    path = Path(path)
+    with reading(path):
+        if path.suffix.lower() in (".xlsx", ".xls", ".ods"):
+            raise InputError("is a spreadsheet. Save it as CSV.")
+        file = path.open("rb")
+        size = path.stat().st_size or None
+    try:
+        return CsvTable(str(path), file, size, layout, options)
+    except InputError:
+        file.close()
+        raise

@@ -1,0 +1,71 @@
+"""Attributions as CSV, JSON and JSON Lines, block by block."""
+
+from collections import deque
+from collections.abc import Iterable, Iterator
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+
+from nexplain_cli.core.attributions import Attributions, LayerTrace, Totals
+from nexplain_cli.engine.layer import Array
+from nexplain_cli.render.encoding import csv_header, csv_lines, csv_records, json_document, json_lines
+
+
+def attribution_file(blocks: Iterable[Attributions], totals: Totals, form: str, summary: bool) -> Iterable[bytes]:
+    """`totals` must follow the blocks as they are read."""
+    if summary:
+        deque(blocks, maxlen=0)
+    if form == "csv":
+        return [csv_records(totals.summary())] if summary else _csv(blocks)
+    batches = [totals.summary()] if summary else map(explanation_records, blocks)
+    if form == "jsonl":
+        return json_lines(batches)
+    heading = totals.heading
+    return json_document(
+        {"command": heading.command, "method": heading.method, "settings": heading.settings},
+        "summary" if summary else "explanations",
+        batches,
+        lambda: {"completeness": totals.completeness(), "warnings": list(map(asdict, totals.warnings))},
+    )
+
+
+def _csv(blocks: Iterable[Attributions]) -> Iterator[bytes]:
+    for index, block in enumerate(blocks):
+        if not index:
+            fixed = ["row", *([] if block.ids is None else ["id"]), "target", "value", "base", "residual"]
+            yield csv_header(fixed, block.features, "feature.")
+        numbers = np.column_stack([block.values, block.bases, block.residuals, block.scores])
+        yield csv_lines(block.rows, block.ids, block.targets, numbers)
+
+
+def explanation_records(block: Attributions) -> Iterator[dict[str, Any]]:
+    def by_name(names: tuple[str, ...], matrix: Array | None) -> Iterable[Any] | None:
+        return None if matrix is None else (dict(zip(names, row, strict=True)) for row in matrix.tolist())
+
+    columns = {
+        "row": block.rows,
+        "id": block.ids,
+        "target": block.targets,
+        "versus": block.versus,
+        "value": block.values,
+        "base": block.bases,
+        "residual": block.residuals,
+        "passed": [None] * len(block) if block.passed is None else block.passed,
+        "prediction": block.predictions,
+        "probability": block.probabilities,
+        "scores": by_name(block.features, block.scores),
+        "errors": by_name(block.features, block.errors),
+        "inputs": by_name(block.heading.layout.columns, block.inputs),
+        "trace": None if block.traces is None else (list(map(_trace_record, layers)) for layers in block.traces),
+    }
+    present = {
+        key: column.tolist() if isinstance(column, np.ndarray) else column
+        for key, column in columns.items()
+        if column is not None
+    }
+    return (dict(zip(present, values, strict=True)) for values in zip(*present.values(), strict=True))
+
+
+def _trace_record(layer: LayerTrace) -> dict[str, Any]:
+    return {key: value if isinstance(value, str) else value.tolist() for key, value in layer._asdict().items()}

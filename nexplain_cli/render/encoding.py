@@ -1,0 +1,76 @@
+"""CSV and JSON as bytes, at full precision."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import orjson
+
+from nexplain_cli.engine.layer import Array
+from nexplain_cli.render.safe_text import UNPRINTABLE, csv_cell
+
+SCHEMA = 1
+
+
+def to_json(value: Any) -> bytes:
+    data = orjson.dumps(value, option=orjson.OPT_SERIALIZE_NUMPY)
+    if data.isascii() and b"\x7f" not in data:
+        return data
+    # JSON allows some control characters as they are, but a terminal would act on them.
+    return UNPRINTABLE.sub(lambda match: f"\\u{ord(match[0]):04x}", data.decode()).encode()
+
+
+def json_lines(batches: Iterable[Iterable[Any]]) -> Iterator[bytes]:
+    for batch in batches:
+        yield b"".join([to_json(item) + b"\n" for item in batch])
+
+
+def json_document(
+    head: Mapping[str, Any], key: str, batches: Iterable[Iterable[Any]], tail: Callable[[], Mapping[str, Any]] = dict
+) -> Iterator[bytes]:
+    """`head`, a list under `key` with an item per line, then what is known only after the list."""
+    opening = to_json({"schema": SCHEMA, **head, key: []})[:-2] + b"\n"
+    for batch in batches:
+        if items := b",\n".join(map(to_json, batch)):
+            yield opening + items
+            opening = b",\n"
+    rest = to_json(tail())[1:]
+    yield (b"\n" if opening == b",\n" else opening) + b"]" + (b"" if rest == b"}" else b",") + rest + b"\n"
+
+
+def csv_header(fixed: Sequence[str], names: Sequence[str] = (), prefix: str = "") -> bytes:
+    """A name that a fixed column also has, or `id`, gets `prefix` in front."""
+    taken = {*fixed, "id"}
+    headings = list(fixed)
+    for name in names:
+        heading = name
+        while heading in taken or (heading != name and heading in names):
+            heading = prefix + heading
+        headings.append(heading)
+    return ",".join(map(csv_cell, headings)).encode() + b"\n"
+
+
+def csv_lines(*columns: Array | None) -> bytes:
+    """Each argument is a column of text, a column or matrix of numbers, or None for no column."""
+    cells = [_cells(column) for column in columns if column is not None]
+    return b"\n".join(map(b",".join, zip(*cells, strict=True))) + b"\n" if cells[0] else b""
+
+
+def csv_records(records: Sequence[Mapping[str, Any]]) -> bytes:
+    """A few records with the same keys, and their header."""
+
+    def cell(value: Any) -> bytes:
+        return b"" if value is None else csv_cell(value).encode() if isinstance(value, str) else to_json(value)
+
+    return csv_header(list(records[0])) + b"".join(b",".join(map(cell, record.values())) + b"\n" for record in records)
+
+
+def _cells(column: Array) -> list[bytes]:
+    if not len(column):
+        return []
+    if column.dtype == object:
+        texts = column.tolist()
+        cells = {text: csv_cell(text).encode() for text in set(texts)}
+        return list(map(cells.__getitem__, texts))
+    data = orjson.dumps(np.ascontiguousarray(column), option=orjson.OPT_SERIALIZE_NUMPY)
+    return data[2:-2].split(b"],[") if column.ndim == 2 else data[1:-1].split(b",")

@@ -1,0 +1,121 @@
+"""The pieces that every table for the terminal is made of."""
+
+import io
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from nexplain_cli.render.safe_text import printable
+
+Cell = str | Text
+POSITIVE, NEGATIVE = "dark_orange", "dodger_blue1"  # distinct with any colour blindness
+ASCII_RULES = box.Box("    \n    \n -- \n    \n -- \n -- \n    \n    \n", ascii=True)
+RULES = box.Box("    \n    \n ── \n    \n ── \n ── \n    \n    \n")
+
+
+@dataclass(frozen=True)
+class Screen:
+    width: int = 80
+    terminal: bool = False
+    encoding: str = "utf-8"
+
+    @property
+    def unicode(self) -> bool:
+        return self.encoding.lower().startswith("utf")
+
+
+class Page:
+    """Collects lines and tables. Whatever it is given is shown as text, never read as markup."""
+
+    def __init__(self, screen: Screen) -> None:
+        self.screen = screen
+        self._buffer = io.StringIO()
+        self._console = Console(file=self._buffer, width=screen.width, force_terminal=screen.terminal)
+
+    def line(self, text: str = "", style: str = "") -> None:
+        self._console.print(Text(printable(text), style))
+
+    def heading(self, title: str, facts: Mapping[str, Any]) -> None:
+        self.line(title, "bold")
+        shown = [f"{key.replace('_', ' ')}: {_fact(value)}" for key, value in facts.items() if value is not None]
+        if shown:
+            self.line(", ".join(shown), "dim")
+
+    def table(self, headers: Sequence[str], sections: Iterable[Iterable[Sequence[Cell]]], align: str) -> None:
+        """`align` has a letter per column: l for text that may wrap, r for a number, b for a bar."""
+        table = Table(
+            box=RULES if self.screen.unicode else ASCII_RULES, show_edge=False, padding=(0, 1, 0, 0), pad_edge=False
+        )
+        for header, letter in zip(headers, align, strict=True):
+            justify: Any = "right" if letter == "r" else "left"
+            table.add_column(Text(printable(header)), justify=justify, no_wrap=letter != "l", overflow="fold")
+        for section in sections:
+            for row in section:
+                table.add_row(*(cell if isinstance(cell, Text) else Text(printable(cell)) for cell in row))
+            table.add_section()
+        self._console.print(table)
+
+    def name(self, text: str, width: int = 24) -> str:
+        """Shortened in the middle, since long names often differ only at their end."""
+        text = printable(text)
+        mark = "…" if self.screen.unicode else "~"
+        return text if len(text) <= width else text[: width - width // 2 - 1] + mark + text[-(width // 2) :]
+
+    def bar(self, value: float, largest: float, width: int, signed: bool = True) -> Text:
+        """`width` is that of each side of the axis."""
+        block, axis = ("█", "│") if self.screen.unicode else ("#", "|")
+        length = round(abs(value) / largest * width) if largest else 0
+        left = (block * length if value < 0 else "").rjust(width) if signed else ""
+        return Text.assemble((left, NEGATIVE), (axis, "dim"), (block * length if value > 0 else "", POSITIVE))
+
+    def verdict(self, passed: bool, text: str) -> None:
+        self.line(text, "green" if passed else "bold red")
+
+    def finish(self) -> bytes:
+        lines = (line.rstrip(" ") for line in self._buffer.getvalue().split("\n"))
+        return "\n".join(lines).encode(self.screen.encoding, "backslashreplace")
+
+
+def _fact(value: Any) -> str:
+    if isinstance(value, list | tuple):
+        return " ".join(map(_fact, value))
+    return f"{value:.4g}" if isinstance(value, float) else str(value)
+
+
+def number(value: float) -> str:
+    """A value on its own, such as a raw input."""
+    return f"{value:.0f}" if 1e5 <= abs(value) < 1e10 else f"{value + 0.0:.5g}"
+
+
+class Digits:
+    """One format for a column of numbers: the largest keeps four digits, and needless zeros go."""
+
+    def __init__(self, values: Iterable[float]) -> None:
+        values = list(values)
+        largest = max(map(abs, values), default=0.0)
+        self._format = ".3e"
+        if not largest or 1e-4 <= largest < 1e10:
+            places = max(0, 3 - math.floor(math.log10(largest))) if largest else 0
+            while places and all(f"{value:.{places}f}".endswith("0") for value in values):
+                places -= 1
+            self._format = f".{places}f"
+
+    def plain(self, value: float) -> str:
+        text = format(value, self._format)
+        return text.lstrip("-") if float(text) == 0 else text
+
+    def signed(self, value: float) -> str:
+        return format(value, "+" + self._format) if value else self.plain(0.0)
+
+    def coloured(self, value: float) -> Text:
+        return Text(self.signed(value), POSITIVE if value > 0 else NEGATIVE if value < 0 else "")
+
+
+def row_title(row: int, row_id: str | None) -> str:
+    return f"Row {row}" + ("" if row_id is None else f" (id {row_id[:60]})")
