@@ -1,0 +1,104 @@
+"""Rebuild the sample models: python sample_models/build.py [FOLDER]. Needs scikit-learn, for its data sets."""
+
+import csv
+import sys
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import yaml
+from sklearn import datasets
+from training import Array, Weights, train
+
+SEED = 0
+
+
+def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("w", newline="") as file:
+        cells = ([cell if isinstance(cell, str) else f"{cell:.10g}" for cell in row] for row in rows)
+        csv.writer(file, lineterminator="\n").writerows([header, *cells])
+
+
+def write_model(path: Path, about: dict[str, Any], weights: Weights, layers: dict[str, str]) -> None:
+    """`layers` gives each layer's name and activation."""
+    np.savez(path.with_suffix(".npz"), **{key: array.astype(np.float32) for key, array in weights.items()})
+    described = [
+        {"name": name, "weights": f"W{n}", "bias": f"b{n}", "activation": activation}
+        for n, (name, activation) in enumerate(layers.items())
+    ]
+    content = {"format": 1, **about, "arrays": path.with_suffix(".npz").name, "layers": described}
+    path.write_text(yaml.safe_dump(content, sort_keys=False, default_flow_style=None, width=110))
+
+
+def split(folder: Path, names: list[str], label: str, values: Array, labels: Sequence[Any], held_out: int) -> Any:
+    """Writes train.csv and test.csv, and returns the numbers of the training rows."""
+    order = np.random.default_rng(SEED).permutation(len(values))
+    for name, rows in (("test.csv", order[:held_out]), ("train.csv", order[held_out:])):
+        write_csv(folder / name, [*names, label], ([*values[row], labels[row]] for row in rows))
+    return order[held_out:]
+
+
+def standardise(values: Array) -> tuple[Array, dict[str, list[float]]]:
+    mean, scale = ([float(f"{n:.5g}") for n in part] for part in (values.mean(axis=0), values.std(axis=0)))
+    return (values - mean) / scale, {"mean": mean, "scale": scale}
+
+
+def paper(folder: Path) -> None:
+    write_csv(folder / "x.csv", ["x1", "x2", "x3", "x4"], [[0.6, 0.5, 0.5, 0.1]])
+    (folder / "w.yaml").write_text(
+        "# The worked example of S. Oh, PeerJ Computer Science 11:e2802, 2025.\n"
+        "layers:\n"
+        "  - name: hidden\n"
+        "    weights: [[0.1, 0.2], [0.2, -0.1], [0.4, 0.3], [-0.3, 0.4]]\n"
+        "    activation: relu\n"
+        "  - name: output\n"
+        "    weights: [[0.3], [0.5]]\n"
+        "    activation: relu\n"
+    )
+
+
+def diabetes(folder: Path) -> None:
+    data = datasets.load_diabetes(scaled=False)
+    rows = split(folder, data.feature_names, "progression", data.data, data.target, held_out=88)
+    inputs, scaler = standardise(data.data[rows])
+    targets, output_scaler = standardise(data.target[rows, None])
+    weights = train(inputs, targets, [16, 8], epochs=60, rate=0.003, decay=0.03, seed=SEED)[-1]
+    about = {
+        "features": data.feature_names,
+        "outputs": ["progression"],
+        "groups": {"serum": ["s1", "s2", "s3", "s4", "s5", "s6"]},
+        "scaler": scaler,
+        "output_scaler": output_scaler,
+    }
+    write_model(folder / "model.yaml", about, weights, {"hidden1": "relu", "hidden2": "relu", "output": "identity"})
+
+
+def wine(folder: Path) -> None:
+    data = datasets.load_wine()
+    names = [name.replace("od280/od315_of_diluted_wines", "od280_od315") for name in data.feature_names]
+    classes = data.target_names.tolist()
+    rows = split(folder, names, "cultivar", data.data, [classes[n] for n in data.target], held_out=36)
+    inputs, scaler = standardise(data.data[rows])
+    targets = np.eye(3)[data.target[rows]]
+    weights = train(inputs, targets, [16, 8], epochs=100, rate=0.005, decay=0.01, seed=SEED, softmax=True)[-1]
+    about = {"features": names, "outputs": classes, "scaler": scaler}
+    write_model(folder / "model.yaml", about, weights, {"hidden1": "relu", "hidden2": "relu", "output": "softmax"})
+
+
+def digits(folder: Path) -> None:
+    data = datasets.load_digits()
+    rows = split(folder, data.feature_names, "digit", data.data[:1100], data.target, held_out=100)
+    inputs = data.data[rows] / 16
+    history = train(inputs, inputs, [32, 8, 32], epochs=150, rate=0.003, decay=1e-5, seed=SEED, linear_layer=1)
+    about = {"features": data.feature_names, "scaler": {"scale": 16}, "representation": "code"}
+    layers = {"encoder": "relu", "code": "identity", "decoder": "relu", "output": "identity"}
+    for name, epoch in (("epoch10", 10), ("epoch50", 50), ("model", 150)):
+        write_model(folder / f"{name}.yaml", about, history[epoch - 1], layers)
+
+
+if __name__ == "__main__":
+    root = Path(sys.argv[1]) if len(sys.argv) > 1 else Path(__file__).parent
+    for build in (paper, diabetes, wine, digits):
+        build(root / build.__name__)

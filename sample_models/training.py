@@ -1,0 +1,61 @@
+"""A small Adam trainer for dense ReLU networks, in NumPy, so that the samples need no framework."""
+
+import itertools
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[np.float64]
+Weights = dict[str, Array]
+
+
+def train(
+    inputs: Array,
+    targets: Array,
+    hidden: list[int],
+    *,
+    epochs: int,
+    rate: float,
+    decay: float,
+    seed: int,
+    softmax: bool = False,
+    linear_layer: int | None = None,
+) -> list[Weights]:
+    """The weights after each epoch. With `softmax` the loss is cross-entropy, else squared error."""
+    random = np.random.default_rng(seed)
+    weights = {}
+    for n, (fan_in, units) in enumerate(itertools.pairwise([inputs.shape[1], *hidden, targets.shape[1]])):
+        weights[f"W{n}"] = random.normal(0, (1 / fan_in) ** 0.5, (fan_in, units))
+        weights[f"b{n}"] = np.zeros(units)
+    rectified = [n != linear_layer for n in range(len(hidden))] + [False]
+    first, second = dict.fromkeys(weights, 0.0), dict.fromkeys(weights, 0.0)
+    history, steps = [], itertools.count(1)
+    for _ in range(epochs):
+        for batch in np.array_split(random.permutation(len(inputs)), max(1, len(inputs) // 32)):
+            step = next(steps)
+            for key, gradient in _gradients(weights, rectified, inputs[batch], targets[batch], softmax).items():
+                gradient = gradient + decay * weights[key]
+                first[key] = 0.9 * first[key] + 0.1 * gradient
+                second[key] = 0.999 * second[key] + 0.001 * gradient**2
+                move = first[key] / (1 - 0.9**step) / (np.sqrt(second[key] / (1 - 0.999**step)) + 1e-8)
+                weights[key] = weights[key] - rate * move
+        history.append(dict(weights))
+    return history
+
+
+def _gradients(weights: Weights, rectified: list[bool], inputs: Array, targets: Array, softmax: bool) -> Weights:
+    values = [inputs]
+    for n, relu in enumerate(rectified):
+        sums = values[-1] @ weights[f"W{n}"] + weights[f"b{n}"]
+        values.append(np.maximum(sums, 0) if relu else sums)
+    if softmax:
+        powers = np.exp(values[-1] - values[-1].max(axis=1, keepdims=True))
+        error = (powers / powers.sum(axis=1, keepdims=True) - targets) / len(inputs)
+    else:
+        error = 2 * (values[-1] - targets) / targets.size
+    gradients = {}
+    for n in reversed(range(len(rectified))):
+        error = error * (values[n + 1] > 0) if rectified[n] else error
+        gradients[f"W{n}"], gradients[f"b{n}"] = values[n].T @ error, error.sum(axis=0)
+        error = error @ weights[f"W{n}"].T
+    return gradients
