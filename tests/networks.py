@@ -1,0 +1,53 @@
+"""Random networks, and the numerical derivative that every layer is held to."""
+
+import itertools
+
+import numpy as np
+from hypothesis import strategies as st
+
+from nexplain_cli.core.model import Model
+from nexplain_cli.engine.dense import Dense
+from nexplain_cli.engine.formulas import FORMULAS
+from nexplain_cli.engine.network import NetworkBuilder
+from nexplain_cli.engine.walks import backward, forward, tangent
+
+ELEMENTWISE = ["identity", *FORMULAS, "leaky_relu:0.3", "elu:0.5"]
+STRAIGHT = ["identity", "relu", "leaky_relu:0.2"]
+seeds = st.integers(0, 2**32 - 1)
+
+
+def random_layers(random, activations, widths=None, last="identity"):
+    """A list of (weights, bias or None, activation)."""
+    widths = widths or random.integers(2, 7, random.integers(2, 6)).tolist()
+    layers = []
+    for inputs, units in itertools.pairwise(widths):
+        bias = random.normal(0, 0.5, units) if random.random() < 0.8 else None
+        layers.append((random.normal(0, 1.5 / inputs**0.5, (inputs, units)), bias, str(random.choice(activations))))
+    return [*layers[:-1], (*layers[-1][:2], last or layers[-1][2])]
+
+
+def model_of(layers, **description):
+    builder = NetworkBuilder((len(layers[0][0]),))
+    for weights, bias, activation in layers:
+        bias = None if bias is None else np.array(bias, float)
+        dense = Dense(builder.shape_of(builder.last), np.array(weights, float), bias)
+        builder.activate(activation, builder.add(dense, [builder.last]))
+    network = builder.build()
+    return Model(network, description.pop("layout", Model.of(network).layout), **description)
+
+
+def numeric_jacobian(function, x, step=1e-6):
+    """(outputs, inputs) at one row, by central differences."""
+    moves = np.eye(len(x)) * step
+    return ((function(x + moves) - function(x - moves)) / (2 * step)).T
+
+
+def assert_derivatives(network, random, rows=3):
+    x = random.normal(size=(rows, network.input_size))
+    seed, direction = random.normal(size=(rows, network.output_size)), random.normal(size=x.shape)
+    jacobians = np.array([numeric_jacobian(lambda points: forward(network, points).output, row) for row in x])
+    trace = forward(network, x)
+    np.testing.assert_allclose(backward(trace, seed), np.einsum("ro,roi->ri", seed, jacobians), rtol=1e-5, atol=1e-6)
+    np.testing.assert_allclose(
+        tangent(trace, direction), np.einsum("roi,ri->ro", jacobians, direction), rtol=1e-5, atol=1e-6
+    )

@@ -1,0 +1,68 @@
+"""The manual's commands and programs run, and print what it shows."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from helpers import ROOT
+
+import nexplain_cli
+from nexplain_cli.commands.main import cli
+
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+# Installing and testing are what .ci/run does; the benchmarks take minutes.
+RUN_ELSEWHERE = ("pip install", "python -m pytest", "python -m venv", "python benchmarks/", ".ci/run")
+ROUNDING = re.compile(r"residual (0|\d(\.\d)?e-\d\d)\b")
+BLOCK = re.compile(r"(?:<!-- (.*?) -->\n)?```(\w+)\n(.*?)```", re.DOTALL)
+
+
+def shell(script, folder):
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    environment = os.environ | {"PATH": path, "COLUMNS": "80", "PYTHONUTF8": "1"}
+    done = subprocess.run(
+        ["bash", "-eo", "pipefail", "-c", script], cwd=folder, env=environment, capture_output=True, text=True
+    )
+    assert done.returncode == 0, f"{script}\n{done.stderr}"
+    return done.stdout
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_examples_run(page, tmp_path, monkeypatch):
+    """A comment above a block may say `file: NAME`, to save it, or `not run: REASON`."""
+    for folder in ("sample_models", "configs"):
+        shutil.copytree(ROOT / folder, tmp_path / folder)
+    monkeypatch.chdir(tmp_path)
+    names = {}
+    for note, language, text in BLOCK.findall(page.read_text()):
+        if note.startswith("file: "):
+            (tmp_path / note.removeprefix("file: ")).write_text(text)
+        elif note.startswith("not run: "):
+            continue
+        elif language == "sh":
+            shell("\n".join(line for line in text.splitlines() if not line.startswith(RUN_ELSEWHERE)), tmp_path)
+        elif language == "console":
+            command, shown = re.fullmatch(r"\$ (.*?[^\\])\n(.*)", text, re.DOTALL).groups()
+            printed = ROUNDING.sub("", shell(command, tmp_path))
+            for part in ROUNDING.sub("", shown).split("...\n"):
+                assert part in printed
+        elif language == "python":
+            exec(text, names)
+
+
+def test_every_option_and_public_name_is_documented():
+    manual = "".join(page.read_text() for page in PAGES)
+    flags = [
+        flag for command in cli.commands.values() for param in command.params for flag in param.opts if flag[0] == "-"
+    ]
+    assert [word for word in [*cli.commands, *flags] if f"`{word}" not in manual] == []
+    assert [name for name in nexplain_cli.__all__ if f"`{name}" not in (ROOT / "docs/python-api.md").read_text()] == []
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    links = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text())
+    assert [link for link in links if not (page.parent / link).exists()] == []

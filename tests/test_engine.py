@@ -1,0 +1,75 @@
+import mpmath
+import numpy as np
+import pytest
+from hypothesis import given
+from networks import ELEMENTWISE, assert_derivatives, model_of, random_layers, seeds
+
+from nexplain_cli.engine.activations import activation_layer
+from nexplain_cli.engine.formulas import FORMULAS
+from nexplain_cli.engine.layer import Step
+
+ALL = [*ELEMENTWISE, "softmax", "log_softmax"]
+SELU_ALPHA = mpmath.mpf("1.6732632423543772848170429916717")
+DEFINITIONS = {
+    "relu": lambda z: max(z, 0),
+    "leaky_relu": lambda z: z if z > 0 else z / 100,
+    "elu": lambda z: z if z > 0 else mpmath.expm1(z),
+    "selu": lambda z: mpmath.mpf("1.0507009873554804934193349852946") * (z if z > 0 else SELU_ALPHA * mpmath.expm1(z)),
+    "gelu": lambda z: z * mpmath.ncdf(z),
+    "gelu_tanh": lambda z: z / 2 * (1 + mpmath.tanh(mpmath.sqrt(2 / mpmath.pi) * (z + mpmath.mpf("0.044715") * z**3))),
+    "silu": lambda z: z / (1 + mpmath.exp(-z)),
+    "tanh": mpmath.tanh,
+    "sigmoid": lambda z: 1 / (1 + mpmath.exp(-z)),
+    "softplus": lambda z: mpmath.log1p(mpmath.exp(z)),
+}
+
+
+@pytest.mark.parametrize("name", FORMULAS)
+def test_activations_are_accurate_to_rounding(name):
+    z = np.concatenate([np.random.default_rng(0).uniform(-6, 6, 300), [1e-12, -1e-12, 0, 30]])
+    with mpmath.workdps(60):
+        expected = [float(DEFINITIONS[name](mpmath.mpf(point))) for point in z]
+    np.testing.assert_allclose(activation_layer(name, z.shape).forward(z[None])[0], expected, rtol=1e-14)
+
+
+def test_gelu_keeps_its_digits_far_into_the_tail():
+    z = np.linspace(-37, -6, 500)
+    with mpmath.workdps(60):
+        expected = [float(DEFINITIONS["gelu"](mpmath.mpf(point))) for point in z]
+    np.testing.assert_allclose(activation_layer("gelu", z.shape).forward(z[None])[0], expected, rtol=1e-12)
+
+
+@pytest.mark.parametrize("name", [name for name in ALL if name != "identity"])
+def test_extreme_inputs_give_finite_values_and_slopes(name):
+    z = np.array([[-1e300, -1e4, -750, -1e-300, 0, 1e-300, 750, 1e4, 1e300]])
+    layer = activation_layer(name, (z.size,))
+    step = Step((z,), layer.forward(z))
+    assert np.isfinite(
+        [step.output, layer.backward(np.ones_like(z), step)[0], layer.tangent([np.ones_like(z)], step)]
+    ).all()
+
+
+def test_a_confident_softmax_keeps_its_gradient():
+    layer, z = activation_layer("softmax", (2,)), np.array([[50.0, 0.0]])
+    (gradient,) = layer.backward(np.array([[1.0, 0.0]]), Step((z,), layer.forward(z)))
+    np.testing.assert_allclose(gradient, [[np.exp(-50), -np.exp(-50)]], rtol=1e-12)
+
+
+@pytest.mark.parametrize("name", ALL)
+def test_each_activation_matches_finite_differences(name):
+    random = np.random.default_rng(1)
+    assert_derivatives(model_of(random_layers(random, [name], [4, 6, 3])).network, random)
+
+
+@given(seeds)
+def test_random_networks_match_finite_differences(seed):
+    random = np.random.default_rng(seed)
+    assert_derivatives(model_of(random_layers(random, ALL, last=None)).network, random)
+
+
+def test_the_derivative_check_catches_a_slightly_wrong_slope(monkeypatch):
+    right = FORMULAS["tanh"]
+    monkeypatch.setitem(FORMULAS, "tanh", right._replace(slope=lambda z, a: right.slope(z, a) * 1.0001))
+    random = np.random.default_rng(0)
+    with pytest.raises(AssertionError):
+        assert_derivatives(model_of(random_layers(random, ["tanh"], [4, 6, 3])).network, random)

@@ -1,0 +1,33 @@
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+from helpers import SAMPLES
+
+from nexplain_cli import load_model, predict
+
+
+def held_out(folder):
+    model, table = load_model(folder / "model.yaml"), pd.read_csv(folder / "test.csv")
+    return model, table, predict(model, table)
+
+
+def test_the_samples_are_really_trained():
+    model, table, outputs = held_out(SAMPLES / "wine")
+    assert (np.array(model.outputs)[outputs.argmax(axis=1)] == table.cultivar).mean() > 0.9
+    _, table, outputs = held_out(SAMPLES / "diabetes")
+    assert np.corrcoef(outputs[:, 0], table.progression)[0, 1] > 0.55
+    model, table, outputs = held_out(SAMPLES / "digits")
+    pixels = table[list(model.features)].to_numpy() / 16
+    assert np.mean((outputs - pixels) ** 2) < 0.35 * pixels.var(axis=0).mean()
+
+
+def test_the_script_rebuilds_them(tmp_path):
+    subprocess.run([sys.executable, SAMPLES / "build.py", tmp_path], check=True)
+    built = sorted(path.relative_to(tmp_path) for path in tmp_path.glob("*/*"))
+    assert built == sorted(path.relative_to(SAMPLES) for path in SAMPLES.glob("[a-z]*/*"))
+    for path in built:
+        if path.suffix != ".npz":
+            assert (tmp_path / path).read_text() == (SAMPLES / path).read_text()
+    np.testing.assert_allclose(held_out(tmp_path / "wine")[2], held_out(SAMPLES / "wine")[2], atol=0.01)
