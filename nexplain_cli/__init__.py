@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Any
 from nexplain_cli.errors import InputError
 
 if TYPE_CHECKING:
-    from nexplain_cli.api import contributions, load_model, predict
+    from nexplain_cli.api import contributions, feature_importance, load_model, predict
     from nexplain_cli.core.attributions import Attributions
     from nexplain_cli.core.model import Model
 
 __version__ = "0.1.0"
-__all__ = ["Attributions", "InputError", "Model", "contributions", "load_model", "predict"]
+__all__ = ["Attributions", "InputError", "Model", "contributions", "feature_importance", "load_model", "predict"]
 
 
 def __getattr__(name: str) -> Any:

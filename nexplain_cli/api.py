@@ -1,21 +1,27 @@
 """The Python API. The commands run the same readers and methods, block by block."""
 
 import os
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from nexplain_cli.core.attributions import DEFAULT_TOLERANCE, Attributions
+from nexplain_cli.core.attributions import Attributions
 from nexplain_cli.core.model import Model
+from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.engine.layer import Array
 from nexplain_cli.errors import located
 from nexplain_cli.methods.contributions import Contributions
+from nexplain_cli.methods.features.importance import Request, feature_explainer
+from nexplain_cli.methods.features.problem import Baselines
 from nexplain_cli.methods.prediction import predictions
 from nexplain_cli.readers.bare import Hints
+from nexplain_cli.readers.columns import TableOptions
 from nexplain_cli.readers.in_memory import rows_from
 from nexplain_cli.readers.models import read_model
+from nexplain_cli.readers.tables import open_table
 
 
 def load_model(
@@ -43,7 +49,7 @@ def contributions(
     target: str | int | None = None,
     versus: str | int | None = None,
     bias: str = "separate",
-    tolerance: float = DEFAULT_TOLERANCE,
+    tolerance: float | None = None,
 ) -> Attributions:
     """Split each row's output among its features. `data` is an array, a data frame or a mapping of columns."""
     model, rows = _named(model, data)
@@ -51,7 +57,40 @@ def contributions(
     return Attributions.join(list(explainer.stream([rows])))
 
 
-def _named(model: Model, data: Any) -> tuple[Model, Rows]:
-    with located("data"):
-        rows, names = rows_from(data, model.layout)
+def feature_importance(
+    model: Model,
+    data: Any,
+    *,
+    method: str = "integrated-gradients",
+    layer: str | int | None = None,
+    target: str | int | None = None,
+    versus: str | int | None = None,
+    space: str | None = None,
+    baseline: Any = None,
+    labels: Any = None,
+    samples: int | None = None,
+    seed: int = 0,
+    tolerance: float | None = None,
+) -> Attributions:
+    """Score each row's features. `baseline` is "zero", "mean", or rows like `data`; `labels` serve permutation."""
+    model, rows = _named(model, data, labels)
+    request = Request(method, layer, target, versus, space, samples, seed, tolerance, has_labels=labels is not None)
+    explainer = feature_explainer(model, request, lambda: _baselines(model, baseline, rows), lambda: RowStore([rows]))
+    explainer.refuse_if_too_costly(len(rows))
+    return Attributions.join(list(explainer.stream([rows])))
+
+
+def _baselines(model: Model, baseline: Any, rows: Rows) -> Baselines:
+    baseline = model.baseline or "zero" if baseline is None else baseline
+    if isinstance(baseline, str):
+        return Baselines.named(baseline, model, lambda: RowStore([rows]))
+    if isinstance(baseline, Path):
+        with closing(open_table(baseline, model.layout, TableOptions())) as table:
+            return Baselines(baseline.name, model, RowStore(table.blocks()))
+    return Baselines("rows", model, RowStore([_named(model, baseline, name="baseline")[1]]))
+
+
+def _named(model: Model, data: Any, labels: Any = None, name: str = "data") -> tuple[Model, Rows]:
+    with located(name):
+        rows, names = rows_from(data, model.layout, labels)
     return model.with_names(names), rows

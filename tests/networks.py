@@ -51,3 +51,10 @@ def assert_derivatives(network, random, rows=3):
     np.testing.assert_allclose(
         tangent(trace, direction), np.einsum("roi,ri->ro", jacobians, direction), rtol=1e-5, atol=1e-6
     )
+
+
+def brute_force_integral(network, x, seed, baseline=0.0, points=2**15):
+    """Integrated gradients by the midpoint rule, through the whole network."""
+    times = (np.arange(points)[:, None] + 0.5) / points
+    trace = forward(network, baseline + times * (x - baseline))
+    return backward(trace, np.tile(seed, (points, 1))).mean(axis=0) * (x - baseline)

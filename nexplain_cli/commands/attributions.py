@@ -15,10 +15,12 @@ ROWS_IN_FULL, CHOSEN_ROWS_IN_FULL = 3, 25
 def explain_and_write(job: Job, explainer: Explainer, blocks: Iterable[Rows], expected_rows: int | None) -> int:
     totals = Totals(explainer.heading)
 
+    explainer.pulse = lambda: job.progress("rows", totals.row_count, expected_rows)
+
     def explained() -> Iterator[Attributions]:
         for block in explainer.stream(blocks):
             totals.add(block)
-            job.progress("rows", totals.row_count, expected_rows)
+            explainer.pulse()
             yield block
 
     def render() -> Iterable[bytes]:
@@ -27,7 +29,7 @@ def explain_and_write(job: Job, explainer: Explainer, blocks: Iterable[Rows], ex
         from nexplain_cli.render.attribution_table import View, attribution_table
 
         most_rows = CHOSEN_ROWS_IN_FULL if job.options["rows"] else ROWS_IN_FULL
-        view = View(job.options["top"], job.options["summary"], most_rows)
+        view = View(job.options["top"], job.options["summary"] or totals.heading.pooled, most_rows)
         return [attribution_table(explained(), totals, view, job.screen())]
 
     job.write(render)

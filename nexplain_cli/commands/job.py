@@ -13,6 +13,7 @@ from nexplain_cli.commands.destination import refuse_overwriting, writing
 from nexplain_cli.commands.messages import ProgressDisplay, say
 from nexplain_cli.core.attributions import Caution
 from nexplain_cli.core.model import Model
+from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.errors import InputError, listed, quoted
 from nexplain_cli.readers.bare import Hints
@@ -75,9 +76,20 @@ class Job:
             say("Note", notice)
         return table
 
+    def store(self, table: Table) -> RowStore:
+        def read() -> Iterator[Rows]:
+            for rows in table.blocks():
+                self.progress(f"reading {Path(table.name).name}", int(rows.numbers[-1]) + 1, table.estimated_rows())
+                yield rows
+
+        return RowStore(read())
+
+    def changes(self) -> dict[int, float]:
+        return parse_changes(self.options["set"], self.model.layout, self.options["decimal"])
+
     def selected(self, table: Table, blocks: Iterable[Rows] | None = None) -> Iterator[Rows]:
         """After `--rows` and `--set`."""
-        changes = parse_changes(self.options["set"], self.model.layout, self.options["decimal"])
+        changes = self.changes()
         blocks = table.blocks() if blocks is None else blocks
         if self.options["rows"] is not None:
             blocks = select_rows(blocks, parse_rows(self.options["rows"]), table.name)

@@ -9,6 +9,7 @@ import click
 
 from nexplain_cli import __version__
 from nexplain_cli.commands.contrib import contrib
+from nexplain_cli.commands.feature_importance import feature_importance
 from nexplain_cli.commands.inspect import inspect
 from nexplain_cli.commands.messages import say
 from nexplain_cli.commands.predict import predict
@@ -44,7 +45,7 @@ def cli() -> None:
     """
 
 
-for command in (contrib, predict, inspect):
+for command in (contrib, feature_importance, predict, inspect):
     cli.add_command(command)
 
 

@@ -32,15 +32,17 @@ class ProgressDisplay:
             say("Progress", f"{stage}: {done:,}" + (f" of about {total:,}" if total else ""))
             self._next = time.monotonic() + 2 * LOG_SECONDS
             return
+        from rich.markup import escape
+
         if self._bar is None:
             from rich.console import Console
             from rich.progress import MofNCompleteColumn, Progress
 
             columns = (*Progress.get_default_columns(), MofNCompleteColumn())
             self._bar = Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False)
-            self._bar.add_task(stage, total=total)
+            self._bar.add_task("", total=total)
             self._bar.start()
-        self._bar.update(self._bar.task_ids[0], description=stage, completed=done, total=total)
+        self._bar.update(self._bar.task_ids[0], description=escape(printable(stage)), completed=done, total=total)
 
     def clear(self) -> None:
         if self._bar is not None:

@@ -94,6 +94,23 @@ def top(text: str) -> Callable[[Command], Command]:
 rows = together(input_file(), tables, selection)
 results = output("table", "csv", "json", "jsonl")
 versus = click.option("--versus", metavar="NAME|INDEX|mean", help="Explain the target minus this one.")
+layer = click.option("--layer", metavar="NAME|INDEX", help="The layer whose value is the representation.")
+feature_target = together(
+    layer,
+    click.option(
+        "--target",
+        metavar="TARGET",
+        help="label-free (the default), an output's NAME or INDEX, predicted, all, or reconstruction-error.",
+    ),
+    versus,
+    click.option("--space", type=choice("logit", "probability"), help="Of a classifier's output.  [default: logit]"),
+    click.option(
+        "--baseline", type=click.Path(), metavar="zero|mean|FILE", help="What rows are compared with.  [default: zero]"
+    ),
+    click.option(
+        "--samples", type=int, metavar="N", help="Draws for a sampled method; the budget of integrated-gradients."
+    ),
+)
 strict = click.option("--strict", is_flag=True, help="A warning fails the run.")
 seed = click.option("--seed", type=click.IntRange(0), default=0, metavar="N", help="For sampling.  [default: 0]")
 config = click.option(

@@ -63,6 +63,7 @@ class Heading:
     complete: bool = True
     tolerance: float = DEFAULT_TOLERANCE
     notes: tuple[str, ...] = ()
+    pooled: bool = False  # only the mean over all rows has a meaning
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -185,7 +186,7 @@ class Totals:
     def rankings(self) -> list[list[dict[str, Any]]]:
         """One ranking per target, largest first."""
         means = np.atleast_2d(self._sums) / self.row_count
-        sizes = np.atleast_2d(self._absolute_sums) / self.row_count
+        sizes = abs(means) if self.heading.pooled else np.atleast_2d(self._absolute_sums) / self.row_count
         names = self.heading.layout.reported
         return [
             [

@@ -43,6 +43,7 @@ class Model:
     assumed_activations: bool = False
     settings: Mapping[str, str] = field(default_factory=dict)  # how bare weights were read
     files: tuple[Path, ...] = ()
+    dtype: type = np.float64
 
     @classmethod
     def of(cls, network: Network) -> "Model":

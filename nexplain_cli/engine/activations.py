@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from nexplain_cli.engine.formulas import FORMULAS, Formula
-from nexplain_cli.engine.layer import Array, Layer, Shape, Step
+from nexplain_cli.engine.layer import Array, Layer, Shape, Step, Switches
 from nexplain_cli.errors import InputError, choose, quoted
 
 ALIASES = {"linear": "identity", "swish": "silu", "logistic": "sigmoid", "leakyrelu": "leaky_relu"}
@@ -57,6 +57,32 @@ class Elementwise(Activation):
     def tangent(self, directions: Sequence[Array], step: Step) -> Array:
         return directions[0] * self.slope(step)
 
+    def degree(self, *degrees: float) -> float:
+        return degrees[0] if self.formula.straight else math.inf
+
+    def switches(self, start: Array, end: Array) -> Switches | None:
+        found = []
+        for kink in self.formula.kinks:
+            crossing = np.flatnonzero((start > kink) != (end > kink))
+            before, after = start.take(crossing), end.take(crossing)
+            found.append((crossing // self.size, (kink - before) / (after - before)))
+        return Switches(*map(np.concatenate, zip(*found, strict=True))) if found else None
+
+    def too_steep(self, start: Array, end: Array) -> Array | None:
+        return None if self.formula.straight else _moves_far(start, end)
+
+    def mean_backward(self, gradient: Array, step: Step, reference: Step) -> tuple[Array, ...]:
+        """DeepLIFT's rescale rule (Shrikumar et al., 2017): the slope's mean is Δφ/Δz."""
+        end, start = step.inputs[0], reference.inputs[0]
+        change = end - start
+        # Over a tiny change the quotient is mostly rounding, while the slope midway is right to second order.
+        close = abs(change) <= np.finfo(change.dtype).eps ** (1 / 3)
+        for kink in self.formula.kinks:
+            close &= (start > kink) == (end > kink)
+        rates = (step.output - reference.output) / np.where(close, 1, change)
+        rates[close] = self.formula.slope(start[close] + change[close] / 2, self.parameter)
+        return (gradient * rates,)
+
 
 @dataclass(frozen=True, eq=False)
 class Softmax(Activation):
@@ -84,11 +110,23 @@ class Softmax(Activation):
         centred = direction - (p * direction).sum(axis=1, keepdims=True)
         return (centred if self.name == "log_softmax" else p * centred).reshape(step.output.shape)
 
+    def too_steep(self, start: Array, end: Array) -> Array:
+        behind = (z - z.max(axis=1, keepdims=True) for z in map(self._by_axis, (start, end)))
+        return _moves_far(*(z.reshape(start.shape) for z in behind))
+
     def _probabilities(self, step: Step) -> Array:
         return self._by_axis(np.exp(step.output) if self.name == "log_softmax" else step.output)
 
     def _by_axis(self, values: Array) -> Array:
         return values.reshape(-1, self.shape[-1])
+
+
+def _moves_far(start: Array, end: Array) -> Array:
+    """By over 4 near zero, where activations bend, and by proportionally more out to where exp underflows."""
+    far = abs(end - start).max(axis=1) > 4
+    before, after = (np.arcsinh(z[far].clip(-750, 750) / 8) for z in (start, end))
+    far[far] = abs(after - before).max(axis=1) > 0.5
+    return far
 
 
 def softmax(z: Array) -> Array:

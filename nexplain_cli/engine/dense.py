@@ -43,6 +43,10 @@ class Dense(Affine):
     def parameter_count(self) -> int:
         return self.weights.size + (0 if self.bias is None else self.bias.size)
 
+    @property
+    def multiplications(self) -> int:
+        return self.size * len(self.weights)
+
     @cached_property
     def shift(self) -> Array | None:
         return None if self.bias is None else np.tile(self.bias, math.prod(self.input_shape[:-1]))

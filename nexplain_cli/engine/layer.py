@@ -21,6 +21,13 @@ class Step(NamedTuple):
     output: Array
 
 
+class Switches(NamedTuple):
+    """Points on straight segments where a layer's derivative jumps."""
+
+    segments: Array
+    fractions: Array  # of the way from the segment's start to its end
+
+
 class Layer(ABC):
     """An immutable function of one or more values, each row on its own."""
 
@@ -41,6 +48,27 @@ class Layer(ABC):
     @property
     def parameter_count(self) -> int:
         return 0
+
+    @property
+    def multiplications(self) -> int:
+        """Per row, for estimates of cost."""
+        return self.parameter_count
+
+    def degree(self, *degrees: float) -> float:
+        """Of the output as a polynomial between switches, given those of the inputs; infinite if it is none."""
+        return math.inf
+
+    def switches(self, start: Array, end: Array) -> Switches | None:
+        """Where the derivative jumps as the input runs straight from `start` to `end`; None if it never can."""
+        return None
+
+    def too_steep(self, start: Array, end: Array) -> Array | None:
+        """Which segments bend too sharply for a quadrature rule to notice; None if none ever can."""
+        return None
+
+    def mean_backward(self, gradient: Array, step: Step, reference: Step) -> tuple[Array, ...] | None:
+        """`backward`, averaged along the straight line from `reference`; None if that has no closed form."""
+        return None
 
     @abstractmethod
     def forward(self, *inputs: Array) -> Array: ...
@@ -87,7 +115,13 @@ class Affine(Layer):
             output += self.shift
         return output
 
+    def degree(self, *degrees: float) -> float:
+        return max(degrees)
+
     def backward(self, gradient: Array, step: Step) -> tuple[Array, ...]:
+        return self.transpose(gradient)
+
+    def mean_backward(self, gradient: Array, step: Step, reference: Step) -> tuple[Array, ...]:
         return self.transpose(gradient)
 
     def tangent(self, directions: Sequence[Array], step: Step) -> Array:

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -55,6 +55,19 @@ class Network:
         return self.input_size + sum(node.layer.size for node in self.nodes)
 
     @cached_property
+    def seconds_per_row(self) -> float:
+        """A rough, machine-independent figure for a forward pass, to refuse work that cannot finish."""
+        return sum(node.layer.multiplications for node in self.nodes) / 2e10 + self.row_cost / 4e8
+
+    @cached_property
+    def degrees(self) -> list[float]:
+        """Of each value, as a polynomial in the input between switches."""
+        degrees = [1.0]
+        for node in self.nodes:
+            degrees.append(node.layer.degree(*(degrees[source] for source in node.inputs)))
+        return degrees
+
+    @cached_property
     def reader_counts(self) -> Counter[int]:
         return Counter(source for node in self.nodes for source in node.inputs)
 
@@ -84,6 +97,16 @@ class Network:
     def until(self, value: int) -> "Network":
         """The network whose output is this value. Value numbers stay as they are."""
         return self if value == self.output else Network(self.input_shape, self.nodes[:value])
+
+    def split(self, belongs: Callable[[int], bool]) -> tuple["Network", "Network"]:
+        """The longest front whose values all belong and which the rest reads only at its end; and that rest."""
+        reach = next((value for value in range(self.output) if not belongs(value + 1)), self.output)
+        cut, lowest_read = self.output, self.output
+        while cut > reach or lowest_read < cut:
+            lowest_read = min(lowest_read, *self.node(cut).inputs)
+            cut -= 1
+        rest = tuple(replace(node, inputs=tuple(n - cut for n in node.inputs)) for node in self.nodes[cut:])
+        return self.until(cut), Network(self.shape_of(cut), rest)
 
     def then(self, name: str, layer: Layer, *other_inputs: int) -> "Network":
         return Network(self.input_shape, (*self.nodes, Node(name, layer, (self.output, *other_inputs))))

@@ -5,13 +5,13 @@ from dataclasses import replace
 import numpy as np
 
 from nexplain_cli import limits
-from nexplain_cli.core.attributions import DEFAULT_TOLERANCE, Attributions, Heading, LayerTrace
+from nexplain_cli.core.attributions import Attributions, Heading, LayerTrace
 from nexplain_cli.core.model import Model
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.engine.layer import Array
 from nexplain_cli.engine.walks import Trace
 from nexplain_cli.errors import InputError, choose
-from nexplain_cli.methods.explainer import Explainer, Scored
+from nexplain_cli.methods.explainer import Explainer, Scored, checked_tolerance
 from nexplain_cli.methods.rates import Linearised
 from nexplain_cli.methods.targets import Pick, output_target
 
@@ -40,7 +40,7 @@ class Contributions(Explainer):
         settings = {"task": model.task, "target": chosen.name, "versus": chosen.versus_name, "bias": bias}
         heading = Heading(
             "contrib", "nexplainer", model.task, {**settings, **model.settings}, model.layout, chosen.quantity,
-            tolerance=DEFAULT_TOLERANCE if tolerance is None else tolerance,
+            tolerance=checked_tolerance(tolerance),
         )  # fmt: skip
         super().__init__(model, chosen, heading)
         # A classifier's last bias and the output scaler's mean always go to the base.

@@ -2,12 +2,12 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from nexplain_cli.core.attributions import Attributions, Caution, Heading
+from nexplain_cli.core.attributions import DEFAULT_TOLERANCE, Attributions, Caution, Heading
 from nexplain_cli.core.model import Model, check_finite
 from nexplain_cli.core.rows import Rows, in_blocks
 from nexplain_cli.engine.layer import Array
@@ -18,6 +18,18 @@ from nexplain_cli.methods.targets import Pick, Target
 BLOCK_VALUES = 1 << 19
 
 
+def chunks(count: int, values_each: int) -> Iterator[slice]:
+    """Slices of `count` items, each holding about a block's worth of values."""
+    step = max(1, BLOCK_VALUES // values_each)
+    return (slice(start, start + step) for start in range(0, count, step))
+
+
+def checked_tolerance(tolerance: float | None) -> float:
+    if tolerance is not None and not 0 <= tolerance < math.inf:
+        raise InputError(f"the tolerance must be 0 or more, not {tolerance}. The default is 1e-6.")
+    return DEFAULT_TOLERANCE if tolerance is None else tolerance
+
+
 class Scored(NamedTuple):
     """One target's result for a block, per reported feature."""
 
@@ -25,15 +37,15 @@ class Scored(NamedTuple):
     bases: Array
     errors: Array | None = None
     flagged: Array | None = None  # rows that the explainer's warning concerns
+    values: Array | None = None  # where they are not the target's own
 
 
 class Explainer(ABC):
     warning = ("", "")  # the code and message for flagged rows
 
     def __init__(self, model: Model, target: Target, heading: Heading) -> None:
-        if not 0 <= heading.tolerance < math.inf:
-            raise InputError(f"the tolerance must be 0 or more, not {heading.tolerance}. The default is 1e-6.")
         self.model, self.target, self.heading = model, target, heading
+        self.pulse: Callable[[], None] = lambda: None  # called now and then within a slow block
 
     @abstractmethod
     def score(self, rows: Rows, trace: Trace, picks: list[Pick]) -> list[Scored]: ...
@@ -55,7 +67,9 @@ class Explainer(ABC):
             predicted = probabilities.argmax(axis=1) if probabilities is not None else None
             picks = self.target.picks(trace.output, predicted)
             results = self.score(rows, trace, picks)
-            values = _interleave([np.einsum("ij,ij->i", pick.seed, trace.output) for pick in picks])
+            values = _interleave_present([result.values for result in results])
+            if values is None:
+                values = _interleave([np.einsum("ij,ij->i", pick.seed, trace.output) for pick in picks])
             scores = _interleave([result.scores for result in results])
             scores += 0.0  # turns -0.0 into 0.0
             bases = _interleave([result.bases for result in results]) + 0.0

@@ -46,6 +46,7 @@ class UnitTarget(Target):
         versus: str | int | None,
         classifies: bool = False,
         other_words: Sequence[str] = (),
+        binary: bool = False,
     ) -> None:
         self.network, self.quantity = network, quantity
         self._names = np.array(names, object)
@@ -54,7 +55,7 @@ class UnitTarget(Target):
         if word == "predicted" and not classifies:
             raise InputError("the target 'predicted' needs a classifier's output. Name a target, or use 'all'.")
         if word == "predicted":
-            self.name, self._units = word, [len(names) - 1] if network.output_size == 1 else []
+            self.name, self._units = word, [len(names) - 1] if binary else []
         elif word == "all":
             self.name, self._units = word, list(range(len(names)))
         else:
@@ -118,4 +119,4 @@ def output_target(
     if target is None:
         target = "predicted" if classifies else "all"
     network, quantity = (model.logit_network, "logit") if model.has_logits else (model.output_network, "output")
-    return UnitTarget(network, model.outputs, quantity, target, versus, classifies, other_words)
+    return UnitTarget(network, model.outputs, quantity, target, versus, classifies, other_words, model.is_binary)

@@ -12,7 +12,7 @@ from nexplain_cli.errors import InputError, quoted
 from nexplain_cli.readers.columns import TableOptions, match_columns
 
 
-def rows_from(data: Any, layout: Features) -> tuple[Rows, tuple[str, ...] | None]:
+def rows_from(data: Any, layout: Features, labels: Any = None) -> tuple[Rows, tuple[str, ...] | None]:
     """The rows, and the feature names that the data brings. A data frame is anything with `columns`."""
     if hasattr(data, "to_dict") and not hasattr(data, "columns"):
         data = data.to_dict()  # one row of a data frame
@@ -26,7 +26,16 @@ def rows_from(data: Any, layout: Features) -> tuple[Rows, tuple[str, ...] | None
     if not len(values):
         raise InputError("has no rows. Give at least one.")
     check_values(values, names or layout.columns)
-    return Rows(np.arange(len(values)), values), names
+    return Rows(
+        np.arange(len(values)), values, labels=None if labels is None else _label_texts(labels, len(values))
+    ), names
+
+
+def _label_texts(labels: Any, count: int) -> Array:
+    array = np.atleast_1d(np.asarray(labels, object))
+    if len(array) != count or array.ndim > 2:
+        raise InputError(f"has {count:,} rows, but its labels have shape {list(array.shape)}. Give one per row.")
+    return np.frompyfunc(str, 1, 1)(array.reshape(count, -1))
 
 
 def column_values(columns: list[Any], names: tuple[str, ...]) -> Array:

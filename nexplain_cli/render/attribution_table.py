@@ -37,7 +37,8 @@ def attribution_table(blocks: Iterable[Attributions], totals: Totals, view: View
         if wanted := view.most_rows + 1 - len(rows):
             rows += [block.take(block.rows == row) for row in np.unique(block.rows)[:wanted]]
     heading, page = totals.heading, Page(screen)
-    facts = {key: value for key, value in heading.settings.items() if key != "task"}
+    unshown = ("task", "samples") if heading.method == "integrated-gradients" else ("task",)
+    facts = {key: value for key, value in heading.settings.items() if key not in unshown}
     page.heading(f"{TITLES[heading.command]}: {heading.task} model, {heading.method}", facts)
     for note in heading.notes:
         page.line(note)

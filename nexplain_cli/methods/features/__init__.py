@@ -1,0 +1,1 @@
+"""`feature-importance`: a module per method, over one description of the problem."""

@@ -1,0 +1,162 @@
+"""`feature-importance`: the target, the baseline and the method, put together."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from nexplain_cli import limits
+from nexplain_cli.core.attributions import Heading
+from nexplain_cli.core.model import Model
+from nexplain_cli.core.row_store import RowStore
+from nexplain_cli.core.rows import Rows
+from nexplain_cli.engine.layer import Array
+from nexplain_cli.engine.walks import Trace
+from nexplain_cli.errors import InputError, choose, counted
+from nexplain_cli.methods.cost import refuse_if_too_long
+from nexplain_cli.methods.explainer import Explainer, Scored, checked_tolerance
+from nexplain_cli.methods.features.deeplift import DEEPLIFT
+from nexplain_cli.methods.features.gradient_shap import GRADIENT_SHAP
+from nexplain_cli.methods.features.gradients import INPUT_X_GRADIENT, SALIENCY
+from nexplain_cli.methods.features.integrated_gradients import INTEGRATED_GRADIENTS
+from nexplain_cli.methods.features.occlusion import OCCLUSION
+from nexplain_cli.methods.features.permutation import DEFAULT_SHUFFLES, LabelError, Shuffler
+from nexplain_cli.methods.features.problem import Baselines, Problem, Setting
+from nexplain_cli.methods.features.shapley import SHAPLEY
+from nexplain_cli.methods.features.targets import LABEL_FREE, feature_target
+from nexplain_cli.methods.targets import Pick, Target
+
+METHODS = {
+    "integrated-gradients": INTEGRATED_GRADIENTS,
+    "deeplift": DEEPLIFT,
+    "shapley": SHAPLEY,
+    "gradient-shap": GRADIENT_SHAP,
+    "occlusion": OCCLUSION,
+    "saliency": SALIENCY,
+    "input-x-gradient": INPUT_X_GRADIENT,
+}
+SECONDS_PER_BLOCK = 0.5  # keeps progress moving
+
+
+@dataclass(frozen=True)
+class Request:
+    method: str = "integrated-gradients"
+    layer: str | int | None = None
+    target: str | int | None = None
+    versus: str | int | None = None
+    space: str | None = None
+    samples: int | None = None
+    seed: int = 0
+    tolerance: float | None = None
+    has_labels: bool = False
+
+
+def feature_explainer(
+    model: Model, request: Request, baselines: Callable[[], Baselines], whole_input: Callable[[], RowStore]
+) -> "FeatureImportance":
+    """The baselines and the whole input are read only if the method needs them."""
+    if request.samples is not None and not 2 <= request.samples <= limits.SAMPLES:
+        raise InputError(f"--samples must be from 2 to {limits.SAMPLES:,}, not {request.samples:,}.")
+    if request.seed < 0:
+        raise InputError(f"the seed must be 0 or more, not {request.seed}.")
+    method = choose("method", request.method, [*METHODS, "permutation"])
+    if method == "permutation":
+        return Permutation(model, request, whole_input)
+    return Attribution(model, request, method, baselines)
+
+
+class FeatureImportance(Explainer):
+    seconds_per_row: float
+
+    def block_size(self) -> int:
+        return max(1, min(super().block_size(), int(SECONDS_PER_BLOCK / self.seconds_per_row)))
+
+    def refuse_if_too_costly(self, rows: int | None) -> None:
+        baselines = self.heading.settings.get("baseline_rows") or 1
+        refuse_if_too_long(
+            self.seconds_per_row * (rows or 1),
+            f"{self.heading.method} on about {counted(rows or 1, 'row')} against {counted(baselines, 'baseline')}",
+            "Use fewer --rows, --samples or baseline rows, or --method deeplift.",
+        )
+
+
+def _settings(model: Model, target: Target, layer: str) -> dict[str, str | None]:
+    space = target.quantity if target.quantity in ("logit", "probability") else None
+    return {"task": model.task, "target": target.name, "versus": target.versus_name, "layer": layer, "space": space}
+
+
+class Attribution(FeatureImportance):
+    warning = (
+        "budget",
+        "The path has more switches than the budget, so its integral is approximate. Raise --samples, or use deeplift.",
+    )
+
+    def __init__(self, model: Model, request: Request, name: str, read_baselines: Callable[[], Baselines]) -> None:
+        target, layer = feature_target(model, request.layer, request.target, request.versus, request.space)
+        self._method, baselines, tolerance = METHODS[name], read_baselines(), checked_tolerance(request.tolerance)
+        self._setting = Setting(target.network, model.layout, baselines, tolerance, request.seed, model.dtype)
+        samples = self._method.default_samples(self._setting)
+        self._samples = (request.samples or samples) if samples else 0
+        passes = self._method.passes(self._setting, self._samples)
+        self.seconds_per_row = passes * target.count * target.network.seconds_per_row
+        settings = {
+            **_settings(model, target, layer),
+            "baseline": baselines.name,
+            "baseline_rows": len(baselines) if len(baselines) > 1 else None,
+            "samples": self._samples or None,
+            "seed": request.seed if self._samples and self._method is not INTEGRATED_GRADIENTS else None,
+            **model.settings,
+        }
+        notes = []
+        if target.name == LABEL_FREE and target.network.output_size == 1 and layer == model.network.stages[-1].name:
+            notes.append(f"These scores are y times the usual ones. For those, pass --target {model.outputs[0]}.")
+        if not self._method.uses_baseline:
+            notes.append(f"The scores of {name} do not depend on the baseline.")
+        heading = Heading(
+            "feature-importance", name, model.task, settings, model.layout, target.quantity, self._method.complete,
+            tolerance, tuple(notes),
+        )  # fmt: skip
+        super().__init__(model, target, heading)
+
+    @cached_property
+    def _base_output(self) -> Array:
+        return self._setting.baselines.mean_output(self.target.network)
+
+    def score(self, rows: Rows, trace: Trace, picks: list[Pick]) -> list[Scored]:
+        seeds = np.stack([pick.seed for pick in picks])
+        bases = seeds @ self._base_output
+        scores, errors, over_budget = self._method.score(
+            Problem(self._setting, trace, seeds, self._samples, self.pulse)
+        )
+        return [
+            Scored(scores[n], bases[n], None if errors is None else errors[n], over_budget) for n in range(len(picks))
+        ]
+
+
+class Permutation(FeatureImportance):
+    def __init__(self, model: Model, request: Request, whole_input: Callable[[], RowStore]) -> None:
+        target, layer = feature_target(model, request.layer, request.target, request.versus, request.space)
+        chosen = any(option is not None for option in (request.layer, request.target, request.versus, request.space))
+        note = "Scores are how far the target moves when a column is shuffled."
+        if request.has_labels and not chosen and model.task != "autoencoder":
+            target, layer = LabelError(model), model.network.stages[-1].name
+        if target.quantity in ("loss", "error"):
+            measure = "cross-entropy" if model.has_logits else "mean squared error"
+            note = f"Scores are the rise in {measure} when a column is shuffled."
+        shuffles = request.samples or DEFAULT_SHUFFLES
+        self.seconds_per_row = shuffles * len(model.layout.reported) * target.network.seconds_per_row
+        self._whole_input, self._shuffles, self._seed = whole_input, shuffles, request.seed
+        settings = {**_settings(model, target, layer), "samples": shuffles, "seed": request.seed, **model.settings}
+        heading = Heading(
+            "feature-importance", "permutation", model.task, settings, model.layout, target.quantity, False,
+            checked_tolerance(request.tolerance), (note,), pooled=True,
+        )  # fmt: skip
+        super().__init__(model, target, heading)
+
+    @cached_property
+    def _shuffler(self) -> Shuffler:
+        return Shuffler(self.model, self.target, self._whole_input(), self._shuffles, self._seed)
+
+    def score(self, rows: Rows, trace: Trace, picks: list[Pick]) -> list[Scored]:
+        return self._shuffler.score(rows, trace, picks)

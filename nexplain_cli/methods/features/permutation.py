@@ -1,0 +1,79 @@
+"""Permutation importance: what changes when a column is shuffled over the whole table."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from nexplain_cli.core.model import Model
+from nexplain_cli.core.row_store import RowStore
+from nexplain_cli.core.rows import Rows
+from nexplain_cli.engine.layer import Array
+from nexplain_cli.engine.walks import Trace
+from nexplain_cli.errors import InputError
+from nexplain_cli.methods.explainer import Scored
+from nexplain_cli.methods.features.targets import LabelFree, ReconstructionError
+from nexplain_cli.methods.loss import SquaredError, cross_entropy_for, label_targets
+from nexplain_cli.methods.targets import Pick, Target
+
+DEFAULT_SHUFFLES = 8
+
+
+class LabelError(Target):
+    """Cross-entropy, or the squared error in the labels' own units."""
+
+    name = quantity = "loss"
+
+    def __init__(self, model: Model) -> None:
+        self._model = model
+        self.network = model.logit_network if model.has_logits else model.output_network
+        self.loss = cross_entropy_for(model) if model.has_logits else SquaredError()
+
+    def picks(self, outputs: Array, predicted: Array | None) -> list[Pick]:
+        return [Pick(np.full(len(outputs), self.name, object), outputs)]
+
+    def labels(self, rows: Rows) -> Array:
+        return label_targets(replace(self._model, output_scaler=None), rows)
+
+
+class Shuffler:
+    def __init__(self, model: Model, target: Target, table: RowStore, shuffles: int, seed: int) -> None:
+        if len(table) == 1:
+            raise InputError("permutation shuffles columns among the rows, and there is one row. Use occlusion.")
+        self._model, self._target = model, target
+        self._values = np.concatenate([rows.values for rows in table])
+        generator = np.random.default_rng(seed)
+        self._donors = [
+            generator.permutation(len(table)).astype(np.min_scalar_type(len(table))) for _ in range(shuffles)
+        ]
+
+    def score(self, rows: Rows, trace: Trace, picks: list[Pick]) -> list[Scored]:
+        target, members = self._target, self._model.layout.members
+        labels = target.labels(rows) if isinstance(target, LabelError) else None
+        sums, squares = np.zeros((2, len(picks), len(rows), len(members)))
+        for donors in self._donors:
+            donated = self._values[donors[rows.numbers]]
+            for feature, (_, columns) in enumerate(members):
+                shuffled = rows.values.copy()
+                shuffled[:, columns] = donated[:, columns]
+                outputs = self._model.run(target.network, replace(rows, values=shuffled)).output
+                changes = np.array([self._change(trace.output, outputs, pick, labels) for pick in picks])
+                sums[..., feature] += changes
+                squares[..., feature] += changes**2
+        count = len(self._donors)
+        errors = np.sqrt(np.maximum(squares - sums**2 / count, 0) / (count - 1) / count)
+        values = (
+            target.loss.value(trace.output, labels) if isinstance(target, LabelError) and labels is not None else None
+        )
+        return [
+            Scored(total / count, np.zeros(len(rows)), error, values=values)
+            for total, error in zip(sums, errors, strict=True)
+        ]
+
+    def _change(self, before: Array, after: Array, pick: Pick, labels: Array | None) -> Array:
+        """The rise of an error; for anything else, the size of the shift."""
+        if isinstance(self._target, LabelError) and labels is not None:
+            return self._target.loss.value(after, labels) - self._target.loss.value(before, labels)
+        if isinstance(self._target, LabelFree):
+            return np.linalg.norm(after - before, axis=1)
+        change = (pick.seed * (after - before)).sum(axis=1)
+        return change if isinstance(self._target, ReconstructionError) else abs(change)

@@ -1,0 +1,27 @@
+"""Gauss-Kronrod rules on [0, 1]."""
+
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+from numpy.polynomial import legendre
+
+from nexplain_cli.engine.layer import Array
+
+
+class Rule(NamedTuple):
+    points: Array
+    weights: Array  # two rows: for the integral, and for its difference from the embedded Gauss rule
+
+
+@cache
+def kronrod(order: int) -> Rule:
+    """The Gauss points of this order, and between them the roots of the Stieltjes polynomial."""
+    gauss, gauss_weights = legendre.leggauss(order)
+    grid, grid_weights = legendre.leggauss(2 * order + 2)
+    basis = legendre.legvander(grid, order + 1)
+    moments = (basis[:, :-1] * (grid_weights * basis[:, order])[:, None]).T @ basis
+    stieltjes = np.append(np.linalg.solve(moments[:, :-1], -moments[:, -1]), 1)
+    points = np.concatenate([gauss, legendre.legroots(stieltjes)])
+    weights = np.linalg.solve(legendre.legvander(points, 2 * order).T, np.eye(len(points))[0])
+    return Rule((points + 1) / 2, np.array([weights, weights - np.append(gauss_weights / 2, np.zeros(order + 1))]))

@@ -1,0 +1,104 @@
+"""Shapley values of S ↦ g(x on S, x̄ elsewhere): enumerated, or sampled in pairs of opposite orders."""
+
+import math
+from functools import cache
+
+import numpy as np
+
+from nexplain_cli.engine.layer import Array
+from nexplain_cli.engine.walks import forward
+from nexplain_cli.methods.explainer import chunks
+from nexplain_cli.methods.features.problem import Estimate, Method, Pairs, Problem, Setting
+from nexplain_cli.methods.features.sampling import draws_per_baseline, sampled
+
+MOST_ENUMERATED = 14
+
+
+def _is_enumerated(setting: Setting) -> bool:
+    return len(setting.layout.reported) <= MOST_ENUMERATED
+
+
+def _shapley(problem: Problem) -> Estimate:
+    return _enumerated(problem) if _is_enumerated(problem.setting) else _sampled(problem)
+
+
+def _feature_steps(setting: Setting, moves: Array, features: Array) -> Array:
+    """What each feature alone moves at the cut: (pairs, features, units)."""
+    alone = moves[:, None, :] * (setting.layout.owners == features[:, None])
+    return setting.front.push(alone.reshape(-1, moves.shape[1])).reshape(len(moves), len(features), -1)
+
+
+@cache
+def _coalitions(count: int, dtype: type) -> tuple[Array, Array]:
+    """Every coalition, bit n for feature n, with a last column of ones; and the weight of each without a feature."""
+    members = (np.arange(2**count)[:, None] >> np.arange(count)) & 1
+    by_size = np.array([1 / (count * math.comb(count - 1, size)) for size in range(count)])
+    return np.column_stack([members, np.ones(len(members))]).astype(dtype), by_size[
+        members[: 2 ** (count - 1)].sum(axis=1)
+    ]
+
+
+def _enumerated(problem: Problem) -> Estimate:
+    setting, rest = problem.setting, problem.setting.front.rest
+    count, targets = len(setting.layout.reported), len(problem.seeds)
+    members, weights = _coalitions(count, setting.dtype)
+
+    def score(pairs: Pairs) -> Array:
+        steps = np.concatenate([_feature_steps(setting, pairs.moves, np.arange(count)), pairs.starts[:, None]], axis=1)
+        seeds = problem.seeds[:, pairs.rows].transpose(1, 0, 2)
+        worth = np.empty((len(steps), targets, len(members)))
+        for part in chunks(len(members), len(steps) * rest.row_cost):
+            outputs = forward(rest, (members[part] @ steps).reshape(-1, rest.input_size)).output
+            worth[..., part] = seeds @ outputs.reshape(len(steps), -1, rest.output_size).transpose(0, 2, 1)
+        scores = np.empty((len(steps), targets, count))
+        for feature in range(count):
+            sides = worth.reshape(len(steps), targets, -1, 2, 2**feature)
+            scores[..., feature] = (sides[..., 1, :] - sides[..., 0, :]).reshape(len(steps), targets, -1) @ weights
+        return scores.transpose(1, 0, 2)
+
+    per_pair = len(members) * (rest.row_cost + targets) + count * setting.network.input_size
+    return Estimate(problem.averaged(per_pair, score))
+
+
+def _sampled(problem: Problem) -> Estimate:
+    setting, rest = problem.setting, problem.setting.front.rest
+
+    def gains(row: int, steps: Array, start: Array, orders: Array) -> Array:
+        """What each feature adds in its turn: (targets, orders, features)."""
+        worth = np.empty((len(problem.seeds), len(orders), len(steps) + 1))
+        worth[..., 0] = problem.seeds[:, row] @ forward(rest, start).output.T
+        for some in chunks(len(orders), len(steps) * rest.row_cost):
+            reached = start
+            for turns in chunks(len(steps), rest.row_cost):
+                points = steps[orders[some, turns]]
+                points[:, 0] += reached
+                reached = np.cumsum(points, axis=1, out=points)[:, -1]
+                outputs = forward(rest, points.reshape(-1, rest.input_size)).output
+                worth[:, some, 1:][..., turns] = (problem.seeds[:, row] @ outputs.T).reshape(-1, *points.shape[:2])
+        return np.take_along_axis(np.diff(worth), np.argsort(orders)[None], axis=2)
+
+    def draw(row: int, baselines: Array, count: int, generator: np.random.Generator) -> Array:
+        scores = np.zeros((len(problem.seeds), len(baselines), count, len(setting.layout.reported)))
+        for index, baseline in enumerate(baselines):
+            moves = (problem.inputs[row] - baseline)[None]
+            # A feature equal to its baseline adds exactly nothing, wherever it comes.
+            if len(moved := np.flatnonzero(setting.layout.gather(abs(moves)))):
+                parts = chunks(len(moved), setting.front.network.row_cost)
+                steps = np.concatenate([_feature_steps(setting, moves, moved[part])[0] for part in parts])
+                orders = generator.permuted(np.tile(np.arange(len(moved)), (count, 1)), axis=1)
+                both = gains(row, steps, setting.front.at(baseline[None]), np.concatenate([orders, orders[:, ::-1]]))
+                scores[:, index][..., moved] = (both[:, :count] + both[:, count:]) / 2
+        return scores
+
+    return sampled(problem, draw, 4 * len(setting.layout.reported))
+
+
+def _passes(setting: Setting, samples: int) -> float:
+    count = len(setting.layout.reported)
+    coalitions = 2**count if _is_enumerated(setting) else 2 * count * draws_per_baseline(setting, samples)
+    return len(setting.baselines) * (
+        count + coalitions * setting.front.rest.seconds_per_row / setting.network.seconds_per_row
+    )
+
+
+SHAPLEY = Method(_shapley, True, _passes, default_samples=lambda setting: None if _is_enumerated(setting) else 128)

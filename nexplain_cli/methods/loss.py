@@ -1,0 +1,151 @@
+"""One row's loss against its labels, with the derivatives in the model's outputs."""
+
+from abc import ABC, abstractmethod
+
+import numpy as np
+
+from nexplain_cli.core.model import Model
+from nexplain_cli.core.names import NameIndex
+from nexplain_cli.core.rows import Rows
+from nexplain_cli.engine.activations import log_softmax, softmax
+from nexplain_cli.engine.formulas import FORMULAS, sigmoid
+from nexplain_cli.engine.layer import Array
+from nexplain_cli.errors import InputError, counted, listed, quoted
+
+
+class Loss(ABC):
+    """Outputs and targets are (..., units). The Hessian does not depend on the targets."""
+
+    @abstractmethod
+    def value(self, outputs: Array, targets: Array) -> Array: ...
+
+    @abstractmethod
+    def gradient(self, outputs: Array, targets: Array) -> Array: ...
+
+    @abstractmethod
+    def root_times(self, outputs: Array, vectors: Array) -> Array:
+        """R v, where R Rᵀ is the Hessian."""
+
+    @abstractmethod
+    def hessian_times(self, outputs: Array, vectors: Array) -> Array: ...
+
+
+class SquaredError(Loss):
+    def value(self, outputs: Array, targets: Array) -> Array:
+        return np.mean((outputs - targets) ** 2, axis=-1)
+
+    def gradient(self, outputs: Array, targets: Array) -> Array:
+        return 2 / outputs.shape[-1] * (outputs - targets)
+
+    def root_times(self, outputs: Array, vectors: Array) -> Array:
+        return (2 / outputs.shape[-1]) ** 0.5 * vectors
+
+    def hessian_times(self, outputs: Array, vectors: Array) -> Array:
+        return 2 / outputs.shape[-1] * vectors
+
+
+class CrossEntropy(Loss):
+    """Over the softmax of logits."""
+
+    def value(self, outputs: Array, targets: Array) -> Array:
+        return -(targets * log_softmax(outputs)).sum(axis=-1) + 0.0
+
+    def gradient(self, outputs: Array, targets: Array) -> Array:
+        logs = log_softmax(outputs)
+        # p - 1 without cancellation, for a row that the model is sure of.
+        return np.where(targets == 1, np.expm1(logs), np.exp(logs) - targets)
+
+    def root_times(self, outputs: Array, vectors: Array) -> Array:
+        p = softmax(outputs)
+        scaled = np.sqrt(p) * vectors
+        return scaled - p * scaled.sum(axis=-1, keepdims=True)
+
+    def hessian_times(self, outputs: Array, vectors: Array) -> Array:
+        p = softmax(outputs)
+        return p * (vectors - (p * vectors).sum(axis=-1, keepdims=True))
+
+
+class BinaryCrossEntropy(Loss):
+    """Over the sigmoid of each logit; the mean, where there are several."""
+
+    def value(self, outputs: Array, targets: Array) -> Array:
+        softplus = FORMULAS["softplus"].value
+        return np.mean(targets * softplus(-outputs, 0) + (1 - targets) * softplus(outputs, 0), axis=-1)
+
+    def gradient(self, outputs: Array, targets: Array) -> Array:
+        return ((1 - targets) * sigmoid(outputs) - targets * sigmoid(-outputs)) / outputs.shape[-1]
+
+    def root_times(self, outputs: Array, vectors: Array) -> Array:
+        return np.sqrt(self.hessian_times(outputs, np.ones(1))) * vectors
+
+    def hessian_times(self, outputs: Array, vectors: Array) -> Array:
+        return FORMULAS["sigmoid"].slope(outputs, 0) * vectors / outputs.shape[-1]
+
+
+def cross_entropy_for(model: Model) -> Loss:
+    over_classes = model.task == "classifier" and not model.is_binary and model.head != "sigmoid"
+    return CrossEntropy() if over_classes else BinaryCrossEntropy()
+
+
+def label_targets(model: Model, rows: Rows) -> Array:
+    """The rows' labels as the network's own outputs would be: one-hot, or before the output scaler."""
+    assert rows.labels is not None
+    size, columns = model.network.output_size, rows.labels.shape[1]
+    if model.task == "classifier" and columns == 1:
+        return class_targets(model, class_indices(model, rows))
+    if columns != size:
+        raise InputError(
+            f"has {counted(columns, 'label column')}, but the model has {counted(size, 'output')}. "
+            "Give --label once per output, or --task classifier if the labels are classes."
+        )
+    targets = _numbers(rows)
+    outside = (targets < 0) | (targets > 1)
+    if model.has_logits and outside.any():
+        row, column = np.argwhere(outside)[0]
+        raise InputError(f"row {rows.numbers[row]}: the label {quoted(rows.labels[row, column])} is not from 0 to 1.")
+    return targets if model.output_scaler is None else (targets - model.output_scaler.mean) / model.output_scaler.scale
+
+
+def class_targets(model: Model, classes: Array) -> Array:
+    if model.is_binary:
+        return classes[:, None].astype(float)
+    return (classes[:, None] == np.arange(model.network.output_size)).astype(float)
+
+
+def class_indices(model: Model, rows: Rows) -> Array:
+    """Labels are output names, or indices from 0. Where any name is a number, numbers are names only."""
+    assert rows.labels is not None
+    names = NameIndex(model.classes)
+    numeric_names = {_number(name): index for index, name in enumerate(model.classes) if np.isfinite(_number(name))}
+    by_number = numeric_names or {float(index): index for index in range(len(model.classes))}
+    texts = rows.labels[:, 0].tolist()
+    indices = {}
+    for text in dict.fromkeys(texts):
+        matches = names.matches(text)
+        indices[text] = matches[0] if len(matches) == 1 else by_number.get(_number(text))
+        if indices[text] is None:
+            others = "" if numeric_names else f", or an index from 0 to {len(model.classes) - 1}"
+            raise InputError(
+                f"row {rows.numbers[texts.index(text)]}: unknown label {quoted(text)}. "
+                f"Use one of: {listed(model.classes)}{others}; or name the classes under 'outputs' in the model file."
+            )
+    return np.array([indices[text] for text in texts])
+
+
+def _numbers(rows: Rows) -> Array:
+    assert rows.labels is not None
+    numbers = np.array([_number(text) for text in rows.labels.ravel()]).reshape(rows.labels.shape)
+    if not np.isfinite(numbers).all():
+        row, column = np.argwhere(~np.isfinite(numbers))[0]
+        raise InputError(
+            f"row {rows.numbers[row]}: expected a number as the label, found {quoted(rows.labels[row, column])}. "
+            "Correct it, or pass --task classifier if the labels are classes."
+        )
+    return numbers
+
+
+def _number(text: str) -> float:
+    try:
+        return float({"true": "1", "false": "0"}.get(text.lower(), text))
+    except ValueError:
+        return np.nan

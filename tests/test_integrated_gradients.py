@@ -1,0 +1,98 @@
+import numpy as np
+import pytest
+from helpers import nexplain, sample
+from hypothesis import given
+from networks import ELEMENTWISE, STRAIGHT, brute_force_integral, model_of, random_layers, seeds
+from scipy.integrate import quad
+
+from nexplain_cli import feature_importance, predict
+from nexplain_cli.methods.features.quadrature import kronrod
+
+SMOOTH = ["tanh", "sigmoid", "gelu", "gelu_tanh", "silu", "softplus"]
+
+
+def explained(seed, activations, spread=2):
+    random = np.random.default_rng(seed)
+    model = model_of(random_layers(random, activations, random.integers(2, 12, 5).tolist()), declared_task="encoder")
+    x, baseline = random.normal(0, spread, (2, len(model.features)))
+    result = feature_importance(model, x, baseline=baseline)
+    slow = brute_force_integral(model.network, x, predict(model, x)[0], baseline)
+    size = abs(result.values[0]) + abs(result.bases[0])
+    return result.scores[0], slow, abs(result.residuals[0]) / (size or 1)
+
+
+@given(seeds)
+def test_exact_on_relu_networks(seed):
+    scores, slow, relative_residual = explained(seed, STRAIGHT)
+    assert relative_residual < 1e-12
+    np.testing.assert_allclose(scores, slow, atol=5e-4 * abs(slow).max())
+
+
+@given(seeds)
+def test_accurate_on_smooth_networks(seed):
+    scores, slow, relative_residual = explained(seed, SMOOTH)
+    assert relative_residual < 1e-9
+    np.testing.assert_allclose(scores, slow, atol=1e-7 * abs(slow).max())
+
+
+@given(seeds)
+def test_accurate_where_switches_follow_smooth_layers(seed):
+    scores, slow, relative_residual = explained(seed, [*ELEMENTWISE, "relu", "softmax"], spread=5)
+    assert relative_residual < 1e-7
+    np.testing.assert_allclose(scores, slow, atol=2e-3 * abs(slow).max())
+
+
+@pytest.mark.parametrize("steepness", [40, 4000, 4e7])
+@pytest.mark.parametrize(("activation", "rise"), [("tanh", 2), ("sigmoid", 1)])
+def test_steps_that_cancel_in_the_sum(steepness, activation, rise):
+    model = model_of([(np.eye(2) * steepness, [-0.47 * steepness] * 2, activation), ([[1], [-1]], None, "identity")])
+    np.testing.assert_allclose(feature_importance(model, [1, 1], target=0).scores, [[rise, -rise]], rtol=1e-7)
+
+
+def test_a_unit_that_switches_on_and_off_between_any_grid_points():
+    """A smooth hill pokes just above zero, so the ReLU behind it is on for 0.2% of the path."""
+    hill = 2 * np.tanh(1) - np.tanh(1.001) - np.tanh(0.999)
+    layers = [(np.eye(2), [0.63, -1.37], "tanh"), ([[1], [-1]], [hill - 2 * np.tanh(1)], "relu")]
+    score = quad(lambda t: 1 / np.cosh(t + 0.63) ** 2, 0.369, 0.371)[0]
+    np.testing.assert_allclose(
+        feature_importance(model_of(layers), [1, 1], target=0).scores, [[score, -score]], rtol=1e-3
+    )
+
+
+def test_a_class_that_wins_only_briefly():
+    layers = [([[-4000, 0, 0], [0, 0, 4000]], [1480, 10, -1480], "softmax")]
+    scores = feature_importance(model_of(layers), [1, 1], target=1, space="probability").scores
+    np.testing.assert_allclose(scores, [[1, -1]], rtol=1e-3)
+
+
+def test_a_saturated_unit_passes_the_relative_check():
+    model = model_of([([[-4e6]], [-50], "sigmoid")])
+    result = feature_importance(model, [1], space="probability")
+    assert result.scores[0, 0] == pytest.approx(-np.exp(-50), rel=1e-7, abs=0)
+
+
+def test_a_missed_tolerance_fails_and_is_never_adjusted():
+    command = ["feature-importance", *sample("wine"), "--rows", "0", "--format", "json"]
+    exact, starved = nexplain(*command), nexplain(*command, "--samples", "2")
+    assert (exact.status, starved.status) == (0, 1)
+    assert [warning["code"] for warning in starved.json["warnings"]] == ["budget"]
+    (entry,) = starved.json["explanations"]
+    assert entry["base"] == exact.json["explanations"][0]["base"]
+    assert abs(entry["residual"]) > 1e-5
+
+
+def test_past_the_budget_the_integral_still_converges():
+    random = np.random.default_rng(0)
+    model = model_of(random_layers(random, ["relu"], [5, 3000, 3]), declared_task="encoder")
+    x, baseline = random.normal(size=(2, 5))
+    exact, blind = (feature_importance(model, x, baseline=baseline, samples=budget) for budget in (None, 512))
+    assert (len(exact.warnings), len(blind.warnings)) == (0, 1)
+    np.testing.assert_allclose(blind.scores, exact.scores, atol=5e-3 * abs(exact.scores).max())
+
+
+@pytest.mark.parametrize("order", [3, 7])
+def test_the_kronrod_rule_has_its_full_degree(order):
+    points, (weights, differences) = kronrod(order)
+    powers = np.arange(3 * order + 2)
+    np.testing.assert_allclose(weights @ points[:, None] ** powers, 1 / (powers + 1), rtol=1e-13)
+    assert abs(differences @ points ** (2 * order - 1)) < 1e-14 < abs(differences @ points ** (2 * order))
