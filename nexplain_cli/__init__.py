@@ -6,12 +6,23 @@ from typing import TYPE_CHECKING, Any
 from nexplain_cli.errors import InputError
 
 if TYPE_CHECKING:
-    from nexplain_cli.api import contributions, feature_importance, load_model, predict
+    from nexplain_cli.api import contributions, example_importance, feature_importance, load_model, predict
     from nexplain_cli.core.attributions import Attributions
+    from nexplain_cli.core.example_scores import ExampleScores
     from nexplain_cli.core.model import Model
 
 __version__ = "0.1.0"
-__all__ = ["Attributions", "InputError", "Model", "contributions", "feature_importance", "load_model", "predict"]
+__all__ = [
+    "Attributions",
+    "ExampleScores",
+    "InputError",
+    "Model",
+    "contributions",
+    "example_importance",
+    "feature_importance",
+    "load_model",
+    "predict",
+]
 
 
 def __getattr__(name: str) -> Any:

@@ -1,19 +1,23 @@
 """The Python API. The commands run the same readers and methods, block by block."""
 
 import os
+from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from nexplain_cli.core.attributions import Attributions
+from nexplain_cli.core.example_scores import ExampleScores
 from nexplain_cli.core.model import Model
 from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.engine.layer import Array
 from nexplain_cli.errors import located
 from nexplain_cli.methods.contributions import Contributions
+from nexplain_cli.methods.examples.finders import example_finder, self_importance
+from nexplain_cli.methods.examples.request import Request as ExampleRequest
 from nexplain_cli.methods.features.importance import Request, feature_explainer
 from nexplain_cli.methods.features.problem import Baselines
 from nexplain_cli.methods.prediction import predictions
@@ -78,6 +82,46 @@ def feature_importance(
     explainer = feature_explainer(model, request, lambda: _baselines(model, baseline, rows), lambda: RowStore([rows]))
     explainer.refuse_if_too_costly(len(rows))
     return Attributions.join(list(explainer.stream([rows])))
+
+
+def example_importance(
+    model: Model,
+    data: Any,
+    train: Any,
+    *,
+    method: str | None = None,
+    top: int | Literal["all"] = 5,
+    labels: Any = None,
+    train_labels: Any = None,
+    layer: str | int | None = None,
+    neighbors: int | None = None,
+    kernel: str | None = None,
+    bandwidth: float | None = None,
+    loss: str | None = None,
+    parameters: str | None = None,
+    damping: float | None = None,
+    solver: str | None = None,
+    refit_steps: int | None = None,
+    checkpoints: Sequence[Model] = (),
+    learning_rates: Sequence[float] = (),
+    order: str | None = None,
+    seed: int = 0,
+) -> ExampleScores:
+    """Find the training rows that each row rests on. With `data=None`, score each training row against itself."""
+    queries = None
+    if data is not None:
+        model, queries = _named(model, data, labels)
+    model, examples = _named(model, train, train_labels, "train")
+    request = ExampleRequest(
+        method or ("influence" if queries is None else "knn"), len(examples) if top == "all" else top, layer, neighbors,
+        kernel, bandwidth, loss, parameters, damping, solver, refit_steps, tuple(checkpoints),
+        tuple(map(float, learning_rates)), order, seed,
+    )  # fmt: skip
+    finder = example_finder(model, RowStore([examples]), request)
+    if queries is None:
+        return self_importance(finder)
+    finder.refuse_if_too_costly(len(queries))
+    return ExampleScores.join(list(finder.stream([queries])))
 
 
 def _baselines(model: Model, baseline: Any, rows: Rows) -> Baselines:

@@ -12,6 +12,7 @@ from sklearn import datasets
 from training import Array, Weights, train
 
 SEED = 0
+WINE_FEATURES = [name.split("_of_diluted")[0].replace("/", "_") for name in datasets.load_wine().feature_names]
 
 
 def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
@@ -77,14 +78,26 @@ def diabetes(folder: Path) -> None:
 
 def wine(folder: Path) -> None:
     data = datasets.load_wine()
-    names = [name.replace("od280/od315_of_diluted_wines", "od280_od315") for name in data.feature_names]
-    classes = data.target_names.tolist()
-    rows = split(folder, names, "cultivar", data.data, [classes[n] for n in data.target], held_out=36)
-    inputs, scaler = standardise(data.data[rows])
-    targets = np.eye(3)[data.target[rows]]
+    rows = split(folder, WINE_FEATURES, "cultivar", data.data, data.target_names[data.target], held_out=36)
+    wine_model(folder, data.data[rows], data.target[rows])
+
+
+def wine_model(folder: Path, values: Array, labels: Array) -> None:
+    inputs, scaler = standardise(values)
+    targets = np.eye(3)[labels]
     weights = train(inputs, targets, [16, 8], epochs=100, rate=0.005, decay=0.01, seed=SEED, softmax=True)[-1]
-    about = {"features": names, "outputs": classes, "scaler": scaler}
+    about = {"features": WINE_FEATURES, "outputs": ["class_0", "class_1", "class_2"], "scaler": scaler}
     write_model(folder / "model.yaml", about, weights, {"hidden1": "relu", "hidden2": "relu", "output": "softmax"})
+
+
+def mislabelled(folder: Path) -> None:
+    """The wine classifier, trained with six labels made wrong. The column `truth` keeps the right ones."""
+    data, random = datasets.load_wine(), np.random.default_rng(SEED)
+    labels, wrong = data.target.copy(), random.choice(len(data.target), 6, replace=False)
+    labels[wrong] = (labels[wrong] + random.integers(1, 3, 6)) % 3
+    named = zip(data.data, data.target_names[labels], data.target_names[data.target], strict=True)
+    write_csv(folder / "train.csv", [*WINE_FEATURES, "cultivar", "truth"], ([*row, *names] for row, *names in named))
+    wine_model(folder, data.data, labels)
 
 
 def digits(folder: Path) -> None:
@@ -100,5 +113,5 @@ def digits(folder: Path) -> None:
 
 if __name__ == "__main__":
     root = Path(sys.argv[1]) if len(sys.argv) > 1 else Path(__file__).parent
-    for build in (paper, diabetes, wine, digits):
+    for build in (paper, diabetes, wine, mislabelled, digits):
         build(root / build.__name__)

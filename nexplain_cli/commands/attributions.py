@@ -12,6 +12,10 @@ from nexplain_cli.render.attribution_files import attribution_file
 ROWS_IN_FULL, CHOSEN_ROWS_IN_FULL = 3, 25
 
 
+def rows_in_full(job: Job) -> int:
+    return CHOSEN_ROWS_IN_FULL if job.options["rows"] else ROWS_IN_FULL
+
+
 def explain_and_write(job: Job, explainer: Explainer, blocks: Iterable[Rows], expected_rows: int | None) -> int:
     totals = Totals(explainer.heading)
 
@@ -28,8 +32,7 @@ def explain_and_write(job: Job, explainer: Explainer, blocks: Iterable[Rows], ex
             return attribution_file(explained(), totals, job.format, job.options["summary"])
         from nexplain_cli.render.attribution_table import View, attribution_table
 
-        most_rows = CHOSEN_ROWS_IN_FULL if job.options["rows"] else ROWS_IN_FULL
-        view = View(job.options["top"], job.options["summary"] or totals.heading.pooled, most_rows)
+        view = View(job.options["top"], job.options["summary"] or totals.heading.pooled, rows_in_full(job))
         return [attribution_table(explained(), totals, view, job.screen())]
 
     job.write(render)

@@ -8,6 +8,9 @@ from nexplain_cli.commands.job import Job
 from nexplain_cli.core.model import Model
 from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.core.rows import Rows
+from nexplain_cli.methods.examples.finders import example_finder
+from nexplain_cli.methods.examples.request import Finder
+from nexplain_cli.methods.examples.request import Request as ExampleRequest
 from nexplain_cli.methods.features.importance import FeatureImportance, Request, feature_explainer
 from nexplain_cli.methods.features.problem import Baselines
 from nexplain_cli.readers.selection import with_changes
@@ -63,3 +66,34 @@ def feature_explainer_for(
     )
     explainer.refuse_if_too_costly(source.expected_rows())
     return explainer
+
+
+def example_finder_for(
+    job: Job, source: Input | None, train: RowStore, given: Mapping[str, Any], model: Model | None = None
+) -> Finder:
+    keys = (
+        "layer",
+        "neighbors",
+        "kernel",
+        "bandwidth",
+        "loss",
+        "parameters",
+        "damping",
+        "solver",
+        "refit_steps",
+        "order",
+    )
+    request = ExampleRequest(
+        given["method"],
+        given["top"] or 5,
+        **{key: given.get(key) for key in keys},
+        checkpoints=tuple(map(job.load_checkpoint, given["checkpoint"])),
+        learning_rates=tuple(given["learning_rate"]),
+        seed=given["seed"],
+        progress=job.progress,
+        names=(source.table.name if source else "", str(job.options["train"])),
+    )
+    finder = example_finder(model or job.model, train, request)
+    if source:
+        finder.refuse_if_too_costly(source.expected_rows() or 1)
+    return finder

@@ -48,13 +48,24 @@ class Job:
             )
 
     def load(self, path: Path) -> Model:
+        return self._load(path, lambda assumption: self._announce)
+
+    def load_checkpoint(self, path: Path) -> Model:
+        """It takes its activations from the model, so none are assumed."""
+        return self._load(path, lambda assumption: "activation" not in assumption)
+
+    def _load(self, path: Path, is_news: Callable[[str], bool]) -> Model:
         hints = Hints(self.options["activation"], self.options["output_activation"], self.options["layout"])
         model = read_model(path, hints, self.options["task"])
         self.sources += model.files
-        if self._announce:
-            for assumption in model.assumptions:
-                say("Note", f"{path}: {assumption}")
+        for assumption in filter(is_news, model.assumptions):
+            say("Note", f"{path}: {assumption}")
         return model
+
+    def training_rows(self) -> RowStore:
+        table = self.open(self.options["train"])
+        self.check_columns_exist()
+        return self.store(table)
 
     @cached_property
     def table_options(self) -> TableOptions:

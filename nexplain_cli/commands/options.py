@@ -80,6 +80,10 @@ def input_file(required: bool = True) -> Callable[[Command], Command]:
     return click.option("--input", type=FILE, required=required, metavar="FILE", help="The rows; - is standard input.")
 
 
+def train(required: bool = False) -> Callable[[Command], Command]:
+    return click.option("--train", type=FILE, required=required, metavar="FILE", help="The training rows.")
+
+
 def output(*formats: str) -> Callable[[Command], Command]:
     return together(
         click.option("--format", type=choice(*formats), help="[default: the extension of --output, else table]"),
@@ -109,6 +113,20 @@ feature_target = together(
     ),
     click.option(
         "--samples", type=int, metavar="N", help="Draws for a sampled method; the budget of integrated-gradients."
+    ),
+)
+by_loss = together(
+    click.option("--loss", type=choice("mse", "cross-entropy"), help="[default: by the task]"),
+    click.option(
+        "--parameters",
+        type=choice("all", "encoder", "last"),
+        help="The weights that the loss is differentiated in.  [default: encoder for an autoencoder, else all]",
+    ),
+    click.option("--damping", type=float, metavar="X", help="Added to the curvature.  [default: 0.01]"),
+    click.option("--solver", type=choice("auto", "exact", "ekfac", "cg"), help="[default: auto]"),
+    click.option("--checkpoint", type=FILE, metavar="FILE", multiple=True, help="For tracin. Repeats."),
+    click.option(
+        "--learning-rate", type=float, metavar="X", multiple=True, help="One for all checkpoints, or one each."
     ),
 )
 strict = click.option("--strict", is_flag=True, help="A warning fails the run.")

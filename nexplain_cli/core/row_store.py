@@ -5,11 +5,12 @@ import tempfile
 import threading
 import weakref
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from typing import IO
 
 import numpy as np
 
-from nexplain_cli.core.rows import Rows
+from nexplain_cli.core.rows import Rows, in_blocks
 from nexplain_cli.engine.layer import Array
 from nexplain_cli.errors import InputError
 
@@ -19,7 +20,7 @@ MEMORY_BYTES = 8 << 20
 class RowStore:
     """Holds a list as it is. Of a stream, it holds the start and spills the rest to a nameless temporary file."""
 
-    def __init__(self, blocks: Iterable[Rows]) -> None:
+    def __init__(self, blocks: Iterable[Rows], memory: int | None = None) -> None:
         self._blocks: list[Rows | int] = []  # an int is a place in the file
         self._starts = [0]
         self._file: IO[bytes] | None = None
@@ -27,7 +28,9 @@ class RowStore:
         held = 0
         for block in blocks:
             held += block.values.nbytes
-            self._blocks.append(block if isinstance(blocks, list) or held <= MEMORY_BYTES else self._spill(block))
+            self._blocks.append(
+                block if isinstance(blocks, list) or held <= (memory or MEMORY_BYTES) else self._spill(block)
+            )
             self._starts.append(self._starts[-1] + len(block))
 
     def __len__(self) -> int:
@@ -38,23 +41,19 @@ class RowStore:
 
     def blocks(self, size: int) -> Iterator[Rows]:
         """Of exactly `size` rows, but for the last, however the rows arrived."""
-        waiting: list[Rows] = []
-        count = 0
-        for block in self:
-            waiting.append(block)
-            if (count := count + len(block)) >= size:
-                joined, whole = Rows.join(waiting), count - count % size
-                yield from joined.take(slice(whole)).split(size)
-                count -= whole
-                waiting = [joined.take(slice(whole, None))] if count else []
-        if waiting:
-            yield Rows.join(waiting)
+        return in_blocks(self, size, join=True)
 
-    def take(self, places: Array) -> Rows:
-        """The rows at these places, in this order."""
-        owners = np.searchsorted(self._starts, places, side="right") - 1
-        parts = [self._load(self._blocks[n]).take(places[owners == n] - self._starts[n]) for n in np.unique(owners)]
-        return Rows.join(parts).take(np.argsort(np.argsort(owners, kind="stable")))
+    def take(self, places: Array, values: bool = True) -> Rows:
+        """The rows at these places, in this order; without their values, if those are not wanted."""
+        order = np.argsort(places, kind="stable")
+        parts = []
+        for n, some in enumerate(np.split(places[order], np.searchsorted(places[order], self._starts[1:-1]))):
+            if len(some):
+                block = self._load(self._blocks[n])
+                parts.append(
+                    (block if values else replace(block, values=block.values[:, :0])).take(some - self._starts[n])
+                )
+        return Rows.join(parts).take(np.argsort(order))
 
     def _spill(self, block: Rows) -> int:
         try:

@@ -39,7 +39,15 @@ class Rows:
         return [getattr(self, part.name) for part in fields(self)]
 
 
-def in_blocks(blocks: Iterable[Rows], size: int) -> Iterator[Rows]:
-    """The same rows, in blocks of at most `size`."""
+def in_blocks(blocks: Iterable[Rows], size: int, join: bool = False) -> Iterator[Rows]:
+    """The same rows in blocks of at most `size`; with `join`, of exactly that size, but for the last."""
+    waiting: list[Rows] = []
+    count = 0
     for block in blocks:
-        yield from block.split(size)
+        waiting.append(block)
+        if (count := count + len(block)) >= size or not join:
+            joined, left = Rows.join(waiting), count % size if join else 0
+            yield from joined.take(slice(count - left)).split(size)
+            waiting, count = [joined.take(slice(count - left, None))] if left else [], left
+    if waiting:
+        yield Rows.join(waiting)

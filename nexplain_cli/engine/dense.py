@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from nexplain_cli.engine.layer import Affine, Array, Shape
+from nexplain_cli.engine.weights import LastAxisView, WeightView
 from nexplain_cli.errors import InputError, counted
 
 
@@ -40,8 +41,8 @@ class Dense(Affine):
         return (*self.input_shape[:-1], self.weights.shape[1])
 
     @property
-    def parameter_count(self) -> int:
-        return self.weights.size + (0 if self.bias is None else self.bias.size)
+    def weight_views(self) -> tuple[WeightView, ...]:
+        return (LastAxisView(len(self.weights), self.weights.shape[1], self.bias is not None),)
 
     @property
     def multiplications(self) -> int:

@@ -6,9 +6,12 @@ Values travel flat, as arrays of (rows, units). A layer that needs axes reshapes
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from numpy.typing import NDArray
+
+if TYPE_CHECKING:
+    from nexplain_cli.engine.weights import WeightView
 
 Array = NDArray[Any]
 Shape = tuple[int, ...]
@@ -46,8 +49,13 @@ class Layer(ABC):
         return math.prod(self.shape)
 
     @property
+    def weight_views(self) -> tuple["WeightView", ...]:
+        """What training changes in this layer."""
+        return ()
+
+    @property
     def parameter_count(self) -> int:
-        return 0
+        return sum(math.prod(view.shape) for view in self.weight_views)
 
     @property
     def multiplications(self) -> int:

@@ -10,6 +10,8 @@ from nexplain_cli.engine.network import Network
 
 # Given a value's number and the multiplier at that value: the multiplier at each input of its node.
 Rule = Callable[[int, Array], Sequence[Array]]
+# Given a value's number and its node's input: what a change of the node's weights adds to the value, if any.
+Nudge = Callable[[int, Array], Array | None]
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,10 +39,12 @@ class Trace:
         return self.network.node(value).layer.backward(gradient, self.step(value))
 
 
-def forward(network: Network, inputs: Array) -> Trace:
+def forward(network: Network, inputs: Array, nudge: Nudge | None = None) -> Trace:
     values = [inputs]
-    for node in network.nodes:
-        values.append(node.layer.forward(*(values[source] for source in node.inputs)))
+    for value, node in enumerate(network.nodes, 1):
+        output = node.layer.forward(*(values[source] for source in node.inputs))
+        extra = nudge(value, values[node.inputs[0]]) if nudge else None
+        values.append(output if extra is None else output + extra)
     return Trace(network, values)
 
 
@@ -53,12 +57,19 @@ def backward(trace: Trace, seed: Array, rule: Rule | None = None) -> Array:
             passed = rule(value, reached.pop(value))
             for source, multiplier in zip(trace.network.node(value).inputs, passed, strict=False):
                 reached[source] = reached[source] + multiplier if source in reached else multiplier
-    return reached[0] if 0 in reached else np.zeros_like(trace.values[0])
+    return reached[0] if 0 in reached else np.zeros(trace.values[0].shape, seed.dtype)
 
 
-def tangent(trace: Trace, direction: Array) -> Array:
-    """How the output moves when the input moves along `direction`."""
+def tangent(trace: Trace, direction: Array | None, nudge: Nudge | None = None) -> Array:
+    """How the output moves when the input moves along `direction`, and the weights as `nudge` says."""
     moves = [direction]
     for value, node in enumerate(trace.network.nodes, 1):
-        moves.append(node.layer.tangent([moves[source] for source in node.inputs], trace.step(value)))
-    return moves[-1]
+        step, incoming = trace.step(value), [moves[source] for source in node.inputs]
+        move = None
+        if any(part is not None for part in incoming):
+            parts = [np.zeros_like(x) if part is None else part for part, x in zip(incoming, step.inputs, strict=True)]
+            move = node.layer.tangent(parts, step)
+        if nudge and (extra := nudge(value, step.inputs[0])) is not None:
+            move = extra if move is None else move + extra
+        moves.append(move)
+    return np.zeros_like(trace.output) if moves[-1] is None else moves[-1]

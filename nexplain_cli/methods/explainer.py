@@ -18,9 +18,9 @@ from nexplain_cli.methods.targets import Pick, Target
 BLOCK_VALUES = 1 << 19
 
 
-def chunks(count: int, values_each: int) -> Iterator[slice]:
-    """Slices of `count` items, each holding about a block's worth of values."""
-    step = max(1, BLOCK_VALUES // values_each)
+def chunks(count: int, values_each: int, blocks: int = 1) -> Iterator[slice]:
+    """Slices of `count` items, each holding about this many blocks' worth of values."""
+    step = max(1, blocks * BLOCK_VALUES // max(1, values_each))
     return (slice(start, start + step) for start in range(0, count, step))
 
 

@@ -26,8 +26,12 @@ class Loss(ABC):
     def root_times(self, outputs: Array, vectors: Array) -> Array:
         """R v, where R Rᵀ is the Hessian."""
 
-    @abstractmethod
-    def hessian_times(self, outputs: Array, vectors: Array) -> Array: ...
+    def root_transposed_times(self, outputs: Array, vectors: Array) -> Array:
+        """The same as `root_times` unless R is not symmetric."""
+        return self.root_times(outputs, vectors)
+
+    def hessian_times(self, outputs: Array, vectors: Array) -> Array:
+        return self.root_times(outputs, self.root_transposed_times(outputs, vectors))
 
 
 class SquaredError(Loss):
@@ -39,9 +43,6 @@ class SquaredError(Loss):
 
     def root_times(self, outputs: Array, vectors: Array) -> Array:
         return (2 / outputs.shape[-1]) ** 0.5 * vectors
-
-    def hessian_times(self, outputs: Array, vectors: Array) -> Array:
-        return 2 / outputs.shape[-1] * vectors
 
 
 class CrossEntropy(Loss):
@@ -60,9 +61,13 @@ class CrossEntropy(Loss):
         scaled = np.sqrt(p) * vectors
         return scaled - p * scaled.sum(axis=-1, keepdims=True)
 
+    def root_transposed_times(self, outputs: Array, vectors: Array) -> Array:
+        p = softmax(outputs)
+        return np.sqrt(p) * (vectors - np.einsum("...i,...i", p, vectors)[..., None])
+
     def hessian_times(self, outputs: Array, vectors: Array) -> Array:
         p = softmax(outputs)
-        return p * (vectors - (p * vectors).sum(axis=-1, keepdims=True))
+        return p * (vectors - np.einsum("...i,...i", p, vectors)[..., None])
 
 
 class BinaryCrossEntropy(Loss):
@@ -76,10 +81,7 @@ class BinaryCrossEntropy(Loss):
         return ((1 - targets) * sigmoid(outputs) - targets * sigmoid(-outputs)) / outputs.shape[-1]
 
     def root_times(self, outputs: Array, vectors: Array) -> Array:
-        return np.sqrt(self.hessian_times(outputs, np.ones(1))) * vectors
-
-    def hessian_times(self, outputs: Array, vectors: Array) -> Array:
-        return FORMULAS["sigmoid"].slope(outputs, 0) * vectors / outputs.shape[-1]
+        return np.sqrt(FORMULAS["sigmoid"].slope(outputs, 0) / outputs.shape[-1]) * vectors
 
 
 def cross_entropy_for(model: Model) -> Loss:

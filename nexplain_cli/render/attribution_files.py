@@ -9,7 +9,7 @@ import numpy as np
 
 from nexplain_cli.core.attributions import Attributions, LayerTrace, Totals
 from nexplain_cli.engine.layer import Array
-from nexplain_cli.render.encoding import csv_header, csv_lines, csv_records, json_document, json_lines
+from nexplain_cli.render.encoding import csv_header, csv_lines, csv_records, json_document, json_lines, records_of
 
 
 def attribution_file(blocks: Iterable[Attributions], totals: Totals, form: str, summary: bool) -> Iterable[bytes]:
@@ -59,12 +59,7 @@ def explanation_records(block: Attributions) -> Iterator[dict[str, Any]]:
         "inputs": by_name(block.heading.layout.columns, block.inputs),
         "trace": None if block.traces is None else (list(map(_trace_record, layers)) for layers in block.traces),
     }
-    present = {
-        key: column.tolist() if isinstance(column, np.ndarray) else column
-        for key, column in columns.items()
-        if column is not None
-    }
-    return (dict(zip(present, values, strict=True)) for values in zip(*present.values(), strict=True))
+    return records_of(columns)
 
 
 def _trace_record(layer: LayerTrace) -> dict[str, Any]:

@@ -20,6 +20,16 @@ def to_json(value: Any) -> bytes:
     return UNPRINTABLE.sub(lambda match: f"\\u{ord(match[0]):04x}", data.decode()).encode()
 
 
+def records_of(columns: Mapping[str, Iterable[Any] | None]) -> Iterator[dict[str, Any]]:
+    """A record per row, without the columns that are None."""
+    present = {
+        key: column.tolist() if isinstance(column, np.ndarray) else column
+        for key, column in columns.items()
+        if column is not None
+    }
+    return (dict(zip(present, values, strict=True)) for values in zip(*present.values(), strict=True))
+
+
 def json_lines(batches: Iterable[Iterable[Any]]) -> Iterator[bytes]:
     for batch in batches:
         yield b"".join([to_json(item) + b"\n" for item in batch])

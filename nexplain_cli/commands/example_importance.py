@@ -1,0 +1,81 @@
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import click
+
+from nexplain_cli.commands import options
+
+
+@click.command("example-importance", short_help="Which training rows does this result rest on?")
+@options.model
+@options.input_file(required=False)
+@options.train(required=True)
+@options.tables
+@options.selection
+@click.option(
+    "--method",
+    type=options.choice("knn", "simplex", "influence", "leave-one-out", "tracin"),
+    help="[default: knn; influence with --self]",
+)
+@options.layer
+@click.option("--neighbors", type=int, metavar="K", help="For knn.  [default: 5]")
+@click.option(
+    "--kernel", type=options.choice("inverse-square", "rbf", "cosine"), help="For knn.  [default: inverse-square]"
+)
+@click.option("--bandwidth", type=float, metavar="X", help="Of the rbf kernel.  [default: the Kth distance]")
+@options.by_loss
+@click.option("--refit-steps", type=int, metavar="N", help="Newton steps of leave-one-out.  [default: until converged]")
+@click.option("--order", type=options.choice("magnitude", "helpful", "harmful"), help="[default: magnitude]")
+@click.option(
+    "--self", "against_itself", is_flag=True, help="Score each training row against itself, to find wrong labels."
+)
+@options.results
+@options.top("How many examples are reported.  [default: 5]")
+@options.strict
+@options.seed
+@options.config
+def example_importance(**given: Any) -> int:
+    """Find the training rows behind a representation or a loss. A positive score means that a row helps.
+
+    \b
+    Examples:
+      nexplain example-importance --weights encoder.yaml --input rows.csv --train train.csv
+      nexplain example-importance --weights wine.yaml --input rows.csv --train train.csv \\
+        --label cultivar --method influence
+      nexplain example-importance --weights wine.yaml --train train.csv --label cultivar --self
+    """
+    from nexplain_cli.commands.attributions import rows_in_full
+    from nexplain_cli.commands.explainers import Input, example_finder_for
+    from nexplain_cli.commands.job import Job
+    from nexplain_cli.commands.messages import say
+    from nexplain_cli.core.example_scores import ExampleScores
+    from nexplain_cli.methods.examples.finders import self_importance
+    from nexplain_cli.render.example_files import example_file
+
+    itself = given["against_itself"]
+    if not itself and given["input"] is None:
+        raise click.UsageError("Missing option '--input' (or pass --self).")
+    if itself and (given["rows"] is not None or given["set"]):
+        raise click.UsageError("--rows and --set choose from --input, which --self does not read.")
+    if itself and given["input"] is not None:
+        say("Note", "--self scores the training rows, so --input is not read.")
+    job = Job(given)
+    source = None if itself else Input(job)
+    method = given["method"] or ("influence" if itself else "knn")
+    finder = example_finder_for(job, source, job.training_rows(), {**given, "method": method})
+    last: list[ExampleScores] = []
+
+    def found() -> Iterator[ExampleScores]:
+        for block in finder.stream(source.blocks()) if source else [self_importance(finder)]:
+            last[:] = [block]
+            yield block
+
+    def render() -> Iterable[bytes]:
+        if job.format != "table":
+            return example_file(found(), method, itself, job.format)
+        from nexplain_cli.render.example_table import example_table
+
+        return [example_table(found(), rows_in_full(job), job.screen())]
+
+    job.write(render)
+    return job.exit_status(finder.trouble, [caution for caution in last[0].warnings if caution.code != "not-converged"])

@@ -1,0 +1,81 @@
+"""What the loss-based methods share. A positive score means that the training row helps."""
+
+from abc import abstractmethod
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from nexplain_cli.core.example_scores import ExampleScores
+from nexplain_cli.core.model import Model
+from nexplain_cli.core.row_store import RowStore
+from nexplain_cli.core.rows import Rows
+from nexplain_cli.engine.layer import Array
+from nexplain_cli.errors import choose, counted
+from nexplain_cli.methods.cost import refuse_if_too_long
+from nexplain_cli.methods.examples.best import ORDERS, Best, without_rounding
+from nexplain_cli.methods.examples.objective import Objective
+from nexplain_cli.methods.examples.request import Finder, Request, joined_labels
+
+
+class LossFinder(Finder):
+    cheaper: str  # what to try when the work is too long
+
+    def __init__(self, model: Model, train: RowStore, request: Request) -> None:
+        super().__init__(model, train, request)
+        self.objective = Objective(model, request, train)
+        order = choose("order", request.order or "magnitude", list(ORDERS))
+        self._key = ORDERS[order]
+        self.settings |= {**self.objective.settings, "order": order}
+
+    @abstractmethod
+    def scores(self, queries: Rows) -> Iterator[tuple[Array, Array]]:
+        """Block by block: places in the training rows, and scores of (queries, places)."""
+
+    @abstractmethod
+    def self_scores(self) -> Iterator[Array]:
+        """Block by block, each training row's score against itself."""
+
+    @abstractmethod
+    def seconds(self, queries: int | None) -> float:
+        """An estimate; None stands for each training row against itself."""
+
+    def refuse_if_too_costly(self, queries: int | None) -> None:
+        rows = f"{counted(queries, 'row')} against " if queries else ""
+        work = f"{self.request.method} for {rows}{counted(len(self.train), 'training row')}"
+        refuse_if_too_long(self.seconds(queries), work, self.cheaper)
+
+    def block_size(self) -> int:
+        return min(super().block_size(), self.objective.block_size)
+
+    def find(self, queries: Rows) -> dict[str, Any]:
+        queries, best = self.objective.labelled(queries), Best(len(queries), self.top)
+        parts = queries.split(self.objective.block_size)
+        losses = np.concatenate([self.objective.batch(part, self.request.names[0]).losses() for part in parts])
+        finite = True
+        for places, scores in self.scores(queries):
+            finite = finite and bool(np.isfinite(scores).all())
+            best.offer_block(places, self._key(scores), scores)
+            self.request.progress("scoring training rows", int(places[-1]) + 1, len(self.train))
+        places, scores = best.result()
+        return {
+            "examples": places,
+            "scores": scores if finite else scores * np.nan,
+            "losses": losses,
+            "labels": joined_labels(queries),
+        }
+
+    def against_itself(self) -> ExampleScores:
+        with np.errstate(all="ignore"):
+            parts, done = [], 0
+            for part in self.self_scores():
+                parts.append(part)
+                self.request.progress("scoring training rows", done := done + len(part), len(self.train))
+            scores = np.concatenate(parts)
+            losses = np.concatenate([batch.losses() for batch in self.objective.training_batches()])
+        places = np.argsort(np.where(np.isfinite(scores), without_rounding(self._key(scores)), -np.inf), kind="stable")[
+            : self.top
+        ]
+        found = {"examples": places[:, None], "scores": scores[places, None], "losses": losses[places]}
+        return replace(self.result(self.train.take(places, values=False), found), against_itself=True)

@@ -1,0 +1,38 @@
+"""The table of example methods."""
+
+from dataclasses import replace
+
+from nexplain_cli.core.example_scores import ExampleScores
+from nexplain_cli.core.model import Model
+from nexplain_cli.core.row_store import RowStore
+from nexplain_cli.errors import InputError, choose, listed
+from nexplain_cli.methods.examples.by_loss import LossFinder
+from nexplain_cli.methods.examples.influence import Influence
+from nexplain_cli.methods.examples.knn import Knn
+from nexplain_cli.methods.examples.leave_one_out import LeaveOneOut
+from nexplain_cli.methods.examples.objective import with_task_of_loss
+from nexplain_cli.methods.examples.request import BY_LOSS, Finder, Request
+from nexplain_cli.methods.examples.simplex import Simplex
+from nexplain_cli.methods.examples.tracin import TracIn
+
+FINDERS: dict[str, type[Finder]] = {
+    "knn": Knn,
+    "simplex": Simplex,
+    "influence": Influence,
+    "leave-one-out": LeaveOneOut,
+    "tracin": TracIn,
+}
+
+
+def example_finder(model: Model, train: RowStore, request: Request) -> Finder:
+    request = replace(request, method=choose("method", request.method, list(FINDERS)))
+    labels = next(iter(train)).labels
+    model = with_task_of_loss(model, request.loss, 0 if labels is None else labels.shape[1])
+    return FINDERS[request.method](model, train, request)
+
+
+def self_importance(finder: Finder) -> ExampleScores:
+    if not isinstance(finder, LossFinder):
+        raise InputError(f"--self needs a method that uses the loss. Use one of: {listed(BY_LOSS)}.")
+    finder.refuse_if_too_costly(None)
+    return finder.against_itself()

@@ -1,0 +1,58 @@
+"""`influence`: (1/N) ∇L(z)ᵀ H⁻¹ ∇L(zⁿ) (Koh and Liang, 2017), with the Gauss-Newton H."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from nexplain_cli.core.model import Model
+from nexplain_cli.core.row_store import RowStore
+from nexplain_cli.core.rows import Rows
+from nexplain_cli.engine.layer import Array
+from nexplain_cli.methods.examples.by_loss import LossFinder
+from nexplain_cli.methods.examples.curvature import Curvature
+from nexplain_cli.methods.examples.parameters import explicit
+from nexplain_cli.methods.examples.request import Request
+from nexplain_cli.methods.examples.solvers import DEFAULT_DAMPING, Solver
+
+MOST_VALUES_SOLVED = 16_000_000
+
+
+class Influence(LossFinder):
+    cheaper = "Use --solver ekfac, --parameters last, fewer --rows, or --method tracin."
+
+    def __init__(self, model: Model, train: RowStore, request: Request) -> None:
+        super().__init__(model, train, request)
+        self.curvature = Curvature(self.objective, len(train), request.damping or DEFAULT_DAMPING, request.progress)
+        self.solver = Solver(self.curvature, request.solver, request.seed)
+        self.settings |= {
+            "damping": self.curvature.damping,
+            "solver": self.solver.name,
+            "residual": None,
+            "seed": request.seed,
+        }
+
+    def seconds(self, queries: int | None) -> float:
+        if queries is None and self.solver.name == "ekfac":
+            return self.solver.seconds(1) + self.curvature.seconds_per_product()
+        scoring = (queries or 1) * len(self.train) * self.objective.parameters.size / 3e10
+        return self.solver.seconds(queries or len(self.train)) + scoring
+
+    def block_size(self) -> int:
+        return max(1, min(super().block_size(), MOST_VALUES_SOLVED // self.objective.parameters.size))
+
+    def scores(self, queries: Rows) -> Iterator[tuple[Array, Array]]:
+        solved = self.solver.solve(explicit(self.objective.batch(queries, self.request.names[0]).gradients()))
+        self.report()
+        for batch in self.curvature.batches():
+            total = np.zeros((len(queries), len(batch.places)))
+            for span, factors in zip(self.objective.parameters.spans, batch.gradients(), strict=True):
+                total += factors.project(solved[:, span])
+            yield batch.places, total / len(self.train)
+
+    def self_scores(self) -> Iterator[Array]:
+        for batch in self.curvature.batches():
+            yield self.solver.quadratic(batch.gradients()) / len(self.train)
+        self.report()
+
+    def report(self) -> None:
+        self.settings["residual"], self.trouble = self.solver.residual, self.solver.trouble

@@ -1,0 +1,85 @@
+"""What `knn` and `simplex` share: the representation h, of the queries and of every training row."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from nexplain_cli.core.model import Model, check_finite
+from nexplain_cli.core.row_store import RowStore
+from nexplain_cli.core.rows import Rows
+from nexplain_cli.engine.dense import Dense
+from nexplain_cli.engine.layer import Array
+from nexplain_cli.engine.network import Network
+from nexplain_cli.errors import counted, located
+from nexplain_cli.methods.cost import refuse_if_too_long
+from nexplain_cli.methods.examples.neighbours import ROWS_AT_ONCE
+from nexplain_cli.methods.examples.request import Finder, Request
+from nexplain_cli.methods.explainer import BLOCK_VALUES, chunks
+
+
+def representation_of(model: Model, layer: str | int | None) -> tuple[Network, str]:
+    """The network that gives h, and the name of its last layer."""
+    network = model.network
+    if layer is None:
+        layer = model.representation
+    if layer is not None or model.task == "autoencoder":
+        stage = model.narrowest if layer is None else model.stage(layer)
+        return network.until(stage.last), stage.name
+    dense = [node for node in network.nodes if isinstance(node.layer, Dense)]
+    value = dense[-1].inputs[0] if dense and (model.has_logits or network.output_size == 1) else network.output
+    return network.until(value), network.node(value).name if value else "input"
+
+
+class RepresentationFinder(Finder):
+    passes = 1  # over the training rows, per block of queries
+
+    def __init__(self, model: Model, train: RowStore, request: Request) -> None:
+        super().__init__(model, train, request)
+        self.network, self.settings["layer"] = representation_of(model, request.layer)
+
+    def refuse_if_too_costly(self, queries: int) -> None:
+        products = self.passes * queries * len(self.train) * (self.network.output_size + 16)
+        refuse_if_too_long(
+            products / 3e10 + (queries + len(self.train)) * self.network.seconds_per_row,
+            f"comparing {counted(queries, 'row')} with {len(self.train):,}",
+            "Use fewer --rows, or a narrower --layer.",
+        )
+
+    def represent(self, rows: Rows, table: str) -> Array:
+        with located(table):
+            parts = [
+                self.model.run(self.network, rows.take(part)).output
+                for part in chunks(len(rows), self.network.row_cost)
+            ]
+            points = np.concatenate(parts, dtype=np.float64)
+            check_finite(8 * np.einsum("ij,ij->i", points, points), rows.numbers, "the distances")
+        return points
+
+    @cached_property
+    def points(self) -> RowStore:
+        """The training rows' representations, numbered by their place."""
+
+        def represented() -> Iterator[Rows]:
+            done = 0
+            for rows in self.train.blocks(max(1, min(ROWS_AT_ONCE, 4 * BLOCK_VALUES // self.network.output_size))):
+                points = self.represent(rows, self.request.names[1])
+                yield replace(rows, numbers=np.arange(done, done + len(rows)), values=points, ids=None, labels=None)
+                self.request.progress("training rows", done := done + len(rows), len(self.train))
+
+        return RowStore(represented(), memory=128 << 20)
+
+    def searched(self) -> Iterator[Rows]:
+        for rows in self.points:
+            self.request.progress("searching", int(rows.numbers[-1]) + 1, len(self.train))
+            yield rows
+
+    def gather(self, places: Array) -> Array:
+        return self.points.take(places.ravel()).values.reshape(*places.shape, -1)
+
+
+def relative_errors(points: Array, misses: Array) -> Array:
+    """‖h − Σ w hⁿ‖ / ‖h‖; absolute where h = 0."""
+    sizes = np.linalg.norm(points, axis=1)
+    return np.linalg.norm(misses, axis=1) / np.where(sizes > 0, sizes, 1)
