@@ -1,5 +1,6 @@
 """Arrays of weights: from .npz archives, from YAML lists, and the checks that all of them pass."""
 
+import io
 import math
 import tokenize
 import zipfile
@@ -16,6 +17,7 @@ from nexplain_cli.errors import InputError, located, quoted, reading, unknown
 from nexplain_cli.readers.section import Section, as_number, describe
 
 DAMAGE = (zipfile.BadZipFile, zlib.error, tokenize.TokenError, EOFError, RuntimeError, SyntaxError, ValueError)
+HEADER_BYTES = 1 << 16  # NumPy would read a header of any declared length before refusing it
 
 
 def read_npz(path: Path) -> dict[str, Array]:
@@ -24,7 +26,8 @@ def read_npz(path: Path) -> dict[str, Array]:
         try:
             with zipfile.ZipFile(path) as archive:
                 members = archive.infolist()
-                check_weight_count(len(members), sum(_declared_size(archive, member) for member in members))
+                sizes = [_declared_size(archive, member) for member in members[: limits.ARRAY_COUNT]]
+                check_weight_count(len(members), sum(sizes))
                 arrays = {}
                 for member in members:
                     with archive.open(member) as file:
@@ -42,8 +45,10 @@ def read_npy_header(file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype[An
 
 
 def _declared_size(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> int:
+    if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+        raise ValueError("its compression is not NumPy's")  # and zipfile unpacks the other kinds without bound
     with archive.open(member) as file:
-        shape, _, dtype = read_npy_header(file)
+        shape, _, dtype = read_npy_header(io.BytesIO(file.read(HEADER_BYTES)))
     name = quoted(member.filename.removesuffix(".npy"))
     if dtype.hasobject:
         raise InputError(
@@ -88,9 +93,6 @@ class ArraySource:
         value = section[key]
         with section.at(key):
             return self.convert(value)
-
-    def vector(self, section: Section, key: str) -> Array | None:
-        return as_vector(self.get(section, key)) if key in section else None
 
     def convert(self, value: Any) -> Array:
         if isinstance(value, str) and self._stored is not None and (name := value.strip()) in self._stored:

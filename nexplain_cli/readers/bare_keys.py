@@ -26,14 +26,25 @@ class Module:
 
 
 def group_arrays(arrays: Mapping[str, Array]) -> list[Module]:
-    """In the file's order."""
+    """In the file's order, unless only their numbers say which arrays belong together."""
     if not arrays:
         raise InputError("holds no arrays. Save the weights with numpy.savez(path, *weights).")
     arrays = {key: as_weights(array, key) for key, array in arrays.items()}
-    words = {tuple(word for word in _words(key) if isinstance(word, str)) for key in arrays}
-    if (len(words) == 1 and len({array.ndim for array in arrays.values()}) > 1) or words <= {("arr",), ()}:
-        return _by_position(dict(sorted(arrays.items(), key=lambda item: natural_order(item[0]))))
-    return _by_key(arrays)
+    stems = {tuple(word for word in _words(key) if isinstance(word, str)) for key in arrays}
+    if len(stems) > 1:
+        return _by_key(arrays)
+    # The keys differ only in their numbers, as in arr_0, arr_1 or weight_0, weight_1.
+    keys = sorted(arrays, key=natural_order)
+    vectors = [key for key in keys if arrays[key].ndim < 2]
+    if any(word in ROLES for word in stems.pop()):
+        if len(vectors) in (0, len(arrays)):
+            return _by_key(arrays)
+        if vectors == keys[-1:]:
+            raise InputError(
+                f"the vector {quoted(vectors[0])} may be a bias or the last layer's weights. "
+                "Name a bias like 'b0', or save the weights as a column."
+            )
+    return _by_position({key: arrays[key] for key in keys})
 
 
 def natural_order(key: str) -> list[tuple[int, str]]:

@@ -56,7 +56,7 @@ def match_columns(header: Sequence[str] | None, width: int, layout: Features, op
         missing = next(name for name in options.labels if name not in others)
         raise InputError(f"has no label column {quoted(missing)}. Its columns are: {listed(names)}.")
     rest = [place for place, name in enumerate(names) if place not in others.values() and not is_unnamed(name)]
-    nameless = header is None or is_numbered([names[place] for place in rest])
+    nameless = header is None or is_numbered(names) or is_numbered([names[place] for place in rest])
     if layout.named and header is not None and (not nameless or all(map(index.matches, layout.columns))):
         features = _by_name(layout, names, index)
         for name in (*options.labels, *options.ignored):
@@ -67,7 +67,9 @@ def match_columns(header: Sequence[str] | None, width: int, layout: Features, op
         _check_width([names[place] for place in rest], len(layout.columns), header is not None)
         check_distinct("column", (names[place] for place in rest))
     given = None if header is None else tuple(names[place] for place in features)
-    return Columns(features, others.get(options.id or ""), labels, given, names, frozenset(others))
+    return Columns(
+        features, None if options.id is None else others.get(options.id), labels, given, names, frozenset(others)
+    )
 
 
 def _only(name: str, matches: list[int]) -> int:
@@ -95,9 +97,10 @@ def _by_name(layout: Features, names: list[str], index: NameIndex) -> list[int]:
 def _check_width(names: list[str], expected: int, has_header: bool) -> None:
     if len(names) == expected:
         return
-    remedy = "Check the file and --delimiter."
+    remedy = "Check the file, --delimiter and --decimal."
     if len(names) > expected:
         how = "" if has_header else ", by their number from 0"
         remedy = f"Name the others with --id, --label or --ignore{how}."
+        remedy += "" if has_header else " If the commas are decimal marks, pass --decimal ','."
     found = f" ({listed(names, 12)})" if has_header else ""
     raise InputError(f"has {counted(len(names), 'feature column')}{found}, but the model takes {expected:,}. {remedy}")

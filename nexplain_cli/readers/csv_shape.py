@@ -1,27 +1,22 @@
 """Where a CSV's table starts and how its cells are separated, told from its first lines."""
 
-import csv
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice
+from collections.abc import Sequence
+from contextlib import suppress
+from itertools import islice, takewhile
 from typing import NamedTuple
 
 from nexplain_cli.core.features import Features
 from nexplain_cli.core.names import NameIndex
-from nexplain_cli.errors import InputError
+from nexplain_cli.errors import InputError, quoted
 from nexplain_cli.readers.columns import TableOptions, is_numbered
-from nexplain_cli.readers.numbers import MISSING, looks_numeric
+from nexplain_cli.readers.csv_records import Record, is_comment, records
+from nexplain_cli.readers.numbers import is_spoilt_number, looks_numeric
 
 DELIMITERS = (",", ";", "\t", "|", " ")
 LINES_SEARCHED = 100
 CELLS_COMPARED = 50
-
-
-class Record(NamedTuple):
-    cells: list[str]
-    first_line: int  # counted from 0 in the lines given
-    next_line: int
 
 
 class CsvShape(NamedTuple):
@@ -29,34 +24,8 @@ class CsvShape(NamedTuple):
     header: list[str] | None
     width: int
     first_data_line: int
+    padded: bool  # every row seen has more cells than the table has columns
     notices: tuple[str, ...] = ()
-
-
-def records(lines: Iterable[str], delimiter: str) -> Iterator[Record]:
-    """An empty row has no cells."""
-    ended = False
-
-    def terminated() -> Iterator[str]:
-        nonlocal ended
-        for line in lines:
-            yield (line.replace("\t", " ").strip() if delimiter == " " else line) + "\n"
-        ended = True
-
-    reader = csv.reader(terminated(), delimiter=delimiter, skipinitialspace=True)
-    first_line = 0
-    try:
-        for cells in reader:
-            if ended:
-                raise csv.Error
-            yield Record(cells if "".join(cells).strip() else [], first_line, reader.line_num)
-            first_line = reader.line_num
-    except csv.Error:
-        raise UnclosedQuote(first_line) from None
-
-
-class UnclosedQuote(Exception):
-    def __init__(self, line: int) -> None:
-        self.line = line
 
 
 def find_shape(lines: Sequence[str], layout: Features, options: TableOptions) -> CsvShape:
@@ -67,20 +36,30 @@ def find_shape(lines: Sequence[str], layout: Features, options: TableOptions) ->
     sample = _sample(lines, delimiter)
     if not sample:
         raise InputError("has no rows. Give at least one row of numbers.")
-    width = Counter(_filled(record.cells) for record in reversed(sample)).most_common(1)[0][0]
-    needed = min(width, len(layout.columns))
-    start = next((n for n, record in enumerate(sample) if _is_data(record.cells, needed)), len(sample))
-    notices: tuple[str, ...] = ()
-    header = None if options.header is False else _header(sample[: start + 1], start, width, layout, options)
-    if header is None and options.header is None and len(sample) > start + 1 and is_numbered(sample[start].cells):
-        header = sample[start]
-        if header.cells[0].strip():
-            notices = (f"Taking line {header.first_line + 1} as pandas' header. If it is data, pass --no-header.",)
-    if header is not None:
-        names = _names(header.cells, delimiter)
-        return CsvShape(delimiter, names, len(names), header.next_line, notices)
-    first = next((record for record in sample if not _is_title(record.cells, width)), sample[-1])
-    return CsvShape(delimiter, None, max(width, _filled(first.cells)), first.first_line)
+    comments = {record.first_line for record in sample if is_comment(record.cells, delimiter)}
+    body = [record for record in sample if record.first_line not in comments] or sample
+    width = Counter(_filled(record.cells) for record in reversed(body)).most_common(1)[0][0]
+    names = NameIndex(layout.columns if layout.named else ())
+    sample = [_as_names(record, lines[record.first_line], delimiter, width, names) for record in sample]
+
+    header, notices = None, []
+    if options.header is not False:
+        header = _header_by_names(sample, layout, options)
+    known_by_names = header is not None
+    if header is None and options.header is not False:
+        header = _header_by_look(sample, comments, width, layout, options)
+        if header is not None and not options.header and header.cells[0].strip() == "0":
+            notices.append(f"Taking line {header.first_line + 1} as pandas' header. If it is data, pass --no-header.")
+    first = header or next((record for record in body if not _is_title(record.cells, width)), body[-1])
+    if not known_by_names and body[0].first_line < first.first_line:
+        # Nothing proves that these lines are not damaged rows.
+        title = quoted(body[0].cells[0].strip())
+        notices.append(f"The table starts at line {first.first_line + 1}. Skipping what is above, from {title}.")
+
+    width = len(header.cells) if header else max(width, _filled(first.cells))
+    first_data_line = header.next_line if header else first.first_line
+    padded = all(len(record.cells) > width for record in body if record.first_line >= first_data_line)
+    return CsvShape(delimiter, header.cells if header else None, width, first_data_line, padded, tuple(notices))
 
 
 def _sample(lines: Sequence[str], delimiter: str) -> list[Record]:
@@ -88,15 +67,16 @@ def _sample(lines: Sequence[str], delimiter: str) -> list[Record]:
     try:
         for record in islice((record for record in records(lines, delimiter) if record.cells), LINES_SEARCHED):
             sample.append(record)
-    except UnclosedQuote as error:
+    except InputError:
+        # A quoted cell may only be cut off by the end of these lines. If not, reading the rows will say so.
         if not sample:
-            raise InputError(f"line {error.line + 1}: a quote is never closed. Close or remove it.") from None
+            raise
     return sample
 
 
 def _best_delimiter(lines: Sequence[str], layout: Features, options: TableOptions) -> str:
     """The one under which most of the text turns into numbers and the model's names."""
-    head = list(islice((line for line in lines if line.strip()), LINES_SEARCHED))
+    head = list(islice((line for line in lines if line.strip() and not line.startswith("# ")), LINES_SEARCHED))
     present = [mark for mark in DELIMITERS if mark != options.decimal and any(mark in line for line in head)]
     if " " in present and len(head[-1].split()) == 1:
         present.remove(" ")  # the spaces are in a title or a name
@@ -118,26 +98,66 @@ def _best_delimiter(lines: Sequence[str], layout: Features, options: TableOption
     return max(present, key=merit)
 
 
-def _header(top: list[Record], start: int, width: int, layout: Features, options: TableOptions) -> Record | None:
-    """Among the lines above the data, and the first line that looks like data."""
-    if layout.named:
-        names = NameIndex(layout.columns)
-        counts = [sum(bool(names.matches(cell.lstrip("#"))) for cell in record.cells) for record in top]
-        best = counts.index(max(counts))
-        numbers_only = all(map(looks_numeric, layout.columns))
-        if counts[best] >= (len(layout.columns) if numbers_only or best == start else 1):
-            return top[best]
-    above = [record for record in top[:start] if not _is_title(record.cells, width)]
-    wordy = [record for record in above if not any(map(_is_value, record.cells))]
+def _as_names(record: Record, line: str, delimiter: str, width: int, names: NameIndex) -> Record:
+    """Without the `#` of numpy.savetxt, whose header is free text and may have a separator of its own."""
+    first = record.cells[0].strip()
+    is_row = not is_comment(record.cells, delimiter) and _has_values(record.cells)
+    if not first.startswith("#") or names.matches(first) or is_row:
+        return record
+    marks = DELIMITERS if delimiter == " " else (delimiter, *DELIMITERS)
+    for mark in marks if line.lstrip().startswith("#") else ():
+        with suppress(InputError):
+            cells = next(records([line.lstrip().lstrip("#")], mark)).cells
+            if _filled(cells) == width:
+                return record._replace(cells=cells)
+    stands_alone = first == "#" and delimiter == " "
+    return record._replace(cells=(stands_alone and record.cells[1:]) or [first.lstrip("#"), *record.cells[1:]])
+
+
+def _header_by_names(sample: list[Record], layout: Features, options: TableOptions) -> Record | None:
+    """The line with most of the names that the model and the options give, down to the first full row of numbers."""
+    wanted = [*(layout.columns if layout.named else ()), *(name for name in options.other_columns if name)]
+    words = [name for name in wanted if not looks_numeric(name)]
+    if not words and not layout.named:
+        return None
+    top = list(takewhile(lambda record: sum(map(looks_numeric, record.cells)) < len(layout.columns), sample))
+    best, best_merit = None, (0, 0)
+    for record in sample[: len(top) + 1]:
+        cells = NameIndex(record.cells)
+        found = sum(bool(cells.matches(name)) for name in words or layout.columns)
+        # Among numbers, one matching word may be a row's id or label.
+        if any(map(looks_numeric, record.cells)):
+            is_complete = layout.named and all(map(cells.matches, layout.columns))
+            numbers = [cell for cell in record.cells if looks_numeric(cell)]
+            found = found if is_complete or (words and is_numbered(numbers)) else 0
+        if found and (merit := (found, _filled(record.cells))) > best_merit:
+            best, best_merit = record, merit
+    return best
+
+
+def _header_by_look(
+    sample: list[Record], comments: set[int], width: int, layout: Features, options: TableOptions
+) -> Record | None:
+    """A line of words as wide as the table, above the first row; or else pandas' 0, 1, 2, ..."""
+    needed = min(width, len(layout.columns))
+    rows = (record for record in sample if record.first_line not in comments and _is_row(record.cells, needed))
+    first_row = next(rows, None)
+    above = [
+        record
+        for record in takewhile(lambda record: record is not first_row, sample)
+        if (_filled(record.cells) == width if record.first_line in comments else not _is_title(record.cells, width))
+    ]
+    wordy = [record for record in above if not _has_values(record.cells)]
+    if uncommented := [record for record in wordy if record.first_line not in comments]:
+        # The first of the widest, so that a row of words or units below the header is refused as a row.
+        return uncommented[-1] if width == 1 else max(uncommented, key=lambda record: _filled(record.cells))
     if wordy:
-        return wordy[-1] if width == 1 or layout.named else max(wordy, key=lambda record: _filled(record.cells))
-    return (above or top[start:] or top)[0] if options.header else None
-
-
-def _names(cells: list[str], delimiter: str) -> list[str]:
-    """Without the `#` that numpy.savetxt writes."""
-    names = [cells[0].strip().lstrip("#"), *cells[1:]]
-    return names[1:] if delimiter == " " and not names[0] else names
+        return wordy[-1]
+    if options.header:
+        return above[0] if above else first_row or sample[0]
+    if first_row is not None and first_row is not sample[-1] and is_numbered(first_row.cells):
+        return first_row
+    return None
 
 
 def _filled(cells: list[str]) -> int:
@@ -145,17 +165,16 @@ def _filled(cells: list[str]) -> int:
     return next((place + 1 for place in reversed(range(len(cells))) if cells[place].strip()), 0)
 
 
-def _is_value(cell: str) -> bool:
-    return looks_numeric(cell) or cell.strip().lower() in MISSING
+def _has_values(cells: list[str]) -> bool:
+    """One number is enough. One `Na` or `5%` among words is a name."""
+    filled = [cell for cell in cells if cell.strip()]
+    return any(map(looks_numeric, filled)) or 2 * sum(map(is_spoilt_number, filled)) >= len(filled)
 
 
-def _is_data(cells: list[str], needed: int) -> bool:
-    if cells[0].lstrip().startswith("#") and not any(map(_is_value, cells[:2])):
-        return False
-    return sum(bool(cell.strip()) for cell in cells) >= needed and any(map(_is_value, cells))
+def _is_row(cells: list[str], needed: int) -> bool:
+    return sum(bool(cell.strip()) for cell in cells) >= needed and _has_values(cells)
 
 
 def _is_title(cells: list[str], width: int) -> bool:
     """Words on a line narrower than the table. A line that may be a damaged row is not a title."""
-    values = sum(map(_is_value, cells))
-    return _filled(cells) < width and bool(cells[0].strip()) and not values
+    return _filled(cells) < width and bool(cells[0].strip()) and not _has_values(cells)

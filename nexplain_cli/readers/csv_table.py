@@ -1,33 +1,34 @@
 """CSV from a file or a pipe, in blocks."""
 
-import io
 import warnings
 from collections.abc import Iterator, Sequence
-from itertools import chain, takewhile
+from itertools import chain, islice
 from typing import BinaryIO
 
 import numpy as np
 
-from nexplain_cli import limits
 from nexplain_cli.core.features import Features
 from nexplain_cli.core.names import plain
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.engine.layer import Array
 from nexplain_cli.errors import InputError, counted, located, quoted, reading
 from nexplain_cli.readers.columns import TableOptions, match_columns
-from nexplain_cli.readers.csv_shape import Record, UnclosedQuote, find_shape, records
+from nexplain_cli.readers.csv_records import Record, is_comment, records
+from nexplain_cli.readers.csv_shape import find_shape
 from nexplain_cli.readers.numbers import NumberReader, looks_numeric
 from nexplain_cli.readers.table import Table
+from nexplain_cli.readers.text_lines import TextLines
 
-BLOCK_CHARACTERS = 1 << 20
+FEWEST_FIRST_LINES = 4  # a header is told by the rows below it, even where one line fills a block
 
 
 class CsvTable(Table):
     def __init__(self, name: str, file: BinaryIO, size: int | None, layout: Features, options: TableOptions) -> None:
         self.name, self._layout, self._file = name, layout, file
         with reading(name):
-            self._text = _Text(file, options.encoding or "utf-8")
+            self._text = TextLines(file, options.encoding or "utf-8")
             lines = self._text.block()
+            lines += islice(self._text.one_by_one(), max(0, FEWEST_FIRST_LINES - len(lines)))
             self._shape = find_shape(lines, layout, options)
             self.columns = match_columns(self._shape.header, self._shape.width, layout, options)
         self.notices = tuple(f"{name}: {notice}" for notice in self._shape.notices)
@@ -49,6 +50,7 @@ class CsvTable(Table):
         with reading(self.name):
             while lines := lines or self._text.block():
                 values, texts = self._read_plain(lines) or self._read_carefully(lines)
+                self._numbers.hold_to(values)
                 if len(values):
                     yield self._rows(count, values, texts)
                 with np.errstate(all="ignore"):
@@ -66,15 +68,17 @@ class CsvTable(Table):
         if self.columns.id is not None:
             ids = np.array([cell.strip() for cell in texts[self.columns.id]], object)
         if self.columns.labels:
-            labels = np.array([[self._label(cell) for cell in texts[place]] for place in self.columns.labels], object).T
+            labels = np.array([self._labels(place, texts[place]) for place in self.columns.labels], object).T
         return Rows(np.arange(first, first + len(values)), values, ids, labels)
 
-    def _label(self, cell: str) -> str:
-        """A numeric label loses its decimal comma here, where the file's mark is known."""
-        if ("," in cell or (not self._numbers.points_are_decimal and "." in cell)) and looks_numeric(cell):
-            self._numbers.learn([cell])
-            return repr(self._numbers.read(cell))
-        return cell.strip()
+    def _labels(self, place: int, cells: Sequence[str]) -> list[str]:
+        """Numeric labels lose their decimal commas here, where the file's mark is known."""
+        marks = "," if self._numbers.points_are_decimal else ",."
+        numeric = [cell for cell in dict.fromkeys(cells) if any(mark in cell for mark in marks) and looks_numeric(cell)]
+        self._numbers.learn(numeric)
+        with located(f"column {quoted(self.columns.header[place])}"):
+            spellings = {cell: repr(self._numbers.read(cell)) for cell in numeric}
+        return [spellings.get(cell) or cell.strip() for cell in cells]
 
     def _read_plain(self, lines: list[str]) -> tuple[Array, dict[int, Sequence[str]]] | None:
         """NumPy's parser, for a block with nothing unusual in it."""
@@ -82,7 +86,8 @@ class CsvTable(Table):
         numeric = set(features)
         if not self._numbers.points_are_decimal or numeric & set(self._text_columns):
             return None
-        if any('"' in line for line in lines) or _is_total(lines[-1].split(delimiter)):
+        last_line = next((line for line in reversed(lines) if line.strip()), "")
+        if any('"' in line for line in lines) or _says_total(last_line.split(delimiter)):
             return None
         fields = [(str(place), "f8" if place in numeric else "O") for place in range(self._shape.width)]
         try:
@@ -104,44 +109,44 @@ class CsvTable(Table):
         return values, {place: table[str(place)].tolist() for place in self._text_columns}
 
     def _read_carefully(self, lines: list[str]) -> tuple[Array, dict[int, Sequence[str]]]:
-        first_line = self._text.lines_read - len(lines) + 1
+        end, delimiter = self._text.lines_read, self._shape.delimiter
         kept = []
-        try:
-            # A quoted cell may run on past the block.
-            for record in records(chain(lines, self._text.further_lines()), self._shape.delimiter):
-                if record.cells and not self._is_comment(record):
-                    kept.append(self._full_width(record, first_line))
-                if record.next_line >= len(lines):
-                    break
-        except UnclosedQuote as error:
-            raise InputError(f"line {first_line + error.line}: a quote is never closed. Close or remove it.") from None
+        # A quoted cell may run on past the block.
+        for record in records(chain(lines, self._text.one_by_one()), delimiter, end - len(lines)):
+            if record.cells and not is_comment(record.cells, delimiter):
+                kept.append(self._full_width(record))
+            if record.next_line >= end:
+                break
         cells = list(zip(*(record.cells for record in kept), strict=True)) or [()] * self._shape.width
         for place in self.columns.features:
             self._numbers.learn(cells[place])
-        line_numbers = [first_line + record.first_line for record in kept]
+        line_numbers = [record.first_line + 1 for record in kept]
         values = [
             self._column(feature, cells[place], line_numbers) for feature, place in enumerate(self.columns.features)
         ]
         block = np.column_stack(values)
-        if kept and _is_total(kept[-1].cells) and np.isclose(block[-1], self._sums + block[:-1].sum(axis=0)).any():
+        if kept and _says_total(kept[-1].cells) and self._ends_in_sum(block):
             raise InputError(f"line {line_numbers[-1]}: is the total of the rows above it. Remove it.")
         return block, {place: cells[place] for place in self._text_columns}
 
-    def _is_comment(self, record: Record) -> bool:
-        return record.cells[0].lstrip().startswith("# ") and not any(map(looks_numeric, record.cells[1:2]))
+    def _ends_in_sum(self, block: Array) -> bool:
+        with np.errstate(all="ignore"):
+            sums = self._sums + block[:-1].sum(axis=0)
+            return bool((np.isclose(block[-1], sums) & (sums != 0)).any())
 
-    def _full_width(self, record: Record, first_line: int) -> Record:
-        width, cells = self._shape.width, record.cells
+    def _full_width(self, record: Record) -> Record:
+        width, cells, header = self._shape.width, record.cells, self._shape.header
         if len(cells) == width:
             return record
-        unnamed_rest = self._shape.header is not None and not "".join(self._shape.header[len(cells) :]).strip()
-        if "".join(cells[width:]).strip() or (len(cells) < width and not unnamed_rest):
-            remedy = (
-                "Add the missing cells."
-                if len(cells) < width
-                else "Quote cells that hold the separator, or set --delimiter and --decimal."
-            )
-            line = first_line + record.first_line
+        if len(cells) < width:
+            fits = header is not None and not "".join(header[len(cells) :]).strip()
+            remedy = "Add the missing cells, or remove the line."
+        else:
+            # Where the last column may be empty, one row's spare empty cell may mean that the row has shifted.
+            fits = not "".join(cells[width:]).strip() and (self._shape.padded or width - 1 in self.columns.features)
+            remedy = "Give every column a header cell, quote cells that hold the separator, or set --decimal."
+        if not fits:
+            line = record.first_line + 1
             raise InputError(f"line {line}: has {counted(len(cells), 'cell')}, but the table has {width:,}. {remedy}")
         return record._replace(cells=(cells + [""] * width)[:width])
 
@@ -151,45 +156,15 @@ class CsvTable(Table):
         known: dict[str, float] = {}
         for cell, line in zip(cells, line_numbers, strict=True):
             if cell not in known:
-                with located(f"line {line}, column {quoted((self.columns.names or self._layout.columns)[feature])}"):
+                try:
                     known[cell] = self._numbers.read(cell)
+                except InputError as error:
+                    name = (self.columns.names or self._layout.columns)[feature]
+                    may_be_header = self._shape.header is None and line == self._shape.first_data_line + 1
+                    hint = " If the line is a header, pass --header." if may_be_header else ""
+                    raise InputError(f"line {line}, column {quoted(name)}: {error}{hint}") from None
         return np.array([known[cell] for cell in cells])
 
 
-def _is_total(cells: list[str]) -> bool:
+def _says_total(cells: list[str]) -> bool:
     return plain(cells[0]).rstrip(":") in ("total", "totals", "grand total", "sum")
-
-
-class _Text:
-    """Lines of text, without their ends."""
-
-    def __init__(self, file: BinaryIO, encoding: str) -> None:
-        try:
-            self._stream = io.TextIOWrapper(file, encoding)
-        except LookupError:
-            raise InputError(f"unknown --encoding {quoted(encoding)}. Try utf-8, utf-16 or cp1252.") from None
-        self._encoding = encoding
-        self.lines_read = 0
-
-    def block(self, characters: int = BLOCK_CHARACTERS) -> list[str]:
-        try:
-            text = self._stream.read(characters)
-            rest = self._stream.readline(limits.LINE_CHARACTERS)
-        except UnicodeError:
-            text, rest = "\0", ""
-        if "\0" in text:
-            raise InputError(
-                f"is not {self._encoding} text. Give its encoding with --encoding, such as cp1252 or utf-16, "
-                "or save it as CSV in UTF-8."
-            )
-        if len(rest) == limits.LINE_CHARACTERS:
-            raise InputError(
-                f"has a line of over {limits.LINE_CHARACTERS:,} characters, the limit. Put one row on a line."
-            )
-        text = (text if self.lines_read else text.removeprefix("\ufeff")) + rest
-        lines = text.removesuffix("\n").split("\n") if text else []
-        self.lines_read += len(lines)
-        return lines
-
-    def further_lines(self) -> Iterator[str]:
-        return chain.from_iterable(takewhile(bool, iter(lambda: self.block(0), None)))

@@ -23,20 +23,35 @@ def _number_form(mark: str) -> re.Pattern[str]:
 
 
 FORMS = {mark: _number_form(mark) for mark in OTHER_MARK}
-# A line with this mark where it cannot be a thousands separator.
+# A line with this mark where it cannot be a thousands separator, or with the other mark twice.
 PROOFS = {
-    mark: re.compile(rf"^ *(?![-+]?[1-9]\d{{0,2}}[{mark}]\d{{3}} *$)[^{mark}\n]*[{mark}][^.,\n]*$", re.MULTILINE)
-    for mark in OTHER_MARK
+    mark: re.compile(
+        rf"^(?![-+]?[1-9]\d{{0,2}}[{mark}]\d{{3}}$)[^{mark}\n]*[{mark}][^.,\n]*$|\d[{other}]\d{{2,3}}[{other}]\d{{3}}",
+        re.MULTILINE,
+    )
+    for mark, other in OTHER_MARK.items()
 }
+TYPOGRAPHY = str.maketrans({"\N{MINUS SIGN}": "-", "\N{RIGHT SINGLE QUOTATION MARK}": "'"})
 
 
 def _tidied(cell: str) -> str:
-    return unicodedata.normalize("NFKC", cell).replace("\N{MINUS SIGN}", "-").strip()
+    """Full-width digits and no-break spaces become plain ones. Superscripts stay, since 10² is not 102."""
+    if not cell.isascii() and not any(unicodedata.category(character) == "No" for character in cell):
+        cell = unicodedata.normalize("NFKC", cell).translate(TYPOGRAPHY)
+    return cell.strip()
 
 
 def looks_numeric(cell: str) -> bool:
     text = _tidied(cell)
     return text.lower() in TRUTH or any(form.fullmatch(text) for form in FORMS.values())
+
+
+def is_spoilt_number(cell: str) -> bool:
+    """What stands where a number should be, such as `n/a`, `-`, `5%` or `1O`, and is hardly a name."""
+    text = _tidied(cell)
+    letters = sum(map(str.isalpha, text))
+    is_spreadsheet_error = text.startswith("#") and text.endswith(("!", "?"))
+    return text.lower() in MISSING or is_spreadsheet_error or not letters or (letters == 1 and text[0].isdigit())
 
 
 class NumberReader:
@@ -53,8 +68,13 @@ class NumberReader:
 
     def learn(self, cells: Sequence[str]) -> None:
         if not self._given:
-            text = "\n".join(cells)
-            self._proven |= {mark for mark, proof in PROOFS.items() if mark in text and proof.search(text)}
+            text = "\n".join(map(_tidied, cells))
+            self._proven |= {mark for mark in PROOFS.keys() - self._proven if PROOFS[mark].search(text)}
+
+    def hold_to(self, values: Array) -> None:
+        """Once `1.234` has been read as a fraction, no later proof may make the same text a thousand."""
+        if not self._proven and (values % 1).any():
+            self._proven.add(".")
 
     def column(self, cells: Sequence[str]) -> Array | None:
         """The quick way, for a column of plain numbers; None if any cell needs a closer look."""

@@ -41,7 +41,7 @@ def read_yaml(path: Path) -> Any:
         except yaml.MarkedYAMLError as error:
             line = f"line {error.problem_mark.line + 1}: " if error.problem_mark else ""
             raise InputError(
-                f"{line}not valid YAML ({error.problem}). Check the brackets and quotes, and indent with spaces."
+                f"{line}not valid YAML ({error.problem}). Check brackets and quotes, and use plain spaces, not tabs."
             ) from None
 
 
