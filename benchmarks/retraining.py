@@ -14,12 +14,12 @@ import numpy as np
 import torch
 from scipy.stats import pearsonr, spearmanr
 from torch import nn
-from torch.nn.functional import cross_entropy
+from torch.nn.functional import cross_entropy, one_hot
 
 import nexplain_cli as nx
 
 SIDE, QUERIES, WEIGHT_DECAY = 14, 100, 1e-3
-REFITS, HALVES, SEEDS = 150, 50, 3
+REFITS, HALVES, SEEDS = 500, 50, 3
 DAMPINGS = (1e-4, 1e-3, 1e-2, 1e-1, 1)
 RUNS = [
     *(
@@ -43,24 +43,35 @@ def query_losses(model: nn.Module) -> np.ndarray:
         return cross_entropy(model(queries.to(model[0].weight.dtype)), query_labels, reduction="none").numpy()
 
 
-def logistic_fit(start: nn.Module | None = None, without: int | None = None) -> nn.Module:
-    model, inputs, kept = mnist.mlp(SIDE**2, 10).double(), train.double(), torch.ones(len(train))
-    if start is not None:
-        model.load_state_dict(start.state_dict())
-        kept[without] = 0
-    optimiser = torch.optim.LBFGS(
-        model.parameters(), max_iter=1000, tolerance_grad=1e-9, tolerance_change=0, line_search_fn="strong_wolfe"
-    )
+class LogisticFit:
+    """Newton's method, run until the gradient vanishes. Refits reuse the full fit's Hessian as their step."""
 
-    def objective() -> torch.Tensor:
-        optimiser.zero_grad()
-        loss = (kept * cross_entropy(model(inputs), train_labels, reduction="none")).mean()
-        loss = loss + WEIGHT_DECAY / 2 * sum(part.square().sum() for part in model.parameters())
-        loss.backward()
-        return loss
+    def __init__(self) -> None:
+        self._inputs = torch.hstack([train, torch.ones(len(train), 1)]).double()
+        self._weights = torch.zeros(10, SIDE**2 + 1).double()
+        while (gradient := self._gradient(self._weights)).abs().max() > 1e-12:
+            self._inverse = torch.linalg.inv(self._hessian())
+            self._weights -= (self._inverse @ gradient.ravel()).view_as(gradient)
 
-    optimiser.step(objective)
-    return model
+    def model(self, without: int | None = None) -> nn.Module:
+        weights = self._weights.clone()
+        while (gradient := self._gradient(weights, without)).abs().max() > 1e-11:
+            weights -= (self._inverse @ gradient.ravel()).view_as(gradient)
+        model = mnist.mlp(SIDE**2, 10).double()
+        model.load_state_dict({"0.weight": weights[:, :-1], "0.bias": weights[:, -1]})
+        return model
+
+    def _gradient(self, weights: torch.Tensor, without: int | None = None) -> torch.Tensor:
+        errors = (self._inputs @ weights.T).softmax(1) - one_hot(train_labels)
+        if without is not None:
+            errors[without] = 0
+        return errors.T @ self._inputs / len(train) + WEIGHT_DECAY * weights
+
+    def _hessian(self) -> torch.Tensor:
+        scaled = (self._inputs @ self._weights.T).softmax(1)[:, :, None] * self._inputs[:, None]
+        diagonal = torch.block_diag(*(part.T @ self._inputs for part in scaled.unbind(1)))
+        flat = scaled.flatten(1)
+        return (diagonal - flat.T @ flat) / len(train) + WEIGHT_DECAY * torch.eye(len(diagonal))
 
 
 def all_scores(model: nx.Model, options: dict) -> np.ndarray:
@@ -72,10 +83,9 @@ def all_scores(model: nx.Model, options: dict) -> np.ndarray:
 
 
 def main(folder: Path) -> None:
-    logistic, left_out = logistic_fit(), random.choice(len(train), REFITS, replace=False)
-    changes = (
-        np.array([query_losses(logistic_fit(logistic, row)) for row in left_out]).T - query_losses(logistic)[:, None]
-    )
+    fit, left_out = LogisticFit(), random.choice(len(train), REFITS, replace=False)
+    logistic = fit.model()
+    changes = np.array([query_losses(fit.model(row)) - query_losses(logistic) for row in left_out]).T
 
     def network_fit(rows: np.ndarray, seed: int) -> nn.Module:
         return mnist.fit(mnist.mlp(SIDE**2, 16, 10, seed=seed), train[rows], train_labels[rows], epochs=20)

@@ -6,9 +6,8 @@ import numpy as np
 from hypothesis import strategies as st
 
 from nexplain_cli.core.model import Model
-from nexplain_cli.engine.dense import Dense
+from nexplain_cli.engine.builder import NetworkBuilder
 from nexplain_cli.engine.formulas import FORMULAS
-from nexplain_cli.engine.network import NetworkBuilder
 from nexplain_cli.engine.walks import backward, forward, tangent
 
 ELEMENTWISE = ["identity", *FORMULAS, "leaky_relu:0.3", "elu:0.5"]
@@ -30,8 +29,7 @@ def model_of(layers, **description):
     builder = NetworkBuilder((len(layers[0][0]),))
     for weights, bias, activation in layers:
         bias = None if bias is None else np.array(bias, float)
-        dense = Dense(builder.shape_of(builder.last), np.array(weights, float), bias)
-        builder.activate(activation, builder.add(dense, [builder.last]))
+        builder.activate(activation, builder.add("dense", [builder.last], weights=np.array(weights, float), bias=bias))
     network = builder.build()
     return Model(network, description.pop("layout", Model.of(network).layout), **description)
 

@@ -12,6 +12,7 @@ ALL = [*ELEMENTWISE, "softmax", "log_softmax"]
 SELU_ALPHA = mpmath.mpf("1.6732632423543772848170429916717")
 DEFINITIONS = {
     "relu": lambda z: max(z, 0),
+    "relu6": lambda z: min(max(z, 0), 6),
     "leaky_relu": lambda z: z if z > 0 else z / 100,
     "elu": lambda z: z if z > 0 else mpmath.expm1(z),
     "selu": lambda z: mpmath.mpf("1.0507009873554804934193349852946") * (z if z > 0 else SELU_ALPHA * mpmath.expm1(z)),

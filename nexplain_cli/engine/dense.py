@@ -81,3 +81,8 @@ def check_bias(bias: Array | None, units: int) -> None:
         raise InputError(
             f"it has {counted(units, 'unit')}, but its bias has shape {list(bias.shape)}. Give one number per unit."
         )
+
+
+def dense(input_shape: Shape, *, weights: Array, bias: Array | None = None) -> Dense:
+    """A flat list of weights is one column."""
+    return Dense(input_shape, np.ascontiguousarray(weights.reshape(-1, 1) if weights.ndim < 2 else weights), bias)

@@ -10,6 +10,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from numpy.typing import NDArray
 
+from nexplain_cli import limits
+from nexplain_cli.errors import InputError
+
 if TYPE_CHECKING:
     from nexplain_cli.engine.weights import WeightView
 
@@ -49,6 +52,11 @@ class Layer(ABC):
         return math.prod(self.shape)
 
     @property
+    def workspace(self) -> int:
+        """How many numbers it holds for each row while it runs."""
+        return self.size
+
+    @property
     def weight_views(self) -> tuple["WeightView", ...]:
         """What training changes in this layer."""
         return ()
@@ -72,6 +80,10 @@ class Layer(ABC):
 
     def too_steep(self, start: Array, end: Array) -> Array | None:
         """Which segments bend too sharply for a quadrature rule to notice; None if none ever can."""
+        return None
+
+    def held_backward(self, gradient: Array, step: Step) -> tuple[tuple[Array, ...], Array | None] | None:
+        """`backward` and the shift of an affine map that gives this step's output; None if there is no sound one."""
         return None
 
     def mean_backward(self, gradient: Array, step: Step, reference: Step) -> tuple[Array, ...] | None:
@@ -134,3 +146,16 @@ class Affine(Layer):
 
     def tangent(self, directions: Sequence[Array], step: Step) -> Array:
         return self.linear(*directions)
+
+
+def check_size(shape: Shape) -> None:
+    if min(shape, default=0) < 1 or math.prod(shape) > limits.LAYER_WIDTH:
+        raise InputError(
+            f"it has shape {list(shape)}, but a layer holds from 1 to {limits.LAYER_WIDTH:,} values. Check its sizes."
+        )
+
+
+def checked_axis(axis: int, shape: Shape) -> int:
+    if not -len(shape) <= axis < len(shape):
+        raise InputError(f"shape {list(shape)} has no axis {axis}. Axes count from 0, without the axis of the rows.")
+    return axis % len(shape)

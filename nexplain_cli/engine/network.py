@@ -1,16 +1,14 @@
-"""The immutable graph of layers, and the builder that readers fill."""
+"""The immutable graph of layers."""
 
 import math
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
-from nexplain_cli import limits
-from nexplain_cli.engine.activations import Activation, activation_layer
+from nexplain_cli.engine.catalogue import Recipe
 from nexplain_cli.engine.layer import Layer, Shape
-from nexplain_cli.errors import InputError, quoted
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,6 +18,7 @@ class Node:
     name: str
     layer: Layer
     inputs: tuple[int, ...]
+    recipe: Recipe | None = None  # None for an activation, whose kind says it all
 
 
 class Stage(NamedTuple):
@@ -52,7 +51,7 @@ class Network:
     @cached_property
     def row_cost(self) -> int:
         """How many numbers a forward pass holds for each row."""
-        return self.input_size + sum(node.layer.size for node in self.nodes)
+        return self.input_size + sum(node.layer.workspace for node in self.nodes)
 
     @cached_property
     def seconds_per_row(self) -> float:
@@ -110,64 +109,3 @@ class Network:
 
     def then(self, name: str, layer: Layer, *other_inputs: int) -> "Network":
         return Network(self.input_shape, (*self.nodes, Node(name, layer, (self.output, *other_inputs))))
-
-
-class NetworkBuilder:
-    """Collects layers in running order; `add` returns the number of the value that it made."""
-
-    def __init__(self, input_shape: Shape) -> None:
-        _check_size(input_shape)
-        self.input_shape = input_shape
-        self.nodes: list[Node] = []
-
-    @property
-    def last(self) -> int:
-        return len(self.nodes)
-
-    def shape_of(self, value: int) -> Shape:
-        return self.nodes[value - 1].layer.shape if value else self.input_shape
-
-    def add(self, layer: Layer, inputs: Sequence[int], name: str = "") -> int:
-        if len(self.nodes) >= 2 * limits.LAYER_COUNT:
-            raise InputError(f"the model has more than {limits.LAYER_COUNT:,} layers, which is the limit.")
-        _check_size(layer.shape)
-        self.nodes.append(Node(name, layer, tuple(inputs)))
-        return self.last
-
-    def activate(self, activation: str, source: int, name: str = "") -> int:
-        layer = activation_layer(activation, self.shape_of(source))
-        return source if layer is None else self.add(layer, [source], name)
-
-    def build(self) -> Network:
-        """Names every stage. An unnamed activation joins the layer before it if nothing else reads that."""
-        readers = Counter(source for node in self.nodes for source in node.inputs)
-        taken = {node.name for node in self.nodes}
-        nodes: list[Node] = []
-        names: set[str] = set()
-        for before, node in enumerate(self.nodes):
-            follows = before > 0 and node.inputs == (before,) and readers[before] == 1
-            activates = follows and isinstance(node.layer, Activation)
-            if activates and not node.name and not isinstance(nodes[-1].layer, Activation):
-                nodes.append(replace(node, name=nodes[-1].name))
-                continue
-            name = node.name or _unused(f"layer{len(names)}", taken)
-            if name in names:
-                raise InputError(f"two layers are named {quoted(name)}. Give each its own name.")
-            names.add(name)
-            nodes.append(replace(node, name=name))
-        if not nodes:
-            raise InputError("the model has no layers. Give it at least one.")
-        return Network(self.input_shape, tuple(nodes))
-
-
-def _unused(name: str, taken: set[str]) -> str:
-    while name in taken:
-        name += "_"
-    return name
-
-
-def _check_size(shape: Shape) -> None:
-    if min(shape, default=0) < 1 or math.prod(shape) > limits.LAYER_WIDTH:
-        raise InputError(
-            f"it has shape {list(shape)}, but a layer holds from 1 to {limits.LAYER_WIDTH:,} values. Check its sizes."
-        )

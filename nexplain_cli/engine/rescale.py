@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from nexplain_cli.engine.layer import Affine, Array, Shape
+from nexplain_cli.errors import InputError
 
 
 @dataclass(frozen=True, eq=False)
@@ -16,7 +17,9 @@ class Rescale(Affine):
     factor: Array
     offset: Array
 
-    kind = "rescale"
+    @property
+    def kind(self) -> str:
+        return "rescale"
 
     @property
     def shape(self) -> Shape:
@@ -41,3 +44,14 @@ class Rescale(Affine):
 
     def magnitude(self, *inputs: Array) -> Array:
         return abs(self.linear(*inputs))
+
+
+def rescale(input_shape: Shape, *, factor: Array | None = None, offset: Array | None = None) -> Rescale:
+    parts = np.ones(1) if factor is None else factor, np.zeros(1) if offset is None else offset
+    for key, part in zip(("factor", "offset"), parts, strict=True):
+        fits = all(size in (1, wanted) for size, wanted in zip(part.shape[::-1], input_shape[::-1], strict=False))
+        if not fits or part.ndim > len(input_shape):
+            raise InputError(
+                f"its '{key}' has shape {list(part.shape)}, which does not broadcast to {list(input_shape)}."
+            )
+    return Rescale(input_shape, *parts)

@@ -56,9 +56,12 @@ class Linearised:
                 if node.layer.shift is not None and value not in self._absorbed:
                     base += multiplier @ node.layer.shift
                 return node.layer.transpose(multiplier)
-            raise InputError(
-                f"contrib has no rule for layer {quoted(node.name)} ({node.layer.kind}). Use feature-importance."
-            )
+            if (held := node.layer.held_backward(multiplier, self.trace.step(value))) is None:
+                raise InputError(
+                    f"contrib has no rule for layer {quoted(node.name)} ({node.layer.kind}). Use feature-importance."
+                )
+            base += 0 if held[1] is None else multiplier @ held[1]
+            return held[0]
 
         return backward(self.trace, seed, rule) * self.trace.values[0], base
 

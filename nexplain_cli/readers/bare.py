@@ -1,6 +1,5 @@
 """Bare weights: arrays with no record of the activations, and sometimes none of the orientation."""
 
-import itertools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
@@ -8,11 +7,10 @@ import numpy as np
 
 from nexplain_cli.core.model import Model
 from nexplain_cli.engine.activations import activation_layer
-from nexplain_cli.engine.dense import Dense
+from nexplain_cli.engine.builder import NetworkBuilder
 from nexplain_cli.engine.layer import Array
-from nexplain_cli.engine.network import NetworkBuilder
-from nexplain_cli.errors import InputError, choose, located, quoted
-from nexplain_cli.readers.bare_keys import Module, group_arrays, natural_order
+from nexplain_cli.errors import InputError, choose, counted, listed, located, quoted
+from nexplain_cli.readers.bare_keys import AS_YAML, Module, group_arrays, natural_order
 
 LAYOUTS = ("in-out", "out-in")
 
@@ -38,13 +36,13 @@ class Hints:
                 )
 
 
-def model_from_arrays(arrays: Mapping[str, Array], hints: Hints) -> Model:
+def model_from_arrays(arrays: Mapping[str, Array], hints: Hints, order_is_lost: bool = False) -> Model:
     modules = group_arrays(arrays)
-    if len({tuple(word for word in module.order if isinstance(word, str)) for module in modules}) == 1:
-        modules.sort(key=lambda module: natural_order(" ".join(map(str, module.order))))
-    layout, notices = _layout(modules, hints)
+    order_notices = _put_in_order(modules)
+    layout, layout_notices = _layout(modules, hints)
+    _check_chain(modules, layout)
     model = model_from_modules(modules, replace(hints, layout=layout))
-    return replace(model, assumptions=(*model.assumptions, *notices))
+    return replace(model, assumptions=(*model.assumptions, *layout_notices, *order_notices))
 
 
 def model_from_modules(modules: Sequence[Module], hints: Hints) -> Model:
@@ -53,8 +51,8 @@ def model_from_modules(modules: Sequence[Module], hints: Hints) -> Model:
     builder = NetworkBuilder((len(_matrix(modules[0], layout)),))
     for module in modules:
         with located(f"layer {quoted(module.key)}"):
-            layer = Dense(builder.shape_of(builder.last), _matrix(module, layout), module.arrays.get("bias"))
-            value = builder.add(layer, [builder.last], module.name)
+            weights, bias = _matrix(module, layout), module.arrays.get("bias")
+            value = builder.add("dense", [builder.last], module.name, weights=weights, bias=bias)
         builder.activate(final if module is modules[-1] else hidden, value)
     assumed = []
     if hints.activation is None and len(modules) > 1:
@@ -81,15 +79,31 @@ def _matrix(module: Module, layout: str) -> Array:
             f"{quoted(module.key)} has shape {list(weights.shape)}, and bare weights do not record a "
             "convolution's stride and padding. Export the model as ONNX or .keras."
         )
+    if weights.ndim < 2 and module.key.endswith(".weight"):
+        raise InputError(f"{quoted(module.key)} is a vector, so its layer is not a Linear. {AS_YAML}")
     if weights.ndim < 2:
         return weights.reshape(-1, 1)
     return np.ascontiguousarray(weights.T) if layout == "out-in" else weights
 
 
+def _put_in_order(modules: list[Module]) -> list[str]:
+    """By number where the keys number the layers. Otherwise the file's order is a guess, and a notice says so."""
+    saved = [module.key for module in modules]
+    if len({tuple(word for word in module.order if isinstance(word, str)) for module in modules}) == 1:
+        modules.sort(key=lambda module: natural_order(" ".join(map(str, module.order))))
+        if saved == [module.key for module in modules]:
+            return []
+        reason = "of their numbers"
+    else:
+        reason = "saved"
+    names = listed((module.name or module.key for module in modules), 8)
+    return [f"Taking the layers in the order {reason}: {names} (a YAML model can set another)."]
+
+
 def _layout(modules: Sequence[Module], hints: Hints) -> tuple[str, list[str]]:
     if hints.layout:
-        return hints.layout, []
-    fitting = [layout for layout in LAYOUTS if _chains(modules, layout)]
+        return choose("layout", hints.layout, LAYOUTS), []
+    fitting = [layout for layout in LAYOUTS if _misfit(modules, layout) is None]
     from_torch = all(module.key.split(".")[-1] in ("weight", "bias") for module in modules)
     usual = "out-in" if from_torch else "in-out"
     layout = fitting[0] if len(fitting) == 1 else usual
@@ -100,11 +114,21 @@ def _layout(modules: Sequence[Module], hints: Hints) -> tuple[str, list[str]]:
     return layout, [f"Reading the matrices as {layout}, {reason} (set --layout)."]
 
 
-def _chains(modules: Sequence[Module], layout: str) -> bool:
-    shapes = [_matrix(module, layout).shape for module in modules]
-    biases_fit = all(
-        module.arrays["bias"].shape == shape[1:]
-        for module, shape in zip(modules, shapes, strict=True)
-        if "bias" in module.arrays
-    )
-    return biases_fit and all(before[1] == after[0] for before, after in itertools.pairwise(shapes))
+def _check_chain(modules: Sequence[Module], layout: str) -> None:
+    if misfit := _misfit(modules, layout):
+        if any(_misfit(modules, other) is None for other in LAYOUTS):
+            raise InputError(f"read as {layout}, {misfit}. The other --layout fits.")
+        raise InputError(f"read as {layout}, {misfit}, and the other --layout does not fit either. {AS_YAML}")
+
+
+def _misfit(modules: Sequence[Module], layout: str) -> str | None:
+    """The first place where the shapes do not chain, in words."""
+    received = None
+    for module in modules:
+        inputs, units = _matrix(module, layout).shape
+        if received not in (None, inputs):
+            return f"layer {quoted(module.key)} takes {counted(inputs, 'value')} but receives {received:,}"
+        if (bias := module.arrays.get("bias")) is not None and bias.shape != (units,):
+            return f"layer {quoted(module.key)} has {counted(units, 'unit')} but a bias of shape {list(bias.shape)}"
+        received = units
+    return None

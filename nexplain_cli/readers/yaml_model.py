@@ -9,9 +9,11 @@ import numpy as np
 
 from nexplain_cli.core.features import Features
 from nexplain_cli.core.model import TASKS, Model, Scaler
+from nexplain_cli.engine.activations import activation_layer
+from nexplain_cli.engine.layer import Shape
 from nexplain_cli.errors import InputError, located
 from nexplain_cli.readers.arrays import ArraySource, as_vector, read_npz
-from nexplain_cli.readers.bare import Hints, model_from_modules
+from nexplain_cli.readers.bare import LAYOUTS, Hints, model_from_modules
 from nexplain_cli.readers.bare_keys import Module
 from nexplain_cli.readers.section import Section
 from nexplain_cli.readers.yaml_file import read_yaml
@@ -20,7 +22,7 @@ from nexplain_cli.readers.yaml_layers import read_layers
 FORMAT = 1
 # Each form's own keys, after the key that starts it.
 FORMS = {
-    "layers": [],
+    "layers": ["input_shape"],
     "weights": ["biases", "activation", "output_activation", "layout"],
     "from": ["activation", "output_activation", "layout"],
 }
@@ -41,9 +43,9 @@ def read_yaml_model(path: Path, hints: Hints, read_wrapped: Callable[[Path, Hint
         form = _form(file)
         if form == "layers":
             hints.refuse()
-            model = Model.of(read_layers(file.items("layers"), arrays))
+            model = Model.of(read_layers(file.items("layers"), arrays, _input_shape(file)))
         else:
-            hints = hints.over(Hints(*map(file.optional_text, ["activation", "output_activation", "layout"])))
+            hints = hints.over(_written_hints(file))
             if form == "from":
                 model = read_wrapped(file.path("from", path.parent), hints)
             else:
@@ -69,6 +71,22 @@ def _form(file: Section) -> str:
             with file.at(key):
                 raise InputError(f"this key does not go with '{forms[0]}'. Remove it, or give it in each layer.")
     return forms[0]
+
+
+def _input_shape(file: Section) -> Shape | None:
+    if "input_shape" in file:
+        return file.integers("input_shape")
+    return None
+
+
+def _written_hints(file: Section) -> Hints:
+    """Checked here, where the line is known."""
+    for key in ("activation", "output_activation"):
+        if text := file.optional_text(key):
+            with file.at(key):
+                activation_layer(text, (1,))
+    layout = file.choice("layout", LAYOUTS) if "layout" in file else None
+    return Hints(file.optional_text("activation"), file.optional_text("output_activation"), layout)
 
 
 def _short_form(file: Section, arrays: ArraySource) -> list[Module]:
@@ -113,7 +131,10 @@ def _described(model: Model, file: Section, arrays: ArraySource, folder: Path) -
 
 def _features(layout: Features, file: Section) -> Features:
     if "features" in file:
-        layout = Features(file.texts("features"))
+        names = file.texts("features")
+        with file.at("features"):
+            # Renaming keeps a wrapped model's groups. A wrong count is reported with the finished model.
+            layout = layout.renamed(names) if len(names) == len(layout.columns) else Features(names)
     if "groups" in file:
         groups = file.section("groups", None)
         members = {name: groups.texts(name) for name in groups.written_keys()}
