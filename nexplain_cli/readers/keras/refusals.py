@@ -1,0 +1,43 @@
+"""What the Keras reader says when it cannot go on."""
+
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from nexplain_cli.errors import InputError
+
+SAVE = 'model.save("model.keras")'
+EXPORT = 'model.export("model.onnx", format="onnx")'
+DAMAGE = (
+    ArithmeticError,
+    AttributeError,
+    EOFError,
+    LookupError,
+    OSError,
+    RuntimeError,
+    TypeError,
+    ValueError,
+    zipfile.BadZipFile,
+    zlib.error,
+)
+
+
+def unsupported(what: str) -> InputError:
+    return InputError(f"{what} is not supported. Build the model without it, or try ONNX: {EXPORT}")
+
+
+def holds_code(what: str) -> InputError:
+    return InputError(f"{what} is Python code, which is never run. Use built-in layers, or export the model: {EXPORT}")
+
+
+@contextmanager
+def undamaged() -> Iterator[None]:
+    """Any part of the file can be missing or of the wrong type, and the remedy is always the same."""
+    try:
+        yield
+    except InputError:
+        raise
+    except DAMAGE as error:
+        detail = " ".join(f"missing {error}".split() if isinstance(error, KeyError) else str(error).split())
+        raise InputError(f"is damaged or not as Keras writes it ({detail[:150]}). Save it again: {SAVE}") from None
