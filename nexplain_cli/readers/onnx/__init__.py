@@ -1,0 +1,1 @@
+"""Reading ONNX files: each node becomes a layer, a constant or part of a recognised pattern."""

@@ -1,0 +1,103 @@
+"""Functions that exporters spell out in several nodes, recognised at their last node.
+
+A pattern is a name (any value, the same wherever the name recurs), a number, a tuple of an operator and its inputs,
+or a list of alternatives.
+"""
+
+import math
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from nexplain_cli.readers.onnx.node import Node, row_axis
+from nexplain_cli.readers.onnx.values import Constant, Flow, Value
+from nexplain_cli.readers.onnx.windows import reduced_axes
+
+Found = dict[Any, Any]  # each name's value, and under "means" the ReduceMean nodes
+
+
+def _times(pattern: Any, factor: float) -> list[Any]:
+    return [("Mul", pattern, factor), ("Div", pattern, 1 / factor)]
+
+
+def _gelu(curve: Any) -> list[Any]:
+    gate = ("Add", curve, 1.0)
+    return [*_times(("Mul", "x", gate), 0.5), ("Mul", "x", _times(gate, 0.5)), ("Mul", _times("x", 0.5), gate)]
+
+
+CUBE = [("Pow", "x", 3.0), ("Mul", "x", [("Mul", "x", "x"), ("Pow", "x", 2.0)])]
+CUBIC = _times(("Add", "x", ("Mul", CUBE, 0.044715)), math.sqrt(2 / math.pi))
+CENTRED = ("Sub", "x", ("ReduceMean", "x"))
+DEVIATION = ("Sqrt", ("Add", ("ReduceMean", [("Pow", CENTRED, 2.0), ("Mul", CENTRED, CENTRED)]), "epsilon"))
+STANDARD = [("Div", CENTRED, DEVIATION), ("Mul", CENTRED, [("Reciprocal", DEVIATION), ("Div", 1.0, DEVIATION)])]
+
+
+def _activation(name: str) -> Callable[[Node, Flow, Found], Flow | None]:
+    return lambda node, flow, found: node.activate(name, flow)
+
+
+def _layer_norm(node: Node, flow: Flow, found: Found) -> Flow | None:
+    spans = {tuple(sorted({row_axis(axis, flow.shape) for axis in reduced_axes(mean)})) for mean in found["means"]}
+    epsilon = _number(found["epsilon"], len(flow.shape) + 1)
+    if len(spans) > 1 or epsilon is None or not all(mean.whole("keepdims", 1) for mean in found["means"]):
+        return None
+    return node.add("layer_norm", [flow], axes=list(spans.pop()), epsilon=epsilon)
+
+
+def _class_pair(node: Node, flow: Flow, found: Found) -> Flow | None:
+    is_sigmoid = flow.origin is not None and flow.origin.type == "Sigmoid"
+    if not is_sigmoid or flow.shape != (1,) or node.whole("axis") not in (1, -1):
+        return None
+    pair = node.add("concatenate", [node.flow(0), flow])
+    pair.positive = flow.number
+    return pair
+
+
+PATTERNS: list[tuple[Any, Callable[[Node, Flow, Found], Flow | None]]] = [
+    (("Mul", "x", ("Sigmoid", "x")), _activation("silu")),
+    (_gelu(("Erf", _times("x", math.sqrt(0.5)))), _activation("gelu")),
+    (_gelu(("Tanh", CUBIC)), _activation("gelu_tanh")),
+    # PyTorch's guard against overflow; past 20 the two differ by 2e-9.
+    (("Where", ("Greater", "x", 20.0), "x", ("Softplus", "x")), _activation("softplus")),
+    (STANDARD, _layer_norm),
+    (("Concat", ("Sub", 1.0, "x"), "x"), _class_pair),
+]
+
+
+def recognise(node: Node) -> Flow | None:
+    for pattern, translate in PATTERNS:
+        for found in _matches(pattern, Value(origin=node), {"means": ()}):
+            flow = found["x"]
+            if isinstance(flow, Flow) and not flow.unbatched_by and (made := translate(node, flow, found)):
+                return made
+    return None
+
+
+def _number(value: Value | None, rank: int) -> float | None:
+    return value.number if isinstance(value, Constant) and value.array.ndim <= rank else None
+
+
+def _matches(pattern: Any, value: Value | None, found: Found) -> Iterator[Found]:
+    if isinstance(pattern, list):
+        for alternative in pattern:
+            yield from _matches(alternative, value, found)
+    elif isinstance(pattern, str):
+        if found.get(pattern, value) is value:
+            yield found | {pattern: value}
+    elif isinstance(pattern, float):
+        if (number := _number(value, 2)) is not None and math.isclose(number, pattern, rel_tol=1e-6):
+            yield found
+    elif value is not None and (node := value.origin) is not None and node.type == pattern[0]:
+        inputs = node.inputs
+        if node.type == "ReduceMean":
+            inputs, found = inputs[:1], found | {"means": (*found["means"], node)}
+        if len(inputs) == len(pattern) - 1:
+            for order in (inputs, inputs[::-1]) if node.type in ("Add", "Mul") else (inputs,):
+                yield from _all_match(pattern[1:], order, found)
+
+
+def _all_match(patterns: tuple[Any, ...], values: list[Value | None], found: Found) -> Iterator[Found]:
+    if not patterns:
+        yield found
+        return
+    for more in _matches(patterns[0], values[0], found):
+        yield from _all_match(patterns[1:], values[1:], more)

@@ -1,0 +1,83 @@
+"""The ai.onnx.ml operators that skl2onnx writes, and the branch that turns scores into a label."""
+
+import numpy as np
+
+from nexplain_cli.engine.layer import Array
+from nexplain_cli.readers.onnx.arithmetic import rescaled
+from nexplain_cli.readers.onnx.node import Node, malformed, row_axis, unsupported, whole_numbers
+from nexplain_cli.readers.onnx.shaping import picked
+from nexplain_cli.readers.onnx.values import Flow, Label, Value
+
+TRANSFORMS = {"NONE": "identity", "SOFTMAX": "softmax", "LOGISTIC": "sigmoid"}
+
+
+def scaler(node: Node) -> Flow:
+    scale = node.reals("scale", [1.0])
+    return rescaled(node, node.flow(), factor=scale, offset=-node.reals("offset", [0.0]) * scale)
+
+
+def _linear(node: Node) -> tuple[Array, Array]:
+    if len(shape := node.flow().shape) != 1:
+        raise malformed("its input is not a table")
+    weights = node.reals("coefficients").reshape(-1, shape[0]).T
+    return weights, node.reals("intercepts", [0.0] * weights.shape[1])
+
+
+def _scores(node: Node, weights: Array, bias: Array, transform: str) -> Flow:
+    return node.activate(TRANSFORMS[transform], node.add("dense", [node.flow()], weights=weights, bias=bias))
+
+
+def linear_regressor(node: Node) -> Flow:
+    weights, bias = _linear(node)
+    if node.whole("targets", 1) != weights.shape[1]:
+        raise malformed("'targets' does not match its coefficients")
+    return _scores(node, weights, bias, node.choice("post_transform", "NONE"))
+
+
+def linear_classifier(node: Node) -> list[Value]:
+    (weights, bias), classes = _linear(node), _classes(node, "classlabels_ints")
+    transform = node.choice("post_transform", *TRANSFORMS)
+    if len(bias) == 1 and len(classes) == 2 and transform != "SOFTMAX":
+        weights, bias = np.hstack([-weights, weights]), np.hstack([-bias, bias])
+    scores = _named(_scores(node, weights, bias, transform), classes)
+    if transform == "LOGISTIC" and len(bias) == 2 and not weights.sum(axis=1).any() and not bias.sum():
+        scores.positive = _scores(node, weights[:, 1:], bias[1:], transform).number
+    return [Label(scores.number, classes), scores]
+
+
+def normalizer(node: Node) -> Flow:
+    flow = node.flow()
+    after_softmax = flow.number and node.context.builder.nodes[flow.number - 1].layer.kind == "softmax"
+    if node.choice("norm", "MAX", "L1", "L2") != "L1" or len(flow.shape) != 1 or not (after_softmax or flow.positive):
+        raise unsupported("normalising anything but probabilities that already add up to 1")
+    return flow
+
+
+def zip_map(node: Node) -> Flow:
+    return _named(node.flow(), _classes(node, "classlabels_int64s"))
+
+
+def _classes(node: Node, numbers_key: str) -> tuple[str, ...]:
+    return tuple(node.texts("classlabels_strings") or map(str, node.wholes(numbers_key)))
+
+
+def _named(flow: Flow, classes: tuple[str, ...]) -> Flow:
+    if flow.shape != (len(classes),):
+        raise malformed(f"it has {len(classes)} class names for scores of shape {list(flow.shape)}")
+    return Flow(flow.number, flow.shape, classes=classes, positive=flow.positive)
+
+
+def arg_max(node: Node) -> Label:
+    row_axis(node.whole("axis", 0), node.flow().shape)
+    return Label(node.flow().number)
+
+
+def binarizer(node: Node) -> Label:
+    return Label(node.flow().number)
+
+
+def array_feature_extractor(node: Node) -> Value:
+    if isinstance(label := node.input(1), Label):
+        return Label(label.scores, tuple(map(str, node.constant(0).array.ravel().tolist())))
+    flow = node.flow()
+    return picked(node, flow, row_axis(-1, flow.shape), whole_numbers(node.constant(1).array.ravel()))
