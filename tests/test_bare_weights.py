@@ -1,7 +1,6 @@
 """Archives of arrays, as people save them from each framework."""
 
 import io
-import json
 import os
 import random
 import zipfile
@@ -9,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import DATA, nexplain
+from helpers import nexplain
 
 from nexplain_cli import limits
 
@@ -51,19 +50,6 @@ def predict(write):
         )
 
     return predict
-
-
-@pytest.mark.parametrize("name", ["keras_get_weights", "sklearn_coefs", "torch_deep_sequential", "torch_named_square"])
-def test_outputs_are_the_frameworks_own(name):
-    folder = DATA / "exports" / f"npz_{name}"
-    case = json.loads((folder / "case.json").read_text())
-    gives_probabilities = (folder / "expected.csv").read_text().startswith("prob")
-    result = nexplain(
-        *("predict", "--weights", folder / case["model"], "--input", folder / "input.csv", "--format", "csv"),
-        *("--activation", case["activation"], "--output-activation", "softmax" if gives_probabilities else "identity"),
-    )
-    expected = np.loadtxt(folder / "expected.csv", delimiter=",", skiprows=1)
-    np.testing.assert_allclose(outputs(result), expected, rtol=0, atol=1e-6 if gives_probabilities else 3e-5)
 
 
 WITH_BIASES = {

@@ -295,7 +295,7 @@ def test_any_table_in_any_dialect_reads_back_exactly(rows, dialect, quoting, lin
     writer = csv.writer(file, delimiter=delimiter, quoting=quoting, lineterminator=line_end)
     writer.writerow(["name", *names])
     writer.writerows([name, *(repr(number).replace(".", decimal) for number in numbers)] for name, *numbers in rows)
-    layout = Features(names) if is_named else Features.numbered(len(names))
+    layout = Features(names) if is_named else Features.numbered((len(names),))
     given_decimal = decimal if delimiter == ";" or decimal == "," else None  # where 1.234 is ambiguous
     with mock.patch.object(text_lines, "BLOCK_CHARACTERS", block):
         blocks = read(above + file.getvalue(), layout, id="name", decimal=given_decimal)

@@ -9,6 +9,7 @@ import click
 
 from nexplain_cli import __version__
 from nexplain_cli.commands.contrib import contrib
+from nexplain_cli.commands.convert import convert
 from nexplain_cli.commands.example_importance import example_importance
 from nexplain_cli.commands.feature_importance import feature_importance
 from nexplain_cli.commands.inspect import inspect
@@ -46,7 +47,7 @@ def cli() -> None:
     """
 
 
-for command in (contrib, feature_importance, example_importance, predict, inspect):
+for command in (contrib, feature_importance, example_importance, predict, inspect, convert):
     cli.add_command(command)
 
 

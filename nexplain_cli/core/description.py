@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from nexplain_cli.core.features import Features
 from nexplain_cli.core.model import Model, Scaler
 from nexplain_cli.engine.activations import Activation
 from nexplain_cli.engine.network import Network, Stage
@@ -11,13 +12,10 @@ def describe_model(model: Model) -> dict[str, Any]:
     layers = [_describe_stage(model.network, index, stage) for index, stage in enumerate(model.network.stages)]
     return {
         "task": model.task,
-        "input_shape": list(model.network.input_shape),
+        "input_shape": list(model.layout.shape or model.network.input_shape),
         "features": list(model.features),
-        "groups": {
-            name: [model.features[column] for column in columns]
-            for name, columns in model.layout.members
-            if name in model.layout.groups
-        },
+        "categories": describe_categories(model.layout),
+        "groups": describe_groups(model.layout),
         "outputs": list(model.outputs),
         "scaler": _describe_scaler(model.scaler),
         "output_scaler": _describe_scaler(model.output_scaler),
@@ -26,6 +24,20 @@ def describe_model(model: Model) -> dict[str, Any]:
         "layers": layers,
         "parameters": sum(layer["parameters"] for layer in layers),
         "assumptions": list(model.assumptions),
+    }
+
+
+def describe_groups(layout: Features) -> dict[str, list[str]]:
+    return {name: [layout.columns[n] for n in columns] for name, columns in layout.members if name in layout.groups}
+
+
+def describe_categories(layout: Features) -> dict[str, dict[str, Any]]:
+    return {
+        layout.columns[column]: {
+            "levels": list(category.levels),
+            "drop": None if category.dropped is None else category.levels[category.dropped],
+        }
+        for column, category in layout.categories.items()
     }
 
 

@@ -1,13 +1,15 @@
 """How a table's columns relate to the network's inputs and to the features that get a score."""
 
+import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 
+from nexplain_cli.core.categories import Category
 from nexplain_cli.core.names import NameIndex, check_distinct
-from nexplain_cli.engine.layer import Array
+from nexplain_cli.engine.layer import Array, Shape
 from nexplain_cli.errors import InputError, quoted, unknown
 
 
@@ -18,18 +20,20 @@ class Features:
     columns: tuple[str, ...]
     groups: Mapping[str, Sequence[str]] = field(default_factory=dict)
     named: bool = True  # False while the names are only x1, x2, ...
+    categories: Mapping[int, Category] = field(default_factory=dict)  # by column
+    shape: Shape = ()  # of one row, where it is known
 
     def __post_init__(self) -> None:
         check_distinct("feature", self.columns)
         check_distinct("feature or group", self.reported)
 
     @classmethod
-    def numbered(cls, count: int, groups: Mapping[str, Sequence[str]] | None = None) -> "Features":
-        return cls(tuple(f"x{number}" for number in range(1, count + 1)), groups or {}, named=False)
+    def numbered(cls, shape: Shape) -> "Features":
+        return cls(tuple(f"x{number}" for number in range(1, math.prod(shape) + 1)), named=False, shape=shape)
 
     def renamed(self, columns: tuple[str, ...]) -> "Features":
         groups = {name: [columns[n] for n in members] for name, members in self.members if name in self.groups}
-        return Features(columns, groups)
+        return replace(self, columns=columns, groups=groups, named=True)
 
     @cached_property
     def members(self) -> list[tuple[str, list[int]]]:
@@ -63,7 +67,28 @@ class Features:
         owners = np.empty(len(self.columns), np.intp)
         for feature, (_, columns) in enumerate(self.members):
             owners[columns] = feature
-        return owners
+        return owners[self._encoding[0]]
+
+    @cached_property
+    def _encoding(self) -> tuple[Array, Array]:
+        """For each input of the network, its column, and the level that it stands for or -1."""
+        levels = [self.categories[n].encoded if n in self.categories else [-1] for n in range(len(self.columns))]
+        return np.arange(len(levels)).repeat(list(map(len, levels))), np.concatenate(levels)
+
+    def encode(self, values: Array) -> Array:
+        """Columns as the network's inputs, before the scaler."""
+        if not self.categories:
+            return values
+        columns, levels = self._encoding
+        return np.where(levels < 0, values[:, columns], values[:, columns] == levels)
+
+    def as_written(self, values: Array) -> list[list[float | str]]:
+        """Rows with their levels as text."""
+        rows = values.tolist()
+        for column, category in self.categories.items():
+            for row in rows:
+                row[column] = category.levels[int(row[column])]
+        return rows
 
     def gather(self, scores: Array) -> Array:
         """Scores per input, summed with their signs into scores per reported feature."""

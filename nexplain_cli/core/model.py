@@ -47,7 +47,7 @@ class Model:
 
     @classmethod
     def of(cls, network: Network) -> "Model":
-        return cls(network, Features.numbered(network.input_size))
+        return cls(network, Features.numbered(network.input_shape))
 
     def __repr__(self) -> str:
         inputs, outputs = counted(len(self.features), "feature"), counted(len(self.outputs), "output")
@@ -123,7 +123,10 @@ class Model:
 
     def scaled(self, values: Array) -> Array:
         """The network's inputs for raw feature values."""
-        return values if self.scaler is None else (values - self.scaler.mean) / self.scaler.scale
+        inputs = self.layout.encode(values)
+        if self.scaler is not None:
+            inputs = (inputs - self.scaler.mean) / self.scaler.scale
+        return inputs.astype(self.dtype, copy=False)
 
     def run(self, network: Network, rows: Rows) -> Trace:
         """A forward pass that refuses overflow, even where a later layer would hide it."""
@@ -150,7 +153,8 @@ class Model:
     def checked(self) -> "Model":
         """Refuses a description that does not fit the network."""
         inputs, outputs = self.network.input_size, self.network.output_size
-        _check_count("'features' names", len(self.layout.owners), inputs, "input")
+        naming = "'features' and 'categories' make" if self.layout.categories else "'features' names"
+        _check_count(naming, len(self.layout.owners), inputs, "input")
         if not (self.is_binary and len(self.outputs) == 2):
             _check_count("'outputs' names", len(self.outputs), outputs, "output")
         check_distinct("output", self.outputs)

@@ -2,15 +2,16 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-
-import numpy as np
+from typing import Any
 
 from nexplain_cli.core.model import Model
 from nexplain_cli.engine.activations import activation_layer
 from nexplain_cli.engine.builder import NetworkBuilder
 from nexplain_cli.engine.layer import Array
 from nexplain_cli.errors import InputError, choose, counted, listed, located, quoted
-from nexplain_cli.readers.bare_keys import AS_YAML, Module, group_arrays, natural_order
+from nexplain_cli.readers.bare_keys import AS_YAML, Module, group_arrays
+from nexplain_cli.readers.bare_order import put_in_order
+from nexplain_cli.readers.imported import imported_model
 
 LAYOUTS = ("in-out", "out-in")
 
@@ -38,33 +39,76 @@ class Hints:
 
 def model_from_arrays(arrays: Mapping[str, Array], hints: Hints, order_is_lost: bool = False) -> Model:
     modules = group_arrays(arrays)
-    order_notices = _put_in_order(modules)
+    likely = choose("layout", hints.layout, LAYOUTS) if hints.layout else _usual_layout(modules)
+    modules, order_notices = put_in_order(modules, likely, order_is_lost)
     layout, layout_notices = _layout(modules, hints)
     _check_chain(modules, layout)
     model = model_from_modules(modules, replace(hints, layout=layout))
-    return replace(model, assumptions=(*model.assumptions, *layout_notices, *order_notices))
+    return replace(model, assumptions=(*model.assumptions, *layout_notices, *order_notices, *_norm_notices(modules)))
 
 
 def model_from_modules(modules: Sequence[Module], hints: Hints) -> Model:
     layout = choose("layout", hints.layout or "in-out", LAYOUTS)
     hidden, final = hints.activation or "relu", hints.output_activation or "identity"
-    builder = NetworkBuilder((len(_matrix(modules[0], layout)),))
+    builder, activated = NetworkBuilder(modules[0].sizes(layout)[:1]), _activated(modules)
     for module in modules:
         with located(f"layer {quoted(module.key)}"):
-            weights, bias = _matrix(module, layout), module.arrays.get("bias")
-            value = builder.add("dense", [builder.last], module.name, weights=weights, bias=bias)
-        builder.activate(final if module is modules[-1] else hidden, value)
+            layer_type, options = _recipe(module, layout)
+            value = builder.add(layer_type, [builder.last], module.name, **options)
+        builder.activate(final if module is modules[-1] else hidden if module in activated else "identity", value)
     assumed = []
-    if hints.activation is None and len(modules) > 1:
+    if hints.activation is None and activated:
         assumed.append("relu in the hidden layers (set --activation)")
     if hints.output_activation is None:
         assumed.append("identity at the output (set --output-activation)")
     return replace(
-        Model.of(builder.build()),
+        imported_model(builder, builder.last),
         assumptions=(f"The file does not say, so assuming {' and '.join(assumed)}.",) if assumed else (),
         assumed_activations=bool(assumed),
         settings={"activation": _spelt(hidden), "output_activation": _spelt(final), "layout": layout},
     )
+
+
+def _recipe(module: Module, layout: str) -> tuple[str, dict[str, Any]]:
+    if not module.is_norm:
+        return "dense", {"weights": module.matrix(layout), "bias": module.arrays.get("bias")}
+    options = {"gain" if role == "weights" else role: array for role, array in module.arrays.items()}
+    return "batch_norm" if "mean" in options else "layer_norm", {**options, "epsilon": _epsilon(module)}
+
+
+def _epsilon(module: Module) -> float:
+    from_keras = any(word in module.key for word in ("gamma", "beta", "moving"))
+    return 1e-3 if from_keras else 1e-5
+
+
+def _activated(modules: Sequence[Module]) -> list[Module]:
+    """Those that a hidden activation follows: each dense layer's norm, unless their numbers leave a gap for it."""
+    dense = [n for n, module in enumerate(modules) if not module.is_norm]
+    activated = []
+    for place in dense[:-1] + [n for n in dense[-1:] if _has_gap(modules[n : n + 2])]:
+        before_norm = modules[place + 1].is_norm and not _has_gap(modules[place : place + 2])
+        activated.append(modules[place + before_norm])
+    return activated
+
+
+def _has_gap(pair: Sequence[Module]) -> bool:
+    """In a Sequential, a layer without weights still takes a number."""
+    first, second = pair[0], pair[-1]
+    siblings = first.words == second.words and first.numbers and first.numbers[:-1] == second.numbers[:-1]
+    return bool(siblings) and second.numbers > (*first.numbers[:-1], first.numbers[-1] + 1)
+
+
+def _norm_notices(modules: Sequence[Module]) -> list[str]:
+    activated, notices = _activated(modules), {}
+    for before, module in zip([None, *modules], modules, strict=False):
+        if module.is_norm:
+            kind = "batch norm" if "mean" in module.arrays else "layer norm"
+            side = ", before the activation" * (module in activated) + ", after the activation" * (before in activated)
+            notices[module] = f"{kind} with epsilon {_epsilon(module):g}{side}"
+    return [
+        f"Taking {listed((module.name or module.key for module in notices if notices[module] == text), 8)} as {text}."
+        for text in dict.fromkeys(notices.values())
+    ]
 
 
 def _spelt(activation: str) -> str:
@@ -72,42 +116,18 @@ def _spelt(activation: str) -> str:
     return layer.kind if layer else "identity"
 
 
-def _matrix(module: Module, layout: str) -> Array:
-    weights = module.arrays["weights"]
-    if weights.ndim > 2:
-        raise InputError(
-            f"{quoted(module.key)} has shape {list(weights.shape)}, and bare weights do not record a "
-            "convolution's stride and padding. Export the model as ONNX or .keras."
-        )
-    if weights.ndim < 2 and module.key.endswith(".weight"):
-        raise InputError(f"{quoted(module.key)} is a vector, so its layer is not a Linear. {AS_YAML}")
-    if weights.ndim < 2:
-        return weights.reshape(-1, 1)
-    return np.ascontiguousarray(weights.T) if layout == "out-in" else weights
-
-
-def _put_in_order(modules: list[Module]) -> list[str]:
-    """By number where the keys number the layers. Otherwise the file's order is a guess, and a notice says so."""
-    saved = [module.key for module in modules]
-    if len({tuple(word for word in module.order if isinstance(word, str)) for module in modules}) == 1:
-        modules.sort(key=lambda module: natural_order(" ".join(map(str, module.order))))
-        if saved == [module.key for module in modules]:
-            return []
-        reason = "of their numbers"
-    else:
-        reason = "saved"
-    names = listed((module.name or module.key for module in modules), 8)
-    return [f"Taking the layers in the order {reason}: {names} (a YAML model can set another)."]
+def _usual_layout(modules: Sequence[Module]) -> str:
+    from_torch = all(module.key.split(".")[-1] in ("weight", "bias") for module in modules if not module.is_norm)
+    return "out-in" if from_torch else "in-out"
 
 
 def _layout(modules: Sequence[Module], hints: Hints) -> tuple[str, list[str]]:
     if hints.layout:
         return choose("layout", hints.layout, LAYOUTS), []
     fitting = [layout for layout in LAYOUTS if _misfit(modules, layout) is None]
-    from_torch = all(module.key.split(".")[-1] in ("weight", "bias") for module in modules)
-    usual = "out-in" if from_torch else "in-out"
+    usual = _usual_layout(modules)
     layout = fitting[0] if len(fitting) == 1 else usual
-    if from_torch and layout == usual:
+    if layout == usual == "out-in":
         reason = "as PyTorch's key names show"
     else:
         reason = "as their shapes show" if len(fitting) == 1 else "although their shapes fit either way"
@@ -125,7 +145,7 @@ def _misfit(modules: Sequence[Module], layout: str) -> str | None:
     """The first place where the shapes do not chain, in words."""
     received = None
     for module in modules:
-        inputs, units = _matrix(module, layout).shape
+        inputs, units = module.sizes(layout)
         if received not in (None, inputs):
             return f"layer {quoted(module.key)} takes {counted(inputs, 'value')} but receives {received:,}"
         if (bias := module.arrays.get("bias")) is not None and bias.shape != (units,):

@@ -9,13 +9,15 @@ from nexplain_cli.errors import InputError, counted, listed, quoted
 from nexplain_cli.readers.arrays import as_vector, as_weights
 
 ROLES = {
-    **dict.fromkeys(["w", "weight", "weights", "kernel", "coef", "coefs"], "weights"),
-    **dict.fromkeys(["b", "bias", "biases", "intercept", "intercepts"], "bias"),
+    **dict.fromkeys(["w", "weight", "weights", "kernel", "coef", "coefs", "gamma"], "weights"),
+    **dict.fromkeys(["b", "bias", "biases", "intercept", "intercepts", "beta"], "bias"),
+    "mean": "mean",
+    **dict.fromkeys(["var", "variance"], "variance"),
 }
 AS_YAML = "Describe the layers in a YAML model that names this file under 'arrays'."
 
 
-@dataclass
+@dataclass(eq=False)
 class Module:
     """One layer's arrays, by role."""
 
@@ -24,12 +26,41 @@ class Module:
     order: tuple[str | int, ...] = ()  # the key's words and numbers, less the role
     arrays: dict[str, Array] = field(default_factory=dict)
 
+    @property
+    def words(self) -> tuple[str, ...]:
+        return tuple(word for word in self.order if isinstance(word, str))
+
+    @property
+    def numbers(self) -> tuple[int, ...]:
+        return tuple(word for word in self.order if isinstance(word, int))
+
+    @property
+    def is_norm(self) -> bool:
+        """PyTorch's Linear always has a matrix, so a vector of weights under its key names is a gain."""
+        from_torch = self.key.endswith((".weight", ".bias"))
+        return "mean" in self.arrays or (from_torch and self.arrays["weights"].ndim == 1)
+
+    def matrix(self, layout: str) -> Array:
+        weights = self.arrays["weights"]
+        if weights.ndim > 2:
+            raise InputError(
+                f"{quoted(self.key)} has shape {list(weights.shape)}, and bare weights do not record a "
+                "convolution's stride and padding. Export the model as ONNX or .keras."
+            )
+        if weights.ndim < 2:
+            return weights.reshape(-1, 1)
+        return weights.T if layout == "out-in" else weights
+
+    def sizes(self, layout: str) -> tuple[int, ...]:
+        """How many values it takes and gives."""
+        return (next(iter(self.arrays.values())).size,) * 2 if self.is_norm else self.matrix(layout).shape
+
 
 def group_arrays(arrays: Mapping[str, Array]) -> list[Module]:
     """In the file's order, unless only their numbers say which arrays belong together."""
     if not arrays:
         raise InputError("holds no arrays. Save the weights with numpy.savez(path, *weights).")
-    arrays = {key: as_weights(array, key) for key, array in arrays.items()}
+    arrays = {key: as_weights(array, key) for key, array in arrays.items() if not key.endswith("num_batches_tracked")}
     stems = {tuple(word for word in _words(key) if isinstance(word, str)) for key in arrays}
     if len(stems) > 1:
         return _by_key(arrays)
@@ -63,15 +94,19 @@ def _by_key(arrays: Mapping[str, Array]) -> list[Module]:
         role = next((place for place in reversed(range(len(words))) if words[place] in ROLES), None)
         if role is None:
             raise InputError(f"cannot tell what the array {quoted(key)} is for. {AS_YAML}")
-        order = (*words[:role], *words[role + 1 :])
+        order = tuple(word for n, word in enumerate(words) if n != role and word not in ("running", "moving"))
         name = re.sub(r"[./]?[^./]*$", "", key)
         module = modules.setdefault(order, Module(key, name if re.search(r"[^\d.]", name) else "", order))
         if ROLES[str(words[role])] in module.arrays:
             raise InputError(f"{quoted(module.key)} and {quoted(key)} name the same array. {AS_YAML}")
         module.arrays[ROLES[str(words[role])]] = array
     for module in modules.values():
-        if "weights" not in module.arrays:
+        if ("mean" in module.arrays) != ("variance" in module.arrays):
+            raise InputError(f"cannot tell what the array {quoted(module.key)} is for. {AS_YAML}")
+        if "weights" not in module.arrays and "mean" not in module.arrays:
             raise InputError(f"the bias {quoted(module.key)} has no weights of the same name. {AS_YAML}")
+        if module.is_norm and list(module.arrays) == ["weights"]:
+            raise InputError(f"{quoted(module.key)} is a lone vector, so its layer is not a Linear. {AS_YAML}")
         if "bias" in module.arrays:
             module.arrays["bias"] = as_vector(module.arrays["bias"])
     return list(modules.values())

@@ -120,7 +120,8 @@ def _header_by_names(sample: list[Record], layout: Features, options: TableOptio
     words = [name for name in wanted if not looks_numeric(name)]
     if not words and not layout.named:
         return None
-    top = list(takewhile(lambda record: sum(map(looks_numeric, record.cells)) < len(layout.columns), sample))
+    numeric_columns = max(1, len(layout.columns) - len(layout.categories))
+    top = list(takewhile(lambda record: sum(map(looks_numeric, record.cells)) < numeric_columns, sample))
     best, best_merit = None, (0, 0)
     for record in sample[: len(top) + 1]:
         cells = NameIndex(record.cells)

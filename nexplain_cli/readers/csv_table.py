@@ -83,7 +83,8 @@ class CsvTable(Table):
     def _read_plain(self, lines: list[str]) -> tuple[Array, dict[int, Sequence[str]]] | None:
         """NumPy's parser, for a block with nothing unusual in it."""
         features, delimiter = self.columns.features, self._shape.delimiter
-        numeric = set(features)
+        levels = {features[feature]: category for feature, category in self._layout.categories.items()}
+        numeric = set(features) - set(levels)
         if not self._numbers.points_are_decimal or numeric & set(self._text_columns):
             return None
         last_line = next((line for line in reversed(lines) if line.strip()), "")
@@ -103,7 +104,14 @@ class CsvTable(Table):
             return None
         if table.ndim == 2 and table.shape[1] != len(fields):
             return None
-        values = table.take(features, axis=1) if table.ndim == 2 else np.column_stack([table[str(n)] for n in features])
+        try:
+            codes = {place: category.codes(table[str(place)].tolist()) for place, category in levels.items()}
+        except InputError:
+            return None
+        if table.ndim == 2:
+            values = table.take(features, axis=1)
+        else:
+            values = np.column_stack([codes[place] if place in codes else table[str(place)] for place in features])
         if not np.isfinite(values).all():
             return None
         return values, {place: table[str(place)].tolist() for place in self._text_columns}
@@ -118,8 +126,9 @@ class CsvTable(Table):
             if record.next_line >= end:
                 break
         cells = list(zip(*(record.cells for record in kept), strict=True)) or [()] * self._shape.width
-        for place in self.columns.features:
-            self._numbers.learn(cells[place])
+        for feature, place in enumerate(self.columns.features):
+            if feature not in self._layout.categories:
+                self._numbers.learn(cells[place])
         line_numbers = [record.first_line + 1 for record in kept]
         values = [
             self._column(feature, cells[place], line_numbers) for feature, place in enumerate(self.columns.features)
@@ -151,19 +160,20 @@ class CsvTable(Table):
         return record._replace(cells=(cells + [""] * width)[:width])
 
     def _column(self, feature: int, cells: Sequence[str], line_numbers: list[int]) -> Array:
-        if (values := self._numbers.column(cells)) is not None:
+        category = self._layout.categories.get(feature)
+        if category is None and (values := self._numbers.column(cells)) is not None:
             return values
         known: dict[str, float] = {}
         for cell, line in zip(cells, line_numbers, strict=True):
             if cell not in known:
                 try:
-                    known[cell] = self._numbers.read(cell)
+                    known[cell] = category.code(cell) if category else self._numbers.read(cell)
                 except InputError as error:
                     name = (self.columns.names or self._layout.columns)[feature]
                     may_be_header = self._shape.header is None and line == self._shape.first_data_line + 1
                     hint = " If the line is a header, pass --header." if may_be_header else ""
                     raise InputError(f"line {line}, column {quoted(name)}: {error}{hint}") from None
-        return np.array([known[cell] for cell in cells])
+        return np.array([known[cell] for cell in cells], np.float64)
 
 
 def _says_total(cells: list[str]) -> bool:

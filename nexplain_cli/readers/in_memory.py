@@ -1,5 +1,6 @@
 """Rows from what a program holds: an array, a data frame, or a mapping of columns."""
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -7,8 +8,8 @@ import numpy as np
 
 from nexplain_cli.core.features import Features
 from nexplain_cli.core.rows import Rows
-from nexplain_cli.engine.layer import Array
-from nexplain_cli.errors import InputError, quoted
+from nexplain_cli.engine.layer import Array, Shape
+from nexplain_cli.errors import InputError, located, quoted
 from nexplain_cli.readers.columns import TableOptions, match_columns
 
 
@@ -16,19 +17,47 @@ def rows_from(data: Any, layout: Features, labels: Any = None) -> tuple[Rows, tu
     """The rows, and the feature names that the data brings. A data frame is anything with `columns`."""
     if hasattr(data, "to_dict") and not hasattr(data, "columns"):
         data = data.to_dict()  # one row of a data frame
+    names = None
     if isinstance(data, Mapping) or hasattr(data, "columns"):
         keys = list(data if isinstance(data, Mapping) else data.columns)
         columns = match_columns(list(map(str, keys)), len(keys), layout, TableOptions())
-        values = column_values([data[keys[place]] for place in columns.features], columns.names or layout.columns)
         names = columns.names
+        values = column_values([data[keys[place]] for place in columns.features], layout, names or layout.columns)
     else:
-        values, names = _matrix(data, layout), None
+        array = np.asarray(data, object) if layout.categories else _floats(data, "it")
+        values = column_values(array.reshape(rows_shape(array.shape, layout)).T, layout, layout.columns)
     if not len(values):
         raise InputError("has no rows. Give at least one.")
-    check_values(values, names or layout.columns)
-    return Rows(
-        np.arange(len(values)), values, labels=None if labels is None else _label_texts(labels, len(values))
-    ), names
+    texts = None if labels is None else _label_texts(labels, len(values))
+    return Rows(np.arange(len(values)), values, labels=texts), names
+
+
+def rows_shape(shape: Shape, layout: Features) -> tuple[int, int]:
+    """How an array of this shape divides into rows: one alone, or many along its first axis."""
+    width = len(layout.columns)
+    if len(shape) < 2 and width == 1:
+        return math.prod(shape), 1
+    alone = math.prod(shape) == width
+    if not alone and (len(shape) < 2 or math.prod(shape[1:]) != width):
+        raise InputError(f"has shape {list(shape)}, but the model takes rows of {width:,} features.")
+    found, wanted = ([size for size in sizes if size > 1] for sizes in (shape if alone else shape[1:], layout.shape))
+    if len(found) > 1 and len(wanted) > 1 and found != wanted:
+        raise InputError(
+            f"has shape {list(shape)}, but the model takes rows of {list(layout.shape)}. "
+            "Put the channels where the model has them, with numpy.moveaxis."
+        )
+    return 1 if alone else shape[0], width
+
+
+def as_texts(cells: Any) -> Array:
+    """A whole number that a table holds as a float loses its `.0`."""
+
+    def text(cell: Any) -> str:
+        if cell is None or cell != cell:
+            return ""
+        return str(int(cell)) if isinstance(cell, float) and cell.is_integer() else str(cell).strip()
+
+    return np.asarray(np.frompyfunc(text, 1, 1)(np.atleast_1d(np.asarray(cells, object))))
 
 
 def _label_texts(labels: Any, count: int) -> Array:
@@ -38,33 +67,29 @@ def _label_texts(labels: Any, count: int) -> Array:
     return np.frompyfunc(str, 1, 1)(array.reshape(count, -1))
 
 
-def column_values(columns: list[Any], names: tuple[str, ...]) -> Array:
-    arrays = [
-        np.atleast_1d(_floats(column, f"column {quoted(name)}")) for column, name in zip(columns, names, strict=True)
-    ]
-    if len({array.shape for array in arrays}) > 1 or arrays[0].ndim > 1:
-        raise InputError("its columns differ in length. Give one number per row in each.")
-    return np.column_stack(arrays)
-
-
-def check_values(values: Array, names: tuple[str, ...], first_row: int = 0) -> None:
+def column_values(columns: Any, layout: Features, names: tuple[str, ...], first_row: int = 0) -> Array:
+    """Finite values of (rows, columns), from a list of columns or their matrix."""
+    if isinstance(columns, np.ndarray) and not layout.categories:
+        values = np.ascontiguousarray(columns.T, np.float64)
+    else:
+        arrays = [_column(cells, place, layout, names[place]) for place, cells in enumerate(columns)]
+        if len({array.shape for array in arrays}) > 1 or arrays[0].ndim > 1:
+            raise InputError("its columns differ in length. Give one number per row in each.")
+        values = np.column_stack(arrays)
     if not np.isfinite(values).all():
         row, column = np.argwhere(~np.isfinite(values))[0]
         raise InputError(
             f"row {first_row + row}, column {quoted(names[column])}: expected a finite number, found "
             f"{values[row, column]}. Fill it in as training did, or remove the row."
         )
+    return values
 
 
-def _matrix(data: Any, layout: Features) -> Array:
-    values, width = _floats(data, "it"), len(layout.columns)
-    if values.ndim < 2 and width == 1:
-        return values.reshape(-1, 1)
-    if values.size == width:
-        return values.reshape(1, width)
-    if values.ndim < 2 or np.prod(values.shape[1:]) != width:
-        raise InputError(f"has shape {list(values.shape)}, but the model takes rows of {width:,} features.")
-    return values.reshape(len(values), width)
+def _column(cells: Any, place: int, layout: Features, name: str) -> Array:
+    if place not in layout.categories:
+        return np.atleast_1d(_floats(cells, f"column {quoted(name)}"))
+    with located(f"column {quoted(name)}"):
+        return layout.categories[place].codes([str(cell) for cell in np.asarray(cells, object).ravel()])
 
 
 def _floats(data: Any, subject: str) -> Array:

@@ -46,10 +46,16 @@ def parse_changes(assignments: Sequence[str], layout: Features, decimal: str | N
     for assignment in assignments:
         with located(f"--set {quoted(assignment)}"):
             name, equals, value = assignment.rpartition("=")
+            if assignment.partition("=")[0].strip() in (layout.columns[column] for column in layout.categories):
+                name, equals, value = assignment.partition("=")  # a level such as <=50K
             if not equals:
                 raise InputError("expected NAME=VALUE, as in age=40.")
-            changes[find_name("feature", name, layout.columns)] = NumberReader(decimal if "," in value else None).read(
-                value
+            column, numbers = (
+                find_name("feature", name, layout.columns),
+                NumberReader(decimal if "," in value else None),
+            )
+            changes[column] = (
+                layout.categories[column].code(value) if column in layout.categories else numbers.read(value)
             )
     return changes
 

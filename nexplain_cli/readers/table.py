@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.readers.columns import Columns
 
+BLOCK_CELLS = 1 << 18
+
 
 class Table(ABC):
     name: str

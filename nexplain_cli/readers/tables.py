@@ -7,6 +7,7 @@ from nexplain_cli.core.features import Features
 from nexplain_cli.errors import InputError, reading
 from nexplain_cli.readers.columns import TableOptions
 from nexplain_cli.readers.csv_table import CsvTable
+from nexplain_cli.readers.npy_table import NpyTable
 from nexplain_cli.readers.table import Table
 
 
@@ -14,6 +15,8 @@ def open_table(path: str | Path, layout: Features, options: TableOptions) -> Tab
     if str(path) == "-":
         return CsvTable("standard input", sys.stdin.buffer, None, layout, options)
     path = Path(path)
+    if path.suffix.lower() == ".npy":
+        return NpyTable(path, layout, options)
     with reading(path):
         if path.suffix.lower() in (".xlsx", ".xls", ".ods"):
             raise InputError("is a spreadsheet. Save it as CSV.")

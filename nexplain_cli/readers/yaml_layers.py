@@ -1,5 +1,6 @@
 """The `layers` list of a model file. The engine's catalogue says which keys each type takes."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -10,6 +11,7 @@ from nexplain_cli.engine.layer import Shape
 from nexplain_cli.engine.network import Network
 from nexplain_cli.errors import InputError, choose, located, quoted
 from nexplain_cli.readers.arrays import ArraySource, as_vector
+from nexplain_cli.readers.bare import LAYOUTS
 from nexplain_cli.readers.section import Section, as_number, as_text
 
 INPUT = "input"
@@ -48,20 +50,18 @@ OPTIONS: dict[str, Callable[[Section, str], Any]] = {
 
 
 def read_layers(items: list[Any], arrays: ArraySource, input_shape: Shape | None) -> Network:
-    builder: NetworkBuilder | None = NetworkBuilder(input_shape) if input_shape else None
+    builder: NetworkBuilder | None = None
     values = {INPUT: 0}
     for index, item in enumerate(items):
         with located(f"layer {index}"):
             layer_type = _type_of(item)
             required = options_of(layer_type) if layer_type in TYPES else {}
-            section = Section(item, [*required, *SHARED_KEYS])
+            section = Section(item, [*required, *SHARED_KEYS, *["layout"] * (layer_type == "dense")])
             name = section.optional_text("name") or ""
         with located(f"layer {quoted(name) if name else index}"):
             options = {key: _option(section, key, arrays) for key in required if required[key] or key in section}
-            builder = builder or NetworkBuilder(_implied_shape(layer_type, options))
+            builder = builder or NetworkBuilder(_first_shape(layer_type, options, input_shape))
             inputs = _inputs(section, values) if "inputs" in section else [builder.last]
-            if name in values:
-                raise InputError("its name is taken. Give each layer its own, other than 'input'.")
             if layer_type in TYPES:
                 value = builder.add(layer_type, inputs, name, **options)
                 value = builder.activate(section.optional_text("activation") or "identity", value)
@@ -89,15 +89,20 @@ def _type_of(item: Any) -> str:
 
 def _option(section: Section, key: str, arrays: ArraySource) -> Any:
     if key in MATRICES:
-        return arrays.get(section, key)
+        array = arrays.get(section, key)
+        return array.T if key == "weights" and section.choice("layout", LAYOUTS, LAYOUTS[0]) == "out-in" else array
     if key in VECTORS:
         return as_vector(arrays.get(section, key))
     return OPTIONS[key](section, key)
 
 
-def _implied_shape(layer_type: str, options: dict[str, Any]) -> Shape:
+def _first_shape(layer_type: str, options: dict[str, Any], given: Shape | None) -> Shape:
+    """A dense layer that takes a whole image needs no flatten before it."""
     if layer_type == "dense":
-        return (len(options["weights"]) if options["weights"].ndim else 1,)
+        rows = len(options["weights"]) if options["weights"].ndim else 1
+        return given if given and math.prod(given) != rows else (rows,)
+    if given:
+        return given
     if layer_type == "batch_norm":
         return (options["mean"].size,)
     raise InputError(f"a model that starts with {layer_type} needs 'input_shape', as in 'input_shape: [1, 28, 28]'.")

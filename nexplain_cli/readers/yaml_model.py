@@ -7,29 +7,30 @@ from typing import Any
 
 import numpy as np
 
-from nexplain_cli.core.features import Features
 from nexplain_cli.core.model import TASKS, Model, Scaler
 from nexplain_cli.engine.activations import activation_layer
-from nexplain_cli.engine.layer import Shape
+from nexplain_cli.engine.layer import Array, Shape
 from nexplain_cli.errors import InputError, located
 from nexplain_cli.readers.arrays import ArraySource, as_vector, read_npz
 from nexplain_cli.readers.bare import LAYOUTS, Hints, model_from_modules
 from nexplain_cli.readers.bare_keys import Module
+from nexplain_cli.readers.safetensors_file import read_safetensors
 from nexplain_cli.readers.section import Section
+from nexplain_cli.readers.yaml_features import read_features
 from nexplain_cli.readers.yaml_file import read_yaml
 from nexplain_cli.readers.yaml_layers import read_layers
 
 FORMAT = 1
 # Each form's own keys, after the key that starts it.
 FORMS = {
-    "layers": ["input_shape"],
+    "layers": [],
     "weights": ["biases", "activation", "output_activation", "layout"],
     "from": ["activation", "output_activation", "layout"],
 }
 FORM_KEYS = list(dict.fromkeys(key for keys in FORMS.values() for key in keys))
 KEYS = [
     *FORMS, *FORM_KEYS, "format", "task", "features", "outputs", "scaler", "output_scaler", "groups", "arrays",
-    "representation", "baseline",
+    "representation", "baseline", "input_shape", "categories",
 ]  # fmt: skip
 
 
@@ -39,7 +40,7 @@ def read_yaml_model(path: Path, hints: Hints, read_wrapped: Callable[[Path, Hint
         _check_format(content)
         file = Section(content, KEYS)
         stored = (file.path("arrays", path.parent),) if "arrays" in file else ()
-        arrays = ArraySource(*map(read_npz, stored))
+        arrays = ArraySource(*map(_read_arrays, stored))
         form = _form(file)
         if form == "layers":
             hints.refuse()
@@ -51,6 +52,10 @@ def read_yaml_model(path: Path, hints: Hints, read_wrapped: Callable[[Path, Hint
             else:
                 model = model_from_modules(_short_form(file, arrays), hints)
         return _described(replace(model, files=(*model.files, *stored)), file, arrays, path.parent)
+
+
+def _read_arrays(path: Path) -> dict[str, Array]:
+    return read_safetensors(path) if path.suffix.lower() == ".safetensors" else read_npz(path)
 
 
 def _check_format(content: Any) -> None:
@@ -74,9 +79,7 @@ def _form(file: Section) -> str:
 
 
 def _input_shape(file: Section) -> Shape | None:
-    if "input_shape" in file:
-        return file.integers("input_shape")
-    return None
+    return file.integers("input_shape") if "input_shape" in file else None
 
 
 def _written_hints(file: Section) -> Hints:
@@ -111,7 +114,7 @@ def _short_form(file: Section, arrays: ArraySource) -> list[Module]:
 
 def _described(model: Model, file: Section, arrays: ArraySource, folder: Path) -> Model:
     """The model with the file's names, scalers and defaults."""
-    changes: dict[str, Any] = {"layout": _features(model.layout, file)}
+    changes: dict[str, Any] = {"layout": read_features(file, model.layout, model.network.input_size)}
     if "task" in file:
         changes["declared_task"] = file.choice("task", TASKS)
     if "outputs" in file:
@@ -127,20 +130,6 @@ def _described(model: Model, file: Section, arrays: ArraySource, folder: Path) -
                 raise InputError(f"the wrapped model has its own {key}. Remove '{key}' here, or it would apply twice.")
             changes[key] = _scaler(file.section(key, ["mean", "scale"]), arrays, size)
     return replace(model, **changes)
-
-
-def _features(layout: Features, file: Section) -> Features:
-    if "features" in file:
-        names = file.texts("features")
-        with file.at("features"):
-            # Renaming keeps a wrapped model's groups. A wrong count is reported with the finished model.
-            layout = layout.renamed(names) if len(names) == len(layout.columns) else Features(names)
-    if "groups" in file:
-        groups = file.section("groups", None)
-        members = {name: groups.texts(name) for name in groups.written_keys()}
-        with file.at("groups"):
-            layout = replace(layout, groups=members)
-    return layout
 
 
 def _scaler(section: Section, arrays: ArraySource, size: int) -> Scaler:

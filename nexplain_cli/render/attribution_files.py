@@ -43,6 +43,7 @@ def explanation_records(block: Attributions) -> Iterator[dict[str, Any]]:
     def by_name(names: tuple[str, ...], matrix: Array | None) -> Iterable[Any] | None:
         return None if matrix is None else (dict(zip(names, row, strict=True)) for row in matrix.tolist())
 
+    layout = block.heading.layout
     columns = {
         "row": block.rows,
         "id": block.ids,
@@ -56,7 +57,7 @@ def explanation_records(block: Attributions) -> Iterator[dict[str, Any]]:
         "probability": block.probabilities,
         "scores": by_name(block.features, block.scores),
         "errors": by_name(block.features, block.errors),
-        "inputs": by_name(block.heading.layout.columns, block.inputs),
+        "inputs": (dict(zip(layout.columns, row, strict=True)) for row in layout.as_written(block.inputs)),
         "trace": None if block.traces is None else (list(map(_trace_record, layers)) for layers in block.traces),
     }
     return records_of(columns)

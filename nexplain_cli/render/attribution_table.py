@@ -88,8 +88,12 @@ def largest_first(sizes: Array, top: int) -> tuple[Array, Array]:
 
 def raw_value(row: Attributions, feature: int) -> str:
     """Empty for a group, which has no single value."""
-    columns = row.heading.layout.members[feature][1]
-    return number(row.inputs[0, columns[0]]) if len(columns) == 1 else ""
+    layout = row.heading.layout
+    column, *others = layout.members[feature][1]
+    if others:
+        return ""
+    value = row.inputs[0, column]
+    return layout.categories[column].levels[int(value)] if column in layout.categories else number(value)
 
 
 def target_label(row: Attributions, index: int = 0) -> str:

@@ -16,6 +16,9 @@ def model_table(model: Mapping[str, Any], screen: Screen) -> bytes:
     page.line(f"Features ({len(model['features']):,}): {listed(model['features'], 16)}")
     if len(model["input_shape"]) > 1:
         page.line(f"Input shape: {_shape(model['input_shape'])}")
+    for name, category in list(model["categories"].items())[:16]:
+        dropped = "" if category["drop"] is None else f" ({category['drop']} is dropped)"
+        page.line(f"Levels of {name}: {listed(category['levels'], 8)}{dropped}")
     for name, members in list(model["groups"].items())[:16]:
         page.line(f"Group {name}: {listed(members, 8)}")
     page.line(f"Outputs ({len(model['outputs']):,}): {listed(model['outputs'], 16)}")

@@ -1,0 +1,45 @@
+"""A column of text that the network sees one-hot encoded."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from nexplain_cli.core.names import NameIndex, check_distinct, is_number
+from nexplain_cli.engine.layer import Array
+from nexplain_cli.errors import InputError, unknown
+
+
+@dataclass(frozen=True, eq=False)
+class Category:
+    """Rows hold a level as its place in `levels`."""
+
+    levels: tuple[str, ...]
+    dropped: int | None = None
+
+    def __post_init__(self) -> None:
+        check_distinct("level", self.levels)
+        if not len(self.encoded):
+            raise InputError("has no level that the network sees. List every level, the dropped one too.")
+
+    @cached_property
+    def encoded(self) -> Array:
+        """The levels that have an input of their own."""
+        return np.array([code for code in range(len(self.levels)) if code != self.dropped])
+
+    def code(self, text: str) -> int:
+        matches = self._index.matches(text)
+        if not matches and is_number(text):  # 2 and 2.0 are one level
+            matches = [n for n, level in enumerate(self.levels) if is_number(level) and float(level) == float(text)]
+        if len(matches) != 1:
+            raise unknown("level", text.strip(), self.levels)
+        return matches[0]
+
+    def codes(self, texts: Sequence[str]) -> Array:
+        known = {text: self.code(text) for text in dict.fromkeys(texts)}
+        return np.array([known[text] for text in texts], np.float64)
+
+    @cached_property
+    def _index(self) -> NameIndex:
+        return NameIndex(self.levels)
