@@ -22,10 +22,7 @@ def fold(node: Node) -> Constant:
     other = None
     if any(value and value.other is not None for value in constants):
         other = np.asarray(FOLDS[node.type](node, *(value and value.second for value in constants)))
-    if node.inputs:
-        node.context.folded += array.size
-    if node.context.folded > limits.WEIGHT_COUNT:
-        raise InputError(f"the model computes over {limits.WEIGHT_COUNT:,} constants, which is the limit.")
+    node.context.spend(array.size)
     name = constants[0].name if node.type in KEEP_THE_NAME and constants[0] else ""
     return Constant(array, name, None if other is None or np.array_equal(array, other) else other)
 
@@ -53,7 +50,7 @@ def kept_by(part: slice, size: int) -> range:
 
 def _small(sizes: Sequence[int]) -> Sequence[int]:
     if math.prod(max(size, 1) for size in sizes) > limits.LAYER_WIDTH:
-        raise InputError(f"it makes a constant of over {limits.LAYER_WIDTH:,} values, which is the limit.")
+        raise InputError(f"it makes a constant of over {limits.LAYER_WIDTH:,} values, the limit. Check its sizes.")
     return sizes
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from nexplain_cli import limits
 from nexplain_cli.engine.builder import NetworkBuilder
 from nexplain_cli.engine.layer import Array, Shape
 from nexplain_cli.errors import InputError
@@ -15,6 +16,7 @@ from nexplain_cli.readers.onnx.values import Constant, Flow, Value
 ROW_BY_ROW = "Export a model that treats each row on its own, with the batch as its first axis."
 MIXES_ROWS = f"it mixes the rows of a batch. {ROW_BY_ROW}"
 TRAINING = "it was exported in training mode. Call model.eval() and export it again."
+MOST_WORK = 2 * limits.WEIGHT_COUNT
 REQUIRED: Any = object()
 
 
@@ -34,7 +36,13 @@ class Context:
     fixed_batch: int | None
     names: set[str] = field(default_factory=set)
     assumptions: dict[str, None] = field(default_factory=dict)
-    folded: int = 0
+    work: int = 0
+
+    def spend(self, numbers: int) -> None:
+        """A small file could otherwise copy one large tensor thousands of times."""
+        self.work += numbers
+        if self.work > MOST_WORK:
+            raise InputError(f"reading the model takes over {MOST_WORK:,} numbers, the limit. Export a smaller one.")
 
 
 @dataclass(eq=False, repr=False)
@@ -65,6 +73,7 @@ class Node:
 
     def weights(self, index: int) -> Array:
         constant = self.constant(index)
+        self.context.spend(constant.array.size)
         return as_weights(constant.array, constant.name or f"input {index}")
 
     def trained(self, index: int, neutral: float = 0) -> Array | None:

@@ -33,7 +33,7 @@ def read_onnx(path: Path) -> Model:
         return replace(
             model,
             output_names=classes or (("0", "1") if flow.positive else None),
-            declared_task="classifier" if flow.positive else None,
+            declared_task=_task(flow),
             assumptions=tuple(context.assumptions),
             files=tuple(file.data_files),
         )
@@ -90,6 +90,13 @@ def _explained_output(outputs: dict[str, Value], context: Context) -> Flow:
     if len(flows) > 1:
         context.assumptions[f"Of the outputs {listed(flows)}, using {quoted(name)}, which the others lead to."] = None
     return flows[name]
+
+
+def _task(flow: Flow) -> str | None:
+    """Only where the file says more than the layers show."""
+    if flow.origin and flow.origin.type == "LinearRegressor":
+        return "regression"
+    return "classifier" if flow.positive else None
 
 
 def _label_classes(outputs: dict[str, Value], flow: Flow) -> tuple[str, ...] | None:

@@ -94,6 +94,7 @@ def _sliced(node: Node, flow: Flow, axis: int, kept: range) -> Flow:
         return flow
     if not kept:
         raise unsupported("an empty slice")
+    node.context.spend(math.prod(flow.shape))
     stop = kept[-1] + (1 if kept.step > 0 else -1)
     return node.add("slice", [flow], axis=axis, start=kept[0], stop=None if stop < 0 else stop, step=kept.step)
 

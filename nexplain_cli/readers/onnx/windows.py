@@ -53,7 +53,14 @@ def _filter(node: Node) -> dict[str, Any]:
 
 
 def conv(node: Node) -> Flow:
-    return node.add("conv", [node.flow()], node.layer_name(1, 2), **_filter(node))
+    """Takes in a Pad before it, as some exporters do and others do not."""
+    flow, options, builder = node.flow(), _filter(node), node.context.builder
+    if flow.number and (before := builder.nodes[flow.number - 1]).recipe and before.recipe.type == "pad":
+        channels, *padding = before.recipe.options["padding"]
+        if not any(channels):
+            flow = Flow(before.inputs[0], builder.shape_of(before.inputs[0]))
+            options["padding"] = np.add(options["padding"], padding).tolist()
+    return node.add("conv", [flow], node.layer_name(1, 2), **options)
 
 
 def conv_transpose(node: Node) -> Flow:

@@ -1,0 +1,323 @@
+import contextlib
+import math
+import sys
+
+import numpy as np
+import onnx
+import pytest
+from helpers import DATA, nexplain
+from onnx import TensorProto, helper, numpy_helper
+from onnx.reference import ReferenceEvaluator
+
+from nexplain_cli.api import contributions, feature_importance, load_model, predict
+from nexplain_cli.errors import InputError
+
+EXPORTS = DATA / "exports"
+IMAGE = (2, 5, 6)
+
+
+def weights(*shape):
+    return np.random.default_rng(shape).normal(size=shape).astype(np.float32)
+
+
+def op(kind, *inputs, **attributes):
+    """An expression. Its inputs are "x", other expressions, constants, or None for one left out."""
+    return kind, inputs, attributes
+
+
+def build(expressions, shape=(4,), opset=20, batch="batch"):
+    nodes, tensors, made = [], [], {}
+
+    def name_of(item):
+        if item is None or isinstance(item, str):
+            return item or ""
+        if not isinstance(item, tuple):
+            array = np.float32(item) if isinstance(item, float) else item
+            tensors.append(numpy_helper.from_array(np.asarray(array), f"c{len(tensors)}"))
+            return tensors[-1].name
+        if id(item) not in made:
+            kind, inputs, attributes = item[0], list(map(name_of, item[1])), dict(item[2])
+            outputs = [f"v{len(nodes)}_{n}" for n in range(attributes.pop("outputs", 1))]
+            nodes.append(helper.make_node(kind, inputs, outputs, f"n{len(nodes)}", **attributes))
+            made[id(item)] = outputs[-1]
+        return made[id(item)]
+
+    names = map(name_of, expressions if isinstance(expressions, list) else [expressions])
+    outputs = [helper.make_tensor_value_info(name, TensorProto.FLOAT, None) for name in names]
+    source = helper.make_tensor_value_info("x", TensorProto.FLOAT, [batch, *shape])
+    graph = helper.make_graph(nodes, "test", [source], outputs, tensors)
+    return helper.make_model(
+        graph, opset_imports=[helper.make_opsetid("", opset), helper.make_opsetid("ai.onnx.ml", 1)]
+    )
+
+
+@pytest.fixture
+def load(tmp_path):
+    def loaded(model):
+        (tmp_path / "model.onnx").write_bytes(model if isinstance(model, bytes) else model.SerializeToString())
+        return load_model(tmp_path / "model.onnx")
+
+    return loaded
+
+
+def kinds(model):
+    return [node.layer.kind for node in model.network.nodes]
+
+
+TANH = op("Tanh", "x")
+DENSE = op("MatMul", "x", weights(4, 3))
+BATCH = op("Slice", op("Shape", "x"), [0], [1])
+CENTRED = op("Sub", TANH, op("ReduceMean", TANH, [-1]))
+KERNEL = weights(2, 2, 3, 2)
+
+
+def gelu(root=2**0.5):
+    return op("Mul", op("Mul", DENSE, 0.5), op("Add", 1.0, op("Erf", op("Div", DENSE, root))))
+
+
+def standardised(axis=-1):
+    variance = op("ReduceMean", op("Mul", CENTRED, CENTRED), [axis])
+    return op("Mul", CENTRED, op("Reciprocal", op("Sqrt", op("Add", variance, 1e-3))))
+
+
+VECTOR_CASES = [
+    op("Gemm", "x", weights(4, 3), weights(1, 3), alpha=0.5, beta=2.0),
+    op("Gemm", "x", weights(3, 4), 1.5, transB=1),
+    op("Gemm", "x", weights(4, 4), TANH, beta=0.5),
+    op("MatMul", "x", weights(4)),
+    op("Add", op("Add", DENSE, weights(3)), DENSE),
+    op("Sub", 2.0, op("Div", TANH, weights(4))),
+    op("Mean", "x", TANH, op("Neg", op("Pow", "x", 2.0))),
+    op("Sum", "x", op("Selu", "x"), op("Elu", "x", alpha=0.3), op("LeakyRelu", "x"), op("Max", "x", 0.0)),
+    op("Clip", op("Mul", "x", 9.0), 0.0, 6.0),
+    op("Clip", op("Dropout", op("Cast", "x", to=1)), 0.0),
+    op("PRelu", "x", np.float32([0.2])),
+    op("Gelu", "x", approximate="tanh"),
+    op("Split", TANH, axis=1, num_outputs=2, outputs=2),
+    op("Split", TANH, [1, 3], axis=-1, outputs=2),
+    op("Gather", TANH, [[3, 0], [1, -2]], axis=1),
+    op("Mul", op("Unsqueeze", "x", [1]), op("Unsqueeze", TANH, [-1])),
+    op("Expand", op("Unsqueeze", TANH, [1]), op("Concat", BATCH, [3, 1], axis=0)),
+    op("Relu", op("Reshape", op("Reshape", "x", [-1]), op("Concat", BATCH, [2, -1], axis=0))),
+    op("Tanh", op("Scaler", "x", domain="ai.onnx.ml", offset=[1.0], scale=[1.0, 2.0, 0.0, 4.0])),
+    gelu(),
+    standardised(),
+]
+IMAGE_CASES = [
+    *(op("Conv", "x", KERNEL, auto_pad=pad, strides=[1, 1]) for pad in ("SAME_UPPER", "SAME_LOWER", "VALID")),
+    op("Conv", "x", weights(4, 1, 2, 2), weights(4), group=2, pads=[0, 1, 2, 0], strides=[2, 1], dilations=[1, 2]),
+    op("Add", op("Conv", "x", KERNEL), weights(3, 5)),
+    op("ConvTranspose", "x", KERNEL, weights(2), strides=[2, 3], pads=[1, 0, 0, 1], output_padding=[1, 0]),
+    *(op("ConvTranspose", "x", KERNEL, strides=[2, 1], auto_pad=pad) for pad in ("SAME_UPPER", "SAME_LOWER")),
+    op("ConvTranspose", "x", KERNEL, strides=[2, 2], output_shape=[10, 11], auto_pad="SAME_UPPER"),
+    op("MaxPool", "x", kernel_shape=[2, 3], strides=[2, 2], ceil_mode=1),
+    op("MaxPool", "x", kernel_shape=[2, 2], dilations=[2, 1]),
+    op("AveragePool", "x", kernel_shape=[2, 2], auto_pad="SAME_LOWER"),
+    *(op("AveragePool", "x", kernel_shape=[3, 3], pads=[1, 1, 1, 1], count_include_pad=n) for n in (0, 1)),
+    op("Conv", op("Pad", "x", [0, 0, 1, 0, 0, 0, 0, 2]), KERNEL, auto_pad="SAME_UPPER"),
+    op("GlobalMaxPool", "x"),
+    op("ReduceSum", "x", [1, -1], keepdims=0),
+    op("Mul", "x", op("ReduceMax", "x", [1])),
+    op("BatchNormalization", TANH, weights(2), weights(2) + 1, weights(2) - 1, abs(weights(2)), epsilon=0.1),
+    op("LayerNormalization", "x", weights(5, 6), weights(6), axis=2),
+    op("Softmax", "x", axis=1),
+    op("LogSoftmax", "x"),
+    op("Transpose", op("Conv", op("Transpose", "x", perm=[0, 3, 1, 2]), weights(2, 6, 1, 2)), perm=[0, 2, 3, 1]),
+    op("Slice", "x", [-1, 1], [-99, 99], [3, -2], [-2, 2]),
+    op("Pad", "x", [0, 0, 1, 0, 0, 1, 0, 2]),
+    op("Pad", "x", [1, 2], None, [-1]),
+    op("Softmax", op("Reshape", "x", [0, 0, -1])),
+    op("Softmax", op("Flatten", "x")),
+    op("Resize", "x", None, np.float32([1, 1, 2, 3])),
+    op("Resize", "x", None, None, op("Concat", BATCH, [2, 10, 6], axis=0)),
+]
+
+
+@pytest.mark.parametrize(
+    ("expression", "shape"),
+    [
+        pytest.param(case, shape, id=case[0])
+        for cases, shape in ((VECTOR_CASES, (4,)), (IMAGE_CASES, IMAGE))
+        for case in cases
+    ],
+)
+def test_operators_match_the_reference(load, expression, shape):
+    model, x = build(expression, shape), weights(3, *shape)
+    (expected,) = ReferenceEvaluator(model).run(None, {"x": x})
+    np.testing.assert_allclose(predict(load(model), x.reshape(3, -1)), expected.reshape(3, -1), rtol=1e-5, atol=1e-5)
+
+
+def test_softmax_covered_all_later_axes_before_opset_13(load):
+    powers = np.exp(x := weights(3, 6))
+    found = predict(load(build(op("Softmax", "x"), (2, 3), opset=11)), x)
+    np.testing.assert_allclose(found, powers / powers.sum(axis=1, keepdims=True), rtol=1e-5)
+
+
+@pytest.mark.parametrize(("batch", "baked"), [(1, 1), (5, 5), ("batch", 1)])
+def test_a_batch_size_baked_into_a_reshape(load, batch, baked):
+    model = load(build(op("MatMul", op("Reshape", "x", [baked, -1]), weights(4, 3)), (2, 2), batch=batch))
+    np.testing.assert_allclose(predict(model, weights(3, 4)), weights(3, 4) @ weights(4, 3), rtol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("expression", "shape", "expected"),
+    [
+        (gelu(), (4,), ["dense", "gelu"]),
+        (op("Mul", op("Sigmoid", DENSE), op("Identity", DENSE)), (4,), ["dense", "silu"]),
+        (op("Mul", op("Sigmoid", "x"), TANH), (4,), ["sigmoid", "tanh", "multiply"]),
+        (op("Add", op("Mul", standardised(), weights(4)), weights(4)), (4,), ["tanh", "layer_norm"]),
+        (op("Add", weights(1, 3), DENSE), (4,), ["dense"]),
+        (op("Add", op("Conv", "x", KERNEL), weights(2, 1, 1)), IMAGE, ["conv"]),
+    ],
+)
+def test_patterns_become_single_layers(load, expression, shape, expected):
+    assert kinds(load(build(expression, shape))) == expected
+
+
+@pytest.mark.parametrize("name", ["spelled", "excited", "signal", "decoder"])
+def test_every_exporter_gives_the_same_model(name):
+    folders = sorted(EXPORTS.glob(f"onnx_fresh_{name}_*"))
+    rows = np.loadtxt(folders[0] / "input.csv", delimiter=",", skiprows=1)
+    first, *others = (load_model(folder / "model.onnx") for folder in folders)
+    assert others
+    for other in others:
+        # The newer exporter folds batch norm into the weights before it.
+        assert [kind for kind in kinds(other) if (name, kind) != ("decoder", "batch_norm")] == kinds(first)
+        for explain in (contributions, lambda *given: feature_importance(*given, method="deeplift")):
+            np.testing.assert_allclose(explain(other, rows).values, explain(first, rows).values, atol=1e-5)
+
+
+def test_layers_take_their_modules_names():
+    model = load_model(EXPORTS / "onnx_dynamo_autoencoder" / "model.onnx")
+    assert [stage.name for stage in model.network.stages] == ["encoder.0", "encoder.2", "decoder.0", "decoder.2"]
+    numbered = load_model(EXPORTS / "onnx_dynamo_cnn" / "model.onnx")
+    assert numbered.stage(0).name == "layer0"
+    assert [file.name for file in numbered.files] == ["model.onnx", "model.onnx.data"]
+
+
+@pytest.mark.parametrize(
+    ("folder", "classes", "logits"),
+    [
+        ("onnx_sklearn_mlp_binary", ("0", "1"), 1),
+        ("onnx_fresh_sklearn_logistic_binary", ("no", "yes"), 1),
+        ("onnx_fresh_sklearn_mlp_no_zipmap", ("a", "b", "c"), 3),
+    ],
+)
+def test_scikit_learn_classes_and_scalers(folder, classes, logits):
+    model = load_model(EXPORTS / folder / "model.onnx")
+    assert (model.task, model.outputs, model.network.output_size) == ("classifier", classes, logits)
+    assert model.scaler is not None
+    assert kinds(model)[0] == "dense"
+
+
+def test_of_outputs_in_a_chain_the_last_is_explained(load):
+    model = load(build([op("Softmax", DENSE), DENSE]))
+    assert kinds(model) == ["dense", "softmax"]
+    assert "Of the outputs" in model.assumptions[0]
+
+
+@pytest.mark.parametrize(
+    ("expression", "message"),
+    [
+        (op("Relu", op("Sin", "x")), r"node 'n0' \(Sin\).*not supported"),
+        (op("Relu", "x", domain="custom"), "custom.Relu"),
+        (op("Relu", "x", leak=1), "attribute 'leak'"),
+        (gelu(root=1.5), r"\(Erf\)"),
+        (op("Clip", "x", -1.0, 1.0), "clipping"),
+        (op("Selu", "x", gamma=2.0), "gamma=2"),
+        (op("PRelu", "x", weights(4)), "slope"),
+        (op("Cast", "x", to=7), "cast"),
+        (op("Div", "x", TANH), "dividing"),
+        (op("Pad", "x", [0, 1, 0, 1], mode="reflect"), "mode=reflect"),
+        (op("Pad", "x", [0, 1, 0, 1], 1.0), "zeros"),
+        (op("Resize", "x", None, np.float32([1, 1.5])), "whole number"),
+        (op("Resize", "x", None, np.float32([1, 2]), mode="linear"), "mode=linear"),
+        (op("Resize", "x", None, np.float32([1, 3]), coordinate_transformation_mode="asymmetric"), "unevenly"),
+        (op("Normalizer", "x", domain="ai.onnx.ml", norm="L1"), "normalising"),
+        (op("Dropout", "x", 0.5, np.True_), "training mode"),
+        (op("BatchNormalization", "x", *[weights(4)] * 4, training_mode=1), "training mode"),
+        (op("Softmax", "x", axis=0), "mixes the rows"),
+        (op("ReduceMean", "x"), "mixes the rows"),
+        (op("Transpose", "x"), "mixes the rows"),
+        (op("Gemm", "x", weights(4, 4), transA=1), "mixes the rows"),
+        (op("Add", "x", weights(2, 4)), "mixes the rows"),
+        (op("Add", "x", op("ReduceMax", "x", [1], keepdims=0)), "mixes the rows"),
+        (op("Slice", "x", [0], [1]), "mixes the rows"),
+        (op("Softmax", op("Reshape", "x", [-1, 2])), "loses the batch axis"),
+        (op("Div", TANH, op("Cast", BATCH, to=1)), "size of the batch"),
+        ([TANH, DENSE], "separate outputs"),
+        (op("ArgMax", "x", axis=1), "without the final ArgMax"),
+        (op("Gemm", "x"), "malformed"),
+        (op("Gemm", "x", weights(4, 4), alpha="big"), "wrong type"),
+        (op("Reshape", "x", [0, 3]), "cannot reshape"),
+        (op("Gather", "x", 9, axis=1), "malformed"),
+        (op("Relu", "v1_0"), "no earlier node"),
+        (op("Relu", "v0_0"), "no earlier node"),
+        (op("MatMul", "x", weights(4, 4) * math.inf), "NaN or infinity"),
+        (op("Add", "x", op("ConstantOfShape", [10**6, 10**6])), "limit"),
+        (op("Pad", "x", [0, 10**12, 0, 0]), "a layer holds"),
+    ],
+)
+def test_refusals(load, expression, message):
+    with pytest.raises(InputError, match=message):
+        load(build(expression))
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda model: setattr(model.opset_import[0], "version", 9), "opset 9"),
+        (lambda model: model.graph.input.add(name="mask"), r"2 inputs \(x, mask\)"),
+        (lambda model: model.graph.input[0].type.tensor_type.shape.dim.add(dim_param="time"), "not fixed"),
+        (lambda model: model.graph.input[0].type.tensor_type.shape.dim.add(dim_value=10**12), "a layer holds"),
+        (lambda model: model.graph.input[0].type.tensor_type.shape.dim.pop(), "batch axis"),
+        (lambda model: model.graph.initializer[0].dims.append(10**12), "limits"),
+        (lambda model: model.graph.initializer[0].dims.append(2), "does not fit"),
+    ],
+)
+def test_refused_graphs(load, change, message):
+    change(model := build(DENSE))
+    with pytest.raises(InputError, match=message):
+        load(model)
+
+
+@pytest.mark.parametrize(
+    ("location", "message"),
+    [
+        ("../data", "outside"),
+        ("{}/data", "outside"),
+        ("link", "outside"),
+        ("absent", "missing"),
+        ("short", "cut short"),
+    ],
+)
+def test_external_data_is_read_only_from_the_models_folder(tmp_path, location, message):
+    model, folder = build(DENSE), tmp_path / "model"
+    tensor = model.graph.initializer[0]
+    folder.mkdir()
+    (tmp_path / "data").write_bytes(tensor.raw_data)
+    (folder / "short").write_bytes(tensor.raw_data[:-1])
+    if location == "link":
+        (folder / "link").symlink_to(tmp_path / "data")
+    onnx.external_data_helper.set_external_data(tensor, location.format(tmp_path))
+    tensor.ClearField("raw_data")
+    (folder / "model.onnx").write_bytes(model.SerializeToString())
+    nexplain("inspect", "--weights", folder / "model.onnx").refused(message)
+
+
+@pytest.mark.parametrize("folder", ["onnx_fresh_signal_legacy11", "onnx_fresh_sklearn_logistic_binary"])
+def test_damage_is_an_input_error_or_harmless(load, folder):
+    content, random = (EXPORTS / folder / "model.onnx").read_bytes(), np.random.default_rng(0)
+    for damaged in (b"", b"not a model", content[: len(content) // 2]):
+        with pytest.raises(InputError, match="damaged"):
+            load(damaged)
+    for place, byte in random.integers([len(content), 256], size=(150, 2)).tolist():
+        with contextlib.suppress(InputError):
+            load(content[:place] + bytes([byte]) + content[place + 1 :])
+
+
+def test_without_the_extra(load, monkeypatch):
+    content = build(DENSE).SerializeToString()
+    monkeypatch.setitem(sys.modules, "onnx", None)
+    with pytest.raises(InputError, match="'onnx' extra"):
+        load(content)
