@@ -149,6 +149,7 @@ def first_call(description, name):
         (lambda d: first_call(d, "stem").update(kwargs={"training": True}), "'training'"),
         (lambda d: first_call(d, "stem").update(first_call(d, "dense")), "loop"),
         (lambda d: d["config"].pop("output_layers"), "damaged"),
+        (lambda d: d["config"].update(output_layers="x"), "damaged"),
     ],
 )
 def test_models_that_are_refused(tmp_path, change, words):

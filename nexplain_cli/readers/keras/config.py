@@ -166,6 +166,8 @@ def end_layer(model: Entry, side: str) -> str:
     """The name of a functional model's only input or output."""
     ends = model.config[f"{side}_layers"]
     while not (isinstance(ends, list) and isinstance(ends[0], str)):
+        if not isinstance(ends, list | dict):
+            raise ValueError(f"its {side}s are not a list")
         if len(ends) != 1:
             raise InputError(
                 f"the model has {len(ends)} {side}s, and only one can be explained. "
