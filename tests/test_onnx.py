@@ -68,6 +68,7 @@ TANH = op("Tanh", "x")
 DENSE = op("MatMul", "x", weights(4, 3))
 BATCH = op("Slice", op("Shape", "x"), [0], [1])
 CENTRED = op("Sub", TANH, op("ReduceMean", TANH, [-1]))
+DOUBLED = op("Mul", "x", 2.0)
 KERNEL = weights(2, 2, 3, 2)
 
 
@@ -100,6 +101,7 @@ VECTOR_CASES = [
     op("Expand", op("Unsqueeze", TANH, [1]), op("Concat", BATCH, [3, 1], axis=0)),
     op("Relu", op("Reshape", op("Reshape", "x", [-1]), op("Concat", BATCH, [2, -1], axis=0))),
     op("Tanh", op("Scaler", "x", domain="ai.onnx.ml", offset=[1.0], scale=[1.0, 2.0, 0.0, 4.0])),
+    op("Where", op("Greater", DOUBLED, 20.0), "x", op("Div", op("Softplus", DOUBLED), 2.0)),
     gelu(),
     standardised(),
 ]
@@ -166,6 +168,7 @@ def test_a_batch_size_baked_into_a_reshape(load, batch, baked):
         (op("Mul", op("Sigmoid", DENSE), op("Identity", DENSE)), (4,), ["dense", "silu"]),
         (op("Mul", op("Sigmoid", "x"), TANH), (4,), ["sigmoid", "tanh", "multiply"]),
         (op("Add", op("Mul", standardised(), weights(4)), weights(4)), (4,), ["tanh", "layer_norm"]),
+        (op("MaxPool", "x", kernel_shape=IMAGE[1:]), IMAGE, ["global_max_pool"]),
         (op("Add", weights(1, 3), DENSE), (4,), ["dense"]),
         (op("Add", op("Conv", "x", KERNEL), weights(2, 1, 1)), IMAGE, ["conv"]),
     ],
@@ -210,6 +213,11 @@ def test_scikit_learn_classes_and_scalers(folder, classes, logits):
     assert kinds(model)[0] == "dense"
 
 
+def test_binary_logistic_regression_in_float64_has_one_logit():
+    model = load_model(EXPORTS / "onnx_fresh_sklearn_logistic_binary_double" / "model.onnx")
+    assert (kinds(model), model.is_binary, model.outputs) == (["dense", "sigmoid"], True, ("0", "1"))
+
+
 def test_of_outputs_in_a_chain_the_last_is_explained(load):
     model = load(build([op("Softmax", DENSE), DENSE]))
     assert kinds(model) == ["dense", "softmax"]
@@ -228,6 +236,7 @@ def test_of_outputs_in_a_chain_the_last_is_explained(load):
         (op("PRelu", "x", weights(4)), "slope"),
         (op("Cast", "x", to=7), "cast"),
         (op("Div", "x", TANH), "dividing"),
+        (op("Div", TANH, op("ReduceSum", op("Abs", TANH), [1])), r"\(Abs\)"),
         (op("Pad", "x", [0, 1, 0, 1], mode="reflect"), "mode=reflect"),
         (op("Pad", "x", [0, 1, 0, 1], 1.0), "zeros"),
         (op("Resize", "x", None, np.float32([1, 1.5])), "whole number"),

@@ -96,6 +96,7 @@ SKLEARN = {
         np.float64,
         {},
     ),
+    "logistic_binary_double": (LogisticRegression(), lambda s: (s[:, 0] > 0).astype(int), np.float64, {}),
     "mlp_no_zipmap": (
         make_pipeline(MaxAbsScaler(), MLPClassifier((4,), "logistic", random_state=0)),
         lambda s: np.array(["a", "b", "c"])[s.argmax(axis=1)],

@@ -64,8 +64,8 @@ def _absorbed(node: Node, flow: Flow, key: str, array: Array, index: int) -> Flo
         axes = range(rank - 1, rank) if kind == "dense" else range(1)
     else:
         return None
-    if (vector := along(array, flow.shape, axes)) is None:
-        return None
+    if (vector := along(array, flow.shape, axes)) is None or vector.size != array.size:
+        return None  # one number for all units is arithmetic, not a trained parameter
     name = made.name or node.layer_name(index)
     return Flow(builder.add(kind, made.inputs, name, **options, **{key: vector}), flow.shape)
 

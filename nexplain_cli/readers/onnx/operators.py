@@ -84,7 +84,7 @@ STANDARD = {
     "Mod": Operator(None, 2, 2, "fmod"),
     "Where": Operator(None, 3, 3),
     **dict.fromkeys(["Equal", "Greater"], Operator(None, 2, 2)),
-    **dict.fromkeys(["Sqrt", "Reciprocal", "Erf", "Floor", "Ceil"], Operator(None)),
+    **dict.fromkeys(["Abs", "Sqrt", "Reciprocal", "Erf", "Floor", "Ceil"], Operator(None)),
 }
 MACHINE_LEARNING = {
     "Scaler": Operator(sklearn.scaler, 1, 1, "offset scale"),

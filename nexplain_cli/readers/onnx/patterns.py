@@ -9,10 +9,11 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from nexplain_cli.readers.onnx.node import Node, row_axis
+from nexplain_cli.readers.onnx.sklearn import already_normalised
 from nexplain_cli.readers.onnx.values import Constant, Flow, Value
 from nexplain_cli.readers.onnx.windows import reduced_axes
 
-Found = dict[Any, Any]  # each name's value, and under "means" the ReduceMean nodes
+Found = dict[Any, Any]  # each name's value, and under "reductions" the nodes whose axes are still to be checked
 
 
 def _times(pattern: Any, factor: float) -> list[Any]:
@@ -26,6 +27,7 @@ def _gelu(curve: Any) -> list[Any]:
 
 CUBE = [("Pow", "x", 3.0), ("Mul", "x", [("Mul", "x", "x"), ("Pow", "x", 2.0)])]
 CUBIC = _times(("Add", "x", ("Mul", CUBE, 0.044715)), math.sqrt(2 / math.pi))
+SCALED = ("Mul", "x", "beta")
 CENTRED = ("Sub", "x", ("ReduceMean", "x"))
 DEVIATION = ("Sqrt", ("Add", ("ReduceMean", [("Pow", CENTRED, 2.0), ("Mul", CENTRED, CENTRED)]), "epsilon"))
 STANDARD = [("Div", CENTRED, DEVIATION), ("Mul", CENTRED, [("Reciprocal", DEVIATION), ("Div", 1.0, DEVIATION)])]
@@ -35,12 +37,25 @@ def _activation(name: str) -> Callable[[Node, Flow, Found], Flow | None]:
     return lambda node, flow, found: node.activate(name, flow)
 
 
+def _shared_axes(flow: Flow, found: Found) -> list[int] | None:
+    """The axes that all the reductions cover and keep."""
+    nodes = found["reductions"]
+    spans = {frozenset(row_axis(axis, flow.shape) for axis in reduced_axes(node)) for node in nodes}
+    return sorted(spans.pop()) if len(spans) == 1 and all(node.whole("keepdims", 1) for node in nodes) else None
+
+
 def _layer_norm(node: Node, flow: Flow, found: Found) -> Flow | None:
-    spans = {tuple(sorted({row_axis(axis, flow.shape) for axis in reduced_axes(mean)})) for mean in found["means"]}
-    epsilon = _number(found["epsilon"], len(flow.shape) + 1)
-    if len(spans) > 1 or epsilon is None or not all(mean.whole("keepdims", 1) for mean in found["means"]):
-        return None
-    return node.add("layer_norm", [flow], axes=list(spans.pop()), epsilon=epsilon)
+    axes, epsilon = _shared_axes(flow, found), _number(found["epsilon"], len(flow.shape) + 1)
+    return node.add("layer_norm", [flow], axes=axes, epsilon=epsilon) if axes and epsilon is not None else None
+
+
+def _normalised(node: Node, flow: Flow, found: Found) -> Flow | None:
+    return already_normalised(node, flow) if _shared_axes(flow, found) == [0] else None
+
+
+def _scaled_softplus(node: Node, flow: Flow, found: Found) -> Flow | None:
+    beta, softplus = _number(found["beta"], 1), node.flow(2)
+    return Flow(softplus.number, softplus.shape) if beta and beta == _number(found["divisor"], 1) else None
 
 
 def _class_pair(node: Node, flow: Flow, found: Found) -> Flow | None:
@@ -58,14 +73,16 @@ PATTERNS: list[tuple[Any, Callable[[Node, Flow, Found], Flow | None]]] = [
     (_gelu(("Tanh", CUBIC)), _activation("gelu_tanh")),
     # PyTorch's guard against overflow; past 20 the two differ by 2e-9.
     (("Where", ("Greater", "x", 20.0), "x", ("Softplus", "x")), _activation("softplus")),
+    (("Where", ("Greater", SCALED, 20.0), "x", ("Div", ("Softplus", SCALED), "divisor")), _scaled_softplus),
     (STANDARD, _layer_norm),
+    (("Div", "x", ("ReduceSum", ["x", ("Abs", "x")])), _normalised),  # skl2onnx's Normalizer, for float64
     (("Concat", ("Sub", 1.0, "x"), "x"), _class_pair),
 ]
 
 
 def recognise(node: Node) -> Flow | None:
     for pattern, translate in PATTERNS:
-        for found in _matches(pattern, Value(origin=node), {"means": ()}):
+        for found in _matches(pattern, Value(origin=node), {"reductions": ()}):
             flow = found["x"]
             if isinstance(flow, Flow) and not flow.unbatched_by and (made := translate(node, flow, found)):
                 return made
@@ -88,8 +105,8 @@ def _matches(pattern: Any, value: Value | None, found: Found) -> Iterator[Found]
             yield found
     elif value is not None and (node := value.origin) is not None and node.type == pattern[0]:
         inputs = node.inputs
-        if node.type == "ReduceMean":
-            inputs, found = inputs[:1], found | {"means": (*found["means"], node)}
+        if node.type in ("ReduceMean", "ReduceSum"):
+            inputs, found = inputs[:1], found | {"reductions": (*found["reductions"], node)}
         if len(inputs) == len(pattern) - 1:
             for order in (inputs, inputs[::-1]) if node.type in ("Add", "Mul") else (inputs,):
                 yield from _all_match(pattern[1:], order, found)

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from nexplain_cli.engine.dense import Dense
 from nexplain_cli.engine.layer import Array
 from nexplain_cli.readers.onnx.arithmetic import rescaled
 from nexplain_cli.readers.onnx.node import Node, malformed, row_axis, unsupported, whole_numbers
@@ -40,17 +41,37 @@ def linear_classifier(node: Node) -> list[Value]:
     if len(bias) == 1 and len(classes) == 2 and transform != "SOFTMAX":
         weights, bias = np.hstack([-weights, weights]), np.hstack([-bias, bias])
     scores = _named(_scores(node, weights, bias, transform), classes)
-    if transform == "LOGISTIC" and len(bias) == 2 and not weights.sum(axis=1).any() and not bias.sum():
-        scores.positive = _scores(node, weights[:, 1:], bias[1:], transform).number
+    scores.positive = _positive(node, scores)
     return [Label(scores.number, classes), scores]
 
 
-def normalizer(node: Node) -> Flow:
-    flow = node.flow()
+def _positive(node: Node, flow: Flow) -> int | None:
+    """If these are the sigmoids of two opposite logits, the second on its own."""
+    builder = node.context.builder
+    if not flow.number or flow.shape != (2,) or (last := builder.nodes[flow.number - 1]).layer.kind != "sigmoid":
+        return None
+    if not last.inputs[0] or not isinstance(dense := (logits := builder.nodes[last.inputs[0] - 1]).layer, Dense):
+        return None
+    if dense.weights.shape[1] != 2 or dense.weights.sum(axis=1).any() or (dense.bias is not None and dense.bias.sum()):
+        return None
+    bias = None if dense.bias is None else dense.bias[1:]
+    logit = builder.add("dense", logits.inputs, logits.name, weights=dense.weights[:, 1:], bias=bias)
+    return builder.activate("sigmoid", logit)
+
+
+def already_normalised(node: Node, flow: Flow) -> Flow | None:
+    """The same values, if they are probabilities that add up to 1."""
+    if positive := flow.positive or _positive(node, flow):
+        return Flow(flow.number, flow.shape, classes=flow.classes, positive=positive)
     after_softmax = flow.number and node.context.builder.nodes[flow.number - 1].layer.kind == "softmax"
-    if node.choice("norm", "MAX", "L1", "L2") != "L1" or len(flow.shape) != 1 or not (after_softmax or flow.positive):
+    whole = len(flow.shape) == 1 and node.context.builder.shape_of(flow.number) == flow.shape
+    return Flow(flow.number, flow.shape, classes=flow.classes) if after_softmax and whole else None
+
+
+def normalizer(node: Node) -> Flow:
+    if node.choice("norm", "MAX", "L1", "L2") != "L1" or not (same := already_normalised(node, node.flow())):
         raise unsupported("normalising anything but probabilities that already add up to 1")
-    return flow
+    return same
 
 
 def zip_map(node: Node) -> Flow:

@@ -13,7 +13,8 @@ from nexplain_cli.readers.onnx.patterns import recognise
 from nexplain_cli.readers.onnx.values import Constant, Flow, Label, Refusal, Value
 
 CARRY_LABELS = ("Identity", "Cast", "Reshape", "Squeeze", "Unsqueeze", "Flatten")
-IN_PATTERNS = ("Erf", "Sqrt", "Reciprocal", "Pow", "Div", "Greater")  # refused only if no pattern takes them in
+# These are refused only if no pattern takes them in.
+IN_PATTERNS = ("Abs", "Erf", "Sqrt", "Reciprocal", "Pow", "Div", "Greater")
 # What NumPy and Python raise when a node's shapes or numbers contradict one another.
 CONTRADICTIONS = (ValueError, TypeError, LookupError, ArithmeticError)
 

@@ -84,6 +84,9 @@ def conv_transpose(node: Node) -> Flow:
 def pool(node: Node) -> Flow:
     kernel = node.wholes("kernel_shape")
     options = _geometry(node, tuple(kernel))
+    whole = tuple(kernel) == node.flow().shape[1:] and max(options["dilation"]) == 1
+    if whole and not np.any(options["padding"]):
+        return global_pool(node)
     options["ceil"] = bool(node.whole("ceil_mode", 0)) and _auto_pad(node) == "NOTSET"
     if node.type == "MaxPool":
         return node.add("max_pool", [node.flow()], size=kernel, **options)
