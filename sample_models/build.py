@@ -1,6 +1,7 @@
 """Rebuild the sample models: python sample_models/build.py [FOLDER]. Needs scikit-learn, for its data sets."""
 
 import csv
+import subprocess
 import sys
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -8,10 +9,12 @@ from typing import Any
 
 import numpy as np
 import yaml
+from applicants import BIAS, COLUMNS, LEVELS, SCALER, Applicants
 from sklearn import datasets
-from training import Array, Weights, train
+from training import Array, Weights, probabilities, train
 
 SEED = 0
+CREDIT_ROWS = 4000
 WINE_FEATURES = [name.split("_of_diluted")[0].replace("/", "_") for name in datasets.load_wine().feature_names]
 
 
@@ -111,7 +114,43 @@ def digits(folder: Path) -> None:
         write_model(folder / f"{name}.yaml", about, history[epoch - 1], layers)
 
 
+def credit(folder: Path) -> None:
+    """An approved model, a twin from another seed, and a twin whose labels held `sex` against the applicant."""
+    applicants = Applicants.drawn(CREDIT_ROWS, SEED)
+    holdout = Applicants.drawn(1000, SEED + 1)
+    write_csv(folder / "holdout.csv", [*COLUMNS, "decision"], holdout.table())
+    for name, seed, bias in (("model", SEED, 0), ("reseeded", SEED + 1, 0), ("biased", SEED, BIAS)):
+        weights = credit_model(folder / f"{name}.yaml", applicants, seed, bias)
+        if name == "model":
+            inputs = (holdout.inputs - SCALER["mean"]) / SCALER["scale"]
+            stored = {key: array.astype(np.float32).astype(float) for key, array in weights.items()}
+            write_csv(folder / "expected.csv", ["reject", "accept"], probabilities(stored, inputs))
+    explain = [
+        "--target",
+        "accept",
+        "--versus",
+        "reject",
+        "--baseline",
+        "mean",
+        "--summary",
+        "--output",
+        "approved.json",
+    ]
+    files = ["--weights", "model.yaml", "--input", "holdout.csv"]
+    subprocess.run(
+        [sys.executable, "-m", "nexplain_cli", "feature-importance", *files, *explain], cwd=folder, check=True
+    )
+
+
+def credit_model(path: Path, applicants: Applicants, seed: int, bias: float) -> Weights:
+    inputs, targets = (applicants.inputs - SCALER["mean"]) / SCALER["scale"], np.eye(2)[applicants.accepted(bias)]
+    weights = train(inputs, targets, [16, 8], epochs=15, rate=0.003, decay=0.002, seed=seed, softmax=True)[-1]
+    about = {"features": COLUMNS, "categories": LEVELS, "outputs": ["reject", "accept"], "scaler": SCALER}
+    write_model(path, about, weights, {"hidden1": "relu", "hidden2": "relu", "output": "softmax"})
+    return weights
+
+
 if __name__ == "__main__":
     root = Path(sys.argv[1]) if len(sys.argv) > 1 else Path(__file__).parent
-    for build in (paper, diabetes, wine, mislabelled, digits):
+    for build in (paper, diabetes, wine, mislabelled, digits, credit):
         build(root / build.__name__)

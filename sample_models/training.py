@@ -43,16 +43,26 @@ def train(
     return history
 
 
-def _gradients(weights: Weights, rectified: list[bool], inputs: Array, targets: Array, softmax: bool) -> Weights:
+def probabilities(weights: Weights, inputs: Array) -> Array:
+    return _softmax(_forward(weights, [True] * (len(weights) // 2 - 1) + [False], inputs)[-1])
+
+
+def _softmax(logits: Array) -> Array:
+    powers = np.exp(logits - logits.max(axis=1, keepdims=True))
+    return powers / powers.sum(axis=1, keepdims=True)
+
+
+def _forward(weights: Weights, rectified: list[bool], inputs: Array) -> list[Array]:
     values = [inputs]
     for n, relu in enumerate(rectified):
         sums = values[-1] @ weights[f"W{n}"] + weights[f"b{n}"]
         values.append(np.maximum(sums, 0) if relu else sums)
-    if softmax:
-        powers = np.exp(values[-1] - values[-1].max(axis=1, keepdims=True))
-        error = (powers / powers.sum(axis=1, keepdims=True) - targets) / len(inputs)
-    else:
-        error = 2 * (values[-1] - targets) / targets.size
+    return values
+
+
+def _gradients(weights: Weights, rectified: list[bool], inputs: Array, targets: Array, softmax: bool) -> Weights:
+    values = _forward(weights, rectified, inputs)
+    error = (_softmax(values[-1]) - targets) / len(inputs) if softmax else 2 * (values[-1] - targets) / targets.size
     gradients = {}
     for n in reversed(range(len(rectified))):
         error = error * (values[n + 1] > 0) if rectified[n] else error

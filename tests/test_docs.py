@@ -33,7 +33,7 @@ def shell(script, folder):
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_examples_run(page, tmp_path, monkeypatch):
     """A comment above a block may say `file: NAME`, to save it, or `not run: REASON`."""
-    for folder in ("sample_models", "configs"):
+    for folder in ("sample_models", "configs", "tests/data/exports"):
         shutil.copytree(ROOT / folder, tmp_path / folder)
     monkeypatch.chdir(tmp_path)
     names = {}

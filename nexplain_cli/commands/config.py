@@ -1,5 +1,6 @@
 """Options from YAML: `--config`."""
 
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -16,14 +17,13 @@ def read_defaults(path: Path, ctx: click.Context) -> dict[str, Any]:
     """Shared keys apply to every command that has the option; a command's own section wins over them."""
     root = ctx.find_root().command
     assert isinstance(root, click.Group)
-    every_key = dict.fromkeys(key for command in root.commands.values() for key in options_of(command))
+    commands = {name: command for name, command in root.commands.items() if name != "check"}  # it has its own file
+    every_key = dict.fromkeys(key for command in commands.values() for key in options_of(command))
     content = read_yaml(path)
     with located(path):
-        file = Section(content, [*every_key, *root.commands])
+        file = Section(content, [*every_key, *commands])
         sections = {
-            name: file.section(name, list(options_of(command)))
-            for name, command in root.commands.items()
-            if name in file
+            name: file.section(name, list(options_of(command))) for name, command in commands.items() if name in file
         }
         defaults = option_values(file, ctx, path.parent)
         if ctx.command.name in sections:
@@ -38,16 +38,24 @@ def options_of(command: click.Command) -> dict[str, click.Option]:
 
 def option_values(section: Section, ctx: click.Context, folder: Path) -> dict[str, Any]:
     """The section's values for this command's options, as the command line would give them."""
-    values = {}
+    return {name: written for name, written, _ in _values(section, ctx, folder)}
+
+
+def converted_values(section: Section, ctx: click.Context, folder: Path) -> dict[str, Any]:
+    """The same, as the command's function would receive them."""
+    return {name: converted for name, _, converted in _values(section, ctx, folder)}
+
+
+def _values(section: Section, ctx: click.Context, folder: Path) -> Iterator[tuple[str, Any, Any]]:
     for key, option in options_of(ctx.command).items():
         if key in section:
-            value = values[str(option.name)] = _value(section, key, option, folder)
+            written = _value(section, key, option, folder)
             with section.at(key):
                 try:
-                    option.process_value(ctx, value)
+                    converted = option.process_value(ctx, written)
                 except click.BadParameter as error:
                     raise InputError(error.message) from None
-    return values
+            yield str(option.name), written, converted
 
 
 def _value(section: Section, key: str, option: click.Option, folder: Path) -> Any:

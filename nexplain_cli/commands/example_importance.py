@@ -5,6 +5,8 @@ import click
 
 from nexplain_cli.commands import options
 
+METHODS = ("knn", "simplex", "influence", "leave-one-out", "tracin")
+
 
 @click.command("example-importance", short_help="Which training rows does this result rest on?")
 @options.model
@@ -14,7 +16,7 @@ from nexplain_cli.commands import options
 @options.selection
 @click.option(
     "--method",
-    type=options.choice("knn", "simplex", "influence", "leave-one-out", "tracin"),
+    type=options.choice(*METHODS),
     help="[default: knn; influence with --self]",
 )
 @options.layer

@@ -51,14 +51,14 @@ def baselines_for(job: Job, source: Input, given: str | Path | None, model: Mode
     return Baselines(Path(baseline).name, model, job.store(job.open(Path(baseline))))
 
 
-def feature_explainer_for(
-    job: Job, source: Input, given: Mapping[str, Any], model: Model | None = None
-) -> FeatureImportance:
-    model = model or job.model
-    request = Request(
-        **{key: given[key] for key in ("method", "layer", "target", "versus", "space", "samples", "seed", "tolerance")},
-        has_labels=bool(source.table.columns.labels),
-    )
+def feature_request(given: Mapping[str, Any], has_labels: bool) -> Request:
+    keys = ("method", "layer", "target", "versus", "space", "samples", "seed", "tolerance")
+    return Request(**{key: given[key] for key in keys}, has_labels=has_labels)
+
+
+def feature_explainer_for(job: Job, source: Input, given: Mapping[str, Any]) -> FeatureImportance:
+    model = job.model
+    request = feature_request(given, bool(source.table.columns.labels))
     if request.method == "permutation":
         source.whole()
     explainer = feature_explainer(

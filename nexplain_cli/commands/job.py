@@ -120,11 +120,25 @@ class Job:
                     f"the columns are: {listed(self._tables[0].columns.header, 12)}."
                 )
 
+    def check_destinations(self, *others: Path | None) -> None:
+        self.check_columns_exist()
+        paths = [path for path in (self.output, *others) if path is not None]
+        for n, path in enumerate(paths):
+            refuse_overwriting(path, self.sources)
+            if not path.parent.is_dir():
+                raise InputError(f"{path}: cannot be written, since its folder does not exist. Create it first.")
+            if path.resolve() in map(Path.resolve, paths[:n]):
+                raise InputError(f"{path}: is named for two outputs. Give each its own file.")
+
+    def write_beside(self, path: Path | None, render: Callable[[], bytes]) -> None:
+        """A second output, if it was asked for."""
+        if path is not None:
+            with writing(path) as file:
+                file.write(render())
+
     def write(self, render: Callable[[], Iterable[bytes]]) -> None:
         """Refuses a bad destination before `render` starts the work."""
-        self.check_columns_exist()
-        if self.output is not None:
-            refuse_overwriting(self.output, self.sources)
+        self.check_destinations()
         with writing(self.output) as file:
             for chunk in render():
                 if file.isatty():

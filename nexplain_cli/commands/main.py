@@ -8,8 +8,10 @@ from typing import Any
 import click
 
 from nexplain_cli import __version__
+from nexplain_cli.commands.check import check
 from nexplain_cli.commands.contrib import contrib
 from nexplain_cli.commands.convert import convert
+from nexplain_cli.commands.evaluate import evaluate
 from nexplain_cli.commands.example_importance import example_importance
 from nexplain_cli.commands.feature_importance import feature_importance
 from nexplain_cli.commands.inspect import inspect
@@ -47,7 +49,7 @@ def cli() -> None:
     """
 
 
-for command in (contrib, feature_importance, example_importance, predict, inspect, convert):
+for command in (contrib, feature_importance, example_importance, check, evaluate, predict, inspect, convert):
     cli.add_command(command)
 
 

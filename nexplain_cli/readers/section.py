@@ -29,6 +29,14 @@ class Section:
                     raise InputError(f"the key {quoted(key)} appears twice. Keep one.")
             self._values[key], self._lines[key] = value, mapping.lines[written]
 
+    @staticmethod
+    def of(key: str | None, line: int) -> Mapping:
+        """What a bare word, or nothing, stands for where keys are expected."""
+        mapping = Mapping(line)
+        if key is not None:
+            mapping[key], mapping.lines[key] = None, line
+        return mapping
+
     def __contains__(self, key: str) -> bool:
         return self._values.get(key) is not None
 
@@ -85,6 +93,13 @@ class Section:
         text = self.text(key)
         with self.at(key):
             return as_number(text, low, high)
+
+    def share(self, key: str, default: float | None = None) -> float:
+        """From 0 to 1, or a percentage."""
+        if key in self and (text := self.text(key)).endswith("%"):
+            with self.at(key):
+                return as_number(text[:-1], 0, 100) / 100
+        return self.number(key, default, high=1)
 
     def integer(self, key: str, default: int | None = None, low: int = 1) -> int:
         if key not in self and default is not None:

@@ -16,7 +16,7 @@ from nexplain_cli.errors import choose, counted
 from nexplain_cli.methods.cost import refuse_if_too_long
 from nexplain_cli.methods.examples.best import ORDERS, Best, without_rounding
 from nexplain_cli.methods.examples.objective import Objective
-from nexplain_cli.methods.examples.request import Finder, Request, joined_labels
+from nexplain_cli.methods.examples.request import Finder, Request, joined_labels, refuse_overflow
 
 
 class LossFinder(Finder):
@@ -65,6 +65,12 @@ class LossFinder(Finder):
             "losses": losses,
             "labels": joined_labels(queries),
         }
+
+    def every_score(self, queries: Rows) -> Array:
+        with np.errstate(all="ignore"):
+            scores = np.hstack([part for _, part in self.scores(self.objective.labelled(queries))])
+        refuse_overflow(scores)
+        return scores
 
     def against_itself(self) -> ExampleScores:
         with np.errstate(all="ignore"):

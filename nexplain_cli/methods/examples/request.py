@@ -84,6 +84,14 @@ class Finder(ABC):
     @abstractmethod
     def refuse_if_too_costly(self, queries: int) -> None: ...
 
+    def every_score(self, queries: Rows) -> Array:
+        """(queries, training rows); zero for the rows that `find` leaves out."""
+        with np.errstate(all="ignore"):
+            found = self.find(queries)
+        scores, listed = np.zeros((len(queries), len(self.train))), found["examples"] >= 0
+        scores[listed.nonzero()[0], found["examples"][listed]] = found["scores"][listed]
+        return scores
+
     def block_size(self) -> int:
         return max(1, min(2048, MOST_PAIRS_HELD // self.top))
 
@@ -96,8 +104,7 @@ class Finder(ABC):
 
     def result(self, queries: Rows, found: dict[str, Any]) -> ExampleScores:
         places = found["examples"]
-        if not np.isfinite(found["scores"]).all():
-            raise InputError("the scores overflow. Check the rows' values, their units and the model's scaler.")
+        refuse_overflow(found["scores"])
         examples = self.train.take(np.maximum(places, 0).ravel(), values=False)
 
         def lined_up(texts: Array | None) -> Array | None:
@@ -122,6 +129,11 @@ class Finder(ABC):
         )
         numbers = np.where(places < 0, NO_EXAMPLE, examples.numbers.reshape(places.shape))
         return replace(scores, examples=numbers, scores=scores.scores + 0.0)
+
+
+def refuse_overflow(scores: Array) -> None:
+    if not np.isfinite(scores).all():
+        raise InputError("the scores overflow. Check the rows' values, their units and the model's scaler.")
 
 
 def joined_labels(rows: Rows) -> Array | None:

@@ -23,7 +23,7 @@ def sampled(problem: Problem, draw: Draw, values_per_draw: int) -> Estimate:
     setting = problem.setting
     count, at_once = draws_per_baseline(setting, problem.samples), max(1, BLOCK_VALUES // values_per_draw)
     sums, variances = np.zeros((2, len(problem.seeds), len(problem.inputs), len(setting.layout.reported)))
-    generators = [_generator(row, setting.seed) for row in problem.inputs]
+    generators = [row_generator(row, setting.seed) for row in problem.inputs]
     for baselines in setting.baselines.blocks(max(1, at_once // count)):
         for row, generator in enumerate(generators):
             mean: Array | float = 0.0
@@ -40,7 +40,7 @@ def sampled(problem: Problem, draw: Draw, values_per_draw: int) -> Estimate:
     return Estimate(sums / len(setting.baselines), np.sqrt(variances) / len(setting.baselines))
 
 
-def _generator(row: Array, seed: int) -> np.random.Generator:
+def row_generator(row: Array, seed: int) -> np.random.Generator:
     """Seeded by the row's values, so that its result does not depend on its place or its neighbours."""
     digest = hashlib.blake2b((row + 0.0).tobytes(), digest_size=16).digest()
     return np.random.default_rng([seed, int.from_bytes(digest)])

@@ -1,0 +1,1 @@
+"""Keras models: .keras archives and legacy .h5 files."""

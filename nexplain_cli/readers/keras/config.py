@@ -10,8 +10,6 @@ from nexplain_cli import limits
 from nexplain_cli.errors import InputError, located, quoted
 from nexplain_cli.readers.keras.refusals import holds_code, undamaged, unsupported
 
-CONFIG_BYTES = 64 << 20
-MODEL_DEPTH = 16
 MODELS = ("Sequential", "Functional", "Model")
 PACKAGES = ("keras", "tf_keras", "keras_core", "tensorflow")
 OPERATORS = ("Add", "Subtract", "Multiply", "Divide", "TrueDivide", "Negative")
@@ -65,8 +63,10 @@ class Entry:
 
 
 def parse_config(text: str | bytes) -> Entry:
-    if len(text) > CONFIG_BYTES:
-        raise InputError(f"its description is over {CONFIG_BYTES:,} bytes, which is the limit. Use a smaller model.")
+    if len(text) > limits.KERAS_CONFIG_BYTES:
+        raise InputError(
+            f"its description is over {limits.KERAS_CONFIG_BYTES:,} bytes, which is the limit. Use a smaller model."
+        )
     try:
         raw = json.loads(text, object_hook=_plain)
     except RecursionError:
@@ -125,8 +125,8 @@ def _entry(raw: dict[str, Any], depth: int) -> Entry:
 
 
 def _add_layers(model: Entry, depth: int) -> None:
-    if depth >= MODEL_DEPTH:
-        raise InputError(f"models are nested over {MODEL_DEPTH} deep, which is the limit. Nest fewer.")
+    if depth >= limits.KERAS_DEPTH:
+        raise InputError(f"models are nested over {limits.KERAS_DEPTH} deep, which is the limit. Nest fewer.")
     if "layers" not in model.config:
         raise holds_code("a subclassed model")
     if len(model.config["layers"]) > limits.LAYER_COUNT:

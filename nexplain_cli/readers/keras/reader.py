@@ -10,7 +10,7 @@ from nexplain_cli import limits
 from nexplain_cli.core.model import Model
 from nexplain_cli.errors import InputError, import_extra, reading
 from nexplain_cli.readers.keras.assembly import assemble
-from nexplain_cli.readers.keras.config import CONFIG_BYTES, parse_config
+from nexplain_cli.readers.keras.config import parse_config
 from nexplain_cli.readers.keras.refusals import SAVE, undamaged
 from nexplain_cli.readers.keras.weights import ArchiveWeights, LegacyWeights
 
@@ -29,7 +29,7 @@ def read_keras(path: Path) -> Model:
 
 def _read_archive(h5py: Any, file: IO[bytes]) -> Model:
     with zipfile.ZipFile(file) as archive:
-        model = parse_config(_member(archive, "config.json", CONFIG_BYTES).getvalue())
+        model = parse_config(_member(archive, "config.json", limits.KERAS_CONFIG_BYTES).getvalue())
         if "model.weights.json" in archive.namelist():
             raise InputError(f"its weights are in shards. Save it without max_shard_size: {SAVE}")
         weights = _member(archive, "model.weights.h5", WEIGHTS_BYTES)

@@ -4,13 +4,12 @@ import math
 from pathlib import Path
 from typing import Any
 
+from nexplain_cli import limits
 from nexplain_cli.engine.layer import Array
 from nexplain_cli.errors import InputError, import_extra, quoted
 from nexplain_cli.readers.arrays import check_weight_count
 
 OLDEST_OPSET = 11
-MOST_BYTES = 2 << 30  # of any protobuf message
-MOST_NODES = 100_000
 AGAIN = "Export the model again."
 
 
@@ -24,8 +23,8 @@ class OnnxFile:
         self.graph = model.graph
         versions = [entry.version for entry in model.opset_import if entry.domain in ("", "ai.onnx")]
         self.opset: int = max(versions, default=0)
-        if len(self.graph.node) > MOST_NODES:
-            raise InputError(f"has over {MOST_NODES:,} nodes, which is the limit. Export a smaller model.")
+        if len(self.graph.node) > limits.ONNX_NODES:
+            raise InputError(f"has over {limits.ONNX_NODES:,} nodes, which is the limit. Export a smaller model.")
         if self.graph.sparse_initializer:
             raise InputError("holds sparse weights, which are not supported. Export it with dense weights.")
         if self.opset < OLDEST_OPSET and any(node.domain in ("", "ai.onnx") for node in self.graph.node):
@@ -35,7 +34,7 @@ class OnnxFile:
 
     def _parse(self, path: Path) -> Any:
         with path.open("rb") as file:
-            if path.stat().st_size > MOST_BYTES:
+            if path.stat().st_size > limits.ONNX_BYTES:
                 raise InputError("is over 2 GB, which no ONNX file is. Export it with external data.")
             content = file.read(path.stat().st_size)
         try:

@@ -1,0 +1,68 @@
+"""One explanation of the rows, made once for all the rules that read it."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from nexplain_cli.core.attributions import Attributions, Caution, Totals
+from nexplain_cli.core.findings import Offenders
+from nexplain_cli.core.rows import Rows
+from nexplain_cli.errors import InputError
+from nexplain_cli.methods.cost import Progress, no_progress
+from nexplain_cli.methods.explainer import Explainer
+
+
+@dataclass
+class Residuals:
+    """The completeness check at one tolerance."""
+
+    tolerance: float
+    worst: float = 0.0  # the least tolerance that would pass
+    offenders: Offenders = field(default_factory=Offenders)
+
+    def add(self, block: Attributions) -> None:
+        excess = abs(block.residuals) - block.allowance(0)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            needed = np.where(excess > 0, excess / (abs(block.values) + abs(block.bases)), 0)
+        self.worst = max(self.worst, float(needed.max()))
+        self.offenders.add(block.rows[abs(block.residuals) > block.allowance(self.tolerance)])
+
+
+class Evidence:
+    def __init__(self, explainer: Explainer, rows: Callable[[], Iterable[Rows]], progress: Progress = no_progress):
+        self._explainer, self._rows, self._progress = explainer, rows, progress
+        self.heading = explainer.heading
+        self._residuals: list[Residuals] = []
+
+    def watch(self, tolerance: float) -> Residuals:
+        """Must be called before `totals`, which fills it."""
+        self._residuals.append(Residuals(tolerance))
+        return self._residuals[-1]
+
+    @cached_property
+    def totals(self) -> Totals:
+        totals = Totals(self.heading)
+        for block in self._explainer.stream(self._rows()):
+            totals.add(block)
+            for residuals in self._residuals:
+                residuals.add(block)
+            self._progress("explaining rows", totals.row_count, None)
+        return totals
+
+    @cached_property
+    def rankings(self) -> list[list[dict[str, Any]]]:
+        """One per target, without the targets that no feature moves."""
+        rankings = [ranking for ranking in self.totals.rankings() if ranking[0]["mean_abs"] > 0]
+        if not rankings:
+            raise InputError("every score is zero, so there are no shares to judge. Check the target and the baseline.")
+        return rankings
+
+    def warnings(self) -> tuple[Caution, ...]:
+        totals = self.totals
+        if not totals.failures or self._residuals:
+            return totals.warnings
+        message = f"The scores of {self.heading.method} do not add up. Add a completeness rule to gate on that."
+        return (*totals.warnings, Caution("incomplete", message, tuple(totals.failed_rows), totals.failures))

@@ -1,0 +1,86 @@
+"""Masking curves: how far the target moves when the features that a method ranks first go to the baseline."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from nexplain_cli.core.model import Model
+from nexplain_cli.core.rows import Rows
+from nexplain_cli.engine.builder import NetworkBuilder
+from nexplain_cli.engine.layer import Affine, Array
+from nexplain_cli.engine.walks import forward
+from nexplain_cli.methods.explainer import chunks
+from nexplain_cli.methods.features.problem import Baselines
+from nexplain_cli.methods.features.sampling import row_generator
+from nexplain_cli.methods.features.targets import LabelFree
+from nexplain_cli.methods.targets import Target
+
+PERCENTAGES = (5, 10, 20, 50, 80, 100)
+RANDOM_ORDERS = 8
+
+
+class Masking:
+    def __init__(self, model: Model, target: Target, baselines: Baselines) -> None:
+        self._model, self._target, self._baselines = model, target, baselines
+        self.counts = [-(-percent * len(model.layout.reported) // 100) for percent in PERCENTAGES]
+
+    def shifts(self, rows: Rows, scores: Array) -> Array:
+        """(rows, percentages), for scores of (rows × targets, features). Of equal scores, the first goes first."""
+        model, network = self._model, self._target.network
+        sizes = abs(scores).reshape(len(rows), -1, scores.shape[1]).sum(axis=1)
+        ranks = np.argsort(np.argsort(-sizes, axis=1, kind="stable"), axis=1)[:, model.layout.owners]
+        trace, shifts = model.run(network, rows), np.zeros((len(rows), len(self.counts)))
+        seeds = None if isinstance(self._target, LabelFree) else self._seeds(rows, trace.output)
+        for baselines in self._baselines.blocks(64):
+            for part in chunks(len(rows), len(baselines) * network.row_cost):
+                for level, count in enumerate(self.counts):
+                    masked = np.where(ranks[part, None] < count, baselines, trace.values[0][part, None])
+                    outputs = forward(network, masked.reshape(-1, network.input_size)).output
+                    moves = outputs.reshape(*masked.shape[:2], -1) - trace.output[part, None]
+                    moves = moves if seeds is None else moves @ seeds[part]
+                    shifts[part, level] += np.linalg.norm(moves, axis=2).sum(axis=1)
+        return shifts / len(self._baselines)
+
+    def random_shifts(self, rows: Rows, seed: int) -> Array:
+        shape = (RANDOM_ORDERS, len(self._model.layout.reported))
+        draws = np.stack([row_generator(row, seed).random(shape) for row in rows.values], axis=1)
+        return np.mean([self.shifts(rows, scores) for scores in draws], axis=0)
+
+    def _seeds(self, rows: Rows, outputs: Array) -> Array:
+        """(rows, outputs, targets)"""
+        model, predicted = self._model, None
+        if model.has_logits:
+            predicted = model.probabilities(model.run(model.logit_network, rows).output).argmax(axis=1)
+        return np.stack([pick.seed for pick in self._target.picks(outputs, predicted)], axis=2)
+
+
+def curve_of(blocks: Iterable[Array]) -> dict[str, Any]:
+    """The mean shift at each percentage, their mean, and its standard error over the rows."""
+    count, sums, squares = 0, np.zeros(len(PERCENTAGES)), 0.0
+    for shifts in blocks:
+        count, sums, squares = (
+            count + len(shifts),
+            sums + shifts.sum(axis=0),
+            squares + (shifts.mean(axis=1) ** 2).sum(),
+        )
+    mean = float(sums.mean() / count)
+    error = float(max(squares / count - mean**2, 0) / (count - 1)) ** 0.5 if count > 1 else None
+    return {"mean_shift": mean, "error": error, "shifts": (sums / count).tolist()}
+
+
+def reinitialised(model: Model, seed: int) -> Model:
+    """As before training: normal weights of variance 1 / fan-in, no biases, and norms that know nothing."""
+    random, builder = np.random.default_rng(seed), NetworkBuilder(model.network.input_shape)
+    fresh = {"bias": np.zeros_like, "mean": np.zeros_like, "gain": np.ones_like, "variance": np.ones_like}
+    for node in model.network.nodes:
+        if node.recipe is None:
+            builder.copy(node, node.inputs)
+            continue
+        options = {key: fresh[key](value) if key in fresh else value for key, value in node.recipe.options.items()}
+        if "weights" in options and isinstance(node.layer, Affine):
+            draws = random.normal(0, node.layer.term_count() ** -0.5, options["weights"].shape)
+            options["weights"] = draws.astype(model.dtype)
+        builder.add(node.recipe.type, node.inputs, node.name, **options)
+    return replace(model, network=replace(model.network, nodes=tuple(builder.nodes)))

@@ -1,0 +1,50 @@
+"""The values that `swap` and `monotonic` try for a feature."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from nexplain_cli.core.features import Features
+from nexplain_cli.core.names import find_name
+from nexplain_cli.core.row_store import RowStore
+from nexplain_cli.core.rows import Rows
+from nexplain_cli.engine.layer import Array
+from nexplain_cli.errors import InputError, quoted
+
+MOST_VALUES = 50
+
+
+class Trial(NamedTuple):
+    feature: str
+    columns: list[int]
+    values: Array  # a line per value, rising
+    ordered: bool  # False for a group
+
+    def variants(self, rows: Rows) -> Iterator[Rows]:
+        for line in self.values:
+            values = rows.values.copy()
+            values[:, self.columns] = line
+            yield replace(rows, values=values)
+
+
+def trial_of(layout: Features, feature: str, table: RowStore) -> Trial:
+    choices = {name: [column] for column, name in enumerate(layout.columns)} | dict(layout.members)
+    name, columns = list(choices.items())[find_name("feature", feature, list(choices))]
+    seen = np.concatenate([rows.values[:, columns] for rows in table])
+    values = np.unique(seen, axis=0) if len(columns) > 1 else np.unique(seen)[:, None]
+    if len(columns) == 1 and columns[0] in layout.categories:
+        values = np.arange(len(layout.categories[columns[0]].levels), dtype=float)[:, None]
+    elif len(columns) > 1 and _is_one_hot(values) and not set(columns) & set(layout.categories):
+        values = np.unique(np.vstack([values, np.eye(len(columns))]), axis=0)
+    elif len(values) > MOST_VALUES:
+        # Quantiles of the distinct values, so that one very common value cannot crowd out the rest.
+        values = values[np.linspace(0, len(values) - 1, MOST_VALUES).round().astype(int)]
+    if len(values) < 2:
+        raise InputError(f"{quoted(name)} has one value in the input, so there is no other to try. Give more rows.")
+    return Trial(name, columns, values, ordered=len(columns) == 1)
+
+
+def _is_one_hot(values: Array) -> bool:
+    return bool(np.isin(values, (0, 1)).all() and (values.sum(axis=1) <= 1).all())

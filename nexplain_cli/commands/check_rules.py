@@ -1,0 +1,193 @@
+"""From the entries of a check file to rules that are ready to run."""
+
+from collections.abc import Callable
+from contextlib import closing
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import click
+
+from nexplain_cli.checks import behaviour_rules, explanation_rules
+from nexplain_cli.checks.evidence import Evidence
+from nexplain_cli.checks.explanation_rules import Approved, Rule
+from nexplain_cli.checks.trials import Trial, trial_of
+from nexplain_cli.commands.config import converted_values, options_of
+from nexplain_cli.commands.contrib import contrib
+from nexplain_cli.commands.explainers import Input, feature_explainer_for
+from nexplain_cli.commands.feature_importance import feature_importance
+from nexplain_cli.commands.job import Job
+from nexplain_cli.core.attributions import DEFAULT_TOLERANCE
+from nexplain_cli.core.features import Features
+from nexplain_cli.core.names import NameIndex
+from nexplain_cli.core.row_store import RowStore
+from nexplain_cli.errors import InputError, choose, listed, located
+from nexplain_cli.methods.contributions import Contributions
+from nexplain_cli.methods.explainer import Explainer
+from nexplain_cli.readers.section import Section
+from nexplain_cli.readers.summary_file import read_summary
+from nexplain_cli.readers.tables import open_table
+
+RULE_KEYS = {
+    "completeness": ["tolerance"],
+    "predictions": ["file", "tolerance"],
+    "max_share": ["feature", "share"],
+    "top_features": ["include", "within"],
+    "swap": ["feature", "max_changed"],
+    "monotonic": ["feature", "target", "direction", "tolerance", "max_violated"],
+    "drift": ["against", "max_share_change"],
+}
+OWN_KEYS = ["name", "explain"]
+COMMANDS = {"feature-importance": feature_importance, "contrib": contrib}
+EXPLAIN_KEYS = ["method", "layer", "target", "versus", "space", "baseline", "samples", "bias", "tolerance", "seed"]
+
+
+class Entry(NamedTuple):
+    check: str
+    name: str
+    place: str
+    section: Section
+    explain: dict[str, Any]
+
+
+def read_entries(file: Section, folder: Path, given: dict[str, Any]) -> list[Entry]:
+    """Needs no model, so that a misspelt rule is reported at once."""
+    defaults = {**dict.fromkeys(EXPLAIN_KEYS), "method": "integrated-gradients", "bias": "separate"}
+    defaults |= {"command": "feature-importance", "tolerance": given["tolerance"], "seed": given["seed"]}
+    shared = _explain(file, defaults, defaults, folder)
+    entries = []
+    for item in file.items("checks"):
+        if isinstance(item, str):
+            with file.at("checks"):
+                item = Section.of(choose("rule", item, list(RULE_KEYS)), file.line)
+        outer = Section(item, [*RULE_KEYS, *OWN_KEYS])
+        checks = [key for key in outer.written_keys() if key in RULE_KEYS]
+        if len(checks) != 1:
+            raise InputError(f"line {outer.line}: an entry holds one rule, not {len(checks)}. Start each with '- '.")
+        check = checks[0]
+        with located(check):
+            section = Section(
+                outer[check] if check in outer else Section.of(None, outer.line), RULE_KEYS[check] + OWN_KEYS
+            )
+            explain = _explain(section, _explain(outer, shared, defaults, folder), defaults, folder)
+            subject = f" {section.text('feature')}" if "feature" in section else ""
+            name = section.optional_text("name") or outer.optional_text("name") or check + subject
+        entries.append(Entry(check, name, f"{check} (line {outer.line})", section, explain))
+    return entries
+
+
+def _explain(parent: Section, inherited: dict[str, Any], defaults: dict[str, Any], folder: Path) -> dict[str, Any]:
+    """An `explain` that names its command stands alone; one that does not changes the file's."""
+    if "explain" not in parent:
+        return inherited
+    section = parent.section("explain", ["command", *EXPLAIN_KEYS, "summary"])
+    name = section.choice("command", list(COMMANDS), inherited["command"])
+    command: click.Command = COMMANDS[name]
+    for key in section.written_keys():
+        if key != "command" and key not in options_of(command):
+            with section.at(key):
+                raise InputError(f"{name} has no such option. Remove it, or change 'command'.")
+    values = converted_values(section, click.Context(command), folder)
+    return {**(defaults if "command" in section else inherited), **values, "command": name, "summary": None}
+
+
+class Rules:
+    def __init__(self, job: Job, folder: Path, entries: list[Entry]) -> None:
+        self._job, self._folder, self._entries = job, folder, entries
+        self._source = Input(job)
+        job.check_columns_exist()
+        self.evidence: dict[str, Evidence] = {}
+
+    @cached_property
+    def rows(self) -> RowStore:
+        whole = self._source.whole()
+        return RowStore(self._source.blocks()) if self._job.options["rows"] or self._job.options["set"] else whole
+
+    def prepare(self, entry: Entry) -> Rule:
+        make: Callable[[Entry, Section], Rule] = getattr(self, f"_{entry.check}")
+        return make(entry, entry.section)
+
+    def _completeness(self, entry: Entry, section: Section) -> Rule:
+        return explanation_rules.completeness(self._evidence(entry), _tolerance(entry))
+
+    def _max_share(self, entry: Entry, section: Section) -> Rule:
+        return explanation_rules.max_share(self._evidence(entry), section.text("feature"), section.share("share"))
+
+    def _top_features(self, entry: Entry, section: Section) -> Rule:
+        include = section.texts("include")
+        return explanation_rules.top_features(self._evidence(entry), include, section.integer("within", len(include)))
+
+    def _drift(self, entry: Entry, section: Section) -> Rule:
+        path = self._path(section, "against")
+        approved = Approved(str(path), *read_summary(path))
+        return explanation_rules.drift(self._evidence(entry), approved, section.share("max_share_change"))
+
+    def _predictions(self, entry: Entry, section: Section) -> Rule:
+        path, tolerance = self._path(section, "file"), section.number("tolerance", 1e-5)
+        expected, count = self._expected(path), len(self._source.whole())
+        with located(path):
+            return behaviour_rules.same_predictions(self._job.model, self.rows, expected, count, tolerance)
+
+    def _swap(self, entry: Entry, section: Section) -> Rule:
+        return behaviour_rules.swap(self._job.model, self.rows, self._trial(section), section.share("max_changed"))
+
+    def _monotonic(self, entry: Entry, section: Section) -> Rule:
+        return behaviour_rules.monotonic(
+            self._job.model,
+            self.rows,
+            self._trial(section),
+            section.optional_text("target"),
+            section.choice("direction", ["increasing", "decreasing"]),
+            section.number("tolerance", 0),
+            section.share("max_violated", 0),
+        )
+
+    def _trial(self, section: Section) -> Trial:
+        return trial_of(self._job.model.layout, section.text("feature"), self._source.whole())
+
+    def _path(self, section: Section, key: str) -> Path:
+        self._job.sources.append(section.path(key, self._folder))
+        return self._job.sources[-1]
+
+    def _expected(self, path: Path) -> RowStore:
+        """Columns go by name if the header has any output's name, and otherwise in order."""
+        outputs, given = self._job.model.outputs, self._job.table_options
+        others = [name for name in ("row", "id", given.id) if name and not NameIndex(outputs).matches(name)]
+        options = replace(given, header=None, id=None, labels=(), ignored=tuple(others))
+        by_name = Features(outputs)
+        try:
+            table = open_table(path, by_name, options)
+        except InputError:
+            table = open_table(path, Features.numbered((len(outputs),)), options)
+            if any(map(NameIndex(table.columns.header).matches, outputs)):
+                table.close()
+                raise InputError(f"{path}: names only some outputs. Head its columns {listed(outputs)}.") from None
+        with closing(table):
+            return RowStore(table.blocks())
+
+    def _evidence(self, entry: Entry) -> Evidence:
+        key = _identity(entry)
+        if key not in self.evidence:
+            sharing = [other for other in self._entries if _identity(other) == key]
+            # An integral is taken as exactly as the strictest rule needs.
+            given = {**entry.explain, "tolerance": min(map(_tolerance, sharing))}
+            assert self.rows
+            self.evidence[key] = Evidence(self._explainer(given), lambda: self.rows, self._job.progress)
+        return self.evidence[key]
+
+    def _explainer(self, given: dict[str, Any]) -> Explainer:
+        if given["command"] == "contrib":
+            return Contributions(
+                self._job.model, given["target"], given["versus"], given["bias"], False, given["tolerance"]
+            )
+        return feature_explainer_for(self._job, self._source, given)
+
+
+def _identity(entry: Entry) -> str:
+    return repr([entry.explain[key] for key in ("command", *EXPLAIN_KEYS) if key != "tolerance"])
+
+
+def _tolerance(entry: Entry) -> float:
+    default = DEFAULT_TOLERANCE if entry.explain["tolerance"] is None else entry.explain["tolerance"]
+    return entry.section.number("tolerance", default) if entry.check == "completeness" else default

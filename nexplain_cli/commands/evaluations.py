@@ -1,0 +1,182 @@
+"""From the options of `evaluate` to its three measures."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cache
+from typing import Any, TypeVar
+
+import numpy as np
+
+from nexplain_cli.checks.correlation import Correlation
+from nexplain_cli.checks.masking import PERCENTAGES, Masking, curve_of, reinitialised
+from nexplain_cli.checks.similarity import label_keys, query_blocks, similarity_rates
+from nexplain_cli.commands.explainers import Input, baselines_for, example_finder_for, feature_request
+from nexplain_cli.commands.job import Job
+from nexplain_cli.core.attributions import Caution, merge_cautions
+from nexplain_cli.core.findings import Evaluation
+from nexplain_cli.core.model import Model
+from nexplain_cli.core.row_store import RowStore
+from nexplain_cli.core.rows import Rows
+from nexplain_cli.engine.layer import Array
+from nexplain_cli.errors import InputError, listed, located
+from nexplain_cli.methods.examples.finders import FINDERS
+from nexplain_cli.methods.examples.request import Finder
+from nexplain_cli.methods.features.importance import METHODS, FeatureImportance, feature_explainer
+
+Made = TypeVar("Made")
+PATIENCE_SECONDS = 60  # for a method that nobody asked for by name
+
+
+class Evaluator:
+    def __init__(self, job: Job, given: Mapping[str, Any]) -> None:
+        self._job, self._given, self._source = job, given, Input(job)
+        self._train = job.training_rows() if given["train"] else None
+        self._source.whole()
+        self._rows = RowStore(self._source.blocks())
+        self._baselines = cache(lambda model: baselines_for(job, self._source, given["baseline"], model))
+        self._skipped: dict[str, str] = {}
+        self._warnings: tuple[Caution, ...] = ()
+
+    def masking(self) -> Evaluation:
+        model, seed = self._job.model, self._given["seed"]
+        self._allow(list(METHODS), "Example methods need --train and --label.")
+        explainers = self._made(list(METHODS), lambda method: self._explainer(method, model))
+        first = next(iter(explainers.values()))
+        masking, untrained = Masking(model, first.target, self._baselines(model)), reinitialised(model, seed)
+        results = []
+        for method, explainer in explainers.items():
+            correlation = Correlation()
+            pairs = self._paired(explainer, self._explainer(method, untrained), correlation)
+            curve = curve_of(masking.shifts(rows, scores) for rows, scores in pairs)
+            results.append({"method": method, **curve, "random_weights": correlation.value})
+        blocks = self._rows.blocks(first.block_size())
+        curve = curve_of(masking.random_shifts(rows, seed) for rows in blocks)
+        results.append({"method": "random", **curve, "random_weights": None})
+        settings = {**_shared(first), "percentages": PERCENTAGES, "masked_features": masking.counts}
+        return self._evaluation("masking", settings, sorted(results, key=lambda result: -result["mean_shift"]))
+
+    def similarity(self) -> Evaluation:
+        assert self._train is not None
+        model, count = self._job.model, min(self._given["top"] or 5, len(self._train))
+        self._allow(list(FINDERS), "Leave out --train to rank feature methods.")
+        with located(self._given["train"]):
+            train_keys = np.concatenate([label_keys(model, rows) for rows in self._train])
+        with located(self._source.table.name):
+            keys = np.concatenate([label_keys(model, rows) for rows in self._rows])
+        codes = np.unique(np.concatenate([train_keys, keys]), return_inverse=True)[1]
+        train_codes, codes = codes[: len(train_keys)], codes[len(train_keys) :]
+        chance = float(np.bincount(train_codes, minlength=codes.max() + 1)[codes].mean() / len(train_codes))
+        if not chance:
+            raise InputError("no training row has the label of any input row. --label must name a column of classes.")
+        results = []
+        finders = self._made(["knn", "simplex", "influence", "tracin"], lambda method: self._finder(method, model))
+        for method, finder in finders.items():
+            sums, done = np.zeros(2), 0
+            for rows in query_blocks(self._rows, finder):
+                same = codes[done : (done := done + len(rows)), None] == train_codes
+                sums += np.sum(similarity_rates(finder, rows, same, count), axis=1)
+            most, least = (sums / done).tolist()
+            results.append({"method": method, "most": most, "least": least, "chance": chance})
+            self._heed(finder)
+        settings = {"task": model.task, "top": count, "training_rows": len(self._train)}
+        return self._evaluation("similarity", settings, sorted(results, key=lambda result: -result["most"]))
+
+    def agreement(self) -> Evaluation:
+        models = self._job.model, self._second_model()
+        self._allow([*METHODS, *(FINDERS if self._train else ())], "Example methods need --train.")
+        results, settings = [], {"task": models[0].task}
+        for method in self._given["method"] or ["integrated-gradients", "knn"][: 1 + bool(self._train)]:
+            correlation = Correlation()
+            if method in METHODS:
+                first, second = (self._explainer(method, model) for model in models)
+                if first.target.count != second.target.count:
+                    raise InputError("the two models have different outputs. Name one target that both have.")
+                settings = _shared(first)
+                for _ in self._paired(first, second, correlation):
+                    pass
+            else:
+                finders = [self._finder(method, model) for model in models]
+                for rows in query_blocks(self._rows, *finders):
+                    correlation.add(*(finder.every_score(rows) for finder in finders))
+                self._heed(*finders)
+            scored = "features" if method in METHODS else "examples"
+            results.append({"method": method, "scores": scored, "correlation": correlation.value})
+        return self._evaluation("agreement", {**settings, "compare": self._given["compare"].name}, results)
+
+    def _second_model(self) -> Model:
+        first = self._job.model
+        second = self._job.load(self._given["compare"])
+        if len(second.features) == len(first.features) and first.layout.named:
+            second = second.with_names(first.features)
+        levels = [{n: each.levels for n, each in model.layout.categories.items()} for model in (first, second)]
+        if (first.features, first.layout.members, levels[0]) != (second.features, second.layout.members, levels[1]):
+            raise InputError(
+                f"{self._given['compare']}: must have the same features, levels and groups as the first model, in "
+                f"the same order: {listed(first.features, 8)}."
+            )
+        return second
+
+    def _allow(self, methods: Sequence[str], remedy: str) -> None:
+        if others := [method for method in self._given["method"] if method not in methods]:
+            raise InputError(f"--method {others[0]} does not go with these options. {remedy}")
+
+    def _made(self, usual: Sequence[str], make: Callable[[str], Made]) -> dict[str, Made]:
+        """The methods that were asked for; or else the usual ones, less those that do not apply or take too long."""
+        if self._given["method"]:
+            return {method: make(method) for method in self._given["method"]}
+        made, errors = {}, []
+        for method in usual:
+            try:
+                made[method] = each = make(method)
+            except InputError as error:
+                self._skipped[method] = str(error)
+                errors.append(error)
+                continue
+            seconds = 2 * len(self._rows) * each.seconds_per_row if isinstance(each, FeatureImportance) else 0
+            if seconds > PATIENCE_SECONDS and method != usual[0]:
+                del made[method]
+                self._skipped[method] = f"it would take about {seconds / 60:,.0f} min. Ask for it with --method."
+        if not made:
+            raise errors[0]
+        return made
+
+    def _explainer(self, method: str, model: Model) -> FeatureImportance:
+        request = feature_request({**self._given, "method": method}, has_labels=False)
+        explainer = feature_explainer(model, request, lambda: self._baselines(model), self._source.changed)
+        explainer.refuse_if_too_costly(len(self._rows))
+        return explainer
+
+    def _finder(self, method: str, model: Model) -> Finder:
+        assert self._train is not None
+        count = self._given["top"] or 5
+        given = {
+            **self._given,
+            "method": method,
+            "neighbors": count,
+            "top": count if method == "knn" else len(self._train),
+        }
+        return example_finder_for(self._job, self._source, self._train, given, model)
+
+    def _paired(
+        self, first: FeatureImportance, second: FeatureImportance, correlation: Correlation
+    ) -> Iterator[tuple[Rows, Array]]:
+        """The first's scores, block by block, while their correlation with the second's is taken."""
+        done = 0
+        for rows in self._rows.blocks(min(first.block_size(), second.block_size())):
+            ours = first.explain(rows)
+            correlation.add(ours.scores, second.explain(rows).scores)
+            failed = ours.rows[:0] if ours.passed is None else ours.rows[~ours.passed]
+            incomplete = Caution.about("incomplete", f"The scores of {ours.method} do not add up.", failed)
+            self._warnings = merge_cautions([*self._warnings, *ours.warnings, *incomplete])
+            self._job.progress(ours.method, done := done + len(rows), len(self._rows))
+            yield rows, ours.scores
+
+    def _heed(self, *finders: Finder) -> None:
+        self._warnings += tuple(Caution("not-converged", finder.trouble) for finder in finders if finder.trouble)
+
+    def _evaluation(self, measure: str, settings: dict[str, Any], results: list[dict[str, Any]]) -> Evaluation:
+        settings = {**settings, "rows": len(self._rows), "seed": self._given["seed"]}
+        return Evaluation(measure, settings, results, self._skipped, self._warnings)
+
+
+def _shared(explainer: FeatureImportance) -> dict[str, Any]:
+    return {key: value for key, value in explainer.heading.settings.items() if key not in ("samples", "seed")}

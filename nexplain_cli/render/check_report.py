@@ -1,0 +1,104 @@
+"""The outcome of `check` as a table, JSON, JUnit XML and Markdown."""
+
+import re
+from dataclasses import asdict
+from xml.etree import ElementTree
+
+from rich.text import Text
+
+from nexplain_cli.core.findings import CheckReport, Outcome, Verdict
+from nexplain_cli.errors import counted
+from nexplain_cli.render.encoding import json_document
+from nexplain_cli.render.page import Cell, Page, Screen
+from nexplain_cli.render.safe_text import printable
+
+HEADERS = ["result", "rule", "measured", "limit", "found"]
+
+
+def _figure(value: float | None, unit: str) -> str:
+    if value is None:
+        return "none" if unit == "rank" else "infinite"
+    return f"{100 * value:.3g}%" if unit == "share" else f"{value:.2g}" if unit == "error" else str(value)
+
+
+def _found(verdict: Verdict, top: int) -> str:
+    rows, count = verdict.offenders.rows[:top], verdict.offenders.count
+    if verdict.passed or not rows:
+        return verdict.message
+    more = f" and {count - len(rows):,} more" if count > len(rows) else ""
+    return f"{verdict.message} ({'row' if count == 1 else 'rows'} {', '.join(map(str, rows))}{more})"
+
+
+def _cells(outcome: Outcome, top: int) -> list[str]:
+    verdict = outcome.verdict
+    figures = [_figure(value, verdict.unit) for value in (verdict.measured, verdict.limit)]
+    return ["pass" if verdict.passed else "FAIL", outcome.name, *figures, _found(verdict, top)]
+
+
+def _conclusion(report: CheckReport) -> str:
+    rules = f"{counted(len(report.outcomes), 'rule')} on {counted(report.row_count, 'row')}"
+    return f"FAILED {len(report.failed)} of {rules}." if report.failed else f"Passed {rules}."
+
+
+def as_table(report: CheckReport, top: int, screen: Screen) -> bytes:
+    page = Page(screen)
+    page.heading(f"Check: {report.title}", {})
+    body: list[list[Cell]] = []
+    for outcome in report.outcomes:
+        result, name, *rest = _cells(outcome, top)
+        body.append([Text(result, "green" if outcome.verdict.passed else "bold red"), page.name(name), *rest])
+    page.table(HEADERS, [body], "bbrrl")
+    page.verdict(not report.failed, _conclusion(report))
+    return page.finish()
+
+
+def as_json(report: CheckReport, strict: bool) -> bytes:
+    records = [
+        {
+            "check": outcome.check,
+            "name": outcome.name,
+            **{key: getattr(outcome.verdict, key) for key in ("passed", "measured", "limit", "message", "features")},
+            **asdict(outcome.verdict.offenders),
+            **outcome.verdict.details,
+        }
+        for outcome in report.outcomes
+    ]
+    head = {"command": "check", "passed": not report.failed and not (strict and report.warnings)}
+    return b"".join(json_document(head, "checks", [records], lambda: {"warnings": list(map(asdict, report.warnings))}))
+
+
+def as_junit(report: CheckReport) -> bytes:
+    counts = {"tests": str(len(report.outcomes)), "failures": str(len(report.failed)), "errors": "0"}
+    root = ElementTree.Element("testsuites", counts)
+    suite = ElementTree.SubElement(root, "testsuite", counts, name=printable(report.title), skipped="0")
+    for outcome in report.outcomes:
+        _, name, measured, limit, found = map(printable, _cells(outcome, 20))
+        case = ElementTree.SubElement(suite, "testcase", name=name, classname=f"nexplain.{outcome.check}")
+        text = f"measured {measured}, limit {limit}: {found}"
+        if outcome.verdict.passed:
+            ElementTree.SubElement(case, "system-out").text = text
+        else:
+            ElementTree.SubElement(case, "failure", message=text, type=outcome.check).text = text
+    ElementTree.indent(root)
+    return ElementTree.tostring(root, "utf-8", xml_declaration=True) + b"\n"
+
+
+def as_markdown(report: CheckReport, top: int) -> bytes:
+    lines = [f"### nexplain check: {_literal(report.title)}", "", f"**{_conclusion(report)}**", ""]
+    lines += [f"| {' | '.join(header.capitalize() for header in HEADERS)} |", "|---|---|--:|--:|---|"]
+    for outcome in report.outcomes:
+        result, name, measured, limit, found = _cells(outcome, top)
+        result = result if outcome.verdict.passed else f"**{result}**"
+        lines.append(f"| {result} | {_literal(name)} | {measured} | {limit} | {_literal(found)} |")
+    lines += [f"\nWarning: {warning.message}" for warning in report.warnings]
+    return "\n".join([*lines, ""]).encode()
+
+
+def _literal(text: str) -> str:
+    """In a code span, where no renderer makes links, mentions or emoji, unless it is plain words."""
+    text = printable(text)
+    if not re.search(r"[^\w ,;%()+.-]|(?<![^\W_])_|_(?![^\W_])|www\.", text):
+        return text
+    fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
+    # A backslash before an escaped bar would let the bar end the cell in some renderers.
+    return f"{fence} " + re.sub(r"(\\*)\|", r"\1\1\\|", text) + f" {fence}"

@@ -1,0 +1,75 @@
+"""The result of `evaluate`, for the terminal and as files."""
+
+from collections.abc import Iterable
+from dataclasses import asdict
+
+from nexplain_cli.core.findings import Evaluation
+from nexplain_cli.render.encoding import csv_records, json_document, json_lines
+from nexplain_cli.render.page import Digits, Page, Screen
+
+MEANINGS = {
+    "masking": "How far the target moves when a method's top features go to the baseline. Higher is more faithful.",
+    "similarity": "How often the most, and the least, important training rows have the explained row's label.",
+    "agreement": "Pearson's correlation of the two models' scores on the same rows.",
+}
+CONTROL = "control: the correlation with the scores of an untrained twin. Near 1, they say little about the model."
+
+
+def evaluation_file(evaluation: Evaluation, form: str) -> Iterable[bytes]:
+    if form == "jsonl":
+        return json_lines([evaluation.results])
+    if form == "csv":
+        names = [f"shift_{percent}" for percent in evaluation.settings.get("percentages", ())]
+        flat = [
+            {key: value for key, value in result.items() if key != "shifts"}
+            | dict(zip(names, result.get("shifts", ()), strict=True))
+            for result in evaluation.results
+        ]
+        return [csv_records(flat)]
+    return json_document(
+        {"command": "evaluate", "measure": evaluation.measure, "settings": evaluation.settings},
+        "results",
+        [evaluation.results],
+        lambda: {"skipped": evaluation.skipped, "warnings": list(map(asdict, evaluation.warnings))},
+    )
+
+
+def evaluation_table(evaluation: Evaluation, screen: Screen) -> bytes:
+    page, settings, results = Page(screen), evaluation.settings, evaluation.results
+    facts = {key: value for key, value in settings.items() if key not in ("task", "percentages")}
+    page.heading(f"Evaluation: {settings['task']} model, {evaluation.measure}", facts)
+    page.line(MEANINGS[evaluation.measure])
+    page.line()
+    if evaluation.measure == "masking":
+        _show_curves(page, evaluation)
+    else:
+        headers = list(results[0])
+        body = [[_cell(result[key]) for key in headers] for result in results]
+        page.table(headers, [body], "".join("b" if isinstance(value, str) else "r" for value in results[0].values()))
+    for method, reason in evaluation.skipped.items():
+        page.line(f"Left out {method}: {reason}", "dim")
+    return page.finish()
+
+
+def _show_curves(page: Page, evaluation: Evaluation) -> None:
+    """At 100% every order is the same, so that column becomes one line."""
+    results = evaluation.results
+    digits = Digits(shift for result in results for shift in result["shifts"])
+    body = [
+        [
+            result["method"],
+            *map(digits.plain, [result["mean_shift"], *result["shifts"][:-1]]),
+            _cell(result["random_weights"]),
+        ]
+        for result in results
+    ]
+    headers = ["method", "mean", *(f"{percent}%" for percent in evaluation.settings["percentages"][:-1]), "control"]
+    page.table(headers, [body], "b" + "r" * (len(headers) - 1))
+    errors = [result["error"] for result in results if result["error"] is not None]
+    noise = f" The means have standard errors of up to {max(errors):.2g}." if errors else ""
+    page.line(f"With every feature masked, it moves by {digits.plain(results[0]['shifts'][-1])}.{noise}", "dim")
+    page.line(CONTROL, "dim")
+
+
+def _cell(value: str | float | None) -> str:
+    return "" if value is None else value if isinstance(value, str) else f"{value:.3f}"
