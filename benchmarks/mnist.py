@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +16,7 @@ import nexplain_cli as nx
 TRAINING_ROWS = 4500
 
 
+@cache
 def load(side: int = 28) -> tuple[Tensor, Tensor]:
     """Pixels from 0 to 1, averaged down to `side`, and labels. The rows come sorted by label, so they are shuffled."""
     pixels, labels = mnist_data()
@@ -81,7 +83,21 @@ def fit(
     return model.eval()
 
 
-def as_nexplain(model: nn.Module, path: Path, output_activation: str = "identity") -> nx.Model:
+@cache
+def dense_encoder() -> nn.Module:
+    """784-256-64-16, trained as half of an autoencoder."""
+    encoder, pixels = mlp(784, 256, 64, 16), load()[0][:TRAINING_ROWS]
+    fit(nn.Sequential(encoder, mlp(16, 64, 256, 784), nn.Sigmoid()), pixels, pixels, epochs=10, rate=0.001)
+    return encoder.requires_grad_(False)
+
+
+@cache
+def classifier() -> nn.Module:
+    pixels, labels = load()
+    return fit(mlp(784, 128, 64, 10), pixels[:TRAINING_ROWS], labels[:TRAINING_ROWS], epochs=5, rate=0.001)
+
+
+def as_nexplain(model: nn.Module, path: Path, output_activation: str = "identity", dtype: str = "float64") -> nx.Model:
     """Of a dense ReLU model, through a file of bare weights."""
     np.savez(path, **{key: value.numpy() for key, value in model.state_dict().items()})
-    return nx.load_model(path, activation="relu", output_activation=output_activation)
+    return nx.load_model(path, activation="relu", output_activation=output_activation, dtype=dtype)

@@ -13,6 +13,7 @@ import mnist
 import numpy as np
 import torch
 from scipy.stats import pearsonr, spearmanr
+from timing import in_training_order
 from torch import nn
 from torch.nn.functional import cross_entropy, one_hot
 
@@ -79,7 +80,7 @@ def all_scores(model: nx.Model, options: dict) -> np.ndarray:
     result = nx.example_importance(
         model, queries, train, labels=query_labels, train_labels=train_labels, top="all", **options
     )
-    return np.take_along_axis(result.scores, np.argsort(result.examples, axis=1), axis=1)
+    return in_training_order(result)
 
 
 def main(folder: Path) -> None:

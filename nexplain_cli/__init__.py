@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from nexplain_cli.core.attributions import Attributions
     from nexplain_cli.core.example_scores import ExampleScores
     from nexplain_cli.core.model import Model
+    from nexplain_cli.partitions import explain_partitions, search_partitions
 
 __version__ = "0.1.0"
 __all__ = [
@@ -19,16 +20,20 @@ __all__ = [
     "Model",
     "contributions",
     "example_importance",
+    "explain_partitions",
     "feature_importance",
     "load_model",
     "predict",
+    "search_partitions",
 ]
 
 
 def __getattr__(name: str) -> Any:
     # Loaded on first use, so that `nexplain --help` does not wait for NumPy.
     if name in __all__:
-        return getattr(import_module("nexplain_cli.api"), name)
+        return getattr(
+            import_module("nexplain_cli.partitions" if name.endswith("_partitions") else "nexplain_cli.api"), name
+        )
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 

@@ -35,9 +35,10 @@ def load_model(
     output_activation: str | None = None,
     layout: str | None = None,
     task: str | None = None,
+    dtype: str = "float64",
 ) -> Model:
     """Read a model file. The activations and the layout are for bare weights only."""
-    return read_model(Path(path), Hints(activation, output_activation, layout), task)
+    return read_model(Path(path), Hints(activation, output_activation, layout), task, dtype)
 
 
 def predict(model: Model, data: Any) -> Array:
@@ -58,7 +59,7 @@ def contributions(
     """Split each row's output among its features. `data` is an array, a data frame or a mapping of columns."""
     model, rows = _named(model, data)
     explainer = Contributions(model, target, versus, bias, tolerance=tolerance)
-    return Attributions.join(list(explainer.stream([rows])))
+    return Attributions.collect(explainer.stream([rows]), rows.values)
 
 
 def feature_importance(
@@ -81,7 +82,7 @@ def feature_importance(
     request = Request(method, layer, target, versus, space, samples, seed, tolerance, has_labels=labels is not None)
     explainer = feature_explainer(model, request, lambda: _baselines(model, baseline, rows), lambda: RowStore([rows]))
     explainer.refuse_if_too_costly(len(rows))
-    return Attributions.join(list(explainer.stream([rows])))
+    return Attributions.collect(explainer.stream([rows]), rows.values)
 
 
 def example_importance(
@@ -126,6 +127,8 @@ def example_importance(
 
 def _baselines(model: Model, baseline: Any, rows: Rows) -> Baselines:
     baseline = model.baseline or "zero" if baseline is None else baseline
+    if isinstance(baseline, Baselines):
+        return baseline
     if isinstance(baseline, str):
         return Baselines.named(baseline, model, lambda: RowStore([rows]))
     if isinstance(baseline, Path):

@@ -8,8 +8,9 @@ import numpy as np
 
 from nexplain_cli.core.model import Model
 from nexplain_cli.core.rows import Rows
-from nexplain_cli.engine.builder import NetworkBuilder
+from nexplain_cli.engine.builder import rebuilt
 from nexplain_cli.engine.layer import Affine, Array
+from nexplain_cli.engine.network import Node
 from nexplain_cli.engine.walks import forward
 from nexplain_cli.methods.explainer import chunks
 from nexplain_cli.methods.features.problem import Baselines
@@ -72,15 +73,17 @@ def curve_of(blocks: Iterable[Array]) -> dict[str, Any]:
 
 def reinitialised(model: Model, seed: int) -> Model:
     """As before training: normal weights of variance 1 / fan-in, no biases, and norms that know nothing."""
-    random, builder = np.random.default_rng(seed), NetworkBuilder(model.network.input_shape)
-    fresh = {"bias": np.zeros_like, "mean": np.zeros_like, "gain": np.ones_like, "variance": np.ones_like}
-    for node in model.network.nodes:
-        if node.recipe is None:
-            builder.copy(node, node.inputs)
-            continue
-        options = {key: fresh[key](value) if key in fresh else value for key, value in node.recipe.options.items()}
-        if "weights" in options and isinstance(node.layer, Affine):
-            draws = random.normal(0, node.layer.term_count() ** -0.5, options["weights"].shape)
-            options["weights"] = draws.astype(model.dtype)
-        builder.add(node.recipe.type, node.inputs, node.name, **options)
-    return replace(model, network=replace(model.network, nodes=tuple(builder.nodes)))
+    random = np.random.default_rng(seed)
+
+    def fresh(node: Node, key: str, array: Array) -> Array:
+        if key == "weights" and isinstance(node.layer, Affine):
+            return random.normal(0, node.layer.term_count() ** -0.5, array.shape).astype(array.dtype)
+        return (
+            np.zeros_like(array)
+            if key in ("bias", "mean")
+            else np.ones_like(array)
+            if key in ("gain", "variance")
+            else array
+        )
+
+    return replace(model, network=rebuilt(model.network, fresh))

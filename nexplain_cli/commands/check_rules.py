@@ -18,13 +18,12 @@ from nexplain_cli.commands.contrib import contrib
 from nexplain_cli.commands.explainers import Input, feature_explainer_for
 from nexplain_cli.commands.feature_importance import feature_importance
 from nexplain_cli.commands.job import Job
-from nexplain_cli.core.attributions import DEFAULT_TOLERANCE
 from nexplain_cli.core.features import Features
 from nexplain_cli.core.names import NameIndex
 from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.errors import InputError, choose, listed, located
 from nexplain_cli.methods.contributions import Contributions
-from nexplain_cli.methods.explainer import Explainer
+from nexplain_cli.methods.explainer import Explainer, checked_tolerance
 from nexplain_cli.readers.section import Section
 from nexplain_cli.readers.summary_file import read_summary
 from nexplain_cli.readers.tables import open_table
@@ -109,7 +108,7 @@ class Rules:
         return make(entry, entry.section)
 
     def _completeness(self, entry: Entry, section: Section) -> Rule:
-        return explanation_rules.completeness(self._evidence(entry), _tolerance(entry))
+        return explanation_rules.completeness(self._evidence(entry), self._tolerance(entry))
 
     def _max_share(self, entry: Entry, section: Section) -> Rule:
         return explanation_rules.max_share(self._evidence(entry), section.text("feature"), section.share("share"))
@@ -143,6 +142,10 @@ class Rules:
             section.share("max_violated", 0),
         )
 
+    def _tolerance(self, entry: Entry) -> float:
+        default = checked_tolerance(entry.explain["tolerance"], self._job.model)
+        return entry.section.number("tolerance", default) if entry.check == "completeness" else default
+
     def _trial(self, section: Section) -> Trial:
         return trial_of(self._job.model.layout, section.text("feature"), self._source.whole())
 
@@ -171,7 +174,7 @@ class Rules:
         if key not in self.evidence:
             sharing = [other for other in self._entries if _identity(other) == key]
             # An integral is taken as exactly as the strictest rule needs.
-            given = {**entry.explain, "tolerance": min(map(_tolerance, sharing))}
+            given = {**entry.explain, "tolerance": min(map(self._tolerance, sharing))}
             assert self.rows
             self.evidence[key] = Evidence(self._explainer(given), lambda: self.rows, self._job.progress)
         return self.evidence[key]
@@ -186,8 +189,3 @@ class Rules:
 
 def _identity(entry: Entry) -> str:
     return repr([entry.explain[key] for key in ("command", *EXPLAIN_KEYS) if key != "tolerance"])
-
-
-def _tolerance(entry: Entry) -> float:
-    default = DEFAULT_TOLERANCE if entry.explain["tolerance"] is None else entry.explain["tolerance"]
-    return entry.section.number("tolerance", default) if entry.check == "completeness" else default

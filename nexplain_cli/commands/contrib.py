@@ -36,8 +36,8 @@ def contrib(**given: Any) -> int:
     from nexplain_cli.methods.contributions import Contributions
 
     job = Job(given)
-    if given["trace"] and (given["summary"] or job.format == "csv"):
-        raise click.UsageError("--trace goes with single rows in a table or JSON, not with CSV or --summary.")
+    if given["trace"] and (given["summary"] or job.format in ("csv", "parquet")):
+        raise click.UsageError("--trace goes with single rows in a table or JSON, not with CSV, Parquet or --summary.")
     table = job.open(given["input"])
     explainer = Contributions(
         job.model, given["target"], given["versus"], given["bias"], given["trace"], given["tolerance"]

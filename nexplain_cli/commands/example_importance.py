@@ -14,6 +14,7 @@ METHODS = ("knn", "simplex", "influence", "leave-one-out", "tracin")
 @options.train(required=True)
 @options.tables
 @options.selection
+@options.dtype
 @click.option(
     "--method",
     type=options.choice(*METHODS),

@@ -26,7 +26,14 @@ from nexplain_cli.readers.tables import open_table
 if TYPE_CHECKING:
     from nexplain_cli.render.page import Screen
 
-EXTENSIONS = {".csv": "csv", ".json": "json", ".jsonl": "jsonl", ".ndjson": "jsonl"}
+EXTENSIONS = {
+    ".csv": "csv",
+    ".json": "json",
+    ".jsonl": "jsonl",
+    ".ndjson": "jsonl",
+    ".parquet": "parquet",
+    ".pq": "parquet",
+}
 
 
 class Job:
@@ -39,6 +46,8 @@ class Job:
         self._announce = announce
         self.output: Path | None = None if str(options.get("output")) == "-" else options.get("output")
         self.format: str = options.get("format") or EXTENSIONS.get(Path(self.output or "").suffix.lower(), "table")
+        if self.format == "parquet" and self.output is None and sys.stdout.isatty():
+            raise InputError("Parquet is not text. Give --output FILE, or a pipe.")
         self.model = self.load(options["weights"])
 
     def require_format(self, *formats: str) -> None:
@@ -56,7 +65,7 @@ class Job:
 
     def _load(self, path: Path, is_news: Callable[[str], bool]) -> Model:
         hints = Hints(self.options["activation"], self.options["output_activation"], self.options["layout"])
-        model = read_model(path, hints, self.options["task"])
+        model = read_model(path, hints, self.options["task"], self.options.get("dtype"))
         self.sources += model.files
         for assumption in filter(is_news, model.assumptions):
             say("Note", f"{path}: {assumption}")

@@ -1,6 +1,7 @@
 """Notices, warnings and progress, all on stderr."""
 
 import sys
+import threading
 import time
 from typing import Any
 
@@ -23,10 +24,14 @@ class ProgressDisplay:
         self._on_terminal = sys.stderr.isatty()
         self._next = time.monotonic() + (QUIET_SECONDS if self._on_terminal else LOG_SECONDS)
         self._bar: Any = None
+        self._lock = threading.Lock()  # blocks report from several threads
 
     def __call__(self, stage: str, done: int, total: int | None) -> None:
-        if time.monotonic() < self._next:
-            return
+        if time.monotonic() >= self._next:
+            with self._lock:
+                self._show(stage, done, total)
+
+    def _show(self, stage: str, done: int, total: int | None) -> None:
         total = total and max(total, done)
         if not self._on_terminal:
             say("Progress", f"{stage}: {done:,}" + (f" of about {total:,}" if total else ""))
@@ -45,6 +50,7 @@ class ProgressDisplay:
         self._bar.update(self._bar.task_ids[0], description=escape(printable(stage)), completed=done, total=total)
 
     def clear(self) -> None:
-        if self._bar is not None:
-            self._bar.stop()
-            self._bar = None
+        with self._lock:
+            if self._bar is not None:
+                self._bar.stop()
+                self._bar = None

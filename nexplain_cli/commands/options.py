@@ -95,8 +95,9 @@ def top(text: str) -> Callable[[Command], Command]:
     return click.option("--top", metavar="K|all", callback=_top, help=text)
 
 
-rows = together(input_file(), tables, selection)
-results = output("table", "csv", "json", "jsonl")
+dtype = click.option("--dtype", type=choice("float64", "float32"), help="Of the arithmetic.  [default: float64]")
+rows = together(input_file(), tables, selection, dtype)
+results = output("table", "csv", "json", "jsonl", "parquet")
 versus = click.option("--versus", metavar="NAME|INDEX|mean", help="Explain the target minus this one.")
 layer = click.option("--layer", metavar="NAME|INDEX", help="The layer whose value is the representation.")
 feature_target = together(
@@ -134,7 +135,9 @@ seed = click.option("--seed", type=click.IntRange(0), default=0, metavar="N", he
 config = click.option(
     "--config", type=FILE, metavar="FILE", is_eager=True, callback=_config, help="YAML of defaults; flags win."
 )
-tolerance = click.option("--tolerance", type=float, metavar="T", help="Of the completeness check.  [default: 1e-6]")
+tolerance = click.option(
+    "--tolerance", type=float, metavar="T", help="Of the completeness check.  [default: 1e-6; in float32, 1e-3]"
+)
 attributions = together(
     results,
     click.option("--summary", is_flag=True, help="A ranking over all rows, in place of single rows."),

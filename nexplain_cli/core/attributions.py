@@ -1,6 +1,6 @@
 """The result of `contrib` and `feature-importance`, and the totals taken over it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -11,6 +11,7 @@ from nexplain_cli.core.features import Features
 from nexplain_cli.engine.layer import Array
 
 DEFAULT_TOLERANCE = 1e-6
+SINGLE_TOLERANCE = 1e-3
 ROWS_LISTED = 1000
 
 
@@ -115,7 +116,8 @@ class Attributions:
         return abs(self.residuals) <= self.allowance(self.heading.tolerance)
 
     def allowance(self, tolerance: float) -> Array:
-        return tolerance * (abs(self.values) + abs(self.bases)) + 1e-14 * abs(self.scores).sum(axis=1)
+        rounding = 1e-14 if self.scores.dtype == np.float64 else 1e-5
+        return tolerance * (abs(self.values) + abs(self.bases)) + rounding * abs(self.scores).sum(axis=1)
 
     def summary(self) -> list[dict[str, Any]]:
         """Features ranked over all rows, as `--summary` gives them."""
@@ -136,6 +138,25 @@ class Attributions:
         }
         warnings = merge_cautions([caution for block in blocks for caution in block.warnings])
         return replace(blocks[0], warnings=warnings, **parts)
+
+    @staticmethod
+    def collect(blocks: Iterable["Attributions"], inputs: Array) -> "Attributions":
+        """As `join`, for all the rows of `inputs`, without holding the blocks."""
+        whole, done, parts = None, 0, {}
+        for block in blocks:
+            if whole is None:
+                whole, targets = block, int((block.rows == block.rows[0]).sum())
+                arrays = ((name, array) for name, array in block._arrays().items() if name != "inputs")
+                parts = {
+                    name: np.empty((len(inputs) * targets, *array.shape[1:]), array.dtype) for name, array in arrays
+                }
+            else:
+                whole = replace(whole, warnings=merge_cautions(whole.warnings + block.warnings))
+            for name, array in parts.items():
+                array[done : done + len(block)] = getattr(block, name)
+            done += len(block)
+        assert whole is not None
+        return replace(whole, inputs=inputs if targets == 1 else inputs.repeat(targets, axis=0), **parts)  # type: ignore[arg-type]
 
     def _arrays(self) -> dict[str, Array]:
         parts = {part.name: getattr(self, part.name) for part in fields(self)}

@@ -8,16 +8,18 @@ from typing import NamedTuple
 
 import numpy as np
 
+from nexplain_cli.core.attributions import DEFAULT_TOLERANCE, SINGLE_TOLERANCE
 from nexplain_cli.core.features import Features
 from nexplain_cli.core.names import check_distinct, find_name_or_index
 from nexplain_cli.core.rows import Rows
-from nexplain_cli.engine.activations import Softmax, softmax
+from nexplain_cli.engine.activations import Activation, Softmax, softmax
+from nexplain_cli.engine.builder import rebuilt
 from nexplain_cli.engine.formulas import sigmoid
 from nexplain_cli.engine.layer import Array
 from nexplain_cli.engine.network import Network, Stage
 from nexplain_cli.engine.rescale import Rescale
 from nexplain_cli.engine.walks import Trace, forward
-from nexplain_cli.errors import InputError, counted, quoted
+from nexplain_cli.errors import InputError, choose, counted, quoted
 
 TASKS = ("classifier", "autoencoder", "multilabel", "regression", "encoder")
 
@@ -115,7 +117,9 @@ class Model:
         if self.output_scaler is None:
             return self.network
         mean, scale = self.output_scaler
-        return self.network.then("output_scaler", Rescale((len(mean),), scale, mean))
+        return self.network.then(
+            "output_scaler", Rescale((len(mean),), scale.astype(self.dtype), mean.astype(self.dtype))
+        )
 
     def stage(self, key: str | int) -> Stage:
         stages = self.network.stages
@@ -133,7 +137,8 @@ class Model:
         with np.errstate(all="ignore"):
             trace = forward(network, self.scaled(rows.values))
             for value, array in enumerate(trace.values):
-                if not np.isfinite(np.vdot(array, array)):
+                is_activated = value < network.output and isinstance(network.layer(value), Activation)
+                if not is_activated and not np.isfinite(np.vdot(array, array)):
                     place = f"layer {quoted(network.node(value).name)}" if value else "the scaler"
                     check_finite(array, rows.numbers, place)
         return trace
@@ -143,6 +148,18 @@ class Model:
         if self.is_binary:
             return sigmoid(np.hstack([-logits, logits]))
         return sigmoid(logits) if self.task == "multilabel" or self.head == "sigmoid" else softmax(logits)
+
+    def in_dtype(self, name: str) -> "Model":
+        """The scaler stays in float64, since raw values may need more digits than scaled ones."""
+        dtype = getattr(np, choose("dtype", name, ["float64", "float32"]))
+        if dtype is self.dtype:
+            return self
+        network = rebuilt(self.network, lambda node, key, array: array.astype(dtype))
+        return replace(self, network=network, dtype=dtype, settings={**self.settings, "dtype": dtype.__name__})
+
+    @property
+    def default_tolerance(self) -> float:
+        return DEFAULT_TOLERANCE if self.dtype is np.float64 else SINGLE_TOLERANCE
 
     def with_names(self, names: tuple[str, ...] | None) -> "Model":
         """An unnamed model takes its feature names from a table's header."""

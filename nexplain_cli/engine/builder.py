@@ -1,14 +1,16 @@
 """The builder that readers fill with layers."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
+
+import numpy as np
 
 from nexplain_cli import limits
 from nexplain_cli.engine.activations import Activation, activation_layer
 from nexplain_cli.engine.catalogue import Recipe
-from nexplain_cli.engine.layer import Layer, Shape, check_size
+from nexplain_cli.engine.layer import Array, Layer, Shape, check_size
 from nexplain_cli.engine.network import Network, Node
 from nexplain_cli.errors import InputError, quoted
 
@@ -80,6 +82,22 @@ class NetworkBuilder:
         if not nodes:
             raise InputError("the model has no layers. Give it at least one.")
         return Network(self.input_shape, tuple(nodes))
+
+
+def rebuilt(network: Network, change: Callable[[Node, str, Array], Array]) -> Network:
+    """The same graph, with each array changed; `change` is told its node and its key."""
+    builder = NetworkBuilder(network.input_shape)
+    for node in network.nodes:
+        if node.recipe is None:
+            builder.copy(node, node.inputs)
+            continue
+        arrays = {
+            key: change(node, key, value)
+            for key, value in node.recipe.options.items()
+            if isinstance(value, np.ndarray) and value.dtype.kind == "f"
+        }
+        builder.add(node.recipe.type, node.inputs, node.name, **{**node.recipe.options, **arrays})
+    return Network(network.input_shape, tuple(builder.nodes))
 
 
 def _unused(name: str, taken: set[str]) -> str:

@@ -129,6 +129,7 @@ def batch_norm(
     epsilon: float = 1e-5,
     channels: str = "first",
 ) -> BatchNorm:
+    epsilon = float(epsilon)
     span = _span(input_shape, [0 if channels == "first" else -1])
     shape = (-1,) + (1,) * (len(input_shape) - 1) * (channels == "first")
     mean, variance = _per_unit("mean", mean, span).reshape(shape), _per_unit("variance", variance, span).reshape(shape)
@@ -155,7 +156,7 @@ def layer_norm(
     gain, bias = (
         None if part is None else _per_unit(key, part, span) for key, part in (("gain", gain), ("bias", bias))
     )
-    return LayerNorm(input_shape, span, gain, bias, epsilon)
+    return LayerNorm(input_shape, span, gain, bias, float(epsilon))
 
 
 def _span(shape: Shape, axes: Sequence[int]) -> Span:

@@ -38,10 +38,12 @@ class AveragePool(Pool, Affine):
     divisors: Array
 
     def linear(self, *inputs: Array) -> Array:
-        return self.members.gather(inputs[0]).sum(axis=1) / self.divisors
+        return self.members.gather(inputs[0]).sum(axis=1) / self.divisors.astype(inputs[0].dtype)
 
     def transpose(self, gradient: Array) -> tuple[Array, ...]:
-        return (self.members.scatter(np.tile(gradient / self.divisors, len(self.members.indices))),)
+        return (
+            self.members.scatter(np.tile(gradient / self.divisors.astype(gradient.dtype), len(self.members.indices))),
+        )
 
     def term_count(self) -> int:
         return len(self.members.indices)
@@ -150,7 +152,7 @@ def average_pool(
     if count_padding:  # but not the cells past it that `ceil` adds
         counts = reduce(np.multiply.outer, ((axis.coordinates < axis.extent + axis.after).sum(axis=1) for axis in axes))
         divisors = np.broadcast_to(counts if channels == "first" else counts[..., None], shape).ravel()
-    return AveragePool("average_pool", shape, members, divisors.astype(np.float64))
+    return AveragePool("average_pool", shape, members, divisors)
 
 
 def _whole_axes(
@@ -177,4 +179,4 @@ def global_average_pool(
     input_shape: Shape, *, axes: Sequence[int] | None = None, keep_axes: bool = False, channels: str = "first"
 ) -> AveragePool:
     shape, members = _whole_axes(input_shape, axes, keep_axes, channels)
-    return AveragePool("global_average_pool", shape, members, np.full(1, float(len(members.indices))))
+    return AveragePool("global_average_pool", shape, members, np.full(1, len(members.indices)))

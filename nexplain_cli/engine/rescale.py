@@ -47,7 +47,8 @@ class Rescale(Affine):
 
 
 def rescale(input_shape: Shape, *, factor: Array | None = None, offset: Array | None = None) -> Rescale:
-    parts = np.ones(1) if factor is None else factor, np.zeros(1) if offset is None else offset
+    # Exact in either precision, and these defaults never widen it.
+    parts = np.ones(1, np.float32) if factor is None else factor, np.zeros(1, np.float32) if offset is None else offset
     for key, part in zip(("factor", "offset"), parts, strict=True):
         fits = all(size in (1, wanted) for size, wanted in zip(part.shape[::-1], input_shape[::-1], strict=False))
         if not fits or part.ndim > len(input_shape):

@@ -40,7 +40,7 @@ class Contributions(Explainer):
         settings = {"task": model.task, "target": chosen.name, "versus": chosen.versus_name, "bias": bias}
         heading = Heading(
             "contrib", "nexplainer", model.task, {**settings, **model.settings}, model.layout, chosen.quantity,
-            tolerance=checked_tolerance(tolerance),
+            tolerance=checked_tolerance(tolerance, model),
         )  # fmt: skip
         super().__init__(model, chosen, heading)
         # A classifier's last bias and the output scaler's mean always go to the base.

@@ -7,12 +7,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nexplain_cli.core.attributions import DEFAULT_TOLERANCE, Attributions, Caution, Heading
+from nexplain_cli.core.attributions import Attributions, Caution, Heading
 from nexplain_cli.core.model import Model, check_finite
 from nexplain_cli.core.rows import Rows, in_blocks
 from nexplain_cli.engine.layer import Array
 from nexplain_cli.engine.walks import Trace
 from nexplain_cli.errors import InputError
+from nexplain_cli.methods.parallel import in_parallel
 from nexplain_cli.methods.targets import Pick, Target
 
 BLOCK_VALUES = 1 << 19
@@ -24,10 +25,10 @@ def chunks(count: int, values_each: int, blocks: int = 1) -> Iterator[slice]:
     return (slice(start, start + step) for start in range(0, count, step))
 
 
-def checked_tolerance(tolerance: float | None) -> float:
+def checked_tolerance(tolerance: float | None, model: Model) -> float:
     if tolerance is not None and not 0 <= tolerance < math.inf:
         raise InputError(f"the tolerance must be 0 or more, not {tolerance}. The default is 1e-6.")
-    return DEFAULT_TOLERANCE if tolerance is None else tolerance
+    return model.default_tolerance if tolerance is None else tolerance
 
 
 class Scored(NamedTuple):
@@ -57,7 +58,7 @@ class Explainer(ABC):
         return max(1, BLOCK_VALUES // per_row)
 
     def stream(self, blocks: Iterable[Rows]) -> Iterator[Attributions]:
-        return map(self.explain, in_blocks(blocks, self.block_size()))
+        return in_parallel(self.explain, in_blocks(blocks, self.block_size()))
 
     def explain(self, rows: Rows) -> Attributions:
         model = self.model
@@ -70,7 +71,7 @@ class Explainer(ABC):
             values = _interleave_present([result.values for result in results])
             if values is None:
                 values = _interleave([np.einsum("ij,ij->i", pick.seed, trace.output) for pick in picks])
-            scores = _interleave([result.scores for result in results])
+            scores: Array = _interleave([result.scores for result in results]).astype(model.dtype, copy=False)
             scores += 0.0  # turns -0.0 into 0.0
             bases = _interleave([result.bases for result in results]) + 0.0
             numbers = _repeat(rows.numbers, len(picks))

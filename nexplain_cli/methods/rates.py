@@ -10,6 +10,8 @@ from nexplain_cli.engine.layer import Affine, Array
 from nexplain_cli.engine.walks import Trace, backward
 from nexplain_cli.errors import InputError, quoted
 
+TINY = 1e-18  # covers inputs whose squares underflow
+
 
 class Rates(NamedTuple):
     """A layer's outputs as rates * sums + offsets."""
@@ -102,9 +104,11 @@ class Linearised:
             return None if sums.all() else sums == 0
         inputs = self.trace.step(value).inputs
         bias = abs(layer.shift) if with_bias and layer.shift is not None else np.zeros(1)
-        rounding = (layer.term_count() + bool(bias.any())) * np.finfo(sums.dtype).eps
+        # In float32 the worst case is so wide that it would switch off units that are plainly on.
+        terms = layer.term_count() + bool(bias.any()) if sums.dtype == np.float64 else 1
+        rounding = terms * np.finfo(sums.dtype).eps
         # The true bound costs a matrix product, so a looser one picks the rows that need it.
-        largest_input = max(max(array.max(), -array.min()) for array in inputs)
+        largest_input = max(float(np.vdot(array, array)) ** 0.5 + TINY for array in inputs)
         loose_bound = rounding * (largest_input * layer.largest_gain() + bias.max())
         sizes = abs(sums)
         if sizes.min() > loose_bound:
@@ -112,4 +116,4 @@ class Linearised:
         near = np.flatnonzero(sizes.min(axis=1) <= loose_bound)
         zero = np.zeros(sums.shape, bool)
         zero[near] = sizes[near] <= rounding * (layer.magnitude(*(array[near] for array in inputs)) + bias)
-        return zero
+        return zero if zero.any() else None

@@ -5,6 +5,8 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+import numpy as np
+
 from nexplain_cli.core.model import TASKS, Model
 from nexplain_cli.errors import InputError, choose, listed, located
 from nexplain_cli.readers.arrays import read_npz
@@ -60,12 +62,12 @@ READERS: dict[str, Callable[[Path, Hints], Model]] = {
 }
 
 
-def read_model(path: Path, hints: Hints, task: str | None = None) -> Model:
+def read_model(path: Path, hints: Hints, task: str | None = None, dtype: str | None = None) -> Model:
     model = _read(path, hints)
     if task is not None:
         model = replace(model, declared_task=choose("task", task, TASKS))
-    with located(path):
-        return model.checked()
+    with located(path), np.errstate(over="ignore"):
+        return model.checked().in_dtype(dtype or "float64")
 
 
 def _read(path: Path, hints: Hints, depth: int = 0) -> Model:

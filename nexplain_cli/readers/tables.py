@@ -8,6 +8,7 @@ from nexplain_cli.errors import InputError, reading
 from nexplain_cli.readers.columns import TableOptions
 from nexplain_cli.readers.csv_table import CsvTable
 from nexplain_cli.readers.npy_table import NpyTable
+from nexplain_cli.readers.parquet_table import ParquetTable
 from nexplain_cli.readers.table import Table
 
 
@@ -17,6 +18,8 @@ def open_table(path: str | Path, layout: Features, options: TableOptions) -> Tab
     path = Path(path)
     if path.suffix.lower() == ".npy":
         return NpyTable(path, layout, options)
+    if path.suffix.lower() in (".parquet", ".pq"):
+        return ParquetTable(path, layout, options)
     with reading(path):
         if path.suffix.lower() in (".xlsx", ".xls", ".ods"):
             raise InputError("is a spreadsheet. Save it as CSV.")

@@ -1,4 +1,4 @@
-"""Attributions as CSV, JSON and JSON Lines, block by block."""
+"""Attributions as CSV, Parquet, JSON and JSON Lines, block by block."""
 
 from collections import deque
 from collections.abc import Iterable, Iterator
@@ -9,15 +9,16 @@ import numpy as np
 
 from nexplain_cli.core.attributions import Attributions, LayerTrace, Totals
 from nexplain_cli.engine.layer import Array
-from nexplain_cli.render.encoding import csv_header, csv_lines, csv_records, json_document, json_lines, records_of
+from nexplain_cli.render.encoding import json_document, json_lines, records_of
+from nexplain_cli.render.frames import FLAT_FORMATS, Frame, flat_file, flat_records, headings
 
 
 def attribution_file(blocks: Iterable[Attributions], totals: Totals, form: str, summary: bool) -> Iterable[bytes]:
     """`totals` must follow the blocks as they are read."""
     if summary:
         deque(blocks, maxlen=0)
-    if form == "csv":
-        return [csv_records(totals.summary())] if summary else _csv(blocks)
+    if form in FLAT_FORMATS:
+        return flat_records(totals.summary(), form) if summary else flat_file(map(_frame, blocks), form)
     batches = [totals.summary()] if summary else map(explanation_records, blocks)
     if form == "jsonl":
         return json_lines(batches)
@@ -30,13 +31,10 @@ def attribution_file(blocks: Iterable[Attributions], totals: Totals, form: str, 
     )
 
 
-def _csv(blocks: Iterable[Attributions]) -> Iterator[bytes]:
-    for index, block in enumerate(blocks):
-        if not index:
-            fixed = ["row", *([] if block.ids is None else ["id"]), "target", "value", "base", "residual"]
-            yield csv_header(fixed, block.features, "feature.")
-        numbers = np.column_stack([block.values, block.bases, block.residuals, block.scores])
-        yield csv_lines(block.rows, block.ids, block.targets, numbers)
+def _frame(block: Attributions) -> Frame:
+    fixed = ["row", *([] if block.ids is None else ["id"]), "target", "value", "base", "residual"]
+    numbers = np.column_stack([block.values, block.bases, block.residuals, block.scores])
+    return Frame(headings(fixed, block.features, "feature."), [block.rows, block.ids, block.targets, numbers])
 
 
 def explanation_records(block: Attributions) -> Iterator[dict[str, Any]]:

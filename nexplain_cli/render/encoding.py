@@ -48,18 +48,6 @@ def json_document(
     yield (b"\n" if opening == b",\n" else opening) + b"]" + (b"" if rest == b"}" else b",") + rest + b"\n"
 
 
-def csv_header(fixed: Sequence[str], names: Sequence[str] = (), prefix: str = "") -> bytes:
-    """A name that a fixed column also has, or `id`, gets `prefix` in front."""
-    taken = {*fixed, "id"}
-    headings = list(fixed)
-    for name in names:
-        heading = name
-        while heading in taken or (heading != name and heading in names):
-            heading = prefix + heading
-        headings.append(heading)
-    return ",".join(map(csv_cell, headings)).encode() + b"\n"
-
-
 def csv_lines(*columns: Array | None) -> bytes:
     """Each argument is a column of text, a column or matrix of numbers, or None for no column."""
     cells = [_cells(column) for column in columns if column is not None]
@@ -72,7 +60,8 @@ def csv_records(records: Sequence[Mapping[str, Any]]) -> bytes:
     def cell(value: Any) -> bytes:
         return b"" if value is None else csv_cell(value).encode() if isinstance(value, str) else to_json(value)
 
-    return csv_header(list(records[0])) + b"".join(b",".join(map(cell, record.values())) + b"\n" for record in records)
+    lines = [list(records[0]), *(record.values() for record in records)]
+    return b"".join(b",".join(map(cell, line)) + b"\n" for line in lines)
 
 
 def _cells(column: Array) -> list[bytes]:

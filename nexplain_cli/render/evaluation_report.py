@@ -4,7 +4,8 @@ from collections.abc import Iterable
 from dataclasses import asdict
 
 from nexplain_cli.core.findings import Evaluation
-from nexplain_cli.render.encoding import csv_records, json_document, json_lines
+from nexplain_cli.render.encoding import json_document, json_lines
+from nexplain_cli.render.frames import FLAT_FORMATS, flat_records
 from nexplain_cli.render.page import Digits, Page, Screen
 
 MEANINGS = {
@@ -18,14 +19,14 @@ CONTROL = "control: the correlation with the scores of an untrained twin. Near 1
 def evaluation_file(evaluation: Evaluation, form: str) -> Iterable[bytes]:
     if form == "jsonl":
         return json_lines([evaluation.results])
-    if form == "csv":
+    if form in FLAT_FORMATS:
         names = [f"shift_{percent}" for percent in evaluation.settings.get("percentages", ())]
         flat = [
             {key: value for key, value in result.items() if key != "shifts"}
             | dict(zip(names, result.get("shifts", ()), strict=True))
             for result in evaluation.results
         ]
-        return [csv_records(flat)]
+        return flat_records(flat, form)
     return json_document(
         {"command": "evaluate", "measure": evaluation.measure, "settings": evaluation.settings},
         "results",

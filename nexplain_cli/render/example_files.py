@@ -1,4 +1,4 @@
-"""Example scores as CSV, JSON and JSON Lines."""
+"""Example scores as CSV, Parquet, JSON and JSON Lines."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict
@@ -8,7 +8,8 @@ import numpy as np
 
 from nexplain_cli.core.example_scores import ExampleScores
 from nexplain_cli.engine.layer import Array
-from nexplain_cli.render.encoding import csv_header, csv_lines, json_document, json_lines, records_of
+from nexplain_cli.render.encoding import json_document, json_lines, records_of
+from nexplain_cli.render.frames import FLAT_FORMATS, Frame, flat_file
 
 
 def row_columns(block: ExampleScores) -> dict[str, Array]:
@@ -53,8 +54,8 @@ def example_records(block: ExampleScores) -> Iterator[dict[str, Any]]:
 
 
 def example_file(blocks: Iterable[ExampleScores], method: str, against_itself: bool, form: str) -> Iterable[bytes]:
-    if form == "csv":
-        return _csv(blocks)
+    if form in FLAT_FORMATS:
+        return flat_file((Frame(list(pairs), list(pairs.values())) for pairs in map(pair_columns, blocks)), form)
     tail: dict[str, Any] = {}
 
     def batches() -> Iterator[Iterator[dict[str, Any]]]:
@@ -78,10 +79,3 @@ def pair_columns(block: ExampleScores) -> dict[str, Array]:
     names = {"row": "example", "id": "example_id", "label": "example_label"}
     theirs = {names.get(key, key): column[index, rank] for key, column in example_columns(block).items()}
     return {key: own.pop(key) for key in names if key in own} | theirs | own
-
-
-def _csv(blocks: Iterable[ExampleScores]) -> Iterator[bytes]:
-    for index, columns in enumerate(map(pair_columns, blocks)):
-        if not index:
-            yield csv_header(list(columns))
-        yield csv_lines(*columns.values())

@@ -1,24 +1,23 @@
-"""Predictions as CSV, JSON and JSON Lines."""
+"""Predictions as CSV, Parquet, JSON and JSON Lines."""
 
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 from nexplain_cli.core.predictions import Predictions
-from nexplain_cli.render.encoding import csv_header, csv_lines, json_document, json_lines
+from nexplain_cli.render.encoding import json_document, json_lines
+from nexplain_cli.render.frames import FLAT_FORMATS, Frame, flat_file, headings
 
 
 def prediction_file(blocks: Iterable[Predictions], form: str) -> Iterable[bytes]:
-    if form == "csv":
-        return _csv(blocks)
+    if form in FLAT_FORMATS:
+        return flat_file(map(_frame, blocks), form)
     batches = map(prediction_records, blocks)
     return json_lines(batches) if form == "jsonl" else json_document({"command": "predict"}, "predictions", batches)
 
 
-def _csv(blocks: Iterable[Predictions]) -> Iterator[bytes]:
-    for index, block in enumerate(blocks):
-        if not index:
-            yield csv_header(["row", *([] if block.rows.ids is None else ["id"])], block.names, "output.")
-        yield csv_lines(block.rows.numbers, block.rows.ids, block.outputs)
+def _frame(block: Predictions) -> Frame:
+    header = headings(["row", *([] if block.rows.ids is None else ["id"])], block.names, "output.")
+    return Frame(header, [block.rows.numbers, block.rows.ids, block.outputs])
 
 
 def prediction_records(block: Predictions) -> Iterator[dict[str, Any]]:

@@ -58,14 +58,13 @@ class Best:
     def _merge(self) -> None:
         if not self._waiting_count:
             return
-        held = (
-            np.arange(len(self._keys)).repeat(self._count),
-            self._rows.ravel(),
-            self._keys.ravel(),
-            self._scores.ravel(),
-        )
+        owners = np.arange(len(self._keys)).repeat(self._count)
+        held = owners, self._rows.ravel(), self._keys.ravel(), self._scores.ravel()
         queries, rows, keys, scores = map(np.concatenate, zip(held, *self._waiting, strict=True))
-        order = np.lexsort((rows, keys, queries))
+        # A stable sort, and each query's rows came in rising order. Complex numbers sort by their real part first.
+        pairs = np.empty(len(keys), complex)
+        pairs.real, pairs.imag = queries, keys
+        order = np.argsort(pairs, kind="stable")
         firsts = np.searchsorted(queries[order], np.arange(len(self._keys)))
         kept = order[firsts[:, None] + np.arange(self._count)]
         self._rows, self._keys, self._scores = rows[kept], keys[kept], scores[kept]

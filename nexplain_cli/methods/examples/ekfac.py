@@ -1,14 +1,15 @@
 """H⁻¹ by the eigenvalue-corrected Kronecker approximation (George et al., 2018)."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
 from nexplain_cli.engine.layer import Array
 from nexplain_cli.methods.examples.curvature import Curvature
 from nexplain_cli.methods.examples.objective import Batch
-from nexplain_cli.methods.examples.parameters import Factors
+from nexplain_cli.methods.examples.parameters import Factors, explicit
 from nexplain_cli.methods.explainer import chunks
+from nexplain_cli.methods.parallel import in_parallel
 
 MOST_PROBES = 16  # with more outputs than this, as many random mixtures stand in for them
 
@@ -16,21 +17,13 @@ MOST_PROBES = 16  # with more outputs than this, as many random mixtures stand i
 class Ekfac:
     def __init__(self, curvature: Curvature, seed: int) -> None:
         self._curvature, self._seed = curvature, seed
-        shapes = [view.shape for _, view in curvature.parameters.views]
-        inputs, units = ([np.zeros((shape[0], shape[axis], shape[axis])) for shape in shapes] for axis in (1, 2))
-        for batch in curvature.batches("curvature, first pass"):
-            for total, patches in zip(inputs, batch.linear.patches, strict=True):
-                total += _gram(patches)
-            for factors in self._probed(batch):
-                for total, part in zip(units, factors, strict=True):
-                    total += _gram(part.units)
         dtype = curvature.objective.model.dtype
-        self._bases: list[list[Array]] = [
-            [np.linalg.eigh(total)[1].astype(dtype) for total in pair] for pair in zip(inputs, units, strict=True)
-        ]
-        eigenvalues = [np.zeros(shape) for shape in shapes]
-        for batch in curvature.batches("curvature, second pass"):
-            self._add_eigenvalues(eigenvalues, batch)
+        grams = _summed(in_parallel(self._grams, curvature.batches("curvature, first pass")))
+        bases: list[Array] = [np.linalg.eigh(gram)[1].astype(dtype) for gram in grams]
+        self._bases: list[tuple[Array, Array]] = list(
+            zip(bases[: len(bases) // 2], bases[len(bases) // 2 :], strict=True)
+        )
+        eigenvalues = _summed(in_parallel(self._eigenvalues, curvature.batches("curvature, second pass")))
         self._inverses: list[Array] = [
             (1 / (total / curvature.count + curvature.damping)).astype(dtype) for total in eigenvalues
         ]
@@ -45,11 +38,20 @@ class Ekfac:
                 result[part, span] = (left @ (rotated * inverse) @ right.swapaxes(1, 2)).reshape(len(rotated), -1)
         return result
 
+    def rotated(self, gradients: Sequence[Factors]) -> list[Factors]:
+        """In the Kronecker basis, where H is diagonal. Thin factors rotate far more cheaply than their product."""
+        pairs = zip(gradients, self._bases, strict=True)
+        return [Factors(_rotate(part.patches, left), _rotate(part.units, right)) for part, (left, right) in pairs]
+
+    def solved_in_basis(self, gradients: Sequence[Factors]) -> Array:
+        solved = explicit(self.rotated(gradients))
+        solved *= np.concatenate([inverse.ravel() for inverse in self._inverses])
+        return solved
+
     def quadratic(self, gradients: Sequence[Factors]) -> Array:
         """gᵀH⁻¹g for each row."""
         total = np.zeros(len(gradients[0]))
-        for part, (left, right), inverse in zip(gradients, self._bases, self._inverses, strict=True):
-            rotated = Factors(_rotate(part.patches, left), _rotate(part.units, right))
+        for rotated, inverse in zip(self.rotated(gradients), self._inverses, strict=True):
             if rotated.is_outer_product:
                 total += np.vecdot(rotated.patches[0, :, 0] ** 2 @ inverse[0], rotated.units[0, :, 0] ** 2)
             else:
@@ -64,8 +66,14 @@ class Ekfac:
         mixtures = (generator.choice(choices, batch.outputs.shape) for _ in range(MOST_PROBES))
         return (batch.linear.factors(batch.loss.root_times(batch.outputs, mixture)) for mixture in mixtures)
 
-    def _add_eigenvalues(self, totals: list[Array], batch: Batch) -> None:
+    def _grams(self, batch: Batch) -> list[Array]:
+        """Of every view's inputs, then of every view's output gradients."""
+        units = _summed([_gram(part.units) for part in factors] for factors in self._probed(batch))
+        return [*map(_gram, batch.linear.patches), *units]
+
+    def _eigenvalues(self, batch: Batch) -> list[Array]:
         """The squares of the per-row gradients in the Kronecker basis."""
+        totals = [np.zeros(view.shape) for _, view in self._curvature.parameters.views]
         patches = [_rotate(part, left) for part, (left, _) in zip(batch.linear.patches, self._bases, strict=True)]
         unit_squares: dict[int, Array] = {}
         for factors in self._probed(batch):
@@ -78,6 +86,16 @@ class Ekfac:
                     totals[place] += np.einsum("ij,ij->j", chunk, chunk).reshape(totals[place].shape)
         for place, squares in unit_squares.items():
             totals[place] += (patches[place][0, :, 0] ** 2).T @ squares
+        return totals
+
+
+def _summed(lists: Iterable[list[Array]]) -> list[Array]:
+    totals: list[Array] = []
+    for terms in lists:
+        for total, term in zip(totals, terms, strict=False):
+            total += term
+        totals = totals or [term.astype(np.float64, copy=False) for term in terms]
+    return totals
 
 
 def _gram(factor: Array) -> Array:

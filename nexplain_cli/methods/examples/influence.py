@@ -10,9 +10,10 @@ from nexplain_cli.core.rows import Rows
 from nexplain_cli.engine.layer import Array
 from nexplain_cli.methods.examples.by_loss import LossFinder
 from nexplain_cli.methods.examples.curvature import Curvature
-from nexplain_cli.methods.examples.parameters import explicit
+from nexplain_cli.methods.examples.objective import Batch
 from nexplain_cli.methods.examples.request import Request
 from nexplain_cli.methods.examples.solvers import DEFAULT_DAMPING, Solver
+from nexplain_cli.methods.parallel import in_parallel
 
 MOST_VALUES_SOLVED = 16_000_000
 
@@ -41,13 +42,16 @@ class Influence(LossFinder):
         return max(1, min(super().block_size(), MOST_VALUES_SOLVED // self.objective.parameters.size))
 
     def scores(self, queries: Rows) -> Iterator[tuple[Array, Array]]:
-        solved = self.solver.solve(explicit(self.objective.batch(queries, self.request.names[0]).gradients()))
+        solved, in_basis = self.solver.for_products(self.objective.batch(queries, self.request.names[0]).gradients())
         self.report()
-        for batch in self.curvature.batches():
+
+        def score(batch: Batch) -> tuple[Array, Array]:
             total = np.zeros((len(queries), len(batch.places)))
-            for span, factors in zip(self.objective.parameters.spans, batch.gradients(), strict=True):
+            for span, factors in zip(self.objective.parameters.spans, in_basis(batch.gradients()), strict=True):
                 total += factors.project(solved[:, span])
-            yield batch.places, total / len(self.train)
+            return batch.places, total / len(self.train)
+
+        return in_parallel(score, self.curvature.batches())
 
     def self_scores(self) -> Iterator[Array]:
         for batch in self.curvature.batches():

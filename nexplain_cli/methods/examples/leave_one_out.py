@@ -8,6 +8,7 @@ from nexplain_cli.core.model import Model
 from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.engine.layer import Array
+from nexplain_cli.errors import InputError
 from nexplain_cli.methods.examples.influence import Influence
 from nexplain_cli.methods.examples.objective import Batch
 from nexplain_cli.methods.examples.refit import Refitter
@@ -20,6 +21,8 @@ class LeaveOneOut(Influence):
     cheaper = "Use --method influence, --refit-steps 1, or --parameters last."
 
     def __init__(self, model: Model, train: RowStore, request: Request) -> None:
+        if model.dtype is not np.float64:
+            raise InputError("leave-one-out measures changes in loss that float32 cannot hold. Leave out --dtype.")
         super().__init__(model, train, request)
         self._refitter = Refitter(self.curvature, self.solver, request.refit_steps)
         # Newton's steps need the true H, which EK-FAC only preconditions.

@@ -53,7 +53,7 @@ class RepresentationFinder(Finder):
                 self.model.run(self.network, rows.take(part)).output
                 for part in chunks(len(rows), self.network.row_cost)
             ]
-            points = np.concatenate(parts, dtype=np.float64)
+            points = (parts[0] if len(parts) == 1 else np.concatenate(parts)).astype(np.float64, copy=False)
             check_finite(8 * np.einsum("ij,ij->i", points, points), rows.numbers, "the distances")
         return points
 

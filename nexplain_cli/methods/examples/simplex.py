@@ -24,7 +24,7 @@ class Simplex(RepresentationFinder):
 
     @property
     def _pool_size(self) -> int:
-        return min(len(self.train), 32 + min(self.network.output_size, 96))
+        return min(len(self.train), 64 + min(self.network.output_size, 96))
 
     def block_size(self) -> int:
         held = (self._pool_size + min(len(self.train), self.network.output_size)) * self.network.output_size

@@ -88,13 +88,24 @@ class Solver:
 
     def quadratic(self, gradients: Sequence[Factors]) -> Array:
         """gᵀH⁻¹g for each row."""
-        if self.name == "ekfac" and isinstance(self.precondition, Ekfac):
-            if self.residual is None:
-                self.solve(explicit(each.take(slice(1)) for each in gradients))
-            return self.precondition.quadratic(gradients)
+        if ekfac := self._ekfac(gradients):
+            return ekfac.quadratic(gradients)
         parts = chunks(len(gradients[0]), self._curvature.parameters.size, blocks=8)
         vectors = (explicit(each.take(part) for each in gradients) for part in parts)
         return np.concatenate([np.vecdot(some, self.solve(some)) for some in vectors])
+
+    def for_products(self, gradients: Sequence[Factors]) -> tuple[Array, Callable[[list[Factors]], list[Factors]]]:
+        """H⁻¹g for each row in some orthonormal basis, and what takes other gradients to that basis."""
+        if ekfac := self._ekfac(gradients):
+            return ekfac.solved_in_basis(gradients), ekfac.rotated
+        return self.solve(explicit(gradients)), list
+
+    def _ekfac(self, gradients: Sequence[Factors]) -> Ekfac | None:
+        if self.name != "ekfac" or not isinstance(self.precondition, Ekfac):
+            return None
+        if self.residual is None:
+            self.solve(explicit(each.take(slice(1)) for each in gradients))
+        return self.precondition
 
     def _iterate(self, vectors: Array) -> Array:
         # Unit length keeps the gradient of a row that the model is sure of from underflowing when squared.

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from nexplain_cli.methods.examples.by_loss import LossFinder
 from nexplain_cli.methods.examples.objective import Objective
 from nexplain_cli.methods.examples.parameters import products
 from nexplain_cli.methods.examples.request import Request
+from nexplain_cli.methods.parallel import in_parallel, sharing_cores
 
 
 class TracIn(LossFinder):
@@ -44,14 +46,22 @@ class TracIn(LossFinder):
     def block_size(self) -> int:
         return max(1, min(super().block_size(), 8 * self.objective.block_size // len(self._rates)))
 
+    def find(self, queries: Rows) -> dict[str, Any]:
+        with sharing_cores():
+            return super().find(queries)
+
     def scores(self, queries: Rows) -> Iterator[tuple[Array, Array]]:
         gradients = [objective.batch(queries, self.request.names[0]).gradients() for objective in self._objectives]
-        done = 0
-        for rows in self.train.blocks(min(self.objective.block_size, 2048)):
+
+        def score(rows: Rows) -> Array:
             total = np.zeros((len(queries), len(rows)))
             for objective, rate, own in zip(self._objectives, self._rates, gradients, strict=True):
                 total += rate * products(own, objective.batch(rows, self.request.names[1]).gradients())
-            yield np.arange(done, done := done + len(rows)), total
+            return total
+
+        done = 0
+        for total in in_parallel(score, self.train.blocks(min(self.objective.block_size, 2048))):
+            yield np.arange(done, done := done + total.shape[1]), total
 
     def self_scores(self) -> Iterator[Array]:
         for rows in self.train.blocks(self.objective.block_size):

@@ -37,6 +37,7 @@ METHODS = {
     "input-x-gradient": INPUT_X_GRADIENT,
 }
 SECONDS_PER_BLOCK = 0.5  # keeps progress moving
+SECONDS_SHARED, MOST_SHARED = 0.04, 8
 
 
 @dataclass(frozen=True)
@@ -70,7 +71,9 @@ class FeatureImportance(Explainer):
     seconds_per_row: float
 
     def block_size(self) -> int:
-        return max(1, min(super().block_size(), int(SECONDS_PER_BLOCK / self.seconds_per_row)))
+        # Small enough to share among the cores, unless a row is quick.
+        shared = max(MOST_SHARED, int(SECONDS_SHARED / self.seconds_per_row))
+        return max(1, min(super().block_size(), shared, int(SECONDS_PER_BLOCK / self.seconds_per_row)))
 
     def refuse_if_too_costly(self, rows: int | None) -> None:
         baselines = self.heading.settings.get("baseline_rows") or 1
@@ -94,7 +97,11 @@ class Attribution(FeatureImportance):
 
     def __init__(self, model: Model, request: Request, name: str, read_baselines: Callable[[], Baselines]) -> None:
         target, layer = feature_target(model, request.layer, request.target, request.versus, request.space)
-        self._method, baselines, tolerance = METHODS[name], read_baselines(), checked_tolerance(request.tolerance)
+        self._method, baselines, tolerance = (
+            METHODS[name],
+            read_baselines(),
+            checked_tolerance(request.tolerance, model),
+        )
         self._setting = Setting(target.network, model.layout, baselines, tolerance, request.seed, model.dtype)
         samples = self._method.default_samples(self._setting)
         self._samples = (request.samples or samples) if samples else 0
@@ -150,7 +157,7 @@ class Permutation(FeatureImportance):
         settings = {**_settings(model, target, layer), "samples": shuffles, "seed": request.seed, **model.settings}
         heading = Heading(
             "feature-importance", "permutation", model.task, settings, model.layout, target.quantity, False,
-            checked_tolerance(request.tolerance), (note,), pooled=True,
+            checked_tolerance(request.tolerance, model), (note,), pooled=True,
         )  # fmt: skip
         super().__init__(model, target, heading)
 

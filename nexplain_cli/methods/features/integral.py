@@ -7,7 +7,7 @@ import numpy as np
 from nexplain_cli.engine.layer import Array
 from nexplain_cli.engine.walks import backward, forward
 from nexplain_cli.methods.explainer import chunks
-from nexplain_cli.methods.features.pieces import Paths, Pieces, count_switches, find_pieces
+from nexplain_cli.methods.features.pieces import Paths, Pieces, find_pieces
 from nexplain_cli.methods.features.quadrature import Rule, kronrod
 
 WIDE = 1 / 16  # wider pieces take the 15-point rule, narrower ones the 7-point rule
@@ -15,30 +15,25 @@ MOST_HALVINGS = 40
 
 
 class PathIntegral:
-    """A path with more switches than `budget` is integrated blindly, with about that many gradients."""
+    """A `blind` one does not look for switches, and takes about `budget` gradients a path."""
 
-    def __init__(self, paths: Paths, tolerance: float, budget: int) -> None:
-        self._paths, self._tolerance, self._budget = paths, tolerance, budget
-        self.over_budget = np.zeros(len(paths.starts), bool)
-        if paths.network.row_cost > budget:
-            self.over_budget = count_switches(paths) > budget
-        self._pieces = find_pieces(paths, np.flatnonzero(~self.over_budget))
+    def __init__(self, paths: Paths, tolerance: float, budget: int, blind: bool = False) -> None:
+        self._paths, self._tolerance, self._budget, self._blind = paths, tolerance, budget, blind
+        self._pieces = Pieces.whole(len(paths.starts)) if blind else find_pieces(paths)
+        # Starting halfway down wastes fewer gradients on pieces that will only be halved.
+        while blind and len(self._pieces.paths) * 64 < budget * len(paths.starts):
+            self._pieces = self._pieces.halves()
 
     def mean_gradient(self, seeds: Array, reach: Callable[[], Array]) -> Array:
         """`reach` says how much an error at each input changes the scores."""
         total = np.zeros_like(self._paths.starts)
-        if self._paths.network.degrees[-1] <= 2:
+        if self._blind:
+            budgets = np.full(len(total), self._budget)
+            self._add_adaptively(total, self._pieces, seeds, reach(), np.zeros(len(total)), 1e-9, budgets)
+        elif self._paths.network.degrees[-1] <= 2:
             self._add_midpoints(total, seeds)
-        elif len(self._pieces.paths):
+        else:
             self._add_smooth(total, seeds, reach())
-        if len(blind := np.flatnonzero(self.over_budget)):
-            whole = Pieces(blind, np.zeros(len(blind)), np.ones(len(blind)))
-            # Starting halfway down wastes fewer gradients on pieces that will only be halved.
-            while len(whole.paths) * 64 < self._budget * len(blind):
-                whole = whole.halves()
-            self._add_adaptively(
-                total, whole, seeds, reach(), np.zeros(len(total)), 1e-9, np.full(len(total), self._budget)
-            )
         return total
 
     def _add_midpoints(self, total: Array, seeds: Array) -> None:
@@ -46,7 +41,7 @@ class PathIntegral:
         for part in chunks(len(self._pieces.paths), 2 * self._paths.network.row_cost):
             pieces = self._pieces.take(part)
             weighted = seeds[pieces.paths] * pieces.widths[:, None].astype(seeds.dtype)
-            _add_by_path(total, pieces.paths, backward(self._paths.trace(pieces.paths, pieces.middles), weighted))
+            add_by_path(total, pieces.paths, backward(self._paths.trace(pieces.paths, pieces.middles), weighted))
 
     def _add_smooth(self, total: Array, seeds: Array, reach: Array) -> None:
         paths, pieces = self._paths, self._pieces
@@ -59,7 +54,7 @@ class PathIntegral:
         self._add_adaptively(total, pieces, seeds, reach, abs(value - base), accuracy, budgets)
         # Where large scores cancel, accuracy relative to the scores is not enough for their sum.
         residuals = abs(value - base - (total * paths.steps).sum(axis=1))
-        again = (residuals > self._tolerance / 10 * (abs(value) + abs(base))) & ~self.over_budget
+        again = residuals > self._tolerance / 10 * (abs(value) + abs(base))
         if again.any() and accuracy > finest:
             total[again] = 0
             self._add_adaptively(
@@ -85,7 +80,7 @@ class PathIntegral:
                     halve[index] = may_halve[index] & (
                         errors[index] > accuracy * (sizes + changes[some.paths] * some.widths)
                     )
-                    _add_by_path(total, some.paths[~halve[index]], sums[~halve[index], 0])
+                    add_by_path(total, some.paths[~halve[index]], sums[~halve[index], 0])
             if not halve.any():
                 return
             pieces, urgency = pieces.take(halve).halves(), errors[halve].repeat(2)
@@ -105,7 +100,12 @@ def _ranks(paths: Array, urgency: Array) -> Array:
     return ranks
 
 
-def _add_by_path(total: Array, paths: Array, terms: Array) -> None:
-    if len(paths):
-        firsts = np.flatnonzero(np.diff(paths, prepend=-1))
-        total[paths[firsts]] += np.add.reduceat(terms, firsts)
+def add_by_path(total: Array, paths: Array, terms: Array) -> None:
+    """`paths` is sorted. Either way here is several times faster than `np.add.reduceat`."""
+    distinct, firsts, counts = np.unique(paths, return_index=True, return_counts=True)
+    if len(distinct) <= counts.max(initial=0):
+        for path, first, count in zip(distinct, firsts, counts, strict=True):
+            total[path] += terms[first : first + count].sum(axis=0)
+        return
+    for rank in range(counts.max()):
+        total[distinct[counts > rank]] += terms[firsts[counts > rank] + rank]

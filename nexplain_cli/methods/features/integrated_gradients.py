@@ -6,7 +6,8 @@ import numpy as np
 
 from nexplain_cli.engine.layer import Affine, Array
 from nexplain_cli.methods.features.integral import PathIntegral
-from nexplain_cli.methods.features.pieces import Paths
+from nexplain_cli.methods.features.pieces import Paths, count_switches
+from nexplain_cli.methods.features.polyline import Level
 from nexplain_cli.methods.features.problem import Estimate, Method, Pairs, Problem, Setting
 
 SECONDS_PER_PATH = 2.0
@@ -15,14 +16,24 @@ SECONDS_PER_PATH = 2.0
 def _integrated_gradients(problem: Problem) -> Estimate:
     setting, front = problem.setting, problem.setting.front
     over_budget = np.zeros(len(problem.inputs), bool)
+    levels = Level(front.rest, setting.dtype, setting.tolerance, problem.samples)
 
     def score(pairs: Pairs) -> Array:
         paths = Paths(front.rest, pairs.starts, problem.at_cut[pairs.rows])
-        integral = PathIntegral(paths, setting.tolerance, problem.samples)
-        over_budget[pairs.rows[integral.over_budget]] = True
-        reach = cache(lambda: front.reach(pairs.moves))
-        gradients = (front.pull(integral.mean_gradient(seed[pairs.rows], reach)) for seed in problem.seeds)
-        return np.stack([setting.layout.gather(pairs.moves * gradient) for gradient in gradients])
+        seeds, reach = problem.seeds[:, pairs.rows], cache(lambda: front.reach(pairs.moves))
+        gradients: Array = np.empty((len(seeds), *paths.starts.shape), setting.dtype)
+        is_over = np.zeros(len(pairs.rows), bool)
+        if front.rest.row_cost > problem.samples:
+            is_over = count_switches(paths) > problem.samples
+        if len(blind := np.flatnonzero(is_over)):
+            over_budget[pairs.rows[blind]] = True
+            integral = PathIntegral(paths.take(blind), setting.tolerance, problem.samples, blind=True)
+            gradients[:, blind] = [integral.mean_gradient(seed[blind], lambda: reach()[blind]) for seed in seeds]
+        if len(exact := np.flatnonzero(~is_over)):
+            gradients[:, exact] = levels.mean_gradients(
+                paths.starts[exact], paths.ends[exact], seeds[:, exact], lambda some: reach()[exact[some]]
+            )
+        return np.stack([setting.layout.gather(pairs.moves * front.pull(gradient)) for gradient in gradients])
 
     per_pair = 2 * front.rest.row_cost + setting.network.input_size * (1 + len(problem.seeds))
     return Estimate(problem.averaged(per_pair, score), over_budget=over_budget)

@@ -29,11 +29,17 @@ class Paths:
     def steps(self) -> Array:
         return self.ends - self.starts
 
-    def trace(self, paths: Array, times: Array, until: int | None = None) -> Trace:
-        points = self.steps[paths]
+    def points(self, paths: Array, times: Array) -> Array:
+        points = self.steps.take(paths, axis=0)
         points *= times[:, None].astype(points.dtype)
-        points += self.starts[paths]
-        return forward(self.network if until is None else self.network.until(until), points)
+        points += self.starts.take(paths, axis=0)
+        return points
+
+    def trace(self, paths: Array, times: Array, until: int | None = None) -> Trace:
+        return forward(self.network if until is None else self.network.until(until), self.points(paths, times))
+
+    def take(self, index: Array) -> "Paths":
+        return Paths(self.network, self.starts[index], self.ends[index])
 
 
 class Pieces(NamedTuple):
@@ -42,6 +48,10 @@ class Pieces(NamedTuple):
     paths: Array
     starts: Array
     ends: Array
+
+    @classmethod
+    def whole(cls, count: int) -> "Pieces":
+        return cls(np.arange(count), np.zeros(count), np.ones(count))
 
     @classmethod
     def between(cls, paths: Array, times: Array) -> "Pieces":
@@ -61,6 +71,15 @@ class Pieces(NamedTuple):
 
     def take(self, index: Array | slice) -> "Pieces":
         return Pieces(self.paths[index], self.starts[index], self.ends[index])
+
+    def at_ends(self, function: Callable[[Array, Array], Array]) -> tuple[Array, Array]:
+        """A function of (paths, times) at the starts and at the ends, taken once where two pieces meet."""
+        last = self.ends == 1
+        last[-1] = True
+        values = function(np.append(self.paths, self.paths[last]), np.append(self.starts, self.ends[last]))
+        following = np.arange(1, len(last) + 1)
+        following[last] = np.arange(len(last), len(values))
+        return values[: len(last)], values.take(following, axis=0)
 
     def halves(self) -> "Pieces":
         return Pieces(self.paths.repeat(2), _alternate(self.starts, self.middles), _alternate(self.middles, self.ends))
@@ -90,9 +109,9 @@ def count_switches(paths: Paths) -> Array:
     return counts
 
 
-def find_pieces(paths: Paths, chosen: Array) -> Pieces:
+def find_pieces(paths: Paths) -> Pieces:
     """Layer by layer: each cuts the pieces that the layers before it left."""
-    pieces = Pieces(chosen, np.zeros(len(chosen)), np.ones(len(chosen)))
+    pieces = Pieces.whole(len(paths.starts))
     for node in paths.network.nodes:
         cutter = _Cutter(paths, node.layer, node.inputs[0])
         nothing = np.zeros((0, paths.network.size_of(node.inputs[0])))
@@ -114,12 +133,7 @@ class _Cutter:
     def brackets(self, pieces: Pieces) -> Iterator[Bracket]:
         for part in chunks(len(pieces.paths), 2 * self._cost):
             some = pieces.take(part)
-            start = self._input(some.paths, some.starts)
-            # A piece ends where the next begins, unless it is the last of its path or of the chunk.
-            end, last = np.roll(start, -1, axis=0), some.ends == 1
-            last[-1] = True
-            end[last] = self._input(some.paths[last], some.ends[last])
-            yield Bracket(some, start, end)
+            yield Bracket(some, *some.at_ends(self._input))
 
     def bends(self, bracket: Bracket) -> Iterator[tuple[Array, Array]]:
         for halves, _ in self._halve(bracket, self._is_steep, STEEP_HALVINGS):

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -28,13 +28,18 @@ class Baselines:
         if choose("baseline", word, ["zero", "mean"]) == "zero":
             return cls("zero", model, np.zeros((1, model.network.input_size), model.dtype))
         rows = whole_input()
-        if len(rows) == 1:
-            raise InputError("--baseline mean of a single row is that row, which explains nothing. Use zero or a file.")
         first = model.scaled(next(iter(rows)).values[:1])
         # Summed as differences, a constant column has exactly its own value as the mean.
         with np.errstate(all="ignore"):
             total = sum((model.scaled(block.values) - first).sum(axis=0, dtype=float) for block in rows)
-        return cls("mean", model, (first + total / len(rows)).astype(model.dtype))
+        return cls.of_mean(model, total, len(rows), first)
+
+    @classmethod
+    def of_mean(cls, model: Model, total: Any, count: int, origin: Array | float = 0) -> "Baselines":
+        """From the sum of the scaled rows, each less `origin`."""
+        if count < 2:
+            raise InputError("--baseline mean of a single row is that row, which explains nothing. Use zero or a file.")
+        return cls("mean", model, np.array(origin + total / count, model.dtype, ndmin=2))
 
     def __len__(self) -> int:
         return len(self._rows)

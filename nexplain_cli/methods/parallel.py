@@ -1,0 +1,70 @@
+"""Blocks on every core. BLAS alone would share out only the matrix products, and leave the rest to one core."""
+
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager, nullcontext
+from contextvars import copy_context
+from functools import cache
+from itertools import chain, islice
+from typing import Any, TypeVar
+
+import numpy as np
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+MOST_THREADS = 8  # past this they mostly wait for the interpreter, and each holds blocks in memory
+
+_in_use = threading.RLock()
+_counts: list[int] = []  # of the contexts that the lock's owner is in
+# Once glibc has freed a buffer this large, it keeps smaller ones for reuse. Otherwise every block's arrays go back to
+# the system and are faulted in again, which can take as long as the arithmetic.
+np.empty(24 << 20, np.uint8)
+
+
+def in_parallel(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+    """As `map`, a few items ahead. A lone item, or a call from inside another, runs here."""
+    items = iter(items)
+    first = list(islice(items, 2))
+    with sharing_cores() if len(first) > 1 else nullcontext(1) as count:
+        if count == 1:
+            yield from map(work, chain(first, items))
+            return
+        pool = ThreadPoolExecutor(count)
+        waiting: deque[Future[Result]] = deque()
+        try:
+            for item in chain(first, items):
+                waiting.append(pool.submit(copy_context().run, work, item))
+                if len(waiting) > 2 * count:
+                    yield waiting.popleft().result()
+            while waiting:
+                yield waiting.popleft().result()
+        finally:
+            pool.shutdown(wait=False, cancel_futures=True)
+
+
+@contextmanager
+def sharing_cores() -> Iterator[int]:
+    """Takes over BLAS's threads, so that OMP_NUM_THREADS limits both, and gives their number.
+
+    Enter it early: for a while after each product, BLAS's idle threads spin and take a core.
+    """
+    if not _in_use.acquire(blocking=False):
+        yield 1
+        return
+    try:
+        threads = max((library["num_threads"] for library in _blas().info()), default=1)
+        _counts.append(_counts[-1] if _counts else min(threads, MOST_THREADS))
+        with _blas().limit(limits=max(1, threads // _counts[-1])):
+            yield _counts[-1]
+    finally:
+        del _counts[-1:]
+        _in_use.release()
+
+
+@cache
+def _blas() -> Any:
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().select(user_api="blas")

@@ -1,0 +1,123 @@
+"""The Python API over Dask data frames. Dask does all the scheduling."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nexplain_cli.api import example_importance, feature_importance
+from nexplain_cli.core.attributions import ROWS_LISTED, Attributions
+from nexplain_cli.core.example_scores import ExampleScores
+from nexplain_cli.core.model import Model
+from nexplain_cli.engine.layer import Array
+from nexplain_cli.errors import InputError, choose, import_extra
+from nexplain_cli.methods.examples.knn import DEFAULT_NEIGHBORS
+from nexplain_cli.methods.features.problem import Baselines
+from nexplain_cli.readers.in_memory import rows_from
+from nexplain_cli.render.frames import headings
+
+MERGED_AT_ONCE = 8
+COLUMNS = ["target", "value", "base", "residual", "passed", "warning"]
+
+
+def explain_partitions(explain: Callable[..., Attributions], model: Model, frame: Any, **options: Any) -> Any:
+    """`contributions` or `feature_importance` of a Dask data frame, as a lazy one with the same index."""
+    dask = _dask(frame)
+    if str(options.get("method")).strip().lower() == "permutation":
+        raise InputError("permutation shuffles columns across all rows, so it cannot go partition by partition.")
+    shipped = dask.delayed(model, traverse=False)
+    baseline = model.baseline if options.get("baseline") is None else options["baseline"]
+    if explain is feature_importance and isinstance(baseline, str) and baseline.strip().lower() == "mean":
+        sums, counts = zip(*dask.compute(*map(partial(dask.delayed(_total), shipped), frame.to_delayed())), strict=True)
+        options["baseline"] = Baselines.of_mean(model, sum(sums), sum(counts))
+    first = frame.head(1, npartitions=-1) if not len(first := frame.partitions[0].compute()[:1]) else first
+    # One row gives the columns, and shows a bad option before any work is handed out.
+    meta = _as_frame(explain(model, first, **options), first.index)[:0]
+    arguments = explain, shipped, dask.delayed(options, traverse=False), dask.delayed(meta)
+    parts = [dask.delayed(_explain)(part, *arguments) for part in frame.to_delayed()]
+    return import_extra("dask.dataframe", "dask").from_delayed(
+        parts, meta, frame.divisions if frame.known_divisions else None
+    )
+
+
+def search_partitions(
+    model: Model, data: Any, train: Any, *, train_labels: str | Sequence[str] | None = None, **options: Any
+) -> ExampleScores:
+    """`example_importance` in a Dask data frame, by `knn` or `tracin`. `train_labels` names its label columns."""
+    dask = _dask(train)
+    if choose("method for partitions", options.get("method") or "knn", ["knn", "tracin"]) == "knn":
+        keeping = options | {"top": options.get("neighbors") or DEFAULT_NEIGHBORS}
+    else:
+        keeping = options
+    if data is None:
+        raise InputError("give the rows to explain. Scoring training rows against themselves needs no search.")
+    labels = [train_labels] if isinstance(train_labels, str) else list(train_labels or ())
+    search = dask.delayed(partial(_search, model, data, labels, keeping), traverse=False)
+    parts = [dask.delayed(_best_of)(search, [dask.delayed(_Candidates.of)(part)]) for part in train.to_delayed()]
+    while len(parts) > 1:
+        parts = [
+            dask.delayed(_best_of)(search, parts[n : n + MERGED_AT_ONCE]) for n in range(0, len(parts), MERGED_AT_ONCE)
+        ]
+    best = parts[0].compute()
+    found = _search(model, data, labels, options, best.rows)
+    return replace(
+        found, examples=best.places[found.examples], settings={**found.settings, "training_rows": best.total}
+    )
+
+
+def _dask(frame: Any) -> Any:
+    import_extra("dask.dataframe", "dask")
+    if not hasattr(frame, "to_delayed") or not hasattr(frame, "columns"):
+        raise InputError(f"expected a Dask data frame, found {type(frame).__name__}. Use dask.dataframe.from_pandas.")
+    return import_extra("dask", "dask")
+
+
+def _total(model: Model, part: Any) -> tuple[Any, int]:
+    return model.scaled(rows_from(part, model.layout)[0].values).sum(axis=0, dtype=float) if len(part) else 0, len(part)
+
+
+def _explain(part: Any, explain: Callable[..., Attributions], model: Model, options: dict[str, Any], meta: Any) -> Any:
+    # In slices short enough for a warning to list all its rows.
+    slices = (part.iloc[first : first + ROWS_LISTED] for first in range(0, len(part), ROWS_LISTED))
+    frames = [_as_frame(explain(model, some, **options), some.index) for some in slices]
+    return import_extra("pandas", "dask").concat(frames) if frames else meta
+
+
+def _as_frame(result: Attributions, index: Any) -> Any:
+    pandas, warning = import_extra("pandas", "dask"), np.full(len(result), "", object)
+    for caution in result.warnings:
+        warning[np.isin(result.rows, caution.rows)] = caution.code
+    passed = pandas.array([None] * len(result) if result.passed is None else result.passed, "boolean")
+    columns = [result.targets, result.values, result.bases, result.residuals, passed, warning, *result.scores.T]
+    return pandas.DataFrame(
+        dict(zip(headings(COLUMNS, result.features, "feature."), columns, strict=True)), index[result.rows]
+    )
+
+
+class _Candidates(NamedTuple):
+    """What is left of `total` consecutive training rows."""
+
+    rows: Any
+    places: Array
+    total: int
+
+    @classmethod
+    def of(cls, part: Any) -> "_Candidates":
+        return cls(part, np.arange(len(part)), len(part))
+
+
+def _best_of(search: Callable[[Any], ExampleScores], parts: list[_Candidates]) -> _Candidates:
+    """The rows that are among some query's best. The best of all are among the best of their part."""
+    starts = np.cumsum([0, *(part.total for part in parts)])
+    rows = import_extra("pandas", "dask").concat([part.rows for part in parts])
+    places = np.concatenate([start + part.places for start, part in zip(starts, parts, strict=False)])
+    kept = np.unique(search(rows).examples) if len(rows) else places
+    return _Candidates(rows.iloc[kept], places[kept], int(starts[-1]))
+
+
+def _search(model: Model, data: Any, labels: list[str], options: dict[str, Any], rows: Any) -> ExampleScores:
+    return example_importance(
+        model, data, rows.drop(columns=labels), train_labels=rows[labels] if labels else None, **options
+    )

@@ -1,0 +1,99 @@
+"""Dask, on a real cluster of worker processes on loopback."""
+
+import os
+
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pytest
+from distributed import Client, LocalCluster
+from helpers import SAMPLES
+
+import nexplain_cli as nx
+
+MODEL, ROWS = nx.load_model(SAMPLES / "credit/model.yaml"), pd.read_csv(SAMPLES / "credit/holdout.csv")
+pytestmark = pytest.mark.usefixtures("client")
+
+
+@pytest.fixture(scope="module")
+def client(tmp_path_factory):
+    options = {"host": "127.0.0.1", "dashboard_address": None, "local_directory": str(tmp_path_factory.mktemp("dask"))}
+    with (
+        LocalCluster(
+            n_workers=2,
+            threads_per_worker=1,
+            scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+            silence_logs=100,
+            **options,
+        ) as cluster,
+        Client(cluster) as client,
+    ):
+        yield client
+
+
+def partitioned(rows, count=11):
+    return dd.from_pandas(rows, npartitions=count)
+
+
+def assert_same_scores(found, expected):
+    assert found.passed.all() and found.target.tolist() == expected.targets.tolist()
+    np.testing.assert_allclose(found[list(expected.features)], expected.scores, atol=1e-12)
+    np.testing.assert_allclose(found.base, expected.bases, atol=1e-12)
+
+
+@pytest.mark.parametrize(
+    ("explain", "options"),
+    [(nx.contributions, {"target": "all"}), (nx.feature_importance, {"target": "accept", "baseline": "mean"}),
+     (nx.feature_importance, {"method": "deeplift", "baseline": ROWS[:3]})],
+)  # fmt: skip
+def test_partitions_explain_as_one_process_does(explain, options):
+    frame = partitioned(ROWS)
+    found = nx.explain_partitions(
+        explain, MODEL, frame.map_partitions(lambda part: part[part.index >= 200]), **options
+    ).compute()
+    expected = explain(MODEL, ROWS[200:], **options)
+    assert found.index.tolist() == (expected.rows + 200).tolist()
+    assert_same_scores(found, expected)
+
+
+@pytest.mark.parametrize("options", [{"neighbors": 7, "top": 3}, {"method": "tracin", "order": "harmful"}])
+def test_the_best_of_each_partition_merge_into_the_best_of_all(options):
+    train = pd.concat([ROWS[20:], ROWS[:300]], ignore_index=True)  # with ties across partitions
+    frame = partitioned(train)
+    found = nx.search_partitions(
+        MODEL, ROWS[:30], frame.map_partitions(lambda part: part[part.index >= 200]), train_labels="decision", **options
+    )
+    expected = nx.example_importance(MODEL, ROWS[:30], train[200:], train_labels=train.decision[200:], **options)
+    assert (found.examples == expected.examples).all() and found.settings == expected.settings
+    assert (found.example_labels == expected.example_labels).all()
+    np.testing.assert_allclose(found.scores, expected.scores, rtol=1e-9)
+
+
+def test_a_lost_worker_changes_nothing(client, tmp_path):
+    def losing_a_worker(marker):
+        def die_once(part, partition_info=None):
+            if partition_info and partition_info["number"] == 6 and not marker.exists():
+                marker.write_text(str(os.getpid()))
+                os._exit(1)
+            return part
+
+        return partitioned(ROWS).map_partitions(die_once, meta=ROWS[:0])
+
+    explained = nx.explain_partitions(nx.contributions, MODEL, losing_a_worker(tmp_path / "first")).compute()
+    assert_same_scores(explained, nx.contributions(MODEL, ROWS))
+    found = nx.search_partitions(MODEL, ROWS[:9], losing_a_worker(tmp_path / "second"))
+    assert (found.examples == nx.example_importance(MODEL, ROWS[:9], ROWS).examples).all()
+    lost = {int((tmp_path / name).read_text()) for name in ("first", "second")}
+    assert len(lost) == 2 and not lost & {os.getpid(), *client.run(os.getpid).values()}
+
+
+def test_what_cannot_be_partitioned_is_refused():
+    frame = partitioned(ROWS)
+    with pytest.raises(nx.InputError, match="permutation"):
+        nx.explain_partitions(nx.feature_importance, MODEL, frame, method="permutation")
+    with pytest.raises(nx.InputError, match="unknown target"):
+        nx.explain_partitions(nx.contributions, MODEL, frame, target="nothing")
+    with pytest.raises(nx.InputError, match="knn, tracin"):
+        nx.search_partitions(MODEL, ROWS, frame, method="influence")
+    with pytest.raises(nx.InputError, match="Dask data frame"):
+        nx.explain_partitions(nx.contributions, MODEL, ROWS)

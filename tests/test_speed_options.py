@@ -1,0 +1,94 @@
+"""Threads and float32 change the time, and the results only by rounding."""
+
+import threading
+
+import numpy as np
+import pytest
+from helpers import SAMPLES, nexplain, sample
+from layer_cases import CASES, model_around
+from threadpoolctl import threadpool_info, threadpool_limits
+
+import nexplain_cli as nx
+from nexplain_cli.methods.parallel import in_parallel
+
+ROWS = np.random.default_rng(2).normal(size=(12, 4))
+
+
+def blas_threads():
+    return [library["num_threads"] for library in threadpool_info() if library["user_api"] == "blas"]
+
+
+def test_blocks_keep_their_order_and_blas_gets_its_threads_back():
+    both_running = threading.Barrier(2, timeout=20)
+
+    def work(number):
+        both_running.wait()
+        if number == 9:
+            raise nx.InputError("nine")
+        return number, list(in_parallel(abs, [-1, -2]))
+
+    with threadpool_limits(2):
+        before, done = blas_threads(), []
+        with pytest.raises(nx.InputError, match="nine"):
+            done.extend(in_parallel(work, range(10)))
+        assert done == [(number, [1, 2]) for number in range(9)]
+        assert blas_threads() == before
+
+
+def test_one_thread_is_respected():
+    with threadpool_limits(1):
+        assert set(in_parallel(lambda _: threading.get_ident(), range(9))) == {threading.get_ident()}
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_every_layer_stays_in_float32(name):
+    double = model_around(name)
+    single = double.in_dtype("float32")
+    assert nx.predict(single, ROWS).dtype == np.float32
+    for explain in (nx.contributions, nx.feature_importance):
+        found, expected = explain(single, ROWS), explain(double, ROWS)
+        assert found.passed.all()
+        np.testing.assert_allclose(found.scores, expected.scores, atol=1e-4 * abs(expected.scores).max())
+
+
+FEATURE_METHODS = ["integrated-gradients", "deeplift", "shapley", "occlusion", "saliency", "permutation"]
+EXAMPLE_METHODS = [
+    ["knn"],
+    ["simplex"],
+    ["tracin"],
+    *(["influence", "--solver", s] for s in ("exact", "ekfac", "cg")),
+]
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        *(["feature-importance", "--target", "predicted", "--method", method] for method in FEATURE_METHODS),
+        *(
+            ["example-importance", "--train", SAMPLES / "wine/train.csv", "--top", 1, "--method", *rest]
+            for rest in EXAMPLE_METHODS
+        ),
+    ],
+    ids=lambda command: command[-1],
+)
+def test_every_method_in_float32(command):
+    def scores(dtype):
+        result = nexplain(
+            *command, *sample("wine"), "--rows", "0-3", "--label", "cultivar", "--dtype", dtype, "--format", "json"
+        )
+        assert result.status == 0, result.err
+        assert result.json["settings"].get("dtype") == (dtype if dtype == "float32" else None)
+        rows = result.json["explanations"]
+        return np.array(
+            [list(row["scores"].values()) if "scores" in row else row["examples"][0]["score"] for row in rows]
+        )
+
+    expected = scores("float64")
+    np.testing.assert_allclose(scores("float32"), expected, atol=2e-3 * abs(expected).max())
+
+
+def test_what_float32_cannot_hold_is_refused(write):
+    model = write("m.yaml", "layers: [{weights: [1e30]}]")
+    nexplain("contrib", "--weights", model, "--input", "-", "--dtype", "float32", stdin=b"1e30").refused("overflows")
+    options = ["--train", SAMPLES / "wine/train.csv", "--label", "cultivar", "--method", "leave-one-out"]
+    nexplain("example-importance", *sample("wine"), *options, "--dtype", "float32").refused("float32")
