@@ -108,7 +108,7 @@ def digits(folder: Path) -> None:
     rows = split(folder, data.feature_names, "digit", data.data[:1100], data.target, held_out=100)
     inputs = data.data[rows] / 16
     history = train(inputs, inputs, [32, 8, 32], epochs=150, rate=0.003, decay=1e-5, seed=SEED, linear_layer=1)
-    about = {"features": data.feature_names, "scaler": {"scale": 16}, "representation": "code"}
+    about = {"features": data.feature_names, "input_shape": [8, 8], "scaler": {"scale": 16}, "representation": "code"}
     layers = {"encoder": "relu", "code": "identity", "decoder": "relu", "output": "identity"}
     for name, epoch in (("epoch10", 10), ("epoch50", 50), ("model", 150)):
         write_model(folder / f"{name}.yaml", about, history[epoch - 1], layers)

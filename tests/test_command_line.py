@@ -1,4 +1,5 @@
 import json
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -186,3 +187,18 @@ def test_two_million_rows_stream_in_flat_memory():
     ).encode()
     command = ["contrib", "--weights", SAMPLES / "paper/w.yaml", "--input", "-", "--format", "csv"]
     assert peak_megabytes(*command, stdin=lines * 2000) < 1.3 * peak_megabytes(*command, stdin=lines * 200)
+
+
+@pytest.mark.parametrize(
+    ("typed", "offered"),
+    [("fea", "feature-importance"), ("contrib --bi", "--bias"), ("evaluate --method tr", "tracin")],
+)
+def test_tab_completion_in_bash(typed, offered):
+    script = f"""
+        eval "$(nexplain completion bash)"
+        COMP_WORDS=(nexplain {typed}); COMP_CWORD={len(typed.split())}
+        _nexplain_completion nexplain; echo "${{COMPREPLY[@]}}"
+    """
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    done = subprocess.run(["bash", "-c", script], env=os.environ | {"PATH": path}, capture_output=True, text=True)
+    assert done.stdout.split() == [offered]

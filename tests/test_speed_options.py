@@ -32,6 +32,9 @@ def test_blocks_keep_their_order_and_blas_gets_its_threads_back():
         with pytest.raises(nx.InputError, match="nine"):
             done.extend(in_parallel(work, range(10)))
         assert done == [(number, [1, 2]) for number in range(9)]
+        for thread in threading.enumerate():
+            if thread.name.startswith("nexplain"):
+                thread.join()
         assert blas_threads() == before
 
 

@@ -18,12 +18,17 @@ def rows_in_full(job: Job) -> int:
 
 def explain_and_write(job: Job, explainer: Explainer, blocks: Iterable[Rows], expected_rows: int | None) -> int:
     totals = Totals(explainer.heading)
+    if job.plot:
+        from nexplain_cli.render.plots.attributions import Sample, attribution_figure
 
+        sample = Sample()
     explainer.pulse = lambda: job.progress("rows", totals.row_count, expected_rows)
 
     def explained() -> Iterator[Attributions]:
         for block in explainer.stream(blocks):
             totals.add(block)
+            if job.plot:
+                sample.add(block)
             explainer.pulse()
             yield block
 
@@ -36,6 +41,8 @@ def explain_and_write(job: Job, explainer: Explainer, blocks: Iterable[Rows], ex
         return [attribution_table(explained(), totals, view, job.screen())]
 
     job.write(render)
+    if job.plot:
+        job.write_plot(lambda: attribution_figure(sample, totals, job.options["top"], job.options["summary"]))
     failure = (
         f"{counted(totals.failures, 'explanation')} of {totals.count:,} did not add up within the tolerance "
         f"(rows {listed(totals.failed_rows, 5)}; largest residual {totals.max_residual:.2g})."

@@ -17,7 +17,7 @@ def read_defaults(path: Path, ctx: click.Context) -> dict[str, Any]:
     """Shared keys apply to every command that has the option; a command's own section wins over them."""
     root = ctx.find_root().command
     assert isinstance(root, click.Group)
-    commands = {name: command for name, command in root.commands.items() if name != "check"}  # it has its own file
+    commands = {name: command for name, command in root.commands.items() if _takes_config(command)}
     every_key = dict.fromkeys(key for command in commands.values() for key in options_of(command))
     content = read_yaml(path)
     with located(path):
@@ -29,6 +29,10 @@ def read_defaults(path: Path, ctx: click.Context) -> dict[str, Any]:
         if ctx.command.name in sections:
             defaults |= option_values(sections[ctx.command.name], ctx, path.parent)
     return defaults
+
+
+def _takes_config(command: click.Command) -> bool:
+    return any(param.name == "config" for param in command.params)
 
 
 def options_of(command: click.Command) -> dict[str, click.Option]:

@@ -22,6 +22,7 @@ from nexplain_cli.commands.feature_importance import METHODS as FEATURE_METHODS
 @options.feature_target
 @options.by_loss
 @options.results
+@options.plot
 @options.top("How many examples count as the most, and the least, important.  [default: 5]")
 @options.tolerance
 @options.strict
@@ -50,4 +51,8 @@ def evaluate(**given: Any) -> int:
         job.write(lambda: [evaluation_table(evaluation, job.screen())])
     else:
         job.write(lambda: evaluation_file(evaluation, job.format))
+    if job.plot:
+        from nexplain_cli.render.plots.evaluation import evaluation_figure
+
+        job.write_plot(lambda: evaluation_figure(evaluation))
     return job.exit_status(None, evaluation.warnings)

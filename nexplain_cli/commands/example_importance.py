@@ -33,6 +33,7 @@ METHODS = ("knn", "simplex", "influence", "leave-one-out", "tracin")
     "--self", "against_itself", is_flag=True, help="Score each training row against itself, to find wrong labels."
 )
 @options.results
+@options.plot
 @options.top("How many examples are reported.  [default: 5]")
 @options.strict
 @options.seed
@@ -66,11 +67,16 @@ def example_importance(**given: Any) -> int:
     source = None if itself else Input(job)
     method = given["method"] or ("influence" if itself else "knn")
     finder = example_finder_for(job, source, job.training_rows(), {**given, "method": method})
+    first: list[ExampleScores] = []
     last: list[ExampleScores] = []
+    counts: list[int] = []
+    if job.plot and source:
+        source.whole()  # the picture reads its rows again
 
     def found() -> Iterator[ExampleScores]:
         for block in finder.stream(source.blocks()) if source else [self_importance(finder)]:
-            last[:] = [block]
+            first[:], last[:] = first or [block], [block]
+            counts.append(len(block))
             yield block
 
     def render() -> Iterable[bytes]:
@@ -81,4 +87,9 @@ def example_importance(**given: Any) -> int:
         return [example_table(found(), rows_in_full(job), job.screen())]
 
     job.write(render)
+    if job.plot:
+        from nexplain_cli.render.plots.examples import example_figure
+
+        queries = source.blocks() if source else ()
+        job.write_plot(lambda: example_figure(first[0], sum(counts), queries, finder.train, job.model.layout))
     return job.exit_status(finder.trouble, [caution for caution in last[0].warnings if caution.code != "not-converged"])

@@ -15,7 +15,7 @@ from nexplain_cli.core.attributions import Caution
 from nexplain_cli.core.model import Model
 from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.core.rows import Rows
-from nexplain_cli.errors import InputError, listed, quoted
+from nexplain_cli.errors import InputError, choose, import_extra, listed, located, quoted
 from nexplain_cli.readers.bare import Hints
 from nexplain_cli.readers.columns import TableOptions
 from nexplain_cli.readers.models import read_model
@@ -48,6 +48,11 @@ class Job:
         self.format: str = options.get("format") or EXTENSIONS.get(Path(self.output or "").suffix.lower(), "table")
         if self.format == "parquet" and self.output is None and sys.stdout.isatty():
             raise InputError("Parquet is not text. Give --output FILE, or a pipe.")
+        self.plot: Path | None = options.get("plot")
+        if self.plot is not None:
+            with located(self.plot):
+                choose("kind of picture", self.plot.suffix, [".png", ".svg", ".pdf"])
+                import_extra("matplotlib", "plot")
         self.model = self.load(options["weights"])
 
     def require_format(self, *formats: str) -> None:
@@ -131,7 +136,7 @@ class Job:
 
     def check_destinations(self, *others: Path | None) -> None:
         self.check_columns_exist()
-        paths = [path for path in (self.output, *others) if path is not None]
+        paths = [path for path in (self.output, self.plot, *others) if path is not None]
         for n, path in enumerate(paths):
             refuse_overwriting(path, self.sources)
             if not path.parent.is_dir():
@@ -144,6 +149,15 @@ class Job:
         if path is not None:
             with writing(path) as file:
                 file.write(render())
+
+    def write_plot(self, draw: Callable[[], Any]) -> None:
+        from nexplain_cli.render.plots.canvas import drawn
+
+        assert self.plot is not None
+        picture, lacks_characters = drawn(draw, self.plot.suffix.lower()[1:])
+        self.write_beside(self.plot, lambda: picture)
+        if lacks_characters:
+            say("Note", f"{self.plot}: its font lacks some characters of your names. An .svg keeps them.")
 
     def write(self, render: Callable[[], Iterable[bytes]]) -> None:
         """Refuses a bad destination before `render` starts the work."""

@@ -9,10 +9,12 @@ import click
 
 from nexplain_cli import __version__
 from nexplain_cli.commands.check import check
+from nexplain_cli.commands.completion import completion
 from nexplain_cli.commands.contrib import contrib
 from nexplain_cli.commands.convert import convert
 from nexplain_cli.commands.evaluate import evaluate
 from nexplain_cli.commands.example_importance import example_importance
+from nexplain_cli.commands.explore import explore
 from nexplain_cli.commands.feature_importance import feature_importance
 from nexplain_cli.commands.inspect import inspect
 from nexplain_cli.commands.messages import say
@@ -49,7 +51,18 @@ def cli() -> None:
     """
 
 
-for command in (contrib, feature_importance, example_importance, check, evaluate, predict, inspect, convert):
+for command in (
+    contrib,
+    feature_importance,
+    example_importance,
+    check,
+    evaluate,
+    explore,
+    predict,
+    inspect,
+    convert,
+    completion,
+):
     cli.add_command(command)
 
 

@@ -100,6 +100,10 @@ rows = together(input_file(), tables, selection, dtype)
 results = output("table", "csv", "json", "jsonl", "parquet")
 versus = click.option("--versus", metavar="NAME|INDEX|mean", help="Explain the target minus this one.")
 layer = click.option("--layer", metavar="NAME|INDEX", help="The layer whose value is the representation.")
+baseline = click.option(
+    "--baseline", type=click.Path(), metavar="zero|mean|FILE", help="What rows are compared with.  [default: zero]"
+)
+plot = click.option("--plot", type=FILE, metavar="FILE", help="Also draw the result, as .png, .svg or .pdf.")
 feature_target = together(
     layer,
     click.option(
@@ -109,9 +113,7 @@ feature_target = together(
     ),
     versus,
     click.option("--space", type=choice("logit", "probability"), help="Of a classifier's output.  [default: logit]"),
-    click.option(
-        "--baseline", type=click.Path(), metavar="zero|mean|FILE", help="What rows are compared with.  [default: zero]"
-    ),
+    baseline,
     click.option(
         "--samples", type=int, metavar="N", help="Draws for a sampled method; the budget of integrated-gradients."
     ),
@@ -140,8 +142,9 @@ tolerance = click.option(
 )
 attributions = together(
     results,
+    plot,
     click.option("--summary", is_flag=True, help="A ranking over all rows, in place of single rows."),
-    top("How many features a table shows.  [default: 15]"),
+    top("How many features a table or plot shows.  [default: 15]"),
     tolerance,
     strict,
     seed,

@@ -204,10 +204,14 @@ class Totals:
             "max_residual": self.max_residual,
         }
 
+    def mean_sizes(self) -> Array:
+        """`mean_abs`, as (targets, features)."""
+        return np.atleast_2d(np.abs(self._sums) if self.heading.pooled else self._absolute_sums) / self.row_count
+
     def rankings(self) -> list[list[dict[str, Any]]]:
         """One ranking per target, largest first."""
         means = np.atleast_2d(self._sums) / self.row_count
-        sizes = abs(means) if self.heading.pooled else np.atleast_2d(self._absolute_sums) / self.row_count
+        sizes = self.mean_sizes()
         names = self.heading.layout.reported
         return [
             [

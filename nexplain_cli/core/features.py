@@ -22,6 +22,7 @@ class Features:
     named: bool = True  # False while the names are only x1, x2, ...
     categories: Mapping[int, Category] = field(default_factory=dict)  # by column
     shape: Shape = ()  # of one row, where it is known
+    image: Shape = ()  # its two or three axes longer than 1, if it can be drawn
 
     def __post_init__(self) -> None:
         check_distinct("feature", self.columns)

@@ -15,7 +15,7 @@ from nexplain_cli.core.rows import Rows
 from nexplain_cli.engine.activations import Activation, Softmax, softmax
 from nexplain_cli.engine.builder import rebuilt
 from nexplain_cli.engine.formulas import sigmoid
-from nexplain_cli.engine.layer import Array
+from nexplain_cli.engine.layer import Array, Shape
 from nexplain_cli.engine.network import Network, Stage
 from nexplain_cli.engine.rescale import Rescale
 from nexplain_cli.engine.walks import Trace, forward
@@ -189,7 +189,14 @@ class Model:
             raise InputError(f"a multilabel model ends in sigmoids, not {self.head}. Choose another task.")
         if self.representation is not None:
             self.stage(self.representation)
-        return self
+        return replace(self, layout=replace(self.layout, image=self._image_shape()))
+
+    def _image_shape(self) -> Shape:
+        """The input's own shape, or the one that the first layer gives it."""
+        first = self.network.nodes[0].layer
+        shape = self.layout.shape if len(self.layout.shape) > 1 or first.kind != "reshape" else first.shape
+        axes = tuple(size for size in shape if size > 1)
+        return axes if len(axes) in (2, 3) and not self.layout.categories else ()
 
 
 def check_finite(values: Array, row_numbers: Array, place: str) -> None:

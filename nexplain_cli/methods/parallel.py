@@ -8,6 +8,7 @@ from contextlib import contextmanager, nullcontext
 from contextvars import copy_context
 from functools import cache
 from itertools import chain, islice
+from types import SimpleNamespace
 from typing import Any, TypeVar
 
 import numpy as np
@@ -16,8 +17,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 MOST_THREADS = 8  # past this they mostly wait for the interpreter, and each holds blocks in memory
 
-_in_use = threading.RLock()
-_counts: list[int] = []  # of the contexts that the lock's owner is in
+_takeover = SimpleNamespace(lock=threading.RLock(), users=0)
 # Once glibc has freed a buffer this large, it keeps smaller ones for reuse. Otherwise every block's arrays go back to
 # the system and are faulted in again, which can take as long as the arithmetic.
 np.empty(24 << 20, np.uint8)
@@ -31,7 +31,7 @@ def in_parallel(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterat
         if count == 1:
             yield from map(work, chain(first, items))
             return
-        pool = ThreadPoolExecutor(count)
+        pool = ThreadPoolExecutor(count, "nexplain")
         waiting: deque[Future[Result]] = deque()
         try:
             for item in chain(first, items):
@@ -46,21 +46,23 @@ def in_parallel(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterat
 
 @contextmanager
 def sharing_cores() -> Iterator[int]:
-    """Takes over BLAS's threads, so that OMP_NUM_THREADS limits both, and gives their number.
+    """Takes over BLAS's threads, so that OMP_NUM_THREADS limits both, and gives their number; 1 if another thread has.
 
     Enter it early: for a while after each product, BLAS's idle threads spin and take a core.
     """
-    if not _in_use.acquire(blocking=False):
-        yield 1
-        return
+    with _takeover.lock:
+        if not _takeover.users:
+            threads = max((library["num_threads"] for library in _blas().info()), default=1)
+            _takeover.owner, _takeover.count = threading.get_ident(), min(threads, MOST_THREADS)
+            _takeover.limit = _blas().limit(limits=threads // _takeover.count)
+        _takeover.users += 1
     try:
-        threads = max((library["num_threads"] for library in _blas().info()), default=1)
-        _counts.append(_counts[-1] if _counts else min(threads, MOST_THREADS))
-        with _blas().limit(limits=max(1, threads // _counts[-1])):
-            yield _counts[-1]
+        yield _takeover.count if _takeover.owner == threading.get_ident() else 1
     finally:
-        del _counts[-1:]
-        _in_use.release()
+        with _takeover.lock:
+            _takeover.users -= 1
+            if not _takeover.users:
+                _takeover.limit.restore_original_limits()
 
 
 @cache

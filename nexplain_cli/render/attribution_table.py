@@ -8,20 +8,12 @@ import numpy as np
 from nexplain_cli.core.attributions import Attributions, Totals
 from nexplain_cli.engine.layer import Array
 from nexplain_cli.errors import counted, listed
-from nexplain_cli.render.page import Cell, Digits, Page, Screen, number, row_title
+from nexplain_cli.render.digits import Digits, row_title
+from nexplain_cli.render.page import Cell, Page, Screen, coloured
 from nexplain_cli.render.trace_table import show_trace
+from nexplain_cli.render.waterfall import FEATURES_SHOWN, SCORE_WORDS, explained, largest_first, raw_value, target_label
 
 TITLES = {"contrib": "Contributions", "feature-importance": "Feature importance"}
-SCORE_WORDS = {"contrib": "contribution", "feature-importance": "score"}
-QUANTITIES = {
-    "output": "the output {}",
-    "logit": "the logit of {}",
-    "probability": "the probability of {}",
-    "unit": "unit {}",
-    "label-free": "the representation f(x), label-free",
-    "error": "the reconstruction error",
-}
-FEATURES_SHOWN = 15
 TARGET_WIDTH = 11
 
 
@@ -80,26 +72,6 @@ def _show_row(page: Page, row: Attributions, top: int) -> None:
         page.verdict(False, f"Completeness FAILED: {residual}, tolerance {row.heading.tolerance:g}.")
 
 
-def largest_first(sizes: Array, top: int) -> tuple[Array, Array]:
-    """The features to show, and the rest."""
-    order = np.argsort(-sizes, kind="stable")
-    return order[:top], order[top:]
-
-
-def raw_value(row: Attributions, feature: int) -> str:
-    """Empty for a group, which has no single value."""
-    layout = row.heading.layout
-    column, *others = layout.members[feature][1]
-    if others:
-        return ""
-    value = row.inputs[0, column]
-    return layout.categories[column].levels[int(value)] if column in layout.categories else number(value)
-
-
-def target_label(row: Attributions, index: int = 0) -> str:
-    return str(row.targets[index]) + ("" if row.versus is None else f" vs {row.versus[index]}")
-
-
 def _show_one_target(page: Page, row: Attributions, top: int) -> None:
     scores = row.scores[0]
     shown, rest = largest_first(abs(scores), top)
@@ -119,14 +91,6 @@ def _show_one_target(page: Page, row: Attributions, top: int) -> None:
     page.line(f"Explaining {explained(row)}")
     headers = ["feature", "value", SCORE_WORDS[row.heading.command], *["std err"][: len(errors)], "share", ""]
     page.table(headers, [body, sums], "b" + "r" * (len(headers) - 2) + "b")
-
-
-def explained(row: Attributions) -> str:
-    """What the scores add up to, in words."""
-    text = QUANTITIES[row.heading.quantity].format(target_label(row)[:80])
-    if row.probabilities is not None and row.heading.quantity == "logit":
-        text += f" (probability {row.probabilities[0]:.4g})"
-    return text
 
 
 def _sums(row: Attributions) -> list[tuple[str, Array]]:
@@ -152,11 +116,21 @@ def _show_targets(page: Page, row: Attributions, top: int) -> None:
     shown, rest = largest_first(abs(row.scores).max(axis=0), top)
     digits = Digits([*row.scores[:, shown].ravel(), *row.bases, *row.values])
     body: list[list[Cell]] = [
-        [page.name(row.features[n]), page.name(raw_value(row, n), 10), *map(digits.coloured, row.scores[:, n])]
+        [
+            page.name(row.features[n]),
+            page.name(raw_value(row, n), 10),
+            *(coloured(digits.signed(score), score) for score in row.scores[:, n]),
+        ]
         for n in shown
     ]
     if len(rest):
-        body.append([f"{len(rest):,} more (--top all)", "", *map(digits.coloured, row.scores[:, rest].sum(axis=1))])
+        body.append(
+            [
+                f"{len(rest):,} more (--top all)",
+                "",
+                *(coloured(digits.signed(score), score) for score in row.scores[:, rest].sum(axis=1)),
+            ]
+        )
     sums = [[label, "", *map(digits.plain, values)] for label, values in _sums(row)]
     if row.probabilities is not None and row.heading.quantity == "logit":
         sums.append(["probability", "", *(f"{probability:.4f}" for probability in row.probabilities)])

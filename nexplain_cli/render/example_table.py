@@ -4,8 +4,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from nexplain_cli.core.example_scores import ExampleScores
+from nexplain_cli.render.digits import Digits, number, row_title
 from nexplain_cli.render.example_files import example_records
-from nexplain_cli.render.page import Cell, Digits, Page, Screen, number, row_title
+from nexplain_cli.render.page import Cell, Page, Screen
 
 MEANINGS = {
     "knn": "Scores are the weights with which the examples rebuild the representation.",
@@ -25,7 +26,7 @@ def example_table(blocks: Iterable[ExampleScores], most_rows: int, screen: Scree
     page, settings = Page(screen), block.settings
     facts = {key: value for key, value in settings.items() if key not in UNSHOWN}
     page.heading(f"Example importance: {settings['task']} model, {block.method}", facts)
-    page.line(AGAINST_ITSELF if block.against_itself else MEANINGS.get(block.method, BY_LOSS))
+    page.line(meaning_of(block))
     if settings.get("estimate"):
         page.line("The scores are estimates: the refits are linearised, or stop early.")
     if block.against_itself:
@@ -43,6 +44,10 @@ def example_table(blocks: Iterable[ExampleScores], most_rows: int, screen: Scree
             f"Showing {len(records)} of {count:,} rows. Choose others with --rows, or get all with --format csv.", "dim"
         )
     return page.finish()
+
+
+def meaning_of(found: ExampleScores) -> str:
+    return AGAINST_ITSELF if found.against_itself else MEANINGS.get(found.method, BY_LOSS)
 
 
 def _title(page: Page, record: Mapping[str, Any]) -> str:

@@ -1,7 +1,6 @@
 """The pieces that every table for the terminal is made of."""
 
 import io
-import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -11,7 +10,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from nexplain_cli.render.safe_text import printable
+from nexplain_cli.render.safe_text import printable, shortened
 
 Cell = str | Text
 POSITIVE, NEGATIVE = "dark_orange", "dodger_blue1"  # distinct with any colour blindness
@@ -62,10 +61,7 @@ class Page:
         self._console.print(table)
 
     def name(self, text: str, width: int = 24) -> str:
-        """Shortened in the middle, since long names often differ only at their end."""
-        text = printable(text)
-        mark = "…" if self.screen.unicode else "~"
-        return text if len(text) <= width else text[: width - width // 2 - 1] + mark + text[-(width // 2) :]
+        return shortened(text, width, "…" if self.screen.unicode else "~")
 
     def bar(self, value: float, largest: float, width: int, signed: bool = True) -> Text:
         """`width` is that of each side of the axis."""
@@ -88,34 +84,5 @@ def _fact(value: Any) -> str:
     return f"{value:.4g}" if isinstance(value, float) else str(value)
 
 
-def number(value: float) -> str:
-    """A value on its own, such as a raw input."""
-    return f"{value:.0f}" if 1e5 <= abs(value) < 1e10 else f"{value + 0.0:.5g}"
-
-
-class Digits:
-    """One format for a column of numbers: the largest keeps four digits, and needless zeros go."""
-
-    def __init__(self, values: Iterable[float]) -> None:
-        values = list(values)
-        largest = max(map(abs, values), default=0.0)
-        self._format = ".3e"
-        if not largest or 1e-4 <= largest < 1e10:
-            places = max(0, 3 - math.floor(math.log10(largest))) if largest else 0
-            while places and all(f"{value:.{places}f}".endswith("0") for value in values):
-                places -= 1
-            self._format = f".{places}f"
-
-    def plain(self, value: float) -> str:
-        text = format(value, self._format)
-        return text.lstrip("-") if float(text) == 0 else text
-
-    def signed(self, value: float) -> str:
-        return format(value, "+" + self._format) if value else self.plain(0.0)
-
-    def coloured(self, value: float) -> Text:
-        return Text(self.signed(value), POSITIVE if value > 0 else NEGATIVE if value < 0 else "")
-
-
-def row_title(row: int, row_id: str | None) -> str:
-    return f"Row {row}" + ("" if row_id is None else f" (id {row_id[:60]})")
+def coloured(text: str, value: float) -> Text:
+    return Text(text, POSITIVE if value > 0 else NEGATIVE if value < 0 else "")

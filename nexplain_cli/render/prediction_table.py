@@ -5,7 +5,8 @@ from itertools import islice
 from typing import Any
 
 from nexplain_cli.core.predictions import Predictions
-from nexplain_cli.render.page import Digits, Page, Screen
+from nexplain_cli.render.digits import Digits
+from nexplain_cli.render.page import Page, Screen
 from nexplain_cli.render.prediction_files import prediction_records
 
 ROWS_SHOWN = 20

@@ -12,6 +12,12 @@ def printable(text: str) -> str:
     return UNPRINTABLE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
 
 
+def shortened(text: str, width: int, mark: str = "…") -> str:
+    """In the middle, since long names often differ only at their end."""
+    text = printable(text)
+    return text if len(text) <= width else text[: width - width // 2 - 1] + mark + text[-(width // 2) :]
+
+
 def csv_cell(text: str) -> str:
     if not NEEDS_CARE.search(text):
         return text

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from nexplain_cli.core.attributions import LayerTrace
-from nexplain_cli.render.page import Digits, Page
+from nexplain_cli.render.digits import Digits
+from nexplain_cli.render.page import Page
 
 UNITS_SHOWN = 12
 COLUMN_WIDTH = 9

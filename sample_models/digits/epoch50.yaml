@@ -6,6 +6,7 @@ features: [pixel_0_0, pixel_0_1, pixel_0_2, pixel_0_3, pixel_0_4, pixel_0_5, pix
   pixel_5_0, pixel_5_1, pixel_5_2, pixel_5_3, pixel_5_4, pixel_5_5, pixel_5_6, pixel_5_7, pixel_6_0, pixel_6_1,
   pixel_6_2, pixel_6_3, pixel_6_4, pixel_6_5, pixel_6_6, pixel_6_7, pixel_7_0, pixel_7_1, pixel_7_2, pixel_7_3,
   pixel_7_4, pixel_7_5, pixel_7_6, pixel_7_7]
+input_shape: [8, 8]
 scaler: {scale: 16}
 representation: code
 arrays: epoch50.npz

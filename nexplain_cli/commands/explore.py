@@ -1,0 +1,84 @@
+import threading
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+
+import click
+
+from nexplain_cli.commands import options
+
+OWN_OPTIONS = {"baseline": "feature-importance", "seed": "feature-importance", "train": "example-importance"}
+
+
+@click.command(short_help="What changes if I move this input?")
+@options.model
+@options.input_file()
+@options.train()
+@options.tables
+@options.baseline
+@click.option("--port", type=click.IntRange(0, 65535), default=0, metavar="N", help="[default: any free one]")
+@click.option("--no-browser", is_flag=True, help="Only print the page's address.")
+@options.seed
+@options.config
+def explore(**given: Any) -> int:
+    """Serve a local page with a slider for each feature, until Ctrl+C.
+
+    \b
+    Examples:
+      nexplain explore --weights model.yaml --input rows.csv
+      nexplain explore --weights model.yaml --input rows.csv --train train.csv --port 8000 --no-browser
+    """
+    import webbrowser
+
+    from nexplain_cli.commands.explainers import Input, baselines_for
+    from nexplain_cli.commands.job import Job
+    from nexplain_cli.commands.messages import say
+    from nexplain_cli.explore.server import Server
+    from nexplain_cli.explore.what_if import WhatIf
+    from nexplain_cli.methods.examples.finders import example_finder
+    from nexplain_cli.methods.examples.request import Request as ExampleRequest
+    from nexplain_cli.methods.explainer import Explainer
+    from nexplain_cli.methods.features.importance import Request, feature_explainer
+
+    job = Job(given)
+    source = Input(job)
+    baselines = baselines_for(job, source, given["baseline"], job.model)
+    finder = example_finder(job.model, job.training_rows(), ExampleRequest()) if given["train"] else None
+    job.check_columns_exist()
+
+    def explainer_for(method: str, target: str) -> Explainer:
+        request = Request(method, target=target, seed=given["seed"])
+        explainer = feature_explainer(job.model, request, lambda: baselines, source.whole)
+        explainer.refuse_if_too_costly(1)
+        return explainer
+
+    # A column that only the training rows have would be refused by a command that does not read them.
+    found = source.table.columns.found
+    alone = {key: tuple(name for name in given[key] if name in found) for key in ("label", "ignore")}
+    alone_given = {**given, **alone, "id": given["id"] if given["id"] in found else None}
+    arguments = {name: _arguments(alone_given, name) for name in ("contrib", "feature-importance")}
+    arguments["example-importance"] = _arguments(given, "example-importance")
+    with Server(WhatIf(job.model, source.whole(), explainer_for, finder, arguments), given["port"]) as server:
+        job.progress.clear()
+        click.echo(server.url)
+        say("Note", "The page is ready at the address above. Press Ctrl+C to stop.")
+        if not given["no_browser"]:
+            threading.Thread(target=webbrowser.open, args=[server.url], daemon=True).start()
+        with suppress(KeyboardInterrupt):
+            server.serve_forever()
+    return 0
+
+
+def _arguments(given: Mapping[str, Any], command: str) -> list[str]:
+    """The options that were given, as that command would take them."""
+    words = []
+    for option in explore.params:
+        name = str(option.name)
+        value = given[name]
+        if name in ("port", "no_browser", "config") or OWN_OPTIONS.get(name, command) != command:
+            continue
+        if isinstance(value, bool):
+            words.append((option.opts if value else option.secondary_opts)[0])
+        elif value:
+            words += [word for each in (value if option.multiple else [value]) for word in (option.opts[0], str(each))]
+    return words

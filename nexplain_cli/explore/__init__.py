@@ -1,0 +1,1 @@
+"""The what-if page: its files, its answers and its server."""

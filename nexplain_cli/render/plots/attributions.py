@@ -1,0 +1,58 @@
+"""Which picture fits a run of `contrib` or `feature-importance`, and the rows that it is drawn from."""
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from nexplain_cli.core.attributions import Attributions, Totals
+from nexplain_cli.render.plots import images, many_rows, one_row
+from nexplain_cli.render.plots.canvas import MOST_LINES
+from nexplain_cli.render.waterfall import FEATURES_SHOWN
+
+MOST_ROWS, MOST_SCORES = 2000, 4_000_000
+MOST_WATERFALLS = 3
+
+
+class Sample:
+    """Every row while they are few; then every second, every fourth and so on."""
+
+    def __init__(self) -> None:
+        self._blocks: list[Attributions] = []
+        self._places: list[np.ndarray] = []
+        self._seen, self._stride = 0, 1
+
+    def add(self, block: Attributions) -> None:
+        places = self._seen + np.unique(block.rows, return_inverse=True)[1]
+        self._seen = int(places[-1]) + 1
+        self._blocks.append(block.take(places % self._stride == 0))
+        self._places.append(places[places % self._stride == 0])
+        most = max(images.MOST_IMAGES, min(MOST_ROWS, MOST_SCORES // block.scores[places == places[0]].size))
+        if self._seen > most * self._stride:
+            while self._seen > most * self._stride:
+                self._stride *= 2
+            places = np.concatenate(self._places)
+            self._blocks, self._places = (
+                [self.rows.take(places % self._stride == 0)],
+                [places[places % self._stride == 0]],
+            )
+
+    @property
+    def rows(self) -> Attributions:
+        return Attributions.join(self._blocks)
+
+
+def attribution_figure(sample: Sample, totals: Totals, top: int | None, summary: bool) -> Figure:
+    top, kept = min(top or FEATURES_SHOWN, MOST_LINES), sample.rows
+    heading, summary = totals.heading, summary or totals.heading.pooled
+    one_target = totals.count == totals.row_count
+    facts = [f"{key}: {heading.settings[key]}" for key in ("layer", "baseline", "bias") if key in heading.settings]
+    about = ", ".join([heading.method, *facts]) + (". Completeness FAILED." if totals.failures else "")
+    rows = [kept.take(kept.rows == row) for row in np.unique(kept.rows)[: images.MOST_IMAGES]]
+    if heading.layout.image and len(heading.layout.reported) == len(heading.layout.owners):
+        return images.mean_heat_maps(totals, about) if summary else images.heat_maps(rows, totals.row_count, about)
+    if not summary and totals.row_count <= (MOST_WATERFALLS if one_target else 1):
+        return one_row.waterfalls(rows, top, about) if one_target else one_row.side_by_side(rows[0], top, about)
+    return (
+        many_rows.beeswarm(kept, totals, top, about)
+        if one_target and not summary
+        else many_rows.ranked_bars(totals, top, about)
+    )

@@ -1,0 +1,122 @@
+"""Each explained row beside its training examples."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from nexplain_cli.core.example_scores import ExampleScores
+from nexplain_cli.core.features import Features
+from nexplain_cli.core.row_store import RowStore
+from nexplain_cli.core.rows import Rows
+from nexplain_cli.engine.layer import Array
+from nexplain_cli.render.digits import Digits
+from nexplain_cli.render.example_files import example_records
+from nexplain_cli.render.example_table import meaning_of
+from nexplain_cli.render.plots.canvas import INK, MUTED, SIGNED, figure, label_lines, signed_colours
+from nexplain_cli.render.plots.images import MOST_IMAGES, show_image
+from nexplain_cli.render.safe_text import shortened
+
+MOST_QUERIES, MOST_EXAMPLES, MOST_COLUMNS = 3, 20, 13
+SPREADS = 3  # the standard deviations at which the colours end
+
+
+class Panel(NamedTuple):
+    """The explained row first, unless the examples are scored against themselves."""
+
+    records: Sequence[Mapping[str, Any]]
+    values: Array
+
+
+def example_figure(
+    found: ExampleScores, count: int, queries: Iterable[Rows], train: RowStore, layout: Features
+) -> Figure:
+    """`found` holds the first few of the `count` rows of `queries`."""
+    most = MOST_EXAMPLES // 2 if layout.image else MOST_EXAMPLES
+    records = list(
+        example_records(
+            found.take(slice(most if found.against_itself else MOST_IMAGES if layout.image else MOST_QUERIES))
+        )
+    )
+    if found.against_itself:
+        panels = [Panel(records, train.take(found.rows[:most]).values)]
+    else:
+        panels = []
+        for record, query in zip(records, (row for rows in queries for row in rows.values), strict=False):
+            examples = record["examples"][:most]
+            values = train.take(np.array([example["row"] for example in examples])).values
+            panels.append(Panel([record, *examples], np.vstack([query, values])))
+    title = (
+        f"Training rows that rest on themselves, by {found.method}"
+        if found.against_itself
+        else f"Training rows behind the result, by {found.method}"
+    )
+    title += f" (the first {len(records)} of {count:,} rows)" if len(records) < count else ""
+    if layout.image:
+        return _images(panels, layout, title, meaning_of(found))
+    return _tables(panels, layout, next(iter(train)).values, title, meaning_of(found))
+
+
+def _name(record: Mapping[str, Any], separator: str = ", ") -> str:
+    name = ("train " if "score" in record else "row ") + shortened(str(record.get("id") or record["row"]), 14)
+    return name + (f"{separator}label {shortened(record['label'], 12)}" if record.get("label") else "")
+
+
+def _images(panels: list[Panel], layout: Features, title: str, about: str) -> Figure:
+    columns = max(len(panel.records) for panel in panels)
+    canvas = figure(1.35 * columns, 2.15 * len(panels), title, about)
+    for line, (records, values) in enumerate(panels):
+        digits = Digits(record.get("score", 0) for record in records)
+        for place, record in enumerate(records):
+            axes = canvas.add_subplot(len(panels), columns, line * columns + place + 1)
+            show_image(axes, values[place], layout)
+            axes.set_title(_name(record, "\n"), size=9, weight="normal" if "score" in record else "bold")
+            if "score" in record:
+                axes.set_xlabel(
+                    digits.signed(record["score"]), color=signed_colours([record["score"]])[0], weight="bold"
+                )
+    return canvas
+
+
+def _tables(panels: list[Panel], layout: Features, sample: Array, title: str, about: str) -> Figure:
+    """Raw values, coloured by how unusual they are; with many columns, those where the first row is most so."""
+    mean, spread = sample.mean(axis=0), sample.std(axis=0)
+    heights = [0.32 * len(panel.records) + 1.3 for panel in panels]
+    width = min(MOST_COLUMNS, len(mean))
+    canvas = figure(5 + 0.62 * width, sum(heights), title, about)
+    grid = canvas.subplots(len(panels), 2, squeeze=False, width_ratios=[0.62 * width, 2.6], height_ratios=heights)
+    for (table, bars), (records, values) in zip(grid, panels, strict=True):
+        standard = (values - mean) / np.where(spread > 0, spread, 1)
+        standard[:, list(layout.categories)] = 0
+        shown = np.sort(np.argsort(-abs(standard[0]), kind="stable")[:width])
+        colours = table.imshow(standard[:, shown], SIGNED, vmin=-SPREADS * 1.3, vmax=SPREADS * 1.3, aspect="auto")
+        for line, cells in enumerate(layout.as_written(values)):
+            for place, cell in enumerate(cells[column] for column in shown):
+                text = (
+                    shortened(cell, 7)
+                    if isinstance(cell, str)
+                    else f"{cell:.0f}"
+                    if 1e3 <= abs(cell) < 1e7
+                    else f"{cell:.3g}"
+                )
+                table.text(place, line, text, ha="center", va="center", size=8)
+        names = [shortened(layout.columns[column], 22) for column in shown]
+        table.set_xticks(range(width), names, rotation=30, ha="right", rotation_mode="anchor", size=9, color=INK)
+        label_lines(table, list(map(_name, records)))
+        table.grid(False)
+        lines, scores = zip(
+            *((n, record["score"]) for n, record in enumerate(records) if "score" in record), strict=True
+        )
+        if lines[0]:
+            table.axhline(0.5, color=INK, lw=1)
+            table.get_yticklabels()[0].set_fontweight("bold")
+        drawn = bars.barh(lines, scores, 0.68, color=signed_colours(scores))
+        bars.bar_label(drawn, list(map(Digits(scores).signed, scores)), padding=3, size=9)
+        bars.axvline(0, color=MUTED, lw=0.7)
+        bars.set(xticks=[], yticks=[], ylim=table.get_ylim(), xlabel="score")
+        bars.margins(x=0.45)
+    key = canvas.colorbar(colours, ax=grid[-1, 0], location="bottom", shrink=0.6, aspect=40)
+    key.set_label("standard deviations from the training mean", size=9)
+    key.outline.set_visible(False)
+    return canvas

@@ -1,0 +1,91 @@
+"""Heat maps over image-shaped rows."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from nexplain_cli.core.attributions import Attributions, Totals
+from nexplain_cli.core.features import Features
+from nexplain_cli.engine.layer import Array
+from nexplain_cli.errors import counted
+from nexplain_cli.render.digits import row_title
+from nexplain_cli.render.plots.canvas import FAINT, SIGNED, figure
+from nexplain_cli.render.safe_text import shortened
+from nexplain_cli.render.waterfall import SCORE_WORDS, target_label
+
+MOST_IMAGES = 6
+
+
+def as_image(values: Array, layout: Features) -> Array:
+    """(height, width, channels). Of three axes, the shorter end is taken for the channels."""
+    image = np.atleast_3d(values.reshape(layout.image))
+    return np.moveaxis(image, 0, 2) if image.shape[0] < image.shape[2] else image
+
+
+def _show(axes: Axes, pixels: Array, **style: object) -> object:
+    axes.set(xticks=[], yticks=[])
+    for spine in axes.spines.values():
+        spine.set(visible=True, color=FAINT)
+    is_strip = max(pixels.shape[:2]) > 4 * min(pixels.shape[:2])
+    return axes.imshow(pixels, interpolation="nearest", aspect="auto" if is_strip else "equal", **style)  # type: ignore[arg-type]
+
+
+def show_image(axes: Axes, values: Array, layout: Features) -> None:
+    image = as_image(values, layout)
+    image = (image - image.min()) / (np.ptp(image) or 1)
+    _show(axes, image if image.shape[2] == 3 else image.mean(axis=2), cmap="gray_r", vmin=0, vmax=1)
+
+
+def heat_maps(rows: Sequence[Attributions], count: int, about: str) -> Figure:
+    """Each row's image, then its scores over a faint copy. Rows run across if there is one target, else down."""
+    layout, targets = rows[0].heading.layout, len(rows[0])
+    if targets > MOST_IMAGES:
+        likely = (np.arange(targets) if row.probabilities is None else np.argsort(-row.probabilities) for row in rows)
+        rows = [row.take(order[:MOST_IMAGES]) for row, order in zip(rows, likely, strict=True)]
+        about += f". Showing {MOST_IMAGES} of {targets:,} targets"
+    about += f". Showing {len(rows)} of {count:,} rows; --summary shows their mean" if len(rows) < count else ""
+    across = targets == 1 and len(rows) > 1
+    shape = (len(rows), 1 + len(rows[0]))[:: -1 if across else 1]
+    inches = 3.2 if shape == (1, 2) else 1.9
+    canvas = figure(inches * shape[1] + 1, (inches + 0.3) * shape[0], "Where the scores lie", about)
+    panels = canvas.subplots(*shape, squeeze=False)
+    maps = np.array([[as_image(scores, layout).sum(axis=2) for scores in row.scores] for row in rows])
+    # One scale for the picture, which a single hot pixel may not wash out.
+    limit = float(np.percentile(abs(maps[maps != 0]), 99)) if maps.any() else 1.0
+    for row, (first, *others), row_maps in zip(rows, panels.T if across else panels, maps, strict=True):
+        show_image(first, row.inputs[0], layout)
+        first.set_title(shortened(row_title(row.rows[0], None if row.ids is None else row.ids[0]), 20))
+        for n, axes in enumerate(others):
+            heat = _show(axes, row_maps[n], cmap=SIGNED, vmin=-limit, vmax=limit)
+            outline = as_image(row.inputs[0], layout).mean(axis=2)
+            _show(axes, outline, cmap="gray_r", alpha=0.12)
+            chance = (
+                f", p = {row.probabilities[n]:.2f}"
+                if row.probabilities is not None and row.heading.quantity == "logit"
+                else ""
+            )
+            axes.set_title(shortened(target_label(row, n), 12 if chance else 20) + chance)
+    bar = canvas.colorbar(heat, ax=panels, label=SCORE_WORDS[rows[0].heading.command], shrink=0.7, extend="both")  # type: ignore[arg-type]
+    bar.outline.set_visible(False)
+    return canvas
+
+
+def mean_heat_maps(totals: Totals, about: str) -> Figure:
+    targets = [ranking[0]["target"] for ranking in totals.rankings()]
+    maps = np.array(
+        [as_image(sizes, totals.heading.layout).sum(axis=2) for sizes in totals.mean_sizes()[: 2 * MOST_IMAGES]]
+    )
+    about += f". Over {counted(totals.row_count, 'row')}."
+    about += f" Showing {len(maps)} of {len(targets):,} targets." if len(maps) < len(targets) else ""
+    lines = 1 + (len(maps) > MOST_IMAGES)
+    columns, inches = -(-len(maps) // lines), 4 if len(maps) == 1 else 1.9
+    canvas = figure(inches * columns + 1, (inches + 0.3) * lines, "Where the scores lie on average", about)
+    panels = [canvas.add_subplot(lines, columns, n + 1) for n in range(len(maps))]
+    for axes, target, sizes in zip(panels, targets, maps, strict=False):
+        heat = _show(axes, sizes, cmap="viridis", vmin=0, vmax=maps.max() or 1)
+        axes.set_title(shortened(target, 20))
+    bar = canvas.colorbar(heat, ax=panels, label=f"mean absolute {SCORE_WORDS[totals.heading.command]}", shrink=0.8)  # type: ignore[arg-type]
+    bar.outline.set_visible(False)
+    return canvas

@@ -1,0 +1,82 @@
+"""Many rows: the beeswarm and ranked bars."""
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from nexplain_cli.core.attributions import Attributions, Totals
+from nexplain_cli.engine.layer import Array
+from nexplain_cli.errors import counted
+from nexplain_cli.render.plots.canvas import LINE_INCHES, MUTED, PALETTE, figure, label_lines
+from nexplain_cli.render.plots.one_row import MOST_TARGETS, feature_label
+from nexplain_cli.render.safe_text import shortened
+from nexplain_cli.render.waterfall import QUANTITIES, SCORE_WORDS, largest_first, with_the_rest
+
+BINS = 90
+
+
+def _explaining(totals: Totals, target: str) -> str:
+    return QUANTITIES[totals.heading.quantity].format("the predicted class" if target == "predicted" else target[:60])
+
+
+def beeswarm(rows: Attributions, totals: Totals, top: int, about: str) -> Figure:
+    layout, target = totals.heading.layout, totals.rankings()[0][0]["target"]
+    shown, rest = largest_first(totals.mean_sizes()[0], top)
+    scores, labels = with_the_rest(rows.scores, [feature_label(layout.reported[n]) for n in shown], shown, rest)
+    sampled = f"; {len(rows):,} are drawn" if len(rows) < totals.row_count else ""
+    title = f"What drives {_explaining(totals, target)}"
+    canvas = figure(
+        8.5, 0.38 * len(labels) + 1, title, f"{about}. A dot for each of {totals.row_count:,} rows{sampled}."
+    )
+    axes, size = canvas.subplots(), float(np.clip(400 / len(rows) ** 0.55, 7, 26))
+    dots = {"s": size, "linewidths": 0, "rasterized": scores.size > 5000}
+    for line, column in enumerate(scores.T):
+        heights = line + _swarm(column, np.ptp(scores))
+        members = layout.members[shown[line]][1] if line < len(shown) else []
+        if len(members) != 1 or members[0] in layout.categories:
+            axes.scatter(column, heights, color=MUTED, alpha=0.6, **dots)  # type: ignore[arg-type]
+        else:
+            axes.scatter(column, heights, c=_standing(rows.inputs[:, members[0]]), vmin=0, vmax=1, **dots)  # type: ignore[arg-type]
+    axes.axvline(0, color=MUTED, lw=0.7, zorder=0)
+    axes.set_xlabel(SCORE_WORDS[totals.heading.command])
+    label_lines(axes, labels)
+    key = axes.inset_axes((1.03, 1 - min(1, 6 / len(labels)), 0.018, min(1, 6 / len(labels))))
+    bar = canvas.colorbar(axes.scatter([], [], c=[], vmin=0, vmax=1), key, label="feature value")
+    bar.set_ticks([0, 1], labels=["low", "high"])
+    bar.outline.set_visible(False)
+    return canvas
+
+
+def _standing(values: Array) -> Array:
+    """From 0 to 1 between the 5th and 95th percentiles, so that outliers do not take all the colours."""
+    low, high = np.percentile(values, [5, 95])
+    low, high = (low, high) if low < high else (values.min(), values.max())
+    return (values - low) / (high - low) if low < high else np.full(len(values), 0.5)
+
+
+def _swarm(scores: Array, span: float) -> Array:
+    """Dots that would overlap go alternately above and below the line."""
+    bins = np.floor(scores / (span or 1) * BINS)
+    order, ranks = np.argsort(bins, kind="stable"), np.empty(len(bins))
+    ranks[order] = np.arange(len(bins)) - np.searchsorted(bins[order], bins[order])
+    steps = np.ceil(ranks / 2) * (-1) ** ranks
+    return steps * min(0.13, 0.4 / max(1, abs(steps).max()))
+
+
+def ranked_bars(totals: Totals, top: int, about: str) -> Figure:
+    targets = [ranking[0]["target"] for ranking in totals.rankings()]
+    sizes, names = totals.mean_sizes()[:MOST_TARGETS], totals.heading.layout.reported
+    shown, rest = largest_first(sizes.sum(axis=0), top)
+    lengths, labels = with_the_rest(sizes, [feature_label(names[n]) for n in shown], shown, rest)
+    title = f"What drives {_explaining(totals, targets[0] if len(targets) == 1 else 'each target')}"
+    about += f". Over {counted(totals.row_count, 'row')}."
+    about += f" Showing {len(sizes)} of {len(targets):,} targets." if len(sizes) < len(targets) else ""
+    canvas = figure(max(8, 2.5 + 2.4 * len(sizes)), LINE_INCHES * len(labels) + 1, title, about)
+    panels = canvas.subplots(1, len(sizes), sharex=True, sharey=True, squeeze=False)[0]
+    for axes, target, bars in zip(panels, targets, lengths, strict=False):
+        drawn = axes.barh(range(len(bars)), bars, 0.68, color=[PALETTE[2]] * len(shown) + [MUTED])
+        axes.bar_label(drawn, [f"{share:.1%}" for share in bars / (bars.sum() or 1)], padding=4, size=9)
+        axes.set_title(shortened(target, 26) if len(targets) > 1 else "")
+        axes.set_xlabel(f"mean absolute {SCORE_WORDS[totals.heading.command]}")
+        axes.margins(x=0.1 if len(sizes) == 1 else 0.25)
+        label_lines(axes, labels)
+    return canvas

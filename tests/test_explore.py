@@ -1,0 +1,107 @@
+"""The server of the what-if page."""
+
+import json
+import shlex
+from contextlib import closing
+from http.client import HTTPConnection
+from urllib.parse import urlsplit
+
+import pytest
+from helpers import ROOT, nexplain, sample
+from serving import CREDIT, serving
+
+from nexplain_cli.explore.what_if import _slider
+
+QUESTION = {"row": 4, "method": "contrib", "target": "accept", "set": []}
+
+
+@pytest.fixture(scope="module")
+def port():
+    with serving(*CREDIT, "--train", CREDIT[3], "--baseline", "mean", "--seed", 3) as url:
+        assert url.startswith("http://127.0.0.1:")
+        yield urlsplit(url).port
+
+
+def request(port, path="/explain", body=None, **headers):
+    with closing(HTTPConnection("127.0.0.1", port, timeout=20)) as connection:
+        headers = {
+            "Content-Type": "application/json",
+            **{key.replace("_", "-"): value for key, value in headers.items()},
+        }
+        connection.request("GET" if body is None else "POST", path, body, headers)
+        response = connection.getresponse()
+        return response.status, response.read()
+
+
+def test_every_method_and_target_gives_what_its_command_line_does(port, monkeypatch):
+    monkeypatch.chdir(ROOT)
+    for method, targets in json.loads(request(port, "/model")[1])["targets"].items():
+        for target in (targets[0], targets[-1]):
+            question = {"row": 7, "method": method, "target": target, "set": ["debt=900.5", "region=west"]}
+            answer = json.loads(request(port, body=json.dumps(question))[1])
+            ours, nearest = (nexplain(*shlex.split(line)[1:], "--format", "json").json for line in answer["commands"])
+            assert answer["explanation"] == ours["explanations"][0]
+            assert answer["examples"] == nearest["explanations"][0]["examples"]
+
+
+@pytest.mark.parametrize(
+    ("low", "high", "whole", "expected"),
+    [
+        (21, 65, True, (21, 65, 1)),
+        (0.137, 0.661, False, (0.137, 0.661, 0.001)),
+        (17300, 151700, True, (17000, 152000, 1000)),
+        (0, 0, True, (-1, 1, 1)),
+        (-1e308, 1e308, False, (-1e308, 1e308, 1e306)),
+    ],
+)
+def test_sliders_span_the_data_in_round_steps(low, high, whole, expected):
+    assert tuple(_slider(low, high, whole).values()) == pytest.approx(expected, rel=0.011)
+
+
+@pytest.mark.parametrize(
+    "headers",
+    [
+        {"Host": "other.example"},
+        {"Host": "127.0.0.1"},
+        {"Origin": "http://other.example"},
+        {"Origin": "null"},
+        {"Origin": "http://127.0.0.1:1"},
+    ],
+)
+def test_foreign_hosts_and_origins_are_refused(port, headers):
+    assert request(port, "/model", **headers)[0] == request(port, body=json.dumps(QUESTION), **headers)[0] == 403
+
+
+def test_its_own_names_are_admitted(port):
+    assert (
+        request(port, body=json.dumps(QUESTION), Host=f"localhost:{port}", Origin=f"http://localhost:{port}")[0] == 200
+    )
+
+
+@pytest.mark.parametrize(
+    "path", ["/server.py", "/../README.md", "/sample_models/credit/model.yaml", "/page.html", "/explain"]
+)
+def test_it_serves_nothing_else(port, path):
+    assert request(port, path)[0] == 404
+
+
+def test_oversized_and_malformed_requests(port):
+    assert request(port, body=b"", Content_Length=str(2**20 + 1))[0] == 413
+    assert request(port, body=b"", Content_Length="-1")[0] == 411
+    assert request(port, body=json.dumps(QUESTION), Content_Type="text/plain")[0] == 415
+    changes = [
+        {"row": 1000},
+        {"row": "4"},
+        {"method": "permutation"},
+        {"target": "all"},
+        {"set": [1]},
+        {"set": ["age=inf"]},
+        {"set": ["sex=x"]},
+    ]
+    for body in ["", "[" * 9999, "null", *(json.dumps(QUESTION | change) for change in changes)]:
+        status, reply = request(port, body=body)
+        assert (status, list(json.loads(reply))) == (400, ["error"])
+
+
+def test_a_port_that_is_taken(port):
+    nexplain("explore", *sample("wine"), "--port", port, "--no-browser").refused(f"port {port} is already in use")
