@@ -14,7 +14,7 @@ from pathlib import Path
 import example_jobs
 import feature_jobs
 import process_jobs
-from timing import Job, best_seconds, product_seconds
+from timing import Job, best_times, product_seconds
 
 import nexplain_cli
 
@@ -23,10 +23,10 @@ PACKAGES = ["numpy", "torch", "captum", "shap", "kronfluence", "faiss-cpu", "pan
 
 def run(job: Job) -> str:
     contest = job.prepare(Path(tempfile.mkdtemp(dir=scratch)))
-    theirs = {setting: best_seconds(call) for setting, call in contest.peers.items()}
-    ours = [best_seconds(call) for call in contest.ours]
+    times = best_times([*contest.ours, *contest.peers.values()])
+    ours, theirs = times[: len(contest.ours)], dict(zip(contest.peers, times[len(contest.ours) :], strict=True))
     usual, best = next(iter(theirs)), min(theirs, key=lambda setting: theirs[setting].seconds)
-    agreement = [contest.agree(each.answer, theirs[best].answer) for each in ours][0]  # noqa: RUF015
+    agreement, _ = (contest.agree(each.answer, theirs[best].answer) for each in ours)
 
     def ratios(setting: str) -> str:
         return " / ".join(f"{theirs[setting].seconds / each.seconds:.3g}×" for each in ours)

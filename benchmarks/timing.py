@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 DTYPES = ("float64", "float32")
-PATIENCE_SECONDS = 4
+ROUNDS, TURN_SECONDS, SLOW_SECONDS = 4, 0.7, 5
 
 
 class Contest(NamedTuple):
@@ -30,20 +30,26 @@ class Timed(NamedTuple):
     answer: Any
 
 
-def best_seconds(call: Callable[[], Any]) -> Timed:
-    time.sleep(0.3)  # the other library's threads spin for a while before they sleep
-    times: list[float] = []
-    while sum(times) < PATIENCE_SECONDS * (2 if len(times) < 2 else 0.7) and len(times) < 15:
-        started = time.perf_counter()
-        answer = call()
-        times.append(time.perf_counter() - started)
-    return Timed(min(times), answer)
+def best_times(calls: Sequence[Callable[[], Any]]) -> list[Timed]:
+    """The calls take turns, so that a slow spell of the machine does not fall on one alone."""
+    times: list[list[float]] = [[] for _ in calls]
+    answers: list[Any] = [None] * len(calls)
+    for _ in range(ROUNDS):
+        for n, call in enumerate(calls):
+            if len(times[n]) >= 2 and min(times[n]) > SLOW_SECONDS:
+                continue
+            time.sleep(0.2)  # the other library's threads spin for a while before they sleep
+            turn_ends = time.perf_counter() + TURN_SECONDS
+            while (started := time.perf_counter()) < turn_ends:
+                answers[n] = call()
+                times[n].append(time.perf_counter() - started)
+    return [Timed(min(each), answer) for each, answer in zip(times, answers, strict=True)]
 
 
 @cache
 def _operations_per_second() -> float:
     matrix = np.ones((2000, 2000))
-    return 2 * 2000**3 / best_seconds(lambda: matrix @ matrix).seconds
+    return 2 * 2000**3 / best_times([lambda: matrix @ matrix])[0].seconds
 
 
 def product_seconds(operations: float) -> float:

@@ -186,3 +186,12 @@ def test_a_convolutional_network_agrees_with_captum():
         model, images[:3], images[3:], method="tracin", labels=labels[:3], train_labels=labels[3:], top="all"
     )
     np.testing.assert_allclose(found.scores, np.take_along_axis(captum["tracin"], found.examples, axis=1), rtol=1e-9)
+
+
+def test_a_layer_without_a_rule_is_refused_by_name(monkeypatch):
+    for rule in ("held_backward", "mean_backward"):
+        monkeypatch.delattr(f"nexplain_cli.engine.merges.Multiply.{rule}")
+    with pytest.raises(nx.InputError, match=r"contrib has no rule for layer 'middle' \(multiply\)"):
+        nx.contributions(model_around("multiply"), ROWS)
+    with pytest.raises(nx.InputError, match="deeplift has no rule for layer 'middle'"):
+        nx.feature_importance(model_around("multiply"), ROWS, method="deeplift")

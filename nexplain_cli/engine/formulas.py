@@ -63,7 +63,7 @@ def _gelu_tanh_slope(z: Array) -> Array:
 
 
 FORMULAS = {
-    "relu": Formula(lambda z, _: np.maximum(z, 0), lambda z, _: z > 0, (0,), straight=True),
+    "relu": Formula(lambda z, _: z.clip(0, np.inf), lambda z, _: z > 0, (0,), straight=True),
     "relu6": Formula(lambda z, _: z.clip(0, 6), lambda z, _: (z > 0) & (z <= 6), (0, 6), straight=True),
     "leaky_relu": Formula(lambda z, slope: z * _leaky_slope(z, slope), _leaky_slope, (0,), straight=True, default=0.01),
     "elu": Formula(_elu, _elu_slope, (0,), default=1.0),

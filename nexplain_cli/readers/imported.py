@@ -25,9 +25,11 @@ def imported_model(graph: NetworkBuilder, output: int) -> Model:
             renumbered[value] = inputs[0]
         elif isinstance(node.layer, Reshape):
             renumbered[value] = _reshaped(builder, inputs[0], node)
+        elif (gated := _self_gated(used, node)) is not None:
+            renumbered[value] = builder.activate("silu", renumbered[gated], node.name)
         else:
             renumbered[value] = builder.copy(node, inputs)
-    # Merging reshapes leaves some unread.
+    # Merging layers leaves some unread.
     tidy = NetworkBuilder(graph.input_shape)
     kept = {0: 0}
     for value, node in _ancestors(builder, renumbered[output]).items():
@@ -41,6 +43,14 @@ def _ancestors(graph: NetworkBuilder, output: int) -> dict[int, Node]:
         if value in wanted:
             wanted.update(graph.nodes[value - 1].inputs)
     return {value: graph.nodes[value - 1] for value in sorted(wanted) if value}
+
+
+def _self_gated(used: dict[int, Node], node: Node) -> int | None:
+    """The x of x * sigmoid(x)."""
+    for source, gate in (node.inputs, node.inputs[::-1]) if node.layer.kind == "multiply" else ():
+        if gate and used[gate].layer.kind == "sigmoid" and used[gate].inputs == (source,):
+            return source
+    return None
 
 
 def _reshaped(builder: NetworkBuilder, source: int, node: Node) -> int:

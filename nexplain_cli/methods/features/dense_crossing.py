@@ -5,6 +5,7 @@ of the polyline, and the gradients on the way back, are running sums over the sw
 """
 
 from collections.abc import Callable
+from itertools import pairwise
 
 import numpy as np
 
@@ -12,14 +13,14 @@ from nexplain_cli.engine.activations import Elementwise
 from nexplain_cli.engine.dense import Dense
 from nexplain_cli.engine.layer import Array, Layer, Step
 from nexplain_cli.engine.network import Network
+from nexplain_cli.methods.explainer import BLOCK_VALUES
 from nexplain_cli.methods.features.pieces import Paths, Pieces
 
-WIDEST = 2048  # the sums are matrices of switches by switches
 
-
-def applies(layer: Layer | None, front: Network) -> bool:
+def applies(layer: Layer | None, front: Network, targets: int) -> bool:
     is_dense = len(front.nodes) == 1 and isinstance(front.nodes[0].layer, Dense) and len(front.input_shape) == 1
-    return is_dense and isinstance(layer, Elementwise) and layer.formula.kinks == (0,) and layer.size <= WIDEST
+    is_small = front.input_size * front.output_size * targets <= 8 * BLOCK_VALUES  # a whole path is held at once
+    return is_dense and is_small and isinstance(layer, Elementwise) and layer.formula.kinks == (0,)
 
 
 def mean_gradients(paths: Paths, beyond: Callable[[Pieces, Array, Array], Array]) -> Array:
@@ -28,25 +29,32 @@ def mean_gradients(paths: Paths, beyond: Callable[[Pieces, Array, Array], Array]
     assert isinstance(activation, Elementwise)
     assert isinstance(dense, Dense)
     first, last = (activation.slope(Step((z,), z)).astype(z.dtype) for z in (paths.starts, paths.ends))
-    switching, every_path = first != last, np.arange(len(first))[:, None]
-    # A path with fewer switches than the most is padded with units that do not switch, at time 1.
+    switching, every_path = first != last, np.arange(len(first))
+    # From here on, arrays are (switches, paths, ...). Units that do not switch pad the shorter paths, at time 1.
     times = np.where(switching, -paths.starts / np.where(switching, paths.steps, 1), 2)
-    units = np.argsort(times, axis=1)[:, : switching.sum(axis=1).max()]
-    times, jumps = np.minimum(times[every_path, units], 1), (last - first)[every_path, units]
-    corners, rows = np.pad(times, ((0, 0), (1, 1)), constant_values=(0, 1)), dense.weights[units]
+    units = np.argsort(times, axis=1)[:, : switching.sum(axis=1).max()].T
+    corners = np.pad(np.minimum(times[every_path, units], 1), ((1, 1), (0, 0)), constant_values=(0, 1))
+    widths, jumps, rows = np.diff(corners, axis=0), (last - first)[every_path, units], dense.weights[units]
 
-    ramps = np.maximum(corners[:, :, None] - times[:, None], 0)
-    ramps *= (jumps * paths.steps[every_path, units])[:, None]
-    points = ramps @ rows
-    points += corners[:, :, None] * dense.linear(first * paths.steps)[:, None]
-    points += dense.forward(activation.forward(paths.starts))[:, None]
+    points = np.empty((len(corners), len(first), dense.size), first.dtype)
+    points[0], points[1] = dense.forward(activation.forward(paths.starts)), dense.linear(first * paths.steps)
+    np.multiply(rows, (jumps * paths.steps[every_path, units])[..., None], out=points[2:])
+    _accumulate(points[1:])  # the direction on each piece
+    points[1:] *= widths[..., None]
+    _accumulate(points)
 
-    path, place = np.nonzero(np.diff(corners) > 0)
-    pieces = Pieces(path, corners[path, place], corners[path, place + 1])
-    gradients = beyond(pieces, points[path, place], points[path, place + 1])
-    weighted = np.zeros((len(gradients), len(points), units.shape[1] + 1, dense.size), gradients.dtype)
-    weighted[:, path, place] = gradients * pieces.widths[:, None]
-    from_each_corner = np.triu(np.ones((weighted.shape[2],) * 2, weighted.dtype)) @ weighted
-    total = first * (from_each_corner[:, :, 0] @ dense.weights.T)
-    total[:, every_path, units] += jumps * np.vecdot(rows, from_each_corner[:, :, 1:])
-    return total
+    path, place = np.nonzero(widths.T > 0)
+    pieces = Pieces(path, corners[place, path], corners[place + 1, path])
+    gradients = beyond(pieces, points[place, path], points[place + 1, path]).swapaxes(0, 1)
+    sums = np.zeros((*widths.shape, *gradients.shape[1:]), gradients.dtype)
+    sums[place, path] = gradients * pieces.widths[:, None, None]
+    _accumulate(sums[::-1])  # from each corner to the end
+    total = first[:, None] * dense.transpose(sums[0].reshape(-1, dense.size))[0].reshape(*sums.shape[1:3], -1)
+    total[every_path, :, units] += jumps[..., None] * np.vecdot(rows[:, :, None], sums[1:])
+    return total.swapaxes(0, 1)
+
+
+def _accumulate(terms: Array) -> None:
+    """In place. `np.cumsum` would walk down one column at a time, which is several times slower."""
+    for earlier, later in pairwise(terms):
+        later += earlier

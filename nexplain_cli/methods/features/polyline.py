@@ -47,8 +47,8 @@ class Level:
             return np.stack([integral.mean_gradient(seed, whole_reach) for seed in seeds])
         paths, size = Paths(self._network, starts, ends), self._network.input_size
         total = np.zeros((len(seeds), *starts.shape), seeds.dtype)
-        if self._depth == 0 and dense_crossing.applies(self._layer, self._front.network):
-            for part in chunks(len(starts), size * (size // 4 + len(seeds) * self._front.rest.input_size) // 2):
+        if self._depth == 0 and dense_crossing.applies(self._layer, self._front.network, len(seeds)):
+            for part in chunks(len(starts), size * len(seeds) * self._front.rest.input_size):
                 some = paths.take(np.arange(len(starts))[part])
                 beyond = partial(self._beyond, some, seeds[:, part], partial(_shifted, reach, part.start))
                 total[:, part] = dense_crossing.mean_gradients(some, beyond)

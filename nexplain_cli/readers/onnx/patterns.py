@@ -68,7 +68,6 @@ def _class_pair(node: Node, flow: Flow, found: Found) -> Flow | None:
 
 
 PATTERNS: list[tuple[Any, Callable[[Node, Flow, Found], Flow | None]]] = [
-    (("Mul", "x", ("Sigmoid", "x")), _activation("silu")),
     (_gelu(("Erf", _times("x", math.sqrt(0.5)))), _activation("gelu")),
     (_gelu(("Tanh", CUBIC)), _activation("gelu_tanh")),
     # PyTorch's guard against overflow; past 20 the two differ by 2e-9.
