@@ -314,7 +314,9 @@ def test_external_data_is_read_only_from_the_models_folder(tmp_path, location, m
     nexplain("inspect", "--weights", folder / "model.onnx").refused(message)
 
 
-@pytest.mark.parametrize("folder", ["onnx_fresh_signal_legacy11", "onnx_fresh_sklearn_logistic_binary"])
+@pytest.mark.parametrize(
+    "folder", ["onnx_fresh_signal_legacy11", "onnx_fresh_sklearn_logistic_binary", "onnx_fresh_sklearn_frame_encoded"]
+)
 def test_damage_is_an_input_error_or_harmless(load, folder):
     content, random = (EXPORTS / folder / "model.onnx").read_bytes(), np.random.default_rng(0)
     for damaged in (b"", b"not a model", content[: len(content) // 2]):
@@ -330,3 +332,91 @@ def test_without_the_extra(load, monkeypatch):
     monkeypatch.setitem(sys.modules, "onnx", None)
     with pytest.raises(InputError, match="'onnx' extra"):
         load(content)
+
+
+def test_columns_become_features_categories_and_a_scaler():
+    model = load_model(EXPORTS / "onnx_fresh_sklearn_frame_encoded" / "model.onnx")
+    assert model.features == ("region", "debt", "age", "plan", "rooms", "owner")
+    assert {n: (each.levels, each.dropped) for n, each in model.layout.categories.items()} == {
+        0: (("east", "north", "south"), 0),
+        3: (("basic", "plus"), 0),
+        4: (("1", "2", "10"), None),
+    }
+    assert kinds(model) == ["dense", "tanh", "dense", "sigmoid"]
+    np.testing.assert_allclose(model.scaler.mean, [0, 0, 8, 45, 0, 0, 0, 0, 0], rtol=0.1)
+    np.testing.assert_allclose(model.scaler.scale, [1, 1, 3, 12, 1, 1, 1, 1, 1], rtol=0.2)
+
+
+def assert_same_explanations(first, second, table):
+    for command in (["predict"], ["contrib"], ["feature-importance"]):
+        one, other = (nexplain(*command, "--weights", m, "--input", table, "--format", "csv") for m in (first, second))
+        assert (one.status, other.status) == (0, 0), one.err + other.err
+        assert one.out.replace("net_income", "net income") == other.out
+
+
+def test_a_frame_explains_as_an_array_does():
+    frame, array = (EXPORTS / f"onnx_fresh_sklearn_{form}_scaled" for form in ("frame", "array"))
+    assert load_model(frame / "model.onnx").features == ("age", "net_income", "debt")
+    assert_same_explanations(frame / "model.onnx", array / "model.onnx", frame / "input.csv")
+
+
+def ml(kind, *inputs, **attributes):
+    return op(kind, *inputs, domain="ai.onnx.ml", **attributes)
+
+
+def table_model(expression, width=1):
+    """Its inputs are the floats x and z, the integers n and the text s."""
+    model = build(expression, (1,))
+    model.producer_name = "skl2onnx"
+    for name, kind in (("z", TensorProto.FLOAT), ("n", TensorProto.INT64), ("s", TensorProto.STRING)):
+        model.graph.input.append(helper.make_tensor_value_info(name, kind, [None, width]))
+    return model
+
+
+def joined(*parts):
+    return op("Concat", *parts, axis=1)
+
+
+def one_hot(*kept):
+    encoded = ml("OneHotEncoder", "s", cats_strings=["a", "b", "c"])
+    return op("Reshape", op("Gather", encoded, list(kept), axis=-1), [-1, len(kept)])
+
+
+def test_columns_explain_as_the_same_network_in_yaml(write):
+    front = joined(ml("Scaler", "z", offset=[3.0], scale=[0.5]), one_hot(0, 2), "x")
+    model = table_model(op("Tanh", op("MatMul", front, np.float32([[0.5], [-1], [2], [0.25]]))))
+    written = """
+        features: [z, s, x]
+        categories: {s: {levels: [a, b, c], drop: b}}
+        scaler: {mean: [3, 0, 0, 0], scale: [2, 1, 1, 1]}
+        layers: [{weights: [[0.5], [-1], [2], [0.25]], activation: tanh}]
+    """
+    table = write("rows.csv", "x,s,z\n1,a,2\n-2,b,5\n0.5,c,1\n")
+    assert_same_explanations(write("m.onnx", model.SerializeToString()), write("m.yaml", written), table)
+
+
+def test_branches_repeats_and_levels_out_of_order(write):
+    expression = op("MatMul", joined(op("Tanh", op("Mul", "z", 2.0)), one_hot(2, 0, 1), "x", "x"), weights(6, 1))
+    model, table = write("m.onnx", table_model(expression).SerializeToString()), write("t.csv", "z,s,x\n0.5,c,3\n")
+    (row,) = nexplain("predict", "--weights", model, "--input", table, "--format", "csv").csv
+    assert float(row["y"]) == pytest.approx([np.tanh(1), 1, 0, 0, 3, 3] @ weights(6, 1)[:, 0], rel=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("model", "message"),
+    [
+        (table_model(op("Tanh", joined("x", op("Mul", "x", 2.0)))), "'x' is used twice"),
+        (table_model(op("Tanh", one_hot(1))), "column 's'.*only one may be dropped"),
+        (table_model(ml("LabelEncoder", "s", keys_strings=["a"], values_int64s=[0])), "OrdinalEncoder"),
+        (table_model(ml("Imputer", "x", imputed_value_floats=[1.0], replaced_value_float=-1.0)), "SimpleImputer"),
+        (table_model(ml("OneHotEncoder", op("Mul", "x", 2.0), cats_int64s=[2, 4])), "first step"),
+        (table_model(op("Tanh", op("Cast", op("Cast", "x", to=7), to=1))), "reads x as text or integers"),
+        (table_model(op("Div", "n", 2)), "reads n as text or integers"),
+        (table_model(op("Tanh", "s")), "reads s as text"),
+        (table_model(TANH, width=2), "'z' is not a single column.*DataFrame"),
+        (build(ml("OneHotEncoder", "x", cats_int64s=[1, 2])), "DataFrame"),
+    ],
+)
+def test_refused_preprocessing(load, model, message):
+    with pytest.raises(InputError, match=message):
+        load(model)

@@ -1,6 +1,6 @@
 """Exports tiny seeded models to exports/onnx_fresh_*, each with its framework's predictions.
 
-Needs torch, onnx, onnxscript, scikit-learn and skl2onnx. Arguments, if any, choose the models by name.
+Needs torch, onnx, onnxscript, pandas, scikit-learn and skl2onnx. Arguments, if any, choose the models by name.
 """
 
 import json
@@ -10,13 +10,16 @@ from pathlib import Path
 
 import numpy as np
 import onnx
+import pandas as pd
 import skl2onnx
 import sklearn
 import torch
+from sklearn.compose import make_column_transformer
+from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.neural_network import MLPClassifier, MLPRegressor
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import MaxAbsScaler, RobustScaler, StandardScaler
+from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, OneHotEncoder, RobustScaler, StandardScaler
 from torch import nn
 from torch.nn import functional
 
@@ -111,6 +114,31 @@ SKLEARN = {
     ),
     "ridge": (make_pipeline(StandardScaler(), Ridge()), lambda s: s[:, :2], np.float32, {}),
 }
+# Each pipeline's preprocessing, the columns that it is given, and the type of their floats.
+FRAMES = {
+    "scaled": (make_pipeline(SimpleImputer(), StandardScaler()), ["age", "net income", "debt"], np.float32),
+    "encoded": (
+        make_column_transformer(
+            (OneHotEncoder(drop="first"), ["region"]),
+            (make_pipeline(SimpleImputer(), StandardScaler()), ["debt", "age"]),
+            (OneHotEncoder(drop="if_binary"), ["plan"]),
+            (OneHotEncoder(handle_unknown="ignore"), ["rooms"]),
+            ("passthrough", ["owner"]),
+        ),
+        ["age", "net income", "debt", "region", "plan", "rooms", "owner"],
+        np.float32,
+    ),
+    "double": (
+        make_column_transformer(
+            (MinMaxScaler(), ["debt"]),
+            (OneHotEncoder(drop="if_binary"), ["region", "plan"]),
+            (StandardScaler(), ["age"]),
+            remainder="passthrough",
+        ),
+        ["age", "debt", "region", "plan", "rooms"],
+        np.float64,
+    ),
+}
 
 
 def write(name, model, made_with, rows, expected, columns=None):
@@ -125,6 +153,9 @@ def write(name, model, made_with, rows, expected, columns=None):
     about = {"model": "model.onnx", "made_with": made_with, "data": "random", "activation": None, "note": ""}
     (folder / "case.json").write_text(json.dumps(about, indent=2) + "\n")
     for file, table, prefix, names in (("input", rows, "x", None), ("expected", expected, "y", columns)):
+        if isinstance(table, pd.DataFrame):
+            table.to_csv(folder / f"{file}.csv", index=False)
+            continue
         table = np.reshape(table, (ROWS, -1))
         header = ",".join(names or (f"{prefix}{n + 1}" for n in range(table.shape[1])))
         np.savetxt(folder / f"{file}.csv", table, "%.9g", ",", header=header, comments="")
@@ -163,9 +194,29 @@ def export_sklearn(name, model, targets, dtype, options):
     write(f"sklearn_{name}", exported, made_with, rows[:ROWS], expected, columns)
 
 
+def export_frame(name, preprocessing, columns, dtype):
+    random = np.random.default_rng(0)
+    numbers = (random.normal(size=(60, 3)) * [12, 900, 3] + [45, 3000, 8]).round(2).astype(dtype)
+    frame = pd.DataFrame(numbers, columns=["age", "net income", "debt"]).assign(
+        region=random.choice(["north", "south", "east"], 60),
+        plan=random.choice(["basic", "plus"], 60),
+        rooms=random.choice([1, 2, 10], 60),
+        owner=random.random(60) > 0.5,
+    )
+    targets = np.where(frame["age"] / 5 + 2 * (frame["region"] == "south") > frame["debt"], "good", "bad")
+    model = make_pipeline(preprocessing, MLPClassifier((4,), "tanh", random_state=0)).fit(frame[columns], targets)
+    made_with = f"scikit-learn {sklearn.__version__}, skl2onnx {skl2onnx.__version__}: {dtype.__name__}"
+    rows, expected = frame[columns][:ROWS], model.predict_proba(frame[columns][:ROWS])
+    forms = {"frame": rows, "array": rows.to_numpy()} if name == "scaled" else {"frame": rows}
+    for form, example in forms.items():
+        exported = skl2onnx.to_onnx(model, example[:1], name="model")
+        table = rows.astype({"owner": int}) if "owner" in columns else rows
+        write(f"sklearn_{form}_{name}", exported, f"{made_with}, {form}", table, expected, ["prob_bad", "prob_good"])
+
+
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    for export, models in ((export_sklearn, SKLEARN), (export_torch, TORCH)):
+    for export, models in ((export_sklearn, SKLEARN), (export_frame, FRAMES), (export_torch, TORCH)):
         for name, recipe in models.items():
             if name in sys.argv[1:] or not sys.argv[1:]:
                 export(name, *recipe)

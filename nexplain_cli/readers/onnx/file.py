@@ -21,6 +21,7 @@ class OnnxFile:
         self.data_files: dict[Path, None] = {}
         model = self._parse(path)
         self.graph = model.graph
+        self.from_sklearn: bool = model.producer_name == "skl2onnx"
         versions = [entry.version for entry in model.opset_import if entry.domain in ("", "ai.onnx")]
         self.opset: int = max(versions, default=0)
         if len(self.graph.node) > limits.ONNX_NODES:

@@ -14,6 +14,10 @@ RESIZE = (  # those that are not read have no effect on nearest neighbours
     "antialias axes coordinate_transformation_mode cubic_coeff_a exclude_outside extrapolation_value "
     "keep_aspect_ratio_policy mode nearest_mode"
 )
+LOOK_UP = (
+    "default_float default_int64 default_string keys_floats keys_int64s keys_strings "
+    "values_floats values_int64s values_strings"
+)
 
 
 class Operator(NamedTuple):
@@ -88,6 +92,12 @@ STANDARD = {
 }
 MACHINE_LEARNING = {
     "Scaler": Operator(sklearn.scaler, 1, 1, "offset scale"),
+    "Imputer": Operator(
+        sklearn.imputer, 1, 1, "imputed_value_floats imputed_value_int64s replaced_value_float replaced_value_int64"
+    ),
+    "FeatureVectorizer": Operator(sklearn.feature_vectorizer, 1, MANY, "inputdimensions"),
+    "OneHotEncoder": Operator(sklearn.one_hot_encoder, 1, 1, "cats_int64s cats_strings zeros"),
+    "LabelEncoder": Operator(sklearn.label_encoder, 1, 1, LOOK_UP),
     "LinearRegressor": Operator(sklearn.linear_regressor, 1, 1, "coefficients intercepts post_transform targets"),
     "LinearClassifier": Operator(
         sklearn.linear_classifier,

@@ -1,9 +1,14 @@
 """The ai.onnx.ml operators that skl2onnx writes, and the branch that turns scores into a label."""
 
+import math
+from collections.abc import Sequence
+from typing import NoReturn
+
 import numpy as np
 
 from nexplain_cli.engine.dense import Dense
-from nexplain_cli.engine.layer import Array
+from nexplain_cli.engine.layer import Array, Shape
+from nexplain_cli.errors import InputError
 from nexplain_cli.readers.onnx.arithmetic import rescaled
 from nexplain_cli.readers.onnx.node import Node, malformed, row_axis, unsupported, whole_numbers
 from nexplain_cli.readers.onnx.shaping import picked
@@ -15,6 +20,47 @@ TRANSFORMS = {"NONE": "identity", "SOFTMAX": "softmax", "LOGISTIC": "sigmoid"}
 def scaler(node: Node) -> Flow:
     scale = node.reals("scale", [1.0])
     return rescaled(node, node.flow(), factor=scale, offset=-node.reals("offset", [0.0]) * scale)
+
+
+def check_imputes_nan(node: Node) -> None:
+    """Then it changes nothing, since tables with missing cells are refused."""
+    if "imputed_value_int64s" in node.attributes or not math.isnan(node.real("replaced_value_float", 0.0)):
+        raise InputError(
+            "an imputer that replaces a number is not supported. "
+            "Give SimpleImputer columns of floats, with NaN for missing values, and export the pipeline again."
+        )
+
+
+def imputer(node: Node) -> Flow:
+    check_imputes_nan(node)
+    return node.flow()
+
+
+def check_widths(node: Node, shapes: Sequence[Shape]) -> None:
+    """FeatureVectorizer would pad or cut an input of another width."""
+    if [(width,) for width in node.wholes("inputdimensions")] != list(shapes):
+        raise malformed("'inputdimensions' does not match its inputs")
+
+
+def feature_vectorizer(node: Node) -> Flow:
+    flows = [node.flow(index) for index in range(len(node.inputs))]
+    check_widths(node, [flow.shape for flow in flows])
+    return flows[0] if len(flows) == 1 else node.add("concatenate", flows, axis=0)
+
+
+def one_hot_encoder(node: Node) -> NoReturn:
+    """Reached only where it is no part of a table's preprocessing."""
+    raise InputError(
+        "one-hot encoding is supported only on a column that is an input of its own, unchanged. "
+        "Make OneHotEncoder the column's first step, and fit and export the pipeline with a DataFrame."
+    )
+
+
+def label_encoder(node: Node) -> NoReturn:
+    raise InputError(
+        "looking values up, as OrdinalEncoder, TargetEncoder and a SimpleImputer of text do, is not supported. "
+        "Use OneHotEncoder alone on such columns, or export only the steps after it, as pipeline[1:]."
+    )
 
 
 def _linear(node: Node) -> tuple[Array, Array]:

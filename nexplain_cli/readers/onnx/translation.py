@@ -1,7 +1,7 @@
 """The walk through a graph's nodes, in the order of the file."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from nexplain_cli.errors import InputError, counted, quoted
@@ -19,15 +19,19 @@ IN_PATTERNS = ("Abs", "Erf", "Sqrt", "Reciprocal", "Pow", "Div", "Greater")
 CONTRADICTIONS = (ValueError, TypeError, LookupError, ArithmeticError)
 
 
-def translate(file: OnnxFile, context: Context, input_name: str) -> dict[str, Value]:
-    """The value of each of the graph's outputs."""
+def translate(
+    file: OnnxFile, context: Context, given: Mapping[str, Value], done: Collection[int] = ()
+) -> dict[str, Value]:
+    """The value of each of the graph's outputs. The nodes that are `done` have led to the values `given`."""
     graph = file.graph
     readers = Counter(name for proto in graph.node if proto.op_type != "Shape" for name in proto.input)
     readers.update(output.name for output in graph.output)
     values: dict[str, Value] = {item.name: Constant(file.array(item), str(item.name)) for item in graph.initializer}
-    values[input_name] = Flow(0, context.builder.input_shape)
-    for index, proto in _needed(graph):
-        place = f"node {quoted(proto.name) if proto.name else index} ({str(proto.op_type)[:60]})"
+    values.update(given)
+    for index, proto in needed_nodes(graph):
+        if index in done:
+            continue
+        place = place_of(index, proto)
         for name in filter(None, proto.input):
             if name not in values:
                 raise InputError(f"{place}: it reads {quoted(name)}, which no earlier node makes. {AGAIN}")
@@ -52,11 +56,15 @@ def translate(file: OnnxFile, context: Context, input_name: str) -> dict[str, Va
     return {output.name: values[output.name] for output in graph.output}
 
 
+def place_of(index: int, proto: Any) -> str:
+    return f"node {quoted(proto.name) if proto.name else index} ({str(proto.op_type)[:60]})"
+
+
 def _same_layer(flow: Flow, source: Value | None) -> bool:
     return isinstance(source, Flow) and source.number == flow.number
 
 
-def _needed(graph: Any) -> list[tuple[int, Any]]:
+def needed_nodes(graph: Any) -> list[tuple[int, Any]]:
     """The nodes that the outputs depend on, with their places in the file."""
     makers: dict[str, list[int]] = {}
     for index, proto in enumerate(graph.node):
@@ -71,16 +79,22 @@ def _needed(graph: Any) -> list[tuple[int, Any]]:
     return [(index, graph.node[index]) for index in sorted(needed)]
 
 
-def _results(file: OnnxFile, proto: Any, node: Node) -> Sequence[Value]:
+def prepare(file: OnnxFile, proto: Any, node: Node) -> Operator:
+    """Checks the node against its operator, and gives it its attributes."""
     operator = DOMAINS.get(proto.domain, {}).get(node.type)
-    earlier = next((value for value in node.inputs if isinstance(value, Refusal)), None)
     try:
         if operator is None:
             raise unsupported(f"the operator {quoted(f'{proto.domain}.{node.type}'.lstrip('.'))}")
         _check(proto, operator)
         node.attributes = {attribute.name: file.attribute(attribute) for attribute in proto.attribute}
     except CONTRADICTIONS as error:
-        raise InputError(f"{node.place}: {_explained(error)}") from None
+        raise InputError(f"{node.place}: {explained(error)}") from None
+    return operator
+
+
+def _results(file: OnnxFile, proto: Any, node: Node) -> Sequence[Value]:
+    operator = prepare(file, proto, node)
+    earlier = next((value for value in node.inputs if isinstance(value, Refusal)), None)
     try:
         if made := recognise(node):
             return [made]
@@ -89,13 +103,13 @@ def _results(file: OnnxFile, proto: Any, node: Node) -> Sequence[Value]:
         result = _apply(node, operator)
         return [result] if isinstance(result, Value) else result
     except CONTRADICTIONS as error:
-        message = f"{node.place}: {_explained(error)}"
+        message = f"{node.place}: {explained(error)}"
         if node.type not in IN_PATTERNS:
             raise InputError(message) from None
         return [Refusal(message) for _ in node.outputs]
 
 
-def _explained(error: Exception) -> InputError:
+def explained(error: Exception) -> InputError:
     return error if isinstance(error, InputError) else malformed(" ".join(str(error).split())[:120])
 
 
