@@ -12,7 +12,7 @@ from nexplain_cli.core.attributions import ROWS_LISTED, Attributions
 from nexplain_cli.core.example_scores import ExampleScores
 from nexplain_cli.core.model import Model
 from nexplain_cli.engine.layer import Array
-from nexplain_cli.errors import InputError, choose, import_extra
+from nexplain_cli.errors import InputError, choose, import_extra, located
 from nexplain_cli.methods.examples.knn import DEFAULT_NEIGHBORS
 from nexplain_cli.methods.features.problem import Baselines
 from nexplain_cli.readers.in_memory import rows_from
@@ -81,7 +81,10 @@ def _total(model: Model, part: Any) -> tuple[Any, int]:
 def _explain(part: Any, explain: Callable[..., Attributions], model: Model, options: dict[str, Any], meta: Any) -> Any:
     # In slices short enough for a warning to list all its rows.
     slices = (part.iloc[first : first + ROWS_LISTED] for first in range(0, len(part), ROWS_LISTED))
-    frames = [_as_frame(explain(model, some, **options), some.index) for some in slices]
+    frames = []
+    for some in slices:
+        with located(f"counting rows from index {some.index[0]}"):
+            frames.append(_as_frame(explain(model, some, **options), some.index))
     return import_extra("pandas", "dask").concat(frames) if frames else meta
 
 

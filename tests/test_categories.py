@@ -72,3 +72,14 @@ def test_an_unknown_level_is_an_error(write, files):
 )
 def test_bad_declarations(write, old, new, words):
     nexplain("inspect", "--weights", write("m.yaml", RAW.replace(old, new) + LAYERS)).refused(*words)
+
+
+def test_levels_that_are_numbers_or_missing(write):
+    model = write(
+        "m.yaml", f"features: [a, b]\ncategories: {{a: [0, 1, {2**53}, None]}}\nlayers: [{{weights: [1, 2, 3, 4, 0]}}]"
+    )
+    rows = nexplain("predict", "--weights", model, "--input", write("x.csv", "a;b\nTrue;0\n0,0;0\n"), "--format", "csv")
+    assert [row["y"] for row in rows.csv] == ["2.0", "1.0"]
+    for cell in (2**53 + 1, None, pd.NA):
+        with pytest.raises(nx.InputError, match="unknown level"):
+            nx.predict(nx.load_model(model), {"a": [cell], "b": [0]})

@@ -1,8 +1,9 @@
 import json
+import subprocess
 
 import junitparser
 import pytest
-from helpers import ROOT, SAMPLES, nexplain
+from helpers import COMMAND, ROOT, SAMPLES, nexplain
 
 from nexplain_cli.methods.explainer import Explainer
 
@@ -223,3 +224,33 @@ def test_the_sample_gate_tells_a_biased_twin_from_a_reseeded_one(name):
     failed = {each["check"]: each["features"] for each in result.json["checks"] if not each["passed"]}
     assert failed == {rule: ["sex"] for rule in ("max_share", "swap", "drift") if name == "biased"}
     assert nexplain("check", ROOT / "configs/credit-export.yaml", "--weights", weights).status == (name != "model")
+
+
+def test_a_long_tail_does_not_hide_the_common_values(check, write):
+    """y falls only between 1 and 2."""
+    write("m.yaml", "layers: [{weights: [[1, 1, 1]], bias: [0, -1, -2], activation: relu}, {weights: [1, -5, 5]}]")
+    write("x.csv", "x\n" + "0\n1\n2\n3\n" * 750 + "".join(f"{10 + n}\n" for n in range(1000)))
+    only(check("monotonic: {feature: x, direction: increasing}"), False)
+
+
+def test_a_feature_stuck_at_its_baseline_and_zero_scores_are_no_evidence(check, write):
+    write("x.csv", "a,b,c\n1,2,1\n3,4,1\n")
+    check("max_share: {feature: c, share: 0.1, explain: {baseline: mean}}").refused("one value")
+    check("completeness: {explain: {target: no}}").refused("every score is zero")
+
+
+def test_drift_knows_about_set(check):
+    nexplain(*SUMMARY, "--set", "A=0", "--output", "old.json")
+    check("drift: {against: old.json, max_share_change: 0.1}").refused("set", "a=0")
+    only(check("drift: {against: old.json, max_share_change: 0}", head=HEAD + "set: {a: 0.0}\n"), True)
+    nexplain(*SUMMARY, "--output", "old.json")
+    check("drift: {against: old.json, max_share_change: 0}", head=HEAD + "set: {a: 0}\n").refused("set")
+
+
+def test_a_failed_gate_fails_although_nobody_reads_its_report(check):
+    check("max_share: {feature: a, share: 0.1}")
+    with subprocess.Popen(
+        [*COMMAND, "check", "gate.yaml"], stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
+    ) as process:
+        process.stdout.close()
+        assert process.wait() == 1

@@ -125,3 +125,10 @@ def test_csv_has_a_column_per_percentage():
     rows = nexplain("evaluate", *sample("wine"), "--target", "predicted", "--method", "deeplift", "--format", "csv").csv
     assert [row["method"] for row in rows] == ["deeplift", "random"]
     assert rows[0]["shift_100"] == rows[1]["shift_100"] != rows[1]["shift_5"]
+
+
+def test_contrib_is_ranked_where_there_is_an_output_to_explain():
+    """On ReLUs it is input times gradient."""
+    found = results(*sample("wine"), "--target", "predicted", "--rows", "0-3")
+    assert found["contrib"]["shifts"] == found["input-x-gradient"]["shifts"]
+    nexplain("evaluate", *sample("wine"), "--method", "contrib").refused("--target")

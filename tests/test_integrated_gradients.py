@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
-from helpers import nexplain, sample
+from helpers import nexplain, peak_megabytes, sample
 from hypothesis import given
 from networks import ELEMENTWISE, STRAIGHT, brute_force_integral, model_of, random_layers, seeds
 from scipy.integrate import quad
 
-from nexplain_cli import feature_importance, predict
+from nexplain_cli import feature_importance, load_model, predict
 from nexplain_cli.methods.features.quadrature import kronrod
 
 SMOOTH = ["tanh", "sigmoid", "gelu", "gelu_tanh", "silu", "softplus"]
@@ -96,3 +96,28 @@ def test_the_kronrod_rule_has_its_full_degree(order):
     powers = np.arange(3 * order + 2)
     np.testing.assert_allclose(weights @ points[:, None] ** powers, 1 / (powers + 1), rtol=1e-13)
     assert abs(differences @ points ** (2 * order - 1)) < 1e-14 < abs(differences @ points ** (2 * order))
+
+
+@pytest.mark.parametrize("method", ["integrated-gradients", "deeplift"])
+@pytest.mark.parametrize(
+    "layers",
+    [
+        "{weights: [1, -3], activation: relu}, {weights: [1]}",
+        "{weights: [[1, 0], [0, 1]], activation: relu}, {weights: [1, -3], activation: relu}",
+        "{weights: [[1, 0], [0, 1]], activation: relu6}, {weights: [1, -3], activation: relu}",
+        "{name: a, weights: [[1, 0], [0, 1]], activation: relu}, {type: add, inputs: [a, input]}, "
+        "{weights: [1, -3], activation: relu}, {type: activation, activation: tanh}",
+    ],
+)
+def test_a_unit_that_is_zero_all_along_the_path_is_off_whatever_the_rounding(write, layers, method):
+    tenths = np.arange(1, 20)
+    rows = np.column_stack([tenths * 3 / 10, tenths / 10])
+    model = load_model(write("m.yaml", f"layers: [{layers}]"))
+    assert not feature_importance(model, rows, target="y", method=method).scores.any()
+
+
+def test_memory_does_not_grow_with_the_square_of_the_targets(write):
+    random = np.random.default_rng(0)
+    np.savez("m.npz", *(random.normal(size=shape) for shape in [(10, 1000), 1000, (1000, 4), 4, (4, 500), 500]))
+    row = write("x.csv", ",".join(map(str, random.normal(size=10))))
+    assert peak_megabytes("feature-importance", "--weights", "m.npz", "--input", row, "--target", "all") < 300

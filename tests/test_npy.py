@@ -43,3 +43,9 @@ def test_damaged_files(write, tmp_path):
     predicted(write, IMAGES)
     for content, word in (((tmp_path / "x.npy").read_bytes()[:-1], "cut short"), (b"1,2,3", "not a .npy")):
         nexplain("predict", "--weights", "m.yaml", "--input", write("x.npy", content)).refused(word)
+
+
+def test_a_table_of_the_wrong_width_is_not_one_long_row(write):
+    np.save("x.npy", np.ones((2, 3)))
+    model = write("m.yaml", "layers: [{weights: [1, 2, 3, 4, 5, 6]}]")
+    nexplain("predict", "--weights", model, "--input", "x.npy").refused("[2, 3]", "6 features")

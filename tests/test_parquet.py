@@ -32,7 +32,7 @@ def test_parquet_reads_as_the_same_csv(write, monkeypatch):
 
 
 def test_an_unnamed_model_skips_the_stored_index(write):
-    pd.DataFrame({"a": [1, 2], "b": [True, False]}, index=[7, 3]).to_parquet("x.parquet")
+    pd.DataFrame({"a": [1, 2], "b": [True, False]}, index=pd.Index([7, 3], name="key")).to_parquet("x.parquet")
     result = nexplain(
         "contrib",
         "--weights",

@@ -1,10 +1,11 @@
 """Threads and float32 change the time, and the results only by rounding."""
 
+import subprocess
 import threading
 
 import numpy as np
 import pytest
-from helpers import SAMPLES, nexplain, sample
+from helpers import COMMAND, SAMPLES, nexplain, sample
 from layer_cases import CASES, model_around
 from threadpoolctl import threadpool_info, threadpool_limits
 
@@ -95,3 +96,25 @@ def test_what_float32_cannot_hold_is_refused(write):
     nexplain("contrib", "--weights", model, "--input", "-", "--dtype", "float32", stdin=b"1e30").refused("overflows")
     options = ["--train", SAMPLES / "wine/train.csv", "--label", "cultivar", "--method", "leave-one-out"]
     nexplain("example-importance", *sample("wine"), *options, "--dtype", "float32").refused("float32")
+
+
+def test_duplicates_share_their_weight_in_float32():
+    model, train = (
+        nx.load_model(SAMPLES / "digits/model.yaml", dtype="float32"),
+        np.random.default_rng(0).random((5001, 64)),
+    )
+    train[[17, 3000, 5000]] = train[3]
+    found = nx.example_importance(model, train[3], train, top=4)
+    assert (found.examples.tolist(), found.scores.tolist()) == ([[3, 17, 3000, 5000]], [[0.25] * 4])
+
+
+def test_a_signal_does_not_wait_for_the_blocks_in_hand(write):
+    np.save("many.npy", np.random.default_rng(0).random((60_000, 64)))
+    options = [*sample("digits"), "--baseline", "many.npy", "--layer", "output"]
+    with subprocess.Popen([*COMMAND, "feature-importance", *map(str, options)], stderr=subprocess.PIPE) as process:
+        try:
+            assert process.stderr.readline().startswith(b"Progress")
+            process.terminate()
+            assert process.wait(5) == 143
+        finally:
+            process.kill()

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from nexplain_cli.checks.explanation_rules import Rule
-from nexplain_cli.checks.trials import Trial
+from nexplain_cli.checks.trials import MOST_VALUES, Trial
 from nexplain_cli.core.findings import Offenders, Verdict
 from nexplain_cli.core.model import Model
 from nexplain_cli.core.names import find_name_or_index
@@ -109,7 +109,7 @@ def _level(model: Model, rows: Rows, unit: int) -> Array:
 
 
 def _blocks(model: Model, rows: RowStore) -> Iterator[Rows]:
-    return rows.blocks(max(1, BLOCK_VALUES // (model.network.row_cost + 200)))
+    return rows.blocks(max(1, BLOCK_VALUES // (model.network.row_cost + 4 * MOST_VALUES)))
 
 
 def _share_of_rows(

@@ -1,6 +1,6 @@
 """One explanation of the rows, made once for all the rules that read it."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -32,10 +32,11 @@ class Residuals:
 
 
 class Evidence:
-    def __init__(self, explainer: Explainer, rows: Callable[[], Iterable[Rows]], progress: Progress = no_progress):
+    def __init__(self, explainer: Explainer, rows: Iterable[Rows], progress: Progress = no_progress):
         self._explainer, self._rows, self._progress = explainer, rows, progress
         self.heading = explainer.heading
         self._residuals: list[Residuals] = []
+        self.varies = np.zeros(len(self.heading.layout.columns), bool)  # by column; filled by `totals`
 
     def watch(self, tolerance: float) -> Residuals:
         """Must be called before `totals`, which fills it."""
@@ -44,21 +45,25 @@ class Evidence:
 
     @cached_property
     def totals(self) -> Totals:
-        totals = Totals(self.heading)
-        for block in self._explainer.stream(self._rows()):
+        totals, first = Totals(self.heading), None
+        for block in self._explainer.stream(self._rows):
             totals.add(block)
+            first = block.inputs[0] if first is None else first
+            self.varies |= (block.inputs != first).any(axis=0)
             for residuals in self._residuals:
                 residuals.add(block)
             self._progress("explaining rows", totals.row_count, None)
         return totals
 
+    def require_scores(self) -> None:
+        if not self.totals.mean_sizes().any():
+            raise InputError("every score is zero, so there is nothing to judge. Check the target and the baseline.")
+
     @cached_property
     def rankings(self) -> list[list[dict[str, Any]]]:
         """One per target, without the targets that no feature moves."""
-        rankings = [ranking for ranking in self.totals.rankings() if ranking[0]["mean_abs"] > 0]
-        if not rankings:
-            raise InputError("every score is zero, so there are no shares to judge. Check the target and the baseline.")
-        return rankings
+        self.require_scores()
+        return [ranking for ranking in self.totals.rankings() if ranking[0]["mean_abs"] > 0]
 
     def warnings(self) -> tuple[Caution, ...]:
         totals = self.totals

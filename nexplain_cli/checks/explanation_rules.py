@@ -30,6 +30,7 @@ def completeness(evidence: Evidence, tolerance: float) -> Rule:
     residuals = evidence.watch(tolerance)
 
     def run() -> Verdict:
+        evidence.require_scores()
         totals, count = evidence.totals, residuals.offenders.count
         found = f"{count:,} of {counted(totals.row_count, 'row')} do not add up" if count else "every row adds up"
         return Verdict(
@@ -51,6 +52,10 @@ def max_share(evidence: Evidence, feature: str, share: float) -> Rule:
     def run() -> Verdict:
         entries = [entry for ranking in evidence.rankings for entry in ranking if entry["feature"] == name]
         worst = max(entries, key=lambda entry: entry["share"])
+        if not worst["share"] and not evidence.varies[dict(evidence.heading.layout.members)[name]].any():
+            raise InputError(
+                f"{quoted(name)} has one value in the input, its baseline's, so it must score zero. Give more rows."
+            )
         passed = worst["share"] <= share
         message = f"{name} has {worst['share']:.1%} of the scores for {worst['target']}"
         details = {"feature": name, "target": worst["target"]}
@@ -96,7 +101,7 @@ def drift(evidence: Evidence, approved: Approved, limit: float) -> Rule:
     _check_comparable(evidence.heading, approved)
 
     def run() -> Verdict:
-        assert evidence.rankings
+        evidence.require_scores()
         rankings, moves = evidence.totals.rankings(), []
         for ranking in rankings:
             before = _shares_for(approved, ranking[0]["target"], len(rankings), evidence.heading)
@@ -132,7 +137,9 @@ def _check_comparable(heading: Heading, approved: Approved) -> None:
         settings.pop("layer", None)
     if heading.method == "integrated-gradients":
         settings.pop("samples")
-    for key, then in approved.settings.items():
+    recorded = {"set": None, **approved.settings} if "target" in approved.settings else approved.settings
+    settings.setdefault("set", None)
+    for key, then in recorded.items():
         if settings.get(key, then) != then:
             raise InputError(
                 f"{approved.name} records {key} {quoted(then)}, but this explanation has {quoted(settings[key])}. "

@@ -13,7 +13,7 @@ from nexplain_cli.core.rows import Rows
 from nexplain_cli.engine.layer import Array
 from nexplain_cli.errors import InputError, quoted
 
-MOST_VALUES = 50
+MOST_VALUES = 100
 
 
 class Trial(NamedTuple):
@@ -39,11 +39,16 @@ def trial_of(layout: Features, feature: str, table: RowStore) -> Trial:
     elif len(columns) > 1 and _is_one_hot(values) and not set(columns) & set(layout.categories):
         values = np.unique(np.vstack([values, np.eye(len(columns))]), axis=0)
     elif len(values) > MOST_VALUES:
-        # Quantiles of the distinct values, so that one very common value cannot crowd out the rest.
-        values = values[np.linspace(0, len(values) - 1, MOST_VALUES).round().astype(int)]
+        # Quantiles of the rows find the common values, and those of the distinct values the long tails.
+        ordered = seen[np.lexsort(seen.T[::-1])]
+        values = np.unique(np.vstack([_spread(ordered), _spread(values)]), axis=0)
     if len(values) < 2:
         raise InputError(f"{quoted(name)} has one value in the input, so there is no other to try. Give more rows.")
     return Trial(name, columns, values, ordered=len(columns) == 1)
+
+
+def _spread(ordered: Array) -> Array:
+    return ordered[np.linspace(0, len(ordered) - 1, MOST_VALUES // 2).round().astype(int)]
 
 
 def _is_one_hot(values: Array) -> bool:

@@ -4,6 +4,7 @@ from typing import Any
 import click
 
 from nexplain_cli.commands import options
+from nexplain_cli.commands.destination import abandon_stdout
 
 
 def _read_file(ctx: click.Context, param: click.Parameter, path: Path) -> Any:
@@ -44,7 +45,7 @@ def check(**given: Any) -> int:
     from nexplain_cli.commands.check_rules import Rules, read_entries
     from nexplain_cli.commands.job import Job
     from nexplain_cli.core.attributions import merge_cautions
-    from nexplain_cli.core.findings import CheckReport, Outcome
+    from nexplain_cli.core.findings import CheckReport, Outcome, Verdict
     from nexplain_cli.errors import InputError, listed, located
     from nexplain_cli.render import check_report
 
@@ -70,14 +71,20 @@ def check(**given: Any) -> int:
         with located(f"{path}: {entry.place}"):
             outcomes.append(Outcome(entry.check, entry.name, rule()))
     warnings = merge_cautions([caution for each in rules.evidence.values() for caution in each.warnings()])
+    if given["strict"] and warnings:
+        codes = listed(warning.code for warning in warnings)
+        outcomes.append(Outcome("strict", "no warnings", Verdict(False, len(warnings), 0, "count", codes)))
     report, top = CheckReport(path.name, count, outcomes, warnings), given["top"] or 5
     forms = {
         "table": lambda: [check_report.as_table(report, top, job.screen())],
-        "json": lambda: [check_report.as_json(report, given["strict"])],
+        "json": lambda: [check_report.as_json(report)],
         "markdown": lambda: [check_report.as_markdown(report, top)],
     }
     job.write_beside(given["junit"], lambda: check_report.as_junit(report))
     job.write_beside(given["markdown"], lambda: check_report.as_markdown(report, top))
-    job.write(forms[job.format])
+    try:
+        job.write(forms[job.format])
+    except BrokenPipeError:  # the verdict stands, whether or not anyone reads the report
+        abandon_stdout()
     failed = f"{len(report.failed)} of {len(outcomes)} rules: {listed(outcome.name for outcome in report.failed)}."
     return job.exit_status(failed if report.failed else None, warnings)

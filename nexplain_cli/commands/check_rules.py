@@ -175,8 +175,7 @@ class Rules:
             sharing = [other for other in self._entries if _identity(other) == key]
             # An integral is taken as exactly as the strictest rule needs.
             given = {**entry.explain, "tolerance": min(map(self._tolerance, sharing))}
-            assert self.rows
-            self.evidence[key] = Evidence(self._explainer(given), lambda: self.rows, self._job.progress)
+            self.evidence[key] = Evidence(self._explainer(given), self.rows, self._job.progress)
         return self.evidence[key]
 
     def _explainer(self, given: dict[str, Any]) -> Explainer:

@@ -19,6 +19,11 @@ def refuse_overwriting(path: Path, inputs: Iterable[Path]) -> None:
                 raise InputError(f"{path}: is an input of this run and would be overwritten. Choose another name.")
 
 
+def abandon_stdout() -> None:
+    """After its reader has gone. Python flushes it again on exit, and would complain."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
 @contextmanager
 def writing(path: Path | None) -> Iterator[BinaryIO]:
     try:

@@ -14,7 +14,9 @@ from nexplain_cli.commands.feature_importance import METHODS as FEATURE_METHODS
 @click.option("--compare", type=options.FILE, metavar="FILE", help="A second model, to measure how far the two agree.")
 @click.option(
     "--method",
-    type=options.choice(*(method for method in FEATURE_METHODS if method != "permutation"), *EXAMPLE_METHODS),
+    type=options.choice(
+        *(method for method in FEATURE_METHODS if method != "permutation"), "contrib", *EXAMPLE_METHODS
+    ),
     multiple=True,
     metavar="NAME",
     help="Only this feature or example method. Repeats.",

@@ -18,11 +18,14 @@ from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.engine.layer import Array
 from nexplain_cli.errors import InputError, listed, located
+from nexplain_cli.methods.contributions import Contributions
 from nexplain_cli.methods.examples.finders import FINDERS
 from nexplain_cli.methods.examples.request import Finder
+from nexplain_cli.methods.explainer import Explainer
 from nexplain_cli.methods.features.importance import METHODS, FeatureImportance, feature_explainer
 
 Made = TypeVar("Made")
+SCORING_FEATURES = [*METHODS, "contrib"]
 PATIENCE_SECONDS = 60  # for a method that nobody asked for by name
 
 
@@ -38,8 +41,10 @@ class Evaluator:
 
     def masking(self) -> Evaluation:
         model, seed = self._job.model, self._given["seed"]
-        self._allow(list(METHODS), "Example methods need --train and --label.")
-        explainers = self._made(list(METHODS), lambda method: self._explainer(method, model))
+        self._allow(SCORING_FEATURES, "Example methods need --train and --label.")
+        explainers = self._made(
+            SCORING_FEATURES if self._given["target"] else list(METHODS), lambda method: self._explainer(method, model)
+        )
         first = next(iter(explainers.values()))
         masking, untrained = Masking(model, first.target, self._baselines(model)), reinitialised(model, seed)
         results = []
@@ -82,11 +87,11 @@ class Evaluator:
 
     def agreement(self) -> Evaluation:
         models = self._job.model, self._second_model()
-        self._allow([*METHODS, *(FINDERS if self._train else ())], "Example methods need --train.")
+        self._allow([*SCORING_FEATURES, *(FINDERS if self._train else ())], "Example methods need --train.")
         results, settings = [], {"task": models[0].task}
         for method in self._given["method"] or ["integrated-gradients", "knn"][: 1 + bool(self._train)]:
             correlation = Correlation()
-            if method in METHODS:
+            if method in SCORING_FEATURES:
                 first, second = (self._explainer(method, model) for model in models)
                 if first.target.count != second.target.count:
                     raise InputError("the two models have different outputs. Name one target that both have.")
@@ -98,7 +103,7 @@ class Evaluator:
                 for rows in query_blocks(self._rows, *finders):
                     correlation.add(*(finder.every_score(rows) for finder in finders))
                 self._heed(*finders)
-            scored = "features" if method in METHODS else "examples"
+            scored = "features" if method in SCORING_FEATURES else "examples"
             results.append({"method": method, "scores": scored, "correlation": correlation.value})
         return self._evaluation("agreement", {**settings, "compare": self._given["compare"].name}, results)
 
@@ -139,7 +144,12 @@ class Evaluator:
             raise errors[0]
         return made
 
-    def _explainer(self, method: str, model: Model) -> FeatureImportance:
+    def _explainer(self, method: str, model: Model) -> Explainer:
+        if method == "contrib":
+            target, versus, tolerance = (self._given[key] for key in ("target", "versus", "tolerance"))
+            if not target or self._given["layer"] or self._given["space"] == "probability":
+                raise InputError("contrib explains outputs and logits only. Name one with --target.")
+            return Contributions(model, target, versus, tolerance=tolerance)
         request = feature_request({**self._given, "method": method}, has_labels=False)
         explainer = feature_explainer(model, request, lambda: self._baselines(model), self._source.changed)
         explainer.refuse_if_too_costly(len(self._rows))
@@ -156,9 +166,7 @@ class Evaluator:
         }
         return example_finder_for(self._job, self._source, self._train, given, model)
 
-    def _paired(
-        self, first: FeatureImportance, second: FeatureImportance, correlation: Correlation
-    ) -> Iterator[tuple[Rows, Array]]:
+    def _paired(self, first: Explainer, second: Explainer, correlation: Correlation) -> Iterator[tuple[Rows, Array]]:
         """The first's scores, block by block, while their correlation with the second's is taken."""
         done = 0
         for rows in self._rows.blocks(min(first.block_size(), second.block_size())):
@@ -178,5 +186,5 @@ class Evaluator:
         return Evaluation(measure, settings, results, self._skipped, self._warnings)
 
 
-def _shared(explainer: FeatureImportance) -> dict[str, Any]:
+def _shared(explainer: Explainer) -> dict[str, Any]:
     return {key: value for key, value in explainer.heading.settings.items() if key not in ("samples", "seed")}

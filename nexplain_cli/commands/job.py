@@ -3,6 +3,7 @@
 import shutil
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -34,6 +35,7 @@ EXTENSIONS = {
     ".parquet": "parquet",
     ".pq": "parquet",
 }
+NOT_TEXT = (".xlsx", ".xls", ".ods", ".npy", ".npz", ".gz", ".png", ".svg", ".pdf")
 
 
 class Job:
@@ -46,6 +48,10 @@ class Job:
         self._announce = announce
         self.output: Path | None = None if str(options.get("output")) == "-" else options.get("output")
         self.format: str = options.get("format") or EXTENSIONS.get(Path(self.output or "").suffix.lower(), "table")
+        if not options.get("format") and Path(self.output or "").suffix.lower() in NOT_TEXT:
+            raise InputError(
+                f"{self.output}: --output writes .csv, .json, .jsonl, .parquet or text. For pictures, use --plot."
+            )
         if self.format == "parquet" and self.output is None and sys.stdout.isatty():
             raise InputError("Parquet is not text. Give --output FILE, or a pipe.")
         self.plot: Path | None = options.get("plot")
@@ -95,6 +101,8 @@ class Job:
         click.get_current_context().call_on_close(table.close)
         if not self._tables:
             self.model = self.model.with_names(table.columns.names)
+            if self.options.get("set"):
+                self.model = replace(self.model, settings={**self.model.settings, "set": self._changes_in_words()})
         self.sources.append(path)
         self._tables.append(table)
         for notice in table.notices:
@@ -111,6 +119,11 @@ class Job:
 
     def changes(self) -> dict[int, float]:
         return parse_changes(self.options["set"], self.model.layout, self.options["decimal"])
+
+    def _changes_in_words(self) -> list[str]:
+        layout, changes = self.model.layout, sorted(self.changes().items())
+        values = [layout.categories[n].levels[int(value)] if n in layout.categories else value for n, value in changes]
+        return [f"{layout.columns[n]}={value}" for (n, _), value in zip(changes, values, strict=True)]
 
     def selected(self, table: Table, blocks: Iterable[Rows] | None = None) -> Iterator[Rows]:
         """After `--rows` and `--set`."""

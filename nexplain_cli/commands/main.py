@@ -3,6 +3,8 @@
 import os
 import signal
 import sys
+import threading
+from contextlib import suppress
 from typing import Any
 
 import click
@@ -12,6 +14,7 @@ from nexplain_cli.commands.check import check
 from nexplain_cli.commands.completion import completion
 from nexplain_cli.commands.contrib import contrib
 from nexplain_cli.commands.convert import convert
+from nexplain_cli.commands.destination import abandon_stdout
 from nexplain_cli.commands.evaluate import evaluate
 from nexplain_cli.commands.example_importance import example_importance
 from nexplain_cli.commands.explore import explore
@@ -32,8 +35,7 @@ class Commands(click.Group):
         try:
             return super().invoke(ctx)
         except BrokenPipeError:
-            # Python flushes stdout again on exit, and would complain.
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            abandon_stdout()
             return 0
 
 
@@ -91,4 +93,12 @@ def run(arguments: list[str] | None = None) -> int:
 def main() -> None:
     # Unwinding removes a half-written output file.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
-    sys.exit(run())
+    try:
+        status = run()
+    except SystemExit as stop:
+        status = int(stop.code or 0)
+    if threading.active_count() > 1:  # Python would wait for blocks whose results nobody wants
+        with suppress(OSError):
+            sys.stdout.flush()
+        os._exit(status)
+    sys.exit(status)

@@ -10,6 +10,7 @@ from nexplain_cli.commands import options
 @options.model
 @options.rows
 @options.results
+@options.strict
 @options.config
 def predict(**given: Any) -> int:
     """Run the model. Compare this with your framework before you trust an explanation.
@@ -20,17 +21,20 @@ def predict(**given: Any) -> int:
       nexplain predict --weights model.yaml --input rows.csv --set age=40 --format csv
     """
     from nexplain_cli.commands.job import Job
+    from nexplain_cli.core.attributions import Caution, merge_cautions
     from nexplain_cli.core.predictions import Predictions
     from nexplain_cli.methods.prediction import predictions
     from nexplain_cli.render.prediction_files import prediction_file
 
     job = Job(given)
     table = job.open(given["input"])
+    warnings: list[Caution] = []
 
     def predicted() -> Iterator[Predictions]:
         done, expected = 0, job.expected_rows(table)
         for block in predictions(job.model, job.selected(table)):
             job.progress("rows", done := done + len(block.rows), expected)
+            warnings[:] = merge_cautions([*warnings, *block.warnings])
             yield block
 
     def render() -> Iterable[bytes]:
@@ -41,4 +45,4 @@ def predict(**given: Any) -> int:
         return [prediction_table(predicted(), job.screen())]
 
     job.write(render)
-    return 0
+    return job.exit_status(None, warnings)

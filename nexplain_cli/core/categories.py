@@ -1,12 +1,14 @@
 """A column of text that the network sees one-hot encoded."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from decimal import Decimal
 from functools import cached_property
 
 import numpy as np
 
-from nexplain_cli.core.names import NameIndex, check_distinct, is_number
+from nexplain_cli.core.names import NameIndex, check_distinct
 from nexplain_cli.engine.layer import Array
 from nexplain_cli.errors import InputError, unknown
 
@@ -30,8 +32,8 @@ class Category:
 
     def code(self, text: str) -> int:
         matches = self._index.matches(text)
-        if not matches and is_number(text):  # 2 and 2.0 are one level
-            matches = [n for n, level in enumerate(self.levels) if is_number(level) and float(level) == float(text)]
+        if not matches and (number := _number(text)) is not None:
+            matches = [n for n, level in enumerate(self.levels) if _number(level) == number]
         if len(matches) != 1:
             raise unknown("level", text.strip(), self.levels)
         return matches[0]
@@ -43,3 +45,9 @@ class Category:
     @cached_property
     def _index(self) -> NameIndex:
         return NameIndex(self.levels)
+
+
+def _number(text: str) -> Decimal | None:
+    """So that 1, 1.0, 1,0 and True are one level, while long codes keep every digit."""
+    text = {"true": "1", "false": "0"}.get(text.strip().lower(), text.strip())
+    return Decimal(text.replace(",", ".")) if re.fullmatch(r"[-+]?[0-9]+(\.[0-9]*|,[0-9]{1,2})?", text) else None

@@ -26,7 +26,7 @@ class Verdict:
     passed: bool
     measured: float | None  # None where it is unbounded
     limit: float
-    unit: str  # share, rank or error
+    unit: str  # share, error, rank or count
     message: str
     offenders: Offenders = field(default_factory=Offenders)
     features: Sequence[str] = ()  # those that broke the rule

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -43,7 +43,7 @@ class Model:
     baseline: str | Path | None = None
     assumptions: tuple[str, ...] = ()  # what the file did not say, in words
     assumed_activations: bool = False
-    settings: Mapping[str, str] = field(default_factory=dict)  # how bare weights were read
+    settings: Mapping[str, Any] = field(default_factory=dict)  # recorded with every result, such as assumptions
     files: tuple[Path, ...] = ()
     dtype: type = np.float64
 
@@ -171,6 +171,10 @@ class Model:
         """Refuses a description that does not fit the network."""
         inputs, outputs = self.network.input_size, self.network.output_size
         naming = "'features' and 'categories' make" if self.layout.categories else "'features' names"
+        if self.scaler and self.layout.categories and any(len(part) != inputs for part in self.scaler):
+            raise InputError(
+                f"'scaler' must cover all {inputs:,} inputs. Give each level a mean of 0 and a scale of 1."
+            )
         _check_count(naming, len(self.layout.owners), inputs, "input")
         if not (self.is_binary and len(self.outputs) == 2):
             _check_count("'outputs' names", len(self.outputs), outputs, "output")

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from nexplain_cli.core.attributions import Caution
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.engine.layer import Array
 
@@ -12,3 +13,4 @@ class Predictions(NamedTuple):
     rows: Rows
     outputs: Array
     classes: Array | None  # a classifier's predicted class, by name
+    warnings: tuple[Caution, ...] = ()

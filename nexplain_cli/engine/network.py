@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
+from nexplain_cli.engine.activations import Elementwise
 from nexplain_cli.engine.catalogue import Recipe
 from nexplain_cli.engine.layer import Layer, Shape
 
@@ -65,6 +66,10 @@ class Network:
         for node in self.nodes:
             degrees.append(node.layer.degree(*(degrees[source] for source in node.inputs)))
         return degrees
+
+    @cached_property
+    def has_kinks(self) -> bool:
+        return any(isinstance(node.layer, Elementwise) and node.layer.formula.kinks for node in self.nodes)
 
     @cached_property
     def reader_counts(self) -> Counter[int]:

@@ -7,6 +7,7 @@ import numpy as np
 
 from nexplain_cli.engine.layer import Array, Step
 from nexplain_cli.engine.network import Network
+from nexplain_cli.engine.rounding import snapped
 
 # Given a value's number and the multiplier at that value: the multiplier at each input of its node.
 Rule = Callable[[int, Array], Sequence[Array]]
@@ -39,10 +40,13 @@ class Trace:
         return self.network.node(value).layer.backward(gradient, self.step(value))
 
 
-def forward(network: Network, inputs: Array, nudge: Nudge | None = None) -> Trace:
+def forward(network: Network, inputs: Array, nudge: Nudge | None = None, snap: bool = False) -> Trace:
+    """With `snap`, sums that are zero but for rounding become zero."""
     values = [inputs]
     for value, node in enumerate(network.nodes, 1):
-        output = node.layer.forward(*(values[source] for source in node.inputs))
+        sources = tuple(values[source] for source in node.inputs)
+        output = node.layer.forward(*sources)
+        output = snapped(node.layer, Step(sources, output)) if snap else output
         extra = nudge(value, values[node.inputs[0]]) if nudge else None
         values.append(output if extra is None else output + extra)
     return Trace(network, values)

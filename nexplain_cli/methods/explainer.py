@@ -14,6 +14,7 @@ from nexplain_cli.engine.layer import Array
 from nexplain_cli.engine.walks import Trace
 from nexplain_cli.errors import InputError
 from nexplain_cli.methods.parallel import in_parallel
+from nexplain_cli.methods.plausibility import scale_cautions
 from nexplain_cli.methods.targets import Pick, Target
 
 BLOCK_VALUES = 1 << 19
@@ -91,7 +92,10 @@ class Explainer(ABC):
             errors=_interleave_present([result.errors for result in results]),
             predictions=None if classes is None else _repeat(classes, len(picks)),
             probabilities=_interleave_present([self._probability_of(pick, probabilities) for pick in picks]),
-            warnings=Caution.about(*self.warning, np.concatenate(flagged)) if flagged else (),
+            warnings=(
+                *(Caution.about(*self.warning, np.concatenate(flagged)) if flagged else ()),
+                *scale_cautions(model, rows, trace),
+            ),
         )
 
     def _probabilities(self, rows: Rows, trace: Trace) -> Array | None:

@@ -8,6 +8,7 @@ from nexplain_cli.core.model import Model
 from nexplain_cli.core.predictions import Predictions
 from nexplain_cli.core.rows import Rows, in_blocks
 from nexplain_cli.methods.explainer import BLOCK_VALUES
+from nexplain_cli.methods.plausibility import scale_cautions
 
 
 def predictions(model: Model, blocks: Iterable[Rows]) -> Iterator[Predictions]:
@@ -20,4 +21,4 @@ def predictions(model: Model, blocks: Iterable[Rows]) -> Iterator[Predictions]:
             classes = np.array(model.classes, object)[probabilities.argmax(axis=1)]
             if len(model.outputs) > outputs.shape[1]:
                 outputs = probabilities
-        yield Predictions(model.task, model.outputs, rows, outputs + 0.0, classes)
+        yield Predictions(model.task, model.outputs, rows, outputs + 0.0, classes, scale_cautions(model, rows, trace))

@@ -7,10 +7,9 @@ import numpy as np
 
 from nexplain_cli.engine.activations import Activation, Elementwise
 from nexplain_cli.engine.layer import Affine, Array
+from nexplain_cli.engine.rounding import zero_sums
 from nexplain_cli.engine.walks import Trace, backward
 from nexplain_cli.errors import InputError, quoted
-
-TINY = 1e-18  # covers inputs whose squares underflow
 
 
 class Rates(NamedTuple):
@@ -102,18 +101,4 @@ class Linearised:
         layer = self._network.layer(value)
         if not isinstance(layer, Affine):
             return None if sums.all() else sums == 0
-        inputs = self.trace.step(value).inputs
-        bias = abs(layer.shift) if with_bias and layer.shift is not None else np.zeros(1)
-        # In float32 the worst case is so wide that it would switch off units that are plainly on.
-        terms = layer.term_count() + bool(bias.any()) if sums.dtype == np.float64 else 1
-        rounding = terms * np.finfo(sums.dtype).eps
-        # The true bound costs a matrix product, so a looser one picks the rows that need it.
-        largest_input = max(float(np.vdot(array, array)) ** 0.5 + TINY for array in inputs)
-        loose_bound = rounding * (largest_input * layer.largest_gain() + bias.max())
-        sizes = abs(sums)
-        if sizes.min() > loose_bound:
-            return None
-        near = np.flatnonzero(sizes.min(axis=1) <= loose_bound)
-        zero = np.zeros(sums.shape, bool)
-        zero[near] = sizes[near] <= rounding * (layer.magnitude(*(array[near] for array in inputs)) + bias)
-        return zero if zero.any() else None
+        return zero_sums(layer, self.trace.step(value)._replace(output=sums), with_bias)

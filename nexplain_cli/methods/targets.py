@@ -53,7 +53,10 @@ class UnitTarget(Target):
         self._one_logit = len(names) > network.output_size
         word = keyword(target, names)
         if word == "predicted" and not classifies:
-            raise InputError("the target 'predicted' needs a classifier's output. Name a target, or use 'all'.")
+            raise InputError(
+                "the target 'predicted' needs a classifier's output. Name a target, or pass --task classifier if the "
+                "model outputs logits."
+            )
         if word == "predicted":
             self.name, self._units = word, [len(names) - 1] if binary else []
         elif word == "all":

@@ -44,7 +44,7 @@ class Module:
         weights = self.arrays["weights"]
         if weights.ndim > 2:
             raise InputError(
-                f"{quoted(self.key)} has shape {list(weights.shape)}, and bare weights do not record a "
+                f"{quoted(self.name or self.key)} has shape {list(weights.shape)}, and bare weights do not record a "
                 "convolution's stride and padding. Export the model as ONNX or .keras."
             )
         if weights.ndim < 2:

@@ -100,7 +100,7 @@ def _check_width(names: list[str], expected: int, has_header: bool) -> None:
     remedy = "Check the file, --delimiter and --decimal."
     if len(names) > expected:
         how = "" if has_header else ", by their number from 0"
-        remedy = f"Name the others with --id, --label or --ignore{how}."
+        remedy = f"Name the others with --id, --label or --ignore{how}. Features are taken in the table's order."
         remedy += "" if has_header else " If the commas are decimal marks, pass --decimal ','."
     found = f" ({listed(names, 12)})" if has_header else ""
     raise InputError(f"has {counted(len(names), 'feature column')}{found}, but the model takes {expected:,}. {remedy}")

@@ -34,7 +34,20 @@ def imported_model(graph: NetworkBuilder, output: int) -> Model:
     kept = {0: 0}
     for value, node in _ancestors(builder, renumbered[output]).items():
         kept[value] = tidy.copy(node, [kept[source] for source in node.inputs])
-    return replace(Model.of(tidy.build()), scaler=scaler)
+    return _with_output_scaler(replace(Model.of(tidy.build()), scaler=scaler))
+
+
+def _with_output_scaler(model: Model) -> Model:
+    """A last step that undoes the scaler is no part of an autoencoder, whose error is taken in scaled inputs."""
+    network, last = model.network, model.network.nodes[-1]
+    if model.scaler is None or not isinstance(last.layer, Rescale) or last.inputs != (network.output - 1,):
+        return model
+    undoing = Scaler(np.asarray(last.layer.shift), last.layer.gain)
+    if network.output < 2 or network.output_size != network.input_size:
+        return model
+    if (abs(np.subtract(undoing, model.scaler)) > 1e-4 * np.abs(model.scaler).sum(axis=0)).any():
+        return model
+    return replace(model, network=network.until(network.output - 1), output_scaler=undoing)
 
 
 def _ancestors(graph: NetworkBuilder, output: int) -> dict[int, Node]:

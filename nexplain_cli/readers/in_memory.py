@@ -37,23 +37,26 @@ def rows_shape(shape: Shape, layout: Features) -> tuple[int, int]:
     width = len(layout.columns)
     if len(shape) < 2 and width == 1:
         return math.prod(shape), 1
-    alone = math.prod(shape) == width
+    is_one_image = len(layout.shape) > 1 or bool(layout.image) or shape[:1] == (1,)
+    alone = math.prod(shape) == width and (is_one_image or width in shape)
     if not alone and (len(shape) < 2 or math.prod(shape[1:]) != width):
         raise InputError(f"has shape {list(shape)}, but the model takes rows of {width:,} features.")
-    found, wanted = ([size for size in sizes if size > 1] for sizes in (shape if alone else shape[1:], layout.shape))
+    found, wanted = (
+        [size for size in sizes if size > 1] for sizes in (shape if alone else shape[1:], layout.image or layout.shape)
+    )
     if len(found) > 1 and len(wanted) > 1 and found != wanted:
         raise InputError(
-            f"has shape {list(shape)}, but the model takes rows of {list(layout.shape)}. "
+            f"has shape {list(shape)}, but the model takes rows of {wanted}. "
             "Put the channels where the model has them, with numpy.moveaxis."
         )
     return 1 if alone else shape[0], width
 
 
 def as_texts(cells: Any) -> Array:
-    """A whole number that a table holds as a float loses its `.0`."""
+    """A missing value is empty, and a whole number that a table holds as a float loses its `.0`."""
 
     def text(cell: Any) -> str:
-        if cell is None or cell != cell:
+        if not isinstance(cell, str) and str(cell) in ("None", "nan", "<NA>", "NaT"):
             return ""
         return str(int(cell)) if isinstance(cell, float) and cell.is_integer() else str(cell).strip()
 
@@ -89,7 +92,7 @@ def _column(cells: Any, place: int, layout: Features, name: str) -> Array:
     if place not in layout.categories:
         return np.atleast_1d(_floats(cells, f"column {quoted(name)}"))
     with located(f"column {quoted(name)}"):
-        return layout.categories[place].codes([str(cell) for cell in np.asarray(cells, object).ravel()])
+        return layout.categories[place].codes(as_texts(cells).ravel().tolist())
 
 
 def _floats(data: Any, subject: str) -> Array:

@@ -22,6 +22,11 @@ class NpyTable(Table):
         self.name, self._path, self._layout = str(path), path, layout
         with reading(path):
             self._read_header()
+            if any(name.lower().endswith(".npy") for name in options.labels):
+                raise InputError(
+                    "--label names a column, not a file. Save numpy.column_stack([x.reshape(len(x), -1), y]), "
+                    f"and pass --label {len(layout.columns)}."
+                )
             has_other_columns = len(self._shape) == 2 and bool(options.other_columns)
             self._count, self._width = self._shape if has_other_columns else rows_shape(self._shape, layout)
             if not self._count:

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from nexplain_cli.core.features import Features
+from nexplain_cli.core.names import NameIndex
 from nexplain_cli.core.rows import Rows
-from nexplain_cli.errors import InputError, import_extra, reading
+from nexplain_cli.errors import InputError, import_extra, quoted, reading
 from nexplain_cli.readers.columns import TableOptions, match_columns
 from nexplain_cli.readers.in_memory import as_texts, column_values
 from nexplain_cli.readers.table import BLOCK_CELLS, Table
@@ -26,10 +27,9 @@ class ParquetTable(Table):
                     self._file, buffer_size=1 << 16, pre_buffer=False
                 )
                 schema = self._parquet.schema_arrow
-                index = [
-                    name for name in (schema.pandas_metadata or {}).get("index_columns", ()) if isinstance(name, str)
-                ]
-                header = ["" if name in index and name.startswith("__") else name for name in schema.names]
+                index = (schema.pandas_metadata or {}).get("index_columns", ())
+                wanted = NameIndex([*options.other_columns, *(layout.columns if layout.named else ())])
+                header = ["" if name in index and not wanted.matches(name) else name for name in schema.names]
                 self.columns = match_columns(header, len(header), layout, options)
                 if not self._parquet.metadata.num_rows:
                     raise InputError("has no rows. Give at least one.")
@@ -47,6 +47,8 @@ class ParquetTable(Table):
         columns, names, first = self.columns, self._parquet.schema_arrow.names, 0
         places = dict.fromkeys([*columns.features, *columns.labels, *([] if columns.id is None else [columns.id])])
         with self._reading():
+            if nested := [names[place] for place in places if self._parquet.schema_arrow.types[place].num_fields]:
+                raise InputError(f"column {quoted(nested[0])} holds lists or records. Give each value its own column.")
             size = max(1, BLOCK_CELLS // len(places))
             for batch in self._parquet.iter_batches(
                 size, columns=[names[place] for place in places], use_threads=False

@@ -16,6 +16,8 @@ def open_table(path: str | Path, layout: Features, options: TableOptions) -> Tab
     if str(path) == "-":
         return CsvTable("standard input", sys.stdin.buffer, None, layout, options)
     path = Path(path)
+    if path.is_dir():
+        raise InputError(f"{path}: is a folder. Name one file, or explain its parts with Dask from Python.")
     if path.suffix.lower() == ".npy":
         return NpyTable(path, layout, options)
     if path.suffix.lower() in (".parquet", ".pq"):
@@ -23,6 +25,10 @@ def open_table(path: str | Path, layout: Features, options: TableOptions) -> Tab
     with reading(path):
         if path.suffix.lower() in (".xlsx", ".xls", ".ods"):
             raise InputError("is a spreadsheet. Save it as CSV.")
+        if path.suffix.lower() in (".gz", ".bz2", ".xz", ".zst", ".zip"):
+            raise InputError(
+                "is compressed. Unpack it, or pipe it in, as in: zcat rows.csv.gz | nexplain ... --input -"
+            )
         file = path.open("rb")
         size = path.stat().st_size or None
     try:

@@ -1,12 +1,13 @@
 """What a model file says about its inputs: their names, shape, levels and groups."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 
 from nexplain_cli.core.categories import Category
 from nexplain_cli.core.features import Features
-from nexplain_cli.core.names import find_name
-from nexplain_cli.errors import InputError, located, quoted
+from nexplain_cli.core.names import NameIndex, find_name
+from nexplain_cli.errors import InputError, listed, located, quoted
 from nexplain_cli.readers.section import Section
 
 
@@ -14,6 +15,7 @@ def read_features(file: Section, layout: Features, input_size: int) -> Features:
     """`layout` is what the network or the wrapped model already says."""
     if "features" in file:
         names = file.texts("features")
+        refuse_reordering(file, "features", layout.columns if layout.named else ())
         with file.at("features"):
             # Renaming keeps a wrapped model's groups. A wrong count is reported with the finished model.
             layout = layout.renamed(names) if len(names) == len(layout.columns) else Features(names)
@@ -38,6 +40,17 @@ def read_features(file: Section, layout: Features, input_size: int) -> Features:
         with file.at("groups"):
             layout = replace(layout, groups=members)
     return layout
+
+
+def refuse_reordering(file: Section, key: str, wrapped: Sequence[str]) -> None:
+    """New names go by position, so one of the wrapped model's own in another place would swap their meanings."""
+    old = NameIndex(wrapped)
+    for place, name in enumerate(file.texts(key)):
+        if (matches := old.matches(name)) and place not in matches:
+            with file.at(key):
+                raise InputError(
+                    f"the wrapped model has {quoted(name)} in another place. Keep its order: {listed(wrapped)}."
+                )
 
 
 def _category(categories: Section, name: str) -> Category:

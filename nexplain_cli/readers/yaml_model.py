@@ -16,7 +16,7 @@ from nexplain_cli.readers.bare import LAYOUTS, Hints, model_from_modules
 from nexplain_cli.readers.bare_keys import Module
 from nexplain_cli.readers.safetensors_file import read_safetensors
 from nexplain_cli.readers.section import Section
-from nexplain_cli.readers.yaml_features import read_features
+from nexplain_cli.readers.yaml_features import read_features, refuse_reordering
 from nexplain_cli.readers.yaml_file import read_yaml
 from nexplain_cli.readers.yaml_layers import read_layers
 
@@ -119,6 +119,7 @@ def _described(model: Model, file: Section, arrays: ArraySource, folder: Path) -
         changes["declared_task"] = file.choice("task", TASKS)
     if "outputs" in file:
         changes["output_names"] = file.texts("outputs")
+        refuse_reordering(file, "outputs", model.output_names or ())
     if "representation" in file:
         changes["representation"] = file.text("representation")
     if "baseline" in file:

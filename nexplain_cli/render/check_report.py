@@ -52,7 +52,7 @@ def as_table(report: CheckReport, top: int, screen: Screen) -> bytes:
     return page.finish()
 
 
-def as_json(report: CheckReport, strict: bool) -> bytes:
+def as_json(report: CheckReport) -> bytes:
     records = [
         {
             "check": outcome.check,
@@ -63,7 +63,7 @@ def as_json(report: CheckReport, strict: bool) -> bytes:
         }
         for outcome in report.outcomes
     ]
-    head = {"command": "check", "passed": not report.failed and not (strict and report.warnings)}
+    head = {"command": "check", "passed": not report.failed}
     return b"".join(json_document(head, "checks", [records], lambda: {"warnings": list(map(asdict, report.warnings))}))
 
 

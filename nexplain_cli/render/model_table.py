@@ -45,6 +45,8 @@ def model_table(model: Mapping[str, Any], screen: Screen) -> bytes:
     page.line()
     headers = ["", "layer", "type", *["reads"][:branches], "shape", "activation", "parameters"]
     page.table(headers, [body], "rlb" + "l" * branches + "rbr")
+    if model["task"] == "encoder":
+        page.line("If these outputs are a classifier's logits, pass --task classifier.", "dim")
     for assumption in model["assumptions"]:
         page.line(f"Assumed: {assumption}", "yellow")
     return page.finish()

@@ -33,7 +33,7 @@ class Knn(RepresentationFinder):
 
     def find(self, queries: Rows) -> dict[str, Any]:
         points = self.represent(queries, self.request.names[0])
-        places, distances = nearest(points, self.searched(), self.count)
+        places, distances = nearest(points, self.searched(), self.count, self.model.dtype)
         neighbours = self.gather(places)
         kernels = self._kernels(points, neighbours, distances)
         weights = np.where(distances[:, :1] == 0, distances == 0, kernels)

@@ -14,13 +14,13 @@ from nexplain_cli.methods.parallel import in_parallel, sharing_cores
 ROWS_AT_ONCE = 4096
 BUNDLE = 8
 # Two passes through a network may differ by this much, relative to the representation, for the same row.
-SAME_ROW = 1e-13
+SAME_ROW: dict[type, float] = {np.float64: 1e-13, np.float32: 1e-6}
 
 
-def nearest(queries: Array, blocks: Iterable[Rows], count: int) -> tuple[Array, Array]:
-    """Each query's nearest rows and their distances, nearest first."""
+def nearest(queries: Array, blocks: Iterable[Rows], count: int, dtype: type) -> tuple[Array, Array]:
+    """Each query's nearest rows and their distances, nearest first. `dtype` is that of the network that made them."""
     best, sieve = Best(len(queries), count), _Sieve(queries)
-    same = (SAME_ROW * queries.shape[1] ** 0.5) ** 2 * np.einsum("ij,ij->i", queries, queries)
+    same = (SAME_ROW[dtype] * queries.shape[1] ** 0.5) ** 2 * np.einsum("ij,ij->i", queries, queries)
 
     def measure(block: Rows) -> list[tuple[Array, ...]]:
         """The bar may be a few blocks old, which only lets more rows through."""

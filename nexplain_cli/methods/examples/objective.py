@@ -16,6 +16,7 @@ from nexplain_cli.methods.examples.representation import representation_of
 from nexplain_cli.methods.examples.request import Request
 from nexplain_cli.methods.explainer import BLOCK_VALUES
 from nexplain_cli.methods.loss import Loss, SquaredError, cross_entropy_for, label_targets
+from nexplain_cli.methods.plausibility import refuse_raw_reconstruction
 from nexplain_cli.methods.prediction import predictions
 
 
@@ -84,7 +85,9 @@ class Objective:
             "parameter_count": self.parameters.size,
         }
         self.block_size = max(1, 4 * BLOCK_VALUES // self.parameters.row_cost)
-        if not self._label_free:
+        if self._label_free:
+            refuse_raw_reconstruction(model, next(iter(train)).take(slice(self.block_size)))
+        else:
             # Before any long work.
             with located(request.names[1]):
                 for rows in train:

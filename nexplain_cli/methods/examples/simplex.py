@@ -32,7 +32,7 @@ class Simplex(RepresentationFinder):
 
     def find(self, queries: Rows) -> dict[str, Any]:
         points = self.represent(queries, self.request.names[0])
-        pools, distances = nearest(points, self.searched(), self._pool_size)
+        pools, distances = nearest(points, self.searched(), self._pool_size, self.model.dtype)
         # Exact duplicates share all the weight.
         weights = np.where(distances[:, :1] == 0, distances == 0, np.arange(pools.shape[1]) == 0).astype(float)
         weights /= weights.sum(axis=1, keepdims=True)

@@ -18,11 +18,11 @@ LAYER_BUDGET = 20_000
 
 def _deeplift(problem: Problem) -> Estimate:
     setting, front = problem.setting, problem.setting.front
-    rows = Trace(front.rest, problem.trace.values[front.network.output :])
+    rows = forward(front.rest, problem.at_cut, snap=True)
 
     def score(pairs: Pairs) -> Array:
         trace = rows.take(pairs.rows)
-        reference = forward(front.rest, pairs.starts[: len(pairs.baselines)]).take(pairs.which)
+        reference = forward(front.rest, pairs.starts[: len(pairs.baselines)], snap=True).take(pairs.which)
         rule = partial(_rescale_rule, trace, reference, setting.tolerance)
         multipliers = (front.pull(backward(trace, seed[pairs.rows], rule)) for seed in problem.seeds)
         return np.stack([setting.layout.gather(pairs.moves * multiplier) for multiplier in multipliers])

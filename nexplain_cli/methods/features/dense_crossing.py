@@ -13,6 +13,7 @@ from nexplain_cli.engine.activations import Elementwise
 from nexplain_cli.engine.dense import Dense
 from nexplain_cli.engine.layer import Array, Layer, Step
 from nexplain_cli.engine.network import Network
+from nexplain_cli.engine.rounding import INHERITED, relative_rounding
 from nexplain_cli.methods.explainer import BLOCK_VALUES
 from nexplain_cli.methods.features.pieces import Paths, Pieces
 
@@ -42,6 +43,9 @@ def mean_gradients(paths: Paths, beyond: Callable[[Pieces, Array, Array], Array]
     _accumulate(points[1:])  # the direction on each piece
     points[1:] *= widths[..., None]
     _accumulate(points)
+    largest = dense.magnitude(np.maximum(*(abs(activation.forward(z)) for z in (paths.starts, paths.ends))))
+    largest += 0 if dense.shift is None else abs(dense.shift)
+    points[abs(points) <= INHERITED * relative_rounding(dense.term_count(), points.dtype) * largest] = 0
 
     path, place = np.nonzero(widths.T > 0)
     pieces = Pieces(path, corners[place, path], corners[place + 1, path])

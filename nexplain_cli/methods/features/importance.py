@@ -24,7 +24,8 @@ from nexplain_cli.methods.features.occlusion import OCCLUSION
 from nexplain_cli.methods.features.permutation import DEFAULT_SHUFFLES, LabelError, Shuffler
 from nexplain_cli.methods.features.problem import Baselines, Problem, Setting
 from nexplain_cli.methods.features.shapley import SHAPLEY
-from nexplain_cli.methods.features.targets import LABEL_FREE, feature_target
+from nexplain_cli.methods.features.targets import LABEL_FREE, ReconstructionError, feature_target
+from nexplain_cli.methods.plausibility import refuse_raw_reconstruction
 from nexplain_cli.methods.targets import Pick, Target
 
 METHODS = {
@@ -116,7 +117,10 @@ class Attribution(FeatureImportance):
             **model.settings,
         }
         notes = []
-        if target.name == LABEL_FREE and target.network.output_size == 1 and layer == model.network.stages[-1].name:
+        at_output = target.name == LABEL_FREE and layer == model.network.stages[-1].name
+        if at_output and model.task == "classifier":
+            notes.append("These scores favour whichever class is likely. For one class, name it with --target.")
+        elif at_output and target.network.output_size == 1:
             notes.append(f"These scores are y times the usual ones. For those, pass --target {model.outputs[0]}.")
         if not self._method.uses_baseline:
             notes.append(f"The scores of {name} do not depend on the baseline.")
@@ -131,6 +135,8 @@ class Attribution(FeatureImportance):
         return self._setting.baselines.mean_output(self.target.network)
 
     def score(self, rows: Rows, trace: Trace, picks: list[Pick]) -> list[Scored]:
+        if isinstance(self.target, ReconstructionError):
+            refuse_raw_reconstruction(self.model, rows)
         seeds = np.stack([pick.seed for pick in picks])
         bases = seeds @ self._base_output
         scores, errors, over_budget = self._method.score(

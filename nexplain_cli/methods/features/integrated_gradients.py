@@ -5,6 +5,7 @@ from functools import cache
 import numpy as np
 
 from nexplain_cli.engine.layer import Affine, Array
+from nexplain_cli.methods.explainer import chunks
 from nexplain_cli.methods.features.integral import PathIntegral
 from nexplain_cli.methods.features.pieces import Paths, count_switches
 from nexplain_cli.methods.features.polyline import Level
@@ -30,9 +31,10 @@ def _integrated_gradients(problem: Problem) -> Estimate:
             integral = PathIntegral(paths.take(blind), setting.tolerance, problem.samples, blind=True)
             gradients[:, blind] = [integral.mean_gradient(seed[blind], lambda: reach()[blind]) for seed in seeds]
         if len(exact := np.flatnonzero(~is_over)):
-            gradients[:, exact] = levels.mean_gradients(
-                paths.starts[exact], paths.ends[exact], seeds[:, exact], lambda some: reach()[exact[some]]
-            )
+            for targets in chunks(len(seeds), 32 * front.rest.row_cost):
+                gradients[targets, exact] = levels.mean_gradients(
+                    paths.starts[exact], paths.ends[exact], seeds[targets, exact], lambda some: reach()[exact[some]]
+                )
         return np.stack([setting.layout.gather(pairs.moves * front.pull(gradient)) for gradient in gradients])
 
     per_pair = 2 * front.rest.row_cost + setting.network.input_size * (1 + len(problem.seeds))

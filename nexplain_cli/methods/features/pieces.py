@@ -13,7 +13,7 @@ from nexplain_cli.engine.walks import Trace, forward
 from nexplain_cli.methods.explainer import chunks
 
 # A bracket this many halvings narrow is as good as straight, so a switch in it can be interpolated.
-ROOT_HALVINGS = 18
+ROOT_HALVINGS = 24
 STEEP_HALVINGS = 48
 
 
@@ -36,7 +36,8 @@ class Paths:
         return points
 
     def trace(self, paths: Array, times: Array, until: int | None = None) -> Trace:
-        return forward(self.network if until is None else self.network.until(until), self.points(paths, times))
+        network = self.network if until is None else self.network.until(until)
+        return forward(network, self.points(paths, times), snap=network.has_kinks or until is not None)
 
     def take(self, index: Array) -> "Paths":
         return Paths(self.network, self.starts[index], self.ends[index])

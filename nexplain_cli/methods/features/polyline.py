@@ -48,14 +48,14 @@ class Level:
         paths, size = Paths(self._network, starts, ends), self._network.input_size
         total = np.zeros((len(seeds), *starts.shape), seeds.dtype)
         if self._depth == 0 and dense_crossing.applies(self._layer, self._front.network, len(seeds)):
-            for part in chunks(len(starts), size * len(seeds) * self._front.rest.input_size):
+            for part in chunks(len(starts), size * len(seeds) * max(self._front.rest.input_size, seeds.shape[2])):
                 some = paths.take(np.arange(len(starts))[part])
                 beyond = partial(self._beyond, some, seeds[:, part], partial(_shifted, reach, part.start))
                 total[:, part] = dense_crossing.mean_gradients(some, beyond)
             return total
         switches = self._layer.switches(starts, ends)
         pieces = Pieces.whole(len(starts)).cut_at([switches] if switches else [])
-        for part in chunks(len(pieces.paths), 2 * len(seeds) * size):
+        for part in chunks(len(pieces.paths), 2 * len(seeds) * max(size, seeds.shape[2])):
             self._add(total, paths, pieces.take(part), seeds, reach)
         return total
 

@@ -12,6 +12,7 @@ from nexplain_cli.core.model import Model
 from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.engine.layer import Affine, Array
 from nexplain_cli.engine.network import Network
+from nexplain_cli.engine.rounding import snapped
 from nexplain_cli.engine.walks import Trace, backward, forward, tangent
 from nexplain_cli.errors import InputError, choose, located
 from nexplain_cli.methods.explainer import BLOCK_VALUES
@@ -67,7 +68,13 @@ class Front:
         self._trace = forward(self.network, np.zeros((1, network.input_size), dtype))
 
     def at(self, inputs: Array) -> Array:
-        return forward(self.network, inputs).output
+        return forward(self.network, inputs, snap=True).output
+
+    def in_trace(self, trace: Trace) -> Array:
+        """As `at`, from a pass that was already made."""
+        steps = ((node.layer, trace.step(value)) for value, node in enumerate(self.network.nodes, 1))
+        is_settled = all(snapped(layer, step) is step.output for layer, step in steps)
+        return trace.values[self.network.output] if is_settled else self.at(trace.values[0])
 
     def push(self, moves: Array) -> Array:
         return tangent(self._trace, moves)
@@ -123,9 +130,9 @@ class Problem:
     def inputs(self) -> Array:
         return self.trace.values[0]
 
-    @property
+    @cached_property
     def at_cut(self) -> Array:
-        return self.trace.values[self.setting.front.network.output]
+        return self.setting.front.in_trace(self.trace)
 
     def averaged(self, values_per_pair: int, score: Callable[[Pairs], Array]) -> Array:
         """The mean over baselines of scores of (targets, pairs, features), taken in bounded memory."""

@@ -46,6 +46,9 @@ def attribution_figure(sample: Sample, totals: Totals, top: int | None, summary:
     one_target = totals.count == totals.row_count
     facts = [f"{key}: {heading.settings[key]}" for key in ("layer", "baseline", "bias") if key in heading.settings]
     about = ", ".join([heading.method, *facts]) + (". Completeness FAILED." if totals.failures else "")
+    about += (
+        ". For one class, pass --target" if heading.quantity == "label-free" and kept.predictions is not None else ""
+    )
     rows = [kept.take(kept.rows == row) for row in np.unique(kept.rows)[: images.MOST_IMAGES]]
     if heading.layout.image and len(heading.layout.reported) == len(heading.layout.owners):
         return images.mean_heat_maps(totals, about) if summary else images.heat_maps(rows, totals.row_count, about)

@@ -1,0 +1,41 @@
+"""Sums that are zero but for rounding, such as 0.1 + 0.2 − 0.3. Left alone, rounding would pick a ReLU's slope."""
+
+import numpy as np
+
+from nexplain_cli.engine.layer import Affine, Array, Layer, Step
+
+TINY = 1e-18  # covers inputs whose squares underflow
+INHERITED = 4  # a point on a path brings some rounding of its own
+
+
+def relative_rounding(terms: int, dtype: np.dtype) -> float:
+    """In float32 the worst case is so wide that it would switch off units that are plainly on."""
+    return (terms if dtype == np.float64 else 1) * float(np.finfo(dtype).eps)
+
+
+def zero_sums(
+    layer: Affine, step: Step, with_bias: bool = True, slack: float = 1, inexact: bool = False
+) -> Array | None:
+    """Where a sum is zero within its own rounding; None if nowhere. With `inexact`, true zeros may be left out."""
+    bias = abs(layer.shift) if with_bias and layer.shift is not None else np.zeros(1)
+    rounding = slack * relative_rounding(layer.term_count() + bool(bias.any()), step.output.dtype)
+    # The true bound costs a matrix product, so a looser one picks the rows that need it.
+    largest_input = max(float(np.vdot(array, array)) ** 0.5 + TINY for array in step.inputs)
+    loose_bound = rounding * (largest_input * layer.largest_gain() + bias.max())
+    sizes = abs(step.output)
+    if sizes.min(initial=np.inf) > loose_bound:
+        return None
+    near = np.flatnonzero(((sizes <= loose_bound) & (sizes > 0 if inexact else True)).any(axis=1))
+    if not len(near):
+        return None
+    zero = np.zeros(sizes.shape, bool)
+    zero[near] = sizes[near] <= rounding * (layer.magnitude(*(array[near] for array in step.inputs)) + bias)
+    return zero if zero.any() else None
+
+
+def snapped(layer: Layer, step: Step) -> Array:
+    """The output with such sums made exactly zero; the same array, if there are none."""
+    if not isinstance(layer, Affine) or (layer.term_count() == 1 and layer.shift is None):
+        return step.output
+    zero = zero_sums(layer, step, slack=INHERITED, inexact=True)
+    return step.output if zero is None else np.where(zero & np.isfinite(step.output), 0, step.output)

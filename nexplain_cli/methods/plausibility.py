@@ -1,0 +1,35 @@
+"""Signs that the rows and the model's scaler do not belong together. Scores would still add up, and mean nothing."""
+
+import numpy as np
+
+from nexplain_cli.core.attributions import Caution
+from nexplain_cli.core.model import Model
+from nexplain_cli.core.rows import Rows
+from nexplain_cli.engine.walks import Trace
+from nexplain_cli.errors import InputError, quoted
+
+FAR = 100
+
+
+def scale_cautions(model: Model, rows: Rows, trace: Trace) -> tuple[Caution, ...]:
+    if model.scaler is None:
+        return ()
+    far = (abs(trace.values[0]) > FAR) & (model.scaler.scale != 1)
+    name = model.layout.reported[model.layout.owners[far.any(axis=0).argmax()]]
+    message = f"{quoted(name)} is over {FAR} scales from the scaler's mean. Check the columns' order and units."
+    return Caution.about("far-from-scaler", message, rows.numbers[far.any(axis=1)])
+
+
+def refuse_raw_reconstruction(model: Model, rows: Rows) -> None:
+    """A reconstruction is compared with the scaled input, which is wrong for a model that rebuilds raw values."""
+    if model.scaler is None or model.output_scaler is not None:
+        return
+    trace = model.run(model.network, rows)
+    scaled, raw = (
+        np.abs(trace.output - inputs).mean() for inputs in (trace.values[0], model.layout.encode(rows.values))
+    )
+    if 2 * raw < scaled and scaled > 3 * max(1, abs(trace.values[0]).mean()):
+        raise InputError(
+            "the model rebuilds raw values, but its error is taken against scaled ones. "
+            "Convert it, and move its scaler into a first layer of 'type: rescale'."
+        )
