@@ -195,3 +195,11 @@ def test_a_layer_without_a_rule_is_refused_by_name(monkeypatch):
         nx.contributions(model_around("multiply"), ROWS)
     with pytest.raises(nx.InputError, match="deeplift has no rule for layer 'middle'"):
         nx.feature_importance(model_around("multiply"), ROWS, method="deeplift")
+
+
+def test_the_default_representation_is_the_same_with_its_batch_norm_folded_in(write):
+    apart = "{weights: [[1], [2]]}, {type: batch_norm, mean: 1, variance: 3, epsilon: 1, activation: relu}"
+    folded = "{weights: [[0.5], [1]], bias: -0.5, activation: relu}"
+    for encoder in (apart, folded):
+        model = f"layers: [{encoder}, {{weights: [[1, 1]]}}]"
+        assert scores_of(write, model, b"1,1", "feature-importance") == pytest.approx([1 / 3, 2 / 3, 0])

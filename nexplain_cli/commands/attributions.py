@@ -18,7 +18,7 @@ def rows_in_full(job: Job) -> int:
 
 def explain_and_write(job: Job, explainer: Explainer, blocks: Iterable[Rows], expected_rows: int | None) -> int:
     totals = Totals(explainer.heading)
-    if job.plot:
+    if job.out.plot:
         from nexplain_cli.render.plots.attributions import Sample, attribution_figure
 
         sample = Sample()
@@ -27,24 +27,24 @@ def explain_and_write(job: Job, explainer: Explainer, blocks: Iterable[Rows], ex
     def explained() -> Iterator[Attributions]:
         for block in explainer.stream(blocks):
             totals.add(block)
-            if job.plot:
+            if job.out.plot:
                 sample.add(block)
             explainer.pulse()
             yield block
 
     def render() -> Iterable[bytes]:
-        if job.format != "table":
-            return attribution_file(explained(), totals, job.format, job.options["summary"])
+        if job.out.format != "table":
+            return attribution_file(explained(), totals, job.out.format, job.options["summary"])
         from nexplain_cli.render.attribution_table import View, attribution_table
 
         view = View(job.options["top"], job.options["summary"] or totals.heading.pooled, rows_in_full(job))
-        return [attribution_table(explained(), totals, view, job.screen())]
+        return [attribution_table(explained(), totals, view, job.out.screen())]
 
-    job.write(render)
-    if job.plot:
-        job.write_plot(lambda: attribution_figure(sample, totals, job.options["top"], job.options["summary"]))
+    job.out.write(render)
+    if job.out.plot:
+        job.out.write_plot(lambda: attribution_figure(sample, totals, job.options["top"], job.options["summary"]))
     failure = (
         f"{counted(totals.failures, 'explanation')} of {totals.count:,} did not add up within the tolerance "
         f"(rows {listed(totals.failed_rows, 5)}; largest residual {totals.max_residual:.2g})."
     )
-    return job.exit_status(failure if totals.failures else None, totals.warnings)
+    return job.out.exit_status(failure if totals.failures else None, totals.warnings)

@@ -54,7 +54,7 @@ def check(**given: Any) -> int:
         entries = read_entries(file, path.parent, given)
     is_markdown = Path(given["output"] or "").suffix.lower() == ".md"
     job = Job({**given, "config": path, "format": given["format"] or ("markdown" if is_markdown else None)})
-    job.require_format("table", "json", "markdown")
+    job.out.require_format("table", "json", "markdown")
     if job.model.assumed_activations:
         raise InputError(
             f"{path}: a gate cannot rest on assumed activations. Give 'activation' and 'output-activation'."
@@ -64,7 +64,7 @@ def check(**given: Any) -> int:
     for entry in entries:
         with located(f"{path}: {entry.place}"):
             prepared.append(rules.prepare(entry))
-    job.check_destinations(given["junit"], given["markdown"])
+    job.out.check_destinations(given["junit"], given["markdown"])
     outcomes: list[Outcome] = []
     for entry, rule in zip(entries, prepared, strict=True):
         job.progress("rules", len(outcomes), len(entries))
@@ -76,15 +76,15 @@ def check(**given: Any) -> int:
         outcomes.append(Outcome("strict", "no warnings", Verdict(False, len(warnings), 0, "count", codes)))
     report, top = CheckReport(path.name, count, outcomes, warnings), given["top"] or 5
     forms = {
-        "table": lambda: [check_report.as_table(report, top, job.screen())],
+        "table": lambda: [check_report.as_table(report, top, job.out.screen())],
         "json": lambda: [check_report.as_json(report)],
         "markdown": lambda: [check_report.as_markdown(report, top)],
     }
-    job.write_beside(given["junit"], lambda: check_report.as_junit(report))
-    job.write_beside(given["markdown"], lambda: check_report.as_markdown(report, top))
+    job.out.write_beside(given["junit"], lambda: check_report.as_junit(report))
+    job.out.write_beside(given["markdown"], lambda: check_report.as_markdown(report, top))
     try:
-        job.write(forms[job.format])
+        job.out.write(forms[job.out.format])
     except BrokenPipeError:  # the verdict stands, whether or not anyone reads the report
         abandon_stdout()
     failed = f"{len(report.failed)} of {len(outcomes)} rules: {listed(outcome.name for outcome in report.failed)}."
-    return job.exit_status(failed if report.failed else None, warnings)
+    return job.out.exit_status(failed if report.failed else None, warnings)

@@ -36,7 +36,7 @@ def contrib(**given: Any) -> int:
     from nexplain_cli.methods.contributions import Contributions
 
     job = Job(given)
-    if given["trace"] and (given["summary"] or job.format in ("csv", "parquet")):
+    if given["trace"] and (given["summary"] or job.out.format in ("csv", "parquet")):
         raise click.UsageError("--trace goes with single rows in a table or JSON, not with CSV, Parquet or --summary.")
     table = job.open(given["input"])
     explainer = Contributions(

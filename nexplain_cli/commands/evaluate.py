@@ -46,15 +46,15 @@ def evaluate(**given: Any) -> int:
 
     job = Job(given)
     evaluator = Evaluator(job, given)
-    job.check_destinations()
+    job.out.check_destinations()
     measure = evaluator.agreement if given["compare"] else evaluator.similarity if given["train"] else evaluator.masking
     evaluation = measure()
-    if job.format == "table":
-        job.write(lambda: [evaluation_table(evaluation, job.screen())])
+    if job.out.format == "table":
+        job.out.write(lambda: [evaluation_table(evaluation, job.out.screen())])
     else:
-        job.write(lambda: evaluation_file(evaluation, job.format))
-    if job.plot:
+        job.out.write(lambda: evaluation_file(evaluation, job.out.format))
+    if job.out.plot:
         from nexplain_cli.render.plots.evaluation import evaluation_figure
 
-        job.write_plot(lambda: evaluation_figure(evaluation))
-    return job.exit_status(None, evaluation.warnings)
+        job.out.write_plot(lambda: evaluation_figure(evaluation))
+    return job.out.exit_status(None, evaluation.warnings)

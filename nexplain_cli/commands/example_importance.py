@@ -70,7 +70,7 @@ def example_importance(**given: Any) -> int:
     first: list[ExampleScores] = []
     last: list[ExampleScores] = []
     counts: list[int] = []
-    if job.plot and source:
+    if job.out.plot and source:
         source.whole()  # the picture reads its rows again
 
     def found() -> Iterator[ExampleScores]:
@@ -80,16 +80,18 @@ def example_importance(**given: Any) -> int:
             yield block
 
     def render() -> Iterable[bytes]:
-        if job.format != "table":
-            return example_file(found(), method, itself, job.format)
+        if job.out.format != "table":
+            return example_file(found(), method, itself, job.out.format)
         from nexplain_cli.render.example_table import example_table
 
-        return [example_table(found(), rows_in_full(job), job.screen())]
+        return [example_table(found(), rows_in_full(job), job.out.screen())]
 
-    job.write(render)
-    if job.plot:
+    job.out.write(render)
+    if job.out.plot:
         from nexplain_cli.render.plots.examples import example_figure
 
         queries = source.blocks() if source else ()
-        job.write_plot(lambda: example_figure(first[0], sum(counts), queries, finder.train, job.model.layout))
-    return job.exit_status(finder.trouble, [caution for caution in last[0].warnings if caution.code != "not-converged"])
+        job.out.write_plot(lambda: example_figure(first[0], sum(counts), queries, finder.train, job.model.layout))
+    return job.out.exit_status(
+        finder.trouble, [caution for caution in last[0].warnings if caution.code != "not-converged"]
+    )

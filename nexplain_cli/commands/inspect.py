@@ -23,10 +23,10 @@ def inspect(**given: Any) -> int:
     from nexplain_cli.render.model_table import model_table
 
     job = Job(given, announce=False)
-    job.require_format("table", "json")
+    job.out.require_format("table", "json")
     description = describe_model(job.model)
-    if job.format == "json":
-        job.write(lambda: [to_json({"schema": SCHEMA, "command": "inspect", **description}) + b"\n"])
+    if job.out.format == "json":
+        job.out.write(lambda: [to_json({"schema": SCHEMA, "command": "inspect", **description}) + b"\n"])
     else:
-        job.write(lambda: [model_table(description, job.screen())])
+        job.out.write(lambda: [model_table(description, job.out.screen())])
     return 0

@@ -1,41 +1,25 @@
-"""One run of a command: its model, its tables and its output, as the shared options describe them."""
+"""One run of a command: its model and its tables, as the shared options describe them."""
 
-import shutil
-import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
-from nexplain_cli.commands.destination import refuse_overwriting, writing
 from nexplain_cli.commands.messages import ProgressDisplay, say
-from nexplain_cli.core.attributions import Caution
+from nexplain_cli.commands.output import Output
 from nexplain_cli.core.model import Model
 from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.core.rows import Rows
-from nexplain_cli.errors import InputError, choose, import_extra, listed, located, quoted
+from nexplain_cli.errors import InputError, listed, quoted
 from nexplain_cli.readers.bare import Hints
 from nexplain_cli.readers.columns import TableOptions
 from nexplain_cli.readers.models import read_model
 from nexplain_cli.readers.selection import parse_changes, parse_rows, select_rows, with_changes
 from nexplain_cli.readers.table import Table
 from nexplain_cli.readers.tables import open_table
-
-if TYPE_CHECKING:
-    from nexplain_cli.render.page import Screen
-
-EXTENSIONS = {
-    ".csv": "csv",
-    ".json": "json",
-    ".jsonl": "jsonl",
-    ".ndjson": "jsonl",
-    ".parquet": "parquet",
-    ".pq": "parquet",
-}
-NOT_TEXT = (".xlsx", ".xls", ".ods", ".npy", ".npz", ".gz", ".png", ".svg", ".pdf")
 
 
 class Job:
@@ -46,26 +30,8 @@ class Job:
         self.sources: list[Path] = [options["config"]] if options.get("config") else []
         self._tables: list[Table] = []
         self._announce = announce
-        self.output: Path | None = None if str(options.get("output")) == "-" else options.get("output")
-        self.format: str = options.get("format") or EXTENSIONS.get(Path(self.output or "").suffix.lower(), "table")
-        if not options.get("format") and Path(self.output or "").suffix.lower() in NOT_TEXT:
-            raise InputError(
-                f"{self.output}: --output writes .csv, .json, .jsonl, .parquet or text. For pictures, use --plot."
-            )
-        if self.format == "parquet" and self.output is None and sys.stdout.isatty():
-            raise InputError("Parquet is not text. Give --output FILE, or a pipe.")
-        self.plot: Path | None = options.get("plot")
-        if self.plot is not None:
-            with located(self.plot):
-                choose("kind of picture", self.plot.suffix, [".png", ".svg", ".pdf"])
-                import_extra("matplotlib", "plot")
+        self.out = Output(options, self.sources, self.progress, self.check_columns_exist)
         self.model = self.load(options["weights"])
-
-    def require_format(self, *formats: str) -> None:
-        if self.format not in formats:
-            raise InputError(
-                f"{self.output}: this command does not write {self.format}. Use one of: {listed(formats)}."
-            )
 
     def load(self, path: Path) -> Model:
         return self._load(path, lambda assumption: self._announce)
@@ -146,61 +112,3 @@ class Job:
                     f"{where}: has no column {quoted(name)}. Check --id, --label and --ignore; "
                     f"the columns are: {listed(self._tables[0].columns.header, 12)}."
                 )
-
-    def check_destinations(self, *others: Path | None) -> None:
-        self.check_columns_exist()
-        paths = [path for path in (self.output, self.plot, *others) if path is not None]
-        for n, path in enumerate(paths):
-            refuse_overwriting(path, self.sources)
-            if not path.parent.is_dir():
-                raise InputError(f"{path}: cannot be written, since its folder does not exist. Create it first.")
-            if path.resolve() in map(Path.resolve, paths[:n]):
-                raise InputError(f"{path}: is named for two outputs. Give each its own file.")
-
-    def write_beside(self, path: Path | None, render: Callable[[], bytes]) -> None:
-        """A second output, if it was asked for."""
-        if path is not None:
-            with writing(path) as file:
-                file.write(render())
-
-    def write_plot(self, draw: Callable[[], Any]) -> None:
-        from nexplain_cli.render.plots.canvas import drawn
-
-        assert self.plot is not None
-        picture, lacks_characters = drawn(draw, self.plot.suffix.lower()[1:])
-        self.write_beside(self.plot, lambda: picture)
-        if lacks_characters:
-            say("Note", f"{self.plot}: its font lacks some characters of your names. An .svg keeps them.")
-
-    def write(self, render: Callable[[], Iterable[bytes]]) -> None:
-        """Refuses a bad destination before `render` starts the work."""
-        self.check_destinations()
-        with writing(self.output) as file:
-            for chunk in render():
-                if file.isatty():
-                    self.progress.clear()
-                file.write(chunk)
-        self.progress.clear()
-
-    def screen(self) -> "Screen":
-        from nexplain_cli.render.page import Screen
-
-        if self.output is not None:
-            return Screen()
-        width = shutil.get_terminal_size().columns
-        return Screen(max(60, width), sys.stdout.isatty(), sys.stdout.encoding)
-
-    def exit_status(self, failure: str | None, warnings: Iterable[Caution]) -> int:
-        warned = False
-        for warning in warnings:
-            more = f" and {warning.count - 5:,} more" if warning.count > 5 else ""
-            rows = (
-                f" ({'row' if warning.count == 1 else 'rows'} {listed(warning.rows[:5])}{more})" if warning.rows else ""
-            )
-            say("Warning" + rows, warning.message)
-            warned = True
-        if failure is None and warned and self.options.get("strict"):
-            failure = "--strict makes a warning fail the run."
-        if failure is not None:
-            say("Failed", failure)
-        return int(failure is not None)

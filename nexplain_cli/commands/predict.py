@@ -38,11 +38,11 @@ def predict(**given: Any) -> int:
             yield block
 
     def render() -> Iterable[bytes]:
-        if job.format != "table":
-            return prediction_file(predicted(), job.format)
+        if job.out.format != "table":
+            return prediction_file(predicted(), job.out.format)
         from nexplain_cli.render.prediction_table import prediction_table
 
-        return [prediction_table(predicted(), job.screen())]
+        return [prediction_table(predicted(), job.out.screen())]
 
-    job.write(render)
-    return job.exit_status(None, warnings)
+    job.out.write(render)
+    return job.out.exit_status(None, warnings)

@@ -80,7 +80,20 @@ class Model:
 
     @property
     def narrowest(self) -> Stage:
-        return min(self.network.stages, key=lambda stage: self.network.size_of(stage.last))
+        """With the batch norm or activation that completes it, which some exporters fold in and others do not."""
+        network = self.network
+        narrowest = min(network.stages, key=lambda stage: network.size_of(stage.last))
+        for stage in network.stages[network.stages.index(narrowest) + 1 :]:
+            node = network.node(stage.first)
+            completes = node.layer.kind == "batch_norm" or isinstance(node.layer, Activation)
+            if (
+                not completes
+                or node.inputs != (narrowest.last,)
+                or isinstance(network.layer(narrowest.last), Activation)
+            ):
+                break
+            narrowest = stage
+        return narrowest
 
     @property
     def head(self) -> str | None:

@@ -1,8 +1,7 @@
 """What `knn` and `simplex` share: the representation h, of the queries and of every training row."""
 
 from collections.abc import Iterator
-from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -17,6 +16,7 @@ from nexplain_cli.methods.cost import refuse_if_too_long
 from nexplain_cli.methods.examples.neighbours import ROWS_AT_ONCE
 from nexplain_cli.methods.examples.request import Finder, Request
 from nexplain_cli.methods.explainer import BLOCK_VALUES, chunks
+from nexplain_cli.methods.parallel import in_parallel
 
 
 def representation_of(model: Model, layer: str | int | None) -> tuple[Network, str]:
@@ -62,11 +62,11 @@ class RepresentationFinder(Finder):
         """The training rows' representations, numbered by their place."""
 
         def represented() -> Iterator[Rows]:
+            blocks = self.train.blocks(max(1, min(ROWS_AT_ONCE, 4 * BLOCK_VALUES // self.network.output_size)))
             done = 0
-            for rows in self.train.blocks(max(1, min(ROWS_AT_ONCE, 4 * BLOCK_VALUES // self.network.output_size))):
-                points = self.represent(rows, self.request.names[1])
-                yield replace(rows, numbers=np.arange(done, done + len(rows)), values=points, ids=None, labels=None)
-                self.request.progress("training rows", done := done + len(rows), len(self.train))
+            for points in in_parallel(partial(self.represent, table=self.request.names[1]), blocks):
+                yield Rows(np.arange(done, done + len(points)), points)
+                self.request.progress("training rows", done := done + len(points), len(self.train))
 
         return RowStore(represented(), memory=128 << 20)
 

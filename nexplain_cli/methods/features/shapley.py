@@ -30,12 +30,11 @@ def _feature_steps(setting: Setting, moves: Array, features: Array) -> Array:
 
 @cache
 def _coalitions(count: int, dtype: type) -> tuple[Array, Array]:
-    """Every coalition, bit n for feature n, with a last column of ones; and the weight of each without a feature."""
+    """Every coalition, bit n for feature n, with a last column of ones; and its worth's weight in each score."""
     members = (np.arange(2**count)[:, None] >> np.arange(count)) & 1
-    by_size = np.array([1 / (count * math.comb(count - 1, size)) for size in range(count)])
-    return np.column_stack([members, np.ones(len(members))]).astype(dtype), by_size[
-        members[: 2 ** (count - 1)].sum(axis=1)
-    ]
+    by_others = np.array([1 / (count * math.comb(count - 1, size)) for size in range(count)])
+    weights = (2 * members - 1) * by_others[members.sum(axis=1, keepdims=True) - members]
+    return np.column_stack([members, np.ones(len(members))]).astype(dtype), weights
 
 
 def _enumerated(problem: Problem) -> Estimate:
@@ -47,13 +46,11 @@ def _enumerated(problem: Problem) -> Estimate:
         steps = np.concatenate([_feature_steps(setting, pairs.moves, np.arange(count)), pairs.starts[:, None]], axis=1)
         seeds = problem.seeds[:, pairs.rows].transpose(1, 0, 2)
         worth = np.empty((len(steps), targets, len(members)))
-        for part in chunks(len(members), len(steps) * rest.row_cost):
+        for part in chunks(len(members), len(steps) * rest.row_cost, blocks=2):
             outputs = forward(rest, (members[part] @ steps).reshape(-1, rest.input_size)).output
             worth[..., part] = seeds @ outputs.reshape(len(steps), -1, rest.output_size).transpose(0, 2, 1)
-        scores = np.empty((len(steps), targets, count))
-        for feature in range(count):
-            sides = worth.reshape(len(steps), targets, -1, 2, 2**feature)
-            scores[..., feature] = (sides[..., 1, :] - sides[..., 0, :]).reshape(len(steps), targets, -1) @ weights
+        # A feature that moves nothing scores exactly nothing.
+        scores = (worth - worth[..., :1]) @ weights * steps[:, None, :-1].any(axis=3)
         return scores.transpose(1, 0, 2)
 
     per_pair = len(members) * (rest.row_cost + targets) + count * setting.network.input_size

@@ -1,0 +1,113 @@
+"""What a run gives out: its result, any files beside it, its warnings and its exit status."""
+
+import shutil
+import sys
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from nexplain_cli.commands.destination import refuse_overwriting, writing
+from nexplain_cli.commands.messages import ProgressDisplay, say
+from nexplain_cli.core.attributions import Caution
+from nexplain_cli.errors import InputError, choose, import_extra, listed, located
+
+if TYPE_CHECKING:
+    from nexplain_cli.render.page import Screen
+
+EXTENSIONS = {
+    ".csv": "csv",
+    ".json": "json",
+    ".jsonl": "jsonl",
+    ".ndjson": "jsonl",
+    ".parquet": "parquet",
+    ".pq": "parquet",
+}
+NOT_TEXT = (".xlsx", ".xls", ".ods", ".npy", ".npz", ".gz", ".png", ".svg", ".pdf")
+
+
+class Output:
+    def __init__(
+        self,
+        options: Mapping[str, Any],
+        sources: list[Path],
+        progress: ProgressDisplay,
+        check_inputs: Callable[[], None],
+    ) -> None:
+        """`sources` grows as the run opens its files."""
+        self._sources, self._progress, self._check_inputs = sources, progress, check_inputs
+        self._strict = bool(options.get("strict"))
+        self.path: Path | None = None if str(options.get("output")) == "-" else options.get("output")
+        self.format: str = options.get("format") or EXTENSIONS.get(Path(self.path or "").suffix.lower(), "table")
+        if not options.get("format") and Path(self.path or "").suffix.lower() in NOT_TEXT:
+            raise InputError(
+                f"{self.path}: --output writes .csv, .json, .jsonl, .parquet or text. For pictures, use --plot."
+            )
+        if self.format == "parquet" and self.path is None and sys.stdout.isatty():
+            raise InputError("Parquet is not text. Give --output FILE, or a pipe.")
+        self.plot: Path | None = options.get("plot")
+        if self.plot is not None:
+            with located(self.plot):
+                choose("kind of picture", self.plot.suffix, [".png", ".svg", ".pdf"])
+                import_extra("matplotlib", "plot")
+
+    def require_format(self, *formats: str) -> None:
+        if self.format not in formats:
+            raise InputError(f"{self.path}: this command does not write {self.format}. Use one of: {listed(formats)}.")
+
+    def check_destinations(self, *others: Path | None) -> None:
+        self._check_inputs()
+        paths = [path for path in (self.path, self.plot, *others) if path is not None]
+        for n, path in enumerate(paths):
+            refuse_overwriting(path, self._sources)
+            if not path.parent.is_dir():
+                raise InputError(f"{path}: cannot be written, since its folder does not exist. Create it first.")
+            if path.resolve() in map(Path.resolve, paths[:n]):
+                raise InputError(f"{path}: is named for two outputs. Give each its own file.")
+
+    def write_beside(self, path: Path | None, render: Callable[[], bytes]) -> None:
+        """A second output, if it was asked for."""
+        if path is not None:
+            with writing(path) as file:
+                file.write(render())
+
+    def write_plot(self, draw: Callable[[], Any]) -> None:
+        from nexplain_cli.render.plots.canvas import drawn
+
+        assert self.plot is not None
+        picture, lacks_characters = drawn(draw, self.plot.suffix.lower()[1:])
+        self.write_beside(self.plot, lambda: picture)
+        if lacks_characters:
+            say("Note", f"{self.plot}: its font lacks some characters of your names. An .svg keeps them.")
+
+    def write(self, render: Callable[[], Iterable[bytes]]) -> None:
+        """Refuses a bad destination before `render` starts the work."""
+        self.check_destinations()
+        with writing(self.path) as file:
+            for chunk in render():
+                if file.isatty():
+                    self._progress.clear()
+                file.write(chunk)
+        self._progress.clear()
+
+    def screen(self) -> "Screen":
+        from nexplain_cli.render.page import Screen
+
+        if self.path is not None:
+            return Screen()
+        width = shutil.get_terminal_size().columns
+        return Screen(max(60, width), sys.stdout.isatty(), sys.stdout.encoding)
+
+    def exit_status(self, failure: str | None, warnings: Iterable[Caution]) -> int:
+        warned = False
+        for warning in warnings:
+            more = f" and {warning.count - 5:,} more" if warning.count > 5 else ""
+            rows = (
+                f" ({'row' if warning.count == 1 else 'rows'} {listed(warning.rows[:5])}{more})" if warning.rows else ""
+            )
+            say("Warning" + rows, warning.message)
+            warned = True
+        if failure is None and warned and self._strict:
+            failure = "--strict makes a warning fail the run."
+        if failure is not None:
+            say("Failed", failure)
+        return int(failure is not None)
