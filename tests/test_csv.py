@@ -302,3 +302,9 @@ def test_any_table_in_any_dialect_reads_back_exactly(rows, dialect, quoting, lin
     found = [(name, *numbers) for part in blocks for name, numbers in zip(part.ids, part.values.tolist(), strict=True)]
     assert found == rows
     assert [number for part in blocks for number in part.numbers] == list(range(len(rows)))
+
+
+@pytest.mark.parametrize("rows", ["1,2,3\n4", "1\n2,3,4", "1,null\n3,4", "1,2,null,3,4", "1,[2]\n3,4", "1,{}\n3,4"])
+def test_what_json_would_accept_is_still_checked_as_a_table(write, rows):
+    model = write("m.yaml", "features: [a, b]\nlayers: [{weights: [1, 1]}]")
+    nexplain("predict", "--weights", model, "--input", write("x.csv", f"a,b\n5,6\n{rows}\n")).refused("line 3")

@@ -189,11 +189,11 @@ class CsvTable(Table):
 def _as_json(lines: list[str], width: int) -> Array | None:
     """Most tables of numbers are JSON but for their brackets, and orjson parses that three times faster than NumPy."""
     try:
-        numbers = np.fromiter(orjson.loads(f"[{','.join(lines)}]"), np.float64, len(lines) * width)
+        # A null ends each line, and becomes NaN: if those fill the last column alone, every line has the right width.
+        numbers = np.fromiter(orjson.loads(f"[{',null,'.join(lines)},null]"), np.float64).reshape(len(lines), width + 1)
     except (ValueError, TypeError):
         return None
-    is_even = all(line.count(",") == width - 1 for line in lines)
-    return numbers.reshape(-1, width) if is_even and np.isfinite(numbers).all() else None
+    return numbers if np.isfinite(numbers[:, :width]).all() else None
 
 
 def _says_total(cells: list[str]) -> bool:
