@@ -10,6 +10,7 @@ import click
 
 from nexplain_cli.commands.messages import ProgressDisplay, say
 from nexplain_cli.commands.output import Output
+from nexplain_cli.core.attributions import Caution, merge_cautions
 from nexplain_cli.core.model import Model
 from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.core.rows import Rows
@@ -32,6 +33,11 @@ class Job:
         self._announce = announce
         self.out = Output(options, self.sources, self.progress, self.check_columns_exist)
         self.model = self.load(options["weights"])
+
+    @property
+    def warnings(self) -> tuple[Caution, ...]:
+        """About every table opened here, as far as it has been read."""
+        return merge_cautions([caution for table in self._tables for caution in table.warnings])
 
     def load(self, path: Path) -> Model:
         return self._load(path, lambda assumption: self._announce)
@@ -92,12 +98,12 @@ class Job:
         return [f"{layout.columns[n]}={value}" for (n, _), value in zip(changes, values, strict=True)]
 
     def selected(self, table: Table, blocks: Iterable[Rows] | None = None) -> Iterator[Rows]:
-        """After `--rows` and `--set`."""
+        """After `--rows` and `--set`. They carry the warnings of the other tables too, which results rest on."""
         changes = self.changes()
         blocks = table.blocks() if blocks is None else blocks
         if self.options["rows"] is not None:
             blocks = select_rows(blocks, parse_rows(self.options["rows"]), table.name)
-        return (with_changes(rows, changes) for rows in blocks)
+        return (with_changes(rows, changes).warned(self.warnings) for rows in blocks)
 
     def expected_rows(self, table: Table) -> int | None:
         if self.options["rows"] is not None:

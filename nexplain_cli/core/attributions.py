@@ -32,12 +32,13 @@ class Caution:
 
 
 def merge_cautions(cautions: Sequence[Caution]) -> tuple[Caution, ...]:
-    merged: dict[str, Caution] = {}
+    merged: dict[tuple[str, str], Caution] = {}
     for caution in cautions:
-        if earlier := merged.get(caution.code):
+        key = (caution.code, "" if caution.rows else caution.message)  # two files may have the same fault
+        if earlier := merged.get(key):
             rows = (earlier.rows + caution.rows)[:ROWS_LISTED]
             caution = replace(earlier, rows=rows, count=earlier.count + caution.count)
-        merged[caution.code] = caution
+        merged[key] = caution
     return tuple(merged.values())
 
 

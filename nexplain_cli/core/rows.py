@@ -1,11 +1,12 @@
 """A block of table rows."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any, Self
 
 import numpy as np
 
+from nexplain_cli.core.attributions import Caution, merge_cautions
 from nexplain_cli.engine.layer import Array
 
 
@@ -15,13 +16,15 @@ class Rows:
     values: Array  # raw, a column per feature column
     ids: Array | None = None  # text
     labels: Array | None = None  # text, a column per label column
+    # About how tables were read. They name lines, not rows, so every part keeps them and merging counts them once.
+    warnings: tuple[Caution, ...] = ()
 
     def __len__(self) -> int:
         return len(self.numbers)
 
     def take(self, index: Array | slice) -> Self:
         parts: list[Any] = [None if part is None else part[index] for part in self._parts()]
-        return type(self)(*parts)
+        return type(self)(*parts).warned(self.warnings)
 
     def split(self, size: int) -> Iterator[Self]:
         for start in range(0, len(self), size):
@@ -33,10 +36,13 @@ class Rows:
             return blocks[0]
         columns = zip(*(block._parts() for block in blocks), strict=True)
         parts: list[Any] = [None if column[0] is None else np.concatenate(column) for column in columns]
-        return cls(*parts)
+        return cls(*parts).warned([caution for block in blocks for caution in block.warnings])
+
+    def warned(self, cautions: Sequence[Caution]) -> Self:
+        return replace(self, warnings=merge_cautions([*self.warnings, *cautions])) if cautions else self
 
     def _parts(self) -> list[Any]:
-        return [getattr(self, part.name) for part in fields(self)]
+        return [getattr(self, part.name) for part in fields(self) if part.name != "warnings"]
 
 
 def in_blocks(blocks: Iterable[Rows], size: int, join: bool = False) -> Iterator[Rows]:

@@ -12,12 +12,13 @@ FAR = 100
 
 
 def scale_cautions(model: Model, rows: Rows, trace: Trace) -> tuple[Caution, ...]:
+    """The warnings that the rows bring from their table, and whether they are far from the scaler."""
     if model.scaler is None:
-        return ()
+        return rows.warnings
     far = (abs(trace.values[0]) > FAR) & (model.scaler.scale != 1)
     name = model.layout.reported[model.layout.owners[far.any(axis=0).argmax()]]
     message = f"{quoted(name)} is over {FAR} scales from the scaler's mean. Check the columns' order and units."
-    return Caution.about("far-from-scaler", message, rows.numbers[far.any(axis=1)])
+    return rows.warnings + Caution.about("far-from-scaler", message, rows.numbers[far.any(axis=1)])
 
 
 def refuse_raw_reconstruction(model: Model, rows: Rows) -> None:

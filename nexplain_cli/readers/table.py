@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 
+from nexplain_cli.core.attributions import Caution
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.readers.columns import Columns
 
@@ -13,6 +14,7 @@ class Table(ABC):
     name: str
     columns: Columns
     notices: tuple[str, ...] = ()
+    warnings: tuple[Caution, ...] = ()  # about what has been read so far; each block carries them too
 
     @abstractmethod
     def blocks(self) -> Iterator[Rows]:
