@@ -1,3 +1,14 @@
-from nexplain_cli.commands.main import main
+"""The program's entry. It imports nothing until it can answer Ctrl+C."""
 
-main()
+
+def main() -> None:
+    try:
+        from nexplain_cli.commands import main as command
+
+        command.main()
+    except KeyboardInterrupt:
+        raise SystemExit(130) from None
+
+
+if __name__ == "__main__":
+    main()

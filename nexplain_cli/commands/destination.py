@@ -1,6 +1,9 @@
 """Where results go: stdout, or a file that is written whole or not at all."""
 
+import errno
+import io
 import os
+import re
 import shutil
 import sys
 from collections.abc import Iterable, Iterator
@@ -8,7 +11,11 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
+from nexplain_cli.commands.streams import Outlet, open_descriptor, unwritable
 from nexplain_cli.errors import InputError
+
+MOST_LINKS = 40
+_partial_files: set[Path] = set()
 
 
 def refuse_overwriting(path: Path, inputs: Iterable[Path]) -> None:
@@ -17,6 +24,20 @@ def refuse_overwriting(path: Path, inputs: Iterable[Path]) -> None:
             read = os.fstat(sys.stdin.fileno()) if str(source) == "-" else source.stat()
             if path.is_file() and os.path.samestat(read, path.stat()):
                 raise InputError(f"{path}: is an input of this run and would be overwritten. Choose another name.")
+
+
+def refuse_read_only(path: Path) -> None:
+    """Replacing a file needs no right to write it, and root has that right anyway, so the system would not object."""
+    with suppress(OSError):
+        is_writable = path.stat().st_mode & 0o222 and os.access(path, os.W_OK)
+        if not is_writable and path.is_file() and _descriptor(path) is None:
+            raise InputError(f"{path}: is read-only. Make it writable, or choose another name.")
+
+
+def remove_partial_files() -> None:
+    for partial in list(_partial_files):
+        with suppress(OSError):
+            partial.unlink()
 
 
 def abandon_stdout() -> None:
@@ -30,23 +51,37 @@ def writing(path: Path | None) -> Iterator[BinaryIO]:
         if path is None:
             yield sys.stdout.buffer
             sys.stdout.buffer.flush()
+        elif (number := _descriptor(path)) is not None:
+            if not os.get_inheritable(number):  # one of this run's own files
+                raise OSError(errno.EBADF, os.strerror(errno.EBADF))
+            with open_descriptor(number, str(path)) as file:
+                yield file
         elif path.exists() and not path.is_file():  # a device or a pipe cannot be replaced
-            with path.open("wb") as file:
+            with io.BufferedWriter(Outlet(path, "w")) as file:
                 yield file
         else:
-            with _replacing(Path(os.path.realpath(path))) as file:
-                yield file
-    except BrokenPipeError:
-        raise
+            refuse_read_only(path)
+            with _replacing(Path(os.path.realpath(path))) as replacement:
+                yield replacement
     except OSError as error:
-        raise InputError(
-            f"{path or 'standard output'}: cannot be written ({error.strerror}). Check the folder and its free space."
-        ) from None
+        raise unwritable(path or "standard output", error) from None
+
+
+def _descriptor(path: Path) -> int | None:
+    """The open stream that a name such as /dev/stdout or /dev/fd/3 stands for."""
+    for _ in range(MOST_LINKS):
+        if re.fullmatch("[0-9]{1,9}", path.name) and os.path.realpath(path.parent) == os.path.realpath("/dev/fd"):
+            return int(path.name)
+        if not path.is_symlink():
+            break
+        path = path.parent / path.readlink()
+    return None
 
 
 @contextmanager
 def _replacing(path: Path) -> Iterator[BinaryIO]:
     partial = path.with_name(f".{path.name[:100]}.{os.urandom(4).hex()}.part")
+    _partial_files.add(partial)
     try:
         with partial.open("xb") as file:
             if path.exists():
@@ -55,3 +90,4 @@ def _replacing(path: Path) -> Iterator[BinaryIO]:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+        _partial_files.discard(partial)

@@ -1,11 +1,9 @@
 """The `nexplain` command, and the one place where failures become exit codes."""
 
 import os
-import signal
 import sys
 import threading
 from contextlib import suppress
-from typing import Any
 
 import click
 
@@ -14,7 +12,6 @@ from nexplain_cli.commands.check import check
 from nexplain_cli.commands.completion import completion
 from nexplain_cli.commands.contrib import contrib
 from nexplain_cli.commands.convert import convert
-from nexplain_cli.commands.destination import abandon_stdout
 from nexplain_cli.commands.evaluate import evaluate
 from nexplain_cli.commands.example_importance import example_importance
 from nexplain_cli.commands.explore import explore
@@ -22,6 +19,8 @@ from nexplain_cli.commands.feature_importance import feature_importance
 from nexplain_cli.commands.inspect import inspect
 from nexplain_cli.commands.messages import say
 from nexplain_cli.commands.predict import predict
+from nexplain_cli.commands.signals import stop_on_signals
+from nexplain_cli.commands.streams import guard_standard_streams
 from nexplain_cli.errors import InputError
 
 BAD_INPUT, INTERNAL_FAULT, INTERRUPTED = 2, 3, 130
@@ -30,13 +29,6 @@ BAD_INPUT, INTERNAL_FAULT, INTERRUPTED = 2, 3, 130
 class Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(self.commands)
-
-    def invoke(self, ctx: click.Context) -> Any:
-        try:
-            return super().invoke(ctx)
-        except BrokenPipeError:
-            abandon_stdout()
-            return 0
 
 
 @click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
@@ -91,14 +83,16 @@ def run(arguments: list[str] | None = None) -> int:
 
 
 def main() -> None:
-    # Unwinding removes a half-written output file.
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    stop_on_signals()
+    guard_standard_streams()
     try:
         status = run()
     except SystemExit as stop:
         status = int(stop.code or 0)
+    except KeyboardInterrupt:
+        status = INTERRUPTED
+    with suppress(InputError):  # results are flushed as they are written, so this run has failed already
+        sys.stdout.flush()
     if threading.active_count() > 1:  # Python would wait for blocks whose results nobody wants
-        with suppress(OSError):
-            sys.stdout.flush()
         os._exit(status)
     sys.exit(status)

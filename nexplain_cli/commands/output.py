@@ -6,8 +6,9 @@ from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from nexplain_cli.commands.destination import refuse_overwriting, writing
+from nexplain_cli.commands.destination import refuse_overwriting, refuse_read_only, writing
 from nexplain_cli.commands.messages import ProgressDisplay, say
+from nexplain_cli.commands.streams import reader_has_gone
 from nexplain_cli.core.attributions import Caution
 from nexplain_cli.errors import InputError, choose, import_extra, listed, located
 
@@ -45,6 +46,8 @@ class Output:
         if self.format == "parquet" and self.path is None and sys.stdout.isatty():
             raise InputError("Parquet is not text. Give --output FILE, or a pipe.")
         self.plot: Path | None = options.get("plot")
+        # Without a gate or a picture, `| head` ends the run, with the verdict so far.
+        self._needs_every_row = self._strict or options.get("tolerance") is not None or self.plot is not None
         if self.plot is not None:
             with located(self.plot):
                 choose("kind of picture", self.plot.suffix, [".png", ".svg", ".pdf"])
@@ -59,6 +62,7 @@ class Output:
         paths = [path for path in (self.path, self.plot, *others) if path is not None]
         for n, path in enumerate(paths):
             refuse_overwriting(path, self._sources)
+            refuse_read_only(path)
             if not path.parent.is_dir():
                 raise InputError(f"{path}: cannot be written, since its folder does not exist. Create it first.")
             if path.resolve() in map(Path.resolve, paths[:n]):
@@ -87,6 +91,8 @@ class Output:
                 if file.isatty():
                     self._progress.clear()
                 file.write(chunk)
+                if reader_has_gone(file) and not self._needs_every_row:
+                    break
         self._progress.clear()
 
     def screen(self) -> "Screen":
