@@ -34,7 +34,7 @@ def explain_and_write(job: Job, explainer: Explainer, blocks: Iterable[Rows], ex
 
     def render() -> Iterable[bytes]:
         if job.out.format != "table":
-            return attribution_file(explained(), totals, job.out.format, job.options["summary"])
+            return attribution_file(explained(), totals, job.out.format, job.options["summary"], job.digests)
         from nexplain_cli.render.attribution_table import View, attribution_table
 
         view = View(job.options["top"], job.options["summary"] or totals.heading.pooled, rows_in_full(job))

@@ -183,7 +183,10 @@ class Evaluator:
 
     def _evaluation(self, measure: str, settings: dict[str, Any], results: list[dict[str, Any]]) -> Evaluation:
         settings = {**settings, "rows": len(self._rows), "seed": self._given["seed"]}
-        return Evaluation(measure, settings, results, self._skipped, self._warnings)
+        settings |= self._job.digests() if self._job.out.format == "json" else {}
+        return Evaluation(
+            measure, settings, results, self._skipped, merge_cautions(self._job.warnings + self._warnings)
+        )
 
 
 def _shared(explainer: Explainer) -> dict[str, Any]:

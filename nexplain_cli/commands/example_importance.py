@@ -81,7 +81,7 @@ def example_importance(**given: Any) -> int:
 
     def render() -> Iterable[bytes]:
         if job.out.format != "table":
-            return example_file(found(), method, itself, job.out.format)
+            return example_file(found(), method, itself, job.out.format, job.digests)
         from nexplain_cli.render.example_table import example_table
 
         return [example_table(found(), rows_in_full(job), job.out.screen())]

@@ -60,6 +60,8 @@ def explore(**given: Any) -> int:
     arguments["example-importance"] = _arguments(given, "example-importance")
     with Server(WhatIf(job.model, source.whole(), explainer_for, finder, arguments), given["port"]) as server:
         job.progress.clear()
+        for warning in job.warnings:
+            say("Warning", warning.message)
         click.echo(server.url)
         say("Note", "The page is ready at the address above. Press Ctrl+C to stop.")
         if not given["no_browser"]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -17,10 +17,14 @@ from nexplain_cli.core.rows import Rows
 from nexplain_cli.errors import InputError, listed, quoted
 from nexplain_cli.readers.bare import Hints
 from nexplain_cli.readers.columns import TableOptions
+from nexplain_cli.readers.digests import sha256_of
+from nexplain_cli.readers.levels import LevelReader
 from nexplain_cli.readers.models import read_model
 from nexplain_cli.readers.selection import parse_changes, parse_rows, select_rows, with_changes
 from nexplain_cli.readers.table import Table
 from nexplain_cli.readers.tables import open_table
+
+MOST_HASHED_FOR_SOME_ROWS = 1 << 30  # bytes; a look at a few rows must not wait for a huge file
 
 
 class Job:
@@ -30,6 +34,7 @@ class Job:
         click.get_current_context().call_on_close(self.progress.clear)
         self.sources: list[Path] = [options["config"]] if options.get("config") else []
         self._tables: list[Table] = []
+        self._input: Table | None = None
         self._announce = announce
         self.out = Output(options, self.sources, self.progress, self.check_columns_exist)
         self.model = self.load(options["weights"])
@@ -38,6 +43,19 @@ class Job:
     def warnings(self) -> tuple[Caution, ...]:
         """About every table opened here, as far as it has been read."""
         return merge_cautions([caution for table in self._tables for caution in table.warnings])
+
+    def digests(self) -> dict[str, str | None]:
+        """For `settings` in JSON. Ask once the rows are read: a pipe's is known only at its end."""
+        digests: dict[str, str | None] = {"model_sha256": sha256_of(self.model.files)}
+        if self._input is not None:
+            path = self.options["input"]
+            if (pipe := self._input.pipe) is not None:
+                digests["input_sha256"] = pipe.sha256
+            elif self.options.get("rows") is not None and path.stat().st_size > MOST_HASHED_FOR_SOME_ROWS:
+                digests["input_sha256"] = None
+            else:
+                digests["input_sha256"] = sha256_of([path])
+        return digests
 
     def load(self, path: Path) -> Model:
         return self._load(path, lambda assumption: self._announce)
@@ -77,8 +95,11 @@ class Job:
                 self.model = replace(self.model, settings={**self.model.settings, "set": self._changes_in_words()})
         self.sources.append(path)
         self._tables.append(table)
+        if path == self.options.get("input"):
+            self._input = self._input or table
         for notice in table.notices:
             say("Note", notice)
+        table.notify = partial(say, "Note")
         return table
 
     def store(self, table: Table) -> RowStore:
@@ -90,7 +111,11 @@ class Job:
         return RowStore(read())
 
     def changes(self) -> dict[int, float]:
-        return parse_changes(self.options["set"], self.model.layout, self.options["decimal"])
+        return parse_changes(self.options["set"], self.model.layout, self.options["decimal"], self._set_levels)
+
+    @cached_property
+    def _set_levels(self) -> LevelReader:
+        return LevelReader(self.model.layout, lambda notice: say("Note", f"--set: {notice}"))
 
     def _changes_in_words(self) -> list[str]:
         layout, changes = self.model.layout, sorted(self.changes().items())
@@ -100,9 +125,10 @@ class Job:
     def selected(self, table: Table, blocks: Iterable[Rows] | None = None) -> Iterator[Rows]:
         """After `--rows` and `--set`. They carry the warnings of the other tables too, which results rest on."""
         changes = self.changes()
-        blocks = table.blocks() if blocks is None else blocks
-        if self.options["rows"] is not None:
-            blocks = select_rows(blocks, parse_rows(self.options["rows"]), table.name)
+        spans = None if self.options["rows"] is None else parse_rows(self.options["rows"])
+        blocks = table.blocks(spans) if blocks is None else blocks
+        if spans is not None:
+            blocks = select_rows(blocks, spans, table.name)
         return (with_changes(rows, changes).warned(self.warnings) for rows in blocks)
 
     def expected_rows(self, table: Table) -> int | None:

@@ -1,4 +1,5 @@
 from collections.abc import Iterable, Iterator
+from dataclasses import asdict
 from typing import Any
 
 import click
@@ -37,9 +38,12 @@ def predict(**given: Any) -> int:
             warnings[:] = merge_cautions([*warnings, *block.warnings])
             yield block
 
+    def closing() -> dict[str, Any]:
+        return {"settings": {**job.model.settings, **job.digests()}, "warnings": list(map(asdict, warnings))}
+
     def render() -> Iterable[bytes]:
         if job.out.format != "table":
-            return prediction_file(predicted(), job.out.format)
+            return prediction_file(predicted(), job.out.format, closing)
         from nexplain_cli.render.prediction_table import prediction_table
 
         return [prediction_table(predicted(), job.out.screen())]

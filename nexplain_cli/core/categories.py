@@ -8,7 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
-from nexplain_cli.core.names import NameIndex, check_distinct
+from nexplain_cli.core.names import NameIndex, check_distinct, loose_inside
 from nexplain_cli.engine.layer import Array
 from nexplain_cli.errors import InputError, unknown
 
@@ -30,7 +30,12 @@ class Category:
         """The levels that have an input of their own."""
         return np.array([code for code in range(len(self.levels)) if code != self.dropped])
 
+    def has(self, text: str) -> bool:
+        return text in self._exact
+
     def code(self, text: str) -> int:
+        if self.has(text):
+            return self._exact[text]
         matches = self._index.matches(text)
         if not matches and (number := _number(text)) is not None:
             matches = [n for n, level in enumerate(self.levels) if _number(level) == number]
@@ -43,8 +48,12 @@ class Category:
         return np.array([known[text] for text in texts], np.float64)
 
     @cached_property
+    def _exact(self) -> dict[str, int]:
+        return {level: code for code, level in enumerate(self.levels)}
+
+    @cached_property
     def _index(self) -> NameIndex:
-        return NameIndex(self.levels)
+        return NameIndex(self.levels, loose_inside)
 
 
 def _number(text: str) -> Decimal | None:

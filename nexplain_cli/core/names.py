@@ -1,7 +1,8 @@
 """Finding a name that a user typed."""
 
+import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from nexplain_cli.errors import InputError, quoted, unknown
 
@@ -16,10 +17,16 @@ def loose(name: str) -> str:
     return plain(name.replace("_", " ").replace("-", " "))
 
 
+def loose_inside(name: str) -> str:
+    """As `loose`, but a mark at either end counts: the grade `A-` is not `A`."""
+    return re.sub(r"(?<=[^ _-])[ _-]+(?=[^ _-])", " ", plain(name))
+
+
 class NameIndex:
     """Looks names up by the strictest spelling that matches, so `X` and `x` may both exist."""
 
-    def __init__(self, names: Sequence[str]) -> None:
+    def __init__(self, names: Sequence[str], loosest: Callable[[str], str] = loose) -> None:
+        self._loosest = loosest
         self._tables: list[dict[str, list[int]]] = [{}, {}, {}]
         for position, name in enumerate(names):
             for table, key in zip(self._tables, self._keys(name), strict=True):
@@ -31,10 +38,9 @@ class NameIndex:
                 return table[key]
         return []
 
-    @staticmethod
-    def _keys(name: str) -> tuple[str, str, str]:
+    def _keys(self, name: str) -> tuple[str, str, str]:
         # A leading minus is a sign, not a separator: class -1 is not class 1.
-        return name.strip(), plain(name), plain(name) if is_number(name) else loose(name)
+        return name.strip(), plain(name), plain(name) if is_number(name) else self._loosest(name)
 
 
 def is_number(text: str) -> bool:

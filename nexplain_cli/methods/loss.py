@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 import numpy as np
 
 from nexplain_cli.core.model import Model
-from nexplain_cli.core.names import NameIndex
+from nexplain_cli.core.names import NameIndex, loose_inside
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.engine.activations import log_softmax, softmax
 from nexplain_cli.engine.formulas import FORMULAS, sigmoid
@@ -117,7 +117,7 @@ def class_targets(model: Model, classes: Array) -> Array:
 def class_indices(model: Model, rows: Rows) -> Array:
     """Labels are output names, or indices from 0. Where any name is a number, numbers are names only."""
     assert rows.labels is not None
-    names = NameIndex(model.classes)
+    names = NameIndex(model.classes, loose_inside)
     numeric_names = {_number(name): index for index, name in enumerate(model.classes) if np.isfinite(_number(name))}
     by_number = numeric_names or {float(index): index for index in range(len(model.classes))}
     texts = rows.labels[:, 0].tolist()

@@ -14,8 +14,8 @@ class Record(NamedTuple):
     next_line: int
 
 
-def records(lines: Iterable[str], delimiter: str, start: int = 0) -> Iterator[Record]:
-    """`start` is the number of lines that the file has before these."""
+def records(lines: Iterable[str], delimiter: str, start: int = 0, padding: bool = False) -> Iterator[Record]:
+    """`start` is the number of lines that the file has before these. With `padding`, cells keep their first spaces."""
     pending: list[str] = []
 
     def terminated() -> Iterator[str]:
@@ -30,6 +30,11 @@ def records(lines: Iterable[str], delimiter: str, start: int = 0) -> Iterator[Re
             if len(pending) > 1:
                 # Only a well-formed cell may span lines, or a stray quote would swallow the rows up to the next.
                 next(csv.reader(pending, delimiter=delimiter, skipinitialspace=True, strict=True))
+            if padding and delimiter != " " and any(" " in line for line in pending):
+                # Read this way, a quote after a space is no quote, so only cells that agree are taken.
+                padded = next(csv.reader(pending, delimiter=delimiter))
+                if len(padded) == len(cells):
+                    cells = [raw if raw.lstrip(" ") == cell else cell for raw, cell in zip(padded, cells, strict=True)]
             yield Record(cells if "".join(cells).strip() else [], start, start + len(pending))
             start += len(pending)
             pending.clear()

@@ -25,7 +25,8 @@ class CsvShape(NamedTuple):
     width: int
     first_data_line: int
     padded: bool  # every row seen has more cells than the table has columns
-    notices: tuple[str, ...] = ()
+    notices: tuple[str, ...]
+    top: list[Record]  # the lines that all this was told from
 
 
 def find_shape(lines: Sequence[str], layout: Features, options: TableOptions) -> CsvShape:
@@ -59,7 +60,7 @@ def find_shape(lines: Sequence[str], layout: Features, options: TableOptions) ->
     width = len(header.cells) if header else max(width, _filled(first.cells))
     first_data_line = header.next_line if header else first.first_line
     padded = all(len(record.cells) > width for record in body if record.first_line >= first_data_line)
-    return CsvShape(delimiter, header.cells if header else None, width, first_data_line, padded, tuple(notices))
+    return CsvShape(delimiter, header.cells if header else None, width, first_data_line, padded, tuple(notices), body)
 
 
 def _sample(lines: Sequence[str], delimiter: str) -> list[Record]:

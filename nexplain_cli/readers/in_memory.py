@@ -11,6 +11,7 @@ from nexplain_cli.core.rows import Rows
 from nexplain_cli.engine.layer import Array, Shape
 from nexplain_cli.errors import InputError, located, quoted
 from nexplain_cli.readers.columns import TableOptions, match_columns
+from nexplain_cli.readers.levels import LevelReader
 
 
 def rows_from(data: Any, layout: Features, labels: Any = None) -> tuple[Rows, tuple[str, ...] | None]:
@@ -52,15 +53,25 @@ def rows_shape(shape: Shape, layout: Features) -> tuple[int, int]:
     return 1 if alone else shape[0], width
 
 
-def as_texts(cells: Any) -> Array:
+def as_texts(cells: Any, keep_padding: bool = False) -> Array:
     """A missing value is empty, and a whole number that a table holds as a float loses its `.0`."""
 
     def text(cell: Any) -> str:
-        if not isinstance(cell, str) and str(cell) in ("None", "nan", "<NA>", "NaT"):
+        if isinstance(cell, bytes):
+            cell = _spelt(cell)
+        if isinstance(cell, str):
+            return cell if keep_padding else cell.strip()
+        if str(cell) in ("None", "nan", "<NA>", "NaT"):
             return ""
         return str(int(cell)) if isinstance(cell, float) and cell.is_integer() else str(cell).strip()
 
     return np.asarray(np.frompyfunc(text, 1, 1)(np.atleast_1d(np.asarray(cells, object))))
+
+
+def _spelt(cell: bytes) -> str:
+    """Older Parquet writers store text as plain bytes. Other bytes, such as a hash, are shown in hexadecimal."""
+    text = cell.decode(errors="surrogateescape")
+    return text if text.isprintable() else cell.hex()
 
 
 def _label_texts(labels: Any, count: int) -> Array:
@@ -70,29 +81,36 @@ def _label_texts(labels: Any, count: int) -> Array:
     return np.frompyfunc(str, 1, 1)(array.reshape(count, -1))
 
 
-def column_values(columns: Any, layout: Features, names: tuple[str, ...], first_row: int = 0) -> Array:
+def column_values(
+    columns: Any,
+    layout: Features,
+    names: tuple[str, ...],
+    numbers: Array | None = None,
+    levels: LevelReader | None = None,
+) -> Array:
     """Finite values of (rows, columns), from a list of columns or their matrix."""
     if isinstance(columns, np.ndarray) and not layout.categories:
         values = np.ascontiguousarray(columns.T, np.float64)
     else:
-        arrays = [_column(cells, place, layout, names[place]) for place, cells in enumerate(columns)]
+        levels = levels or LevelReader(layout)
+        arrays = [_column(cells, place, layout, names[place], levels) for place, cells in enumerate(columns)]
         if len({array.shape for array in arrays}) > 1 or arrays[0].ndim > 1:
             raise InputError("its columns differ in length. Give one number per row in each.")
         values = np.column_stack(arrays)
     if not np.isfinite(values).all():
         row, column = np.argwhere(~np.isfinite(values))[0]
         raise InputError(
-            f"row {first_row + row}, column {quoted(names[column])}: expected a finite number, found "
-            f"{values[row, column]}. Fill it in as training did, or remove the row."
+            f"row {row if numbers is None else numbers[row]}, column {quoted(names[column])}: expected a finite "
+            f"number, found {values[row, column]}. Fill it in as training did, or remove the row."
         )
     return values
 
 
-def _column(cells: Any, place: int, layout: Features, name: str) -> Array:
+def _column(cells: Any, place: int, layout: Features, name: str, levels: LevelReader) -> Array:
     if place not in layout.categories:
         return np.atleast_1d(_floats(cells, f"column {quoted(name)}"))
     with located(f"column {quoted(name)}"):
-        return layout.categories[place].codes(as_texts(cells).ravel().tolist())
+        return levels.codes(place, as_texts(cells, keep_padding=True).ravel().tolist())
 
 
 def _floats(data: Any, subject: str) -> Array:

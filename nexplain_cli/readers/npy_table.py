@@ -13,13 +13,14 @@ from nexplain_cli.engine.layer import Array
 from nexplain_cli.errors import InputError, reading
 from nexplain_cli.readers.arrays import DAMAGE, HEADER_BYTES, read_npy_header
 from nexplain_cli.readers.columns import TableOptions, match_columns
-from nexplain_cli.readers.in_memory import as_texts, column_values, rows_shape
+from nexplain_cli.readers.in_memory import as_texts, rows_shape
 from nexplain_cli.readers.table import BLOCK_CELLS, Table
 
 
 class NpyTable(Table):
     def __init__(self, path: Path, layout: Features, options: TableOptions) -> None:
-        self.name, self._path, self._layout = str(path), path, layout
+        super().__init__(str(path), layout)
+        self._path = path
         with reading(path):
             self._read_header()
             if any(name.lower().endswith(".npy") for name in options.labels):
@@ -53,14 +54,15 @@ class NpyTable(Table):
     def estimated_rows(self) -> int:
         return self._count
 
-    def blocks(self) -> Iterator[Rows]:
+    def _read_blocks(self) -> Iterator[Rows]:
         step, columns = max(1, BLOCK_CELLS // self._width), self.columns
         with reading(self.name):
             for first in range(0, self._count, step):
                 block = self._read(first, first + step)
+                numbers = np.arange(first, first + len(block))
                 yield Rows(
-                    np.arange(first, first + len(block)),
-                    column_values(block.T[columns.features], self._layout, self._layout.columns, first),
+                    numbers,
+                    self._column_values(block.T[columns.features], numbers),
                     None if columns.id is None else as_texts(block[:, columns.id]),
                     as_texts(block[:, columns.labels]) if columns.labels else None,
                 )

@@ -73,7 +73,7 @@ class NumberReader:
 
     def hold_to(self, values: Array) -> None:
         """Once `1.234` has been read as a fraction, no later proof may make the same text a thousand."""
-        if not self._proven and (values % 1).any():
+        if not self._proven and (values % 1 > 0).any():
             self._proven.add(".")
 
     def column(self, cells: Sequence[str]) -> Array | None:

@@ -9,7 +9,9 @@ import numpy as np
 from nexplain_cli.core.features import Features
 from nexplain_cli.core.names import find_name
 from nexplain_cli.core.rows import Rows
+from nexplain_cli.engine.layer import Array
 from nexplain_cli.errors import InputError, counted, located, quoted
+from nexplain_cli.readers.levels import LevelReader
 from nexplain_cli.readers.numbers import NumberReader
 
 
@@ -23,13 +25,19 @@ def parse_rows(text: str) -> list[range]:
     return spans
 
 
+def among(numbers: Array, spans: Sequence[range]) -> Array:
+    """Which of these consecutive rows the spans hold."""
+    wanted, first = np.zeros(len(numbers), bool), int(numbers[0]) if len(numbers) else 0
+    for span in spans:
+        wanted[max(0, span.start - first) : max(0, span.stop - first)] = True
+    return wanted
+
+
 def select_rows(blocks: Iterable[Rows], spans: Sequence[range], table_name: str) -> Iterator[Rows]:
     """In the table's order. Stops reading after the last row wanted."""
     end, count = max(span.stop for span in spans), 0
     for block in blocks:
-        wanted = np.zeros(len(block), bool)
-        for span in spans:
-            wanted[max(0, span.start - count) : max(0, span.stop - count)] = True
+        wanted = among(block.numbers, spans)
         count += len(block)
         if wanted.any():
             yield block.take(wanted)
@@ -40,9 +48,11 @@ def select_rows(blocks: Iterable[Rows], spans: Sequence[range], table_name: str)
     )
 
 
-def parse_changes(assignments: Sequence[str], layout: Features, decimal: str | None = None) -> dict[int, float]:
+def parse_changes(
+    assignments: Sequence[str], layout: Features, decimal: str | None = None, levels: LevelReader | None = None
+) -> dict[int, float]:
     """The new raw value for each changed column."""
-    changes = {}
+    changes, levels = {}, levels or LevelReader(layout)
     for assignment in assignments:
         with located(f"--set {quoted(assignment)}"):
             name, equals, value = assignment.rpartition("=")
@@ -55,7 +65,7 @@ def parse_changes(assignments: Sequence[str], layout: Features, decimal: str | N
                 NumberReader(decimal if "," in value else None),
             )
             changes[column] = (
-                layout.categories[column].code(value) if column in layout.categories else numbers.read(value)
+                float(levels.codes(column, [value])[0]) if column in layout.categories else numbers.read(value)
             )
     return changes
 

@@ -1,20 +1,24 @@
 """Opening a table: the file's extension chooses its reader."""
 
+import io
 import sys
 from pathlib import Path
+from typing import BinaryIO
 
 from nexplain_cli.core.features import Features
 from nexplain_cli.errors import InputError, reading
 from nexplain_cli.readers.columns import TableOptions
 from nexplain_cli.readers.csv_table import CsvTable
+from nexplain_cli.readers.digests import Pipe
 from nexplain_cli.readers.npy_table import NpyTable
 from nexplain_cli.readers.parquet_table import ParquetTable
+from nexplain_cli.readers.signatures import UNPACK, refuse_binary
 from nexplain_cli.readers.table import Table
 
 
 def open_table(path: str | Path, layout: Features, options: TableOptions) -> Table:
     if str(path) == "-":
-        return CsvTable("standard input", sys.stdin.buffer, None, layout, options)
+        return _open_text("standard input", sys.stdin.buffer, None, layout, options)
     path = Path(path)
     if path.is_dir():
         raise InputError(f"{path}: is a folder. Name one file, or explain its parts with Dask from Python.")
@@ -26,13 +30,23 @@ def open_table(path: str | Path, layout: Features, options: TableOptions) -> Tab
         if path.suffix.lower() in (".xlsx", ".xls", ".ods"):
             raise InputError("is a spreadsheet. Save it as CSV.")
         if path.suffix.lower() in (".gz", ".bz2", ".xz", ".zst", ".zip"):
-            raise InputError(
-                "is compressed. Unpack it, or pipe it in, as in: zcat rows.csv.gz | nexplain ... --input -"
-            )
+            raise InputError(f"is compressed. {UNPACK}")
         file = path.open("rb")
-        size = path.stat().st_size or None
+        size = path.stat().st_size if path.is_file() else None
+    return _open_text(str(path), file, size, layout, options)
+
+
+def _open_text(name: str, file: BinaryIO, size: int | None, layout: Features, options: TableOptions) -> Table:
+    """A pipe has no size."""
+    pipe = Pipe(file) if size is None else None
+    stream = file if pipe is None else io.BufferedReader(pipe)
+    assert isinstance(stream, io.BufferedReader)
     try:
-        return CsvTable(str(path), file, size, layout, options)
+        with reading(name):
+            refuse_binary(stream.peek())
+        table = CsvTable(name, stream, size, layout, options)
     except InputError:
-        file.close()
+        stream.close()
         raise
+    table.pipe = pipe
+    return table

@@ -1,7 +1,7 @@
 """Attributions as CSV, Parquet, JSON and JSON Lines, block by block."""
 
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import asdict
 from typing import Any
 
@@ -13,7 +13,13 @@ from nexplain_cli.render.encoding import json_document, json_lines, records_of
 from nexplain_cli.render.frames import FLAT_FORMATS, Frame, flat_file, flat_records, headings
 
 
-def attribution_file(blocks: Iterable[Attributions], totals: Totals, form: str, summary: bool) -> Iterable[bytes]:
+def attribution_file(
+    blocks: Iterable[Attributions],
+    totals: Totals,
+    form: str,
+    summary: bool,
+    digests: Callable[[], Mapping[str, str | None]],
+) -> Iterable[bytes]:
     """`totals` must follow the blocks as they are read."""
     if summary:
         deque(blocks, maxlen=0)
@@ -23,11 +29,21 @@ def attribution_file(blocks: Iterable[Attributions], totals: Totals, form: str, 
     if form == "jsonl":
         return json_lines(batches)
     heading = totals.heading
+    known = digests()
+    early = summary or None not in known.values()  # a pipe's digest is known only after its last row
+
+    def settings(digests: Mapping[str, str | None]) -> dict[str, Any]:
+        return {"settings": {**heading.settings, **digests}}
+
     return json_document(
-        {"command": heading.command, "method": heading.method, "settings": heading.settings},
+        {"command": heading.command, "method": heading.method, **(settings(known) if early else {})},
         "summary" if summary else "explanations",
         batches,
-        lambda: {"completeness": totals.completeness(), "warnings": list(map(asdict, totals.warnings))},
+        lambda: {
+            **({} if early else settings(digests())),
+            "completeness": totals.completeness(),
+            "warnings": list(map(asdict, totals.warnings)),
+        },
     )
 
 

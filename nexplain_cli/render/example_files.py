@@ -1,6 +1,6 @@
 """Example scores as CSV, Parquet, JSON and JSON Lines."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import asdict
 from typing import Any
 
@@ -53,7 +53,13 @@ def example_records(block: ExampleScores) -> Iterator[dict[str, Any]]:
         yield record
 
 
-def example_file(blocks: Iterable[ExampleScores], method: str, against_itself: bool, form: str) -> Iterable[bytes]:
+def example_file(
+    blocks: Iterable[ExampleScores],
+    method: str,
+    against_itself: bool,
+    form: str,
+    digests: Callable[[], Mapping[str, str | None]],
+) -> Iterable[bytes]:
     if form in FLAT_FORMATS:
         return flat_file((Frame(list(pairs), list(pairs.values())) for pairs in map(pair_columns, blocks)), form)
     tail: dict[str, Any] = {}
@@ -63,6 +69,8 @@ def example_file(blocks: Iterable[ExampleScores], method: str, against_itself: b
             # The solver's residual is known only at the end.
             tail.update(settings=block.settings, converged=block.converged, warnings=list(map(asdict, block.warnings)))
             yield example_records(block)
+        if form == "json":
+            tail["settings"] = {**tail["settings"], **digests()}
 
     if form == "jsonl":
         return json_lines(batches())

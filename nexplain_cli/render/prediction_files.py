@@ -1,6 +1,6 @@
 """Predictions as CSV, Parquet, JSON and JSON Lines."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 from nexplain_cli.core.predictions import Predictions
@@ -8,11 +8,13 @@ from nexplain_cli.render.encoding import json_document, json_lines
 from nexplain_cli.render.frames import FLAT_FORMATS, Frame, flat_file, headings
 
 
-def prediction_file(blocks: Iterable[Predictions], form: str) -> Iterable[bytes]:
+def prediction_file(blocks: Iterable[Predictions], form: str, tail: Callable[[], Mapping[str, Any]]) -> Iterable[bytes]:
     if form in FLAT_FORMATS:
         return flat_file(map(_frame, blocks), form)
     batches = map(prediction_records, blocks)
-    return json_lines(batches) if form == "jsonl" else json_document({"command": "predict"}, "predictions", batches)
+    if form == "jsonl":
+        return json_lines(batches)
+    return json_document({"command": "predict"}, "predictions", batches, tail)
 
 
 def _frame(block: Predictions) -> Frame:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from nexplain_cli.core.attributions import Caution
+from nexplain_cli.core.attributions import Caution, merge_cautions
 from nexplain_cli.core.example_scores import NO_EXAMPLE, ExampleScores
 from nexplain_cli.core.model import Model
 from nexplain_cli.core.row_store import RowStore
@@ -125,7 +125,7 @@ class Finder(ABC):
             example_ids=lined_up(examples.ids),
             example_labels=lined_up(joined_labels(examples)),
             converged=self.trouble is None,
-            warnings=tuple(warnings),
+            warnings=(*warnings, *merge_cautions(queries.warnings + self.train.warnings)),
         )
         numbers = np.where(places < 0, NO_EXAMPLE, examples.numbers.reshape(places.shape))
         return replace(scores, examples=numbers, scores=scores.scores + 0.0)
