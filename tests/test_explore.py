@@ -1,16 +1,19 @@
 """The server of the what-if page."""
 
+import base64
 import json
+import math
 import shlex
 from contextlib import closing
 from http.client import HTTPConnection
 from urllib.parse import urlsplit
 
+import numpy as np
 import pytest
 from helpers import ROOT, nexplain, sample
 from serving import CREDIT, serving
 
-from nexplain_cli.explore.what_if import _slider
+from nexplain_cli.explore.fields import _slider
 
 QUESTION = {"row": 4, "method": "contrib", "target": "accept", "set": []}
 
@@ -36,12 +39,60 @@ def request(port, path="/explain", body=None, **headers):
 def test_every_method_and_target_gives_what_its_command_line_does(port, monkeypatch):
     monkeypatch.chdir(ROOT)
     for method, targets in json.loads(request(port, "/model")[1])["targets"].items():
-        for target in (targets[0], targets[-1]):
-            question = {"row": 7, "method": method, "target": target, "set": ["debt=900.5", "region=west"]}
+        for target, versus in ((targets[0], "best other"), (targets[1], "mean"), (targets[-1], "")):
+            changes = ["debt=900.5", "region=west"]
+            question = {"row": 7, "method": method, "target": target, "versus": versus, "set": changes}
             answer = json.loads(request(port, body=json.dumps(question))[1])
             ours, nearest = (nexplain(*shlex.split(line)[1:], "--format", "json").json for line in answer["commands"])
             assert answer["explanation"] == ours["explanations"][0]
             assert answer["examples"] == nearest["explanations"][0]["examples"]
+
+
+def answer(port, **question):
+    return json.loads(request(port, body=json.dumps(QUESTION | question))[1])
+
+
+def test_the_best_other_class_is_the_likeliest_that_is_not_the_target():
+    with serving(*sample("wine")) as url:
+        for row in range(0, 30, 5):
+            for target in ("predicted", "class_0", "class_1", "class_2"):
+                found = answer(urlsplit(url).port, row=row, target=target, versus="best other")
+                chances = {line["name"]: line["now"] for line in found["outputs"]["lines"]}
+                own = chances.pop(found["explanation"]["target"])
+                assert found["explanation"]["versus"] == max(chances, key=chances.get)
+                assert found["explanation"]["value"] == pytest.approx(math.log(own / max(chances.values())))
+
+
+def test_a_single_logit_is_the_decision_already(tmp_path):
+    (tmp_path / "m.yaml").write_text("layers: [{weights: [1, 2], activation: sigmoid}]")
+    (tmp_path / "x.csv").write_text("a,b\n1,2\n")
+    with serving("--weights", tmp_path / "m.yaml", "--input", tmp_path / "x.csv") as url:
+        model = json.loads(request(urlsplit(url).port, "/model")[1])
+    assert (model["task"], model["rivals"], model["versus"]) == ("classifier", [], "")
+
+
+def test_the_baseline_is_named_only_where_it_counts(port):
+    assert answer(port, method="deeplift")["baseline"].startswith("Baseline: mean")
+    for method in ("contrib", "saliency", "input-x-gradient"):
+        assert answer(port, method=method)["baseline"].startswith("Baseline: none")
+
+
+def test_a_page_from_another_run_gets_no_answer(port):
+    own = json.loads(request(port, "/model")[1])["run"]
+    assert [request(port, body=json.dumps(QUESTION | {"run": run}))[0] for run in (own, "earlier")] == [200, 409]
+
+
+@pytest.mark.parametrize("shape", [(3, 4, 5), (4, 5, 3)])
+def test_colour_pictures_keep_their_pixels_in_place(tmp_path, shape):
+    colours = np.random.default_rng(0).integers(0, 256, (4, 5, 3))
+    colours[0, 0, :2] = 0, 255
+    values = (colours if shape[2] == 3 else colours.transpose(2, 0, 1)).ravel()
+    np.save(tmp_path / "x.npy", values[None])
+    (tmp_path / "m.yaml").write_text(f"input_shape: {list(shape)}\nlayers: [{{weights: {[2] * 60}}}]")
+    with serving("--weights", tmp_path / "m.yaml", "--input", tmp_path / "x.npy") as url:
+        pictures = answer(urlsplit(url).port, row=0, target="y")["pictures"]
+    assert (np.frombuffer(base64.b64decode(pictures["row"]), np.uint8).reshape(4, 5, 4)[:, :, :3] == colours).all()
+    assert pictures["heat"]["scores"] == (2 * colours.sum(axis=2)).ravel().tolist()
 
 
 @pytest.mark.parametrize(
@@ -95,6 +146,8 @@ def test_oversized_and_malformed_requests(port):
         {"method": "permutation"},
         {"target": "all"},
         {"set": [1]},
+        {"versus": ["accept"]},
+        {"versus": "accept"},
         {"set": ["age=inf"]},
         {"set": ["sex=x"]},
     ]

@@ -3,14 +3,18 @@
 import os
 import shlex
 import shutil
+from urllib.parse import urlsplit
 
+import numpy as np
 import pytest
-from helpers import ROOT, nexplain
+from helpers import ROOT, SAMPLES, nexplain, sample
 from selenium import webdriver
 from selenium.webdriver import ActionChains, Keys
 from selenium.webdriver.common.by import By
 from selenium.webdriver.support.ui import Select, WebDriverWait
 from serving import CREDIT, serving
+
+INCOME, DEBT = "#feature-1 + input", "#feature-2 + input"
 
 
 @pytest.fixture(scope="module")
@@ -48,6 +52,44 @@ class Page:
         ActionChains(self.browser).send_keys(*keys).perform()
         self.settle()
 
+    def type(self, selector, *keys):
+        """In place of what the field holds."""
+        self.browser.execute_script("arguments[0].focus(); arguments[0].select()", self[selector])
+        self.press(Keys.BACKSPACE, *keys)
+
+    def value(self, selector):
+        return self[selector].get_property("value")
+
+    def choose(self, selector, text):
+        Select(self[selector]).select_by_visible_text(text)
+        self.settle()
+
+    def reload(self):
+        self.browser.refresh()
+        self.settle()
+
+    def texts(self, selector):
+        script = "return [...document.querySelectorAll(arguments[0])].map(element => element.textContent)"
+        return self.browser.execute_script(script, selector)
+
+    def pixels(self, selector):
+        script = """return [...document.querySelectorAll(arguments[0])].map(
+            canvas => [...canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height).data])"""
+        return np.array([np.reshape(each, (-1, 4))[:, :3] for each in self.browser.execute_script(script, selector)])
+
+    def refuses(self, selector, *words):
+        """The field is marked, the chart dimmed, Copy disabled, and the message in view."""
+        assert self[selector].get_attribute("aria-invalid") == "true"
+        assert float(self["#results"].value_of_css_property("opacity")) < 0.5
+        assert not self["#copy"].is_enabled() and not self["#commands"].text
+        assert all(word in self["#error"].text for word in words), self["#error"].text
+        script = "const box = arguments[0].getBoundingClientRect(); return box.top >= 0 && box.bottom <= innerHeight"
+        assert self.browser.execute_script(script, self["#error"])
+
+    def is_current(self):
+        dimmed = self["#results"].get_attribute("class") == "stale"
+        return self["#copy"].is_enabled() and not dimmed and not self["#error"].is_displayed()
+
     def cells(self, rows):
         """Each cell's title holds its text or number in full."""
         script = (
@@ -68,7 +110,24 @@ def url():
 @pytest.fixture
 def page(browser, url, monkeypatch):
     monkeypatch.chdir(ROOT)
+    yield from opened(browser, url)
+
+
+@pytest.fixture(scope="module")
+def digits_url():
+    with serving(*sample("digits"), "--train", SAMPLES / "digits" / "train.csv", "--label", "digit") as url:
+        yield url
+
+
+@pytest.fixture
+def digits(browser, digits_url):
+    yield from opened(browser, digits_url)
+
+
+def opened(browser, url):
+    browser.get_log("browser")
     yield Page(browser, url)
+    browser.execute_script("sessionStorage.clear()")
     assert [entry for entry in browser.get_log("browser") if "400" not in entry["message"]] == []
 
 
@@ -81,7 +140,7 @@ def test_moving_a_slider_gives_the_numbers_of_set(page):
     ActionChains(page.browser).drag_and_drop_by_offset(page["#feature-2"], 60, 0).perform()
     page.settle()
     view = [*CREDIT, "--rows", "0", "--set", f"debt={page['#feature-2'].get_property('value')}"]
-    expected = explanation("contrib", *view)
+    expected = explanation("contrib", *view, "--versus", "reject")
     assert page.scores() == expected["scores"] != before
     assert page["#prediction"].text == f"Predicted {expected['prediction']}"
     assert float(dict(row[:2] for row in page.cells("#outputs tr"))[expected["prediction"]]) == pytest.approx(
@@ -99,21 +158,191 @@ def test_it_works_by_keyboard_and_its_command_line_reproduces_it(page):
     page.press(Keys.TAB, Keys.UP, Keys.UP)  # row 2
     page.press(Keys.TAB, Keys.DOWN)  # integrated gradients
     page.press(Keys.TAB, Keys.DOWN, Keys.DOWN)  # accept
+    page.press(Keys.TAB, Keys.DOWN, Keys.DOWN)  # versus the mean
     page.press(Keys.TAB, Keys.TAB, Keys.HOME, Keys.RIGHT)  # past Reset, to the slider of age
     page.press(Keys.TAB * 3, "12345.5")  # the exact income
     page.press(Keys.TAB * 8, Keys.END)  # the menu of region
     line = shlex.split(page["#commands"].text.splitlines()[0])
-    assert " ".join(line).endswith("--target accept --rows 2 --set age=22 --set income=12345.5 --set region=west")
+    assert " ".join(line).endswith(
+        "--target accept --versus mean --rows 2 --set age=22 --set income=12345.5 --set region=west"
+    )
     assert page.scores() == explanation(*line[1:])["scores"]
     assert line[1:4] == ["feature-importance", "--method", "integrated-gradients"]
 
 
-def test_an_error_is_shown_and_stale_numbers_are_marked(page):
-    page["#row"].send_keys(Keys.END, "5000")
+def test_an_invalid_value_is_never_explained(page):
+    before = page.scores()
+    page[INCOME].send_keys(Keys.END, Keys.BACKSPACE * 5)
     page.settle()
-    assert "no row 5000" in page["#error"].text and page["#results"].get_attribute("class") == "stale"
-    page.press(Keys.BACKSPACE)
-    assert not page["#error"].is_displayed()
+    page.refuses(INCOME, "income is empty")
+    assert page.scores() == before
+    for text in ("90k", "12e", "-", "1,5", "0x10", "1e999"):
+        page.type(INCOME, text)
+        page.refuses(INCOME, "income")
+        assert page.value(INCOME) == text and page.scores() == before
+    page.type(DEBT, "100")
+    page.refuses(INCOME, "income")
+    page.type(INCOME, "9e4")
+    assert page.is_current() and "--set income=9e4 --set debt=100" in page["#commands"].text
+
+
+def test_a_value_that_overflows_is_named(browser, tmp_path):
+    (tmp_path / "m.yaml").write_text("layers: [{weights: [1, 1000]}]")
+    (tmp_path / "x.csv").write_text("small,big\n1,2\n")
+    with serving("--weights", tmp_path / "m.yaml", "--input", tmp_path / "x.csv") as url:
+        page = Page(browser, url)
+        page.type("#feature-1 + input", "1e308")
+        page.type("#feature-0 + input", "5")
+        page.refuses("#feature-1 + input", "big is too large")
+        assert page["#feature-0 + input"].get_attribute("aria-invalid") == "false"
+
+
+def test_an_invalid_row_is_refused_and_edits_stay_with_their_row(page):
+    page.type("#row", "12")
+    page.type(DEBT, "77")
+    edited = page.scores()
+    for text in ("", "5000", "1.5", "-1", "2k"):
+        page.type("#row", text)
+        page.refuses("#row", "Row", "0 to 999")
+        assert not page[DEBT].is_enabled()
+    page.type("#row", "0")
+    assert page.is_current() and "--set" not in page["#commands"].text
+    page.type("#row", "12")
+    assert page.scores() == edited
+
+
+def test_a_classifier_opens_on_its_decision(page):
+    rows = nexplain("contrib", *CREDIT, "--target", "reject", "--versus", "accept", "--rows", "0-9", "--format", "json")
+    rejected = next(row for row in rows.json["explanations"] if row["prediction"] == "reject")
+    page.type("#row", str(rejected["row"]))
+    assert page.scores() == pytest.approx(rejected["scores"], abs=1e-12)
+    assert page.texts("#key > span") == ["towards reject", "towards accept"]
+    assert "relative tolerance of 1e-6" in page["#completeness"].text
+    page.choose("#versus", "nothing")
+    assert page.scores() == explanation("contrib", *CREDIT, "--rows", rejected["row"])["scores"]
+    page.choose("#versus", "accept")
+    page.choose("#method", "deeplift")
+    assert page["#baseline"].text.startswith("Baseline: zero")
+    for target in ("accept", "label-free"):  # neither can be set against accept
+        page.choose("#target", target)
+        assert page.is_current()
+
+
+def test_saliency_has_no_signs(page):
+    page.choose("#method", "saliency")
+    assert page.texts(".positive, .negative") == [] and len(page.texts(".bar.size")) == 7
+    assert "+" not in page["#waterfall"].text and "base" not in page["#waterfall"].text
+    assert "no direction" in page["#key"].text
+
+
+def test_a_slider_returns_to_a_value_between_its_steps(page):
+    before = page.scores()
+    page["#feature-1"].send_keys(Keys.RIGHT)
+    page.settle()
+    assert page.value(INCOME) == "53000"
+    page.press(Keys.LEFT)
+    assert page.value(INCOME) == "52100" and page.scores() == before and "--set" not in page["#commands"].text
+
+
+def test_a_reload_keeps_the_view(page):
+    page.type("#row", "3")
+    page.choose("#method", "occlusion")
+    page.choose("#versus", "mean")
+    page.choose("#feature-6", "south")
+    page.type(DEBT, "77")
+    before = page.scores(), page["#commands"].text, page.value(INCOME)
+    page.reload()
+    assert (page.scores(), page["#commands"].text, page.value(INCOME)) == before
+    page.type(DEBT, "7x")
+    page.reload()
+    page.refuses(DEBT, "debt", "7x")
+    assert page.value(INCOME) == before[2]
+
+
+def test_a_tab_left_open_for_another_model_and_a_group_of_fields(browser):
+    with serving(*CREDIT) as url:
+        page = Page(browser, url)
+        page.type("#feature-0 + input", "30")
+        before = page.scores()
+    with serving(*sample("diabetes"), "--port", urlsplit(url).port):
+        page.type("#feature-0 + input", "31")  # both models have an age
+        assert "started again" in page["#error"].text and not page.is_current() and page.scores() == before
+        page["#reload"].click()
+        WebDriverWait(browser, 30, 0.02).until(lambda _: page.texts("legend") == ["serum"])
+        page.settle()
+        assert page.is_current() and "--set" not in page["#commands"].text
+        page["#waterfall [title=serum] button"].click()
+        assert browser.switch_to.active_element == page["#feature-4"]
+        ActionChains(browser).move_to_element(page["h1"]).perform()
+        assert page.texts(".linked label") == page.texts("legend ~ * label") == [f"s{n}" for n in range(1, 7)]
+
+
+def test_images_are_drawn_with_their_heat_map_and_neighbours(digits):
+    def grey(table, rows):
+        values = np.loadtxt(SAMPLES / "digits" / table, delimiter=",", skiprows=1)[rows, :64]
+        return 255 * (1 - values / values.max(axis=-1, keepdims=True))
+
+    image, heat = digits.pixels("#pictures canvas")
+    assert image[:, 0] == pytest.approx(grey("test.csv", 0), abs=0.51)
+    scores = np.array(list(explanation(*shlex.split(digits["#commands"].text.splitlines()[0])[1:])["scores"].values()))
+    clear = abs(scores) > 0.02 * abs(scores).max()
+    assert (np.sign(heat[:, 0] - heat[:, 2]) == np.sign(scores))[clear].all()  # orange is redder than blue
+    nearest = [int(row[0]) for row in digits.cells("#examples tbody tr")]
+    assert digits.pixels("#examples canvas")[:, :, 0] == pytest.approx(grey("train.csv", nearest), abs=0.51)
+    digits["#filter"].send_keys("pixel_7")
+    canvas = digits["#pictures canvas"]
+    cell = canvas.size["width"] // 8
+    ActionChains(digits.browser).move_to_element_with_offset(canvas, 1.5 * cell, -2.5 * cell).click().perform()
+    assert digits.browser.switch_to.active_element == digits["#feature-13"]
+
+
+# Text that leaves its box or the window, a field that hides part of its value, and a number broken over two lines.
+CLIPPED = """
+const right = document.documentElement.clientWidth;
+const texts = "h1, h2, p, pre, label, legend, th, td, select, button, [type=text], figcaption, section";
+return [...document.querySelectorAll(texts)]
+  .filter((element) => {
+    const box = element.getBoundingClientRect();
+    const broken = element.matches("td") && /^[-+]?[0-9][-+.e0-9]*$/.test(element.textContent)
+      && !element.children.length && box.height > 30;
+    const spills = element.scrollWidth > element.clientWidth + 1 || box.left < 0 || box.right > right + 1;
+    return box.height && (spills || broken);
+  }).map((element) => element.outerHTML.slice(0, 120));
+"""
+
+
+def assert_nothing_is_clipped(page):
+    try:
+        for width in (320, 360, 414, 500, 600, 700, 820, 830, 900, 1000, 1100, 1200, 1280):
+            size = {"width": width, "height": 800, "deviceScaleFactor": 1, "mobile": False}
+            page.browser.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", size)
+            assert page.browser.execute_script("return innerWidth") == width
+            assert page.browser.execute_script(CLIPPED) == [], width
+    finally:
+        page.browser.execute_cdp_cmd("Emulation.clearDeviceMetricsOverride", {})
+
+
+def test_nothing_is_clipped_on_the_credit_page(page):
+    page.type(INCOME, "123456.789")
+    assert_nothing_is_clipped(page)
+
+
+def test_nothing_is_clipped_on_the_digits_page(digits):
+    assert_nothing_is_clipped(digits)
+
+
+def test_long_names_and_numbers_are_not_clipped(browser, tmp_path):
+    name = "months_since_the_most_recent_missed_payment_on_any_account"
+    (tmp_path / "m.yaml").write_text(
+        f"features: [{name}, tiny, kind]\noutputs: [{name}_next]\ncategories: {{kind: [{name}_level, b]}}\n"
+        "layers: [{weights: [-1234.5, 1, 2, 3]}]"
+    )
+    table = tmp_path / "x.csv"
+    table.write_text(f"key,{name},tiny,kind\n{name},123456789.125,-1.2345678901234567e-100,{name}_level\nb,2,3,b\n")
+    with serving("--weights", tmp_path / "m.yaml", "--input", table, "--train", table, "--id", "key") as url:
+        page = Page(browser, url)
+        page.type("#feature-0 + input", "987654321.5")
+        assert_nothing_is_clipped(page)
 
 
 def test_names_and_ids_stay_text(browser, tmp_path):

@@ -46,8 +46,8 @@ def explore(**given: Any) -> int:
     finder = example_finder(job.model, job.training_rows(), ExampleRequest()) if given["train"] else None
     job.check_columns_exist()
 
-    def explainer_for(method: str, target: str) -> Explainer:
-        request = Request(method, target=target, seed=given["seed"])
+    def explainer_for(method: str, target: str, versus: str | None) -> Explainer:
+        request = Request(method, target=target, versus=versus, seed=given["seed"])
         explainer = feature_explainer(job.model, request, lambda: baselines, source.whole)
         explainer.refuse_if_too_costly(1)
         return explainer

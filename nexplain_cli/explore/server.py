@@ -12,16 +12,12 @@ import orjson
 
 from nexplain_cli import limits
 from nexplain_cli.errors import InputError
-from nexplain_cli.explore.what_if import WhatIf
+from nexplain_cli.explore.what_if import OtherRunError, ValueTooLargeError, WhatIf
 from nexplain_cli.render.encoding import to_json
 
 LOOPBACK = "127.0.0.1"
 JSON = "application/json"
-PAGE_FILES = {
-    "/": ("page.html", "text/html"),
-    "/page.css": ("page.css", "text/css"),
-    "/page.js": ("page.js", "text/javascript"),
-}
+KINDS = {"html": "text/html", "css": "text/css", "js": "text/javascript"}
 HEADERS = {
     "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; "
     "img-src data:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'",
@@ -38,8 +34,11 @@ class Server(ThreadingTCPServer):
     def __init__(self, what_if: WhatIf, port: int) -> None:
         self.what_if, self.one_at_a_time = what_if, threading.Lock()
         self.replies = {
-            path: (files(__package__).joinpath(name).read_bytes(), kind) for path, (name, kind) in PAGE_FILES.items()
+            f"/{file.name}": (file.read_bytes(), KINDS[ending])
+            for file in files(__package__).joinpath("page").iterdir()
+            if (ending := file.name.rpartition(".")[2]) in KINDS
         }
+        self.replies["/"] = self.replies.pop("/page.html")
         self.replies["/model"] = to_json(what_if.describe()), JSON
         try:
             super().__init__((LOOPBACK, port), Handler)
@@ -78,6 +77,10 @@ class Handler(BaseHTTPRequestHandler):
         try:
             with self.server.one_at_a_time:
                 answer = to_json(self.server.what_if.answer(orjson.loads(body)))
+        except OtherRunError as error:
+            return self._refuse(HTTPStatus.CONFLICT, str(error))
+        except ValueTooLargeError as error:
+            return self._refuse(HTTPStatus.BAD_REQUEST, str(error), column=error.column)
         except (InputError, orjson.JSONDecodeError) as error:
             return self._refuse(HTTPStatus.BAD_REQUEST, str(error))
         except Exception as error:
@@ -95,8 +98,8 @@ class Handler(BaseHTTPRequestHandler):
             self._refuse(HTTPStatus.NOT_FOUND, "there is nothing here.")
         return is_known
 
-    def _refuse(self, status: HTTPStatus, message: str) -> None:
-        self._send(status, to_json({"error": message}), JSON)
+    def _refuse(self, status: HTTPStatus, message: str, **details: int) -> None:
+        self._send(status, to_json({"error": message, **details}), JSON)
 
     def _send(self, status: HTTPStatus, body: bytes, kind: str) -> None:
         self.send_response(status)

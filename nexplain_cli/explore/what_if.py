@@ -1,10 +1,11 @@
 """The page's questions, answered by the same explainers as the commands use."""
 
-import math
+import hashlib
+import secrets
 import shlex
 from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,6 +13,9 @@ from nexplain_cli.core.model import Model
 from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.errors import InputError, choose
+from nexplain_cli.explore.chart import chart
+from nexplain_cli.explore.fields import fields
+from nexplain_cli.explore.pictures import frame, pictures
 from nexplain_cli.methods.contributions import Contributions
 from nexplain_cli.methods.examples.request import Finder
 from nexplain_cli.methods.explainer import Explainer
@@ -19,10 +23,29 @@ from nexplain_cli.methods.features.importance import METHODS
 from nexplain_cli.methods.prediction import predictions
 from nexplain_cli.readers.selection import parse_changes, with_changes
 from nexplain_cli.render.attribution_files import explanation_records
+from nexplain_cli.render.encoding import to_json
 from nexplain_cli.render.example_files import example_records
-from nexplain_cli.render.waterfall import explained, waterfall
 
-LINES_SHOWN, OUTPUTS_SHOWN, MOST_TARGETS = 12, 6, 1000
+OUTPUTS_SHOWN, MOST_TARGETS = 6, 1000
+BEST_OTHER = "best other"
+
+
+class OtherRunError(InputError):
+    """The page was loaded from an earlier server on this port, and holds that one's names."""
+
+
+class ValueTooLargeError(InputError):
+    def __init__(self, column: int, name: str) -> None:
+        super().__init__(f"{name} is too large for this model, whose numbers overflow. Try a value nearer the data.")
+        self.column = column
+
+
+class Question(NamedTuple):
+    row: int
+    method: str
+    target: str
+    versus: str | None
+    assignments: list[str]  # each NAME=VALUE
 
 
 class WhatIf:
@@ -30,108 +53,128 @@ class WhatIf:
         self,
         model: Model,
         rows: RowStore,
-        feature_explainer: Callable[[str, str], Explainer],
+        feature_explainer: Callable[[str, str, str | None], Explainer],
         finder: Finder | None,
         arguments: Mapping[str, Sequence[str]],
     ) -> None:
         """`arguments` repeat, for each command, the options that this page was started with."""
         self._model, self._rows, self._finder, self._arguments = model, rows, finder, arguments
+        self._run = secrets.token_hex(8)
         self._explainer = lru_cache(64)(
-            lambda method, target: (
-                Contributions(model, target) if method == "contrib" else feature_explainer(method, target)
+            lambda method, target, versus: (
+                Contributions(model, target, versus)
+                if method == "contrib"
+                else feature_explainer(method, target, versus)
             )
         )
 
     def describe(self) -> dict[str, Any]:
         model = self._model
-        outputs = ["predicted"] * (model.task == "classifier") + list(model.outputs[:MOST_TARGETS])
+        classifies, named = model.task == "classifier", list(model.outputs[:MOST_TARGETS])
+        outputs = ["predicted"] * classifies + named
         unlabelled = ["label-free", *["reconstruction-error"] * (model.task == "autoencoder")]
         has_labels = model.task not in ("encoder", "autoencoder")
         targets = outputs + unlabelled if has_labels else unlabelled + outputs
-        return {
+        # A single logit is already the difference between its two classes.
+        compares = len(named) > 1 and not model.is_binary
+        description = {
             "title": model.files[0].name,
             "task": model.task,
             "assumptions": model.assumptions,
             "rows": len(self._rows),
-            "features": self._controls(),
+            "features": fields(model.layout, self._rows),
+            "image": frame(model.layout) if model.layout.image else None,
             "targets": {"contrib": outputs, **dict.fromkeys(METHODS, targets)},
+            "rivals": list(dict.fromkeys([*[BEST_OTHER] * classifies, "mean", *named])) if compares else [],
             "method": "contrib" if has_labels else "integrated-gradients",
+            "versus": BEST_OTHER if classifies and compares else "",
         }
+        # A tab keeps its edits under this key, so they outlive a restart but never reach another model's fields.
+        key = hashlib.sha256(to_json({**description, "arguments": self._arguments["contrib"]})).hexdigest()
+        return {**description, "key": key, "run": self._run}
 
-    def _controls(self) -> list[dict[str, Any]]:
-        layout = self._model.layout
-        lows, highs, wholes = zip(
-            *(
-                (block.values.min(axis=0), block.values.max(axis=0), (block.values % 1 == 0).all(axis=0))
-                for block in self._rows
-            ),
-            strict=True,
-        )
-        spans = zip(np.min(lows, axis=0).tolist(), np.max(highs, axis=0).tolist(), np.all(wholes, axis=0), strict=True)
-        return [
-            {"name": name} | ({"levels": layout.categories[n].levels} if n in layout.categories else _slider(*span))
-            for n, (name, span) in enumerate(zip(layout.columns, spans, strict=True))
-        ]
-
-    def answer(self, question: Any) -> dict[str, Any]:
-        """For a row, a method, a target, and `set`: a list of NAME=VALUE."""
-        number, method, target, assignments = _understood(question, len(self._rows))
-        original, layout = self._rows.take(np.array([number])), self._model.layout
-        row = with_changes(original, parse_changes(assignments, layout))
-        explainer = self._explainer(method, target)
+    def answer(self, request: Any) -> dict[str, Any]:
+        question, layout = self._understood(request), self._model.layout
+        original = self._rows.take(np.array([question.row]))
+        changes = parse_changes(question.assignments, layout)
+        row, before = with_changes(original, changes), self._outputs(original)
+        try:
+            now = self._outputs(row)
+        except InputError:
+            self._name_the_overflow(original, changes)
+            raise
+        explainer = self._explainer(question.method, question.target, None)
         if explainer.target.count > 1:
             raise InputError("the page shows one target at a time. Name one.")
-        result = explainer.explain(row)
-        command = ["contrib"] if method == "contrib" else ["feature-importance", "--method", method]
-        view = ["--rows", str(number), *(word for assignment in assignments for word in ("--set", assignment))]
-        commands = [[*command, *self._arguments[command[0]], "--target", target, *view]]
-        commands += [["example-importance", *self._arguments["example-importance"], *view]] if self._finder else []
+        question = question._replace(versus=self._rival(question.versus, explainer.heading.settings["target"], now))
+        result = self._explainer(question.method, question.target, question.versus).explain(row)
+        found = next(self._finder.stream([row])) if self._finder else None
+        examples = None if found is None else next(example_records(found))["examples"]
+        cautions = [*result.warnings, *(() if found is None else found.warnings)]
         return {
             "explanation": next(explanation_records(result)),
             "original": layout.as_written(original.values)[0],
             "label": None if row.labels is None else ", ".join(row.labels[0]),
-            "explained": explained(result),
-            "quantity": result.heading.quantity,
-            "tolerance": result.heading.tolerance,
-            "waterfall": [line._asdict() for line in waterfall(result, LINES_SHOWN)],
-            "outputs": self._outputs(Rows.join([row, original])),
-            "examples": next(example_records(next(self._finder.stream([row]))))["examples"] if self._finder else None,
-            "warnings": [*result.heading.notes, *(caution.message for caution in result.warnings)],
-            "commands": [shlex.join(["nexplain", *words]) for words in commands],
+            **chart(result, question.method),
+            "outputs": self._output_lines(now, before),
+            "examples": examples,
+            "pictures": pictures(result, self._values_of(examples)) if layout.image else None,
+            "warnings": list(dict.fromkeys([*result.heading.notes, *(caution.message for caution in cautions)])),
+            "commands": self._commands(question),
         }
 
-    def _outputs(self, both: Rows) -> dict[str, Any]:
-        """Now, and before any change."""
+    def _understood(self, request: Any) -> Question:
+        match request:
+            case {"run": run} if run != self._run:
+                raise OtherRunError("nexplain was started again at this address, perhaps on another model.")
+            case {"row": int(row), "method": str(method), "target": str(target), "set": list(assignments)} if all(
+                isinstance(text, str) for text in [*assignments, request.get("versus", "")]
+            ):
+                if not 0 <= row < len(self._rows):
+                    raise InputError(f"there is no row {row}. Rows count from 0 to {len(self._rows) - 1:,}.")
+                method = choose("method", method, ["contrib", *METHODS])
+                return Question(int(row), method, target, request.get("versus") or None, assignments)
+        raise InputError("expected a row's number, a method, a target, and 'set' as a list of NAME=VALUE.")
+
+    def _outputs(self, row: Rows) -> np.ndarray:
+        """The logits, where the model has them."""
         model = self._model
         if model.has_logits:
-            names, values = model.classes, model.probabilities(model.run(model.logit_network, both).output)
-            shown = np.sort(np.argsort(-values[0], kind="stable")[:OUTPUTS_SHOWN])
-        else:
-            names, values = model.outputs, np.vstack([block.outputs for block in predictions(model, [both])])
-            shown = np.sort(np.argsort(-abs(values[0] - values[1]), kind="stable")[:OUTPUTS_SHOWN])
+            return model.run(model.logit_network, row).output[0]
+        return next(iter(predictions(model, [row]))).outputs[0]
+
+    def _name_the_overflow(self, original: Rows, changes: Mapping[int, float]) -> None:
+        for column, value in changes.items():
+            try:
+                self._outputs(with_changes(original, {column: value}))
+            except InputError:
+                raise ValueTooLargeError(column, self._model.features[column]) from None
+
+    def _rival(self, versus: str | None, target: str, outputs: np.ndarray) -> str | None:
+        """As `--versus` takes it: the best other class becomes a name, since it depends on the row."""
+        names = self._model.outputs
+        if versus != BEST_OTHER or versus in names or len(outputs) < 2:
+            return versus
+        first, second = (names[n] for n in np.argsort(-outputs, kind="stable")[:2])
+        return second if target == first or target not in names else first
+
+    def _output_lines(self, now: np.ndarray, before: np.ndarray) -> dict[str, Any]:
+        model, both = self._model, np.stack([now, before])
+        names, values = (model.classes, model.probabilities(both)) if model.has_logits else (model.outputs, both)
+        interest = values[0] if model.has_logits else abs(now - before)
+        shown = np.sort(np.argsort(-interest, kind="stable")[:OUTPUTS_SHOWN])
         lines = [{"name": names[n], "now": float(values[0, n]), "before": float(values[1, n])} for n in shown]
         return {"are_probabilities": model.has_logits, "count": len(names), "lines": lines}
 
+    def _values_of(self, examples: Sequence[Mapping[str, Any]] | None) -> np.ndarray | None:
+        if not (self._finder and examples):
+            return None
+        return self._finder.train.take(np.array([example["row"] for example in examples])).values
 
-def _slider(low: float, high: float, whole: bool) -> dict[str, float]:
-    """Round steps, from 100 to 1,000 of them, over the range of the data."""
-    if low == high:
-        low, high = low - max(1, abs(low) / 2), high + max(1, abs(low) / 2)
-    power = max(math.floor(math.log10(high / 2 - low / 2) + math.log10(2)) - 2, 0 if whole else -300)
-    step = float(f"1e{power}")
-    return {
-        "min": float(f"{math.floor(low / step)}e{power}"),
-        "max": float(f"{math.ceil(high / step)}e{power}"),
-        "step": step,
-    }
-
-
-def _understood(question: Any, count: int) -> tuple[int, str, str, list[str]]:
-    match question:
-        case {"row": int(row), "method": str(method), "target": str(target), "set": list(assignments)} if all(
-            isinstance(assignment, str) for assignment in assignments
-        ):
-            if not 0 <= row < count:
-                raise InputError(f"there is no row {row}. Rows count from 0 to {count - 1:,}.")
-            return int(row), choose("method", method, ["contrib", *METHODS]), target, assignments
-    raise InputError("expected a row's number, a method, a target, and 'set' as a list of NAME=VALUE.")
+    def _commands(self, question: Question) -> list[str]:
+        command = ["contrib"] if question.method == "contrib" else ["feature-importance", "--method", question.method]
+        target = ["--target", question.target, *(["--versus", question.versus] if question.versus else [])]
+        view = ["--rows", str(question.row), *(word for each in question.assignments for word in ("--set", each))]
+        commands = [[*command, *self._arguments[command[0]], *target, *view]]
+        commands += [["example-importance", *self._arguments["example-importance"], *view]] if self._finder else []
+        return [shlex.join(["nexplain", *words]) for words in commands]

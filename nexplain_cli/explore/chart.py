@@ -1,0 +1,40 @@
+"""One explanation as the page's chart: its bars, and the words that say how to read them."""
+
+from typing import Any
+
+from nexplain_cli.core.attributions import Attributions
+from nexplain_cli.methods.features.importance import METHODS
+from nexplain_cli.render.waterfall import explained, waterfall
+
+LINES_SHOWN = 12
+BASELINES = {"zero": "zero (every input is 0 after any scaling)", "mean": "mean (the average row of the input)"}
+
+
+def chart(result: Attributions, method: str) -> dict[str, Any]:
+    heading, members = result.heading, dict(result.heading.layout.members)
+    has_baseline = method in METHODS and METHODS[method].uses_baseline
+    return {
+        "explained": explained(result),
+        "quantity": heading.quantity,
+        "tolerance": heading.tolerance,
+        "allowance": float(result.allowance(heading.tolerance)[0]),
+        "signed": method != "saliency",
+        "has_base": heading.complete or has_baseline,
+        "baseline": _baseline(result) if has_baseline else _no_baseline(result, method),
+        "waterfall": [
+            {**line._asdict(), "columns": members[line.feature] if place < LINES_SHOWN else []}
+            for place, line in enumerate(waterfall(result, LINES_SHOWN))
+        ],
+    }
+
+
+def _baseline(result: Attributions) -> str:
+    name, count = result.settings["baseline"], result.settings["baseline_rows"]
+    if count:
+        return f"Baseline: the {count:,} rows of {name}. The base is the mean result over them."
+    return f"Baseline: {BASELINES.get(name, name)}. The base is the result there."
+
+
+def _no_baseline(result: Attributions, method: str) -> str:
+    base = " Scores count from 0 after any scaling, and the base comes from the biases."
+    return f"Baseline: none for {method}." + base * result.heading.complete

@@ -1,0 +1,71 @@
+// The prediction, the waterfall and its check.
+import { barCell, byId, fill, make, numberCell, short, textCell, withSign } from "./dom.js";
+import { highlight, reveal } from "./fields.js";
+import { assignments, isChanged, model } from "./state.js";
+
+export function showOutputs({ outputs, explanation }) {
+  const format = outputs.are_probabilities ? (p) => `${(100 * p).toFixed(1)}%` : short;
+  const some = outputs.count > outputs.lines.length ? ` (${outputs.lines.length} of ${outputs.count} shown)` : "";
+  byId("prediction").textContent = ("prediction" in explanation ? `Predicted ${explanation.prediction}` : "Output") + some;
+  fill("outputs", outputs.lines.map((line) => make("tr", {},
+    textCell(line.name),
+    numberCell(line.now, format),
+    make("td", { className: "note number" }, assignments().length ? `was ${format(line.before)}` : ""),
+    outputs.are_probabilities ? barCell(0, line.now) : make("td"),
+  )));
+}
+
+function step({ feature, value, score, start, columns }, at, signed) {
+  const name = columns.length ? make("button", { type: "button", className: "link" }, feature) : feature;
+  const line = make("tr", { className: "step" },
+    make("td", { title: feature }, name),
+    textCell(columns.length > 1 ? `${columns.length} fields` : value, "value"),
+    numberCell(score, signed ? withSign : short),
+    barCell(at(start), at(start + score), !signed ? "size" : score > 0 ? "positive" : score < 0 ? "negative" : ""),
+  );
+  line.classList.toggle("changed", columns.some(isChanged));
+  if (columns.length) line.addEventListener("click", () => reveal(columns, feature));
+  line.addEventListener("mouseenter", () => highlight(columns));
+  line.addEventListener("mouseleave", () => highlight());
+  return line;
+}
+
+function showKey({ explanation: { target, versus }, quantity, signed }) {
+  const isOutput = ["logit", "output"].includes(quantity);
+  const [up, down] = quantity === "logit"
+    ? [`towards ${target}`, versus && versus !== "mean" ? `towards ${versus}` : `away from ${target}`]
+    : ["raises", "lowers"].map((verb) => `${verb} ${isOutput && !versus ? target : "it"}`);
+  const entries = signed ? { positive: up, negative: down } : { size: "size of the gradient, which has no direction" };
+  byId("key").replaceChildren(...Object.entries(entries).map(([kind, text]) =>
+    make("span", {}, make("span", { className: `swatch ${kind}` }), text)));
+}
+
+function showCompleteness({ explanation: { passed, residual }, tolerance, allowance }) {
+  Object.assign(byId("completeness"), passed === null
+    ? { className: "note", textContent: "Completeness is not checked: this method does not promise it." }
+    : {
+      className: passed ? "passed" : "failed",
+      textContent: `Completeness ${passed ? "passed" : "FAILED"}: residual ${short(Math.abs(residual))}, where a relative `
+        + `tolerance of ${tolerance.toExponential()} allows ${short(allowance)}.`,
+    });
+}
+
+export function showChart(answer) {
+  const { waterfall, explanation: { base, value, passed }, quantity } = answer;
+  const points = waterfall.flatMap((line) => [line.start, line.start + line.score]).concat(passed === null ? [] : [value]);
+  const low = Math.min(...points);
+  const at = (point) => (point - low) / (Math.max(...points) - low || 1);
+  const total = (name, number) => make("tr", { className: "total" },
+    textCell(name), make("td"), numberCell(number), passed === null ? make("td") : barCell(at(number), at(number), "mark"));
+  const result = quantity === "label-free" ? "‖f(x)‖²" : quantity + (answer.explanation.versus ? " difference" : "");
+  byId("explained").textContent = `Explaining ${answer.explained}`;
+  fill("waterfall", [
+    ...(answer.has_base ? [total("base", base)] : []),
+    ...waterfall.map((line) => step(line, at, answer.signed)),
+    total(result, value),
+  ]);
+  showKey(answer);
+  showCompleteness(answer);
+  byId("baseline").textContent = answer.baseline;
+  byId("warnings").textContent = [...answer.warnings, ...model.assumptions].join(" ");
+}

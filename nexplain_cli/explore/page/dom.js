@@ -1,0 +1,29 @@
+// Users' text goes in as text, never as markup.
+export const byId = (id) => document.getElementById(id);
+
+export function make(tag, properties = {}, ...children) {
+  const element = Object.assign(document.createElement(tag), properties);
+  element.append(...children);
+  return element;
+}
+
+export function short(number) {
+  const size = Math.abs(number);
+  return size && (size < 1e-4 || size >= 1e9) ? number.toExponential(2) : String(Number(number.toPrecision(4)));
+}
+
+export const withSign = (number) => (number > 0 ? "+" : "") + short(number);
+export const textCell = (text, className = "") => make("td", { title: text, className }, text);
+export const numberCell = (number, format = short) => make("td", { className: "number", title: number }, format(number));
+
+// From and to are shares of the track's width.
+export function barCell(from, to, kind = "") {
+  const bar = make("div", { className: `bar ${kind}` });
+  bar.style.left = `${100 * Math.min(from, to)}%`;
+  bar.style.width = `${100 * Math.abs(to - from)}%`;
+  return make("td", {}, make("div", { className: "track" }, bar));
+}
+
+export function fill(id, rows) {
+  byId(id).tBodies[0].replaceChildren(...rows);
+}

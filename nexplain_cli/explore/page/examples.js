@@ -1,0 +1,18 @@
+// The nearest training rows.
+import { barCell, byId, fill, make, numberCell, textCell } from "./dom.js";
+import { picture } from "./pictures.js";
+
+export function showExamples({ examples, pictures }) {
+  byId("neighbours").hidden = !examples;
+  fill("examples", (examples ?? []).map((example, n) => {
+    const name = textCell(example.row + ("id" in example ? ` (id ${example.id})` : ""));
+    if (pictures) name.prepend(picture(pictures.examples[n], `Training row ${example.row}`));
+    return make("tr", {},
+      name,
+      textCell(example.label ?? ""),
+      numberCell(example.distance),
+      numberCell(example.score),
+      barCell(0, example.score),
+    );
+  }));
+}

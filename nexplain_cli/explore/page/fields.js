@@ -1,0 +1,107 @@
+// A field for each column. Numbers are typed as text, since a browser's number box drops the k of 90k unseen.
+import { byId, make } from "./dom.js";
+import { edit, edits, isChanged, model, original, row, undo, undoAll } from "./state.js";
+
+const MOST_CONTROLS = 200;
+const FEW_FEATURES = 20;
+const controls = new Map();
+let update;
+let invalid = [];
+let revealed = [];
+
+// The row's own value lies between two steps as a rule, so the nearest step stands for it.
+function isAtOriginal(slider, column) {
+  const { min, max, step } = slider;
+  const home = make("input", { type: "range", min, max, step, value: original(column) });
+  return original(column) !== undefined && home.value === slider.value;
+}
+
+function makeControl(column) {
+  const id = `feature-${column}`;
+  const { name, levels, min, max, step } = model.features[column];
+  const fields = levels
+    ? [make("select", { id }, ...levels.map((level) => new Option(level, level)))]
+    : [
+      make("input", { id, type: "range", min, max, step }),
+      make("input", { type: "text", autocomplete: "off", spellcheck: false, ariaLabel: `${name}, exact value` }),
+    ];
+  for (const field of fields) {
+    field.addEventListener(levels ? "change" : "input", () => {
+      if (field.type === "range" && isAtOriginal(field, column)) undo(column);
+      else edit(column, field.value);
+      update();
+    });
+  }
+  controls.set(column, make("div", { className: "control" }, make("label", { htmlFor: id }, name), ...fields));
+  return controls.get(column);
+}
+
+function listControls() {
+  const wanted = byId("filter").value.trim().toLowerCase();
+  const names = (column) => [model.features[column].name, model.features[column].group ?? ""].map((name) => name.toLowerCase());
+  const matches = [...model.features.keys()].filter((column) => names(column).some((name) => name.includes(wanted)));
+  if (wanted) matches.sort((a, b) => names(b).includes(wanted) - names(a).includes(wanted));
+  const groups = new Map();
+  controls.clear();
+  byId("controls").replaceChildren();
+  for (const column of matches.slice(0, MOST_CONTROLS)) {
+    const { group } = model.features[column];
+    if (group !== null && !groups.has(group)) {
+      groups.set(group, byId("controls").appendChild(make("fieldset", {}, make("legend", {}, group))));
+    }
+    (groups.get(group) ?? byId("controls")).append(makeControl(column));
+  }
+  byId("unlisted").textContent = matches.length > MOST_CONTROLS ? `${matches.length - MOST_CONTROLS} more: find them by name.` : "";
+}
+
+export function showFields(invalidColumns = invalid) {
+  invalid = invalidColumns;
+  byId("controls").disabled = row() === null;
+  byId("reset").disabled = row() === null;
+  let longest = 0;
+  for (const [column, control] of controls) {
+    const text = String(edits()[column] ?? original(column) ?? "");
+    const [exact, slider] = [control.lastChild, control.querySelector("[type=range]")];
+    control.classList.toggle("changed", isChanged(column));
+    exact.ariaInvalid = invalid.includes(column);
+    if (exact.value !== text) exact.value = text;
+    if (slider) slider.value = Number(isChanged(column) ? text : original(column));
+    if (slider) longest = Math.max(longest, text.length);
+  }
+  byId("controls").style.setProperty("--longest", longest);
+}
+
+// Without columns, those that were last revealed.
+export function highlight(columns = revealed) {
+  const wanted = new Set(columns);
+  for (const [column, control] of controls) control.classList.toggle("linked", wanted.has(column));
+}
+
+// Brings these columns' fields into view, even those that the filter or the limit had left out.
+export function reveal(columns, name) {
+  if (!columns.every((column) => controls.has(column))) {
+    byId("filter").value = name;
+    listControls();
+    showFields();
+  }
+  revealed = columns;
+  highlight();
+  controls.get(columns.at(-1))?.scrollIntoView({ block: "nearest" });
+  controls.get(columns[0])?.children[1].focus();
+}
+
+export function startFields(onChange) {
+  update = onChange;
+  byId("filter").hidden = model.features.length <= FEW_FEATURES;
+  byId("filter").addEventListener("input", () => {
+    listControls();
+    showFields();
+  });
+  byId("reset").addEventListener("click", () => {
+    undoAll();
+    revealed = [];
+    highlight();
+    update();
+  });
+  listControls();
+}

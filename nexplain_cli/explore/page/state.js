@@ -1,0 +1,70 @@
+// What the user chose and typed. It is kept as typed, so that a fragment is never taken for a value.
+export const model = await (await fetch("model")).json();
+
+// `edits` holds text by row and then by column: an edit never moves to another row.
+export const state = { row: "0", method: model.method, target: "", versus: model.versus, edits: {} };
+let loaded = { row: null, values: [] };
+
+// A browser may refuse storage, which costs only the memory across a reload.
+try {
+  Object.assign(state, JSON.parse(sessionStorage.getItem(model.key)));
+} catch {}
+
+export function save() {
+  try {
+    sessionStorage.setItem(model.key, JSON.stringify(state));
+  } catch {}
+}
+
+export const row = () => (/^\s*\d+\s*$/.test(state.row) && Number(state.row) < model.rows ? Number(state.row) : null);
+export const edits = () => state.edits[row()] ?? {};
+export const original = (column) => (loaded.row === row() ? loaded.values[column] : undefined);
+
+export function rememberOriginal(row, values) {
+  loaded = { row, values };
+}
+
+export function edit(column, text) {
+  state.edits[row()] = { ...edits(), [column]: text };
+}
+
+export function undo(column) {
+  delete edits()[column];
+}
+
+export function undoAll() {
+  delete state.edits[row()];
+}
+
+function fault(column, text) {
+  if (model.features[column].levels) return null;
+  if (!text.trim()) return "is empty. Type a number.";
+  if (!/^[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?$/i.test(text.trim())) {
+    return `must be a plain number, such as 1500 or -0.25, not “${text.slice(0, 40)}”.`;
+  }
+  return Number.isFinite(Number(text)) ? null : "is too large. Type a smaller number.";
+}
+
+// Each names its field, and its column unless it is the Row box.
+export function problems() {
+  if (row() === null) {
+    const found = state.row.trim() ? `There is no row ${state.row.slice(0, 40)}.` : "Row is empty.";
+    return [{ error: `${found} Set Row to a whole number from 0 to ${model.rows - 1}.` }];
+  }
+  return Object.entries(edits())
+    .filter(([column, text]) => fault(column, text))
+    .map(([column, text]) => ({ column: Number(column), error: `${model.features[column].name} ${fault(column, text)}` }));
+}
+
+export function isChanged(column) {
+  const text = edits()[column];
+  if (text === undefined || fault(column, text)) return false;
+  return (model.features[column].levels ? text : Number(text)) !== original(column);
+}
+
+export function assignments() {
+  return Object.entries(edits()).filter(([column]) => isChanged(column)).map(([column, text]) => {
+    const { name, levels } = model.features[column];
+    return `${name}=${levels ? text : text.trim()}`;
+  });
+}
