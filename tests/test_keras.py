@@ -33,6 +33,7 @@ def predict(path, case):
 def edited(folder, case, config=None, weights=None):
     """A copy of an archive, after these functions have changed its JSON and its HDF5 file."""
     with zipfile.ZipFile(model_file(case)) as archive:
+        metadata = archive.read("metadata.json")
         description, stored = json.loads(archive.read("config.json")), io.BytesIO(archive.read("model.weights.h5"))
     if config:
         config(description)
@@ -40,6 +41,7 @@ def edited(folder, case, config=None, weights=None):
         with h5py.File(stored, "r+") as root:
             weights(root)
     with zipfile.ZipFile(folder / "edited.keras", "w") as archive:
+        archive.writestr("metadata.json", metadata)
         archive.writestr("config.json", json.dumps(description))
         archive.writestr("model.weights.h5", stored.getvalue())
     return folder / "edited.keras"
@@ -204,10 +206,27 @@ def test_a_file_cut_short(tmp_path, case, length):
     refused(path, "damaged", "model.save")
 
 
-def test_weights_alone(tmp_path):
-    with zipfile.ZipFile(model_file("keras_nested")) as archive:
-        archive.extract("model.weights.h5", tmp_path)
-    refused(tmp_path / "model.weights.h5", "only weights", "model.save")
+@pytest.mark.parametrize(("case", "offered"), [("keras_conv1d", True), ("keras_v2_conv1d", False)])
+@pytest.mark.parametrize("kind", ["Lambda", "LSTM"])
+def test_onnx_is_advised_only_for_code_in_keras_3(tmp_path, case, offered, kind):
+    path = edited(tmp_path, case, lambda description: description["config"]["layers"][-1].update(class_name=kind))
+    result = nexplain("inspect", "--weights", path)
+    result.refused(kind)
+    assert ("model.onnx" in result.err) == (offered and kind == "Lambda")
+
+
+def test_a_custom_class_with_a_built_in_name_is_refused_or_else_the_doubt_is_said():
+    nexplain("inspect", "--weights", DATA / "custom_relu.h5").refused("custom class 'ReLU'")
+    # This subclass of Dense saves exactly what Dense does.
+    assert (
+        "Keras's own" in nexplain("predict", "--weights", DATA / "custom_dense.h5", "--input", "-", stdin=b"1,2,3").err
+    )
+
+
+@pytest.mark.parametrize(("case", "said"), [("channels_first", True), ("channels_first_oblong", False)])
+def test_the_axis_of_a_rescaling_is_said_where_it_is_assumed(case, said):
+    result = predict(model_file(f"keras_rescaling_{case}"), f"keras_rescaling_{case}")
+    assert (result.status, "channels_first" in result.err) == (0, said)
 
 
 def test_a_missing_file_or_extra(tmp_path):

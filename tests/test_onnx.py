@@ -218,6 +218,55 @@ def test_binary_logistic_regression_in_float64_has_one_logit():
     assert (kinds(model), model.is_binary, model.outputs) == (["dense", "sigmoid"], True, ("0", "1"))
 
 
+ROWS = weights(3, 4)
+
+
+@pytest.mark.parametrize(
+    ("opset", "expression", "expected"),
+    [
+        (6, op("Gemm", "x", weights(4, 2), weights(2), broadcast=1), ROWS @ weights(4, 2) + weights(2)),
+        (7, op("Clip", "x", min=0.0, max=6.0), ROWS.clip(0, 6)),
+        (9, op("Slice", TANH, starts=[1], ends=[3], axes=[1]), np.tanh(ROWS)[:, 1:3]),
+        (10, op("Pad", TANH, pads=[0, 1, 0, 2]), np.pad(np.tanh(ROWS), [(0, 0), (1, 2)])),
+    ],
+)
+def test_old_opsets_are_raised(load, opset, expression, expected):
+    np.testing.assert_allclose(predict(load(build(expression, opset=opset)), ROWS), expected, atol=1e-6)
+
+
+def test_an_old_opset_keeps_its_external_data(tmp_path):
+    onnx.save(build(DENSE, opset=9), tmp_path / "m.onnx", save_as_external_data=True, size_threshold=0)
+    np.testing.assert_allclose(predict(load_model(tmp_path / "m.onnx"), ROWS), ROWS @ weights(4, 3), atol=1e-6)
+
+
+@pytest.mark.parametrize("element", [TensorProto.FLOAT16, TensorProto.BFLOAT16])
+def test_gelu_with_its_constants_in_half_precision(load, element):
+    def half(number):
+        return np.array(number, helper.tensor_dtype_to_np_dtype(element))
+
+    def gated(curve):
+        model = build(op("Mul", op("Mul", "x", op("Add", curve, half(1))), half(0.5)))
+        model.graph.input[0].type.tensor_type.elem_type = element
+        return predict(load(model), ROWS)
+
+    x, root = ROWS.astype(float), math.sqrt(2 / math.pi)
+    exact = x * (1 + np.vectorize(math.erf)(x / 2**0.5)) / 2
+    np.testing.assert_allclose(gated(op("Erf", op("Div", "x", half(2**0.5)))), exact, atol=1e-9)
+    cubic = op("Mul", op("Add", "x", op("Mul", op("Pow", "x", half(3)), half(0.044715))), half(root))
+    np.testing.assert_allclose(gated(op("Tanh", cubic)), x * (1 + np.tanh(root * (x + 0.044715 * x**3))) / 2, atol=1e-9)
+    with pytest.raises(InputError, match="Erf"):
+        gated(op("Erf", op("Div", "x", half(1.44))))
+
+
+@pytest.mark.parametrize(
+    ("shape", "arrays"),
+    [((1, 4), [weights(4, 2)]), ((4,), [weights(1, 4, 2)]), ((4,), [weights(4, 2), weights(1, 1, 2)])],
+)
+def test_gemm_refuses_rank_3(load, shape, arrays):
+    with pytest.raises(InputError, match=r"Gemm takes matrices.*3"):
+        load(build(op("Gemm", "x", *arrays), shape))
+
+
 def test_of_outputs_in_a_chain_the_last_is_explained(load):
     model = load(build([op("Softmax", DENSE), DENSE]))
     assert kinds(model) == ["dense", "softmax"]
@@ -275,7 +324,7 @@ def test_refusals(load, expression, message):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda model: setattr(model.opset_import[0], "version", 9), "opset 9"),
+        (lambda model: setattr(model.opset_import[0], "version", 0), "opset 0"),
         (lambda model: model.graph.input.add(name="mask"), r"2 inputs \(x, mask\)"),
         (lambda model: model.graph.input[0].type.tensor_type.shape.dim.add(dim_param="time"), "not fixed"),
         (lambda model: model.graph.input[0].type.tensor_type.shape.dim.add(dim_value=10**12), "a layer holds"),

@@ -1,4 +1,6 @@
-"""Bare weights with norms, and with their order lost."""
+"""Bare weights with norms, with their order lost, shared, and in shards."""
+
+import json
 
 import numpy as np
 import pytest
@@ -89,3 +91,76 @@ def test_damaged_files_are_refused(write, tmp_path):
     whole = saved(tmp_path / "whole.safetensors", {"fc": Linear(4, 2)}).read_bytes()
     for content in (b"", whole[:-3], b"\xff" * 8 + whole[8:]):
         nexplain("inspect", "--weights", write("m.safetensors", content)).refused("m.safetensors", "damaged")
+
+
+def chain(*modules):
+    rows = X
+    for module in modules[:-1]:
+        rows = act(module(rows))
+    return modules[-1](rows)
+
+
+def keyed(**modules):
+    return {f"{name[1:]}.{key}": array for name, each in modules.items() for key, array in each.arrays.items()}
+
+
+FIRST, TWICE, LAST = Linear(4, 3), Linear(3, 3), Linear(3, 2)
+SHARED = {"4.weight": "2.weight", "4.bias": "2.bias"}
+
+
+def sharded(folder, metadata=None, names=("model-00001-of-00002.safetensors", "model-00002-of-00002.safetensors")):
+    shards = dict(zip(names, (keyed(_0=FIRST, _2=TWICE), keyed(_6=LAST)), strict=True))
+    for name, arrays in shards.items():
+        save_file(arrays, folder / name)
+    weight_map = {key: name for name, arrays in shards.items() for key in arrays}
+    index = folder / "model.safetensors.index.json"
+    index.write_text(json.dumps({"metadata": {"total_size": 1, **(metadata or {})}, "weight_map": weight_map}))
+    return index
+
+
+def predicted(path):
+    return nx.predict(nx.load_model(path, activation="tanh"), X)
+
+
+def test_a_layer_that_is_stored_once_runs_at_each_use(tmp_path):
+    metadata = SHARED | {"format": "pt", "largest": "0.weight"}
+    save_file(keyed(_0=FIRST, _2=TWICE, _6=LAST), tmp_path / "m.safetensors", metadata)
+    for path in (tmp_path / "m.safetensors", sharded(tmp_path, SHARED)):
+        np.testing.assert_allclose(predicted(path), chain(FIRST, TWICE, TWICE, LAST))
+
+
+def test_an_index_is_read_through_links_and_from_a_model_file(write, tmp_path):
+    index, shard = sharded(tmp_path), tmp_path / "model-00002-of-00002.safetensors"
+    (tmp_path / "blobs").mkdir()
+    shard.symlink_to(shard.rename(tmp_path / "blobs" / "abc"))
+    for path in (index, write("wrap.yaml", f"from: {index.name}")):
+        np.testing.assert_allclose(predicted(path), chain(FIRST, TWICE, LAST))
+
+
+def test_one_shard_is_not_a_model(tmp_path):
+    sharded(tmp_path, names=("front.safetensors", "back.safetensors"))
+    nexplain("inspect", "--weights", tmp_path / "front.safetensors").refused("2 shards", "index.json")
+    sharded(tmp_path).unlink()
+    nexplain("inspect", "--weights", tmp_path / "model-00001-of-00002.safetensors").refused("2 shards", "index")
+
+
+@pytest.mark.parametrize(
+    ("shard", "words"),
+    [
+        ("../other.safetensors", "outside its folder"),
+        ("{}/other.safetensors", "outside its folder"),
+        ("..\\other.safetensors", "outside its folder"),
+        ("absent.safetensors", "missing"),
+        ("model-00001-of-00002.safetensors", "disagree about '6.bias'"),
+        (7, "damaged"),
+    ],
+)
+def test_an_index_that_is_wrong_is_refused(tmp_path, shard, words):
+    (tmp_path / "model").mkdir()
+    index = sharded(tmp_path / "model")
+    save_file(keyed(_6=LAST), tmp_path / "other.safetensors")
+    content = json.loads(index.read_text())
+    shard = shard.format(tmp_path) if isinstance(shard, str) else shard
+    content["weight_map"] |= {"6.weight": shard, "6.bias": shard}
+    index.write_text(json.dumps(content))
+    nexplain("inspect", "--weights", index).refused(words)

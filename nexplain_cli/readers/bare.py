@@ -41,6 +41,10 @@ def model_from_arrays(arrays: Mapping[str, Array], hints: Hints, order_is_lost: 
     modules = group_arrays(arrays)
     likely = choose("layout", hints.layout, LAYOUTS) if hints.layout else _usual_layout(modules)
     modules, order_notices = put_in_order(modules, likely, order_is_lost)
+    return model_from_chain(modules, hints, order_notices)
+
+
+def model_from_chain(modules: Sequence[Module], hints: Hints, order_notices: Sequence[str]) -> Model:
     layout, layout_notices = _layout(modules, hints)
     _check_chain(modules, layout)
     model = model_from_modules(modules, replace(hints, layout=layout))
@@ -77,6 +81,8 @@ def _recipe(module: Module, layout: str) -> tuple[str, dict[str, Any]]:
 
 
 def _epsilon(module: Module) -> float:
+    if module.epsilon is not None:
+        return module.epsilon
     from_keras = any(word in module.key for word in ("gamma", "beta", "moving"))
     return 1e-3 if from_keras else 1e-5
 
@@ -94,6 +100,8 @@ def _activated(modules: Sequence[Module]) -> list[Module]:
 def _has_gap(pair: Sequence[Module]) -> bool:
     """In a Sequential, a layer without weights still takes a number."""
     first, second = pair[0], pair[-1]
+    if second.epsilon is not None:
+        return second.follows_activation
     siblings = first.words == second.words and first.numbers and first.numbers[:-1] == second.numbers[:-1]
     return bool(siblings) and second.numbers > (*first.numbers[:-1], first.numbers[-1] + 1)
 

@@ -25,6 +25,8 @@ class Module:
     name: str = ""  # the framework's name for it, if it has one
     order: tuple[str | int, ...] = ()  # the key's words and numbers, less the role
     arrays: dict[str, Array] = field(default_factory=dict)
+    epsilon: float | None = None  # where the file shows that it is a norm, and whose
+    follows_activation: bool = False
 
     @property
     def words(self) -> tuple[str, ...]:
@@ -38,14 +40,14 @@ class Module:
     def is_norm(self) -> bool:
         """PyTorch's Linear always has a matrix, so a vector of weights under its key names is a gain."""
         from_torch = self.key.endswith((".weight", ".bias"))
-        return "mean" in self.arrays or (from_torch and self.arrays["weights"].ndim == 1)
+        return self.epsilon is not None or "mean" in self.arrays or (from_torch and self.arrays["weights"].ndim == 1)
 
     def matrix(self, layout: str) -> Array:
         weights = self.arrays["weights"]
         if weights.ndim > 2:
             raise InputError(
                 f"{quoted(self.name or self.key)} has shape {list(weights.shape)}, and bare weights do not record a "
-                "convolution's stride and padding. Export the model as ONNX or .keras."
+                "convolution's stride and padding. Give the whole model: as ONNX from PyTorch, or as .keras."
             )
         if weights.ndim < 2:
             return weights.reshape(-1, 1)
@@ -61,7 +63,7 @@ def group_arrays(arrays: Mapping[str, Array]) -> list[Module]:
     if not arrays:
         raise InputError("holds no arrays. Save the weights with numpy.savez(path, *weights).")
     arrays = {key: as_weights(array, key) for key, array in arrays.items() if not key.endswith("num_batches_tracked")}
-    stems = {tuple(word for word in _words(key) if isinstance(word, str)) for key in arrays}
+    stems = {tuple(word for word in words_of(key) if isinstance(word, str)) for key in arrays}
     if len(stems) > 1:
         return _by_key(arrays)
     # The keys differ only in their numbers, as in arr_0, arr_1 or weight_0, weight_1.
@@ -79,10 +81,10 @@ def group_arrays(arrays: Mapping[str, Array]) -> list[Module]:
 
 
 def natural_order(key: str) -> list[tuple[int, str]]:
-    return [(word, "") if isinstance(word, int) else (-1, word) for word in _words(key)]
+    return [(word, "") if isinstance(word, int) else (-1, word) for word in words_of(key)]
 
 
-def _words(key: str) -> list[str | int]:
+def words_of(key: str) -> list[str | int]:
     words = re.findall(r"[^\W\d_]+|[0-9]{1,18}", key.removesuffix(":0").lower())
     return [int(word) if word.isdecimal() else word for word in words]
 
@@ -90,7 +92,7 @@ def _words(key: str) -> list[str | int]:
 def _by_key(arrays: Mapping[str, Array]) -> list[Module]:
     modules: dict[tuple[str | int, ...], Module] = {}
     for key, array in arrays.items():
-        words = _words(key)
+        words = words_of(key)
         role = next((place for place in reversed(range(len(words))) if words[place] in ROLES), None)
         if role is None:
             raise InputError(f"cannot tell what the array {quoted(key)} is for. {AS_YAML}")

@@ -24,15 +24,19 @@ def put_in_order(modules: Sequence[Module], layout: str, order_is_lost: bool) ->
         loose = [module for family in families.values() if all(each.is_norm for each in family) for module in family]
         if order_is_lost:
             chained = [family for family in families.values() if family[0] not in loose]
-            ordered, reason = _by_shapes(chained, layout), "that their shapes and names show"
+            ordered, reason = by_shapes(chained, layout), "that their shapes and names show"
         else:
             ordered, reason = [module for module in modules if module not in loose], "saved"
         for norm in loose:
             ordered.insert(_place_of(norm, ordered, layout, () if order_is_lost else modules), norm)
-    return ordered, [f"Taking the layers in the order {reason}: {_names(ordered)} (a YAML model can set another)."]
+    return ordered, [order_notice(ordered, reason)]
 
 
-def _by_shapes(families: list[list[Module]], layout: str) -> list[Module]:
+def order_notice(ordered: Sequence[Module], reason: str) -> str:
+    return f"Taking the layers in the order {reason}: {_names(ordered)} (a YAML model can set another)."
+
+
+def by_shapes(families: list[list[Module]], layout: str) -> list[Module]:
     chains = [chain for chain in islice(_chains(families, layout), MOST_TRIED) if chain]
     if not chains:
         raise InputError(f"its layers do not chain in any order, read as {layout}. Check --layout. {AS_YAML}")

@@ -11,7 +11,7 @@ from nexplain_cli.core.model import TASKS, Model
 from nexplain_cli.errors import InputError, choose, listed, located
 from nexplain_cli.readers.arrays import read_npz
 from nexplain_cli.readers.bare import Hints, model_from_arrays
-from nexplain_cli.readers.safetensors_file import read_safetensors
+from nexplain_cli.readers.safetensors_file import INDEX_NAME, read_safetensors, refuse_shard, shards_of
 from nexplain_cli.readers.yaml_model import read_yaml_model
 
 YAML_SUFFIXES = (".yaml", ".yml", ".json")
@@ -31,6 +31,8 @@ def _read_npz(path: Path, hints: Hints) -> Model:
 
 
 def _read_safetensors(path: Path, hints: Hints) -> Model:
+    if not INDEX_NAME.search(path.name):
+        refuse_shard(path)
     arrays = read_safetensors(path)
     with located(path):
         return model_from_arrays(arrays, hints, order_is_lost=True)
@@ -47,9 +49,7 @@ def _read_onnx(path: Path, hints: Hints) -> Model:
 def _read_keras(path: Path, hints: Hints) -> Model:
     from nexplain_cli.readers.keras.reader import read_keras
 
-    with located(path):
-        hints.refuse()
-    return read_keras(path)
+    return read_keras(path, hints)
 
 
 READERS: dict[str, Callable[[Path, Hints], Model]] = {
@@ -74,7 +74,9 @@ def _read(path: Path, hints: Hints, depth: int = 0) -> Model:
     suffix = path.suffix.lower()
     if depth > MOST_WRAPPERS:
         raise InputError(f"'from' leads through more than {MOST_WRAPPERS} files. Point it at the model itself.")
-    if suffix in YAML_SUFFIXES:
+    if INDEX_NAME.search(path.name):
+        model = replace(_read_safetensors(path, hints), files=tuple(shards_of(path)))
+    elif suffix in YAML_SUFFIXES:
         model = read_yaml_model(path, hints, partial(_read, depth=depth + 1))
     elif suffix in READERS:
         model = READERS[suffix](path, hints)

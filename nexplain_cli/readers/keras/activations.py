@@ -44,6 +44,8 @@ def _function(saved: Any, rank: int) -> str:
         is_function = saved["class_name"] in ("function", "__lambda__")
         if not is_built_in(saved) or saved["class_name"] == "__lambda__":
             raise holds_code("its custom activation")
+        if saved["config"] == "gelu" and "ops" in saved.get("module", "").split("."):
+            return "gelu_tanh"  # keras.ops.gelu approximates by default, unlike keras.activations.gelu
         return _function(saved["config"], rank) if is_function else _layer(saved["class_name"], saved["config"], rank)
     if (saved or "linear") not in FUNCTIONS:
         raise unsupported(f"the activation {quoted(saved)}")

@@ -22,10 +22,10 @@ Trail = tuple[Entry, ...]
 
 def assemble(model: Entry, weights: Weights) -> Model:
     _check(model)
-    assembly = _Assembly(NetworkBuilder(input_shape(model)), weights)
+    assembly = _Assembly(NetworkBuilder(input_shape(model)), weights, model.data_formats)
     output = assembly.run(model, (), 0)
     assembly.join_activations()
-    return imported_model(assembly.graph, output)
+    return replace(imported_model(assembly.graph, output), assumptions=tuple(assembly.assumptions))
 
 
 def _check(model: Entry) -> None:
@@ -42,9 +42,10 @@ def _check(model: Entry) -> None:
 
 
 class _Assembly:
-    def __init__(self, graph: NetworkBuilder, weights: Weights) -> None:
+    def __init__(self, graph: NetworkBuilder, weights: Weights, data_formats: set[str]) -> None:
         self.graph, self._weights, self._names = graph, weights, Names()
-        self._calls = 0
+        self._data_formats, self._calls = data_formats, 0
+        self.assumptions: list[str] = []
         self._default_named: set[int] = set()
         self._model_outputs: set[int] = set()
 
@@ -84,7 +85,7 @@ class _Assembly:
         if self._calls > 2 * limits.LAYER_COUNT:
             raise InputError(f"the model has more than {limits.LAYER_COUNT:,} layers, which is the limit.")
         layer, before = trail[-1], self.graph.last
-        call = Call(self.graph, self._names, self._weights, trail, arguments)
+        call = Call(self.graph, self._names, self._weights, trail, arguments, self._data_formats, self.assumptions)
         with located(layer.place), undamaged():
             value = self.run(layer, trail, call.source) if layer.is_model else translation(layer)(call)
         if value > before and layer.is_model:

@@ -33,6 +33,8 @@ class Call:
     store: Weights
     trail: tuple[Entry, ...]  # the nested models around the layer, then the layer
     arguments: Sequence[int | Array]  # values of the graph, and an operator's constants
+    data_formats: set[str]  # of the whole model
+    assumptions: list[str]
 
     @property
     def entry(self) -> Entry:

@@ -8,7 +8,7 @@ from nexplain_cli.errors import quoted
 from nexplain_cli.readers.keras import activations, merging, shaping, weighted
 from nexplain_cli.readers.keras.call import Call
 from nexplain_cli.readers.keras.config import OPERATORS, Entry
-from nexplain_cli.readers.keras.refusals import unsupported
+from nexplain_cli.readers.keras.refusals import holds_code, unsupported
 
 Translation = Callable[[Call], int]
 
@@ -79,6 +79,10 @@ def translation(layer: Entry) -> Translation:
     if layer.kind not in CLASSES:
         raise unsupported(f"the class {quoted(layer.kind)}")
     row = CLASSES[layer.kind]
+    # A built-in saves its options, though early versions had no data_format or keepdims.
+    own = set(row.options.split())
+    if own - {"data_format", "keepdims"} and not own & layer.config.keys() and layer.kind != "InputLayer":
+        raise holds_code(f"the custom class {quoted(layer.kind)}")
     policy = layer.config.get("dtype")
     if layer.config.get("quantization_config") or "_from_" in str(policy) or "Quantized" in str(policy):
         raise unsupported("a quantised layer")

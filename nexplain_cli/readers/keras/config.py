@@ -52,6 +52,12 @@ class Entry:
         return f"layer {quoted(self.name)}"
 
     @property
+    def data_formats(self) -> set[str]:
+        """Its own and its layers'."""
+        own = {self.config["data_format"]} if self.config.get("data_format") else set()
+        return own.union(*(layer.data_formats for layer in self.layers))
+
+    @property
     def snake_kind(self) -> str:
         """The class as Keras spells it in default names and in an archive's groups: PReLU is p_re_lu."""
         return re.sub(r"(?<=.)(?=[A-Z][a-z])|(?<=[a-z])(?=[A-Z])", "_", self.kind).lower()

@@ -9,6 +9,7 @@ from nexplain_cli.errors import InputError
 
 SAVE = 'model.save("model.keras")'
 EXPORT = 'model.export("model.onnx", format="onnx")'
+REBUILD = "Rebuild the model from built-in layers, and copy its weights with set_weights."
 DAMAGE = (
     ArithmeticError,
     AttributeError,
@@ -24,11 +25,24 @@ DAMAGE = (
 
 
 def unsupported(what: str) -> InputError:
-    return InputError(f"{what} is not supported. Build the model without it, or try ONNX: {EXPORT}")
+    return InputError(f"{what} is not supported. Build the model without it, or save only the part before it.")
 
 
 def holds_code(what: str) -> InputError:
-    return InputError(f"{what} is Python code, which is never run. Use built-in layers, or export the model: {EXPORT}")
+    return InputError(f"{what} is Python code, which is never run. {REBUILD}")
+
+
+@contextmanager
+def saved_by(version: object) -> Iterator[None]:
+    """Adds the way out that only Keras 3 has."""
+    try:
+        yield
+    except InputError as error:
+        if str(error).endswith(REBUILD) and str(version).startswith("3"):
+            raise InputError(
+                f"{error} Code that only adds, multiplies and reshapes can also go through {EXPORT}"
+            ) from None
+        raise
 
 
 @contextmanager

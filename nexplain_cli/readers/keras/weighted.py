@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from nexplain_cli.engine import window
-from nexplain_cli.engine.layer import Array
+from nexplain_cli.engine.layer import Array, Shape
 from nexplain_cli.readers.arrays import as_weights
 from nexplain_cli.readers.keras.activations import fused
 from nexplain_cli.readers.keras.call import Call
@@ -149,4 +149,25 @@ def _along(statistic: Array, axes: list[int], rank: int) -> Array:
 
 def rescaling(call: Call) -> int:
     factor, offset = (np.atleast_1d(as_weights(call.config.get(key, 0), key)) for key in ("scale", "offset"))
-    return call.add("rescale", [call.source], factor=factor, offset=offset)
+    return call.add("rescale", [call.source], factor=_scale_on_its_axis(call, factor), offset=offset)
+
+
+def _scale_on_its_axis(call: Call, scale: Array) -> Array:
+    """Keras turns the scale, but not the offset, by its global image_data_format, which is not saved."""
+    turned = scale.reshape(scale.shape + (1,) * (3 - scale.ndim))
+    if scale.size == 1 or scale.ndim > 2 or not _fits(turned, call.shape):
+        return scale
+    first = "channels_first" in call.data_formats
+    if not _fits(scale, call.shape):
+        return turned
+    if call.data_formats != {"channels_last"}:
+        call.assumptions.append(
+            f"The file does not say which axis {call.entry.place} scales, so assuming that Keras's image_data_format "
+            f"was channels_{'first' if first else 'last'} (a scale with three axes settles it)."
+        )
+    return turned if first else scale
+
+
+def _fits(array: Array, shape: Shape) -> bool:
+    pairs = zip(array.shape[::-1], shape[::-1], strict=False)
+    return array.ndim <= len(shape) and all(size in (1, wanted) for size, wanted in pairs)

@@ -18,10 +18,46 @@ from nexplain_cli.readers.keras.refusals import SAVE
 CONTAINERS = ("layers", "_layer_checkpoint_dependencies")
 
 
-class Weights(ABC):
+class Hdf5:
+    """An open file, read within the limits."""
+
     def __init__(self, h5py: Any, root: Any) -> None:
-        self._h5py, self._root = h5py, root
+        self._h5py, self.root = h5py, root
         self._arrays = self._numbers = 0
+
+    def find(self, group: Any, path: str) -> Any:
+        """One step at a time, since h5py would follow a link in the middle of a path."""
+        for step in filter(None, path.split("/")):
+            if (link := group.get(step, getlink=True)) is None:
+                return None
+            if not isinstance(link, self._h5py.HardLink):
+                raise _elsewhere(path)
+            group = group[step]
+        return group
+
+    def get(self, group: Any, path: str) -> Any:
+        if (found := self.find(group, path)) is None:
+            raise KeyError(path)
+        return found
+
+    def items(self) -> dict[str, Any]:
+        """Every group and dataset, by its path. Links are not followed."""
+        found: dict[str, Any] = {}
+        self.root.visititems(found.__setitem__)
+        return found
+
+    def values(self, dataset: Any, role: str) -> Array:
+        if dataset.is_virtual or dataset.external:
+            raise _elsewhere(dataset.name)
+        self._arrays += 1
+        self._numbers += max(math.prod(dataset.shape), math.prod(dataset.chunks or ()))
+        check_weight_count(self._arrays, self._numbers)
+        return _values(dataset, role)
+
+
+class Weights(ABC):
+    def __init__(self, file: Hdf5) -> None:
+        self._file = file
 
     @abstractmethod
     def _datasets(self, trail: Sequence[Entry]) -> list[Any]: ...
@@ -34,35 +70,14 @@ class Weights(ABC):
                 f"it needs {counted(len(roles), 'array')} of weights, but the file has {len(datasets)} for it. "
                 f"Build the model, then save it again: {SAVE}"
             )
-        for dataset in datasets:
-            if dataset.is_virtual or dataset.external:
-                raise _elsewhere(dataset.name)
-            self._arrays += 1
-            self._numbers += max(math.prod(dataset.shape), math.prod(dataset.chunks or ()))
-        check_weight_count(self._arrays, self._numbers)
-        return {role: _values(dataset, role) for role, dataset in zip(roles, datasets, strict=True)}
-
-    def _find(self, group: Any, path: str) -> Any:
-        """One step at a time, since h5py would follow a link in the middle of a path."""
-        for step in filter(None, path.split("/")):
-            if (link := group.get(step, getlink=True)) is None:
-                return None
-            if not isinstance(link, self._h5py.HardLink):
-                raise _elsewhere(path)
-            group = group[step]
-        return group
-
-    def _get(self, group: Any, path: str) -> Any:
-        if (found := self._find(group, path)) is None:
-            raise KeyError(path)
-        return found
+        return {role: self._file.values(dataset, role) for role, dataset in zip(roles, datasets, strict=True)}
 
 
 class ArchiveWeights(Weights):
     """In a `.keras` file, a layer's group is named after its class and its turn among the layers of that class."""
 
-    def __init__(self, h5py: Any, root: Any, model: Entry) -> None:
-        super().__init__(h5py, root)
+    def __init__(self, file: Hdf5, model: Entry) -> None:
+        super().__init__(file)
         self._groups: dict[Entry, Any] = {}
         self._seen: dict[tuple[str, str], list[str]] = {}
         self._locate(model, [])
@@ -78,7 +93,7 @@ class ArchiveWeights(Weights):
             # A layer that several nested models share is saved only where it first appears.
             for path in filter(None, [*paths, self._seen.get((layer.kind, layer.name))]):
                 group = self._variables(path)
-                if group is not None or self._find(self._root, "/".join(path)) is not None:
+                if group is not None or self._file.find(self._file.root, "/".join(path)) is not None:
                     self._groups[layer] = () if group is None else group
                     self._seen.setdefault((layer.kind, layer.name), path)
                     self._locate(layer, path)
@@ -86,27 +101,27 @@ class ArchiveWeights(Weights):
 
     def _variables(self, path: list[str]) -> Any:
         # On Windows, some versions joined the steps with backslashes.
-        groups = (self._find(self._root, separator.join(path) + "/vars") for separator in "/\\")
+        groups = (self._file.find(self._file.root, separator.join(path) + "/vars") for separator in "/\\")
         return next((group for group in groups if group is not None), None)
 
     def _datasets(self, trail: Sequence[Entry]) -> list[Any]:
         group = self._groups.get(trail[-1], ())
-        return [self._get(group, str(index)) for index in range(len(group))]
+        return [self._file.get(group, str(index)) for index in range(len(group))]
 
 
 class LegacyWeights(Weights):
     """In an `.h5` file, each outermost layer has a group, and a nested model's layers share theirs."""
 
     def _datasets(self, trail: Sequence[Entry]) -> list[Any]:
-        group = self._get(self._root, f"model_weights/{trail[0].name}")
-        names = _weight_names(group)
-        return [self._get(group, name) for name in (names if len(trail) == 1 else _owned(names, trail))]
+        group = self._file.get(self._file.root, f"model_weights/{trail[0].name}")
+        names = listed_names(group, "weight_names")
+        return [self._file.get(group, name) for name in (names if len(trail) == 1 else _owned(names, trail))]
 
 
-def _weight_names(group: Any) -> list[str]:
+def listed_names(group: Any, attribute: str) -> list[str]:
     """A long list is split over numbered attributes."""
-    pieces = itertools.takewhile(group.attrs.__contains__, (f"weight_names{n}" for n in itertools.count()))
-    keys = ["weight_names"] if "weight_names" in group.attrs else pieces
+    pieces = itertools.takewhile(group.attrs.__contains__, (f"{attribute}{n}" for n in itertools.count()))
+    keys = [attribute] if attribute in group.attrs else pieces
     return [name.decode() if isinstance(name, bytes) else str(name) for key in keys for name in group.attrs[key]]
 
 

@@ -1,5 +1,6 @@
 """The file itself: its graph, its tensors and their external data. Only this module uses the onnx library."""
 
+import copy
 import math
 from pathlib import Path
 from typing import Any
@@ -28,10 +29,10 @@ class OnnxFile:
             raise InputError(f"has over {limits.ONNX_NODES:,} nodes, which is the limit. Export a smaller model.")
         if self.graph.sparse_initializer:
             raise InputError("holds sparse weights, which are not supported. Export it with dense weights.")
-        if self.opset < OLDEST_OPSET and any(node.domain in ("", "ai.onnx") for node in self.graph.node):
-            self._check_old_opset()
         tensors = self.graph.initializer
         check_weight_count(len(tensors), sum(map(_size, tensors)))
+        if self.opset < OLDEST_OPSET and not self._never_changed():
+            self.graph, self.opset = self._raised(model), OLDEST_OPSET
 
     def _parse(self, path: Path) -> Any:
         with path.open("rb") as file:
@@ -46,15 +47,28 @@ class OnnxFile:
             raise InputError(f"is damaged or not an ONNX file: it has no nodes, outputs or opset. {AGAIN}")
         return model
 
-    def _check_old_opset(self) -> None:
-        """skl2onnx declares the oldest opset that it can, so a few operators that never changed may pass."""
+    def _never_changed(self) -> bool:
+        """skl2onnx declares the oldest opset that it can, for operators that have been the same ever since."""
         standard = {node.op_type for node in self.graph.node if node.domain in ("", "ai.onnx")}
-        from_sklearn = any(node.domain == "ai.onnx.ml" for node in self.graph.node)
-        if not (from_sklearn and self.opset >= 7 and standard <= {"Identity", "Cast", "Add", "Sub", "Mul", "Div"}):
+        return not standard or (self.opset >= 7 and standard <= {"Identity", "Cast", "Add", "Sub", "Mul", "Div"})
+
+    def _raised(self, model: Any) -> Any:
+        """The graph in a supported opset. The converter needs every size as a number, so it is lent a batch of 1."""
+        declared = {item.name: copy.deepcopy(item) for item in model.graph.input}
+        for item in (*model.graph.input, *model.graph.value_info, *model.graph.output):
+            for axis in item.type.tensor_type.shape.dim[:1]:
+                axis.dim_value = axis.dim_value or 1
+        try:
+            graph = self._onnx.version_converter.convert_version(model, OLDEST_OPSET).graph
+        except Exception as error:  # the converter's C++ raises several types
+            cause = " ".join(str(error).rpartition("failed: ")[2].split())[:150]
             raise InputError(
-                f"uses opset {self.opset}, and the oldest supported is {OLDEST_OPSET}. "
+                f"uses opset {self.opset}, which onnx could not raise to {OLDEST_OPSET} ({cause}). "
                 "Export it again with opset_version=17 (PyTorch) or target_opset=17 (skl2onnx)."
-            )
+            ) from None
+        for item in graph.input:
+            item.CopyFrom(declared.get(item.name, item))
+        return graph
 
     def attribute(self, attribute: Any) -> Any:
         """Tensors as arrays, and text as str."""

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from nexplain_cli.errors import InputError
+from nexplain_cli.errors import InputError, listed
 from nexplain_cli.readers.onnx.arithmetic import along, per_row, rescaled
 from nexplain_cli.readers.onnx.node import MIXES_ROWS, TRAINING, Node, malformed, row_axis, unsupported
 from nexplain_cli.readers.onnx.values import Constant, Flow, Value
@@ -15,8 +15,11 @@ def gemm(node: Node) -> Flow:
     flow, weights = node.flow(), node.weights(1)
     if node.whole("transA", 0):
         raise InputError(f"with transA=1 {MIXES_ROWS}")
-    if len(flow.shape) != 1 or weights.ndim != 2:
-        raise malformed("its inputs are not matrices")
+    if len(flow.shape) != 1 or weights.ndim != 2 or _rank(node.input(2)) > 2:
+        ranks = listed(_rank(value) for value in node.inputs if value)
+        raise InputError(
+            f"Gemm takes matrices, but its inputs have ranks {ranks}. Use MatMul and Add, or flatten first."
+        )
     weights = (weights.T if node.whole("transB", 0) else weights) * node.real("alpha", 1.0)
     beta, bias, units = node.real("beta", 1.0), None, weights.shape[1:]
     computed_bias = isinstance(node.input(2), Flow)
@@ -26,6 +29,10 @@ def gemm(node: Node) -> Flow:
             raise malformed("its bias does not fit its weights")
     product = node.add("dense", [flow], node.layer_name(1, 2), weights=weights, bias=bias)
     return node.add("add", [product, node.flow(2)], coefficients=[1.0, beta]) if computed_bias else product
+
+
+def _rank(value: Value | None) -> int:
+    return len(value.shape) + 1 if isinstance(value, Flow) else value.array.ndim if isinstance(value, Constant) else 0
 
 
 def matmul(node: Node) -> Flow:

@@ -8,6 +8,7 @@ import math
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from nexplain_cli.engine.layer import Array
 from nexplain_cli.readers.onnx.node import Node, row_axis
 from nexplain_cli.readers.onnx.sklearn import already_normalised
 from nexplain_cli.readers.onnx.values import Constant, Flow, Value
@@ -92,6 +93,13 @@ def _number(value: Value | None, rank: int) -> float | None:
     return value.number if isinstance(value, Constant) and value.array.ndim <= rank else None
 
 
+def _rounds_to(number: float, stored: Array) -> bool:
+    """In half precision, a number that the type cannot hold may be a step or so off."""
+    rounded = stored.itemsize == 2 and stored.dtype.kind not in "iu" and float(stored.dtype.type(number)) != number
+    step = 2**-10 if stored.dtype.name == "float16" else 2**-7
+    return math.isclose(float(stored.ravel()[0]), number, rel_tol=step if rounded else 1e-6)
+
+
 def _matches(pattern: Any, value: Value | None, found: Found) -> Iterator[Found]:
     if isinstance(pattern, list):
         for alternative in pattern:
@@ -100,7 +108,7 @@ def _matches(pattern: Any, value: Value | None, found: Found) -> Iterator[Found]
         if found.get(pattern, value) is value:
             yield found | {pattern: value}
     elif isinstance(pattern, float):
-        if (number := _number(value, 2)) is not None and math.isclose(number, pattern, rel_tol=1e-6):
+        if isinstance(value, Constant) and _number(value, 2) is not None and _rounds_to(pattern, value.array):
             yield found
     elif value is not None and (node := value.origin) is not None and node.type == pattern[0]:
         inputs = node.inputs
