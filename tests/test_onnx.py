@@ -240,12 +240,13 @@ def test_an_old_opset_keeps_its_external_data(tmp_path):
 
 
 @pytest.mark.parametrize("element", [TensorProto.FLOAT16, TensorProto.BFLOAT16])
-def test_gelu_with_its_constants_in_half_precision(load, element):
+@pytest.mark.parametrize("adding", ["Add", "Sum"])
+def test_gelu_with_its_constants_in_half_precision(load, element, adding):
     def half(number):
         return np.array(number, helper.tensor_dtype_to_np_dtype(element))
 
     def gated(curve):
-        model = build(op("Mul", op("Mul", "x", op("Add", curve, half(1))), half(0.5)))
+        model = build(op("Mul", op("Mul", "x", op(adding, curve, half(1))), half(0.5)))
         model.graph.input[0].type.tensor_type.elem_type = element
         return predict(load(model), ROWS)
 

@@ -11,17 +11,12 @@ from nexplain_cli.core.model import TASKS, Model
 from nexplain_cli.errors import InputError, choose, listed, located
 from nexplain_cli.readers.arrays import read_npz
 from nexplain_cli.readers.bare import Hints, model_from_arrays
+from nexplain_cli.readers.model_kinds import FROM_TORCH, PICKLE, PICKLES, refusing_other_kinds
 from nexplain_cli.readers.safetensors_file import INDEX_NAME, read_safetensors, refuse_shard, shards_of
 from nexplain_cli.readers.yaml_model import read_yaml_model
 
 YAML_SUFFIXES = (".yaml", ".yml", ".json")
 MOST_WRAPPERS = 8
-FROM_TORCH = 'torch.onnx.export(model.eval(), (example_rows,), "model.onnx")'
-FROM_SKLEARN = 'Path("model.onnx").write_bytes(skl2onnx.to_onnx(model, X[:1]).SerializeToString())'
-PICKLES = {
-    **dict.fromkeys([".pt", ".pth", ".ckpt", ".bin"], FROM_TORCH),
-    **dict.fromkeys([".pkl", ".pickle", ".joblib", ".sav"], f"{FROM_SKLEARN} or, from PyTorch, {FROM_TORCH}"),
-}
 
 
 def _read_npz(path: Path, hints: Hints) -> Model:
@@ -31,11 +26,15 @@ def _read_npz(path: Path, hints: Hints) -> Model:
 
 
 def _read_safetensors(path: Path, hints: Hints) -> Model:
-    if not INDEX_NAME.search(path.name):
-        refuse_shard(path)
     arrays = read_safetensors(path)
     with located(path):
-        return model_from_arrays(arrays, hints, order_is_lost=True)
+        model = model_from_arrays(arrays, hints, order_is_lost=True)
+    return replace(model, files=tuple(shards_of(path))) if INDEX_NAME.search(path.name) else model
+
+
+def _read_whole_safetensors(path: Path, hints: Hints) -> Model:
+    refuse_shard(path)
+    return _read_safetensors(path, hints)
 
 
 def _read_onnx(path: Path, hints: Hints) -> Model:
@@ -57,7 +56,7 @@ READERS: dict[str, Callable[[Path, Hints], Model]] = {
     ".keras": _read_keras,
     ".h5": _read_keras,
     ".hdf5": _read_keras,
-    ".safetensors": _read_safetensors,
+    ".safetensors": _read_whole_safetensors,
     ".npz": _read_npz,
 }
 
@@ -71,17 +70,24 @@ def read_model(path: Path, hints: Hints, task: str | None = None, dtype: str | N
 
 
 def _read(path: Path, hints: Hints, depth: int = 0) -> Model:
-    suffix = path.suffix.lower()
     if depth > MOST_WRAPPERS:
         raise InputError(f"'from' leads through more than {MOST_WRAPPERS} files. Point it at the model itself.")
-    if INDEX_NAME.search(path.name):
-        model = replace(_read_safetensors(path, hints), files=tuple(shards_of(path)))
-    elif suffix in YAML_SUFFIXES:
-        model = read_yaml_model(path, hints, partial(_read, depth=depth + 1))
-    elif suffix in READERS:
-        model = READERS[suffix](path, hints)
-    elif suffix in PICKLES:
-        raise InputError(f"{path}: is a pickle, and loading one would run code. Export the model: {PICKLES[suffix]}")
-    else:
-        raise InputError(f"{path}: not a kind of model file. Use one of: {listed([*YAML_SUFFIXES, *READERS])}.")
+    with refusing_other_kinds(path):
+        model = _reader(path, depth)(path, hints)
     return replace(model, files=(path, *model.files))
+
+
+def _reader(path: Path, depth: int) -> Callable[[Path, Hints], Model]:
+    suffix = path.suffix.lower()
+    if INDEX_NAME.search(path.name):
+        return _read_safetensors
+    if path.name.endswith(".bin.index.json"):
+        raise InputError(f"{path}: each shard that it lists is {PICKLE} {FROM_TORCH}")
+    if suffix in YAML_SUFFIXES:
+        return partial(read_yaml_model, read_wrapped=partial(_read, depth=depth + 1))
+    if suffix in READERS:
+        return READERS[suffix]
+    if suffix in PICKLES:
+        raise InputError(f"{path}: is {PICKLE} {PICKLES[suffix]}")
+    what = "is a folder, not a model file" if path.is_dir() else "not a kind of model file"
+    raise InputError(f"{path}: {what}. Use one of: {listed([*YAML_SUFFIXES, *READERS])}.")

@@ -110,13 +110,17 @@ def _matches(pattern: Any, value: Value | None, found: Found) -> Iterator[Found]
     elif isinstance(pattern, float):
         if isinstance(value, Constant) and _number(value, 2) is not None and _rounds_to(pattern, value.array):
             yield found
-    elif value is not None and (node := value.origin) is not None and node.type == pattern[0]:
+    elif value is not None and (node := value.origin) is not None and pattern[0] == _operator(node):
         inputs = node.inputs
         if node.type in ("ReduceMean", "ReduceSum"):
             inputs, found = inputs[:1], found | {"reductions": (*found["reductions"], node)}
         if len(inputs) == len(pattern) - 1:
-            for order in (inputs, inputs[::-1]) if node.type in ("Add", "Mul") else (inputs,):
+            for order in (inputs, inputs[::-1]) if pattern[0] in ("Add", "Mul") else (inputs,):
                 yield from _all_match(pattern[1:], order, found)
+
+
+def _operator(node: Node) -> str:
+    return "Add" if node.type == "Sum" else node.type  # as ONNX's own definition of Gelu adds
 
 
 def _all_match(patterns: tuple[Any, ...], values: list[Value | None], found: Found) -> Iterator[Found]:

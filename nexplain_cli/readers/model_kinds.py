@@ -1,0 +1,60 @@
+"""Saying what a file really is, when it cannot be read as the model that its name promises."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from nexplain_cli.errors import InputError, reading
+from nexplain_cli.readers.signatures import KINDS
+
+FROM_TORCH = 'torch.onnx.export(model.eval(), (example_rows,), "model.onnx")'
+FROM_SKLEARN = 'Path("model.onnx").write_bytes(skl2onnx.to_onnx(model, X[:1]).SerializeToString())'
+FROM_EITHER = f"{FROM_SKLEARN} or, from PyTorch, {FROM_TORCH}"
+PICKLES = {
+    **dict.fromkeys([".pt", ".pth", ".ckpt", ".bin"], FROM_TORCH),
+    **dict.fromkeys([".pkl", ".pickle", ".joblib", ".sav"], FROM_EITHER),
+}
+PICKLE = "a pickle, and loading one would run code. Export the model:"
+ORIGINAL = "Give the model that it was converted from."
+# By their first bytes: what to say, and the extensions under which the reader's own error says more.
+MODEL_KINDS = {
+    rb'....\0\0\0\0\{"': ("a safetensors file. End its name in .safetensors.", [".safetensors"]),
+    rb"PK\x03\x04.{26}[^/]*/data\.pkl": (f"{PICKLE} {FROM_TORCH}", []),
+    rb"PK\x03\x04.{26}[^\0]*\.npy": ("a NumPy archive. End its name in .npz.", [".npz"]),
+    rb"PK\x03\x04.{26}(metadata|config)\.json": ("a Keras model. End its name in .keras.", [".keras", ".h5", ".hdf5"]),
+    rb"PK\x03\x04": ("a zip archive. Unpack it, and give the model inside.", [".npz", ".keras"]),
+    rb"\x89HDF": ("an HDF5 file. If Keras wrote it, end its name in .h5.", [".h5", ".hdf5", ".keras"]),
+    rb"\x08[\x01-\x0f][\x12\x3a]": ("an ONNX model. End its name in .onnx.", [".onnx"]),
+    rb"\x80[\x02-\x05]": (f"{PICKLE} {FROM_EITHER}", [*PICKLES]),
+    rb"\x93NUMPY": ("a single NumPy array. Save the weights with numpy.savez(path, *weights).", []),
+    rb"....TFL3": (f"a TensorFlow Lite model, which is not supported. {ORIGINAL}", []),
+    rb"GGUF": (f"a GGUF model, which is not supported. {ORIGINAL}", []),
+    rb"version https://git-lfs": ("a Git LFS pointer, not the model itself. Fetch that with: git lfs pull", []),
+    rb"(?i)\s*<(!doctype html|html)": ("a web page, not a model. Download the raw file.", []),
+}
+
+
+@contextmanager
+def refusing_other_kinds(path: Path) -> Iterator[None]:
+    """Only after a failure, since a model may start with any bytes."""
+    try:
+        yield
+    except InputError:
+        if path.is_file() and (kind := _other_kind(path)):
+            raise InputError(f"{path}: is {kind}") from None
+        raise
+
+
+def _other_kind(path: Path) -> str | None:
+    with reading(path), path.open("rb") as file:
+        start = file.read(256)
+    for signature, (kind, suffixes) in MODEL_KINDS.items():
+        if re.match(signature, start, re.DOTALL):
+            return None if path.suffix.lower() in suffixes else kind
+    for signature, sentence in KINDS.items():
+        if re.match(signature, start[:64], re.DOTALL):
+            kind = re.split(r"[.,] ", sentence)[0]  # the rest is advice for tables
+            remedy = "Unpack it first." if kind == "compressed" else "Give the file that the model was saved in."
+            return f"{kind}, not a model. {remedy}"
+    return None
