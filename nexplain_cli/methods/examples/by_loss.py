@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from nexplain_cli.core.attributions import Caution, merge_cautions
 from nexplain_cli.core.example_scores import ExampleScores
 from nexplain_cli.core.model import Model
 from nexplain_cli.core.row_store import RowStore
@@ -28,6 +29,7 @@ class LossFinder(Finder):
         order = choose("order", request.order or "magnitude", list(ORDERS))
         self._key = ORDERS[order]
         self.settings |= {**self.objective.settings, "order": order}
+        self._cautions: tuple[Caution, ...] = ()  # about all the queries so far
 
     @abstractmethod
     def scores(self, queries: Rows) -> Iterator[tuple[Array, Array]]:
@@ -41,6 +43,13 @@ class LossFinder(Finder):
     def seconds(self, queries: int | None) -> float:
         """An estimate; None stands for each training row against itself."""
 
+    def cautions(self, queries: Rows, losses: Array, largest_scores: Array) -> tuple[Caution, ...]:
+        return ()
+
+    def result(self, queries: Rows, found: dict[str, Any]) -> ExampleScores:
+        scores = super().result(queries, found)
+        return replace(scores, warnings=scores.warnings + self._cautions)
+
     def refuse_if_too_costly(self, queries: int | None) -> None:
         rows = f"{counted(queries, 'row')} against " if queries else ""
         work = f"{self.request.method} for {rows}{counted(len(self.train), 'training row')}"
@@ -53,15 +62,16 @@ class LossFinder(Finder):
         queries, best = self.objective.labelled(queries), Best(len(queries), self.top)
         parts = queries.split(self.objective.block_size)
         losses = np.concatenate([self.objective.batch(part, self.request.names[0]).losses() for part in parts])
-        finite = True
+        largest = np.zeros(len(queries))
         for places, scores in self.scores(queries):
-            finite = finite and bool(np.isfinite(scores).all())
+            largest = np.maximum(largest, np.maximum(scores.max(axis=1), -scores.min(axis=1)))
             best.offer_block(places, self._key(scores), scores)
             self.request.progress("scoring training rows", int(places[-1]) + 1, len(self.train))
         places, scores = best.result()
+        self._cautions = merge_cautions(self._cautions + self.cautions(queries, losses, largest))
         return {
             "examples": places,
-            "scores": scores if finite else scores * np.nan,
+            "scores": scores if np.isfinite(largest).all() else scores * np.nan,
             "losses": losses,
             "labels": joined_labels(queries),
         }

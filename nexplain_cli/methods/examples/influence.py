@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from nexplain_cli.core.attributions import Caution
 from nexplain_cli.core.model import Model
 from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.core.rows import Rows
@@ -16,6 +17,8 @@ from nexplain_cli.methods.examples.solvers import DEFAULT_DAMPING, Solver
 from nexplain_cli.methods.parallel import in_parallel
 
 MOST_VALUES_SOLVED = 16_000_000
+# Once a score is this many times the loss that it changes, the terms beyond first order lead.
+SCORE_TO_LOSS = 3
 
 
 class Influence(LossFinder):
@@ -52,6 +55,13 @@ class Influence(LossFinder):
             return batch.places, total / len(self.train)
 
         return in_parallel(score, self.curvature.batches())
+
+    def cautions(self, queries: Rows, losses: Array, largest_scores: Array) -> tuple[Caution, ...]:
+        message = (
+            "The loss is so near 0 that first-order scores do not predict a refit, even in sign. "
+            "Use --method leave-one-out."
+        )
+        return Caution.about("small-loss", message, queries.numbers[largest_scores >= SCORE_TO_LOSS * losses])
 
     def self_scores(self) -> Iterator[Array]:
         for batch in self.curvature.batches():

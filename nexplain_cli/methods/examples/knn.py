@@ -10,6 +10,7 @@ from nexplain_cli.core.rows import Rows
 from nexplain_cli.engine.layer import Array
 from nexplain_cli.errors import InputError, choose
 from nexplain_cli.methods.examples.best import without_rounding
+from nexplain_cli.methods.examples.lengths import lengths, unit_near
 from nexplain_cli.methods.examples.neighbours import nearest
 from nexplain_cli.methods.examples.representation import RepresentationFinder, relative_errors
 from nexplain_cli.methods.examples.request import MOST_PAIRS_HELD, Request
@@ -33,10 +34,12 @@ class Knn(RepresentationFinder):
 
     def find(self, queries: Rows) -> dict[str, Any]:
         points = self.represent(queries, self.request.names[0])
-        places, distances = nearest(points, self.searched(), self.count, self.model.dtype)
+        places, distances = nearest(points, self.searched(), self.count)
         neighbours = self.gather(places)
         kernels = self._kernels(points, neighbours, distances)
-        weights = np.where(distances[:, :1] == 0, distances == 0, kernels)
+        # 1/d² can leave the range of a float where its ratios do not.
+        ratios = (distances[:, :1] / distances) ** 2 if self._kernel == "inverse-square" else kernels
+        weights = np.where(distances[:, :1] == 0, distances == 0, ratios)
         largest = weights.max(axis=1, keepdims=True)
         weights = np.where(largest > 0, weights / largest, 1)
         weights /= weights.sum(axis=1, keepdims=True)
@@ -53,5 +56,6 @@ class Knn(RepresentationFinder):
         if self._kernel == "rbf":
             bandwidths = self.request.bandwidth or distances[:, -1:]
             return np.exp(-0.5 * np.where(distances > 0, distances / bandwidths, 0) ** 2)
-        sizes = np.linalg.norm(points, axis=1)[:, None] * np.linalg.norm(neighbours, axis=2)
+        points, neighbours = (each / unit_near(lengths(each))[..., None] for each in (points, neighbours))
+        sizes = lengths(points)[:, None] * lengths(neighbours)
         return np.clip(np.einsum("qd,qkd->qk", points, neighbours) / np.where(sizes > 0, sizes, 1), 0, 1)

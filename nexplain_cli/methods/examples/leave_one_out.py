@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from nexplain_cli.core.attributions import Caution
 from nexplain_cli.core.model import Model
 from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.core.rows import Rows
@@ -56,6 +57,10 @@ class LeaveOneOut(Influence):
         ]
         for left_out, changes in self._refits():
             yield left_out.places, np.hstack([self._loss_changes(batch, changes) for batch in batches]).T
+
+    def cautions(self, queries: Rows, losses: Array, largest_scores: Array) -> tuple[Caution, ...]:
+        """None: the loss is taken on the real network, not to first order."""
+        return ()
 
     def self_scores(self) -> Iterator[Array]:
         for left_out, changes in self._refits():

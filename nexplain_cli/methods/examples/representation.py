@@ -13,6 +13,7 @@ from nexplain_cli.engine.layer import Array
 from nexplain_cli.engine.network import Network
 from nexplain_cli.errors import counted, located
 from nexplain_cli.methods.cost import refuse_if_too_long
+from nexplain_cli.methods.examples.lengths import lengths
 from nexplain_cli.methods.examples.neighbours import ROWS_AT_ONCE
 from nexplain_cli.methods.examples.request import Finder, Request
 from nexplain_cli.methods.explainer import BLOCK_VALUES, chunks
@@ -37,7 +38,9 @@ class RepresentationFinder(Finder):
 
     def __init__(self, model: Model, train: RowStore, request: Request) -> None:
         super().__init__(model, train, request)
-        self.network, self.settings["layer"] = representation_of(model, request.layer)
+        # Distances are differences, and float32 cannot tell 1.7e9 from 1.7e9 + 60.
+        self._double = model.in_dtype("float64")
+        self.network, self.settings["layer"] = representation_of(self._double, request.layer)
 
     def refuse_if_too_costly(self, queries: int) -> None:
         products = self.passes * queries * len(self.train) * (self.network.output_size + 16)
@@ -50,11 +53,11 @@ class RepresentationFinder(Finder):
     def represent(self, rows: Rows, table: str) -> Array:
         with located(table):
             parts = [
-                self.model.run(self.network, rows.take(part)).output
+                self._double.run(self.network, rows.take(part)).output
                 for part in chunks(len(rows), self.network.row_cost)
             ]
-            points = (parts[0] if len(parts) == 1 else np.concatenate(parts)).astype(np.float64, copy=False)
-            check_finite(8 * np.einsum("ij,ij->i", points, points), rows.numbers, "the distances")
+            points = parts[0] if len(parts) == 1 else np.concatenate(parts)
+            check_finite(32 * lengths(points), rows.numbers, "the distances")
         return points
 
     @cached_property
@@ -81,5 +84,5 @@ class RepresentationFinder(Finder):
 
 def relative_errors(points: Array, misses: Array) -> Array:
     """‖h − Σ w hⁿ‖ / ‖h‖; absolute where h = 0."""
-    sizes = np.linalg.norm(points, axis=1)
-    return np.linalg.norm(misses, axis=1) / np.where(sizes > 0, sizes, 1)
+    sizes = lengths(points)
+    return lengths(misses) / np.where(sizes > 0, sizes, 1)

@@ -8,6 +8,7 @@ from nexplain_cli.core.example_scores import NO_EXAMPLE
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.engine.layer import Array
 from nexplain_cli.methods.examples.best import Best, without_rounding
+from nexplain_cli.methods.examples.lengths import lengths, unit_near
 from nexplain_cli.methods.examples.min_norm import is_origin, min_norm_point, promise
 from nexplain_cli.methods.examples.neighbours import nearest
 from nexplain_cli.methods.examples.representation import RepresentationFinder, relative_errors
@@ -32,15 +33,17 @@ class Simplex(RepresentationFinder):
 
     def find(self, queries: Rows) -> dict[str, Any]:
         points = self.represent(queries, self.request.names[0])
-        pools, distances = nearest(points, self.searched(), self._pool_size, self.model.dtype)
+        pools, distances = nearest(points, self.searched(), self._pool_size)
         # Exact duplicates share all the weight.
         weights = np.where(distances[:, :1] == 0, distances == 0, np.arange(pools.shape[1]) == 0).astype(float)
         weights /= weights.sum(axis=1, keepdims=True)
-        errors, active = distances[:, 0].copy(), np.flatnonzero(distances[:, 0] > 0)
+        # Each query's gaps and misses are in a unit of its own, in which their squares stay in range.
+        units = unit_near(np.sqrt(distances[:, :1]) * np.sqrt(distances[:, -1:]))
+        errors, active = distances[:, 0] / units[:, 0], np.flatnonzero(distances[:, 0] > 0)
         for passes in range(MOST_PASSES):
             if not len(active):
                 break
-            gaps = self.gather(pools[active]) - points[active, None]
+            gaps = (self.gather(pools[active]) - points[active, None]) / units[active, None]
             weights[active], misses, finished = min_norm_point(gaps, weights[active])
             error = np.linalg.norm(misses, axis=1)
             # A pass that gains nothing found only rows that helped by rounding.
@@ -50,7 +53,7 @@ class Simplex(RepresentationFinder):
             pools, weights = _heaviest_first(pools, weights)
             if not finished:
                 self.trouble = "simplex ran out of steps before its optimum, so the weights are not the best ones."
-            newcomers = self._helpful_rows(points[active], misses[go_on])
+            newcomers = self._helpful_rows(points[active], misses[go_on], units[active])
             extra = np.repeat(pools[:, :1], newcomers.shape[1], axis=1)
             extra[active] = np.where(newcomers < 0, extra[active], newcomers)
             pools, weights = np.hstack([pools, extra]), np.hstack([weights, np.zeros(extra.shape)])
@@ -65,11 +68,11 @@ class Simplex(RepresentationFinder):
         return {
             "examples": np.where(shown, pools[:, : self.top], NO_EXAMPLE),
             "scores": weights[:, : self.top],
-            "distances": np.linalg.norm(gaps[:, : self.top], axis=2) * shown,
+            "distances": lengths(gaps[:, : self.top]) * shown,
             "relative_errors": relative_errors(points, np.einsum("qk,qkd->qd", weights, gaps)),
         }
 
-    def _helpful_rows(self, points: Array, misses: Array) -> Array:
+    def _helpful_rows(self, points: Array, misses: Array, units: Array) -> Array:
         """For each query, the training rows that break the optimality condition the most; -1 where there are few."""
         best = Best(len(points), self._pool_size)
         for block in self.searched() if len(points) else ():
@@ -77,12 +80,13 @@ class Simplex(RepresentationFinder):
             rows, queries = block.values - centre, points - centre
             # r·(hⁿ − h) < ‖r‖² marks a row that helps.
             own = np.einsum("qd,qd->q", misses, queries)
-            limits = own + np.einsum("qd,qd->q", misses, misses)
+            limits = own + units[:, 0] * np.einsum("qd,qd->q", misses, misses)
             query, place = np.divmod(np.flatnonzero(misses @ rows.T < limits[:, None]), len(rows))
             for part in chunks(len(query), 2 * points.shape[1]):
                 gaps, miss = block.values[place[part]] - points[query[part]], misses[query[part]]
-                products, lengths = (np.einsum("pd,pd->p", gaps, other)[:, None] for other in (miss, gaps))
-                offers = promise(miss, products, lengths)[:, 0]
+                gaps /= units[query[part]]
+                products, squares = (np.einsum("pd,pd->p", gaps, other)[:, None] for other in (miss, gaps))
+                offers = promise(miss, products, squares)[:, 0]
                 helps = offers > 0
                 best.offer(query[part][helps], block.numbers[place[part][helps]], -offers[helps], offers[helps])
         return best.result()[0]

@@ -1,0 +1,18 @@
+"""Lengths of vectors whose squares may underflow or overflow."""
+
+import numpy as np
+
+from nexplain_cli.engine.layer import Array
+
+
+def lengths(vectors: Array) -> Array:
+    """Along the last axis."""
+    result = np.sqrt(np.einsum("...i,...i", vectors, vectors))
+    extreme = (result < 1e-140) | (result > 1e140)
+    result[extreme] = np.hypot.reduce(vectors[extreme], axis=-1, initial=0)
+    return result
+
+
+def unit_near(sizes: Array) -> Array:
+    """A power of two, so that dividing by it rounds nothing; 1 for a size of 0."""
+    return np.ldexp(1.0, np.frexp(sizes)[1])
