@@ -86,6 +86,7 @@ class Attributions:
     probabilities: Array | None = None
     traces: Array | None = None  # of lists of LayerTrace
     warnings: tuple[Caution, ...] = field(default=())
+    noise: Array | None = None  # rounding inside the network, where value and base are too small to cover it
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -118,7 +119,8 @@ class Attributions:
 
     def allowance(self, tolerance: float) -> Array:
         rounding = 1e-14 if self.scores.dtype == np.float64 else 1e-5
-        return tolerance * (abs(self.values) + abs(self.bases)) + rounding * abs(self.scores).sum(axis=1)
+        floor = rounding * abs(self.scores).sum(axis=1) + (0 if self.noise is None else self.noise)
+        return tolerance * (abs(self.values) + abs(self.bases)) + floor
 
     def summary(self) -> list[dict[str, Any]]:
         """Features ranked over all rows, as `--summary` gives them."""

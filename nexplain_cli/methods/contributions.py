@@ -17,15 +17,22 @@ from nexplain_cli.methods.targets import Pick, output_target
 
 # A row is near a pole if its scores are this many times what they explain, mostly through rates this large.
 POLE_RATIO = 10.0
+# A feature matters if its score is at least this part of the row's largest.
+MATTERS = 0.1
+
+POLE = (
+    "pole",
+    "A weighted sum near zero gives a huge rate, so large scores cancel and say little. "
+    "feature-importance has no such poles.",
+)
+REVERSED_SIGN = (
+    "reversed-sign",
+    "A unit's output and its weighted sum differ in sign, so its rate reverses the sign of a feature that matters. "
+    "Use feature-importance for the direction of an effect.",
+)
 
 
 class Contributions(Explainer):
-    warning = (
-        "pole",
-        "A weighted sum near zero gives a huge rate, so large scores cancel and say little. "
-        "feature-importance has no such poles.",
-    )
-
     def __init__(
         self,
         model: Model,
@@ -61,9 +68,21 @@ class Contributions(Explainer):
         results = []
         for pick in picks:
             scores, bases = linearised.pull(pick.seed)
-            flagged = _near_poles(linearised, pick.seed, scores, bases)
-            results.append(Scored(self.model.layout.gather(scores), bases, flagged=flagged))
+            reported = self.model.layout.gather(scores)
+            flags = {
+                REVERSED_SIGN: self._reversed_signs(linearised, pick.seed, reported),
+                POLE: _near_poles(linearised, pick.seed, scores, bases),
+            }
+            results.append(Scored(reported, bases, flags=flags))
         return results
+
+    def _reversed_signs(self, linearised: Linearised, seed: Array, scores: Array) -> Array | None:
+        """The rows in which a feature that matters would have the other sign, were no rate negative."""
+        if not any(rates.has_poles and (rates.rates < 0).any() for rates in linearised.rates.values()):
+            return None
+        upright = self.model.layout.gather(linearised.pull(seed, np.abs)[0])
+        matters = abs(scores) >= MATTERS * abs(scores).max(axis=1, keepdims=True)
+        return (matters & (np.sign(scores) * np.sign(upright) < 0)).any(axis=1)
 
     def explain(self, rows: Rows) -> Attributions:
         result = super().explain(rows)
@@ -116,5 +135,5 @@ def _near_poles(linearised: Linearised, seed: Array, scores: Array, bases: Array
     cancelling = size > POLE_RATIO * (abs(scores.sum(axis=1) + bases) + abs(bases))
     if not cancelling.any():
         return None
-    capped, _ = linearised.pull(seed, rate_limit=POLE_RATIO)
+    capped, _ = linearised.pull(seed, lambda rates: rates.clip(-POLE_RATIO, POLE_RATIO))
     return cancelling & (size > 2 * abs(capped).sum(axis=1))

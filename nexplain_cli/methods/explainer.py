@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +13,7 @@ from nexplain_cli.core.rows import Rows, in_blocks
 from nexplain_cli.engine.layer import Array
 from nexplain_cli.engine.walks import Trace
 from nexplain_cli.errors import InputError
+from nexplain_cli.methods.noise import rounding_noise
 from nexplain_cli.methods.parallel import in_parallel
 from nexplain_cli.methods.plausibility import scale_cautions
 from nexplain_cli.methods.targets import Pick, Target
@@ -40,6 +41,7 @@ class Scored(NamedTuple):
     errors: Array | None = None
     flagged: Array | None = None  # rows that the explainer's warning concerns
     values: Array | None = None  # where they are not the target's own
+    flags: Mapping[tuple[str, str], Array | None] = {}  # the rows of further warnings, by code and message
 
 
 class Explainer(ABC):
@@ -77,9 +79,8 @@ class Explainer(ABC):
             bases = _interleave([result.bases for result in results]) + 0.0
             numbers = _repeat(rows.numbers, len(picks))
             check_finite(abs(scores).sum(axis=1) + abs(values) + abs(bases), numbers, "its explanation")
-        flagged = [rows.numbers[result.flagged] for result in results if result.flagged is not None]
         classes = np.array(model.classes, object)[predicted] if model.task == "classifier" else None
-        return Attributions(
+        explained = Attributions(
             self.heading,
             rows=numbers,
             targets=_interleave([pick.names for pick in picks]),
@@ -92,11 +93,31 @@ class Explainer(ABC):
             errors=_interleave_present([result.errors for result in results]),
             predictions=None if classes is None else _repeat(classes, len(picks)),
             probabilities=_interleave_present([self._probability_of(pick, probabilities) for pick in picks]),
-            warnings=(
-                *(Caution.about(*self.warning, np.concatenate(flagged)) if flagged else ()),
-                *scale_cautions(model, rows, trace),
-            ),
+            warnings=(*self._cautions(rows, results), *scale_cautions(model, rows, trace)),
+            noise=np.zeros_like(values),
         )
+        if self.heading.complete:
+            self._measure_noise(explained, trace, picks)
+        return explained
+
+    def path_starts(self) -> Array:
+        """Some of the network's inputs that the scores are measured from."""
+        return np.zeros((1, self.model.network.input_size), self.model.dtype)
+
+    def _measure_noise(self, explained: Attributions, trace: Trace, picks: list[Pick]) -> None:
+        """Only where it decides the check. A large residual is never excused, even if rounding did cause it."""
+        most, residuals = self.model.default_tolerance, abs(explained.residuals)
+        if len(doubtful := np.flatnonzero((residuals > explained.allowance(most)) & (residuals <= most))):
+            assert explained.noise is not None
+            ends, seeds = trace.values[0][doubtful // len(picks)], _interleave([pick.seed for pick in picks])[doubtful]
+            noise = rounding_noise(trace.network, self.path_starts(), ends, seeds, residuals[doubtful])
+            explained.noise[doubtful] = np.minimum(noise, most)
+
+    def _cautions(self, rows: Rows, results: list[Scored]) -> Iterator[Caution]:
+        per_target = [{self.warning: result.flagged, **result.flags} for result in results]
+        for warning in per_target[0]:
+            if flagged := [rows.numbers[flags[warning]] for flags in per_target if flags[warning] is not None]:
+                yield from Caution.about(*warning, np.concatenate(flagged))
 
     def _probabilities(self, rows: Rows, trace: Trace) -> Array | None:
         if not self.model.has_logits:

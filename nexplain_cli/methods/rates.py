@@ -1,6 +1,6 @@
 """Oh's Algorithm 1 (PeerJ Computer Science 11:e2802, 2025) as a rule for the backward walk."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -39,8 +39,8 @@ class Linearised:
             elif value < absorb_before and value not in self._absorbed and self._shift(value) is not None:
                 self.rates[value] = self._rates(value, value, absorbs=True)
 
-    def pull(self, seed: Array, rate_limit: float | None = None) -> tuple[Array, Array]:
-        """Each input's contribution to ⟨seed, output⟩, and the base. `rate_limit` caps rates at poles."""
+    def pull(self, seed: Array, adjust: Callable[[Array], Array] | None = None) -> tuple[Array, Array]:
+        """Each input's contribution to ⟨seed, output⟩, and the base. `adjust` changes the rates that have poles."""
         base = np.zeros(len(seed), seed.dtype)
 
         def rule(value: int, multiplier: Array) -> Sequence[Array]:
@@ -49,8 +49,7 @@ class Linearised:
             if rates := self.rates.get(value):
                 if rates.offsets is not None:
                     base += np.einsum("ij,ij->i", multiplier, rates.offsets)
-                limit = rate_limit if rates.has_poles else None
-                multiplier = multiplier * (rates.rates.clip(-limit, limit) if limit else rates.rates)
+                multiplier = multiplier * (adjust(rates.rates) if adjust and rates.has_poles else rates.rates)
             if isinstance(node.layer, Activation):
                 return (multiplier,)
             if isinstance(node.layer, Affine):
