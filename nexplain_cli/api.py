@@ -81,7 +81,7 @@ def feature_importance(
     model, rows = _named(model, data, labels)
     request = Request(method, layer, target, versus, space, samples, seed, tolerance, has_labels=labels is not None)
     explainer = feature_explainer(model, request, lambda: _baselines(model, baseline, rows), lambda: RowStore([rows]))
-    explainer.refuse_if_too_costly(len(rows))
+    explainer.refuse_if_too_costly(len(rows), lambda: rows)
     return Attributions.collect(explainer.stream([rows]), rows.values)
 
 

@@ -1,6 +1,5 @@
 """One explanation of the rows, made once for all the rules that read it."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -9,7 +8,7 @@ import numpy as np
 
 from nexplain_cli.core.attributions import Attributions, Caution, Totals
 from nexplain_cli.core.findings import Offenders
-from nexplain_cli.core.rows import Rows
+from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.errors import InputError
 from nexplain_cli.methods.cost import Progress, no_progress
 from nexplain_cli.methods.explainer import Explainer
@@ -32,7 +31,7 @@ class Residuals:
 
 
 class Evidence:
-    def __init__(self, explainer: Explainer, rows: Iterable[Rows], progress: Progress = no_progress):
+    def __init__(self, explainer: Explainer, rows: RowStore, progress: Progress = no_progress):
         self._explainer, self._rows, self._progress = explainer, rows, progress
         self.heading = explainer.heading
         self._residuals: list[Residuals] = []
@@ -52,7 +51,7 @@ class Evidence:
             self.varies |= (block.inputs != first).any(axis=0)
             for residuals in self._residuals:
                 residuals.add(block)
-            self._progress("explaining rows", totals.row_count, None)
+            self._progress("explaining rows", totals.row_count, len(self._rows))
         return totals
 
     def require_scores(self) -> None:

@@ -12,6 +12,8 @@ from nexplain_cli.core.names import NameIndex, find_name
 from nexplain_cli.errors import InputError, counted, listed, quoted
 
 Rule = Callable[[], Verdict]
+SHARE_ROUNDING = {"float64": 1e-12, "float32": 1e-6}
+MAY_DIFFER = ("model_sha256", "input_sha256")  # drift is there to compare other models and rows
 
 
 class Approved(NamedTuple):
@@ -106,6 +108,8 @@ def drift(evidence: Evidence, approved: Approved, limit: float) -> Rule:
         for ranking in rankings:
             before = _shares_for(approved, ranking[0]["target"], len(rankings), evidence.heading)
             moves += [(entry["feature"], before[entry["feature"]], entry["share"]) for entry in ranking]
+        rounding = SHARE_ROUNDING[evidence.heading.settings.get("dtype", "float64")]
+        moves = [(name, old, new if abs(new - old) > rounding else old) for name, old, new in moves]
         moves.sort(key=lambda move: -abs(move[2] - move[1]))
         over = [move for move in moves if abs(move[2] - move[1]) > limit]
         changes = (f"{name[:30]} went from {old:.1%} to {new:.1%}" for name, old, new in over or moves[:1])
@@ -140,7 +144,7 @@ def _check_comparable(heading: Heading, approved: Approved) -> None:
     recorded = {"set": None, **approved.settings} if "target" in approved.settings else approved.settings
     settings.setdefault("set", None)
     for key, then in recorded.items():
-        if settings.get(key, then) != then:
+        if key not in MAY_DIFFER and settings.get(key, then) != then:
             raise InputError(
                 f"{approved.name} records {key} {quoted(then)}, but this explanation has {quoted(settings[key])}. "
                 "Use the same settings, or write the file again."

@@ -1,8 +1,10 @@
 """The steps that `contrib` and `feature-importance` share once their explainer is made."""
 
+import sys
 from collections.abc import Iterable, Iterator
 
 from nexplain_cli.commands.job import Job
+from nexplain_cli.commands.messages import say
 from nexplain_cli.core.attributions import Attributions, Totals
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.errors import counted, listed
@@ -18,6 +20,8 @@ def rows_in_full(job: Job) -> int:
 
 def explain_and_write(job: Job, explainer: Explainer, blocks: Iterable[Rows], expected_rows: int | None) -> int:
     totals = Totals(explainer.heading)
+    if job.options["top"] not in (None, sys.maxsize) and job.out.format != "table" and not job.out.plot:
+        say("Note", f"--top shortens only tables and plots, so this {job.out.format} output has every feature.")
     if job.out.plot:
         from nexplain_cli.render.plots.attributions import Sample, attribution_figure
 

@@ -4,6 +4,7 @@ from typing import Any
 import click
 
 from nexplain_cli.commands import options
+from nexplain_cli.commands.check_errors import SOURCES, ReportingCommand
 from nexplain_cli.commands.destination import abandon_stdout
 
 
@@ -23,7 +24,7 @@ def _read_file(ctx: click.Context, param: click.Parameter, path: Path) -> Any:
     return path, file
 
 
-@click.command(short_help="Do this model's explanations meet our rules?")
+@click.command(cls=ReportingCommand, short_help="Do this model's explanations meet our rules?")
 @click.argument("file", type=options.FILE, is_eager=True, callback=_read_file)
 @options.model
 @options.rows
@@ -44,7 +45,6 @@ def check(**given: Any) -> int:
     """
     from nexplain_cli.commands.check_rules import Rules, read_entries
     from nexplain_cli.commands.job import Job
-    from nexplain_cli.core.attributions import merge_cautions
     from nexplain_cli.core.findings import CheckReport, Outcome, Verdict
     from nexplain_cli.errors import InputError, listed, located
     from nexplain_cli.render import check_report
@@ -54,6 +54,7 @@ def check(**given: Any) -> int:
         entries = read_entries(file, path.parent, given)
     is_markdown = Path(given["output"] or "").suffix.lower() == ".md"
     job = Job({**given, "config": path, "format": given["format"] or ("markdown" if is_markdown else None)})
+    click.get_current_context().meta[SOURCES] = job.sources
     job.out.require_format("table", "json", "markdown")
     if job.model.assumed_activations:
         raise InputError(
@@ -70,7 +71,7 @@ def check(**given: Any) -> int:
         job.progress("rules", len(outcomes), len(entries))
         with located(f"{path}: {entry.place}"):
             outcomes.append(Outcome(entry.check, entry.name, rule()))
-    warnings = merge_cautions([caution for each in rules.evidence.values() for caution in each.warnings()])
+    warnings = rules.warnings()
     if given["strict"] and warnings:
         codes = listed(warning.code for warning in warnings)
         outcomes.append(Outcome("strict", "no warnings", Verdict(False, len(warnings), 0, "count", codes)))

@@ -3,27 +3,32 @@
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import replace
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import click
 
-from nexplain_cli.checks import behaviour_rules, explanation_rules
+from nexplain_cli.checks import behaviour_rules, explanation_rules, trial_rules
 from nexplain_cli.checks.evidence import Evidence
 from nexplain_cli.checks.explanation_rules import Approved, Rule
-from nexplain_cli.checks.trials import Trial, trial_of
+from nexplain_cli.checks.trials import trial_of
 from nexplain_cli.commands.config import converted_values, options_of
 from nexplain_cli.commands.contrib import contrib
-from nexplain_cli.commands.explainers import Input, feature_explainer_for
+from nexplain_cli.commands.explainers import Input, baseline_name, baselines_for, feature_explainer_for
 from nexplain_cli.commands.feature_importance import feature_importance
 from nexplain_cli.commands.job import Job
+from nexplain_cli.commands.messages import say
+from nexplain_cli.core.attributions import Caution
 from nexplain_cli.core.features import Features
+from nexplain_cli.core.findings import distinct_cautions
 from nexplain_cli.core.names import NameIndex
 from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.errors import InputError, choose, listed, located
 from nexplain_cli.methods.contributions import Contributions
 from nexplain_cli.methods.explainer import Explainer, checked_tolerance
+from nexplain_cli.methods.features.problem import Baselines
+from nexplain_cli.methods.features.stored_baseline import Record, recorded, restored
 from nexplain_cli.readers.section import Section
 from nexplain_cli.readers.summary_file import read_summary
 from nexplain_cli.readers.tables import open_table
@@ -37,6 +42,7 @@ RULE_KEYS = {
     "monotonic": ["feature", "target", "direction", "tolerance", "max_violated"],
     "drift": ["against", "max_share_change"],
 }
+ON_OUTPUTS = ("predictions", "swap", "monotonic")  # the rules that read no explanation
 OWN_KEYS = ["name", "explain"]
 COMMANDS = {"feature-importance": feature_importance, "contrib": contrib}
 EXPLAIN_KEYS = ["method", "layer", "target", "versus", "space", "baseline", "samples", "bias", "tolerance", "seed"]
@@ -96,7 +102,9 @@ class Rules:
         self._job, self._folder, self._entries = job, folder, entries
         self._source = Input(job)
         job.check_columns_exist()
-        self.evidence: dict[str, Evidence] = {}
+        self._made: dict[tuple[str, str | None], Evidence] = {}
+        self._expected_warnings: list[Caution] = []
+        self._baselines = cache(lambda given: baselines_for(job, self._source, given, job.model))
 
     @cached_property
     def rows(self) -> RowStore:
@@ -106,6 +114,13 @@ class Rules:
     def prepare(self, entry: Entry) -> Rule:
         make: Callable[[Entry, Section], Rule] = getattr(self, f"_{entry.check}")
         return make(entry, entry.section)
+
+    def warnings(self) -> tuple[Caution, ...]:
+        """Once the rules have run."""
+        cautions = [caution for evidence in self._made.values() for caution in evidence.warnings()]
+        if any(entry.check in ON_OUTPUTS for entry in self._entries):
+            cautions += behaviour_rules.input_cautions(self._job.model, self.rows)
+        return distinct_cautions([*cautions, *self._job.warnings, *self._expected_warnings])
 
     def _completeness(self, entry: Entry, section: Section) -> Rule:
         return explanation_rules.completeness(self._evidence(entry), self._tolerance(entry))
@@ -119,23 +134,40 @@ class Rules:
 
     def _drift(self, entry: Entry, section: Section) -> Rule:
         path = self._path(section, "against")
-        approved = Approved(str(path), *read_summary(path))
-        return explanation_rules.drift(self._evidence(entry), approved, section.share("max_share_change"))
+        settings, shares, records = read_summary(path)
+        if records is None and settings.get("baseline") not in (None, "zero"):
+            say("Note", f"{path}: does not store its baseline, so drift misses any shift that moves the baseline too.")
+        evidence = self._evidence(entry, self._approved_baselines(entry, path, records))
+        return explanation_rules.drift(
+            evidence, Approved(str(path), settings, shares), section.share("max_share_change")
+        )
+
+    def _approved_baselines(self, entry: Entry, path: Path, records: list[Record] | None) -> Baselines | None:
+        """None where the gate's own will do, since other rules already explain from the very same."""
+        model, given = self._job.model, entry.explain["baseline"]
+        if records is None or entry.explain["command"] == "contrib":
+            return None
+        is_shared = any(other.check not in (*ON_OUTPUTS, "drift") for other in self._sharing(entry))
+        if is_shared and recorded(self._baselines(given), model.layout) == records:
+            return None
+        if baseline := given or model.baseline:
+            self._job.sources.append(Path(baseline))  # although it is not read, no report may overwrite it
+        with located(path):
+            return restored(baseline_name(given, model), model, records)
 
     def _predictions(self, entry: Entry, section: Section) -> Rule:
         path, tolerance = self._path(section, "file"), section.number("tolerance", 1e-5)
         expected, count = self._expected(path), len(self._source.whole())
+        self._expected_warnings += expected.warnings
         with located(path):
             return behaviour_rules.same_predictions(self._job.model, self.rows, expected, count, tolerance)
 
     def _swap(self, entry: Entry, section: Section) -> Rule:
-        return behaviour_rules.swap(self._job.model, self.rows, self._trial(section), section.share("max_changed"))
+        return trial_rules.swap(self._sweep(section), section.share("max_changed"))
 
     def _monotonic(self, entry: Entry, section: Section) -> Rule:
-        return behaviour_rules.monotonic(
-            self._job.model,
-            self.rows,
-            self._trial(section),
+        return trial_rules.monotonic(
+            self._sweep(section),
             section.optional_text("target"),
             section.choice("direction", ["increasing", "decreasing"]),
             section.number("tolerance", 0),
@@ -146,8 +178,10 @@ class Rules:
         default = checked_tolerance(entry.explain["tolerance"], self._job.model)
         return entry.section.number("tolerance", default) if entry.check == "completeness" else default
 
-    def _trial(self, section: Section) -> Trial:
-        return trial_of(self._job.model.layout, section.text("feature"), self._source.whole())
+    def _sweep(self, section: Section) -> trial_rules.Sweep:
+        model, table = self._job.model, self._source.whole()
+        trial = trial_of(model.layout, section.text("feature"), table)
+        return trial_rules.Sweep(model, self.rows, table, trial, self._job.progress)
 
     def _path(self, section: Section, key: str) -> Path:
         self._job.sources.append(section.path(key, self._folder))
@@ -169,21 +203,25 @@ class Rules:
         with closing(table):
             return RowStore(table.blocks())
 
-    def _evidence(self, entry: Entry) -> Evidence:
-        key = _identity(entry)
-        if key not in self.evidence:
-            sharing = [other for other in self._entries if _identity(other) == key]
-            # An integral is taken as exactly as the strictest rule needs.
-            given = {**entry.explain, "tolerance": min(map(self._tolerance, sharing))}
-            self.evidence[key] = Evidence(self._explainer(given), self.rows, self._job.progress)
-        return self.evidence[key]
+    def _sharing(self, entry: Entry) -> list[Entry]:
+        return [other for other in self._entries if _identity(other) == _identity(entry)]
 
-    def _explainer(self, given: dict[str, Any]) -> Explainer:
+    def _evidence(self, entry: Entry, approved: Baselines | None = None) -> Evidence:
+        key = _identity(entry), None if approved is None else entry.section.text("against")
+        if key not in self._made:
+            # An integral is taken as exactly as the strictest rule needs.
+            given = {**entry.explain, "tolerance": min(map(self._tolerance, self._sharing(entry))), "summary": None}
+            self._made[key] = Evidence(self._explainer(given, approved), self.rows, self._job.progress)
+        return self._made[key]
+
+    def _explainer(self, given: dict[str, Any], approved: Baselines | None) -> Explainer:
         if given["command"] == "contrib":
             return Contributions(
                 self._job.model, given["target"], given["versus"], given["bias"], False, given["tolerance"]
             )
-        return feature_explainer_for(self._job, self._source, given)
+        return feature_explainer_for(
+            self._job, self._source, given, lambda: approved or self._baselines(given["baseline"])
+        )
 
 
 def _identity(entry: Entry) -> str:

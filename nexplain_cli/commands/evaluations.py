@@ -152,7 +152,7 @@ class Evaluator:
             return Contributions(model, target, versus, tolerance=tolerance)
         request = feature_request({**self._given, "method": method}, has_labels=False)
         explainer = feature_explainer(model, request, lambda: self._baselines(model), self._source.changed)
-        explainer.refuse_if_too_costly(len(self._rows))
+        explainer.refuse_if_too_costly(len(self._rows), lambda: next(iter(self._rows)))
         return explainer
 
     def _finder(self, method: str, model: Model) -> Finder:

@@ -1,18 +1,23 @@
 """From a command's options to its explainer."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from nexplain_cli.commands.job import Job
+from nexplain_cli.commands.messages import say
 from nexplain_cli.core.model import Model
 from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.core.rows import Rows
+from nexplain_cli.errors import listed
 from nexplain_cli.methods.examples.finders import example_finder
 from nexplain_cli.methods.examples.request import Finder
 from nexplain_cli.methods.examples.request import Request as ExampleRequest
-from nexplain_cli.methods.features.importance import FeatureImportance, Request, feature_explainer
+from nexplain_cli.methods.features.importance import METHODS, FeatureImportance, Request, feature_explainer
 from nexplain_cli.methods.features.problem import Baselines
+from nexplain_cli.methods.features.stored_baseline import without_level
 from nexplain_cli.readers.selection import with_changes
 
 
@@ -23,6 +28,7 @@ class Input:
         self._job = job
         self.table = job.open(job.options["input"])
         self._stored: RowStore | None = None
+        self._started: Iterator[Rows] | None = None
 
     def whole(self) -> RowStore:
         """Before `--rows` and `--set`."""
@@ -36,7 +42,15 @@ class Input:
         return RowStore(with_changes(rows, changes) for rows in self.whole()) if changes else self.whole()
 
     def blocks(self) -> Iterator[Rows]:
-        return self._job.selected(self.table, self._stored)
+        return self._started or self._job.selected(self.table, self._stored)
+
+    def first_rows(self) -> Rows:
+        """The first of `blocks`, which will still give it. Ask for `whole` before, if at all."""
+        blocks = self.blocks()
+        first = next(blocks)
+        if self._stored is None:
+            self._started = chain([first], blocks)
+        return first
 
     def expected_rows(self) -> int | None:
         if self._stored is not None and self._job.options["rows"] is None:
@@ -44,11 +58,19 @@ class Input:
         return self._job.expected_rows(self.table)
 
 
-def baselines_for(job: Job, source: Input, given: str | Path | None, model: Model) -> Baselines:
+def baseline_name(given: str | Path | None, model: Model) -> str:
+    baseline = str(given or model.baseline or "zero")
+    return baseline.lower() if baseline.lower() in ("zero", "mean") else Path(baseline).name
+
+
+def baselines_for(job: Job, source: Input, given: str | Path | None, model: Model, is_used: bool = True) -> Baselines:
     baseline = given or model.baseline or "zero"
-    if str(baseline).lower() in ("zero", "mean"):
-        return Baselines.named(str(baseline), model, source.whole)
-    return Baselines(Path(baseline).name, model, job.store(job.open(Path(baseline))))
+    if str(baseline).lower() not in ("zero", "mean"):
+        return Baselines(baseline_name(given, model), model, job.store(job.open(Path(baseline))))
+    baselines = Baselines.named(str(baseline), model, source.whole)
+    if is_used and baselines.name == "zero" and (columns := without_level(baselines, model.layout)):
+        say("Note", f"the zero baseline means no level at all for {listed(columns, 5)}. Consider --baseline mean.")
+    return baselines
 
 
 def feature_request(given: Mapping[str, Any], has_labels: bool) -> Request:
@@ -56,15 +78,19 @@ def feature_request(given: Mapping[str, Any], has_labels: bool) -> Request:
     return Request(**{key: given[key] for key in keys}, has_labels=has_labels)
 
 
-def feature_explainer_for(job: Job, source: Input, given: Mapping[str, Any]) -> FeatureImportance:
-    model = job.model
-    request = feature_request(given, bool(source.table.columns.labels))
+def feature_explainer_for(
+    job: Job, source: Input, given: Mapping[str, Any], baselines: Callable[[], Baselines] | None = None
+) -> FeatureImportance:
+    model, stores_baseline = job.model, bool(given["summary"]) and job.out.format == "json"
+    request = replace(feature_request(given, bool(source.table.columns.labels)), stores_baseline=stores_baseline)
     if request.method == "permutation":
         source.whole()
-    explainer = feature_explainer(
-        model, request, lambda: baselines_for(job, source, given["baseline"], model), source.changed
-    )
-    explainer.refuse_if_too_costly(source.expected_rows())
+
+    def own_baselines() -> Baselines:
+        return baselines_for(job, source, given["baseline"], model, METHODS[request.method].uses_baseline)
+
+    explainer = feature_explainer(model, request, baselines or own_baselines, source.changed)
+    explainer.refuse_if_too_costly(source.expected_rows(), source.first_rows)
     return explainer
 
 

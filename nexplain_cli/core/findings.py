@@ -1,11 +1,22 @@
 """The results of `check` and `evaluate`."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from nexplain_cli.core.attributions import ROWS_LISTED, Caution
 from nexplain_cli.engine.layer import Array
+
+
+def distinct_cautions(cautions: Iterable[Caution]) -> tuple[Caution, ...]:
+    """One per code, from passes over the same rows, so that no row is counted twice."""
+    merged: dict[str, Caution] = {}
+    for caution in cautions:
+        earlier = merged.get(caution.code, caution)
+        rows = tuple(dict.fromkeys(earlier.rows + caution.rows))
+        count = max(earlier.count, caution.count, len(rows))
+        merged[caution.code] = replace(earlier, rows=rows[:ROWS_LISTED], count=count)
+    return tuple(merged.values())
 
 
 @dataclass

@@ -1,21 +1,57 @@
 """Refusing work that cannot finish, and reporting on work that can."""
 
 from collections.abc import Callable
+from time import perf_counter
 
 from nexplain_cli import limits
 from nexplain_cli.errors import InputError
 
 # Called with the name of a stage, how much of it is done, and how much there is.
 Progress = Callable[[str, int, int | None], None]
+TRIAL_SECONDS = 1.0  # long enough to hide the overhead of small blocks
 
 
 def no_progress(stage: str, done: int, total: int | None) -> None:
     pass
 
 
+def is_too_long(seconds: float) -> bool:
+    return seconds > 3600 * limits.ESTIMATED_HOURS
+
+
 def refuse_if_too_long(seconds: float, work: str, cheaper: str) -> None:
-    hours = seconds / 3600
-    if hours > limits.ESTIMATED_HOURS:
+    if is_too_long(seconds):
         raise InputError(
-            f"{work} would take about {hours:,.0f} hours, and the limit is {limits.ESTIMATED_HOURS}. {cheaper}"
+            f"{work} would take about {seconds / 3600:,.0f} hours, and the limit is {limits.ESTIMATED_HOURS}. {cheaper}"
         )
+
+
+def timed(trial: Callable[[int], float], total: float) -> float:
+    """Seconds for `total` work, from ever larger trials, each of which returns how much it did.
+
+    Small trials overstate the time, so the first that comes within the limit settles it.
+    """
+    size, before = 1, 0.0
+    while True:
+        start = perf_counter()
+        done = trial(size)
+        taken = perf_counter() - start
+        # The first trial also pays for whatever is set up once.
+        is_fair = size > 1 and (taken >= TRIAL_SECONDS or done <= before)
+        if is_fair or not is_too_long(taken * total / done):
+            return taken * total / done
+        size, before = size * (2 if taken >= TRIAL_SECONDS else 4), done
+
+
+class Pace:
+    """The speed of a pass over some rows, from its reports of progress."""
+
+    def __init__(self) -> None:
+        self._stage, self._first, self._last, self._start = "", 0, 0, 0.0
+
+    def seconds_per_pass(self, stage: str, done: int, total: int) -> float | None:
+        """None until this pass has gone on for long enough."""
+        if stage != self._stage or done <= self._last:
+            self._stage, self._first, self._start = stage, done, perf_counter()
+        self._last, taken = done, perf_counter() - self._start
+        return taken * total / (done - self._first) if taken >= TRIAL_SECONDS and done > self._first else None

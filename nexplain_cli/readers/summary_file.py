@@ -11,8 +11,8 @@ from nexplain_cli.errors import InputError, reading
 HOW = "Write it with --summary --format json."
 
 
-def read_summary(path: Path) -> tuple[dict[str, Any], dict[str | None, dict[str, float]]]:
-    """What it records of its settings, and its shares by target and feature."""
+def read_summary(path: Path) -> tuple[dict[str, Any], dict[str | None, dict[str, float]], list[Any] | None]:
+    """What it records of its settings, its shares by target and feature, and its baseline's rows."""
     with reading(path):
         with path.open(encoding="utf-8-sig") as file:
             try:
@@ -33,4 +33,8 @@ def read_summary(path: Path) -> tuple[dict[str, Any], dict[str | None, dict[str,
             raise InputError(f"holds no 'summary' of features and their shares. {HOW}") from None
         if not any(share for ranking in shares.values() for share in ranking.values()):
             raise InputError(f"every share in it is zero, so there is nothing to compare with. {HOW}")
-        return settings, shares
+        baseline = settings.pop("baseline_values", None)
+        is_rows = isinstance(baseline, list) and baseline and all(isinstance(row, dict) for row in baseline)
+        if baseline is not None and not is_rows:
+            raise InputError(f"its 'baseline_values' is not a list of rows. {HOW}")
+        return settings, shares, baseline

@@ -1,5 +1,6 @@
 """The outcome of `check` as a table, JSON, JUnit XML and Markdown."""
 
+import itertools
 import re
 from dataclasses import asdict
 from xml.etree import ElementTree
@@ -18,7 +19,7 @@ HEADERS = ["result", "rule", "measured", "limit", "found"]
 def _figure(value: float | None, unit: str) -> str:
     if value is None:
         return "none" if unit == "rank" else "infinite"
-    return f"{100 * value:.3g}%" if unit == "share" else f"{value:.2g}" if unit == "error" else str(value)
+    return f"{100 * round(value, 12):.3g}%" if unit == "share" else f"{value:.2g}" if unit == "error" else str(value)
 
 
 def _found(verdict: Verdict, top: int) -> str:
@@ -68,29 +69,64 @@ def as_json(report: CheckReport) -> bytes:
 
 
 def as_junit(report: CheckReport) -> bytes:
-    counts = {"tests": str(len(report.outcomes)), "failures": str(len(report.failed)), "errors": "0"}
-    root = ElementTree.Element("testsuites", counts)
-    suite = ElementTree.SubElement(root, "testsuite", counts, name=printable(report.title), skipped="0")
-    for outcome in report.outcomes:
-        _, name, measured, limit, found = map(printable, _cells(outcome, 20))
+    root, suite = _suite(report.title, len(report.outcomes), failures=len(report.failed))
+    names = _distinct([printable(outcome.name) for outcome in report.outcomes])
+    for outcome, name in zip(report.outcomes, names, strict=True):
+        measured, limit, found = map(printable, _cells(outcome, 20)[2:])
         case = ElementTree.SubElement(suite, "testcase", name=name, classname=f"nexplain.{outcome.check}")
         text = f"measured {measured}, limit {limit}: {found}"
         if outcome.verdict.passed:
             ElementTree.SubElement(case, "system-out").text = text
         else:
             ElementTree.SubElement(case, "failure", message=text, type=outcome.check).text = text
+    return _xml(root)
+
+
+def error_as_junit(title: str, message: str) -> bytes:
+    root, suite = _suite(title, 1, errors=1)
+    case = ElementTree.SubElement(suite, "testcase", name="the rules can be judged", classname="nexplain.check")
+    ElementTree.SubElement(case, "error", message=printable(message), type="error").text = printable(message)
+    return _xml(root)
+
+
+def _suite(
+    title: str, tests: int, failures: int = 0, errors: int = 0
+) -> tuple[ElementTree.Element, ElementTree.Element]:
+    counts = {"tests": str(tests), "failures": str(failures), "errors": str(errors)}
+    root = ElementTree.Element("testsuites", counts)
+    return root, ElementTree.SubElement(root, "testsuite", counts, name=printable(title), skipped="0")
+
+
+def _xml(root: ElementTree.Element) -> bytes:
     ElementTree.indent(root)
     return ElementTree.tostring(root, "utf-8", xml_declaration=True) + b"\n"
 
 
+def _distinct(names: list[str]) -> list[str]:
+    """CI services show only one test of each name."""
+    found: list[str] = []
+    for name in names:
+        numbered = (f"{name} ({number})" for number in itertools.count(2))
+        found.append(next(new for new in numbered if new not in names + found) if name in found else name)
+    return found
+
+
+def _title(title: str) -> str:
+    return f"### nexplain check: {_literal(title)}"
+
+
+def error_as_markdown(title: str, message: str) -> bytes:
+    return f"{_title(title)}\n\n**ERROR: the rules could not be judged.**\n\nCause: {_literal(message)}\n".encode()
+
+
 def as_markdown(report: CheckReport, top: int) -> bytes:
-    lines = [f"### nexplain check: {_literal(report.title)}", "", f"**{_conclusion(report)}**", ""]
+    lines = [_title(report.title), "", f"**{_conclusion(report)}**", ""]
     lines += [f"| {' | '.join(header.capitalize() for header in HEADERS)} |", "|---|---|--:|--:|---|"]
     for outcome in report.outcomes:
         result, name, measured, limit, found = _cells(outcome, top)
         result = result if outcome.verdict.passed else f"**{result}**"
         lines.append(f"| {result} | {_literal(name)} | {measured} | {limit} | {_literal(found)} |")
-    lines += [f"\nWarning: {warning.message}" for warning in report.warnings]
+    lines += [f"\nWarning: {_literal(warning.message)}" for warning in report.warnings]
     return "\n".join([*lines, ""]).encode()
 
 

@@ -13,16 +13,13 @@ from nexplain_cli.core.model import Model
 from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.engine.layer import Array
-from nexplain_cli.errors import choose, counted
-from nexplain_cli.methods.cost import refuse_if_too_long
+from nexplain_cli.errors import choose
 from nexplain_cli.methods.examples.best import ORDERS, Best, without_rounding
 from nexplain_cli.methods.examples.objective import Objective
 from nexplain_cli.methods.examples.request import Finder, Request, joined_labels, refuse_overflow
 
 
 class LossFinder(Finder):
-    cheaper: str  # what to try when the work is too long
-
     def __init__(self, model: Model, train: RowStore, request: Request) -> None:
         super().__init__(model, train, request)
         self.objective = Objective(model, request, train)
@@ -39,21 +36,12 @@ class LossFinder(Finder):
     def self_scores(self) -> Iterator[Array]:
         """Block by block, each training row's score against itself."""
 
-    @abstractmethod
-    def seconds(self, queries: int | None) -> float:
-        """An estimate; None stands for each training row against itself."""
-
     def cautions(self, queries: Rows, losses: Array, largest_scores: Array) -> tuple[Caution, ...]:
         return ()
 
     def result(self, queries: Rows, found: dict[str, Any]) -> ExampleScores:
         scores = super().result(queries, found)
         return replace(scores, warnings=scores.warnings + self._cautions)
-
-    def refuse_if_too_costly(self, queries: int | None) -> None:
-        rows = f"{counted(queries, 'row')} against " if queries else ""
-        work = f"{self.request.method} for {rows}{counted(len(self.train), 'training row')}"
-        refuse_if_too_long(self.seconds(queries), work, self.cheaper)
 
     def block_size(self) -> int:
         return min(super().block_size(), self.objective.block_size)

@@ -11,8 +11,7 @@ from nexplain_cli.core.rows import Rows
 from nexplain_cli.engine.dense import Dense
 from nexplain_cli.engine.layer import Array
 from nexplain_cli.engine.network import Network
-from nexplain_cli.errors import counted, located
-from nexplain_cli.methods.cost import refuse_if_too_long
+from nexplain_cli.errors import located
 from nexplain_cli.methods.examples.lengths import lengths
 from nexplain_cli.methods.examples.neighbours import ROWS_AT_ONCE
 from nexplain_cli.methods.examples.request import Finder, Request
@@ -35,6 +34,7 @@ def representation_of(model: Model, layer: str | int | None) -> tuple[Network, s
 
 class RepresentationFinder(Finder):
     passes = 1  # over the training rows, per block of queries
+    cheaper = "Use fewer --rows, or a narrower --layer."
 
     def __init__(self, model: Model, train: RowStore, request: Request) -> None:
         super().__init__(model, train, request)
@@ -42,13 +42,10 @@ class RepresentationFinder(Finder):
         self._double = model.in_dtype("float64")
         self.network, self.settings["layer"] = representation_of(self._double, request.layer)
 
-    def refuse_if_too_costly(self, queries: int) -> None:
+    def seconds(self, queries: int | None) -> float:
+        assert queries is not None
         products = self.passes * queries * len(self.train) * (self.network.output_size + 16)
-        refuse_if_too_long(
-            products / 3e10 + (queries + len(self.train)) * self.network.seconds_per_row,
-            f"comparing {counted(queries, 'row')} with {len(self.train):,}",
-            "Use fewer --rows, or a narrower --layer.",
-        )
+        return products / 3e10 + (queries + len(self.train)) * self.network.seconds_per_row
 
     def represent(self, rows: Rows, table: str) -> Array:
         with located(table):

@@ -4,6 +4,8 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain, islice
+from time import perf_counter
 from typing import Any
 
 import numpy as np
@@ -14,10 +16,11 @@ from nexplain_cli.core.model import Model
 from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.core.rows import Rows, in_blocks
 from nexplain_cli.engine.layer import Array
-from nexplain_cli.errors import InputError
-from nexplain_cli.methods.cost import Progress, no_progress
+from nexplain_cli.errors import InputError, counted
+from nexplain_cli.methods.cost import Pace, Progress, is_too_long, no_progress, refuse_if_too_long
 
 MOST_PAIRS_HELD = 2_000_000
+PASSES_PER_BLOCK = ("searching", "scoring training rows")  # the stages that every block of queries repeats
 BY_LOSS = ("influence", "leave-one-out", "tracin")
 # The methods that each option means something to.
 USED_BY = {
@@ -71,8 +74,13 @@ class Request:
 class Finder(ABC):
     """Finds the examples of each block of queries."""
 
+    cheaper: str  # what to try when the work is too long
+
     def __init__(self, model: Model, train: RowStore, request: Request) -> None:
-        self.model, self.train, self.request = model, train, request
+        self.model, self.train, self.request = model, train, replace(request, progress=self._progress)
+        self._show_progress = request.progress
+        self._expected: int | None = None  # queries in all
+        self._pace: Pace | None = None  # while the run may still be refused
         self.top = min(request.top, len(train))
         self.settings: dict[str, Any] = {"task": model.task, "training_rows": len(train)}
         self.trouble: str | None = None  # why the answer is not to be trusted
@@ -82,7 +90,29 @@ class Finder(ABC):
         """Fields of ExampleScores, with `examples` as places in the training rows."""
 
     @abstractmethod
-    def refuse_if_too_costly(self, queries: int) -> None: ...
+    def seconds(self, queries: int | None) -> float:
+        """Of the arithmetic alone; None stands for each training row against itself."""
+
+    def refuse_if_too_costly(self, queries: int | None) -> None:
+        """At once, if the arithmetic alone is too much; otherwise as soon as the first of the work has been timed."""
+        self._expected, self._pace = queries, Pace()
+        self._refuse(self.seconds(queries))
+
+    def _refuse(self, seconds: float) -> None:
+        rows = f"{counted(self._expected, 'row')} against " if self._expected else ""
+        work = f"{self.request.method} for {rows}{counted(len(self.train), 'training row')}"
+        refuse_if_too_long(seconds, work, self.cheaper)
+
+    def _blocks_expected(self) -> float:
+        return max(1, (self._expected or 1) / self.block_size())
+
+    def _progress(self, stage: str, done: int, total: int | None) -> None:
+        self._show_progress(stage, done, total)
+        if self._pace is None or total is None or stage not in PASSES_PER_BLOCK:
+            return
+        if (seconds := self._pace.seconds_per_pass(stage, done, total)) is not None:
+            self._pace = None
+            self._refuse(seconds * self._blocks_expected())
 
     def every_score(self, queries: Rows) -> Array:
         """(queries, training rows); zero for the rows that `find` leaves out."""
@@ -97,10 +127,21 @@ class Finder(ABC):
 
     def stream(self, blocks: Iterable[Rows]) -> Iterator[ExampleScores]:
         # Each block of queries costs a pass over the training rows, so small blocks are joined.
-        for queries in in_blocks(blocks, self.block_size(), join=True):
-            with np.errstate(all="ignore"):
-                found = self.find(queries)
-            yield self.result(queries, found)
+        results = map(self._timed, in_blocks(blocks, self.block_size(), join=True))
+        held = list(islice(results, 1))
+        # The first block also pays for whatever is set up once, so only a second can refuse the run.
+        if held and is_too_long(held[0][1] * self._blocks_expected()):
+            held += islice(results, 1)
+            if len(held) > 1:
+                self._refuse(held[1][1] * self._blocks_expected())
+        self._pace = None
+        yield from (result for result, _ in chain(held, results))
+
+    def _timed(self, queries: Rows) -> tuple[ExampleScores, float]:
+        start = perf_counter()
+        with np.errstate(all="ignore"):
+            found = self.find(queries)
+        return self.result(queries, found), perf_counter() - start
 
     def result(self, queries: Rows, found: dict[str, Any]) -> ExampleScores:
         places = found["examples"]

@@ -1,7 +1,9 @@
 """`feature-importance`: the target, the baseline and the method, put together."""
 
+import math
+from abc import abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -14,7 +16,7 @@ from nexplain_cli.core.rows import Rows
 from nexplain_cli.engine.layer import Array
 from nexplain_cli.engine.walks import Trace
 from nexplain_cli.errors import InputError, choose, counted
-from nexplain_cli.methods.cost import refuse_if_too_long
+from nexplain_cli.methods.cost import is_too_long, refuse_if_too_long, timed
 from nexplain_cli.methods.explainer import Explainer, Scored, checked_tolerance
 from nexplain_cli.methods.features.deeplift import DEEPLIFT
 from nexplain_cli.methods.features.gradient_shap import GRADIENT_SHAP
@@ -23,8 +25,11 @@ from nexplain_cli.methods.features.integrated_gradients import INTEGRATED_GRADIE
 from nexplain_cli.methods.features.occlusion import OCCLUSION
 from nexplain_cli.methods.features.permutation import DEFAULT_SHUFFLES, LabelError, Shuffler
 from nexplain_cli.methods.features.problem import Baselines, Problem, Setting
+from nexplain_cli.methods.features.sampling import draws_per_baseline
 from nexplain_cli.methods.features.shapley import SHAPLEY
+from nexplain_cli.methods.features.stored_baseline import recorded
 from nexplain_cli.methods.features.targets import LABEL_FREE, ReconstructionError, feature_target
+from nexplain_cli.methods.parallel import in_parallel, sharing_cores
 from nexplain_cli.methods.plausibility import refuse_raw_reconstruction
 from nexplain_cli.methods.targets import Pick, Target
 
@@ -39,6 +44,7 @@ METHODS = {
 }
 SECONDS_PER_BLOCK = 0.5  # keeps progress moving
 SECONDS_SHARED, MOST_SHARED = 0.04, 8
+MOST_MISJUDGED = 2000  # a run that would end in time even if this much slower than its arithmetic is not timed
 
 
 @dataclass(frozen=True)
@@ -52,6 +58,7 @@ class Request:
     seed: int = 0
     tolerance: float | None = None
     has_labels: bool = False
+    stores_baseline: bool = False
 
 
 def feature_explainer(
@@ -69,20 +76,41 @@ def feature_explainer(
 
 
 class FeatureImportance(Explainer):
-    seconds_per_row: float
+    seconds_per_row: float  # of the arithmetic alone
+    steps_per_row: int  # equal parts of a row's work: baselines, and pairs of draws
 
     def block_size(self) -> int:
         # Small enough to share among the cores, unless a row is quick.
         shared = max(MOST_SHARED, int(SECONDS_SHARED / self.seconds_per_row))
         return max(1, min(super().block_size(), shared, int(SECONDS_PER_BLOCK / self.seconds_per_row)))
 
-    def refuse_if_too_costly(self, rows: int | None) -> None:
-        baselines = self.heading.settings.get("baseline_rows") or 1
+    def refuse_if_too_costly(self, rows: int | None, first_rows: Callable[[], Rows] | None = None) -> None:
+        rows, baselines = rows or 1, self.heading.settings.get("baseline_rows") or 1
+        seconds = self.seconds_per_row * rows
+        if first_rows and is_too_long(MOST_MISJUDGED * seconds):
+            seconds = self._timed(first_rows(), rows)
         refuse_if_too_long(
-            self.seconds_per_row * (rows or 1),
-            f"{self.heading.method} on about {counted(rows or 1, 'row')} against {counted(baselines, 'baseline')}",
+            seconds,
+            f"{self.heading.method} on about {counted(rows, 'row')} against {counted(baselines, 'baseline')}",
             "Use fewer --rows, --samples or baseline rows, or --method deeplift.",
         )
+
+    def _timed(self, first: Rows, count: int) -> float:
+        """On as many cores as the run itself will use."""
+        with sharing_cores() as cores:
+            cores = min(cores, math.ceil(count / self.block_size()))
+
+        def trial(size: int) -> float:
+            lighter, share = self.lightened(size)
+            each = min(max(1, size // self.steps_per_row), self.block_size(), len(first))
+            spread = np.linspace(0, len(first) - 1, each * cores).astype(int)
+            return share * each * len(list(in_parallel(lighter.explain, first.take(spread).split(each))))
+
+        return timed(trial, count)
+
+    @abstractmethod
+    def lightened(self, steps: int) -> tuple[Explainer, float]:
+        """The same method with about this many of its `steps_per_row`, and the share of the work that it does."""
 
 
 def _settings(model: Model, target: Target, layer: str) -> dict[str, str | None]:
@@ -106,6 +134,9 @@ class Attribution(FeatureImportance):
         self._setting = Setting(target.network, model.layout, baselines, tolerance, request.seed, model.dtype)
         samples = self._method.default_samples(self._setting)
         self._samples = (request.samples or samples) if samples else 0
+        is_sampled = bool(self._samples) and self._method is not INTEGRATED_GRADIENTS
+        self._request, self._draws = request, draws_per_baseline(self._setting, self._samples) if is_sampled else 2
+        self.steps_per_row = len(baselines) * math.ceil(self._draws / 2)
         passes = self._method.passes(self._setting, self._samples)
         self.seconds_per_row = passes * target.count * target.network.seconds_per_row
         settings = {
@@ -113,9 +144,11 @@ class Attribution(FeatureImportance):
             "baseline": baselines.name,
             "baseline_rows": len(baselines) if len(baselines) > 1 else None,
             "samples": self._samples or None,
-            "seed": request.seed if self._samples and self._method is not INTEGRATED_GRADIENTS else None,
+            "seed": request.seed if is_sampled else None,
             **model.settings,
         }
+        if request.stores_baseline and self._method.uses_baseline:
+            settings["baseline_values"] = recorded(baselines, model.layout)
         notes = []
         at_output = target.name == LABEL_FREE and layer == model.network.stages[-1].name
         if at_output and model.task == "classifier":
@@ -129,6 +162,14 @@ class Attribution(FeatureImportance):
             tolerance, tuple(notes),
         )  # fmt: skip
         super().__init__(model, target, heading)
+
+    def lightened(self, steps: int) -> tuple[Explainer, float]:
+        draws = min(2 * steps, self._draws)
+        baselines = self._setting.baselines.first(2 * steps // draws)
+        samples = self._request.samples if self._method is INTEGRATED_GRADIENTS else draws * len(baselines)
+        request = replace(self._request, samples=samples, stores_baseline=False)
+        share = draws * len(baselines) / (self._draws * len(self._setting.baselines))
+        return Attribution(self.model, request, self.heading.method, lambda: baselines), share
 
     @cached_property
     def _base_output(self) -> Array:
@@ -159,7 +200,8 @@ class Permutation(FeatureImportance):
             note = f"Scores are the rise in {measure} when a column is shuffled."
         shuffles = request.samples or DEFAULT_SHUFFLES
         self.seconds_per_row = shuffles * len(model.layout.reported) * target.network.seconds_per_row
-        self._whole_input, self._shuffles, self._seed = whole_input, shuffles, request.seed
+        self._whole_input, self._shuffles, self._request = whole_input, shuffles, request
+        self.steps_per_row = math.ceil(shuffles / 2)
         settings = {**_settings(model, target, layer), "samples": shuffles, "seed": request.seed, **model.settings}
         heading = Heading(
             "feature-importance", "permutation", model.task, settings, model.layout, target.quantity, False,
@@ -167,9 +209,16 @@ class Permutation(FeatureImportance):
         )  # fmt: skip
         super().__init__(model, target, heading)
 
+    def lightened(self, steps: int) -> tuple[Explainer, float]:
+        if 2 * steps >= self._shuffles:
+            lighter = self
+        else:
+            lighter = Permutation(self.model, replace(self._request, samples=2 * steps), self._whole_input)
+        return lighter, lighter._shuffles / self._shuffles
+
     @cached_property
     def _shuffler(self) -> Shuffler:
-        return Shuffler(self.model, self.target, self._whole_input(), self._shuffles, self._seed)
+        return Shuffler(self.model, self.target, self._whole_input(), self._shuffles, self._request.seed)
 
     def score(self, rows: Rows, trace: Trace, picks: list[Pick]) -> list[Scored]:
         return self._shuffler.score(rows, trace, picks)

@@ -15,48 +15,62 @@ from nexplain_cli.engine.network import Network
 from nexplain_cli.engine.rounding import snapped
 from nexplain_cli.engine.walks import Trace, backward, forward, tangent
 from nexplain_cli.errors import InputError, choose, located
-from nexplain_cli.methods.explainer import BLOCK_VALUES
+from nexplain_cli.methods.explainer import BLOCK_VALUES, chunks
 
 
 class Baselines:
     """One or more rows to compare with, as the network's inputs."""
 
-    def __init__(self, name: str, model: Model, rows: RowStore | Array) -> None:
-        self.name, self._model, self._rows = name, model, rows
+    def __init__(self, name: str, model: Model, raw: RowStore | Array) -> None:
+        """`raw` is rows of a table, or one vector of inputs before the scaler, which may mix a column's levels."""
+        self.name, self._model, self.raw = name, model, raw
 
     @classmethod
     def named(cls, word: str, model: Model, whole_input: Callable[[], RowStore]) -> "Baselines":
         if choose("baseline", word, ["zero", "mean"]) == "zero":
-            return cls("zero", model, np.zeros((1, model.network.input_size), model.dtype))
+            return cls("zero", model, np.zeros(model.network.input_size) + (model.scaler.mean if model.scaler else 0))
         rows = whole_input()
-        first = model.scaled(next(iter(rows)).values[:1])
         # Summed as differences, a constant column has exactly its own value as the mean.
-        with np.errstate(all="ignore"):
-            total = sum((model.scaled(block.values) - first).sum(axis=0, dtype=float) for block in rows)
-        return cls.of_mean(model, total, len(rows), first)
+        first = model.layout.encode(next(iter(rows)).values[:1])[0].astype(float)
+        return cls.of_mean(model, sum(input_sums(model, block.values, first) for block in rows), len(rows), first)
 
     @classmethod
     def of_mean(cls, model: Model, total: Any, count: int, origin: Array | float = 0) -> "Baselines":
-        """From the sum of the scaled rows, each less `origin`."""
+        """From the `input_sums` of all the rows."""
         if count < 2:
             raise InputError("--baseline mean of a single row is that row, which explains nothing. Use zero or a file.")
-        return cls("mean", model, np.array(origin + total / count, model.dtype, ndmin=2))
+        return cls("mean", model, origin + total / count)
 
     def __len__(self) -> int:
-        return len(self._rows)
+        return len(self.raw) if isinstance(self.raw, RowStore) else 1
+
+    def first(self, count: int) -> "Baselines":
+        if not isinstance(self.raw, RowStore):
+            return self
+        return Baselines(self.name, self._model, RowStore([next(self.raw.blocks(count))]))
 
     def blocks(self, size: int) -> Iterator[Array]:
-        if isinstance(self._rows, RowStore):
-            return (self._model.scaled(rows.values) for rows in self._rows.blocks(size))
-        return iter([self._rows])
+        if isinstance(self.raw, RowStore):
+            return (self._model.scaled(rows.values) for rows in self.raw.blocks(size))
+        mean, scale = self._model.scaler or (0, 1)
+        return iter([np.array((self.raw - mean) / scale, self._model.dtype, ndmin=2)])
 
     def mean_output(self, network: Network) -> Array:
         size = max(1, BLOCK_VALUES // network.row_cost)
         with located(f"baseline {self.name}"), np.errstate(all="ignore"):
-            if not isinstance(self._rows, RowStore):
-                return forward(network, self._rows).output[0]
-            outputs = (self._model.run(network, rows).output.sum(axis=0) for rows in self._rows.blocks(size))
+            if not isinstance(self.raw, RowStore):
+                return forward(network, next(self.blocks(1))).output[0]
+            outputs = (self._model.run(network, rows).output.sum(axis=0) for rows in self.raw.blocks(size))
             return sum(outputs, np.zeros(1, self._model.dtype)) / len(self)
+
+
+def input_sums(model: Model, values: Array, origin: Array | float = 0) -> Array:
+    """Of the rows' inputs before the scaler, each less `origin`. A few at a time, since levels make rows wide."""
+    total = np.zeros(model.network.input_size)
+    with np.errstate(all="ignore"):
+        for part in chunks(len(values), len(total)):
+            total += (model.layout.encode(values[part]) - origin).sum(axis=0, dtype=float)
+    return total
 
 
 class Front:

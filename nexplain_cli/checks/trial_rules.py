@@ -1,0 +1,147 @@
+"""`swap` and `monotonic`: rules that try a feature's other values in every row."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+
+import numpy as np
+
+from nexplain_cli.checks.explanation_rules import Rule
+from nexplain_cli.checks.trials import Trial
+from nexplain_cli.core.findings import Offenders, Verdict
+from nexplain_cli.core.model import Model
+from nexplain_cli.core.names import find_name_or_index
+from nexplain_cli.core.row_store import RowStore
+from nexplain_cli.core.rows import Rows
+from nexplain_cli.engine.formulas import sigmoid
+from nexplain_cli.engine.layer import Array
+from nexplain_cli.errors import InputError, counted, quoted
+from nexplain_cli.methods.cost import Progress, refuse_if_too_long, timed
+from nexplain_cli.methods.explainer import BLOCK_VALUES
+
+ROUNDING = 1000  # in units of the last place
+Measure = Callable[[Rows], Array]
+
+
+class Sweep:
+    """Each of a trial's values in each of `rows`, which were chosen from `table`."""
+
+    def __init__(self, model: Model, rows: RowStore, table: RowStore, trial: Trial, progress: Progress) -> None:
+        self.model, self.rows, self.trial = model, rows, trial
+        self._table, self._progress = table, progress
+        self._block_size = max(1, BLOCK_VALUES // (model.network.row_cost + 4 * len(trial.values)))
+        self._done, self._total = 0, len(rows) * len(trial.values)
+        self._low, self._high = np.array(np.inf), np.array(-np.inf)
+
+    def refuse_if_too_costly(self, measure: Measure) -> None:
+        block = next(self.blocks())
+        refuse_if_too_long(
+            timed(lambda size: len(measure(block.take(slice(size)))), self._total),
+            f"trying {counted(len(self.trial.values), 'value')} in {counted(len(self.rows), 'row')}",
+            "Use fewer --rows.",
+        )
+
+    def blocks(self) -> Iterator[Rows]:
+        return self.rows.blocks(self._block_size)
+
+    def measured(self, block: Rows, measure: Measure) -> Iterator[Array]:
+        for variant in self.trial.variants(block):
+            yield self._seen(measure(variant))
+            self._done += len(block)
+            self._progress(f"trying values of {self.trial.feature}", self._done, self._total)
+
+    def require_change(self, measure: Measure, what: str) -> None:
+        """A model may well ignore this feature, but not all of them."""
+        blocks = self._table.blocks(self._block_size)
+        while self._is_constant():
+            if (block := next(blocks, None)) is None:
+                raise InputError(
+                    f"{what} is the same for every row and every value tried, so there is nothing to judge. "
+                    "Check the model's weights, and the rows' units."
+                )
+            self._seen(measure(block))
+
+    def _seen(self, values: Array) -> Array:
+        self._low, self._high = np.minimum(self._low, values.min(axis=0)), np.maximum(self._high, values.max(axis=0))
+        return values
+
+    def _is_constant(self) -> bool:
+        # Log-odds are differences, so even those near zero carry the logits' rounding.
+        size = np.maximum(np.maximum(abs(self._low), abs(self._high)), self.model.has_logits)
+        return bool(np.all(self._high - self._low <= ROUNDING * np.finfo(self.model.dtype).eps * size))
+
+    def verdict(self, offenders: Offenders, limit: float, text: str, **details: float) -> Verdict:
+        share, feature = offenders.count / len(self.rows), self.trial.feature
+        return Verdict(
+            share <= limit,
+            share,
+            limit,
+            "share",
+            f"{offenders.count:,} of {counted(len(self.rows), 'row')} {text}",
+            offenders,
+            [feature] if share > limit else [],
+            {"feature": feature, "values_tried": len(self.trial.values), **details},
+        )
+
+
+def swap(sweep: Sweep, max_changed: float) -> Rule:
+    model = sweep.model
+    if not model.has_logits:
+        raise InputError(f"it needs classes, and this is a {model.task} model. Set 'task: classifier' if it has some.")
+    by_sign = model.task == "multilabel" or model.is_binary
+
+    def margins(rows: Rows) -> Array:
+        logits = model.run(model.logit_network, rows).output
+        return logits if by_sign else logits - logits.max(axis=1, keepdims=True)
+
+    def classes(margins: Array) -> Array:
+        return margins > 0 if by_sign else margins.argmax(axis=1)[:, None]
+
+    def run() -> Verdict:
+        offenders = Offenders()
+        for block in sweep.blocks():
+            own, changed = classes(margins(block)), np.zeros(len(block), bool)
+            for other in sweep.measured(block, margins):
+                changed |= (classes(other) != own).any(axis=1)
+            offenders.add(block.numbers[changed])
+        sweep.require_change(margins, "the model's output")
+        return sweep.verdict(offenders, max_changed, f"change class with another {sweep.trial.feature}")
+
+    sweep.refuse_if_too_costly(margins)
+    return run
+
+
+def monotonic(sweep: Sweep, target: str | None, direction: str, tolerance: float, max_violated: float) -> Rule:
+    model, feature = sweep.model, sweep.trial.feature
+    if not sweep.trial.ordered:
+        raise InputError(f"the group {quoted(feature)} has no order. Name one of its columns.")
+    if target is None and model.network.output_size > 1:
+        raise InputError("'target' is missing. Name the output that must rise or fall.")
+    unit = len(model.outputs) - 1 if target is None else find_name_or_index("target", target, model.outputs)
+    sign, level = 1 if direction == "increasing" else -1, partial(_level, model, unit)
+
+    def run() -> Verdict:
+        offenders, worst = Offenders(), 0.0
+        for block in sweep.blocks():
+            curves = sign * np.array(list(sweep.measured(block, level)))
+            peaks = np.maximum.accumulate(curves)
+            rounding = ROUNDING * np.finfo(curves.dtype).eps * abs(curves).max(axis=0)
+            drops = sigmoid(peaks) - sigmoid(curves) if model.has_logits else peaks - curves
+            offenders.add(block.numbers[((peaks - curves > rounding) & (drops >= tolerance)).any(axis=0)])
+            worst = max(worst, float(drops.max()))
+        sweep.require_change(level, quoted(model.outputs[unit]))
+        moves = f"have {model.outputs[unit]} {'fall' if sign > 0 else 'rise'} with {feature}"
+        by = f", by up to {worst:.2g}" if offenders.count else ""
+        return sweep.verdict(offenders, max_violated, moves + by, max_reversal=worst)
+
+    sweep.refuse_if_too_costly(level)
+    return run
+
+
+def _level(model: Model, unit: int, rows: Rows) -> Array:
+    """An output, or a class's log-odds: these move as its probability does, but never saturate."""
+    outputs = model.run(model.logit_network if model.has_logits else model.output_network, rows).output
+    if model.is_binary:
+        return outputs[:, 0] if unit == len(model.outputs) - 1 else -outputs[:, 0]
+    if model.task != "classifier" or model.head == "sigmoid":
+        return outputs[:, unit]
+    return outputs[:, unit] - np.logaddexp.reduce(np.delete(outputs, unit, axis=1), axis=1)

@@ -1,0 +1,114 @@
+"""The four-hour limit, on a clock that only the work moves; and what a run says of its options."""
+
+import re
+
+import numpy as np
+import pytest
+from helpers import SAMPLES, nexplain, peak_megabytes, sample
+
+from nexplain_cli.core.model import Model
+from nexplain_cli.methods.examples.knn import Knn
+from nexplain_cli.methods.examples.leave_one_out import LeaveOneOut
+from nexplain_cli.methods.features.importance import Attribution, Permutation
+
+CREDIT = sample("credit", "holdout.csv")  # 1,000 rows
+
+
+@pytest.fixture
+def slow(monkeypatch):
+    spent = []
+    for module in ("cost", "examples.request"):
+        monkeypatch.setattr(f"nexplain_cli.methods.{module}.perf_counter", lambda: sum(spent))
+
+    def slow(owner, name, seconds):
+        real = getattr(owner, name)
+        monkeypatch.setattr(owner, name, lambda *given: spent.append(seconds(*given)) or real(*given))
+        return spent
+
+    return slow
+
+
+def hours(result):
+    result.refused("hours")
+    assert not result.out
+    return int(re.search(r"about (\d+) hours", result.err)[1])
+
+
+@pytest.mark.parametrize(
+    ("options", "steps"),
+    [
+        (["--method", "deeplift", "--baseline", CREDIT[3]], 1000),
+        (["--method", "gradient-shap", "--samples", 5000], 5000),
+        (["--method", "permutation", "--samples", 500], 500),
+    ],
+)
+def test_feature_methods_are_timed_on_a_small_part(slow, monkeypatch, options, steps):
+    def seconds(self, rows, *_):
+        settings = self.heading.settings
+        return len(rows) * (settings["samples"] or settings["baseline_rows"] or 1) * 9 * 3.6 / steps
+
+    monkeypatch.setattr("nexplain_cli.methods.features.importance.MOST_MISJUDGED", 1e9)
+    slow(Attribution, "score", seconds)
+    spent = slow(Permutation, "score", seconds)
+    assert hours(nexplain("feature-importance", *CREDIT, *options, "--format", "csv")) == 9
+    assert sum(spent) < 60
+
+
+def test_a_run_that_was_timed_loses_no_row(monkeypatch):
+    command = ["feature-importance", *CREDIT, "--format", "csv"]
+    expected = nexplain(*command).out
+    monkeypatch.setattr("nexplain_cli.methods.features.importance.MOST_MISJUDGED", 1e12)
+    assert nexplain(*command).out == expected
+
+
+def test_example_methods_are_timed_by_their_blocks_but_not_their_set_up(slow, monkeypatch):
+    command = ["example-importance", *CREDIT, "--train", CREDIT[3], "--rows", "0-99", "--format", "csv"]
+    monkeypatch.setattr(Knn, "block_size", lambda self: 10)
+    expected = nexplain(*command).out
+    slow(Knn, "find", lambda self, rows: 3600 * (rows.numbers[0] == 0))
+    assert nexplain(*command).out == expected
+    slow(Knn, "find", lambda self, rows: 9 * 360)
+    assert hours(nexplain(*command)) == 9
+
+
+def test_one_long_pass_is_refused_near_its_start(slow):
+    spent = slow(LeaveOneOut, "_loss_changes", lambda self, batch, changes: len(changes) * 9 * 3.6)
+    options = ["--train", CREDIT[3], "--label", "decision", "--parameters", "last", "--method", "leave-one-out"]
+    assert hours(nexplain("example-importance", *CREDIT, "--rows", "0", *options)) == 9
+    assert len(spent) == 2
+
+
+@pytest.mark.parametrize(
+    "rule", ["swap: {feature: sex, max_changed: 1}", "monotonic: {feature: sex, target: accept, direction: increasing}"]
+)
+def test_rules_that_try_values_are_timed_and_show_progress(slow, write, monkeypatch, rule):
+    command = ["check", write("gate.yaml", f"checks: [{rule}]"), *CREDIT]
+    with monkeypatch.context() as patch:
+        patch.setattr("nexplain_cli.commands.messages.LOG_SECONDS", 0)
+        assert "trying values of sex: 2,000 of about 2,000" in nexplain(*command).err
+    slow(Model, "run", lambda self, network, rows: len(rows) * 9 * 1.8)
+    assert hours(nexplain(*command)) == 9
+
+
+def test_the_mean_of_many_levels_takes_little_memory(write):
+    levels = [f"l{n}" for n in range(4000)]
+    write("m.yaml", f"features: [r]\ncategories: {{r: {levels}}}\nlayers: [{{weights: {np.arange(4000).tolist()}}}]")
+    write("x.csv", "r\n" + "\n".join(levels * 5))
+    command = ["feature-importance", "--weights", "m.yaml", "--input", "x.csv", "--baseline", "mean", "--rows", "0"]
+    assert peak_megabytes(*command) < 200
+    result = nexplain(*command, "--target", "y", "--format", "json")
+    assert result.json["explanations"][0]["base"] == pytest.approx(1999.5)
+
+
+def test_a_zero_baseline_that_is_no_level_gets_a_notice():
+    command = ["feature-importance", *CREDIT, "--rows", "0"]
+    assert "no level at all for region. Consider --baseline mean" in nexplain(*command).err
+    assert not nexplain(*command, "--baseline", "mean").err + nexplain(*command, "--method", "saliency").err
+
+
+@pytest.mark.parametrize("form", ["csv", "jsonl", "json"])
+def test_files_say_that_they_ignore_top(form):
+    command = ["contrib", "--weights", SAMPLES / "credit/model.yaml", *CREDIT[2:], "--rows", "0", "--format"]
+    whole, shortened = nexplain(*command, form), nexplain(*command, form, "--top", 2)
+    assert shortened.out == whole.out and "--top" in shortened.err and not whole.err
+    assert not nexplain(*command, "table", "--top", 2).err

@@ -1,0 +1,173 @@
+"""Ways in which a gate could pass by accident."""
+
+import json
+from pathlib import Path
+
+import junitparser
+import numpy as np
+import pytest
+from helpers import nexplain
+from test_check import HEAD, MODEL, ROWS, SUMMARY, check, only  # noqa: F401
+
+# ruff: noqa: F811
+REPORTS = ["--junit", "r.xml", "--markdown", "r.md"]
+ON_OUTPUTS = ["swap: {feature: c, max_changed: 1}", "monotonic: {feature: c, target: yes, direction: increasing}"]
+DRIFT = "drift: {against: old.json, max_share_change: 0}"
+
+
+def junit_error(path="r.xml"):
+    ((case,),) = junitparser.JUnitXml.fromfile(path)
+    assert isinstance(case.result[0], junitparser.Error)
+    return case.result[0].message
+
+
+@pytest.mark.parametrize(
+    ("files", "before", "after", "word"),
+    [
+        ({"gate.yaml": "checks: ["}, [], [], "not valid YAML"),
+        ({"gate.yaml": "chekcs: []"}, [], [], "chekcs"),
+        ({"gate.yaml": "checks: [completeness]"}, [], [], "--weights"),
+        ({"m.yaml": "layers: 3"}, [], [], "m.yaml"),
+        ({"x.csv": "a,b,c\n1,2,<&\x1b"}, [], [], "x.csv"),
+        ({}, ["--bogus", "3"], [], "--bogus"),
+        ({}, ["--top", "none"], [], "--top"),
+        ({}, [], ["--weights"], "--weights"),
+        ({}, [], ["--output", "gone/out.txt"], "folder"),
+    ],
+)
+def test_an_error_replaces_the_reports_of_an_earlier_pass(check, write, files, before, after, word):
+    assert check("completeness", options=REPORTS).status == 0
+    for name, text in files.items():
+        write(name, text)
+    nexplain("check", *before, "gate.yaml", *REPORTS, *after).refused(word)
+    markdown = Path("r.md").read_text()
+    assert word in junit_error() and word in markdown and "Passed" not in markdown
+
+
+def test_reports_named_in_the_check_file_or_without_one_get_the_error(check):
+    check("completness", head=HEAD + "junit: own.xml\n", options=["--bogus"]).refused("--bogus")
+    assert "--bogus" in junit_error("own.xml")
+    nexplain("check", "gone.yaml", "--junit=r.xml").refused("gone.yaml")
+    assert "gone.yaml" in junit_error()
+
+
+@pytest.mark.parametrize("gate", [HEAD + "checks: [completeness]", HEAD + "checks: [", HEAD + "checks: [nothing]"])
+@pytest.mark.parametrize("name", ["x.csv", "m.yaml", "gate.yaml"])
+def test_an_error_never_overwrites_an_input(check, write, gate, name):
+    write("gate.yaml", gate)
+    before = Path(name).read_text()
+    assert nexplain("check", "gate.yaml", "--junit", name).status == 2
+    assert Path(name).read_text() == before
+
+
+def test_nor_an_input_that_is_named_like_a_report(check, write):
+    write("rows.md", ROWS)
+    check("nothing", options=["--input", "rows.md", "--markdown", "rows.md"]).refused("nothing")
+    check("predictions: {file: rows.md}", "nothing", options=["--markdown", "rows.md"]).refused("nothing")
+    assert Path("rows.md").read_text() == ROWS
+
+
+@pytest.mark.parametrize("rules", [ON_OUTPUTS[:1], ON_OUTPUTS[1:], ["predictions: {file: e.csv}"],
+                                   [*ON_OUTPUTS, "completeness"]])  # fmt: skip
+def test_every_rule_carries_the_inputs_warnings_once(check, write, rules):
+    write("m.yaml", MODEL + "\nscaler: {mean: [0, 0, 0], scale: [2, 2, 2]}"), write("x.csv", ROWS + "900,0,0\n")
+    nexplain("predict", "--weights", "m.yaml", "--input", "x.csv", "--output", "e.csv")
+    assert check(*rules).status == 0
+    result = check(*rules, options=["--strict", "--format", "json"])
+    (warning,) = result.json["warnings"]
+    assert (result.status, warning["code"], warning["rows"], warning["count"]) == (1, "far-from-scaler", [4], 1)
+
+
+@pytest.mark.parametrize(
+    ("name", "rule"), [("x.csv", ON_OUTPUTS[0]), ("b.csv", "completeness: {explain: {baseline: b.csv}}")]
+)
+def test_a_table_that_may_be_misread_fails_a_strict_gate(check, write, name, rule):
+    write(name, "a\tb\tc\n52.100\t1\t0\n3.200\t2\t1\n")
+    result = check(rule, options=["--strict", "--format", "json"])
+    assert (result.status, [each["code"] for each in result.json["warnings"]]) == (1, ["ambiguous-decimal"])
+
+
+@pytest.mark.parametrize("rule", ON_OUTPUTS)
+def test_a_constant_model_is_no_evidence_but_one_that_ignores_the_feature_passes(check, write, rule):
+    head = "features: [a, b, c]\noutputs: [no, yes]\nlayers: "
+    for layers in (
+        "[{weights: [[1], [1], [1]], bias: -99, activation: relu}, {weights: [[1, 2]], activation: softmax}]",
+        "[{weights: [[0.1, 0.1], [3, 3], [0.7, 0.7]], bias: [0, 0.3], activation: softmax}]",  # logits move as one
+    ):
+        write("m.yaml", head + layers)
+        check(rule).refused("the same for every row")
+    write("m.yaml", MODEL.replace("0.1", "0"))
+    only(check(rule), True)
+    only(check(rule, head=HEAD + "rows: 0\n"), True)
+
+
+def test_each_column_of_predictions_is_judged_by_its_own_size(check, write):
+    write("m.yaml", "outputs: [price, rate]\nlayers: [{weights: [[1e6, 1e-3]]}]"), write("x.csv", "x\n1\n2\n")
+    rule, head = "predictions: {file: e.csv}", "weights: m.yaml\ninput: x.csv\n"
+    write("e.csv", "price,rate\n1000001,0.001\n2000000,0.002\n")
+    assert only(check(rule, head=head), True)["measured"] == pytest.approx(5e-7)
+    write("e.csv", "price,rate\n1000001,0.001\n2000000,0.004\n")
+    outcome = only(check(rule, head=head), False)
+    assert (outcome["measured"], outcome["rows"]) == (pytest.approx(0.5), [1]) and "in rate" in outcome["message"]
+    write("e.csv", "price,rate\n1000000,0\n2000000,0\n")
+    assert only(check(rule, head=head), False)["measured"] is None
+
+
+def test_rules_of_one_kind_get_distinct_junit_names(check):
+    check("completeness", "completeness", "completeness: {name: completeness (2)}", options=REPORTS)
+    (suite,) = junitparser.JUnitXml.fromfile("r.xml")
+    assert [case.name for case in suite] == ["completeness", "completeness (3)", "completeness (2)"]
+
+
+def test_drift_sees_a_shift_that_would_move_the_mean(check, write):
+    nexplain(*SUMMARY, "--baseline", "mean", "--output", "old.json")
+    rows, head = np.loadtxt("x.csv", delimiter=",", skiprows=1), HEAD.replace("yes}", "yes, baseline: mean}")
+    shifted = rows + np.array([0, 50, 0])
+    np.savetxt("x.csv", shifted, delimiter=",", header="a,b,c", comments="")
+    before, after = (abs((each - rows.mean(axis=0)) * [2, -1, 0.1]).mean(axis=0) for each in (rows, shifted))
+    for others in ([], ["completeness"]):
+        outcome = check(DRIFT, *others, head=head).json["checks"][0]
+        assert outcome["measured"] == pytest.approx(abs(after / after.sum() - before / before.sum()).max())
+    old = json.loads(Path("old.json").read_text())
+    del old["settings"]["baseline_values"]
+    result = check(DRIFT.replace("old.json", str(write("older.json", json.dumps(old)))), head=head)
+    assert only(result, True)["measured"] == 0 and "does not store its baseline" in result.err
+
+
+@pytest.mark.parametrize("baseline", ["zero", "mean", "b.csv"])
+def test_the_same_function_under_another_scaler_and_encoding_has_not_drifted(check, write, baseline):
+    """Both give 3a + (0, 1, 5)[r] and a constant."""
+    write("x.csv", "a,r\n1.1,n\n2.3,s\n7.9,w\n4,w\n"), write("b.csv", "a,r\n0.3,s\n5,w\n")
+    write("m.yaml", """features: [a, r]\noutputs: [yes]\ncategories: {r: {levels: [n, s, w], drop: n}}
+scaler: {mean: [3, 0.25, 0], scale: [2, 1, 1]}\nlayers: [{weights: [6, 1, 5]}]""")  # fmt: skip
+    nexplain(*SUMMARY, "--baseline", baseline, "--output", "old.json")
+    assert (
+        json.loads(Path("old.json").read_text())["settings"]["baseline_values"]
+        == {
+            "zero": [{"a": 3, "r": {"n": 0.75, "s": 0.25, "w": 0}}],
+            "mean": [{"a": pytest.approx(3.825), "r": {"n": 0.25, "s": 0.25, "w": 0.5}}],
+            "b.csv": [{"a": 0.3, "r": "s"}, {"a": 5, "r": "w"}],
+        }[baseline]
+    )
+    retrained = """features: [r, a]\noutputs: [yes]\ncategories: {r: [w, new, s, n]}
+scaler: {mean: [0, 0, 0, 0, -40], scale: [1, 1, 1, 1, 0.7]}\nlayers: [{weights: [7, 9, 3, 2, 2.1]}]"""
+    write("m.yaml", retrained), write("b.csv", "a,r\n100,n\n")
+    head = HEAD.replace("yes}", f"yes, baseline: {baseline}}}")
+    assert only(check(DRIFT, head=head), True)["measured"] == 0
+    write("m.yaml", retrained.replace(" s,", " other,")), write("x.csv", "a,r\n1,n\n2,w\n")
+    check(DRIFT, head=head).refused("old.json", "unknown level 's'")
+
+
+@pytest.mark.parametrize("values", [3, [], [3], [{"a": 1}], [{"a": None, "b": 0, "c": 0}], [{"a": {}, "b": 0, "c": 0}]])
+def test_a_damaged_baseline_is_refused(check, write, values):
+    old = nexplain(*SUMMARY, "--format", "json").json
+    old["settings"]["baseline_values"] = values
+    write("old.json", json.dumps(old))
+    check(DRIFT).refused("old.json", "baseline")
+
+
+def test_a_baseline_file_past_the_limit_is_only_named(check, monkeypatch):
+    for limit, stored in ((12, True), (11, False)):
+        monkeypatch.setattr("nexplain_cli.limits.STORED_BASELINE_VALUES", limit)
+        settings = nexplain(*SUMMARY, "--baseline", "x.csv", "--format", "json").json["settings"]
+        assert bool(settings["baseline_values"]) == stored
