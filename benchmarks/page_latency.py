@@ -46,6 +46,7 @@ if __name__ == "__main__":
         options.add_argument(flag)
     print("| Sample | Median ms, by method | Slowest method | Its slowest update, ms |\n|---|---|---|---|")
     with webdriver.Chrome(options, webdriver.ChromeService(shutil.which("chromedriver"))) as browser:
+        browser.set_script_timeout(600)
         for name, (rows, train) in TABLES.items():
             files = ["--weights", "model.yaml", "--input", f"{rows}.csv", "--train", f"{train}.csv", "--no-browser"]
             with subprocess.Popen(

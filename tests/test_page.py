@@ -299,6 +299,12 @@ def test_images_are_drawn_with_their_heat_map_and_neighbours(digits):
 # Text that leaves its box or the window, a field that hides part of its value, and a number broken over two lines.
 CLIPPED = """
 const right = document.documentElement.clientWidth;
+const pen = document.createElement("canvas").getContext("2d");
+// A menu does not report its overflow, so its text is measured against the lines that it has.
+const hidesChoice = (menu, box) => {
+  pen.font = getComputedStyle(menu).font;
+  return pen.measureText(menu.selectedOptions[0].text).width > (box.width - 30) * Math.floor(box.height / 17);
+};
 const texts = "h1, h2, p, pre, label, legend, th, td, select, button, [type=text], figcaption, section";
 return [...document.querySelectorAll(texts)]
   .filter((element) => {
@@ -306,7 +312,7 @@ return [...document.querySelectorAll(texts)]
     const broken = element.matches("td") && /^[-+]?[0-9][-+.e0-9]*$/.test(element.textContent)
       && !element.children.length && box.height > 30;
     const spills = element.scrollWidth > element.clientWidth + 1 || box.left < 0 || box.right > right + 1;
-    return box.height && (spills || broken);
+    return box.height && (spills || broken || (element.matches("select") && hidesChoice(element, box)));
   }).map((element) => element.outerHTML.slice(0, 120));
 """
 

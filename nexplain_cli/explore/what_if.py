@@ -110,7 +110,7 @@ class WhatIf:
         result = self._explainer(question.method, question.target, question.versus).explain(row)
         found = next(self._finder.stream([row])) if self._finder else None
         examples = None if found is None else next(example_records(found))["examples"]
-        cautions = [*result.warnings, *(() if found is None else found.warnings)]
+        cautions = [*self._rows.warnings, *result.warnings, *(() if found is None else found.warnings)]
         return {
             "explanation": next(explanation_records(result)),
             "original": layout.as_written(original.values)[0],

@@ -1,5 +1,5 @@
 // The header: row, method, target and versus.
-import { byId } from "./dom.js";
+import { byId, setOptions } from "./dom.js";
 import { model, row, state } from "./state.js";
 
 const MENUS = ["method", "target", "versus"];
@@ -7,7 +7,7 @@ const MENUS = ["method", "target", "versus"];
 // Gives the value that is chosen in the end: the first, if the wanted one is not on offer.
 function offer(id, values, wanted) {
   const chosen = values.includes(wanted) ? wanted : values[0];
-  byId(id).replaceChildren(...values.map((value) => new Option(value || "nothing", value, false, value === chosen)));
+  setOptions(byId(id), values.map((value) => new Option(value || "nothing", value, false, value === chosen)));
   return chosen;
 }
 

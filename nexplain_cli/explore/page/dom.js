@@ -7,6 +7,14 @@ export function make(tag, properties = {}, ...children) {
   return element;
 }
 
+const LONG_CHOICE = 24;
+
+export function setOptions(menu, options) {
+  menu.replaceChildren(...options);
+  menu.classList.toggle("long", options.some(({ text }) => text.length > LONG_CHOICE));
+  return menu;
+}
+
 export function short(number) {
   const size = Math.abs(number);
   return size && (size < 1e-4 || size >= 1e9) ? number.toExponential(2) : String(Number(number.toPrecision(4)));

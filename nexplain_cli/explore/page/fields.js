@@ -1,5 +1,5 @@
 // A field for each column. Numbers are typed as text, since a browser's number box drops the k of 90k unseen.
-import { byId, make } from "./dom.js";
+import { byId, make, setOptions } from "./dom.js";
 import { edit, edits, isChanged, model, original, row, undo, undoAll } from "./state.js";
 
 const MOST_CONTROLS = 200;
@@ -20,7 +20,7 @@ function makeControl(column) {
   const id = `feature-${column}`;
   const { name, levels, min, max, step } = model.features[column];
   const fields = levels
-    ? [make("select", { id }, ...levels.map((level) => new Option(level, level)))]
+    ? [setOptions(make("select", { id }), levels.map((level) => new Option(level, level)))]
     : [
       make("input", { id, type: "range", min, max, step }),
       make("input", { type: "text", autocomplete: "off", spellcheck: false, ariaLabel: `${name}, exact value` }),
