@@ -225,6 +225,11 @@ def test_levels_in_parquet_and_set(run):
     run("grade\nx\n", "--set", "grade=A-", model=GRADES).refused("unknown level")
 
 
+def test_a_summary_with_no_level_and_a_stray_nul_are_named(run):
+    run("name,grade\nAnn,A\nTotal,\n", model=GRADES).refused("line 3", "summary")
+    run(PEOPLE.replace("Bo", "B\0o")).refused("line 3", "NUL")
+
+
 def zipped():
     with zipfile.ZipFile(file := io.BytesIO(), "w") as archive:
         archive.writestr("t.csv", CLEAN)
@@ -277,3 +282,11 @@ def test_a_summary_row_in_parquet(run):
     frame = pd.read_csv(io.StringIO(CLEAN), dtype=float)
     frame.loc[3] = frame.mean()
     assert codes(run(pa.table(frame))) == ["summary-row"]
+
+
+def test_a_gate_warns_of_its_input_and_its_expected_file(write):
+    write("e.txt", "y\n97.700\n94.200\n")
+    write("gate.yaml", "checks: [{predictions: {file: e.txt}}]")
+    files = ["--weights", write("m.yaml", NAMED), "--input", write("t.tsv", THOUSANDS)]
+    result = nexplain("check", "gate.yaml", *files, "--strict", "--format", "json")
+    assert (result.status, codes(result)) == (1, ["ambiguous-decimal"] * 2)

@@ -15,7 +15,7 @@ Parsed = tuple[Array, dict[int, Sequence[str]]]
 def parse_plain(lines: list[str], shape: CsvShape, features: list[int], texts: list[int]) -> Parsed | None:
     """The features' values, and the cells of the columns in `texts`. A feature among those is left at 0."""
     numeric = set(features) - set(texts)
-    if any('"' in line for line in lines):
+    if '"' in "".join(lines):
         return None
     only_numbers = len(numeric) == len(features) and shape.delimiter == ","
     if only_numbers and (numbers := _as_json(lines, shape.width)) is not None:

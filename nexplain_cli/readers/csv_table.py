@@ -19,7 +19,7 @@ from nexplain_cli.readers.csv_plain import Parsed, parse_plain
 from nexplain_cli.readers.csv_records import Record, is_comment, records
 from nexplain_cli.readers.csv_shape import LINES_SEARCHED, find_shape
 from nexplain_cli.readers.numbers import NumberReader, looks_numeric
-from nexplain_cli.readers.summary_rows import FOOT_ROWS
+from nexplain_cli.readers.summary_rows import FOOT_ROWS, has_label
 from nexplain_cli.readers.table import Table
 from nexplain_cli.readers.text_lines import TextLines
 
@@ -153,7 +153,13 @@ class CsvTable(Table):
                 columns = [tuple(compress(column, some)) for column in columns]
             return np.column_stack([self._column(n, column, line_numbers[some]) for n, column in enumerate(columns)])
 
-        block = self._values(numbers, read)
+        try:
+            block = self._values(numbers, read)
+        except InputError as error:
+            is_foot = str(error).startswith(f"line {line_numbers[-1]},") and has_label(kept[-1].cells)
+            raise (
+                InputError(f"{error} If the line is a summary of the others, remove it.") if is_foot else error
+            ) from None
         if kept and needed[-1] and _says_total(kept[-1].cells) and self._ends_in_sum(block):
             raise InputError(f"line {line_numbers[-1]}: is the total of the rows above it. Remove it.")
         self._foot = dict(zip(numbers[-FOOT_ROWS:].tolist(), kept[-FOOT_ROWS:], strict=True))

@@ -52,7 +52,7 @@ class SummaryFinder:
 
     def _is_no_accident(self, row: Array, fits: Array, above: Array, cells: Sequence[str]) -> bool:
         row, spreads = row[self._numeric], np.ptp(above, axis=0)[self._numeric]
-        if any(LABEL.search(plain(cell)) for cell in cells):
+        if has_label(cells):
             return bool(2 * fits.sum() >= len(fits) or (fits & (spreads > 10 * _last_digits(row))).any())
         if not fits.all():
             return False
@@ -61,6 +61,10 @@ class SummaryFinder:
         digits = _last_digits(row[telling])
         chance = np.prod(digits / (spreads[telling] + digits))
         return bool(chance < MOST_CHANCE and (telling.sum() > 1 or self._count > FOOT_ROWS))
+
+
+def has_label(cells: Sequence[str]) -> bool:
+    return any(LABEL.search(plain(cell)) for cell in cells)
 
 
 def _last_digits(values: Array) -> Array:

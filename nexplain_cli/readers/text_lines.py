@@ -37,6 +37,11 @@ class TextLines:
         except UnicodeError:
             text, rest = "\0", ""
         if "\0" in text or "\0" in rest:  # UTF-16 often decodes as UTF-8 with NULs between the letters
+            if 20 * (text + rest).count("\0") < len(text):
+                line = self.lines_read + (text + rest).partition("\0")[0].count("\n") + 1
+                raise InputError(
+                    f"line {line}: holds a NUL character. Remove it or, if the file is UTF-16, give --encoding."
+                )
             raise InputError(
                 f"is not {self._encoding} text. Give its encoding with --encoding, such as cp1252 or utf-16, "
                 "or save it as CSV in UTF-8."
