@@ -71,7 +71,7 @@ def run(arguments: list[str] | None = None) -> int:
     except InputError as error:
         say("Error", str(error))
     except MemoryError:
-        say("Error", "this needs more memory than is free. Try fewer rows or a cheaper method.")
+        say("Error", "this needs more memory than is free. Try fewer rows, a cheaper method or a smaller model.")
     except click.Abort:
         return INTERRUPTED
     except Exception as error:

@@ -113,4 +113,5 @@ def _inputs(section: Section, values: dict[str, int]) -> list[int]:
     with section.at("inputs"):
         if not names:
             raise InputError("is empty. Name an earlier layer, or 'input'.")
-        return [values[known[find_name("earlier layer", name, known)]] for name in names]
+        # A search indexes every earlier name, which takes minutes over thousands of layers.
+        return [values[name if name in values else known[find_name("earlier layer", name, known)]] for name in names]
