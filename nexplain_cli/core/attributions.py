@@ -24,6 +24,11 @@ class Caution:
     rows: tuple[int, ...] = ()
     count: int = 0
 
+    @property
+    def key(self) -> tuple[str, str]:
+        """What makes two warnings one. Those about no rows go by their message, since two files may share a fault."""
+        return self.code, "" if self.rows else self.message
+
     @classmethod
     def about(cls, code: str, message: str, rows: Array) -> tuple["Caution", ...]:
         """One warning if there are such rows, else none."""
@@ -34,11 +39,10 @@ class Caution:
 def merge_cautions(cautions: Sequence[Caution]) -> tuple[Caution, ...]:
     merged: dict[tuple[str, str], Caution] = {}
     for caution in cautions:
-        key = (caution.code, "" if caution.rows else caution.message)  # two files may have the same fault
-        if earlier := merged.get(key):
+        if earlier := merged.get(caution.key):
             rows = (earlier.rows + caution.rows)[:ROWS_LISTED]
             caution = replace(earlier, rows=rows, count=earlier.count + caution.count)
-        merged[key] = caution
+        merged[caution.key] = caution
     return tuple(merged.values())
 
 

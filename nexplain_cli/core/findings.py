@@ -9,13 +9,13 @@ from nexplain_cli.engine.layer import Array
 
 
 def distinct_cautions(cautions: Iterable[Caution]) -> tuple[Caution, ...]:
-    """One per code, from passes over the same rows, so that no row is counted twice."""
-    merged: dict[str, Caution] = {}
+    """Each once, from passes over the same rows, so that no row is counted twice."""
+    merged: dict[tuple[str, str], Caution] = {}
     for caution in cautions:
-        earlier = merged.get(caution.code, caution)
+        earlier = merged.get(caution.key, caution)
         rows = tuple(dict.fromkeys(earlier.rows + caution.rows))
         count = max(earlier.count, caution.count, len(rows))
-        merged[caution.code] = replace(earlier, rows=rows[:ROWS_LISTED], count=count)
+        merged[caution.key] = replace(earlier, rows=rows[:ROWS_LISTED], count=count)
     return tuple(merged.values())
 
 
