@@ -110,6 +110,7 @@ def test_a_full_stdout_is_an_error_and_a_full_stderr_is_not():
         assert (done.returncode, done.stderr.count("\n")) == (2, 1)
         assert "standard output: cannot be written" in done.stderr
     assert shell(["predict", *RUN, "--input", "far.csv"], "2>/dev/full").returncode == 0
+    assert shell(["predict", *RUN, "--output", "/dev/stderr"], "2>/dev/full").returncode == 2
 
 
 def test_closed_standard_input_is_an_empty_table():

@@ -10,6 +10,8 @@ from nexplain_cli.errors import InputError
 if TYPE_CHECKING:
     from _typeshed import ReadableBuffer
 
+MESSAGES = "standard error"  # losing these loses no result
+
 
 def unwritable(name: object, error: OSError) -> InputError:
     return InputError(f"{name}: cannot be written ({error.strerror}). Check the folder and its free space.")
@@ -26,7 +28,7 @@ class Outlet(io.FileIO):
                 return super().write(data)
             except OSError as error:
                 self.abandoned = True
-                if not isinstance(error, BrokenPipeError) and self.fileno() != 2:  # stderr cannot report on itself
+                if not isinstance(error, BrokenPipeError) and self.name != MESSAGES:
                     raise unwritable(self.name, error) from None
         return memoryview(data).nbytes
 
@@ -48,7 +50,7 @@ def guard_standard_streams() -> None:
         os.set_inheritable(spare, True)
     os.close(spare)
     sys.stdin = sys.stdin or io.TextIOWrapper(io.BufferedReader(io.FileIO(0, closefd=False)))
-    for number, key, name in ((1, "stdout", "standard output"), (2, "stderr", "standard error")):
+    for number, key, name in ((1, "stdout", "standard output"), (2, "stderr", MESSAGES)):
         old = getattr(sys, key)
         if os.name == "posix" or not os.isatty(number):  # a Windows console does not take bytes
             encoding, errors = (old.encoding, old.errors) if old else ("utf-8", "replace")
