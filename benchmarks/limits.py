@@ -166,10 +166,10 @@ def samples(folder: Path, count: int) -> Runs:
 def factored(folder: Path, size: int) -> Runs:
     random = np.random.default_rng(0)
     np.savez(folder / "m.npz", random.normal(size=(size - 1, 1)), np.zeros(1))
-    header = ",".join([*(f"x{n}" for n in range(size - 1)), "y"])
-    np.savetxt(folder / "x.csv", random.normal(size=(20, size)), "%.2f", ",", header=header, comments="")
-    command = "example-importance --weights m.npz --input x.csv --rows 0 --train x.csv --label y --method influence"
-    return [[*command.split(), "--solver", "exact"]]
+    # With fewer rows than weights, the solver would factor the smaller matrix of the rows.
+    np.save(folder / "x.npy", random.integers(-9, 9, (size, size), np.int8))
+    command = "example-importance --weights m.npz --input x.npy --rows 0 --train x.npy --method influence"
+    return [[*command.split(), "--solver", "exact", "--label", str(size - 1)]]
 
 
 # Each has what writes its files, the largest size within the limit, and the step to the next size.
