@@ -81,9 +81,11 @@ def test_more_than_a_dense_chain_is_refused(tmp_path, save, name, arrays):
     nexplain("inspect", "--weights", path).refused(f"'{name}'", "model.save")
 
 
-def test_a_norm_that_fits_two_places_is_refused(tmp_path):
+def test_a_norm_that_fits_two_places_is_refused_and_a_model_file_can_name_the_arrays(write, tmp_path):
     layers = {"dense": dense(3, 4), "dense_1": dense(4, 4), "batch_normalization": norm(4), "dense_2": dense(4, 1)}
     nexplain("inspect", "--weights", keras_3(tmp_path / "m.h5", layers)).refused("'batch_normalization' follows")
+    model = nx.load_model(write("m.yaml", "arrays: m.h5\nlayers: [{weights: layers/dense/vars/0}]"))
+    np.testing.assert_allclose(nx.predict(model, X), X @ layers["dense"]["kernel"])
 
 
 def test_one_shard_and_other_hdf5_files_are_refused(write, tmp_path):

@@ -470,3 +470,31 @@ def test_branches_repeats_and_levels_out_of_order(write):
 def test_refused_preprocessing(load, model, message):
     with pytest.raises(InputError, match=message):
         load(model)
+
+
+def encoding(write, levels, kept):
+    """The output is the level's place, counted from 1, or 0 for the one that is dropped."""
+    encoded = op("Gather", ml("OneHotEncoder", "s", cats_strings=levels), kept, axis=-1)
+    front = joined(op("Reshape", encoded, [-1, len(kept)]), "x")
+    model = table_model(op("MatMul", front, np.float32([[code + 1] for code in [*kept, -1]])))
+    return write("m.onnx", model.SerializeToString())
+
+
+@pytest.mark.parametrize("dropped", [None, 0, 1])
+def test_levels_that_are_empty_padded_or_nan_stay_apart_and_survive_convert(write, dropped):
+    model = encoding(write, ["", " x", "x", "x ", "nan"], [code for code in range(5) if code != dropped])
+    expected = [0 if code == dropped else code + 1 for code in range(5)]
+    assert nexplain("convert", "--weights", model, "--output", "copy.yaml").status == 0
+    table = write("t.csv", "x,s\n0,\n0, x\n0,x\n0,x \n0,nan\n")
+    for path in (model, "copy.yaml"):
+        rows = nexplain("predict", "--weights", path, "--input", table, "--format", "csv").csv
+        assert [float(row["y"]) for row in rows] == expected
+        found = predict(load_model(path), [[level, 0] for level in ("", " x", "x", "x ", math.nan)])
+        assert found.ravel().tolist() == expected
+
+
+def test_an_empty_cell_is_the_level_that_scikit_learn_calls_nan(write):
+    model, table = encoding(write, ["a", "nan"], [0, 1]), write("t.csv", "x,s\n0,\n0,a\n")
+    result = nexplain("predict", "--weights", model, "--input", table, "--format", "csv")
+    assert [float(row["y"]) for row in result.csv] == [2, 1]
+    assert "as the level 'nan'" in result.err

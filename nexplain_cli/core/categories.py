@@ -12,6 +12,8 @@ from nexplain_cli.core.names import NameIndex, check_distinct, loose_inside
 from nexplain_cli.engine.layer import Array
 from nexplain_cli.errors import InputError, unknown
 
+MISSING = "nan"  # the level of missing values, as scikit-learn exports it
+
 
 @dataclass(frozen=True, eq=False)
 class Category:
@@ -21,7 +23,7 @@ class Category:
     dropped: int | None = None
 
     def __post_init__(self) -> None:
-        check_distinct("level", self.levels)
+        check_distinct("level", self.levels, may_be_empty=True)
         if not len(self.encoded):
             raise InputError("has no level that the network sees. List every level, the dropped one too.")
 
@@ -37,6 +39,8 @@ class Category:
         if self.has(text):
             return self._exact[text]
         matches = self._index.matches(text)
+        if not matches and not text.strip() and self.has(MISSING):
+            return self._exact[MISSING]
         if not matches and (number := _number(text)) is not None:
             matches = [n for n, level in enumerate(self.levels) if _number(level) == number]
         if len(matches) != 1:

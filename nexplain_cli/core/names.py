@@ -64,10 +64,10 @@ def find_name_or_index(what: str, key: str | int, names: Sequence[str], words: S
     raise unknown(what, text, [*words, *names])
 
 
-def check_distinct(what: str, names: Iterable[str]) -> None:
+def check_distinct(what: str, names: Iterable[str], may_be_empty: bool = False) -> None:
     seen: set[str] = set()
     for name in names:
-        if not name.strip():
+        if not name.strip() and not may_be_empty:
             raise InputError(f"one {what} has an empty name. Give it one.")
         if name in seen:
             raise InputError(f"the {what} {quoted(name)} appears twice. Give each its own name.")

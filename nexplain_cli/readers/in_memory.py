@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from nexplain_cli.core.categories import MISSING
 from nexplain_cli.core.features import Features
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.engine.layer import Array, Shape
@@ -53,8 +54,8 @@ def rows_shape(shape: Shape, layout: Features) -> tuple[int, int]:
     return 1 if alone else shape[0], width
 
 
-def as_texts(cells: Any, keep_padding: bool = False) -> Array:
-    """A missing value is empty, and a whole number that a table holds as a float loses its `.0`."""
+def as_texts(cells: Any, keep_padding: bool = False, missing: str = "") -> Array:
+    """A missing value is empty by default, and a whole number that a table holds as a float loses its `.0`."""
 
     def text(cell: Any) -> str:
         if isinstance(cell, bytes):
@@ -62,7 +63,7 @@ def as_texts(cells: Any, keep_padding: bool = False) -> Array:
         if isinstance(cell, str):
             return cell if keep_padding else cell.strip()
         if str(cell) in ("None", "nan", "<NA>", "NaT"):
-            return ""
+            return missing
         return str(int(cell)) if isinstance(cell, float) and cell.is_integer() else str(cell).strip()
 
     return np.asarray(np.frompyfunc(text, 1, 1)(np.atleast_1d(np.asarray(cells, object))))
@@ -110,7 +111,8 @@ def _column(cells: Any, place: int, layout: Features, name: str, levels: LevelRe
     if place not in layout.categories:
         return np.atleast_1d(_floats(cells, f"column {quoted(name)}"))
     with located(f"column {quoted(name)}"):
-        return levels.codes(place, as_texts(cells, keep_padding=True).ravel().tolist())
+        missing = MISSING if layout.categories[place].has(MISSING) else ""
+        return levels.codes(place, as_texts(cells, keep_padding=True, missing=missing).ravel().tolist())
 
 
 def _floats(data: Any, subject: str) -> Array:

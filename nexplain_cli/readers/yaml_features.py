@@ -55,7 +55,16 @@ def refuse_reordering(file: Section, key: str, wrapped: Sequence[str]) -> None:
 
 def _category(categories: Section, name: str) -> Category:
     details = categories.section(name, ["levels", "drop"]) if isinstance(categories[name], dict) else None
-    levels = details.texts("levels") if details else categories.texts(name)
+    levels = _levels(details, "levels") if details else _levels(categories, name)
     with located(quoted(name)):
-        dropped = find_name("level to drop", details.text("drop"), levels) if details and "drop" in details else None
+        if not details or "drop" not in details:
+            return Category(levels)
+        drop = details["drop"]
+        dropped = levels.index(drop) if drop in levels else find_name("level to drop", details.text("drop"), levels)
         return Category(levels, dropped)
+
+
+def _levels(section: Section, key: str) -> tuple[str, ...]:
+    """Padding in quotes is part of a level."""
+    texts = section.texts(key)
+    return tuple(section[key]) if isinstance(section[key], list) else texts

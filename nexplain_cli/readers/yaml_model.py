@@ -9,12 +9,12 @@ import numpy as np
 
 from nexplain_cli.core.model import TASKS, Model, Scaler
 from nexplain_cli.engine.activations import activation_layer
-from nexplain_cli.engine.layer import Array, Shape
+from nexplain_cli.engine.layer import Shape
 from nexplain_cli.errors import InputError, located
-from nexplain_cli.readers.arrays import ArraySource, as_vector, read_npz
+from nexplain_cli.readers.array_files import read_arrays
+from nexplain_cli.readers.arrays import ArraySource, as_vector
 from nexplain_cli.readers.bare import LAYOUTS, Hints, model_from_modules
 from nexplain_cli.readers.bare_keys import Module
-from nexplain_cli.readers.safetensors_file import read_safetensors
 from nexplain_cli.readers.section import Section
 from nexplain_cli.readers.yaml_features import read_features, refuse_reordering
 from nexplain_cli.readers.yaml_file import read_yaml
@@ -40,7 +40,7 @@ def read_yaml_model(path: Path, hints: Hints, read_wrapped: Callable[[Path, Hint
         _check_format(content)
         file = Section(content, KEYS)
         stored = (file.path("arrays", path.parent),) if "arrays" in file else ()
-        arrays = ArraySource(*map(_read_arrays, stored))
+        arrays = ArraySource(*map(read_arrays, stored))
         form = _form(file)
         if form == "layers":
             hints.refuse()
@@ -52,10 +52,6 @@ def read_yaml_model(path: Path, hints: Hints, read_wrapped: Callable[[Path, Hint
             else:
                 model = model_from_modules(_short_form(file, arrays), hints)
         return _described(replace(model, files=(*model.files, *stored)), file, arrays, path.parent)
-
-
-def _read_arrays(path: Path) -> dict[str, Array]:
-    return read_safetensors(path) if path.suffix.lower() == ".safetensors" else read_npz(path)
 
 
 def _check_format(content: Any) -> None:

@@ -1,0 +1,17 @@
+"""The files that a YAML model can name under `arrays`."""
+
+from pathlib import Path
+
+from nexplain_cli.engine.layer import Array
+from nexplain_cli.readers.arrays import read_npz
+from nexplain_cli.readers.safetensors_file import INDEX_NAME, read_safetensors
+
+
+def read_arrays(path: Path) -> dict[str, Array]:
+    if path.suffix.lower() in (".h5", ".hdf5"):
+        from nexplain_cli.readers.keras.reader import read_hdf5_arrays
+
+        return read_hdf5_arrays(path)
+    if path.suffix.lower() == ".safetensors" or INDEX_NAME.search(path.name):
+        return read_safetensors(path)
+    return read_npz(path)
