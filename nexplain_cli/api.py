@@ -13,13 +13,13 @@ from nexplain_cli.core.example_scores import ExampleScores
 from nexplain_cli.core.model import Model
 from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.core.rows import Rows
-from nexplain_cli.engine.layer import Array
+from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import located
 from nexplain_cli.methods.contributions import Contributions
 from nexplain_cli.methods.examples.finders import example_finder, self_importance
 from nexplain_cli.methods.examples.request import Request as ExampleRequest
+from nexplain_cli.methods.features.baselines import Baselines
 from nexplain_cli.methods.features.importance import Request, feature_explainer
-from nexplain_cli.methods.features.problem import Baselines
 from nexplain_cli.methods.prediction import predictions
 from nexplain_cli.readers.bare import Hints
 from nexplain_cli.readers.columns import TableOptions
@@ -36,9 +36,10 @@ def load_model(
     layout: str | None = None,
     task: str | None = None,
     dtype: str = "float64",
+    head: str | int | None = None,
 ) -> Model:
     """Read a model file. The activations and the layout are for bare weights only."""
-    return read_model(Path(path), Hints(activation, output_activation, layout), task, dtype)
+    return read_model(Path(path), Hints(activation, output_activation, layout), task, dtype, head)
 
 
 def predict(model: Model, data: Any) -> Array:
@@ -57,7 +58,7 @@ def contributions(
     tolerance: float | None = None,
 ) -> Attributions:
     """Split each row's output among its features. `data` is an array, a data frame or a mapping of columns."""
-    model, rows = _named(model, data)
+    model, rows = _named(model.choose_head(None), data)
     explainer = Contributions(model, target, versus, bias, tolerance=tolerance)
     return Attributions.collect(explainer.stream([rows]), rows.values)
 
@@ -78,7 +79,7 @@ def feature_importance(
     tolerance: float | None = None,
 ) -> Attributions:
     """Score each row's features. `baseline` is "zero", "mean", or rows like `data`; `labels` serve permutation."""
-    model, rows = _named(model, data, labels)
+    model, rows = _named(model.choose_head(None), data, labels)
     request = Request(method, layer, target, versus, space, samples, seed, tolerance, has_labels=labels is not None)
     explainer = feature_explainer(model, request, lambda: _baselines(model, baseline, rows), lambda: RowStore([rows]))
     explainer.refuse_if_too_costly(len(rows), lambda: rows)
@@ -109,7 +110,7 @@ def example_importance(
     seed: int = 0,
 ) -> ExampleScores:
     """Find the training rows that each row rests on. With `data=None`, score each training row against itself."""
-    queries = None
+    model, queries = model.choose_head(None), None
     if data is not None:
         model, queries = _named(model, data, labels)
     model, examples = _named(model, train, train_labels, "train")

@@ -11,10 +11,10 @@ from nexplain_cli.api import example_importance, feature_importance
 from nexplain_cli.core.attributions import ROWS_LISTED, Attributions
 from nexplain_cli.core.example_scores import ExampleScores
 from nexplain_cli.core.model import Model
-from nexplain_cli.engine.layer import Array
+from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import InputError, choose, import_extra, located
 from nexplain_cli.methods.examples.knn import DEFAULT_NEIGHBORS
-from nexplain_cli.methods.features.problem import Baselines, input_sums
+from nexplain_cli.methods.features.baselines import Baselines, input_sums
 from nexplain_cli.readers.in_memory import rows_from
 from nexplain_cli.render.frames import headings
 
@@ -75,7 +75,7 @@ def _dask(frame: Any) -> Any:
 
 
 def _total(model: Model, part: Any) -> tuple[Any, int]:
-    return input_sums(model, rows_from(part, model.layout)[0].values) if len(part) else 0, len(part)
+    return input_sums(model, rows_from(part, model.layout)[0]) if len(part) else 0, len(part)
 
 
 def _explain(part: Any, explain: Callable[..., Attributions], model: Model, options: dict[str, Any], meta: Any) -> Any:

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from nexplain_cli.core.model import Model
-from nexplain_cli.engine.builder import NetworkBuilder
+from nexplain_cli.engine.builder import GraphBuilder
+from nexplain_cli.readers.imported import imported_model
 
 _random = np.random.default_rng(0)
 
@@ -16,7 +16,7 @@ def statistics(count):
     return {"mean": normal(count), "variance": 0.5 + normal(count) ** 2}
 
 
-# name: (input shape, type, options)
+# name: (input shape or shapes, type, options)
 CASES = {
     "dense over positions": ((3, 4), "dense", {"weights": normal(4, 2), "bias": normal(2)}),
     "conv 1-D": ((2, 7), "conv", {"weights": normal(3, 2, 3), "bias": normal(3), "stride": 2, "padding": 1}),
@@ -50,6 +50,15 @@ CASES = {
     "add": ((2, 3), "add", {"coefficients": [1, -0.5]}),
     "multiply": ((2, 3), "multiply", {}),
     "concatenate": ((2, 3, 2), "concatenate", {"axis": 1}),
+    "sum": ((2, 3, 2), "sum", {"axes": [1]}),
+    "rms norm": ((2, 5), "rms_norm", {"gain": normal(5), "epsilon": 0.01}),
+    "l2 norm": ((4, 2), "l2_norm", {"axes": [0]}),
+    "add, broadcast": ([(2, 1), (1, 3)], "add", {}),
+    "multiply, broadcast": ([(2, 3), (2, 1)], "multiply", {}),
+    "divide": ([(2, 3), (2, 1)], "divide", {}),
+    "matmul": ([(2, 2, 3), (1, 3, 2)], "matmul", {}),
+    "where": ([(2, 1), (2, 3), (1, 3)], "where", {}),
+    "take": ((2, 4), "take", {"indices": [3, 0, 3]}),
     "reshape": ((2, 6), "reshape", {"shape": [3, -1]}),
     "flatten": ((2, 3), "flatten", {}),
     "permute": ((2, 3, 2), "permute", {"order": [2, 0, 1]}),
@@ -62,17 +71,20 @@ CASES = {
 def model_around(name, activation="relu"):
     """A classifier with the layer in its middle, so that methods must pass through it."""
     shape, layer_type, options = CASES[name]
-    random, size = np.random.default_rng(1), int(np.prod(shape))
-    builder = NetworkBuilder((4,))
+    random = np.random.default_rng(1)
+    builder = GraphBuilder((4,))
 
     def dense(source, units, name=""):
         weights = random.normal(0, 0.7, (builder.shape_of(source)[0], units))
         return builder.add("dense", [source], name, weights=weights, bias=random.normal(0, 0.3, units))
 
     count = 2 if layer_type in ("add", "multiply", "concatenate") else 1
-    branches = [
-        builder.add("reshape", [builder.activate(activation, dense(0, size))], shape=shape) for _ in range(count)
-    ]
+    shapes = shape if isinstance(shape, list) else [shape] * count
+    branches = [builder.reshaped(builder.activate(activation, dense(0, np.prod(each))), each) for each in shapes]
+    if layer_type == "where":
+        branches[0] = builder.add("constant", [], values=np.array([[1.0], [0.0]]))
+    if layer_type in ("divide", "l2_norm"):  # keeps them from zero
+        branches[-1] = builder.add("rescale", branches[-1:], offset=np.array(1.5))
     middle = builder.activate(activation, builder.add(layer_type, branches, "middle", **options))
     builder.activate("softmax", dense(builder.add("flatten", [middle]), 3))
-    return Model.of(builder.build())
+    return imported_model(builder, {"y": builder.last})

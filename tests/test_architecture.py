@@ -30,4 +30,4 @@ def test_imports_run_one_way(package):
     names = [name for path in (PACKAGE / package).rglob("*.py") for name in imports(path)]
     assert {name[1] for name in names if name[0] == "nexplain_cli"} <= MAY_IMPORT[package] | BASE | {package}
     assert "click" not in {name[0] for name in names}
-    assert package != "render" or not [name for name in names if name[-1] in ("Model", "Network")]
+    assert package != "render" or not [name for name in names if name[-1] in ("Model", "Graph")]

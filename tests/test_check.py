@@ -33,7 +33,9 @@ def only(result, passed):
 
 def test_completeness(check, monkeypatch):
     only(check("completeness"), True)
-    monkeypatch.setattr("nexplain_cli.engine.dense.Dense.transpose", lambda self, g: (1.001 * g @ self.weights.T,))
+    monkeypatch.setattr(
+        "nexplain_cli.engine.layers.dense.Dense.transpose", lambda self, g: (1.001 * g @ self.matrix.T,)
+    )
     outcome = only(check("completeness: {tolerance: 1e-4}"), False)
     assert (outcome["measured"], outcome["rows"]) == (pytest.approx(1e-3), [0, 1, 2, 3])
     only(check("completeness: {tolerance: 1e-2}"), True)

@@ -8,8 +8,8 @@ from networks import ELEMENTWISE, model_of, random_layers, seeds
 
 from nexplain_cli import InputError, contributions, load_model, predict
 from nexplain_cli.core.features import Features
-from nexplain_cli.engine.activations import activation_layer
-from nexplain_cli.engine.dense import Dense
+from nexplain_cli.engine.layers.activations import activation_layer
+from nexplain_cli.engine.layers.dense import Dense
 
 PAPER = ["--weights", SAMPLES / "paper/w.yaml", "--input", SAMPLES / "paper/x.csv"]
 

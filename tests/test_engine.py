@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given
 from networks import ELEMENTWISE, assert_derivatives, model_of, random_layers, seeds
 
-from nexplain_cli.engine.activations import activation_layer
-from nexplain_cli.engine.formulas import FORMULAS
 from nexplain_cli.engine.layer import Step
+from nexplain_cli.engine.layers.activations import activation_layer
+from nexplain_cli.engine.layers.formulas import ACTIVATIONS, CURVES, FORMULAS
 
 ALL = [*ELEMENTWISE, "softmax", "log_softmax"]
 SELU_ALPHA = mpmath.mpf("1.6732632423543772848170429916717")
@@ -22,15 +22,44 @@ DEFINITIONS = {
     "tanh": mpmath.tanh,
     "sigmoid": lambda z: 1 / (1 + mpmath.exp(-z)),
     "softplus": lambda z: mpmath.log1p(mpmath.exp(z)),
+    "softsign": lambda z: z / (1 + abs(z)),
+    "mish": lambda z: z * mpmath.tanh(mpmath.log1p(mpmath.exp(z))),
+    "hard_sigmoid": lambda z: min(max(z / 6 + 0.5, 0), 1),
+    "hard_swish": lambda z: z * min(max(z + 3, 0), 6) / 6,
+}
+CURVE_DEFINITIONS = {
+    "exp": mpmath.exp,
+    "log": mpmath.log,
+    "power:-0.5": lambda z: 1 / mpmath.sqrt(z),
+    "abs": abs,
+    "clip:0.5:inf": lambda z: max(z, 0.5),
+    "erf": mpmath.erf,
+    "sin": mpmath.sin,
+    "cos": mpmath.cos,
 }
 
 
-@pytest.mark.parametrize("name", FORMULAS)
+@pytest.mark.parametrize("name", ACTIVATIONS)
 def test_activations_are_accurate_to_rounding(name):
     z = np.concatenate([np.random.default_rng(0).uniform(-6, 6, 300), [1e-12, -1e-12, 0, 30]])
     with mpmath.workdps(60):
         expected = [float(DEFINITIONS[name](mpmath.mpf(point))) for point in z]
-    np.testing.assert_allclose(activation_layer(name, z.shape).forward(z[None])[0], expected, rtol=1e-14)
+    np.testing.assert_allclose(
+        activation_layer(name, z.shape).forward(z[None])[0],
+        expected,
+        rtol=1e-14,
+        atol=2e-16 * name.startswith("hard") * 3,
+    )
+
+
+def test_curves_and_their_slopes():
+    assert {name.partition(":")[0] for name in CURVE_DEFINITIONS} == set(CURVES)
+    z = np.random.default_rng(0).uniform(0.1, 3, (1, 20))
+    for name, definition in CURVE_DEFINITIONS.items():
+        layer = activation_layer(name, (20,))
+        np.testing.assert_allclose(layer.forward(z)[0], [float(definition(point)) for point in z[0]], rtol=1e-13)
+        slopes = [float(mpmath.diff(definition, point)) for point in z[0]]
+        np.testing.assert_allclose(layer.slope(Step((z,), layer.forward(z)))[0], slopes, rtol=1e-12, atol=1e-15)
 
 
 def test_gelu_keeps_its_digits_far_into_the_tail():
@@ -70,7 +99,7 @@ def test_random_networks_match_finite_differences(seed):
 
 def test_the_derivative_check_catches_a_slightly_wrong_slope(monkeypatch):
     right = FORMULAS["tanh"]
-    monkeypatch.setitem(FORMULAS, "tanh", right._replace(slope=lambda z, a: right.slope(z, a) * 1.0001))
+    monkeypatch.setitem(FORMULAS, "tanh", right._replace(slope=lambda z: right.slope(z) * 1.0001))
     random = np.random.default_rng(0)
     with pytest.raises(AssertionError):
         assert_derivatives(model_of(random_layers(random, ["tanh"], [4, 6, 3])).network, random)

@@ -11,9 +11,13 @@ from layer_cases import CASES, model_around
 from networks import assert_derivatives, brute_force_integral, seeds
 
 import nexplain_cli as nx
-from nexplain_cli.engine.catalogue import TYPES, Recipe
+from nexplain_cli.engine.builder import GraphBuilder
+from nexplain_cli.engine.catalogue import TYPES
+from nexplain_cli.engine.layers.products import Product
 from nexplain_cli.engine.walks import forward
-from nexplain_cli.methods.examples.parameters import Linearisation, Parameters, explicit
+from nexplain_cli.methods.examples.jacobian import Jacobian, explicit
+from nexplain_cli.methods.examples.theta import Theta
+from nexplain_cli.methods.rules import differences, held
 from nexplain_cli.readers.yaml_export import export_model
 
 every_layer = pytest.mark.parametrize("name", CASES)
@@ -22,12 +26,19 @@ LABELS = np.arange(12) % 3
 
 
 def test_the_table_covers_the_catalogue():
-    assert {layer_type for _, layer_type, _ in CASES.values()} == set(TYPES)
+    discrete = {name for name, make in TYPES.items() if make.__module__.endswith(".discrete")}  # in test_preprocessing
+    assert {layer_type for _, layer_type, _ in CASES.values()} == set(TYPES) - discrete
 
 
 @every_layer
 def test_derivatives(name):
     assert_derivatives(model_around(name, "tanh").network, np.random.default_rng(0))
+
+
+def alone(shape, layer_type, options):
+    builder = GraphBuilder(shape)
+    builder.add(layer_type, [0], **options)
+    return builder.build()
 
 
 def weight_jacobian(name):
@@ -39,7 +50,7 @@ def weight_jacobian(name):
             step = np.zeros(options[key].shape)
             step[place] = 1e-6
             ends = [
-                Recipe(layer_type, options | {key: options[key] + s}).make([shape]).forward(x) for s in (step, -step)
+                forward(alone(shape, layer_type, options | {key: options[key] + s}), x).output for s in (step, -step)
             ]
             columns.append((ends[0] - ends[1]) / 2e-6)
     return x, np.stack(columns, axis=2)
@@ -49,19 +60,16 @@ def weight_jacobian(name):
 def test_weight_gradients(name):
     """The views order the weights their own way, so inner products are compared."""
     x, jacobian = weight_jacobian(name)
-    network = model_around(name).network
-    middle = next(stage.first for stage in network.stages if stage.name == "middle")
-    node = network.node(middle)
-    alone = type(network)(CASES[name][0], (type(node)("middle", node.layer, (0,)),))
-    parameters = Parameters(alone, [1])
-    linear, units = Linearisation(parameters, forward(alone, x)), np.eye(alone.output_size)
+    network = alone(*CASES[name])
+    parameters = Theta(network, network.layers[0].parameters)
+    linear, units = Jacobian(parameters, forward(network, x)), np.eye(network.output_size)
     ours = np.stack([explicit(linear.factors(np.tile(unit, (2, 1)))) for unit in units], axis=1)
     assert ours.shape == jacobian.shape
     flat, expected = ours.reshape(-1, parameters.size), jacobian.reshape(-1, parameters.size)
     np.testing.assert_allclose(flat @ flat.T, expected @ expected.T, atol=1e-6)
     move = np.random.default_rng(0).normal(size=(1, parameters.size))
     np.testing.assert_allclose(linear.push(move)[0], ours @ move[0], atol=1e-12)
-    np.testing.assert_allclose(parameters.outputs_after(move, x)[0], linear.trace.output + ours @ move[0], atol=1e-12)
+    np.testing.assert_allclose(linear.outputs_after(move)[0], linear.trace.output + ours @ move[0], atol=1e-12)
 
 
 @given(seeds, st.integers(1, 2), st.integers(1, 3), st.integers(1, 2), st.integers(0, 2))
@@ -69,12 +77,12 @@ def test_convolutions_against_loops(seed, groups, stride, dilation, padding):
     random = np.random.default_rng(seed)
     image, weights = random.normal(size=(2 * groups, 6, 5)), random.normal(size=(3 * groups, 2, 3, 2))
     options = {"weights": weights, "stride": stride, "dilation": dilation, "padding": padding, "groups": groups}
-    layer = Recipe("conv", options).make([image.shape])
+    layer = alone(image.shape, "conv", options).layers[0]
     padded, expected = np.pad(image, [(0, 0), (padding,) * 2, (padding,) * 2]), np.zeros(layer.shape)
     for (out, y, x), (channel, i, j) in itertools.product(np.ndindex(layer.shape), np.ndindex(2, 3, 2)):
         cell = padded[out // 3 * 2 + channel, y * stride + i * dilation, x * stride + j * dilation]
         expected[out, y, x] += weights[out, channel, i, j] * cell
-    np.testing.assert_allclose(layer.forward(image.reshape(1, -1))[0], expected.ravel(), atol=1e-12)
+    np.testing.assert_allclose(layer.forward(image[None])[0], expected, atol=1e-12)
 
 
 @every_layer
@@ -85,7 +93,7 @@ def test_every_feature_method_adds_up(name, activation):
     results += [nx.feature_importance(model, ROWS, method=method) for method in ("deeplift", "shapley")]
     integrated = nx.feature_importance(model, ROWS[:3], target=1)
     assert all(result.passed.all() for result in [*results, integrated])
-    expected = brute_force_integral(model.logit_network, ROWS[0], np.eye(3)[1])
+    expected = brute_force_integral(model.head.logit_network, ROWS[0], np.eye(3)[1])
     np.testing.assert_allclose(integrated.scores[0], expected, atol=2e-3 * abs(expected).max())
 
 
@@ -189,11 +197,11 @@ def test_a_convolutional_network_agrees_with_captum():
 
 
 def test_a_layer_without_a_rule_is_refused_by_name(monkeypatch):
-    for rule in ("held_backward", "mean_backward"):
-        monkeypatch.delattr(f"nexplain_cli.engine.merges.Multiply.{rule}")
-    with pytest.raises(nx.InputError, match=r"contrib has no rule for layer 'middle' \(multiply\)"):
+    for rules in (held.RULES, differences.RULES):
+        monkeypatch.delitem(rules, Product)
+    with pytest.raises(nx.InputError, match="layer 'middle': contrib has no rule for multiply"):
         nx.contributions(model_around("multiply"), ROWS)
-    with pytest.raises(nx.InputError, match="deeplift has no rule for layer 'middle'"):
+    with pytest.raises(nx.InputError, match="layer 'middle': deeplift has no rule for multiply"):
         nx.feature_importance(model_around("multiply"), ROWS, method="deeplift")
 
 

@@ -61,7 +61,7 @@ def load(tmp_path):
 
 
 def kinds(model):
-    return [node.layer.kind for node in model.network.nodes]
+    return [layer.kind for layer in model.network.layers]
 
 
 TANH = op("Tanh", "x")
@@ -209,13 +209,13 @@ def test_layers_take_their_modules_names():
 def test_scikit_learn_classes_and_scalers(folder, classes, logits):
     model = load_model(EXPORTS / folder / "model.onnx")
     assert (model.task, model.outputs, model.network.output_size) == ("classifier", classes, logits)
-    assert model.scaler is not None
+    assert model.inputs.scaler is not None
     assert kinds(model)[0] == "dense"
 
 
 def test_binary_logistic_regression_in_float64_has_one_logit():
     model = load_model(EXPORTS / "onnx_fresh_sklearn_logistic_binary_double" / "model.onnx")
-    assert (kinds(model), model.is_binary, model.outputs) == (["dense", "sigmoid"], True, ("0", "1"))
+    assert (kinds(model), model.head.is_binary, model.outputs) == (["dense", "sigmoid"], True, ("0", "1"))
 
 
 ROWS = weights(3, 4)
@@ -393,8 +393,8 @@ def test_columns_become_features_categories_and_a_scaler():
         4: (("1", "2", "10"), None),
     }
     assert kinds(model) == ["dense", "tanh", "dense", "sigmoid"]
-    np.testing.assert_allclose(model.scaler.mean, [0, 0, 8, 45, 0, 0, 0, 0, 0], rtol=0.1)
-    np.testing.assert_allclose(model.scaler.scale, [1, 1, 3, 12, 1, 1, 1, 1, 1], rtol=0.2)
+    np.testing.assert_allclose(model.inputs.scaler.mean, [0, 0, 8, 45, 0, 0, 0, 0, 0], rtol=0.1)
+    np.testing.assert_allclose(model.inputs.scaler.scale, [1, 1, 3, 12, 1, 1, 1, 1, 1], rtol=0.2)
 
 
 def assert_same_explanations(first, second, table):

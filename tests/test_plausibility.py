@@ -6,7 +6,7 @@ import pytest
 from helpers import DATA, SAMPLES, nexplain, sample
 
 import nexplain_cli as nx
-from nexplain_cli.engine.builder import NetworkBuilder
+from nexplain_cli.engine.builder import GraphBuilder
 from nexplain_cli.readers.imported import imported_model
 
 
@@ -30,14 +30,14 @@ def test_a_wrapper_cannot_swap_a_models_own_names(write):
 
 def autoencoder(ends_in_rescale):
     """Both of its columns are rebuilt as their mean in scaled units, and then made raw again."""
-    mean, scale, builder = np.array([50.0, 9000]), np.array([10.0, 2000]), NetworkBuilder((2,))
+    mean, scale, builder = np.array([50.0, 9000]), np.array([10.0, 2000]), GraphBuilder((2,))
     builder.add("rescale", [0], factor=1 / scale, offset=-mean / scale)
     builder.add("dense", [1], weights=np.full((2, 1), 0.5))
     if ends_in_rescale:
         builder.add("rescale", [builder.add("dense", [2], weights=np.ones((1, 2)))], factor=scale, offset=mean)
     else:
         builder.add("dense", [2], weights=scale[None], bias=mean)
-    return imported_model(builder, builder.last)
+    return imported_model(builder, {"y": builder.last})
 
 
 def test_an_autoencoder_that_undoes_its_scaler_has_its_error_in_scaled_units():

@@ -85,7 +85,7 @@ def test_failed_completeness_survives_a_run_that_stops_early(write, rows):
     write("x.csv", "a,b\n" + "3,2\n" * rows)
     script = """if True:
         from nexplain_cli.__main__ import main
-        from nexplain_cli.engine.dense import Dense
+        from nexplain_cli.engine.layers.dense import Dense
         right = Dense.transpose
         Dense.transpose = lambda *arguments: (right(*arguments)[0] * 2,)
         main()

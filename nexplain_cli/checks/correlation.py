@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from nexplain_cli.engine.layer import Array
+from nexplain_cli.engine.arrays import Array
 
 
 class Correlation:

@@ -1,19 +1,19 @@
 """Masking curves: how far the target moves when the features that a method ranks first go to the baseline."""
 
 from collections.abc import Iterable
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from nexplain_cli.core.model import Model
 from nexplain_cli.core.rows import Rows
+from nexplain_cli.engine.arrays import Array
 from nexplain_cli.engine.builder import rebuilt
-from nexplain_cli.engine.layer import Affine, Array
-from nexplain_cli.engine.network import Node
+from nexplain_cli.engine.graph import Node
+from nexplain_cli.engine.layer import Affine
 from nexplain_cli.engine.walks import forward
 from nexplain_cli.methods.explainer import chunks
-from nexplain_cli.methods.features.problem import Baselines
+from nexplain_cli.methods.features.baselines import Baselines
 from nexplain_cli.methods.features.sampling import row_generator
 from nexplain_cli.methods.features.targets import LabelFree
 from nexplain_cli.methods.targets import Target
@@ -37,8 +37,9 @@ class Masking:
         for baselines in self._baselines.blocks(64):
             for part in chunks(len(rows), len(baselines) * network.row_cost):
                 for level, count in enumerate(self.counts):
-                    masked = np.where(ranks[part, None] < count, baselines, trace.values[0][part, None])
-                    outputs = forward(network, masked.reshape(-1, network.input_size)).output
+                    masked = np.where(ranks[part, None] < count, baselines, trace.inputs[part, None])
+                    held = trace.held.take(np.arange(len(rows))[part].repeat(len(baselines)))
+                    outputs = forward(network, masked.reshape(-1, network.input_size), held).output
                     moves = outputs.reshape(*masked.shape[:2], -1) - trace.output[part, None]
                     moves = moves if seeds is None else moves @ seeds[part]
                     shifts[part, level] += np.linalg.norm(moves, axis=2).sum(axis=1)
@@ -52,8 +53,8 @@ class Masking:
     def _seeds(self, rows: Rows, outputs: Array) -> Array:
         """(rows, outputs, targets)"""
         model, predicted = self._model, None
-        if model.has_logits:
-            predicted = model.probabilities(model.run(model.logit_network, rows).output).argmax(axis=1)
+        if model.head.has_logits:
+            predicted = model.head.probabilities(model.run(model.head.logit_network, rows).output).argmax(axis=1)
         return np.stack([pick.seed for pick in self._target.picks(outputs, predicted)], axis=2)
 
 
@@ -86,4 +87,4 @@ def reinitialised(model: Model, seed: int) -> Model:
             else array
         )
 
-    return replace(model, network=rebuilt(model.network, fresh))
+    return model.with_graph(rebuilt(model.graph, fresh))

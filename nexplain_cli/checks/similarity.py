@@ -9,7 +9,7 @@ from nexplain_cli.core.model import Model
 from nexplain_cli.core.names import is_number, plain
 from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.core.rows import Rows
-from nexplain_cli.engine.layer import Array
+from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import InputError
 from nexplain_cli.methods.examples.by_loss import LossFinder
 from nexplain_cli.methods.examples.request import Finder, joined_labels
@@ -31,10 +31,10 @@ def label_keys(model: Model, rows: Rows) -> Array:
         rows = replace(rows, labels=classes[:, None])
     if rows.labels is None:
         raise InputError("its rows have no labels to compare. Name their column with --label.")
-    if model.task == "classifier" and model.output_names and rows.labels.shape[1] == 1:
+    if model.task == "classifier" and model.head.output_names and rows.labels.shape[1] == 1:
         return class_indices(model, rows).astype(str)
-    if model.task == "classifier" and set(rows.labels[:, 0]) <= set(model.classes):
-        return np.array([str(float(model.classes.index(label))) for label in rows.labels[:, 0]])
+    if model.task == "classifier" and set(rows.labels[:, 0]) <= set(model.head.classes):
+        return np.array([str(float(model.head.classes.index(label))) for label in rows.labels[:, 0]])
     texts = np.asarray(joined_labels(rows)).tolist()
     return np.array([str(float(text)) if is_number(text) else plain(text) for text in texts])
 

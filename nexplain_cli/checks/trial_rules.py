@@ -12,8 +12,8 @@ from nexplain_cli.core.model import Model
 from nexplain_cli.core.names import find_name_or_index
 from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.core.rows import Rows
-from nexplain_cli.engine.formulas import sigmoid
-from nexplain_cli.engine.layer import Array
+from nexplain_cli.engine.arrays import Array
+from nexplain_cli.engine.layers.formulas import sigmoid
 from nexplain_cli.errors import InputError, counted, quoted
 from nexplain_cli.methods.cost import Progress, refuse_if_too_long, timed
 from nexplain_cli.methods.explainer import BLOCK_VALUES
@@ -66,7 +66,7 @@ class Sweep:
 
     def _is_constant(self) -> bool:
         # Log-odds are differences, so even those near zero carry the logits' rounding.
-        size = np.maximum(np.maximum(abs(self._low), abs(self._high)), self.model.has_logits)
+        size = np.maximum(np.maximum(abs(self._low), abs(self._high)), self.model.head.has_logits)
         return bool(np.all(self._high - self._low <= ROUNDING * np.finfo(self.model.dtype).eps * size))
 
     def verdict(self, offenders: Offenders, limit: float, text: str, **details: float) -> Verdict:
@@ -85,12 +85,12 @@ class Sweep:
 
 def swap(sweep: Sweep, max_changed: float) -> Rule:
     model = sweep.model
-    if not model.has_logits:
+    if not model.head.has_logits:
         raise InputError(f"it needs classes, and this is a {model.task} model. Set 'task: classifier' if it has some.")
-    by_sign = model.task == "multilabel" or model.is_binary
+    by_sign = model.task == "multilabel" or model.head.is_binary
 
     def margins(rows: Rows) -> Array:
-        logits = model.run(model.logit_network, rows).output
+        logits = model.run(model.head.logit_network, rows).output
         return logits if by_sign else logits - logits.max(axis=1, keepdims=True)
 
     def classes(margins: Array) -> Array:
@@ -125,7 +125,7 @@ def monotonic(sweep: Sweep, target: str | None, direction: str, tolerance: float
             curves = sign * np.array(list(sweep.measured(block, level)))
             peaks = np.maximum.accumulate(curves)
             rounding = ROUNDING * np.finfo(curves.dtype).eps * abs(curves).max(axis=0)
-            drops = sigmoid(peaks) - sigmoid(curves) if model.has_logits else peaks - curves
+            drops = sigmoid(peaks) - sigmoid(curves) if model.head.has_logits else peaks - curves
             offenders.add(block.numbers[((peaks - curves > rounding) & (drops >= tolerance)).any(axis=0)])
             worst = max(worst, float(drops.max()))
         sweep.require_change(level, quoted(model.outputs[unit]))
@@ -139,9 +139,9 @@ def monotonic(sweep: Sweep, target: str | None, direction: str, tolerance: float
 
 def _level(model: Model, unit: int, rows: Rows) -> Array:
     """An output, or a class's log-odds: these move as its probability does, but never saturate."""
-    outputs = model.run(model.logit_network if model.has_logits else model.output_network, rows).output
-    if model.is_binary:
+    outputs = model.run(model.head.logit_network if model.head.has_logits else model.head.output_network, rows).output
+    if model.head.is_binary:
         return outputs[:, 0] if unit == len(model.outputs) - 1 else -outputs[:, 0]
-    if model.task != "classifier" or model.head == "sigmoid":
+    if model.task != "classifier" or model.head.has_own_sigmoids:
         return outputs[:, unit]
     return outputs[:, unit] - np.logaddexp.reduce(np.delete(outputs, unit, axis=1), axis=1)

@@ -10,7 +10,7 @@ from nexplain_cli.core.features import Features
 from nexplain_cli.core.names import find_name
 from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.core.rows import Rows
-from nexplain_cli.engine.layer import Array
+from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import InputError, quoted
 
 MOST_VALUES = 100

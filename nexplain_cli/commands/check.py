@@ -5,7 +5,6 @@ import click
 
 from nexplain_cli.commands import options
 from nexplain_cli.commands.check_errors import SOURCES, ReportingCommand
-from nexplain_cli.commands.destination import abandon_stdout
 
 
 def _read_file(ctx: click.Context, param: click.Parameter, path: Path) -> Any:
@@ -83,9 +82,6 @@ def check(**given: Any) -> int:
     }
     job.out.write_beside(given["junit"], lambda: check_report.as_junit(report))
     job.out.write_beside(given["markdown"], lambda: check_report.as_markdown(report, top))
-    try:
-        job.out.write(forms[job.out.format])
-    except BrokenPipeError:  # the verdict stands, whether or not anyone reads the report
-        abandon_stdout()
+    job.out.write(forms[job.out.format])
     failed = f"{len(report.failed)} of {len(outcomes)} rules: {listed(outcome.name for outcome in report.failed)}."
     return job.out.exit_status(failed if report.failed else None, warnings)

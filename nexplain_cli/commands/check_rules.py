@@ -27,7 +27,7 @@ from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.errors import InputError, choose, listed, located
 from nexplain_cli.methods.contributions import Contributions
 from nexplain_cli.methods.explainer import Explainer, checked_tolerance
-from nexplain_cli.methods.features.problem import Baselines
+from nexplain_cli.methods.features.baselines import Baselines
 from nexplain_cli.methods.features.stored_baseline import Record, recorded, restored
 from nexplain_cli.readers.section import Section
 from nexplain_cli.readers.summary_file import read_summary

@@ -29,7 +29,7 @@ def convert(**given: Any) -> int:
     path: Path = given["output"]
     if path.suffix.lower() not in (".yaml", ".yml"):
         raise click.UsageError("--output names the YAML file, so it must end in .yaml or .yml.")
-    job = Job(given)
+    job = Job(given, every_head=True)
     refuse_overwriting(path, job.sources)
     arrays_path = _arrays_path(path, job.sources)
     text, arrays = export_model(job.model, arrays_path)

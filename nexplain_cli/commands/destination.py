@@ -40,11 +40,6 @@ def remove_partial_files() -> None:
             partial.unlink()
 
 
-def abandon_stdout() -> None:
-    """After its reader has gone. Python flushes it again on exit, and would complain."""
-    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-
-
 @contextmanager
 def writing(path: Path | None) -> Iterator[BinaryIO]:
     try:

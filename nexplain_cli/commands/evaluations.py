@@ -16,7 +16,7 @@ from nexplain_cli.core.findings import Evaluation
 from nexplain_cli.core.model import Model
 from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.core.rows import Rows
-from nexplain_cli.engine.layer import Array
+from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import InputError, listed, located
 from nexplain_cli.methods.contributions import Contributions
 from nexplain_cli.methods.examples.finders import FINDERS

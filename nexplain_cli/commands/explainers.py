@@ -15,8 +15,8 @@ from nexplain_cli.errors import listed
 from nexplain_cli.methods.examples.finders import example_finder
 from nexplain_cli.methods.examples.request import Finder
 from nexplain_cli.methods.examples.request import Request as ExampleRequest
+from nexplain_cli.methods.features.baselines import Baselines
 from nexplain_cli.methods.features.importance import METHODS, FeatureImportance, Request, feature_explainer
-from nexplain_cli.methods.features.problem import Baselines
 from nexplain_cli.methods.features.stored_baseline import without_level
 from nexplain_cli.readers.selection import with_changes
 

@@ -22,7 +22,7 @@ def inspect(**given: Any) -> int:
     from nexplain_cli.render.encoding import SCHEMA, to_json
     from nexplain_cli.render.model_table import model_table
 
-    job = Job(given, announce=False)
+    job = Job(given, announce=False, every_head=True)
     job.out.require_format("table", "json")
     description = describe_model(job.model)
     if job.out.format == "json":

@@ -28,14 +28,14 @@ MOST_HASHED_FOR_SOME_ROWS = 1 << 30  # bytes; a look at a few rows must not wait
 
 
 class Job:
-    def __init__(self, options: Mapping[str, Any], announce: bool = True) -> None:
+    def __init__(self, options: Mapping[str, Any], announce: bool = True, every_head: bool = False) -> None:
         self.options = options
         self.progress = ProgressDisplay()
         click.get_current_context().call_on_close(self.progress.clear)
         self.sources: list[Path] = [options["config"]] if options.get("config") else []
         self._tables: list[Table] = []
         self._input: Table | None = None
-        self._announce = announce
+        self._announce, self._every_head = announce, every_head
         self.out = Output(options, self.sources, self.progress, self.check_columns_exist)
         self.model = self.load(options["weights"])
 
@@ -66,7 +66,8 @@ class Job:
 
     def _load(self, path: Path, is_news: Callable[[str], bool]) -> Model:
         hints = Hints(self.options["activation"], self.options["output_activation"], self.options["layout"])
-        model = read_model(path, hints, self.options["task"], self.options.get("dtype"))
+        model = read_model(path, hints, self.options["task"], self.options.get("dtype"), self.options["head"])
+        model = model if self._every_head else model.choose_head(None)
         self.sources += model.files
         for assumption in filter(is_news, model.assumptions):
             say("Note", f"{path}: {assumption}")

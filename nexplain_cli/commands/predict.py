@@ -27,7 +27,7 @@ def predict(**given: Any) -> int:
     from nexplain_cli.methods.prediction import predictions
     from nexplain_cli.render.prediction_files import prediction_file
 
-    job = Job(given)
+    job = Job(given, every_head=True)
     table = job.open(given["input"])
     warnings: list[Caution] = []
 

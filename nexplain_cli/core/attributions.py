@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nexplain_cli.core.features import Features
-from nexplain_cli.engine.layer import Array
+from nexplain_cli.engine.arrays import Array
 
 DEFAULT_TOLERANCE = 1e-6
 SINGLE_TOLERANCE = 1e-3

@@ -1,4 +1,4 @@
-"""A column of text that the network sees one-hot encoded."""
+"""A column of levels, which the model sees one-hot encoded or as an index."""
 
 import re
 from collections.abc import Sequence
@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from nexplain_cli.core.names import NameIndex, check_distinct, loose_inside
-from nexplain_cli.engine.layer import Array
+from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import InputError, unknown
 
 MISSING = "nan"  # the level of missing values, as scikit-learn exports it
@@ -21,6 +21,8 @@ class Category:
 
     levels: tuple[str, ...]
     dropped: int | None = None
+    indexed: bool = False  # the model takes the place itself, as an embedding does
+    unseen: int | None = None  # the place that another level takes: -1 for none, in a one-hot; None refuses it
 
     def __post_init__(self) -> None:
         check_distinct("level", self.levels, may_be_empty=True)
@@ -29,7 +31,9 @@ class Category:
 
     @cached_property
     def encoded(self) -> Array:
-        """The levels that have an input of their own."""
+        """For each unit that the column becomes, its level; -1 for the index itself."""
+        if self.indexed:
+            return np.array([-1])
         return np.array([code for code in range(len(self.levels)) if code != self.dropped])
 
     def has(self, text: str) -> bool:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from nexplain_cli.core.attributions import Caution
-from nexplain_cli.engine.layer import Array
+from nexplain_cli.engine.arrays import Array
 
 NO_EXAMPLE = -1
 PADDING = {

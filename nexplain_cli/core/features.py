@@ -8,8 +8,9 @@ from functools import cached_property
 import numpy as np
 
 from nexplain_cli.core.categories import Category
+from nexplain_cli.core.inputs.wiring import Wiring
 from nexplain_cli.core.names import NameIndex, check_distinct
-from nexplain_cli.engine.layer import Array, Shape
+from nexplain_cli.engine.arrays import Array, Shape
 from nexplain_cli.errors import InputError, quoted, unknown
 
 
@@ -23,6 +24,8 @@ class Features:
     categories: Mapping[int, Category] = field(default_factory=dict)  # by column
     shape: Shape = ()  # of one row, where it is known
     image: Shape = ()  # its two or three axes longer than 1, if it can be drawn
+    fills: Mapping[int, float] = field(default_factory=dict)  # by column: what a gap becomes
+    wiring: Wiring | None = None  # where the model has preprocessing of its own
 
     def __post_init__(self) -> None:
         check_distinct("feature", self.columns)
@@ -55,7 +58,8 @@ class Features:
                 group_of[matches[0]] = group
         members: dict[str | int, tuple[str, list[int]]] = {}
         for column, name in enumerate(self.columns):
-            members.setdefault(group_of.get(column, column), (group_of.get(column, name), []))[1].append(column)
+            if column not in self.held:
+                members.setdefault(group_of.get(column, column), (group_of.get(column, name), []))[1].append(column)
         return list(members.values())
 
     @cached_property
@@ -65,19 +69,60 @@ class Features:
     @cached_property
     def owners(self) -> Array:
         """For each input of the network, the reported feature that it belongs to."""
-        owners = np.empty(len(self.columns), np.intp)
+        owners = np.zeros(len(self.columns), np.intp)
         for feature, (_, columns) in enumerate(self.members):
             owners[columns] = feature
-        return owners[self._encoding[0]]
+        return owners[self.input_columns]
+
+    @cached_property
+    def input_columns(self) -> Array:
+        """For each input of the network, its column."""
+        return self.unit_columns[self.wiring.sources] if self.wiring else self.unit_columns
+
+    @property
+    def unit_columns(self) -> Array:
+        return self._encoding[0]
+
+    @property
+    def width(self) -> int:
+        """How many raw units the columns make."""
+        return len(self.unit_columns)
+
+    @cached_property
+    def held(self) -> frozenset[int]:
+        """The columns that get no score."""
+        return self._columns_where(self.wiring.held) if self.wiring else frozenset()
+
+    @cached_property
+    def fillable(self) -> frozenset[int]:
+        """The columns that may have gaps."""
+        imputed = self._columns_where(self.wiring.imputed) if self.wiring else frozenset()
+        return imputed.difference(self.categories).union(self.fills)
+
+    @cached_property
+    def index_ranges(self) -> dict[int, range]:
+        """The columns that choose a row of an embedding, and the values that they may take."""
+        return {int(self.unit_columns[unit]): span for unit, span in self.wiring.indices.items()} if self.wiring else {}
+
+    def _columns_where(self, units: Array) -> frozenset[int]:
+        # A wrong count of columns is reported with the finished model.
+        return frozenset(self.unit_columns[units].tolist() if len(units) == self.width else ())
 
     @cached_property
     def _encoding(self) -> tuple[Array, Array]:
-        """For each input of the network, its column, and the level that it stands for or -1."""
+        """For each raw unit, its column, and the level that it stands for or -1."""
         levels = [self.categories[n].encoded if n in self.categories else [-1] for n in range(len(self.columns))]
         return np.arange(len(levels)).repeat(list(map(len, levels))), np.concatenate(levels)
 
+    def filled(self, values: Array) -> Array:
+        if not self.fills or not np.isnan(values).any():
+            return values
+        fills = np.full(len(self.columns), np.nan)
+        fills[list(self.fills)] = list(self.fills.values())
+        return np.where(np.isnan(values), fills, values)
+
     def encode(self, values: Array) -> Array:
-        """Columns as the network's inputs, before the scaler."""
+        """Columns as raw units."""
         if not self.categories:
             return values
         columns, levels = self._encoding
@@ -93,8 +138,16 @@ class Features:
 
     def gather(self, scores: Array) -> Array:
         """Scores per input, summed with their signs into scores per reported feature."""
-        if len(self.reported) == len(self.owners):
+        if self._gathering is None:
             return scores
+        order, owners, starts = self._gathering
+        gathered = np.zeros((*scores.shape[:-1], len(self.reported)), scores.dtype)
+        gathered[..., owners] = np.add.reduceat(scores[..., order], starts, axis=-1)
+        return gathered
+
+    @cached_property
+    def _gathering(self) -> tuple[Array, Array, Array] | None:
+        if np.array_equal(self.owners, np.arange(len(self.reported))):
+            return None
         order = np.argsort(self.owners, kind="stable")
-        starts = np.searchsorted(self.owners[order], np.arange(len(self.reported)))
-        return np.add.reduceat(scores[..., order], starts, axis=-1)
+        return order, *np.unique(self.owners[order], return_index=True)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from nexplain_cli.core.attributions import ROWS_LISTED, Caution
-from nexplain_cli.engine.layer import Array
+from nexplain_cli.engine.arrays import Array
 
 
 def distinct_cautions(cautions: Iterable[Caution]) -> tuple[Caution, ...]:

@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections.abc import Callable, Iterable, Sequence
 
-from nexplain_cli.errors import InputError, quoted, unknown
+from nexplain_cli.errors import InputError, counted, quoted, unknown
 
 
 def plain(name: str) -> str:
@@ -72,3 +72,10 @@ def check_distinct(what: str, names: Iterable[str], may_be_empty: bool = False) 
         if name in seen:
             raise InputError(f"the {what} {quoted(name)} appears twice. Give each its own name.")
         seen.add(name)
+
+
+def check_count(subject: str, found: int, expected: int, noun: str) -> None:
+    if found != expected:
+        raise InputError(
+            f"{subject} {counted(found, noun)}, but the network has {expected:,}. Give one for each, in order."
+        )

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from nexplain_cli.core.attributions import Caution
 from nexplain_cli.core.rows import Rows
-from nexplain_cli.engine.layer import Array
+from nexplain_cli.engine.arrays import Array
 
 
 class Predictions(NamedTuple):

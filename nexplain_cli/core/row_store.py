@@ -12,7 +12,7 @@ import numpy as np
 
 from nexplain_cli.core.attributions import Caution, merge_cautions
 from nexplain_cli.core.rows import Rows, in_blocks
-from nexplain_cli.engine.layer import Array
+from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import InputError
 
 MEMORY_BYTES = 8 << 20

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from nexplain_cli.core.attributions import Caution, merge_cautions
-from nexplain_cli.engine.layer import Array
+from nexplain_cli.engine.arrays import Array
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,49 +1,113 @@
 """The builder that readers fill with layers."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from nexplain_cli import limits
-from nexplain_cli.engine.activations import Activation, activation_layer
+from nexplain_cli.engine.arrays import Array, Shape, check_size
 from nexplain_cli.engine.catalogue import Recipe
-from nexplain_cli.engine.layer import Array, Layer, Shape, check_size
-from nexplain_cli.engine.network import Network, Node
+from nexplain_cli.engine.graph import Graph, Node, Ref
+from nexplain_cli.engine.layer import Input, Layer
+from nexplain_cli.engine.layers.activations import Activation, activation_layer
+from nexplain_cli.engine.parameter import Parameter
 from nexplain_cli.errors import InputError, quoted
 
+INPUT, OUTPUT = "input", "output"
 
-class NetworkBuilder:
-    """Collects layers in running order; `add` and `activate` return the number of the value that they made."""
 
-    def __init__(self, input_shape: Shape) -> None:
-        check_size(input_shape)
-        self.input_shape = input_shape
+class GraphBuilder:
+    """Collects layers in running order. Each method returns the value that it made."""
+
+    def __init__(self, input_shape: Shape | None = None) -> None:
+        """Given a shape, it starts with one input."""
         self.nodes: list[Node] = []
+        self.inputs: dict[str, Ref] = {}
+        self._parameters: dict[Hashable, Parameter] = {}
         self._workspace = 0
-        self._alone: set[int] = set()
+        self._alone: set[Ref] = set()
+        if input_shape is not None:
+            self.input(INPUT, input_shape)
 
     @property
-    def last(self) -> int:
-        return len(self.nodes)
+    def last(self) -> Ref:
+        return len(self.nodes) - 1
 
-    def shape_of(self, value: int) -> Shape:
-        return self.nodes[value - 1].layer.shape if value else self.input_shape
+    def shape_of(self, ref: Ref) -> Shape:
+        return self.nodes[ref].layer.shape
 
-    def add(self, layer_type: str, inputs: Sequence[int], name: str = "", **options: Any) -> int:
+    def input(self, name: str, shape: Shape) -> Ref:
+        check_size(shape)
+        self.nodes.append(Node(name, Input("input", tuple(shape)), ()))
+        self.inputs[name] = self.last
+        return self.last
+
+    def parameter(self, key: Hashable, array: Array) -> Parameter:
+        """The same key gives the same parameter, which ties the layers that are given it."""
+        return self._parameters.setdefault(key, Parameter(array))
+
+    def add(self, layer_type: str, inputs: Sequence[Ref], name: str = "", **options: Any) -> Ref:
         """A layer from the catalogue. Options that are None take their defaults."""
-        recipe = Recipe(layer_type, {key: value for key, value in options.items() if value is not None})
+        recipe = Recipe.of(layer_type, options)
         return self._append(recipe.make([self.shape_of(source) for source in inputs]), inputs, name, recipe)
 
-    def copy(self, node: Node, inputs: Sequence[int]) -> int:
+    def copy(self, node: Node, inputs: Sequence[Ref]) -> Ref:
         """A node of another graph, on inputs of the same shapes."""
         return self._append(node.layer, inputs, node.name, node.recipe)
 
-    def _append(self, layer: Layer, inputs: Sequence[int], name: str, recipe: Recipe | None = None) -> int:
-        if len(self.nodes) >= 2 * limits.LAYER_COUNT:
-            raise InputError(f"the model has more than {limits.LAYER_COUNT:,} layers, which is the limit.")
+    def copy_all(self, graph: Graph, refs: Iterable[Ref], copies: dict[Ref, Ref]) -> None:
+        """`copies` holds this builder's value for each of the other graph's, and gains these."""
+        for ref in refs:
+            copies[ref] = self.copy(graph.nodes[ref], [copies[source] for source in graph.nodes[ref].inputs])
+
+    def activate(self, activation: str, source: Ref, name: str = "") -> Ref:
+        layer = activation_layer(activation, self.shape_of(source))
+        return source if layer is None else self._append(layer, [source], name)
+
+    def activation_alone(self, activation: str, source: Ref, name: str = "") -> Ref:
+        """As a layer of its own, even if it is unnamed or the identity."""
+        if (layer := activation_layer(activation, self.shape_of(source))) is None:
+            return self.add("reshape", [source], name, shape=self.shape_of(source))
+        self._alone.add(self.last)
+        return self._append(layer, [source], name)
+
+    def reshaped(self, source: Ref, shape: Shape, name: str = "") -> Ref:
+        """Adds a layer only if the shape differs."""
+        return source if self.shape_of(source) == tuple(shape) else self.add("reshape", [source], name, shape=shape)
+
+    def graph(self, outputs: Mapping[str, Ref]) -> Graph:
+        """As it stands, with its unnamed layers."""
+        return Graph(tuple(self.nodes), dict(self.inputs), dict(outputs))
+
+    def build(self, outputs: Mapping[str, Ref] | None = None) -> Graph:
+        """Names every stage. An unnamed activation joins the layer before it if nothing else reads that."""
+        outputs = outputs or {OUTPUT: self.last}
+        readers = Counter(source for node in self.nodes for source in node.inputs) + Counter(outputs.values())
+        taken, nodes = {node.name for node in self.nodes}, list(self.nodes)
+        names: set[str] = set()
+        for ref, node in enumerate(self.nodes):
+            if isinstance(node.layer, Input):
+                continue
+            follows = node.inputs == (ref - 1,) and readers[ref - 1] == 1 and ref - 1 not in self._alone
+            activates = follows and isinstance(node.layer, Activation) and node.name in ("", nodes[ref - 1].name)
+            if activates and not isinstance(nodes[ref - 1].layer, Activation | Input):
+                nodes[ref] = replace(node, name=nodes[ref - 1].name)
+                continue
+            name = node.name or _unused(f"layer{len(names)}", taken)
+            if name in names:
+                raise InputError(f"two layers are named {quoted(name)}. Give each its own name.")
+            names.add(name)
+            nodes[ref] = replace(node, name=name)
+        if not names:
+            raise InputError("the model has no layers. Give it at least one.")
+        return Graph(tuple(nodes), dict(self.inputs), dict(outputs))
+
+    def _append(self, layer: Layer, inputs: Sequence[Ref], name: str, recipe: Recipe | None = None) -> Ref:
+        if len(self.nodes) - len(self.inputs) >= limits.LAYER_COUNT:
+            raise InputError(f"the model has more than {limits.LAYER_COUNT:,} layers and activations, the limit.")
         check_size(layer.shape)
         self._workspace += layer.workspace
         if self._workspace > limits.NETWORK_VALUES:
@@ -51,53 +115,27 @@ class NetworkBuilder:
         self.nodes.append(Node(name, layer, tuple(inputs), recipe))
         return self.last
 
-    def activate(self, activation: str, source: int, name: str = "") -> int:
-        layer = activation_layer(activation, self.shape_of(source))
-        return source if layer is None else self._append(layer, [source], name)
 
-    def activation_alone(self, activation: str, source: int, name: str = "") -> int:
-        """As a layer of its own, even if it is unnamed or the identity."""
-        if (layer := activation_layer(activation, self.shape_of(source))) is None:
-            return self.add("reshape", [source], name, shape=self.shape_of(source))
-        self._alone.add(self.last)
-        return self._append(layer, [source], name)
+def rebuilt(graph: Graph, change: Callable[[Node, str, Array], Array]) -> Graph:
+    """The same graph, with each array changed; `change` is told its node and its key. Tied parameters stay tied."""
+    changed: dict[Parameter, Parameter] = {}
 
-    def build(self) -> Network:
-        """Names every stage. An unnamed activation joins the layer before it if nothing else reads that."""
-        readers = Counter(source for node in self.nodes for source in node.inputs)
-        taken = {node.name for node in self.nodes}
-        nodes: list[Node] = []
-        names: set[str] = set()
-        for before, node in enumerate(self.nodes):
-            follows = before > 0 and node.inputs == (before,) and readers[before] == 1
-            activates = follows and isinstance(node.layer, Activation) and before not in self._alone
-            if activates and not node.name and not isinstance(nodes[-1].layer, Activation):
-                nodes.append(replace(node, name=nodes[-1].name))
-                continue
-            name = node.name or _unused(f"layer{len(names)}", taken)
-            if name in names:
-                raise InputError(f"two layers are named {quoted(name)}. Give each its own name.")
-            names.add(name)
-            nodes.append(replace(node, name=name))
-        if not nodes:
-            raise InputError("the model has no layers. Give it at least one.")
-        return Network(self.input_shape, tuple(nodes))
+    def option(node: Node, key: str, value: Any) -> Any:
+        if isinstance(value, Parameter):
+            if value not in changed:
+                changed[value] = Parameter(change(node, key, value.array))
+            return changed[value]
+        return change(node, key, value) if isinstance(value, np.ndarray) and value.dtype.kind == "f" else value
 
-
-def rebuilt(network: Network, change: Callable[[Node, str, Array], Array]) -> Network:
-    """The same graph, with each array changed; `change` is told its node and its key."""
-    builder = NetworkBuilder(network.input_shape)
-    for node in network.nodes:
-        if node.recipe is None:
-            builder.copy(node, node.inputs)
-            continue
-        arrays = {
-            key: change(node, key, value)
-            for key, value in node.recipe.options.items()
-            if isinstance(value, np.ndarray) and value.dtype.kind == "f"
-        }
-        builder.add(node.recipe.type, node.inputs, node.name, **{**node.recipe.options, **arrays})
-    return Network(network.input_shape, tuple(builder.nodes))
+    nodes = list(graph.nodes)
+    for ref, node in enumerate(graph.nodes):
+        if node.recipe is not None:
+            recipe = Recipe(
+                node.recipe.type, {key: option(node, key, each) for key, each in node.recipe.options.items()}
+            )
+            layer = recipe.make([graph.layer(source).shape for source in node.inputs])
+            nodes[ref] = replace(node, layer=layer, recipe=recipe)
+    return Graph(tuple(nodes), graph.inputs, graph.outputs)
 
 
 def _unused(name: str, taken: set[str]) -> str:

@@ -2,10 +2,25 @@
 
 import inspect
 from collections.abc import Callable, Mapping, Sequence
+from functools import cache
 from typing import Any, NamedTuple
 
-from nexplain_cli.engine import convolution, dense, merges, normalisation, pooling, rearrange, rescale
-from nexplain_cli.engine.layer import Layer, Shape
+import numpy as np
+
+from nexplain_cli.engine.arrays import Shape
+from nexplain_cli.engine.layer import Layer
+from nexplain_cli.engine.layers import (
+    convolution,
+    dense,
+    discrete,
+    merges,
+    normalisation,
+    pooling,
+    products,
+    rearrange,
+    rescale,
+)
+from nexplain_cli.engine.parameter import Parameter
 from nexplain_cli.errors import InputError, counted
 
 TYPES: dict[str, Callable[..., Layer]] = {
@@ -16,18 +31,32 @@ TYPES: dict[str, Callable[..., Layer]] = {
     "average_pool": pooling.average_pool,
     "global_max_pool": pooling.global_max_pool,
     "global_average_pool": pooling.global_average_pool,
+    "sum": pooling.sum_,
     "batch_norm": normalisation.batch_norm,
     "layer_norm": normalisation.layer_norm,
+    "rms_norm": normalisation.rms_norm,
+    "l2_norm": normalisation.l2_norm,
     "rescale": rescale.rescale,
     "add": merges.add,
-    "multiply": merges.multiply,
-    "concatenate": merges.concatenate,
+    "where": merges.where,
+    "multiply": products.multiply,
+    "divide": products.divide,
+    "matmul": products.matmul,
+    "concatenate": rearrange.concatenate,
     "reshape": rearrange.reshape,
     "flatten": rearrange.flatten,
     "permute": rearrange.permute,
     "slice": rearrange.slice_,
+    "take": rearrange.take,
     "pad": rearrange.pad,
     "repeat": rearrange.repeat,
+    "constant": discrete.constant,
+    "embedding": discrete.embedding,
+    "lookup": discrete.lookup,
+    "interpolate": discrete.interpolate,
+    "bins": discrete.bins,
+    "logic": discrete.logic,
+    "arg_max": discrete.arg_max,
 }
 
 
@@ -37,15 +66,34 @@ class Recipe(NamedTuple):
     type: str
     options: Mapping[str, Any]
 
+    @classmethod
+    def of(cls, layer_type: str, options: Mapping[str, Any]) -> "Recipe":
+        """An array that is given for a trained option becomes a parameter of its own."""
+        trained = trained_options(layer_type)
+        given = {
+            key: Parameter(value) if key in trained and isinstance(value, np.ndarray) else value
+            for key, value in options.items()
+            if value is not None
+        }
+        return cls(layer_type, given)
+
     def make(self, shapes: Sequence[Shape]) -> Layer:
-        parameters = inspect.signature(TYPES[self.type]).parameters.values()
-        wanted = sum(parameter.kind == parameter.POSITIONAL_OR_KEYWORD for parameter in parameters)
-        if wanted and wanted != len(shapes):
+        kinds = [argument.kind for argument in _arguments(self.type)]
+        wanted = kinds.count(inspect.Parameter.POSITIONAL_OR_KEYWORD)
+        if len(shapes) < wanted or (len(shapes) > wanted and inspect.Parameter.VAR_POSITIONAL not in kinds):
             raise InputError(f"{self.type} reads {counted(wanted, 'input')}, not {len(shapes)}. Check 'inputs'.")
         return TYPES[self.type](*shapes, **self.options)
 
 
 def options_of(layer_type: str) -> dict[str, bool]:
     """Each option's name, and whether it is required."""
-    parameters = inspect.signature(TYPES[layer_type]).parameters.values()
-    return {option.name: option.default is option.empty for option in parameters if option.kind == option.KEYWORD_ONLY}
+    return {each.name: each.default is each.empty for each in _arguments(layer_type) if each.kind == each.KEYWORD_ONLY}
+
+
+def trained_options(layer_type: str) -> list[str]:
+    return [each.name for each in _arguments(layer_type) if each.annotation in (Parameter, Parameter | None)]
+
+
+@cache
+def _arguments(layer_type: str) -> tuple[inspect.Parameter, ...]:
+    return tuple(inspect.signature(TYPES[layer_type]).parameters.values())

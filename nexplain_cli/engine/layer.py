@@ -1,23 +1,16 @@
-"""What every layer supplies: its value and its local derivatives.
-
-Values travel flat, as arrays of (rows, units). A layer that needs axes reshapes them itself.
-"""
+"""What every layer supplies: its value and its local derivatives. Methods' own rules are in `methods/rules`."""
 
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from dataclasses import dataclass
+from typing import NamedTuple
 
-from numpy.typing import NDArray
-
-from nexplain_cli import limits
+from nexplain_cli.engine.arrays import Array, Shape
+from nexplain_cli.engine.parameter import Parameter, WeightView
 from nexplain_cli.errors import InputError
 
-if TYPE_CHECKING:
-    from nexplain_cli.engine.weights import WeightView
-
-Array = NDArray[Any]
-Shape = tuple[int, ...]
+Multipliers = Sequence[Array | None]  # one per input; None where nothing passes
 
 
 class Step(NamedTuple):
@@ -25,6 +18,7 @@ class Step(NamedTuple):
 
     inputs: tuple[Array, ...]
     output: Array
+    skipped: frozenset[int] = frozenset()  # the inputs whose multipliers the walk does not need
 
 
 class Switches(NamedTuple):
@@ -34,18 +28,12 @@ class Switches(NamedTuple):
     fractions: Array  # of the way from the segment's start to its end
 
 
+@dataclass(frozen=True, eq=False)
 class Layer(ABC):
     """An immutable function of one or more values, each row on its own."""
 
-    @property
-    @abstractmethod
-    def kind(self) -> str:
-        """The layer's name in model files and messages."""
-
-    @property
-    @abstractmethod
-    def shape(self) -> Shape:
-        """Of one row's output."""
+    kind: str  # its name in model files and messages
+    shape: Shape  # of one row's output
 
     @property
     def size(self) -> int:
@@ -57,18 +45,22 @@ class Layer(ABC):
         return self.size
 
     @property
-    def weight_views(self) -> tuple["WeightView", ...]:
-        """What training changes in this layer."""
+    def weight_views(self) -> tuple[WeightView, ...]:
         return ()
 
     @property
-    def parameter_count(self) -> int:
-        return sum(math.prod(view.shape) for view in self.weight_views)
+    def parameters(self) -> tuple[Parameter, ...]:
+        return tuple(part for view in self.weight_views for part in (view.matrix, view.bias) if part)
 
     @property
     def multiplications(self) -> int:
         """Per row, for estimates of cost."""
-        return self.parameter_count
+        return 0
+
+    @property
+    def mask_inputs(self) -> tuple[int, ...]:
+        """Which of its inputs only say where the others count."""
+        return ()
 
     def degree(self, *degrees: float) -> float:
         """Of the output as a polynomial between switches, given those of the inputs; infinite if it is none."""
@@ -82,19 +74,15 @@ class Layer(ABC):
         """Which segments bend too sharply for a quadrature rule to notice; None if none ever can."""
         return None
 
-    def held_backward(self, gradient: Array, step: Step) -> tuple[tuple[Array, ...], Array | None] | None:
-        """`backward` and the shift of an affine map that gives this step's output; None if there is no sound one."""
-        return None
-
-    def mean_backward(self, gradient: Array, step: Step, reference: Step) -> tuple[Array, ...] | None:
-        """`backward`, averaged along the straight line from `reference`; None if that has no closed form."""
-        return None
+    def jumps(self, step: Step) -> bool:
+        """Whether the output is discontinuous at any of these rows."""
+        return False
 
     @abstractmethod
     def forward(self, *inputs: Array) -> Array: ...
 
     @abstractmethod
-    def backward(self, gradient: Array, step: Step) -> tuple[Array, ...]:
+    def backward(self, gradient: Array, step: Step) -> Multipliers:
         """The gradient at each input, given the gradient at the output."""
 
     @abstractmethod
@@ -107,7 +95,7 @@ class Affine(Layer):
 
     @property
     def shift(self) -> Array | None:
-        """The output for an input of zeros, flat; None where there is no shift."""
+        """The output for an input of zeros, to broadcast against one row; None where there is no shift."""
         return None
 
     @abstractmethod
@@ -138,24 +126,28 @@ class Affine(Layer):
     def degree(self, *degrees: float) -> float:
         return max(degrees)
 
-    def backward(self, gradient: Array, step: Step) -> tuple[Array, ...]:
-        return self.transpose(gradient)
-
-    def mean_backward(self, gradient: Array, step: Step, reference: Step) -> tuple[Array, ...]:
+    def backward(self, gradient: Array, step: Step) -> Multipliers:
         return self.transpose(gradient)
 
     def tangent(self, directions: Sequence[Array], step: Step) -> Array:
         return self.linear(*directions)
 
 
-def check_size(shape: Shape) -> None:
-    if min(shape, default=0) < 1 or math.prod(shape) > limits.LAYER_WIDTH:
-        raise InputError(
-            f"it has shape {list(shape)}, but a layer holds from 1 to {limits.LAYER_WIDTH:,} values. Check its sizes."
-        )
+class Discrete(Layer):
+    """Has no derivative, so it serves in preprocessing and on held values."""
+
+    def backward(self, gradient: Array, step: Step) -> Multipliers:
+        raise self._no_derivative()
+
+    def tangent(self, directions: Sequence[Array], step: Step) -> Array:
+        raise self._no_derivative()
+
+    def _no_derivative(self) -> InputError:
+        return InputError(f"{self.kind} has no derivative. Use a method that needs none: shapley, occlusion or knn.")
 
 
-def checked_axis(axis: int, shape: Shape) -> int:
-    if not -len(shape) <= axis < len(shape):
-        raise InputError(f"shape {list(shape)} has no axis {axis}. Axes count from 0, without the axis of the rows.")
-    return axis % len(shape)
+class Input(Discrete):
+    """Stands for a value that the graph is given."""
+
+    def forward(self, *inputs: Array) -> Array:
+        raise AssertionError("an input is fed, never run")

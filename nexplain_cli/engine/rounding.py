@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from nexplain_cli.engine.layer import Affine, Array, Layer, Step
+from nexplain_cli.engine.arrays import Array, flat
+from nexplain_cli.engine.layer import Affine, Layer, Step
 
 TINY = 1e-18  # covers inputs whose squares underflow
 INHERITED = 4  # a point on a path brings some rounding of its own
@@ -25,7 +26,7 @@ def zero_sums(
     sizes = abs(step.output)
     if sizes.min(initial=np.inf) > loose_bound:
         return None
-    near = np.flatnonzero(((sizes <= loose_bound) & (sizes > 0 if inexact else True)).any(axis=1))
+    near = np.flatnonzero(flat((sizes <= loose_bound) & (sizes > 0 if inexact else True)).any(axis=1))
     if not len(near):
         return None
     zero = np.zeros(sizes.shape, bool)

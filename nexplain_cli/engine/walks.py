@@ -1,79 +1,124 @@
-"""The three walks over the graph: forward, backward and tangent."""
+"""The three walks over a graph: forward, backward and tangent. At the source and the output, values are flat."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from nexplain_cli.engine.layer import Array, Step
-from nexplain_cli.engine.network import Network
+from nexplain_cli.engine.arrays import Array, flat, shaped
+from nexplain_cli.engine.graph import Graph, Ref
+from nexplain_cli.engine.layer import Multipliers, Step
 from nexplain_cli.engine.rounding import snapped
+from nexplain_cli.errors import InputError, quoted
 
-# Given a value's number and the multiplier at that value: the multiplier at each input of its node.
-Rule = Callable[[int, Array], Sequence[Array]]
-# Given a value's number and its node's input: what a change of the node's weights adds to the value, if any.
-Nudge = Callable[[int, Array], Array | None]
+# Given a value, the multiplier there and its node's step: the multiplier at each input of that node.
+Rule = Callable[[Ref, Array, Step], Multipliers]
+# Given a value and its node's input: what a change of the node's parameters adds to the value, if anything.
+Perturbation = Callable[[Ref, Array], Array | None]
+
+
+class Held(dict[Ref, Array]):
+    """The values of a graph's held inputs, a row for each row of its source."""
+
+    def take(self, rows: Array | slice) -> "Held":
+        return Held({ref: value[rows] for ref, value in self.items()})
 
 
 @dataclass(frozen=True, eq=False)
 class Trace:
     """Every value of one forward pass."""
 
-    network: Network
-    values: list[Array]
+    graph: Graph
+    values: dict[Ref, Array]
+
+    @cached_property
+    def inputs(self) -> Array:
+        return self.flat(self.graph.source)
+
+    @cached_property
+    def output(self) -> Array:
+        return self.flat(self.graph.output)
 
     @property
-    def output(self) -> Array:
-        return self.values[-1]
+    def held(self) -> Held:
+        return Held({ref: self.values[ref] for ref in self.graph.held})
 
-    def step(self, value: int) -> Step:
-        inputs = self.network.node(value).inputs
-        return Step(tuple(self.values[source] for source in inputs), self.values[value])
+    def flat(self, ref: Ref) -> Array:
+        return flat(self.values[ref])
+
+    def step(self, ref: Ref, reaching: Collection[Ref] | None = None) -> Step:
+        """Inputs that are not among `reaching` are skipped."""
+        inputs = self.graph.nodes[ref].inputs
+        skipped = (n for n, source in enumerate(inputs) if reaching is not None and source not in reaching)
+        return Step(tuple(map(self.values.__getitem__, inputs)), self.values[ref], frozenset(skipped))
 
     def take(self, rows: Array | slice) -> "Trace":
-        return Trace(self.network, [value[rows] for value in self.values])
+        return Trace(self.graph, {ref: value[rows] for ref, value in self.values.items()})
 
-    def until(self, value: int) -> "Trace":
-        return Trace(self.network.until(value), self.values[: value + 1])
+    def until(self, ref: Ref) -> "Trace":
+        return Trace(self.graph.until(ref), self.values)
 
-    def gradient_rule(self, value: int, gradient: Array) -> Sequence[Array]:
-        return self.network.node(value).layer.backward(gradient, self.step(value))
+    def gradient_rule(self, ref: Ref, gradient: Array, step: Step) -> Multipliers:
+        return self.graph.layer(ref).backward(gradient, step)
 
 
-def forward(network: Network, inputs: Array, nudge: Nudge | None = None, snap: bool = False) -> Trace:
+def forward(
+    graph: Graph, inputs: Array, held: Held | None = None, perturbation: Perturbation | None = None, snap: bool = False
+) -> Trace:
     """With `snap`, sums that are zero but for rounding become zero."""
-    values = [inputs]
-    for value, node in enumerate(network.nodes, 1):
-        sources = tuple(values[source] for source in node.inputs)
+    values = {graph.source: inputs, **{ref: value for ref, value in (held or {}).items() if ref in graph.held}}
+    values = {ref: shaped(value, graph.layer(ref).shape) for ref, value in values.items()}
+    for ref in graph.order:
+        node = graph.nodes[ref]
+        sources = tuple(map(values.__getitem__, node.inputs))
         output = node.layer.forward(*sources)
-        output = snapped(node.layer, Step(sources, output)) if snap else output
-        extra = nudge(value, values[node.inputs[0]]) if nudge else None
-        values.append(output if extra is None else output + extra)
-    return Trace(network, values)
+        if not sources:
+            output = np.broadcast_to(output, (len(inputs), *node.layer.shape))
+        elif perturbation and (extra := perturbation(ref, sources[0])) is not None:
+            output = output + extra.reshape(output.shape)
+        values[ref] = snapped(node.layer, Step(sources, output)) if snap else output
+    return Trace(graph, values)
 
 
-def backward(trace: Trace, seed: Array, rule: Rule | None = None) -> Array:
-    """The multiplier that reaches the input from `seed` at the output; by default, the gradient."""
-    rule = rule or trace.gradient_rule
-    reached = {trace.network.output: seed}
-    for value in range(trace.network.output, 0, -1):
-        if value in reached:
-            passed = rule(value, reached.pop(value))
-            for source, multiplier in zip(trace.network.node(value).inputs, passed, strict=False):
+def backward(trace: Trace, seed: Array, wrt: Collection[Ref], rule: Rule | None = None) -> dict[Ref, Array]:
+    """The multipliers that reach the values `wrt` from `seed` at the output; by default, the gradients."""
+    graph, rule, wrt = trace.graph, rule or trace.gradient_rule, frozenset(wrt)
+    reaching = graph.varying if wrt == {graph.source} else graph.downstream(wrt)
+    reached = {graph.output: shaped(seed, graph.layer(graph.output).shape)}
+    for ref in reversed(graph.order):
+        node = graph.nodes[ref]
+        if ref not in reached or reaching.isdisjoint(node.inputs):
+            continue
+        try:
+            passed = rule(ref, reached[ref] if ref in wrt else reached.pop(ref), trace.step(ref, reaching))
+        except InputError as error:
+            raise InputError(f"layer {quoted(node.name)}: {error}") from None
+        for source, multiplier in zip(node.inputs, passed, strict=True):
+            if multiplier is not None and source in reaching:
                 reached[source] = reached[source] + multiplier if source in reached else multiplier
-    return reached[0] if 0 in reached else np.zeros(trace.values[0].shape, seed.dtype)
+    return {
+        ref: reached[ref] if ref in reached else np.zeros((len(seed), *graph.layer(ref).shape), seed.dtype)
+        for ref in wrt
+    }
 
 
-def tangent(trace: Trace, direction: Array | None, nudge: Nudge | None = None) -> Array:
-    """How the output moves when the input moves along `direction`, and the weights as `nudge` says."""
-    moves = [direction]
-    for value, node in enumerate(trace.network.nodes, 1):
-        step, incoming = trace.step(value), [moves[source] for source in node.inputs]
-        move = None
-        if any(part is not None for part in incoming):
-            parts = [np.zeros_like(x) if part is None else part for part, x in zip(incoming, step.inputs, strict=True)]
-            move = node.layer.tangent(parts, step)
-        if nudge and (extra := nudge(value, step.inputs[0])) is not None:
-            move = extra if move is None else move + extra
-        moves.append(move)
-    return np.zeros_like(trace.output) if moves[-1] is None else moves[-1]
+def pull(trace: Trace, seed: Array, rule: Rule | None = None) -> Array:
+    """`backward` to the source."""
+    return flat(backward(trace, seed, [trace.graph.source], rule)[trace.graph.source])
+
+
+def tangent(trace: Trace, direction: Array | None, perturbation: Perturbation | None = None) -> Array:
+    """How the output moves when the source moves along `direction`, and the parameters as `perturbation` says."""
+    graph = trace.graph
+    moves = {} if direction is None else {graph.source: shaped(direction, graph.input_shape)}
+    for ref in graph.order:
+        node, step = graph.nodes[ref], trace.step(ref, moves)
+        if len(step.skipped) < len(node.inputs):
+            still = (np.zeros_like(x) if n in step.skipped else None for n, x in enumerate(step.inputs))
+            parts = [moves[source] if x is None else x for source, x in zip(node.inputs, still, strict=True)]
+            moves[ref] = node.layer.tangent(parts, step)
+        if perturbation and node.inputs and (extra := perturbation(ref, step.inputs[0])) is not None:
+            extra = shaped(extra, node.layer.shape)
+            moves[ref] = moves[ref] + extra if ref in moves else extra
+    return flat(moves[graph.output]) if graph.output in moves else np.zeros_like(trace.output)

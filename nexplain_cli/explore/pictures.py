@@ -7,7 +7,7 @@ import numpy as np
 
 from nexplain_cli.core.attributions import Attributions
 from nexplain_cli.core.features import Features
-from nexplain_cli.engine.layer import Array
+from nexplain_cli.engine.arrays import Array
 from nexplain_cli.render.pixels import as_image, heat_limit, shades
 
 

@@ -76,7 +76,7 @@ class WhatIf:
         has_labels = model.task not in ("encoder", "autoencoder")
         targets = outputs + unlabelled if has_labels else unlabelled + outputs
         # A single logit is already the difference between its two classes.
-        compares = len(named) > 1 and not model.is_binary
+        compares = len(named) > 1 and not model.head.is_binary
         description = {
             "title": model.files[0].name,
             "task": model.task,
@@ -139,8 +139,8 @@ class WhatIf:
     def _outputs(self, row: Rows) -> np.ndarray:
         """The logits, where the model has them."""
         model = self._model
-        if model.has_logits:
-            return model.run(model.logit_network, row).output[0]
+        if model.head.has_logits:
+            return model.run(model.head.logit_network, row).output[0]
         return next(iter(predictions(model, [row]))).outputs[0]
 
     def _name_the_overflow(self, original: Rows, changes: Mapping[int, float]) -> None:
@@ -160,11 +160,13 @@ class WhatIf:
 
     def _output_lines(self, now: np.ndarray, before: np.ndarray) -> dict[str, Any]:
         model, both = self._model, np.stack([now, before])
-        names, values = (model.classes, model.probabilities(both)) if model.has_logits else (model.outputs, both)
-        interest = values[0] if model.has_logits else abs(now - before)
+        names, values = (
+            (model.head.classes, model.head.probabilities(both)) if model.head.has_logits else (model.outputs, both)
+        )
+        interest = values[0] if model.head.has_logits else abs(now - before)
         shown = np.sort(np.argsort(-interest, kind="stable")[:OUTPUTS_SHOWN])
         lines = [{"name": names[n], "now": float(values[0, n]), "before": float(values[1, n])} for n in shown]
-        return {"are_probabilities": model.has_logits, "count": len(names), "lines": lines}
+        return {"are_probabilities": model.head.has_logits, "count": len(names), "lines": lines}
 
     def _values_of(self, examples: Sequence[Mapping[str, Any]] | None) -> np.ndarray | None:
         if not (self._finder and examples):

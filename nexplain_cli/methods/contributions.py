@@ -8,11 +8,11 @@ from nexplain_cli import limits
 from nexplain_cli.core.attributions import Attributions, Heading, LayerTrace
 from nexplain_cli.core.model import Model
 from nexplain_cli.core.rows import Rows
-from nexplain_cli.engine.layer import Array
+from nexplain_cli.engine.arrays import Array
 from nexplain_cli.engine.walks import Trace
 from nexplain_cli.errors import InputError, choose
 from nexplain_cli.methods.explainer import Explainer, Scored, checked_tolerance
-from nexplain_cli.methods.rates import Linearised
+from nexplain_cli.methods.rules.rates import LinearMap
 from nexplain_cli.methods.targets import Pick, output_target
 
 # A row is near a pole if its scores are this many times what they explain, mostly through rates this large.
@@ -51,8 +51,8 @@ class Contributions(Explainer):
         )  # fmt: skip
         super().__init__(model, chosen, heading)
         # A classifier's last bias and the output scaler's mean always go to the base.
-        last_absorbed = chosen.network.output - 1 if model.has_logits else model.network.output
-        self._absorb_before = last_absorbed + 1 if bias == "absorb" else 0
+        first_kept = chosen.network.output if model.head.has_logits else model.network.output + 1
+        self._absorb_before = first_kept if bias == "absorb" else 0
         self._traced = trace
         if trace and (size := self._trace_size()) > limits.TRACE_VALUES:
             raise InputError(
@@ -64,23 +64,23 @@ class Contributions(Explainer):
         return 1 if self._traced else super().block_size()
 
     def score(self, rows: Rows, trace: Trace, picks: list[Pick]) -> list[Scored]:
-        linearised = Linearised(trace, self._absorb_before)
+        linear = LinearMap(trace, self._absorb_before)
         results = []
         for pick in picks:
-            scores, bases = linearised.pull(pick.seed)
+            scores, bases = linear.pull(pick.seed)
             reported = self.model.layout.gather(scores)
             flags = {
-                REVERSED_SIGN: self._reversed_signs(linearised, pick.seed, reported),
-                POLE: _near_poles(linearised, pick.seed, scores, bases),
+                REVERSED_SIGN: self._reversed_signs(linear, pick.seed, reported),
+                POLE: _near_poles(linear, pick.seed, scores, bases),
             }
             results.append(Scored(reported, bases, flags=flags))
         return results
 
-    def _reversed_signs(self, linearised: Linearised, seed: Array, scores: Array) -> Array | None:
+    def _reversed_signs(self, linear: LinearMap, seed: Array, scores: Array) -> Array | None:
         """The rows in which a feature that matters would have the other sign, were no rate negative."""
-        if not any(rates.has_poles and (rates.rates < 0).any() for rates in linearised.rates.values()):
+        if not any(rates.has_poles and (rates.rates < 0).any() for rates in linear.rates.values()):
             return None
-        upright = self.model.layout.gather(linearised.pull(seed, np.abs)[0])
+        upright = self.model.layout.gather(linear.pull(seed, np.abs)[0])
         matters = abs(scores) >= MATTERS * abs(scores).max(axis=1, keepdims=True)
         return (matters & (np.sign(scores) * np.sign(upright) < 0)).any(axis=1)
 
@@ -97,20 +97,20 @@ class Contributions(Explainer):
 
     def _trace_size(self) -> int:
         network = self.target.network
-        return network.input_size * sum(network.size_of(stage.last) for stage in network.stages)
+        return network.input_size * sum(network.layer(stage.last).size for stage in network.stages)
 
     def _layer_traces(self, trace: Trace) -> list[LayerTrace]:
-        whole = Linearised(trace, self._absorb_before)
+        linear = LinearMap(trace, self._absorb_before)
         layers = []
-        for stage in trace.network.stages:
-            outputs = trace.values[stage.last][0]
-            rates = whole.rates.get(stage.last)
+        for stage in trace.graph.stages:
+            outputs = trace.flat(stage.last)[0]
+            rates = linear.rates.get(stage.last)
             layers.append(
                 LayerTrace(
                     stage.name,
-                    rates.sums[0] if rates else outputs,
+                    rates.sums[0].ravel() if rates else outputs,
                     outputs,
-                    rates.rates[0] + 0.0 if rates else np.ones(len(outputs)),
+                    rates.rates[0].ravel() + 0.0 if rates else np.ones(len(outputs)),
                     self._contribution_matrix(trace.until(stage.last)),
                 )
             )
@@ -118,22 +118,22 @@ class Contributions(Explainer):
 
     def _contribution_matrix(self, trace: Trace) -> Array:
         """The backward walk again, with each unit in turn as the target."""
-        units = trace.network.output_size
-        step = max(1, limits.TRACE_VALUES // trace.network.row_cost)
+        units = trace.graph.output_size
+        step = max(1, limits.TRACE_VALUES // trace.graph.row_cost)
         parts = []
         for first in range(0, units, step):
             seed = np.eye(min(step, units - first), units, first)
             copies = trace.take(np.zeros(len(seed), np.intp))
-            parts.append(Linearised(copies, self._absorb_before).pull(seed)[0])
+            parts.append(LinearMap(copies, self._absorb_before).pull(seed)[0])
         return self.model.layout.gather(np.concatenate(parts)) + 0.0
 
 
-def _near_poles(linearised: Linearised, seed: Array, scores: Array, bases: Array) -> Array | None:
-    if not any(rates.has_poles for rates in linearised.rates.values()):
+def _near_poles(linear: LinearMap, seed: Array, scores: Array, bases: Array) -> Array | None:
+    if not any(rates.has_poles for rates in linear.rates.values()):
         return None
     size = abs(scores).sum(axis=1)
     cancelling = size > POLE_RATIO * (abs(scores.sum(axis=1) + bases) + abs(bases))
     if not cancelling.any():
         return None
-    capped, _ = linearised.pull(seed, lambda rates: rates.clip(-POLE_RATIO, POLE_RATIO))
+    capped, _ = linear.pull(seed, lambda rates: rates.clip(-POLE_RATIO, POLE_RATIO))
     return cancelling & (size > 2 * abs(capped).sum(axis=1))

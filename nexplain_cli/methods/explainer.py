@@ -10,7 +10,7 @@ import numpy as np
 from nexplain_cli.core.attributions import Attributions, Caution, Heading
 from nexplain_cli.core.model import Model, check_finite
 from nexplain_cli.core.rows import Rows, in_blocks
-from nexplain_cli.engine.layer import Array
+from nexplain_cli.engine.arrays import Array
 from nexplain_cli.engine.walks import Trace
 from nexplain_cli.errors import InputError
 from nexplain_cli.methods.noise import rounding_noise
@@ -39,14 +39,11 @@ class Scored(NamedTuple):
     scores: Array
     bases: Array
     errors: Array | None = None
-    flagged: Array | None = None  # rows that the explainer's warning concerns
     values: Array | None = None  # where they are not the target's own
-    flags: Mapping[tuple[str, str], Array | None] = {}  # the rows of further warnings, by code and message
+    flags: Mapping[tuple[str, str], Array | None] = {}  # the rows of each warning, by code and message
 
 
 class Explainer(ABC):
-    warning = ("", "")  # the code and message for flagged rows
-
     def __init__(self, model: Model, target: Target, heading: Heading) -> None:
         self.model, self.target, self.heading = model, target, heading
         self.pulse: Callable[[], None] = lambda: None  # called now and then within a slow block
@@ -79,7 +76,7 @@ class Explainer(ABC):
             bases = _interleave([result.bases for result in results]) + 0.0
             numbers = _repeat(rows.numbers, len(picks))
             check_finite(abs(scores).sum(axis=1) + abs(values) + abs(bases), numbers, "its explanation")
-        classes = np.array(model.classes, object)[predicted] if model.task == "classifier" else None
+        classes = np.array(model.head.classes, object)[predicted] if model.task == "classifier" else None
         explained = Attributions(
             self.heading,
             rows=numbers,
@@ -109,23 +106,24 @@ class Explainer(ABC):
         most, residuals = self.model.default_tolerance, abs(explained.residuals)
         if len(doubtful := np.flatnonzero((residuals > explained.allowance(most)) & (residuals <= most))):
             assert explained.noise is not None
-            ends, seeds = trace.values[0][doubtful // len(picks)], _interleave([pick.seed for pick in picks])[doubtful]
-            noise = rounding_noise(trace.network, self.path_starts(), ends, seeds, residuals[doubtful])
+            rows, seeds = doubtful // len(picks), _interleave([pick.seed for pick in picks])[doubtful]
+            ends, held = trace.inputs[rows], trace.held.take(rows)
+            noise = rounding_noise(trace.graph, self.path_starts(), ends, held, seeds, residuals[doubtful])
             explained.noise[doubtful] = np.minimum(noise, most)
 
     def _cautions(self, rows: Rows, results: list[Scored]) -> Iterator[Caution]:
-        per_target = [{self.warning: result.flagged, **result.flags} for result in results]
+        per_target = [result.flags for result in results]
         for warning in per_target[0]:
             if flagged := [rows.numbers[flags[warning]] for flags in per_target if flags[warning] is not None]:
                 yield from Caution.about(*warning, np.concatenate(flagged))
 
     def _probabilities(self, rows: Rows, trace: Trace) -> Array | None:
-        if not self.model.has_logits:
+        if not self.model.head.has_logits:
             return None
-        network = self.model.logit_network
-        if trace.network.nodes[: network.output] != network.nodes:
+        network = self.model.head.logit_network
+        if network.output not in trace.values or trace.graph.nodes[network.output] is not network.nodes[network.output]:
             trace = self.model.run(network, rows)
-        return self.model.probabilities(trace.values[network.output])
+        return self.model.head.probabilities(trace.flat(network.output))
 
     def _probability_of(self, pick: Pick, probabilities: Array | None) -> Array | None:
         """Of the explained class; where the target is no class, of the predicted one."""

@@ -7,9 +7,9 @@ import numpy as np
 from nexplain_cli.core.model import Model
 from nexplain_cli.core.names import NameIndex, loose_inside
 from nexplain_cli.core.rows import Rows
-from nexplain_cli.engine.activations import log_softmax, softmax
-from nexplain_cli.engine.formulas import FORMULAS, sigmoid
-from nexplain_cli.engine.layer import Array
+from nexplain_cli.engine.arrays import Array
+from nexplain_cli.engine.layers.activations import log_softmax, softmax
+from nexplain_cli.engine.layers.formulas import FORMULAS, sigmoid
 from nexplain_cli.errors import InputError, counted, listed, quoted
 
 
@@ -75,18 +75,17 @@ class BinaryCrossEntropy(Loss):
 
     def value(self, outputs: Array, targets: Array) -> Array:
         softplus = FORMULAS["softplus"].value
-        return np.mean(targets * softplus(-outputs, 0) + (1 - targets) * softplus(outputs, 0), axis=-1)
+        return np.mean(targets * softplus(-outputs) + (1 - targets) * softplus(outputs), axis=-1)
 
     def gradient(self, outputs: Array, targets: Array) -> Array:
         return ((1 - targets) * sigmoid(outputs) - targets * sigmoid(-outputs)) / outputs.shape[-1]
 
     def root_times(self, outputs: Array, vectors: Array) -> Array:
-        return np.sqrt(FORMULAS["sigmoid"].slope(outputs, 0) / outputs.shape[-1]) * vectors
+        return np.sqrt(FORMULAS["sigmoid"].slope(outputs) / outputs.shape[-1]) * vectors
 
 
 def cross_entropy_for(model: Model) -> Loss:
-    over_classes = model.task == "classifier" and not model.is_binary and model.head != "sigmoid"
-    return CrossEntropy() if over_classes else BinaryCrossEntropy()
+    return CrossEntropy() if model.task == "classifier" and not model.head.has_own_sigmoids else BinaryCrossEntropy()
 
 
 def label_targets(model: Model, rows: Rows) -> Array:
@@ -102,14 +101,14 @@ def label_targets(model: Model, rows: Rows) -> Array:
         )
     targets = _numbers(rows)
     outside = (targets < 0) | (targets > 1)
-    if model.has_logits and outside.any():
+    if model.head.has_logits and outside.any():
         row, column = np.argwhere(outside)[0]
         raise InputError(f"row {rows.numbers[row]}: the label {quoted(rows.labels[row, column])} is not from 0 to 1.")
-    return targets if model.output_scaler is None else (targets - model.output_scaler.mean) / model.output_scaler.scale
+    return targets if model.head.scaler is None else (targets - model.head.scaler.mean) / model.head.scaler.scale
 
 
 def class_targets(model: Model, classes: Array) -> Array:
-    if model.is_binary:
+    if model.head.is_binary:
         return classes[:, None].astype(float)
     return (classes[:, None] == np.arange(model.network.output_size)).astype(float)
 
@@ -117,19 +116,22 @@ def class_targets(model: Model, classes: Array) -> Array:
 def class_indices(model: Model, rows: Rows) -> Array:
     """Labels are output names, or indices from 0. Where any name is a number, numbers are names only."""
     assert rows.labels is not None
-    names = NameIndex(model.classes, loose_inside)
-    numeric_names = {_number(name): index for index, name in enumerate(model.classes) if np.isfinite(_number(name))}
-    by_number = numeric_names or {float(index): index for index in range(len(model.classes))}
+    names = NameIndex(model.head.classes, loose_inside)
+    numeric_names = {
+        _number(name): index for index, name in enumerate(model.head.classes) if np.isfinite(_number(name))
+    }
+    by_number = numeric_names or {float(index): index for index in range(len(model.head.classes))}
     texts = rows.labels[:, 0].tolist()
     indices = {}
     for text in dict.fromkeys(texts):
         matches = names.matches(text)
         indices[text] = matches[0] if len(matches) == 1 else by_number.get(_number(text))
         if indices[text] is None:
-            others = "" if numeric_names else f", or an index from 0 to {len(model.classes) - 1}"
+            others = "" if numeric_names else f", or an index from 0 to {len(model.head.classes) - 1}"
             raise InputError(
                 f"row {rows.numbers[texts.index(text)]}: unknown label {quoted(text)}. "
-                f"Use one of: {listed(model.classes)}{others}; or name the classes under 'outputs' in the model file."
+                f"Use one of: {listed(model.head.classes)}{others}; "
+                "or name the classes under 'outputs' in the model file."
             )
     return np.array([indices[text] for text in texts])
 

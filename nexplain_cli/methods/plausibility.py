@@ -13,9 +13,9 @@ FAR = 100
 
 def scale_cautions(model: Model, rows: Rows, trace: Trace) -> tuple[Caution, ...]:
     """The warnings that the rows bring from their table, and whether they are far from the scaler."""
-    if model.scaler is None:
+    if model.inputs.scaler is None:
         return rows.warnings
-    far = (abs(trace.values[0]) > FAR) & (model.scaler.scale != 1)
+    far = (abs(trace.inputs) > FAR) & (model.inputs.scaler.scale != 1)
     name = model.layout.reported[model.layout.owners[far.any(axis=0).argmax()]]
     message = f"{quoted(name)} is over {FAR} scales from the scaler's mean. Check the columns' order and units."
     return rows.warnings + Caution.about("far-from-scaler", message, rows.numbers[far.any(axis=1)])
@@ -23,13 +23,13 @@ def scale_cautions(model: Model, rows: Rows, trace: Trace) -> tuple[Caution, ...
 
 def refuse_raw_reconstruction(model: Model, rows: Rows) -> None:
     """A reconstruction is compared with the scaled input, which is wrong for a model that rebuilds raw values."""
-    if model.scaler is None or model.output_scaler is not None:
+    if model.inputs.scaler is None or model.head.scaler is not None:
         return
     trace = model.run(model.network, rows)
     scaled, raw = (
-        np.abs(trace.output - inputs).mean() for inputs in (trace.values[0], model.layout.encode(rows.values))
+        np.abs(trace.output - inputs).mean() for inputs in (trace.inputs, model.inputs.unscaled(rows).points)
     )
-    if 2 * raw < scaled and scaled > 3 * max(1, abs(trace.values[0]).mean()):
+    if 2 * raw < scaled and scaled > 3 * max(1, abs(trace.inputs).mean()):
         raise InputError(
             "the model rebuilds raw values, but its error is taken against scaled ones. "
             "Convert it, and move its scaler into a first layer of 'type: rescale'."

@@ -8,8 +8,8 @@ import numpy as np
 
 from nexplain_cli.core.model import Model
 from nexplain_cli.core.names import NameIndex, find_name_or_index, plain
-from nexplain_cli.engine.layer import Array
-from nexplain_cli.engine.network import Network
+from nexplain_cli.engine.arrays import Array
+from nexplain_cli.engine.graph import Graph
 from nexplain_cli.errors import InputError, quoted
 
 
@@ -23,7 +23,7 @@ class Pick(NamedTuple):
 
 
 class Target(ABC):
-    network: Network
+    network: Graph
     quantity: str  # what the explained number is, in words
     name: str  # as settings record it
     versus_name: str | None = None
@@ -39,7 +39,7 @@ class UnitTarget(Target):
 
     def __init__(
         self,
-        network: Network,
+        network: Graph,
         names: Sequence[str],
         quantity: str,
         target: str | int,
@@ -121,5 +121,7 @@ def output_target(
     classifies = model.task == "classifier"
     if target is None:
         target = "predicted" if classifies else "all"
-    network, quantity = (model.logit_network, "logit") if model.has_logits else (model.output_network, "output")
-    return UnitTarget(network, model.outputs, quantity, target, versus, classifies, other_words, model.is_binary)
+    network, quantity = (
+        (model.head.logit_network, "logit") if model.head.has_logits else (model.head.output_network, "output")
+    )
+    return UnitTarget(network, model.outputs, quantity, target, versus, classifies, other_words, model.head.is_binary)

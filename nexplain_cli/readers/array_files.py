@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from nexplain_cli.engine.layer import Array
+from nexplain_cli.engine.arrays import Array
 from nexplain_cli.readers.arrays import read_npz
 from nexplain_cli.readers.safetensors_file import INDEX_NAME, read_safetensors
 

@@ -12,7 +12,7 @@ from typing import IO, Any
 import numpy as np
 
 from nexplain_cli import limits
-from nexplain_cli.engine.layer import Array
+from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import InputError, located, quoted, reading, unknown
 from nexplain_cli.readers.section import Section, as_number, describe
 

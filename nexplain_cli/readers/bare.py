@@ -5,9 +5,10 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from nexplain_cli.core.model import Model
-from nexplain_cli.engine.activations import activation_layer
-from nexplain_cli.engine.builder import NetworkBuilder
-from nexplain_cli.engine.layer import Array
+from nexplain_cli.engine.arrays import Array
+from nexplain_cli.engine.builder import OUTPUT, GraphBuilder
+from nexplain_cli.engine.catalogue import trained_options
+from nexplain_cli.engine.layers.activations import activation_layer
 from nexplain_cli.errors import InputError, choose, counted, listed, located, quoted
 from nexplain_cli.readers.bare_keys import AS_YAML, Module, group_arrays
 from nexplain_cli.readers.bare_order import put_in_order
@@ -18,11 +19,12 @@ LAYOUTS = ("in-out", "out-in")
 
 @dataclass(frozen=True)
 class Hints:
-    """What the user says of bare weights."""
+    """What the user says of a file, before it is read."""
 
     activation: str | None = None
     output_activation: str | None = None
     layout: str | None = None
+    held: tuple[str, ...] | None = None  # the inputs that get no score; the others are for bare weights
 
     def over(self, other: "Hints") -> "Hints":
         return replace(other, **{key: value for key, value in vars(self).items() if value is not None})
@@ -30,7 +32,7 @@ class Hints:
     def refuse(self) -> None:
         """For a file that describes its own layers."""
         for key, value in vars(self).items():
-            if value is not None:
+            if value is not None and key != "held":
                 raise InputError(
                     f"--{key.replace('_', '-')} is for bare weights, and this file describes its own layers. "
                     "Leave the option out."
@@ -54,10 +56,14 @@ def model_from_chain(modules: Sequence[Module], hints: Hints, order_notices: Seq
 def model_from_modules(modules: Sequence[Module], hints: Hints) -> Model:
     layout = choose("layout", hints.layout or "in-out", LAYOUTS)
     hidden, final = hints.activation or "relu", hints.output_activation or "identity"
-    builder, activated = NetworkBuilder(modules[0].sizes(layout)[:1]), _activated(modules)
+    builder, activated = GraphBuilder(modules[0].sizes(layout)[:1]), _activated(modules)
     for module in modules:
         with located(f"layer {quoted(module.key)}"):
             layer_type, options = _recipe(module, layout)
+            # A file that stores a layer once and uses it twice gives the same arrays twice.
+            stored = {"gain" if module.is_norm and role == "weights" else role: a for role, a in module.arrays.items()}
+            for key in filter(stored.__contains__, trained_options(layer_type)):
+                options[key] = builder.parameter(id(stored[key]), options[key])
             value = builder.add(layer_type, [builder.last], module.name, **options)
         builder.activate(final if module is modules[-1] else hidden if module in activated else "identity", value)
     assumed = []
@@ -66,7 +72,7 @@ def model_from_modules(modules: Sequence[Module], hints: Hints) -> Model:
     if hints.output_activation is None:
         assumed.append("identity at the output (set --output-activation)")
     return replace(
-        imported_model(builder, builder.last),
+        imported_model(builder, {OUTPUT: builder.last}),
         assumptions=(f"The file does not say, so assuming {' and '.join(assumed)}.",) if assumed else (),
         assumed_activations=bool(assumed),
         settings={"activation": _spelt(hidden), "output_activation": _spelt(final), "layout": layout},

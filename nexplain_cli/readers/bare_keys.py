@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from nexplain_cli.engine.layer import Array
+from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import InputError, counted, listed, quoted
 from nexplain_cli.readers.arrays import as_vector, as_weights
 
@@ -62,7 +62,9 @@ def group_arrays(arrays: Mapping[str, Array]) -> list[Module]:
     """In the file's order, unless only their numbers say which arrays belong together."""
     if not arrays:
         raise InputError("holds no arrays. Save the weights with numpy.savez(path, *weights).")
-    arrays = {key: as_weights(array, key) for key, array in arrays.items() if not key.endswith("num_batches_tracked")}
+    kept = {key: array for key, array in arrays.items() if not key.endswith("num_batches_tracked")}
+    distinct = {id(array): as_weights(array, key) for key, array in kept.items()}
+    arrays = {key: distinct[id(array)] for key, array in kept.items()}
     stems = {tuple(word for word in words_of(key) if isinstance(word, str)) for key in arrays}
     if len(stems) > 1:
         return _by_key(arrays)

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from nexplain_cli.engine.layer import Array
+from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import InputError, quoted
 from nexplain_cli.readers.csv_records import Record
 from nexplain_cli.readers.numbers import PROOFS, looks_numeric

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 import orjson
 
-from nexplain_cli.engine.layer import Array
+from nexplain_cli.engine.arrays import Array
 from nexplain_cli.readers.csv_shape import CsvShape
 
 Parsed = tuple[Array, dict[int, Sequence[str]]]

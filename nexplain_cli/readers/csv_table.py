@@ -11,7 +11,7 @@ import numpy as np
 from nexplain_cli.core.features import Features
 from nexplain_cli.core.names import plain
 from nexplain_cli.core.rows import Rows
-from nexplain_cli.engine.layer import Array
+from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import InputError, counted, located, quoted, reading
 from nexplain_cli.readers import csv_doubts
 from nexplain_cli.readers.columns import TableOptions, match_columns

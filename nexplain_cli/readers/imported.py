@@ -1,91 +1,99 @@
 """What the readers of frameworks' files share: tidying a graph, so that every exporter gives the same model."""
 
-from collections import Counter
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 
 import numpy as np
 
-from nexplain_cli.core.model import Model, Scaler
-from nexplain_cli.engine.builder import NetworkBuilder
-from nexplain_cli.engine.network import Node
-from nexplain_cli.engine.rearrange import Reshape
-from nexplain_cli.engine.rescale import Rescale
+from nexplain_cli.core.features import Features
+from nexplain_cli.core.inputs.encoding import Inputs, Scaler
+from nexplain_cli.core.model import Model
+from nexplain_cli.engine.builder import GraphBuilder
+from nexplain_cli.engine.graph import Graph, Node, Ref
+from nexplain_cli.engine.layers.rearrange import Reshape
+from nexplain_cli.engine.layers.rescale import Rescale
+from nexplain_cli.readers.separation import Separated, separated
 
 
-def imported_model(graph: NetworkBuilder, output: int) -> Model:
-    """The model that ends at this value. Unused layers and needless reshapes go; a leading rescale is the scaler."""
-    while output and isinstance(graph.nodes[output - 1].layer, Reshape):
-        output = graph.nodes[output - 1].inputs[0]
-    used = _ancestors(graph, output)
-    scaler, scaling = _leading_scaler(used)
-    builder, renumbered = NetworkBuilder(graph.input_shape), {0: 0}
-    for value, node in used.items():
-        inputs = [renumbered[source] for source in node.inputs]
-        if value in scaling:
-            renumbered[value] = inputs[0]
-        elif isinstance(node.layer, Reshape):
-            renumbered[value] = _reshaped(builder, inputs[0], node)
-        elif (gated := _self_gated(used, node)) is not None:
-            renumbered[value] = builder.activate("silu", renumbered[gated], node.name)
+def imported_model(
+    builder: GraphBuilder, outputs: Mapping[str, Ref], held: Collection[str] = (), whole: Collection[str] = ()
+) -> Model:
+    """The model with these heads. `held` names inputs that get no score, and `whole` those that are integers."""
+    graph = _tidied(builder.graph(outputs))
+    inputs, network = separated(graph, held, whole) or _with_leading_scaler(graph)
+    model = Model.of(network, inputs)
+    return _with_output_scaler(model) if len(outputs) == 1 else model
+
+
+def _tidied(graph: Graph) -> Graph:
+    """Without needless reshapes, and with SiLU as one layer."""
+    builder = GraphBuilder()
+    copies = {ref: builder.input(name, graph.layer(ref).shape) for name, ref in graph.inputs.items()}
+    for ref in graph.order:
+        node = graph.nodes[ref]
+        if isinstance(node.layer, Reshape):
+            copies[ref] = builder.reshaped(
+                _before_reshapes(builder, copies[node.inputs[0]]), node.layer.shape, node.name
+            )
+        elif (gated := _self_gated(graph, node)) is not None:
+            copies[ref] = builder.activate("silu", copies[gated], node.name)
         else:
-            renumbered[value] = builder.copy(node, inputs)
-    # Merging layers leaves some unread.
-    tidy = NetworkBuilder(graph.input_shape)
-    kept = {0: 0}
-    for value, node in _ancestors(builder, renumbered[output]).items():
-        kept[value] = tidy.copy(node, [kept[source] for source in node.inputs])
-    return _with_output_scaler(replace(Model.of(tidy.build()), scaler=scaler))
+            builder.copy_all(graph, [ref], copies)
+    return builder.graph({name: _before_reshapes(builder, copies[ref]) for name, ref in graph.outputs.items()})
 
 
-def _with_output_scaler(model: Model) -> Model:
-    """A last step that undoes the scaler is no part of an autoencoder, whose error is taken in scaled inputs."""
-    network, last = model.network, model.network.nodes[-1]
-    if model.scaler is None or not isinstance(last.layer, Rescale) or last.inputs != (network.output - 1,):
-        return model
-    undoing = Scaler(np.asarray(last.layer.shift), last.layer.gain)
-    if network.output < 2 or network.output_size != network.input_size:
-        return model
-    if (abs(np.subtract(undoing, model.scaler)) > 1e-4 * np.abs(model.scaler).sum(axis=0)).any():
-        return model
-    return replace(model, network=network.until(network.output - 1), output_scaler=undoing)
+def _before_reshapes(builder: GraphBuilder, ref: Ref) -> Ref:
+    while isinstance(builder.nodes[ref].layer, Reshape):
+        ref = builder.nodes[ref].inputs[0]
+    return ref
 
 
-def _ancestors(graph: NetworkBuilder, output: int) -> dict[int, Node]:
-    wanted = {output}
-    for value in range(output, 0, -1):
-        if value in wanted:
-            wanted.update(graph.nodes[value - 1].inputs)
-    return {value: graph.nodes[value - 1] for value in sorted(wanted) if value}
-
-
-def _self_gated(used: dict[int, Node], node: Node) -> int | None:
+def _self_gated(graph: Graph, node: Node) -> Ref | None:
     """The x of x * sigmoid(x)."""
     for source, gate in (node.inputs, node.inputs[::-1]) if node.layer.kind == "multiply" else ():
-        if gate and used[gate].layer.kind == "sigmoid" and used[gate].inputs == (source,):
+        if graph.layer(gate).kind == "sigmoid" and graph.nodes[gate].inputs == (source,):
             return source
     return None
 
 
-def _reshaped(builder: NetworkBuilder, source: int, node: Node) -> int:
-    while source and isinstance(builder.nodes[source - 1].layer, Reshape):
-        source = builder.nodes[source - 1].inputs[0]
-    if builder.shape_of(source) == node.layer.shape:
-        return source
-    return builder.add("reshape", [source], node.name, shape=node.layer.shape)
+def _with_leading_scaler(graph: Graph) -> Separated:
+    """The elementwise affine steps that everything else comes after are the scaler."""
+    scaler, scaling, previous = None, set(), graph.source
+    for ref in graph.order:
+        layer = graph.layer(ref)
+        if graph.nodes[ref].inputs != (previous,) or graph.readers[previous] > 1 or ref in graph.outputs.values():
+            break
+        if isinstance(layer, Rescale) and abs(layer.factor).min() > 1e-150:
+            (mean, scale), (factor, offset) = scaler or (np.zeros(layer.size), np.ones(layer.size)), layer.per_unit()
+            scaler = Scaler(mean - offset * scale / factor, scale / factor)
+            scaling.add(ref)
+        elif not isinstance(layer, Reshape):
+            break
+        previous = ref
+    builder, copies = GraphBuilder(graph.input_shape), {graph.source: 0}
+    for ref in graph.order:
+        if ref in scaling:
+            copies[ref] = copies[graph.nodes[ref].inputs[0]]
+        else:
+            builder.copy_all(graph, [ref], copies)
+    # Without the scaling between them, two reshapes may now be neighbours.
+    tidy = _tidied(builder.graph({name: copies[ref] for name, ref in graph.outputs.items()}))
+    builder, copies = GraphBuilder(graph.input_shape), {tidy.source: 0}
+    builder.copy_all(tidy, tidy.order, copies)
+    network = builder.build({name: copies[ref] for name, ref in tidy.outputs.items()})
+    return Separated(Inputs(Features.numbered(graph.input_shape), scaler), network)
 
 
-def _leading_scaler(used: dict[int, Node]) -> tuple[Scaler | None, set[int]]:
-    """The elementwise affine steps that everything else comes after, and their values."""
-    readers = Counter(source for node in used.values() for source in node.inputs)
-    scaler, scaling, previous = None, set(), 0
-    for value, node in list(used.items())[:-1]:
-        if node.inputs != (previous,) or readers[previous] > 1:
-            break
-        if isinstance(node.layer, Rescale) and node.layer.shift is not None and abs(node.layer.gain).min() > 1e-150:
-            mean, scale = scaler or (np.zeros(node.layer.size), np.ones(node.layer.size))
-            scaler = Scaler(mean - node.layer.shift * scale / node.layer.gain, scale / node.layer.gain)
-            scaling.add(value)
-        elif not isinstance(node.layer, Reshape):
-            break
-        previous = value
-    return scaler, scaling
+def _with_output_scaler(model: Model) -> Model:
+    """A last step that undoes the scaler is no part of an autoencoder, whose error is taken in scaled inputs."""
+    network, scaler = model.network, model.inputs.scaler
+    last = network.nodes[network.output]
+    if scaler is None or not isinstance(last.layer, Rescale) or last.inputs != network.order[-2:-1]:
+        return model
+    undoing = Scaler(*last.layer.per_unit()[::-1])
+    if network.output_size != network.input_size:
+        return model
+    if (abs(np.subtract(undoing, scaler)) > 1e-4 * np.abs(scaler).sum(axis=0)).any():
+        return model
+    shorter = replace(network, outputs={model.head.name: last.inputs[0]})
+    return Model.of(shorter, model.inputs).with_head(scaler=undoing)

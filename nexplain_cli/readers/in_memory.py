@@ -9,7 +9,7 @@ import numpy as np
 from nexplain_cli.core.categories import MISSING
 from nexplain_cli.core.features import Features
 from nexplain_cli.core.rows import Rows
-from nexplain_cli.engine.layer import Array, Shape
+from nexplain_cli.engine.arrays import Array, Shape
 from nexplain_cli.errors import InputError, located, quoted
 from nexplain_cli.readers.columns import TableOptions, match_columns
 from nexplain_cli.readers.levels import LevelReader

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from nexplain_cli.core.features import Features
-from nexplain_cli.engine.layer import Array
+from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import quoted
 
 NOTICES_PER_COLUMN = 5

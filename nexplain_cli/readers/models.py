@@ -7,7 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
-from nexplain_cli.core.model import TASKS, Model
+from nexplain_cli.core.head import TASKS
+from nexplain_cli.core.model import Model
 from nexplain_cli.errors import InputError, choose, listed, located
 from nexplain_cli.readers.arrays import read_npz
 from nexplain_cli.readers.bare import Hints, model_from_arrays
@@ -42,7 +43,7 @@ def _read_onnx(path: Path, hints: Hints) -> Model:
 
     with located(path):
         hints.refuse()
-    return read_onnx(path)
+    return read_onnx(path, hints.held or ())
 
 
 def _read_keras(path: Path, hints: Hints) -> Model:
@@ -61,10 +62,16 @@ READERS: dict[str, Callable[[Path, Hints], Model]] = {
 }
 
 
-def read_model(path: Path, hints: Hints, task: str | None = None, dtype: str | None = None) -> Model:
+def read_model(
+    path: Path, hints: Hints, task: str | None = None, dtype: str | None = None, head: str | int | None = None
+) -> Model:
+    """`task` is that of the chosen head, or of the first."""
     model = _read(path, hints)
+    if head is not None:
+        with located(path):
+            model = model.choose_head(head)
     if task is not None:
-        model = replace(model, declared_task=choose("task", task, TASKS))
+        model = model.with_head(declared_task=choose("task", task, TASKS))
     with located(path), np.errstate(over="ignore"):
         return model.checked().in_dtype(dtype or "float64")
 

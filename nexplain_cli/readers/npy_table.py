@@ -9,7 +9,7 @@ import numpy as np
 
 from nexplain_cli.core.features import Features
 from nexplain_cli.core.rows import Rows
-from nexplain_cli.engine.layer import Array
+from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import InputError, reading
 from nexplain_cli.readers.arrays import DAMAGE, HEADER_BYTES, read_npy_header
 from nexplain_cli.readers.columns import TableOptions, match_columns

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from nexplain_cli.engine.layer import Array
+from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import InputError, quoted
 
 TRUTH = {"true": 1.0, "false": 0.0}

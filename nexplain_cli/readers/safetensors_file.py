@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from nexplain_cli import limits
-from nexplain_cli.engine.layer import Array
+from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import InputError, import_extra, located, quoted, reading
 from nexplain_cli.readers.arrays import check_weight_count
 

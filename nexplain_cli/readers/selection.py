@@ -9,7 +9,7 @@ import numpy as np
 from nexplain_cli.core.features import Features
 from nexplain_cli.core.names import find_name
 from nexplain_cli.core.rows import Rows
-from nexplain_cli.engine.layer import Array
+from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import InputError, counted, located, quoted
 from nexplain_cli.readers.levels import LevelReader
 from nexplain_cli.readers.numbers import NumberReader

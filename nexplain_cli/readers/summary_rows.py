@@ -8,7 +8,7 @@ import numpy as np
 
 from nexplain_cli.core.names import plain
 from nexplain_cli.core.rows import Rows
-from nexplain_cli.engine.layer import Array
+from nexplain_cli.engine.arrays import Array
 
 FOOT_ROWS = 3  # a total may have a mean and a count below it
 MOST_CHANCE = 1e-3

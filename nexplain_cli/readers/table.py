@@ -8,7 +8,7 @@ import numpy as np
 from nexplain_cli.core.attributions import Caution
 from nexplain_cli.core.features import Features
 from nexplain_cli.core.rows import Rows
-from nexplain_cli.engine.layer import Array
+from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import InputError
 from nexplain_cli.readers.columns import Columns
 from nexplain_cli.readers.digests import Pipe

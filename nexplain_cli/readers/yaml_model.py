@@ -1,36 +1,39 @@
 """The YAML model file, in its long, short and wrapping forms."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from nexplain_cli.core.model import TASKS, Model, Scaler
-from nexplain_cli.engine.activations import activation_layer
-from nexplain_cli.engine.layer import Shape
+from nexplain_cli.core.inputs.encoding import Inputs
+from nexplain_cli.core.model import Model
+from nexplain_cli.engine.arrays import Shape
+from nexplain_cli.engine.builder import INPUT
+from nexplain_cli.engine.layers.activations import activation_layer
 from nexplain_cli.errors import InputError, located
 from nexplain_cli.readers.array_files import read_arrays
 from nexplain_cli.readers.arrays import ArraySource, as_vector
 from nexplain_cli.readers.bare import LAYOUTS, Hints, model_from_modules
 from nexplain_cli.readers.bare_keys import Module
 from nexplain_cli.readers.section import Section
-from nexplain_cli.readers.yaml_features import read_features, refuse_reordering
+from nexplain_cli.readers.separation import separated
+from nexplain_cli.readers.yaml_features import read_features
 from nexplain_cli.readers.yaml_file import read_yaml
+from nexplain_cli.readers.yaml_heads import described_heads, head_layers
 from nexplain_cli.readers.yaml_layers import read_layers
+from nexplain_cli.readers.yaml_scalers import names_columns, read_column_scaler, read_scaler
 
 FORMAT = 1
 # Each form's own keys, after the key that starts it.
 FORMS = {
-    "layers": [],
+    "layers": ["inputs", "preprocessing"],
     "weights": ["biases", "activation", "output_activation", "layout"],
     "from": ["activation", "output_activation", "layout"],
 }
 FORM_KEYS = list(dict.fromkeys(key for keys in FORMS.values() for key in keys))
 KEYS = [
     *FORMS, *FORM_KEYS, "format", "task", "features", "outputs", "scaler", "output_scaler", "groups", "arrays",
-    "representation", "baseline", "input_shape", "categories",
+    "representation", "baseline", "input_shape", "categories", "fill", "held", "heads",
 ]  # fmt: skip
 
 
@@ -42,9 +45,11 @@ def read_yaml_model(path: Path, hints: Hints, read_wrapped: Callable[[Path, Hint
         stored = (file.path("arrays", path.parent),) if "arrays" in file else ()
         arrays = ArraySource(*map(read_arrays, stored))
         form = _form(file)
+        if "held" in file:
+            hints = replace(hints, held=(*(hints.held or ()), *file.texts("held")))
         if form == "layers":
             hints.refuse()
-            model = Model.of(read_layers(file.items("layers"), arrays, _input_shape(file)))
+            model = _long_form(file, arrays, hints.held or ())
         else:
             hints = hints.over(_written_hints(file))
             if form == "from":
@@ -69,13 +74,32 @@ def _form(file: Section) -> str:
         )
     for key in FORM_KEYS:
         if key in file and key not in FORMS[forms[0]]:
+            advice = "" if key in FORMS["layers"] else ", or give it in each layer"
             with file.at(key):
-                raise InputError(f"this key does not go with '{forms[0]}'. Remove it, or give it in each layer.")
+                raise InputError(f"this key does not go with '{forms[0]}'. Remove it{advice}.")
     return forms[0]
 
 
-def _input_shape(file: Section) -> Shape | None:
-    return file.integers("input_shape") if "input_shape" in file else None
+def _long_form(file: Section, arrays: ArraySource, held: Collection[str]) -> Model:
+    shapes: dict[str, Shape | None] = {INPUT: file.integers("input_shape") if "input_shape" in file else None}
+    if "inputs" in file:
+        inputs = file.section("inputs", None)
+        shapes = {name: inputs.integers(name) for name in inputs.written_keys()} or shapes
+    if "preprocessing" not in file:
+        graph = read_layers(file.items("layers"), arrays, shapes, head_layers(file))
+        parts = separated(graph, held)
+        return Model.of(parts.network, parts.inputs) if parts else Model.of(graph)
+    with located("'preprocessing'"):
+        section = file.section("preprocessing", ["layers", "scored", "held"])
+        others = section.section("held", None) if "held" in section else None
+        ends = {INPUT: section.optional_text("scored")}
+        ends |= {name: others.text(name) for name in others.written_keys()} if others else {}
+        before = read_layers(section.items("layers"), arrays, shapes, ends)
+        if len(shapes) > 1 or held:
+            raise InputError("it reads one input, and lists what is held itself. Remove 'inputs' and 'held' above it.")
+    shapes = {name: before.layer(ref).shape for name, ref in before.outputs.items()}
+    graph = read_layers(file.items("layers"), arrays, shapes, head_layers(file))
+    return Model.of(graph, Inputs.through(before, graph))
 
 
 def _written_hints(file: Section) -> Hints:
@@ -110,32 +134,17 @@ def _short_form(file: Section, arrays: ArraySource) -> list[Module]:
 
 def _described(model: Model, file: Section, arrays: ArraySource, folder: Path) -> Model:
     """The model with the file's names, scalers and defaults."""
-    changes: dict[str, Any] = {"layout": read_features(file, model.layout, model.network.input_size)}
-    if "task" in file:
-        changes["declared_task"] = file.choice("task", TASKS)
-    if "outputs" in file:
-        changes["output_names"] = file.texts("outputs")
-        refuse_reordering(file, "outputs", model.output_names or ())
+    layout = read_features(file, model.layout)
+    changes: dict[str, Any] = {"heads": described_heads(file, model.heads, arrays)}
     if "representation" in file:
         changes["representation"] = file.text("representation")
     if "baseline" in file:
         word = file.text("baseline").lower()
         changes["baseline"] = word if word in ("zero", "mean") else file.path("baseline", folder)
-    for key, size in (("scaler", model.network.input_size), ("output_scaler", model.network.output_size)):
-        if key in file:
-            if getattr(model, key) is not None:
-                raise InputError(f"the wrapped model has its own {key}. Remove '{key}' here, or it would apply twice.")
-            changes[key] = _scaler(file.section(key, ["mean", "scale"]), arrays, size)
-    return replace(model, **changes)
-
-
-def _scaler(section: Section, arrays: ArraySource, size: int) -> Scaler:
-    def part(key: str, default: float) -> Any:
-        array = arrays.get(section, key) if key in section else np.array(default)
-        return np.full(size, array) if array.ndim == 0 else array.ravel()
-
-    scaler = Scaler(part("mean", 0.0), part("scale", 1.0))
-    if not scaler.scale.all():
-        with section.at("scale"):
-            raise InputError(f"item {int(abs(scaler.scale).argmin())} is 0. Use 1 for a constant column.")
-    return scaler
+    scaler = model.inputs.scaler
+    if "scaler" in file and (names_columns(file) or (layout.wiring and "preprocessing" not in file)):
+        model.with_inputs(layout=layout).checked()
+        scaler = read_column_scaler(file, arrays, layout, scaler)
+    elif "scaler" in file:
+        scaler = read_scaler(file, "scaler", arrays, model.graph.input_size, scaler)
+    return replace(model.with_inputs(layout=layout, scaler=scaler), **changes)

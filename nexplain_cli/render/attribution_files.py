@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from nexplain_cli.core.attributions import Attributions, LayerTrace, Totals
-from nexplain_cli.engine.layer import Array
+from nexplain_cli.engine.arrays import Array
 from nexplain_cli.render.encoding import json_document, json_lines, records_of
 from nexplain_cli.render.frames import FLAT_FORMATS, Frame, flat_file, flat_records, headings
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nexplain_cli.core.attributions import Attributions, Totals
-from nexplain_cli.engine.layer import Array
+from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import counted, listed
 from nexplain_cli.render.digits import Digits, row_title
 from nexplain_cli.render.page import Cell, Page, Screen, coloured

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import orjson
 
-from nexplain_cli.engine.layer import Array
+from nexplain_cli.engine.arrays import Array
 from nexplain_cli.render.safe_text import UNPRINTABLE, csv_cell
 
 SCHEMA = 1

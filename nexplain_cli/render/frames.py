@@ -4,7 +4,7 @@ import io
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from nexplain_cli.engine.layer import Array
+from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import import_extra
 from nexplain_cli.render.encoding import csv_lines, csv_records
 from nexplain_cli.render.safe_text import csv_cell

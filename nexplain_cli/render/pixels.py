@@ -3,7 +3,7 @@
 import numpy as np
 
 from nexplain_cli.core.features import Features
-from nexplain_cli.engine.layer import Array
+from nexplain_cli.engine.arrays import Array
 
 
 def as_image(values: Array, layout: Features) -> Array:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nexplain_cli.core.attributions import Attributions
-from nexplain_cli.engine.layer import Array
+from nexplain_cli.engine.arrays import Array
 from nexplain_cli.render.digits import number
 
 QUANTITIES = {

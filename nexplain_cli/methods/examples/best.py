@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from nexplain_cli.engine.layer import Array
+from nexplain_cli.engine.arrays import Array
 
 ORDERS: dict[str, Callable[[Array], Array]] = {
     "magnitude": lambda scores: -abs(scores),

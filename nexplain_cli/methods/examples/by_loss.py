@@ -12,7 +12,7 @@ from nexplain_cli.core.example_scores import ExampleScores
 from nexplain_cli.core.model import Model
 from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.core.rows import Rows
-from nexplain_cli.engine.layer import Array
+from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import choose
 from nexplain_cli.methods.examples.best import ORDERS, Best, without_rounding
 from nexplain_cli.methods.examples.objective import Objective

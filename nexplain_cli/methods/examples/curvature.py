@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from nexplain_cli.engine.layer import Array
+from nexplain_cli.engine.arrays import Array
 from nexplain_cli.methods.cost import Progress
 from nexplain_cli.methods.examples.objective import Batch, Objective
 from nexplain_cli.methods.explainer import chunks
@@ -15,13 +15,13 @@ MOST_VALUES_KEPT = 16_000_000
 class Curvature:
     def __init__(self, objective: Objective, count: int, damping: float, progress: Progress) -> None:
         self.objective, self.count, self.damping, self.progress = objective, count, damping, progress
-        self.parameters = objective.parameters
-        self.outputs = self.parameters.network.output_size
+        self.theta = objective.theta
+        self.outputs = self.theta.network.output_size
         self._kept: list[Batch] | None = None
 
     def batches(self, stage: str | None = None) -> Iterator[Batch]:
         """Solvers pass over the rows many times, so a small table is linearised once."""
-        if self._kept is None and self.count * self.parameters.row_cost <= MOST_VALUES_KEPT:
+        if self._kept is None and self.count * self.theta.row_cost <= MOST_VALUES_KEPT:
             self._kept = list(self.objective.training_batches())
         for batch in self._kept or self.objective.training_batches():
             yield batch
@@ -31,13 +31,13 @@ class Curvature:
     def times(self, vectors: Array) -> Array:
         result = self.damping * vectors
         for batch in self.batches():
-            for part in chunks(len(vectors), batch.outputs.size + self.parameters.size, blocks=4):
-                moves = batch.loss.hessian_times(batch.outputs, batch.linear.push(vectors[part]))
-                result[part] += batch.linear.pull(moves / self.count)
+            for part in chunks(len(vectors), batch.outputs.size + self.theta.size, blocks=4):
+                moves = batch.loss.hessian_times(batch.outputs, batch.jacobian.push(vectors[part]))
+                result[part] += batch.jacobian.pull(moves / self.count)
         return result
 
     def seconds_per_product(self) -> float:
-        return 3 * self.count * self.parameters.network.seconds_per_row
+        return 3 * self.count * self.theta.network.seconds_per_row
 
 
 def conjugate_gradients(

@@ -1,13 +1,14 @@
 """H⁻¹ by the eigenvalue-corrected Kronecker approximation (George et al., 2018)."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 
 import numpy as np
 
-from nexplain_cli.engine.layer import Array
+from nexplain_cli.engine.arrays import Array
 from nexplain_cli.methods.examples.curvature import Curvature
+from nexplain_cli.methods.examples.jacobian import Factors, explicit
 from nexplain_cli.methods.examples.objective import Batch
-from nexplain_cli.methods.examples.parameters import Factors, explicit
 from nexplain_cli.methods.explainer import chunks
 from nexplain_cli.methods.parallel import in_parallel
 
@@ -30,9 +31,7 @@ class Ekfac:
 
     def __call__(self, vectors: Array) -> Array:
         result = np.empty_like(vectors)
-        for span, (left, right), inverse in zip(
-            self._curvature.parameters.spans, self._bases, self._inverses, strict=True
-        ):
+        for span, (left, right), inverse in zip(self._curvature.theta.spans, self._bases, self._inverses, strict=True):
             for part in chunks(len(vectors), inverse.size):
                 rotated = left.swapaxes(1, 2) @ vectors[part, span].reshape(-1, *inverse.shape) @ right
                 result[part, span] = (left @ (rotated * inverse) @ right.swapaxes(1, 2)).reshape(len(rotated), -1)
@@ -60,26 +59,31 @@ class Ekfac:
 
     def _probed(self, batch: Batch) -> Iterator[list[Factors]]:
         if self._curvature.outputs <= MOST_PROBES:
-            return map(batch.linear.factors, batch.curvature_seeds())
+            return map(batch.jacobian.factors, batch.curvature_seeds())
         generator = np.random.default_rng([self._seed, int(batch.places[0])])
         choices = np.array([-1, 1], batch.outputs.dtype) / MOST_PROBES**0.5
         mixtures = (generator.choice(choices, batch.outputs.shape) for _ in range(MOST_PROBES))
-        return (batch.linear.factors(batch.loss.root_times(batch.outputs, mixture)) for mixture in mixtures)
+        return (batch.jacobian.factors(batch.loss.root_times(batch.outputs, mixture)) for mixture in mixtures)
 
     def _grams(self, batch: Batch) -> list[Array]:
-        """Of every view's inputs, then of every view's output gradients."""
-        units = _summed([_gram(part.units) for part in factors] for factors in self._probed(batch))
-        return [*map(_gram, batch.linear.patches), *units]
+        """Of every block's inputs, then of every block's output gradients."""
+        probes = self._probed(batch)
+        first = next(probes)
+        units = _summed([_gram(part.units) for part in factors] for factors in chain([first], probes))
+        return [*(_gram(part.patches) for part in first), *units]
 
     def _eigenvalues(self, batch: Batch) -> list[Array]:
         """The squares of the per-row gradients in the Kronecker basis."""
-        totals = [np.zeros(view.shape) for _, view in self._curvature.parameters.views]
-        patches = [_rotate(part, left) for part, (left, _) in zip(batch.linear.patches, self._bases, strict=True)]
+        totals = [np.zeros(block.shape) for block in self._curvature.theta.blocks]
+        patches: dict[int, Array] = {}
         unit_squares: dict[int, Array] = {}
         for factors in self._probed(batch):
             for place, part in enumerate(factors):
+                # The patches are the same for every probe, unless a transposed use has put gradients among them.
+                if place not in patches or any(use.flipped for use in self._curvature.theta.blocks[place].uses):
+                    patches[place] = _rotate(part.patches, self._bases[place][0])
                 rotated = Factors(patches[place], _rotate(part.units, self._bases[place][1]))
-                if rotated.is_outer_product:
+                if rotated.is_outer_product and not self._curvature.theta.blocks[place].uses[0].flipped:
                     unit_squares[place] = unit_squares.get(place, 0) + rotated.units[0, :, 0] ** 2
                     continue
                 for _, chunk in rotated.explicit_in_chunks():

@@ -4,9 +4,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from nexplain_cli.engine.layer import Array
+from nexplain_cli.engine.arrays import Array
 from nexplain_cli.methods.examples.curvature import Curvature
-from nexplain_cli.methods.examples.parameters import explicit, products
+from nexplain_cli.methods.examples.jacobian import explicit, products
 from nexplain_cli.methods.explainer import chunks
 
 # Row space subtracts nearly equal numbers where the curvature dwarfs the damping by more than this.
@@ -15,17 +15,17 @@ AFFORDABLE_DIMENSION = 5_000
 
 
 def dimension(curvature: Curvature) -> int:
-    return min(curvature.parameters.size, curvature.count * curvature.outputs)
+    return min(curvature.theta.size, curvature.count * curvature.outputs)
 
 
 def seconds(curvature: Curvature) -> float:
-    rows, size, network = curvature.count * curvature.outputs, dimension(curvature), curvature.parameters.network
-    per_pair = curvature.parameters.row_cost if size == rows else size
+    rows, size, network = curvature.count * curvature.outputs, dimension(curvature), curvature.theta.network
+    per_pair = curvature.theta.row_cost if size == rows else size
     return (rows * size * per_pair + size**3) / 4e10 + 2 * rows * network.seconds_per_row
 
 
 def exact_inverse(curvature: Curvature) -> Callable[[Array], Array]:
-    size = curvature.parameters.size
+    size = curvature.theta.size
     if dimension(curvature) < size:
         gram = _row_gram(curvature)
         if size > AFFORDABLE_DIMENSION or gram.trace() < ROW_SPACE_RANGE * curvature.damping:
@@ -33,7 +33,7 @@ def exact_inverse(curvature: Curvature) -> Callable[[Array], Array]:
     hessian = np.zeros((size, size))
     for batch in curvature.batches("curvature"):
         for seed in batch.curvature_seeds():
-            factors = batch.linear.factors(seed)
+            factors = batch.jacobian.factors(seed)
             for part in chunks(len(seed), size, blocks=16):
                 gradients = explicit(each.take(part) for each in factors).astype(np.float64, copy=False)
                 hessian += gradients.T @ gradients
@@ -46,7 +46,7 @@ def _row_gram(curvature: Curvature) -> Array:
     """B Bᵀ, where H = BᵀB + λI. Its rows go by batch, then output, then row."""
     gram = np.zeros((curvature.count * curvature.outputs,) * 2)
     parts = [(batch, seed) for batch in curvature.batches() for seed in batch.curvature_seeds()]
-    factors = [batch.linear.factors(seed) for batch, seed in parts]
+    factors = [batch.jacobian.factors(seed) for batch, seed in parts]
     starts = np.cumsum([0, *(len(seed) for _, seed in parts)])
     for i, first in enumerate(factors):
         curvature.progress("curvature", i, len(factors))
@@ -60,12 +60,12 @@ def _in_row_space(curvature: Curvature, factor: Array) -> Callable[[Array], Arra
 
     def solve(vectors: Array) -> Array:
         batches, result = list(curvature.batches()), vectors.copy()
-        moves = [batch.loss.root_transposed_times(batch.outputs, batch.linear.push(vectors)) for batch in batches]
+        moves = [batch.loss.root_transposed_times(batch.outputs, batch.jacobian.push(vectors)) for batch in batches]
         mixed = np.hstack([move.swapaxes(1, 2).reshape(len(vectors), -1) for move in moves]) @ factor.T @ factor
         for batch in batches:
             span = slice(batch.places[0] * curvature.outputs, (batch.places[-1] + 1) * curvature.outputs)
             seeds = mixed[:, span].reshape(len(vectors), curvature.outputs, -1).swapaxes(1, 2)
-            result -= batch.linear.pull(batch.loss.root_times(batch.outputs, seeds) / curvature.count)
+            result -= batch.jacobian.pull(batch.loss.root_times(batch.outputs, seeds) / curvature.count)
         return result / curvature.damping
 
     return solve

@@ -8,7 +8,7 @@ from nexplain_cli.core.attributions import Caution
 from nexplain_cli.core.model import Model
 from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.core.rows import Rows
-from nexplain_cli.engine.layer import Array
+from nexplain_cli.engine.arrays import Array
 from nexplain_cli.methods.examples.by_loss import LossFinder
 from nexplain_cli.methods.examples.curvature import Curvature
 from nexplain_cli.methods.examples.objective import Batch
@@ -38,11 +38,11 @@ class Influence(LossFinder):
     def seconds(self, queries: int | None) -> float:
         if queries is None and self.solver.name == "ekfac":
             return self.solver.seconds(1) + self.curvature.seconds_per_product()
-        scoring = (queries or 1) * len(self.train) * self.objective.parameters.size / 3e10
+        scoring = (queries or 1) * len(self.train) * self.objective.theta.size / 3e10
         return self.solver.seconds(queries or len(self.train)) + scoring
 
     def block_size(self) -> int:
-        return max(1, min(super().block_size(), MOST_VALUES_SOLVED // self.objective.parameters.size))
+        return max(1, min(super().block_size(), MOST_VALUES_SOLVED // self.objective.theta.size))
 
     def scores(self, queries: Rows) -> Iterator[tuple[Array, Array]]:
         solved, in_basis = self.solver.for_products(self.objective.batch(queries, self.request.names[0]).gradients())
@@ -50,7 +50,7 @@ class Influence(LossFinder):
 
         def score(batch: Batch) -> tuple[Array, Array]:
             total = np.zeros((len(queries), len(batch.places)))
-            for span, factors in zip(self.objective.parameters.spans, in_basis(batch.gradients()), strict=True):
+            for span, factors in zip(self.objective.theta.spans, in_basis(batch.gradients()), strict=True):
                 total += factors.project(solved[:, span])
             return batch.places, total / len(self.train)
 

@@ -7,7 +7,7 @@ import numpy as np
 from nexplain_cli.core.model import Model
 from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.core.rows import Rows
-from nexplain_cli.engine.layer import Array
+from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import InputError, choose
 from nexplain_cli.methods.examples.best import without_rounding
 from nexplain_cli.methods.examples.lengths import lengths, unit_near

@@ -8,7 +8,7 @@ from nexplain_cli.core.attributions import Caution
 from nexplain_cli.core.model import Model
 from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.core.rows import Rows
-from nexplain_cli.engine.layer import Array
+from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import InputError
 from nexplain_cli.methods.examples.influence import Influence
 from nexplain_cli.methods.examples.objective import Batch
@@ -28,7 +28,7 @@ class LeaveOneOut(Influence):
         self._refitter = Refitter(self.curvature, self.solver, request.refit_steps)
         # Newton's steps need the true H, which EK-FAC only preconditions.
         self.settings["solver"] = "exact" if self.solver.name == "exact" else "cg"
-        is_linear = len(self.objective.parameters.network.nodes) == 1
+        is_linear = len(self.objective.theta.network.order) == 1
         self.settings |= {
             "refit_steps": request.refit_steps,
             "estimate": not is_linear or request.refit_steps is not None,
@@ -41,7 +41,7 @@ class LeaveOneOut(Influence):
             products = 0 if self._refitter.is_quadratic else 1 + 6 * (steps - 1)
         else:
             setup, products = self.solver.seconds(1), steps * TYPICAL_STEPS
-        forward_passes = 3 * (queries or 1) * self.objective.parameters.network.seconds_per_row
+        forward_passes = 3 * (queries or 1) * self.objective.theta.network.seconds_per_row
         blocks = -(-(queries or 1) // self.block_size())
         return blocks * setup + len(self.train) * (
             blocks * products * self.curvature.seconds_per_product() + forward_passes
@@ -67,7 +67,7 @@ class LeaveOneOut(Influence):
             yield self._loss_changes(left_out, changes).diagonal()
 
     def _refits(self) -> Iterator[tuple[Batch, Array]]:
-        per_row = self.curvature.outputs * (len(self.train) + self.objective.parameters.size)
+        per_row = self.curvature.outputs * (len(self.train) + self.objective.theta.size)
         for left_out in self.objective.training_batches(max(1, min(64, 4 * BLOCK_VALUES // per_row))):
             yield left_out, self._refitter.changes(left_out)
         self.report()
@@ -80,9 +80,8 @@ class LeaveOneOut(Influence):
 
     def _loss_changes(self, batch: Batch, changes: Array) -> Array:
         """(changes, rows)"""
-        parameters, inputs = self.objective.parameters, batch.linear.trace.values[0]
         outputs = (
-            parameters.outputs_after(changes[part], inputs)
-            for part in chunks(len(changes), len(inputs) * parameters.row_cost)
+            batch.jacobian.outputs_after(changes[part])
+            for part in chunks(len(changes), len(batch.places) * self.objective.theta.row_cost)
         )
         return np.concatenate([batch.loss.value(each, batch.targets) for each in outputs]) - batch.losses()

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from nexplain_cli.engine.layer import Array
+from nexplain_cli.engine.arrays import Array
 
 # A point improves on the present one only if it leans towards the origin by more than rounding.
 LEAN = 1e-13

@@ -6,7 +6,7 @@ from itertools import chain, islice
 import numpy as np
 
 from nexplain_cli.core.rows import Rows
-from nexplain_cli.engine.layer import Array
+from nexplain_cli.engine.arrays import Array
 from nexplain_cli.methods.examples.best import Best
 from nexplain_cli.methods.examples.lengths import lengths, unit_near
 from nexplain_cli.methods.explainer import chunks

@@ -9,11 +9,12 @@ import numpy as np
 from nexplain_cli.core.model import Model
 from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.core.rows import Rows
-from nexplain_cli.engine.layer import Array
+from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import InputError, choose, located
-from nexplain_cli.methods.examples.parameters import Factors, Linearisation, Parameters
+from nexplain_cli.methods.examples.jacobian import Factors, Jacobian
 from nexplain_cli.methods.examples.representation import representation_of
 from nexplain_cli.methods.examples.request import Request
+from nexplain_cli.methods.examples.theta import Theta
 from nexplain_cli.methods.explainer import BLOCK_VALUES
 from nexplain_cli.methods.loss import Loss, SquaredError, cross_entropy_for, label_targets
 from nexplain_cli.methods.plausibility import refuse_raw_reconstruction
@@ -24,19 +25,19 @@ class Batch(NamedTuple):
     """A block of rows, linearised."""
 
     places: Array
-    linear: Linearisation
+    jacobian: Jacobian
     targets: Array
     loss: Loss
 
     @property
     def outputs(self) -> Array:
-        return self.linear.trace.output
+        return self.jacobian.trace.output
 
     def losses(self) -> Array:
         return self.loss.value(self.outputs, self.targets)
 
     def gradients(self) -> list[Factors]:
-        return self.linear.factors(self.loss.gradient(self.outputs, self.targets))
+        return self.jacobian.factors(self.loss.gradient(self.outputs, self.targets))
 
     def curvature_seeds(self) -> Iterator[Array]:
         """The columns of R, where R Rᵀ is the loss's Hessian in the outputs."""
@@ -49,7 +50,7 @@ class Batch(NamedTuple):
 def with_task_of_loss(model: Model, loss: str | None, label_columns: int) -> Model:
     """Cross-entropy against one column of labels makes a classifier, unless the task is declared."""
     implied = loss is not None and loss.lower().replace("_", "-") == "cross-entropy" and label_columns == 1
-    return replace(model, declared_task="classifier").checked() if implied and not model.declared_task else model
+    return model.with_head(declared_task="classifier").checked() if implied and not model.head.declared_task else model
 
 
 class Objective:
@@ -62,29 +63,30 @@ class Objective:
                 f"{request.names[1]}: {request.method} needs a loss, but {cause}. "
                 "Name the labels with --label, or use --method knn or simplex."
             )
-        default = "cross-entropy" if model.has_logits else "mse"
+        default = "cross-entropy" if model.head.has_logits else "mse"
         name = choose("loss", request.loss or default, ["mse", "cross-entropy"])
-        if name == "cross-entropy" and not model.has_logits and model.head != "sigmoid":
+        if name == "cross-entropy" and not model.head.has_logits and model.head.link != "sigmoid":
             raise InputError(
                 f"cross-entropy needs logits, but this {model.task} model has none. Use --loss mse, or --task."
             )
         self.loss = SquaredError() if name == "mse" else cross_entropy_for(model)
-        network = model.network if name == "mse" else model.logit_network
+        network = model.network if name == "mse" else model.head.logit_network
         which = request.parameters or ("encoder" if self._label_free else "all")
         which = choose("--parameters", which, ["all", "encoder", "last"])
-        values = [value for value, node in enumerate(network.nodes, 1) if node.layer.weight_views]
+        trained = [ref for ref in network.order if network.layer(ref).weight_views]
         encoder, layer = representation_of(model, request.layer)
-        chosen = {"all": values, "last": values[-1:], "encoder": [n for n in values if n <= encoder.output]}[which]
+        layers = {"all": trained, "last": trained[-1:], "encoder": [ref for ref in trained if ref in encoder.order]}
+        chosen = {parameter for ref in layers[which] for parameter in network.layer(ref).parameters}
         if not chosen:
             raise InputError(f"--parameters {which} selects no weights. Choose others, or a later --layer.")
-        self.parameters = Parameters(network, chosen)
+        self.theta = Theta(network, chosen)
         self.settings = {
             "loss": name,
             "parameters": which,
             "layer": layer if which == "encoder" else None,
-            "parameter_count": self.parameters.size,
+            "parameter_count": self.theta.size,
         }
-        self.block_size = max(1, 4 * BLOCK_VALUES // self.parameters.row_cost)
+        self.block_size = max(1, 4 * BLOCK_VALUES // self.theta.row_cost)
         if self._label_free:
             refuse_raw_reconstruction(model, next(iter(train)).take(slice(self.block_size)))
         else:
@@ -111,11 +113,9 @@ class Objective:
 
     def batch(self, rows: Rows, table: str, first_place: int = 0) -> Batch:
         with located(table):
-            trace = self.model.run(self.parameters.network, rows)
-            targets = (
-                trace.values[0] if self._label_free else label_targets(self.model, rows).astype(trace.output.dtype)
-            )
-        return Batch(first_place + np.arange(len(rows)), Linearisation(self.parameters, trace), targets, self.loss)
+            trace = self.model.run(self.theta.network, rows)
+            targets = trace.inputs if self._label_free else label_targets(self.model, rows).astype(trace.output.dtype)
+        return Batch(first_place + np.arange(len(rows)), Jacobian(self.theta, trace), targets, self.loss)
 
     def training_batches(self, size: int | None = None) -> Iterator[Batch]:
         done = 0

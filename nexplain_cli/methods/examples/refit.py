@@ -7,10 +7,10 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from nexplain_cli.engine.layer import Array
+from nexplain_cli.engine.arrays import Array
 from nexplain_cli.methods.examples.curvature import Curvature, conjugate_gradients, relative_residuals
+from nexplain_cli.methods.examples.jacobian import explicit
 from nexplain_cli.methods.examples.objective import Batch
-from nexplain_cli.methods.examples.parameters import explicit
 from nexplain_cli.methods.examples.solvers import MOST_STEPS, Solver
 from nexplain_cli.methods.loss import SquaredError
 
@@ -61,7 +61,7 @@ class Refitter:
         """Newton's first step. Leaving a row out changes H by a matrix of the rank of its outputs."""
         count, outputs = rows.outputs.shape
         identity = np.eye(outputs, dtype=rows.outputs.dtype)
-        jacobians = np.stack([explicit(rows.linear.factors(np.tile(unit, (count, 1)))) for unit in identity], axis=1)
+        jacobians = np.stack([explicit(rows.jacobian.factors(np.tile(unit, (count, 1)))) for unit in identity], axis=1)
         solved = (
             self._solver.solve(jacobians.reshape(count * outputs, -1)).reshape(jacobians.shape) / self._curvature.count
         )
@@ -121,10 +121,10 @@ class Refitter:
         return per_row
 
     def _push(self, vectors: Array) -> Array:
-        return np.concatenate([batch.linear.push(vectors) for batch in self._curvature.batches()], axis=1)
+        return np.concatenate([batch.jacobian.push(vectors) for batch in self._curvature.batches()], axis=1)
 
     def _pull(self, seeds: Array) -> Array:
-        first, *others = (batch.linear.pull(seeds[:, batch.places]) for batch in self._curvature.batches())
+        first, *others = (batch.jacobian.pull(seeds[:, batch.places]) for batch in self._curvature.batches())
         return sum(others, first) / self._curvature.count
 
     @cached_property

@@ -8,9 +8,9 @@ import numpy as np
 from nexplain_cli.core.model import Model, check_finite
 from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.core.rows import Rows
-from nexplain_cli.engine.dense import Dense
-from nexplain_cli.engine.layer import Array
-from nexplain_cli.engine.network import Network
+from nexplain_cli.engine.arrays import Array
+from nexplain_cli.engine.graph import Graph
+from nexplain_cli.engine.layers.dense import Dense
 from nexplain_cli.errors import located
 from nexplain_cli.methods.examples.lengths import lengths
 from nexplain_cli.methods.examples.neighbours import ROWS_AT_ONCE
@@ -19,17 +19,17 @@ from nexplain_cli.methods.explainer import BLOCK_VALUES, chunks
 from nexplain_cli.methods.parallel import in_parallel
 
 
-def representation_of(model: Model, layer: str | int | None) -> tuple[Network, str]:
+def representation_of(model: Model, layer: str | int | None) -> tuple[Graph, str]:
     """The network that gives h, and the name of its last layer."""
     network = model.network
     if layer is None:
         layer = model.representation
     if layer is not None or model.task == "autoencoder":
-        stage = model.narrowest if layer is None else model.stage(layer)
-        return network.until(stage.last), stage.name
-    dense = [node for node in network.nodes if isinstance(node.layer, Dense)]
-    value = dense[-1].inputs[0] if dense and (model.has_logits or network.output_size == 1) else network.output
-    return network.until(value), network.node(value).name if value else "input"
+        stage = model.head.narrowest if layer is None else model.stage(layer)
+        return model.graph.until(stage.last), stage.name
+    dense = [network.nodes[ref] for ref in network.order if isinstance(network.layer(ref), Dense)]
+    ref = dense[-1].inputs[0] if dense and (model.head.has_logits or network.output_size == 1) else network.output
+    return network.until(ref), network.nodes[ref].name
 
 
 class RepresentationFinder(Finder):

@@ -15,7 +15,7 @@ from nexplain_cli.core.example_scores import NO_EXAMPLE, ExampleScores
 from nexplain_cli.core.model import Model
 from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.core.rows import Rows, in_blocks
-from nexplain_cli.engine.layer import Array
+from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import InputError, counted
 from nexplain_cli.methods.cost import Pace, Progress, is_too_long, no_progress, refuse_if_too_long
 

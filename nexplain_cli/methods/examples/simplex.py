@@ -6,7 +6,7 @@ import numpy as np
 
 from nexplain_cli.core.example_scores import NO_EXAMPLE
 from nexplain_cli.core.rows import Rows
-from nexplain_cli.engine.layer import Array
+from nexplain_cli.engine.arrays import Array
 from nexplain_cli.methods.examples.best import Best, without_rounding
 from nexplain_cli.methods.examples.lengths import lengths, unit_near
 from nexplain_cli.methods.examples.min_norm import is_origin, min_norm_point, promise

@@ -6,12 +6,12 @@ from functools import cached_property
 import numpy as np
 
 from nexplain_cli import limits
-from nexplain_cli.engine.layer import Array
+from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import InputError, choose
 from nexplain_cli.methods.examples import exact
 from nexplain_cli.methods.examples.curvature import Curvature, conjugate_gradients, relative_residuals
 from nexplain_cli.methods.examples.ekfac import MOST_PROBES, Ekfac
-from nexplain_cli.methods.examples.parameters import Factors, explicit
+from nexplain_cli.methods.examples.jacobian import Factors, explicit
 from nexplain_cli.methods.explainer import chunks
 
 DEFAULT_DAMPING = 0.01  # docs/example-importance.md has the measurements behind this
@@ -33,7 +33,7 @@ class Solver:
             affordable = size <= exact.AFFORDABLE_DIMENSION and exact.seconds(curvature) <= AFFORDABLE_SECONDS
             self.name = "exact" if affordable else "ekfac"
         if self.name != "exact":
-            size = max(max(view.shape[1:]) for _, view in curvature.parameters.views)
+            size = max(max(view.shape[1:]) for _, view in curvature.theta.views)
         if size > limits.EXACT_DIMENSION:
             cheaper = "--solver ekfac or cg" if self.name == "exact" else "--parameters last, or --method tracin"
             raise InputError(
@@ -61,7 +61,7 @@ class Solver:
         curvature = self._curvature
         if self.name == "exact":
             return exact.seconds(curvature) + vectors * exact.dimension(curvature) ** 2 / 2e10
-        shapes = [view.shape for _, view in curvature.parameters.views]
+        shapes = [view.shape for _, view in curvature.theta.views]
         rotations = sum(groups * inputs * units * (inputs + units) for groups, inputs, units in shapes) / 1e10
         setup = (
             min(curvature.outputs, MOST_PROBES) * curvature.seconds_per_product()
@@ -90,7 +90,7 @@ class Solver:
         """gᵀH⁻¹g for each row."""
         if ekfac := self._ekfac(gradients):
             return ekfac.quadratic(gradients)
-        parts = chunks(len(gradients[0]), self._curvature.parameters.size, blocks=8)
+        parts = chunks(len(gradients[0]), self._curvature.theta.size, blocks=8)
         vectors = (explicit(each.take(part) for each in gradients) for part in parts)
         return np.concatenate([np.vecdot(some, self.solve(some)) for some in vectors])
 

@@ -9,12 +9,12 @@ import numpy as np
 from nexplain_cli.core.model import Model
 from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.core.rows import Rows
-from nexplain_cli.engine.layer import Array
-from nexplain_cli.engine.network import Network, Node
+from nexplain_cli.engine.arrays import Array
+from nexplain_cli.engine.graph import Node
 from nexplain_cli.errors import InputError, counted, located, quoted
 from nexplain_cli.methods.examples.by_loss import LossFinder
+from nexplain_cli.methods.examples.jacobian import products
 from nexplain_cli.methods.examples.objective import Objective
-from nexplain_cli.methods.examples.parameters import products
 from nexplain_cli.methods.examples.request import Request
 from nexplain_cli.methods.parallel import in_parallel, sharing_cores
 
@@ -38,7 +38,7 @@ class TracIn(LossFinder):
         self.settings |= {"checkpoints": names, "learning_rates": self._rates}
 
     def seconds(self, queries: int | None) -> float:
-        parameters = self.objective.parameters
+        parameters = self.objective.theta
         passes = -(-(queries or 1) // self.block_size())
         per_row = 3 * passes * parameters.network.seconds_per_row + (queries or 1) * parameters.row_cost / 4e10
         return len(self._rates) * len(self.train) * per_row
@@ -75,7 +75,8 @@ def _in_place_of(model: Model, checkpoint: Model) -> Model:
     """The model with the checkpoint's weights. A checkpoint of bare weights need not repeat the rest."""
     with located(f"checkpoint {checkpoint.files[0]}" if checkpoint.files else "checkpoint"):
         ours, theirs = (
-            [node for node in each.network.nodes if node.layer.weight_views] for each in (model, checkpoint)
+            [each.graph.nodes[ref] for ref in each.graph.order if each.graph.layer(ref).parameters]
+            for each in (model, checkpoint)
         )
         if len(ours) != len(theirs):
             raise InputError(
@@ -88,15 +89,22 @@ def _in_place_of(model: Model, checkpoint: Model) -> Model:
                     f"has another shape: layer {quoted(node.name)} is {_form(other)} there, and {_form(node)} in the "
                     "model. Use a checkpoint of the same model."
                 )
-        kinds = [[node.layer.kind for node in each.network.nodes] for each in (model, checkpoint)]
+        kinds = [[layer.kind for layer in each.graph.layers] for each in (model, checkpoint)]
         if not checkpoint.assumed_activations and kinds[0] != kinds[1]:
             raise InputError("has other layers or activations than the model. Use a checkpoint of the same model.")
         if checkpoint.layout.named and checkpoint.features != model.features:
             raise InputError("has other features than the model, or another order. Use a checkpoint of the same model.")
+        if checkpoint.layout.width != model.layout.width or checkpoint.graph.input_size != model.graph.input_size:
+            raise InputError("has other inputs than the model. Use a checkpoint of the same model.")
     swapped = dict(zip(ours, theirs, strict=True))
-    nodes = tuple(replace(node, layer=swapped.get(node, node).layer) for node in model.network.nodes)
-    return replace(model, network=Network(model.network.input_shape, nodes), scaler=checkpoint.scaler or model.scaler)
+    nodes = tuple(replace(node, layer=swapped.get(node, node).layer) for node in model.graph.nodes)
+    inputs = {
+        "scaler": checkpoint.inputs.scaler or model.inputs.scaler,
+        "preprocessing": checkpoint.inputs.preprocessing,
+    }
+    return model.with_graph(replace(model.graph, nodes=nodes)).with_inputs(**inputs)
 
 
 def _form(node: Node) -> str:
-    return f"{node.layer.kind} of {node.layer.size:,} units and {node.layer.parameter_count:,} weights"
+    weights = sum(parameter.array.size for parameter in node.layer.parameters)
+    return f"{node.layer.kind} of {node.layer.size:,} units and {weights:,} weights"

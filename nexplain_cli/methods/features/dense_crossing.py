@@ -9,24 +9,27 @@ from itertools import pairwise
 
 import numpy as np
 
-from nexplain_cli.engine.activations import Elementwise
-from nexplain_cli.engine.dense import Dense
-from nexplain_cli.engine.layer import Array, Layer, Step
-from nexplain_cli.engine.network import Network
+from nexplain_cli.engine.arrays import Array
+from nexplain_cli.engine.graph import Graph
+from nexplain_cli.engine.layer import Layer, Step
+from nexplain_cli.engine.layers.activations import Elementwise
+from nexplain_cli.engine.layers.dense import Dense
 from nexplain_cli.engine.rounding import INHERITED, relative_rounding
 from nexplain_cli.methods.explainer import BLOCK_VALUES
 from nexplain_cli.methods.features.pieces import Paths, Pieces
 
 
-def applies(layer: Layer | None, front: Network, targets: int) -> bool:
-    is_dense = len(front.nodes) == 1 and isinstance(front.nodes[0].layer, Dense) and len(front.input_shape) == 1
+def applies(layer: Layer | None, front: Graph, targets: int) -> bool:
+    is_dense = len(front.layers) == 1 and isinstance(front.layers[0], Dense) and len(front.input_shape) == 1
     is_small = front.input_size * front.output_size * targets <= 8 * BLOCK_VALUES  # a whole path is held at once
-    return is_dense and is_small and isinstance(layer, Elementwise) and layer.formula.kinks == (0,)
+    return is_dense and is_small and isinstance(layer, Elementwise) and layer.kinks == (0,)
 
 
-def mean_gradients(paths: Paths, beyond: Callable[[Pieces, Array, Array], Array]) -> Array:
+def mean_gradients(
+    activation: Layer, front: Graph, paths: Paths, beyond: Callable[[Pieces, Array, Array], Array]
+) -> Array:
     """`beyond` gives the mean gradients after the dense layer, on pieces with these starts and ends."""
-    activation, dense = (node.layer for node in paths.network.nodes[:2])
+    (dense,) = front.layers
     assert isinstance(activation, Elementwise)
     assert isinstance(dense, Dense)
     first, last = (activation.slope(Step((z,), z)).astype(z.dtype) for z in (paths.starts, paths.ends))
@@ -35,7 +38,7 @@ def mean_gradients(paths: Paths, beyond: Callable[[Pieces, Array, Array], Array]
     times = np.where(switching, -paths.starts / np.where(switching, paths.steps, 1), 2)
     units = np.argsort(times, axis=1)[:, : switching.sum(axis=1).max()].T
     corners = np.pad(np.minimum(times[every_path, units], 1), ((1, 1), (0, 0)), constant_values=(0, 1))
-    widths, jumps, rows = np.diff(corners, axis=0), (last - first)[every_path, units], dense.weights[units]
+    widths, jumps, rows = np.diff(corners, axis=0), (last - first)[every_path, units], dense.matrix[units]
 
     points = np.empty((len(corners), len(first), dense.size), first.dtype)
     points[0], points[1] = dense.forward(activation.forward(paths.starts)), dense.linear(first * paths.steps)

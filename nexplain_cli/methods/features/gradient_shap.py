@@ -2,21 +2,22 @@
 
 import numpy as np
 
-from nexplain_cli.engine.layer import Array
-from nexplain_cli.engine.walks import backward
+from nexplain_cli.engine.arrays import Array
+from nexplain_cli.engine.walks import pull
 from nexplain_cli.methods.features.pieces import Paths
 from nexplain_cli.methods.features.problem import Estimate, Method, Problem
 from nexplain_cli.methods.features.sampling import draws_per_baseline, sampled
 
 
 def _gradient_shap(problem: Problem) -> Estimate:
-    setting, front = problem.setting, problem.setting.front
+    setting, cut = problem.setting, problem.setting.cut
 
     def draw(row: int, baselines: Array, count: int, generator: np.random.Generator) -> Array:
         which = np.arange(len(baselines)).repeat(count)
-        trace = Paths(front.rest, front.at(baselines), problem.at_cut[row]).trace(which, generator.random(len(which)))
+        paths = Paths(cut.rest, cut.at(baselines), problem.at_cut[row], problem.held_for(row, len(baselines)))
+        trace = paths.trace(which, generator.random(len(which)))
         moves = (problem.inputs[row] - baselines)[which]
-        gradients = [front.pull(backward(trace, np.tile(seed[row], (len(which), 1)))) for seed in problem.seeds]
+        gradients = [cut.pull(pull(trace, np.tile(seed[row], (len(which), 1)))) for seed in problem.seeds]
         return setting.layout.gather(np.stack(gradients) * moves).reshape(len(gradients), len(baselines), count, -1)
 
     return sampled(problem, draw, 2 * setting.network.row_cost)

@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from nexplain_cli.engine.layer import Array
-from nexplain_cli.engine.walks import backward
+from nexplain_cli.engine.arrays import Array
+from nexplain_cli.engine.walks import pull
 from nexplain_cli.methods.features.problem import Estimate, Method, Problem
 
 
 def _gradients(problem: Problem) -> Array:
-    return np.stack([backward(problem.trace, seed) for seed in problem.seeds])
+    return np.stack([pull(problem.trace, seed) for seed in problem.seeds])
 
 
 def _saliency(problem: Problem) -> Estimate:

@@ -13,18 +13,19 @@ from nexplain_cli.core.attributions import Heading
 from nexplain_cli.core.model import Model
 from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.core.rows import Rows
-from nexplain_cli.engine.layer import Array
-from nexplain_cli.engine.walks import Trace
+from nexplain_cli.engine.arrays import Array
+from nexplain_cli.engine.walks import Held, Trace
 from nexplain_cli.errors import InputError, choose, counted
 from nexplain_cli.methods.cost import is_too_long, refuse_if_too_long, timed
 from nexplain_cli.methods.explainer import Explainer, Scored, checked_tolerance
+from nexplain_cli.methods.features.baselines import Baselines
 from nexplain_cli.methods.features.deeplift import DEEPLIFT
 from nexplain_cli.methods.features.gradient_shap import GRADIENT_SHAP
 from nexplain_cli.methods.features.gradients import INPUT_X_GRADIENT, SALIENCY
 from nexplain_cli.methods.features.integrated_gradients import INTEGRATED_GRADIENTS
 from nexplain_cli.methods.features.occlusion import OCCLUSION
 from nexplain_cli.methods.features.permutation import DEFAULT_SHUFFLES, LabelError, Shuffler
-from nexplain_cli.methods.features.problem import Baselines, Problem, Setting
+from nexplain_cli.methods.features.problem import Problem, Setting
 from nexplain_cli.methods.features.sampling import draws_per_baseline
 from nexplain_cli.methods.features.shapley import SHAPLEY
 from nexplain_cli.methods.features.stored_baseline import recorded
@@ -45,6 +46,10 @@ METHODS = {
 SECONDS_PER_BLOCK = 0.5  # keeps progress moving
 SECONDS_SHARED, MOST_SHARED = 0.04, 8
 MOST_MISJUDGED = 2000  # a run that would end in time even if this much slower than its arithmetic is not timed
+BUDGET = (
+    "budget",
+    "The path has more switches than the budget, so its integral is approximate. Raise --samples, or use deeplift.",
+)
 
 
 @dataclass(frozen=True)
@@ -119,11 +124,6 @@ def _settings(model: Model, target: Target, layer: str) -> dict[str, str | None]
 
 
 class Attribution(FeatureImportance):
-    warning = (
-        "budget",
-        "The path has more switches than the budget, so its integral is approximate. Raise --samples, or use deeplift.",
-    )
-
     def __init__(self, model: Model, request: Request, name: str, read_baselines: Callable[[], Baselines]) -> None:
         target, layer = feature_target(model, request.layer, request.target, request.versus, request.space)
         self._method, baselines, tolerance = (
@@ -171,21 +171,28 @@ class Attribution(FeatureImportance):
         share = draws * len(baselines) / (self._draws * len(self._setting.baselines))
         return Attribution(self.model, request, self.heading.method, lambda: baselines), share
 
+    def _mean_output(self, held: Held) -> Array:
+        return self._setting.baselines.mean_output(self.target.network, held, self._method.uses_baseline)
+
     @cached_property
     def _base_output(self) -> Array:
-        return self._setting.baselines.mean_output(self.target.network)
+        return self._mean_output(Held())
 
     def score(self, rows: Rows, trace: Trace, picks: list[Pick]) -> list[Scored]:
         if isinstance(self.target, ReconstructionError):
             refuse_raw_reconstruction(self.model, rows)
         seeds = np.stack([pick.seed for pick in picks])
-        bases = seeds @ self._base_output
+        bases = np.vecdot(seeds, self._mean_output(trace.held) if trace.held else self._base_output)
         scores, errors, over_budget = self._method.score(
             Problem(self._setting, trace, seeds, self._samples, self.pulse)
         )
+        flags = {BUDGET: over_budget}
         return [
-            Scored(scores[n], bases[n], None if errors is None else errors[n], over_budget) for n in range(len(picks))
+            Scored(scores[n], bases[n], None if errors is None else errors[n], flags=flags) for n in range(len(picks))
         ]
+
+    def path_starts(self) -> Array:
+        return next(self._setting.baselines.blocks(8))
 
 
 class Permutation(FeatureImportance):
@@ -196,7 +203,7 @@ class Permutation(FeatureImportance):
         if request.has_labels and not chosen and model.task != "autoencoder":
             target, layer = LabelError(model), model.network.stages[-1].name
         if target.quantity in ("loss", "error"):
-            measure = "cross-entropy" if model.has_logits else "mean squared error"
+            measure = "cross-entropy" if model.head.has_logits else "mean squared error"
             note = f"Scores are the rise in {measure} when a column is shuffled."
         shuffles = request.samples or DEFAULT_SHUFFLES
         self.seconds_per_row = shuffles * len(model.layout.reported) * target.network.seconds_per_row

@@ -4,11 +4,11 @@ from collections.abc import Callable
 
 import numpy as np
 
-from nexplain_cli.engine.layer import Array
-from nexplain_cli.engine.walks import backward, forward
+from nexplain_cli.engine.arrays import Array
+from nexplain_cli.engine.walks import forward, pull
 from nexplain_cli.methods.explainer import chunks
 from nexplain_cli.methods.features.pieces import Paths, Pieces, find_pieces
-from nexplain_cli.methods.features.quadrature import Rule, kronrod
+from nexplain_cli.methods.features.quadrature import Quadrature, kronrod
 
 WIDE = 1 / 16  # wider pieces take the 15-point rule, narrower ones the 7-point rule
 MOST_HALVINGS = 40
@@ -30,7 +30,7 @@ class PathIntegral:
         if self._blind:
             budgets = np.full(len(total), self._budget)
             self._add_adaptively(total, self._pieces, seeds, reach(), np.zeros(len(total)), 1e-9, budgets)
-        elif self._paths.network.degrees[-1] <= 2:
+        elif self._paths.network.degree <= 2:
             self._add_midpoints(total, seeds)
         else:
             self._add_smooth(total, seeds, reach())
@@ -41,12 +41,13 @@ class PathIntegral:
         for part in chunks(len(self._pieces.paths), 2 * self._paths.network.row_cost):
             pieces = self._pieces.take(part)
             weighted = seeds[pieces.paths] * pieces.widths[:, None].astype(seeds.dtype)
-            add_by_path(total, pieces.paths, backward(self._paths.trace(pieces.paths, pieces.middles), weighted))
+            add_by_path(total, pieces.paths, pull(self._paths.trace(pieces.paths, pieces.middles), weighted))
 
     def _add_smooth(self, total: Array, seeds: Array, reach: Array) -> None:
         paths, pieces = self._paths, self._pieces
         value, base = (
-            (seeds * forward(paths.network, point).output).sum(axis=1) for point in (paths.ends, paths.starts)
+            (seeds * forward(paths.network, point, paths.held).output).sum(axis=1)
+            for point in (paths.ends, paths.starts)
         )
         budgets = self._budget + 500 * np.bincount(pieces.paths, minlength=len(total))
         finest = 500 * float(np.finfo(total.dtype).eps)
@@ -85,11 +86,11 @@ class PathIntegral:
                 return
             pieces, urgency = pieces.take(halve).halves(), errors[halve].repeat(2)
 
-    def _apply(self, rule: Rule, pieces: Pieces, seeds: Array) -> Array:
+    def _apply(self, rule: Quadrature, pieces: Pieces, seeds: Array) -> Array:
         """Per piece, the gradient's integral and its error: (pieces, 2, inputs)."""
         paths = pieces.paths.repeat(len(rule.points))
         times = (pieces.starts[:, None] + pieces.widths[:, None] * rule.points).ravel()
-        gradients = backward(self._paths.trace(paths, times), seeds[paths])
+        gradients = pull(self._paths.trace(paths, times), seeds[paths])
         return rule.weights @ gradients.reshape(len(pieces.paths), len(rule.points), -1) * pieces.widths[:, None, None]
 
 

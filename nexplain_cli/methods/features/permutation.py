@@ -7,7 +7,7 @@ import numpy as np
 from nexplain_cli.core.model import Model
 from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.core.rows import Rows
-from nexplain_cli.engine.layer import Array
+from nexplain_cli.engine.arrays import Array
 from nexplain_cli.engine.walks import Trace
 from nexplain_cli.errors import InputError
 from nexplain_cli.methods.explainer import Scored
@@ -25,14 +25,14 @@ class LabelError(Target):
 
     def __init__(self, model: Model) -> None:
         self._model = model
-        self.network = model.logit_network if model.has_logits else model.output_network
-        self.loss = cross_entropy_for(model) if model.has_logits else SquaredError()
+        self.network = model.head.logit_network if model.head.has_logits else model.head.output_network
+        self.loss = cross_entropy_for(model) if model.head.has_logits else SquaredError()
 
     def picks(self, outputs: Array, predicted: Array | None) -> list[Pick]:
         return [Pick(np.full(len(outputs), self.name, object), outputs)]
 
     def labels(self, rows: Rows) -> Array:
-        return label_targets(replace(self._model, output_scaler=None), rows)
+        return label_targets(self._model.with_head(scaler=None), rows)
 
 
 class Shuffler:

@@ -7,9 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nexplain_cli.engine.layer import Array, Layer
-from nexplain_cli.engine.network import Network
-from nexplain_cli.engine.walks import Trace, forward
+from nexplain_cli.engine.arrays import Array
+from nexplain_cli.engine.graph import Graph, Node, Ref
+from nexplain_cli.engine.layer import Layer
+from nexplain_cli.engine.walks import Held, Trace, forward
 from nexplain_cli.methods.explainer import chunks
 
 # A bracket this many halvings narrow is as good as straight, so a switch in it can be interpolated.
@@ -21,9 +22,10 @@ STEEP_HALVINGS = 48
 class Paths:
     """Straight lines through a network's input: at time t, `starts + t * (ends - starts)`."""
 
-    network: Network
+    network: Graph
     starts: Array
     ends: Array
+    held: Held  # by path
 
     @cached_property
     def steps(self) -> Array:
@@ -35,12 +37,14 @@ class Paths:
         points += self.starts.take(paths, axis=0)
         return points
 
-    def trace(self, paths: Array, times: Array, until: int | None = None) -> Trace:
+    def trace(self, paths: Array, times: Array, until: Ref | None = None) -> Trace:
         network = self.network if until is None else self.network.until(until)
-        return forward(network, self.points(paths, times), snap=network.has_kinks or until is not None)
+        return forward(
+            network, self.points(paths, times), self.held.take(paths), snap=network.has_kinks or until is not None
+        )
 
     def take(self, index: Array) -> "Paths":
-        return Paths(self.network, self.starts[index], self.ends[index])
+        return Paths(self.network, self.starts[index], self.ends[index], self.held.take(index))
 
 
 class Pieces(NamedTuple):
@@ -102,9 +106,9 @@ class Bracket(NamedTuple):
 
 def count_switches(paths: Paths) -> Array:
     """Per path, the switches that its two ends show. Units that switch and switch back are not counted."""
-    start, end = forward(paths.network, paths.starts), forward(paths.network, paths.ends)
+    start, end = (forward(paths.network, points, paths.held) for points in (paths.starts, paths.ends))
     counts = np.zeros(len(paths.starts), np.intp)
-    for node in paths.network.nodes:
+    for node in _varying_nodes(paths.network):
         if found := node.layer.switches(start.values[node.inputs[0]], end.values[node.inputs[0]]):
             counts += np.bincount(found.segments, minlength=len(counts))
     return counts
@@ -113,9 +117,9 @@ def count_switches(paths: Paths) -> Array:
 def find_pieces(paths: Paths) -> Pieces:
     """Layer by layer: each cuts the pieces that the layers before it left."""
     pieces = Pieces.whole(len(paths.starts))
-    for node in paths.network.nodes:
+    for node in _varying_nodes(paths.network):
         cutter = _Cutter(paths, node.layer, node.inputs[0])
-        nothing = np.zeros((0, paths.network.size_of(node.inputs[0])))
+        nothing = np.zeros((0, *paths.network.layer(node.inputs[0]).shape))
         if node.layer.too_steep(nothing, nothing) is not None:
             pieces = pieces.cut_at([point for bracket in cutter.brackets(pieces) for point in cutter.bends(bracket)])
         if node.layer.switches(nothing, nothing) is not None:
@@ -123,10 +127,14 @@ def find_pieces(paths: Paths) -> Pieces:
     return pieces
 
 
+def _varying_nodes(network: Graph) -> Iterator[Node]:
+    return (network.nodes[ref] for ref in network.order if ref in network.varying)
+
+
 class _Cutter:
     """Finds the points, as (paths, times), at which one layer needs a cut."""
 
-    def __init__(self, paths: Paths, layer: Layer, source: int) -> None:
+    def __init__(self, paths: Paths, layer: Layer, source: Ref) -> None:
         self._paths, self._layer, self._source = paths, layer, source
         self._curved = paths.network.degrees[source] > 1
         self._cost = paths.network.until(source).row_cost
@@ -183,7 +191,7 @@ class _Cutter:
         return np.bincount(found.segments, minlength=len(start)) > 0
 
     def _input(self, paths: Array, times: Array) -> Array:
-        return self._paths.trace(paths, times, self._source).output
+        return self._paths.trace(paths, times, self._source).values[self._source]
 
 
 def _alternate(first: Array, second: Array) -> Array:

@@ -6,16 +6,16 @@ from typing import NamedTuple
 import numpy as np
 from numpy.polynomial import legendre
 
-from nexplain_cli.engine.layer import Array
+from nexplain_cli.engine.arrays import Array
 
 
-class Rule(NamedTuple):
+class Quadrature(NamedTuple):
     points: Array
     weights: Array  # two rows: for the integral, and for its difference from the embedded Gauss rule
 
 
 @cache
-def kronrod(order: int) -> Rule:
+def kronrod(order: int) -> Quadrature:
     """The Gauss points of this order, and between them the roots of the Stieltjes polynomial."""
     gauss, gauss_weights = legendre.leggauss(order)
     grid, grid_weights = legendre.leggauss(2 * order + 2)
@@ -24,4 +24,6 @@ def kronrod(order: int) -> Rule:
     stieltjes = np.append(np.linalg.solve(moments[:, :-1], -moments[:, -1]), 1)
     points = np.concatenate([gauss, legendre.legroots(stieltjes)])
     weights = np.linalg.solve(legendre.legvander(points, 2 * order).T, np.eye(len(points))[0])
-    return Rule((points + 1) / 2, np.array([weights, weights - np.append(gauss_weights / 2, np.zeros(order + 1))]))
+    return Quadrature(
+        (points + 1) / 2, np.array([weights, weights - np.append(gauss_weights / 2, np.zeros(order + 1))])
+    )

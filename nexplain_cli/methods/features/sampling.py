@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from nexplain_cli.engine.layer import Array
+from nexplain_cli.engine.arrays import Array
 from nexplain_cli.methods.explainer import BLOCK_VALUES
 from nexplain_cli.methods.features.problem import Estimate, Problem, Setting
 

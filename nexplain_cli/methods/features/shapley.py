@@ -5,7 +5,7 @@ from functools import cache
 
 import numpy as np
 
-from nexplain_cli.engine.layer import Array
+from nexplain_cli.engine.arrays import Array
 from nexplain_cli.engine.walks import forward
 from nexplain_cli.methods.explainer import chunks
 from nexplain_cli.methods.features.problem import Estimate, Method, Pairs, Problem, Setting
@@ -25,7 +25,7 @@ def _shapley(problem: Problem) -> Estimate:
 def _feature_steps(setting: Setting, moves: Array, features: Array) -> Array:
     """What each feature alone moves at the cut: (pairs, features, units)."""
     alone = moves[:, None, :] * (setting.layout.owners == features[:, None])
-    return setting.front.push(alone.reshape(-1, moves.shape[1])).reshape(len(moves), len(features), -1)
+    return setting.cut.push(alone.reshape(-1, moves.shape[1])).reshape(len(moves), len(features), -1)
 
 
 @cache
@@ -38,7 +38,7 @@ def _coalitions(count: int, dtype: type) -> tuple[Array, Array]:
 
 
 def _enumerated(problem: Problem) -> Estimate:
-    setting, rest = problem.setting, problem.setting.front.rest
+    setting, rest = problem.setting, problem.setting.cut.rest
     count, targets = len(setting.layout.reported), len(problem.seeds)
     members, weights = _coalitions(count, setting.dtype)
 
@@ -47,7 +47,8 @@ def _enumerated(problem: Problem) -> Estimate:
         seeds = problem.seeds[:, pairs.rows].transpose(1, 0, 2)
         worth = np.empty((len(steps), targets, len(members)))
         for part in chunks(len(members), len(steps) * rest.row_cost, blocks=2):
-            outputs = forward(rest, (members[part] @ steps).reshape(-1, rest.input_size)).output
+            points = (members[part] @ steps).reshape(-1, rest.input_size)
+            outputs = forward(rest, points, problem.held.take(pairs.rows.repeat(len(members[part])))).output
             worth[..., part] = seeds @ outputs.reshape(len(steps), -1, rest.output_size).transpose(0, 2, 1)
         # A feature that moves nothing scores exactly nothing.
         scores = (worth - worth[..., :1]) @ weights * steps[:, None, :-1].any(axis=3)
@@ -58,19 +59,21 @@ def _enumerated(problem: Problem) -> Estimate:
 
 
 def _sampled(problem: Problem) -> Estimate:
-    setting, rest = problem.setting, problem.setting.front.rest
+    setting, rest = problem.setting, problem.setting.cut.rest
 
     def gains(row: int, steps: Array, start: Array, orders: Array) -> Array:
         """What each feature adds in its turn: (targets, orders, features)."""
         worth = np.empty((len(problem.seeds), len(orders), len(steps) + 1))
-        worth[..., 0] = problem.seeds[:, row] @ forward(rest, start).output.T
+        worth[..., 0] = problem.seeds[:, row] @ forward(rest, start, problem.held_for(row, 1)).output.T
         for some in chunks(len(orders), len(steps) * rest.row_cost):
             reached = start
             for turns in chunks(len(steps), rest.row_cost):
                 points = steps[orders[some, turns]]
                 points[:, 0] += reached
                 reached = np.cumsum(points, axis=1, out=points)[:, -1]
-                outputs = forward(rest, points.reshape(-1, rest.input_size)).output
+                outputs = forward(
+                    rest, points.reshape(-1, rest.input_size), problem.held_for(row, points[..., 0].size)
+                ).output
                 worth[:, some, 1:][..., turns] = (problem.seeds[:, row] @ outputs.T).reshape(-1, *points.shape[:2])
         return np.take_along_axis(np.diff(worth), np.argsort(orders)[None], axis=2)
 
@@ -80,10 +83,10 @@ def _sampled(problem: Problem) -> Estimate:
             moves = (problem.inputs[row] - baseline)[None]
             # A feature equal to its baseline adds exactly nothing, wherever it comes.
             if len(moved := np.flatnonzero(setting.layout.gather(abs(moves)))):
-                parts = chunks(len(moved), setting.front.network.row_cost)
+                parts = chunks(len(moved), setting.cut.front.row_cost)
                 steps = np.concatenate([_feature_steps(setting, moves, moved[part])[0] for part in parts])
                 orders = generator.permuted(np.tile(np.arange(len(moved)), (count, 1)), axis=1)
-                both = gains(row, steps, setting.front.at(baseline[None]), np.concatenate([orders, orders[:, ::-1]]))
+                both = gains(row, steps, setting.cut.at(baseline[None]), np.concatenate([orders, orders[:, ::-1]]))
                 scores[:, index][..., moved] = (both[:, :count] + both[:, count:]) / 2
         return scores
 
@@ -94,7 +97,7 @@ def _passes(setting: Setting, samples: int) -> float:
     count = len(setting.layout.reported)
     coalitions = 2**count if _is_enumerated(setting) else 2 * count * draws_per_baseline(setting, samples)
     return len(setting.baselines) * (
-        count + coalitions * setting.front.rest.seconds_per_row / setting.network.seconds_per_row
+        count + coalitions * setting.cut.rest.seconds_per_row / setting.network.seconds_per_row
     )
 
 

@@ -11,9 +11,9 @@ from nexplain_cli.core.features import Features
 from nexplain_cli.core.model import Model
 from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.core.rows import Rows
-from nexplain_cli.engine.layer import Array
+from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import InputError, listed, located, quoted
-from nexplain_cli.methods.features.problem import Baselines
+from nexplain_cli.methods.features.baselines import Baselines
 
 # By column: a number, a level, or each level's weight where the baseline is no real row.
 Record = dict[str, float | str | dict[str, float]]
@@ -23,7 +23,7 @@ AGAIN = "Write the file again."
 def recorded(baselines: Baselines, layout: Features) -> list[Record] | None:
     """None for a file that is too large to copy."""
     if not isinstance(baselines.raw, RowStore):
-        return [dict(zip(layout.columns, _by_column(baselines.raw, layout), strict=True))]
+        return None if layout.wiring else [dict(zip(layout.columns, _by_column(baselines.raw, layout), strict=True))]
     if len(baselines) * len(layout.columns) > limits.STORED_BASELINE_VALUES:
         return None
     lines = (line for rows in baselines.raw for line in layout.as_written(rows.values))
@@ -48,6 +48,9 @@ def restored(name: str, model: Model, records: list[Record]) -> Baselines:
 
 def without_level(baselines: Baselines, layout: Features) -> list[str]:
     """The categorical columns in which the baseline is none of the levels."""
+    if layout.wiring:
+        coded = sorted({*layout.categories, *layout.index_ranges} - layout.held)
+        return [layout.columns[column] for column in coded] if baselines.name == "zero" else []
     if isinstance(baselines.raw, RowStore) or not layout.categories:
         return []
     values = zip(layout.columns, _by_column(baselines.raw, layout), strict=True)

@@ -6,8 +6,8 @@ from typing import Any
 
 from nexplain_cli import limits
 from nexplain_cli.core.model import Model
-from nexplain_cli.engine.activations import Activation
-from nexplain_cli.engine.builder import NetworkBuilder
+from nexplain_cli.engine.builder import OUTPUT, GraphBuilder
+from nexplain_cli.engine.layers.activations import Activation
 from nexplain_cli.errors import InputError, located
 from nexplain_cli.readers.arrays import as_weights
 from nexplain_cli.readers.imported import imported_model
@@ -22,10 +22,10 @@ Trail = tuple[Entry, ...]
 
 def assemble(model: Entry, weights: Weights) -> Model:
     _check(model)
-    assembly = _Assembly(NetworkBuilder(input_shape(model)), weights, model.data_formats)
+    assembly = _Assembly(GraphBuilder(input_shape(model)), weights, model.data_formats)
     output = assembly.run(model, (), 0)
     assembly.join_activations()
-    return replace(imported_model(assembly.graph, output), assumptions=tuple(assembly.assumptions))
+    return replace(imported_model(assembly.graph, {OUTPUT: output}), assumptions=tuple(assembly.assumptions))
 
 
 def _check(model: Entry) -> None:
@@ -42,7 +42,7 @@ def _check(model: Entry) -> None:
 
 
 class _Assembly:
-    def __init__(self, graph: NetworkBuilder, weights: Weights, data_formats: set[str]) -> None:
+    def __init__(self, graph: GraphBuilder, weights: Weights, data_formats: set[str]) -> None:
         self.graph, self._weights, self._names = graph, weights, Names()
         self._data_formats, self._calls = data_formats, 0
         self.assumptions: list[str] = []
@@ -82,7 +82,7 @@ class _Assembly:
 
     def _call(self, trail: Trail, arguments: list[Any]) -> int:
         self._calls += 1
-        if self._calls > 2 * limits.LAYER_COUNT:
+        if self._calls > limits.LAYER_COUNT:
             raise InputError(f"the model has more than {limits.LAYER_COUNT:,} layers, which is the limit.")
         layer, before = trail[-1], self.graph.last
         call = Call(self.graph, self._names, self._weights, trail, arguments, self._data_formats, self.assumptions)
@@ -97,7 +97,7 @@ class _Assembly:
 
     def _name_after(self, model: Entry, value: int) -> None:
         """So that `--layer encoder` finds the output of the model `encoder`, unless the user named that layer."""
-        if not self.graph.nodes[value - 1].name:
+        if not self.graph.nodes[value].name:
             value -= 1  # past the layer's own activation
         if value in self._default_named and not model.has_default_name:
             self._default_named.remove(value)
@@ -108,13 +108,13 @@ class _Assembly:
         nodes = self.graph.nodes
         readers = Counter(source for node in nodes for source in node.inputs)
         for value in self._default_named:
-            node, before = nodes[value - 1], value - 1
+            node, before = nodes[value], value - 1
             follows = before and node.inputs == (before,) and readers[before] == 1 and before not in self._model_outputs
-            if follows and isinstance(node.layer, Activation) and not isinstance(nodes[before - 1].layer, Activation):
+            if follows and isinstance(node.layer, Activation) and not isinstance(nodes[before].layer, Activation):
                 self._rename(value, "")
 
     def _rename(self, value: int, name: str) -> None:
-        self.graph.nodes[value - 1] = replace(self.graph.nodes[value - 1], name=name)
+        self.graph.nodes[value] = replace(self.graph.nodes[value], name=name)
 
 
 def _tensors(arguments: list[Any]) -> list[Tensor]:

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from nexplain_cli.engine.builder import NetworkBuilder
-from nexplain_cli.engine.layer import Array, Shape
+from nexplain_cli.engine.arrays import Array, Shape
+from nexplain_cli.engine.builder import GraphBuilder
 from nexplain_cli.errors import InputError
 from nexplain_cli.readers.keras.config import Entry
 from nexplain_cli.readers.keras.weights import Weights
@@ -28,7 +28,7 @@ class Names:
 
 @dataclass(frozen=True)
 class Call:
-    graph: NetworkBuilder
+    graph: GraphBuilder
     names: Names
     store: Weights
     trail: tuple[Entry, ...]  # the nested models around the layer, then the layer

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from nexplain_cli.engine.layer import Array
+from nexplain_cli.engine.arrays import Array
 from nexplain_cli.readers.keras.call import Call
 from nexplain_cli.readers.keras.refusals import unsupported
 

@@ -13,7 +13,7 @@ from typing import IO, Any
 
 from nexplain_cli import limits
 from nexplain_cli.core.model import Model
-from nexplain_cli.engine.layer import Array
+from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import InputError, import_extra, reading
 from nexplain_cli.readers.bare import Hints
 from nexplain_cli.readers.keras.assembly import assemble

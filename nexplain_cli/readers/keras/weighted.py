@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from nexplain_cli.engine import window
-from nexplain_cli.engine.layer import Array, Shape
+from nexplain_cli.engine.arrays import Array, Shape
+from nexplain_cli.engine.layers import window
 from nexplain_cli.readers.arrays import as_weights
 from nexplain_cli.readers.keras.activations import fused
 from nexplain_cli.readers.keras.call import Call

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from nexplain_cli.engine.layer import Array
+from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import InputError, counted, quoted
 from nexplain_cli.readers.arrays import as_weights, check_weight_count
 from nexplain_cli.readers.keras.config import Entry

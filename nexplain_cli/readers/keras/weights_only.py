@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nexplain_cli.core.model import Model
-from nexplain_cli.engine.layer import Array
+from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import InputError, quoted
 from nexplain_cli.readers.bare import Hints, model_from_chain
 from nexplain_cli.readers.bare_keys import Module, words_of

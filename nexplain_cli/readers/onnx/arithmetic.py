@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from nexplain_cli.engine.layer import Array, Shape
+from nexplain_cli.engine.arrays import Array, Shape
 from nexplain_cli.errors import InputError
 from nexplain_cli.readers.arrays import as_weights
 from nexplain_cli.readers.onnx.node import MIXES_ROWS, Node, unsupported
@@ -53,7 +53,7 @@ def _absorbed(node: Node, flow: Flow, key: str, array: Array, index: int) -> Flo
     if not flow.number or flow.readers != 1:
         return None
     builder = node.context.builder
-    made = builder.nodes[flow.number - 1]
+    made = builder.nodes[flow.number]
     if made.recipe is None or made.layer.shape != flow.shape or {key, "bias"} & set(made.recipe.options):
         return None
     kind, options = made.recipe

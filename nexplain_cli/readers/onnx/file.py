@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from nexplain_cli import limits
-from nexplain_cli.engine.layer import Array
+from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import InputError, import_extra, quoted
 from nexplain_cli.readers.arrays import check_weight_count
 

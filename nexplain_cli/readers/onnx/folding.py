@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from nexplain_cli import limits
-from nexplain_cli.engine.layer import Array
+from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import InputError
 from nexplain_cli.readers.onnx.node import Node, full_axis, malformed, unsupported, whole_numbers
 from nexplain_cli.readers.onnx.values import Constant

@@ -4,8 +4,8 @@ from collections.abc import Collection
 from typing import Any, NamedTuple
 
 from nexplain_cli.core.features import Features
-from nexplain_cli.engine.builder import NetworkBuilder
-from nexplain_cli.engine.layer import Shape
+from nexplain_cli.engine.arrays import Shape
+from nexplain_cli.engine.builder import GraphBuilder
 from nexplain_cli.errors import InputError, listed, located, quoted
 from nexplain_cli.readers.onnx.file import AGAIN, OnnxFile
 from nexplain_cli.readers.onnx.layers import FLOAT_TYPES, HALF_TYPES
@@ -87,4 +87,4 @@ def _row_shape(file: OnnxFile, item: Any) -> Shape:
 def _context(file: OnnxFile, item: Any, shape: Shape) -> Context:
     fixed = size if 0 < (size := _sizes(item)[0]) < 1 << 31 else None
     batch = fixed or SYMBOLIC_BATCH
-    return Context(NetworkBuilder(shape), file.opset, (batch, batch + 4), fixed)
+    return Context(GraphBuilder(shape), file.opset, (batch, batch + 4), fixed)

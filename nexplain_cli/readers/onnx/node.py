@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from nexplain_cli import limits
-from nexplain_cli.engine.builder import NetworkBuilder
-from nexplain_cli.engine.layer import Array, Shape
+from nexplain_cli.engine.arrays import Array, Shape
+from nexplain_cli.engine.builder import GraphBuilder
 from nexplain_cli.errors import InputError
 from nexplain_cli.readers.arrays import as_weights
 from nexplain_cli.readers.onnx.values import Constant, Flow, Value
@@ -30,7 +30,7 @@ def malformed(what: str) -> InputError:
 
 @dataclass
 class Context:
-    builder: NetworkBuilder
+    builder: GraphBuilder
     opset: int
     batches: tuple[int, int]  # the two sizes that shape arithmetic is run for
     fixed_batch: int | None

@@ -8,7 +8,7 @@ import math
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from nexplain_cli.engine.layer import Array
+from nexplain_cli.engine.arrays import Array
 from nexplain_cli.readers.onnx.node import Node, row_axis
 from nexplain_cli.readers.onnx.sklearn import already_normalised
 from nexplain_cli.readers.onnx.values import Constant, Flow, Value

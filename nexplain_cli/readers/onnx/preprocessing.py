@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from nexplain_cli.engine.layer import Array, check_size
+from nexplain_cli.engine.arrays import Array, check_size
 from nexplain_cli.errors import InputError
 from nexplain_cli.readers.onnx import sklearn
 from nexplain_cli.readers.onnx.arithmetic import per_row

@@ -1,12 +1,14 @@
 """An ONNX file as a model: its inputs, and the one output that is explained."""
 
 import math
+from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from nexplain_cli.core.model import Model
+from nexplain_cli.engine.builder import OUTPUT
 from nexplain_cli.errors import InputError, listed, quoted, reading
 from nexplain_cli.readers.imported import imported_model
 from nexplain_cli.readers.onnx.file import OnnxFile
@@ -16,20 +18,20 @@ from nexplain_cli.readers.onnx.translation import translate
 from nexplain_cli.readers.onnx.values import Flow, Label, Refusal, Value
 
 
-def read_onnx(path: Path) -> Model:
+def read_onnx(path: Path, held: Collection[str] = ()) -> Model:
     with reading(path), np.errstate(all="ignore"):
         file = OnnxFile(path)
         start = read_inputs(file)
         context = start.context
         outputs = translate(file, context, start.values, start.done)
         flow = _explained_output(outputs, context)
-        model = imported_model(context.builder, flow.positive or flow.number)
+        model = imported_model(context.builder, {OUTPUT: flow.positive or flow.number}, held)
         classes = flow.classes or _label_classes(outputs, flow)
+        model = model.with_head(
+            output_names=classes or (("0", "1") if flow.positive else None), declared_task=_task(flow)
+        )
         return replace(
-            model,
-            layout=start.features or model.layout,
-            output_names=classes or (("0", "1") if flow.positive else None),
-            declared_task=_task(flow),
+            model.with_inputs(layout=start.features or model.layout),
             assumptions=tuple(context.assumptions),
             files=tuple(file.data_files),
         )
@@ -50,7 +52,7 @@ def _explained_output(outputs: dict[str, Value], context: Context) -> Flow:
     ancestors = {flows[name].number}
     for number in range(flows[name].number, 0, -1):
         if number in ancestors:
-            ancestors.update(context.builder.nodes[number - 1].inputs)
+            ancestors.update(context.builder.nodes[number].inputs)
     if any(flow.number not in ancestors for flow in flows.values()):
         raise InputError(
             f"has separate outputs ({listed(flows)}), but one is supported. "

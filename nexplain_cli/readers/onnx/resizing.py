@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from nexplain_cli.engine.layer import Array, check_size
+from nexplain_cli.engine.arrays import Array, check_size
 from nexplain_cli.errors import InputError
 from nexplain_cli.readers.onnx.node import MIXES_ROWS, Node, full_axis, unsupported, whole_numbers
 from nexplain_cli.readers.onnx.values import Constant, Flow

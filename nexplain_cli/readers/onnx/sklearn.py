@@ -6,8 +6,8 @@ from typing import NoReturn
 
 import numpy as np
 
-from nexplain_cli.engine.dense import Dense
-from nexplain_cli.engine.layer import Array, Shape
+from nexplain_cli.engine.arrays import Array, Shape
+from nexplain_cli.engine.layers.dense import Dense
 from nexplain_cli.errors import InputError
 from nexplain_cli.readers.onnx.arithmetic import rescaled
 from nexplain_cli.readers.onnx.node import Node, malformed, row_axis, unsupported, whole_numbers
@@ -94,14 +94,14 @@ def linear_classifier(node: Node) -> list[Value]:
 def _positive(node: Node, flow: Flow) -> int | None:
     """If these are the sigmoids of two opposite logits, the second on its own."""
     builder = node.context.builder
-    if not flow.number or flow.shape != (2,) or (last := builder.nodes[flow.number - 1]).layer.kind != "sigmoid":
+    if not flow.number or flow.shape != (2,) or (last := builder.nodes[flow.number]).layer.kind != "sigmoid":
         return None
-    if not last.inputs[0] or not isinstance(dense := (logits := builder.nodes[last.inputs[0] - 1]).layer, Dense):
+    if not last.inputs[0] or not isinstance(dense := (logits := builder.nodes[last.inputs[0]]).layer, Dense):
         return None
-    if dense.weights.shape[1] != 2 or dense.weights.sum(axis=1).any() or (dense.bias is not None and dense.bias.sum()):
+    if dense.matrix.shape[1] != 2 or dense.matrix.sum(axis=1).any() or (dense.shift is not None and dense.shift.sum()):
         return None
-    bias = None if dense.bias is None else dense.bias[1:]
-    logit = builder.add("dense", logits.inputs, logits.name, weights=dense.weights[:, 1:], bias=bias)
+    bias = None if dense.shift is None else dense.shift[1:]
+    logit = builder.add("dense", logits.inputs, logits.name, weights=dense.matrix[:, 1:], bias=bias)
     return builder.activate("sigmoid", logit)
 
 
@@ -109,7 +109,7 @@ def already_normalised(node: Node, flow: Flow) -> Flow | None:
     """The same values, if they are probabilities that add up to 1."""
     if positive := flow.positive or _positive(node, flow):
         return Flow(flow.number, flow.shape, classes=flow.classes, positive=positive)
-    after_softmax = flow.number and node.context.builder.nodes[flow.number - 1].layer.kind == "softmax"
+    after_softmax = flow.number and node.context.builder.nodes[flow.number].layer.kind == "softmax"
     whole = len(flow.shape) == 1 and node.context.builder.shape_of(flow.number) == flow.shape
     return Flow(flow.number, flow.shape, classes=flow.classes) if after_softmax and whole else None
 

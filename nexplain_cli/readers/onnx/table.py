@@ -109,7 +109,7 @@ class Table:
         node = Node("", "", [], [], {}, context)
         scaling = {(column, level): pair for column, each in self._scaling.items() for level, pair in each.items()}
         factor, offset = np.array(list(scaling.values())).T
-        flow = Flow(0, context.builder.input_shape)
+        flow = Flow(0, context.builder.shape_of(0))
         if (factor != 1).any() or offset.any():
             flow = rescaled(node, flow, factor=factor, offset=offset)
         places = {key: place for place, key in enumerate(scaling)}

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from nexplain_cli.engine.layer import Array, Shape
+from nexplain_cli.engine.arrays import Array, Shape
 
 if TYPE_CHECKING:
     from nexplain_cli.readers.onnx.node import Node

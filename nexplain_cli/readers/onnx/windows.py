@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from nexplain_cli.engine.layer import Array, Shape
-from nexplain_cli.engine.window import spans_of
+from nexplain_cli.engine.arrays import Array, Shape
+from nexplain_cli.engine.layers.window import spans_of
 from nexplain_cli.errors import InputError
 from nexplain_cli.readers.onnx.arithmetic import rescaled
 from nexplain_cli.readers.onnx.node import MIXES_ROWS, Node, malformed, row_axis, unsupported
@@ -55,7 +55,7 @@ def _filter(node: Node) -> dict[str, Any]:
 def conv(node: Node) -> Flow:
     """Takes in a Pad before it, as some exporters do and others do not."""
     flow, options, builder = node.flow(), _filter(node), node.context.builder
-    if flow.number and (before := builder.nodes[flow.number - 1]).recipe and before.recipe.type == "pad":
+    if flow.number and (before := builder.nodes[flow.number]).recipe and before.recipe.type == "pad":
         channels, *padding = before.recipe.options["padding"]
         if not any(channels):
             flow = Flow(before.inputs[0], builder.shape_of(before.inputs[0]))

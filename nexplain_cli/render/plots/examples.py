@@ -10,7 +10,7 @@ from nexplain_cli.core.example_scores import ExampleScores
 from nexplain_cli.core.features import Features
 from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.core.rows import Rows
-from nexplain_cli.engine.layer import Array
+from nexplain_cli.engine.arrays import Array
 from nexplain_cli.render.digits import Digits
 from nexplain_cli.render.example_files import example_records
 from nexplain_cli.render.example_table import meaning_of

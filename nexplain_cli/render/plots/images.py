@@ -8,20 +8,15 @@ from matplotlib.figure import Figure
 
 from nexplain_cli.core.attributions import Attributions, Totals
 from nexplain_cli.core.features import Features
-from nexplain_cli.engine.layer import Array
+from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import counted
 from nexplain_cli.render.digits import row_title
+from nexplain_cli.render.pixels import as_image, heat_limit, shades
 from nexplain_cli.render.plots.canvas import FAINT, SIGNED, figure
 from nexplain_cli.render.safe_text import shortened
 from nexplain_cli.render.waterfall import SCORE_WORDS, target_label
 
 MOST_IMAGES = 6
-
-
-def as_image(values: Array, layout: Features) -> Array:
-    """(height, width, channels). Of three axes, the shorter end is taken for the channels."""
-    image = np.atleast_3d(values.reshape(layout.image))
-    return np.moveaxis(image, 0, 2) if image.shape[0] < image.shape[2] else image
 
 
 def _show(axes: Axes, pixels: Array, **style: object) -> object:
@@ -33,9 +28,7 @@ def _show(axes: Axes, pixels: Array, **style: object) -> object:
 
 
 def show_image(axes: Axes, values: Array, layout: Features) -> None:
-    image = as_image(values, layout)
-    image = (image - image.min()) / (np.ptp(image) or 1)
-    _show(axes, image if image.shape[2] == 3 else image.mean(axis=2), cmap="gray_r", vmin=0, vmax=1)
+    _show(axes, shades(values, layout), cmap="gray_r", vmin=0, vmax=1)
 
 
 def heat_maps(rows: Sequence[Attributions], count: int, about: str) -> Figure:
@@ -52,8 +45,7 @@ def heat_maps(rows: Sequence[Attributions], count: int, about: str) -> Figure:
     canvas = figure(inches * shape[1] + 1, (inches + 0.3) * shape[0], "Where the scores lie", about)
     panels = canvas.subplots(*shape, squeeze=False)
     maps = np.array([[as_image(scores, layout).sum(axis=2) for scores in row.scores] for row in rows])
-    # One scale for the picture, which a single hot pixel may not wash out.
-    limit = float(np.percentile(abs(maps[maps != 0]), 99)) if maps.any() else 1.0
+    limit = heat_limit(maps)
     for row, (first, *others), row_maps in zip(rows, panels.T if across else panels, maps, strict=True):
         show_image(first, row.inputs[0], layout)
         first.set_title(shortened(row_title(row.rows[0], None if row.ids is None else row.ids[0]), 20))

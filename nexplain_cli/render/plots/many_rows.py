@@ -4,7 +4,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from nexplain_cli.core.attributions import Attributions, Totals
-from nexplain_cli.engine.layer import Array
+from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import counted
 from nexplain_cli.render.plots.canvas import LINE_INCHES, MUTED, PALETTE, figure, label_lines
 from nexplain_cli.render.plots.one_row import MOST_TARGETS, feature_label

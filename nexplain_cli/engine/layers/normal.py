@@ -5,7 +5,7 @@ from functools import cache
 
 import numpy as np
 
-from nexplain_cli.engine.layer import Array
+from nexplain_cli.engine.arrays import Array
 
 # Outside this range the distribution function rounds to 0 or 1.
 LOWEST, HIGHEST = -39, 9

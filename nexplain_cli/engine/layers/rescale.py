@@ -1,46 +1,37 @@
 """The elementwise affine layer."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
-from nexplain_cli.engine.layer import Affine, Array, Shape
+from nexplain_cli.engine.arrays import Array, Shape
+from nexplain_cli.engine.layer import Affine
 from nexplain_cli.errors import InputError
 
 
 @dataclass(frozen=True, eq=False)
 class Rescale(Affine):
-    """x * factor + offset, both broadcast to the layer's shape."""
+    """x * factor + offset, both broadcast against one row."""
 
-    input_shape: Shape
     factor: Array
     offset: Array
 
     @property
-    def kind(self) -> str:
-        return "rescale"
-
-    @property
-    def shape(self) -> Shape:
-        return self.input_shape
-
-    @cached_property
-    def gain(self) -> Array:
-        return np.broadcast_to(self.factor, self.shape).ravel()
-
-    @cached_property
     def shift(self) -> Array | None:
-        return np.broadcast_to(self.offset, self.shape).ravel()
+        return self.offset
+
+    def per_unit(self) -> tuple[Array, Array]:
+        """The factor and the offset, flat."""
+        return np.broadcast_to(self.factor, self.shape).ravel(), np.broadcast_to(self.offset, self.shape).ravel()
 
     def linear(self, *inputs: Array) -> Array:
-        return inputs[0] * self.gain
+        return inputs[0] * self.factor
 
     def transpose(self, gradient: Array) -> tuple[Array, ...]:
-        return (gradient * self.gain,)
+        return (gradient * self.factor,)
 
     def largest_gain(self) -> float:
-        return float(abs(self.gain).max())
+        return float(abs(self.factor).max())
 
     def magnitude(self, *inputs: Array) -> Array:
         return abs(self.linear(*inputs))
@@ -55,4 +46,4 @@ def rescale(input_shape: Shape, *, factor: Array | None = None, offset: Array | 
             raise InputError(
                 f"its '{key}' has shape {list(part.shape)}, which does not broadcast to {list(input_shape)}."
             )
-    return Rescale(input_shape, *parts)
+    return Rescale("rescale", input_shape, *parts)

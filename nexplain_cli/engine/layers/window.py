@@ -3,13 +3,14 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 
 from nexplain_cli import limits
-from nexplain_cli.engine.index_map import PADDING
-from nexplain_cli.engine.layer import Array, Shape
+from nexplain_cli.engine.arrays import Array, Shape
 from nexplain_cli.errors import InputError
 
 Sizes = int | Sequence[int]
@@ -51,6 +52,10 @@ class Axis:
     positions: int
 
     @property
+    def span(self) -> int:
+        return (self.kernel - 1) * self.dilation + 1
+
+    @property
     def coordinates(self) -> Array:
         """(positions, kernel); those outside the input fall in the padding."""
         return np.arange(self.positions)[:, None] * self.stride + np.arange(self.kernel) * self.dilation - self.before
@@ -90,18 +95,67 @@ def sliding(
     return axes
 
 
-def window_places(axes: Sequence[Axis], count: int, channels: str) -> Array:
-    """Places in the flat input, or PADDING: (channels, positions, kernel cells)."""
-    if (size := count * math.prod(axis.positions * axis.kernel for axis in axes)) > limits.WINDOW_VALUES:
-        raise InputError(f"its windows cover {size:,} values a row, and the limit is {limits.WINDOW_VALUES:,}.")
-    places, inside = np.zeros((1, 1), np.intp), np.ones((1, 1), bool)
-    for axis in axes:
-        at = axis.coordinates[None, :, None, :]
-        shape = (len(places) * axis.positions, -1)
-        places = (places[:, None, :, None] * axis.extent + at).reshape(shape)
-        inside = (inside[:, None, :, None] & (at >= 0) & (at < axis.extent)).reshape(shape)
-    channel = np.arange(count)[:, None, None]
-    flat = (
-        channel * math.prod(axis.extent for axis in axes) + places if channels == "first" else places * count + channel
-    )
-    return np.where(inside, flat, PADDING)
+@dataclass(frozen=True, eq=False)
+class Windows:
+    """Every position of a window over values of (rows, channels, *extent), or with the channels last."""
+
+    axes: Sequence[Axis]
+    count: int  # of channels
+    channels: str
+
+    def __post_init__(self) -> None:
+        if self.size > limits.WINDOW_VALUES:
+            raise InputError(
+                f"its windows cover {self.size:,} values a row, and the limit is {limits.WINDOW_VALUES:,}."
+            )
+
+    @cached_property
+    def kernel(self) -> Shape:
+        return tuple(axis.kernel for axis in self.axes)
+
+    @cached_property
+    def positions(self) -> Shape:
+        return tuple(axis.positions for axis in self.axes)
+
+    @property
+    def size(self) -> int:
+        return self.count * math.prod(self.kernel) * math.prod(self.positions)
+
+    def view(self, values: Array, fill: float = 0) -> Array:
+        """(rows, channels, *kernel, *positions), whatever the order in memory. Only padding is a copy."""
+        if self._padded_extent != tuple(axis.extent for axis in self.axes):
+            padded = np.full((len(values), *self._padded_shape), fill, values.dtype)
+            padded[self._inside], values = values, padded
+        return self._strided(values)
+
+    def scatter(self, cells: Array) -> Array:
+        """The transpose of `view`: each input gets the sum of the cells that saw it."""
+        padded = np.zeros((len(cells), *self._padded_shape), cells.dtype)
+        view = self._strided(padded)
+        if all(axis.span <= axis.stride for axis in self.axes):
+            view[...] = cells
+        else:
+            for cell in np.ndindex(self.kernel):
+                view[:, :, *cell] += cells[:, :, *cell]
+        return padded[self._inside]
+
+    def _strided(self, padded: Array) -> Array:
+        first = padded if self.channels == "first" else np.moveaxis(padded, -1, 1)
+        steps = list(zip(first.strides[2:], self.axes, strict=True))
+        strides = [step * axis.dilation for step, axis in steps] + [step * axis.stride for step, axis in steps]
+        return as_strided(first, (*first.shape[:2], *self.kernel, *self.positions), (*first.strides[:2], *strides))
+
+    @cached_property
+    def _padded_extent(self) -> Shape:
+        return tuple(
+            max(axis.before + axis.extent, (axis.positions - 1) * axis.stride + axis.span) for axis in self.axes
+        )
+
+    @property
+    def _padded_shape(self) -> Shape:
+        return with_channels(self.count, self._padded_extent, self.channels)
+
+    @cached_property
+    def _inside(self) -> tuple[slice, ...]:
+        spans = (slice(axis.before, axis.before + axis.extent) for axis in self.axes)
+        return (slice(None),) * (2 if self.channels == "first" else 1) + tuple(spans)

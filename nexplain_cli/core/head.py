@@ -1,0 +1,136 @@
+"""One output of a model: its names, its task, and how it turns into probabilities."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from nexplain_cli.core.inputs.encoding import Scaler
+from nexplain_cli.core.names import check_count, check_distinct
+from nexplain_cli.engine.arrays import Array
+from nexplain_cli.engine.graph import Graph, Stage
+from nexplain_cli.engine.layers.activations import Activation, Softmax, softmax
+from nexplain_cli.engine.layers.formulas import sigmoid
+from nexplain_cli.engine.layers.rescale import rescale
+from nexplain_cli.errors import InputError
+
+TASKS = ("classifier", "autoencoder", "multilabel", "regression", "encoder")
+
+
+@dataclass(frozen=True, eq=False)
+class Head:
+    name: str
+    network: Graph
+    output_names: tuple[str, ...] | None = None
+    declared_task: str | None = None
+    scaler: Scaler | None = None
+    prefix: str = "y"  # of the names that outputs have by default
+    intermediate: bool = False  # it leads to another head, so `predict` leaves it out
+    dtype: type = np.float64
+
+    @cached_property
+    def outputs(self) -> tuple[str, ...]:
+        size, stem = self.network.output_size, self.prefix + "_" * (self.prefix != "y")
+        return self.output_names or ((self.prefix,) if size == 1 else tuple(f"{stem}{n + 1}" for n in range(size)))
+
+    @cached_property
+    def task(self) -> str:
+        size = self.network.output_size
+        if self.declared_task:
+            return self.declared_task
+        if self.link in ("softmax", "log_softmax") or (self.link == "sigmoid" and size == 1):
+            return "classifier"
+        if size == self.network.input_size and self.network.layer(self.narrowest.last).size < size:
+            return "autoencoder"
+        if self.link == "sigmoid":
+            return "multilabel"
+        return "regression" if size == 1 else "encoder"
+
+    @property
+    def narrowest(self) -> Stage:
+        """With the batch norm or activation that completes it, which some exporters fold in and others do not."""
+        network = self.network
+        stages = [stage for stage in network.stages if stage.last in network.varying] or list(network.stages)
+        narrowest = min(stages, key=lambda stage: network.layer(stage.last).size)
+        for stage in stages[stages.index(narrowest) + 1 :]:
+            node = network.nodes[stage.first]
+            completes = node.layer.kind == "batch_norm" or isinstance(node.layer, Activation)
+            if (
+                not completes
+                or node.inputs != (narrowest.last,)
+                or isinstance(network.layer(narrowest.last), Activation)
+            ):
+                break
+            narrowest = stage
+        return narrowest
+
+    @property
+    def link(self) -> str | None:
+        """The final activation, if it turns logits into probabilities."""
+        last = self.network.layer(self.network.output)
+        whole_softmax = isinstance(last, Softmax) and last.shape[-1] == last.size
+        return last.kind if whole_softmax or last.kind == "sigmoid" else None
+
+    @property
+    def has_logits(self) -> bool:
+        return self.task in ("classifier", "multilabel")
+
+    @property
+    def is_binary(self) -> bool:
+        """A classifier with a single logit."""
+        return self.task == "classifier" and self.network.output_size == 1
+
+    @property
+    def has_own_sigmoids(self) -> bool:
+        """Each logit gives its probability alone, not through a softmax."""
+        return self.is_binary or self.task == "multilabel" or self.link == "sigmoid"
+
+    @cached_property
+    def classes(self) -> tuple[str, ...]:
+        """A classifier's classes. A single logit has two, the positive one last."""
+        if self.is_binary and len(self.outputs) == 1:
+            return f"not {self.outputs[0]}", self.outputs[0]
+        return self.outputs
+
+    @cached_property
+    def logit_network(self) -> Graph:
+        return self.network.until(self.network.nodes[self.network.output].inputs[0]) if self.link else self.network
+
+    @cached_property
+    def output_network(self) -> Graph:
+        """The network followed by the output scaler."""
+        if self.scaler is None:
+            return self.network
+        shape = self.network.layer(self.network.output).shape
+        parts: Array = np.array(self.scaler, self.dtype).reshape(2, *shape)
+        return self.network.then("output_scaler", rescale(shape, factor=parts[1], offset=parts[0]))
+
+    def unscaled(self, outputs: Array) -> Array:
+        """What `output_network` gives, from what `network` does."""
+        if self.scaler is None:
+            return outputs
+        return outputs * self.scaler.scale.astype(self.dtype) + self.scaler.mean.astype(self.dtype)
+
+    def probabilities(self, logits: Array) -> Array:
+        """One column per class, or per label of a multilabel model."""
+        if self.is_binary:
+            return sigmoid(np.hstack([-logits, logits]))
+        return sigmoid(logits) if self.has_own_sigmoids else softmax(logits)
+
+    def check(self) -> None:
+        """Refuses a description that does not fit the network."""
+        inputs, outputs = self.network.input_size, self.network.output_size
+        if not (self.is_binary and len(self.outputs) == 2):
+            check_count("'outputs' names", len(self.outputs), outputs, "output")
+        check_distinct("output", self.outputs)
+        for part in self.scaler or ():
+            check_count("'output_scaler' covers", len(part), outputs, "output")
+        if self.scaler and self.has_logits:
+            raise InputError(f"a {self.task} cannot have an 'output_scaler'. Remove it, or set 'task: regression'.")
+        if self.task == "autoencoder" and inputs != outputs:
+            raise InputError(
+                f"an autoencoder has as many outputs as inputs, but this model has {outputs:,} and "
+                f"{inputs:,}. Choose another task."
+            )
+        if self.task == "multilabel" and self.link not in (None, "sigmoid"):
+            raise InputError(f"a multilabel model ends in sigmoids, not {self.link}. Choose another task.")

@@ -1,0 +1,1 @@
+"""From raw rows to the values that a network takes."""

@@ -1,0 +1,66 @@
+"""From raw rows to the values at which attribution starts. Missing values end here."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from nexplain_cli.core.features import Features
+from nexplain_cli.core.inputs.wiring import wiring_of
+from nexplain_cli.core.rows import Rows
+from nexplain_cli.engine.arrays import Array
+from nexplain_cli.engine.graph import Graph, Ref
+from nexplain_cli.engine.walks import Held, forward
+from nexplain_cli.errors import InputError, quoted
+
+
+class Scaler(NamedTuple):
+    mean: Array
+    scale: Array
+
+
+class Encoded(NamedTuple):
+    points: Array  # (rows, inputs): what gets scores, and what paths and baselines are made of
+    held: Held
+
+
+@dataclass(frozen=True, eq=False)
+class Inputs:
+    """In order: gaps are filled, levels encoded, the preprocessing runs, and the scaler is applied."""
+
+    layout: Features
+    scaler: Scaler | None = None
+    preprocessing: Graph | None = None  # its first output is scored, and the others are held
+    held: tuple[Ref, ...] = ()  # where the network takes those others
+    dtype: type = np.float64  # of the result; raw values may need more digits than scaled ones
+
+    @classmethod
+    def through(cls, preprocessing: Graph, network: Graph) -> "Inputs":
+        layout = replace(Features.numbered(preprocessing.input_shape), wiring=wiring_of(preprocessing, network))
+        return cls(layout, None, preprocessing, network.held)
+
+    @property
+    def row_cost(self) -> int:
+        return self.preprocessing.row_cost if self.preprocessing else self.layout.width
+
+    def encode(self, rows: Rows) -> Encoded:
+        points, held = self.unscaled(rows)
+        if self.scaler is not None:
+            points = (points - self.scaler.mean) / self.scaler.scale
+        return Encoded(points.astype(self.dtype, copy=False), held)
+
+    def unscaled(self, rows: Rows) -> Encoded:
+        units = self.layout.encode(self.layout.filled(rows.values))
+        if self.preprocessing is None:
+            return Encoded(units, Held())
+        with np.errstate(all="ignore"):
+            trace = forward(self.preprocessing, units)
+        if not (finite := np.isfinite(trace.output)).all():
+            row, unit = np.argwhere(~finite)[0]
+            column = self.layout.input_columns[unit]
+            raise InputError(
+                f"row {rows.numbers[row]}, column {quoted(self.layout.columns[column])}: the model's preprocessing "
+                f"has no value for {self.layout.as_written(rows.values[row, None])[0][column]}. Correct the cell."
+            )
+        others = zip(self.held, list(self.preprocessing.outputs.values())[1:], strict=True)
+        return Encoded(trace.output, Held({own: trace.values[ref].astype(self.dtype) for own, ref in others}))

@@ -1,0 +1,58 @@
+"""Values travel as arrays of (rows, *shape). Shapes and axes leave the rows out."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nexplain_cli import limits
+from nexplain_cli.errors import InputError
+
+Array = NDArray[Any]
+Shape = tuple[int, ...]
+
+
+def flat(values: Array) -> Array:
+    """(rows, units)"""
+    return values if values.ndim == 2 else values.reshape(len(values), math.prod(values.shape[1:]))
+
+
+def shaped(values: Array, shape: Shape) -> Array:
+    return values.reshape(len(values), *shape)
+
+
+def row_products(values: Array, others: Array) -> Array:
+    """Each row's inner product. `others` has rows too, or else broadcasts against one row."""
+    if others.ndim == values.ndim:
+        return np.einsum("ij,ij->i", flat(values), flat(others))
+    return flat(values) @ np.broadcast_to(others, values.shape[1:]).ravel()
+
+
+def summed_to(values: Array, shape: Shape) -> Array:
+    """The transpose of broadcasting from this shape."""
+    axes = tuple(axis for axis, size in enumerate(shape, 1) if size != values.shape[axis])
+    return values.sum(axis=axes, keepdims=True) if axes else values
+
+
+def broadcast_shape(shapes: Sequence[Shape]) -> Shape:
+    if len(set(map(len, shapes))) > 1 or any(len({*sizes, 1}) > 2 for sizes in zip(*shapes, strict=True)):
+        raise InputError(
+            f"its inputs have shapes {list(map(list, shapes))}, which must be equal but for axes of size 1. "
+            "Use a reshape or a repeat."
+        )
+    return tuple(map(max, zip(*shapes, strict=True)))
+
+
+def check_size(shape: Shape) -> None:
+    if min(shape, default=0) < 1 or math.prod(shape) > limits.LAYER_WIDTH:
+        raise InputError(
+            f"it has shape {list(shape)}, but a layer holds from 1 to {limits.LAYER_WIDTH:,} values. Check its sizes."
+        )
+
+
+def checked_axis(axis: int, shape: Shape) -> int:
+    if not -len(shape) <= axis < len(shape):
+        raise InputError(f"shape {list(shape)} has no axis {axis}. Axes count from 0, without the axis of the rows.")
+    return axis % len(shape)

@@ -1,0 +1,165 @@
+"""The immutable graph of layers."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple
+
+from nexplain_cli.engine.arrays import Shape
+from nexplain_cli.engine.catalogue import Recipe
+from nexplain_cli.engine.layer import Layer
+from nexplain_cli.engine.layers.activations import Elementwise
+
+Ref = int  # a value, as its node's place in `Graph.nodes`
+
+
+@dataclass(frozen=True, eq=False)
+class Node:
+    name: str
+    layer: Layer
+    inputs: tuple[Ref, ...]
+    recipe: Recipe | None = None  # None for an input or an activation, whose kind says it all
+
+
+class Stage(NamedTuple):
+    """What users call a layer: the neighbouring nodes of one name, such as a dense layer and its activation."""
+
+    name: str
+    first: Ref
+    last: Ref
+
+
+@dataclass(frozen=True, eq=False)
+class Graph:
+    """The part of `nodes` that leads from the inputs to the outputs. Parts of a graph share its nodes and refs.
+
+    The walks vary the first input, the source, and hold the others. The first output is `output`.
+    """
+
+    nodes: tuple[Node, ...]
+    inputs: Mapping[str, Ref]
+    outputs: Mapping[str, Ref]
+    _parts: dict[Ref, "Graph"] = field(default_factory=dict, init=False, repr=False)
+
+    @cached_property
+    def source(self) -> Ref:
+        return next(iter(self.inputs.values()))
+
+    @cached_property
+    def held(self) -> tuple[Ref, ...]:
+        return tuple(self.inputs.values())[1:]
+
+    @cached_property
+    def output(self) -> Ref:
+        return next(iter(self.outputs.values()))
+
+    @cached_property
+    def order(self) -> tuple[Ref, ...]:
+        """The values that a forward pass computes."""
+        given, wanted = set(self.inputs.values()), set(self.outputs.values())
+        for ref in range(max(wanted), -1, -1):
+            if ref in wanted and ref not in given:
+                wanted.update(self.nodes[ref].inputs)
+        return tuple(sorted(wanted - given))
+
+    @cached_property
+    def varying(self) -> frozenset[Ref]:
+        return self.downstream([self.source])
+
+    @cached_property
+    def readers(self) -> Counter[Ref]:
+        return Counter(source for ref in self.order for source in self.nodes[ref].inputs)
+
+    @cached_property
+    def stages(self) -> tuple[Stage, ...]:
+        stages: list[Stage] = []
+        for ref in self.order:
+            if stages and stages[-1].name == self.nodes[ref].name:
+                stages[-1] = stages[-1]._replace(last=ref)
+            else:
+                stages.append(Stage(self.nodes[ref].name, ref, ref))
+        return tuple(stages)
+
+    @cached_property
+    def layers(self) -> tuple[Layer, ...]:
+        return tuple(map(self.layer, self.order))
+
+    @cached_property
+    def input_shape(self) -> Shape:
+        return self.layer(self.source).shape
+
+    @cached_property
+    def input_size(self) -> int:
+        return self.layer(self.source).size
+
+    @cached_property
+    def output_size(self) -> int:
+        return self.layer(self.output).size
+
+    @cached_property
+    def row_cost(self) -> int:
+        """How many numbers a forward pass holds for each row."""
+        return sum(self.layer(ref).size for ref in self.inputs.values()) + sum(each.workspace for each in self.layers)
+
+    @cached_property
+    def seconds_per_row(self) -> float:
+        """A rough, machine-independent figure for a forward pass, to size blocks and budgets."""
+        return sum(layer.multiplications for layer in self.layers) / 2e10 + self.row_cost / 4e8
+
+    @cached_property
+    def degrees(self) -> dict[Ref, float]:
+        """Of each value, as a polynomial in the source between switches."""
+        degrees = dict.fromkeys(self.held, 0.0) | {self.source: 1.0}
+        for ref in self.order:
+            node = self.nodes[ref]
+            degrees[ref] = node.layer.degree(*map(degrees.__getitem__, node.inputs)) if ref in self.varying else 0.0
+        return degrees
+
+    @property
+    def degree(self) -> float:
+        return self.degrees[self.output]
+
+    @cached_property
+    def has_kinks(self) -> bool:
+        return any(isinstance(layer, Elementwise) and layer.kinks for layer in self.layers)
+
+    def layer(self, ref: Ref) -> Layer:
+        return self.nodes[ref].layer
+
+    def downstream(self, refs: Iterable[Ref]) -> frozenset[Ref]:
+        """These values, and those that depend on them."""
+        reached = set(refs)
+        for ref in self.order:
+            if not reached.isdisjoint(self.nodes[ref].inputs):
+                reached.add(ref)
+        return frozenset(reached)
+
+    def until(self, output: Ref) -> "Graph":
+        if output not in self._parts:
+            self._parts[output] = Graph(self.nodes, self.inputs, {self.nodes[output].name: output})
+        return self._parts[output]
+
+    def between(self, source: Ref, output: Ref) -> "Graph":
+        """With another source. Other values that it reads, and that depend on the old source, become held inputs."""
+        whole = self.until(output)
+        after = whole.downstream([source])
+        beside = {ref for each in after - {source} for ref in self.nodes[each].inputs if ref not in after}
+        held = [*self.held, *sorted(beside & whole.varying)]
+        return Graph(self.nodes, {f"{ref}": ref for ref in (source, *held)}, whole.outputs)
+
+    def split(self, belongs: Callable[[Ref], bool]) -> tuple["Graph", "Graph"]:
+        """The longest front of values that belong, read nothing held, and are read only at its end; and the rest."""
+        chain = [ref for ref in self.order if ref in self.varying]
+        last_read = {source: ref for ref in chain for source in self.nodes[ref].inputs}
+        cut, needed_until = self.source, last_read.get(self.source, 0)
+        for ref in chain:
+            if not belongs(ref) or not self.varying.issuperset(self.nodes[ref].inputs):
+                break
+            cut = ref if needed_until <= ref else cut
+            needed_until = max(needed_until, last_read.get(ref, 0))
+        return self.until(cut), self.between(cut, self.output)
+
+    def then(self, name: str, layer: Layer, *other_inputs: Ref) -> "Graph":
+        node = Node(name, layer, (self.output, *other_inputs))
+        return Graph((*self.nodes, node), self.inputs, {name: len(self.nodes)})

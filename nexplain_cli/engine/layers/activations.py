@@ -1,0 +1,148 @@
+"""Layers that turn each weighted sum into one output: the elementwise formulas, and softmax."""
+
+import math
+from abc import abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from nexplain_cli.engine.arrays import Array, Shape, flat
+from nexplain_cli.engine.layer import Layer, Multipliers, Step, Switches
+from nexplain_cli.engine.layers.formulas import CURVES, FORMULAS, Formula
+from nexplain_cli.errors import InputError, choose, quoted
+
+ALIASES = {
+    "linear": "identity",
+    "swish": "silu",
+    "logistic": "sigmoid",
+    "leakyrelu": "leaky_relu",
+    "exponential": "exp",
+}
+NAMES = ["identity", *FORMULAS, "softmax", "log_softmax"]
+
+
+class Activation(Layer):
+    @property
+    def stays_finite(self) -> bool:
+        return self.kind.partition(":")[0] not in CURVES
+
+    @abstractmethod
+    def slope(self, step: Step) -> Array:
+        """The derivative of each unit's output in its own weighted sum."""
+
+
+@dataclass(frozen=True, eq=False)
+class Elementwise(Activation):
+    name: str
+    arguments: tuple[float, ...] = ()
+
+    @property
+    def formula(self) -> Formula:
+        return FORMULAS[self.name]
+
+    @property
+    def kinks(self) -> tuple[float, ...]:
+        return self.formula.kinks(*self.arguments)
+
+    def forward(self, *inputs: Array) -> Array:
+        return self.formula.value(inputs[0], *self.arguments)
+
+    def slope(self, step: Step) -> Array:
+        return self.formula.slope(step.inputs[0], *self.arguments)
+
+    def backward(self, gradient: Array, step: Step) -> Multipliers:
+        return (gradient * self.slope(step),)
+
+    def tangent(self, directions: Sequence[Array], step: Step) -> Array:
+        return directions[0] * self.slope(step)
+
+    def degree(self, *degrees: float) -> float:
+        return degrees[0] if self.formula.straight else math.inf
+
+    def switches(self, start: Array, end: Array) -> Switches | None:
+        found = []
+        for kink in self.kinks:
+            crossing = np.flatnonzero((start > kink) != (end > kink))
+            before, after = start.take(crossing), end.take(crossing)
+            found.append((crossing // self.size, (kink - before) / (after - before)))
+        return Switches(*map(np.concatenate, zip(*found, strict=True))) if found else None
+
+    def too_steep(self, start: Array, end: Array) -> Array | None:
+        return None if self.formula.straight else _moves_far(start, end)
+
+
+class Softmax(Activation):
+    """`softmax` or `log_softmax`, along the last axis."""
+
+    def forward(self, *inputs: Array) -> Array:
+        return softmax(inputs[0]) if self.kind == "softmax" else log_softmax(inputs[0])
+
+    def slope(self, step: Step) -> Array:
+        p = self._probabilities(step)
+        return p * (1 - p) if self.kind == "softmax" else 1 - p
+
+    def backward(self, gradient: Array, step: Step) -> Multipliers:
+        if self.kind == "softmax":
+            return (self.tangent([gradient], step),)
+        return (gradient - self._probabilities(step) * gradient.sum(axis=-1, keepdims=True),)
+
+    def tangent(self, directions: Sequence[Array], step: Step) -> Array:
+        p = self._probabilities(step)
+        # Measured from the winner, a probability near 1 does not cancel against its own mean.
+        direction = directions[0] - np.take_along_axis(directions[0], p.argmax(axis=-1)[..., None], axis=-1)
+        centred = direction - (p * direction).sum(axis=-1, keepdims=True)
+        return p * centred if self.kind == "softmax" else centred
+
+    def too_steep(self, start: Array, end: Array) -> Array:
+        return _moves_far(*(z - z.max(axis=-1, keepdims=True) for z in (start, end)))
+
+    def _probabilities(self, step: Step) -> Array:
+        return step.output if self.kind == "softmax" else np.exp(step.output)
+
+
+def _moves_far(start: Array, end: Array) -> Array:
+    """By over 4 near zero, where activations bend, and by proportionally more out to where exp underflows."""
+    start, end = flat(start), flat(end)
+    far = abs(end - start).max(axis=1) > 4
+    before, after = (np.arcsinh(z[far].clip(-750, 750) / 8) for z in (start, end))
+    far[far] = abs(after - before).max(axis=1) > 0.5
+    return far
+
+
+def softmax(z: Array) -> Array:
+    powers = np.exp(z - z.max(axis=-1, keepdims=True))
+    return powers / powers.sum(axis=-1, keepdims=True)
+
+
+def log_softmax(z: Array) -> Array:
+    winner = z.argmax(axis=-1)[..., None]
+    behind = z - np.take_along_axis(z, winner, axis=-1)
+    others = np.exp(behind)
+    np.put_along_axis(others, winner, 0, axis=-1)
+    return behind - np.log1p(others.sum(axis=-1, keepdims=True))
+
+
+def activation_layer(text: str, shape: Shape) -> Activation | None:
+    """The layer that text such as `relu`, `leaky_relu:0.2` or `clip:-1:1` names; None for the identity."""
+    word, *written = text.split(":")
+    name = choose("activation", ALIASES.get(word.strip().lower(), word.strip()), NAMES)
+    defaults = FORMULAS[name].defaults if name in FORMULAS else ()
+    if written and not defaults:
+        raise InputError(f"activation {quoted(text)} takes no parameter. Write '{name}'.")
+    if name not in FORMULAS:
+        return None if name == "identity" else Softmax(name, shape)
+    try:
+        arguments = tuple(map(float, written)) or defaults
+    except ValueError:
+        arguments = ()
+    if len(arguments) != len(defaults) or not _are_usable(name, arguments):
+        example = ":".join(f"{number:g}" for number in defaults)
+        raise InputError(f"activation {quoted(text)} needs a number after the colon, as in '{name}:{example}'.")
+    return Elementwise(":".join([name, *map(repr, arguments)]), shape, name, arguments)
+
+
+def _are_usable(name: str, arguments: tuple[float, ...]) -> bool:
+    if name == "clip":
+        return arguments[0] <= arguments[1]
+    return all(map(math.isfinite, arguments)) and (name != "hard_sigmoid" or arguments[0] > 0)

@@ -1,0 +1,94 @@
+"""The fully connected layer."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from nexplain_cli.engine.arrays import Array, Shape
+from nexplain_cli.engine.layer import Affine
+from nexplain_cli.engine.parameter import Parameter, WeightView
+from nexplain_cli.errors import InputError, counted
+
+
+@dataclass(frozen=True, eq=False)
+class Dense(Affine):
+    """A matrix of (inputs, units), applied along the last axis."""
+
+    matrix: Array
+    view: WeightView
+
+    @property
+    def weight_views(self) -> tuple[WeightView, ...]:
+        return (self.view,)
+
+    @property
+    def multiplications(self) -> int:
+        return self.size * len(self.matrix)
+
+    @property
+    def shift(self) -> Array | None:
+        return self.view.bias.array if self.view.bias else None
+
+    def linear(self, *inputs: Array) -> Array:
+        return _along_last_axis(inputs[0], self.matrix)
+
+    def transpose(self, gradient: Array) -> tuple[Array, ...]:
+        return (_along_last_axis(gradient, self.matrix.T),)
+
+    def term_count(self) -> int:
+        return len(self.matrix)
+
+    def largest_gain(self) -> float:
+        return self._largest_column_sum
+
+    def magnitude(self, *inputs: Array) -> Array:
+        return _along_last_axis(abs(inputs[0]), abs(self.matrix))
+
+    @cached_property
+    def _largest_column_sum(self) -> float:
+        return float(abs(self.matrix).sum(axis=0).max())
+
+
+def _along_last_axis(values: Array, matrix: Array) -> Array:
+    return np.dot(values.reshape(-1, len(matrix)), matrix).reshape(*values.shape[:-1], matrix.shape[1])
+
+
+class _LastAxisView(WeightView):
+    def weighted(self, inputs: Array) -> Array:
+        return inputs.reshape(1, len(inputs), math.prod(inputs.shape[1:-1]), -1)
+
+    def units(self, gradient: Array) -> Array:
+        return self.weighted(gradient)
+
+    def spread(self, units: Array) -> Array:
+        return units[0]
+
+
+def check_bias(bias: Parameter | None, units: int) -> None:
+    if bias is not None and bias.array.shape != (units,):
+        raise InputError(
+            f"it has {counted(units, 'unit')}, but its bias has shape {list(bias.array.shape)}. "
+            "Give one number per unit."
+        )
+
+
+def dense(input_shape: Shape, *, weights: Parameter, bias: Parameter | None = None, layout: str = "in-out") -> Dense:
+    """A flat list of weights is one column."""
+    matrix = weights.array.T if layout == "out-in" else weights.array
+    if (matrix := matrix.reshape(-1, 1) if matrix.ndim < 2 else matrix).ndim != 2:
+        raise InputError(
+            f"its weights have shape {list(matrix.shape)}, but a matrix is expected. "
+            "Give one row per input and one column per unit."
+        )
+    inputs, units = matrix.shape
+    if inputs != input_shape[-1]:
+        flipped = " The matrix looks transposed." if units == input_shape[-1] else ""
+        raise InputError(
+            f"it receives {counted(input_shape[-1], 'value')}, but its weights have "
+            f"{counted(inputs, 'row')}.{flipped} Give one row per input and one column per unit."
+        )
+    check_bias(bias, units)
+    view = _LastAxisView(weights, bias, layout == "out-in", (1, inputs, units))
+    return Dense("dense", (*input_shape[:-1], units), matrix if matrix.flags.forc else matrix.copy(), view)

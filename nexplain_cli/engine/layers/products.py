@@ -1,0 +1,92 @@
+"""Products and quotients of two computed values. Axes of size 1 broadcast."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from nexplain_cli.engine.arrays import Array, Shape, broadcast_shape, summed_to
+from nexplain_cli.engine.layer import Layer, Multipliers, Step
+from nexplain_cli.errors import InputError
+
+GUARD = 1e-6  # frameworks keep a divisor from zero with an epsilon no larger than this
+
+
+class Product(Layer):
+    """Linear in each of its two inputs."""
+
+    def degree(self, *degrees: float) -> float:
+        return sum(degrees)
+
+    @abstractmethod
+    def through(self, factor: int, gradient: Array, other: Array) -> Array:
+        """The gradient at one factor, before broadcasting is undone."""
+
+    def backward(self, gradient: Array, step: Step) -> Multipliers:
+        return [
+            None if n in step.skipped else summed_to(self.through(n, gradient, step.inputs[1 - n]), own.shape[1:])
+            for n, own in enumerate(step.inputs)
+        ]
+
+    def tangent(self, directions: Sequence[Array], step: Step) -> Array:
+        return self.forward(directions[0], step.inputs[1]) + self.forward(step.inputs[0], directions[1])
+
+
+class Multiply(Product):
+    def forward(self, *inputs: Array) -> Array:
+        return inputs[0] * inputs[1]
+
+    def through(self, factor: int, gradient: Array, other: Array) -> Array:
+        return gradient * other
+
+
+@dataclass(frozen=True, eq=False)
+class MatMul(Product):
+    """Over the last two axes."""
+
+    inner: int
+
+    @property
+    def multiplications(self) -> int:
+        return self.size * self.inner
+
+    def forward(self, *inputs: Array) -> Array:
+        return inputs[0] @ inputs[1]
+
+    def through(self, factor: int, gradient: Array, other: Array) -> Array:
+        return other.mT @ gradient if factor else gradient @ other.mT
+
+
+class Divide(Layer):
+    def degree(self, *degrees: float) -> float:
+        return np.inf if degrees[1] else degrees[0]
+
+    def jumps(self, step: Step) -> bool:
+        dividend, divisor = step.inputs
+        return 1 not in step.skipped and bool(((abs(divisor) <= GUARD) & (dividend == 0)).any())
+
+    def forward(self, *inputs: Array) -> Array:
+        return inputs[0] / inputs[1]
+
+    def backward(self, gradient: Array, step: Step) -> Multipliers:
+        (dividend, divisor), passed = step.inputs, gradient / step.inputs[1]
+        at_divisor = None if 1 in step.skipped else -summed_to(passed * step.output, divisor.shape[1:])
+        return summed_to(passed, dividend.shape[1:]), at_divisor
+
+    def tangent(self, directions: Sequence[Array], step: Step) -> Array:
+        return (directions[0] - step.output * directions[1]) / step.inputs[1]
+
+
+def multiply(first: Shape, second: Shape) -> Multiply:
+    return Multiply("multiply", broadcast_shape([first, second]))
+
+
+def divide(dividend: Shape, divisor: Shape) -> Divide:
+    return Divide("divide", broadcast_shape([dividend, divisor]))
+
+
+def matmul(first: Shape, second: Shape) -> MatMul:
+    if len(first) < 2 or len(first) != len(second) or first[-1] != second[-2]:
+        raise InputError(f"its inputs have shapes {list(first)} and {list(second)}, not [..., n, k] and [..., k, m].")
+    return MatMul("matmul", (*broadcast_shape([first[:-2], second[:-2]]), first[-2], second[-1]), first[-1])

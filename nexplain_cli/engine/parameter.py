@@ -1,0 +1,49 @@
+"""What training changes, and its view as dense matrices over patches, so that one rule gives per-row gradients."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+
+import numpy as np
+
+from nexplain_cli.engine.arrays import Array
+
+
+@dataclass(frozen=True, eq=False)
+class Parameter:
+    """Layers that hold the same object are tied."""
+
+    array: Array
+
+
+@dataclass(frozen=True, eq=False)
+class WeightView(ABC):
+    """Changing the matrices by Δ adds `spread(patches(x) @ Δ)` to the layer's output."""
+
+    matrix: Parameter | None
+    bias: Parameter | None  # the matrices' last input
+    transposed: bool  # as against other uses of the same matrix
+    form: tuple[int, int, int]  # (groups, inputs, units), without the bias
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        groups, inputs, units = self.form
+        return groups, inputs + (self.bias is not None), units
+
+    def patches(self, inputs: Array) -> Array:
+        """(groups, rows, positions, inputs)"""
+        patches = self.weighted(inputs)
+        if self.bias is None:
+            return patches
+        return np.concatenate([patches, np.ones((*patches.shape[:-1], 1), patches.dtype)], axis=-1)
+
+    @abstractmethod
+    def weighted(self, inputs: Array) -> Array:
+        """The patches without the bias's column."""
+
+    @abstractmethod
+    def units(self, gradient: Array) -> Array:
+        """The gradient at the layer's output as (groups, rows, positions, units)."""
+
+    @abstractmethod
+    def spread(self, units: Array) -> Array:
+        """The transpose of `units`, in any shape that keeps each row's order."""

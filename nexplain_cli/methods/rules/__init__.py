@@ -1,0 +1,1 @@
+"""How each method carries a multiplier back through each family of layers."""

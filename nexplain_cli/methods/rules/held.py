@@ -1,0 +1,74 @@
+"""`contrib`'s rules: each layer as the linear map that it is at the row, with what weighs or divides held."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from nexplain_cli.engine.arrays import Array, shaped
+from nexplain_cli.engine.graph import Graph, Ref
+from nexplain_cli.engine.layer import Affine, Multipliers, Step
+from nexplain_cli.engine.layers.activations import Activation
+from nexplain_cli.engine.layers.merges import Where
+from nexplain_cli.engine.layers.normalisation import Norm
+from nexplain_cli.engine.layers.pooling import MaxPool
+from nexplain_cli.engine.layers.products import Divide, MatMul, Product
+from nexplain_cli.engine.layers.rearrange import Rearrangement
+from nexplain_cli.engine.layers.rescale import Rescale
+
+
+class Passed(NamedTuple):
+    """The output is the inputs, weighted by these multipliers, plus the shift. A held input has no multiplier."""
+
+    multipliers: Multipliers
+    shift: Array | None = None
+
+
+class At(NamedTuple):
+    graph: Graph
+    ref: Ref
+    step: Step
+
+
+def _affine(layer: Affine, multiplier: Array, at: At) -> Passed:
+    return Passed(layer.transpose(multiplier), layer.shift)
+
+
+def _choice(layer: MaxPool | Where, multiplier: Array, at: At) -> Passed:
+    return Passed(layer.backward(multiplier, at.step))
+
+
+def _norm(layer: Norm, multiplier: Array, at: At) -> Passed:
+    passed = layer.centred(layer.gained(multiplier)) / layer.standard(at.step.inputs[0])[1]
+    return Passed([shaped(passed, layer.shape)], layer.shift)
+
+
+def _quotient(layer: Divide, multiplier: Array, at: At) -> Passed:
+    return Passed(layer.backward(multiplier, at.step._replace(skipped=frozenset([1]))))
+
+
+def _product(layer: Product, multiplier: Array, at: At) -> Passed:
+    """Attention weights are held. Otherwise half goes to each factor: their Shapley values against zero."""
+    factors = at.graph.nodes[at.ref].inputs
+    attending = [n for n in (0, 1) if isinstance(layer, MatMul) and _is_softmax(at.graph, factors[n])]
+    held = at.step.skipped or frozenset(attending[:1])
+    return Passed(layer.backward(multiplier if held else multiplier / 2, at.step._replace(skipped=held)))
+
+
+def _is_softmax(graph: Graph, ref: Ref) -> bool:
+    """Though it may since have been rearranged, scaled or masked."""
+    while ref in graph.order and graph.layer(ref).kind != "softmax":
+        layer, sources = graph.layer(ref), [source for source in graph.nodes[ref].inputs if source in graph.varying]
+        if len(sources) != 1 or not isinstance(layer, Rearrangement | Rescale | Where | Product):
+            return False
+        ref = sources[0]
+    return graph.layer(ref).kind == "softmax"
+
+
+RULES: dict[type, Callable[..., Passed]] = {
+    Activation: lambda layer, multiplier, at: Passed([multiplier]),  # its rates are applied before
+    Affine: _affine,
+    MaxPool: _choice,
+    Where: _choice,
+    Norm: _norm,
+    Divide: _quotient,
+    Product: _product,
+}

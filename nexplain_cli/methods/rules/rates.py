@@ -1,0 +1,105 @@
+"""Oh's Algorithm 1 (PeerJ Computer Science 11:e2802, 2025) as a rule for the backward walk."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from nexplain_cli.engine.arrays import Array, row_products
+from nexplain_cli.engine.graph import Ref
+from nexplain_cli.engine.layer import Affine, Multipliers, Step
+from nexplain_cli.engine.layers.activations import Activation, Elementwise
+from nexplain_cli.engine.rounding import zero_sums
+from nexplain_cli.engine.walks import Trace, pull
+from nexplain_cli.methods.rules.held import RULES, At
+from nexplain_cli.methods.rules.table import rule_for
+
+
+class Rates(NamedTuple):
+    """A layer's outputs as rates * sums + offsets."""
+
+    sums: Array
+    rates: Array
+    offsets: Array | None
+    has_poles: bool
+
+
+class LinearMap:
+    """The network as a linear map at each row. Biases of values before `absorb_before` are absorbed."""
+
+    def __init__(self, trace: Trace, absorb_before: Ref = 0) -> None:
+        self.trace, self._graph = trace, trace.graph
+        self.rates: dict[Ref, Rates] = {}
+        self._absorbed: set[Ref] = set()
+        # Backwards, so that an activation claims the bias of the layer that feeds it.
+        for ref in filter(self._graph.varying.__contains__, reversed(self._graph.order)):
+            node = self._graph.nodes[ref]
+            source = node.inputs[0]
+            if isinstance(node.layer, Activation):
+                absorbs = source < absorb_before and self._shift(source) is not None
+                self.rates[ref] = self._rates(ref, source, absorbs and self._graph.readers[source] == 1)
+            elif ref < absorb_before and ref not in self._absorbed and self._shift(ref) is not None:
+                self.rates[ref] = self._rates(ref, ref, absorbs=True)
+
+    def pull(self, seed: Array, adjust: Callable[[Array], Array] | None = None) -> tuple[Array, Array]:
+        """Each input's contribution to ⟨seed, output⟩, and the base. `adjust` changes the rates that have poles."""
+        graph = self._graph
+        base = (
+            np.zeros(len(seed), seed.dtype) if graph.output in graph.varying else row_products(seed, self.trace.output)
+        )
+
+        def rule(ref: Ref, multiplier: Array, step: Step) -> Multipliers:
+            nonlocal base
+            if rates := self.rates.get(ref):
+                if rates.offsets is not None:
+                    base += row_products(multiplier, rates.offsets)
+                multiplier = multiplier * (adjust(rates.rates) if adjust and rates.has_poles else rates.rates)
+            layer = graph.layer(ref)
+            passed, shift = rule_for(RULES, layer, "contrib", "Use shapley or occlusion.")(
+                layer, multiplier, At(graph, ref, step)
+            )
+            if shift is not None and ref not in self._absorbed:
+                base += row_products(multiplier, shift)
+            for place in step.skipped:  # constants, such as positions
+                if (reached := passed[place]) is not None:
+                    base += row_products(reached, step.inputs[place])
+            return passed
+
+        return pull(self.trace, seed, rule) * self.trace.inputs, base
+
+    def _shift(self, ref: Ref) -> Array | None:
+        layer = self._graph.layer(ref)
+        return layer.shift if isinstance(layer, Affine) and ref != self._graph.source else None
+
+    def _rates(self, value: Ref, summed: Ref, absorbs: bool) -> Rates:
+        """The rates that take the weighted sums of value `summed` to the outputs of `value`."""
+        layer, step = self._graph.layer(value), self.trace.step(value)
+        summer, sums = self._graph.layer(summed), self.trace.values[summed]
+        if absorbs:
+            assert isinstance(summer, Affine)
+            self._absorbed.add(summed)
+            sums = summer.linear(*self.trace.step(summed).inputs)
+        zero = self._zero_sums(summed, sums, with_bias=not absorbs)
+        homogeneous = isinstance(layer, Elementwise) and layer.formula.straight and layer.kinks == (0,)
+        rates = layer.slope(step) if isinstance(layer, Elementwise) and homogeneous and not absorbs else None
+        if rates is None:
+            rates = step.output / sums
+        offsets = None
+        if zero is not None:
+            slope: Array | float = 1.0
+            if isinstance(layer, Activation):
+                slope = layer.slope(step._replace(inputs=(np.zeros_like(sums),)))
+            if absorbs:
+                slope = slope * (self._shift(summed) == 0)
+            rates = np.where(zero, slope, rates)
+            # The intercept at the computed sum: φ(0) but for rounding.
+            offsets = np.where(zero, step.output - slope * sums, 0)
+        through_origin = isinstance(layer, Elementwise) and not layer.forward(np.zeros(1)).any()
+        return Rates(sums, rates, offsets, has_poles=absorbs or not through_origin)
+
+    def _zero_sums(self, value: Ref, sums: Array, with_bias: bool) -> Array | None:
+        """Where a sum is zero within its own rounding; None if nowhere."""
+        layer = self._graph.layer(value)
+        if not isinstance(layer, Affine) or value == self._graph.source:
+            return None if sums.all() else sums == 0
+        return zero_sums(layer, self.trace.step(value)._replace(output=sums), with_bias)

@@ -1,0 +1,17 @@
+"""A method's rules, by layer family."""
+
+from collections.abc import Mapping
+from typing import TypeVar
+
+from nexplain_cli.engine.layer import Layer
+from nexplain_cli.errors import InputError
+
+Entry = TypeVar("Entry")
+
+
+def rule_for(table: Mapping[type, Entry], layer: Layer, method: str, remedy: str) -> Entry:
+    """That of the layer's nearest family. A layer without one is refused, never given its plain gradient."""
+    for family in type(layer).__mro__:
+        if family in table:
+            return table[family]
+    raise InputError(f"{method} has no rule for {layer.kind}. {remedy}")
