@@ -5,9 +5,9 @@ if TYPE_CHECKING:
     from typing import Any
 
     from nexplain_cli.api import contributions, example_importance, feature_importance, load_model, predict
-    from nexplain_cli.core.attributions import Attributions
-    from nexplain_cli.core.example_scores import ExampleScores
     from nexplain_cli.core.model import Model
+    from nexplain_cli.core.results.attributions import Attributions
+    from nexplain_cli.core.results.example_scores import ExampleScores
     from nexplain_cli.errors import InputError
     from nexplain_cli.partitions import explain_partitions, search_partitions
 

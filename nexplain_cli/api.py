@@ -8,24 +8,24 @@ from typing import Any, Literal
 
 import numpy as np
 
-from nexplain_cli.core.attributions import Attributions
-from nexplain_cli.core.example_scores import ExampleScores
 from nexplain_cli.core.model import Model
+from nexplain_cli.core.results.attributions import Attributions
+from nexplain_cli.core.results.example_scores import ExampleScores
 from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import located
 from nexplain_cli.methods.contributions import Contributions
 from nexplain_cli.methods.examples.finders import example_finder, self_importance
-from nexplain_cli.methods.examples.request import Request as ExampleRequest
+from nexplain_cli.methods.examples.request import ExampleOptions
 from nexplain_cli.methods.features.baselines import Baselines
-from nexplain_cli.methods.features.importance import Request, feature_explainer
+from nexplain_cli.methods.features.importance import FeatureOptions, feature_explainer
 from nexplain_cli.methods.prediction import predictions
-from nexplain_cli.readers.bare import Hints
-from nexplain_cli.readers.columns import TableOptions
-from nexplain_cli.readers.in_memory import rows_from
-from nexplain_cli.readers.models import read_model
-from nexplain_cli.readers.tables import open_table
+from nexplain_cli.readers.models.loading import read_model
+from nexplain_cli.readers.models.weights.bare import Hints
+from nexplain_cli.readers.tables.columns import TableOptions
+from nexplain_cli.readers.tables.in_memory import rows_from
+from nexplain_cli.readers.tables.opening import open_table
 
 
 def load_model(
@@ -80,7 +80,9 @@ def feature_importance(
 ) -> Attributions:
     """Score each row's features. `baseline` is "zero", "mean", or rows like `data`; `labels` serve permutation."""
     model, rows = _named(model.choose_head(None), data, labels)
-    request = Request(method, layer, target, versus, space, samples, seed, tolerance, has_labels=labels is not None)
+    request = FeatureOptions(
+        method, layer, target, versus, space, samples, seed, tolerance, has_labels=labels is not None
+    )
     explainer = feature_explainer(model, request, lambda: _baselines(model, baseline, rows), lambda: RowStore([rows]))
     explainer.refuse_if_too_costly(len(rows), lambda: rows)
     return Attributions.collect(explainer.stream([rows]), rows.values)
@@ -114,7 +116,7 @@ def example_importance(
     if data is not None:
         model, queries = _named(model, data, labels)
     model, examples = _named(model, train, train_labels, "train")
-    request = ExampleRequest(
+    request = ExampleOptions(
         method or ("influence" if queries is None else "knn"), len(examples) if top == "all" else top, layer, neighbors,
         kernel, bandwidth, loss, parameters, damping, solver, refit_steps, tuple(checkpoints),
         tuple(map(float, learning_rates)), order, seed,

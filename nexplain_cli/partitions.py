@@ -8,15 +8,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nexplain_cli.api import example_importance, feature_importance
-from nexplain_cli.core.attributions import ROWS_LISTED, Attributions
-from nexplain_cli.core.example_scores import ExampleScores
+from nexplain_cli.core.diagnostics import ROWS_LISTED
 from nexplain_cli.core.model import Model
+from nexplain_cli.core.results.attributions import Attributions
+from nexplain_cli.core.results.example_scores import ExampleScores
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import InputError, choose, import_extra, located
-from nexplain_cli.methods.examples.knn import DEFAULT_NEIGHBORS
+from nexplain_cli.methods.examples.representation.knn import DEFAULT_NEIGHBORS
 from nexplain_cli.methods.features.baselines import Baselines, input_sums
-from nexplain_cli.readers.in_memory import rows_from
-from nexplain_cli.render.frames import headings
+from nexplain_cli.readers.tables.in_memory import rows_from
+from nexplain_cli.render.files.frames import headings
 
 MERGED_AT_ONCE = 8
 COLUMNS = ["target", "value", "base", "residual", "passed", "warning"]
@@ -90,8 +91,8 @@ def _explain(part: Any, explain: Callable[..., Attributions], model: Model, opti
 
 def _as_frame(result: Attributions, index: Any) -> Any:
     pandas, warning = import_extra("pandas", "dask"), np.full(len(result), "", object)
-    for caution in result.warnings:
-        warning[np.isin(result.rows, caution.rows)] = caution.code
+    for each in result.warnings:
+        warning[np.isin(result.rows, each.rows)] = each.code
     passed = pandas.array([None] * len(result) if result.passed is None else result.passed, "boolean")
     columns = [result.targets, result.values, result.bases, result.residuals, passed, warning, *result.scores.T]
     return pandas.DataFrame(

@@ -3,7 +3,7 @@
 import numpy as np
 
 from nexplain_cli.engine.builder import GraphBuilder
-from nexplain_cli.readers.imported import imported_model
+from nexplain_cli.readers.models.imported import imported_model
 
 _random = np.random.default_rng(0)
 

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from networks import ELEMENTWISE, model_of, random_layers, seeds
 
 from nexplain_cli import InputError, contributions, load_model, predict
-from nexplain_cli.core.features import Features
+from nexplain_cli.core.inputs.features import Features
 from nexplain_cli.engine.layers.activations import activation_layer
 from nexplain_cli.engine.layers.dense import Dense
 

@@ -7,9 +7,9 @@ import pytest
 from helpers import SAMPLES, nexplain, peak_megabytes, sample
 
 from nexplain_cli.core.model import Model
-from nexplain_cli.methods.examples.knn import Knn
-from nexplain_cli.methods.examples.leave_one_out import LeaveOneOut
-from nexplain_cli.methods.features.importance import Attribution, Permutation
+from nexplain_cli.methods.examples.loss.leave_one_out import LeaveOneOut
+from nexplain_cli.methods.examples.representation.knn import Knn
+from nexplain_cli.methods.features.importance import AgainstBaseline, Permutation
 
 CREDIT = sample("credit", "holdout.csv")  # 1,000 rows
 
@@ -44,11 +44,11 @@ def hours(result):
 )
 def test_feature_methods_are_timed_on_a_small_part(slow, monkeypatch, options, steps):
     def seconds(self, rows, *_):
-        settings = self.heading.settings
+        settings = self.metadata.settings
         return len(rows) * (settings["samples"] or settings["baseline_rows"] or 1) * 9 * 3.6 / steps
 
     monkeypatch.setattr("nexplain_cli.methods.features.importance.MOST_MISJUDGED", 1e9)
-    slow(Attribution, "score", seconds)
+    slow(AgainstBaseline, "score", seconds)
     spent = slow(Permutation, "score", seconds)
     assert hours(nexplain("feature-importance", *CREDIT, *options, "--format", "csv")) == 9
     assert sum(spent) < 60

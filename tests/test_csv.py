@@ -12,10 +12,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from nexplain_cli import limits
-from nexplain_cli.core.features import Features
-from nexplain_cli.readers import text_lines
-from nexplain_cli.readers.columns import TableOptions
-from nexplain_cli.readers.csv_table import CsvTable
+from nexplain_cli.core.inputs.features import Features
+from nexplain_cli.readers.tables.columns import TableOptions
+from nexplain_cli.readers.tables.csv import text_lines
+from nexplain_cli.readers.tables.csv.table import CsvTable
 
 ROWS = [[34, 1200.5], [-2, 0.25]]
 NAMED = ["age", "debt"]

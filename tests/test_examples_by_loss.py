@@ -11,7 +11,9 @@ from scipy.special import expit, logsumexp, softmax
 from sklearn.datasets import load_digits
 
 from nexplain_cli import example_importance, load_model, predict
-from nexplain_cli.methods.examples import objective, refit, solvers
+from nexplain_cli.methods.examples.loss import objective
+from nexplain_cli.methods.examples.solvers import refit
+from nexplain_cli.methods.examples.solvers import solver as solvers
 
 WINE = [*sample("wine"), "--train", SAMPLES / "wine/train.csv", "--label", "cultivar"]
 heads = st.sampled_from(["softmax", "sigmoid", "identity"])

@@ -8,7 +8,8 @@ from scipy.optimize import nnls
 
 from nexplain_cli import example_importance
 from nexplain_cli.core import row_store
-from nexplain_cli.methods.examples import representation, simplex
+from nexplain_cli.methods.examples.representation import finder as representation
+from nexplain_cli.methods.examples.representation import simplex
 
 WINE = [*sample("wine"), "--train", SAMPLES / "wine/train.csv", "--label", "cultivar"]
 

@@ -11,7 +11,7 @@ from networks import ELEMENTWISE, STRAIGHT, brute_force_integral, model_of, nume
 from nexplain_cli import feature_importance, load_model, predict
 from nexplain_cli.commands.feature_importance import METHODS
 from nexplain_cli.core import row_store
-from nexplain_cli.core.features import Features
+from nexplain_cli.core.inputs.features import Features
 from nexplain_cli.methods import explainer
 from nexplain_cli.methods.features import problem, sampling, shapley
 

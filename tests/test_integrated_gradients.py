@@ -6,7 +6,7 @@ from networks import ELEMENTWISE, STRAIGHT, brute_force_integral, model_of, rand
 from scipy.integrate import quad
 
 from nexplain_cli import feature_importance, load_model, predict
-from nexplain_cli.methods.features.quadrature import kronrod
+from nexplain_cli.methods.features.path_integral.quadrature import kronrod
 
 SMOOTH = ["tanh", "sigmoid", "gelu", "gelu_tanh", "silu", "softplus"]
 

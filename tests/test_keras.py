@@ -13,7 +13,7 @@ import pytest
 from helpers import DATA, nexplain
 
 from nexplain_cli.errors import InputError
-from nexplain_cli.readers.keras.reader import read_keras
+from nexplain_cli.readers.models.keras.reader import read_keras
 
 EXPORTS = DATA / "exports"
 

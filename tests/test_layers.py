@@ -15,10 +15,10 @@ from nexplain_cli.engine.builder import GraphBuilder
 from nexplain_cli.engine.catalogue import TYPES
 from nexplain_cli.engine.layers.products import Product
 from nexplain_cli.engine.walks import forward
-from nexplain_cli.methods.examples.jacobian import Jacobian, explicit
-from nexplain_cli.methods.examples.theta import Theta
+from nexplain_cli.methods.examples.loss.jacobian import Jacobian, explicit
+from nexplain_cli.methods.examples.loss.theta import Theta
 from nexplain_cli.methods.rules import differences, held
-from nexplain_cli.readers.yaml_export import export_model
+from nexplain_cli.readers.models.yaml.export import export_model
 
 every_layer = pytest.mark.parametrize("name", CASES)
 ROWS = np.random.default_rng(2).normal(size=(12, 4))

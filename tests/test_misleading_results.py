@@ -10,13 +10,13 @@ from hypothesis import strategies as st
 from networks import model_of, random_layers, seeds
 
 import nexplain_cli as nx
-from nexplain_cli.methods.features import integral
+from nexplain_cli.methods.features.path_integral import integral
 
 SUM = ([[1]], None, "identity")
 
 
 def warned(result, code):
-    return [row for caution in result.warnings if caution.code == code for row in caution.rows]
+    return [row for warning in result.warnings if warning.code == code for row in warning.rows]
 
 
 def test_a_hidden_sigmoid_keeps_its_numbers_and_warns_of_their_signs(write):
@@ -34,7 +34,7 @@ def test_other_negative_rates_warn_once_for_all_targets(activation, bias):
     model = model_of([([[1], [-3]], [3], activation), ([[1, 2, 3]], None, "identity")])
     result = nx.contributions(model, [[9, 1], [1, 2] if bias == "separate" else [1, 1]], bias=bias)
     assert result.scores[3, 0] < 0  # though the output rises with it
-    assert [(caution.code, caution.rows, caution.count) for caution in result.warnings] == [("reversed-sign", (1,), 1)]
+    assert [(warning.code, warning.rows, warning.count) for warning in result.warnings] == [("reversed-sign", (1,), 1)]
 
 
 @pytest.mark.parametrize(("weight", "rows"), [(0.01, []), (10, [0])])

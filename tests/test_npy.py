@@ -15,7 +15,7 @@ def predicted(write, array, *options):
     "array", [IMAGES, IMAGES.reshape(5, -1), np.asfortranarray(IMAGES), IMAGES.astype(">f4"), IMAGES[0], IMAGES[:1]]
 )
 def test_images_read_as_their_flattened_rows(write, monkeypatch, array):
-    monkeypatch.setattr("nexplain_cli.readers.npy_table.BLOCK_CELLS", 50)
+    monkeypatch.setattr("nexplain_cli.readers.tables.npy.BLOCK_CELLS", 50)
     expected = IMAGES[:, :, :2].reshape(5, 2, 2, 2, 2).max(axis=(2, 4)).reshape(5, 4) @ [1, 2, 3, 4]
     assert [float(row["y"]) for row in predicted(write, array).csv] == expected[: array.size // 24].tolist()
 

@@ -10,7 +10,7 @@ ROWS = pd.read_csv(CREDIT / "holdout.csv")[:40]
 
 
 def test_parquet_reads_as_the_same_csv(write, monkeypatch):
-    monkeypatch.setattr("nexplain_cli.readers.parquet_table.BLOCK_CELLS", 100)
+    monkeypatch.setattr("nexplain_cli.readers.tables.parquet.BLOCK_CELLS", 100)
     rows = ROWS.assign(key=2**60 + np.arange(40), region=ROWS.region.astype("category")).iloc[::-1, ::-1]
     rows.set_axis(np.random.default_rng(0).permutation(40)).to_parquet("x.parquet", row_group_size=15)
     rows.to_csv("x.csv", index=False)
@@ -52,7 +52,7 @@ def test_an_unnamed_model_skips_the_stored_index(write):
 )  # fmt: skip
 def test_parquet_holds_what_csv_does(write, monkeypatch, command):
     monkeypatch.setattr("nexplain_cli.methods.explainer.BLOCK_VALUES", 1000)
-    monkeypatch.setattr("nexplain_cli.render.frames.GROUP_BYTES", 2000)
+    monkeypatch.setattr("nexplain_cli.render.files.frames.GROUP_BYTES", 2000)
     assert nexplain(*command, *sample("wine"), "--output", "out.parquet").status == 0
     text = nexplain(*command, *sample("wine"), "--format", "csv").out
     expected = pd.read_csv(io.StringIO(text))

@@ -7,7 +7,7 @@ from helpers import DATA, SAMPLES, nexplain, sample
 
 import nexplain_cli as nx
 from nexplain_cli.engine.builder import GraphBuilder
-from nexplain_cli.readers.imported import imported_model
+from nexplain_cli.readers.models.imported import imported_model
 
 
 @pytest.mark.parametrize("command", ["predict", "contrib", "feature-importance"])

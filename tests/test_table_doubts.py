@@ -14,14 +14,14 @@ import pytest
 from helpers import nexplain
 
 from nexplain_cli.commands import job
-from nexplain_cli.core.attributions import Caution
-from nexplain_cli.core.categories import Category
-from nexplain_cli.core.features import Features
+from nexplain_cli.core.diagnostics import Diagnostic
+from nexplain_cli.core.inputs.categories import Category
+from nexplain_cli.core.inputs.features import Features
 from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.core.rows import Rows
-from nexplain_cli.readers import text_lines
-from nexplain_cli.readers.columns import TableOptions
-from nexplain_cli.readers.csv_table import CsvTable
+from nexplain_cli.readers.tables.columns import TableOptions
+from nexplain_cli.readers.tables.csv import text_lines
+from nexplain_cli.readers.tables.csv.table import CsvTable
 
 NAMELESS = "layers: [{weights: [[1], [1], [1]]}]\n"
 NAMED = NAMELESS + "features: [age, income, debt]\n"
@@ -154,7 +154,7 @@ def test_every_command_warns_of_every_table(run, write, command, option):
 
 
 def test_warnings_survive_splitting_and_storing_once():
-    rows = Rows(np.arange(9), np.ones((9, 2)), warnings=(Caution("summary-row", "line 9"),))
+    rows = Rows(np.arange(9), np.ones((9, 2)), warnings=(Diagnostic("summary-row", "line 9"),))
     store = RowStore(rows.split(2), memory=1)
     assert store.warnings == store.take(np.array([8, 0])).warnings == next(store.blocks(9)).warnings == rows.warnings
 

@@ -7,7 +7,7 @@ import nexplain_cli as nx
 from nexplain_cli.core.model import Model
 from nexplain_cli.engine.builder import GraphBuilder
 from nexplain_cli.engine.parameter import Parameter
-from nexplain_cli.readers.yaml_export import export_model
+from nexplain_cli.readers.models.yaml.export import export_model
 
 RANDOM = np.random.default_rng(0)
 ROWS = RANDOM.normal(size=(7, 4))

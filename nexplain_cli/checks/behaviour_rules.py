@@ -2,21 +2,21 @@
 
 import numpy as np
 
-from nexplain_cli.checks.explanation_rules import Rule
-from nexplain_cli.core.attributions import Caution, merge_cautions
-from nexplain_cli.core.findings import Offenders, Verdict
+from nexplain_cli.checks.explanation_rules import Judge
+from nexplain_cli.core.diagnostics import Diagnostic, merge_warnings
 from nexplain_cli.core.model import Model
+from nexplain_cli.core.results.findings import Offenders, Verdict
 from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.errors import InputError, counted
 from nexplain_cli.methods.prediction import predictions
 
 
-def input_cautions(model: Model, rows: RowStore) -> tuple[Caution, ...]:
+def input_cautions(model: Model, rows: RowStore) -> tuple[Diagnostic, ...]:
     """What `predict` would warn of."""
-    return merge_cautions([caution for block in predictions(model, rows) for caution in block.warnings])
+    return merge_warnings([warning for block in predictions(model, rows) for warning in block.warnings])
 
 
-def same_predictions(model: Model, rows: RowStore, expected: RowStore, whole_count: int, tolerance: float) -> Rule:
+def same_predictions(model: Model, rows: RowStore, expected: RowStore, whole_count: int, tolerance: float) -> Judge:
     """`expected` has a line for each of `rows`, or for each row of the table that they were chosen from."""
     if len(expected) not in (len(rows), whole_count):
         raise InputError(

@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from nexplain_cli.core.attributions import Attributions, Caution, Totals
-from nexplain_cli.core.findings import Offenders
+from nexplain_cli.core.diagnostics import Diagnostic
+from nexplain_cli.core.results.attributions import Attributions, Totals
+from nexplain_cli.core.results.findings import Offenders
 from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.errors import InputError
 from nexplain_cli.methods.cost import Progress, no_progress
@@ -33,9 +34,9 @@ class Residuals:
 class Evidence:
     def __init__(self, explainer: Explainer, rows: RowStore, progress: Progress = no_progress):
         self._explainer, self._rows, self._progress = explainer, rows, progress
-        self.heading = explainer.heading
+        self.metadata = explainer.metadata
         self._residuals: list[Residuals] = []
-        self.varies = np.zeros(len(self.heading.layout.columns), bool)  # by column; filled by `totals`
+        self.varies = np.zeros(len(self.metadata.layout.columns), bool)  # by column; filled by `totals`
 
     def watch(self, tolerance: float) -> Residuals:
         """Must be called before `totals`, which fills it."""
@@ -44,7 +45,7 @@ class Evidence:
 
     @cached_property
     def totals(self) -> Totals:
-        totals, first = Totals(self.heading), None
+        totals, first = Totals(self.metadata), None
         for block in self._explainer.stream(self._rows):
             totals.add(block)
             first = block.inputs[0] if first is None else first
@@ -64,9 +65,9 @@ class Evidence:
         self.require_scores()
         return [ranking for ranking in self.totals.rankings() if ranking[0]["mean_abs"] > 0]
 
-    def warnings(self) -> tuple[Caution, ...]:
+    def warnings(self) -> tuple[Diagnostic, ...]:
         totals = self.totals
         if not totals.failures or self._residuals:
             return totals.warnings
-        message = f"The scores of {self.heading.method} do not add up. Add a completeness rule to gate on that."
-        return (*totals.warnings, Caution("incomplete", message, tuple(totals.failed_rows), totals.failures))
+        message = f"The scores of {self.metadata.method} do not add up. Add a completeness rule to gate on that."
+        return (*totals.warnings, Diagnostic("incomplete", message, tuple(totals.failed_rows), totals.failures))

@@ -5,13 +5,13 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from nexplain_cli.checks.evidence import Evidence
-from nexplain_cli.core.attributions import Heading
-from nexplain_cli.core.features import Features
-from nexplain_cli.core.findings import Verdict
+from nexplain_cli.core.inputs.features import Features
 from nexplain_cli.core.names import NameIndex, find_name
+from nexplain_cli.core.results.attributions import Metadata
+from nexplain_cli.core.results.findings import Verdict
 from nexplain_cli.errors import InputError, counted, listed, quoted
 
-Rule = Callable[[], Verdict]
+Judge = Callable[[], Verdict]
 SHARE_ROUNDING = {"float64": 1e-12, "float32": 1e-6}
 MAY_DIFFER = ("model_sha256", "input_sha256")  # drift is there to compare other models and rows
 
@@ -24,10 +24,10 @@ class Approved(NamedTuple):
     shares: dict[str | None, dict[str, float]]  # by target, then by feature
 
 
-def completeness(evidence: Evidence, tolerance: float) -> Rule:
-    if not evidence.heading.complete:
+def completeness(evidence: Evidence, tolerance: float) -> Judge:
+    if not evidence.metadata.complete:
         raise InputError(
-            f"{evidence.heading.method} does not promise completeness. Use integrated-gradients, deeplift or shapley."
+            f"{evidence.metadata.method} does not promise completeness. Use integrated-gradients, deeplift or shapley."
         )
     residuals = evidence.watch(tolerance)
 
@@ -48,13 +48,13 @@ def completeness(evidence: Evidence, tolerance: float) -> Rule:
     return run
 
 
-def max_share(evidence: Evidence, feature: str, share: float) -> Rule:
-    name = _scored(evidence.heading.layout, feature)
+def max_share(evidence: Evidence, feature: str, share: float) -> Judge:
+    name = _scored(evidence.metadata.layout, feature)
 
     def run() -> Verdict:
         entries = [entry for ranking in evidence.rankings for entry in ranking if entry["feature"] == name]
         worst = max(entries, key=lambda entry: entry["share"])
-        if not worst["share"] and not evidence.varies[dict(evidence.heading.layout.members)[name]].any():
+        if not worst["share"] and not evidence.varies[dict(evidence.metadata.layout.members)[name]].any():
             raise InputError(
                 f"{quoted(name)} has one value in the input, its baseline's, so it must score zero. Give more rows."
             )
@@ -66,8 +66,8 @@ def max_share(evidence: Evidence, feature: str, share: float) -> Rule:
     return run
 
 
-def top_features(evidence: Evidence, include: Sequence[str], within: int) -> Rule:
-    names = list(dict.fromkeys(_scored(evidence.heading.layout, feature) for feature in include))
+def top_features(evidence: Evidence, include: Sequence[str], within: int) -> Judge:
+    names = list(dict.fromkeys(_scored(evidence.metadata.layout, feature) for feature in include))
     if not 0 < len(names) <= within:
         raise InputError(f"'include' has {counted(len(names), 'feature')}. List from 1 to {within}, or raise 'within'.")
 
@@ -99,16 +99,16 @@ def _rank(ranking: list[dict[str, Any]], name: str) -> float:
     return sum(entry["mean_abs"] >= own for entry in ranking) if own else math.inf
 
 
-def drift(evidence: Evidence, approved: Approved, limit: float) -> Rule:
-    _check_comparable(evidence.heading, approved)
+def drift(evidence: Evidence, approved: Approved, limit: float) -> Judge:
+    _check_comparable(evidence.metadata, approved)
 
     def run() -> Verdict:
         evidence.require_scores()
         rankings, moves = evidence.totals.rankings(), []
         for ranking in rankings:
-            before = _shares_for(approved, ranking[0]["target"], len(rankings), evidence.heading)
+            before = _shares_for(approved, ranking[0]["target"], len(rankings), evidence.metadata)
             moves += [(entry["feature"], before[entry["feature"]], entry["share"]) for entry in ranking]
-        rounding = SHARE_ROUNDING[evidence.heading.settings.get("dtype", "float64")]
+        rounding = SHARE_ROUNDING[evidence.metadata.settings.get("dtype", "float64")]
         moves = [(name, old, new if abs(new - old) > rounding else old) for name, old, new in moves]
         moves.sort(key=lambda move: -abs(move[2] - move[1]))
         over = [move for move in moves if abs(move[2] - move[1]) > limit]
@@ -126,20 +126,20 @@ def drift(evidence: Evidence, approved: Approved, limit: float) -> Rule:
     return run
 
 
-def _shares_for(approved: Approved, target: str, count: int, heading: Heading) -> dict[str, float]:
+def _shares_for(approved: Approved, target: str, count: int, metadata: Metadata) -> dict[str, float]:
     # A summary of the predicted class is headed by that class, if every row has the same one.
-    any_name = count == 1 and (None in approved.shares or heading.settings["target"] == "predicted")
+    any_name = count == 1 and (None in approved.shares or metadata.settings["target"] == "predicted")
     if len(approved.shares) != count or not (any_name or target in approved.shares):
         raise InputError(f"{approved.name} ranks {listed(approved.shares, 5)}, not {quoted(target)}. Write it again.")
     return next(iter(approved.shares.values())) if any_name else approved.shares[target]
 
 
-def _check_comparable(heading: Heading, approved: Approved) -> None:
-    settings = {"command": heading.command, "method": heading.method, **heading.settings}
+def _check_comparable(metadata: Metadata, approved: Approved) -> None:
+    settings = {"command": metadata.command, "method": metadata.method, **metadata.settings}
     # These follow from a model's size and not from what is asked, so a retrained model may differ in them.
-    if heading.quantity not in ("unit", "label-free"):
+    if metadata.quantity not in ("unit", "label-free"):
         settings.pop("layer", None)
-    if heading.method == "integrated-gradients":
+    if metadata.method == "integrated-gradients":
         settings.pop("samples")
     recorded = {"set": None, **approved.settings} if "target" in approved.settings else approved.settings
     settings.setdefault("set", None)
@@ -150,7 +150,7 @@ def _check_comparable(heading: Heading, approved: Approved) -> None:
                 "Use the same settings, or write the file again."
             )
     for shares in approved.shares.values():
-        if others := sorted(set(shares) ^ set(heading.layout.reported)):
+        if others := sorted(set(shares) ^ set(metadata.layout.reported)):
             raise InputError(
                 f"{approved.name} and the model differ in their features: {listed(others, 8)}. Write the file again."
             )

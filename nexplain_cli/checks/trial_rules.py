@@ -5,11 +5,11 @@ from functools import partial
 
 import numpy as np
 
-from nexplain_cli.checks.explanation_rules import Rule
+from nexplain_cli.checks.explanation_rules import Judge
 from nexplain_cli.checks.trials import Trial
-from nexplain_cli.core.findings import Offenders, Verdict
 from nexplain_cli.core.model import Model
 from nexplain_cli.core.names import find_name_or_index
+from nexplain_cli.core.results.findings import Offenders, Verdict
 from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.engine.arrays import Array
@@ -83,7 +83,7 @@ class Sweep:
         )
 
 
-def swap(sweep: Sweep, max_changed: float) -> Rule:
+def swap(sweep: Sweep, max_changed: float) -> Judge:
     model = sweep.model
     if not model.head.has_logits:
         raise InputError(f"it needs classes, and this is a {model.task} model. Set 'task: classifier' if it has some.")
@@ -110,7 +110,7 @@ def swap(sweep: Sweep, max_changed: float) -> Rule:
     return run
 
 
-def monotonic(sweep: Sweep, target: str | None, direction: str, tolerance: float, max_violated: float) -> Rule:
+def monotonic(sweep: Sweep, target: str | None, direction: str, tolerance: float, max_violated: float) -> Judge:
     model, feature = sweep.model, sweep.trial.feature
     if not sweep.trial.ordered:
         raise InputError(f"the group {quoted(feature)} has no order. Name one of its columns.")

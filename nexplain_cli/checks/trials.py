@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nexplain_cli.core.features import Features
+from nexplain_cli.core.inputs.features import Features
 from nexplain_cli.core.names import find_name
 from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.core.rows import Rows

@@ -5,11 +5,11 @@ from collections.abc import Iterable, Iterator
 
 from nexplain_cli.commands.job import Job
 from nexplain_cli.commands.messages import say
-from nexplain_cli.core.attributions import Attributions, Totals
+from nexplain_cli.core.results.attributions import Attributions, Totals
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.errors import counted, listed
 from nexplain_cli.methods.explainer import Explainer
-from nexplain_cli.render.attribution_files import attribution_file
+from nexplain_cli.render.files.attributions import attribution_file
 
 ROWS_IN_FULL, CHOSEN_ROWS_IN_FULL = 3, 25
 
@@ -19,7 +19,7 @@ def rows_in_full(job: Job) -> int:
 
 
 def explain_and_write(job: Job, explainer: Explainer, blocks: Iterable[Rows], expected_rows: int | None) -> int:
-    totals = Totals(explainer.heading)
+    totals = Totals(explainer.metadata)
     if job.options["top"] not in (None, sys.maxsize) and job.out.format != "table" and not job.out.plot:
         say("Note", f"--top shortens only tables and plots, so this {job.out.format} output has every feature.")
     if job.out.plot:
@@ -39,9 +39,9 @@ def explain_and_write(job: Job, explainer: Explainer, blocks: Iterable[Rows], ex
     def render() -> Iterable[bytes]:
         if job.out.format != "table":
             return attribution_file(explained(), totals, job.out.format, job.options["summary"], job.digests)
-        from nexplain_cli.render.attribution_table import View, attribution_table
+        from nexplain_cli.render.tables.attributions import View, attribution_table
 
-        view = View(job.options["top"], job.options["summary"] or totals.heading.pooled, rows_in_full(job))
+        view = View(job.options["top"], job.options["summary"] or totals.metadata.pooled, rows_in_full(job))
         return [attribution_table(explained(), totals, view, job.out.screen())]
 
     job.out.write(render)

@@ -44,7 +44,7 @@ def check(**given: Any) -> int:
     """
     from nexplain_cli.commands.check_rules import Rules, read_entries
     from nexplain_cli.commands.job import Job
-    from nexplain_cli.core.findings import CheckReport, Outcome, Verdict
+    from nexplain_cli.core.results.findings import CheckReport, Outcome, Verdict
     from nexplain_cli.errors import InputError, listed, located
     from nexplain_cli.render import check_report
 

@@ -11,7 +11,7 @@ import click
 
 from nexplain_cli.checks import behaviour_rules, explanation_rules, trial_rules
 from nexplain_cli.checks.evidence import Evidence
-from nexplain_cli.checks.explanation_rules import Approved, Rule
+from nexplain_cli.checks.explanation_rules import Approved, Judge
 from nexplain_cli.checks.trials import trial_of
 from nexplain_cli.commands.config import converted_values, options_of
 from nexplain_cli.commands.contrib import contrib
@@ -19,10 +19,10 @@ from nexplain_cli.commands.explainers import Input, baseline_name, baselines_for
 from nexplain_cli.commands.feature_importance import feature_importance
 from nexplain_cli.commands.job import Job
 from nexplain_cli.commands.messages import say
-from nexplain_cli.core.attributions import Caution
-from nexplain_cli.core.features import Features
-from nexplain_cli.core.findings import distinct_cautions
+from nexplain_cli.core.diagnostics import Diagnostic
+from nexplain_cli.core.inputs.features import Features
 from nexplain_cli.core.names import NameIndex
+from nexplain_cli.core.results.findings import distinct_cautions
 from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.errors import InputError, choose, listed, located
 from nexplain_cli.methods.contributions import Contributions
@@ -31,7 +31,7 @@ from nexplain_cli.methods.features.baselines import Baselines
 from nexplain_cli.methods.features.stored_baseline import Record, recorded, restored
 from nexplain_cli.readers.section import Section
 from nexplain_cli.readers.summary_file import read_summary
-from nexplain_cli.readers.tables import open_table
+from nexplain_cli.readers.tables.opening import open_table
 
 RULE_KEYS = {
     "completeness": ["tolerance"],
@@ -103,36 +103,36 @@ class Rules:
         self._source = Input(job)
         job.check_columns_exist()
         self._made: dict[tuple[str, str | None], Evidence] = {}
-        self._expected_warnings: list[Caution] = []
+        self._expected_warnings: list[Diagnostic] = []
         self._baselines = cache(lambda given: baselines_for(job, self._source, given, job.model))
 
     @cached_property
     def rows(self) -> RowStore:
-        whole = self._source.whole()
+        whole = self._source.all_rows()
         return RowStore(self._source.blocks()) if self._job.options["rows"] or self._job.options["set"] else whole
 
-    def prepare(self, entry: Entry) -> Rule:
-        make: Callable[[Entry, Section], Rule] = getattr(self, f"_{entry.check}")
+    def prepare(self, entry: Entry) -> Judge:
+        make: Callable[[Entry, Section], Judge] = getattr(self, f"_{entry.check}")
         return make(entry, entry.section)
 
-    def warnings(self) -> tuple[Caution, ...]:
+    def warnings(self) -> tuple[Diagnostic, ...]:
         """Once the rules have run."""
-        cautions = [caution for evidence in self._made.values() for caution in evidence.warnings()]
+        warnings = [warning for evidence in self._made.values() for warning in evidence.warnings()]
         if any(entry.check in ON_OUTPUTS for entry in self._entries):
-            cautions += behaviour_rules.input_cautions(self._job.model, self.rows)
-        return distinct_cautions([*cautions, *self._job.warnings, *self._expected_warnings])
+            warnings += behaviour_rules.input_cautions(self._job.model, self.rows)
+        return distinct_cautions([*warnings, *self._job.warnings, *self._expected_warnings])
 
-    def _completeness(self, entry: Entry, section: Section) -> Rule:
+    def _completeness(self, entry: Entry, section: Section) -> Judge:
         return explanation_rules.completeness(self._evidence(entry), self._tolerance(entry))
 
-    def _max_share(self, entry: Entry, section: Section) -> Rule:
+    def _max_share(self, entry: Entry, section: Section) -> Judge:
         return explanation_rules.max_share(self._evidence(entry), section.text("feature"), section.share("share"))
 
-    def _top_features(self, entry: Entry, section: Section) -> Rule:
+    def _top_features(self, entry: Entry, section: Section) -> Judge:
         include = section.texts("include")
         return explanation_rules.top_features(self._evidence(entry), include, section.integer("within", len(include)))
 
-    def _drift(self, entry: Entry, section: Section) -> Rule:
+    def _drift(self, entry: Entry, section: Section) -> Judge:
         path = self._path(section, "against")
         settings, shares, records = read_summary(path)
         if records is None and settings.get("baseline") not in (None, "zero"):
@@ -155,17 +155,17 @@ class Rules:
         with located(path):
             return restored(baseline_name(given, model), model, records)
 
-    def _predictions(self, entry: Entry, section: Section) -> Rule:
+    def _predictions(self, entry: Entry, section: Section) -> Judge:
         path, tolerance = self._path(section, "file"), section.number("tolerance", 1e-5)
-        expected, count = self._expected(path), len(self._source.whole())
+        expected, count = self._expected(path), len(self._source.all_rows())
         self._expected_warnings += expected.warnings
         with located(path):
             return behaviour_rules.same_predictions(self._job.model, self.rows, expected, count, tolerance)
 
-    def _swap(self, entry: Entry, section: Section) -> Rule:
+    def _swap(self, entry: Entry, section: Section) -> Judge:
         return trial_rules.swap(self._sweep(section), section.share("max_changed"))
 
-    def _monotonic(self, entry: Entry, section: Section) -> Rule:
+    def _monotonic(self, entry: Entry, section: Section) -> Judge:
         return trial_rules.monotonic(
             self._sweep(section),
             section.optional_text("target"),
@@ -179,7 +179,7 @@ class Rules:
         return entry.section.number("tolerance", default) if entry.check == "completeness" else default
 
     def _sweep(self, section: Section) -> trial_rules.Sweep:
-        model, table = self._job.model, self._source.whole()
+        model, table = self._job.model, self._source.all_rows()
         trial = trial_of(model.layout, section.text("feature"), table)
         return trial_rules.Sweep(model, self.rows, table, trial, self._job.progress)
 

@@ -24,7 +24,7 @@ def convert(**given: Any) -> int:
     from nexplain_cli.commands.destination import refuse_overwriting, writing
     from nexplain_cli.commands.job import Job
     from nexplain_cli.commands.messages import say
-    from nexplain_cli.readers.yaml_export import export_model
+    from nexplain_cli.readers.models.yaml.export import export_model
 
     path: Path = given["output"]
     if path.suffix.lower() not in (".yaml", ".yml"):

@@ -11,9 +11,9 @@ from nexplain_cli.checks.masking import PERCENTAGES, Masking, curve_of, reinitia
 from nexplain_cli.checks.similarity import label_keys, query_blocks, similarity_rates
 from nexplain_cli.commands.explainers import Input, baselines_for, example_finder_for, feature_request
 from nexplain_cli.commands.job import Job
-from nexplain_cli.core.attributions import Caution, merge_cautions
-from nexplain_cli.core.findings import Evaluation
+from nexplain_cli.core.diagnostics import Diagnostic, merge_warnings
 from nexplain_cli.core.model import Model
+from nexplain_cli.core.results.findings import Evaluation
 from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.engine.arrays import Array
@@ -33,11 +33,11 @@ class Evaluator:
     def __init__(self, job: Job, given: Mapping[str, Any]) -> None:
         self._job, self._given, self._source = job, given, Input(job)
         self._train = job.training_rows() if given["train"] else None
-        self._source.whole()
+        self._source.all_rows()
         self._rows = RowStore(self._source.blocks())
         self._baselines = cache(lambda model: baselines_for(job, self._source, given["baseline"], model))
         self._skipped: dict[str, str] = {}
-        self._warnings: tuple[Caution, ...] = ()
+        self._warnings: tuple[Diagnostic, ...] = ()
 
     def masking(self) -> Evaluation:
         model, seed = self._job.model, self._given["seed"]
@@ -173,21 +173,21 @@ class Evaluator:
             ours = first.explain(rows)
             correlation.add(ours.scores, second.explain(rows).scores)
             failed = ours.rows[:0] if ours.passed is None else ours.rows[~ours.passed]
-            incomplete = Caution.about("incomplete", f"The scores of {ours.method} do not add up.", failed)
-            self._warnings = merge_cautions([*self._warnings, *ours.warnings, *incomplete])
+            incomplete = Diagnostic.about("incomplete", f"The scores of {ours.method} do not add up.", failed)
+            self._warnings = merge_warnings([*self._warnings, *ours.warnings, *incomplete])
             self._job.progress(ours.method, done := done + len(rows), len(self._rows))
             yield rows, ours.scores
 
     def _heed(self, *finders: Finder) -> None:
-        self._warnings += tuple(Caution("not-converged", finder.trouble) for finder in finders if finder.trouble)
+        self._warnings += tuple(Diagnostic("not-converged", finder.trouble) for finder in finders if finder.trouble)
 
     def _evaluation(self, measure: str, settings: dict[str, Any], results: list[dict[str, Any]]) -> Evaluation:
         settings = {**settings, "rows": len(self._rows), "seed": self._given["seed"]}
         settings |= self._job.digests() if self._job.out.format == "json" else {}
         return Evaluation(
-            measure, settings, results, self._skipped, merge_cautions(self._job.warnings + self._warnings)
+            measure, settings, results, self._skipped, merge_warnings(self._job.warnings + self._warnings)
         )
 
 
 def _shared(explainer: Explainer) -> dict[str, Any]:
-    return {key: value for key, value in explainer.heading.settings.items() if key not in ("samples", "seed")}
+    return {key: value for key, value in explainer.metadata.settings.items() if key not in ("samples", "seed")}

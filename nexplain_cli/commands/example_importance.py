@@ -52,9 +52,9 @@ def example_importance(**given: Any) -> int:
     from nexplain_cli.commands.explainers import Input, example_finder_for
     from nexplain_cli.commands.job import Job
     from nexplain_cli.commands.messages import say
-    from nexplain_cli.core.example_scores import ExampleScores
+    from nexplain_cli.core.results.example_scores import ExampleScores
     from nexplain_cli.methods.examples.finders import self_importance
-    from nexplain_cli.render.example_files import example_file
+    from nexplain_cli.render.files.examples import example_file
 
     itself = given["against_itself"]
     if not itself and given["input"] is None:
@@ -71,7 +71,7 @@ def example_importance(**given: Any) -> int:
     last: list[ExampleScores] = []
     counts: list[int] = []
     if job.out.plot and source:
-        source.whole()  # the picture reads its rows again
+        source.all_rows()  # the picture reads its rows again
 
     def found() -> Iterator[ExampleScores]:
         for block in finder.stream(source.blocks()) if source else [self_importance(finder)]:
@@ -82,7 +82,7 @@ def example_importance(**given: Any) -> int:
     def render() -> Iterable[bytes]:
         if job.out.format != "table":
             return example_file(found(), method, itself, job.out.format, job.digests)
-        from nexplain_cli.render.example_table import example_table
+        from nexplain_cli.render.tables.examples import example_table
 
         return [example_table(found(), rows_in_full(job), job.out.screen())]
 
@@ -93,5 +93,5 @@ def example_importance(**given: Any) -> int:
         queries = source.blocks() if source else ()
         job.out.write_plot(lambda: example_figure(first[0], sum(counts), queries, finder.train, job.model.layout))
     return job.out.exit_status(
-        finder.trouble, [caution for caution in last[0].warnings if caution.code != "not-converged"]
+        finder.trouble, [warning for warning in last[0].warnings if warning.code != "not-converged"]
     )

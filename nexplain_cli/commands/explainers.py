@@ -13,12 +13,11 @@ from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.errors import listed
 from nexplain_cli.methods.examples.finders import example_finder
-from nexplain_cli.methods.examples.request import Finder
-from nexplain_cli.methods.examples.request import Request as ExampleRequest
+from nexplain_cli.methods.examples.request import ExampleOptions, Finder
 from nexplain_cli.methods.features.baselines import Baselines
-from nexplain_cli.methods.features.importance import METHODS, FeatureImportance, Request, feature_explainer
+from nexplain_cli.methods.features.importance import METHODS, FeatureImportance, FeatureOptions, feature_explainer
 from nexplain_cli.methods.features.stored_baseline import without_level
-from nexplain_cli.readers.selection import with_changes
+from nexplain_cli.readers.tables.selection import with_changes
 
 
 class Input:
@@ -30,7 +29,7 @@ class Input:
         self._stored: RowStore | None = None
         self._started: Iterator[Rows] | None = None
 
-    def whole(self) -> RowStore:
+    def all_rows(self) -> RowStore:
         """Before `--rows` and `--set`."""
         if self._stored is None:
             self._stored = self._job.store(self.table)
@@ -39,7 +38,7 @@ class Input:
     def changed(self) -> RowStore:
         """After `--set`, but before `--rows`."""
         changes = self._job.changes()
-        return RowStore(with_changes(rows, changes) for rows in self.whole()) if changes else self.whole()
+        return RowStore(with_changes(rows, changes) for rows in self.all_rows()) if changes else self.all_rows()
 
     def blocks(self) -> Iterator[Rows]:
         return self._started or self._job.selected(self.table, self._stored)
@@ -67,15 +66,15 @@ def baselines_for(job: Job, source: Input, given: str | Path | None, model: Mode
     baseline = given or model.baseline or "zero"
     if str(baseline).lower() not in ("zero", "mean"):
         return Baselines(baseline_name(given, model), model, job.store(job.open(Path(baseline))))
-    baselines = Baselines.named(str(baseline), model, source.whole)
+    baselines = Baselines.named(str(baseline), model, source.all_rows)
     if is_used and baselines.name == "zero" and (columns := without_level(baselines, model.layout)):
         say("Note", f"the zero baseline means no level at all for {listed(columns, 5)}. Consider --baseline mean.")
     return baselines
 
 
-def feature_request(given: Mapping[str, Any], has_labels: bool) -> Request:
+def feature_request(given: Mapping[str, Any], has_labels: bool) -> FeatureOptions:
     keys = ("method", "layer", "target", "versus", "space", "samples", "seed", "tolerance")
-    return Request(**{key: given[key] for key in keys}, has_labels=has_labels)
+    return FeatureOptions(**{key: given[key] for key in keys}, has_labels=has_labels)
 
 
 def feature_explainer_for(
@@ -84,7 +83,7 @@ def feature_explainer_for(
     model, stores_baseline = job.model, bool(given["summary"]) and job.out.format == "json"
     request = replace(feature_request(given, bool(source.table.columns.labels)), stores_baseline=stores_baseline)
     if request.method == "permutation":
-        source.whole()
+        source.all_rows()
 
     def own_baselines() -> Baselines:
         return baselines_for(job, source, given["baseline"], model, METHODS[request.method].uses_baseline)
@@ -109,7 +108,7 @@ def example_finder_for(
         "refit_steps",
         "order",
     )
-    request = ExampleRequest(
+    request = ExampleOptions(
         given["method"],
         given["top"] or 5,
         **{key: given.get(key) for key in keys},

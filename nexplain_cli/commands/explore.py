@@ -36,19 +36,19 @@ def explore(**given: Any) -> int:
     from nexplain_cli.explore.server import Server
     from nexplain_cli.explore.what_if import WhatIf
     from nexplain_cli.methods.examples.finders import example_finder
-    from nexplain_cli.methods.examples.request import Request as ExampleRequest
+    from nexplain_cli.methods.examples.request import ExampleOptions
     from nexplain_cli.methods.explainer import Explainer
-    from nexplain_cli.methods.features.importance import Request, feature_explainer
+    from nexplain_cli.methods.features.importance import FeatureOptions, feature_explainer
 
     job = Job(given)
     source = Input(job)
     baselines = baselines_for(job, source, given["baseline"], job.model)
-    finder = example_finder(job.model, job.training_rows(), ExampleRequest()) if given["train"] else None
+    finder = example_finder(job.model, job.training_rows(), ExampleOptions()) if given["train"] else None
     job.check_columns_exist()
 
     def explainer_for(method: str, target: str, versus: str | None) -> Explainer:
-        request = Request(method, target=target, versus=versus, seed=given["seed"])
-        explainer = feature_explainer(job.model, request, lambda: baselines, source.whole)
+        request = FeatureOptions(method, target=target, versus=versus, seed=given["seed"])
+        explainer = feature_explainer(job.model, request, lambda: baselines, source.all_rows)
         explainer.refuse_if_too_costly(1)
         return explainer
 
@@ -58,7 +58,7 @@ def explore(**given: Any) -> int:
     alone_given = {**given, **alone, "id": given["id"] if given["id"] in found else None}
     arguments = {name: _arguments(alone_given, name) for name in ("contrib", "feature-importance")}
     arguments["example-importance"] = _arguments(given, "example-importance")
-    with Server(WhatIf(job.model, source.whole(), explainer_for, finder, arguments), given["port"]) as server:
+    with Server(WhatIf(job.model, source.all_rows(), explainer_for, finder, arguments), given["port"]) as server:
         job.progress.clear()
         for warning in job.warnings:
             say("Warning", warning.message)

@@ -18,9 +18,9 @@ def inspect(**given: Any) -> int:
       nexplain inspect --weights model.npz --activation tanh --format json
     """
     from nexplain_cli.commands.job import Job
-    from nexplain_cli.core.description import describe_model
-    from nexplain_cli.render.encoding import SCHEMA, to_json
-    from nexplain_cli.render.model_table import model_table
+    from nexplain_cli.core.results.description import describe_model
+    from nexplain_cli.render.files.encoding import SCHEMA, to_json
+    from nexplain_cli.render.tables.model import model_table
 
     job = Job(given, announce=False, every_head=True)
     job.out.require_format("table", "json")

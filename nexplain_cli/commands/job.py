@@ -10,19 +10,19 @@ import click
 
 from nexplain_cli.commands.messages import ProgressDisplay, say
 from nexplain_cli.commands.output import Output
-from nexplain_cli.core.attributions import Caution, merge_cautions
+from nexplain_cli.core.diagnostics import Diagnostic, merge_warnings
 from nexplain_cli.core.model import Model
 from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.errors import InputError, listed, quoted
-from nexplain_cli.readers.bare import Hints
-from nexplain_cli.readers.columns import TableOptions
 from nexplain_cli.readers.digests import sha256_of
-from nexplain_cli.readers.levels import LevelReader
-from nexplain_cli.readers.models import read_model
-from nexplain_cli.readers.selection import parse_changes, parse_rows, select_rows, with_changes
-from nexplain_cli.readers.table import Table
-from nexplain_cli.readers.tables import open_table
+from nexplain_cli.readers.models.loading import read_model
+from nexplain_cli.readers.models.weights.bare import Hints
+from nexplain_cli.readers.tables.columns import TableOptions
+from nexplain_cli.readers.tables.levels import LevelReader
+from nexplain_cli.readers.tables.opening import open_table
+from nexplain_cli.readers.tables.selection import parse_changes, parse_rows, select_rows, with_changes
+from nexplain_cli.readers.tables.table import Table
 
 MOST_HASHED_FOR_SOME_ROWS = 1 << 30  # bytes; a look at a few rows must not wait for a huge file
 
@@ -40,9 +40,9 @@ class Job:
         self.model = self.load(options["weights"])
 
     @property
-    def warnings(self) -> tuple[Caution, ...]:
+    def warnings(self) -> tuple[Diagnostic, ...]:
         """About every table opened here, as far as it has been read."""
-        return merge_cautions([caution for table in self._tables for caution in table.warnings])
+        return merge_warnings([warning for table in self._tables for warning in table.warnings])
 
     def digests(self) -> dict[str, str | None]:
         """For `settings` in JSON. Ask once the rows are read: a pipe's is known only at its end."""

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Any
 from nexplain_cli.commands.destination import refuse_overwriting, refuse_read_only, writing
 from nexplain_cli.commands.messages import ProgressDisplay, say
 from nexplain_cli.commands.streams import reader_has_gone
-from nexplain_cli.core.attributions import Caution
+from nexplain_cli.core.diagnostics import Diagnostic
 from nexplain_cli.errors import InputError, choose, import_extra, listed, located
 
 if TYPE_CHECKING:
-    from nexplain_cli.render.page import Screen
+    from nexplain_cli.render.tables.page import Screen
 
 EXTENSIONS = {
     ".csv": "csv",
@@ -96,14 +96,14 @@ class Output:
         self._progress.clear()
 
     def screen(self) -> "Screen":
-        from nexplain_cli.render.page import Screen
+        from nexplain_cli.render.tables.page import Screen
 
         if self.path is not None:
             return Screen()
         width = shutil.get_terminal_size().columns
         return Screen(max(60, width), sys.stdout.isatty(), sys.stdout.encoding)
 
-    def exit_status(self, failure: str | None, warnings: Iterable[Caution]) -> int:
+    def exit_status(self, failure: str | None, warnings: Iterable[Diagnostic]) -> int:
         warned = False
         for warning in warnings:
             more = f" and {warning.count - 5:,} more" if warning.count > 5 else ""

@@ -22,20 +22,20 @@ def predict(**given: Any) -> int:
       nexplain predict --weights model.yaml --input rows.csv --set age=40 --format csv
     """
     from nexplain_cli.commands.job import Job
-    from nexplain_cli.core.attributions import Caution, merge_cautions
-    from nexplain_cli.core.predictions import Predictions
+    from nexplain_cli.core.diagnostics import Diagnostic, merge_warnings
+    from nexplain_cli.core.results.predictions import Predictions
     from nexplain_cli.methods.prediction import predictions
-    from nexplain_cli.render.prediction_files import prediction_file
+    from nexplain_cli.render.files.predictions import prediction_file
 
     job = Job(given, every_head=True)
     table = job.open(given["input"])
-    warnings: list[Caution] = []
+    warnings: list[Diagnostic] = []
 
     def predicted() -> Iterator[Predictions]:
         done, expected = 0, job.expected_rows(table)
         for block in predictions(job.model, job.selected(table)):
             job.progress("rows", done := done + len(block.rows), expected)
-            warnings[:] = merge_cautions([*warnings, *block.warnings])
+            warnings[:] = merge_warnings([*warnings, *block.warnings])
             yield block
 
     def closing() -> dict[str, Any]:
@@ -44,7 +44,7 @@ def predict(**given: Any) -> int:
     def render() -> Iterable[bytes]:
         if job.out.format != "table":
             return prediction_file(predicted(), job.out.format, closing)
-        from nexplain_cli.render.prediction_table import prediction_table
+        from nexplain_cli.render.tables.predictions import prediction_table
 
         return [prediction_table(predicted(), job.out.screen())]
 

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from nexplain_cli.core.attributions import DEFAULT_TOLERANCE, SINGLE_TOLERANCE
-from nexplain_cli.core.features import Features
 from nexplain_cli.core.head import Head
 from nexplain_cli.core.inputs.encoding import Inputs
+from nexplain_cli.core.inputs.features import Features
 from nexplain_cli.core.names import check_count, check_distinct, find_name_or_index
+from nexplain_cli.core.results.attributions import DEFAULT_TOLERANCE, SINGLE_TOLERANCE
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.engine.arrays import Array, Shape, flat
 from nexplain_cli.engine.builder import rebuilt

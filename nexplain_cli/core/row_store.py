@@ -10,7 +10,7 @@ from typing import IO
 
 import numpy as np
 
-from nexplain_cli.core.attributions import Caution, merge_cautions
+from nexplain_cli.core.diagnostics import Diagnostic, merge_warnings
 from nexplain_cli.core.rows import Rows, in_blocks
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import InputError
@@ -26,10 +26,10 @@ class RowStore:
         self._starts = [0]
         self._file: IO[bytes] | None = None
         self._lock = threading.Lock()
-        self.warnings: tuple[Caution, ...] = ()
+        self.warnings: tuple[Diagnostic, ...] = ()
         held = 0
         for block in blocks:
-            self.warnings = merge_cautions(self.warnings + block.warnings)
+            self.warnings = merge_warnings(self.warnings + block.warnings)
             held += block.values.nbytes
             self._blocks.append(
                 block if isinstance(blocks, list) or held <= (memory or MEMORY_BYTES) else self._spill(block)

@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from nexplain_cli.core.attributions import Caution, merge_cautions
+from nexplain_cli.core.diagnostics import Diagnostic, merge_warnings
 from nexplain_cli.engine.arrays import Array
 
 
@@ -17,7 +17,7 @@ class Rows:
     ids: Array | None = None  # text
     labels: Array | None = None  # text, a column per label column
     # About how tables were read. They name lines, not rows, so every part keeps them and merging counts them once.
-    warnings: tuple[Caution, ...] = ()
+    warnings: tuple[Diagnostic, ...] = ()
 
     def __len__(self) -> int:
         return len(self.numbers)
@@ -36,10 +36,10 @@ class Rows:
             return blocks[0]
         columns = zip(*(block._parts() for block in blocks), strict=True)
         parts: list[Any] = [None if column[0] is None else np.concatenate(column) for column in columns]
-        return cls(*parts).warned([caution for block in blocks for caution in block.warnings])
+        return cls(*parts).warned([warning for block in blocks for warning in block.warnings])
 
-    def warned(self, cautions: Sequence[Caution]) -> Self:
-        return replace(self, warnings=merge_cautions([*self.warnings, *cautions])) if cautions else self
+    def warned(self, warnings: Sequence[Diagnostic]) -> Self:
+        return replace(self, warnings=merge_warnings([*self.warnings, *warnings])) if warnings else self
 
     def _parts(self) -> list[Any]:
         return [getattr(self, part.name) for part in fields(self) if part.name != "warnings"]

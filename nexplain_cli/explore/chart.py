@@ -2,24 +2,24 @@
 
 from typing import Any
 
-from nexplain_cli.core.attributions import Attributions
+from nexplain_cli.core.results.attributions import Attributions
 from nexplain_cli.methods.features.importance import METHODS
-from nexplain_cli.render.waterfall import explained, waterfall
+from nexplain_cli.render.tables.waterfall import explained, waterfall
 
 LINES_SHOWN = 12
 BASELINES = {"zero": "zero (every input is 0 after any scaling)", "mean": "mean (the average row of the input)"}
 
 
 def chart(result: Attributions, method: str) -> dict[str, Any]:
-    heading, members = result.heading, dict(result.heading.layout.members)
+    metadata, members = result.metadata, dict(result.metadata.layout.members)
     has_baseline = method in METHODS and METHODS[method].uses_baseline
     return {
         "explained": explained(result),
-        "quantity": heading.quantity,
-        "tolerance": heading.tolerance,
-        "allowance": float(result.allowance(heading.tolerance)[0]),
+        "quantity": metadata.quantity,
+        "tolerance": metadata.tolerance,
+        "allowance": float(result.allowance(metadata.tolerance)[0]),
         "signed": method != "saliency",
-        "has_base": heading.complete or has_baseline,
+        "has_base": metadata.complete or has_baseline,
         "baseline": _baseline(result) if has_baseline else _no_baseline(result, method),
         "waterfall": [
             {**line._asdict(), "columns": members[line.feature] if place < LINES_SHOWN else []}
@@ -37,4 +37,4 @@ def _baseline(result: Attributions) -> str:
 
 def _no_baseline(result: Attributions, method: str) -> str:
     base = " Scores count from 0 after any scaling, and the base comes from the biases."
-    return f"Baseline: none for {method}." + base * result.heading.complete
+    return f"Baseline: none for {method}." + base * result.metadata.complete

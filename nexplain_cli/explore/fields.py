@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from nexplain_cli.core.features import Features
+from nexplain_cli.core.inputs.features import Features
 from nexplain_cli.core.row_store import RowStore
 
 

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from nexplain_cli.core.attributions import Attributions
-from nexplain_cli.core.features import Features
+from nexplain_cli.core.inputs.features import Features
+from nexplain_cli.core.results.attributions import Attributions
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.render.pixels import as_image, heat_limit, shades
 
@@ -18,7 +18,7 @@ def frame(layout: Features) -> dict[str, Any]:
 
 
 def pictures(result: Attributions, examples: Array | None) -> dict[str, Any]:
-    layout = result.heading.layout
+    layout = result.metadata.layout
     return {
         "row": _rgba(result.inputs[0], layout),
         "heat": None if layout.groups else _heat(result.scores[0], layout),  # a group's score has no one place

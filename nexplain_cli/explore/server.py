@@ -13,7 +13,7 @@ import orjson
 from nexplain_cli import limits
 from nexplain_cli.errors import InputError
 from nexplain_cli.explore.what_if import OtherRunError, ValueTooLargeError, WhatIf
-from nexplain_cli.render.encoding import to_json
+from nexplain_cli.render.files.encoding import to_json
 
 LOOPBACK = "127.0.0.1"
 JSON = "application/json"

@@ -21,10 +21,10 @@ from nexplain_cli.methods.examples.request import Finder
 from nexplain_cli.methods.explainer import Explainer
 from nexplain_cli.methods.features.importance import METHODS
 from nexplain_cli.methods.prediction import predictions
-from nexplain_cli.readers.selection import parse_changes, with_changes
-from nexplain_cli.render.attribution_files import explanation_records
-from nexplain_cli.render.encoding import to_json
-from nexplain_cli.render.example_files import example_records
+from nexplain_cli.readers.tables.selection import parse_changes, with_changes
+from nexplain_cli.render.files.attributions import explanation_records
+from nexplain_cli.render.files.encoding import to_json
+from nexplain_cli.render.files.examples import example_records
 
 OUTPUTS_SHOWN, MOST_TARGETS = 6, 1000
 BEST_OTHER = "best other"
@@ -106,11 +106,11 @@ class WhatIf:
         explainer = self._explainer(question.method, question.target, None)
         if explainer.target.count > 1:
             raise InputError("the page shows one target at a time. Name one.")
-        question = question._replace(versus=self._rival(question.versus, explainer.heading.settings["target"], now))
+        question = question._replace(versus=self._rival(question.versus, explainer.metadata.settings["target"], now))
         result = self._explainer(question.method, question.target, question.versus).explain(row)
         found = next(self._finder.stream([row])) if self._finder else None
         examples = None if found is None else next(example_records(found))["examples"]
-        cautions = [*self._rows.warnings, *result.warnings, *(() if found is None else found.warnings)]
+        warnings = [*self._rows.warnings, *result.warnings, *(() if found is None else found.warnings)]
         return {
             "explanation": next(explanation_records(result)),
             "original": layout.as_written(original.values)[0],
@@ -119,7 +119,7 @@ class WhatIf:
             "outputs": self._output_lines(now, before),
             "examples": examples,
             "pictures": pictures(result, self._values_of(examples)) if layout.image else None,
-            "warnings": list(dict.fromkeys([*result.heading.notes, *(caution.message for caution in cautions)])),
+            "warnings": list(dict.fromkeys([*result.metadata.notes, *(warning.message for warning in warnings)])),
             "commands": self._commands(question),
         }
 

@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from nexplain_cli import limits
-from nexplain_cli.core.attributions import Attributions, Heading, LayerTrace
 from nexplain_cli.core.model import Model
+from nexplain_cli.core.results.attributions import Attributions, LayerTrace, Metadata
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.engine.walks import Trace
@@ -45,11 +45,11 @@ class Contributions(Explainer):
         bias = choose("bias rule", bias, ["separate", "absorb"])
         chosen = output_target(model, target, versus)
         settings = {"task": model.task, "target": chosen.name, "versus": chosen.versus_name, "bias": bias}
-        heading = Heading(
+        metadata = Metadata(
             "contrib", "nexplainer", model.task, {**settings, **model.settings}, model.layout, chosen.quantity,
             tolerance=checked_tolerance(tolerance, model),
         )  # fmt: skip
-        super().__init__(model, chosen, heading)
+        super().__init__(model, chosen, metadata)
         # A classifier's last bias and the output scaler's mean always go to the base.
         first_kept = chosen.network.output if model.head.has_logits else model.network.output + 1
         self._absorb_before = first_kept if bias == "absorb" else 0

@@ -7,15 +7,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nexplain_cli.core.attributions import Attributions, Caution, Heading
+from nexplain_cli.core.diagnostics import Diagnostic
 from nexplain_cli.core.model import Model, check_finite
+from nexplain_cli.core.results.attributions import Attributions, Metadata
 from nexplain_cli.core.rows import Rows, in_blocks
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.engine.walks import Trace
 from nexplain_cli.errors import InputError
 from nexplain_cli.methods.noise import rounding_noise
 from nexplain_cli.methods.parallel import in_parallel
-from nexplain_cli.methods.plausibility import scale_cautions
+from nexplain_cli.methods.plausibility import input_warnings
 from nexplain_cli.methods.targets import Pick, Target
 
 BLOCK_VALUES = 1 << 19
@@ -44,8 +45,8 @@ class Scored(NamedTuple):
 
 
 class Explainer(ABC):
-    def __init__(self, model: Model, target: Target, heading: Heading) -> None:
-        self.model, self.target, self.heading = model, target, heading
+    def __init__(self, model: Model, target: Target, metadata: Metadata) -> None:
+        self.model, self.target, self.metadata = model, target, metadata
         self.pulse: Callable[[], None] = lambda: None  # called now and then within a slow block
 
     @abstractmethod
@@ -78,7 +79,7 @@ class Explainer(ABC):
             check_finite(abs(scores).sum(axis=1) + abs(values) + abs(bases), numbers, "its explanation")
         classes = np.array(model.head.classes, object)[predicted] if model.task == "classifier" else None
         explained = Attributions(
-            self.heading,
+            self.metadata,
             rows=numbers,
             targets=_interleave([pick.names for pick in picks]),
             values=values,
@@ -90,10 +91,10 @@ class Explainer(ABC):
             errors=_interleave_present([result.errors for result in results]),
             predictions=None if classes is None else _repeat(classes, len(picks)),
             probabilities=_interleave_present([self._probability_of(pick, probabilities) for pick in picks]),
-            warnings=(*self._cautions(rows, results), *scale_cautions(model, rows, trace)),
+            warnings=(*self._warnings(rows, results), *input_warnings(model, rows, trace)),
             noise=np.zeros_like(values),
         )
-        if self.heading.complete:
+        if self.metadata.complete:
             self._measure_noise(explained, trace, picks)
         return explained
 
@@ -111,11 +112,11 @@ class Explainer(ABC):
             noise = rounding_noise(trace.graph, self.path_starts(), ends, held, seeds, residuals[doubtful])
             explained.noise[doubtful] = np.minimum(noise, most)
 
-    def _cautions(self, rows: Rows, results: list[Scored]) -> Iterator[Caution]:
+    def _warnings(self, rows: Rows, results: list[Scored]) -> Iterator[Diagnostic]:
         per_target = [result.flags for result in results]
         for warning in per_target[0]:
             if flagged := [rows.numbers[flags[warning]] for flags in per_target if flags[warning] is not None]:
-                yield from Caution.about(*warning, np.concatenate(flagged))
+                yield from Diagnostic.about(*warning, np.concatenate(flagged))
 
     def _probabilities(self, rows: Rows, trace: Trace) -> Array | None:
         if not self.model.head.has_logits:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from nexplain_cli.core.attributions import Caution
+from nexplain_cli.core.diagnostics import Diagnostic
 from nexplain_cli.core.model import Model
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.engine.walks import Trace
@@ -11,14 +11,14 @@ from nexplain_cli.errors import InputError, quoted
 FAR = 100
 
 
-def scale_cautions(model: Model, rows: Rows, trace: Trace) -> tuple[Caution, ...]:
+def input_warnings(model: Model, rows: Rows, trace: Trace) -> tuple[Diagnostic, ...]:
     """The warnings that the rows bring from their table, and whether they are far from the scaler."""
     if model.inputs.scaler is None:
         return rows.warnings
     far = (abs(trace.inputs) > FAR) & (model.inputs.scaler.scale != 1)
     name = model.layout.reported[model.layout.owners[far.any(axis=0).argmax()]]
     message = f"{quoted(name)} is over {FAR} scales from the scaler's mean. Check the columns' order and units."
-    return rows.warnings + Caution.about("far-from-scaler", message, rows.numbers[far.any(axis=1)])
+    return rows.warnings + Diagnostic.about("far-from-scaler", message, rows.numbers[far.any(axis=1)])
 
 
 def refuse_raw_reconstruction(model: Model, rows: Rows) -> None:

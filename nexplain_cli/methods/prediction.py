@@ -7,12 +7,12 @@ import numpy as np
 
 from nexplain_cli.core.head import Head
 from nexplain_cli.core.model import Model, check_finite
-from nexplain_cli.core.predictions import Predictions
+from nexplain_cli.core.results.predictions import Predictions
 from nexplain_cli.core.rows import Rows, in_blocks
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.engine.walks import Trace
 from nexplain_cli.methods.explainer import BLOCK_VALUES
-from nexplain_cli.methods.plausibility import scale_cautions
+from nexplain_cli.methods.plausibility import input_warnings
 
 
 def predictions(model: Model, blocks: Iterable[Rows]) -> Iterator[Predictions]:
@@ -24,7 +24,7 @@ def predictions(model: Model, blocks: Iterable[Rows]) -> Iterator[Predictions]:
         with np.errstate(all="ignore"):
             outputs, classes = zip(*(_of_head(head, trace) for head in heads), strict=True)
         check_finite(values := np.hstack(outputs) + 0.0, rows.numbers, "the outputs")
-        yield Predictions(model.task, model.outputs, rows, values, classes[0], scale_cautions(model, rows, trace))
+        yield Predictions(model.task, model.outputs, rows, values, classes[0], input_warnings(model, rows, trace))
 
 
 def _of_head(head: Head, trace: Trace) -> tuple[Array, Array | None]:

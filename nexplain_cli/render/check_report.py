@@ -7,11 +7,11 @@ from xml.etree import ElementTree
 
 from rich.text import Text
 
-from nexplain_cli.core.findings import CheckReport, Outcome, Verdict
+from nexplain_cli.core.results.findings import CheckReport, Outcome, Verdict
 from nexplain_cli.errors import counted
-from nexplain_cli.render.encoding import json_document
-from nexplain_cli.render.page import Cell, Page, Screen
+from nexplain_cli.render.files.encoding import json_document
 from nexplain_cli.render.safe_text import printable
+from nexplain_cli.render.tables.page import Cell, Page, Screen
 
 HEADERS = ["result", "rule", "measured", "limit", "found"]
 

@@ -3,11 +3,11 @@
 from collections.abc import Iterable
 from dataclasses import asdict
 
-from nexplain_cli.core.findings import Evaluation
+from nexplain_cli.core.results.findings import Evaluation
 from nexplain_cli.render.digits import Digits
-from nexplain_cli.render.encoding import json_document, json_lines
-from nexplain_cli.render.frames import FLAT_FORMATS, flat_records
-from nexplain_cli.render.page import Page, Screen
+from nexplain_cli.render.files.encoding import json_document, json_lines
+from nexplain_cli.render.files.frames import FLAT_FORMATS, flat_records
+from nexplain_cli.render.tables.page import Page, Screen
 
 MEANINGS = {
     "masking": "How far the target moves when a method's top features go to the baseline. Higher is more faithful.",

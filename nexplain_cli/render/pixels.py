@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from nexplain_cli.core.features import Features
+from nexplain_cli.core.inputs.features import Features
 from nexplain_cli.engine.arrays import Array
 
 

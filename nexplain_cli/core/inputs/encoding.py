@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nexplain_cli.core.features import Features
+from nexplain_cli.core.inputs.features import Features
 from nexplain_cli.core.inputs.wiring import wiring_of
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.engine.arrays import Array

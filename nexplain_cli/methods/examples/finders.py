@@ -2,18 +2,18 @@
 
 from dataclasses import replace
 
-from nexplain_cli.core.example_scores import ExampleScores
 from nexplain_cli.core.model import Model
+from nexplain_cli.core.results.example_scores import ExampleScores
 from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.errors import InputError, choose, listed
-from nexplain_cli.methods.examples.by_loss import LossFinder
-from nexplain_cli.methods.examples.influence import Influence
-from nexplain_cli.methods.examples.knn import Knn
-from nexplain_cli.methods.examples.leave_one_out import LeaveOneOut
-from nexplain_cli.methods.examples.objective import with_task_of_loss
-from nexplain_cli.methods.examples.request import BY_LOSS, Finder, Request
-from nexplain_cli.methods.examples.simplex import Simplex
-from nexplain_cli.methods.examples.tracin import TracIn
+from nexplain_cli.methods.examples.loss.finder import LossFinder
+from nexplain_cli.methods.examples.loss.influence import Influence
+from nexplain_cli.methods.examples.loss.leave_one_out import LeaveOneOut
+from nexplain_cli.methods.examples.loss.objective import with_task_of_loss
+from nexplain_cli.methods.examples.loss.tracin import TracIn
+from nexplain_cli.methods.examples.representation.knn import Knn
+from nexplain_cli.methods.examples.representation.simplex import Simplex
+from nexplain_cli.methods.examples.request import BY_LOSS, ExampleOptions, Finder
 
 FINDERS: dict[str, type[Finder]] = {
     "knn": Knn,
@@ -24,7 +24,7 @@ FINDERS: dict[str, type[Finder]] = {
 }
 
 
-def example_finder(model: Model, train: RowStore, request: Request) -> Finder:
+def example_finder(model: Model, train: RowStore, request: ExampleOptions) -> Finder:
     request = replace(request, method=choose("method", request.method, list(FINDERS)))
     labels = next(iter(train)).labels
     model = with_task_of_loss(model, request.loss, 0 if labels is None else labels.shape[1])

@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from nexplain_cli.core.attributions import Caution, merge_cautions
-from nexplain_cli.core.example_scores import NO_EXAMPLE, ExampleScores
+from nexplain_cli.core.diagnostics import Diagnostic, merge_warnings
 from nexplain_cli.core.model import Model
+from nexplain_cli.core.results.example_scores import NO_EXAMPLE, ExampleScores
 from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.core.rows import Rows, in_blocks
 from nexplain_cli.engine.arrays import Array
@@ -39,7 +39,7 @@ USED_BY = {
 
 
 @dataclass(frozen=True)
-class Request:
+class ExampleOptions:
     method: str = "knn"
     top: int = 5
     layer: str | int | None = None
@@ -76,7 +76,7 @@ class Finder(ABC):
 
     cheaper: str  # what to try when the work is too long
 
-    def __init__(self, model: Model, train: RowStore, request: Request) -> None:
+    def __init__(self, model: Model, train: RowStore, request: ExampleOptions) -> None:
         self.model, self.train, self.request = model, train, replace(request, progress=self._progress)
         self._show_progress = request.progress
         self._expected: int | None = None  # queries in all
@@ -152,11 +152,11 @@ class Finder(ABC):
             return None if texts is None else np.where(places < 0, "", texts.reshape(places.shape))
 
         warnings = (
-            [Caution("unused-option", f"{self.request.method} has no use for: {', '.join(unused)}.")]
+            [Diagnostic("unused-option", f"{self.request.method} has no use for: {', '.join(unused)}.")]
             if (unused := self.request.unused())
             else []
         )
-        warnings += [Caution("not-converged", self.trouble)] if self.trouble else []
+        warnings += [Diagnostic("not-converged", self.trouble)] if self.trouble else []
         scores = ExampleScores(
             self.request.method,
             {**self.settings, **self.model.settings},
@@ -166,7 +166,7 @@ class Finder(ABC):
             example_ids=lined_up(examples.ids),
             example_labels=lined_up(joined_labels(examples)),
             converged=self.trouble is None,
-            warnings=(*warnings, *merge_cautions(queries.warnings + self.train.warnings)),
+            warnings=(*warnings, *merge_warnings(queries.warnings + self.train.warnings)),
         )
         numbers = np.where(places < 0, NO_EXAMPLE, examples.numbers.reshape(places.shape))
         return replace(scores, examples=numbers, scores=scores.scores + 0.0)

@@ -23,14 +23,14 @@ class Baselines:
         self.name, self._model, self.raw = name, model, raw
 
     @classmethod
-    def named(cls, word: str, model: Model, whole_input: Callable[[], RowStore]) -> "Baselines":
+    def named(cls, word: str, model: Model, all_rows: Callable[[], RowStore]) -> "Baselines":
         if choose("baseline", word, ["zero", "mean"]) == "zero":
             return cls(
                 "zero",
                 model,
                 np.zeros(model.network.input_size) + (model.inputs.scaler.mean if model.inputs.scaler else 0),
             )
-        rows = whole_input()
+        rows = all_rows()
         # Summed as differences, a constant column has exactly its own value as the mean.
         first = model.inputs.unscaled(next(iter(rows)).take(slice(1))).points[0].astype(float)
         return cls.of_mean(model, sum(input_sums(model, block, first) for block in rows), len(rows), first)

@@ -8,8 +8,8 @@ from nexplain_cli.engine.arrays import Array, flat
 from nexplain_cli.engine.graph import Graph, Node
 from nexplain_cli.engine.layer import Input, Layer, Step
 from nexplain_cli.engine.walks import Held, forward, pull
-from nexplain_cli.methods.features.integral import PathIntegral
-from nexplain_cli.methods.features.pieces import Paths
+from nexplain_cli.methods.features.path_integral.integral import PathIntegral
+from nexplain_cli.methods.features.path_integral.pieces import Paths
 from nexplain_cli.methods.features.problem import Estimate, Method, Pairs, Problem
 from nexplain_cli.methods.rules.differences import between
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.engine.walks import pull
-from nexplain_cli.methods.features.pieces import Paths
+from nexplain_cli.methods.features.path_integral.pieces import Paths
 from nexplain_cli.methods.features.problem import Estimate, Method, Problem
 from nexplain_cli.methods.features.sampling import draws_per_baseline, sampled
 

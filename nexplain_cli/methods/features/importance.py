@@ -9,8 +9,8 @@ from functools import cached_property
 import numpy as np
 
 from nexplain_cli import limits
-from nexplain_cli.core.attributions import Heading
 from nexplain_cli.core.model import Model
+from nexplain_cli.core.results.attributions import Metadata
 from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.engine.arrays import Array
@@ -53,7 +53,7 @@ BUDGET = (
 
 
 @dataclass(frozen=True)
-class Request:
+class FeatureOptions:
     method: str = "integrated-gradients"
     layer: str | int | None = None
     target: str | int | None = None
@@ -67,7 +67,7 @@ class Request:
 
 
 def feature_explainer(
-    model: Model, request: Request, baselines: Callable[[], Baselines], whole_input: Callable[[], RowStore]
+    model: Model, request: FeatureOptions, baselines: Callable[[], Baselines], all_rows: Callable[[], RowStore]
 ) -> "FeatureImportance":
     """The baselines and the whole input are read only if the method needs them."""
     if request.samples is not None and not 2 <= request.samples <= limits.SAMPLES:
@@ -76,8 +76,8 @@ def feature_explainer(
         raise InputError(f"the seed must be 0 or more, not {request.seed}.")
     method = choose("method", request.method, [*METHODS, "permutation"])
     if method == "permutation":
-        return Permutation(model, request, whole_input)
-    return Attribution(model, request, method, baselines)
+        return Permutation(model, request, all_rows)
+    return AgainstBaseline(model, request, method, baselines)
 
 
 class FeatureImportance(Explainer):
@@ -90,13 +90,13 @@ class FeatureImportance(Explainer):
         return max(1, min(super().block_size(), shared, int(SECONDS_PER_BLOCK / self.seconds_per_row)))
 
     def refuse_if_too_costly(self, rows: int | None, first_rows: Callable[[], Rows] | None = None) -> None:
-        rows, baselines = rows or 1, self.heading.settings.get("baseline_rows") or 1
+        rows, baselines = rows or 1, self.metadata.settings.get("baseline_rows") or 1
         seconds = self.seconds_per_row * rows
         if first_rows and is_too_long(MOST_MISJUDGED * seconds):
             seconds = self._timed(first_rows(), rows)
         refuse_if_too_long(
             seconds,
-            f"{self.heading.method} on about {counted(rows, 'row')} against {counted(baselines, 'baseline')}",
+            f"{self.metadata.method} on about {counted(rows, 'row')} against {counted(baselines, 'baseline')}",
             "Use fewer --rows, --samples or baseline rows, or --method deeplift.",
         )
 
@@ -123,8 +123,10 @@ def _settings(model: Model, target: Target, layer: str) -> dict[str, str | None]
     return {"task": model.task, "target": target.name, "versus": target.versus_name, "layer": layer, "space": space}
 
 
-class Attribution(FeatureImportance):
-    def __init__(self, model: Model, request: Request, name: str, read_baselines: Callable[[], Baselines]) -> None:
+class AgainstBaseline(FeatureImportance):
+    def __init__(
+        self, model: Model, request: FeatureOptions, name: str, read_baselines: Callable[[], Baselines]
+    ) -> None:
         target, layer = feature_target(model, request.layer, request.target, request.versus, request.space)
         self._method, baselines, tolerance = (
             METHODS[name],
@@ -157,11 +159,11 @@ class Attribution(FeatureImportance):
             notes.append(f"These scores are y times the usual ones. For those, pass --target {model.outputs[0]}.")
         if not self._method.uses_baseline:
             notes.append(f"The scores of {name} do not depend on the baseline.")
-        heading = Heading(
+        metadata = Metadata(
             "feature-importance", name, model.task, settings, model.layout, target.quantity, self._method.complete,
             tolerance, tuple(notes),
         )  # fmt: skip
-        super().__init__(model, target, heading)
+        super().__init__(model, target, metadata)
 
     def lightened(self, steps: int) -> tuple[Explainer, float]:
         draws = min(2 * steps, self._draws)
@@ -169,7 +171,7 @@ class Attribution(FeatureImportance):
         samples = self._request.samples if self._method is INTEGRATED_GRADIENTS else draws * len(baselines)
         request = replace(self._request, samples=samples, stores_baseline=False)
         share = draws * len(baselines) / (self._draws * len(self._setting.baselines))
-        return Attribution(self.model, request, self.heading.method, lambda: baselines), share
+        return AgainstBaseline(self.model, request, self.metadata.method, lambda: baselines), share
 
     def _mean_output(self, held: Held) -> Array:
         return self._setting.baselines.mean_output(self.target.network, held, self._method.uses_baseline)
@@ -196,7 +198,7 @@ class Attribution(FeatureImportance):
 
 
 class Permutation(FeatureImportance):
-    def __init__(self, model: Model, request: Request, whole_input: Callable[[], RowStore]) -> None:
+    def __init__(self, model: Model, request: FeatureOptions, all_rows: Callable[[], RowStore]) -> None:
         target, layer = feature_target(model, request.layer, request.target, request.versus, request.space)
         chosen = any(option is not None for option in (request.layer, request.target, request.versus, request.space))
         note = "Scores are how far the target moves when a column is shuffled."
@@ -207,25 +209,25 @@ class Permutation(FeatureImportance):
             note = f"Scores are the rise in {measure} when a column is shuffled."
         shuffles = request.samples or DEFAULT_SHUFFLES
         self.seconds_per_row = shuffles * len(model.layout.reported) * target.network.seconds_per_row
-        self._whole_input, self._shuffles, self._request = whole_input, shuffles, request
+        self._all_rows, self._shuffles, self._request = all_rows, shuffles, request
         self.steps_per_row = math.ceil(shuffles / 2)
         settings = {**_settings(model, target, layer), "samples": shuffles, "seed": request.seed, **model.settings}
-        heading = Heading(
+        metadata = Metadata(
             "feature-importance", "permutation", model.task, settings, model.layout, target.quantity, False,
             checked_tolerance(request.tolerance, model), (note,), pooled=True,
         )  # fmt: skip
-        super().__init__(model, target, heading)
+        super().__init__(model, target, metadata)
 
     def lightened(self, steps: int) -> tuple[Explainer, float]:
         if 2 * steps >= self._shuffles:
             lighter = self
         else:
-            lighter = Permutation(self.model, replace(self._request, samples=2 * steps), self._whole_input)
+            lighter = Permutation(self.model, replace(self._request, samples=2 * steps), self._all_rows)
         return lighter, lighter._shuffles / self._shuffles
 
     @cached_property
     def _shuffler(self) -> Shuffler:
-        return Shuffler(self.model, self.target, self._whole_input(), self._shuffles, self._request.seed)
+        return Shuffler(self.model, self.target, self._all_rows(), self._shuffles, self._request.seed)
 
     def score(self, rows: Rows, trace: Trace, picks: list[Pick]) -> list[Scored]:
         return self._shuffler.score(rows, trace, picks)

@@ -7,9 +7,9 @@ import numpy as np
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.engine.layer import Affine
 from nexplain_cli.methods.explainer import chunks
-from nexplain_cli.methods.features.integral import PathIntegral
-from nexplain_cli.methods.features.pieces import Paths, count_switches
-from nexplain_cli.methods.features.polyline import Level
+from nexplain_cli.methods.features.path_integral.integral import PathIntegral
+from nexplain_cli.methods.features.path_integral.pieces import Paths, count_switches
+from nexplain_cli.methods.features.path_integral.polyline import Level
 from nexplain_cli.methods.features.problem import Estimate, Method, Pairs, Problem, Setting
 
 SECONDS_PER_PATH = 2.0

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nexplain_cli.core.features import Features
+from nexplain_cli.core.inputs.features import Features
 from nexplain_cli.engine.arrays import Array, flat, shaped
 from nexplain_cli.engine.graph import Graph
 from nexplain_cli.engine.layer import Affine

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from nexplain_cli import limits
-from nexplain_cli.core.categories import Category
-from nexplain_cli.core.features import Features
+from nexplain_cli.core.inputs.categories import Category
+from nexplain_cli.core.inputs.features import Features
 from nexplain_cli.core.model import Model
 from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.core.rows import Rows

@@ -3,10 +3,10 @@
 import numpy as np
 from matplotlib.figure import Figure
 
-from nexplain_cli.core.attributions import Attributions, Totals
+from nexplain_cli.core.results.attributions import Attributions, Totals
 from nexplain_cli.render.plots import images, many_rows, one_row
 from nexplain_cli.render.plots.canvas import MOST_LINES
-from nexplain_cli.render.waterfall import FEATURES_SHOWN
+from nexplain_cli.render.tables.waterfall import FEATURES_SHOWN
 
 MOST_ROWS, MOST_SCORES = 2000, 4_000_000
 MOST_WATERFALLS = 3
@@ -42,15 +42,15 @@ class Sample:
 
 def attribution_figure(sample: Sample, totals: Totals, top: int | None, summary: bool) -> Figure:
     top, kept = min(top or FEATURES_SHOWN, MOST_LINES), sample.rows
-    heading, summary = totals.heading, summary or totals.heading.pooled
+    metadata, summary = totals.metadata, summary or totals.metadata.pooled
     one_target = totals.count == totals.row_count
-    facts = [f"{key}: {heading.settings[key]}" for key in ("layer", "baseline", "bias") if key in heading.settings]
-    about = ", ".join([heading.method, *facts]) + (". Completeness FAILED." if totals.failures else "")
+    facts = [f"{key}: {metadata.settings[key]}" for key in ("layer", "baseline", "bias") if key in metadata.settings]
+    about = ", ".join([metadata.method, *facts]) + (". Completeness FAILED." if totals.failures else "")
     about += (
-        ". For one class, pass --target" if heading.quantity == "label-free" and kept.predictions is not None else ""
+        ". For one class, pass --target" if metadata.quantity == "label-free" and kept.predictions is not None else ""
     )
     rows = [kept.take(kept.rows == row) for row in np.unique(kept.rows)[: images.MOST_IMAGES]]
-    if heading.layout.image and len(heading.layout.reported) == len(heading.layout.owners):
+    if metadata.layout.image and len(metadata.layout.reported) == len(metadata.layout.owners):
         return images.mean_heat_maps(totals, about) if summary else images.heat_maps(rows, totals.row_count, about)
     if not summary and totals.row_count <= (MOST_WATERFALLS if one_target else 1):
         return one_row.waterfalls(rows, top, about) if one_target else one_row.side_by_side(rows[0], top, about)

@@ -3,7 +3,7 @@
 import numpy as np
 from matplotlib.figure import Figure
 
-from nexplain_cli.core.findings import Evaluation
+from nexplain_cli.core.results.findings import Evaluation
 from nexplain_cli.render.evaluation_report import MEANINGS
 from nexplain_cli.render.plots.canvas import FAINT, INK, MUTED, PALETTE, figure, label_lines
 

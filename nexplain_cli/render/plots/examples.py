@@ -6,17 +6,17 @@ from typing import Any, NamedTuple
 import numpy as np
 from matplotlib.figure import Figure
 
-from nexplain_cli.core.example_scores import ExampleScores
-from nexplain_cli.core.features import Features
+from nexplain_cli.core.inputs.features import Features
+from nexplain_cli.core.results.example_scores import ExampleScores
 from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.render.digits import Digits
-from nexplain_cli.render.example_files import example_records
-from nexplain_cli.render.example_table import meaning_of
+from nexplain_cli.render.files.examples import example_records
 from nexplain_cli.render.plots.canvas import INK, MUTED, SIGNED, figure, label_lines, signed_colours
 from nexplain_cli.render.plots.images import MOST_IMAGES, show_image
 from nexplain_cli.render.safe_text import shortened
+from nexplain_cli.render.tables.examples import meaning_of
 
 MOST_QUERIES, MOST_EXAMPLES, MOST_COLUMNS = 3, 20, 13
 SPREADS = 3  # the standard deviations at which the colours end

@@ -6,15 +6,15 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from nexplain_cli.core.attributions import Attributions, Totals
-from nexplain_cli.core.features import Features
+from nexplain_cli.core.inputs.features import Features
+from nexplain_cli.core.results.attributions import Attributions, Totals
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import counted
 from nexplain_cli.render.digits import row_title
 from nexplain_cli.render.pixels import as_image, heat_limit, shades
 from nexplain_cli.render.plots.canvas import FAINT, SIGNED, figure
 from nexplain_cli.render.safe_text import shortened
-from nexplain_cli.render.waterfall import SCORE_WORDS, target_label
+from nexplain_cli.render.tables.waterfall import SCORE_WORDS, target_label
 
 MOST_IMAGES = 6
 
@@ -33,7 +33,7 @@ def show_image(axes: Axes, values: Array, layout: Features) -> None:
 
 def heat_maps(rows: Sequence[Attributions], count: int, about: str) -> Figure:
     """Each row's image, then its scores over a faint copy. Rows run across if there is one target, else down."""
-    layout, targets = rows[0].heading.layout, len(rows[0])
+    layout, targets = rows[0].metadata.layout, len(rows[0])
     if targets > MOST_IMAGES:
         likely = (np.arange(targets) if row.probabilities is None else np.argsort(-row.probabilities) for row in rows)
         rows = [row.take(order[:MOST_IMAGES]) for row, order in zip(rows, likely, strict=True)]
@@ -55,11 +55,11 @@ def heat_maps(rows: Sequence[Attributions], count: int, about: str) -> Figure:
             _show(axes, outline, cmap="gray_r", alpha=0.12)
             chance = (
                 f", p = {row.probabilities[n]:.2f}"
-                if row.probabilities is not None and row.heading.quantity == "logit"
+                if row.probabilities is not None and row.metadata.quantity == "logit"
                 else ""
             )
             axes.set_title(shortened(target_label(row, n), 12 if chance else 20) + chance)
-    bar = canvas.colorbar(heat, ax=panels, label=SCORE_WORDS[rows[0].heading.command], shrink=0.7, extend="both")  # type: ignore[arg-type]
+    bar = canvas.colorbar(heat, ax=panels, label=SCORE_WORDS[rows[0].metadata.command], shrink=0.7, extend="both")  # type: ignore[arg-type]
     bar.outline.set_visible(False)
     return canvas
 
@@ -67,7 +67,7 @@ def heat_maps(rows: Sequence[Attributions], count: int, about: str) -> Figure:
 def mean_heat_maps(totals: Totals, about: str) -> Figure:
     targets = [ranking[0]["target"] for ranking in totals.rankings()]
     maps = np.array(
-        [as_image(sizes, totals.heading.layout).sum(axis=2) for sizes in totals.mean_sizes()[: 2 * MOST_IMAGES]]
+        [as_image(sizes, totals.metadata.layout).sum(axis=2) for sizes in totals.mean_sizes()[: 2 * MOST_IMAGES]]
     )
     about += f". Over {counted(totals.row_count, 'row')}."
     about += f" Showing {len(maps)} of {len(targets):,} targets." if len(maps) < len(targets) else ""
@@ -78,6 +78,6 @@ def mean_heat_maps(totals: Totals, about: str) -> Figure:
     for axes, target, sizes in zip(panels, targets, maps, strict=False):
         heat = _show(axes, sizes, cmap="viridis", vmin=0, vmax=maps.max() or 1)
         axes.set_title(shortened(target, 20))
-    bar = canvas.colorbar(heat, ax=panels, label=f"mean absolute {SCORE_WORDS[totals.heading.command]}", shrink=0.8)  # type: ignore[arg-type]
+    bar = canvas.colorbar(heat, ax=panels, label=f"mean absolute {SCORE_WORDS[totals.metadata.command]}", shrink=0.8)  # type: ignore[arg-type]
     bar.outline.set_visible(False)
     return canvas

@@ -3,23 +3,23 @@
 import numpy as np
 from matplotlib.figure import Figure
 
-from nexplain_cli.core.attributions import Attributions, Totals
+from nexplain_cli.core.results.attributions import Attributions, Totals
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import counted
 from nexplain_cli.render.plots.canvas import LINE_INCHES, MUTED, PALETTE, figure, label_lines
 from nexplain_cli.render.plots.one_row import MOST_TARGETS, feature_label
 from nexplain_cli.render.safe_text import shortened
-from nexplain_cli.render.waterfall import QUANTITIES, SCORE_WORDS, largest_first, with_the_rest
+from nexplain_cli.render.tables.waterfall import QUANTITIES, SCORE_WORDS, largest_first, with_the_rest
 
 BINS = 90
 
 
 def _explaining(totals: Totals, target: str) -> str:
-    return QUANTITIES[totals.heading.quantity].format("the predicted class" if target == "predicted" else target[:60])
+    return QUANTITIES[totals.metadata.quantity].format("the predicted class" if target == "predicted" else target[:60])
 
 
 def beeswarm(rows: Attributions, totals: Totals, top: int, about: str) -> Figure:
-    layout, target = totals.heading.layout, totals.rankings()[0][0]["target"]
+    layout, target = totals.metadata.layout, totals.rankings()[0][0]["target"]
     shown, rest = largest_first(totals.mean_sizes()[0], top)
     scores, labels = with_the_rest(rows.scores, [feature_label(layout.reported[n]) for n in shown], shown, rest)
     sampled = f"; {len(rows):,} are drawn" if len(rows) < totals.row_count else ""
@@ -37,7 +37,7 @@ def beeswarm(rows: Attributions, totals: Totals, top: int, about: str) -> Figure
         else:
             axes.scatter(column, heights, c=_standing(rows.inputs[:, members[0]]), vmin=0, vmax=1, **dots)  # type: ignore[arg-type]
     axes.axvline(0, color=MUTED, lw=0.7, zorder=0)
-    axes.set_xlabel(SCORE_WORDS[totals.heading.command])
+    axes.set_xlabel(SCORE_WORDS[totals.metadata.command])
     label_lines(axes, labels)
     key = axes.inset_axes((1.03, 1 - min(1, 6 / len(labels)), 0.018, min(1, 6 / len(labels))))
     bar = canvas.colorbar(axes.scatter([], [], c=[], vmin=0, vmax=1), key, label="feature value")
@@ -64,7 +64,7 @@ def _swarm(scores: Array, span: float) -> Array:
 
 def ranked_bars(totals: Totals, top: int, about: str) -> Figure:
     targets = [ranking[0]["target"] for ranking in totals.rankings()]
-    sizes, names = totals.mean_sizes()[:MOST_TARGETS], totals.heading.layout.reported
+    sizes, names = totals.mean_sizes()[:MOST_TARGETS], totals.metadata.layout.reported
     shown, rest = largest_first(sizes.sum(axis=0), top)
     lengths, labels = with_the_rest(sizes, [feature_label(names[n]) for n in shown], shown, rest)
     title = f"What drives {_explaining(totals, targets[0] if len(targets) == 1 else 'each target')}"
@@ -76,7 +76,7 @@ def ranked_bars(totals: Totals, top: int, about: str) -> Figure:
         drawn = axes.barh(range(len(bars)), bars, 0.68, color=[PALETTE[2]] * len(shown) + [MUTED])
         axes.bar_label(drawn, [f"{share:.1%}" for share in bars / (bars.sum() or 1)], padding=4, size=9)
         axes.set_title(shortened(target, 26) if len(targets) > 1 else "")
-        axes.set_xlabel(f"mean absolute {SCORE_WORDS[totals.heading.command]}")
+        axes.set_xlabel(f"mean absolute {SCORE_WORDS[totals.metadata.command]}")
         axes.margins(x=0.1 if len(sizes) == 1 else 0.25)
         label_lines(axes, labels)
     return canvas

@@ -6,11 +6,11 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from nexplain_cli.core.attributions import Attributions
+from nexplain_cli.core.results.attributions import Attributions
 from nexplain_cli.render.digits import Digits, row_title
 from nexplain_cli.render.plots.canvas import INK, LINE_INCHES, MUTED, figure, label_lines, signed_colours
 from nexplain_cli.render.safe_text import shortened
-from nexplain_cli.render.waterfall import (
+from nexplain_cli.render.tables.waterfall import (
     SCORE_WORDS,
     explained,
     largest_first,
@@ -43,7 +43,7 @@ def waterfalls(rows: Sequence[Attributions], top: int, about: str) -> Figure:
 
 
 def _waterfall(axes: Axes, row: Attributions, top: int) -> None:
-    lines, complete = waterfall(row, top), row.heading.complete
+    lines, complete = waterfall(row, top), row.metadata.complete
     scores, starts = np.array([(line.score, line.start) for line in lines]).T
     digits, places = Digits([*scores, row.bases[0], row.values[0]]), np.arange(len(lines)) + complete
     bars = axes.barh(places, scores, 0.68, starts, color=signed_colours(scores))
@@ -59,7 +59,7 @@ def _waterfall(axes: Axes, row: Attributions, top: int) -> None:
             axes.annotate(
                 digits.plain(end), (end, place), (7, 0), textcoords="offset points", va="center", weight="bold"
             )
-        labels = ["base", *labels, "‖f(x)‖²" if row.heading.quantity == "label-free" else row.heading.quantity]
+        labels = ["base", *labels, "‖f(x)‖²" if row.metadata.quantity == "label-free" else row.metadata.quantity]
     else:
         axes.axvline(0, color=MUTED, lw=0.7)
         axes.set_xlabel(f"score ({row.method} does not add up to the output)")
@@ -88,11 +88,11 @@ def side_by_side(row: Attributions, top: int, about: str) -> Figure:
         bars = axes.barh(range(len(labels)), scores[n], 0.68, color=signed_colours(scores[n]))
         axes.bar_label(bars, list(map(digits.signed, scores[n])), padding=3, size=8)
         axes.axvline(0, color=MUTED, lw=0.7)
-        figures = f"{row.heading.quantity} {digits.plain(row.values[n])}"
-        if row.probabilities is not None and row.heading.quantity == "logit":
+        figures = f"{row.metadata.quantity} {digits.plain(row.values[n])}"
+        if row.probabilities is not None and row.metadata.quantity == "logit":
             figures += f", p = {row.probabilities[n]:.3g}"
         axes.set_title(f"{shortened(target_label(row, n), 26)}\n{figures}", loc="center")
-        axes.set_xlabel(SCORE_WORDS[row.heading.command])
+        axes.set_xlabel(SCORE_WORDS[row.metadata.command])
         axes.margins(x=0.4)
         label_lines(axes, labels)
     return canvas

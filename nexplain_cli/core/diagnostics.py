@@ -1,0 +1,41 @@
+"""Warnings about inputs and results."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from nexplain_cli.engine.arrays import Array
+
+ROWS_LISTED = 1000
+
+
+@dataclass(frozen=True)
+class Diagnostic:
+    """A warning about a result. `rows` lists the first thousand of the `count` rows concerned."""
+
+    code: str
+    message: str
+    rows: tuple[int, ...] = ()
+    count: int = 0
+
+    @property
+    def key(self) -> tuple[str, str]:
+        """What makes two warnings one. Those about no rows go by their message, since two files may share a fault."""
+        return self.code, "" if self.rows else self.message
+
+    @classmethod
+    def about(cls, code: str, message: str, rows: Array) -> tuple["Diagnostic", ...]:
+        """One warning if there are such rows, else none."""
+        rows = np.unique(rows) if len(rows) else rows
+        return (cls(code, message, tuple(rows[:ROWS_LISTED].tolist()), len(rows)),) if len(rows) else ()
+
+
+def merge_warnings(warnings: Sequence[Diagnostic]) -> tuple[Diagnostic, ...]:
+    merged: dict[tuple[str, str], Diagnostic] = {}
+    for warning in warnings:
+        if earlier := merged.get(warning.key):
+            rows = (earlier.rows + warning.rows)[:ROWS_LISTED]
+            warning = replace(earlier, rows=rows, count=earlier.count + warning.count)
+        merged[warning.key] = warning
+    return tuple(merged.values())

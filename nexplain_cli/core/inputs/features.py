@@ -1,0 +1,153 @@
+"""How a table's columns relate to the network's inputs and to the features that get a score."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+
+from nexplain_cli.core.inputs.categories import Category
+from nexplain_cli.core.inputs.wiring import Wiring
+from nexplain_cli.core.names import NameIndex, check_distinct
+from nexplain_cli.engine.arrays import Array, Shape
+from nexplain_cli.errors import InputError, quoted, unknown
+
+
+@dataclass(frozen=True, eq=False)
+class Features:
+    """`columns` are read from tables; `reported` get scores, with each group in its first member's place."""
+
+    columns: tuple[str, ...]
+    groups: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    named: bool = True  # False while the names are only x1, x2, ...
+    categories: Mapping[int, Category] = field(default_factory=dict)  # by column
+    shape: Shape = ()  # of one row, where it is known
+    image: Shape = ()  # its two or three axes longer than 1, if it can be drawn
+    fills: Mapping[int, float] = field(default_factory=dict)  # by column: what a gap becomes
+    wiring: Wiring | None = None  # where the model has preprocessing of its own
+
+    def __post_init__(self) -> None:
+        check_distinct("feature", self.columns)
+        check_distinct("feature or group", self.reported)
+
+    @classmethod
+    def numbered(cls, shape: Shape) -> "Features":
+        return cls(tuple(f"x{number}" for number in range(1, math.prod(shape) + 1)), named=False, shape=shape)
+
+    def renamed(self, columns: tuple[str, ...]) -> "Features":
+        groups = {name: [columns[n] for n in members] for name, members in self.members if name in self.groups}
+        return replace(self, columns=columns, groups=groups, named=True)
+
+    @cached_property
+    def members(self) -> list[tuple[str, list[int]]]:
+        """Each reported feature with its columns."""
+        group_of: dict[int, str] = {}
+        index = NameIndex(self.columns if self.groups else ())
+        for group, names in self.groups.items():
+            if not names:
+                raise InputError(f"group {quoted(group)} is empty. List its features.")
+            for name in names:
+                if len(matches := index.matches(name)) != 1:
+                    raise unknown(f"feature in group {quoted(group)}:", name, self.columns)
+                if matches[0] in group_of:
+                    raise InputError(
+                        f"feature {quoted(name)} is in group {quoted(group_of[matches[0]])} and again in "
+                        f"{quoted(group)}. Groups must not overlap."
+                    )
+                group_of[matches[0]] = group
+        members: dict[str | int, tuple[str, list[int]]] = {}
+        for column, name in enumerate(self.columns):
+            if column not in self.held:
+                members.setdefault(group_of.get(column, column), (group_of.get(column, name), []))[1].append(column)
+        return list(members.values())
+
+    @cached_property
+    def reported(self) -> tuple[str, ...]:
+        return tuple(name for name, _ in self.members)
+
+    @cached_property
+    def owners(self) -> Array:
+        """For each input of the network, the reported feature that it belongs to."""
+        owners = np.zeros(len(self.columns), np.intp)
+        for feature, (_, columns) in enumerate(self.members):
+            owners[columns] = feature
+        return owners[self.input_columns]
+
+    @cached_property
+    def input_columns(self) -> Array:
+        """For each input of the network, its column."""
+        return self.unit_columns[self.wiring.sources] if self.wiring else self.unit_columns
+
+    @property
+    def unit_columns(self) -> Array:
+        return self._encoding[0]
+
+    @property
+    def width(self) -> int:
+        """How many raw units the columns make."""
+        return len(self.unit_columns)
+
+    @cached_property
+    def held(self) -> frozenset[int]:
+        """The columns that get no score."""
+        return self._columns_where(self.wiring.held) if self.wiring else frozenset()
+
+    @cached_property
+    def fillable(self) -> frozenset[int]:
+        """The columns that may have gaps."""
+        imputed = self._columns_where(self.wiring.imputed) if self.wiring else frozenset()
+        return imputed.difference(self.categories).union(self.fills)
+
+    @cached_property
+    def index_ranges(self) -> dict[int, range]:
+        """The columns that choose a row of an embedding, and the values that they may take."""
+        return {int(self.unit_columns[unit]): span for unit, span in self.wiring.indices.items()} if self.wiring else {}
+
+    def _columns_where(self, units: Array) -> frozenset[int]:
+        # A wrong count of columns is reported with the finished model.
+        return frozenset(self.unit_columns[units].tolist() if len(units) == self.width else ())
+
+    @cached_property
+    def _encoding(self) -> tuple[Array, Array]:
+        """For each raw unit, its column, and the level that it stands for or -1."""
+        levels = [self.categories[n].encoded if n in self.categories else [-1] for n in range(len(self.columns))]
+        return np.arange(len(levels)).repeat(list(map(len, levels))), np.concatenate(levels)
+
+    def filled(self, values: Array) -> Array:
+        if not self.fills or not np.isnan(values).any():
+            return values
+        fills = np.full(len(self.columns), np.nan)
+        fills[list(self.fills)] = list(self.fills.values())
+        return np.where(np.isnan(values), fills, values)
+
+    def encode(self, values: Array) -> Array:
+        """Columns as raw units."""
+        if not self.categories:
+            return values
+        columns, levels = self._encoding
+        return np.where(levels < 0, values[:, columns], values[:, columns] == levels)
+
+    def as_written(self, values: Array) -> list[list[float | str]]:
+        """Rows with their levels as text."""
+        rows = values.tolist()
+        for column, category in self.categories.items():
+            for row in rows:
+                row[column] = category.levels[int(row[column])]
+        return rows
+
+    def gather(self, scores: Array) -> Array:
+        """Scores per input, summed with their signs into scores per reported feature."""
+        if self._gathering is None:
+            return scores
+        order, owners, starts = self._gathering
+        gathered = np.zeros((*scores.shape[:-1], len(self.reported)), scores.dtype)
+        gathered[..., owners] = np.add.reduceat(scores[..., order], starts, axis=-1)
+        return gathered
+
+    @cached_property
+    def _gathering(self) -> tuple[Array, Array, Array] | None:
+        if np.array_equal(self.owners, np.arange(len(self.reported))):
+            return None
+        order = np.argsort(self.owners, kind="stable")
+        return order, *np.unique(self.owners[order], return_index=True)

@@ -1,0 +1,207 @@
+"""The result of `contrib` and `feature-importance`, and the totals taken over it."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, fields, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nexplain_cli.core.diagnostics import ROWS_LISTED, Diagnostic, merge_warnings
+from nexplain_cli.core.inputs.features import Features
+from nexplain_cli.engine.arrays import Array
+
+DEFAULT_TOLERANCE = 1e-6
+SINGLE_TOLERANCE = 1e-3
+
+
+class LayerTrace(NamedTuple):
+    """One layer of Algorithm 1 for one row. `contributions` is (units, features)."""
+
+    layer: str
+    sums: Array
+    outputs: Array
+    rates: Array
+    contributions: Array
+
+
+@dataclass(frozen=True, eq=False)
+class Metadata:
+    """What holds for every explanation of a run."""
+
+    command: str
+    method: str
+    task: str
+    settings: Mapping[str, Any]
+    layout: Features
+    quantity: str = "output"  # what `value` is, in words
+    complete: bool = True
+    tolerance: float = DEFAULT_TOLERANCE
+    notes: tuple[str, ...] = ()
+    pooled: bool = False  # only the mean over all rows has a meaning
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Attributions:
+    """One explanation per row and target: value = base + sum(scores) + residual."""
+
+    metadata: Metadata
+    rows: Array
+    targets: Array
+    values: Array
+    bases: Array
+    scores: Array
+    inputs: Array
+    ids: Array | None = None
+    versus: Array | None = None
+    errors: Array | None = None
+    predictions: Array | None = None
+    probabilities: Array | None = None
+    traces: Array | None = None  # of lists of LayerTrace
+    warnings: tuple[Diagnostic, ...] = field(default=())
+    noise: Array | None = None  # rounding inside the network, where value and base are too small to cover it
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __repr__(self) -> str:
+        return f"<Attributions: {self.method}, {len(self):,} explanations of {len(self.features):,} features>"
+
+    @property
+    def features(self) -> tuple[str, ...]:
+        return self.metadata.layout.reported
+
+    @property
+    def method(self) -> str:
+        return self.metadata.method
+
+    @property
+    def settings(self) -> Mapping[str, Any]:
+        return self.metadata.settings
+
+    @cached_property
+    def residuals(self) -> Array:
+        return self.values - self.bases - self.scores.sum(axis=1)
+
+    @cached_property
+    def passed(self) -> Array | None:
+        """Per explanation; None for a method that does not promise completeness."""
+        if not self.metadata.complete:
+            return None
+        return abs(self.residuals) <= self.allowance(self.metadata.tolerance)
+
+    def allowance(self, tolerance: float) -> Array:
+        rounding = 1e-14 if self.scores.dtype == np.float64 else 1e-5
+        floor = rounding * abs(self.scores).sum(axis=1) + (0 if self.noise is None else self.noise)
+        return tolerance * (abs(self.values) + abs(self.bases)) + floor
+
+    def summary(self) -> list[dict[str, Any]]:
+        """Features ranked over all rows, as `--summary` gives them."""
+        totals = Totals(self.metadata)
+        totals.add(self)
+        return totals.summary()
+
+    def take(self, index: Array | slice) -> "Attributions":
+        parts: dict[str, Any] = {name: array[index] for name, array in self._arrays().items()}
+        return replace(self, **parts)
+
+    @staticmethod
+    def join(blocks: Sequence["Attributions"]) -> "Attributions":
+        if len(blocks) == 1:
+            return blocks[0]
+        parts: dict[str, Any] = {
+            name: np.concatenate([getattr(block, name) for block in blocks]) for name in blocks[0]._arrays()
+        }
+        warnings = merge_warnings([warning for block in blocks for warning in block.warnings])
+        return replace(blocks[0], warnings=warnings, **parts)
+
+    @staticmethod
+    def collect(blocks: Iterable["Attributions"], inputs: Array) -> "Attributions":
+        """As `join`, for all the rows of `inputs`, without holding the blocks."""
+        whole, done, parts = None, 0, {}
+        for block in blocks:
+            if whole is None:
+                whole, targets = block, int((block.rows == block.rows[0]).sum())
+                arrays = ((name, array) for name, array in block._arrays().items() if name != "inputs")
+                parts = {
+                    name: np.empty((len(inputs) * targets, *array.shape[1:]), array.dtype) for name, array in arrays
+                }
+            else:
+                whole = replace(whole, warnings=merge_warnings(whole.warnings + block.warnings))
+            for name, array in parts.items():
+                array[done : done + len(block)] = getattr(block, name)
+            done += len(block)
+        assert whole is not None
+        return replace(whole, inputs=inputs if targets == 1 else inputs.repeat(targets, axis=0), **parts)  # type: ignore[arg-type]
+
+    def _arrays(self) -> dict[str, Array]:
+        parts = {part.name: getattr(self, part.name) for part in fields(self)}
+        return {name: part for name, part in parts.items() if isinstance(part, np.ndarray)}
+
+
+class Totals:
+    """The check and the ranking over any number of blocks, in constant memory."""
+
+    def __init__(self, metadata: Metadata) -> None:
+        self.metadata = metadata
+        self.row_count = 0
+        self.count = 0
+        self.failures = 0
+        self.failed_rows: list[int] = []
+        self.max_residual = 0.0
+        self.warnings: tuple[Diagnostic, ...] = ()
+        self._targets: list[str] = []
+        self._mixed = False
+        self._sums: Array | float = 0.0
+        self._absolute_sums: Array | float = 0.0
+
+    def add(self, block: Attributions) -> None:
+        per_row = int((block.rows == block.rows[0]).sum())
+        self._targets = self._targets or block.targets[:per_row].tolist()
+        self._mixed = self._mixed or (per_row == 1 and bool((block.targets != self._targets[0]).any()))
+        by_row = block.scores.reshape(-1, per_row, block.scores.shape[1])
+        self._sums = self._sums + by_row.sum(axis=0, dtype=float)
+        self._absolute_sums = self._absolute_sums + abs(by_row).sum(axis=0, dtype=float)
+        self.row_count += len(by_row)
+        self.count += len(block)
+        self.max_residual = max(self.max_residual, float(abs(block.residuals).max()))
+        self.warnings = merge_warnings(self.warnings + block.warnings)
+        if block.passed is not None:
+            failed = block.rows[~block.passed]
+            self.failures += len(failed)
+            self.failed_rows = list(dict.fromkeys(self.failed_rows + failed[:ROWS_LISTED].tolist()))[:ROWS_LISTED]
+
+    def completeness(self) -> dict[str, Any]:
+        checked = self.metadata.complete
+        return {
+            "checked": checked,
+            "passed": self.failures == 0 if checked else None,
+            "tolerance": self.metadata.tolerance,
+            "max_residual": self.max_residual,
+        }
+
+    def mean_sizes(self) -> Array:
+        """`mean_abs`, as (targets, features)."""
+        return np.atleast_2d(np.abs(self._sums) if self.metadata.pooled else self._absolute_sums) / self.row_count
+
+    def rankings(self) -> list[list[dict[str, Any]]]:
+        """One ranking per target, largest first."""
+        means = np.atleast_2d(self._sums) / self.row_count
+        sizes = self.mean_sizes()
+        names = self.metadata.layout.reported
+        return [
+            [
+                {
+                    "feature": names[feature],
+                    "target": "predicted" if self._mixed else target,
+                    "mean_abs": float(size[feature]),
+                    "mean": None if self._mixed else float(mean[feature]),
+                    "share": float(size[feature] / total) if total else 0.0,
+                }
+                for feature in np.argsort(-size, kind="stable")
+            ]
+            for target, mean, size, total in zip(self._targets, means, sizes, sizes.sum(axis=1), strict=True)
+        ]
+
+    def summary(self) -> list[dict[str, Any]]:
+        return [entry for ranking in self.rankings() for entry in ranking]

@@ -1,0 +1,99 @@
+"""The result of `inspect`: a model as plain data."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from nexplain_cli.core.inputs.categories import Category
+from nexplain_cli.core.inputs.encoding import Scaler
+from nexplain_cli.core.inputs.features import Features
+from nexplain_cli.core.model import Model
+from nexplain_cli.engine.graph import Graph
+from nexplain_cli.engine.layer import Layer
+from nexplain_cli.engine.layers.activations import Activation
+
+
+def describe_model(model: Model) -> dict[str, Any]:
+    graph, layout, preprocessing = model.graph, model.layout, model.inputs.preprocessing
+    return {
+        "task": model.task,
+        "input_shape": list(layout.shape or graph.input_shape),
+        "features": list(model.features),
+        "categories": describe_categories(layout),
+        "groups": describe_groups(layout),
+        "held": [layout.columns[column] for column in sorted(layout.held)],
+        "fill": describe_fills(layout),
+        "gaps_allowed": [layout.columns[column] for column in sorted(layout.fillable)],
+        "outputs": list(model.outputs),
+        "heads": [
+            {
+                "name": head.name,
+                "layer": graph.nodes[head.network.output].name,
+                "task": head.task,
+                "outputs": list(head.outputs),
+            }
+            for head in model.heads
+        ],
+        "scaler": _describe_scaler(model.inputs.scaler),
+        "output_scaler": _describe_scaler(model.head.scaler),
+        "representation": model.representation and model.stage(model.representation).name,
+        "baseline": model.baseline and str(model.baseline),
+        "preprocessing": _describe_stages(preprocessing) if preprocessing else [],
+        "layers": _describe_stages(graph),
+        "parameters": _parameter_count([*graph.layers, *(preprocessing.layers if preprocessing else ())]),
+        "assumptions": list(model.assumptions),
+    }
+
+
+def describe_groups(layout: Features) -> dict[str, list[str]]:
+    return {name: [layout.columns[n] for n in columns] for name, columns in layout.members if name in layout.groups}
+
+
+def describe_categories(layout: Features) -> dict[str, dict[str, Any]]:
+    return {
+        layout.columns[column]: {
+            "levels": list(category.levels),
+            "drop": None if category.dropped is None else category.levels[category.dropped],
+            **({"encoding": "index"} if category.indexed else {}),
+            **({} if category.unseen is None else {"unseen": _describe_place(category, category.unseen)}),
+        }
+        for column, category in layout.categories.items()
+    }
+
+
+def describe_fills(layout: Features) -> dict[str, Any]:
+    return {
+        layout.columns[n]: _describe_place(layout.categories[n], int(value)) if n in layout.categories else float(value)
+        for n, value in layout.fills.items()
+    }
+
+
+def _describe_place(category: Category, place: int) -> str | dict[str, int]:
+    if 0 <= place < len(category.levels):
+        return category.levels[place]
+    return {"index": place} if category.indexed else "ignore"
+
+
+def _describe_stages(graph: Graph) -> list[dict[str, Any]]:
+    described = []
+    for index, stage in enumerate(graph.stages):
+        first, last = graph.nodes[stage.first], graph.nodes[stage.last]
+        described.append(
+            {
+                "index": index,
+                "name": stage.name,
+                "type": "activation" if isinstance(first.layer, Activation) else first.layer.kind,
+                "inputs": [graph.nodes[source].name for source in first.inputs],
+                "shape": list(last.layer.shape),
+                "activation": last.layer.kind if isinstance(last.layer, Activation) else "identity",
+                "parameters": _parameter_count(node.layer for node in graph.nodes[stage.first : stage.last + 1]),
+            }
+        )
+    return described
+
+
+def _parameter_count(layers: Iterable[Layer]) -> int:
+    return sum(parameter.array.size for parameter in {each for layer in layers for each in layer.parameters})
+
+
+def _describe_scaler(scaler: Scaler | None) -> dict[str, list[float]] | None:
+    return None if scaler is None else {"mean": scaler.mean.tolist(), "scale": scaler.scale.tolist()}

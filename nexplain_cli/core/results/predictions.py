@@ -1,0 +1,16 @@
+"""The result of `predict`."""
+
+from typing import NamedTuple
+
+from nexplain_cli.core.diagnostics import Diagnostic
+from nexplain_cli.core.rows import Rows
+from nexplain_cli.engine.arrays import Array
+
+
+class Predictions(NamedTuple):
+    task: str
+    names: tuple[str, ...]
+    rows: Rows
+    outputs: Array
+    classes: Array | None  # a classifier's predicted class, by name
+    warnings: tuple[Diagnostic, ...] = ()

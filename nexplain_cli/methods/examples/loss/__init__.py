@@ -1,0 +1,1 @@
+"""Training rows that change a loss."""

@@ -1,0 +1,72 @@
+"""`influence`: (1/N) ∇L(z)ᵀ H⁻¹ ∇L(zⁿ) (Koh and Liang, 2017), with the Gauss-Newton H."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from nexplain_cli.core.diagnostics import Diagnostic
+from nexplain_cli.core.model import Model
+from nexplain_cli.core.row_store import RowStore
+from nexplain_cli.core.rows import Rows
+from nexplain_cli.engine.arrays import Array
+from nexplain_cli.methods.examples.loss.finder import LossFinder
+from nexplain_cli.methods.examples.loss.objective import Batch
+from nexplain_cli.methods.examples.request import ExampleOptions
+from nexplain_cli.methods.examples.solvers.curvature import Curvature
+from nexplain_cli.methods.examples.solvers.solver import DEFAULT_DAMPING, Solver
+from nexplain_cli.methods.parallel import in_parallel
+
+MOST_VALUES_SOLVED = 16_000_000
+# Once a score is this many times the loss that it changes, the terms beyond first order lead.
+SCORE_TO_LOSS = 3
+
+
+class Influence(LossFinder):
+    cheaper = "Use --solver ekfac, --parameters last, fewer --rows, or --method tracin."
+
+    def __init__(self, model: Model, train: RowStore, request: ExampleOptions) -> None:
+        super().__init__(model, train, request)
+        self.curvature = Curvature(self.objective, len(train), request.damping or DEFAULT_DAMPING, request.progress)
+        self.solver = Solver(self.curvature, request.solver, request.seed)
+        self.settings |= {
+            "damping": self.curvature.damping,
+            "solver": self.solver.name,
+            "residual": None,
+            "seed": request.seed,
+        }
+
+    def seconds(self, queries: int | None) -> float:
+        if queries is None and self.solver.name == "ekfac":
+            return self.solver.seconds(1) + self.curvature.seconds_per_product()
+        scoring = (queries or 1) * len(self.train) * self.objective.theta.size / 3e10
+        return self.solver.seconds(queries or len(self.train)) + scoring
+
+    def block_size(self) -> int:
+        return max(1, min(super().block_size(), MOST_VALUES_SOLVED // self.objective.theta.size))
+
+    def scores(self, queries: Rows) -> Iterator[tuple[Array, Array]]:
+        solved, in_basis = self.solver.for_products(self.objective.batch(queries, self.request.names[0]).gradients())
+        self.report()
+
+        def score(batch: Batch) -> tuple[Array, Array]:
+            total = np.zeros((len(queries), len(batch.places)))
+            for span, factors in zip(self.objective.theta.spans, in_basis(batch.gradients()), strict=True):
+                total += factors.project(solved[:, span])
+            return batch.places, total / len(self.train)
+
+        return in_parallel(score, self.curvature.batches())
+
+    def warnings(self, queries: Rows, losses: Array, largest_scores: Array) -> tuple[Diagnostic, ...]:
+        message = (
+            "The loss is so near 0 that first-order scores do not predict a refit, even in sign. "
+            "Use --method leave-one-out."
+        )
+        return Diagnostic.about("small-loss", message, queries.numbers[largest_scores >= SCORE_TO_LOSS * losses])
+
+    def self_scores(self) -> Iterator[Array]:
+        for batch in self.curvature.batches():
+            yield self.solver.quadratic(batch.gradients()) / len(self.train)
+        self.report()
+
+    def report(self) -> None:
+        self.settings["residual"], self.trouble = self.solver.residual, self.solver.trouble

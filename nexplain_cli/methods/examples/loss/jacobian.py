@@ -1,0 +1,160 @@
+"""Derivatives in a network's weights, taken through each layer's inputs and output gradients."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from nexplain_cli.engine.arrays import Array, flat
+from nexplain_cli.engine.graph import Ref
+from nexplain_cli.engine.walks import Trace, backward, forward, tangent
+from nexplain_cli.methods.examples.loss.theta import WHOLE, Theta
+from nexplain_cli.methods.explainer import chunks
+
+
+@dataclass(frozen=True, eq=False)
+class Factors:
+    """Per-row gradients of one weight view, never multiplied out: both are (groups, rows, positions, size)."""
+
+    patches: Array
+    units: Array
+
+    @property
+    def is_outer_product(self) -> bool:
+        return self.patches.shape[0] == self.patches.shape[2] == 1
+
+    def __len__(self) -> int:
+        return self.patches.shape[1]
+
+    def take(self, rows: slice) -> "Factors":
+        return Factors(self.patches[:, rows], self.units[:, rows])
+
+    def explicit(self) -> Array:
+        """(rows, parameters)"""
+        if self.is_outer_product:
+            return (self.patches[0, :, 0, :, None] * self.units[0]).reshape(len(self), -1)
+        return (self.patches.swapaxes(2, 3) @ self.units).swapaxes(0, 1).reshape(len(self), -1)
+
+    def explicit_in_chunks(self) -> Iterator[tuple[slice, Array]]:
+        size = len(self.patches) * self.patches.shape[3] * self.units.shape[3]
+        return ((part, self.take(part).explicit()) for part in chunks(len(self), size, blocks=4))
+
+    def squares(self) -> Array:
+        if self.is_outer_product:
+            return np.einsum("gnpi,gnpi->n", self.patches, self.patches) * np.einsum(
+                "gnpo,gnpo->n", self.units, self.units
+            )
+        return np.concatenate([np.einsum("ij,ij->i", part, part) for _, part in self.explicit_in_chunks()])
+
+    def products(self, other: "Factors") -> Array:
+        """⟨gᵢ, gⱼ⟩ for every pair of rows. For a dense layer it is (aᵢ·aⱼ)(dᵢ·dⱼ)."""
+        if self.is_outer_product:
+            products = self.patches[0, :, 0] @ other.patches[0, :, 0].T
+            products *= self.units[0, :, 0] @ other.units[0, :, 0].T
+            return products
+        return np.vstack([other.project(part) for _, part in self.explicit_in_chunks()])
+
+    def project(self, vectors: Array) -> Array:
+        """⟨v, gⱼ⟩ as (vectors, rows)."""
+        if not self.is_outer_product:
+            return np.hstack([vectors @ part.T for _, part in self.explicit_in_chunks()])
+        inputs, units = self.patches[0, :, 0], self.units[0, :, 0]
+        matrices = vectors.reshape(len(vectors), inputs.shape[1], -1)
+        return np.vstack([np.vecdot(inputs @ matrices[part], units) for part in chunks(len(vectors), units.size)])
+
+
+class Jacobian:
+    """J, the derivative of a block of rows' outputs in θ."""
+
+    def __init__(self, theta: Theta, trace: Trace) -> None:
+        self._theta, self.trace = theta, trace
+        self._patches = [view.patches(trace.step(ref).inputs[0]) for ref, view in theta.views]
+
+    def __len__(self) -> int:
+        return len(self.trace.output)
+
+    def factors(self, seed: Array) -> list[Factors]:
+        """Of each row's gradient of ⟨seed, output⟩, by block. A block's uses count as further positions."""
+        units, factors = self._unit_gradients(self.trace, seed), []
+        for block in self._theta.blocks:
+            pairs = [
+                (self._patches[place] if part == WHOLE else self._patches[place][..., part], units[place])[
+                    :: 1 - 2 * flipped
+                ]
+                for place, part, flipped in block.uses
+            ]
+            factors.append(
+                Factors(
+                    *(each[0] if len(each) == 1 else np.concatenate(each, axis=2) for each in zip(*pairs, strict=True))
+                )
+            )
+        return factors
+
+    def push(self, vectors: Array) -> Array:
+        """J v as (vectors, rows, outputs)."""
+        return np.concatenate([self._push(vectors[part]) for part in self._chunks(len(vectors))])
+
+    def pull(self, seeds: Array) -> Array:
+        """Jᵀ s, summed over the rows, for seeds of (vectors, rows, outputs)."""
+        return np.concatenate([self._pull(seeds[part]) for part in self._chunks(len(seeds))])
+
+    def outputs_after(self, vectors: Array) -> Array:
+        """The real network's outputs at θ + Δ for each Δ: (vectors, rows, outputs)."""
+        theta, matrices, rows = self._theta, self._theta.matrices(vectors), np.tile(np.arange(len(self)), len(vectors))
+
+        def perturbation(ref: Ref, inputs: Array) -> Array | None:
+            patches = {place: theta.views[place][1].patches(inputs) for place in theta.views_at.get(ref, ())}
+            return self._moved(patches, matrices, len(vectors))
+
+        outputs = forward(theta.network, self.trace.inputs[rows], self.trace.held.take(rows), perturbation).output
+        return outputs.reshape(len(vectors), len(self), -1)
+
+    def _push(self, vectors: Array) -> Array:
+        matrices = self._theta.matrices(vectors)
+
+        def perturbation(ref: Ref, _: Array) -> Array | None:
+            return self._moved(
+                {place: self._patches[place] for place in self._theta.views_at.get(ref, ())}, matrices, 1
+            )
+
+        return tangent(self._repeated(len(vectors)), None, perturbation).reshape(len(vectors), len(self), -1)
+
+    def _moved(self, patches: dict[int, Array], matrices: list[Array], copies: int) -> Array | None:
+        """What one layer's changed matrices add to its output. `patches` hold the rows `copies` times."""
+        parts = []
+        for place, own in patches.items():
+            view, (groups, _, positions, inputs) = self._theta.views[place][1], own.shape
+            moved = own.reshape(groups, copies, -1, inputs) @ matrices[place]
+            parts.append(flat(view.spread(moved.reshape(groups, -1, positions, view.shape[2]))))
+        return sum(parts[1:], parts[0]) if parts else None
+
+    def _pull(self, seeds: Array) -> Array:
+        gradients = self._unit_gradients(self._repeated(len(seeds)), seeds.reshape(len(seeds) * len(self), -1))
+        sums = [
+            patches.reshape(len(patches), 1, -1, patches.shape[3]).mT
+            @ units.reshape(len(units), len(seeds), -1, units.shape[3])
+            for patches, units in zip(self._patches, gradients, strict=True)
+        ]
+        return self._theta.vectors(sums)
+
+    def _chunks(self, count: int) -> Iterator[slice]:
+        return chunks(count, 4 * len(self) * self.trace.graph.row_cost)
+
+    def _repeated(self, times: int) -> Trace:
+        return self.trace if times == 1 else self.trace.take(np.tile(np.arange(len(self)), times))
+
+    def _unit_gradients(self, trace: Trace, seed: Array) -> list[Array]:
+        reached = backward(trace, seed, self._theta.views_at)
+        return [view.units(reached[ref]) for ref, view in self._theta.views]
+
+
+def explicit(factors: Iterable[Factors]) -> Array:
+    return np.hstack([part.explicit() for part in factors])
+
+
+def products(first: Iterable[Factors], second: Iterable[Factors]) -> Array:
+    pairs = zip(first, second, strict=True)
+    total = Factors.products(*next(pairs))
+    for pair in pairs:
+        total += Factors.products(*pair)
+    return total

@@ -1,0 +1,124 @@
+"""The loss that the loss-based methods differentiate, and the weights that they differentiate it in."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from nexplain_cli.core.model import Model
+from nexplain_cli.core.row_store import RowStore
+from nexplain_cli.core.rows import Rows
+from nexplain_cli.engine.arrays import Array
+from nexplain_cli.errors import InputError, choose, located
+from nexplain_cli.methods.examples.loss.jacobian import Factors, Jacobian
+from nexplain_cli.methods.examples.loss.theta import Theta
+from nexplain_cli.methods.examples.representation.finder import representation_of
+from nexplain_cli.methods.examples.request import ExampleOptions
+from nexplain_cli.methods.explainer import BLOCK_VALUES
+from nexplain_cli.methods.loss import Loss, SquaredError, cross_entropy_for, label_targets
+from nexplain_cli.methods.plausibility import refuse_raw_reconstruction
+from nexplain_cli.methods.prediction import predictions
+
+
+class Batch(NamedTuple):
+    """A block of rows, linearised."""
+
+    places: Array
+    jacobian: Jacobian
+    targets: Array
+    loss: Loss
+
+    @property
+    def outputs(self) -> Array:
+        return self.jacobian.trace.output
+
+    def losses(self) -> Array:
+        return self.loss.value(self.outputs, self.targets)
+
+    def gradients(self) -> list[Factors]:
+        return self.jacobian.factors(self.loss.gradient(self.outputs, self.targets))
+
+    def curvature_seeds(self) -> Iterator[Array]:
+        """The columns of R, where R Rᵀ is the loss's Hessian in the outputs."""
+        for unit in range(self.outputs.shape[1]):
+            column = np.zeros_like(self.outputs)
+            column[:, unit] = 1
+            yield self.loss.root_times(self.outputs, column)
+
+
+def with_task_of_loss(model: Model, loss: str | None, label_columns: int) -> Model:
+    """Cross-entropy against one column of labels makes a classifier, unless the task is declared."""
+    implied = loss is not None and loss.lower().replace("_", "-") == "cross-entropy" and label_columns == 1
+    return model.with_head(declared_task="classifier").checked() if implied and not model.head.declared_task else model
+
+
+class Objective:
+    def __init__(self, model: Model, request: ExampleOptions, train: RowStore) -> None:
+        self.model, self._train, self._names = model, train, request.names
+        self._label_free = model.task == "autoencoder"
+        if not self._label_free and next(iter(train)).labels is None:
+            cause = "a bare encoder has no loss" if model.task == "encoder" else "its rows have no labels"
+            raise InputError(
+                f"{request.names[1]}: {request.method} needs a loss, but {cause}. "
+                "Name the labels with --label, or use --method knn or simplex."
+            )
+        default = "cross-entropy" if model.head.has_logits else "mse"
+        name = choose("loss", request.loss or default, ["mse", "cross-entropy"])
+        if name == "cross-entropy" and not model.head.has_logits and model.head.link != "sigmoid":
+            raise InputError(
+                f"cross-entropy needs logits, but this {model.task} model has none. Use --loss mse, or --task."
+            )
+        self.loss = SquaredError() if name == "mse" else cross_entropy_for(model)
+        network = model.network if name == "mse" else model.head.logit_network
+        which = request.parameters or ("encoder" if self._label_free else "all")
+        which = choose("--parameters", which, ["all", "encoder", "last"])
+        trained = [ref for ref in network.order if network.layer(ref).weight_views]
+        encoder, layer = representation_of(model, request.layer)
+        layers = {"all": trained, "last": trained[-1:], "encoder": [ref for ref in trained if ref in encoder.order]}
+        chosen = {parameter for ref in layers[which] for parameter in network.layer(ref).parameters}
+        if not chosen:
+            raise InputError(f"--parameters {which} selects no weights. Choose others, or a later --layer.")
+        self.theta = Theta(network, chosen)
+        self.settings = {
+            "loss": name,
+            "parameters": which,
+            "layer": layer if which == "encoder" else None,
+            "parameter_count": self.theta.size,
+        }
+        self.block_size = max(1, 4 * BLOCK_VALUES // self.theta.row_cost)
+        if self._label_free:
+            refuse_raw_reconstruction(model, next(iter(train)).take(slice(self.block_size)))
+        else:
+            # Before any long work.
+            with located(request.names[1]):
+                for rows in train:
+                    label_targets(model, rows)
+
+    def labelled(self, queries: Rows) -> Rows:
+        """A classifier's row without a label takes its predicted class."""
+        if self._label_free:
+            return queries
+        if self.model.task == "classifier" and (queries.labels is None or queries.labels.shape[1] == 1):
+            classes = np.concatenate([np.asarray(block.classes) for block in predictions(self.model, [queries])])[
+                :, None
+            ]
+            given = queries.labels
+            return replace(queries, labels=classes if given is None else np.where(given == "", classes, given))
+        if queries.labels is None:
+            raise InputError(
+                f"{self._names[0]}: its rows have no labels, so they have no loss. Add the --label columns."
+            )
+        return queries
+
+    def batch(self, rows: Rows, table: str, first_place: int = 0) -> Batch:
+        with located(table):
+            trace = self.model.run(self.theta.network, rows)
+            targets = trace.inputs if self._label_free else label_targets(self.model, rows).astype(trace.output.dtype)
+        return Batch(first_place + np.arange(len(rows)), Jacobian(self.theta, trace), targets, self.loss)
+
+    def training_batches(self, size: int | None = None) -> Iterator[Batch]:
+        done = 0
+        for rows in self._train.blocks(size or self.block_size):
+            yield self.batch(rows, self._names[1], done)
+            done += len(rows)

@@ -1,0 +1,110 @@
+"""`tracin`: Σₖ ηₖ ∇L(z, θₖ)·∇L(zⁿ, θₖ) over checkpoints (Pruthi et al., 2020)."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from nexplain_cli.core.model import Model
+from nexplain_cli.core.row_store import RowStore
+from nexplain_cli.core.rows import Rows
+from nexplain_cli.engine.arrays import Array
+from nexplain_cli.engine.graph import Node
+from nexplain_cli.errors import InputError, counted, located, quoted
+from nexplain_cli.methods.examples.loss.finder import LossFinder
+from nexplain_cli.methods.examples.loss.jacobian import products
+from nexplain_cli.methods.examples.loss.objective import Objective
+from nexplain_cli.methods.examples.request import ExampleOptions
+from nexplain_cli.methods.parallel import in_parallel, sharing_cores
+
+
+class TracIn(LossFinder):
+    cheaper = "Use fewer --rows or checkpoints, or --parameters last."
+
+    def __init__(self, model: Model, train: RowStore, request: ExampleOptions) -> None:
+        super().__init__(model, train, request)
+        self._objectives = [Objective(_in_place_of(model, each), request, train) for each in request.checkpoints] or [
+            self.objective
+        ]
+        rates = list(request.learning_rates) or [1.0]
+        if len(rates) not in (1, len(self._objectives)):
+            raise InputError(
+                f"there are {counted(len(rates), 'learning rate')} for {counted(len(self._objectives), 'checkpoint')}. "
+                "Give one --learning-rate for all, or one for each --checkpoint."
+            )
+        self._rates = rates * (len(self._objectives) // len(rates))
+        names = [each.files[0].name for each in request.checkpoints or [model] if each.files]
+        self.settings |= {"checkpoints": names, "learning_rates": self._rates}
+
+    def seconds(self, queries: int | None) -> float:
+        parameters = self.objective.theta
+        passes = -(-(queries or 1) // self.block_size())
+        per_row = 3 * passes * parameters.network.seconds_per_row + (queries or 1) * parameters.row_cost / 4e10
+        return len(self._rates) * len(self.train) * per_row
+
+    def block_size(self) -> int:
+        return max(1, min(super().block_size(), 8 * self.objective.block_size // len(self._rates)))
+
+    def find(self, queries: Rows) -> dict[str, Any]:
+        with sharing_cores():
+            return super().find(queries)
+
+    def scores(self, queries: Rows) -> Iterator[tuple[Array, Array]]:
+        gradients = [objective.batch(queries, self.request.names[0]).gradients() for objective in self._objectives]
+
+        def score(rows: Rows) -> Array:
+            total = np.zeros((len(queries), len(rows)))
+            for objective, rate, own in zip(self._objectives, self._rates, gradients, strict=True):
+                total += rate * products(own, objective.batch(rows, self.request.names[1]).gradients())
+            return total
+
+        done = 0
+        for total in in_parallel(score, self.train.blocks(min(self.objective.block_size, 2048))):
+            yield np.arange(done, done := done + total.shape[1]), total
+
+    def self_scores(self) -> Iterator[Array]:
+        for rows in self.train.blocks(self.objective.block_size):
+            total = np.zeros(len(rows))
+            for objective, rate in zip(self._objectives, self._rates, strict=True):
+                total += rate * sum(part.squares() for part in objective.batch(rows, self.request.names[1]).gradients())
+            yield total
+
+
+def _in_place_of(model: Model, checkpoint: Model) -> Model:
+    """The model with the checkpoint's weights. A checkpoint of bare weights need not repeat the rest."""
+    with located(f"checkpoint {checkpoint.files[0]}" if checkpoint.files else "checkpoint"):
+        ours, theirs = (
+            [each.graph.nodes[ref] for ref in each.graph.order if each.graph.layer(ref).parameters]
+            for each in (model, checkpoint)
+        )
+        if len(ours) != len(theirs):
+            raise InputError(
+                f"has {counted(len(theirs), 'layer')} with weights, but the model has {len(ours)}. "
+                "Use a checkpoint of the same model."
+            )
+        for node, other in zip(ours, theirs, strict=True):
+            if _form(node) != _form(other):
+                raise InputError(
+                    f"has another shape: layer {quoted(node.name)} is {_form(other)} there, and {_form(node)} in the "
+                    "model. Use a checkpoint of the same model."
+                )
+        kinds = [[layer.kind for layer in each.graph.layers] for each in (model, checkpoint)]
+        if not checkpoint.assumed_activations and kinds[0] != kinds[1]:
+            raise InputError("has other layers or activations than the model. Use a checkpoint of the same model.")
+        if checkpoint.layout.named and checkpoint.features != model.features:
+            raise InputError("has other features than the model, or another order. Use a checkpoint of the same model.")
+        if checkpoint.layout.width != model.layout.width or checkpoint.graph.input_size != model.graph.input_size:
+            raise InputError("has other inputs than the model. Use a checkpoint of the same model.")
+    swapped = dict(zip(ours, theirs, strict=True))
+    nodes = tuple(replace(node, layer=swapped.get(node, node).layer) for node in model.graph.nodes)
+    inputs = {
+        "scaler": checkpoint.inputs.scaler or model.inputs.scaler,
+        "preprocessing": checkpoint.inputs.preprocessing,
+    }
+    return model.with_graph(replace(model.graph, nodes=nodes)).with_inputs(**inputs)
+
+
+def _form(node: Node) -> str:
+    weights = sum(parameter.array.size for parameter in node.layer.parameters)
+    return f"{node.layer.kind} of {node.layer.size:,} units and {weights:,} weights"

@@ -1,0 +1,1 @@
+"""Training rows that are near in a representation."""

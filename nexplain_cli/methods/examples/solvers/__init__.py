@@ -1,0 +1,1 @@
+"""The curvature of the loss, and its inverse."""

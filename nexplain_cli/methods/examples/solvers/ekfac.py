@@ -1,0 +1,111 @@
+"""H⁻¹ by the eigenvalue-corrected Kronecker approximation (George et al., 2018)."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
+
+import numpy as np
+
+from nexplain_cli.engine.arrays import Array
+from nexplain_cli.methods.examples.loss.jacobian import Factors, explicit
+from nexplain_cli.methods.examples.loss.objective import Batch
+from nexplain_cli.methods.examples.solvers.curvature import Curvature
+from nexplain_cli.methods.explainer import chunks
+from nexplain_cli.methods.parallel import in_parallel
+
+MOST_PROBES = 16  # with more outputs than this, as many random mixtures stand in for them
+
+
+class Ekfac:
+    def __init__(self, curvature: Curvature, seed: int) -> None:
+        self._curvature, self._seed = curvature, seed
+        dtype = curvature.objective.model.dtype
+        grams = _summed(in_parallel(self._grams, curvature.batches("curvature, first pass")))
+        bases: list[Array] = [np.linalg.eigh(gram)[1].astype(dtype) for gram in grams]
+        self._bases: list[tuple[Array, Array]] = list(
+            zip(bases[: len(bases) // 2], bases[len(bases) // 2 :], strict=True)
+        )
+        eigenvalues = _summed(in_parallel(self._eigenvalues, curvature.batches("curvature, second pass")))
+        self._inverses: list[Array] = [
+            (1 / (total / curvature.count + curvature.damping)).astype(dtype) for total in eigenvalues
+        ]
+
+    def __call__(self, vectors: Array) -> Array:
+        result = np.empty_like(vectors)
+        for span, (left, right), inverse in zip(self._curvature.theta.spans, self._bases, self._inverses, strict=True):
+            for part in chunks(len(vectors), inverse.size):
+                rotated = left.swapaxes(1, 2) @ vectors[part, span].reshape(-1, *inverse.shape) @ right
+                result[part, span] = (left @ (rotated * inverse) @ right.swapaxes(1, 2)).reshape(len(rotated), -1)
+        return result
+
+    def rotated(self, gradients: Sequence[Factors]) -> list[Factors]:
+        """In the Kronecker basis, where H is diagonal. Thin factors rotate far more cheaply than their product."""
+        pairs = zip(gradients, self._bases, strict=True)
+        return [Factors(_rotate(part.patches, left), _rotate(part.units, right)) for part, (left, right) in pairs]
+
+    def solved_in_basis(self, gradients: Sequence[Factors]) -> Array:
+        solved = explicit(self.rotated(gradients))
+        solved *= np.concatenate([inverse.ravel() for inverse in self._inverses])
+        return solved
+
+    def quadratic(self, gradients: Sequence[Factors]) -> Array:
+        """gᵀH⁻¹g for each row."""
+        total = np.zeros(len(gradients[0]))
+        for rotated, inverse in zip(self.rotated(gradients), self._inverses, strict=True):
+            if rotated.is_outer_product:
+                total += np.vecdot(rotated.patches[0, :, 0] ** 2 @ inverse[0], rotated.units[0, :, 0] ** 2)
+            else:
+                total += np.concatenate([chunk**2 @ inverse.ravel() for _, chunk in rotated.explicit_in_chunks()])
+        return total
+
+    def _probed(self, batch: Batch) -> Iterator[list[Factors]]:
+        if self._curvature.outputs <= MOST_PROBES:
+            return map(batch.jacobian.factors, batch.curvature_seeds())
+        generator = np.random.default_rng([self._seed, int(batch.places[0])])
+        choices = np.array([-1, 1], batch.outputs.dtype) / MOST_PROBES**0.5
+        mixtures = (generator.choice(choices, batch.outputs.shape) for _ in range(MOST_PROBES))
+        return (batch.jacobian.factors(batch.loss.root_times(batch.outputs, mixture)) for mixture in mixtures)
+
+    def _grams(self, batch: Batch) -> list[Array]:
+        """Of every block's inputs, then of every block's output gradients."""
+        probes = self._probed(batch)
+        first = next(probes)
+        units = _summed([_gram(part.units) for part in factors] for factors in chain([first], probes))
+        return [*(_gram(part.patches) for part in first), *units]
+
+    def _eigenvalues(self, batch: Batch) -> list[Array]:
+        """The squares of the per-row gradients in the Kronecker basis."""
+        totals = [np.zeros(block.shape) for block in self._curvature.theta.blocks]
+        patches: dict[int, Array] = {}
+        unit_squares: dict[int, Array] = {}
+        for factors in self._probed(batch):
+            for place, part in enumerate(factors):
+                # The patches are the same for every probe, unless a transposed use has put gradients among them.
+                if place not in patches or any(use.flipped for use in self._curvature.theta.blocks[place].uses):
+                    patches[place] = _rotate(part.patches, self._bases[place][0])
+                rotated = Factors(patches[place], _rotate(part.units, self._bases[place][1]))
+                if rotated.is_outer_product and not self._curvature.theta.blocks[place].uses[0].flipped:
+                    unit_squares[place] = unit_squares.get(place, 0) + rotated.units[0, :, 0] ** 2
+                    continue
+                for _, chunk in rotated.explicit_in_chunks():
+                    totals[place] += np.einsum("ij,ij->j", chunk, chunk).reshape(totals[place].shape)
+        for place, squares in unit_squares.items():
+            totals[place] += (patches[place][0, :, 0] ** 2).T @ squares
+        return totals
+
+
+def _summed(lists: Iterable[list[Array]]) -> list[Array]:
+    totals: list[Array] = []
+    for terms in lists:
+        for total, term in zip(totals, terms, strict=False):
+            total += term
+        totals = totals or [term.astype(np.float64, copy=False) for term in terms]
+    return totals
+
+
+def _gram(factor: Array) -> Array:
+    flat = factor.reshape(len(factor), -1, factor.shape[3])
+    return flat.swapaxes(1, 2) @ flat
+
+
+def _rotate(factor: Array, basis: Array) -> Array:
+    return (factor.reshape(len(factor), -1, factor.shape[3]) @ basis).reshape(factor.shape)

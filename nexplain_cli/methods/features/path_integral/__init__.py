@@ -1,0 +1,1 @@
+"""The mean gradient along straight paths."""

@@ -1,0 +1,112 @@
+"""The mean of a network's gradient along straight paths: exact where it is polynomial, adaptive elsewhere."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from nexplain_cli.engine.arrays import Array
+from nexplain_cli.engine.walks import forward, pull
+from nexplain_cli.methods.explainer import chunks
+from nexplain_cli.methods.features.path_integral.pieces import Paths, Pieces, find_pieces
+from nexplain_cli.methods.features.path_integral.quadrature import Quadrature, kronrod
+
+WIDE = 1 / 16  # wider pieces take the 15-point rule, narrower ones the 7-point rule
+MOST_HALVINGS = 40
+
+
+class PathIntegral:
+    """A `blind` one does not look for switches, and takes about `budget` gradients a path."""
+
+    def __init__(self, paths: Paths, tolerance: float, budget: int, blind: bool = False) -> None:
+        self._paths, self._tolerance, self._budget, self._blind = paths, tolerance, budget, blind
+        self._pieces = Pieces.uncut(len(paths.starts)) if blind else find_pieces(paths)
+        # Starting halfway down wastes fewer gradients on pieces that will only be halved.
+        while blind and len(self._pieces.paths) * 64 < budget * len(paths.starts):
+            self._pieces = self._pieces.halves()
+
+    def mean_gradient(self, seeds: Array, reach: Callable[[], Array]) -> Array:
+        """`reach` says how much an error at each input changes the scores."""
+        total = np.zeros_like(self._paths.starts)
+        if self._blind:
+            budgets = np.full(len(total), self._budget)
+            self._add_adaptively(total, self._pieces, seeds, reach(), np.zeros(len(total)), 1e-9, budgets)
+        elif self._paths.network.degree <= 2:
+            self._add_midpoints(total, seeds)
+        else:
+            self._add_smooth(total, seeds, reach())
+        return total
+
+    def _add_midpoints(self, total: Array, seeds: Array) -> None:
+        """The gradient is at most linear on each piece, so its middle is its mean."""
+        for part in chunks(len(self._pieces.paths), 2 * self._paths.network.row_cost):
+            pieces = self._pieces.take(part)
+            weighted = seeds[pieces.paths] * pieces.widths[:, None].astype(seeds.dtype)
+            add_by_path(total, pieces.paths, pull(self._paths.trace(pieces.paths, pieces.middles), weighted))
+
+    def _add_smooth(self, total: Array, seeds: Array, reach: Array) -> None:
+        paths, pieces = self._paths, self._pieces
+        value, base = (
+            (seeds * forward(paths.network, point, paths.held).output).sum(axis=1)
+            for point in (paths.ends, paths.starts)
+        )
+        budgets = self._budget + 500 * np.bincount(pieces.paths, minlength=len(total))
+        finest = 500 * float(np.finfo(total.dtype).eps)
+        accuracy = max(finest, min(self._tolerance, finest**0.5 * 3) / 100)
+        self._add_adaptively(total, pieces, seeds, reach, abs(value - base), accuracy, budgets)
+        # Where large scores cancel, accuracy relative to the scores is not enough for their sum.
+        residuals = abs(value - base - (total * paths.steps).sum(axis=1))
+        again = residuals > self._tolerance / 10 * (abs(value) + abs(base))
+        if again.any() and accuracy > finest:
+            total[again] = 0
+            self._add_adaptively(
+                total, pieces.take(again[pieces.paths]), seeds, reach, abs(value - base), finest, budgets
+            )
+
+    def _add_adaptively(
+        self, total: Array, pieces: Pieces, seeds: Array, reach: Array, changes: Array, accuracy: float, budgets: Array
+    ) -> None:
+        """Halves each piece until the error in its scores is small beside them, worst pieces first."""
+        left, urgency = budgets.copy(), pieces.widths
+        for halvings in range(MOST_HALVINGS + 1):
+            wide = pieces.widths > WIDE
+            left -= np.bincount(pieces.paths, np.where(wide, 15, 7), len(left)).astype(left.dtype)
+            may_halve = (_ranks(pieces.paths, urgency) < left[pieces.paths] // 14) & (halvings < MOST_HALVINGS)
+            errors, halve = np.zeros(len(wide)), np.zeros(len(wide), bool)
+            for rule, chosen in ((kronrod(7), np.flatnonzero(wide)), (kronrod(3), np.flatnonzero(~wide))):
+                for part in chunks(len(chosen), 2 * len(rule.points) * self._paths.network.row_cost):
+                    index = chosen[part]
+                    some = pieces.take(index)
+                    sums = self._apply(rule, some, seeds)
+                    sizes, errors[index] = np.einsum("pki,pi->kp", abs(sums), reach[some.paths])
+                    halve[index] = may_halve[index] & (
+                        errors[index] > accuracy * (sizes + changes[some.paths] * some.widths)
+                    )
+                    add_by_path(total, some.paths[~halve[index]], sums[~halve[index], 0])
+            if not halve.any():
+                return
+            pieces, urgency = pieces.take(halve).halves(), errors[halve].repeat(2)
+
+    def _apply(self, rule: Quadrature, pieces: Pieces, seeds: Array) -> Array:
+        """Per piece, the gradient's integral and its error: (pieces, 2, inputs)."""
+        paths = pieces.paths.repeat(len(rule.points))
+        times = (pieces.starts[:, None] + pieces.widths[:, None] * rule.points).ravel()
+        gradients = pull(self._paths.trace(paths, times), seeds[paths])
+        return rule.weights @ gradients.reshape(len(pieces.paths), len(rule.points), -1) * pieces.widths[:, None, None]
+
+
+def _ranks(paths: Array, urgency: Array) -> Array:
+    """Each piece's place among those of its path, the most urgent first. `paths` is sorted."""
+    ranks = np.empty(len(paths), np.intp)
+    ranks[np.lexsort((-urgency, paths))] = np.arange(len(paths)) - np.searchsorted(paths, paths)
+    return ranks
+
+
+def add_by_path(total: Array, paths: Array, terms: Array) -> None:
+    """`paths` is sorted. Either way here is several times faster than `np.add.reduceat`."""
+    distinct, firsts, counts = np.unique(paths, return_index=True, return_counts=True)
+    if len(distinct) <= counts.max(initial=0):
+        for path, first, count in zip(distinct, firsts, counts, strict=True):
+            total[path] += terms[first : first + count].sum(axis=0)
+        return
+    for rank in range(counts.max()):
+        total[distinct[counts > rank]] += terms[firsts[counts > rank] + rank]

@@ -1,0 +1,102 @@
+"""The mean gradient along straight paths, a layer at a time.
+
+A layer that is linear between switches turns a straight segment into a few straight segments. So each such layer cuts
+the segments that reach it and hands them on, and sums their gradients on the way back. No layer sees the cuts of a
+later one. Where the network curves or branches, `PathIntegral` takes over.
+"""
+
+from collections.abc import Callable
+from functools import cache, cached_property, partial
+
+import numpy as np
+
+from nexplain_cli.engine.arrays import Array, flat, shaped
+from nexplain_cli.engine.graph import Graph
+from nexplain_cli.engine.layer import Step
+from nexplain_cli.engine.layers.activations import Elementwise
+from nexplain_cli.methods.explainer import chunks
+from nexplain_cli.methods.features.path_integral import dense_crossing
+from nexplain_cli.methods.features.path_integral.integral import PathIntegral, add_by_path
+from nexplain_cli.methods.features.path_integral.pieces import Paths, Pieces
+from nexplain_cli.methods.features.problem import Cut
+
+# For some segments: how much an error in the gradient at each unit changes the scores.
+Reach = Callable[[Array], Array]
+DEEPEST = 64  # each level holds a block in memory, and two frames on the stack
+SEGMENT_BUDGET = 1024
+
+
+class Level:
+    def __init__(self, network: Graph, dtype: type, tolerance: float, budget: int, depth: int = 0) -> None:
+        self._network, self._dtype, self._tolerance, self._budget = network, dtype, tolerance, budget
+        self._depth = depth
+        first, rest = network.split(lambda ref: network.nodes[ref].inputs == (network.source,))
+        self._layer = first.layers[0] if len(first.layers) == 1 and first.degree == 1 and depth < DEEPEST else None
+        self._cut = Cut(rest, dtype)
+
+    @cached_property
+    def _next(self) -> "Level":
+        return Level(self._cut.rest, self._dtype, self._tolerance, min(self._budget, SEGMENT_BUDGET), self._depth + 1)
+
+    def mean_gradients(self, paths: Paths, seeds: Array, reach: Reach) -> Array:
+        """(targets, segments, units), for seeds of (targets, segments, outputs)."""
+        starts, size = paths.starts, self._network.input_size
+        if self._network.source == self._network.output:
+            return seeds
+        if self._layer is None:
+            integral = PathIntegral(paths, self._tolerance, self._budget)
+            whole_reach = cache(lambda: reach(np.arange(len(starts))))
+            return np.stack([integral.mean_gradient(seed, whole_reach) for seed in seeds])
+        total = np.zeros((len(seeds), *starts.shape), seeds.dtype)
+        if self._depth == 0 and dense_crossing.applies(self._layer, self._cut.front, len(seeds)):
+            for part in chunks(len(starts), size * len(seeds) * max(self._cut.rest.input_size, seeds.shape[2])):
+                some = paths.take(np.arange(len(starts))[part])
+                beyond = partial(self._beyond, some, seeds[:, part], partial(_shifted, reach, part.start))
+                total[:, part] = dense_crossing.mean_gradients(self._layer, self._cut.front, some, beyond)
+            return total
+        switches = self._layer.switches(self._shaped(starts), self._shaped(paths.ends))
+        pieces = Pieces.uncut(len(starts)).cut_at([switches] if switches else [])
+        for part in chunks(len(pieces.paths), 2 * len(seeds) * max(size, seeds.shape[2])):
+            self._add(total, paths, pieces.take(part), seeds, reach)
+        return total
+
+    def _add(self, total: Array, paths: Paths, pieces: Pieces, seeds: Array, reach: Reach) -> None:
+        layer, cut = self._layer, self._cut
+        assert layer is not None
+        if cut.rest.order:
+            ends = pieces.at_ends(lambda some, times: cut.at(layer.forward(self._shaped(paths.points(some, times)))))
+            gradients = self._beyond(paths, seeds, reach, pieces, *ends)
+        else:
+            gradients = seeds[:, pieces.paths]
+        step = self._step_at_middles(paths, pieces)
+        for sums, gradient in zip(total, gradients, strict=True):
+            weighted = gradient * pieces.widths[:, None].astype(gradient.dtype)
+            (passed,) = layer.backward(shaped(cut.pull(weighted), layer.shape), step)
+            assert passed is not None
+            add_by_path(sums, pieces.paths, flat(passed))
+
+    def _beyond(self, paths: Paths, seeds: Array, reach: Reach, pieces: Pieces, starts: Array, ends: Array) -> Array:
+        """The mean gradients on each piece, at the next level."""
+
+        def further(segments: Array) -> Array:
+            assert self._layer is not None
+            some = pieces.take(segments)
+            return self._cut.reach(
+                self._layer.tangent([self._shaped(reach(some.paths))], self._step_at_middles(paths, some))
+            )
+
+        onward = Paths(self._cut.rest, starts, ends, paths.held.take(pieces.paths))
+        return self._next.mean_gradients(onward, seeds[:, pieces.paths], further)
+
+    def _step_at_middles(self, paths: Paths, pieces: Pieces) -> Step:
+        assert self._layer is not None
+        middles = self._shaped(paths.points(pieces.paths, pieces.middles))
+        # An activation's slope depends on its input alone.
+        return Step((middles,), middles if isinstance(self._layer, Elementwise) else self._layer.forward(middles))
+
+    def _shaped(self, points: Array) -> Array:
+        return shaped(points, self._network.input_shape)
+
+
+def _shifted(reach: Reach, first: int, segments: Array) -> Array:
+    return reach(first + segments)

@@ -1,0 +1,1 @@
+"""A reader for each model format, and what they share."""

@@ -1,0 +1,99 @@
+"""What the readers of frameworks' files share: tidying a graph, so that every exporter gives the same model."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from nexplain_cli.core.inputs.encoding import Inputs, Scaler
+from nexplain_cli.core.inputs.features import Features
+from nexplain_cli.core.model import Model
+from nexplain_cli.engine.builder import GraphBuilder
+from nexplain_cli.engine.graph import Graph, Node, Ref
+from nexplain_cli.engine.layers.rearrange import Reshape
+from nexplain_cli.engine.layers.rescale import Rescale
+from nexplain_cli.readers.models.separation import Separated, separated
+
+
+def imported_model(
+    builder: GraphBuilder, outputs: Mapping[str, Ref], held: Collection[str] = (), integers: Collection[str] = ()
+) -> Model:
+    """The model with these heads. `held` names inputs that get no score, and `integers` those that are integers."""
+    graph = _tidied(builder.graph(outputs))
+    inputs, network = separated(graph, held, integers) or _with_leading_scaler(graph)
+    model = Model.of(network, inputs)
+    return _with_output_scaler(model) if len(outputs) == 1 else model
+
+
+def _tidied(graph: Graph) -> Graph:
+    """Without needless reshapes, and with SiLU as one layer."""
+    builder = GraphBuilder()
+    copies = {ref: builder.input(name, graph.layer(ref).shape) for name, ref in graph.inputs.items()}
+    for ref in graph.order:
+        node = graph.nodes[ref]
+        if isinstance(node.layer, Reshape):
+            copies[ref] = builder.reshaped(
+                _before_reshapes(builder, copies[node.inputs[0]]), node.layer.shape, node.name
+            )
+        elif (gated := _self_gated(graph, node)) is not None:
+            copies[ref] = builder.activate("silu", copies[gated], node.name)
+        else:
+            builder.copy_all(graph, [ref], copies)
+    return builder.graph({name: _before_reshapes(builder, copies[ref]) for name, ref in graph.outputs.items()})
+
+
+def _before_reshapes(builder: GraphBuilder, ref: Ref) -> Ref:
+    while isinstance(builder.nodes[ref].layer, Reshape):
+        ref = builder.nodes[ref].inputs[0]
+    return ref
+
+
+def _self_gated(graph: Graph, node: Node) -> Ref | None:
+    """The x of x * sigmoid(x)."""
+    for source, gate in (node.inputs, node.inputs[::-1]) if node.layer.kind == "multiply" else ():
+        if graph.layer(gate).kind == "sigmoid" and graph.nodes[gate].inputs == (source,):
+            return source
+    return None
+
+
+def _with_leading_scaler(graph: Graph) -> Separated:
+    """The elementwise affine steps that everything else comes after are the scaler."""
+    scaler, scaling, previous = None, set(), graph.source
+    for ref in graph.order:
+        layer = graph.layer(ref)
+        if graph.nodes[ref].inputs != (previous,) or graph.readers[previous] > 1 or ref in graph.outputs.values():
+            break
+        if isinstance(layer, Rescale) and abs(layer.factor).min() > 1e-150:
+            (mean, scale), (factor, offset) = scaler or (np.zeros(layer.size), np.ones(layer.size)), layer.per_unit()
+            scaler = Scaler(mean - offset * scale / factor, scale / factor)
+            scaling.add(ref)
+        elif not isinstance(layer, Reshape):
+            break
+        previous = ref
+    builder, copies = GraphBuilder(graph.input_shape), {graph.source: 0}
+    for ref in graph.order:
+        if ref in scaling:
+            copies[ref] = copies[graph.nodes[ref].inputs[0]]
+        else:
+            builder.copy_all(graph, [ref], copies)
+    # Without the scaling between them, two reshapes may now be neighbours.
+    tidy = _tidied(builder.graph({name: copies[ref] for name, ref in graph.outputs.items()}))
+    builder, copies = GraphBuilder(graph.input_shape), {tidy.source: 0}
+    builder.copy_all(tidy, tidy.order, copies)
+    network = builder.build({name: copies[ref] for name, ref in tidy.outputs.items()})
+    return Separated(Inputs(Features.numbered(graph.input_shape), scaler), network)
+
+
+def _with_output_scaler(model: Model) -> Model:
+    """A last step that undoes the scaler is no part of an autoencoder, whose error is taken in scaled inputs."""
+    network, scaler = model.network, model.inputs.scaler
+    last = network.nodes[network.output]
+    if scaler is None or not isinstance(last.layer, Rescale) or last.inputs != network.order[-2:-1]:
+        return model
+    undoing = Scaler(*last.layer.per_unit()[::-1])
+    if network.output_size != network.input_size:
+        return model
+    if (abs(np.subtract(undoing, scaler)) > 1e-4 * np.abs(scaler).sum(axis=0)).any():
+        return model
+    shorter = replace(network, outputs={model.head.name: last.inputs[0]})
+    return Model.of(shorter, model.inputs).with_head(scaler=undoing)

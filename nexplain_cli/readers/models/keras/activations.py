@@ -1,0 +1,78 @@
+"""Keras's activations, as functions and as layers, in the engine's words."""
+
+from typing import Any
+
+from nexplain_cli.errors import quoted
+from nexplain_cli.readers.models.keras.call import Call
+from nexplain_cli.readers.models.keras.config import is_built_in
+from nexplain_cli.readers.models.keras.refusals import holds_code, unsupported
+
+SAME_NAME = ("relu", "relu6", "selu", "gelu", "silu", "tanh", "sigmoid", "softplus", "softmax", "log_softmax")
+FUNCTIONS = {
+    **{name: name for name in SAME_NAME},
+    "linear": "identity",
+    "swish": "silu",
+    "elu": "elu:1",
+    "leaky_relu": "leaky_relu:0.2",
+}
+
+
+def fused(call: Call, value: int) -> int:
+    """The layer's own `activation`, which has no name so that it joins the layer."""
+    return call.graph.activate(_function(call.config.get("activation"), len(call.graph.shape_of(value))), value)
+
+
+def activation(call: Call) -> int:
+    return _apply(call, _layer(call.entry.kind, call.config, len(call.shape)))
+
+
+def prelu(call: Call) -> int:
+    slopes = call.weights(alpha=True)["alpha"]
+    if slopes.min() != slopes.max():
+        raise unsupported("PReLU with a slope for each unit (shared_axes can give it just one)")
+    return _apply(call, f"leaky_relu:{float(slopes.max())!r}")
+
+
+def _apply(call: Call, text: str) -> int:
+    if text == "identity":
+        return call.source
+    return call.graph.activate(text, call.source, call.names.claim(call.entry.name))
+
+
+def _function(saved: Any, rank: int) -> str:
+    if isinstance(saved, dict):
+        is_function = saved["class_name"] in ("function", "__lambda__")
+        if not is_built_in(saved) or saved["class_name"] == "__lambda__":
+            raise holds_code("its custom activation")
+        if saved["config"] == "gelu" and "ops" in saved.get("module", "").split("."):
+            return "gelu_tanh"  # keras.ops.gelu approximates by default, unlike keras.activations.gelu
+        return _function(saved["config"], rank) if is_function else _layer(saved["class_name"], saved["config"], rank)
+    if (saved or "linear") not in FUNCTIONS:
+        raise unsupported(f"the activation {quoted(saved)}")
+    return FUNCTIONS[saved or "linear"]
+
+
+def _layer(kind: str, config: dict[str, Any], rank: int) -> str:
+    if kind == "Activation":
+        return _function(config["activation"], rank)
+    if kind == "ReLU":
+        return _relu(config.get("max_value"), float(config.get("negative_slope", 0)), config.get("threshold"))
+    if kind == "LeakyReLU":
+        return f"leaky_relu:{float(config['negative_slope' if 'negative_slope' in config else 'alpha'])!r}"
+    if kind == "ELU":
+        return f"elu:{float(config.get('alpha', 1))!r}"
+    if kind != "Softmax":
+        raise unsupported(f"{quoted(kind)} as another layer's activation")
+    if config.get("axis", -1) not in (-1, rank, [-1], [rank]):
+        raise unsupported("Softmax over any axis but the last")
+    return "softmax"
+
+
+def _relu(ceiling: float | None, slope: float, threshold: float | None) -> str:
+    if not threshold and ceiling is None:
+        return f"leaky_relu:{slope!r}" if slope else "relu"
+    if not threshold and ceiling == 6 and not slope:
+        return "relu6"
+    raise unsupported(
+        f"ReLU with max_value {quoted(ceiling)}, negative_slope {slope} and threshold {quoted(threshold)}"
+    )

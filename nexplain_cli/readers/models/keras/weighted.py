@@ -1,0 +1,173 @@
+"""Keras's dense, convolutional and normalising layers."""
+
+from typing import Any
+
+import numpy as np
+
+from nexplain_cli.engine.arrays import Array, Shape
+from nexplain_cli.engine.layers import window
+from nexplain_cli.readers.models.keras.activations import fused
+from nexplain_cli.readers.models.keras.call import Call
+from nexplain_cli.readers.models.keras.refusals import unsupported
+from nexplain_cli.readers.models.weights.arrays import as_weights
+
+LEAST_DEVIATION = 1e-7  # keras.backend.epsilon()
+
+
+def dense(call: Call) -> int:
+    found = _kernels(call, "kernel")
+    _check_outputs(call, "units", found["kernel"].shape[-1])
+    return fused(call, call.add("dense", [call.source], weights=found["kernel"], bias=found.get("bias")))
+
+
+def conv(call: Call) -> int:
+    found = _kernels(call, "kernel")
+    _check_outputs(call, "filters", found["kernel"].shape[-1])
+    (groups,) = call.integers("groups", 1)
+    return fused(call, _convolve(call, found["kernel"], groups, bias=found.get("bias")))
+
+
+def depthwise_conv(call: Call) -> int:
+    found = _kernels(call, "kernel")
+    return fused(call, _depthwise(call, found["kernel"], bias=found.get("bias")))
+
+
+def separable_conv(call: Call) -> int:
+    found = _kernels(call, "depthwise", "pointwise")
+    spread = _depthwise(call, found["depthwise"], part="depthwise")
+    mixed = call.add("conv", [spread], weights=found["pointwise"], bias=found.get("bias"), channels=call.channels)
+    return fused(call, mixed)
+
+
+def conv_transpose(call: Call) -> int:
+    found = _kernels(call, "kernel")
+    kernel = found["kernel"]
+    _check_outputs(call, "filters", kernel.shape[-2])
+    rank = kernel.ndim - 2
+    strides, gaps = (window.per_axis(key, call.integers(key, 1), rank) for key in ("strides", "dilation_rate"))
+    extras: Any = [None] * rank
+    if call.config.get("output_padding") is not None:
+        extras = window.per_axis("output_padding", call.integers("output_padding"), rank, least=0)
+    same = {"same": True, "valid": False}[call.config["padding"]]
+    trims = [_trim(*axis, same) for axis in zip(window.spans_of(kernel.shape[:-2], gaps), strides, extras, strict=True)]
+    value = call.add(
+        "conv_transpose",
+        [call.source],
+        weights=_laid_out(call, kernel),
+        bias=found.get("bias"),
+        stride=list(strides),
+        padding=[[before, max(after, 0)] for before, after in trims],
+        output_padding=[max(-after, 0) for _, after in trims],
+        dilation=list(gaps),
+        channels=call.channels,
+    )
+    return fused(call, value)
+
+
+def _trim(span: int, stride: int, extra: int | None, same: bool) -> tuple[int, int]:
+    """The cells that Keras cuts from each end of a full transposed convolution. Negative ones are added."""
+    if extra is None:
+        total = span - stride if same else min(span - stride, 0)
+    else:
+        total = (span // 2 * 2 if same else 0) - extra
+    before = max(total // 2, 0)
+    return before, total - before
+
+
+def _kernels(call: Call, *roles: str) -> dict[str, Array]:
+    return call.weights(**dict.fromkeys(roles, True), bias=call.config.get("use_bias", True))
+
+
+def _check_outputs(call: Call, key: str, found: int) -> None:
+    if call.config[key] != found:
+        raise ValueError(f"its weights are for {found} {key}, not {call.config[key]}")
+
+
+def _laid_out(call: Call, kernel: Array) -> Array:
+    """Keras keeps one kernel layout whatever the data format, while the engine's follows the channels."""
+    return kernel if call.channels == "last" else np.moveaxis(kernel, (-1, -2), (0, 1))
+
+
+def _depthwise(call: Call, kernel: Array, **options: Any) -> int:
+    return _convolve(call, kernel.reshape(*kernel.shape[:-2], 1, -1), kernel.shape[-2], **options)
+
+
+def _convolve(call: Call, kernel: Array, groups: int, **options: Any) -> int:
+    gaps = call.integers("dilation_rate", 1)
+    paddings = {"valid": 0, "same": "same", "causal": [[(len(kernel) - 1) * gaps[0], 0]]}
+    return call.add(
+        "conv",
+        [call.source],
+        weights=_laid_out(call, kernel),
+        stride=call.integers("strides", 1),
+        padding=paddings[call.config["padding"]],
+        dilation=gaps,
+        groups=groups,
+        channels=call.channels,
+        **options,
+    )
+
+
+def batch_norm(call: Call) -> int:
+    rank = len(call.shape)
+    if (axes := call.axes(rank)) not in ([0], [rank - 1]):
+        raise unsupported("BatchNormalization over any axis but the first or the last")
+    channels = "last" if axes == [rank - 1] else "first"
+    return call.add("batch_norm", [call.source], channels=channels, **_norm_options(call, mean=True, variance=True))
+
+
+def layer_norm(call: Call) -> int:
+    return call.add("layer_norm", [call.source], axes=call.axes(len(call.shape)), **_norm_options(call))
+
+
+def _norm_options(call: Call, **statistics: bool) -> dict[str, Any]:
+    found = call.weights(gain=call.config.get("scale", True), bias=call.config.get("center", True), **statistics)
+    epsilon = float(as_weights(call.config.get("epsilon", 1e-3), "epsilon"))
+    return {"epsilon": epsilon, **{role: array.ravel() for role, array in found.items()}}
+
+
+def normalization(call: Call) -> int:
+    if call.config.get("mean") is None:
+        found = call.weights(mean=True, variance=True, count=True)
+    else:
+        found = {role: as_weights(call.config[role], role) for role in ("mean", "variance")}
+    if (found["variance"] < 0).any():
+        raise ValueError("its variance is negative")
+    kept = [] if call.config.get("axis", -1) is None else call.axes(len(call.shape))
+    mean, variance = (_along(found[role], kept, len(call.shape)) for role in ("mean", "variance"))
+    deviation = np.maximum(np.sqrt(variance), LEAST_DEVIATION)
+    if call.config.get("invert"):
+        return call.add("rescale", [call.source], factor=deviation, offset=mean)
+    return call.add("rescale", [call.source], factor=1 / deviation, offset=-mean / deviation)
+
+
+def _along(statistic: Array, axes: list[int], rank: int) -> Array:
+    """Its last axes laid along these axes of a row."""
+    sizes = dict(zip(axes[::-1], statistic.shape[::-1], strict=False))
+    return statistic.reshape([sizes.get(axis, 1) for axis in range(rank)])
+
+
+def rescaling(call: Call) -> int:
+    factor, offset = (np.atleast_1d(as_weights(call.config.get(key, 0), key)) for key in ("scale", "offset"))
+    return call.add("rescale", [call.source], factor=_scale_on_its_axis(call, factor), offset=offset)
+
+
+def _scale_on_its_axis(call: Call, scale: Array) -> Array:
+    """Keras turns the scale, but not the offset, by its global image_data_format, which is not saved."""
+    turned = scale.reshape(scale.shape + (1,) * (3 - scale.ndim))
+    if scale.size == 1 or scale.ndim > 2 or not _fits(turned, call.shape):
+        return scale
+    first = "channels_first" in call.data_formats
+    if not _fits(scale, call.shape):
+        return turned
+    if call.data_formats != {"channels_last"}:
+        call.assumptions.append(
+            f"The file does not say which axis {call.entry.place} scales, so assuming that Keras's image_data_format "
+            f"was channels_{'first' if first else 'last'} (a scale with three axes settles it)."
+        )
+    return turned if first else scale
+
+
+def _fits(array: Array, shape: Shape) -> bool:
+    pairs = zip(array.shape[::-1], shape[::-1], strict=False)
+    return array.ndim <= len(shape) and all(size in (1, wanted) for size, wanted in pairs)

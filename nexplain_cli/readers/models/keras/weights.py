@@ -1,0 +1,149 @@
+"""Finding each layer's weights in Keras's two HDF5 layouts, without leaving the file."""
+
+import itertools
+import math
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from nexplain_cli.engine.arrays import Array
+from nexplain_cli.errors import InputError, counted, quoted
+from nexplain_cli.readers.models.keras.config import Entry
+from nexplain_cli.readers.models.keras.refusals import SAVE
+from nexplain_cli.readers.models.weights.arrays import as_weights, check_weight_count
+
+CONTAINERS = ("layers", "_layer_checkpoint_dependencies")
+
+
+class Hdf5:
+    """An open file, read within the limits."""
+
+    def __init__(self, h5py: Any, root: Any) -> None:
+        self._h5py, self.root = h5py, root
+        self._arrays = self._numbers = 0
+
+    def find(self, group: Any, path: str) -> Any:
+        """One step at a time, since h5py would follow a link in the middle of a path."""
+        for step in filter(None, path.split("/")):
+            if (link := group.get(step, getlink=True)) is None:
+                return None
+            if not isinstance(link, self._h5py.HardLink):
+                raise _elsewhere(path)
+            group = group[step]
+        return group
+
+    def get(self, group: Any, path: str) -> Any:
+        if (found := self.find(group, path)) is None:
+            raise KeyError(path)
+        return found
+
+    def items(self) -> dict[str, Any]:
+        """Every group and dataset, by its path. Links are not followed."""
+        found: dict[str, Any] = {}
+        self.root.visititems(found.__setitem__)
+        return found
+
+    def values(self, dataset: Any, role: str) -> Array:
+        if dataset.is_virtual or dataset.external:
+            raise _elsewhere(dataset.name)
+        self._arrays += 1
+        self._numbers += max(math.prod(dataset.shape), math.prod(dataset.chunks or ()))
+        check_weight_count(self._arrays, self._numbers)
+        return _values(dataset, role)
+
+
+class Weights(ABC):
+    def __init__(self, file: Hdf5) -> None:
+        self._file = file
+
+    @abstractmethod
+    def _datasets(self, trail: Sequence[Entry]) -> list[Any]: ...
+
+    def read(self, trail: Sequence[Entry], roles: Sequence[str]) -> dict[str, Array]:
+        """The weights of the last layer in a trail of nested models, which must have exactly these roles."""
+        datasets = self._datasets(trail)
+        if len(datasets) != len(roles):
+            raise InputError(
+                f"it needs {counted(len(roles), 'array')} of weights, but the file has {len(datasets)} for it. "
+                f"Build the model, then save it again: {SAVE}"
+            )
+        return {role: self._file.values(dataset, role) for role, dataset in zip(roles, datasets, strict=True)}
+
+
+class ArchiveWeights(Weights):
+    """In a `.keras` file, a layer's group is named after its class and its turn among the layers of that class."""
+
+    def __init__(self, file: Hdf5, model: Entry) -> None:
+        super().__init__(file)
+        self._groups: dict[Entry, Any] = {}
+        self._seen: dict[tuple[str, str], list[str]] = {}
+        self._locate(model, [])
+
+    def _locate(self, model: Entry, prefix: list[str]) -> None:
+        turns: Counter[str] = Counter()
+        for layer in model.layers:
+            if layer.is_operator:
+                continue
+            key = layer.snake_kind + (f"_{turns[layer.kind]}" if turns[layer.kind] else "")
+            turns[layer.kind] += 1
+            paths = [[*prefix, container, key] for container in CONTAINERS]
+            # A layer that several nested models share is saved only where it first appears.
+            for path in filter(None, [*paths, self._seen.get((layer.kind, layer.name))]):
+                group = self._variables(path)
+                if group is not None or self._file.find(self._file.root, "/".join(path)) is not None:
+                    self._groups[layer] = () if group is None else group
+                    self._seen.setdefault((layer.kind, layer.name), path)
+                    self._locate(layer, path)
+                    break
+
+    def _variables(self, path: list[str]) -> Any:
+        # On Windows, some versions joined the steps with backslashes.
+        groups = (self._file.find(self._file.root, separator.join(path) + "/vars") for separator in "/\\")
+        return next((group for group in groups if group is not None), None)
+
+    def _datasets(self, trail: Sequence[Entry]) -> list[Any]:
+        group = self._groups.get(trail[-1], ())
+        return [self._file.get(group, str(index)) for index in range(len(group))]
+
+
+class LegacyWeights(Weights):
+    """In an `.h5` file, each outermost layer has a group, and a nested model's layers share theirs."""
+
+    def _datasets(self, trail: Sequence[Entry]) -> list[Any]:
+        group = self._file.get(self._file.root, f"model_weights/{trail[0].name}")
+        names = listed_names(group, "weight_names")
+        return [self._file.get(group, name) for name in (names if len(trail) == 1 else _owned(names, trail))]
+
+
+def listed_names(group: Any, attribute: str) -> list[str]:
+    """A long list is split over numbered attributes."""
+    pieces = itertools.takewhile(group.attrs.__contains__, (f"{attribute}{n}" for n in itertools.count()))
+    keys = [attribute] if attribute in group.attrs else pieces
+    return [name.decode() if isinstance(name, bytes) else str(name) for key in keys for name in group.attrs[key]]
+
+
+def _owned(names: list[str], trail: Sequence[Entry]) -> list[str]:
+    """A weight's path ends with its layer's name. The models around it settle a tie."""
+    ending = ""
+    for layer in reversed(trail):
+        ending = f"/{layer.name}{ending}"
+        names = [name for name in names if f"/{name}".rpartition("/")[0].endswith(ending)]
+        if len({name.rpartition("/")[0] for name in names}) == 1:
+            return names
+    raise InputError(f"its weights cannot be told from the others in its model. Use the newer format: {SAVE}")
+
+
+def _values(dataset: Any, role: str) -> Array:
+    if dataset.dtype.kind == "V" and dataset.dtype.itemsize == 2:  # HDF5 keeps bfloat16 as opaque bytes
+        bits = np.frombuffer(dataset[...].tobytes(), "<u2").reshape(dataset.shape)
+        return as_weights((bits.astype(np.uint32) << 16).view(np.float32), role)
+    if dataset.dtype.kind not in "fiu":
+        raise ValueError(f"its {role} does not hold numbers")
+    return as_weights(dataset[...], role)
+
+
+def _elsewhere(name: str) -> InputError:
+    return InputError(f"{quoted(name)} points to data elsewhere, which is never read. Save the model again: {SAVE}")

@@ -1,0 +1,100 @@
+"""Loading a model: the file's extension chooses its reader."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from nexplain_cli.core.head import TASKS
+from nexplain_cli.core.model import Model
+from nexplain_cli.errors import InputError, choose, listed, located
+from nexplain_cli.readers.models.kinds import FROM_TORCH, PICKLE, PICKLES, refusing_other_kinds
+from nexplain_cli.readers.models.weights.arrays import read_npz
+from nexplain_cli.readers.models.weights.bare import Hints, model_from_arrays
+from nexplain_cli.readers.models.weights.safetensors_file import INDEX_NAME, read_safetensors, refuse_shard, shards_of
+from nexplain_cli.readers.models.yaml.model import read_yaml_model
+
+YAML_SUFFIXES = (".yaml", ".yml", ".json")
+MOST_WRAPPERS = 8
+
+
+def _read_npz(path: Path, hints: Hints) -> Model:
+    arrays = read_npz(path)
+    with located(path):
+        return model_from_arrays(arrays, hints)
+
+
+def _read_safetensors(path: Path, hints: Hints) -> Model:
+    arrays = read_safetensors(path)
+    with located(path):
+        model = model_from_arrays(arrays, hints, order_is_lost=True)
+    return replace(model, files=tuple(shards_of(path))) if INDEX_NAME.search(path.name) else model
+
+
+def _read_whole_safetensors(path: Path, hints: Hints) -> Model:
+    refuse_shard(path)
+    return _read_safetensors(path, hints)
+
+
+def _read_onnx(path: Path, hints: Hints) -> Model:
+    from nexplain_cli.readers.models.onnx.reader import read_onnx
+
+    with located(path):
+        hints.refuse()
+    return read_onnx(path, hints.held or ())
+
+
+def _read_keras(path: Path, hints: Hints) -> Model:
+    from nexplain_cli.readers.models.keras.reader import read_keras
+
+    return read_keras(path, hints)
+
+
+READERS: dict[str, Callable[[Path, Hints], Model]] = {
+    ".onnx": _read_onnx,
+    ".keras": _read_keras,
+    ".h5": _read_keras,
+    ".hdf5": _read_keras,
+    ".safetensors": _read_whole_safetensors,
+    ".npz": _read_npz,
+}
+
+
+def read_model(
+    path: Path, hints: Hints, task: str | None = None, dtype: str | None = None, head: str | int | None = None
+) -> Model:
+    """`task` is that of the chosen head, or of the first."""
+    model = _read(path, hints)
+    if head is not None:
+        with located(path):
+            model = model.choose_head(head)
+    if task is not None:
+        model = model.with_head(declared_task=choose("task", task, TASKS))
+    with located(path), np.errstate(over="ignore"):
+        return model.checked().in_dtype(dtype or "float64")
+
+
+def _read(path: Path, hints: Hints, depth: int = 0) -> Model:
+    if depth > MOST_WRAPPERS:
+        raise InputError(f"'from' leads through more than {MOST_WRAPPERS} files. Point it at the model itself.")
+    with refusing_other_kinds(path):
+        model = _reader(path, depth)(path, hints)
+    return replace(model, files=(path, *model.files))
+
+
+def _reader(path: Path, depth: int) -> Callable[[Path, Hints], Model]:
+    suffix = path.suffix.lower()
+    if INDEX_NAME.search(path.name):
+        return _read_safetensors
+    if path.name.endswith(".bin.index.json"):
+        raise InputError(f"{path}: each shard that it lists is {PICKLE} {FROM_TORCH}")
+    if suffix in YAML_SUFFIXES:
+        return partial(read_yaml_model, read_wrapped=partial(_read, depth=depth + 1))
+    if suffix in READERS:
+        return READERS[suffix]
+    if suffix in PICKLES:
+        raise InputError(f"{path}: is {PICKLE} {PICKLES[suffix]}")
+    what = "is a folder, not a model file" if path.is_dir() else "not a kind of model file"
+    raise InputError(f"{path}: {what}. Use one of: {listed([*YAML_SUFFIXES, *READERS])}.")

@@ -1,0 +1,168 @@
+"""One node being translated: checked access to its inputs and attributes, and the network that it adds to."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from nexplain_cli import limits
+from nexplain_cli.engine.arrays import Array, Shape
+from nexplain_cli.engine.builder import GraphBuilder
+from nexplain_cli.errors import InputError
+from nexplain_cli.readers.models.onnx.values import Constant, Flow, Value
+from nexplain_cli.readers.models.weights.arrays import as_weights
+
+ROW_BY_ROW = "Export a model that treats each row on its own, with the batch as its first axis."
+MIXES_ROWS = f"it mixes the rows of a batch. {ROW_BY_ROW}"
+TRAINING = "it was exported in training mode. Call model.eval() and export it again."
+MOST_WORK = 2 * limits.WEIGHT_COUNT
+REQUIRED: Any = object()
+
+
+def unsupported(what: str) -> InputError:
+    return InputError(f"{what} is not supported. Export the model without it, or only the part before it.")
+
+
+def malformed(what: str) -> InputError:
+    return InputError(f"it is malformed ({what}). Export the model again.")
+
+
+@dataclass
+class Context:
+    builder: GraphBuilder
+    opset: int
+    batches: tuple[int, int]  # the two sizes that shape arithmetic is run for
+    fixed_batch: int | None
+    names: set[str] = field(default_factory=set)
+    assumptions: dict[str, None] = field(default_factory=dict)
+    work: int = 0
+
+    def spend(self, numbers: int) -> None:
+        """A small file could otherwise copy one large tensor thousands of times."""
+        self.work += numbers
+        if self.work > MOST_WORK:
+            raise InputError(f"reading the model takes over {MOST_WORK:,} numbers, the limit. Export a smaller one.")
+
+
+@dataclass(eq=False, repr=False)
+class Node:
+    type: str
+    place: str
+    inputs: list[Value | None]
+    outputs: list[str]
+    attributes: dict[str, Any]
+    context: Context
+
+    def input(self, index: int) -> Value | None:
+        return self.inputs[index] if index < len(self.inputs) else None
+
+    def flow(self, index: int = 0, any_layout: bool = False) -> Flow:
+        if not isinstance(value := self.input(index), Flow):
+            raise unsupported(f"an input {index} that is not computed from the model's input")
+        if value.unbatched_by and not any_layout:
+            raise InputError(f"it follows {value.unbatched_by}, which loses the batch axis. {ROW_BY_ROW}")
+        return value
+
+    def constant(self, index: int, any_batch: bool = False) -> Constant:
+        if not isinstance(value := self.input(index), Constant):
+            raise unsupported(f"an input {index} that is not a constant")
+        if value.other is not None and not any_batch:
+            raise InputError(f"it depends on the size of the batch. {ROW_BY_ROW}")
+        return value
+
+    def weights(self, index: int) -> Array:
+        constant = self.constant(index)
+        self.context.spend(constant.array.size)
+        return as_weights(constant.array, constant.name or f"input {index}")
+
+    def trained(self, index: int, neutral: float = 0) -> Array | None:
+        """None too for the zeros or ones that an exporter writes where the module has no parameter."""
+        if self.input(index) is None:
+            return None
+        weights = self.weights(index)
+        return None if not self.constant(index).module and (weights == neutral).all() else weights
+
+    def scalar(self, index: int, default: float) -> float:
+        if self.input(index) is None:
+            return default
+        if (number := self.constant(index).number) is None:
+            raise unsupported(f"an input {index} that is not a single number")
+        return number
+
+    def _attribute(self, key: str, kind: Any, default: Any, many: bool = False) -> Any:
+        if key not in self.attributes:
+            if default is REQUIRED:
+                raise malformed(f"'{key}' is missing")
+            return default
+        value = self.attributes[key]
+        if isinstance(value, list) != many or not all(isinstance(item, kind) for item in (value if many else [value])):
+            raise malformed(f"'{key}' has the wrong type")
+        return value
+
+    def integer(self, key: str, default: int = REQUIRED) -> int:
+        return self._attribute(key, int, default)
+
+    def real(self, key: str, default: float) -> float:
+        return float(str(np.float32(self._attribute(key, float, default))))
+
+    def reals(self, key: str, default: Sequence[float] = REQUIRED) -> Array:
+        return as_weights(self._attribute(key, float, default, many=True), key)
+
+    def texts(self, key: str) -> list[str]:
+        return self._attribute(key, str, [], many=True)
+
+    def choice(self, key: str, *supported: str) -> str:
+        """The first is the default."""
+        if (value := self._attribute(key, str, supported[0])) not in supported:
+            raise unsupported(f"{key}={value[:60]}")
+        return value
+
+    def integers(self, key: str, default: Sequence[int] = REQUIRED, index: int | None = None) -> list[int]:
+        """From an attribute, or from the input that took its place in later opsets."""
+        if index is None or self.input(index) is None:
+            return list(self._attribute(key, int, default, many=True))
+        return whole_numbers(self.constant(index).array)
+
+    def add(self, layer_type: str, inputs: Sequence[Flow], name: str = "", **options: Any) -> Flow:
+        builder = self.context.builder
+        number = builder.add(layer_type, [flow.number for flow in inputs], name, **options)
+        shape = builder.shape_of(number)
+        # The engine gives a single number per row the shape (1,), where ONNX has no axis.
+        return Flow(number, () if shape == (1,) and not inputs[0].shape else shape)
+
+    def activate(self, activation: str, flow: Flow) -> Flow:
+        return Flow(self.context.builder.activate(activation, flow.number), flow.shape, flow.unbatched_by)
+
+    def reshape(self, flow: Flow, shape: Sequence[int]) -> Flow:
+        if self.context.builder.shape_of(flow.number) == (tuple(shape) or (1,)):
+            return Flow(flow.number, tuple(shape))
+        return Flow(self.add("reshape", [flow], shape=tuple(shape) or (1,)).number, tuple(shape))
+
+    def layer_name(self, *indices: int) -> str:
+        """The module that these inputs belong to. A bare number would hide the layer with that index."""
+        modules = [value.module for value in map(self.input, indices) if isinstance(value, Constant)]
+        name = next(filter(None, modules), "")
+        if name.lstrip("+-").isdigit() or name.lower() == "input" or name in self.context.names:
+            return ""
+        self.context.names.add(name)
+        return name
+
+
+def whole_numbers(array: Array) -> list[int]:
+    if array.dtype.kind not in "iu" or array.ndim > 1 or array.size > 100_000:
+        raise malformed("a list of whole numbers is expected")
+    return array.ravel().tolist()
+
+
+def full_axis(axis: int, rank: int) -> int:
+    if not -rank <= axis < rank:
+        raise malformed(f"there is no axis {axis}")
+    return axis % rank
+
+
+def row_axis(axis: int, shape: Shape) -> int:
+    """An ONNX axis as the engine counts it, without the batch."""
+    if not (axis := full_axis(axis, len(shape) + 1)):
+        raise InputError(MIXES_ROWS)
+    return axis - 1

@@ -1,0 +1,131 @@
+"""Functions that exporters spell out in several nodes, recognised at their last node.
+
+A pattern is a name (any value, the same wherever the name recurs), a number, a tuple of an operator and its inputs,
+or a list of alternatives.
+"""
+
+import math
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from nexplain_cli.engine.arrays import Array
+from nexplain_cli.readers.models.onnx.node import Node, row_axis
+from nexplain_cli.readers.models.onnx.sklearn import already_normalised
+from nexplain_cli.readers.models.onnx.values import Constant, Flow, Value
+from nexplain_cli.readers.models.onnx.windows import reduced_axes
+
+Found = dict[Any, Any]  # each name's value, and under "reductions" the nodes whose axes are still to be checked
+
+
+def _times(pattern: Any, factor: float) -> list[Any]:
+    return [("Mul", pattern, factor), ("Div", pattern, 1 / factor)]
+
+
+def _gelu(curve: Any) -> list[Any]:
+    gate = ("Add", curve, 1.0)
+    return [*_times(("Mul", "x", gate), 0.5), ("Mul", "x", _times(gate, 0.5)), ("Mul", _times("x", 0.5), gate)]
+
+
+CUBE = [("Pow", "x", 3.0), ("Mul", "x", [("Mul", "x", "x"), ("Pow", "x", 2.0)])]
+CUBIC = _times(("Add", "x", ("Mul", CUBE, 0.044715)), math.sqrt(2 / math.pi))
+SCALED = ("Mul", "x", "beta")
+CENTRED = ("Sub", "x", ("ReduceMean", "x"))
+DEVIATION = ("Sqrt", ("Add", ("ReduceMean", [("Pow", CENTRED, 2.0), ("Mul", CENTRED, CENTRED)]), "epsilon"))
+STANDARD = [("Div", CENTRED, DEVIATION), ("Mul", CENTRED, [("Reciprocal", DEVIATION), ("Div", 1.0, DEVIATION)])]
+
+
+def _activation(name: str) -> Callable[[Node, Flow, Found], Flow | None]:
+    return lambda node, flow, found: node.activate(name, flow)
+
+
+def _shared_axes(flow: Flow, found: Found) -> list[int] | None:
+    """The axes that all the reductions cover and keep."""
+    nodes = found["reductions"]
+    spans = {frozenset(row_axis(axis, flow.shape) for axis in reduced_axes(node)) for node in nodes}
+    return sorted(spans.pop()) if len(spans) == 1 and all(node.integer("keepdims", 1) for node in nodes) else None
+
+
+def _layer_norm(node: Node, flow: Flow, found: Found) -> Flow | None:
+    axes, epsilon = _shared_axes(flow, found), _number(found["epsilon"], len(flow.shape) + 1)
+    return node.add("layer_norm", [flow], axes=axes, epsilon=epsilon) if axes and epsilon is not None else None
+
+
+def _normalised(node: Node, flow: Flow, found: Found) -> Flow | None:
+    return already_normalised(node, flow) if _shared_axes(flow, found) == [0] else None
+
+
+def _scaled_softplus(node: Node, flow: Flow, found: Found) -> Flow | None:
+    beta, softplus = _number(found["beta"], 1), node.flow(2)
+    return Flow(softplus.number, softplus.shape) if beta and beta == _number(found["divisor"], 1) else None
+
+
+def _class_pair(node: Node, flow: Flow, found: Found) -> Flow | None:
+    is_sigmoid = flow.origin is not None and flow.origin.type == "Sigmoid"
+    if not is_sigmoid or flow.shape != (1,) or node.integer("axis") not in (1, -1):
+        return None
+    pair = node.add("concatenate", [node.flow(0), flow])
+    pair.positive = flow.number
+    return pair
+
+
+PATTERNS: list[tuple[Any, Callable[[Node, Flow, Found], Flow | None]]] = [
+    (_gelu(("Erf", _times("x", math.sqrt(0.5)))), _activation("gelu")),
+    (_gelu(("Tanh", CUBIC)), _activation("gelu_tanh")),
+    # PyTorch's guard against overflow; past 20 the two differ by 2e-9.
+    (("Where", ("Greater", "x", 20.0), "x", ("Softplus", "x")), _activation("softplus")),
+    (("Where", ("Greater", SCALED, 20.0), "x", ("Div", ("Softplus", SCALED), "divisor")), _scaled_softplus),
+    (STANDARD, _layer_norm),
+    (("Div", "x", ("ReduceSum", ["x", ("Abs", "x")])), _normalised),  # skl2onnx's Normalizer, for float64
+    (("Concat", ("Sub", 1.0, "x"), "x"), _class_pair),
+]
+
+
+def recognise(node: Node) -> Flow | None:
+    for pattern, translate in PATTERNS:
+        for found in _matches(pattern, Value(origin=node), {"reductions": ()}):
+            flow = found["x"]
+            if isinstance(flow, Flow) and not flow.unbatched_by and (made := translate(node, flow, found)):
+                return made
+    return None
+
+
+def _number(value: Value | None, rank: int) -> float | None:
+    return value.number if isinstance(value, Constant) and value.array.ndim <= rank else None
+
+
+def _rounds_to(number: float, stored: Array) -> bool:
+    """In half precision, a number that the type cannot hold may be a step or so off."""
+    rounded = stored.itemsize == 2 and stored.dtype.kind not in "iu" and float(stored.dtype.type(number)) != number
+    step = 2**-10 if stored.dtype.name == "float16" else 2**-7
+    return math.isclose(float(stored.ravel()[0]), number, rel_tol=step if rounded else 1e-6)
+
+
+def _matches(pattern: Any, value: Value | None, found: Found) -> Iterator[Found]:
+    if isinstance(pattern, list):
+        for alternative in pattern:
+            yield from _matches(alternative, value, found)
+    elif isinstance(pattern, str):
+        if found.get(pattern, value) is value:
+            yield found | {pattern: value}
+    elif isinstance(pattern, float):
+        if isinstance(value, Constant) and _number(value, 2) is not None and _rounds_to(pattern, value.array):
+            yield found
+    elif value is not None and (node := value.origin) is not None and pattern[0] == _operator(node):
+        inputs = node.inputs
+        if node.type in ("ReduceMean", "ReduceSum"):
+            inputs, found = inputs[:1], found | {"reductions": (*found["reductions"], node)}
+        if len(inputs) == len(pattern) - 1:
+            for order in (inputs, inputs[::-1]) if pattern[0] in ("Add", "Mul") else (inputs,):
+                yield from _all_match(pattern[1:], order, found)
+
+
+def _operator(node: Node) -> str:
+    return "Add" if node.type == "Sum" else node.type  # as ONNX's own definition of Gelu adds
+
+
+def _all_match(patterns: tuple[Any, ...], values: list[Value | None], found: Found) -> Iterator[Found]:
+    if not patterns:
+        yield found
+        return
+    for more in _matches(patterns[0], values[0], found):
+        yield from _all_match(patterns[1:], values[1:], more)

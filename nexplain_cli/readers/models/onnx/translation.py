@@ -1,0 +1,131 @@
+"""The walk through a graph's nodes, in the order of the file."""
+
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any
+
+from nexplain_cli.errors import InputError, counted, quoted
+from nexplain_cli.readers.models.onnx.file import AGAIN, OnnxFile
+from nexplain_cli.readers.models.onnx.folding import FOLDS, fold
+from nexplain_cli.readers.models.onnx.node import Context, Node, malformed, unsupported
+from nexplain_cli.readers.models.onnx.operators import DOMAINS, Operator
+from nexplain_cli.readers.models.onnx.patterns import recognise
+from nexplain_cli.readers.models.onnx.values import Constant, Flow, Label, Refusal, Value
+
+CARRY_LABELS = ("Identity", "Cast", "Reshape", "Squeeze", "Unsqueeze", "Flatten")
+# These are refused only if no pattern takes them in.
+IN_PATTERNS = ("Abs", "Erf", "Sqrt", "Reciprocal", "Pow", "Div", "Greater")
+# What NumPy and Python raise when a node's shapes or numbers contradict one another.
+CONTRADICTIONS = (ValueError, TypeError, LookupError, ArithmeticError)
+
+
+def translate(
+    file: OnnxFile, context: Context, given: Mapping[str, Value], done: Collection[int] = ()
+) -> dict[str, Value]:
+    """The value of each of the graph's outputs. The nodes that are `done` have led to the values `given`."""
+    graph = file.graph
+    readers = Counter(name for proto in graph.node if proto.op_type != "Shape" for name in proto.input)
+    readers.update(output.name for output in graph.output)
+    values: dict[str, Value] = {item.name: Constant(file.array(item), str(item.name)) for item in graph.initializer}
+    values.update(given)
+    for index, proto in needed_nodes(graph):
+        if index in done:
+            continue
+        place = place_of(index, proto)
+        for name in filter(None, proto.input):
+            if name not in values:
+                raise InputError(f"{place}: it reads {quoted(name)}, which no earlier node makes. {AGAIN}")
+        inputs = [values[name] if name else None for name in proto.input]
+        node = Node(proto.op_type, place, inputs, list(map(str, proto.output)), {}, context)
+        results = _results(file, proto, node)
+        for position, name in enumerate(proto.output):
+            if name in values:
+                raise InputError(f"{place}: it makes {quoted(name)}, which exists already. {AGAIN}")
+            if name:
+                extra = Refusal(f"{place}: {unsupported(f'reading its output {position}')}")
+                value = values[name] = results[position] if position < len(results) else extra
+                if value in inputs:  # passed on unchanged, so its readers take this node's place
+                    value.readers += readers[name] - 1
+                else:
+                    value.origin, value.readers = node, readers[name]
+                    if isinstance(value, Flow) and any(_same_layer(value, source) for source in inputs):
+                        value.readers = 0  # unknown: the layer also goes by another name
+    for output in graph.output:
+        if output.name not in values:
+            raise InputError(f"no node makes its output {quoted(output.name)}. {AGAIN}")
+    return {output.name: values[output.name] for output in graph.output}
+
+
+def place_of(index: int, proto: Any) -> str:
+    return f"node {quoted(proto.name) if proto.name else index} ({str(proto.op_type)[:60]})"
+
+
+def _same_layer(flow: Flow, source: Value | None) -> bool:
+    return isinstance(source, Flow) and source.number == flow.number
+
+
+def needed_nodes(graph: Any) -> list[tuple[int, Any]]:
+    """The nodes that the outputs depend on, with their places in the file."""
+    makers: dict[str, list[int]] = {}
+    for index, proto in enumerate(graph.node):
+        for name in filter(None, proto.output):
+            makers.setdefault(name, []).append(index)
+    names, needed = [output.name for output in graph.output], set()
+    while names:
+        for index in makers.pop(names.pop(), []):
+            if index not in needed:
+                needed.add(index)
+                names.extend(graph.node[index].input)
+    return [(index, graph.node[index]) for index in sorted(needed)]
+
+
+def prepare(file: OnnxFile, proto: Any, node: Node) -> Operator:
+    """Checks the node against its operator, and gives it its attributes."""
+    operator = DOMAINS.get(proto.domain, {}).get(node.type)
+    try:
+        if operator is None:
+            raise unsupported(f"the operator {quoted(f'{proto.domain}.{node.type}'.lstrip('.'))}")
+        _check(proto, operator)
+        node.attributes = {attribute.name: file.attribute(attribute) for attribute in proto.attribute}
+    except CONTRADICTIONS as error:
+        raise InputError(f"{node.place}: {explained(error)}") from None
+    return operator
+
+
+def _results(file: OnnxFile, proto: Any, node: Node) -> Sequence[Value]:
+    operator = prepare(file, proto, node)
+    earlier = next((value for value in node.inputs if isinstance(value, Refusal)), None)
+    try:
+        if made := recognise(node):
+            return [made]
+        if earlier and node.type != "CastLike":  # which needs only the type of its second input
+            return [Refusal(earlier.message) for _ in node.outputs]
+        result = _apply(node, operator)
+        return [result] if isinstance(result, Value) else result
+    except CONTRADICTIONS as error:
+        message = f"{node.place}: {explained(error)}"
+        if node.type not in IN_PATTERNS:
+            raise InputError(message) from None
+        return [Refusal(message) for _ in node.outputs]
+
+
+def explained(error: Exception) -> InputError:
+    return error if isinstance(error, InputError) else malformed(" ".join(str(error).split())[:120])
+
+
+def _check(proto: Any, operator: Operator) -> None:
+    if not operator.least <= len(proto.input) <= operator.most or not all(proto.input[: operator.least]):
+        raise malformed(f"it has {counted(sum(map(bool, proto.input)), 'input')}")
+    for attribute in proto.attribute:
+        if attribute.name not in operator.attributes.split():
+            raise unsupported(f"the attribute {quoted(attribute.name)}")
+
+
+def _apply(node: Node, operator: Operator) -> Value | Sequence[Value]:
+    if node.type in FOLDS and all(value is None or isinstance(value, Constant) for value in node.inputs):
+        return fold(node)
+    if isinstance(label := node.input(0), Label) and node.type in CARRY_LABELS:
+        return label
+    if operator.translate is None:
+        raise unsupported(f"the operator {quoted(node.type)} on computed values")
+    return operator.translate(node)

@@ -1,0 +1,166 @@
+"""Where attribution starts: whatever a graph does to one column alone is preprocessing, and the rest its network."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from nexplain_cli.core.inputs.encoding import Inputs, Scaler
+from nexplain_cli.core.inputs.features import Features
+from nexplain_cli.core.inputs.provenance import Cells, follow
+from nexplain_cli.engine.arrays import Array
+from nexplain_cli.engine.builder import INPUT, GraphBuilder
+from nexplain_cli.engine.graph import Graph, Ref
+from nexplain_cli.engine.layer import Discrete, Layer
+from nexplain_cli.engine.layers.activations import Elementwise
+from nexplain_cli.engine.layers.discrete import Embedding
+from nexplain_cli.engine.layers.formulas import CURVES
+from nexplain_cli.engine.layers.merges import Add, Where
+from nexplain_cli.engine.layers.products import Divide, Multiply
+from nexplain_cli.engine.layers.rearrange import Rearrangement
+from nexplain_cli.engine.layers.rescale import Rescale
+from nexplain_cli.errors import InputError, unknown
+from nexplain_cli.readers.models.masks import determined_by, held_values
+
+
+class Separated(NamedTuple):
+    inputs: Inputs
+    network: Graph
+
+
+def separated(graph: Graph, held: Collection[str] = (), integers: Collection[str] = ()) -> Separated | None:
+    """None if the graph has one input and no preprocessing. `integers` names the inputs that are integers."""
+    for name in set(held) - set(graph.inputs):
+        raise unknown("input to hold:", name, list(graph.inputs))
+    if len(graph.inputs) == 1 and not held and not any(map(_starts_preprocessing, graph.layers)):
+        return None
+    graph, starts = _with_one_input(graph)
+    origins = held_values(graph, follow(graph, Cells.raw(graph)), starts, held, integers)
+    cells = follow(graph, Cells.raw(graph), stop=origins)
+    lifted = _preprocessing_values(graph, cells)
+    if len(starts) == 1 and not origins and lifted is None:
+        return None
+    return _Cut(graph, cells, lifted or _scaling_after(graph, cells, {graph.source}), origins, starts).result()
+
+
+def _with_one_input(graph: Graph) -> tuple[Graph, dict[str, Ref]]:
+    """The inputs laid end to end, in order; and where each then is."""
+    if len(graph.inputs) == 1:
+        return graph, dict(graph.inputs)
+    sizes = [graph.layer(ref).size for ref in graph.inputs.values()]
+    builder, copies, start = GraphBuilder((sum(sizes),)), {}, 0
+    for ref, size in zip(graph.inputs.values(), sizes, strict=True):
+        piece = builder.add("slice", [0], start=start, stop=(start := start + size))
+        copies[ref] = builder.reshaped(piece, graph.layer(ref).shape)
+    builder.copy_all(graph, graph.order, copies)
+    starts = {name: copies[ref] for name, ref in graph.inputs.items()}
+    return builder.graph({name: copies[ref] for name, ref in graph.outputs.items()}), starts
+
+
+def _starts_preprocessing(layer: Layer) -> bool:
+    return isinstance(layer, Discrete | Where | Divide) or (isinstance(layer, Elementwise) and layer.name in CURVES)
+
+
+def _preprocessing_values(graph: Graph, cells: Mapping[Ref, Cells]) -> set[Ref] | None:
+    """Look-ups, logic and curves on single columns, with what leads to them and the scaling that follows."""
+    wanted = {ref for ref in cells if ref != graph.source and _starts_preprocessing(graph.layer(ref))}
+    if not wanted:
+        return None
+    for ref in reversed(graph.order):
+        if ref in wanted:
+            wanted.update(filter(cells.__contains__, graph.nodes[ref].inputs))
+    return _scaling_after(graph, cells, wanted | {graph.source})
+
+
+def _scaling_after(graph: Graph, cells: Mapping[Ref, Cells], lifted: set[Ref]) -> set[Ref]:
+    # The vectors of a sequence's tokens are where its attribution starts: positions are added in the network.
+    tokens: set[Ref] = set()
+    for ref in filter(cells.__contains__, graph.order):
+        layer, sources = graph.layer(ref), [source for source in graph.nodes[ref].inputs if source in cells]
+        if (isinstance(layer, Embedding) and np.ptp(cells[ref].unit) > 0) or not tokens.isdisjoint(sources):
+            tokens.add(ref)
+        if ref in graph.outputs.values() or not lifted.issuperset(sources) or not cells[ref].unit.all():
+            continue
+        scales = isinstance(layer, Rescale) or (isinstance(layer, Add | Multiply) and _mends(graph, cells, sources))
+        if isinstance(layer, Rearrangement) or (scales and ref not in tokens):
+            lifted.add(ref)
+    return lifted
+
+
+def _mends(graph: Graph, cells: Mapping[Ref, Cells], sources: list[Ref]) -> bool:
+    """Whether these join the branches of one transform. A square, or arithmetic on raw values, is a layer."""
+    first, last = cells[sources[0]], cells[sources[-1]]
+    same = (first.base == last.base) & (first.place == last.place)
+    return not same.any() and not ((first.base == graph.source) & (last.base == graph.source)).any()
+
+
+class _Cut:
+    """The network reads `ends`. Their distinct cells, in the order in which they are read, are its scored inputs."""
+
+    def __init__(
+        self, graph: Graph, cells: Mapping[Ref, Cells], lifted: set[Ref], origins: list[Ref], starts: Mapping[str, Ref]
+    ) -> None:
+        self._graph, self._names = graph, {ref: name for name, ref in starts.items()}
+        self._rest = Graph(graph.nodes, {str(ref): ref for ref in (*lifted, *origins)}, graph.outputs)
+        read = [source for ref in self._rest.order for source in graph.nodes[ref].inputs] + [*graph.outputs.values()]
+        self._origins = [ref for ref in origins if ref in read]
+        self._ends = [ref for ref in dict.fromkeys(read) if ref in lifted]
+        if not self._ends or determined_by(graph, origins).issuperset(graph.outputs.values()):
+            raise InputError("no input is left to explain, since all are held. Check 'held'.")
+        every = np.hstack([np.reshape(cells[ref], (5, -1)) for ref in self._ends])
+        _, first, places = np.unique(every, axis=1, return_index=True, return_inverse=True)
+        self._cells = Cells(*every[:, np.sort(first)])
+        self._places = np.argsort(np.argsort(first))[places.ravel()]
+        raw = (self._cells.base == graph.source).all() and len(np.unique(self._cells.place)) == len(first)
+        self._is_plain = bool(raw) and not origins
+        if self._is_plain:  # the table's own order serves, with its unread columns
+            self._places = self._cells.place.astype(np.intp)[self._places]
+
+    def result(self) -> Separated:
+        size = self._graph.input_size if self._is_plain else len(self._cells.place)
+        network, at = self._network(size), self._cells.place.astype(np.intp) if self._is_plain else slice(None)
+        mean, scale = np.zeros(size), np.ones(size)
+        mean[at], scale[at] = -self._cells.offset / self._cells.factor + 0.0, 1 / self._cells.factor
+        scaler = Scaler(mean, scale) if mean.any() or (scale != 1).any() else None
+        if self._is_plain:
+            return Separated(Inputs(Features.numbered(self._graph.input_shape), scaler), network)
+        preprocessing = self._preprocessing(network)
+        return Separated(replace(Inputs.through(preprocessing, network), scaler=scaler), network)
+
+    def _network(self, size: int) -> Graph:
+        graph, shapes = self._graph, [self._graph.layer(ref).shape for ref in self._ends]
+        is_whole = len(shapes) == 1 and np.array_equal(self._places, np.arange(size))
+        builder = GraphBuilder(shapes[0] if is_whole else (size,))
+        taken = {INPUT, *(graph.nodes[ref].name for ref in self._rest.order)}
+        names = {ref: name for ref, name in self._names.items() if name not in taken and not name.isdigit()}
+        copies = {ref: builder.input(names.get(ref, f"held{ref}"), graph.layer(ref).shape) for ref in self._origins}
+        spans = np.split(self._places, np.cumsum([graph.layer(ref).size for ref in self._ends])[:-1])
+        for ref, shape, places in zip(self._ends, shapes, spans, strict=True):
+            name = names.get(ref, "") if len(shape) == 1 else ""
+            copies[ref] = 0 if is_whole else builder.reshaped(picked(builder, 0, places, name=name), shape)
+        builder.copy_all(graph, self._rest.order, copies)
+        outputs = {name: copies[ref] or builder.activation_alone("identity", 0) for name, ref in graph.outputs.items()}
+        return builder.build(outputs)
+
+    def _preprocessing(self, network: Graph) -> Graph:
+        graph, bases = self._graph, np.unique(self._cells.base).astype(int).tolist()
+        needed = Graph(graph.nodes, graph.inputs, {str(ref): ref for ref in (*bases, *self._origins)})
+        builder, copies = GraphBuilder(graph.input_shape), {graph.source: 0}
+        builder.copy_all(graph, needed.order, copies)
+        parts = [builder.reshaped(copies[ref], (graph.layer(ref).size,)) for ref in bases]
+        starts = np.cumsum([0, *(graph.layer(ref).size for ref in bases)])
+        places = starts[np.searchsorted(bases, self._cells.base)] + self._cells.place.astype(np.intp)
+        scored = picked(builder, parts[0] if len(parts) == 1 else builder.add("concatenate", parts), places)
+        ends = [builder.reshaped(scored, network.input_shape), *(copies[ref] for ref in self._origins)]
+        return builder.build(dict(zip(network.inputs, ends, strict=True)))
+
+
+def picked(builder: GraphBuilder, source: Ref, places: Array, axis: int = -1, name: str = "") -> Ref:
+    """These places along an axis, by the simplest layer that serves."""
+    start, stop = int(places[0]), int(places[-1]) + 1
+    if len(places) != stop - start or (np.diff(places) != 1).any():
+        return builder.add("take", [source], name, indices=places.astype(np.intp), axis=axis)
+    if len(places) == builder.shape_of(source)[axis]:
+        return source
+    return builder.add("slice", [source], name, start=start, stop=stop, axis=axis)

@@ -1,0 +1,1 @@
+"""Files of arrays, and the model that bare weights suggest."""

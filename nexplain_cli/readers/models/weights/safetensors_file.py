@@ -1,0 +1,123 @@
+"""The arrays of a .safetensors file, or of the shards that an index lists."""
+
+import json
+import math
+import re
+from pathlib import Path, PureWindowsPath
+from typing import Any
+
+import numpy as np
+
+from nexplain_cli import limits
+from nexplain_cli.engine.arrays import Array
+from nexplain_cli.errors import InputError, import_extra, located, quoted, reading
+from nexplain_cli.readers.models.weights.arrays import check_weight_count
+
+TYPES = {"F64": "<f8", "F32": "<f4", "F16": "<f2", "BF16": "<u2", "I64": "<i8", "I32": "<i4"}
+INDEX_NAME = re.compile(r"\.safetensors\.index(\.\w+)?\.json$", re.IGNORECASE)
+INDEX_BYTES = 1 << 24
+
+
+def read_safetensors(path: Path) -> dict[str, Array]:
+    """Of one file, or of an index's shards. Sorted by key: the format does not keep the order of the layers."""
+    if INDEX_NAME.search(path.name):
+        return _read_shards(path)
+    with reading(path):
+        return _with_shared(*_read_file(path))
+
+
+def shards_of(index: Path) -> list[Path]:
+    with reading(index):
+        return [index.parent / name for name in _read_index(index)[0]]
+
+
+def refuse_shard(path: Path) -> None:
+    """A part of a model can chain as well as the whole does."""
+    for index in sorted(path.parent.glob("*.safetensors.index*.json")):
+        try:
+            shards = shards_of(index)
+        except InputError:
+            continue  # it may be another model's
+        if path in shards and len(shards) > 1:
+            raise InputError(f"{path}: is one of a model's {len(shards):,} shards. Give their index, {index}.")
+    if (part := re.search(r"-[0-9]+-of-([0-9]+)\b", path.name)) and int(part[1]) > 1:
+        raise InputError(
+            f"{path}: is one of a model's {int(part[1]):,} shards. "
+            "Give their index, such as model.safetensors.index.json, with every shard beside it."
+        )
+
+
+def _read_shards(index: Path) -> dict[str, Array]:
+    with reading(index):
+        contents, metadata = _read_index(index)
+        if missing := [name for name in contents if not (index.parent / name).is_file()]:
+            raise InputError(f"its shard {quoted(missing[0])} is missing. Copy every shard to the index's folder.")
+        arrays: dict[str, Array] = {}
+        for name, keys in contents.items():
+            with located(f"shard {quoted(name)}"):
+                stored, notes = _read_file(index.parent / name)
+                if odd := sorted(keys ^ stored.keys()):
+                    raise InputError(f"it and the index disagree about {quoted(odd[0])}. Save the model again.")
+            arrays, metadata = arrays | stored, metadata | notes
+            _check_size(arrays)
+        return _with_shared(arrays, metadata)
+
+
+def _read_index(index: Path) -> tuple[dict[str, set[str]], dict[str, Any]]:
+    """The keys in each shard, and the metadata."""
+    contents: dict[str, set[str]] = {}
+    with index.open("rb") as file:
+        text = file.read(INDEX_BYTES + 1)
+    if len(text) > INDEX_BYTES:
+        raise InputError(f"is over {INDEX_BYTES >> 20} MB, the limit for an index. Use a smaller model.")
+    try:
+        content = json.loads(text)
+        for key, name in content["weight_map"].items():
+            contents.setdefault(name, set()).add(key)
+        # Names are judged, not targets: the Hugging Face cache holds every shard as a link.
+        outside = [name for name in contents if PureWindowsPath(name).name != name]
+        metadata = dict(content.get("metadata") or {})
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+        raise InputError("is damaged: expected JSON whose 'weight_map' gives each key's file. Save it again.") from None
+    if outside:
+        raise InputError(f"its shard {quoted(outside[0])} is outside its folder. Keep the shards beside the index.")
+    return contents, metadata
+
+
+def _read_file(path: Path) -> tuple[dict[str, Array], dict[str, Any]]:
+    """The stored arrays, and the metadata."""
+    safetensors = import_extra("safetensors", "safetensors")
+    if path.stat().st_size > 8 * limits.WEIGHT_COUNT:
+        check_weight_count(1, path.stat().st_size // 8 + 1)
+    content = path.read_bytes()
+    try:
+        tensors = dict(safetensors.deserialize(content))
+    except safetensors.SafetensorError as error:
+        raise InputError(f"is damaged or not a .safetensors file ({error}). Save it again.") from None
+    check_weight_count(len(tensors), sum(math.prod(tensor["shape"]) for tensor in tensors.values()))
+    header = json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")])
+    return {key: _array(key, tensor) for key, tensor in tensors.items()}, header.get("__metadata__") or {}
+
+
+def _with_shared(stored: dict[str, Array], metadata: dict[str, Any]) -> dict[str, Array]:
+    """An array with several keys is stored once, and the metadata points the other keys at it."""
+    shared = {
+        key: stored[kept]
+        for key, kept in metadata.items()
+        if isinstance(kept, str) and kept in stored and ("." in key or "." not in kept)  # else it is a remark
+    }
+    arrays = shared | stored
+    _check_size(arrays)
+    return {key: arrays[key] for key in sorted(arrays)}
+
+
+def _check_size(arrays: dict[str, Array]) -> None:
+    check_weight_count(len(arrays), sum(array.size for array in arrays.values()))
+
+
+def _array(key: str, tensor: dict[str, Any]) -> Array:
+    if tensor["dtype"] not in TYPES:
+        raise InputError(f"{quoted(key)} holds {tensor['dtype']} values. Save the model in 16, 32 or 64-bit floats.")
+    array = np.frombuffer(tensor["data"], TYPES[tensor["dtype"]]).reshape(tensor["shape"])
+    # A bfloat16 is the top half of a float32.
+    return np.asarray(array.astype(np.uint32) << 16).view(np.float32) if tensor["dtype"] == "BF16" else array

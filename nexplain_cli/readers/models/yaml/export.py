@@ -1,0 +1,105 @@
+"""Any model as the long form of the model file, and its arrays."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import yaml
+
+from nexplain_cli.core.head import Head
+from nexplain_cli.core.inputs.encoding import Scaler
+from nexplain_cli.core.model import Model
+from nexplain_cli.core.results.description import describe_categories, describe_fills, describe_groups
+from nexplain_cli.engine.arrays import Array
+from nexplain_cli.engine.builder import INPUT
+from nexplain_cli.engine.graph import Graph, Ref
+from nexplain_cli.engine.layers.activations import Activation
+from nexplain_cli.engine.parameter import Parameter
+from nexplain_cli.readers.models.yaml.layers import MATRICES, VECTORS
+from nexplain_cli.readers.models.yaml.model import FORMAT
+
+
+def export_model(model: Model, arrays_path: Path) -> tuple[bytes, dict[str, Array]]:
+    """The YAML text, for a file beside `arrays_path`, and the arrays that it names."""
+    arrays, layout, baseline = _Arrays(), model.layout, model.baseline
+    heads = {head.name: _head(head, arrays, f"head{n}." if n else "") for n, head in enumerate(model.heads)}
+    places = {head.name: {"layer": _name(model.graph, head.network.output)} for head in model.heads}
+    content = {
+        "format": FORMAT,
+        **(
+            heads[model.head.name]
+            if len(heads) == 1
+            else {"heads": {name: places[name] | heads[name] for name in heads}}
+        ),
+        "input_shape": list(layout.shape or (model.inputs.preprocessing or model.graph).input_shape),
+        "features": list(model.features) if layout.named else None,
+        "categories": describe_categories(layout),
+        "fill": describe_fills(layout),
+        "groups": describe_groups(layout),
+        "scaler": arrays.scaler("scaler", model.inputs.scaler),
+        "representation": model.representation and model.stage(model.representation).name,
+        "baseline": _relative(baseline, arrays_path.parent) if isinstance(baseline, Path) else baseline,
+        "arrays": arrays_path.name,
+        "preprocessing": model.inputs.preprocessing and _preprocessing(model.inputs.preprocessing, arrays),
+        "layers": _layers(model.graph, "layer", arrays),
+    }
+    text = yaml.safe_dump(_given(content), sort_keys=False, default_flow_style=None, width=120, encoding="utf-8")
+    return text, arrays.stored
+
+
+class _Arrays:
+    def __init__(self) -> None:
+        self.stored: dict[str, Array] = {}
+        self._keys: dict[Parameter, str] = {}
+
+    def add(self, key: str, value: Any) -> str:
+        """A tied parameter keeps its first key."""
+        if isinstance(value, Parameter):
+            key, value = self._keys.setdefault(value, key), value.array
+        self.stored[key] = np.asarray(value)
+        return key
+
+    def scaler(self, key: str, scaler: Scaler | None) -> dict[str, str] | None:
+        return scaler and {part: self.add(f"{key}.{part}", values) for part, values in scaler._asdict().items()}
+
+
+def _given(content: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in content.items() if value}
+
+
+def _head(head: Head, arrays: _Arrays, prefix: str) -> dict[str, Any]:
+    scaler = arrays.scaler(f"{prefix}output_scaler", head.scaler)
+    named = {"task": head.declared_task, "outputs": list(head.output_names or ())}
+    return _given({**named, "output_scaler": scaler, "intermediate": head.intermediate})
+
+
+def _preprocessing(graph: Graph, arrays: _Arrays) -> dict[str, Any]:
+    held = {name: _name(graph, ref) for name, ref in list(graph.outputs.items())[1:]}
+    return _given({"layers": _layers(graph, "step", arrays), "scored": _name(graph, graph.output), "held": held})
+
+
+def _relative(path: Path, folder: Path) -> str:
+    # A file named `zero` or `mean` must not turn into the word.
+    return Path(os.path.relpath(path, folder)).as_posix() if path.suffix else str(path.resolve())
+
+
+def _name(graph: Graph, ref: Ref) -> str:
+    return INPUT if ref == graph.source else graph.nodes[ref].name
+
+
+def _layers(graph: Graph, prefix: str, arrays: _Arrays) -> list[dict[str, Any]]:
+    layers, above = [], graph.source
+    for number, stage in enumerate(graph.stages):
+        first, last = graph.nodes[stage.first], graph.nodes[stage.last]
+        layer: dict[str, Any] = {"name": stage.name, "type": first.recipe.type if first.recipe else "activation"}
+        if first.inputs not in ((above,), ()):
+            layer["inputs"] = [_name(graph, source) for source in first.inputs]
+        for key, value in first.recipe.options.items() if first.recipe else ():
+            is_array = key in MATRICES or key in VECTORS
+            layer[key] = arrays.add(f"{prefix}{number}.{key}", value) if is_array else np.asarray(value).tolist()
+        if isinstance(last.layer, Activation):
+            layer["activation"] = last.layer.kind
+        layers.append(layer)
+        above = stage.last
+    return layers

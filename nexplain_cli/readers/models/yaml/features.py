@@ -1,0 +1,111 @@
+"""What a model file says about its inputs: their names, shape, levels, fills and groups."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from nexplain_cli.core.inputs.categories import Category
+from nexplain_cli.core.inputs.features import Features
+from nexplain_cli.core.names import NameIndex, find_name
+from nexplain_cli.errors import InputError, listed, located, quoted
+from nexplain_cli.readers.section import Section
+
+
+def read_features(file: Section, layout: Features) -> Features:
+    """`layout` is what the network or the wrapped model already says."""
+    input_size = layout.width
+    if "features" in file:
+        names = file.texts("features")
+        refuse_reordering(file, "features", layout.columns if layout.named else ())
+        with file.at("features"):
+            # Renaming keeps a wrapped model's groups. A wrong count is reported with the finished model.
+            layout = (
+                layout.renamed(names) if len(names) == len(layout.columns) else Features(names, wiring=layout.wiring)
+            )
+    if "input_shape" in file:
+        shape = file.integers("input_shape")
+        with file.at("input_shape"):
+            if math.prod(shape) != input_size or (len(layout.shape) > 1 and shape != layout.shape):
+                raise InputError(f"is {list(shape)}, but the network takes {list(layout.shape or [input_size])}.")
+        layout = replace(layout, shape=shape)
+    if "categories" in file:
+        section = file.section("categories", None)
+        with located("'categories'"):
+            if not layout.named:
+                raise InputError("needs 'features', to name the table's columns in the order of the inputs.")
+            written = {find_name("feature", name, layout.columns): name for name in section.written_keys()}
+            layout = replace(layout, categories=_categories(section, written, layout))
+    if "fill" in file:
+        section = file.section("fill", None)
+        with located("'fill'"):
+            layout = replace(
+                layout, fills={**layout.fills, **dict(_fill(section, name, layout) for name in section.written_keys())}
+            )
+    if "groups" in file:
+        groups = file.section("groups", None)
+        members = {name: groups.texts(name) for name in groups.written_keys()}
+        with file.at("groups"):
+            layout = replace(layout, groups=members)
+    return layout
+
+
+def refuse_reordering(file: Section, key: str, wrapped: Sequence[str]) -> None:
+    """New names go by position, so one of the wrapped model's own in another place would swap their meanings."""
+    old = NameIndex(wrapped)
+    for place, name in enumerate(file.texts(key)):
+        if (matches := old.matches(name)) and place not in matches:
+            with file.at(key):
+                raise InputError(
+                    f"the wrapped model has {quoted(name)} in another place. Keep its order: {listed(wrapped)}."
+                )
+
+
+def _categories(section: Section, written: Mapping[int, str], layout: Features) -> dict[int, Category]:
+    """In order, since the units before a column say whether the model takes it as an index."""
+    categories, unit = dict(layout.categories), 0
+    for column in range(len(layout.columns)):
+        if column in written:
+            places = layout.wiring.indices.get(unit) if layout.wiring else None
+            categories[column] = _category(section, written[column], places)
+        unit += len(categories[column].encoded) if column in categories else 1
+    return categories
+
+
+def _category(categories: Section, name: str, places: range | None) -> Category:
+    keys, is_detailed = ["levels", "drop", "encoding", "unseen"], isinstance(categories[name], dict)
+    details = categories.section(name, keys) if is_detailed else Section(Section.of(None, 0), keys)
+    levels = _levels(details, "levels") if is_detailed else _levels(categories, name)
+    with located(quoted(name)):
+        indexed = details.choice("encoding", ["one-hot", "index"], "index" if places else "one-hot") == "index"
+        if places and (not indexed or len(levels) > places.stop):
+            raise InputError(f"the model takes an index below {places.stop:,}. List at most that many levels.")
+        if indexed and "drop" in details:
+            raise InputError("only a one-hot column drops a level. Remove 'drop'.")
+        dropped = _level(details, "drop", levels, "level to drop") if "drop" in details else None
+        unseen = _place(details, "unseen", levels, indexed) if "unseen" in details else None
+        return Category(levels, dropped, indexed, unseen)
+
+
+def _levels(section: Section, key: str) -> tuple[str, ...]:
+    """Padding in quotes is part of a level."""
+    texts = section.texts(key)
+    return tuple(section[key]) if isinstance(section[key], list) else texts
+
+
+def _level(section: Section, key: str, levels: Sequence[str], what: str) -> int:
+    return levels.index(section[key]) if section[key] in levels else find_name(what, section.text(key), levels)
+
+
+def _fill(section: Section, name: str, layout: Features) -> tuple[int, float]:
+    column = find_name("feature", name, layout.columns)
+    if category := layout.categories.get(column):
+        return column, _place(section, name, category.levels, category.indexed)
+    return column, section.number(name, low=-math.inf)
+
+
+def _place(section: Section, key: str, levels: Sequence[str], indexed: bool) -> int:
+    """A level's, or `{index: N}` for a row of an embedding that has no name, or `ignore` for no level."""
+    if indexed and isinstance(section[key], dict):
+        return section.section(key, ["index"]).integer("index", low=-(2**31))
+    ignores = not indexed and section[key] not in levels and section.text(key).lower() == "ignore"
+    return -1 if ignores else _level(section, key, levels, f"level for '{key}':")

@@ -1,0 +1,150 @@
+"""The YAML model file, in its long, short and wrapping forms."""
+
+from collections.abc import Callable, Collection
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from nexplain_cli.core.inputs.encoding import Inputs
+from nexplain_cli.core.model import Model
+from nexplain_cli.engine.arrays import Shape
+from nexplain_cli.engine.builder import INPUT
+from nexplain_cli.engine.layers.activations import activation_layer
+from nexplain_cli.errors import InputError, located
+from nexplain_cli.readers.models.separation import separated
+from nexplain_cli.readers.models.weights.array_files import read_arrays
+from nexplain_cli.readers.models.weights.arrays import ArraySource, as_vector
+from nexplain_cli.readers.models.weights.bare import LAYOUTS, Hints, model_from_modules
+from nexplain_cli.readers.models.weights.bare_keys import Module
+from nexplain_cli.readers.models.yaml.features import read_features
+from nexplain_cli.readers.models.yaml.heads import described_heads, head_layers
+from nexplain_cli.readers.models.yaml.layers import read_layers
+from nexplain_cli.readers.models.yaml.scalers import names_columns, read_column_scaler, read_scaler
+from nexplain_cli.readers.section import Section
+from nexplain_cli.readers.yaml_file import read_yaml
+
+FORMAT = 1
+# Each form's own keys, after the key that starts it.
+FORMS = {
+    "layers": ["inputs", "preprocessing"],
+    "weights": ["biases", "activation", "output_activation", "layout"],
+    "from": ["activation", "output_activation", "layout"],
+}
+FORM_KEYS = list(dict.fromkeys(key for keys in FORMS.values() for key in keys))
+KEYS = [
+    *FORMS, *FORM_KEYS, "format", "task", "features", "outputs", "scaler", "output_scaler", "groups", "arrays",
+    "representation", "baseline", "input_shape", "categories", "fill", "held", "heads",
+]  # fmt: skip
+
+
+def read_yaml_model(path: Path, hints: Hints, read_wrapped: Callable[[Path, Hints], Model]) -> Model:
+    content = read_yaml(path)
+    with located(path):
+        _check_format(content)
+        file = Section(content, KEYS)
+        stored = (file.path("arrays", path.parent),) if "arrays" in file else ()
+        arrays = ArraySource(*map(read_arrays, stored))
+        form = _form(file)
+        if "held" in file:
+            hints = replace(hints, held=(*(hints.held or ()), *file.texts("held")))
+        if form == "layers":
+            hints.refuse()
+            model = _long_form(file, arrays, hints.held or ())
+        else:
+            hints = hints.over(_written_hints(file))
+            if form == "from":
+                model = read_wrapped(file.path("from", path.parent), hints)
+            else:
+                model = model_from_modules(_short_form(file, arrays), hints)
+        return _described(replace(model, files=(*model.files, *stored)), file, arrays, path.parent)
+
+
+def _check_format(content: Any) -> None:
+    """Before the keys are checked, since a later format may have new ones."""
+    written = content.get("format") if isinstance(content, dict) else None
+    if written is not None and str(written).strip() not in (str(FORMAT), f"{FORMAT}.0"):
+        raise InputError(f"its format is {written!s:.20}, and this nexplain reads format {FORMAT}. Upgrade nexplain.")
+
+
+def _form(file: Section) -> str:
+    forms = [form for form in FORMS if form in file]
+    if len(forms) != 1:
+        raise InputError(
+            f"a model has exactly one of 'layers', 'weights' and 'from', but this has {' and '.join(forms) or 'none'}."
+        )
+    for key in FORM_KEYS:
+        if key in file and key not in FORMS[forms[0]]:
+            advice = "" if key in FORMS["layers"] else ", or give it in each layer"
+            with file.at(key):
+                raise InputError(f"this key does not go with '{forms[0]}'. Remove it{advice}.")
+    return forms[0]
+
+
+def _long_form(file: Section, arrays: ArraySource, held: Collection[str]) -> Model:
+    shapes: dict[str, Shape | None] = {INPUT: file.integers("input_shape") if "input_shape" in file else None}
+    if "inputs" in file:
+        inputs = file.section("inputs", None)
+        shapes = {name: inputs.integers(name) for name in inputs.written_keys()} or shapes
+    if "preprocessing" not in file:
+        graph = read_layers(file.items("layers"), arrays, shapes, head_layers(file))
+        parts = separated(graph, held)
+        return Model.of(parts.network, parts.inputs) if parts else Model.of(graph)
+    with located("'preprocessing'"):
+        section = file.section("preprocessing", ["layers", "scored", "held"])
+        others = section.section("held", None) if "held" in section else None
+        ends = {INPUT: section.optional_text("scored")}
+        ends |= {name: others.text(name) for name in others.written_keys()} if others else {}
+        before = read_layers(section.items("layers"), arrays, shapes, ends)
+        if len(shapes) > 1 or held:
+            raise InputError("it reads one input, and lists what is held itself. Remove 'inputs' and 'held' above it.")
+    shapes = {name: before.layer(ref).shape for name, ref in before.outputs.items()}
+    graph = read_layers(file.items("layers"), arrays, shapes, head_layers(file))
+    return Model.of(graph, Inputs.through(before, graph))
+
+
+def _written_hints(file: Section) -> Hints:
+    """Checked here, where the line is known."""
+    for key in ("activation", "output_activation"):
+        if text := file.optional_text(key):
+            with file.at(key):
+                activation_layer(text, (1,))
+    layout = file.choice("layout", LAYOUTS) if "layout" in file else None
+    return Hints(file.optional_text("activation"), file.optional_text("output_activation"), layout)
+
+
+def _short_form(file: Section, arrays: ArraySource) -> list[Module]:
+    matrices = file.items("weights")
+    biases = file.items("biases") if "biases" in file else [None] * len(matrices)
+    if len(biases) != len(matrices):
+        with file.at("biases"):
+            raise InputError(f"there are {len(biases)} for {len(matrices)} matrices. Give one list per matrix.")
+    modules = []
+    for index, (matrix, bias) in enumerate(zip(matrices, biases, strict=True)):
+        module = Module(f"layer{index}")
+        with file.at("weights"), located(f"matrix {index}"):
+            weights = module.arrays["weights"] = arrays.convert(matrix)
+            if weights.ndim != 2 and (weights.ndim != 1 or index < len(matrices) - 1):
+                raise InputError("expected a list of rows. 'weights' is a list of matrices, one per layer.")
+        if bias not in (None, "null", "~", ""):
+            with file.at("biases"), located(f"bias {index}"):
+                module.arrays["bias"] = as_vector(arrays.convert(bias))
+        modules.append(module)
+    return modules
+
+
+def _described(model: Model, file: Section, arrays: ArraySource, folder: Path) -> Model:
+    """The model with the file's names, scalers and defaults."""
+    layout = read_features(file, model.layout)
+    changes: dict[str, Any] = {"heads": described_heads(file, model.heads, arrays)}
+    if "representation" in file:
+        changes["representation"] = file.text("representation")
+    if "baseline" in file:
+        word = file.text("baseline").lower()
+        changes["baseline"] = word if word in ("zero", "mean") else file.path("baseline", folder)
+    scaler = model.inputs.scaler
+    if "scaler" in file and (names_columns(file) or (layout.wiring and "preprocessing" not in file)):
+        model.with_inputs(layout=layout).checked()
+        scaler = read_column_scaler(file, arrays, layout, scaler)
+    elif "scaler" in file:
+        scaler = read_scaler(file, "scaler", arrays, model.graph.input_size, scaler)
+    return replace(model.with_inputs(layout=layout, scaler=scaler), **changes)

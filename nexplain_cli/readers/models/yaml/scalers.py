@@ -1,0 +1,73 @@
+"""A model file's `scaler` and `output_scaler`."""
+
+import numpy as np
+
+from nexplain_cli.core.inputs.encoding import Scaler
+from nexplain_cli.core.inputs.features import Features
+from nexplain_cli.core.names import find_name
+from nexplain_cli.engine.arrays import Array
+from nexplain_cli.errors import InputError, counted, listed, quoted
+from nexplain_cli.readers.models.weights.arrays import ArraySource
+from nexplain_cli.readers.section import Section
+
+NEUTRAL = {"mean": 0.0, "scale": 1.0}
+
+
+def read_scaler(file: Section, key: str, arrays: ArraySource, size: int, earlier: Scaler | None) -> Scaler:
+    """With a number for each of `size` values, in order."""
+    section = _section(file, key, earlier)
+    return _checked(section, [_part(section, part, arrays, size) for part in NEUTRAL])
+
+
+def read_column_scaler(file: Section, arrays: ArraySource, layout: Features, earlier: Scaler | None) -> Scaler:
+    """Of the columns that the model takes as numbers: by name, or in order. It comes before the model's own steps."""
+    section, wiring = _section(file, "scaler", earlier), layout.wiring
+    numeric = [
+        n for n in range(len(layout.columns)) if n not in {*layout.categories, *layout.index_ranges, *layout.held}
+    ]
+    parts = []
+    for part, neutral in NEUTRAL.items():
+        by_column = np.full(len(layout.columns), neutral)
+        if part in section and isinstance(section[part], dict):
+            named = section.section(part, None)
+            for name in named.written_keys():
+                with named.at(name):
+                    column = numeric[find_name("numeric feature", name, [layout.columns[n] for n in numeric])]
+                by_column[column] = named.number(name, low=-np.inf)
+        elif len(given := _part(section, part, arrays, len(numeric))) in (len(numeric), len(by_column)):
+            by_column[numeric if len(given) == len(numeric) else slice(None)] = given
+        else:
+            with section.at(part):
+                raise InputError(
+                    f"has {counted(len(given), 'number')}. Give one for each numeric column, or give them by name: "
+                    f"{listed(layout.columns[n] for n in numeric)}."
+                )
+        parts.append(by_column[layout.input_columns])
+    scaler = _checked(section, parts)
+    for unit in np.flatnonzero(((scaler.mean != 0) | (scaler.scale != 1)) & ~wiring.direct) if wiring else ():
+        name = quoted(layout.columns[layout.input_columns[unit]])
+        raise InputError(f"the wrapped model prepares {name} itself. Remove it from 'scaler', or scale the table.")
+    return scaler
+
+
+def names_columns(file: Section) -> bool:
+    return isinstance(file["scaler"], dict) and any(isinstance(part, dict) for part in file["scaler"].values())
+
+
+def _section(file: Section, key: str, earlier: Scaler | None) -> Section:
+    if earlier is not None:
+        raise InputError(f"the wrapped model has its own {key}. Remove '{key}' here, or it would apply twice.")
+    return file.section(key, list(NEUTRAL))
+
+
+def _part(section: Section, key: str, arrays: ArraySource, size: int) -> Array:
+    array = arrays.get(section, key) if key in section else np.array(NEUTRAL[key])
+    return np.full(size, array) if array.ndim == 0 else array.ravel()
+
+
+def _checked(section: Section, parts: list[Array]) -> Scaler:
+    scaler = Scaler(*parts)
+    if not scaler.scale.all():
+        with section.at("scale"):
+            raise InputError(f"item {int(abs(scaler.scale).argmin())} is 0. Use 1 for a constant column.")
+    return scaler

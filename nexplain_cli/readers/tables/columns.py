@@ -1,0 +1,106 @@
+"""Which columns of a table are features, the id and the labels."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from nexplain_cli.core.inputs.features import Features
+from nexplain_cli.core.names import NameIndex, check_distinct
+from nexplain_cli.errors import InputError, counted, listed, quoted, suggestion
+
+
+@dataclass(frozen=True)
+class TableOptions:
+    delimiter: str | None = None
+    decimal: str | None = None
+    encoding: str | None = None
+    header: bool | None = None
+    id: str | None = None
+    labels: tuple[str, ...] = ()
+    ignored: tuple[str, ...] = ()
+
+    @property
+    def other_columns(self) -> tuple[str, ...]:
+        return (*([] if self.id is None else [self.id]), *self.labels, *self.ignored)
+
+
+@dataclass(frozen=True)
+class Columns:
+    """Positions in the table."""
+
+    features: list[int]
+    id: int | None
+    labels: list[int]
+    names: tuple[str, ...] | None  # of the features, where the header gives them
+    header: list[str]  # numbers from 0, if the table has no header
+    found: frozenset[str]  # those of the options' columns that this table has
+
+
+def is_numbered(header: Sequence[str]) -> bool:
+    """pandas names columns 0, 1, 2, ... when it has no names."""
+    names = [name.strip() for name in header if not is_unnamed(name)]
+    return bool(names) and names == [str(number) for number in range(len(names))]
+
+
+def is_unnamed(name: str) -> bool:
+    return not name.strip() or bool(re.fullmatch(r"Unnamed: \d+(\.\d+)?", name.strip()))
+
+
+def match_columns(header: Sequence[str] | None, width: int, layout: Features, options: TableOptions) -> Columns:
+    """By name where both the model and the table have names; otherwise in order."""
+    names = [name.strip() for name in header] if header is not None else [str(place) for place in range(width)]
+    index = NameIndex(names)
+    others = {name: _only(name, matches) for name in options.other_columns if (matches := index.matches(name))}
+    labels = [others[name] for name in options.labels if name in others]
+    if 0 < len(labels) < len(options.labels):
+        missing = next(name for name in options.labels if name not in others)
+        raise InputError(f"has no label column {quoted(missing)}. Its columns are: {listed(names)}.")
+    rest = [place for place, name in enumerate(names) if place not in others.values() and not is_unnamed(name)]
+    nameless = header is None or is_numbered(names) or is_numbered([names[place] for place in rest])
+    if layout.named and header is not None and (not nameless or all(map(index.matches, layout.columns))):
+        features = _by_name(layout, names, index)
+        for name in (*options.labels, *options.ignored):
+            if others.get(name) in features:
+                raise InputError(f"{quoted(name)} is a feature of the model, so --label and --ignore cannot take it.")
+    else:
+        features = rest
+        _check_width([names[place] for place in rest], len(layout.columns), header is not None)
+        check_distinct("column", (names[place] for place in rest))
+    given = None if header is None else tuple(names[place] for place in features)
+    return Columns(
+        features, None if options.id is None else others.get(options.id), labels, given, names, frozenset(others)
+    )
+
+
+def _only(name: str, matches: list[int]) -> int:
+    if len(matches) > 1:
+        raise InputError(f"the column {quoted(name)} appears {len(matches)} times. Keep one, or rename the others.")
+    return matches[0]
+
+
+def _by_name(layout: Features, names: list[str], index: NameIndex) -> list[int]:
+    matches = [index.matches(name) for name in layout.columns]
+    if missing := [name for name, found in zip(layout.columns, matches, strict=True) if not found]:
+        used = {place for found in matches for place in found}
+        hint = suggestion(missing[0], (name for place, name in enumerate(names) if place not in used))
+        raise InputError(
+            f"the model needs {counted(len(missing), 'column')} that the header lacks: {listed(missing, 8)}.{hint} "
+            f"The header has: {listed(names, 12)}. Add or rename the columns."
+        )
+    features = [_only(name, found) for name, found in zip(layout.columns, matches, strict=True)]
+    if len(set(features)) < len(features):
+        shared = next(place for place in features if features.count(place) > 1)
+        raise InputError(f"the column {quoted(names[shared])} matches two features. Spell each as the model does.")
+    return features
+
+
+def _check_width(names: list[str], expected: int, has_header: bool) -> None:
+    if len(names) == expected:
+        return
+    remedy = "Check the file, --delimiter and --decimal."
+    if len(names) > expected:
+        how = "" if has_header else ", by their number from 0"
+        remedy = f"Name the others with --id, --label or --ignore{how}. Features are taken in the table's order."
+        remedy += "" if has_header else " If the commas are decimal marks, pass --decimal ','."
+    found = f" ({listed(names, 12)})" if has_header else ""
+    raise InputError(f"has {counted(len(names), 'feature column')}{found}, but the model takes {expected:,}. {remedy}")

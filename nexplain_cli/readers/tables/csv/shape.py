@@ -1,0 +1,182 @@
+"""Where a CSV's table starts and how its cells are separated, told from its first lines."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
+from itertools import islice, takewhile
+from typing import NamedTuple
+
+from nexplain_cli.core.inputs.features import Features
+from nexplain_cli.core.names import NameIndex
+from nexplain_cli.errors import InputError, quoted
+from nexplain_cli.readers.tables.columns import TableOptions, is_numbered
+from nexplain_cli.readers.tables.csv.records import Record, is_comment, records
+from nexplain_cli.readers.tables.numbers import is_spoilt_number, looks_numeric
+
+DELIMITERS = (",", ";", "\t", "|", " ")
+LINES_SEARCHED = 100
+CELLS_COMPARED = 50
+
+
+class CsvShape(NamedTuple):
+    delimiter: str
+    header: list[str] | None
+    width: int
+    first_data_line: int
+    padded: bool  # every row seen has more cells than the table has columns
+    notices: tuple[str, ...]
+    top: list[Record]  # the lines that all this was told from
+
+
+def find_shape(lines: Sequence[str], layout: Features, options: TableOptions) -> CsvShape:
+    declared = re.fullmatch(r'"?sep=(.)"?\s*', lines[0], re.IGNORECASE) if lines else None
+    if declared:
+        lines = ["", *lines[1:]]
+    delimiter = options.delimiter or (declared[1] if declared else _best_delimiter(lines, layout, options))
+    sample = _sample(lines, delimiter)
+    if not sample:
+        raise InputError("has no rows. Give at least one row of numbers.")
+    comments = {record.first_line for record in sample if is_comment(record.cells, delimiter)}
+    body = [record for record in sample if record.first_line not in comments] or sample
+    width = Counter(_filled(record.cells) for record in reversed(body)).most_common(1)[0][0]
+    names = NameIndex(layout.columns if layout.named else ())
+    sample = [_as_names(record, lines[record.first_line], delimiter, width, names) for record in sample]
+
+    header, notices = None, []
+    if options.header is not False:
+        header = _header_by_names(sample, layout, options)
+    known_by_names = header is not None
+    if header is None and options.header is not False:
+        header = _header_by_look(sample, comments, width, layout, options)
+        if header is not None and not options.header and header.cells[0].strip() == "0":
+            notices.append(f"Taking line {header.first_line + 1} as pandas' header. If it is data, pass --no-header.")
+    first = header or next((record for record in body if not _is_title(record.cells, width)), body[-1])
+    if not known_by_names and body[0].first_line < first.first_line:
+        # Nothing proves that these lines are not damaged rows.
+        title = quoted(body[0].cells[0].strip())
+        notices.append(f"The table starts at line {first.first_line + 1}. Skipping what is above, from {title}.")
+
+    width = len(header.cells) if header else max(width, _filled(first.cells))
+    first_data_line = header.next_line if header else first.first_line
+    padded = all(len(record.cells) > width for record in body if record.first_line >= first_data_line)
+    return CsvShape(delimiter, header.cells if header else None, width, first_data_line, padded, tuple(notices), body)
+
+
+def _sample(lines: Sequence[str], delimiter: str) -> list[Record]:
+    sample = []
+    try:
+        for record in islice((record for record in records(lines, delimiter) if record.cells), LINES_SEARCHED):
+            sample.append(record)
+    except InputError:
+        # A quoted cell may only be cut off by the end of these lines. If not, reading the rows will say so.
+        if not sample:
+            raise
+    return sample
+
+
+def _best_delimiter(lines: Sequence[str], layout: Features, options: TableOptions) -> str:
+    """The one under which most of the text turns into numbers and the model's names."""
+    head = list(islice((line for line in lines if line.strip() and not line.startswith("# ")), LINES_SEARCHED))
+    present = [mark for mark in DELIMITERS if mark != options.decimal and any(mark in line for line in head)]
+    if " " in present and len(head[-1].split()) == 1:
+        present.remove(" ")  # the spaces are in a title or a name
+    if len(present) < 2:
+        return present[0] if present else "\t"
+    names = NameIndex(layout.columns if layout.named else ())
+
+    def merit(delimiter: str) -> tuple[int, int]:
+        try:
+            sample = [record.cells for record in _sample(head, delimiter) if len(record.cells) > 1]
+        except InputError:
+            return 0, 0
+        named = max(
+            (sum(bool(names.matches(cell)) for cell in cells[:CELLS_COMPARED]) for cells in sample[:10]), default=0
+        )
+        digits = sum(sum(map(str.isalnum, cell)) for cells in sample[-3:] for cell in cells if looks_numeric(cell))
+        return named, digits
+
+    return max(present, key=merit)
+
+
+def _as_names(record: Record, line: str, delimiter: str, width: int, names: NameIndex) -> Record:
+    """Without the `#` of numpy.savetxt, whose header is free text and may have a separator of its own."""
+    first = record.cells[0].strip()
+    is_row = not is_comment(record.cells, delimiter) and _has_values(record.cells)
+    if not first.startswith("#") or names.matches(first) or is_row:
+        return record
+    marks = DELIMITERS if delimiter == " " else (delimiter, *DELIMITERS)
+    for mark in marks if line.lstrip().startswith("#") else ():
+        with suppress(InputError):
+            cells = next(records([line.lstrip().lstrip("#")], mark)).cells
+            if _filled(cells) == width:
+                return record._replace(cells=cells)
+    stands_alone = first == "#" and delimiter == " "
+    return record._replace(cells=(stands_alone and record.cells[1:]) or [first.lstrip("#"), *record.cells[1:]])
+
+
+def _header_by_names(sample: list[Record], layout: Features, options: TableOptions) -> Record | None:
+    """The line with most of the names that the model and the options give, down to the first full row of numbers."""
+    wanted = [*(layout.columns if layout.named else ()), *(name for name in options.other_columns if name)]
+    words = [name for name in wanted if not looks_numeric(name)]
+    if not words and not layout.named:
+        return None
+    numeric_columns = max(1, len(layout.columns) - len(layout.categories))
+    top = list(takewhile(lambda record: sum(map(looks_numeric, record.cells)) < numeric_columns, sample))
+    best, best_merit = None, (0, 0)
+    for record in sample[: len(top) + 1]:
+        cells = NameIndex(record.cells)
+        found = sum(bool(cells.matches(name)) for name in words or layout.columns)
+        # Among numbers, one matching word may be a row's id or label.
+        if any(map(looks_numeric, record.cells)):
+            is_complete = layout.named and all(map(cells.matches, layout.columns))
+            numbers = [cell for cell in record.cells if looks_numeric(cell)]
+            found = found if is_complete or (words and is_numbered(numbers)) else 0
+        if found and (merit := (found, _filled(record.cells))) > best_merit:
+            best, best_merit = record, merit
+    return best
+
+
+def _header_by_look(
+    sample: list[Record], comments: set[int], width: int, layout: Features, options: TableOptions
+) -> Record | None:
+    """A line of words as wide as the table, above the first row; or else pandas' 0, 1, 2, ..."""
+    needed = min(width, len(layout.columns))
+    rows = (record for record in sample if record.first_line not in comments and _is_row(record.cells, needed))
+    first_row = next(rows, None)
+    above = [
+        record
+        for record in takewhile(lambda record: record is not first_row, sample)
+        if (_filled(record.cells) == width if record.first_line in comments else not _is_title(record.cells, width))
+    ]
+    wordy = [record for record in above if not _has_values(record.cells)]
+    if uncommented := [record for record in wordy if record.first_line not in comments]:
+        # The first of the widest, so that a row of words or units below the header is refused as a row.
+        return uncommented[-1] if width == 1 else max(uncommented, key=lambda record: _filled(record.cells))
+    if wordy:
+        return wordy[-1]
+    if options.header:
+        return above[0] if above else first_row or sample[0]
+    if first_row is not None and first_row is not sample[-1] and is_numbered(first_row.cells):
+        return first_row
+    return None
+
+
+def _filled(cells: list[str]) -> int:
+    """The width without empty cells at the end."""
+    return next((place + 1 for place in reversed(range(len(cells))) if cells[place].strip()), 0)
+
+
+def _has_values(cells: list[str]) -> bool:
+    """One number is enough. One `Na` or `5%` among words is a name."""
+    filled = [cell for cell in cells if cell.strip()]
+    return any(map(looks_numeric, filled)) or 2 * sum(map(is_spoilt_number, filled)) >= len(filled)
+
+
+def _is_row(cells: list[str], needed: int) -> bool:
+    return sum(bool(cell.strip()) for cell in cells) >= needed and _has_values(cells)
+
+
+def _is_title(cells: list[str], width: int) -> bool:
+    """Words on a line narrower than the table. A line that may be a damaged row is not a title."""
+    return _filled(cells) < width and bool(cells[0].strip()) and not _has_values(cells)

@@ -1,0 +1,125 @@
+"""Rows from what a program holds: an array, a data frame, or a mapping of columns."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from nexplain_cli.core.inputs.categories import MISSING
+from nexplain_cli.core.inputs.features import Features
+from nexplain_cli.core.rows import Rows
+from nexplain_cli.engine.arrays import Array, Shape
+from nexplain_cli.errors import InputError, located, quoted
+from nexplain_cli.readers.tables.columns import TableOptions, match_columns
+from nexplain_cli.readers.tables.levels import LevelReader
+
+
+def rows_from(data: Any, layout: Features, labels: Any = None) -> tuple[Rows, tuple[str, ...] | None]:
+    """The rows, and the feature names that the data brings. A data frame is anything with `columns`."""
+    if hasattr(data, "to_dict") and not hasattr(data, "columns"):
+        data = data.to_dict()  # one row of a data frame
+    names = None
+    if isinstance(data, Mapping) or hasattr(data, "columns"):
+        keys = list(data if isinstance(data, Mapping) else data.columns)
+        columns = match_columns(list(map(str, keys)), len(keys), layout, TableOptions())
+        names = columns.names
+        values = column_values([data[keys[place]] for place in columns.features], layout, names or layout.columns)
+    else:
+        array = np.asarray(data, object) if layout.categories else _floats(data, "it")
+        values = column_values(array.reshape(rows_shape(array.shape, layout)).T, layout, layout.columns)
+    if not len(values):
+        raise InputError("has no rows. Give at least one.")
+    texts = None if labels is None else _label_texts(labels, len(values))
+    return Rows(np.arange(len(values)), values, labels=texts), names
+
+
+def rows_shape(shape: Shape, layout: Features) -> tuple[int, int]:
+    """How an array of this shape divides into rows: one alone, or many along its first axis."""
+    width = len(layout.columns)
+    if len(shape) < 2 and width == 1:
+        return math.prod(shape), 1
+    is_one_image = len(layout.shape) > 1 or bool(layout.image) or shape[:1] == (1,)
+    alone = math.prod(shape) == width and (is_one_image or width in shape)
+    if not alone and (len(shape) < 2 or math.prod(shape[1:]) != width):
+        raise InputError(f"has shape {list(shape)}, but the model takes rows of {width:,} features.")
+    found, wanted = (
+        [size for size in sizes if size > 1] for sizes in (shape if alone else shape[1:], layout.image or layout.shape)
+    )
+    if len(found) > 1 and len(wanted) > 1 and found != wanted:
+        raise InputError(
+            f"has shape {list(shape)}, but the model takes rows of {wanted}. "
+            "Put the channels where the model has them, with numpy.moveaxis."
+        )
+    return 1 if alone else shape[0], width
+
+
+def as_texts(cells: Any, keep_padding: bool = False, missing: str = "") -> Array:
+    """A missing value is empty by default, and a whole number that a table holds as a float loses its `.0`."""
+
+    def text(cell: Any) -> str:
+        if isinstance(cell, bytes):
+            cell = _spelt(cell)
+        if isinstance(cell, str):
+            return cell if keep_padding else cell.strip()
+        if str(cell) in ("None", "nan", "<NA>", "NaT"):
+            return missing
+        return str(int(cell)) if isinstance(cell, float) and cell.is_integer() else str(cell).strip()
+
+    return np.asarray(np.frompyfunc(text, 1, 1)(np.atleast_1d(np.asarray(cells, object))))
+
+
+def _spelt(cell: bytes) -> str:
+    """Older Parquet writers store text as plain bytes. Other bytes, such as a hash, are shown in hexadecimal."""
+    text = cell.decode(errors="surrogateescape")
+    return text if text.isprintable() else cell.hex()
+
+
+def _label_texts(labels: Any, count: int) -> Array:
+    array = np.atleast_1d(np.asarray(labels, object))
+    if len(array) != count or array.ndim > 2:
+        raise InputError(f"has {count:,} rows, but its labels have shape {list(array.shape)}. Give one per row.")
+    return np.frompyfunc(str, 1, 1)(array.reshape(count, -1))
+
+
+def column_values(
+    columns: Any,
+    layout: Features,
+    names: tuple[str, ...],
+    numbers: Array | None = None,
+    levels: LevelReader | None = None,
+) -> Array:
+    """Finite values of (rows, columns), from a list of columns or their matrix."""
+    if isinstance(columns, np.ndarray) and not layout.categories:
+        values = np.ascontiguousarray(columns.T, np.float64)
+    else:
+        levels = levels or LevelReader(layout)
+        arrays = [_column(cells, place, layout, names[place], levels) for place, cells in enumerate(columns)]
+        if len({array.shape for array in arrays}) > 1 or arrays[0].ndim > 1:
+            raise InputError("its columns differ in length. Give one number per row in each.")
+        values = np.column_stack(arrays)
+    if not np.isfinite(values).all():
+        row, column = np.argwhere(~np.isfinite(values))[0]
+        raise InputError(
+            f"row {row if numbers is None else numbers[row]}, column {quoted(names[column])}: expected a finite "
+            f"number, found {values[row, column]}. Fill it in as training did, or remove the row."
+        )
+    return values
+
+
+def _column(cells: Any, place: int, layout: Features, name: str, levels: LevelReader) -> Array:
+    if place not in layout.categories:
+        return np.atleast_1d(_floats(cells, f"column {quoted(name)}"))
+    with located(f"column {quoted(name)}"):
+        missing = MISSING if layout.categories[place].has(MISSING) else ""
+        return levels.codes(place, as_texts(cells, keep_padding=True, missing=missing).ravel().tolist())
+
+
+def _floats(data: Any, subject: str) -> Array:
+    try:
+        array = np.asarray(data)
+        if array.dtype.kind in "cMm":
+            raise TypeError(f"its type is {array.dtype}")
+        return array.astype(np.float64, copy=False)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{subject} does not hold real numbers ({error}). Convert it first.") from None

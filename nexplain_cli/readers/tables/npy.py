@@ -1,0 +1,74 @@
+"""Rows from a .npy file, in blocks: images in their own shape, or a table without a header."""
+
+import io
+import math
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from nexplain_cli.core.inputs.features import Features
+from nexplain_cli.core.rows import Rows
+from nexplain_cli.engine.arrays import Array
+from nexplain_cli.errors import InputError, reading
+from nexplain_cli.readers.models.weights.arrays import DAMAGE, HEADER_BYTES, read_npy_header
+from nexplain_cli.readers.tables.columns import TableOptions, match_columns
+from nexplain_cli.readers.tables.in_memory import as_texts, rows_shape
+from nexplain_cli.readers.tables.table import BLOCK_CELLS, Table
+
+
+class NpyTable(Table):
+    def __init__(self, path: Path, layout: Features, options: TableOptions) -> None:
+        super().__init__(str(path), layout)
+        self._path = path
+        with reading(path):
+            self._read_header()
+            if any(name.lower().endswith(".npy") for name in options.labels):
+                raise InputError(
+                    "--label names a column, not a file. Save numpy.column_stack([x.reshape(len(x), -1), y]), "
+                    f"and pass --label {len(layout.columns)}."
+                )
+            has_other_columns = len(self._shape) == 2 and bool(options.other_columns)
+            self._count, self._width = self._shape if has_other_columns else rows_shape(self._shape, layout)
+            if not self._count:
+                raise InputError("has no rows. Give at least one.")
+            self.columns = match_columns(None, self._width, layout, options)
+
+    def _read_header(self) -> None:
+        with self._path.open("rb") as file:
+            start = io.BytesIO(file.read(HEADER_BYTES))
+        try:
+            self._shape, self._by_columns, self._dtype = read_npy_header(start)
+        except DAMAGE as error:
+            raise InputError(f"is damaged or not a .npy file ({error}). Save it again with numpy.save.") from None
+        self._offset = start.tell()
+        if self._dtype.kind not in "fiub":
+            raise InputError(f"holds {self._dtype.name} values, not real numbers. Save it with .astype(float).")
+        needed = self._offset + math.prod(self._shape) * self._dtype.itemsize
+        if min(self._shape, default=0) < 0 or needed > self._path.stat().st_size:
+            raise InputError("is cut short. Save it again with numpy.save.")
+
+    def close(self) -> None:
+        """Each block opens the file for itself."""
+
+    def estimated_rows(self) -> int:
+        return self._count
+
+    def _read_blocks(self) -> Iterator[Rows]:
+        step, columns = max(1, BLOCK_CELLS // self._width), self.columns
+        with reading(self.name):
+            for first in range(0, self._count, step):
+                block = self._read(first, first + step)
+                numbers = np.arange(first, first + len(block))
+                yield Rows(
+                    numbers,
+                    self._column_values(block.T[columns.features], numbers),
+                    None if columns.id is None else as_texts(block[:, columns.id]),
+                    as_texts(block[:, columns.labels]) if columns.labels else None,
+                )
+
+    def _read(self, first: int, stop: int) -> Array:
+        """Mapped afresh each time, so that the pages already read do not stay in memory."""
+        order = "F" if self._by_columns else "C"
+        mapped = np.memmap(self._path, self._dtype, "r", self._offset, self._shape or (1,), order)  # type: ignore[call-overload]
+        return np.array(mapped if self._count == 1 else mapped[first:stop]).reshape(-1, self._width)

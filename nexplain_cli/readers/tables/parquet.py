@@ -1,0 +1,101 @@
+"""Rows from a Parquet file, in blocks."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from nexplain_cli.core.inputs.features import Features
+from nexplain_cli.core.names import NameIndex
+from nexplain_cli.core.rows import Rows
+from nexplain_cli.errors import InputError, import_extra, quoted, reading
+from nexplain_cli.readers.tables.columns import TableOptions, match_columns
+from nexplain_cli.readers.tables.in_memory import as_texts
+from nexplain_cli.readers.tables.table import BLOCK_CELLS, Table
+
+
+class ParquetTable(Table):
+    def __init__(self, path: Path, layout: Features, options: TableOptions) -> None:
+        super().__init__(str(path), layout)
+        with self._reading():
+            # Given a path, pyarrow would also take URLs; and buffering ahead would hold whole row groups.
+            self._file = path.open("rb")
+            try:
+                self._parquet = import_extra("pyarrow.parquet", "parquet").ParquetFile(
+                    self._file, buffer_size=1 << 16, pre_buffer=False
+                )
+                schema = self._parquet.schema_arrow
+                index = (schema.pandas_metadata or {}).get("index_columns", ())
+                wanted = NameIndex([*options.other_columns, *(layout.columns if layout.named else ())])
+                header = ["" if name in index and not wanted.matches(name) else name for name in schema.names]
+                self._match_columns(header, options)
+                # The footer's own total is not used, since some writers leave it at 0.
+                footer = self._parquet.metadata
+                self._count: int = sum(footer.row_group(n).num_rows for n in range(footer.num_row_groups))
+                if not self._count:
+                    raise InputError("has no rows. Give at least one.")
+            except BaseException:
+                self.close()
+                raise
+
+    def _match_columns(self, header: list[str], options: TableOptions) -> None:
+        schema = self._parquet.schema_arrow
+        nested = {
+            place: f"column {quoted(field.name)} holds lists or records. Give each value its own column."
+            for place, field in enumerate(schema)
+            if getattr(field.type, "storage_type", field.type).num_fields
+        }
+        try:
+            self.columns = columns = match_columns(header, len(header), self._layout, options)
+        except InputError as error:
+            others = NameIndex(options.other_columns)
+            if suspects := [place for place in nested if not others.matches(header[place])]:
+                # The features that seem to be missing may well be packed in there.
+                packed = len(header) - len(nested) < len(self._layout.columns)
+                raise InputError(nested[suspects[0]] if packed else f"{error} Also, {nested[suspects[0]]}") from None
+            raise
+        self._places = dict.fromkeys(
+            [*columns.features, *columns.labels, *([] if columns.id is None else [columns.id])]
+        )
+        if used := [place for place in self._places if place in nested]:
+            raise InputError(nested[used[0]])
+
+    def close(self) -> None:
+        self._file.close()
+
+    def estimated_rows(self) -> int:
+        return self._count
+
+    def _read_blocks(self) -> Iterator[Rows]:
+        columns, names, first = self.columns, self._parquet.schema_arrow.names, 0
+        places = self._places
+        with self._reading():
+            size = max(1, BLOCK_CELLS // len(places))
+            for batch in self._parquet.iter_batches(
+                size, columns=[names[place] for place in places], use_threads=False
+            ):
+                cells = {place: batch.column(names[place]).to_numpy(zero_copy_only=False) for place in places}
+                features: list[Any] = [cells[place] for place in columns.features]
+                numbers = np.arange(first, first + len(batch))
+                yield Rows(
+                    numbers,
+                    self._column_values(features, numbers),
+                    None if columns.id is None else as_texts(batch.column(names[columns.id]).to_pylist()),
+                    np.column_stack([as_texts(cells[place]) for place in columns.labels]) if columns.labels else None,
+                )
+                first += len(batch)
+            if first != self._count:
+                raise InputError(f"is damaged: it lists {self._count:,} rows, but holds {first:,}. Save it again.")
+
+    @contextmanager
+    def _reading(self) -> Iterator[None]:
+        with reading(self.name):
+            arrow = import_extra("pyarrow", "parquet")
+            try:
+                yield
+            except InputError:
+                raise
+            except (arrow.ArrowException, ValueError) as error:
+                raise InputError(f"is damaged or not a Parquet file ({error!s:.200}). Save it again.") from None

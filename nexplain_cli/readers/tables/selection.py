@@ -1,0 +1,78 @@
+"""`--rows` and `--set`: choosing rows, and changing a feature in all of them."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from nexplain_cli.core.inputs.features import Features
+from nexplain_cli.core.names import find_name
+from nexplain_cli.core.rows import Rows
+from nexplain_cli.engine.arrays import Array
+from nexplain_cli.errors import InputError, counted, located, quoted
+from nexplain_cli.readers.tables.levels import LevelReader
+from nexplain_cli.readers.tables.numbers import NumberReader
+
+
+def parse_rows(text: str) -> list[range]:
+    spans = []
+    for part in text.split(","):
+        match = re.fullmatch(r"\s*([0-9]{1,15})\s*(?:-\s*([0-9]{1,15})\s*)?", part)
+        if not match or int(match[2] or match[1]) < int(match[1]):
+            raise InputError(f"--rows cannot read {quoted(part)}. Write rows from 0, as in 0,5,10-19.")
+        spans.append(range(int(match[1]), int(match[2] or match[1]) + 1))
+    return spans
+
+
+def among(numbers: Array, spans: Sequence[range]) -> Array:
+    """Which of these consecutive rows the spans hold."""
+    wanted, first = np.zeros(len(numbers), bool), int(numbers[0]) if len(numbers) else 0
+    for span in spans:
+        wanted[max(0, span.start - first) : max(0, span.stop - first)] = True
+    return wanted
+
+
+def select_rows(blocks: Iterable[Rows], spans: Sequence[range], table_name: str) -> Iterator[Rows]:
+    """In the table's order. Stops reading after the last row wanted."""
+    end, count = max(span.stop for span in spans), 0
+    for block in blocks:
+        wanted = among(block.numbers, spans)
+        count += len(block)
+        if wanted.any():
+            yield block.take(wanted)
+        if count >= end:
+            return
+    raise InputError(
+        f"{table_name}: --rows asks for row {end - 1}, but it has {counted(count, 'row')}, counted from 0."
+    )
+
+
+def parse_changes(
+    assignments: Sequence[str], layout: Features, decimal: str | None = None, levels: LevelReader | None = None
+) -> dict[int, float]:
+    """The new raw value for each changed column."""
+    changes, levels = {}, levels or LevelReader(layout)
+    for assignment in assignments:
+        with located(f"--set {quoted(assignment)}"):
+            name, equals, value = assignment.rpartition("=")
+            if assignment.partition("=")[0].strip() in (layout.columns[column] for column in layout.categories):
+                name, equals, value = assignment.partition("=")  # a level such as <=50K
+            if not equals:
+                raise InputError("expected NAME=VALUE, as in age=40.")
+            column, numbers = (
+                find_name("feature", name, layout.columns),
+                NumberReader(decimal if "," in value else None),
+            )
+            changes[column] = (
+                float(levels.codes(column, [value])[0]) if column in layout.categories else numbers.read(value)
+            )
+    return changes
+
+
+def with_changes(rows: Rows, changes: dict[int, float]) -> Rows:
+    if not changes:
+        return rows
+    values = rows.values.copy()
+    values[:, list(changes)] = list(changes.values())
+    return replace(rows, values=values)

@@ -1,0 +1,81 @@
+"""Attributions as CSV, Parquet, JSON and JSON Lines, block by block."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+
+from nexplain_cli.core.results.attributions import Attributions, LayerTrace, Totals
+from nexplain_cli.engine.arrays import Array
+from nexplain_cli.render.files.encoding import json_document, json_lines, records_of
+from nexplain_cli.render.files.frames import FLAT_FORMATS, Frame, flat_file, flat_records, headings
+
+
+def attribution_file(
+    blocks: Iterable[Attributions],
+    totals: Totals,
+    form: str,
+    summary: bool,
+    digests: Callable[[], Mapping[str, str | None]],
+) -> Iterable[bytes]:
+    """`totals` must follow the blocks as they are read."""
+    if summary:
+        deque(blocks, maxlen=0)
+    if form in FLAT_FORMATS:
+        return flat_records(totals.summary(), form) if summary else flat_file(map(_frame, blocks), form)
+    batches = [totals.summary()] if summary else map(explanation_records, blocks)
+    if form == "jsonl":
+        return json_lines(batches)
+    metadata = totals.metadata
+    known = digests()
+    early = summary or None not in known.values()  # a pipe's digest is known only after its last row
+
+    def settings(digests: Mapping[str, str | None]) -> dict[str, Any]:
+        return {"settings": {**metadata.settings, **digests}}
+
+    return json_document(
+        {"command": metadata.command, "method": metadata.method, **(settings(known) if early else {})},
+        "summary" if summary else "explanations",
+        batches,
+        lambda: {
+            **({} if early else settings(digests())),
+            "completeness": totals.completeness(),
+            "warnings": list(map(asdict, totals.warnings)),
+        },
+    )
+
+
+def _frame(block: Attributions) -> Frame:
+    fixed = ["row", *([] if block.ids is None else ["id"]), "target", "value", "base", "residual"]
+    numbers = np.column_stack([block.values, block.bases, block.residuals, block.scores])
+    return Frame(headings(fixed, block.features, "feature."), [block.rows, block.ids, block.targets, numbers])
+
+
+def explanation_records(block: Attributions) -> Iterator[dict[str, Any]]:
+    def by_name(names: tuple[str, ...], matrix: Array | None) -> Iterable[Any] | None:
+        return None if matrix is None else (dict(zip(names, row, strict=True)) for row in matrix.tolist())
+
+    layout = block.metadata.layout
+    columns = {
+        "row": block.rows,
+        "id": block.ids,
+        "target": block.targets,
+        "versus": block.versus,
+        "value": block.values,
+        "base": block.bases,
+        "residual": block.residuals,
+        "passed": [None] * len(block) if block.passed is None else block.passed,
+        "prediction": block.predictions,
+        "probability": block.probabilities,
+        "scores": by_name(block.features, block.scores),
+        "errors": by_name(block.features, block.errors),
+        "inputs": (dict(zip(layout.columns, row, strict=True)) for row in layout.as_written(block.inputs)),
+        "trace": None if block.traces is None else (list(map(_trace_record, layers)) for layers in block.traces),
+    }
+    return records_of(columns)
+
+
+def _trace_record(layer: LayerTrace) -> dict[str, Any]:
+    return {key: value if isinstance(value, str) else value.tolist() for key, value in layer._asdict().items()}

@@ -1,0 +1,94 @@
+"""Results as flat tables, block by block: CSV and Parquet share their columns."""
+
+import io
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from nexplain_cli.engine.arrays import Array
+from nexplain_cli.errors import import_extra
+from nexplain_cli.render.files.encoding import csv_lines, csv_records
+from nexplain_cli.render.safe_text import csv_cell
+
+FLAT_FORMATS = ("csv", "parquet")
+GROUP_BYTES = 16 << 20
+
+
+class Frame(NamedTuple):
+    header: Sequence[str]
+    parts: Sequence[Array | None]  # columns of text or numbers, and matrices; None stands for no column
+
+    def columns(self) -> dict[str, Array]:
+        columns = [column for part in self.parts if part is not None for column in part.reshape(len(part), -1).T]
+        return dict(zip(self.header, columns, strict=True))
+
+
+def headings(fixed: Sequence[str], names: Sequence[str], prefix: str) -> list[str]:
+    """A name that a fixed column also has, or `id`, gets `prefix` in front."""
+    taken, header = {*fixed, "id"}, list(fixed)
+    for name in names:
+        heading = name
+        while heading in taken or (heading != name and heading in names):
+            heading = prefix + heading
+        header.append(heading)
+    return header
+
+
+def flat_file(frames: Iterable[Frame], form: str) -> Iterator[bytes]:
+    if form == "parquet":
+        arrow = import_extra("pyarrow", "parquet")
+        yield from _parquet(arrow.table(frame.columns()) for frame in frames)
+        return
+    for index, frame in enumerate(frames):
+        if not index:
+            yield ",".join(map(csv_cell, frame.header)).encode() + b"\n"
+        yield csv_lines(*frame.parts)
+
+
+def flat_records(records: Sequence[Mapping[str, Any]], form: str) -> Iterable[bytes]:
+    """A few records with the same keys."""
+    if form == "csv":
+        return [csv_records(records)]
+    columns = {key: [record[key] for record in records] for key in records[0]}
+    return _parquet([import_extra("pyarrow", "parquet").table(columns)])
+
+
+class _Sink(io.RawIOBase):
+    def __init__(self) -> None:
+        self.chunks: list[bytes] = []
+
+    def write(self, data: Any) -> int:
+        self.chunks.append(bytes(data))
+        return len(self.chunks[-1])
+
+    def writable(self) -> bool:
+        return True
+
+    def drain(self) -> bytes:
+        chunks, self.chunks = self.chunks, []
+        return b"".join(chunks)
+
+
+def _parquet(tables: Iterable[Any]) -> Iterator[bytes]:
+    arrow, parquet = (import_extra(module, "parquet") for module in ("pyarrow", "pyarrow.parquet"))
+    sink, writer = _Sink(), None
+    for group in _groups(tables):
+        table = arrow.concat_tables(group)
+        texts = [field.name for field in table.schema if field.type == arrow.string()]
+        writer = writer or parquet.ParquetWriter(sink, table.schema, use_dictionary=texts)
+        writer.write_table(table)
+        yield sink.drain()
+    if writer:
+        writer.close()
+    yield sink.drain()
+
+
+def _groups(tables: Iterable[Any]) -> Iterator[list[Any]]:
+    """The writer keeps a note on every row group until the end, so they must be few."""
+    group, size = [], 0
+    for table in tables:
+        group.append(table)
+        if (size := size + table.nbytes) >= GROUP_BYTES:
+            yield group
+            group, size = [], 0
+    if group:
+        yield group

@@ -1,0 +1,38 @@
+"""Predictions for the terminal."""
+
+from collections.abc import Iterable
+from itertools import islice
+from typing import Any
+
+from nexplain_cli.core.results.predictions import Predictions
+from nexplain_cli.render.digits import Digits
+from nexplain_cli.render.files.predictions import prediction_records
+from nexplain_cli.render.tables.page import Page, Screen
+
+ROWS_SHOWN = 20
+COLUMN_WIDTH = 11
+
+
+def prediction_table(blocks: Iterable[Predictions], screen: Screen) -> bytes:
+    records: list[dict[str, Any]] = []
+    count = 0
+    for block in blocks:
+        records += islice(prediction_records(block), ROWS_SHOWN - len(records))
+        count += len(block.outputs)
+    page = Page(screen)
+    page.heading(f"Predictions: {block.task} model", {})
+    texts = [[page.name(str(value), 16) for key, value in record.items() if key != "outputs"] for record in records]
+    headers = [key for key in records[0] if key != "outputs"]
+    used = sum(max(map(len, column)) + 2 for column in zip(headers, *texts, strict=True))
+    names = block.names[: max(1, (screen.width - used) // (COLUMN_WIDTH + 2))]
+    digits = Digits(record["outputs"][name] for record in records for name in names)
+    body = [
+        [*text, *(digits.plain(record["outputs"][name]) for name in names)]
+        for text, record in zip(texts, records, strict=True)
+    ]
+    align = "r" + "b" * (len(headers) - 1) + "r" * len(names)
+    page.table([*headers, *(page.name(name, COLUMN_WIDTH) for name in names)], [body], align)
+    if len(records) < count or len(names) < len(block.names):
+        shown = f"{len(records)} of {count:,} rows and {len(names)} of {len(block.names):,} outputs"
+        page.line(f"Showing {shown}. Get all with --format csv.", "dim")
+    return page.finish()

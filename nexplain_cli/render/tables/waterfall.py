@@ -1,0 +1,71 @@
+"""One explanation as the lines that a table, a plot and the page all show."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from nexplain_cli.core.results.attributions import Attributions
+from nexplain_cli.engine.arrays import Array
+from nexplain_cli.render.digits import number
+
+QUANTITIES = {
+    "output": "the output {}",
+    "logit": "the logit of {}",
+    "probability": "the probability of {}",
+    "unit": "unit {}",
+    "label-free": "the representation f(x), label-free",
+    "error": "the reconstruction error",
+    "loss": "the loss",
+}
+FEATURES_SHOWN = 15
+SCORE_WORDS = {"contrib": "contribution", "feature-importance": "score"}
+
+
+class Line(NamedTuple):
+    feature: str
+    value: str
+    score: float
+    start: float  # where its bar begins
+
+
+def waterfall(row: Attributions, top: int) -> list[Line]:
+    """Largest first, from the base on. Scores that need not add up all start from zero."""
+    shown, rest = largest_first(abs(row.scores[0]), top)
+    (scores,), names = with_the_rest(row.scores[:1], [row.features[n] for n in shown], shown, rest)
+    starts = np.cumsum([row.bases[0], *scores]) * row.metadata.complete
+    return list(map(Line, names, [*(raw_value(row, n) for n in shown), ""], scores.tolist(), starts.tolist()))
+
+
+def with_the_rest(scores: Array, labels: list[str], shown: Array, rest: Array) -> tuple[Array, list[str]]:
+    """The columns that are shown and their labels, then the sum of any others."""
+    if not len(rest):
+        return scores[:, shown], labels
+    return np.column_stack([scores[:, shown], scores[:, rest].sum(axis=1)]), [*labels, f"{len(rest):,} more"]
+
+
+def largest_first(sizes: Array, top: int) -> tuple[Array, Array]:
+    """The features to show, and the rest."""
+    order = np.argsort(-sizes, kind="stable")
+    return order[:top], order[top:]
+
+
+def raw_value(row: Attributions, feature: int) -> str:
+    """Empty for a group, which has no single value."""
+    layout = row.metadata.layout
+    column, *others = layout.members[feature][1]
+    if others:
+        return ""
+    value = row.inputs[0, column]
+    return layout.categories[column].levels[int(value)] if column in layout.categories else number(value)
+
+
+def target_label(row: Attributions, index: int = 0) -> str:
+    return str(row.targets[index]) + ("" if row.versus is None else f" vs {row.versus[index]}")
+
+
+def explained(row: Attributions) -> str:
+    """What the scores add up to, in words."""
+    text = QUANTITIES[row.metadata.quantity].format(target_label(row)[:80])
+    if row.probabilities is not None and row.metadata.quantity == "logit":
+        text += f" (probability {row.probabilities[0]:.4g})"
+    return text
