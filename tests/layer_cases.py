@@ -58,6 +58,18 @@ CASES = {
     "divide": ([(2, 3), (2, 1)], "divide", {}),
     "matmul": ([(2, 2, 3), (1, 3, 2)], "matmul", {}),
     "where": ([(2, 1), (2, 3), (1, 3)], "where", {}),
+    "lstm": ((3, 2), "lstm", {"weights": normal(2, 8), "recurrent": normal(2, 8), "bias": normal(8)}),
+    "gru": (
+        [(3, 2), (2,)], "gru",
+        {"weights": normal(6, 2), "recurrent": normal(6, 2), "recurrent_bias": normal(6), "layout": "out-in",
+         "given": ["state"], "returns": "last", "reverse": True},
+    ),
+    "rnn": ((3, 2), "rnn", {"weights": normal(2, 3), "recurrent": normal(3, 3), "cell_activation": "relu"}),
+    "attention": (
+        (3, 4), "attention",
+        {"heads": 2, "causal": True, "query_bias": normal(4)}
+        | {key: normal(4, 4) for key in ("query", "key", "value", "output")},
+    ),
     "take": ((2, 4), "take", {"indices": [3, 0, 3]}),
     "reshape": ((2, 6), "reshape", {"shape": [3, -1]}),
     "flatten": ((2, 3), "flatten", {}),

@@ -26,7 +26,9 @@ LABELS = np.arange(12) % 3
 
 
 def test_the_table_covers_the_catalogue():
-    discrete = {name for name, make in TYPES.items() if make.__module__.endswith(".discrete")}  # in test_preprocessing
+    discrete = {
+        name for name, make in TYPES.items() if getattr(make, "__module__", "").endswith(".discrete")
+    }  # in test_preprocessing
     assert {layer_type for _, layer_type, _ in CASES.values()} == set(TYPES) - discrete
 
 
@@ -56,7 +58,10 @@ def weight_jacobian(name):
     return x, np.stack(columns, axis=2)
 
 
-@pytest.mark.parametrize("name", [name for name, case in CASES.items() if {"weights", "gain", "bias"} & set(case[2])])
+@pytest.mark.parametrize(
+    "name",
+    [name for name, case in CASES.items() if {"weights", "gain", "bias"} & set(case[2]) and "recurrent" not in case[2]],
+)
 def test_weight_gradients(name):
     """The views order the weights their own way, so inner products are compared."""
     x, jacobian = weight_jacobian(name)

@@ -9,6 +9,7 @@ from nexplain_cli.core.model import Model
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.engine.builder import rebuilt
+from nexplain_cli.engine.catalogue import trained_options
 from nexplain_cli.engine.graph import Node
 from nexplain_cli.engine.layer import Affine
 from nexplain_cli.engine.walks import forward
@@ -77,14 +78,16 @@ def reinitialised(model: Model, seed: int) -> Model:
     random = np.random.default_rng(seed)
 
     def fresh(node: Node, key: str, array: Array) -> Array:
-        if key == "weights" and isinstance(node.layer, Affine):
-            return random.normal(0, node.layer.term_count() ** -0.5, array.shape).astype(array.dtype)
+        if node.recipe and key in trained_options(node.recipe.type) and not key.endswith(("bias", "gain")):
+            inputs = array.shape[-1 if node.recipe.options.get("layout") == "out-in" else 0]
+            terms = node.layer.term_count() if isinstance(node.layer, Affine) else inputs
+            return random.normal(0, terms**-0.5, array.shape).astype(array.dtype)
         return (
             np.zeros_like(array)
-            if key in ("bias", "mean")
+            if key.endswith(("bias", "mean"))
             else np.ones_like(array)
             if key in ("gain", "variance")
             else array
         )
 
-    return model.with_graph(rebuilt(model.graph, fresh))
+    return model.with_graph(rebuilt(model.written, fresh))

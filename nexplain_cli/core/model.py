@@ -18,6 +18,7 @@ from nexplain_cli.engine.arrays import Array, Shape, flat
 from nexplain_cli.engine.builder import rebuilt
 from nexplain_cli.engine.graph import Graph, Stage
 from nexplain_cli.engine.layers.activations import Activation
+from nexplain_cli.engine.unrolling import unrolled
 from nexplain_cli.engine.walks import Trace, forward
 from nexplain_cli.errors import InputError, choose, counted, listed, located, quoted
 
@@ -26,7 +27,8 @@ from nexplain_cli.errors import InputError, choose, counted, listed, located, qu
 class Model:
     """A loaded model. `features`, `outputs`, `task` and `assumptions` are public; the rest is internal."""
 
-    graph: Graph
+    written: Graph  # as files and `inspect` show it
+    graph: Graph  # as it runs
     inputs: Inputs
     heads: tuple[Head, ...]  # methods explain the first
     representation: str | None = None
@@ -37,11 +39,11 @@ class Model:
     files: tuple[Path, ...] = ()
 
     @classmethod
-    def of(cls, graph: Graph, inputs: Inputs | None = None) -> "Model":
+    def of(cls, written: Graph, inputs: Inputs | None = None) -> "Model":
         """With a head for each of the graph's outputs."""
-        alone = len(graph.outputs) == 1
+        graph, alone = unrolled(written), len(written.outputs) == 1
         heads = (Head(name, graph.until(ref), prefix="y" if alone else name) for name, ref in graph.outputs.items())
-        return cls(graph, inputs or Inputs(Features.numbered(graph.input_shape)), tuple(heads))
+        return cls(written, graph, inputs or Inputs(Features.numbered(graph.input_shape)), tuple(heads))
 
     def __repr__(self) -> str:
         inputs, outputs = counted(len(self.features), "feature"), counted(len(self.outputs), "output")
@@ -122,10 +124,11 @@ class Model:
     def with_inputs(self, **changes: Any) -> "Model":
         return replace(self, inputs=replace(self.inputs, **changes))
 
-    def with_graph(self, graph: Graph) -> "Model":
-        """The same layers with other weights."""
-        heads = (replace(head, network=graph.until(head.network.output)) for head in self.heads)
-        return replace(self, graph=graph, heads=tuple(heads))
+    def with_graph(self, written: Graph) -> "Model":
+        """The same layers with other weights, or for another length."""
+        graph = unrolled(written)
+        heads = (replace(head, network=graph.until(graph.outputs[head.name])) for head in self.heads)
+        return replace(self, written=written, graph=graph, heads=tuple(heads))
 
     def with_names(self, names: tuple[str, ...] | None) -> "Model":
         """An unnamed model takes its feature names from a table's header."""
@@ -135,7 +138,7 @@ class Model:
         dtype = getattr(np, choose("dtype", name, ["float64", "float32"]))
         if dtype is self.dtype:
             return self
-        model = self.with_graph(rebuilt(self.graph, lambda node, key, array: array.astype(dtype)))
+        model = self.with_graph(rebuilt(self.written, lambda node, key, array: array.astype(dtype)))
         heads = tuple(replace(head, dtype=dtype) for head in model.heads)
         return replace(model.with_inputs(dtype=dtype), heads=heads, settings={**self.settings, "dtype": dtype.__name__})
 

@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Mapping, Sequence
-from functools import cache
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +10,7 @@ import numpy as np
 from nexplain_cli.engine.arrays import Shape
 from nexplain_cli.engine.layer import Layer
 from nexplain_cli.engine.layers import (
+    attention,
     convolution,
     dense,
     discrete,
@@ -18,6 +19,7 @@ from nexplain_cli.engine.layers import (
     pooling,
     products,
     rearrange,
+    recurrent,
     rescale,
 )
 from nexplain_cli.engine.parameter import Parameter
@@ -42,6 +44,8 @@ TYPES: dict[str, Callable[..., Layer]] = {
     "multiply": products.multiply,
     "divide": products.divide,
     "matmul": products.matmul,
+    "attention": attention.attention,
+    **{kind: partial(recurrent.recurrent_layer, kind) for kind in recurrent.GATES},
     "concatenate": rearrange.concatenate,
     "reshape": rearrange.reshape,
     "flatten": rearrange.flatten,

@@ -104,7 +104,7 @@ class Contributions(Explainer):
         layers = []
         for stage in trace.graph.stages:
             outputs = trace.flat(stage.last)[0]
-            rates = linear.rates.get(stage.last)
+            rates = linear.rates_at(stage.last)
             layers.append(
                 LayerTrace(
                     stage.name,

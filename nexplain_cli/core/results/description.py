@@ -13,7 +13,7 @@ from nexplain_cli.engine.layers.activations import Activation
 
 
 def describe_model(model: Model) -> dict[str, Any]:
-    graph, layout, preprocessing = model.graph, model.layout, model.inputs.preprocessing
+    graph, layout, preprocessing = model.written, model.layout, model.inputs.preprocessing
     return {
         "task": model.task,
         "input_shape": list(layout.shape or graph.input_shape),
@@ -27,7 +27,7 @@ def describe_model(model: Model) -> dict[str, Any]:
         "heads": [
             {
                 "name": head.name,
-                "layer": graph.nodes[head.network.output].name,
+                "layer": graph.nodes[graph.outputs[head.name]].name,
                 "task": head.task,
                 "outputs": list(head.outputs),
             }

@@ -41,6 +41,10 @@ class Multiply(Product):
         return gradient * other
 
 
+class Gate(Multiply):
+    """The first input says how much of the second passes."""
+
+
 @dataclass(frozen=True, eq=False)
 class MatMul(Product):
     """Over the last two axes."""
@@ -80,6 +84,10 @@ class Divide(Layer):
 
 def multiply(first: Shape, second: Shape) -> Multiply:
     return Multiply("multiply", broadcast_shape([first, second]))
+
+
+def gate(opening: Shape, passing: Shape) -> Gate:
+    return Gate("gate", broadcast_shape([opening, passing]))
 
 
 def divide(dividend: Shape, divisor: Shape) -> Divide:

@@ -10,7 +10,7 @@ from nexplain_cli.engine.layers.activations import Activation
 from nexplain_cli.engine.layers.merges import Where
 from nexplain_cli.engine.layers.normalisation import Norm
 from nexplain_cli.engine.layers.pooling import MaxPool
-from nexplain_cli.engine.layers.products import Divide, MatMul, Product
+from nexplain_cli.engine.layers.products import Divide, Gate, MatMul, Product
 from nexplain_cli.engine.layers.rearrange import Rearrangement
 from nexplain_cli.engine.layers.rescale import Rescale
 
@@ -45,6 +45,10 @@ def _quotient(layer: Divide, multiplier: Array, at: At) -> Passed:
     return Passed(layer.backward(multiplier, at.step._replace(skipped=frozenset([1]))))
 
 
+def _gate(layer: Gate, multiplier: Array, at: At) -> Passed:
+    return Passed(layer.backward(multiplier, at.step._replace(skipped=frozenset([0]))))
+
+
 def _product(layer: Product, multiplier: Array, at: At) -> Passed:
     """Attention weights are held. Otherwise half goes to each factor: their Shapley values against zero."""
     factors = at.graph.nodes[at.ref].inputs
@@ -55,7 +59,7 @@ def _product(layer: Product, multiplier: Array, at: At) -> Passed:
 
 def _is_softmax(graph: Graph, ref: Ref) -> bool:
     """Though it may since have been rearranged, scaled or masked."""
-    while ref in graph.order and graph.layer(ref).kind != "softmax":
+    while ref != graph.source and graph.layer(ref).kind != "softmax":
         layer, sources = graph.layer(ref), [source for source in graph.nodes[ref].inputs if source in graph.varying]
         if len(sources) != 1 or not isinstance(layer, Rearrangement | Rescale | Where | Product):
             return False
@@ -70,5 +74,6 @@ RULES: dict[type, Callable[..., Passed]] = {
     Where: _choice,
     Norm: _norm,
     Divide: _quotient,
+    Gate: _gate,
     Product: _product,
 }

@@ -29,17 +29,24 @@ class LinearMap:
 
     def __init__(self, trace: Trace, absorb_before: Ref = 0) -> None:
         self.trace, self._graph = trace, trace.graph
-        self.rates: dict[Ref, Rates] = {}
+        self.rates: dict[Ref, Rates] = {}  # those that a walk has reached
         self._absorbed: set[Ref] = set()
+        # For each value that has rates: the value of its weighted sums, and whether it absorbs their bias.
+        self._summed: dict[Ref, tuple[Ref, bool]] = {}
         # Backwards, so that an activation claims the bias of the layer that feeds it.
         for ref in filter(self._graph.varying.__contains__, reversed(self._graph.order)):
             node = self._graph.nodes[ref]
-            source = node.inputs[0]
-            if isinstance(node.layer, Activation):
-                absorbs = source < absorb_before and self._shift(source) is not None
-                self.rates[ref] = self._rates(ref, source, absorbs and self._graph.readers[source] == 1)
-            elif ref < absorb_before and ref not in self._absorbed and self._shift(ref) is not None:
-                self.rates[ref] = self._rates(ref, ref, absorbs=True)
+            summed = node.inputs[0] if isinstance(node.layer, Activation) else ref
+            is_free = self._graph.readers[summed] == 1 if summed != ref else ref not in self._absorbed
+            if absorbs := summed < absorb_before and is_free and self._shift(summed) is not None:
+                self._absorbed.add(summed)
+            if absorbs or summed != ref:
+                self._summed[ref] = summed, absorbs
+
+    def rates_at(self, ref: Ref) -> Rates | None:
+        if ref in self._summed and ref not in self.rates:
+            self.rates[ref] = self._rates(ref, *self._summed[ref])
+        return self.rates.get(ref)
 
     def pull(self, seed: Array, adjust: Callable[[Array], Array] | None = None) -> tuple[Array, Array]:
         """Each input's contribution to ⟨seed, output⟩, and the base. `adjust` changes the rates that have poles."""
@@ -50,7 +57,7 @@ class LinearMap:
 
         def rule(ref: Ref, multiplier: Array, step: Step) -> Multipliers:
             nonlocal base
-            if rates := self.rates.get(ref):
+            if rates := self.rates_at(ref):
                 if rates.offsets is not None:
                     base += row_products(multiplier, rates.offsets)
                 multiplier = multiplier * (adjust(rates.rates) if adjust and rates.has_poles else rates.rates)
@@ -77,7 +84,6 @@ class LinearMap:
         summer, sums = self._graph.layer(summed), self.trace.values[summed]
         if absorbs:
             assert isinstance(summer, Affine)
-            self._absorbed.add(summed)
             sums = summer.linear(*self.trace.step(summed).inputs)
         zero = self._zero_sums(summed, sums, with_bias=not absorbs)
         homogeneous = isinstance(layer, Elementwise) and layer.formula.straight and layer.kinks == (0,)

@@ -86,7 +86,7 @@ def _with_leading_scaler(graph: Graph) -> Separated:
 
 def _with_output_scaler(model: Model) -> Model:
     """A last step that undoes the scaler is no part of an autoencoder, whose error is taken in scaled inputs."""
-    network, scaler = model.network, model.inputs.scaler
+    network, scaler = model.written, model.inputs.scaler
     last = network.nodes[network.output]
     if scaler is None or not isinstance(last.layer, Rescale) or last.inputs != network.order[-2:-1]:
         return model

@@ -6,7 +6,7 @@ from nexplain_cli.core.inputs.provenance import Cells
 from nexplain_cli.engine.graph import Graph, Ref
 from nexplain_cli.engine.layer import Affine, Layer
 from nexplain_cli.engine.layers.activations import Softmax
-from nexplain_cli.engine.layers.discrete import Embedding, Logic
+from nexplain_cli.engine.layers.discrete import Logic
 from nexplain_cli.engine.layers.merges import Add, Where
 from nexplain_cli.engine.layers.products import Multiply
 from nexplain_cli.engine.layers.rearrange import Concatenate
@@ -45,7 +45,7 @@ def determined_by(graph: Graph, refs: Collection[Ref], only_plain: bool = False)
 
 
 def _takes_data(layer: Layer) -> bool:
-    return bool(layer.weight_views) or isinstance(layer, Embedding)
+    return bool(layer.parameters)
 
 
 def _is_mask(

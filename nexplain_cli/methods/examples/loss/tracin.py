@@ -75,7 +75,7 @@ def _in_place_of(model: Model, checkpoint: Model) -> Model:
     """The model with the checkpoint's weights. A checkpoint of bare weights need not repeat the rest."""
     with located(f"checkpoint {checkpoint.files[0]}" if checkpoint.files else "checkpoint"):
         ours, theirs = (
-            [each.graph.nodes[ref] for ref in each.graph.order if each.graph.layer(ref).parameters]
+            [each.written.nodes[ref] for ref in each.written.order if each.written.layer(ref).parameters]
             for each in (model, checkpoint)
         )
         if len(ours) != len(theirs):
@@ -89,7 +89,7 @@ def _in_place_of(model: Model, checkpoint: Model) -> Model:
                     f"has another shape: layer {quoted(node.name)} is {_form(other)} there, and {_form(node)} in the "
                     "model. Use a checkpoint of the same model."
                 )
-        kinds = [[layer.kind for layer in each.graph.layers] for each in (model, checkpoint)]
+        kinds = [[layer.kind for layer in each.written.layers] for each in (model, checkpoint)]
         if not checkpoint.assumed_activations and kinds[0] != kinds[1]:
             raise InputError("has other layers or activations than the model. Use a checkpoint of the same model.")
         if checkpoint.layout.named and checkpoint.features != model.features:
@@ -97,12 +97,12 @@ def _in_place_of(model: Model, checkpoint: Model) -> Model:
         if checkpoint.layout.width != model.layout.width or checkpoint.graph.input_size != model.graph.input_size:
             raise InputError("has other inputs than the model. Use a checkpoint of the same model.")
     swapped = dict(zip(ours, theirs, strict=True))
-    nodes = tuple(replace(node, layer=swapped.get(node, node).layer) for node in model.graph.nodes)
+    nodes = tuple(replace(node, layer=swapped.get(node, node).layer) for node in model.written.nodes)
     inputs = {
         "scaler": checkpoint.inputs.scaler or model.inputs.scaler,
         "preprocessing": checkpoint.inputs.preprocessing,
     }
-    return model.with_graph(replace(model.graph, nodes=nodes)).with_inputs(**inputs)
+    return model.with_graph(replace(model.written, nodes=nodes)).with_inputs(**inputs)
 
 
 def _form(node: Node) -> str:

@@ -24,7 +24,7 @@ def export_model(model: Model, arrays_path: Path) -> tuple[bytes, dict[str, Arra
     """The YAML text, for a file beside `arrays_path`, and the arrays that it names."""
     arrays, layout, baseline = _Arrays(), model.layout, model.baseline
     heads = {head.name: _head(head, arrays, f"head{n}." if n else "") for n, head in enumerate(model.heads)}
-    places = {head.name: {"layer": _name(model.graph, head.network.output)} for head in model.heads}
+    places = {head.name: {"layer": _name(model.written, model.written.outputs[head.name])} for head in model.heads}
     content = {
         "format": FORMAT,
         **(
@@ -42,7 +42,7 @@ def export_model(model: Model, arrays_path: Path) -> tuple[bytes, dict[str, Arra
         "baseline": _relative(baseline, arrays_path.parent) if isinstance(baseline, Path) else baseline,
         "arrays": arrays_path.name,
         "preprocessing": model.inputs.preprocessing and _preprocessing(model.inputs.preprocessing, arrays),
-        "layers": _layers(model.graph, "layer", arrays),
+        "layers": _layers(model.written, "layer", arrays),
     }
     text = yaml.safe_dump(_given(content), sort_keys=False, default_flow_style=None, width=120, encoding="utf-8")
     return text, arrays.stored

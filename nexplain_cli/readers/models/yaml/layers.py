@@ -17,8 +17,17 @@ from nexplain_cli.readers.models.weights.bare import LAYOUTS
 from nexplain_cli.readers.section import Section, as_number, as_text
 
 SHARED_KEYS = ["name", "activation", "type", "inputs"]
-MATRICES = ("weights", "factor", "offset", "values")
-VECTORS = ("bias", "gain", "mean", "variance", "coefficients", "keys", "edges")
+MATRICES = ("weights", "factor", "offset", "values", "recurrent", "query", "key", "value", "output")
+VECTORS = (
+    "bias",
+    "gain",
+    "mean",
+    "variance",
+    "coefficients",
+    "keys",
+    "edges",
+    *(f"{key}_bias" for key in MATRICES[4:]),
+)
 ANY_SIGN = -(2**31)
 
 
@@ -42,8 +51,13 @@ OPTIONS: dict[str, Callable[[Section, str], Any]] = {
     **dict.fromkeys(["output_padding", "order"], lambda section, key: section.integers(key, low=0)),
     **dict.fromkeys(["shape", "axes"], lambda section, key: section.integers(key, low=ANY_SIGN)),
     **dict.fromkeys(["axis", "start", "stop", "step"], lambda section, key: section.integer(key, low=ANY_SIGN)),
-    **dict.fromkeys(["ceil", "count_padding", "keep_axes"], Section.flag),
-    "groups": Section.integer,
+    **dict.fromkeys(
+        ["ceil", "count_padding", "keep_axes", "reverse", "reset_after", "zero_when_masked", "causal"], Section.flag
+    ),
+    **dict.fromkeys(["gates", "returns", "cell_activation", "gate_activation"], Section.text),
+    **dict.fromkeys(["groups", "heads"], Section.integer),
+    "given": Section.texts,
+    "scale": Section.number,
     "indices": lambda section, key: section.integers(key, low=0, most=limits.LAYER_WIDTH),
     "default": lambda section, key: section.number(key, low=-math.inf),
     "function": lambda section, key: section.choice(key, list(LOGIC)),

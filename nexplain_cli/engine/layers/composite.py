@@ -1,0 +1,71 @@
+"""Layers that are made of ordinary ones, and so inherit every rule. Files and `inspect` show them whole."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from nexplain_cli.engine.arrays import Array, Shape
+from nexplain_cli.engine.layer import Layer, Multipliers, Step
+from nexplain_cli.engine.layers.activations import activation_layer
+from nexplain_cli.engine.parameter import Parameter
+from nexplain_cli.errors import InputError, listed
+
+
+class Value(NamedTuple):
+    ref: int
+    shape: Shape
+
+
+@dataclass(frozen=True)
+class Parts:
+    """Where a composite puts the layers that it is made of."""
+
+    emit: Callable[[Layer, Sequence[int]], int]
+
+    def add(self, factory: Callable[..., Layer], *inputs: Value, **options: Any) -> Value:
+        return self.reuse(factory(*(value.shape for value in inputs), **options), *inputs)
+
+    def reuse(self, layer: Layer, *inputs: Value) -> Value:
+        return Value(self.emit(layer, [value.ref for value in inputs]), layer.shape)
+
+    def activate(self, activation: str, value: Value) -> Value:
+        layer = activation_layer(activation, value.shape)
+        return value if layer is None else self.reuse(layer, value)
+
+
+@dataclass(frozen=True, eq=False)
+class Composite(Layer):
+    given: tuple[str, ...]  # what its inputs after the first are
+    trained: tuple[Parameter | None, ...]
+
+    @property
+    def parameters(self) -> tuple[Parameter, ...]:
+        return tuple(filter(None, self.trained))
+
+    @property
+    def mask_inputs(self) -> tuple[int, ...]:
+        return tuple(place for place, role in enumerate(self.given, 1) if role == "mask")
+
+    @abstractmethod
+    def unroll(self, parts: Parts, first: Value, **others: Value) -> Value:
+        """The output, which must be the last part added."""
+
+    def forward(self, *inputs: Array) -> Array:
+        raise AssertionError("a composite is unrolled before it runs")
+
+    def backward(self, gradient: Array, step: Step) -> Multipliers:
+        raise AssertionError("a composite is unrolled before it runs")
+
+    def tangent(self, directions: Sequence[Array], step: Step) -> Array:
+        raise AssertionError("a composite is unrolled before it runs")
+
+
+def checked_roles(given: Sequence[str], shapes: Sequence[Shape], wanted: dict[str, Shape]) -> tuple[str, ...]:
+    """`wanted` has the shape of each further input that the layer may be given."""
+    if len(given) != len(shapes) or len(set(given)) < len(given) or not set(given) <= set(wanted):
+        raise InputError(f"'given' must say what each input after the first is, from: {listed(wanted)}.")
+    for role, shape in zip(given, shapes, strict=True):
+        if shape != wanted[role]:
+            raise InputError(f"its {role} has shape {list(shape)}, but {list(wanted[role])} is expected.")
+    return tuple(given)

@@ -1,0 +1,133 @@
+"""LSTM, GRU and plain recurrent layers, unrolled over shared parameters."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from nexplain_cli import limits
+from nexplain_cli.engine.arrays import Shape
+from nexplain_cli.engine.layers.activations import activation_layer
+from nexplain_cli.engine.layers.composite import Composite, Parts, Value, checked_roles
+from nexplain_cli.engine.layers.dense import Dense, dense
+from nexplain_cli.engine.layers.discrete import constant
+from nexplain_cli.engine.layers.merges import add, where
+from nexplain_cli.engine.layers.products import gate
+from nexplain_cli.engine.layers.rearrange import concatenate, reshape, slice_
+from nexplain_cli.engine.parameter import Parameter
+from nexplain_cli.errors import InputError, choose
+
+GATES = {"lstm": "ifgo", "gru": "rzn", "rnn": "h"}  # in PyTorch's order
+State = list[Value]  # the hidden state and, in an LSTM, the cell; each of (1, units)
+
+
+@dataclass(frozen=True, eq=False)
+class Recurrent(Composite):
+    from_input: Dense  # over all steps at once
+    from_state: Dense
+    gates: str
+    returns: str
+    reverse: bool
+    reset_after: bool
+    zero_when_masked: bool
+    cell_activation: str
+    gate_activation: str
+
+    @property
+    def units(self) -> int:
+        return self.shape[-1]
+
+    def unroll(self, parts: Parts, first: Value, **others: Value) -> Value:
+        zero = parts.add(constant, values=np.zeros((1, self.units), self.from_state.matrix.dtype))
+        roles = ["state", "cell"][: 1 + (self.kind == "lstm")]
+        state = [parts.add(reshape, others[role], shape=zero.shape) if role in others else zero for role in roles]
+        steps = list(_steps(parts, parts.reuse(self.from_input, first)))
+        masks = list(_steps(parts, parts.add(reshape, others["mask"], shape=(-1, 1)))) if "mask" in others else []
+        outputs, output = [], zero
+        for step in range(len(steps))[:: -1 if self.reverse else 1]:
+            new = getattr(self, f"_{self.kind}")(parts, steps[step], state)
+            output = (
+                parts.add(where, masks[step], new[0], zero if self.zero_when_masked else output) if masks else new[0]
+            )
+            state = [parts.add(where, masks[step], *pair) for pair in zip(new, state, strict=True)] if masks else new
+            outputs.append(output)
+        if self.returns == "last":
+            return parts.add(reshape, state[0], shape=self.shape)
+        return parts.add(concatenate, *outputs[:: -1 if self.reverse else 1], *state * (self.returns == "all"), axis=0)
+
+    def _rnn(self, parts: Parts, incoming: Value, state: State) -> State:
+        return [parts.activate(self.cell_activation, parts.add(add, incoming, parts.reuse(self.from_state, state[0])))]
+
+    def _lstm(self, parts: Parts, incoming: Value, state: State) -> State:
+        sums = parts.add(add, incoming, parts.reuse(self.from_state, state[0]))
+        keep, write, read = (parts.activate(self.gate_activation, self._share(parts, sums, name)) for name in "fio")
+        candidate = parts.activate(self.cell_activation, self._share(parts, sums, "g"))
+        cell = parts.add(add, parts.add(gate, keep, state[1]), parts.add(gate, write, candidate))
+        return [parts.add(gate, read, parts.activate(self.cell_activation, cell)), cell]
+
+    def _gru(self, parts: Parts, incoming: Value, state: State) -> State:
+        recalled = parts.reuse(self.from_state, state[0])
+        sums = parts.add(add, incoming, recalled)
+        reset, keep = (parts.activate(self.gate_activation, self._share(parts, sums, name)) for name in "rz")
+        if self.reset_after:
+            past = parts.add(gate, reset, self._share(parts, recalled, "n"))
+        else:
+            past = self._share(parts, parts.reuse(self.from_state, parts.add(gate, reset, state[0])), "n")
+        candidate = parts.activate(self.cell_activation, parts.add(add, self._share(parts, incoming, "n"), past))
+        kept = parts.add(gate, keep, parts.add(add, state[0], candidate, coefficients=(1, -1)))
+        return [parts.add(add, candidate, kept)]
+
+    def _share(self, parts: Parts, sums: Value, name: str) -> Value:
+        start = self.gates.index(name) * self.units
+        return parts.add(slice_, sums, start=start, stop=start + self.units)
+
+
+def _steps(parts: Parts, series: Value) -> Iterator[Value]:
+    """By halves: the transpose of a slice is as large as its input, so slicing each step out would be quadratic."""
+    if (half := series.shape[0] // 2) == 0:
+        yield series
+        return
+    yield from _steps(parts, parts.add(slice_, series, stop=half, axis=0))
+    yield from _steps(parts, parts.add(slice_, series, start=half, axis=0))
+
+
+def recurrent_layer(
+    kind: str,
+    input_shape: Shape,
+    *other_shapes: Shape,
+    weights: Parameter,
+    recurrent: Parameter,
+    bias: Parameter | None = None,
+    recurrent_bias: Parameter | None = None,
+    layout: str = "in-out",
+    gates: str | None = None,
+    returns: str = "sequence",
+    reverse: bool = False,
+    given: Sequence[str] = (),
+    zero_when_masked: bool = False,
+    reset_after: bool = True,
+    cell_activation: str = "tanh",
+    gate_activation: str = "sigmoid",
+) -> Recurrent:
+    """`returns: all` gives the steps' outputs, then the last state and, in an LSTM, the last cell."""
+    if len(input_shape) != 2 or input_shape[0] > limits.SERIES_STEPS:
+        raise InputError(
+            f"it receives shape {list(input_shape)}, but needs [steps, values], up to {limits.SERIES_STEPS:,} steps."
+        )
+    if sorted(gates := gates or GATES[kind]) != sorted(GATES[kind]):
+        raise InputError(f"'gates' must be the letters {GATES[kind]} in the order of the weights.")
+    from_input = dense(input_shape, weights=weights, bias=bias, layout=layout)
+    steps, units = input_shape[0], from_input.shape[1] // len(gates)
+    if units * len(gates) != from_input.shape[1] or recurrent.array.size != units * from_input.shape[1]:
+        raise InputError(f"its two matrices must each have {len(gates)} columns for each unit, and 'recurrent' a row.")
+    from_state = dense((1, units), weights=recurrent, bias=recurrent_bias, layout=layout)
+    states: dict[str, Shape] = dict.fromkeys(["state", "cell"][: 1 + (kind == "lstm")], (units,))
+    roles = checked_roles(given, other_shapes, {"mask": (steps,), **states})
+    shapes = {"sequence": (steps, units), "last": (units,), "all": (steps + len(states), units)}
+    returns = choose("value of 'returns'", returns, list(shapes))
+    for activation in (cell_activation, gate_activation):
+        activation_layer(activation, (units,))
+    return Recurrent(
+        kind, shapes[returns], roles, (weights, recurrent, bias, recurrent_bias), from_input, from_state, gates,
+        returns, reverse, reset_after, zero_when_masked, cell_activation, gate_activation,
+    )  # fmt: skip
