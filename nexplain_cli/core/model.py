@@ -131,8 +131,9 @@ class Model:
         return replace(self, written=written, graph=graph, heads=tuple(heads))
 
     def with_names(self, names: tuple[str, ...] | None) -> "Model":
-        """An unnamed model takes its feature names from a table's header."""
-        return self if names is None or self.layout.named else self.with_inputs(layout=self.layout.renamed(names))
+        """A model without the names of a table's header takes them."""
+        layout = self.layout if names is None else self.layout.as_in_table(names)
+        return self if layout is self.layout else self.with_inputs(layout=layout)
 
     def in_dtype(self, name: str) -> "Model":
         dtype = getattr(np, choose("dtype", name, ["float64", "float32"]))

@@ -22,6 +22,11 @@ def loose_inside(name: str) -> str:
     return re.sub(r"(?<=[^ _-])[ _-]+(?=[^ _-])", " ", plain(name))
 
 
+def as_identifier(name: str) -> str:
+    """As skl2onnx names a column's input: marks other than `+` become `_`, which also goes before a first digit."""
+    return re.sub(r"[^\w+]|^(?=[0-9])", "_", name.strip())
+
+
 class NameIndex:
     """Looks names up by the strictest spelling that matches, so `X` and `x` may both exist."""
 

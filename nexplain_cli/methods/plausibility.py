@@ -3,6 +3,7 @@
 import numpy as np
 
 from nexplain_cli.core.diagnostics import Diagnostic
+from nexplain_cli.core.inputs.features import Features
 from nexplain_cli.core.model import Model
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.engine.walks import Trace
@@ -12,13 +13,32 @@ FAR = 100
 
 
 def input_warnings(model: Model, rows: Rows, trace: Trace) -> tuple[Diagnostic, ...]:
-    """The warnings that the rows bring from their table, and whether they are far from the scaler."""
+    """The warnings of the rows' table, their unseen levels, and whether they are far from the scaler."""
+    warnings = rows.warnings + unseen_warnings(model.layout, rows)
     if model.inputs.scaler is None:
-        return rows.warnings
+        return warnings
     far = (abs(trace.inputs) > FAR) & (model.inputs.scaler.scale != 1)
     name = model.layout.reported[model.layout.owners[far.any(axis=0).argmax()]]
     message = f"{quoted(name)} is over {FAR} scales from the scaler's mean. Check the columns' order and units."
-    return rows.warnings + Diagnostic.about("far-from-scaler", message, rows.numbers[far.any(axis=1)])
+    return warnings + Diagnostic.about("far-from-scaler", message, rows.numbers[far.any(axis=1)])
+
+
+def unseen_warnings(layout: Features, rows: Rows) -> tuple[Diagnostic, ...]:
+    if not (unseen := layout.unseen(rows.values)):
+        return ()
+    concerned = np.any(list(unseen.values()), axis=0)
+    first = concerned.argmax()
+    column = next(column for column, has in unseen.items() if has[first])
+    category = layout.categories[column]
+    if category.unseen is not None and 0 <= category.unseen < len(category.levels):
+        reading = f"as {quoted(category.levels[category.unseen])}"
+    else:
+        reading = f"as index {category.unseen}" if category.indexed else "as all zeros"
+    message = (
+        f"Some levels are new to the model, such as {quoted(str(category.text(rows.values[first, column])))} in "
+        f"{quoted(layout.columns[column])}, which its encoder reads {reading}. Check their spelling."
+    )
+    return Diagnostic.about("unseen-level", message, rows.numbers[concerned])
 
 
 def refuse_raw_reconstruction(model: Model, rows: Rows) -> None:

@@ -1,28 +1,33 @@
 """A column of levels, which the model sees one-hot encoded or as an index."""
 
+import hashlib
+import math
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from decimal import Decimal
 from functools import cached_property
 
 import numpy as np
 
+from nexplain_cli.core.inputs.gaps import is_gap, no_fill
 from nexplain_cli.core.names import NameIndex, check_distinct, loose_inside
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import InputError, unknown
 
 MISSING = "nan"  # the level of missing values, as scikit-learn exports it
+UNSEEN_BELOW = -(2**32)
+UNSEEN_KEPT, UNSEEN_LENGTH = 50_000, 200  # how many unseen texts a column remembers, and how much of each
 
 
 @dataclass(frozen=True, eq=False)
 class Category:
-    """Rows hold a level as its place in `levels`."""
+    """Rows hold a level as its place in `levels`, a gap as NaN, and an unseen level as a code below UNSEEN_BELOW."""
 
     levels: tuple[str, ...]
     dropped: int | None = None
     indexed: bool = False  # the model takes the place itself, as an embedding does
     unseen: int | None = None  # the place that another level takes: -1 for none, in a one-hot; None refuses it
+    _unseen_texts: dict[float, str] = field(default_factory=dict, init=False, repr=False)
 
     def __post_init__(self) -> None:
         check_distinct("level", self.levels, may_be_empty=True)
@@ -39,21 +44,43 @@ class Category:
     def has(self, text: str) -> bool:
         return text in self._exact
 
-    def code(self, text: str) -> int:
-        if self.has(text):
-            return self._exact[text]
-        matches = self._index.matches(text)
-        if not matches and not text.strip() and self.has(MISSING):
-            return self._exact[MISSING]
+    @cached_property
+    def gap_level(self) -> int | None:
+        """The level that the encoder itself has for missing values."""
+        return next((self._exact[level] for level in (MISSING, "None", "") if self.has(level)), None)
+
+    def code(self, text: str, has_fill: bool = False) -> float:
+        matches = [self._exact[text]] if self.has(text) else self._index.matches(text)
+        if is_gap(text) and all(self._stands_for_gap(place, text) for place in matches):
+            if not has_fill and self.gap_level is None:
+                raise no_fill(text)
+            return math.nan
         if not matches and (number := _number(text)) is not None:
             matches = [n for n, level in enumerate(self.levels) if _number(level) == number]
+        if not matches and self.unseen is not None:
+            return self._unseen_code(text.strip())
         if len(matches) != 1:
             raise unknown("level", text.strip(), self.levels)
         return matches[0]
 
-    def codes(self, texts: Sequence[str]) -> Array:
-        known = {text: self.code(text) for text in dict.fromkeys(texts)}
-        return np.array([known[text] for text in texts], np.float64)
+    def text(self, code: float) -> str | None:
+        """None for a gap."""
+        if math.isnan(code):
+            return None
+        return self.levels[int(code)] if 0 <= code < len(self.levels) else self._unseen_texts.get(code, "(unseen)")
+
+    def _stands_for_gap(self, place: int, text: str) -> bool:
+        """Any other level that is spelt like a gap, such as the region `NA`, is real."""
+        level = self.levels[place]
+        return place == self.gap_level and (text != MISSING if level == MISSING else not level)
+
+    def _unseen_code(self, text: str) -> float:
+        """From the text alone, since a row's values seed its samples."""
+        digest = hashlib.blake2b(text.encode(errors="replace"), digest_size=6).digest()
+        code = float(UNSEEN_BELOW - 1 - int.from_bytes(digest))
+        if len(self._unseen_texts) < UNSEEN_KEPT:
+            self._unseen_texts[code] = text[:UNSEEN_LENGTH]
+        return code
 
     @cached_property
     def _exact(self) -> dict[str, int]:

@@ -7,9 +7,10 @@ from functools import cached_property
 
 import numpy as np
 
-from nexplain_cli.core.inputs.categories import Category
+from nexplain_cli.core.inputs.categories import UNSEEN_BELOW, Category
+from nexplain_cli.core.inputs.gaps import no_fill
 from nexplain_cli.core.inputs.wiring import Wiring
-from nexplain_cli.core.names import NameIndex, check_distinct
+from nexplain_cli.core.names import NameIndex, as_identifier, check_distinct, find_name, is_number
 from nexplain_cli.engine.arrays import Array, Shape
 from nexplain_cli.errors import InputError, quoted, unknown
 
@@ -26,6 +27,7 @@ class Features:
     image: Shape = ()  # its two or three axes longer than 1, if it can be drawn
     fills: Mapping[int, float] = field(default_factory=dict)  # by column: what a gap becomes
     wiring: Wiring | None = None  # where the model has preprocessing of its own
+    names_optional: bool = False  # a table that has none of the names is read in order
 
     def __post_init__(self) -> None:
         check_distinct("feature", self.columns)
@@ -37,7 +39,31 @@ class Features:
 
     def renamed(self, columns: tuple[str, ...]) -> "Features":
         groups = {name: [columns[n] for n in members] for name, members in self.members if name in self.groups}
-        return replace(self, columns=columns, groups=groups, named=True)
+        return replace(self, columns=columns, groups=groups, named=True, names_optional=False)
+
+    def as_in_table(self, names: tuple[str, ...]) -> "Features":
+        """With the names of the table's matching columns, where the model's are absent or an exporter's rewriting."""
+        if not self.named:
+            return self.renamed(names)
+        if names == self.columns or all(map(is_number, names)):
+            return self
+        pairs = list(zip(self.columns, names, strict=True))
+        same = [bool(NameIndex([name]).matches(own)) for own, name in pairs]
+        if all(same):
+            return self
+        if all(
+            kept or as_identifier(own) == as_identifier(name) for kept, (own, name) in zip(same, pairs, strict=True)
+        ):
+            return self.renamed(tuple(own if kept else name for kept, (own, name) in zip(same, pairs, strict=True)))
+        collided = len(set(map(as_identifier, names))) < len(names)
+        return self.renamed(names) if collided or (self.names_optional and not any(same)) else self
+
+    def find(self, name: str) -> int:
+        """A column, also by its name before or after an exporter rewrote its punctuation."""
+        alike = [n for n, own in enumerate(self.columns) if as_identifier(own) == as_identifier(name)]
+        if len(alike) == 1 and not NameIndex(self.columns).matches(name):
+            return alike[0]
+        return find_name("feature", name, self.columns)
 
     @cached_property
     def members(self) -> list[tuple[str, list[int]]]:
@@ -97,7 +123,17 @@ class Features:
     def fillable(self) -> frozenset[int]:
         """The columns that may have gaps."""
         imputed = self._columns_where(self.wiring.imputed) if self.wiring else frozenset()
-        return imputed.difference(self.categories).union(self.fills)
+        return imputed.difference(self.categories).union(self._gap_values)
+
+    @cached_property
+    def _gap_values(self) -> dict[int, float]:
+        own = {n: each.gap_level for n, each in self.categories.items() if each.gap_level is not None}
+        return {**own, **self.fills}
+
+    @cached_property
+    def indices(self) -> dict[int, range]:
+        """Those of `index_ranges` that tables give as numbers."""
+        return {column: span for column, span in self.index_ranges.items() if column not in self.categories}
 
     @cached_property
     def index_ranges(self) -> dict[int, range]:
@@ -114,26 +150,73 @@ class Features:
         levels = [self.categories[n].encoded if n in self.categories else [-1] for n in range(len(self.columns))]
         return np.arange(len(levels)).repeat(list(map(len, levels))), np.concatenate(levels)
 
+    def refused(self, values: Array) -> Array:
+        """For each cell, whether the model cannot take it."""
+        refused = ~np.isfinite(values)
+        if self.fillable and refused.any():
+            columns = list(self.fillable)
+            refused[:, columns] = np.isinf(values[:, columns])
+        if self.indices:
+            cells = values[:, list(self.indices)]
+            starts, stops = np.array([(span.start, span.stop) for span in self.indices.values()]).T
+            refused[:, list(self.indices)] |= (cells < starts) | (cells >= stops) | (cells > np.floor(cells))
+        return refused
+
+    def check(self, column: int, value: float, text: str = "nan") -> float:
+        """As `refused`, for one cell, and with the reason."""
+        if math.isnan(value):
+            if column not in self.fillable:
+                raise no_fill(text)
+        elif math.isinf(value):
+            raise InputError(f"expected a finite number, found {value}. Correct the cell, or remove the row.")
+        elif (span := self.indices.get(column)) is not None and (value % 1 or int(value) not in span):
+            raise InputError(
+                f"expected an index, a whole number from {span.start:,} to {span.stop - 1:,}, found {value:.15g}. "
+                "Number the levels as training did."
+            )
+        return value
+
     def filled(self, values: Array) -> Array:
-        if not self.fills or not np.isnan(values).any():
+        if not self._gap_values or not np.isnan(values).any():
             return values
         fills = np.full(len(self.columns), np.nan)
-        fills[list(self.fills)] = list(self.fills.values())
+        fills[list(self._gap_values)] = list(self._gap_values.values())
         return np.where(np.isnan(values), fills, values)
+
+    def unseen(self, values: Array) -> dict[int, Array]:
+        """For each column that has unseen levels, which rows have them."""
+        open_columns = (column for column, category in self.categories.items() if category.unseen is not None)
+        return {column: rows for column in open_columns if (rows := values[:, column] < UNSEEN_BELOW).any()}
+
+    def placed(self, values: Array) -> Array:
+        """With each unseen level in the place that its encoder gives it."""
+        if unseen := self.unseen(values):
+            values = values.copy()
+            for column, rows in unseen.items():
+                values[rows, column] = self.categories[column].unseen
+        return values
 
     def encode(self, values: Array) -> Array:
         """Columns as raw units."""
         if not self.categories:
             return values
         columns, levels = self._encoding
-        return np.where(levels < 0, values[:, columns], values[:, columns] == levels)
+        cells = self.placed(values)[:, columns]
+        return np.where(levels < 0, cells, cells == levels)
 
-    def as_written(self, values: Array) -> list[list[float | str]]:
-        """Rows with their levels as text."""
+    def written(self, column: int, value: float) -> float | str | None:
+        """A level as text, and a gap as None."""
+        if column in self.categories:
+            return self.categories[column].text(value)
+        return None if math.isnan(value) else value
+
+    def as_written(self, values: Array) -> list[list[float | str | None]]:
         rows = values.tolist()
         for column, category in self.categories.items():
             for row in rows:
-                row[column] = category.levels[int(row[column])]
+                row[column] = category.text(row[column])
+        for place, column in np.argwhere(np.isnan(values)).tolist() if self.fillable else ():
+            rows[place][column] = None
         return rows
 
     def gather(self, scores: Array) -> Array:

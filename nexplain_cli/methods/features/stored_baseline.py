@@ -16,7 +16,7 @@ from nexplain_cli.errors import InputError, listed, located, quoted
 from nexplain_cli.methods.features.baselines import Baselines
 
 # By column: a number, a level, or each level's weight where the baseline is no real row.
-Record = dict[str, float | str | dict[str, float]]
+Record = dict[str, float | str | dict[str, float] | None]
 AGAIN = "Write the file again."
 
 
@@ -76,11 +76,11 @@ def _column(values: list[Any], category: Category | None, is_mixed: bool) -> Arr
     if category is None:
         return np.array(values, float)
     if not is_mixed:
-        return category.codes(values)
+        return np.array([category.code(value) for value in values], float)
     weights = np.zeros(len(category.levels))
     for level, weight in values[0].items():
         if not isinstance(weight, int | float):
             raise InputError(f"the weight of {quoted(level)} is not a number. {AGAIN}")
         if weight:
-            weights[category.code(level)] += weight
+            weights[int(category.code(level))] += weight
     return weights[category.encoded]

@@ -3,9 +3,10 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import count, islice
 
 from nexplain_cli.core.inputs.features import Features
-from nexplain_cli.core.names import NameIndex, check_distinct
+from nexplain_cli.core.names import NameIndex, as_identifier, check_distinct
 from nexplain_cli.errors import InputError, counted, listed, quoted, suggestion
 
 
@@ -34,6 +35,7 @@ class Columns:
     names: tuple[str, ...] | None  # of the features, where the header gives them
     header: list[str]  # numbers from 0, if the table has no header
     found: frozenset[str]  # those of the options' columns that this table has
+    notices: tuple[str, ...] = ()
 
 
 def is_numbered(header: Sequence[str]) -> bool:
@@ -50,15 +52,22 @@ def match_columns(header: Sequence[str] | None, width: int, layout: Features, op
     """By name where both the model and the table have names; otherwise in order."""
     names = [name.strip() for name in header] if header is not None else [str(place) for place in range(width)]
     index = NameIndex(names)
-    others = {name: _only(name, matches) for name in options.other_columns if (matches := index.matches(name))}
+    others = {name: _only(name, found) for name in options.other_columns if (found := index.matches(name))}
     labels = [others[name] for name in options.labels if name in others]
     if 0 < len(labels) < len(options.labels):
         missing = next(name for name in options.labels if name not in others)
         raise InputError(f"has no label column {quoted(missing)}. Its columns are: {listed(names)}.")
     rest = [place for place, name in enumerate(names) if place not in others.values() and not is_unnamed(name)]
     nameless = header is None or is_numbered(names) or is_numbered([names[place] for place in rest])
-    if layout.named and header is not None and (not nameless or all(map(index.matches, layout.columns))):
-        features = _by_name(layout, names, index)
+    by_name = layout.named and header is not None and (not nameless or all(map(index.matches, layout.columns)))
+    matches, notices = _matches(layout, names, index) if by_name else ([], [])
+    if by_name and layout.names_optional and not any(matches):
+        by_name = False
+        notices.append(
+            f"No column is named as the model's inputs are ({listed(layout.columns, 8)}), so they are taken in order."
+        )
+    if by_name:
+        features = _by_name(layout, names, matches)
         for name in (*options.labels, *options.ignored):
             if others.get(name) in features:
                 raise InputError(f"{quoted(name)} is a feature of the model, so --label and --ignore cannot take it.")
@@ -67,9 +76,8 @@ def match_columns(header: Sequence[str] | None, width: int, layout: Features, op
         _check_width([names[place] for place in rest], len(layout.columns), header is not None)
         check_distinct("column", (names[place] for place in rest))
     given = None if header is None else tuple(names[place] for place in features)
-    return Columns(
-        features, None if options.id is None else others.get(options.id), labels, given, names, frozenset(others)
-    )
+    id_place = None if options.id is None else others.get(options.id)
+    return Columns(features, id_place, labels, given, names, frozenset(others), tuple(notices))
 
 
 def _only(name: str, matches: list[int]) -> int:
@@ -78,8 +86,34 @@ def _only(name: str, matches: list[int]) -> int:
     return matches[0]
 
 
-def _by_name(layout: Features, names: list[str], index: NameIndex) -> list[int]:
-    matches = [index.matches(name) for name in layout.columns]
+def _matches(layout: Features, names: list[str], index: NameIndex) -> tuple[list[list[int]], list[str]]:
+    """Each feature's candidates, and notices. Failing its own name, a column goes by the one that skl2onnx gives it."""
+    matches, notices = [index.matches(name) for name in layout.columns], []
+    if all(len(found) == 1 for found in matches):
+        return matches, []
+    rewritten: dict[str, list[int]] = {}
+    for place, name in enumerate(names):
+        rewritten.setdefault(as_identifier(name), []).append(place)
+    matches = [
+        found or rewritten.get(as_identifier(own), []) for own, found in zip(layout.columns, matches, strict=True)
+    ]
+    features = {name: feature for feature, name in enumerate(layout.columns)}
+    for stem, places in rewritten.items():
+        if len(places) > 1 and len({names[place] for place in places}) == len(places):
+            # Names that become alike are numbered in order, with the numbers that are still free.
+            numbered = (name for number in count(1) if (name := f"{stem}{number}") not in rewritten)
+            inputs = [stem, *islice(numbered, len(places) - 1)]
+            if all(name in features for name in inputs):
+                for name, place in zip(inputs, places, strict=True):
+                    matches[features[name]] = [place]
+                notices.append(
+                    f"Taking the columns {listed(names[place] for place in places)} as the inputs {listed(inputs)}. "
+                    "They must be in the order that training had."
+                )
+    return matches, notices
+
+
+def _by_name(layout: Features, names: list[str], matches: list[list[int]]) -> list[int]:
     if missing := [name for name, found in zip(layout.columns, matches, strict=True) if not found]:
         used = {place for found in matches for place in found}
         hint = suggestion(missing[0], (name for place, name in enumerate(names) if place not in used))

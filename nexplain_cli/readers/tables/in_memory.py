@@ -1,35 +1,49 @@
 """Rows from what a program holds: an array, a data frame, or a mapping of columns."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 
-from nexplain_cli.core.inputs.categories import MISSING
 from nexplain_cli.core.inputs.features import Features
+from nexplain_cli.core.inputs.gaps import is_gap
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.engine.arrays import Array, Shape
 from nexplain_cli.errors import InputError, located, quoted
 from nexplain_cli.readers.tables.columns import TableOptions, match_columns
+from nexplain_cli.readers.tables.gap_count import GapCount
 from nexplain_cli.readers.tables.levels import LevelReader
 
+NULLS = ("None", "nan", "<NA>", "NaT")  # as str() gives them
 
-def rows_from(data: Any, layout: Features, labels: Any = None) -> tuple[Rows, tuple[str, ...] | None]:
+
+def rows_from(
+    data: Any, layout: Features, labels: Any = None, notify: Callable[[str], None] = lambda notice: None
+) -> tuple[Rows, tuple[str, ...] | None]:
     """The rows, and the feature names that the data brings. A data frame is anything with `columns`."""
     if hasattr(data, "to_dict") and not hasattr(data, "columns"):
         data = data.to_dict()  # one row of a data frame
-    names = None
+    names, levels = None, LevelReader(layout, notify)
     if isinstance(data, Mapping) or hasattr(data, "columns"):
         keys = list(data if isinstance(data, Mapping) else data.columns)
         columns = match_columns(list(map(str, keys)), len(keys), layout, TableOptions())
         names = columns.names
-        values = column_values([data[keys[place]] for place in columns.features], layout, names or layout.columns)
+        for notice in columns.notices:
+            notify(notice)
+        values = column_values(
+            [data[keys[place]] for place in columns.features], layout, names or layout.columns, None, levels
+        )
     else:
-        array = np.asarray(data, object) if layout.categories else _floats(data, "it")
-        values = column_values(array.reshape(rows_shape(array.shape, layout)).T, layout, layout.columns)
+        array = np.ma.filled(np.ma.asarray(data, object), math.nan) if layout.categories else _floats(data, "it")
+        values = column_values(array.reshape(rows_shape(array.shape, layout)).T, layout, layout.columns, None, levels)
     if not len(values):
         raise InputError("has no rows. Give at least one.")
+    if layout.fillable:
+        gaps = GapCount(layout, names)
+        gaps.add(values)
+        for notice in gaps.take_notices():
+            notify(notice)
     texts = None if labels is None else _label_texts(labels, len(values))
     return Rows(np.arange(len(values)), values, labels=texts), names
 
@@ -54,15 +68,15 @@ def rows_shape(shape: Shape, layout: Features) -> tuple[int, int]:
     return 1 if alone else shape[0], width
 
 
-def as_texts(cells: Any, keep_padding: bool = False, missing: str = "") -> Array:
+def as_texts(cells: Any, keep_padding: bool = False, missing: str | None = "") -> Array:
     """A missing value is empty by default, and a whole number that a table holds as a float loses its `.0`."""
 
-    def text(cell: Any) -> str:
+    def text(cell: Any) -> str | None:
         if isinstance(cell, bytes):
             cell = _spelt(cell)
         if isinstance(cell, str):
             return cell if keep_padding else cell.strip()
-        if str(cell) in ("None", "nan", "<NA>", "NaT"):
+        if str(cell) in NULLS:
             return missing
         return str(int(cell)) if isinstance(cell, float) and cell.is_integer() else str(cell).strip()
 
@@ -89,30 +103,36 @@ def column_values(
     numbers: Array | None = None,
     levels: LevelReader | None = None,
 ) -> Array:
-    """Finite values of (rows, columns), from a list of columns or their matrix."""
+    """Values of (rows, columns), from a list of columns or their matrix."""
     if isinstance(columns, np.ndarray) and not layout.categories:
         values = np.ascontiguousarray(columns.T, np.float64)
     else:
         levels = levels or LevelReader(layout)
-        arrays = [_column(cells, place, layout, names[place], levels) for place, cells in enumerate(columns)]
+        arrays = [_column(cells, place, layout, names[place], levels, numbers) for place, cells in enumerate(columns)]
         if len({array.shape for array in arrays}) > 1 or arrays[0].ndim > 1:
             raise InputError("its columns differ in length. Give one number per row in each.")
         values = np.column_stack(arrays)
-    if not np.isfinite(values).all():
-        row, column = np.argwhere(~np.isfinite(values))[0]
-        raise InputError(
-            f"row {row if numbers is None else numbers[row]}, column {quoted(names[column])}: expected a finite "
-            f"number, found {values[row, column]}. Fill it in as training did, or remove the row."
-        )
+    if (refused := layout.refused(values)).any():
+        row, column = np.argwhere(refused)[0].tolist()
+        with located(_cell(row, names[column], numbers)):
+            layout.check(column, float(values[row, column]))
     return values
 
 
-def _column(cells: Any, place: int, layout: Features, name: str, levels: LevelReader) -> Array:
+def _cell(row: int, name: str, numbers: Array | None) -> str:
+    return f"row {row if numbers is None else numbers[row]}, column {quoted(name)}"
+
+
+def _column(cells: Any, place: int, layout: Features, name: str, levels: LevelReader, numbers: Array | None) -> Array:
     if place not in layout.categories:
         return np.atleast_1d(_floats(cells, f"column {quoted(name)}"))
-    with located(f"column {quoted(name)}"):
-        missing = MISSING if layout.categories[place].has(MISSING) else ""
-        return levels.codes(place, as_texts(cells, keep_padding=True, missing=missing).ravel().tolist())
+    texts, known = as_texts(cells, keep_padding=True, missing=None).ravel().tolist(), {}
+    for text in dict.fromkeys(texts):
+        try:
+            known[text] = levels.code(place, text)
+        except InputError as error:
+            raise InputError(f"{_cell(texts.index(text), name, numbers)}: {error}") from None
+    return np.array([known[text] for text in texts], np.float64)
 
 
 def _floats(data: Any, subject: str) -> Array:
@@ -120,6 +140,14 @@ def _floats(data: Any, subject: str) -> Array:
         array = np.asarray(data)
         if array.dtype.kind in "cMm":
             raise TypeError(f"its type is {array.dtype}")
+        if np.ma.is_masked(data):
+            array = np.where(data.mask, math.nan, array)
+        if array.dtype.kind in "OU":
+            array = np.asarray(np.frompyfunc(_gap_as_nan, 1, 1)(array))
         return array.astype(np.float64, copy=False)
     except (TypeError, ValueError) as error:
         raise InputError(f"{subject} does not hold real numbers ({error}). Convert it first.") from None
+
+
+def _gap_as_nan(cell: Any) -> Any:
+    return math.nan if not isinstance(cell, float | int) and is_gap(str(cell)) else cell

@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Sequence
 
+import numpy as np
+
 from nexplain_cli.core.inputs.features import Features
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import quoted
@@ -14,14 +16,20 @@ class LevelReader:
         self._layout, self._notify = layout, notify
         self._noted: dict[int, set[str]] = {}
 
-    def codes(self, feature: int, texts: Sequence[str]) -> Array:
+    def code(self, feature: int, text: str | None) -> float:
+        """None is a null, which no level spells."""
+        if text is None:
+            return self._layout.check(feature, np.nan, "null")
         category, noted = self._layout.categories[feature], self._noted.setdefault(feature, set())
-        codes = category.codes(texts)
-        for text in dict.fromkeys(texts):
-            if len(noted) < NOTICES_PER_COLUMN and text not in noted and not category.has(text):
-                noted.add(text)
-                self._notify(
-                    f"Reading {quoted(text)} in {quoted(self._layout.columns[feature])} as the level "
-                    f"{quoted(category.levels[category.code(text)])}. The deployed model may not."
-                )
-        return codes
+        code = category.code(text, feature in self._layout.fills)
+        if code >= 0 and len(noted) < NOTICES_PER_COLUMN and text not in noted and not category.has(text):
+            noted.add(text)
+            self._notify(
+                f"Reading {quoted(text)} in {quoted(self._layout.columns[feature])} as the level "
+                f"{quoted(category.levels[int(code)])}. The deployed model may not."
+            )
+        return code
+
+    def codes(self, feature: int, texts: Sequence[str | None]) -> Array:
+        known = {text: self.code(feature, text) for text in dict.fromkeys(texts)}
+        return np.array([known[text] for text in texts], np.float64)

@@ -7,11 +7,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from nexplain_cli.core.inputs.gaps import GAPS, is_gap
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import InputError, quoted
 
 TRUTH = {"true": 1.0, "false": 0.0}
 MISSING = {"na", "n/a", "nan", "null", "none", "#n/a", "?", "inf", "-inf", "+inf", "infinity", "-infinity"}
+GAP_AS_NAN = dict.fromkeys(GAPS, "nan")
 OTHER_MARK = {".": ",", ",": "."}
 
 
@@ -77,20 +79,23 @@ class NumberReader:
             self._proven.add(".")
 
     def column(self, cells: Sequence[str]) -> Array | None:
-        """The quick way, for a column of plain numbers; None if any cell needs a closer look."""
+        """The quick way, for a column of plain numbers and gaps; None if any cell needs a closer look."""
         text = "\n".join(cells)
         if self._proven == {","} and "." not in text:
             cells = [cell.replace(",", ".") for cell in cells]
         elif "." in text and not self.points_are_decimal:
             return None
         try:
-            values = np.array(cells, np.float64)
+            values = np.fromiter(map(float, map(GAP_AS_NAN.get, cells, cells)), np.float64, len(cells))
         except ValueError:
             return None
-        return values if "_" not in text and np.isfinite(values).all() else None
+        return values if "_" not in text and not np.isinf(values).any() else None
 
     def read(self, cell: str) -> float:
+        """A gap is NaN."""
         text = _tidied(cell)
+        if is_gap(text):
+            return math.nan
         if text.lower() in TRUTH:
             return TRUTH[text.lower()]
         readings = {
@@ -110,8 +115,6 @@ class NumberReader:
         return value
 
     def _refusal(self, text: str) -> InputError:
-        if not text:
-            return InputError("the cell is empty. Fill it in as training did, or remove the row.")
         if self._given and looks_numeric(text) and OTHER_MARK[self._given] in text:
             return InputError(f"{quoted(text)} does not use the decimal mark '{self._given}'. Check --decimal.")
         return InputError(f"expected a finite number, found {quoted(text)}. Correct the cell, or remove the row.")

@@ -7,7 +7,6 @@ from dataclasses import replace
 import numpy as np
 
 from nexplain_cli.core.inputs.features import Features
-from nexplain_cli.core.names import find_name
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import InputError, counted, located, quoted
@@ -60,13 +59,9 @@ def parse_changes(
                 name, equals, value = assignment.partition("=")  # a level such as <=50K
             if not equals:
                 raise InputError("expected NAME=VALUE, as in age=40.")
-            column, numbers = (
-                find_name("feature", name, layout.columns),
-                NumberReader(decimal if "," in value else None),
-            )
-            changes[column] = (
-                float(levels.codes(column, [value])[0]) if column in layout.categories else numbers.read(value)
-            )
+            column, numbers = layout.find(name), NumberReader(decimal if "," in value else None)
+            read = levels.code(column, value) if column in layout.categories else numbers.read(value)
+            changes[column] = float(layout.check(column, read, value))
     return changes
 
 

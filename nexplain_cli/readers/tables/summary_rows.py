@@ -21,6 +21,7 @@ class SummaryFinder:
     def __init__(self, numeric: list[int]) -> None:
         self._numeric, self._count = numeric, 0
         self._sums: Array | float = 0.0
+        self._gaps: Array | int = 0
         self._earlier: list[Array] = []
 
     def find(self, rows: Rows, other_cells: Callable[[int], Sequence[str]]) -> int | None:
@@ -40,18 +41,22 @@ class SummaryFinder:
         return found
 
     def _add(self, values: Array) -> None:
-        self._sums, self._count = self._sums + np.einsum("ij->j", values), self._count + len(values)
+        sums, self._count = np.einsum("ij->j", values), self._count + len(values)
+        if np.isnan(sums).any():  # spreadsheets leave gaps out of sums and means
+            sums, self._gaps = np.nansum(values, axis=0), self._gaps + np.isnan(values).sum(axis=0)
+        self._sums = self._sums + sums
 
     def _fits(self, row: Array) -> Array:
         """Per numeric column: is it the sum or the mean, to the digits that it shows?"""
         row, sums = row[self._numeric], np.asarray(self._sums)[self._numeric]
-        gaps = np.minimum(abs(row - sums), abs(row - sums / self._count))
+        means = np.asarray(self._sums / (self._count - self._gaps))[self._numeric]
+        gaps = np.minimum(abs(row - sums), abs(row - means))
         fits = gaps <= 0.5 + 1e-6 * abs(row)
         fits[fits] = gaps[fits] <= _last_digits(row[fits]) / 2 + 1e-6 * abs(row[fits])
         return fits
 
     def _is_no_accident(self, row: Array, fits: Array, above: Array, cells: Sequence[str]) -> bool:
-        row, spreads = row[self._numeric], np.ptp(above, axis=0)[self._numeric]
+        row, spreads = row[self._numeric], (np.fmax.reduce(above) - np.fmin.reduce(above))[self._numeric]
         if has_label(cells):
             return bool(2 * fits.sum() >= len(fits) or (fits & (spreads > 10 * _last_digits(row))).any())
         if not fits.all():

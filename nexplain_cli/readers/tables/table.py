@@ -12,6 +12,7 @@ from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import InputError
 from nexplain_cli.readers.digests import Pipe
 from nexplain_cli.readers.tables.columns import Columns
+from nexplain_cli.readers.tables.gap_count import GapCount
 from nexplain_cli.readers.tables.in_memory import column_values
 from nexplain_cli.readers.tables.levels import LevelReader
 from nexplain_cli.readers.tables.selection import among
@@ -26,16 +27,35 @@ class Table(ABC):
 
     def __init__(self, name: str, layout: Features) -> None:
         self.name, self._layout = name, layout
-        self.notices: tuple[str, ...] = ()  # known on opening
+        self._format_notices: tuple[str, ...] = ()
         self.notify: Callable[[str], None] = lambda notice: None  # for those that come while reading
         self.warnings: tuple[Diagnostic, ...] = ()  # about what has been read so far; each block carries them too
         self._levels = LevelReader(layout, lambda notice: self.notify(f"{name}: {notice}"))
         self._numeric = [feature for feature in range(len(layout.columns)) if feature not in layout.categories]
         self._spans: Sequence[range] | None = None
 
+    @property
+    def notices(self) -> tuple[str, ...]:
+        """Those known on opening."""
+        return tuple(f"{self.name}: {notice}" for notice in self._format_notices + self.columns.notices)
+
     def blocks(self, needed: Sequence[range] | None = None) -> Iterator[Rows]:
         """May be read once. Rows outside `needed` may be damaged, and their values are then NaN."""
         self._spans = needed
+        gaps, end = GapCount(self._layout, self.columns.names), max((span.stop for span in needed or ()), default=None)
+        for rows in self._checked_blocks():
+            if self._layout.fillable:
+                gaps.add(rows.values if needed is None else rows.values[self._needed(rows.numbers)])
+            if end is not None and rows.numbers[-1] + 1 >= end:  # the reader may stop here
+                self._report(gaps)
+            yield rows
+        self._report(gaps)
+
+    def _report(self, gaps: GapCount) -> None:
+        for notice in gaps.take_notices():
+            self.notify(f"{self.name}: {notice}")
+
+    def _checked_blocks(self) -> Iterator[Rows]:
         finder, blocks = SummaryFinder(self._numeric), self._read_blocks()
         rows = next(blocks, None)
         while rows is not None:

@@ -56,7 +56,8 @@ def raw_value(row: Attributions, feature: int) -> str:
     if others:
         return ""
     value = row.inputs[0, column]
-    return layout.categories[column].levels[int(value)] if column in layout.categories else number(value)
+    written = layout.written(column, value)
+    return "missing" if written is None else written if isinstance(written, str) else number(written)
 
 
 def target_label(row: Attributions, index: int = 0) -> str:

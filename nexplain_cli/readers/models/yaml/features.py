@@ -6,9 +6,18 @@ from dataclasses import replace
 
 from nexplain_cli.core.inputs.categories import Category
 from nexplain_cli.core.inputs.features import Features
+from nexplain_cli.core.model import Model
 from nexplain_cli.core.names import NameIndex, find_name
+from nexplain_cli.engine.arrays import Shape
 from nexplain_cli.errors import InputError, listed, located, quoted
 from nexplain_cli.readers.section import Section
+
+
+def named_by_inputs(model: Model, shapes: Mapping[str, Shape | None]) -> Model:
+    """Inputs of one value each are a table's columns."""
+    if len(shapes) < 2 or len(shapes) != len(model.features):
+        return model
+    return model.with_inputs(layout=replace(model.layout.renamed(tuple(shapes)), names_optional=True))
 
 
 def read_features(file: Section, layout: Features) -> Features:
@@ -33,7 +42,7 @@ def read_features(file: Section, layout: Features) -> Features:
         with located("'categories'"):
             if not layout.named:
                 raise InputError("needs 'features', to name the table's columns in the order of the inputs.")
-            written = {find_name("feature", name, layout.columns): name for name in section.written_keys()}
+            written = {layout.find(name): name for name in section.written_keys()}
             layout = replace(layout, categories=_categories(section, written, layout))
     if "fill" in file:
         section = file.section("fill", None)
@@ -97,10 +106,12 @@ def _level(section: Section, key: str, levels: Sequence[str], what: str) -> int:
 
 
 def _fill(section: Section, name: str, layout: Features) -> tuple[int, float]:
-    column = find_name("feature", name, layout.columns)
+    column = layout.find(name)
     if category := layout.categories.get(column):
         return column, _place(section, name, category.levels, category.indexed)
-    return column, section.number(name, low=-math.inf)
+    value = section.number(name, low=-math.inf)
+    with section.at(name):
+        return column, layout.check(column, value)
 
 
 def _place(section: Section, key: str, levels: Sequence[str], indexed: bool) -> int:

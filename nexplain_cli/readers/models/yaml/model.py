@@ -16,7 +16,7 @@ from nexplain_cli.readers.models.weights.array_files import read_arrays
 from nexplain_cli.readers.models.weights.arrays import ArraySource, as_vector
 from nexplain_cli.readers.models.weights.bare import LAYOUTS, Hints, model_from_modules
 from nexplain_cli.readers.models.weights.bare_keys import Module
-from nexplain_cli.readers.models.yaml.features import read_features
+from nexplain_cli.readers.models.yaml.features import named_by_inputs, read_features
 from nexplain_cli.readers.models.yaml.heads import described_heads, head_layers
 from nexplain_cli.readers.models.yaml.layers import read_layers
 from nexplain_cli.readers.models.yaml.scalers import names_columns, read_column_scaler, read_scaler
@@ -88,7 +88,7 @@ def _long_form(file: Section, arrays: ArraySource, held: Collection[str]) -> Mod
     if "preprocessing" not in file:
         graph = read_layers(file.items("layers"), arrays, shapes, head_layers(file))
         parts = separated(graph, held)
-        return Model.of(parts.network, parts.inputs) if parts else Model.of(graph)
+        return named_by_inputs(Model.of(parts.network, parts.inputs) if parts else Model.of(graph), shapes)
     with located("'preprocessing'"):
         section = file.section("preprocessing", ["layers", "scored", "held"])
         others = section.section("held", None) if "held" in section else None

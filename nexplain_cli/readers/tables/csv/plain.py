@@ -8,18 +8,39 @@ import orjson
 
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.readers.tables.csv.shape import CsvShape
+from nexplain_cli.readers.tables.numbers import NumberReader
 
 Parsed = tuple[Array, dict[int, Sequence[str]]]
+LINE_END = -1.2345678e308
+COMMON_GAPS = ("", "NA", "NaN", "nan")
 
 
-def parse_plain(lines: list[str], shape: CsvShape, features: list[int], texts: list[int]) -> Parsed | None:
-    """The features' values, and the cells of the columns in `texts`. A feature among those is left at 0."""
-    numeric = set(features) - set(texts)
+def parse_plain(
+    lines: list[str], shape: CsvShape, features: list[int], texts: list[int], gappy: list[int]
+) -> Parsed | None:
+    """The features' values, and the cells of the columns in `texts`. A feature among those is left at 0.
+
+    Gaps are expected in the columns `gappy`. The values may be NaN or infinite in any.
+    """
     if '"' in "".join(lines):
         return None
-    only_numbers = len(numeric) == len(features) and shape.delimiter == ","
-    if only_numbers and (numbers := _as_json(lines, shape.width)) is not None:
+    only_numbers = set(features).isdisjoint(texts) and shape.delimiter == ","
+    if only_numbers and (numbers := _as_json(lines, shape.width, bool(gappy) and shape.width > 1)) is not None:
         return numbers.take(features, axis=1), {place: _cells_at(lines, place, shape.width) for place in texts}
+    if (parsed := _with_numpy(lines, shape, features, texts)) is not None or not gappy:
+        return parsed
+    if (parsed := _with_numpy(lines, shape, features, texts + gappy)) is None:
+        return None
+    for feature, place in enumerate(features):
+        if place in parsed[1] and place not in texts:
+            if (column := NumberReader(".").column(parsed[1][place])) is None:
+                return None
+            parsed[0][:, feature] = column
+    return parsed
+
+
+def _with_numpy(lines: list[str], shape: CsvShape, features: list[int], texts: list[int]) -> Parsed | None:
+    numeric = set(features) - set(texts)
     fields = [(str(place), "f8" if place in numeric else "O") for place in range(shape.width)]
     try:
         with warnings.catch_warnings(action="error"):
@@ -40,8 +61,6 @@ def parse_plain(lines: list[str], shape: CsvShape, features: list[int], texts: l
         values = np.column_stack(
             [table[str(place)] if place in numeric else np.zeros(len(table)) for place in features]
         )
-    if not np.isfinite(values).all():
-        return None
     return values, {place: table[str(place)].tolist() for place in texts}
 
 
@@ -53,11 +72,17 @@ def _cells_at(lines: list[str], place: int, width: int) -> list[str]:
     return [line.rsplit(",", after)[-after] for line in lines]
 
 
-def _as_json(lines: list[str], width: int) -> Array | None:
+def _as_json(lines: list[str], width: int, has_gaps: bool) -> Array | None:
     """Most tables of numbers are JSON but for their brackets, and orjson parses that three times faster than NumPy."""
+    # A mark ends each line: if those fill the last column alone, every line has the right width.
+    text = f"[0,{f',{LINE_END},'.join(lines)},{LINE_END}]"
+    for gap in COMMON_GAPS if has_gaps else ():
+        if gap[-1:] in text:
+            for _ in range(2):  # neighbours share a comma
+                text = text.replace(f",{gap},", ",null,")
     try:
-        # A null ends each line, and becomes NaN: if those fill the last column alone, every line has the right width.
-        numbers = np.fromiter(orjson.loads(f"[{',null,'.join(lines)},null]"), np.float64).reshape(len(lines), width + 1)
+        numbers = np.fromiter(orjson.loads(text), np.float64)[1:].reshape(len(lines), width + 1)
     except (ValueError, TypeError):
         return None
-    return numbers if np.isfinite(numbers[:, :width]).all() else None
+    ends = numbers == LINE_END
+    return numbers if ends[:, width].all() and np.count_nonzero(ends) == len(lines) else None

@@ -40,6 +40,8 @@ def find_shape(lines: Sequence[str], layout: Features, options: TableOptions) ->
     comments = {record.first_line for record in sample if is_comment(record.cells, delimiter)}
     body = [record for record in sample if record.first_line not in comments] or sample
     width = Counter(_filled(record.cells) for record in reversed(body)).most_common(1)[0][0]
+    if len(layout.columns) - 1 in layout.fillable:  # the empty cells at the end may be gaps
+        width = max(width, min(len(layout.columns), len(body[-1].cells)))
     names = NameIndex(layout.columns if layout.named else ())
     sample = [_as_names(record, lines[record.first_line], delimiter, width, names) for record in sample]
 

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
 from itertools import chain, compress, islice
 from typing import BinaryIO
 
@@ -45,7 +44,7 @@ class CsvTable(Table):
         # Those who write 52.100 for a thousand do not put commas between cells; with semicolons, it is refused.
         self._points_settled = options.decimal is not None or self._shape.delimiter in ",;"
         self._foot: dict[int, Record] = {}  # the last rows read, by their number
-        self.notices = tuple(f"{name}: {notice}" for notice in self._shape.notices)
+        self._format_notices = self._shape.notices
         self._numbers = NumberReader(options.decimal, doubt_points=self._shape.delimiter == ";")
         self._first_lines = lines[self._shape.first_data_line :]
         self._sums = np.zeros(len(self.columns.features))
@@ -71,7 +70,7 @@ class CsvTable(Table):
                         self._warn("numeric-header", csv_doubts.numeric_header(top, line))
                     yield self._rows(count, values, texts)
                 with np.errstate(all="ignore"):
-                    self._sums += np.einsum("ij->j", values)
+                    self._sums += np.einsum("ij->j", np.nan_to_num(values) if self._layout.fillable else values)
                 count, lines = count + len(values), []
             if not count:
                 raise InputError("has a header but no rows. Give at least one row of numbers.")
@@ -108,22 +107,16 @@ class CsvTable(Table):
         return [spellings.get(cell) or cell.strip() for cell in cells]
 
     def _read_plain(self, lines: list[str], first: int) -> Parsed | None:
-        features, delimiter = self.columns.features, self._shape.delimiter
+        delimiter = self._shape.delimiter
         if not self._numbers.points_are_decimal or set(self._numeric_places) & set(self._text_columns):
             return None
         start = self._text.lines_read - len(lines)
         foot = list(islice((n for n in reversed(range(len(lines))) if lines[n].strip()), FOOT_ROWS))
         if not foot or _says_total(lines[foot[0]].split(delimiter)):
             return None
-        levels = [features[feature] for feature in self._layout.categories]
-        if (parsed := parse_plain(lines, self._shape, features, self._text_columns + levels)) is None:
+        if (parsed := self._parse_plain(lines)) is None:
             return None
-        values, texts = parsed
-        try:
-            for feature in self._layout.categories:
-                values[:, feature] = self._levels.codes(feature, texts[features[feature]])
-        except InputError:
-            return None
+        values = parsed[0]
         self._foot = {
             first + len(values) - 1 - back: Record(
                 lines[n].split(delimiter.strip(" ") or None), start + n, start + n + 1
@@ -134,8 +127,22 @@ class CsvTable(Table):
             if re.search(r"\.[0-9]{3}\b", "\n".join(lines)):
                 self._doubt_points(records(lines, delimiter, start))
             else:
-                self._points_settled = bool((values % 1).any())
+                self._points_settled = bool((values % 1 > 0).any())
         return parsed
+
+    def _parse_plain(self, lines: list[str]) -> Parsed | None:
+        features, layout = self.columns.features, self._layout
+        texts = self._text_columns + [features[feature] for feature in layout.categories]
+        gappy = [features[feature] for feature in layout.fillable.difference(layout.categories)]
+        if (parsed := parse_plain(lines, self._shape, features, texts, gappy)) is None:
+            return None
+        values, cells = parsed
+        try:
+            for feature in layout.categories:
+                values[:, feature] = self._levels.codes(feature, cells[features[feature]])
+        except InputError:
+            return None
+        return None if layout.refused(values).any() else parsed
 
     def _read_carefully(self, lines: list[str], first: int) -> Parsed:
         found, width = self._records(lines, first), self._shape.width
@@ -214,17 +221,17 @@ class CsvTable(Table):
         return record._replace(cells=(cells + [""] * width)[:width])
 
     def _column(self, feature: int, cells: Sequence[str], line_numbers: Array) -> Array:
-        category = self._layout.categories.get(feature)
-        if category is not None:
-            with suppress(InputError):  # the loop below finds its line
-                return self._levels.codes(feature, cells)
-        elif (values := self._numbers.column(cells)) is not None:
-            return values
+        layout, is_category = self._layout, feature in self._layout.categories
+        if not is_category and feature not in layout.indices:
+            values = self._numbers.column(cells)
+            if values is not None and (feature in layout.fillable or not np.isnan(values).any()):
+                return values
         known: dict[str, float] = {}
         for cell, line in zip(cells, line_numbers.tolist(), strict=True):
             if cell not in known:
                 try:
-                    known[cell] = category.code(cell) if category else self._numbers.read(cell)
+                    value = self._levels.code(feature, cell) if is_category else self._numbers.read(cell)
+                    known[cell] = layout.check(feature, value, cell)
                 except InputError as error:
                     name = (self.columns.names or self._layout.columns)[feature]
                     may_be_header = self._shape.header is None and line == self._shape.first_data_line + 1
