@@ -80,6 +80,6 @@ def test_levels_that_are_numbers_or_missing(write):
     )
     rows = nexplain("predict", "--weights", model, "--input", write("x.csv", "a;b\nTrue;0\n0,0;0\n"), "--format", "csv")
     assert [row["y"] for row in rows.csv] == ["2.0", "1.0"]
-    for cell in (2**53 + 1, None, pd.NA):
-        with pytest.raises(nx.InputError, match="unknown level"):
-            nx.predict(nx.load_model(model), {"a": [cell], "b": [0]})
+    with pytest.raises(nx.InputError, match="unknown level"):
+        nx.predict(nx.load_model(model), {"a": [2**53 + 1], "b": [0]})
+    assert nx.predict(nx.load_model(model), {"a": [None, pd.NA], "b": [0, 0]}).tolist() == [[4], [4]]

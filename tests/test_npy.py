@@ -32,7 +32,7 @@ def test_other_columns_go_by_number(write):
         (IMAGES[..., :3], ["24 features"]),
         (IMAGES[:0], ["no rows"]),
         (IMAGES.astype(object), ["object"]),
-        (np.where(np.arange(5)[:, None] == 3, np.nan, np.ones(24)), ["row 3", "finite"]),
+        (np.where(np.arange(5)[:, None] == 3, np.nan, np.ones(24)), ["row 3", "'fill'"]),
     ],
 )
 def test_bad_arrays(write, array, words):

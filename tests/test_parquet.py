@@ -62,10 +62,10 @@ def test_parquet_holds_what_csv_does(write, monkeypatch, command):
 @pytest.mark.parametrize(
     ("rows", "words"),
     [
-        (ROWS.assign(debt=ROWS.debt.where(ROWS.index != 5)), ["row 5, column 'debt'", "finite"]),
+        (ROWS.assign(debt=ROWS.debt.where(ROWS.index != 5)), ["row 5, column 'debt'", "'fill'"]),
         (ROWS.assign(age=pd.Timestamp(0)), ["column 'age'", "real numbers"]),
         (ROWS.assign(age=[[1, 2]] * 40), ["column 'age'"]),
-        (ROWS.assign(sex=None), ["column 'sex'", "unknown level"]),
+        (ROWS.assign(sex=None), ["row 0, column 'sex'", "'fill'"]),
         (ROWS.drop(columns="age"), ["age"]),
         (ROWS[:0], ["no rows"]),
     ],

@@ -10,7 +10,7 @@ def is_gap(text: str) -> bool:
     return text.strip() in GAPS
 
 
-def no_fill(text: str = "nan") -> InputError:
+def no_fill(text: str) -> InputError:
     found = f"{quoted(text.strip())} is a missing value" if text.strip() else "the cell is empty"
     return InputError(
         f"{found}, and the model has no fill for this column. "
