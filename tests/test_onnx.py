@@ -103,6 +103,11 @@ VECTOR_CASES = [
     op("Tanh", op("Scaler", "x", domain="ai.onnx.ml", offset=[1.0], scale=[1.0, 2.0, 0.0, 4.0])),
     op("Where", op("Greater", DOUBLED, 20.0), "x", op("Div", op("Softplus", DOUBLED), 2.0)),
     gelu(),
+    gelu(root=1.5),
+    op("Clip", "x", -1.0, 1.0),
+    op("Div", "x", TANH),
+    op("Div", TANH, op("ReduceSum", op("Abs", TANH), [1])),
+    op("Softmax", op("Reshape", "x", [-1, 2])),
     standardised(),
 ]
 IMAGE_CASES = [
@@ -255,8 +260,8 @@ def test_gelu_with_its_constants_in_half_precision(load, element, adding):
     np.testing.assert_allclose(gated(op("Erf", op("Div", "x", half(2**0.5)))), exact, atol=1e-9)
     cubic = op("Mul", op("Add", "x", op("Mul", op("Pow", "x", half(3)), half(0.044715))), half(root))
     np.testing.assert_allclose(gated(op("Tanh", cubic)), x * (1 + np.tanh(root * (x + 0.044715 * x**3))) / 2, atol=1e-9)
-    with pytest.raises(InputError, match="Erf"):
-        gated(op("Erf", op("Div", "x", half(1.44))))
+    other = x * (1 + np.vectorize(math.erf)(x / float(half(1.44)))) / 2
+    np.testing.assert_allclose(gated(op("Erf", op("Div", "x", half(1.44)))), other, atol=1e-9)
 
 
 @pytest.mark.parametrize(
@@ -277,16 +282,12 @@ def test_of_outputs_in_a_chain_the_last_is_explained(load):
 @pytest.mark.parametrize(
     ("expression", "message"),
     [
-        (op("Relu", op("Sin", "x")), r"node 'n0' \(Sin\).*not supported"),
+        (op("Relu", op("Tan", "x")), r"node 'n0' \(Tan\).*not supported"),
         (op("Relu", "x", domain="custom"), "custom.Relu"),
         (op("Relu", "x", leak=1), "attribute 'leak'"),
-        (gelu(root=1.5), r"\(Erf\)"),
-        (op("Clip", "x", -1.0, 1.0), "clipping"),
         (op("Selu", "x", gamma=2.0), "gamma=2"),
         (op("PRelu", "x", weights(4)), "slope"),
-        (op("Cast", "x", to=7), "cast"),
-        (op("Div", "x", TANH), "dividing"),
-        (op("Div", TANH, op("ReduceSum", op("Abs", TANH), [1])), r"\(Abs\)"),
+        (op("Cast", "x", to=8), "cast"),
         (op("Pad", "x", [0, 1, 0, 1], mode="reflect"), "mode=reflect"),
         (op("Pad", "x", [0, 1, 0, 1], 1.0), "zeros"),
         (op("Resize", "x", None, np.float32([1, 1.5])), "whole number"),
@@ -302,9 +303,7 @@ def test_of_outputs_in_a_chain_the_last_is_explained(load):
         (op("Add", "x", weights(2, 4)), "mixes the rows"),
         (op("Add", "x", op("ReduceMax", "x", [1], keepdims=0)), "mixes the rows"),
         (op("Slice", "x", [0], [1]), "mixes the rows"),
-        (op("Softmax", op("Reshape", "x", [-1, 2])), "loses the batch axis"),
         (op("Div", TANH, op("Cast", BATCH, to=1)), "size of the batch"),
-        ([TANH, DENSE], "separate outputs"),
         (op("ArgMax", "x", axis=1), "without the final ArgMax"),
         (op("Gemm", "x"), "malformed"),
         (op("Gemm", "x", weights(4, 4), alpha="big"), "wrong type"),
@@ -326,7 +325,7 @@ def test_refusals(load, expression, message):
     ("change", "message"),
     [
         (lambda model: setattr(model.opset_import[0], "version", 0), "opset 0"),
-        (lambda model: model.graph.input.add(name="mask"), r"2 inputs \(x, mask\)"),
+        (lambda model: model.graph.input.add(name="mask"), "'mask': it is not a tensor of numbers"),
         (lambda model: model.graph.input[0].type.tensor_type.shape.dim.add(dim_param="time"), "not fixed"),
         (lambda model: model.graph.input[0].type.tensor_type.shape.dim.add(dim_value=10**12), "a layer holds"),
         (lambda model: model.graph.input[0].type.tensor_type.shape.dim.pop(), "batch axis"),

@@ -5,24 +5,46 @@ from dataclasses import replace
 
 import numpy as np
 
+from nexplain_cli.core.head import Head
 from nexplain_cli.core.inputs.encoding import Inputs, Scaler
 from nexplain_cli.core.inputs.features import Features
 from nexplain_cli.core.model import Model
 from nexplain_cli.engine.builder import GraphBuilder
 from nexplain_cli.engine.graph import Graph, Node, Ref
+from nexplain_cli.engine.layer import Layer
 from nexplain_cli.engine.layers.rearrange import Reshape
 from nexplain_cli.engine.layers.rescale import Rescale
 from nexplain_cli.readers.models.separation import Separated, separated
 
 
 def imported_model(
-    builder: GraphBuilder, outputs: Mapping[str, Ref], held: Collection[str] = (), integers: Collection[str] = ()
+    builder: GraphBuilder,
+    outputs: Mapping[str, Ref],
+    held: Collection[str] = (),
+    integers: Collection[str] = (),
+    intermediate: Mapping[str, Ref] | None = None,
 ) -> Model:
-    """The model with these heads. `held` names inputs that get no score, and `integers` those that are integers."""
-    graph = _tidied(builder.graph(outputs))
+    """The model with these heads, and with further ones for `intermediate` values on the way to them.
+
+    `held` names inputs that get no score, and `integers` those that are integers.
+    """
+    whole = _tidied(builder.graph({**outputs, **(intermediate or {})}))
+    graph = replace(whole, outputs={name: whole.outputs[name] for name in outputs})
     inputs, network = separated(graph, held, integers) or _with_leading_scaler(graph)
     model = Model.of(network, inputs)
-    return _with_output_scaler(model) if len(outputs) == 1 else model
+    model = _with_output_scaler(model) if len(outputs) == 1 else model
+    return _with_intermediate(model, {name: whole.layer(whole.outputs[name]) for name in intermediate or ()})
+
+
+def _with_intermediate(model: Model, layers: Mapping[str, Layer]) -> Model:
+    """Added last, so that they change no layer. One that has become preprocessing is no head."""
+    places = {model.graph.layer(ref): ref for ref in model.graph.order}
+    refs = {name: places[layer] for name, layer in layers.items() if layer in places}
+    if not refs:
+        return model
+    graph = replace(model.graph, outputs={**model.graph.outputs, **refs})
+    others = (Head(name, graph.until(ref), prefix=name, intermediate=True) for name, ref in refs.items())
+    return replace(model, graph=graph, heads=(*model.heads, *others))
 
 
 def _tidied(graph: Graph) -> Graph:

@@ -1,4 +1,4 @@
-"""The graph's inputs: one tensor, or one input for each column of a table."""
+"""The graph's inputs: tensors of numbers, or one input for each column of a table."""
 
 from collections.abc import Collection
 from typing import Any, NamedTuple
@@ -8,15 +8,13 @@ from nexplain_cli.engine.arrays import Shape
 from nexplain_cli.engine.builder import GraphBuilder
 from nexplain_cli.errors import InputError, listed, located, quoted
 from nexplain_cli.readers.models.onnx.file import AGAIN, OnnxFile
-from nexplain_cli.readers.models.onnx.layers import FLOAT_TYPES, HALF_TYPES
-from nexplain_cli.readers.models.onnx.node import Context
+from nexplain_cli.readers.models.onnx.node import ROW_BY_ROW, Context
 from nexplain_cli.readers.models.onnx.preprocessing import KINDS
 from nexplain_cli.readers.models.onnx.table import Table
-from nexplain_cli.readers.models.onnx.values import Flow
+from nexplain_cli.readers.models.onnx.values import FLOAT_TYPES, TYPE_KINDS, Flow
 
 SYMBOLIC_BATCH = 7
 FROM_FRAME = "Fit and export the pipeline with a DataFrame of numbers and text, as skl2onnx.to_onnx(pipeline, X[:1])."
-FROM_MODULE = "Export it with its weights, wrapped in a module that takes one tensor and splits it."
 
 
 class Start(NamedTuple):
@@ -33,20 +31,39 @@ def read_inputs(file: OnnxFile) -> Start:
     inputs = [item for item in file.graph.input if item.name not in stored]
     if not inputs:
         raise InputError(f"has no inputs. {AGAIN}")
-    if len(inputs) == 1 and not _is_lone_column(file, inputs[0]):
-        with located(f"input {quoted(inputs[0].name)}"):
-            shape = _row_shape(file, inputs[0])
-            return Start(_context(file, inputs[0], shape), {inputs[0].name: Flow(0, shape)})
+    if len({item.name for item in inputs}) < len(inputs) or not all(isinstance(item.name, str) for item in inputs):
+        raise InputError(f"the names of its inputs are repeated or damaged. {AGAIN}")
+    return _table(file, inputs) if _is_table(file, inputs) else _tensors(file, inputs)
+
+
+def _tensors(file: OnnxFile, inputs: list[Any]) -> Start:
+    context, flows = _context(file, inputs, GraphBuilder()), {}
+    for item in inputs:
+        with located(f"input {quoted(item.name)}"):
+            shape, kind = _row_shape(file, item, len(inputs) == 1), TYPE_KINDS[item.type.tensor_type.elem_type]
+            flows[item.name] = Flow(context.builder.input(item.name, shape or (1,)), shape, kind=kind)
+    return Start(context, flows)
+
+
+def _is_table(file: OnnxFile, inputs: list[Any]) -> bool:
+    if len(inputs) == 1:
+        return _is_lone_column(file, inputs[0])
+    if file.from_sklearn or any(node.domain == "ai.onnx.ml" for node in file.graph.node):
+        return True
+    floats = all(_is_column(item) and item.type.tensor_type.elem_type in FLOAT_TYPES for item in inputs)
+    stored = {tensor.name for tensor in file.graph.initializer}
+    return floats and not any(node.op_type == "Gather" and stored & set(node.input[:1]) for node in file.graph.node)
+
+
+def _table(file: OnnxFile, inputs: list[Any]) -> Start:
     if other := next((item for item in inputs if not _is_column(item)), None):
         raise InputError(
             f"has {len(inputs)} inputs ({listed(item.name for item in inputs)}), and {quoted(other.name)} is not a "
-            f"single column of numbers or text. {FROM_FRAME if file.from_sklearn else FROM_MODULE}"
+            f"single column of numbers or text. {FROM_FRAME}"
         )
     kinds = {item.name: KINDS[item.type.tensor_type.elem_type] for item in inputs}
-    if len(kinds) < len(inputs) or not all(isinstance(name, str) for name in kinds):
-        raise InputError(f"the names of its inputs are repeated or damaged. {AGAIN}")
-    table = Table(file, kinds, _context(file, inputs[0], (1,)))
-    context = _context(file, inputs[0], table.features.shape)
+    table = Table(file, kinds, _context(file, inputs[:1], GraphBuilder((1,))))
+    context = _context(file, inputs[:1], GraphBuilder(table.features.shape))
     return Start(context, table.flows(context), table.done, table.features)
 
 
@@ -68,23 +85,29 @@ def _encodes(file: OnnxFile) -> bool:
     return any(node.op_type == "OneHotEncoder" for node in file.graph.node)
 
 
-def _row_shape(file: OnnxFile, item: Any) -> Shape:
+def _row_shape(file: OnnxFile, item: Any, alone: bool) -> Shape:
     if _encodes(file):
         raise InputError(f"OneHotEncoder is supported on named columns, but this is an array. {FROM_FRAME}")
-    if item.type.tensor_type.elem_type not in (*FLOAT_TYPES, *HALF_TYPES):
-        advice = FROM_FRAME if file.from_sklearn else "Export the model with an example input of float32."
-        raise InputError(f"it is not a tensor of floats. {advice}")
-    if not 2 <= len(sizes := _sizes(item)) <= 16:
+    if (kind := TYPE_KINDS.get(item.type.tensor_type.elem_type)) is None:
+        advice = FROM_FRAME if file.from_sklearn else "Export the model with an example input of floats or integers."
+        raise InputError(f"it is not a tensor of numbers. {advice}")
+    sizes = _sizes(item)
+    # A lone vector of floats is more often one row than a number for each row.
+    if not (2 if alone and (kind == "float" or max(sizes, default=0) > 1) else 1) <= len(sizes) <= 16:
         raise InputError(
             "it needs a batch axis, then the axes of one row. "
             "Export the model with an example input such as x.unsqueeze(0)."
         )
-    if min(sizes[1:]) < 1:
+    if min(sizes[1:], default=1) < 1:
         raise InputError("its size is not fixed. Export the model with only the first axis, the batch, dynamic.")
     return tuple(sizes[1:])
 
 
-def _context(file: OnnxFile, item: Any, shape: Shape) -> Context:
-    fixed = size if 0 < (size := _sizes(item)[0]) < 1 << 31 else None
+def _context(file: OnnxFile, inputs: list[Any], builder: GraphBuilder) -> Context:
+    sizes = {item.name: size for item in inputs for size in _sizes(item)[:1] if 0 < size < 1 << 31}
+    if len(set(sizes.values())) > 1:
+        firsts = listed(f"{name} has {size}" for name, size in sizes.items())
+        raise InputError(f"its inputs differ in the size of their first axis ({firsts}). {ROW_BY_ROW}")
+    fixed = max(sizes.values(), default=None)
     batch = fixed or SYMBOLIC_BATCH
-    return Context(GraphBuilder(shape), file.opset, (batch, batch + 4), fixed)
+    return Context(builder, file.opset, (batch, batch + 4), fixed)

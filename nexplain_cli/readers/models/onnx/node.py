@@ -1,7 +1,7 @@
 """One node being translated: checked access to its inputs and attributes, and the network that it adds to."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -9,12 +9,15 @@ import numpy as np
 from nexplain_cli import limits
 from nexplain_cli.engine.arrays import Array, Shape
 from nexplain_cli.engine.builder import GraphBuilder
+from nexplain_cli.engine.parameter import Parameter
 from nexplain_cli.errors import InputError
-from nexplain_cli.readers.models.onnx.values import Constant, Flow, Value
+from nexplain_cli.readers.models.onnx.tying import Parameters
+from nexplain_cli.readers.models.onnx.values import PRESUMED_FIRST, Batch, Constant, Flow, Label, Value
 from nexplain_cli.readers.models.weights.arrays import as_weights
 
 ROW_BY_ROW = "Export a model that treats each row on its own, with the batch as its first axis."
 MIXES_ROWS = f"it mixes the rows of a batch. {ROW_BY_ROW}"
+BATCH_SIZE = f"it depends on the size of the batch. {ROW_BY_ROW}"
 TRAINING = "it was exported in training mode. Call model.eval() and export it again."
 MOST_WORK = 2 * limits.WEIGHT_COUNT
 REQUIRED: Any = object()
@@ -36,6 +39,8 @@ class Context:
     fixed_batch: int | None
     names: set[str] = field(default_factory=set)
     assumptions: dict[str, None] = field(default_factory=dict)
+    parameters: Parameters = field(default_factory=Parameters)
+    origins: dict[Value, "Node"] = field(default_factory=dict)  # the node that made each value
     work: int = 0
 
     def spend(self, numbers: int) -> None:
@@ -57,18 +62,37 @@ class Node:
     def input(self, index: int) -> Value | None:
         return self.inputs[index] if index < len(self.inputs) else None
 
-    def flow(self, index: int = 0, any_layout: bool = False) -> Flow:
-        if not isinstance(value := self.input(index), Flow):
+    def on(self, *inputs: Value | None) -> "Node":
+        """With other inputs, to translate one operator by means of another."""
+        return replace(self, inputs=list(inputs))
+
+    def operand(self, index: int = 0) -> Flow:
+        """A computed input, wherever it has its rows."""
+        value = self.input(index)
+        if not isinstance(flow := value.flow if isinstance(value, Label) else value, Flow):
             raise unsupported(f"an input {index} that is not computed from the model's input")
-        if value.unbatched_by and not any_layout:
-            raise InputError(f"it follows {value.unbatched_by}, which loses the batch axis. {ROW_BY_ROW}")
-        return value
+        return flow
+
+    def flow(self, index: int = 0) -> Flow:
+        """A computed input that must have its rows on its first axis, alone."""
+        flow = self.operand(index)
+        if flow.batch.own_axis == 0:
+            return self.shaped(flow)
+        if flow.full[:1] == (1,) and (self.context.fixed_batch == 1 or not flow.batch.known):
+            return self.shaped(Flow.laid(flow.number, flow.full, PRESUMED_FIRST))
+        raise InputError(f"its input's first axis is not the batch alone. {ROW_BY_ROW}")
+
+    def shapes(self, index: int) -> list[Shape]:
+        """Of any input, for each of the two batch sizes."""
+        if isinstance(value := self.input(index), Constant):
+            return [value.array.shape, value.second.shape]
+        return [self.operand(index).sizes(rows) for rows in self.context.batches]
 
     def constant(self, index: int, any_batch: bool = False) -> Constant:
         if not isinstance(value := self.input(index), Constant):
             raise unsupported(f"an input {index} that is not a constant")
         if value.other is not None and not any_batch:
-            raise InputError(f"it depends on the size of the batch. {ROW_BY_ROW}")
+            raise InputError(BATCH_SIZE)
         return value
 
     def weights(self, index: int) -> Array:
@@ -82,6 +106,10 @@ class Node:
             return None
         weights = self.weights(index)
         return None if not self.constant(index).module and (weights == neutral).all() else weights
+
+    def parameter(self, index: int, array: Array | None) -> Parameter | None:
+        """For an array that was read from this input. Every use of one stored array gets the same."""
+        return None if array is None else self.context.parameters.of(self.constant(index, any_batch=True).name, array)
 
     def scalar(self, index: int, default: float) -> float:
         if self.input(index) is None:
@@ -125,19 +153,28 @@ class Node:
         return whole_numbers(self.constant(index).array)
 
     def add(self, layer_type: str, inputs: Sequence[Flow], name: str = "", **options: Any) -> Flow:
+        """A layer, whose rows are where its first input has them."""
         builder = self.context.builder
-        number = builder.add(layer_type, [flow.number for flow in inputs], name, **options)
+        numbers = {flow: self.shaped(flow).number for flow in dict.fromkeys(inputs)}
+        number = builder.add(layer_type, [numbers[flow] for flow in inputs], name, **options)
         shape = builder.shape_of(number)
         # The engine gives a single number per row the shape (1,), where ONNX has no axis.
-        return Flow(number, () if shape == (1,) and not inputs[0].shape else shape)
+        return Flow(number, () if shape == (1,) and not inputs[0].shape else shape, inputs[0].batch)
+
+    def stored(self, array: Array, batch: Batch) -> Flow:
+        """The same values for every row."""
+        return Flow(self.context.builder.add("constant", [], values=np.atleast_1d(array)), array.shape, batch)
 
     def activate(self, activation: str, flow: Flow) -> Flow:
-        return Flow(self.context.builder.activate(activation, flow.number), flow.shape, flow.unbatched_by)
+        return Flow(self.context.builder.activate(activation, flow.number), flow.shape, flow.batch)
 
     def reshape(self, flow: Flow, shape: Sequence[int]) -> Flow:
-        if self.context.builder.shape_of(flow.number) == (tuple(shape) or (1,)):
-            return Flow(flow.number, tuple(shape))
-        return Flow(self.add("reshape", [flow], shape=tuple(shape) or (1,)).number, tuple(shape))
+        return Flow(self.context.builder.reshaped(flow.number, tuple(shape) or (1,)), tuple(shape), flow.batch)
+
+    def shaped(self, flow: Flow) -> Flow:
+        """As a layer of its own shape."""
+        fits = self.context.builder.shape_of(flow.number) == (flow.shape or (1,))
+        return flow if fits else replace(self.reshape(flow, flow.shape), kind=flow.kind)
 
     def layer_name(self, *indices: int) -> str:
         """The module that these inputs belong to. A bare number would hide the layer with that index."""
@@ -162,7 +199,7 @@ def full_axis(axis: int, rank: int) -> int:
 
 
 def row_axis(axis: int, shape: Shape) -> int:
-    """An ONNX axis as the engine counts it, without the batch."""
+    """An ONNX axis as the engine counts it, for a value that has its rows first."""
     if not (axis := full_axis(axis, len(shape) + 1)):
         raise InputError(MIXES_ROWS)
     return axis - 1

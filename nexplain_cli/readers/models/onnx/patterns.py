@@ -9,12 +9,14 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from nexplain_cli.engine.arrays import Array
-from nexplain_cli.readers.models.onnx.node import Node, row_axis
+from nexplain_cli.readers.models.onnx.layouts import across
+from nexplain_cli.readers.models.onnx.node import Node
+from nexplain_cli.readers.models.onnx.operators.reductions import REDUCTIONS, reduced_axes
 from nexplain_cli.readers.models.onnx.sklearn import already_normalised
-from nexplain_cli.readers.models.onnx.values import Constant, Flow, Value
-from nexplain_cli.readers.models.onnx.windows import reduced_axes
+from nexplain_cli.readers.models.onnx.values import FIRST, Constant, Flow, Value
 
-Found = dict[Any, Any]  # each name's value, and under "reductions" the nodes whose axes are still to be checked
+# Each name's value; under "reductions" the nodes whose axes are still to be checked, and under "origins" all nodes.
+Found = dict[Any, Any]
 
 
 def _times(pattern: Any, factor: float) -> list[Any]:
@@ -38,30 +40,38 @@ def _activation(name: str) -> Callable[[Node, Flow, Found], Flow | None]:
     return lambda node, flow, found: node.activate(name, flow)
 
 
-def _shared_axes(flow: Flow, found: Found) -> list[int] | None:
-    """The axes that all the reductions cover and keep."""
+def _shared_axes(flow: Flow, found: Found) -> tuple[Flow, list[int]]:
+    """The neighbouring axes that all the reductions cover and keep; otherwise none."""
     nodes = found["reductions"]
-    spans = {frozenset(row_axis(axis, flow.shape) for axis in reduced_axes(node)) for node in nodes}
-    return sorted(spans.pop()) if len(spans) == 1 and all(node.integer("keepdims", 1) for node in nodes) else None
+    spans = {tuple(reduced_axes(node)) for node in nodes}
+    if len(spans) > 1 or not all(node.integer("keepdims", 1) for node in nodes):
+        return flow, []
+    flow, axes = across(flow, spans.pop())
+    return flow, axes if axes and axes[-1] - axes[0] < len(axes) else []
 
 
-def _layer_norm(node: Node, flow: Flow, found: Found) -> Flow | None:
-    axes, epsilon = _shared_axes(flow, found), _number(found["epsilon"], len(flow.shape) + 1)
-    return node.add("layer_norm", [flow], axes=axes, epsilon=epsilon) if axes and epsilon is not None else None
+def _norm(kind: str, epsilon_of: Callable[[float], float] = float) -> Callable[[Node, Flow, Found], Flow | None]:
+    def translate(node: Node, flow: Flow, found: Found) -> Flow | None:
+        (flow, axes), number = _shared_axes(flow, found), _number(found["epsilon"], len(flow.full))
+        if not axes or number is None or number <= 0:
+            return None
+        return node.add(kind, [flow], axes=axes, epsilon=epsilon_of(number))
+
+    return translate
 
 
 def _normalised(node: Node, flow: Flow, found: Found) -> Flow | None:
-    return already_normalised(node, flow) if _shared_axes(flow, found) == [0] else None
+    return already_normalised(node, flow) if flow.batch == FIRST and _shared_axes(flow, found)[1] == [0] else None
 
 
 def _scaled_softplus(node: Node, flow: Flow, found: Found) -> Flow | None:
-    beta, softplus = _number(found["beta"], 1), node.flow(2)
-    return Flow(softplus.number, softplus.shape) if beta and beta == _number(found["divisor"], 1) else None
+    beta, softplus = _number(found["beta"], 1), node.operand(2)
+    return Flow(softplus.number, softplus.shape, flow.batch) if beta and beta == _number(found["divisor"], 1) else None
 
 
 def _class_pair(node: Node, flow: Flow, found: Found) -> Flow | None:
-    is_sigmoid = flow.origin is not None and flow.origin.type == "Sigmoid"
-    if not is_sigmoid or flow.shape != (1,) or node.integer("axis") not in (1, -1):
+    is_sigmoid = (origin := node.context.origins.get(flow)) is not None and origin.type == "Sigmoid"
+    if not is_sigmoid or flow.full != (1, 1) or flow.batch.axis or node.integer("axis") not in (1, -1):
         return None
     pair = node.add("concatenate", [node.flow(0), flow])
     pair.positive = flow.number
@@ -74,17 +84,17 @@ PATTERNS: list[tuple[Any, Callable[[Node, Flow, Found], Flow | None]]] = [
     # PyTorch's guard against overflow; past 20 the two differ by 2e-9.
     (("Where", ("Greater", "x", 20.0), "x", ("Softplus", "x")), _activation("softplus")),
     (("Where", ("Greater", SCALED, 20.0), "x", ("Div", ("Softplus", SCALED), "divisor")), _scaled_softplus),
-    (STANDARD, _layer_norm),
+    (STANDARD, _norm("layer_norm")),
     (("Div", "x", ("ReduceSum", ["x", ("Abs", "x")])), _normalised),  # skl2onnx's Normalizer, for float64
     (("Concat", ("Sub", 1.0, "x"), "x"), _class_pair),
 ]
 
 
 def recognise(node: Node) -> Flow | None:
+    node.context.origins[result := Value()] = node
     for pattern, translate in PATTERNS:
-        for found in _matches(pattern, Value(origin=node), {"reductions": ()}):
-            flow = found["x"]
-            if isinstance(flow, Flow) and not flow.unbatched_by and (made := translate(node, flow, found)):
+        for found in _matches(pattern, result, {"reductions": (), "origins": node.context.origins}):
+            if isinstance(flow := found["x"], Flow) and (made := translate(node, flow, found)):
                 return made
     return None
 
@@ -110,9 +120,9 @@ def _matches(pattern: Any, value: Value | None, found: Found) -> Iterator[Found]
     elif isinstance(pattern, float):
         if isinstance(value, Constant) and _number(value, 2) is not None and _rounds_to(pattern, value.array):
             yield found
-    elif value is not None and (node := value.origin) is not None and pattern[0] == _operator(node):
+    elif (node := found["origins"].get(value)) is not None and pattern[0] == _operator(node):
         inputs = node.inputs
-        if node.type in ("ReduceMean", "ReduceSum"):
+        if node.type in REDUCTIONS:
             inputs, found = inputs[:1], found | {"reductions": (*found["reductions"], node)}
         if len(inputs) == len(pattern) - 1:
             for order in (inputs, inputs[::-1]) if pattern[0] in ("Add", "Mul") else (inputs,):

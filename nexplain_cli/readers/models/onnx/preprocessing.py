@@ -9,7 +9,7 @@ import numpy as np
 from nexplain_cli.engine.arrays import Array, check_size
 from nexplain_cli.errors import InputError
 from nexplain_cli.readers.models.onnx import sklearn
-from nexplain_cli.readers.models.onnx.arithmetic import per_row
+from nexplain_cli.readers.models.onnx.layouts import per_row
 from nexplain_cli.readers.models.onnx.node import Node, malformed, row_axis, unsupported, whole_numbers
 from nexplain_cli.readers.models.onnx.values import Constant, Value
 

@@ -1,4 +1,4 @@
-"""An ONNX file as a model: its inputs, and the one output that is explained."""
+"""An ONNX file as a model: its inputs, and its outputs as heads."""
 
 import math
 from collections.abc import Collection
@@ -7,13 +7,15 @@ from pathlib import Path
 
 import numpy as np
 
+from nexplain_cli.core.head import Head
 from nexplain_cli.core.model import Model
 from nexplain_cli.engine.builder import OUTPUT
 from nexplain_cli.errors import InputError, listed, quoted, reading
 from nexplain_cli.readers.models.imported import imported_model
-from nexplain_cli.readers.models.onnx.file import OnnxFile
+from nexplain_cli.readers.models.onnx.file import AGAIN, OnnxFile
 from nexplain_cli.readers.models.onnx.inputs import read_inputs
-from nexplain_cli.readers.models.onnx.node import Context
+from nexplain_cli.readers.models.onnx.node import ROW_BY_ROW, Context
+from nexplain_cli.readers.models.onnx.operators.noise import NOTICE
 from nexplain_cli.readers.models.onnx.translation import translate
 from nexplain_cli.readers.models.onnx.values import Flow, Label, Refusal, Value
 
@@ -24,12 +26,14 @@ def read_onnx(path: Path, held: Collection[str] = ()) -> Model:
         start = read_inputs(file)
         context = start.context
         outputs = translate(file, context, start.values, start.done)
-        flow = _explained_output(outputs, context)
-        model = imported_model(context.builder, {OUTPUT: flow.positive or flow.number}, held)
-        classes = flow.classes or _label_classes(outputs, flow)
-        model = model.with_head(
-            output_names=classes or (("0", "1") if flow.positive else None), declared_task=_task(flow)
-        )
+        flows = _scores(outputs, context)
+        integers = [name for name, flow in start.values.items() if flow.kind != "float"]
+        refs = {name: flow.positive or flow.number for name, flow in flows.items()}
+        last = _last_of_a_chain(flows, context)
+        heads = {OUTPUT if len(flows) == 1 else last: refs.pop(last)} if last else refs
+        model = imported_model(context.builder, heads, held, integers, intermediate=refs if last else {})
+        described = (_described(head, flows.get(head.name) or flows[last], outputs, context) for head in model.heads)
+        model = replace(model, heads=tuple(described))
         return replace(
             model.with_inputs(layout=start.features or model.layout),
             assumptions=tuple(context.assumptions),
@@ -37,37 +41,45 @@ def read_onnx(path: Path, held: Collection[str] = ()) -> Model:
         )
 
 
-def _explained_output(outputs: dict[str, Value], context: Context) -> Flow:
-    """Labels are left aside. Of several outputs, one must be computed from all the others."""
+def _scores(outputs: dict[str, Value], context: Context) -> dict[str, Flow]:
+    """The outputs, but for labels and decisions."""
     for value in outputs.values():
         if isinstance(value, Refusal):
             raise InputError(value.message)
-    flows = {name: value for name, value in outputs.items() if isinstance(value, Flow)}
+    flows = {name: value for name, value in outputs.items() if isinstance(value, Flow) and value.kind == "float"}
     if not flows:
         raise InputError(
             "its outputs are only labels or constants, which cannot be explained. "
             "Export a model that returns its scores, without the final ArgMax."
         )
+    for name, flow in flows.items():
+        if not isinstance(name, str):
+            raise InputError(f"the names of its outputs are damaged. {AGAIN}")
+        axis = flow.batch.axis or 0
+        in_order = math.prod(flow.full[: axis + 1]) == (flow.batch.inner or 1)
+        if flow.batch.known and context.fixed_batch != 1 and not in_order:
+            raise InputError(f"its output {quoted(name)} mixes the rows of a batch along its first axis. {ROW_BY_ROW}")
+    return flows
+
+
+def _last_of_a_chain(flows: dict[str, Flow], context: Context) -> str:
+    """The output that is computed from all the others, if any is. They are then only steps on the way to it."""
     name = max(flows, key=lambda name: flows[name].number)
-    ancestors = {flows[name].number}
-    for number in range(flows[name].number, 0, -1):
-        if number in ancestors:
-            ancestors.update(context.builder.nodes[number].inputs)
-    if any(flow.number not in ancestors for flow in flows.values()):
-        raise InputError(
-            f"has separate outputs ({listed(flows)}), but one is supported. "
-            "Export a module that returns only the one to explain, or all of them concatenated."
-        )
-    if len(flows) > 1:
-        context.assumptions[f"Of the outputs {listed(flows)}, using {quoted(name)}, which the others lead to."] = None
-    return flows[name]
+    if len(flows) == 1:
+        return name
+    ancestors = {*context.builder.graph({name: flows[name].number}).order, *context.builder.inputs.values()}
+    if NOTICE in context.assumptions or any(flow.number not in ancestors for flow in flows.values()):
+        return ""
+    context.assumptions[f"Of the outputs {listed(flows)}, using {quoted(name)}, which the others lead to."] = None
+    return name
 
 
-def _task(flow: Flow) -> str | None:
-    """Only where the file says more than the layers show."""
-    if flow.origin and flow.origin.type == "LinearRegressor":
-        return "regression"
-    return "classifier" if flow.positive else None
+def _described(head: Head, flow: Flow, outputs: dict[str, Value], context: Context) -> Head:
+    """With its classes, and its task where the file says more than the layers show."""
+    classes = flow.classes or _label_classes(outputs, flow) or (("0", "1") if flow.positive else None)
+    is_regressor = flow in context.origins and context.origins[flow].type == "LinearRegressor"
+    task = "regression" if is_regressor else "classifier" if flow.positive else None
+    return replace(head, output_names=classes, declared_task=task)
 
 
 def _label_classes(outputs: dict[str, Value], flow: Flow) -> tuple[str, ...] | None:

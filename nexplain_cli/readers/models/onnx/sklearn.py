@@ -9,9 +9,9 @@ import numpy as np
 from nexplain_cli.engine.arrays import Array, Shape
 from nexplain_cli.engine.layers.dense import Dense
 from nexplain_cli.errors import InputError
-from nexplain_cli.readers.models.onnx.arithmetic import rescaled
 from nexplain_cli.readers.models.onnx.node import Node, malformed, row_axis, unsupported, whole_numbers
-from nexplain_cli.readers.models.onnx.shaping import picked
+from nexplain_cli.readers.models.onnx.operators.arithmetic import rescaled
+from nexplain_cli.readers.models.onnx.operators.indexing import picked
 from nexplain_cli.readers.models.onnx.values import Flow, Label, Value
 
 TRANSFORMS = {"NONE": "identity", "SOFTMAX": "softmax", "LOGISTIC": "sigmoid"}
@@ -132,11 +132,6 @@ def _named(flow: Flow, classes: tuple[str, ...]) -> Flow:
     if flow.shape != (len(classes),):
         raise malformed(f"it has {len(classes)} class names for scores of shape {list(flow.shape)}")
     return Flow(flow.number, flow.shape, classes=classes, positive=flow.positive)
-
-
-def arg_max(node: Node) -> Label:
-    row_axis(node.integer("axis", 0), node.flow().shape)
-    return Label(node.flow().number)
 
 
 def binarizer(node: Node) -> Label:

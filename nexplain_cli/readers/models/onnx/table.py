@@ -8,11 +8,11 @@ import numpy as np
 from nexplain_cli.core.inputs.categories import Category
 from nexplain_cli.core.inputs.features import Features
 from nexplain_cli.errors import InputError, listed, located, quoted
-from nexplain_cli.readers.models.onnx.arithmetic import rescaled
 from nexplain_cli.readers.models.onnx.file import AGAIN, OnnxFile
 from nexplain_cli.readers.models.onnx.node import Context, Node
+from nexplain_cli.readers.models.onnx.operators.arithmetic import rescaled
+from nexplain_cli.readers.models.onnx.operators.indexing import picked
 from nexplain_cli.readers.models.onnx.preprocessing import NO_LEVEL, STEPS, Columns
-from nexplain_cli.readers.models.onnx.shaping import picked
 from nexplain_cli.readers.models.onnx.translation import CONTRADICTIONS, explained, needed_nodes, place_of, prepare
 from nexplain_cli.readers.models.onnx.values import Constant, Flow, Value
 

@@ -2,19 +2,18 @@
 
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from nexplain_cli.errors import InputError, counted, quoted
+from nexplain_cli.readers.models.onnx.catalogue import DOMAINS, Operator
 from nexplain_cli.readers.models.onnx.file import AGAIN, OnnxFile
-from nexplain_cli.readers.models.onnx.folding import FOLDS, fold
 from nexplain_cli.readers.models.onnx.node import Context, Node, malformed, unsupported
-from nexplain_cli.readers.models.onnx.operators import DOMAINS, Operator
+from nexplain_cli.readers.models.onnx.operators.folding import FOLDS, fold
 from nexplain_cli.readers.models.onnx.patterns import recognise
-from nexplain_cli.readers.models.onnx.values import Constant, Flow, Label, Refusal, Value
+from nexplain_cli.readers.models.onnx.values import Constant, Flow, Label, Refusal, Value, kind_of
 
 CARRY_LABELS = ("Identity", "Cast", "Reshape", "Squeeze", "Unsqueeze", "Flatten")
-# These are refused only if no pattern takes them in.
-IN_PATTERNS = ("Abs", "Erf", "Sqrt", "Reciprocal", "Pow", "Div", "Greater")
 # What NumPy and Python raise when a node's shapes or numbers contradict one another.
 CONTRADICTIONS = (ValueError, TypeError, LookupError, ArithmeticError)
 
@@ -47,7 +46,7 @@ def translate(
                 if value in inputs:  # passed on unchanged, so its readers take this node's place
                     value.readers += readers[name] - 1
                 else:
-                    value.origin, value.readers = node, readers[name]
+                    context.origins[value], value.readers = node, readers[name]
                     if isinstance(value, Flow) and any(_same_layer(value, source) for source in inputs):
                         value.readers = 0  # unknown: the layer also goes by another name
     for output in graph.output:
@@ -94,19 +93,21 @@ def prepare(file: OnnxFile, proto: Any, node: Node) -> Operator:
 
 def _results(file: OnnxFile, proto: Any, node: Node) -> Sequence[Value]:
     operator = prepare(file, proto, node)
-    earlier = next((value for value in node.inputs if isinstance(value, Refusal)), None)
+    if earlier := next((value for value in node.inputs if isinstance(value, Refusal)), None):
+        return [Refusal(earlier.message) for _ in node.outputs]
     try:
-        if made := recognise(node):
-            return [made]
-        if earlier and node.type != "CastLike":  # which needs only the type of its second input
-            return [Refusal(earlier.message) for _ in node.outputs]
-        result = _apply(node, operator)
-        return [result] if isinstance(result, Value) else result
+        result = recognise(node) or _apply(node, operator)
     except CONTRADICTIONS as error:
-        message = f"{node.place}: {explained(error)}"
-        if node.type not in IN_PATTERNS:
-            raise InputError(message) from None
-        return [Refusal(message) for _ in node.outputs]
+        raise InputError(f"{node.place}: {explained(error)}") from None
+    results = [result] if isinstance(result, Value) else result
+    return results if proto.domain == "ai.onnx.ml" else [_typed(node, operator, value) for value in results]
+
+
+def _typed(node: Node, operator: Operator, value: Value) -> Value:
+    if not isinstance(value, Flow) or operator.kind is None:
+        return value
+    kind = operator.kind if isinstance(operator.kind, str) else kind_of(node.input(operator.kind))
+    return value if value.kind == kind else replace(value, kind=kind)
 
 
 def explained(error: Exception) -> InputError:
@@ -125,7 +126,19 @@ def _apply(node: Node, operator: Operator) -> Value | Sequence[Value]:
     if node.type in FOLDS and all(value is None or isinstance(value, Constant) for value in node.inputs):
         return fold(node)
     if isinstance(label := node.input(0), Label) and node.type in CARRY_LABELS:
-        return label
+        return _carried(node, operator, label)
     if operator.translate is None:
         raise unsupported(f"the operator {quoted(node.type)} on computed values")
     return operator.translate(node)
+
+
+def _carried(node: Node, operator: Operator, label: Label) -> Label:
+    """A label may be cast to any type, such as text; it then only stops being a number."""
+    if label.flow is None:
+        return label
+    try:
+        flow = _apply(node.on(label.flow, *node.inputs[1:]), operator)
+    except InputError:
+        return replace(label, flow=None)
+    typed = _typed(node, operator, flow) if isinstance(flow, Flow) else None
+    return replace(label, flow=typed if isinstance(typed, Flow) else None)

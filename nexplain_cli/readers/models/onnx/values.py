@@ -1,19 +1,41 @@
 """What a name in the graph can stand for while it is being translated."""
 
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import NamedTuple
 
 import numpy as np
 
 from nexplain_cli.engine.arrays import Array, Shape
 
-if TYPE_CHECKING:
-    from nexplain_cli.readers.models.onnx.node import Node
+# By ONNX's number for the type. The engine holds every kind of number as a float.
+FLOAT_TYPES = (1, 11)
+HALF_TYPES = (10, 16)
+TYPE_KINDS = {
+    **dict.fromkeys((*FLOAT_TYPES, *HALF_TYPES), "float"),
+    **dict.fromkeys((2, 3, 4, 5, 6, 7, 12, 13), "whole"),
+    9: "truth",
+}
+
+
+class Batch(NamedTuple):
+    """Where a tensor has its rows. Following this through every node proves that they stay apart."""
+
+    axis: int | None = 0
+    inner: int = 0  # on an axis that they share, as in batch x heads: how many neighbouring places a row has
+    known: bool = True  # a file that runs only on one row need not show where that is, and has none to mix it with
+
+    @property
+    def own_axis(self) -> int | None:
+        return None if self.inner else self.axis
+
+
+FIRST = Batch()
+PRESUMED_FIRST = Batch(known=False)
+NOWHERE = Batch(None, known=False)
 
 
 @dataclass(eq=False)
 class Value:
-    origin: "Node | None" = field(default=None, kw_only=True, repr=False)
     readers: int = field(default=0, kw_only=True)
 
 
@@ -25,9 +47,17 @@ class Constant(Value):
     name: str = ""
     other: Array | None = None  # for the second batch size, if it differs
 
+    @classmethod
+    def of(cls, first: Array, second: Array, name: str = "") -> "Constant":
+        return cls(first, name, None if first is second or np.array_equal(first, second) else second)
+
     @property
     def second(self) -> Array:
         return self.array if self.other is None else self.other
+
+    @property
+    def kind(self) -> str:
+        return {"i": "whole", "u": "whole", "b": "truth"}.get(self.array.dtype.kind, "float")
 
     @property
     def module(self) -> str:
@@ -45,25 +75,52 @@ class Constant(Value):
 
 @dataclass(eq=False)
 class Flow(Value):
-    """Computed from each row. `shape` leaves out the batch axis."""
+    """Computed from each row. The engine adds its own axis for the rows, so `shape` leaves out one that is theirs.
+
+    The layer `number` holds the values in this order, but perhaps in another shape, until a layer needs this one.
+    """
 
     number: int
     shape: Shape
-    unbatched_by: str = ""  # the node that merged or dropped the batch axis; only reshapes may follow it
+    batch: Batch = FIRST
     classes: tuple[str, ...] | None = None
     positive: int | None = None  # for the pair (1 - p, p), the number of p
+    kind: str = "float"
+
+    @classmethod
+    def laid(cls, number: int, full: Shape, batch: Batch) -> "Flow":
+        if batch.axis is not None and full[batch.axis] == 1:
+            return cls(number, (*full[: batch.axis], *full[batch.axis + 1 :]), batch._replace(inner=0))
+        return cls(number, tuple(full), batch)
+
+    @property
+    def full(self) -> Shape:
+        """ONNX's shape, for a batch of one row."""
+        axis = self.batch.own_axis
+        return self.shape if axis is None else (*self.shape[:axis], 1, *self.shape[axis:])
+
+    def sizes(self, rows: int) -> Shape:
+        """ONNX's shape, for a batch of this many rows."""
+        grows = self.batch.axis if self.batch.known else None
+        return tuple(size * rows if axis == grows else size for axis, size in enumerate(self.full))
 
 
 @dataclass(eq=False)
 class Label(Value):
-    """A classifier's choice among its scores."""
+    """A classifier's choice among its scores. As an output it is left aside, and only names the classes."""
 
     scores: int  # their number in the network
     classes: tuple[str, ...] | None = None
+    flow: Flow | None = None  # the choice as a number, for nodes that compute with it
 
 
 @dataclass(eq=False)
 class Refusal(Value):
-    """Raised only if an output needs it: Erf or Sqrt may yet prove to be part of a pattern."""
+    """Raised only if an output needs it."""
 
     message: str
+
+
+def kind_of(value: Value | None) -> str:
+    value = value.flow if isinstance(value, Label) else value
+    return value.kind if isinstance(value, Flow | Constant) else "float"

@@ -1,15 +1,14 @@
-"""Convolution, pooling and reductions."""
+"""Convolution and pooling."""
 
-import math
 from typing import Any
 
 import numpy as np
 
 from nexplain_cli.engine.arrays import Array, Shape
 from nexplain_cli.engine.layers.window import spans_of
-from nexplain_cli.errors import InputError
-from nexplain_cli.readers.models.onnx.arithmetic import rescaled
-from nexplain_cli.readers.models.onnx.node import MIXES_ROWS, Node, malformed, row_axis, unsupported
+from nexplain_cli.readers.models.onnx.layouts import across
+from nexplain_cli.readers.models.onnx.node import Node, malformed, unsupported
+from nexplain_cli.readers.models.onnx.operators.reductions import averaged, largest
 from nexplain_cli.readers.models.onnx.values import Flow
 
 
@@ -48,17 +47,17 @@ def _filter(node: Node) -> dict[str, Any]:
     weights: Array = node.weights(1)
     if tuple(node.integers("kernel_shape", weights.shape[2:])) != weights.shape[2:]:
         raise malformed("'kernel_shape' does not match its weights")
-    options = {"weights": weights, "bias": node.trained(2), "groups": node.integer("group", 1)}
-    return options | _geometry(node, weights.shape[2:])
+    options = {"weights": node.parameter(1, weights), "bias": node.parameter(2, node.trained(2))}
+    return options | {"groups": node.integer("group", 1)} | _geometry(node, weights.shape[2:])
 
 
 def conv(node: Node) -> Flow:
     """Takes in a Pad before it, as some exporters do and others do not."""
     flow, options, builder = node.flow(), _filter(node), node.context.builder
-    if flow.number and (before := builder.nodes[flow.number]).recipe and before.recipe.type == "pad":
+    if (before := builder.nodes[flow.number]).recipe and before.recipe.type == "pad":
         channels, *padding = before.recipe.options["padding"]
         if not any(channels):
-            flow = Flow(before.inputs[0], builder.shape_of(before.inputs[0]))
+            flow = Flow(before.inputs[0], builder.shape_of(before.inputs[0]), flow.batch)
             options["padding"] = np.add(options["padding"], padding).tolist()
     return node.add("conv", [flow], node.layer_name(1, 2), **options)
 
@@ -66,7 +65,7 @@ def conv(node: Node) -> Flow:
 def conv_transpose(node: Node) -> Flow:
     options, extent = _filter(node), node.flow().shape[1:]
     extra = _sizes(node, "output_padding", 0, len(extent))
-    spans = spans_of(options["weights"].shape[2:], options["dilation"])
+    spans = spans_of(options["weights"].array.shape[2:], options["dilation"])
     same = [size * step for size, step in zip(extent, options["stride"], strict=True)]
     wanted = node.integers("output_shape", same if _auto_pad(node).startswith("SAME") else [])
     if len(wanted) not in (0, len(extent)):
@@ -95,27 +94,5 @@ def pool(node: Node) -> Flow:
 
 
 def global_pool(node: Node) -> Flow:
-    return _reduced(node, list(range(1, len(node.flow().shape))), keep=True)
-
-
-def reduced_axes(node: Node) -> list[int]:
-    if not (axes := node.integers("axes", [], 1)) and not node.integer("noop_with_empty_axes", 0):
-        raise InputError(MIXES_ROWS)
-    return axes
-
-
-def reduce(node: Node) -> Flow:
-    axes = sorted({row_axis(axis, node.flow().shape) for axis in reduced_axes(node)})
-    return _reduced(node, axes, keep=bool(node.integer("keepdims", 1)))
-
-
-def _reduced(node: Node, axes: list[int], keep: bool) -> Flow:
-    """Always a pool that keeps its axes, so that every spelling of it gives the same layers."""
-    flow = node.flow()
-    if not axes:
-        return flow
-    kind = "global_max_pool" if "Max" in node.type else "global_average_pool"
-    pooled = node.add(kind, [flow], axes=axes, keep_axes=True)
-    if node.type == "ReduceSum":
-        pooled = rescaled(node, pooled, factor=np.array(math.prod(flow.shape[axis] for axis in axes)))
-    return pooled if keep else node.reshape(pooled, [n for axis, n in enumerate(flow.shape) if axis not in axes])
+    flow, axes = across(node.operand(), range(2, len(node.operand().full)))
+    return (largest if "Max" in node.type else averaged)(node, flow, axes)

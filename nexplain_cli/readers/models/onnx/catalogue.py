@@ -3,20 +3,26 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from nexplain_cli.readers.models.onnx import (
+from nexplain_cli.readers.models.onnx import sklearn
+from nexplain_cli.readers.models.onnx.node import Node
+from nexplain_cli.readers.models.onnx.operators import (
     activations,
     arithmetic,
     folding,
+    indexing,
     layers,
+    logic,
+    noise,
+    products,
+    reductions,
     resizing,
     shaping,
-    sklearn,
     windows,
 )
-from nexplain_cli.readers.models.onnx.node import Node
 from nexplain_cli.readers.models.onnx.values import Value
 
 MANY = 10_000
+FORMULAS = "Relu Tanh Sigmoid Softplus Softsign Mish Exp Log Abs Erf Sin Cos"  # the engine has their names
 WINDOW = "auto_pad dilations kernel_shape pads strides"
 REDUCE = "axes keepdims noop_with_empty_axes"
 RESIZE = (  # those that are not read have no effect on nearest neighbours
@@ -30,34 +36,37 @@ LOOK_UP = (
 
 
 class Operator(NamedTuple):
-    translate: Callable[[Node], Value | Sequence[Value]] | None  # None: only on constants, or inside a pattern
+    translate: Callable[[Node], Value | Sequence[Value]] | None  # None: only on constants
     least: int = 1
     most: int = 1
     attributes: str = ""
+    kind: str | int | None = 0  # of its result, or the input that it has the kind of; None if it says so itself
 
 
 STANDARD = {
-    "Gemm": Operator(layers.gemm, 2, 3, "alpha beta transA transB"),
-    "MatMul": Operator(layers.matmul, 2, 2),
+    "Gemm": Operator(products.gemm, 2, 3, "alpha beta transA transB"),
+    "MatMul": Operator(products.matmul, 2, 2),
     "BatchNormalization": Operator(layers.batch_norm, 5, 5, "epsilon momentum training_mode"),
     "LayerNormalization": Operator(layers.layer_norm, 2, 3, "axis epsilon stash_type"),
+    "RMSNormalization": Operator(layers.layer_norm, 2, 2, "axis epsilon stash_type"),
+    "LpNormalization": Operator(layers.lp_norm, 1, 1, "axis p"),
     "Identity": Operator(layers.identity),
     "Dropout": Operator(layers.dropout, 1, 3, "ratio seed"),
-    "Cast": Operator(layers.cast, 1, 1, "to saturate round_mode"),
-    "CastLike": Operator(layers.cast_like, 2, 2, "saturate round_mode"),
+    "Cast": Operator(logic.cast, 1, 1, "to saturate round_mode", None),
+    "CastLike": Operator(logic.cast_like, 2, 2, "saturate round_mode", None),
     "Conv": Operator(windows.conv, 2, 3, f"{WINDOW} group"),
     "ConvTranspose": Operator(windows.conv_transpose, 2, 3, f"{WINDOW} group output_padding output_shape"),
     "MaxPool": Operator(windows.pool, 1, 1, f"{WINDOW} ceil_mode storage_order"),
     "AveragePool": Operator(windows.pool, 1, 1, f"{WINDOW} ceil_mode count_include_pad"),
     "GlobalMaxPool": Operator(windows.global_pool),
     "GlobalAveragePool": Operator(windows.global_pool),
-    "ReduceMean": Operator(windows.reduce, 1, 2, REDUCE),
-    "ReduceMax": Operator(windows.reduce, 1, 2, REDUCE),
-    "ReduceSum": Operator(windows.reduce, 1, 2, REDUCE),
-    "Relu": Operator(activations.plain("relu")),
-    "Tanh": Operator(activations.plain("tanh")),
-    "Sigmoid": Operator(activations.plain("sigmoid")),
-    "Softplus": Operator(activations.plain("softplus")),
+    **dict.fromkeys(reductions.REDUCTIONS, Operator(reductions.reduce, 1, 2, REDUCE)),
+    "CumSum": Operator(reductions.cumulative_sum, 2, 2, "exclusive reverse"),
+    **{name: Operator(activations.plain(name.lower())) for name in FORMULAS.split()},
+    "Sqrt": Operator(activations.plain("power:0.5")),
+    "Reciprocal": Operator(activations.plain("power:-1")),
+    "HardSwish": Operator(activations.plain("hard_swish")),
+    "HardSigmoid": Operator(activations.hard_sigmoid, 1, 1, "alpha beta"),
     "Selu": Operator(activations.plain("selu", alpha=1.6732632, gamma=1.050701), 1, 1, "alpha gamma"),
     "Swish": Operator(activations.plain("silu", alpha=1.0), 1, 1, "alpha"),
     "LeakyRelu": Operator(activations.with_alpha("leaky_relu", 0.01), 1, 1, "alpha"),
@@ -65,7 +74,7 @@ STANDARD = {
     "Gelu": Operator(activations.gelu, 1, 1, "approximate"),
     "PRelu": Operator(activations.prelu, 2, 2),
     "Clip": Operator(activations.clip, 1, 3),
-    "Max": Operator(activations.maximum, 1, MANY),
+    **dict.fromkeys(["Max", "Min"], Operator(activations.bound, 1, MANY)),
     "Softmax": Operator(activations.softmax, 1, 1, "axis"),
     "LogSoftmax": Operator(activations.softmax, 1, 1, "axis"),
     "Add": Operator(arithmetic.add, 2, 2),
@@ -82,22 +91,38 @@ STANDARD = {
     "Unsqueeze": Operator(shaping.unsqueeze, 1, 2, "axes"),
     "Transpose": Operator(shaping.transpose, 1, 1, "perm"),
     "Concat": Operator(shaping.concat, 1, MANY, "axis"),
-    "Slice": Operator(shaping.slice_, 3, 5),
-    "Split": Operator(shaping.split, 1, 2, "axis split num_outputs"),
-    "Gather": Operator(shaping.gather, 2, 2, "axis"),
+    "Slice": Operator(indexing.slice_, 3, 5),
+    "Split": Operator(indexing.split, 1, 2, "axis split num_outputs"),
+    "Gather": Operator(indexing.gather, 2, 2, "axis"),
+    "GatherND": Operator(indexing.gather_nd, 2, 2, "batch_dims"),
+    "OneHot": Operator(indexing.one_hot, 3, 3, "axis", 2),
+    "Trilu": Operator(indexing.trilu, 1, 2, "upper"),
+    "Tile": Operator(shaping.tile, 2, 2),
     "Pad": Operator(shaping.pad, 2, 4, "mode"),
     "Expand": Operator(shaping.expand, 2, 2),
     "Resize": Operator(resizing.resize, 1, 4, RESIZE),
     "Upsample": Operator(resizing.resize, 2, 2, "mode"),
-    "ArgMax": Operator(sklearn.arg_max, 1, 1, "axis keepdims select_last_index"),
+    **dict.fromkeys(["ArgMax", "ArgMin"], Operator(logic.arg_max, 1, 1, "axis keepdims select_last_index")),
+    "Size": Operator(folding.size),
     "Shape": Operator(folding.shape, 1, 1, "start end"),
     "Constant": Operator(None, 0, 0, "value value_float value_floats value_int value_ints"),
     "ConstantOfShape": Operator(None, 1, 1, "value"),
-    "ReduceProd": Operator(None, 1, 2, "axes keepdims"),
-    "Mod": Operator(None, 2, 2, "fmod"),
-    "Where": Operator(None, 3, 3),
-    **dict.fromkeys(["Equal", "Greater"], Operator(None, 2, 2)),
-    **dict.fromkeys(["Abs", "Sqrt", "Reciprocal", "Erf", "Floor", "Ceil"], Operator(None)),
+    "Range": Operator(None, 3, 3),
+    "Equal": Operator(logic.comparison("equal"), 2, 2, kind="truth"),
+    "Less": Operator(logic.comparison("less"), 2, 2, kind="truth"),
+    "LessOrEqual": Operator(logic.comparison("less_or_equal"), 2, 2, kind="truth"),
+    "Greater": Operator(logic.comparison("less", swapped=True), 2, 2, kind="truth"),
+    "GreaterOrEqual": Operator(logic.comparison("less_or_equal", swapped=True), 2, 2, kind="truth"),
+    **{name: Operator(logic.plain(name.lower()), 2, 2) for name in ("And", "Or")},
+    **{name: Operator(logic.plain(name.lower())) for name in ("Not", "Sign", "Floor", "Ceil", "Round")},
+    "Xor": Operator(logic.exclusive_or, 2, 2),
+    "IsNaN": Operator(logic.plain("is_missing"), kind="truth"),
+    "Mod": Operator(logic.remainder, 2, 2, "fmod"),
+    "Where": Operator(logic.where, 3, 3, kind=1),
+    "RandomNormal": Operator(noise.random, 0, 0, "dtype mean scale seed shape"),
+    "RandomNormalLike": Operator(noise.random, 1, 1, "dtype mean scale seed"),
+    "RandomUniform": Operator(noise.random, 0, 0, "dtype high low seed shape"),
+    "RandomUniformLike": Operator(noise.random, 1, 1, "dtype high low seed"),
 }
 MACHINE_LEARNING = {
     "Scaler": Operator(sklearn.scaler, 1, 1, "offset scale"),

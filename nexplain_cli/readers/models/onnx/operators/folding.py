@@ -2,12 +2,14 @@
 
 import math
 from collections.abc import Callable, Sequence
+from functools import reduce
 from typing import Any
 
 import numpy as np
 
 from nexplain_cli import limits
 from nexplain_cli.engine.arrays import Array
+from nexplain_cli.engine.layers.formulas import sigmoid
 from nexplain_cli.errors import InputError
 from nexplain_cli.readers.models.onnx.node import Node, full_axis, malformed, unsupported, whole_numbers
 from nexplain_cli.readers.models.onnx.values import Constant
@@ -19,22 +21,22 @@ KEEP_THE_NAME = ("Transpose", "Cast", "CastLike", "Reshape", "Unsqueeze", "Squee
 def fold(node: Node) -> Constant:
     constants = [value if isinstance(value, Constant) else None for value in node.inputs]
     array = np.asarray(FOLDS[node.type](node, *(value and value.array for value in constants)))
-    other = None
+    other = array
     if any(value and value.other is not None for value in constants):
         other = np.asarray(FOLDS[node.type](node, *(value and value.second for value in constants)))
     node.context.spend(array.size)
-    name = constants[0].name if node.type in KEEP_THE_NAME and constants[0] else ""
-    return Constant(array, name, None if other is None or np.array_equal(array, other) else other)
+    return Constant.of(array, other, constants[0].name if node.type in KEEP_THE_NAME and constants[0] else "")
 
 
 def shape(node: Node) -> Constant:
     part = slice(node.integer("start", 0), node.integer("end", 1 << 62))
-    if isinstance(value := node.input(0), Constant):
-        shapes = [value.array.shape, value.second.shape]
-    else:
-        shapes = [(batch, *node.flow().shape) for batch in node.context.batches]
-    first, second = (np.array(sizes[part], np.int64) for sizes in shapes)
-    return Constant(first, other=None if np.array_equal(first, second) else second)
+    first, second = (np.array(sizes[part], np.int64) for sizes in node.shapes(0))
+    return Constant.of(first, second)
+
+
+def size(node: Node) -> Constant:
+    first, second = (np.array(math.prod(sizes), np.int64) for sizes in node.shapes(0))
+    return Constant.of(first, second)
 
 
 def slices(node: Node, rank: int) -> dict[int, slice]:
@@ -114,6 +116,79 @@ def _expand(node: Node, array: Array, sizes: Array) -> Array:
     return np.broadcast_to(array, _small(np.broadcast_shapes(array.shape, _small(whole_numbers(sizes)))))
 
 
+def _range(node: Node, start: Array, stop: Array, step: Array) -> Array:
+    (count,) = _small([math.ceil((stop.item() - start.item()) / step.item())])
+    return (start.item() + step.item() * np.arange(count)).astype(start.dtype)
+
+
+def _tile(node: Node, array: Array, repeats: Array) -> Array:
+    _small([*array.shape, *whole_numbers(repeats)])
+    return np.tile(array, repeats)
+
+
+def triangle(node: Node, array: Array, *_: Array) -> Array:
+    return (np.triu if node.integer("upper", 1) else np.tril)(array, int(node.scalar(1, 0)))
+
+
+def _flatten(node: Node, array: Array) -> Array:
+    return array.reshape(math.prod(array.shape[: node.integer("axis", 1)]), -1)
+
+
+def _product(node: Node, first: Array, second: Array) -> Array:
+    (count,) = _small([first.size // first.shape[-1] * (second.size // first.shape[-1])])
+    node.context.spend(count * first.shape[-1] // 100)
+    return first @ second
+
+
+def _reduction(function: Callable[..., Any]) -> Callable[..., Array]:
+    def apply(node: Node, array: Array, *_: Array) -> Array:
+        axes = tuple(node.integers("axes", [], 1)) or (() if node.integer("noop_with_empty_axes", 0) else None)
+        return np.asarray(function(array, axis=axes, keepdims=bool(node.integer("keepdims", 1))), array.dtype)
+
+    return apply
+
+
+def _clip(node: Node, array: Array, low: Array | None = None, high: Array | None = None) -> Array:
+    array = array if low is None else np.maximum(array, low.item())
+    return array if high is None else np.minimum(array, high.item())
+
+
+ELEMENTWISE: dict[str, Callable[..., Any]] = {
+    "Add": np.add,
+    "Sub": np.subtract,
+    "Mul": np.multiply,
+    "Div": _divide,
+    "Pow": lambda a, b: np.power(a, b).astype(a.dtype),
+    "Max": lambda *arrays: reduce(np.maximum, arrays),
+    "Min": lambda *arrays: reduce(np.minimum, arrays),
+    "Neg": np.negative,
+    "Abs": np.abs,
+    "Sign": np.sign,
+    "Sqrt": np.sqrt,
+    "Reciprocal": np.reciprocal,
+    "Exp": np.exp,
+    "Log": np.log,
+    "Sin": np.sin,
+    "Cos": np.cos,
+    "Tanh": np.tanh,
+    "Sigmoid": sigmoid,
+    "Softplus": lambda a: np.logaddexp(a, 0),
+    "Relu": lambda a: np.maximum(a, 0),
+    "Floor": np.floor,
+    "Ceil": np.ceil,
+    "Round": np.rint,
+    "Equal": np.equal,
+    "Less": np.less,
+    "LessOrEqual": np.less_equal,
+    "Greater": np.greater,
+    "GreaterOrEqual": np.greater_equal,
+    "And": np.logical_and,
+    "Or": np.logical_or,
+    "Xor": np.logical_xor,
+    "Not": np.logical_not,
+    "IsNaN": np.isnan,
+    "Where": np.where,
+}
 FOLDS: dict[str, Callable[..., Any]] = {
     "Constant": _stored,
     "ConstantOfShape": _filled,
@@ -127,20 +202,18 @@ FOLDS: dict[str, Callable[..., Any]] = {
     "Transpose": lambda node, array: array.transpose(node.integers("perm", range(array.ndim)[::-1])),
     "Squeeze": lambda node, array, *_: array.squeeze(tuple(node.integers("axes", [], 1)) or None),
     "Unsqueeze": lambda node, array, *_: np.expand_dims(array, tuple(node.integers("axes", index=1))),
-    "ReduceProd": lambda node, array, *_: array.prod(
-        tuple(node.integers("axes", [], 1)) or None, keepdims=bool(node.integer("keepdims", 1))
-    ),
+    "Flatten": _flatten,
+    "Range": _range,
+    "Tile": _tile,
+    "Trilu": triangle,
+    "MatMul": _product,
+    "Clip": _clip,
+    "ReduceProd": _reduction(np.prod),
+    "ReduceSum": _reduction(np.sum),
+    "ReduceMean": _reduction(np.mean),
+    "ReduceMax": _reduction(np.max),
+    "ReduceMin": _reduction(np.min),
+    "ReduceL2": _reduction(lambda array, **options: np.sqrt(np.square(array).sum(**options))),
     "Mod": lambda node, *arrays: _elementwise(np.fmod if node.integer("fmod", 0) else np.mod)(node, *arrays),
-    "Add": _elementwise(np.add),
-    "Sub": _elementwise(np.subtract),
-    "Mul": _elementwise(np.multiply),
-    "Div": _elementwise(_divide),
-    "Pow": _elementwise(lambda a, b: np.power(a, b).astype(a.dtype)),
-    "Neg": _elementwise(np.negative),
-    "Sqrt": _elementwise(np.sqrt),
-    "Reciprocal": _elementwise(np.reciprocal),
-    "Floor": _elementwise(np.floor),
-    "Ceil": _elementwise(np.ceil),
-    "Equal": _elementwise(np.equal),
-    "Where": _elementwise(np.where),
+    **{name: _elementwise(function) for name, function in ELEMENTWISE.items()},
 }
