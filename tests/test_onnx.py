@@ -496,4 +496,4 @@ def test_an_empty_cell_is_the_level_that_scikit_learn_calls_nan(write):
     model, table = encoding(write, ["a", "nan"], [0, 1]), write("t.csv", "x,s\n0,\n0,a\n")
     result = nexplain("predict", "--weights", model, "--input", table, "--format", "csv")
     assert [float(row["y"]) for row in result.csv] == [2, 1]
-    assert "as the level 'nan'" in result.err
+    assert "1 missing value" in result.err
