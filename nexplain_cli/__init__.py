@@ -4,38 +4,58 @@ TYPE_CHECKING = False  # importing it would come before the program can answer C
 if TYPE_CHECKING:
     from typing import Any
 
-    from nexplain_cli.api import contributions, example_importance, feature_importance, load_model, predict
-    from nexplain_cli.core.model import Model
-    from nexplain_cli.core.results.attributions import Attributions
-    from nexplain_cli.core.results.example_scores import ExampleScores
-    from nexplain_cli.errors import InputError
-    from nexplain_cli.partitions import explain_partitions, search_partitions
+    from nexplain_cli.api.check.run import check as check
+    from nexplain_cli.api.contrib import contrib as contrib
+    from nexplain_cli.api.contrib import contributions as contributions
+    from nexplain_cli.api.convert import convert as convert
+    from nexplain_cli.api.evaluate.run import evaluate as evaluate
+    from nexplain_cli.api.example_importance import example_importance as example_importance
+    from nexplain_cli.api.feature_importance import feature_importance as feature_importance
+    from nexplain_cli.api.inspect import inspect as inspect
+    from nexplain_cli.api.inspect import load_model as load_model
+    from nexplain_cli.api.partitions import explain_partitions as explain_partitions
+    from nexplain_cli.api.partitions import search_partitions as search_partitions
+    from nexplain_cli.api.predict import predict as predict
+    from nexplain_cli.core.model import Model as Model
+    from nexplain_cli.core.results.attributions import Attributions as Attributions
+    from nexplain_cli.core.results.example_scores import ExampleScores as ExampleScores
+    from nexplain_cli.core.results.findings import CheckReport as CheckReport
+    from nexplain_cli.core.results.findings import Evaluation as Evaluation
+    from nexplain_cli.errors import InputError as InputError
 
 __version__ = "0.1.0"
-__all__ = [
-    "Attributions",
-    "ExampleScores",
-    "InputError",
-    "Model",
-    "contributions",
-    "example_importance",
-    "explain_partitions",
-    "feature_importance",
-    "load_model",
-    "predict",
-    "search_partitions",
-]
+_HOMES = {
+    "Attributions": "core.results.attributions",
+    "CheckReport": "core.results.findings",
+    "Evaluation": "core.results.findings",
+    "ExampleScores": "core.results.example_scores",
+    "InputError": "errors",
+    "Model": "core.model",
+    "check": "api.check.run",
+    "contrib": "api.contrib",
+    "contributions": "api.contrib",
+    "convert": "api.convert",
+    "evaluate": "api.evaluate.run",
+    "example_importance": "api.example_importance",
+    "explain_partitions": "api.partitions",
+    "feature_importance": "api.feature_importance",
+    "inspect": "api.inspect",
+    "load_model": "api.inspect",
+    "predict": "api.predict",
+    "search_partitions": "api.partitions",
+}
+if not TYPE_CHECKING:  # a type checker reads only a literal list, and goes by the imports above
+    __all__ = list(_HOMES)
 
 
 def __getattr__(name: str) -> "Any":
     # Loaded on first use, so that `nexplain --help` does not wait for NumPy.
     from importlib import import_module
 
-    if name in __all__:
-        module = "errors" if name == "InputError" else "partitions" if name.endswith("_partitions") else "api"
-        return getattr(import_module(f"nexplain_cli.{module}"), name)
+    if name in _HOMES:
+        return getattr(import_module(f"nexplain_cli.{_HOMES[name]}"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 
 def __dir__() -> list[str]:
-    return sorted([*__all__, "__version__"])
+    return sorted([*_HOMES, "__version__"])

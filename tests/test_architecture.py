@@ -5,8 +5,12 @@ import ast
 import pytest
 from helpers import ROOT
 
+from nexplain_cli.commands.common.config import options_of
+from nexplain_cli.commands.main import cli
+from nexplain_cli.readers import check_file
+
 PACKAGE = ROOT / "nexplain_cli"
-BASE = {"errors", "limits"}
+BASE = {"errors", "limits", "choices"}
 MAY_IMPORT = {
     "engine": set(),
     "core": {"engine"},
@@ -15,7 +19,18 @@ MAY_IMPORT = {
     "render": {"core", "engine"},
     "checks": {"methods", "core", "engine"},
     "explore": {"methods", "readers", "render", "core", "engine"},
+    "api": {"checks", "explore", "methods", "readers", "render", "core", "engine"},
 }
+FOR_COMMANDS = (
+    "api.",
+    "commands.",
+    "render.",
+    "core.results.",
+    "core.diagnostics.",
+    "choices.",
+    "errors.",
+    "__version__",
+)
 
 
 def imports(path):
@@ -31,3 +46,24 @@ def test_imports_run_one_way(package):
     assert {name[1] for name in names if name[0] == "nexplain_cli"} <= MAY_IMPORT[package] | BASE | {package}
     assert "click" not in {name[0] for name in names}
     assert package != "render" or not [name for name in names if name[-1] in ("Model", "Graph")]
+
+
+def test_commands_call_the_api_and_nothing_below_it():
+    names = [name for path in (PACKAGE / "commands").rglob("*.py") for name in imports(path)]
+    ours = [".".join(name[1:]) for name in names if name[0] == "nexplain_cli"]
+    assert [name for name in ours if not name.startswith(FOR_COMMANDS)] == []
+    assert "numpy" not in {name[0] for name in names}
+
+
+def test_the_api_neither_prints_nor_exits():
+    nodes = [node for path in (PACKAGE / "api").rglob("*.py") for node in ast.walk(ast.parse(path.read_text()))]
+    assert not {ast.unparse(node.func) for node in nodes if isinstance(node, ast.Call)} & {"print", "sys.exit"}
+
+
+def test_a_check_file_takes_the_options_of_its_commands():
+    options = options_of(cli.commands["check"])
+    assert list(check_file.OPTIONS) == list(options)
+    for key, kind in check_file.OPTIONS.items():
+        assert (kind.is_flag, kind.repeats) == (options[key].is_flag, options[key].multiple)
+    for command, lacking in check_file.LACKS.items():
+        assert set(lacking) == check_file.EXPLAIN.keys() - options_of(cli.commands[command]).keys()

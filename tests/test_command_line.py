@@ -9,7 +9,7 @@ import pytest
 from helpers import COMMAND, SAMPLES, nexplain, peak_megabytes, sample
 
 from nexplain_cli import __version__
-from nexplain_cli.commands import messages
+from nexplain_cli.commands.common import messages
 from nexplain_cli.commands.main import cli, run
 
 LOAN = "features: [age, income]\nlayers: [{weights: [[2], [-1]], bias: [1]}]"

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from networks import ELEMENTWISE, STRAIGHT, brute_force_integral, model_of, numeric_jacobian, random_layers, seeds
 
 from nexplain_cli import feature_importance, load_model, predict
-from nexplain_cli.commands.feature_importance import METHODS
+from nexplain_cli.choices import FEATURE_METHODS as METHODS
 from nexplain_cli.core import row_store
 from nexplain_cli.core.inputs.features import Features
 from nexplain_cli.methods import explainer

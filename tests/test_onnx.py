@@ -9,7 +9,7 @@ from helpers import DATA, nexplain
 from onnx import TensorProto, helper, numpy_helper
 from onnx.reference import ReferenceEvaluator
 
-from nexplain_cli.api import contributions, feature_importance, load_model, predict
+from nexplain_cli import contributions, feature_importance, load_model, predict
 from nexplain_cli.errors import InputError
 
 EXPORTS = DATA / "exports"

@@ -140,7 +140,7 @@ def test_one_among_the_layers_is_refused_by_name(write):
 
 def test_a_baseline_at_which_the_model_jumps_is_refused(write):
     model = load(write, "input_shape: [2]\nlayers: [{type: l2_norm}, {weights: [1, 0]}]")
-    with pytest.raises(nx.InputError, match=r"baseline zero: layer 'layer0' jumps there.*--baseline"):
+    with pytest.raises(nx.InputError, match=r"baseline zero: layer 'layer0' jumps there.*`baseline`"):
         nx.feature_importance(model, [[3, 4]], target=0)
     assert nx.feature_importance(model, [[3, 4]], target=0, baseline=[[0, 1]]).passed.all()
     np.testing.assert_allclose(nx.contributions(model, [[3, 4]]).scores, [[0.6, 0]])

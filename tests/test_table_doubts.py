@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 import pytest
 from helpers import nexplain
 
-from nexplain_cli.commands import job
+from nexplain_cli.api.context import sources
 from nexplain_cli.core.diagnostics import Diagnostic
 from nexplain_cli.core.inputs.categories import Category
 from nexplain_cli.core.inputs.features import Features
@@ -169,7 +169,7 @@ def test_a_pipe_is_hashed_to_its_end_or_not_at_all(write, monkeypatch, command):
 
 
 def test_a_few_rows_do_not_wait_for_a_huge_file_to_be_hashed(run, monkeypatch):
-    monkeypatch.setattr(job, "MOST_HASHED_FOR_SOME_ROWS", 10)
+    monkeypatch.setattr(sources, "MOST_HASHED_FOR_SOME_ROWS", 10)
     assert run(CLEAN, "--rows", "0").json["settings"]["input_sha256"] is None
     assert run(CLEAN).json["settings"]["input_sha256"] == hashlib.sha256(CLEAN.encode()).hexdigest()
 

@@ -1,6 +1,6 @@
 import click
 
-from nexplain_cli.commands import options
+from nexplain_cli.commands.common import options
 
 
 @click.command(short_help="Set up tab completion.")

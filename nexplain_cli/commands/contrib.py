@@ -2,7 +2,7 @@ from typing import Any
 
 import click
 
-from nexplain_cli.commands import options
+from nexplain_cli.commands.common import options
 
 
 @click.command(short_help="How much of this output came from each input?")
@@ -16,7 +16,7 @@ from nexplain_cli.commands import options
 @options.versus
 @click.option(
     "--bias",
-    type=options.choice("separate", "absorb"),
+    type=options.word("bias"),
     default="separate",
     help="Send biases to the base, or share them among the inputs.  [default: separate]",
 )
@@ -31,15 +31,11 @@ def contrib(**given: Any) -> int:
       nexplain contrib --weights wine.yaml --input wine.csv --target all --rows 0
       nexplain contrib --weights model.npz --activation tanh --input - --format csv
     """
-    from nexplain_cli.commands.attributions import explain_and_write
-    from nexplain_cli.commands.job import Job
-    from nexplain_cli.methods.contributions import Contributions
+    from nexplain_cli.api.contrib import start_contrib
+    from nexplain_cli.commands.common.attributions import write_attributions
+    from nexplain_cli.commands.common.job import Job
 
     job = Job(given)
     if given["trace"] and (given["summary"] or job.out.format in ("csv", "parquet")):
         raise click.UsageError("--trace goes with single rows in a table or JSON, not with CSV, Parquet or --summary.")
-    table = job.open(given["input"])
-    explainer = Contributions(
-        job.model, given["target"], given["versus"], given["bias"], given["trace"], given["tolerance"]
-    )
-    return explain_and_write(job, explainer, job.selected(table), job.expected_rows(table))
+    return write_attributions(job, start_contrib(job.context))

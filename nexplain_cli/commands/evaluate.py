@@ -2,9 +2,8 @@ from typing import Any
 
 import click
 
-from nexplain_cli.commands import options
-from nexplain_cli.commands.example_importance import METHODS as EXAMPLE_METHODS
-from nexplain_cli.commands.feature_importance import METHODS as FEATURE_METHODS
+from nexplain_cli.choices import EVALUATED_METHODS
+from nexplain_cli.commands.common import options
 
 
 @click.command(short_help="Which method is most faithful on my model?")
@@ -14,9 +13,7 @@ from nexplain_cli.commands.feature_importance import METHODS as FEATURE_METHODS
 @click.option("--compare", type=options.FILE, metavar="FILE", help="A second model, to measure how far the two agree.")
 @click.option(
     "--method",
-    type=options.choice(
-        *(method for method in FEATURE_METHODS if method != "permutation"), "contrib", *EXAMPLE_METHODS
-    ),
+    type=options.choice(*EVALUATED_METHODS),
     multiple=True,
     metavar="NAME",
     help="Only this feature or example method. Repeats.",
@@ -40,15 +37,18 @@ def evaluate(**given: Any) -> int:
       nexplain evaluate --weights encoder.onnx --input rows.csv --train train.csv --label digit
       nexplain evaluate --weights encoder.onnx --input rows.csv --compare other.onnx
     """
-    from nexplain_cli.commands.evaluations import Evaluator
-    from nexplain_cli.commands.job import Job
+    from dataclasses import replace
+
+    from nexplain_cli.api.evaluate.measures import Evaluator
+    from nexplain_cli.commands.common.job import Job
     from nexplain_cli.render.evaluation_report import evaluation_file, evaluation_table
 
     job = Job(given)
-    evaluator = Evaluator(job, given)
+    evaluator = Evaluator(job.context)
     job.out.check_destinations()
-    measure = evaluator.agreement if given["compare"] else evaluator.similarity if given["train"] else evaluator.masking
-    evaluation = measure()
+    evaluation = evaluator.measure()
+    if job.out.format == "json":
+        evaluation = replace(evaluation, settings={**evaluation.settings, **job.context.digests()})
     if job.out.format == "table":
         job.out.write(lambda: [evaluation_table(evaluation, job.out.screen())])
     else:

@@ -3,9 +3,8 @@ from typing import Any
 
 import click
 
-from nexplain_cli.commands import options
-
-METHODS = ("knn", "simplex", "influence", "leave-one-out", "tracin")
+from nexplain_cli.choices import EXAMPLE_METHODS
+from nexplain_cli.commands.common import options
 
 
 @click.command("example-importance", short_help="Which training rows does this result rest on?")
@@ -17,18 +16,16 @@ METHODS = ("knn", "simplex", "influence", "leave-one-out", "tracin")
 @options.dtype
 @click.option(
     "--method",
-    type=options.choice(*METHODS),
+    type=options.choice(*EXAMPLE_METHODS),
     help="[default: knn; influence with --self]",
 )
 @options.layer
 @click.option("--neighbors", type=int, metavar="K", help="For knn.  [default: 5]")
-@click.option(
-    "--kernel", type=options.choice("inverse-square", "rbf", "cosine"), help="For knn.  [default: inverse-square]"
-)
+@click.option("--kernel", type=options.word("kernel"), help="For knn.  [default: inverse-square]")
 @click.option("--bandwidth", type=float, metavar="X", help="Of the rbf kernel.  [default: the Kth distance]")
 @options.by_loss
 @click.option("--refit-steps", type=int, metavar="N", help="Newton steps of leave-one-out.  [default: until converged]")
-@click.option("--order", type=options.choice("magnitude", "helpful", "harmful"), help="[default: magnitude]")
+@click.option("--order", type=options.word("order"), help="[default: magnitude]")
 @click.option(
     "--self", "against_itself", is_flag=True, help="Score each training row against itself, to find wrong labels."
 )
@@ -48,12 +45,11 @@ def example_importance(**given: Any) -> int:
         --label cultivar --method influence
       nexplain example-importance --weights wine.yaml --train train.csv --label cultivar --self
     """
-    from nexplain_cli.commands.attributions import rows_in_full
-    from nexplain_cli.commands.explainers import Input, example_finder_for
-    from nexplain_cli.commands.job import Job
-    from nexplain_cli.commands.messages import say
+    from nexplain_cli.api.example_importance import Finding
+    from nexplain_cli.commands.common.attributions import rows_in_full
+    from nexplain_cli.commands.common.job import Job
+    from nexplain_cli.commands.common.messages import say
     from nexplain_cli.core.results.example_scores import ExampleScores
-    from nexplain_cli.methods.examples.finders import self_importance
     from nexplain_cli.render.files.examples import example_file
 
     itself = given["against_itself"]
@@ -64,24 +60,22 @@ def example_importance(**given: Any) -> int:
     if itself and given["input"] is not None:
         say("Note", "--self scores the training rows, so --input is not read.")
     job = Job(given)
-    source = None if itself else Input(job)
-    method = given["method"] or ("influence" if itself else "knn")
-    finder = example_finder_for(job, source, job.training_rows(), {**given, "method": method})
+    run = Finding(job.context, itself)
     first: list[ExampleScores] = []
     last: list[ExampleScores] = []
     counts: list[int] = []
-    if job.out.plot and source:
-        source.all_rows()  # the picture reads its rows again
+    if job.out.plot:
+        run.keep_queries()  # the picture reads its rows again
 
     def found() -> Iterator[ExampleScores]:
-        for block in finder.stream(source.blocks()) if source else [self_importance(finder)]:
+        for block in run.stream():
             first[:], last[:] = first or [block], [block]
             counts.append(len(block))
             yield block
 
     def render() -> Iterable[bytes]:
         if job.out.format != "table":
-            return example_file(found(), method, itself, job.out.format, job.digests)
+            return example_file(found(), run.method, itself, job.out.format, job.context.digests)
         from nexplain_cli.render.tables.examples import example_table
 
         return [example_table(found(), rows_in_full(job), job.out.screen())]
@@ -90,8 +84,7 @@ def example_importance(**given: Any) -> int:
     if job.out.plot:
         from nexplain_cli.render.plots.examples import example_figure
 
-        queries = source.blocks() if source else ()
-        job.out.write_plot(lambda: example_figure(first[0], sum(counts), queries, finder.train, job.model.layout))
+        job.out.write_plot(lambda: example_figure(first[0], sum(counts), run.queries(), run.train, run.layout))
     return job.out.exit_status(
-        finder.trouble, [warning for warning in last[0].warnings if warning.code != "not-converged"]
+        run.trouble, [warning for warning in last[0].warnings if warning.code != "not-converged"]
     )

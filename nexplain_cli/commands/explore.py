@@ -1,11 +1,11 @@
 import threading
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from typing import Any
 
 import click
 
-from nexplain_cli.commands import options
+from nexplain_cli.commands.common import options
 
 OWN_OPTIONS = {"baseline": "feature-importance", "seed": "feature-importance", "train": "example-importance"}
 
@@ -30,37 +30,21 @@ def explore(**given: Any) -> int:
     """
     import webbrowser
 
-    from nexplain_cli.commands.explainers import Input, baselines_for
-    from nexplain_cli.commands.job import Job
-    from nexplain_cli.commands.messages import say
-    from nexplain_cli.explore.server import Server
-    from nexplain_cli.explore.what_if import WhatIf
-    from nexplain_cli.methods.examples.finders import example_finder
-    from nexplain_cli.methods.examples.request import ExampleOptions
-    from nexplain_cli.methods.explainer import Explainer
-    from nexplain_cli.methods.features.importance import FeatureOptions, feature_explainer
+    from nexplain_cli.api.explore import what_if_server
+    from nexplain_cli.commands.common.job import Job
+    from nexplain_cli.commands.common.messages import say
+
+    def arguments(found: Collection[str]) -> dict[str, list[str]]:
+        # A column that only the training rows have would be refused by a command that does not read them.
+        alone = {key: tuple(name for name in given[key] if name in found) for key in ("label", "ignore")}
+        alone_given = {**given, **alone, "id": given["id"] if given["id"] in found else None}
+        words = {name: _arguments(alone_given, name) for name in ("contrib", "feature-importance")}
+        return {**words, "example-importance": _arguments(given, "example-importance")}
 
     job = Job(given)
-    source = Input(job)
-    baselines = baselines_for(job, source, given["baseline"], job.model)
-    finder = example_finder(job.model, job.training_rows(), ExampleOptions()) if given["train"] else None
-    job.check_columns_exist()
-
-    def explainer_for(method: str, target: str, versus: str | None) -> Explainer:
-        request = FeatureOptions(method, target=target, versus=versus, seed=given["seed"])
-        explainer = feature_explainer(job.model, request, lambda: baselines, source.all_rows)
-        explainer.refuse_if_too_costly(1)
-        return explainer
-
-    # A column that only the training rows have would be refused by a command that does not read them.
-    found = source.table.columns.found
-    alone = {key: tuple(name for name in given[key] if name in found) for key in ("label", "ignore")}
-    alone_given = {**given, **alone, "id": given["id"] if given["id"] in found else None}
-    arguments = {name: _arguments(alone_given, name) for name in ("contrib", "feature-importance")}
-    arguments["example-importance"] = _arguments(given, "example-importance")
-    with Server(WhatIf(job.model, source.all_rows(), explainer_for, finder, arguments), given["port"]) as server:
+    with what_if_server(job.context, given["port"], arguments) as server:
         job.progress.clear()
-        for warning in job.warnings:
+        for warning in job.context.warnings:
             say("Warning", warning.message)
         click.echo(server.url)
         say("Note", "The page is ready at the address above. Press Ctrl+C to stop.")

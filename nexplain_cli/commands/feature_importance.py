@@ -2,12 +2,8 @@ from typing import Any
 
 import click
 
-from nexplain_cli.commands import options
-
-METHODS = (
-    "integrated-gradients", "deeplift", "shapley", "gradient-shap", "occlusion", "saliency", "input-x-gradient",
-    "permutation",
-)  # fmt: skip
+from nexplain_cli.choices import FEATURE_METHODS
+from nexplain_cli.commands.common import options
 
 
 @click.command("feature-importance", short_help="Which features drive this representation, output or error?")
@@ -15,10 +11,10 @@ METHODS = (
 @options.rows
 @click.option(
     "--method",
-    type=options.choice(*METHODS),
-    default=METHODS[0],
+    type=options.choice(*FEATURE_METHODS),
+    default=FEATURE_METHODS[0],
     metavar="NAME",
-    help=f"{METHODS[0]} (the default), {', '.join(METHODS[1:])}.",
+    help=f"{FEATURE_METHODS[0]} (the default), {', '.join(FEATURE_METHODS[1:])}.",
 )
 @options.feature_target
 @options.attributions
@@ -31,11 +27,10 @@ def feature_importance(**given: Any) -> int:
       nexplain feature-importance --weights wine.yaml --input wine.csv --target predicted --baseline mean
       nexplain feature-importance --weights autoencoder.yaml --input rows.csv --target reconstruction-error
     """
-    from nexplain_cli.commands.attributions import explain_and_write
-    from nexplain_cli.commands.explainers import Input, feature_explainer_for
-    from nexplain_cli.commands.job import Job
+    from nexplain_cli.api.feature_importance import start_feature_importance
+    from nexplain_cli.commands.common.attributions import write_attributions
+    from nexplain_cli.commands.common.job import Job
 
     job = Job(given)
-    source = Input(job)
-    explainer = feature_explainer_for(job, source, given)
-    return explain_and_write(job, explainer, source.blocks(), source.expected_rows())
+    stores_baseline = given["summary"] and job.out.format == "json"
+    return write_attributions(job, start_feature_importance(job.context, stores_baseline))

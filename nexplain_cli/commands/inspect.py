@@ -2,7 +2,7 @@ from typing import Any
 
 import click
 
-from nexplain_cli.commands import options
+from nexplain_cli.commands.common import options
 
 
 @click.command(short_help="What was loaded, and what was assumed?")
@@ -17,16 +17,16 @@ def inspect(**given: Any) -> int:
       nexplain inspect --weights model.yaml
       nexplain inspect --weights model.npz --activation tanh --format json
     """
-    from nexplain_cli.commands.job import Job
-    from nexplain_cli.core.results.description import describe_model
+    from nexplain_cli.api.inspect import description
+    from nexplain_cli.commands.common.job import Job
     from nexplain_cli.render.files.encoding import SCHEMA, to_json
     from nexplain_cli.render.tables.model import model_table
 
-    job = Job(given, announce=False, every_head=True)
+    job = Job(given)
     job.out.require_format("table", "json")
-    description = describe_model(job.model)
+    model = description(job.context)
     if job.out.format == "json":
-        job.out.write(lambda: [to_json({"schema": SCHEMA, "command": "inspect", **description}) + b"\n"])
+        job.out.write(lambda: [to_json({"schema": SCHEMA, "command": "inspect", **model}) + b"\n"])
     else:
-        job.out.write(lambda: [model_table(description, job.out.screen())])
+        job.out.write(lambda: [model_table(model, job.out.screen())])
     return 0

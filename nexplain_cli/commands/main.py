@@ -9,6 +9,8 @@ import click
 
 from nexplain_cli import __version__
 from nexplain_cli.commands.check import check
+from nexplain_cli.commands.common.messages import say
+from nexplain_cli.commands.common.signals import stop_on_signals
 from nexplain_cli.commands.completion import completion
 from nexplain_cli.commands.contrib import contrib
 from nexplain_cli.commands.convert import convert
@@ -17,11 +19,9 @@ from nexplain_cli.commands.example_importance import example_importance
 from nexplain_cli.commands.explore import explore
 from nexplain_cli.commands.feature_importance import feature_importance
 from nexplain_cli.commands.inspect import inspect
-from nexplain_cli.commands.messages import say
 from nexplain_cli.commands.predict import predict
-from nexplain_cli.commands.signals import stop_on_signals
-from nexplain_cli.commands.streams import guard_standard_streams
 from nexplain_cli.errors import InputError
+from nexplain_cli.render.streams import guard_standard_streams
 
 BAD_INPUT, INTERNAL_FAULT, INTERRUPTED = 2, 3, 130
 

@@ -1,10 +1,10 @@
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import asdict
 from typing import Any
 
 import click
 
-from nexplain_cli.commands import options
+from nexplain_cli.commands.common import options
 
 
 @click.command(short_help="What does the model output?")
@@ -21,32 +21,22 @@ def predict(**given: Any) -> int:
       nexplain predict --weights model.yaml --input rows.csv
       nexplain predict --weights model.yaml --input rows.csv --set age=40 --format csv
     """
-    from nexplain_cli.commands.job import Job
-    from nexplain_cli.core.diagnostics import Diagnostic, merge_warnings
-    from nexplain_cli.core.results.predictions import Predictions
-    from nexplain_cli.methods.prediction import predictions
+    from nexplain_cli.api.predict import Predicting
+    from nexplain_cli.commands.common.job import Job
     from nexplain_cli.render.files.predictions import prediction_file
 
-    job = Job(given, every_head=True)
-    table = job.open(given["input"])
-    warnings: list[Diagnostic] = []
-
-    def predicted() -> Iterator[Predictions]:
-        done, expected = 0, job.expected_rows(table)
-        for block in predictions(job.model, job.selected(table)):
-            job.progress("rows", done := done + len(block.rows), expected)
-            warnings[:] = merge_warnings([*warnings, *block.warnings])
-            yield block
+    job = Job(given)
+    run = Predicting(job.context)
 
     def closing() -> dict[str, Any]:
-        return {"settings": {**job.model.settings, **job.digests()}, "warnings": list(map(asdict, warnings))}
+        return {"settings": run.settings(), "warnings": list(map(asdict, run.warnings))}
 
     def render() -> Iterable[bytes]:
         if job.out.format != "table":
-            return prediction_file(predicted(), job.out.format, closing)
+            return prediction_file(run.stream(), job.out.format, closing)
         from nexplain_cli.render.tables.predictions import prediction_table
 
-        return [prediction_table(predicted(), job.out.screen())]
+        return [prediction_table(run.stream(), job.out.screen())]
 
     job.out.write(render)
-    return job.out.exit_status(None, warnings)
+    return job.out.exit_status(None, run.warnings)

@@ -59,6 +59,10 @@ class CheckReport:
     warnings: Sequence[Diagnostic]
 
     @property
+    def passed(self) -> bool:
+        return not self.failed
+
+    @property
     def failed(self) -> list[Outcome]:
         return [outcome for outcome in self.outcomes if not outcome.verdict.passed]
 

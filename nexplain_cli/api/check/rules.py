@@ -5,111 +5,49 @@ from contextlib import closing
 from dataclasses import replace
 from functools import cache, cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
-import click
-
+from nexplain_cli.api.context.baselines import baseline_name, baselines_for
+from nexplain_cli.api.context.context import Context
+from nexplain_cli.api.context.input import Input
+from nexplain_cli.api.contrib import contributions_for
+from nexplain_cli.api.feature_importance import feature_explainer_for
 from nexplain_cli.checks import behaviour_rules, explanation_rules, trial_rules
 from nexplain_cli.checks.evidence import Evidence
 from nexplain_cli.checks.explanation_rules import Approved, Judge
 from nexplain_cli.checks.trials import trial_of
-from nexplain_cli.commands.config import converted_values, options_of
-from nexplain_cli.commands.contrib import contrib
-from nexplain_cli.commands.explainers import Input, baseline_name, baselines_for, feature_explainer_for
-from nexplain_cli.commands.feature_importance import feature_importance
-from nexplain_cli.commands.job import Job
-from nexplain_cli.commands.messages import say
 from nexplain_cli.core.diagnostics import Diagnostic
 from nexplain_cli.core.inputs.features import Features
 from nexplain_cli.core.names import NameIndex
 from nexplain_cli.core.results.findings import distinct_cautions
 from nexplain_cli.core.row_store import RowStore
-from nexplain_cli.errors import InputError, choose, listed, located
-from nexplain_cli.methods.contributions import Contributions
+from nexplain_cli.errors import InputError, listed, located
 from nexplain_cli.methods.explainer import Explainer, checked_tolerance
 from nexplain_cli.methods.features.baselines import Baselines
 from nexplain_cli.methods.features.stored_baseline import Record, recorded, restored
+from nexplain_cli.readers.check_file import EXPLAIN, Entry
 from nexplain_cli.readers.section import Section
 from nexplain_cli.readers.summary_file import read_summary
 from nexplain_cli.readers.tables.opening import open_table
 
-RULE_KEYS = {
-    "completeness": ["tolerance"],
-    "predictions": ["file", "tolerance"],
-    "max_share": ["feature", "share"],
-    "top_features": ["include", "within"],
-    "swap": ["feature", "max_changed"],
-    "monotonic": ["feature", "target", "direction", "tolerance", "max_violated"],
-    "drift": ["against", "max_share_change"],
-}
 ON_OUTPUTS = ("predictions", "swap", "monotonic")  # the rules that read no explanation
-OWN_KEYS = ["name", "explain"]
-COMMANDS = {"feature-importance": feature_importance, "contrib": contrib}
-EXPLAIN_KEYS = ["method", "layer", "target", "versus", "space", "baseline", "samples", "bias", "tolerance", "seed"]
-
-
-class Entry(NamedTuple):
-    check: str
-    name: str
-    place: str
-    section: Section
-    explain: dict[str, Any]
-
-
-def read_entries(file: Section, folder: Path, given: dict[str, Any]) -> list[Entry]:
-    """Needs no model, so that a misspelt rule is reported at once."""
-    defaults = {**dict.fromkeys(EXPLAIN_KEYS), "method": "integrated-gradients", "bias": "separate"}
-    defaults |= {"command": "feature-importance", "tolerance": given["tolerance"], "seed": given["seed"]}
-    shared = _explain(file, defaults, defaults, folder)
-    entries = []
-    for item in file.items("checks"):
-        if isinstance(item, str):
-            with file.at("checks"):
-                item = Section.of(choose("rule", item, list(RULE_KEYS)), file.line)
-        outer = Section(item, [*RULE_KEYS, *OWN_KEYS])
-        checks = [key for key in outer.written_keys() if key in RULE_KEYS]
-        if len(checks) != 1:
-            raise InputError(f"line {outer.line}: an entry holds one rule, not {len(checks)}. Start each with '- '.")
-        check = checks[0]
-        with located(check):
-            section = Section(
-                outer[check] if check in outer else Section.of(None, outer.line), RULE_KEYS[check] + OWN_KEYS
-            )
-            explain = _explain(section, _explain(outer, shared, defaults, folder), defaults, folder)
-            subject = f" {section.text('feature')}" if "feature" in section else ""
-            name = section.optional_text("name") or outer.optional_text("name") or check + subject
-        entries.append(Entry(check, name, f"{check} (line {outer.line})", section, explain))
-    return entries
-
-
-def _explain(parent: Section, inherited: dict[str, Any], defaults: dict[str, Any], folder: Path) -> dict[str, Any]:
-    """An `explain` that names its command stands alone; one that does not changes the file's."""
-    if "explain" not in parent:
-        return inherited
-    section = parent.section("explain", ["command", *EXPLAIN_KEYS, "summary"])
-    name = section.choice("command", list(COMMANDS), inherited["command"])
-    command: click.Command = COMMANDS[name]
-    for key in section.written_keys():
-        if key != "command" and key not in options_of(command):
-            with section.at(key):
-                raise InputError(f"{name} has no such option. Remove it, or change 'command'.")
-    values = converted_values(section, click.Context(command), folder)
-    return {**(defaults if "command" in section else inherited), **values, "command": name, "summary": None}
 
 
 class Rules:
-    def __init__(self, job: Job, folder: Path, entries: list[Entry]) -> None:
-        self._job, self._folder, self._entries = job, folder, entries
-        self._source = Input(job)
-        job.check_columns_exist()
+    def __init__(self, context: Context, folder: Path, entries: list[Entry]) -> None:
+        self._context, self._folder, self._entries = context, folder, entries
+        self._source = Input(context)
+        context.check_columns_exist()
         self._made: dict[tuple[str, str | None], Evidence] = {}
         self._expected_warnings: list[Diagnostic] = []
-        self._baselines = cache(lambda given: baselines_for(job, self._source, given, job.model))
+        self._baselines = cache(lambda given: baselines_for(context, self._source, given, context.model))
 
     @cached_property
     def rows(self) -> RowStore:
         whole = self._source.all_rows()
-        return RowStore(self._source.blocks()) if self._job.options["rows"] or self._job.options["set"] else whole
+        return (
+            RowStore(self._source.blocks()) if self._context.options["rows"] or self._context.options["set"] else whole
+        )
 
     def prepare(self, entry: Entry) -> Judge:
         make: Callable[[Entry, Section], Judge] = getattr(self, f"_{entry.check}")
@@ -119,8 +57,8 @@ class Rules:
         """Once the rules have run."""
         warnings = [warning for evidence in self._made.values() for warning in evidence.warnings()]
         if any(entry.check in ON_OUTPUTS for entry in self._entries):
-            warnings += behaviour_rules.input_cautions(self._job.model, self.rows)
-        return distinct_cautions([*warnings, *self._job.warnings, *self._expected_warnings])
+            warnings += behaviour_rules.input_cautions(self._context.model, self.rows)
+        return distinct_cautions([*warnings, *self._context.warnings, *self._expected_warnings])
 
     def _completeness(self, entry: Entry, section: Section) -> Judge:
         return explanation_rules.completeness(self._evidence(entry), self._tolerance(entry))
@@ -136,7 +74,9 @@ class Rules:
         path = self._path(section, "against")
         settings, shares, records = read_summary(path)
         if records is None and settings.get("baseline") not in (None, "zero"):
-            say("Note", f"{path}: does not store its baseline, so drift misses any shift that moves the baseline too.")
+            self._context.notify(
+                f"{path}: does not store its baseline, so drift misses any shift that moves the baseline too."
+            )
         evidence = self._evidence(entry, self._approved_baselines(entry, path, records))
         return explanation_rules.drift(
             evidence, Approved(str(path), settings, shares), section.share("max_share_change")
@@ -144,14 +84,14 @@ class Rules:
 
     def _approved_baselines(self, entry: Entry, path: Path, records: list[Record] | None) -> Baselines | None:
         """None where the gate's own will do, since other rules already explain from the very same."""
-        model, given = self._job.model, entry.explain["baseline"]
+        model, given = self._context.model, entry.explain["baseline"]
         if records is None or entry.explain["command"] == "contrib":
             return None
         is_shared = any(other.check not in (*ON_OUTPUTS, "drift") for other in self._sharing(entry))
         if is_shared and recorded(self._baselines(given), model.layout) == records:
             return None
         if baseline := given or model.baseline:
-            self._job.sources.append(Path(baseline))  # although it is not read, no report may overwrite it
+            self._context.files.append(Path(baseline))  # although it is not read, no report may overwrite it
         with located(path):
             return restored(baseline_name(given, model), model, records)
 
@@ -160,7 +100,9 @@ class Rules:
         expected, count = self._expected(path), len(self._source.all_rows())
         self._expected_warnings += expected.warnings
         with located(path):
-            return behaviour_rules.same_predictions(self._job.model, self.rows, expected, count, tolerance)
+            return behaviour_rules.same_predictions(
+                self._context.with_every_head, self.rows, expected, count, tolerance
+            )
 
     def _swap(self, entry: Entry, section: Section) -> Judge:
         return trial_rules.swap(self._sweep(section), section.share("max_changed"))
@@ -175,21 +117,21 @@ class Rules:
         )
 
     def _tolerance(self, entry: Entry) -> float:
-        default = checked_tolerance(entry.explain["tolerance"], self._job.model)
+        default = checked_tolerance(entry.explain["tolerance"], self._context.model)
         return entry.section.number("tolerance", default) if entry.check == "completeness" else default
 
     def _sweep(self, section: Section) -> trial_rules.Sweep:
-        model, table = self._job.model, self._source.all_rows()
+        model, table = self._context.model, self._source.all_rows()
         trial = trial_of(model.layout, section.text("feature"), table)
-        return trial_rules.Sweep(model, self.rows, table, trial, self._job.progress)
+        return trial_rules.Sweep(model, self.rows, table, trial, self._context.progress)
 
     def _path(self, section: Section, key: str) -> Path:
-        self._job.sources.append(section.path(key, self._folder))
-        return self._job.sources[-1]
+        self._context.files.append(section.path(key, self._folder))
+        return self._context.files[-1]
 
     def _expected(self, path: Path) -> RowStore:
         """Columns go by name if the header has any output's name, and otherwise in order."""
-        outputs, given = self._job.model.outputs, self._job.table_options
+        outputs, given = self._context.with_every_head.outputs, self._context.table_options
         others = [name for name in ("row", "id", given.id) if name and not NameIndex(outputs).matches(name)]
         options = replace(given, header=None, id=None, labels=(), ignored=tuple(others))
         by_name = Features(outputs)
@@ -210,19 +152,17 @@ class Rules:
         key = _identity(entry), None if approved is None else entry.section.text("against")
         if key not in self._made:
             # An integral is taken as exactly as the strictest rule needs.
-            given = {**entry.explain, "tolerance": min(map(self._tolerance, self._sharing(entry))), "summary": None}
-            self._made[key] = Evidence(self._explainer(given, approved), self.rows, self._job.progress)
+            given = {**entry.explain, "tolerance": min(map(self._tolerance, self._sharing(entry)))}
+            self._made[key] = Evidence(self._explainer(given, approved), self.rows, self._context.progress)
         return self._made[key]
 
     def _explainer(self, given: dict[str, Any], approved: Baselines | None) -> Explainer:
         if given["command"] == "contrib":
-            return Contributions(
-                self._job.model, given["target"], given["versus"], given["bias"], False, given["tolerance"]
-            )
+            return contributions_for(self._context.model, given)
         return feature_explainer_for(
-            self._job, self._source, given, lambda: approved or self._baselines(given["baseline"])
+            self._context, self._source, given, lambda: approved or self._baselines(given["baseline"])
         )
 
 
 def _identity(entry: Entry) -> str:
-    return repr([entry.explain[key] for key in ("command", *EXPLAIN_KEYS) if key != "tolerance"])
+    return repr([entry.explain[key] for key in ("command", *EXPLAIN) if key != "tolerance"])

@@ -11,8 +11,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
-from nexplain_cli.commands.streams import Outlet, open_descriptor, unwritable
 from nexplain_cli.errors import InputError
+from nexplain_cli.render.streams import Outlet, open_descriptor, unwritable
 
 MOST_LINKS = 40
 _partial_files: set[Path] = set()

@@ -7,7 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nexplain_cli.api import example_importance, feature_importance
+from nexplain_cli.api.context.calls import Keywords, ModelKeywords, call
+from nexplain_cli.api.context.input import Input
+from nexplain_cli.api.example_importance import example_importance
+from nexplain_cli.api.feature_importance import feature_importance
 from nexplain_cli.core.diagnostics import ROWS_LISTED
 from nexplain_cli.core.model import Model
 from nexplain_cli.core.results.attributions import Attributions
@@ -16,10 +19,10 @@ from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import InputError, choose, import_extra, located
 from nexplain_cli.methods.examples.representation.knn import DEFAULT_NEIGHBORS
 from nexplain_cli.methods.features.baselines import Baselines, input_sums
-from nexplain_cli.readers.tables.in_memory import rows_from
 from nexplain_cli.render.files.frames import headings
 
 MERGED_AT_ONCE = 8
+SETTLED = ModelKeywords.__annotations__.keys() | {"dtype", "progress"}
 COLUMNS = ["target", "value", "base", "residual", "passed", "warning"]
 
 
@@ -28,11 +31,21 @@ def explain_partitions(explain: Callable[..., Attributions], model: Model, frame
     dask = _dask(frame)
     if str(options.get("method")).strip().lower() == "permutation":
         raise InputError("permutation shuffles columns across all rows, so it cannot go partition by partition.")
+    if options.get("rows") is not None:
+        raise InputError("`rows` would count within each partition. Select from the data frame first.")
+    shared = {key: value for key, value in options.items() if key in Keywords.__annotations__}
+    with call(shared, weights=model) as context:
+        context.open_model()
+    # The chosen head's model goes to the workers, and the callbacks stay here.
+    model, options = context.model, {key: value for key, value in options.items() if key not in SETTLED}
+    columns = {key: shared.get(key) for key in ("id", "label", "ignore")}
     shipped = dask.delayed(model, traverse=False)
     baseline = model.baseline if options.get("baseline") is None else options["baseline"]
     if explain is feature_importance and isinstance(baseline, str) and baseline.strip().lower() == "mean":
-        sums, counts = zip(*dask.compute(*map(partial(dask.delayed(_total), shipped), frame.to_delayed())), strict=True)
-        options["baseline"] = Baselines.of_mean(model, sum(sums), sum(counts))
+        totals = map(partial(dask.delayed(_total), shipped, columns), frame.to_delayed())
+        sums, counts = zip(*dask.compute(*totals), strict=True)
+        with call({}):
+            options["baseline"] = Baselines.of_mean(model, sum(sums), sum(counts))
     first = frame.head(1, npartitions=-1) if not len(first := frame.partitions[0].compute()[:1]) else first
     # One row gives the columns, and shows a bad option before any work is handed out.
     meta = _as_frame(explain(model, first, **options), first.index)[:0]
@@ -55,6 +68,7 @@ def search_partitions(
     if data is None:
         raise InputError("give the rows to explain. Scoring training rows against themselves needs no search.")
     labels = [train_labels] if isinstance(train_labels, str) else list(train_labels or ())
+    keeping = keeping | {"notify": None, "progress": None}  # callbacks stay here
     search = dask.delayed(partial(_search, model, data, labels, keeping), traverse=False)
     parts = [dask.delayed(_best_of)(search, [dask.delayed(_Candidates.of)(part)]) for part in train.to_delayed()]
     while len(parts) > 1:
@@ -75,8 +89,12 @@ def _dask(frame: Any) -> Any:
     return import_extra("dask", "dask")
 
 
-def _total(model: Model, part: Any) -> tuple[Any, int]:
-    return input_sums(model, rows_from(part, model.layout)[0]) if len(part) else 0, len(part)
+def _total(model: Model, columns: dict[str, Any], part: Any) -> tuple[Any, int]:
+    if not len(part):
+        return 0, 0
+    with call(columns, weights=model, input=part) as context:
+        context.open_model()
+        return sum(input_sums(model, rows) for rows in Input(context).all_rows()), len(part)
 
 
 def _explain(part: Any, explain: Callable[..., Attributions], model: Model, options: dict[str, Any], meta: Any) -> Any:

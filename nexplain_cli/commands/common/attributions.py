@@ -1,14 +1,13 @@
-"""The steps that `contrib` and `feature-importance` share once their explainer is made."""
+"""The steps that `contrib` and `feature-importance` share to write their results."""
 
 import sys
 from collections.abc import Iterable, Iterator
 
-from nexplain_cli.commands.job import Job
-from nexplain_cli.commands.messages import say
-from nexplain_cli.core.results.attributions import Attributions, Totals
-from nexplain_cli.core.rows import Rows
+from nexplain_cli.api.attributions import Explaining
+from nexplain_cli.commands.common.job import Job
+from nexplain_cli.commands.common.messages import say
+from nexplain_cli.core.results.attributions import Attributions
 from nexplain_cli.errors import counted, listed
-from nexplain_cli.methods.explainer import Explainer
 from nexplain_cli.render.files.attributions import attribution_file
 
 ROWS_IN_FULL, CHOSEN_ROWS_IN_FULL = 3, 25
@@ -18,27 +17,24 @@ def rows_in_full(job: Job) -> int:
     return CHOSEN_ROWS_IN_FULL if job.options["rows"] else ROWS_IN_FULL
 
 
-def explain_and_write(job: Job, explainer: Explainer, blocks: Iterable[Rows], expected_rows: int | None) -> int:
-    totals = Totals(explainer.metadata)
+def write_attributions(job: Job, run: Explaining) -> int:
+    totals = run.totals
     if job.options["top"] not in (None, sys.maxsize) and job.out.format != "table" and not job.out.plot:
         say("Note", f"--top shortens only tables and plots, so this {job.out.format} output has every feature.")
     if job.out.plot:
         from nexplain_cli.render.plots.attributions import Sample, attribution_figure
 
         sample = Sample()
-    explainer.pulse = lambda: job.progress("rows", totals.row_count, expected_rows)
 
     def explained() -> Iterator[Attributions]:
-        for block in explainer.stream(blocks):
-            totals.add(block)
+        for block in run.stream():
             if job.out.plot:
                 sample.add(block)
-            explainer.pulse()
             yield block
 
     def render() -> Iterable[bytes]:
         if job.out.format != "table":
-            return attribution_file(explained(), totals, job.out.format, job.options["summary"], job.digests)
+            return attribution_file(explained(), totals, job.out.format, job.options["summary"], job.context.digests)
         from nexplain_cli.render.tables.attributions import View, attribution_table
 
         view = View(job.options["top"], job.options["summary"] or totals.metadata.pooled, rows_in_full(job))

@@ -8,10 +8,9 @@ from typing import Any
 
 import click
 
-from nexplain_cli.commands.destination import refuse_overwriting, writing
 from nexplain_cli.errors import InputError
+from nexplain_cli.render.destination import refuse_overwriting, writing
 
-REPORTS = ("junit", "markdown")
 WORDS, SOURCES = "nexplain.words", "nexplain.sources"  # keys of the context's `meta`
 
 
@@ -54,33 +53,17 @@ def _message(error: Exception) -> str:
 
 def _named_files(ctx: click.Context) -> tuple[str, dict[str, Path], list[Path]]:
     """The check file's name, the reports, and all else that may name a file, however wrong the rest is."""
-    from nexplain_cli.readers.section import relative_path
-    from nexplain_cli.readers.yaml_file import read_yaml
+    from nexplain_cli.api.option_files import REPORTS, named_files, texts_in
 
     lenient = click.Context(ctx.command, resilient_parsing=True, ignore_unknown_options=True)
     flags, rest, _ = ctx.command.make_parser(lenient).parse_args(list(ctx.meta[WORDS]))
     reports = {form: Path(flags.pop(form)) for form in REPORTS if isinstance(flags.get(form), str)}
-    inputs = [*map(Path, _texts([flags, rest])), *ctx.meta.get(SOURCES, ())]
+    inputs = [*map(Path, texts_in([flags, rest])), *ctx.meta.get(SOURCES, ())]
     # An unknown option, and its value, may stand where the check file would.
-    words = [word for word in _texts([flags.get("file"), rest]) if not word.startswith("-")]
+    words = [word for word in texts_in([flags.get("file"), rest]) if not word.startswith("-")]
     path = Path(next((word for word in words if os.access(word, os.R_OK)), words[0] if words else "no file"))
-    with suppress(InputError, OSError):
-        content = read_yaml(path) if path.is_file() else None
-        for key, value in content.items() if isinstance(content, dict) else ():
-            paths = [relative_path(text.strip(), path.parent) for text in _texts(value) if "\0" not in text]
-            if (form := key.strip().lower()) not in REPORTS:
-                inputs += paths
-            elif isinstance(value, str) and paths:
-                reports.setdefault(form, paths[0])
-    return path.name, reports, inputs
-
-
-def _texts(value: Any) -> Iterator[str]:
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from _texts(item)
+    its_reports, its_inputs = named_files(path)
+    return path.name, its_reports | reports, inputs + its_inputs
 
 
 def _may_replace(path: Path) -> bool:

@@ -6,11 +6,11 @@ from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from nexplain_cli.commands.destination import refuse_overwriting, refuse_read_only, writing
-from nexplain_cli.commands.messages import ProgressDisplay, say
-from nexplain_cli.commands.streams import reader_has_gone
+from nexplain_cli.commands.common.messages import ProgressDisplay, say
 from nexplain_cli.core.diagnostics import Diagnostic
 from nexplain_cli.errors import InputError, choose, import_extra, listed, located
+from nexplain_cli.render.destination import refuse_overwriting, refuse_read_only, writing
+from nexplain_cli.render.streams import reader_has_gone
 
 if TYPE_CHECKING:
     from nexplain_cli.render.tables.page import Screen

@@ -5,7 +5,7 @@ import signal
 import sys
 from types import FrameType
 
-from nexplain_cli.commands.destination import remove_partial_files
+from nexplain_cli.render.destination import remove_partial_files
 
 STOPPING = [number for number in signal.Signals if number.name in ("SIGINT", "SIGTERM", "SIGHUP")]
 

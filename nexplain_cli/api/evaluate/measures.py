@@ -1,23 +1,28 @@
 """From the options of `evaluate` to its three measures."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 from typing import Any, TypeVar
 
 import numpy as np
 
+from nexplain_cli.api.context.baselines import baselines_for
+from nexplain_cli.api.context.context import Context
+from nexplain_cli.api.context.input import Input
+from nexplain_cli.api.evaluate.comparing import comparable
+from nexplain_cli.api.example_importance import example_finder_for
+from nexplain_cli.api.feature_importance import feature_request
 from nexplain_cli.checks.correlation import Correlation
 from nexplain_cli.checks.masking import PERCENTAGES, Masking, curve_of, reinitialised
 from nexplain_cli.checks.similarity import label_keys, query_blocks, similarity_rates
-from nexplain_cli.commands.explainers import Input, baselines_for, example_finder_for, feature_request
-from nexplain_cli.commands.job import Job
+from nexplain_cli.choices import SCORING_FEATURES
 from nexplain_cli.core.diagnostics import Diagnostic, merge_warnings
 from nexplain_cli.core.model import Model
 from nexplain_cli.core.results.findings import Evaluation
 from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.engine.arrays import Array
-from nexplain_cli.errors import InputError, listed, located
+from nexplain_cli.errors import InputError, located
 from nexplain_cli.methods.contributions import Contributions
 from nexplain_cli.methods.examples.finders import FINDERS
 from nexplain_cli.methods.examples.request import Finder
@@ -25,25 +30,32 @@ from nexplain_cli.methods.explainer import Explainer
 from nexplain_cli.methods.features.importance import METHODS, FeatureImportance, feature_explainer
 
 Made = TypeVar("Made")
-SCORING_FEATURES = [*METHODS, "contrib"]
 PATIENCE_SECONDS = 60  # for a method that nobody asked for by name
 
 
 class Evaluator:
-    def __init__(self, job: Job, given: Mapping[str, Any]) -> None:
-        self._job, self._given, self._source = job, given, Input(job)
-        self._train = job.training_rows() if given["train"] else None
+    def __init__(self, context: Context) -> None:
+        context.open_model()
+        self._context, self._given, self._source = context, context.options, Input(context)
+        self._train = None if self._given["train"] is None else context.training_rows()
         self._source.all_rows()
         self._rows = RowStore(self._source.blocks())
-        self._baselines = cache(lambda model: baselines_for(job, self._source, given["baseline"], model))
+        self._baselines = cache(lambda model: baselines_for(context, self._source, self._given["baseline"], model))
         self._skipped: dict[str, str] = {}
         self._warnings: tuple[Diagnostic, ...] = ()
 
-    def masking(self) -> Evaluation:
-        model, seed = self._job.model, self._given["seed"]
+    def measure(self) -> Evaluation:
+        self._context.check_columns_exist()
+        if self._given["compare"] is not None:
+            return self._agreement()
+        return self._masking() if self._train is None else self._similarity()
+
+    def _masking(self) -> Evaluation:
+        model, seed = self._context.model, self._given["seed"]
         self._allow(SCORING_FEATURES, "Example methods need --train and --label.")
         explainers = self._made(
-            SCORING_FEATURES if self._given["target"] else list(METHODS), lambda method: self._explainer(method, model)
+            list(METHODS) if self._given["target"] is None else SCORING_FEATURES,
+            lambda method: self._explainer(method, model),
         )
         first = next(iter(explainers.values()))
         masking, untrained = Masking(model, first.target, self._baselines(model)), reinitialised(model, seed)
@@ -59,11 +71,11 @@ class Evaluator:
         settings = {**_shared(first), "percentages": PERCENTAGES, "masked_features": masking.counts}
         return self._evaluation("masking", settings, sorted(results, key=lambda result: -result["mean_shift"]))
 
-    def similarity(self) -> Evaluation:
+    def _similarity(self) -> Evaluation:
         assert self._train is not None
-        model, count = self._job.model, min(self._given["top"] or 5, len(self._train))
+        model, count = self._context.model, min(self._given["top"] or 5, len(self._train))
         self._allow(list(FINDERS), "Leave out --train to rank feature methods.")
-        with located(self._given["train"]):
+        with located(self._context.train_name):
             train_keys = np.concatenate([label_keys(model, rows) for rows in self._train])
         with located(self._source.table.name):
             keys = np.concatenate([label_keys(model, rows) for rows in self._rows])
@@ -85,8 +97,8 @@ class Evaluator:
         settings = {"task": model.task, "top": count, "training_rows": len(self._train)}
         return self._evaluation("similarity", settings, sorted(results, key=lambda result: -result["most"]))
 
-    def agreement(self) -> Evaluation:
-        models = self._job.model, self._second_model()
+    def _agreement(self) -> Evaluation:
+        models = self._context.model, comparable(self._context.model, self._context.other_model(self._given["compare"]))
         self._allow([*SCORING_FEATURES, *(FINDERS if self._train else ())], "Example methods need --train.")
         results, settings = [], {"task": models[0].task}
         for method in self._given["method"] or ["integrated-gradients", "knn"][: 1 + bool(self._train)]:
@@ -105,20 +117,7 @@ class Evaluator:
                 self._heed(*finders)
             scored = "features" if method in SCORING_FEATURES else "examples"
             results.append({"method": method, "scores": scored, "correlation": correlation.value})
-        return self._evaluation("agreement", {**settings, "compare": self._given["compare"].name}, results)
-
-    def _second_model(self) -> Model:
-        first = self._job.model
-        second = self._job.load(self._given["compare"])
-        if len(second.features) == len(first.features) and first.layout.named:
-            second = second.with_names(first.features)
-        levels = [{n: each.levels for n, each in model.layout.categories.items()} for model in (first, second)]
-        if (first.features, first.layout.members, levels[0]) != (second.features, second.layout.members, levels[1]):
-            raise InputError(
-                f"{self._given['compare']}: must have the same features, levels and groups as the first model, in "
-                f"the same order: {listed(first.features, 8)}."
-            )
-        return second
+        return self._evaluation("agreement", {**settings, "compare": models[1].files[0].name}, results)
 
     def _allow(self, methods: Sequence[str], remedy: str) -> None:
         if others := [method for method in self._given["method"] if method not in methods]:
@@ -147,7 +146,7 @@ class Evaluator:
     def _explainer(self, method: str, model: Model) -> Explainer:
         if method == "contrib":
             target, versus, tolerance = (self._given[key] for key in ("target", "versus", "tolerance"))
-            if not target or self._given["layer"] or self._given["space"] == "probability":
+            if target is None or self._given["layer"] is not None or self._given["space"] == "probability":
                 raise InputError("contrib explains outputs and logits only. Name one with --target.")
             return Contributions(model, target, versus, tolerance=tolerance)
         request = feature_request({**self._given, "method": method}, has_labels=False)
@@ -164,7 +163,7 @@ class Evaluator:
             "neighbors": count,
             "top": count if method == "knn" else len(self._train),
         }
-        return example_finder_for(self._job, self._source, self._train, given, model)
+        return example_finder_for(self._context, self._source, self._train, given, model)
 
     def _paired(self, first: Explainer, second: Explainer, correlation: Correlation) -> Iterator[tuple[Rows, Array]]:
         """The first's scores, block by block, while their correlation with the second's is taken."""
@@ -175,7 +174,7 @@ class Evaluator:
             failed = ours.rows[:0] if ours.passed is None else ours.rows[~ours.passed]
             incomplete = Diagnostic.about("incomplete", f"The scores of {ours.method} do not add up.", failed)
             self._warnings = merge_warnings([*self._warnings, *ours.warnings, *incomplete])
-            self._job.progress(ours.method, done := done + len(rows), len(self._rows))
+            self._context.progress(ours.method, done := done + len(rows), len(self._rows))
             yield rows, ours.scores
 
     def _heed(self, *finders: Finder) -> None:
@@ -183,9 +182,8 @@ class Evaluator:
 
     def _evaluation(self, measure: str, settings: dict[str, Any], results: list[dict[str, Any]]) -> Evaluation:
         settings = {**settings, "rows": len(self._rows), "seed": self._given["seed"]}
-        settings |= self._job.digests() if self._job.out.format == "json" else {}
         return Evaluation(
-            measure, settings, results, self._skipped, merge_warnings(self._job.warnings + self._warnings)
+            measure, settings, results, self._skipped, merge_warnings(self._context.warnings + self._warnings)
         )
 
 

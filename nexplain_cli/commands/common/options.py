@@ -1,15 +1,16 @@
 """The options that commands share, each declared once."""
 
-import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
 
 import click
 
+from nexplain_cli.choices import WORDS, delimiter_of, top_of
+from nexplain_cli.errors import InputError
+
 Command = TypeVar("Command", bound=Callable[..., Any])
 FILE = click.Path(path_type=Path, readable=False)
-DELIMITER_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";", "pipe": "|"}
 
 
 def choice(*words: str) -> click.Choice[str]:
@@ -25,24 +26,23 @@ def together(*decorators: Callable[[Any], Any]) -> Callable[[Command], Command]:
     return decorate
 
 
-def _delimiter(ctx: click.Context, param: click.Parameter, value: str | None) -> str | None:
-    mark = value and DELIMITER_NAMES.get(value.lower(), value)
-    if mark is not None and (len(mark) != 1 or mark in '"\r\n\0'):
-        raise click.BadParameter("give one character, or 'tab' or 'space'.")
-    return mark
+def word(key: str) -> click.Choice[str]:
+    return choice(*WORDS[key])
 
 
-def _top(ctx: click.Context, param: click.Parameter, value: str | None) -> int | None:
-    if value is not None and value.strip().lower() == "all":
-        return sys.maxsize
-    if value is not None and not (value.strip().isdecimal() and len(value) < 16 and int(value)):
-        raise click.BadParameter("give a number from 1, or 'all'.")
-    return None if value is None else int(value)
+def _parsed_by(parse: Callable[[str], Any]) -> Callable[[click.Context, click.Parameter, str | None], Any]:
+    def callback(ctx: click.Context, param: click.Parameter, value: str | None) -> Any:
+        try:
+            return None if value is None else parse(value)
+        except InputError as error:
+            raise click.BadParameter(str(error)) from None
+
+    return callback
 
 
 def _config(ctx: click.Context, param: click.Parameter, path: Path | None) -> Path | None:
     if path is not None and not ctx.resilient_parsing:
-        from nexplain_cli.commands.config import read_defaults
+        from nexplain_cli.commands.common.config import read_defaults
 
         ctx.default_map = read_defaults(path, ctx)
     return path
@@ -52,17 +52,19 @@ model = together(
     click.option("--weights", type=FILE, required=True, metavar="FILE", help="The model."),
     click.option("--activation", metavar="A", help="Of the hidden layers, for bare weights.  [default: relu]"),
     click.option("--output-activation", metavar="A", help="Of the last layer, for bare weights.  [default: identity]"),
-    click.option("--layout", type=choice("in-out", "out-in"), help="Of the matrices, for bare weights."),
+    click.option("--layout", type=word("layout"), help="Of the matrices, for bare weights."),
     click.option("--head", metavar="NAME|INDEX", help="Of a model with several outputs.  [default: the first]"),
     click.option(
         "--task",
-        type=choice("classifier", "autoencoder", "multilabel", "regression", "encoder"),
+        type=word("task"),
         help="Overrides the task that the model suggests.",
     ),
 )
 tables = together(
-    click.option("--delimiter", metavar="CHAR", callback=_delimiter, help="Between cells, if it is told wrongly."),
-    click.option("--decimal", type=choice(".", ","), help="The decimal mark, where it is ambiguous."),
+    click.option(
+        "--delimiter", metavar="CHAR", callback=_parsed_by(delimiter_of), help="Between cells, if it is told wrongly."
+    ),
+    click.option("--decimal", type=word("decimal"), help="The decimal mark, where it is ambiguous."),
     click.option("--encoding", metavar="NAME", help="Of the tables' text.  [default: utf-8]"),
     click.option("--header/--no-header", default=None, help="Whether tables have a header, if it is told wrongly."),
     click.option("--id", metavar="COLUMN", help="A column that names each row."),
@@ -93,10 +95,10 @@ def output(*formats: str) -> Callable[[Command], Command]:
 
 
 def top(text: str) -> Callable[[Command], Command]:
-    return click.option("--top", metavar="K|all", callback=_top, help=text)
+    return click.option("--top", metavar="K|all", callback=_parsed_by(top_of), help=text)
 
 
-dtype = click.option("--dtype", type=choice("float64", "float32"), help="Of the arithmetic.  [default: float64]")
+dtype = click.option("--dtype", type=word("dtype"), help="Of the arithmetic.  [default: float64]")
 rows = together(input_file(), tables, selection, dtype)
 results = output("table", "csv", "json", "jsonl", "parquet")
 versus = click.option("--versus", metavar="NAME|INDEX|mean", help="Explain the target minus this one.")
@@ -113,21 +115,21 @@ feature_target = together(
         help="label-free (the default), an output's NAME or INDEX, predicted, all, or reconstruction-error.",
     ),
     versus,
-    click.option("--space", type=choice("logit", "probability"), help="Of a classifier's output.  [default: logit]"),
+    click.option("--space", type=word("space"), help="Of a classifier's output.  [default: logit]"),
     baseline,
     click.option(
         "--samples", type=int, metavar="N", help="Draws for a sampled method; the budget of integrated-gradients."
     ),
 )
 by_loss = together(
-    click.option("--loss", type=choice("mse", "cross-entropy"), help="[default: by the task]"),
+    click.option("--loss", type=word("loss"), help="[default: by the task]"),
     click.option(
         "--parameters",
-        type=choice("all", "encoder", "last"),
+        type=word("parameters"),
         help="The weights that the loss is differentiated in.  [default: encoder for an autoencoder, else all]",
     ),
     click.option("--damping", type=float, metavar="X", help="Added to the curvature.  [default: 0.01]"),
-    click.option("--solver", type=choice("auto", "exact", "ekfac", "cg"), help="[default: auto]"),
+    click.option("--solver", type=word("solver"), help="[default: auto]"),
     click.option("--checkpoint", type=FILE, metavar="FILE", multiple=True, help="For tracin. Repeats."),
     click.option(
         "--learning-rate", type=float, metavar="X", multiple=True, help="One for all checkpoints, or one each."

@@ -1,0 +1,1 @@
+"""`check`: a file of rules, judged."""

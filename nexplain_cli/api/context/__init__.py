@@ -1,0 +1,1 @@
+"""What every command works with: its options, its model and its sources of rows."""

@@ -1,0 +1,158 @@
+"""One run of a command, for the command line and for Python alike. It neither prints nor exits."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from nexplain_cli.api.context.models import ModelLike, model_of
+from nexplain_cli.api.context.sources import Source, source_of
+from nexplain_cli.core.diagnostics import Diagnostic, merge_warnings
+from nexplain_cli.core.model import Model
+from nexplain_cli.core.row_store import RowStore
+from nexplain_cli.core.rows import Rows
+from nexplain_cli.errors import InputError, listed, quoted
+from nexplain_cli.methods.cost import Progress
+from nexplain_cli.readers.digests import sha256_of
+from nexplain_cli.readers.tables.columns import TableOptions
+from nexplain_cli.readers.tables.levels import LevelReader
+from nexplain_cli.readers.tables.selection import parse_changes
+from nexplain_cli.readers.tables.table import Table
+
+# Every option that a run reads, by its flag's name, and its value when not given.
+DEFAULTS: dict[str, Any] = {
+    **dict.fromkeys(("weights", "activation", "output_activation", "layout", "head", "task", "dtype", "compare")),
+    **dict.fromkeys(("input", "labels", "train", "train_labels", "delimiter", "decimal", "encoding", "header", "id")),
+    **dict.fromkeys(("rows", "method", "layer", "target", "versus", "space", "baseline", "samples", "tolerance")),
+    **dict.fromkeys(("top", "neighbors", "kernel", "bandwidth", "loss", "parameters", "damping", "solver", "order")),
+    **dict.fromkeys(("label", "ignore", "set", "checkpoint", "learning_rate"), ()),
+    "refit_steps": None,
+    "bias": "separate",
+    "trace": False,
+    "strict": False,
+    "seed": 0,
+}
+
+
+class Opened(NamedTuple):
+    source: Source
+    table: Table
+
+
+class Context:
+    model: Model  # from `open_model` on
+
+    def __init__(self, options: Mapping[str, Any], notify: Callable[[str], None], progress: Progress) -> None:
+        self.options: dict[str, Any] = {**DEFAULTS, **options}
+        self.given = set(options)
+        self.notify, self.progress = notify, progress
+        self.files: list[Path] = []  # all that the run has read so far
+        self.opened: list[Opened] = []
+        self._input: Opened | None = None
+        self.train_name = ""
+
+    def close(self) -> None:
+        for each in self.opened:
+            each.table.close()
+
+    def open_model(self, every_head: bool = False, announce: bool = True) -> None:
+        given = self.options["weights"]
+        self._whole = model_of(given, self.options)
+        self.model = self._adopt(given, self._whole, every_head, lambda assumption: announce)
+
+    @property
+    def with_every_head(self) -> Model:
+        """Unless one was chosen by name."""
+        return replace(self.model, heads=self._whole.heads)
+
+    def other_model(self, given: ModelLike, is_checkpoint: bool = False) -> Model:
+        """A checkpoint takes its activations from the model, so none are assumed."""
+        options = self.options
+        if options["head"] is None and isinstance(first := options["weights"], Model):
+            options = {**options, "head": first.settings.get("head")}
+        model = model_of(given, options)
+        return self._adopt(given, model, False, lambda assumption: not is_checkpoint or "activation" not in assumption)
+
+    def _adopt(self, given: ModelLike, model: Model, every_head: bool, is_news: Callable[[str], bool]) -> Model:
+        model = model if every_head else model.choose_head(None)
+        self.files += model.files
+        for assumption in filter(is_news, model.assumptions):
+            self.notify(assumption if isinstance(given, Model) else f"{given}: {assumption}")
+        return model
+
+    def open(self, given: Any, name: str, labels: Any = None) -> Opened:
+        """The first table with a header names the features of a model that has no names."""
+        source = source_of(given, self.model, name, labels)
+        if Path("-") in source.files and Path("-") in self.files:
+            raise InputError("standard input can hold only one table. Give the other as a file.")
+        table = source.open(self.model, self.table_options)
+        self.opened.append(Opened(source, table))
+        if len(self.opened) == 1:
+            self.model = self.model.with_names(table.columns.names)
+            if self.options["set"]:
+                self.model = replace(self.model, settings={**self.model.settings, "set": self._changes_in_words()})
+        self.files += source.files
+        for notice in table.notices:
+            self.notify(notice)
+        table.notify = self.notify
+        return self.opened[-1]
+
+    def open_input(self) -> Opened:
+        self._input = self.open(self.options["input"], "data", self.options["labels"])
+        return self._input
+
+    def training_rows(self) -> RowStore:
+        opened = self.open(self.options["train"], "train", self.options["train_labels"])
+        self.train_name = opened.source.name
+        self.check_columns_exist()
+        return self.store(opened)
+
+    def store(self, opened: Opened) -> RowStore:
+        source, table = opened
+
+        def read() -> Iterator[Rows]:
+            for rows in table.blocks():
+                self.progress(f"reading {Path(table.name).name}", int(rows.numbers[-1]) + 1, table.estimated_rows())
+                yield rows
+
+        return source.store(read())
+
+    @property
+    def warnings(self) -> tuple[Diagnostic, ...]:
+        """About every table opened here, as far as it has been read."""
+        return merge_warnings([warning for each in self.opened for warning in each.table.warnings])
+
+    def digests(self) -> dict[str, str | None]:
+        """For `settings` in JSON. Ask once the rows are read: a pipe's is known only at its end."""
+        digests: dict[str, str | None] = {"model_sha256": sha256_of(self.model.files)}
+        if self._input is not None:
+            digests["input_sha256"] = self._input.source.sha256(self._input.table, self.options["rows"] is not None)
+        return digests
+
+    @cached_property
+    def table_options(self) -> TableOptions:
+        return TableOptions(
+            *(self.options[key] for key in ("delimiter", "decimal", "encoding", "header", "id", "label", "ignore"))
+        )
+
+    def changes(self) -> dict[int, float]:
+        return parse_changes(self.options["set"], self.model.layout, self.options["decimal"], self._set_levels)
+
+    @cached_property
+    def _set_levels(self) -> LevelReader:
+        return LevelReader(self.model.layout, lambda notice: self.notify(f"--set: {notice}"))
+
+    def _changes_in_words(self) -> list[str]:
+        layout, changes = self.model.layout, sorted(self.changes().items())
+        values = [layout.categories[n].levels[int(value)] if n in layout.categories else value for n, value in changes]
+        return [f"{layout.columns[n]}={value}" for (n, _), value in zip(changes, values, strict=True)]
+
+    def check_columns_exist(self) -> None:
+        tables = [each.table for each in self.opened]
+        for name in self.table_options.other_columns if tables else ():
+            if not any(name in table.columns.found for table in tables):
+                raise InputError(
+                    f"{' or '.join(table.name for table in tables)}: has no column {quoted(name)}. "
+                    f"Check --id, --label and --ignore; the columns are: {listed(tables[0].columns.header, 12)}."
+                )

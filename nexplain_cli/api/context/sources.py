@@ -1,0 +1,74 @@
+"""Where rows come from. A new kind of source is a subclass of `Source`, and a line in `source_of`."""
+
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from nexplain_cli.core.model import Model
+from nexplain_cli.core.row_store import RowStore
+from nexplain_cli.core.rows import Rows
+from nexplain_cli.errors import InputError
+from nexplain_cli.readers.digests import sha256_of
+from nexplain_cli.readers.tables.columns import TableOptions
+from nexplain_cli.readers.tables.memory import MemoryTable
+from nexplain_cli.readers.tables.opening import open_table
+from nexplain_cli.readers.tables.table import Table
+
+MOST_HASHED_FOR_SOME_ROWS = 1 << 30  # bytes; a look at a few rows must not wait for a huge file
+
+
+class Source(ABC):
+    name: str  # in messages
+    title: str  # in a result's settings
+    files: tuple[Path, ...] = ()  # no output may overwrite them
+
+    @abstractmethod
+    def open(self, model: Model, options: TableOptions) -> Table: ...
+
+    def store(self, blocks: Iterable[Rows]) -> RowStore:
+        return RowStore(blocks)
+
+    def sha256(self, table: Table, some_rows: bool) -> str | None:
+        """Of what `table` has read, or None if there are no such bytes."""
+        return None
+
+
+class File(Source):
+    """A table's file, a pipe, or `-` for standard input."""
+
+    def __init__(self, path: Path) -> None:
+        self._path, self.name, self.title, self.files = path, str(path), path.name, (path,)
+
+    def open(self, model: Model, options: TableOptions) -> Table:
+        return open_table(self._path, model.layout, options)
+
+    def sha256(self, table: Table, some_rows: bool) -> str | None:
+        if table.pipe is not None:
+            return table.pipe.sha256
+        is_too_slow = some_rows and self._path.stat().st_size > MOST_HASHED_FOR_SOME_ROWS
+        return None if is_too_slow else sha256_of(self.files)
+
+
+class InMemory(Source):
+    title = "rows"
+
+    def __init__(self, name: str, data: Any, labels: Any) -> None:
+        self.name, self._data, self._labels = name, data, labels
+
+    def open(self, model: Model, options: TableOptions) -> Table:
+        return MemoryTable(self.name, self._data, self._labels, model.layout, options)
+
+    def store(self, blocks: Iterable[Rows]) -> RowStore:
+        return RowStore(list(blocks))  # nothing is gained by spilling
+
+
+def source_of(given: Any, model: Model, name: str, labels: Any = None) -> Source:
+    """`name` is the argument that gave it."""
+    is_one_cell = isinstance(given, str) and given != "-" and len(model.features) == 1 and not os.access(given, os.F_OK)
+    if not isinstance(given, str | os.PathLike) or is_one_cell:
+        return InMemory(name, given, labels)
+    if labels is not None:
+        raise InputError(f"{given}: a file holds its own labels. Name their column with --label.")
+    return File(Path(given))

@@ -1,0 +1,45 @@
+"""`contrib`: an output, split among the inputs."""
+
+from collections.abc import Mapping
+from typing import Any, Unpack
+
+from nexplain_cli.api.attributions import Explaining
+from nexplain_cli.api.context.calls import Keywords, call
+from nexplain_cli.api.context.context import Context
+from nexplain_cli.api.context.input import Input
+from nexplain_cli.api.context.models import ModelLike
+from nexplain_cli.core.model import Model
+from nexplain_cli.core.results.attributions import Attributions
+from nexplain_cli.methods.contributions import Contributions
+
+
+def contrib(
+    model: ModelLike,
+    data: Any,
+    *,
+    target: str | int | None = None,
+    versus: str | int | None = None,
+    bias: str = "separate",
+    tolerance: float | None = None,
+    trace: bool = False,
+    **shared: Unpack[Keywords],
+) -> Attributions:
+    """Split each row's output among its features. `data` is a path, an array, a data frame or a mapping of columns."""
+    with call(
+        shared, weights=model, input=data, target=target, versus=versus, bias=bias, tolerance=tolerance, trace=trace
+    ) as context:
+        return start_contrib(context).collect()
+
+
+contributions = contrib
+
+
+def start_contrib(context: Context) -> Explaining:
+    context.open_model()
+    source = Input(context)
+    return Explaining(context, source, contributions_for(context.model, context.options))
+
+
+def contributions_for(model: Model, given: Mapping[str, Any]) -> Contributions:
+    trace = given.get("trace", False)
+    return Contributions(model, given["target"], given["versus"], given["bias"], trace, given["tolerance"])

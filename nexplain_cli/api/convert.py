@@ -1,0 +1,48 @@
+"""`convert`: any model as YAML with an .npz beside it."""
+
+import os
+from itertools import count
+from pathlib import Path
+from typing import Unpack
+
+import numpy as np
+
+from nexplain_cli.api.context.calls import ModelKeywords, call
+from nexplain_cli.api.context.context import Context
+from nexplain_cli.api.context.models import ModelLike
+from nexplain_cli.errors import InputError
+from nexplain_cli.readers.models.yaml.export import export_model
+from nexplain_cli.render.destination import refuse_overwriting, writing
+
+SUFFIXES = (".yaml", ".yml")
+
+
+def convert(model: ModelLike, output: str | os.PathLike[str], **shared: Unpack[ModelKeywords]) -> tuple[Path, Path]:
+    """Write the model as a YAML file with an .npz beside it, and give the paths of the two."""
+    with call(shared, ModelKeywords, weights=model) as context:
+        if Path(output).suffix.lower() not in SUFFIXES:
+            raise InputError("`output` names the YAML file, so it must end in .yaml or .yml.")
+        return write_converted(context, Path(output))
+
+
+def write_converted(context: Context, path: Path) -> tuple[Path, Path]:
+    context.open_model(every_head=True)
+    refuse_overwriting(path, context.files)
+    arrays_path = _arrays_path(path, context.files)
+    text, arrays = export_model(context.model, arrays_path)
+    with writing(path) as file, writing(arrays_path) as arrays_file:
+        file.write(text)
+        file.flush()
+        np.savez(arrays_file, **arrays)  # type: ignore[arg-type]
+    return path, arrays_path
+
+
+def _arrays_path(path: Path, sources: list[Path]) -> Path:
+    """Named after the YAML file. An existing .npz is replaced only if an earlier conversion to `path` wrote it."""
+    earlier = path.read_bytes().splitlines() if path.is_file() else []
+    names = (path.with_name(f"{path.stem}{f'-{n}' if n > 1 else ''}.npz") for n in count(1))
+    for name in names:
+        is_ours = f"arrays: {name.name}".encode() in earlier and b"format: 1" in earlier[:1]
+        if not name.exists() or (is_ours and not any(map(name.samefile, filter(Path.exists, sources)))):
+            break
+    return name

@@ -1,0 +1,48 @@
+"""The public function of `evaluate`."""
+
+from collections.abc import Sequence
+from typing import Any, Literal, Unpack
+
+from nexplain_cli.api.context.calls import Keywords, call
+from nexplain_cli.api.context.models import ModelLike
+from nexplain_cli.api.evaluate.measures import Evaluator
+from nexplain_cli.choices import EVALUATED_METHODS
+from nexplain_cli.core.results.findings import Evaluation
+from nexplain_cli.errors import choose
+
+
+def evaluate(
+    model: ModelLike,
+    data: Any,
+    *,
+    train: Any = None,
+    compare: ModelLike | None = None,
+    method: str | Sequence[str] = (),
+    labels: Any = None,
+    train_labels: Any = None,
+    layer: str | int | None = None,
+    target: str | int | None = None,
+    versus: str | int | None = None,
+    space: str | None = None,
+    baseline: Any = None,
+    samples: int | None = None,
+    loss: str | None = None,
+    parameters: str | None = None,
+    damping: float | None = None,
+    solver: str | None = None,
+    checkpoints: Sequence[ModelLike] = (),
+    learning_rates: Sequence[float] = (),
+    top: int | Literal["all"] = 5,
+    tolerance: float | None = None,
+    seed: int = 0,
+    **shared: Unpack[Keywords],
+) -> Evaluation:
+    """Rank the feature methods; with `train`, the example methods; with `compare`, measure two models' agreement."""
+    methods = [choose("method", name, EVALUATED_METHODS) for name in ([method] if isinstance(method, str) else method)]
+    with call(
+        shared, weights=model, input=data, train=train, compare=compare, method=methods, labels=labels,
+        train_labels=train_labels, layer=layer, target=target, versus=versus, space=space, baseline=baseline,
+        samples=samples, loss=loss, parameters=parameters, damping=damping, solver=solver, checkpoint=checkpoints,
+        learning_rate=learning_rates, top=top, tolerance=tolerance, seed=seed,
+    ) as context:  # fmt: skip
+        return Evaluator(context).measure()

@@ -1,0 +1,102 @@
+"""`example-importance`: the training rows that a result rests on."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any, Literal, Unpack
+
+from nexplain_cli.api.context.calls import Keywords, call
+from nexplain_cli.api.context.context import Context
+from nexplain_cli.api.context.input import Input
+from nexplain_cli.api.context.models import ModelLike
+from nexplain_cli.core.model import Model
+from nexplain_cli.core.results.example_scores import ExampleScores
+from nexplain_cli.core.row_store import RowStore
+from nexplain_cli.core.rows import Rows
+from nexplain_cli.errors import InputError
+from nexplain_cli.methods.examples.finders import example_finder, self_importance
+from nexplain_cli.methods.examples.request import ExampleOptions, Finder
+
+PASSED_ON = (
+    "layer", "neighbors", "kernel", "bandwidth", "loss", "parameters", "damping", "solver", "refit_steps", "order",
+    "seed",
+)  # fmt: skip
+
+
+def example_importance(
+    model: ModelLike,
+    data: Any,
+    train: Any,
+    *,
+    method: str | None = None,
+    top: int | Literal["all"] = 5,
+    labels: Any = None,
+    train_labels: Any = None,
+    layer: str | int | None = None,
+    neighbors: int | None = None,
+    kernel: str | None = None,
+    bandwidth: float | None = None,
+    loss: str | None = None,
+    parameters: str | None = None,
+    damping: float | None = None,
+    solver: str | None = None,
+    refit_steps: int | None = None,
+    checkpoints: Sequence[ModelLike] = (),
+    learning_rates: Sequence[float] = (),
+    order: str | None = None,
+    seed: int = 0,
+    **shared: Unpack[Keywords],
+) -> ExampleScores:
+    """Find the training rows that each row rests on. With `data=None`, score each training row against itself."""
+    with call(
+        shared, weights=model, input=data, train=train, method=method, top=top, labels=labels,
+        train_labels=train_labels, layer=layer, neighbors=neighbors, kernel=kernel, bandwidth=bandwidth, loss=loss,
+        parameters=parameters, damping=damping, solver=solver, refit_steps=refit_steps, checkpoint=checkpoints,
+        learning_rate=learning_rates, order=order, seed=seed,
+    ) as context:  # fmt: skip
+        if data is None and (context.options["rows"] is not None or context.options["set"]):
+            raise InputError("--rows and --set choose from --input, which is None. Leave them out.")
+        return ExampleScores.join(list(Finding(context, against_itself=data is None).stream()))
+
+
+class Finding:
+    def __init__(self, context: Context, against_itself: bool) -> None:
+        context.open_model()
+        self._source = None if against_itself else Input(context)
+        self.method: str = context.options["method"] or ("influence" if against_itself else "knn")
+        self.train, self.layout = context.training_rows(), context.model.layout
+        given = {**context.options, "method": self.method}
+        self._finder = example_finder_for(context, self._source, self.train, given, context.model)
+
+    def stream(self) -> Iterator[ExampleScores]:
+        """The last block's warnings hold for the whole run."""
+        yield from self._finder.stream(self._source.blocks()) if self._source else [self_importance(self._finder)]
+
+    @property
+    def trouble(self) -> str | None:
+        """Why the answer is not to be trusted."""
+        return self._finder.trouble
+
+    def keep_queries(self) -> None:
+        """Before `stream`, so that `queries` can read them again."""
+        if self._source:
+            self._source.all_rows()
+
+    def queries(self) -> Iterable[Rows]:
+        return self._source.blocks() if self._source else ()
+
+
+def example_finder_for(
+    context: Context, source: Input | None, train: RowStore, given: Mapping[str, Any], model: Model
+) -> Finder:
+    request = ExampleOptions(
+        given["method"],
+        given["top"] or 5,
+        **{key: given[key] for key in PASSED_ON},
+        checkpoints=tuple(context.other_model(each, is_checkpoint=True) for each in given["checkpoint"]),
+        learning_rates=tuple(given["learning_rate"]),
+        progress=context.progress,
+        names=(source.table.name if source else "", context.train_name),
+    )
+    finder = example_finder(model, train, request)
+    if source:
+        finder.refuse_if_too_costly(source.expected_rows() or 1)
+    return finder

@@ -1,0 +1,33 @@
+"""`explore`: the what-if page's server."""
+
+from collections.abc import Callable, Collection
+
+from nexplain_cli.api.context.baselines import baselines_for
+from nexplain_cli.api.context.context import Context
+from nexplain_cli.api.context.input import Input
+from nexplain_cli.explore.server import Server
+from nexplain_cli.explore.what_if import WhatIf
+from nexplain_cli.methods.examples.finders import example_finder
+from nexplain_cli.methods.examples.request import ExampleOptions
+from nexplain_cli.methods.explainer import Explainer
+from nexplain_cli.methods.features.importance import FeatureOptions, feature_explainer
+
+
+def what_if_server(context: Context, port: int, arguments: Callable[[Collection[str]], dict[str, list[str]]]) -> Server:
+    """`arguments` gives each command's options for the page to show, from the other columns that the input has."""
+    context.open_model()
+    source, given = Input(context), context.options
+    baselines = baselines_for(context, source, given["baseline"], context.model)
+    finder = None
+    if given["train"] is not None:
+        finder = example_finder(context.model, context.training_rows(), ExampleOptions())
+    context.check_columns_exist()
+
+    def explainer_for(method: str, target: str, versus: str | None) -> Explainer:
+        request = FeatureOptions(method, target=target, versus=versus, seed=given["seed"])
+        explainer = feature_explainer(context.model, request, lambda: baselines, source.all_rows)
+        explainer.refuse_if_too_costly(1)
+        return explainer
+
+    words = arguments(source.table.columns.found)
+    return Server(WhatIf(context.model, source.all_rows(), explainer_for, finder, words), port)

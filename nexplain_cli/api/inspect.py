@@ -1,0 +1,40 @@
+"""`inspect`: a model, loaded and described."""
+
+import os
+from typing import Any, Unpack
+
+from nexplain_cli.api.context.calls import ModelKeywords, call
+from nexplain_cli.api.context.context import Context
+from nexplain_cli.api.context.models import ModelLike
+from nexplain_cli.core.model import Model
+from nexplain_cli.core.results.description import describe_model
+
+
+def load_model(
+    path: str | os.PathLike[str],
+    *,
+    activation: str | None = None,
+    output_activation: str | None = None,
+    layout: str | None = None,
+    task: str | None = None,
+    dtype: str = "float64",
+    head: str | int | None = None,
+) -> Model:
+    """Read a model file. The activations and the layout are for bare weights only."""
+    with call(
+        {}, weights=path, activation=activation, output_activation=output_activation, layout=layout, task=task,
+        dtype=dtype, head=head,
+    ) as context:  # fmt: skip
+        context.open_model(every_head=True)
+        return context.model
+
+
+def inspect(model: ModelLike, **shared: Unpack[ModelKeywords]) -> dict[str, Any]:
+    """A model's task, features, outputs, heads and layers, and whatever had to be assumed, as plain data."""
+    with call(shared, ModelKeywords, weights=model) as context:
+        return description(context)
+
+
+def description(context: Context) -> dict[str, Any]:
+    context.open_model(every_head=True, announce=False)  # it lists the assumptions itself
+    return describe_model(context.model)

@@ -1,0 +1,57 @@
+"""What options accept. `--help` imports this, so it imports nothing heavy."""
+
+import sys
+
+from nexplain_cli.errors import InputError
+
+# Each method's name, and where it is under `methods.features` or `methods.examples`. The first is the default.
+AGAINST_BASELINE = {
+    "integrated-gradients": "integrated_gradients:INTEGRATED_GRADIENTS",
+    "deeplift": "deeplift:DEEPLIFT",
+    "shapley": "shapley:SHAPLEY",
+    "gradient-shap": "gradient_shap:GRADIENT_SHAP",
+    "occlusion": "occlusion:OCCLUSION",
+    "saliency": "gradients:SALIENCY",
+    "input-x-gradient": "gradients:INPUT_X_GRADIENT",
+}
+EXAMPLE_METHODS = {
+    "knn": "representation.knn:Knn",
+    "simplex": "representation.simplex:Simplex",
+    "influence": "loss.influence:Influence",
+    "leave-one-out": "loss.leave_one_out:LeaveOneOut",
+    "tracin": "loss.tracin:TracIn",
+}
+FEATURE_METHODS = (*AGAINST_BASELINE, "permutation")
+SCORING_FEATURES = (*AGAINST_BASELINE, "contrib")  # row by row
+EVALUATED_METHODS = (*SCORING_FEATURES, *EXAMPLE_METHODS)
+CHECK_FORMATS = ("table", "json", "markdown")
+WORDS = {
+    "layout": ("in-out", "out-in"),
+    "task": ("classifier", "autoencoder", "multilabel", "regression", "encoder"),
+    "dtype": ("float64", "float32"),
+    "decimal": (".", ","),
+    "baseline": ("zero", "mean"),  # or a file
+    "bias": ("separate", "absorb"),
+    "space": ("logit", "probability"),
+    "kernel": ("inverse-square", "rbf", "cosine"),
+    "loss": ("mse", "cross-entropy"),
+    "parameters": ("all", "encoder", "last"),
+    "solver": ("auto", "exact", "ekfac", "cg"),
+    "order": ("magnitude", "helpful", "harmful"),
+}
+DELIMITER_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";", "pipe": "|"}
+
+
+def delimiter_of(text: str) -> str:
+    mark = DELIMITER_NAMES.get(text.lower(), text)
+    if len(mark) != 1 or mark in '"\r\n\0':
+        raise InputError("give one character, or 'tab' or 'space'.")
+    return mark
+
+
+def top_of(text: str) -> int:
+    if text.strip().lower() == "all":
+        return sys.maxsize
+    if not (text.strip().isdecimal() and len(text) < 16 and int(text)):
+        raise InputError("give a number from 1, or 'all'.")
+    return int(text)

@@ -1,0 +1,147 @@
+"""A check file: the options of its run, and its entries. It needs no model, so a misspelt rule is reported at once."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from nexplain_cli.choices import CHECK_FORMATS, FEATURE_METHODS, WORDS, delimiter_of, top_of
+from nexplain_cli.errors import InputError, choose, located
+from nexplain_cli.readers.option_values import Kind, number, one_of, option_values
+from nexplain_cli.readers.section import Section, relative_path
+from nexplain_cli.readers.yaml_file import read_yaml
+
+TEXT, TEXTS, FLAG, PATH = Kind(), Kind(tuple, repeats=True), Kind(is_flag=True), Kind(Path, is_path=True)
+TOLERANCE, SEED = number(float, "float"), number(int, "integer range", least=0)
+OPTIONS = {
+    "weights": PATH,
+    "activation": TEXT,
+    "output-activation": TEXT,
+    "layout": one_of(WORDS["layout"]),
+    "head": TEXT,
+    "task": one_of(WORDS["task"]),
+    "input": PATH,
+    "delimiter": Kind(delimiter_of),
+    "decimal": one_of(WORDS["decimal"]),
+    "encoding": TEXT,
+    "header": FLAG,
+    "id": TEXT,
+    "label": TEXTS,
+    "ignore": TEXTS,
+    "rows": TEXT,
+    "set": TEXTS,
+    "dtype": one_of(WORDS["dtype"]),
+    "format": one_of(CHECK_FORMATS),
+    "output": PATH,
+    "junit": PATH,
+    "markdown": PATH,
+    "top": Kind(top_of),
+    "tolerance": TOLERANCE,
+    "strict": FLAG,
+    "seed": SEED,
+}
+EXPLAIN = {
+    "method": one_of(FEATURE_METHODS),
+    "layer": TEXT,
+    "target": TEXT,
+    "versus": TEXT,
+    "space": one_of(WORDS["space"]),
+    "baseline": Kind(is_path=True),
+    "samples": number(int, "integer"),
+    "bias": one_of(WORDS["bias"]),
+    "tolerance": TOLERANCE,
+    "seed": SEED,
+}
+# The keys of `explain` that each command lacks.
+LACKS = {"feature-importance": ("bias",), "contrib": ("method", "layer", "space", "baseline", "samples")}
+RULE_KEYS = {
+    "completeness": ["tolerance"],
+    "predictions": ["file", "tolerance"],
+    "max_share": ["feature", "share"],
+    "top_features": ["include", "within"],
+    "swap": ["feature", "max_changed"],
+    "monotonic": ["feature", "target", "direction", "tolerance", "max_violated"],
+    "drift": ["against", "max_share_change"],
+}
+OWN_KEYS = ["name", "explain"]
+REPORTS = ("junit", "markdown")
+
+
+class Entry(NamedTuple):
+    check: str
+    name: str
+    place: str
+    section: Section
+    explain: dict[str, Any]
+
+
+class CheckFile:
+    def __init__(self, path: Path) -> None:
+        self.path, content = path, read_yaml(path)
+        with located(path):
+            self._file = Section(content, [*OPTIONS, "explain", "checks"])
+            values = option_values(self._file, OPTIONS, path.parent)
+        self.options = {key.replace("-", "_"): value for key, value in values.items()}
+
+    def entries(self, options: Mapping[str, Any]) -> list[Entry]:
+        """`options` are those of the run, which may override the file's."""
+        defaults = {**dict.fromkeys(EXPLAIN), "method": FEATURE_METHODS[0], "bias": "separate"}
+        defaults |= {"command": "feature-importance", "tolerance": options["tolerance"], "seed": options["seed"]}
+        with located(self.path):
+            shared = self._explain(self._file, defaults, defaults)
+            return [self._entry(item, shared, defaults) for item in self._file.items("checks")]
+
+    def _entry(self, item: Any, shared: dict[str, Any], defaults: dict[str, Any]) -> Entry:
+        if isinstance(item, str):
+            with self._file.at("checks"):
+                item = Section.of(choose("rule", item, list(RULE_KEYS)), self._file.line)
+        outer = Section(item, [*RULE_KEYS, *OWN_KEYS])
+        checks = [key for key in outer.written_keys() if key in RULE_KEYS]
+        if len(checks) != 1:
+            raise InputError(f"line {outer.line}: an entry holds one rule, not {len(checks)}. Start each with '- '.")
+        check = checks[0]
+        with located(check):
+            section = Section(
+                outer[check] if check in outer else Section.of(None, outer.line), RULE_KEYS[check] + OWN_KEYS
+            )
+            explain = self._explain(section, self._explain(outer, shared, defaults), defaults)
+            subject = f" {section.text('feature')}" if "feature" in section else ""
+            name = section.optional_text("name") or outer.optional_text("name") or check + subject
+        return Entry(check, name, f"{check} (line {outer.line})", section, explain)
+
+    def _explain(self, parent: Section, inherited: dict[str, Any], defaults: dict[str, Any]) -> dict[str, Any]:
+        """An `explain` that names its command stands alone; one that does not changes the file's."""
+        if "explain" not in parent:
+            return inherited
+        section = parent.section("explain", ["command", *EXPLAIN, "summary"])
+        name = section.choice("command", list(LACKS), inherited["command"])
+        for key in section.written_keys():
+            if key in LACKS[name]:
+                with section.at(key):
+                    raise InputError(f"{name} has no such option. Remove it, or change 'command'.")
+        section.flag("summary")  # allowed, so that the options of an approved run can be pasted in
+        values = option_values(section, EXPLAIN, self.path.parent)
+        return {**(defaults if "command" in section else inherited), **values, "command": name}
+
+
+def named_files(path: Path) -> tuple[dict[str, Path], list[Path]]:
+    """The reports that a check file names, and all else in it that may name a file, however wrong the rest is."""
+    reports: dict[str, Path] = {}
+    inputs: list[Path] = []
+    with suppress(InputError, OSError):
+        content = read_yaml(path) if path.is_file() else None
+        for key, value in content.items() if isinstance(content, dict) else ():
+            paths = [relative_path(text.strip(), path.parent) for text in texts_in(value) if "\0" not in text]
+            if (form := key.strip().lower()) not in REPORTS:
+                inputs += paths
+            elif isinstance(value, str) and paths:
+                reports.setdefault(form, paths[0])
+    return reports, inputs
+
+
+def texts_in(value: Any) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from texts_in(item)
