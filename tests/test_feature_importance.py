@@ -12,7 +12,7 @@ from nexplain_cli import feature_importance, load_model, predict
 from nexplain_cli.choices import FEATURE_METHODS as METHODS
 from nexplain_cli.core import row_store
 from nexplain_cli.core.inputs.features import Features
-from nexplain_cli.methods import explainer
+from nexplain_cli.methods import blocks
 from nexplain_cli.methods.features import problem, sampling, shapley
 
 PER_ROW = [method for method in METHODS if method != "permutation"]
@@ -76,7 +76,7 @@ def test_several_baselines_are_averaged_whatever_the_block_size(method, monkeypa
     layers, rows, baselines = encoder(1, inputs=5)
     expected = np.mean([scores(layers, rows, baseline, method=method) for baseline in baselines], axis=0)
     np.testing.assert_allclose(scores(layers, rows, baselines, method=method), expected, atol=1e-12)
-    for module in (explainer, problem):
+    for module in (blocks, problem):
         monkeypatch.setattr(module, "BLOCK_VALUES", 60)
     np.testing.assert_allclose(scores(layers, rows, baselines, method=method), expected, atol=1e-12)
 
@@ -123,7 +123,7 @@ def test_standard_errors_cover_the_truth_as_often_as_they_claim(method, exact_me
 def test_sampled_shapley_values_do_not_depend_on_the_block_size(monkeypatch):
     layers, rows, baselines = encoder(4, inputs=16)
     expected = feature_importance(model_of(layers), rows, baseline=baselines[0], method="shapley", samples=9)
-    for module in (explainer, sampling):
+    for module in (blocks, sampling):
         monkeypatch.setattr(module, "BLOCK_VALUES", 150)
     result = feature_importance(model_of(layers), rows, baseline=baselines[0], method="shapley", samples=9)
     np.testing.assert_allclose([result.scores, result.errors], [expected.scores, expected.errors], atol=1e-12)

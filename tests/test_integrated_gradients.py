@@ -2,11 +2,15 @@ import numpy as np
 import pytest
 from helpers import nexplain, peak_megabytes, sample
 from hypothesis import given
+from layer_cases import model_around
 from networks import ELEMENTWISE, STRAIGHT, brute_force_integral, model_of, random_layers, seeds
 from scipy.integrate import quad
 
 from nexplain_cli import feature_importance, load_model, predict
+from nexplain_cli.engine.layers.activations import Elementwise
+from nexplain_cli.methods.features import integrated_gradients
 from nexplain_cli.methods.features.path_integral.quadrature import kronrod
+from nexplain_cli.methods.rules import differences
 
 SMOOTH = ["tanh", "sigmoid", "gelu", "gelu_tanh", "silu", "softplus"]
 
@@ -71,14 +75,35 @@ def test_a_saturated_unit_passes_the_relative_check():
     assert result.scores[0, 0] == pytest.approx(-np.exp(-50), rel=1e-7, abs=0)
 
 
-def test_a_missed_tolerance_fails_and_is_never_adjusted():
+def test_a_starved_integral_adds_up_and_says_how_rough_it_is():
     command = ["feature-importance", *sample("wine"), "--rows", "0", "--format", "json"]
-    exact, starved = nexplain(*command), nexplain(*command, "--samples", "2")
-    assert (exact.status, starved.status) == (0, 1)
-    assert [warning["code"] for warning in starved.json["warnings"]] == ["budget"]
-    (entry,) = starved.json["explanations"]
-    assert entry["base"] == exact.json["explanations"][0]["base"]
-    assert abs(entry["residual"]) > 1e-5
+    exact, starved = nexplain(*command).json, nexplain(*command, "--samples", "2").json
+    assert starved["completeness"]["passed"]
+    assert [warning["code"] for warning in starved["warnings"]] == ["budget"]
+    assert starved["explanations"][0]["base"] == exact["explanations"][0]["base"]
+    assert starved["settings"]["integral_error"] > 0.01
+    assert "integral_error" not in exact["settings"]
+
+
+def test_segments_that_lose_part_of_a_change_fail_and_are_never_adjusted(monkeypatch):
+    monkeypatch.setitem(
+        differences.RULES, Elementwise, lambda layer, multiplier, change: layer.backward(multiplier, change.end)
+    )
+    starved = nexplain("feature-importance", *sample("wine"), "--rows", "0", "--format", "json", "--samples", "2")
+    assert starved.status == 1
+    assert abs(starved.json["explanations"][0]["residual"]) > 1e-5
+
+
+@pytest.mark.parametrize("name", ["layer norm", "max pool", "attention", "lstm", "l2 norm", "divide"])
+def test_segments_conserve_at_any_budget_and_converge(name, monkeypatch):
+    model, row = model_around(name, "tanh"), 2 * np.random.default_rng(0).normal(size=4)
+    exact = feature_importance(model, row, target=0, space="probability").scores
+    monkeypatch.setattr(integrated_gradients, "MOST_CURVED_LAYERS", 0)
+    for samples in (2, 7, 64):
+        found = feature_importance(model, row, target=0, space="probability", samples=samples)
+        assert abs(found.residuals[0]) < 1e-10
+    error = np.linalg.norm(found.scores - exact) / np.linalg.norm(exact)
+    assert error < 2 * found.settings["integral_error"] < 0.02
 
 
 def test_past_the_budget_the_integral_still_converges():
@@ -86,16 +111,16 @@ def test_past_the_budget_the_integral_still_converges():
     model = model_of(random_layers(random, ["relu"], [5, 3000, 3]), declared_task="encoder")
     x, baseline = random.normal(size=(2, 5))
     exact, blind = (feature_importance(model, x, baseline=baseline, samples=budget) for budget in (None, 512))
-    assert (len(exact.warnings), len(blind.warnings)) == (0, 1)
+    assert (exact.integral_error, blind.integral_error > 0) == (0, True)
     np.testing.assert_allclose(blind.scores, exact.scores, atol=5e-3 * abs(exact.scores).max())
 
 
 @pytest.mark.parametrize("order", [3, 7])
 def test_the_kronrod_rule_has_its_full_degree(order):
-    points, (weights, differences) = kronrod(order)
+    points, (weights, gaps) = kronrod(order)
     powers = np.arange(3 * order + 2)
     np.testing.assert_allclose(weights @ points[:, None] ** powers, 1 / (powers + 1), rtol=1e-13)
-    assert abs(differences @ points ** (2 * order - 1)) < 1e-14 < abs(differences @ points ** (2 * order))
+    assert abs(gaps @ points ** (2 * order - 1)) < 1e-14 < abs(gaps @ points ** (2 * order))
 
 
 @pytest.mark.parametrize("method", ["integrated-gradients", "deeplift"])

@@ -13,7 +13,7 @@ from nexplain_cli.engine.catalogue import trained_options
 from nexplain_cli.engine.graph import Node
 from nexplain_cli.engine.layer import Affine
 from nexplain_cli.engine.walks import forward
-from nexplain_cli.methods.explainer import chunks
+from nexplain_cli.methods.blocks import chunks
 from nexplain_cli.methods.features.baselines import Baselines
 from nexplain_cli.methods.features.sampling import row_generator
 from nexplain_cli.methods.features.targets import LabelFree

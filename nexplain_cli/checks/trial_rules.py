@@ -15,8 +15,8 @@ from nexplain_cli.core.rows import Rows
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.engine.layers.formulas import sigmoid
 from nexplain_cli.errors import InputError, counted, quoted
+from nexplain_cli.methods.blocks import BLOCK_VALUES
 from nexplain_cli.methods.cost import Progress, refuse_if_too_long, timed
-from nexplain_cli.methods.explainer import BLOCK_VALUES
 
 ROUNDING = 1000  # in units of the last place
 Measure = Callable[[Rows], Array]

@@ -1,8 +1,9 @@
 """A graph with its inputs and its heads, and what its file says about it."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +23,8 @@ from nexplain_cli.engine.unrolling import unrolled
 from nexplain_cli.engine.walks import Trace, forward
 from nexplain_cli.errors import InputError, choose, counted, listed, located, quoted
 
+MOST_SIZES_KEPT = 64
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Model:
@@ -37,6 +40,7 @@ class Model:
     assumed_activations: bool = False
     settings: Mapping[str, Any] = field(default_factory=dict)  # recorded with every result, such as assumptions
     files: tuple[Path, ...] = ()
+    resize: Callable[[int], "Model"] | None = None  # reads the same layers for rows of another length
 
     @classmethod
     def of(cls, written: Graph, inputs: Inputs | None = None) -> "Model":
@@ -103,6 +107,36 @@ class Model:
                     check_finite(array, rows.numbers, place)
         return trace
 
+    def by_size(self, rows: Rows) -> Iterator[tuple[Array | slice, "Model"]]:
+        """The places of the rows of each length, and the model for that length."""
+        if (sizes := self.inputs.sizes(rows)) is None:
+            yield slice(None), self
+        for size in () if sizes is None else np.unique(sizes).tolist():
+            yield np.flatnonzero(sizes == size), self._at_size(size)
+
+    @cached_property
+    def _at_size(self) -> Callable[[int], "Model"]:
+        return lru_cache(MOST_SIZES_KEPT)(self._resized)
+
+    def _resized(self, size: int) -> "Model":
+        """It shares this model's parameters, and so its precision and any change to its weights."""
+        assert self.resize is not None
+        other = self.resize(size)
+        inputs = self.inputs.around(other.inputs)
+        if inputs.graph and self.inputs.graph:
+            inputs = inputs.with_graph(_sharing(inputs.graph, self.inputs.graph, np.float64))
+        return replace(self.with_graph(_sharing(other.written, self.written, self.dtype)), inputs=inputs)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {key: value for key, value in vars(self).items() if key != "_at_size"}
+
+    def with_parts(self, kind: str | None) -> "Model":
+        if kind is None:
+            return self
+        if not self.inputs.part_kinds:
+            raise InputError("--parts is for text, images and series. For a table, give 'groups' in the model file.")
+        return self.with_inputs(parts=choose(f"kind of part for {self.layout.medium}:", kind, self.inputs.part_kinds))
+
     def choose_head(self, key: str | int | None) -> "Model":
         """The model with this head alone. Without a key it is the first, and a notice says so if there are others."""
         if len(self.heads) == 1 and key is None:
@@ -139,7 +173,7 @@ class Model:
         dtype = getattr(np, choose("dtype", name, ["float64", "float32"]))
         if dtype is self.dtype:
             return self
-        model = self.with_graph(rebuilt(self.written, lambda node, key, array: array.astype(dtype)))
+        model = self.with_graph(rebuilt(self.written, lambda node, key, array: array.astype(dtype, copy=False)))
         heads = tuple(replace(head, dtype=dtype) for head in model.heads)
         return replace(model.with_inputs(dtype=dtype), heads=heads, settings={**self.settings, "dtype": dtype.__name__})
 
@@ -149,7 +183,8 @@ class Model:
         if scaler and layout.categories and any(len(part) != size for part in scaler):
             raise InputError(f"'scaler' must cover all {size:,} inputs. Give each level a mean of 0 and a scale of 1.")
         naming = "'features' and 'categories' make" if layout.categories else "'features' names"
-        check_count(naming, layout.width, (self.inputs.preprocessing or self.graph).input_size, "input")
+        if layout.medium == "table":
+            check_count(naming, layout.width, (self.inputs.preprocessing or self.graph).input_size, "input")
         for head in self.heads:
             with located(f"head {quoted(head.name)}") if len(self.heads) > 1 else nullcontext():
                 head.check()
@@ -166,6 +201,12 @@ class Model:
         is_reshaped = len(layout.shape) < 2 and first.kind == "reshape" and not layout.wiring
         axes = tuple(size for size in (first.shape if is_reshaped else layout.shape) if size > 1)
         return axes if len(axes) in (2, 3) and not layout.categories and not layout.held else ()
+
+
+def _sharing(graph: Graph, owner: Graph, dtype: type) -> Graph:
+    pairs = zip(graph.parameters, owner.parameters, strict=False)
+    shared = {own: other for own, other in pairs if own.array.shape == other.array.shape}
+    return rebuilt(graph, lambda node, key, array: array.astype(dtype, copy=False), shared)
 
 
 def check_finite(values: Array, row_numbers: Array, place: str) -> None:

@@ -23,6 +23,13 @@ def shaped(values: Array, shape: Shape) -> Array:
     return values.reshape(len(values), *shape)
 
 
+def stacked(blocks: Sequence[Array]) -> Array:
+    """Blocks of rows, one below the other. Matrices that are narrower than the widest end in zeros."""
+    if blocks[0].ndim == 2 and len(widths := {block.shape[1] for block in blocks}) > 1:
+        blocks = [np.pad(block, ((0, 0), (0, max(widths) - block.shape[1]))) for block in blocks]
+    return np.concatenate(blocks)
+
+
 def row_products(values: Array, others: Array) -> Array:
     """Each row's inner product. `others` has rows too, or else broadcasts against one row."""
     if others.ndim == values.ndim:

@@ -116,9 +116,11 @@ class GraphBuilder:
         return self.last
 
 
-def rebuilt(graph: Graph, change: Callable[[Node, str, Array], Array]) -> Graph:
-    """The same graph, with each array changed; `change` is told its node and its key. Tied parameters stay tied."""
-    changed: dict[Parameter, Parameter] = {}
+def rebuilt(
+    graph: Graph, change: Callable[[Node, str, Array], Array], parameters: Mapping[Parameter, Parameter] | None = None
+) -> Graph:
+    """With these parameters replaced and every other array changed; `change` is told its node and key. Ties stay."""
+    changed = dict(parameters or {})
 
     def option(node: Node, key: str, value: Any) -> Any:
         if isinstance(value, Parameter):

@@ -10,6 +10,7 @@ from nexplain_cli.engine.arrays import Shape
 from nexplain_cli.engine.catalogue import Recipe
 from nexplain_cli.engine.layer import Layer
 from nexplain_cli.engine.layers.activations import Elementwise
+from nexplain_cli.engine.parameter import Parameter
 
 Ref = int  # a value, as its node's place in `Graph.nodes`
 
@@ -101,6 +102,14 @@ class Graph:
     def row_cost(self) -> int:
         """How many numbers a forward pass holds for each row."""
         return sum(self.layer(ref).size for ref in self.inputs.values()) + sum(each.workspace for each in self.layers)
+
+    @cached_property
+    def parameters(self) -> tuple[Parameter, ...]:
+        return tuple(dict.fromkeys(parameter for layer in self.layers for parameter in layer.parameters))
+
+    @cached_property
+    def weight_count(self) -> int:
+        return sum(parameter.array.size for parameter in self.parameters)
 
     @cached_property
     def seconds_per_row(self) -> float:

@@ -1,19 +1,23 @@
 """`contrib`: an output split among the inputs."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from nexplain_cli import limits
+from nexplain_cli.core.inputs.parts import Division
 from nexplain_cli.core.model import Model
 from nexplain_cli.core.results.attributions import Attributions, LayerTrace, Metadata
 from nexplain_cli.core.rows import Rows
-from nexplain_cli.engine.arrays import Array
+from nexplain_cli.engine.arrays import Array, stacked
 from nexplain_cli.engine.walks import Trace
 from nexplain_cli.errors import InputError, choose
-from nexplain_cli.methods.explainer import Explainer, Scored, checked_tolerance
+from nexplain_cli.methods.explainer import Explainer, Scored, checked_tolerance, part_settings
+from nexplain_cli.methods.features.targets import LABEL_FREE, Likeness, feature_target, own_target
 from nexplain_cli.methods.rules.rates import LinearMap
-from nexplain_cli.methods.targets import Pick, output_target
+from nexplain_cli.methods.targets import Pick, keyword, output_target
 
 # A row is near a pole if its scores are this many times what they explain, mostly through rates this large.
 POLE_RATIO = 10.0
@@ -41,12 +45,21 @@ class Contributions(Explainer):
         bias: str = "separate",
         trace: bool = False,
         tolerance: float | None = None,
+        similar_to: Rows | Array | None = None,
     ) -> None:
+        self._options = target, versus, bias, trace, tolerance
         bias = choose("bias rule", bias, ["separate", "absorb"])
-        chosen = output_target(model, target, versus)
+        word = own_target(model) if target is None else keyword(target, model.outputs)
+        is_label_free = similar_to is not None or word == LABEL_FREE
+        chosen = (
+            feature_target(model, None, target, versus, None, similar_to)[0]
+            if is_label_free
+            else output_target(model, target, versus)
+        )
         settings = {"task": model.task, "target": chosen.name, "versus": chosen.versus_name, "bias": bias}
+        settings |= {**part_settings(model), **model.settings}
         metadata = Metadata(
-            "contrib", "nexplainer", model.task, {**settings, **model.settings}, model.layout, chosen.quantity,
+            "contrib", "nexplainer", model.task, settings, model.layout, chosen.quantity,
             tolerance=checked_tolerance(tolerance, model),
         )  # fmt: skip
         super().__init__(model, chosen, metadata)
@@ -54,38 +67,44 @@ class Contributions(Explainer):
         first_kept = chosen.network.output if model.head.has_logits else model.network.output + 1
         self._absorb_before = first_kept if bias == "absorb" else 0
         self._traced = trace
+        if trace and model.inputs.parts:
+            raise InputError("--trace shows a table's features, not parts. Leave it out.")
         if trace and (size := self._trace_size()) > limits.TRACE_VALUES:
             raise InputError(
                 f"--trace would hold {size:,} numbers a row for this model, and the limit is "
                 f"{limits.TRACE_VALUES:,}. Leave it out, or use feature-importance --layer."
             )
 
+    def resized(self, model: Model) -> Explainer:
+        return Contributions(model, *self._options, self.target.fixed if isinstance(self.target, Likeness) else None)
+
     def block_size(self) -> int:
         return 1 if self._traced else super().block_size()
 
-    def score(self, rows: Rows, trace: Trace, picks: list[Pick]) -> list[Scored]:
+    def score(self, rows: Rows, trace: Trace, picks: list[Pick], divisions: list[Division] | None) -> list[Scored]:
         linear = LinearMap(trace, self._absorb_before)
-        results = []
+        results, gather = [], partial(self._gathered, divisions)
         for pick in picks:
             scores, bases = linear.pull(pick.seed)
-            reported = self.model.layout.gather(scores)
+            reported = gather(scores)
+            for row, division in enumerate(divisions or ()):
+                bases[row] += scores[row, division.partition.constants].sum()
             flags = {
-                REVERSED_SIGN: self._reversed_signs(linear, pick.seed, reported),
+                REVERSED_SIGN: _reversed_signs(linear, pick.seed, reported, gather),
                 POLE: _near_poles(linear, pick.seed, scores, bases),
             }
             results.append(Scored(reported, bases, flags=flags))
         return results
 
-    def _reversed_signs(self, linear: LinearMap, seed: Array, scores: Array) -> Array | None:
-        """The rows in which a feature that matters would have the other sign, were no rate negative."""
-        if not any(rates.has_poles and (rates.rates < 0).any() for rates in linear.rates.values()):
-            return None
-        upright = self.model.layout.gather(linear.pull(seed, np.abs)[0])
-        matters = abs(scores) >= MATTERS * abs(scores).max(axis=1, keepdims=True)
-        return (matters & (np.sign(scores) * np.sign(upright) < 0)).any(axis=1)
+    def _gathered(self, divisions: list[Division] | None, scores: Array) -> Array:
+        if divisions is None:
+            return self.model.layout.gather(scores)
+        if self.model.inputs.shares_parts:
+            return divisions[0].partition.gather(scores)
+        return stacked([division.partition.gather(row[None]) for division, row in zip(divisions, scores, strict=True)])
 
-    def explain(self, rows: Rows) -> Attributions:
-        result = super().explain(rows)
+    def explain_alike(self, rows: Rows) -> Attributions:
+        result = super().explain_alike(rows)
         if not self._traced:
             return result
         traces = np.empty(len(result), object)
@@ -126,6 +145,14 @@ class Contributions(Explainer):
             copies = trace.take(np.zeros(len(seed), np.intp))
             parts.append(LinearMap(copies, self._absorb_before).pull(seed)[0])
         return self.model.layout.gather(np.concatenate(parts)) + 0.0
+
+
+def _reversed_signs(linear: LinearMap, seed: Array, scores: Array, gather: Callable[[Array], Array]) -> Array | None:
+    """The rows in which a feature that matters would have the other sign, were no rate negative."""
+    if not any(rates.has_poles and (rates.rates < 0).any() for rates in linear.rates.values()):
+        return None
+    matters = abs(scores) >= MATTERS * abs(scores).max(axis=1, keepdims=True, initial=0)
+    return (matters & (np.sign(scores) * np.sign(gather(linear.pull(seed, np.abs)[0])) < 0)).any(axis=1)
 
 
 def _near_poles(linear: LinearMap, seed: Array, scores: Array, bases: Array) -> Array | None:

@@ -8,24 +8,18 @@ from typing import NamedTuple
 import numpy as np
 
 from nexplain_cli.core.diagnostics import Diagnostic
+from nexplain_cli.core.inputs.parts import Division
 from nexplain_cli.core.model import Model, check_finite
 from nexplain_cli.core.results.attributions import Attributions, Metadata
 from nexplain_cli.core.rows import Rows, in_blocks
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.engine.walks import Trace
 from nexplain_cli.errors import InputError
+from nexplain_cli.methods.blocks import SORTED_ROWS, by_size, rows_at_once
 from nexplain_cli.methods.noise import rounding_noise
 from nexplain_cli.methods.parallel import in_parallel
 from nexplain_cli.methods.plausibility import input_warnings
 from nexplain_cli.methods.targets import Pick, Target
-
-BLOCK_VALUES = 1 << 19
-
-
-def chunks(count: int, values_each: int, blocks: int = 1) -> Iterator[slice]:
-    """Slices of `count` items, each holding about this many blocks' worth of values."""
-    step = max(1, blocks * BLOCK_VALUES // max(1, values_each))
-    return (slice(start, start + step) for start in range(0, count, step))
 
 
 def checked_tolerance(tolerance: float | None, model: Model) -> float:
@@ -34,13 +28,18 @@ def checked_tolerance(tolerance: float | None, model: Model) -> float:
     return model.default_tolerance if tolerance is None else tolerance
 
 
+def part_settings(model: Model) -> dict[str, str]:
+    return {"parts": model.inputs.parts} if model.inputs.parts else {}
+
+
 class Scored(NamedTuple):
-    """One target's result for a block, per reported feature."""
+    """One target's result for a block, per reported feature or part. Rows with fewer parts end in zeros."""
 
     scores: Array
     bases: Array
     errors: Array | None = None
     values: Array | None = None  # where they are not the target's own
+    integral_errors: Array | None = None
     flags: Mapping[tuple[str, str], Array | None] = {}  # the rows of each warning, by code and message
 
 
@@ -50,25 +49,44 @@ class Explainer(ABC):
         self.pulse: Callable[[], None] = lambda: None  # called now and then within a slow block
 
     @abstractmethod
-    def score(self, rows: Rows, trace: Trace, picks: list[Pick]) -> list[Scored]: ...
+    def score(self, rows: Rows, trace: Trace, picks: list[Pick], divisions: list[Division] | None) -> list[Scored]: ...
+
+    def resized(self, model: Model) -> "Explainer":
+        """The same method, for the model at another length."""
+        raise InputError(f"{self.metadata.method} needs rows of one length. Use another method, or --window.")
 
     def block_size(self) -> int:
-        per_row = self.target.network.row_cost + self.target.count * (
-            self.model.network.input_size + self.target.network.output_size
-        )
-        return max(1, BLOCK_VALUES // per_row)
+        network = self.target.network
+        return rows_at_once(network, self.target.count * (self.model.network.input_size + network.output_size))
 
     def stream(self, blocks: Iterable[Rows]) -> Iterator[Attributions]:
-        return in_parallel(self.explain, in_blocks(blocks, self.block_size()))
+        sorts = self.model.resize is not None and self.block_size() > 1
+        return in_parallel(self.explain, in_blocks(blocks, SORTED_ROWS // 2 if sorts else self.block_size()))
 
     def explain(self, rows: Rows) -> Attributions:
+        if self.model.resize is None:
+            return self.explain_alike(rows)
+
+        def work_for(sized: Model) -> tuple[Callable[[Rows], Attributions], int]:
+            explainer = self.resized(sized)
+            explainer.metadata, explainer.pulse = self.metadata, self.pulse
+            return explainer.explain_alike, explainer.block_size()
+
+        blocks, order = by_size(self.model, rows, work_for)
+        return Attributions.join(blocks).take(
+            (order[:, None] * self.target.count + np.arange(self.target.count)).ravel()
+        )
+
+    def explain_alike(self, rows: Rows) -> Attributions:
+        """Rows of the length that the model has."""
         model = self.model
         trace = model.run(self.target.network, rows)
         with np.errstate(all="ignore"):
             probabilities = self._probabilities(rows, trace)
             predicted = probabilities.argmax(axis=1) if probabilities is not None else None
             picks = self.target.picks(trace.output, predicted)
-            results = self.score(rows, trace, picks)
+            divisions = model.inputs.divisions(rows) if model.inputs.parts else None
+            results = self.score(rows, trace, picks, divisions)
             values = _interleave_present([result.values for result in results])
             if values is None:
                 values = _interleave([np.einsum("ij,ij->i", pick.seed, trace.output) for pick in picks])
@@ -93,6 +111,10 @@ class Explainer(ABC):
             probabilities=_interleave_present([self._probability_of(pick, probabilities) for pick in picks]),
             warnings=(*self._warnings(rows, results), *input_warnings(model, rows, trace)),
             noise=np.zeros_like(values),
+            integral_errors=_interleave_present([result.integral_errors for result in results]),
+            parts=None
+            if divisions is None
+            else _repeat(np.fromiter((each.parts for each in divisions), object), len(picks)),
         )
         if self.metadata.complete:
             self._measure_noise(explained, trace, picks)

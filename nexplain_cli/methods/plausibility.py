@@ -14,8 +14,8 @@ FAR = 100
 
 def input_warnings(model: Model, rows: Rows, trace: Trace) -> tuple[Diagnostic, ...]:
     """The warnings of the rows' table, their unseen levels, and whether they are far from the scaler."""
-    warnings = rows.warnings + unseen_warnings(model.layout, rows)
-    if model.inputs.scaler is None:
+    warnings = rows.warnings + model.inputs.warnings(rows) + unseen_warnings(model.layout, rows)
+    if model.inputs.scaler is None or model.layout.medium == "image":
         return warnings
     far = (abs(trace.inputs) > FAR) & (model.inputs.scaler.scale != 1)
     name = model.layout.reported[model.layout.owners[far.any(axis=0).argmax()]]

@@ -2,29 +2,44 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
+from nexplain_cli.core.diagnostics import merge_warnings
 from nexplain_cli.core.head import Head
 from nexplain_cli.core.model import Model, check_finite
 from nexplain_cli.core.results.predictions import Predictions
 from nexplain_cli.core.rows import Rows, in_blocks
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.engine.walks import Trace
-from nexplain_cli.methods.explainer import BLOCK_VALUES
+from nexplain_cli.methods.blocks import SORTED_ROWS, by_size, rows_at_once
 from nexplain_cli.methods.plausibility import input_warnings
 
 
 def predictions(model: Model, blocks: Iterable[Rows]) -> Iterator[Predictions]:
     """Every head's outputs, in order. The task and the classes are the first head's."""
+    for rows in in_blocks(blocks, SORTED_ROWS if model.resize else rows_at_once(model.graph)):
+        if model.resize is None:
+            yield _predicted(model, rows)
+            continue
+        parts, order = by_size(model, rows, lambda sized: (partial(_predicted, sized), rows_at_once(sized.graph)))
+        outputs = np.concatenate([part.outputs for part in parts])[order]
+        classes = (
+            None if parts[0].classes is None else np.concatenate([np.asarray(part.classes) for part in parts])[order]
+        )
+        warnings = merge_warnings([warning for part in parts for warning in part.warnings])
+        yield parts[0]._replace(rows=rows, outputs=outputs, classes=classes, warnings=warnings)
+
+
+def _predicted(model: Model, rows: Rows) -> Predictions:
     heads = model.predicted_heads
-    network = replace(model.graph, outputs={head.name: head.network.output for head in heads})
-    for rows in in_blocks(blocks, max(1, BLOCK_VALUES // network.row_cost)):
-        trace = model.run(network, rows)
-        with np.errstate(all="ignore"):
-            outputs, classes = zip(*(_of_head(head, trace) for head in heads), strict=True)
-        check_finite(values := np.hstack(outputs) + 0.0, rows.numbers, "the outputs")
-        yield Predictions(model.task, model.outputs, rows, values, classes[0], input_warnings(model, rows, trace))
+    outputs = {head.name: head.network.output for head in heads}
+    trace = model.run(replace(model.graph, outputs=outputs) if len(heads) > 1 else model.network, rows)
+    with np.errstate(all="ignore"):
+        each, classes = zip(*(_of_head(head, trace) for head in heads), strict=True)
+    check_finite(values := np.hstack(each) + 0.0, rows.numbers, "the outputs")
+    return Predictions(model.task, model.outputs, rows, values, classes[0], input_warnings(model, rows, trace))
 
 
 def _of_head(head: Head, trace: Trace) -> tuple[Array, Array | None]:

@@ -1,11 +1,13 @@
 """From raw rows to the values at which attribution starts. Missing values end here."""
 
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
+from nexplain_cli.core.diagnostics import Diagnostic
 from nexplain_cli.core.inputs.features import Features
+from nexplain_cli.core.inputs.parts import Division
 from nexplain_cli.core.inputs.wiring import wiring_of
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.engine.arrays import Array
@@ -26,13 +28,22 @@ class Encoded(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Inputs:
-    """In order: gaps are filled, levels encoded, the preprocessing runs, and the scaler is applied."""
+    """For a table, in order: gaps are filled, levels encoded, the preprocessing runs, and the scaler is applied.
+
+    Text, images and series are subclasses. Their rows may differ in length, in their parts and in their baseline.
+    """
 
     layout: Features
     scaler: Scaler | None = None
     preprocessing: Graph | None = None  # its first output is scored, and the others are held
     held: tuple[Ref, ...] = ()  # where the network takes those others
     dtype: type = np.float64  # of the result; raw values may need more digits than scaled ones
+    parts: str | None = None  # one of `part_kinds`; None scores the layout's features
+
+    part_kinds: ClassVar[tuple[str, ...]] = ()
+    own_baselines: ClassVar[tuple[str, ...]] = ()  # those that each row makes from itself
+    default_baseline: ClassVar[str] = "zero"
+    shares_parts: ClassVar[bool] = True  # whether all rows of a size have the same partition
 
     @classmethod
     def through(cls, preprocessing: Graph, network: Graph) -> "Inputs":
@@ -42,6 +53,33 @@ class Inputs:
     @property
     def row_cost(self) -> int:
         return self.preprocessing.row_cost if self.preprocessing else self.layout.width
+
+    @property
+    def graph(self) -> Graph | None:
+        """The preprocessing, wherever a subclass keeps it."""
+        return self.preprocessing
+
+    def with_graph(self, graph: Graph) -> "Inputs":
+        return replace(self, preprocessing=graph)
+
+    def sizes(self, rows: Rows) -> Array | None:
+        """The length of the graph that each row needs; None if one graph serves all."""
+        return None
+
+    def around(self, inner: "Inputs") -> "Inputs":
+        """These inputs, for the same model at another length, whose own are `inner`."""
+        raise NotImplementedError
+
+    def divisions(self, rows: Rows) -> list[Division]:
+        """Where `parts` is set."""
+        raise NotImplementedError
+
+    def own_baseline(self, name: str, rows: Rows) -> Array:
+        """One of `own_baselines`, as `unscaled` gives its points."""
+        raise NotImplementedError
+
+    def warnings(self, rows: Rows) -> tuple[Diagnostic, ...]:
+        return ()
 
     def encode(self, rows: Rows) -> Encoded:
         points, held = self.unscaled(rows)

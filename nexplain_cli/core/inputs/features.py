@@ -9,6 +9,7 @@ import numpy as np
 
 from nexplain_cli.core.inputs.categories import UNSEEN_BELOW, Category
 from nexplain_cli.core.inputs.gaps import no_fill
+from nexplain_cli.core.inputs.parts import Partition
 from nexplain_cli.core.inputs.wiring import Wiring
 from nexplain_cli.core.names import NameIndex, as_identifier, check_distinct, find_name, is_number
 from nexplain_cli.engine.arrays import Array, Shape
@@ -26,6 +27,7 @@ class Features:
     shape: Shape = ()  # of one row, where it is known
     image: Shape = ()  # its two or three axes longer than 1, if it can be drawn
     fills: Mapping[int, float] = field(default_factory=dict)  # by column: what a gap becomes
+    medium: str = "table"  # or "text", "image" or "series"
     wiring: Wiring | None = None  # where the model has preprocessing of its own
     names_optional: bool = False  # a table that has none of the names is read in order
 
@@ -221,16 +223,8 @@ class Features:
 
     def gather(self, scores: Array) -> Array:
         """Scores per input, summed with their signs into scores per reported feature."""
-        if self._gathering is None:
-            return scores
-        order, owners, starts = self._gathering
-        gathered = np.zeros((*scores.shape[:-1], len(self.reported)), scores.dtype)
-        gathered[..., owners] = np.add.reduceat(scores[..., order], starts, axis=-1)
-        return gathered
+        return self.partition.gather(scores)
 
     @cached_property
-    def _gathering(self) -> tuple[Array, Array, Array] | None:
-        if np.array_equal(self.owners, np.arange(len(self.reported))):
-            return None
-        order = np.argsort(self.owners, kind="stable")
-        return order, *np.unique(self.owners[order], return_index=True)
+    def partition(self) -> Partition:
+        return Partition(self.owners, len(self.reported))

@@ -3,13 +3,14 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from nexplain_cli.core.diagnostics import ROWS_LISTED, Diagnostic, merge_warnings
 from nexplain_cli.core.inputs.features import Features
-from nexplain_cli.engine.arrays import Array
+from nexplain_cli.engine.arrays import Array, stacked
 
 DEFAULT_TOLERANCE = 1e-6
 SINGLE_TOLERANCE = 1e-3
@@ -40,6 +41,13 @@ class Metadata:
     notes: tuple[str, ...] = ()
     pooled: bool = False  # only the mean over all rows has a meaning
 
+    @property
+    def has_parts(self) -> bool:
+        return "parts" in self.settings
+
+    def settings_with(self, integral_error: float) -> Mapping[str, Any]:
+        return {**self.settings, "integral_error": integral_error} if integral_error else self.settings
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Attributions:
@@ -58,6 +66,8 @@ class Attributions:
     predictions: Array | None = None
     probabilities: Array | None = None
     traces: Array | None = None  # of lists of LayerTrace
+    parts: Array | None = None  # of tuples of Part, which take the place of features; spare scores are 0
+    integral_errors: Array | None = None  # relative to the scores; 0 where the integral is exact
     warnings: tuple[Diagnostic, ...] = field(default=())
     noise: Array | None = None  # rounding inside the network, where value and base are too small to cover it
 
@@ -69,7 +79,7 @@ class Attributions:
 
     @property
     def features(self) -> tuple[str, ...]:
-        return self.metadata.layout.reported
+        return () if self.parts is not None else self.metadata.layout.reported
 
     @property
     def method(self) -> str:
@@ -77,7 +87,11 @@ class Attributions:
 
     @property
     def settings(self) -> Mapping[str, Any]:
-        return self.metadata.settings
+        return self.metadata.settings_with(self.integral_error)
+
+    @property
+    def integral_error(self) -> float:
+        return 0.0 if self.integral_errors is None else float(self.integral_errors.max())
 
     @cached_property
     def residuals(self) -> Array:
@@ -110,7 +124,7 @@ class Attributions:
         if len(blocks) == 1:
             return blocks[0]
         parts: dict[str, Any] = {
-            name: np.concatenate([getattr(block, name) for block in blocks]) for name in blocks[0]._arrays()
+            name: stacked([getattr(block, name) for block in blocks]) for name in blocks[0]._arrays()
         }
         warnings = merge_warnings([warning for block in blocks for warning in block.warnings])
         return replace(blocks[0], warnings=warnings, **parts)
@@ -119,7 +133,9 @@ class Attributions:
     def collect(blocks: Iterable["Attributions"], inputs: Array) -> "Attributions":
         """As `join`, for all the rows of `inputs`, without holding the blocks."""
         whole, done, parts = None, 0, {}
-        for block in blocks:
+        if (first := next(blocks := iter(blocks))).parts is not None:
+            return Attributions.join([first, *blocks])
+        for block in chain([first], blocks):
             if whole is None:
                 whole, targets = block, int((block.rows == block.rows[0]).sum())
                 arrays = ((name, array) for name, array in block._arrays().items() if name != "inputs")
@@ -152,6 +168,8 @@ class Totals:
         self.warnings: tuple[Diagnostic, ...] = ()
         self._targets: list[str] = []
         self._mixed = False
+        self.integral_error = 0.0
+        self._parts: dict[str, Array] = {}  # by name: its count, and for each target the sums of scores and of sizes
         self._sums: Array | float = 0.0
         self._absolute_sums: Array | float = 0.0
 
@@ -159,9 +177,13 @@ class Totals:
         per_row = int((block.rows == block.rows[0]).sum())
         self._targets = self._targets or block.targets[:per_row].tolist()
         self._mixed = self._mixed or (per_row == 1 and bool((block.targets != self._targets[0]).any()))
-        by_row = block.scores.reshape(-1, per_row, block.scores.shape[1])
-        self._sums = self._sums + by_row.sum(axis=0, dtype=float)
-        self._absolute_sums = self._absolute_sums + abs(by_row).sum(axis=0, dtype=float)
+        by_row = block.scores.reshape(len(block) // per_row, per_row, block.scores.shape[1])
+        if block.parts is None:
+            self._sums = self._sums + by_row.sum(axis=0, dtype=float)
+            self._absolute_sums = self._absolute_sums + abs(by_row).sum(axis=0, dtype=float)
+        else:
+            self._add_parts(block.parts[::per_row], by_row)
+        self.integral_error = max(self.integral_error, block.integral_error)
         self.row_count += len(by_row)
         self.count += len(block)
         self.max_residual = max(self.max_residual, float(abs(block.residuals).max()))
@@ -170,6 +192,25 @@ class Totals:
             failed = block.rows[~block.passed]
             self.failures += len(failed)
             self.failed_rows = list(dict.fromkeys(self.failed_rows + failed[:ROWS_LISTED].tolist()))[:ROWS_LISTED]
+
+    def _add_parts(self, rows: Array, scores: Array) -> None:
+        for parts, own in zip(rows, scores.astype(float), strict=True):
+            for part, terms in zip(
+                parts, np.stack([np.ones_like(own), own, abs(own)]).transpose(2, 0, 1), strict=False
+            ):
+                self._parts[part.name] = self._parts.get(part.name, 0) + terms
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """Of the features, or of the parts that have been seen."""
+        return tuple(self._parts) if self.metadata.has_parts else self.metadata.layout.reported
+
+    def _totals(self) -> tuple[Array | None, Array, Array]:
+        """How often each part came, and the sums of scores and of sizes: (targets, names)."""
+        if not self.metadata.has_parts:
+            return None, np.atleast_2d(self._sums), np.atleast_2d(self._absolute_sums)
+        counts, sums, sizes = np.reshape(list(self._parts.values()), (-1, 3, len(self._targets))).transpose(1, 2, 0)
+        return counts[0], sums, sizes
 
     def completeness(self) -> dict[str, Any]:
         checked = self.metadata.complete
@@ -182,13 +223,13 @@ class Totals:
 
     def mean_sizes(self) -> Array:
         """`mean_abs`, as (targets, features)."""
-        return np.atleast_2d(np.abs(self._sums) if self.metadata.pooled else self._absolute_sums) / self.row_count
+        _, sums, sizes = self._totals()
+        return (abs(sums) if self.metadata.pooled else sizes) / self.row_count
 
     def rankings(self) -> list[list[dict[str, Any]]]:
         """One ranking per target, largest first."""
-        means = np.atleast_2d(self._sums) / self.row_count
-        sizes = self.mean_sizes()
-        names = self.metadata.layout.reported
+        counts, sums, _ = self._totals()
+        means, sizes, names = sums / self.row_count, self.mean_sizes(), self.names
         return [
             [
                 {
@@ -197,6 +238,7 @@ class Totals:
                     "mean_abs": float(size[feature]),
                     "mean": None if self._mixed else float(mean[feature]),
                     "share": float(size[feature] / total) if total else 0.0,
+                    **({} if counts is None else {"count": int(counts[feature])}),
                 }
                 for feature in np.argsort(-size, kind="stable")
             ]

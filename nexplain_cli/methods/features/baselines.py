@@ -5,26 +5,36 @@ from typing import Any
 
 import numpy as np
 
+from nexplain_cli.core.inputs.parts import NO_PART, Partition
 from nexplain_cli.core.model import Model
 from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.engine.graph import Graph
 from nexplain_cli.engine.walks import Held, Trace, forward
-from nexplain_cli.errors import InputError, choose, located, quoted
-from nexplain_cli.methods.explainer import BLOCK_VALUES, chunks
+from nexplain_cli.errors import InputError, choose, listed, located, quoted
+from nexplain_cli.methods.blocks import BLOCK_VALUES, chunks
 
 
 class Baselines:
     """One or more rows to compare with, as the network's inputs."""
 
+    is_by_row = False
+
     def __init__(self, name: str, model: Model, raw: RowStore | Array) -> None:
         """`raw` is rows of a table, or one vector of inputs before the scaler, which may mix a column's levels."""
         self.name, self._model, self.raw = name, model, raw
+        if isinstance(raw, RowStore) and _differ_by_row(model):
+            raise InputError(
+                f"rows of varying length cannot be a baseline. Use one of: {listed(baseline_words(model))}."
+            )
 
     @classmethod
     def named(cls, word: str, model: Model, all_rows: Callable[[], RowStore]) -> "Baselines":
-        if choose("baseline", word, ["zero", "mean"]) == "zero":
+        word = choose("baseline", word, baseline_words(model))
+        if word in model.inputs.own_baselines or _differ_by_row(model):
+            return RowBaselines(word, model, _mean_step(model, all_rows()) if word == "mean" else np.zeros(1))
+        if word == "zero":
             return cls(
                 "zero",
                 model,
@@ -44,6 +54,9 @@ class Baselines:
 
     def __len__(self) -> int:
         return len(self.raw) if isinstance(self.raw, RowStore) else 1
+
+    def for_row(self, model: Model, row: Rows, partition: Partition) -> "Baselines":
+        return self
 
     def first(self, count: int) -> "Baselines":
         if not isinstance(self.raw, RowStore):
@@ -67,6 +80,39 @@ class Baselines:
                 _refuse_jumps(trace, smooth)
                 total += trace.output.reshape(count, len(points), -1).sum(axis=1)
         return total / len(self)
+
+
+class RowBaselines(Baselines):
+    """Each row makes its own. For `zero` and `mean`, `raw` is one step's vector, and constants keep their values."""
+
+    is_by_row = True
+
+    def for_row(self, model: Model, row: Rows, partition: Partition) -> Baselines:
+        if self.name in model.inputs.own_baselines:
+            return Baselines(self.name, model, model.inputs.own_baseline(self.name, row)[0])
+        own, scaler = model.inputs.unscaled(row).points[0], model.inputs.scaler
+        points = scaler.mean + 0.0 if scaler and self.name == "zero" else np.resize(np.asarray(self.raw), len(own))
+        points[partition.constants] = own[partition.constants]
+        return Baselines(self.name, model, points)
+
+
+def baseline_words(model: Model) -> list[str]:
+    return ["zero", "mean", *model.inputs.own_baselines]
+
+
+def _differ_by_row(model: Model) -> bool:
+    return model.resize is not None or model.layout.medium == "text"
+
+
+def _mean_step(model: Model, table: RowStore) -> Array:
+    """The mean vector of a word, or of a time step."""
+    total, count = np.zeros(model.network.input_shape[-1]), 0
+    for row in table.blocks(1):
+        _, sized = next(model.by_size(row))
+        steps = sized.inputs.unscaled(row).points.reshape(-1, len(total))
+        real = sized.inputs.divisions(row)[0].partition.owners[:: len(total)] != NO_PART
+        total, count = total + steps[real].sum(axis=0), count + real.sum()
+    return total / max(1, count)
 
 
 def _refuse_jumps(trace: Trace, smooth: bool) -> None:

@@ -18,17 +18,19 @@ LAYER_BUDGET = 20_000
 
 def _deeplift(problem: Problem) -> Estimate:
     setting, cut = problem.setting, problem.setting.cut
-    rows = forward(cut.rest, problem.at_cut, problem.held, snap=True)
+    rows = forward(cut.rest, problem.at_cut, problem.held, snap=cut.rest.has_kinks)
 
     def score(pairs: Pairs) -> Array:
         trace = rows.take(pairs.rows)
         if problem.held:
-            reference = forward(cut.rest, pairs.starts, trace.held, snap=True)
+            reference = forward(cut.rest, pairs.starts, trace.held, snap=cut.rest.has_kinks)
         else:
-            reference = forward(cut.rest, pairs.starts[: len(pairs.baselines)], snap=True).take(pairs.which)
+            reference = forward(cut.rest, pairs.starts[: len(pairs.baselines)], snap=cut.rest.has_kinks).take(
+                pairs.which
+            )
         rule = between(reference, trace, partial(_mean_gradient, setting.tolerance), "deeplift")
         multipliers = (cut.pull(pull(trace, seed[pairs.rows], rule)) for seed in problem.seeds)
-        return np.stack([setting.layout.gather(pairs.moves * multiplier) for multiplier in multipliers])
+        return np.stack([setting.partition.gather(pairs.moves * multiplier) for multiplier in multipliers])
 
     per_pair = 2 * cut.rest.row_cost + setting.network.input_size * (1 + len(problem.seeds))
     return Estimate(problem.averaged(per_pair, score))

@@ -18,7 +18,7 @@ def _gradient_shap(problem: Problem) -> Estimate:
         trace = paths.trace(which, generator.random(len(which)))
         moves = (problem.inputs[row] - baselines)[which]
         gradients = [cut.pull(pull(trace, np.tile(seed[row], (len(which), 1)))) for seed in problem.seeds]
-        return setting.layout.gather(np.stack(gradients) * moves).reshape(len(gradients), len(baselines), count, -1)
+        return setting.partition.gather(np.stack(gradients) * moves).reshape(len(gradients), len(baselines), count, -1)
 
     return sampled(problem, draw, 2 * setting.network.row_cost)
 

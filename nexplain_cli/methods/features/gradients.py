@@ -12,11 +12,11 @@ def _gradients(problem: Problem) -> Array:
 
 
 def _saliency(problem: Problem) -> Estimate:
-    return Estimate(problem.setting.layout.gather(abs(_gradients(problem))))
+    return Estimate(problem.setting.partition.gather(abs(_gradients(problem))))
 
 
 def _input_times_gradient(problem: Problem) -> Estimate:
-    return Estimate(problem.setting.layout.gather(_gradients(problem) * problem.inputs))
+    return Estimate(problem.setting.partition.gather(_gradients(problem) * problem.inputs))
 
 
 SALIENCY = Method(_saliency, complete=False, passes=lambda *_: 2, uses_baseline=False)

@@ -1,56 +1,89 @@
-"""Integrated gradients (Sundararajan et al., 2017), integrated exactly rather than sampled on a grid."""
+"""Integrated gradients (Sundararajan et al., 2017): exact where the path's switches can be listed, else by segments."""
 
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 
 from nexplain_cli.engine.arrays import Array
+from nexplain_cli.engine.graph import Graph
 from nexplain_cli.engine.layer import Affine
-from nexplain_cli.methods.explainer import chunks
-from nexplain_cli.methods.features.path_integral.integral import PathIntegral
+from nexplain_cli.methods.blocks import chunks
 from nexplain_cli.methods.features.path_integral.pieces import Paths, count_switches
 from nexplain_cli.methods.features.path_integral.polyline import Level
+from nexplain_cli.methods.features.path_integral.segments import SegmentIntegral
 from nexplain_cli.methods.features.problem import Estimate, Method, Pairs, Problem, Setting
 
-SECONDS_PER_PATH = 2.0
+SECONDS_PER_PATH, MOST_SECONDS_PER_PATH = 2.0, 100.0
+LEAST_BUDGET = 2**9
+MOST_CURVED_LAYERS = 64  # each is searched for steps by passes of its own
 
 
 def _integrated_gradients(problem: Problem) -> Estimate:
     setting, cut = problem.setting, problem.setting.cut
-    over_budget = np.zeros(len(problem.inputs), bool)
+    errors = np.zeros(len(problem.inputs))
     levels = Level(cut.rest, setting.dtype, setting.tolerance, problem.samples)
 
     def score(pairs: Pairs) -> Array:
         paths = Paths(cut.rest, pairs.starts, problem.at_cut[pairs.rows], problem.held.take(pairs.rows))
         seeds, reach = problem.seeds[:, pairs.rows], cache(lambda: cut.reach(pairs.moves))
-        gradients: Array = np.empty((len(seeds), *paths.starts.shape), setting.dtype)
-        is_over = np.zeros(len(pairs.rows), bool)
-        if cut.rest.row_cost > problem.samples:
-            is_over = count_switches(paths) > problem.samples
-        if len(blind := np.flatnonzero(is_over)):
-            over_budget[pairs.rows[blind]] = True
-            integral = PathIntegral(paths.take(blind), setting.tolerance, problem.samples, blind=True)
-            gradients[:, blind] = [integral.mean_gradient(seed[blind], lambda: reach()[blind]) for seed in seeds]
-        if len(exact := np.flatnonzero(~is_over)):
+        scores: Array = np.empty((*seeds.shape[:2], setting.partition.count), setting.dtype)
+        is_listed = _can_be_listed(paths, problem.samples, levels)
+        for pair in np.flatnonzero(~is_listed).tolist():
+            path = paths.take(np.array([pair]))
+            integral = SegmentIntegral(
+                path, seeds[:, pair], partial(_scores, setting, pairs.moves[pair]), problem.pulse
+            )
+            scores[:, pair], error = integral.refined(problem.samples)
+            errors[pairs.rows[pair]] = max(errors[pairs.rows[pair]], error)
+        if len(exact := np.flatnonzero(is_listed)):
             for targets in chunks(len(seeds), 32 * cut.rest.row_cost):
-                gradients[targets, exact] = levels.mean_gradients(
+                gradients = levels.mean_gradients(
                     paths.take(exact), seeds[targets, exact], lambda some: reach()[exact[some]]
                 )
-        return np.stack([setting.layout.gather(pairs.moves * cut.pull(gradient)) for gradient in gradients])
+                scores[targets, exact] = [_scores(setting, pairs.moves[exact], gradient) for gradient in gradients]
+        return scores
 
     per_pair = 2 * cut.rest.row_cost + setting.network.input_size * (1 + len(problem.seeds))
-    return Estimate(problem.averaged(per_pair, score), over_budget=over_budget)
+    return Estimate(problem.averaged(per_pair, score), integral_errors=errors)
+
+
+def _scores(setting: Setting, moves: Array, gradients: Array) -> Array:
+    return setting.partition.gather(moves * setting.cut.pull(gradients))
+
+
+def _can_be_listed(paths: Paths, budget: int, levels: Level) -> Array:
+    """Per path. Beyond a plain chain, every later layer runs again for each switch, so fewer are affordable."""
+    network, count = paths.network, len(paths.starts)
+    if _is_too_large(network, budget):
+        return np.zeros(count, bool)
+    most = min(budget, 4 * budget // max(1, len(_bending_layers(levels.remainder))))
+    return count_switches(paths) <= most if network.row_cost > most else np.ones(count, bool)
+
+
+def _bending_layers(network: Graph) -> list[int]:
+    return [ref for ref in network.order if ref in network.varying and not isinstance(network.layer(ref), Affine)]
+
+
+def _is_too_large(network: Graph, budget: int) -> bool:
+    """Whatever the switches: quadrature alone would take more than the budget."""
+    curved = sum(network.degrees[ref] == np.inf for ref in _bending_layers(network))
+    return curved > MOST_CURVED_LAYERS or (curved > 4 and _affordable(network, SECONDS_PER_PATH) < LEAST_BUDGET)
+
+
+def _affordable(network: Graph, seconds: float) -> float:
+    return seconds / (2 * network.seconds_per_row)
 
 
 def _budget(setting: Setting) -> int:
-    affordable = SECONDS_PER_PATH / (2 * setting.cut.rest.seconds_per_row)
-    return 2 ** int(np.log2(np.clip(affordable, 2**9, 2**17)))
+    least = np.clip(_affordable(setting.cut.rest, MOST_SECONDS_PER_PATH), 2**5, LEAST_BUDGET)
+    return 2 ** int(np.log2(np.clip(_affordable(setting.cut.rest, SECONDS_PER_PATH), least, 2**17)))
 
 
 def _passes(setting: Setting, budget: int) -> float:
     rest = setting.cut.rest
-    switches = min(budget, sum(layer.size for layer in rest.layers if not isinstance(layer, Affine)) / 4)
+    switches = min(budget, sum(rest.layer(ref).size for ref in _bending_layers(rest)) / 4)
     gradients = 1 + switches if rest.degree <= 2 else 50 + 3 * switches
+    gradients = min(budget, 128) if _is_too_large(rest, budget) else gradients
     return len(setting.baselines) * (2 + 3 * gradients * rest.seconds_per_row / setting.network.seconds_per_row)
 
 

@@ -4,26 +4,27 @@ import numpy as np
 
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.engine.walks import forward
-from nexplain_cli.methods.explainer import chunks
+from nexplain_cli.methods.blocks import blocks_for, chunks
 from nexplain_cli.methods.features.problem import Estimate, Method, Pairs, Problem
 
 
 def _occlusion(problem: Problem) -> Estimate:
-    network, layout = problem.setting.network, problem.setting.layout
+    network, partition = problem.setting.network, problem.setting.partition
 
     def score(pairs: Pairs) -> Array:
-        scores = np.zeros((len(problem.seeds), len(pairs.rows), len(layout.reported)))
-        pair, feature = np.nonzero(layout.gather(abs(pairs.moves)))
-        for part in chunks(len(pair), network.row_cost + problem.seeds[:, 0].size):
-            rows, hidden = pairs.rows[pair[part]], layout.owners == feature[part, None]
+        scores = np.zeros((len(problem.seeds), len(pairs.rows), partition.count))
+        pair, feature = np.nonzero(partition.gather(abs(pairs.moves)))
+        for part in chunks(len(pair), network.row_cost + problem.seeds[:, 0].size, blocks_for(network)):
+            rows, hidden = pairs.rows[pair[part]], partition.owners == feature[part, None]
             occluded = np.where(hidden, pairs.baselines[pairs.which[pair[part]]], problem.inputs[rows])
             lost = problem.trace.output[rows] - forward(network, occluded, problem.held.take(rows)).output
             scores[:, pair[part], feature[part]] = np.einsum("tpo,po->tp", problem.seeds[:, rows], lost)
+            problem.pulse()
         return scores
 
     return Estimate(problem.averaged(network.input_size * (2 + len(problem.seeds)), score))
 
 
 OCCLUSION = Method(
-    _occlusion, complete=False, passes=lambda setting, _: len(setting.baselines) * len(setting.layout.reported)
+    _occlusion, complete=False, passes=lambda setting, _: len(setting.baselines) * setting.partition.count
 )

@@ -1,5 +1,6 @@
 """What every feature method is given: the network, the baselines and a block of rows with their seeds."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -7,21 +8,24 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nexplain_cli.core.inputs.features import Features
+from nexplain_cli.core.inputs.parts import Partition
 from nexplain_cli.engine.arrays import Array, flat, shaped
 from nexplain_cli.engine.graph import Graph
 from nexplain_cli.engine.layer import Affine
 from nexplain_cli.engine.rounding import snapped
 from nexplain_cli.engine.walks import Held, Trace, forward, pull, tangent
-from nexplain_cli.methods.explainer import BLOCK_VALUES
+from nexplain_cli.methods.blocks import BLOCK_VALUES
 from nexplain_cli.methods.features.baselines import Baselines
 
 
 class Cut:
     """The network cut after its leading affine layers, which paths and coalitions cross only once."""
 
-    def __init__(self, network: Graph, dtype: type) -> None:
-        self.front, self.rest = network.split(lambda ref: isinstance(network.layer(ref), Affine))
+    def __init__(self, network: Graph, dtype: type, widest: float = math.inf) -> None:
+        """The front stops before a layer wider than `widest`."""
+        self.front, self.rest = network.split(
+            lambda ref: isinstance(network.layer(ref), Affine) and network.layer(ref).size <= widest
+        )
         # An affine map has the same derivatives everywhere, so any trace serves.
         self._trace = forward(self.front, np.zeros((1, network.input_size), dtype))
 
@@ -51,18 +55,16 @@ class Cut:
 
 @dataclass(frozen=True, eq=False)
 class Setting:
-    """What holds for a whole run."""
+    """What holds for a whole run or, where each row has its own parts or baseline, for one row."""
 
     network: Graph
-    layout: Features
+    cut: Cut
+    partition: Partition
     baselines: Baselines
     tolerance: float
     seed: int
     dtype: type
-
-    @cached_property
-    def cut(self) -> Cut:
-        return Cut(self.network, self.dtype)
+    has_parts: bool
 
 
 class Pairs(NamedTuple):
@@ -104,7 +106,7 @@ class Problem:
         """The mean over baselines of scores of (targets, pairs, features), taken in bounded memory."""
         setting, count = self.setting, len(self.inputs)
         size = max(1, BLOCK_VALUES // values_per_pair)
-        total: Array = np.zeros((len(self.seeds), count, len(setting.layout.reported)), setting.dtype)
+        total: Array = np.zeros((len(self.seeds), count, setting.partition.count), setting.dtype)
         for baselines in setting.baselines.blocks(size):
             starts, step = setting.cut.at(baselines), max(1, size // len(baselines))
             for first in range(0, count, step):
@@ -122,7 +124,7 @@ class Estimate(NamedTuple):
 
     scores: Array
     errors: Array | None = None
-    over_budget: Array | None = None  # per row
+    integral_errors: Array | None = None  # per row, relative to its scores; 0 where the integral is exact
 
 
 class Method(NamedTuple):

@@ -7,7 +7,7 @@ from collections.abc import Callable
 import numpy as np
 
 from nexplain_cli.engine.arrays import Array
-from nexplain_cli.methods.explainer import BLOCK_VALUES
+from nexplain_cli.methods.blocks import BLOCK_VALUES
 from nexplain_cli.methods.features.problem import Estimate, Problem, Setting
 
 # Given a row of the block, some baselines, a count and a generator: scores of (targets, baselines, count, features).
@@ -22,7 +22,7 @@ def draws_per_baseline(setting: Setting, samples: int) -> int:
 def sampled(problem: Problem, draw: Draw, values_per_draw: int) -> Estimate:
     setting = problem.setting
     count, at_once = draws_per_baseline(setting, problem.samples), max(1, BLOCK_VALUES // values_per_draw)
-    sums, variances = np.zeros((2, len(problem.seeds), len(problem.inputs), len(setting.layout.reported)))
+    sums, variances = np.zeros((2, len(problem.seeds), len(problem.inputs), setting.partition.count))
     generators = [row_generator(row, setting.seed) for row in problem.inputs]
     for baselines in setting.baselines.blocks(max(1, at_once // count)):
         for row, generator in enumerate(generators):

@@ -7,15 +7,26 @@ import numpy as np
 
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.engine.walks import forward
-from nexplain_cli.methods.explainer import chunks
+from nexplain_cli.methods.blocks import blocks_for, chunks
 from nexplain_cli.methods.features.problem import Estimate, Method, Pairs, Problem, Setting
 from nexplain_cli.methods.features.sampling import draws_per_baseline, sampled
 
 MOST_ENUMERATED = 14
+SECONDS_PER_ROW = 60.0  # of arithmetic by default, for the parts of a text or an image
 
 
 def _is_enumerated(setting: Setting) -> bool:
-    return len(setting.layout.reported) <= MOST_ENUMERATED
+    count = setting.partition.count
+    return count <= MOST_ENUMERATED and 2**count <= _affordable_passes(setting)
+
+
+def _affordable_passes(setting: Setting) -> float:
+    return SECONDS_PER_ROW / setting.network.seconds_per_row if setting.has_parts else math.inf
+
+
+def _default_samples(setting: Setting) -> int | None:
+    pairs = _affordable_passes(setting) / (2 * max(1, setting.partition.count))
+    return None if _is_enumerated(setting) else int(np.clip(pairs, 2, 128))
 
 
 def _shapley(problem: Problem) -> Estimate:
@@ -24,7 +35,7 @@ def _shapley(problem: Problem) -> Estimate:
 
 def _feature_steps(setting: Setting, moves: Array, features: Array) -> Array:
     """What each feature alone moves at the cut: (pairs, features, units)."""
-    alone = moves[:, None, :] * (setting.layout.owners == features[:, None])
+    alone = moves[:, None, :] * (setting.partition.owners == features[:, None])
     return setting.cut.push(alone.reshape(-1, moves.shape[1])).reshape(len(moves), len(features), -1)
 
 
@@ -39,14 +50,14 @@ def _coalitions(count: int, dtype: type) -> tuple[Array, Array]:
 
 def _enumerated(problem: Problem) -> Estimate:
     setting, rest = problem.setting, problem.setting.cut.rest
-    count, targets = len(setting.layout.reported), len(problem.seeds)
+    count, targets = setting.partition.count, len(problem.seeds)
     members, weights = _coalitions(count, setting.dtype)
 
     def score(pairs: Pairs) -> Array:
         steps = np.concatenate([_feature_steps(setting, pairs.moves, np.arange(count)), pairs.starts[:, None]], axis=1)
         seeds = problem.seeds[:, pairs.rows].transpose(1, 0, 2)
         worth = np.empty((len(steps), targets, len(members)))
-        for part in chunks(len(members), len(steps) * rest.row_cost, blocks=2):
+        for part in chunks(len(members), len(steps) * rest.row_cost, 2 * blocks_for(rest)):
             points = (members[part] @ steps).reshape(-1, rest.input_size)
             outputs = forward(rest, points, problem.held.take(pairs.rows.repeat(len(members[part])))).output
             worth[..., part] = seeds @ outputs.reshape(len(steps), -1, rest.output_size).transpose(0, 2, 1)
@@ -65,9 +76,9 @@ def _sampled(problem: Problem) -> Estimate:
         """What each feature adds in its turn: (targets, orders, features)."""
         worth = np.empty((len(problem.seeds), len(orders), len(steps) + 1))
         worth[..., 0] = problem.seeds[:, row] @ forward(rest, start, problem.held_for(row, 1)).output.T
-        for some in chunks(len(orders), len(steps) * rest.row_cost):
+        for some in chunks(len(orders), len(steps) * rest.row_cost, blocks_for(rest)):
             reached = start
-            for turns in chunks(len(steps), rest.row_cost):
+            for turns in chunks(len(steps), rest.row_cost, blocks_for(rest)):
                 points = steps[orders[some, turns]]
                 points[:, 0] += reached
                 reached = np.cumsum(points, axis=1, out=points)[:, -1]
@@ -78,11 +89,11 @@ def _sampled(problem: Problem) -> Estimate:
         return np.take_along_axis(np.diff(worth), np.argsort(orders)[None], axis=2)
 
     def draw(row: int, baselines: Array, count: int, generator: np.random.Generator) -> Array:
-        scores = np.zeros((len(problem.seeds), len(baselines), count, len(setting.layout.reported)))
+        scores = np.zeros((len(problem.seeds), len(baselines), count, setting.partition.count))
         for index, baseline in enumerate(baselines):
             moves = (problem.inputs[row] - baseline)[None]
             # A feature equal to its baseline adds exactly nothing, wherever it comes.
-            if len(moved := np.flatnonzero(setting.layout.gather(abs(moves)))):
+            if len(moved := np.flatnonzero(setting.partition.gather(abs(moves)))):
                 parts = chunks(len(moved), setting.cut.front.row_cost)
                 steps = np.concatenate([_feature_steps(setting, moves, moved[part])[0] for part in parts])
                 orders = generator.permuted(np.tile(np.arange(len(moved)), (count, 1)), axis=1)
@@ -90,15 +101,15 @@ def _sampled(problem: Problem) -> Estimate:
                 scores[:, index][..., moved] = (both[:, :count] + both[:, count:]) / 2
         return scores
 
-    return sampled(problem, draw, 4 * len(setting.layout.reported))
+    return sampled(problem, draw, 4 * setting.partition.count)
 
 
 def _passes(setting: Setting, samples: int) -> float:
-    count = len(setting.layout.reported)
+    count = setting.partition.count
     coalitions = 2**count if _is_enumerated(setting) else 2 * count * draws_per_baseline(setting, samples)
     return len(setting.baselines) * (
         count + coalitions * setting.cut.rest.seconds_per_row / setting.network.seconds_per_row
     )
 
 
-SHAPLEY = Method(_shapley, True, _passes, default_samples=lambda setting: None if _is_enumerated(setting) else 128)
+SHAPLEY = Method(_shapley, True, _passes, _default_samples)

@@ -3,6 +3,7 @@
 import numpy as np
 
 from nexplain_cli.core.model import Model
+from nexplain_cli.core.rows import Rows
 from nexplain_cli.engine.arrays import Array, Shape
 from nexplain_cli.engine.graph import Graph
 from nexplain_cli.engine.layers.activations import activation_layer
@@ -11,7 +12,7 @@ from nexplain_cli.engine.layers.merges import add
 from nexplain_cli.engine.layers.products import multiply
 from nexplain_cli.engine.layers.rearrange import reshape
 from nexplain_cli.engine.parameter import Parameter
-from nexplain_cli.errors import InputError, choose, quoted
+from nexplain_cli.errors import InputError, choose, located, quoted
 from nexplain_cli.methods.targets import Pick, Target, UnitTarget, keyword, output_target
 
 LABEL_FREE, RECONSTRUCTION = "label-free", "reconstruction-error"
@@ -27,6 +28,26 @@ class LabelFree(Target):
 
     def picks(self, outputs: Array, predicted: Array | None) -> list[Pick]:
         return [Pick(np.full(len(outputs), self.name, object), outputs)]
+
+
+class Likeness(LabelFree):
+    """⟨f(x′), f(x̃)⟩: the label-free target with another row held fixed."""
+
+    name = quantity = "likeness"
+
+    def __init__(self, model: Model, layer: str | int | None, other: Rows | Array) -> None:
+        """`other` is the row, or its representation."""
+        super().__init__(representation_network(model, layer)[0])
+        if isinstance(other, Rows):
+            with located("--similar-to"):
+                _, sized = next(model.by_size(first := other.take(slice(1))))
+                other = sized.run(representation_network(sized, layer)[0], first).output
+        if self.network.output_size != other.shape[1]:
+            raise InputError("--similar-to needs a representation of one size for all rows. Use another --layer.")
+        self.fixed = other
+
+    def picks(self, outputs: Array, predicted: Array | None) -> list[Pick]:
+        return super().picks(self.fixed.repeat(len(outputs), axis=0), predicted)
 
 
 class ReconstructionError(Target):
@@ -74,13 +95,30 @@ def representation_network(model: Model, layer: str | int | None) -> tuple[Graph
     return probability_network(model) if model.head.has_logits else model.head.output_network, stage.name
 
 
+def own_target(model: Model) -> str | None:
+    """What a model of text or of images explains by default, in every method."""
+    if model.layout.medium not in ("text", "image"):
+        return None
+    return {"classifier": "predicted", "encoder": LABEL_FREE, "autoencoder": LABEL_FREE}.get(model.task, "all")
+
+
 def feature_target(
-    model: Model, layer: str | int | None, target: str | int | None, versus: str | int | None, space: str | None
+    model: Model,
+    layer: str | int | None,
+    target: str | int | None,
+    versus: str | int | None,
+    space: str | None,
+    similar_to: Rows | Array | None = None,
 ) -> tuple[Target, str]:
     """The target, and the name of the layer that it is taken at."""
     space = space and choose("space", space, ["logit", "probability"])
     last = model.network.stages[-1]
     stage = last if layer is None else model.stage(layer)
+    if similar_to is not None:
+        if any(option is not None for option in (target, versus, space)):
+            raise InputError("--similar-to is a target of its own. Leave out --target, --versus and --space.")
+        return Likeness(model, layer, similar_to), representation_network(model, layer)[1]
+    target = own_target(model) if target is None and stage == last else target
     if target is None:
         # These options speak of a class, so they would mean nothing label-free.
         target = "predicted" if model.task == "classifier" and (versus is not None or space) else LABEL_FREE

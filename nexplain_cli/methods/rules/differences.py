@@ -43,6 +43,12 @@ def _linear(layer: Layer, multiplier: Array, change: Change) -> Multipliers:
 def _rescale(layer: Elementwise, multiplier: Array, change: Change) -> Multipliers:
     """Δφ/Δz (Shrikumar et al., 2017)."""
     (start,), (end,) = change.start.inputs, change.end.inputs
+    if layer.formula.straight:
+        rates = layer.slope(change.end).astype(end.dtype)
+        for kink in layer.kinks:
+            at = np.nonzero((start > kink) != (end > kink))
+            rates[at] = (change.end.output[at] - change.start.output[at]) / (end[at] - start[at])
+        return (multiplier * rates,)
     move = end - start
     # Over a tiny move the quotient is mostly rounding, while the slope midway is right to second order.
     close = abs(move) <= np.finfo(move.dtype).eps ** (1 / 3) * (1 if layer.stays_finite else np.minimum(abs(start), 1))

@@ -85,7 +85,10 @@ class LinearMap:
         if absorbs:
             assert isinstance(summer, Affine)
             sums = summer.linear(*self.trace.step(summed).inputs)
-        zero = self._zero_sums(summed, sums, with_bias=not absorbs)
+        through_origin = isinstance(layer, Elementwise) and not layer.forward(np.zeros(1)).any()
+        # A smooth curve through the origin has a rate that rounding cannot move, so only a true zero matters.
+        is_calm = through_origin and isinstance(layer, Elementwise) and not layer.kinks and not absorbs
+        zero = self._zero_sums(summed, sums, with_bias=not absorbs, exactly=is_calm)
         homogeneous = isinstance(layer, Elementwise) and layer.formula.straight and layer.kinks == (0,)
         rates = layer.slope(step) if isinstance(layer, Elementwise) and homogeneous and not absorbs else None
         if rates is None:
@@ -100,12 +103,11 @@ class LinearMap:
             rates = np.where(zero, slope, rates)
             # The intercept at the computed sum: φ(0) but for rounding.
             offsets = np.where(zero, step.output - slope * sums, 0)
-        through_origin = isinstance(layer, Elementwise) and not layer.forward(np.zeros(1)).any()
         return Rates(sums, rates, offsets, has_poles=absorbs or not through_origin)
 
-    def _zero_sums(self, value: Ref, sums: Array, with_bias: bool) -> Array | None:
+    def _zero_sums(self, value: Ref, sums: Array, with_bias: bool, exactly: bool) -> Array | None:
         """Where a sum is zero within its own rounding; None if nowhere."""
         layer = self._graph.layer(value)
-        if not isinstance(layer, Affine) or value == self._graph.source:
+        if exactly or not isinstance(layer, Affine) or value == self._graph.source:
             return None if sums.all() else sums == 0
         return zero_sums(layer, self.trace.step(value)._replace(output=sums), with_bias)

@@ -30,10 +30,11 @@ def attribution_file(
         return json_lines(batches)
     metadata = totals.metadata
     known = digests()
-    early = summary or None not in known.values()  # a pipe's digest is known only after its last row
+    # A pipe's digest and an integral's error are known only after the last row.
+    early = summary or (None not in known.values() and metadata.method != "integrated-gradients")
 
     def settings(digests: Mapping[str, str | None]) -> dict[str, Any]:
-        return {"settings": {**metadata.settings, **digests}}
+        return {"settings": {**metadata.settings_with(totals.integral_error), **digests}}
 
     return json_document(
         {"command": metadata.command, "method": metadata.method, **(settings(known) if early else {})},

@@ -8,8 +8,8 @@ import numpy as np
 from nexplain_cli.engine.arrays import Array, flat
 from nexplain_cli.engine.graph import Ref
 from nexplain_cli.engine.walks import Trace, backward, forward, tangent
+from nexplain_cli.methods.blocks import chunks
 from nexplain_cli.methods.examples.loss.theta import WHOLE, Theta
-from nexplain_cli.methods.explainer import chunks
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,12 +10,12 @@ from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import InputError
+from nexplain_cli.methods.blocks import BLOCK_VALUES, chunks
 from nexplain_cli.methods.examples.loss.influence import Influence
 from nexplain_cli.methods.examples.loss.objective import Batch
 from nexplain_cli.methods.examples.request import MOST_PAIRS_HELD, ExampleOptions
 from nexplain_cli.methods.examples.solvers.refit import Refitter
 from nexplain_cli.methods.examples.solvers.solver import TYPICAL_STEPS
-from nexplain_cli.methods.explainer import BLOCK_VALUES, chunks
 
 
 class LeaveOneOut(Influence):

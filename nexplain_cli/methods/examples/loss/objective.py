@@ -11,11 +11,11 @@ from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import InputError, choose, located
+from nexplain_cli.methods.blocks import BLOCK_VALUES
 from nexplain_cli.methods.examples.loss.jacobian import Factors, Jacobian
 from nexplain_cli.methods.examples.loss.theta import Theta
 from nexplain_cli.methods.examples.representation.finder import representation_of
 from nexplain_cli.methods.examples.request import ExampleOptions
-from nexplain_cli.methods.explainer import BLOCK_VALUES
 from nexplain_cli.methods.loss import Loss, SquaredError, cross_entropy_for, label_targets
 from nexplain_cli.methods.plausibility import refuse_raw_reconstruction
 from nexplain_cli.methods.prediction import predictions

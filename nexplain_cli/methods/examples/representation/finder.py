@@ -12,10 +12,10 @@ from nexplain_cli.engine.arrays import Array
 from nexplain_cli.engine.graph import Graph
 from nexplain_cli.engine.layers.dense import Dense
 from nexplain_cli.errors import located
+from nexplain_cli.methods.blocks import BLOCK_VALUES, chunks
 from nexplain_cli.methods.examples.representation.lengths import lengths
 from nexplain_cli.methods.examples.representation.neighbours import ROWS_AT_ONCE
 from nexplain_cli.methods.examples.request import ExampleOptions, Finder
-from nexplain_cli.methods.explainer import BLOCK_VALUES, chunks
 from nexplain_cli.methods.parallel import in_parallel
 
 

@@ -7,9 +7,9 @@ import numpy as np
 
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.engine.arrays import Array
+from nexplain_cli.methods.blocks import chunks
 from nexplain_cli.methods.examples.best import Best
 from nexplain_cli.methods.examples.representation.lengths import lengths, unit_near
-from nexplain_cli.methods.explainer import chunks
 from nexplain_cli.methods.parallel import in_parallel, sharing_cores
 
 ROWS_AT_ONCE = 4096

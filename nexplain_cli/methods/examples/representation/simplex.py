@@ -7,13 +7,13 @@ import numpy as np
 from nexplain_cli.core.results.example_scores import NO_EXAMPLE
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.engine.arrays import Array
+from nexplain_cli.methods.blocks import chunks
 from nexplain_cli.methods.examples.best import Best, without_rounding
 from nexplain_cli.methods.examples.representation.finder import RepresentationFinder, relative_errors
 from nexplain_cli.methods.examples.representation.lengths import lengths, unit_near
 from nexplain_cli.methods.examples.representation.min_norm import is_origin, min_norm_point, promise
 from nexplain_cli.methods.examples.representation.neighbours import nearest
 from nexplain_cli.methods.examples.request import MOST_PAIRS_HELD
-from nexplain_cli.methods.explainer import chunks
 
 MOST_PASSES = 100
 

@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from nexplain_cli.engine.arrays import Array
+from nexplain_cli.methods.blocks import chunks
 from nexplain_cli.methods.cost import Progress
 from nexplain_cli.methods.examples.loss.objective import Batch, Objective
-from nexplain_cli.methods.explainer import chunks
 
 MOST_VALUES_KEPT = 16_000_000
 

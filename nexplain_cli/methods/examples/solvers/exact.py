@@ -5,9 +5,9 @@ from collections.abc import Callable
 import numpy as np
 
 from nexplain_cli.engine.arrays import Array
+from nexplain_cli.methods.blocks import chunks
 from nexplain_cli.methods.examples.loss.jacobian import explicit, products
 from nexplain_cli.methods.examples.solvers.curvature import Curvature
-from nexplain_cli.methods.explainer import chunks
 
 # Row space subtracts nearly equal numbers where the curvature dwarfs the damping by more than this.
 ROW_SPACE_RANGE = 1e9

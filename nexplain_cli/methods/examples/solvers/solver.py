@@ -8,11 +8,11 @@ import numpy as np
 from nexplain_cli import limits
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import InputError, choose
+from nexplain_cli.methods.blocks import chunks
 from nexplain_cli.methods.examples.loss.jacobian import Factors, explicit
 from nexplain_cli.methods.examples.solvers import exact
 from nexplain_cli.methods.examples.solvers.curvature import Curvature, conjugate_gradients, relative_residuals
 from nexplain_cli.methods.examples.solvers.ekfac import MOST_PROBES, Ekfac
-from nexplain_cli.methods.explainer import chunks
 
 DEFAULT_DAMPING = 0.01  # docs/example-importance.md has the measurements behind this
 AFFORDABLE_SECONDS = 30

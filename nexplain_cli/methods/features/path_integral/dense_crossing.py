@@ -15,7 +15,7 @@ from nexplain_cli.engine.layer import Layer, Step
 from nexplain_cli.engine.layers.activations import Elementwise
 from nexplain_cli.engine.layers.dense import Dense
 from nexplain_cli.engine.rounding import INHERITED, relative_rounding
-from nexplain_cli.methods.explainer import BLOCK_VALUES
+from nexplain_cli.methods.blocks import BLOCK_VALUES
 from nexplain_cli.methods.features.path_integral.pieces import Paths, Pieces
 
 

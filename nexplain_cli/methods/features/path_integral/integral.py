@@ -6,7 +6,7 @@ import numpy as np
 
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.engine.walks import forward, pull
-from nexplain_cli.methods.explainer import chunks
+from nexplain_cli.methods.blocks import chunks
 from nexplain_cli.methods.features.path_integral.pieces import Paths, Pieces, find_pieces
 from nexplain_cli.methods.features.path_integral.quadrature import Quadrature, kronrod
 
@@ -15,22 +15,14 @@ MOST_HALVINGS = 40
 
 
 class PathIntegral:
-    """A `blind` one does not look for switches, and takes about `budget` gradients a path."""
-
-    def __init__(self, paths: Paths, tolerance: float, budget: int, blind: bool = False) -> None:
-        self._paths, self._tolerance, self._budget, self._blind = paths, tolerance, budget, blind
-        self._pieces = Pieces.uncut(len(paths.starts)) if blind else find_pieces(paths)
-        # Starting halfway down wastes fewer gradients on pieces that will only be halved.
-        while blind and len(self._pieces.paths) * 64 < budget * len(paths.starts):
-            self._pieces = self._pieces.halves()
+    def __init__(self, paths: Paths, tolerance: float, budget: int) -> None:
+        self._paths, self._tolerance, self._budget = paths, tolerance, budget
+        self._pieces = find_pieces(paths)
 
     def mean_gradient(self, seeds: Array, reach: Callable[[], Array]) -> Array:
         """`reach` says how much an error at each input changes the scores."""
         total = np.zeros_like(self._paths.starts)
-        if self._blind:
-            budgets = np.full(len(total), self._budget)
-            self._add_adaptively(total, self._pieces, seeds, reach(), np.zeros(len(total)), 1e-9, budgets)
-        elif self._paths.network.degree <= 2:
+        if self._paths.network.degree <= 2:
             self._add_midpoints(total, seeds)
         else:
             self._add_smooth(total, seeds, reach())

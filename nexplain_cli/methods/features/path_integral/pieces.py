@@ -11,7 +11,7 @@ from nexplain_cli.engine.arrays import Array
 from nexplain_cli.engine.graph import Graph, Node, Ref
 from nexplain_cli.engine.layer import Layer
 from nexplain_cli.engine.walks import Held, Trace, forward
-from nexplain_cli.methods.explainer import chunks
+from nexplain_cli.methods.blocks import chunks
 
 # A bracket this many halvings narrow is as good as straight, so a switch in it can be interpolated.
 ROOT_HALVINGS = 24

@@ -14,7 +14,7 @@ from nexplain_cli.engine.arrays import Array, flat, shaped
 from nexplain_cli.engine.graph import Graph
 from nexplain_cli.engine.layer import Step
 from nexplain_cli.engine.layers.activations import Elementwise
-from nexplain_cli.methods.explainer import chunks
+from nexplain_cli.methods.blocks import chunks
 from nexplain_cli.methods.features.path_integral import dense_crossing
 from nexplain_cli.methods.features.path_integral.integral import PathIntegral, add_by_path
 from nexplain_cli.methods.features.path_integral.pieces import Paths, Pieces
@@ -37,6 +37,11 @@ class Level:
     @cached_property
     def _next(self) -> "Level":
         return Level(self._cut.rest, self._dtype, self._tolerance, min(self._budget, SEGMENT_BUDGET), self._depth + 1)
+
+    @property
+    def remainder(self) -> Graph:
+        """The part of the network that is left to `PathIntegral`."""
+        return self._network if self._layer is None else self._next.remainder
 
     def mean_gradients(self, paths: Paths, seeds: Array, reach: Reach) -> Array:
         """(targets, segments, units), for seeds of (targets, segments, outputs)."""

@@ -12,6 +12,7 @@ from nexplain_cli.engine.builder import INPUT
 from nexplain_cli.engine.layers.activations import activation_layer
 from nexplain_cli.errors import InputError, located
 from nexplain_cli.readers.models.separation import separated
+from nexplain_cli.readers.models.tokenizer import with_tokenizer
 from nexplain_cli.readers.models.weights.array_files import read_arrays
 from nexplain_cli.readers.models.weights.arrays import ArraySource, as_vector
 from nexplain_cli.readers.models.weights.bare import LAYOUTS, Hints, model_from_modules
@@ -33,7 +34,7 @@ FORMS = {
 FORM_KEYS = list(dict.fromkeys(key for keys in FORMS.values() for key in keys))
 KEYS = [
     *FORMS, *FORM_KEYS, "format", "task", "features", "outputs", "scaler", "output_scaler", "groups", "arrays",
-    "representation", "baseline", "input_shape", "categories", "fill", "held", "heads",
+    "representation", "baseline", "input_shape", "categories", "fill", "held", "heads", "tokenizer",
 ]  # fmt: skip
 
 
@@ -56,7 +57,8 @@ def read_yaml_model(path: Path, hints: Hints, read_wrapped: Callable[[Path, Hint
                 model = read_wrapped(file.path("from", path.parent), hints)
             else:
                 model = model_from_modules(_short_form(file, arrays), hints)
-        return _described(replace(model, files=(*model.files, *stored)), file, arrays, path.parent)
+        model = _described(replace(model, files=(*model.files, *stored)), file, arrays, path.parent)
+        return with_tokenizer(model, file.path("tokenizer", path.parent)) if "tokenizer" in file else model
 
 
 def _check_format(content: Any) -> None:

@@ -1,0 +1,133 @@
+"""Rows of text, through a tokenizer, into a model that takes token ids."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from nexplain_cli.core.diagnostics import Diagnostic
+from nexplain_cli.core.inputs.encoding import Encoded, Inputs
+from nexplain_cli.core.inputs.parts import NO_PART, Division, Part, Partition
+from nexplain_cli.core.rows import Rows
+from nexplain_cli.engine.arrays import Array
+from nexplain_cli.engine.graph import Graph
+from nexplain_cli.errors import InputError
+
+MOST_SEGMENTS = 16  # a held table with more rows than this is one of positions
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class TextInputs(Inputs):
+    """Raw rows hold one text, or a pair. Attribution starts at the word vectors."""
+
+    tokenizer: Any  # a `tokenizers.Tokenizer` that cuts at the model's length and does not pad
+    tokens: Inputs  # of the same model as a table of ids, masks and segments, at one length
+    mask_id: int  # or the unknown token's, where there is no mask token
+    pad_id: int
+    pads_left: bool = False
+    bucket: int | None = 1  # lengths are rounded up to a multiple of this; None if the model has a single length
+    parts: str | None = "word"
+
+    part_kinds = ("word", "token")
+    own_baselines = ("mask", "pad")
+    default_baseline = "mask"
+    shares_parts = False
+
+    @property
+    def length(self) -> int:
+        return len(np.unique(self._sources))
+
+    def sizes(self, rows: Rows) -> Array | None:
+        if self.bucket is None:
+            return None
+        lengths = np.array([max(1, len(encoding)) for encoding in self._encodings(rows)])
+        return np.minimum(-(-lengths // self.bucket) * self.bucket, self.tokenizer.truncation["max_length"])
+
+    def around(self, inner: Inputs) -> Inputs:
+        return replace(self, tokens=inner)
+
+    @property
+    def graph(self) -> Graph | None:
+        return self.tokens.preprocessing
+
+    def with_graph(self, graph: Graph) -> Inputs:
+        return replace(self, tokens=self.tokens.with_graph(graph))
+
+    @property
+    def row_cost(self) -> int:
+        return self.tokens.row_cost
+
+    def unscaled(self, rows: Rows) -> Encoded:
+        return self._embedded(rows, None)
+
+    def own_baseline(self, name: str, rows: Rows) -> Array:
+        return self._embedded(rows, self.mask_id if name == "mask" else self.pad_id).points
+
+    def divisions(self, rows: Rows) -> list[Division]:
+        return list(map(self._division, rows.values, self._encodings(rows)))
+
+    def warnings(self, rows: Rows) -> tuple[Diagnostic, ...]:
+        cut = np.array([bool(encoding.overflowing) for encoding in self._encodings(rows)])
+        most = self.tokenizer.truncation["max_length"]
+        message = f"The text is longer than the model's {most:,} tokens, so its end is not read and gets no score."
+        return Diagnostic.about("truncated", message, rows.numbers[cut])
+
+    def _encodings(self, rows: Rows) -> list[Any]:
+        return [self.tokenizer.encode(*texts) for texts in rows.values.tolist()]
+
+    def _embedded(self, rows: Rows, word_id: int | None) -> Encoded:
+        """With every token of a word replaced by `word_id`, if that is given."""
+        table = np.zeros((len(rows), len(self._roles), self.length))
+        for line, encoding in zip(table, self._encodings(rows), strict=True):
+            words = zip(encoding.ids, encoding.word_ids, strict=True)
+            ids = [own if word_id is None or word is None else word_id for own, word in words]
+            given = {"ids": ids, "mask": 1, "segments": encoding.type_ids, "positions": range(len(ids))}
+            for cells, role in zip(line, self._roles, strict=True):
+                cells[:] = self.pad_id if role == "ids" else 0
+                cells[self._span(encoding)] = given[role]
+        inner = replace(self.tokens, dtype=self.dtype)
+        return inner.encode(Rows(rows.numbers, table.reshape(len(rows), -1)))
+
+    def _span(self, encoding: Any) -> slice:
+        return slice(self.length - len(encoding), None) if self.pads_left else slice(len(encoding))
+
+    def _division(self, texts: Array, encoding: Any) -> Division:
+        spans: dict[tuple[int, int], tuple[int, int, int]] = {}  # by text and word: its number, start and end
+        owners = []
+        tokens = zip(encoding.sequence_ids, encoding.word_ids, encoding.offsets, strict=True)
+        for token, (text, word, (start, end)) in enumerate(tokens):
+            if word is not None:
+                key = text, word if self.parts == "word" else token
+                number, first, last = spans.get(key, (len(spans), start, end))
+                spans[key] = number, min(first, start), max(last, end)
+            owners.append(NO_PART if word is None else number)
+        by_token = np.full(self.length, NO_PART)
+        by_token[self._span(encoding)] = owners
+        parts = tuple(self._part(texts, text, start, end) for (text, _), (_, start, end) in spans.items())
+        return Division(Partition(by_token[self._sources % self.length], len(parts)), parts)
+
+    def _part(self, texts: Array, which: int, start: int, end: int) -> Part:
+        text = texts[which][start:end]
+        if text.strip():  # some tokenizers count the space before a word as its own
+            start, text = end - len(text.lstrip()), text.lstrip()
+        column = {"column": self.layout.columns[which]} if len(texts) > 1 else {}
+        return Part(text.casefold(), {"text": text, "start": start, "end": end, **column})
+
+    @cached_property
+    def _sources(self) -> Array:
+        if (wiring := self.tokens.layout.wiring) is None or not set(wiring.sources.tolist()) <= set(wiring.indices):
+            raise InputError("a model with a tokenizer takes token ids into an embedding, and this one does not.")
+        return wiring.sources
+
+    @cached_property
+    def _roles(self) -> list[str]:
+        """Of the model's inputs, in order, told by their use."""
+        layout, roles = self.tokens.layout, []
+        for first in range(0, layout.width, self.length):
+            indices = layout.index_ranges.get(first)
+            held = "mask" if indices is None else "segments" if indices.stop <= MOST_SEGMENTS else "positions"
+            roles.append("ids" if first == self._sources.min() else held)
+        if layout.width % self.length or roles.count("ids") != 1 or np.ptp(self._sources) >= self.length:
+            raise InputError("a model with a tokenizer takes one input of token ids, and masks of the same length.")
+        return roles

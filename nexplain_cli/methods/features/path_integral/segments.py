@@ -1,0 +1,107 @@
+"""Integrated gradients as a sum over segments, for paths whose switches cannot be listed.
+
+Each segment takes DeepLIFT's multipliers between its two ends. They conserve its change, so the scores add up for any
+number of segments, and they tend to the true gradient as it shrinks.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from nexplain_cli.engine.arrays import Array, shaped
+from nexplain_cli.engine.layer import Layer, Step
+from nexplain_cli.engine.layers.normalisation import Norm
+from nexplain_cli.engine.walks import forward, pull
+from nexplain_cli.methods.blocks import chunks
+from nexplain_cli.methods.features.path_integral.pieces import Paths
+from nexplain_cli.methods.parallel import in_parallel
+from nexplain_cli.methods.rules.differences import between
+
+GOAL = 0.01  # of the scores' size
+FIRST_SEGMENTS, MOST_FIRST_SEGMENTS = 16, 256
+FIRST_SECONDS = 0.1  # a cheap path starts with more segments, and ends far inside the goal
+BLOCKS = 48  # of values that one pass may hold; a layer's weights are read once for all its points
+
+
+class Spans(NamedTuple):
+    """Intervals of time, each scored as two segments and as one: (spans, targets, features)."""
+
+    starts: Array
+    ends: Array
+    fine: Array
+    coarse: Array
+
+    def take(self, index: Array) -> "Spans":
+        return Spans(*(part[index] for part in self))
+
+
+class SegmentIntegral:
+    def __init__(self, path: Paths, seeds: Array, score: Callable[[Array], Array], pulse: Callable[[], None]) -> None:
+        """`path` is a single one, with seeds of (targets, outputs). `score` turns its multipliers into scores."""
+        self._path, self._seeds, self._score, self._pulse = path, seeds, score, pulse
+
+    def refined(self, budget: int) -> tuple[Array, float]:
+        """Scores from at most `budget` segments, and how far they moved, relatively, from half as many."""
+        cheap = int(FIRST_SECONDS / (3 * self._path.network.seconds_per_row))
+        count = max(1, min(budget, max(FIRST_SEGMENTS, min(cheap, MOST_FIRST_SEGMENTS))) // 2)
+        spans = self._scored(np.linspace(0, 1, count + 1)[None])
+        while True:
+            scores, moves = spans.fine.sum(axis=0), spans.fine - spans.coarse
+            sizes = np.maximum(np.linalg.norm(scores, axis=1), np.finfo(float).tiny)
+            error = float((np.linalg.norm(moves.sum(axis=0), axis=1) / sizes).max())
+            if not error > GOAL or (room := budget // 2 - len(moves)) < 1:
+                return scores, error
+            # The spans that hold most of the difference are each cut in four, or in two near the end of the budget.
+            urgency, cuts = (np.linalg.norm(moves, axis=2) / sizes).max(axis=1), 4 if room >= 3 else 2
+            order = np.argsort(-urgency, kind="stable")
+            worst = min(int(np.searchsorted(np.cumsum(urgency[order]), 0.7 * urgency.sum())) + 1, room // (cuts - 1))
+            chosen, kept = spans.take(order[:worst]), spans.take(order[worst:])
+            finer = self._scored(np.linspace(chosen.starts, chosen.ends, cuts + 1, axis=1))
+            spans = Spans(*map(np.concatenate, zip(kept, finer, strict=True)))
+
+    def _scored(self, edges: Array) -> Spans:
+        """`edges` has a line for each run of neighbouring spans, which share the points between them."""
+        cost = 2 * self._path.network.row_cost
+        runs = [line[part.start : part.stop + 1] for line in edges for part in chunks(len(line) - 1, cost, BLOCKS)]
+        batches = [runs[part] for part in chunks(len(runs), cost * max(map(len, runs)), BLOCKS)]
+        return Spans(*map(np.concatenate, zip(*in_parallel(self._score_runs, batches), strict=True)))
+
+    def _score_runs(self, runs: list[Array]) -> Spans:
+        times = np.concatenate([np.linspace(run[0], run[-1], 2 * len(run) - 1) for run in runs])
+        firsts = np.cumsum([0, *(2 * len(run) - 1 for run in runs[:-1])])
+        starts = np.concatenate([first + 2 * np.arange(len(run) - 1) for first, run in zip(firsts, runs, strict=True)])
+        path, zeros = self._path, np.zeros(len(times), np.intp)
+        points = path.points(zeros, times)
+        points[times == 1] = path.ends  # exactly, whatever the rounding
+        trace = forward(path.network, points, path.held.take(zeros))
+
+        def score(low: Array | slice, high: Array | slice) -> Array:
+            end, widths = trace.take(high), times[high] - times[low]
+            rule = between(trace.take(low), end, _discrete_gradient, "integrated-gradients")
+            multipliers = (pull(end, np.tile(seed, (len(widths), 1)), rule) for seed in self._seeds)
+            self._pulse()
+            return np.stack([self._score(each) for each in multipliers], axis=1) * widths[:, None, None]
+
+        # Slices copy nothing, at the price of a segment from each run's end to the next one's start.
+        halves = score(slice(-1), slice(1, None))
+        wholes = score(slice(0, -1, 2), slice(2, None, 2)) if len(runs) == 1 else score(starts, starts + 2)
+        return Spans(times[starts], times[starts + 2], halves[starts] + halves[starts + 1], wholes)
+
+
+def _discrete_gradient(layer: Layer, multiplier: Array, start: Step, end: Step) -> Array:
+    """The gradient midway, plus as much along the move as conserves the change (Gonzalez, 1996)."""
+    middle = (start.inputs[0] + end.inputs[0]) / 2
+    (gradient,) = layer.backward(multiplier, Step((middle,), layer.forward(middle)))
+    assert gradient is not None
+    span = layer.span if isinstance(layer, Norm) else (layer.size // layer.shape[-1], layer.shape[-1], 1)
+    grouped, product = partial(shaped, shape=span), partial(np.einsum, "rbia,rbia->rba")
+    multiplier, gradient, move = grouped(multiplier), grouped(gradient), grouped(end.inputs[0] - start.inputs[0])
+    missed = product(multiplier, grouped(end.output - start.output)) - product(gradient, move)
+    # Where what is missed is only rounding, dividing it by a tiny move would make it large.
+    real = abs(missed) > np.finfo(move.dtype).eps * product(abs(multiplier), abs(grouped(end.output)))
+    squares = product(move, move)
+    return (
+        gradient + np.divide(missed, squares, out=np.zeros_like(missed), where=real & (squares > 0))[:, :, None] * move
+    )

@@ -1,0 +1,49 @@
+"""A model of token ids with its `tokenizer.json`, as a model of text."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from nexplain_cli.core.inputs.features import Features
+from nexplain_cli.core.inputs.text import TextInputs
+from nexplain_cli.core.model import Model
+from nexplain_cli.errors import InputError, import_extra, reading
+
+MASKS, UNKNOWNS, PADS = ("[MASK]", "<mask>"), ("[UNK]", "<unk>"), ("[PAD]", "<pad>")
+
+
+def with_tokenizer(
+    model: Model, path: Path, resize: Callable[[int], Model] | None = None, longest: int = 512, bucket: int = 1
+) -> Model:
+    """`resize` gives the model for another length, up to `longest`; without it, texts are padded to its own."""
+    tokenizer = _read(path)
+    padding = tokenizer.padding or {}
+    pad_id = _first_id(tokenizer, PADS, padding.get("pad_id", 0))
+    unknown_id = _first_id(tokenizer, (getattr(tokenizer.model, "unk_token", None) or "", *UNKNOWNS), pad_id)
+    inputs = TextInputs(
+        Features(("text",), medium="text"),
+        dtype=model.dtype,
+        tokenizer=tokenizer,
+        tokens=model.inputs,
+        mask_id=_first_id(tokenizer, MASKS, unknown_id),
+        pad_id=padding.get("pad_id", pad_id),
+        pads_left=padding.get("direction") == "left",
+        bucket=bucket if resize else None,
+    )
+    tokenizer.no_padding()
+    tokenizer.enable_truncation(longest if resize else inputs.length)
+    return replace(model, inputs=inputs, resize=resize, files=(*model.files, path))
+
+
+def _read(path: Path) -> Any:
+    with reading(path):
+        tokenizers, content = import_extra("tokenizers", "text"), path.read_bytes()
+        try:
+            return tokenizers.Tokenizer.from_buffer(content)
+        except Exception as error:  # the library raises no narrower one
+            raise InputError(f"is not a whole tokenizer ({error!s:.120}). Save or download it again.") from None
+
+
+def _first_id(tokenizer: Any, tokens: tuple[str, ...], default: int) -> int:
+    return next((found for token in tokens if (found := tokenizer.token_to_id(token)) is not None), default)
