@@ -33,7 +33,7 @@ def predict(path, case):
 def edited(folder, case, config=None, weights=None):
     """A copy of an archive, after these functions have changed its JSON and its HDF5 file."""
     with zipfile.ZipFile(model_file(case)) as archive:
-        metadata = archive.read("metadata.json")
+        others = {name: archive.read(name) for name in archive.namelist() if name.startswith(("metadata", "assets"))}
         description, stored = json.loads(archive.read("config.json")), io.BytesIO(archive.read("model.weights.h5"))
     if config:
         config(description)
@@ -41,7 +41,8 @@ def edited(folder, case, config=None, weights=None):
         with h5py.File(stored, "r+") as root:
             weights(root)
     with zipfile.ZipFile(folder / "edited.keras", "w") as archive:
-        archive.writestr("metadata.json", metadata)
+        for name, content in others.items():
+            archive.writestr(name, content)
         archive.writestr("config.json", json.dumps(description))
         archive.writestr("model.weights.h5", stored.getvalue())
     return folder / "edited.keras"
@@ -115,12 +116,12 @@ def test_hdf5_under_the_newer_extension(tmp_path):
     ("name", "change", "words"),
     [
         ("dense_1", {"class_name": "Lambda"}, 'model.export("model.onnx", format="onnx")'),
-        ("dense_1", {"class_name": "LSTM"}, "'LSTM' is not supported"),
+        ("dense_1", {"class_name": "ConvLSTM1D"}, "'ConvLSTM1D' is not supported"),
         ("dense_1", {"module": None}, "custom class 'Dense'"),
         ("dense_1", {"module": "keras_hub.layers"}, "custom class 'Dense'"),
         ("dense_1", {"lora_rank": 2}, "lora_rank"),
         ("dense_1", {"dtype": {"config": {"name": "int8_from_float32"}}}, "quantised"),
-        ("dense_1", {"activation": "mish"}, "'mish'"),
+        ("dense_1", {"activation": "sparsemax"}, "'sparsemax'"),
         ("dense_1", {"activation": {"module": "builtins", "class_name": "function", "config": "gelu"}}, "custom"),
         ("dense_1", {"use_bias": False}, "needs 1 array"),
         ("dense_1", {"units": 5}, "damaged"),
@@ -145,8 +146,6 @@ def first_call(description, name):
     ("change", "words"),
     [
         (lambda d: d.update(class_name="Mine", module=None), "subclassed model 'Mine'"),
-        (lambda d: d["config"].update(output_layers=[["add", 0, 0], ["stem", 0, 0]]), "2 outputs"),
-        (lambda d: d["config"].update(input_layers={"a": ["features", 0, 0], "b": ["stem", 0, 0]}), "2 inputs"),
         (lambda d: layer(d, "features")["config"].update(batch_shape=[None, None, 10]), "no fixed shape"),
         (lambda d: first_call(d, "stem").update(kwargs={"training": True}), "'training'"),
         (lambda d: first_call(d, "stem").update(first_call(d, "dense")), "loop"),
@@ -207,7 +206,7 @@ def test_a_file_cut_short(tmp_path, case, length):
 
 
 @pytest.mark.parametrize(("case", "offered"), [("keras_conv1d", True), ("keras_v2_conv1d", False)])
-@pytest.mark.parametrize("kind", ["Lambda", "LSTM"])
+@pytest.mark.parametrize("kind", ["Lambda", "ConvLSTM1D"])
 def test_onnx_is_advised_only_for_code_in_keras_3(tmp_path, case, offered, kind):
     path = edited(tmp_path, case, lambda description: description["config"]["layers"][-1].update(class_name=kind))
     result = nexplain("inspect", "--weights", path)

@@ -57,7 +57,8 @@ def _is_mask(
     for ref, slot in _uses(graph, own, region):
         node = graph.nodes[ref]
         # One flag for a whole vector. Applied cell by cell, it is arithmetic on a column.
-        spreads = node.layer.size > size and len(node.layer.shape) > 1
+        flags = size if is_input else min(size, graph.layer(node.inputs[slot]).size)
+        spreads = node.layer.size > flags and len(node.layer.shape) > 1
         if slot in node.layer.mask_inputs:
             masks |= spreads or not isinstance(node.layer, Where) or _reaches_attention(graph, ref)
         elif is_input and (_takes_data(node.layer) or isinstance(node.layer, Concatenate)):

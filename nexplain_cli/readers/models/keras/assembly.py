@@ -1,5 +1,6 @@
 """Following a Keras model's layers, nested models included, into one graph."""
 
+import re
 from collections import Counter
 from dataclasses import replace
 from typing import Any
@@ -10,90 +11,105 @@ from nexplain_cli.engine.builder import OUTPUT, GraphBuilder
 from nexplain_cli.engine.layers.activations import Activation
 from nexplain_cli.errors import InputError, located
 from nexplain_cli.readers.models.imported import imported_model
-from nexplain_cli.readers.models.keras.call import Call, Names
-from nexplain_cli.readers.models.keras.classes import translation
-from nexplain_cli.readers.models.keras.config import Entry, Tensor, end_layer, input_shape
+from nexplain_cli.readers.models.keras.call import Value, Workshop
+from nexplain_cli.readers.models.keras.config import Entry
+from nexplain_cli.readers.models.keras.ends import described, heads, starts
+from nexplain_cli.readers.models.keras.layers.classes import nested_inputs, row_of, translated
+from nexplain_cli.readers.models.keras.nodes import Node, Tensor, ends, flattened_ends, found, mapped
+from nexplain_cli.readers.models.keras.order import Calls
 from nexplain_cli.readers.models.keras.refusals import undamaged
 from nexplain_cli.readers.models.keras.weights import Weights
-from nexplain_cli.readers.models.weights.arrays import as_weights
 
 Trail = tuple[Entry, ...]
 
 
-def assemble(model: Entry, weights: Weights) -> Model:
-    _check(model)
-    assembly = _Assembly(GraphBuilder(input_shape(model)), weights, model.data_formats)
-    output = assembly.run(model, (), 0)
-    assembly.join_activations()
-    return replace(imported_model(assembly.graph, {OUTPUT: output}), assumptions=tuple(assembly.assumptions))
+def assemble(model: Entry, weights: Weights, version: object) -> Model:
+    numbers = tuple(map(int, re.findall(r"\d+", str(version))[:2])) or (3, 0)
+    shop = Workshop(GraphBuilder(), weights, model.data_formats, numbers)
+    chosen = {} if model.kind == "Sequential" else heads(model, shop)
+    read = {end.layer for end in (*chosen.values(), *found([layer.calls for layer in model.layers], Tensor))}
+    _check([layer for layer in model.layers if not chosen or layer.name in read])
+    assembly, inputs = _Assembly(shop), starts(model, shop)
+    values = [value for _, value in inputs]
+    if chosen:
+        given = dict(zip((end.layer for _, end in ends(model.config["input_layers"])), values, strict=True))
+        results = assembly.run_functional(model, (), given, list(chosen.values()))
+    else:
+        results = assembly.run(model, (), values)
+    outputs = {name: value.ref for name, value in zip(chosen or [OUTPUT], results, strict=True)}
+    assembly.join_activations(set(outputs.values()))
+    integers = [name for name, ref in shop.graph.inputs.items() if ref in shop.integers]
+    built = imported_model(shop.graph, outputs, integers=integers)
+    built = built.with_inputs(layout=described(built.layout, inputs, shop))
+    return replace(built, assumptions=(*built.assumptions, *shop.assumptions))
 
 
-def _check(model: Entry) -> None:
+def _check(layers: list[Entry]) -> None:
     """Refuses what cannot be translated before any weights are read."""
-    if model.kind != "Sequential":
-        end_layer(model, "input")
-        end_layer(model, "output")
-    for layer in model.layers:
+    for layer in layers:
         with located(layer.place), undamaged():
-            if layer.is_model:
-                _check(layer)
-            else:
-                translation(layer)
+            if layer.refusal:
+                raise layer.refusal
+            if not layer.is_model:
+                row_of(layer)
+            _check(layer.layers)
 
 
 class _Assembly:
-    def __init__(self, graph: GraphBuilder, weights: Weights, data_formats: set[str]) -> None:
-        self.graph, self._weights, self._names = graph, weights, Names()
-        self._data_formats, self._calls = data_formats, 0
-        self.assumptions: list[str] = []
+    def __init__(self, shop: Workshop) -> None:
+        self.graph, self._shop, self._calls = shop.graph, shop, 0
         self._default_named: set[int] = set()
         self._model_outputs: set[int] = set()
 
-    def run(self, model: Entry, trail: Trail, value: int) -> int:
-        if model.kind != "Sequential":
-            return self._run_functional(model, trail, value)
-        for layer in model.layers:
-            value = self._call((*trail, layer), [value])
-        return value
-
-    def _run_functional(self, model: Entry, trail: Trail, source: int) -> int:
-        """Depth first, so that a branch's layers stay together; with a stack, since a model can be very deep."""
+    def run(self, model: Entry, trail: Trail, given: Any) -> list[Value]:
+        """`given` holds its inputs in any structure."""
+        values = list(found(given, Value))
+        if model.kind == "Sequential":
+            for layer in model.layers:
+                values = self._call((*trail, layer), Node([values], {}))
+            return values
+        keyed = {key or end.layer: end.layer for key, end in ends(model.config["input_layers"])}
+        if isinstance(given, dict) and given.keys() >= keyed.keys():
+            inputs = {layer: given[key] for key, layer in keyed.items()}
+        else:
+            inputs = dict(zip((end.layer for end in flattened_ends(model.config["input_layers"])), values, strict=True))
         layers = {layer.name: layer for layer in model.layers}
-        # Some versions number a nested model's calls from 1. Every saved call is used, so the lowest is the first.
-        first: dict[str, int] = {}
-        for tensor in (tensor for layer in model.layers for call in layer.calls for tensor in _tensors(call)):
-            first[tensor.layer] = min(tensor.call, first.get(tensor.layer, tensor.call))
-        start, end = end_layer(model, "input"), end_layer(model, "output")
-        output = Tensor(end, first.get(end, 0) + max(len(layers[end].calls) - 1, 0))
-        values, stack, opened = {Tensor(start, first.get(start, 0)): source}, [output], set()
-        while stack:
-            if (tensor := stack.pop()) in values:
-                continue
-            arguments = layers[tensor.layer].calls[tensor.call - first.get(tensor.layer, 0)]
-            if not (missing := [needed for needed in _tensors(arguments) if needed not in values]):
-                given = [values[one] if isinstance(one, Tensor) else as_weights(one, "constant") for one in arguments]
-                values[tensor] = self._call((*trail, layers[tensor.layer]), given)
-            elif tensor in opened:
-                raise ValueError("its layers form a loop")
-            else:
-                opened.add(tensor)
-                stack += [tensor, *reversed(missing)]
-        return values[output]
+        for name, value in inputs.items():  # Keras adds a last axis of size 1 where one is declared
+            declared = layers[name].config.get("batch_shape") or layers[name].config.get("batch_input_shape") or ()
+            if value.is_scalar and len(declared) == 2:
+                inputs[name] = replace(value, is_scalar=False)
+        return self.run_functional(model, trail, inputs, flattened_ends(model.config["output_layers"]))
 
-    def _call(self, trail: Trail, arguments: list[Any]) -> int:
+    def run_functional(
+        self, model: Entry, trail: Trail, inputs: dict[str, Value], outputs: list[Tensor]
+    ) -> list[Value]:
+        calls, results = Calls(model, self._shop.is_keras_2), {(name, 0): [value] for name, value in inputs.items()}
+
+        def value_of(tensor: Tensor, is_output: bool = False) -> Value:
+            return results[calls.turn(tensor, is_output)][tensor.part]
+
+        for turn in calls.leading_to(outputs, set(results)):
+            given = mapped(list(calls.node(turn)), lambda item: isinstance(item, Tensor), value_of)
+            results[turn] = self._call((*trail, calls.layers[turn[0]]), Node(*given))
+        return [value_of(end, True) for end in outputs]
+
+    def _call(self, trail: Trail, node: Node) -> list[Value]:
         self._calls += 1
         if self._calls > limits.LAYER_COUNT:
             raise InputError(f"the model has more than {limits.LAYER_COUNT:,} layers, which is the limit.")
         layer, before = trail[-1], self.graph.last
-        call = Call(self.graph, self._names, self._weights, trail, arguments, self._data_formats, self.assumptions)
         with located(layer.place), undamaged():
-            value = self.run(layer, trail, call.source) if layer.is_model else translation(layer)(call)
-        if value > before and layer.is_model:
-            self._model_outputs.add(value)
-            self._name_after(layer, value)
+            if not layer.is_model:
+                values = translated(self._shop, trail, node)
+            else:
+                values = self.run(layer, trail, nested_inputs(node))
+        if layer.is_model:
+            self._model_outputs.update(value.ref for value in values if value.ref > before)
+            if len(values) == 1 and values[0].ref > before:
+                self._name_after(layer, values[0].ref)
         elif layer.has_default_name:
-            self._default_named.update(range(before + 1, value + 1))
-        return value
+            self._default_named.update(range(before + 1, self.graph.last + 1))
+        return values
 
     def _name_after(self, model: Entry, value: int) -> None:
         """So that `--layer encoder` finds the output of the model `encoder`, unless the user named that layer."""
@@ -101,21 +117,22 @@ class _Assembly:
             value -= 1  # past the layer's own activation
         if value in self._default_named and not model.has_default_name:
             self._default_named.remove(value)
-            self._rename(value, self._names.claim(model.name))
+            self._rename(value, self._shop.names.claim(model.name))
 
-    def join_activations(self) -> None:
+    def join_activations(self, outputs: set[int]) -> None:
         """An activation layer that the user did not name loses its name where it can join the layer before it."""
         nodes = self.graph.nodes
-        readers = Counter(source for node in nodes for source in node.inputs)
+        readers = Counter(source for node in nodes for source in node.inputs) + Counter(outputs)
         for value in self._default_named:
             node, before = nodes[value], value - 1
-            follows = before and node.inputs == (before,) and readers[before] == 1 and before not in self._model_outputs
+            follows = (
+                before not in self.graph.inputs.values()
+                and node.inputs == (before,)
+                and readers[before] == 1
+                and before not in self._model_outputs
+            )
             if follows and isinstance(node.layer, Activation) and not isinstance(nodes[before].layer, Activation):
                 self._rename(value, "")
 
     def _rename(self, value: int, name: str) -> None:
         self.graph.nodes[value] = replace(self.graph.nodes[value], name=name)
-
-
-def _tensors(arguments: list[Any]) -> list[Tensor]:
-    return [argument for argument in arguments if isinstance(argument, Tensor)]

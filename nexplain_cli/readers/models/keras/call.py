@@ -1,13 +1,17 @@
 """One use of a Keras layer: its options, weights and inputs, and the graph that it adds to."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from nexplain_cli.engine.arrays import Array, Shape
 from nexplain_cli.engine.builder import GraphBuilder
+from nexplain_cli.engine.catalogue import trained_options
 from nexplain_cli.errors import InputError
 from nexplain_cli.readers.models.keras.config import Entry
+from nexplain_cli.readers.models.keras.refusals import unsupported
 from nexplain_cli.readers.models.keras.weights import Weights
 
 
@@ -26,15 +30,52 @@ class Names:
         return name
 
 
+@dataclass
+class Text:
+    """The levels of a string input, gathered from the look-ups that read it. The graph sees their places."""
+
+    places: dict[str, int] = field(default_factory=dict)
+    unseen: list[int | None] = field(default_factory=list)  # the place that each look-up gives to other text
+
+
+@dataclass(eq=False)
+class Value:
+    """A Keras tensor."""
+
+    ref: int
+    mask: int | None = None  # true where a step counts; it lacks the last axis
+    is_scalar: bool = False  # a row has no axes, while the graph gives it one
+    text: Text | None = None
+
+
+@dataclass(frozen=True)
+class Workshop:
+    """What all the calls of a model share."""
+
+    graph: GraphBuilder
+    store: Weights
+    data_formats: set[str]
+    version: tuple[int, ...]  # of the Keras that saved it, since versions treat masks differently
+    names: Names = field(default_factory=Names)
+    assumptions: list[str] = field(default_factory=list)
+    integers: set[int] = field(default_factory=set)  # the inputs that are integers or truth values
+
+    @property
+    def is_keras_2(self) -> bool:
+        return self.version < (3,)
+
+
 @dataclass(frozen=True)
 class Call:
-    graph: GraphBuilder
-    names: Names
-    store: Weights
+    shop: Workshop
     trail: tuple[Entry, ...]  # the nested models around the layer, then the layer
-    arguments: Sequence[int | Array]  # values of the graph, and an operator's constants
-    data_formats: set[str]  # of the whole model
-    assumptions: list[str]
+    arguments: Sequence[Any]  # values, and an operator's constants
+    keywords: dict[str, Any]
+    wrapped: Entry | None = None  # the layer inside a wrapper, whose options then apply
+
+    @property
+    def graph(self) -> GraphBuilder:
+        return self.shop.graph
 
     @property
     def entry(self) -> Entry:
@@ -42,24 +83,44 @@ class Call:
 
     @property
     def config(self) -> dict[str, Any]:
-        return self.entry.config
+        return (self.wrapped or self.entry).config
+
+    @property
+    def values(self) -> list[Value]:
+        if not self.arguments or not all(isinstance(argument, Value) for argument in self.arguments):
+            raise ValueError("its inputs are not all tensors")
+        return list(self.arguments)
+
+    @property
+    def value(self) -> Value:
+        if len(self.values) != 1:
+            raise ValueError(f"it takes one input, not {len(self.values)}")
+        return self.values[0]
 
     @property
     def sources(self) -> list[int]:
-        values = [argument for argument in self.arguments if isinstance(argument, int)]
-        if not values or len(values) != len(self.arguments):
-            raise ValueError("its inputs are not all tensors")
-        return values
+        return [value.ref for value in self.values]
 
     @property
     def source(self) -> int:
-        if len(self.sources) != 1:
-            raise ValueError(f"it takes one input, not {len(self.sources)}")
-        return self.sources[0]
+        return self.value.ref
 
     @property
     def shape(self) -> Shape:
         return self.graph.shape_of(self.source)
+
+    def dims(self, value: Value) -> Shape:
+        """A row's shape as Keras has it."""
+        return () if value.is_scalar else self.graph.shape_of(value.ref)
+
+    def mask(self, value: Value, keyword: str = "mask") -> int | None:
+        """The one passed to the layer, or else the one that the value carries."""
+        given: Value | None = self.keywords.get(keyword)
+        return value.mask if given is None else given.ref
+
+    def refuse_masks(self) -> None:
+        if any(value.mask is not None for value in self.values):
+            raise unsupported(f"{self.entry.kind} on a masked sequence")
 
     @property
     def channels(self) -> str:
@@ -76,16 +137,53 @@ class Call:
 
     def axes(self, rank: int) -> list[int]:
         """The `axis` option, counted from the first axis after the batch."""
-        axes = [axis + rank if axis < 0 else axis - 1 for axis in self.integers("axis", -1)]
-        if not all(0 <= axis < rank for axis in axes):
-            raise InputError("its axis is not one of a row's own. Rows are explained one by one, so choose another.")
-        return sorted(axes)
+        default = 0 if self.entry.is_operator and "axis" in self.config else -1  # to an operator, None is all axes
+        return sorted(row_axis(axis, rank) for axis in self.integers("axis", default))
 
-    def weights(self, **present: object) -> dict[str, Array]:
-        """The keywords are the layer's possible weights, in Keras's order."""
-        return self.store.read(self.trail, [role for role, is_there in present.items() if is_there])
+    def weights(self, parts: Sequence[str] = (), /, **present: object) -> dict[str, Array]:
+        """The keywords are the layer's possible weights, in Keras's order. `parts` are the sublayers that hold them."""
+        parts = parts or ["layer"] * (self.wrapped is not None)
+        return self.shop.store.read(self.trail, [role for role, is_there in present.items() if is_there], parts)
 
     def add(self, layer_type: str, inputs: Sequence[int], part: str = "", **options: Any) -> int:
         """Where one Keras layer takes several steps, all but the last are named as its parts."""
-        name = f"{self.entry.name}.{part}" if part else self.entry.name
-        return self.graph.add(layer_type, inputs, self.names.claim(name), **options)
+        for key in trained_options(layer_type):
+            if options.get(key) is not None:  # every call of a layer has the same parameters
+                options[key] = self.graph.parameter((self.shop.store.identity(self.trail), part, key), options[key])
+        return self.graph.add(layer_type, inputs, self._name(part), **options)
+
+    def activate(self, activation: str, source: int, part: str = "") -> int:
+        return source if activation == "identity" else self.graph.activate(activation, source, self._name(part))
+
+    def constant(self, values: Any, rank: int) -> int:
+        """With leading axes of size 1, up to this rank."""
+        array = np.asarray(values, np.float64)
+        return self.add("constant", [], "constant", values=array.reshape((1,) * (rank - array.ndim) + array.shape))
+
+    def reshaped(self, source: int, shape: Sequence[int], part: str = "axes") -> int:
+        return (
+            source if self.graph.shape_of(source) == tuple(shape) else self.add("reshape", [source], part, shape=shape)
+        )
+
+    def shaped(self, source: int, dims: Sequence[int]) -> Value:
+        """The layer's result, which may have no axes."""
+        return Value(self.reshaped(source, dims or (1,), ""), is_scalar=not dims)
+
+    def _name(self, part: str) -> str:
+        return self.shop.names.claim(f"{self.entry.name}.{part}" if part else self.entry.name)
+
+
+class Row(NamedTuple):
+    """How a class is read. A translation that returns a bare value of the graph leaves the mask to `masks`."""
+
+    translate: Callable[[Call], int | Value | list[Value]]
+    options: str = ""
+    masks: tuple[int, ...] = ()  # the major versions of Keras in which it passes its input's mask on
+    keywords: str = ""  # those that it may be called with
+
+
+def row_axis(axis: int, rank: int) -> int:
+    """Keras counts the batch as an axis."""
+    if not 0 <= (own := axis + rank if axis < 0 else axis - 1) < rank:
+        raise InputError("its axis is not one of a row's own. Rows are explained one by one, so choose another.")
+    return own

@@ -2,45 +2,31 @@
 
 import json
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
 from nexplain_cli import limits
 from nexplain_cli.errors import InputError, located, quoted
-from nexplain_cli.readers.models.keras.refusals import holds_code, undamaged, unsupported
+from nexplain_cli.readers.models.keras.nodes import Node, node, tensor
+from nexplain_cli.readers.models.keras.operators.tensorflow import restated
+from nexplain_cli.readers.models.keras.refusals import holds_code, undamaged
 
 MODELS = ("Sequential", "Functional", "Model")
+WRAPPERS = ("Bidirectional", "TimeDistributed")
 PACKAGES = ("keras", "tf_keras", "keras_core", "tensorflow")
-OPERATORS = ("Add", "Subtract", "Multiply", "Divide", "TrueDivide", "Negative")
-TF_OPERATORS = {
-    "__operators__.add": "Add",
-    "math.add": "Add",
-    "math.subtract": "Subtract",
-    "math.multiply": "Multiply",
-    "math.truediv": "Divide",
-    "math.divide": "Divide",
-    "math.negative": "Negative",
-}
-
-
-class Tensor(NamedTuple):
-    """The result of one of a layer's calls."""
-
-    layer: str
-    call: int
 
 
 @dataclass(eq=False)
 class Entry:
-    """A layer, an operator or a whole model. Each call lists its arguments: tensors and constants."""
+    """A layer, an operator or a whole model."""
 
     kind: str
     name: str
     config: dict[str, Any]
     built_shape: Any = None
     is_operator: bool = False
-    calls: list[list[Any]] = field(default_factory=list)
+    refusal: InputError | None = None  # raised if the layer is needed
+    calls: list[Node] = field(default_factory=list)
     layers: list["Entry"] = field(default_factory=list)
 
     @property
@@ -90,14 +76,10 @@ def is_built_in(raw: dict[str, Any]) -> bool:
 def _plain(item: dict[str, Any]) -> Any:
     kind = item.get("class_name")
     if kind == "__keras_tensor__":
-        return _tensor(item["config"]["keras_history"])
+        return tensor(item["config"]["keras_history"])
     if kind in ("__tuple__", "TensorShape", "__numpy__", "__tensor__"):
         return item["items"] if "items" in item else item["config"]["value"]
     return item
-
-
-def _tensor(history: list[Any]) -> Tensor:
-    return Tensor(str(history[0]), int(history[1]))
 
 
 def _entry(raw: dict[str, Any], depth: int) -> Entry:
@@ -111,21 +93,26 @@ def _entry(raw: dict[str, Any], depth: int) -> Entry:
         _add_layers(entry, depth)
         return entry
     with located(entry.place), undamaged():
+        entry.calls = [node(saved) for saved in raw.get("inbound_nodes") or []]
         if kind == "Lambda":
-            raise holds_code("a Lambda layer")
-        if not is_built_in(raw):
-            raise holds_code(f"the custom class {quoted(kind)}")
-        nodes = raw.get("inbound_nodes") or []
-        entry.calls = [_arguments(node) for node in nodes]
-        if kind == "TFOpLambda":
-            if config["function"] not in TF_OPERATORS:
-                raise unsupported(f"the operator {quoted(config['function'])}")
-            entry.kind, entry.is_operator = TF_OPERATORS[config["function"]], True
+            entry.refusal = holds_code("a Lambda layer")
+        elif not is_built_in(raw):
+            entry.refusal = holds_code(f"the custom class {quoted(kind)}")
+        elif kind in ("TFOpLambda", "SlicingOpLambda"):
+            (call,) = entry.calls
+            entry.kind, entry.config, call = restated(config["function"], call)
+            entry.calls, entry.is_operator = [call], True
         elif "module" in raw:
             entry.is_operator = "ops" in raw["module"].split(".")
-        elif kind in OPERATORS:  # the layers of these names have a dtype
-            entry.is_operator = "dtype" not in config and "trainable" not in config
-        if entry.is_model:
+        elif not entry.is_model and kind != "InputLayer":  # a layer saves both
+            entry.is_operator = "trainable" not in config and (
+                "dtype" not in config or kind in ("Cast", "OnesLike", "ZerosLike")
+            )
+        if kind in WRAPPERS:
+            if depth >= limits.KERAS_DEPTH:
+                raise ValueError("its description is nested too deeply")
+            entry.layers = [_entry(config[key], depth + 1) for key in ("layer", "backward_layer") if config.get(key)]
+        if entry.is_model and not entry.refusal:
             _add_layers(entry, depth)
     return entry
 
@@ -138,58 +125,3 @@ def _add_layers(model: Entry, depth: int) -> None:
     if len(model.config["layers"]) > limits.LAYER_COUNT:
         raise InputError(f"the model has more than {limits.LAYER_COUNT:,} layers, which is the limit.")
     model.layers = [_entry(raw, depth + 1) for raw in model.config["layers"]]
-
-
-def _arguments(node: Any) -> list[Any]:
-    if isinstance(node, dict):
-        found, keywords = list(_leaves(node["args"])), dict(node.get("kwargs") or {})
-    else:
-        found, keywords = [], {}
-        for item in [node] if isinstance(node[0], str) else node:
-            found.append(item[2] if item[0] == "_CONSTANT_VALUE" else _tensor(item))
-            keywords.update(item[3] if len(item) > 3 else {})
-        if isinstance(other := keywords.get("y"), list) and isinstance(other[0], str):
-            keywords["y"] = _tensor(other)
-    found += _leaves([keywords.pop(key) for key in ("inputs", "x", "y", "x1", "x2") if key in keywords])
-    for key, value in keywords.items():
-        if key != "name" and value is not False and any(part is not None for part in _flat(value)):
-            raise unsupported(f"calling it with {quoted(key)} set")
-    return found
-
-
-def _flat(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else [value]
-
-
-def _leaves(arguments: list[Any]) -> Iterator[Any]:
-    """A list of tensors is spread out; a list of numbers is one constant."""
-    for argument in arguments:
-        parts = list(argument.values()) if isinstance(argument, dict) else _flat(argument)
-        yield from parts if any(isinstance(part, Tensor) for part in parts) else [argument]
-
-
-def end_layer(model: Entry, side: str) -> str:
-    """The name of a functional model's only input or output."""
-    ends = model.config[f"{side}_layers"]
-    while not (isinstance(ends, list) and isinstance(ends[0], str)):
-        if not isinstance(ends, list | dict):
-            raise ValueError(f"its {side}s are not a list")
-        if len(ends) != 1:
-            raise InputError(
-                f"the model has {len(ends)} {side}s, and only one can be explained. "
-                "Save a keras.Model(one_input, one_output), joining several with Concatenate."
-            )
-        (ends,) = ends.values() if isinstance(ends, dict) else ends
-    return ends[0]
-
-
-def input_shape(model: Entry) -> tuple[int, ...]:
-    first = model.layers[0]
-    if model.kind != "Sequential":
-        first = {layer.name: layer for layer in model.layers}[end_layer(model, "input")]
-    shape = first.config.get("batch_shape") or first.config.get("batch_input_shape") or model.built_shape
-    if not shape and first.is_model:
-        return input_shape(first)
-    if not shape or len(shape) < 2 or not all(type(size) is int for size in shape[1:]):
-        raise InputError("the model's input has no fixed shape. Start it with keras.Input(shape), giving every size.")
-    return tuple(shape[1:])

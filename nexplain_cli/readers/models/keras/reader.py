@@ -57,12 +57,15 @@ def _opened(path: Path) -> Iterator[tuple[Any, IO[bytes]]]:
 
 
 def _read_archive(h5py: Any, file: IO[bytes]) -> Model:
-    with zipfile.ZipFile(file) as archive, saved_by(_version(archive)):
+    with zipfile.ZipFile(file) as archive, saved_by(version := _version(archive)):
         model = parse_config(_member(archive, "config.json", limits.KERAS_CONFIG_BYTES).getvalue())
         if "model.weights.json" in archive.namelist():
             raise InputError(f"its weights are in shards. Save it without max_shard_size: {SAVE}")
         with h5py.File(_member(archive, "model.weights.h5", WEIGHTS_BYTES), "r") as root:
-            return assemble(model, ArchiveWeights(Hdf5(h5py, root), model))
+            store = ArchiveWeights(
+                Hdf5(h5py, root), model, lambda name: _member(archive, name, limits.KERAS_CONFIG_BYTES).getvalue()
+            )
+            return assemble(model, store, version)
 
 
 def _version(archive: zipfile.ZipFile) -> object:
@@ -72,9 +75,13 @@ def _version(archive: zipfile.ZipFile) -> object:
 
 
 def _read_legacy(file: Hdf5) -> Model:
-    with saved_by(file.root.attrs.get("keras_version")):
-        model = assemble(parse_config(file.root.attrs["model_config"]), LegacyWeights(file))
+    with saved_by(version := _text(file.root.attrs.get("keras_version"))):
+        model = assemble(parse_config(file.root.attrs["model_config"]), LegacyWeights(file), version)
     return replace(model, assumptions=(*model.assumptions, BY_NAME))
+
+
+def _text(attribute: object) -> object:
+    return attribute.decode() if isinstance(attribute, bytes) else attribute
 
 
 def _refuse_shard(path: Path) -> None:

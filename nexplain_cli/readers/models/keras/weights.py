@@ -2,9 +2,11 @@
 
 import itertools
 import math
+import re
+import zlib
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 import numpy as np
@@ -60,11 +62,21 @@ class Weights(ABC):
         self._file = file
 
     @abstractmethod
-    def _datasets(self, trail: Sequence[Entry]) -> list[Any]: ...
+    def _datasets(self, trail: Sequence[Entry], parts: Sequence[str]) -> list[Any]: ...
 
-    def read(self, trail: Sequence[Entry], roles: Sequence[str]) -> dict[str, Array]:
+    @abstractmethod
+    def identity(self, trail: Sequence[Entry]) -> Hashable:
+        """The same for every use of one layer, in whichever nested model. Its weights must have been read."""
+
+    def vocabulary(self, trail: Sequence[Entry]) -> list[str]:
+        raise InputError(f"an .h5 file does not keep what its adapt method found. Use the newer format: {SAVE}")
+
+    def named(self, trail: Sequence[Entry], name: str) -> Array:
+        raise InputError(f"an .h5 file does not keep its {name}. Use the newer format: {SAVE}")
+
+    def read(self, trail: Sequence[Entry], roles: Sequence[str], parts: Sequence[str]) -> dict[str, Array]:
         """The weights of the last layer in a trail of nested models, which must have exactly these roles."""
-        datasets = self._datasets(trail)
+        datasets = self._datasets(trail, parts)
         if len(datasets) != len(roles):
             raise InputError(
                 f"it needs {counted(len(roles), 'array')} of weights, but the file has {len(datasets)} for it. "
@@ -76,9 +88,10 @@ class Weights(ABC):
 class ArchiveWeights(Weights):
     """In a `.keras` file, a layer's group is named after its class and its turn among the layers of that class."""
 
-    def __init__(self, file: Hdf5, model: Entry) -> None:
+    def __init__(self, file: Hdf5, model: Entry, member: Callable[[str], bytes]) -> None:
         super().__init__(file)
-        self._groups: dict[Entry, Any] = {}
+        self._member = member
+        self._paths: dict[Entry, list[str]] = {}
         self._seen: dict[tuple[str, str], list[str]] = {}
         self._locate(model, [])
 
@@ -94,9 +107,10 @@ class ArchiveWeights(Weights):
             for path in filter(None, [*paths, self._seen.get((layer.kind, layer.name))]):
                 group = self._variables(path)
                 if group is not None or self._file.find(self._file.root, "/".join(path)) is not None:
-                    self._groups[layer] = () if group is None else group
+                    self._paths[layer] = path
                     self._seen.setdefault((layer.kind, layer.name), path)
-                    self._locate(layer, path)
+                    if layer.is_model:
+                        self._locate(layer, path)
                     break
 
     def _variables(self, path: list[str]) -> Any:
@@ -104,18 +118,47 @@ class ArchiveWeights(Weights):
         groups = (self._file.find(self._file.root, separator.join(path) + "/vars") for separator in "/\\")
         return next((group for group in groups if group is not None), None)
 
-    def _datasets(self, trail: Sequence[Entry]) -> list[Any]:
-        group = self._groups.get(trail[-1], ())
-        return [self._file.get(group, str(index)) for index in range(len(group))]
+    def _datasets(self, trail: Sequence[Entry], parts: Sequence[str]) -> list[Any]:
+        if (path := self._paths.get(trail[-1])) is None:
+            return []
+        # A sublayer is saved under its attribute, which is private in some versions.
+        paths = [[*path, *f"{mark}{part}".split("/")] for part in parts for mark in ("", "_")] or [path]
+        groups = [group for group in map(self._variables, paths) if group is not None]
+        return [self._file.get(group, str(index)) for group in groups for index in range(len(group))]
+
+    def identity(self, trail: Sequence[Entry]) -> Hashable:
+        return tuple(self._paths[trail[-1]])
+
+    def vocabulary(self, trail: Sequence[Entry]) -> list[str]:
+        content = self._member("/".join(["assets", *self._paths[trail[-1]], "vocabulary.txt"]))
+        return re.split(r"\r?\n", content.decode())
+
+    def named(self, trail: Sequence[Entry], name: str) -> Array:
+        return self._file.values(self._file.get(self._variables(self._paths[trail[-1]]), name), name)
 
 
 class LegacyWeights(Weights):
     """In an `.h5` file, each outermost layer has a group, and a nested model's layers share theirs."""
 
-    def _datasets(self, trail: Sequence[Entry]) -> list[Any]:
+    def __init__(self, file: Hdf5) -> None:
+        super().__init__(file)
+        self._checksums: dict[Entry, tuple[int, ...]] = {}
+
+    def _datasets(self, trail: Sequence[Entry], parts: Sequence[str]) -> list[Any]:
         group = self._file.get(self._file.root, f"model_weights/{trail[0].name}")
         names = listed_names(group, "weight_names")
-        return [self._file.get(group, name) for name in (names if len(trail) == 1 else _owned(names, trail))]
+        if len(trail) > 1:
+            names = [name for name in names if f"/{trail[-1].name}/" in f"/{name}"] if parts else _owned(names, trail)
+        return [self._file.get(group, name) for name in names]
+
+    def read(self, trail: Sequence[Entry], roles: Sequence[str], parts: Sequence[str]) -> dict[str, Array]:
+        found = super().read(trail, roles, parts)
+        self._checksums[trail[-1]] = tuple(zlib.crc32(array.tobytes()) for array in found.values())
+        return found
+
+    def identity(self, trail: Sequence[Entry]) -> Hashable:
+        """Each nested model has a copy of a layer that they share."""
+        return trail[-1].name, self._checksums[trail[-1]]
 
 
 def listed_names(group: Any, attribute: str) -> list[str]:

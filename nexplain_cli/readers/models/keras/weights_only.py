@@ -8,8 +8,8 @@ import numpy as np
 from nexplain_cli.core.model import Model
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import InputError, quoted
+from nexplain_cli.readers.models.keras.layers.weighted import LEAST_DEVIATION
 from nexplain_cli.readers.models.keras.refusals import SAVE
-from nexplain_cli.readers.models.keras.weighted import LEAST_DEVIATION
 from nexplain_cli.readers.models.keras.weights import Hdf5, listed_names
 from nexplain_cli.readers.models.weights.bare import Hints, model_from_chain
 from nexplain_cli.readers.models.weights.bare_keys import Module, words_of

@@ -11,7 +11,10 @@ SAME_NAME = ("relu", "relu6", "selu", "gelu", "silu", "tanh", "sigmoid", "softpl
 FUNCTIONS = {
     **{name: name for name in SAME_NAME},
     "linear": "identity",
+    **{name: name for name in ("softsign", "mish", "hard_sigmoid", "hard_swish")},
     "swish": "silu",
+    "hard_silu": "hard_swish",
+    "exponential": "exp",
     "elu": "elu:1",
     "leaky_relu": "leaky_relu:0.2",
 }
@@ -19,42 +22,46 @@ FUNCTIONS = {
 
 def fused(call: Call, value: int) -> int:
     """The layer's own `activation`, which has no name so that it joins the layer."""
-    return call.graph.activate(_function(call.config.get("activation"), len(call.graph.shape_of(value))), value)
+    return call.graph.activate(function(call, call.config.get("activation"), len(call.graph.shape_of(value))), value)
 
 
 def activation(call: Call) -> int:
-    return _apply(call, _layer(call.entry.kind, call.config, len(call.shape)))
+    if call.entry.kind == "Softmax":
+        call.refuse_masks()
+    ceiling, slope = call.config.get("max_value"), call.config.get("negative_slope")
+    if ceiling is not None and slope and not call.config.get("threshold"):
+        leaky = call.activate(f"leaky_relu:{float(slope)!r}", call.source, "leaky")
+        return call.activate(f"clip:-inf:{float(ceiling)!r}", leaky)
+    return call.activate(_layer(call, call.entry.kind, call.config, len(call.shape)), call.source)
 
 
 def prelu(call: Call) -> int:
     slopes = call.weights(alpha=True)["alpha"]
     if slopes.min() != slopes.max():
         raise unsupported("PReLU with a slope for each unit (shared_axes can give it just one)")
-    return _apply(call, f"leaky_relu:{float(slopes.max())!r}")
+    return call.activate(f"leaky_relu:{float(slopes.max())!r}", call.source)
 
 
-def _apply(call: Call, text: str) -> int:
-    if text == "identity":
-        return call.source
-    return call.graph.activate(text, call.source, call.names.claim(call.entry.name))
-
-
-def _function(saved: Any, rank: int) -> str:
+def function(call: Call, saved: Any, rank: int) -> str:
     if isinstance(saved, dict):
         is_function = saved["class_name"] in ("function", "__lambda__")
         if not is_built_in(saved) or saved["class_name"] == "__lambda__":
             raise holds_code("its custom activation")
         if saved["config"] == "gelu" and "ops" in saved.get("module", "").split("."):
             return "gelu_tanh"  # keras.ops.gelu approximates by default, unlike keras.activations.gelu
-        return _function(saved["config"], rank) if is_function else _layer(saved["class_name"], saved["config"], rank)
+        if is_function:
+            return function(call, saved["config"], rank)
+        return _layer(call, saved["class_name"], saved["config"], rank)
+    if saved == "hard_sigmoid" and call.shop.is_keras_2:
+        return "hard_sigmoid:0.2"
     if (saved or "linear") not in FUNCTIONS:
         raise unsupported(f"the activation {quoted(saved)}")
     return FUNCTIONS[saved or "linear"]
 
 
-def _layer(kind: str, config: dict[str, Any], rank: int) -> str:
+def _layer(call: Call, kind: str, config: dict[str, Any], rank: int) -> str:
     if kind == "Activation":
-        return _function(config["activation"], rank)
+        return function(call, config["activation"], rank)
     if kind == "ReLU":
         return _relu(config.get("max_value"), float(config.get("negative_slope", 0)), config.get("threshold"))
     if kind == "LeakyReLU":
@@ -71,8 +78,8 @@ def _layer(kind: str, config: dict[str, Any], rank: int) -> str:
 def _relu(ceiling: float | None, slope: float, threshold: float | None) -> str:
     if not threshold and ceiling is None:
         return f"leaky_relu:{slope!r}" if slope else "relu"
-    if not threshold and ceiling == 6 and not slope:
-        return "relu6"
+    if not threshold and ceiling is not None and not slope:
+        return "relu6" if ceiling == 6 else f"clip:0:{float(ceiling)!r}"
     raise unsupported(
         f"ReLU with max_value {quoted(ceiling)}, negative_slope {slope} and threshold {quoted(threshold)}"
     )

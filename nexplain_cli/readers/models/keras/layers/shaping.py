@@ -1,8 +1,11 @@
 """Keras's layers that pool or move values."""
 
+from dataclasses import replace
 from typing import TypeVar
 
-from nexplain_cli.readers.models.keras.call import Call
+from nexplain_cli.errors import quoted
+from nexplain_cli.readers.models.keras.call import Call, Value
+from nexplain_cli.readers.models.keras.layers import activations, masking, weighted
 from nexplain_cli.readers.models.keras.refusals import unsupported
 
 Setting = TypeVar("Setting")
@@ -41,6 +44,21 @@ def permute(call: Call) -> int:
 def repeat_vector(call: Call) -> int:
     row = call.add("reshape", [call.source], "row", shape=[1, *call.shape])
     return call.add("repeat", [row], times=[*call.integers("n"), 1])
+
+
+def time_distributed(call: Call) -> Value:
+    return Value(_at_each_step(call), masking.past_steps(call))
+
+
+def _at_each_step(call: Call) -> int:
+    (inner,) = call.entry.layers
+    if inner.kind == "Dense":
+        return weighted.dense(replace(call, wrapped=inner))
+    if inner.kind == "Activation":
+        return call.activate(activations.function(call, inner.config["activation"], len(call.shape) - 1), call.source)
+    if inner.kind != "Dropout":
+        raise unsupported(f"TimeDistributed around {quoted(inner.kind)}")
+    return call.source
 
 
 def zero_padding(call: Call) -> int:

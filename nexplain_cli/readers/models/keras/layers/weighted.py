@@ -1,13 +1,16 @@
 """Keras's dense, convolutional and normalising layers."""
 
+import math
+import re
 from typing import Any
 
 import numpy as np
 
 from nexplain_cli.engine.arrays import Array, Shape
 from nexplain_cli.engine.layers import window
-from nexplain_cli.readers.models.keras.activations import fused
+from nexplain_cli.errors import quoted
 from nexplain_cli.readers.models.keras.call import Call
+from nexplain_cli.readers.models.keras.layers.activations import fused
 from nexplain_cli.readers.models.keras.refusals import unsupported
 from nexplain_cli.readers.models.weights.arrays import as_weights
 
@@ -18,6 +21,26 @@ def dense(call: Call) -> int:
     found = _kernels(call, "kernel")
     _check_outputs(call, "units", found["kernel"].shape[-1])
     return fused(call, call.add("dense", [call.source], weights=found["kernel"], bias=found.get("bias")))
+
+
+def einsum_dense(call: Call) -> int:
+    """Where the kernel's first axes meet the input's last, and its others are appended: a dense layer, reshaped."""
+    equation = str(call.config["equation"])
+    parts = re.fullmatch(r"([.\w]+?)(\w+),\2(\w+)->\1\3", equation)
+    letters = "".join(parts.groups()).replace(".", "") if parts else ""
+    if not parts or len(set(letters)) != len(letters) or not set(call.config.get("bias_axes") or "") <= set(parts[3]):
+        raise unsupported(f"EinsumDense with the equation {quoted(equation)} and these bias axes")
+    found, inner = call.weights(kernel=True, bias=call.config.get("bias_axes")), len(parts[2])
+    kernel, kept = found["kernel"], call.shape[: len(call.shape) - inner]
+    outputs = kernel.shape[inner:]
+    if (bias := found.get("bias")) is not None:
+        if bias.shape != outputs:
+            raise unsupported("EinsumDense with a bias that is shared along an axis")
+        bias = bias.ravel()
+    matrix = kernel.reshape(-1, math.prod(outputs))
+    rows = call.reshaped(call.source, (*kept, len(matrix)))
+    value = call.add("dense", [rows], "flat" * (len(outputs) > 1), weights=matrix, bias=bias)
+    return fused(call, call.reshaped(value, (*kept, *outputs), ""))
 
 
 def conv(call: Call) -> int:
@@ -120,6 +143,18 @@ def layer_norm(call: Call) -> int:
     return call.add("layer_norm", [call.source], axes=call.axes(len(call.shape)), **_norm_options(call))
 
 
+def rms_norm(call: Call) -> int:
+    gain, axes = call.weights(gain=True)["gain"], call.axes(len(call.shape))
+    if axes[-1] != len(call.shape) - 1:
+        raise unsupported("RMSNormalization over any axes but the last")
+    return call.add("rms_norm", [call.source], gain=gain.ravel(), axes=axes, epsilon=float(call.config["epsilon"]))
+
+
+def unit_norm(call: Call) -> int:
+    epsilon = 1e-6 if call.shop.is_keras_2 else 1e-12
+    return call.add("l2_norm", [call.source], axes=call.axes(len(call.shape)), epsilon=epsilon)
+
+
 def _norm_options(call: Call, **statistics: bool) -> dict[str, Any]:
     found = call.weights(gain=call.config.get("scale", True), bias=call.config.get("center", True), **statistics)
     epsilon = float(as_weights(call.config.get("epsilon", 1e-3), "epsilon"))
@@ -157,11 +192,11 @@ def _scale_on_its_axis(call: Call, scale: Array) -> Array:
     turned = scale.reshape(scale.shape + (1,) * (3 - scale.ndim))
     if scale.size == 1 or scale.ndim > 2 or not _fits(turned, call.shape):
         return scale
-    first = "channels_first" in call.data_formats
+    first = "channels_first" in call.shop.data_formats
     if not _fits(scale, call.shape):
         return turned
-    if call.data_formats != {"channels_last"}:
-        call.assumptions.append(
+    if call.shop.data_formats != {"channels_last"}:
+        call.shop.assumptions.append(
             f"The file does not say which axis {call.entry.place} scales, so assuming that Keras's image_data_format "
             f"was channels_{'first' if first else 'last'} (a scale with three axes settles it)."
         )

@@ -1,0 +1,86 @@
+"""A whole Keras model's inputs as the table's columns, and its outputs as heads."""
+
+import math
+import re
+from dataclasses import replace
+from typing import NamedTuple
+
+from nexplain_cli.core.inputs.categories import Category
+from nexplain_cli.core.inputs.features import Features
+from nexplain_cli.engine.builder import INPUT, OUTPUT
+from nexplain_cli.errors import InputError, located, quoted
+from nexplain_cli.readers.models.keras.call import Names, Text, Value, Workshop
+from nexplain_cli.readers.models.keras.config import Entry
+from nexplain_cli.readers.models.keras.layers.classes import CLASSES
+from nexplain_cli.readers.models.keras.nodes import Tensor, ends, found
+
+
+class Start(NamedTuple):
+    name: str
+    value: Value
+
+
+def starts(model: Entry, shop: Workshop) -> list[Start]:
+    """Adds the model's inputs to the graph."""
+    declared, made = _declared(model), []
+    for name, layer, shape in declared:
+        if not isinstance(shape, list) or not shape or not all(type(size) is int for size in shape[1:]):
+            raise InputError(
+                "the model's input has no fixed shape. Start it with keras.Input(shape), giving every size."
+            )
+        ref = shop.graph.input(name if len(declared) > 1 else INPUT, tuple(shape[1:]) or (1,))
+        dtype = layer.config.get("dtype") if layer.kind == "InputLayer" else None
+        if re.fullmatch(r"u?int\d+|bool", str(dtype)):
+            shop.integers.add(ref)
+        made.append(Start(name, Value(ref, is_scalar=len(shape) == 1, text=Text() if dtype == "string" else None)))
+    return made
+
+
+def _declared(model: Entry) -> list[tuple[str, Entry, object]]:
+    if model.kind != "Sequential":
+        layers = {layer.name: layer for layer in model.layers}
+        pairs = [(key or end.layer, layers[end.layer]) for key, end in ends(model.config["input_layers"])]
+    else:
+        pairs = [(model.layers[0].name, model.layers[0])]
+    declared: list[tuple[str, Entry, object]] = []
+    for name, layer in pairs:
+        shape = layer.config.get("batch_shape") or layer.config.get("batch_input_shape") or model.built_shape
+        declared += _declared(layer) if not shape and layer.is_model else [(name, layer, shape)]
+    return declared
+
+
+def described(layout: Features, inputs: list[Start], shop: Workshop) -> Features:
+    """With the levels of string inputs, and the inputs' names where each is one value."""
+    categories: dict[int, Category] = {}
+    column = 0
+    for name, value in inputs:
+        size = math.prod(shop.graph.shape_of(value.ref))
+        if value.text is not None:
+            if not value.text.places:
+                raise InputError(f"no StringLookup reads the string input {quoted(name)}. Build the model without it.")
+            unseen = None if None in value.text.unseen else value.text.unseen[0]
+            with located(f"input {quoted(name)}"):
+                category = Category(tuple(value.text.places), indexed=True, unseen=unseen)
+            categories |= dict.fromkeys(range(column, column + size), category)
+        column += size
+    layout = replace(layout, categories=categories) if categories else layout
+    names = tuple(name for name, _ in inputs)
+    is_default = any(re.fullmatch(r"input(_layer)?(_\d+)?", name) for name in names)
+    if column == len(inputs) and (column > 1 or categories) and not is_default:
+        return replace(layout.renamed(names), names_optional=True)
+    return layout
+
+
+def heads(model: Entry, shop: Workshop) -> dict[str, Tensor]:
+    """Its outputs by name, without a custom layer that only combines others, as a VAE's sample does."""
+    layers, outputs = {layer.name: layer for layer in model.layers}, ends(model.config["output_layers"])
+    names, chosen = Names(), {}
+    for key, end in outputs:
+        layer = layers[end.layer]
+        is_custom = layer.refusal or not (layer.is_model or layer.is_operator or layer.kind in CLASSES)
+        read = {tensor.layer for tensor in found(layer.calls, Tensor)}
+        if is_custom and len(read) > 1 and read <= {other.layer for _, other in outputs}:
+            shop.assumptions.append(f"Leaving out the head {quoted(key or end.layer)}, which cannot be read.")
+        else:
+            chosen[names.claim(key or end.layer) if len(outputs) > 1 else OUTPUT] = end
+    return chosen

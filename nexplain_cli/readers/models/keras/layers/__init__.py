@@ -1,0 +1,1 @@
+"""Keras's layers, translated into the engine's."""

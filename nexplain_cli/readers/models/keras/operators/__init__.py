@@ -1,0 +1,1 @@
+"""Operations on tensors: keras.ops, and the TensorFlow functions of Keras 2."""
