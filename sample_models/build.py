@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
+import flats
 import numpy as np
 import yaml
 from applicants import BIAS, COLUMNS, LEVELS, SCALER, Applicants
@@ -25,14 +26,16 @@ def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[Any]]) 
         csv.writer(file, lineterminator="\n").writerows([header, *cells])
 
 
-def write_model(path: Path, about: dict[str, Any], weights: Weights, layers: dict[str, str]) -> None:
-    """`layers` gives each layer's name and activation."""
+def write_model(
+    path: Path, about: dict[str, Any], weights: Weights, layers: dict[str, str], before: Sequence[Any] = ()
+) -> None:
+    """`layers` gives each dense layer's name and activation."""
     np.savez(path.with_suffix(".npz"), **{key: array.astype(np.float32) for key, array in weights.items()})
     described = [
         {"name": name, "weights": f"W{n}", "bias": f"b{n}", "activation": activation}
         for n, (name, activation) in enumerate(layers.items())
     ]
-    content = {"format": 1, **about, "arrays": path.with_suffix(".npz").name, "layers": described}
+    content = {"format": 1, **about, "arrays": path.with_suffix(".npz").name, "layers": [*before, *described]}
     path.write_text(yaml.safe_dump(content, sort_keys=False, default_flow_style=None, width=110))
 
 
@@ -150,7 +153,38 @@ def credit_model(path: Path, applicants: Applicants, seed: int, bias: float) -> 
     return weights
 
 
+def rents(folder: Path) -> None:
+    known, later = flats.Flats.drawn(1200, SEED), flats.Flats.drawn(200, SEED + 1, new_share=0.03)
+    for name, rows in (("train.csv", known), ("test.csv", later)):
+        write_csv(folder / name, [*flats.COLUMNS, "rent"], rows.table())
+    targets, output_scaler = standardise(known.rent[:, None])
+    embedding = len(flats.DISTRICTS) + 1, 3
+    weights = train(
+        known.inputs(SEED + 2), targets, [16], epochs=40, rate=0.005, decay=0.002, seed=SEED, embedding=embedding
+    )
+    about = {
+        "features": flats.COLUMNS,
+        "inputs": {"district": [1], "area": [1], "others": [5]},
+        "categories": {
+            "district": {"levels": flats.DISTRICTS, "unseen": {"index": len(flats.DISTRICTS)}},
+            "heating": flats.HEATING,
+        },
+        "fill": flats.FILL,
+        "outputs": ["rent"],
+        "output_scaler": output_scaler,
+    }
+    before = [
+        {"type": "embedding", "inputs": "district", "weights": "E"},
+        {"name": "vector", "type": "flatten"},
+        {"name": "size", "type": "activation", "inputs": "area", "activation": "log"},
+        {"name": "numbers", "type": "concatenate", "inputs": ["size", "others"]},
+        {"name": "scaled", "type": "rescale", "factor": flats.FACTOR, "offset": flats.OFFSET},
+        {"name": "joined", "type": "concatenate", "inputs": ["vector", "scaled"]},
+    ]
+    write_model(folder / "model.yaml", about, weights[-1], {"hidden": "relu", "output": "identity"}, before)
+
+
 if __name__ == "__main__":
     root = Path(sys.argv[1]) if len(sys.argv) > 1 else Path(__file__).parent
-    for build in (paper, diabetes, wine, mislabelled, digits, credit):
+    for build in (paper, diabetes, wine, mislabelled, digits, credit, rents):
         build(root / build.__name__)

@@ -20,11 +20,16 @@ def train(
     seed: int,
     softmax: bool = False,
     linear_layer: int | None = None,
+    embedding: tuple[int, int] | None = None,
 ) -> list[Weights]:
-    """The weights after each epoch. With `softmax` the loss is cross-entropy, else squared error."""
+    """The weights after each epoch. With `softmax` the loss is cross-entropy, else squared error.
+
+    With the shape of an `embedding`, the first column is an index into it.
+    """
     random = np.random.default_rng(seed)
-    weights = {}
-    for n, (fan_in, units) in enumerate(itertools.pairwise([inputs.shape[1], *hidden, targets.shape[1]])):
+    weights = {"E": random.normal(0, 0.1, embedding)} if embedding else {}
+    width = inputs.shape[1] + (embedding[1] - 1 if embedding else 0)
+    for n, (fan_in, units) in enumerate(itertools.pairwise([width, *hidden, targets.shape[1]])):
         weights[f"W{n}"] = random.normal(0, (1 / fan_in) ** 0.5, (fan_in, units))
         weights[f"b{n}"] = np.zeros(units)
     rectified = [n != linear_layer for n in range(len(hidden))] + [False]
@@ -53,7 +58,7 @@ def _softmax(logits: Array) -> Array:
 
 
 def _forward(weights: Weights, rectified: list[bool], inputs: Array) -> list[Array]:
-    values = [inputs]
+    values = [np.hstack([weights["E"][inputs[:, 0].astype(int)], inputs[:, 1:]]) if "E" in weights else inputs]
     for n, relu in enumerate(rectified):
         sums = values[-1] @ weights[f"W{n}"] + weights[f"b{n}"]
         values.append(np.maximum(sums, 0) if relu else sums)
@@ -68,4 +73,7 @@ def _gradients(weights: Weights, rectified: list[bool], inputs: Array, targets: 
         error = error * (values[n + 1] > 0) if rectified[n] else error
         gradients[f"W{n}"], gradients[f"b{n}"] = values[n].T @ error, error.sum(axis=0)
         error = error @ weights[f"W{n}"].T
+    if "E" in weights:
+        rows, size = weights["E"].shape
+        gradients["E"] = np.eye(rows)[inputs[:, 0].astype(int)].T @ error[:, :size]
     return gradients

@@ -142,3 +142,9 @@ def test_columns_match_the_names_that_skl2onnx_gives_them(write):
     assert column(run, "scores") == [{"a.b": 2, "a_b": 30, "c": 100}]
     assert "order that training had" in run.err
     contrib(write, model.replace("a_b1", "d"), "c,d,a.b,a/b\n1,2,3,4\n").refused("appears 2 times")
+
+
+def test_a_line_of_empty_cells_is_skipped_with_a_notice(write):
+    run = contrib(write, NUMBERS.replace("a: 7", "a: 7, b: 8"), "a,b,c\n1,1,1\n,,\nNA,,\n")
+    assert column(run, "value") == [111, 987]
+    assert "such as line 3" in run.err

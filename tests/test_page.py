@@ -366,3 +366,43 @@ def test_names_and_ids_stay_text(browser, tmp_path):
         assert page.scores() == {name: 1, "__proto__": 3}
         assert "<i>me</i>" in page["#about-row"].text and "<script>" in page["#examples"].text
         assert browser.find_elements(By.CSS_SELECTOR, "body img, body b, body i, body script") == []
+
+
+def test_gaps_and_unseen_levels(browser):
+    with serving("--weights", SAMPLES / "rents/model.yaml", "--input", SAMPLES / "rents/test.csv") as url:
+        page = Page(browser, url)
+        page.type("#feature-2 + input")
+        assert "--set age=" in page["#commands"].get_property("textContent")
+        assert "missing" in page["#results"].text and not page["#error"].is_displayed()
+        page.type("#feature-1 + input")
+        assert "area is empty" in page["#faults"].text
+        page.type("#row", "8")
+        assert Select(page["#feature-4"]).first_selected_option.text == "(missing)"
+        page.choose("#feature-4", "electric")
+        assert page.texts(".control.changed label") == ["heating"]
+        page.choose("#feature-4", "(missing)")
+        assert not page.texts(".control.changed")
+        page.type("#row", "9")
+        assert Select(page["#feature-0"]).first_selected_option.text == "new quay (unseen)"
+        assert "new to the model" in page["#results"].text
+
+
+def test_indices_held_columns_and_heads(browser, tmp_path):
+    (tmp_path / "m.yaml").write_text("""
+inputs: {shop: [1], weight: [1]}
+held: [weight]
+layers:
+  - {type: embedding, inputs: shop, weights: [[1], [3], [5]]}
+  - {name: plain, type: flatten}
+  - {name: weighted, type: multiply, inputs: [plain, weight]}
+  - {name: twice, inputs: plain, weights: [2]}
+heads: [twice, weighted]
+""")
+    (tmp_path / "x.csv").write_text("shop,weight\n1,7\n0,2\n")
+    with serving("--weights", tmp_path / "m.yaml", "--input", tmp_path / "x.csv", "--head", "weighted") as url:
+        page = Page(browser, url)
+        assert page.texts(".control label") == ["shop", "weight (held, no score)"]
+        page.type("#feature-0 + input", "1.5")
+        assert "whole number from 0 to 2" in page["#faults"].text
+        page.type("#feature-0 + input", "2")
+        assert "35" in page["#results"].text and "--head weighted" in page["#commands"].get_property("textContent")

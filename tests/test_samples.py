@@ -18,6 +18,8 @@ def test_the_samples_are_really_trained():
     assert (np.array(model.outputs)[outputs.argmax(axis=1)] == table.cultivar).mean() > 0.9
     _, table, outputs = held_out(SAMPLES / "diabetes")
     assert np.corrcoef(outputs[:, 0], table.progression)[0, 1] > 0.55
+    _, table, outputs = held_out(SAMPLES / "rents")
+    assert np.corrcoef(outputs[:, 0], table.rent)[0, 1] > 0.95
     model, table, outputs = held_out(SAMPLES / "digits")
     pixels = table[list(model.features)].to_numpy() / 16
     assert np.mean((outputs - pixels) ** 2) < 0.35 * pixels.var(axis=0).mean()

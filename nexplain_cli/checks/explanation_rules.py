@@ -159,6 +159,8 @@ def _check_comparable(metadata: Metadata, approved: Approved) -> None:
 def _scored(layout: Features, feature: str) -> str:
     columns = NameIndex(layout.columns).matches(feature)
     if columns and not NameIndex(layout.reported).matches(feature):
+        if columns[0] in layout.held:
+            raise InputError(f"{quoted(feature)} is held, so it has no score. Name another feature.")
         group = next(name for name, members in layout.members if columns[0] in members)
         raise InputError(f"{quoted(feature)} is scored only as part of the group {quoted(group)}. Name the group.")
     return layout.reported[find_name("feature", feature, layout.reported)]

@@ -33,6 +33,8 @@ def trial_of(layout: Features, feature: str, table: RowStore) -> Trial:
     choices = {name: [column] for column, name in enumerate(layout.columns)} | dict(layout.members)
     name, columns = list(choices.items())[find_name("feature", feature, list(choices))]
     seen = np.concatenate([rows.values[:, columns] for rows in table])
+    # A gap has no place in a column's order. In a group it is part of a combination, and sorts as infinity.
+    seen = np.where(np.isnan(seen), np.inf, seen) if len(columns) > 1 else seen[~np.isnan(seen[:, 0])]
     values = np.unique(seen, axis=0) if len(columns) > 1 else np.unique(seen)[:, None]
     if len(columns) == 1 and columns[0] in layout.categories:
         values = np.arange(len(layout.categories[columns[0]].levels), dtype=float)[:, None]
@@ -44,7 +46,7 @@ def trial_of(layout: Features, feature: str, table: RowStore) -> Trial:
         values = np.unique(np.vstack([_spread(ordered), _spread(values)]), axis=0)
     if len(values) < 2:
         raise InputError(f"{quoted(name)} has one value in the input, so there is no other to try. Give more rows.")
-    return Trial(name, columns, values, ordered=len(columns) == 1)
+    return Trial(name, columns, np.where(np.isinf(values), np.nan, values), ordered=len(columns) == 1)
 
 
 def _spread(ordered: Array) -> Array:

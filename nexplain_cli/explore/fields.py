@@ -6,21 +6,41 @@ from typing import Any
 import numpy as np
 
 from nexplain_cli.core.inputs.features import Features
+from nexplain_cli.core.inputs.gaps import GAPS
 from nexplain_cli.core.row_store import RowStore
 
 
 def fields(layout: Features, rows: RowStore) -> list[dict[str, Any]]:
-    lows, highs, wholes = zip(
-        *((block.values.min(axis=0), block.values.max(axis=0), (block.values % 1 == 0).all(axis=0)) for block in rows),
-        strict=True,
-    )
-    spans = zip(np.min(lows, axis=0).tolist(), np.max(highs, axis=0).tolist(), np.all(wholes, axis=0), strict=True)
+    spans = [
+        (np.fmin.reduce(block.values), np.fmax.reduce(block.values), (block.values % 1 > 0).any(axis=0))
+        for block in rows
+    ]
+    lows, highs, fractions = zip(*spans, strict=True)
+    # A column may have nothing but gaps.
+    low, high = np.nan_to_num([np.fmin.reduce(lows), np.fmax.reduce(highs)]).tolist()
+    whole = ~np.any(fractions, axis=0)
     group_of = {column: name for name, columns in layout.members if name in layout.groups for column in columns}
+
+    def choices(n: int) -> dict[str, Any]:
+        if n in layout.categories:
+            return {"levels": layout.categories[n].levels}
+        if n in layout.indices:
+            return {"min": layout.indices[n].start, "max": layout.indices[n].stop - 1, "step": 1, "is_index": True}
+        return _slider(low[n], high[n], whole[n])
+
     return [
         {"name": name, "group": group_of.get(n)}
-        | ({"levels": layout.categories[n].levels} if n in layout.categories else _slider(*span))
-        for n, (name, span) in enumerate(zip(layout.columns, spans, strict=True))
+        | choices(n)
+        | ({"gap": _gap_text(layout, n)} if n in layout.fillable else {})
+        | ({"held": True} if n in layout.held else {})
+        for n, name in enumerate(layout.columns)
     ]
+
+
+def _gap_text(layout: Features, column: int) -> str | None:
+    """What `--set` reads as missing: nothing, unless that is a level."""
+    category = layout.categories.get(column)
+    return next((text for text in sorted(GAPS) if not category or math.isnan(category.code(text, True))), None)
 
 
 def _slider(low: float, high: float, whole: bool) -> dict[str, float]:

@@ -9,6 +9,7 @@ from nexplain_cli.engine.arrays import Array
 def as_image(values: Array, layout: Features) -> Array:
     """(height, width, channels). Of three axes, the shorter end is taken for the channels."""
     image = np.atleast_3d(values.reshape(layout.image))
+    image = np.nan_to_num(image) if layout.fillable else image
     return np.moveaxis(image, 0, 2) if image.shape[0] < image.shape[2] else image
 
 

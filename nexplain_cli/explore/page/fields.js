@@ -13,17 +13,20 @@ let revealed = [];
 function isAtOriginal(slider, column) {
   const { min, max, step } = slider;
   const home = make("input", { type: "range", min, max, step, value: original(column) });
-  return original(column) !== undefined && home.value === slider.value;
+  return typeof original(column) === "number" && home.value === slider.value;
 }
 
 function makeControl(column) {
   const id = `feature-${column}`;
-  const { name, levels, min, max, step } = model.features[column];
+  const { name, levels, min, max, step, gap, held } = model.features[column];
+  const placeholder = gap === undefined ? "" : "missing";
+  const options = (levels ?? []).filter((level) => level !== gap).map((level) => new Option(level, level));
+  if (placeholder) options.push(new Option("(missing)", gap));
   const fields = levels
-    ? [setOptions(make("select", { id }), levels.map((level) => new Option(level, level)))]
+    ? [setOptions(make("select", { id }), options)]
     : [
       make("input", { id, type: "range", min, max, step }),
-      make("input", { type: "text", autocomplete: "off", spellcheck: false, ariaLabel: `${name}, exact value` }),
+      make("input", { type: "text", autocomplete: "off", spellcheck: false, placeholder, ariaLabel: `${name}, exact value` }),
     ];
   for (const field of fields) {
     field.addEventListener(levels ? "change" : "input", () => {
@@ -32,7 +35,8 @@ function makeControl(column) {
       update();
     });
   }
-  controls.set(column, make("div", { className: "control" }, make("label", { htmlFor: id }, name), ...fields));
+  const label = make("label", { htmlFor: id }, held ? `${name} (held, no score)` : name);
+  controls.set(column, make("div", { className: "control" }, label, ...fields));
   return controls.get(column);
 }
 
@@ -54,16 +58,29 @@ function listControls() {
   byId("unlisted").textContent = matches.length > MOST_CONTROLS ? `${matches.length - MOST_CONTROLS} more: find them by name.` : "";
 }
 
+// A level that the model never saw is on the menu only in the row that has it.
+function offerUnseen(menu, column) {
+  const own = original(column);
+  const offered = menu.querySelector(".unseen");
+  if (offered?.value === own) return;
+  offered?.remove();
+  if (typeof own === "string" && !model.features[column].levels.includes(own)) {
+    menu.append(make("option", { className: "unseen", value: own }, `${own} (unseen)`));
+  }
+}
+
 export function showFields(invalidColumns = invalid) {
   invalid = invalidColumns;
   byId("controls").disabled = row() === null;
   byId("reset").disabled = row() === null;
   let longest = 0;
   for (const [column, control] of controls) {
-    const text = String(edits()[column] ?? original(column) ?? "");
+    const text = String(edits()[column] ?? original(column) ?? model.features[column].gap ?? "");
     const [exact, slider] = [control.lastChild, control.querySelector("[type=range]")];
     control.classList.toggle("changed", isChanged(column));
     exact.ariaInvalid = invalid.includes(column);
+    if (!slider) offerUnseen(exact, column);
+    slider?.classList.toggle("missing", text.trim() === model.features[column].gap);
     if (exact.value !== text) exact.value = text;
     if (slider) slider.value = Number(isChanged(column) ? text : original(column));
     if (slider) longest = Math.max(longest, text.length);

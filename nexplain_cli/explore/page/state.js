@@ -37,10 +37,14 @@ export function undoAll() {
 }
 
 function fault(column, text) {
-  if (model.features[column].levels) return null;
+  const { levels, gap, is_index, min, max } = model.features[column];
+  if (levels || text.trim() === gap) return null;
   if (!text.trim()) return "is empty. Type a number.";
   if (!/^[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?$/i.test(text.trim())) {
     return `must be a plain number, such as 1500 or -0.25, not “${text.slice(0, 40)}”.`;
+  }
+  if (is_index && !(Number.isInteger(Number(text)) && Number(text) >= min && Number(text) <= max)) {
+    return `must be a whole number from ${min} to ${max}.`;
   }
   return Number.isFinite(Number(text)) ? null : "is too large. Type a smaller number.";
 }
@@ -59,7 +63,9 @@ export function problems() {
 export function isChanged(column) {
   const text = edits()[column];
   if (text === undefined || fault(column, text)) return false;
-  return (model.features[column].levels ? text : Number(text)) !== original(column);
+  const { levels, gap } = model.features[column];
+  if ((levels ? text : text.trim()) === gap) return original(column) !== null;
+  return (levels ? text : Number(text)) !== original(column);
 }
 
 export function assignments() {

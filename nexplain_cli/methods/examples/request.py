@@ -18,6 +18,7 @@ from nexplain_cli.core.rows import Rows, in_blocks
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import InputError, counted
 from nexplain_cli.methods.cost import Pace, Progress, is_too_long, no_progress, refuse_if_too_long
+from nexplain_cli.methods.plausibility import unseen_warnings
 
 MOST_PAIRS_HELD = 2_000_000
 PASSES_PER_BLOCK = ("searching", "scoring training rows")  # the stages that every block of queries repeats
@@ -157,6 +158,7 @@ class Finder(ABC):
             else []
         )
         warnings += [Diagnostic("not-converged", self.trouble)] if self.trouble else []
+        unseen = unseen_warnings(self.model.layout, queries)
         scores = ExampleScores(
             self.request.method,
             {**self.settings, **self.model.settings},
@@ -166,7 +168,7 @@ class Finder(ABC):
             example_ids=lined_up(examples.ids),
             example_labels=lined_up(joined_labels(examples)),
             converged=self.trouble is None,
-            warnings=(*warnings, *merge_warnings(queries.warnings + self.train.warnings)),
+            warnings=(*warnings, *merge_warnings(queries.warnings + self.train.warnings + unseen)),
         )
         numbers = np.where(places < 0, NO_EXAMPLE, examples.numbers.reshape(places.shape))
         return replace(scores, examples=numbers, scores=scores.scores + 0.0)

@@ -1,6 +1,6 @@
 """What rows are compared with."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from nexplain_cli.engine.graph import Graph
 from nexplain_cli.engine.walks import Held, Trace, forward
 from nexplain_cli.errors import InputError, choose, listed, located, quoted
 from nexplain_cli.methods.blocks import BLOCK_VALUES, chunks
+from nexplain_cli.methods.features.distributions import Distribution, distributions
 
 
 class Baselines:
@@ -21,9 +22,9 @@ class Baselines:
 
     is_by_row = False
 
-    def __init__(self, name: str, model: Model, raw: RowStore | Array) -> None:
+    def __init__(self, name: str, model: Model, raw: RowStore | Array, averaged: RowStore | None = None) -> None:
         """`raw` is rows of a table, or one vector of inputs before the scaler, which may mix a column's levels."""
-        self.name, self._model, self.raw = name, model, raw
+        self.name, self._model, self.raw, self._averaged = name, model, raw, averaged
         if isinstance(raw, RowStore) and _differ_by_row(model):
             raise InputError(
                 f"rows of varying length cannot be a baseline. Use one of: {listed(baseline_words(model))}."
@@ -43,7 +44,8 @@ class Baselines:
         rows = all_rows()
         # Summed as differences, a constant column has exactly its own value as the mean.
         first = model.inputs.unscaled(next(iter(rows)).take(slice(1))).points[0].astype(float)
-        return cls.of_mean(model, sum(input_sums(model, block, first) for block in rows), len(rows), first)
+        mean = cls.of_mean(model, sum(input_sums(model, block, first) for block in rows), len(rows), first)
+        return cls(mean.name, model, mean.raw, rows)
 
     @classmethod
     def of_mean(cls, model: Model, total: Any, count: int, origin: Array | float = 0) -> "Baselines":
@@ -57,6 +59,10 @@ class Baselines:
 
     def for_row(self, model: Model, row: Rows, partition: Partition) -> "Baselines":
         return self
+
+    def distributions(self, columns: Sequence[int]) -> dict[int, Distribution] | None:
+        """Of the rows that this is the mean of, where they are at hand."""
+        return None if self._averaged is None else distributions(self._model, self._averaged, columns)
 
     def first(self, count: int) -> "Baselines":
         if not isinstance(self.raw, RowStore):

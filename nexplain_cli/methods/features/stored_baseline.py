@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from nexplain_cli import limits
-from nexplain_cli.core.inputs.categories import Category
 from nexplain_cli.core.inputs.features import Features
 from nexplain_cli.core.model import Model
 from nexplain_cli.core.row_store import RowStore
@@ -14,16 +13,20 @@ from nexplain_cli.core.rows import Rows
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import InputError, listed, located, quoted
 from nexplain_cli.methods.features.baselines import Baselines
+from nexplain_cli.methods.features.distributions import Distribution, mean_inputs
 
-# By column: a number, a level, or each level's weight where the baseline is no real row.
-Record = dict[str, float | str | dict[str, float] | None]
+# By column: a number, a level or a gap. Where the baseline is no real row, a one-hot column has each level's weight,
+# and a column that the model looks up or transforms has pairs of a value and its weight.
+Record = dict[str, Any]
 AGAIN = "Write the file again."
 
 
 def recorded(baselines: Baselines, layout: Features) -> list[Record] | None:
     """None for a file that is too large to copy."""
     if not isinstance(baselines.raw, RowStore):
-        return None if layout.wiring else [dict(zip(layout.columns, _by_column(baselines.raw, layout), strict=True))]
+        if _is_prepared(layout):
+            return _mixture(baselines, baselines.raw, layout)
+        return [dict(zip(layout.columns, _by_column(baselines.raw, layout), strict=True))]
     if len(baselines) * len(layout.columns) > limits.STORED_BASELINE_VALUES:
         return None
     lines = (line for rows in baselines.raw for line in layout.as_written(rows.values))
@@ -35,26 +38,48 @@ def restored(name: str, model: Model, records: list[Record]) -> Baselines:
     for record in records:
         if others := sorted(set(record) ^ set(layout.columns)):
             raise InputError(f"its baseline and the model differ in their features: {listed(others, 8)}. {AGAIN}")
-    is_mixed = len(records) == 1 and any(isinstance(value, dict) for value in records[0].values())
+    is_mixed = len(records) == 1 and any(isinstance(value, dict | list) for value in records[0].values())
     columns = []
     for place, column in enumerate(layout.columns):
-        category, values = layout.categories.get(place), [record[column] for record in records]
         with located(f"its baseline for {quoted(column)}"):
-            columns.append(_column(values, category, is_mixed))
+            pairs = _pairs(records[0][column]) if is_mixed else [(record[column], 1) for record in records]
+            values = [_raw(value, place, layout) for value, _ in pairs] or [0]
+            columns.append(Distribution(np.array(values, float), np.array([weight for _, weight in pairs] or [0.0])))
     if is_mixed:
-        return Baselines(name, model, np.concatenate(columns))
-    return Baselines(name, model, RowStore([Rows(np.arange(len(records)), np.column_stack(columns))]))
+        return Baselines(name, model, mean_inputs(model, columns))
+    rows = Rows(np.arange(len(records)), np.column_stack([column.values for column in columns]))
+    return Baselines(name, model, RowStore([rows]))
 
 
 def without_level(baselines: Baselines, layout: Features) -> list[str]:
     """The categorical columns in which the baseline is none of the levels."""
-    if layout.wiring:
+    if _is_prepared(layout):
         coded = sorted({*layout.categories, *layout.index_ranges} - layout.held)
         return [layout.columns[column] for column in coded] if baselines.name == "zero" else []
     if isinstance(baselines.raw, RowStore) or not layout.categories:
         return []
     values = zip(layout.columns, _by_column(baselines.raw, layout), strict=True)
     return [column for column, value in values if isinstance(value, dict) and not any(value.values())]
+
+
+def _is_prepared(layout: Features) -> bool:
+    """Whether a mean of the network's inputs would mean nothing to another model."""
+    return layout.wiring is not None or any(category.indexed for category in layout.categories.values())
+
+
+def _mixture(baselines: Baselines, inputs: Array, layout: Features) -> list[Record] | None:
+    changed = {*layout.categories, *(layout.input_columns[~layout.wiring.direct].tolist() if layout.wiring else ())}
+    means = {
+        n: mean for n, mean in zip(layout.input_columns.tolist(), inputs.tolist(), strict=True) if n not in changed
+    }
+    found = baselines.distributions([n for n in range(len(layout.columns)) if n not in means])
+    if found is None or 2 * sum(len(each.values) for each in found.values()) > limits.STORED_BASELINE_VALUES:
+        return None
+    pairs = {
+        n: [[layout.written(n, value), weight] for value, weight in zip(*map(np.ndarray.tolist, each), strict=True)]
+        for n, each in found.items()
+    }
+    return [{name: means[n] if n in means else pairs[n] for n, name in enumerate(layout.columns)}]
 
 
 def _by_column(inputs: Array, layout: Features) -> Iterator[float | dict[str, float]]:
@@ -69,18 +94,21 @@ def _by_column(inputs: Array, layout: Features) -> Iterator[float | dict[str, fl
         yield weights
 
 
-def _column(values: list[Any], category: Category | None, is_mixed: bool) -> Array:
-    kind = (int, float) if category is None else dict if is_mixed else str
-    if not all(isinstance(value, kind) for value in values):
-        raise InputError(f"the model reads {'a number' if category is None else 'a level'} there. {AGAIN}")
-    if category is None:
-        return np.array(values, float)
-    if not is_mixed:
-        return np.array([category.code(value) for value in values], float)
-    weights = np.zeros(len(category.levels))
-    for level, weight in values[0].items():
+def _pairs(stored: Any) -> list[tuple[Any, float]]:
+    """The values that have any weight."""
+    pairs = list(stored.items()) if isinstance(stored, dict) else stored if isinstance(stored, list) else [(stored, 1)]
+    if not pairs or not all(isinstance(pair, list | tuple) and len(pair) == 2 for pair in pairs):
+        raise InputError(f"expected pairs of a value and its weight. {AGAIN}")
+    for value, weight in pairs:
         if not isinstance(weight, int | float):
-            raise InputError(f"the weight of {quoted(level)} is not a number. {AGAIN}")
-        if weight:
-            weights[int(category.code(level))] += weight
-    return weights[category.encoded]
+            raise InputError(f"the weight of {quoted(str(value))} is not a number. {AGAIN}")
+    return [(value, weight) for value, weight in pairs if weight]
+
+
+def _raw(value: Any, column: int, layout: Features) -> float:
+    category = layout.categories.get(column)
+    if value is None:
+        return layout.check(column, np.nan, "null")
+    if not isinstance(value, str if category else int | float):
+        raise InputError(f"the model reads {'a level' if category else 'a number'} there. {AGAIN}")
+    return category.code(str(value), column in layout.fills) if category else layout.check(column, float(value))

@@ -1,5 +1,6 @@
 """Each explained row beside its training examples."""
 
+import textwrap
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -79,28 +80,30 @@ def _images(panels: list[Panel], layout: Features, title: str, about: str) -> Fi
     return canvas
 
 
+def _cell_text(cell: float | str | None) -> str:
+    if cell is None:
+        return "missing"
+    if isinstance(cell, str):
+        return textwrap.fill(cell, 9) if len(textwrap.wrap(cell, 9)) < 3 else shortened(cell, 8)
+    return f"{cell:.0f}" if 1e3 <= abs(cell) < 1e7 else f"{cell:.3g}"
+
+
 def _tables(panels: list[Panel], layout: Features, sample: Array, title: str, about: str) -> Figure:
     """Raw values, coloured by how unusual they are; with many columns, those where the first row is most so."""
-    mean, spread = sample.mean(axis=0), sample.std(axis=0)
+    known = np.ma.masked_invalid(sample)
+    mean, spread = known.mean(axis=0).filled(np.nan), known.std(axis=0).filled(0)
     heights = [0.32 * len(panel.records) + 1.3 for panel in panels]
     width = min(MOST_COLUMNS, len(mean))
     canvas = figure(5 + 0.62 * width, sum(heights), title, about)
     grid = canvas.subplots(len(panels), 2, squeeze=False, width_ratios=[0.62 * width, 2.6], height_ratios=heights)
     for (table, bars), (records, values) in zip(grid, panels, strict=True):
-        standard = (values - mean) / np.where(spread > 0, spread, 1)
-        standard[:, list(layout.categories)] = 0
+        standard = np.nan_to_num((values - mean) / np.where(spread > 0, spread, 1))
+        standard[:, [*layout.categories, *layout.indices]] = 0
         shown = np.sort(np.argsort(-abs(standard[0]), kind="stable")[:width])
         colours = table.imshow(standard[:, shown], SIGNED, vmin=-SPREADS * 1.3, vmax=SPREADS * 1.3, aspect="auto")
         for line, cells in enumerate(layout.as_written(values)):
             for place, cell in enumerate(cells[column] for column in shown):
-                text = (
-                    shortened(cell, 7)
-                    if isinstance(cell, str)
-                    else f"{cell:.0f}"
-                    if 1e3 <= abs(cell) < 1e7
-                    else f"{cell:.3g}"
-                )
-                table.text(place, line, text, ha="center", va="center", size=8)
+                table.text(place, line, _cell_text(cell), ha="center", va="center", size=8)
         names = [shortened(layout.columns[column], 22) for column in shown]
         table.set_xticks(range(width), names, rotation=30, ha="right", rotation_mode="anchor", size=9, color=INK)
         label_lines(table, list(map(_name, records)))

@@ -1,12 +1,16 @@
 """Many rows: the beeswarm and ranked bars."""
 
+from itertools import zip_longest
+from typing import Any
+
 import numpy as np
 from matplotlib.figure import Figure
 
 from nexplain_cli.core.results.attributions import Attributions, Totals
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import counted
-from nexplain_cli.render.plots.canvas import LINE_INCHES, MUTED, PALETTE, figure, label_lines
+from nexplain_cli.render.plots.canvas import INK, LINE_INCHES, MUTED, PALETTE, figure, label_lines
+from nexplain_cli.render.plots.levels import draw_levels
 from nexplain_cli.render.plots.one_row import MOST_TARGETS, feature_label
 from nexplain_cli.render.safe_text import shortened
 from nexplain_cli.render.tables.waterfall import QUANTITIES, SCORE_WORDS, largest_first, with_the_rest
@@ -24,19 +28,33 @@ def beeswarm(rows: Attributions, totals: Totals, top: int, about: str) -> Figure
     scores, labels = with_the_rest(rows.scores, [feature_label(layout.reported[n]) for n in shown], shown, rest)
     sampled = f"; {len(rows):,} are drawn" if len(rows) < totals.row_count else ""
     title = f"What drives {_explaining(totals, target)}"
+    columns = [members[0] if len(members := layout.members[n][1]) == 1 else None for n in shown]
+    coded = {*layout.categories, *layout.indices}
     canvas = figure(
-        8.5, 0.38 * len(labels) + 1, title, f"{about}. A dot for each of {totals.row_count:,} rows{sampled}."
+        8.5,
+        (0.5 if coded.intersection(columns) else 0.38) * len(labels) + 1,
+        title,
+        f"{about}. A dot for each of {totals.row_count:,} rows{sampled}.",
     )
     axes, size = canvas.subplots(), float(np.clip(400 / len(rows) ** 0.55, 7, 26))
-    dots = {"s": size, "linewidths": 0, "rasterized": scores.size > 5000}
-    for line, column in enumerate(scores.T):
-        heights = line + _swarm(column, np.ptp(scores))
-        members = layout.members[shown[line]][1] if line < len(shown) else []
-        if len(members) != 1 or members[0] in layout.categories:
-            axes.scatter(column, heights, color=MUTED, alpha=0.6, **dots)  # type: ignore[arg-type]
-        else:
-            axes.scatter(column, heights, c=_standing(rows.inputs[:, members[0]]), vmin=0, vmax=1, **dots)  # type: ignore[arg-type]
+    dots: dict[str, Any] = {"s": size, "linewidths": 0, "rasterized": scores.size > 5000}
     axes.axvline(0, color=MUTED, lw=0.7, zorder=0)
+    axes.update_datalim([(scores.min(), 0), (scores.max(), 0)])
+    axes.autoscale_view()
+    for line, (own, column) in enumerate(zip_longest(scores.T, columns)):
+        offsets = _swarm(own, np.ptp(scores))
+        points = np.column_stack([own, line + (offsets * 0.7 + 0.13 if column in coded else offsets)])
+        if column is None:
+            axes.scatter(*points.T, color=MUTED, alpha=0.6, **dots)
+            continue
+        gaps = np.isnan(values := rows.inputs[:, column])
+        if column in coded:
+            draw_levels(axes, layout, column, values[~gaps], points[~gaps], line, dots)
+        elif not gaps.all():
+            axes.scatter(own[~gaps], points[~gaps, 1], c=_standing(values[~gaps]), vmin=0, vmax=1, **dots)
+        if gaps.any():
+            marks = axes.scatter(*points[gaps].T, color=INK, marker="x", **{**dots, "linewidths": 0.7})
+            axes.legend([marks], ["missing"], loc="upper left", bbox_to_anchor=(1, 0), handletextpad=0)
     axes.set_xlabel(SCORE_WORDS[totals.metadata.command])
     label_lines(axes, labels)
     key = axes.inset_axes((1.03, 1 - min(1, 6 / len(labels)), 0.018, min(1, 6 / len(labels))))

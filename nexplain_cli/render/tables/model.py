@@ -4,7 +4,10 @@ from collections.abc import Mapping
 from typing import Any
 
 from nexplain_cli.errors import counted, listed
+from nexplain_cli.render.digits import number
 from nexplain_cli.render.tables.page import Page, Screen
+
+PLUMBING = {"identity", "activation", "constant", "slice", "take", "reshape", "flatten", "permute", "concatenate"}
 
 
 def model_table(model: Mapping[str, Any], screen: Screen) -> bytes:
@@ -17,17 +20,37 @@ def model_table(model: Mapping[str, Any], screen: Screen) -> bytes:
     if len(model["input_shape"]) > 1:
         page.line(f"Input shape: {_shape(model['input_shape'])}")
     for name, category in list(model["categories"].items())[:16]:
-        dropped = "" if category["drop"] is None else f" ({category['drop']} is dropped)"
-        page.line(f"Levels of {name}: {listed(category['levels'], 8)}{dropped}")
+        page.line(f"Levels of {name}: {listed(category['levels'], 8)}{_about_levels(category)}")
+    if model["held"]:
+        page.line(f"Held, with no score: {listed(model['held'], 16)}")
+    if model["gaps_allowed"]:
+        fills = {name: f"{name} as {_value(value)}" for name, value in model["fill"].items()}
+        gaps = (fills.get(name, f"{name} by the model") for name in model["gaps_allowed"])
+        page.line(f"Gaps are filled: {listed(gaps, 16)}")
     for name, members in list(model["groups"].items())[:16]:
         page.line(f"Group {name}: {listed(members, 8)}")
     page.line(f"Outputs ({len(model['outputs']):,}): {listed(model['outputs'], 16)}")
-    page.line("Scaler: " + ("(x - mean) / scale" if model["scaler"] else "none, so rows go in as they are"))
+    for head in model["heads"][:16] if len(model["heads"]) > 1 else ():
+        page.line(f"Head {head['name']}: {head['task']}, from layer {head['layer']}: {listed(head['outputs'], 8)}")
+    unscaled = "none" if model["preprocessing"] else "none, so rows go in as they are"
+    page.line("Scaler: " + ("(x - mean) / scale" if model["scaler"] else unscaled))
     if model["output_scaler"]:
         page.line("Output scaler: y * scale + mean")
     for key in ("representation", "baseline"):
         if model[key]:
             page.line(f"{key.capitalize()}: {model[key]}")
+    kinds = dict.fromkeys(step[key] for step in model["preprocessing"] for key in ("type", "activation"))
+    if steps := [kind for kind in kinds if kind not in PLUMBING]:
+        page.line(f"Preprocessing, after which scores start: {listed(steps, 16)}")
+    _layer_table(page, layers)
+    if model["task"] == "encoder":
+        page.line("If these outputs are a classifier's logits, pass --task classifier.", "dim")
+    for assumption in model["assumptions"]:
+        page.line(f"Assumed: {assumption}", "yellow")
+    return page.finish()
+
+
+def _layer_table(page: Page, layers: list[dict[str, Any]]) -> None:
     previous = ["input", *(layer["name"] for layer in layers)]
     branches = any(layer["inputs"] != [before] for layer, before in zip(layers, previous, strict=False))
     body = [
@@ -45,11 +68,19 @@ def model_table(model: Mapping[str, Any], screen: Screen) -> bytes:
     page.line()
     headers = ["", "layer", "type", *["reads"][:branches], "shape", "activation", "parameters"]
     page.table(headers, [body], "rlb" + "l" * branches + "rbr")
-    if model["task"] == "encoder":
-        page.line("If these outputs are a classifier's logits, pass --task classifier.", "dim")
-    for assumption in model["assumptions"]:
-        page.line(f"Assumed: {assumption}", "yellow")
-    return page.finish()
+
+
+def _about_levels(category: Mapping[str, Any]) -> str:
+    notes = [] if category["drop"] is None else [f"{category['drop']} is dropped"]
+    notes += ["taken as an index"] if "encoding" in category else []
+    notes += [f"others as {_value(category['unseen'])}"] if "unseen" in category else []
+    return f" ({'; '.join(notes)})" if notes else ""
+
+
+def _value(value: float | str | Mapping[str, int]) -> str:
+    if isinstance(value, Mapping):
+        return f"index {value['index']}"
+    return "all zeros" if value == "ignore" else value if isinstance(value, str) else number(value)
 
 
 def _shape(shape: list[int]) -> str:

@@ -43,6 +43,7 @@ class CsvTable(Table):
         self._may_have_header = self._shape.header is None and options.header is None
         # Those who write 52.100 for a thousand do not put commas between cells; with semicolons, it is refused.
         self._points_settled = options.decimal is not None or self._shape.delimiter in ",;"
+        self._takes_only_gaps, self._noted_empty_row = len(layout.fillable) == len(layout.columns), False
         self._foot: dict[int, Record] = {}  # the last rows read, by their number
         self._format_notices = self._shape.notices
         self._numbers = NumberReader(options.decimal, doubt_points=self._shape.delimiter == ";")
@@ -142,7 +143,8 @@ class CsvTable(Table):
                 values[:, feature] = self._levels.codes(feature, cells[features[feature]])
         except InputError:
             return None
-        return None if layout.refused(values).any() else parsed
+        may_be_empty_row = self._takes_only_gaps and np.isnan(values).all(axis=1).any()
+        return None if may_be_empty_row or layout.refused(values).any() else parsed
 
     def _read_carefully(self, lines: list[str], first: int) -> Parsed:
         found, width = self._records(lines, first), self._shape.width
@@ -185,6 +187,8 @@ class CsvTable(Table):
                     found.append(record)
                     if record.next_line > record.first_line + 1:
                         self._warn("rows-in-cell", csv_doubts.rows_in_cell(record, delimiter, len(self._numeric)))
+                elif not record.cells and self._takes_only_gaps:
+                    self._note_empty_row(record.first_line, lines[record.first_line - end + len(lines)])
                 if record.next_line >= end:
                     break
         except InputError:
@@ -192,6 +196,14 @@ class CsvTable(Table):
             if self._spans is None or max(span.stop for span in self._spans) > first + len(found):
                 raise
         return found
+
+    def _note_empty_row(self, number: int, line: str) -> None:
+        """Spreadsheets leave such lines, but this model could also take one as a row."""
+        if line.strip(" ") and not self._noted_empty_row:
+            self._noted_empty_row = True
+            self.notify(
+                f"{self.name}: Skipping lines of empty cells, such as line {number + 1}. To keep one, write NA in it."
+            )
 
     def _doubt_points(self, rows: Iterable[Record]) -> None:
         self._points_settled, doubt = csv_doubts.ambiguous_decimal(rows, self._numeric_places + self.columns.labels)

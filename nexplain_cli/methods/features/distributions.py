@@ -1,0 +1,64 @@
+"""Each column's values and their weights, which give the mean of whatever a model makes of that column."""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from nexplain_cli.core.model import Model
+from nexplain_cli.core.rows import Rows
+from nexplain_cli.engine.arrays import Array
+from nexplain_cli.methods.blocks import chunks
+
+MOST_NUMBERS = 2000
+
+
+class Distribution(NamedTuple):
+    values: Array  # raw; rising, and then the gap
+    weights: Array
+
+    def plus(self, cells: Array) -> "Distribution":
+        values, places = np.unique(np.concatenate([self.values, cells]), return_inverse=True)
+        return Distribution(values, np.bincount(places, np.concatenate([self.weights, np.ones(len(cells))])))
+
+    def thinned(self, most: int) -> "Distribution":
+        """Runs of neighbours become their mean. Only runs that are light and short do, so no curve bends much there."""
+        count = int(np.isfinite(self.values).sum())
+        if count <= most:
+            return self
+        values, weights = self.values[:count], self.weights[:count]
+        share = np.cumsum(weights) / weights.sum()
+        # The arcsine makes runs lighter in the tails, where values lie far apart.
+        progress = np.arcsin(np.clip(2 * share - 1, -1, 1)) / np.pi + 0.5
+        progress += (values / 2 - values[0] / 2) / (values[-1] / 2 - values[0] / 2)
+        starts = np.unique((progress * (most - 1) / 2).astype(int), return_index=True)[1]
+        totals = np.add.reduceat(weights, starts)
+        means = np.add.reduceat(values * weights, starts) / totals
+        means = np.clip(means, values[starts], np.maximum.reduceat(values, starts))  # a lone value stays exact
+        return Distribution(np.append(means, self.values[count:]), np.append(totals, self.weights[count:]))
+
+
+def distributions(model: Model, blocks: Iterable[Rows], columns: Sequence[int]) -> dict[int, Distribution]:
+    coded = {*model.layout.categories, *model.layout.indices}
+    found = dict.fromkeys(columns, Distribution(np.empty(0), np.empty(0)))
+    for rows in blocks:
+        for column, so_far in found.items():
+            more = so_far.plus(rows.values[:, column])
+            found[column] = more if column in coded else more.thinned(10 * MOST_NUMBERS)
+    thin = {column: each if column in coded else each.thinned(MOST_NUMBERS) for column, each in found.items()}
+    return {column: Distribution(values, weights / weights.sum()) for column, (values, weights) in thin.items()}
+
+
+def mean_inputs(model: Model, columns: Sequence[Distribution]) -> Array:
+    """Before the scaler. Preprocessing keeps the columns apart, so each row may try a value of every one."""
+    total = np.zeros(model.network.input_size)
+    count = max(len(column.values) for column in columns)
+    for part in chunks(count, model.inputs.row_cost):
+        places = np.arange(count)[part]
+        values = np.column_stack([column.values.take(places, mode="clip") for column in columns])
+        weights = np.column_stack(
+            [np.where(places < len(column.values), column.weights.take(places, mode="clip"), 0) for column in columns]
+        )
+        points = model.inputs.unscaled(Rows(places, values)).points
+        total += (points * weights[:, model.layout.input_columns]).sum(axis=0)
+    return total
