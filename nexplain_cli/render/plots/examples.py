@@ -16,7 +16,7 @@ from nexplain_cli.render.digits import Digits
 from nexplain_cli.render.files.examples import example_records
 from nexplain_cli.render.plots.canvas import INK, MUTED, SIGNED, figure, label_lines, signed_colours
 from nexplain_cli.render.plots.images import MOST_IMAGES, show_image
-from nexplain_cli.render.safe_text import shortened
+from nexplain_cli.render.safe_text import printable, shortened
 from nexplain_cli.render.tables.examples import meaning_of
 
 MOST_QUERIES, MOST_EXAMPLES, MOST_COLUMNS = 3, 20, 13
@@ -84,7 +84,7 @@ def _cell_text(cell: float | str | None) -> str:
     if cell is None:
         return "missing"
     if isinstance(cell, str):
-        return textwrap.fill(cell, 9) if len(textwrap.wrap(cell, 9)) < 3 else shortened(cell, 8)
+        return "\n".join(lines) if len(lines := textwrap.wrap(printable(cell), 9)) < 3 else shortened(cell, 8)
     return f"{cell:.0f}" if 1e3 <= abs(cell) < 1e7 else f"{cell:.3g}"
 
 
