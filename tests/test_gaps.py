@@ -148,3 +148,9 @@ def test_a_line_of_empty_cells_is_skipped_with_a_notice(write):
     run = contrib(write, NUMBERS.replace("a: 7", "a: 7, b: 8"), "a,b,c\n1,1,1\n,,\nNA,,\n")
     assert column(run, "value") == [111, 987]
     assert "such as line 3" in run.err
+
+
+def test_text_that_is_spelt_as_a_gap_survives_the_fast_path(write, monkeypatch):
+    monkeypatch.delattr(CsvTable, "_read_carefully")
+    run = contrib(write, LEVELS % "EU, NA, nan" + "fill: {a: 7}", "key,a,region\nNA,,NA\n,7,\n", "--id", "key")
+    assert (column(run, "id"), column(run, "value")) == (["NA", ""], [27, 37])

@@ -8,35 +8,42 @@ import orjson
 
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.readers.tables.csv.shape import CsvShape
-from nexplain_cli.readers.tables.numbers import NumberReader
 
 Parsed = tuple[Array, dict[int, Sequence[str]]]
 LINE_END = -1.2345678e308
-COMMON_GAPS = ("", "NA", "NaN", "nan")
+COMMON_GAPS = ("", "NA", "NaN", "nan", "null")
+STAND_IN = "+nan"
 
 
 def parse_plain(
-    lines: list[str], shape: CsvShape, features: list[int], texts: list[int], gappy: list[int]
+    lines: list[str], shape: CsvShape, features: list[int], texts: list[int], has_gaps: bool
 ) -> Parsed | None:
-    """The features' values, and the cells of the columns in `texts`. A feature among those is left at 0.
-
-    Gaps are expected in the columns `gappy`. The values may be NaN or infinite in any.
-    """
+    """The features' values, finite or not, and the cells of the columns in `texts`. A feature among those is 0."""
     if '"' in "".join(lines):
         return None
-    only_numbers = set(features).isdisjoint(texts) and shape.delimiter == ","
-    if only_numbers and (numbers := _as_json(lines, shape.width, bool(gappy) and shape.width > 1)) is not None:
+    mark, has_gaps = shape.delimiter, has_gaps and shape.width > 1  # a blank line is no row
+    only_numbers = set(features).isdisjoint(texts) and mark == ","
+    if only_numbers and (numbers := _as_json(lines, shape.width, has_gaps)) is not None:
         return numbers.take(features, axis=1), {place: _cells_at(lines, place, shape.width) for place in texts}
-    if (parsed := _with_numpy(lines, shape, features, texts)) is not None or not gappy:
+    if (parsed := _with_numpy(lines, shape, features, texts)) is not None or not has_gaps or mark == " ":
         return parsed
-    if (parsed := _with_numpy(lines, shape, features, texts + gappy)) is None:
+    between = f"{mark}\n{mark}"
+    filled = _gaps_as(STAND_IN, mark + between.join(lines) + mark, mark)[1:-1].split(between)
+    if (parsed := _with_numpy(filled, shape, features, texts)) is None or len(parsed[0]) != len(lines):
         return None
-    for feature, place in enumerate(features):
-        if place in parsed[1] and place not in texts:
-            if (column := NumberReader(".").column(parsed[1][place])) is None:
-                return None
-            parsed[0][:, feature] = column
-    return parsed
+    return parsed[0], {
+        place: [line.split(mark)[place] if cell == STAND_IN else cell for line, cell in zip(lines, cells, strict=True)]
+        for place, cells in parsed[1].items()
+    }
+
+
+def _gaps_as(word: str, text: str, mark: str) -> str:
+    """Every cell of `text` has the mark on both sides."""
+    for gap in COMMON_GAPS:
+        if gap != word and gap[-1:] in text:
+            for _ in range(2):  # neighbours share a mark
+                text = text.replace(mark + gap + mark, mark + word + mark)
+    return text
 
 
 def _with_numpy(lines: list[str], shape: CsvShape, features: list[int], texts: list[int]) -> Parsed | None:
@@ -76,10 +83,7 @@ def _as_json(lines: list[str], width: int, has_gaps: bool) -> Array | None:
     """Most tables of numbers are JSON but for their brackets, and orjson parses that three times faster than NumPy."""
     # A mark ends each line: if those fill the last column alone, every line has the right width.
     text = f"[0,{f',{LINE_END},'.join(lines)},{LINE_END}]"
-    for gap in COMMON_GAPS if has_gaps else ():
-        if gap[-1:] in text:
-            for _ in range(2):  # neighbours share a comma
-                text = text.replace(f",{gap},", ",null,")
+    text = _gaps_as("null", text, ",") if has_gaps else text
     try:
         numbers = np.fromiter(orjson.loads(text), np.float64)[1:].reshape(len(lines), width + 1)
     except (ValueError, TypeError):

@@ -134,8 +134,7 @@ class CsvTable(Table):
     def _parse_plain(self, lines: list[str]) -> Parsed | None:
         features, layout = self.columns.features, self._layout
         texts = self._text_columns + [features[feature] for feature in layout.categories]
-        gappy = [features[feature] for feature in layout.fillable.difference(layout.categories)]
-        if (parsed := parse_plain(lines, self._shape, features, texts, gappy)) is None:
+        if (parsed := parse_plain(lines, self._shape, features, texts, bool(layout.fillable))) is None:
             return None
         values, cells = parsed
         try:
