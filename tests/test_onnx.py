@@ -452,23 +452,27 @@ def test_branches_repeats_and_levels_out_of_order(write):
 
 
 @pytest.mark.parametrize(
-    ("model", "message"),
+    ("expression", "expected"),
     [
-        (table_model(op("Tanh", joined("x", op("Mul", "x", 2.0)))), "'x' is used twice"),
-        (table_model(op("Tanh", one_hot(1))), "column 's'.*only one may be dropped"),
-        (table_model(ml("LabelEncoder", "s", keys_strings=["a"], values_int64s=[0])), "OrdinalEncoder"),
-        (table_model(ml("Imputer", "x", imputed_value_floats=[1.0], replaced_value_float=-1.0)), "SimpleImputer"),
-        (table_model(ml("OneHotEncoder", op("Mul", "x", 2.0), cats_int64s=[2, 4])), "first step"),
-        (table_model(op("Tanh", op("Cast", op("Cast", "x", to=7), to=1))), "reads x as text or integers"),
-        (table_model(op("Div", "n", 2)), "reads n as text or integers"),
-        (table_model(op("Tanh", "s")), "reads s as text"),
-        (table_model(TANH, width=2), "'z' is not a single column.*DataFrame"),
-        (build(ml("OneHotEncoder", "x", cats_int64s=[1, 2])), "DataFrame"),
+        (joined("x", op("Mul", "x", 2.0)), [-1, -2]),
+        (one_hot(1), [1]),
+        (ml("LabelEncoder", "s", keys_strings=["a", "b"], values_floats=[3.0, 5.0]), [5]),
+        (ml("Imputer", "x", imputed_value_floats=[4.0], replaced_value_float=-1.0), [4]),
+        (ml("OneHotEncoder", op("Mul", "x", 2.0), cats_int64s=[2, -2]), [0, 1]),
+        (op("Cast", op("Cast", "z", to=7), to=1), [2]),
+        (op("Cast", op("Div", "n", 2), to=1), [3]),
     ],
 )
-def test_refused_preprocessing(load, model, message):
-    with pytest.raises(InputError, match=message):
-        load(model)
+def test_steps_on_one_column(write, expression, expected):
+    model = write("m.onnx", table_model(op("Softsign", op("Cast", expression, to=1))).SerializeToString())
+    table = write("t.csv", "x,z,n,s\n-1,2.5,7,b\n")
+    (row,) = nexplain("predict", "--weights", model, "--input", table, "--format", "csv").csv
+    np.testing.assert_allclose(np.array([*row.values()][1:], float), np.divide(expected, 1 + np.abs(expected)))
+
+
+def test_text_needs_an_encoder(load):
+    with pytest.raises(InputError, match="reads s as text"):
+        load(table_model(op("Tanh", "s")))
 
 
 def encoding(write, levels, kept):

@@ -32,6 +32,13 @@ class GraphBuilder:
         if input_shape is not None:
             self.input(INPUT, input_shape)
 
+    @classmethod
+    def of(cls, graph: Graph) -> "GraphBuilder":
+        """Carries on from this graph's nodes, under the same refs."""
+        builder = cls()
+        builder.nodes, builder.inputs = list(graph.nodes), dict(graph.inputs)
+        return builder
+
     @property
     def last(self) -> Ref:
         return len(self.nodes) - 1

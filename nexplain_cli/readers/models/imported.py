@@ -23,14 +23,16 @@ def imported_model(
     held: Collection[str] = (),
     integers: Collection[str] = (),
     intermediate: Mapping[str, Ref] | None = None,
+    columns: bool = False,
 ) -> Model:
     """The model with these heads, and with further ones for `intermediate` values on the way to them.
 
-    `held` names inputs that get no score, and `integers` those that are integers.
+    `held` names inputs that get no score, and `integers` those that are integers. `columns` says that the one
+    input is a table's columns, which are separate inputs in the file.
     """
     whole = _tidied(builder.graph({**outputs, **(intermediate or {})}))
     graph = replace(whole, outputs={name: whole.outputs[name] for name in outputs})
-    inputs, network = separated(graph, held, integers) or _with_leading_scaler(graph)
+    inputs, network = separated(graph, held, integers, columns) or _with_leading_scaler(graph)
     model = Model.of(network, inputs)
     model = _with_output_scaler(model) if len(outputs) == 1 else model
     return _with_intermediate(model, {name: whole.layer(whole.outputs[name]) for name in intermediate or ()})

@@ -29,17 +29,19 @@ class Separated(NamedTuple):
     network: Graph
 
 
-def separated(graph: Graph, held: Collection[str] = (), integers: Collection[str] = ()) -> Separated | None:
-    """None if the graph has one input and no preprocessing. `integers` names the inputs that are integers."""
+def separated(
+    graph: Graph, held: Collection[str] = (), integers: Collection[str] = (), columns: bool = False
+) -> Separated | None:
+    """None if the graph has one input that is no table's `columns`, and no preprocessing."""
     for name in set(held) - set(graph.inputs):
         raise unknown("input to hold:", name, list(graph.inputs))
-    if len(graph.inputs) == 1 and not held and not any(map(_starts_preprocessing, graph.layers)):
+    if len(graph.inputs) == 1 and not held and not columns and not any(map(_starts_preprocessing, graph.layers)):
         return None
     graph, starts = _with_one_input(graph)
     origins = held_values(graph, follow(graph, Cells.raw(graph)), starts, held, integers)
     cells = follow(graph, Cells.raw(graph), stop=origins)
     lifted = _preprocessing_values(graph, cells)
-    if len(starts) == 1 and not origins and lifted is None:
+    if len(starts) == 1 and not origins and not columns and lifted is None:
         return None
     return _Cut(graph, cells, lifted or _scaling_after(graph, cells, {graph.source}), origins, starts).result()
 

@@ -3,7 +3,8 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from nexplain_cli.readers.models.onnx import sklearn
+from nexplain_cli import limits
+from nexplain_cli.readers.models.onnx.ml import classifiers, curves, steps, transformers
 from nexplain_cli.readers.models.onnx.node import Node
 from nexplain_cli.readers.models.onnx.operators import (
     activations,
@@ -125,23 +126,35 @@ STANDARD = {
     "RandomUniformLike": Operator(noise.random, 1, 1, "dtype high low seed"),
 }
 MACHINE_LEARNING = {
-    "Scaler": Operator(sklearn.scaler, 1, 1, "offset scale"),
+    "Scaler": Operator(transformers.scaler, 1, 1, "offset scale"),
     "Imputer": Operator(
-        sklearn.imputer, 1, 1, "imputed_value_floats imputed_value_int64s replaced_value_float replaced_value_int64"
+        transformers.imputer,
+        1,
+        1,
+        "imputed_value_floats imputed_value_int64s replaced_value_float replaced_value_int64",
     ),
-    "FeatureVectorizer": Operator(sklearn.feature_vectorizer, 1, MANY, "inputdimensions"),
-    "OneHotEncoder": Operator(sklearn.one_hot_encoder, 1, 1, "cats_int64s cats_strings zeros"),
-    "LabelEncoder": Operator(sklearn.label_encoder, 1, 1, LOOK_UP),
-    "LinearRegressor": Operator(sklearn.linear_regressor, 1, 1, "coefficients intercepts post_transform targets"),
+    "FeatureVectorizer": Operator(transformers.feature_vectorizer, 1, MANY, "inputdimensions"),
+    "OneHotEncoder": Operator(transformers.one_hot_encoder, 1, 1, "cats_int64s cats_strings zeros"),
+    "LabelEncoder": Operator(transformers.label_encoder, 1, 1, LOOK_UP),
+    "LinearRegressor": Operator(classifiers.linear_regressor, 1, 1, "coefficients intercepts post_transform targets"),
     "LinearClassifier": Operator(
-        sklearn.linear_classifier,
+        classifiers.linear_classifier,
         1,
         1,
         "classlabels_ints classlabels_strings coefficients intercepts multi_class post_transform",
     ),
-    "Normalizer": Operator(sklearn.normalizer, 1, 1, "norm"),
-    "ZipMap": Operator(sklearn.zip_map, 1, 1, "classlabels_int64s classlabels_strings"),
-    "ArrayFeatureExtractor": Operator(sklearn.array_feature_extractor, 2, 2),
-    "Binarizer": Operator(sklearn.binarizer, 1, 1, "threshold"),
+    "Normalizer": Operator(transformers.normalizer, 1, 1, "norm"),
+    "ZipMap": Operator(classifiers.zip_map, 1, 1, "classlabels_int64s classlabels_strings"),
+    "ArrayFeatureExtractor": Operator(classifiers.array_feature_extractor, 2, 2),
+    "Binarizer": Operator(transformers.binarizer, 1, 1, "threshold"),
 }
-DOMAINS = {"": STANDARD, "ai.onnx": STANDARD, "ai.onnx.ml": MACHINE_LEARNING}
+STEPS = {
+    "Bins": Operator(curves.bins, 2, 2, kind="whole"),
+    "BoxCox": Operator(curves.box_cox, 2, 2),
+    "YeoJohnson": Operator(curves.yeo_johnson, 2, 2),
+    "Quantiles": Operator(curves.quantiles, 3, 3),
+    **dict.fromkeys(["Polynomial", "Terms"], Operator(curves.polynomial, 2, limits.ONNX_NODES)),
+    "Calibrated": Operator(classifiers.calibrated, 2, MANY, kind="float"),
+    **dict.fromkeys(["L1", "L2"], Operator(transformers.normalizer)),
+}
+DOMAINS = {"": STANDARD, "ai.onnx": STANDARD, "ai.onnx.ml": MACHINE_LEARNING, steps.DOMAIN: STEPS}

@@ -4,17 +4,18 @@ from collections.abc import Collection
 from typing import Any, NamedTuple
 
 from nexplain_cli.core.inputs.features import Features
-from nexplain_cli.engine.arrays import Shape
+from nexplain_cli.engine.arrays import Shape, check_size
 from nexplain_cli.engine.builder import GraphBuilder
 from nexplain_cli.errors import InputError, listed, located, quoted
 from nexplain_cli.readers.models.onnx.file import AGAIN, OnnxFile
+from nexplain_cli.readers.models.onnx.ml.levels import TEXT
+from nexplain_cli.readers.models.onnx.ml.steps import rewrite_steps
+from nexplain_cli.readers.models.onnx.ml.table import CELL_COST, Table
 from nexplain_cli.readers.models.onnx.node import ROW_BY_ROW, Context
-from nexplain_cli.readers.models.onnx.preprocessing import KINDS
-from nexplain_cli.readers.models.onnx.table import Table
 from nexplain_cli.readers.models.onnx.values import FLOAT_TYPES, TYPE_KINDS, Flow
 
 SYMBOLIC_BATCH = 7
-FROM_FRAME = "Fit and export the pipeline with a DataFrame of numbers and text, as skl2onnx.to_onnx(pipeline, X[:1])."
+FROM_FRAME = "Fit and export the pipeline with a DataFrame of numbers and text, as docs/exporting.md shows."
 
 
 class Start(NamedTuple):
@@ -33,6 +34,8 @@ def read_inputs(file: OnnxFile) -> Start:
         raise InputError(f"has no inputs. {AGAIN}")
     if len({item.name for item in inputs}) < len(inputs) or not all(isinstance(item.name, str) for item in inputs):
         raise InputError(f"the names of its inputs are repeated or damaged. {AGAIN}")
+    if file.from_sklearn:
+        rewrite_steps(file)
     return _table(file, inputs) if _is_table(file, inputs) else _tensors(file, inputs)
 
 
@@ -46,8 +49,8 @@ def _tensors(file: OnnxFile, inputs: list[Any]) -> Start:
 
 
 def _is_table(file: OnnxFile, inputs: list[Any]) -> bool:
-    if len(inputs) == 1:
-        return _is_lone_column(file, inputs[0])
+    if len(inputs) == 1:  # a single input of floats is an array, whose name (X, input) is seldom a column's
+        return _encodes(file) or (file.from_sklearn and _is_column(inputs[0]) and _type(inputs[0]) not in FLOAT_TYPES)
     if file.from_sklearn or any(node.domain == "ai.onnx.ml" for node in file.graph.node):
         return True
     floats = all(_is_column(item) and item.type.tensor_type.elem_type in FLOAT_TYPES for item in inputs)
@@ -56,13 +59,13 @@ def _is_table(file: OnnxFile, inputs: list[Any]) -> bool:
 
 
 def _table(file: OnnxFile, inputs: list[Any]) -> Start:
-    if other := next((item for item in inputs if not _is_column(item)), None):
+    if other := next((item for item in inputs if not _has_columns(item)), None):
         raise InputError(
-            f"has {len(inputs)} inputs ({listed(item.name for item in inputs)}), and {quoted(other.name)} is not a "
-            f"single column of numbers or text. {FROM_FRAME}"
+            f"its input {quoted(other.name)} is not a set number of columns of numbers or text. {FROM_FRAME}"
         )
-    kinds = {item.name: KINDS[item.type.tensor_type.elem_type] for item in inputs}
-    table = Table(file, kinds, _context(file, inputs[:1], GraphBuilder((1,))))
+    check_size((sum(_sizes(item)[1] for item in inputs), CELL_COST))
+    columns = {item.name: (_type(item), _sizes(item)[1]) for item in inputs}
+    table = Table(file, columns, _context(file, inputs[:1], GraphBuilder((1,))))
     context = _context(file, inputs[:1], GraphBuilder(table.features.shape))
     return Start(context, table.flows(context), table.done, table.features)
 
@@ -71,23 +74,23 @@ def _sizes(item: Any) -> list[int]:
     return [axis.dim_value for axis in item.type.tensor_type.shape.dim]
 
 
+def _type(item: Any) -> int:
+    return item.type.tensor_type.elem_type
+
+
+def _has_columns(item: Any) -> bool:
+    return (_type(item) in TYPE_KINDS or _type(item) == TEXT) and len(_sizes(item)) == 2 and _sizes(item)[1] > 0
+
+
 def _is_column(item: Any) -> bool:
-    return item.type.tensor_type.elem_type in KINDS and _sizes(item)[1:] == [1]
-
-
-def _is_lone_column(file: OnnxFile, item: Any) -> bool:
-    """A single input of floats is an array, whose name (X, input) is seldom a column's, unless it is encoded."""
-    floats = item.type.tensor_type.elem_type in FLOAT_TYPES
-    return _is_column(item) and (_encodes(file) or (file.from_sklearn and not floats))
+    return _has_columns(item) and _sizes(item)[1] == 1
 
 
 def _encodes(file: OnnxFile) -> bool:
-    return any(node.op_type == "OneHotEncoder" for node in file.graph.node)
+    return any(node.op_type in ("OneHotEncoder", "LabelEncoder") for node in file.graph.node)
 
 
 def _row_shape(file: OnnxFile, item: Any, alone: bool) -> Shape:
-    if _encodes(file):
-        raise InputError(f"OneHotEncoder is supported on named columns, but this is an array. {FROM_FRAME}")
     if (kind := TYPE_KINDS.get(item.type.tensor_type.elem_type)) is None:
         advice = FROM_FRAME if file.from_sklearn else "Export the model with an example input of floats or integers."
         raise InputError(f"it is not a tensor of numbers. {advice}")

@@ -10,9 +10,9 @@ from typing import Any
 
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.readers.models.onnx.layouts import across
+from nexplain_cli.readers.models.onnx.ml.classifiers import already_normalised
 from nexplain_cli.readers.models.onnx.node import Node
 from nexplain_cli.readers.models.onnx.operators.reductions import REDUCTIONS, reduced_axes
-from nexplain_cli.readers.models.onnx.sklearn import already_normalised
 from nexplain_cli.readers.models.onnx.values import FIRST, Constant, Flow, Value
 
 # Each name's value; under "reductions" the nodes whose axes are still to be checked, and under "origins" all nodes.

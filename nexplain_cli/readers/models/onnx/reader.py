@@ -8,12 +8,14 @@ from pathlib import Path
 import numpy as np
 
 from nexplain_cli.core.head import Head
+from nexplain_cli.core.inputs.features import Features
 from nexplain_cli.core.model import Model
-from nexplain_cli.engine.builder import OUTPUT
+from nexplain_cli.engine.builder import OUTPUT, GraphBuilder
 from nexplain_cli.errors import InputError, listed, quoted, reading
 from nexplain_cli.readers.models.imported import imported_model
 from nexplain_cli.readers.models.onnx.file import AGAIN, OnnxFile
 from nexplain_cli.readers.models.onnx.inputs import read_inputs
+from nexplain_cli.readers.models.onnx.ml.layout import settled
 from nexplain_cli.readers.models.onnx.node import ROW_BY_ROW, Context
 from nexplain_cli.readers.models.onnx.operators.noise import NOTICE
 from nexplain_cli.readers.models.onnx.translation import translate
@@ -31,11 +33,17 @@ def read_onnx(path: Path, held: Collection[str] = ()) -> Model:
         refs = {name: flow.positive or flow.number for name, flow in flows.items()}
         last = _last_of_a_chain(flows, context)
         heads = {OUTPUT if len(flows) == 1 else last: refs.pop(last)} if last else refs
-        model = imported_model(context.builder, heads, held, integers, intermediate=refs if last else {})
+        builder, layout, everything = context.builder, start.features, {**heads, **refs}
+        if layout or (file.from_sklearn and len(builder.inputs) == 1):
+            graph = builder.graph(everything)
+            graph, layout = settled(graph, layout or Features.numbered(graph.input_shape), layout is not None)
+            builder, everything = GraphBuilder.of(graph), dict(graph.outputs)
+        heads = {name: everything.pop(name) for name in heads}
+        model = imported_model(builder, heads, held, integers, everything, columns=start.features is not None)
         described = (_described(head, flows.get(head.name) or flows[last], outputs, context) for head in model.heads)
         model = replace(model, heads=tuple(described))
         return replace(
-            model.with_inputs(layout=start.features or model.layout),
+            model.with_inputs(layout=replace(layout, wiring=model.layout.wiring) if layout else model.layout),
             assumptions=tuple(context.assumptions),
             files=tuple(file.data_files),
         )

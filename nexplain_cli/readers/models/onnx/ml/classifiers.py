@@ -1,66 +1,17 @@
-"""The ai.onnx.ml operators that skl2onnx writes, and the branch that turns scores into a label."""
-
-import math
-from collections.abc import Sequence
-from typing import NoReturn
+"""Linear models, calibration, and the branch that turns scores into a label."""
 
 import numpy as np
 
-from nexplain_cli.engine.arrays import Array, Shape
+from nexplain_cli.engine.arrays import Array
+from nexplain_cli.engine.builder import GraphBuilder
+from nexplain_cli.engine.graph import Ref
 from nexplain_cli.engine.layers.dense import Dense
-from nexplain_cli.errors import InputError
-from nexplain_cli.readers.models.onnx.node import Node, malformed, row_axis, unsupported, whole_numbers
+from nexplain_cli.readers.models.onnx.node import Node, malformed, row_axis, whole_numbers
 from nexplain_cli.readers.models.onnx.operators.arithmetic import rescaled
 from nexplain_cli.readers.models.onnx.operators.indexing import picked
 from nexplain_cli.readers.models.onnx.values import Flow, Label, Value
 
 TRANSFORMS = {"NONE": "identity", "SOFTMAX": "softmax", "LOGISTIC": "sigmoid"}
-
-
-def scaler(node: Node) -> Flow:
-    scale = node.reals("scale", [1.0])
-    return rescaled(node, node.flow(), factor=scale, offset=-node.reals("offset", [0.0]) * scale)
-
-
-def check_imputes_nan(node: Node) -> None:
-    """Then it changes nothing, since tables with missing cells are refused."""
-    if "imputed_value_int64s" in node.attributes or not math.isnan(node.real("replaced_value_float", 0.0)):
-        raise InputError(
-            "an imputer that replaces a number is not supported. "
-            "Give SimpleImputer columns of floats, with NaN for missing values, and export the pipeline again."
-        )
-
-
-def imputer(node: Node) -> Flow:
-    check_imputes_nan(node)
-    return node.flow()
-
-
-def check_widths(node: Node, shapes: Sequence[Shape]) -> None:
-    """FeatureVectorizer would pad or cut an input of another width."""
-    if [(width,) for width in node.integers("inputdimensions")] != list(shapes):
-        raise malformed("'inputdimensions' does not match its inputs")
-
-
-def feature_vectorizer(node: Node) -> Flow:
-    flows = [node.flow(index) for index in range(len(node.inputs))]
-    check_widths(node, [flow.shape for flow in flows])
-    return flows[0] if len(flows) == 1 else node.add("concatenate", flows, axis=0)
-
-
-def one_hot_encoder(node: Node) -> NoReturn:
-    """Reached only where it is no part of a table's preprocessing."""
-    raise InputError(
-        "one-hot encoding is supported only on a column that is an input of its own, unchanged. "
-        "Make OneHotEncoder the column's first step, and fit and export the pipeline with a DataFrame."
-    )
-
-
-def label_encoder(node: Node) -> NoReturn:
-    raise InputError(
-        "looking values up, as OrdinalEncoder, TargetEncoder and a SimpleImputer of text do, is not supported. "
-        "Use OneHotEncoder alone on such columns, or export only the steps after it, as pipeline[1:]."
-    )
 
 
 def _linear(node: Node) -> tuple[Array, Array]:
@@ -114,12 +65,6 @@ def already_normalised(node: Node, flow: Flow) -> Flow | None:
     return Flow(flow.number, flow.shape, classes=flow.classes) if after_softmax and whole else None
 
 
-def normalizer(node: Node) -> Flow:
-    if node.choice("norm", "MAX", "L1", "L2") != "L1" or not (same := already_normalised(node, node.flow())):
-        raise unsupported("normalising anything but probabilities that already add up to 1")
-    return same
-
-
 def zip_map(node: Node) -> Flow:
     return _named(node.flow(), _classes(node, "classlabels_int64s"))
 
@@ -134,12 +79,31 @@ def _named(flow: Flow, classes: tuple[str, ...]) -> Flow:
     return Flow(flow.number, flow.shape, classes=classes, positive=flow.positive)
 
 
-def binarizer(node: Node) -> Label:
-    return Label(node.flow().number)
-
-
 def array_feature_extractor(node: Node) -> Value:
     if isinstance(label := node.input(1), Label):
         return Label(label.scores, tuple(map(str, node.constant(0).array.ravel().tolist())))
     flow = node.flow()
     return picked(node, flow, row_axis(-1, flow.shape), whole_numbers(node.constant(1).array.ravel()))
+
+
+def calibrated(node: Node) -> Flow:
+    """The mean of the folds' probabilities, as the link of logits that give it."""
+    builder, folds = node.context.builder, int(node.scalar(0, 1))
+    parts = [node.flow(index) for index in range(1, len(node.inputs))]
+    scores = node.add("concatenate", parts, axis=0) if len(parts) > 1 else parts[0]
+    logits, size = rescaled(node, scores, factor=np.array(-1.0)).number, scores.shape[0] // folds
+    if size > 1:
+        each = builder.activate("sigmoid", builder.add("reshape", [logits], shape=(folds, size)))
+        shares = builder.add("divide", [each, builder.add("sum", [each], axes=[1], keep_axes=True)])
+        return node.activate("softmax", Flow(_log_of_mean(builder, shares), (size,)))
+    if folds > 1:  # each class from its own sigmoids, since 1 - p loses its digits
+        sides = [_log_of_mean(builder, builder.activate("sigmoid", side)) for side in (logits, scores.number)]
+        logits = builder.add("add", sides, coefficients=np.array([1.0, -1.0]))
+    positive = node.activate("sigmoid", Flow(logits, (1,)))
+    pair = node.add("concatenate", [rescaled(node, positive, factor=np.array(-1.0), offset=np.ones(1)), positive])
+    pair.positive = positive.number
+    return pair
+
+
+def _log_of_mean(builder: GraphBuilder, probabilities: Ref) -> Ref:
+    return builder.activate("log", builder.add("global_average_pool", [probabilities], axes=[0]))

@@ -1,0 +1,106 @@
+"""A translated pipeline, with the inputs that it really has: gaps as fills, and only the columns that are read."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from nexplain_cli.core.inputs.features import Features
+from nexplain_cli.core.inputs.provenance import Cells, follow
+from nexplain_cli.engine.builder import GraphBuilder
+from nexplain_cli.engine.graph import Graph, Ref
+from nexplain_cli.engine.layers.activations import Activation
+from nexplain_cli.engine.layers.discrete import Constant, Logic
+from nexplain_cli.engine.layers.merges import Where
+from nexplain_cli.engine.layers.rearrange import Rearrangement
+from nexplain_cli.engine.layers.rescale import Rescale
+from nexplain_cli.errors import InputError
+from nexplain_cli.readers.models.separation import picked
+
+
+def settled(graph: Graph, layout: Features, is_table: bool) -> tuple[Graph, Features]:
+    graph, fills = _without_imputers(graph)
+    by_column = {int(layout.unit_columns[unit]): fill for unit, fill in fills.items()}
+    layout = replace(layout, fills={**layout.fills, **by_column})
+    return _as_read(graph, layout) if is_table else (graph, layout)
+
+
+def _without_imputers(graph: Graph) -> tuple[Graph, dict[int, float]]:
+    """Where imputers come first and agree, they are a fill for each raw unit, and need no layers."""
+    cells = follow(graph, Cells.raw(graph))
+    raw = {ref for ref in cells if (cells[ref].base == graph.source).all()}
+    imputers = {ref: graph.nodes[ref].inputs for ref in graph.order if _imputes(graph, ref)}
+    imputers = {ref: inputs for ref, inputs in imputers.items() if inputs[2] in raw}
+    if not imputers:
+        return graph, {}
+    fills: dict[int, float] = {}
+    for _, constant, source in imputers.values():
+        values = (graph.layer(constant).forward() - cells[source].offset) / cells[source].factor
+        for unit, value in zip(_units(cells[source]), values.ravel().tolist(), strict=True):
+            if fills.setdefault(unit, value) != value:
+                return graph, {}
+    inside = {*imputers, *(inputs[0] for inputs in imputers.values())}
+    others = [ref for ref in graph.order if not isinstance(graph.layer(ref), Rearrangement | Rescale)]
+    read = {source for ref in others if ref not in inside for source in graph.nodes[ref].inputs}
+    for ref in read.union(graph.outputs.values()) & cells.keys():
+        unfilled = np.array(_units(cells[ref]))[cells[ref].base.ravel() == graph.source]
+        if not fills.keys().isdisjoint(unfilled.tolist()):
+            return graph, {}
+    builder, copies = GraphBuilder(graph.input_shape), {graph.source: 0}
+    for ref in graph.order:
+        if ref in imputers:
+            copies[ref] = copies[imputers[ref][2]]
+        else:
+            builder.copy_all(graph, [ref], copies)
+    return builder.graph({name: copies[ref] for name, ref in graph.outputs.items()}), fills
+
+
+def _imputes(graph: Graph, ref: Ref) -> bool:
+    if not isinstance(graph.layer(ref), Where):
+        return False
+    test, constant, source = graph.nodes[ref].inputs
+    layer = graph.layer(test)
+    finds_gaps = isinstance(layer, Logic) and layer.function == "is_missing" and graph.nodes[test].inputs == (source,)
+    return finds_gaps and isinstance(graph.layer(constant), Constant) and graph.readers[test] == 1
+
+
+def _as_read(graph: Graph, layout: Features) -> tuple[Graph, Features]:
+    """Columns take the order in which the network reads them. A level that alone is not read is dropped."""
+    read = dict.fromkeys(_read_units(graph))
+    if not read:
+        raise InputError("its outputs do not depend on its inputs. Export the model again.")
+    order = dict.fromkeys(layout.unit_columns[list(read)].tolist()) if layout.named else range(len(layout.columns))
+    starts, categories = np.searchsorted(layout.unit_columns, range(len(layout.columns) + 1)), {}
+    kept: list[int] = []
+    for place, column in enumerate(order):
+        units = list(range(starts[column], starts[column + 1]))
+        if category := layout.categories.get(column):
+            unread = [level for level, unit in enumerate(units) if unit not in read]
+            categories[place] = replace(category, dropped=unread[0] if len(unread) == 1 < len(units) else None)
+            units = [unit for level, unit in enumerate(units) if level != categories[place].dropped]
+        kept += units
+    # Some steps run on units that are left out afterwards. Any unit may stand in for those.
+    places = np.zeros(graph.input_size, np.intp)
+    places[kept] = np.arange(len(kept))
+    builder = GraphBuilder((len(kept),))
+    copies = {graph.source: picked(builder, 0, places)}
+    builder.copy_all(graph, graph.order, copies)
+    return builder.graph({name: copies[ref] for name, ref in graph.outputs.items()}), replace(
+        layout,
+        columns=tuple(layout.columns[column] for column in order),
+        categories=categories,
+        fills={place: layout.fills[column] for place, column in enumerate(order) if column in layout.fills},
+        shape=(len(kept),),
+    )
+
+
+def _read_units(graph: Graph) -> list[int]:
+    layers = [ref for ref in graph.order if isinstance(each := graph.layer(ref), Activation) and each.stays_finite]
+    products = [ref for ref in graph.order if graph.layer(ref).kind == "multiply"]
+    cells = follow(graph, Cells.raw(graph), stop={*layers, *products})
+    sources = [source for ref in graph.order if ref not in cells for source in graph.nodes[ref].inputs]
+    ends = [ref for ref in dict.fromkeys([*sources, *graph.outputs.values()]) if ref in cells]
+    return [unit for ref in ends for unit in _units(cells[ref]) if unit >= 0]
+
+
+def _units(cells: Cells) -> list[int]:
+    return (cells.unit.ravel().astype(np.intp) - 1).tolist()

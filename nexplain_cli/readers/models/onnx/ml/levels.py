@@ -1,0 +1,215 @@
+"""Follows a table's columns through the nodes that move them or look their levels up, so no text reaches the engine."""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from nexplain_cli.engine.arrays import Array, check_size
+from nexplain_cli.readers.models.onnx.ml import transformers
+from nexplain_cli.readers.models.onnx.node import Node, malformed, row_axis, whole_numbers
+from nexplain_cli.readers.models.onnx.values import FLOAT_TYPES, TYPE_KINDS, Constant, Value
+
+TEXT, INTEGERS, TRUTH = 8, (6, 7), 9  # ONNX's numbers for types
+Level = str | int | float
+
+
+@dataclass(frozen=True, eq=False)
+class Cell:
+    """A column's value: what `table` has for its level, or else `other`, or with no `other` the level itself."""
+
+    column: int
+    is_text: bool
+    table: Mapping[Level, Level] = field(default_factory=dict)
+    other: Level | None = None
+    fill: float | None = None  # what an imputer of numbers has made of its gaps
+    stands_for: Mapping[Level, Level] = field(default_factory=dict)  # what an imputer of text has replaced
+    cast: bool = False  # cut to a whole number
+
+    @property
+    def is_coded(self) -> bool:
+        return self.other is not None
+
+    @property
+    def is_ready(self) -> bool:
+        """The network can read it. Otherwise the node that made it is translated as any other."""
+        return not self.is_text and (self.is_coded or (self.fill is None and not self.cast))
+
+    def at(self, level: Level) -> Level:
+        return self.table.get(level, level if self.other is None else self.other)
+
+    def then(self, function: Callable[[Any], Level]) -> "Cell":
+        """Of a cell that is coded."""
+        other = function(self.other)
+        table = {level: function(value) for level, value in self.table.items()}
+        return replace(self, table=table, other=other, is_text=isinstance(other, str))
+
+
+@dataclass
+class Vocabulary:
+    """What the encoders say of one column."""
+
+    levels: dict[Level, None] = field(default_factory=dict)
+    required: list[Cell] = field(default_factory=list)  # each is NaN for the levels that an encoder refuses
+
+
+@dataclass(eq=False)
+class Cells(Value):
+    cells: Array  # in the shape of one row
+    vocabularies: list[Vocabulary]  # by column, shared by all of a graph's values
+    kind: str = "float"  # of those that are numbers
+
+    def of(self, cells: Any) -> "Cells":
+        return Cells(np.array(cells, object), self.vocabularies, self.kind)
+
+    def each(self, function: Callable[[Cell], Cell]) -> "Cells":
+        return self.of(np.frompyfunc(function, 1, 1)(self.cells))
+
+    def all(self, test: Callable[[Cell], bool]) -> bool:
+        return all(map(test, self.cells.flat))
+
+
+def _looked_up(source: Cells, cell: Cell, pairs: Mapping[Level, Level], other: Level | None) -> Cell:
+    """With no `other`, the levels that `pairs` lacks are refused."""
+    if cell.is_text != isinstance(next(iter(pairs)), str):
+        raise malformed("its keys are not of its input's type")
+    default, vocabulary = math.nan if other is None else other, source.vocabularies[cell.column]
+    levels = {} if cell.is_coded else dict.fromkeys(pairs)
+    vocabulary.levels |= levels
+    table = {level: pairs.get(cell.at(level), default) for level in (*levels, *cell.table)}
+    rest = default if cell.other is None else pairs.get(cell.other, default)
+    made = replace(cell, table=table, other=rest, is_text=isinstance(rest, str))
+    vocabulary.required += [made] * (other is None)
+    return made
+
+
+def _label_encoder(node: Node, source: Cells) -> Cells:
+    pairs, other = transformers.label_pairs(node)
+    kind = "float" if "values_floats" in node.attributes else "whole"
+    return replace(source, kind=kind).each(lambda cell: _looked_up(source, cell, pairs, other))
+
+
+def _one_hot(node: Node, source: Cells) -> Cells:
+    levels: list[Level] = [*(node.texts("cats_strings") or node.integers("cats_int64s"))]
+    if len(places := {level: place for place, level in enumerate(levels)}) < max(len(levels), 1):
+        raise malformed("its levels are repeated or missing")
+    check_size((source.cells.size, len(levels)))
+    encoded = []
+    for cell in source.cells.flat:
+        coded = _looked_up(source, cell, places, -1 if node.integer("zeros", 1) else None)
+        tables: list[dict[Level, Level]] = [{} for _ in levels]
+        for level, place in coded.table.items():
+            for unit in {place, coded.other} if place != coded.other else ():
+                if isinstance(unit, int) and unit >= 0:
+                    tables[unit][level] = float(unit == place)
+        encoded += [replace(coded, table=table, other=float(n == coded.other)) for n, table in enumerate(tables)]
+    return replace(source, kind="float").of(np.array(encoded, object).reshape(*source.cells.shape, -1))
+
+
+def _cast(node: Node, source: Cells) -> Cells | None:
+    if (to := node.integer("to")) == TEXT:
+        return source if source.all(lambda cell: cell.is_text) else None
+    if not source.all(lambda cell: not cell.is_text):
+        return None
+    source = replace(source, kind=TYPE_KINDS.get(to, "float"))
+    if to in FLOAT_TYPES:
+        return source
+    if to in INTEGERS:
+        return source.each(lambda cell: cell.then(np.trunc) if cell.is_coded else replace(cell, cast=True))
+    is_test = to == TRUTH and source.all(lambda cell: cell.is_coded)
+    return source.each(lambda cell: cell.then(lambda value: float(value != 0))) if is_test else None
+
+
+def _imputer(node: Node, source: Cells) -> Cells | None:
+    fills, replaced = transformers.imputation(node, source.cells.shape)
+    if not math.isnan(replaced) or not source.all(lambda cell: not cell.is_text and not cell.cast):
+        return None
+
+    def filled(cell: Cell, fill: float) -> Cell:
+        if cell.is_coded:
+            return cell.then(lambda value: fill if math.isnan(value) else value)
+        return replace(cell, fill=fill if cell.fill is None else cell.fill)
+
+    return source.of(np.frompyfunc(filled, 2, 1)(source.cells, fills))
+
+
+def _text_imputer(node: Node, source: Cells) -> Cells | None:
+    """Where(is the mark of a gap, a constant, the column)"""
+    fill, column = node.inputs[1:]
+    if (
+        not isinstance(fill, Constant)
+        or not isinstance(column, Cells)
+        or not source.cells.size == column.cells.size == 1
+    ):
+        return None
+    test, cell, text = source.cells.item(), column.cells.item(), fill.array.item()
+    if test.column != cell.column or test.other != 0 or not cell.is_text or not isinstance(text, str):
+        return None
+    marks = {level: text for level, is_mark in test.table.items() if is_mark}
+    return column.each(lambda cell: replace(cell, table={**cell.table, **marks}, stands_for=marks))
+
+
+def _summed(node: Node, source: Cells) -> Cells | None:
+    """The infrequent levels of a one-hot column."""
+    first, is_last_axis = source.cells.flat[0], node.integers("axes", [], 1) in ([-1], [source.cells.ndim])
+    if not source.all(lambda cell: cell.column == first.column and cell.other == 0) or not is_last_axis:
+        return None
+    if source.cells.size != source.cells.shape[-1] or not node.integer("keepdims", 1):
+        return None
+    table: dict[Level, Any] = {}
+    for cell in source.cells.flat:
+        table |= {level: table.get(level, 0) + value for level, value in cell.table.items()}
+    return source.of(np.full((1,) * source.cells.ndim, replace(first, table=table)))
+
+
+def _joined(node: Node, source: Cells) -> Cells | None:
+    parts = [part.cells for part in node.inputs if isinstance(part, Cells)]
+    if len(parts) < len(node.inputs):
+        return None
+    check_size((sum(part.size for part in parts),))
+    if node.type == "FeatureVectorizer":
+        transformers.check_widths(node, [part.shape for part in parts])
+        source = replace(source, kind="float")
+    return source.of(np.concatenate(parts, row_axis(node.integer("axis", 1), source.cells.shape)))
+
+
+def _chosen(node: Node, source: Cells) -> Cells | None:
+    if not isinstance(indices := node.input(1), Constant) or (node.type == "Gather" and indices.array.ndim != 1):
+        return None
+    axis = row_axis(node.integer("axis", 0) if node.type == "Gather" else -1, source.cells.shape)
+    places = whole_numbers(indices.array.ravel())
+    check_size((len(places), source.cells.size // source.cells.shape[axis]))
+    return source.of(source.cells.take(places, axis))
+
+
+def _split(node: Node, source: Cells) -> list[Cells] | None:
+    axis, sizes = row_axis(node.integer("axis", 0), source.cells.shape), node.integers("split", [], 1)
+    if len(sizes) != len(node.outputs) or sum(sizes) != source.cells.shape[axis] or min(sizes) < 1:
+        return None
+    return list(map(source.of, np.split(source.cells, np.cumsum(sizes)[:-1], axis)))
+
+
+def _reshaped(node: Node, source: Cells) -> Cells | None:
+    if not isinstance(node.input(1), Constant):
+        return None
+    lead, *sizes = node.integers("shape", index=1)
+    keeps_rows = lead == -1 and min(sizes, default=0) > 0 and math.prod(sizes) == source.cells.size
+    return source.of(source.cells.reshape(sizes)) if keeps_rows else None
+
+
+# Each is given its first input, and returns None to leave the node to the network.
+STEPS: dict[str, Callable[[Node, Cells], Cells | list[Cells] | None]] = {
+    "Identity": lambda node, source: source,
+    "Cast": _cast,
+    "Imputer": _imputer,
+    "Where": _text_imputer,
+    "ReduceSum": _summed,
+    "Reshape": _reshaped,
+    "Split": _split,
+    "OneHotEncoder": _one_hot,
+    "LabelEncoder": _label_encoder,
+    **dict.fromkeys(["Concat", "FeatureVectorizer"], _joined),
+    **dict.fromkeys(["Gather", "ArrayFeatureExtractor"], _chosen),
+}
