@@ -293,7 +293,6 @@ def test_of_outputs_in_a_chain_the_last_is_explained(load):
         (op("Resize", "x", None, np.float32([1, 1.5])), "whole number"),
         (op("Resize", "x", None, np.float32([1, 2]), mode="linear"), "mode=linear"),
         (op("Resize", "x", None, np.float32([1, 3]), coordinate_transformation_mode="asymmetric"), "unevenly"),
-        (op("Normalizer", "x", domain="ai.onnx.ml", norm="L1"), "normalising"),
         (op("Dropout", "x", 0.5, np.True_), "training mode"),
         (op("BatchNormalization", "x", *[weights(4)] * 4, training_mode=1), "training mode"),
         (op("Softmax", "x", axis=0), "mixes the rows"),

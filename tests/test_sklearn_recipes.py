@@ -6,6 +6,7 @@ import os
 import re
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -96,8 +97,7 @@ def test_the_recipe_for_indicators(skl2onnx):
 def test_float64_without_a_zipmap(skl2onnx, name):
     pipeline, row = fitted(name), FRAME[:1].astype(dict.fromkeys(FRAME.select_dtypes("number"), float))
     options = {"zipmap": False} if PIPELINES[name][1] else None
-    with open("model.onnx", "wb") as file:
-        file.write(skl2onnx.to_onnx(pipeline, row, options=options).SerializeToString())
+    Path("model.onnx").write_bytes(skl2onnx.to_onnx(pipeline, row, options=options).SerializeToString())
     assert_predicts_as(pipeline)
 
 
@@ -149,8 +149,7 @@ def test_arrays(skl2onnx, encodes):
     numbers = chain(SimpleImputer(), pre.PowerTransformer())
     steps = columns((numbers, [0, 2]), hot([1])) if encodes else numbers
     pipeline = chain(steps, regressor()).fit(train.to_numpy(), RISK)
-    with open("model.onnx", "wb") as file:
-        file.write(skl2onnx.to_onnx(pipeline, train[:1].to_numpy(np.float32)).SerializeToString())
+    Path("model.onnx").write_bytes(skl2onnx.to_onnx(pipeline, train[:1].to_numpy(np.float32)).SerializeToString())
     assert_predicts_as(pipeline, rows)
     assert_explains_and_converts()
 
