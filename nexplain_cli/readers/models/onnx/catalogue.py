@@ -9,6 +9,7 @@ from nexplain_cli.readers.models.onnx.node import Node
 from nexplain_cli.readers.models.onnx.operators import (
     activations,
     arithmetic,
+    composites,
     folding,
     indexing,
     layers,
@@ -25,6 +26,7 @@ from nexplain_cli.readers.models.onnx.values import Value
 MANY = 10_000
 FORMULAS = "Relu Tanh Sigmoid Softplus Softsign Mish Exp Log Abs Erf Sin Cos"  # the engine has their names
 WINDOW = "auto_pad dilations kernel_shape pads strides"
+ATTENTION = "is_causal kv_num_heads q_num_heads qk_matmul_output_mode scale softcap softmax_precision"
 REDUCE = "axes keepdims noop_with_empty_axes"
 RESIZE = (  # those that are not read have no effect on nearest neighbours
     "antialias axes coordinate_transformation_mode cubic_coeff_a exclude_outside extrapolation_value "
@@ -47,6 +49,8 @@ class Operator(NamedTuple):
 STANDARD = {
     "Gemm": Operator(products.gemm, 2, 3, "alpha beta transA transB"),
     "MatMul": Operator(products.matmul, 2, 2),
+    "Einsum": Operator(composites.einsum, 1, MANY, "equation"),
+    "Attention": Operator(composites.attention, 3, 4, ATTENTION),
     "BatchNormalization": Operator(layers.batch_norm, 5, 5, "epsilon momentum training_mode"),
     "LayerNormalization": Operator(layers.layer_norm, 2, 3, "axis epsilon stash_type"),
     "RMSNormalization": Operator(layers.layer_norm, 2, 2, "axis epsilon stash_type"),

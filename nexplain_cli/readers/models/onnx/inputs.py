@@ -1,5 +1,6 @@
 """The graph's inputs: tensors of numbers, or one input for each column of a table."""
 
+import math
 from collections.abc import Collection
 from typing import Any, NamedTuple
 
@@ -25,6 +26,7 @@ class Start(NamedTuple):
     values: dict[str, Flow]
     done: Collection[int] = ()  # the nodes before it
     features: Features | None = None
+    columns: tuple[str, ...] = ()  # the inputs' names, where each is one value
 
 
 def read_inputs(file: OnnxFile) -> Start:
@@ -45,7 +47,8 @@ def _tensors(file: OnnxFile, inputs: list[Any]) -> Start:
         with located(f"input {quoted(item.name)}"):
             shape, kind = _row_shape(file, item, len(inputs) == 1), TYPE_KINDS[item.type.tensor_type.elem_type]
             flows[item.name] = Flow(context.builder.input(item.name, shape or (1,)), shape, kind=kind)
-    return Start(context, flows)
+    by_column = len(flows) > 1 and all(math.prod(flow.shape) == 1 for flow in flows.values())
+    return Start(context, flows, columns=tuple(flows) if by_column else ())
 
 
 def _is_table(file: OnnxFile, inputs: list[Any]) -> bool:

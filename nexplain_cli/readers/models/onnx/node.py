@@ -1,6 +1,6 @@
 """One node being translated: checked access to its inputs and attributes, and the network that it adds to."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -41,6 +41,7 @@ class Context:
     assumptions: dict[str, None] = field(default_factory=dict)
     parameters: Parameters = field(default_factory=Parameters)
     origins: dict[Value, "Node"] = field(default_factory=dict)  # the node that made each value
+    apply: "Callable[[Node], Value] | None" = None  # translates a node; set once the walk begins
     work: int = 0
 
     def spend(self, numbers: int) -> None:
@@ -65,6 +66,12 @@ class Node:
     def on(self, *inputs: Value | None) -> "Node":
         """With other inputs, to translate one operator by means of another."""
         return replace(self, inputs=list(inputs))
+
+    def run(self, operator: str, *inputs: Any, **attributes: Any) -> Value:
+        """Another standard operator, as a step of this one. Numbers, lists and arrays are constants."""
+        values = [each if each is None or isinstance(each, Value) else _constant(each) for each in inputs]
+        assert self.context.apply is not None
+        return self.context.apply(Node(operator, self.place, values, [""], attributes, self.context))
 
     def operand(self, index: int = 0) -> Flow:
         """A computed input, wherever it has its rows."""
@@ -137,6 +144,9 @@ class Node:
     def reals(self, key: str, default: Sequence[float] = REQUIRED) -> Array:
         return as_weights(self._attribute(key, float, default, many=True), key)
 
+    def text(self, key: str) -> str:
+        return self._attribute(key, str, REQUIRED)
+
     def texts(self, key: str) -> list[str]:
         return self._attribute(key, str, [], many=True)
 
@@ -184,6 +194,10 @@ class Node:
             return ""
         self.context.names.add(name)
         return name
+
+
+def _constant(numbers: Any) -> Constant:
+    return Constant(np.asarray(numbers, np.int64 if isinstance(numbers, list) else None))
 
 
 def whole_numbers(array: Array) -> list[int]:

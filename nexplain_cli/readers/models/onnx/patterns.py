@@ -8,10 +8,13 @@ import math
 from collections.abc import Callable, Iterator
 from typing import Any
 
+import numpy as np
+
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.readers.models.onnx.layouts import across
 from nexplain_cli.readers.models.onnx.ml.classifiers import already_normalised
 from nexplain_cli.readers.models.onnx.node import Node
+from nexplain_cli.readers.models.onnx.operators.layers import LEAST_LENGTH
 from nexplain_cli.readers.models.onnx.operators.reductions import REDUCTIONS, reduced_axes
 from nexplain_cli.readers.models.onnx.values import FIRST, Constant, Flow, Value
 
@@ -28,12 +31,38 @@ def _gelu(curve: Any) -> list[Any]:
     return [*_times(("Mul", "x", gate), 0.5), ("Mul", "x", _times(gate, 0.5)), ("Mul", _times("x", 0.5), gate)]
 
 
+def _squared(pattern: Any) -> list[Any]:
+    return [("Pow", pattern, 2.0), ("Mul", pattern, pattern)]
+
+
+def _root(pattern: Any) -> list[Any]:
+    return [("Sqrt", pattern), ("Pow", pattern, 0.5)]
+
+
+def _inverse(pattern: Any) -> list[Any]:
+    return [("Reciprocal", pattern), ("Div", 1.0, pattern)]
+
+
+def _over(dividend: Any, divisor: Any) -> list[Any]:
+    return [("Div", dividend, [divisor, ("Expand", divisor, "shape")]), ("Mul", dividend, _inverse(divisor))]
+
+
+def _at_least(pattern: Any) -> list[Any]:
+    return [("Clip", pattern, "epsilon"), ("Max", pattern, "epsilon")]
+
+
+def _over_its_deviation(pattern: Any) -> list[Any]:
+    variance = ("Add", ("ReduceMean", _squared(pattern)), "epsilon")
+    return [*_over(pattern, _root(variance)), ("Mul", pattern, ("Pow", variance, -0.5))]
+
+
+LEAST = Constant(np.array(LEAST_LENGTH))
 CUBE = [("Pow", "x", 3.0), ("Mul", "x", [("Mul", "x", "x"), ("Pow", "x", 2.0)])]
 CUBIC = _times(("Add", "x", ("Mul", CUBE, 0.044715)), math.sqrt(2 / math.pi))
 SCALED = ("Mul", "x", "beta")
 CENTRED = ("Sub", "x", ("ReduceMean", "x"))
-DEVIATION = ("Sqrt", ("Add", ("ReduceMean", [("Pow", CENTRED, 2.0), ("Mul", CENTRED, CENTRED)]), "epsilon"))
-STANDARD = [("Div", CENTRED, DEVIATION), ("Mul", CENTRED, [("Reciprocal", DEVIATION), ("Div", 1.0, DEVIATION)])]
+SQUARES = [("ReduceSum", _squared(["x", ("Abs", "x")])), ("ReduceSumSquare", "x")]
+LENGTH = [("ReduceL2", "x"), *_root(SQUARES)]
 
 
 def _activation(name: str) -> Callable[[Node, Flow, Found], Flow | None]:
@@ -52,8 +81,9 @@ def _shared_axes(flow: Flow, found: Found) -> tuple[Flow, list[int]]:
 
 def _norm(kind: str, epsilon_of: Callable[[float], float] = float) -> Callable[[Node, Flow, Found], Flow | None]:
     def translate(node: Node, flow: Flow, found: Found) -> Flow | None:
-        (flow, axes), number = _shared_axes(flow, found), _number(found["epsilon"], len(flow.full))
-        if not axes or number is None or number <= 0:
+        (flow, axes), number = _shared_axes(flow, found), _number(found.get("epsilon", LEAST), len(flow.full))
+        shape = np.broadcast_shapes(*(node.shapes(index)[0] for index in (0, 1)))
+        if not axes or number is None or number <= 0 or shape != flow.sizes(node.context.batches[0]):
             return None
         return node.add(kind, [flow], axes=axes, epsilon=epsilon_of(number))
 
@@ -67,6 +97,13 @@ def _normalised(node: Node, flow: Flow, found: Found) -> Flow | None:
 def _scaled_softplus(node: Node, flow: Flow, found: Found) -> Flow | None:
     beta, softplus = _number(found["beta"], 1), node.operand(2)
     return Flow(softplus.number, softplus.shape, flow.batch) if beta and beta == _number(found["divisor"], 1) else None
+
+
+def _guarded_softmax(node: Node, flow: Flow, found: Found) -> Flow | None:
+    """Masks are finite here, so there is no NaN to replace."""
+    origin, zero = node.context.origins.get(flow), found["zero"]
+    is_zero = isinstance(zero, Constant) and not zero.array.any()
+    return flow if is_zero and origin is not None and origin.type == "Softmax" else None
 
 
 def _class_pair(node: Node, flow: Flow, found: Found) -> Flow | None:
@@ -84,7 +121,11 @@ PATTERNS: list[tuple[Any, Callable[[Node, Flow, Found], Flow | None]]] = [
     # PyTorch's guard against overflow; past 20 the two differ by 2e-9.
     (("Where", ("Greater", "x", 20.0), "x", ("Softplus", "x")), _activation("softplus")),
     (("Where", ("Greater", SCALED, 20.0), "x", ("Div", ("Softplus", SCALED), "divisor")), _scaled_softplus),
-    (STANDARD, _norm("layer_norm")),
+    (_over_its_deviation(CENTRED), _norm("layer_norm")),
+    (_over_its_deviation("x"), _norm("rms_norm")),
+    (_over("x", [_at_least(LENGTH), LENGTH]), _norm("l2_norm")),
+    (_over("x", _root(_at_least(SQUARES))), _norm("l2_norm", math.sqrt)),
+    (("Where", ("IsNaN", "x"), "zero", "x"), _guarded_softmax),
     (("Div", "x", ("ReduceSum", ["x", ("Abs", "x")])), _normalised),  # skl2onnx's Normalizer, for float64
     (("Concat", ("Sub", 1.0, "x"), "x"), _class_pair),
 ]
@@ -121,11 +162,11 @@ def _matches(pattern: Any, value: Value | None, found: Found) -> Iterator[Found]
         if isinstance(value, Constant) and _number(value, 2) is not None and _rounds_to(pattern, value.array):
             yield found
     elif (node := found["origins"].get(value)) is not None and pattern[0] == _operator(node):
-        inputs = node.inputs
+        inputs = node.inputs[:-1] if node.inputs[-1:] == [None] else node.inputs
         if node.type in REDUCTIONS:
             inputs, found = inputs[:1], found | {"reductions": (*found["reductions"], node)}
         if len(inputs) == len(pattern) - 1:
-            for order in (inputs, inputs[::-1]) if pattern[0] in ("Add", "Mul") else (inputs,):
+            for order in (inputs, inputs[::-1]) if pattern[0] in ("Add", "Mul", "Max") else (inputs,):
                 yield from _all_match(pattern[1:], order, found)
 
 

@@ -42,6 +42,8 @@ def read_onnx(path: Path, held: Collection[str] = ()) -> Model:
         model = imported_model(builder, heads, held, integers, everything, columns=start.features is not None)
         described = (_described(head, flows.get(head.name) or flows[last], outputs, context) for head in model.heads)
         model = replace(model, heads=tuple(described))
+        if start.columns:
+            model = model.with_inputs(layout=replace(model.layout.renamed(start.columns), names_optional=True))
         return replace(
             model.with_inputs(layout=replace(layout, wiring=model.layout.wiring) if layout else model.layout),
             assumptions=tuple(context.assumptions),

@@ -22,7 +22,7 @@ def translate(
     file: OnnxFile, context: Context, given: Mapping[str, Value], done: Collection[int] = ()
 ) -> dict[str, Value]:
     """The value of each of the graph's outputs. The nodes that are `done` have led to the values `given`."""
-    graph = file.graph
+    graph, context.apply = file.graph, _step
     readers = Counter(name for proto in graph.node if proto.op_type != "Shape" for name in proto.input)
     readers.update(output.name for output in graph.output)
     values: dict[str, Value] = {item.name: Constant(file.array(item), str(item.name)) for item in graph.initializer}
@@ -101,6 +101,11 @@ def _results(file: OnnxFile, proto: Any, node: Node) -> Sequence[Value]:
         raise InputError(f"{node.place}: {explained(error)}") from None
     results = [result] if isinstance(result, Value) else result
     return results if proto.domain == "ai.onnx.ml" else [_typed(node, operator, value) for value in results]
+
+
+def _step(node: Node) -> Value:
+    result = _apply(node, operator := DOMAINS[""][node.type])
+    return _typed(node, operator, result if isinstance(result, Value) else result[0])
 
 
 def _typed(node: Node, operator: Operator, value: Value) -> Value:
