@@ -14,6 +14,7 @@ from nexplain_cli.engine.arrays import Array
 from nexplain_cli.readers.models.onnx.layouts import across
 from nexplain_cli.readers.models.onnx.ml.classifiers import already_normalised
 from nexplain_cli.readers.models.onnx.node import Node
+from nexplain_cli.readers.models.onnx.operators.indexing import gather
 from nexplain_cli.readers.models.onnx.operators.layers import LEAST_LENGTH
 from nexplain_cli.readers.models.onnx.operators.reductions import REDUCTIONS, reduced_axes
 from nexplain_cli.readers.models.onnx.values import FIRST, Constant, Flow, Value
@@ -62,6 +63,7 @@ CUBIC = _times(("Add", "x", ("Mul", CUBE, 0.044715)), math.sqrt(2 / math.pi))
 SCALED = ("Mul", "x", "beta")
 CENTRED = ("Sub", "x", ("ReduceMean", "x"))
 SQUARES = [("ReduceSum", _squared(["x", ("Abs", "x")])), ("ReduceSumSquare", "x")]
+LENGTHS = ("Sqrt", ("Mul", SQUARES, ("ReduceSum", _squared("y"))))
 LENGTH = [("ReduceL2", "x"), *_root(SQUARES)]
 
 
@@ -99,6 +101,27 @@ def _scaled_softplus(node: Node, flow: Flow, found: Found) -> Flow | None:
     return Flow(softplus.number, softplus.shape, flow.batch) if beta and beta == _number(found["divisor"], 1) else None
 
 
+def _cosine(node: Node, flow: Flow, found: Found) -> Flow | None:
+    """As PyTorch computes it. Its older exporter puts the floor under the product of the two lengths."""
+    other, epsilon, sums = found["y"], _number(found["epsilon"], 1), found["reductions"]
+    ways = {(*reduced_axes(each), each.integer("keepdims", 1)) for each in sums}
+    if not isinstance(other, Flow) or len(other.full) != len(flow.full) or len(ways) > 1 or not epsilon:
+        return None
+    *axes, keep = ways.pop()
+    if len(axes) != 1 or other.full[axes[0]] != flow.full[axes[0]]:
+        return None
+    pairs = (across(each, axes) for each in (flow, other))
+    units = [node.add("l2_norm", [each], axes=own, epsilon=epsilon) for each, own in pairs]
+    return node.on(node.run("ReduceSum", node.run("Mul", *units), axes, keepdims=keep)).operand()
+
+
+def _wrapped_index(node: Node, flow: Flow, found: Found) -> Flow | None:
+    """Keras lets a negative index count from the end. Here it is out of range, as in any other embedding."""
+    table = found["table"]
+    fits = isinstance(table, Constant) and table.array.shape[:1] == (_number(found["count"], 1),)
+    return gather(node.on(table, flow)) if fits and not node.integer("axis", 0) else None
+
+
 def _guarded_softmax(node: Node, flow: Flow, found: Found) -> Flow | None:
     """Masks are finite here, so there is no NaN to replace."""
     origin, zero = node.context.origins.get(flow), found["zero"]
@@ -125,6 +148,8 @@ PATTERNS: list[tuple[Any, Callable[[Node, Flow, Found], Flow | None]]] = [
     (_over_its_deviation("x"), _norm("rms_norm")),
     (_over("x", [_at_least(LENGTH), LENGTH]), _norm("l2_norm")),
     (_over("x", _root(_at_least(SQUARES))), _norm("l2_norm", math.sqrt)),
+    (("Div", ("ReduceSum", ("Mul", "x", "y")), _at_least(LENGTHS)), _cosine),
+    (("Gather", "table", ("Where", ("Less", "x", 0.0), ("Add", "x", "count"), "x")), _wrapped_index),
     (("Where", ("IsNaN", "x"), "zero", "x"), _guarded_softmax),
     (("Div", "x", ("ReduceSum", ["x", ("Abs", "x")])), _normalised),  # skl2onnx's Normalizer, for float64
     (("Concat", ("Sub", 1.0, "x"), "x"), _class_pair),

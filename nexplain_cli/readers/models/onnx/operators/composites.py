@@ -68,7 +68,7 @@ def einsum(node: Node) -> Value:
         values, terms, sizes = values[::-1], terms[::-1], sizes[::-1]
     flows = [(value, term) for value, term in zip(values, terms, strict=True) if isinstance(value, Flow)]
     rows = {term[flow.batch.axis or 0] for flow, term in flows if flow.batch.known}
-    if not rows <= set(result):
+    if len(rows) > 1 or not rows <= set(result):
         raise InputError(MIXES_ROWS)
     inner, shared = [axis for axis in terms[0] if axis not in result], set(terms[0]) & set(terms[1]) & set(result)
     is_dense = len(flows) == 1 and not shared
