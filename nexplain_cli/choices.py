@@ -30,7 +30,8 @@ WORDS = {
     "task": ("classifier", "autoencoder", "multilabel", "regression", "encoder"),
     "dtype": ("float64", "float32"),
     "decimal": (".", ","),
-    "baseline": ("zero", "mean"),  # or a file
+    "baseline": ("zero", "mean", "mask", "pad", "blur", "black"),  # or a file
+    "parts": ("word", "token", "patch", "pixel", "step", "variable"),
     "bias": ("separate", "absorb"),
     "space": ("logit", "probability"),
     "kernel": ("inverse-square", "rbf", "cosine"),

@@ -41,7 +41,7 @@ def as_ids(*tokens):
 def test_a_word_scores_its_tokens_and_special_tokens_go_to_the_base(tmp_path):
     result = explained(text_model(tmp_path), ["The acting"], target=1)
     tokens = nx.contributions(token_model(5), as_ids("the", "act", "##ing"), target=1)
-    assert [part.place for part in result.parts[0]] == [
+    assert [part.place for part in result.row_parts[0]] == [
         {"text": "The", "start": 0, "end": 3},
         {"text": "acting", "start": 4, "end": 10},
     ]

@@ -10,6 +10,7 @@ from nexplain_cli.api.context.input import Input
 from nexplain_cli.api.context.models import ModelLike
 from nexplain_cli.core.model import Model
 from nexplain_cli.core.results.attributions import Attributions
+from nexplain_cli.core.rows import Rows
 from nexplain_cli.methods.contributions import Contributions
 
 
@@ -19,6 +20,7 @@ def contrib(
     *,
     target: str | int | None = None,
     versus: str | int | None = None,
+    similar_to: Any = None,
     bias: str = "separate",
     tolerance: float | None = None,
     trace: bool = False,
@@ -26,8 +28,9 @@ def contrib(
 ) -> Attributions:
     """Split each row's output among its features. `data` is a path, an array, a data frame or a mapping of columns."""
     with call(
-        shared, weights=model, input=data, target=target, versus=versus, bias=bias, tolerance=tolerance, trace=trace
-    ) as context:
+        shared, weights=model, input=data, target=target, versus=versus, bias=bias, tolerance=tolerance, trace=trace,
+        similar_to=similar_to,
+    ) as context:  # fmt: skip
         return start_contrib(context).collect()
 
 
@@ -36,10 +39,10 @@ contributions = contrib
 
 def start_contrib(context: Context) -> Explaining:
     context.open_model()
-    source = Input(context)
-    return Explaining(context, source, contributions_for(context.model, context.options))
+    source, similar_to = Input(context), context.similar_row()
+    return Explaining(context, source, contributions_for(context.model, context.options, similar_to))
 
 
-def contributions_for(model: Model, given: Mapping[str, Any]) -> Contributions:
+def contributions_for(model: Model, given: Mapping[str, Any], similar_to: Rows | None = None) -> Contributions:
     trace = given.get("trace", False)
-    return Contributions(model, given["target"], given["versus"], given["bias"], trace, given["tolerance"])
+    return Contributions(model, given["target"], given["versus"], given["bias"], trace, given["tolerance"], similar_to)

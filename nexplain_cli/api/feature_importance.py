@@ -1,6 +1,7 @@
 """`feature-importance`: the features, scored against a baseline."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any, Unpack
 
 from nexplain_cli.api.attributions import Explaining
@@ -24,6 +25,7 @@ def feature_importance(
     layer: str | int | None = None,
     target: str | int | None = None,
     versus: str | int | None = None,
+    similar_to: Any = None,
     space: str | None = None,
     baseline: Any = None,
     labels: Any = None,
@@ -35,7 +37,7 @@ def feature_importance(
     """Score each row's features. `baseline` is "zero", "mean", or rows like `data`; `labels` serve permutation."""
     with call(
         shared, weights=model, input=data, method=method, layer=layer, target=target, versus=versus, space=space,
-        baseline=baseline, labels=labels, samples=samples, seed=seed, tolerance=tolerance,
+        baseline=baseline, labels=labels, samples=samples, seed=seed, tolerance=tolerance, similar_to=similar_to,
     ) as context:  # fmt: skip
         return start_feature_importance(context).collect()
 
@@ -61,6 +63,7 @@ def feature_explainer_for(
     baselines: Callable[[], Baselines] | None = None,
     stores_baseline: bool = False,
 ) -> FeatureImportance:
+    similar_to = context.similar_row()
     model, request = context.model, feature_request(given, bool(source.table.columns.labels), stores_baseline)
     if request.method == "permutation":
         source.all_rows()
@@ -68,6 +71,8 @@ def feature_explainer_for(
     def own_baselines() -> Baselines:
         return baselines_for(context, source, given["baseline"], model, METHODS[request.method].uses_baseline)
 
-    explainer = feature_explainer(model, request, baselines or own_baselines, source.changed)
+    explainer = feature_explainer(
+        model, replace(request, similar_to=similar_to), baselines or own_baselines, source.changed
+    )
     explainer.refuse_if_too_costly(source.expected_rows(), source.first_rows)
     return explainer

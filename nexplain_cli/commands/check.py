@@ -13,7 +13,7 @@ def _read_file(ctx: click.Context, param: click.Parameter, path: Path) -> Any:
     """Before the options, whose defaults it gives."""
     if ctx.resilient_parsing:
         return None
-    from nexplain_cli.api.option_files import CheckFile
+    from nexplain_cli.readers.check_file import CheckFile
 
     file = CheckFile(path)
     ctx.default_map = dict(file.options)
@@ -26,6 +26,7 @@ def _read_file(ctx: click.Context, param: click.Parameter, path: Path) -> Any:
 @click.argument("file", type=options.FILE, is_eager=True, callback=_read_file)
 @options.model
 @options.rows
+@options.parts
 @options.output(*CHECK_FORMATS)
 @click.option("--junit", type=options.FILE, metavar="FILE", help="Also write JUnit XML here.")
 @click.option("--markdown", type=options.FILE, metavar="FILE", help="Also write Markdown here, for a job summary.")

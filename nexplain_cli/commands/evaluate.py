@@ -9,6 +9,7 @@ from nexplain_cli.commands.common import options
 @click.command(short_help="Which method is most faithful on my model?")
 @options.model
 @options.rows
+@options.parts
 @options.train()
 @click.option("--compare", type=options.FILE, metavar="FILE", help="A second model, to measure how far the two agree.")
 @click.option(

@@ -63,6 +63,8 @@ def _arguments(given: Mapping[str, Any], command: str) -> list[str]:
         value = given[name]
         if name in ("port", "no_browser", "config") or OWN_OPTIONS.get(name, command) != command:
             continue
+        if name == "input" and given["text"]:
+            continue
         if isinstance(value, bool):
             words.append((option.opts if value else option.secondary_opts)[0])
         elif value:

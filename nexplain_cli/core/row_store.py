@@ -1,6 +1,7 @@
 """Rows that can be read many times, however many there are."""
 
 import pickle
+import sys
 import tempfile
 import threading
 import weakref
@@ -30,7 +31,7 @@ class RowStore:
         held = 0
         for block in blocks:
             self.warnings = merge_warnings(self.warnings + block.warnings)
-            held += block.values.nbytes
+            held += _bytes_in(block.values)
             self._blocks.append(
                 block if isinstance(blocks, list) or held <= (memory or MEMORY_BYTES) else self._spill(block)
             )
@@ -77,3 +78,8 @@ class RowStore:
         with self._lock:
             self._file.seek(block)
             return pickle.load(self._file)
+
+
+def _bytes_in(values: Array) -> int:
+    """An array of texts holds only pointers to them."""
+    return values.nbytes + (sum(map(sys.getsizeof, values.flat)) if values.dtype == object else 0)

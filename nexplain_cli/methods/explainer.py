@@ -112,7 +112,7 @@ class Explainer(ABC):
             warnings=(*self._warnings(rows, results), *input_warnings(model, rows, trace)),
             noise=np.zeros_like(values),
             integral_errors=_interleave_present([result.integral_errors for result in results]),
-            parts=None
+            row_parts=None
             if divisions is None
             else _repeat(np.fromiter((each.parts for each in divisions), object), len(picks)),
         )

@@ -36,6 +36,8 @@ class Keywords(ModelKeywords, total=False):
     id: str | None
     label: str | Sequence[str] | None
     ignore: str | Sequence[str] | None
+    text_column: str | Sequence[str] | None
+    parts: str | None
     rows: str | int | Iterable[int] | None
     set: Mapping[str, Any] | None
     progress: Progress | None
@@ -69,6 +71,7 @@ def _top(given: Any) -> Any:
 CONVERSIONS: dict[str, Callable[[Any], Any]] = {
     "label": lambda given: tuple(map(str, _several(given))),
     "ignore": lambda given: tuple(map(str, _several(given))),
+    "text_column": lambda given: tuple(map(str, _several(given))),
     "id": str,
     "rows": lambda given: ",".join(map(str, _several(given))),
     "set": _assignments,

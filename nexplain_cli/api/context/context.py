@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from nexplain_cli.api.context.models import ModelLike, model_of
 from nexplain_cli.api.context.sources import Source, source_of
+from nexplain_cli.api.context.texts import with_text_options
 from nexplain_cli.core.diagnostics import Diagnostic, merge_warnings
 from nexplain_cli.core.model import Model
 from nexplain_cli.core.row_store import RowStore
@@ -27,6 +28,8 @@ DEFAULTS: dict[str, Any] = {
     **dict.fromkeys(("rows", "method", "layer", "target", "versus", "space", "baseline", "samples", "tolerance")),
     **dict.fromkeys(("top", "neighbors", "kernel", "bandwidth", "loss", "parameters", "damping", "solver", "order")),
     **dict.fromkeys(("label", "ignore", "set", "checkpoint", "learning_rate"), ()),
+    **dict.fromkeys(("text", "text_column"), ()),
+    **dict.fromkeys(("parts", "similar_to")),
     "refit_steps": None,
     "bias": "separate",
     "trace": False,
@@ -76,6 +79,7 @@ class Context:
 
     def _adopt(self, given: ModelLike, model: Model, every_head: bool, is_news: Callable[[str], bool]) -> Model:
         model = model if every_head else model.choose_head(None)
+        model = with_text_options(model, self.options).with_parts(self.options["parts"])
         self.files += model.files
         for assumption in filter(is_news, model.assumptions):
             self.notify(assumption if isinstance(given, Model) else f"{given}: {assumption}")
@@ -99,7 +103,9 @@ class Context:
         return self.opened[-1]
 
     def open_input(self) -> Opened:
-        self._input = self.open(self.options["input"], "data", self.options["labels"])
+        self._input = self.open(
+            self.options["input"], "--text" if self.options["text"] else "data", self.options["labels"]
+        )
         return self._input
 
     def training_rows(self) -> RowStore:
@@ -107,6 +113,18 @@ class Context:
         self.train_name = opened.source.name
         self.check_columns_exist()
         return self.store(opened)
+
+    def similar_row(self) -> Rows | None:
+        """The row that `similar_to` gives, which `model` then records. Open the input first."""
+        if (given := self.options["similar_to"]) is None:
+            return None
+        source, table = self.open(given, "--similar-to")
+        row = next(table.blocks([range(1)])).take(slice(1))
+        for warning in self.model.inputs.warnings(row):
+            self.notify(f"--similar-to: {warning.message}")
+        name = given if isinstance(given, str) and not source.files else source.title
+        self.model = replace(self.model, settings={**self.model.settings, "similar_to": name})
+        return row
 
     def store(self, opened: Opened) -> RowStore:
         source, table = opened
@@ -132,9 +150,8 @@ class Context:
 
     @cached_property
     def table_options(self) -> TableOptions:
-        return TableOptions(
-            *(self.options[key] for key in ("delimiter", "decimal", "encoding", "header", "id", "label", "ignore"))
-        )
+        keys = ("delimiter", "decimal", "encoding", "header", "id", "label", "ignore", "text_column")
+        return TableOptions(*(self.options[key] for key in keys))
 
     def changes(self) -> dict[int, float]:
         return parse_changes(self.options["set"], self.model.layout, self.options["decimal"], self._set_levels)
@@ -150,9 +167,14 @@ class Context:
 
     def check_columns_exist(self) -> None:
         tables = [each.table for each in self.opened]
-        for name in self.table_options.other_columns if tables else ():
+        headers = [table.columns.header for table in tables if table.columns.header]
+        # In Python, a list of pairs takes its two names from `text_column`.
+        texts = self.table_options.texts if any(each.source.files for each in self.opened) else ()
+        for name in (*self.table_options.other_columns, *texts) if tables else ():
             if not any(name in table.columns.found for table in tables):
+                flags = "--text-column" if name in texts else "--id, --label and --ignore"
+                found = f"the columns are: {listed(headers[0], 12)}" if headers else "it is read as bare texts"
                 raise InputError(
                     f"{' or '.join(table.name for table in tables)}: has no column {quoted(name)}. "
-                    f"Check --id, --label and --ignore; the columns are: {listed(tables[0].columns.header, 12)}."
+                    f"Check {flags}; {found}."
                 )

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+from nexplain_cli.api.context.texts import is_text
 from nexplain_cli.core.model import Model
 from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.core.rows import Rows
@@ -15,6 +16,7 @@ from nexplain_cli.readers.tables.columns import TableOptions
 from nexplain_cli.readers.tables.memory import MemoryTable
 from nexplain_cli.readers.tables.opening import open_table
 from nexplain_cli.readers.tables.table import Table
+from nexplain_cli.readers.tables.texts import TextsInMemory
 
 MOST_HASHED_FOR_SOME_ROWS = 1 << 30  # bytes; a look at a few rows must not wait for a huge file
 
@@ -58,7 +60,8 @@ class InMemory(Source):
         self.name, self._data, self._labels = name, data, labels
 
     def open(self, model: Model, options: TableOptions) -> Table:
-        return MemoryTable(self.name, self._data, self._labels, model.layout, options)
+        reader = TextsInMemory if model.layout.medium == "text" else MemoryTable
+        return reader(self.name, self._data, self._labels, model.layout, options)
 
     def store(self, blocks: Iterable[Rows]) -> RowStore:
         return RowStore(list(blocks))  # nothing is gained by spilling
@@ -66,9 +69,14 @@ class InMemory(Source):
 
 def source_of(given: Any, model: Model, name: str, labels: Any = None) -> Source:
     """`name` is the argument that gave it."""
-    is_one_cell = isinstance(given, str) and given != "-" and len(model.features) == 1 and not os.access(given, os.F_OK)
-    if not isinstance(given, str | os.PathLike) or is_one_cell:
+    if not isinstance(given, str | os.PathLike) or (isinstance(given, str) and _is_one_cell(given, model)):
         return InMemory(name, given, labels)
     if labels is not None:
         raise InputError(f"{given}: a file holds its own labels. Name their column with --label.")
     return File(Path(given))
+
+
+def _is_one_cell(given: str, model: Model) -> bool:
+    if model.layout.medium == "text":
+        return is_text(given)
+    return given != "-" and len(model.features) == 1 and not os.access(given, os.F_OK)

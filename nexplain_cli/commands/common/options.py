@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import click
+from click.core import ParameterSource
 
 from nexplain_cli.choices import WORDS, delimiter_of, top_of
 from nexplain_cli.errors import InputError
@@ -67,6 +68,7 @@ tables = together(
     click.option("--decimal", type=word("decimal"), help="The decimal mark, where it is ambiguous."),
     click.option("--encoding", metavar="NAME", help="Of the tables' text.  [default: utf-8]"),
     click.option("--header/--no-header", default=None, help="Whether tables have a header, if it is told wrongly."),
+    click.option("--text-column", metavar="COLUMN", multiple=True, help="The column of texts; twice for a pair."),
     click.option("--id", metavar="COLUMN", help="A column that names each row."),
     click.option("--label", metavar="COLUMN", multiple=True, help="A column of labels. Repeats."),
     click.option("--ignore", metavar="COLUMN", multiple=True, help="A column that is not a feature. Repeats."),
@@ -80,7 +82,24 @@ selection = together(
 
 
 def input_file(required: bool = True) -> Callable[[Command], Command]:
-    return click.option("--input", type=FILE, required=required, metavar="FILE", help="The rows; - is standard input.")
+    def rows_or_texts(ctx: click.Context, param: click.Parameter, path: Path | None) -> Any:
+        """The texts of --text take the file's place. Either, as a flag, wins over the other from a config file."""
+        texts = ctx.params.get("text")
+        if texts and path is not None:
+            if ctx.get_parameter_source("input") == ctx.get_parameter_source("text"):
+                raise click.UsageError("--text and --input both give the rows. Leave one out.")
+            if ctx.get_parameter_source("input") == ParameterSource.COMMANDLINE:
+                texts = ctx.params["text"] = ()
+        if required and not texts and path is None:
+            raise click.MissingParameter("For a model of text, --text will do.", ctx, param)
+        return texts or path
+
+    return together(
+        click.option(
+            "--input", type=FILE, metavar="FILE", callback=rows_or_texts, help="The rows; - is standard input."
+        ),
+        click.option("--text", metavar="STRING", multiple=True, is_eager=True, help="A row of text. Repeats."),
+    )
 
 
 def train(required: bool = False) -> Callable[[Command], Command]:
@@ -104,7 +123,15 @@ results = output("table", "csv", "json", "jsonl", "parquet")
 versus = click.option("--versus", metavar="NAME|INDEX|mean", help="Explain the target minus this one.")
 layer = click.option("--layer", metavar="NAME|INDEX", help="The layer whose value is the representation.")
 baseline = click.option(
-    "--baseline", type=click.Path(), metavar="zero|mean|FILE", help="What rows are compared with.  [default: zero]"
+    "--baseline",
+    type=click.Path(),
+    metavar="WORD|FILE",
+    help="What rows are compared with: zero or mean; for text, mask or pad; for images, blur or black.  "
+    "[default: zero; for text, mask]",
+)
+parts = click.option("--parts", type=word("parts"), help="What gets a score in a text, an image or a series.")
+similar_to = click.option(
+    "--similar-to", metavar="TEXT|FILE", help="Explain the likeness to this text, or to a file's first row."
 )
 plot = click.option("--plot", type=FILE, metavar="FILE", help="Also draw the result, as .png, .svg or .pdf.")
 feature_target = together(
@@ -144,6 +171,8 @@ tolerance = click.option(
     "--tolerance", type=float, metavar="T", help="Of the completeness check.  [default: 1e-6; in float32, 1e-3]"
 )
 attributions = together(
+    similar_to,
+    parts,
     results,
     plot,
     click.option("--summary", is_flag=True, help="A ranking over all rows, in place of single rows."),

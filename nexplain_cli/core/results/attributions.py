@@ -51,7 +51,10 @@ class Metadata:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Attributions:
-    """One explanation per row and target: value = base + sum(scores) + residual."""
+    """One explanation per row and target: value = base + sum(scores) + residual.
+
+    Text, series and images have `parts` in place of `features`, and their scores make the same sum.
+    """
 
     metadata: Metadata
     rows: Array
@@ -66,7 +69,7 @@ class Attributions:
     predictions: Array | None = None
     probabilities: Array | None = None
     traces: Array | None = None  # of lists of LayerTrace
-    parts: Array | None = None  # of tuples of Part, which take the place of features; spare scores are 0
+    row_parts: Array | None = None  # of tuples of Part, which take the place of features; spare scores are 0
     integral_errors: Array | None = None  # relative to the scores; 0 where the integral is exact
     warnings: tuple[Diagnostic, ...] = field(default=())
     noise: Array | None = None  # rounding inside the network, where value and base are too small to cover it
@@ -75,11 +78,23 @@ class Attributions:
         return len(self.rows)
 
     def __repr__(self) -> str:
-        return f"<Attributions: {self.method}, {len(self):,} explanations of {len(self.features):,} features>"
+        what = f"by {self.settings['parts']}" if self.metadata.has_parts else f"of {len(self.features):,} features"
+        return f"<Attributions: {self.method}, {len(self):,} explanations {what}>"
+
+    @cached_property
+    def parts(self) -> list[list[dict[str, Any]]]:
+        """For each explanation, its parts in reading order, as JSON gives them. Empty for a table."""
+        if self.row_parts is None:
+            return []
+        numbers = {"score": self.scores, **({} if self.errors is None else {"error": self.errors})}
+        return [
+            [{**part.place, **{key: float(each[n, k]) for key, each in numbers.items()}} for k, part in enumerate(own)]
+            for n, own in enumerate(self.row_parts)
+        ]
 
     @property
     def features(self) -> tuple[str, ...]:
-        return () if self.parts is not None else self.metadata.layout.reported
+        return () if self.row_parts is not None else self.metadata.layout.reported
 
     @property
     def method(self) -> str:
@@ -133,7 +148,7 @@ class Attributions:
     def collect(blocks: Iterable["Attributions"], inputs: Array) -> "Attributions":
         """As `join`, for all the rows of `inputs`, without holding the blocks."""
         whole, done, parts = None, 0, {}
-        if (first := next(blocks := iter(blocks))).parts is not None:
+        if (first := next(blocks := iter(blocks))).row_parts is not None:
             return Attributions.join([first, *blocks])
         for block in chain([first], blocks):
             if whole is None:
@@ -178,11 +193,11 @@ class Totals:
         self._targets = self._targets or block.targets[:per_row].tolist()
         self._mixed = self._mixed or (per_row == 1 and bool((block.targets != self._targets[0]).any()))
         by_row = block.scores.reshape(len(block) // per_row, per_row, block.scores.shape[1])
-        if block.parts is None:
+        if block.row_parts is None:
             self._sums = self._sums + by_row.sum(axis=0, dtype=float)
             self._absolute_sums = self._absolute_sums + abs(by_row).sum(axis=0, dtype=float)
         else:
-            self._add_parts(block.parts[::per_row], by_row)
+            self._add_parts(block.row_parts[::per_row], by_row)
         self.integral_error = max(self.integral_error, block.integral_error)
         self.row_count += len(by_row)
         self.count += len(block)

@@ -19,6 +19,7 @@ class TableOptions:
     id: str | None = None
     labels: tuple[str, ...] = ()
     ignored: tuple[str, ...] = ()
+    texts: tuple[str, ...] = ()  # the columns that a model of text reads
 
     @property
     def other_columns(self) -> tuple[str, ...]:

@@ -44,7 +44,7 @@ def rows_from(
         gaps.add(values)
         for notice in gaps.take_notices():
             notify(notice)
-    texts = None if labels is None else _label_texts(labels, len(values))
+    texts = None if labels is None else label_texts(labels, len(values))
     return Rows(np.arange(len(values)), values, labels=texts), names
 
 
@@ -89,7 +89,7 @@ def _spelt(cell: bytes) -> str:
     return text if text.isprintable() else cell.hex()
 
 
-def _label_texts(labels: Any, count: int) -> Array:
+def label_texts(labels: Any, count: int) -> Array:
     array = np.atleast_1d(np.asarray(labels, object))
     if len(array) != count or array.ndim > 2:
         raise InputError(f"has {count:,} rows, but its labels have shape {list(array.shape)}. Give one per row.")

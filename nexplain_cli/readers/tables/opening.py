@@ -11,9 +11,11 @@ from nexplain_cli.readers.digests import Pipe
 from nexplain_cli.readers.signatures import UNPACK, refuse_binary
 from nexplain_cli.readers.tables.columns import TableOptions
 from nexplain_cli.readers.tables.csv.table import CsvTable
+from nexplain_cli.readers.tables.csv.texts import TextFile
 from nexplain_cli.readers.tables.npy import NpyTable
 from nexplain_cli.readers.tables.parquet import ParquetTable
 from nexplain_cli.readers.tables.table import Table
+from nexplain_cli.readers.tables.texts import ParquetTexts
 
 
 def open_table(path: str | Path, layout: Features, options: TableOptions) -> Table:
@@ -23,9 +25,11 @@ def open_table(path: str | Path, layout: Features, options: TableOptions) -> Tab
     if path.is_dir():
         raise InputError(f"{path}: is a folder. Name one file, or explain its parts with Dask from Python.")
     if path.suffix.lower() == ".npy":
+        if layout.medium == "text":
+            raise InputError(f"{path}: holds numbers, but the model reads text. Give a .txt, CSV or Parquet file.")
         return NpyTable(path, layout, options)
     if path.suffix.lower() in (".parquet", ".pq"):
-        return ParquetTable(path, layout, options)
+        return (ParquetTexts if layout.medium == "text" else ParquetTable)(path, layout, options)
     with reading(path):
         if path.suffix.lower() in (".xlsx", ".xls", ".ods"):
             raise InputError("is a spreadsheet. Save it as CSV.")
@@ -44,7 +48,7 @@ def _open_text(name: str, file: BinaryIO, size: int | None, layout: Features, op
     try:
         with reading(name):
             refuse_binary(stream.peek())
-        table = CsvTable(name, stream, size, layout, options)
+        table = (TextFile if layout.medium == "text" else CsvTable)(name, stream, size, layout, options)
     except InputError:
         stream.close()
         raise

@@ -68,13 +68,16 @@ class ParquetTable(Table):
     def estimated_rows(self) -> int:
         return self._count
 
+    @property
+    def _batch_size(self) -> int:
+        return max(1, BLOCK_CELLS // len(self._places))
+
     def _read_blocks(self) -> Iterator[Rows]:
         columns, names, first = self.columns, self._parquet.schema_arrow.names, 0
         places = self._places
         with self._reading():
-            size = max(1, BLOCK_CELLS // len(places))
             for batch in self._parquet.iter_batches(
-                size, columns=[names[place] for place in places], use_threads=False
+                self._batch_size, columns=[names[place] for place in places], use_threads=False
             ):
                 cells = {place: batch.column(names[place]).to_numpy(zero_copy_only=False) for place in places}
                 features: list[Any] = [cells[place] for place in columns.features]

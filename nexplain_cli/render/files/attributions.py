@@ -9,8 +9,10 @@ import numpy as np
 
 from nexplain_cli.core.results.attributions import Attributions, LayerTrace, Totals
 from nexplain_cli.engine.arrays import Array
+from nexplain_cli.errors import InputError
 from nexplain_cli.render.files.encoding import json_document, json_lines, records_of
 from nexplain_cli.render.files.frames import FLAT_FORMATS, Frame, flat_file, flat_records, headings
+from nexplain_cli.render.files.parts import part_frame
 
 
 def attribution_file(
@@ -24,6 +26,8 @@ def attribution_file(
     if summary:
         deque(blocks, maxlen=0)
     if form in FLAT_FORMATS:
+        if summary and not totals.names:
+            raise InputError("--summary has no words to rank, since every text is empty. Check --text-column.")
         return flat_records(totals.summary(), form) if summary else flat_file(map(_frame, blocks), form)
     batches = [totals.summary()] if summary else map(explanation_records, blocks)
     if form == "jsonl":
@@ -49,6 +53,8 @@ def attribution_file(
 
 
 def _frame(block: Attributions) -> Frame:
+    if block.metadata.has_parts:
+        return part_frame(block)
     fixed = ["row", *([] if block.ids is None else ["id"]), "target", "value", "base", "residual"]
     numbers = np.column_stack([block.values, block.bases, block.residuals, block.scores])
     return Frame(headings(fixed, block.features, "feature."), [block.rows, block.ids, block.targets, numbers])
@@ -70,12 +76,16 @@ def explanation_records(block: Attributions) -> Iterator[dict[str, Any]]:
         "passed": [None] * len(block) if block.passed is None else block.passed,
         "prediction": block.predictions,
         "probability": block.probabilities,
+    }
+    if block.metadata.has_parts:
+        return records_of({**columns, "parts": block.parts})
+    by_feature = {
         "scores": by_name(block.features, block.scores),
         "errors": by_name(block.features, block.errors),
         "inputs": (dict(zip(layout.columns, row, strict=True)) for row in layout.as_written(block.inputs)),
         "trace": None if block.traces is None else (list(map(_trace_record, layers)) for layers in block.traces),
     }
-    return records_of(columns)
+    return records_of({**columns, **by_feature})
 
 
 def _trace_record(layer: LayerTrace) -> dict[str, Any]:

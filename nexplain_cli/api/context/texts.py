@@ -1,0 +1,34 @@
+"""The options that only a model of text takes, and those that it cannot."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from nexplain_cli.core.model import Model
+from nexplain_cli.errors import InputError, located
+
+FILE_ENDINGS = (".txt", ".csv", ".tsv", ".parquet", ".pq", ".npy")
+
+
+def is_text(given: str) -> bool:
+    """Rather than a file's name. One that is mistyped must not be explained as a text."""
+    is_file = given.lower().endswith(FILE_ENDINGS) and (len(given.split()) == 1 or os.access(given, os.F_OK))
+    return given != "-" and not is_file
+
+
+def with_text_options(model: Model, options: Mapping[str, Any]) -> Model:
+    columns = tuple(options["text_column"])
+    if model.layout.medium != "text":
+        if options["text"] or columns:
+            raise InputError(
+                f"{'--text' if options['text'] else '--text-column'} needs a model that reads text, and this one reads "
+                "numbers. Give its rows with --input or, if it takes token ids, add 'tokenizer' to its model file."
+            )
+        return model
+    if options["set"]:
+        raise InputError("--set changes a table's features, but the model reads text. Give the changed text instead.")
+    if len(columns) > 2:
+        raise InputError(f"--text-column names {len(columns)} columns, but a row is one text or a pair. Name fewer.")
+    with located("--text-column"):
+        return model.with_inputs(layout=replace(model.layout, columns=columns)) if columns else model
