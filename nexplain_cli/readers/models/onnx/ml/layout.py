@@ -8,6 +8,7 @@ from nexplain_cli.core.inputs.features import Features
 from nexplain_cli.core.inputs.provenance import Cells, follow
 from nexplain_cli.engine.builder import GraphBuilder
 from nexplain_cli.engine.graph import Graph, Ref
+from nexplain_cli.engine.layer import Layer
 from nexplain_cli.engine.layers.activations import Activation
 from nexplain_cli.engine.layers.discrete import Constant, Logic
 from nexplain_cli.engine.layers.merges import Where
@@ -94,12 +95,16 @@ def _as_read(graph: Graph, layout: Features) -> tuple[Graph, Features]:
 
 
 def _read_units(graph: Graph) -> list[int]:
-    layers = [ref for ref in graph.order if isinstance(each := graph.layer(ref), Activation) and each.stays_finite]
-    products = [ref for ref in graph.order if graph.layer(ref).kind == "multiply"]
-    cells = follow(graph, Cells.raw(graph), stop={*layers, *products})
+    cells = follow(graph, Cells.raw(graph), stop={ref for ref in graph.order if _starts_network(graph.layer(ref))})
     sources = [source for ref in graph.order if ref not in cells for source in graph.nodes[ref].inputs]
     ends = [ref for ref in dict.fromkeys([*sources, *graph.outputs.values()]) if ref in cells]
     return [unit for ref in ends for unit in _units(cells[ref]) if unit >= 0]
+
+
+def _starts_network(layer: Layer) -> bool:
+    """Though it may keep the units apart."""
+    splits_levels = layer.kind == "slice" and len(layer.shape) > 1  # to sum the infrequent ones
+    return splits_levels or layer.kind == "multiply" or (isinstance(layer, Activation) and layer.stays_finite)
 
 
 def _units(cells: Cells) -> list[int]:

@@ -151,19 +151,6 @@ def _text_imputer(node: Node, source: Cells) -> Cells | None:
     return column.each(lambda cell: replace(cell, table={**cell.table, **marks}, stands_for=marks))
 
 
-def _summed(node: Node, source: Cells) -> Cells | None:
-    """The infrequent levels of a one-hot column."""
-    first, is_last_axis = source.cells.flat[0], node.integers("axes", [], 1) in ([-1], [source.cells.ndim])
-    if not source.all(lambda cell: cell.column == first.column and cell.other == 0) or not is_last_axis:
-        return None
-    if source.cells.size != source.cells.shape[-1] or not node.integer("keepdims", 1):
-        return None
-    table: dict[Level, Any] = {}
-    for cell in source.cells.flat:
-        table |= {level: table.get(level, 0) + value for level, value in cell.table.items()}
-    return source.of(np.full((1,) * source.cells.ndim, replace(first, table=table)))
-
-
 def _joined(node: Node, source: Cells) -> Cells | None:
     parts = [part.cells for part in node.inputs if isinstance(part, Cells)]
     if len(parts) < len(node.inputs):
@@ -184,13 +171,6 @@ def _chosen(node: Node, source: Cells) -> Cells | None:
     return source.of(source.cells.take(places, axis))
 
 
-def _split(node: Node, source: Cells) -> list[Cells] | None:
-    axis, sizes = row_axis(node.integer("axis", 0), source.cells.shape), node.integers("split", [], 1)
-    if len(sizes) != len(node.outputs) or sum(sizes) != source.cells.shape[axis] or min(sizes) < 1:
-        return None
-    return list(map(source.of, np.split(source.cells, np.cumsum(sizes)[:-1], axis)))
-
-
 def _reshaped(node: Node, source: Cells) -> Cells | None:
     if not isinstance(node.input(1), Constant):
         return None
@@ -200,14 +180,12 @@ def _reshaped(node: Node, source: Cells) -> Cells | None:
 
 
 # Each is given its first input, and returns None to leave the node to the network.
-STEPS: dict[str, Callable[[Node, Cells], Cells | list[Cells] | None]] = {
+STEPS: dict[str, Callable[[Node, Cells], Cells | None]] = {
     "Identity": lambda node, source: source,
     "Cast": _cast,
     "Imputer": _imputer,
     "Where": _text_imputer,
-    "ReduceSum": _summed,
     "Reshape": _reshaped,
-    "Split": _split,
     "OneHotEncoder": _one_hot,
     "LabelEncoder": _label_encoder,
     **dict.fromkeys(["Concat", "FeatureVectorizer"], _joined),

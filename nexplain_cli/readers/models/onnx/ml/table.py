@@ -73,11 +73,11 @@ class Table:
         made = STEPS[node.type](node, source) if isinstance(source, Cells) else transformers.label_encoder(node)
         if made is None:
             return
-        for name, value in zip(node.outputs, made if isinstance(made, list) else [made], strict=True):
-            if name in self._values or name in self._stored:
-                raise InputError(f"it makes {quoted(name)}, which exists already. {AGAIN}")
-            self._values[name] = value
-            self._scratch.spend(CELL_COST * value.cells.size if isinstance(value, Cells) else 0)
+        (name,) = node.outputs
+        if name in self._values or name in self._stored:
+            raise InputError(f"it makes {quoted(name)}, which exists already. {AGAIN}")
+        self._values[name] = made
+        self._scratch.spend(CELL_COST * made.cells.size if isinstance(made, Cells) else 0)
 
     def _value(self, name: str) -> Value | None:
         return Constant(self._file.array(self._stored[name]), name) if name in self._stored else self._values.get(name)
@@ -106,10 +106,7 @@ class Table:
                 self.done.add(index)
             else:
                 read(proto.input, place_of(index, proto))
-        made = {
-            name for index, proto in enumerate(self._file.graph.node) if index not in self.done for name in proto.output
-        }
-        return {name: value for name, value in reversed(ends.items()) if name not in made}
+        return ends
 
     def flows(self, context: Context) -> dict[str, Flow]:
         builder, parts = context.builder, [0]
