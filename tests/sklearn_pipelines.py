@@ -86,9 +86,9 @@ def pipelines():
         "yeo_johnson": ([columns(filled(pre.PowerTransformer()), hot()), network()], 2),
         "box_cox": ([columns((pre.PowerTransformer("box-cox"), ["age"]), hot()), Ridge()], 0),
         "power_then_imputer": ([columns((chain(pre.PowerTransformer(), SimpleImputer()), GAPPY)), Ridge()], 0),
-        "quantile": ([columns(filled(pre.QuantileTransformer(n_quantiles=100)), hot()), network()], 2),
+        "quantile": ([columns(filled(pre.QuantileTransformer(n_quantiles=15)), hot()), network()], 2),
         "quantile_normal": (
-            [columns(filled(pre.QuantileTransformer(n_quantiles=100, output_distribution="normal"))), network()],
+            [columns(filled(pre.QuantileTransformer(n_quantiles=15, output_distribution="normal"))), network()],
             2,
         ),
         "bins": ([columns(filled(pre.KBinsDiscretizer(encode="onehot-dense", **bins)), hot()), network()], 2),

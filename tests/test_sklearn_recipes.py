@@ -24,10 +24,7 @@ PIPELINES = pipelines()
 NO_EXPORT = ["quantile_normal", "calibrated_whole"]
 FRAME, RISK = credit()
 ROWS = credit(40, seed=1)[0]
-METHODS = [
-    ["contrib"],
-    *(["feature-importance", "--method", name] for name in ("integrated-gradients", "deeplift", "shapley")),
-]
+METHODS = [["feature-importance", "--method", name] for name in ("integrated-gradients", "deeplift", "shapley")]
 
 
 @pytest.fixture(autouse=True)
@@ -60,10 +57,10 @@ def assert_predicts_as(pipeline, rows=ROWS, **options):
     np.testing.assert_allclose(predictions(**options), expected, rtol=0, atol=1e-5)
 
 
-def assert_explains_and_converts():
+def assert_explains_and_converts(*baseline):
     assert nexplain("convert", "--weights", "model.onnx", "--output", "copy.yaml").status == 0
     np.testing.assert_array_equal(predictions("copy.yaml"), predictions())
-    for method in METHODS:
+    for method in [["contrib"], *([*each, *baseline] for each in METHODS)]:
         own, other = (
             run(*method, "--rows", "0-5", "--format", "json", weights=w).json for w in ("model.onnx", "copy.yaml")
         )
@@ -77,7 +74,9 @@ def assert_explains_and_converts():
 def test_pipelines_predict_explain_and_convert(name):
     export(pipeline := fitted(name))
     assert_predicts_as(pipeline)
-    assert_explains_and_converts()
+    if normalises := name in ("l1", "l2", "max"):
+        run("feature-importance").refused("jumps", "--baseline")
+    assert_explains_and_converts(*["--baseline", "mean"] * normalises)
 
 
 def test_the_recipe_for_indicators(skl2onnx):
@@ -117,7 +116,7 @@ def test_unseen_levels_are_refused_where_the_file_says_so(name):
 
 def test_a_wrapper_sends_unseen_levels_to_the_infrequent_ones(write):
     export(pipeline := fitted("infrequent"))
-    wrapper = write("wrapper.yaml", "model: model.onnx\ncategories: {grade: {levels: [A, A-, B, C, D], unseen: D}}")
+    wrapper = write("wrapper.yaml", "from: model.onnx\ncategories: {grade: {levels: [A, A-, B, C, D], unseen: D}}")
     assert_predicts_as(pipeline, ROWS.assign(grade="Z"), weights=wrapper)
 
 
