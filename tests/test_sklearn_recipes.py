@@ -153,6 +153,13 @@ def test_arrays(skl2onnx, encodes):
     assert_explains_and_converts()
 
 
+def test_an_array_of_text(skl2onnx):
+    train, rows = (each[["home", "grade"]] for each in (FRAME, ROWS))
+    pipeline = chain(hot()[0], regressor()).fit(train.to_numpy(str), RISK)
+    Path("model.onnx").write_bytes(skl2onnx.to_onnx(pipeline, train[:1].to_numpy(str)).SerializeToString())
+    assert_predicts_as(pipeline, rows)
+
+
 @pytest.mark.parametrize("name", NO_EXPORT)
 def test_what_the_manual_says_needs_a_new_fit(name):
     with pytest.raises(RuntimeError):

@@ -16,9 +16,9 @@ from nexplain_cli.readers.models.onnx.ml.transformers import encoded, imputed
 
 
 class Column:
-    """Of numbers, if the network reads it so, whatever encoders read it too. Otherwise a category."""
+    """A category, if only encoders read it. Numbers in an array, whose columns have no names, stay numbers."""
 
-    def __init__(self, cells: Sequence[Cell], vocabulary: Vocabulary, is_text: bool) -> None:
+    def __init__(self, cells: Sequence[Cell], vocabulary: Vocabulary, is_text: bool, named: bool) -> None:
         self._coded = [cell for cell in cells if cell.is_coded]
         self._raw = [cell for cell in cells if not cell.is_coded]
         self.category: Category | None = None
@@ -34,7 +34,7 @@ class Column:
             raise InputError("its encoders have no level in common. Give the column to one encoder.")
         gap = self._imputed_level()
         self._units = self._one_hot_units()
-        if not self._raw and len({cell.fill for cell in self._coded}) == 1:
+        if (named or is_text) and not self._raw and len({cell.fill for cell in self._coded}) == 1:
             unseen = (len(self._levels) if self._units is None else -1) if self._takes_unseen else None
             self.category = Category(tuple(map(_written, self._levels)), None, self._units is None, unseen)
             self.fill = self._levels.index(gap) if gap in self._levels else None

@@ -69,7 +69,8 @@ def _as_read(graph: Graph, layout: Features) -> tuple[Graph, Features]:
     read = dict.fromkeys(_read_units(graph))
     if not read:
         raise InputError("its outputs do not depend on its inputs. Export the model again.")
-    order = dict.fromkeys(layout.unit_columns[list(read)].tolist()) if layout.named else range(len(layout.columns))
+    by_name = layout.named and not layout.names_optional
+    order = dict.fromkeys(layout.unit_columns[list(read)].tolist()) if by_name else range(len(layout.columns))
     starts, categories = np.searchsorted(layout.unit_columns, range(len(layout.columns) + 1)), {}
     kept: list[int] = []
     for place, column in enumerate(order):

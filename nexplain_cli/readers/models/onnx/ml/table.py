@@ -44,10 +44,11 @@ class Table:
         self._columns = []
         for name, own, vocabulary, text in zip(self._names, used, self._vocabularies, is_text, strict=True):
             with located(f"column {quoted(name)}"):
-                self._columns.append(Column(list(own), vocabulary, text))
+                self._columns.append(Column(list(own), vocabulary, text, named))
         self.features = Features(
             self._names,
-            named=named,
+            named=named or any(is_text),  # levels go by their column's name
+            names_optional=not named and any(is_text),
             categories={n: column.category for n, column in enumerate(self._columns) if column.category},
             shape=(sum(column.width for column in self._columns),),
             fills={n: column.fill for n, column in enumerate(self._columns) if column.fill is not None},
