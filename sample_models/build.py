@@ -1,6 +1,7 @@
 """Rebuild the sample models: python sample_models/build.py [FOLDER]. Needs scikit-learn, for its data sets."""
 
 import csv
+import json
 import subprocess
 import sys
 from collections.abc import Iterable, Sequence
@@ -9,6 +10,7 @@ from typing import Any
 
 import flats
 import numpy as np
+import opinions
 import yaml
 from applicants import BIAS, COLUMNS, LEVELS, SCALER, Applicants
 from sklearn import datasets
@@ -184,7 +186,22 @@ def rents(folder: Path) -> None:
     write_model(folder / "model.yaml", about, weights[-1], {"hidden": "relu", "output": "identity"}, before)
 
 
+def reviews(folder: Path) -> None:
+    known = opinions.drawn(1500, SEED)
+    later = [review for review in opinions.drawn(400, SEED + 1) if review not in known][:200]
+    for name, rows in (("train.csv", known), ("test.csv", later)):
+        write_csv(folder / name, ["text", "sentiment"], rows)
+    (folder / "tokenizer.json").write_text(json.dumps(opinions.tokenizer(), indent=1) + "\n")
+    about = {
+        "tokenizer": "tokenizer.json",
+        "inputs": {"ids": [opinions.LENGTH], "mask": [opinions.LENGTH]},
+        "outputs": opinions.LABELS,
+        "representation": "pooled",
+    }
+    write_model(folder / "model.yaml", about, opinions.trained(known, epochs=40, seed=SEED), {}, opinions.LAYERS)
+
+
 if __name__ == "__main__":
     root = Path(sys.argv[1]) if len(sys.argv) > 1 else Path(__file__).parent
-    for build in (paper, diabetes, wine, mislabelled, digits, credit, rents):
+    for build in (paper, diabetes, wine, mislabelled, digits, credit, rents, reviews):
         build(root / build.__name__)

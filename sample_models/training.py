@@ -9,6 +9,23 @@ Array = NDArray[np.float64]
 Weights = dict[str, Array]
 
 
+class Adam:
+    def __init__(self, weights: Weights, rate: float, decay: float) -> None:
+        self._weights, self._rate, self._decay, self._steps = weights, rate, decay, 0
+        self._first: Weights = {key: np.zeros_like(array) for key, array in weights.items()}
+        self._second = dict(self._first)
+
+    def step(self, gradients: Weights) -> None:
+        weights, first, second = self._weights, self._first, self._second
+        self._steps += 1
+        for key, own in gradients.items():
+            gradient = own + self._decay * weights[key]
+            first[key] = 0.9 * first[key] + 0.1 * gradient
+            second[key] = 0.999 * second[key] + 0.001 * gradient**2
+            move = first[key] / (1 - 0.9**self._steps) / (np.sqrt(second[key] / (1 - 0.999**self._steps)) + 1e-8)
+            weights[key] = weights[key] - self._rate * move
+
+
 def train(
     inputs: Array,
     targets: Array,
@@ -33,28 +50,21 @@ def train(
         weights[f"W{n}"] = random.normal(0, (1 / fan_in) ** 0.5, (fan_in, units))
         weights[f"b{n}"] = np.zeros(units)
     rectified = [n != linear_layer for n in range(len(hidden))] + [False]
-    first, second = dict.fromkeys(weights, 0.0), dict.fromkeys(weights, 0.0)
-    history, steps = [], itertools.count(1)
+    history, adam = [], Adam(weights, rate, decay)
     for _ in range(epochs):
         for batch in np.array_split(random.permutation(len(inputs)), max(1, len(inputs) // 32)):
-            step = next(steps)
-            for key, gradient in _gradients(weights, rectified, inputs[batch], targets[batch], softmax).items():
-                gradient = gradient + decay * weights[key]
-                first[key] = 0.9 * first[key] + 0.1 * gradient
-                second[key] = 0.999 * second[key] + 0.001 * gradient**2
-                move = first[key] / (1 - 0.9**step) / (np.sqrt(second[key] / (1 - 0.999**step)) + 1e-8)
-                weights[key] = weights[key] - rate * move
+            adam.step(_gradients(weights, rectified, inputs[batch], targets[batch], softmax))
         history.append(dict(weights))
     return history
 
 
 def probabilities(weights: Weights, inputs: Array) -> Array:
-    return _softmax(_forward(weights, [True] * (len(weights) // 2 - 1) + [False], inputs)[-1])
+    return softmax_of(_forward(weights, [True] * (len(weights) // 2 - 1) + [False], inputs)[-1])
 
 
-def _softmax(logits: Array) -> Array:
-    powers = np.exp(logits - logits.max(axis=1, keepdims=True))
-    return powers / powers.sum(axis=1, keepdims=True)
+def softmax_of(logits: Array) -> Array:
+    powers = np.exp(logits - logits.max(axis=-1, keepdims=True))
+    return powers / powers.sum(axis=-1, keepdims=True)
 
 
 def _forward(weights: Weights, rectified: list[bool], inputs: Array) -> list[Array]:
@@ -67,7 +77,7 @@ def _forward(weights: Weights, rectified: list[bool], inputs: Array) -> list[Arr
 
 def _gradients(weights: Weights, rectified: list[bool], inputs: Array, targets: Array, softmax: bool) -> Weights:
     values = _forward(weights, rectified, inputs)
-    error = (_softmax(values[-1]) - targets) / len(inputs) if softmax else 2 * (values[-1] - targets) / targets.size
+    error = (softmax_of(values[-1]) - targets) / len(inputs) if softmax else 2 * (values[-1] - targets) / targets.size
     gradients = {}
     for n in reversed(range(len(rectified))):
         error = error * (values[n + 1] > 0) if rectified[n] else error

@@ -16,6 +16,8 @@ def held_out(folder):
 def test_the_samples_are_really_trained():
     model, table, outputs = held_out(SAMPLES / "wine")
     assert (np.array(model.outputs)[outputs.argmax(axis=1)] == table.cultivar).mean() > 0.9
+    model, table, outputs = held_out(SAMPLES / "reviews")
+    assert (np.array(model.outputs)[outputs.argmax(axis=1)] == table.sentiment).mean() > 0.95
     _, table, outputs = held_out(SAMPLES / "diabetes")
     assert np.corrcoef(outputs[:, 0], table.progression)[0, 1] > 0.55
     _, table, outputs = held_out(SAMPLES / "rents")
