@@ -4,6 +4,7 @@ Arguments choose the probes whose names hold them. Exits 1 if a size within a li
 """
 
 import math
+import os
 import resource
 import subprocess
 import sys
@@ -84,6 +85,7 @@ def save_graph(path: Path, nodes: list[Any], inputs: int, tensors: list[Any]) ->
 
 
 def write_keras(path: Path, arrays: dict[str, Any]) -> None:
+    os.environ.setdefault("KERAS_BACKEND", "jax")
     import keras
 
     dense = [keras.layers.Dense(len(array), use_bias=False, kernel_initializer="ones") for array in arrays.values()]
@@ -186,7 +188,7 @@ PROBES: dict[str, tuple[Callable[[Path, int], Runs], int, int]] = {
     "layers, plain": (partial(layer_count, layer=ONE), 2 * limits.LAYER_COUNT, 1),
     "layers, activated": (partial(layer_count, layer="{weights: [[1]], activation: relu}"), limits.LAYER_COUNT, 1),
     "width, hidden": (hidden_width, limits.LAYER_WIDTH, 1),
-    "width, input": (input_width, limits.LAYER_WIDTH, 1),
+    "width, input": (input_width, limits.INPUT_WIDTH, 1),
     "width, output": (output_width, limits.LAYER_WIDTH, 1),
     "values in all": (lambda folder, n: hidden_width(folder, n // 20, 18), limits.NETWORK_VALUES - 20, 20_000_000),
     "windows, conv": (partial(windows, layer=f"{{type: conv, weights: [[{[1] * 100}]]}}"), limits.WINDOW_VALUES, 100),

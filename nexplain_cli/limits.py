@@ -12,6 +12,7 @@ KERAS_DEPTH = 16
 LAYER_COUNT = 10_000  # an activation counts as one
 SERIES_STEPS = 10_000
 UNROLLED_LAYERS = 1_000_000
+INPUT_WIDTH = 4_000_000  # each input has a name, and so costs more than a hidden unit
 LAYER_WIDTH = 20_000_000
 WINDOW_VALUES = 50_000_000
 NETWORK_VALUES = 200_000_000

@@ -7,6 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
+from nexplain_cli import limits
 from nexplain_cli.core.inputs.categories import UNSEEN_BELOW, Category
 from nexplain_cli.core.inputs.gaps import no_fill
 from nexplain_cli.core.inputs.parts import Partition
@@ -32,15 +33,20 @@ class Features:
     names_optional: bool = False  # a table that has none of the names is read in order
 
     def __post_init__(self) -> None:
-        check_distinct("feature", self.columns)
-        check_distinct("feature or group", self.reported)
+        if self.named:
+            check_distinct("feature", self.columns)
+        if self.groups:
+            check_distinct("feature or group", self.reported)
 
     @classmethod
     def numbered(cls, shape: Shape) -> "Features":
+        if math.prod(shape) > limits.INPUT_WIDTH:
+            raise InputError(f"it takes {math.prod(shape):,} inputs, and the limit is {limits.INPUT_WIDTH:,}.")
         return cls(tuple(f"x{number}" for number in range(1, math.prod(shape) + 1)), named=False, shape=shape)
 
     def renamed(self, columns: tuple[str, ...]) -> "Features":
-        groups = {name: [columns[n] for n in members] for name, members in self.members if name in self.groups}
+        every = self.members if self.groups else []
+        groups = {name: [columns[n] for n in members] for name, members in every if name in self.groups}
         return replace(self, columns=columns, groups=groups, named=True, names_optional=False)
 
     def as_in_table(self, names: tuple[str, ...]) -> "Features":
@@ -92,11 +98,18 @@ class Features:
 
     @cached_property
     def reported(self) -> tuple[str, ...]:
-        return tuple(name for name, _ in self.members)
+        return self.columns if self._scores_each_column else tuple(name for name, _ in self.members)
+
+    @property
+    def _scores_each_column(self) -> bool:
+        """Then nothing is built per column, of which an image has millions."""
+        return not self.groups and not self.held
 
     @cached_property
     def owners(self) -> Array:
         """For each input of the network, the reported feature that it belongs to."""
+        if self._scores_each_column:
+            return self.input_columns
         owners = np.zeros(len(self.columns), np.intp)
         for feature, (_, columns) in enumerate(self.members):
             owners[columns] = feature
@@ -149,6 +162,8 @@ class Features:
     @cached_property
     def _encoding(self) -> tuple[Array, Array]:
         """For each raw unit, its column, and the level that it stands for or -1."""
+        if not self.categories:
+            return np.arange(len(self.columns)), np.broadcast_to(-1, len(self.columns))
         levels = [self.categories[n].encoded if n in self.categories else [-1] for n in range(len(self.columns))]
         return np.arange(len(levels)).repeat(list(map(len, levels))), np.concatenate(levels)
 

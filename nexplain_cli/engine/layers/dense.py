@@ -1,6 +1,7 @@
 """The fully connected layer."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -10,6 +11,8 @@ from nexplain_cli.engine.arrays import Array, Shape
 from nexplain_cli.engine.layer import Affine
 from nexplain_cli.engine.parameter import Parameter, WeightView
 from nexplain_cli.errors import InputError, counted
+
+COPIED_WEIGHTS = 1 << 22
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,11 +47,17 @@ class Dense(Affine):
         return self._largest_column_sum
 
     def magnitude(self, *inputs: Array) -> Array:
-        return _along_last_axis(abs(inputs[0]), abs(self.matrix))
+        sizes = abs(inputs[0])
+        return np.concatenate([_along_last_axis(sizes, part) for part in self._absolute_columns()], axis=-1)
 
     @cached_property
     def _largest_column_sum(self) -> float:
-        return float(abs(self.matrix).sum(axis=0).max())
+        return max(float(part.sum(axis=0).max()) for part in self._absolute_columns())
+
+    def _absolute_columns(self) -> Iterator[Array]:
+        """Some at a time, since the matrix may be most of the memory."""
+        step = max(1, COPIED_WEIGHTS // len(self.matrix))
+        return (abs(self.matrix[:, first : first + step]) for first in range(0, self.shape[-1], step))
 
 
 def _along_last_axis(values: Array, matrix: Array) -> Array:

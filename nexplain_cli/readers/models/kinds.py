@@ -9,7 +9,7 @@ from nexplain_cli.errors import InputError, reading
 from nexplain_cli.readers.signatures import KINDS
 
 FROM_TORCH = 'torch.onnx.export(model.eval(), (example_rows,), "model.onnx")'
-FROM_SKLEARN = 'Path("model.onnx").write_bytes(skl2onnx.to_onnx(model, X[:1]).SerializeToString())'
+FROM_SKLEARN = "skl2onnx.to_onnx(...), as docs/exporting.md shows"
 FROM_EITHER = f"{FROM_SKLEARN} or, from PyTorch, {FROM_TORCH}"
 PICKLES = {
     **dict.fromkeys([".pt", ".pth", ".ckpt", ".bin"], FROM_TORCH),

@@ -56,7 +56,7 @@ def names_columns(file: Section) -> bool:
 
 def _section(file: Section, key: str, earlier: Scaler | None) -> Section:
     if earlier is not None:
-        raise InputError(f"the wrapped model has its own {key}. Remove '{key}' here, or it would apply twice.")
+        raise InputError(f"the model has its own {key}. Remove '{key}' here, or it would apply twice.")
     return file.section(key, list(NEUTRAL))
 
 
