@@ -21,7 +21,7 @@ EXAMPLE_METHODS = {
     "leave-one-out": "loss.leave_one_out:LeaveOneOut",
     "tracin": "loss.tracin:TracIn",
 }
-FEATURE_METHODS = (*AGAINST_BASELINE, "permutation")
+FEATURE_METHODS = (*AGAINST_BASELINE, "grad-cam", "permutation")
 SCORING_FEATURES = (*AGAINST_BASELINE, "contrib")  # row by row
 EVALUATED_METHODS = (*SCORING_FEATURES, *EXAMPLE_METHODS)
 CHECK_FORMATS = ("table", "json", "markdown")

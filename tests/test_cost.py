@@ -9,7 +9,8 @@ from helpers import SAMPLES, nexplain, peak_megabytes, sample
 from nexplain_cli.core.model import Model
 from nexplain_cli.methods.examples.loss.leave_one_out import LeaveOneOut
 from nexplain_cli.methods.examples.representation.knn import Knn
-from nexplain_cli.methods.features.importance import AgainstBaseline, Permutation
+from nexplain_cli.methods.features.against_baseline import AgainstBaseline
+from nexplain_cli.methods.features.permutation import Permutation
 
 CREDIT = sample("credit", "holdout.csv")  # 1,000 rows
 

@@ -13,7 +13,8 @@ from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.methods.contributions import Contributions
 from nexplain_cli.methods.features.baselines import Baselines
-from nexplain_cli.methods.features.importance import FeatureOptions, feature_explainer
+from nexplain_cli.methods.features.explainers import feature_explainer
+from nexplain_cli.methods.features.importance import FeatureOptions
 from nexplain_cli.methods.prediction import predictions
 
 TEXTS = ["The acting was good", "", "badly", "the plot, the PLOT was 坏 bad"]

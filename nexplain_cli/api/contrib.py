@@ -21,6 +21,7 @@ def contrib(
     target: str | int | None = None,
     versus: str | int | None = None,
     similar_to: Any = None,
+    at: str | int | None = None,
     bias: str = "separate",
     tolerance: float | None = None,
     trace: bool = False,
@@ -29,7 +30,7 @@ def contrib(
     """Split each row's output among its features. `data` is a path, an array, a data frame or a mapping of columns."""
     with call(
         shared, weights=model, input=data, target=target, versus=versus, bias=bias, tolerance=tolerance, trace=trace,
-        similar_to=similar_to,
+        similar_to=similar_to, at=at,
     ) as context:  # fmt: skip
         return start_contrib(context).collect()
 
@@ -44,5 +45,5 @@ def start_contrib(context: Context) -> Explaining:
 
 
 def contributions_for(model: Model, given: Mapping[str, Any], similar_to: Rows | None = None) -> Contributions:
-    trace = given.get("trace", False)
-    return Contributions(model, given["target"], given["versus"], given["bias"], trace, given["tolerance"], similar_to)
+    options = given["target"], given["versus"], given["bias"], given.get("trace", False), given["tolerance"]
+    return Contributions(model, *options, similar_to, given.get("at"))

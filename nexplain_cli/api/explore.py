@@ -10,7 +10,8 @@ from nexplain_cli.explore.what_if import WhatIf
 from nexplain_cli.methods.examples.finders import example_finder
 from nexplain_cli.methods.examples.request import ExampleOptions
 from nexplain_cli.methods.explainer import Explainer
-from nexplain_cli.methods.features.importance import FeatureOptions, feature_explainer
+from nexplain_cli.methods.features.explainers import feature_explainer
+from nexplain_cli.methods.features.importance import FeatureOptions
 
 
 def what_if_server(context: Context, port: int, arguments: Callable[[Collection[str]], dict[str, list[str]]]) -> Server:

@@ -13,8 +13,10 @@ from nexplain_cli.api.context.models import ModelLike
 from nexplain_cli.choices import FEATURE_METHODS
 from nexplain_cli.core.results.attributions import Attributions
 from nexplain_cli.errors import choose
+from nexplain_cli.methods.features.against_baseline import METHODS
 from nexplain_cli.methods.features.baselines import Baselines
-from nexplain_cli.methods.features.importance import METHODS, FeatureImportance, FeatureOptions, feature_explainer
+from nexplain_cli.methods.features.explainers import feature_explainer
+from nexplain_cli.methods.features.importance import FeatureImportance, FeatureOptions
 
 
 def feature_importance(
@@ -26,6 +28,7 @@ def feature_importance(
     target: str | int | None = None,
     versus: str | int | None = None,
     similar_to: Any = None,
+    at: str | int | None = None,
     space: str | None = None,
     baseline: Any = None,
     labels: Any = None,
@@ -38,6 +41,7 @@ def feature_importance(
     with call(
         shared, weights=model, input=data, method=method, layer=layer, target=target, versus=versus, space=space,
         baseline=baseline, labels=labels, samples=samples, seed=seed, tolerance=tolerance, similar_to=similar_to,
+        at=at,
     ) as context:  # fmt: skip
         return start_feature_importance(context).collect()
 
@@ -52,7 +56,11 @@ def feature_request(given: Mapping[str, Any], has_labels: bool, stores_baseline:
     keys = ("layer", "target", "versus", "space", "samples", "seed", "tolerance")
     method = choose("method", given["method"], FEATURE_METHODS)
     return FeatureOptions(
-        method, **{key: given[key] for key in keys}, has_labels=has_labels, stores_baseline=stores_baseline
+        method,
+        **{key: given[key] for key in keys},
+        at=given.get("at"),
+        has_labels=has_labels,
+        stores_baseline=stores_baseline,
     )
 
 

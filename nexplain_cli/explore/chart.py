@@ -3,7 +3,7 @@
 from typing import Any
 
 from nexplain_cli.core.results.attributions import Attributions
-from nexplain_cli.methods.features.importance import METHODS
+from nexplain_cli.methods.features.against_baseline import METHODS
 from nexplain_cli.render.tables.waterfall import explained, waterfall
 
 LINES_SHOWN = 12

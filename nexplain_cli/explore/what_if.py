@@ -19,7 +19,7 @@ from nexplain_cli.explore.pictures import frame, pictures
 from nexplain_cli.methods.contributions import Contributions
 from nexplain_cli.methods.examples.request import Finder
 from nexplain_cli.methods.explainer import Explainer
-from nexplain_cli.methods.features.importance import METHODS
+from nexplain_cli.methods.features.against_baseline import METHODS
 from nexplain_cli.methods.prediction import predictions
 from nexplain_cli.readers.tables.selection import parse_changes, with_changes
 from nexplain_cli.render.files.attributions import explanation_records

@@ -14,9 +14,10 @@ from nexplain_cli.core.rows import Rows
 from nexplain_cli.engine.arrays import Array, stacked
 from nexplain_cli.engine.walks import Trace
 from nexplain_cli.errors import InputError, choose
-from nexplain_cli.methods.explainer import Explainer, Scored, checked_tolerance, part_settings
+from nexplain_cli.methods.explainer import Explainer, Scored, checked_tolerance, site_settings
 from nexplain_cli.methods.features.targets import LABEL_FREE, Likeness, feature_target, own_target
 from nexplain_cli.methods.rules.rates import LinearMap
+from nexplain_cli.methods.sites import Site
 from nexplain_cli.methods.targets import Pick, keyword, output_target
 
 # A row is near a pole if its scores are this many times what they explain, mostly through rates this large.
@@ -46,6 +47,7 @@ class Contributions(Explainer):
         trace: bool = False,
         tolerance: float | None = None,
         similar_to: Rows | Array | None = None,
+        at: str | int | None = None,
     ) -> None:
         self._options = target, versus, bias, trace, tolerance
         bias = choose("bias rule", bias, ["separate", "absorb"])
@@ -57,18 +59,19 @@ class Contributions(Explainer):
             else output_target(model, target, versus)
         )
         settings = {"task": model.task, "target": chosen.name, "versus": chosen.versus_name, "bias": bias}
-        settings |= {**part_settings(model), **model.settings}
+        site = None if at is None else Site.at(model, chosen.network, at)
+        settings |= {**site_settings(model, site), **model.settings}
         metadata = Metadata(
-            "contrib", "nexplainer", model.task, settings, model.layout, chosen.quantity,
+            "contrib", "nexplainer", model.task, settings, site.layout if site else model.layout, chosen.quantity,
             tolerance=checked_tolerance(tolerance, model),
         )  # fmt: skip
-        super().__init__(model, chosen, metadata)
+        super().__init__(model, chosen, metadata, site)
         # A classifier's last bias and the output scaler's mean always go to the base.
         first_kept = chosen.network.output if model.head.has_logits else model.network.output + 1
         self._absorb_before = first_kept if bias == "absorb" else 0
         self._traced = trace
-        if trace and model.inputs.parts:
-            raise InputError("--trace shows a table's features, not parts. Leave it out.")
+        if trace and (model.inputs.parts or site):
+            raise InputError("--trace shows a table's features, not parts or units. Leave it out.")
         if trace and (size := self._trace_size()) > limits.TRACE_VALUES:
             raise InputError(
                 f"--trace would hold {size:,} numbers a row for this model, and the limit is "
@@ -76,7 +79,8 @@ class Contributions(Explainer):
             )
 
     def resized(self, model: Model) -> Explainer:
-        return Contributions(model, *self._options, self.target.fixed if isinstance(self.target, Likeness) else None)
+        fixed = self.target.fixed if isinstance(self.target, Likeness) else None
+        return Contributions(model, *self._options, fixed, self.site.name if self.site else None)
 
     def block_size(self) -> int:
         return 1 if self._traced else super().block_size()
@@ -98,7 +102,7 @@ class Contributions(Explainer):
 
     def _gathered(self, divisions: list[Division] | None, scores: Array) -> Array:
         if divisions is None:
-            return self.model.layout.gather(scores)
+            return (self.site or self.model.layout).partition.gather(scores)
         if self.model.inputs.shares_parts:
             return divisions[0].partition.gather(scores)
         return stacked([division.partition.gather(row[None]) for division, row in zip(divisions, scores, strict=True)])

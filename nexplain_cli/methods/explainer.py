@@ -19,6 +19,7 @@ from nexplain_cli.methods.blocks import SORTED_ROWS, by_size, rows_at_once
 from nexplain_cli.methods.noise import rounding_noise
 from nexplain_cli.methods.parallel import in_parallel
 from nexplain_cli.methods.plausibility import input_warnings
+from nexplain_cli.methods.sites import Site
 from nexplain_cli.methods.targets import Pick, Target
 
 
@@ -28,8 +29,9 @@ def checked_tolerance(tolerance: float | None, model: Model) -> float:
     return model.default_tolerance if tolerance is None else tolerance
 
 
-def part_settings(model: Model) -> dict[str, str]:
-    return {"parts": model.inputs.parts} if model.inputs.parts else {}
+def site_settings(model: Model, site: Site | None) -> dict[str, str]:
+    """Where the scores lie, unless it is on a table's features."""
+    return {"at": site.name} if site else {"parts": model.inputs.parts} if model.inputs.parts else {}
 
 
 class Scored(NamedTuple):
@@ -44,12 +46,15 @@ class Scored(NamedTuple):
 
 
 class Explainer(ABC):
-    def __init__(self, model: Model, target: Target, metadata: Metadata) -> None:
-        self.model, self.target, self.metadata = model, target, metadata
+    def __init__(self, model: Model, target: Target, metadata: Metadata, site: Site | None = None) -> None:
+        self.model, self.target, self.metadata, self.site = model, target, metadata, site
         self.pulse: Callable[[], None] = lambda: None  # called now and then within a slow block
 
     @abstractmethod
     def score(self, rows: Rows, trace: Trace, picks: list[Pick], divisions: list[Division] | None) -> list[Scored]: ...
+
+    def divisions(self, rows: Rows) -> list[Division] | None:
+        return self.model.inputs.divisions(rows) if self.model.inputs.parts and not self.site else None
 
     def resized(self, model: Model) -> "Explainer":
         """The same method, for the model at another length."""
@@ -85,8 +90,8 @@ class Explainer(ABC):
             probabilities = self._probabilities(rows, trace)
             predicted = probabilities.argmax(axis=1) if probabilities is not None else None
             picks = self.target.picks(trace.output, predicted)
-            divisions = model.inputs.divisions(rows) if model.inputs.parts else None
-            results = self.score(rows, trace, picks, divisions)
+            divisions, scored = self.divisions(rows), self.site.inside(trace) if self.site else trace
+            results = self.score(rows, scored, picks, divisions)
             values = _interleave_present([result.values for result in results])
             if values is None:
                 values = _interleave([np.einsum("ij,ij->i", pick.seed, trace.output) for pick in picks])
@@ -96,6 +101,7 @@ class Explainer(ABC):
             numbers = _repeat(rows.numbers, len(picks))
             check_finite(abs(scores).sum(axis=1) + abs(values) + abs(bases), numbers, "its explanation")
         classes = np.array(model.head.classes, object)[predicted] if model.task == "classifier" else None
+        parts = None if divisions is None else np.fromiter((each.parts for each in divisions), object)
         explained = Attributions(
             self.metadata,
             rows=numbers,
@@ -103,7 +109,7 @@ class Explainer(ABC):
             values=values,
             bases=bases,
             scores=scores,
-            inputs=_repeat(rows.values, len(picks)),
+            inputs=_repeat(self.site.means(trace) if self.site else rows.values, len(picks)),
             ids=None if rows.ids is None else _repeat(rows.ids, len(picks)),
             versus=_interleave_present([pick.versus for pick in picks]),
             errors=_interleave_present([result.errors for result in results]),
@@ -112,17 +118,15 @@ class Explainer(ABC):
             warnings=(*self._warnings(rows, results), *input_warnings(model, rows, trace)),
             noise=np.zeros_like(values),
             integral_errors=_interleave_present([result.integral_errors for result in results]),
-            row_parts=None
-            if divisions is None
-            else _repeat(np.fromiter((each.parts for each in divisions), object), len(picks)),
+            row_parts=None if parts is None else _repeat(parts, len(picks)),
         )
         if self.metadata.complete:
-            self._measure_noise(explained, trace, picks)
+            self._measure_noise(explained, scored, picks)
         return explained
 
     def path_starts(self) -> Array:
         """Some of the network's inputs that the scores are measured from."""
-        return np.zeros((1, self.model.network.input_size), self.model.dtype)
+        return np.zeros((1, (self.site.after if self.site else self.model.network).input_size), self.model.dtype)
 
     def _measure_noise(self, explained: Attributions, trace: Trace, picks: list[Pick]) -> None:
         """Only where it decides the check. A large residual is never excused, even if rounding did cause it."""

@@ -29,7 +29,7 @@ DEFAULTS: dict[str, Any] = {
     **dict.fromkeys(("top", "neighbors", "kernel", "bandwidth", "loss", "parameters", "damping", "solver", "order")),
     **dict.fromkeys(("label", "ignore", "set", "checkpoint", "learning_rate"), ()),
     **dict.fromkeys(("text", "text_column"), ()),
-    **dict.fromkeys(("parts", "similar_to")),
+    **dict.fromkeys(("parts", "at", "similar_to")),
     "refit_steps": None,
     "bias": "separate",
     "trace": False,

@@ -27,7 +27,9 @@ from nexplain_cli.methods.contributions import Contributions
 from nexplain_cli.methods.examples.finders import FINDERS
 from nexplain_cli.methods.examples.request import Finder
 from nexplain_cli.methods.explainer import Explainer
-from nexplain_cli.methods.features.importance import METHODS, FeatureImportance, feature_explainer
+from nexplain_cli.methods.features.against_baseline import METHODS
+from nexplain_cli.methods.features.explainers import feature_explainer
+from nexplain_cli.methods.features.importance import FeatureImportance
 
 Made = TypeVar("Made")
 PATIENCE_SECONDS = 60  # for a method that nobody asked for by name

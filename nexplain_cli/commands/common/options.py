@@ -130,6 +130,7 @@ baseline = click.option(
     "[default: zero; for text, mask]",
 )
 parts = click.option("--parts", type=word("parts"), help="What gets a score in a text, an image or a series.")
+at = click.option("--at", metavar="LAYER", help="Score this layer's units, or channels, in place of the inputs.")
 similar_to = click.option(
     "--similar-to", metavar="TEXT|FILE", help="Explain the likeness to this text, or to a file's first row."
 )
@@ -172,6 +173,7 @@ tolerance = click.option(
 )
 attributions = together(
     similar_to,
+    at,
     parts,
     results,
     plot,

@@ -1,5 +1,6 @@
 """From raw rows to the values at which attribution starts. Missing values end here."""
 
+import math
 from dataclasses import dataclass, replace
 from typing import ClassVar, NamedTuple
 
@@ -7,10 +8,10 @@ import numpy as np
 
 from nexplain_cli.core.diagnostics import Diagnostic
 from nexplain_cli.core.inputs.features import Features
-from nexplain_cli.core.inputs.parts import Division
+from nexplain_cli.core.inputs.parts import Division, Part
 from nexplain_cli.core.inputs.wiring import wiring_of
 from nexplain_cli.core.rows import Rows
-from nexplain_cli.engine.arrays import Array
+from nexplain_cli.engine.arrays import Array, Shape
 from nexplain_cli.engine.graph import Graph, Ref
 from nexplain_cli.engine.walks import Held, forward
 from nexplain_cli.errors import InputError, quoted
@@ -73,6 +74,19 @@ class Inputs:
     def divisions(self, rows: Rows) -> list[Division]:
         """Where `parts` is set."""
         raise NotImplementedError
+
+    def grid_parts(self, rows: Rows, grid: Shape) -> list[tuple[Part, ...]]:
+        """For each row, the cells of a grid that is laid over it, line by line."""
+        extent = self.layout.image or self.layout.shape
+        if len(grid) == 1 or len(extent) < 2:
+            return [tuple(Part(f"cell {n}", {"name": f"cell {n}"}) for n in range(math.prod(grid)))] * len(rows)
+        sides = extent[-2:] if extent[0] < extent[-1] else extent[:2]
+        tops, lefts = (
+            np.linspace(0, side, count + 1).round().astype(int).tolist()
+            for side, count in zip(sides, grid, strict=True)
+        )
+        boxes = {f"{y},{x}": [lefts[x], tops[y], lefts[x + 1], tops[y + 1]] for y, x in np.ndindex(grid)}
+        return [tuple(Part(name, {"box": box}) for name, box in boxes.items())] * len(rows)
 
     def own_baseline(self, name: str, rows: Rows) -> Array:
         """One of `own_baselines`, as `unscaled` gives its points."""

@@ -148,7 +148,7 @@ class Attributions:
     def collect(blocks: Iterable["Attributions"], inputs: Array) -> "Attributions":
         """As `join`, for all the rows of `inputs`, without holding the blocks."""
         whole, done, parts = None, 0, {}
-        if (first := next(blocks := iter(blocks))).row_parts is not None:
+        if {"parts", "at"} & set((first := next(blocks := iter(blocks))).metadata.settings):
             return Attributions.join([first, *blocks])
         for block in chain([first], blocks):
             if whole is None:

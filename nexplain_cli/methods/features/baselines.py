@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from nexplain_cli.core.inputs.parts import NO_PART, Partition
+from nexplain_cli.core.inputs.parts import NO_PART
 from nexplain_cli.core.model import Model
 from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.core.rows import Rows
@@ -13,7 +13,7 @@ from nexplain_cli.engine.arrays import Array
 from nexplain_cli.engine.graph import Graph
 from nexplain_cli.engine.walks import Held, Trace, forward
 from nexplain_cli.errors import InputError, choose, listed, located, quoted
-from nexplain_cli.methods.blocks import BLOCK_VALUES, chunks
+from nexplain_cli.methods.blocks import BLOCK_VALUES, chunks, rows_at_once
 from nexplain_cli.methods.features.distributions import Distribution, distributions
 
 
@@ -57,7 +57,7 @@ class Baselines:
     def __len__(self) -> int:
         return len(self.raw) if isinstance(self.raw, RowStore) else 1
 
-    def for_row(self, model: Model, row: Rows, partition: Partition) -> "Baselines":
+    def for_row(self, model: Model, row: Rows) -> "Baselines":
         return self
 
     def distributions(self, columns: Sequence[int]) -> dict[int, Distribution] | None:
@@ -93,13 +93,26 @@ class RowBaselines(Baselines):
 
     is_by_row = True
 
-    def for_row(self, model: Model, row: Rows, partition: Partition) -> Baselines:
+    def for_row(self, model: Model, row: Rows) -> Baselines:
         if self.name in model.inputs.own_baselines:
             return Baselines(self.name, model, model.inputs.own_baseline(self.name, row)[0])
         own, scaler = model.inputs.unscaled(row).points[0], model.inputs.scaler
         points = scaler.mean + 0.0 if scaler and self.name == "zero" else np.resize(np.asarray(self.raw), len(own))
-        points[partition.constants] = own[partition.constants]
+        constants = model.inputs.divisions(row)[0].partition.constants
+        points[constants] = own[constants]
         return Baselines(self.name, model, points)
+
+
+class LayerBaselines(Baselines):
+    """What other baselines have become by some layer. `held` is one row's."""
+
+    def __init__(self, first: Baselines, before: Graph, held: Held) -> None:
+        super().__init__(first.name, first._model, first.raw)
+        self._before, self._held = before, held
+
+    def blocks(self, size: int) -> Iterator[Array]:
+        for points in super().blocks(min(size, rows_at_once(self._before))):
+            yield forward(self._before, points, self._held.take(np.zeros(len(points), np.intp))).output
 
 
 def baseline_words(model: Model) -> list[str]:

@@ -1,16 +1,22 @@
 """Permutation importance: what changes when a column is shuffled over the whole table."""
 
+import math
+from collections.abc import Callable
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
+from nexplain_cli.core.inputs.parts import Division
 from nexplain_cli.core.model import Model
+from nexplain_cli.core.results.attributions import Metadata
 from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.engine.walks import Trace
 from nexplain_cli.errors import InputError
-from nexplain_cli.methods.explainer import Scored
+from nexplain_cli.methods.explainer import Explainer, Scored, checked_tolerance
+from nexplain_cli.methods.features.importance import FeatureImportance, FeatureOptions, target_settings
 from nexplain_cli.methods.features.targets import LabelFree, ReconstructionError
 from nexplain_cli.methods.loss import SquaredError, cross_entropy_for, label_targets
 from nexplain_cli.methods.targets import Pick, Target
@@ -77,3 +83,42 @@ class Shuffler:
             return np.linalg.norm(after - before, axis=1)
         change = (pick.seed * (after - before)).sum(axis=1)
         return change if isinstance(self._target, ReconstructionError) else abs(change)
+
+
+class Permutation(FeatureImportance):
+    def __init__(self, model: Model, request: FeatureOptions, all_rows: Callable[[], RowStore]) -> None:
+        if model.inputs.parts or request.at is not None:
+            raise InputError("permutation shuffles a table's columns, not parts or units. Use occlusion.")
+        target, settings = request.target_for(model)
+        chosen = any(option is not None for option in (request.layer, request.target, request.versus, request.space))
+        note = "Scores are how far the target moves when a column is shuffled."
+        if request.has_labels and not chosen and model.task != "autoencoder":
+            target = LabelError(model)
+            settings = target_settings(model, target, model.network.stages[-1].name)
+        if target.quantity in ("loss", "error"):
+            measure = "cross-entropy" if model.head.has_logits else "mean squared error"
+            note = f"Scores are the rise in {measure} when a column is shuffled."
+        shuffles = request.samples or DEFAULT_SHUFFLES
+        self.seconds_per_row = shuffles * len(model.layout.reported) * target.network.seconds_per_row
+        self._all_rows, self._shuffles, self._request = all_rows, shuffles, request
+        self.steps_per_row = math.ceil(shuffles / 2)
+        settings |= {"samples": shuffles, "seed": request.seed, **model.settings}
+        metadata = Metadata(
+            "feature-importance", "permutation", model.task, settings, model.layout, target.quantity, False,
+            checked_tolerance(request.tolerance, model), (note,), pooled=True,
+        )  # fmt: skip
+        super().__init__(model, target, metadata)
+
+    def lightened(self, steps: int) -> tuple[Explainer, float]:
+        if 2 * steps >= self._shuffles:
+            lighter = self
+        else:
+            lighter = Permutation(self.model, replace(self._request, samples=2 * steps), self._all_rows)
+        return lighter, lighter._shuffles / self._shuffles
+
+    @cached_property
+    def _shuffler(self) -> Shuffler:
+        return Shuffler(self.model, self.target, self._all_rows(), self._shuffles, self._request.seed)
+
+    def score(self, rows: Rows, trace: Trace, picks: list[Pick], divisions: list[Division] | None) -> list[Scored]:
+        return self._shuffler.score(rows, trace, picks)

@@ -1,0 +1,164 @@
+"""The methods that compare a row with a baseline: the target, the baseline and the method, put together."""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from nexplain_cli.core.inputs.parts import Division, Partition
+from nexplain_cli.core.model import Model
+from nexplain_cli.core.results.attributions import Metadata
+from nexplain_cli.core.rows import Rows
+from nexplain_cli.engine.arrays import Array
+from nexplain_cli.engine.walks import Held, Trace
+from nexplain_cli.methods.explainer import Explainer, Scored, checked_tolerance, site_settings
+from nexplain_cli.methods.features.baselines import Baselines, LayerBaselines
+from nexplain_cli.methods.features.deeplift import DEEPLIFT
+from nexplain_cli.methods.features.gradient_shap import GRADIENT_SHAP
+from nexplain_cli.methods.features.gradients import INPUT_X_GRADIENT, SALIENCY
+from nexplain_cli.methods.features.importance import FeatureImportance, FeatureOptions
+from nexplain_cli.methods.features.integrated_gradients import INTEGRATED_GRADIENTS
+from nexplain_cli.methods.features.occlusion import OCCLUSION
+from nexplain_cli.methods.features.path_integral.segments import GOAL
+from nexplain_cli.methods.features.problem import Cut, Estimate, Problem, Setting
+from nexplain_cli.methods.features.sampling import draws_per_baseline
+from nexplain_cli.methods.features.shapley import SHAPLEY
+from nexplain_cli.methods.features.stored_baseline import recorded
+from nexplain_cli.methods.features.targets import LABEL_FREE, Likeness, ReconstructionError
+from nexplain_cli.methods.plausibility import refuse_raw_reconstruction
+from nexplain_cli.methods.sites import Site
+from nexplain_cli.methods.targets import Pick, Target
+
+METHODS = {
+    "integrated-gradients": INTEGRATED_GRADIENTS,
+    "deeplift": DEEPLIFT,
+    "shapley": SHAPLEY,
+    "gradient-shap": GRADIENT_SHAP,
+    "occlusion": OCCLUSION,
+    "saliency": SALIENCY,
+    "input-x-gradient": INPUT_X_GRADIENT,
+}
+TYPICAL_PARTS = 24
+BUDGET = (
+    "budget",
+    "The budget ended before the integral was within 1% of its scores. Raise --samples, or use deeplift.",
+)
+
+
+class AgainstBaseline(FeatureImportance):
+    def __init__(
+        self, model: Model, request: FeatureOptions, name: str, read_baselines: Callable[[], Baselines]
+    ) -> None:
+        target, settings = request.target_for(model)
+        self._method, self._baselines = METHODS[name], read_baselines()
+        baselines, tolerance = self._baselines, checked_tolerance(request.tolerance, model)
+        site = None if request.at is None else Site.at(model, target.network, request.at)
+        # Until a row's own parts are known, a typical number of them serves the estimates.
+        partition = Partition(np.zeros(0, np.intp), TYPICAL_PARTS) if model.inputs.parts else model.layout.partition
+        network, partition = (site.after, site.partition) if site else (target.network, partition)
+        has_parts = model.inputs.parts is not None or site is not None
+        cut = Cut(network, model.dtype, network.input_size if has_parts else math.inf)
+        self._setting = Setting(network, cut, partition, baselines, tolerance, request.seed, model.dtype, has_parts)
+        self._request = request
+        self._samples = self._samples_for(self._setting)
+        is_sampled = bool(self._samples) and self._method is not INTEGRATED_GRADIENTS
+        self._draws = draws_per_baseline(self._setting, self._samples) if is_sampled else 2
+        self.steps_per_row = len(baselines) * math.ceil(self._draws / 2)
+        passes = self._method.passes(self._setting, self._samples)
+        self.seconds_per_row = passes * target.count * network.seconds_per_row
+        self.seconds_per_row += target.network.seconds_per_row if site else 0
+        settings |= {
+            **site_settings(model, site),
+            "baseline": baselines.name,
+            "baseline_rows": len(baselines) if len(baselines) > 1 else None,
+            "samples": self._samples or None,
+            "seed": request.seed if is_sampled else None,
+            **model.settings,
+        }
+        can_store = not baselines.is_by_row and model.layout.medium != "image"
+        if request.stores_baseline and self._method.uses_baseline and can_store:
+            settings["baseline_values"] = recorded(baselines, model.layout)
+        notes = _label_free_notes(model, target, settings["layer"])
+        if not self._method.uses_baseline:
+            notes.append(f"The scores of {name} do not depend on the baseline.")
+        metadata = Metadata(
+            "feature-importance", name, model.task, settings, site.layout if site else model.layout, target.quantity,
+            self._method.complete, tolerance, tuple(notes),
+        )  # fmt: skip
+        super().__init__(model, target, metadata, site)
+
+    def lightened(self, steps: int) -> tuple[Explainer, float]:
+        draws = min(2 * steps, self._draws)
+        baselines = self._baselines.first(2 * steps // draws)
+        samples = self._request.samples if self._method is INTEGRATED_GRADIENTS else draws * len(baselines)
+        request = replace(self._request, samples=samples, stores_baseline=False)
+        share = draws * len(baselines) / (self._draws * len(self._baselines))
+        return AgainstBaseline(self.model, request, self.metadata.method, lambda: baselines), share
+
+    def resized(self, model: Model) -> Explainer:
+        fixed = self.target.fixed if isinstance(self.target, Likeness) else None
+        request = replace(self._request, stores_baseline=False, similar_to=fixed)
+        return AgainstBaseline(model, request, self.metadata.method, lambda: self._baselines)
+
+    def block_size(self) -> int:
+        is_alone = self._baselines.is_by_row or not self.model.inputs.shares_parts
+        is_alone |= self.site is not None and bool(self.site.before.held)
+        return 1 if is_alone else super().block_size()
+
+    def score(self, rows: Rows, trace: Trace, picks: list[Pick], divisions: list[Division] | None) -> list[Scored]:
+        if isinstance(self.target, ReconstructionError):
+            refuse_raw_reconstruction(self.model, rows)
+        setting, seeds = self._setting, np.stack([pick.seed for pick in picks])
+        if divisions:
+            setting = replace(setting, partition=divisions[0].partition)
+        baselines = self._baselines.for_row(self.model, rows)
+        if self.site:
+            baselines = LayerBaselines(
+                baselines, self.site.before, Held({ref: trace.values[ref] for ref in self.site.before.held})
+            )
+        setting = replace(setting, baselines=baselines)
+        is_shared = setting.baselines is self._baselines and not trace.held
+        bases = np.vecdot(seeds, self._base_output if is_shared else self._mean_output(setting.baselines, trace.held))
+        scores, errors, integral_errors = self._estimate(
+            Problem(setting, trace, seeds, self._samples_for(setting), self.pulse)
+        )
+        flags = {BUDGET: None if integral_errors is None else integral_errors > GOAL}
+        return [
+            Scored(scores[n], bases[n], None if errors is None else errors[n], None, integral_errors, flags)
+            for n in range(len(picks))
+        ]
+
+    def path_starts(self) -> Array:
+        baselines = self._baselines
+        return super().path_starts() if baselines.is_by_row or self.site else next(baselines.blocks(8))
+
+    def _samples_for(self, setting: Setting) -> int:
+        default = self._method.default_samples(setting)
+        return (self._request.samples or default) if default else 0
+
+    def _estimate(self, problem: Problem) -> Estimate:
+        """Every row of a run gives the same arrays, whether it was sampled, enumerated or had no parts at all."""
+        is_integral, count = self._method is INTEGRATED_GRADIENTS, problem.setting.partition.count
+        nothing = Estimate(np.zeros((*problem.seeds.shape[:2], 0)), None, np.zeros(1) if is_integral else None)
+        estimate = self._method.score(problem) if count else nothing
+        if problem.setting.has_parts and estimate.errors is None and self._method in (SHAPLEY, GRADIENT_SHAP):
+            return estimate._replace(errors=np.zeros_like(estimate.scores))
+        return estimate
+
+    def _mean_output(self, baselines: Baselines, held: Held) -> Array:
+        return baselines.mean_output(self._setting.network, held, self._method.uses_baseline)
+
+    @cached_property
+    def _base_output(self) -> Array:
+        return self._mean_output(self._baselines, Held())
+
+
+def _label_free_notes(model: Model, target: Target, layer: str) -> list[str]:
+    if target.name != LABEL_FREE or layer != model.network.stages[-1].name:
+        return []
+    if model.task == "classifier":
+        return ["These scores favour whichever class is likely. For one class, name it with --target."]
+    usual = f"These scores are y times the usual ones. For those, pass --target {model.outputs[0]}."
+    return [usual] if target.network.output_size == 1 else []

@@ -1,0 +1,30 @@
+"""From `feature-importance`'s options to its explainer."""
+
+from collections.abc import Callable
+
+from nexplain_cli import limits
+from nexplain_cli.choices import FEATURE_METHODS
+from nexplain_cli.core.model import Model
+from nexplain_cli.core.row_store import RowStore
+from nexplain_cli.errors import InputError, choose
+from nexplain_cli.methods.features.against_baseline import AgainstBaseline
+from nexplain_cli.methods.features.baselines import Baselines
+from nexplain_cli.methods.features.grad_cam import GradCam
+from nexplain_cli.methods.features.importance import FeatureImportance, FeatureOptions
+from nexplain_cli.methods.features.permutation import Permutation
+
+
+def feature_explainer(
+    model: Model, request: FeatureOptions, baselines: Callable[[], Baselines], all_rows: Callable[[], RowStore]
+) -> FeatureImportance:
+    """The baselines and the whole input are read only if the method needs them."""
+    if request.samples is not None and not 2 <= request.samples <= limits.SAMPLES:
+        raise InputError(f"--samples must be from 2 to {limits.SAMPLES:,}, not {request.samples:,}.")
+    if request.seed < 0:
+        raise InputError(f"the seed must be 0 or more, not {request.seed}.")
+    method = choose("method", request.method, FEATURE_METHODS)
+    if method == "grad-cam":
+        return GradCam(model, request)
+    if method == "permutation":
+        return Permutation(model, request, all_rows)
+    return AgainstBaseline(model, request, method, baselines)

@@ -1,0 +1,75 @@
+"""Scores at a layer, in place of the inputs."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from nexplain_cli.core.inputs.features import Features
+from nexplain_cli.core.inputs.parts import Partition
+from nexplain_cli.core.model import Model
+from nexplain_cli.engine.arrays import Array
+from nexplain_cli.engine.graph import Graph, Ref
+from nexplain_cli.engine.layers.convolution import Convolution
+from nexplain_cli.engine.walks import Trace
+from nexplain_cli.errors import InputError, quoted
+
+
+@dataclass(frozen=True, eq=False)
+class Site:
+    """A layer on the way to a target. Whatever passes it by, as a skip connection does, is held."""
+
+    name: str
+    before: Graph  # from the model's inputs to the layer
+    after: Graph  # from the layer to the target
+
+    @classmethod
+    def at(cls, model: Model, network: Graph, key: str | int) -> "Site":
+        stage = model.stage(key)
+        is_own = stage.last in network.order and network.nodes[stage.last] is model.graph.nodes[stage.last]
+        if not is_own or stage.last not in network.varying:
+            raise InputError(
+                f"--at {quoted(stage.name)} is not between the inputs and the target. Name an earlier layer."
+            )
+        return cls(stage.name, network.until(stage.last), network.between(stage.last, network.output))
+
+    @cached_property
+    def channel_axis(self) -> int:
+        """0 after a convolution whose channels come first, and otherwise the last."""
+        graph, ref = self.before, self.before.output
+        while ref != graph.source and not isinstance(graph.layer(ref), Convolution):
+            if graph.layer(ref).kind in ("permute", "reshape", "dense"):
+                return -1
+            ref = next(source for source in graph.nodes[ref].inputs if source in graph.varying)
+        layer = graph.layer(ref)
+        return 0 if isinstance(layer, Convolution) and layer.filter.is_first else -1
+
+    @cached_property
+    def layout(self) -> Features:
+        shape = self.after.input_shape
+        word = "unit" if len(shape) == 1 else "channel"
+        return Features(tuple(f"{word} {number}" for number in range(shape[self.channel_axis])))
+
+    @cached_property
+    def partition(self) -> Partition:
+        shape = self.after.input_shape
+        return Partition(np.indices(shape)[self.channel_axis].ravel(), shape[self.channel_axis])
+
+    def inside(self, trace: Trace) -> Trace:
+        return Trace(self.after, trace.values)
+
+    def means(self, trace: Trace) -> Array:
+        """Each unit's value, or each channel's mean."""
+        return self.partition.gather(trace.flat(self.after.source)) * (self.partition.count / self.after.input_size)
+
+
+def last_with_maps(network: Graph) -> Ref | None:
+    """The last value that a convolution's positions still run through."""
+    maps: set[Ref] = set()
+    for ref in network.order:
+        layer, sources = network.layer(ref), network.nodes[ref].inputs
+        ranks = {len(network.layer(source).shape) for source in sources if source in maps}
+        if isinstance(layer, Convolution) or (len(layer.shape) in ranks and layer.kind != "reshape"):
+            maps.add(ref)
+    spread = (stage.last for stage in reversed(network.stages) if stage.last in maps)
+    return next((ref for ref in spread if sum(size > 1 for size in network.layer(ref).shape) > 1), None)
