@@ -146,7 +146,7 @@ def first_call(description, name):
     ("change", "words"),
     [
         (lambda d: d.update(class_name="Mine", module=None), "subclassed model 'Mine'"),
-        (lambda d: layer(d, "features")["config"].update(batch_shape=[None, None, 10]), "no fixed shape"),
+        (lambda d: layer(d, "features")["config"].update(batch_shape=[None, None, None]), "no fixed shape"),
         (lambda d: first_call(d, "stem").update(kwargs={"training": True}), "'training'"),
         (lambda d: first_call(d, "stem").update(first_call(d, "dense")), "loop"),
         (lambda d: d["config"].pop("output_layers"), "damaged"),

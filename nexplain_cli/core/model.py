@@ -41,6 +41,7 @@ class Model:
     settings: Mapping[str, Any] = field(default_factory=dict)  # recorded with every result, such as assumptions
     files: tuple[Path, ...] = ()
     resize: Callable[[int], "Model"] | None = None  # reads the same layers for rows of another length
+    free_axis: int | None = None  # of the file's input, where that length goes
 
     @classmethod
     def of(cls, written: Graph, inputs: Inputs | None = None) -> "Model":
@@ -114,6 +115,10 @@ class Model:
         for size in () if sizes is None else np.unique(sizes).tolist():
             yield np.flatnonzero(sizes == size), self._at_size(size)
 
+    def at_length(self, length: int) -> "Model":
+        """For rows of this length only."""
+        return replace(self._resized(length), resize=None, free_axis=None)
+
     @cached_property
     def _at_size(self) -> Callable[[int], "Model"]:
         return lru_cache(MOST_SIZES_KEPT)(self._resized)
@@ -125,7 +130,9 @@ class Model:
         inputs = self.inputs.around(other.inputs)
         if inputs.graph and self.inputs.graph:
             inputs = inputs.with_graph(_sharing(inputs.graph, self.inputs.graph, np.float64))
-        return replace(self.with_graph(_sharing(other.written, self.written, self.dtype)), inputs=inputs)
+        sized = replace(self.with_graph(_sharing(other.written, self.written, self.dtype)), inputs=inputs)
+        undoing = other.head.scaler  # an autoencoder's, which is as long as its input
+        return sized.with_head(scaler=undoing) if undoing and other.head.name == self.head.name else sized
 
     def __getstate__(self) -> dict[str, Any]:
         return {key: value for key, value in vars(self).items() if key != "_at_size"}

@@ -69,7 +69,7 @@ class Inputs:
 
     def around(self, inner: "Inputs") -> "Inputs":
         """These inputs, for the same model at another length, whose own are `inner`."""
-        raise NotImplementedError
+        return replace(inner, dtype=self.dtype)
 
     def divisions(self, rows: Rows) -> list[Division]:
         """Where `parts` is set."""

@@ -23,13 +23,13 @@ from nexplain_cli.readers.models.keras.weights import Weights
 Trail = tuple[Entry, ...]
 
 
-def assemble(model: Entry, weights: Weights, version: object) -> Model:
+def assemble(model: Entry, weights: Weights, version: object, length: int | None) -> Model:
     numbers = tuple(map(int, re.findall(r"\d+", str(version))[:2])) or (3, 0)
     shop = Workshop(GraphBuilder(), weights, model.data_formats, numbers)
     chosen = {} if model.kind == "Sequential" else heads(model, shop)
     read = {end.layer for end in (*chosen.values(), *found([layer.calls for layer in model.layers], Tensor))}
     _check([layer for layer in model.layers if not chosen or layer.name in read])
-    assembly, inputs = _Assembly(shop), starts(model, shop)
+    assembly, inputs = _Assembly(shop), starts(model, shop, length)
     values = [value for _, value in inputs]
     if chosen:
         given = dict(zip((end.layer for _, end in ends(model.config["input_layers"])), values, strict=True))

@@ -8,6 +8,7 @@ import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import IO, Any
 
@@ -20,6 +21,7 @@ from nexplain_cli.readers.models.keras.config import parse_config
 from nexplain_cli.readers.models.keras.refusals import SAVE, saved_by, undamaged
 from nexplain_cli.readers.models.keras.weights import ArchiveWeights, Hdf5, LegacyWeights
 from nexplain_cli.readers.models.keras.weights_only import datasets, model_from_weights
+from nexplain_cli.readers.models.lengths import at_any_length
 from nexplain_cli.readers.models.weights.bare import Hints
 
 WEIGHTS_BYTES = 12 * limits.WEIGHT_COUNT  # single precision, with Adam's two moments
@@ -28,17 +30,21 @@ BY_NAME = "A legacy .h5 names its classes without their origin, so taking each a
 
 
 def read_keras(path: Path, hints: Hints = NO_HINTS) -> Model:
+    return at_any_length(partial(_read, path, hints))
+
+
+def _read(path: Path, hints: Hints, length: int | None) -> Model:
     with _opened(path) as (h5py, file):
         # Keras 2 wrote HDF5 under either extension.
         zipped = file.read(2) == b"PK"
         file.seek(0)
         if zipped:
             hints.refuse()
-            return _read_archive(h5py, file)
+            return _read_archive(h5py, file, length)
         with h5py.File(file, "r") as root:
             if "model_config" in root.attrs:
                 hints.refuse()
-                return _read_legacy(Hdf5(h5py, root))
+                return _read_legacy(Hdf5(h5py, root), length)
             _refuse_shard(path)
             return model_from_weights(Hdf5(h5py, root), hints)
 
@@ -56,7 +62,7 @@ def _opened(path: Path) -> Iterator[tuple[Any, IO[bytes]]]:
             yield h5py, file
 
 
-def _read_archive(h5py: Any, file: IO[bytes]) -> Model:
+def _read_archive(h5py: Any, file: IO[bytes], length: int | None) -> Model:
     with zipfile.ZipFile(file) as archive, saved_by(version := _version(archive)):
         model = parse_config(_member(archive, "config.json", limits.KERAS_CONFIG_BYTES).getvalue())
         if "model.weights.json" in archive.namelist():
@@ -65,7 +71,7 @@ def _read_archive(h5py: Any, file: IO[bytes]) -> Model:
             store = ArchiveWeights(
                 Hdf5(h5py, root), model, lambda name: _member(archive, name, limits.KERAS_CONFIG_BYTES).getvalue()
             )
-            return assemble(model, store, version)
+            return assemble(model, store, version, length)
 
 
 def _version(archive: zipfile.ZipFile) -> object:
@@ -74,9 +80,9 @@ def _version(archive: zipfile.ZipFile) -> object:
     return json.loads(_member(archive, "metadata.json", limits.KERAS_CONFIG_BYTES).getvalue()).get("keras_version")
 
 
-def _read_legacy(file: Hdf5) -> Model:
+def _read_legacy(file: Hdf5, length: int | None) -> Model:
     with saved_by(version := _text(file.root.attrs.get("keras_version"))):
-        model = assemble(parse_config(file.root.attrs["model_config"]), LegacyWeights(file), version)
+        model = assemble(parse_config(file.root.attrs["model_config"]), LegacyWeights(file), version, length)
     return replace(model, assumptions=(*model.assumptions, BY_NAME))
 
 

@@ -8,6 +8,7 @@ from nexplain_cli.core.inputs.features import Features
 from nexplain_cli.engine.arrays import Shape, check_size
 from nexplain_cli.engine.builder import GraphBuilder
 from nexplain_cli.errors import InputError, listed, located, quoted
+from nexplain_cli.readers.models.lengths import with_length
 from nexplain_cli.readers.models.onnx.file import AGAIN, OnnxFile
 from nexplain_cli.readers.models.onnx.ml.levels import TEXT
 from nexplain_cli.readers.models.onnx.ml.steps import rewrite_steps
@@ -29,7 +30,7 @@ class Start(NamedTuple):
     columns: tuple[str, ...] = ()  # the inputs' names, where each is one value
 
 
-def read_inputs(file: OnnxFile) -> Start:
+def read_inputs(file: OnnxFile, length: int | None) -> Start:
     stored = {tensor.name for tensor in file.graph.initializer}
     inputs = [item for item in file.graph.input if item.name not in stored]
     if not inputs:
@@ -38,14 +39,14 @@ def read_inputs(file: OnnxFile) -> Start:
         raise InputError(f"the names of its inputs are repeated or damaged. {AGAIN}")
     if file.from_sklearn:
         rewrite_steps(file)
-    return _table(file, inputs) if _is_table(file, inputs) else _tensors(file, inputs)
+    return _table(file, inputs) if _is_table(file, inputs) else _tensors(file, inputs, length)
 
 
-def _tensors(file: OnnxFile, inputs: list[Any]) -> Start:
+def _tensors(file: OnnxFile, inputs: list[Any], length: int | None) -> Start:
     context, flows = _context(file, inputs, GraphBuilder()), {}
     for item in inputs:
         with located(f"input {quoted(item.name)}"):
-            shape, kind = _row_shape(file, item, len(inputs) == 1), TYPE_KINDS[item.type.tensor_type.elem_type]
+            shape, kind = _row_shape(file, item, len(inputs) == 1, length), TYPE_KINDS[item.type.tensor_type.elem_type]
             flows[item.name] = Flow(context.builder.input(item.name, shape or (1,)), shape, kind=kind)
     by_column = len(flows) > 1 and all(math.prod(flow.shape) == 1 for flow in flows.values())
     return Start(context, flows, columns=tuple(flows) if by_column else ())
@@ -93,7 +94,7 @@ def _encodes(file: OnnxFile) -> bool:
     return any(node.op_type in ("OneHotEncoder", "LabelEncoder") for node in file.graph.node)
 
 
-def _row_shape(file: OnnxFile, item: Any, alone: bool) -> Shape:
+def _row_shape(file: OnnxFile, item: Any, alone: bool, length: int | None) -> Shape:
     if (kind := TYPE_KINDS.get(item.type.tensor_type.elem_type)) is None:
         advice = FROM_FRAME if file.from_sklearn else "Export the model with an example input of floats or integers."
         raise InputError(f"it is not a tensor of numbers. {advice}")
@@ -104,9 +105,9 @@ def _row_shape(file: OnnxFile, item: Any, alone: bool) -> Shape:
             "it needs a batch axis, then the axes of one row. "
             "Export the model with an example input such as x.unsqueeze(0)."
         )
-    if min(sizes[1:], default=1) < 1:
-        raise InputError("its size is not fixed. Export the model with only the first axis, the batch, dynamic.")
-    return tuple(sizes[1:])
+    if sum(size < 1 for size in sizes[1:]) > 1:
+        raise InputError("its size is not fixed. Export the model with only the batch and the steps dynamic.")
+    return with_length([size if size > 0 else None for size in sizes[1:]], length)
 
 
 def _context(file: OnnxFile, inputs: list[Any], builder: GraphBuilder) -> Context:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Collection
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +14,7 @@ from nexplain_cli.core.model import Model
 from nexplain_cli.engine.builder import OUTPUT, GraphBuilder
 from nexplain_cli.errors import InputError, listed, quoted, reading
 from nexplain_cli.readers.models.imported import imported_model
+from nexplain_cli.readers.models.lengths import at_any_length
 from nexplain_cli.readers.models.onnx.file import AGAIN, OnnxFile
 from nexplain_cli.readers.models.onnx.inputs import read_inputs
 from nexplain_cli.readers.models.onnx.ml.layout import settled
@@ -23,9 +25,13 @@ from nexplain_cli.readers.models.onnx.values import Flow, Label, Refusal, Value
 
 
 def read_onnx(path: Path, held: Collection[str] = ()) -> Model:
-    with reading(path), np.errstate(all="ignore"):
-        file = OnnxFile(path)
-        start = read_inputs(file)
+    with reading(path):
+        return at_any_length(partial(_translated, OnnxFile(path), held))
+
+
+def _translated(file: OnnxFile, held: Collection[str], length: int | None) -> Model:
+    with np.errstate(all="ignore"):
+        start = read_inputs(file, length)
         context = start.context
         outputs = translate(file, context, start.values, start.done)
         flows = _scores(outputs, context)

@@ -1,0 +1,147 @@
+"""LSTM, GRU and RNN. Each direction is a layer; the results that no node reads fall away with their layers."""
+
+from typing import Any
+
+import numpy as np
+
+from nexplain_cli.engine.arrays import Array
+from nexplain_cli.errors import InputError
+from nexplain_cli.readers.models.onnx.layouts import per_row, unknown
+from nexplain_cli.readers.models.onnx.node import MIXES_ROWS, Node, malformed, unsupported
+from nexplain_cli.readers.models.onnx.values import Batch, Constant, Flow
+
+X, WEIGHTS, RECURRENT, BIASES, LENGTHS, STATE, CELL, PEEPHOLES = range(8)
+GATES = {"LSTM": "iofg", "GRU": "zrn", "RNN": "h"}
+USUAL = {"LSTM": ["sigmoid", "tanh", "tanh"], "GRU": ["sigmoid", "tanh"], "RNN": ["tanh"]}
+ACTIVATIONS = ("sigmoid", "tanh", "relu", "softsign", "softplus")  # those that take no alpha or beta
+DIRECTIONS = {"forward": [False], "reverse": [True], "bidirectional": [False, True]}
+ATTRIBUTES = "activation_alpha activation_beta activations clip direction hidden_size layout"
+
+
+def recurrent(node: Node) -> list[Flow]:
+    _refuse_variants(node)
+    rows_first, directions = bool(node.integer("layout", 0)), DIRECTIONS[node.choice("direction", *DIRECTIONS)]
+    series, count = _one_row(node, X, 0 if rows_first else 1), len(directions)
+    weights, recalled = node.weights(WEIGHTS), node.weights(RECURRENT)
+    biases, units = node.trained(BIASES), recalled.shape[-1]
+    if (len(weights), len(recalled), node.integer("hidden_size", units)) != (count, count, units):
+        raise malformed("its weights do not fit its direction and hidden_size")
+    mask = _mask(node, series)
+    starts = {
+        role: _start(node, index, (count, units), rows_first) for role, index in (("state", STATE), ("cell", CELL))
+    }
+    name, results = node.layer_name(WEIGHTS), []
+    for way, reverse in enumerate(directions):
+        given = {} if mask is None else {"mask": mask}
+        given |= {role: _step(node, start, way) for role, start in starts.items() if start is not None}
+        options = {
+            **_parameters(node, weights[way], recalled[way], None if biases is None else biases[way]),
+            **_activations(node, way, count),
+            "layout": "out-in",
+            "gates": GATES[node.type],
+            "reverse": reverse,
+            "given": list(given) or None,
+            "zero_when_masked": mask is not None or None,
+            "reset_after": bool(node.integer("linear_before_reset", 0)) if node.type == "GRU" else None,
+        }
+        results.append(_one_way(node, [series, *given.values()], "" if way else name, options))
+    steps, *states = (_joined(node, each) for each in zip(*results, strict=True))
+    length, known = series.shape[0], node.operand(X).batch.known
+    if rows_first:
+        return [
+            _laid(steps, (1, length, count, units), 0, known),
+            *(_laid(s, (1, count, units), 0, known) for s in states),
+        ]
+    return [_laid(steps, (length, count, 1, units), 2, known), *(_laid(s, (count, 1, units), 1, known) for s in states)]
+
+
+def _one_way(node: Node, inputs: list[Flow], name: str, options: dict[str, Any]) -> list[Flow]:
+    """Every step's output, the last state and, of an LSTM, the last cell."""
+    kind, ends = node.type.lower(), [-2, -1] if node.type == "LSTM" else [-1]
+    if options["zero_when_masked"]:  # where the last state is then depends on the row
+        whole = node.add(kind, inputs, name, returns="all", **options)
+        return [node.add("slice", [whole], axis=0, stop=ends[0]), *(_step(node, whole, end) for end in ends)]
+    steps = node.add(kind, inputs, name, **options)
+    cell = [_step(node, node.add(kind, inputs, returns="all", **options), -1)] if kind == "lstm" else []
+    return [steps, _step(node, steps, 0 if options["reverse"] else -1), *cell]
+
+
+def _refuse_variants(node: Node) -> None:
+    if node.input(PEEPHOLES) is not None and node.weights(PEEPHOLES).any():
+        raise unsupported("an LSTM with peepholes")
+    if "clip" in node.attributes:
+        raise unsupported("the attribute 'clip'")
+    if node.integer("input_forget", 0):
+        raise unsupported("input_forget=1, which couples two gates,")
+
+
+def _activations(node: Node, way: int, count: int) -> dict[str, str | None]:
+    usual = USUAL[node.type]
+    names = [name.lower() for name in node.texts("activations")] or usual * count
+    if len(own := names[way * len(usual) : (way + 1) * len(usual)]) != len(usual):
+        raise malformed(f"it lists {len(names)} activations")
+    for name in own:
+        if name not in ACTIVATIONS:
+            raise unsupported(f"the activation {name[:60]} in a recurrent layer")
+    if len(set(own[1:])) > 1:
+        raise unsupported("an LSTM whose candidate and cell have different activations")
+    if own == usual:
+        return {}
+    return {"cell_activation": own[-1], "gate_activation": own[0] if len(own) > 1 else None}
+
+
+def _parameters(node: Node, weights: Array, recalled: Array, biases: Array | None) -> dict[str, Any]:
+    """A half of the biases that is all zeros is the exporter's filling, and was never trained."""
+    first, second = (None, None) if biases is None else (half if half.any() else None for half in np.split(biases, 2))
+    return {
+        "weights": node.parameter(WEIGHTS, weights),
+        "recurrent": node.parameter(RECURRENT, recalled),
+        "bias": node.parameter(BIASES, first),
+        "recurrent_bias": node.parameter(BIASES, second),
+    }
+
+
+def _one_row(node: Node, index: int, axis: int) -> Flow:
+    """An input of three axes, without the one of its rows."""
+    flow = node.operand(index)
+    if len(flow.full) != 3:
+        raise malformed(f"its input {index} does not have 3 axes")
+    is_alone = node.context.fixed_batch == 1 or not flow.batch.known
+    if flow.full[axis] != 1 or not (flow.batch.own_axis == axis or is_alone):
+        advice = " In PyTorch, export a recurrent layer with batch_first=True." if index == X else ""
+        raise InputError(MIXES_ROWS + advice)
+    return node.shaped(Flow(flow.number, (*flow.full[:axis], *flow.full[axis + 1 :])))
+
+
+def _start(node: Node, index: int, shape: tuple[int, int], rows_first: bool) -> Flow | None:
+    """An initial state, as (directions, units); None for zeros."""
+    axis = 0 if rows_first else 1
+    if not isinstance(node.input(index), Constant):
+        return None if node.input(index) is None else _one_row(node, index, axis)
+    array = per_row(node, index, shape, Batch(axis))
+    return node.stored(array, Batch()) if array.any() else None
+
+
+def _mask(node: Node, series: Flow) -> Flow | None:
+    """Which steps count, from `sequence_lens`."""
+    steps, lengths = series.shape[0], node.input(LENGTHS)
+    if lengths is None:
+        return None
+    if isinstance(lengths, Constant):
+        length = per_row(node, LENGTHS, ())
+        return None if length >= steps else node.stored((np.arange(steps) < length).astype(float), Batch())
+    places = node.stored(np.arange(steps, dtype=float), Batch())
+    return node.add("logic", [places, node.shaped(Flow(node.operand(LENGTHS).number, (1,)))], function="less")
+
+
+def _step(node: Node, flow: Flow, place: int) -> Flow:
+    one = node.add("slice", [flow], axis=0, start=place, stop=place + 1 or None) if flow.shape[0] > 1 else flow
+    return node.reshape(one, flow.shape[1:])
+
+
+def _joined(node: Node, flows: tuple[Flow, ...]) -> Flow:
+    return flows[0] if len(flows) == 1 else node.add("concatenate", flows, axis=-1)
+
+
+def _laid(flow: Flow, full: tuple[int, ...], axis: int, known: bool) -> Flow:
+    return Flow.laid(flow.number, full, Batch(axis) if known else unknown(full))
