@@ -17,10 +17,10 @@ def load_model(
     output_activation: str | None = None,
     layout: str | None = None,
     task: str | None = None,
-    dtype: str = "float64",
+    dtype: str | None = None,
     head: str | int | None = None,
 ) -> Model:
-    """Read a model file. The activations and the layout are for bare weights only."""
+    """Read a model file, a Hugging Face folder or `hf:OWNER/NAME`. Activations and layout are for bare weights."""
     with call(
         {}, weights=path, activation=activation, output_activation=output_activation, layout=layout, task=task,
         dtype=dtype, head=head,

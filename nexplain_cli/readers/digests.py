@@ -2,11 +2,13 @@
 
 import hashlib
 import io
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
 from nexplain_cli.errors import reading
+from nexplain_cli.readers.models.kinds import is_published
 
 
 def sha256_of(paths: Iterable[Path]) -> str:
@@ -17,6 +19,19 @@ def sha256_of(paths: Iterable[Path]) -> str:
             while chunk := file.read(1 << 20):
                 digest.update(chunk)
     return digest.hexdigest()
+
+
+def model_sha256(paths: Sequence[Path]) -> str:
+    """A published model's is that of its files' own digests, a line each, since the hub's cache has those at hand."""
+    if not any(map(is_published, paths)):
+        return sha256_of(paths)
+    lines = (f"{_name_in_cache(path) or sha256_of([path])}\n" for path in paths if not is_published(path))
+    return hashlib.sha256("".join(lines).encode()).hexdigest()
+
+
+def _name_in_cache(path: Path) -> str | None:
+    blob = path.resolve()
+    return blob.name if blob.parent.name == "blobs" and re.fullmatch("[0-9a-f]{64}", blob.name) else None
 
 
 class Pipe(io.RawIOBase):

@@ -15,7 +15,7 @@ from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.errors import InputError, listed, quoted
 from nexplain_cli.methods.cost import Progress
-from nexplain_cli.readers.digests import sha256_of
+from nexplain_cli.readers.digests import model_sha256
 from nexplain_cli.readers.tables.columns import TableOptions
 from nexplain_cli.readers.tables.levels import LevelReader
 from nexplain_cli.readers.tables.selection import parse_changes
@@ -143,7 +143,7 @@ class Context:
 
     def digests(self) -> dict[str, str | None]:
         """For `settings` in JSON. Ask once the rows are read: a pipe's is known only at its end."""
-        digests: dict[str, str | None] = {"model_sha256": sha256_of(self.model.files)}
+        digests: dict[str, str | None] = {"model_sha256": model_sha256(self.model.files)}
         if self._input is not None:
             digests["input_sha256"] = self._input.source.sha256(self._input.table, self.options["rows"] is not None)
         return digests

@@ -50,7 +50,9 @@ def _config(ctx: click.Context, param: click.Parameter, path: Path | None) -> Pa
 
 
 model = together(
-    click.option("--weights", type=FILE, required=True, metavar="FILE", help="The model."),
+    click.option(
+        "--weights", type=FILE, required=True, metavar="FILE", help="The model: a file, a folder, or hf:OWNER/NAME."
+    ),
     click.option("--activation", metavar="A", help="Of the hidden layers, for bare weights.  [default: relu]"),
     click.option("--output-activation", metavar="A", help="Of the last layer, for bare weights.  [default: identity]"),
     click.option("--layout", type=word("layout"), help="Of the matrices, for bare weights."),
@@ -117,7 +119,9 @@ def top(text: str) -> Callable[[Command], Command]:
     return click.option("--top", metavar="K|all", callback=_parsed_by(top_of), help=text)
 
 
-dtype = click.option("--dtype", type=word("dtype"), help="Of the arithmetic.  [default: float64]")
+dtype = click.option(
+    "--dtype", type=word("dtype"), help="Of the arithmetic.  [default: float64; float32 for a Hugging Face model]"
+)
 rows = together(input_file(), tables, selection, dtype)
 results = output("table", "csv", "json", "jsonl", "parquet")
 versus = click.option("--versus", metavar="NAME|INDEX|mean", help="Explain the target minus this one.")

@@ -27,6 +27,8 @@ class TextInputs(Inputs):
     pad_id: int
     pads_left: bool = False
     bucket: int | None = 1  # lengths are rounded up to a multiple of this; None if the model has a single length
+    prompt: str = ""  # put before each row's first text; its tokens are no parts
+    position_of_pad: int | None = None  # where, as in RoBERTa, the other tokens count on from it
     parts: str | None = "word"
 
     part_kinds = ("word", "token")
@@ -74,15 +76,29 @@ class TextInputs(Inputs):
         return Diagnostic.about("truncated", message, rows.numbers[cut])
 
     def _encodings(self, rows: Rows) -> list[Any]:
-        return [self.tokenizer.encode(*texts) for texts in rows.values.tolist()]
+        return [self.tokenizer.encode(self.prompt + first, *others) for first, *others in rows.values.tolist()]
+
+    def _words(self, encoding: Any) -> list[tuple[int, int | None, int, int]]:
+        """For each token: its text, its word if it has one, and its start and end in that text."""
+        tokens = []
+        for text, word, (start, end) in zip(encoding.sequence_ids, encoding.word_ids, encoding.offsets, strict=True):
+            skip = 0 if text else len(self.prompt)
+            tokens.append((text, None if skip and end <= skip else word, max(0, start - skip), end - skip))
+        return tokens
+
+    def _positions(self, ids: list[int]) -> Array:
+        if self.position_of_pad is None:
+            return np.arange(len(ids))
+        counts = np.not_equal(ids, self.position_of_pad)
+        return counts.cumsum() * counts + self.position_of_pad
 
     def _embedded(self, rows: Rows, word_id: int | None) -> Encoded:
         """With every token of a word replaced by `word_id`, if that is given."""
         table = np.zeros((len(rows), len(self._roles), self.length))
         for line, encoding in zip(table, self._encodings(rows), strict=True):
-            words = zip(encoding.ids, encoding.word_ids, strict=True)
-            ids = [own if word_id is None or word is None else word_id for own, word in words]
-            given = {"ids": ids, "mask": 1, "segments": encoding.type_ids, "positions": range(len(ids))}
+            words = zip(encoding.ids, self._words(encoding), strict=True)
+            ids = [own if word_id is None or word is None else word_id for own, (_, word, _, _) in words]
+            given = {"ids": ids, "mask": 1, "segments": encoding.type_ids, "positions": self._positions(encoding.ids)}
             for cells, role in zip(line, self._roles, strict=True):
                 cells[:] = self.pad_id if role == "ids" else 0
                 cells[self._span(encoding)] = given[role]
@@ -95,8 +111,7 @@ class TextInputs(Inputs):
     def _division(self, texts: Array, encoding: Any) -> Division:
         spans: dict[tuple[int, int], tuple[int, int, int]] = {}  # by text and word: its number, start and end
         owners = []
-        tokens = zip(encoding.sequence_ids, encoding.word_ids, encoding.offsets, strict=True)
-        for token, (text, word, (start, end)) in enumerate(tokens):
+        for token, (text, word, start, end) in enumerate(self._words(encoding)):
             if word is not None:
                 key = text, word if self.parts == "word" else token
                 number, first, last = spans.get(key, (len(spans), start, end))
@@ -124,9 +139,10 @@ class TextInputs(Inputs):
     def _roles(self) -> list[str]:
         """Of the model's inputs, in order, told by their use."""
         layout, roles = self.tokens.layout, []
+        most_segments = MOST_SEGMENTS if self.position_of_pad is None else 0
         for first in range(0, layout.width, self.length):
             indices = layout.index_ranges.get(first)
-            held = "mask" if indices is None else "segments" if indices.stop <= MOST_SEGMENTS else "positions"
+            held = "mask" if indices is None else "segments" if indices.stop <= most_segments else "positions"
             roles.append("ids" if first == self._sources.min() else held)
         if layout.width % self.length or roles.count("ids") != 1 or np.ptp(self._sources) >= self.length:
             raise InputError("a model with a tokenizer takes one input of token ids, and masks of the same length.")

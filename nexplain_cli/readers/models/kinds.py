@@ -35,6 +35,14 @@ MODEL_KINDS = {
 }
 
 
+def is_on_hub(path: Path | str) -> bool:
+    return str(path).startswith("hf:")
+
+
+def is_published(path: Path) -> bool:
+    return is_on_hub(path) or path.is_dir()
+
+
 @contextmanager
 def refusing_other_kinds(path: Path) -> Iterator[None]:
     """Only after a failure, since a model may start with any bytes."""

@@ -10,7 +10,7 @@ import numpy as np
 from nexplain_cli.core.head import TASKS
 from nexplain_cli.core.model import Model
 from nexplain_cli.errors import InputError, choose, listed, located
-from nexplain_cli.readers.models.kinds import FROM_TORCH, PICKLE, PICKLES, refusing_other_kinds
+from nexplain_cli.readers.models.kinds import FROM_TORCH, PICKLE, PICKLES, is_published, refusing_other_kinds
 from nexplain_cli.readers.models.weights.arrays import read_npz
 from nexplain_cli.readers.models.weights.bare import Hints, model_from_arrays
 from nexplain_cli.readers.models.weights.safetensors_file import INDEX_NAME, read_safetensors, refuse_shard, shards_of
@@ -52,6 +52,17 @@ def _read_keras(path: Path, hints: Hints) -> Model:
     return read_keras(path, hints)
 
 
+def _read_published(path: Path, hints: Hints) -> Model:
+    from nexplain_cli.readers.models.hub.reader import read_published
+
+    if path.is_dir() and not any((path / name).is_file() for name in ("config.json", "modules.json")):
+        raise InputError(
+            f"{path}: is a folder, not a model file, and has no Hugging Face model's config.json. "
+            f"Use one of: {listed([*YAML_SUFFIXES, *READERS])}."
+        )
+    return read_published(path, hints)
+
+
 READERS: dict[str, Callable[[Path, Hints], Model]] = {
     ".onnx": _read_onnx,
     ".keras": _read_keras,
@@ -65,7 +76,7 @@ READERS: dict[str, Callable[[Path, Hints], Model]] = {
 def read_model(
     path: Path, hints: Hints, task: str | None = None, dtype: str | None = None, head: str | int | None = None
 ) -> Model:
-    """`task` is that of the chosen head, or of the first."""
+    """`task` is that of the chosen head, or of the first. Without a `dtype`, the reader chooses."""
     model = _read(path, hints)
     if head is not None:
         with located(path):
@@ -73,7 +84,7 @@ def read_model(
     if task is not None:
         model = model.with_head(declared_task=choose("task", task, TASKS))
     with located(path), np.errstate(over="ignore"):
-        return model.checked().in_dtype(dtype or "float64")
+        return model.checked().in_dtype(dtype or model.dtype.__name__)
 
 
 def _read(path: Path, hints: Hints, depth: int = 0) -> Model:
@@ -86,6 +97,8 @@ def _read(path: Path, hints: Hints, depth: int = 0) -> Model:
 
 def _reader(path: Path, depth: int) -> Callable[[Path, Hints], Model]:
     suffix = path.suffix.lower()
+    if is_published(path):
+        return _read_published
     if INDEX_NAME.search(path.name):
         return _read_safetensors
     if path.name.endswith(".bin.index.json"):
@@ -96,5 +109,4 @@ def _reader(path: Path, depth: int) -> Callable[[Path, Hints], Model]:
         return READERS[suffix]
     if suffix in PICKLES:
         raise InputError(f"{path}: is {PICKLE} {PICKLES[suffix]}")
-    what = "is a folder, not a model file" if path.is_dir() else "not a kind of model file"
-    raise InputError(f"{path}: {what}. Use one of: {listed([*YAML_SUFFIXES, *READERS])}.")
+    raise InputError(f"{path}: not a kind of model file. Use one of: {listed([*YAML_SUFFIXES, *READERS])}.")

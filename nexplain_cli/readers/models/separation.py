@@ -111,7 +111,12 @@ class _Cut:
         if not self._ends or determined_by(graph, origins).issuperset(graph.outputs.values()):
             raise InputError("no input is left to explain, since all are held. Check 'held'.")
         every = np.hstack([np.reshape(cells[ref], (5, -1)) for ref in self._ends])
-        _, first, places = np.unique(every, axis=1, return_index=True, return_inverse=True)
+        if np.array_equal(
+            Cells(*every).place, first := np.arange(every.shape[1])
+        ):  # as word vectors are; sorting is slow
+            places = first
+        else:
+            _, first, places = np.unique(every, axis=1, return_index=True, return_inverse=True)
         self._cells = Cells(*every[:, np.sort(first)])
         self._places = np.argsort(np.argsort(first))[places.ravel()]
         raw = (self._cells.base == graph.source).all() and len(np.unique(self._cells.place)) == len(first)

@@ -14,10 +14,15 @@ MASKS, UNKNOWNS, PADS = ("[MASK]", "<mask>"), ("[UNK]", "<unk>"), ("[PAD]", "<pa
 
 
 def with_tokenizer(
-    model: Model, path: Path, resize: Callable[[int], Model] | None = None, longest: int = 512, bucket: int = 1
+    model: Model,
+    tokenizer: Path | Any,
+    resize: Callable[[int], Model] | None = None,
+    longest: int = 512,
+    bucket: int = 1,
 ) -> Model:
     """`resize` gives the model for another length, up to `longest`; without it, texts are padded to its own."""
-    tokenizer = _read(path)
+    if isinstance(tokenizer, Path):
+        model, tokenizer = replace(model, files=(*model.files, tokenizer)), read_tokenizer(tokenizer)
     padding = tokenizer.padding or {}
     pad_id = _first_id(tokenizer, PADS, padding.get("pad_id", 0))
     unknown_id = _first_id(tokenizer, (getattr(tokenizer.model, "unk_token", None) or "", *UNKNOWNS), pad_id)
@@ -33,10 +38,10 @@ def with_tokenizer(
     )
     tokenizer.no_padding()
     tokenizer.enable_truncation(longest if resize else inputs.length)
-    return replace(model, inputs=inputs, resize=resize, files=(*model.files, path))
+    return replace(model, inputs=inputs, resize=resize)
 
 
-def _read(path: Path) -> Any:
+def read_tokenizer(path: Path) -> Any:
     with reading(path):
         tokenizers, content = import_extra("tokenizers", "text"), path.read_bytes()
         try:

@@ -4,12 +4,11 @@ import json
 import math
 import re
 from pathlib import Path, PureWindowsPath
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from nexplain_cli import limits
-from nexplain_cli.engine.arrays import Array
+from nexplain_cli.engine.arrays import Array, Shape
 from nexplain_cli.errors import InputError, import_extra, located, quoted, reading
 from nexplain_cli.readers.models.weights.arrays import check_weight_count
 
@@ -18,12 +17,44 @@ INDEX_NAME = re.compile(r"\.safetensors\.index(\.\w+)?\.json$", re.IGNORECASE)
 INDEX_BYTES = 1 << 24
 
 
+class Stored(NamedTuple):
+    """Where an array lies in a file."""
+
+    key: str
+    path: Path
+    dtype: str
+    shape: Shape
+    offset: int
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    def read(self) -> Array:
+        if self.dtype not in TYPES:
+            raise InputError(
+                f"{quoted(self.key)} holds {self.dtype} values. Save the model in 16, 32 or 64-bit floats."
+            )
+        array = np.fromfile(self.path, TYPES[self.dtype], self.size, offset=self.offset)
+        if self.dtype == "BF16":  # the top half of a float32
+            array = np.left_shift(array, 16, dtype=np.uint32).view(np.float32)
+        return array.reshape(self.shape)
+
+
 def read_safetensors(path: Path) -> dict[str, Array]:
     """Of one file, or of an index's shards. Sorted by key: the format does not keep the order of the layers."""
+    places = stored_arrays(path)
+    with reading(path):
+        arrays = {stored: stored.read() for stored in dict.fromkeys(places.values())}
+    return {key: arrays[stored] for key, stored in places.items()}
+
+
+def stored_arrays(path: Path) -> dict[str, Stored]:
+    """As `read_safetensors`, from the headers alone."""
     if INDEX_NAME.search(path.name):
         return _read_shards(path)
     with reading(path):
-        return _with_shared(*_read_file(path))
+        return _with_shared(*_read_header(path))
 
 
 def shards_of(index: Path) -> list[Path]:
@@ -47,15 +78,15 @@ def refuse_shard(path: Path) -> None:
         )
 
 
-def _read_shards(index: Path) -> dict[str, Array]:
+def _read_shards(index: Path) -> dict[str, Stored]:
     with reading(index):
         contents, metadata = _read_index(index)
         if missing := [name for name in contents if not (index.parent / name).is_file()]:
             raise InputError(f"its shard {quoted(missing[0])} is missing. Copy every shard to the index's folder.")
-        arrays: dict[str, Array] = {}
+        arrays: dict[str, Stored] = {}
         for name, keys in contents.items():
             with located(f"shard {quoted(name)}"):
-                stored, notes = _read_file(index.parent / name)
+                stored, notes = _read_header(index.parent / name)
                 if odd := sorted(keys ^ stored.keys()):
                     raise InputError(f"it and the index disagree about {quoted(odd[0])}. Save the model again.")
             arrays, metadata = arrays | stored, metadata | notes
@@ -84,22 +115,24 @@ def _read_index(index: Path) -> tuple[dict[str, set[str]], dict[str, Any]]:
     return contents, metadata
 
 
-def _read_file(path: Path) -> tuple[dict[str, Array], dict[str, Any]]:
+def _read_header(path: Path) -> tuple[dict[str, Stored], dict[str, Any]]:
     """The stored arrays, and the metadata."""
     safetensors = import_extra("safetensors", "safetensors")
-    if path.stat().st_size > 8 * limits.WEIGHT_COUNT:
-        check_weight_count(1, path.stat().st_size // 8 + 1)
-    content = path.read_bytes()
-    try:
-        tensors = dict(safetensors.deserialize(content))
-    except safetensors.SafetensorError as error:
-        raise InputError(f"is damaged or not a .safetensors file ({error}). Save it again.") from None
-    check_weight_count(len(tensors), sum(math.prod(tensor["shape"]) for tensor in tensors.values()))
-    header = json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")])
-    return {key: _array(key, tensor) for key, tensor in tensors.items()}, header.get("__metadata__") or {}
+    with path.open("rb") as file:
+        try:
+            with safetensors.safe_open(path, "numpy"):  # checks the header, and the file's length against it
+                length = int.from_bytes(file.read(8), "little")
+        except safetensors.SafetensorError as error:
+            raise InputError(f"is damaged or not a .safetensors file ({error}). Save or download it again.") from None
+        header = json.loads(file.read(length))
+    metadata = header.pop("__metadata__", None) or {}
+    return {
+        key: Stored(key, path, entry["dtype"], tuple(entry["shape"]), 8 + length + entry["data_offsets"][0])
+        for key, entry in header.items()
+    }, metadata
 
 
-def _with_shared(stored: dict[str, Array], metadata: dict[str, Any]) -> dict[str, Array]:
+def _with_shared(stored: dict[str, Stored], metadata: dict[str, Any]) -> dict[str, Stored]:
     """An array with several keys is stored once, and the metadata points the other keys at it."""
     shared = {
         key: stored[kept]
@@ -111,13 +144,5 @@ def _with_shared(stored: dict[str, Array], metadata: dict[str, Any]) -> dict[str
     return {key: arrays[key] for key in sorted(arrays)}
 
 
-def _check_size(arrays: dict[str, Array]) -> None:
+def _check_size(arrays: dict[str, Stored]) -> None:
     check_weight_count(len(arrays), sum(array.size for array in arrays.values()))
-
-
-def _array(key: str, tensor: dict[str, Any]) -> Array:
-    if tensor["dtype"] not in TYPES:
-        raise InputError(f"{quoted(key)} holds {tensor['dtype']} values. Save the model in 16, 32 or 64-bit floats.")
-    array = np.frombuffer(tensor["data"], TYPES[tensor["dtype"]]).reshape(tensor["shape"])
-    # A bfloat16 is the top half of a float32.
-    return np.asarray(array.astype(np.uint32) << 16).view(np.float32) if tensor["dtype"] == "BF16" else array

@@ -16,12 +16,17 @@ from nexplain_cli.engine.builder import INPUT
 from nexplain_cli.engine.graph import Graph, Ref
 from nexplain_cli.engine.layers.activations import Activation
 from nexplain_cli.engine.parameter import Parameter
+from nexplain_cli.errors import InputError
 from nexplain_cli.readers.models.yaml.layers import MATRICES, VECTORS
 from nexplain_cli.readers.models.yaml.model import FORMAT
 
 
 def export_model(model: Model, arrays_path: Path) -> tuple[bytes, dict[str, Array]]:
     """The YAML text, for a file beside `arrays_path`, and the arrays that it names."""
+    if model.layout.medium == "text":
+        raise InputError(
+            "a model with a tokenizer cannot be converted. To add to it, name it in a model file's 'from'."
+        )
     arrays, layout, baseline = _Arrays(), model.layout, model.baseline
     heads = {head.name: _head(head, arrays, f"head{n}." if n else "") for n, head in enumerate(model.heads)}
     places = {head.name: {"layer": _name(model.written, model.written.outputs[head.name])} for head in model.heads}

@@ -11,6 +11,7 @@ from nexplain_cli.engine.arrays import Shape
 from nexplain_cli.engine.builder import INPUT
 from nexplain_cli.engine.layers.activations import activation_layer
 from nexplain_cli.errors import InputError, located
+from nexplain_cli.readers.models.kinds import is_on_hub
 from nexplain_cli.readers.models.separation import separated
 from nexplain_cli.readers.models.tokenizer import with_tokenizer
 from nexplain_cli.readers.models.weights.array_files import read_arrays
@@ -54,7 +55,7 @@ def read_yaml_model(path: Path, hints: Hints, read_wrapped: Callable[[Path, Hint
         else:
             hints = hints.over(_written_hints(file))
             if form == "from":
-                model = read_wrapped(file.path("from", path.parent), hints)
+                model = read_wrapped(file.path("from", Path() if is_on_hub(file.text("from")) else path.parent), hints)
             else:
                 model = model_from_modules(_short_form(file, arrays), hints)
         model = _described(replace(model, files=(*model.files, *stored)), file, arrays, path.parent)

@@ -1,0 +1,58 @@
+"""A published model's JSON settings, checked as they are read."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, TypeVar
+
+from nexplain_cli.errors import InputError, listed, reading
+
+T = TypeVar("T")
+KINDS = {bool: "true or false", int: "a whole number", float: "a number", str: "text", list: "a list", dict: "a map"}
+
+
+def read_json(path: Path, name: str) -> Any:
+    with reading(name):
+        try:
+            return json.loads(path.read_bytes())
+        except (ValueError, RecursionError) as error:
+            raise InputError(f"is not whole JSON ({error}). Save or download it again.") from None
+
+
+@dataclass(frozen=True)
+class Config:
+    name: str  # of its file
+    values: Mapping[str, Any] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.values, dict):
+            raise InputError(f"{self.name}: expected a map of settings. Save or download it again.")
+
+    def get(self, key: str, default: T) -> T:
+        """Of the default's type. Null is the default too."""
+        if (value := self.values.get(key)) is None:
+            return default
+        value = float(value) if type(default) is float and type(value) is int else value
+        if type(value) is not type(default):
+            raise self.error(key, f"expected {KINDS[type(default)]}")
+        return value
+
+    def count(self, key: str, default: int) -> int:
+        if (value := self.get(key, default)) < 1:
+            raise self.error(key, "expected 1 or more")
+        return value
+
+    def choice(self, key: str, default: str, known: Mapping[str, T]) -> T:
+        if (value := self.get(key, default)) not in known:
+            raise self.error(key, f"that is not supported. Supported are {listed(known)}")
+        return known[value]
+
+    def require(self, **supported: Any) -> None:
+        """Refuses any other value of these settings. One that is absent or empty is off."""
+        for key, value in supported.items():
+            if (given := self.values.get(key)) is not None and (given or None) != (value or None):
+                raise self.error(key, "that is not supported. Export the model to ONNX, and give that file")
+
+    def error(self, key: str, problem: str) -> InputError:
+        return InputError(f"{self.name}: '{key}' is {json.dumps(self.values.get(key)):.80}, and {problem}.")

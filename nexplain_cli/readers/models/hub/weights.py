@@ -1,0 +1,89 @@
+"""A published model's arrays by key, in float32: mapped from the file where it allows, and else read once."""
+
+import mmap
+import re
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from nexplain_cli.engine.arrays import Array
+from nexplain_cli.errors import InputError, quoted, reading
+from nexplain_cli.readers.models.hub.repository import Repository
+from nexplain_cli.readers.models.weights.safetensors_file import shards_of, stored_arrays
+
+WHOLE, INDEX = "model.safetensors", "model.safetensors.index.json"
+PICKLED = ("pytorch_model.bin", "pytorch_model.bin.index.json")
+OLD_NAMES = {"LayerNorm.gamma": "LayerNorm.weight", "LayerNorm.beta": "LayerNorm.bias"}
+MISFIT = "The weights do not fit the config: take both from the same model."
+
+
+def find_weights(repository: Repository, folder: str = "") -> Path | None:
+    if whole := repository.find(folder + WHOLE):
+        return whole
+    if index := repository.find(folder + INDEX):
+        for shard in shards_of(index):
+            repository.file(folder + shard.name)
+    return index
+
+
+def no_weights(repository: Repository, folder: str = "") -> InputError:
+    for name in PICKLED:
+        if repository.has(folder + name):
+            return InputError(
+                f"its weights are only in {folder}{name}, a pickle, and loading one would run code. "
+                "If you trust it, load it in transformers and call save_pretrained(FOLDER), which writes safetensors."
+            )
+    return repository.lacks(folder + WHOLE)
+
+
+class Weights:
+    """A model with a head keeps the rest under a prefix, such as `bert.`, which keys here leave out."""
+
+    def __init__(self, path: Path, prefixes: Iterable[str] = ()) -> None:
+        start = re.compile("|".join(rf"^{re.escape(prefix)}\." for prefix in prefixes))
+        self._stored = {_renamed(start.sub("", key)): each for key, each in stored_arrays(path).items()}
+        self._arrays: dict[str, Array] = {}
+        self._maps: dict[Path, mmap.mmap] = {}
+
+    def __contains__(self, key: str) -> bool:
+        return key in self._stored
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_maps": {}}
+
+    def array(self, key: str, *shape: int, is_table: bool = False) -> Array:
+        """Always the same object. Only the rows of a table that are looked up are ever read."""
+        if key not in self._stored:
+            raise InputError(f"the array {quoted(key)} is missing. {MISFIT}")
+        if (found := self._stored[key].shape) != shape:
+            raise InputError(f"{quoted(key)} has shape {list(found)}, not {list(shape)}. {MISFIT}")
+        if key not in self._arrays:
+            with reading(self._stored[key].path.name):
+                self._arrays[key] = self._load(key, is_table)
+        return self._arrays[key]
+
+    def refuse_extra(self, start: str) -> None:
+        if extra := next((key for key in self._stored if key.startswith(start)), None):
+            raise InputError(f"the config has no place for {quoted(extra)}. {MISFIT}")
+
+    def _load(self, key: str, is_table: bool) -> Array:
+        stored = self._stored[key]
+        if stored.dtype.startswith("I"):
+            raise InputError(f"{quoted(key)} holds integers. Give the model as it was before quantising.")
+        # Older files do not align their arrays, and NumPy would copy such a matrix for every product.
+        if stored.dtype == "F32" and (is_table or stored.offset % 4 == 0):
+            if stored.path not in self._maps:
+                with stored.path.open("rb") as file:
+                    self._maps[stored.path] = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+            array = np.frombuffer(self._maps[stored.path], "<f4", stored.size, stored.offset).reshape(stored.shape)
+        else:
+            array = stored.read().astype(np.float32, copy=False)
+        if not is_table and not np.isfinite(np.vdot(array, array)):
+            raise InputError(f"{quoted(key)} holds NaN or infinity. Save a model that has not diverged.")
+        return array
+
+
+def _renamed(key: str) -> str:
+    return next((key.removesuffix(old) + new for old, new in OLD_NAMES.items() if key.endswith(old)), key)
