@@ -31,6 +31,8 @@ def check(
         context.files.append(Path(file))
         rules = CheckFile(Path(file))
         context.options |= {key: value for key, value in rules.options.items() if key not in context.given}
+        if context.options["input"] is None:
+            context.options["input"] = context.options["text"] or None
         for key in ("weights", "input"):
             if context.options[key] is None:
                 raise InputError(f"{file}: has no '{key}'. Add it, or give --{key}.")

@@ -6,6 +6,7 @@ from typing import Any
 from nexplain_cli.core.inputs.categories import Category
 from nexplain_cli.core.inputs.encoding import Scaler
 from nexplain_cli.core.inputs.features import Features
+from nexplain_cli.core.inputs.text import TextInputs
 from nexplain_cli.core.model import Model
 from nexplain_cli.engine.graph import Graph
 from nexplain_cli.engine.layer import Layer
@@ -13,11 +14,12 @@ from nexplain_cli.engine.layers.activations import Activation
 
 
 def describe_model(model: Model) -> dict[str, Any]:
-    graph, layout, preprocessing = model.written, model.layout, model.inputs.preprocessing
+    graph, layout, preprocessing = model.written, model.layout, model.inputs.graph
     return {
         "task": model.task,
         "input_shape": list(layout.shape or graph.input_shape),
         "features": list(model.features),
+        **({"text": _describe_text(model.inputs)} if isinstance(model.inputs, TextInputs) else {}),
         "categories": describe_categories(layout),
         "groups": describe_groups(layout),
         "held": [layout.columns[column] for column in sorted(layout.held)],
@@ -41,6 +43,17 @@ def describe_model(model: Model) -> dict[str, Any]:
         "layers": _describe_stages(graph),
         "parameters": _parameter_count([*graph.layers, *(preprocessing.layers if preprocessing else ())]),
         "assumptions": list(model.assumptions),
+    }
+
+
+def _describe_text(inputs: TextInputs) -> dict[str, Any]:
+    tokenizer = inputs.tokenizer
+    return {
+        "tokenizer": type(tokenizer.model).__name__,
+        "vocabulary": tokenizer.get_vocab_size(),
+        "max_tokens": tokenizer.truncation["max_length"],
+        "mask_token": tokenizer.id_to_token(inputs.mask_id),
+        "pad_token": tokenizer.id_to_token(inputs.pad_id),
     }
 
 

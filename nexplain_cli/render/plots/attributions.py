@@ -4,7 +4,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from nexplain_cli.core.results.attributions import Attributions, Totals
-from nexplain_cli.render.plots import images, many_rows, one_row
+from nexplain_cli.render.plots import images, many_rows, one_row, words
 from nexplain_cli.render.plots.canvas import MOST_LINES
 from nexplain_cli.render.tables.waterfall import FEATURES_SHOWN
 
@@ -25,7 +25,7 @@ class Sample:
         self._seen = int(places[-1]) + 1
         self._blocks.append(block.take(places % self._stride == 0))
         self._places.append(places[places % self._stride == 0])
-        most = max(images.MOST_IMAGES, min(MOST_ROWS, MOST_SCORES // block.scores[places == places[0]].size))
+        most = max(images.MOST_IMAGES, min(MOST_ROWS, MOST_SCORES // (block.scores[places == places[0]].size or 1)))
         if self._seen > most * self._stride:
             while self._seen > most * self._stride:
                 self._stride *= 2
@@ -49,7 +49,11 @@ def attribution_figure(sample: Sample, totals: Totals, top: int | None, summary:
     about += (
         ". For one class, pass --target" if metadata.quantity == "label-free" and kept.predictions is not None else ""
     )
+    if metadata.layout.medium == "text" and not summary and totals.row_count <= words.MOST_TEXTS:
+        return words.coloured_texts(kept.take(slice(words.MOST_TEXTS)), totals.count, about)
     rows = [kept.take(kept.rows == row) for row in np.unique(kept.rows)[: images.MOST_IMAGES]]
+    if metadata.has_parts:
+        return many_rows.ranked_bars(totals, top, about)
     if metadata.layout.image and len(metadata.layout.reported) == len(metadata.layout.owners):
         return images.mean_heat_maps(totals, about) if summary else images.heat_maps(rows, totals.row_count, about)
     if not summary and totals.row_count <= (MOST_WATERFALLS if one_target else 1):

@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 
 from nexplain_cli.core.results.attributions import Attributions, Totals
 from nexplain_cli.engine.arrays import Array
-from nexplain_cli.errors import counted
+from nexplain_cli.errors import InputError, counted
 from nexplain_cli.render.plots.canvas import INK, LINE_INCHES, MUTED, PALETTE, figure, label_lines
 from nexplain_cli.render.plots.levels import draw_levels
 from nexplain_cli.render.plots.one_row import MOST_TARGETS, feature_label
@@ -81,18 +81,24 @@ def _swarm(scores: Array, span: float) -> Array:
 
 
 def ranked_bars(totals: Totals, top: int, about: str) -> Figure:
-    targets = [ranking[0]["target"] for ranking in totals.rankings()]
-    sizes, names = totals.mean_sizes()[:MOST_TARGETS], totals.metadata.layout.reported
+    if not (names := totals.names):
+        raise InputError("--plot has no words to rank, since every text is empty. Check --text-column.")
+    rankings, sizes = totals.rankings(), totals.mean_sizes()[:MOST_TARGETS]
+    targets, is_text = [ranking[0]["target"] for ranking in rankings], totals.metadata.layout.medium == "text"
+    counts = {entry["feature"]: f"  ({entry['count']:,})" for entry in rankings[0] if is_text}
     shown, rest = largest_first(sizes.sum(axis=0), top)
-    lengths, labels = with_the_rest(sizes, [feature_label(names[n]) for n in shown], shown, rest)
+    labels = [feature_label(names[n]) + counts.get(names[n], "") for n in shown]
+    # A whole vocabulary's sum would dwarf every word.
+    lengths, labels = with_the_rest(sizes, labels, shown, rest[:0] if is_text else rest)
     title = f"What drives {_explaining(totals, targets[0] if len(targets) == 1 else 'each target')}"
     about += f". Over {counted(totals.row_count, 'row')}."
+    about += f" Showing {len(shown)} of {len(names):,}, with their counts." if is_text else ""
     about += f" Showing {len(sizes)} of {len(targets):,} targets." if len(sizes) < len(targets) else ""
     canvas = figure(max(8, 2.5 + 2.4 * len(sizes)), LINE_INCHES * len(labels) + 1, title, about)
     panels = canvas.subplots(1, len(sizes), sharex=True, sharey=True, squeeze=False)[0]
-    for axes, target, bars in zip(panels, targets, lengths, strict=False):
+    for axes, target, bars, total in zip(panels, targets, lengths, sizes.sum(axis=1), strict=False):
         drawn = axes.barh(range(len(bars)), bars, 0.68, color=[PALETTE[2]] * len(shown) + [MUTED])
-        axes.bar_label(drawn, [f"{share:.1%}" for share in bars / (bars.sum() or 1)], padding=4, size=9)
+        axes.bar_label(drawn, [f"{share:.1%}" for share in bars / (total or 1)], padding=4, size=9)
         axes.set_title(shortened(target, 26) if len(targets) > 1 else "")
         axes.set_xlabel(f"mean absolute {SCORE_WORDS[totals.metadata.command]}")
         axes.margins(x=0.1 if len(sizes) == 1 else 0.25)

@@ -10,6 +10,7 @@ from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import counted, listed
 from nexplain_cli.render.digits import Digits, row_title
 from nexplain_cli.render.tables.page import Cell, Page, Screen, coloured
+from nexplain_cli.render.tables.parts import show_parts
 from nexplain_cli.render.tables.trace import show_trace
 from nexplain_cli.render.tables.waterfall import (
     FEATURES_SHOWN,
@@ -52,6 +53,10 @@ def attribution_table(blocks: Iterable[Attributions], totals: Totals, view: View
     if totals.row_count > 1 or view.summary:
         page.line()
         _show_check(page, totals)
+    if totals.integral_error:
+        page.line(
+            f"The integral is approximate: its estimated error is {100 * totals.integral_error:.2g}% of the scores."
+        )
     if shown and len(shown) < totals.row_count:
         page.line(
             f"Showing 1 of {totals.row_count:,} rows. Choose others with --rows, or get all with --format csv.", "dim"
@@ -66,7 +71,9 @@ def _show_row(page: Page, row: Attributions, top: int) -> None:
     page.line(title, "bold")
     if row.traces is not None:
         show_trace(page, row.traces[0], row.features)
-    if len(row) == 1:
+    if row.metadata.has_parts:
+        show_parts(page, row, top)
+    elif len(row) == 1:
         _show_one_target(page, row, top)
     else:
         _show_targets(page, row, top)
@@ -160,33 +167,41 @@ def _strongest(page: Page, row: Attributions, scores: Array) -> str:
 
 
 def _show_ranking(page: Page, totals: Totals, top: int) -> None:
-    rankings = totals.rankings()
+    rankings, kind = totals.rankings(), totals.metadata.settings.get("parts", "feature")
+    if not totals.names:
+        return page.line(f"There is no {kind} to rank.")
     word = SCORE_WORDS[totals.metadata.command]
     title = f"Ranking over {counted(totals.row_count, 'row')}, by mean absolute {word}"
     if len(rankings) > 1:
         page.line(title, "bold")
-        return _show_rankings(page, rankings, top)
+        return _show_rankings(page, rankings, top, kind)
     page.line(f"{title} ({rankings[0][0]['target'][:40]})", "bold")
     entries, rest = rankings[0][:top], rankings[0][top:]
+    counts = ["count"][: totals.metadata.layout.medium == "text"]
     if rest:
-        merged = {key: sum(entry[key] or 0 for entry in rest) for key in ("mean_abs", "mean", "share")}
+        merged = {key: sum(entry[key] or 0 for entry in rest) for key in ("mean_abs", "mean", "share", *counts)}
         entries.append({**merged, "feature": f"{len(rest):,} more (--top all)"})
     digits, signed = Digits(entry["mean_abs"] for entry in entries), entries[0]["mean"] is not None
-    largest = max(entry["mean_abs"] for entry in entries)
+    barred = entries[:top] if counts else entries  # a whole vocabulary's sum would dwarf every word
+    largest = max(entry["mean_abs"] for entry in barred)
     body: list[list[Cell]] = [
         [
-            page.name(entry["feature"]),
+            page.start(entry["feature"], 20) if counts else page.name(entry["feature"]),
+            *(f"{entry[key]:,}" for key in counts),
             digits.plain(entry["mean_abs"]),
             *([digits.signed(entry["mean"])] if signed else []),
             f"{entry['share']:.1%}",
-            page.bar(entry["mean_abs"], largest, max(3, min(24, page.screen.width - 60)), signed=False),
+            page.bar(entry["mean_abs"], largest, max(3, min(24, page.screen.width - 60)), signed=False)
+            if n < len(barred)
+            else "",
         ]
-        for entry in entries
+        for n, entry in enumerate(entries)
     ]
-    page.table(["feature", "mean abs", *["mean"][:signed], "share", ""], [body], "br" + "r" * signed + "rb")
+    headers = [kind, *counts, "mean abs", *["mean"][:signed], "share", ""]
+    page.table(headers, [body], "b" + "r" * (len(headers) - 2) + "b")
 
 
-def _show_rankings(page: Page, rankings: Sequence[list[dict[str, Any]]], top: int) -> None:
+def _show_rankings(page: Page, rankings: Sequence[list[dict[str, Any]]], top: int, kind: str) -> None:
     fit = _fitting(page, len(rankings), 25)
     by_feature = [{entry["feature"]: entry["mean_abs"] for entry in ranking} for ranking in rankings[:fit]]
     names = list(by_feature[0])
@@ -196,7 +211,7 @@ def _show_rankings(page: Page, rankings: Sequence[list[dict[str, Any]]], top: in
     if len(rest):
         lines.append((f"{len(rest):,} more (--top all)", sizes[:, rest].sum(axis=1)))
     digits = Digits(sizes.ravel())
-    headers = ["feature", *(page.name(ranking[0]["target"], TARGET_WIDTH) for ranking in rankings[:fit])]
+    headers = [kind, *(page.name(ranking[0]["target"], TARGET_WIDTH) for ranking in rankings[:fit])]
     page.table(headers, [[[name, *map(digits.plain, values)] for name, values in lines]], "b" + "r" * fit)
     if fit < len(rankings):
         page.line(f"Showing {fit} of {len(rankings):,} targets. Get all with --summary --format csv.", "dim")

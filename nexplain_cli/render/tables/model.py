@@ -16,8 +16,15 @@ def model_table(model: Mapping[str, Any], screen: Screen) -> bytes:
     page.heading(
         f"Model: {model['task']}, {counted(len(layers), 'layer')}, {counted(model['parameters'], 'parameter')}", {}
     )
-    page.line(f"Features ({len(model['features']):,}): {listed(model['features'], 16)}")
-    if len(model["input_shape"]) > 1:
+    if text := model.get("text"):
+        page.line(f"Input: text, of up to {text['max_tokens']:,} tokens")
+        page.line(
+            f"Tokenizer: {text['tokenizer']}, with {text['vocabulary']:,} tokens; "
+            f"masks with {text['mask_token']}, pads with {text['pad_token']}"
+        )
+    else:
+        page.line(f"Features ({len(model['features']):,}): {listed(model['features'], 16)}")
+    if len(model["input_shape"]) > 1 and not text:
         page.line(f"Input shape: {_shape(model['input_shape'])}")
     for name, category in list(model["categories"].items())[:16]:
         page.line(f"Levels of {name}: {listed(category['levels'], 8)}{_about_levels(category)}")
@@ -33,7 +40,8 @@ def model_table(model: Mapping[str, Any], screen: Screen) -> bytes:
     for head in model["heads"][:16] if len(model["heads"]) > 1 else ():
         page.line(f"Head {head['name']}: {head['task']}, from layer {head['layer']}: {listed(head['outputs'], 8)}")
     unscaled = "none" if model["preprocessing"] else "none, so rows go in as they are"
-    page.line("Scaler: " + ("(x - mean) / scale" if model["scaler"] else unscaled))
+    if not text:
+        page.line("Scaler: " + ("(x - mean) / scale" if model["scaler"] else unscaled))
     if model["output_scaler"]:
         page.line("Output scaler: y * scale + mean")
     for key in ("representation", "baseline"):

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from rich import box
+from rich.cells import cell_len, set_cell_size
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
@@ -40,6 +41,13 @@ class Page:
     def line(self, text: str = "", style: str = "") -> None:
         self._console.print(Text(printable(text), style))
 
+    def styled(self, text: Text) -> None:
+        """A line that is printable, and fits."""
+        self._console.print(text, no_wrap=True)
+
+    def wrapped(self, text: Text, margin: int) -> Iterable[Text]:
+        return text.wrap(self._console, self.screen.width - margin, overflow="fold")
+
     def heading(self, title: str, facts: Mapping[str, Any]) -> None:
         self.line(title, "bold")
         shown = [f"{key.replace('_', ' ')}: {_fact(value)}" for key, value in facts.items() if value is not None]
@@ -62,6 +70,11 @@ class Page:
 
     def name(self, text: str, width: int = 24) -> str:
         return shortened(text, width, "…" if self.screen.unicode else "~")
+
+    def start(self, text: str, width: int) -> str:
+        """As much of a text as fits, where a character may take two columns."""
+        text, mark = printable(text), "…" if self.screen.unicode else "~"
+        return text if cell_len(text) <= width else set_cell_size(text, width - 1) + mark
 
     def bar(self, value: float, largest: float, width: int, signed: bool = True) -> Text:
         """`width` is that of each side of the axis."""

@@ -4,6 +4,8 @@ from collections.abc import Iterable
 from itertools import islice
 from typing import Any
 
+from rich.cells import cell_len
+
 from nexplain_cli.core.results.predictions import Predictions
 from nexplain_cli.render.digits import Digits
 from nexplain_cli.render.files.predictions import prediction_records
@@ -15,15 +17,22 @@ COLUMN_WIDTH = 11
 
 def prediction_table(blocks: Iterable[Predictions], screen: Screen) -> bytes:
     records: list[dict[str, Any]] = []
+    sentences: list[str] = []
     count = 0
     for block in blocks:
+        if block.rows.values.dtype == object:
+            sentences += map(" | ".join, block.rows.values[: ROWS_SHOWN - len(records)])
         records += islice(prediction_records(block), ROWS_SHOWN - len(records))
         count += len(block.outputs)
     page = Page(screen)
     page.heading(f"Predictions: {block.task} model", {})
     texts = [[page.name(str(value), 16) for key, value in record.items() if key != "outputs"] for record in records]
     headers = [key for key in records[0] if key != "outputs"]
-    used = sum(max(map(len, column)) + 2 for column in zip(headers, *texts, strict=True))
+    if sentences:
+        headers.insert(1, "text")
+        for cells, sentence in zip(texts, sentences, strict=True):
+            cells.insert(1, page.start(sentence, max(12, screen.width - 34 - 12 * (len(headers) - 2))))
+    used = sum(max(map(cell_len if sentences else len, column)) + 2 for column in zip(headers, *texts, strict=True))
     names = block.names[: max(1, (screen.width - used) // (COLUMN_WIDTH + 2))]
     digits = Digits(record["outputs"][name] for record in records for name in names)
     body = [

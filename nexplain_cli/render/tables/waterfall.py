@@ -14,6 +14,7 @@ QUANTITIES = {
     "probability": "the probability of {}",
     "unit": "unit {}",
     "label-free": "the representation f(x), label-free",
+    "likeness": "the likeness",
     "error": "the reconstruction error",
     "loss": "the loss",
 }

@@ -1,0 +1,45 @@
+"""A row's texts, cut into the stretches that have a score and those between them."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from nexplain_cli.core.results.attributions import Attributions
+from nexplain_cli.render.safe_text import printable
+
+UNREAD_SHOWN = 40  # characters past the last word that the model read
+
+
+class Span(NamedTuple):
+    text: str  # printable
+    score: float | None
+
+
+def scored_texts(row: Attributions, index: int = 0) -> dict[str, list[Span]]:
+    """By column, for one explanation."""
+    columns, parts = row.metadata.layout.columns, row.parts[index]
+    return {
+        column: list(_spans(text, [part for part in parts if part.get("column", column) == column]))
+        for column, text in zip(columns, row.inputs[index], strict=True)
+    }
+
+
+def largest_score(texts: dict[str, list[Span]]) -> float:
+    return max((abs(span.score or 0) for spans in texts.values() for span in spans), default=0) or 1
+
+
+def _spans(text: str, parts: list[dict[str, int]]) -> Iterator[Span]:
+    merged: list[tuple[int, int, float]] = []
+    for part in parts:
+        start, end, score = part["start"], part["end"], float(part["score"])
+        if merged and start < merged[-1][1]:  # the tokens of one character's bytes
+            first, last, earlier = merged.pop()
+            start, end, score = first, max(last, end), earlier + score
+        merged.append((start, end, score))
+    done = 0
+    for start, end, score in merged:
+        if start > done:
+            yield Span(printable(text[done:start]), None)
+        yield Span(printable(text[start : (done := end)]), score)
+    if rest := text[done:].rstrip():
+        more = f"... ({len(rest) - UNREAD_SHOWN:,} more characters, not read)" if len(rest) > UNREAD_SHOWN else ""
+        yield Span(printable(rest[:UNREAD_SHOWN]) + more, None)
