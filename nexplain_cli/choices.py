@@ -36,7 +36,7 @@ WORDS = {
     "space": ("logit", "probability"),
     "kernel": ("inverse-square", "rbf", "cosine"),
     "loss": ("mse", "cross-entropy"),
-    "parameters": ("all", "encoder", "last"),
+    "parameters": ("all", "encoder", "last", "head"),
     "solver": ("auto", "exact", "ekfac", "cg"),
     "order": ("magnitude", "helpful", "harmful"),
 }

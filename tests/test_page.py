@@ -406,3 +406,22 @@ heads: [twice, weighted]
         assert "whole number from 0 to 2" in page["#faults"].text
         page.type("#feature-0 + input", "2")
         assert "35" in page["#results"].text and "--head weighted" in page["#commands"].get_property("textContent")
+
+
+def test_a_text_is_edited_and_stays_text(browser, monkeypatch):
+    monkeypatch.chdir(ROOT)
+    typed = "The <b>music</b> was great, not slow"
+    with serving(*sample("reviews"), "--train", SAMPLES / "reviews" / "train.csv", "--label", "sentiment") as url:
+        for page in opened(browser, url):
+            assert page.value("#feature-0").startswith("The story")
+            page.type("#feature-0", typed)
+            assert page.is_current() and not page.texts("main b")
+            explain, find = (shlex.split(line)[1:] for line in page["#commands"].text.split("\n\n"))
+            expected = explanation(*explain)
+            assert page.texts(".word > span") == [part["text"] for part in expected["parts"]]
+            assert "".join(page.texts(".word > span")) == typed.replace(" ", "")
+            shown = [float(text.replace("\N{MINUS SIGN}", "-")) for text in page.texts(".word small")]
+            scores = np.array([part["score"] for part in expected["parts"]])
+            np.testing.assert_allclose(shown, scores, atol=abs(scores).max() / 100)
+            assert page["#prediction"].text == f"Predicted {expected['prediction']}"
+            assert page.texts(".example-text") == [example["text"] for example in explanation(*find)["examples"]]

@@ -1,10 +1,12 @@
 """`explore`: the what-if page's server."""
 
 from collections.abc import Callable, Collection
+from pathlib import Path
 
 from nexplain_cli.api.context.baselines import baselines_for
 from nexplain_cli.api.context.context import Context
 from nexplain_cli.api.context.input import Input
+from nexplain_cli.errors import InputError
 from nexplain_cli.explore.server import Server
 from nexplain_cli.explore.what_if import WhatIf
 from nexplain_cli.methods.examples.finders import example_finder
@@ -18,6 +20,11 @@ def what_if_server(context: Context, port: int, arguments: Callable[[Collection[
     """`arguments` gives each command's options for the page to show, from the other columns that the input has."""
     context.open_model()
     source, given = Input(context), context.options
+    if context.model.layout.medium != "text" and (context.model.inputs.parts or context.model.resize):
+        raise InputError(
+            f"the page edits tables and texts, and this model reads {context.model.layout.medium} data. "
+            "Use contrib or feature-importance with --plot."
+        )
     baselines = baselines_for(context, source, given["baseline"], context.model)
     finder = None
     if given["train"] is not None:
@@ -30,5 +37,5 @@ def what_if_server(context: Context, port: int, arguments: Callable[[Collection[
         explainer.refuse_if_too_costly(1)
         return explainer
 
-    words = arguments(source.table.columns.found)
-    return Server(WhatIf(context.model, source.all_rows(), explainer_for, finder, words), port)
+    words, title = arguments(source.table.columns.found), Path(given["weights"]).name
+    return Server(WhatIf(context.model, source.all_rows(), explainer_for, finder, words, title), port)

@@ -12,6 +12,8 @@ class Correlation:
         self._products = np.zeros((2, 2))
 
     def add(self, first: Array, second: Array) -> None:
+        if not first.size:
+            return
         pairs = np.stack([first.ravel(), second.ravel()], dtype=np.float64)
         means, total = pairs.mean(axis=1), self._count + first.size
         pairs -= means[:, None]

@@ -48,8 +48,9 @@ class Evidence:
         totals, first = Totals(self.metadata), None
         for block in self._explainer.stream(self._rows):
             totals.add(block)
-            first = block.inputs[0] if first is None else first
-            self.varies |= ~np.isclose(block.inputs, first, 0, 0, equal_nan=True).all(axis=0)
+            if not self.metadata.has_parts:
+                first = block.inputs[0] if first is None else first
+                self.varies |= ~np.isclose(block.inputs, first, 0, 0, equal_nan=True).all(axis=0)
             for residuals in self._residuals:
                 residuals.add(block)
             self._progress("explaining rows", totals.row_count, len(self._rows))

@@ -1,7 +1,7 @@
 """Rules on an explanation. Each checks what it can at once, and returns the work for later."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any, NamedTuple
 
 from nexplain_cli.checks.evidence import Evidence
@@ -49,12 +49,13 @@ def completeness(evidence: Evidence, tolerance: float) -> Judge:
 
 
 def max_share(evidence: Evidence, feature: str, share: float) -> Judge:
-    name = _scored(evidence.metadata.layout, feature)
+    find, metadata = _finder(evidence, feature), evidence.metadata
 
     def run() -> Verdict:
+        name = find()
         entries = [entry for ranking in evidence.rankings for entry in ranking if entry["feature"] == name]
         worst = max(entries, key=lambda entry: entry["share"])
-        if not worst["share"] and not evidence.varies[dict(evidence.metadata.layout.members)[name]].any():
+        if not (worst["share"] or metadata.has_parts or evidence.varies[dict(metadata.layout.members)[name]].any()):
             raise InputError(
                 f"{quoted(name)} has one value in the input, its baseline's, so it must score zero. Give more rows."
             )
@@ -67,11 +68,13 @@ def max_share(evidence: Evidence, feature: str, share: float) -> Judge:
 
 
 def top_features(evidence: Evidence, include: Sequence[str], within: int) -> Judge:
-    names = list(dict.fromkeys(_scored(evidence.metadata.layout, feature) for feature in include))
-    if not 0 < len(names) <= within:
-        raise InputError(f"'include' has {counted(len(names), 'feature')}. List from 1 to {within}, or raise 'within'.")
+    finders = [_finder(evidence, feature) for feature in include]
+    count = len(set(map(str.casefold, include)) if evidence.metadata.has_parts else {find() for find in finders})
+    if not 0 < count <= within:
+        raise InputError(f"'include' has {counted(count, 'feature')}. List from 1 to {within}, or raise 'within'.")
 
     def run() -> Verdict:
+        names = list(dict.fromkeys(find() for find in finders))
         ranks = {name: max(_rank(ranking, name) for ranking in evidence.rankings) for name in names}
         outside = [name for name in names if ranks[name] > within]
         places = (
@@ -107,7 +110,10 @@ def drift(evidence: Evidence, approved: Approved, limit: float) -> Judge:
         rankings, moves = evidence.totals.rankings(), []
         for ranking in rankings:
             before = _shares_for(approved, ranking[0]["target"], len(rankings), evidence.metadata)
-            moves += [(entry["feature"], before[entry["feature"]], entry["share"]) for entry in ranking]
+            now = {entry["feature"]: entry["share"] for entry in ranking}
+            if evidence.metadata.layout.medium != "text":  # a word that one side lacks has no share there
+                _check_same_features(approved, now)
+            moves += [(name, before.get(name, 0.0), now.get(name, 0.0)) for name in {**now, **before}]
         rounding = SHARE_ROUNDING[evidence.metadata.settings.get("dtype", "float64")]
         moves = [(name, old, new if abs(new - old) > rounding else old) for name, old, new in moves]
         moves.sort(key=lambda move: -abs(move[2] - move[1]))
@@ -143,17 +149,46 @@ def _check_comparable(metadata: Metadata, approved: Approved) -> None:
         settings.pop("samples")
     recorded = {"set": None, **approved.settings} if "target" in approved.settings else approved.settings
     settings.setdefault("set", None)
+    if "target" in approved.settings:
+        recorded.setdefault("parts", None)
+    settings.setdefault("parts", None)
     for key, then in recorded.items():
         if key not in MAY_DIFFER and settings.get(key, then) != then:
             raise InputError(
                 f"{approved.name} records {key} {quoted(then)}, but this explanation has {quoted(settings[key])}. "
                 "Use the same settings, or write the file again."
             )
+    if not metadata.has_parts:
+        _check_same_features(approved, metadata.layout.reported)
+
+
+def _check_same_features(approved: Approved, names: Collection[str]) -> None:
     for shares in approved.shares.values():
-        if others := sorted(set(shares) ^ set(metadata.layout.reported)):
+        if others := sorted(set(shares) ^ set(names)):
             raise InputError(
                 f"{approved.name} and the model differ in their features: {listed(others, 8)}. Write the file again."
             )
+
+
+def _finder(evidence: Evidence, feature: str) -> Callable[[], str]:
+    """Gives its name in the ranking. A table's is checked at once, and a part's once the rows are explained."""
+    metadata = evidence.metadata
+    if not metadata.has_parts:
+        name = _scored(metadata.layout, feature)
+        return lambda: name
+
+    def find() -> str:
+        names, kind = evidence.totals.names, metadata.settings["parts"]
+        if metadata.layout.medium != "text":
+            return names[find_name(kind, feature, names)]
+        if feature.casefold() not in names:
+            raise InputError(
+                f"the {kind} {quoted(feature)} is in none of the texts, so there is nothing to judge. "
+                f"Name a single {kind}, and give rows that have it."
+            )
+        return feature.casefold()
+
+    return find
 
 
 def _scored(layout: Features, feature: str) -> str:

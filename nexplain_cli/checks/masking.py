@@ -26,7 +26,14 @@ RANDOM_ORDERS = 8
 class Masking:
     def __init__(self, model: Model, target: Target, baselines: Baselines) -> None:
         self._model, self._target, self._baselines = model, target, baselines
-        self.counts = [-(-percent * len(model.layout.reported) // 100) for percent in PERCENTAGES]
+        self.counts = masked_counts(len(model.layout.reported))
+        self.settings: dict[str, Any] = {"masked_features": self.counts}
+
+    def curve(self, scored: Iterable[tuple[Rows, Array]]) -> dict[str, Any]:
+        return curve_of(self.shifts(rows, scores) for rows, scores in scored)
+
+    def random_curve(self, blocks: Iterable[Rows], seed: int) -> dict[str, Any]:
+        return curve_of(self.random_shifts(rows, seed) for rows in blocks)
 
     def shifts(self, rows: Rows, scores: Array) -> Array:
         """(rows, percentages), for scores of (rows × targets, features). Of equal scores, the first goes first."""
@@ -34,7 +41,7 @@ class Masking:
         sizes = abs(scores).reshape(len(rows), -1, scores.shape[1]).sum(axis=1)
         ranks = np.argsort(np.argsort(-sizes, axis=1, kind="stable"), axis=1)[:, model.layout.owners]
         trace, shifts = model.run(network, rows), np.zeros((len(rows), len(self.counts)))
-        seeds = None if isinstance(self._target, LabelFree) else self._seeds(rows, trace.output)
+        seeds = target_seeds(model, self._target, rows, trace.output)
         for baselines in self._baselines.blocks(64):
             for part in chunks(len(rows), len(baselines) * network.row_cost):
                 for level, count in enumerate(self.counts):
@@ -51,12 +58,19 @@ class Masking:
         draws = np.stack([row_generator(row, seed).random(shape) for row in rows.values], axis=1)
         return np.mean([self.shifts(rows, scores) for scores in draws], axis=0)
 
-    def _seeds(self, rows: Rows, outputs: Array) -> Array:
-        """(rows, outputs, targets)"""
-        model, predicted = self._model, None
-        if model.head.has_logits:
-            predicted = model.head.probabilities(model.run(model.head.logit_network, rows).output).argmax(axis=1)
-        return np.stack([pick.seed for pick in self._target.picks(outputs, predicted)], axis=2)
+
+def target_seeds(model: Model, target: Target, rows: Rows, outputs: Array) -> Array | None:
+    """(rows, outputs, targets); None where the whole output counts."""
+    if isinstance(target, LabelFree):
+        return None
+    predicted = None
+    if model.head.has_logits:
+        predicted = model.head.probabilities(model.run(model.head.logit_network, rows).output).argmax(axis=1)
+    return np.stack([pick.seed for pick in target.picks(outputs, predicted)], axis=2)
+
+
+def masked_counts(features: int) -> list[int]:
+    return [-(-percent * features // 100) for percent in PERCENTAGES]
 
 
 def curve_of(blocks: Iterable[Array]) -> dict[str, Any]:

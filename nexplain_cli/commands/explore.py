@@ -21,7 +21,7 @@ OWN_OPTIONS = {"baseline": "feature-importance", "seed": "feature-importance", "
 @options.seed
 @options.config
 def explore(**given: Any) -> int:
-    """Serve a local page with a slider for each feature, until Ctrl+C.
+    """Serve a local page with a slider for each feature, or a box for a text, until Ctrl+C.
 
     \b
     Examples:

@@ -3,15 +3,22 @@
 from typing import Any
 
 from nexplain_cli.core.results.attributions import Attributions
+from nexplain_cli.errors import counted
+from nexplain_cli.explore.texts import passages
 from nexplain_cli.methods.features.against_baseline import METHODS
-from nexplain_cli.render.tables.waterfall import explained, waterfall
+from nexplain_cli.render.tables.waterfall import Line, explained, waterfall
 
 LINES_SHOWN = 12
-BASELINES = {"zero": "zero (every input is 0 after any scaling)", "mean": "mean (the average row of the input)"}
+BASELINES = {
+    "zero": "zero (every input is 0 after any scaling)",
+    "mean": "mean (the average row of the input)",
+    "mask": "mask (every word is masked)",
+    "pad": "pad (every word is padding)",
+}
 
 
 def chart(result: Attributions, method: str) -> dict[str, Any]:
-    metadata, members = result.metadata, dict(result.metadata.layout.members)
+    metadata = result.metadata
     has_baseline = method in METHODS and METHODS[method].uses_baseline
     return {
         "explained": explained(result),
@@ -21,11 +28,24 @@ def chart(result: Attributions, method: str) -> dict[str, Any]:
         "signed": method != "saliency",
         "has_base": metadata.complete or has_baseline,
         "baseline": _baseline(result) if has_baseline else _no_baseline(result, method),
-        "waterfall": [
-            {**line._asdict(), "columns": members[line.feature] if place < LINES_SHOWN else []}
-            for place, line in enumerate(waterfall(result, LINES_SHOWN))
-        ],
+        "waterfall": _word_lines(result) if metadata.has_parts else _feature_lines(result),
+        **({"passages": passages(result)} if metadata.has_parts else {}),
     }
+
+
+def _feature_lines(result: Attributions) -> list[dict[str, Any]]:
+    members = dict(result.metadata.layout.members)
+    return [
+        {**line._asdict(), "columns": members[line.feature] if place < LINES_SHOWN else []}
+        for place, line in enumerate(waterfall(result, LINES_SHOWN))
+    ]
+
+
+def _word_lines(result: Attributions) -> list[dict[str, Any]]:
+    """The words show their own scores, so one line holds their sum."""
+    words = counted(len(result.parts[0]), result.settings["parts"])
+    line = Line(words, "", float(result.scores[0].sum()), float(result.bases[0]))
+    return [{**line._asdict(), "columns": []}] if result.metadata.complete else []
 
 
 def _baseline(result: Attributions) -> str:
@@ -37,4 +57,6 @@ def _baseline(result: Attributions) -> str:
 
 def _no_baseline(result: Attributions, method: str) -> str:
     base = " Scores count from 0 after any scaling, and the base comes from the biases."
+    if result.metadata.has_parts:
+        base = " The base comes from the biases, the positions and the special tokens."
     return f"Baseline: none for {method}." + base * result.metadata.complete

@@ -16,10 +16,12 @@ from nexplain_cli.errors import InputError, choose
 from nexplain_cli.explore.chart import chart
 from nexplain_cli.explore.fields import fields
 from nexplain_cli.explore.pictures import frame, pictures
+from nexplain_cli.explore.texts import edited_command, with_texts
 from nexplain_cli.methods.contributions import Contributions
 from nexplain_cli.methods.examples.request import Finder
 from nexplain_cli.methods.explainer import Explainer
 from nexplain_cli.methods.features.against_baseline import METHODS
+from nexplain_cli.methods.features.targets import LABEL_FREE, own_target
 from nexplain_cli.methods.prediction import predictions
 from nexplain_cli.readers.tables.selection import parse_changes, with_changes
 from nexplain_cli.render.files.attributions import explanation_records
@@ -56,10 +58,11 @@ class WhatIf:
         feature_explainer: Callable[[str, str, str | None], Explainer],
         finder: Finder | None,
         arguments: Mapping[str, Sequence[str]],
+        title: str,
     ) -> None:
         """`arguments` repeat, for each command, the options that this page was started with."""
         self._model, self._rows, self._finder, self._arguments = model, rows, finder, arguments
-        self._run = secrets.token_hex(8)
+        self._run, self._title, self._reads_text = secrets.token_hex(8), title, model.layout.medium == "text"
         self._explainer = lru_cache(64)(
             lambda method, target, versus: (
                 Contributions(model, target, versus)
@@ -77,8 +80,10 @@ class WhatIf:
         targets = outputs + unlabelled if has_labels else unlabelled + outputs
         # A single logit is already the difference between its two classes.
         compares = len(named) > 1 and not model.head.is_binary
+        if own_target(model) == LABEL_FREE:
+            outputs, compares = [LABEL_FREE, *outputs], False
         description = {
-            "title": model.files[0].name,
+            "title": self._title,
             "task": model.task,
             "assumptions": model.assumptions,
             "rows": len(self._rows),
@@ -86,7 +91,7 @@ class WhatIf:
             "image": frame(model.layout) if model.layout.image else None,
             "targets": {"contrib": outputs, **dict.fromkeys(METHODS, targets)},
             "rivals": list(dict.fromkeys([*[BEST_OTHER] * classifies, "mean", *named])) if compares else [],
-            "method": "contrib" if has_labels else "integrated-gradients",
+            "method": "contrib" if has_labels or own_target(model) else "integrated-gradients",
             "versus": BEST_OTHER if classifies and compares else "",
         }
         # A tab keeps its edits under this key, so they outlive a restart but never reach another model's fields.
@@ -96,8 +101,9 @@ class WhatIf:
     def answer(self, request: Any) -> dict[str, Any]:
         question, layout = self._understood(request), self._model.layout
         original = self._rows.take(np.array([question.row]))
-        changes = parse_changes(question.assignments, layout)
+        changes = {} if self._reads_text else parse_changes(question.assignments, layout)
         row, before = with_changes(original, changes), self._outputs(original)
+        row = with_texts(row, layout.columns, question.assignments) if self._reads_text else row
         try:
             now = self._outputs(row)
         except InputError:
@@ -120,7 +126,7 @@ class WhatIf:
             "examples": examples,
             "pictures": pictures(result, self._values_of(examples)) if layout.image else None,
             "warnings": list(dict.fromkeys([*result.metadata.notes, *(warning.message for warning in warnings)])),
-            "commands": self._commands(question),
+            "commands": self._commands(question, row),
         }
 
     def _understood(self, request: Any) -> Question:
@@ -138,10 +144,10 @@ class WhatIf:
 
     def _outputs(self, row: Rows) -> np.ndarray:
         """The logits, where the model has them."""
-        model = self._model
+        _, model = next(self._model.by_size(row))
         if model.head.has_logits:
             return model.run(model.head.logit_network, row).output[0]
-        return next(iter(predictions(model, [row]))).outputs[0]
+        return next(iter(predictions(self._model, [row]))).outputs[0]
 
     def _name_the_overflow(self, original: Rows, changes: Mapping[int, float]) -> None:
         for column, value in changes.items():
@@ -173,10 +179,12 @@ class WhatIf:
             return None
         return self._finder.train.take(np.array([example["row"] for example in examples])).values
 
-    def _commands(self, question: Question) -> list[str]:
+    def _commands(self, question: Question, row: Rows) -> list[str]:
         command = ["contrib"] if question.method == "contrib" else ["feature-importance", "--method", question.method]
         target = ["--target", question.target, *(["--versus", question.versus] if question.versus else [])]
         view = ["--rows", str(question.row), *(word for each in question.assignments for word in ("--set", each))]
-        commands = [[*command, *self._arguments[command[0]], *target, *view]]
-        commands += [["example-importance", *self._arguments["example-importance"], *view]] if self._finder else []
-        return [shlex.join(["nexplain", *words]) for words in commands]
+        commands = [[*command, *self._arguments[command[0]], *target]]
+        commands += [["example-importance", *self._arguments["example-importance"]]] if self._finder else []
+        if self._reads_text and question.assignments:
+            return [edited_command(words, row, self._model.features) for words in commands]
+        return [shlex.join(["nexplain", *words, *view]) for words in commands]

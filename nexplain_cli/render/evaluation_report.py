@@ -14,7 +14,18 @@ MEANINGS = {
     "similarity": "How often the most, and the least, important training rows have the explained row's label.",
     "agreement": "Pearson's correlation of the two models' scores on the same rows.",
 }
+LEAST = "least: the mean when the least important go first. Lower is more faithful."
 CONTROL = "control: the correlation with the scores of an untrained twin. Near 1, they say little about the model."
+
+
+def meaning_of(evaluation: Evaluation) -> str:
+    settings = evaluation.settings
+    if evaluation.measure != "masking" or "removal" not in settings:
+        return MEANINGS[evaluation.measure]
+    return (
+        f"How far the target moves when each top {settings['parts']} of a method is {settings['removal']}. "
+        "Higher is more faithful."
+    )
 
 
 def evaluation_file(evaluation: Evaluation, form: str) -> Iterable[bytes]:
@@ -40,7 +51,7 @@ def evaluation_table(evaluation: Evaluation, screen: Screen) -> bytes:
     page, settings, results = Page(screen), evaluation.settings, evaluation.results
     facts = {key: value for key, value in settings.items() if key not in ("task", "percentages")}
     page.heading(f"Evaluation: {settings['task']} model, {evaluation.measure}", facts)
-    page.line(MEANINGS[evaluation.measure])
+    page.line(meaning_of(evaluation))
     page.line()
     if evaluation.measure == "masking":
         _show_curves(page, evaluation)
@@ -57,19 +68,23 @@ def _show_curves(page: Page, evaluation: Evaluation) -> None:
     """At 100% every order is the same, so that column becomes one line."""
     results = evaluation.results
     digits = Digits(shift for result in results for shift in result["shifts"])
+    means = {"mean": "mean_shift", **({"least": "least_first"} if "removal" in evaluation.settings else {})}
     body = [
         [
             result["method"],
-            *map(digits.plain, [result["mean_shift"], *result["shifts"][:-1]]),
+            *map(digits.plain, [*(result[key] for key in means.values()), *result["shifts"][:-1]]),
             _cell(result["random_weights"]),
         ]
         for result in results
     ]
-    headers = ["method", "mean", *(f"{percent}%" for percent in evaluation.settings["percentages"][:-1]), "control"]
+    headers = ["method", *means, *(f"{percent}%" for percent in evaluation.settings["percentages"][:-1]), "control"]
     page.table(headers, [body], "b" + "r" * (len(headers) - 1))
     errors = [result["error"] for result in results if result["error"] is not None]
     noise = f" The means have standard errors of up to {max(errors):.2g}." if errors else ""
-    page.line(f"With every feature masked, it moves by {digits.plain(results[0]['shifts'][-1])}.{noise}", "dim")
+    every = f"{evaluation.settings.get('parts', 'feature')} {evaluation.settings.get('removal', 'masked')}"
+    page.line(f"With every {every}, it moves by {digits.plain(results[0]['shifts'][-1])}.{noise}", "dim")
+    if "least" in means:
+        page.line(LEAST, "dim")
     page.line(CONTROL, "dim")
 
 

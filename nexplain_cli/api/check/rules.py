@@ -73,7 +73,11 @@ class Rules:
     def _drift(self, entry: Entry, section: Section) -> Judge:
         path = self._path(section, "against")
         settings, shares, records = read_summary(path)
-        if records is None and settings.get("baseline") not in (None, "zero"):
+        if records is None and settings.get("baseline") not in (
+            None,
+            "zero",
+            *self._context.model.inputs.own_baselines,
+        ):
             self._context.notify(
                 f"{path}: does not store its baseline, so drift misses any shift that moves the baseline too."
             )
@@ -122,6 +126,11 @@ class Rules:
 
     def _sweep(self, section: Section) -> trial_rules.Sweep:
         model, table = self._context.model, self._source.all_rows()
+        if model.layout.medium in ("text", "image") or model.resize:
+            raise InputError(
+                f"it tries other values in a table's column, and this model reads {model.layout.medium}. "
+                "Use max_share, or predictions on rows that you have changed."
+            )
         trial = trial_of(model.layout, section.text("feature"), table)
         return trial_rules.Sweep(model, self.rows, table, trial, self._context.progress)
 
@@ -133,7 +142,7 @@ class Rules:
         """Columns go by name if the header has any output's name, and otherwise in order."""
         outputs, given = self._context.with_every_head.outputs, self._context.table_options
         others = [name for name in ("row", "id", given.id) if name and not NameIndex(outputs).matches(name)]
-        options = replace(given, header=None, id=None, labels=(), ignored=tuple(others))
+        options = replace(given, header=None, id=None, labels=(), texts=(), ignored=tuple(others))
         by_name = Features(outputs)
         try:
             table = open_table(path, by_name, options)

@@ -1,6 +1,10 @@
 """The second model of a comparison."""
 
+import numpy as np
+
 from nexplain_cli.core.model import Model
+from nexplain_cli.core.results.attributions import Attributions
+from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import InputError, listed
 
 
@@ -15,3 +19,17 @@ def comparable(first: Model, second: Model) -> Model:
             f"the same order: {listed(first.features, 8)}."
         )
     return second
+
+
+def matching_scores(first: Attributions, second: Attributions) -> tuple[Array, Array]:
+    """Of the same features or parts, without the zeros that fill up short rows."""
+    if first.row_parts is None or second.row_parts is None:
+        return first.scores, second.scores
+    for row, ours, theirs in zip(first.rows, first.row_parts, second.row_parts, strict=True):
+        if ours != theirs:
+            raise InputError(
+                f"the two models divide row {row} into different parts, so their scores cannot be paired. "
+                "Compare their examples, with --train and --method knn."
+            )
+    real = np.arange(first.scores.shape[1]) < np.array(list(map(len, first.row_parts)))[:, None]
+    return first.scores[real], second.scores[real]

@@ -9,11 +9,12 @@ import numpy as np
 from nexplain_cli.api.context.baselines import baselines_for
 from nexplain_cli.api.context.context import Context
 from nexplain_cli.api.context.input import Input
-from nexplain_cli.api.evaluate.comparing import comparable
+from nexplain_cli.api.evaluate.comparing import comparable, matching_scores
 from nexplain_cli.api.example_importance import example_finder_for
 from nexplain_cli.api.feature_importance import feature_request
 from nexplain_cli.checks.correlation import Correlation
-from nexplain_cli.checks.masking import PERCENTAGES, Masking, curve_of, reinitialised
+from nexplain_cli.checks.masking import PERCENTAGES, Masking, reinitialised
+from nexplain_cli.checks.removal import PartRemoval
 from nexplain_cli.checks.similarity import label_keys, query_blocks, similarity_rates
 from nexplain_cli.choices import SCORING_FEATURES
 from nexplain_cli.core.diagnostics import Diagnostic, merge_warnings
@@ -30,6 +31,7 @@ from nexplain_cli.methods.explainer import Explainer
 from nexplain_cli.methods.features.against_baseline import METHODS
 from nexplain_cli.methods.features.explainers import feature_explainer
 from nexplain_cli.methods.features.importance import FeatureImportance
+from nexplain_cli.methods.features.targets import own_target
 
 Made = TypeVar("Made")
 PATIENCE_SECONDS = 60  # for a method that nobody asked for by name
@@ -55,22 +57,21 @@ class Evaluator:
     def _masking(self) -> Evaluation:
         model, seed = self._context.model, self._given["seed"]
         self._allow(SCORING_FEATURES, "Example methods need --train and --label.")
+        has_target = self._given["target"] is not None or own_target(model)
         explainers = self._made(
-            list(METHODS) if self._given["target"] is None else SCORING_FEATURES,
-            lambda method: self._explainer(method, model),
+            SCORING_FEATURES if has_target else list(METHODS), lambda method: self._explainer(method, model)
         )
         first = next(iter(explainers.values()))
-        masking, untrained = Masking(model, first.target, self._baselines(model)), reinitialised(model, seed)
+        baselines, untrained = self._baselines(model), reinitialised(model, seed)
+        masking = PartRemoval(first, baselines) if model.inputs.parts else Masking(model, first.target, baselines)
         results = []
         for method, explainer in explainers.items():
             correlation = Correlation()
             pairs = self._paired(explainer, self._explainer(method, untrained), correlation)
-            curve = curve_of(masking.shifts(rows, scores) for rows, scores in pairs)
-            results.append({"method": method, **curve, "random_weights": correlation.value})
-        blocks = self._rows.blocks(first.block_size())
-        curve = curve_of(masking.random_shifts(rows, seed) for rows in blocks)
+            results.append({"method": method, **masking.curve(pairs), "random_weights": correlation.value})
+        curve = masking.random_curve(self._rows.blocks(first.block_size()), seed)
         results.append({"method": "random", **curve, "random_weights": None})
-        settings = {**_shared(first), "percentages": PERCENTAGES, "masked_features": masking.counts}
+        settings = {**_shared(first), "percentages": PERCENTAGES, **masking.settings}
         return self._evaluation("masking", settings, sorted(results, key=lambda result: -result["mean_shift"]))
 
     def _similarity(self) -> Evaluation:
@@ -148,7 +149,11 @@ class Evaluator:
     def _explainer(self, method: str, model: Model) -> Explainer:
         if method == "contrib":
             target, versus, tolerance = (self._given[key] for key in ("target", "versus", "tolerance"))
-            if target is None or self._given["layer"] is not None or self._given["space"] == "probability":
+            if (
+                (target is None and not own_target(model))
+                or self._given["layer"] is not None
+                or self._given["space"] == "probability"
+            ):
                 raise InputError("contrib explains outputs and logits only. Name one with --target.")
             return Contributions(model, target, versus, tolerance=tolerance)
         request = feature_request({**self._given, "method": method}, has_labels=False)
@@ -172,7 +177,7 @@ class Evaluator:
         done = 0
         for rows in self._rows.blocks(min(first.block_size(), second.block_size())):
             ours = first.explain(rows)
-            correlation.add(ours.scores, second.explain(rows).scores)
+            correlation.add(*matching_scores(ours, second.explain(rows)))
             failed = ours.rows[:0] if ours.passed is None else ours.rows[~ours.passed]
             incomplete = Diagnostic.about("incomplete", f"The scores of {ours.method} do not add up.", failed)
             self._warnings = merge_warnings([*self._warnings, *ours.warnings, *incomplete])

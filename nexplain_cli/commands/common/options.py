@@ -158,7 +158,8 @@ by_loss = together(
     click.option(
         "--parameters",
         type=word("parameters"),
-        help="The weights that the loss is differentiated in.  [default: encoder for an autoencoder, else all]",
+        help="The weights that the loss is differentiated in.  "
+        "[default: encoder for an autoencoder; head for a published model; else all]",
     ),
     click.option("--damping", type=float, metavar="X", help="Added to the curvature.  [default: 0.01]"),
     click.option("--solver", type=word("solver"), help="[default: auto]"),

@@ -17,6 +17,8 @@ PADDING = {
     "kernels": 0.0,
     "example_ids": "",
     "example_labels": "",
+    "example_texts": "",
+    "example_text_pairs": "",
 }
 
 
@@ -43,6 +45,10 @@ class ExampleScores:
     against_itself: bool = False
     converged: bool = True
     warnings: tuple[Diagnostic, ...] = ()
+    texts: Array | None = None
+    text_pairs: Array | None = None  # the second text, where a row has two
+    example_texts: Array | None = None
+    example_text_pairs: Array | None = None
 
     def __len__(self) -> int:
         return len(self.rows)

@@ -30,14 +30,15 @@ function step({ feature, value, score, start, columns }, at, signed) {
   return line;
 }
 
-function showKey({ explanation: { target, versus }, quantity, signed }) {
+function showKey({ explanation: { target, versus }, quantity, signed, passages }) {
   const isOutput = ["logit", "output"].includes(quantity);
   const [up, down] = quantity === "logit"
     ? [`towards ${target}`, versus && versus !== "mean" ? `towards ${versus}` : `away from ${target}`]
     : ["raises", "lowers"].map((verb) => `${verb} ${isOutput && !versus ? target : "it"}`);
   const entries = signed ? { positive: up, negative: down } : { size: "size of the gradient, which has no direction" };
   byId("key").replaceChildren(...Object.entries(entries).map(([kind, text]) =>
-    make("span", {}, make("span", { className: `swatch ${kind}` }), text)));
+    make("span", {}, make("span", { className: `swatch ${kind}` }), make("span", {}, text))));
+  byId("key").classList.toggle("worded", Boolean(passages));
 }
 
 function showCompleteness({ explanation: { passed, residual }, tolerance, allowance }) {

@@ -10,6 +10,8 @@ export function showExamples({ examples, pictures }) {
     return make("tr", {},
       name,
       textCell(example.label ?? ""),
+      ...["text", "text_pair"].filter((key) => key in example)
+        .map((key) => make("td", { className: "example-text", dir: "auto" }, example[key])),
       numberCell(example.distance),
       numberCell(example.score),
       barCell(0, example.score),

@@ -18,13 +18,13 @@ function isAtOriginal(slider, column) {
 
 function makeControl(column) {
   const id = `feature-${column}`;
-  const { name, levels, min, max, step, gap, held } = model.features[column];
+  const { name, levels, min, max, step, gap, held, is_text } = model.features[column];
   const placeholder = gap === undefined ? "" : "missing";
   const options = (levels ?? []).filter((level) => level !== gap).map((level) => new Option(level, level));
   if (placeholder) options.push(new Option("(missing)", gap));
   const fields = levels
     ? [setOptions(make("select", { id }), options)]
-    : [
+    : is_text ? [make("textarea", { id, rows: 5, dir: "auto", spellcheck: false })] : [
       make("input", { id, type: "range", min, max, step }),
       make("input", { type: "text", autocomplete: "off", spellcheck: false, placeholder, ariaLabel: `${name}, exact value` }),
     ];
@@ -79,7 +79,7 @@ export function showFields(invalidColumns = invalid) {
     const [exact, slider] = [control.lastChild, control.querySelector("[type=range]")];
     control.classList.toggle("changed", isChanged(column));
     exact.ariaInvalid = invalid.includes(column);
-    if (!slider) offerUnseen(exact, column);
+    if (model.features[column].levels) offerUnseen(exact, column);
     slider?.classList.toggle("missing", text.trim() === model.features[column].gap);
     if (exact.value !== text) exact.value = text;
     if (slider) slider.value = Number(isChanged(column) ? text : original(column));

@@ -6,6 +6,7 @@ import { showExamples } from "./examples.js";
 import { showFields, startFields } from "./fields.js";
 import { showPictures } from "./pictures.js";
 import { assignments, model, problems, rememberOriginal, row, save } from "./state.js";
+import { showWords } from "./words.js";
 
 const OTHER_RUN = 409;
 const main = document.querySelector("main");
@@ -45,7 +46,7 @@ function show(answer) {
   byId("about-row").textContent = facts.filter(Boolean).join(", ");
   byId("commands").textContent = answer.commands.join("\n\n");
   rememberOriginal(row, answer.original);
-  for (const part of [showOutputs, showPictures, showChart, showExamples]) part(answer);
+  for (const part of [showOutputs, showPictures, showWords, showChart, showExamples]) part(answer);
 }
 
 // One request at a time, and always one after the last change. An invalid field is asked as the row has it,

@@ -37,8 +37,8 @@ export function undoAll() {
 }
 
 function fault(column, text) {
-  const { levels, gap, is_index, min, max } = model.features[column];
-  if (levels || text.trim() === gap) return null;
+  const { levels, gap, is_text, is_index, min, max } = model.features[column];
+  if (levels || is_text || text.trim() === gap) return null;
   if (!text.trim()) return "is empty. Type a number.";
   if (!/^[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?$/i.test(text.trim())) {
     return `must be a plain number, such as 1500 or -0.25, not “${text.slice(0, 40)}”.`;
@@ -63,14 +63,15 @@ export function problems() {
 export function isChanged(column) {
   const text = edits()[column];
   if (text === undefined || fault(column, text)) return false;
-  const { levels, gap } = model.features[column];
+  const { levels, gap, is_text } = model.features[column];
+  if (is_text) return text !== original(column);
   if ((levels ? text : text.trim()) === gap) return original(column) !== null;
   return (levels ? text : Number(text)) !== original(column);
 }
 
 export function assignments() {
   return Object.entries(edits()).filter(([column]) => isChanged(column)).map(([column, text]) => {
-    const { name, levels } = model.features[column];
-    return `${name}=${levels ? text : text.trim()}`;
+    const { name, levels, is_text } = model.features[column];
+    return `${name}=${levels || is_text ? text : text.trim()}`;
   });
 }

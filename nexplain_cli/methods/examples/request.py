@@ -85,6 +85,8 @@ class Finder(ABC):
         self.top = min(request.top, len(train))
         self.settings: dict[str, Any] = {"task": model.task, "training_rows": len(train)}
         self.trouble: str | None = None  # why the answer is not to be trusted
+        self.shows_texts = model.layout.medium == "text"
+        self._input_warnings: tuple[Diagnostic, ...] = ()  # about all the queries so far
 
     @abstractmethod
     def find(self, queries: Rows) -> dict[str, Any]:
@@ -97,7 +99,11 @@ class Finder(ABC):
     def refuse_if_too_costly(self, queries: int | None) -> None:
         """At once, if the arithmetic alone is too much; otherwise as soon as the first of the work has been timed."""
         self._expected, self._pace = queries, Pace()
-        self._refuse(self.seconds(queries))
+        self._refuse(self.seconds(queries) + self.body_seconds(queries or 0))
+
+    def body_seconds(self, queries: int) -> float:
+        """Of the layers that `seconds` leaves out, since they run only once."""
+        return 0.0
 
     def _refuse(self, seconds: float) -> None:
         rows = f"{counted(self._expected, 'row')} against " if self._expected else ""
@@ -128,6 +134,7 @@ class Finder(ABC):
 
     def stream(self, blocks: Iterable[Rows]) -> Iterator[ExampleScores]:
         # Each block of queries costs a pass over the training rows, so small blocks are joined.
+        self._input_warnings = ()
         results = map(self._timed, in_blocks(blocks, self.block_size(), join=True))
         held = list(islice(results, 1))
         # The first block also pays for whatever is set up once, so only a second can refuse the run.
@@ -147,7 +154,7 @@ class Finder(ABC):
     def result(self, queries: Rows, found: dict[str, Any]) -> ExampleScores:
         places = found["examples"]
         refuse_overflow(found["scores"])
-        examples = self.train.take(np.maximum(places, 0).ravel(), values=False)
+        examples = self.train.take(np.maximum(places, 0).ravel(), values=self.shows_texts)
 
         def lined_up(texts: Array | None) -> Array | None:
             return None if texts is None else np.where(places < 0, "", texts.reshape(places.shape))
@@ -158,17 +165,22 @@ class Finder(ABC):
             else []
         )
         warnings += [Diagnostic("not-converged", self.trouble)] if self.trouble else []
-        unseen = unseen_warnings(self.model.layout, queries)
+        if queries.values.size:
+            own = unseen_warnings(self.model.layout, queries) + self.model.inputs.warnings(queries)
+            self._input_warnings = merge_warnings(self._input_warnings + own)
+        texts: dict[str, Any] = {}
+        for column, key in enumerate(("texts", "text_pairs")[: self.shows_texts * queries.values.shape[1]]):
+            texts |= {key: queries.values[:, column], f"example_{key}": lined_up(examples.values[:, column])}
         scores = ExampleScores(
             self.request.method,
             {**self.settings, **self.model.settings},
             queries.numbers,
-            **{"labels": joined_labels(queries), **found},
+            **{"labels": joined_labels(queries), **found, **texts},
             ids=queries.ids,
             example_ids=lined_up(examples.ids),
             example_labels=lined_up(joined_labels(examples)),
             converged=self.trouble is None,
-            warnings=(*warnings, *merge_warnings(queries.warnings + self.train.warnings + unseen)),
+            warnings=(*warnings, *merge_warnings(queries.warnings + self.train.warnings + self._input_warnings)),
         )
         numbers = np.where(places < 0, NO_EXAMPLE, examples.numbers.reshape(places.shape))
         return replace(scores, examples=numbers, scores=scores.scores + 0.0)

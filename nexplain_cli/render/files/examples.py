@@ -29,6 +29,7 @@ def row_columns(block: ExampleScores) -> dict[str, Array]:
             "loss": block.losses,
             "relative_error": block.relative_errors,
         }
+    columns |= {"text": block.texts, "text_pair": block.text_pairs}
     return {key: column for key, column in columns.items() if column is not None}
 
 
@@ -40,6 +41,8 @@ def example_columns(block: ExampleScores) -> dict[str, Array]:
         "score": block.scores,
         "distance": block.distances,
         "kernel": block.kernels,
+        "text": block.example_texts,
+        "text_pair": block.example_text_pairs,
     }
     return {key: column for key, column in columns.items() if column is not None}
 
@@ -85,5 +88,6 @@ def pair_columns(block: ExampleScores) -> dict[str, Array]:
     index, rank = np.nonzero(block.examples >= 0)
     own = {key: column[index] for key, column in row_columns(block).items()}
     names = {"row": "example", "id": "example_id", "label": "example_label"}
-    theirs = {names.get(key, key): column[index, rank] for key, column in example_columns(block).items()}
+    renamed = {**names, "text": "example_text", "text_pair": "example_text_pair"}
+    theirs = {renamed.get(key, key): column[index, rank] for key, column in example_columns(block).items()}
     return {key: own.pop(key) for key in names if key in own} | theirs | own

@@ -1,29 +1,34 @@
 """The curves and rates of `evaluate`."""
 
+from itertools import cycle
+
 import numpy as np
 from matplotlib.figure import Figure
 
 from nexplain_cli.core.results.findings import Evaluation
-from nexplain_cli.render.evaluation_report import MEANINGS
+from nexplain_cli.render.evaluation_report import meaning_of
 from nexplain_cli.render.plots.canvas import FAINT, INK, MUTED, PALETTE, figure, label_lines
 
-MARKERS = "osD^vPX"
+MARKERS = "osD^vPX*"
 
 
 def evaluation_figure(evaluation: Evaluation) -> Figure:
     results, measure = evaluation.results, evaluation.measure
     height = 4.6 if measure == "masking" else 0.65 * len(results) + 1.1
-    canvas = figure(8.5, height, f"{measure.capitalize()} over {evaluation.settings['rows']:,} rows", MEANINGS[measure])
+    canvas = figure(
+        8.5, height, f"{measure.capitalize()} over {evaluation.settings['rows']:,} rows", meaning_of(evaluation)
+    )
     axes, places = canvas.subplots(), np.arange(len(results))
     if measure == "masking":
-        percentages, styles = [0, *evaluation.settings["percentages"]], zip(PALETTE, MARKERS, strict=True)
+        percentages, styles = [0, *evaluation.settings["percentages"]], zip(cycle(PALETTE), MARKERS)
         for result in results:
             colour, marker = (MUTED, "") if result["method"] == "random" else next(styles)
             line = "-" if marker else "--"
             axes.plot(
                 percentages, [0, *result["shifts"]], line + marker, color=colour, mfc="none", label=result["method"]
             )
-        axes.set(xticks=percentages, xlabel="features masked, %", ylabel="mean shift")
+        removed = f"parts {evaluation.settings['removal']}" if "removal" in evaluation.settings else "features masked"
+        axes.set(xticks=percentages, xlabel=f"{removed}, %", ylabel="mean shift")
         axes.grid(axis="y")
         axes.legend(loc="upper left", bbox_to_anchor=(1, 1))
         return canvas

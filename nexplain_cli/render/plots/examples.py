@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from nexplain_cli.core.inputs.features import Features
@@ -17,7 +18,7 @@ from nexplain_cli.render.files.examples import example_records
 from nexplain_cli.render.plots.canvas import INK, MUTED, SIGNED, figure, label_lines, signed_colours
 from nexplain_cli.render.plots.images import MOST_IMAGES, show_image
 from nexplain_cli.render.safe_text import printable, shortened
-from nexplain_cli.render.tables.examples import meaning_of
+from nexplain_cli.render.tables.examples import meaning_of, text_of
 
 MOST_QUERIES, MOST_EXAMPLES, MOST_COLUMNS = 3, 20, 13
 SPREADS = 3  # the standard deviations at which the colours end
@@ -54,6 +55,8 @@ def example_figure(
         else f"Training rows behind the result, by {found.method}"
     )
     title += f" (the first {len(records)} of {count:,} rows)" if len(records) < count else ""
+    if found.texts is not None:
+        return _texts(panels, title, meaning_of(found))
     if layout.image:
         return _images(panels, layout, title, meaning_of(found))
     return _tables(panels, layout, next(iter(train)).values, title, meaning_of(found))
@@ -78,6 +81,34 @@ def _images(panels: list[Panel], layout: Features, title: str, about: str) -> Fi
                     digits.signed(record["score"]), color=signed_colours([record["score"]])[0], weight="bold"
                 )
     return canvas
+
+
+def _texts(panels: list[Panel], title: str, about: str) -> Figure:
+    heights = [0.42 * len(panel.records) + 0.4 for panel in panels]
+    canvas = figure(11, sum(heights), title, about)
+    grid = canvas.subplots(len(panels), 2, squeeze=False, width_ratios=[6.4, 2.6], height_ratios=heights)
+    for (table, bars), (records, _) in zip(grid, panels, strict=True):
+        for line, record in enumerate(records):
+            text = textwrap.fill(shortened(text_of(record), 130), 75)
+            weight = "normal" if "score" in record else "bold"
+            table.text(0.01, line, text, va="center", size=9, weight=weight, clip_on=True, in_layout=False)
+        table.set_xticks([])
+        _name_and_score(table, bars, records)
+    return canvas
+
+
+def _name_and_score(table: Axes, bars: Axes, records: Sequence[Mapping[str, Any]]) -> None:
+    label_lines(table, list(map(_name, records)))
+    table.grid(False)
+    lines, scores = zip(*((n, record["score"]) for n, record in enumerate(records) if "score" in record), strict=True)
+    if lines[0]:
+        table.axhline(0.5, color=INK, lw=1)
+        table.get_yticklabels()[0].set_fontweight("bold")
+    drawn = bars.barh(lines, scores, 0.68, color=signed_colours(scores))
+    bars.bar_label(drawn, list(map(Digits(scores).signed, scores)), padding=3, size=9)
+    bars.axvline(0, color=MUTED, lw=0.7)
+    bars.set(xticks=[], yticks=[], ylim=table.get_ylim(), xlabel="score")
+    bars.margins(x=0.45)
 
 
 def _cell_text(cell: float | str | None) -> str:
@@ -106,19 +137,7 @@ def _tables(panels: list[Panel], layout: Features, sample: Array, title: str, ab
                 table.text(place, line, _cell_text(cell), ha="center", va="center", size=8)
         names = [shortened(layout.columns[column], 22) for column in shown]
         table.set_xticks(range(width), names, rotation=30, ha="right", rotation_mode="anchor", size=9, color=INK)
-        label_lines(table, list(map(_name, records)))
-        table.grid(False)
-        lines, scores = zip(
-            *((n, record["score"]) for n, record in enumerate(records) if "score" in record), strict=True
-        )
-        if lines[0]:
-            table.axhline(0.5, color=INK, lw=1)
-            table.get_yticklabels()[0].set_fontweight("bold")
-        drawn = bars.barh(lines, scores, 0.68, color=signed_colours(scores))
-        bars.bar_label(drawn, list(map(Digits(scores).signed, scores)), padding=3, size=9)
-        bars.axvline(0, color=MUTED, lw=0.7)
-        bars.set(xticks=[], yticks=[], ylim=table.get_ylim(), xlabel="score")
-        bars.margins(x=0.45)
+        _name_and_score(table, bars, records)
     key = canvas.colorbar(colours, ax=grid[-1, 0], location="bottom", shrink=0.6, aspect=40)
     key.set_label("standard deviations from the training mean", size=9)
     key.outline.set_visible(False)

@@ -14,6 +14,7 @@ MEANINGS = {
 }
 BY_LOSS = "A positive score means that the example helps: without it, this row's loss would be higher."
 AGAINST_ITSELF = "A high score means that a row rests on itself, as wrong labels and outliers do."
+LONGEST_TEXT = 200
 UNSHOWN = ("task", "seed", "estimate", "parameter_count")
 
 
@@ -38,6 +39,8 @@ def example_table(blocks: Iterable[ExampleScores], most_rows: int, screen: Scree
     for record in records:
         page.line()
         page.line(_title(page, record), "bold")
+        if "text" in record:
+            page.line(page.name(text_of(record), LONGEST_TEXT))
         _show_examples(page, record["examples"], signed=block.method not in MEANINGS)
     if len(records) < count:
         page.line(
@@ -48,6 +51,10 @@ def example_table(blocks: Iterable[ExampleScores], most_rows: int, screen: Scree
 
 def meaning_of(found: ExampleScores) -> str:
     return AGAINST_ITSELF if found.against_itself else MEANINGS.get(found.method, BY_LOSS)
+
+
+def text_of(record: Mapping[str, Any]) -> str:
+    return " | ".join(record[key] or "(empty)" for key in ("text", "text_pair") if key in record)
 
 
 def _title(page: Page, record: Mapping[str, Any]) -> str:
@@ -62,6 +69,7 @@ def _title(page: Page, record: Mapping[str, Any]) -> str:
 def _show_examples(page: Page, examples: Sequence[Mapping[str, Any]], signed: bool) -> None:
     texts = [key for key in ("id", "label") if key in examples[0]]
     figures = [key for key in ("distance", "loss") if key in examples[0]]
+    has_text = "text" in examples[0]
     digits, largest = Digits(entry["score"] for entry in examples), max(abs(entry["score"]) for entry in examples)
     body: list[list[Cell]] = [
         [
@@ -70,9 +78,12 @@ def _show_examples(page: Page, examples: Sequence[Mapping[str, Any]], signed: bo
             digits.signed(entry["score"]) if signed else digits.plain(entry["score"]),
             *(number(float(f"{entry[key]:.4g}")) for key in figures),
             *["helps" if entry["score"] > 0 else "harms" if entry["score"] < 0 else "none"][:signed],
-            page.bar(entry["score"], largest, 7 if signed else 14, signed),
+            page.name(text_of(entry), LONGEST_TEXT)
+            if has_text
+            else page.bar(entry["score"], largest, 7 if signed else 14, signed),
         ]
         for entry in examples
     ]
-    headers = ["example", *texts, "score", *figures, *["effect"][:signed], ""]
-    page.table(headers, [body], "r" + "b" * len(texts) + "r" * (1 + len(figures)) + "b" * (1 + signed))
+    headers = ["example", *texts, "score", *figures, *["effect"][:signed], "text" * has_text]
+    align = "r" + "b" * len(texts) + "r" * (1 + len(figures)) + "b" * signed + ("l" if has_text else "b")
+    page.table(headers, [body], align)

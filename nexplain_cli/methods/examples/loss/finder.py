@@ -43,6 +43,9 @@ class LossFinder(Finder):
         scores = super().result(queries, found)
         return replace(scores, warnings=scores.warnings + self._warnings)
 
+    def body_seconds(self, queries: int) -> float:
+        return self.objective.body_seconds(queries)
+
     def block_size(self) -> int:
         return min(super().block_size(), self.objective.block_size)
 
@@ -82,4 +85,4 @@ class LossFinder(Finder):
             : self.top
         ]
         found = {"examples": places[:, None], "scores": scores[places, None], "losses": losses[places]}
-        return replace(self.result(self.train.take(places, values=False), found), against_itself=True)
+        return replace(self.result(self.train.take(places, values=self.shows_texts), found), against_itself=True)

@@ -22,9 +22,9 @@ class LeaveOneOut(Influence):
     cheaper = "Use --method influence, --refit-steps 1, or --parameters last."
 
     def __init__(self, model: Model, train: RowStore, request: ExampleOptions) -> None:
-        if model.dtype is not np.float64:
-            raise InputError("leave-one-out measures changes in loss that float32 cannot hold. Leave out --dtype.")
         super().__init__(model, train, request)
+        if self.objective.dtype is not np.float64:
+            raise InputError("leave-one-out measures changes in loss that float32 cannot hold. Leave out --dtype.")
         self._refitter = Refitter(self.curvature, self.solver, request.refit_steps)
         # Newton's steps need the true H, which EK-FAC only preconditions.
         self.settings["solver"] = "exact" if self.solver.name == "exact" else "cg"

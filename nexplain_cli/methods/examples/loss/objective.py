@@ -2,10 +2,13 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
 
+from nexplain_cli.core.inputs.encoding import Inputs
+from nexplain_cli.core.inputs.features import Features
 from nexplain_cli.core.model import Model
 from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.core.rows import Rows
@@ -13,8 +16,7 @@ from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import InputError, choose, located
 from nexplain_cli.methods.blocks import BLOCK_VALUES
 from nexplain_cli.methods.examples.loss.jacobian import Factors, Jacobian
-from nexplain_cli.methods.examples.loss.theta import Theta
-from nexplain_cli.methods.examples.representation.finder import representation_of
+from nexplain_cli.methods.examples.loss.parameters import chosen_parameters
 from nexplain_cli.methods.examples.request import ExampleOptions
 from nexplain_cli.methods.loss import Loss, SquaredError, cross_entropy_for, label_targets
 from nexplain_cli.methods.plausibility import refuse_raw_reconstruction
@@ -55,7 +57,7 @@ def with_task_of_loss(model: Model, loss: str | None, label_columns: int) -> Mod
 
 class Objective:
     def __init__(self, model: Model, request: ExampleOptions, train: RowStore) -> None:
-        self.model, self._train, self._names = model, train, request.names
+        self.model, self._train, self._request, self._names = model, train, request, request.names
         self._label_free = model.task == "autoencoder"
         if not self._label_free and next(iter(train)).labels is None:
             cause = "a bare encoder has no loss" if model.task == "encoder" else "its rows have no labels"
@@ -71,21 +73,11 @@ class Objective:
             )
         self.loss = SquaredError() if name == "mse" else cross_entropy_for(model)
         network = model.network if name == "mse" else model.head.logit_network
-        which = request.parameters or ("encoder" if self._label_free else "all")
-        which = choose("--parameters", which, ["all", "encoder", "last"])
-        trained = [ref for ref in network.order if network.layer(ref).weight_views]
-        encoder, layer = representation_of(model, request.layer)
-        layers = {"all": trained, "last": trained[-1:], "encoder": [ref for ref in trained if ref in encoder.order]}
-        chosen = {parameter for ref in layers[which] for parameter in network.layer(ref).parameters}
-        if not chosen:
-            raise InputError(f"--parameters {which} selects no weights. Choose others, or a later --layer.")
-        self.theta = Theta(network, chosen)
-        self.settings = {
-            "loss": name,
-            "parameters": which,
-            "layer": layer if which == "encoder" else None,
-            "parameter_count": self.theta.size,
-        }
+        self.theta, self._body, chosen = chosen_parameters(model, network, request.parameters, request.layer)
+        self.settings = {"loss": name, **chosen, "parameter_count": self.theta.size}
+        # A head is small, so it runs in float64 whatever the body does.
+        head_inputs = Inputs(Features.numbered(self.theta.network.input_shape)) if self._body else model.inputs
+        self._head, self.dtype = replace(model, inputs=head_inputs), head_inputs.dtype
         self.block_size = max(1, 4 * BLOCK_VALUES // self.theta.row_cost)
         if self._label_free:
             refuse_raw_reconstruction(model, next(iter(train)).take(slice(self.block_size)))
@@ -111,14 +103,33 @@ class Objective:
             )
         return queries
 
-    def batch(self, rows: Rows, table: str, first_place: int = 0) -> Batch:
+    def body_seconds(self, queries: int) -> float:
+        """The body meets each training row once, and each query for its class, its loss and its gradient."""
+        return self._body.seconds_per_row(self._train) * (len(self._train) + 3 * queries) if self._body else 0.0
+
+    def batch(self, queries: Rows, table: str) -> Batch:
+        return self.linearised(self._represented(queries, table), table)
+
+    def linearised(self, rows: Rows, table: str, first_place: int = 0) -> Batch:
+        """`rows` are as θ's network takes them."""
         with located(table):
-            trace = self.model.run(self.theta.network, rows)
+            trace = self._head.run(self.theta.network, rows)
             targets = trace.inputs if self._label_free else label_targets(self.model, rows).astype(trace.output.dtype)
         return Batch(first_place + np.arange(len(rows)), Jacobian(self.theta, trace), targets, self.loss)
 
+    @cached_property
+    def training_rows(self) -> RowStore:
+        """As θ's network takes them."""
+        if self._body is None:
+            return self._train
+        represent = partial(self._represented, table=self._names[1])
+        return self._body.stored(self._train, represent, self._request.progress, 1 + len(self._request.checkpoints))
+
     def training_batches(self, size: int | None = None) -> Iterator[Batch]:
         done = 0
-        for rows in self._train.blocks(size or self.block_size):
-            yield self.batch(rows, self._names[1], done)
+        for rows in self.training_rows.blocks(size or self.block_size):
+            yield self.linearised(rows, self._names[1], done)
             done += len(rows)
+
+    def _represented(self, rows: Rows, table: str) -> Rows:
+        return replace(rows, values=self._body.represent(rows, table)) if self._body else rows

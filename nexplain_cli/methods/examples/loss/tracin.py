@@ -53,22 +53,30 @@ class TracIn(LossFinder):
     def scores(self, queries: Rows) -> Iterator[tuple[Array, Array]]:
         gradients = [objective.batch(queries, self.request.names[0]).gradients() for objective in self._objectives]
 
-        def score(rows: Rows) -> Array:
-            total = np.zeros((len(queries), len(rows)))
-            for objective, rate, own in zip(self._objectives, self._rates, gradients, strict=True):
-                total += rate * products(own, objective.batch(rows, self.request.names[1]).gradients())
+        def score(blocks: tuple[Rows, ...]) -> Array:
+            total = np.zeros((len(queries), len(blocks[0])))
+            for objective, rate, own, rows in zip(self._objectives, self._rates, gradients, blocks, strict=True):
+                total += rate * products(own, objective.linearised(rows, self.request.names[1]).gradients())
             return total
 
         done = 0
-        for total in in_parallel(score, self.train.blocks(min(self.objective.block_size, 2048))):
+        for total in in_parallel(score, self._training_blocks(min(self.objective.block_size, 2048))):
             yield np.arange(done, done := done + total.shape[1]), total
 
     def self_scores(self) -> Iterator[Array]:
-        for rows in self.train.blocks(self.objective.block_size):
-            total = np.zeros(len(rows))
-            for objective, rate in zip(self._objectives, self._rates, strict=True):
-                total += rate * sum(part.squares() for part in objective.batch(rows, self.request.names[1]).gradients())
+        for blocks in self._training_blocks(self.objective.block_size):
+            total = np.zeros(len(blocks[0]))
+            for objective, rate, rows in zip(self._objectives, self._rates, blocks, strict=True):
+                gradients = objective.linearised(rows, self.request.names[1]).gradients()
+                total += rate * sum(part.squares() for part in gradients)
             yield total
+
+    def body_seconds(self, queries: int) -> float:
+        return len(self._rates) * super().body_seconds(queries)
+
+    def _training_blocks(self, size: int) -> Iterator[tuple[Rows, ...]]:
+        """The same rows for each checkpoint, whose bodies differ."""
+        return zip(*(objective.training_rows.blocks(size) for objective in self._objectives), strict=True)
 
 
 def _in_place_of(model: Model, checkpoint: Model) -> Model:
@@ -94,7 +102,7 @@ def _in_place_of(model: Model, checkpoint: Model) -> Model:
             raise InputError("has other layers or activations than the model. Use a checkpoint of the same model.")
         if checkpoint.layout.named and checkpoint.features != model.features:
             raise InputError("has other features than the model, or another order. Use a checkpoint of the same model.")
-        if checkpoint.layout.width != model.layout.width or checkpoint.graph.input_size != model.graph.input_size:
+        if len({(each.layout.width, each.graph.input_size, each.resize is None) for each in (model, checkpoint)}) > 1:
             raise InputError("has other inputs than the model. Use a checkpoint of the same model.")
     swapped = dict(zip(ours, theirs, strict=True))
     nodes = tuple(replace(node, layer=swapped.get(node, node).layer) for node in model.written.nodes)
@@ -102,7 +110,9 @@ def _in_place_of(model: Model, checkpoint: Model) -> Model:
         "scaler": checkpoint.inputs.scaler or model.inputs.scaler,
         "preprocessing": checkpoint.inputs.preprocessing,
     }
-    return model.with_graph(replace(model.written, nodes=nodes)).with_inputs(**inputs)
+    model = model.with_graph(replace(model.written, nodes=nodes)).with_inputs(**inputs)
+    own = checkpoint.inputs.graph
+    return replace(model, inputs=model.inputs.with_graph(own) if own else model.inputs, resize=checkpoint.resize)
 
 
 def _form(node: Node) -> str:

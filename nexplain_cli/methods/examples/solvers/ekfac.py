@@ -18,7 +18,7 @@ MOST_PROBES = 16  # with more outputs than this, as many random mixtures stand i
 class Ekfac:
     def __init__(self, curvature: Curvature, seed: int) -> None:
         self._curvature, self._seed = curvature, seed
-        dtype = curvature.objective.model.dtype
+        dtype = curvature.objective.dtype
         grams = _summed(in_parallel(self._grams, curvature.batches("curvature, first pass")))
         bases: list[Array] = [np.linalg.eigh(gram)[1].astype(dtype) for gram in grams]
         self._bases: list[tuple[Array, Array]] = list(

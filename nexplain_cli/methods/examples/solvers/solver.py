@@ -41,7 +41,7 @@ class Solver:
                 f"{limits.EXACT_DIMENSION:,}. Use {cheaper}."
             )
         self.residual: float | None = None
-        self.tolerance = max(TOLERANCE, 1000 * float(np.finfo(curvature.objective.model.dtype).eps))
+        self.tolerance = max(TOLERANCE, 1000 * float(np.finfo(curvature.objective.dtype).eps))
         self._iterates = self.name == "cg"
 
     @cached_property

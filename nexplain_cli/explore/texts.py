@@ -1,0 +1,59 @@
+"""Rows of text on the page: their edits, their scored words, and the command that repeats an edited row."""
+
+import csv
+import io
+import shlex
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from nexplain_cli.core.results.attributions import Attributions
+from nexplain_cli.core.rows import Rows
+from nexplain_cli.errors import InputError, listed
+
+GIVE_ROWS = ("--input", "--text")
+READ_TABLES = ("--delimiter", "--decimal", "--encoding", "--id", "--label", "--ignore", "--header", "--no-header")
+SWITCHES = ("--header", "--no-header")
+
+
+def with_texts(row: Rows, columns: Sequence[str], assignments: Sequence[str]) -> Rows:
+    """Each assignment is COLUMN=TEXT, and the text is taken exactly as it is."""
+    values = row.values.copy()
+    for assignment in assignments:
+        if not (names := [name for name in columns if assignment.startswith(f"{name}=")]):
+            raise InputError(f"expected NAME=TEXT, where NAME is one of: {listed(columns)}.")
+        name = max(names, key=len)
+        values[0, columns.index(name)] = assignment[len(name) + 1 :]
+    return replace(row, values=values)
+
+
+def passages(result: Attributions) -> list[dict[str, Any]]:
+    """Each text whole, in pieces; those between and after its words have no score.
+
+    They are cut here, since a browser counts an emoji as two characters.
+    """
+    found = []
+    for text, column in zip(result.inputs[0], result.metadata.layout.columns, strict=True):
+        pieces: list[dict[str, Any]] = []
+        done = 0
+        for part in (part for part in result.parts[0] if part.get("column", column) == column):
+            pieces += [{"text": text[done : part["start"]]}] * (done < part["start"])
+            pieces.append({"text": text[max(done, part["start"]) : part["end"]], "score": part["score"]})
+            done = max(done, part["end"])
+        found.append({"name": column, "pieces": pieces + [{"text": text[done:]}] * (done < len(text))})
+    return found
+
+
+def edited_command(words: Sequence[str], row: Rows, columns: Sequence[str]) -> str:
+    """The command with this row in place of its input. A pair has no flag, so it is piped in as a table."""
+    has_train, is_pair = words[0] == "example-importance", len(columns) > 1
+    dropped = GIVE_ROWS if has_train else (*GIVE_ROWS, *READ_TABLES, *["--text-column"] * (not is_pair))
+    kept, rest = ["nexplain", words[0]], iter(words[1:])
+    for flag in rest:
+        option = [flag] if flag in SWITCHES else [flag, next(rest)]
+        kept += option * (flag not in dropped)
+    if not is_pair:
+        return shlex.join([*kept, "--text", row.values[0, 0]])
+    table = io.StringIO()
+    csv.writer(table, lineterminator="\n", quoting=csv.QUOTE_ALL).writerows([columns, row.values[0]])
+    return f"printf %s {shlex.quote(table.getvalue())} | {shlex.join([*kept, '--input', '-'])}"
