@@ -190,7 +190,7 @@ class Model:
         if scaler and layout.categories and any(len(part) != size for part in scaler):
             raise InputError(f"'scaler' must cover all {size:,} inputs. Give each level a mean of 0 and a scale of 1.")
         naming = "'features' and 'categories' make" if layout.categories else "'features' names"
-        if layout.medium == "table":
+        if layout.medium == "table" or (layout.series and layout.series.length):
             check_count(naming, layout.width, (self.inputs.preprocessing or self.graph).input_size, "input")
         for head in self.heads:
             with located(f"head {quoted(head.name)}") if len(self.heads) > 1 else nullcontext():
@@ -205,6 +205,8 @@ class Model:
     def _image_shape(self) -> Shape:
         """The input's own shape, or the one that the first layer gives it."""
         first, layout = self.graph.layers[0], self.layout
+        if layout.series:
+            return ()
         is_reshaped = len(layout.shape) < 2 and first.kind == "reshape" and not layout.wiring
         axes = tuple(size for size in (first.shape if is_reshaped else layout.shape) if size > 1)
         return axes if len(axes) in (2, 3) and not layout.categories and not layout.held else ()

@@ -16,6 +16,7 @@ class Rows:
     values: Array  # raw, a column per feature column
     ids: Array | None = None  # text
     labels: Array | None = None  # text, a column per label column
+    steps: Array | None = None  # for a series: each row's array of its steps' own names
     # About how tables were read. They name lines, not rows, so every part keeps them and merging counts them once.
     warnings: tuple[Diagnostic, ...] = ()
 

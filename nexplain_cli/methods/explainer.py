@@ -111,6 +111,7 @@ class Explainer(ABC):
             scores=scores,
             inputs=_repeat(self.site.means(trace) if self.site else rows.values, len(picks)),
             ids=None if rows.ids is None else _repeat(rows.ids, len(picks)),
+            steps=None if rows.steps is None else _repeat(rows.steps, len(picks)),
             versus=_interleave_present([pick.versus for pick in picks]),
             errors=_interleave_present([result.errors for result in results]),
             predictions=None if classes is None else _repeat(classes, len(picks)),

@@ -38,6 +38,9 @@ class Keywords(ModelKeywords, total=False):
     ignore: str | Sequence[str] | None
     text_column: str | Sequence[str] | None
     parts: str | None
+    window: int | None
+    stride: int | None
+    sequence: str | None
     rows: str | int | Iterable[int] | None
     set: Mapping[str, Any] | None
     progress: Progress | None
@@ -73,6 +76,7 @@ CONVERSIONS: dict[str, Callable[[Any], Any]] = {
     "ignore": lambda given: tuple(map(str, _several(given))),
     "text_column": lambda given: tuple(map(str, _several(given))),
     "id": str,
+    "sequence": str,
     "rows": lambda given: ",".join(map(str, _several(given))),
     "set": _assignments,
     "delimiter": lambda given: _parsed("delimiter", delimiter_of, given),

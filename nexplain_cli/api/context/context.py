@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from nexplain_cli.api.context.models import ModelLike, model_of
+from nexplain_cli.api.context.series import CUTS, open_rows, with_series_options
 from nexplain_cli.api.context.sources import Source, source_of
 from nexplain_cli.api.context.texts import with_text_options
 from nexplain_cli.core.diagnostics import Diagnostic, merge_warnings
@@ -30,6 +31,7 @@ DEFAULTS: dict[str, Any] = {
     **dict.fromkeys(("label", "ignore", "set", "checkpoint", "learning_rate"), ()),
     **dict.fromkeys(("text", "text_column"), ()),
     **dict.fromkeys(("parts", "at", "similar_to")),
+    **dict.fromkeys(CUTS),
     "refit_steps": None,
     "bias": "separate",
     "trace": False,
@@ -61,7 +63,7 @@ class Context:
 
     def open_model(self, every_head: bool = False, announce: bool = True) -> None:
         given = self.options["weights"]
-        self._whole = model_of(given, self.options)
+        self._whole = with_series_options(model_of(given, self.options), self.options)
         self.model = self._adopt(given, self._whole, every_head, lambda assumption: announce)
 
     @property
@@ -74,7 +76,7 @@ class Context:
         options = self.options
         if options["head"] is None and isinstance(first := options["weights"], Model):
             options = {**options, "head": first.settings.get("head")}
-        model = model_of(given, options)
+        model = with_series_options(model_of(given, options), options)
         return self._adopt(given, model, False, lambda assumption: not is_checkpoint or "activation" not in assumption)
 
     def _adopt(self, given: ModelLike, model: Model, every_head: bool, is_news: Callable[[str], bool]) -> Model:
@@ -90,7 +92,7 @@ class Context:
         source = source_of(given, self.model, name, labels)
         if Path("-") in source.files and Path("-") in self.files:
             raise InputError("standard input can hold only one table. Give the other as a file.")
-        table = source.open(self.model, self.table_options)
+        self.model, table = open_rows(source, self.model, self.table_options, self.options)
         self.opened.append(Opened(source, table))
         if len(self.opened) == 1:
             self.model = self.model.with_names(table.columns.names)
@@ -163,7 +165,8 @@ class Context:
     def _changes_in_words(self) -> list[str]:
         layout, changes = self.model.layout, sorted(self.changes().items())
         values = [layout.categories[n].levels[int(value)] if n in layout.categories else value for n, value in changes]
-        return [f"{layout.columns[n]}={value}" for (n, _), value in zip(changes, values, strict=True)]
+        words = [f"{layout.columns[n]}={value}" for (n, _), value in zip(changes, values, strict=True)]
+        return list(self.options["set"]) if layout.series else words
 
     def check_columns_exist(self) -> None:
         tables = [each.table for each in self.opened]

@@ -88,6 +88,10 @@ class Inputs:
         boxes = {f"{y},{x}": [lefts[x], tops[y], lefts[x + 1], tops[y + 1]] for y, x in np.ndindex(grid)}
         return [tuple(Part(name, {"box": box}) for name, box in boxes.items())] * len(rows)
 
+    def by_step(self, count: int, width: int) -> Array:
+        """The network's `count` inputs, in a line for each word or step. `width` is that of their last axis."""
+        return np.arange(count).reshape(-1, width)
+
     def own_baseline(self, name: str, rows: Rows) -> Array:
         """One of `own_baselines`, as `unscaled` gives its points."""
         raise NotImplementedError

@@ -11,6 +11,7 @@ from nexplain_cli import limits
 from nexplain_cli.core.inputs.categories import UNSEEN_BELOW, Category
 from nexplain_cli.core.inputs.gaps import no_fill
 from nexplain_cli.core.inputs.parts import Partition
+from nexplain_cli.core.inputs.steps import Series
 from nexplain_cli.core.inputs.wiring import Wiring
 from nexplain_cli.core.names import NameIndex, as_identifier, check_distinct, find_name, is_number
 from nexplain_cli.engine.arrays import Array, Shape
@@ -30,6 +31,7 @@ class Features:
     fills: Mapping[int, float] = field(default_factory=dict)  # by column: what a gap becomes
     medium: str = "table"  # or "text", "image" or "series"
     wiring: Wiring | None = None  # where the model has preprocessing of its own
+    series: Series | None = None
     names_optional: bool = False  # a table that has none of the names is read in order
 
     def __post_init__(self) -> None:
@@ -72,6 +74,12 @@ class Features:
         if len(alike) == 1 and not NameIndex(self.columns).matches(name):
             return alike[0]
         return find_name("feature", name, self.columns)
+
+    def find_all(self, name: str) -> list[int]:
+        """A column, or those of a series' variable."""
+        if self.series is None or NameIndex(self.columns).matches(name) or name.endswith("]"):
+            return [self.find(name)]
+        return self.series.grid[:, find_name("variable", name, self.series.variables)].tolist()
 
     @cached_property
     def members(self) -> list[tuple[str, list[int]]]:

@@ -17,9 +17,12 @@ def describe_model(model: Model) -> dict[str, Any]:
     graph, layout, preprocessing = model.written, model.layout, model.inputs.graph
     return {
         "task": model.task,
-        "input_shape": list(layout.shape or graph.input_shape),
+        "input_shape": [
+            None if n == model.free_axis else size for n, size in enumerate(layout.shape or graph.input_shape)
+        ],
         "features": list(model.features),
         **({"text": _describe_text(model.inputs)} if isinstance(model.inputs, TextInputs) else {}),
+        **({"variables": list(layout.series.variables), "steps": layout.series.length} if layout.series else {}),
         "categories": describe_categories(layout),
         "groups": describe_groups(layout),
         "held": [layout.columns[column] for column in sorted(layout.held)],

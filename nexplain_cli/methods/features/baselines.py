@@ -97,7 +97,9 @@ class RowBaselines(Baselines):
         if self.name in model.inputs.own_baselines:
             return Baselines(self.name, model, model.inputs.own_baseline(self.name, row)[0])
         own, scaler = model.inputs.unscaled(row).points[0], model.inputs.scaler
-        points = scaler.mean + 0.0 if scaler and self.name == "zero" else np.resize(np.asarray(self.raw), len(own))
+        points = scaler.mean + 0.0 if scaler and self.name == "zero" else np.zeros(len(own))
+        if self.name != "zero":
+            points[_by_step(model)] = np.asarray(self.raw)
         constants = model.inputs.divisions(row)[0].partition.constants
         points[constants] = own[constants]
         return Baselines(self.name, model, points)
@@ -123,13 +125,17 @@ def _differ_by_row(model: Model) -> bool:
     return model.resize is not None or model.layout.medium == "text"
 
 
+def _by_step(model: Model) -> Array:
+    return model.inputs.by_step(model.network.input_size, model.network.input_shape[-1])
+
+
 def _mean_step(model: Model, table: RowStore) -> Array:
     """The mean vector of a word, or of a time step."""
-    total, count = np.zeros(model.network.input_shape[-1]), 0
+    total, count = np.zeros(1), 0
     for row in table.blocks(1):
         _, sized = next(model.by_size(row))
-        steps = sized.inputs.unscaled(row).points.reshape(-1, len(total))
-        real = sized.inputs.divisions(row)[0].partition.owners[:: len(total)] != NO_PART
+        steps = sized.inputs.unscaled(row).points[0, _by_step(sized)]
+        real = sized.inputs.divisions(row)[0].partition.owners[_by_step(sized)[:, 0]] != NO_PART
         total, count = total + steps[real].sum(axis=0), count + real.sum()
     return total / max(1, count)
 

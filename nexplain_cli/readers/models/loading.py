@@ -11,6 +11,7 @@ from nexplain_cli.core.head import TASKS
 from nexplain_cli.core.model import Model
 from nexplain_cli.errors import InputError, choose, listed, located
 from nexplain_cli.readers.models.kinds import FROM_TORCH, PICKLE, PICKLES, is_published, refusing_other_kinds
+from nexplain_cli.readers.models.series import with_free_steps
 from nexplain_cli.readers.models.weights.arrays import read_npz
 from nexplain_cli.readers.models.weights.bare import Hints, model_from_arrays
 from nexplain_cli.readers.models.weights.safetensors_file import INDEX_NAME, read_safetensors, refuse_shard, shards_of
@@ -78,6 +79,8 @@ def read_model(
 ) -> Model:
     """`task` is that of the chosen head, or of the first. Without a `dtype`, the reader chooses."""
     model = _read(path, hints)
+    with located(path):
+        model = with_free_steps(model)
     if head is not None:
         with located(path):
             model = model.choose_head(head)

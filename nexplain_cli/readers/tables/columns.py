@@ -20,10 +20,11 @@ class TableOptions:
     labels: tuple[str, ...] = ()
     ignored: tuple[str, ...] = ()
     texts: tuple[str, ...] = ()  # the columns that a model of text reads
+    sequence: str | None = None
 
     @property
     def other_columns(self) -> tuple[str, ...]:
-        return (*([] if self.id is None else [self.id]), *self.labels, *self.ignored)
+        return (*(name for name in (self.id, self.sequence) if name is not None), *self.labels, *self.ignored)
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,7 @@ class Columns:
     header: list[str]  # numbers from 0, if the table has no header
     found: frozenset[str]  # those of the options' columns that this table has
     notices: tuple[str, ...] = ()
+    sequence: int | None = None  # it is read as the last label
 
 
 def is_numbered(header: Sequence[str]) -> bool:
@@ -78,7 +80,9 @@ def match_columns(header: Sequence[str] | None, width: int, layout: Features, op
         check_distinct("column", (names[place] for place in rest))
     given = None if header is None else tuple(names[place] for place in features)
     id_place = None if options.id is None else others.get(options.id)
-    return Columns(features, id_place, labels, given, names, frozenset(others), tuple(notices))
+    sequence = None if options.sequence is None else others.get(options.sequence)
+    labels += [] if sequence is None else [sequence]
+    return Columns(features, id_place, labels, given, names, frozenset(others), tuple(notices), sequence)
 
 
 def _only(name: str, matches: list[int]) -> int:

@@ -27,6 +27,8 @@ class MemoryTable(Table):
             columns = match_columns(list(map(str, keys)), len(keys), layout, options)
             cells = [data[key] for key in keys]
             ids = None if columns.id is None else as_texts(cells[columns.id])
+            if labels is not None and columns.sequence is not None:
+                raise InputError("with --sequence, labels are a column of the table. Name it with --label.")
             if labels is None and columns.labels:
                 labels = np.column_stack([as_texts(cells[place]) for place in columns.labels])
             features = layout.columns if layout.named else columns.names or ()

@@ -51,7 +51,8 @@ def parse_changes(
     assignments: Sequence[str], layout: Features, decimal: str | None = None, levels: LevelReader | None = None
 ) -> dict[int, float]:
     """The new raw value for each changed column."""
-    changes, levels = {}, levels or LevelReader(layout)
+    changes: dict[int, float] = {}
+    levels = levels or LevelReader(layout)
     for assignment in assignments:
         with located(f"--set {quoted(assignment)}"):
             name, equals, value = assignment.rpartition("=")
@@ -59,9 +60,9 @@ def parse_changes(
                 name, equals, value = assignment.partition("=")  # a level such as <=50K
             if not equals:
                 raise InputError("expected NAME=VALUE, as in age=40.")
-            column, numbers = layout.find(name), NumberReader(decimal if "," in value else None)
+            (column, *others), numbers = layout.find_all(name), NumberReader(decimal if "," in value else None)
             read = levels.code(column, value) if column in layout.categories else numbers.read(value)
-            changes[column] = float(layout.check(column, read, value))
+            changes |= dict.fromkeys([column, *others], float(layout.check(column, read, value)))
     return changes
 
 
@@ -69,5 +70,9 @@ def with_changes(rows: Rows, changes: dict[int, float]) -> Rows:
     if not changes:
         return rows
     values = rows.values.copy()
-    values[:, list(changes)] = list(changes.values())
+    if isinstance(values[0, 0], np.ndarray):  # each cell holds a variable's steps
+        for column, value in changes.items():
+            values[:, column] = np.fromiter((np.full_like(cell, value) for cell in values[:, column]), object)
+    else:
+        values[:, list(changes)] = list(changes.values())
     return replace(rows, values=values)

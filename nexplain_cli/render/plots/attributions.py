@@ -6,6 +6,7 @@ from matplotlib.figure import Figure
 from nexplain_cli.core.results.attributions import Attributions, Totals
 from nexplain_cli.render.plots import images, many_rows, one_row, words
 from nexplain_cli.render.plots.canvas import MOST_LINES
+from nexplain_cli.render.plots.series import series_figure
 from nexplain_cli.render.tables.waterfall import FEATURES_SHOWN
 
 MOST_ROWS, MOST_SCORES = 2000, 4_000_000
@@ -51,6 +52,8 @@ def attribution_figure(sample: Sample, totals: Totals, top: int | None, summary:
     )
     if metadata.layout.medium == "text" and not summary and totals.row_count <= words.MOST_TEXTS:
         return words.coloured_texts(kept.take(slice(words.MOST_TEXTS)), totals.count, about)
+    if over_time := series_figure(kept, totals, summary, about):
+        return over_time
     rows = [kept.take(kept.rows == row) for row in np.unique(kept.rows)[: images.MOST_IMAGES]]
     if metadata.has_parts:
         return many_rows.ranked_bars(totals, top, about)

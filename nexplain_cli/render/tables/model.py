@@ -24,6 +24,9 @@ def model_table(model: Mapping[str, Any], screen: Screen) -> bytes:
         )
     else:
         page.line(f"Features ({len(model['features']):,}): {listed(model['features'], 16)}")
+    if "variables" in model:
+        length = counted(model["steps"], "step") if model["steps"] else "any number of steps"
+        page.line(f"Series: {length} of {listed(model['variables'], 16)}")
     if len(model["input_shape"]) > 1 and not text:
         page.line(f"Input shape: {_shape(model['input_shape'])}")
     for name, category in list(model["categories"].items())[:16]:
@@ -91,5 +94,5 @@ def _value(value: float | str | Mapping[str, int]) -> str:
     return "all zeros" if value == "ignore" else value if isinstance(value, str) else number(value)
 
 
-def _shape(shape: list[int]) -> str:
-    return "x".join(map(str, shape))
+def _shape(shape: list[int | None]) -> str:
+    return "x".join(str(size or "(steps)") for size in shape)

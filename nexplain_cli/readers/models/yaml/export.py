@@ -17,6 +17,7 @@ from nexplain_cli.engine.graph import Graph, Ref
 from nexplain_cli.engine.layers.activations import Activation
 from nexplain_cli.engine.parameter import Parameter
 from nexplain_cli.errors import InputError
+from nexplain_cli.readers.models.yaml.any_length import for_any_length, series_keys
 from nexplain_cli.readers.models.yaml.layers import MATRICES, VECTORS
 from nexplain_cli.readers.models.yaml.model import FORMAT
 
@@ -27,6 +28,7 @@ def export_model(model: Model, arrays_path: Path) -> tuple[bytes, dict[str, Arra
         raise InputError(
             "a model with a tokenizer cannot be converted. To add to it, name it in a model file's 'from'."
         )
+    series, model = series_keys(model), for_any_length(model)
     arrays, layout, baseline = _Arrays(), model.layout, model.baseline
     heads = {head.name: _head(head, arrays, f"head{n}." if n else "") for n, head in enumerate(model.heads)}
     places = {head.name: {"layer": _name(model.written, model.written.outputs[head.name])} for head in model.heads}
@@ -41,6 +43,7 @@ def export_model(model: Model, arrays_path: Path) -> tuple[bytes, dict[str, Arra
         "features": list(model.features) if layout.named else None,
         "categories": describe_categories(layout),
         "fill": describe_fills(layout),
+        **series,
         "groups": describe_groups(layout),
         "scaler": arrays.scaler("scaler", model.inputs.scaler),
         "representation": model.representation and model.stage(model.representation).name,
@@ -101,7 +104,7 @@ def _layers(graph: Graph, prefix: str, arrays: _Arrays) -> list[dict[str, Any]]:
         if first.inputs not in ((above,), ()):
             layer["inputs"] = [_name(graph, source) for source in first.inputs]
         for key, value in first.recipe.options.items() if first.recipe else ():
-            is_array = key in MATRICES or key in VECTORS
+            is_array = (key in MATRICES or key in VECTORS) and not isinstance(value, str)
             layer[key] = arrays.add(f"{prefix}{number}.{key}", value) if is_array else np.asarray(value).tolist()
         if isinstance(last.layer, Activation):
             layer["activation"] = last.layer.kind

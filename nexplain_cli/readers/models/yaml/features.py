@@ -20,7 +20,7 @@ def named_by_inputs(model: Model, shapes: Mapping[str, Shape | None]) -> Model:
     return model.with_inputs(layout=replace(model.layout.renamed(tuple(shapes)), names_optional=True))
 
 
-def read_features(file: Section, layout: Features) -> Features:
+def read_features(file: Section, layout: Features, is_free: bool = False) -> Features:
     """`layout` is what the network or the wrapped model already says."""
     input_size = layout.width
     if "features" in file:
@@ -31,12 +31,21 @@ def read_features(file: Section, layout: Features) -> Features:
             layout = (
                 layout.renamed(names) if len(names) == len(layout.columns) else Features(names, wiring=layout.wiring)
             )
-    if "input_shape" in file:
-        shape = file.integers("input_shape")
-        with file.at("input_shape"):
-            if math.prod(shape) != input_size or (len(layout.shape) > 1 and shape != layout.shape):
-                raise InputError(f"is {list(shape)}, but the network takes {list(layout.shape or [input_size])}.")
-        layout = replace(layout, shape=shape)
+    return read_columns(
+        file, read_input_shape(file, layout, input_size) if "input_shape" in file and not is_free else layout
+    )
+
+
+def read_input_shape(file: Section, layout: Features, input_size: int) -> Features:
+    shape = file.integers("input_shape")
+    with file.at("input_shape"):
+        if math.prod(shape) != input_size or (len(layout.shape) > 1 and shape != layout.shape):
+            raise InputError(f"is {list(shape)}, but the network takes {list(layout.shape or [input_size])}.")
+    return replace(layout, shape=shape)
+
+
+def read_columns(file: Section, layout: Features) -> Features:
+    """With their levels, fills and groups."""
     if "categories" in file:
         section = file.section("categories", None)
         with located("'categories'"):

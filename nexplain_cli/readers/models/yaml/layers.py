@@ -4,6 +4,8 @@ import math
 from collections.abc import Callable, Mapping
 from typing import Any
 
+import numpy as np
+
 from nexplain_cli import limits
 from nexplain_cli.core.names import find_name
 from nexplain_cli.engine.arrays import Shape
@@ -29,6 +31,7 @@ VECTORS = (
     *(f"{key}_bias" for key in MATRICES[4:]),
 )
 ANY_SIGN = -(2**31)
+STEPS = "steps"  # in `times` and as a `factor`, the length of an input whose steps are free
 
 
 def _padding(section: Section, key: str) -> Any:
@@ -69,7 +72,11 @@ OPTIONS: dict[str, Callable[[Section, str], Any]] = {
 
 
 def read_layers(
-    items: list[Any], arrays: ArraySource, inputs: Mapping[str, Shape | None], outputs: Mapping[str, str | None]
+    items: list[Any],
+    arrays: ArraySource,
+    inputs: Mapping[str, Shape | None],
+    outputs: Mapping[str, str | None],
+    length: int | None = None,
 ) -> Graph:
     """`outputs` names a layer for each output; None is the last. A lone input's shape may be left to its layer."""
     builder, values = GraphBuilder(), {}
@@ -80,7 +87,9 @@ def read_layers(
             section = Section(item, [*required, *SHARED_KEYS])
             name = section.optional_text("name") or ""
         with located(f"layer {quoted(name) if name else index}"):
-            options = {key: _option(section, key, arrays) for key in required if required[key] or key in section}
+            options = {
+                key: _option(section, key, arrays, length) for key in required if required[key] or key in section
+            }
             if not index:
                 shapes = (
                     inputs
@@ -121,7 +130,14 @@ def _type_of(item: Any) -> str:
         return choose("layer type", "_".join(as_text(item[keys["type"]]).split()), [*TYPES, "activation"])
 
 
-def _option(section: Section, key: str, arrays: ArraySource) -> Any:
+def _option(section: Section, key: str, arrays: ArraySource, length: int | None) -> Any:
+    if key == "times" and length and STEPS in (times := section.texts(key)):
+        with section.at(key):
+            if not all(each == STEPS or each.isdecimal() for each in times):
+                raise InputError(f"expected whole numbers, or '{STEPS}'.")
+        return tuple(length if each == STEPS else int(each) for each in times)
+    if key == "factor" and length and section[key] == STEPS:
+        return np.array(float(length))
     if key in MATRICES:
         return arrays.get(section, key)
     if key in VECTORS:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ from nexplain_cli.engine.builder import INPUT
 from nexplain_cli.engine.layers.activations import activation_layer
 from nexplain_cli.errors import InputError, located
 from nexplain_cli.readers.models.kinds import is_on_hub
+from nexplain_cli.readers.models.lengths import at_any_length, with_length
 from nexplain_cli.readers.models.separation import separated
 from nexplain_cli.readers.models.tokenizer import with_tokenizer
 from nexplain_cli.readers.models.weights.array_files import read_arrays
@@ -22,6 +24,7 @@ from nexplain_cli.readers.models.yaml.features import named_by_inputs, read_feat
 from nexplain_cli.readers.models.yaml.heads import described_heads, head_layers
 from nexplain_cli.readers.models.yaml.layers import read_layers
 from nexplain_cli.readers.models.yaml.scalers import names_columns, read_column_scaler, read_scaler
+from nexplain_cli.readers.models.yaml.series import is_series, read_series, read_shape, with_written_length
 from nexplain_cli.readers.section import Section
 from nexplain_cli.readers.yaml_file import read_yaml
 
@@ -36,6 +39,7 @@ FORM_KEYS = list(dict.fromkeys(key for keys in FORMS.values() for key in keys))
 KEYS = [
     *FORMS, *FORM_KEYS, "format", "task", "features", "outputs", "scaler", "output_scaler", "groups", "arrays",
     "representation", "baseline", "input_shape", "categories", "fill", "held", "heads", "tokenizer",
+    "variables",
 ]  # fmt: skip
 
 
@@ -51,11 +55,12 @@ def read_yaml_model(path: Path, hints: Hints, read_wrapped: Callable[[Path, Hint
             hints = replace(hints, held=(*(hints.held or ()), *file.texts("held")))
         if form == "layers":
             hints.refuse()
-            model = _long_form(file, arrays, hints.held or ())
+            model = at_any_length(partial(_long_form, file, arrays, hints.held or ()))
         else:
             hints = hints.over(_written_hints(file))
             if form == "from":
                 model = read_wrapped(file.path("from", Path() if is_on_hub(file.text("from")) else path.parent), hints)
+                model = with_written_length(model, file)
             else:
                 model = model_from_modules(_short_form(file, arrays), hints)
         model = _described(replace(model, files=(*model.files, *stored)), file, arrays, path.parent)
@@ -83,13 +88,15 @@ def _form(file: Section) -> str:
     return forms[0]
 
 
-def _long_form(file: Section, arrays: ArraySource, held: Collection[str]) -> Model:
-    shapes: dict[str, Shape | None] = {INPUT: file.integers("input_shape") if "input_shape" in file else None}
+def _long_form(file: Section, arrays: ArraySource, held: Collection[str], length: int | None) -> Model:
+    shapes: dict[str, Shape | None] = {
+        INPUT: with_length(read_shape(file, "input_shape"), length) if "input_shape" in file else None
+    }
     if "inputs" in file:
         inputs = file.section("inputs", None)
-        shapes = {name: inputs.integers(name) for name in inputs.written_keys()} or shapes
+        shapes = {name: with_length(read_shape(inputs, name), length) for name in inputs.written_keys()} or shapes
     if "preprocessing" not in file:
-        graph = read_layers(file.items("layers"), arrays, shapes, head_layers(file))
+        graph = read_layers(file.items("layers"), arrays, shapes, head_layers(file), length)
         parts = separated(graph, held)
         return named_by_inputs(Model.of(parts.network, parts.inputs) if parts else Model.of(graph), shapes)
     with located("'preprocessing'"):
@@ -97,11 +104,11 @@ def _long_form(file: Section, arrays: ArraySource, held: Collection[str]) -> Mod
         others = section.section("held", None) if "held" in section else None
         ends = {INPUT: section.optional_text("scored")}
         ends |= {name: others.text(name) for name in others.written_keys()} if others else {}
-        before = read_layers(section.items("layers"), arrays, shapes, ends)
+        before = read_layers(section.items("layers"), arrays, shapes, ends, length)
         if len(shapes) > 1 or held:
             raise InputError("it reads one input, and lists what is held itself. Remove 'inputs' and 'held' above it.")
     shapes = {name: before.layer(ref).shape for name, ref in before.outputs.items()}
-    graph = read_layers(file.items("layers"), arrays, shapes, head_layers(file))
+    graph = read_layers(file.items("layers"), arrays, shapes, head_layers(file), length)
     return Model.of(graph, Inputs.through(before, graph))
 
 
@@ -137,14 +144,15 @@ def _short_form(file: Section, arrays: ArraySource) -> list[Module]:
 
 def _described(model: Model, file: Section, arrays: ArraySource, folder: Path) -> Model:
     """The model with the file's names, scalers and defaults."""
-    layout = read_features(file, model.layout)
     changes: dict[str, Any] = {"heads": described_heads(file, model.heads, arrays)}
     if "representation" in file:
         changes["representation"] = file.text("representation")
     if "baseline" in file:
         word = file.text("baseline").lower()
         changes["baseline"] = word if word in ("zero", "mean") else file.path("baseline", folder)
-    scaler = model.inputs.scaler
+    if is_series(model, file):
+        return replace(read_series(model, file, arrays), **changes)
+    layout, scaler = read_features(file, model.layout, model.free_axis is not None), model.inputs.scaler
     if "scaler" in file and (names_columns(file) or (layout.wiring and "preprocessing" not in file)):
         model.with_inputs(layout=layout).checked()
         scaler = read_column_scaler(file, arrays, layout, scaler)

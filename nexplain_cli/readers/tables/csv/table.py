@@ -99,6 +99,8 @@ class CsvTable(Table):
 
     def _labels(self, place: int, cells: Sequence[str], needed: Array) -> list[str]:
         """Numeric labels lose their decimal commas here, where the file's mark is known."""
+        if place == self.columns.sequence:
+            return [cell.strip() for cell in cells]
         marks = "," if self._numbers.points_are_decimal else ",."
         numeric = [cell for cell in dict.fromkeys(cells) if any(mark in cell for mark in marks) and looks_numeric(cell)]
         self._numbers.learn(numeric)

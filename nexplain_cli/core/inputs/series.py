@@ -1,0 +1,137 @@
+"""Rows that are windows or sequences of time steps, each step with the same variables."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from nexplain_cli.core.inputs.encoding import Encoded, Inputs, Scaler
+from nexplain_cli.core.inputs.features import Features
+from nexplain_cli.core.inputs.parts import Division, Part, Partition
+from nexplain_cli.core.inputs.steps import Series, step_names
+from nexplain_cli.core.inputs.wiring import Wiring
+from nexplain_cli.core.rows import Rows
+from nexplain_cli.engine.arrays import Array
+from nexplain_cli.engine.graph import Graph
+from nexplain_cli.errors import InputError
+
+VALUES = "value"  # the parts where lengths vary, unless others are asked for: each variable at each step
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class SeriesInputs(Inputs):
+    """At one length, a table's inputs with names. Where lengths vary, the layout is one step's until a size is set."""
+
+    line: Features  # of one step, as a long table has it
+    line_scaler: Scaler | None = None  # for each of that step's units
+    flat: Inputs  # of the same model as a table, at this length
+    series: Series
+
+    part_kinds = ("step", "variable")
+
+    @classmethod
+    def of(cls, flat: Inputs, series: Series, line: Features, line_scaler: Scaler | None = None) -> "SeriesInputs":
+        own, columns, variables = flat.layout, series.columns, list(enumerate(series.places[1].tolist()))
+        own = own.renamed(columns) if len(columns) == len(own.columns) else replace(own, columns=columns, groups={})
+        layout = replace(
+            own,
+            named=line.named,
+            names_optional=True,
+            categories={n: line.categories[variable] for n, variable in variables if variable in line.categories},
+            fills={n: line.fills[variable] for n, variable in variables if variable in line.fills},
+            image=(),
+            medium="series",
+            series=series,
+        )
+        scaler = flat.scaler
+        if line_scaler is not None:
+            units = series._replace(variables=("",) * line.width).places[1]
+            scaler = Scaler(*(part[units[layout.wiring.sources] if layout.wiring else units] for part in line_scaler))
+        shared = (flat.preprocessing, flat.held, flat.dtype)
+        return cls(layout, scaler, *shared, line=line, line_scaler=line_scaler, flat=flat, series=series)
+
+    @property
+    def varies(self) -> bool:
+        return self.layout.series is not None and self.layout.series.length is None
+
+    def varying(self) -> "SeriesInputs":
+        layout = replace(self.line, medium="series", series=self.series._replace(length=None))
+        return replace(self, layout=layout, parts=self.parts or VALUES)
+
+    def named(self, variables: tuple[str, ...]) -> "SeriesInputs":
+        line = self.line.renamed(variables)
+        inputs = replace(self, line=line, series=self.series._replace(variables=variables))._remade(self.flat)
+        return inputs.varying() if self.varies else inputs
+
+    def sizes(self, rows: Rows) -> Array | None:
+        return np.array([len(cell) for cell in rows.values[:, 0]]) if self.varies else None
+
+    def around(self, inner: Inputs) -> Inputs:
+        length = (inner.layout.width - self.series.counted) // self.line.width
+        return replace(self, series=self.series._replace(length=length))._remade(inner)
+
+    def with_graph(self, graph: Graph) -> Inputs:
+        return replace(self, preprocessing=graph, flat=self.flat.with_graph(graph))
+
+    def _remade(self, flat: Inputs) -> "SeriesInputs":
+        inputs = self.of(flat, self.series, self.line, self.line_scaler)
+        return replace(inputs, dtype=self.dtype, parts=self.parts)
+
+    def unscaled(self, rows: Rows) -> Encoded:
+        assert not self.varies, "rows of varying length go through Model.by_size"
+        if rows.values.dtype == object:
+            rows = replace(rows, values=self.series.flat(np.stack(list(map(self.series.window, rows.values)))))
+        return super().unscaled(rows)
+
+    def divisions(self, rows: Rows) -> list[Division]:
+        if rows.steps is None or self.parts == "variable":
+            return [Division(self._partition, self._parts(self._step_names))] * len(rows)
+        return [Division(self._partition, self._parts(steps.tolist())) for steps in rows.steps]
+
+    def by_step(self, count: int, width: int) -> Array:
+        steps = self.series.places[0][self.layout.input_columns]
+        return np.argsort(steps, kind="stable").reshape(self.series.length or 1, -1)
+
+    def _parts(self, shown: list[str]) -> tuple[Part, ...]:
+        """Summaries go by a step's place in its row, whatever its own name."""
+        variables, steps = self.series.variables, zip(self._step_names, shown, strict=True)
+        if self.parts == "variable":
+            return tuple(Part(name, {"name": name}) for name in variables)
+        if self.parts == "step":
+            return tuple(Part(step, {"name": own}) for step, own in steps)
+        return tuple(Part(f"{name}[{step}]", {"name": f"{name}[{own}]"}) for step, own in steps for name in variables)
+
+    @cached_property
+    def _step_names(self) -> list[str]:
+        return step_names(self.series.length or 1)
+
+    @cached_property
+    def _partition(self) -> Partition:
+        steps, variables = self.series.places
+        owners = {"step": steps, "variable": variables, VALUES: steps * len(self.series.variables) + variables}
+        by_column = owners[self.parts or VALUES]
+        return Partition(by_column[self.layout.input_columns], int(by_column.max()) + 1)
+
+
+def line_of(flat: Features, series: Series) -> Features:
+    """One step's columns, with the levels, fills and preprocessing that the model has for them at every step."""
+    grid, wiring = series.grid, flat.wiring
+    for name, columns in zip(series.variables, grid.T.tolist(), strict=True):
+        kinds = {(getattr(flat.categories.get(n), "levels", None), flat.fills.get(n)) for n in columns}
+        if len(kinds) > 1:
+            raise InputError(f"the model has other levels or fills for {name} from step to step. Give it a flat table.")
+    first = list(enumerate(grid[0].tolist()))
+    if wiring is not None:
+        units = np.array([np.flatnonzero(np.isin(flat.unit_columns, step)) for step in grid])
+        direct = np.ones(flat.width, bool)
+        direct[wiring.sources[~wiring.direct]] = False
+        indices = {n: wiring.indices[unit] for n, unit in enumerate(units[0].tolist()) if unit in wiring.indices}
+        everywhere = (each[units].all(axis=0) for each in (direct, wiring.held, wiring.imputed))
+        wiring = Wiring(np.arange(units.shape[1]), next(everywhere), next(everywhere), next(everywhere), indices)
+    return Features(
+        series.variables,
+        named=False,
+        categories={variable: flat.categories[n] for variable, n in first if n in flat.categories},
+        fills={variable: flat.fills[n] for variable, n in first if n in flat.fills},
+        wiring=wiring,
+    )

@@ -1,0 +1,82 @@
+"""What a model file says about a series: its variables, their scaler, and a free number of steps."""
+
+from dataclasses import replace
+
+from nexplain_cli.core.inputs.encoding import Scaler
+from nexplain_cli.core.inputs.features import Features
+from nexplain_cli.core.inputs.series import SeriesInputs, line_of
+from nexplain_cli.core.model import Model
+from nexplain_cli.errors import InputError, counted
+from nexplain_cli.readers.models.series import arrangements, as_series, described
+from nexplain_cli.readers.models.weights.arrays import ArraySource
+from nexplain_cli.readers.models.yaml.features import read_columns, read_input_shape, refuse_reordering
+from nexplain_cli.readers.models.yaml.scalers import NEUTRAL, names_columns, read_column_scaler, read_scaler
+from nexplain_cli.readers.section import Section, as_number, as_text
+
+FREE = (None, "null", "~", "None", "steps")
+
+
+def read_shape(section: Section, key: str) -> tuple[int | None, ...]:
+    """With None for the steps, if their number is free."""
+    sizes = section[key]
+    if not isinstance(sizes, list) or not any(size in FREE for size in sizes):
+        return section.integers(key)
+    with section.at(key):
+        fixed = [as_number(as_text(size), 1, 2**31) for size in sizes if size not in FREE]
+        if len(fixed) != len(sizes) - 1 or any(size % 1 for size in fixed):
+            raise InputError("expected whole numbers, and null for one axis at most, as in [null, 3].")
+    return tuple(None if size in FREE else int(fixed.pop(0)) for size in sizes)
+
+
+def with_written_length(model: Model, file: Section) -> Model:
+    """A wrapper's `input_shape` fixes an axis that the wrapped model leaves free."""
+    if model.free_axis is None or "input_shape" not in file:
+        return model
+    length = next(iter(read_shape(file, "input_shape")[model.free_axis :]), None)
+    return model.at_length(length) if length else model
+
+
+def is_series(model: Model, file: Section) -> bool:
+    is_free = model.free_axis is not None and model.layout.medium == "table" and "tokenizer" not in file
+    return is_free or "variables" in file or model.layout.series is not None
+
+
+def read_series(model: Model, file: Section, arrays: ArraySource) -> Model:
+    for key in ("features", "groups", "tokenizer"):
+        if key in file:
+            with file.at(key):
+                raise InputError("this key does not go with a series. Name its 'variables', and sum them with --parts.")
+    if "input_shape" in file and model.free_axis is None and not model.layout.series and not model.layout.held:
+        model = model.with_inputs(layout=read_input_shape(file, model.layout, model.layout.width))
+    inputs, earlier = model.inputs, model.inputs.scaler
+    if isinstance(inputs, SeriesInputs):
+        ways, line, scaler = [inputs.series], inputs.line, inputs.line_scaler
+    else:
+        ways, scaler = arrangements(model), None
+        count = len(file.texts("variables")) if "variables" in file else len(ways[0].variables)
+        way = next((way for way in ways if len(way.variables) == count), None)
+        line = line_of(model.layout, way) if way else replace(Features.numbered((count,)), shape=())
+    if "variables" in file:
+        refuse_reordering(file, "variables", line.columns if line.named else ())
+        with file.at("variables"):
+            line = line.renamed(file.texts("variables"))
+    width, line = len(line.columns), read_columns(file, line)
+    width = width if model.layout.categories else line.width
+    fitting = [way for way in ways if len(way.variables) == width and not (way.steps_last and line.categories)]
+    if not fitting:
+        with file.at("variables"):
+            raise InputError(f"they make {counted(width, 'value')} a step, but the model takes {described(ways)}.")
+    if "scaler" in file and _is_for_every_input(model, file, arrays, line):
+        whole: Scaler = read_scaler(file, "scaler", arrays, model.graph.input_size, earlier)
+        model = replace(model, inputs=replace(getattr(inputs, "flat", inputs), scaler=whole))
+    elif "scaler" in file:
+        scaler = read_column_scaler(file, arrays, line, earlier)
+    return as_series(model, fitting[0]._replace(variables=line.columns), line, scaler)
+
+
+def _is_for_every_input(model: Model, file: Section, arrays: ArraySource, line: Features) -> bool:
+    """Of a scaler with a number for each step too."""
+    if model.resize is not None or names_columns(file) or model.graph.input_size == len(line.columns):
+        return False
+    section = file.section("scaler", list(NEUTRAL))
+    return any(arrays.get(section, key).size == model.graph.input_size for key in NEUTRAL if key in section)

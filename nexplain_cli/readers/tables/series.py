@@ -1,0 +1,131 @@
+"""A table with a line per time step, cut into windows or sequences as it is read."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import pairwise
+
+import numpy as np
+
+from nexplain_cli import limits
+from nexplain_cli.core.inputs.features import Features
+from nexplain_cli.core.rows import Rows, in_blocks
+from nexplain_cli.engine.arrays import Array
+from nexplain_cli.errors import InputError, counted, quoted
+from nexplain_cli.readers.tables.table import BLOCK_CELLS, Table
+
+MOST_REMEMBERED = 200_000  # names of sequences, to notice one that comes again
+SEQUENCES_AT_ONCE = 256
+SORT = "If sequences are interleaved, sort the table by sequence, then by time."
+
+
+class SeriesTable(Table):
+    def __init__(self, lines: Table, layout: Features, window: int | None, stride: int) -> None:
+        """Where there are sequences, the last label of `lines` names them."""
+        super().__init__(lines.name, layout)
+        assert layout.series is not None
+        self._lines, self._series, self._window, self._stride = lines, layout.series, window, stride
+        self._has_runs = lines.columns.sequence is not None
+        labels = lines.columns.labels[: -1 if self._has_runs else None]
+        self.columns, self.pipe = replace(lines.columns, labels=labels, names=None), lines.pipe
+        self._count = 0
+        lines.notify = lambda notice: self.notify(notice)
+
+    @property
+    def notices(self) -> tuple[str, ...]:
+        return self._lines.notices
+
+    def close(self) -> None:
+        self._lines.close()
+
+    def estimated_rows(self) -> int | None:
+        if not (lines := self._lines.estimated_rows()) or self._series.length is None:
+            return None
+        return max(1, (lines - self._series.length) // (self._stride if self._window else self._series.length) + 1)
+
+    def blocks(self, needed: Sequence[range] | None = None) -> Iterator[Rows]:
+        """`needed` counts windows, not lines, so every line that is reached must be sound."""
+        for rows in self._read_blocks():
+            self.warnings = (*self._lines.warnings, *(w for w in self.warnings if w not in self._lines.warnings))
+            yield rows.warned(self.warnings)
+
+    def _read_blocks(self) -> Iterator[Rows]:
+        rows = self._windows(self._window) if self._window else self._sequences()
+        size = BLOCK_CELLS // len(self._layout.columns) if self._series.length else SEQUENCES_AT_ONCE
+        return in_blocks(rows, max(1, size), join=self._has_runs)
+
+    def _pieces(self) -> Iterator[tuple[Rows, bool]]:
+        """Neighbouring lines of one sequence, and whether they start it."""
+        last: str | None = None
+        seen: set[str] = set()
+        for block in self._lines.blocks():
+            names = block.labels[:, -1] if self._has_runs and block.labels is not None else np.full(len(block), "")
+            for start, stop in pairwise([0, *(np.flatnonzero(names[1:] != names[:-1]) + 1), len(block)]):
+                name = str(names[start])
+                if self._has_runs and not name:
+                    raise InputError(f"{self.name}: row {block.numbers[start]} names no sequence. Fill in every line.")
+                if name != last and name in seen:
+                    self._warn(
+                        "split-sequence",
+                        f"row {block.numbers[start]}: the sequence {quoted(name)} comes again after another, "
+                        f"and is read as a new one. {SORT}",
+                    )
+                if len(seen) < MOST_REMEMBERED:
+                    seen.add(name)
+                yield block.take(slice(start, stop)), name != last
+                last = name
+
+    def _windows(self, length: int) -> Iterator[Rows]:
+        waiting: list[Rows] = []  # the lines that a later window may need
+        start, lengths, longest, short = 0, 0, 0, 0
+        for piece, is_new in self._pieces():
+            if is_new:
+                waiting, start, short, lengths = [], 0, short + (0 < lengths < length), 0
+            lines, lengths = Rows.join([*waiting, piece]), lengths + len(piece)
+            starts, longest = range(start, len(lines) - length + 1, self._stride), max(longest, lengths)
+            at_once = max(1, BLOCK_CELLS // len(self._layout.columns))
+            for first in range(0, len(starts), at_once):
+                yield self._rows(lines, np.array(starts[first : first + at_once])[:, None] + np.arange(length))
+            following = start + len(starts) * self._stride
+            waiting, start = [lines.take(slice(following, None))], max(0, following - len(lines))
+        if not self._count:
+            has, remedy = ("its longest sequence has", SORT) if self._has_runs else ("has", "Give more lines.")
+            raise InputError(f"{self.name}: {has} {counted(longest, 'step')}, but a window takes {length:,}. {remedy}")
+        if short := short + (lengths < length):
+            self.notify(f"{self.name}: Leaving out {counted(short, 'sequence')} of fewer than {length:,} steps.")
+
+    def _sequences(self) -> Iterator[Rows]:
+        pieces: list[Rows] = []
+        for piece, is_new in self._pieces():
+            if is_new and pieces:
+                yield self._whole(Rows.join(pieces))
+            pieces = [piece] if is_new else [*pieces, piece]
+            if sum(map(len, pieces)) > limits.SERIES_STEPS:
+                raise self._unfit(pieces[0], f"over {limits.SERIES_STEPS:,} steps, the limit. Cut it with --window.")
+        yield self._whole(Rows.join(pieces))
+
+    def _whole(self, lines: Rows) -> Rows:
+        if (length := self._series.length) not in (None, len(lines)):
+            remedy = f"Cut it with --window {length}." if len(lines) > (length or 0) else f"Pad or remove it. {SORT}"
+            raise self._unfit(lines, f"{counted(len(lines), 'step')}, but the model takes {length:,}. {remedy}")
+        return self._rows(lines, np.arange(len(lines))[None])
+
+    def _unfit(self, lines: Rows, what: str) -> InputError:
+        assert lines.labels is not None
+        return InputError(
+            f"{self.name}: the sequence {quoted(lines.labels[0, -1])} at row {lines.numbers[0]} has {what}"
+        )
+
+    def _rows(self, lines: Rows, places: Array) -> Rows:
+        """`places` has each row's lines. A row takes its label, and a window its id, from the last."""
+        ends, windows = lines.take(places[:, -1]), lines.values[places]
+        if self._series.length is None:
+            values = np.fromiter((cell.copy() for cell in windows[0].T), object)[None]
+        else:
+            values = self._series.flat(windows)
+        ids, labels = ends.ids, ends.labels
+        if self._has_runs and labels is not None:
+            names, labels = labels[:, -1], labels[:, :-1] if labels.shape[1] > 1 else None
+            ids = names + " " + ids if self._window and ids is not None else names
+        steps = None if lines.ids is None else np.fromiter(lines.ids[places], object)
+        self._count += len(places)
+        return Rows(np.arange(self._count - len(places), self._count), values, ids, labels, steps)

@@ -1,0 +1,97 @@
+"""A series over time: a panel for each variable, with its scores beneath it."""
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from nexplain_cli.core.inputs.series import VALUES
+from nexplain_cli.core.inputs.steps import Series, step_names
+from nexplain_cli.core.results.attributions import Attributions, Totals
+from nexplain_cli.engine.arrays import Array
+from nexplain_cli.render.plots.canvas import INK, MUTED, PALETTE, figure, signed_colours
+from nexplain_cli.render.plots.one_row import title_of
+from nexplain_cli.render.safe_text import shortened
+from nexplain_cli.render.tables.waterfall import explained
+
+MOST_ROWS, MOST_VARIABLES, TICKS = 3, 8, 5
+
+
+def series_figure(kept: Attributions, totals: Totals, summary: bool, about: str) -> Figure | None:
+    """None where a ranking says more."""
+    layout = kept.metadata.layout
+    if layout.series is None or layout.groups:
+        return None
+    if not summary and totals.row_count <= MOST_ROWS:
+        return _rows(kept, layout.series, about)
+    return None if kept.metadata.has_parts else _mean_sizes(totals, layout.series, about)
+
+
+def _rows(kept: Attributions, series: Series, about: str) -> Figure:
+    if len(kept) > MOST_ROWS:
+        weights = abs(kept.values) if kept.probabilities is None else kept.probabilities
+        places = (np.flatnonzero(kept.rows == row) for row in np.unique(kept.rows))
+        kept, about = kept.take(np.array([own[weights[own].argmax()] for own in places])), f"{about}. Leading targets."
+    rows, parts = [kept.take(slice(n, n + 1)) for n in range(len(kept))], kept.settings.get("parts")
+    scores = [_scores(row, series) for row in rows]
+    sizes = np.zeros(len(series.variables)) + sum(abs(each).sum(axis=0) for each in scores)
+    shown, about = _largest(sizes, about)
+    # The columns of scores beneath each signal.
+    beneath = [[n] if parts in (None, VALUES) else [0] * (parts == "step" and n == shown[-1]) for n in shown]
+    heights = [height for own in beneath for height in (1.0, *[0.7] * len(own))]
+    titles = [f"{title_of(row)}: {explained(row)}" for row in rows]
+    title = titles[0] if len(rows) == 1 else f"{len(rows)} explanations"
+    canvas = figure(4 + 4.5 * len(rows), 1.15 * sum(heights) + 0.7, title, about)
+    grid = canvas.subplots(len(heights), len(rows), sharex="col", sharey="row", squeeze=False, height_ratios=heights)
+    limit = 1.1 * max(float(abs(each).max()) for each in scores) or 1
+    for column, row, own, heading in zip(grid.T, rows, scores, titles, strict=True):
+        window, panels = series.window(row.inputs[0]), iter(column)
+        for variable, below in zip(shown, beneath, strict=True):
+            total = "" if parts == "step" else f": {own[:, variable].sum():+.3g} in all"
+            (axes := next(panels)).plot(window[:, variable], color=INK, lw=1.3, marker="." * (len(window) <= 60))
+            first = f"{shortened(heading, 60)}\n" if len(rows) > 1 and variable == shown[0] else ""
+            axes.set_title(first + shortened(series.variables[variable], 40) + total)
+            axes.grid(axis="y")
+            for place in below:
+                _bars(next(panels), own[:, place], limit, "step's score" if parts == "step" else "score")
+        _time_axis(column[-1], step_names(len(window)) if row.steps is None else row.steps[0].tolist())
+    return canvas
+
+
+def _scores(row: Attributions, series: Series) -> Array:
+    """As (steps, variables), with one line or one column where they are summed."""
+    scores, parts, width = row.scores[0], row.settings.get("parts"), len(series.variables)
+    if parts is None:
+        return scores[series.grid]
+    scores = scores[: len(row.parts[0])]
+    return scores[:, None] if parts == "step" else scores.reshape(-1, width)
+
+
+def _mean_sizes(totals: Totals, series: Series, about: str) -> Figure:
+    sizes = totals.mean_sizes().mean(axis=0)[series.grid]
+    shown, about = _largest(sizes.sum(axis=0), about)
+    canvas = figure(8.5, 1.2 * len(shown) + 0.7, f"Mean size of the scores over {totals.row_count:,} rows", about)
+    panels = canvas.subplots(len(shown), sharex=True, sharey=True, squeeze=False)[:, 0]
+    for axes, variable in zip(panels, shown, strict=True):
+        axes.bar(range(len(sizes)), sizes[:, variable], color=PALETTE[2])
+        share = sizes[:, variable].sum() / (sizes.sum() or 1)
+        axes.set_title(f"{shortened(series.variables[variable], 40)}: {share:.0%}")
+        axes.grid(axis="y")
+    _time_axis(panels[-1], step_names(len(sizes)))
+    return canvas
+
+
+def _largest(sizes: Array, about: str) -> tuple[list[int], str]:
+    note = f". Showing {MOST_VARIABLES} of {len(sizes):,} variables." * (len(sizes) > MOST_VARIABLES)
+    return sorted(np.argsort(-sizes, kind="stable")[:MOST_VARIABLES].tolist()), about + note
+
+
+def _bars(axes: Axes, scores: Array, limit: float, label: str) -> None:
+    axes.bar(range(len(scores)), scores, color=signed_colours(scores))
+    axes.axhline(0, color=MUTED, lw=0.7)
+    axes.set(ylim=(-limit, limit), ylabel=label)
+
+
+def _time_axis(axes: Axes, names: list[str]) -> None:
+    places = range(len(names) - 1, -1, -max(1, -(-len(names) // TICKS)))
+    axes.set_xticks(places, [shortened(names[place], 25).replace(" ", "\n", 1) for place in places])
+    axes.set_xlabel("time")
