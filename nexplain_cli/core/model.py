@@ -205,7 +205,7 @@ class Model:
     def _image_shape(self) -> Shape:
         """The input's own shape, or the one that the first layer gives it."""
         first, layout = self.graph.layers[0], self.layout
-        if layout.series:
+        if layout.series or layout.medium == "image":  # whose rows hold files, not pixels
             return ()
         is_reshaped = len(layout.shape) < 2 and first.kind == "reshape" and not layout.wiring
         axes = tuple(size for size in (first.shape if is_reshaped else layout.shape) if size > 1)

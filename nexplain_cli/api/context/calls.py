@@ -37,10 +37,12 @@ class Keywords(ModelKeywords, total=False):
     label: str | Sequence[str] | None
     ignore: str | Sequence[str] | None
     text_column: str | Sequence[str] | None
+    image_column: str | None
     parts: str | None
     window: int | None
     stride: int | None
     sequence: str | None
+    patch: int | None
     rows: str | int | Iterable[int] | None
     set: Mapping[str, Any] | None
     progress: Progress | None
@@ -77,6 +79,7 @@ CONVERSIONS: dict[str, Callable[[Any], Any]] = {
     "text_column": lambda given: tuple(map(str, _several(given))),
     "id": str,
     "sequence": str,
+    "image_column": str,
     "rows": lambda given: ",".join(map(str, _several(given))),
     "set": _assignments,
     "delimiter": lambda given: _parsed("delimiter", delimiter_of, given),

@@ -6,6 +6,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from nexplain_cli.api.context.images import with_image_options
 from nexplain_cli.api.context.models import ModelLike, model_of
 from nexplain_cli.api.context.series import CUTS, open_rows, with_series_options
 from nexplain_cli.api.context.sources import Source, source_of
@@ -32,6 +33,7 @@ DEFAULTS: dict[str, Any] = {
     **dict.fromkeys(("text", "text_column"), ()),
     **dict.fromkeys(("parts", "at", "similar_to")),
     **dict.fromkeys(CUTS),
+    **dict.fromkeys(("image_column", "patch")),
     "refit_steps": None,
     "bias": "separate",
     "trace": False,
@@ -81,6 +83,7 @@ class Context:
 
     def _adopt(self, given: ModelLike, model: Model, every_head: bool, is_news: Callable[[str], bool]) -> Model:
         model = model if every_head else model.choose_head(None)
+        model = with_image_options(model, self.options)
         model = with_text_options(model, self.options).with_parts(self.options["parts"])
         self.files += model.files
         for assumption in filter(is_news, model.assumptions):

@@ -13,6 +13,7 @@ from nexplain_cli.core.rows import Rows
 from nexplain_cli.errors import InputError
 from nexplain_cli.readers.digests import sha256_of
 from nexplain_cli.readers.tables.columns import TableOptions
+from nexplain_cli.readers.tables.images import ImageFiles, ImagesInMemory, names_images
 from nexplain_cli.readers.tables.memory import MemoryTable
 from nexplain_cli.readers.tables.opening import open_table
 from nexplain_cli.readers.tables.table import Table
@@ -53,6 +54,21 @@ class File(Source):
         return None if is_too_slow else sha256_of(self.files)
 
 
+class Images(Source):
+    """An image file, or a folder of them."""
+
+    def __init__(self, path: Path) -> None:
+        self._path, self.name, self.title = path, str(path), path.absolute().name
+
+    def open(self, model: Model, options: TableOptions) -> Table:
+        table = ImageFiles(self._path, model.layout, options)
+        self.files = tuple(table.paths)
+        return table
+
+    def sha256(self, table: Table, some_rows: bool) -> str | None:
+        return None if some_rows and len(self.files) > 1 else sha256_of(self.files)
+
+
 class InMemory(Source):
     title = "rows"
 
@@ -60,7 +76,7 @@ class InMemory(Source):
         self.name, self._data, self._labels = name, data, labels
 
     def open(self, model: Model, options: TableOptions) -> Table:
-        reader = TextsInMemory if model.layout.medium == "text" else MemoryTable
+        reader = {"text": TextsInMemory, "image": ImagesInMemory}.get(model.layout.medium, MemoryTable)
         return reader(self.name, self._data, self._labels, model.layout, options)
 
     def store(self, blocks: Iterable[Rows]) -> RowStore:
@@ -73,10 +89,14 @@ def source_of(given: Any, model: Model, name: str, labels: Any = None) -> Source
         return InMemory(name, given, labels)
     if labels is not None:
         raise InputError(f"{given}: a file holds its own labels. Name their column with --label.")
+    if model.layout.medium == "image" and names_images(Path(given)):
+        return Images(Path(given))
     return File(Path(given))
 
 
 def _is_one_cell(given: str, model: Model) -> bool:
     if model.layout.medium == "text":
         return is_text(given)
+    if model.layout.medium == "image":
+        return False
     return given != "-" and len(model.features) == 1 and not os.access(given, os.F_OK)

@@ -74,6 +74,7 @@ tables = together(
     click.option("--window", type=int, metavar="N", help="Tables have a line per step, and N lines make a row."),
     click.option("--stride", type=int, metavar="K", help="Steps from one window to the next.  [default: 1]"),
     click.option("--sequence", metavar="COLUMN", help="Tables have a line per step, and this column names its row."),
+    click.option("--image-column", metavar="COLUMN", help="The column of paths to images."),
     click.option("--id", metavar="COLUMN", help="A column that names each row."),
     click.option("--label", metavar="COLUMN", multiple=True, help="A column of labels. Repeats."),
     click.option("--ignore", metavar="COLUMN", multiple=True, help="A column that is not a feature. Repeats."),
@@ -134,12 +135,15 @@ baseline = click.option(
     type=click.Path(),
     metavar="WORD|FILE",
     help="What rows are compared with: zero or mean; for text, mask or pad; for images, blur or black.  "
-    "[default: zero; for text, mask]",
+    "[default: zero; for text, mask; for image files, blur]",
 )
-parts = click.option("--parts", type=word("parts"), help="What gets a score in a text, an image or a series.")
+parts = together(
+    click.option("--parts", type=word("parts"), help="What gets a score in a text, an image or a series."),
+    click.option("--patch", type=click.IntRange(1), metavar="N", help="A patch's side, in the model's pixels."),
+)
 at = click.option("--at", metavar="LAYER", help="Score this layer's units, or channels, in place of the inputs.")
 similar_to = click.option(
-    "--similar-to", metavar="TEXT|FILE", help="Explain the likeness to this text, or to a file's first row."
+    "--similar-to", metavar="TEXT|FILE", help="Explain the likeness to this text or image, or to a file's first row."
 )
 plot = click.option("--plot", type=FILE, metavar="FILE", help="Also draw the result, as .png, .svg or .pdf.")
 feature_target = together(

@@ -11,6 +11,7 @@ from nexplain_cli.core.head import TASKS
 from nexplain_cli.core.model import Model
 from nexplain_cli.errors import InputError, choose, listed, located
 from nexplain_cli.readers.models.kinds import FROM_TORCH, PICKLE, PICKLES, is_published, refusing_other_kinds
+from nexplain_cli.readers.models.preprocessors import with_preprocessor_beside
 from nexplain_cli.readers.models.series import with_free_steps
 from nexplain_cli.readers.models.weights.arrays import read_npz
 from nexplain_cli.readers.models.weights.bare import Hints, model_from_arrays
@@ -44,7 +45,7 @@ def _read_onnx(path: Path, hints: Hints) -> Model:
 
     with located(path):
         hints.refuse()
-    return read_onnx(path, hints.held or ())
+    return with_preprocessor_beside(read_onnx(path, hints.held or ()), path)
 
 
 def _read_keras(path: Path, hints: Hints) -> Model:

@@ -12,13 +12,21 @@ from nexplain_cli.readers.signatures import UNPACK, refuse_binary
 from nexplain_cli.readers.tables.columns import TableOptions
 from nexplain_cli.readers.tables.csv.table import CsvTable
 from nexplain_cli.readers.tables.csv.texts import TextFile
+from nexplain_cli.readers.tables.images import ImagePaths
 from nexplain_cli.readers.tables.npy import NpyTable
 from nexplain_cli.readers.tables.parquet import ParquetTable
 from nexplain_cli.readers.tables.table import Table
 from nexplain_cli.readers.tables.texts import ParquetTexts
 
+OF_TEXTS = ("text", "image")  # the media whose tables hold texts; an image's is its path
+
 
 def open_table(path: str | Path, layout: Features, options: TableOptions) -> Table:
+    table = _open_file(path, layout, options)
+    return ImagePaths(table, Path(path).parent) if layout.medium == "image" else table
+
+
+def _open_file(path: str | Path, layout: Features, options: TableOptions) -> Table:
     if str(path) == "-":
         return _open_text("standard input", sys.stdin.buffer, None, layout, options)
     path = Path(path)
@@ -27,9 +35,11 @@ def open_table(path: str | Path, layout: Features, options: TableOptions) -> Tab
     if path.suffix.lower() == ".npy":
         if layout.medium == "text":
             raise InputError(f"{path}: holds numbers, but the model reads text. Give a .txt, CSV or Parquet file.")
+        if layout.medium == "image":
+            raise InputError(f"{path}: holds numbers, but the rows to explain are image files. Give images here too.")
         return NpyTable(path, layout, options)
     if path.suffix.lower() in (".parquet", ".pq"):
-        return (ParquetTexts if layout.medium == "text" else ParquetTable)(path, layout, options)
+        return (ParquetTexts if layout.medium in OF_TEXTS else ParquetTable)(path, layout, options)
     with reading(path):
         if path.suffix.lower() in (".xlsx", ".xls", ".ods"):
             raise InputError("is a spreadsheet. Save it as CSV.")
@@ -48,7 +58,7 @@ def _open_text(name: str, file: BinaryIO, size: int | None, layout: Features, op
     try:
         with reading(name):
             refuse_binary(stream.peek())
-        table = (TextFile if layout.medium == "text" else CsvTable)(name, stream, size, layout, options)
+        table = (TextFile if layout.medium in OF_TEXTS else CsvTable)(name, stream, size, layout, options)
     except InputError:
         stream.close()
         raise

@@ -22,9 +22,10 @@ TEXTS_AT_ONCE = 1024
 def text_columns(header: Sequence[str], layout: Features, options: TableOptions) -> Columns:
     index = NameIndex([name.strip() for name in header])
     if missing := [name for name in layout.columns if not index.matches(name)]:
+        what, each = ("images", "their paths") if layout.medium == "image" else ("text", "texts")
         raise InputError(
-            f"the model reads text, and there is no column {quoted(missing[0])}.{suggestion(missing[0], header)} "
-            f"Name the column of texts with --text-column; the columns are: {listed(header, 12)}."
+            f"the model reads {what}, and there is no column {quoted(missing[0])}.{suggestion(missing[0], header)} "
+            f"Name the column of {each} with --{layout.medium}-column; the columns are: {listed(header, 12)}."
         )
     columns = match_columns(header, len(header), layout, options)
     return replace(columns, found=columns.found | set(options.texts))

@@ -1,6 +1,7 @@
 """Any model as the long form of the model file, and its arrays."""
 
 import os
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,7 @@ import yaml
 
 from nexplain_cli.core.head import Head
 from nexplain_cli.core.inputs.encoding import Scaler
+from nexplain_cli.core.inputs.image import ImageInputs
 from nexplain_cli.core.model import Model
 from nexplain_cli.core.results.description import describe_categories, describe_fills, describe_groups
 from nexplain_cli.engine.arrays import Array
@@ -18,6 +20,7 @@ from nexplain_cli.engine.layers.activations import Activation
 from nexplain_cli.engine.parameter import Parameter
 from nexplain_cli.errors import InputError
 from nexplain_cli.readers.models.yaml.any_length import for_any_length, series_keys
+from nexplain_cli.readers.models.yaml.image import written_images
 from nexplain_cli.readers.models.yaml.layers import MATRICES, VECTORS
 from nexplain_cli.readers.models.yaml.model import FORMAT
 
@@ -30,6 +33,8 @@ def export_model(model: Model, arrays_path: Path) -> tuple[bytes, dict[str, Arra
         )
     series, model = series_keys(model), for_any_length(model)
     arrays, layout, baseline = _Arrays(), model.layout, model.baseline
+    images = model.inputs if isinstance(model.inputs, ImageInputs) else None
+    layout = (images.table or replace(layout, named=False)) if images else layout
     heads = {head.name: _head(head, arrays, f"head{n}." if n else "") for n, head in enumerate(model.heads)}
     places = {head.name: {"layer": _name(model.written, model.written.outputs[head.name])} for head in model.heads}
     content = {
@@ -40,12 +45,13 @@ def export_model(model: Model, arrays_path: Path) -> tuple[bytes, dict[str, Arra
             else {"heads": {name: places[name] | heads[name] for name in heads}}
         ),
         "input_shape": list(layout.shape or (model.inputs.preprocessing or model.graph).input_shape),
-        "features": list(model.features) if layout.named else None,
+        "features": list(layout.columns) if layout.named else None,
         "categories": describe_categories(layout),
         "fill": describe_fills(layout),
         **series,
         "groups": describe_groups(layout),
         "scaler": arrays.scaler("scaler", model.inputs.scaler),
+        "image": images and written_images(images),
         "representation": model.representation and model.stage(model.representation).name,
         "baseline": _relative(baseline, arrays_path.parent) if isinstance(baseline, Path) else baseline,
         "arrays": arrays_path.name,

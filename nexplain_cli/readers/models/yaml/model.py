@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from nexplain_cli.core.inputs.encoding import Inputs
+from nexplain_cli.core.inputs.image import ImageInputs
 from nexplain_cli.core.model import Model
 from nexplain_cli.engine.arrays import Shape
 from nexplain_cli.engine.builder import INPUT
@@ -22,6 +23,7 @@ from nexplain_cli.readers.models.weights.bare import LAYOUTS, Hints, model_from_
 from nexplain_cli.readers.models.weights.bare_keys import Module
 from nexplain_cli.readers.models.yaml.features import named_by_inputs, read_features
 from nexplain_cli.readers.models.yaml.heads import described_heads, head_layers
+from nexplain_cli.readers.models.yaml.image import with_written_images
 from nexplain_cli.readers.models.yaml.layers import read_layers
 from nexplain_cli.readers.models.yaml.scalers import names_columns, read_column_scaler, read_scaler
 from nexplain_cli.readers.models.yaml.series import is_series, read_series, read_shape, with_written_length
@@ -36,10 +38,11 @@ FORMS = {
     "from": ["activation", "output_activation", "layout"],
 }
 FORM_KEYS = list(dict.fromkeys(key for keys in FORMS.values() for key in keys))
+OF_TABLES = ("features", "groups", "categories", "fill", "scaler")  # they describe columns, not image files
 KEYS = [
     *FORMS, *FORM_KEYS, "format", "task", "features", "outputs", "scaler", "output_scaler", "groups", "arrays",
     "representation", "baseline", "input_shape", "categories", "fill", "held", "heads", "tokenizer",
-    "variables",
+    "variables", "image",
 ]  # fmt: skip
 
 
@@ -63,7 +66,10 @@ def read_yaml_model(path: Path, hints: Hints, read_wrapped: Callable[[Path, Hint
                 model = with_written_length(model, file)
             else:
                 model = model_from_modules(_short_form(file, arrays), hints)
+        if isinstance(model.inputs, ImageInputs) and any(key in file for key in OF_TABLES):
+            model = replace(model, inputs=model.inputs.for_tables())
         model = _described(replace(model, files=(*model.files, *stored)), file, arrays, path.parent)
+        model = with_written_images(model, file) if "image" in file else model
         return with_tokenizer(model, file.path("tokenizer", path.parent)) if "tokenizer" in file else model
 
 
@@ -149,7 +155,7 @@ def _described(model: Model, file: Section, arrays: ArraySource, folder: Path) -
         changes["representation"] = file.text("representation")
     if "baseline" in file:
         word = file.text("baseline").lower()
-        changes["baseline"] = word if word in ("zero", "mean") else file.path("baseline", folder)
+        changes["baseline"] = word if word in ("zero", "mean", "blur", "black") else file.path("baseline", folder)
     if is_series(model, file):
         return replace(read_series(model, file, arrays), **changes)
     layout, scaler = read_features(file, model.layout, model.free_axis is not None), model.inputs.scaler

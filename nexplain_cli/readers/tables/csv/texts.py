@@ -36,7 +36,9 @@ class TextFile(Table):
                 raise InputError("has no rows. Give at least one text.")
             lines = chain(start, chain.from_iterable(iter(text.block, [])))
             mark, header = self._first_line(start[0], options)
-            is_named = bool(options.texts) and all(map(NameIndex(header).matches, layout.columns))
+            is_named = (bool(options.texts) or layout.medium == "image") and all(
+                map(NameIndex(header).matches, layout.columns)
+            )
             if is_named or Path(name).suffix.lower() not in OF_LINES:
                 self.columns = text_columns(header, layout, options)
                 skipped = int(options.header is not False)

@@ -1,0 +1,95 @@
+"""A model of images reads files or tables of pixels, whichever it is given, and has options of its own."""
+
+import os
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from numbers import Integral
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from nexplain_cli.core.inputs.image import ImageInputs, PixelInputs
+from nexplain_cli.core.inputs.photographs import is_picture
+from nexplain_cli.core.model import Model
+from nexplain_cli.errors import InputError, import_extra, located
+from nexplain_cli.readers.models.images import with_assumed_images, with_patches
+from nexplain_cli.readers.tables.images import names_images
+
+FIRST_BYTES, MANY_NUMBERS = 1 << 16, 500
+
+
+def with_image_options(model: Model, options: Mapping[str, Any]) -> Model:
+    column, patch = options["image_column"], options["patch"]
+    rows = options["train"] if options["input"] is None else options["input"]
+    if model.layout.medium == "table" and (column is not None or _are_images(rows, bool(model.layout.image))):
+        with located("--image-column" if column is not None else rows if _is_path(rows) else "data"):
+            model = with_assumed_images(model)
+    elif isinstance(model.inputs, ImageInputs) and column is None and _are_pixels(rows, model.inputs):
+        model = replace(model, inputs=model.inputs.for_tables()).checked()
+    if patch is not None or _asks_for_an_image(options) or model.baseline in PixelInputs.own_baselines:
+        model = with_patches(model)
+    if model.layout.medium == "image" and options["set"]:
+        raise InputError("--set changes a table's features, but the model reads images. Give the changed image.")
+    if column is not None:
+        if model.layout.medium != "image":
+            raise InputError(
+                f"--image-column needs a model that reads images, and this one reads {model.layout.medium}."
+            )
+        model = model.with_inputs(layout=replace(model.layout, columns=(column,)))
+    return model if patch is None else _with_patch(model, patch, options["parts"])
+
+
+def _with_patch(model: Model, patch: Any, parts: str | None) -> Model:
+    if not isinstance(model.inputs, PixelInputs):
+        raise InputError("--patch needs a model whose input is an image. Leave it out.")
+    if parts is not None and parts.lower() != "patch":
+        raise InputError(f"--patch does not go with --parts {parts}. Leave one out.")
+    longest = max(model.inputs.raster[:2])
+    if not isinstance(patch, Integral) or not 1 <= int(patch) <= longest:
+        raise InputError(f"--patch is a side in the model's pixels, a whole number from 1 to {longest}, not {patch}.")
+    return model.with_inputs(patch=int(patch), parts="patch")
+
+
+def _asks_for_an_image(options: Mapping[str, Any]) -> bool:
+    words = {options[key].lower() for key in ("parts", "baseline", "method") if isinstance(options[key], str)}
+    return bool(words & {*PixelInputs.part_kinds, *PixelInputs.own_baselines, "grad-cam"})
+
+
+def _is_path(given: Any) -> bool:
+    return isinstance(given, str | os.PathLike)
+
+
+def _are_images(rows: Any, fits: bool) -> bool:
+    """To a model that is not shaped for images, a folder or a list of names is some other mistake, or a level."""
+    if _is_path(rows):
+        return names_images(Path(rows)) and (fits or os.path.isfile(rows))  # noqa: PTH113
+    first = next(iter(rows), None) if isinstance(rows, list | tuple) or getattr(rows, "ndim", 0) == 1 else rows
+    return is_picture(first) or (fits and _is_path(first) and names_images(Path(first)))  # type: ignore[arg-type]
+
+
+def _are_pixels(rows: Any, inputs: ImageInputs) -> bool:
+    """A table of paths has fewer columns than an image has values."""
+    if rows is None or isinstance(rows, Iterator) or _are_images(rows, True):
+        return False
+    count = int(np.prod(inputs.raster[:3]))
+    if _is_path(rows):
+        return _has_columns(Path(rows), count)
+    if isinstance(rows, Mapping) or hasattr(rows, "columns"):
+        return len(rows if isinstance(rows, Mapping) else rows.columns) >= count
+    return not all(map(_is_path, rows)) if isinstance(rows, list | tuple) else hasattr(rows, "shape")
+
+
+def _has_columns(path: Path, count: int) -> bool:
+    """A pipe cannot be looked into, so paths from one need --image-column."""
+    if path.suffix.lower() == ".npy" or path == Path("-") or path.is_fifo():
+        return True
+    try:
+        if path.suffix.lower() in (".parquet", ".pq"):
+            return len(import_extra("pyarrow.parquet", "parquet").read_schema(path)) >= count
+        with path.open("rb") as file:
+            lines = file.read(FIRST_BYTES).splitlines()
+    except (OSError, ValueError):  # the table's reader will say what is wrong
+        return False
+    return any(len(re.findall(rb"[\d.]+", line)) >= min(count, MANY_NUMBERS) for line in lines)

@@ -1,0 +1,180 @@
+"""Images, from files or from a table of pixels, scored by patch."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from nexplain_cli.core.inputs.encoding import Encoded, Inputs
+from nexplain_cli.core.inputs.features import Features
+from nexplain_cli.core.inputs.parts import Division, Part, Partition
+from nexplain_cli.core.inputs.photographs import Box, Framing
+from nexplain_cli.core.inputs.wiring import Wiring
+from nexplain_cli.core.rows import Rows
+from nexplain_cli.engine.arrays import Array, Shape
+from nexplain_cli.engine.walks import Held
+
+MOST_PATCHES_TO_A_SIDE = 14
+BLUR = 5 / 32  # its standard deviation, as a share of the side: the label-free paper's 5 pixels of 32
+
+
+class Raster(NamedTuple):
+    """How a row of inputs holds an image."""
+
+    height: int
+    width: int
+    channels: int = 1
+    channels_first: bool = False
+
+    @classmethod
+    def of(cls, shape: Shape) -> "Raster":
+        """From two or three axes. Of three, the shorter end is taken for the channels."""
+        if len(shape) == 3 and shape[0] < shape[2]:
+            return cls(shape[1], shape[2], shape[0], True)
+        return cls(shape[0], shape[1], math.prod(shape[2:]))
+
+    def images(self, rows: Array) -> Array:
+        """(rows, height, width, channels)"""
+        if self.channels_first:
+            return np.moveaxis(rows.reshape(-1, self.channels, self.height, self.width), 1, 3)
+        return rows.reshape(-1, self.height, self.width, self.channels)
+
+    def rows(self, images: Array) -> Array:
+        return (np.moveaxis(images, 3, 1) if self.channels_first else images).reshape(len(images), -1)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class PixelInputs(Inputs):
+    """Raw rows hold a column for each pixel and channel."""
+
+    raster: Raster
+    patch: int | None = None  # its side; None for the least that gives at most 14 to a side
+
+    part_kinds = ("patch", "pixel")
+    own_baselines = ("blur", "black")
+
+    @property
+    def side(self) -> int:
+        """Of a part. Those at the right and at the bottom may be cut short."""
+        return 1 if self.parts == "pixel" else self.patch or -(-max(self.raster[:2]) // MOST_PATCHES_TO_A_SIDE)
+
+    def divisions(self, rows: Rows) -> list[Division]:
+        down, across = (np.append(np.arange(0, size, self.side), size) for size in self.raster[:2])
+        return [Division(self._partition, parts) for parts in self._parts(rows, down, across)]
+
+    def grid_parts(self, rows: Rows, grid: Shape) -> list[tuple[Part, ...]]:
+        if len(grid) != 2:
+            return super().grid_parts(rows, grid)
+        down, across = (np.linspace(0, size, count + 1) for size, count in zip(self.raster, grid, strict=False))
+        return self._parts(rows, down, across)
+
+    def own_baseline(self, name: str, rows: Rows) -> Array:
+        images = self.images(rows)
+        return self._from_images(rows, blurred(images) if name == "blur" else np.zeros_like(images)).points
+
+    def images(self, rows: Rows) -> Array:
+        return self.raster.images(self.layout.filled(rows.values))
+
+    def _from_images(self, rows: Rows, images: Array) -> Encoded:
+        return Inputs.unscaled(self, Rows(rows.numbers, self.raster.rows(images)))
+
+    def _frames(self, rows: Rows) -> list[tuple[tuple[int, int], Box]]:
+        """Each original's width and height, and the part of it that the model sees."""
+        size = self.raster.width, self.raster.height
+        return [(size, (0, 0, *size))] * len(rows)
+
+    def _parts(self, rows: Rows, down: Array, across: Array) -> list[tuple[Part, ...]]:
+        frames = self._frames(rows)
+        made = {
+            (size, box): tuple(
+                Part(f"{y},{x}", {"box": [left, top, right, bottom]})
+                for y, (top, bottom) in enumerate(_spans(down / down[-1], box[1], box[3], size[1]))
+                for x, (left, right) in enumerate(columns)
+            )
+            for size, box in set(frames)
+            for columns in [_spans(across / across[-1], box[0], box[2], size[0])]
+        }
+        return [made[frame] for frame in frames]
+
+    @cached_property
+    def _partition(self) -> Partition:
+        down, across = (np.arange(size) // self.side for size in self.raster[:2])
+        patches = down[:, None] * (across[-1] + 1) + across
+        owners = self.raster.rows(np.broadcast_to(patches[..., None], (1, *self.raster[:3])))[0]
+        return Partition(owners[self._wiring.sources] if self._wiring else owners, int(patches.max()) + 1)
+
+    @property
+    def _wiring(self) -> Wiring | None:
+        return self.layout.wiring
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class ImageInputs(PixelInputs):
+    """Raw rows hold a path or a Pillow image. The model is given (pixel - mean) / scale, for pixels from 0 to 255."""
+
+    framing: Framing
+    mean: tuple[float, ...]  # one, or one per channel
+    scale: tuple[float, ...]
+    table: Features | None = None  # of the same model, for a table of pixels; None if its columns are just numbered
+    parts: str | None = "patch"
+
+    default_baseline = "blur"
+
+    @property
+    def row_cost(self) -> int:
+        return self.preprocessing.row_cost if self.preprocessing else math.prod(self.raster[:3])
+
+    def unscaled(self, rows: Rows) -> Encoded:
+        return self._from_images(rows, self.images(rows))
+
+    def images(self, rows: Rows) -> Array:
+        return np.stack([self.framing.frame(cell).pixels for cell in rows.values[:, 0]])
+
+    def for_tables(self) -> Inputs:
+        """The same model, for rows that hold its inputs' values."""
+        layout = self.table or Features.numbered(self.layout.shape)
+        return Inputs(layout, self.scaler, self.preprocessing, self.held, self.dtype)
+
+    def _from_images(self, rows: Rows, images: Array) -> Encoded:
+        values = self.raster.rows((images - np.array(self.mean)) / np.array(self.scale))
+        if self.preprocessing is None:
+            return Encoded(values, Held())
+        return self.for_tables().unscaled(Rows(rows.numbers, values))
+
+    def _frames(self, rows: Rows) -> list[tuple[tuple[int, int], Box]]:
+        return [self.framing.frame(cell)[1:] for cell in rows.values[:, 0]]
+
+    @property
+    def _wiring(self) -> Wiring | None:
+        return self.table.wiring if self.table else None
+
+
+def grid_of(names: Sequence[str]) -> tuple[int, int]:
+    """How many parts there are down and across, from the names of all of them."""
+    down, across = (int(half) + 1 for half in names[-1].split(","))
+    return down, across
+
+
+def blurred(images: Array, share: float = BLUR) -> Array:
+    """(rows, height, width, channels), with a Gaussian that ends at two deviations and is mirrored at the edges."""
+    down, across = (_blurring(size, share * min(images.shape[1:3])) for size in images.shape[1:3])
+    return np.moveaxis(down @ np.moveaxis(images, 3, 1) @ across.T, 1, 3)
+
+
+def _blurring(size: int, deviation: float) -> Array:
+    offsets = np.arange(-round(2 * deviation), round(2 * deviation) + 1)
+    weights = np.exp(-0.5 * (offsets / deviation) ** 2)
+    sources, matrix = np.pad(np.arange(size), len(offsets) // 2, "reflect"), np.zeros((size, size))
+    for start, weight in enumerate(weights / weights.sum()):
+        matrix[np.arange(size), sources[start : start + size]] += weight
+    return matrix
+
+
+def _spans(edges: Array, start: float, end: float, size: int) -> list[tuple[int, int]]:
+    """In whole pixels inside the original, and never empty."""
+    places = np.rint(start + edges * (end - start)).clip(0, size).astype(int).tolist()
+    return [(min(first, size - 1), min(size, max(last, first + 1))) for first, last in pairwise(places)]

@@ -1,0 +1,140 @@
+"""Image files as people have them, cut to a model's size. Pillow is imported only here."""
+
+import os
+import threading
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nexplain_cli import limits
+from nexplain_cli.engine.arrays import Array
+from nexplain_cli.errors import InputError, import_extra, reading
+
+SUFFIXES = (".png", ".jpg", ".jpeg", ".jpe", ".jfif", ".webp")
+FILTERS = ("nearest", "lanczos", "bilinear", "bicubic", "box", "hamming")  # in the order of Pillow's numbers
+KEPT_BYTES, MOST_KEPT = 16 << 20, 4096
+_QUIET = threading.Lock()
+
+Box = tuple[float, float, float, float]  # left, top, right, bottom
+
+
+class Framed(NamedTuple):
+    pixels: Array  # (height, width, channels), from 0 to 255
+    size: tuple[int, int]  # the upright original's width and height
+    box: Box  # the part of the original that `pixels` show
+
+
+@dataclass(frozen=True)
+class Framing:
+    """An image is resized, and its centre is cut out."""
+
+    size: tuple[int, int]  # height and width, at the end
+    resize: int | tuple[int, int] | None = None  # before the cut: the shorter side, or both; None for `size`
+    filter: str = "bilinear"
+    rounds_crop: bool = False  # an odd margin is halved to the even number, as torchvision does, and not downwards
+    grey: bool = False
+
+    def frame(self, cell: Any) -> Framed:
+        """`cell` is a path or a Pillow image. The last files are kept, since a run asks for each several times."""
+        if not isinstance(cell, str):
+            return self._cut(upright(cell))
+        with reading(cell):
+            status = os.stat(cell)  # noqa: PTH116
+        return _kept(self)(cell, (status.st_ino, status.st_mtime_ns, status.st_size))
+
+    def _read(self, path: str, version: object) -> Framed:
+        image = upright(path)
+        with reading(path):
+            return self._cut(image)
+
+    def _cut(self, image: Any) -> Framed:
+        (height, width), (tall, wide) = self.size, self._resized(image.height, image.width)
+        if tall * wide > limits.IMAGE_PIXELS:
+            raise InputError(f"at {image.width:,} x {image.height:,} pixels it is too narrow to resize. Crop it.")
+        top, left = (round(spare / 2) if self.rounds_crop else spare // 2 for spare in (tall - height, wide - width))
+        resized = (image.convert("L") if self.grey else image).resize((wide, tall), FILTERS.index(self.filter))
+        pixels = np.atleast_3d(np.asarray(resized.crop((left, top, left + width, top + height))))
+        across, down = image.width / wide, image.height / tall
+        return Framed(pixels, image.size, (left * across, top * down, (left + width) * across, (top + height) * down))
+
+    def _resized(self, height: int, width: int) -> tuple[int, int]:
+        if not isinstance(self.resize, int):
+            return self.resize or self.size
+        longer = int(self.resize * max(height, width) / min(height, width))
+        return (longer, self.resize) if width <= height else (self.resize, longer)
+
+
+@lru_cache(2)
+def _kept(framing: Framing) -> Callable[[str, object], Framed]:
+    return lru_cache(min(MOST_KEPT, max(8, KEPT_BYTES // (3 * framing.size[0] * framing.size[1]))))(framing._read)
+
+
+def is_picture(given: Any) -> bool:
+    """Whether it is a Pillow image, without importing Pillow."""
+    return any(kind.__module__ == "PIL.Image" and kind.__name__ == "Image" for kind in type(given).__mro__)
+
+
+def upright(cell: Any) -> Any:
+    """In RGB, turned as its EXIF tag says. What is transparent is white."""
+    pillow, operations = import_extra("PIL.Image", "images"), import_extra("PIL.ImageOps", "images")
+    with reading(cell if isinstance(cell, str) else getattr(cell, "filename", "") or "an image"), _decoding(pillow):
+        if not isinstance(cell, str):
+            _check_size(cell)
+            return _in_rgb(operations.exif_transpose(cell), pillow)
+        with open(cell, "rb") as file:  # noqa: PTH123
+            with _quiet():
+                image = pillow.open(file, formats=("PNG", "JPEG", "WEBP"))
+            _check_size(image)
+            image.load()
+        with _quiet():
+            operations.exif_transpose(image, in_place=True)
+        return _in_rgb(image, pillow)
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """Pillow warns of odd tags, and of sizes that are refused here."""
+    with _QUIET, warnings.catch_warnings(action="ignore"):
+        yield
+
+
+@contextmanager
+def _decoding(pillow: Any) -> Iterator[None]:
+    try:
+        yield
+    except InputError:
+        raise
+    except pillow.DecompressionBombError:
+        raise _too_large() from None
+    except pillow.UnidentifiedImageError:
+        raise InputError("is not a whole PNG, JPEG or WebP image. Save it as one, or remove it.") from None
+    except (OSError, SyntaxError, ValueError, EOFError) as error:
+        if getattr(error, "errno", None):
+            raise
+        raise InputError(f"is cut short or damaged ({error!s:.80}). Copy or save it again, or remove it.") from None
+
+
+def _check_size(image: Any) -> None:
+    if image.width * image.height > limits.IMAGE_PIXELS:
+        raise _too_large()
+    if not image.width * image.height:
+        raise InputError("has no pixels. Remove it.")
+
+
+def _too_large() -> InputError:
+    return InputError(f"has more than {limits.IMAGE_PIXELS:,} pixels, the limit. Shrink it first.")
+
+
+def _in_rgb(image: Any, pillow: Any) -> Any:
+    if image.mode == "F":
+        raise InputError("holds floating-point values, whose range is not known. Convert it to mode 'L' or 'RGB'.")
+    if image.mode.startswith("I"):  # Pillow's own conversion would turn all but the darkest 256 shades white
+        image = pillow.fromarray((np.asarray(image).clip(0, 65535) >> 8).astype(np.uint8))
+    if image.has_transparency_data:
+        image = pillow.alpha_composite(pillow.new("RGBA", image.size, "white"), image.convert("RGBA"))
+    return image if image.mode == "RGB" else image.convert("RGB")

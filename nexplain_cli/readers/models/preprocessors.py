@@ -1,0 +1,124 @@
+"""How a published model prepares its images: transformers' `preprocessor_config.json`, and timm's `pretrained_cfg`."""
+
+import math
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import orjson
+
+from nexplain_cli.core.inputs.photographs import FILTERS
+from nexplain_cli.core.model import Model
+from nexplain_cli.errors import InputError, choose, listed, located, quoted, reading
+from nexplain_cli.readers.models.images import WHITE, Preparation, with_images
+
+PREPROCESSOR = "preprocessor_config.json"
+IMAGENET = {"image_mean": (0.485, 0.456, 0.406), "image_std": (0.229, 0.224, 0.225)}
+CLIP = {"image_mean": (0.48145466, 0.4578275, 0.40821073), "image_std": (0.26862954, 0.26130258, 0.27577711)}
+CROPPED = {"do_center_crop": True, "crop_size": 224}
+SHORTEST = {"default_to_square": False}  # a bare number is the shorter side
+COMMON = {
+    "do_resize": True, "do_rescale": True, "do_normalize": True, "do_center_crop": False, "default_to_square": True,
+    "rescale_factor": 1 / 255, "image_mean": 0.5, "image_std": 0.5, "size": 224, "resample": 3,
+}  # fmt: skip
+# Each processor's defaults, where they are not the common ones.
+PROCESSORS: dict[str, dict[str, Any]] = {
+    "ViT": {"resample": 2},
+    "DeiT": {"size": 256, **CROPPED},
+    "Siglip": {},
+    "ConvNext": {"size": 384, "crop_pct": 224 / 256, **SHORTEST},
+    "Bit": {**CLIP, **CROPPED, **SHORTEST},
+    "CLIP": {**CLIP, **CROPPED, **SHORTEST},
+    "MobileNetV1": {"size": 256, "resample": 2, **CROPPED, **SHORTEST},
+    "MobileNetV2": {"size": 256, "resample": 2, **CROPPED, **SHORTEST},
+}
+CONVNEXT_WARPS_FROM = 384
+
+
+def with_preprocessor_beside(model: Model, path: Path) -> Model:
+    """For an exported file. One that cannot be followed leaves a model of tables, as it would be without."""
+    beside = (folder / PREPROCESSOR for folder in (path.parent, path.absolute().parent.parent))
+    if (found := next(filter(Path.is_file, beside), None)) is None or len(model.layout.shape) != 3:
+        return model
+    try:
+        preparation = read_preprocessor(found)
+        with located(found):
+            return with_images(replace(model, files=(*model.files, found)), preparation)
+    except InputError as error:
+        return replace(model, assumptions=(*model.assumptions, f"Not using {error}"))
+
+
+def read_preprocessor(path: Path) -> Preparation:
+    with reading(path), _well_formed():
+        return from_preprocessor(orjson.loads(path.read_bytes()))
+
+
+def from_preprocessor(written: Mapping[str, Any]) -> Preparation:
+    with _well_formed():
+        name = written.get("image_processor_type") or written.get("feature_extractor_type") or "ViT"
+        if (kind := name.partition("ImageProcessor")[0].removesuffix("FeatureExtractor")) not in PROCESSORS:
+            raise InputError(
+                f"its processor is {quoted(name)}, and the known ones are those of {listed(PROCESSORS)}. "
+                "Describe it with 'image' in a model file."
+            )
+        given = {**COMMON, **PROCESSORS[kind], **{key: value for key, value in written.items() if value is not None}}
+        resize = _size(given["size"], given["default_to_square"]) if given["do_resize"] else None
+        size = _size(given["crop_size"], True) if given["do_center_crop"] else None
+        if kind == "ConvNext" and isinstance(resize, int):
+            size = size or (resize, resize)
+            resize = int(resize / given["crop_pct"]) if resize < CONVNEXT_WARPS_FROM else (resize, resize)
+        if isinstance(size := size or resize, int):
+            raise InputError("it crops nothing, so its images differ in shape. Give 'image' in a model file.")
+        unit = 1 / given["rescale_factor"] if given["do_rescale"] else 1.0
+        mean, scale = (given["image_mean"], given["image_std"]) if given["do_normalize"] else (0, 1)
+        return Preparation(size, resize, FILTERS[given["resample"]], False, _times(mean, unit), _times(scale, unit))
+
+
+def from_timm(written: Mapping[str, Any]) -> Preparation:
+    """As timm's transform for evaluation does it."""
+    with _well_formed():
+        height, width = map(int, written.get("input_size", (3, 224, 224))[1:])
+        tall, wide = (math.floor(side / (written.get("crop_pct") or 0.875)) for side in (height, width))
+        mode = choose("crop_mode", written.get("crop_mode") or "center", ["center", "squash"])
+        if mode == "center" and tall != wide:
+            raise InputError("its images are cropped to a shape that is not square. Give 'image' in a model file.")
+        mean, scale = written.get("mean", IMAGENET["image_mean"]), written.get("std", IMAGENET["image_std"])
+        resampling = choose("interpolation", written.get("interpolation", "bicubic"), FILTERS)
+        resize = tall if mode == "center" else (tall, wide)
+        return Preparation((height, width), resize, resampling, True, _times(mean, WHITE), _times(scale, WHITE))
+
+
+@contextmanager
+def _well_formed() -> Iterator[None]:
+    try:
+        yield
+    except InputError:
+        raise
+    except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
+        raise InputError(f"does not say how images are prepared ({error!s:.80}). Save or download it again.") from None
+
+
+def _size(written: Any, is_square: bool) -> int | tuple[int, int]:
+    if isinstance(written, Mapping):
+        sides = {key: side for key, side in written.items() if side is not None}
+        if sides.keys() == {"shortest_edge"}:
+            return _side(sides["shortest_edge"])
+        if sides.keys() != {"height", "width"}:
+            raise InputError(f"its size is given by {listed(sides)}. Describe it with 'image' in a model file.")
+        written = [sides["height"], sides["width"]]
+    if isinstance(written, list):
+        return _side(written[0]), _side(written[1])
+    return (_side(written), _side(written)) if is_square else _side(written)
+
+
+def _side(written: Any) -> int:
+    if int(written) < 1:
+        raise ValueError(f"a size of {written}")
+    return int(written)
+
+
+def _times(numbers: Any, unit: float) -> tuple[float, ...]:
+    each = [float(number) * unit for number in (numbers if isinstance(numbers, list | tuple) else [numbers])]
+    return tuple(each[:1] if len(set(each)) == 1 else each)
