@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from nexplain_cli.api.contrib import contrib as contrib
     from nexplain_cli.api.contrib import contributions as contributions
     from nexplain_cli.api.convert import convert as convert
+    from nexplain_cli.api.counterfactual import counterfactual as counterfactual
     from nexplain_cli.api.evaluate.run import evaluate as evaluate
     from nexplain_cli.api.example_importance import example_importance as example_importance
     from nexplain_cli.api.feature_importance import feature_importance as feature_importance
@@ -35,6 +36,7 @@ _HOMES = {
     "contrib": "api.contrib",
     "contributions": "api.contrib",
     "convert": "api.convert",
+    "counterfactual": "api.counterfactual",
     "evaluate": "api.evaluate.run",
     "example_importance": "api.example_importance",
     "explain_partitions": "api.partitions",

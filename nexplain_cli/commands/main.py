@@ -14,6 +14,7 @@ from nexplain_cli.commands.common.signals import stop_on_signals
 from nexplain_cli.commands.completion import completion
 from nexplain_cli.commands.contrib import contrib
 from nexplain_cli.commands.convert import convert
+from nexplain_cli.commands.counterfactual import counterfactual
 from nexplain_cli.commands.evaluate import evaluate
 from nexplain_cli.commands.example_importance import example_importance
 from nexplain_cli.commands.explore import explore
@@ -49,6 +50,7 @@ for command in (
     contrib,
     feature_importance,
     example_importance,
+    counterfactual,
     check,
     evaluate,
     explore,

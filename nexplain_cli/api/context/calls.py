@@ -56,6 +56,13 @@ def _assignments(given: Any) -> tuple[str, ...]:
     return tuple(f"{name}={value}" for name, value in given.items()) if isinstance(given, Mapping) else _several(given)
 
 
+def _ranges(given: Any) -> tuple[str, ...]:
+    def text(ends: Any) -> str:
+        return ":".join("" if end is None else str(end) for end in _several(ends))
+
+    return _assignments({name: text(ends) for name, ends in given.items()} if isinstance(given, Mapping) else given)
+
+
 def _baseline(given: Any) -> Any:
     is_meant_as_word = isinstance(given, str) and not Path(given).suffix and not os.access(given, os.R_OK)
     return choose("baseline", given, WORDS["baseline"]) if is_meant_as_word else given
@@ -82,6 +89,8 @@ CONVERSIONS: dict[str, Callable[[Any], Any]] = {
     "image_column": str,
     "rows": lambda given: ",".join(map(str, _several(given))),
     "set": _assignments,
+    **dict.fromkeys(("freeze", "only_up", "only_down"), lambda given: tuple(map(str, _several(given)))),
+    "range": _ranges,
     "delimiter": lambda given: _parsed("delimiter", delimiter_of, given),
     "decimal": lambda given: choose("decimal mark", given, WORDS["decimal"]),
     "baseline": _baseline,

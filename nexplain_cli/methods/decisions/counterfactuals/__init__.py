@@ -1,0 +1,1 @@
+"""The least change to a row that reaches a goal."""

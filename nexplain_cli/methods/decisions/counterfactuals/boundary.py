@@ -1,0 +1,88 @@
+"""Bringing points that meet the goal back to where they only just do, and giving them short digits."""
+
+import numpy as np
+
+from nexplain_cli.engine.arrays import Array
+from nexplain_cli.methods.decisions.counterfactuals.space import Space, least, with_values
+
+RESOLUTION = 1e-8  # of a continuous feature, in scales
+MOST_STEPS = 16  # each leaves at most a quarter of the interval
+CUSHION, OVERSHOOT = 1e-5, 9e-5  # the margin that survives another library's rounding, and the most that is allowed
+ROUNDING_COST = 1e-4  # the distance that short digits may add
+
+
+def tightened(space: Space, points: Array, owners: Array) -> Array:
+    """Each point with the one lever that saves most drawn back, as far as the goal allows."""
+    source, levers = np.nonzero(points != space.home[owners])
+    mine, points = owners[source], points.copy()
+    before = points[source, levers]
+    after = _nearest_enough(space, points[source], mine, levers)
+    best = least(space.shares(after, mine, levers) - space.shares(before, mine, levers), source)
+    points[source[best], levers[best]] = after[best]
+    return points
+
+
+def settled(space: Space, points: Array, owners: Array) -> Array:
+    """Tightened until no lever gives way."""
+    points, active = points.copy(), np.arange(len(points))
+    for _ in range(2 * len(space.levers)):
+        before, mine = points[active], owners[active]
+        points[active] = after = tightened(space, before, mine)
+        if not len(active := active[space.distances(after, mine) < space.distances(before, mine) - 1e-6]):
+            break
+    return points
+
+
+def _nearest_enough(space: Space, points: Array, owners: Array, levers: Array) -> Array:
+    far, near = points[np.arange(len(points)), levers], space.snapped(space.home[owners, levers], owners, levers)
+    both = np.vstack([with_values(points.copy(), levers, near), points])
+    at_near, at_far = np.split(space.margins(both, np.tile(owners, 2)), 2)
+    far = np.where(at_near >= 0, near, far)
+    step = np.where(space.whole, 1, RESOLUTION * space.scale)[levers]
+    for _ in range(MOST_STEPS):
+        is_open = (abs(far - near) > 1.01 * step) & ~space.is_choice[levers] & (at_far >= 0)
+        if not len(n := np.flatnonzero(is_open)):
+            break
+        width = (far - near)[n, None]
+        # Where the model is straight, the two points around the secant's root end the search at once.
+        root, half = (at_near[n] / (at_near[n] - at_far[n]))[:, None], step[n, None] / abs(width) / 2
+        fractions = np.hstack([root - half, root + half, np.tile([0.25, 0.5, 0.75], (len(n), 1))])
+        values = space.snapped(near[n, None] + np.sort(fractions.clip(0, 1)) * width, owners[n, None], levers[n, None])
+        each = n.repeat(values.shape[1])
+        found = space.margins(with_values(points[each], levers[each], values.ravel()), owners[each])
+        margins = np.column_stack([at_near[n], found.reshape(values.shape), at_far[n]])
+        values = np.column_stack([near[n], values, far[n]])
+        places, first = np.arange(len(n)), (margins >= 0).argmax(axis=1)
+        near[n], at_near[n] = values[places, first - 1], margins[places, first - 1]
+        far[n], at_far[n] = values[places, first], margins[places, first]
+    return far
+
+
+def tidied(space: Space, points: Array, owners: Array) -> Array:
+    """With the fewest digits that still cross the boundary, safely and by little."""
+    points = points.copy()
+    continuous = (points != space.home[owners]) & ~space.whole
+    for lever in np.flatnonzero(continuous.any(axis=0)).tolist():
+        n = np.flatnonzero(continuous[:, lever])
+        mine, levers, now = owners[n, None], np.array([lever]), points[n, lever, None]
+        coarsest = -int(np.floor(np.log10(space.scale[lever])))
+        rounded = [
+            [
+                round(value + nudge * 10.0**-digits, digits)
+                for digits in range(coarsest, coarsest + 11)
+                for nudge in (0, 1, -1)
+            ]
+            for value in now.ravel().tolist()
+        ]
+        values = np.hstack([space.snapped(np.array(rounded), mine, levers), now])
+        each = n.repeat(values.shape[1])
+        margins = space.margins(with_values(points[each], levers, values.ravel()), owners[each]).reshape(values.shape)
+        is_cheap = space.shares(values, mine, levers) <= space.shares(now, mine, levers) + ROUNDING_COST / continuous[
+            n
+        ].sum(axis=1, keepdims=True)
+        fits = is_cheap & (margins >= 0) & (margins <= np.maximum(OVERSHOOT, margins[:, -1:] + 1e-12))
+        fits[:, -1] = True
+        # Failing a cushion, prefer what is clear of the arithmetic's own rounding.
+        merit = fits * (1 + (margins >= 1e-9) + (margins >= CUSHION))
+        points[n, lever] = values[np.arange(len(n)), merit.argmax(axis=1)]
+    return points

@@ -1,0 +1,106 @@
+"""Counterfactuals for blocks of rows: search, prove, round, and check."""
+
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+from nexplain_cli.core.diagnostics import Diagnostic, merge_warnings
+from nexplain_cli.core.model import Model
+from nexplain_cli.core.results.counterfactuals import Answer, Cell, Change, RowAnswers
+from nexplain_cli.core.rows import Rows, in_blocks
+from nexplain_cli.engine.arrays import Array
+from nexplain_cli.engine.walks import forward
+from nexplain_cli.errors import InputError
+from nexplain_cli.methods.blocks import BLOCK_VALUES, rows_at_once
+from nexplain_cli.methods.decisions.counterfactuals.boundary import tidied
+from nexplain_cli.methods.decisions.counterfactuals.goals import Goal
+from nexplain_cli.methods.decisions.counterfactuals.levers import Constraints, levers_of
+from nexplain_cli.methods.decisions.counterfactuals.proof import Proof, Prover
+from nexplain_cli.methods.decisions.counterfactuals.search import SCATTERED, search, values_per_row
+from nexplain_cli.methods.decisions.counterfactuals.space import Space
+from nexplain_cli.methods.plausibility import input_warnings
+
+PROOF_SECONDS = 5.0
+ROWS_PROVED_AT_ONCE = 8  # so that progress shows
+
+
+class CounterfactualFinder:
+    def __init__(
+        self,
+        model: Model,
+        reference: Array,
+        goal: Goal,
+        constraints: Constraints,
+        count: int = 1,
+        proof_seconds: float = PROOF_SECONDS,
+    ) -> None:
+        """`reference` holds the raw rows that give each feature its scale and its range."""
+        if count < 1:
+            raise InputError(f"--count must be 1 or more, not {count}.")
+        if not proof_seconds >= 0:
+            raise InputError(f"--proof-seconds must be 0 or more, not {proof_seconds:g}.")
+        self._model, self._goal, self._count, self._most = model, goal, count, constraints.max_changes
+        self.levers = levers_of(model.layout, reference, constraints)
+        self._examples = reference[:: max(1, 2 * len(reference) // SCATTERED)]
+        self.proof_seconds, self._prover = proof_seconds, Prover(model, proof_seconds)
+        self.warnings: tuple[Diagnostic, ...] = ()  # of what has been given so far
+
+    def stream(self, blocks: Iterable[Rows]) -> Iterator[list[RowAnswers]]:
+        options = sum(len(lever.options) for lever in self.levers if lever.options is not None)
+        size = max(1, BLOCK_VALUES // values_per_row(len(self._model.features), options))
+        return map(self.answers, in_blocks(blocks, min(size, ROWS_PROVED_AT_ONCE) if self.proof_seconds else size))
+
+    def answers(self, rows: Rows) -> list[RowAnswers]:
+        trace = self._model.run(self._goal.network, rows)
+        self.warnings = merge_warnings([*self.warnings, *input_warnings(self._model, rows, trace)])
+        space = Space(self.levers, self._most, rows, self._goal, self._outputs)
+        now = self._goal.outcomes(trace.output, space.units)
+        is_met = self._goal.margins(trace.output, space.units) >= 0
+        answers = [[Answer({}, 0.0, *outcome)] if met else [] for outcome, met in zip(now, is_met, strict=True)]
+        proofs = [Proof(0.0, "the row itself")] * len(rows)
+        waiting = np.flatnonzero(~is_met)
+        while len(waiting) and len(space.earlier) < self._count:
+            found = dict(zip(*search(space, waiting, self._examples)[::-1], strict=True))
+            for row in () if space.earlier else waiting.tolist():
+                proofs[row], point = self._prover.prove(space, row, found.get(row))
+                found |= {} if point is None else {row: point}
+            waiting = np.array(list(found), np.intp)
+            points = tidied(space, np.reshape(list(found.values()), (len(found), len(self.levers))), waiting)
+            for row, answer in self._checked(space, points, waiting):
+                answers[row].append(answer)
+            space.earlier.append(np.zeros(space.home.shape, bool))
+            space.earlier[-1][waiting] = points != space.home[waiting]
+        results = []
+        for n, (number, own) in enumerate(zip(rows.numbers.tolist(), answers, strict=True)):
+            own.sort(key=lambda answer: answer.distance)
+            name, goal = None if rows.ids is None else rows.ids[n], self._goal.words(space.units[n])
+            verdict = proofs[n].verdict(own[0].distance if own else np.inf)
+            results.append(RowAnswers(number, name, goal, now[n], tuple(own), *verdict))
+        return results
+
+    def _outputs(self, rows: Rows) -> Array:
+        network, inputs = self._goal.network, self._model.inputs
+        blocks = rows.split(rows_at_once(network, inputs.row_cost))
+        return np.concatenate([forward(network, *inputs.encode(block)).output for block in blocks])
+
+    def _checked(self, space: Space, points: Array, owners: Array) -> Iterator[tuple[int, Answer]]:
+        """Those that keep every constraint, and meet the goal in a fresh pass on the values as they are given out."""
+        if not len(points):
+            return
+        rows, units = space.changed_rows(points, owners), space.units[owners]
+        outputs = self._model.run(self._goal.network, rows).output
+        is_valid = (self._goal.margins(outputs, units) >= 0) & space.allows(points, owners)
+        is_valid &= (space.snapped_points(points, owners) == points).all(axis=1)
+        distances, outcomes = space.distances(points, owners).tolist(), self._goal.outcomes(outputs, units)
+        for n in np.flatnonzero(is_valid):
+            before, after = space.rows.values[owners[n]], rows.values[n]
+            columns = np.flatnonzero((before != after) & ~np.isnan(after)).tolist()
+            changes = {
+                self._model.features[column]: Change(self._cell(column, before), self._cell(column, after))
+                for column in columns
+            }
+            yield owners[n], Answer(changes, distances[n], *outcomes[n])
+
+    def _cell(self, column: int, values: Array) -> Cell:
+        cell = self._model.layout.written(column, float(values[column]))
+        return int(cell) if isinstance(cell, float) and cell.is_integer() and abs(cell) < 2**53 else cell

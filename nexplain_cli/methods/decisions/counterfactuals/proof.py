@@ -1,0 +1,54 @@
+"""Proving that no change is nearer than the search's, and finding one where there is."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from nexplain_cli.core.model import Model
+from nexplain_cli.engine.arrays import Array
+from nexplain_cli.methods.decisions.counterfactuals.space import Space
+
+TOLERANCE = 1e-3  # of a distance that is called the least
+MOST_ENUMERATED = 50_000
+
+
+class Proof(NamedTuple):
+    bound: float | None  # no answer is nearer than this
+    words: str  # how that is known, or why nothing is
+
+    def verdict(self, distance: float) -> tuple[bool, str]:
+        if self.bound is None:
+            return False, self.words
+        if distance == self.bound or abs(distance - self.bound) <= TOLERANCE:
+            return True, self.words
+        return False, "the solver and a forward pass disagree"
+
+
+class Prover:
+    def __init__(self, model: Model, seconds: float) -> None:
+        self._model, self._seconds = model, seconds
+
+    def prove(self, space: Space, row: int, point: Array | None) -> tuple[Proof, Array | None]:
+        """And the best point that is known afterwards."""
+        if not self._seconds:
+            return Proof(None, "no proof was asked for"), point
+        if (points := _every_point(space, row)) is not None:
+            owners = np.full(len(points), row)
+            costs = np.where(space.margins(points, owners) >= 0, space.distances(points, owners), np.inf)
+            bound = float(costs.min(initial=np.inf))
+            return Proof(bound, "trying every change"), points[costs.argmin()] if bound < np.inf else point
+        return Proof(None, "there are too many changes to try"), point
+
+
+def _every_point(space: Space, row: int) -> Array | None:
+    """None unless they are few."""
+    each = [space.values_of(row, lever, MOST_ENUMERATED) for lever in range(len(space.levers))]
+    known = [values for values in each if values is not None]
+    if len(known) < len(each) or (count := math.prod(map(len, known))) > MOST_ENUMERATED:
+        return None
+    points, rest = np.empty((count, len(known))), np.arange(count)
+    for lever, values in enumerate(known):
+        rest, places = np.divmod(rest, len(values))
+        points[:, lever] = values[places]
+    return points[space.allows(points, np.full(count, row))]
