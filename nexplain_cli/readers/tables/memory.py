@@ -18,7 +18,10 @@ class MemoryTable(Table):
     def __init__(self, name: str, data: Any, labels: Any, layout: Features, options: TableOptions) -> None:
         super().__init__(name, layout)
         with located(name):
-            self._rows = self._read(data, labels, options)
+            self._rows = rows = self._read(data, labels, options)
+        if rows.labels is not None and not self.columns.labels:  # given apart, they count as columns past the last
+            places = range(len(self.columns.header), len(self.columns.header) + rows.labels.shape[1])
+            self.columns = replace(self.columns, labels=list(places))
 
     def _read(self, data: Any, labels: Any, options: TableOptions) -> Rows:
         layout, columns, ids = self._layout, None, None
@@ -39,9 +42,6 @@ class MemoryTable(Table):
             raise InputError("its columns differ in length. Give one id per row.")
         header = list(names or layout.columns)
         self.columns = columns or Columns(list(range(len(header))), None, [], names, header, frozenset())
-        if rows.labels is not None and not self.columns.labels:  # given apart, they count as columns past the last
-            places = range(len(self.columns.header), len(self.columns.header) + rows.labels.shape[1])
-            self.columns = replace(self.columns, labels=list(places))
         self._format_notices = tuple(notices)
         return replace(rows, ids=ids)
 

@@ -7,7 +7,7 @@ from nexplain_cli.core.results.attributions import Attributions
 from nexplain_cli.render.spans import largest_score, scored_texts
 from nexplain_cli.render.tables.page import Page
 
-STEPS = (0.08, 0.25, 0.6)  # the shares of the largest score at which the shades begin
+STEPS = (0.08, 0.2, 0.6)  # the shares of the largest score at which the shades begin
 # Oranges and blues, from pale to deep, under black letters, which suits a light and a dark terminal alike.
 RAISING, LOWERING = ([f"color(16) on color({n})" for n in shades] for shades in ((223, 215, 208), (153, 117, 39)))
 SIGNS = {**dict.fromkeys(RAISING[1:], "+"), **dict.fromkeys(LOWERING[1:], "-")}

@@ -31,7 +31,9 @@ class TextFile(Table):
         super().__init__(name, layout)
         self._file = file
         with reading(name):
-            self._text = text = TextLines(file, options.encoding or "utf-8")  # kept, or it would close the file
+            self._text = self._text = text = TextLines(
+                file, options.encoding or "utf-8"
+            )  # kept, or it would close the file
             if not (start := text.block()):
                 raise InputError("has no rows. Give at least one text.")
             lines = chain(start, chain.from_iterable(iter(text.block, [])))
