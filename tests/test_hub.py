@@ -163,7 +163,9 @@ def test_published_sentiment_model():
 
 
 @pytest.mark.published
-def test_published_sentence_encoder():
-    model = nx.load_model("hf:sentence-transformers/all-MiniLM-L6-v2")
-    likeness = output(model, ["How do I reset my router's password?"]) @ output(model, ["I forgot my wifi login."])
+@pytest.mark.parametrize("owner", ["sentence-transformers", "Xenova"])
+def test_published_sentence_encoder_as_safetensors_and_onnx(owner):
+    model = nx.load_model(f"hf:{owner}/all-MiniLM-L6-v2")
+    first, second = output(model, ["How do I reset my router's password?"]), output(model, ["I forgot my wifi login."])
+    likeness = first @ second / np.linalg.norm(first) / np.linalg.norm(second)
     assert likeness == pytest.approx(0.606926, abs=1e-5)

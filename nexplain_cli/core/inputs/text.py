@@ -40,6 +40,10 @@ class TextInputs(Inputs):
     def length(self) -> int:
         return len(np.unique(self._sources))
 
+    @property
+    def has_mask(self) -> bool:
+        return "mask" in self._roles
+
     def sizes(self, rows: Rows) -> Array | None:
         if self.bucket is None:
             return None

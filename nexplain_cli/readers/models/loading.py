@@ -45,6 +45,13 @@ def _read_onnx(path: Path, hints: Hints) -> Model:
 
     with located(path):
         hints.refuse()
+    for folder in (path.parent, path.absolute().parent.parent):
+        if (folder / "tokenizer.json").is_file():
+            from nexplain_cli.readers.models.hub.exported import read_exported
+            from nexplain_cli.readers.models.hub.repository import Repository
+
+            model = read_exported(Repository(folder), path, hints.held or ())
+            return model if model.layout.medium == "text" else with_preprocessor_beside(model, path)
     return with_preprocessor_beside(read_onnx(path, hints.held or ()), path)
 
 

@@ -23,6 +23,8 @@ def with_tokenizer(
     """`resize` gives the model for another length, up to `longest`; without it, texts are padded to its own."""
     if isinstance(tokenizer, Path):
         model, tokenizer = replace(model, files=(*model.files, tokenizer)), read_tokenizer(tokenizer)
+    if isinstance(model.inputs, TextInputs):  # it found a tokenizer itself, which this one replaces
+        model = replace(model, inputs=model.inputs.tokens)
     padding = tokenizer.padding or {}
     pad_id = _first_id(tokenizer, PADS, padding.get("pad_id", 0))
     unknown_id = _first_id(tokenizer, (getattr(tokenizer.model, "unk_token", None) or "", *UNKNOWNS), pad_id)
@@ -36,6 +38,8 @@ def with_tokenizer(
         pads_left=padding.get("direction") == "left",
         bucket=bucket if resize else None,
     )
+    if resize and bucket > 1 and not inputs.has_mask:
+        inputs = replace(inputs, bucket=1)
     tokenizer.no_padding()
     tokenizer.enable_truncation(longest if resize else inputs.length)
     return replace(model, inputs=inputs, resize=resize)

@@ -42,5 +42,9 @@ def _read(repository: Repository) -> Model:
     read_family = config.choice("model_type", "", FAMILIES)
     config.require(auto_map=None, quantization_config=None, pruned_heads=None)
     if not (weights_file := find_weights(repository, folder)):
-        raise no_weights(repository, folder)
+        if not (exported := repository.find("onnx/model.onnx") or repository.find("model.onnx")):
+            raise no_weights(repository, folder)
+        from nexplain_cli.readers.models.hub.exported import read_exported
+
+        return read_exported(repository, exported)
     return read_family(Published(repository, config, weights_file, folder))

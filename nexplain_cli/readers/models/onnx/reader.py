@@ -1,7 +1,7 @@
 """An ONNX file as a model: its inputs, and its outputs as heads."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -12,6 +12,7 @@ from nexplain_cli.core.head import Head
 from nexplain_cli.core.inputs.features import Features
 from nexplain_cli.core.model import Model
 from nexplain_cli.engine.builder import OUTPUT, GraphBuilder
+from nexplain_cli.engine.graph import Ref
 from nexplain_cli.errors import InputError, listed, quoted, reading
 from nexplain_cli.readers.models.imported import imported_model
 from nexplain_cli.readers.models.lengths import at_any_length
@@ -23,19 +24,28 @@ from nexplain_cli.readers.models.onnx.operators.noise import NOTICE
 from nexplain_cli.readers.models.onnx.translation import translate
 from nexplain_cli.readers.models.onnx.values import Flow, Label, Refusal, Value
 
+Pooling = Callable[[GraphBuilder, Ref, Ref | None], Ref]  # of the tokens' states, under their mask
+STATES, POOLED, MASK = ("last_hidden_state", "token_embeddings"), ("logits", "sentence_embedding"), "attention_mask"
 
-def read_onnx(path: Path, held: Collection[str] = ()) -> Model:
+
+def read_onnx(path: Path, held: Collection[str] = (), pooling: Pooling | None = None) -> Model:
     with reading(path):
-        return at_any_length(partial(_translated, OnnxFile(path), held))
+        return at_any_length(partial(_translated, OnnxFile(path), held, pooling))
 
 
-def _translated(file: OnnxFile, held: Collection[str], length: int | None) -> Model:
+def _translated(file: OnnxFile, held: Collection[str], pooling: Pooling | None, length: int | None) -> Model:
     with np.errstate(all="ignore"):
         start = read_inputs(file, length)
         context = start.context
         outputs = translate(file, context, start.values, start.done)
         flows = _scores(outputs, context)
         integers = [name for name, flow in start.values.items() if flow.kind != "float"]
+        states = next((flows[name] for name in STATES if name in flows), None)
+        if pooling and states and len(states.shape) == 2 and flows.keys().isdisjoint(POOLED):
+            mask = context.builder.inputs.get(MASK)
+            pooled = pooling(context.builder, context.builder.reshaped(states.number, states.shape), mask)
+            model = imported_model(context.builder, {OUTPUT: pooled}, [*held, *[MASK] * (mask is not None)], integers)
+            return replace(model.with_head(declared_task="encoder"), files=tuple(file.data_files))
         refs = {name: flow.positive or flow.number for name, flow in flows.items()}
         last = _last_of_a_chain(flows, context)
         heads = {OUTPUT if len(flows) == 1 else last: refs.pop(last)} if last else refs
