@@ -84,7 +84,7 @@ class PartRemoval:
                 raise InputError(
                     "the target grows with a text's length, so words cannot be deleted. Use a later --layer."
                 )
-            return lambda rows: sized.run(network, rows).output, rows_at_once(network)
+            return lambda rows: sized.run(network, rows, outputs_only=True).output, rows_at_once(network)
 
         texts = [without_words(row.values[0], self._model.features, parts, removed) for removed in removals]
         outputs, order = by_size(self._model, Rows(row.numbers.repeat(len(texts)), np.array(texts, object)), work_for)

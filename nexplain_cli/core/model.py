@@ -17,7 +17,7 @@ from nexplain_cli.core.results.attributions import DEFAULT_TOLERANCE, SINGLE_TOL
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.engine.arrays import Array, Shape, flat
 from nexplain_cli.engine.builder import rebuilt
-from nexplain_cli.engine.graph import Graph, Stage
+from nexplain_cli.engine.graph import Graph, Ref, Stage
 from nexplain_cli.engine.layers.activations import Activation
 from nexplain_cli.engine.unrolling import unrolled
 from nexplain_cli.engine.walks import Trace, forward
@@ -96,16 +96,20 @@ class Model:
         stages = self.graph.stages
         return stages[find_name_or_index("layer", key, [stage.name for stage in stages])]
 
-    def run(self, network: Graph, rows: Rows) -> Trace:
+    def run(self, network: Graph, rows: Rows, outputs_only: bool = False) -> Trace:
         """A forward pass that refuses overflow, even where a later layer would hide it."""
+
+        def check(ref: Ref, array: Array) -> None:
+            layer = network.layer(ref)
+            stays_finite = ref != network.output and isinstance(layer, Activation) and layer.stays_finite
+            if not stays_finite and not np.isfinite(np.vdot(array, array)):
+                place = "the scaler" if ref == network.source else f"layer {quoted(network.nodes[ref].name)}"
+                check_finite(array, rows.numbers, place)
+
         with np.errstate(all="ignore"):
-            trace = forward(network, *self.inputs.encode(rows))
+            trace = forward(network, *self.inputs.encode(rows), discard=check if outputs_only else None)
             for ref, array in trace.values.items():
-                layer = network.layer(ref)
-                stays_finite = ref != network.output and isinstance(layer, Activation) and layer.stays_finite
-                if not stays_finite and not np.isfinite(np.vdot(array, array)):
-                    place = "the scaler" if ref == network.source else f"layer {quoted(network.nodes[ref].name)}"
-                    check_finite(array, rows.numbers, place)
+                check(ref, array)
         return trace
 
     def by_size(self, rows: Rows) -> Iterator[tuple[Array | slice, "Model"]]:

@@ -73,6 +73,15 @@ class Graph:
         return Counter(source for ref in self.order for source in self.nodes[ref].inputs)
 
     @cached_property
+    def last_read_by(self) -> dict[Ref, list[Ref]]:
+        """For a value, those of its inputs that no later one reads, other than outputs."""
+        spent: dict[Ref, list[Ref]] = {}
+        for source, ref in {source: ref for ref in self.order for source in self.nodes[ref].inputs}.items():
+            if source not in self.outputs.values():
+                spent.setdefault(ref, []).append(source)
+        return spent
+
+    @cached_property
     def stages(self) -> tuple[Stage, ...]:
         stages: list[Stage] = []
         for ref in self.order:

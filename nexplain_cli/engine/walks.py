@@ -64,9 +64,17 @@ class Trace:
 
 
 def forward(
-    graph: Graph, inputs: Array, held: Held | None = None, perturbation: Perturbation | None = None, snap: bool = False
+    graph: Graph,
+    inputs: Array,
+    held: Held | None = None,
+    perturbation: Perturbation | None = None,
+    snap: bool = False,
+    discard: Callable[[Ref, Array], None] | None = None,
 ) -> Trace:
-    """With `snap`, sums that are zero but for rounding become zero."""
+    """With `snap`, sums that are zero but for rounding become zero.
+
+    `discard` is handed each value that nothing will read again, and the trace does not keep those.
+    """
     values = {graph.source: inputs, **{ref: value for ref, value in (held or {}).items() if ref in graph.held}}
     values = {ref: shaped(value, graph.layer(ref).shape) for ref, value in values.items()}
     for ref in graph.order:
@@ -78,6 +86,9 @@ def forward(
         elif perturbation and (extra := perturbation(ref, sources[0])) is not None:
             output = output + extra.reshape(output.shape)
         values[ref] = snapped(node.layer, Step(sources, output)) if snap else output
+        if discard:
+            for spent in graph.last_read_by.get(ref, ()):
+                discard(spent, values.pop(spent))
     return Trace(graph, values)
 
 
