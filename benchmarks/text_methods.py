@@ -79,8 +79,8 @@ def captum_method():
 
 
 def margins(model, texts, label):
-    probabilities = nx.predict(model, texts).astype(float)
-    return np.log(probabilities[:, label]) - np.log(probabilities[:, 1 - label])
+    logits = nx.predict(model, texts)
+    return logits[:, label] - logits[:, 1 - label]
 
 
 def gap(model, text, parts, label, scores):

@@ -76,7 +76,8 @@ class Graph:
     def last_read_by(self) -> dict[Ref, list[Ref]]:
         """For a value, those of its inputs that no later one reads, other than outputs."""
         spent: dict[Ref, list[Ref]] = {}
-        for source, ref in {source: ref for ref in self.order for source in self.nodes[ref].inputs}.items():
+        last_readers = {source: ref for ref in self.order for source in self.nodes[ref].inputs}
+        for source, ref in last_readers.items():
             if source not in self.outputs.values():
                 spent.setdefault(ref, []).append(source)
         return spent

@@ -55,7 +55,7 @@ def example_figure(
         else f"Training rows behind the result, by {found.method}"
     )
     title += f" (the first {len(records)} of {count:,} rows)" if len(records) < count else ""
-    if found.texts is not None:
+    if panels[0].values.dtype == object:
         return _texts(panels, title, meaning_of(found))
     if layout.image:
         return _images(panels, layout, title, meaning_of(found))
@@ -84,6 +84,7 @@ def _images(panels: list[Panel], layout: Features, title: str, about: str) -> Fi
 
 
 def _texts(panels: list[Panel], title: str, about: str) -> Figure:
+    """Other rows that have no fixed columns, such as sequences, show only their names and scores."""
     heights = [0.42 * len(panel.records) + 0.4 for panel in panels]
     canvas = figure(11, sum(heights), title, about)
     grid = canvas.subplots(len(panels), 2, squeeze=False, width_ratios=[6.4, 2.6], height_ratios=heights)
