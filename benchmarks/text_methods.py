@@ -40,7 +40,7 @@ OURS = {
     "`integrated-gradients`": {},
     "`deeplift`": {"method": "deeplift"},
     "`occlusion`": {"method": "occlusion"},
-    "`shapley`, 16 samples": {"method": "shapley", "samples": 16},
+    "`shapley`, 4 samples": {"method": "shapley", "samples": 4},
     "`gradient-shap`, 32 samples": {"method": "gradient-shap", "samples": 32},
     "`input-x-gradient`": {"method": "input-x-gradient"},
     "`saliency`": {"method": "saliency"},
