@@ -17,6 +17,7 @@ import numpy as np
 import nexplain_cli as nx
 from nexplain_cli.checks.removal import without_words
 from nexplain_cli.core.rows import Rows
+from nexplain_cli.methods.features import shapley
 
 REPOSITORY = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
 SHARES = (0.1, 0.2, 0.4)
@@ -34,7 +35,8 @@ REVIEWS = [
     "The twist is obvious and the dialogue is wooden.",
     "Not perfect, yet I smiled from start to finish.",
 ]
-# The sampled methods would take minutes at their default numbers of samples.
+# By default a short review gets exact Shapley values, which take up to a minute. With no time for that, it samples.
+shapley.SECONDS_PER_ROW = 0
 OURS = {
     "`contrib`": None,
     "`integrated-gradients`": {},
