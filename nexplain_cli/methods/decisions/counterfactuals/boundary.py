@@ -58,6 +58,22 @@ def _nearest_enough(space: Space, points: Array, owners: Array, levers: Array) -
     return far
 
 
+def nudged(space: Space, point: Array, row: int) -> Array | None:
+    """A solver's point, which may miss the goal by its tolerance, with the least push that makes up for it."""
+    moved = np.flatnonzero((point != space.home[row]) & ~space.is_choice)
+    pushes = np.outer([1, -1], np.geomspace(1e-9, 1e-3, 13)).reshape(-1, 1) * space.scale[moved]
+    pushes = np.where(space.whole[moved], np.sign(pushes) * np.ceil(abs(pushes)), pushes)
+    # Each lever alone, and then all of them away from home, as several classes to overtake may need.
+    levers = np.tile(moved, len(pushes))
+    alone = with_values(np.tile(point, (len(levers), 1)), levers, (point[moved] + pushes).ravel())
+    together = np.tile(point, (len(pushes), 1))
+    together[:, moved] += pushes * np.sign(point - space.home[row])[moved]
+    owners = np.full(1 + len(alone) + len(together), row)
+    points = space.snapped_points(np.vstack([point, alone, together]), owners)
+    is_valid = (space.margins(points, owners) >= 0) & space.allows(points, owners)
+    return points[np.where(is_valid, space.distances(points, owners), np.inf).argmin()] if is_valid.any() else None
+
+
 def tidied(space: Space, points: Array, owners: Array) -> Array:
     """With the fewest digits that still cross the boundary, safely and by little."""
     points = points.copy()

@@ -1,12 +1,16 @@
 """Proving that no change is nearer than the search's, and finding one where there is."""
 
 import math
+from importlib.util import find_spec
 from typing import NamedTuple
 
 import numpy as np
 
 from nexplain_cli.core.model import Model
 from nexplain_cli.engine.arrays import Array
+from nexplain_cli.methods.decisions.counterfactuals.boundary import nudged, settled
+from nexplain_cli.methods.decisions.counterfactuals.formulation import Formulation, Unprovable
+from nexplain_cli.methods.decisions.counterfactuals.program import INFEASIBLE, OUT_OF_TIME, SOLVED
 from nexplain_cli.methods.decisions.counterfactuals.space import Space
 
 TOLERANCE = 1e-3  # of a distance that is called the least
@@ -33,12 +37,33 @@ class Prover:
         """And the best point that is known afterwards."""
         if not self._seconds:
             return Proof(None, "no proof was asked for"), point
+        if (space.must_move[row] & ~space.movable[row]).any():
+            return Proof(np.inf, "the constraints alone"), None
         if (points := _every_point(space, row)) is not None:
             owners = np.full(len(points), row)
             costs = np.where(space.margins(points, owners) >= 0, space.distances(points, owners), np.inf)
             bound = float(costs.min(initial=np.inf))
             return Proof(bound, "trying every change"), points[costs.argmin()] if bound < np.inf else point
-        return Proof(None, "there are too many changes to try"), point
+        try:
+            return self._solve(space, row, point)
+        except Unprovable as reason:
+            return Proof(None, str(reason)), point
+
+    def _solve(self, space: Space, row: int, point: Array | None) -> tuple[Proof, Array | None]:
+        owner = np.array([row])
+        distance = np.inf if point is None else float(space.distances(point[None], owner)[0])
+        # The known answer stays feasible, so a solver that loses it is caught out.
+        formulation = Formulation(self._model.inputs, space, row, distance + TOLERANCE)
+        if find_spec("scipy") is None:
+            raise Unprovable("the solver needs the 'proof' extra")
+        status, solution, bound = formulation.program.solve(self._seconds)
+        if solution is not None:
+            found = nudged(space, formulation.point(solution), row)
+            if found is not None and space.distances(found[None], owner)[0] < distance - 1e-6:
+                point = settled(space, found[None], owner)[0]
+        if status in (SOLVED, INFEASIBLE):
+            return Proof(bound if status == SOLVED else np.inf, "HiGHS"), point
+        return Proof(None, "time ran out" if status == OUT_OF_TIME else "the solver failed"), point
 
 
 def _every_point(space: Space, row: int) -> Array | None:

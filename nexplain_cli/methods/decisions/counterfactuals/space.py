@@ -59,7 +59,7 @@ class Space:
             margins = self.goal.margins(self.run(self.changed_rows(points, owners)), self.units[owners])
         return np.where(np.isfinite(margins), margins, -1e300)
 
-    def shares(self, values: Array, owners: Array, levers: Array) -> Array:
+    def shares(self, values: Array, owners: Array | int, levers: Array | int) -> Array:
         """The part of the distance that these levers make at these values."""
         moves = abs(values - self.home[owners, levers])
         return np.where(self.is_choice[levers], moves > 0, moves / self.scale[levers])
