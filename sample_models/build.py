@@ -11,6 +11,7 @@ from typing import Any
 import flats
 import numpy as np
 import opinions
+import sensors
 import yaml
 from applicants import BIAS, COLUMNS, LEVELS, SCALER, Applicants
 from sklearn import datasets
@@ -201,7 +202,22 @@ def reviews(folder: Path) -> None:
     write_model(folder / "model.yaml", about, opinions.trained(known, epochs=40, seed=SEED), {}, opinions.LAYERS)
 
 
+def pump(folder: Path) -> None:
+    random = np.random.default_rng(SEED)
+    runs = [sensors.run_of(random, blocked=n % 2 == 0) for n in range(72)]
+    for name, numbers in (("test.csv", range(12)), ("train.csv", range(12, len(runs)))):
+        lines = (
+            [f"run{n + 1}", f"08:{minute:02}", *readings, "blocked" if label else "not blocked"]
+            for n in numbers
+            for minute, (readings, label) in enumerate(zip(*runs[n], strict=True))
+        )
+        write_csv(folder / name, ["run", "time", *sensors.VARIABLES, "state"], lines)
+    about = {"input_shape": [None, 3], "variables": sensors.VARIABLES, "scaler": sensors.SCALER, "outputs": ["blocked"]}
+    memory = {"name": "memory", "type": "gru", "weights": "W", "recurrent": "U", "bias": "b", "returns": "last"}
+    write_model(folder / "model.yaml", about, sensors.trained(runs[12:], 10, SEED), {"output": "sigmoid"}, [memory])
+
+
 if __name__ == "__main__":
     root = Path(sys.argv[1]) if len(sys.argv) > 1 else Path(__file__).parent
-    for build in (paper, diabetes, wine, mislabelled, digits, credit, rents, reviews):
+    for build in (paper, diabetes, wine, mislabelled, digits, credit, rents, reviews, pump):
         build(root / build.__name__)
