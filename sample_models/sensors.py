@@ -25,7 +25,13 @@ def run_of(random: np.random.Generator, blocked: bool) -> tuple[Array, Array]:
 def trained(runs: list[tuple[Array, Array]], epochs: int, seed: int) -> Weights:
     """Adam on each run in turn, with the cross-entropy of every step."""
     random = np.random.default_rng(seed)
-    shapes = {"W": (len(VARIABLES), 3 * UNITS), "U": (UNITS, 3 * UNITS), "b": (3 * UNITS,), "W0": (UNITS, 1), "b0": (1,)}
+    shapes = {
+        "W": (len(VARIABLES), 3 * UNITS),
+        "U": (UNITS, 3 * UNITS),
+        "b": (3 * UNITS,),
+        "W0": (UNITS, 1),
+        "b0": (1,),
+    }
     weights = {key: random.normal(0, 0.3, shape) for key, shape in shapes.items()}
     first, second = dict.fromkeys(weights, 0.0), dict.fromkeys(weights, 0.0)
     for step, (readings, labels) in enumerate(runs * epochs, 1):

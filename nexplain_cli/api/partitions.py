@@ -33,6 +33,8 @@ def explain_partitions(explain: Callable[..., Attributions], model: Model, frame
         raise InputError("permutation shuffles columns across all rows, so it cannot go partition by partition.")
     if options.get("rows") is not None:
         raise InputError("`rows` would count within each partition. Select from the data frame first.")
+    if options.get("window") is not None or options.get("sequence") is not None:
+        raise InputError("a partition's end would cut windows and sequences short. Give a file, which is streamed.")
     shared = {key: value for key, value in options.items() if key in Keywords.__annotations__}
     with call(shared, weights=model) as context:
         context.open_model()

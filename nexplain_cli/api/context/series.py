@@ -9,7 +9,7 @@ from nexplain_cli import limits
 from nexplain_cli.api.context.sources import Source
 from nexplain_cli.core.inputs.series import VALUES, SeriesInputs
 from nexplain_cli.core.model import Model
-from nexplain_cli.errors import InputError, counted, quoted
+from nexplain_cli.errors import InputError, counted, located, quoted
 from nexplain_cli.readers.models.series import arrangements, as_series, described
 from nexplain_cli.readers.tables.columns import TableOptions
 from nexplain_cli.readers.tables.series import SeriesTable
@@ -36,15 +36,24 @@ def with_series_options(model: Model, options: Mapping[str, Any]) -> Model:
         if not (fitting := [way for way in ways if window in (None, way.length)]):
             raise InputError(f"--window is {window}, but the model takes {described(ways)}.")
         model = as_series(model, fitting[0])
-    if not is_cut or not isinstance(inputs := model.inputs, SeriesInputs):
+    if not isinstance(inputs := model.inputs, SeriesInputs):
         return model
+    if not is_cut:  # an array of (rows, steps, variables) says how long its rows are
+        shape = getattr(options["input"], "shape", ())
+        return _fixed(model, shape[1 + inputs.series.steps_last]) if inputs.varies and len(shape) == 3 else model
     if window is not None and inputs.varies:
-        model = model.at_length(window).with_inputs(parts=None if inputs.parts == VALUES else inputs.parts)
+        model = _fixed(model, window)
     elif window not in (None, inputs.series.length):
         raise InputError(f"--window is {window}, but the model takes {described([inputs.series])}.")
     elif inputs.varies and model.at_length(2 * (inputs.series.length or 1)).outputs != model.outputs:
         raise InputError("the model has outputs for each step, so its rows need one length. Give --window too.")
     return replace(model, settings={**model.settings, **{key: options[key] for key in CUTS if options[key]}})
+
+
+def _fixed(model: Model, length: int) -> Model:
+    parts = model.inputs.parts
+    with located(f"with {counted(length, 'step')}"):
+        return model.at_length(length).with_inputs(parts=None if parts == VALUES else parts).checked()
 
 
 def open_rows(source: Source, model: Model, table: TableOptions, options: Mapping[str, Any]) -> tuple[Model, Table]:

@@ -9,6 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from nexplain_cli.core.inputs.features import Features
+from nexplain_cli.core.inputs.steps import Series
 from nexplain_cli.core.results.example_scores import ExampleScores
 from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.core.rows import Rows
@@ -17,6 +18,7 @@ from nexplain_cli.render.digits import Digits
 from nexplain_cli.render.files.examples import example_records
 from nexplain_cli.render.plots.canvas import INK, MUTED, SIGNED, figure, label_lines, signed_colours
 from nexplain_cli.render.plots.images import MOST_IMAGES, show_image
+from nexplain_cli.render.plots.series import MOST_VARIABLES
 from nexplain_cli.render.safe_text import printable, shortened
 from nexplain_cli.render.tables.examples import meaning_of, text_of
 
@@ -55,8 +57,10 @@ def example_figure(
         else f"Training rows behind the result, by {found.method}"
     )
     title += f" (the first {len(records)} of {count:,} rows)" if len(records) < count else ""
-    if panels[0].values.dtype == object:
+    if layout.series is None and panels[0].values.dtype == object:
         return _texts(panels, title, meaning_of(found))
+    if layout.series is not None:
+        return _signals(panels, layout.series, title, meaning_of(found))
     if layout.image:
         return _images(panels, layout, title, meaning_of(found))
     return _tables(panels, layout, next(iter(train)).values, title, meaning_of(found))
@@ -84,7 +88,6 @@ def _images(panels: list[Panel], layout: Features, title: str, about: str) -> Fi
 
 
 def _texts(panels: list[Panel], title: str, about: str) -> Figure:
-    """Other rows that have no fixed columns, such as sequences, show only their names and scores."""
     heights = [0.42 * len(panel.records) + 0.4 for panel in panels]
     canvas = figure(11, sum(heights), title, about)
     grid = canvas.subplots(len(panels), 2, squeeze=False, width_ratios=[6.4, 2.6], height_ratios=heights)
@@ -95,6 +98,24 @@ def _texts(panels: list[Panel], title: str, about: str) -> Figure:
             table.text(0.01, line, text, va="center", size=9, weight=weight, clip_on=True, in_layout=False)
         table.set_xticks([])
         _name_and_score(table, bars, records)
+    return canvas
+
+
+def _signals(panels: list[Panel], series: Series, title: str, about: str) -> Figure:
+    """A line for each row, and a column for each variable, on which all the rows share a scale and end together."""
+    names, heights = series.variables[:MOST_VARIABLES], [0.5 * len(panel.records) + 0.5 for panel in panels]
+    canvas = figure(5 + 2 * len(names), sum(heights), title, about)
+    grid = canvas.subplots(len(panels), len(names) + 1, squeeze=False, height_ratios=heights)
+    for (*columns, bars), (records, values) in zip(grid, panels, strict=True):
+        windows = list(map(series.window, values))
+        for variable, axes in enumerate(columns):
+            known = np.ma.masked_invalid(np.concatenate(windows)[:, variable])
+            middle, span = (known.max() + known.min()) / 2, (known.max() - known.min()) or 1
+            for line, (window, record) in enumerate(zip(windows, records, strict=True)):
+                signal = line - 0.8 * (window[:, variable] - middle) / span
+                axes.plot(np.arange(1 - len(window), 1), signal, lw=1.2, color=MUTED if "score" in record else INK)
+            axes.set(title=shortened(names[variable], 24), yticks=[], ylim=(len(records) - 0.4, -0.6), xlabel="step")
+        _name_and_score(columns[0], bars, records)
     return canvas
 
 

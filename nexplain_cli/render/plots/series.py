@@ -38,8 +38,8 @@ def _rows(kept: Attributions, series: Series, about: str) -> Figure:
     # The columns of scores beneath each signal.
     beneath = [[n] if parts in (None, VALUES) else [0] * (parts == "step" and n == shown[-1]) for n in shown]
     heights = [height for own in beneath for height in (1.0, *[0.7] * len(own))]
-    titles = [f"{title_of(row)}: {explained(row)}" for row in rows]
-    title = titles[0] if len(rows) == 1 else f"{len(rows)} explanations"
+    titles = [f"{title_of(row)}\n{shortened(explained(row), 60)}\n" for row in rows]
+    title = f"{title_of(kept)}: {explained(kept)}" if len(rows) == 1 else f"{len(rows)} explanations"
     canvas = figure(4 + 4.5 * len(rows), 1.15 * sum(heights) + 0.7, title, about)
     grid = canvas.subplots(len(heights), len(rows), sharex="col", sharey="row", squeeze=False, height_ratios=heights)
     limit = 1.1 * max(float(abs(each).max()) for each in scores) or 1
@@ -48,7 +48,7 @@ def _rows(kept: Attributions, series: Series, about: str) -> Figure:
         for variable, below in zip(shown, beneath, strict=True):
             total = "" if parts == "step" else f": {own[:, variable].sum():+.3g} in all"
             (axes := next(panels)).plot(window[:, variable], color=INK, lw=1.3, marker="." * (len(window) <= 60))
-            first = f"{shortened(heading, 60)}\n" if len(rows) > 1 and variable == shown[0] else ""
+            first = heading if len(rows) > 1 and variable == shown[0] else ""
             axes.set_title(first + shortened(series.variables[variable], 40) + total)
             axes.grid(axis="y")
             for place in below:

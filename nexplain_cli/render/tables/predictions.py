@@ -20,7 +20,7 @@ def prediction_table(blocks: Iterable[Predictions], screen: Screen) -> bytes:
     sentences: list[str] = []
     count = 0
     for block in blocks:
-        if block.rows.values.dtype == object:
+        if isinstance(block.rows.values[0, 0], str):
             sentences += map(" | ".join, block.rows.values[: ROWS_SHOWN - len(records)])
         records += islice(prediction_records(block), ROWS_SHOWN - len(records))
         count += len(block.outputs)
