@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from nexplain_cli.api.contrib import contributions as contributions
     from nexplain_cli.api.convert import convert as convert
     from nexplain_cli.api.counterfactual import counterfactual as counterfactual
+    from nexplain_cli.api.dependence import dependence as dependence
     from nexplain_cli.api.evaluate.run import evaluate as evaluate
     from nexplain_cli.api.example_importance import example_importance as example_importance
     from nexplain_cli.api.feature_importance import feature_importance as feature_importance
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
     from nexplain_cli.api.predict import predict as predict
     from nexplain_cli.core.model import Model as Model
     from nexplain_cli.core.results.attributions import Attributions as Attributions
+    from nexplain_cli.core.results.dependence import Dependence as Dependence
     from nexplain_cli.core.results.example_scores import ExampleScores as ExampleScores
     from nexplain_cli.core.results.findings import CheckReport as CheckReport
     from nexplain_cli.core.results.findings import Evaluation as Evaluation
@@ -28,6 +30,7 @@ __version__ = "0.1.0"
 _HOMES = {
     "Attributions": "core.results.attributions",
     "CheckReport": "core.results.findings",
+    "Dependence": "core.results.dependence",
     "Evaluation": "core.results.findings",
     "ExampleScores": "core.results.example_scores",
     "InputError": "errors",
@@ -37,6 +40,7 @@ _HOMES = {
     "contributions": "api.contrib",
     "convert": "api.convert",
     "counterfactual": "api.counterfactual",
+    "dependence": "api.dependence",
     "evaluate": "api.evaluate.run",
     "example_importance": "api.example_importance",
     "explain_partitions": "api.partitions",

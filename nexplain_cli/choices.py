@@ -24,6 +24,7 @@ EXAMPLE_METHODS = {
 FEATURE_METHODS = (*AGAINST_BASELINE, "grad-cam", "permutation")
 SCORING_FEATURES = (*AGAINST_BASELINE, "contrib")  # row by row
 EVALUATED_METHODS = (*SCORING_FEATURES, *EXAMPLE_METHODS)
+DEPENDENCE_METHODS = ("pdp", "ale")
 CHECK_FORMATS = ("table", "json", "markdown")
 WORDS = {
     "layout": ("in-out", "out-in"),

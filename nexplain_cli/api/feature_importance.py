@@ -35,13 +35,14 @@ def feature_importance(
     samples: int | None = None,
     seed: int = 0,
     tolerance: float | None = None,
+    interactions: bool = False,
     **shared: Unpack[Keywords],
 ) -> Attributions:
     """Score each row's features. `baseline` is "zero", "mean", or rows like `data`; `labels` serve permutation."""
     with call(
         shared, weights=model, input=data, method=method, layer=layer, target=target, versus=versus, space=space,
         baseline=baseline, labels=labels, samples=samples, seed=seed, tolerance=tolerance, similar_to=similar_to,
-        at=at,
+        at=at, interactions=interactions,
     ) as context:  # fmt: skip
         return start_feature_importance(context).collect()
 
@@ -59,6 +60,7 @@ def feature_request(given: Mapping[str, Any], has_labels: bool, stores_baseline:
         method,
         **{key: given[key] for key in keys},
         at=given.get("at"),
+        interactions=given.get("interactions", False),
         has_labels=has_labels,
         stores_baseline=stores_baseline,
     )

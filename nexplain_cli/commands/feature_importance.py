@@ -17,6 +17,7 @@ from nexplain_cli.commands.common import options
     help=f"{FEATURE_METHODS[0]} (the default), {', '.join(FEATURE_METHODS[1:])}.",
 )
 @options.feature_target
+@click.option("--interactions", is_flag=True, help="With shapley: also how each pair of features acts together.")
 @options.attributions
 def feature_importance(**given: Any) -> int:
     """Score the features against a baseline, with or without labels.

@@ -15,6 +15,7 @@ from nexplain_cli.commands.completion import completion
 from nexplain_cli.commands.contrib import contrib
 from nexplain_cli.commands.convert import convert
 from nexplain_cli.commands.counterfactual import counterfactual
+from nexplain_cli.commands.dependence import dependence
 from nexplain_cli.commands.evaluate import evaluate
 from nexplain_cli.commands.example_importance import example_importance
 from nexplain_cli.commands.explore import explore
@@ -52,6 +53,7 @@ for command in (
     example_importance,
     counterfactual,
     check,
+    dependence,
     evaluate,
     explore,
     predict,

@@ -17,6 +17,7 @@ class Rows:
     ids: Array | None = None  # text
     labels: Array | None = None  # text, a column per label column
     steps: Array | None = None  # for a series: each row's array of its steps' own names
+    groups: Array | None = None  # text
     # About how tables were read. They name lines, not rows, so every part keeps them and merging counts them once.
     warnings: tuple[Diagnostic, ...] = ()
 

@@ -43,6 +43,8 @@ class Scored(NamedTuple):
     values: Array | None = None  # where they are not the target's own
     integral_errors: Array | None = None
     flags: Mapping[tuple[str, str], Array | None] = {}  # the rows of each warning, by code and message
+    interactions: Array | None = None  # (rows, features, features)
+    interaction_errors: Array | None = None
 
 
 class Explainer(ABC):
@@ -119,6 +121,8 @@ class Explainer(ABC):
             warnings=(*self._warnings(rows, results), *input_warnings(model, rows, trace)),
             noise=np.zeros_like(values),
             integral_errors=_interleave_present([result.integral_errors for result in results]),
+            interactions=_interleave_present([result.interactions for result in results]),
+            interaction_errors=_interleave_present([result.interaction_errors for result in results]),
             row_parts=None if parts is None else _repeat(parts, len(picks)),
         )
         if self.metadata.complete:

@@ -34,6 +34,7 @@ DEFAULTS: dict[str, Any] = {
     **dict.fromkeys(("parts", "at", "similar_to")),
     **dict.fromkeys(CUTS),
     **dict.fromkeys(("image_column", "patch")),
+    **{"feature": (), "grid": None, "individual": False, "interactions": False},
     "refit_steps": None,
     **dict.fromkeys(("to", "max_changes", "proof_seconds")),
     **dict.fromkeys(("freeze", "only_up", "only_down", "range"), ()),

@@ -71,6 +71,8 @@ class Attributions:
     traces: Array | None = None  # of lists of LayerTrace
     row_parts: Array | None = None  # of tuples of Part, which take the place of features; spare scores are 0
     steps: Array | None = None  # as Rows has them
+    interactions: Array | None = None  # for each explanation, (features, features)
+    interaction_errors: Array | None = None
     integral_errors: Array | None = None  # relative to the scores; 0 where the integral is exact
     warnings: tuple[Diagnostic, ...] = field(default=())
     noise: Array | None = None  # rounding inside the network, where value and base are too small to cover it

@@ -7,12 +7,15 @@ from functools import cached_property
 
 import numpy as np
 
+from nexplain_cli import limits
 from nexplain_cli.core.inputs.parts import Division, Partition
 from nexplain_cli.core.model import Model
 from nexplain_cli.core.results.attributions import Metadata
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.engine.walks import Held, Trace
+from nexplain_cli.errors import InputError
+from nexplain_cli.methods.blocks import BLOCK_VALUES
 from nexplain_cli.methods.explainer import Explainer, Scored, checked_tolerance, site_settings
 from nexplain_cli.methods.features.baselines import Baselines, LayerBaselines
 from nexplain_cli.methods.features.deeplift import DEEPLIFT
@@ -60,7 +63,14 @@ class AgainstBaseline(FeatureImportance):
         network, partition = (site.after, site.partition) if site else (target.network, partition)
         has_parts = model.inputs.parts is not None or site is not None
         cut = Cut(network, model.dtype, network.input_size if has_parts else math.inf)
-        self._setting = Setting(network, cut, partition, baselines, tolerance, request.seed, model.dtype, has_parts)
+        self._setting = Setting(
+            network, cut, partition, baselines, tolerance, request.seed, model.dtype, has_parts, request.interactions
+        )
+        if request.interactions and partition.count > limits.INTERACTING_FEATURES:
+            raise InputError(
+                f"--interactions takes at most {limits.INTERACTING_FEATURES} features, not {partition.count:,}. "
+                "Give 'groups' in the model file."
+            )
         self._request = request
         self._samples = self._samples_for(self._setting)
         is_sampled = bool(self._samples) and self._method is not INTEGRATED_GRADIENTS
@@ -75,6 +85,7 @@ class AgainstBaseline(FeatureImportance):
             "baseline_rows": len(baselines) if len(baselines) > 1 else None,
             "samples": self._samples or None,
             "seed": request.seed if is_sampled else None,
+            **({"interactions": True} if request.interactions else {}),
             **model.settings,
         }
         can_store = not baselines.is_by_row and model.layout.medium != "image"
@@ -105,7 +116,11 @@ class AgainstBaseline(FeatureImportance):
     def block_size(self) -> int:
         is_alone = self._baselines.is_by_row or not self.model.inputs.shares_parts
         is_alone |= self.site is not None and bool(self.site.before.held)
-        return 1 if is_alone else super().block_size()
+        return (
+            1
+            if is_alone
+            else min(super().block_size(), max(1, BLOCK_VALUES // (self.target.count * self._setting.width or 1)))
+        )
 
     def score(self, rows: Rows, trace: Trace, picks: list[Pick], divisions: list[Division] | None) -> list[Scored]:
         if isinstance(self.target, ReconstructionError):
@@ -125,10 +140,11 @@ class AgainstBaseline(FeatureImportance):
             Problem(setting, trace, seeds, self._samples_for(setting), self.pulse)
         )
         flags = {BUDGET: None if integral_errors is None else integral_errors > GOAL}
-        return [
+        results = [
             Scored(scores[n], bases[n], None if errors is None else errors[n], None, integral_errors, flags)
             for n in range(len(picks))
         ]
+        return [_with_pairs(result, setting.partition.count) for result in results] if setting.interactions else results
 
     def path_starts(self) -> Array:
         baselines = self._baselines
@@ -162,3 +178,14 @@ def _label_free_notes(model: Model, target: Target, layer: str) -> list[str]:
         return ["These scores favour whichever class is likely. For one class, name it with --target."]
     usual = f"These scores are y times the usual ones. For those, pass --target {model.outputs[0]}."
     return [usual] if target.network.output_size == 1 else []
+
+
+def _with_pairs(result: Scored, count: int) -> Scored:
+    result = result._replace(
+        scores=result.scores[:, :count], interactions=result.scores[:, count:].reshape(-1, count, count)
+    )
+    if result.errors is None:
+        return result
+    return result._replace(
+        errors=result.errors[:, :count], interaction_errors=result.errors[:, count:].reshape(-1, count, count)
+    )

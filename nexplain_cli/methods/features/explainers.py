@@ -23,6 +23,8 @@ def feature_explainer(
     if request.seed < 0:
         raise InputError(f"the seed must be 0 or more, not {request.seed}.")
     method = choose("method", request.method, FEATURE_METHODS)
+    if request.interactions and (method != "shapley" or (model.inputs.parts and request.at is None)):
+        raise InputError("--interactions goes with --method shapley, on features and not on parts.")
     if method == "grad-cam":
         return GradCam(model, request)
     if method == "permutation":

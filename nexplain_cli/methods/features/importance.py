@@ -37,6 +37,7 @@ class FeatureOptions:
     stores_baseline: bool = False
     similar_to: Rows | Array | None = None
     at: str | int | None = None
+    interactions: bool = False
 
     def target_for(self, model: Model) -> tuple[Target, dict[str, Any]]:
         """And the settings that record it."""

@@ -65,6 +65,12 @@ class Setting:
     seed: int
     dtype: type
     has_parts: bool
+    interactions: bool = False
+
+    @property
+    def width(self) -> int:
+        """How many numbers a method gives for a row and target: the scores, then any matrix of their pairs."""
+        return self.partition.count * (1 + self.partition.count * self.interactions)
 
 
 class Pairs(NamedTuple):
@@ -106,7 +112,7 @@ class Problem:
         """The mean over baselines of scores of (targets, pairs, features), taken in bounded memory."""
         setting, count = self.setting, len(self.inputs)
         size = max(1, BLOCK_VALUES // values_per_pair)
-        total: Array = np.zeros((len(self.seeds), count, setting.partition.count), setting.dtype)
+        total: Array = np.zeros((len(self.seeds), count, setting.width), setting.dtype)
         for baselines in setting.baselines.blocks(size):
             starts, step = setting.cut.at(baselines), max(1, size // len(baselines))
             for first in range(0, count, step):

@@ -22,7 +22,7 @@ def draws_per_baseline(setting: Setting, samples: int) -> int:
 def sampled(problem: Problem, draw: Draw, values_per_draw: int) -> Estimate:
     setting = problem.setting
     count, at_once = draws_per_baseline(setting, problem.samples), max(1, BLOCK_VALUES // values_per_draw)
-    sums, variances = np.zeros((2, len(problem.seeds), len(problem.inputs), setting.partition.count))
+    sums, variances = np.zeros((2, len(problem.seeds), len(problem.inputs), setting.width))
     generators = [row_generator(row, setting.seed) for row in problem.inputs]
     for baselines in setting.baselines.blocks(max(1, at_once // count)):
         for row, generator in enumerate(generators):

@@ -8,6 +8,7 @@ import numpy as np
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.engine.walks import forward
 from nexplain_cli.methods.blocks import blocks_for, chunks
+from nexplain_cli.methods.features.interactions import along_order, beside_scores, pair_weights
 from nexplain_cli.methods.features.problem import Estimate, Method, Pairs, Problem, Setting
 from nexplain_cli.methods.features.sampling import draws_per_baseline, sampled
 
@@ -62,7 +63,11 @@ def _enumerated(problem: Problem) -> Estimate:
             outputs = forward(rest, points, problem.held.take(pairs.rows.repeat(len(members[part])))).output
             worth[..., part] = seeds @ outputs.reshape(len(steps), -1, rest.output_size).transpose(0, 2, 1)
         # A feature that moves nothing scores exactly nothing.
-        scores = (worth - worth[..., :1]) @ weights * steps[:, None, :-1].any(axis=3)
+        gains, moved = worth - worth[..., :1], steps[:, None, :-1].any(axis=3)
+        scores = gains @ weights * moved
+        if setting.interactions:
+            both = (moved[..., None] & moved[..., None, :]).reshape(*moved.shape[:2], -1)
+            scores = beside_scores(scores, gains @ pair_weights(count) * both)
         return scores.transpose(1, 0, 2)
 
     per_pair = len(members) * (rest.row_cost + targets) + count * setting.network.input_size
@@ -88,8 +93,21 @@ def _sampled(problem: Problem) -> Estimate:
                 worth[:, some, 1:][..., turns] = (problem.seeds[:, row] @ outputs.T).reshape(-1, *points.shape[:2])
         return np.take_along_axis(np.diff(worth), np.argsort(orders)[None], axis=2)
 
+    def pairs_of(row: int, steps: Array, start: Array, orders: Array) -> Array:
+        """(targets, orders, features, features)"""
+
+        def worth(coalitions: Array) -> Array:
+            points = (
+                start + coalitions[part].astype(steps.dtype) @ steps for part in chunks(len(coalitions), rest.row_cost)
+            )
+            outputs = (forward(rest, some, problem.held_for(row, len(some))).output for some in points)
+            return np.hstack([problem.seeds[:, row] @ each.T for each in outputs])
+
+        return np.stack([along_order(worth, order) for order in orders], axis=1)
+
     def draw(row: int, baselines: Array, count: int, generator: np.random.Generator) -> Array:
         scores = np.zeros((len(problem.seeds), len(baselines), count, setting.partition.count))
+        pairs = np.zeros((*scores.shape, scores.shape[-1] * setting.interactions))
         for index, baseline in enumerate(baselines):
             moves = (problem.inputs[row] - baseline)[None]
             # A feature equal to its baseline adds exactly nothing, wherever it comes.
@@ -97,16 +115,23 @@ def _sampled(problem: Problem) -> Estimate:
                 parts = chunks(len(moved), setting.cut.front.row_cost)
                 steps = np.concatenate([_feature_steps(setting, moves, moved[part])[0] for part in parts])
                 orders = generator.permuted(np.tile(np.arange(len(moved)), (count, 1)), axis=1)
-                both = gains(row, steps, setting.cut.at(baseline[None]), np.concatenate([orders, orders[:, ::-1]]))
-                scores[:, index][..., moved] = (both[:, :count] + both[:, count:]) / 2
-        return scores
+                walk = row, steps, setting.cut.at(baseline[None]), np.concatenate([orders, orders[:, ::-1]])
+                scores[:, index][..., moved] = _with_opposites(gains(*walk))
+                if setting.interactions:
+                    pairs[:, index][..., moved[:, None], moved] = _with_opposites(pairs_of(*walk))
+        return beside_scores(scores, pairs) if setting.interactions else scores
 
-    return sampled(problem, draw, 4 * setting.partition.count)
+    return sampled(problem, draw, 4 * setting.width)
+
+
+def _with_opposites(by_order: Array) -> Array:
+    forward_orders, opposites = np.split(by_order, 2, axis=1)
+    return (forward_orders + opposites) / 2
 
 
 def _passes(setting: Setting, samples: int) -> float:
     count = setting.partition.count
-    coalitions = 2**count if _is_enumerated(setting) else 2 * count * draws_per_baseline(setting, samples)
+    coalitions = 2**count if _is_enumerated(setting) else 2 * setting.width * draws_per_baseline(setting, samples)
     return len(setting.baselines) * (
         count + coalitions * setting.cut.rest.seconds_per_row / setting.network.seconds_per_row
     )

@@ -64,6 +64,14 @@ def explanation_records(block: Attributions) -> Iterator[dict[str, Any]]:
     def by_name(names: tuple[str, ...], matrix: Array | None) -> Iterable[Any] | None:
         return None if matrix is None else (dict(zip(names, row, strict=True)) for row in matrix.tolist())
 
+    def by_pair(matrices: Array | None) -> Iterable[Any] | None:
+        names = block.features
+        return (
+            None
+            if matrices is None
+            else (dict(zip(names, by_name(names, each) or (), strict=True)) for each in matrices)
+        )
+
     layout = block.metadata.layout
     columns = {
         "row": block.rows,
@@ -82,6 +90,8 @@ def explanation_records(block: Attributions) -> Iterator[dict[str, Any]]:
     by_feature = {
         "scores": by_name(block.features, block.scores),
         "errors": by_name(block.features, block.errors),
+        "interactions": by_pair(block.interactions),
+        "interaction_errors": by_pair(block.interaction_errors),
         "inputs": (dict(zip(layout.columns, row, strict=True)) for row in layout.as_written(block.inputs)),
         "trace": None if block.traces is None else (list(map(_trace_record, layers)) for layers in block.traces),
     }

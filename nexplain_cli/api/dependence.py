@@ -1,0 +1,101 @@
+"""`dependence`: how a target moves with one feature."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Unpack
+
+import numpy as np
+
+from nexplain_cli.api.context.calls import Keywords, call
+from nexplain_cli.api.context.context import Context
+from nexplain_cli.api.context.input import Input
+from nexplain_cli.api.context.models import ModelLike
+from nexplain_cli.choices import DEPENDENCE_METHODS
+from nexplain_cli.core.diagnostics import merge_warnings
+from nexplain_cli.core.inputs.features import Features
+from nexplain_cli.core.results.dependence import Curve, Dependence
+from nexplain_cli.core.row_store import RowStore
+from nexplain_cli.engine.arrays import Array
+from nexplain_cli.errors import InputError, choose, located
+from nexplain_cli.methods.decisions.dependence import Sweeper, default_grid
+from nexplain_cli.methods.prediction import predictions
+from nexplain_cli.readers.tables.numbers import NumberReader
+
+
+def dependence(
+    model: ModelLike,
+    data: Any,
+    *,
+    feature: str | Sequence[str] = (),
+    target: str | int | None = None,
+    grid: str | Sequence[float | str] | None = None,
+    method: str = DEPENDENCE_METHODS[0],
+    individual: bool = False,
+    **shared: Unpack[Keywords],
+) -> Dependence:
+    """A curve for each feature and target, over the rows of `data`. A classifier's target is its probability."""
+    features = (feature,) if isinstance(feature, str) else tuple(feature)
+    with call(
+        shared,
+        weights=model,
+        input=data,
+        feature=features,
+        target=target,
+        grid=grid,
+        method=method,
+        individual=individual,
+    ) as context:
+        return run_dependence(context)
+
+
+def run_dependence(context: Context) -> Dependence:
+    context.open_model()
+    source = Input(context)
+    context.check_columns_exist()
+    return dependence_of(context, RowStore(source.blocks()), context.options)
+
+
+def dependence_of(context: Context, rows: RowStore, given: Mapping[str, Any]) -> Dependence:
+    model, method = context.model, choose("method", given["method"], DEPENDENCE_METHODS)
+    layout, sweeper = model.layout, Sweeper(model, rows, given["target"], context.progress)
+    if layout.medium != "table":
+        raise InputError(f"dependence overwrites a table's column, and this model reads {layout.medium}.")
+    if method == "ale" and given["individual"]:
+        raise InputError("--individual goes with --method pdp, since a local effect has no curve for one row.")
+    named = list(dict.fromkeys(map(layout.find, given["feature"])))
+    if given["grid"] is not None and not named:
+        raise InputError("--grid gives values of a feature. Name it with --feature.")
+    grids = {
+        column: default_grid(layout, column, rows)
+        if given["grid"] is None
+        else _grid(given["grid"], layout, column, method)
+        for column in named or sorted(set(range(len(layout.columns))) - layout.held)
+    }
+    grids = {column: grid for column, grid in grids.items() if named or method == "pdp" or len(grid) > 1}
+    sweeper.refuse_if_too_costly(
+        sum(map(len, grids.values())) if method == "pdp" else 2 * len(grids), given["individual"]
+    )
+    curves: list[Curve] = []
+    for column, grid in grids.items():
+        curves += (
+            sweeper.partial_dependence(column, grid, given["individual"])
+            if method == "pdp"
+            else sweeper.local_effects(column, grid)
+        )
+    if not curves:
+        raise InputError("every feature has one value in these rows, so none has a local effect. Give more rows.")
+    warnings = merge_warnings([warning for block in predictions(model, rows) for warning in block.warnings])
+    settings = {"task": model.task, "rows": len(rows), "group_by": given.get("group_by"), **model.settings}
+    return Dependence(method, "probability" if model.head.has_logits else "output", settings, curves, warnings)
+
+
+def _grid(given: str | Sequence[Any], layout: Features, column: int, method: str) -> Array:
+    texts = given.split(",") if isinstance(given, str) else list(map(str, given))
+    with located(f"--grid for {layout.columns[column]}"):
+        category = layout.categories.get(column)
+        values = [
+            category.code(text) if category else layout.check(column, NumberReader(".").read(text), text)
+            for text in texts
+        ]
+        if not values or np.isnan(values).any():
+            raise InputError("expected values between commas, as in 0,2.5,5.")
+    return np.unique(values) if method == "ale" and not category else np.array(list(dict.fromkeys(values)), float)

@@ -1,0 +1,166 @@
+"""Partial dependence (Friedman, 2001) and accumulated local effects (Apley and Zhu, 2020)."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import TypeVar
+
+import numpy as np
+
+from nexplain_cli import limits
+from nexplain_cli.core.inputs.features import Features
+from nexplain_cli.core.model import Model
+from nexplain_cli.core.names import find_name_or_index
+from nexplain_cli.core.results.dependence import Curve
+from nexplain_cli.core.row_store import RowStore
+from nexplain_cli.core.rows import Rows
+from nexplain_cli.engine.arrays import Array
+from nexplain_cli.errors import InputError, counted, quoted
+from nexplain_cli.methods.blocks import rows_at_once
+from nexplain_cli.methods.cost import Progress, refuse_if_too_long, timed
+from nexplain_cli.methods.parallel import in_parallel
+from nexplain_cli.methods.targets import keyword
+
+Result = TypeVar("Result")
+GRID_POINTS = 21
+MOST_LEVELS = 100
+MOST_TARGETS = 20
+
+
+def default_grid(layout: Features, column: int, rows: RowStore) -> Array:
+    """Every level or, of a number, values that occur, at even quantiles."""
+    seen = np.concatenate([block.values[:, column] for block in rows])
+    distinct, counts = np.unique(seen := seen[~np.isnan(seen)], return_counts=True)
+    if (category := layout.categories.get(column)) and len(category.levels) <= MOST_LEVELS:
+        return np.arange(len(category.levels), dtype=float)
+    if not len(seen):
+        raise InputError(f"{quoted(layout.columns[column])} is missing in every row. Give its values with --grid.")
+    if category or column in layout.index_ranges:
+        return np.sort(distinct[np.argsort(-counts, kind="stable")[:MOST_LEVELS]])
+    if len(distinct) <= GRID_POINTS:
+        return distinct
+    return np.unique(np.quantile(seen, np.linspace(0, 1, GRID_POINTS), method="inverted_cdf"))
+
+
+@dataclass(frozen=True, eq=False)
+class Sweeper:
+    """The targets of some rows, as one column after another is overwritten."""
+
+    model: Model
+    rows: RowStore
+    target: str | int | None
+    progress: Progress
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return self.model.head.classes
+
+    def units(self) -> list[int]:
+        if self.target is not None and keyword(self.target, self.names) != "all":
+            own = self.model.outputs if str(self.target).strip().isdecimal() else self.names
+            return [len(self.names) - len(own) + find_name_or_index("target", self.target, own, ["all"])]
+        if self.target is None and self.model.task == "classifier" and len(self.names) == 2:
+            return [1]
+        if self.target is None and len(self.names) > MOST_TARGETS:
+            raise InputError(f"the model has {counted(len(self.names), 'output')}. Choose one with --target.")
+        return list(range(len(self.names)))
+
+    def refuse_if_too_costly(self, passes: int, individual: bool) -> None:
+        if individual and (size := passes * len(self.rows) * len(self.units())) > limits.INDIVIDUAL_VALUES:
+            raise InputError(
+                f"--individual would hold {size:,} numbers, and the limit is {limits.INDIVIDUAL_VALUES:,}. "
+                "Use fewer --rows, or name a --feature."
+            )
+        first = next(self._blocks())
+        seconds = timed(lambda size: len(self._targets(first.take(slice(size)))), passes * len(self.rows))
+        refuse_if_too_long(seconds, f"dependence on {counted(len(self.rows), 'row')}", "Use fewer --rows or features.")
+
+    def partial_dependence(self, column: int, grid: Array, individual: bool) -> Iterator[Curve]:
+        def sweep(block: Rows) -> tuple[Rows, Array]:
+            return block, np.stack([self._at(block, column, value) for value in grid], axis=1)
+
+        sums: dict[str | None, Array] = {}
+        counts: dict[str | None, int] = {}
+        lines: dict[str | None, list[tuple[Array, Array]]] = {}
+        for block, curves in self._followed(column, in_parallel(sweep, self._blocks())):
+            for group, own in _groups(block):
+                sums[group] = sums.get(group, 0) + curves[own].sum(axis=0, dtype=float)
+                counts[group] = counts.get(group, 0) + len(curves[own])
+                lines.setdefault(group, []).extend([(block.numbers[own], curves[own])] * individual)
+        for place, unit in enumerate(self.units()):
+            for group in sorted(sums, key=str):
+                curve = self._curve(column, grid, unit, sums[group][:, place] / counts[group], counts[group], group)
+                if individual:
+                    numbers, curves = map(np.concatenate, zip(*lines[group], strict=True))
+                    curve = replace(curve, rows=numbers, individual=curves[..., place])
+                yield curve
+
+    def local_effects(self, column: int, grid: Array) -> Iterator[Curve]:
+        """A bin lies between neighbouring values of the grid. Rows outside it, or with a gap, are left out."""
+        has_levels = column in self.model.layout.categories or column in self.model.layout.index_ranges
+        sums: dict[str | None, Array] = {}
+        counts: dict[str | None, Array] = {}  # by bin, and by value of the grid
+        steps = in_parallel(partial(self._steps, column, grid, has_levels), self._blocks())
+        for members, (bins, changes, weights) in self._followed(column, steps):
+            for group, own in _groups(members):
+                np.add.at(sums.setdefault(group, np.zeros((len(grid), changes.shape[1]))), bins[own], changes[own])
+                tallies = counts.setdefault(group, np.zeros((2, len(grid))))
+                np.add.at(tallies[0], bins[own], 1)
+                np.add.at(tallies[1], np.column_stack([bins[own] - 1, bins[own]]), weights[own])
+        if not sums:
+            name = quoted(self.model.layout.columns[column])
+            raise InputError(f"no row lies between two values of {name}, so it has no local effect. Use --method pdp.")
+        for place, unit in enumerate(self.units()):
+            for group in sorted(sums, key=str):
+                in_bin, weights = counts[group]
+                effects = np.cumsum(sums[group][:, place] / np.maximum(in_bin, 1))
+                centred = effects - effects @ weights / weights.sum()
+                yield self._curve(column, grid, unit, centred, round(weights.sum()), group)
+
+    def _steps(self, column: int, grid: Array, has_levels: bool, block: Rows) -> tuple[Rows, tuple[Array, ...]]:
+        """Each row once for each bin that it is in, with the change across that, and its weight at either edge."""
+        own = block.values[:, column]
+        if has_levels:  # a level borders two bins, and counts once at its own place
+            rows, places = np.nonzero(own[:, None] == grid)
+            bins = np.concatenate([places, places + 1])
+            weights = np.eye(2)[np.repeat([1, 0], len(rows))] * np.tile(places == 0, 2)[:, None]
+            weights[: len(rows), 1] = 1
+            rows = np.tile(rows, 2)
+        else:
+            rows = np.flatnonzero((own >= grid[0]) & (own <= grid[-1]))
+            bins, weights = np.searchsorted(grid, own[rows]).clip(1), np.full((len(rows), 2), 0.5)
+        real = (bins > 0) & (bins < len(grid))
+        members, bins = block.take(rows[real]), bins[real]
+        changes = self._at(members, column, grid[bins]) - self._at(members, column, grid[bins - 1])
+        return members, (bins, changes, weights[real])
+
+    def _blocks(self) -> Iterator[Rows]:
+        return self.rows.blocks(rows_at_once(self.model.network, self.model.inputs.row_cost))
+
+    def _followed(self, column: int, results: Iterator[tuple[Rows, Result]]) -> Iterator[tuple[Rows, Result]]:
+        for done, result in enumerate(results, 1):
+            size = rows_at_once(self.model.network, self.model.inputs.row_cost)
+            self.progress(self.model.layout.columns[column], min(done * size, len(self.rows)), len(self.rows))
+            yield result
+
+    def _at(self, rows: Rows, column: int, value: Array | float) -> Array:
+        values = rows.values.copy()
+        values[:, column] = value
+        return self._targets(replace(rows, values=values))
+
+    def _targets(self, rows: Rows) -> Array:
+        head = self.model.head
+        if not head.has_logits:
+            return self.model.run(head.output_network, rows).output[:, self.units()]
+        return head.probabilities(self.model.run(head.logit_network, rows).output)[:, self.units()]
+
+    def _curve(self, column: int, grid: Array, unit: int, mean: Array, count: int, group: str | None) -> Curve:
+        layout = self.model.layout
+        values = [cell for value in grid.tolist() if (cell := layout.written(column, value)) is not None]
+        return Curve(layout.columns[column], self.names[unit], values, mean, count, group)
+
+
+def _groups(rows: Rows) -> Iterator[tuple[str | None, Array | slice]]:
+    if rows.groups is None:
+        return iter([(None, slice(None))] * bool(len(rows)))
+    return ((name, rows.groups == name) for name in dict.fromkeys(rows.groups.tolist()))

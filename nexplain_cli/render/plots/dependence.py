@@ -1,0 +1,59 @@
+"""Curves, in a panel per feature and on one scale."""
+
+import math
+from itertools import cycle
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+
+from nexplain_cli.core.results.dependence import Curve, Dependence
+from nexplain_cli.render.plots.canvas import MUTED, PALETTE, figure
+from nexplain_cli.render.safe_text import shortened
+from nexplain_cli.render.tables.dependence import MEANINGS, TITLES, curve_name
+
+ACROSS, MOST_PANELS, MOST_INDIVIDUAL = 3, 24, 100
+
+
+def dependence_figure(result: Dependence, top: int) -> Figure:
+    every = result.by_feature()
+    features = list(every.values())[: min(top, MOST_PANELS)]
+    across, down = min(ACROSS, len(features)), math.ceil(len(features) / ACROSS)
+    some = f" The {len(features)} of {len(every):,} features that move it most." if len(features) < len(every) else ""
+    about = MEANINGS[result.method].format(result.quantity) + some
+    canvas = figure(max(6.5, 3.1 * across), 2.6 * down + (across == 1), TITLES[result.method], about)
+    panels = canvas.subplots(down, across, sharey=True, squeeze=False)
+    for axes, curves in zip(panels.ravel(), features, strict=False):
+        styles = ((colour, dashes) for dashes in cycle(["-", "--", ":"]) for colour in PALETTE)
+        lines = [_draw(axes, curve, *style) for curve, style in zip(curves, styles, strict=False)]
+        axes.set_xlabel(shortened(curves[0].feature, 36))
+        axes.grid(axis="y")
+        if result.method == "ale":
+            axes.axhline(0, color=MUTED, lw=0.6)
+    for axes in panels.ravel()[len(features) :]:
+        axes.set_visible(False)
+    targets = {curve.target for curve in result.curves}
+    label = result.quantity + (f" of {shortened(targets.pop(), 18)}" if len(targets) == 1 else "")
+    for axes in panels[:, 0]:
+        axes.set_ylabel(label if result.method == "pdp" else f"effect on {label}")
+    if len(lines) > 1:
+        names = [shortened(curve_name(curve, result), 30) for curve in features[-1]]
+        canvas.legend(lines, names, loc="outside right upper")
+    return canvas
+
+
+def _draw(axes: Axes, curve: Curve, colour: str, dashes: str) -> Line2D:
+    places = np.arange(len(curve.values)) if curve.has_levels else np.array(curve.values)
+    order = np.argsort(places)
+    if curve.individual is not None:
+        some = curve.individual[:: math.ceil(len(curve.individual) / MOST_INDIVIDUAL)]
+        axes.plot(places[order], some.T[order], color=colour, alpha=0.15, lw=0.6)
+    if curve.has_levels:
+        labels = [shortened(str(value), 14) for value in curve.values]
+        axes.set_xticks(places, labels, rotation=90 if sum(map(len, labels)) > 30 else 0)
+        axes.margins(x=0.15)
+    (line,) = axes.plot(
+        places[order], curve.mean[order], "o" if curve.has_levels else f".{dashes}", color=colour, lw=1.8
+    )
+    return line

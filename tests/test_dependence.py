@@ -1,0 +1,78 @@
+import numpy as np
+import pytest
+from helpers import nexplain, sample
+from networks import model_of, random_layers
+from sklearn.inspection import partial_dependence
+from sklearn.neural_network import MLPClassifier
+
+import nexplain_cli as nx
+from nexplain_cli.render.plots.dependence import dependence_figure
+
+RANDOM = np.random.default_rng(0)
+ROWS = RANDOM.normal(size=(60, 3))
+LEVELS = "features: [plan, age]\ncategories: {plan: [basic, plus, top]}\nlayers: [{weights: [1, 5, 2, 0.1]}]"
+PEOPLE = {"plan": ["basic", "plus", "plus", "top"], "age": [20, 30, 40, 70]}
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_partial_dependence_is_scikit_learns():
+    fitted = MLPClassifier((5,), max_iter=30, random_state=0).fit(ROWS, ROWS[:, 0] * ROWS[:, 1] > 0)
+    model = model_of(list(zip(fitted.coefs_, fitted.intercepts_, ["relu", "sigmoid"], strict=True)))
+    theirs = partial_dependence(fitted, ROWS, [1], kind="both", grid_resolution=5)
+    (curve,) = nx.dependence(model, ROWS, feature="x2", grid=theirs["grid_values"][0], individual=True).curves
+    np.testing.assert_allclose(curve.mean, theirs["average"][0])
+    np.testing.assert_allclose(curve.individual, theirs["individual"][0])
+
+
+def test_local_effects_against_a_loop():
+    model = model_of(random_layers(np.random.default_rng(1), ["tanh"], [3, 6, 1]))
+    (curve,) = nx.dependence(model, ROWS, feature="x1", method="ale").curves
+    edges, effects, counts = curve.values, [0.0], []
+    for n in range(1, len(edges)):
+        inside = ROWS[((ROWS[:, 0] > edges[n - 1]) | (n == 1)) & (ROWS[:, 0] <= edges[n])]
+        low, high = (nx.predict(model, inside, set={"x1": edge}) for edge in edges[n - 1 : n + 1])
+        effects.append(effects[-1] + (high - low).mean())
+        counts.append(len(inside))
+    middles = (np.array(effects[1:]) + effects[:-1]) / 2
+    np.testing.assert_allclose(curve.mean, effects - np.average(middles, weights=counts), atol=1e-12)
+    assert curve.count == len(ROWS)
+
+
+def test_levels(write):
+    by_method = {name: nx.dependence(write("m.yaml", LEVELS), PEOPLE, method=name).curves[0] for name in ("pdp", "ale")}
+    assert by_method["pdp"].values == ["basic", "plus", "top"]
+    np.testing.assert_allclose(by_method["pdp"].mean, [5, 9, 6])
+    np.testing.assert_allclose(by_method["ale"].mean, np.array([1, 5, 2]) - 13 / 4)
+    (chosen,) = nx.dependence("m.yaml", PEOPLE, feature="plan", grid="top,basic").curves
+    assert (chosen.values, chosen.mean.tolist()) == (["top", "basic"], [6, 5])
+
+
+def test_the_plot_draws_the_curves_largest_first(write):
+    panels = dependence_figure(nx.dependence(write("m.yaml", LEVELS), PEOPLE), 15).axes
+    assert [axes.get_xlabel() for axes in panels] == ["age", "plan"]
+    np.testing.assert_allclose(panels[0].lines[0].get_xydata(), [[20, 5.25], [30, 6.25], [40, 7.25], [70, 10.25]])
+
+
+@pytest.mark.parametrize("method", ["pdp", "ale"])
+def test_every_format_on_a_model_with_gaps(method):
+    command = ["dependence", *sample("rents"), "--method", method]
+    curves = nexplain(*command, "--format", "json").json["curves"]
+    assert [float(line["mean"]) for line in nexplain(*command, "--format", "csv").csv] == [
+        v for c in curves for v in c["mean"]
+    ]
+    assert max(map(len, nexplain(*command).out.splitlines())) <= 80
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ("--feature colour", ["unknown feature"]),
+        ("--target nobody", ["unknown target"]),
+        ("--grid 1,2", ["--feature"]),
+        ("--feature alcohol --grid 1,x", ["--grid for alcohol"]),
+        ("--feature alcohol --grid 1,2 --method ale", ["no row lies"]),
+        ("--method ale --individual", ["pdp"]),
+    ],
+)
+def test_refusals(options, words):
+    nexplain("dependence", *sample("wine"), *options.split()).refused(*words)
