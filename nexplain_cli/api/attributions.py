@@ -4,7 +4,8 @@ from collections.abc import Iterable, Iterator
 
 from nexplain_cli.api.context.context import Context
 from nexplain_cli.api.context.input import Input
-from nexplain_cli.core.results.attributions import Attributions, Totals
+from nexplain_cli.core.results.attributions import Attributions
+from nexplain_cli.core.results.totals import Totals
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.methods.explainer import Explainer
 

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from nexplain_cli.core.diagnostics import Diagnostic
-from nexplain_cli.core.results.attributions import Attributions, Totals
+from nexplain_cli.core.results.attributions import Attributions
 from nexplain_cli.core.results.findings import Offenders
+from nexplain_cli.core.results.totals import Totals
 from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.errors import InputError
 from nexplain_cli.methods.cost import Progress, no_progress

@@ -63,7 +63,7 @@ def _enumerated(problem: Problem) -> Estimate:
             outputs = forward(rest, points, problem.held.take(pairs.rows.repeat(len(members[part])))).output
             worth[..., part] = seeds @ outputs.reshape(len(steps), -1, rest.output_size).transpose(0, 2, 1)
         # A feature that moves nothing scores exactly nothing.
-        gains, moved = worth - worth[..., :1], steps[:, None, :-1].any(axis=3)
+        gains, moved = worth - worth[..., :1], np.asarray(steps[:, None, :-1].any(axis=3))
         scores = gains @ weights * moved
         if setting.interactions:
             both = (moved[..., None] & moved[..., None, :]).reshape(*moved.shape[:2], -1)

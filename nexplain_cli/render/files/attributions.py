@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from nexplain_cli.core.results.attributions import Attributions, LayerTrace, Totals
+from nexplain_cli.core.results.attributions import Attributions, LayerTrace
+from nexplain_cli.core.results.totals import Totals
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import InputError
 from nexplain_cli.render.files.encoding import json_document, json_lines, records_of

@@ -3,7 +3,8 @@
 import numpy as np
 from matplotlib.figure import Figure
 
-from nexplain_cli.core.results.attributions import Attributions, Totals
+from nexplain_cli.core.results.attributions import Attributions
+from nexplain_cli.core.results.totals import Totals
 from nexplain_cli.render.plots import images, many_rows, one_row, words
 from nexplain_cli.render.plots.canvas import MOST_LINES
 from nexplain_cli.render.plots.series import series_figure

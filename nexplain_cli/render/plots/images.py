@@ -7,7 +7,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from nexplain_cli.core.inputs.features import Features
-from nexplain_cli.core.results.attributions import Attributions, Totals
+from nexplain_cli.core.results.attributions import Attributions
+from nexplain_cli.core.results.totals import Totals
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import counted
 from nexplain_cli.render.digits import row_title

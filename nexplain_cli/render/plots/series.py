@@ -6,7 +6,8 @@ from matplotlib.figure import Figure
 
 from nexplain_cli.core.inputs.series import VALUES
 from nexplain_cli.core.inputs.steps import Series, step_names
-from nexplain_cli.core.results.attributions import Attributions, Totals
+from nexplain_cli.core.results.attributions import Attributions
+from nexplain_cli.core.results.totals import Totals
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.render.plots.canvas import INK, MUTED, PALETTE, figure, signed_colours
 from nexplain_cli.render.plots.one_row import title_of

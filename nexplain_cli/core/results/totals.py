@@ -1,0 +1,103 @@
+"""What is summed over the blocks of a run of `contrib` or `feature-importance`."""
+
+from typing import Any
+
+import numpy as np
+
+from nexplain_cli.core.diagnostics import ROWS_LISTED, Diagnostic, merge_warnings
+from nexplain_cli.core.results.attributions import Attributions, Metadata
+from nexplain_cli.engine.arrays import Array
+
+
+class Totals:
+    """The check and the ranking over any number of blocks, in constant memory."""
+
+    def __init__(self, metadata: Metadata) -> None:
+        self.metadata = metadata
+        self.row_count = 0
+        self.count = 0
+        self.failures = 0
+        self.failed_rows: list[int] = []
+        self.max_residual = 0.0
+        self.warnings: tuple[Diagnostic, ...] = ()
+        self._targets: list[str] = []
+        self._mixed = False
+        self.integral_error = 0.0
+        self._parts: dict[str, Array] = {}  # by name: its count, and for each target the sums of scores and of sizes
+        self._sums: Array | float = 0.0
+        self._absolute_sums: Array | float = 0.0
+
+    def add(self, block: Attributions) -> None:
+        per_row = int((block.rows == block.rows[0]).sum())
+        self._targets = self._targets or block.targets[:per_row].tolist()
+        self._mixed = self._mixed or (per_row == 1 and bool((block.targets != self._targets[0]).any()))
+        by_row = block.scores.reshape(len(block) // per_row, per_row, block.scores.shape[1])
+        if block.row_parts is None:
+            self._sums = self._sums + by_row.sum(axis=0, dtype=float)
+            self._absolute_sums = self._absolute_sums + abs(by_row).sum(axis=0, dtype=float)
+        else:
+            self._add_parts(block.row_parts[::per_row], by_row)
+        self.integral_error = max(self.integral_error, block.integral_error)
+        self.row_count += len(by_row)
+        self.count += len(block)
+        self.max_residual = max(self.max_residual, float(abs(block.residuals).max()))
+        self.warnings = merge_warnings(self.warnings + block.warnings)
+        if block.passed is not None:
+            failed = block.rows[~block.passed]
+            self.failures += len(failed)
+            self.failed_rows = list(dict.fromkeys(self.failed_rows + failed[:ROWS_LISTED].tolist()))[:ROWS_LISTED]
+
+    def _add_parts(self, rows: Array, scores: Array) -> None:
+        for parts, own in zip(rows, scores.astype(float), strict=True):
+            for part, terms in zip(
+                parts, np.stack([np.ones_like(own), own, abs(own)]).transpose(2, 0, 1), strict=False
+            ):
+                self._parts[part.name] = self._parts.get(part.name, 0) + terms
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """Of the features, or of the parts that have been seen."""
+        return tuple(self._parts) if self.metadata.has_parts else self.metadata.layout.reported
+
+    def _totals(self) -> tuple[Array | None, Array, Array]:
+        """How often each part came, and the sums of scores and of sizes: (targets, names)."""
+        if not self.metadata.has_parts:
+            return None, np.atleast_2d(self._sums), np.atleast_2d(self._absolute_sums)
+        counts, sums, sizes = np.reshape(list(self._parts.values()), (-1, 3, len(self._targets))).transpose(1, 2, 0)
+        return counts[0], sums, sizes
+
+    def completeness(self) -> dict[str, Any]:
+        checked = self.metadata.complete
+        return {
+            "checked": checked,
+            "passed": self.failures == 0 if checked else None,
+            "tolerance": self.metadata.tolerance,
+            "max_residual": self.max_residual,
+        }
+
+    def mean_sizes(self) -> Array:
+        """`mean_abs`, as (targets, features)."""
+        _, sums, sizes = self._totals()
+        return (abs(sums) if self.metadata.pooled else sizes) / self.row_count
+
+    def rankings(self) -> list[list[dict[str, Any]]]:
+        """One ranking per target, largest first."""
+        counts, sums, _ = self._totals()
+        means, sizes, names = sums / self.row_count, self.mean_sizes(), self.names
+        return [
+            [
+                {
+                    "feature": names[feature],
+                    "target": "predicted" if self._mixed else target,
+                    "mean_abs": float(size[feature]),
+                    "mean": None if self._mixed else float(mean[feature]),
+                    "share": float(size[feature] / total) if total else 0.0,
+                    **({} if counts is None else {"count": int(counts[feature])}),
+                }
+                for feature in np.argsort(-size, kind="stable")
+            ]
+            for target, mean, size, total in zip(self._targets, means, sizes, sizes.sum(axis=1), strict=True)
+        ]
+
+    def summary(self) -> list[dict[str, Any]]:
+        return [entry for ranking in self.rankings() for entry in ranking]
