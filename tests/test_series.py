@@ -150,7 +150,7 @@ def test_commands_print_draw_and_check(write, cut):
     for command in (["contrib"], ["contrib", "--parts", "step"], ["example-importance", "--train", given[3]]):
         assert nexplain(*command, *given, "--rows", 0, "--plot", "p.svg").status == 0
         assert all(f">{name}" in Path("p.svg").read_text() for name in VARIABLES)
-    rule = "checks: [{max_share: {feature: %s, share: 0.2}}]\nexplain: {command: contrib, parts: variable}\n"
+    rule = "checks: [{max_share: {feature: %s, share: 0.2}}]\nexplain: {command: contrib}\nparts: variable\n"
     top = f"weights: {PUMP}\ninput: {given[3]}\nsequence: run\n" + "window: 12\nstride: 9\n" * bool(cut)
     assert [nexplain("check", write("c.yaml", top + rule % name)).status for name in VARIABLES] == [1, 1, 0]
 
