@@ -8,12 +8,14 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
+import drawings
 import flats
 import numpy as np
 import opinions
 import sensors
 import yaml
 from applicants import BIAS, COLUMNS, LEVELS, SCALER, Applicants
+from PIL import Image
 from sklearn import datasets
 from training import Array, Weights, probabilities, train
 
@@ -217,7 +219,22 @@ def pump(folder: Path) -> None:
     write_model(folder / "model.yaml", about, sensors.trained(runs[12:], 10, SEED), {"output": "sigmoid"}, [memory])
 
 
+def shapes(folder: Path) -> None:
+    for name, count, seed in (("train", 18, SEED), ("test", 6, SEED + 1)):
+        for n, (pixels, label) in enumerate(zip(*drawings.drawn(count, seed), strict=True)):
+            path = folder / name / drawings.LABELS[label] / f"{n // len(drawings.LABELS)}.png"
+            path.parent.mkdir(parents=True, exist_ok=True)
+            Image.fromarray(pixels.astype(np.uint8)).save(path)
+    about = {
+        "input_shape": [3, drawings.SIDE, drawings.SIDE],
+        "image": drawings.IMAGE,
+        "outputs": drawings.LABELS,
+        "representation": "pooled",
+    }
+    write_model(folder / "model.yaml", about, drawings.trained(480, epochs=12, seed=SEED), {}, drawings.LAYERS)
+
+
 if __name__ == "__main__":
     root = Path(sys.argv[1]) if len(sys.argv) > 1 else Path(__file__).parent
-    for build in (paper, diabetes, wine, mislabelled, digits, credit, rents, reviews, pump):
+    for build in (paper, diabetes, wine, mislabelled, digits, credit, rents, reviews, pump, shapes):
         build(root / build.__name__)

@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, Literal, Unpack
 
+import numpy as np
+
 from nexplain_cli.api.context.calls import Keywords, call
 from nexplain_cli.api.context.context import Context
 from nexplain_cli.api.context.input import Input
@@ -11,9 +13,11 @@ from nexplain_cli.core.model import Model
 from nexplain_cli.core.results.example_scores import ExampleScores
 from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.core.rows import Rows
+from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import InputError
 from nexplain_cli.methods.examples.finders import example_finder, self_importance
 from nexplain_cli.methods.examples.request import ExampleOptions, Finder
+from nexplain_cli.methods.prediction import predictions
 
 PASSED_ON = (
     "layer", "neighbors", "kernel", "bandwidth", "loss", "parameters", "damping", "solver", "refit_steps", "order",
@@ -63,6 +67,7 @@ class Finding:
         self._source = None if against_itself else Input(context)
         self.method: str = context.options["method"] or ("influence" if against_itself else "knn")
         self.train, self.layout = context.training_rows(), context.model.layout
+        self._model = context.model
         given = {**context.options, "method": self.method}
         self._finder = example_finder_for(context, self._source, self.train, given, context.model)
 
@@ -79,6 +84,13 @@ class Finding:
         """Before `stream`, so that `queries` can read them again."""
         if self._source:
             self._source.all_rows()
+
+    def classes_of(self, values: Array) -> list[str] | None:
+        """What a classifier predicts for these raw rows."""
+        if self._model.task != "classifier":
+            return None
+        blocks = predictions(self._model, [Rows(np.arange(len(values)), values)])
+        return [str(name) for block in blocks for name in np.asarray(block.classes)]
 
     def queries(self) -> Iterable[Rows]:
         return self._source.blocks() if self._source else ()

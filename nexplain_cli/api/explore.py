@@ -22,9 +22,9 @@ def what_if_server(context: Context, port: int, arguments: Callable[[Collection[
     source, given = Input(context), context.options
     if context.model.layout.series and context.model.resize:
         raise InputError("the page has a field for each step, so its rows need one length. Give --window too.")
-    if context.model.layout.medium != "text" and (context.model.inputs.parts or context.model.resize):
+    if context.model.layout.medium not in ("text", "image") and (context.model.inputs.parts or context.model.resize):
         raise InputError(
-            f"the page edits tables and texts, and this model reads {context.model.layout.medium} data. "
+            f"the page shows tables, texts and images, and this model reads {context.model.layout.medium} data. "
             "Use contrib or feature-importance with --plot."
         )
     baselines = baselines_for(context, source, given["baseline"], context.model)

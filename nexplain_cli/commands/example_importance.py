@@ -84,7 +84,9 @@ def example_importance(**given: Any) -> int:
     if job.out.plot:
         from nexplain_cli.render.plots.examples import example_figure
 
-        job.out.write_plot(lambda: example_figure(first[0], sum(counts), run.queries(), run.train, run.layout))
+        job.out.write_plot(
+            lambda: example_figure(first[0], sum(counts), run.queries(), run.train, run.layout, run.classes_of)
+        )
     return job.out.exit_status(
         run.trouble, [warning for warning in last[0].warnings if warning.code != "not-converged"]
     )

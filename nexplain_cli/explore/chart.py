@@ -6,6 +6,7 @@ from nexplain_cli.core.results.attributions import Attributions
 from nexplain_cli.errors import counted
 from nexplain_cli.explore.texts import passages
 from nexplain_cli.methods.features.against_baseline import METHODS
+from nexplain_cli.render.photographs import UNSIGNED
 from nexplain_cli.render.tables.waterfall import Line, explained, waterfall
 
 LINES_SHOWN = 12
@@ -14,6 +15,8 @@ BASELINES = {
     "mean": "mean (the average row of the input)",
     "mask": "mask (every word is masked)",
     "pad": "pad (every word is padding)",
+    "blur": "blur (the image itself, blurred)",
+    "black": "black (a black image)",
 }
 
 
@@ -25,11 +28,11 @@ def chart(result: Attributions, method: str) -> dict[str, Any]:
         "quantity": metadata.quantity,
         "tolerance": metadata.tolerance,
         "allowance": float(result.allowance(metadata.tolerance)[0]),
-        "signed": method != "saliency",
+        "signed": method not in UNSIGNED,
         "has_base": metadata.complete or has_baseline,
         "baseline": _baseline(result) if has_baseline else _no_baseline(result, method),
-        "waterfall": _word_lines(result) if metadata.has_parts else _feature_lines(result),
-        **({"passages": passages(result)} if metadata.has_parts else {}),
+        "waterfall": _part_lines(result) if metadata.has_parts else _feature_lines(result),
+        **({"passages": passages(result)} if metadata.layout.medium == "text" else {}),
     }
 
 
@@ -41,10 +44,10 @@ def _feature_lines(result: Attributions) -> list[dict[str, Any]]:
     ]
 
 
-def _word_lines(result: Attributions) -> list[dict[str, Any]]:
-    """The words show their own scores, so one line holds their sum."""
-    words = counted(len(result.parts[0]), result.settings["parts"])
-    line = Line(words, "", float(result.scores[0].sum()), float(result.bases[0]))
+def _part_lines(result: Attributions) -> list[dict[str, Any]]:
+    """Words and patches show their own scores, so one line holds their sum."""
+    parts = counted(len(result.parts[0]), result.settings["parts"])
+    line = Line(parts, "", float(result.scores[0].sum()), float(result.bases[0]))
     return [{**line._asdict(), "columns": []}] if result.metadata.complete else []
 
 
@@ -57,6 +60,6 @@ def _baseline(result: Attributions) -> str:
 
 def _no_baseline(result: Attributions, method: str) -> str:
     base = " Scores count from 0 after any scaling, and the base comes from the biases."
-    if result.metadata.has_parts:
+    if result.metadata.layout.medium == "text":
         base = " The base comes from the biases, the positions and the special tokens."
     return f"Baseline: none for {method}." + base * result.metadata.complete

@@ -11,6 +11,8 @@ from nexplain_cli.core.row_store import RowStore
 
 
 def fields(layout: Features, rows: RowStore) -> list[dict[str, Any]]:
+    if layout.medium == "image":
+        return []
     if layout.medium == "text":
         return [{"name": name, "group": None, "is_text": True} for name in layout.columns]
     spans = [

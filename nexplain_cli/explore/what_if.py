@@ -15,6 +15,7 @@ from nexplain_cli.core.rows import Rows
 from nexplain_cli.errors import InputError, choose
 from nexplain_cli.explore.chart import chart
 from nexplain_cli.explore.fields import fields
+from nexplain_cli.explore.photographs import photographs
 from nexplain_cli.explore.pictures import frame, pictures
 from nexplain_cli.explore.texts import edited_command, with_texts
 from nexplain_cli.methods.contributions import Contributions
@@ -63,6 +64,8 @@ class WhatIf:
         """`arguments` repeat, for each command, the options that this page was started with."""
         self._model, self._rows, self._finder, self._arguments = model, rows, finder, arguments
         self._run, self._title, self._reads_text = secrets.token_hex(8), title, model.layout.medium == "text"
+        self._reads_images = model.layout.medium == "image"
+        self._methods = [*METHODS, *["grad-cam"] * self._reads_images]
         self._explainer = lru_cache(64)(
             lambda method, target, versus: (
                 Contributions(model, target, versus)
@@ -89,10 +92,10 @@ class WhatIf:
             "rows": len(self._rows),
             "features": fields(model.layout, self._rows),
             "image": frame(model.layout) if model.layout.image else None,
-            "targets": {"contrib": outputs, **dict.fromkeys(METHODS, targets)},
+            "targets": {"contrib": outputs, **dict.fromkeys(self._methods, targets)},
             "rivals": list(dict.fromkeys([*[BEST_OTHER] * classifies, "mean", *named])) if compares else [],
             "method": "contrib" if has_labels or own_target(model) else "integrated-gradients",
-            "versus": BEST_OTHER if classifies and compares else "",
+            "versus": BEST_OTHER if classifies and compares and not self._reads_images else "",
         }
         # A tab keeps its edits under this key, so they outlive a restart but never reach another model's fields.
         key = hashlib.sha256(to_json({**description, "arguments": self._arguments["contrib"]})).hexdigest()
@@ -101,7 +104,7 @@ class WhatIf:
     def answer(self, request: Any) -> dict[str, Any]:
         question, layout = self._understood(request), self._model.layout
         original = self._rows.take(np.array([question.row]))
-        changes = {} if self._reads_text else parse_changes(question.assignments, layout)
+        changes = {} if self._reads_text or self._reads_images else parse_changes(question.assignments, layout)
         row, before = with_changes(original, changes), self._outputs(original)
         row = with_texts(row, layout.columns, question.assignments) if self._reads_text else row
         try:
@@ -119,12 +122,13 @@ class WhatIf:
         warnings = [*self._rows.warnings, *result.warnings, *(() if found is None else found.warnings)]
         return {
             "explanation": next(explanation_records(result)),
-            "original": layout.as_written(original.values)[0],
+            "original": [] if self._reads_images else layout.as_written(original.values)[0],
             "label": None if row.labels is None else ", ".join(row.labels[0]),
             **chart(result, question.method),
             "outputs": self._output_lines(now, before),
             "examples": examples,
             "pictures": pictures(result, self._values_of(examples)) if layout.image else None,
+            **({"photographs": photographs(result, self._values_of(examples))} if self._reads_images else {}),
             "warnings": list(dict.fromkeys([*result.metadata.notes, *(warning.message for warning in warnings)])),
             "commands": self._commands(question, row),
         }
@@ -138,7 +142,7 @@ class WhatIf:
             ):
                 if not 0 <= row < len(self._rows):
                     raise InputError(f"there is no row {row}. Rows count from 0 to {len(self._rows) - 1:,}.")
-                method = choose("method", method, ["contrib", *METHODS])
+                method = choose("method", method, ["contrib", *self._methods])
                 return Question(int(row), method, target, request.get("versus") or None, assignments)
         raise InputError("expected a row's number, a method, a target, and 'set' as a list of NAME=VALUE.")
 

@@ -39,7 +39,10 @@ def _predicted(model: Model, rows: Rows) -> Predictions:
     with np.errstate(all="ignore"):
         each, classes = zip(*(_of_head(head, trace) for head in heads), strict=True)
     check_finite(values := np.hstack(each) + 0.0, rows.numbers, "the outputs")
-    return Predictions(model.task, model.outputs, rows, values, classes[0], input_warnings(model, rows, trace))
+    result = Predictions(model.task, model.outputs, rows, values, classes[0], input_warnings(model, rows, trace))
+    if model.layout.medium == "image" and model.task == "classifier" and len(model.head.classes) == len(model.outputs):
+        return result._replace(probabilities=model.head.probabilities(trace.flat(model.head.logit_network.output)))
+    return result
 
 
 def _of_head(head: Head, trace: Trace) -> tuple[Array, Array | None]:

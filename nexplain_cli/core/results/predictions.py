@@ -14,3 +14,4 @@ class Predictions(NamedTuple):
     outputs: Array
     classes: Array | None  # a classifier's predicted class, by name
     warnings: tuple[Diagnostic, ...] = ()
+    probabilities: Array | None = None  # of each output, where they are the classes of an image

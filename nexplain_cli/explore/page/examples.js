@@ -2,11 +2,12 @@
 import { barCell, byId, fill, make, numberCell, textCell } from "./dom.js";
 import { picture } from "./pictures.js";
 
-export function showExamples({ examples, pictures }) {
+export function showExamples({ examples, pictures, photographs }) {
   byId("neighbours").hidden = !examples;
   fill("examples", (examples ?? []).map((example, n) => {
     const name = textCell(example.row + ("id" in example ? ` (id ${example.id})` : ""));
     if (pictures) name.prepend(picture(pictures.examples[n], `Training row ${example.row}`));
+    if (photographs) name.prepend(make("img", { src: photographs.examples[n], alt: `Training row ${example.row}` }));
     return make("tr", {},
       name,
       textCell(example.label ?? ""),

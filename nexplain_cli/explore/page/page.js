@@ -72,6 +72,7 @@ document.title = `${model.title} - nexplain`;
 byId("title").textContent = `${model.title}, ${model.task}`;
 byId("copy").addEventListener("click", () => navigator.clipboard.writeText(byId("commands").textContent));
 byId("reload").addEventListener("click", () => location.reload());
+if (!model.features.length) byId("inputs-heading").textContent = "Image";
 startChoices(update);
 startFields(update);
 update();

@@ -33,9 +33,9 @@ function heatMap({ scores, limit }, image, signed) {
   return canvasOf(pixels, "Heat map of the scores");
 }
 
-function scale({ limit }, signed) {
+function scale({ limit, colours }, signed) {
   const ramp = make("div", { className: "ramp" });
-  const stops = signed ? [COLOURS.negative, [255, 255, 255], COLOURS.positive] : [[255, 255, 255], COLOURS.size];
+  const stops = colours ?? (signed ? [COLOURS.negative, [255, 255, 255], COLOURS.positive] : [[255, 255, 255], COLOURS.size]);
   ramp.style.background = `linear-gradient(to right, ${stops.map((colour) => `rgb(${colour})`)})`;
   const ends = signed ? [`≤ ${withSign(-limit)}`, `≥ ${withSign(limit)}`] : ["0", `≥ ${short(limit)}`];
   return [ramp, make("div", { className: "heading" }, ...ends.map((end) => make("span", {}, end)))];
@@ -48,8 +48,19 @@ function revealPixel({ offsetX, offsetY, target }) {
   reveal([column], model.features[column].name);
 }
 
-export function showPictures({ pictures, signed }) {
-  byId("pictures").hidden = !pictures;
+// The server draws an image file and its map.
+function showPhotographs(photographs, signed) {
+  const figure = (src, alt, ...caption) =>
+    make("figure", {}, make("img", { src, alt }), make("figcaption", { className: "note" }, ...caption));
+  byId("pictures").replaceChildren(
+    figure(photographs.row, "The image"),
+    figure(photographs.heat, "Heat map of the scores", ...scale(photographs, signed), "Scores per patch, smoothed"),
+  );
+}
+
+export function showPictures({ pictures, photographs, signed }) {
+  byId("pictures").hidden = !pictures && !photographs;
+  if (photographs) showPhotographs(photographs, signed);
   if (!pictures) return;
   const { row, heat } = pictures;
   const figure = (canvas, ...caption) => {

@@ -5,8 +5,10 @@ from matplotlib.figure import Figure
 
 from nexplain_cli.core.results.attributions import Attributions
 from nexplain_cli.core.results.totals import Totals
+from nexplain_cli.render.photographs import has_boxes
 from nexplain_cli.render.plots import images, many_rows, one_row, words
 from nexplain_cli.render.plots.canvas import MOST_LINES
+from nexplain_cli.render.plots.photographs import patch_maps
 from nexplain_cli.render.plots.series import series_figure
 from nexplain_cli.render.tables.waterfall import FEATURES_SHOWN
 
@@ -56,6 +58,8 @@ def attribution_figure(sample: Sample, totals: Totals, top: int | None, summary:
     if over_time := series_figure(kept, totals, summary, about):
         return over_time
     rows = [kept.take(kept.rows == row) for row in np.unique(kept.rows)[: images.MOST_IMAGES]]
+    if has_boxes(kept):
+        return images.mean_heat_maps(totals, about) if summary else patch_maps(rows, totals.row_count, about)
     if metadata.has_parts:
         return many_rows.ranked_bars(totals, top, about)
     if metadata.layout.image and len(metadata.layout.reported) == len(metadata.layout.owners):

@@ -1,7 +1,7 @@
 """Each explained row beside its training examples."""
 
 import textwrap
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,6 +18,7 @@ from nexplain_cli.render.digits import Digits
 from nexplain_cli.render.files.examples import example_records
 from nexplain_cli.render.plots.canvas import INK, MUTED, SIGNED, figure, label_lines, signed_colours
 from nexplain_cli.render.plots.images import MOST_IMAGES, show_image
+from nexplain_cli.render.plots.photographs import gallery
 from nexplain_cli.render.plots.series import MOST_VARIABLES
 from nexplain_cli.render.safe_text import printable, shortened
 from nexplain_cli.render.tables.examples import meaning_of, text_of
@@ -34,13 +35,19 @@ class Panel(NamedTuple):
 
 
 def example_figure(
-    found: ExampleScores, count: int, queries: Iterable[Rows], train: RowStore, layout: Features
+    found: ExampleScores,
+    count: int,
+    queries: Iterable[Rows],
+    train: RowStore,
+    layout: Features,
+    classes_of: Callable[[Array], Sequence[str] | None],
 ) -> Figure:
     """`found` holds the first few of the `count` rows of `queries`."""
-    most = MOST_EXAMPLES // 2 if layout.image else MOST_EXAMPLES
+    has_pictures = bool(layout.image) or layout.medium == "image"
+    most = MOST_EXAMPLES // 2 if has_pictures else MOST_EXAMPLES
     records = list(
         example_records(
-            found.take(slice(most if found.against_itself else MOST_IMAGES if layout.image else MOST_QUERIES))
+            found.take(slice(most if found.against_itself else MOST_IMAGES if has_pictures else MOST_QUERIES))
         )
     )
     if found.against_itself:
@@ -61,6 +68,8 @@ def example_figure(
         return _texts(panels, title, meaning_of(found))
     if layout.series is not None:
         return _signals(panels, layout.series, title, meaning_of(found))
+    if layout.medium == "image":
+        return gallery(panels, layout, classes_of, title, meaning_of(found))
     if layout.image:
         return _images(panels, layout, title, meaning_of(found))
     return _tables(panels, layout, next(iter(train)).values, title, meaning_of(found))

@@ -7,6 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from nexplain_cli.core.inputs.features import Features
+from nexplain_cli.core.inputs.image import grid_of
 from nexplain_cli.core.results.attributions import Attributions
 from nexplain_cli.core.results.totals import Totals
 from nexplain_cli.engine.arrays import Array
@@ -20,7 +21,7 @@ from nexplain_cli.render.tables.waterfall import SCORE_WORDS, target_label
 MOST_IMAGES = 6
 
 
-def _show(axes: Axes, pixels: Array, **style: object) -> object:
+def show_pixels(axes: Axes, pixels: Array, **style: object) -> object:
     axes.set(xticks=[], yticks=[])
     for spine in axes.spines.values():
         spine.set(visible=True, color=FAINT)
@@ -29,17 +30,23 @@ def _show(axes: Axes, pixels: Array, **style: object) -> object:
 
 
 def show_image(axes: Axes, values: Array, layout: Features) -> None:
-    _show(axes, shades(values, layout), cmap="gray_r", vmin=0, vmax=1)
+    show_pixels(axes, shades(values, layout), cmap="gray_r", vmin=0, vmax=1)
 
 
-def heat_maps(rows: Sequence[Attributions], count: int, about: str) -> Figure:
-    """Each row's image, then its scores over a faint copy. Rows run across if there is one target, else down."""
-    layout, targets = rows[0].metadata.layout, len(rows[0])
-    if targets > MOST_IMAGES:
+def likeliest_targets(rows: Sequence[Attributions], count: int, about: str) -> tuple[Sequence[Attributions], str]:
+    """The rows with as many targets as fit, and `about` with what is left out."""
+    if (targets := len(rows[0])) > MOST_IMAGES:
         likely = (np.arange(targets) if row.probabilities is None else np.argsort(-row.probabilities) for row in rows)
         rows = [row.take(order[:MOST_IMAGES]) for row, order in zip(rows, likely, strict=True)]
         about += f". Showing {MOST_IMAGES} of {targets:,} targets"
     about += f". Showing {len(rows)} of {count:,} rows; --summary shows their mean" if len(rows) < count else ""
+    return rows, about
+
+
+def heat_maps(rows: Sequence[Attributions], count: int, about: str) -> Figure:
+    """Each row's image, then its scores over a faint copy. Rows run across if there is one target, else down."""
+    rows, about = likeliest_targets(rows, count, about)
+    layout, targets = rows[0].metadata.layout, len(rows[0])
     across = targets == 1 and len(rows) > 1
     shape = (len(rows), 1 + len(rows[0]))[:: -1 if across else 1]
     inches = 3.2 if shape == (1, 2) else 1.9
@@ -51,9 +58,9 @@ def heat_maps(rows: Sequence[Attributions], count: int, about: str) -> Figure:
         show_image(first, row.inputs[0], layout)
         first.set_title(shortened(row_title(row.rows[0], None if row.ids is None else row.ids[0]), 20))
         for n, axes in enumerate(others):
-            heat = _show(axes, row_maps[n], cmap=SIGNED, vmin=-limit, vmax=limit)
+            heat = show_pixels(axes, row_maps[n], cmap=SIGNED, vmin=-limit, vmax=limit)
             outline = as_image(row.inputs[0], layout).mean(axis=2)
-            _show(axes, outline, cmap="gray_r", alpha=0.12)
+            show_pixels(axes, outline, cmap="gray_r", alpha=0.12)
             chance = (
                 f", p = {row.probabilities[n]:.2f}"
                 if row.probabilities is not None and row.metadata.quantity == "logit"
@@ -67,9 +74,11 @@ def heat_maps(rows: Sequence[Attributions], count: int, about: str) -> Figure:
 
 def mean_heat_maps(totals: Totals, about: str) -> Figure:
     targets = [ranking[0]["target"] for ranking in totals.rankings()]
-    maps = np.array(
-        [as_image(sizes, totals.metadata.layout).sum(axis=2) for sizes in totals.mean_sizes()[: 2 * MOST_IMAGES]]
-    )
+    sizes, layout = totals.mean_sizes()[: 2 * MOST_IMAGES], totals.metadata.layout
+    if totals.metadata.has_parts:
+        maps = sizes.reshape(-1, *grid_of(totals.names))
+    else:
+        maps = np.array([as_image(each, layout).sum(axis=2) for each in sizes])
     about += f". Over {counted(totals.row_count, 'row')}."
     about += f" Showing {len(maps)} of {len(targets):,} targets." if len(maps) < len(targets) else ""
     lines = 1 + (len(maps) > MOST_IMAGES)
@@ -77,7 +86,7 @@ def mean_heat_maps(totals: Totals, about: str) -> Figure:
     canvas = figure(inches * columns + 1, (inches + 0.3) * lines, "Where the scores lie on average", about)
     panels = [canvas.add_subplot(lines, columns, n + 1) for n in range(len(maps))]
     for axes, target, sizes in zip(panels, targets, maps, strict=False):
-        heat = _show(axes, sizes, cmap="viridis", vmin=0, vmax=maps.max() or 1)
+        heat = show_pixels(axes, sizes, cmap="viridis", vmin=0, vmax=maps.max() or 1)
         axes.set_title(shortened(target, 20))
     bar = canvas.colorbar(heat, ax=panels, label=f"mean absolute {SCORE_WORDS[totals.metadata.command]}", shrink=0.8)  # type: ignore[arg-type]
     bar.outline.set_visible(False)

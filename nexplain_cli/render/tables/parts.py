@@ -7,7 +7,9 @@ import numpy as np
 
 from nexplain_cli.core.results.attributions import Attributions
 from nexplain_cli.render.digits import Digits
+from nexplain_cli.render.photographs import has_boxes
 from nexplain_cli.render.tables.page import Cell, Page
+from nexplain_cli.render.tables.photographs import show_map
 from nexplain_cli.render.tables.waterfall import SCORE_WORDS, explained, largest_first
 from nexplain_cli.render.tables.words import show_words
 
@@ -21,7 +23,7 @@ def show_parts(page: Page, row: Attributions, top: int) -> None:
     for n in sorted(likely[:MOST_TARGETS]):
         one = row.take(slice(n, n + 1))
         page.line(f"Explaining {explained(one)}")
-        if view := VIEWS.get(row.metadata.layout.medium):
+        if view := show_map if has_boxes(one) else VIEWS.get(row.metadata.layout.medium):
             view(page, one)
         _show_ranked(page, one, top)
     if len(row) > MOST_TARGETS:

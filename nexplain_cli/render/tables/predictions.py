@@ -10,22 +10,29 @@ from nexplain_cli.core.results.predictions import Predictions
 from nexplain_cli.render.digits import Digits
 from nexplain_cli.render.files.predictions import prediction_records
 from nexplain_cli.render.tables.page import Page, Screen
+from nexplain_cli.render.tables.photographs import CLASSES_SHOWN, show_likeliest
 
-ROWS_SHOWN = 20
+ROWS_SHOWN, IMAGES_SHOWN = 20, 5
 COLUMN_WIDTH = 11
 
 
 def prediction_table(blocks: Iterable[Predictions], screen: Screen) -> bytes:
     records: list[dict[str, Any]] = []
     sentences: list[str] = []
+    first: list[Predictions] = []
     count = 0
     for block in blocks:
-        if isinstance(block.rows.values[0, 0], str):
+        first += [block] * (count < ROWS_SHOWN)
+        if block.rows.values.dtype == object:
             sentences += map(" | ".join, block.rows.values[: ROWS_SHOWN - len(records)])
         records += islice(prediction_records(block), ROWS_SHOWN - len(records))
         count += len(block.outputs)
     page = Page(screen)
     page.heading(f"Predictions: {block.task} model", {})
+    if block.probabilities is not None and len(block.names) > CLASSES_SHOWN:
+        shown = f"{show_likeliest(page, first, IMAGES_SHOWN)} of {count:,} rows, and the {CLASSES_SHOWN} likeliest"
+        page.line(f"Showing {shown} of {len(block.names):,} classes. Get all with --format csv.", "dim")
+        return page.finish()
     texts = [[page.name(str(value), 16) for key, value in record.items() if key != "outputs"] for record in records]
     headers = [key for key in records[0] if key != "outputs"]
     if sentences:

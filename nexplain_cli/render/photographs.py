@@ -1,0 +1,108 @@
+"""Scores by patch as a map over their image, for the terminal, the plots and the page alike."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nexplain_cli.core.inputs.features import Features
+from nexplain_cli.core.inputs.image import blurred, grid_of
+from nexplain_cli.core.inputs.photographs import upright
+from nexplain_cli.core.results.attributions import Attributions
+from nexplain_cli.engine.arrays import Array
+from nexplain_cli.render.pixels import shades
+
+UNSIGNED = ("saliency", "grad-cam")
+LONGEST_SIDE = 480  # of an image as it is drawn
+SAMPLES = 112  # of a smoothed map, along its longer side
+SMOOTHING, LEAST_SMOOTHING = 0.6, 0.012  # as shares of a part's side, and of the image's
+# Okabe and Ito's colours, as in the other plots. Each map's colours run over equal steps of its scores.
+SIGNED_COLOURS = ((0, 60, 130), (0, 114, 178), (255, 255, 255), (230, 110, 0), (170, 30, 0))
+UNSIGNED_COLOURS = SIGNED_COLOURS[2:]
+
+
+class Photograph(NamedTuple):
+    pixels: Array  # (height, width, 3), from 0 to 1
+    size: tuple[int, int]  # the original's width and height, in which boxes are counted
+
+
+class PatchMap(NamedTuple):
+    scores: Array  # (down, across)
+    tops: Array  # and, last, the bottom
+    lefts: Array  # and, last, the right
+
+    @classmethod
+    def of(cls, result: Attributions, index: int = 0) -> "PatchMap":
+        assert result.row_parts is not None
+        parts = result.row_parts[index]
+        down, across = grid_of([parts[-1].name])
+        right, bottom = parts[-1].place["box"][2:]
+        tops, lefts = (
+            [part.place["box"][n] for part in some] for n, some in ((1, parts[::across]), (0, parts[:across]))
+        )
+        scores = result.scores[index, : len(parts)].reshape(down, across)
+        return cls(scores.astype(float), np.append(tops, bottom), np.append(lefts, right))
+
+    def smoothed(self) -> Array:
+        """Neighbours' scores are blended, since single patches are noisy. It stays a score per part."""
+        spans = [edges[-1] - edges[0] for edges in (self.tops, self.lefts)]
+        places = [
+            _owners(edges, max(len(edges) - 1, round(SAMPLES * span / max(spans))))
+            for edges, span in zip((self.tops, self.lefts), spans, strict=True)
+        ]
+        share = max(SMOOTHING / min(self.scores.shape), LEAST_SMOOTHING)
+        return blurred(self.scores[np.ix_(*places)][None, :, :, None], min(share, 0.1))[0, :, :, 0]
+
+    def coarse(self, most: int) -> Array:
+        """Summed over square blocks, so that there are at most this many to a side."""
+        step = -(-max(self.scores.shape) // most)
+        down, across = (np.arange(0, count, step) for count in self.scores.shape)
+        return np.add.reduceat(np.add.reduceat(self.scores, down, axis=0), across, axis=1)
+
+
+def _owners(edges: Array, count: int) -> Array:
+    """The part at each of `count` even steps. An enlarged image has several parts to a pixel, whose edges coincide."""
+    if (np.diff(edges) <= 0).any():
+        return np.arange(count) * (len(edges) - 1) // count
+    return np.searchsorted(edges, edges[0] + (np.arange(count) + 0.5) / count * (edges[-1] - edges[0]), "right") - 1
+
+
+def has_boxes(result: Attributions) -> bool:
+    return result.row_parts is not None and any("box" in part.place for part in result.row_parts[0][:1])
+
+
+def photograph(values: Array, layout: Features, longest: int = LONGEST_SIDE) -> Photograph:
+    """Of one raw row. In a table of grey pixels, high values are dark, as in its other pictures."""
+    if layout.medium != "image":
+        pixels = shades(values, layout)
+        pixels = pixels if pixels.ndim == 3 else np.dstack([1 - pixels] * 3)
+        return Photograph(pixels, (pixels.shape[1], pixels.shape[0]))
+    image: Any = upright(values[0])
+    size = image.size
+    image.thumbnail((longest, longest))
+    return Photograph(np.asarray(image) / 255, size)
+
+
+def colours_of(method: str) -> tuple[tuple[int, int, int], ...]:
+    return UNSIGNED_COLOURS if method in UNSIGNED else SIGNED_COLOURS
+
+
+def overlay(photo: Photograph, patches: PatchMap, method: str) -> tuple[Array, float]:
+    """The map over a pale copy of the image, and the score at which its colours end. What was cropped away is faint."""
+    heat, colours = patches.smoothed(), np.array(colours_of(method)) / 255
+    limit = float(abs(heat).max()) or 1.0
+    repeats = max(1, LONGEST_SIDE // 2 // max(photo.pixels.shape[:2]))
+    grey = photo.pixels.mean(axis=2).repeat(repeats, axis=0).repeat(repeats, axis=1)
+    down, across = (
+        ((np.arange(count) + 0.5) * size / count - edges[0]) / (edges[-1] - edges[0])
+        for count, size, edges in zip(grey.shape, photo.size[::-1], (patches.tops, patches.lefts), strict=True)
+    )
+    is_seen = np.outer((down >= 0) & (down < 1), (across >= 0) & (across < 1))
+    strength = _spread(down, len(heat)) @ heat @ _spread(across, heat.shape[1]).T / limit
+    stops = np.linspace(0 if method in UNSIGNED else -1, 1, len(colours))
+    tint = np.dstack([np.interp(strength, stops, channel) for channel in colours.T])
+    return np.where(is_seen[..., None], tint * (0.35 + 0.65 * grey[..., None]), 0.78 + 0.22 * grey[..., None]), limit
+
+
+def _spread(places: Array, count: int) -> Array:
+    """The matrix that interpolates `count` samples at these places, from 0 to 1."""
+    return (1 - abs((places * count - 0.5).clip(0, count - 1)[:, None] - np.arange(count))).clip(0)
