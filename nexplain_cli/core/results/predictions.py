@@ -14,4 +14,5 @@ class Predictions(NamedTuple):
     outputs: Array
     classes: Array | None  # a classifier's predicted class, by name
     warnings: tuple[Diagnostic, ...] = ()
+    medium: str = "table"
     probabilities: Array | None = None  # of each output, where they are the classes of an image

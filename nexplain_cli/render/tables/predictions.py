@@ -23,7 +23,7 @@ def prediction_table(blocks: Iterable[Predictions], screen: Screen) -> bytes:
     count = 0
     for block in blocks:
         first += [block] * (count < ROWS_SHOWN)
-        if block.rows.values.dtype == object:
+        if block.medium == "text":
             sentences += map(" | ".join, block.rows.values[: ROWS_SHOWN - len(records)])
         records += islice(prediction_records(block), ROWS_SHOWN - len(records))
         count += len(block.outputs)
