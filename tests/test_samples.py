@@ -4,6 +4,7 @@ import sys
 import numpy as np
 import pandas as pd
 from helpers import SAMPLES
+from matplotlib.image import imread
 
 from nexplain_cli import load_model, predict
 
@@ -18,6 +19,8 @@ def test_the_samples_are_really_trained():
     assert (np.array(model.outputs)[outputs.argmax(axis=1)] == table.cultivar).mean() > 0.9
     model, table, outputs = held_out(SAMPLES / "reviews")
     assert (np.array(model.outputs)[outputs.argmax(axis=1)] == table.sentiment).mean() > 0.95
+    outputs = predict(SAMPLES / "shapes" / "model.yaml", SAMPLES / "shapes" / "test")
+    assert outputs.argmax(axis=1).tolist() == [0, 0, 1, 1, 2, 2]
     _, table, outputs = held_out(SAMPLES / "diabetes")
     assert np.corrcoef(outputs[:, 0], table.progression)[0, 1] > 0.55
     _, table, outputs = held_out(SAMPLES / "rents")
@@ -29,9 +32,12 @@ def test_the_samples_are_really_trained():
 
 def test_the_script_rebuilds_them(tmp_path):
     subprocess.run([sys.executable, SAMPLES / "build.py", tmp_path], check=True)
-    built = sorted(path.relative_to(tmp_path) for path in tmp_path.glob("*/*"))
-    assert built == sorted(path.relative_to(SAMPLES) for path in SAMPLES.glob("[a-z]*/*"))
+    built = sorted(path.relative_to(tmp_path) for path in tmp_path.glob("*/**/*.*"))
+    assert built == sorted(path.relative_to(SAMPLES) for path in SAMPLES.glob("[a-z]*/**/*.*"))
     for path in built:
-        if path.suffix != ".npz" and path.name not in ("expected.csv", "approved.json"):  # training rounds differently
+        if path.suffix == ".png":
+            np.testing.assert_array_equal(imread(tmp_path / path), imread(SAMPLES / path))
+        # Training rounds differently from machine to machine.
+        elif path.suffix != ".npz" and path.name not in ("expected.csv", "approved.json"):
             assert (tmp_path / path).read_text() == (SAMPLES / path).read_text()
     np.testing.assert_allclose(held_out(tmp_path / "wine")[2], held_out(SAMPLES / "wine")[2], atol=0.01)

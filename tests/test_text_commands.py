@@ -112,7 +112,7 @@ def test_texts_are_shown_as_text_in_every_format(model):
     table = example_table([found], 5, Screen(120)).decode()
     assert r"=good \x1b[31m[bold]$x$" in table
     rows = Rows(np.arange(2), np.array(train, object)[:, None])
-    figure = drawn(lambda: example_figure(found, 1, [rows], RowStore([rows]), model.layout), "svg")
+    figure = drawn(lambda: example_figure(found, 1, [rows], RowStore([rows]), model.layout, lambda values: None), "svg")
     assert b"[bold]$x$" in figure[0]
 
 

@@ -64,7 +64,7 @@ def example_figure(
         else f"Training rows behind the result, by {found.method}"
     )
     title += f" (the first {len(records)} of {count:,} rows)" if len(records) < count else ""
-    if layout.series is None and panels[0].values.dtype == object:
+    if layout.medium == "text":
         return _texts(panels, title, meaning_of(found))
     if layout.series is not None:
         return _signals(panels, layout.series, title, meaning_of(found))
