@@ -22,7 +22,7 @@ EXAMPLE_METHODS = {
     "tracin": "loss.tracin:TracIn",
 }
 FEATURE_METHODS = (*AGAINST_BASELINE, "grad-cam", "permutation")
-SCORING_FEATURES = (*AGAINST_BASELINE, "contrib")  # row by row
+SCORING_FEATURES = (*AGAINST_BASELINE, "grad-cam", "contrib")  # row by row
 EVALUATED_METHODS = (*SCORING_FEATURES, *EXAMPLE_METHODS)
 DEPENDENCE_METHODS = ("pdp", "ale")
 CHECK_FORMATS = ("table", "json", "markdown")

@@ -6,9 +6,10 @@ from training import Adam, Array, Weights, softmax_of
 
 LABELS = ["cross", "ring", "triangle"]
 SIDE, KERNEL, STRIDE, MAPS = 32, 12, 2, 24
-IMAGE = {"size": SIDE, "mean": 0.25, "scale": 0.25}
+PAD = (KERNEL - STRIDE) // 2  # so that each cell of a map is centred on its own part of the image
+IMAGE = {"size": SIDE, "mean": 0.25, "scale": 0.25, "patch": 4}
 LAYERS = [
-    {"name": "maps", "type": "conv", "weights": "K", "bias": "c", "stride": STRIDE, "activation": "relu"},
+    {"name": "maps", "type": "conv", "weights": "K", "bias": "c", "stride": STRIDE, "padding": PAD, "activation": "relu"},
     {"name": "pooled", "type": "global_average_pool"},
     {"name": "output", "weights": "W", "bias": "b", "activation": "softmax"},
 ]
@@ -29,7 +30,7 @@ def drawn(count: int, seed: int) -> tuple[Array, Array]:
 
 def trained(count: int, epochs: int, seed: int) -> Weights:
     random, (images, labels) = np.random.default_rng(seed), drawn(count, seed)
-    scaled = (images / 255 - IMAGE["mean"]) / IMAGE["scale"]
+    scaled = np.pad((images / 255 - IMAGE["mean"]) / IMAGE["scale"], [(0, 0), (PAD, PAD), (PAD, PAD), (0, 0)])
     windows = sliding_window_view(scaled, (KERNEL, KERNEL), axis=(1, 2))[:, ::STRIDE, ::STRIDE]
     weights = {
         "K": random.normal(0, 0.03, (MAPS, 3 * KERNEL**2)),

@@ -425,3 +425,16 @@ def test_a_text_is_edited_and_stays_text(browser, monkeypatch):
             np.testing.assert_allclose(shown, scores, atol=abs(scores).max() / 100)
             assert page["#prediction"].text == f"Predicted {expected['prediction']}"
             assert page.texts(".example-text") == [example["text"] for example in explanation(*find)["examples"]]
+
+
+def test_an_image_is_shown_with_its_map(browser):
+    with serving(*sample("shapes", "test"), "--train", SAMPLES / "shapes" / "train") as url:
+        page = Page(browser, url)
+        photo, before = (each.get_attribute("src") for each in browser.find_elements(By.CSS_SELECTOR, "#pictures img"))
+        assert photo != before and page["#prediction"].text == "Predicted cross"
+        Select(page["#method"]).select_by_value("grad-cam")
+        page.settle()
+        assert page["#pictures figure + figure img"].get_attribute("src") != before
+        assert page["#examples img"].get_property("naturalWidth") == 32
+        explain = shlex.split(page["#commands"].text.split("\n\n")[0])[1:]
+        assert explanation(*explain)["target"] == "cross" and "grad-cam" in explain

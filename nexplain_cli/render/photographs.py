@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nexplain_cli.core.inputs.features import Features
-from nexplain_cli.core.inputs.image import blurred, grid_of
+from nexplain_cli.core.inputs.image import blurred, grid_of, interpolating
 from nexplain_cli.core.inputs.photographs import upright
 from nexplain_cli.core.results.attributions import Attributions
 from nexplain_cli.engine.arrays import Array
@@ -97,12 +97,7 @@ def overlay(photo: Photograph, patches: PatchMap, method: str) -> tuple[Array, f
         for count, size, edges in zip(grey.shape, photo.size[::-1], (patches.tops, patches.lefts), strict=True)
     )
     is_seen = np.outer((down >= 0) & (down < 1), (across >= 0) & (across < 1))
-    strength = _spread(down, len(heat)) @ heat @ _spread(across, heat.shape[1]).T / limit
+    strength = interpolating(down, len(heat)) @ heat @ interpolating(across, heat.shape[1]).T / limit
     stops = np.linspace(0 if method in UNSIGNED else -1, 1, len(colours))
     tint = np.dstack([np.interp(strength, stops, channel) for channel in colours.T])
     return np.where(is_seen[..., None], tint * (0.35 + 0.65 * grey[..., None]), 0.78 + 0.22 * grey[..., None]), limit
-
-
-def _spread(places: Array, count: int) -> Array:
-    """The matrix that interpolates `count` samples at these places, from 0 to 1."""
-    return (1 - abs((places * count - 0.5).clip(0, count - 1)[:, None] - np.arange(count))).clip(0)

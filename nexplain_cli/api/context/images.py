@@ -65,8 +65,12 @@ def _are_images(rows: Any, fits: bool) -> bool:
     """To a model that is not shaped for images, a folder or a list of names is some other mistake, or a level."""
     if _is_path(rows):
         return names_images(Path(rows)) and (fits or os.path.isfile(rows))  # noqa: PTH113
-    first = next(iter(rows), None) if isinstance(rows, list | tuple) or getattr(rows, "ndim", 0) == 1 else rows
-    return is_picture(first) or (fits and _is_path(first) and names_images(Path(first)))  # type: ignore[arg-type]
+    first: Any = next(iter(rows), None) if isinstance(rows, list | tuple) or getattr(rows, "ndim", 0) == 1 else rows
+    return (
+        is_picture(first)
+        or (fits and isinstance(first, bytes))
+        or (fits and _is_path(first) and names_images(Path(first)))
+    )
 
 
 def _are_pixels(rows: Any, inputs: ImageInputs) -> bool:

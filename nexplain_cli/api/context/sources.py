@@ -13,7 +13,8 @@ from nexplain_cli.core.rows import Rows
 from nexplain_cli.errors import InputError
 from nexplain_cli.readers.digests import sha256_of
 from nexplain_cli.readers.tables.columns import TableOptions
-from nexplain_cli.readers.tables.images import ImageFiles, ImagesInMemory, names_images
+from nexplain_cli.readers.tables.image_columns import ImagesInMemory
+from nexplain_cli.readers.tables.images import ImageFiles, names_images
 from nexplain_cli.readers.tables.memory import MemoryTable
 from nexplain_cli.readers.tables.opening import open_table
 from nexplain_cli.readers.tables.table import Table

@@ -18,6 +18,7 @@ from nexplain_cli.checks.removal import PartRemoval
 from nexplain_cli.checks.similarity import label_keys, query_blocks, similarity_rates
 from nexplain_cli.choices import SCORING_FEATURES
 from nexplain_cli.core.diagnostics import Diagnostic, merge_warnings
+from nexplain_cli.core.inputs.image import PixelInputs
 from nexplain_cli.core.model import Model
 from nexplain_cli.core.results.findings import Evaluation
 from nexplain_cli.core.row_store import RowStore
@@ -30,6 +31,7 @@ from nexplain_cli.methods.examples.request import Finder
 from nexplain_cli.methods.explainer import Explainer
 from nexplain_cli.methods.features.against_baseline import METHODS
 from nexplain_cli.methods.features.explainers import feature_explainer
+from nexplain_cli.methods.features.grad_cam import GradCam
 from nexplain_cli.methods.features.importance import FeatureImportance
 from nexplain_cli.methods.features.targets import own_target
 
@@ -58,9 +60,11 @@ class Evaluator:
         model, seed = self._context.model, self._given["seed"]
         self._allow(SCORING_FEATURES, "Example methods need --train and --label.")
         has_target = self._given["target"] is not None or own_target(model)
-        explainers = self._made(
-            SCORING_FEATURES if has_target else list(METHODS), lambda method: self._explainer(method, model)
-        )
+        has_patches = isinstance(model.inputs, PixelInputs) and bool(model.inputs.parts)
+        if "grad-cam" in self._given["method"] and not has_patches:
+            raise InputError("grad-cam is ranked on the patches of an image. Give image files, or --parts patch.")
+        usual = [*METHODS, *["grad-cam"] * has_patches, *["contrib"] * bool(has_target)]
+        explainers = self._made(usual, lambda method: self._explainer(method, model))
         first = next(iter(explainers.values()))
         baselines, untrained = self._baselines(model), reinitialised(model, seed)
         masking = PartRemoval(first, baselines) if model.inputs.parts else Masking(model, first.target, baselines)
@@ -68,6 +72,8 @@ class Evaluator:
         for method, explainer in explainers.items():
             correlation = Correlation()
             pairs = self._paired(explainer, self._explainer(method, untrained), correlation)
+            if isinstance(explainer, GradCam):
+                pairs = ((rows, explainer.by_patch(scores)) for rows, scores in pairs)
             results.append({"method": method, **masking.curve(pairs), "random_weights": correlation.value})
         curve = masking.random_curve(self._rows.blocks(first.block_size()), seed)
         results.append({"method": "random", **curve, "random_weights": None})

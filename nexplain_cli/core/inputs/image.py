@@ -63,8 +63,15 @@ class PixelInputs(Inputs):
         return 1 if self.parts == "pixel" else self.patch or -(-max(self.raster[:2]) // MOST_PATCHES_TO_A_SIDE)
 
     def divisions(self, rows: Rows) -> list[Division]:
-        down, across = (np.append(np.arange(0, size, self.side), size) for size in self.raster[:2])
-        return [Division(self._partition, parts) for parts in self._parts(rows, down, across)]
+        return [Division(self._partition, parts) for parts in self._parts(rows, *self._edges)]
+
+    def from_grid(self, maps: Array) -> Array:
+        """Maps of (count, down, across) over the whole image, interpolated at the middle of each part."""
+        down, across = (
+            interpolating((edges[:-1] + edges[1:]) / 2 / edges[-1], count)
+            for edges, count in zip(self._edges, maps.shape[1:], strict=True)
+        )
+        return (down @ maps @ across.T).reshape(len(maps), -1)
 
     def grid_parts(self, rows: Rows, grid: Shape) -> list[tuple[Part, ...]]:
         if len(grid) != 2:
@@ -99,6 +106,10 @@ class PixelInputs(Inputs):
             for columns in [_spans(across / across[-1], box[0], box[2], size[0])]
         }
         return [made[frame] for frame in frames]
+
+    @property
+    def _edges(self) -> list[Array]:
+        return [np.append(np.arange(0, size, self.side), size) for size in self.raster[:2]]
 
     @cached_property
     def _partition(self) -> Partition:
@@ -157,6 +168,11 @@ def grid_of(names: Sequence[str]) -> tuple[int, int]:
     """How many parts there are down and across, from the names of all of them."""
     down, across = (int(half) + 1 for half in names[-1].split(","))
     return down, across
+
+
+def interpolating(places: Array, count: int) -> Array:
+    """The matrix that interpolates `count` samples at these places, from 0 to 1."""
+    return (1 - abs((places * count - 0.5).clip(0, count - 1)[:, None] - np.arange(count))).clip(0)
 
 
 def blurred(images: Array, share: float = BLUR) -> Array:

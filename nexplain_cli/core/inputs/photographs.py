@@ -1,5 +1,6 @@
 """Image files as people have them, cut to a model's size. Pillow is imported only here."""
 
+import io
 import os
 import threading
 import warnings
@@ -17,10 +18,18 @@ from nexplain_cli.errors import InputError, import_extra, reading
 
 SUFFIXES = (".png", ".jpg", ".jpeg", ".jpe", ".jfif", ".webp")
 FILTERS = ("nearest", "lanczos", "bilinear", "bicubic", "box", "hamming")  # in the order of Pillow's numbers
+WHITE = 255.0
 KEPT_BYTES, MOST_KEPT = 16 << 20, 4096
 _QUIET = threading.Lock()
 
 Box = tuple[float, float, float, float]  # left, top, right, bottom
+
+
+class Embedded(bytes):
+    """An image file that a table holds."""
+
+    name: str  # as its row's id
+    place: str  # in messages
 
 
 class Framed(NamedTuple):
@@ -40,16 +49,18 @@ class Framing:
     grey: bool = False
 
     def frame(self, cell: Any) -> Framed:
-        """`cell` is a path or a Pillow image. The last files are kept, since a run asks for each several times."""
+        """`cell` is a path, a file's bytes or a Pillow image. The last files are kept, as a run asks for each again."""
+        if isinstance(cell, Embedded):
+            return _kept_bytes(self, cell)
         if not isinstance(cell, str):
             return self._cut(upright(cell))
         with reading(cell):
             status = os.stat(cell)  # noqa: PTH116
         return _kept(self)(cell, (status.st_ino, status.st_mtime_ns, status.st_size))
 
-    def _read(self, path: str, version: object) -> Framed:
-        image = upright(path)
-        with reading(path):
+    def _read(self, cell: str | Embedded, version: object = None) -> Framed:
+        image = upright(cell)
+        with reading(_place(cell)):
             return self._cut(image)
 
     def _cut(self, image: Any) -> Framed:
@@ -74,6 +85,15 @@ def _kept(framing: Framing) -> Callable[[str, object], Framed]:
     return lru_cache(min(MOST_KEPT, max(8, KEPT_BYTES // (3 * framing.size[0] * framing.size[1]))))(framing._read)
 
 
+_kept_bytes = lru_cache(8)(Framing._read)  # few, since each key is a whole file
+
+
+def _place(cell: Any) -> str:
+    if isinstance(cell, str | Embedded):
+        return cell if isinstance(cell, str) else cell.place
+    return getattr(cell, "filename", "") or "an image"
+
+
 def is_picture(given: Any) -> bool:
     """Whether it is a Pillow image, without importing Pillow."""
     return any(kind.__module__ == "PIL.Image" and kind.__name__ == "Image" for kind in type(given).__mro__)
@@ -82,11 +102,11 @@ def is_picture(given: Any) -> bool:
 def upright(cell: Any) -> Any:
     """In RGB, turned as its EXIF tag says. What is transparent is white."""
     pillow, operations = import_extra("PIL.Image", "images"), import_extra("PIL.ImageOps", "images")
-    with reading(cell if isinstance(cell, str) else getattr(cell, "filename", "") or "an image"), _decoding(pillow):
-        if not isinstance(cell, str):
+    with reading(_place(cell)), _decoding(pillow):
+        if is_picture(cell):
             _check_size(cell)
             return _in_rgb(operations.exif_transpose(cell), pillow)
-        with open(cell, "rb") as file:  # noqa: PTH123
+        with open(cell, "rb") if isinstance(cell, str) else io.BytesIO(cell) as file:  # noqa: PTH123
             with _quiet():
                 image = pillow.open(file, formats=("PNG", "JPEG", "WEBP"))
             _check_size(image)

@@ -6,6 +6,8 @@ from typing import Any
 from nexplain_cli.core.inputs.categories import Category
 from nexplain_cli.core.inputs.encoding import Scaler
 from nexplain_cli.core.inputs.features import Features
+from nexplain_cli.core.inputs.image import ImageInputs
+from nexplain_cli.core.inputs.photographs import WHITE
 from nexplain_cli.core.inputs.text import TextInputs
 from nexplain_cli.core.model import Model
 from nexplain_cli.engine.graph import Graph
@@ -22,6 +24,7 @@ def describe_model(model: Model) -> dict[str, Any]:
         ],
         "features": list(model.features),
         **({"text": _describe_text(model.inputs)} if isinstance(model.inputs, TextInputs) else {}),
+        **({"image": describe_images(model.inputs)} if isinstance(model.inputs, ImageInputs) else {}),
         **({"variables": list(layout.series.variables), "steps": layout.series.length} if layout.series else {}),
         "categories": describe_categories(layout),
         "groups": describe_groups(layout),
@@ -58,6 +61,21 @@ def _describe_text(inputs: TextInputs) -> dict[str, Any]:
         "mask_token": tokenizer.id_to_token(inputs.mask_id),
         "pad_token": tokenizer.id_to_token(inputs.pad_id),
     }
+
+
+def describe_images(inputs: ImageInputs) -> dict[str, Any]:
+    """As a model file says it."""
+    framing, unit = inputs.framing, WHITE if max(inputs.mean + inputs.scale) <= WHITE else 1
+    content = {
+        "size": list(framing.size),
+        "resize": list(framing.resize) if isinstance(framing.resize, tuple) else framing.resize,
+        "filter": framing.filter,
+        "crop": "round" if framing.rounds_crop else None,
+        "mean": [float(f"{number / unit:.15g}") for number in inputs.mean],
+        "scale": [float(f"{number / unit:.15g}") for number in inputs.scale],
+        "patch": inputs.patch,
+    }
+    return {key: value for key, value in content.items() if value is not None}
 
 
 def describe_groups(layout: Features) -> dict[str, list[str]]:

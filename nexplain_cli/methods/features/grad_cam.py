@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from nexplain_cli.core.inputs.image import PixelInputs
 from nexplain_cli.core.inputs.parts import Division, Partition
 from nexplain_cli.core.model import Model
 from nexplain_cli.core.results.attributions import Metadata
@@ -44,6 +45,11 @@ class GradCam(FeatureImportance):
     def divisions(self, rows: Rows) -> list[Division]:
         cells = Partition(np.arange(count := int(np.prod(self._grid))), count)
         return [Division(cells, parts) for parts in self.model.inputs.grid_parts(rows, self._grid)]
+
+    def by_patch(self, scores: Array) -> Array:
+        """Its scores on the patches that the other methods score."""
+        assert isinstance(self.model.inputs, PixelInputs)
+        return self.model.inputs.from_grid(scores.reshape(-1, *self._grid))
 
     def score(self, rows: Rows, trace: Trace, picks: list[Pick], divisions: list[Division] | None) -> list[Scored]:
         ref, axis = self._maps.after.source, 1 if self._maps.channel_axis == 0 else -1

@@ -9,13 +9,12 @@ import numpy as np
 from nexplain_cli.core.inputs.encoding import Inputs
 from nexplain_cli.core.inputs.features import Features
 from nexplain_cli.core.inputs.image import ImageInputs, PixelInputs, Raster
-from nexplain_cli.core.inputs.photographs import Framing
+from nexplain_cli.core.inputs.photographs import WHITE, Framing
 from nexplain_cli.core.model import Model
 from nexplain_cli.engine.arrays import Shape
 from nexplain_cli.engine.layers.rescale import Rescale
 from nexplain_cli.errors import InputError
 
-WHITE = 255.0
 LEAST_DIVISOR = 20  # of pixels from 0 to 255; their standard deviation is about 60
 
 

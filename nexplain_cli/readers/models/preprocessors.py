@@ -9,10 +9,10 @@ from typing import Any
 
 import orjson
 
-from nexplain_cli.core.inputs.photographs import FILTERS
+from nexplain_cli.core.inputs.photographs import FILTERS, WHITE
 from nexplain_cli.core.model import Model
 from nexplain_cli.errors import InputError, choose, listed, located, quoted, reading
-from nexplain_cli.readers.models.images import WHITE, Preparation, with_images
+from nexplain_cli.readers.models.images import Preparation, with_images
 
 PREPROCESSOR = "preprocessor_config.json"
 IMAGENET = {"image_mean": (0.485, 0.456, 0.406), "image_std": (0.229, 0.224, 0.225)}

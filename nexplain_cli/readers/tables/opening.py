@@ -12,7 +12,7 @@ from nexplain_cli.readers.signatures import UNPACK, refuse_binary
 from nexplain_cli.readers.tables.columns import TableOptions
 from nexplain_cli.readers.tables.csv.table import CsvTable
 from nexplain_cli.readers.tables.csv.texts import TextFile
-from nexplain_cli.readers.tables.images import ImagePaths
+from nexplain_cli.readers.tables.image_columns import ImagePaths, ParquetImages
 from nexplain_cli.readers.tables.npy import NpyTable
 from nexplain_cli.readers.tables.parquet import ParquetTable
 from nexplain_cli.readers.tables.table import Table
@@ -39,7 +39,7 @@ def _open_file(path: str | Path, layout: Features, options: TableOptions) -> Tab
             raise InputError(f"{path}: holds numbers, but the rows to explain are image files. Give images here too.")
         return NpyTable(path, layout, options)
     if path.suffix.lower() in (".parquet", ".pq"):
-        return (ParquetTexts if layout.medium in OF_TEXTS else ParquetTable)(path, layout, options)
+        return {"text": ParquetTexts, "image": ParquetImages}.get(layout.medium, ParquetTable)(path, layout, options)
     with reading(path):
         if path.suffix.lower() in (".xlsx", ".xls", ".ods"):
             raise InputError("is a spreadsheet. Save it as CSV.")

@@ -45,7 +45,7 @@ class ParquetTable(Table):
         nested = {
             place: f"column {quoted(field.name)} holds lists or records. Give each value its own column."
             for place, field in enumerate(schema)
-            if getattr(field.type, "storage_type", field.type).num_fields
+            if getattr(field.type, "storage_type", field.type).num_fields and not self._reads_record(field.name)
         }
         try:
             self.columns = columns = match_columns(header, len(header), self._layout, options)
@@ -61,6 +61,9 @@ class ParquetTable(Table):
         )
         if used := [place for place in self._places if place in nested]:
             raise InputError(nested[used[0]])
+
+    def _reads_record(self, column: str) -> bool:
+        return False
 
     def close(self) -> None:
         self._file.close()

@@ -22,6 +22,8 @@ def model_table(model: Mapping[str, Any], screen: Screen) -> bytes:
             f"Tokenizer: {text['tokenizer']}, with {text['vocabulary']:,} tokens; "
             f"masks with {text['mask_token']}, pads with {text['pad_token']}"
         )
+    elif "image" in model:
+        _show_image(page, model["image"])
     else:
         page.line(f"Features ({len(model['features']):,}): {listed(model['features'], 16)}")
     if "variables" in model:
@@ -43,7 +45,7 @@ def model_table(model: Mapping[str, Any], screen: Screen) -> bytes:
     for head in model["heads"][:16] if len(model["heads"]) > 1 else ():
         page.line(f"Head {head['name']}: {head['task']}, from layer {head['layer']}: {listed(head['outputs'], 8)}")
     unscaled = "none" if model["preprocessing"] else "none, so rows go in as they are"
-    if not text:
+    if not text and (model["scaler"] or "image" not in model):
         page.line("Scaler: " + ("(x - mean) / scale" if model["scaler"] else unscaled))
     if model["output_scaler"]:
         page.line("Output scaler: y * scale + mean")
@@ -59,6 +61,16 @@ def model_table(model: Mapping[str, Any], screen: Screen) -> bytes:
     for assumption in model["assumptions"]:
         page.line(f"Assumed: {assumption}", "yellow")
     return page.finish()
+
+
+def _show_image(page: Page, image: Mapping[str, Any]) -> None:
+    size, resize = image["size"], image.get("resize", image["size"])
+    resized = f"a shorter side of {resize}" if isinstance(resize, int) else _shape(resize)
+    cropped = "" if resize == size else f", then the central {_shape(size)}"
+    page.line(f"Input: images, resized to {resized} ({image['filter']}){cropped}")
+    mean, scale = (", ".join(map(number, image[key])) for key in ("mean", "scale"))
+    white = 255 if max(image["mean"] + image["scale"]) > 1 else 1
+    page.line(f"Pixels: from 0 to {white}, less the mean {mean}, over the scale {scale}")
 
 
 def _layer_table(page: Page, layers: list[dict[str, Any]]) -> None:

@@ -22,6 +22,7 @@ def show_ranking(page: Page, totals: Totals, top: int) -> None:
         return page.line(f"There is no {kind} to rank.")
     word = SCORE_WORDS[totals.metadata.command]
     title = f"Ranking over {counted(totals.row_count, 'row')}, by mean absolute {word}"
+    kind += " (down,across)" if kind in ("patch", "pixel") else ""
     if len(rankings) > 1:
         page.line(title, "bold")
         return _show_rankings(page, rankings, top, kind)

@@ -12,7 +12,7 @@ from nexplain_cli.core.head import Head
 from nexplain_cli.core.inputs.encoding import Scaler
 from nexplain_cli.core.inputs.image import ImageInputs
 from nexplain_cli.core.model import Model
-from nexplain_cli.core.results.description import describe_categories, describe_fills, describe_groups
+from nexplain_cli.core.results.description import describe_categories, describe_fills, describe_groups, describe_images
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.engine.builder import INPUT
 from nexplain_cli.engine.graph import Graph, Ref
@@ -20,7 +20,6 @@ from nexplain_cli.engine.layers.activations import Activation
 from nexplain_cli.engine.parameter import Parameter
 from nexplain_cli.errors import InputError
 from nexplain_cli.readers.models.yaml.any_length import for_any_length, series_keys
-from nexplain_cli.readers.models.yaml.image import written_images
 from nexplain_cli.readers.models.yaml.layers import MATRICES, VECTORS
 from nexplain_cli.readers.models.yaml.model import FORMAT
 
@@ -51,7 +50,7 @@ def export_model(model: Model, arrays_path: Path) -> tuple[bytes, dict[str, Arra
         **series,
         "groups": describe_groups(layout),
         "scaler": arrays.scaler("scaler", model.inputs.scaler),
-        "image": images and written_images(images),
+        "image": images and describe_images(images),
         "representation": model.representation and model.stage(model.representation).name,
         "baseline": _relative(baseline, arrays_path.parent) if isinstance(baseline, Path) else baseline,
         "arrays": arrays_path.name,

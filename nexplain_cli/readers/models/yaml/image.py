@@ -1,12 +1,10 @@
 """A model file's `image`."""
 
 from dataclasses import replace
-from typing import Any
 
-from nexplain_cli.core.inputs.image import ImageInputs
-from nexplain_cli.core.inputs.photographs import FILTERS
+from nexplain_cli.core.inputs.photographs import FILTERS, WHITE
 from nexplain_cli.core.model import Model
-from nexplain_cli.readers.models.images import WHITE, Preparation, with_images
+from nexplain_cli.readers.models.images import Preparation, with_images
 from nexplain_cli.readers.section import Section, as_number
 
 KEYS = ["size", "mean", "scale", "resize", "filter", "crop", "patch"]
@@ -32,20 +30,6 @@ def with_written_images(model: Model, file: Section) -> Model:
     patch = section.integer("patch") if "patch" in section else None
     with file.at("image"):
         return with_images(model, preparation, patch)
-
-
-def written_images(inputs: ImageInputs) -> dict[str, Any]:
-    framing, unit = inputs.framing, WHITE if max(inputs.mean + inputs.scale) <= WHITE else 1
-    content = {
-        "size": list(framing.size),
-        "resize": list(framing.resize) if isinstance(framing.resize, tuple) else framing.resize,
-        "filter": framing.filter,
-        "crop": "round" if framing.rounds_crop else None,
-        "mean": [float(f"{number / unit:.15g}") for number in inputs.mean],
-        "scale": [float(f"{number / unit:.15g}") for number in inputs.scale],
-        "patch": inputs.patch,
-    }
-    return {key: value for key, value in content.items() if value is not None}
 
 
 def _numbers(section: Section, key: str) -> list[float]:

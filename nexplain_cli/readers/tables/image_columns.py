@@ -1,0 +1,125 @@
+"""Rows for a model of images, from a table's column or from what a program holds."""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from nexplain_cli.core.inputs.photographs import SUFFIXES, Embedded, is_picture
+from nexplain_cli.core.names import NameIndex
+from nexplain_cli.core.rows import Rows
+from nexplain_cli.engine.arrays import Array
+from nexplain_cli.errors import InputError, located, quoted
+from nexplain_cli.readers.tables.columns import TableOptions
+from nexplain_cli.readers.tables.in_memory import NULLS, as_texts, label_texts
+from nexplain_cli.readers.tables.memory import MemoryTable
+from nexplain_cli.readers.tables.table import Table
+from nexplain_cli.readers.tables.texts import ParquetTexts, bare_columns, text_columns
+
+EMBEDDED_AT_ONCE = 32
+
+
+class ImagePaths(Table):
+    """A table whose column holds files, or their paths: from the table's own folder, or else from the working one."""
+
+    def __init__(self, texts: Table, folder: Path) -> None:
+        super().__init__(texts.name, texts._layout)
+        self._texts, self._folder = texts, folder
+        self.columns, self.pipe = texts.columns, texts.pipe
+
+    def blocks(self, needed: Sequence[range] | None = None) -> Iterator[Rows]:
+        self._spans = needed
+        return self._read_blocks()
+
+    def _read_blocks(self) -> Iterator[Rows]:
+        for rows in self._texts.blocks(self._spans):
+            cells = [cell.strip() if isinstance(cell, str) else cell for cell in rows.values[:, 0]]
+            wanted = zip(cells, rows.numbers, self._needed(rows.numbers), strict=True)
+            paths = np.array([[self._found(cell, row) if needed else cell] for cell, row, needed in wanted], object)
+            yield replace(rows, values=paths, ids=_names(cells) if rows.ids is None else rows.ids)
+
+    def _found(self, cell: str | Embedded, row: int) -> str | Embedded:
+        if isinstance(cell, Embedded):
+            return cell
+        places = (str(folder / name) for name in (cell, cell.replace("\\", "/")) for folder in (self._folder, Path()))
+        if (path := next(filter(os.path.isfile, places), None)) is None:
+            raise InputError(
+                f"{self.name}: row {row}: there is no file {quoted(cell)}. Give each image's path from the table's "
+                "folder, in the column that --image-column names."
+            )
+        return path
+
+    def estimated_rows(self) -> int | None:
+        return self._texts.estimated_rows()
+
+    def close(self) -> None:
+        self._texts.close()
+
+
+class ParquetImages(ParquetTexts):
+    def _reads_record(self, column: str) -> bool:
+        return bool(NameIndex(self._layout.columns).matches(column))
+
+    @property
+    def _batch_size(self) -> int:
+        return EMBEDDED_AT_ONCE
+
+    def _column_values(self, columns: Sequence[Array] | Array, numbers: Array) -> Array:
+        return _cells(columns[0], f"{self.name}: ", int(numbers[0]))
+
+
+class ImagesInMemory(MemoryTable):
+    """A Pillow image, a list of them or of paths, a data frame, or a mapping of columns."""
+
+    def _read(self, data: Any, labels: Any, options: TableOptions) -> Rows:
+        ids = None
+        if isinstance(data, Mapping) or hasattr(data, "columns"):
+            keys = list(data if isinstance(data, Mapping) else data.columns)
+            self.columns = columns = text_columns(list(map(str, keys)), self._layout, options)
+            ids = None if columns.id is None else as_texts(data[keys[columns.id]])
+            if labels is None and columns.labels:
+                labels = np.column_stack([as_texts(data[keys[place]]) for place in columns.labels])
+            data = data[keys[columns.features[0]]]
+        else:
+            self.columns = bare_columns(self._layout)
+        values = _cells(data)
+        if ids is None and not any(map(is_picture, values[:, 0])):
+            ids = _names(values[:, 0])
+        if ids is not None and len(ids) != len(values):
+            raise InputError("its columns differ in length. Give one id per row.")
+        return Rows(np.arange(len(values)), values, ids, None if labels is None else label_texts(labels, len(values)))
+
+
+def _cells(data: Any, table: str = "", first: int = 0) -> Array:
+    given = list(data) if isinstance(data, Iterable) and not isinstance(data, str | bytes) else [data]
+    if not given:
+        raise InputError("has no rows. Give at least one image.")
+    values = np.empty((len(given), 1), object)
+    for row, cell in enumerate(given, first):
+        with located(f"row {row}"):
+            values[row - first, 0] = _cell(cell, table, row)
+    return values
+
+
+def _cell(given: Any, table: str, row: int) -> Any:
+    """Hugging Face's data sets store an image as a record of `bytes` and `path`, either of which may be null."""
+    name = None
+    if isinstance(given, Mapping):
+        given, name = given.get("bytes") or given.get("path") or given, given.get("path")
+    if isinstance(given, bytes) and not given.lower().endswith(tuple(suffix.encode() for suffix in SUFFIXES)):
+        file = Embedded(given)
+        file.name, file.place = str(name or f"row {row}"), f"{table}row {row}"
+        return file
+    if isinstance(given, str | bytes | os.PathLike):
+        return str(os.fsdecode(given))
+    if not is_picture(given):
+        found = "nothing" if str(given) in NULLS else type(given).__name__
+        raise InputError(f"expected an image's path, its file's bytes or a Pillow image, found {found}.")
+    return given
+
+
+def _names(cells: Iterable[str | Embedded]) -> Array:
+    return as_texts([cell if isinstance(cell, str) else cell.name for cell in cells])
