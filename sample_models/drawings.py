@@ -9,7 +9,15 @@ SIDE, KERNEL, STRIDE, MAPS = 32, 12, 2, 24
 PAD = (KERNEL - STRIDE) // 2  # so that each cell of a map is centred on its own part of the image
 IMAGE = {"size": SIDE, "mean": 0.25, "scale": 0.25, "patch": 4}
 LAYERS = [
-    {"name": "maps", "type": "conv", "weights": "K", "bias": "c", "stride": STRIDE, "padding": PAD, "activation": "relu"},
+    {
+        "name": "maps",
+        "type": "conv",
+        "weights": "K",
+        "bias": "c",
+        "stride": STRIDE,
+        "padding": PAD,
+        "activation": "relu",
+    },
     {"name": "pooled", "type": "global_average_pool"},
     {"name": "output", "weights": "W", "bias": "b", "activation": "softmax"},
 ]
