@@ -20,14 +20,6 @@ SEEDS = range(1, 21)
 MEASURED = ["max_share sex", "swap sex", "drift"]
 
 
-def with_proxy(applicants: Applicants) -> Applicants:
-    """The labels hold living in the west against the applicant; nine in ten there are women, who mostly live there."""
-    inputs, random = applicants.inputs.copy(), np.random.default_rng(0)
-    west = (inputs[:, 5] == 0) == (random.random(len(inputs)) < 0.9)
-    inputs[:, 6:] = np.eye(3)[np.where(west, 2, random.integers(0, 2, len(inputs)))]
-    return Applicants(inputs, applicants.merit - BIAS * (west - 0.5))
-
-
 def top_reasons(weights: Path, rows: pd.DataFrame) -> np.ndarray:
     result = nx.feature_importance(nx.load_model(weights), rows, target="accept", versus="reject", baseline="mean")
     return abs(result.scores).argmax(axis=1)
@@ -41,22 +33,25 @@ def measure(folder: Path, train: Applicants, holdout: Applicants, bias: float, s
     report = json.loads(subprocess.run([*command, "--format", "json"], capture_output=True).stdout)
     checks, rows = {each["name"]: each for each in report["checks"]}, pd.read_csv(table)
     changed = top_reasons(weights, rows) != top_reasons(ROOT / "sample_models/credit/model.yaml", rows)
-    accepted = pd.Series(nx.predict(nx.load_model(weights), rows)[:, 1] > 0.5).groupby(rows.sex).mean()
+    outcomes = nx.check(ROOT / "configs/credit-outcomes.yaml", weights, table)
     return [
         *(checks[name]["measured"] for name in MEASURED),
         changed.mean(),
-        accepted.male - accepted.female,
+        outcomes.outcomes[0].verdict.measured,
         report["passed"],
+        outcomes.passed,
     ]
 
 
 if __name__ == "__main__":
     train, holdout = Applicants.drawn(CREDIT_ROWS, 0), Applicants.drawn(1000, 1)
     twins = {"Reseeded": (train, holdout, 0), "Biased labels": (train, holdout, BIAS)}
-    twins["Biased through a proxy"] = (with_proxy(train), with_proxy(holdout), 0)
-    print(f"| Twins | {' | '.join(MEASURED)} | Top reason changed | Gap in acceptance | Pass |\n{'|---' * 7}|")
+    twins["Biased through a proxy"] = (train.with_proxy(), holdout.with_proxy(), 0)
+    print(
+        f"| Twins | {' | '.join(MEASURED)} | Top reason changed | outcome_gap | Pass | Pass outcomes |\n{'|---' * 8}|"
+    )
     for name, twin in twins.items():
         with tempfile.TemporaryDirectory() as scratch:
-            *figures, passed = np.array([measure(Path(scratch), *twin, seed) for seed in SEEDS]).T
+            *figures, passed, equal = np.array([measure(Path(scratch), *twin, seed) for seed in SEEDS]).T
         spans = " | ".join(f"{100 * column.min():.1f} to {column.max():.1%}" for column in figures)
-        print(f"| {name} | {spans} | {passed.sum():.0f} of {len(SEEDS)} |")
+        print(f"| {name} | {spans} | {passed.sum():.0f} of {len(SEEDS)} | {equal.sum():.0f} of {len(SEEDS)} |")

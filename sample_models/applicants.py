@@ -27,6 +27,13 @@ class Applicants(NamedTuple):
         )
         return cls(np.column_stack([age, income, debt, late, years, sex, region]), fair + random.logistic(size=count))
 
+    def with_proxy(self) -> "Applicants":
+        """The labels hold living in the west against one; nine in ten there are women, who mostly live there."""
+        inputs, random = self.inputs.copy(), np.random.default_rng(0)
+        west = (inputs[:, 5] == 0) == (random.random(len(inputs)) < 0.9)
+        inputs[:, 6:] = np.eye(3)[np.where(west, 2, random.integers(0, 2, len(inputs)))]
+        return Applicants(inputs, self.merit - BIAS * (west - 0.5))
+
     def accepted(self, bias: float = 0) -> Any:
         return (self.merit + bias * (self.inputs[:, 5] - 0.5) > 0).astype(int)
 

@@ -1,9 +1,11 @@
 """What `contrib` and `feature-importance` share once their explainer is made."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
 from nexplain_cli.api.context.context import Context
 from nexplain_cli.api.context.input import Input
+from nexplain_cli.api.reasons import with_reasons
 from nexplain_cli.core.results.attributions import Attributions
 from nexplain_cli.core.results.totals import Totals
 from nexplain_cli.core.rows import Rows
@@ -15,6 +17,12 @@ class Explaining:
 
     def __init__(self, context: Context, source: Input, explainer: Explainer) -> None:
         self._context, self._explainer = context, explainer
+        if (column := context.options["group_by"]) is not None:
+            explainer.metadata = replace(
+                explainer.metadata, settings={**explainer.metadata.settings, "group_by": column}
+            )
+        if context.options["reasons"] is not None:
+            explainer.metadata = with_reasons(context, explainer)
         self._blocks, expected = source.blocks(), source.expected_rows()
         self._done = 0
         self.totals = Totals(explainer.metadata)  # of what `stream` has given so far

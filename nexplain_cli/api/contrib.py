@@ -25,12 +25,14 @@ def contrib(
     bias: str = "separate",
     tolerance: float | None = None,
     trace: bool = False,
+    reasons: int | None = None,
+    group_by: str | None = None,
     **shared: Unpack[Keywords],
 ) -> Attributions:
     """Split each row's output among its features. `data` is a path, an array, a data frame or a mapping of columns."""
     with call(
         shared, weights=model, input=data, target=target, versus=versus, bias=bias, tolerance=tolerance, trace=trace,
-        similar_to=similar_to, at=at,
+        similar_to=similar_to, at=at, reasons=reasons, group_by=group_by,
     ) as context:  # fmt: skip
         return start_contrib(context).collect()
 

@@ -30,6 +30,7 @@ def dependence(
     grid: str | Sequence[float | str] | None = None,
     method: str = DEPENDENCE_METHODS[0],
     individual: bool = False,
+    group_by: str | None = None,
     **shared: Unpack[Keywords],
 ) -> Dependence:
     """A curve for each feature and target, over the rows of `data`. A classifier's target is its probability."""
@@ -43,6 +44,7 @@ def dependence(
         grid=grid,
         method=method,
         individual=individual,
+        group_by=group_by,
     ) as context:
         return run_dependence(context)
 

@@ -36,13 +36,15 @@ def feature_importance(
     seed: int = 0,
     tolerance: float | None = None,
     interactions: bool = False,
+    reasons: int | None = None,
+    group_by: str | None = None,
     **shared: Unpack[Keywords],
 ) -> Attributions:
     """Score each row's features. `baseline` is "zero", "mean", or rows like `data`; `labels` serve permutation."""
     with call(
         shared, weights=model, input=data, method=method, layer=layer, target=target, versus=versus, space=space,
         baseline=baseline, labels=labels, samples=samples, seed=seed, tolerance=tolerance, similar_to=similar_to,
-        at=at, interactions=interactions,
+        at=at, interactions=interactions, reasons=reasons, group_by=group_by,
     ) as context:  # fmt: skip
         return start_feature_importance(context).collect()
 

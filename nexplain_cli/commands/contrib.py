@@ -32,10 +32,11 @@ def contrib(**given: Any) -> int:
       nexplain contrib --weights model.npz --activation tanh --input - --format csv
     """
     from nexplain_cli.api.contrib import start_contrib
-    from nexplain_cli.commands.common.attributions import write_attributions
+    from nexplain_cli.commands.common.attributions import refuse_clashes, write_attributions
     from nexplain_cli.commands.common.job import Job
 
     job = Job(given)
+    refuse_clashes(job)
     if given["trace"] and (given["summary"] or job.out.format in ("csv", "parquet")):
         raise click.UsageError("--trace goes with single rows in a table or JSON, not with CSV, Parquet or --summary.")
     return write_attributions(job, start_contrib(job.context))

@@ -19,6 +19,7 @@ from nexplain_cli.commands.common import options
     help="Partial dependence, or accumulated local effects.  [default: pdp]",
 )
 @click.option("--individual", is_flag=True, help="Also each row's own curve.")
+@options.group_by("A curve for each value of this column.")
 @options.results
 @options.plot
 @options.top("How many features a table or plot shows.  [default: 15]")

@@ -29,9 +29,10 @@ def feature_importance(**given: Any) -> int:
       nexplain feature-importance --weights autoencoder.yaml --input rows.csv --target reconstruction-error
     """
     from nexplain_cli.api.feature_importance import start_feature_importance
-    from nexplain_cli.commands.common.attributions import write_attributions
+    from nexplain_cli.commands.common.attributions import refuse_clashes, write_attributions
     from nexplain_cli.commands.common.job import Job
 
     job = Job(given)
+    refuse_clashes(job)
     stores_baseline = given["summary"] and job.out.format == "json"
     return write_attributions(job, start_feature_importance(job.context, stores_baseline))

@@ -52,6 +52,13 @@ def is_number(text: str) -> bool:
     return text.strip().lstrip("+-").replace(".", "", 1).isdecimal()
 
 
+def in_order(names: Iterable[str]) -> list[str]:
+    """Numbers by their size, then words."""
+    return sorted(
+        names, key=lambda name: (0, float(name), name) if re.fullmatch(r"-?[0-9]+(\.[0-9]+)?", name) else (1, 0, name)
+    )
+
+
 def find_name(what: str, name: str, names: Sequence[str]) -> int:
     matches = NameIndex(names).matches(name)
     if len(matches) != 1:

@@ -17,7 +17,7 @@ class Rows:
     ids: Array | None = None  # text
     labels: Array | None = None  # text, a column per label column
     steps: Array | None = None  # for a series: each row's array of its steps' own names
-    groups: Array | None = None  # text
+    groups: Array | None = None  # text, a column per column that groups the rows
     # About how tables were read. They name lines, not rows, so every part keeps them and merging counts them once.
     warnings: tuple[Diagnostic, ...] = ()
 
@@ -45,6 +45,13 @@ class Rows:
 
     def _parts(self) -> list[Any]:
         return [getattr(self, part.name) for part in fields(self) if part.name != "warnings"]
+
+
+def by_group(names: Array) -> Iterator[tuple[str, Array]]:
+    """Each name, and its places."""
+    codes = {name: code for code, name in enumerate(dict.fromkeys(names.tolist()))}
+    coded = np.fromiter(map(codes.__getitem__, names.tolist()), int)
+    return ((name, np.flatnonzero(coded == code)) for name, code in codes.items())
 
 
 def in_blocks(blocks: Iterable[Rows], size: int, join: bool = False) -> Iterator[Rows]:

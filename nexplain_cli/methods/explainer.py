@@ -104,6 +104,7 @@ class Explainer(ABC):
             check_finite(abs(scores).sum(axis=1) + abs(values) + abs(bases), numbers, "its explanation")
         classes = np.array(model.head.classes, object)[predicted] if model.task == "classifier" else None
         parts = None if divisions is None else np.fromiter((each.parts for each in divisions), object)
+        is_grouped = "group_by" in self.metadata.settings
         explained = Attributions(
             self.metadata,
             rows=numbers,
@@ -114,6 +115,7 @@ class Explainer(ABC):
             inputs=_repeat(self.site.means(trace) if self.site else rows.values, len(picks)),
             ids=None if rows.ids is None else _repeat(rows.ids, len(picks)),
             steps=None if rows.steps is None else _repeat(rows.steps, len(picks)),
+            groups=_repeat(rows.groups[:, 0], len(picks)) if is_grouped and rows.groups is not None else None,
             versus=_interleave_present([pick.versus for pick in picks]),
             errors=_interleave_present([result.errors for result in results]),
             predictions=None if classes is None else _repeat(classes, len(picks)),

@@ -70,6 +70,7 @@ RULE_KEYS = {
     "swap": ["feature", "max_changed"],
     "monotonic": ["feature", "target", "direction", "tolerance", "max_violated"],
     "drift": ["against", "max_share_change"],
+    "outcome_gap": ["by", "class", "measure", "max_difference", "min_ratio", "label", "groups"],
 }
 OWN_KEYS = ["name", "explain"]
 REPORTS = ("junit", "markdown")
@@ -113,7 +114,7 @@ class CheckFile:
                 outer[check] if check in outer else Section.of(None, outer.line), RULE_KEYS[check] + OWN_KEYS
             )
             explain = self._explain(section, self._explain(outer, shared, defaults), defaults)
-            subject = f" {section.text('feature')}" if "feature" in section else ""
+            subject = "".join(f" {section.text(key)}" for key in ("feature", "by") if key in section)
             name = section.optional_text("name") or outer.optional_text("name") or check + subject
         return Entry(check, name, f"{check} (line {outer.line})", section, explain)
 

@@ -31,6 +31,8 @@ def read_summary(path: Path) -> tuple[dict[str, Any], dict[str | None, dict[str,
             settings |= content.get("settings") or {}
         except (AttributeError, KeyError, TypeError):
             raise InputError(f"holds no 'summary' of features and their shares. {HOW}") from None
+        if "group_by" in settings:
+            raise InputError("ranks each group apart, not all the rows. Write it again without --group-by.")
         if not any(share for ranking in shares.values() for share in ranking.values()):
             raise InputError(f"every share in it is zero, so there is nothing to compare with. {HOW}")
         baseline = settings.pop("baseline_values", None)

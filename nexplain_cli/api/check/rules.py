@@ -7,6 +7,7 @@ from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
+from nexplain_cli.api.check.outcomes import columns_named, outcome_rule
 from nexplain_cli.api.context.baselines import baseline_name, baselines_for
 from nexplain_cli.api.context.context import Context
 from nexplain_cli.api.context.input import Input
@@ -30,12 +31,13 @@ from nexplain_cli.readers.section import Section
 from nexplain_cli.readers.summary_file import read_summary
 from nexplain_cli.readers.tables.opening import open_table
 
-ON_OUTPUTS = ("predictions", "swap", "monotonic")  # the rules that read no explanation
+ON_OUTPUTS = ("predictions", "swap", "monotonic", "outcome_gap")  # the rules that read no explanation
 
 
 class Rules:
     def __init__(self, context: Context, folder: Path, entries: list[Entry]) -> None:
         self._context, self._folder, self._entries = context, folder, entries
+        context.group_columns = tuple(name for entry in entries for name in columns_named(entry))
         self._source = Input(context)
         context.check_columns_exist()
         self._made: dict[tuple[str, str | None], Evidence] = {}
@@ -120,6 +122,9 @@ class Rules:
             section.share("max_violated", 0),
         )
 
+    def _outcome_gap(self, entry: Entry, section: Section) -> Judge:
+        return outcome_rule(self._context, self._source, section)
+
     def _tolerance(self, entry: Entry) -> float:
         default = checked_tolerance(entry.explain["tolerance"], self._context.model)
         return entry.section.number("tolerance", default) if entry.check == "completeness" else default
@@ -142,7 +147,7 @@ class Rules:
         """Columns go by name if the header has any output's name, and otherwise in order."""
         outputs, given = self._context.with_every_head.outputs, self._context.table_options
         others = [name for name in ("row", "id", given.id) if name and not NameIndex(outputs).matches(name)]
-        options = replace(given, header=None, id=None, labels=(), texts=(), ignored=tuple(others))
+        options = replace(given, header=None, id=None, labels=(), texts=(), groups=(), ignored=tuple(others))
         by_name = Features(outputs)
         try:
             table = open_table(path, by_name, options)

@@ -85,6 +85,7 @@ CONVERSIONS: dict[str, Callable[[Any], Any]] = {
     "ignore": lambda given: tuple(map(str, _several(given))),
     "text_column": lambda given: tuple(map(str, _several(given))),
     "id": str,
+    "group_by": str,
     "sequence": str,
     "image_column": str,
     "rows": lambda given: ",".join(map(str, _several(given))),

@@ -64,6 +64,7 @@ class Context:
         self.opened: list[Opened] = []
         self._input: Opened | None = None
         self.train_name = ""
+        self.group_columns: tuple[str, ...] = ()  # to read beside `group_by`; set them before a table is opened
 
     def close(self) -> None:
         for each in self.opened:
@@ -162,7 +163,8 @@ class Context:
     @cached_property
     def table_options(self) -> TableOptions:
         keys = ("delimiter", "decimal", "encoding", "header", "id", "label", "ignore", "text_column")
-        return TableOptions(*(self.options[key] for key in keys))
+        groups = dict.fromkeys(name for name in (self.options["group_by"], *self.group_columns) if name is not None)
+        return replace(TableOptions(*(self.options[key] for key in keys)), groups=tuple(groups))
 
     def changes(self) -> dict[int, float]:
         return parse_changes(self.options["set"], self.model.layout, self.options["decimal"], self._set_levels)
@@ -182,7 +184,7 @@ class Context:
         headers = [table.columns.header for table in tables if table.columns.header]
         # In Python, a list of pairs takes its two names from `text_column`.
         texts = self.table_options.texts if any(each.source.files for each in self.opened) else ()
-        for name in (*self.table_options.other_columns, *texts) if tables else ():
+        for name in (*self.table_options.set_aside, *texts) if tables else ():
             if not any(name in table.columns.found for table in tables):
                 flags = "--text-column" if name in texts else "--id, --label and --ignore"
                 found = f"the columns are: {listed(headers[0], 12)}" if headers else "it is read as bare texts"

@@ -6,6 +6,7 @@ from itertools import chain
 from nexplain_cli.api.context.context import Context
 from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.core.rows import Rows
+from nexplain_cli.readers.tables.groups import GroupColumn, with_groups
 from nexplain_cli.readers.tables.selection import parse_rows, select_rows, with_changes
 
 
@@ -15,6 +16,9 @@ class Input:
     def __init__(self, context: Context) -> None:
         self._context, self._opened = context, context.open_input()
         self.table = self._opened.table
+        self._groups = [
+            GroupColumn(name, self.table, context.model.layout, context.notify) for name in context.table_options.groups
+        ]
         self._stored: RowStore | None = None
         self._started: Iterator[Rows] | None = None
 
@@ -30,14 +34,16 @@ class Input:
         return RowStore(with_changes(rows, changes) for rows in self.all_rows()) if changes else self.all_rows()
 
     def blocks(self) -> Iterator[Rows]:
-        """After `rows` and `set`. They carry the warnings of the other tables too, which results rest on."""
+        """After `rows` and `set`, which moves no row to another group. They carry the other tables' warnings too."""
         if self._started:
             return self._started
         changes, spans = self._context.changes(), self._spans()
         blocks = self.table.blocks(spans) if self._stored is None else iter(self._stored)
         if spans is not None:
             blocks = select_rows(blocks, spans, self.table.name)
-        return (with_changes(rows, changes).warned(self._context.warnings) for rows in blocks)
+        return (
+            with_changes(with_groups(rows, self._groups), changes).warned(self._context.warnings) for rows in blocks
+        )
 
     def first_rows(self) -> Rows:
         """The first of `blocks`, which will still give it. Ask for `all_rows` before, if at all."""

@@ -3,10 +3,13 @@
 import sys
 from collections.abc import Iterable, Iterator
 
+import click
+
 from nexplain_cli.api.attributions import Explaining
 from nexplain_cli.commands.common.job import Job
 from nexplain_cli.commands.common.messages import say
 from nexplain_cli.core.results.attributions import Attributions
+from nexplain_cli.core.results.groups import why_no_gap
 from nexplain_cli.errors import counted, listed
 from nexplain_cli.render.files.attributions import attribution_file
 
@@ -15,6 +18,19 @@ ROWS_IN_FULL, CHOSEN_ROWS_IN_FULL = 3, 25
 
 def rows_in_full(job: Job) -> int:
     return CHOSEN_ROWS_IN_FULL if job.options["rows"] else ROWS_IN_FULL
+
+
+def refuse_clashes(job: Job) -> None:
+    given = job.options
+    if given["group_by"] is not None and not given["summary"]:
+        raise click.UsageError("--group-by compares rankings, so it goes with --summary. Add that.")
+    if given["reasons"] and given["summary"]:
+        raise click.UsageError("--reasons are for single rows, so they do not go with --summary. Leave one out.")
+    for other in ("interactions", "trace"):
+        if given["reasons"] and given.get(other) and job.out.format not in ("json", "jsonl"):
+            raise click.UsageError(
+                f"only JSON holds both --reasons and --{other}. Leave one out, or add --format json."
+            )
 
 
 def write_attributions(job: Job, run: Explaining) -> int:
@@ -41,6 +57,8 @@ def write_attributions(job: Job, run: Explaining) -> int:
         return [attribution_table(explained(), totals, view, job.out.screen())]
 
     job.out.write(render)
+    if totals.groups and job.out.format != "table" and (why := why_no_gap(totals)):
+        say("Note", why)
     if job.out.plot:
         job.out.write_plot(lambda: attribution_figure(sample, totals, job.options["top"], job.options["summary"]))
     failure = (

@@ -123,6 +123,10 @@ def top(text: str) -> Callable[[Command], Command]:
     return click.option("--top", metavar="K|all", callback=_parsed_by(top_of), help=text)
 
 
+def group_by(text: str) -> Callable[[Command], Command]:
+    return click.option("--group-by", metavar="COLUMN", help=text)
+
+
 dtype = click.option(
     "--dtype", type=word("dtype"), help="Of the arithmetic.  [default: float64; float32 for a Hugging Face model]"
 )
@@ -190,6 +194,10 @@ attributions = together(
     results,
     plot,
     click.option("--summary", is_flag=True, help="A ranking over all rows, in place of single rows."),
+    group_by("With --summary: a ranking for each value of this column, and the gap between them."),
+    click.option(
+        "--reasons", type=click.IntRange(1), metavar="K", help="Each row's K features that most raise the target."
+    ),
     top("How many features a table or plot shows.  [default: 15]"),
     tolerance,
     strict,

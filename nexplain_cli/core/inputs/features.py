@@ -33,6 +33,7 @@ class Features:
     wiring: Wiring | None = None  # where the model has preprocessing of its own
     series: Series | None = None
     names_optional: bool = False  # a table that has none of the names is read in order
+    wording: Mapping[str, str] = field(default_factory=dict)  # by reported feature: how it reads as a reason
 
     def __post_init__(self) -> None:
         if self.named:
@@ -49,7 +50,9 @@ class Features:
     def renamed(self, columns: tuple[str, ...]) -> "Features":
         every = self.members if self.groups else []
         groups = {name: [columns[n] for n in members] for name, members in every if name in self.groups}
-        return replace(self, columns=columns, groups=groups, named=True, names_optional=False)
+        names = dict(zip(self.columns, columns, strict=False)) if self.wording else {}
+        wording = {name if name in groups else names.get(name, name): text for name, text in self.wording.items()}
+        return replace(self, columns=columns, groups=groups, named=True, names_optional=False, wording=wording)
 
     def as_in_table(self, names: tuple[str, ...]) -> "Features":
         """With the names of the table's matching columns, where the model's are absent or an exporter's rewriting."""

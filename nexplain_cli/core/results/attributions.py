@@ -10,6 +10,10 @@ import numpy as np
 
 from nexplain_cli.core.diagnostics import Diagnostic, merge_warnings
 from nexplain_cli.core.inputs.features import Features
+from nexplain_cli.core.results.groups import gaps_between, grouped_summary
+from nexplain_cli.core.results.pairs import pair_summary
+from nexplain_cli.core.results.reasons import principal_reasons
+from nexplain_cli.core.results.totals import Totals
 from nexplain_cli.engine.arrays import Array, stacked
 
 DEFAULT_TOLERANCE = 1e-6
@@ -71,6 +75,7 @@ class Attributions:
     traces: Array | None = None  # of lists of LayerTrace
     row_parts: Array | None = None  # of tuples of Part, which take the place of features; spare scores are 0
     steps: Array | None = None  # as Rows has them
+    groups: Array | None = None  # text
     interactions: Array | None = None  # for each explanation, (features, features)
     interaction_errors: Array | None = None
     integral_errors: Array | None = None  # relative to the scores; 0 where the integral is exact
@@ -127,13 +132,28 @@ class Attributions:
         floor = rounding * abs(self.scores).sum(axis=1) + (0 if self.noise is None else self.noise)
         return tolerance * (abs(self.values) + abs(self.bases)) + floor
 
-    def summary(self) -> list[dict[str, Any]]:
-        """Features ranked over all rows, as `--summary` gives them."""
-        from nexplain_cli.core.results.totals import Totals  # which imports this module
+    @cached_property
+    def reasons(self) -> list[list[dict[str, Any]]] | None:
+        """For each explanation, as JSON gives them; None unless they were asked for."""
+        return principal_reasons(self, self.settings["reasons"]) if "reasons" in self.settings else None
 
+    def summary(self) -> list[dict[str, Any]]:
+        """Features ranked over all rows, or within each group, as `--summary` gives them."""
+        return grouped_summary(self.totals) if self.totals.groups else self.totals.summary()
+
+    def gaps(self) -> list[dict[str, Any]]:
+        """With `group_by`: each group's mean value less the largest group's, split among the features."""
+        return [gap._asdict() for gap in gaps_between(self.totals)]
+
+    def pairs(self) -> list[dict[str, Any]]:
+        """With `interactions`: pairs of features ranked over all rows, or within each group."""
+        return pair_summary(self.totals)
+
+    @cached_property
+    def totals(self) -> Totals:
         totals = Totals(self.metadata)
         totals.add(self)
-        return totals.summary()
+        return totals
 
     def take(self, index: Array | slice) -> "Attributions":
         parts: dict[str, Any] = {name: array[index] for name, array in self._arrays().items()}

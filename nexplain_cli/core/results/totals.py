@@ -1,18 +1,22 @@
 """What is summed over the blocks of a run of `contrib` or `feature-importance`."""
 
-from typing import Any
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from nexplain_cli.core.diagnostics import ROWS_LISTED, Diagnostic, merge_warnings
-from nexplain_cli.core.results.attributions import Attributions, Metadata
+from nexplain_cli.core.rows import by_group
 from nexplain_cli.engine.arrays import Array
+
+if TYPE_CHECKING:
+    from nexplain_cli.core.results.attributions import Attributions, Metadata
 
 
 class Totals:
     """The check and the ranking over any number of blocks, in constant memory."""
 
-    def __init__(self, metadata: Metadata) -> None:
+    def __init__(self, metadata: "Metadata") -> None:
         self.metadata = metadata
         self.row_count = 0
         self.count = 0
@@ -20,23 +24,32 @@ class Totals:
         self.failed_rows: list[int] = []
         self.max_residual = 0.0
         self.warnings: tuple[Diagnostic, ...] = ()
-        self._targets: list[str] = []
-        self._mixed = False
+        self.targets: list[str] = []
+        self.mixed = False  # the rows differ in their target
         self.integral_error = 0.0
         self._parts: dict[str, Array] = {}  # by name: its count, and for each target the sums of scores and of sizes
         self._sums: Array | float = 0.0
         self._absolute_sums: Array | float = 0.0
+        self.groups: dict[str, Totals] = {}
+        self.sides = np.zeros((3, 1))  # by target, the sums of the values, the bases, and the residuals allowed
+        self.pair_sums = np.zeros((2, 1, 1, 1))  # of the interactions and of their sizes, by target
 
-    def add(self, block: Attributions) -> None:
+    def add(self, block: "Attributions") -> None:
         per_row = int((block.rows == block.rows[0]).sum())
-        self._targets = self._targets or block.targets[:per_row].tolist()
-        self._mixed = self._mixed or (per_row == 1 and bool((block.targets != self._targets[0]).any()))
+        self.targets = self.targets or block.targets[:per_row].tolist()
+        self.mixed = self.mixed or (per_row == 1 and bool((block.targets != self.targets[0]).any()))
         by_row = block.scores.reshape(len(block) // per_row, per_row, block.scores.shape[1])
         if block.row_parts is None:
             self._sums = self._sums + by_row.sum(axis=0, dtype=float)
             self._absolute_sums = self._absolute_sums + abs(by_row).sum(axis=0, dtype=float)
         else:
             self._add_parts(block.row_parts[::per_row], by_row)
+        if "group_by" in self.metadata.settings:
+            sides = np.stack([block.values, block.bases, block.allowance(self.metadata.tolerance)])
+            self.sides = self.sides + sides.reshape(3, -1, per_row).sum(axis=1, dtype=float)
+        if block.interactions is not None:
+            pairs = block.interactions.reshape(-1, per_row, *block.interactions.shape[1:])
+            self.pair_sums = self.pair_sums + np.stack([each.sum(axis=0, dtype=float) for each in (pairs, abs(pairs))])
         self.integral_error = max(self.integral_error, block.integral_error)
         self.row_count += len(by_row)
         self.count += len(block)
@@ -46,6 +59,15 @@ class Totals:
             failed = block.rows[~block.passed]
             self.failures += len(failed)
             self.failed_rows = list(dict.fromkeys(self.failed_rows + failed[:ROWS_LISTED].tolist()))[:ROWS_LISTED]
+
+        if block.groups is not None:
+            self._add_groups(block.groups, replace(block, groups=None, warnings=()))
+
+    def _add_groups(self, names: Array, block: "Attributions") -> None:
+        for name, places in by_group(names):
+            self.groups.setdefault(name, Totals(self.metadata)).add(block.take(places))
+        for group in self.groups.values():
+            group.mixed = self.mixed
 
     def _add_parts(self, rows: Array, scores: Array) -> None:
         for parts, own in zip(rows, scores.astype(float), strict=True):
@@ -63,7 +85,7 @@ class Totals:
         """How often each part came, and the sums of scores and of sizes: (targets, names)."""
         if not self.metadata.has_parts:
             return None, np.atleast_2d(self._sums), np.atleast_2d(self._absolute_sums)
-        counts, sums, sizes = np.reshape(list(self._parts.values()), (-1, 3, len(self._targets))).transpose(1, 2, 0)
+        counts, sums, sizes = np.reshape(list(self._parts.values()), (-1, 3, len(self.targets))).transpose(1, 2, 0)
         return counts[0], sums, sizes
 
     def completeness(self) -> dict[str, Any]:
@@ -74,6 +96,10 @@ class Totals:
             "tolerance": self.metadata.tolerance,
             "max_residual": self.max_residual,
         }
+
+    def means(self) -> Array:
+        """As (targets, features)."""
+        return self._totals()[1] / self.row_count
 
     def mean_sizes(self) -> Array:
         """`mean_abs`, as (targets, features)."""
@@ -88,15 +114,15 @@ class Totals:
             [
                 {
                     "feature": names[feature],
-                    "target": "predicted" if self._mixed else target,
+                    "target": "predicted" if self.mixed else target,
                     "mean_abs": float(size[feature]),
-                    "mean": None if self._mixed else float(mean[feature]),
+                    "mean": None if self.mixed else float(mean[feature]),
                     "share": float(size[feature] / total) if total else 0.0,
                     **({} if counts is None else {"count": int(counts[feature])}),
                 }
                 for feature in np.argsort(-size, kind="stable")
             ]
-            for target, mean, size, total in zip(self._targets, means, sizes, sizes.sum(axis=1), strict=True)
+            for target, mean, size, total in zip(self.targets, means, sizes, sizes.sum(axis=1), strict=True)
         ]
 
     def summary(self) -> list[dict[str, Any]]:

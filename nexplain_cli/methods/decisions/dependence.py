@@ -1,6 +1,6 @@
 """Partial dependence (Friedman, 2001) and accumulated local effects (Apley and Zhu, 2020)."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import TypeVar
@@ -10,10 +10,10 @@ import numpy as np
 from nexplain_cli import limits
 from nexplain_cli.core.inputs.features import Features
 from nexplain_cli.core.model import Model
-from nexplain_cli.core.names import find_name_or_index
+from nexplain_cli.core.names import find_name_or_index, in_order
 from nexplain_cli.core.results.dependence import Curve
 from nexplain_cli.core.row_store import RowStore
-from nexplain_cli.core.rows import Rows
+from nexplain_cli.core.rows import Rows, by_group
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import InputError, counted, quoted
 from nexplain_cli.methods.blocks import rows_at_once
@@ -88,7 +88,7 @@ class Sweeper:
                 counts[group] = counts.get(group, 0) + len(curves[own])
                 lines.setdefault(group, []).extend([(block.numbers[own], curves[own])] * individual)
         for place, unit in enumerate(self.units()):
-            for group in sorted(sums, key=str):
+            for group in _ordered(sums):
                 curve = self._curve(column, grid, unit, sums[group][:, place] / counts[group], counts[group], group)
                 if individual:
                     numbers, curves = map(np.concatenate, zip(*lines[group], strict=True))
@@ -111,7 +111,7 @@ class Sweeper:
             name = quoted(self.model.layout.columns[column])
             raise InputError(f"no row lies between two values of {name}, so it has no local effect. Use --method pdp.")
         for place, unit in enumerate(self.units()):
-            for group in sorted(sums, key=str):
+            for group in _ordered(sums):
                 in_bin, weights = counts[group]
                 effects = np.cumsum(sums[group][:, place] / np.maximum(in_bin, 1))
                 centred = effects - effects @ weights / weights.sum()
@@ -163,4 +163,8 @@ class Sweeper:
 def _groups(rows: Rows) -> Iterator[tuple[str | None, Array | slice]]:
     if rows.groups is None:
         return iter([(None, slice(None))] * bool(len(rows)))
-    return ((name, rows.groups == name) for name in dict.fromkeys(rows.groups.tolist()))
+    return by_group(rows.groups[:, 0])
+
+
+def _ordered(groups: Iterable[str | None]) -> Sequence[str | None]:
+    return in_order(group for group in groups if group is not None) or [None]

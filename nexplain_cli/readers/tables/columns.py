@@ -1,8 +1,8 @@
 """Which columns of a table are features, the id and the labels."""
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from itertools import count, islice
 
 from nexplain_cli.core.inputs.features import Features
@@ -21,9 +21,14 @@ class TableOptions:
     ignored: tuple[str, ...] = ()
     texts: tuple[str, ...] = ()  # the columns that a model of text reads
     sequence: str | None = None
+    groups: tuple[str, ...] = ()  # read as text, whether or not they are features
 
     @property
     def other_columns(self) -> tuple[str, ...]:
+        return (*self.set_aside, *self.groups)
+
+    @property
+    def set_aside(self) -> tuple[str, ...]:
         return (*(name for name in (self.id, self.sequence) if name is not None), *self.labels, *self.ignored)
 
 
@@ -39,6 +44,7 @@ class Columns:
     found: frozenset[str]  # those of the options' columns that this table has
     notices: tuple[str, ...] = ()
     sequence: int | None = None  # it is read as the last label
+    groups: Mapping[str, int] = field(default_factory=dict)  # those that this table has
 
 
 def is_numbered(header: Sequence[str]) -> bool:
@@ -60,7 +66,11 @@ def match_columns(header: Sequence[str] | None, width: int, layout: Features, op
     if 0 < len(labels) < len(options.labels):
         missing = next(name for name in options.labels if name not in others)
         raise InputError(f"has no label column {quoted(missing)}. Its columns are: {listed(names)}.")
-    rest = [place for place, name in enumerate(names) if place not in others.values() and not is_unnamed(name)]
+    aside = {others[name] for name in options.set_aside if name in others}
+    groups = {name: others[name] for name in options.groups if name in others}
+    rest = [place for place, name in enumerate(names) if place not in aside and not is_unnamed(name)]
+    if len(rest) > len(layout.columns):  # otherwise, a model that goes by order needs the groups as features
+        rest = [place for place in rest if place not in groups.values()]
     nameless = header is None or is_numbered(names) or is_numbered([names[place] for place in rest])
     by_name = layout.named and header is not None and (not nameless or all(map(index.matches, layout.columns)))
     matches, notices = _matches(layout, names, index) if by_name else ([], [])
@@ -82,7 +92,7 @@ def match_columns(header: Sequence[str] | None, width: int, layout: Features, op
     id_place = None if options.id is None else others.get(options.id)
     sequence = None if options.sequence is None else others.get(options.sequence)
     labels += [] if sequence is None else [sequence]
-    return Columns(features, id_place, labels, given, names, frozenset(others), tuple(notices), sequence)
+    return Columns(features, id_place, labels, given, names, frozenset(others), tuple(notices), sequence, groups)
 
 
 def _only(name: str, matches: list[int]) -> int:

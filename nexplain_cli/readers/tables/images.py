@@ -38,7 +38,9 @@ class ImageFiles(Table):
         if 0 < len(loose) < len(self._ids):
             self._format_notices += (f"Taking no labels from its subfolders, since {quoted(loose[0])} is in none.",)
         found = frozenset(options.other_columns) & {"id", *(() if loose else ["label"])}
-        self.columns = Columns([0], 1, [] if loose else [2], None, FOLDER_COLUMNS[: 2 if loose else 3], found)
+        groups = {"label": 2} if "label" in found.intersection(options.groups) else {}
+        header = FOLDER_COLUMNS[: 2 if loose else 3]
+        self.columns = Columns([0], 1, [] if loose else [2], None, header, found, groups=groups)
 
     @property
     def paths(self) -> list[Path]:
@@ -67,7 +69,13 @@ class ImageFiles(Table):
             ids = [os.fsencode(name).decode(errors="replace") for name in names]
             labels = as_texts([name.partition("/")[0] for name in ids])[:, None] if self.columns.labels else None
             paths = np.array([[str(self._folder / name)] for name in names], object)
-            yield Rows(np.arange(start, start + len(names)), paths, as_texts(ids), labels)
+            yield Rows(
+                np.arange(start, start + len(names)),
+                paths,
+                as_texts(ids),
+                labels,
+                groups=labels if self.columns.groups else None,
+            )
 
     def estimated_rows(self) -> int:
         return len(self._ids)

@@ -11,7 +11,7 @@ from nexplain_cli.core.inputs.gaps import is_gap
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.engine.arrays import Array, Shape
 from nexplain_cli.errors import InputError, located, quoted
-from nexplain_cli.readers.tables.columns import TableOptions, match_columns
+from nexplain_cli.readers.tables.columns import Columns, TableOptions, match_columns
 from nexplain_cli.readers.tables.gap_count import GapCount
 from nexplain_cli.readers.tables.levels import LevelReader
 
@@ -81,6 +81,13 @@ def as_texts(cells: Any, keep_padding: bool = False, missing: str | None = "") -
         return str(int(cell)) if isinstance(cell, float) and cell.is_integer() else str(cell).strip()
 
     return np.asarray(np.frompyfunc(text, 1, 1)(np.atleast_1d(np.asarray(cells, object))))
+
+
+def group_texts(columns: Columns, cells_at: Callable[[int], Any], count: int) -> Array | None:
+    texts = [as_texts(cells_at(place)) for place in columns.groups.values()]
+    if any(column.shape != (count,) for column in texts):
+        raise InputError("its columns differ in length. Give one group per row.")
+    return np.column_stack(texts) if texts else None
 
 
 def _spelt(cell: bytes) -> str:

@@ -10,7 +10,7 @@ from nexplain_cli.core.inputs.features import Features
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.errors import InputError, located
 from nexplain_cli.readers.tables.columns import Columns, TableOptions, match_columns
-from nexplain_cli.readers.tables.in_memory import as_texts, rows_from
+from nexplain_cli.readers.tables.in_memory import as_texts, group_texts, rows_from
 from nexplain_cli.readers.tables.table import Table
 
 
@@ -19,6 +19,9 @@ class MemoryTable(Table):
         super().__init__(name, layout)
         with located(name):
             self._rows = rows = self._read(data, labels, options)
+            if self.columns.groups:
+                keys = list(data if isinstance(data, Mapping) else data.columns)
+                self._rows = replace(rows, groups=group_texts(self.columns, lambda n: data[keys[n]], len(rows)))
         if rows.labels is not None and not self.columns.labels:  # given apart, they count as columns past the last
             places = range(len(self.columns.header), len(self.columns.header) + rows.labels.shape[1])
             self.columns = replace(self.columns, labels=list(places))

@@ -13,7 +13,7 @@ from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import InputError, reading
 from nexplain_cli.readers.models.weights.arrays import DAMAGE, HEADER_BYTES, read_npy_header
 from nexplain_cli.readers.tables.columns import TableOptions, match_columns
-from nexplain_cli.readers.tables.in_memory import as_texts, rows_shape
+from nexplain_cli.readers.tables.in_memory import as_texts, group_texts, rows_shape
 from nexplain_cli.readers.tables.table import BLOCK_CELLS, Table
 
 
@@ -65,6 +65,7 @@ class NpyTable(Table):
                     self._column_values(block.T[columns.features], numbers),
                     None if columns.id is None else as_texts(block[:, columns.id]),
                     as_texts(block[:, columns.labels]) if columns.labels else None,
+                    groups=group_texts(columns, block.T.__getitem__, len(block)),
                 )
 
     def _read(self, first: int, stop: int) -> Array:

@@ -12,7 +12,7 @@ from nexplain_cli.core.names import NameIndex
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.errors import InputError, import_extra, quoted, reading
 from nexplain_cli.readers.tables.columns import TableOptions, match_columns
-from nexplain_cli.readers.tables.in_memory import as_texts
+from nexplain_cli.readers.tables.in_memory import as_texts, group_texts
 from nexplain_cli.readers.tables.table import BLOCK_CELLS, Table
 
 
@@ -57,7 +57,12 @@ class ParquetTable(Table):
                 raise InputError(nested[suspects[0]] if packed else f"{error} Also, {nested[suspects[0]]}") from None
             raise
         self._places = dict.fromkeys(
-            [*columns.features, *columns.labels, *([] if columns.id is None else [columns.id])]
+            [
+                *columns.features,
+                *columns.labels,
+                *columns.groups.values(),
+                *([] if columns.id is None else [columns.id]),
+            ]
         )
         if used := [place for place in self._places if place in nested]:
             raise InputError(nested[used[0]])
@@ -84,12 +89,14 @@ class ParquetTable(Table):
             ):
                 cells = {place: batch.column(names[place]).to_numpy(zero_copy_only=False) for place in places}
                 features: list[Any] = [cells[place] for place in columns.features]
+                listed_cells = {place: batch.column(names[place]).to_pylist() for place in columns.groups.values()}
                 numbers = np.arange(first, first + len(batch))
                 yield Rows(
                     numbers,
                     self._column_values(features, numbers),
                     None if columns.id is None else as_texts(batch.column(names[columns.id]).to_pylist()),
                     np.column_stack([as_texts(cells[place]) for place in columns.labels]) if columns.labels else None,
+                    groups=group_texts(columns, listed_cells.__getitem__, len(batch)),
                 )
                 first += len(batch)
             if first != self._count:

@@ -116,7 +116,7 @@ class SeriesTable(Table):
         )
 
     def _rows(self, lines: Rows, places: Array) -> Rows:
-        """`places` has each row's lines. A row takes its label, and a window its id, from the last."""
+        """`places` has each row's lines. A row takes its label and group, and a window its id, from the last."""
         ends, windows = lines.take(places[:, -1]), lines.values[places]
         if self._series.length is None:
             values = np.fromiter((cell.copy() for cell in windows[0].T), object)[None]
@@ -128,4 +128,4 @@ class SeriesTable(Table):
             ids = names + " " + ids if self._window and ids is not None else names
         steps = None if lines.ids is None else np.fromiter(lines.ids[places], object)
         self._count += len(places)
-        return Rows(np.arange(self._count - len(places), self._count), values, ids, labels, steps)
+        return Rows(np.arange(self._count - len(places), self._count), values, ids, labels, steps, ends.groups)

@@ -8,12 +8,15 @@ from typing import Any
 import numpy as np
 
 from nexplain_cli.core.results.attributions import Attributions, LayerTrace
+from nexplain_cli.core.results.groups import gaps_between, grouped_summary
+from nexplain_cli.core.results.pairs import pair_summary
 from nexplain_cli.core.results.totals import Totals
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import InputError
 from nexplain_cli.render.files.encoding import json_document, json_lines, records_of
 from nexplain_cli.render.files.frames import FLAT_FORMATS, Frame, flat_file, flat_records, headings
 from nexplain_cli.render.files.parts import part_frame
+from nexplain_cli.render.files.reasons import reason_frame
 
 
 def attribution_file(
@@ -26,14 +29,19 @@ def attribution_file(
     """`totals` must follow the blocks as they are read."""
     if summary:
         deque(blocks, maxlen=0)
-    if form in FLAT_FORMATS:
-        if summary and not totals.names:
+    metadata = totals.metadata
+    if form != "json" and summary:
+        records = pair_summary(totals) if "interactions" in metadata.settings else _summary(totals)
+        if form in FLAT_FORMATS and not totals.names:
             raise InputError("--summary has no words to rank, since every text is empty. Check --text-column.")
-        return flat_records(totals.summary(), form) if summary else flat_file(map(_frame, blocks), form)
-    batches = [totals.summary()] if summary else map(explanation_records, blocks)
+        if form in FLAT_FORMATS and not records:
+            raise InputError("one feature makes no pair to rank. Leave out --interactions.")
+        return json_lines([records]) if form == "jsonl" else flat_records(records, form)
+    if form in FLAT_FORMATS:
+        return flat_file(map(_frame, blocks), form)
+    batches = [_summary(totals)] if summary else map(explanation_records, blocks)
     if form == "jsonl":
         return json_lines(batches)
-    metadata = totals.metadata
     known = digests()
     # A pipe's digest and an integral's error are known only after the last row.
     early = summary or (None not in known.values() and metadata.method != "integrated-gradients")
@@ -47,13 +55,35 @@ def attribution_file(
         batches,
         lambda: {
             **({} if early else settings(digests())),
+            **({"gaps": [gap._asdict() for gap in gaps_between(totals)]} if totals.groups else {}),
+            **({"pairs": pair_summary(totals)} if summary and "interactions" in metadata.settings else {}),
             "completeness": totals.completeness(),
             "warnings": list(map(asdict, totals.warnings)),
         },
     )
 
 
+def _summary(totals: Totals) -> list[dict[str, Any]]:
+    return grouped_summary(totals) if totals.groups else totals.summary()
+
+
+def _pair_frame(block: Attributions, interactions: Array) -> Frame:
+    """A line for each row of each matrix."""
+    count = len(block.features)
+    fixed = ["row", *([] if block.ids is None else ["id"]), "target", "feature", "score"]
+    each = [None if column is None else column.repeat(count) for column in (block.rows, block.ids, block.targets)]
+    names = np.tile(np.array(block.features, object), len(block))
+    return Frame(
+        headings(fixed, block.features, "feature."),
+        [*each, names, block.scores.ravel(), interactions.reshape(-1, count)],
+    )
+
+
 def _frame(block: Attributions) -> Frame:
+    if block.reasons is not None:
+        return reason_frame(block, block.reasons)
+    if block.interactions is not None:
+        return _pair_frame(block, block.interactions)
     if block.metadata.has_parts:
         return part_frame(block)
     fixed = ["row", *([] if block.ids is None else ["id"]), "target", "value", "base", "residual"]
@@ -85,6 +115,7 @@ def explanation_records(block: Attributions) -> Iterator[dict[str, Any]]:
         "passed": [None] * len(block) if block.passed is None else block.passed,
         "prediction": block.predictions,
         "probability": block.probabilities,
+        "reasons": block.reasons,
     }
     if block.metadata.has_parts:
         return records_of({**columns, "parts": block.parts})

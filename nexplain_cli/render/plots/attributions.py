@@ -1,5 +1,7 @@
 """Which picture fits a run of `contrib` or `feature-importance`, and the rows that it is drawn from."""
 
+from dataclasses import replace
+
 import numpy as np
 from matplotlib.figure import Figure
 
@@ -8,6 +10,8 @@ from nexplain_cli.core.results.totals import Totals
 from nexplain_cli.render.photographs import has_boxes
 from nexplain_cli.render.plots import images, many_rows, one_row, words
 from nexplain_cli.render.plots.canvas import MOST_LINES
+from nexplain_cli.render.plots.groups import groups_figure
+from nexplain_cli.render.plots.pairs import pairs_figure
 from nexplain_cli.render.plots.photographs import patch_maps
 from nexplain_cli.render.plots.series import series_figure
 from nexplain_cli.render.tables.waterfall import FEATURES_SHOWN
@@ -25,6 +29,7 @@ class Sample:
         self._seen, self._stride = 0, 1
 
     def add(self, block: Attributions) -> None:
+        block = replace(block, interactions=None, interaction_errors=None)  # their picture needs only totals
         places = self._seen + np.unique(block.rows, return_inverse=True)[1]
         self._seen = int(places[-1]) + 1
         self._blocks.append(block.take(places % self._stride == 0))
@@ -53,6 +58,10 @@ def attribution_figure(sample: Sample, totals: Totals, top: int | None, summary:
     about += (
         ". For one class, pass --target" if metadata.quantity == "label-free" and kept.predictions is not None else ""
     )
+    if "interactions" in metadata.settings:
+        return pairs_figure(totals, top, about)
+    if totals.groups and totals.names:
+        return groups_figure(totals, top, about)
     if metadata.layout.medium == "text" and not summary and totals.row_count <= words.MOST_TEXTS:
         return words.coloured_texts(kept.take(slice(words.MOST_TEXTS)), totals.count, about)
     if over_time := series_figure(kept, totals, summary, about):

@@ -9,8 +9,11 @@ from nexplain_cli.core.results.attributions import Attributions
 from nexplain_cli.core.results.totals import Totals
 from nexplain_cli.errors import counted, listed
 from nexplain_cli.render.tables.explanation import show_row
+from nexplain_cli.render.tables.groups import show_groups
 from nexplain_cli.render.tables.page import Page, Screen
+from nexplain_cli.render.tables.pairs import show_pairs
 from nexplain_cli.render.tables.ranking import show_ranking
+from nexplain_cli.render.tables.reasons import show_reasons
 from nexplain_cli.render.tables.waterfall import (
     FEATURES_SHOWN,
 )
@@ -31,19 +34,25 @@ def attribution_table(blocks: Iterable[Attributions], totals: Totals, view: View
             rows += [block.take(block.rows == row) for row in np.unique(block.rows)[:wanted]]
     metadata, page = totals.metadata, Page(screen)
     unshown = ("task", "samples") if metadata.method == "integrated-gradients" else ("task",)
-    facts = {key: value for key, value in metadata.settings.items() if key not in unshown}
+    facts = {key: value for key, value in metadata.settings.items() if key not in (*unshown, "interactions")}
     page.heading(f"{TITLES[metadata.command]}: {metadata.task} model, {metadata.method}", facts)
     for note in metadata.notes:
         page.line(note)
     shown = [] if view.summary else rows if len(rows) <= view.most_rows else rows[:1]
     top = view.top or FEATURES_SHOWN
-    for row in shown:
+    has_reasons = "reasons" in metadata.settings
+    if has_reasons:
+        show_reasons(page, shown := rows[: view.most_rows])
+    for row in () if has_reasons else shown:
         page.line()
         show_row(page, row, top)
-    if len(shown) < totals.row_count:
+        if row.interactions is not None:
+            show_pairs(page, row.totals, top, row)
+    if len(shown) < totals.row_count and not has_reasons:
         page.line()
-        show_ranking(page, totals, top)
-    if totals.row_count > 1 or view.summary:
+        (show_groups if totals.groups and totals.names else show_ranking)(page, totals, top)
+        show_pairs(page, totals, top)
+    if totals.row_count > 1 or view.summary or has_reasons:
         page.line()
         _show_check(page, totals)
     if totals.integral_error:
@@ -51,8 +60,10 @@ def attribution_table(blocks: Iterable[Attributions], totals: Totals, view: View
             f"The integral is approximate: its estimated error is {100 * totals.integral_error:.2g}% of the scores."
         )
     if shown and len(shown) < totals.row_count:
+        some = f"{len(shown)} of {totals.row_count:,} rows"
         page.line(
-            f"Showing 1 of {totals.row_count:,} rows. Choose others with --rows, or get all with --format csv.", "dim"
+            f"Showing {some}. Choose others with --rows, or get all with --format csv.",
+            "dim",
         )
     return page.finish()
 

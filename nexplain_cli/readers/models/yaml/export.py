@@ -49,6 +49,7 @@ def export_model(model: Model, arrays_path: Path) -> tuple[bytes, dict[str, Arra
         "fill": describe_fills(layout),
         **series,
         "groups": describe_groups(layout),
+        "wording": dict(layout.wording),
         "scaler": arrays.scaler("scaler", model.inputs.scaler),
         "image": images and describe_images(images),
         "representation": model.representation and model.stage(model.representation).name,

@@ -64,7 +64,29 @@ def read_columns(file: Section, layout: Features) -> Features:
         members = {name: groups.texts(name) for name in groups.written_keys()}
         with file.at("groups"):
             layout = replace(layout, groups=members)
+        layout = replace(
+            layout, wording={name: text for name, text in layout.wording.items() if name in layout.reported}
+        )
+    if "wording" in file:
+        section = file.section("wording", None)
+        with located("'wording'"):
+            texts = {_scored_name(name, layout): section.text(name) for name in section.written_keys()}
+        layout = replace(layout, wording={**layout.wording, **texts})
     return layout
+
+
+def _scored_name(name: str, layout: Features) -> str:
+    if matches := NameIndex(layout.reported).matches(name):
+        return layout.reported[matches[0]]
+    if not layout.named:
+        raise InputError("needs 'features', to name the table's columns in the order of the inputs.")
+    column = layout.find(name)
+    owner = next((own for own, members in layout.members if column in members), None)
+    if owner is None:
+        raise InputError(f"{quoted(name)} is held, so it is never a reason. Remove it.")
+    if owner in layout.groups:
+        raise InputError(f"{quoted(name)} is scored only as part of the group {quoted(owner)}. Name the group.")
+    return owner
 
 
 def refuse_reordering(file: Section, key: str, wrapped: Sequence[str]) -> None:

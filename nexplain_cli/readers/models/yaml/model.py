@@ -38,11 +38,11 @@ FORMS = {
     "from": ["activation", "output_activation", "layout"],
 }
 FORM_KEYS = list(dict.fromkeys(key for keys in FORMS.values() for key in keys))
-OF_TABLES = ("features", "groups", "categories", "fill", "scaler")  # they describe columns, not image files
+OF_TABLES = ("features", "groups", "categories", "fill", "scaler", "wording")  # they describe columns, not image files
 KEYS = [
     *FORMS, *FORM_KEYS, "format", "task", "features", "outputs", "scaler", "output_scaler", "groups", "arrays",
     "representation", "baseline", "input_shape", "categories", "fill", "held", "heads", "tokenizer",
-    "variables", "image",
+    "variables", "image", "wording",
 ]  # fmt: skip
 
 

@@ -42,7 +42,7 @@ def is_series(model: Model, file: Section) -> bool:
 
 
 def read_series(model: Model, file: Section, arrays: ArraySource) -> Model:
-    for key in ("features", "groups", "tokenizer"):
+    for key in ("features", "groups", "tokenizer", "wording"):
         if key in file:
             with file.at(key):
                 raise InputError("this key does not go with a series. Name its 'variables', and sum them with --parts.")

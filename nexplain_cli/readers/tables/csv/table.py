@@ -18,6 +18,7 @@ from nexplain_cli.readers.tables.csv.plain import Parsed, parse_plain
 from nexplain_cli.readers.tables.csv.records import Record, is_comment, records
 from nexplain_cli.readers.tables.csv.shape import LINES_SEARCHED, find_shape
 from nexplain_cli.readers.tables.csv.text_lines import TextLines
+from nexplain_cli.readers.tables.in_memory import group_texts
 from nexplain_cli.readers.tables.numbers import NumberReader, looks_numeric
 from nexplain_cli.readers.tables.summary_rows import FOOT_ROWS, has_label
 from nexplain_cli.readers.tables.table import Table
@@ -85,7 +86,11 @@ class CsvTable(Table):
 
     @property
     def _text_columns(self) -> list[int]:
-        return [*([] if self.columns.id is None else [self.columns.id]), *self.columns.labels]
+        return [
+            *([] if self.columns.id is None else [self.columns.id]),
+            *self.columns.labels,
+            *self.columns.groups.values(),
+        ]
 
     def _rows(self, first: int, values: Array, texts: dict[int, Sequence[str]]) -> Rows:
         ids = labels = None
@@ -95,7 +100,7 @@ class CsvTable(Table):
         if self.columns.labels:
             needed = self._needed(numbers)
             labels = np.array([self._labels(place, texts[place], needed) for place in self.columns.labels], object).T
-        return Rows(numbers, values, ids, labels)
+        return Rows(numbers, values, ids, labels, groups=group_texts(self.columns, texts.__getitem__, len(values)))
 
     def _labels(self, place: int, cells: Sequence[str], needed: Array) -> list[str]:
         """Numeric labels lose their decimal commas here, where the file's mark is known."""

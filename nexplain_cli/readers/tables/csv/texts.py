@@ -14,7 +14,7 @@ from nexplain_cli.core.rows import Rows
 from nexplain_cli.errors import InputError, counted, reading
 from nexplain_cli.readers.tables.columns import TableOptions
 from nexplain_cli.readers.tables.csv.text_lines import TextLines
-from nexplain_cli.readers.tables.in_memory import as_texts
+from nexplain_cli.readers.tables.in_memory import as_texts, group_texts
 from nexplain_cli.readers.tables.table import Table
 from nexplain_cli.readers.tables.texts import TEXTS_AT_ONCE, bare_columns, text_columns
 
@@ -100,7 +100,9 @@ class TextFile(Table):
                 cells = np.array(records, object)
                 ids = None if columns.id is None else as_texts(cells[:, columns.id])
                 labels = as_texts(cells[:, columns.labels]) if columns.labels else None
-                yield Rows(np.arange(count, count := count + len(cells)), cells[:, columns.features], ids, labels)
+                numbers = np.arange(count, count := count + len(cells))
+                groups = group_texts(columns, cells.T.__getitem__, len(cells))
+                yield Rows(numbers, cells[:, columns.features], ids, labels, groups=groups)
             if not count:
                 raise InputError("has a header but no rows. Give at least one text.")
 

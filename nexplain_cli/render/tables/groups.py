@@ -1,0 +1,96 @@
+"""Groups for the terminal: their rankings side by side, then each gap."""
+
+import numpy as np
+
+from nexplain_cli.core.results.groups import Gap, gaps_between, ordered_groups, why_no_gap
+from nexplain_cli.core.results.totals import Totals
+from nexplain_cli.engine.arrays import Array
+from nexplain_cli.render.digits import Digits, number
+from nexplain_cli.render.tables.explanation import TARGET_WIDTH, fitting
+from nexplain_cli.render.tables.page import Cell, Page
+from nexplain_cli.render.tables.waterfall import QUANTITIES, SCORE_WORDS, largest_first, with_the_rest
+
+MOST_TARGETS, MOST_GAPS = 3, 6
+
+
+def sizes_by_group(totals: Totals, target: int) -> Array:
+    """`mean_abs`, as (groups, features). A word that a group lacks has 0."""
+    by_name = (
+        dict(zip(each.names, each.mean_sizes()[target], strict=True)) for each in ordered_groups(totals).values()
+    )
+    return np.array([[own.get(name, 0.0) for name in totals.names] for own in by_name])
+
+
+def gap_lines(gap: Gap, top: int) -> list[tuple[str, float]]:
+    """The features, the sum of any others, and the base where the groups differ in it."""
+    lines = list(gap.scores.items())
+    if rest := lines[top:]:
+        lines[top:] = [(f"{len(rest):,} more", sum(score for _, score in rest))]
+    return lines + [("(base)", gap.base)] * (abs(gap.base) > 1e-9 * sum(abs(score) for _, score in lines))
+
+
+def widest_gaps(totals: Totals) -> list[Gap]:
+    return sorted(gaps_between(totals), key=lambda gap: -abs(gap.gap))
+
+
+def gap_subject(totals: Totals, gap: Gap) -> str:
+    versus = totals.metadata.settings.get("versus")
+    return QUANTITIES[totals.metadata.quantity].format(gap.target[:40] + (f" vs {versus[:40]}" if versus else ""))
+
+
+def show_groups(page: Page, totals: Totals, top: int) -> None:
+    for target in range(min(len(totals.targets), MOST_TARGETS)):
+        _show_rankings(page, totals, target, top)
+        page.line()
+    if len(totals.targets) > MOST_TARGETS:
+        page.line(f"Showing {MOST_TARGETS} of {len(totals.targets):,} targets. Name one with --target.", "dim")
+    if why := why_no_gap(totals):
+        return page.line(why)
+    gaps = widest_gaps(totals)
+    for gap in gaps[:MOST_GAPS]:
+        _show_gap(page, totals, gap, top)
+        page.line()
+    if len(gaps) > MOST_GAPS:
+        page.line(f"Showing the widest {MOST_GAPS} of {len(gaps):,} gaps. Get all with --format json.", "dim")
+    page.line("This describes the model on these rows, not causes in the world.", "dim")
+
+
+def _show_rankings(page: Page, totals: Totals, target: int, top: int) -> None:
+    groups, metadata = ordered_groups(totals), totals.metadata
+    name = "predicted" if totals.mixed else totals.targets[target][:40]
+    page.line(f"Mean absolute {SCORE_WORDS[metadata.command]} by {metadata.settings['group_by'][:40]} ({name})", "bold")
+    shown, rest = largest_first(totals.mean_sizes()[target], top)
+    sizes, labels = with_the_rest(
+        sizes_by_group(totals, target), [page.name(totals.names[n]) for n in shown], shown, rest
+    )
+    digits, fit = Digits(sizes.ravel()), fitting(page, len(groups), 25)
+    for first in range(0, len(groups), fit):
+        some = list(groups)[first : first + fit]
+        body = [
+            [label, *map(digits.plain, own[first : first + fit])] for label, own in zip(labels, sizes.T, strict=True)
+        ]
+        counts = [["rows", *(f"{groups[name].row_count:,}" for name in some)]]
+        headers = [metadata.settings.get("parts", "feature"), *(page.name(name, TARGET_WIDTH) for name in some)]
+        page.table(headers, [body, counts], "b" + "r" * len(some))
+
+
+def _show_gap(page: Page, totals: Totals, gap: Gap, top: int) -> None:
+    group, versus, lines = page.name(gap.group), page.name(gap.versus), gap_lines(gap, top)
+    page.line(f"Gap in {gap_subject(totals, gap)}: {group} minus {versus}", "bold")
+    page.line(f"Its mean is {number(gap.value)} for {group}, and {number(gap.versus_value)} for {versus}.")
+    digits = Digits([gap.gap, *(score for _, score in lines)])
+    largest = max((abs(score) for _, score in lines), default=0)
+    body: list[list[Cell]] = [
+        [page.name(name), digits.signed(score), _percent(gap.share(score)), page.bar(score, largest, 12)]
+        for name, score in lines
+    ]
+    sums = [["sum", digits.signed(gap.gap - gap.residual)], ["gap", digits.signed(gap.gap)]]
+    page.table([totals.metadata.settings.get("parts", "feature"), "part of gap", "share", ""], [body, sums], "brrb")
+    if gap.passed is not None:
+        words = "add up" if gap.passed else "do NOT add up"
+        page.verdict(gap.passed, f"The parts {words} to the gap: residual {abs(gap.residual):.2g}.")
+
+
+def _percent(share: float | None) -> str:
+    """Parts that cancel to a gap near 0 have no useful share."""
+    return "" if share is None or abs(share) >= 100 else f"{share + 0.0:.1%}"
