@@ -76,6 +76,14 @@ CASES = {
     "permute": ((2, 3, 2), "permute", {"order": [2, 0, 1]}),
     "slice": ((2, 6), "slice", {"start": -2, "stop": 0, "step": -2}),
     "pad": ((2, 3), "pad", {"padding": [[0, 1], [2, 0]]}),
+    "pad, filled": ((2, 3), "pad", {"padding": [[0, 1], [2, 0]], "fill": -0.5}),
+    "pad, reflected": ((2, 3), "pad", {"padding": [[0, 1], [2, 2]], "mode": "reflect"}),
+    "resize": ((2, 2, 3), "resize", {"shape": [2, 3, 5], "method": "cubic", "coordinates": "align_corners"}),
+    "resize, down": ((7, 2), "resize", {"shape": [3, 2], "antialias": True, "factors": np.array([0.5, 1])}),
+    "adaptive average": ((2, 5), "resize", {"shape": [2, 3], "method": "area"}),
+    "group norm": ((4, 3), "group_norm", {"groups": 2, "gain": np.array([0.5, -1, 2, 1]), "bias": np.arange(4) / 4}),
+    "group norm last": ((3, 4), "group_norm", {"groups": 2, "channels": "last", "epsilon": 0.01}),
+    "prelu": ((3, 2), "prelu", {"slopes": np.array([[0.25], [-0.5], [1.5]])}),
     "repeat": ((2, 3), "repeat", {"times": [1, 2]}),
 }  # fmt: skip
 

@@ -12,7 +12,7 @@ from nexplain_cli.engine.arrays import Array, Shape, check_size
 from nexplain_cli.engine.catalogue import Recipe
 from nexplain_cli.engine.graph import Graph, Node, Ref
 from nexplain_cli.engine.layer import Input, Layer
-from nexplain_cli.engine.layers.activations import Activation, activation_layer
+from nexplain_cli.engine.layers.activations import activation_layer
 from nexplain_cli.engine.parameter import Parameter
 from nexplain_cli.errors import InputError, quoted
 
@@ -99,8 +99,8 @@ class GraphBuilder:
             if isinstance(node.layer, Input):
                 continue
             follows = node.inputs == (ref - 1,) and readers[ref - 1] == 1 and ref - 1 not in self._alone
-            activates = follows and isinstance(node.layer, Activation) and node.name in ("", nodes[ref - 1].name)
-            if activates and not isinstance(nodes[ref - 1].layer, Activation | Input):
+            activates = follows and node.is_activation and node.name in ("", nodes[ref - 1].name)
+            if activates and not nodes[ref - 1].is_activation and not isinstance(nodes[ref - 1].layer, Input):
                 nodes[ref] = replace(node, name=nodes[ref - 1].name)
                 continue
             name = node.name or _unused(f"layer{len(names)}", taken)

@@ -11,16 +11,20 @@ from nexplain_cli.engine.arrays import Shape
 from nexplain_cli.engine.layer import Layer
 from nexplain_cli.engine.layers import (
     attention,
+    borders,
     convolution,
     dense,
     discrete,
+    group_norm,
     merges,
     normalisation,
     pooling,
+    prelu,
     products,
     rearrange,
     recurrent,
     rescale,
+    resizing,
 )
 from nexplain_cli.engine.parameter import Parameter
 from nexplain_cli.errors import InputError, counted
@@ -38,6 +42,8 @@ TYPES: dict[str, Callable[..., Layer]] = {
     "layer_norm": normalisation.layer_norm,
     "rms_norm": normalisation.rms_norm,
     "l2_norm": normalisation.l2_norm,
+    "group_norm": group_norm.group_norm,
+    "prelu": prelu.prelu,
     "rescale": rescale.rescale,
     "add": merges.add,
     "where": merges.where,
@@ -52,7 +58,8 @@ TYPES: dict[str, Callable[..., Layer]] = {
     "permute": rearrange.permute,
     "slice": rearrange.slice_,
     "take": rearrange.take,
-    "pad": rearrange.pad,
+    "pad": borders.pad,
+    "resize": resizing.resize,
     "repeat": rearrange.repeat,
     "constant": discrete.constant,
     "embedding": discrete.embedding,

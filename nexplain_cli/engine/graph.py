@@ -9,7 +9,7 @@ from typing import NamedTuple
 from nexplain_cli.engine.arrays import Shape
 from nexplain_cli.engine.catalogue import Recipe
 from nexplain_cli.engine.layer import Layer
-from nexplain_cli.engine.layers.activations import Elementwise
+from nexplain_cli.engine.layers.activations import Activation, Elementwise
 from nexplain_cli.engine.parameter import Parameter
 
 Ref = int  # a value, as its node's place in `Graph.nodes`
@@ -21,6 +21,11 @@ class Node:
     layer: Layer
     inputs: tuple[Ref, ...]
     recipe: Recipe | None = None  # None for an input or an activation, whose kind says it all
+
+    @property
+    def is_activation(self) -> bool:
+        """One that its name describes in full, unlike PReLU, and so can be another layer's `activation`."""
+        return isinstance(self.layer, Activation) and self.recipe is None
 
 
 class Stage(NamedTuple):

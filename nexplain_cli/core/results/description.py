@@ -12,7 +12,6 @@ from nexplain_cli.core.inputs.text import TextInputs
 from nexplain_cli.core.model import Model
 from nexplain_cli.engine.graph import Graph
 from nexplain_cli.engine.layer import Layer
-from nexplain_cli.engine.layers.activations import Activation
 
 
 def describe_model(model: Model) -> dict[str, Any]:
@@ -115,10 +114,10 @@ def _describe_stages(graph: Graph) -> list[dict[str, Any]]:
             {
                 "index": index,
                 "name": stage.name,
-                "type": "activation" if isinstance(first.layer, Activation) else first.layer.kind,
+                "type": "activation" if first.is_activation else first.layer.kind,
                 "inputs": [graph.nodes[source].name for source in first.inputs],
                 "shape": list(last.layer.shape),
-                "activation": last.layer.kind if isinstance(last.layer, Activation) else "identity",
+                "activation": last.layer.kind if last.is_activation else "identity",
                 "parameters": _parameter_count(node.layer for node in graph.nodes[stage.first : stage.last + 1]),
             }
         )

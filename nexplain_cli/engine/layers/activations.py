@@ -35,7 +35,7 @@ class Activation(Layer):
 @dataclass(frozen=True, eq=False)
 class Elementwise(Activation):
     name: str
-    arguments: tuple[float, ...] = ()
+    arguments: tuple[float | Array, ...] = ()
 
     @property
     def formula(self) -> Formula:

@@ -10,10 +10,11 @@ from nexplain_cli.core.inputs.encoding import Inputs, Scaler
 from nexplain_cli.core.inputs.features import Features
 from nexplain_cli.core.model import Model
 from nexplain_cli.engine.builder import GraphBuilder
-from nexplain_cli.engine.graph import Graph, Node, Ref
+from nexplain_cli.engine.graph import Graph, Ref
 from nexplain_cli.engine.layer import Layer
 from nexplain_cli.engine.layers.rearrange import Reshape
 from nexplain_cli.engine.layers.rescale import Rescale
+from nexplain_cli.readers.models.self_gating import self_gated
 from nexplain_cli.readers.models.separation import Separated, separated
 
 
@@ -50,7 +51,7 @@ def _with_intermediate(model: Model, layers: Mapping[str, Layer]) -> Model:
 
 
 def _tidied(graph: Graph) -> Graph:
-    """Without needless reshapes, and with SiLU as one layer."""
+    """Without needless reshapes, and with SiLU and hard swish each as one layer."""
     builder = GraphBuilder()
     copies = {ref: builder.input(name, graph.layer(ref).shape) for name, ref in graph.inputs.items()}
     for ref in graph.order:
@@ -59,8 +60,8 @@ def _tidied(graph: Graph) -> Graph:
             copies[ref] = builder.reshaped(
                 _before_reshapes(builder, copies[node.inputs[0]]), node.layer.shape, node.name
             )
-        elif (gated := _self_gated(graph, node)) is not None:
-            copies[ref] = builder.activate("silu", copies[gated], node.name)
+        elif gated := self_gated(graph, ref):
+            copies[ref] = builder.activate(gated[0], copies[gated[1]], node.name)
         else:
             builder.copy_all(graph, [ref], copies)
     return builder.graph({name: _before_reshapes(builder, copies[ref]) for name, ref in graph.outputs.items()})
@@ -70,14 +71,6 @@ def _before_reshapes(builder: GraphBuilder, ref: Ref) -> Ref:
     while isinstance(builder.nodes[ref].layer, Reshape):
         ref = builder.nodes[ref].inputs[0]
     return ref
-
-
-def _self_gated(graph: Graph, node: Node) -> Ref | None:
-    """The x of x * sigmoid(x)."""
-    for source, gate in (node.inputs, node.inputs[::-1]) if node.layer.kind == "multiply" else ():
-        if graph.layer(gate).kind == "sigmoid" and graph.nodes[gate].inputs == (source,):
-            return source
-    return None
 
 
 def _with_leading_scaler(graph: Graph) -> Separated:

@@ -8,7 +8,6 @@ from typing import Any
 from nexplain_cli import limits
 from nexplain_cli.core.model import Model
 from nexplain_cli.engine.builder import OUTPUT, GraphBuilder
-from nexplain_cli.engine.layers.activations import Activation
 from nexplain_cli.errors import InputError, located
 from nexplain_cli.readers.models.imported import imported_model
 from nexplain_cli.readers.models.keras.call import Value, Workshop
@@ -131,7 +130,7 @@ class _Assembly:
                 and readers[before] == 1
                 and before not in self._model_outputs
             )
-            if follows and isinstance(node.layer, Activation) and not isinstance(nodes[before].layer, Activation):
+            if follows and node.is_activation and not nodes[before].is_activation:
                 self._rename(value, "")
 
     def _rename(self, value: int, name: str) -> None:

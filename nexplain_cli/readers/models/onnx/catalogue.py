@@ -29,7 +29,7 @@ FORMULAS = "Relu Tanh Sigmoid Softplus Softsign Mish Exp Log Abs Erf Sin Cos"  #
 WINDOW = "auto_pad dilations kernel_shape pads strides"
 ATTENTION = "is_causal kv_num_heads q_num_heads qk_matmul_output_mode scale softcap softmax_precision"
 REDUCE = "axes keepdims noop_with_empty_axes"
-RESIZE = (  # those that are not read have no effect on nearest neighbours
+RESIZE = (  # extrapolation_value serves only a mode that is refused
     "antialias axes coordinate_transformation_mode cubic_coeff_a exclude_outside extrapolation_value "
     "keep_aspect_ratio_policy mode nearest_mode"
 )
@@ -55,6 +55,8 @@ STANDARD = {
     "BatchNormalization": Operator(layers.batch_norm, 5, 5, "epsilon momentum training_mode"),
     "LayerNormalization": Operator(layers.layer_norm, 2, 3, "axis epsilon stash_type"),
     "RMSNormalization": Operator(layers.layer_norm, 2, 2, "axis epsilon stash_type"),
+    "InstanceNormalization": Operator(layers.group_norm, 3, 3, "epsilon"),
+    "GroupNormalization": Operator(layers.group_norm, 3, 3, "epsilon num_groups stash_type"),
     "LpNormalization": Operator(layers.lp_norm, 1, 1, "axis p"),
     "LSTM": Operator(recurrent.recurrent, 3, 8, f"{recurrent.ATTRIBUTES} input_forget"),
     "GRU": Operator(recurrent.recurrent, 3, 6, f"{recurrent.ATTRIBUTES} linear_before_reset"),
@@ -110,6 +112,8 @@ STANDARD = {
     "Pad": Operator(shaping.pad, 2, 4, "mode"),
     "Expand": Operator(shaping.expand, 2, 2),
     "Resize": Operator(resizing.resize, 1, 4, RESIZE),
+    "DepthToSpace": Operator(resizing.depth_to_space, 1, 1, "blocksize mode"),
+    "SpaceToDepth": Operator(resizing.space_to_depth, 1, 1, "blocksize mode"),
     "Upsample": Operator(resizing.resize, 2, 2, "mode"),
     **dict.fromkeys(["ArgMax", "ArgMin"], Operator(logic.arg_max, 1, 1, "axis keepdims select_last_index")),
     "Size": Operator(folding.size),

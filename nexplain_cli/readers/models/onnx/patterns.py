@@ -17,6 +17,7 @@ from nexplain_cli.readers.models.onnx.node import Node
 from nexplain_cli.readers.models.onnx.operators.indexing import gather
 from nexplain_cli.readers.models.onnx.operators.layers import LEAST_LENGTH
 from nexplain_cli.readers.models.onnx.operators.reductions import REDUCTIONS, reduced_axes
+from nexplain_cli.readers.models.onnx.operators.shaping import reshape
 from nexplain_cli.readers.models.onnx.values import FIRST, Constant, Flow, Value
 
 # Each name's value; under "reductions" the nodes whose axes are still to be checked, and under "origins" all nodes.
@@ -129,6 +130,17 @@ def _guarded_softmax(node: Node, flow: Flow, found: Found) -> Flow | None:
     return flow if is_zero and origin is not None and origin.type == "Softmax" else None
 
 
+def _group_norm(node: Node, flow: Flow, found: Found) -> Flow | None:
+    """PyTorch writes it as an instance norm between reshapes. Its gain and bias follow, and are taken in."""
+    norm, grouped = found["origins"][node.input(0)], node.operand().shape
+    is_plain = norm.trained(1, neutral=1) is None and norm.trained(2) is None
+    if not is_plain or flow.batch != FIRST or norm.operand().batch != FIRST or not flow.shape:
+        return None
+    if flow.shape[0] % grouped[0] or (result := reshape(node)).batch != FIRST or result.shape != flow.shape:
+        return None
+    return node.add("group_norm", [flow], groups=grouped[0], epsilon=norm.real("epsilon", 1e-5))
+
+
 def _class_pair(node: Node, flow: Flow, found: Found) -> Flow | None:
     is_sigmoid = (origin := node.context.origins.get(flow)) is not None and origin.type == "Sigmoid"
     if not is_sigmoid or flow.full != (1, 1) or flow.batch.axis or node.integer("axis") not in (1, -1):
@@ -144,6 +156,7 @@ PATTERNS: list[tuple[Any, Callable[[Node, Flow, Found], Flow | None]]] = [
     # PyTorch's guard against overflow; past 20 the two differ by 2e-9.
     (("Where", ("Greater", "x", 20.0), "x", ("Softplus", "x")), _activation("softplus")),
     (("Where", ("Greater", SCALED, 20.0), "x", ("Div", ("Softplus", SCALED), "divisor")), _scaled_softplus),
+    (("Reshape", ("InstanceNormalization", ("Reshape", "x", "grouped"), "ones", "zeros"), "shape"), _group_norm),
     (_over_its_deviation(CENTRED), _norm("layer_norm")),
     (_over_its_deviation("x"), _norm("rms_norm")),
     (_over("x", [_at_least(LENGTH), LENGTH]), _norm("l2_norm")),

@@ -16,7 +16,6 @@ from nexplain_cli.core.results.description import describe_categories, describe_
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.engine.builder import INPUT
 from nexplain_cli.engine.graph import Graph, Ref
-from nexplain_cli.engine.layers.activations import Activation
 from nexplain_cli.engine.parameter import Parameter
 from nexplain_cli.errors import InputError
 from nexplain_cli.readers.models.yaml.any_length import for_any_length, series_keys
@@ -112,7 +111,7 @@ def _layers(graph: Graph, prefix: str, arrays: _Arrays) -> list[dict[str, Any]]:
         for key, value in first.recipe.options.items() if first.recipe else ():
             is_array = (key in MATRICES or key in VECTORS) and not isinstance(value, str)
             layer[key] = arrays.add(f"{prefix}{number}.{key}", value) if is_array else np.asarray(value).tolist()
-        if isinstance(last.layer, Activation):
+        if last.is_activation:
             layer["activation"] = last.layer.kind
         layers.append(layer)
         above = stage.last

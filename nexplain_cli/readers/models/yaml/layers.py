@@ -12,14 +12,16 @@ from nexplain_cli.engine.arrays import Shape
 from nexplain_cli.engine.builder import INPUT, OUTPUT, GraphBuilder
 from nexplain_cli.engine.catalogue import TYPES, options_of, trained_options
 from nexplain_cli.engine.graph import Graph, Ref
+from nexplain_cli.engine.layers.borders import MODES
 from nexplain_cli.engine.layers.discrete import LOGIC
+from nexplain_cli.engine.layers.resizing import COORDINATES, METHODS, ROUNDINGS
 from nexplain_cli.errors import InputError, choose, located, quoted
 from nexplain_cli.readers.models.weights.arrays import ArraySource, as_vector
 from nexplain_cli.readers.models.weights.bare import LAYOUTS
 from nexplain_cli.readers.section import Section, as_number, as_text
 
 SHARED_KEYS = ["name", "activation", "type", "inputs"]
-MATRICES = ("weights", "factor", "offset", "values", "recurrent", "query", "key", "value", "output")
+MATRICES = ("slopes", "weights", "factor", "offset", "values", "recurrent", "query", "key", "value", "output")
 VECTORS = (
     "bias",
     "gain",
@@ -28,7 +30,8 @@ VECTORS = (
     "coefficients",
     "keys",
     "edges",
-    *(f"{key}_bias" for key in MATRICES[4:]),
+    "factors",
+    *(f"{key}_bias" for key in MATRICES[5:]),
 )
 ANY_SIGN = -(2**31)
 STEPS = "steps"  # in `times` and as a `factor`, the length of an input whose steps are free
@@ -59,6 +62,12 @@ OPTIONS: dict[str, Callable[[Section, str], Any]] = {
     ),
     **dict.fromkeys(["gates", "returns", "cell_activation", "gate_activation"], Section.text),
     **dict.fromkeys(["groups", "heads"], Section.integer),
+    **dict.fromkeys(["antialias", "exclude_outside"], Section.flag),
+    **dict.fromkeys(["cubic", "fill"], lambda section, key: section.number(key, low=-math.inf)),
+    "method": lambda section, key: section.choice(key, list(METHODS)),
+    "coordinates": lambda section, key: section.choice(key, list(COORDINATES)),
+    "rounding": lambda section, key: section.choice(key, list(ROUNDINGS)),
+    "mode": lambda section, key: section.choice(key, list(MODES)),
     "given": Section.texts,
     "scale": Section.number,
     "indices": lambda section, key: section.integers(key, low=0, most=limits.LAYER_WIDTH),

@@ -38,7 +38,7 @@ def activation(call: Call) -> int:
 def prelu(call: Call) -> int:
     slopes = call.weights(alpha=True)["alpha"]
     if slopes.min() != slopes.max():
-        raise unsupported("PReLU with a slope for each unit (shared_axes can give it just one)")
+        return call.add("prelu", [call.source], slopes=slopes)
     return call.activate(f"leaky_relu:{float(slopes.max())!r}", call.source)
 
 

@@ -11,6 +11,7 @@ from nexplain_cli.readers.models.keras.layers import (
     activations,
     attention,
     categorical,
+    images,
     masking,
     merging,
     recurrent,
@@ -38,6 +39,8 @@ STEPPING = "units activation use_bias return_sequences return_state go_backwards
 RECURRENT = f"{STEPPING} recurrent_activation dropout recurrent_dropout seed implementation use_cudnn"
 STATE = "initial_state mask"
 OPERANDS = ("inputs", "sequences", "query", "value", "key", "condition", "x", "y", "x1", "x2")
+SIZE = "height width data_format"
+ANY = "*"  # no option can matter
 ALWAYS = (2, 3)
 
 # {} stands for 1D, 2D and 3D.
@@ -71,6 +74,7 @@ ROWS = {
         weighted.batch_norm, f"{NORM} momentum synchronized renorm_momentum fused", masks=ALWAYS, keywords="mask"
     ),
     "LayerNormalization": Row(weighted.layer_norm, NORM, masks=ALWAYS),
+    "GroupNormalization": Row(weighted.group_norm, f"{NORM} groups"),
     "RMSNormalization": Row(weighted.rms_norm, "axis epsilon"),
     "UnitNormalization": Row(weighted.unit_norm, "axis", masks=ALWAYS),
     "Normalization": Row(weighted.normalization, "axis mean variance invert", masks=(3,)),
@@ -92,7 +96,15 @@ ROWS = {
     "RepeatVector": Row(shaping.repeat_vector, "n"),
     "ZeroPadding{}": Row(shaping.zero_padding, "padding data_format"),
     "Cropping{}": Row(shaping.cropping, "cropping data_format"),
-    "UpSampling{}": Row(shaping.up_sampling, "size data_format interpolation"),
+    "UpSampling{}": Row(images.up_sampling, "size data_format interpolation"),
+    "Resizing": Row(images.resizing, f"{SIZE} interpolation crop_to_aspect_ratio antialias fill_mode fill_value"),
+    "CenterCrop": Row(images.center_crop, SIZE),
+    "RandomCrop": Row(images.random_crop, f"{SIZE} seed", keywords="training"),
+    **dict.fromkeys(images.AUGMENTATIONS.split(), Row(images.augmentation, f"seed {ANY}", keywords="training")),
+    "AdaptiveAveragePooling{}": Row(images.adaptive_average_pool, "output_size data_format"),
+    "AdaptiveMaxPooling{}": Row(images.adaptive_max_pool, "output_size data_format"),
+    "LayerScale": Row(images.layer_scale, "init_values projection_dim"),  # these two are ConvNeXt's own
+    "StochasticDepth": Row(shaping.identity, "drop_path_rate"),
     "Add": Row(merging.add),
     "Subtract": Row(merging.subtract),
     "Average": Row(merging.average),
@@ -127,7 +139,7 @@ def row_of(layer: Entry) -> Row:
     if layer.config.get("quantization_config") or "_from_" in str(policy) or "Quantized" in str(policy):
         raise unsupported("a quantised layer")
     known = f"{COMMON} {row.options}".split()
-    for key, value in layer.config.items():
+    for key, value in () if ANY in known else layer.config.items():
         if key not in known and not key.endswith(TRAINING_ONLY) and value is not None and value is not False:
             raise unsupported(f"the option {quoted(key)} of {layer.kind}")
     return row

@@ -74,12 +74,6 @@ def cropping(call: Call) -> int:
     return value
 
 
-def up_sampling(call: Call) -> int:
-    if (method := call.config.get("interpolation", "nearest")) != "nearest":
-        raise unsupported(f"{str(method)[:20]} interpolation")
-    return call.add("repeat", [call.source], times=_with_channels(call, call.integers("size"), 1))
-
-
 def _sides(call: Call, key: str) -> list[list[int]]:
     numbers = call.integers(key)
     if len(numbers) != 2 * (len(call.shape) - 1) or min(numbers) < 0:

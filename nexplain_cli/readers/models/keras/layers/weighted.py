@@ -143,6 +143,15 @@ def layer_norm(call: Call) -> int:
     return call.add("layer_norm", [call.source], axes=call.axes(len(call.shape)), **_norm_options(call))
 
 
+def group_norm(call: Call) -> int:
+    (groups,), (axis,) = call.integers("groups"), call.integers("axis")
+    if axis not in (-1, 1, len(call.shape)):
+        raise unsupported("GroupNormalization over any axis but the first or the last")
+    channels = "first" if axis == 1 else "last"
+    groups = call.shape[0 if axis == 1 else -1] if groups == -1 else groups
+    return call.add("group_norm", [call.source], groups=groups, channels=channels, **_norm_options(call))
+
+
 def rms_norm(call: Call) -> int:
     gain, axes = call.weights(gain=True)["gain"], call.axes(len(call.shape))
     if axes[-1] != len(call.shape) - 1:

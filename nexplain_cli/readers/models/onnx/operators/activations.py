@@ -44,9 +44,9 @@ def hard_sigmoid(node: Node) -> Flow:
 
 def prelu(node: Node) -> Flow:
     flow = node.operand()
-    slopes = per_row(node, 1, flow.shape, flow.batch).ravel()
-    if (slopes != slopes[0]).any():
-        raise unsupported("a slope for each channel")
+    slopes = per_row(node, 1, flow.shape, flow.batch)
+    if np.ptp(slopes):
+        return node.add("prelu", [flow], node.layer_name(1), slopes=slopes)
     return node.activate(f"leaky_relu:{Constant(np.ravel(node.constant(1).array)[:1]).number}", flow)
 
 

@@ -50,7 +50,7 @@ def _absorbed(node: Node, flow: Flow, key: str, array: Array, index: int) -> Flo
         return None
     if kind == "layer_norm" or (kind, key) == ("rms_norm", "gain"):
         axes = range(options["axes"][0], options["axes"][-1] + 1)
-    elif key == "bias" and kind in ("dense", "conv", "conv_transpose"):
+    elif kind == "group_norm" or (key == "bias" and kind in ("dense", "conv", "conv_transpose")):
         axes = range(rank - 1, rank) if kind == "dense" else range(1)
     else:
         return None

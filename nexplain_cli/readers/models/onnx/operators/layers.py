@@ -47,6 +47,21 @@ def layer_norm(node: Node) -> Flow:
     return rescaled(node, standard, **{"factor" if index == 1 else "offset": part for index, part in parts.items()})
 
 
+def group_norm(node: Node) -> Flow:
+    """GroupNormalization, and InstanceNormalization."""
+    flow = node.flow()
+    groups = node.integer("num_groups") if node.type == "GroupNormalization" else flow.shape[0]
+    gain, bias = node.trained(1, neutral=1), node.trained(2)
+    if node.type == "GroupNormalization" and node.context.opset < 21:  # then they were for each group
+        gain, bias = (
+            part.repeat(flow.shape[0] // groups) if part is not None and part.size == groups else part
+            for part in (gain, bias)
+        )
+    trained = {"gain": node.parameter(1, gain), "bias": node.parameter(2, bias)}
+    epsilon = node.real("epsilon", 1e-5)
+    return node.add("group_norm", [flow], node.layer_name(1, 2), groups=groups, epsilon=epsilon, **trained)
+
+
 def lp_norm(node: Node) -> Flow:
     if node.integer("p", 2) != 2:
         raise unsupported(f"p={node.integer('p')}")

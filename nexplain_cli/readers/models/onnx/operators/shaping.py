@@ -1,12 +1,14 @@
 """Nodes that only change a shape, or join, pad or repeat values."""
 
 import math
+from typing import Any
 
 import numpy as np
 
 from nexplain_cli.engine.arrays import Shape, check_size
 from nexplain_cli.errors import InputError
 from nexplain_cli.readers.models.onnx.layouts import (
+    HUGE,
     across,
     aligned,
     as_flows,
@@ -116,16 +118,18 @@ def pad(node: Node) -> Flow:
     flow, pads = node.operand(), node.integers("pads", index=1)
     if not any(pads):
         return flow
-    node.choice("mode", "constant")
-    if node.scalar(2, 0):
-        raise unsupported("padding with anything but zeros")
+    mode = node.choice("mode", "constant", "reflect", "edge", "wrap")
+    fill = float(np.clip(node.scalar(2, 0), -HUGE, HUGE))
+    border: dict[str, Any] = {"fill": fill or None} if mode == "constant" else {"mode": mode}
+    if mode != "constant" and min(pads) < 0 < max(pads):
+        raise unsupported(f"mode={mode} with padding that also crops")
     sides = np.zeros((len(flow.full), 2), np.int64)
     sides[node.integers("axes", range(len(sides)), 3)] = np.reshape(pads, (2, -1)).T
     flow, axes = across(flow, np.flatnonzero(sides.any(axis=1)).tolist())
     padding = np.zeros((len(flow.shape), 2), np.int64)
     padding[axes] = sides[sides.any(axis=1)]
     if padding.max() > 0:
-        flow = node.add("pad", [flow], padding=padding.clip(0).tolist())
+        flow = node.add("pad", [flow], padding=padding.clip(0).tolist(), **border)
     for axis, (before, after) in enumerate((-padding).clip(0).tolist()):  # negative padding crops
         flow = sliced(node, flow, axis, range(before, flow.shape[axis] - after))
     return flow

@@ -52,11 +52,11 @@ def _filter(node: Node) -> dict[str, Any]:
 
 
 def conv(node: Node) -> Flow:
-    """Takes in a Pad before it, as some exporters do and others do not."""
+    """Takes in a Pad of zeros before it, as some exporters do and others do not."""
     flow, options, builder = node.flow(), _filter(node), node.context.builder
     if (before := builder.nodes[flow.number]).recipe and before.recipe.type == "pad":
         channels, *padding = before.recipe.options["padding"]
-        if not any(channels):
+        if not any(channels) and before.recipe.options.keys() == {"padding"}:
             flow = Flow(before.inputs[0], builder.shape_of(before.inputs[0]), flow.batch)
             options["padding"] = np.add(options["padding"], padding).tolist()
     return node.add("conv", [flow], node.layer_name(1, 2), **options)

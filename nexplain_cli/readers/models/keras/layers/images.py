@@ -1,0 +1,115 @@
+"""Keras's layers that resize or crop images, and those that keras.applications defines for itself."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from nexplain_cli.engine.layers.resizing import adaptive_windows
+from nexplain_cli.engine.layers.window import per_axis, split_channels, with_channels
+from nexplain_cli.errors import quoted
+from nexplain_cli.readers.models.keras.call import Call
+from nexplain_cli.readers.models.keras.refusals import unsupported
+
+INTERPOLATIONS: dict[str, dict[str, Any]] = {
+    "bilinear": {"method": "linear", "exclude_outside": True},
+    "bicubic": {"method": "cubic", "cubic": -0.5, "exclude_outside": True},
+    "nearest": {"method": "nearest", "rounding": "round_prefer_ceil"},
+}
+AUGMENTATIONS = (
+    "AugMix CutMix MixUp RandAugment Solarization RandomBrightness RandomColorDegeneration RandomColorJitter "
+    "RandomContrast RandomElasticTransform RandomErasing RandomFlip RandomGaussianBlur RandomGrayscale RandomHeight "
+    "RandomHue RandomInvert RandomPerspective RandomPosterization RandomRotation RandomSaturation RandomSharpness "
+    "RandomShear RandomTranslation RandomWidth RandomZoom"
+)
+
+
+def augmentation(call: Call) -> int:
+    """Keras 3's `predict` overrules a saved `training`."""
+    if call.shop.is_keras_2 and call.keywords.get("training"):
+        raise unsupported("calling it with 'training' set")
+    return call.source
+
+
+def up_sampling(call: Call) -> int:
+    (_, extent), times = split_channels(call.shape, call.channels), call.integers("size")
+    if (interpolation := call.config.get("interpolation", "nearest")) == "nearest":
+        return call.add("repeat", [call.source], times=list(with_channels(1, tuple(times), call.channels)))
+    return _resized(call, call.source, [size * count for size, count in zip(extent, times, strict=True)], interpolation)
+
+
+def resizing(call: Call) -> int:
+    source = _to_aspect(call) if call.config.get("crop_to_aspect_ratio") else call.source
+    return _resized(call, source, _wanted(call), call.config.get("interpolation", "bilinear"))
+
+
+def center_crop(call: Call) -> int:
+    """An image that is too small is enlarged."""
+    if all(np.less_equal(_wanted(call), split_channels(call.shape, call.channels)[1])):
+        return _middle(call, _wanted(call), "")
+    return _resized(call, _to_aspect(call), _wanted(call), "bilinear")
+
+
+def random_crop(call: Call) -> int:
+    """Outside training it used to resize, and now it does nothing."""
+    source = augmentation(call)
+    return source if call.shop.version >= (3, 8) else _resized(call, _to_aspect(call), _wanted(call), "bilinear")
+
+
+def adaptive_average_pool(call: Call) -> int:
+    count, extent = split_channels(call.shape, call.channels)
+    shape = with_channels(count, per_axis("output_size", call.integers("output_size"), len(extent)), call.channels)
+    return call.add("resize", [call.source], shape=shape, method="area")
+
+
+def adaptive_max_pool(call: Call) -> int:
+    """The windows are laid side by side, and the shorter ones repeat their last cell."""
+    (_, extent), value, sizes = split_channels(call.shape, call.channels), call.source, []
+    wanted = per_axis("output_size", call.integers("output_size"), len(extent))
+    for axis, (old, new) in enumerate(zip(extent, wanted, strict=True), call.channels == "first"):
+        if new > old:
+            raise unsupported("adaptive max pooling to a larger size")
+        starts, stops = np.hsplit(adaptive_windows(old, new), 2)
+        sizes.append(int((stops - starts).max()))
+        if old % new:
+            places = np.minimum(starts + np.arange(sizes[-1]), stops - 1).ravel()
+            value = call.add("take", [value], f"axis{axis}", indices=places, axis=axis)
+    return call.add("max_pool", [value], size=sizes, channels=call.channels)
+
+
+def layer_scale(call: Call) -> int:
+    return call.add("rescale", [call.source], factor=call.weights(gamma=True)["gamma"])
+
+
+def _wanted(call: Call) -> list[int]:
+    return [*call.integers("height"), *call.integers("width")]
+
+
+def _to_aspect(call: Call) -> int:
+    (_, (height, width)), (new_height, new_width) = split_channels(call.shape, call.channels), _wanted(call)
+    kept = min(height, width * new_height // new_width), min(width, height * new_width // new_height)
+    return _middle(call, [max(size, 1) for size in kept], "crop")
+
+
+def _middle(call: Call, extent: Sequence[int], part: str) -> int:
+    value = call.source
+    cuts = [(axis, size) for axis, size in enumerate(extent, call.channels == "first") if size != call.shape[axis]]
+    for axis, size in cuts:
+        start, name = (call.shape[axis] - size) // 2, part if axis == cuts[-1][0] else f"axis{axis}"
+        value = call.add("slice", [value], name, start=start, stop=start + size, axis=axis)
+    return value
+
+
+def _resized(call: Call, source: int, extent: Sequence[int], interpolation: str) -> int:
+    if interpolation not in INTERPOLATIONS:
+        raise unsupported(f"{quoted(interpolation)} interpolation")
+    shape = with_channels(split_channels(call.shape, call.channels)[0], tuple(extent), call.channels)
+    if shape == call.graph.shape_of(source):
+        return source
+    if interpolation != "bilinear" and not call.shop.is_keras_2:
+        call.shop.assumptions.append(
+            f"The file does not name its backend, so assuming that {call.entry.place} interpolates as in TensorFlow "
+            f"and JAX. PyTorch's {interpolation} interpolation differs."
+        )
+    antialias = bool(call.config.get("antialias")) or None
+    return call.add("resize", [source], shape=shape, antialias=antialias, **INTERPOLATIONS[interpolation])
