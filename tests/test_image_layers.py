@@ -73,9 +73,11 @@ def test_prelu_is_integrated_exactly(tmp_path):
     hidden = op("PRelu", op("Gemm", "x", first, bias), slopes)
     model, x = loaded(build(op("MatMul", hidden, last)), tmp_path), 3 * weights(1, 4)
     sums = (np.arange(200_000)[:, None] + 0.5) / 200_000 * (x @ first) + bias
-    expected = x * (first @ (np.where(sums > 0, 1, slopes).mean(axis=0) * last[:, 0]))
+    expected = x * (first @ (np.where(sums > 0, 1, slopes.astype(float)).mean(axis=0) * last[:, 0]))
     for method in ("integrated-gradients", "deeplift"):  # which agree for one hidden layer
-        np.testing.assert_allclose(feature_importance(model, x, method=method).scores.ravel(), expected[0], atol=1e-4)
+        np.testing.assert_allclose(
+            feature_importance(model, x, method=method, target=0).scores.ravel(), expected[0], atol=1e-4
+        )
 
 
 def keras_cases(layers):

@@ -14,6 +14,7 @@ import nexplain_cli as nx
 from nexplain_cli.engine.builder import GraphBuilder
 from nexplain_cli.engine.catalogue import TYPES
 from nexplain_cli.engine.layers.products import Product
+from nexplain_cli.engine.unrolling import unrolled
 from nexplain_cli.engine.walks import forward
 from nexplain_cli.methods.examples.loss.jacobian import Jacobian, explicit
 from nexplain_cli.methods.examples.loss.theta import Theta
@@ -40,7 +41,7 @@ def test_derivatives(name):
 def alone(shape, layer_type, options):
     builder = GraphBuilder(shape)
     builder.add(layer_type, [0], **options)
-    return builder.build()
+    return unrolled(builder.build())
 
 
 def weight_jacobian(name):
@@ -66,7 +67,7 @@ def test_weight_gradients(name):
     """The views order the weights their own way, so inner products are compared."""
     x, jacobian = weight_jacobian(name)
     network = alone(*CASES[name])
-    parameters = Theta(network, network.layers[0].parameters)
+    parameters = Theta(network, network.parameters)
     linear, units = Jacobian(parameters, forward(network, x)), np.eye(network.output_size)
     ours = np.stack([explicit(linear.factors(np.tile(unit, (2, 1)))) for unit in units], axis=1)
     assert ours.shape == jacobian.shape

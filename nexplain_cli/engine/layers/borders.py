@@ -48,7 +48,7 @@ class Extended(rearrange.Pad):
             inside, before = self.inside[axis], (rearrange.ALL,) * axis
             border = np.r_[: inside.start, inside.stop : len(origins)]
             outer, gradient = gradient.take(border, axis), gradient[(*before, inside)].copy()
-            np.add.at(gradient, (*before, origins[border]), outer)
+            np.add.at(np.moveaxis(gradient, axis, 0), origins[border], np.moveaxis(outer, axis, 0))
         return (gradient,)
 
 

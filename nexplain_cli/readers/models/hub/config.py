@@ -43,6 +43,19 @@ class Config:
             raise self.error(key, "expected 1 or more")
         return value
 
+    def counts(self, key: str, *default: int) -> tuple[int, ...]:
+        values = self.get(key, list(default))
+        if not values or any(type(value) is not int or value < 1 for value in values):
+            raise self.error(key, "expected whole numbers of 1 or more")
+        return tuple(values)
+
+    def sides(self, key: str, default: int) -> tuple[int, int]:
+        """A height and a width, or one number for both."""
+        values = self.counts(key) if isinstance(self.values.get(key), list) else (self.count(key, default),) * 2
+        if len(values) != 2:
+            raise self.error(key, "expected a number, or a height and a width")
+        return values[0], values[1]
+
     def choice(self, key: str, default: str, known: Mapping[str, T]) -> T:
         if (value := self.get(key, default)) not in known:
             raise self.error(key, f"that is not supported. Supported are {listed(known)}")

@@ -1,5 +1,7 @@
 """What a family is given, and what its config says of the model's head."""
 
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -42,7 +44,11 @@ class Published:
         if by_number and set(by_number) != set(map(str, range(count))):
             raise self.config.error("id2label", "its keys must count from 0")
         names = [str(by_number.get(str(number), f"LABEL_{number}")) for number in range(count)]
-        folded = [name.casefold() for name in names]  # ImageNet has two cranes
-        distinct = (name if folded.count(folded[n]) == 1 else f"{name} ({n})" for n, name in enumerate(names))
         usual = "regression" if count == 1 else "single_label_classification"
-        return Labels(tuple(distinct), self.config.choice("problem_type", usual, PROBLEMS))
+        return Labels(distinct(names), self.config.choice("problem_type", usual, PROBLEMS))
+
+
+def distinct(names: Sequence[str]) -> tuple[str, ...]:
+    """Repeated names gain their numbers: ImageNet has two cranes."""
+    uses = Counter(name.casefold() for name in names)
+    return tuple(name if uses[name.casefold()] == 1 else f"{name} ({n})" for n, name in enumerate(names))

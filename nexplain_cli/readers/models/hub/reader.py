@@ -7,12 +7,13 @@ from pathlib import Path
 
 from nexplain_cli.core.model import Model
 from nexplain_cli.errors import listed, located
-from nexplain_cli.readers.models.hub.families import bert, distilbert, mpnet, roberta
+from nexplain_cli.readers.models.hub.families import bert, dinov2, distilbert, mpnet, resnet, roberta, timm, vit
 from nexplain_cli.readers.models.hub.published import Published
 from nexplain_cli.readers.models.hub.repository import Repository, repository_at
 from nexplain_cli.readers.models.hub.sentences import listed_modules
 from nexplain_cli.readers.models.hub.text import read_text_model
 from nexplain_cli.readers.models.hub.weights import find_weights, no_weights
+from nexplain_cli.readers.models.preprocessors import PREPROCESSOR, with_preprocessor_beside
 from nexplain_cli.readers.models.weights.bare import Hints
 
 FAMILIES: dict[str, Callable[[Published], Model]] = {
@@ -21,6 +22,10 @@ FAMILIES: dict[str, Callable[[Published], Model]] = {
     "mpnet": partial(read_text_model, mpnet.mpnet),
     "roberta": partial(read_text_model, roberta.roberta),
     "xlm-roberta": partial(read_text_model, roberta.xlm_roberta),
+    "resnet": resnet.read_resnet,
+    "vit": vit.read_vit,
+    "dinov2": dinov2.read_dinov2,
+    "timm_wrapper": timm.read_timm,
 }
 
 
@@ -39,12 +44,17 @@ def _read(repository: Repository) -> Model:
     modules = [] if repository.find("config.json") else listed_modules(repository)
     folder = modules[0][1] if modules else ""
     config = repository.config(f"{folder}config.json", required=True)
-    read_family = config.choice("model_type", "", FAMILIES)
+    # timm's own configs name no type.
+    read_family = config.choice("model_type", "timm_wrapper" if "architecture" in config.values else "", FAMILIES)
+    if read_family is timm.read_timm:
+        timm.check_architecture(config)  # before its weights are fetched
     config.require(auto_map=None, quantization_config=None, pruned_heads=None)
     if not (weights_file := find_weights(repository, folder)):
         if not (exported := repository.find("onnx/model.onnx") or repository.find("model.onnx")):
             raise no_weights(repository, folder)
         from nexplain_cli.readers.models.hub.exported import read_exported
 
-        return read_exported(repository, exported)
+        model = read_exported(repository, exported)
+        is_of_images = model.layout.medium != "text" and repository.find(PREPROCESSOR)
+        return with_preprocessor_beside(model, exported) if is_of_images else model
     return read_family(Published(repository, config, weights_file, folder))

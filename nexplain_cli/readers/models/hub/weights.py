@@ -2,13 +2,13 @@
 
 import mmap
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from nexplain_cli.engine.arrays import Array
+from nexplain_cli.engine.arrays import Array, Shape
 from nexplain_cli.errors import InputError, quoted, reading
 from nexplain_cli.readers.models.hub.repository import Repository
 from nexplain_cli.readers.models.weights.safetensors_file import shards_of, stored_arrays
@@ -53,11 +53,16 @@ class Weights:
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_maps": {}}
 
-    def array(self, key: str, *shape: int, is_table: bool = False) -> Array:
-        """Always the same object. Only the rows of a table that are looked up are ever read."""
+    def shape(self, key: str, axes: int) -> Shape:
         if key not in self._stored:
             raise InputError(f"the array {quoted(key)} is missing. {MISFIT}")
-        if (found := self._stored[key].shape) != shape:
+        if len(found := self._stored[key].shape) != axes:
+            raise InputError(f"{quoted(key)} has shape {list(found)}, not {axes} axes. {MISFIT}")
+        return found
+
+    def array(self, key: str, *shape: int, is_table: bool = False) -> Array:
+        """Always the same object. Only the rows of a table that are looked up are ever read."""
+        if (found := self.shape(key, len(shape))) != shape:
             raise InputError(f"{quoted(key)} has shape {list(found)}, not {list(shape)}. {MISFIT}")
         if key not in self._arrays:
             with reading(self._stored[key].path.name):
@@ -65,7 +70,13 @@ class Weights:
         return self._arrays[key]
 
     def refuse_extra(self, start: str) -> None:
-        if extra := next((key for key in self._stored if key.startswith(start)), None):
+        self._refuse(key for key in self._stored if key.startswith(start))
+
+    def refuse_unread(self, other_endings: tuple[str, ...]) -> None:
+        self._refuse(key for key in self._stored if key not in self._arrays and not key.endswith(other_endings))
+
+    def _refuse(self, keys: Iterator[str]) -> None:
+        if extra := next(keys, None):
             raise InputError(f"the config has no place for {quoted(extra)}. {MISFIT}")
 
     def _load(self, key: str, is_table: bool) -> Array:

@@ -1,0 +1,57 @@
+"""What the families of image models share: pixels in, a pooled vector, and a classifier's last layer."""
+
+from collections.abc import Callable
+
+from nexplain_cli.core.model import Model
+from nexplain_cli.engine.graph import Ref
+from nexplain_cli.errors import InputError, located
+from nexplain_cli.readers.models.hub.blocks import Blocks
+from nexplain_cli.readers.models.hub.published import Labels, Published
+from nexplain_cli.readers.models.hub.weights import Weights
+from nexplain_cli.readers.models.images import Preparation, unnamed_pixels, with_images
+from nexplain_cli.readers.models.preprocessors import PREPROCESSOR, from_preprocessor
+
+# Arrays that only training reads.
+UNUSED = ("num_batches_tracked", "mask_token")
+
+
+def published_preparation(published: Published) -> Preparation:
+    repository, name = published.repository, published.folder + PREPROCESSOR
+    if not repository.find(name):
+        raise repository.lacks(name, "It says how images are prepared: save the image processor beside the model.")
+    values = repository.config(name).values
+    with located(name):
+        return from_preprocessor(values)
+
+
+def published_labels(published: Published, weights: Weights, last: str) -> Labels | None:
+    """`last` is a classifier's last module. None for an encoder."""
+    classifies = published.classifies("ForImageClassification", f"{last}.weight" in weights)
+    return published.labels() if classifies else None
+
+
+def image_model(
+    weights: Weights,
+    preparation: Preparation,
+    channels: int,
+    pooled: Callable[[Blocks, Ref], Ref],
+    labels: Labels | None,
+    last: str,
+    patch: int | None = None,
+) -> Model:
+    """`pooled` adds the layers from the pixels to one vector."""
+    if preparation.size is None:
+        raise InputError(f"{PREPROCESSOR} neither resizes nor crops. Set its 'size', and 'do_resize' to true.")
+    blocks, shape = Blocks(weights), (channels, *preparation.size)
+    vector = pooled(blocks, blocks.input("pixel_values", shape))
+    outputs = (
+        {"logits": blocks.dense(vector, last, len(labels.names), "classifier")} if labels else {"embedding": vector}
+    )
+    weights.refuse_unread(UNUSED)
+    model = Model.of(blocks.build(outputs), unnamed_pixels(shape))
+    model = (
+        model.with_head(declared_task=labels.task, output_names=labels.names)
+        if labels
+        else model.with_head(declared_task="encoder")
+    )
+    return with_images(model, preparation, patch)
