@@ -53,7 +53,7 @@ def _message(error: Exception) -> str:
 
 def _named_files(ctx: click.Context) -> tuple[str, dict[str, Path], list[Path]]:
     """The check file's name, the reports, and all else that may name a file, however wrong the rest is."""
-    from nexplain_cli.readers.check_file import REPORTS, named_files, texts_in
+    from nexplain_cli.api.option_files import REPORTS, named_files, texts_in
 
     lenient = click.Context(ctx.command, resilient_parsing=True, ignore_unknown_options=True)
     flags, rest, _ = ctx.command.make_parser(lenient).parse_args(list(ctx.meta[WORDS]))
