@@ -2,11 +2,14 @@ import itertools
 import math
 
 import numpy as np
+import pytest
+from helpers import nexplain
 from hypothesis import given, settings
 from networks import model_of, random_layers, seeds
 
 import nexplain_cli as nx
 from nexplain_cli.methods.features import shapley
+from nexplain_cli.render.plots.pairs import pairs_figure
 
 
 def by_definition(model, row, baseline):
@@ -50,3 +53,39 @@ def test_sampled_ones_lie_within_their_errors_and_leave_the_scores_alone(monkeyp
     assert 0 < sampled.interaction_errors.max() < 0.1 * abs(exact.interactions).max()
     np.testing.assert_allclose(sampled.scores, nx.feature_importance(model, row, **options).scores)
     np.testing.assert_allclose(sampled.interactions.sum(axis=2), sampled.scores, atol=1e-12)
+
+
+# relu(a + b) + 2c: at (3, -1, 1) the pair's index is 2 - 3 - 0 = -1, and at (1, 1, 0) it is 0.
+BENT = "features: [a, b, c]\nlayers: [{weights: [[1, 0], [1, 0], [0, 1]], activation: relu}, {weights: [1, 2]}]"
+
+
+@pytest.fixture
+def command(write):
+    files = ["--weights", write("m.yaml", BENT), "--input", write("rows.csv", "a,b,c,t\n3,-1,1,x\n1,1,0,y\n")]
+    return ["feature-importance", *files, "--target", "y", "--method", "shapley", "--interactions"]
+
+
+def test_csv_has_a_line_for_each_row_of_the_matrix(command):
+    lines = nexplain(*command, "--rows", 0, "--format", "csv").csv
+    assert [line["feature"] for line in lines] == ["a", "b", "c"]
+    numbers = [[float(line[key]) for key in ("score", "a", "b", "c")] for line in lines]
+    np.testing.assert_allclose(numbers, [[2.5, 3, -0.5, 0], [-0.5, -0.5, 0, 0], [2, 0, 0, 2]], atol=1e-12)
+
+
+def test_a_summary_ranks_pairs(command):
+    first, *others = nexplain(*command, "--summary", "--format", "json").json["pairs"]
+    wanted = {"feature": "a", "other": "b", "target": "y", "mean_abs": 0.25, "mean": -0.25, "share": 1 / 8}
+    assert first == pytest.approx(wanted)
+    assert [each["share"] for each in others] == pytest.approx([0, 0])
+    lines = nexplain(*command, "--summary", "--group-by", "t", "--format", "csv").csv
+    assert [(line["group"], round(float(line["mean"]), 9)) for line in lines[::3]] == [("x", -0.5), ("y", 0)]
+
+
+def test_the_table_and_the_plot(command):
+    first, second = " ".join(nexplain(*command, "--plot", "p.svg").out.split()).split("Row 1")
+    assert "a b -0.5 16.7%" in first
+    assert "a c" not in first
+    assert "No two features interact" in second
+    result = nx.feature_importance("m.yaml", [3, -1, 1], target="y", method="shapley", interactions=True)
+    drawn = pairs_figure(result.totals, 2, "").axes[0].images[0].get_array()
+    np.testing.assert_allclose(drawn.filled(9), [[9, -0.5], [-0.5, 9]])
