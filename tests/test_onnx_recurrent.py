@@ -41,6 +41,22 @@ def test_every_output_matches_onnx_runtime(tmp_path, kind, attributes, direction
             np.testing.assert_allclose(nx.predict(model, ROWS), wanted, atol=1e-5)
 
 
+def test_a_cell_that_is_spelled_out_gets_the_operators_contributions(tmp_path):
+    matrices = weights(1, 3 * UNITS, 3), weights(1, 3 * UNITS, UNITS)
+    whole = op("GRU", "x", *matrices, hidden_size=UNITS, layout=1, linear_before_reset=1, outputs=2)
+    incoming, recalled = ([op("Transpose", part) for part in np.split(matrix[0], 3)] for matrix in matrices)
+    state = None
+    for step in range(STEPS):
+        z, r, n = (op("MatMul", op("Gather", "x", step, axis=1), matrix) for matrix in incoming)
+        if state:
+            past = [op("MatMul", state, matrix) for matrix in recalled]
+            z, n = op("Add", z, past[0]), op("Add", n, op("Mul", op("Sigmoid", op("Add", r, past[1])), past[2]))
+        new = op("Mul", op("Tanh", n), op("Sub", 1.0, keep := op("Sigmoid", z)))
+        state = op("Add", new, op("Mul", keep, state)) if state else new
+    wanted, found = (nx.contrib(loaded(build(each, (STEPS, 3)), tmp_path), ROWS, target=0) for each in (whole, state))
+    np.testing.assert_allclose(found.scores, wanted.scores, atol=1e-9)
+
+
 def test_a_dynamic_step_axis_reads_any_length_and_survives_convert(tmp_path):
     lines = {"unit": [1] * 5 + [2] * 2, **dict(zip("abc", ROWS.reshape(-1, 3)[:7].T, strict=True))}
     options = {"ways": 2, "direction": "bidirectional"}

@@ -96,13 +96,13 @@ def test_a_weights_gradient_is_the_sum_over_the_steps(kind):
 def test_attention_against_a_loop(seed, causal):
     random = np.random.default_rng(seed)
     arrays = {key: random.normal(size=(4, 4)) for key in ("query", "key", "value", "output")}
-    x, mask = random.normal(size=(STEPS, 4)), np.append(True, random.random(STEPS - 1) < 0.6)
+    x, mask = random.normal(size=(STEPS, 4)), random.random(STEPS) < 0.5
     weights, mixed = np.zeros((2, STEPS, STEPS)), np.zeros((STEPS, 4))
     for head, own in enumerate([slice(2), slice(2, 4)]):
         q, k, v = (x @ arrays[key][:, own] for key in ("query", "key", "value"))
         for step in range(STEPS):
             powers = np.exp(k @ q[step] / 2**0.5) * mask * (np.arange(STEPS) <= step if causal else 1)
-            weights[head, step] = powers / powers.sum()
+            weights[head, step] = powers / (powers.sum() or 1)
             mixed[step, own] = weights[head, step] @ v
     builder = GraphBuilder()
     inputs = [builder.input("x", x.shape), builder.input("keep", mask.shape)]

@@ -166,6 +166,11 @@ def test_drift_counts_words_that_only_one_side_has(tmp_path, model):
     assert judged(tmp_path, model, then, rule).passed
 
 
+def test_evaluate_names_a_cut_text_once(model):
+    (warning,) = (each for each in nx.evaluate(model, ["good", "bad " * 20]).warnings if each.code == "truncated")
+    assert (warning.rows, warning.count) == ((1,), 1)
+
+
 def test_evaluate_really_deletes_words(model):
     text = "the acting was badly good"
     (result, chance) = sorted(

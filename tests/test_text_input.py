@@ -9,7 +9,7 @@ import pytest
 from helpers import SAMPLES, nexplain, sample
 from hypothesis import given
 from hypothesis import strategies as st
-from text_models import text_model
+from text_models import save_tokenizer, text_model
 
 import nexplain_cli as nx
 from nexplain_cli.core.row_store import RowStore
@@ -153,3 +153,18 @@ def test_stored_texts_spill():
     store = RowStore(blocks, memory=2500)
     assert sum(isinstance(block, Rows) for block in store._blocks) == 2
     assert [rows.values[0, 0] for rows in store] == [str(n) * 1000 for n in range(9)]
+
+
+def test_a_free_length_is_each_texts_own_and_survives_convert(write, tmp_path):
+    save_tokenizer(tmp_path / "tokenizer.json")
+    layers = f"[{{type: embedding, weights: {[[n] for n in range(1, 15)]}}}, {{type: sum, axes: [0]}}]"
+    path = write("m.yaml", f"tokenizer: tokenizer.json\ninput_shape: [null]\nlayers: {layers}\n")
+    for model in (path, nx.convert(path, tmp_path / "copy.yaml")[0]):
+        # Each token counts its id plus one, and [CLS] and [SEP] make 7.
+        assert nx.predict(model, ["", "the plot", "good " * 100]).ravel().tolist() == [7, 20, 907]
+
+
+def test_a_fixed_length_survives_convert(tmp_path):
+    path, texts = REVIEWS, ["The plot was dull.", "superb " * 40]
+    own, copy = (nx.contrib(model, texts) for model in (path, nx.convert(path, tmp_path / "copy.yaml")[0]))
+    assert own.parts == copy.parts

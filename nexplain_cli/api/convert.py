@@ -10,8 +10,10 @@ import numpy as np
 from nexplain_cli.api.context.calls import ModelKeywords, call
 from nexplain_cli.api.context.context import Context
 from nexplain_cli.api.context.models import ModelLike
+from nexplain_cli.core.inputs.text import TextInputs
 from nexplain_cli.errors import InputError
-from nexplain_cli.readers.models.yaml.export import export_model
+from nexplain_cli.readers.models.tokenizer import written_tokenizer
+from nexplain_cli.readers.models.yaml.export import export_model, tokenizer_beside
 from nexplain_cli.render.destination import refuse_overwriting, writing
 
 SUFFIXES = (".yaml", ".yml")
@@ -30,6 +32,10 @@ def write_converted(context: Context, path: Path) -> tuple[Path, Path]:
     refuse_overwriting(path, context.files)
     arrays_path = _arrays_path(path, context.files)
     text, arrays = export_model(context.model, arrays_path)
+    if isinstance(inputs := context.model.inputs, TextInputs):
+        refuse_overwriting(tokenizer_path := tokenizer_beside(arrays_path), context.files)
+        with writing(tokenizer_path) as file:
+            file.write(written_tokenizer(inputs))
     with writing(path) as file, writing(arrays_path) as arrays_file:
         file.write(text)
         file.flush()

@@ -24,6 +24,13 @@ class Diagnostic:
         """What makes two warnings one. Those about no rows go by their message, since two files may share a fault."""
         return self.code, "" if self.rows else self.message
 
+    def without(self, others: Sequence["Diagnostic"]) -> "Diagnostic":
+        """Less the rows that these, from other passes over the same rows, have reported."""
+        same = [other for other in others if other.key == self.key]
+        known = {row for other in same for row in other.rows}
+        rows = tuple(row for row in self.rows if row not in known)
+        return replace(self, rows=rows, count=max(len(rows), self.count - sum(other.count for other in same)))
+
     @classmethod
     def about(cls, code: str, message: str, rows: Array) -> tuple["Diagnostic", ...]:
         """One warning if there are such rows, else none."""

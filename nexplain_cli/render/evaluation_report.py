@@ -78,7 +78,7 @@ def _show_curves(page: Page, evaluation: Evaluation) -> None:
         for result in results
     ]
     headers = ["method", *means, *(f"{percent}%" for percent in evaluation.settings["percentages"][:-1]), "control"]
-    page.table(headers, [body], "b" + "r" * (len(headers) - 1))
+    page.table(headers, [body], "l" + "r" * (len(headers) - 1))
     errors = [result["error"] for result in results if result["error"] is not None]
     noise = f" The means have standard errors of up to {max(errors):.2g}." if errors else ""
     every = f"{evaluation.settings.get('parts', 'feature')} {evaluation.settings.get('removal', 'masked')}"

@@ -181,14 +181,17 @@ class Evaluator:
     def _paired(self, first: Explainer, second: Explainer, correlation: Correlation) -> Iterator[tuple[Rows, Array]]:
         """The first's scores, block by block, while their correlation with the second's is taken."""
         done = 0
+        warnings: tuple[Diagnostic, ...] = ()
         for rows in self._rows.blocks(min(first.block_size(), second.block_size())):
             ours = first.explain(rows)
             correlation.add(*matching_scores(ours, second.explain(rows)))
             failed = ours.rows[:0] if ours.passed is None else ours.rows[~ours.passed]
             incomplete = Diagnostic.about("incomplete", f"The scores of {ours.method} do not add up.", failed)
-            self._warnings = merge_warnings([*self._warnings, *ours.warnings, *incomplete])
+            warnings = merge_warnings([*warnings, *ours.warnings, *incomplete])
             self._context.progress(ours.method, done := done + len(rows), len(self._rows))
             yield rows, ours.scores
+        fresh = [warning.without(self._warnings) for warning in warnings]
+        self._warnings += tuple(new for new, old in zip(fresh, warnings, strict=True) if new.rows or not old.rows)
 
     def _heed(self, *finders: Finder) -> None:
         self._warnings += tuple(Diagnostic("not-converged", finder.trouble) for finder in finders if finder.trouble)

@@ -9,7 +9,7 @@ from nexplain_cli.engine.arrays import Array, Shape
 from nexplain_cli.engine.layers.composite import Composite, Parts, Value, checked_roles
 from nexplain_cli.engine.layers.dense import Dense, dense
 from nexplain_cli.engine.layers.merges import add
-from nexplain_cli.engine.layers.products import matmul
+from nexplain_cli.engine.layers.products import matmul, multiply
 from nexplain_cli.engine.layers.rearrange import permute, reshape
 from nexplain_cli.engine.layers.rescale import rescale
 from nexplain_cli.engine.parameter import Parameter
@@ -34,15 +34,18 @@ class Attention(Composite):
         context, dtype = others.get("context", first), self.projections[0].matrix.dtype
         queries = parts.add(rescale, by_head(self.projections[0], first, (1, 0, 2)), factor=np.array(self.scale, dtype))
         logits = parts.add(matmul, queries, by_head(self.projections[1], context, (1, 2, 0)))
-        offset = -BARRED * (1 - np.tri(*logits.shape[1:], dtype=dtype)) if self.causal else None
+        offset = -2 * BARRED * (1 - np.tri(*logits.shape[1:], dtype=dtype)) if self.causal else None
         if self.offset is not None:
             offset = self.offset if offset is None else self.offset + offset
         if offset is not None:
             logits = parts.add(rescale, logits, offset=offset)
+        values = by_head(self.projections[2], context, (1, 0, 2))
         if "mask" in others:
+            # A query with no key left spreads over masked ones, which later steps are barred beyond, and gets zeros.
+            values = parts.add(multiply, values, parts.add(reshape, others["mask"], shape=(1, -1, 1)))
             barred = parts.add(rescale, others["mask"], factor=np.array(BARRED, dtype), offset=np.array(-BARRED, dtype))
             logits = parts.add(add, logits, parts.add(reshape, barred, shape=(1, 1, -1)))
-        mixed = parts.add(matmul, parts.activate("softmax", logits), by_head(self.projections[2], context, (1, 0, 2)))
+        mixed = parts.add(matmul, parts.activate("softmax", logits), values)
         joined = parts.add(reshape, parts.add(permute, mixed, order=(1, 0, 2)), shape=(first.shape[0], -1))
         return parts.reuse(self.projections[3], joined)
 

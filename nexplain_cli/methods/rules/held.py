@@ -13,6 +13,7 @@ from nexplain_cli.engine.layers.pooling import MaxPool
 from nexplain_cli.engine.layers.products import Divide, Gate, MatMul, Product
 from nexplain_cli.engine.layers.rearrange import Rearrangement
 from nexplain_cli.engine.layers.rescale import Rescale
+from nexplain_cli.methods.rules.gates import recurrent_gates
 
 
 class Passed(NamedTuple):
@@ -50,21 +51,26 @@ def _gate(layer: Gate, multiplier: Array, at: At) -> Passed:
 
 
 def _product(layer: Product, multiplier: Array, at: At) -> Passed:
-    """Attention weights are held. Otherwise half goes to each factor: their Shapley values against zero."""
-    factors = at.graph.nodes[at.ref].inputs
-    attending = [n for n in (0, 1) if isinstance(layer, MatMul) and _is_softmax(at.graph, factors[n])]
-    held = at.step.skipped or frozenset(attending[:1])
+    """Attention weights and gates are held. Otherwise half goes to each factor: their Shapley values against zero."""
+    held = at.step.skipped or frozenset([n for n in (0, 1) if _weighs(layer, at, n)][:1])
     return Passed(layer.backward(multiplier if held else multiplier / 2, at.step._replace(skipped=held)))
 
 
-def _is_softmax(graph: Graph, ref: Ref) -> bool:
-    """Though it may since have been rearranged, scaled or masked."""
-    while ref != graph.source and graph.layer(ref).kind != "softmax":
+def _weighs(layer: Product, at: At, factor: int) -> bool:
+    origin = _origin(at.graph, at.graph.nodes[at.ref].inputs[factor])
+    if isinstance(layer, MatMul):
+        return at.graph.layer(origin).kind == "softmax"
+    return origin in recurrent_gates(at.graph)
+
+
+def _origin(graph: Graph, ref: Ref) -> Ref:
+    """The value before it was rearranged, scaled or masked."""
+    while ref != graph.source:
         layer, sources = graph.layer(ref), [source for source in graph.nodes[ref].inputs if source in graph.varying]
         if len(sources) != 1 or not isinstance(layer, Rearrangement | Rescale | Where | Product):
-            return False
+            break
         ref = sources[0]
-    return graph.layer(ref).kind == "softmax"
+    return ref
 
 
 RULES: dict[type, Callable[..., Passed]] = {

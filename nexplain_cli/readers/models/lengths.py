@@ -1,6 +1,7 @@
 """Models whose input has a free axis, such as the steps of a series or the tokens of a text."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 from nexplain_cli.core.model import Model
@@ -16,8 +17,11 @@ class _FreeAxisError(Exception):
         self.axis = axis
 
 
-def at_any_length(read: Callable[[int | None], Model]) -> Model:
-    """`read` passes its length to `with_length`. If an axis is free, it becomes the model's `resize`."""
+def at_any_length(read: Callable[[int | None], Model], misfits: Sequence[int] = ()) -> Model:
+    """`read` passes its length to `with_length`. If an axis is free, it becomes the model's `resize`.
+
+    Where `read` fails on sizes that the file has baked in, it adds them to `misfits`.
+    """
     try:
         return read(None)
     except _FreeAxisError as free:
@@ -28,6 +32,12 @@ def at_any_length(read: Callable[[int | None], Model]) -> Model:
             return replace(read(length), resize=read, free_axis=axis)
         except InputError as error:
             errors.append(error)
+    # A baked size is the exporter's example's length, or one more where a class token is put first.
+    for length in dict.fromkeys(size - extra for extra in (0, 1) for size in misfits if size - extra > 1):
+        with suppress(InputError):
+            model = read(length)
+            notice = f"The file declares any length, but its exporter baked in {length:,}, so that is the model's."
+            return replace(model, assumptions=(*model.assumptions, notice))
     raise InputError(f"its length is not fixed, and with {FIRST_LENGTHS[0]} steps: {errors[0]}")
 
 

@@ -1,6 +1,7 @@
 """A model of token ids with its `tokenizer.json`, as a model of text."""
 
 from collections.abc import Callable
+from copy import deepcopy
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -11,20 +12,23 @@ from nexplain_cli.core.model import Model
 from nexplain_cli.errors import InputError, import_extra, reading
 
 MASKS, UNKNOWNS, PADS = ("[MASK]", "<mask>"), ("[UNK]", "<unk>"), ("[PAD]", "<pad>")
+USUAL_LENGTH = 512
 
 
 def with_tokenizer(
     model: Model,
     tokenizer: Path | Any,
     resize: Callable[[int], Model] | None = None,
-    longest: int = 512,
+    longest: int | None = None,
     bucket: int = 1,
 ) -> Model:
     """`resize` gives the model for another length, up to `longest`; without it, texts are padded to its own."""
     if isinstance(tokenizer, Path):
         model, tokenizer = replace(model, files=(*model.files, tokenizer)), read_tokenizer(tokenizer)
     if isinstance(model.inputs, TextInputs):  # it found a tokenizer itself, which this one replaces
+        longest = longest or model.inputs.tokenizer.truncation["max_length"]
         model = replace(model, inputs=model.inputs.tokens)
+    longest = longest or (tokenizer.truncation or {}).get("max_length", USUAL_LENGTH)
     padding = tokenizer.padding or {}
     pad_id = _first_id(tokenizer, PADS, padding.get("pad_id", 0))
     unknown_id = _first_id(tokenizer, (getattr(tokenizer.model, "unk_token", None) or "", *UNKNOWNS), pad_id)
@@ -52,6 +56,14 @@ def read_tokenizer(path: Path) -> Any:
             return tokenizers.Tokenizer.from_buffer(content)
         except Exception as error:  # the library raises no narrower one
             raise InputError(f"is not a whole tokenizer ({error!s:.120}). Save or download it again.") from None
+
+
+def written_tokenizer(inputs: TextInputs) -> bytes:
+    """With the padding that `with_tokenizer` took out of it."""
+    copy = deepcopy(inputs.tokenizer)
+    side, token = "left" if inputs.pads_left else "right", copy.id_to_token(inputs.pad_id) or PADS[0]
+    copy.enable_padding(direction=side, pad_id=inputs.pad_id, pad_token=token)
+    return copy.to_str().encode()
 
 
 def _first_id(tokenizer: Any, tokens: tuple[str, ...], default: int) -> int:

@@ -42,6 +42,7 @@ class Context:
     parameters: Parameters = field(default_factory=Parameters)
     origins: dict[Value, "Node"] = field(default_factory=dict)  # the node that made each value
     apply: "Callable[[Node], Value] | None" = None  # translates a node; set once the walk begins
+    misfits: list[int] = field(default_factory=list)  # the sizes that a failed reshape asked for
     work: int = 0
 
     def spend(self, numbers: int) -> None:

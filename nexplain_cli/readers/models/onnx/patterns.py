@@ -16,6 +16,7 @@ from nexplain_cli.readers.models.onnx.ml.classifiers import already_normalised
 from nexplain_cli.readers.models.onnx.node import Node
 from nexplain_cli.readers.models.onnx.operators.indexing import gather
 from nexplain_cli.readers.models.onnx.operators.layers import LEAST_LENGTH
+from nexplain_cli.readers.models.onnx.operators.masking import LOWEST, is_barred, zero_where_blind
 from nexplain_cli.readers.models.onnx.operators.reductions import REDUCTIONS, reduced_axes
 from nexplain_cli.readers.models.onnx.operators.shaping import reshape
 from nexplain_cli.readers.models.onnx.values import FIRST, Constant, Flow, Value
@@ -124,10 +125,14 @@ def _wrapped_index(node: Node, flow: Flow, found: Found) -> Flow | None:
 
 
 def _guarded_softmax(node: Node, flow: Flow, found: Found) -> Flow | None:
-    """Masks are finite here, so there is no NaN to replace."""
+    """PyTorch's guard for a query with no key. Its newer exporter bars keys with a number, which defeats the guard."""
     origin, zero = node.context.origins.get(flow), found["zero"]
     is_zero = isinstance(zero, Constant) and not zero.array.any()
-    return flow if is_zero and origin is not None and origin.type == "Softmax" else None
+    if not is_zero or origin is None or origin.type != "Softmax":
+        return None
+    is_over_keys = origin.integer("axis", -1) in (-1, len(flow.full) - 1)
+    barred = is_barred(node, origin.inputs[0], LOWEST) if is_over_keys else None
+    return node.on(zero_where_blind(node, barred, flow)).operand()
 
 
 def _group_norm(node: Node, flow: Flow, found: Found) -> Flow | None:

@@ -30,13 +30,17 @@ STATES, POOLED, MASK = ("last_hidden_state", "token_embeddings"), ("logits", "se
 
 def read_onnx(path: Path, held: Collection[str] = (), pooling: Pooling | None = None) -> Model:
     with reading(path):
-        return at_any_length(partial(_translated, OnnxFile(path), held, pooling))
+        misfits: list[int] = []
+        return at_any_length(partial(_translated, OnnxFile(path), held, pooling, misfits), misfits)
 
 
-def _translated(file: OnnxFile, held: Collection[str], pooling: Pooling | None, length: int | None) -> Model:
+def _translated(
+    file: OnnxFile, held: Collection[str], pooling: Pooling | None, misfits: list[int], length: int | None
+) -> Model:
     with np.errstate(all="ignore"):
         start = read_inputs(file, length)
         context = start.context
+        context.misfits = misfits
         outputs = translate(file, context, start.values, start.done)
         flows = _scores(outputs, context)
         integers = [name for name, flow in start.values.items() if flow.kind != "float"]

@@ -82,6 +82,8 @@ def prepare(file: OnnxFile, proto: Any, node: Node) -> Operator:
     """Checks the node against its operator, and gives it its attributes."""
     operator = DOMAINS.get(proto.domain, {}).get(node.type)
     try:
+        if node.type == "Loop":  # as TensorFlow writes a recurrent layer
+            raise InputError("the operator 'Loop' is not supported. For a Keras model, give its .keras file instead.")
         if operator is None:
             raise unsupported(f"the operator {quoted(f'{proto.domain}.{node.type}'.lstrip('.'))}")
         _check(proto, operator)

@@ -1,4 +1,4 @@
-"""A series model as a file can hold it: with one step's columns, and with layers that do not name the length."""
+"""A model of series or text as a file can hold it: with one step's columns, and layers that do not name the length."""
 
 from dataclasses import replace
 from typing import Any
@@ -7,6 +7,7 @@ import numpy as np
 
 from nexplain_cli.core.inputs.encoding import Scaler
 from nexplain_cli.core.inputs.series import SeriesInputs
+from nexplain_cli.core.inputs.text import TextInputs
 from nexplain_cli.core.model import Model
 from nexplain_cli.core.results.description import describe_categories, describe_fills
 from nexplain_cli.engine.arrays import Shape
@@ -33,6 +34,28 @@ def series_keys(model: Model) -> dict[str, Any]:
         "categories": describe_categories(inputs.line),
         "fill": describe_fills(inputs.line),
     }
+
+
+def on_tokens(model: Model) -> tuple[Model, list[int | None]]:
+    """Only to be written out: a model of text without its tokenizer, and the shape of its input."""
+    inputs = model.inputs
+    assert isinstance(inputs, TextInputs)
+    tokens, length = inputs.tokens, inputs.length
+    assert tokens.preprocessing is not None
+    shape: list[int | None] = list(tokens.preprocessing.input_shape)
+    is_plain = model.resize is None or (model.free_axis is not None and shape == [length])
+    if inputs.prompt or inputs.position_of_pad is not None or not is_plain:
+        raise InputError(
+            "a published model of text, or one with a mask of any length, cannot be converted. "
+            "To add to it, name it in a model file's 'from'."
+        )
+    if model.resize is None:
+        return replace(model, inputs=tokens), shape
+    longer = model.resize(2 * length)
+    assert longer.inputs.preprocessing is not None
+    before = _freed(tokens.preprocessing, longer.inputs.preprocessing, length)
+    written = _freed(model.written, longer.written, length)
+    return replace(model, inputs=tokens.with_graph(before), written=written), [None]
 
 
 def for_any_length(model: Model) -> Model:

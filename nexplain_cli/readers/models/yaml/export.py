@@ -17,8 +17,7 @@ from nexplain_cli.engine.arrays import Array
 from nexplain_cli.engine.builder import INPUT
 from nexplain_cli.engine.graph import Graph, Ref
 from nexplain_cli.engine.parameter import Parameter
-from nexplain_cli.errors import InputError
-from nexplain_cli.readers.models.yaml.any_length import for_any_length, series_keys
+from nexplain_cli.readers.models.yaml.any_length import for_any_length, on_tokens, series_keys
 from nexplain_cli.readers.models.yaml.layers import MATRICES, VECTORS
 from nexplain_cli.readers.models.yaml.model import FORMAT
 
@@ -26,10 +25,10 @@ from nexplain_cli.readers.models.yaml.model import FORMAT
 def export_model(model: Model, arrays_path: Path) -> tuple[bytes, dict[str, Array]]:
     """The YAML text, for a file beside `arrays_path`, and the arrays that it names."""
     if model.layout.medium == "text":
-        raise InputError(
-            "a model with a tokenizer cannot be converted. To add to it, name it in a model file's 'from'."
-        )
-    series, model = series_keys(model), for_any_length(model)
+        model, shape = on_tokens(model)
+        own = {"input_shape": shape, "tokenizer": tokenizer_beside(arrays_path).name}
+    else:
+        own, model = series_keys(model), for_any_length(model)
     arrays, layout, baseline = _Arrays(), model.layout, model.baseline
     images = model.inputs if isinstance(model.inputs, ImageInputs) else None
     layout = (images.table or replace(layout, named=False)) if images else layout
@@ -46,7 +45,7 @@ def export_model(model: Model, arrays_path: Path) -> tuple[bytes, dict[str, Arra
         "features": list(layout.columns) if layout.named else None,
         "categories": describe_categories(layout),
         "fill": describe_fills(layout),
-        **series,
+        **own,
         "groups": describe_groups(layout),
         "wording": dict(layout.wording),
         "scaler": arrays.scaler("scaler", model.inputs.scaler),
@@ -59,6 +58,10 @@ def export_model(model: Model, arrays_path: Path) -> tuple[bytes, dict[str, Arra
     }
     text = yaml.safe_dump(_given(content), sort_keys=False, default_flow_style=None, width=120, encoding="utf-8")
     return text, arrays.stored
+
+
+def tokenizer_beside(arrays_path: Path) -> Path:
+    return arrays_path.with_suffix(".tokenizer.json")
 
 
 class _Arrays:

@@ -70,7 +70,9 @@ def read_yaml_model(path: Path, hints: Hints, read_wrapped: Callable[[Path, Hint
             model = replace(model, inputs=model.inputs.for_tables())
         model = _described(replace(model, files=(*model.files, *stored)), file, arrays, path.parent)
         model = with_written_images(model, file) if "image" in file else model
-        return with_tokenizer(model, file.path("tokenizer", path.parent)) if "tokenizer" in file else model
+        if "tokenizer" not in file:
+            return model
+        return with_tokenizer(model, file.path("tokenizer", path.parent), model.resize)
 
 
 def _check_format(content: Any) -> None:

@@ -87,14 +87,29 @@ def _weights(call: Call, scores: int, allowed: list[int], zeroes: bool) -> int:
     return masking.kept(call, mask, weights, "kept") if zeroes else weights
 
 
-def dot_product(call: Call) -> list[Value]:
+def _dot_scores(call: Call, query: int, key: int) -> int:
+    scores = call.add("matmul", [query, call.add("permute", [key], "key", order=[1, 0])], "products")
+    if not call.config.get("use_scale"):
+        return scores
+    return call.add("rescale", [scores], "scores", factor=call.weights(scale=True)["scale"].reshape(1))
+
+
+def _additive_scores(call: Call, query: int, key: int) -> int:
+    width = call.graph.shape_of(key)[-1]
+    sides = [call.reshaped(query, (-1, 1, width), "query"), call.reshaped(key, (1, -1, width), "key")]
+    pairs = call.activate("tanh", call.add("add", sides, "pairs"), "bent")
+    if call.config.get("use_scale"):
+        pairs = call.add("rescale", [pairs], "scaled", factor=call.weights(scale=True)["scale"])
+    return call.add("sum", [pairs], "scores")
+
+
+def single_head(call: Call) -> list[Value]:
+    """Luong's attention, and Bahdanau's additive one."""
     query, value, *rest = call.values
     if call.config.get("score_mode", "dot") != "dot" or len(call.dims(query)) != 2:
         raise unsupported("Attention with scores that are not dot products of steps")
-    key = call.add("permute", [(rest[0] if rest else value).ref], "key", order=[1, 0])
-    scores = call.add("matmul", [query.ref, key], "products")
-    if call.config.get("use_scale"):
-        scores = call.add("rescale", [scores], "scores", factor=call.weights(scale=True)["scale"].reshape(1))
+    scoring = _additive_scores if call.entry.kind == "AdditiveAttention" else _dot_scores
+    scores = scoring(call, query.ref, (rest[0] if rest else value).ref)
     passed = zip(call.keywords.get("mask") or (None, None), (query, value), strict=False)
     query_mask, value_mask = (own.mask if mask is None else mask.ref for mask, own in passed)
     allowed = [] if value_mask is None else [call.reshaped(value_mask, (1, -1), "mask")]

@@ -60,7 +60,8 @@ ROWS = {
     "GroupedQueryAttention": Row(
         attention.multi_head, f"{GROUPED_HEADS} use_bias dropout seed", keywords=HEAD_KEYWORDS
     ),
-    "Attention": Row(attention.dot_product, "use_scale score_mode dropout seed causal", keywords=f"{ATTENDING} mask"),
+    "Attention": Row(attention.single_head, "use_scale score_mode dropout seed causal", keywords=f"{ATTENDING} mask"),
+    "AdditiveAttention": Row(attention.single_head, "use_scale dropout seed causal", keywords=f"{ATTENDING} mask"),
     "LSTM": Row(recurrent.one_way, f"{RECURRENT} unit_forget_bias", keywords=STATE),
     "GRU": Row(recurrent.one_way, f"{RECURRENT} reset_after", keywords=STATE),
     "SimpleRNN": Row(recurrent.one_way, RECURRENT, keywords=STATE),

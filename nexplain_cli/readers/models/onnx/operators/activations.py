@@ -8,8 +8,9 @@ import numpy as np
 from nexplain_cli.readers.models.onnx.layouts import across, per_row, rank_of, widened
 from nexplain_cli.readers.models.onnx.node import Node, full_axis, unsupported
 from nexplain_cli.readers.models.onnx.operators.arithmetic import rescaled
+from nexplain_cli.readers.models.onnx.operators.masking import is_barred, zero_where_blind
 from nexplain_cli.readers.models.onnx.operators.reductions import extreme
-from nexplain_cli.readers.models.onnx.values import Constant, Flow
+from nexplain_cli.readers.models.onnx.values import Constant, Flow, Value
 
 LARGEST = 3e38  # exporters write float32's largest number for "no bound"
 
@@ -70,7 +71,14 @@ def bound(node: Node) -> Flow:
     return extreme(node)
 
 
-def softmax(node: Node) -> Flow:
+def softmax(node: Node) -> Value:
+    """Among attention's weights, those of a query with no key are zeros, as in PyTorch."""
+    weights = _softmax(node)
+    is_attention = node.type == "Softmax" and len(weights.full) == 4 and node.integer("axis", -1) in (-1, 3)
+    return zero_where_blind(node, is_barred(node, node.input(0)), weights) if is_attention else weights
+
+
+def _softmax(node: Node) -> Flow:
     name, rank = "softmax" if node.type == "Softmax" else "log_softmax", len(node.operand().full)
     flattens = node.context.opset < 13  # then it covered every axis from `axis` on
     first = full_axis(node.integer("axis", 1 if flattens else -1), rank)

@@ -4,11 +4,11 @@ import math
 
 import numpy as np
 
-from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import InputError
 from nexplain_cli.readers.models.onnx.layouts import HUGE
 from nexplain_cli.readers.models.onnx.node import MIXES_ROWS, Node, malformed, unsupported
-from nexplain_cli.readers.models.onnx.values import Constant, Flow, Value, kind_of
+from nexplain_cli.readers.models.onnx.operators.masking import is_barred, zero_where_blind
+from nexplain_cli.readers.models.onnx.values import Flow, Value, kind_of
 
 
 def attention(node: Node) -> Value:
@@ -30,22 +30,11 @@ def attention(node: Node) -> Value:
             raise unsupported("a mask that is shorter than the keys")
         scores = node.run("Where", mask, scores, -HUGE) if kind_of(mask) == "truth" else node.run("Add", scores, mask)
     mixed = node.run("MatMul", node.run("Softmax", scores, axis=-1), value)
-    if (sighted := _sees_anything(node, earlier)) is not None:
-        mixed = node.run("Where", sighted, mixed, 0.0)
+    if barred := mask and (node.run("Not", mask) if kind_of(mask) == "truth" else is_barred(node, mask)):
+        mixed = zero_where_blind(node, node.run("Or", barred, ~earlier), mixed)
     if len(node.shapes(0)[0]) == 4:
         return mixed
     return node.run("Reshape", node.run("Transpose", mixed, perm=[0, 2, 1, 3]), [0, 0, -1])
-
-
-def _sees_anything(node: Node, earlier: Array) -> Value | None:
-    """For each query, whether its mask leaves it a key. None if all do, or if the mask is computed as floats."""
-    mask = node.input(3)
-    if isinstance(mask, Constant) and mask.kind != "truth":
-        mask = node.run("Greater", mask, -math.inf)
-    if kind_of(mask) != "truth":
-        return None
-    sighted = node.run("ReduceMax", node.run("And", mask, earlier), [-1])
-    return None if isinstance(sighted, Constant) and sighted.array.all() else sighted
 
 
 def _by_head(node: Node, index: int, count: str) -> Value | None:

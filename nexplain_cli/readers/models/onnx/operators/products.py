@@ -16,7 +16,7 @@ from nexplain_cli.readers.models.onnx.layouts import (
 )
 from nexplain_cli.readers.models.onnx.node import Node, malformed
 from nexplain_cli.readers.models.onnx.operators.arithmetic import along, rescaled
-from nexplain_cli.readers.models.onnx.values import Constant, Flow, Value
+from nexplain_cli.readers.models.onnx.values import FIRST, Constant, Flow, Value
 
 
 def dense(node: Node, flow: Flow, index: int, matrix: Array, bias: Array | None = None) -> Flow:
@@ -38,6 +38,13 @@ def gemm(node: Node) -> Flow:
         raise InputError(
             f"Gemm takes matrices, but its inputs have ranks {ranks}. Use MatMul and Add, or flatten first."
         )
+    if (
+        isinstance(start := node.input(0), Constant)
+        and isinstance(node.input(1), Constant)
+        and not node.integer("transA", 0)
+    ):
+        # An initial state, which goes through the same weights as the later ones.
+        node = node.on(node.stored(per_row(node, 0, start.array.shape[1:]), FIRST), *node.inputs[1:])
     first, second = (_turned(node, index, node.integer(key, 0)) for index, key in enumerate(("transA", "transB")))
     alpha, beta = node.real("alpha", 1.0), node.real("beta", 1.0)
     has_term = isinstance(node.input(2), Flow) or (node.input(2) is not None and _is_needed(node))

@@ -48,6 +48,7 @@ def _filled(node: Node, target: list[int], own: Shape) -> Shape:
     if sizes.count(-1) == 1 and 0 not in sizes:
         sizes = [math.prod(own) // -math.prod(sizes) if size == -1 else size for size in sizes]
     if min(sizes, default=1) < 1 or math.prod(sizes) != math.prod(own):
+        node.context.misfits += target[:8]
         raise malformed(f"it cannot reshape to {target[:8]}")
     return tuple(sizes)
 
