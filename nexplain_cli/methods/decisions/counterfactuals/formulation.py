@@ -4,31 +4,24 @@ import numpy as np
 
 from nexplain_cli.core.inputs.encoding import Encoded, Inputs
 from nexplain_cli.core.inputs.provenance import Cells, follow
-from nexplain_cli.engine.arrays import Array, flat, shaped
+from nexplain_cli.engine.arrays import Array
 from nexplain_cli.engine.graph import Graph
-from nexplain_cli.engine.layer import Affine
-from nexplain_cli.engine.layers.activations import Elementwise
+from nexplain_cli.engine.layer import Layer
 from nexplain_cli.engine.layers.discrete import Logic
 from nexplain_cli.engine.layers.merges import Where
-from nexplain_cli.engine.walks import Trace, forward
+from nexplain_cli.engine.walks import forward
 from nexplain_cli.errors import quoted
-from nexplain_cli.methods.decisions.counterfactuals.program import Program
+from nexplain_cli.methods.decisions.counterfactuals.piecewise import output_form
+from nexplain_cli.methods.decisions.counterfactuals.program import Program, Unprovable
 from nexplain_cli.methods.decisions.counterfactuals.space import Space, with_values
 
 MOST_LISTED = 256  # whole values of a column whose preprocessing is curved
-MOST_VARIABLES, MOST_COEFFICIENTS = 2_000, 20_000_000
 FINE_SCALE = 5_000  # whole numbers this fine are left continuous, which can only lower the bound
-
-
-class Unprovable(Exception):
-    """Says why, as the end of a sentence."""
 
 
 class Formulation:
     def __init__(self, inputs: Inputs, space: Space, row: int, budget: float) -> None:
         self.program, self._inputs, self._space, self._row = Program(budget), inputs, space, row
-        if (inequalities := space.goal.inequalities(space.units[row])) is None:
-            raise Unprovable("a probability among several classes is not piecewise linear")
         self._start, self._straight = self._encoded(space.home[[row]]), _straight_columns(inputs)
         self._shifts: dict[int, Array] = {}  # of the numbers, from their own values
         self._picks: dict[int, tuple[Array, Array]] = {}  # of the others: their values, and which one is taken
@@ -36,8 +29,15 @@ class Formulation:
         if space.most < len(levers):
             self.program.require(*(-moved for _, moved in levers), at_least=-space.most)
         points = self.program.sum(self._start.points.astype(float), *(effect for effect, _ in levers))
-        outputs = self._through(forward(space.goal.network, *self._start), points)
-        self.program.require(outputs @ inequalities[0].T, at_least=inequalities[1])
+        self._outputs = output_form(self.program, forward(space.goal.network, *self._start), points)
+
+    def require_goal(self, point: Array) -> None:
+        """A curved goal is replaced by its tangent at `point`, which lets more through."""
+        space, owner = self._space, np.array([self._row])
+        outputs = space.run(space.changed_rows(point[None], owner))[0]
+        if (inequalities := space.goal.inequalities(space.units[self._row], outputs)) is None:
+            raise Unprovable("a ceiling on one of several classes' probabilities is not linear")
+        self.program.require(self._outputs @ inequalities[0].T, at_least=inequalities[1])
 
     def point(self, solution: Array) -> Array:
         space, home = self._space, self._space.home[self._row]
@@ -74,7 +74,7 @@ class Formulation:
             raise Unprovable(f"the preprocessing of {self._name(lever)} is not linear")
         else:
             values = values[1:] if len(values) > 1 else values
-            self._make_room(len(values), self._start.points.size)
+            program.make_room(len(values), self._start.points.size)
             taken = program.variables(np.zeros(len(values)), 1, space.shares(values, row, lever), whole=True)
             self._picks[lever] = values, taken
             effect, moved = taken @ self._effects(lever, values), taken.sum(axis=1, keepdims=True)
@@ -102,56 +102,6 @@ class Formulation:
         ends = self._effects(lever, np.array([low, high]))
         return shift * (ends[1] - ends[0]) / (most - least), moved
 
-    def _make_room(self, variables: int, width: int) -> None:
-        count = len(self.program) + variables
-        if count > MOST_VARIABLES or count * width > MOST_COEFFICIENTS:
-            raise Unprovable("the model is too large")
-
-    def _through(self, trace: Trace, points: Array) -> Array:
-        graph, program = trace.graph, self.program
-        forms = {ref: value.astype(float) for ref, value in trace.values.items() if ref not in graph.varying}
-        forms[graph.source] = shaped(points, graph.input_shape)
-        for ref in (ref for ref in graph.order if ref in graph.varying):
-            node, layer = graph.nodes[ref], graph.layer(ref)
-            self._make_room(0, graph.row_cost)
-            sources = [program.padded(forms[source]) for source in node.inputs]
-            if isinstance(layer, Affine):
-                forms[ref] = np.array(layer.linear(*sources), float)
-                forms[ref][0] += 0 if layer.shift is None else layer.shift
-            elif isinstance(layer, Elementwise) and layer.formula.straight:
-                forms[ref] = shaped(self._kinked(layer, flat(sources[0])), layer.shape)
-            else:
-                raise Unprovable(f"layer {quoted(node.name)} is {layer.kind}, which the solver cannot take")
-        return flat(forms[graph.output])
-
-    def _kinked(self, layer: Elementwise, form: Array) -> Array:
-        """The activation's first line, plus a ReLU for each kink."""
-        kinks = np.unique(layer.kinks or [0.0]).astype(float)
-        knots = np.array([kinks[0] - 1, *kinks, kinks[-1] + 1])
-        values = layer.forward(knots)
-        slopes = np.diff(values) / np.diff(knots)
-        bends = zip(np.diff(slopes), kinks, strict=True)
-        terms = [bend * self._relu(self.program.sum(form, constant=-kink)) for bend, kink in bends]
-        return self.program.sum(slopes[0] * form, *terms, constant=values[0] - slopes[0] * knots[0])
-
-    def _relu(self, form: Array) -> Array:
-        program = self.program
-        low, high = program.span(form)
-        result, unsure = form * (low >= 0), (low < 0) & (high > 0)
-        if not unsure.any():
-            return result
-        self._make_room(2 * int(unsure.sum()), form.shape[1])
-        sums, low, high = form[:, unsure], low[unsure], high[unsure]
-        # In units of its own span, so that the solver's tolerances mean the same for every unit.
-        width = high - low
-        output, is_on = program.variables(0, high / width), program.variables(0 * high, 1, whole=True)
-        program.require(output, -sums / width)
-        program.require(-output, is_on * high / width)
-        program.require(-output, sums / width, is_on * low / width, at_least=low / width)
-        result = program.padded(result)
-        result[:, unsure] = program.padded(output * width)
-        return result
-
 
 def _straight_columns(inputs: Inputs) -> set[int]:
     """Those that reach the network only scaled and shifted, once they are no gap."""
@@ -161,12 +111,17 @@ def _straight_columns(inputs: Inputs) -> set[int]:
     start = Cells.raw(graph)
     cells = follow(graph, start)
     for ref in graph.order:
-        if _only_fills_gaps(graph, ref):
-            start[ref] = cells[graph.nodes[ref].inputs[2]]
-            cells = follow(graph, start, stop=start)
+        node = graph.nodes[ref]
+        if _tests_for_gaps(node.layer):
+            start[ref] = Cells(*np.zeros((5, *node.layer.shape)))
+        elif _only_fills_gaps(graph, ref):
+            start[ref] = cells[node.inputs[2]]
+        else:
+            continue
+        cells = follow(graph, start, stop=start)
     scored, *held = (cells[ref] for ref in graph.outputs.values())
     units = np.concatenate([scored.unit[scored.base != graph.source], *(each.unit.ravel() for each in held)])
-    return set(range(len(layout.columns))) - set(layout.unit_columns[units.astype(np.intp) - 1].tolist())
+    return set(range(len(layout.columns))) - set(layout.unit_columns[units[units > 0].astype(np.intp) - 1].tolist())
 
 
 def _only_fills_gaps(graph: Graph, ref: int) -> bool:
@@ -174,5 +129,8 @@ def _only_fills_gaps(graph: Graph, ref: int) -> bool:
     if not isinstance(node.layer, Where):
         return False
     test = graph.nodes[node.inputs[0]]
-    is_test = isinstance(test.layer, Logic) and test.layer.function == "is_missing"
-    return is_test and test.inputs == node.inputs[2:] and test.layer.shape == node.layer.shape
+    return _tests_for_gaps(test.layer) and test.inputs == node.inputs[2:] and test.layer.shape == node.layer.shape
+
+
+def _tests_for_gaps(layer: Layer) -> bool:
+    return isinstance(layer, Logic) and layer.function == "is_missing"

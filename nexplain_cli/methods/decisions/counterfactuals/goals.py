@@ -49,15 +49,27 @@ class Goal:
             return own - others.max(axis=0) - LEAD
         return self.sign * (own - np.logaddexp.reduce(others, axis=0) - self._level)
 
-    def inequalities(self, unit: int) -> tuple[Array, float] | None:
-        """A matrix and a level, such that the goal is matrix @ outputs >= level; None if it is not linear."""
+    def inequalities(self, unit: int, near: Array) -> tuple[Array, Array] | None:
+        """A matrix and levels, such that matrix @ outputs >= levels wherever the goal is met; None if there are none.
+
+        The converse holds too, except for a probability among several classes, where it does only at `near`.
+        """
         scores = self._scores(np.eye(self.network.output_size)).T
         leads = scores[unit] - np.delete(scores, unit, axis=0)
         if self.bound is None:
-            return leads, LEAD
-        if self._has_rivals and len(leads) > 1:
-            return None
-        return self.sign * (leads if self._has_rivals else scores[[unit]]), self.sign * self._level
+            return leads, np.array(LEAD)
+        if not self._has_rivals:
+            return self.sign * scores[[unit]], np.array(self.sign * self._level)
+        if self.sign < 0:
+            return (-leads, np.array(-self._level)) if len(leads) == 1 else None
+        # The margin is a soft minimum of the leads, so it lies below each of them and below each tangent.
+        logs = -leads @ near - np.logaddexp.reduce(-leads @ near)
+        weights = np.exp(logs)
+        return np.vstack([leads, weights @ leads]), self._level - np.append(np.zeros(len(leads)), weights @ logs)
+
+    @property
+    def is_curved(self) -> bool:
+        return self.bound is not None and self._has_rivals and len(self.head.classes) > 2
 
     def outcomes(self, outputs: Array, units: Array) -> list[Outcome]:
         places = np.arange(len(outputs))

@@ -1,6 +1,7 @@
 """Proving that no change is nearer than the search's, and finding one where there is."""
 
 import math
+import time
 from importlib.util import find_spec
 from typing import NamedTuple
 
@@ -9,12 +10,13 @@ import numpy as np
 from nexplain_cli.core.model import Model
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.methods.decisions.counterfactuals.boundary import nudged, settled
-from nexplain_cli.methods.decisions.counterfactuals.formulation import Formulation, Unprovable
-from nexplain_cli.methods.decisions.counterfactuals.program import INFEASIBLE, OUT_OF_TIME, SOLVED
+from nexplain_cli.methods.decisions.counterfactuals.formulation import Formulation
+from nexplain_cli.methods.decisions.counterfactuals.program import Unprovable
 from nexplain_cli.methods.decisions.counterfactuals.space import Space
 
 TOLERANCE = 1e-3  # of a distance that is called the least
 MOST_ENUMERATED = 50_000
+OUT_OF_TIME = "time ran out"
 
 
 class Proof(NamedTuple):
@@ -50,20 +52,27 @@ class Prover:
             return Proof(None, str(reason)), point
 
     def _solve(self, space: Space, row: int, point: Array | None) -> tuple[Proof, Array | None]:
-        owner = np.array([row])
+        owner, deadline = np.array([row]), time.monotonic() + self._seconds
         distance = np.inf if point is None else float(space.distances(point[None], owner)[0])
         # The known answer stays feasible, so a solver that loses it is caught out.
         formulation = Formulation(self._model.inputs, space, row, distance + TOLERANCE)
-        if find_spec("scipy") is None:
-            raise Unprovable("the solver needs the 'proof' extra")
-        status, solution, bound = formulation.program.solve(self._seconds)
-        if solution is not None:
-            found = nudged(space, formulation.point(solution), row)
-            if found is not None and space.distances(found[None], owner)[0] < distance - 1e-6:
-                point = settled(space, found[None], owner)[0]
-        if status in (SOLVED, INFEASIBLE):
-            return Proof(bound if status == SOLVED else np.inf, "HiGHS"), point
-        return Proof(None, "time ran out" if status == OUT_OF_TIME else "the solver failed"), point
+        near = space.home[row] if point is None else point
+        while True:
+            formulation.require_goal(near)
+            if find_spec("highspy") is None:
+                raise Unprovable("the solver needs the 'proof' extra")
+            solution, bound = formulation.program.solve(deadline - time.monotonic())
+            if solution is not None:
+                before, near = near, formulation.point(solution)
+                found = nudged(space, near, row)
+                if found is not None and space.distances(found[None], owner)[0] < distance - 1e-6:
+                    point = settled(space, found[None], owner)[0]
+                    distance = float(space.distances(point[None], owner)[0])
+            if bound is None:
+                return Proof(None, OUT_OF_TIME), point
+            is_settled = solution is None or distance <= bound + TOLERANCE / 2 or (near == before).all()
+            if is_settled or not space.goal.is_curved:
+                return Proof(bound, "HiGHS"), point
 
 
 def _every_point(space: Space, row: int) -> Array | None:
