@@ -438,3 +438,50 @@ def test_an_image_is_shown_with_its_map(browser):
         assert page["#examples img"].get_property("naturalWidth") == 32
         explain = shlex.split(page["#commands"].text.split("\n\n")[0])[1:]
         assert explanation(*explain)["target"] == "cross" and "grad-cam" in explain
+
+
+def find_changes(page, selector="#find"):
+    page[selector].click()
+    WebDriverWait(page.browser, 30, 0.02).until(lambda _: page["#least"].get_attribute("aria-busy") == "false")
+    return page.texts("#least-answers span")
+
+
+def test_a_button_applies_the_counterfactual_of_the_command(page):
+    page.type("#row", "3")
+    page.type(DEBT, "12000")
+    assert page["#prediction"].text == "Predicted reject"
+    shown = find_changes(page)
+    answers = explanation(*shlex.split(page["#least-command"].text)[1:])["counterfactuals"]
+    assert shown == [f"{name}: {c['from']} → {c['to']}" for each in answers for name, c in each["changes"].items()]
+    assert "Proved by HiGHS" in page["#least-verdict"].text and len(answers) == 3
+    for button, answer in zip(page.browser.find_elements(By.CLASS_NAME, "apply"), answers, strict=True):
+        button.click()
+        page.settle()
+        assert page["#prediction"].text == "Predicted accept"
+        assert set(page.texts(".control.changed label")) == {"debt", *answer["changes"]}
+        assert float(page.cells("#outputs tr")[1][1]) == pytest.approx(answer["probability"])
+    page.type(INCOME, "100")
+    assert page.texts("#least-answers li") == [] and not page["#least-verdict"].text
+
+
+def test_a_kept_feature_is_left_alone_until_it_is_let_go(page):
+    page.type("#row", "3")
+    first = find_changes(page)
+    assert first[0].startswith("income")
+    others = find_changes(page, "#least-answers .link")
+    assert others and not any(line.startswith("income") for line in others)
+    assert "--freeze income" in page["#least-command"].text
+    assert find_changes(page, "#kept button") == first
+
+
+def test_a_regression_takes_a_value_to_reach(browser):
+    with serving(*sample("diabetes")) as url:
+        for page in opened(browser, url):
+            page.type("#goal-value", "lots")
+            assert find_changes(page) == [] and "lots" in page["#least-verdict"].text
+            page.choose("#goal-sign", "at most")
+            page.type("#goal-value", "80")
+            assert find_changes(page)
+            page[".apply"].click()
+            page.settle()
+            assert 79 < float(page.cells("#outputs tr")[0][1]) <= 80

@@ -18,6 +18,7 @@ from nexplain_cli.errors import InputError, located, quoted
 from nexplain_cli.methods.decisions.counterfactuals.finder import PROOF_SECONDS, CounterfactualFinder
 from nexplain_cli.methods.decisions.counterfactuals.goals import goal_of
 from nexplain_cli.methods.decisions.counterfactuals.levers import Constraints, refuse_other_media
+from nexplain_cli.methods.decisions.counterfactuals.proof import OUT_OF_TIME
 from nexplain_cli.readers.tables.numbers import NumberReader
 
 RECORDED = ("to", "target", "freeze", "only_up", "only_down", "range", "max_changes", "count")
@@ -60,9 +61,11 @@ class Seeking:
         self._finder = counterfactual_finder_for(context.model, reference, context.options)
 
     def stream(self) -> Iterator[list[RowAnswers]]:
-        done, expected = 0, self._source.expected_rows()
+        done, expected, has_told = 0, self._source.expected_rows(), False
         for block in self._finder.stream(self._source.blocks()):
             self._context.progress("rows", done := done + len(block), expected)
+            if not has_told and (has_told := any(row.proof == OUT_OF_TIME for row in block)):
+                self._context.notify("A proof ran out of time. Raise --proof-seconds, or give 0 to skip the wait.")
             yield block
 
     @property

@@ -39,7 +39,7 @@ def explore(**given: Any) -> int:
         alone = {key: tuple(name for name in given[key] if name in found) for key in ("label", "ignore")}
         alone_given = {**given, **alone, "id": given["id"] if given["id"] in found else None}
         words = {name: _arguments(alone_given, name) for name in ("contrib", "feature-importance")}
-        return {**words, "example-importance": _arguments(given, "example-importance")}
+        return words | dict.fromkeys(("example-importance", "counterfactual"), _arguments(given, "example-importance"))
 
     job = Job(given)
     with what_if_server(job.context, given["port"], arguments) as server:

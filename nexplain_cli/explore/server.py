@@ -64,7 +64,8 @@ class Handler(BaseHTTPRequestHandler):
             self._send(HTTPStatus.OK, *self.server.replies[self.path])
 
     def do_POST(self) -> None:
-        if not self._admitted(self.path == "/explain"):
+        routes = {"/explain": self.server.what_if.answer, "/counterfactual": self.server.what_if.counterfactuals}
+        if not self._admitted(self.path in routes):
             return None
         length = self.headers.get("Content-Length", "")
         if not (length.isascii() and length.isdigit()) or "Transfer-Encoding" in self.headers:
@@ -76,7 +77,7 @@ class Handler(BaseHTTPRequestHandler):
             return self._refuse(HTTPStatus.UNSUPPORTED_MEDIA_TYPE, "a request must be JSON.")
         try:
             with self.server.one_at_a_time:
-                answer = to_json(self.server.what_if.answer(orjson.loads(body)))
+                answer = to_json(routes[self.path](orjson.loads(body)))
         except OtherRunError as error:
             return self._refuse(HTTPStatus.CONFLICT, str(error))
         except ValueTooLargeError as error:

@@ -15,6 +15,7 @@ from nexplain_cli.core.rows import Rows
 from nexplain_cli.errors import InputError, choose
 from nexplain_cli.explore.chart import chart
 from nexplain_cli.explore.fields import fields
+from nexplain_cli.explore.least_change import goals, least_changes
 from nexplain_cli.explore.photographs import photographs
 from nexplain_cli.explore.pictures import frame, pictures
 from nexplain_cli.explore.texts import edited_command, with_texts
@@ -49,6 +50,10 @@ class Question(NamedTuple):
     target: str
     versus: str | None
     assignments: list[str]  # each NAME=VALUE
+
+    @property
+    def view(self) -> list[str]:
+        return ["--rows", str(self.row), *(word for each in self.assignments for word in ("--set", each))]
 
 
 class WhatIf:
@@ -93,6 +98,7 @@ class WhatIf:
             "features": fields(model.layout, self._rows),
             "image": frame(model.layout) if model.layout.image else None,
             "targets": {"contrib": outputs, **dict.fromkeys(self._methods, targets)},
+            "goals": goals(model),
             "rivals": list(dict.fromkeys([*[BEST_OTHER] * classifies, "mean", *named])) if compares else [],
             "method": "contrib" if has_labels or own_target(model) else "integrated-gradients",
             "versus": BEST_OTHER if classifies and compares and not self._reads_images else "",
@@ -132,6 +138,14 @@ class WhatIf:
             "warnings": list(dict.fromkeys([*result.metadata.notes, *(warning.message for warning in warnings)])),
             "commands": self._commands(question, row),
         }
+
+    def counterfactuals(self, request: Any) -> dict[str, Any]:
+        question, reference = self._understood(request), self._finder.train if self._finder else self._rows
+        changes = parse_changes(question.assignments, self._model.layout)
+        row = with_changes(self._rows.take(np.array([question.row])), changes)
+        reply, options = least_changes(self._model, reference, row, request.get("goal"))
+        words = ["nexplain", "counterfactual", *self._arguments["counterfactual"], *options, *question.view]
+        return {**reply, "command": shlex.join(words)}
 
     def _understood(self, request: Any) -> Question:
         match request:
@@ -186,9 +200,8 @@ class WhatIf:
     def _commands(self, question: Question, row: Rows) -> list[str]:
         command = ["contrib"] if question.method == "contrib" else ["feature-importance", "--method", question.method]
         target = ["--target", question.target, *(["--versus", question.versus] if question.versus else [])]
-        view = ["--rows", str(question.row), *(word for each in question.assignments for word in ("--set", each))]
         commands = [[*command, *self._arguments[command[0]], *target]]
         commands += [["example-importance", *self._arguments["example-importance"]]] if self._finder else []
         if self._reads_text and question.assignments:
             return [edited_command(words, row, self._model.features) for words in commands]
-        return [shlex.join(["nexplain", *words, *view]) for words in commands]
+        return [shlex.join(["nexplain", *words, *question.view]) for words in commands]

@@ -105,6 +105,13 @@ class Inputs:
             points = (points - self.scaler.mean) / self.scaler.scale
         return Encoded(points.astype(self.dtype, copy=False), held)
 
+    def are_defined(self, rows: Rows) -> Array:
+        """For each row of a table, whether the preprocessing has a value for it."""
+        units = self.layout.encode(self.layout.filled(rows.values))
+        with np.errstate(all="ignore"):
+            values = units if self.preprocessing is None else forward(self.preprocessing, units).output
+        return np.asarray(np.isfinite(values).all(axis=1))
+
     def unscaled(self, rows: Rows) -> Encoded:
         units = self.layout.encode(self.layout.filled(rows.values))
         if self.preprocessing is None:

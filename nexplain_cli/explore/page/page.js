@@ -4,6 +4,7 @@ import { choices, startChoices } from "./choices.js";
 import { byId } from "./dom.js";
 import { showExamples } from "./examples.js";
 import { showFields, startFields } from "./fields.js";
+import { forgetOutdatedChanges, startLeast } from "./least.js";
 import { showPictures } from "./pictures.js";
 import { assignments, model, problems, rememberOriginal, row, save } from "./state.js";
 import { showWords } from "./words.js";
@@ -16,10 +17,10 @@ let askAgain = false;
 let refusal = null;
 let stale = true;
 
-async function ask() {
-  const body = JSON.stringify({ run: model.run, ...choices(), set: assignments() });
+async function ask(path, more = {}) {
+  const body = JSON.stringify({ run: model.run, ...choices(), set: assignments(), ...more });
   try {
-    const response = await fetch("explain", { method: "POST", headers: { "Content-Type": "application/json" }, body });
+    const response = await fetch(path, { method: "POST", headers: { "Content-Type": "application/json" }, body });
     return { ...(await response.json()), needsReload: response.status === OTHER_RUN };
   } catch {
     return { error: "nexplain is no longer running. Start it again.", needsReload: true };
@@ -53,13 +54,14 @@ function show(answer) {
 // so that not even the dimmed chart explains a fragment.
 async function update() {
   save();
+  forgetOutdatedChanges();
   showStatus();
   askAgain = true;
   if (asking) return;
   main.ariaBusy = asking = true;
   while (askAgain && row() !== null) {
     askAgain = false;
-    const answer = await ask();
+    const answer = await ask("explain");
     refusal = answer.error ? answer : null;
     if (!refusal) show(answer);
     stale &&= askAgain;
@@ -75,4 +77,5 @@ byId("reload").addEventListener("click", () => location.reload());
 if (!model.features.length) byId("inputs-heading").textContent = "Image";
 startChoices(update);
 startFields(update);
+startLeast(update, ask);
 update();

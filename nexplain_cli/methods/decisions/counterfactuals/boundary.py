@@ -1,4 +1,4 @@
-"""Bringing points that meet the goal back to where they only just do, and giving them short digits."""
+"""Bringing points that meet the goal back to where they only just do."""
 
 import numpy as np
 
@@ -7,8 +7,6 @@ from nexplain_cli.methods.decisions.counterfactuals.space import Space, least, w
 
 RESOLUTION = 1e-8  # of a continuous feature, in scales
 MOST_STEPS = 16  # each leaves at most a quarter of the interval
-CUSHION, OVERSHOOT = 1e-5, 9e-5  # the margin that survives another library's rounding, and the most that is allowed
-ROUNDING_COST = 1e-4  # the distance that short digits may add
 
 
 def tightened(space: Space, points: Array, owners: Array) -> Array:
@@ -72,33 +70,3 @@ def nudged(space: Space, point: Array, row: int) -> Array | None:
     points = space.snapped_points(np.vstack([point, alone, together]), owners)
     is_valid = (space.margins(points, owners) >= 0) & space.allows(points, owners)
     return points[np.where(is_valid, space.distances(points, owners), np.inf).argmin()] if is_valid.any() else None
-
-
-def tidied(space: Space, points: Array, owners: Array) -> Array:
-    """With the fewest digits that still cross the boundary, safely and by little."""
-    points = points.copy()
-    continuous = (points != space.home[owners]) & ~space.whole
-    for lever in np.flatnonzero(continuous.any(axis=0)).tolist():
-        n = np.flatnonzero(continuous[:, lever])
-        mine, levers, now = owners[n, None], np.array([lever]), points[n, lever, None]
-        coarsest = -int(np.floor(np.log10(space.scale[lever])))
-        rounded = [
-            [
-                round(value + nudge * 10.0**-digits, digits)
-                for digits in range(coarsest, coarsest + 11)
-                for nudge in (0, 1, -1)
-            ]
-            for value in now.ravel().tolist()
-        ]
-        values = np.hstack([space.snapped(np.array(rounded), mine, levers), now])
-        each = n.repeat(values.shape[1])
-        margins = space.margins(with_values(points[each], levers, values.ravel()), owners[each]).reshape(values.shape)
-        is_cheap = space.shares(values, mine, levers) <= space.shares(now, mine, levers) + ROUNDING_COST / continuous[
-            n
-        ].sum(axis=1, keepdims=True)
-        fits = is_cheap & (margins >= 0) & (margins <= np.maximum(OVERSHOOT, margins[:, -1:] + 1e-12))
-        fits[:, -1] = True
-        # Failing a cushion, prefer what is clear of the arithmetic's own rounding.
-        merit = fits * (1 + (margins >= 1e-9) + (margins >= CUSHION))
-        points[n, lever] = values[np.arange(len(n)), merit.argmax(axis=1)]
-    return points

@@ -12,10 +12,10 @@ from nexplain_cli.engine.arrays import Array
 from nexplain_cli.engine.walks import forward
 from nexplain_cli.errors import InputError
 from nexplain_cli.methods.blocks import BLOCK_VALUES, rows_at_once
-from nexplain_cli.methods.decisions.counterfactuals.boundary import tidied
 from nexplain_cli.methods.decisions.counterfactuals.goals import Goal
 from nexplain_cli.methods.decisions.counterfactuals.levers import Constraints, levers_of
 from nexplain_cli.methods.decisions.counterfactuals.proof import Proof, Prover
+from nexplain_cli.methods.decisions.counterfactuals.rounding import tidied
 from nexplain_cli.methods.decisions.counterfactuals.search import SCATTERED, search, values_per_row
 from nexplain_cli.methods.decisions.counterfactuals.space import Space
 from nexplain_cli.methods.plausibility import input_warnings
@@ -79,9 +79,19 @@ class CounterfactualFinder:
         return results
 
     def _outputs(self, rows: Rows) -> Array:
+        blocks = rows.split(rows_at_once(self._goal.network, self._model.inputs.row_cost))
+        return np.concatenate(list(map(self._block_outputs, blocks)))
+
+    def _block_outputs(self, rows: Rows) -> Array:
+        """NaN for a change that the preprocessing refuses, as a logarithm does 0."""
         network, inputs = self._goal.network, self._model.inputs
-        blocks = rows.split(rows_at_once(network, inputs.row_cost))
-        return np.concatenate([forward(network, *inputs.encode(block)).output for block in blocks])
+        try:
+            return forward(network, *inputs.encode(rows)).output
+        except InputError:
+            kept, outputs = inputs.are_defined(rows), np.full((len(rows), network.output_size), np.nan)
+            if kept.any():
+                outputs[kept] = forward(network, *inputs.encode(Rows(rows.numbers[kept], rows.values[kept]))).output
+            return outputs
 
     def _checked(self, space: Space, points: Array, owners: Array) -> Iterator[tuple[int, Answer]]:
         """Those that keep every constraint, and meet the goal in a fresh pass on the values as they are given out."""

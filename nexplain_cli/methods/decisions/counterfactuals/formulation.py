@@ -10,7 +10,7 @@ from nexplain_cli.engine.layer import Layer
 from nexplain_cli.engine.layers.discrete import Logic
 from nexplain_cli.engine.layers.merges import Where
 from nexplain_cli.engine.walks import forward
-from nexplain_cli.errors import quoted
+from nexplain_cli.errors import InputError, quoted
 from nexplain_cli.methods.decisions.counterfactuals.piecewise import output_form
 from nexplain_cli.methods.decisions.counterfactuals.program import Program, Unprovable
 from nexplain_cli.methods.decisions.counterfactuals.space import Space, with_values
@@ -31,13 +31,13 @@ class Formulation:
         points = self.program.sum(self._start.points.astype(float), *(effect for effect, _ in levers))
         self._outputs = output_form(self.program, forward(space.goal.network, *self._start), points)
 
-    def require_goal(self, point: Array) -> None:
+    def require_goal(self, point: Array, margin: float) -> None:
         """A curved goal is replaced by its tangent at `point`, which lets more through."""
         space, owner = self._space, np.array([self._row])
         outputs = space.run(space.changed_rows(point[None], owner))[0]
         if (inequalities := space.goal.inequalities(space.units[self._row], outputs)) is None:
             raise Unprovable("a ceiling on one of several classes' probabilities is not linear")
-        self.program.require(self._outputs @ inequalities[0].T, at_least=inequalities[1])
+        self.program.require(self._outputs @ inequalities[0].T, at_least=inequalities[1] + margin)
 
     def point(self, solution: Array) -> Array:
         space, home = self._space, self._space.home[self._row]
@@ -56,7 +56,10 @@ class Formulation:
     def _effects(self, lever: int, values: Array) -> Array:
         """How the network's inputs move. Preprocessing keeps the columns apart, so these add up."""
         homes = self._space.home[np.full(len(values), self._row)]
-        points, held = self._encoded(with_values(homes, np.array([lever]), values))
+        try:
+            points, held = self._encoded(with_values(homes, np.array([lever]), values))
+        except InputError:
+            raise Unprovable(f"the preprocessing refuses some values of {self._name(lever)}") from None
         if any((value != self._start.held[ref]).any() for ref, value in held.items()):
             raise Unprovable(f"{self._name(lever)} also acts as a mask")
         return points.astype(float) - self._start.points

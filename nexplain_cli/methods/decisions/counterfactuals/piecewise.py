@@ -29,7 +29,8 @@ def output_form(program: Program, trace: Trace, points: Array) -> Array:
 
 def _after(program: Program, layer: Layer, sources: list[Array]) -> Array | None:
     moves = [bool(source[1:].any()) for source in sources]
-    constant = np.array(layer.forward(*(source[:1] for source in sources)), float)
+    with np.errstate(all="ignore"):
+        constant = np.array(layer.forward(*(source[:1] for source in sources)), float)
     if not any(moves):
         return constant
     if isinstance(layer, Affine):

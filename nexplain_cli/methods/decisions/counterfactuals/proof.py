@@ -15,6 +15,7 @@ from nexplain_cli.methods.decisions.counterfactuals.program import Unprovable
 from nexplain_cli.methods.decisions.counterfactuals.space import Space
 
 TOLERANCE = 1e-3  # of a distance that is called the least
+CLEAR_LEAD = 1e-5  # asked of a class once the solver has taken a tie for a win
 MOST_ENUMERATED = 50_000
 OUT_OF_TIME = "time ran out"
 
@@ -56,9 +57,9 @@ class Prover:
         distance = np.inf if point is None else float(space.distances(point[None], owner)[0])
         # The known answer stays feasible, so a solver that loses it is caught out.
         formulation = Formulation(self._model.inputs, space, row, distance + TOLERANCE)
-        near = space.home[row] if point is None else point
+        near, margin = space.home[row] if point is None else point, 0.0
         while True:
-            formulation.require_goal(near)
+            formulation.require_goal(near, margin)
             if find_spec("highspy") is None:
                 raise Unprovable("the solver needs the 'proof' extra")
             solution, bound = formulation.program.solve(deadline - time.monotonic())
@@ -70,8 +71,11 @@ class Prover:
                     distance = float(space.distances(point[None], owner)[0])
             if bound is None:
                 return Proof(None, OUT_OF_TIME), point
-            is_settled = solution is None or distance <= bound + TOLERANCE / 2 or (near == before).all()
-            if is_settled or not space.goal.is_curved:
+            if solution is None or distance <= bound + TOLERANCE / 2:
+                return Proof(bound, "HiGHS"), point
+            if space.goal.bound is None and not margin:
+                margin = CLEAR_LEAD
+            elif not space.goal.is_curved or (near == before).all():
                 return Proof(bound, "HiGHS"), point
 
 

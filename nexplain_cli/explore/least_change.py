@@ -1,0 +1,52 @@
+"""The page's counterfactuals: what may be aimed at, and the answers for a row as it is edited."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from nexplain_cli.core.model import Model
+from nexplain_cli.core.row_store import RowStore
+from nexplain_cli.core.rows import Rows
+from nexplain_cli.errors import InputError
+from nexplain_cli.methods.decisions.counterfactuals.finder import CounterfactualFinder
+from nexplain_cli.methods.decisions.counterfactuals.goals import goal_of
+from nexplain_cli.methods.decisions.counterfactuals.levers import Constraints, refuse_other_media
+
+COUNT, PROOF_SECONDS, MOST_GOALS = 3, 2.0, 1000
+
+
+def goals(model: Model) -> dict[str, Any] | None:
+    if model.layout.medium != "table" or model.task in ("encoder", "autoencoder"):
+        return None
+    head = model.head
+    return {
+        "names": head.classes[:MOST_GOALS],
+        "are_classes": head.has_logits,
+        "has_default": head.task == "classifier",
+    }
+
+
+def least_changes(model: Model, reference: RowStore, row: Rows, request: Any) -> tuple[dict[str, Any], list[str]]:
+    """And the options with which `counterfactual` asks the same."""
+    refuse_other_media(model.layout)
+    to, target, frozen = _understood(request)
+    goal, values = goal_of(model.head, to, target), np.vstack([rows.values for rows in reference])
+    [found] = CounterfactualFinder(model, values, goal, Constraints(frozen), COUNT, PROOF_SECONDS).answers(row)
+    answers = [
+        answer._asdict() | {"changes": [[name, *change] for name, change in answer.changes.items()]}
+        for answer in found.counterfactuals
+        if answer.changes
+    ]
+    options = [("--to", to), ("--target", target), *(("--freeze", name) for name in frozen), ("--count", str(COUNT))]
+    words = [word for flag, value in options if value is not None for word in (flag, value)]
+    return {"goal": found.goal, "answers": answers, "verdict": found.verdict}, words
+
+
+def _understood(request: Any) -> tuple[str | None, str | None, Sequence[str]]:
+    match request:
+        case {"to": str() | None as to, "target": str() | None as target, "freeze": list(frozen)} if all(
+            isinstance(name, str) for name in frozen
+        ):
+            return to, target, frozen
+    raise InputError("expected a goal with 'to', 'target' and 'freeze'.")

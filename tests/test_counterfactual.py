@@ -1,0 +1,178 @@
+"""`counterfactual` as a user runs it."""
+
+import json
+import re
+import sys
+from unittest import mock
+
+import numpy as np
+import pytest
+from helpers import DATA, SAMPLES, nexplain, sample
+
+import nexplain_cli as nx
+
+CREDIT = [*sample("credit", "holdout.csv"), "--label", "decision"]
+PRICE = """
+features: [loans, share, plan]
+categories: {plan: [basic, "=gold"]}
+fill: {share: 0.5}
+outputs: [price]
+layers:
+- {weights: [[10], [4], [0], [-3]], bias: [0], activation: identity}
+"""
+
+
+@pytest.fixture
+def price(write):
+    rows = "loans,share,plan\n5,0.5,basic\n1,0.25,=gold\n3,,basic\n2,0.75,basic\n"
+    return ["--weights", write("price.yaml", PRICE), "--input", write("rows.csv", rows)]
+
+
+def explanations(*arguments):
+    return nexplain("counterfactual", *arguments, "--format", "json").json["explanations"]
+
+
+def predicted(files, row, changes):
+    """By another command, from the values as they were printed."""
+    changed = [word for name, change in changes.items() for word in ("--set", f"{name}={change['to']}")]
+    [line] = nexplain("predict", *files, "--rows", row, *changed, "--format", "csv").csv
+    return {name: float(value) for name, value in line.items() if name != "row"}
+
+
+def test_credit_answers_keep_the_constraints_and_hold_as_printed():
+    rules = ["--freeze", "age", "--freeze", "sex", "--only-up", "years_employed", "--only-down", "debt"]
+    rules += ["--range", "income=:60000", "--max-changes", 3, "--count", 3]
+    rows = explanations(*CREDIT, "--rows", "3,5,6", "--to", "accept", *rules)
+    assert [(row["found"], row["optimal"], row["proof"]) for row in rows] == [(True, True, "HiGHS")] * 3
+    for row in rows:
+        assert len({frozenset(answer["changes"]) for answer in row["counterfactuals"]}) == 3
+        for answer in row["counterfactuals"]:
+            moves = {name: each["to"] - each["from"] for name, each in answer["changes"].items() if name != "region"}
+            assert len(answer["changes"]) <= 3 and not {"age", "sex"} & set(answer["changes"])
+            assert moves.get("years_employed", 1) > 0 > moves.get("debt", -1)
+            assert all(isinstance(move, int) for move in moves.values())
+            assert answer["changes"].get("income", {"to": 0})["to"] <= 60000
+            assert (
+                0.5 < predicted(CREDIT, row["row"], answer["changes"])["accept"] == pytest.approx(answer["probability"])
+            )
+
+
+def test_a_trifling_change_is_left_out():
+    [row] = explanations(*CREDIT, "--rows", 7, "--freeze", "age")
+    assert row["optimal"] and list(row["counterfactuals"][0]["changes"]) == ["debt"]
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        *("keras_feature_space", "keras_lookups", "keras_sequential_normalization", "onnx_tabular_keras"),
+        *("onnx_sklearn_gaps", "onnx_sklearn_bins_target", "onnx_sklearn_ordinal_power", "onnx_sklearn_polynomial"),
+        *("onnx_sklearn_calibrated", "onnx_sklearn_mlp_multiclass", "onnx_fresh_sklearn_mlp_regressor"),
+    ],
+)
+def test_exported_models_reach_what_another_of_their_rows_does(name):
+    folder = DATA / "exports" / name
+    weights, table = folder / json.loads((folder / "case.json").read_text())["model"], folder / "input.csv"
+    head = "59" if name == "onnx_tabular_keras" else None  # the one model here that has two
+    files = ["--weights", weights, "--input", table, *(["--head", head] if head else [])]
+    outputs = nx.predict(weights, table, head=head)[:, -1]
+    row, bound = int(outputs.argmin()), float(np.mean([outputs.min(), outputs.max()]))
+    target = list(predicted(files, row, {}))[-1]
+    [found] = explanations(*files, "--rows", row, "--to", f">={bound}", "--target", target, "--count", 2)
+    assert found["found"] and not found["already_met"]
+    assert all(predicted(files, row, each["changes"])[target] >= bound for each in found["counterfactuals"])
+
+
+def test_a_gap_stays_and_a_row_outside_its_range_moves_into_it(price):
+    [gappy] = explanations(*price, "--rows", 2, "--to", "<=29.5")
+    assert [each["changes"] for each in gappy["counterfactuals"]] == [{"loans": {"from": 3, "to": 2}}]
+    [forced] = explanations(*price, "--rows", 0, "--to", "<=45", "--range", "share=0.6:0.7")
+    assert forced["counterfactuals"][0]["changes"] == {"loans": {"from": 5, "to": 4}, "share": {"from": 0.5, "to": 0.6}}
+
+
+def test_no_answer_says_whether_that_is_proved(price):
+    goal = [*price, "--rows", 0, "--to", "<=35", "--only-up", "loans"]
+    assert "Proved by HiGHS: no change is enough." in nexplain("counterfactual", *goal).out
+    unproved = nexplain("counterfactual", *goal, "--proof-seconds", 0)
+    assert unproved.status == 0 and "None was found, but one may exist" in unproved.out
+
+
+def test_each_reason_for_no_proof_is_given(write):
+    def reason(*arguments):
+        [row] = explanations(*arguments)
+        assert row["found"] and not row["optimal"]
+        return row["proof"]
+
+    with mock.patch.dict(sys.modules, highspy=None):
+        assert reason(*CREDIT, "--rows", 3) == "the solver needs the 'proof' extra"
+    hurried = [*CREDIT, "--rows", 3, "--proof-seconds", 1e-9]
+    assert reason(*hurried) == "time ran out" and "--proof-seconds" in nexplain("counterfactual", *hurried).err
+    smooth = write("smooth.yaml", "layers:\n- {name: one, weights: [[1], [2]], activation: tanh}\n")
+    files = ["--weights", smooth, "--input", write("rows.csv", "0.1,0.1\n0.9,0.8\n")]
+    assert reason(*files, "--rows", 0, "--to", ">=0.7") == "tanh in layer 'one' is not piecewise linear"
+
+
+def test_the_formats_agree(price):
+    arguments = ["counterfactual", *price, "--to", "<=20", "--count", 2]
+    rows, lines = explanations(*arguments[1:]), nexplain(*arguments, "--format", "csv").csv
+    assert list(map(json.loads, nexplain(*arguments, "--format", "jsonl").out.splitlines())) == rows
+    changes = [
+        [str(row["row"]), str(n), name, *(str(cell).replace("=", "'=") for cell in change.values())]
+        for row in rows
+        for n, answer in enumerate(row["counterfactuals"], 1)
+        for name, change in answer["changes"].items()
+    ]
+    keys = ("row", "counterfactual", "feature", "from", "to")
+    assert [[line[key] for key in keys] for line in lines if line["feature"]] == changes
+    assert [(line["row"], line["distance"]) for line in lines if not line["feature"]] == [("1", "0.0")]
+    table = nexplain(*arguments).out
+    assert "It meets the goal already." in table and any(name == "plan" for _, _, name, *_ in changes)
+    for _, _, *cells in changes:
+        assert re.search(r"\s+".join(re.escape(cell.lstrip("'")) for cell in cells) + r"\s", table)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        ("--to acept", ["unknown class", "accept"]),
+        ("--freeze agee", ["--freeze", "age"]),
+        ("--only-up debt --only-down debt", ["contradict", "debt"]),
+        ("--freeze debt --range debt=0:5", ["contradict", "debt"]),
+        ("--range debt=5:1", ["debt", "no value"]),
+        ("--range debt=0:5 --range debt=6:9", ["debt", "no value"]),
+        ("--range age=30.2:30.8", ["age", "whole numbers"]),
+        ("--range debt=5", ["NAME=LOW:HIGH"]),
+        ("--range debt=a:b", ["debt=a:b"]),
+        ("--only-up region", ["region", "levels"]),
+        ("--max-changes 0", ["--max-changes"]),
+        ("--count 0", ["--count"]),
+        ("--to >=1.5 --target accept", ["between 0 and 1"]),
+        ("--to >=0.9", ["--target"]),
+        ("--to accept --target accept", ["--target"]),
+    ],
+)
+def test_a_bad_request_gets_one_error(arguments, words):
+    nexplain("counterfactual", *CREDIT, *arguments.split()).refused(*words)
+
+
+def test_a_regression_needs_a_value_and_a_text_is_refused(price):
+    nexplain("counterfactual", *price).refused("--to needs a value")
+    nexplain("counterfactual", "--weights", SAMPLES / "reviews/model.yaml", "--text", "fine").refused("for tables")
+
+
+@pytest.mark.frameworks
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("name", ["imputed", "text_imputer", "bins", "used_twice", "yeo_johnson"])
+def test_scikit_learn_agrees_with_each_answer(name, write):
+    """`bins` has steps that float32 moves, and `used_twice` refuses most values of a number."""
+    from test_sklearn_recipes import FRAME, export, fitted
+
+    export(pipeline := fitted(name))
+    FRAME.to_csv("rows.csv", index=False)
+    is_classifier = hasattr(pipeline, "predict_proba")
+    for row in nx.counterfactual("model.onnx", "rows.csv", rows="0-7", to=None if is_classifier else "<=-0.3", count=2):
+        assert row.found
+        for answer in row.counterfactuals:
+            changed = FRAME.iloc[[row.row]].assign(**{name: change.after for name, change in answer.changes.items()})
+            [prediction] = pipeline.predict(changed)
+            assert prediction == row.goal if is_classifier else prediction <= -0.3
