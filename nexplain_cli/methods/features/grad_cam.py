@@ -1,5 +1,7 @@
 """Grad-CAM (Selvaraju et al., 2017): max(0, Σₖ mean(∂g/∂Aᵏ)·Aᵏ) over a layer's maps Aᵏ."""
 
+import math
+
 import numpy as np
 
 from nexplain_cli.core.inputs.image import PixelInputs
@@ -7,7 +9,9 @@ from nexplain_cli.core.inputs.parts import Division, Partition
 from nexplain_cli.core.model import Model
 from nexplain_cli.core.results.attributions import Metadata
 from nexplain_cli.core.rows import Rows
-from nexplain_cli.engine.arrays import Array
+from nexplain_cli.engine.arrays import Array, Shape
+from nexplain_cli.engine.graph import Graph
+from nexplain_cli.engine.layers.normalisation import Norm
 from nexplain_cli.engine.walks import Trace, backward
 from nexplain_cli.errors import InputError, quoted
 from nexplain_cli.methods.explainer import Explainer, Scored, checked_tolerance
@@ -15,18 +19,23 @@ from nexplain_cli.methods.features.importance import FeatureImportance, FeatureO
 from nexplain_cli.methods.sites import Site, last_with_maps
 from nexplain_cli.methods.targets import Pick
 
+MOST_OTHER_TOKENS = 8  # a transformer puts its class token and registers ahead of the patches
+
 
 class GradCam(FeatureImportance):
     steps_per_row = 1
 
     def __init__(self, model: Model, request: FeatureOptions) -> None:
         target, settings = request.target_for(model)
-        if (key := request.at) is None and (ref := last_with_maps(target.network)) is not None:
-            key = target.network.nodes[ref].name
+        network, ref = target.network, last_with_maps(target.network)
+        last = None if ref is None else Site.at(model, network, network.nodes[ref].name)
+        patches = _grid(last) if last and len(_grid(last)) == 2 else None
+        if (key := request.at) is None and last:
+            key = (patches and _before_last_attention(network, patches)) or last.name
         if key is None or model.resize or model.layout.medium == "text":
             raise InputError("grad-cam needs a convolution's maps, of one size for all rows. Use another method.")
-        self._maps = Site.at(model, target.network, key)
-        self._grid = tuple(np.delete(self._maps.after.input_shape, self._maps.channel_axis).tolist())
+        self._maps = Site.at(model, network, key)
+        self._grid = patches if patches and _are_tokens(self._maps.after.input_shape, patches) else _grid(self._maps)
         if len(self._grid) not in (1, 2) or max(self._grid) == 1:
             raise InputError(
                 f"layer {quoted(self._maps.name)} has no maps over one or two axes. Name another with --at."
@@ -55,8 +64,29 @@ class GradCam(FeatureImportance):
         ref, axis = self._maps.after.source, 1 if self._maps.channel_axis == 0 else -1
 
         def by_channel(values: Array) -> Array:
-            return np.moveaxis(values, axis, 1).reshape(len(rows), self._maps.partition.count, -1)
+            cells = np.moveaxis(values, axis, 1).reshape(len(rows), self._maps.partition.count, -1)
+            return cells[..., -math.prod(self._grid) :]
 
         maps = by_channel(trace.values[ref])
         weights = (by_channel(backward(trace, pick.seed, [ref])[ref]).mean(axis=2) for pick in picks)
         return [Scored((each[:, None] @ maps)[:, 0].clip(0), np.zeros(len(rows))) for each in weights]
+
+
+def _grid(site: Site) -> Shape:
+    return tuple(np.delete(site.after.input_shape, site.channel_axis).tolist())
+
+
+def _are_tokens(shape: Shape, patches: Shape) -> bool:
+    return len(shape) == 2 and 0 <= shape[0] - math.prod(patches) <= MOST_OTHER_TOKENS
+
+
+def _before_last_attention(network: Graph, patches: Shape) -> str | None:
+    """The norm that feeds it. After that, a target that reads the class token has no gradient at any patch."""
+    found = norm = None
+    for ref in network.order:
+        layer = network.layer(ref)
+        if isinstance(layer, Norm) and _are_tokens(layer.shape, patches):
+            norm = network.nodes[ref].name
+        elif layer.kind == "softmax" and _are_tokens(layer.shape[-2:][::-1], patches):  # (keys, queries)
+            found = norm
+    return found
