@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from helpers import nexplain, sample
+from hub_image_models import picture, write_model
 from networks import model_of, random_layers
 from text_models import text_model
 
@@ -72,3 +73,19 @@ def test_refusals():
     nexplain("feature-importance", *sample("wine"), "--method", "grad-cam").refused("convolution")
     nexplain("feature-importance", *sample("wine"), "--layer", "0", "--at", "1").refused("--at", "not between")
     nexplain("contrib", *sample("wine"), "--at", "nowhere").refused("unknown layer")
+
+
+@pytest.mark.frameworks
+@pytest.mark.filterwarnings("ignore")
+def test_grad_cam_on_a_transformer_reads_the_patches_before_the_last_attention(tmp_path):
+    transformers, torch = pytest.importorskip("transformers"), pytest.importorskip("torch")
+    theirs = transformers.ViTForImageClassification.from_pretrained(write_model(tmp_path, "vit"))
+    norms, kept = [each for name, each in theirs.named_modules() if name.endswith("layernorm_before")], []
+    norms[-1].register_forward_hook(lambda module, inputs, output: kept.append(output))
+    pixels = transformers.ViTImageProcessorPil.from_pretrained(tmp_path)(picture(), return_tensors="pt")
+    for target, logit in enumerate(theirs(**pixels).logits[0]):
+        (gradient,) = torch.autograd.grad(logit, kept[0], retain_graph=True)
+        expected = (kept[0][0, 1:] @ gradient[0, 1:].mean(dim=0)).relu().detach().numpy()
+        cam = nx.feature_importance(tmp_path, picture(), method="grad-cam", target=target)
+        np.testing.assert_allclose(cam.scores[0], expected, atol=1e-6)
+    assert cam.settings["grid"] == [4, 4] and cam.scores.any()

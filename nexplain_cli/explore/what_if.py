@@ -29,6 +29,7 @@ from nexplain_cli.readers.tables.selection import parse_changes, with_changes
 from nexplain_cli.render.files.attributions import explanation_records
 from nexplain_cli.render.files.encoding import to_json
 from nexplain_cli.render.files.examples import example_records
+from nexplain_cli.render.tables.waterfall import approximate
 
 OUTPUTS_SHOWN, MOST_TARGETS = 6, 1000
 BEST_OTHER = "best other"
@@ -126,6 +127,7 @@ class WhatIf:
         found = next(self._finder.stream([row])) if self._finder else None
         examples = None if found is None else next(example_records(found))["examples"]
         warnings = [*self._rows.warnings, *result.warnings, *(() if found is None else found.warnings)]
+        notes = [*result.metadata.notes, *([approximate(result.integral_error)] if result.integral_error else [])]
         return {
             "explanation": next(explanation_records(result)),
             "original": [] if self._reads_images else layout.as_written(original.values)[0],
@@ -135,7 +137,7 @@ class WhatIf:
             "examples": examples,
             "pictures": pictures(result, self._values_of(examples)) if layout.image else None,
             **({"photographs": photographs(result, self._values_of(examples))} if self._reads_images else {}),
-            "warnings": list(dict.fromkeys([*result.metadata.notes, *(warning.message for warning in warnings)])),
+            "warnings": list(dict.fromkeys([*notes, *(warning.message for warning in warnings)])),
             "commands": self._commands(question, row),
         }
 

@@ -36,6 +36,9 @@ REVERSED_SIGN = (
     "Use feature-importance for the direction of an effect.",
 )
 
+DEEP = 30  # layers
+NOISY = "In a deep network, contributions often fall beside the object. feature-importance gives a clearer map."
+
 
 class Contributions(Explainer):
     def __init__(
@@ -61,9 +64,10 @@ class Contributions(Explainer):
         settings = {"task": model.task, "target": chosen.name, "versus": chosen.versus_name, "bias": bias}
         site = None if at is None else Site.at(model, chosen.network, at)
         settings |= {**site_settings(model, site), **model.settings}
+        is_deep = model.layout.medium == "image" and len(model.network.stages) > DEEP
         metadata = Metadata(
             "contrib", "nexplainer", model.task, settings, site.layout if site else model.layout, chosen.quantity,
-            tolerance=checked_tolerance(tolerance, model),
+            tolerance=checked_tolerance(tolerance, model), notes=(NOISY,) if is_deep and site is None else (),
         )  # fmt: skip
         super().__init__(model, chosen, metadata, site)
         # A classifier's last bias and the output scaler's mean always go to the base.

@@ -18,6 +18,7 @@ from nexplain_cli.render.tables.waterfall import FEATURES_SHOWN
 
 MOST_ROWS, MOST_SCORES = 2000, 4_000_000
 MOST_WATERFALLS = 3
+SHOWN_SETTINGS = ("layer", "at", "baseline", "bias")
 
 
 class Sample:
@@ -53,7 +54,7 @@ def attribution_figure(sample: Sample, totals: Totals, top: int | None, summary:
     top, kept = min(top or FEATURES_SHOWN, MOST_LINES), sample.rows
     metadata, summary = totals.metadata, summary or totals.metadata.pooled
     one_target = totals.count == totals.row_count
-    facts = [f"{key}: {metadata.settings[key]}" for key in ("layer", "baseline", "bias") if key in metadata.settings]
+    facts = [f"{key}: {metadata.settings[key]}" for key in SHOWN_SETTINGS if key in metadata.settings]
     about = ", ".join([metadata.method, *facts]) + (". Completeness FAILED." if totals.failures else "")
     about += (
         ". For one class, pass --target" if metadata.quantity == "label-free" and kept.predictions is not None else ""
@@ -62,6 +63,7 @@ def attribution_figure(sample: Sample, totals: Totals, top: int | None, summary:
         return pairs_figure(totals, top, about)
     if totals.groups and totals.names:
         return groups_figure(totals, top, about)
+    about += ". The integral is approximate" if totals.integral_error else ""
     if metadata.layout.medium == "text" and not summary and totals.row_count <= words.MOST_TEXTS:
         return words.coloured_texts(kept.take(slice(words.MOST_TEXTS)), totals.count, about)
     if over_time := series_figure(kept, totals, summary, about):

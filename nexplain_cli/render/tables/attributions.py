@@ -14,9 +14,7 @@ from nexplain_cli.render.tables.page import Page, Screen
 from nexplain_cli.render.tables.pairs import show_pairs
 from nexplain_cli.render.tables.ranking import show_ranking
 from nexplain_cli.render.tables.reasons import show_reasons
-from nexplain_cli.render.tables.waterfall import (
-    FEATURES_SHOWN,
-)
+from nexplain_cli.render.tables.waterfall import FEATURES_SHOWN, approximate
 
 TITLES = {"contrib": "Contributions", "feature-importance": "Feature importance"}
 
@@ -56,9 +54,7 @@ def attribution_table(blocks: Iterable[Attributions], totals: Totals, view: View
         page.line()
         _show_check(page, totals)
     if totals.integral_error:
-        page.line(
-            f"The integral is approximate: its estimated error is {100 * totals.integral_error:.2g}% of the scores."
-        )
+        page.line(approximate(totals.integral_error))
     if shown and len(shown) < totals.row_count:
         some = f"{len(shown)} of {totals.row_count:,} rows"
         page.line(

@@ -71,3 +71,8 @@ def explained(row: Attributions) -> str:
     if row.probabilities is not None and row.metadata.quantity == "logit":
         text += f" (probability {row.probabilities[0]:.4g})"
     return text
+
+
+def approximate(integral_error: float) -> str:
+    size = f"{float(f'{100 * integral_error:.2g}'):g}%" if integral_error >= 0.0001 else "under 0.01%"
+    return f"The integral is approximate: its estimated error is {size} of the scores."
