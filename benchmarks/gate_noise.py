@@ -1,7 +1,5 @@
 """What the sample gate measures on retrained twins: fair, biased, and biased through a proxy. Prints Markdown."""
 
-import json
-import subprocess
 import sys
 import tempfile
 from pathlib import Path
@@ -29,16 +27,15 @@ def measure(folder: Path, train: Applicants, holdout: Applicants, bias: float, s
     weights, table = folder / "twin.yaml", folder / "holdout.csv"
     credit_model(weights, train, seed, bias)
     write_csv(table, [*COLUMNS, "decision"], holdout.table())
-    command = ["nexplain", "check", ROOT / "configs/credit-gate.yaml", "--weights", weights, "--input", table]
-    report = json.loads(subprocess.run([*command, "--format", "json"], capture_output=True).stdout)
-    checks, rows = {each["name"]: each for each in report["checks"]}, pd.read_csv(table)
+    report, rows = nx.check(ROOT / "configs/credit-gate.yaml", weights, table), pd.read_csv(table)
+    verdicts = {each.name: each.verdict for each in report.outcomes}
     changed = top_reasons(weights, rows) != top_reasons(ROOT / "sample_models/credit/model.yaml", rows)
     outcomes = nx.check(ROOT / "configs/credit-outcomes.yaml", weights, table)
     return [
-        *(checks[name]["measured"] for name in MEASURED),
+        *(verdicts[name].measured for name in MEASURED),
         changed.mean(),
         outcomes.outcomes[0].verdict.measured,
-        report["passed"],
+        report.passed,
         outcomes.passed,
     ]
 

@@ -107,6 +107,12 @@ def test_words_by_group():
     assert set(gap["scores"]) == {"a", "good", "dull", "film"}
 
 
+def test_a_series_takes_the_group_of_its_last_line():
+    lines = pd.read_csv(SAMPLES / "pump/test.csv")[:20].assign(shift=list("dn" * 10))
+    result = nx.contrib(SAMPLES / "pump/model.yaml", lines, window=12, stride=3, group_by="shift")
+    assert result.groups.tolist() == ["n", "d", "n"]
+
+
 @pytest.mark.parametrize("method", ["pdp", "ale"])
 def test_a_groups_curve_is_that_of_its_rows_alone(method):
     rows, options = pd.read_csv(CREDIT[3]), {"feature": "age", "grid": [21, 40, 65], "method": method}

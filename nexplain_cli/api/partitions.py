@@ -35,6 +35,9 @@ def explain_partitions(explain: Callable[..., Attributions], model: Model, frame
         raise InputError("`rows` would count within each partition. Select from the data frame first.")
     if options.get("window") is not None or options.get("sequence") is not None:
         raise InputError("a partition's end would cut windows and sequences short. Give a file, which is streamed.")
+    for key in ("reasons", "group_by", "interactions"):
+        if options.get(key):
+            raise InputError(f"the lazy data frame has no place for `{key}`. Give a file, which is streamed.")
     shared = {key: value for key, value in options.items() if key in Keywords.__annotations__}
     with call(shared, weights=model) as context:
         context.open_model()

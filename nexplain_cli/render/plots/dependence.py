@@ -24,9 +24,13 @@ def dependence_figure(result: Dependence, top: int) -> Figure:
     about = MEANINGS[result.method].format(result.quantity) + some
     canvas = figure(max(6.5, 3.1 * across), 2.6 * down + (across == 1), TITLES[result.method], about)
     panels = canvas.subplots(down, across, sharey=True, squeeze=False)
+    # A group may have no curve in some panel, so styles go by name.
+    kinds = {(curve.target, curve.group): curve for curves in features for curve in curves}
+    looks = ((colour, dashes) for dashes in cycle(["-", "--", ":"]) for colour in PALETTE)
+    styles = dict(zip(kinds, looks, strict=False))
     for axes, curves in zip(panels.ravel(), features, strict=False):
-        styles = ((colour, dashes) for dashes in cycle(["-", "--", ":"]) for colour in PALETTE)
-        lines = [_draw(axes, curve, *style) for curve, style in zip(curves, styles, strict=False)]
+        for curve in curves:
+            _draw(axes, curve, *styles[curve.target, curve.group])
         axes.set_xlabel(shortened(curves[0].feature, 36))
         axes.grid(axis="y")
         if result.method == "ale":
@@ -37,13 +41,14 @@ def dependence_figure(result: Dependence, top: int) -> Figure:
     label = result.quantity + (f" of {shortened(targets.pop(), 18)}" if len(targets) == 1 else "")
     for axes in panels[:, 0]:
         axes.set_ylabel(label if result.method == "pdp" else f"effect on {label}")
-    if len(lines) > 1:
-        names = [shortened(curve_name(curve, result), 30) for curve in features[-1]]
+    if len(kinds) > 1:
+        lines = [Line2D([], [], color=colour, ls=dashes, marker=".") for colour, dashes in styles.values()]
+        names = [shortened(curve_name(curve, result), 30) for curve in kinds.values()]
         canvas.legend(lines, names, loc="outside right upper")
     return canvas
 
 
-def _draw(axes: Axes, curve: Curve, colour: str, dashes: str) -> Line2D:
+def _draw(axes: Axes, curve: Curve, colour: str, dashes: str) -> None:
     places = np.arange(len(curve.values)) if curve.has_levels else np.array(curve.values)
     order = np.argsort(places)
     if curve.individual is not None:
@@ -53,7 +58,4 @@ def _draw(axes: Axes, curve: Curve, colour: str, dashes: str) -> Line2D:
         labels = [shortened(str(value), 14) for value in curve.values]
         axes.set_xticks(places, labels, rotation=90 if sum(map(len, labels)) > 30 else 0)
         axes.margins(x=0.15)
-    (line,) = axes.plot(
-        places[order], curve.mean[order], "o" if curve.has_levels else f".{dashes}", color=colour, lw=1.8
-    )
-    return line
+    axes.plot(places[order], curve.mean[order], "o" if curve.has_levels else f".{dashes}", color=colour, lw=1.8)

@@ -13,8 +13,9 @@ MOST_TARGETS = 5
 def show_pairs(page: Page, totals: Totals, top: int, row: Attributions | None = None) -> None:
     """`row` is the only one in `totals`, if it is given."""
     rankings = [ranking for ranking in pair_rankings(totals) if ranking]
+    rounding = 1e-6 if totals.metadata.settings.get("dtype") == "float32" else 1e-13
     for target, ranking in enumerate(rankings[:MOST_TARGETS]):
-        entries = [entry for entry in ranking[:top] if entry["mean_abs"]]
+        entries = [entry for entry in ranking[:top] if entry["share"] > rounding]
         over = "" if row else f" over {counted(totals.row_count, 'row')}"
         page.line()
         page.line(f"Strongest pairs{over} ({ranking[0]['target'][:40]})", "bold")
