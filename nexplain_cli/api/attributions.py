@@ -25,8 +25,14 @@ class Explaining:
             explainer.metadata = with_reasons(context, explainer)
         self._blocks, expected = source.blocks(), source.expected_rows()
         self._done = 0
+        self._within = 0  # of the block in hand
         self.totals = Totals(explainer.metadata)  # of what `stream` has given so far
-        explainer.pulse = lambda: context.progress("rows", self._done, expected)
+        explainer.pulse = lambda: context.progress("rows", self._done + self._within, expected)
+        explainer.report = self._report
+
+    def _report(self, done: int) -> None:
+        self._within = done
+        self._explainer.pulse()
 
     def stream(self) -> Iterator[Attributions]:
         for block in self._explained(self._blocks):
@@ -41,5 +47,5 @@ class Explaining:
     def _explained(self, blocks: Iterable[Rows]) -> Iterator[Attributions]:
         for block in self._explainer.stream(blocks):
             self._done += len(block) // self._explainer.target.count
-            self._explainer.pulse()
+            self._report(0)
             yield block

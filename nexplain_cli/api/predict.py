@@ -33,7 +33,11 @@ class Predicting:
 
     def stream(self) -> Iterator[Predictions]:
         done, expected = 0, self._source.expected_rows()
-        for block in predictions(self._context.model, self._source.blocks()):
+
+        def report(more: int) -> None:
+            self._context.progress("rows", done + more, expected)
+
+        for block in predictions(self._context.model, self._source.blocks(), report):
             self._context.progress("rows", done := done + len(block.rows), expected)
             self.warnings = merge_warnings([*self.warnings, *block.warnings])
             yield block

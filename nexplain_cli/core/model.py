@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
-from functools import cached_property, lru_cache
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,7 @@ import numpy as np
 from nexplain_cli.core.head import Head
 from nexplain_cli.core.inputs.encoding import Inputs
 from nexplain_cli.core.inputs.features import Features
+from nexplain_cli.core.lengths import RecentLengths
 from nexplain_cli.core.names import check_count, check_distinct, find_name_or_index
 from nexplain_cli.core.results.attributions import DEFAULT_TOLERANCE, SINGLE_TOLERANCE
 from nexplain_cli.core.rows import Rows
@@ -22,8 +23,6 @@ from nexplain_cli.engine.layers.activations import Activation
 from nexplain_cli.engine.unrolling import unrolled
 from nexplain_cli.engine.walks import Trace, forward
 from nexplain_cli.errors import InputError, choose, counted, listed, located, quoted
-
-MOST_SIZES_KEPT = 64
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -125,7 +124,7 @@ class Model:
 
     @cached_property
     def _at_size(self) -> Callable[[int], "Model"]:
-        return lru_cache(MOST_SIZES_KEPT)(self._resized)
+        return RecentLengths(self._resized, lambda model: model.graph)
 
     def _resized(self, size: int) -> "Model":
         """It shares this model's parameters, and so its precision and any change to its weights."""

@@ -1,7 +1,9 @@
 """How many rows or points go through a network at once."""
 
 from collections.abc import Callable, Iterator
-from typing import TypeVar
+from dataclasses import dataclass
+from itertools import groupby
+from typing import Generic, TypeVar
 
 import numpy as np
 
@@ -9,11 +11,12 @@ from nexplain_cli.core.model import Model
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.engine.graph import Graph
+from nexplain_cli.methods.parallel import in_parallel
 
 Result = TypeVar("Result")
 BLOCK_VALUES = 1 << 19
 MOST_BLOCKS = 40
-SORTED_ROWS = 256  # rows of varying length are sorted by it, this many at a time
+SORTED_ROWS = 512  # rows of varying length are sorted by it, this many at a time
 
 
 def chunks(count: int, values_each: int, blocks: int = 1) -> Iterator[slice]:
@@ -32,16 +35,38 @@ def rows_at_once(network: Graph, extra: int = 0) -> int:
 
 
 def by_size(
-    model: Model, rows: Rows, work_for: Callable[[Model], tuple[Callable[[Rows], Result], int]]
+    model: Model,
+    rows: Rows,
+    work_for: Callable[[Model], tuple[Callable[[Rows], Result], int]],
+    report: Callable[[int], None] = lambda done: None,
 ) -> tuple[list[Result], Array]:
     """The results for blocks of rows of one length, and the order that puts their rows back.
 
     `work_for` is given the model for a length, and gives the work and how many rows that takes at once.
     """
     results: list[Result] = []
-    places = []
-    for some, sized in model.by_size(rows):
-        work, count = work_for(sized)
-        results += map(work, rows.take(some).split(count))
-        places.append(np.arange(len(rows))[some])
+    places, done = [], 0
+
+    def jobs() -> Iterator[_Job[Result]]:
+        for some, sized in model.by_size(rows):
+            work, count = work_for(sized)
+            places.append(np.arange(len(rows))[some])
+            is_large = sized.graph.row_cost > MOST_BLOCKS * BLOCK_VALUES
+            yield from (_Job(work, block, is_large) for block in rows.take(some).split(count))
+
+    # Long rows go one at a time, to bound the memory, and share the cores within their products.
+    for is_alone, alike in groupby(jobs(), lambda job: job.is_large or model.resize is None):
+        for result, count in (map if is_alone else in_parallel)(_Job.run, alike):
+            results.append(result)
+            report(done := done + count)
     return results, np.argsort(np.concatenate(places))
+
+
+@dataclass(frozen=True)
+class _Job(Generic[Result]):
+    work: Callable[[Rows], Result]
+    rows: Rows
+    is_large: bool
+
+    def run(self) -> tuple[Result, int]:
+        return self.work(self.rows), len(self.rows)

@@ -51,6 +51,7 @@ class Explainer(ABC):
     def __init__(self, model: Model, target: Target, metadata: Metadata, site: Site | None = None) -> None:
         self.model, self.target, self.metadata, self.site = model, target, metadata, site
         self.pulse: Callable[[], None] = lambda: None  # called now and then within a slow block
+        self.report: Callable[[int], None] = lambda done: None  # how many of a block's rows are done
 
     @abstractmethod
     def score(self, rows: Rows, trace: Trace, picks: list[Pick], divisions: list[Division] | None) -> list[Scored]: ...
@@ -67,8 +68,9 @@ class Explainer(ABC):
         return rows_at_once(network, self.target.count * (self.model.network.input_size + network.output_size))
 
     def stream(self, blocks: Iterable[Rows]) -> Iterator[Attributions]:
-        sorts = self.model.resize is not None and self.block_size() > 1
-        return in_parallel(self.explain, in_blocks(blocks, SORTED_ROWS // 2 if sorts else self.block_size()))
+        if self.model.resize is not None and self.block_size() > 1:
+            return map(self.explain, in_blocks(blocks, SORTED_ROWS))
+        return in_parallel(self.explain, in_blocks(blocks, self.block_size()))
 
     def explain(self, rows: Rows) -> Attributions:
         if self.model.resize is None:
@@ -79,7 +81,7 @@ class Explainer(ABC):
             explainer.metadata, explainer.pulse = self.metadata, self.pulse
             return explainer.explain_alike, explainer.block_size()
 
-        blocks, order = by_size(self.model, rows, work_for)
+        blocks, order = by_size(self.model, rows, work_for, self.report)
         return Attributions.join(blocks).take(
             (order[:, None] * self.target.count + np.arange(self.target.count)).ravel()
         )

@@ -1,6 +1,6 @@
 """`predict`: the model's outputs, in blocks."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
 
@@ -17,13 +17,17 @@ from nexplain_cli.methods.blocks import SORTED_ROWS, by_size, rows_at_once
 from nexplain_cli.methods.plausibility import input_warnings
 
 
-def predictions(model: Model, blocks: Iterable[Rows]) -> Iterator[Predictions]:
-    """Every head's outputs, in order. The task and the classes are the first head's."""
+def predictions(
+    model: Model, blocks: Iterable[Rows], report: Callable[[int], None] = lambda done: None
+) -> Iterator[Predictions]:
+    """Every head's outputs, in order. The task and the classes are the first head's. `report` is `by_size`'s."""
     for rows in in_blocks(blocks, SORTED_ROWS if model.resize else rows_at_once(model.graph)):
         if model.resize is None:
             yield _predicted(model, rows)
             continue
-        parts, order = by_size(model, rows, lambda sized: (partial(_predicted, sized), rows_at_once(sized.graph)))
+        parts, order = by_size(
+            model, rows, lambda sized: (partial(_predicted, sized), rows_at_once(sized.graph)), report
+        )
         outputs = np.concatenate([part.outputs for part in parts])[order]
         classes = (
             None if parts[0].classes is None else np.concatenate([np.asarray(part.classes) for part in parts])[order]

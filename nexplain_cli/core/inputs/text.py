@@ -36,9 +36,9 @@ class TextInputs(Inputs):
     default_baseline = "mask"
     shares_parts = False
 
-    @property
+    @cached_property
     def length(self) -> int:
-        return len(np.unique(self._sources))
+        return int(np.count_nonzero(np.bincount(self._sources)))
 
     @property
     def has_mask(self) -> bool:

@@ -39,11 +39,12 @@ class Body:
         """`front` gives the network and its last layer's name, for the model at any length."""
         self._model, self._front = model, front
         self.network, self.layer = front(model)
+        self._report: Callable[[int], None] = lambda done: None
 
     def represent(self, rows: Rows, table: str) -> Array:
         """In float64, whatever the model runs in."""
         with located(table):
-            parts, order = by_size(self._model, rows, self._work_for)
+            parts, order = by_size(self._model, rows, self._work_for, self._report)
         points = (parts[0] if len(parts) == 1 else np.concatenate(parts)).astype(np.float64, copy=False)
         return points[order] if self._model.resize else points
 
@@ -56,9 +57,12 @@ class Body:
 
         def represented() -> Iterator[Rows]:
             done = 0
-            for rows in in_parallel(represent, train.blocks(min(size, step))):
+            if self._model.resize:
+                self._report = lambda more: progress("training rows", done + more, len(train))
+            for rows in (map if self._model.resize else in_parallel)(represent, train.blocks(min(size, step))):
                 yield rows
                 progress("training rows", done := done + len(rows), len(train))
+            self._report = lambda done: None
 
         return RowStore(in_blocks(represented(), size, join=True), memory=HELD_BYTES // share)
 
