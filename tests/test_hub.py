@@ -1,13 +1,17 @@
 """Hugging Face text models, against what transformers gave for the same folders."""
 
 import json
+import os
 import pickle
 import shutil
+import socket
+import subprocess
 from types import SimpleNamespace
 
 import huggingface_hub
 import numpy as np
 import pytest
+from helpers import COMMAND
 from hub_models import FAMILIES, HEADS, TEXTS, add_modules, recorded, write_json, write_model
 from huggingface_hub import constants, errors
 from safetensors.numpy import load_file, save_file
@@ -119,6 +123,7 @@ def hub(tmp_path, monkeypatch):
     monkeypatch.setattr(constants, "HF_HUB_CACHE", str(cache.parent))
     monkeypatch.setattr(huggingface_hub, "cached_assets_path", lambda *parts: cache)
     monkeypatch.setattr(huggingface_hub, "hf_hub_download", download)
+    monkeypatch.setattr(huggingface_hub, "get_hf_file_metadata", lambda address: None)
     monkeypatch.setattr(huggingface_hub, "list_repo_files", listing)
     return state
 
@@ -154,6 +159,15 @@ def test_each_failure_of_the_hub_has_its_message(hub, kind, message):
     assert hub.asked == ["config.json"]
 
 
+def test_with_no_network_the_real_client_gives_one_line(tmp_path):
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        own = {"HF_HOME": str(tmp_path), "HF_ENDPOINT": f"http://127.0.0.1:{deaf.getsockname()[1]}", "no_proxy": "*"}
+        done = subprocess.run([*COMMAND, "inspect", "--weights", "hf:a/b"], env=os.environ | own, capture_output=True)
+    (line,) = done.stderr.decode().splitlines()
+    assert done.returncode == 2 and "cannot be reached" in line
+
+
 @pytest.mark.published
 def test_published_sentiment_model():
     model = nx.load_model("hf:distilbert/distilbert-base-uncased-finetuned-sst-2-english")
@@ -169,3 +183,12 @@ def test_published_sentence_encoder_as_safetensors_and_onnx(owner):
     first, second = output(model, ["How do I reset my router's password?"]), output(model, ["I forgot my wifi login."])
     likeness = first @ second / np.linalg.norm(first) / np.linalg.norm(second)
     assert likeness == pytest.approx(0.606926, abs=1e-5)
+
+
+@pytest.mark.published
+def test_published_cross_encoder_scores_a_pair():
+    pair = ["How many people live in Berlin?", "Berlin has about 3.7 million people."]
+    name, columns = "hf:cross-encoder/ms-marco-MiniLM-L6-v2", ["query", "passage"]
+    result = nx.contrib(name, [pair], text_column=columns)
+    assert result.values[0] == pytest.approx(9.43789, abs=1e-4) and result.passed.all()
+    assert {part["column"] for part in result.parts[0]} == set(columns)

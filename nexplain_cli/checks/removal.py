@@ -8,7 +8,7 @@ import numpy as np
 
 from nexplain_cli.checks.masking import RANDOM_ORDERS, curve_of, masked_counts, target_seeds
 from nexplain_cli.core.inputs.parts import Division, Part
-from nexplain_cli.core.model import MOST_SIZES_KEPT, Model
+from nexplain_cli.core.model import Model
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.engine.walks import Trace, forward
@@ -27,7 +27,7 @@ class PartRemoval:
         """The explainer gives the model and the target."""
         self._model, self._baselines = explainer.model, baselines
         self._deletes = self._model.layout.medium == "text"
-        self._target = lru_cache(MOST_SIZES_KEPT)(
+        self._target = lru_cache(8)(
             lambda sized: (explainer if sized is explainer.model else explainer.resized(sized)).target
         )
         self.settings: dict[str, Any] = {"removal": "deleted" if self._deletes else "masked"}

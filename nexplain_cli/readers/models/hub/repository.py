@@ -1,10 +1,11 @@
 """A model's files, in a folder or on the hub. Only those that are asked for by name are fetched."""
 
 import json
+import logging
 import re
-from collections.abc import Callable
-from contextlib import suppress
-from functools import cached_property
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import cached_property, partial
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -84,12 +85,18 @@ class HubRepository(Repository):
     def _fetch(self, name: str) -> Path | None:
         found = self._hub.try_to_load_from_cache(self._name, name, revision=self._revision)
         if found is None and (not self.files or self._listing is None or self.has(name)):
+            if not self._is_unreachable:
+                self._ask(partial(self._knock, name))
             found = None if self._is_unreachable else self._ask(self._hub.hf_hub_download, name)
             self.unchecked += [name] * self._is_unreachable
         if not isinstance(found, str):
             return None
         self._revision = Path(found).parents[name.count("/")].name  # the commit, so that all files are of one
         return Path(found)
+
+    def _knock(self, file: str, name: str, revision: str | None) -> None:
+        """One request with no retries. With no network, a download would try again for half a minute."""
+        self._hub.get_hf_file_metadata(self._hub.hf_hub_url(name, file, revision=revision))
 
     @cached_property
     def _listing(self) -> list[str] | None:
@@ -107,7 +114,8 @@ class HubRepository(Repository):
         """None if there is no such file, or no answer."""
         errors = import_extra("huggingface_hub.errors", "text")
         try:
-            return request(self._name, *file, revision=self._revision)
+            with _without_retry_log():
+                return request(self._name, *file, revision=self._revision)
         except errors.GatedRepoError:
             raise InputError("is gated. Accept its terms on its page at the hub, and set HF_TOKEN.") from None
         except errors.RevisionNotFoundError:
@@ -124,3 +132,14 @@ class HubRepository(Repository):
                 raise InputError(f"{file[0]} could not be downloaded ({cause}). Run the command again.") from None
             self._is_unreachable = status != 404
             return None
+
+
+@contextmanager
+def _without_retry_log() -> Iterator[None]:
+    """So that a failure is one message."""
+    level = (log := logging.getLogger("huggingface_hub")).level
+    log.setLevel(logging.ERROR)
+    try:
+        yield
+    finally:
+        log.setLevel(level)
