@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from nexplain_cli.api.predict import predict as predict
     from nexplain_cli.core.model import Model as Model
     from nexplain_cli.core.results.attributions import Attributions as Attributions
+    from nexplain_cli.core.results.counterfactuals import Counterfactuals as Counterfactuals
     from nexplain_cli.core.results.dependence import Dependence as Dependence
     from nexplain_cli.core.results.example_scores import ExampleScores as ExampleScores
     from nexplain_cli.core.results.findings import CheckReport as CheckReport
@@ -30,6 +31,7 @@ __version__ = "0.1.0"
 _HOMES = {
     "Attributions": "core.results.attributions",
     "CheckReport": "core.results.findings",
+    "Counterfactuals": "core.results.counterfactuals",
     "Dependence": "core.results.dependence",
     "Evaluation": "core.results.findings",
     "ExampleScores": "core.results.example_scores",

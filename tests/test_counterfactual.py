@@ -57,6 +57,14 @@ def test_credit_answers_keep_the_constraints_and_hold_as_printed():
             )
 
 
+@pytest.mark.parametrize("seconds", [0, 5])
+@pytest.mark.parametrize("ends", ["0:1e12", "-1e300:1e300", "0:inf"])
+def test_a_vast_range_gives_the_same_answer(ends, seconds):
+    [row] = explanations(*CREDIT, "--rows", 3, "--range", f"income={ends}", "--proof-seconds", seconds)
+    assert row["counterfactuals"][0]["changes"] == {"income": {"from": 23200, "to": 62382}}
+    assert row["optimal"] == bool(seconds)
+
+
 def test_a_trifling_change_is_left_out():
     [row] = explanations(*CREDIT, "--rows", 7, "--freeze", "age")
     assert row["optimal"] and list(row["counterfactuals"][0]["changes"]) == ["debt"]
@@ -92,7 +100,7 @@ def test_a_gap_stays_and_a_row_outside_its_range_moves_into_it(price):
 
 def test_no_answer_says_whether_that_is_proved(price):
     goal = [*price, "--rows", 0, "--to", "<=35", "--only-up", "loans"]
-    assert "Proved by HiGHS: no change is enough." in nexplain("counterfactual", *goal).out
+    assert "Proved by HiGHS: no allowed change is enough." in nexplain("counterfactual", *goal).out
     unproved = nexplain("counterfactual", *goal, "--proof-seconds", 0)
     assert unproved.status == 0 and "None was found, but one may exist" in unproved.out
 

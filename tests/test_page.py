@@ -468,6 +468,7 @@ def test_a_kept_feature_is_left_alone_until_it_is_let_go(page):
     page.type("#row", "3")
     first = find_changes(page)
     assert first[0].startswith("income")
+    page[".apply"].click()
     others = find_changes(page, "#least-answers .link")
     assert others and not any(line.startswith("income") for line in others)
     assert "--freeze income" in page["#least-command"].text

@@ -96,8 +96,8 @@ def _range(text: str, decimal: str | None) -> tuple[str, float, float]:
             raise InputError("expected NAME=LOW:HIGH, as in age=18:65. One end may be left out.")
         numbers = NumberReader(decimal if "," in ends else None)
         floor, ceiling = (
-            numbers.read(low) if low.strip() else -math.inf,
-            numbers.read(high) if high.strip() else math.inf,
+            -math.inf if low.strip() in ("", "-inf") else numbers.read(low),
+            math.inf if high.strip() in ("", "inf") else numbers.read(high),
         )
         if not (floor < math.inf and ceiling > -math.inf):
             raise InputError("each end must be a number, as in age=18:65.")

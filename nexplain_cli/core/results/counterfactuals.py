@@ -50,7 +50,8 @@ class RowAnswers(NamedTuple):
         if self.already_met:
             return "It meets the goal already."
         if self.optimal:
-            return f"Proved by {self.proof}: " + ("no change is smaller." if self.found else "no change is enough.")
+            claim = "enough" if not self.found else "smaller" + " than the first" * (len(self.counterfactuals) > 1)
+            return f"Proved by {self.proof}: no allowed change is {claim}."
         doubt = "A smaller change may exist" if self.found else "None was found, but one may exist"
         return f"{doubt} (not proved: {self.proof})."
 

@@ -8,6 +8,7 @@ let post;
 let latest = 0;
 // The answers on show hold for the row as it was asked about, and as each of them leaves it.
 let views = [];
+let start;
 const view = () => JSON.stringify([row(), assignments()]);
 
 function goal() {
@@ -20,7 +21,7 @@ function button(text, ariaLabel, onclick, className = "") {
   return make("button", { type: "button", ariaLabel, className, onclick }, text);
 }
 
-function apply(start, changes) {
+function apply(changes) {
   undoAll();
   for (const [column, text] of Object.entries(start)) edit(column, text);
   for (const [name, , to] of changes) edit(model.features.findIndex((feature) => feature.name === name), String(to));
@@ -32,10 +33,11 @@ function setKept(name, isKept) {
   kept[isKept ? "add" : "delete"](name);
   const buttons = [...kept].map((each) => button(`${each} ×`, `Let ${each} change`, () => setKept(each, false)));
   byId("kept").replaceChildren(...(kept.size ? ["Kept as it is:", ...buttons] : []));
+  if (views.length) apply([]); // the new search starts where the last one did
   find();
 }
 
-function card(start, { changes, distance, prediction, probability }, n) {
+function card({ changes, distance, prediction, probability }, n) {
   const lines = changes.map(([name, from, to]) => make("p", {},
     make("span", {}, `${name}: ${from ?? "missing"} → ${to}`), " ",
     button("keep", `Keep ${name} as it is`, () => setKept(name, true), "link note"),
@@ -43,7 +45,7 @@ function card(start, { changes, distance, prediction, probability }, n) {
   const gives = probability === null ? short(prediction) : prediction;
   return make("li", {},
     make("div", {}, ...lines, make("p", { className: "note" }, `Distance ${short(distance)}, gives ${gives}`)),
-    button("Apply", `Apply change ${n + 1}`, () => apply(start, changes), "apply"),
+    button("Apply", `Apply change ${n + 1}`, () => apply(changes), "apply"),
   );
 }
 
@@ -63,15 +65,15 @@ function clear() {
 async function find() {
   clear();
   if (problems().length) return;
-  views = [view()];
+  [views, start] = [[view()], { ...edits() }];
   if (!model.goals.are_classes && !byId("goal-value").value.trim()) return show("Type the value to reach.", [], "", true);
-  const [mine, start] = [latest, { ...edits() }];
+  const mine = latest;
   show("Searching…");
   byId("least").ariaBusy = true;
   const reply = await post("counterfactual", { goal: goal() });
   if (mine !== latest) return;
   if (reply.error) return show(reply.error, [], "", true);
-  show(`Goal: ${reply.goal}. ${reply.verdict}`, reply.answers.map((each, n) => card(start, each, n)), reply.command);
+  show(`Goal: ${reply.goal}. ${reply.verdict}`, reply.answers.map(card), reply.command);
 }
 
 export function forgetOutdatedChanges() {

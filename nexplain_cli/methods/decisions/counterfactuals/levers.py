@@ -108,8 +108,8 @@ def _within(layout: Features, lever: Lever, floor: float, ceiling: float) -> Lev
     if (span := layout.indices.get(lever.columns[0])) is not None:
         low, high = max(low, span.start), min(high, span.stop - 1)
     if lever.whole:
-        low = math.ceil(low) if math.isfinite(floor) else math.floor(low)
-        high = math.floor(high) if math.isfinite(ceiling) else math.ceil(high)
+        low = np.ceil(low) if math.isfinite(floor) else np.floor(low)
+        high = np.floor(high) if math.isfinite(ceiling) else np.ceil(high)
     if low > high:
         raise InputError(
             f"--range leaves {_name(layout, lever.columns[0])} none of the whole numbers that it takes. Widen it."

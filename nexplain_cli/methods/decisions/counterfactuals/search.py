@@ -8,6 +8,7 @@ from nexplain_cli.methods.decisions.counterfactuals.space import Space, least, w
 from nexplain_cli.methods.decisions.counterfactuals.trading import traded
 
 STOPS = np.array([-1, -0.55, -0.25, -0.08, 0.08, 0.25, 0.55, 1])  # of the way from a row to each end of a range
+FARTHEST = 100  # scales, over which the inner stops spread, however wide the range
 BEAM, DEPTH = 4, 8
 TIGHTENED, TRADED = 8, 3  # how many of a row's points reach each later stage
 SCATTERED = 2048
@@ -50,7 +51,8 @@ def _moves(space: Space) -> tuple[Array, Array]:
     levers, stops = numbers.repeat(len(STOPS)), np.tile(STOPS, len(numbers))
     home, ends = space.home[:, levers], np.where(stops < 0, space.low[:, levers], space.high[:, levers])
     choices, options = space.options()
-    values = np.where(abs(stops) == 1, ends, home + abs(stops) * (ends - home))
+    reach = FARTHEST * space.scale[levers]
+    values = np.where(abs(stops) == 1, ends, home + abs(stops) * (ends - home).clip(-reach, reach))
     levers, values = np.append(levers, choices), np.hstack([values, np.tile(options, (len(rows), 1))])
     return levers, space.snapped(values, rows, levers)
 
