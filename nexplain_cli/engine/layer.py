@@ -4,6 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 from nexplain_cli.engine.arrays import Array, Shape
@@ -35,7 +36,7 @@ class Layer(ABC):
     kind: str  # its name in model files and messages
     shape: Shape  # of one row's output
 
-    @property
+    @cached_property
     def size(self) -> int:
         return math.prod(self.shape)
 

@@ -3,7 +3,10 @@
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from nexplain_cli.engine.arrays import Array, Shape
 from nexplain_cli.engine.layer import Layer, Multipliers, Step
@@ -17,6 +20,12 @@ class Value(NamedTuple):
     shape: Shape
 
 
+@lru_cache(1024)
+def _made(factory: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
+    """Layers are immutable, so every step of a recurrent one can use the same."""
+    return factory(*arguments, **options)
+
+
 @dataclass(frozen=True)
 class Parts:
     """Where a composite puts the layers that it is made of."""
@@ -24,13 +33,15 @@ class Parts:
     emit: Callable[[Layer, Sequence[int]], int]
 
     def add(self, factory: Callable[..., Layer], *inputs: Value, **options: Any) -> Value:
-        return self.reuse(factory(*(value.shape for value in inputs), **options), *inputs)
+        shapes = [value.shape for value in inputs]
+        has_arrays = np.ndarray in map(type, options.values())
+        return self.reuse(factory(*shapes, **options) if has_arrays else _made(factory, *shapes, **options), *inputs)
 
     def reuse(self, layer: Layer, *inputs: Value) -> Value:
         return Value(self.emit(layer, [value.ref for value in inputs]), layer.shape)
 
     def activate(self, activation: str, value: Value) -> Value:
-        layer = activation_layer(activation, value.shape)
+        layer = _made(activation_layer, activation, value.shape)
         return value if layer is None else self.reuse(layer, value)
 
 
