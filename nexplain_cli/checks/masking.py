@@ -12,7 +12,7 @@ from nexplain_cli.engine.builder import rebuilt
 from nexplain_cli.engine.catalogue import trained_options
 from nexplain_cli.engine.graph import Node
 from nexplain_cli.engine.layer import Affine
-from nexplain_cli.engine.walks import forward
+from nexplain_cli.engine.walks import output_of
 from nexplain_cli.methods.blocks import chunks
 from nexplain_cli.methods.features.baselines import Baselines
 from nexplain_cli.methods.features.sampling import row_generator
@@ -47,7 +47,7 @@ class Masking:
                 for level, count in enumerate(self.counts):
                     masked = np.where(ranks[part, None] < count, baselines, trace.inputs[part, None])
                     held = trace.held.take(np.arange(len(rows))[part].repeat(len(baselines)))
-                    outputs = forward(network, masked.reshape(-1, network.input_size), held).output
+                    outputs = output_of(network, masked.reshape(-1, network.input_size), held)
                     moves = outputs.reshape(*masked.shape[:2], -1) - trace.output[part, None]
                     moves = moves if seeds is None else moves @ seeds[part]
                     shifts[part, level] += np.linalg.norm(moves, axis=2).sum(axis=1)

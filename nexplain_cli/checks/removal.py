@@ -11,7 +11,7 @@ from nexplain_cli.core.inputs.parts import Division, Part
 from nexplain_cli.core.model import Model
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.engine.arrays import Array
-from nexplain_cli.engine.walks import Trace, forward
+from nexplain_cli.engine.walks import Trace, output_of
 from nexplain_cli.errors import InputError
 from nexplain_cli.methods.blocks import by_size, chunks, rows_at_once
 from nexplain_cli.methods.explainer import Explainer
@@ -84,7 +84,7 @@ class PartRemoval:
                 raise InputError(
                     "the target grows with a text's length, so words cannot be deleted. Use a later --layer."
                 )
-            return lambda rows: sized.run(network, rows, outputs_only=True).output, rows_at_once(network)
+            return lambda rows: sized.run(network, rows, keep=()).output, rows_at_once(network)
 
         texts = [without_words(row.values[0], self._model.features, parts, removed) for removed in removals]
         outputs, order = by_size(self._model, Rows(row.numbers.repeat(len(texts)), np.array(texts, object)), work_for)
@@ -96,7 +96,7 @@ def _after_masking(trace: Trace, division: Division, removals: Array, baseline: 
     removals, outputs = np.pad(removals, ((0, 0), (0, 1))), []
     for part in chunks(len(removals), trace.graph.row_cost):
         points = np.where(removals[part][:, division.partition.owners], baseline, trace.inputs)
-        outputs.append(forward(trace.graph, points, trace.held.take(np.zeros(len(points), int))).output)
+        outputs.append(output_of(trace.graph, points, trace.held.take(np.zeros(len(points), int))))
     return np.concatenate(outputs)
 
 

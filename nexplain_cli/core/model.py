@@ -1,6 +1,6 @@
 """A graph with its inputs and its heads, and what its file says about it."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Container, Iterator, Mapping
 from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -95,8 +95,8 @@ class Model:
         stages = self.graph.stages
         return stages[find_name_or_index("layer", key, [stage.name for stage in stages])]
 
-    def run(self, network: Graph, rows: Rows, outputs_only: bool = False) -> Trace:
-        """A forward pass that refuses overflow, even where a later layer would hide it."""
+    def run(self, network: Graph, rows: Rows, keep: Container[Ref] | None = None) -> Trace:
+        """A forward pass that refuses overflow, even where a later layer would hide it. `keep` is `forward`'s."""
 
         def check(ref: Ref, array: Array) -> None:
             layer = network.layer(ref)
@@ -106,10 +106,10 @@ class Model:
                 check_finite(array, rows.numbers, place)
 
         with np.errstate(all="ignore"):
-            trace = forward(network, *self.inputs.encode(rows), discard=check if outputs_only else None)
-            for ref, array in trace.values.items():
+            points, held = self.inputs.encode(rows)
+            for ref, array in ((network.source, points), *((ref, held[ref]) for ref in network.held if ref in held)):
                 check(ref, array)
-        return trace
+            return forward(network, points, held, keep=keep, check=check)
 
     def by_size(self, rows: Rows) -> Iterator[tuple[Array | slice, "Model"]]:
         """The places of the rows of each length, and the model for that length."""

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from nexplain_cli.engine.arrays import Shape
 from nexplain_cli.engine.catalogue import Recipe
-from nexplain_cli.engine.layer import Layer
+from nexplain_cli.engine.layer import Affine, Layer
 from nexplain_cli.engine.layers.activations import Activation, Elementwise
 from nexplain_cli.engine.parameter import Parameter
 
@@ -79,13 +79,20 @@ class Graph:
 
     @cached_property
     def last_read_by(self) -> dict[Ref, list[Ref]]:
-        """For a value, those of its inputs that no later one reads, other than outputs."""
+        """For a value, those of its inputs that no later one reads, other than the graph's inputs and outputs."""
         spent: dict[Ref, list[Ref]] = {}
         last_readers = {source: ref for ref in self.order for source in self.nodes[ref].inputs}
         for source, ref in last_readers.items():
-            if source not in self.outputs.values():
+            if source not in self.outputs.values() and source not in self.inputs.values():
                 spent.setdefault(ref, []).append(source)
         return spent
+
+    @cached_property
+    def for_backward(self) -> frozenset[Ref]:
+        """The values that a backward walk reads, for gradients or DeepLIFT's multipliers."""
+        bending = [ref for ref in self.order if not isinstance(self.layer(ref), Affine)]
+        sources = (source for ref in bending for source in self.nodes[ref].inputs)
+        return frozenset((*sources, *(ref for ref in bending if self.layer(ref).rereads_output)))
 
     @cached_property
     def stages(self) -> tuple[Stage, ...]:

@@ -63,6 +63,11 @@ class Layer(ABC):
         """Which of its inputs only say where the others count."""
         return ()
 
+    @property
+    def rereads_output(self) -> bool:
+        """Whether a backward rule reads its output, as well as its inputs. An affine layer's reads neither."""
+        return True
+
     def degree(self, *degrees: float) -> float:
         """Of the output as a polynomial between switches, given those of the inputs; infinite if it is none."""
         return math.inf

@@ -1,6 +1,6 @@
 """The three walks over a graph: forward, backward and tangent. At the source and the output, values are flat."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Container
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -16,6 +16,8 @@ from nexplain_cli.errors import InputError, quoted
 Rule = Callable[[Ref, Array, Step], Multipliers]
 # Given a value and its node's input: what a change of the node's parameters adds to the value, if anything.
 Perturbation = Callable[[Ref, Array], Array | None]
+# In a step, for a value that the trace did not keep. No arithmetic takes it.
+DROPPED = np.empty((), "V0")
 
 
 class Held(dict[Ref, Array]):
@@ -27,7 +29,7 @@ class Held(dict[Ref, Array]):
 
 @dataclass(frozen=True, eq=False)
 class Trace:
-    """Every value of one forward pass."""
+    """The values of one forward pass."""
 
     graph: Graph
     values: dict[Ref, Array]
@@ -51,7 +53,8 @@ class Trace:
         """Inputs that are not among `reaching` are skipped."""
         inputs = self.graph.nodes[ref].inputs
         skipped = (n for n, source in enumerate(inputs) if reaching is not None and source not in reaching)
-        return Step(tuple(map(self.values.__getitem__, inputs)), self.values[ref], frozenset(skipped))
+        given = tuple([self.values.get(source, DROPPED) for source in inputs])
+        return Step(given, self.values.get(ref, DROPPED), frozenset(skipped))
 
     def take(self, rows: Array | slice) -> "Trace":
         return Trace(self.graph, {ref: value[rows] for ref, value in self.values.items()})
@@ -69,11 +72,12 @@ def forward(
     held: Held | None = None,
     perturbation: Perturbation | None = None,
     snap: bool = False,
-    discard: Callable[[Ref, Array], None] | None = None,
+    keep: Container[Ref] | None = None,
+    check: Callable[[Ref, Array], None] | None = None,
 ) -> Trace:
     """With `snap`, sums that are zero but for rounding become zero.
 
-    `discard` is handed each value that nothing will read again, and the trace does not keep those.
+    Given `keep`, the trace holds only those values, the inputs and the outputs. `check` sees each value that is made.
     """
     values = {graph.source: inputs, **{ref: value for ref, value in (held or {}).items() if ref in graph.held}}
     values = {ref: shaped(value, graph.layer(ref).shape) for ref, value in values.items()}
@@ -86,10 +90,18 @@ def forward(
         elif perturbation and (extra := perturbation(ref, sources[0])) is not None:
             output = output + extra.reshape(output.shape)
         values[ref] = snapped(node.layer, Step(sources, output)) if snap else output
-        if discard:
+        if check:
+            check(ref, values[ref])
+        if keep is not None:
             for spent in graph.last_read_by.get(ref, ()):
-                discard(spent, values.pop(spent))
+                if spent not in keep:
+                    del values[spent]
     return Trace(graph, values)
+
+
+def output_of(graph: Graph, inputs: Array, held: Held | None = None) -> Array:
+    """`forward` without a trace, so that each value's memory serves the next."""
+    return forward(graph, inputs, held, keep=()).output
 
 
 def backward(trace: Trace, seed: Array, wrt: Collection[Ref], rule: Rule | None = None) -> dict[Ref, Array]:

@@ -2,7 +2,8 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ from nexplain_cli.core.model import Model, check_finite
 from nexplain_cli.core.results.attributions import Attributions, Metadata
 from nexplain_cli.core.rows import Rows, in_blocks
 from nexplain_cli.engine.arrays import Array
+from nexplain_cli.engine.graph import Ref
 from nexplain_cli.engine.walks import Trace
 from nexplain_cli.errors import InputError
 from nexplain_cli.methods.blocks import SORTED_ROWS, by_size, rows_at_once
@@ -56,6 +58,17 @@ class Explainer(ABC):
     @abstractmethod
     def score(self, rows: Rows, trace: Trace, picks: list[Pick], divisions: list[Division] | None) -> list[Scored]: ...
 
+    def values_read(self) -> Collection[Ref] | None:
+        """Those that `score` reads in its trace, besides the inputs and the output; None for all."""
+        return None
+
+    @cached_property
+    def _kept(self) -> frozenset[Ref] | None:
+        if (read := self.values_read()) is None:
+            return None
+        logits = [self.model.head.logit_network.output] if self.model.head.has_logits else []
+        return frozenset((*read, *logits, *(self.site.after.inputs.values() if self.site else ())))
+
     def divisions(self, rows: Rows) -> list[Division] | None:
         return self.model.inputs.divisions(rows) if self.model.inputs.parts and not self.site else None
 
@@ -89,7 +102,7 @@ class Explainer(ABC):
     def explain_alike(self, rows: Rows) -> Attributions:
         """Rows of the length that the model has."""
         model = self.model
-        trace = model.run(self.target.network, rows)
+        trace = model.run(self.target.network, rows, self._kept)
         with np.errstate(all="ignore"):
             probabilities = self._probabilities(rows, trace)
             predicted = probabilities.argmax(axis=1) if probabilities is not None else None

@@ -39,7 +39,8 @@ def predictions(
 def _predicted(model: Model, rows: Rows) -> Predictions:
     heads = model.predicted_heads
     outputs = {head.name: head.network.output for head in heads}
-    trace = model.run(replace(model.graph, outputs=outputs) if len(heads) > 1 else model.network, rows)
+    logits = [head.logit_network.output for head in heads if head.task == "classifier"]
+    trace = model.run(replace(model.graph, outputs=outputs) if len(heads) > 1 else model.network, rows, logits)
     with np.errstate(all="ignore"):
         each, classes = zip(*(_of_head(head, trace) for head in heads), strict=True)
     check_finite(values := np.hstack(each) + 0.0, rows.numbers, "the outputs")

@@ -45,8 +45,20 @@ class Elementwise(Activation):
     def kinks(self) -> tuple[float, ...]:
         return self.formula.kinks(*self.arguments)
 
+    @property
+    def rereads_output(self) -> bool:
+        return not self.formula.straight
+
     def forward(self, *inputs: Array) -> Array:
         return self.formula.value(inputs[0], *self.arguments)
+
+    def forward_at(self, sums: Array, cells: Array) -> Array:
+        """For some cells only, given by their places in the flattened rows."""
+        own = (
+            np.broadcast_to(each, self.shape).take(cells % self.size) if np.ndim(each) else each
+            for each in self.arguments
+        )
+        return self.formula.value(sums, *own)
 
     def slope(self, step: Step) -> Array:
         return self.formula.slope(step.inputs[0], *self.arguments)

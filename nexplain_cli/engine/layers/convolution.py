@@ -1,89 +1,20 @@
-"""Convolution as a dense layer over patches, and its transpose."""
+"""Convolution and its transpose."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
-from nexplain_cli.engine.arrays import Array, Shape, check_size, shaped
+from nexplain_cli.engine.arrays import Array, Shape
 from nexplain_cli.engine.layer import Affine
 from nexplain_cli.engine.layers import window
 from nexplain_cli.engine.layers.dense import check_bias
-from nexplain_cli.engine.layers.window import Axis, Padding, Sizes, Windows
+from nexplain_cli.engine.layers.filters import Filter
+from nexplain_cli.engine.layers.kernel_views import BiasView, KernelView, TransposedKernelView
+from nexplain_cli.engine.layers.window import Axis, Padding, Sizes
 from nexplain_cli.engine.parameter import Parameter, WeightView
 from nexplain_cli.errors import InputError
-
-
-@dataclass(frozen=True, eq=False)
-class Filter:
-    """The linear map from an image to its feature maps. Patches and maps are (groups, rows, positions, size).
-
-    They are views of memory in the image's own order, so that copies run along its lines.
-    """
-
-    windows: Windows
-    image_shape: Shape
-    maps_shape: Shape
-    matrices: Array  # (groups, inputs, units)
-
-    @classmethod
-    def of(cls, axes: Sequence[Axis], weights: Array, groups: int, channels: str) -> "Filter":
-        """`weights` are (maps, image channels per group, *kernel)."""
-        windows = Windows(axes, weights.shape[1] * groups, channels)
-        check_size(image_shape := window.with_channels(windows.count, tuple(axis.extent for axis in axes), channels))
-        by_input = weights if channels == "first" else np.moveaxis(weights, 1, -1)
-        matrices = by_input.reshape(groups, len(weights) // groups, -1).mT
-        return cls(windows, image_shape, window.with_channels(len(weights), windows.positions, channels), matrices)
-
-    @property
-    def is_first(self) -> bool:
-        return self.windows.channels == "first"
-
-    def patches(self, images: Array) -> Array:
-        groups, inputs, _ = self.matrices.shape
-        cells, positions = self.windows.view(images), math.prod(self.windows.positions)
-        if self.is_first:
-            return shaped(cells, (groups, inputs, positions)).transpose(1, 0, 3, 2)
-        grouped = shaped(cells, (groups, self.windows.count // groups, *cells.shape[2:]))
-        return grouped.transpose(self._last_order).reshape(groups, len(images), positions, inputs)
-
-    def unpatch(self, patches: Array) -> Array:
-        (groups, rows, _, _), windows = patches.shape, self.windows
-        if self.is_first:
-            cells = patches.transpose(1, 0, 3, 2)
-        else:
-            cells = patches.reshape(groups, rows, *windows.positions, *windows.kernel, windows.count // groups)
-            cells = cells.transpose(np.argsort(self._last_order))
-        return windows.scatter(shaped(cells, (windows.count, *windows.kernel, *windows.positions)))
-
-    def by_group(self, maps: Array) -> Array:
-        (groups, _, units), positions = self.matrices.shape, math.prod(self.windows.positions)
-        if self.is_first:
-            return shaped(maps, (groups, units, positions)).transpose(1, 0, 3, 2)
-        return shaped(maps, (positions, groups, units)).transpose(2, 0, 1, 3)
-
-    def ungrouped(self, by_group: Array) -> Array:
-        return shaped(by_group.transpose((1, 0, 3, 2) if self.is_first else (1, 2, 0, 3)), self.maps_shape)
-
-    def apply(self, images: Array) -> Array:
-        return self.ungrouped(self._times(self.patches(images), self.matrices))
-
-    def apply_transposed(self, maps: Array) -> Array:
-        return self.unpatch(self._times(self.by_group(maps), self.matrices.mT))
-
-    def _times(self, vectors: Array, matrices: Array) -> Array:
-        if self.is_first:
-            return (matrices.mT @ vectors.transpose(1, 0, 3, 2)).transpose(1, 0, 3, 2)
-        lines = vectors.reshape(len(vectors), -1, vectors.shape[3])
-        return (lines @ matrices).reshape(*vectors.shape[:3], matrices.shape[2])
-
-    @cached_property
-    def _last_order(self) -> tuple[int, ...]:
-        """From (rows, groups, channels, *kernel, *positions) to (groups, rows, *positions, *kernel, channels)."""
-        rank = len(self.windows.axes)
-        return 1, 0, *range(3 + rank, 3 + 2 * rank), *range(3, 3 + rank), 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,9 +39,9 @@ class Convolution(Affine):
     def weight_views(self) -> tuple[WeightView, ...]:
         groups, inputs, units = self.filter.matrices.shape
         if not self.transposed:
-            return (_KernelView(self.weights, self.bias, False, (groups, inputs, units), self.filter),)
-        kernel = _TransposedKernelView(self.weights, None, True, (groups, units, inputs), self.filter)
-        bias = _BiasView(None, self.bias, False, (1, 0, self.filter.windows.count), self.filter)
+            return (KernelView(self.weights, self.bias, False, (groups, inputs, units), self.filter),)
+        kernel = TransposedKernelView(self.weights, None, True, (groups, units, inputs), self.filter)
+        bias = BiasView(None, self.bias, False, (1, 0, self.filter.windows.count), self.filter)
         return (kernel, bias) if self.bias else (kernel,)
 
     @cached_property
@@ -137,47 +68,6 @@ class Convolution(Affine):
     @cached_property
     def _largest_weight(self) -> float:
         return float(abs(self.filter.matrices).max())
-
-
-@dataclass(frozen=True, eq=False)
-class _KernelView(WeightView):
-    filter: Filter
-
-    def weighted(self, inputs: Array) -> Array:
-        return self.filter.patches(inputs)
-
-    def units(self, gradient: Array) -> Array:
-        return self.filter.by_group(gradient)
-
-    def spread(self, units: Array) -> Array:
-        return self.filter.ungrouped(units)
-
-
-class _TransposedKernelView(_KernelView):
-    def weighted(self, inputs: Array) -> Array:
-        return self.filter.by_group(inputs)
-
-    def units(self, gradient: Array) -> Array:
-        return self.filter.patches(gradient)
-
-    def spread(self, units: Array) -> Array:
-        return self.filter.unpatch(units)
-
-
-class _BiasView(_KernelView):
-    """A transposed convolution's bias, which no patch carries."""
-
-    def weighted(self, inputs: Array) -> Array:
-        return np.empty((1, len(inputs), 1, 0), inputs.dtype)
-
-    def units(self, gradient: Array) -> Array:
-        first = gradient if self.filter.is_first else np.moveaxis(gradient, -1, 1)
-        return first.sum(axis=tuple(range(2, first.ndim)))[None, :, None]
-
-    def spread(self, units: Array) -> Array:
-        windows, biases = self.filter.windows, units[0, :, 0]
-        single = shaped(biases, window.with_channels(windows.count, (1,) * len(windows.axes), windows.channels))
-        return np.broadcast_to(single, (len(biases), *self.filter.image_shape))
 
 
 def conv(

@@ -77,7 +77,7 @@ class Body:
     def _work_for(self, sized: Model) -> tuple[Callable[[Rows], Array], int]:
         network = self._network_of(sized)
         # A copy, since a view would keep a whole layer's values alive.
-        return lambda rows: sized.run(network, rows, outputs_only=True).output.copy(), rows_at_once(network)
+        return lambda rows: sized.run(network, rows, keep=()).output.copy(), rows_at_once(network)
 
     def _network_of(self, sized: Model) -> Graph:
         network = self.network if sized is self._model else self._front(sized)[0]

@@ -1,7 +1,7 @@
 """The methods that compare a row with a baseline: the target, the baseline and the method, put together."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import replace
 from functools import cached_property
 
@@ -13,6 +13,7 @@ from nexplain_cli.core.model import Model
 from nexplain_cli.core.results.attributions import Metadata
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.engine.arrays import Array
+from nexplain_cli.engine.graph import Ref
 from nexplain_cli.engine.walks import Held, Trace
 from nexplain_cli.errors import InputError
 from nexplain_cli.methods.blocks import BLOCK_VALUES
@@ -112,6 +113,10 @@ class AgainstBaseline(FeatureImportance):
         fixed = self.target.fixed if isinstance(self.target, Likeness) else None
         request = replace(self._request, stores_baseline=False, similar_to=fixed)
         return AgainstBaseline(model, request, self.metadata.method, lambda: self._baselines)
+
+    def values_read(self) -> Collection[Ref]:
+        is_gradient = self._method in (SALIENCY, INPUT_X_GRADIENT)
+        return self._setting.network.for_backward if is_gradient else self._setting.cut.front.order
 
     def block_size(self) -> int:
         is_alone = self._baselines.is_by_row or not self.model.inputs.shares_parts

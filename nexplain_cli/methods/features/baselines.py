@@ -11,7 +11,7 @@ from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.engine.graph import Graph
-from nexplain_cli.engine.walks import Held, Trace, forward
+from nexplain_cli.engine.walks import Held, Trace, forward, output_of
 from nexplain_cli.errors import InputError, choose, listed, located, quoted
 from nexplain_cli.methods.blocks import BLOCK_VALUES, chunks, rows_at_once
 from nexplain_cli.methods.features.distributions import Distribution, distributions
@@ -114,7 +114,7 @@ class LayerBaselines(Baselines):
 
     def blocks(self, size: int) -> Iterator[Array]:
         for points in super().blocks(min(size, rows_at_once(self._before))):
-            yield forward(self._before, points, self._held.take(np.zeros(len(points), np.intp))).output
+            yield output_of(self._before, points, self._held.take(np.zeros(len(points), np.intp)))
 
 
 def baseline_words(model: Model) -> list[str]:

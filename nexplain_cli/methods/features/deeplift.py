@@ -18,16 +18,15 @@ LAYER_BUDGET = 20_000
 
 def _deeplift(problem: Problem) -> Estimate:
     setting, cut = problem.setting, problem.setting.cut
-    rows = forward(cut.rest, problem.at_cut, problem.held, snap=cut.rest.has_kinks)
+    run = partial(forward, cut.rest, snap=cut.rest.has_kinks, keep=cut.rest.for_backward)
+    rows = run(problem.at_cut, problem.held)
 
     def score(pairs: Pairs) -> Array:
         trace = rows.take(pairs.rows)
         if problem.held:
-            reference = forward(cut.rest, pairs.starts, trace.held, snap=cut.rest.has_kinks)
+            reference = run(pairs.starts, trace.held)
         else:
-            reference = forward(cut.rest, pairs.starts[: len(pairs.baselines)], snap=cut.rest.has_kinks).take(
-                pairs.which
-            )
+            reference = run(pairs.starts[: len(pairs.baselines)]).take(pairs.which)
         rule = between(reference, trace, partial(_mean_gradient, setting.tolerance), "deeplift")
         multipliers = (cut.pull(pull(trace, seed[pairs.rows], rule)) for seed in problem.seeds)
         return np.stack([setting.partition.gather(pairs.moves * multiplier) for multiplier in multipliers])

@@ -1,6 +1,7 @@
 """Grad-CAM (Selvaraju et al., 2017): max(0, Σₖ mean(∂g/∂Aᵏ)·Aᵏ) over a layer's maps Aᵏ."""
 
 import math
+from collections.abc import Collection
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from nexplain_cli.core.model import Model
 from nexplain_cli.core.results.attributions import Metadata
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.engine.arrays import Array, Shape
-from nexplain_cli.engine.graph import Graph
+from nexplain_cli.engine.graph import Graph, Ref
 from nexplain_cli.engine.layers.normalisation import Norm
 from nexplain_cli.engine.walks import Trace, backward
 from nexplain_cli.errors import InputError, quoted
@@ -50,6 +51,9 @@ class GradCam(FeatureImportance):
 
     def lightened(self, steps: int) -> tuple[Explainer, float]:
         return self, 1.0
+
+    def values_read(self) -> Collection[Ref]:
+        return {self._maps.after.source, *self._maps.after.for_backward}
 
     def divisions(self, rows: Rows) -> list[Division]:
         cells = Partition(np.arange(count := int(np.prod(self._grid))), count)

@@ -6,7 +6,7 @@ from functools import cache
 import numpy as np
 
 from nexplain_cli.engine.arrays import Array
-from nexplain_cli.engine.walks import forward
+from nexplain_cli.engine.walks import output_of
 from nexplain_cli.methods.blocks import blocks_for, chunks
 from nexplain_cli.methods.features.interactions import along_order, beside_scores, pair_weights
 from nexplain_cli.methods.features.problem import Estimate, Method, Pairs, Problem, Setting
@@ -60,7 +60,7 @@ def _enumerated(problem: Problem) -> Estimate:
         worth = np.empty((len(steps), targets, len(members)))
         for part in chunks(len(members), len(steps) * rest.row_cost, 2 * blocks_for(rest)):
             points = (members[part] @ steps).reshape(-1, rest.input_size)
-            outputs = forward(rest, points, problem.held.take(pairs.rows.repeat(len(members[part])))).output
+            outputs = output_of(rest, points, problem.held.take(pairs.rows.repeat(len(members[part]))))
             worth[..., part] = seeds @ outputs.reshape(len(steps), -1, rest.output_size).transpose(0, 2, 1)
         # A feature that moves nothing scores exactly nothing.
         gains, moved = worth - worth[..., :1], np.asarray(steps[:, None, :-1].any(axis=3))
@@ -80,16 +80,16 @@ def _sampled(problem: Problem) -> Estimate:
     def gains(row: int, steps: Array, start: Array, orders: Array) -> Array:
         """What each feature adds in its turn: (targets, orders, features)."""
         worth = np.empty((len(problem.seeds), len(orders), len(steps) + 1))
-        worth[..., 0] = problem.seeds[:, row] @ forward(rest, start, problem.held_for(row, 1)).output.T
+        worth[..., 0] = problem.seeds[:, row] @ output_of(rest, start, problem.held_for(row, 1)).T
         for some in chunks(len(orders), len(steps) * rest.row_cost, blocks_for(rest)):
             reached = start
             for turns in chunks(len(steps), rest.row_cost, blocks_for(rest)):
                 points = steps[orders[some, turns]]
                 points[:, 0] += reached
                 reached = np.cumsum(points, axis=1, out=points)[:, -1]
-                outputs = forward(
+                outputs = output_of(
                     rest, points.reshape(-1, rest.input_size), problem.held_for(row, points[..., 0].size)
-                ).output
+                )
                 worth[:, some, 1:][..., turns] = (problem.seeds[:, row] @ outputs.T).reshape(-1, *points.shape[:2])
         return np.take_along_axis(np.diff(worth), np.argsort(orders)[None], axis=2)
 
@@ -100,7 +100,7 @@ def _sampled(problem: Problem) -> Estimate:
             points = (
                 start + coalitions[part].astype(steps.dtype) @ steps for part in chunks(len(coalitions), rest.row_cost)
             )
-            outputs = (forward(rest, some, problem.held_for(row, len(some))).output for some in points)
+            outputs = (output_of(rest, some, problem.held_for(row, len(some))) for some in points)
             return np.hstack([problem.seeds[:, row] @ each.T for each in outputs])
 
         return np.stack([along_order(worth, order) for order in orders], axis=1)

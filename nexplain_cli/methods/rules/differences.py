@@ -9,9 +9,9 @@ from nexplain_cli.engine.arrays import Array, shaped, summed_to
 from nexplain_cli.engine.graph import Ref
 from nexplain_cli.engine.layer import Affine, Layer, Multipliers, Step
 from nexplain_cli.engine.layers.activations import Elementwise, Softmax
+from nexplain_cli.engine.layers.max_pooling import MaxPool
 from nexplain_cli.engine.layers.merges import Where
 from nexplain_cli.engine.layers.normalisation import Norm
-from nexplain_cli.engine.layers.pooling import MaxPool
 from nexplain_cli.engine.layers.products import Divide, Product
 from nexplain_cli.engine.walks import Rule, Trace
 from nexplain_cli.methods.rules.table import rule_for
@@ -44,11 +44,13 @@ def _rescale(layer: Elementwise, multiplier: Array, change: Change) -> Multiplie
     """Δφ/Δz (Shrikumar et al., 2017)."""
     (start,), (end,) = change.start.inputs, change.end.inputs
     if layer.formula.straight:
-        rates = layer.slope(change.end).astype(end.dtype)
+        rates = layer.slope(change.end).astype(end.dtype, order="C")
         for kink in layer.kinks:
-            at = np.nonzero((start > kink) != (end > kink))
-            rates[at] = (change.end.output[at] - change.start.output[at]) / (end[at] - start[at])
-        return (multiplier * rates,)
+            cells = np.flatnonzero((start > kink) != (end > kink))
+            before, after = start.take(cells), end.take(cells)
+            rates.ravel()[cells] = (layer.forward_at(after, cells) - layer.forward_at(before, cells)) / (after - before)
+        rates *= multiplier
+        return (rates,)
     move = end - start
     # Over a tiny move the quotient is mostly rounding, while the slope midway is right to second order.
     close = abs(move) <= np.finfo(move.dtype).eps ** (1 / 3) * (1 if layer.stays_finite else np.minimum(abs(start), 1))
@@ -74,11 +76,15 @@ def _quotient(layer: Divide, multiplier: Array, change: Change) -> Multipliers:
 def _maximum(layer: MaxPool, multiplier: Array, change: Change) -> Multipliers:
     """Each cell counts for the share of the straight line on which it wins."""
     first, windows, times, losers, winners = layer.handovers(change.start.inputs[0], change.end.inputs[0])
-    shares = (first[:, None] == np.arange(layer.over.cells)).astype(multiplier.dtype)
-    np.add.at(shares, (windows, losers), times - 1)
-    np.add.at(shares, (windows, winners), 1 - times)
-    by_cell = np.moveaxis(shares.reshape(*multiplier.shape, -1), -1, 1)
-    return (layer.over.scatter(by_cell * multiplier[:, None]),)
+    shares, (rows, places) = first.astype(multiplier.dtype, order="C"), np.divmod(windows, layer.size)
+    for cells, change_of_share in ((losers, times - 1), (winners, 1 - times)):
+        np.add.at(
+            shares.ravel(),
+            (rows * layer.over.cells + cells) * layer.size + places,
+            change_of_share.astype(shares.dtype),
+        )
+    shares *= multiplier[:, None]
+    return (layer.over.scatter(shares),)
 
 
 def _mixed(layer: Layer, multiplier: Array, change: Change) -> Multipliers:

@@ -106,10 +106,11 @@ class Bracket(NamedTuple):
 
 def count_switches(paths: Paths) -> Array:
     """Per path, the switches that its two ends show. Units that switch and switch back are not counted."""
-    start, end = (forward(paths.network, points, paths.held) for points in (paths.starts, paths.ends))
+    network, kept = paths.network, paths.network.for_backward
+    start, end = (forward(network, points, paths.held, keep=kept).values for points in (paths.starts, paths.ends))
     counts = np.zeros(len(paths.starts), np.intp)
-    for node in _varying_nodes(paths.network):
-        if found := node.layer.switches(start.values[node.inputs[0]], end.values[node.inputs[0]]):
+    for node in _varying_nodes(network):
+        if (source := node.inputs[0]) in kept and (found := node.layer.switches(start[source], end[source])):
             counts += np.bincount(found.segments, minlength=len(counts))
     return counts
 

@@ -4,7 +4,7 @@ Each segment takes DeepLIFT's multipliers between its two ends. They conserve it
 number of segments, and they tend to the true gradient as it shrinks.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 from typing import NamedTuple
 
@@ -13,8 +13,8 @@ import numpy as np
 from nexplain_cli.engine.arrays import Array, shaped
 from nexplain_cli.engine.layer import Layer, Step
 from nexplain_cli.engine.layers.normalisation import Norm
-from nexplain_cli.engine.walks import forward, pull
-from nexplain_cli.methods.blocks import chunks
+from nexplain_cli.engine.walks import Trace, forward, pull
+from nexplain_cli.methods.blocks import BLOCK_VALUES, chunks
 from nexplain_cli.methods.features.path_integral.pieces import Paths
 from nexplain_cli.methods.parallel import in_parallel
 from nexplain_cli.methods.rules.differences import between
@@ -23,6 +23,7 @@ GOAL = 0.01  # of the scores' size
 FIRST_SEGMENTS, MOST_FIRST_SEGMENTS = 16, 256
 FIRST_SECONDS = 0.1  # a cheap path starts with more segments, and ends far inside the goal
 BLOCKS = 48  # of values that one pass may hold; a layer's weights are read once for all its points
+RUN = 4  # of spans that one thread scores in turn, where a pass holds a single point
 
 
 class Spans(NamedTuple):
@@ -35,6 +36,10 @@ class Spans(NamedTuple):
 
     def take(self, index: Array) -> "Spans":
         return Spans(*(part[index] for part in self))
+
+
+def _joined(parts: Iterable[Spans]) -> Spans:
+    return Spans(*map(np.concatenate, zip(*parts, strict=True)))
 
 
 class SegmentIntegral:
@@ -59,35 +64,54 @@ class SegmentIntegral:
             worst = min(int(np.searchsorted(np.cumsum(urgency[order]), 0.7 * urgency.sum())) + 1, room // (cuts - 1))
             chosen, kept = spans.take(order[:worst]), spans.take(order[worst:])
             finer = self._scored(np.linspace(chosen.starts, chosen.ends, cuts + 1, axis=1))
-            spans = Spans(*map(np.concatenate, zip(kept, finer, strict=True)))
+            spans = _joined([kept, finer])
 
     def _scored(self, edges: Array) -> Spans:
         """`edges` has a line for each run of neighbouring spans, which share the points between them."""
         cost = 2 * self._path.network.row_cost
+        if 2 * cost > BLOCKS * BLOCK_VALUES:
+            runs = [line[first : first + RUN + 1] for line in edges for first in range(0, len(line) - 1, RUN)]
+            return _joined(in_parallel(self._score_in_turn, runs))
         runs = [line[part.start : part.stop + 1] for line in edges for part in chunks(len(line) - 1, cost, BLOCKS)]
         batches = [runs[part] for part in chunks(len(runs), cost * max(map(len, runs)), BLOCKS)]
-        return Spans(*map(np.concatenate, zip(*in_parallel(self._score_runs, batches), strict=True)))
+        return _joined(in_parallel(self._score_runs, batches))
 
     def _score_runs(self, runs: list[Array]) -> Spans:
         times = np.concatenate([np.linspace(run[0], run[-1], 2 * len(run) - 1) for run in runs])
         firsts = np.cumsum([0, *(2 * len(run) - 1 for run in runs[:-1])])
         starts = np.concatenate([first + 2 * np.arange(len(run) - 1) for first, run in zip(firsts, runs, strict=True)])
-        path, zeros = self._path, np.zeros(len(times), np.intp)
-        points = path.points(zeros, times)
-        points[times == 1] = path.ends  # exactly, whatever the rounding
-        trace = forward(path.network, points, path.held.take(zeros))
+        trace = self._trace(times)
 
         def score(low: Array | slice, high: Array | slice) -> Array:
-            end, widths = trace.take(high), times[high] - times[low]
-            rule = between(trace.take(low), end, _discrete_gradient, "integrated-gradients")
-            multipliers = (pull(end, np.tile(seed, (len(widths), 1)), rule) for seed in self._seeds)
-            self._pulse()
-            return np.stack([self._score(each) for each in multipliers], axis=1) * widths[:, None, None]
+            return self._across(trace.take(low), trace.take(high), times[high] - times[low])
 
         # Slices copy nothing, at the price of a segment from each run's end to the next one's start.
         halves = score(slice(-1), slice(1, None))
         wholes = score(slice(0, -1, 2), slice(2, None, 2)) if len(runs) == 1 else score(starts, starts + 2)
         return Spans(times[starts], times[starts + 2], halves[starts] + halves[starts + 1], wholes)
+
+    def _score_in_turn(self, run: Array) -> Spans:
+        """Holds three points at most, and hands each span's end to the next."""
+        start, fine, coarse = self._trace(run[:1]), [], []
+        for times in np.linspace(run[:-1], run[1:], 3, axis=1):
+            middle, end, half = self._trace(times[1:2]), self._trace(times[2:]), np.diff(times[:2])
+            fine.append(self._across(start, middle, half) + self._across(middle, end, half))
+            coarse.append(self._across(start, end, 2 * half))
+            start = end
+        return Spans(run[:-1], run[1:], np.concatenate(fine), np.concatenate(coarse))
+
+    def _trace(self, times: Array) -> Trace:
+        path, zeros = self._path, np.zeros(len(times), np.intp)
+        points = path.points(zeros, times)
+        points[times == 1] = path.ends  # exactly, whatever the rounding
+        return forward(path.network, points, path.held.take(zeros), keep=path.network.for_backward)
+
+    def _across(self, start: Trace, end: Trace, widths: Array) -> Array:
+        """The scores of the segments between these traces' rows."""
+        rule = between(start, end, _discrete_gradient, "integrated-gradients")
+        multipliers = (pull(end, np.tile(seed, (len(widths), 1)), rule) for seed in self._seeds)
+        self._pulse()
+        return np.stack([self._score(each) for each in multipliers], axis=1) * widths[:, None, None]
 
 
 def _discrete_gradient(layer: Layer, multiplier: Array, start: Step, end: Step) -> Array:

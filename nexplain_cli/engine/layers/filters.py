@@ -1,0 +1,82 @@
+"""The arithmetic of a convolution: a dense layer over patches."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from nexplain_cli.engine.arrays import Array, Shape, check_size, shaped
+from nexplain_cli.engine.layers import window
+from nexplain_cli.engine.layers.window import Axis, Windows
+
+
+@dataclass(frozen=True, eq=False)
+class Filter:
+    """The linear map from an image to its feature maps. Patches and maps are (groups, rows, positions, size).
+
+    They are views of memory in the image's own order, so that copies run along its lines.
+    """
+
+    windows: Windows
+    image_shape: Shape
+    maps_shape: Shape
+    matrices: Array  # (groups, inputs, units)
+
+    @classmethod
+    def of(cls, axes: Sequence[Axis], weights: Array, groups: int, channels: str) -> "Filter":
+        """`weights` are (maps, image channels per group, *kernel)."""
+        windows = Windows(axes, weights.shape[1] * groups, channels)
+        check_size(image_shape := window.with_channels(windows.count, tuple(axis.extent for axis in axes), channels))
+        by_input = weights if channels == "first" else np.moveaxis(weights, 1, -1)
+        matrices = by_input.reshape(groups, len(weights) // groups, -1).mT
+        return cls(windows, image_shape, window.with_channels(len(weights), windows.positions, channels), matrices)
+
+    @property
+    def is_first(self) -> bool:
+        return self.windows.channels == "first"
+
+    def patches(self, images: Array) -> Array:
+        groups, inputs, _ = self.matrices.shape
+        cells, positions = self.windows.view(images), math.prod(self.windows.positions)
+        if self.is_first:
+            return shaped(cells, (groups, inputs, positions)).transpose(1, 0, 3, 2)
+        grouped = shaped(cells, (groups, self.windows.count // groups, *cells.shape[2:]))
+        return grouped.transpose(self._last_order).reshape(groups, len(images), positions, inputs)
+
+    def unpatch(self, patches: Array) -> Array:
+        (groups, rows, _, _), windows = patches.shape, self.windows
+        if self.is_first:
+            cells = patches.transpose(1, 0, 3, 2)
+        else:
+            cells = patches.reshape(groups, rows, *windows.positions, *windows.kernel, windows.count // groups)
+            cells = cells.transpose(np.argsort(self._last_order))
+        return windows.scatter(shaped(cells, (windows.count, *windows.kernel, *windows.positions)))
+
+    def by_group(self, maps: Array) -> Array:
+        (groups, _, units), positions = self.matrices.shape, math.prod(self.windows.positions)
+        if self.is_first:
+            return shaped(maps, (groups, units, positions)).transpose(1, 0, 3, 2)
+        return shaped(maps, (positions, groups, units)).transpose(2, 0, 1, 3)
+
+    def ungrouped(self, by_group: Array) -> Array:
+        return shaped(by_group.transpose((1, 0, 3, 2) if self.is_first else (1, 2, 0, 3)), self.maps_shape)
+
+    def apply(self, images: Array) -> Array:
+        return self.ungrouped(self._times(self.patches(images), self.matrices))
+
+    def apply_transposed(self, maps: Array) -> Array:
+        return self.unpatch(self._times(self.by_group(maps), self.matrices.mT))
+
+    def _times(self, vectors: Array, matrices: Array) -> Array:
+        if self.is_first:
+            return (matrices.mT @ vectors.transpose(1, 0, 3, 2)).transpose(1, 0, 3, 2)
+        lines = vectors.reshape(len(vectors), -1, vectors.shape[3])
+        return (lines @ matrices).reshape(*vectors.shape[:3], matrices.shape[2])
+
+    @cached_property
+    def _last_order(self) -> tuple[int, ...]:
+        """From (rows, groups, channels, *kernel, *positions) to (groups, rows, *positions, *kernel, channels)."""
+        rank = len(self.windows.axes)
+        return 1, 0, *range(3 + rank, 3 + 2 * rank), *range(3, 3 + rank), 2
