@@ -26,6 +26,7 @@ CASES = {
         {"weights": normal(2, 3, 1, 4), "bias": normal(4), "stride": 2, "padding": "same", "groups": 2,
          "channels": "last"},
     ),
+    "depthwise": ((2, 5, 4), "conv", {"weights": normal(2, 1, 3, 2), "groups": 2, "stride": 2, "padding": 1}),
     "conv uneven": ((1, 4, 4), "conv", {"weights": normal(2, 1, 3, 3), "padding": [[2, 0], [0, 1]]}),
     "transposed": (
         (4, 2, 3), "conv_transpose",

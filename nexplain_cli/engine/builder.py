@@ -27,7 +27,7 @@ class GraphBuilder:
         self.nodes: list[Node] = []
         self.inputs: dict[str, Ref] = {}
         self._parameters: dict[Hashable, Parameter] = {}
-        self._workspace = 0
+        self._values = 0
         self._alone: set[Ref] = set()
         if input_shape is not None:
             self.input(INPUT, input_shape)
@@ -116,8 +116,8 @@ class GraphBuilder:
         if len(self.nodes) - len(self.inputs) >= limits.LAYER_COUNT:
             raise InputError(f"the model has more than {limits.LAYER_COUNT:,} layers and activations, the limit.")
         check_size(layer.shape)
-        self._workspace += layer.workspace
-        if self._workspace > limits.NETWORK_VALUES:
+        self._values += layer.size
+        if self._values > limits.NETWORK_VALUES:
             raise InputError(f"the model holds over {limits.NETWORK_VALUES:,} values a row, which is the limit.")
         self.nodes.append(Node(name, layer, tuple(inputs), recipe))
         return self.last

@@ -34,6 +34,7 @@ def unrolled(graph: Graph) -> Graph:
             nodes.append(replace(node, inputs=tuple(moved[source] for source in node.inputs)))
         moved.append(len(nodes) - 1)
     inputs, outputs = ({name: moved[ref] for name, ref in each.items()} for each in (graph.inputs, graph.outputs))
-    if (whole := Graph(tuple(nodes), inputs, outputs)).row_cost > limits.NETWORK_VALUES:
+    whole = Graph(tuple(nodes), inputs, outputs)
+    if sum(layer.size for layer in whole.layers) > limits.NETWORK_VALUES:
         raise InputError(f"the model holds over {limits.NETWORK_VALUES:,} values a row, which is the limit.")
     return whole

@@ -11,6 +11,7 @@ from nexplain_cli.core.model import Model
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.engine.graph import Graph, Ref
 from nexplain_cli.engine.layers.convolution import Convolution
+from nexplain_cli.engine.layers.rearrange import Permute
 from nexplain_cli.engine.walks import Trace
 from nexplain_cli.errors import InputError, quoted
 
@@ -35,14 +36,9 @@ class Site:
 
     @cached_property
     def channel_axis(self) -> int:
-        """0 after a convolution whose channels come first, and otherwise the last."""
-        graph, ref = self.before, self.before.output
-        while ref != graph.source and not isinstance(graph.layer(ref), Convolution):
-            if graph.layer(ref).kind in ("permute", "reshape", "dense"):
-                return -1
-            ref = next(source for source in graph.nodes[ref].inputs if source in graph.varying)
-        layer = graph.layer(ref)
-        return 0 if isinstance(layer, Convolution) and layer.filter.is_first else -1
+        """Where a convolution's channels have come to lie; elsewhere, the last axis."""
+        axis = _channel_axes(self.before).get(self.before.output, -1)
+        return -1 if axis == len(self.after.input_shape) - 1 else axis
 
     @cached_property
     def layout(self) -> Features:
@@ -65,11 +61,19 @@ class Site:
 
 def last_with_maps(network: Graph) -> Ref | None:
     """The last value that a convolution's positions still run through."""
-    maps: set[Ref] = set()
-    for ref in network.order:
-        layer, sources = network.layer(ref), network.nodes[ref].inputs
-        ranks = {len(network.layer(source).shape) for source in sources if source in maps}
-        if isinstance(layer, Convolution) or (len(layer.shape) in ranks and layer.kind != "reshape"):
-            maps.add(ref)
+    maps = _channel_axes(network)
     spread = (stage.last for stage in reversed(network.stages) if stage.last in maps)
     return next((ref for ref in spread if sum(size > 1 for size in network.layer(ref).shape) > 1), None)
+
+
+def _channel_axes(network: Graph) -> dict[Ref, int]:
+    """For each value that a convolution's positions run through."""
+    axes: dict[Ref, int] = {}
+    for ref in network.order:
+        layer, sources = network.layer(ref), network.nodes[ref].inputs
+        before = [axes[each] for each in sources if each in axes and len(network.layer(each).shape) == len(layer.shape)]
+        if isinstance(layer, Convolution):
+            axes[ref] = 0 if layer.filter.is_first else len(layer.shape) - 1
+        elif before and layer.kind != "reshape":
+            axes[ref] = layer.order.index(before[0] + 1) - 1 if isinstance(layer, Permute) else before[0]
+    return axes

@@ -1,6 +1,7 @@
 """Convolution and its transpose."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -10,6 +11,7 @@ from nexplain_cli.engine.arrays import Array, Shape
 from nexplain_cli.engine.layer import Affine
 from nexplain_cli.engine.layers import window
 from nexplain_cli.engine.layers.dense import check_bias
+from nexplain_cli.engine.layers.depthwise import DepthwiseFilter
 from nexplain_cli.engine.layers.filters import Filter
 from nexplain_cli.engine.layers.kernel_views import BiasView, KernelView, TransposedKernelView
 from nexplain_cli.engine.layers.window import Axis, Padding, Sizes
@@ -93,7 +95,7 @@ def conv(
     )
     check_bias(bias, len(ordered))
     axes = window.sliding(extent, ordered.shape[2:], stride, padding, dilation)
-    made = Filter.of(axes, ordered, groups, channels)
+    made = _filter(axes, ordered, groups, channels)
     return Convolution("conv", made.maps_shape, made, weights, bias)
 
 
@@ -126,8 +128,13 @@ def conv_transpose(
     for n, (before, after) in enumerate(window.paddings(padding, stretched, spans, strides)):
         size = stretched[n] if padding == "same" else stretched[n] - strides[n] + spans[n] - before - after
         axes.append(Axis(size + extra[n], ordered.shape[2 + n], strides[n], gaps[n], before, after, extent[n]))
-    made = Filter.of(axes, ordered, groups, channels)
+    made = _filter(axes, ordered, groups, channels)
     return Convolution("conv_transpose", made.image_shape, made, weights, bias)
+
+
+def _filter(axes: Sequence[Axis], ordered: Array, groups: int, channels: str) -> Filter:
+    is_depthwise = ordered.shape[:2] == (groups, 1) and groups > 1
+    return (DepthwiseFilter if is_depthwise else Filter).of(axes, ordered, groups, channels)
 
 
 def _maps_first(weights: Array, extent: Shape, groups: int, channels: str) -> Array:

@@ -47,6 +47,11 @@ class Filter:
 
     def unpatch(self, patches: Array) -> Array:
         (groups, rows, _, _), windows = patches.shape, self.windows
+        if all(
+            axis.span == axis.stride == 1 and axis.before == 0 and axis.positions == axis.extent
+            for axis in windows.axes
+        ):
+            return self._joined(patches, self.image_shape)  # each patch is a pixel
         if self.is_first:
             cells = patches.transpose(1, 0, 3, 2)
         else:
@@ -61,13 +66,16 @@ class Filter:
         return shaped(maps, (positions, groups, units)).transpose(2, 0, 1, 3)
 
     def ungrouped(self, by_group: Array) -> Array:
-        return shaped(by_group.transpose((1, 0, 3, 2) if self.is_first else (1, 2, 0, 3)), self.maps_shape)
+        return self._joined(by_group, self.maps_shape)
 
     def apply(self, images: Array) -> Array:
         return self.ungrouped(self._times(self.patches(images), self.matrices))
 
     def apply_transposed(self, maps: Array) -> Array:
         return self.unpatch(self._times(self.by_group(maps), self.matrices.mT))
+
+    def _joined(self, by_group: Array, shape: Shape) -> Array:
+        return shaped(by_group.transpose((1, 0, 3, 2) if self.is_first else (1, 2, 0, 3)), shape)
 
     def _times(self, vectors: Array, matrices: Array) -> Array:
         if self.is_first:

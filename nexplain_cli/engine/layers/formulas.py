@@ -29,7 +29,7 @@ def _at(*kinks: float) -> Callable[..., tuple[float, ...]]:
 
 def sigmoid(z: Array) -> Array:
     decay = np.exp(-abs(z))
-    return np.where(z >= 0, 1, decay) / (1 + decay)
+    return np.maximum(decay, z >= 0) / (1 + decay)
 
 
 def _sigmoid_slope(z: Array) -> Array:
