@@ -1,5 +1,6 @@
 """Every command on image files, and what a person sees of it."""
 
+import os
 import re
 import shutil
 
@@ -114,3 +115,25 @@ def test_a_folder_takes_flat_memory(write):
             shutil.copy("one.jpg", write(f"{count}/{n}.jpg", ""))
         peaks.append(peak_megabytes("contrib", "--weights", MODEL, "--input", count, "--format", "jsonl"))
     assert peaks[1] < peaks[0] + 25  # the decoded files alone would be 66 MB
+
+
+def test_a_plot_never_replaces_an_image_that_a_table_names(write, tmp_path):
+    shutil.copy(RING, "ring.png")
+    rows = write("rows.csv", "image\nring.png\n")
+    nexplain("contrib", "--weights", MODEL, "--input", rows, "--plot", "ring.png").refused("would be overwritten")
+    assert (tmp_path / "ring.png").read_bytes() == RING.read_bytes()
+
+
+def test_what_only_has_an_images_name_is_skipped(write):
+    shutil.copy(RING, write("folder/a.png", ""))
+    os.mkfifo("folder/pipe.png")
+    os.symlink("nowhere", "folder/link.png")  # noqa: PTH211
+    result = nexplain("predict", "--weights", MODEL, "--input", "folder", "--format", "csv")
+    assert len(result.csv) == 1 and "link.png, pipe.png" in result.err
+
+
+def test_logits_that_may_be_taken_for_a_representation_get_a_notice(write):
+    shutil.copy(SHAPES / "model.npz", "model.npz")
+    arguments = ["--weights", write("m.yaml", re.sub(", activation: softmax|outputs:.*", "", MODEL.read_text()))]
+    assert "pass --task classifier" in nexplain("contrib", *arguments, "--input", RING).err
+    assert not nexplain("contrib", *arguments, "--input", RING, "--task", "encoder").err

@@ -60,7 +60,7 @@ def dependence_of(context: Context, rows: RowStore, given: Mapping[str, Any]) ->
     model, method = context.model, choose("method", given["method"], DEPENDENCE_METHODS)
     layout, sweeper = model.layout, Sweeper(model, rows, given["target"], context.progress)
     if layout.medium != "table":
-        raise InputError(f"dependence overwrites a table's column, and this model reads {layout.medium}.")
+        raise InputError(f"dependence overwrites a table's column, and this model reads {layout.medium} data.")
     if method == "ale" and given["individual"]:
         raise InputError("--individual goes with --method pdp, since a local effect has no curve for one row.")
     named = list(dict.fromkeys(map(layout.find, given["feature"])))

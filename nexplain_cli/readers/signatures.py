@@ -5,7 +5,7 @@ import re
 from nexplain_cli.errors import InputError
 
 GIVE_A_TABLE = "Give a CSV, Parquet or .npy file."
-PIXELS = "Save its pixels with numpy.save, in the model's own shape."
+PIXELS = "A model of images takes a PNG, JPEG or WebP file, by a name that ends in its suffix."
 UNPACK = "Unpack it, or pipe it in, as in: zcat rows.csv.gz | nexplain ... --input -"
 KINDS = {
     rb"\x89PNG": f"a PNG image, not a table. {PIXELS}",

@@ -133,7 +133,7 @@ class Rules:
         model, table = self._context.model, self._source.all_rows()
         if model.layout.medium in ("text", "image") or model.resize:
             raise InputError(
-                f"it tries other values in a table's column, and this model reads {model.layout.medium}. "
+                f"it tries other values in a table's column, and this model reads {model.layout.medium} data. "
                 "Use max_share, or predictions on rows that you have changed."
             )
         trial = trial_of(model.layout, section.text("feature"), table)

@@ -21,6 +21,7 @@ from nexplain_cli.readers.digests import model_sha256
 from nexplain_cli.readers.tables.columns import TableOptions
 from nexplain_cli.readers.tables.levels import LevelReader
 from nexplain_cli.readers.tables.selection import parse_changes
+from nexplain_cli.readers.tables.image_columns import ImagePaths
 from nexplain_cli.readers.tables.table import Table
 
 # Every option that a run reads, by its flag's name, and its value when not given.
@@ -109,6 +110,8 @@ class Context:
             if self.options["set"]:
                 self.model = replace(self.model, settings={**self.model.settings, "set": self._changes_in_words()})
         self.files += source.files
+        if isinstance(table, ImagePaths):
+            table.files = self.files
         for notice in table.notices:
             self.notify(notice)
         table.notify = self.notify

@@ -18,6 +18,7 @@ from nexplain_cli.readers.models.images import with_assumed_images, with_patches
 from nexplain_cli.readers.tables.images import names_images
 
 FIRST_BYTES, MANY_NUMBERS = 1 << 16, 500
+LOGITS = "Taking it for an encoder. If its outputs are a classifier's logits, pass --task classifier."
 
 
 def with_image_options(model: Model, options: Mapping[str, Any]) -> Model:
@@ -32,6 +33,8 @@ def with_image_options(model: Model, options: Mapping[str, Any]) -> Model:
         model = with_patches(model)
     if model.layout.medium == "image" and options["set"]:
         raise InputError("--set changes a table's features, but the model reads images. Give the changed image.")
+    if model.layout.medium == "image" and _may_give_logits(model):
+        model = replace(model, assumptions=(*model.assumptions, LOGITS))
     if column is not None:
         if model.layout.medium != "image":
             raise InputError(
@@ -39,6 +42,11 @@ def with_image_options(model: Model, options: Mapping[str, Any]) -> Model:
             )
         model = model.with_inputs(layout=replace(model.layout, columns=(column,)))
     return model if patch is None else _with_patch(model, patch, options["parts"])
+
+
+def _may_give_logits(model: Model) -> bool:
+    is_guessed = model.task == "encoder" and model.head.declared_task is None
+    return is_guessed and model.network.layer(model.network.output).kind == "dense"
 
 
 def _with_patch(model: Model, patch: Any, parts: str | None) -> Model:

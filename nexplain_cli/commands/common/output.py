@@ -78,6 +78,7 @@ class Output:
         from nexplain_cli.render.plots.canvas import drawn
 
         assert self.plot is not None
+        refuse_overwriting(self.plot, self._sources)  # again, since a table's images are known only once it is read
         picture, lacks_characters = drawn(draw, self.plot.suffix.lower()[1:])
         self.write_beside(self.plot, lambda: picture)
         if lacks_characters:

@@ -20,6 +20,7 @@ from nexplain_cli.methods.features.importance import FeatureImportance, FeatureO
 from nexplain_cli.methods.sites import Site, last_with_maps
 from nexplain_cli.methods.targets import Pick
 
+NOTE = "Grad-CAM shows only what raises the target, on its layer's own grid."
 MOST_OTHER_TOKENS = 8  # a transformer puts its class token and registers ahead of the patches
 
 
@@ -45,7 +46,7 @@ class GradCam(FeatureImportance):
         settings |= {"parts": "patch", "at": self._maps.name, "grid": list(self._grid), **model.settings}
         metadata = Metadata(
             "feature-importance", "grad-cam", model.task, settings, model.layout, target.quantity, False,
-            checked_tolerance(request.tolerance, model), ("Grad-CAM shows only what raises the target.",),
+            checked_tolerance(request.tolerance, model), (NOTE,),
         )  # fmt: skip
         super().__init__(model, target, metadata)
 

@@ -29,6 +29,7 @@ class ImagePaths(Table):
         super().__init__(texts.name, texts._layout)
         self._texts, self._folder = texts, folder
         self.columns, self.pipe = texts.columns, texts.pipe
+        self.files: list[Path] = []  # grows by each file that a row names
 
     def blocks(self, needed: Sequence[range] | None = None) -> Iterator[Rows]:
         self._spans = needed
@@ -50,6 +51,7 @@ class ImagePaths(Table):
                 f"{self.name}: row {row}: there is no file {quoted(cell)}. Give each image's path from the table's "
                 "folder, in the column that --image-column names."
             )
+        self.files.append(Path(path))
         return path
 
     def estimated_rows(self) -> int | None:

@@ -93,7 +93,7 @@ def _entries(folder: Path, prefix: str, above: frozenset[Path]) -> Iterator[tupl
         if path.is_dir() and not is_hidden:
             yield from _entries(path, f"{prefix}{path.name}/", above | {real})
         else:
-            yield prefix + path.name, not is_hidden and path.suffix.lower() in SUFFIXES
+            yield prefix + path.name, not is_hidden and path.suffix.lower() in SUFFIXES and path.is_file()
 
 
 def _natural(path: Path) -> tuple[list[Any], str]:

@@ -33,6 +33,7 @@ def attribution_table(blocks: Iterable[Attributions], totals: Totals, view: View
     metadata, page = totals.metadata, Page(screen)
     unshown = ("task", "samples") if metadata.method == "integrated-gradients" else ("task",)
     facts = {key: value for key, value in metadata.settings.items() if key not in (*unshown, "interactions")}
+    facts |= {"grid": "x".join(map(str, facts["grid"]))} if "grid" in facts else {}
     page.heading(f"{TITLES[metadata.command]}: {metadata.task} model, {metadata.method}", facts)
     for note in metadata.notes:
         page.line(note)
