@@ -12,31 +12,35 @@ if TYPE_CHECKING:
     from nexplain_cli.api.dependence import dependence as dependence
     from nexplain_cli.api.evaluate.run import evaluate as evaluate
     from nexplain_cli.api.example_importance import example_importance as example_importance
+    from nexplain_cli.api.explain import explain as explain
     from nexplain_cli.api.feature_importance import feature_importance as feature_importance
     from nexplain_cli.api.inspect import inspect as inspect
     from nexplain_cli.api.inspect import load_model as load_model
-    from nexplain_cli.api.partitions import explain_partitions as explain_partitions
-    from nexplain_cli.api.partitions import search_partitions as search_partitions
+    from nexplain_cli.api.partitions.explaining import explain_partitions as explain_partitions
+    from nexplain_cli.api.partitions.searching import search_partitions as search_partitions
     from nexplain_cli.api.predict import predict as predict
-    from nexplain_cli.core.model import Model as Model
-    from nexplain_cli.core.results.attributions import Attributions as Attributions
-    from nexplain_cli.core.results.counterfactuals import Counterfactuals as Counterfactuals
-    from nexplain_cli.core.results.dependence import Dependence as Dependence
-    from nexplain_cli.core.results.example_scores import ExampleScores as ExampleScores
-    from nexplain_cli.core.results.findings import CheckReport as CheckReport
-    from nexplain_cli.core.results.findings import Evaluation as Evaluation
+    from nexplain_cli.api.results.attributions import Attributions as Attributions
+    from nexplain_cli.api.results.decisions import Counterfactuals as Counterfactuals
+    from nexplain_cli.api.results.decisions import Dependence as Dependence
+    from nexplain_cli.api.results.examples import ExampleScores as ExampleScores
+    from nexplain_cli.api.results.findings import CheckReport as CheckReport
+    from nexplain_cli.api.results.findings import Evaluation as Evaluation
+    from nexplain_cli.api.results.loading import load_result as load_result
+    from nexplain_cli.api.results.model import Model as Model
+    from nexplain_cli.errors import ExplanationWarning as ExplanationWarning
     from nexplain_cli.errors import InputError as InputError
 
 __version__ = "0.1.0"
 _HOMES = {
-    "Attributions": "core.results.attributions",
-    "CheckReport": "core.results.findings",
-    "Counterfactuals": "core.results.counterfactuals",
-    "Dependence": "core.results.dependence",
-    "Evaluation": "core.results.findings",
-    "ExampleScores": "core.results.example_scores",
+    "Attributions": "api.results.attributions",
+    "CheckReport": "api.results.findings",
+    "Counterfactuals": "api.results.decisions",
+    "Dependence": "api.results.decisions",
+    "Evaluation": "api.results.findings",
+    "ExampleScores": "api.results.examples",
+    "ExplanationWarning": "errors",
     "InputError": "errors",
-    "Model": "core.model",
+    "Model": "api.results.model",
     "check": "api.check.run",
     "contrib": "api.contrib",
     "contributions": "api.contrib",
@@ -45,12 +49,14 @@ _HOMES = {
     "dependence": "api.dependence",
     "evaluate": "api.evaluate.run",
     "example_importance": "api.example_importance",
-    "explain_partitions": "api.partitions",
+    "explain": "api.explain",
+    "explain_partitions": "api.partitions.explaining",
     "feature_importance": "api.feature_importance",
     "inspect": "api.inspect",
     "load_model": "api.inspect",
+    "load_result": "api.results.loading",
     "predict": "api.predict",
-    "search_partitions": "api.partitions",
+    "search_partitions": "api.partitions.searching",
 }
 if not TYPE_CHECKING:  # a type checker reads only a literal list, and goes by the imports above
     __all__ = list(_HOMES)

@@ -26,6 +26,16 @@ SCORING_FEATURES = (*AGAINST_BASELINE, "grad-cam", "contrib")  # row by row
 EVALUATED_METHODS = (*SCORING_FEATURES, *EXAMPLE_METHODS)
 DEPENDENCE_METHODS = ("pdp", "ale")
 CHECK_FORMATS = ("table", "json", "markdown")
+EXTENSIONS = {
+    ".csv": "csv",
+    ".json": "json",
+    ".jsonl": "jsonl",
+    ".ndjson": "jsonl",
+    ".parquet": "parquet",
+    ".pq": "parquet",
+}
+PICTURES = (".png", ".svg", ".pdf")
+PLOTS = ("waterfall", "beeswarm", "bar")
 WORDS = {
     "layout": ("in-out", "out-in"),
     "task": ("classifier", "autoencoder", "multilabel", "regression", "encoder"),

@@ -11,6 +11,10 @@ class InputError(ValueError):
     """A model, table or option that cannot be used. The message says where, why and what to do."""
 
 
+class ExplanationWarning(UserWarning):
+    """A doubt about a result, as its `warnings` lists them, or a failed check."""
+
+
 @contextmanager
 def located(place: object) -> Iterator[None]:
     """Put a file, line or layer in front of any InputError raised inside."""

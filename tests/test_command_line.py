@@ -9,7 +9,6 @@ import pytest
 from helpers import COMMAND, SAMPLES, nexplain, peak_megabytes, sample
 
 from nexplain_cli import __version__
-from nexplain_cli.commands.common import messages
 from nexplain_cli.commands.main import cli, run
 
 LOAN = "features: [age, income]\nlayers: [{weights: [[2], [-1]], bias: [1]}]"
@@ -161,7 +160,7 @@ def test_inspect():
 
 
 def test_long_work_shows_progress(monkeypatch, loan):
-    monkeypatch.setattr(messages, "LOG_SECONDS", 0)
+    monkeypatch.setattr("nexplain_cli.render.progress.LOG_SECONDS", 0)
     assert "Progress: rows: 3 of about 3" in nexplain("contrib", *loan).err
 
 

@@ -85,7 +85,7 @@ def test_one_long_pass_is_refused_near_its_start(slow):
 def test_rules_that_try_values_are_timed_and_show_progress(slow, write, monkeypatch, rule):
     command = ["check", write("gate.yaml", f"checks: [{rule}]"), *CREDIT]
     with monkeypatch.context() as patch:
-        patch.setattr("nexplain_cli.commands.common.messages.LOG_SECONDS", 0)
+        patch.setattr("nexplain_cli.render.progress.LOG_SECONDS", 0)
         assert "trying values of sex: 2,000 of about 2,000" in nexplain(*command).err
     slow(Model, "run", lambda self, network, rows: len(rows) * 9 * 1.8)
     assert hours(nexplain(*command)) == 9

@@ -6,6 +6,8 @@ from dataclasses import replace
 from nexplain_cli.api.context.context import Context
 from nexplain_cli.api.context.input import Input
 from nexplain_cli.api.reasons import with_reasons
+from nexplain_cli.api.results import attributions as public
+from nexplain_cli.api.results.result import delivered
 from nexplain_cli.core.results.attributions import Attributions
 from nexplain_cli.core.results.totals import Totals
 from nexplain_cli.core.rows import Rows
@@ -13,7 +15,7 @@ from nexplain_cli.methods.explainer import Explainer
 
 
 class Explaining:
-    """Ask once, for `stream` or for `collect`."""
+    """Ask once, for `stream`, `collect` or `result`."""
 
     def __init__(self, context: Context, source: Input, explainer: Explainer) -> None:
         self._context, self._explainer = context, explainer
@@ -43,6 +45,12 @@ class Explaining:
         self._context.check_columns_exist()
         rows = Rows.join(list(self._blocks))
         return Attributions.collect(self._explained([rows]), rows.values)
+
+    def result(self) -> public.Attributions:
+        whole = self.collect()
+        if whole.passed is not None and not whole.passed.all():
+            self.totals.add(whole)
+        return delivered(public.Attributions, whole, self._context, self.totals.failure)
 
     def _explained(self, blocks: Iterable[Rows]) -> Iterator[Attributions]:
         for block in self._explainer.stream(blocks):

@@ -8,8 +8,8 @@ from nexplain_cli.api.context.calls import Keywords, call
 from nexplain_cli.api.context.context import Context
 from nexplain_cli.api.context.input import Input
 from nexplain_cli.api.context.models import ModelLike
+from nexplain_cli.api.results.attributions import Attributions
 from nexplain_cli.core.model import Model
-from nexplain_cli.core.results.attributions import Attributions
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.methods.contributions import Contributions
 
@@ -34,7 +34,7 @@ def contrib(
         shared, weights=model, input=data, target=target, versus=versus, bias=bias, tolerance=tolerance, trace=trace,
         similar_to=similar_to, at=at, reasons=reasons, group_by=group_by,
     ) as context:  # fmt: skip
-        return start_contrib(context).collect()
+        return start_contrib(context).result()
 
 
 contributions = contrib

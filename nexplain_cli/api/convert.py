@@ -9,6 +9,7 @@ import numpy as np
 
 from nexplain_cli.api.context.calls import ModelKeywords, call
 from nexplain_cli.api.context.context import Context
+from nexplain_cli.api.context.keywords import path_of
 from nexplain_cli.api.context.models import ModelLike
 from nexplain_cli.core.inputs.text import TextInputs
 from nexplain_cli.errors import InputError
@@ -22,7 +23,7 @@ SUFFIXES = (".yaml", ".yml")
 def convert(model: ModelLike, output: str | os.PathLike[str], **shared: Unpack[ModelKeywords]) -> tuple[Path, Path]:
     """Write the model as a YAML file with an .npz beside it, and give the paths of the two."""
     with call(shared, ModelKeywords, weights=model) as context:
-        if Path(output).suffix.lower() not in SUFFIXES:
+        if path_of("output", output).suffix.lower() not in SUFFIXES:
             raise InputError("`output` names the YAML file, so it must end in .yaml or .yml.")
         return write_converted(context, Path(output))
 

@@ -10,6 +10,8 @@ from nexplain_cli.api.context.calls import Keywords, call
 from nexplain_cli.api.context.context import Context
 from nexplain_cli.api.context.input import Input
 from nexplain_cli.api.context.models import ModelLike
+from nexplain_cli.api.results import decisions as public
+from nexplain_cli.api.results.result import delivered
 from nexplain_cli.core.diagnostics import Diagnostic
 from nexplain_cli.core.model import Model
 from nexplain_cli.core.results.counterfactuals import Counterfactuals, RowAnswers
@@ -39,7 +41,7 @@ def counterfactual(
     train: Any = None,
     proof_seconds: float | None = None,
     **shared: Unpack[Keywords],
-) -> Counterfactuals:
+) -> public.Counterfactuals:
     """Find each row's least change that reaches `to`: a class, or a value such as ">=0.8" on `target`."""
     with call(
         shared, weights=model, input=data, to=to, target=target, freeze=freeze, only_up=only_up, only_down=only_down,
@@ -47,7 +49,7 @@ def counterfactual(
     ) as context:  # fmt: skip
         run = Seeking(context)
         explanations = tuple(each for block in run.stream() for each in block)
-        return Counterfactuals(explanations, run.settings(), run.warnings)
+        return delivered(public.Counterfactuals, Counterfactuals(explanations, run.settings(), run.warnings), context)
 
 
 class Seeking:

@@ -9,6 +9,8 @@ from nexplain_cli.api.context.calls import Keywords, call
 from nexplain_cli.api.context.context import Context
 from nexplain_cli.api.context.input import Input
 from nexplain_cli.api.context.models import ModelLike
+from nexplain_cli.api.results import decisions as public
+from nexplain_cli.api.results.result import delivered
 from nexplain_cli.choices import DEPENDENCE_METHODS
 from nexplain_cli.core.diagnostics import merge_warnings
 from nexplain_cli.core.inputs.features import Features
@@ -32,21 +34,20 @@ def dependence(
     individual: bool = False,
     group_by: str | None = None,
     **shared: Unpack[Keywords],
-) -> Dependence:
+) -> public.Dependence:
     """A curve for each feature and target, over the rows of `data`. A classifier's target is its probability."""
-    features = (feature,) if isinstance(feature, str) else tuple(feature)
     with call(
         shared,
         weights=model,
         input=data,
-        feature=features,
+        feature=feature,
         target=target,
         grid=grid,
         method=method,
         individual=individual,
         group_by=group_by,
     ) as context:
-        return run_dependence(context)
+        return delivered(public.Dependence, run_dependence(context), context)
 
 
 def run_dependence(context: Context) -> Dependence:

@@ -1,7 +1,8 @@
 """`example-importance`: the training rows that a result rests on."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any, Literal, Unpack
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
+from typing import TYPE_CHECKING, Any, Literal, Unpack
 
 import numpy as np
 
@@ -9,6 +10,8 @@ from nexplain_cli.api.context.calls import Keywords, call
 from nexplain_cli.api.context.context import Context
 from nexplain_cli.api.context.input import Input
 from nexplain_cli.api.context.models import ModelLike
+from nexplain_cli.api.results import examples as public
+from nexplain_cli.api.results.result import delivered
 from nexplain_cli.core.model import Model
 from nexplain_cli.core.results.example_scores import ExampleScores
 from nexplain_cli.core.row_store import RowStore
@@ -18,6 +21,9 @@ from nexplain_cli.errors import InputError
 from nexplain_cli.methods.examples.finders import example_finder, self_importance
 from nexplain_cli.methods.examples.request import ExampleOptions, Finder
 from nexplain_cli.methods.prediction import predictions
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 PASSED_ON = (
     "layer", "neighbors", "kernel", "bandwidth", "loss", "parameters", "damping", "solver", "refit_steps", "order",
@@ -48,7 +54,7 @@ def example_importance(
     order: str | None = None,
     seed: int = 0,
     **shared: Unpack[Keywords],
-) -> ExampleScores:
+) -> public.ExampleScores:
     """Find the training rows that each row rests on. With `data=None`, score each training row against itself."""
     with call(
         shared, weights=model, input=data, train=train, method=method, top=top, labels=labels,
@@ -58,7 +64,9 @@ def example_importance(
     ) as context:  # fmt: skip
         if data is None and (context.options["rows"] is not None or context.options["set"]):
             raise InputError("--rows and --set choose from --input, which is None. Leave them out.")
-        return ExampleScores.join(list(Finding(context, against_itself=data is None).stream()))
+        run = Finding(context, against_itself=data is None)
+        run.keep_queries()
+        return delivered(public.ExampleScores, ExampleScores.join(list(run.stream())), context, _draw=run.drawing())
 
 
 class Finding:
@@ -81,19 +89,30 @@ class Finding:
         return self._finder.trouble
 
     def keep_queries(self) -> None:
-        """Before `stream`, so that `queries` can read them again."""
+        """Before `stream`, so that `drawing` can read them again."""
         if self._source:
             self._source.all_rows()
 
-    def classes_of(self, values: Array) -> list[str] | None:
-        """What a classifier predicts for these raw rows."""
-        if self._model.task != "classifier":
+    def drawing(self) -> Callable[..., "Figure"]:
+        """Draws some of this run's results. It keeps the rows and the model, but not the finder and its factors."""
+        queries = self._source.changed() if self._source else None
+        return partial(_figure, self._model, queries, self.train)
+
+
+def _figure(
+    model: Model, queries: RowStore | None, train: RowStore, found: ExampleScores, count: int | None = None
+) -> "Figure":
+    from nexplain_cli.render.plots.examples import example_figure
+    from nexplain_cli.render.plots.images import MOST_IMAGES
+
+    def classes_of(values: Array) -> list[str] | None:
+        if model.task != "classifier":
             return None
-        blocks = predictions(self._model, [Rows(np.arange(len(values)), values)])
+        blocks = predictions(model, [Rows(np.arange(len(values)), values)])
         return [str(name) for block in blocks for name in np.asarray(block.classes)]
 
-    def queries(self) -> Iterable[Rows]:
-        return self._source.blocks() if self._source else ()
+    first = [] if queries is None else [queries.take(found.rows[:MOST_IMAGES])]
+    return example_figure(found, count or len(found), first, train, model.layout, classes_of)
 
 
 def example_finder_for(

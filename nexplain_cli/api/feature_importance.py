@@ -10,8 +10,8 @@ from nexplain_cli.api.context.calls import Keywords, call
 from nexplain_cli.api.context.context import Context
 from nexplain_cli.api.context.input import Input
 from nexplain_cli.api.context.models import ModelLike
+from nexplain_cli.api.results.attributions import Attributions
 from nexplain_cli.choices import FEATURE_METHODS
-from nexplain_cli.core.results.attributions import Attributions
 from nexplain_cli.errors import choose
 from nexplain_cli.methods.features.against_baseline import METHODS
 from nexplain_cli.methods.features.baselines import Baselines
@@ -46,7 +46,7 @@ def feature_importance(
         baseline=baseline, labels=labels, samples=samples, seed=seed, tolerance=tolerance, similar_to=similar_to,
         at=at, interactions=interactions, reasons=reasons, group_by=group_by,
     ) as context:  # fmt: skip
-        return start_feature_importance(context).collect()
+        return start_feature_importance(context).result()
 
 
 def start_feature_importance(context: Context, stores_baseline: bool = False) -> Explaining:

@@ -6,7 +6,8 @@ from typing import Any, Unpack
 from nexplain_cli.api.context.calls import ModelKeywords, call
 from nexplain_cli.api.context.context import Context
 from nexplain_cli.api.context.models import ModelLike
-from nexplain_cli.core.model import Model
+from nexplain_cli.api.results.model import Model
+from nexplain_cli.api.results.result import published
 from nexplain_cli.core.results.description import describe_model
 
 
@@ -26,7 +27,7 @@ def load_model(
         dtype=dtype, head=head,
     ) as context:  # fmt: skip
         context.open_model(every_head=True)
-        return context.model
+        return published(Model, context.model, sha256=context.digests()["model_sha256"])
 
 
 def inspect(model: ModelLike, **shared: Unpack[ModelKeywords]) -> dict[str, Any]:

@@ -5,7 +5,7 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from nexplain_cli.api.context.calls import Keywords, call
+from nexplain_cli.api.context.calls import Keywords, call, warn
 from nexplain_cli.api.context.context import Context
 from nexplain_cli.api.context.input import Input
 from nexplain_cli.api.context.models import ModelLike
@@ -22,6 +22,7 @@ def predict(model: ModelLike, data: Any, **shared: Unpack[Keywords]) -> Array:
         outputs = np.concatenate([block.outputs for block in run.stream()])
         for warning in run.warnings:  # an array has no place for them
             context.notify(warning.message)
+        warn(context, (warning.message + warning.rows_in_words for warning in run.warnings))
         return outputs
 
 

@@ -82,11 +82,7 @@ def example_importance(**given: Any) -> int:
 
     job.out.write(render)
     if job.out.plot:
-        from nexplain_cli.render.plots.examples import example_figure
-
-        job.out.write_plot(
-            lambda: example_figure(first[0], sum(counts), run.queries(), run.train, run.layout, run.classes_of)
-        )
+        job.out.write_plot(lambda: run.drawing()(first[0], sum(counts)))
     return job.out.exit_status(
         run.trouble, [warning for warning in last[0].warnings if warning.code != "not-converged"]
     )

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from nexplain_cli.engine.arrays import Array
+from nexplain_cli.errors import listed
 
 ROWS_LISTED = 1000
 
@@ -30,6 +31,12 @@ class Diagnostic:
         known = {row for other in same for row in other.rows}
         rows = tuple(row for row in self.rows if row not in known)
         return replace(self, rows=rows, count=max(len(rows), self.count - sum(other.count for other in same)))
+
+    @property
+    def rows_in_words(self) -> str:
+        """In brackets, after a space; empty where it concerns no rows."""
+        more = f" and {self.count - 5:,} more" if self.count > 5 else ""
+        return f" ({'row' if self.count == 1 else 'rows'} {listed(self.rows[:5])}{more})" if self.rows else ""
 
     @classmethod
     def about(cls, code: str, message: str, rows: Array) -> tuple["Diagnostic", ...]:

@@ -39,6 +39,7 @@ class Model:
     assumed_activations: bool = False
     settings: Mapping[str, Any] = field(default_factory=dict)  # recorded with every result, such as assumptions
     files: tuple[Path, ...] = ()
+    sha256: str | None = None  # of those, where the model may outlive them
     resize: Callable[[int], "Model"] | None = None  # reads the same layers for rows of another length
     free_axis: int | None = None  # of the file's input, where that length goes
 

@@ -21,10 +21,10 @@ def sha256_of(paths: Iterable[Path]) -> str:
     return digest.hexdigest()
 
 
-def model_sha256(paths: Sequence[Path]) -> str:
+def model_sha256(paths: Sequence[Path]) -> str | None:
     """A published model's is that of its files' own digests, a line each, since the hub's cache has those at hand."""
     if not any(map(is_published, paths)):
-        return sha256_of(paths)
+        return sha256_of(paths) if paths else None
     lines = (f"{_name_in_cache(path) or sha256_of([path])}\n" for path in paths if not is_published(path))
     return hashlib.sha256("".join(lines).encode()).hexdigest()
 

@@ -36,7 +36,7 @@ def _cells(outcome: Outcome, top: int) -> list[str]:
     return ["pass" if verdict.passed else "FAIL", outcome.name, *figures, _found(verdict, top)]
 
 
-def _conclusion(report: CheckReport) -> str:
+def conclusion(report: CheckReport) -> str:
     rules = f"{counted(len(report.outcomes), 'rule')} on {counted(report.row_count, 'row')}"
     return f"FAILED {len(report.failed)} of {rules}." if report.failed else f"Passed {rules}."
 
@@ -49,7 +49,7 @@ def as_table(report: CheckReport, top: int, screen: Screen) -> bytes:
         result, name, *rest = _cells(outcome, top)
         body.append([Text(result, "green" if outcome.verdict.passed else "bold red"), page.name(name), *rest])
     page.table(HEADERS, [body], "bbrrl")
-    page.verdict(not report.failed, _conclusion(report))
+    page.verdict(not report.failed, conclusion(report))
     return page.finish()
 
 
@@ -120,7 +120,7 @@ def error_as_markdown(title: str, message: str) -> bytes:
 
 
 def as_markdown(report: CheckReport, top: int) -> bytes:
-    lines = [_title(report.title), "", f"**{_conclusion(report)}**", ""]
+    lines = [_title(report.title), "", f"**{conclusion(report)}**", ""]
     lines += [f"| {' | '.join(header.capitalize() for header in HEADERS)} |", "|---|---|--:|--:|---|"]
     for outcome in report.outcomes:
         result, name, measured, limit, found = _cells(outcome, top)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import asdict
+from typing import Any
 
 from nexplain_cli.core.results.findings import Evaluation
 from nexplain_cli.render.digits import Digits
@@ -28,17 +29,20 @@ def meaning_of(evaluation: Evaluation) -> str:
     )
 
 
+def flat_results(evaluation: Evaluation) -> list[dict[str, Any]]:
+    names = [f"shift_{percent}" for percent in evaluation.settings.get("percentages", ())]
+    return [
+        {key: value for key, value in result.items() if key != "shifts"}
+        | dict(zip(names, result.get("shifts", ()), strict=True))
+        for result in evaluation.results
+    ]
+
+
 def evaluation_file(evaluation: Evaluation, form: str) -> Iterable[bytes]:
     if form == "jsonl":
         return json_lines([evaluation.results])
     if form in FLAT_FORMATS:
-        names = [f"shift_{percent}" for percent in evaluation.settings.get("percentages", ())]
-        flat = [
-            {key: value for key, value in result.items() if key != "shifts"}
-            | dict(zip(names, result.get("shifts", ()), strict=True))
-            for result in evaluation.results
-        ]
-        return flat_records(flat, form)
+        return flat_records(flat_results(evaluation), form)
     return json_document(
         {"command": "evaluate", "measure": evaluation.measure, "settings": evaluation.settings},
         "results",

@@ -7,7 +7,10 @@ from typing import Any, Unpack
 from nexplain_cli.api.check.rules import Rules
 from nexplain_cli.api.context.calls import Keywords, call
 from nexplain_cli.api.context.context import Context
+from nexplain_cli.api.context.keywords import path_of
 from nexplain_cli.api.context.models import ModelLike
+from nexplain_cli.api.results import findings as public
+from nexplain_cli.api.results.result import delivered
 from nexplain_cli.core.results.findings import CheckReport, Outcome, Verdict
 from nexplain_cli.errors import InputError, listed, located
 from nexplain_cli.readers.check_file import CheckFile
@@ -23,12 +26,12 @@ def check(
     strict: bool | None = None,
     seed: int | None = None,
     **shared: Unpack[Keywords],
-) -> CheckReport:
+) -> public.CheckReport:
     """Judge the rules in a check file. Arguments win over the file. A rule that fails raises nothing."""
     with call(
         shared, weights=model, input=data, labels=labels, tolerance=tolerance, strict=strict, seed=seed
     ) as context:
-        context.files.append(Path(file))
+        context.files.append(path_of("file", file))
         rules = CheckFile(Path(file))
         context.options |= {key: value for key, value in rules.options.items() if key not in context.given}
         if context.options["input"] is None:
@@ -36,7 +39,7 @@ def check(
         for key in ("weights", "input"):
             if context.options[key] is None:
                 raise InputError(f"{file}: has no '{key}'. Add it, or give --{key}.")
-        return Checking(context, rules).report()
+        return delivered(public.CheckReport, Checking(context, rules).report(), context)
 
 
 class Checking:

@@ -61,6 +61,7 @@ class Context:
         self.options: dict[str, Any] = {**DEFAULTS, **options}
         self.given = set(options)
         self.notify, self.progress = notify, progress
+        self.worded: Callable[[str], str] = str  # a message, with options named as the caller names them
         self.files: list[Path] = []  # all that the run has read so far
         self.opened: list[Opened] = []
         self._input: Opened | None = None
@@ -158,7 +159,7 @@ class Context:
 
     def digests(self) -> dict[str, str | None]:
         """For `settings` in JSON. Ask once the rows are read: a pipe's is known only at its end."""
-        digests: dict[str, str | None] = {"model_sha256": model_sha256(self.model.files)}
+        digests: dict[str, str | None] = {"model_sha256": self.model.sha256 or model_sha256(self.model.files)}
         if self._input is not None:
             digests["input_sha256"] = self._input.source.sha256(self._input.table, self.options["rows"] is not None)
         return digests

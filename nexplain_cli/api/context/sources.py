@@ -13,6 +13,7 @@ from nexplain_cli.core.rows import Rows
 from nexplain_cli.errors import InputError
 from nexplain_cli.readers.digests import sha256_of
 from nexplain_cli.readers.tables.columns import TableOptions
+from nexplain_cli.readers.tables.frames import plain
 from nexplain_cli.readers.tables.image_columns import ImagesInMemory
 from nexplain_cli.readers.tables.images import ImageFiles, names_images
 from nexplain_cli.readers.tables.memory import MemoryTable
@@ -74,7 +75,7 @@ class InMemory(Source):
     title = "rows"
 
     def __init__(self, name: str, data: Any, labels: Any) -> None:
-        self.name, self._data, self._labels = name, data, labels
+        self.name, self._data, self._labels = name, plain(data), plain(labels)
 
     def open(self, model: Model, options: TableOptions) -> Table:
         reader = {"text": TextsInMemory, "image": ImagesInMemory}.get(model.layout.medium, MemoryTable)

@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterable
 
 from nexplain_cli.api.context.context import DEFAULTS
+from nexplain_cli.api.context.keywords import RENAMED
 from nexplain_cli.choices import EVALUATED_METHODS, FEATURE_METHODS, WORDS
 
-RENAMED = {"weights": "model", "input": "data", "checkpoint": "checkpoints", "learning_rate": "learning_rates"}
 SWITCHES = {"self": "data=None", "header": "header=True", "no_header": "header=False", "trace": "trace=True"}
 VALUES = {**WORDS, "method": (*FEATURE_METHODS, *EVALUATED_METHODS)}
 QUOTED = r"(?<!\w)'.*?'(?!\w)"

@@ -6,9 +6,8 @@ from typing import Any, Literal, Unpack
 from nexplain_cli.api.context.calls import Keywords, call
 from nexplain_cli.api.context.models import ModelLike
 from nexplain_cli.api.evaluate.measures import Evaluator
-from nexplain_cli.choices import EVALUATED_METHODS
-from nexplain_cli.core.results.findings import Evaluation
-from nexplain_cli.errors import choose
+from nexplain_cli.api.results.findings import Evaluation
+from nexplain_cli.api.results.result import delivered
 
 
 def evaluate(
@@ -38,11 +37,11 @@ def evaluate(
     **shared: Unpack[Keywords],
 ) -> Evaluation:
     """Rank the feature methods; with `train`, the example methods; with `compare`, measure two models' agreement."""
-    methods = [choose("method", name, EVALUATED_METHODS) for name in ([method] if isinstance(method, str) else method)]
+    methods = [method] if isinstance(method, str) else method
     with call(
         shared, weights=model, input=data, train=train, compare=compare, method=methods, labels=labels,
         train_labels=train_labels, layer=layer, target=target, versus=versus, space=space, baseline=baseline,
         samples=samples, loss=loss, parameters=parameters, damping=damping, solver=solver, checkpoint=checkpoints,
         learning_rate=learning_rates, top=top, tolerance=tolerance, seed=seed,
     ) as context:  # fmt: skip
-        return Evaluator(context).measure()
+        return delivered(Evaluation, Evaluator(context).measure(), context)

@@ -10,7 +10,6 @@ from nexplain_cli.commands.common.job import Job
 from nexplain_cli.commands.common.messages import say
 from nexplain_cli.core.results.attributions import Attributions
 from nexplain_cli.core.results.groups import why_no_gap
-from nexplain_cli.errors import counted, listed
 from nexplain_cli.render.files.attributions import attribution_file
 
 ROWS_IN_FULL, CHOSEN_ROWS_IN_FULL = 3, 25
@@ -61,8 +60,4 @@ def write_attributions(job: Job, run: Explaining) -> int:
         say("Note", why)
     if job.out.plot:
         job.out.write_plot(lambda: attribution_figure(sample, totals, job.options["top"], job.options["summary"]))
-    failure = (
-        f"{counted(totals.failures, 'explanation')} of {totals.count:,} did not add up within the tolerance "
-        f"(rows {listed(totals.failed_rows, 5)}; largest residual {totals.max_residual:.2g})."
-    )
-    return job.out.exit_status(failure if totals.failures else None, totals.warnings)
+    return job.out.exit_status(totals.failure, totals.warnings)

@@ -7,8 +7,9 @@ from typing import Any
 import click
 
 from nexplain_cli.api.context.context import Context
-from nexplain_cli.commands.common.messages import ProgressDisplay, say
+from nexplain_cli.commands.common.messages import say
 from nexplain_cli.commands.common.output import Output
+from nexplain_cli.render.progress import ProgressDisplay
 
 
 class Job:

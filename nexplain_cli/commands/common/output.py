@@ -6,24 +6,18 @@ from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from nexplain_cli.commands.common.messages import ProgressDisplay, say
+from nexplain_cli.choices import EXTENSIONS, PICTURES
+from nexplain_cli.commands.common.messages import say
 from nexplain_cli.core.diagnostics import Diagnostic
 from nexplain_cli.errors import InputError, choose, import_extra, listed, located
 from nexplain_cli.render.destination import refuse_overwriting, refuse_read_only, writing
+from nexplain_cli.render.progress import ProgressDisplay
 from nexplain_cli.render.streams import reader_has_gone
 
 if TYPE_CHECKING:
     from nexplain_cli.render.tables.page import Screen
 
-EXTENSIONS = {
-    ".csv": "csv",
-    ".json": "json",
-    ".jsonl": "jsonl",
-    ".ndjson": "jsonl",
-    ".parquet": "parquet",
-    ".pq": "parquet",
-}
-NOT_TEXT = (".xlsx", ".xls", ".ods", ".npy", ".npz", ".gz", ".png", ".svg", ".pdf")
+NOT_TEXT = (".xlsx", ".xls", ".ods", ".npy", ".npz", ".gz", *PICTURES)
 
 
 class Output:
@@ -50,7 +44,7 @@ class Output:
         self._needs_every_row = self._strict or options.get("tolerance") is not None or self.plot is not None
         if self.plot is not None:
             with located(self.plot):
-                choose("kind of picture", self.plot.suffix, [".png", ".svg", ".pdf"])
+                choose("kind of picture", self.plot.suffix, PICTURES)
                 import_extra("matplotlib", "plot")
 
     def require_format(self, *formats: str) -> None:
@@ -107,11 +101,7 @@ class Output:
     def exit_status(self, failure: str | None, warnings: Iterable[Diagnostic]) -> int:
         warned = False
         for warning in warnings:
-            more = f" and {warning.count - 5:,} more" if warning.count > 5 else ""
-            rows = (
-                f" ({'row' if warning.count == 1 else 'rows'} {listed(warning.rows[:5])}{more})" if warning.rows else ""
-            )
-            say("Warning" + rows, warning.message)
+            say("Warning" + warning.rows_in_words, warning.message)
             warned = True
         if failure is None and warned and self._strict:
             failure = "--strict makes a warning fail the run."

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from itertools import chain
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -155,7 +155,7 @@ class Attributions:
         totals.add(self)
         return totals
 
-    def take(self, index: Array | slice) -> "Attributions":
+    def take(self, index: Array | slice) -> Self:
         parts: dict[str, Any] = {name: array[index] for name, array in self._arrays().items()}
         return replace(self, **parts)
 

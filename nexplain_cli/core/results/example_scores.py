@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -56,7 +56,7 @@ class ExampleScores:
     def __repr__(self) -> str:
         return f"<ExampleScores: {self.method}, {len(self):,} rows>"
 
-    def take(self, index: Array | slice) -> "ExampleScores":
+    def take(self, index: Array | slice) -> Self:
         parts: dict[str, Any] = {name: array[index] for name, array in self._arrays().items()}
         return replace(self, **parts)
 

@@ -8,6 +8,7 @@ import numpy as np
 from nexplain_cli.core.diagnostics import ROWS_LISTED, Diagnostic, merge_warnings
 from nexplain_cli.core.rows import by_group
 from nexplain_cli.engine.arrays import Array
+from nexplain_cli.errors import counted, listed
 
 if TYPE_CHECKING:
     from nexplain_cli.core.results.attributions import Attributions, Metadata
@@ -34,8 +35,9 @@ class Totals:
         self.sides = np.zeros((3, 1))  # by target, the sums of the values, the bases, and the residuals allowed
         self.pair_sums = np.zeros((2, 1, 1, 1))  # of the interactions and of their sizes, by target
 
-    def add(self, block: "Attributions") -> None:
-        per_row = int((block.rows == block.rows[0]).sum())
+    def add(self, block: "Attributions", per_row: int | None = None) -> None:
+        """Each row has `per_row` explanations: by default, as many as the first."""
+        per_row = per_row or int((block.rows == block.rows[0]).sum())
         self.targets = self.targets or block.targets[:per_row].tolist()
         self.mixed = self.mixed or (per_row == 1 and bool((block.targets != self.targets[0]).any()))
         by_row = block.scores.reshape(len(block) // per_row, per_row, block.scores.shape[1])
@@ -87,6 +89,15 @@ class Totals:
             return None, np.atleast_2d(self._sums), np.atleast_2d(self._absolute_sums)
         counts, sums, sizes = np.reshape(list(self._parts.values()), (-1, 3, len(self.targets))).transpose(1, 2, 0)
         return counts[0], sums, sizes
+
+    @property
+    def failure(self) -> str | None:
+        if not self.failures:
+            return None
+        return (
+            f"{counted(self.failures, 'explanation')} of {self.count:,} did not add up within the tolerance "
+            f"(rows {listed(self.failed_rows, 5)}; largest residual {self.max_residual:.2g})."
+        )
 
     def completeness(self) -> dict[str, Any]:
         checked = self.metadata.complete

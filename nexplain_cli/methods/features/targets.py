@@ -97,8 +97,10 @@ def representation_network(model: Model, layer: str | int | None) -> tuple[Graph
 
 def own_target(model: Model) -> str | None:
     """What a model of text or of images explains by default, in every method."""
-    if model.layout.medium not in ("text", "image"):
-        return None
+    return natural_target(model) if model.layout.medium in ("text", "image") else None
+
+
+def natural_target(model: Model) -> str:
     return {"classifier": "predicted", "encoder": LABEL_FREE, "autoencoder": LABEL_FREE}.get(model.task, "all")
 
 

@@ -38,7 +38,7 @@ def attribution_file(
             raise InputError("one feature makes no pair to rank. Leave out --interactions.")
         return json_lines([records]) if form == "jsonl" else flat_records(records, form)
     if form in FLAT_FORMATS:
-        return flat_file(map(_frame, blocks), form)
+        return flat_file(map(attribution_frame, blocks), form)
     batches = [_summary(totals)] if summary else map(explanation_records, blocks)
     if form == "jsonl":
         return json_lines(batches)
@@ -79,7 +79,7 @@ def _pair_frame(block: Attributions, interactions: Array) -> Frame:
     )
 
 
-def _frame(block: Attributions) -> Frame:
+def attribution_frame(block: Attributions) -> Frame:
     if block.reasons is not None:
         return reason_frame(block, block.reasons)
     if block.interactions is not None:

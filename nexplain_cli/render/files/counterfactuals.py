@@ -13,7 +13,7 @@ def counterfactual_file(
     blocks: Iterable[Sequence[RowAnswers]], form: str, tail: Callable[[], Mapping[str, Any]]
 ) -> Iterable[bytes]:
     if form == "csv":
-        tables = (csv_records([line for each in block for line in _lines(each)]) for block in blocks)
+        tables = (csv_records([line for each in block for line in counterfactual_lines(each)]) for block in blocks)
         return (table.partition(b"\n")[2] if n else table for n, table in enumerate(tables))
     batches = (map(counterfactual_record, block) for block in blocks)
     if form == "jsonl":
@@ -40,7 +40,7 @@ def _answer_record(answer: Answer) -> dict[str, Any]:
     return _present(answer._asdict() | {"changes": changes})
 
 
-def _lines(row: RowAnswers) -> Iterator[dict[str, Any]]:
+def counterfactual_lines(row: RowAnswers) -> Iterator[dict[str, Any]]:
     """A line for each change, and one for a row that has none."""
     lines: list[Sequence[Any]] = [
         (n, *answer[1:], name, *change)

@@ -13,7 +13,7 @@ from nexplain_cli.render.files.frames import FLAT_FORMATS, Frame, flat_file
 
 def dependence_file(result: Dependence, form: str, digests: Callable[[], Mapping[str, Any]]) -> Iterable[bytes]:
     if form in FLAT_FORMATS:
-        return flat_file(map(_frame, result.curves), form)
+        return flat_file(map(curve_frame, result.curves), form)
     batches = ([_record(curve)] for curve in result.curves)
     if form == "jsonl":
         return json_lines(batches)
@@ -35,7 +35,7 @@ def _record(curve: Curve) -> dict[str, Any]:
     return {**record, "count": curve.count}
 
 
-def _frame(curve: Curve) -> Frame:
+def curve_frame(curve: Curve, as_text: bool = True) -> Frame:
     """The mean; or with individual curves, each row's points beside it."""
     lines = 1 if curve.rows is None else len(curve.rows)
     labels = {
@@ -45,9 +45,9 @@ def _frame(curve: Curve) -> Frame:
     }
     columns = {key: np.full(lines * len(curve.mean), text, object) for key, text in labels.items()}
     columns |= {
-        "value": np.tile(np.array(list(map(str, curve.values)), object), lines),
+        "value": np.tile(np.array(list(map(str, curve.values) if as_text else curve.values), object), lines),
         "mean": np.tile(curve.mean, lines),
     }
     if curve.rows is not None and curve.individual is not None:
         columns |= {"row": curve.rows.repeat(len(curve.mean)), "individual": curve.individual.ravel()}
-    return Frame(list(columns), list(columns.values()))
+    return Frame.of(columns)

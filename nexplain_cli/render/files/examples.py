@@ -64,7 +64,7 @@ def example_file(
     digests: Callable[[], Mapping[str, str | None]],
 ) -> Iterable[bytes]:
     if form in FLAT_FORMATS:
-        return flat_file((Frame(list(pairs), list(pairs.values())) for pairs in map(pair_columns, blocks)), form)
+        return flat_file(map(Frame.of, map(pair_columns, blocks)), form)
     tail: dict[str, Any] = {}
 
     def batches() -> Iterator[Iterator[dict[str, Any]]]:

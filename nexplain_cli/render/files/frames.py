@@ -4,6 +4,8 @@ import io
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import import_extra
 from nexplain_cli.render.files.encoding import csv_lines, csv_records
@@ -16,6 +18,19 @@ GROUP_BYTES = 16 << 20
 class Frame(NamedTuple):
     header: Sequence[str]
     parts: Sequence[Array | None]  # columns of text or numbers, and matrices; None stands for no column
+
+    @classmethod
+    def of(cls, columns: Mapping[str, Array]) -> "Frame":
+        return cls(list(columns), list(columns.values()))
+
+    @classmethod
+    def of_records(cls, records: Sequence[Mapping[str, Any]]) -> "Frame":
+        return cls.of({key: np.fromiter((record.get(key) for record in records), object) for key in records[0]})
+
+    @classmethod
+    def joined(cls, frames: Sequence["Frame"]) -> "Frame":
+        columns = [frame.columns() for frame in frames]
+        return cls.of({key: np.concatenate([each[key] for each in columns]) for key in frames[0].header})
 
     def columns(self) -> dict[str, Array]:
         columns = [column for part in self.parts if part is not None for column in part.reshape(len(part), -1).T]

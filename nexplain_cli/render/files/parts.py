@@ -27,7 +27,7 @@ def part_frame(block: Attributions) -> Frame:
         "residual": block.residuals,
     }
     columns = {key: column[owners] for key, column in fixed.items() if column is not None} | columns
-    return Frame(list(columns), list(columns.values()))
+    return Frame.of(columns)
 
 
 def _no_part(block: Attributions) -> dict[str, Any]:

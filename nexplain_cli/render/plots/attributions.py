@@ -7,6 +7,7 @@ from matplotlib.figure import Figure
 
 from nexplain_cli.core.results.attributions import Attributions
 from nexplain_cli.core.results.totals import Totals
+from nexplain_cli.errors import InputError
 from nexplain_cli.render.photographs import has_boxes
 from nexplain_cli.render.plots import images, many_rows, one_row, words
 from nexplain_cli.render.plots.canvas import MOST_LINES
@@ -32,7 +33,7 @@ class Sample:
     def add(self, block: Attributions) -> None:
         block = replace(block, interactions=None, interaction_errors=None)  # their picture needs only totals
         places = self._seen + np.unique(block.rows, return_inverse=True)[1]
-        self._seen = int(places[-1]) + 1
+        self._seen = int(places.max()) + 1
         self._blocks.append(block.take(places % self._stride == 0))
         self._places.append(places[places % self._stride == 0])
         most = max(images.MOST_IMAGES, min(MOST_ROWS, MOST_SCORES // (block.scores[places == places[0]].size or 1)))
@@ -50,7 +51,10 @@ class Sample:
         return Attributions.join(self._blocks)
 
 
-def attribution_figure(sample: Sample, totals: Totals, top: int | None, summary: bool) -> Figure:
+def attribution_figure(
+    sample: Sample, totals: Totals, top: int | None, summary: bool, kind: str | None = None
+) -> Figure:
+    """`kind` is one of `PLOTS`; without it, the model and the number of rows decide."""
     top, kept = min(top or FEATURES_SHOWN, MOST_LINES), sample.rows
     metadata, summary = totals.metadata, summary or totals.metadata.pooled
     one_target = totals.count == totals.row_count
@@ -59,6 +63,8 @@ def attribution_figure(sample: Sample, totals: Totals, top: int | None, summary:
     about += (
         ". For one class, pass --target" if metadata.quantity == "label-free" and kept.predictions is not None else ""
     )
+    if kind is not None:
+        return _of_kind(kind, kept, totals, top, about)
     if "interactions" in metadata.settings:
         return pairs_figure(totals, top, about)
     if totals.groups and totals.names:
@@ -69,7 +75,7 @@ def attribution_figure(sample: Sample, totals: Totals, top: int | None, summary:
     if over_time := series_figure(kept, totals, summary, about):
         return over_time
     rows = [kept.take(kept.rows == row) for row in np.unique(kept.rows)[: images.MOST_IMAGES]]
-    if has_boxes(kept):
+    if has_boxes(kept) and kept.inputs.size:  # a saved result has no pixels
         return images.mean_heat_maps(totals, about) if summary else patch_maps(rows, totals.row_count, about)
     if metadata.has_parts:
         return many_rows.ranked_bars(totals, top, about)
@@ -82,3 +88,19 @@ def attribution_figure(sample: Sample, totals: Totals, top: int | None, summary:
         if one_target and not summary
         else many_rows.ranked_bars(totals, top, about)
     )
+
+
+def _of_kind(kind: str, kept: Attributions, totals: Totals, top: int, about: str) -> Figure:
+    if kind == "bar":
+        return many_rows.ranked_bars(totals, top, about)
+    if totals.metadata.has_parts or totals.metadata.pooled:
+        raise InputError(
+            f'a {kind} needs each row\'s scores by feature, which this result lacks. Use "bar", or no kind.'
+        )
+    if kind == "beeswarm" and totals.count > totals.row_count:
+        raise InputError("a beeswarm shows one target. Take one, as in result[result.targets == NAME].")
+    if kind == "beeswarm":
+        return many_rows.beeswarm(kept, totals, top, about)
+    if totals.count > MOST_WATERFALLS:
+        raise InputError(f"waterfalls show up to {MOST_WATERFALLS} explanations. Take one, as in result[0].")
+    return one_row.waterfalls([kept.take(slice(n, n + 1)) for n in range(len(kept))], top, about)

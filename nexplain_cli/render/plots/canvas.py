@@ -42,17 +42,41 @@ STYLE = {
 UNDATED: dict[str, Any] = {"png": {}, "svg": {"Date": None}, "pdf": {"CreationDate": None}}
 
 
+class Picture(Figure):
+    """A figure that keeps its style and its titles wherever a program saves or shows it."""
+
+    def savefig(self, fname: Any, **options: Any) -> None:
+        with matplotlib.style.context(["default", STYLE]):
+            super().savefig(fname, **{"dpi": 150, "bbox_inches": "tight", "pad_inches": 0.25, **options})
+
+    def as_file(self, form: str) -> bytes:
+        self.savefig(file := io.BytesIO(), format=form, metadata=UNDATED[form])
+        return file.getvalue()
+
+    def _repr_png_(self) -> bytes:
+        self.savefig(file := io.BytesIO(), format="png", dpi=100)
+        return file.getvalue()
+
+
+def styled(draw: Callable[[], Figure]) -> Picture:
+    with matplotlib.style.context(["default", STYLE]):
+        picture = draw()
+        for axes in picture.axes:  # ticks are made on first use, and take the style of that moment
+            axes.xaxis.get_major_ticks(), axes.yaxis.get_major_ticks()
+    assert isinstance(picture, Picture)
+    return picture
+
+
 def drawn(draw: Callable[[], Figure], form: str) -> tuple[bytes, bool]:
     """The file, and whether the font lacked some character that it needs."""
-    file = io.BytesIO()
-    with matplotlib.style.context(["default", STYLE]), warnings.catch_warnings(record=True, action="always") as caught:
-        draw().savefig(file, format=form, dpi=150, metadata=UNDATED[form], bbox_inches="tight", pad_inches=0.25)
-    return file.getvalue(), form != "svg" and any("Glyph" in str(warning.message) for warning in caught)
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        file = styled(draw).as_file(form)
+    return file, form != "svg" and any("Glyph" in str(warning.message) for warning in caught)
 
 
 def figure(width: float, height: float, title: str, subtitle: str) -> Figure:
     """The titles stand above the figure, which grows to hold them when it is saved."""
-    canvas = Figure((width, height), layout="constrained")
+    canvas = Picture((width, height), layout="constrained")
     for text, points, style in ((title, 24, {"size": 13, "weight": "bold"}), (subtitle, 8, {"color": MUTED})):
         canvas.text(0.008, 1 + points / 72 / height, shortened(text, 130), va="bottom", **style)
     return canvas

@@ -1,0 +1,1 @@
+"""The Python API over Dask data frames. Dask does all the scheduling."""

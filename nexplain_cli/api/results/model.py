@@ -1,0 +1,17 @@
+"""A model as programs get it."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from nexplain_cli.api.convert import convert
+from nexplain_cli.core import model as core
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Model(core.Model):
+    """A loaded model. `features`, `outputs`, `task`, `assumptions` and `save` are public; the rest is internal."""
+
+    def save(self, path: str | os.PathLike[str]) -> tuple[Path, Path]:
+        """Write the model file, as YAML with an .npz beside it, and give the paths of the two."""
+        return convert(self, path)

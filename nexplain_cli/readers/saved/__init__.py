@@ -1,0 +1,1 @@
+"""Results that a command, or `save`, wrote as JSON."""

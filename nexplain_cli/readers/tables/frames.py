@@ -1,0 +1,67 @@
+"""Other libraries' data frames and tensors, as the columns and arrays that the tables in memory read."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+PLAIN = (np.ndarray, Mapping, list, tuple, str, int, float, os.PathLike, type(None))
+
+
+@dataclass(frozen=True)
+class Columns:
+    """Any library's frame, by Narwhals. A column becomes an array only when it is read."""
+
+    frame: Any
+
+    @property
+    def columns(self) -> list[Any]:
+        return list(self.frame.columns)
+
+    def __getitem__(self, name: Any) -> Any:
+        column = self.frame.get_column(name)
+        is_exact = column.dtype.is_float() or (column.dtype.is_integer() and not column.null_count())
+        # An array of floats would round long ids and levels.
+        return column.to_numpy() if is_exact else np.fromiter(column.to_list(), object, len(column))
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
+        return np.array([self[name] for name in self.columns], dtype).T
+
+
+def plain(data: Any) -> Any:
+    """pandas is left as it is, since only it can hold two columns of one name."""
+    if isinstance(data, PLAIN) or hasattr(data, "iloc"):
+        return data
+    if hasattr(data, "detach"):  # a PyTorch tensor, perhaps with a gradient, on a GPU or in bfloat16
+        tensor = data.detach().cpu()
+        return (tensor.double() if tensor.is_floating_point() else tensor).numpy()
+    import narwhals.stable.v2 as narwhals
+
+    frame: Any = narwhals.from_native(data, pass_through=True, allow_series=True)
+    if isinstance(frame, narwhals.Series):
+        return Columns(frame.to_frame())[frame.name]
+    frame = frame.collect() if isinstance(frame, narwhals.LazyFrame) else frame
+    return Columns(frame) if isinstance(frame, narwhals.DataFrame) else data
+
+
+def column_names(data: Any) -> Sequence[Any]:
+    """Empty for data that has none."""
+    if isinstance(data, Mapping) or hasattr(data, "iloc"):
+        return list(data.columns if hasattr(data, "columns") else data.keys())
+    if isinstance(data, PLAIN):
+        return []
+    import narwhals.stable.v2 as narwhals
+
+    frame: Any = narwhals.from_native(data, pass_through=True)
+    return [] if frame is data else frame.collect_schema().names()
+
+
+def index_of(data: Any, is_one_row: bool) -> Any:
+    """pandas' labels of the rows. `is_one_row` says that a series is one row, rather than a column of them."""
+    if not hasattr(data, "iloc") or hasattr(data, "compute"):
+        return None
+    if hasattr(data, "columns") or not is_one_row:
+        return data.index
+    return None if data.name is None else data.to_frame().columns
