@@ -2,6 +2,7 @@
 
 import os
 
+import cloudpickle
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
@@ -97,3 +98,47 @@ def test_what_cannot_be_partitioned_is_refused():
         nx.search_partitions(MODEL, ROWS, frame, method="influence")
     with pytest.raises(nx.InputError, match="Dask data frame"):
         nx.explain_partitions(nx.contributions, MODEL, ROWS)
+
+
+def test_explain_takes_the_mean_of_the_whole_frame():
+    assert_same_scores(
+        nx.explain_partitions(nx.explain, MODEL, partitioned(ROWS, 3)).compute(), nx.explain(MODEL, ROWS)
+    )
+
+
+@pytest.mark.parametrize("name", ["reviews", "shapes"])
+def test_a_column_of_texts_or_of_image_paths_has_a_line_per_part(name):
+    if name == "reviews":
+        rows, column = pd.read_csv(SAMPLES / "reviews/test.csv")[:9], {"text_column": "text"}
+    else:
+        rows = pd.DataFrame({"file": list(map(str, sorted((SAMPLES / "shapes/test").rglob("*.png"))[:6]))})
+        column = {"image_column": "file"}
+    model, frame = SAMPLES / name / "model.yaml", partitioned(rows, 3)
+    expected = nx.contrib(model, rows, **column).to_frame()
+    for data, options in ((frame, column), (frame[next(iter(column.values()))], {})):
+        found = nx.explain_partitions(nx.contrib, model, data, **options).compute()
+        assert found.passed.all() and found.index.equals(expected.index)
+        pd.testing.assert_frame_equal(found[expected.columns], expected, check_dtype=False, atol=1e-5)
+    nearest = nx.search_partitions(model, rows[:2], frame, neighbors=2, **column)
+    assert (nearest.examples == nx.example_importance(model, rows[:2], rows, neighbors=2, **column).examples).all()
+
+
+def test_reasons_and_counterfactuals_go_by_partition():
+    rows = ROWS[:12]
+    found = nx.explain_partitions(nx.contrib, MODEL, partitioned(rows, 3), reasons=2).compute()
+    assert found.reason_1.tolist() == [each[0]["feature"] for each in nx.contrib(MODEL, rows, reasons=2).reasons]
+    options = {"to": "accept", "train": ROWS, "proof_seconds": 0}
+    found = nx.explain_partitions(nx.counterfactual, MODEL, partitioned(rows, 3), **options).compute()
+    expected = nx.counterfactual(MODEL, rows, **options).to_frame()
+    assert found.index.equals(expected.index) and found.feature.tolist() == expected.feature.fillna("").tolist()
+    np.testing.assert_allclose(found.distance, expected.distance)
+    with pytest.raises(nx.InputError, match="`train`"):
+        nx.explain_partitions(nx.counterfactual, MODEL, partitioned(rows, 3))
+
+
+def test_the_weights_stand_once_in_the_graph():
+    def size(partitions):
+        return len(cloudpickle.dumps(nx.explain_partitions(nx.contrib, model, partitioned(rows, partitions))))
+
+    model, rows = nx.load_model(SAMPLES / "digits/model.yaml"), pd.read_csv(SAMPLES / "digits/test.csv")[:20]
+    assert size(10) - size(1) < len(cloudpickle.dumps(model))

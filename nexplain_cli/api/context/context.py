@@ -1,8 +1,10 @@
 """One run of a command, for the command line and for Python alike. It neither prints nor exits."""
 
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import cached_property
+from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,7 +17,7 @@ from nexplain_cli.core.diagnostics import Diagnostic, merge_warnings
 from nexplain_cli.core.model import Model
 from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.core.rows import Rows
-from nexplain_cli.errors import InputError, listed, quoted
+from nexplain_cli.errors import InputError, listed, located, quoted
 from nexplain_cli.methods.cost import Progress
 from nexplain_cli.readers.digests import model_sha256
 from nexplain_cli.readers.tables.columns import TableOptions
@@ -87,7 +89,12 @@ class Context:
         options = self.options
         if options["head"] is None and isinstance(first := options["weights"], Model):
             options = {**options, "head": first.settings.get("head")}
-        model = with_series_options(model_of(given, options), options)
+        with (
+            nullcontext()
+            if isinstance(given, str | PathLike)
+            else located("--checkpoint" if is_checkpoint else "--compare")
+        ):
+            model = with_series_options(model_of(given, options), options)
         return self._adopt(given, model, False, lambda assumption: not is_checkpoint or "activation" not in assumption)
 
     def _adopt(self, given: ModelLike, model: Model, every_head: bool, is_news: Callable[[str], bool]) -> Model:

@@ -8,6 +8,7 @@ from nexplain_cli.api.context.models import ModelLike
 from nexplain_cli.api.evaluate.measures import Evaluator
 from nexplain_cli.api.results.findings import Evaluation
 from nexplain_cli.api.results.result import delivered
+from nexplain_cli.errors import InputError
 
 
 def evaluate(
@@ -44,4 +45,6 @@ def evaluate(
         samples=samples, loss=loss, parameters=parameters, damping=damping, solver=solver, checkpoint=checkpoints,
         learning_rate=learning_rates, top=top, tolerance=tolerance, seed=seed,
     ) as context:  # fmt: skip
+        if train is None and train_labels is not None:
+            raise InputError("`train_labels` are those of `train`, which is not given. Give both.")
         return delivered(Evaluation, Evaluator(context).measure(), context)

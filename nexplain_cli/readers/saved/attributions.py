@@ -52,12 +52,12 @@ def read_attributions(document: Record, settings: dict[str, Any]) -> Attribution
         metadata,
         rows=np.array([record["row"] for record in records], np.int64),
         targets=np.array([record["target"] for record in records], object),
-        values=_numbers(records, "value", dtype),
-        bases=_numbers(records, "base", dtype),
+        values=_numbers([record["value"] for record in records], dtype),
+        bases=_numbers([record["base"] for record in records], dtype),
         ids=column_of(records, "id"),
         versus=column_of(records, "versus"),
         predictions=column_of(records, "prediction"),
-        probabilities=column_of(records, "probability", dtype),
+        probabilities=column_of(records, "probability", float),
         integral_errors=None if integral_error is None else np.full(len(records), float(integral_error)),
         noise=np.array(allowed, dtype),
         warnings=warnings_of(document),
@@ -65,9 +65,9 @@ def read_attributions(document: Record, settings: dict[str, Any]) -> Attribution
     )
 
 
-def _numbers(records: Sequence[Record], key: str, dtype: type) -> Array:
+def _numbers(cells: Sequence[Any], dtype: type) -> Array:
     """A float32 run sums some in float64."""
-    numbers = np.array([record[key] for record in records], float)
+    numbers = np.array(cells, float)
     return numbers.astype(dtype) if (numbers.astype(dtype) == numbers).all() else numbers
 
 
@@ -106,7 +106,7 @@ def _by_feature(records: Sequence[Record], dtype: type) -> tuple[Features, dict[
         return [in_order(by_name[name]) for name in names] if isinstance(by_name, dict) else by_name
 
     scored: dict[str, Any] = {
-        key: np.array([in_order(record[key]) for record in records], dtype)
+        key: _numbers([in_order(record[key]) for record in records], dtype)
         for key in ("scores", "errors", "interactions", "interaction_errors")
         if key in records[0]
     }
@@ -123,7 +123,7 @@ def _by_part(records: Sequence[Record], dtype: type) -> tuple[Features, dict[str
     every = [record["parts"] for record in records]
     first = next((parts[0] for parts in every if parts), {"text": "", "score": 0})
     scored: dict[str, Any] = {
-        f"{key}s": padded([[part[key] for part in parts] for parts in every], 0, dtype)
+        f"{key}s": padded([[part[key] for part in parts] for parts in every], 0, dtype if key == "score" else float)
         for key in NUMBERS
         if key in first
     }
