@@ -45,6 +45,6 @@ def evaluate(
         samples=samples, loss=loss, parameters=parameters, damping=damping, solver=solver, checkpoint=checkpoints,
         learning_rate=learning_rates, top=top, tolerance=tolerance, seed=seed,
     ) as context:  # fmt: skip
-        if train is None and train_labels is not None:
-            raise InputError("`train_labels` are those of `train`, which is not given. Give both.")
+        if train is None and (train_labels is not None or context.options["checkpoint"]):
+            raise InputError("`train_labels` and `checkpoints` serve the example methods. Give `train` too.")
         return delivered(Evaluation, Evaluator(context).measure(), context)
