@@ -21,9 +21,9 @@ from nexplain_cli.errors import InputError, listed, located, quoted
 from nexplain_cli.methods.cost import Progress
 from nexplain_cli.readers.digests import model_sha256
 from nexplain_cli.readers.tables.columns import TableOptions
+from nexplain_cli.readers.tables.image_columns import ImagePaths
 from nexplain_cli.readers.tables.levels import LevelReader
 from nexplain_cli.readers.tables.selection import parse_changes
-from nexplain_cli.readers.tables.image_columns import ImagePaths
 from nexplain_cli.readers.tables.table import Table
 
 # Every option that a run reads, by its flag's name, and its value when not given.
