@@ -5,7 +5,7 @@ import pytest
 from helpers import DATA, nexplain
 from onnx_graphs import build, loaded, op, weights
 
-from nexplain_cli import load_model, predict
+from nexplain_cli import convert, load_model, predict
 from nexplain_cli.errors import InputError
 
 DENSE = op("MatMul", "x", weights(4, 3))
@@ -86,6 +86,15 @@ def test_an_output_on_the_way_to_another_is_a_head_that_changes_no_layer(tmp_pat
     assert ([head.intermediate for head in model.heads], len(model.graph.stages)) == ([False, True], 1)
     np.testing.assert_allclose(predict(model, x).sum(axis=1), 1)
     np.testing.assert_allclose(predict(model.choose_head(1), x), x @ weights(4, 3), rtol=1e-5)
+
+
+def test_outputs_on_the_way_to_another_survive_float32_and_convert(tmp_path):
+    logits, x = op("MatMul", hidden := op("Tanh", DENSE), weights(3, 2)), weights(2, 4)
+    model = loaded(build([hidden, logits, op("Softmax", logits)]), tmp_path)
+    np.testing.assert_allclose(predict(model, x, dtype="float32"), predict(model, x), rtol=1e-5)
+    copy = load_model(convert(model, tmp_path / "copy.yaml")[0])
+    assert len(copy.heads) == 2  # a file cannot name the logits
+    np.testing.assert_allclose(predict(copy, x, head=1), np.tanh(x @ weights(4, 3)), rtol=1e-5)
 
 
 def test_an_output_must_have_its_rows_first(tmp_path):

@@ -27,6 +27,7 @@ class Head:
     prefix: str = "y"  # of the names that outputs have by default
     intermediate: bool = False  # it leads to another head, so `predict` leaves it out
     dtype: type = np.float64
+    latent: tuple[str, str] | None = None  # of a variational reconstruction: the outputs of the mean and log-variance
 
     @cached_property
     def outputs(self) -> tuple[str, ...]:

@@ -155,7 +155,7 @@ class Model:
         names = [head.name for head in self.heads]
         head = self.heads[0 if key is None else find_name_or_index("head", key, names)]
         notice = f"Of the heads {listed(names)}, using {quoted(head.name)} (set --head)."
-        is_guess = key is None and len(self.predicted_heads) > 1
+        is_guess = key is None and len(self.predicted_heads) > 1 and not head.latent
         return replace(
             self,
             heads=(replace(head, intermediate=False),),

@@ -41,13 +41,14 @@ def imported_model(
 
 def _with_intermediate(model: Model, layers: Mapping[str, Layer]) -> Model:
     """Added last, so that they change no layer. One that has become preprocessing is no head."""
-    places = {model.graph.layer(ref): ref for ref in model.graph.order}
+    places = {model.written.layer(ref): ref for ref in model.written.order}
     refs = {name: places[layer] for name, layer in layers.items() if layer in places}
     if not refs:
         return model
-    graph = replace(model.graph, outputs={**model.graph.outputs, **refs})
-    others = (Head(name, graph.until(ref), prefix=name, intermediate=True) for name, ref in refs.items())
-    return replace(model, graph=graph, heads=(*model.heads, *others))
+    model = model.with_graph(replace(model.written, outputs={**model.written.outputs, **refs}))
+    graph = model.graph
+    others = (Head(name, graph.until(graph.outputs[name]), prefix=name, intermediate=True) for name in refs)
+    return replace(model, heads=(*model.heads, *others))
 
 
 def _tidied(graph: Graph) -> Graph:

@@ -18,6 +18,7 @@ from nexplain_cli.engine.builder import INPUT
 from nexplain_cli.engine.graph import Graph, Ref
 from nexplain_cli.engine.parameter import Parameter
 from nexplain_cli.readers.models.yaml.any_length import for_any_length, on_tokens, series_keys
+from nexplain_cli.readers.models.yaml.heads import ROLES
 from nexplain_cli.readers.models.yaml.layers import MATRICES, VECTORS
 from nexplain_cli.readers.models.yaml.model import FORMAT
 
@@ -32,8 +33,12 @@ def export_model(model: Model, arrays_path: Path) -> tuple[bytes, dict[str, Arra
     arrays, layout, baseline = _Arrays(), model.layout, model.baseline
     images = model.inputs if isinstance(model.inputs, ImageInputs) else None
     layout = (images.table or replace(layout, named=False)) if images else layout
-    heads = {head.name: _head(head, arrays, f"head{n}." if n else "") for n, head in enumerate(model.heads)}
+    # A file can name only a layer's end, and not the logits before its activation.
+    ends = {stage.last for stage in model.written.stages}
+    named = [head for head in model.heads if not head.intermediate or model.written.outputs[head.name] in ends]
+    heads = {head.name: _head(head, arrays, f"head{n}." if n else "") for n, head in enumerate(named)}
     places = {head.name: {"layer": _name(model.written, model.written.outputs[head.name])} for head in model.heads}
+    latent = model.head.latent
     content = {
         "format": FORMAT,
         **(
@@ -41,6 +46,7 @@ def export_model(model: Model, arrays_path: Path) -> tuple[bytes, dict[str, Arra
             if len(heads) == 1
             else {"heads": {name: places[name] | heads[name] for name in heads}}
         ),
+        "variational": len(heads) > 1 and latent and dict(zip(ROLES, (model.head.name, *latent), strict=True)),
         "input_shape": list(layout.shape or (model.inputs.preprocessing or model.graph).input_shape),
         "features": list(layout.columns) if layout.named else None,
         "categories": describe_categories(layout),

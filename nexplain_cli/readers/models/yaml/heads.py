@@ -6,6 +6,7 @@ from itertools import accumulate
 from typing import Any
 
 from nexplain_cli.core.head import TASKS, Head
+from nexplain_cli.core.model import Model
 from nexplain_cli.core.names import find_name
 from nexplain_cli.errors import InputError, located, quoted
 from nexplain_cli.readers.models.weights.arrays import ArraySource
@@ -14,13 +15,36 @@ from nexplain_cli.readers.models.yaml.scalers import read_scaler
 from nexplain_cli.readers.section import Section
 
 HEAD_KEYS = ["task", "outputs", "output_scaler"]
+ROLES = ["reconstruction", "mean", "log_variance"]
 
 
 def head_layers(file: Section) -> dict[str, str | None]:
     """For the long form: the layer that gives each head, which is the one of its name unless it says."""
     if "heads" in file and not isinstance(file["heads"], dict):
         return {name: name for name in file.texts("heads")}
+    if "heads" not in file and "variational" in file:
+        return {name: name for name in _variational_names(file)}
     return {name: section.optional_text("layer") or name for name, section in _sections(file).items()}
+
+
+def as_variational(model: Model, file: Section) -> Model:
+    """An autoencoder whose first head is the reconstruction, and whose representation is the mean."""
+    names, written = [head.name for head in model.heads], _variational_names(file)
+    with file.at("variational"):
+        rebuilt, mean, log_variance = heads = [model.heads[find_name("head", name, names)] for name in written]
+        if len(set(heads)) < len(ROLES):
+            raise InputError("it must name three different outputs of the model.")
+        if (sizes := [head.network.output_size for head in heads])[1] != sizes[2]:
+            raise InputError(f"the mean has {sizes[1]:,} values, but the log-variance has {sizes[2]:,}.")
+    first = replace(rebuilt, declared_task="autoencoder", latent=(mean.name, log_variance.name))
+    others = (head for head in model.heads if head is not rebuilt)
+    return replace(model, heads=(first, *others), representation=model.graph.nodes[mean.network.output].name)
+
+
+def _variational_names(file: Section) -> list[str]:
+    section = file.section("variational", ROLES)
+    with file.at("variational"):
+        return [section.text(role) for role in ROLES]
 
 
 def described_heads(file: Section, heads: Sequence[Head], arrays: ArraySource) -> tuple[Head, ...]:

@@ -22,7 +22,7 @@ from nexplain_cli.readers.models.weights.arrays import ArraySource, as_vector
 from nexplain_cli.readers.models.weights.bare import LAYOUTS, Hints, model_from_modules
 from nexplain_cli.readers.models.weights.bare_keys import Module
 from nexplain_cli.readers.models.yaml.features import named_by_inputs, read_features
-from nexplain_cli.readers.models.yaml.heads import described_heads, head_layers
+from nexplain_cli.readers.models.yaml.heads import as_variational, described_heads, head_layers
 from nexplain_cli.readers.models.yaml.image import with_written_images
 from nexplain_cli.readers.models.yaml.layers import read_layers
 from nexplain_cli.readers.models.yaml.scalers import names_columns, read_column_scaler, read_scaler
@@ -42,7 +42,7 @@ OF_TABLES = ("features", "groups", "categories", "fill", "scaler", "wording")  #
 KEYS = [
     *FORMS, *FORM_KEYS, "format", "task", "features", "outputs", "scaler", "output_scaler", "groups", "arrays",
     "representation", "baseline", "input_shape", "categories", "fill", "held", "heads", "tokenizer",
-    "variables", "image", "wording",
+    "variables", "image", "wording", "variational",
 ]  # fmt: skip
 
 
@@ -152,6 +152,7 @@ def _short_form(file: Section, arrays: ArraySource) -> list[Module]:
 
 def _described(model: Model, file: Section, arrays: ArraySource, folder: Path) -> Model:
     """The model with the file's names, scalers and defaults."""
+    model = as_variational(model, file) if "variational" in file else model
     changes: dict[str, Any] = {"heads": described_heads(file, model.heads, arrays)}
     if "representation" in file:
         changes["representation"] = file.text("representation")

@@ -113,6 +113,10 @@ def _filled(node: Node, sizes: Array) -> Array:
 
 
 def _expand(node: Node, array: Array, sizes: Array) -> Array:
+    if node.context.fixed_batch and array.size > 1 and array.ndim == len(sizes) and (array == array.flat[0]).all():
+        # PyTorch stores a recurrent layer's zero state for the batch that it traced, and expands it to the batch given.
+        is_batch = (np.array(array.shape) == node.context.fixed_batch) & (sizes != 1)
+        array = array[tuple(slice(1 if each else None) for each in is_batch)]
     return np.broadcast_to(array, _small(np.broadcast_shapes(array.shape, _small(whole_numbers(sizes)))))
 
 
