@@ -46,7 +46,7 @@ WORDS = {
     "bias": ("separate", "absorb"),
     "space": ("logit", "probability"),
     "kernel": ("inverse-square", "rbf", "cosine"),
-    "loss": ("mse", "cross-entropy"),
+    "loss": ("mse", "cross-entropy", "mae", "elbo", "contrastive"),
     "parameters": ("all", "encoder", "last", "head"),
     "solver": ("auto", "exact", "ekfac", "cg"),
     "order": ("magnitude", "helpful", "harmful"),

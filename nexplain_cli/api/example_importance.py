@@ -10,6 +10,7 @@ from nexplain_cli.api.context.calls import Keywords, call
 from nexplain_cli.api.context.context import Context
 from nexplain_cli.api.context.input import Input
 from nexplain_cli.api.context.models import ModelLike
+from nexplain_cli.api.context.views import views_of
 from nexplain_cli.api.results import examples as public
 from nexplain_cli.api.results.result import delivered
 from nexplain_cli.core.model import Model
@@ -27,7 +28,7 @@ if TYPE_CHECKING:
 
 PASSED_ON = (
     "layer", "neighbors", "kernel", "bandwidth", "loss", "parameters", "damping", "solver", "refit_steps", "order",
-    "seed",
+    "seed", "beta", "temperature",
 )  # fmt: skip
 
 
@@ -45,6 +46,10 @@ def example_importance(
     kernel: str | None = None,
     bandwidth: float | None = None,
     loss: str | None = None,
+    beta: float | None = None,
+    temperature: float | None = None,
+    views: Any = None,
+    train_views: Any = None,
     parameters: str | None = None,
     damping: float | None = None,
     solver: str | None = None,
@@ -61,6 +66,7 @@ def example_importance(
         train_labels=train_labels, layer=layer, neighbors=neighbors, kernel=kernel, bandwidth=bandwidth, loss=loss,
         parameters=parameters, damping=damping, solver=solver, refit_steps=refit_steps, checkpoint=checkpoints,
         learning_rate=learning_rates, order=order, seed=seed,
+        beta=beta, temperature=temperature, views=views, train_views=train_views,
     ) as context:  # fmt: skip
         if data is None and (context.options["rows"] is not None or context.options["set"]):
             raise InputError("--rows and --set choose from --input, which is None. Leave them out.")
@@ -118,16 +124,25 @@ def _figure(
 def example_finder_for(
     context: Context, source: Input | None, train: RowStore, given: Mapping[str, Any], model: Model
 ) -> Finder:
+    views = train_views = None
+    if source and given["views"] is not None:
+        views = views_of(context, "views", source.all_rows(), source.table.name)
+    if given["train_views"] is not None:
+        train_views = views_of(context, "train_views", train, context.train_name)
     request = ExampleOptions(
         given["method"],
         given["top"] or 5,
         **{key: given[key] for key in PASSED_ON},
         checkpoints=tuple(context.other_model(each, is_checkpoint=True) for each in given["checkpoint"]),
         learning_rates=tuple(given["learning_rate"]),
+        views=views,
+        train_views=train_views,
         progress=context.progress,
         names=(source.table.name if source else "", context.train_name),
     )
     finder = example_finder(model, train, request)
     if source:
         finder.refuse_if_too_costly(source.expected_rows() or 1)
+    for notice in finder.notices:
+        context.notify_once(notice)
     return finder

@@ -31,7 +31,7 @@ class RowStore:
         held = 0
         for block in blocks:
             self.warnings = merge_warnings(self.warnings + block.warnings)
-            held += _bytes_in(block.values)
+            held += _bytes_in(block.values) * (1 if block.views is None else 2)
             self._blocks.append(
                 block if isinstance(blocks, list) or held <= (memory or MEMORY_BYTES) else self._spill(block)
             )
@@ -55,7 +55,9 @@ class RowStore:
             if len(some):
                 block = self._load(self._blocks[n])
                 parts.append(
-                    (block if values else replace(block, values=block.values[:, :0])).take(some - self._starts[n])
+                    (block if values else replace(block, values=block.values[:, :0], views=None)).take(
+                        some - self._starts[n]
+                    )
                 )
         return Rows.join(parts).take(np.argsort(order))
 

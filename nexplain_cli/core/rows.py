@@ -18,6 +18,7 @@ class Rows:
     labels: Array | None = None  # text, a column per label column
     steps: Array | None = None  # for a series: each row's array of its steps' own names
     groups: Array | None = None  # text, a column per column that groups the rows
+    views: Array | None = None  # the values of each row's second view, for the contrastive loss
     # About how tables were read. They name lines, not rows, so every part keeps them and merging counts them once.
     warnings: tuple[Diagnostic, ...] = ()
 

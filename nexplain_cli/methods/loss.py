@@ -45,6 +45,16 @@ class SquaredError(Loss):
         return (2 / outputs.shape[-1]) ** 0.5 * vectors
 
 
+class AbsoluteError(SquaredError):
+    """It has no curvature, so it keeps that of the squared error."""
+
+    def value(self, outputs: Array, targets: Array) -> Array:
+        return np.mean(abs(outputs - targets), axis=-1)
+
+    def gradient(self, outputs: Array, targets: Array) -> Array:
+        return np.sign(outputs - targets) / outputs.shape[-1]
+
+
 class CrossEntropy(Loss):
     """Over the softmax of logits."""
 
@@ -82,6 +92,43 @@ class BinaryCrossEntropy(Loss):
 
     def root_times(self, outputs: Array, vectors: Array) -> Array:
         return np.sqrt(FORMULAS["sigmoid"].slope(outputs) / outputs.shape[-1]) * vectors
+
+
+class Elbo(Loss):
+    """The summed error of a reconstruction, plus β times its code's divergence from a standard normal.
+
+    The outputs are the reconstruction or its logits, the means, then the log-variances. The targets cover the first.
+    """
+
+    def __init__(self, size: int, beta: float, is_binary: bool) -> None:
+        self._size, self.beta, self._is_binary = size, beta, is_binary
+        self._error = BinaryCrossEntropy() if is_binary else SquaredError()
+
+    def check(self, targets: Array, numbers: Array) -> None:
+        if self._is_binary and (outside := (abs(targets - 0.5) > 0.501).any(axis=1)).any():
+            raise InputError(
+                f"row {numbers[outside.argmax()]}: a sigmoid rebuilds values from 0 to 1, and this row has others. "
+                "Check its units and the model's scaler."
+            )
+
+    def value(self, outputs: Array, targets: Array) -> Array:
+        rebuilt, mean, log_variance = self._heads(outputs)
+        divergence = (mean**2 + np.expm1(log_variance) - log_variance).sum(axis=-1) / 2
+        return self._size * self._error.value(rebuilt, targets) + self.beta * divergence
+
+    def gradient(self, outputs: Array, targets: Array) -> Array:
+        rebuilt, mean, log_variance = self._heads(outputs)
+        error = self._size * self._error.gradient(rebuilt, targets)
+        return np.concatenate([error, self.beta * mean, self.beta / 2 * np.expm1(log_variance)], axis=-1)
+
+    def root_times(self, outputs: Array, vectors: Array) -> Array:
+        rebuilt, mean, log_variance = self._heads(outputs)
+        error = self._size**0.5 * self._error.root_times(rebuilt, np.ones_like(rebuilt))
+        latent = np.full_like(mean, self.beta**0.5), (self.beta / 2) ** 0.5 * np.exp(log_variance / 2)
+        return np.concatenate([error, *latent], axis=-1) * vectors
+
+    def _heads(self, outputs: Array) -> list[Array]:
+        return np.split(outputs, [self._size, (self._size + outputs.shape[-1]) // 2], axis=-1)
 
 
 def cross_entropy_for(model: Model) -> Loss:

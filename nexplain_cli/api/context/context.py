@@ -41,6 +41,7 @@ DEFAULTS: dict[str, Any] = {
     **dict.fromkeys(("grid", "group_by", "reasons")),
     **dict.fromkeys(("individual", "interactions"), False),
     "refit_steps": None,
+    **dict.fromkeys(("beta", "temperature", "views", "train_views")),
     **dict.fromkeys(("to", "max_changes", "proof_seconds")),
     **dict.fromkeys(("freeze", "only_up", "only_down", "range"), ()),
     "count": 1,
@@ -68,11 +69,18 @@ class Context:
         self.opened: list[Opened] = []
         self._input: Opened | None = None
         self.train_name = ""
+        self.views: dict[str, RowStore] = {}  # by their option, once read
+        self._said: set[str] = set()
         self.group_columns: tuple[str, ...] = ()  # to read beside `group_by`; set them before a table is opened
 
     def close(self) -> None:
         for each in self.opened:
             each.table.close()
+
+    def notify_once(self, notice: str) -> None:
+        if notice not in self._said:
+            self._said.add(notice)
+            self.notify(notice)
 
     def open_model(self, every_head: bool = False, announce: bool = True) -> None:
         given = self.options["weights"]

@@ -27,6 +27,10 @@ def evaluate(
     baseline: Any = None,
     samples: int | None = None,
     loss: str | None = None,
+    beta: float | None = None,
+    temperature: float | None = None,
+    views: Any = None,
+    train_views: Any = None,
     parameters: str | None = None,
     damping: float | None = None,
     solver: str | None = None,
@@ -44,6 +48,7 @@ def evaluate(
         train_labels=train_labels, layer=layer, target=target, versus=versus, space=space, baseline=baseline,
         samples=samples, loss=loss, parameters=parameters, damping=damping, solver=solver, checkpoint=checkpoints,
         learning_rate=learning_rates, top=top, tolerance=tolerance, seed=seed,
+        beta=beta, temperature=temperature, views=views, train_views=train_views,
     ) as context:  # fmt: skip
         if train is None and (train_labels is not None or context.options["checkpoint"]):
             raise InputError("`train_labels` and `checkpoints` serve the example methods. Give `train` too.")

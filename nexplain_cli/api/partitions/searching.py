@@ -36,6 +36,8 @@ def search_partitions(
         keeping = options
     if data is None:
         raise InputError("give the rows to explain. Scoring training rows against themselves needs no search.")
+    if options.get("train_views") is not None:
+        raise InputError("the contrastive loss draws its bank from all the training rows. Use example_importance.")
     labels = [train_labels] if isinstance(train_labels, str) else list(train_labels or ())
     keeping = keeping | {"notify": None, "progress": None}  # callbacks stay here
     search = dask.delayed(partial(_search, model, data, labels, keeping), traverse=False)

@@ -166,6 +166,10 @@ feature_target = together(
 )
 by_loss = together(
     click.option("--loss", type=word("loss"), help="[default: by the task]"),
+    click.option("--beta", type=float, metavar="X", help="The weight of elbo's divergence.  [default: 1]"),
+    click.option("--views", type=FILE, metavar="FILE", help="For contrastive: a second view of each row of --input."),
+    click.option("--train-views", type=FILE, metavar="FILE", help="The same for --train."),
+    click.option("--temperature", type=float, metavar="X", help="Of contrastive.  [default: 0.5]"),
     click.option(
         "--parameters",
         type=word("parameters"),

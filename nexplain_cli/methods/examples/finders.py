@@ -6,6 +6,7 @@ from nexplain_cli.core.model import Model
 from nexplain_cli.core.results.example_scores import ExampleScores
 from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.errors import InputError, choose, listed
+from nexplain_cli.methods.examples.loss.contrast import paired
 from nexplain_cli.methods.examples.loss.finder import LossFinder
 from nexplain_cli.methods.examples.loss.influence import Influence
 from nexplain_cli.methods.examples.loss.leave_one_out import LeaveOneOut
@@ -28,6 +29,8 @@ def example_finder(model: Model, train: RowStore, request: ExampleOptions) -> Fi
     request = replace(request, method=choose("method", request.method, list(FINDERS)))
     labels = next(iter(train)).labels
     model = with_task_of_loss(model, request.loss, 0 if labels is None else labels.shape[1])
+    if (views := request.train_views) and request.method in BY_LOSS:
+        train = RowStore(paired(rows, views) for rows in train)
     return FINDERS[request.method](model, train, request)
 
 

@@ -21,6 +21,7 @@ from nexplain_cli.methods.cost import Pace, Progress, is_too_long, no_progress, 
 from nexplain_cli.methods.plausibility import unseen_warnings
 
 MOST_PAIRS_HELD = 2_000_000
+LEAST_TEMPERATURE = 1e-4
 PASSES_PER_BLOCK = ("searching", "scoring training rows")  # the stages that every block of queries repeats
 BY_LOSS = ("influence", "leave-one-out", "tracin")
 # The methods that each option means something to.
@@ -28,7 +29,7 @@ USED_BY = {
     "neighbors": ("knn",),
     "kernel": ("knn",),
     "bandwidth": ("knn",),
-    "loss": BY_LOSS,
+    **dict.fromkeys(("loss", "beta", "temperature", "views", "train_views"), BY_LOSS),
     "parameters": BY_LOSS,
     "order": BY_LOSS,
     "damping": BY_LOSS[:2],
@@ -48,6 +49,10 @@ class ExampleOptions:
     kernel: str | None = None
     bandwidth: float | None = None
     loss: str | None = None
+    beta: float | None = None
+    temperature: float | None = None
+    views: RowStore | None = None  # of every row in the queries' table
+    train_views: RowStore | None = None
     parameters: str | None = None
     damping: float | None = None
     solver: str | None = None
@@ -64,6 +69,10 @@ class ExampleOptions:
         for key, number in [*numbers.items(), *(("learning_rate", rate) for rate in self.learning_rates)]:
             if number is not None and not 0 < number < math.inf:
                 raise InputError(f"--{key.replace('_', '-')} must be above 0, not {number}.")
+        if self.beta is not None and not 0 <= self.beta < math.inf:
+            raise InputError(f"--beta must be 0 or more, not {self.beta}.")
+        if self.temperature is not None and not LEAST_TEMPERATURE <= self.temperature < math.inf:
+            raise InputError(f"--temperature must be {LEAST_TEMPERATURE:g} or more, not {self.temperature}.")
 
     def unused(self) -> list[str]:
         """The options given that this method has no use for."""
@@ -85,6 +94,7 @@ class Finder(ABC):
         self.top = min(request.top, len(train))
         self.settings: dict[str, Any] = {"task": model.task, "training_rows": len(train)}
         self.trouble: str | None = None  # why the answer is not to be trusted
+        self.notices: list[str] = []  # what the scores leave out, by their definition
         self.shows_texts = model.layout.medium == "text"
         self._input_warnings: tuple[Diagnostic, ...] = ()  # about all the queries so far
 

@@ -26,6 +26,8 @@ class LossFinder(Finder):
         order = choose("order", request.order or "magnitude", list(ORDERS))
         self._key = ORDERS[order]
         self.settings |= {**self.objective.settings, "order": order}
+        if self.settings["loss"] == "contrastive":
+            self.notices.append("The contrastive bank is held constant, so a row's role as a negative is ignored.")
         self._warnings: tuple[Diagnostic, ...] = ()  # about all the queries so far
 
     @abstractmethod

@@ -34,6 +34,9 @@ class Influence(LossFinder):
             "residual": None,
             "seed": request.seed,
         }
+        if self.settings["loss"] == "mae":
+            self.settings["curvature"] = "mse"
+            self.notices.append("mae has no curvature, so that of mse stands in for it.")
 
     def seconds(self, queries: int | None) -> float:
         if queries is None and self.solver.name == "ekfac":

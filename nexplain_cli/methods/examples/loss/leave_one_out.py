@@ -12,6 +12,7 @@ from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import InputError
 from nexplain_cli.methods.blocks import BLOCK_VALUES, chunks
 from nexplain_cli.methods.examples.loss.influence import Influence
+from nexplain_cli.methods.examples.loss.kinds import loss_name
 from nexplain_cli.methods.examples.loss.objective import Batch
 from nexplain_cli.methods.examples.request import MOST_PAIRS_HELD, ExampleOptions
 from nexplain_cli.methods.examples.solvers.refit import Refitter
@@ -22,6 +23,11 @@ class LeaveOneOut(Influence):
     cheaper = "Use --method influence, --refit-steps 1, or --parameters last."
 
     def __init__(self, model: Model, train: RowStore, request: ExampleOptions) -> None:
+        if loss_name(model, request) == "contrastive":
+            raise InputError(
+                "leave-one-out is not defined for the contrastive loss, where a row is also a negative for the others. "
+                "Use --method influence or tracin."
+            )
         super().__init__(model, train, request)
         if self.objective.dtype is not np.float64:
             raise InputError("leave-one-out measures changes in loss that float32 cannot hold. Leave out --dtype.")
@@ -31,7 +37,7 @@ class LeaveOneOut(Influence):
         is_linear = len(self.objective.theta.network.order) == 1
         self.settings |= {
             "refit_steps": request.refit_steps,
-            "estimate": not is_linear or request.refit_steps is not None,
+            "estimate": not is_linear or request.refit_steps is not None or "curvature" in self.settings,
         }
 
     def seconds(self, queries: int | None) -> float:

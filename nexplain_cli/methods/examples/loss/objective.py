@@ -13,12 +13,16 @@ from nexplain_cli.core.model import Model
 from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.engine.arrays import Array
-from nexplain_cli.errors import InputError, choose, located
+from nexplain_cli.engine.walks import Trace
+from nexplain_cli.errors import InputError, located
 from nexplain_cli.methods.blocks import BLOCK_VALUES
+from nexplain_cli.methods.examples.loss.contrast import Contrast, paired
 from nexplain_cli.methods.examples.loss.jacobian import Factors, Jacobian
+from nexplain_cli.methods.examples.loss.kinds import LOSSES, loss_name
 from nexplain_cli.methods.examples.loss.parameters import chosen_parameters
+from nexplain_cli.methods.examples.loss.theta import Theta
 from nexplain_cli.methods.examples.request import ExampleOptions
-from nexplain_cli.methods.loss import Loss, SquaredError, cross_entropy_for, label_targets
+from nexplain_cli.methods.loss import Elbo, Loss, label_targets
 from nexplain_cli.methods.plausibility import refuse_raw_reconstruction
 from nexplain_cli.methods.prediction import predictions
 
@@ -58,37 +62,42 @@ def with_task_of_loss(model: Model, loss: str | None, label_columns: int) -> Mod
 class Objective:
     def __init__(self, model: Model, request: ExampleOptions, train: RowStore) -> None:
         self.model, self._train, self._request, self._names = model, train, request, request.names
-        self._label_free = model.task == "autoencoder"
+        name = loss_name(model, request)
+        self.loss, network, of_loss = LOSSES[name](model, request)
+        rebuilds = model.task == "autoencoder" and name != "contrastive"
+        self._label_free = rebuilds or name == "contrastive"
         if not self._label_free and next(iter(train)).labels is None:
             cause = "a bare encoder has no loss" if model.task == "encoder" else "its rows have no labels"
             raise InputError(
-                f"{request.names[1]}: {request.method} needs a loss, but {cause}. "
-                "Name the labels with --label, or use --method knn or simplex."
+                f"{request.names[1]}: {request.method} needs a loss, but {cause}. Name the labels with --label, "
+                "give --train-views for a contrastive loss, or use --method knn or simplex."
             )
-        default = "cross-entropy" if model.head.has_logits else "mse"
-        name = choose("loss", request.loss or default, ["mse", "cross-entropy"])
-        if name == "cross-entropy" and not model.head.has_logits and model.head.link != "sigmoid":
-            raise InputError(
-                f"cross-entropy needs logits, but this {model.task} model has none. Use --loss mse, or --task."
-            )
-        self.loss = SquaredError() if name == "mse" else cross_entropy_for(model)
-        network = model.network if name == "mse" else model.head.logit_network
-        self.theta, self._body, chosen = chosen_parameters(model, network, request.parameters, request.layer)
-        self.settings = {"loss": name, **chosen, "parameter_count": self.theta.size}
+        self.theta, self._body, chosen = chosen_parameters(model, network, request.parameters, request.layer, rebuilds)
+        self.settings = {"loss": name, **of_loss, **chosen, "parameter_count": self.theta.size}
         # A head is small, so it runs in float64 whatever the body does.
         head_inputs = Inputs(Features.numbered(self.theta.network.input_shape)) if self._body else model.inputs
         self._head, self.dtype = replace(model, inputs=head_inputs), head_inputs.dtype
+        self._contrast: Contrast | None = None
+        if name == "contrastive":
+            represent = partial(self._represented, table=request.names[1])
+            self._contrast = Contrast(self._head, self.theta.network, train, request, represent)
+            self.theta = Theta(self._contrast.network, self.theta.chosen)
+            self.settings |= self._contrast.settings
         self.block_size = max(1, 4 * BLOCK_VALUES // self.theta.row_cost)
-        if self._label_free:
+        if rebuilds:
             refuse_raw_reconstruction(model, next(iter(train)).take(slice(self.block_size)))
-        else:
+        elif not self._label_free:
             # Before any long work.
             with located(request.names[1]):
                 for rows in train:
                     label_targets(model, rows)
 
     def labelled(self, queries: Rows) -> Rows:
-        """A classifier's row without a label takes its predicted class."""
+        """A classifier's row without a label takes its predicted class. A contrastive row's label is its view."""
+        if self._contrast:
+            if self._request.views is None:
+                raise InputError(f"{self._names[0]}: contrastive needs a second view of each row. Give --views.")
+            return paired(queries, self._request.views)
         if self._label_free:
             return queries
         if self.model.task == "classifier" and (queries.labels is None or queries.labels.shape[1] == 1):
@@ -105,7 +114,8 @@ class Objective:
 
     def body_seconds(self, queries: int) -> float:
         """The body meets each training row once, and each query for its class, its loss and its gradient."""
-        return self._body.seconds_per_row(self._train) * (len(self._train) + 3 * queries) if self._body else 0.0
+        rows = (len(self._train) + 3 * queries) * (2 if self._contrast else 1)
+        return self._body.seconds_per_row(self._train) * rows if self._body else 0.0
 
     def batch(self, queries: Rows, table: str) -> Batch:
         return self.linearised(self._represented(queries, table), table)
@@ -113,8 +123,7 @@ class Objective:
     def linearised(self, rows: Rows, table: str, first_place: int = 0) -> Batch:
         """`rows` are as θ's network takes them."""
         with located(table):
-            trace = self._head.run(self.theta.network, rows)
-            targets = trace.inputs if self._label_free else label_targets(self.model, rows).astype(trace.output.dtype)
+            trace, targets = self._contrast.run(rows) if self._contrast else self._run(rows)
         return Batch(first_place + np.arange(len(rows)), Jacobian(self.theta, trace), targets, self.loss)
 
     @cached_property
@@ -131,5 +140,16 @@ class Objective:
             yield self.linearised(rows, self._names[1], done)
             done += len(rows)
 
+    def _run(self, rows: Rows) -> tuple[Trace, Array]:
+        """The trace, and the targets."""
+        trace = self._head.run(self.theta.network, rows)
+        if isinstance(self.loss, Elbo):
+            self.loss.check(trace.inputs, rows.numbers)
+        return trace, trace.inputs if self._label_free else label_targets(self.model, rows).astype(trace.output.dtype)
+
     def _represented(self, rows: Rows, table: str) -> Rows:
-        return replace(rows, values=self._body.represent(rows, table)) if self._body else rows
+        if self._body is None:
+            return rows
+        if rows.views is not None:
+            rows = replace(rows, views=self._body.represent(replace(rows, values=rows.views), f"{table}'s views"))
+        return replace(rows, values=self._body.represent(rows, table))

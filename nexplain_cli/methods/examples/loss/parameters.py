@@ -10,11 +10,11 @@ MOST_WEIGHTS_OF_A_SMALL_MODEL = 1_000_000
 
 
 def chosen_parameters(
-    model: Model, network: Graph, given: str | None, layer: str | int | None
+    model: Model, network: Graph, given: str | None, layer: str | int | None, rebuilds: bool
 ) -> tuple[Theta, Body | None, dict[str, str | None]]:
     """θ and its settings. Where there is a body, θ's network is the head alone, which starts at the body's end."""
     is_large = model.layout.medium in ("text", "image") and network.weight_count > MOST_WEIGHTS_OF_A_SMALL_MODEL
-    prefers_head, rebuilds = is_large or model.resize is not None, model.task == "autoencoder"
+    prefers_head = is_large or model.resize is not None
     default = "encoder" if rebuilds else "head" if prefers_head else "all"
     which = choose("--parameters", given or default, ["all", "encoder", "last", "head"])
     if rebuilds and (which == "head" or model.resize):
@@ -28,7 +28,7 @@ def chosen_parameters(
     trained = _trained(network)
     layers = {
         "all": trained,
-        "last": trained[-1:],
+        "last": _trained(model.network)[-1:],
         "encoder": [ref for ref in trained if ref in encoder.order],
         "head": [ref for ref in trained if ref not in encoder.order],
     }

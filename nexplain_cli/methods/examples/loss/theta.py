@@ -35,7 +35,7 @@ class Theta:
     """Changes to θ are arrays of (vectors, size)."""
 
     def __init__(self, network: Graph, chosen: Collection[Parameter]) -> None:
-        self.network = network
+        self.network, self.chosen = network, chosen
         every = [(ref, view) for ref in network.order for view in network.layer(ref).weight_views]
         self.views = [(ref, view) for ref, view in every if view.matrix in chosen or view.bias in chosen]
         self.blocks = self._blocks(chosen)

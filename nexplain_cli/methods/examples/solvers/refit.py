@@ -47,7 +47,7 @@ class Refitter:
             changes[active] += lengths[:, None] * direction
             moves[active] += lengths[:, None, None] * pushed
             descent = start[active] - self._curvature.damping * changes[active]
-            descent -= self._pull(self._without(places[active], self._slopes(moves[active]) - self._slopes(0.0)))
+            descent -= self._pull(self._without(places[active], self._slope_changes(moves[active])))
             residuals[active] = relative_residuals(descent, start[active], self._solver.precondition)
             residuals[active[abs(moves[active]).max(axis=(1, 2)) < NEGLIGIBLE_MOVE]] = 0
             unfinished = ~(residuals[active] <= self._solver.tolerance / 10)
@@ -114,6 +114,11 @@ class Refitter:
 
     def _slopes(self, moves: Array | float) -> Array:
         return self._loss.gradient(self._outputs + moves, self._targets)
+
+    def _slope_changes(self, moves: Array) -> Array:
+        if self.is_quadratic:  # or, as the absolute error is, taken to be
+            return self._loss.hessian_times(self._outputs, moves)
+        return self._slopes(moves) - self._slopes(0.0)
 
     @staticmethod
     def _without(places: Array, per_row: Array) -> Array:
