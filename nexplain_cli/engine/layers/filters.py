@@ -9,6 +9,7 @@ import numpy as np
 
 from nexplain_cli.engine.arrays import Array, Shape, check_size, shaped
 from nexplain_cli.engine.layers import window
+from nexplain_cli.engine.layers.lines import Lines
 from nexplain_cli.engine.layers.window import Axis, Windows
 
 
@@ -39,9 +40,10 @@ class Filter:
 
     def patches(self, images: Array) -> Array:
         groups, inputs, _ = self.matrices.shape
-        cells, positions = self.windows.view(images), math.prod(self.windows.positions)
+        lines, positions = self._lines, math.prod(self.windows.positions)
+        cells = lines.gather(images.reshape(-1, *lines.extent)) if lines else self.windows.view(images)
         if self.is_first:
-            return shaped(cells, (groups, inputs, positions)).transpose(1, 0, 3, 2)
+            return cells.reshape(len(images), groups, inputs, positions).transpose(1, 0, 3, 2)
         grouped = shaped(cells, (groups, self.windows.count // groups, *cells.shape[2:]))
         return grouped.transpose(self._last_order).reshape(groups, len(images), positions, inputs)
 
@@ -72,7 +74,11 @@ class Filter:
         return self.ungrouped(self._times(self.patches(images), self.matrices))
 
     def apply_transposed(self, maps: Array) -> Array:
-        return self.unpatch(self._times(self.by_group(maps), self.matrices.mT))
+        patches = self._times(self.by_group(maps), self.matrices.mT)
+        if (lines := self._lines) is None:
+            return self.unpatch(patches)
+        cells = patches.transpose(1, 0, 3, 2).reshape(-1, lines.count, *lines.positions)
+        return lines.scatter(cells).reshape(len(maps), *self.image_shape)
 
     def _joined(self, by_group: Array, shape: Shape) -> Array:
         return shaped(by_group.transpose((1, 0, 3, 2) if self.is_first else (1, 2, 0, 3)), shape)
@@ -82,6 +88,11 @@ class Filter:
             return (matrices.mT @ vectors.transpose(1, 0, 3, 2)).transpose(1, 0, 3, 2)
         lines = vectors.reshape(len(vectors), -1, vectors.shape[3])
         return (lines @ matrices).reshape(*vectors.shape[:3], matrices.shape[2])
+
+    @cached_property
+    def _lines(self) -> Lines | None:
+        """Each channel is an image of its own. With the channels last, or one axis, copies are long already."""
+        return Lines.of(self.windows.axes) if self.is_first and len(self.windows.axes) > 1 else None
 
     @cached_property
     def _last_order(self) -> tuple[int, ...]:

@@ -3,13 +3,14 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import reduce
+from functools import cached_property, reduce
 
 import numpy as np
 
 from nexplain_cli.engine.arrays import Array, Shape, checked_axis, shaped
 from nexplain_cli.engine.layers import window
-from nexplain_cli.engine.layers.window import Padding, Sizes, Windows
+from nexplain_cli.engine.layers.lines import Lines
+from nexplain_cli.engine.layers.window import Axis, Padding, Sizes, Windows
 from nexplain_cli.errors import InputError
 
 
@@ -28,11 +29,22 @@ class Sliding:
         return window.with_channels(self.windows.count, self.windows.positions, self.windows.channels)
 
     def members(self, values: Array, fill: float = 0) -> Array:
+        if self._lines:
+            return self._lines.gather(values, fill)
         return shaped(np.moveaxis(self.windows.view(values, fill), 1, self._channel_axis), (self.cells, *self.shape))
 
     def scatter(self, members: Array) -> Array:
+        """It may overwrite `members`."""
+        if self._lines:
+            return self._lines.scatter(members)
         cells = shaped(members, (*self.windows.kernel, *self.shape))
         return self.windows.scatter(np.moveaxis(cells, self._channel_axis, 1))
+
+    @cached_property
+    def _lines(self) -> Lines | None:
+        """The channels are one more axis, along which the window is one cell wide."""
+        count, axes = self.windows.count, self.windows.axes
+        return Lines.of([Axis(count, 1, 1, 1, 0, 0, count), *axes]) if self.windows.channels == "first" else None
 
     @property
     def _channel_axis(self) -> int:

@@ -44,13 +44,13 @@ def _rescale(layer: Elementwise, multiplier: Array, change: Change) -> Multiplie
     """Δφ/Δz (Shrikumar et al., 2017)."""
     (start,), (end,) = change.start.inputs, change.end.inputs
     if layer.formula.straight:
-        rates = layer.slope(change.end).astype(end.dtype, order="C")
+        passed = np.multiply(multiplier, layer.slope(change.end), dtype=end.dtype, order="C")
         for kink in layer.kinks:
             cells = np.flatnonzero((start > kink) != (end > kink))
             before, after = start.take(cells), end.take(cells)
-            rates.ravel()[cells] = (layer.forward_at(after, cells) - layer.forward_at(before, cells)) / (after - before)
-        rates *= multiplier
-        return (rates,)
+            rates = (layer.forward_at(after, cells) - layer.forward_at(before, cells)) / (after - before)
+            passed.ravel()[cells] = rates * multiplier.take(cells)
+        return (passed,)
     move = end - start
     # Over a tiny move the quotient is mostly rounding, while the slope midway is right to second order.
     close = abs(move) <= np.finfo(move.dtype).eps ** (1 / 3) * (1 if layer.stays_finite else np.minimum(abs(start), 1))
