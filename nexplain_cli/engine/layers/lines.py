@@ -74,12 +74,12 @@ class Lines:
             for cell in phase.cells:
                 lines[:, cell.number, cell.positions] = line[:, cell.seen]
                 for edge in cell.edges:
-                    cells[:, cell.number, *edge] = fill
+                    cells[:, cell.number][:, *edge] = fill
         return cells
 
     def scatter(self, cells: Array) -> Array:
         """The transpose of `gather`. It may overwrite `cells`."""
-        rows, length, cells = len(cells), math.prod(self.positions), np.require(cells, requirements="CW")
+        rows, length, cells = len(cells), math.prod(self.positions), np.require(cells, requirements=("C", "W"))
         images, lines = np.zeros((rows, *self.extent), cells.dtype), cells.reshape(rows, self.count, length)
         for phase in self.phases:
             is_whole = images[:, *phase.pixels].shape[1:] == self.extent == self.positions
@@ -87,7 +87,7 @@ class Lines:
             line = sums.reshape(rows, length)
             for cell in phase.cells:
                 for edge in cell.edges:
-                    cells[:, cell.number, *edge] = 0
+                    cells[:, cell.number][:, *edge] = 0
                 line[:, cell.seen] += lines[:, cell.number, cell.positions]
             if not is_whole:
                 images[:, *phase.pixels] = sums[:, *phase.filled]
