@@ -1,5 +1,6 @@
 """The `nexplain` command, and the one place where failures become exit codes."""
 
+import gc
 import os
 import sys
 import threading
@@ -99,4 +100,5 @@ def main() -> None:
         sys.stdout.flush()
     if threading.active_count() > 1:  # Python would wait for blocks whose results nobody wants
         os._exit(status)
+    gc.freeze()  # spares the last collection, a tenth of a short run
     sys.exit(status)

@@ -34,7 +34,8 @@ def row_products(values: Array, others: Array) -> Array:
     """Each row's inner product. `others` has rows too, or else broadcasts against one row."""
     if others.ndim == values.ndim:
         return np.einsum("ij,ij->i", flat(values), flat(others))
-    return flat(values) @ np.broadcast_to(others, values.shape[1:]).ravel()
+    row = others if others.shape == values.shape[1:] else np.broadcast_to(others, values.shape[1:])
+    return flat(values) @ row.ravel()
 
 
 def summed_to(values: Array, shape: Shape) -> Array:

@@ -153,7 +153,7 @@ class Explainer(ABC):
     def _measure_noise(self, explained: Attributions, trace: Trace, picks: list[Pick]) -> None:
         """Only where it decides the check. A large residual is never excused, even if rounding did cause it."""
         most, residuals = self.model.default_tolerance, abs(explained.residuals)
-        if len(doubtful := np.flatnonzero((residuals > explained.allowance(most)) & (residuals <= most))):
+        if len(doubtful := np.flatnonzero(~explained.adds_up(most) & (residuals <= most))):
             assert explained.noise is not None
             rows, seeds = doubtful // len(picks), _interleave([pick.seed for pick in picks])[doubtful]
             ends, held = trace.inputs[rows], trace.held.take(rows)

@@ -125,7 +125,14 @@ class Attributions:
         """Per explanation; None for a method that does not promise completeness."""
         if not self.metadata.complete:
             return None
-        return abs(self.residuals) <= self.allowance(self.metadata.tolerance)
+        return self.adds_up(self.metadata.tolerance)
+
+    def adds_up(self, tolerance: float) -> Array:
+        """Most rows pass without the allowance for rounding, which costs a pass over their scores."""
+        within = abs(self.residuals) <= tolerance * (abs(self.values) + abs(self.bases))
+        if len(rest := np.flatnonzero(~within)):
+            within[rest] = abs(self.residuals[rest]) <= self.take(rest).allowance(tolerance)
+        return within
 
     def allowance(self, tolerance: float) -> Array:
         rounding = 1e-14 if self.scores.dtype == np.float64 else 1e-5

@@ -72,6 +72,6 @@ def _cells(column: Array) -> list[bytes]:
         cells = {text: csv_cell(text).encode() for text in set(texts)}
         return list(map(cells.__getitem__, texts))
     data = orjson.dumps(np.ascontiguousarray(column), option=orjson.OPT_SERIALIZE_NUMPY)
-    if isinstance(column, np.ma.MaskedArray):  # whose gaps hold NaN
+    if hasattr(column, "mask"):  # its gaps hold NaN; naming np.ma would import it
         data = data.replace(b"null", b"")
     return data[2:-2].split(b"],[") if column.ndim == 2 else data[1:-1].split(b",")
