@@ -3,7 +3,6 @@
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext
 from contextvars import copy_context
 from functools import cache
@@ -31,6 +30,8 @@ def in_parallel(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterat
         if count == 1:
             yield from map(work, chain(first, items))
             return
+        from concurrent.futures import Future, ThreadPoolExecutor
+
         pool = ThreadPoolExecutor(count, "nexplain")
         waiting: deque[Future[Result]] = deque()
         try:

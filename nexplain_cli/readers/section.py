@@ -7,9 +7,17 @@ from pathlib import Path
 from typing import Any
 
 from nexplain_cli.errors import InputError, choose, located, quoted
-from nexplain_cli.readers.yaml_file import Mapping
 
 TRUTH = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+
+
+class Mapping(dict[str, Any]):
+    """A YAML mapping that remembers its lines."""
+
+    def __init__(self, line: int) -> None:
+        super().__init__()
+        self.line = line
+        self.lines: dict[str, int] = {}
 
 
 class Section:

@@ -11,18 +11,10 @@ import yaml
 
 from nexplain_cli import limits
 from nexplain_cli.errors import InputError, quoted, reading
+from nexplain_cli.readers.section import Mapping
 
 _Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _NULLS = ("", "~", "null", "Null", "NULL")
-
-
-class Mapping(dict[str, Any]):
-    """A YAML mapping that remembers its lines."""
-
-    def __init__(self, line: int) -> None:
-        super().__init__()
-        self.line = line
-        self.lines: dict[str, int] = {}
 
 
 def read_yaml(path: Path) -> Any:

@@ -16,7 +16,6 @@ from nexplain_cli.readers.models.series import with_free_steps
 from nexplain_cli.readers.models.weights.arrays import read_npz
 from nexplain_cli.readers.models.weights.bare import Hints, model_from_arrays
 from nexplain_cli.readers.models.weights.safetensors_file import INDEX_NAME, read_safetensors, refuse_shard, shards_of
-from nexplain_cli.readers.models.yaml.model import read_yaml_model
 
 YAML_SUFFIXES = (".yaml", ".yml", ".json")
 MOST_WRAPPERS = 8
@@ -115,6 +114,8 @@ def _reader(path: Path, depth: int) -> Callable[[Path, Hints], Model]:
     if path.name.endswith(".bin.index.json"):
         raise InputError(f"{path}: each shard that it lists is {PICKLE} {FROM_TORCH}")
     if suffix in YAML_SUFFIXES:
+        from nexplain_cli.readers.models.yaml.model import read_yaml_model
+
         return partial(read_yaml_model, read_wrapped=partial(_read, depth=depth + 1))
     if suffix in READERS:
         return READERS[suffix]
