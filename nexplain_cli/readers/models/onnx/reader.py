@@ -18,11 +18,11 @@ from nexplain_cli.readers.models.imported import imported_model
 from nexplain_cli.readers.models.lengths import at_any_length
 from nexplain_cli.readers.models.onnx.file import AGAIN, OnnxFile
 from nexplain_cli.readers.models.onnx.inputs import read_inputs
-from nexplain_cli.readers.models.onnx.ml.layout import settled
 from nexplain_cli.readers.models.onnx.node import ROW_BY_ROW, Context
 from nexplain_cli.readers.models.onnx.operators.noise import NOTICE
 from nexplain_cli.readers.models.onnx.translation import translate
 from nexplain_cli.readers.models.onnx.values import Flow, Label, Refusal, Value
+from nexplain_cli.readers.models.pipelines.layout import settled
 
 Pooling = Callable[[GraphBuilder, Ref, Ref | None], Ref]  # of the tokens' states, under their mask
 STATES, POOLED, MASK = ("last_hidden_state", "token_embeddings"), ("logits", "sentence_embedding"), "attention_mask"

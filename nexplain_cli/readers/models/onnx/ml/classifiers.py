@@ -3,13 +3,12 @@
 import numpy as np
 
 from nexplain_cli.engine.arrays import Array
-from nexplain_cli.engine.builder import GraphBuilder
-from nexplain_cli.engine.graph import Ref
 from nexplain_cli.engine.layers.dense import Dense
 from nexplain_cli.readers.models.onnx.node import Node, malformed, row_axis, whole_numbers
 from nexplain_cli.readers.models.onnx.operators.arithmetic import rescaled
 from nexplain_cli.readers.models.onnx.operators.indexing import picked
 from nexplain_cli.readers.models.onnx.values import Flow, Label, Value
+from nexplain_cli.readers.models.pipelines.steps import calibrated_logits
 
 TRANSFORMS = {"NONE": "identity", "SOFTMAX": "softmax", "LOGISTIC": "sigmoid"}
 
@@ -92,18 +91,10 @@ def calibrated(node: Node) -> Flow:
     parts = [node.flow(index) for index in range(1, len(node.inputs))]
     scores = node.add("concatenate", parts, axis=0) if len(parts) > 1 else parts[0]
     logits, size = rescaled(node, scores, factor=np.array(-1.0)).number, scores.shape[0] // folds
+    logits = calibrated_logits(builder, logits, scores.number, folds)
     if size > 1:
-        each = builder.activate("sigmoid", builder.add("reshape", [logits], shape=(folds, size)))
-        shares = builder.add("divide", [each, builder.add("sum", [each], axes=[1], keep_axes=True)])
-        return node.activate("softmax", Flow(_log_of_mean(builder, shares), (size,)))
-    if folds > 1:  # each class from its own sigmoids, since 1 - p loses its digits
-        sides = [_log_of_mean(builder, builder.activate("sigmoid", side)) for side in (logits, scores.number)]
-        logits = builder.add("add", sides, coefficients=np.array([1.0, -1.0]))
+        return node.activate("softmax", Flow(logits, (size,)))
     positive = node.activate("sigmoid", Flow(logits, (1,)))
     pair = node.add("concatenate", [rescaled(node, positive, factor=np.array(-1.0), offset=np.ones(1)), positive])
     pair.positive = positive.number
     return pair
-
-
-def _log_of_mean(builder: GraphBuilder, probabilities: Ref) -> Ref:
-    return builder.activate("log", builder.add("global_average_pool", [probabilities], axes=[0]))

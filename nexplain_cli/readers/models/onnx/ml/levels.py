@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -11,48 +11,9 @@ from nexplain_cli.engine.arrays import Array, check_size
 from nexplain_cli.readers.models.onnx.ml import transformers
 from nexplain_cli.readers.models.onnx.node import Node, malformed, row_axis, whole_numbers
 from nexplain_cli.readers.models.onnx.values import FLOAT_TYPES, TYPE_KINDS, Constant, Value
+from nexplain_cli.readers.models.pipelines.cells import Cell, Level, Vocabulary, looked_up, one_hot
 
 TEXT, INTEGERS, TRUTH = 8, (6, 7), 9  # ONNX's numbers for types
-Level = str | int | float
-
-
-@dataclass(frozen=True, eq=False)
-class Cell:
-    """A column's value: what `table` has for its level, or else `other`, or with no `other` the level itself."""
-
-    column: int
-    is_text: bool
-    table: Mapping[Level, Level] = field(default_factory=dict)
-    other: Level | None = None
-    fill: float | None = None  # what an imputer of numbers has made of its gaps
-    stands_for: Mapping[Level, Level] = field(default_factory=dict)  # what an imputer of text has replaced
-    cast: bool = False  # cut to a whole number
-
-    @property
-    def is_coded(self) -> bool:
-        return self.other is not None
-
-    @property
-    def is_ready(self) -> bool:
-        """The network can read it. Otherwise the node that made it is translated as any other."""
-        return not self.is_text and (self.is_coded or (self.fill is None and not self.cast))
-
-    def at(self, level: Level) -> Level:
-        return self.table.get(level, level if self.other is None else self.other)
-
-    def then(self, function: Callable[[Any], Level]) -> "Cell":
-        """Of a cell that is coded."""
-        other = function(self.other)
-        table = {level: function(value) for level, value in self.table.items()}
-        return replace(self, table=table, other=other, is_text=isinstance(other, str))
-
-
-@dataclass
-class Vocabulary:
-    """What the encoders say of one column."""
-
-    levels: dict[Level, None] = field(default_factory=dict)
-    required: list[Cell] = field(default_factory=list)  # each is NaN for the levels that an encoder refuses
 
 
 @dataclass(eq=False)
@@ -75,14 +36,7 @@ def _looked_up(source: Cells, cell: Cell, pairs: Mapping[Level, Level], other: L
     """With no `other`, the levels that `pairs` lacks are refused."""
     if cell.is_text != isinstance(next(iter(pairs)), str):
         raise malformed("its keys are not of its input's type")
-    default, vocabulary = math.nan if other is None else other, source.vocabularies[cell.column]
-    levels = {} if cell.is_coded else dict.fromkeys(pairs)
-    vocabulary.levels |= levels
-    table = {level: pairs.get(cell.at(level), default) for level in (*levels, *cell.table)}
-    rest = default if cell.other is None else pairs.get(cell.other, default)
-    made = replace(cell, table=table, other=rest, is_text=isinstance(rest, str))
-    vocabulary.required += [made] * (other is None)
-    return made
+    return looked_up(source.vocabularies[cell.column], cell, pairs, other)
 
 
 def _label_encoder(node: Node, source: Cells) -> Cells:
@@ -98,13 +52,7 @@ def _one_hot(node: Node, source: Cells) -> Cells:
     check_size((source.cells.size, len(levels)))
     encoded = []
     for cell in source.cells.flat:
-        coded = _looked_up(source, cell, places, -1 if node.integer("zeros", 1) else None)
-        tables: list[dict[Level, Level]] = [{} for _ in levels]
-        for level, place in coded.table.items():
-            for unit in {place, coded.other} if place != coded.other else ():
-                if isinstance(unit, int) and unit >= 0:
-                    tables[unit][level] = float(unit == place)
-        encoded += [replace(coded, table=table, other=float(n == coded.other)) for n, table in enumerate(tables)]
+        encoded += one_hot(_looked_up(source, cell, places, -1 if node.integer("zeros", 1) else None), len(levels))
     return replace(source, kind="float").of(np.array(encoded, object).reshape(*source.cells.shape, -1))
 
 

@@ -9,11 +9,12 @@ from nexplain_cli.core.inputs.features import Features
 from nexplain_cli.errors import InputError, listed, located, quoted
 from nexplain_cli.readers.models.onnx.file import AGAIN, OnnxFile
 from nexplain_cli.readers.models.onnx.ml import transformers
-from nexplain_cli.readers.models.onnx.ml.columns import Column
-from nexplain_cli.readers.models.onnx.ml.levels import STEPS, TEXT, Cell, Cells, Vocabulary
+from nexplain_cli.readers.models.onnx.ml.levels import STEPS, TEXT, Cells
 from nexplain_cli.readers.models.onnx.node import Context, Node
 from nexplain_cli.readers.models.onnx.translation import CONTRADICTIONS, explained, needed_nodes, place_of, prepare
 from nexplain_cli.readers.models.onnx.values import TYPE_KINDS, Constant, Flow, Value
+from nexplain_cli.readers.models.pipelines.cells import Cell, Vocabulary
+from nexplain_cli.readers.models.pipelines.columns import Column, features_of, laid_out
 from nexplain_cli.readers.models.separation import picked
 
 CELL_COST = 50  # a cell takes the room of about this many numbers
@@ -45,14 +46,7 @@ class Table:
         for name, own, vocabulary, text in zip(self._names, used, self._vocabularies, is_text, strict=True):
             with located(f"column {quoted(name)}"):
                 self._columns.append(Column(list(own), vocabulary, text, named))
-        self.features = Features(
-            self._names,
-            named=named or any(is_text),  # levels go by their column's name
-            names_optional=not named and any(is_text),
-            categories={n: column.category for n, column in enumerate(self._columns) if column.category},
-            shape=(sum(column.width for column in self._columns),),
-            fills={n: column.fill for n, column in enumerate(self._columns) if column.fill is not None},
-        )
+        self.features = features_of(self._names, self._columns, named, any(is_text))
 
     def _follow(self) -> None:
         for index, proto in needed_nodes(self._file.graph):
@@ -110,15 +104,8 @@ class Table:
         return ends
 
     def flows(self, context: Context) -> dict[str, Flow]:
-        builder, parts = context.builder, [0]
-        places: dict[Cell, int] = {}
-        start, free = 0, self.features.width
-        for column in self._columns:
-            made, own = column.layers(builder, start, free)
-            parts += made
-            places |= own
-            start, free = start + column.width, free + sum(builder.shape_of(ref)[0] for ref in made)
-        whole = builder.add("concatenate", parts) if len(parts) > 1 else 0
+        builder = context.builder
+        whole, places = laid_out(builder, self._columns)
         flows = {}
         for name, value in self._ends.items():
             chosen = picked(builder, whole, np.array([places[cell] for cell in value.cells.flat]))

@@ -7,15 +7,12 @@ from typing import Any
 import numpy as np
 
 from nexplain_cli.engine.arrays import Array, Shape, check_size
-from nexplain_cli.engine.builder import GraphBuilder
-from nexplain_cli.engine.graph import Ref
 from nexplain_cli.readers.models.onnx.ml.classifiers import already_normalised
 from nexplain_cli.readers.models.onnx.node import Node, malformed, unsupported
 from nexplain_cli.readers.models.onnx.operators.arithmetic import rescaled
 from nexplain_cli.readers.models.onnx.values import Constant, Flow, Label, Value
-from nexplain_cli.readers.models.weights.arrays import as_weights
+from nexplain_cli.readers.models.pipelines.steps import by_magnitude, encoded, imputed
 
-LEAST_NORM = 1e-30  # so that a row of zeros stays one
 BY_MAGNITUDE = "Normalizer divides by the largest magnitude, as scikit-learn does; ONNX Runtime, by the largest value."
 
 
@@ -34,18 +31,10 @@ def imputation(node: Node, shape: Shape) -> tuple[Array, float]:
     return np.broadcast_to(node.reals("imputed_value_floats"), shape), node.real("replaced_value_float", 0.0)
 
 
-def imputed(builder: GraphBuilder, source: Ref, fills: Array, replaced: float = math.nan) -> Ref:
-    if math.isnan(replaced):
-        found = builder.add("logic", [source], function="is_missing")
-    else:
-        marks = builder.add("constant", [], values=as_weights(np.full(fills.shape, replaced, np.float32), "its mark"))
-        found = builder.add("logic", [marks, builder.add("logic", [source], function="float32")], function="equal")
-    return builder.add("where", [found, builder.add("constant", [], values=fills.copy()), source])
-
-
 def imputer(node: Node) -> Flow:
     flow = node.flow()
-    return Flow(imputed(node.context.builder, flow.number, *imputation(node, flow.shape)), flow.shape)
+    fills, replaced = imputation(node, flow.shape)
+    return Flow(imputed(node.context.builder, flow.number, fills, np.float32(replaced)), flow.shape)
 
 
 def label_pairs(node: Node) -> tuple[dict[Any, Any], Any]:
@@ -72,15 +61,6 @@ def _floats(node: Node, key: str) -> list[float]:
     return [math.nan if np.isnan(number) else float(str(number)) for number in numbers]
 
 
-def encoded(builder: GraphBuilder, source: Ref, keys: Array, table: Array) -> Ref:
-    """Each number as its key's row of the table. Other numbers take the row after those, if there is one."""
-    if keys.dtype.kind == "f":
-        source, keys = builder.add("logic", [source], function="float32"), keys.astype(np.float32)
-    rows = np.flatnonzero(~np.isnan(keys)).astype(float)
-    place = builder.add("lookup", [source], keys=keys[~np.isnan(keys)].astype(float), values=rows, default=len(keys))
-    return builder.add("embedding", [place], weights=as_weights(table, "its values"))
-
-
 def label_encoder(node: Node) -> Value:
     pairs, other = label_pairs(node)
     if isinstance(constant := node.input(0), Constant):
@@ -89,7 +69,8 @@ def label_encoder(node: Node) -> Value:
         raise unsupported("text that is computed from numbers")
     flow, rest = node.flow(), [] if other is None or math.isnan(other) else [other]
     table = np.array([*pairs.values(), *rest], float)[:, None]
-    ref = encoded(node.context.builder, flow.number, np.array([*pairs]), table)
+    keys = np.array([*pairs])
+    ref = encoded(node.context.builder, flow.number, keys.astype(np.float32) if keys.dtype.kind == "f" else keys, table)
     return node.reshape(Flow(ref, (*flow.shape, 1)), flow.shape)
 
 
@@ -119,13 +100,9 @@ def normalizer(node: Node) -> Flow:
         raise malformed("its input is not a table")
     if norm == "L2":
         return node.add("l2_norm", [flow])
-    # The curve `abs` would count as each column's own preprocessing, while this is part of a step that mixes them.
-    builder, sizes = node.context.builder, node.activate("leaky_relu:-1", flow).number
     if norm == "MAX":
         node.context.assumptions[BY_MAGNITUDE] = None
-    total = builder.add("sum" if norm == "L1" else "global_max_pool", [sizes], axes=[0])
-    divisor = builder.activate(f"clip:{LEAST_NORM}:inf", builder.reshaped(total, (1,)))
-    return Flow(builder.add("divide", [flow.number, divisor]), flow.shape)
+    return Flow(by_magnitude(node.context.builder, flow.number, norm == "MAX"), flow.shape)
 
 
 def check_widths(node: Node, shapes: Sequence[Shape]) -> None:

@@ -18,11 +18,11 @@ from nexplain_cli.errors import InputError
 from nexplain_cli.readers.models.separation import picked
 
 
-def settled(graph: Graph, layout: Features, is_table: bool) -> tuple[Graph, Features]:
+def settled(graph: Graph, layout: Features, is_table: bool, keeps_order: bool = False) -> tuple[Graph, Features]:
     graph, fills = _without_imputers(graph)
     by_column = {int(layout.unit_columns[unit]): fill for unit, fill in fills.items()}
     layout = replace(layout, fills={**layout.fills, **by_column})
-    return _as_read(graph, layout) if is_table else (graph, layout)
+    return _as_read(graph, layout, keeps_order) if is_table else (graph, layout)
 
 
 def _without_imputers(graph: Graph) -> tuple[Graph, dict[int, float]]:
@@ -64,12 +64,12 @@ def _imputes(graph: Graph, ref: Ref) -> bool:
     return finds_gaps and isinstance(graph.layer(constant), Constant) and graph.readers[test] == 1
 
 
-def _as_read(graph: Graph, layout: Features) -> tuple[Graph, Features]:
+def _as_read(graph: Graph, layout: Features, keeps_order: bool) -> tuple[Graph, Features]:
     """Columns take the order in which the network reads them. A level that alone is not read is dropped."""
     read = dict.fromkeys(_read_units(graph))
     if not read:
         raise InputError("its outputs do not depend on its inputs. Export the model again.")
-    by_name = layout.named and not layout.names_optional
+    by_name = layout.named and not layout.names_optional and not keeps_order
     order = dict.fromkeys(layout.unit_columns[list(read)].tolist()) if by_name else range(len(layout.columns))
     starts, categories = np.searchsorted(layout.unit_columns, range(len(layout.columns) + 1)), {}
     kept: list[int] = []

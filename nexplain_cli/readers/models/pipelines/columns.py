@@ -6,13 +6,14 @@ from collections.abc import Sequence
 import numpy as np
 
 from nexplain_cli.core.inputs.categories import Category
+from nexplain_cli.core.inputs.features import Features
 from nexplain_cli.core.inputs.gaps import is_gap
 from nexplain_cli.engine.arrays import Array, check_size
 from nexplain_cli.engine.builder import GraphBuilder
 from nexplain_cli.engine.graph import Ref
 from nexplain_cli.errors import InputError
-from nexplain_cli.readers.models.onnx.ml.levels import Cell, Level, Vocabulary
-from nexplain_cli.readers.models.onnx.ml.transformers import encoded, imputed
+from nexplain_cli.readers.models.pipelines.cells import Cell, Level, Vocabulary, written
+from nexplain_cli.readers.models.pipelines.steps import encoded, imputed
 
 
 class Column:
@@ -36,7 +37,7 @@ class Column:
         self._units = self._one_hot_units()
         if (named or is_text) and not self._raw and len({cell.fill for cell in self._coded}) == 1:
             unseen = (len(self._levels) if self._units is None else -1) if self._takes_unseen else None
-            self.category = Category(tuple(map(_written, self._levels)), None, self._units is None, unseen)
+            self.category = Category(tuple(map(written, self._levels)), None, self._units is None, unseen)
             self.fill = self._levels.index(gap) if gap in self._levels else None
 
     def _imputed_level(self) -> Level | None:
@@ -78,7 +79,7 @@ class Column:
                 vectors = builder.add("embedding", [raw], weights=self._table(cells))
             else:
                 source = raw if fill is None else imputed(builder, raw, np.array([fill]))
-                vectors = encoded(builder, source, np.array(self._levels, float), self._table(cells))
+                vectors = encoded(builder, source, np.array(self._levels, np.float32), self._table(cells))
             made.append(builder.reshaped(vectors, (len(cells),)))
             places |= {cell: place for place, cell in enumerate(cells, free)}
             free += len(cells)
@@ -95,9 +96,28 @@ class Column:
         return table
 
 
+def laid_out(builder: GraphBuilder, columns: Sequence[Column]) -> tuple[Ref, dict[Cell, int]]:
+    """One value that holds every cell of these columns, whose raw units are the builder's input; and their places."""
+    parts, start, free = [0], 0, sum(column.width for column in columns)
+    places: dict[Cell, int] = {}
+    for column in columns:
+        made, own = column.layers(builder, start, free)
+        parts += made
+        places |= own
+        start, free = start + column.width, free + sum(builder.shape_of(ref)[0] for ref in made)
+    return builder.add("concatenate", parts) if len(parts) > 1 else 0, places
+
+
+def features_of(names: tuple[str, ...], columns: Sequence[Column], named: bool, has_text: bool) -> Features:
+    return Features(
+        names,
+        named=named or has_text,  # levels go by their column's name
+        names_optional=not named and has_text,
+        categories={n: column.category for n, column in enumerate(columns) if column.category},
+        shape=(sum(column.width for column in columns),),
+        fills={n: column.fill for n, column in enumerate(columns) if column.fill is not None},
+    )
+
+
 def _numbers(cells: Sequence[Cell], level: Level | None) -> Array:
     return np.array([cell.other if level is None else cell.at(level) for cell in cells], float)
-
-
-def _written(level: Level) -> str:
-    return str(level).removesuffix(".0") if isinstance(level, float) else str(level)

@@ -1,0 +1,1 @@
+"""What scikit-learn pipelines are made of, whether they were exported or are live."""

@@ -1,0 +1,117 @@
+"""The steps of a pipeline as layers. Each takes a table of numbers, and gives the value that it made."""
+
+import math
+from collections.abc import Sequence
+from functools import reduce
+from itertools import groupby
+
+import numpy as np
+
+from nexplain_cli.engine.arrays import Array
+from nexplain_cli.engine.builder import GraphBuilder
+from nexplain_cli.engine.graph import Ref
+from nexplain_cli.readers.models.separation import picked
+from nexplain_cli.readers.models.weights.arrays import as_weights
+
+LEAST_POWER = 1e-8  # at 0 the transform is its limit, the logarithm
+LEAST_NORM = 1e-30  # so that a row of zeros stays one
+
+
+def as_precise_as(builder: GraphBuilder, source: Ref, keys: Array) -> Ref:
+    """Rounded as the keys were: a value that lay on one must still do so."""
+    return builder.add("logic", [source], function="float32") if keys.dtype == np.float32 else source
+
+
+def gaps(builder: GraphBuilder, source: Ref, mark: float | np.float32 = math.nan) -> Ref:
+    if math.isnan(mark):
+        return builder.add("logic", [source], function="is_missing")
+    marks = np.full(builder.shape_of(source), mark)
+    constant = builder.add("constant", [], values=as_weights(marks, "its mark"))
+    return builder.add("logic", [constant, as_precise_as(builder, source, marks)], function="equal")
+
+
+def imputed(builder: GraphBuilder, source: Ref, fills: Array, mark: float | np.float32 = math.nan) -> Ref:
+    return builder.add("where", [gaps(builder, source, mark), builder.add("constant", [], values=fills.copy()), source])
+
+
+def key_places(builder: GraphBuilder, source: Ref, keys: Array) -> Ref:
+    """Other numbers take the place after the last."""
+    known, source = np.flatnonzero(~np.isnan(keys)), as_precise_as(builder, source, keys)
+    return builder.add("lookup", [source], keys=keys[known].astype(float), values=known + 0.0, default=len(keys))
+
+
+def encoded(builder: GraphBuilder, source: Ref, keys: Array, table: Array) -> Ref:
+    """Each number as its key's row of the table. Other numbers take the row after those, if there is one."""
+    return builder.add("embedding", [key_places(builder, source, keys)], weights=as_weights(table, "its values"))
+
+
+def quantiles(builder: GraphBuilder, source: Ref, all_keys: Array, all_values: Array) -> Ref:
+    """The keys and the values have a line for each column."""
+    parts = []
+    for column, (keys, values) in enumerate(zip(all_keys, all_values, strict=True)):
+        # The least and the greatest value give 0 and 1, however often they repeat.
+        inner = (keys > keys[0]) & (keys < keys[-1])
+        ends = [values[keys == keys[0]][-1], values[keys == keys[-1]][0]] if keys[0] < keys[-1] else [1, 1]
+        above = np.nextafter(keys[0], np.inf)
+        below = max(above, np.nextafter(keys[-1], -np.inf))
+        curve = {
+            "keys": np.r_[keys[0], above, keys[inner], below, max(keys[-1], below)],
+            "values": np.r_[0, ends[0], values[inner], ends[1], 1],
+        }
+        parts.append(builder.add("interpolate", [picked(builder, source, np.array([column]))], **curve))
+    return builder.add("concatenate", parts)
+
+
+def away_from_zero(powers: Array) -> Array:
+    return np.where(abs(powers) < LEAST_POWER, LEAST_POWER, powers).ravel()
+
+
+def box_cox(builder: GraphBuilder, source: Ref, powers: Array) -> Ref:
+    """(x^p - 1) / p"""
+    powers = away_from_zero(powers)
+    raised = builder.activate("exp", builder.add("rescale", [builder.activate("log", source)], factor=powers))
+    return builder.add("rescale", [raised], factor=1 / powers, offset=-1 / powers)
+
+
+def yeo_johnson(builder: GraphBuilder, source: Ref, powers: Array) -> Ref:
+    """Box-Cox of 1 + |x|, on each side of zero with a power of its own. Each side's term is 0 on the other."""
+    sides = []
+    for sign, own in ((1.0, powers), (-1.0, 2 - powers)):
+        shifted = builder.add("rescale", [source], factor=np.array([sign]), offset=np.ones(1))
+        sides.append(box_cox(builder, builder.activate("clip:1:inf", shifted), own))
+    return builder.add("add", sides, coefficients=np.array([1.0, -1.0]))
+
+
+def polynomial(builder: GraphBuilder, source: Ref, terms: Sequence[Sequence[int]], starts_with_one: bool) -> Ref:
+    """Each term lists the places of its factors."""
+    parts = [builder.add("constant", [], values=np.ones(1))] if starts_with_one else []
+    for _, alike in groupby(terms, len):
+        factors = [picked(builder, source, places) for places in np.array(list(alike)).T]
+        parts.append(reduce(lambda first, second: builder.add("multiply", [first, second]), factors))
+    return builder.add("concatenate", parts)
+
+
+def by_magnitude(builder: GraphBuilder, source: Ref, largest: bool, name: str = "") -> Ref:
+    """Each row over the sum of its magnitudes, or over the largest."""
+    # The curve `abs` would count as each column's own preprocessing, while this is part of a step that mixes them.
+    sizes = builder.activate("leaky_relu:-1", source, name)
+    total = builder.add("global_max_pool" if largest else "sum", [sizes], axes=[0])
+    divisor = builder.activate(f"clip:{LEAST_NORM}:inf", builder.reshaped(total, (1,)))
+    return builder.add("divide", [source, divisor])
+
+
+def calibrated_logits(builder: GraphBuilder, logits: Ref, opposites: Ref, folds: int) -> Ref:
+    """Those of the mean of the folds' probabilities. Each fold has a sigmoid for each class, or one for two."""
+    if (size := builder.shape_of(logits)[0] // folds) > 1:
+        each = builder.activate("sigmoid", builder.add("reshape", [logits], shape=(folds, size)))
+        shares = builder.add("divide", [each, builder.add("sum", [each], axes=[1], keep_axes=True)])
+        return _log_of_mean(builder, shares)
+    if folds == 1:
+        return logits
+    # Each class from its own sigmoids, since 1 - p loses its digits.
+    sides = [_log_of_mean(builder, builder.activate("sigmoid", side)) for side in (logits, opposites)]
+    return builder.add("add", sides, coefficients=np.array([1.0, -1.0]))
+
+
+def _log_of_mean(builder: GraphBuilder, probabilities: Ref) -> Ref:
+    return builder.activate("log", builder.add("global_average_pool", [probabilities], axes=[0]))
