@@ -34,6 +34,7 @@ CURVE_DEFINITIONS = {
     "abs": abs,
     "clip:0.5:inf": lambda z: max(z, 0.5),
     "erf": mpmath.erf,
+    "probit": lambda z: mpmath.sqrt(2) * mpmath.erfinv(2 * z - 1),
     "sin": mpmath.sin,
     "cos": mpmath.cos,
 }
@@ -54,8 +55,8 @@ def test_activations_are_accurate_to_rounding(name):
 
 def test_curves_and_their_slopes():
     assert {name.partition(":")[0] for name in CURVE_DEFINITIONS} == set(CURVES)
-    z = np.random.default_rng(0).uniform(0.1, 3, (1, 20))
     for name, definition in CURVE_DEFINITIONS.items():
+        z = np.random.default_rng(0).uniform(0.1, 1 if name == "probit" else 3, (1, 20))
         layer = activation_layer(name, (20,))
         np.testing.assert_allclose(layer.forward(z)[0], [float(definition(point)) for point in z[0]], rtol=1e-13)
         slopes = [float(mpmath.diff(definition, point)) for point in z[0]]

@@ -1,6 +1,5 @@
 """`inspect`: a model, loaded and described."""
 
-import os
 from typing import Any, Unpack
 
 from nexplain_cli.api.context.calls import ModelKeywords, call
@@ -12,8 +11,9 @@ from nexplain_cli.core.results.description import describe_model
 
 
 def load_model(
-    path: str | os.PathLike[str],
+    path: ModelLike,
     *,
+    example: Any = None,
     activation: str | None = None,
     output_activation: str | None = None,
     layout: str | None = None,
@@ -21,10 +21,13 @@ def load_model(
     dtype: str | None = None,
     head: str | int | None = None,
 ) -> Model:
-    """Read a model file, a Hugging Face folder or `hf:OWNER/NAME`. Activations and layout are for bare weights."""
+    """Read a model file, a Hugging Face folder, `hf:OWNER/NAME` or a live model, which may need `example` rows.
+
+    Activations and layout are for bare weights.
+    """
     with call(
         {}, weights=path, activation=activation, output_activation=output_activation, layout=layout, task=task,
-        dtype=dtype, head=head,
+        dtype=dtype, head=head, example=example,
     ) as context:  # fmt: skip
         context.open_model(every_head=True)
         return published(Model, context.model, sha256=context.digests()["model_sha256"])

@@ -20,6 +20,7 @@ from nexplain_cli.engine.arrays import Array, Shape, flat
 from nexplain_cli.engine.builder import rebuilt
 from nexplain_cli.engine.graph import Graph, Ref, Stage
 from nexplain_cli.engine.layers.activations import Activation
+from nexplain_cli.engine.layers.opaque import Opaque, needs_layers
 from nexplain_cli.engine.unrolling import unrolled
 from nexplain_cli.engine.walks import Trace, forward
 from nexplain_cli.errors import InputError, choose, counted, listed, located, quoted
@@ -27,7 +28,7 @@ from nexplain_cli.errors import InputError, choose, counted, listed, located, qu
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Model:
-    """A loaded model. `features`, `outputs`, `task` and `assumptions` are public; the rest is internal."""
+    """A loaded model. `features`, `outputs`, `task`, `assumptions` and `is_black_box` are public."""
 
     written: Graph  # as files and `inspect` show it
     graph: Graph  # as it runs
@@ -69,6 +70,15 @@ class Model:
         return self.head.task
 
     @property
+    def is_black_box(self) -> bool:
+        """Only a function of rows, with no layers to look into."""
+        return isinstance(self.graph.layers[0], Opaque)
+
+    def require_layers(self, purpose: str) -> None:
+        if self.is_black_box:
+            raise needs_layers(purpose)
+
+    @property
     def head(self) -> Head:
         return self.heads[0]
 
@@ -90,7 +100,8 @@ class Model:
 
     @property
     def default_tolerance(self) -> float:
-        return DEFAULT_TOLERANCE if self.dtype is np.float64 else SINGLE_TOLERANCE
+        is_single = isinstance(first := self.graph.layers[0], Opaque) and first.is_single
+        return DEFAULT_TOLERANCE if self.dtype is np.float64 and not is_single else SINGLE_TOLERANCE
 
     def stage(self, key: str | int) -> Stage:
         stages = self.graph.stages

@@ -52,6 +52,7 @@ class Contributions(Explainer):
         similar_to: Rows | Array | None = None,
         at: str | int | None = None,
     ) -> None:
+        model.require_layers("contrib")
         self._options = target, versus, bias, trace, tolerance
         bias = choose("bias rule", bias, ["separate", "absorb"])
         word = own_target(model) if target is None else keyword(target, model.outputs)

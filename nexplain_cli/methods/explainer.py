@@ -142,7 +142,7 @@ class Explainer(ABC):
             interaction_errors=_interleave_present([result.interaction_errors for result in results]),
             row_parts=None if parts is None else _repeat(parts, len(picks)),
         )
-        if self.metadata.complete:
+        if self.metadata.complete and not model.is_black_box:
             self._measure_noise(explained, scored, picks)
         return explained
 

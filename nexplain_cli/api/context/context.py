@@ -1,5 +1,6 @@
 """One run of a command, for the command line and for Python alike. It neither prints nor exits."""
 
+import os
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import nullcontext
 from dataclasses import replace
@@ -42,6 +43,7 @@ DEFAULTS: dict[str, Any] = {
     **dict.fromkeys(("individual", "interactions"), False),
     "refit_steps": None,
     **dict.fromkeys(("beta", "temperature", "views", "train_views")),
+    "example": None,
     **dict.fromkeys(("to", "max_changes", "proof_seconds")),
     **dict.fromkeys(("freeze", "only_up", "only_down", "range"), ()),
     "count": 1,
@@ -111,7 +113,7 @@ class Context:
         model = with_text_options(model, self.options).with_parts(self.options["parts"])
         self.files += model.files
         for assumption in filter(is_news, model.assumptions):
-            self.notify(assumption if isinstance(given, Model) else f"{given}: {assumption}")
+            self.notify(f"{given}: {assumption}" if isinstance(given, str | os.PathLike) else assumption)
         return model
 
     def open(self, given: Any, name: str, labels: Any = None) -> Opened:
@@ -174,7 +176,8 @@ class Context:
 
     def digests(self) -> dict[str, str | None]:
         """For `settings` in JSON. Ask once the rows are read: a pipe's is known only at its end."""
-        digests: dict[str, str | None] = {"model_sha256": self.model.sha256 or model_sha256(self.model.files)}
+        files = self.model.files
+        digests = {"model_sha256": self.model.sha256 or (model_sha256(files) if files else None)}
         if self._input is not None:
             digests["input_sha256"] = self._input.source.sha256(self._input.table, self.options["rows"] is not None)
         return digests

@@ -7,11 +7,11 @@ from typing import Any
 
 from nexplain_cli.choices import WORDS
 from nexplain_cli.core.model import Model
-from nexplain_cli.errors import InputError, choose
+from nexplain_cli.errors import choose
 from nexplain_cli.readers.models.loading import read_model
 from nexplain_cli.readers.models.weights.bare import Hints
 
-ModelLike = Model | str | os.PathLike[str]
+ModelLike = Any  # a Model, a path, a model of a framework, or a function of rows
 HINTS = ("activation", "output_activation", "layout")
 
 
@@ -21,8 +21,18 @@ def model_of(given: ModelLike, options: Mapping[str, Any]) -> Model:
     if isinstance(given, str | os.PathLike):
         return read_model(Path(given), Hints(*(options[key] for key in HINTS)), task, dtype, head)
     if not isinstance(given, Model):
-        raise InputError(f"expected a Model or the path of a model file, found {type(given).__name__}.")
+        given = _live(given, options)
     model = given if head is None else given.choose_head(head)
     if task is not None:
         model = model.with_head(declared_task=choose("task", task, WORDS["task"])).checked()
     return model if dtype is None else model.in_dtype(dtype)
+
+
+def _live(given: Any, options: Mapping[str, Any]) -> Model:
+    from nexplain_cli.readers.models.live.example import Example
+    from nexplain_cli.readers.models.live.reader import read_live
+
+    aside = [options[key] for key in ("id", "sequence", "group_by") if options[key] is not None]
+    tables = tuple(options[key] for key in ("example", "input", "train", "baseline"))
+    task = options["task"] and choose("task", options["task"], WORDS["task"])
+    return read_live(given, Example(tables, (*aside, *options["label"], *options["ignore"]), options["window"]), task)

@@ -126,7 +126,8 @@ class Evaluator:
                 self._heed(*finders)
             scored = "features" if method in SCORING_FEATURES else "examples"
             results.append({"method": method, "scores": scored, "correlation": correlation.value})
-        return self._evaluation("agreement", {**settings, "compare": models[1].files[0].name}, results)
+        name = models[1].files[0].name if models[1].files else "model"
+        return self._evaluation("agreement", {**settings, "compare": name}, results)
 
     def _allow(self, methods: Sequence[str], remedy: str) -> None:
         if others := [method for method in self._given["method"] if method not in methods]:

@@ -116,6 +116,7 @@ CURVES = {
     "abs": Formula(abs, lambda z: _leaky_slope(z, -1), _at(0), straight=True),
     "clip": Formula(np.clip, _slope_within, lambda *ends: tuple(filter(math.isfinite, ends)), True, (0.0, 1.0)),
     "erf": Formula(lambda z: 2 * normal.distribution(z * 2**0.5) - 1, lambda z: 8**0.5 * normal.density(z * 2**0.5)),
+    "probit": Formula(normal.quantile, lambda z: 1 / normal.density(normal.quantile(z))),
     "sin": Formula(np.sin, np.cos),
     "cos": Formula(np.cos, lambda z: -np.sin(z)),
 }

@@ -2,6 +2,7 @@
 
 import math
 from functools import cache
+from statistics import NormalDist
 
 import numpy as np
 
@@ -56,6 +57,13 @@ def _from_table(z: Array) -> Array:
         total *= offset
         total += coefficients.take(index)
     return total.astype(z.dtype, copy=False)
+
+
+def quantile(p: Array) -> Array:
+    """The inverse of Φ; NaN outside (0, 1)."""
+    inside, z = (p > 0) & (p < 1), np.full_like(p, np.nan)
+    z[inside] = list(map(NormalDist().inv_cdf, p[inside].tolist()))
+    return z
 
 
 @cache

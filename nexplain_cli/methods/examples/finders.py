@@ -26,6 +26,7 @@ FINDERS: dict[str, type[Finder]] = {
 
 
 def example_finder(model: Model, train: RowStore, request: ExampleOptions) -> Finder:
+    model.require_layers("example-importance")
     request = replace(request, method=choose("method", request.method, list(FINDERS)))
     labels = next(iter(train)).labels
     model = with_task_of_loss(model, request.loss, 0 if labels is None else labels.shape[1])

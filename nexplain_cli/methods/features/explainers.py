@@ -23,6 +23,15 @@ def feature_explainer(
     if request.seed < 0:
         raise InputError(f"the seed must be 0 or more, not {request.seed}.")
     method = choose("method", request.method, FEATURE_METHODS)
+    if method not in ("shapley", "occlusion", "permutation"):
+        model.require_layers(method)
+    for flag, is_given in (
+        ("--layer", request.layer is not None),
+        ("--at", request.at is not None),
+        ("--space logit", request.space == "logit"),
+    ):
+        if is_given:
+            model.require_layers(flag)
     if request.interactions and (method != "shapley" or (model.inputs.parts and request.at is None)):
         raise InputError("--interactions goes with --method shapley, on features and not on parts.")
     if method == "grad-cam":

@@ -12,6 +12,7 @@ from nexplain_cli.core.inputs.parts import Partition
 from nexplain_cli.engine.arrays import Array, flat, shaped
 from nexplain_cli.engine.graph import Graph
 from nexplain_cli.engine.layer import Affine
+from nexplain_cli.engine.layers.opaque import Opaque
 from nexplain_cli.engine.rounding import snapped
 from nexplain_cli.engine.walks import Held, Trace, forward, pull, tangent
 from nexplain_cli.methods.blocks import BLOCK_VALUES
@@ -66,6 +67,10 @@ class Setting:
     dtype: type
     has_parts: bool
     interactions: bool = False
+
+    def landed(self, points: Array, starts: Array, ends: Array) -> Array:
+        """A start plus its step may miss the end by a rounding, which is nothing to a layer, but not to a black box."""
+        return np.where(points == starts, points, ends) if isinstance(self.network.layers[0], Opaque) else points
 
     @property
     def width(self) -> int:

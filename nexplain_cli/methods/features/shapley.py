@@ -59,7 +59,8 @@ def _enumerated(problem: Problem) -> Estimate:
         seeds = problem.seeds[:, pairs.rows].transpose(1, 0, 2)
         worth = np.empty((len(steps), targets, len(members)))
         for part in chunks(len(members), len(steps) * rest.row_cost, 2 * blocks_for(rest)):
-            points = (members[part] @ steps).reshape(-1, rest.input_size)
+            points = setting.landed(members[part] @ steps, pairs.starts[:, None], problem.inputs[pairs.rows, None])
+            points = points.reshape(-1, rest.input_size)
             outputs = output_of(rest, points, problem.held.take(pairs.rows.repeat(len(members[part]))))
             worth[..., part] = seeds @ outputs.reshape(len(steps), -1, rest.output_size).transpose(0, 2, 1)
         # A feature that moves nothing scores exactly nothing.
@@ -87,6 +88,7 @@ def _sampled(problem: Problem) -> Estimate:
                 points = steps[orders[some, turns]]
                 points[:, 0] += reached
                 reached = np.cumsum(points, axis=1, out=points)[:, -1]
+                points = setting.landed(points, start, problem.inputs[row])
                 outputs = output_of(
                     rest, points.reshape(-1, rest.input_size), problem.held_for(row, points[..., 0].size)
                 )
@@ -98,7 +100,8 @@ def _sampled(problem: Problem) -> Estimate:
 
         def worth(coalitions: Array) -> Array:
             points = (
-                start + coalitions[part].astype(steps.dtype) @ steps for part in chunks(len(coalitions), rest.row_cost)
+                setting.landed(start + coalitions[part].astype(steps.dtype) @ steps, start, problem.inputs[row])
+                for part in chunks(len(coalitions), rest.row_cost)
             )
             outputs = (output_of(rest, some, problem.held_for(row, len(some))) for some in points)
             return np.hstack([problem.seeds[:, row] @ each.T for each in outputs])

@@ -143,10 +143,10 @@ def feature_target(
         network = model.graph.until(stage.last)
         units = [str(unit) for unit in range(network.output_size)]
         return UnitTarget(network, units, "unit", target, versus, other_words=words[:1]), stage.name
-    if space == "probability":
+    if space == "probability" or (model.is_black_box and model.head.link):  # a black box has no logits
         network = probability_network(model, both_classes=len(model.outputs) == 2)
         classifies = model.task == "classifier"
         return UnitTarget(
-            network, model.outputs, space, target, versus, classifies, words, model.head.is_binary
+            network, model.outputs, "probability", target, versus, classifies, words, model.head.is_binary
         ), last.name
     return output_target(model, target, versus, words), last.name

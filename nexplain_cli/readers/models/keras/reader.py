@@ -33,6 +33,15 @@ def read_keras(path: Path, hints: Hints = NO_HINTS) -> Model:
     return at_any_length(partial(_read, path, hints))
 
 
+def read_archive_bytes(content: bytes) -> Model:
+    return at_any_length(partial(_read_bytes, content))
+
+
+def _read_bytes(content: bytes, length: int | None) -> Model:
+    with undamaged():
+        return _read_archive(import_extra("h5py", "keras"), io.BytesIO(content), length)
+
+
 def _read(path: Path, hints: Hints, length: int | None) -> Model:
     with _opened(path) as (h5py, file):
         # Keras 2 wrote HDF5 under either extension.

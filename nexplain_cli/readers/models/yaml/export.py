@@ -25,6 +25,7 @@ from nexplain_cli.readers.models.yaml.model import FORMAT
 
 def export_model(model: Model, arrays_path: Path) -> tuple[bytes, dict[str, Array]]:
     """The YAML text, for a file beside `arrays_path`, and the arrays that it names."""
+    model.require_layers("a model file")
     if model.layout.medium == "text":
         model, shape = on_tokens(model)
         own = {"input_shape": shape, "tokenizer": tokenizer_beside(arrays_path).name}

@@ -1,0 +1,98 @@
+"""The data that came with a live model, in the user's own form."""
+
+import os
+import sys
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import narwhals.stable.v2 as narwhals
+import numpy as np
+
+from nexplain_cli.core.names import NameIndex
+from nexplain_cli.engine.arrays import Array
+from nexplain_cli.errors import InputError
+
+
+class UsageError(InputError):
+    """The model could be read if it were given otherwise, so a black box is no remedy."""
+
+
+@dataclass(frozen=True)
+class Example:
+    given: tuple[Any, ...] = ()  # the rows to explain first, then any baseline or training rows
+    aside: tuple[str, ...] = ()  # columns that are no features, such as the labels
+    window: int | None = None
+
+    @property
+    def tables(self) -> list[Any]:
+        """Those in memory. A data frame is Narwhals', and has only features."""
+        return [self._table(data) for data in self.given if not isinstance(data, str | os.PathLike | None)]
+
+    def first(self, purpose: str) -> Any:
+        if not (tables := self.tables):
+            raise UsageError(f"it needs some rows in memory, {purpose}. Give them as load_model(model, example=rows).")
+        return tables[0]
+
+    def _table(self, data: Any) -> Any:
+        if isinstance(data, Mapping) and all(np.ndim(cells) < 2 and not is_tensor(cells) for cells in data.values()):
+            data = {str(name): np.atleast_1d(np.asarray(cells)) for name, cells in data.items()}
+            return {name: data[name] for name in self._features(list(data))}
+        if hasattr(data, "iloc") and not hasattr(data, "columns"):  # one row of a data frame
+            data = data.to_frame().T.infer_objects()
+        try:
+            frame: Any = narwhals.from_native(data, pass_through=True)
+        except ValueError:
+            raise UsageError("two columns of the data have one name. Keep one, or rename the other.") from None
+        frame = frame.collect() if isinstance(frame, narwhals.LazyFrame) else frame
+        return frame[:, self._places(frame.columns)] if is_frame(frame) else data
+
+    def _places(self, names: list[Any]) -> list[int]:
+        index = NameIndex(list(map(str, names)))
+        others = {place for name in self.aside for place in index.matches(name)}
+        return [place for place in range(len(names)) if place not in others]
+
+    def _features(self, names: list[str]) -> list[str]:
+        return [names[place] for place in self._places(names)]
+
+
+def is_frame(table: Any) -> bool:
+    return isinstance(table, narwhals.DataFrame)
+
+
+def is_tensor(data: Any) -> bool:
+    return "torch" in sys.modules and isinstance(data, sys.modules["torch"].Tensor)
+
+
+def as_array(data: Any) -> Array:
+    if is_tensor(data):
+        data = data.detach().cpu()
+        data = data.float() if str(data.dtype) == "torch.bfloat16" else data
+    return data.toarray() if hasattr(data, "toarray") else np.asarray(data)
+
+
+def columns_of(table: Any) -> dict[str, Array] | None:
+    """None for an array."""
+    if not is_frame(table):
+        return table if isinstance(table, dict) else None
+    return {str(each.name): _cells(each) for each in table.iter_columns()}
+
+
+def _cells(column: Any) -> Array:
+    if column.dtype.is_float() or (column.dtype.is_integer() and not column.null_count()):
+        return column.to_numpy()
+    cells = np.fromiter(column.to_list(), object, len(column))
+    cells[column.is_null().to_numpy()] = None
+    return cells
+
+
+def spread(count: int, most: int) -> Array:
+    """The places of at most so many rows, from the first to the last."""
+    return np.linspace(0, count - 1, min(count, most)).round().astype(np.intp)
+
+
+def cause_of(error: BaseException) -> str:
+    """In a line. An exporter's own message is advice, and that of the error behind it is the cause."""
+    while error.__cause__ is not None:
+        error = error.__cause__
+    return f"{type(error).__name__}: {(str(error).strip().splitlines() or [''])[0][:240]}"

@@ -1,0 +1,71 @@
+"""A Keras model, by way of the archive that it saves."""
+
+import math
+import sys
+import warnings
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from nexplain_cli.core.model import Model
+from nexplain_cli.engine.arrays import Array
+from nexplain_cli.errors import InputError
+from nexplain_cli.readers.models.keras.reader import read_archive_bytes
+from nexplain_cli.readers.models.live.agreement import made_up_rows, require_agreement, rows_compared
+from nexplain_cli.readers.models.live.example import (
+    Example,
+    UsageError,
+    as_array,
+    cause_of,
+    columns_of,
+    is_frame,
+    spread,
+)
+from nexplain_cli.readers.models.live.scratch import scratch_folder
+from nexplain_cli.readers.tables.in_memory import rows_from
+
+
+def from_keras(live: Any, example: Example) -> Model:
+    keras = sys.modules["keras"]
+    if not live.built:
+        raise UsageError("it has no weights yet. Train it, or load its weights.")
+    with scratch_folder() as folder, warnings.catch_warnings(action="ignore"):
+        try:
+            live.save(folder / "model.keras")
+        except Exception as error:  # a custom layer's own
+            raise InputError(f"Keras could not save it ({cause_of(error)}).") from error
+        model = read_archive_bytes((folder / "model.keras").read_bytes())
+        values = _rows(model, example)
+        try:
+            outputs = [
+                keras.ops.convert_to_numpy(each) for each in keras.tree.flatten(_run(keras, live, model, values))
+            ]
+        except Exception as error:  # the backend's own
+            raise InputError(f"it could not be run, to compare its conversion with it ({cause_of(error)}).") from error
+    is_half = any("16" in str(layer.compute_dtype) for layer in (live, *live.layers))
+    require_agreement(model, values, outputs, 2 if is_half else 4)
+    return model
+
+
+def _rows(model: Model, example: Example) -> Array:
+    with suppress(Exception):  # bad rows are refused when they are read, and other lengths need another graph
+        table = example.tables[0]
+        table = table if is_frame(table) else as_array(table)
+        some = table[spread(len(table), rows_compared(len(model.features)))]
+        return rows_from(columns_of(some) or some, model.layout)[0].values
+    return made_up_rows(model)
+
+
+def _run(keras: Any, live: Any, model: Model, values: Array) -> Any:
+    layout, inputs, start = model.layout, [], 0
+    cells = np.array(layout.as_written(values), object) if layout.categories else values
+    sizes = [(math.prod(filter(None, each.shape[1:])), None in each.shape[1:]) for each in live.inputs]
+    fixed, per_step = (sum(size for size, is_free in sizes if is_free == free) for free in (False, True))
+    for each in live.inputs:
+        shape = [size or (values.shape[1] - fixed) // per_step for size in each.shape[1:]]
+        width = math.prod(shape)
+        start = layout.columns.index(each.name) if each.name in layout.columns else start
+        own = cells[:, start : (start := start + width)].reshape(len(values), *shape)
+        inputs.append(own.astype(str) if each.dtype == "string" else own.astype(float).astype(each.dtype))
+    return live(inputs[0] if len(inputs) == 1 else keras.tree.pack_sequence_as(live.input, inputs), training=False)

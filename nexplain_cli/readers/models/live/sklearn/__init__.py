@@ -1,0 +1,1 @@
+"""A fitted scikit-learn estimator, read from its own attributes."""

@@ -1,0 +1,122 @@
+"""A FunctionTransformer's function, followed by calling it on a stand-in for an array."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from nexplain_cli.engine.graph import Ref
+from nexplain_cli.errors import InputError
+from nexplain_cli.readers.models.live.sklearn.sheet import Sheet, Values, floats
+
+# NumPy's name: what is added first, the activation, and then a factor and an offset.
+CURVES = {
+    **{name: (0, name, 1, 0) for name in ("log", "exp", "sin", "cos", "tanh")},
+    **dict.fromkeys(("absolute", "fabs"), (0, "abs", 1, 0)),
+    "log1p": (1, "log", 1, 0),
+    "log2": (0, "log", 1 / np.log(2), 0),
+    "log10": (0, "log", 1 / np.log(10), 0),
+    "expm1": (0, "exp", 1, -1),
+    "sqrt": (0, "power:0.5", 1, 0),
+    "square": (0, "power:2", 1, 0),
+    "reciprocal": (0, "power:-1", 1, 0),
+    "negative": (0, "identity", -1, 0),
+}
+COLUMN_METHODS = ("copy", "to_numpy", "toarray")  # which change no value
+
+
+def followed(sheet: Sheet, function: Callable[..., Any] | None, keywords: Any, values: Values, names: Any) -> Values:
+    if function is None:
+        return values
+    try:
+        result = function(Traced(sheet, values, [] if names is None else list(names)), **keywords or {})
+        if isinstance(result, Traced):
+            return result.cells
+    except Exception:  # whatever the user's code makes of the stand-in
+        pass
+    name = getattr(function, "__name__", type(function).__name__)
+    raise InputError(f"the function {name} does more than choose columns, clip them and apply NumPy's arithmetic.")
+
+
+class Traced(np.lib.mixins.NDArrayOperatorsMixin):
+    def __init__(self, sheet: Sheet, cells: Values, names: list[str]) -> None:
+        self._sheet, self.cells, self._names = sheet, cells, names
+
+    def _of(self, ref: Ref) -> "Traced":
+        return Traced(self._sheet, self._sheet.units(ref), self._names)
+
+    def __array__(self, *arguments: Any, **keywords: Any) -> Any:
+        raise TypeError
+
+    def __bool__(self) -> bool:
+        raise TypeError
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in ("values", *COLUMN_METHODS):
+            raise AttributeError(name)
+        return self if name == "values" else lambda: self
+
+    def __getitem__(self, key: Any) -> "Traced":
+        if isinstance(key, tuple) and key[0] == slice(None) and len(key) == 2:
+            places = np.atleast_1d(np.arange(len(self.cells))[key[1]]).tolist()
+        else:
+            places = [self._names.index(name) for name in ([key] if isinstance(key, str) else key)]
+        return Traced(self._sheet, [self.cells[n] for n in places], [self._names[n] for n in places if self._names])
+
+    def astype(self, dtype: Any) -> "Traced":
+        if dtype != "category" and np.dtype(dtype).kind not in "fOU":
+            raise TypeError
+        return self
+
+    def clip(self, min: Any = None, max: Any = None, *, lower: Any = None, upper: Any = None) -> "Traced":
+        low = next(float(end) for end in (min, lower, -np.inf) if end is not None)
+        high = next(float(end) for end in (max, upper, np.inf) if end is not None)
+        return self._activated(f"clip:{low}:{high}")
+
+    def _activated(self, activation: str) -> "Traced":
+        return self._of(self._sheet.builder.activate(activation, self._sheet.numbers(self.cells)))
+
+    def _rescaled(self, factor: Any, offset: Any) -> "Traced":
+        is_same = np.all(factor == 1) and np.all(offset == 0)
+        return self if is_same else self._of(self._sheet.rescaled(self._sheet.numbers(self.cells), factor, offset))
+
+    def __array_function__(self, function: Any, types: Any, arguments: Any, keywords: Any) -> Any:
+        if function is np.clip:
+            return self.clip(*arguments[1:], **{key.removeprefix("a_"): end for key, end in keywords.items()})
+        if function in (np.hstack, np.column_stack):
+            return Traced(self._sheet, [cell for part in arguments[0] for cell in part.cells], [])
+        return NotImplemented
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **keywords: Any) -> Any:
+        if method != "__call__" or keywords:
+            return NotImplemented
+        if (name := ufunc.__name__) in CURVES:
+            shift, activation, factor, offset = CURVES[name]
+            return self._rescaled(1, shift)._activated(activation)._rescaled(factor, offset)
+        first, second = inputs
+        if isinstance(first, Traced) and isinstance(second, Traced):
+            sources = [self._sheet.numbers(each.cells) for each in inputs]
+            options: Any = {"coefficients": np.array([1.0, -1.0])} if name == "subtract" else {}
+            kind = {"add": "add", "subtract": "add", "multiply": "multiply", "divide": "divide"}[name]
+            return self._of(self._sheet.builder.add(kind, sources, **options))
+        return self._with_constant(name, floats(second if first is self else first), first is self)
+
+    def _with_constant(self, name: str, other: Any, comes_first: bool) -> "Traced":
+        match name, comes_first:
+            case "add", _:
+                return self._rescaled(1, other)
+            case "multiply", _:
+                return self._rescaled(other, 0)
+            case "subtract", _:
+                return self._rescaled(1, -other) if comes_first else self._rescaled(-1, other)
+            case "divide", _:
+                return self._rescaled(1 / other, 0) if comes_first else self._activated("power:-1")._rescaled(other, 0)
+            case "power", True:
+                return self._activated(f"power:{other.item()}")
+            case "power", False:
+                return self._rescaled(np.log(other), 0)._activated("exp")
+            case "maximum", _:
+                return self.clip(min=other.item())
+            case "minimum", _:
+                return self.clip(max=other.item())
+        raise TypeError

@@ -1,0 +1,38 @@
+"""Which of scikit-learn's classes an estimator is, without importing any."""
+
+from collections.abc import Mapping
+from typing import Any, TypeVar
+
+from nexplain_cli.errors import InputError
+
+Reader = TypeVar("Reader")
+METHODS = frozenset(["transform", "inverse_transform", "predict", "predict_proba", "decision_function"])
+HOLDERS = {"BaseSearchCV": "best_estimator_", "FrozenEstimator": "estimator"}
+
+
+def reader_for(estimator: Any, readers: Mapping[str, Reader]) -> Reader | None:
+    """That of its nearest class. A subclass from elsewhere counts if it computes nothing of its own."""
+    for each in type(estimator).__mro__:
+        if not each.__module__.startswith("sklearn."):
+            if not METHODS.isdisjoint(vars(each)):
+                return None
+        elif each.__name__ in readers:
+            return readers[each.__name__]
+    return None
+
+
+def unwrapped(estimator: Any) -> Any:
+    """What a search has found, or what was frozen."""
+    while attribute := reader_for(estimator, HOLDERS):
+        if not hasattr(estimator, attribute):
+            raise InputError(f"its {type(estimator).__name__} has no best estimator. Fit it with refit=True.")
+        estimator = getattr(estimator, attribute)
+    return estimator
+
+
+def is_passed_over(step: Any) -> bool:
+    return step is None or (isinstance(step, str) and step == "passthrough")
+
+
+def unsupported(estimator: Any, detail: str = "") -> InputError:
+    return InputError(f"{type(estimator).__name__}{detail} is no step of a network that can be read.")

@@ -1,0 +1,76 @@
+"""The columns between two steps of a pipeline, and the graph that they become."""
+
+from collections.abc import Collection, Sequence
+from itertools import groupby
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nexplain_cli.engine.arrays import Array
+from nexplain_cli.engine.builder import GraphBuilder
+from nexplain_cli.engine.graph import Ref
+from nexplain_cli.errors import InputError
+from nexplain_cli.readers.models.pipelines.cells import Cell, Vocabulary
+from nexplain_cli.readers.models.separation import picked
+from nexplain_cli.readers.models.weights.arrays import as_weights
+
+
+class Unit(NamedTuple):
+    ref: Ref
+    place: int
+
+
+Values = list[Cell | Unit]  # a column stays a cell until some step computes with it
+
+
+class Sheet:
+    """Only the whole pipeline shows which columns are categories. So it is read twice, first with no `numeric` ones."""
+
+    def __init__(self, width: int, numeric: Collection[int] = ()) -> None:
+        self.builder = GraphBuilder()
+        self.columns: Values = [Cell(column, False) for column in range(width)]
+        self.vocabularies = [Vocabulary() for _ in range(width)]
+        self.originals: list[dict[str, Any]] = [{} for _ in range(width)]  # each level, from its text
+        self.encoded: set[int] = set()  # the columns that reach an encoder
+        self.texts: set[int] = set()  # those with text among their levels
+        self.fed: dict[Ref, list[Cell]] = {}  # the builder's inputs
+        self.assumptions: dict[str, None] = {}
+        self.exact: dict[Ref, Ref] = {}  # a scaled value, as scikit-learn rounds it
+        self._numeric = numeric
+
+    def has_levels(self, value: Cell | Unit) -> bool:
+        return isinstance(value, Cell) and value.column not in self._numeric
+
+    def numbers(self, values: Values, exactly: bool = False) -> Ref:
+        """As one value. Steps that compare with edges take it `exactly`, since rows of training lie on those."""
+        if not values:
+            raise InputError("one of its steps leaves no column.")
+        parts = []
+        for ref, run in groupby(values, lambda value: value.ref if isinstance(value, Unit) else None):
+            some: list[Any] = list(run)
+            if ref is None:
+                parts.append(self.builder.input(str(len(self.fed)), (len(some),)))
+                self.fed[parts[-1]] = some
+            else:
+                source = self.exact.get(ref, ref) if exactly else ref
+                parts.append(picked(self.builder, source, np.array([unit.place for unit in some])))
+        return self.joined(parts)
+
+    def joined(self, parts: Sequence[Ref]) -> Ref:
+        return parts[0] if len(parts) == 1 else self.builder.add("concatenate", parts)
+
+    def units(self, ref: Ref) -> Values:
+        flat = self.builder.reshaped(ref, (size := self.builder.nodes[ref].layer.size,))
+        return [Unit(flat, place) for place in range(size)]
+
+    def rescaled(self, source: Ref, factor: Any = 1.0, offset: Any = 0.0) -> Ref:
+        return self.builder.add("rescale", [source], factor=floats(factor), offset=floats(offset))
+
+    def dense(self, source: Ref, weights: Any, bias: Any) -> Ref:
+        matrix = floats(weights)
+        return self.builder.add("dense", [source], weights=matrix, bias=floats(bias) + np.zeros(matrix.shape[1]))
+
+
+def floats(numbers: Any) -> Array:
+    """A copy, since fitting again may change the estimator's own in place."""
+    return as_weights(np.array(numbers, np.float64, order="C", ndmin=1), "a fitted array")

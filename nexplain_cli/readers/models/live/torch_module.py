@@ -1,0 +1,182 @@
+"""A PyTorch module, by way of its own ONNX exporter. Only a copy of it is ever run."""
+
+import copy
+import inspect
+import io
+import logging
+import warnings
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, redirect_stderr, redirect_stdout, suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from nexplain_cli.core.model import Model
+from nexplain_cli.engine.arrays import Array
+from nexplain_cli.errors import InputError, import_extra, listed
+from nexplain_cli.readers.models.live.agreement import require_agreement, rows_compared
+from nexplain_cli.readers.models.live.example import (
+    Example,
+    UsageError,
+    as_array,
+    cause_of,
+    columns_of,
+    is_tensor,
+    spread,
+)
+from nexplain_cli.readers.models.live.scratch import scratch_folder
+from nexplain_cli.readers.models.onnx.operators.noise import NOTICE
+from nexplain_cli.readers.models.onnx.reader import read_onnx
+
+OPSET = 18
+NOT_COMPARED = "Outputs that the module's noise reaches could not be compared with their conversion."
+
+
+def from_torch(module: Any, example: Example) -> Model:
+    import torch
+
+    table = example.first("to export it with")
+    import_extra("onnx", "onnx")
+    with torch.random.fork_rng(devices=[]), quietly():
+        module = copied(torch, module)
+        inputs = _accepted(torch, module, _arrays(module, table, example.window))
+        with scratch_folder() as folder:
+            model = read_onnx(_exported(torch, module, inputs, folder / "model.onnx"))
+        _compare(torch, module, model, inputs)
+    columns = None if example.window or len(inputs) > 1 else columns_of(table)
+    model = model.with_names(tuple(columns)) if columns and len(columns) == len(model.features) else model
+    return replace(model, assumptions=(*model.assumptions, *[NOT_COMPARED] * (NOTICE in model.assumptions)))
+
+
+@contextmanager
+def quietly() -> Iterator[None]:
+    """The exporter talks about itself, which means nothing to someone who did not call it."""
+    earlier = logging.root.manager.disable
+    logging.disable(logging.ERROR)
+    try:
+        with warnings.catch_warnings(action="ignore"), redirect_stdout(io.StringIO()), redirect_stderr(io.StringIO()):
+            yield
+    finally:
+        logging.disable(earlier)
+
+
+def copied(torch: Any, module: Any) -> Any:
+    """On the CPU, in evaluation mode, and in at least single precision."""
+    while isinstance(module, torch.nn.DataParallel | torch.nn.parallel.DistributedDataParallel):
+        module = module.module
+    module = getattr(module, "_orig_mod", module)  # of torch.compile
+    kept = (value for each in module.modules() for value in (*vars(each).values(), *each._buffers.values()))
+    computed = {id(value): value.detach().clone() for value in kept if is_tensor(value) and not value.is_leaf}
+    try:
+        module = copy.deepcopy(module, computed).cpu().eval()
+    except Exception as error:  # it may hold anything
+        raise InputError(f"it could not be copied ({cause_of(error)}).") from error
+    return module if _precision(torch, module) == torch.float64 else module.float()
+
+
+def _precision(torch: Any, module: Any) -> Any:
+    return torch.float64 if any(each.dtype == torch.float64 for each in module.parameters()) else torch.float32
+
+
+def _arguments(module: Any) -> list[str]:
+    with suppress(ValueError):  # TorchScript has no signature
+        every = inspect.signature(module.forward).parameters.values()
+        return [each.name for each in every if each.kind == each.POSITIONAL_OR_KEYWORD]
+    return []
+
+
+def _arrays(module: Any, table: Any, window: int | None) -> list[Array]:
+    """One for each argument."""
+    if isinstance(table, Mapping) and (names := _arguments(module)[: len(table)]) and set(names) == set(table):
+        table = tuple(table[name] for name in names)
+    if isinstance(table, tuple) and all(hasattr(each, "shape") for each in table):
+        return list(map(as_array, table))
+    try:
+        columns = columns_of(table)
+        array = np.column_stack(list(columns.values())) if columns else as_array(table)
+        array = array if array.dtype.kind in "fiub" else array.astype(float)
+    except (TypeError, ValueError) as error:
+        wanted = listed(_arguments(module)) or "its input"
+        raise UsageError(f"it takes tensors of numbers for {wanted}, and the data is none ({error}).") from None
+    if window and array.ndim == 2 and len(array) >= window:
+        array = np.lib.stride_tricks.sliding_window_view(array, window, axis=0).transpose(0, 2, 1)
+    return [array]
+
+
+def _accepted(torch: Any, module: Any, arrays: list[Array]) -> tuple[Any, ...]:
+    """Some rows, at least two, in the first form that the module runs on: a batch or one row, and floats or indices."""
+    errors = []
+    batches = [[each[None] for each in arrays]] if arrays[0].ndim < 2 else []
+    batches += [arrays, [each[:, None] if each.ndim == 1 else each[None] for each in arrays]] * (arrays[0].ndim > 0)
+    for batch in batches:
+        if not (count := len(batch[0])) or any(len(each) != count for each in batch):
+            continue
+        places = np.resize(spread(count, most := rows_compared(batch[0][0].size)), min(max(count, 2), most))
+        given = [torch.from_numpy(np.nan_to_num(each[places])) for each in batch]
+        floats = [each.to(_precision(torch, module)) for each in given]
+        mixed = [cast if own.is_floating_point() else own for own, cast in zip(given, floats, strict=True)]
+        indices = [each.long() if (each == each.long()).all() else each for each in floats]
+        for inputs in [floats, indices] if len(given) == 1 else [mixed, floats, indices]:
+            try:
+                if any(each.ndim and len(each) == len(places) for each in _outputs(torch, module, inputs)):
+                    return tuple(inputs)
+                errors.append("it gives no tensor with a line for each row")
+            except Exception as error:  # the module's own
+                errors.append(cause_of(error))
+    shapes = listed(list(each.shape) for each in arrays)
+    raise UsageError(
+        f"it does not run on data of shape {shapes} ({errors[0] if errors else 'there are no rows'}). "
+        "Give rows as the module takes them, with a tuple for several arguments."
+    )
+
+
+def _outputs(torch: Any, module: Any, inputs: Any) -> list[Any]:
+    with torch.no_grad():
+        return list(_tensors(module(*(each.clone() for each in inputs))))
+
+
+def _tensors(output: Any) -> Iterator[Any]:
+    if is_tensor(output):
+        yield output
+    elif isinstance(output, Mapping | list | tuple):
+        for each in output.values() if isinstance(output, Mapping) else output:
+            yield from _tensors(each)
+
+
+def _exported(torch: Any, module: Any, inputs: tuple[Any, ...], path: Path) -> Path:
+    """The tracer takes milliseconds, but would freeze a branch on the data. torch.export takes seconds, and knows."""
+    rows = tuple(each[:2].clone() for each in inputs)
+    with torch.no_grad():
+        output = module(*(each.clone() for each in rows))
+    keys = list(output) if isinstance(output, Mapping) else list(getattr(output, "_fields", ()))
+    count = len(list(_tensors(output)))
+    names = _arguments(module)[: len(rows)]
+    options = {
+        "input_names": names if len(names) == len(rows) > 1 else None,
+        "output_names": list(map(str, keys)) if len(keys) == count else [f"output{n + 1}" for n in range(count)],
+        "opset_version": OPSET,
+    }
+    try:
+        with suppress(Exception), warnings.catch_warnings():
+            warnings.filterwarnings("error", category=torch.jit.TracerWarning)
+            warnings.filterwarnings("ignore", category=torch.jit.TracerWarning, module=r"torch\.(?!jit)")
+            torch.onnx.export(module, rows, str(path), dynamo=False, **options)
+            return path
+        torch.onnx.export(module, rows, str(path), dynamo=True, verbose=False, **options)
+    except Exception as error:  # the exporter passes on whatever went wrong inside
+        raise InputError(f"PyTorch could not export it ({cause_of(error)}).") from error
+    return path
+
+
+def _compare(torch: Any, module: Any, model: Model, inputs: tuple[Any, ...]) -> None:
+    values = np.hstack([each.reshape(len(each), -1).double().numpy() for each in inputs])
+    if values.shape[1] != len(model.features):
+        raise UsageError("its outputs do not depend on every argument that was given. Leave the others out.")
+    outputs = _outputs(torch, module, inputs)
+    if NOTICE in model.assumptions:
+        again = _outputs(torch, module, inputs)
+        noisy = {one[0].numel() for one, other in zip(outputs, again, strict=True) if not torch.equal(one, other)}
+        model = replace(model, heads=tuple(head for head in model.heads if head.network.output_size not in noisy))
+    require_agreement(model, values, outputs, _precision(torch, module).itemsize)

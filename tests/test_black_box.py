@@ -1,0 +1,199 @@
+"""Any function of rows, explained by calling it."""
+
+import itertools
+import math
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.ensemble import HistGradientBoostingRegressor, RandomForestClassifier
+from sklearn.inspection import partial_dependence
+from sklearn_pipelines import NUMBERS, chain, columns, credit, filled, hot, targets
+
+import nexplain_cli as nx
+
+pytestmark = pytest.mark.filterwarnings("ignore")
+FRAME, RISK = credit(120)
+FRAME = FRAME[["age", "home", "income (k)", "grade", "debt/income", "years.employed"]]
+FOREST = chain(columns(filled(), hot()), RandomForestClassifier(5, random_state=0)).fit(FRAME, targets(RISK, 3))
+ARRAY = np.random.default_rng(0).normal(size=(30, 4))
+
+
+def literal_shapley(function, row, baseline):
+    names, scores = list(row), np.zeros(row.shape[1])
+    coalitions = list(itertools.product([False, True], repeat=len(names)))
+    mixed = pd.DataFrame(
+        [{n: (row if has else baseline)[n].iloc[0] for n, has in zip(names, each, strict=True)} for each in coalitions]
+    )
+    worth = dict(zip(coalitions, function(mixed), strict=True))
+    for coalition, n in itertools.product(coalitions, range(len(names))):
+        if not coalition[n]:
+            gain = worth[(*coalition[:n], True, *coalition[n + 1 :])] - worth[coalition]
+            scores[n] += gain / (len(names) * math.comb(len(names) - 1, sum(coalition)))
+    return scores
+
+
+def test_shapley_values_of_a_forests_probabilities():
+    rows, baseline = FRAME[FRAME.isna().any(axis=1)][:3], FRAME[7:9]
+    result = nx.feature_importance(FOREST.predict_proba, rows, method="shapley", target="reject", baseline=baseline)
+    for place, scores in enumerate(result.scores):
+        each = [
+            literal_shapley(lambda x: FOREST.predict_proba(x)[:, 2], rows[place:][:1], baseline[n:][:1]) for n in (0, 1)
+        ]
+        np.testing.assert_allclose(scores, np.mean(each, axis=0), atol=1e-12)
+    np.testing.assert_allclose(result.values, FOREST.predict_proba(rows)[:, 2], atol=1e-12)
+    assert result.settings["black_box"] is True and result.settings["space"] == "probability" and result.passed.all()
+
+
+def test_the_mean_has_the_commonest_levels_and_leaves_gaps_out():
+    mean = pd.DataFrame([{n: FRAME[n].mean() if n in NUMBERS else FRAME[n].mode()[0] for n in FRAME}])
+    result = nx.feature_importance(FOREST.predict_proba, FRAME, method="occlusion", target="accept", rows=0)
+    np.testing.assert_allclose(result.bases, FOREST.predict_proba(mean)[:, 0], atol=1e-12)
+    without = [FOREST.predict_proba(FRAME[:1].assign(**{name: mean[name][0]}))[0, 0] for name in FRAME]
+    np.testing.assert_allclose(result.scores[0], FOREST.predict_proba(FRAME[:1])[0, 0] - without, atol=1e-12)
+
+
+@pytest.mark.parametrize(
+    ("width", "options"), [(4, {}), (16, {"samples": 4}), (16, {"samples": 2, "interactions": True})]
+)
+def test_it_sees_only_the_rows_own_values_and_the_baselines(width, options):
+    rows, baseline = np.split(np.random.default_rng(1).lognormal(0, 5, (6, width)), [5])
+
+    def count_own(points):
+        assert np.isin(points, [*rows.ravel(), *baseline.ravel()]).all()
+        return np.isin(points, rows).sum(axis=1)
+
+    np.testing.assert_allclose(
+        nx.feature_importance(count_own, rows, method="shapley", baseline=baseline, target="y", **options).scores, 1
+    )
+
+
+def typed_frame():
+    return pd.DataFrame(
+        {
+            "count": np.array([1, 2, 4, 4], "int32"),
+            "size": np.array([0.1, np.nan, 3, 1], "float32"),
+            "optional": pd.array([1, None, 3, 8], "Int64"),
+            "kind": pd.Categorical(["b", "a", None, "a"], ["b", "a", "z"], ordered=True),
+            "name": ["x", "y", None, "NA"],
+            "flag": [True, False, True, True],
+            "day": pd.to_datetime(["2020-01-01", "2021-05-06"] * 2),
+        },
+        index=list("wxyz"),
+    )
+
+
+def test_it_is_called_with_the_frames_own_types():
+    frame, seen = typed_frame(), []
+
+    def function(rows):
+        seen.append(rows)
+        return rows["count"] * (rows.kind == "a") + rows["size"].isna() + rows.day.dt.month
+
+    np.testing.assert_array_equal(nx.predict(function, frame)[:, 0], function(frame))
+    pd.testing.assert_frame_equal(seen[1], frame.reset_index(drop=True))
+    nx.feature_importance(function, frame[:2], method="shapley", baseline=frame[2:])
+    assert all((each.dtypes == frame.dtypes).all() for each in seen)
+
+
+@pytest.mark.parametrize("library", ["polars", "pyarrow"])
+def test_it_is_called_with_the_librarys_own_frame(library):
+    module, seen = pytest.importorskip(library), []
+    cells = {"count": [1, None, 3], "name": ["x", None, "y"], "size": [0.5, 1.5, None]}
+    frame = module.DataFrame(cells) if library == "polars" else module.table(cells)
+    nx.predict(lambda rows: seen.append(rows) or np.ones(len(rows)), frame)
+    assert seen[-1].equals(frame)
+
+
+def test_arrays_keep_their_shape_and_type_and_mappings_their_keys():
+    images = np.arange(24, dtype="uint8").reshape(4, 2, 3)
+    np.testing.assert_array_equal(
+        nx.predict(lambda x: x[:, 1, 2] + (x.dtype == "uint8"), images)[:, 0], [6, 12, 18, 24]
+    )
+    mixed = np.array([[1.5, "a"], [2.0, "b"]], object)
+    np.testing.assert_array_equal(
+        nx.predict(lambda x: (x[:, 0] * (x[:, 1] == "a")).astype(float), mixed)[:, 0], [1.5, 0]
+    )
+    mapping = {"n": [1, 2], "k": ["a", "b"], "id": ["p", "q"]}
+    np.testing.assert_array_equal(
+        nx.predict(lambda x: x["n"] * (x["k"] == "b") * len(x), mapping, id="id")[:, 0], [0, 4]
+    )
+
+
+def test_dependence_is_scikit_learns():
+    rows = FRAME[NUMBERS].astype(float)
+    trees = HistGradientBoostingRegressor(max_iter=5).fit(rows, RISK)
+    expected = partial_dependence(trees, rows, ["debt/income"], method="brute", grid_resolution=5)
+    result = nx.dependence(trees.predict, rows, feature="debt/income", grid=list(expected["grid_values"][0]))
+    np.testing.assert_allclose(result.curves[0].mean, expected["average"][0])
+    assert result.settings["black_box"] is True
+
+
+def test_permutation_finds_the_one_column_that_is_read():
+    result = nx.feature_importance(lambda x: x[:, 2] > 0, ARRAY, method="permutation", labels=(ARRAY[:, 2] > 0) * 1)
+    assert (result.scores.sum(axis=0) > 0).tolist() == [False, False, True, False]
+
+
+def test_counterfactuals_change_the_forests_own_answer():
+    rows = FRAME[FOREST.predict(FRAME) == "reject"].dropna()[:2]
+    result = nx.counterfactual(FOREST.predict_proba, rows, to="accept", train=FRAME)
+    for place, answers in enumerate(result.explanations):
+        changes = {name: change[1] for name, change in answers.counterfactuals[0].changes.items()}
+        assert FOREST.predict(rows[place:][:1].assign(**changes)) == ["accept"] and not answers.optimal
+    assert result.settings["black_box"] is True
+
+
+def test_probabilities_are_told_by_their_sum_unless_the_task_is_given():
+    model = nx.load_model(lambda rows: FOREST.predict_proba(rows), example=FRAME)
+    assert (model.task, model.outputs, model.is_black_box) == ("classifier", ("0", "1", "2"), True)
+    assert "add up to 1" in model.assumptions[0]
+    assert nx.load_model(FOREST.predict_proba, example=FRAME, task="regression").task == "regression"
+    one = nx.predict(lambda x: 1 / (1 + np.exp(x[:, 0])), ARRAY, task="classifier")
+    np.testing.assert_allclose(one[:, 1], 1 / (1 + np.exp(ARRAY[:, 0])))
+
+
+def test_it_can_be_sent_to_a_worker():
+    model = pickle.loads(pickle.dumps(nx.load_model(FOREST.predict_proba, example=FRAME)))
+    np.testing.assert_allclose(nx.predict(model, FRAME), FOREST.predict_proba(FRAME), atol=1e-12)
+
+
+@pytest.mark.parametrize(
+    "ask",
+    [
+        nx.contrib,
+        nx.feature_importance,
+        lambda *given: nx.feature_importance(*given, method="deeplift"),
+        lambda *given: nx.feature_importance(*given, method="shapley", at=0),
+        lambda model, rows: nx.example_importance(model, rows, rows),
+        lambda model, rows: nx.convert(nx.load_model(model, example=rows), "model.yaml"),
+    ],
+)
+def test_whatever_needs_layers_is_refused(ask, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(nx.InputError, match="needs a model's layers, and a black box has none"):
+        ask(np.sin, ARRAY)
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("model", "data", "message"),
+    [
+        (FOREST.predict, FRAME, "gives no numbers"),
+        (np.sum, ARRAY, r"gave shape \[\] for 30 rows"),
+        (np.log, ARRAY, "NaN or infinity"),
+        (lambda x: x["age"], ARRAY, r"the black box failed \(IndexError"),
+        (len, ["a text", "another"], "not texts or images"),
+        (np.sin, "rows.csv", r"load_model\(model, example=rows\)"),
+        (3, ARRAY, "not a value of type int"),
+        (RandomForestClassifier, ARRAY, "not a class"),
+    ],
+)
+def test_what_cannot_be_called_is_one_error(model, data, message):
+    with pytest.raises(nx.InputError, match=message):
+        nx.predict(model, data)
+
+
+def test_zero_is_no_level():
+    with pytest.raises(nx.InputError, match="needs a level for 'home'"):
+        nx.feature_importance(FOREST.predict_proba, FRAME[:2], method="occlusion", baseline="zero")

@@ -1,0 +1,229 @@
+"""Live models of PyTorch, Keras and transformers, against those libraries' own numbers."""
+
+import copy
+import os
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from hub_models import BERT, SIZES, WORDS
+
+import nexplain_cli as nx
+
+pytestmark = [pytest.mark.frameworks, pytest.mark.filterwarnings("ignore")]
+ROWS = np.random.default_rng(0).normal(size=(40, 4))
+TEXTS = ["The acting was good", "bad plot, badly"]
+
+
+@pytest.fixture
+def torch():
+    module = pytest.importorskip("torch")
+    module.manual_seed(0)
+    return module
+
+
+@pytest.fixture
+def keras():
+    os.environ.setdefault("KERAS_BACKEND", "jax")
+    module = pytest.importorskip("keras")
+    module.utils.set_random_seed(0)
+    return module
+
+
+@pytest.fixture
+def transformers(torch):
+    return pytest.importorskip("transformers")
+
+
+def module_of(torch, forward, **parts):
+    module = type("Net", (torch.nn.Module,), {"forward": forward})()
+    for name, part in parts.items():
+        setattr(module, name, part)
+    return module
+
+
+def test_a_module_is_explained_and_left_as_it_was(torch, capfd):
+    nn = torch.nn
+    module = nn.Sequential(nn.Linear(4, 8), nn.BatchNorm1d(8), nn.Tanh(), nn.Dropout(), nn.Linear(8, 1))
+    module(rows := torch.tensor(ROWS).float())
+    module[2].eval()
+    before, state = copy.deepcopy(module), torch.get_rng_state()
+    result = nx.feature_importance(
+        module, pd.DataFrame(ROWS, columns=list("abcd")), method="input-x-gradient", target=0
+    )
+    assert [each.training for each in module] == [True, True, False, True, True] and module.training
+    assert all(map(torch.equal, module.state_dict().values(), before.state_dict().values()))
+    assert torch.equal(state, torch.get_rng_state()) and capfd.readouterr() == ("", "")
+    before.eval()(rows.requires_grad_()).sum().backward()
+    np.testing.assert_allclose(result.scores, rows.grad * ROWS, atol=1e-6)
+    assert result.features == tuple("abcd")
+
+
+def cases(torch):
+    nn, numbers, ids = torch.nn, torch.randn(5, 6, 3), torch.randint(9, (5, 6))
+    normed = nn.utils.weight_norm(nn.Linear(3, 2))
+    return {
+        "image": (
+            nn.Sequential(nn.Conv2d(2, 3, 3), nn.BatchNorm2d(3), nn.ReLU(), nn.Flatten(), nn.Linear(12, 2)),
+            torch.randn(5, 2, 4, 4),
+        ),
+        "recurrent": (
+            module_of(torch, lambda self, x: self.lstm(x)[0][:, -1], lstm=nn.LSTM(3, 2, batch_first=True)),
+            numbers,
+        ),
+        "attention": (nn.TransformerEncoderLayer(3, 1, 4, batch_first=True), numbers),
+        "indices": (nn.Sequential(nn.Embedding(9, 2), nn.Flatten(), nn.Linear(12, 1), nn.Flatten(0)), ids),
+        "double": (nn.Linear(3, 2).double(), numbers[:, 0].double()),
+        "weight_norm": (normed, numbers[:, 0]),
+        "scripted": (torch.jit.script(nn.Sequential(nn.Linear(3, 2), nn.GELU())), numbers[:, 0]),
+        "checks_its_shape": (
+            module_of(torch, lambda self, x: self.last(x) if x.shape[1] == 3 else x, last=nn.Linear(3, 2)),
+            numbers[:, 0],
+        ),
+    }
+
+
+@pytest.mark.parametrize(
+    "name", ["image", "recurrent", "attention", "indices", "double", "weight_norm", "scripted", "checks_its_shape"]
+)
+def test_modules_predict_as_themselves(torch, name):
+    module, rows = cases(torch)[name]
+    expected = module.eval()(rows).detach().reshape(5, -1)
+    np.testing.assert_allclose(nx.predict(module, rows.numpy()), expected, atol=1e-5)
+    np.testing.assert_allclose(nx.predict(nx.load_model(module, example=rows[0]), rows.numpy()), expected, atol=1e-5)
+
+
+def test_a_module_of_several_arguments_and_outputs(torch):
+    def forward(self, size, kind):
+        hidden = self.last(size) + self.table(kind)
+        return {"risk": hidden.sum(1), "class": hidden.softmax(1)}
+
+    module = module_of(torch, forward, last=torch.nn.Linear(4, 2), table=torch.nn.Embedding(3, 2))
+    size, kind = torch.tensor(ROWS).float(), torch.arange(40) % 3
+    for example in [(size, kind), {"kind": kind, "size": size}]:
+        model = nx.load_model(module, example=example, head="class")
+        np.testing.assert_allclose(
+            nx.predict(model, np.c_[ROWS, kind]), module(size, kind)["class"].detach(), atol=1e-6
+        )
+
+
+def test_a_module_of_windows_takes_a_long_table(torch):
+    module, _ = cases(torch)["recurrent"]
+    ours = nx.predict(module, pd.DataFrame(ROWS[:8, :3], columns=list("abc")), window=6)
+    np.testing.assert_allclose(ours[2], module(torch.tensor(ROWS[None, 2:8, :3]).float())[0].detach(), atol=1e-6)
+
+
+def test_checkpoints_may_be_live(torch):
+    module, earlier = (
+        torch.nn.Sequential(torch.nn.Linear(4, 3), torch.nn.Tanh(), torch.nn.Linear(3, 1)) for _ in range(2)
+    )
+    options = {"method": "tracin", "labels": ROWS[:2, 0], "train_labels": ROWS[:, 0]}
+    live = nx.example_importance(module, ROWS[:2], ROWS, checkpoints=[earlier], **options)
+    loaded = nx.example_importance(
+        module, ROWS[:2], ROWS, checkpoints=[nx.load_model(earlier, example=ROWS)], **options
+    )
+    np.testing.assert_array_equal(live.scores, loaded.scores)
+
+
+def test_a_module_that_exports_as_something_else_is_refused(torch):
+    module = module_of(
+        torch,
+        lambda self, x: self.last(x) * (1 if torch.onnx.is_in_onnx_export() else 1.01),
+        last=torch.nn.Linear(4, 1),
+    )
+    with pytest.raises(nx.InputError, match=r"Net cannot be converted: its conversion differs.*black box"):
+        nx.predict(module, ROWS)
+
+
+def test_a_branch_on_the_data_is_refused_and_serves_as_a_black_box(torch):
+    module = module_of(
+        torch, lambda self, x: self.last(x) if x.max() < 99 else -self.last(x), last=torch.nn.Linear(4, 1)
+    )
+    with pytest.raises(nx.InputError, match=r"could not export it.*black box.*forward"):
+        nx.predict(module, ROWS)
+    rows = torch.tensor(ROWS).float()
+    result = nx.feature_importance(module.forward, rows, method="shapley", target=0)
+    np.testing.assert_allclose(result.scores, (rows * module.last.weight).detach(), atol=1e-6)
+    assert result.passed.all()
+
+
+def test_a_module_needs_rows_that_it_takes(torch):
+    with pytest.raises(nx.InputError, match=r"example=rows\)\.$"):
+        nx.load_model(torch.nn.Linear(4, 1))
+    with pytest.raises(nx.InputError, match=r"does not run on data of shape \[40, 4\] \(RuntimeError"):
+        nx.predict(torch.nn.Linear(3, 1), ROWS)
+
+
+def test_a_keras_model_with_named_inputs_and_heads(keras):
+    inputs = {"size": keras.Input((1,), name="size"), "kind": keras.Input((1,), dtype="int32", name="kind")}
+    kind = keras.layers.Flatten()(keras.layers.Embedding(3, 2)(inputs["kind"]))
+    hidden = keras.layers.Dropout(0.5)(keras.layers.concatenate([inputs["size"], kind]))
+    live = keras.Model(
+        inputs, {"risk": keras.layers.Dense(1)(hidden), "odds": keras.layers.Dense(1, "sigmoid")(hidden)}
+    )
+    frame = pd.DataFrame({"size": ROWS[:, 0], "kind": np.arange(40) % 3})
+    expected = live({name: frame[[name]].to_numpy() for name in frame})
+    for model in (live, nx.load_model(live)):
+        np.testing.assert_allclose(nx.predict(model, frame, head="odds"), expected["odds"], atol=1e-6)
+
+
+def test_a_keras_model_of_any_length_outlives_its_file(keras):
+    live = keras.Sequential([keras.Input((None, 4)), keras.layers.Conv1D(2, 2), keras.layers.GlobalMaxPooling1D()])
+    model, rows = pickle.loads(pickle.dumps(nx.load_model(live))), ROWS.reshape(8, 5, 4)
+    np.testing.assert_allclose(nx.predict(model, rows), live(rows), atol=1e-6)
+
+
+def test_keras_models_that_are_more_than_their_file_are_refused(keras):
+    with pytest.raises(nx.InputError, match=r"Sequential cannot be converted: layer .*Lambda.*black box"):
+        nx.predict(keras.Sequential([keras.Input((4,)), keras.layers.Lambda(lambda x: x * x)]), ROWS)
+    live = keras.Sequential([keras.Input((4,)), layer := keras.layers.Dense(2)])
+    layer.call = lambda x: 2 * x @ layer.kernel.value
+    with pytest.raises(nx.InputError, match="its conversion differs"):
+        nx.predict(live, ROWS)
+
+
+def text_model(transformers, kind="BertForSequenceClassification"):
+    config = transformers.BertConfig(**BERT, **SIZES, id2label={0: "no", 1: "yes"}, initializer_range=0.5)
+    return getattr(transformers, kind)(config), transformers.BertTokenizer({word: n for n, word in enumerate(WORDS)})
+
+
+def test_a_text_classifier_as_a_pair_or_a_pipeline(transformers):
+    live, tokenizer = text_model(transformers)
+    config = live.config.to_dict()
+    model = nx.load_model((live, tokenizer))
+    assert live.training and live.config.to_dict() == config and model.outputs == ("no", "yes")
+    expected = live.eval()(**tokenizer(TEXTS, padding=True, return_tensors="pt")).logits.detach()
+    for each in (
+        pickle.loads(pickle.dumps(model)),
+        transformers.pipeline("text-classification", live, tokenizer=tokenizer),
+    ):
+        np.testing.assert_allclose(nx.predict(each, TEXTS), expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("kind", ["BertModel", "BertForMaskedLM"])
+def test_a_text_encoder(transformers, kind):
+    live, tokenizer = text_model(transformers, kind)
+    expected = live.eval().base_model(**tokenizer(TEXTS[0], return_tensors="pt")).last_hidden_state.mean(1).detach()
+    np.testing.assert_allclose(nx.predict((live, tokenizer), TEXTS[:1]), expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("kind", ["ViTForImageClassification", "ViTModel"])
+def test_an_image_model_with_its_processor(transformers, kind):
+    image = pytest.importorskip("PIL.Image").fromarray(np.random.default_rng(0).integers(0, 256, (30, 40, 3), np.uint8))
+    live = getattr(transformers, kind)(
+        transformers.ViTConfig(**BERT, image_size=16, patch_size=8, initializer_range=0.3)
+    )
+    processor = transformers.ViTImageProcessorPil(size={"height": 16, "width": 16})
+    outputs = live.eval()(**processor(image, return_tensors="pt"))
+    expected = outputs.pooler_output if kind == "ViTModel" else outputs.logits
+    np.testing.assert_allclose(nx.predict((live, processor), [image]), expected.detach(), atol=1e-5)
+
+
+def test_transformers_models_that_are_more_than_their_folder_are_refused(transformers):
+    live, tokenizer = text_model(transformers)
+    with pytest.raises(nx.InputError, match=r"as \(model, tokenizer\) or a pipeline\.$"):
+        nx.predict(live, TEXTS)
+    live.classifier.register_forward_hook(lambda module, inputs, output: output + 0.01)
+    with pytest.raises(nx.InputError, match="its conversion differs"):
+        nx.predict((live, tokenizer), TEXTS)
