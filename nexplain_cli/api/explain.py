@@ -48,7 +48,7 @@ def explain(model: Any, data: Any, **options: Unpack[ExplainKeywords]) -> Attrib
 
 def settle_defaults(context: Context) -> None:
     model, options = context.model, context.options
-    usual = "shapley" if options["interactions"] or getattr(model, "is_black_box", False) else FEATURE_METHODS[0]
+    usual = "shapley" if options["interactions"] or model.is_black_box else FEATURE_METHODS[0]
     method = options["method"] = choose("method", options["method"] or usual, FEATURE_METHODS)
     uses_baseline = method in METHODS and METHODS[method].uses_baseline
     if options["baseline"] is None and uses_baseline and model.layout.medium not in ("text", "image"):

@@ -1,6 +1,5 @@
 """One run of a command, for the command line and for Python alike. It neither prints nor exits."""
 
-import os
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import nullcontext
 from dataclasses import replace
@@ -113,7 +112,7 @@ class Context:
         model = with_text_options(model, self.options).with_parts(self.options["parts"])
         self.files += model.files
         for assumption in filter(is_news, model.assumptions):
-            self.notify(f"{given}: {assumption}" if isinstance(given, str | os.PathLike) else assumption)
+            self.notify(f"{given}: {assumption}" if isinstance(given, str | PathLike) else assumption)
         return model
 
     def open(self, given: Any, name: str, labels: Any = None) -> Opened:

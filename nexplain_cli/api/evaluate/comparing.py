@@ -15,8 +15,8 @@ def comparable(first: Model, second: Model) -> Model:
     levels = [{n: each.levels for n, each in model.layout.categories.items()} for model in (first, second)]
     if (first.features, first.layout.members, levels[0]) != (second.features, second.layout.members, levels[1]):
         raise InputError(
-            f"{second.files[0] if second.files else '--compare'}: must have the same features, levels and groups as the first model, in "
-            f"the same order: {listed(first.features, 8)}."
+            f"{second.files[0] if second.files else '--compare'}: must have the same features, levels and groups as "
+            f"the first model, in the same order: {listed(first.features, 8)}."
         )
     return second
 

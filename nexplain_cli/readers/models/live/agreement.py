@@ -53,7 +53,7 @@ def _outputs(model: Model, head: Head, rows: Rows) -> Array:
     outputs = np.empty((len(rows), head.network.output_size))
     for places, sized in model.by_size(rows):
         own = next(each for each in sized.heads if each.name == head.name)
-        outputs[places] = sized.run(own.output_network, rows.take(places), outputs_only=True).output
+        outputs[places] = sized.run(own.output_network, rows.take(places), keep=()).output
     return outputs
 
 

@@ -33,7 +33,7 @@ class Column:
             return column.cast(self.own.dtype) if keeps_type else column
         native = self.own.to_native()
         keeps_type = keeps_type and (
-            native.dtype.kind == "f" or not isinstance(native.dtype, np.dtype) or np.isfinite(values).all()
+            native.dtype.kind == "f" or not isinstance(native.dtype, np.dtype) or bool(np.isfinite(values).all())
         )
         made = type(native)(values, name=native.name)
         return narwhals.from_native(made.astype(native.dtype) if keeps_type else made, series_only=True)

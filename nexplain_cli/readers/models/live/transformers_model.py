@@ -14,7 +14,7 @@ from nexplain_cli.readers.models.live.scratch import scratch_folder
 from nexplain_cli.readers.models.live.torch_module import copied, quietly
 from nexplain_cli.readers.models.weights.bare import Hints
 from nexplain_cli.readers.tables.columns import TableOptions
-from nexplain_cli.readers.tables.images import ImagesInMemory
+from nexplain_cli.readers.tables.image_columns import ImagesInMemory
 
 TEXTS = ["A short, plain text.", "It wasn't quite what the Café's 2 owners had hoped for!"]
 MOST_TEXTS = 4
@@ -32,7 +32,8 @@ def from_transformers(given: Any, example: Example) -> Model:
         except Exception as error:  # the library raises many kinds
             raise InputError(f"transformers could not save it ({cause_of(error)}).") from error
         model = read_published(folder, Hints())
-        values, batches = (_texts if model.layout.medium == "text" else _images)(model, preparer, example, folder)
+        is_text = model.layout.medium == "text"
+        values, batches = _texts(model, preparer, example) if is_text else _images(model, preparer)
         with torch.no_grad():
             outputs = np.vstack(
                 [_output(model, (live.base_model if model.task == "encoder" else live)(**batch)) for batch in batches]
@@ -52,7 +53,7 @@ def _pair(given: Any) -> tuple[Any, Any]:
     return live, preparer
 
 
-def _texts(model: Model, tokenizer: Any, example: Example, folder: Any) -> tuple[Any, list[Any]]:
+def _texts(model: Model, tokenizer: Any, example: Example) -> tuple[Any, list[Any]]:
     texts = [text for table in example.tables[:1] for text in _some_texts(table)] or TEXTS
     longest = model.inputs.tokenizer.truncation["max_length"]  # type: ignore[attr-defined]
     tokenizer = copy.deepcopy(tokenizer)  # a call sets its truncation
@@ -69,15 +70,12 @@ def _some_texts(table: Any) -> list[str]:
     return [texts[place] for place in spread(len(texts), MOST_TEXTS)]
 
 
-def _images(model: Model, processor: Any, example: Example, folder: Any) -> tuple[Any, list[Any]]:
+def _images(model: Model, processor: Any) -> tuple[Any, list[Any]]:
     """Smooth pictures of two shapes, which show the resizing and the crop as any would."""
     library, random = import_extra("PIL.Image", "images"), np.random.default_rng(0)
     small = (library.fromarray(random.integers(0, 256, (4, 4, 3), np.uint8)) for _ in range(2))
     images = [each.resize(size, library.BICUBIC) for each, size in zip(small, [(320, 240), (250, 300)], strict=True)]
-    paths = [folder / f"{number}.png" for number in range(len(images))]
-    for image, path in zip(images, paths, strict=True):
-        image.save(path)
-    rows = next(ImagesInMemory("images", paths, None, model.layout, TableOptions()).blocks())
+    rows = next(ImagesInMemory("images", images, None, model.layout, TableOptions()).blocks())
     return rows.values, [processor(image, return_tensors="pt") for image in images]
 
 

@@ -109,7 +109,7 @@ def _encoded_numbers(sheet: Sheet, value: Cell | Unit, encoding: Encoding) -> Va
     builder, source, table = sheet.builder, sheet.numbers([value], exactly=True), encoding.table
     check_size((len(encoding.levels) + 1, encoding.width))
     table = np.eye(encoding.width + 1, encoding.width) if table is None else table
-    table = table[[*encoding.places, *[encoding.unseen] * (encoding.unseen is not None)]]
+    table = table[[*encoding.places, *([] if encoding.unseen is None else [encoding.unseen])]]
     keys = np.array([*map(_number, encoding.levels)])
     if np.isnan(keys).any():  # they go by a key of their own, since a look-up finds no NaN
         keys[np.isnan(keys)] = spare = np.finfo(float).min
