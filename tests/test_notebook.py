@@ -298,3 +298,13 @@ def test_a_bad_argument_is_an_input_error_that_names_its_keyword(function):
         if wrong is not None or function is not nx.example_importance:
             with pytest.raises(nx.InputError):
                 function(WINE, wrong, *data[1:])
+
+
+def test_a_saved_check_loads_with_its_title_its_rows_and_its_units(tmp_path):
+    report = nx.check(ROOT / "configs/credit-gate.yaml", SAMPLES / "credit/biased.yaml")
+    report.save(tmp_path / "gate.json")
+    loaded = nx.load_result(tmp_path / "gate.json")
+    for name, each in {"before.md": report, "after.md": loaded}.items():
+        each.save(tmp_path / name)
+    assert (tmp_path / "before.md").read_text() == (tmp_path / "after.md").read_text()
+    assert (loaded.title, repr(loaded)) == ("credit-gate.yaml", repr(report)) and loaded.row_count > 0

@@ -37,7 +37,8 @@ def _cells(outcome: Outcome, top: int) -> list[str]:
 
 
 def conclusion(report: CheckReport) -> str:
-    rules = f"{counted(len(report.outcomes), 'rule')} on {counted(report.row_count, 'row')}"
+    rows = "" if report.row_count is None else f" on {counted(report.row_count, 'row')}"
+    rules = counted(len(report.outcomes), "rule") + rows
     return f"FAILED {len(report.failed)} of {rules}." if report.failed else f"Passed {rules}."
 
 
@@ -59,12 +60,14 @@ def as_json(report: CheckReport) -> bytes:
             "check": outcome.check,
             "name": outcome.name,
             **{key: getattr(outcome.verdict, key) for key in ("passed", "measured", "limit", "message", "features")},
+            **({"unit": outcome.verdict.unit} if outcome.verdict.unit else {}),
             **asdict(outcome.verdict.offenders),
             **outcome.verdict.details,
         }
         for outcome in report.outcomes
     ]
-    head = {"command": "check", "passed": not report.failed}
+    about = {} if report.row_count is None else {"title": report.title, "row_count": report.row_count}
+    head = {"command": "check", "passed": not report.failed, **about}
     return b"".join(json_document(head, "checks", [records], lambda: {"warnings": list(map(asdict, report.warnings))}))
 
 

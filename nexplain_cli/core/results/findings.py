@@ -37,7 +37,7 @@ class Verdict:
     passed: bool
     measured: float | None  # None where it is unbounded
     limit: float
-    unit: str  # share, error, rank or count
+    unit: str  # share, error, rank or count; empty if a saved report does not say
     message: str
     offenders: Offenders = field(default_factory=Offenders)
     features: Sequence[str] = ()  # those that broke the rule
@@ -54,7 +54,7 @@ class Outcome:
 @dataclass(frozen=True)
 class CheckReport:
     title: str
-    row_count: int
+    row_count: int | None  # None if a saved report does not say
     outcomes: Sequence[Outcome]
     warnings: Sequence[Diagnostic]
 

@@ -29,7 +29,7 @@ OF_EXAMPLES = {
     "score": ("scores", float), "distance": ("distances", float), "kernel": ("kernels", float),
     "text": ("example_texts", object), "text_pair": ("example_text_pairs", object),
 }  # fmt: skip
-OF_VERDICTS = ("passed", "measured", "limit", "message", "features", "rows", "count", "check", "name")
+OF_VERDICTS = ("passed", "measured", "limit", "unit", "message", "features", "rows", "count", "check", "name")
 
 
 def read_result(path: Path) -> tuple[Any, dict[str, str | None]]:
@@ -44,7 +44,7 @@ def read_result(path: Path) -> tuple[Any, dict[str, str | None]]:
                 raise InputError(f"its schema is {document['schema']!s:.20}, and this nexplain reads 1. Upgrade it.")
             settings = dict(document.get("settings", {}))
             digests = {key: settings.pop(key) for key in DIGESTS if key in settings}
-            return READERS[document["command"]](document, settings), digests
+            return READERS[document["command"]]({"title": path.name, **document}, settings), digests
         except InputError:
             raise
         except (AttributeError, LookupError, TypeError, ValueError, OverflowError):
@@ -92,13 +92,14 @@ def _counterfactuals(document: Record, settings: dict[str, Any]) -> Counterfactu
 def _check(document: Record, settings: dict[str, Any]) -> CheckReport:
     def outcome(rule: Record) -> RuleOutcome:
         verdict = Verdict(
-            rule["passed"], rule["measured"], rule["limit"], "count", rule["message"],
+            rule["passed"], rule["measured"], rule["limit"], rule.get("unit", ""), rule["message"],
             Offenders(rule["rows"], rule["count"]), rule["features"],
             {key: value for key, value in rule.items() if key not in OF_VERDICTS},
         )  # fmt: skip
         return RuleOutcome(rule["check"], rule["name"], verdict)
 
-    return CheckReport("saved", 0, list(map(outcome, document["checks"])), warnings_of(document))
+    outcomes = list(map(outcome, document["checks"]))
+    return CheckReport(document["title"], document.get("row_count"), outcomes, warnings_of(document))
 
 
 def _evaluation(document: Record, settings: dict[str, Any]) -> Evaluation:
