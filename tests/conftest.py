@@ -1,3 +1,5 @@
+from xml.etree import ElementTree
+
 import pytest
 from hypothesis import settings
 
@@ -18,3 +20,22 @@ def write(tmp_path, monkeypatch):
         return name
 
     return write
+
+
+@pytest.fixture
+def plot(write, monkeypatch):
+    """Runs a command with --plot, and gives its JSON, its figure and the texts in its SVG."""
+    from helpers import nexplain
+    from matplotlib.figure import Figure
+
+    figures, save = [], Figure.savefig
+    monkeypatch.setattr(
+        Figure, "savefig", lambda self, *rest, **options: figures.append(self) or save(self, *rest, **options)
+    )
+
+    def plot(*arguments):
+        result = nexplain(*arguments, "--plot", "p.svg", "--format", "json")
+        assert result.status == 0, result.err
+        return result.json, figures[-1], [text.text for text in ElementTree.parse("p.svg").iterfind(".//{*}text")]
+
+    return plot

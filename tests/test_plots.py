@@ -1,33 +1,15 @@
 import sys
 from pathlib import Path
-from xml.etree import ElementTree
 
 import numpy as np
 import pandas as pd
 import pytest
 from helpers import DATA, SAMPLES, nexplain, sample
-from matplotlib.figure import Figure
 
 import nexplain_cli as nx
 from nexplain_cli.render.plots.attributions import Sample
 
 WINE_TRAIN, DIGITS_TRAIN = (["--train", SAMPLES / name / "train.csv"] for name in ("wine", "digits"))
-
-
-@pytest.fixture
-def plot(write, monkeypatch):
-    """Runs a command with --plot, and gives its JSON, its figure and the texts in its SVG."""
-    figures, save = [], Figure.savefig
-    monkeypatch.setattr(
-        Figure, "savefig", lambda self, *rest, **options: figures.append(self) or save(self, *rest, **options)
-    )
-
-    def plot(*arguments):
-        result = nexplain(*arguments, "--plot", "p.svg", "--format", "json")
-        assert result.status == 0, result.err
-        return result.json, figures[-1], [text.text for text in ElementTree.parse("p.svg").iterfind(".//{*}text")]
-
-    return plot
 
 
 def test_a_waterfall_runs_from_the_base_to_the_output(plot):

@@ -63,13 +63,13 @@ def attribution_figure(
     about += (
         ". For one class, pass --target" if metadata.quantity == "label-free" and kept.predictions is not None else ""
     )
+    about += ". The integral is approximate" if totals.integral_error else ""
     if kind is not None:
         return _of_kind(kind, kept, totals, top, about)
     if "interactions" in metadata.settings:
         return pairs_figure(totals, top, about)
     if totals.groups and totals.names:
         return groups_figure(totals, top, about)
-    about += ". The integral is approximate" if totals.integral_error else ""
     if metadata.layout.medium == "text" and not summary and totals.row_count <= words.MOST_TEXTS:
         return words.coloured_texts(kept.take(slice(words.MOST_TEXTS)), totals.count, about)
     if over_time := series_figure(kept, totals, summary, about):
