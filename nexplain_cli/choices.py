@@ -61,6 +61,13 @@ def delimiter_of(text: str) -> str:
     return mark
 
 
+def damping_of(text: str) -> float | str:
+    try:
+        return "auto" if text.strip().lower() == "auto" else float(text)
+    except ValueError:
+        raise InputError("give a number above 0, or 'auto'.") from None
+
+
 def top_of(text: str) -> int:
     if text.strip().lower() == "all":
         return sys.maxsize

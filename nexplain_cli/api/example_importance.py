@@ -51,7 +51,7 @@ def example_importance(
     views: Any = None,
     train_views: Any = None,
     parameters: str | None = None,
-    damping: float | None = None,
+    damping: float | Literal["auto"] | None = None,
     solver: str | None = None,
     refit_steps: int | None = None,
     checkpoints: Sequence[ModelLike] = (),

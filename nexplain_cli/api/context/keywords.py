@@ -70,6 +70,12 @@ def _ends(key: str, given: Any) -> str:
     return ":".join(_each(_cell)(key, given))
 
 
+def _damping(key: str, given: Any) -> float | str:
+    if isinstance(given, str) and given.lower() == "auto":
+        return "auto"
+    return _of_type("a number or 'auto'", Real, float)(key, given)
+
+
 def _baseline(key: str, given: Any) -> Any:
     is_meant_as_word = isinstance(given, str) and not Path(given).suffix and not os.access(given, os.R_OK)
     return choose("baseline", given, WORDS["baseline"]) if is_meant_as_word else given
@@ -115,7 +121,7 @@ READERS: dict[str, Reader] = {
     "range": lambda key, given: _assignments(key, given, _ends),
     "delimiter": _delimiter,
     "decimal": lambda key, given: choose("decimal mark", given, WORDS["decimal"]),
-    "damping": lambda key, given: given if isinstance(given, str) else _number(key, given),
+    "damping": _damping,
     "baseline": _baseline,
     "top": _top,
     "checkpoint": lambda key, given: tuple(given) if isinstance(given, list | tuple) else (given,),

@@ -32,7 +32,7 @@ def evaluate(
     views: Any = None,
     train_views: Any = None,
     parameters: str | None = None,
-    damping: float | None = None,
+    damping: float | Literal["auto"] | None = None,
     solver: str | None = None,
     checkpoints: Sequence[ModelLike] = (),
     learning_rates: Sequence[float] = (),

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 import click
 from click.core import ParameterSource
 
-from nexplain_cli.choices import WORDS, delimiter_of, top_of
+from nexplain_cli.choices import WORDS, damping_of, delimiter_of, top_of
 from nexplain_cli.errors import InputError
 
 Command = TypeVar("Command", bound=Callable[..., Any])
@@ -176,9 +176,17 @@ by_loss = together(
         help="The weights that the loss is differentiated in.  "
         "[default: encoder for an autoencoder; head for a published model; else all]",
     ),
-    click.option("--damping", type=float, metavar="X", help="Added to the curvature.  [default: 0.01]"),
+    click.option(
+        "--damping", metavar="X|auto", callback=_parsed_by(damping_of), help="Added to the curvature.  [default: 0.01]"
+    ),
     click.option("--solver", type=word("solver"), help="[default: auto]"),
-    click.option("--checkpoint", type=FILE, metavar="FILE", multiple=True, help="For tracin. Repeats."),
+    click.option(
+        "--checkpoint",
+        type=FILE,
+        metavar="FILE",
+        multiple=True,
+        help="Summed by tracin, and averaged by others. Repeats.",
+    ),
     click.option(
         "--learning-rate", type=float, metavar="X", multiple=True, help="One for all checkpoints, or one each."
     ),

@@ -49,6 +49,7 @@ class ExampleScores:
     text_pairs: Array | None = None  # the second text, where a row has two
     example_texts: Array | None = None
     example_text_pairs: Array | None = None
+    predictions: Array | None = None  # with `against_itself`: what the model says, written as the labels are
 
     def __len__(self) -> int:
         return len(self.rows)

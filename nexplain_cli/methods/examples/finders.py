@@ -6,6 +6,7 @@ from nexplain_cli.core.model import Model
 from nexplain_cli.core.results.example_scores import ExampleScores
 from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.errors import InputError, choose, listed
+from nexplain_cli.methods.examples.loss.checkpoints import Averaged
 from nexplain_cli.methods.examples.loss.contrast import paired
 from nexplain_cli.methods.examples.loss.finder import LossFinder
 from nexplain_cli.methods.examples.loss.influence import Influence
@@ -14,7 +15,7 @@ from nexplain_cli.methods.examples.loss.objective import with_task_of_loss
 from nexplain_cli.methods.examples.loss.tracin import TracIn
 from nexplain_cli.methods.examples.representation.knn import Knn
 from nexplain_cli.methods.examples.representation.simplex import Simplex
-from nexplain_cli.methods.examples.request import BY_LOSS, ExampleOptions, Finder
+from nexplain_cli.methods.examples.request import BY_LOSS, USED_BY, ExampleOptions, Finder
 
 FINDERS: dict[str, type[Finder]] = {
     "knn": Knn,
@@ -32,7 +33,10 @@ def example_finder(model: Model, train: RowStore, request: ExampleOptions) -> Fi
     model = with_task_of_loss(model, request.loss, 0 if labels is None else labels.shape[1])
     if (views := request.train_views) and request.method in BY_LOSS:
         train = RowStore(paired(rows, views) for rows in train)
-    return FINDERS[request.method](model, train, request)
+    kind = FINDERS[request.method]
+    if request.checkpoints and request.method in USED_BY["checkpoints"] and issubclass(kind, Influence):
+        return Averaged(kind, model, train, request)
+    return kind(model, train, request)
 
 
 def self_importance(finder: Finder) -> ExampleScores:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain, islice
 from time import perf_counter
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -35,7 +35,7 @@ USED_BY = {
     "damping": BY_LOSS[:2],
     "solver": BY_LOSS[:2],
     "refit_steps": ("leave-one-out",),
-    "checkpoints": ("tracin",),
+    "checkpoints": ("influence", "tracin"),
     "learning_rates": ("tracin",),
 }
 
@@ -54,7 +54,7 @@ class ExampleOptions:
     views: RowStore | None = None  # of every row in the queries' table
     train_views: RowStore | None = None
     parameters: str | None = None
-    damping: float | None = None
+    damping: float | Literal["auto"] | None = None
     solver: str | None = None
     refit_steps: int | None = None
     checkpoints: Sequence[Model] = ()
@@ -67,7 +67,7 @@ class ExampleOptions:
     def __post_init__(self) -> None:
         numbers = {key: getattr(self, key) for key in ("top", "neighbors", "bandwidth", "damping", "refit_steps")}
         for key, number in [*numbers.items(), *(("learning_rate", rate) for rate in self.learning_rates)]:
-            if number is not None and not 0 < number < math.inf:
+            if number not in (None, "auto") and not 0 < number < math.inf:
                 raise InputError(f"--{key.replace('_', '-')} must be above 0, not {number}.")
         if self.beta is not None and not 0 <= self.beta < math.inf:
             raise InputError(f"--beta must be 0 or more, not {self.beta}.")

@@ -29,7 +29,7 @@ def row_columns(block: ExampleScores) -> dict[str, Array]:
             "loss": block.losses,
             "relative_error": block.relative_errors,
         }
-    columns |= {"text": block.texts, "text_pair": block.text_pairs}
+    columns |= {"text": block.texts, "text_pair": block.text_pairs, "prediction": block.predictions}
     return {key: column for key, column in columns.items() if column is not None}
 
 

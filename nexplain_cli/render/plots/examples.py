@@ -77,7 +77,10 @@ def example_figure(
 
 def _name(record: Mapping[str, Any], separator: str = ", ") -> str:
     name = ("train " if "score" in record else "row ") + shortened(str(record.get("id") or record["row"]), 14)
-    return name + (f"{separator}label {shortened(record['label'], 12)}" if record.get("label") else "")
+    words = {"label": "label", "prediction": "predicted"}
+    return separator.join(
+        [name, *(f"{word} {shortened(record[key], 12)}" for key, word in words.items() if record.get(key))]
+    )
 
 
 def _images(panels: list[Panel], layout: Features, title: str, about: str) -> Figure:

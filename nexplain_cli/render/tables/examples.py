@@ -67,7 +67,7 @@ def _title(page: Page, record: Mapping[str, Any]) -> str:
 
 
 def _show_examples(page: Page, examples: Sequence[Mapping[str, Any]], signed: bool) -> None:
-    texts = [key for key in ("id", "label") if key in examples[0]]
+    texts = [key for key in ("id", "label", "prediction") if key in examples[0]]
     figures = [key for key in ("distance", "loss") if key in examples[0]]
     has_text = "text" in examples[0]
     digits, largest = Digits(entry["score"] for entry in examples), max(abs(entry["score"]) for entry in examples)

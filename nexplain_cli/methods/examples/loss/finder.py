@@ -16,6 +16,7 @@ from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import choose
 from nexplain_cli.methods.examples.best import ORDERS, Best, without_rounding
 from nexplain_cli.methods.examples.loss.objective import Objective
+from nexplain_cli.methods.examples.loss.suspects import predicted_labels
 from nexplain_cli.methods.examples.request import ExampleOptions, Finder, joined_labels, refuse_overflow
 
 
@@ -87,4 +88,13 @@ class LossFinder(Finder):
             : self.top
         ]
         found = {"examples": places[:, None], "scores": scores[places, None], "losses": losses[places]}
+        if self.model.task != "autoencoder" and next(iter(self.train)).labels is not None:
+            found["predictions"] = self._predictions(places)
         return replace(self.result(self.train.take(places, values=self.shows_texts), found), against_itself=True)
+
+    def _predictions(self, places: Array) -> Array:
+        objective, head = self.objective, self.model.head
+        blocks = objective.training_rows.take(places).split(objective.block_size)
+        outputs = np.concatenate([objective.linearised(rows, self.request.names[1]).outputs for rows in blocks])
+        are_logits = head.has_logits and objective.theta.network.output == head.logit_network.output
+        return predicted_labels(self.model, self.train, outputs, are_logits)

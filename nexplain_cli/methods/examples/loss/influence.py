@@ -26,10 +26,13 @@ class Influence(LossFinder):
 
     def __init__(self, model: Model, train: RowStore, request: ExampleOptions) -> None:
         super().__init__(model, train, request)
-        self.curvature = Curvature(self.objective, len(train), request.damping or DEFAULT_DAMPING, request.progress)
+        given = request.damping or DEFAULT_DAMPING
+        self.curvature = Curvature(
+            self.objective, len(train), DEFAULT_DAMPING if given == "auto" else given, request.progress
+        )
         self.solver = Solver(self.curvature, request.solver, request.seed)
         self.settings |= {
-            "damping": self.curvature.damping,
+            "damping": given,
             "solver": self.solver.name,
             "residual": None,
             "seed": request.seed,
@@ -48,6 +51,7 @@ class Influence(LossFinder):
         return max(1, min(super().block_size(), MOST_VALUES_SOLVED // self.objective.theta.size))
 
     def scores(self, queries: Rows) -> Iterator[tuple[Array, Array]]:
+        self.prepare()
         solved, in_basis = self.solver.for_products(self.objective.batch(queries, self.request.names[0]).gradients())
         self.report()
 
@@ -67,9 +71,16 @@ class Influence(LossFinder):
         return Diagnostic.about("small-loss", message, queries.numbers[largest_scores >= SCORE_TO_LOSS * losses])
 
     def self_scores(self) -> Iterator[Array]:
+        self.prepare()
         for batch in self.curvature.batches():
             yield self.solver.quadratic(batch.gradients()) / len(self.train)
         self.report()
+
+    def prepare(self) -> None:
+        """What takes a pass over the rows, and so waits until the run has not been refused."""
+        if self.settings["damping"] == "auto":
+            self.solver.choose_damping(self.settings["solver"])
+            self.settings["damping"] = self.curvature.damping
 
     def report(self) -> None:
         self.settings["residual"], self.trouble = self.solver.residual, self.solver.trouble

@@ -73,6 +73,7 @@ class LeaveOneOut(Influence):
             yield self._loss_changes(left_out, changes).diagonal()
 
     def _refits(self) -> Iterator[tuple[Batch, Array]]:
+        self.prepare()
         per_row = self.curvature.outputs * (len(self.train) + self.objective.theta.size)
         for left_out in self.objective.training_batches(max(1, min(64, 4 * BLOCK_VALUES // per_row))):
             yield left_out, self._refitter.changes(left_out)

@@ -1,7 +1,6 @@
 """`tracin`: Σₖ ηₖ ∇L(z, θₖ)·∇L(zⁿ, θₖ) over checkpoints (Pruthi et al., 2020)."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,8 +9,8 @@ from nexplain_cli.core.model import Model
 from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.engine.arrays import Array
-from nexplain_cli.engine.graph import Node
-from nexplain_cli.errors import InputError, counted, located, quoted
+from nexplain_cli.errors import InputError, counted
+from nexplain_cli.methods.examples.loss.checkpoints import in_place_of
 from nexplain_cli.methods.examples.loss.finder import LossFinder
 from nexplain_cli.methods.examples.loss.jacobian import products
 from nexplain_cli.methods.examples.loss.objective import Objective
@@ -24,7 +23,7 @@ class TracIn(LossFinder):
 
     def __init__(self, model: Model, train: RowStore, request: ExampleOptions) -> None:
         super().__init__(model, train, request)
-        self._objectives = [Objective(_in_place_of(model, each), request, train) for each in request.checkpoints] or [
+        self._objectives = [Objective(in_place_of(model, each), request, train) for each in request.checkpoints] or [
             self.objective
         ]
         rates = list(request.learning_rates) or [1.0]
@@ -77,44 +76,3 @@ class TracIn(LossFinder):
     def _training_blocks(self, size: int) -> Iterator[tuple[Rows, ...]]:
         """The same rows for each checkpoint, whose bodies differ."""
         return zip(*(objective.training_rows.blocks(size) for objective in self._objectives), strict=True)
-
-
-def _in_place_of(model: Model, checkpoint: Model) -> Model:
-    """The model with the checkpoint's weights. A checkpoint of bare weights need not repeat the rest."""
-    with located(f"checkpoint {checkpoint.files[0]}" if checkpoint.files else "checkpoint"):
-        ours, theirs = (
-            [each.written.nodes[ref] for ref in each.written.order if each.written.layer(ref).parameters]
-            for each in (model, checkpoint)
-        )
-        if len(ours) != len(theirs):
-            raise InputError(
-                f"has {counted(len(theirs), 'layer')} with weights, but the model has {len(ours)}. "
-                "Use a checkpoint of the same model."
-            )
-        for node, other in zip(ours, theirs, strict=True):
-            if _form(node) != _form(other):
-                raise InputError(
-                    f"has another shape: layer {quoted(node.name)} is {_form(other)} there, and {_form(node)} in the "
-                    "model. Use a checkpoint of the same model."
-                )
-        kinds = [[layer.kind for layer in each.written.layers] for each in (model, checkpoint)]
-        if not checkpoint.assumed_activations and kinds[0] != kinds[1]:
-            raise InputError("has other layers or activations than the model. Use a checkpoint of the same model.")
-        if checkpoint.layout.named and checkpoint.features != model.features:
-            raise InputError("has other features than the model, or another order. Use a checkpoint of the same model.")
-        if len({(each.layout.width, each.graph.input_size, each.resize is None) for each in (model, checkpoint)}) > 1:
-            raise InputError("has other inputs than the model. Use a checkpoint of the same model.")
-    swapped = dict(zip(ours, theirs, strict=True))
-    nodes = tuple(replace(node, layer=swapped.get(node, node).layer) for node in model.written.nodes)
-    inputs = {
-        "scaler": checkpoint.inputs.scaler or model.inputs.scaler,
-        "preprocessing": checkpoint.inputs.preprocessing,
-    }
-    model = model.with_graph(replace(model.written, nodes=nodes)).with_inputs(**inputs)
-    own = checkpoint.inputs.graph
-    return replace(model, inputs=model.inputs.with_graph(own) if own else model.inputs, resize=checkpoint.resize)
-
-
-def _form(node: Node) -> str:
-    weights = sum(parameter.array.size for parameter in node.layer.parameters)
-    return f"{node.layer.kind} of {node.layer.size:,} units and {weights:,} weights"

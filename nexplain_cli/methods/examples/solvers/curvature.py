@@ -7,9 +7,12 @@ import numpy as np
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.methods.blocks import chunks
 from nexplain_cli.methods.cost import Progress
+from nexplain_cli.methods.examples.loss.jacobian import Factors
 from nexplain_cli.methods.examples.loss.objective import Batch, Objective
+from nexplain_cli.methods.parallel import in_parallel
 
 MOST_VALUES_KEPT = 16_000_000
+MOST_PROBES = 16  # with more outputs than this, as many random mixtures stand in for them
 
 
 class Curvature:
@@ -36,8 +39,26 @@ class Curvature:
                 result[part] += batch.jacobian.pull(moves / self.count)
         return result
 
+    def trace(self, seed: int) -> float:
+        """Without the damping."""
+
+        def squares(batch: Batch) -> float:
+            return sum(float(part.squares().sum()) for factors in probed(batch, seed) for part in factors)
+
+        return sum(in_parallel(squares, self.batches("choosing the damping"))) / self.count
+
     def seconds_per_product(self) -> float:
         return 3 * self.count * self.theta.network.seconds_per_row
+
+
+def probed(batch: Batch, seed: int) -> Iterator[list[Factors]]:
+    """Gradients whose outer products add up to each row's JᵀSJ; with many outputs, on average."""
+    if batch.outputs.shape[1] <= MOST_PROBES:
+        return map(batch.jacobian.factors, batch.curvature_seeds())
+    generator = np.random.default_rng([seed, int(batch.places[0])])
+    choices = np.array([-1, 1], batch.outputs.dtype) / MOST_PROBES**0.5
+    mixtures = (generator.choice(choices, batch.outputs.shape) for _ in range(MOST_PROBES))
+    return (batch.jacobian.factors(batch.loss.root_times(batch.outputs, mixture)) for mixture in mixtures)
 
 
 def conjugate_gradients(

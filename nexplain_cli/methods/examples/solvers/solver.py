@@ -11,10 +11,17 @@ from nexplain_cli.errors import InputError, choose
 from nexplain_cli.methods.blocks import chunks
 from nexplain_cli.methods.examples.loss.jacobian import Factors, explicit
 from nexplain_cli.methods.examples.solvers import exact
-from nexplain_cli.methods.examples.solvers.curvature import Curvature, conjugate_gradients, relative_residuals
-from nexplain_cli.methods.examples.solvers.ekfac import MOST_PROBES, Ekfac
+from nexplain_cli.methods.examples.solvers.curvature import (
+    MOST_PROBES,
+    Curvature,
+    conjugate_gradients,
+    relative_residuals,
+)
+from nexplain_cli.methods.examples.solvers.ekfac import Ekfac
 
 DEFAULT_DAMPING = 0.01  # docs/example-importance.md has the measurements behind this
+# Of the curvature that one row adds to H. EK-FAC spreads each row's over more directions, which damps by itself.
+AUTO_DAMPING = {"exact": 1.0, "cg": 1.0, "ekfac": 0.05}
 AFFORDABLE_SECONDS = 30
 TOLERANCE = 1e-6
 MOST_STEPS = 1000
@@ -47,6 +54,13 @@ class Solver:
     @cached_property
     def precondition(self) -> Callable[[Array], Array]:
         return exact.exact_inverse(self._curvature) if self.name == "exact" else Ekfac(self._curvature, self._seed)
+
+    def choose_damping(self, name: str) -> None:
+        """`--damping auto` for the solver of this name, before any solving. A curvature of 0 keeps the default."""
+        curvature = self._curvature
+        damping = AUTO_DAMPING[name] * curvature.trace(self._seed) / curvature.count
+        if np.finfo(curvature.objective.dtype).tiny < damping < np.inf:
+            curvature.damping = damping
 
     @property
     def trouble(self) -> str | None:
