@@ -30,9 +30,22 @@ def shell(script, folder):
     return done.stdout
 
 
+def prints_what_is_shown(session, folder):
+    command, shown = re.fullmatch(r"\$ (.*?[^\\])\n(.*)", session, re.DOTALL).groups()
+    printed = ROUNDING.sub("", shell(command, folder))
+    for part in ROUNDING.sub("", shown).split("...\n"):
+        assert part in printed
+
+
+@pytest.mark.published
+def test_the_readmes_published_model(tmp_path):
+    (session,) = (text for note, _, text in BLOCK.findall(PAGES[0].read_text()) if note == "published")
+    prints_what_is_shown(session, tmp_path)
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_examples_run(page, tmp_path, monkeypatch):
-    """A comment above a block may say `file: NAME`, to save it, or `not run: REASON`."""
+    """A comment above a block may say `file: NAME`, to save it, `published`, or `not run: REASON`."""
     for folder in ("sample_models", "configs", "tests/data/exports"):
         shutil.copytree(ROOT / folder, tmp_path / folder)
     monkeypatch.chdir(tmp_path)
@@ -40,15 +53,12 @@ def test_examples_run(page, tmp_path, monkeypatch):
     for note, language, text in BLOCK.findall(page.read_text()):
         if note.startswith("file: "):
             (tmp_path / note.removeprefix("file: ")).write_text(text)
-        elif note.startswith("not run: "):
+        elif note == "published" or note.startswith("not run: "):
             continue
         elif language == "sh":
             shell("\n".join(line for line in text.splitlines() if not line.startswith(RUN_ELSEWHERE)), tmp_path)
         elif language == "console":
-            command, shown = re.fullmatch(r"\$ (.*?[^\\])\n(.*)", text, re.DOTALL).groups()
-            printed = ROUNDING.sub("", shell(command, tmp_path))
-            for part in ROUNDING.sub("", shown).split("...\n"):
-                assert part in printed
+            prints_what_is_shown(text, tmp_path)
         elif language == "python":
             exec(text, names)
 
@@ -66,3 +76,8 @@ def test_every_option_and_public_name_is_documented():
 def test_links_lead_somewhere(page):
     links = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text())
     assert [link for link in links if not (page.parent / link).exists()] == []
+
+
+def test_every_page_can_be_reached():
+    linked = {link for page in PAGES for link in re.findall(r"([\w-]+\.md)[)#]", page.read_text())}
+    assert {page.name for page in PAGES[1:]} <= linked
