@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from nexplain_cli.api.partitions.explaining import explain_partitions as explain_partitions
     from nexplain_cli.api.partitions.searching import search_partitions as search_partitions
     from nexplain_cli.api.predict import predict as predict
+    from nexplain_cli.api.report.run import report as report
     from nexplain_cli.api.results.attributions import Attributions as Attributions
     from nexplain_cli.api.results.decisions import Counterfactuals as Counterfactuals
     from nexplain_cli.api.results.decisions import Dependence as Dependence
@@ -56,6 +57,7 @@ _HOMES = {
     "load_model": "api.inspect",
     "load_result": "api.results.loading",
     "predict": "api.predict",
+    "report": "api.report.run",
     "search_partitions": "api.partitions.searching",
 }
 if not TYPE_CHECKING:  # a type checker reads only a literal list, and goes by the imports above

@@ -24,6 +24,7 @@ EXAMPLE_METHODS = {
 FEATURE_METHODS = (*AGAINST_BASELINE, "grad-cam", "permutation")
 SCORING_FEATURES = (*AGAINST_BASELINE, "grad-cam", "contrib")  # row by row
 EVALUATED_METHODS = (*SCORING_FEATURES, *EXAMPLE_METHODS)
+REPORT_METHODS = ("integrated-gradients", "deeplift", "shapley")  # those whose scores add up
 DEPENDENCE_METHODS = ("pdp", "ale")
 CHECK_FORMATS = ("table", "json", "markdown")
 EXTENSIONS = {

@@ -127,6 +127,7 @@ def credit(folder: Path) -> None:
     applicants = Applicants.drawn(CREDIT_ROWS, SEED)
     holdout = Applicants.drawn(1000, SEED + 1)
     write_csv(folder / "holdout.csv", [*COLUMNS, "decision"], holdout.table())
+    write_csv(folder / "train.csv", [*COLUMNS, "decision"], applicants.table())
     for name, seed, bias in (("model", SEED, 0), ("reseeded", SEED + 1, 0), ("biased", SEED, BIAS)):
         weights = credit_model(folder / f"{name}.yaml", applicants, seed, bias)
         if name == "model":

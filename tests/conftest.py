@@ -1,3 +1,5 @@
+import os
+import shutil
 from xml.etree import ElementTree
 
 import pytest
@@ -39,3 +41,24 @@ def plot(write, monkeypatch):
         return result.json, figures[-1], [text.text for text in ElementTree.parse("p.svg").iterfind(".//{*}text")]
 
     return plot
+
+
+@pytest.fixture(scope="module")
+def browser():
+    from selenium import webdriver
+
+    if not (driver := shutil.which("chromedriver")):
+        assert not os.environ.get("NEXPLAIN_REQUIRE_BROWSER"), "chromedriver is missing"
+        pytest.skip("The page is not tested without a browser. Install Debian's chromium and chromium-driver.")
+    options = webdriver.ChromeOptions()
+    for flag in (
+        "--headless=new",
+        "--no-sandbox",
+        "--disable-dev-shm-usage",
+        "--no-proxy-server",
+        "--window-size=1280,900",
+        "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+    ):
+        options.add_argument(flag)
+    with webdriver.Chrome(options, webdriver.ChromeService(driver)) as browser:
+        yield browser

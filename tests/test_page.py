@@ -1,39 +1,17 @@
 """The what-if page in real headless Chromium."""
 
-import os
 import shlex
-import shutil
 from urllib.parse import urlsplit
 
 import numpy as np
 import pytest
 from helpers import ROOT, SAMPLES, nexplain, sample
-from selenium import webdriver
 from selenium.webdriver import ActionChains, Keys
 from selenium.webdriver.common.by import By
 from selenium.webdriver.support.ui import Select, WebDriverWait
 from serving import CREDIT, serving
 
 INCOME, DEBT = "#feature-1 + input", "#feature-2 + input"
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if not (driver := shutil.which("chromedriver")):
-        assert not os.environ.get("NEXPLAIN_REQUIRE_BROWSER"), "chromedriver is missing"
-        pytest.skip("The page is not tested without a browser. Install Debian's chromium and chromium-driver.")
-    options = webdriver.ChromeOptions()
-    for flag in (
-        "--headless=new",
-        "--no-sandbox",
-        "--disable-dev-shm-usage",
-        "--no-proxy-server",
-        "--window-size=1280,900",
-        "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
-    ):
-        options.add_argument(flag)
-    with webdriver.Chrome(options, webdriver.ChromeService(driver)) as browser:
-        yield browser
 
 
 class Page:

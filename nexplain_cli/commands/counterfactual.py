@@ -10,13 +10,9 @@ from nexplain_cli.commands.common import options
 @click.command(short_help="What is the least change that alters the answer?")
 @options.model
 @options.rows
-@click.option("--to", metavar="GOAL", help="A class, or '>=X' or '<=X' on --target.  [default: the runner-up]")
+@options.goal
 @click.option("--target", metavar="NAME|INDEX", help="The output, or the class's probability, that must reach X.")
-@click.option("--freeze", metavar="NAME", multiple=True, help="A feature or group that must not change. Repeats.")
-@click.option("--only-up", metavar="NAME", multiple=True, help="A feature that may only rise. Repeats.")
-@click.option("--only-down", metavar="NAME", multiple=True, help="A feature that may only fall. Repeats.")
-@click.option("--range", metavar="NAME=LOW:HIGH", multiple=True, help="In place of the observed range. Repeats.")
-@click.option("--max-changes", type=int, metavar="K", help="Change at most this many features.")
+@options.constraints
 @click.option(
     "--count", type=int, default=1, metavar="N", help="Answers that differ in what they change.  [default: 1]"
 )

@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 from nexplain_cli.commands.common import options
+from nexplain_cli.commands.common.command_line import as_words
 
 OWN_OPTIONS = {"baseline": "feature-importance", "seed": "feature-importance", "train": "example-importance"}
 
@@ -57,16 +58,5 @@ def explore(**given: Any) -> int:
 
 def _arguments(given: Mapping[str, Any], command: str) -> list[str]:
     """The options that were given, as that command would take them."""
-    words = []
-    for option in explore.params:
-        name = str(option.name)
-        value = given[name]
-        if name in ("port", "no_browser", "config") or OWN_OPTIONS.get(name, command) != command:
-            continue
-        if name == "input" and given["text"]:
-            continue
-        if isinstance(value, bool):
-            words.append((option.opts if value else option.secondary_opts)[0])
-        elif value:
-            words += [word for each in (value if option.multiple else [value]) for word in (option.opts[0], str(each))]
-    return words
+    own = {name: value for name, value in given.items() if OWN_OPTIONS.get(name, command) == command}
+    return as_words(explore, {**own, "port": None, "no_browser": None})

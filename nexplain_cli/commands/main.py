@@ -23,6 +23,7 @@ from nexplain_cli.commands.explore import explore
 from nexplain_cli.commands.feature_importance import feature_importance
 from nexplain_cli.commands.inspect import inspect
 from nexplain_cli.commands.predict import predict
+from nexplain_cli.commands.report import report
 from nexplain_cli.errors import InputError
 from nexplain_cli.render.streams import guard_standard_streams
 
@@ -54,6 +55,7 @@ for command in (
     example_importance,
     counterfactual,
     check,
+    report,
     dependence,
     evaluate,
     explore,

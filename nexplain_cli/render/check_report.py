@@ -30,7 +30,7 @@ def _found(verdict: Verdict, top: int) -> str:
     return f"{verdict.message} ({'row' if count == 1 else 'rows'} {', '.join(map(str, rows))}{more})"
 
 
-def _cells(outcome: Outcome, top: int) -> list[str]:
+def cells_of(outcome: Outcome, top: int) -> list[str]:
     verdict = outcome.verdict
     figures = [_figure(value, verdict.unit) for value in (verdict.measured, verdict.limit)]
     return ["pass" if verdict.passed else "FAIL", outcome.name, *figures, _found(verdict, top)]
@@ -47,7 +47,7 @@ def as_table(report: CheckReport, top: int, screen: Screen) -> bytes:
     page.heading(f"Check: {report.title}", {})
     body: list[list[Cell]] = []
     for outcome in report.outcomes:
-        result, name, *rest = _cells(outcome, top)
+        result, name, *rest = cells_of(outcome, top)
         body.append([Text(result, "green" if outcome.verdict.passed else "bold red"), page.name(name), *rest])
     page.table(HEADERS, [body], "bbrrl")
     page.verdict(not report.failed, conclusion(report))
@@ -75,7 +75,7 @@ def as_junit(report: CheckReport) -> bytes:
     root, suite = _suite(report.title, len(report.outcomes), failures=len(report.failed))
     names = _distinct([printable(outcome.name) for outcome in report.outcomes])
     for outcome, name in zip(report.outcomes, names, strict=True):
-        measured, limit, found = map(printable, _cells(outcome, 20)[2:])
+        measured, limit, found = map(printable, cells_of(outcome, 20)[2:])
         case = ElementTree.SubElement(suite, "testcase", name=name, classname=f"nexplain.{outcome.check}")
         text = f"measured {measured}, limit {limit}: {found}"
         if outcome.verdict.passed:
@@ -126,7 +126,7 @@ def as_markdown(report: CheckReport, top: int) -> bytes:
     lines = [_title(report.title), "", f"**{conclusion(report)}**", ""]
     lines += [f"| {' | '.join(header.capitalize() for header in HEADERS)} |", "|---|---|--:|--:|---|"]
     for outcome in report.outcomes:
-        result, name, measured, limit, found = _cells(outcome, top)
+        result, name, measured, limit, found = cells_of(outcome, top)
         result = result if outcome.verdict.passed else f"**{result}**"
         lines.append(f"| {result} | {_literal(name)} | {measured} | {limit} | {_literal(found)} |")
     lines += [f"\nWarning: {_literal(warning.message)}" for warning in report.warnings]

@@ -46,6 +46,7 @@ DEFAULTS: dict[str, Any] = {
     **dict.fromkeys(("to", "max_changes", "proof_seconds")),
     **dict.fromkeys(("freeze", "only_up", "only_down", "range"), ()),
     "count": 1,
+    **dict.fromkeys(("check", "explain")),
     "bias": "separate",
     "trace": False,
     "strict": False,

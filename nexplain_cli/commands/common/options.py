@@ -191,6 +191,14 @@ by_loss = together(
         "--learning-rate", type=float, metavar="X", multiple=True, help="One for all checkpoints, or one each."
     ),
 )
+goal = click.option("--to", metavar="GOAL", help="A class, or '>=X' or '<=X' on --target.  [default: the runner-up]")
+constraints = together(
+    click.option("--freeze", metavar="NAME", multiple=True, help="A feature or group that must not change. Repeats."),
+    click.option("--only-up", metavar="NAME", multiple=True, help="A feature that may only rise. Repeats."),
+    click.option("--only-down", metavar="NAME", multiple=True, help="A feature that may only fall. Repeats."),
+    click.option("--range", metavar="NAME=LOW:HIGH", multiple=True, help="In place of the observed range. Repeats."),
+    click.option("--max-changes", type=int, metavar="K", help="Change at most this many features."),
+)
 strict = click.option("--strict", is_flag=True, help="A warning fails the run.")
 seed = click.option("--seed", type=click.IntRange(0), default=0, metavar="N", help="For sampling.  [default: 0]")
 config = click.option(

@@ -47,6 +47,11 @@ class Features:
             raise InputError(f"it takes {math.prod(shape):,} inputs, and the limit is {limits.INPUT_WIDTH:,}.")
         return cls(tuple(f"x{number}" for number in range(1, math.prod(shape) + 1)), named=False, shape=shape)
 
+    @property
+    def has_pixels(self) -> bool:
+        """Its rows are images, from files or from a table."""
+        return self.medium == "image" or bool(self.image)
+
     def renamed(self, columns: tuple[str, ...]) -> "Features":
         every = self.members if self.groups else []
         groups = {name: [columns[n] for n in members] for name, members in every if name in self.groups}

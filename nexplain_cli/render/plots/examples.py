@@ -64,15 +64,27 @@ def example_figure(
         else f"Training rows behind the result, by {found.method}"
     )
     title += f" (the first {len(records)} of {count:,} rows)" if len(records) < count else ""
+    return panels_figure(panels, layout, classes_of, next(iter(train)).values, title, meaning_of(found))
+
+
+def panels_figure(
+    panels: list[Panel],
+    layout: Features,
+    classes_of: Callable[[Array], Sequence[str] | None],
+    sample: Array,
+    title: str,
+    about: str,
+) -> Figure:
+    """`sample` holds training rows, by which a table's cells are coloured."""
     if layout.medium == "text":
-        return _texts(panels, title, meaning_of(found))
+        return _texts(panels, title, about)
     if layout.series is not None:
-        return _signals(panels, layout.series, title, meaning_of(found))
+        return _signals(panels, layout.series, title, about)
     if layout.medium == "image":
-        return gallery(panels, layout, classes_of, title, meaning_of(found))
+        return gallery(panels, layout, classes_of, title, about)
     if layout.image:
-        return _images(panels, layout, title, meaning_of(found))
-    return _tables(panels, layout, next(iter(train)).values, title, meaning_of(found))
+        return _images(panels, layout, title, about)
+    return _tables(panels, layout, sample, title, about)
 
 
 def _name(record: Mapping[str, Any], separator: str = ", ") -> str:

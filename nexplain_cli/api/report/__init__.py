@@ -1,0 +1,1 @@
+"""`report`: the other commands' results, gathered for one page."""

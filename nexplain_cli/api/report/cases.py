@@ -1,0 +1,105 @@
+"""The rows that a report explains one by one."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from nexplain_cli import limits
+from nexplain_cli.api.context.context import Context
+from nexplain_cli.api.counterfactual import counterfactual_finder_for
+from nexplain_cli.api.example_importance import example_finder_for
+from nexplain_cli.api.report.choosing import has_columns_to_vary
+from nexplain_cli.core.diagnostics import Diagnostic
+from nexplain_cli.core.names import NameIndex
+from nexplain_cli.core.results.attributions import Attributions
+from nexplain_cli.core.results.example_scores import NO_EXAMPLE, ExampleScores
+from nexplain_cli.core.results.report import Case, Neighbours
+from nexplain_cli.core.row_store import RowStore
+from nexplain_cli.core.rows import Rows
+from nexplain_cli.methods.decisions.counterfactuals.finder import CounterfactualFinder
+from nexplain_cli.methods.explainer import Explainer
+from nexplain_cli.methods.prediction import predictions
+
+CONSTRAINTS = ("freeze", "only_up", "only_down", "range", "max_changes")
+PROOF_SECONDS, NEAREST = 1.0, 3
+
+
+class Cases:
+    """Making it refuses bad constraints, before the report's work begins."""
+
+    def __init__(self, context: Context, rows: RowStore, train: RowStore | None, target: str) -> None:
+        self._context, self._train, self._target = context, train, target
+        self.left_out: dict[str, str] = {}
+        self.warnings: list[Diagnostic] = []
+        self.constraints = {key: context.options[key] for key in CONSTRAINTS if context.options[key] not in (None, ())}
+        self._seeker = self._counterfactual_finder(train or rows, target)
+        if train is None:
+            self.left_out["Nearest training rows"] = "No training rows were given (--train)."
+
+    def _counterfactual_finder(self, reference: RowStore, target: str) -> CounterfactualFinder | None:
+        model, given = self._context.model, self._context.options
+        to, seconds = given["to"], PROOF_SECONDS if given["proof_seconds"] is None else given["proof_seconds"]
+        if to is None and not self.constraints:  # nobody asked for them
+            if not has_columns_to_vary(model):
+                return None
+            if model.task != "classifier":
+                self.left_out["Counterfactuals"] = "No value to reach was given (--to)."
+                return None
+            if len(model.features) > limits.CHANGEABLE_FEATURES:
+                self.left_out["Counterfactuals"] = "The model has too many features that could change (--freeze)."
+                return None
+        is_value = str(to).lstrip()[:1] in ("<", ">") and not NameIndex(model.head.classes).matches(str(to))
+        own = {"target": target if is_value and target in model.outputs else None, "proof_seconds": seconds}
+        return counterfactual_finder_for(model, reference, given | own)
+
+    def of(self, rows: Rows, whys: list[str], explainer: Explainer, as_predicted: bool) -> list[Case]:
+        """With `as_predicted`, a row of two classes is explained from the side of the one that it was given."""
+        explained = Attributions.join(list(explainer.stream([replace(rows, groups=None)])))
+        answers, nearest = self._seeker and self._seeker.answers(rows), self._nearest(rows)
+        self.warnings += [*explained.warnings, *(self._seeker.warnings if self._seeker else ())]
+        cases = []
+        for n, why in enumerate(whys):
+            row, own = rows.take(slice(n, n + 1)), explained.take(slice(n, n + 1))
+            own = _from_its_own_side(own, self._context.model.head.classes) if as_predicted else own
+            cases.append(Case(why, row, own, answers[n] if answers else None, nearest[n] if nearest else None))
+        return cases
+
+    def _nearest(self, rows: Rows) -> list[Neighbours]:
+        if (train := self._train) is None:
+            return []
+        count = min(NEAREST, len(train))
+        given = {**self._context.options, "method": "knn", "top": count, "neighbors": count}
+        finder = example_finder_for(self._context, None, train, given, self._context.model)
+        found = ExampleScores.join(list(finder.stream([rows])))
+        self.warnings += found.warnings
+        nearest = []
+        for n, places in enumerate(found.examples):
+            examples = train.take(places[places != NO_EXAMPLE])
+            said = self._said(rows.take(slice(n, n + 1)), examples)
+            nearest.append(Neighbours(found.take(slice(n, n + 1)), examples, said))
+        return nearest
+
+    def _said(self, *blocks: Rows) -> list[str | float] | None:
+        """Each row's class, or its value of the target."""
+        model = self._context.model
+        if model.task == "classifier":
+            return [name for block in predictions(model, blocks) for name in np.asarray(block.classes)]
+        if model.task != "regression" or self._target not in model.outputs:
+            return None
+        output = model.outputs.index(self._target)
+        return [value for block in predictions(model, blocks) for value in block.outputs[:, output].tolist()]
+
+
+def _from_its_own_side(row: Attributions, classes: tuple[str, ...]) -> Attributions:
+    """The log-odds of the first class are those of the second, negated."""
+    if len(classes) != 2 or row.predictions is None or row.probabilities is None or row.predictions[0] != classes[0]:
+        return row
+    return replace(
+        row,
+        targets=row.predictions,
+        versus=None if row.versus is None else row.targets,
+        values=0 - row.values,
+        bases=0 - row.bases,
+        scores=0 - row.scores,
+        probabilities=1 - row.probabilities,
+    )

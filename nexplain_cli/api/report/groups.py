@@ -1,0 +1,56 @@
+"""What the model gives each group of rows."""
+
+from collections.abc import Iterator
+
+from nexplain_cli.checks.outcome_rules import FEWEST_ROWS, Rate
+from nexplain_cli.core.head import Head
+from nexplain_cli.core.names import in_order
+from nexplain_cli.core.results.report import Group, Statistic
+from nexplain_cli.core.rows import by_group
+from nexplain_cli.engine.arrays import Array
+from nexplain_cli.methods.performance import Answers
+
+MOST_CLASSES = 4  # whose rates stand side by side
+
+
+def group_outcomes(head: Head, target: str, names: Array, answers: Answers | None) -> list[Group]:
+    """`names` has each row's group."""
+    places, groups = dict(by_group(names)), []
+    has_labels = answers is not None and bool(answers.labelled.any())
+    for name in in_order(places):
+        own = [] if answers is None else _statistics(head, target, answers.take(places[name]), has_labels)
+        groups.append(Group(name, len(places[name]), list(own)))
+    return groups
+
+
+def _statistics(head: Head, target: str, answers: Answers, has_labels: bool) -> Iterator[Statistic]:
+    given, _, wanted = answers
+    known, is_classifier = answers.labelled, head.task == "classifier"
+    if target in head.classes and head.has_logits:
+        unit = head.classes.index(target)
+        chosen, true = (each[:, 0] == unit if is_classifier else each[:, unit] >= 0.5 for each in (given, wanted))
+        yield _rate("selection", target, chosen)
+        if has_labels:
+            yield _rate("true_positive", target, chosen[true])
+            yield _rate("false_positive", target, chosen[known & ~true])
+    elif target in head.classes:
+        unit = head.classes.index(target)
+        yield _mean("mean", target, given[:, unit])
+        if has_labels:
+            errors = (given - wanted)[known, unit]
+            yield from (_mean("mean_error", target, errors), _mean("mae", target, abs(errors)))
+    elif is_classifier and len(head.classes) <= MOST_CLASSES:
+        yield from (_rate("selection", name, given[:, 0] == unit) for unit, name in enumerate(head.classes))
+    if is_classifier and has_labels:
+        yield _rate("accuracy", target, (given == wanted)[known, 0])
+
+
+def _rate(measure: str, target: str, hits: Array) -> Statistic:
+    if len(hits) < FEWEST_ROWS:
+        return Statistic(measure, target, len(hits))
+    rate = Rate("", len(hits), int(hits.sum()))
+    return Statistic(measure, target, len(hits), float(rate.rate), rate.interval)
+
+
+def _mean(measure: str, target: str, values: Array) -> Statistic:
+    return Statistic(measure, target, len(values), float(values.mean()) if len(values) >= FEWEST_ROWS else None)

@@ -1,0 +1,197 @@
+"""`report` gives what the other commands give."""
+
+import hashlib
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import SAMPLES, nexplain, sample
+from reports import CREDIT, GATE, page, read
+from scipy.stats import binomtest
+
+import nexplain_cli as nx
+from nexplain_cli.api.report import ranking
+from nexplain_cli.render.html.page import report_page
+
+MODEL, HOLDOUT, TRAIN = CREDIT / "model.yaml", CREDIT / "holdout.csv", CREDIT / "train.csv"
+LIMITS = {"freeze": "sex", "only_up": "age", "proof_seconds": 0}
+LOAN = """features: [income, debt]
+wording: {income: Income is low, debt: Debt is high}
+layers: [{weights: [[1], [-1]], activation: sigmoid}]
+outputs: [approved]
+"""
+
+
+@pytest.fixture(scope="module")
+def credit(tmp_path_factory):
+    path = tmp_path_factory.mktemp("report") / "credit.html"
+    report = nx.report(MODEL, HOLDOUT, path, label="decision", group_by="sex", train=TRAIN, check=GATE, **LIMITS)
+    table = pd.read_csv(HOLDOUT)
+    table["chance"] = pd.read_csv(CREDIT / "expected.csv").accept
+    table["said"] = np.where(table.chance > 0.5, "accept", "reject")
+    return report, read(path), table
+
+
+def test_it_names_its_files_by_their_hashes(credit):
+    text = credit[1]["#subject"].text
+    for files in ([MODEL, CREDIT / "model.npz"], [HOLDOUT], [TRAIN], [GATE]):
+        assert hashlib.sha256(b"".join(map(Path.read_bytes, files))).hexdigest() in text
+    assert f"nexplain_cli.report('{MODEL}', '{HOLDOUT}', train='{TRAIN}'" in text
+    assert "does not show causes in the world, and it gives no legal verdict" in credit[1].text
+
+
+def test_performance_and_groups_match_a_count(credit):
+    _, root, table = credit
+    assert root["#measures"].cells[0] == ["Accuracy", f"{(table.said == table.decision).mean():.1%}"]
+    for line, (sex, own) in zip(root["#outcomes"].cells[1:], table.groupby("sex"), strict=True):
+        accepted, deserving = own.said == "accept", own.decision == "accept"
+        assert line[:2] == [sex, str(len(own))]
+        rates = accepted, accepted[deserving], accepted[~deserving], accepted == deserving
+        for cell, hits in zip(line[2:], rates, strict=True):
+            low, high = binomtest(int(hits.sum()), len(hits)).proportion_ci(method="wilson")
+            assert cell == f"{hits.mean():.1%} {100 * low:.1f} to {high:.1%}"
+    odds = np.log(table.chance / (1 - table.chance)).groupby(table.sex).mean()
+    assert f"is {odds.male:.4g} for male, and {odds.female:.4g} for female" in root["#groups"].text
+
+
+def test_the_ranking_curves_and_verdicts_are_those_of_their_commands(credit):
+    report, root, _ = credit
+    scores = nx.feature_importance(MODEL, HOLDOUT, target="accept", versus="reject", baseline="mean")
+    for entry in scores.summary():
+        assert f"{entry['share']:.1%}" in root["#importance"]["svg"].text
+    curves = {curve.feature: curve.mean.tolist() for curve in nx.dependence(MODEL, HOLDOUT).curves}
+    assert {curve.feature: curve.mean.tolist() for curve in report.dependence.curves} == curves
+    verdicts = [["pass", each.name, each.verdict.message] for each in nx.check(GATE).outcomes]
+    assert [[*line[:2], line[-1]] for line in root["#rules"].cells[1:]] == verdicts
+
+
+def test_the_rows_are_telling_and_explained_from_their_own_side(credit):
+    report, root, table = credit
+    rows, sureness = [int(case.row.numbers[0]) for case in report.cases], abs(table.chance - 0.5)
+    assert table.said[rows[:2]].tolist() == ["reject", "accept"]
+    assert rows[2:] == [sureness.idxmin(), sureness[table.said != table.decision].idxmax()]
+    for row, article in zip(rows, root.all("article"), strict=True):
+        said, other = sorted(["accept", "reject"], key=table.said[row].__ne__)
+        assert f"Predicted {said}, with probability {0.5 + sureness[row]:.3f}." in article.text
+        scores = nx.feature_importance(MODEL, HOLDOUT, rows=row, target=said, versus=other, baseline="mean", reasons=3)
+        assert [item.text.split(" = ")[0] for item in article.all("li")] == [r["feature"] for r in scores.reasons[0]]
+        changes = {name: value for name, _, value in article[".counterfactual"].cells[1:]}
+        assert changes and "sex" not in changes
+        assert ["reject", "accept"][nx.predict(MODEL, HOLDOUT, rows=row, set=changes).argmax()] == other
+        nearest = nx.example_importance(MODEL, HOLDOUT, TRAIN, rows=row, top=3).examples[0]
+        cells = {line[0]: line[2:] for line in article[".nearest"].cells}
+        assert cells[""] == [f"Training row {n}" for n in nearest]
+        assert cells["debt"] == [str(debt) for debt in pd.read_csv(TRAIN).debt[nearest]]
+
+
+def test_scores_that_do_not_add_up_fail_on_the_first_page(credit, write):
+    case = credit[0].cases[0]
+    wrong = replace(case, explanation=replace(case.explanation, scores=case.explanation.scores * 1.01))
+    report = replace(credit[0], cases=[wrong], dependence=None, groups=[])
+    assert credit[0].passed and not report.passed
+    summary = read(write("wrong.html", report_page(report)))["#summary"].text
+    assert f"FAILED: some scores do not add up, in rows {case.row.numbers[0]}" in summary
+
+
+def test_the_rules_judge_the_reports_model_and_a_failure_still_writes_it(write):
+    flags = ["--weights", CREDIT / "biased.yaml", "--input", HOLDOUT, "--check", GATE, "--explain", "7"]
+    root = page(*flags, "--proof-seconds", "0", status=1)
+    failed = [each.name for each in nx.check(GATE, CREDIT / "biased.yaml").failed]
+    assert failed and [line[1] for line in root["#rules"].cells if line[0] == "FAIL"] == failed
+    assert f"FAILED {len(failed)} of 6 rules" in root["#summary"].text
+    assert "judged on the report's model" in root["#warnings"].text
+    assert [article["h3"].text for article in root.all("article")] == ["Row 7"]
+    assert "--explain 7 --proof-seconds 0" in root["pre"].text
+
+
+def test_a_single_logit_gives_reasons_for_a_refusal_in_the_models_wording(write):
+    flags = ["--weights", write("m.yaml", LOAN), "--input", write("x.csv", "income,debt,team\n1,9,a\n7,1,b\n")]
+    root = page(*flags, "--explain", "0", "--group-by", "team")
+    assert "Principal reasons for not approved" in root.text
+    assert [item.text for item in root["article"].all("li")] == [
+        "Debt is high (debt = 9)",
+        "Income is low (income = 1)",
+    ]
+    assert root["#outcomes"].cells[1] == ["a", "1", "1 row: too few"]
+    assert "No row has a label" in root["#left-out"].text and not root.all("#performance")
+
+
+def test_every_warning_and_notice_is_listed_once(write):
+    write("gate.yaml", "checks: [completeness]\nexplain: {target: rent, baseline: mean}")
+    flags = [*sample("rents"), "--label", "rent", "--check", "gate.yaml", "--explain", "9", "--to", "<=700"]
+    result = nexplain("report", *flags, "--proof-seconds", "0", "--strict", "--output", "r.html")
+    root = read("r.html")
+    items = [item.text for item in root["#warnings"].all("li")]
+    assert result.status == 1 and len(items) == 2
+    new = pd.read_csv(SAMPLES / "rents/test.csv").query("district == 'new quay'").index
+    assert "unseen-level" in items[0] and items[0].endswith(f"Rows {', '.join(map(str, new))}.")
+    assert "fills 41 missing values" in items[1] and result.err.count("fills 41") == 1
+    assert root[".counterfactual"]["h4"].text == "The least change to reach rent <= 700"
+
+
+@pytest.mark.parametrize(
+    ("name", "table", "flags", "words"),
+    [
+        ("reviews", "test.csv", ["--label", "sentiment"], ["with its words masked", "Accuracy", "Principal reasons"]),
+        ("shapes", "test", [], ["a blurred copy", "Accuracy 100.0%", "predicted: cross"]),
+        ("pump", "test.csv", ["--sequence", "run", "--id", "time", "--label", "state"], ["pressure", "Accuracy"]),
+        ("digits", "test.csv", ["--label", "digit"], ["the reconstruction error", "predicts no label"]),
+    ],
+)
+def test_other_media_get_the_parts_that_apply(write, name, table, flags, words):
+    train = SAMPLES / name / table.replace("test", "train")
+    root = page(
+        *sample(name, table), *flags, "--train", train, "--rows", "0-5", "--explain", "0", "--method", "deeplift"
+    )
+    assert [word for word in words if word not in root.text] == []
+    assert root["#importance"].all("svg") and root["article"].all("svg") and root.all(".nearest")
+    assert not root.all("#dependence") and not root.all(".counterfactual")
+
+
+def test_a_slow_ranking_says_how_it_was_shortened(write, monkeypatch):
+    monkeypatch.setattr(ranking, "SECONDS", 0)
+    text = page(*sample("diabetes"), "--explain", "0")["#importance"].text
+    assert "in a random sample of 20 rows. For speed it uses deeplift, while single rows use integrated" in text
+
+
+def test_rows_in_memory_are_named_and_not_quoted(write):
+    rows = pd.DataFrame({"income": [1, 12345], "debt": [9, 1]})
+    report = nx.report(nx.load_model(write("m.yaml", LOAN)), rows, labels=[0, 0])
+    assert report.command == "nexplain_cli.report(<Model>, <DataFrame>, labels=<list>)"
+    assert report.performance.overall["accuracy"] == 0.5
+    assert [each.sha256 is None for each in report.ingredients] == [False, True]
+
+
+@pytest.mark.parametrize(
+    ("flags", "words"),
+    [
+        (["--group-by", "sx"], ["no column 'sx'", "Did you mean 'sex'"]),
+        (["--to", "maybe"], ["unknown class 'maybe'"]),
+        (["--label", "region"], ["is a feature"]),
+        (["--only-up", "agee"], ["'agee'"]),
+        (["--explain", "1000"], ["--explain asks for row 1000"]),
+        (["--explain", "0-99"], ["the limit is 25"]),
+        (["--explain", "x"], ["--explain cannot read"]),
+        (["--target", "all"], ["one target"]),
+        (["--check", "absent.yaml"], ["absent.yaml"]),
+        (["--output", "report.pdf"], ["print it from a browser"]),
+        (["--output", "absent/report.html"], ["folder does not exist"]),
+    ],
+)
+def test_bad_input_gets_one_error_and_keeps_the_old_page(write, flags, words):
+    write("old.html", "old")
+    nexplain("report", "--weights", MODEL, "--input", HOLDOUT, "--output", "old.html", *flags).refused(*words)
+    assert Path("old.html").read_text() == "old"
+
+
+def test_other_refusals(write, monkeypatch):
+    flags = ["--weights", write("m.yaml", LOAN), "--output", "r.html", "--input"]
+    nexplain("report", *flags, write("x.csv", "income,debt,y\n1,2,perhaps\n"), "--label", "y").refused("x.csv: row 0")
+    nexplain("report", *flags, "-", "--check", GATE, stdin=b"income,debt\n1,2\n3,4\n").refused("a pipe")
+    with pytest.raises(nx.InputError, match="would be overwritten"):
+        nx.report("m.yaml", write("rows", "income,debt\n1,2\n"), "rows")
+    monkeypatch.setitem(sys.modules, "jinja2", None)
+    nexplain("report", *flags, "x.csv").refused('pip install ".[report]"')
