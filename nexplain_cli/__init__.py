@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from nexplain_cli.api.results.findings import Evaluation as Evaluation
     from nexplain_cli.api.results.loading import load_result as load_result
     from nexplain_cli.api.results.model import Model as Model
+    from nexplain_cli.api.results.report import Report as Report
     from nexplain_cli.errors import ExplanationWarning as ExplanationWarning
     from nexplain_cli.errors import InputError as InputError
 
@@ -42,6 +43,7 @@ _HOMES = {
     "ExplanationWarning": "errors",
     "InputError": "errors",
     "Model": "api.results.model",
+    "Report": "api.results.report",
     "check": "api.check.run",
     "contrib": "api.contrib",
     "contributions": "api.contrib",

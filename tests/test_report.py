@@ -107,16 +107,20 @@ def test_the_rules_judge_the_reports_model_and_a_failure_still_writes_it(write):
     assert "--explain 7 --proof-seconds 0" in root["pre"].text
 
 
-def test_a_single_logit_gives_reasons_for_a_refusal_in_the_models_wording(write):
+def test_a_single_logit_gives_reasons_for_a_refusal(write):
     flags = ["--weights", write("m.yaml", LOAN), "--input", write("x.csv", "income,debt,team\n1,9,a\n7,1,b\n")]
     root = page(*flags, "--explain", "0", "--group-by", "team")
-    assert "Principal reasons for not approved" in root.text
-    assert [item.text for item in root["article"].all("li")] == [
-        "Debt is high (debt = 9)",
-        "Income is low (income = 1)",
-    ]
+    assert root[".reasons"].text == "Principal reasons for not approved debt = 9 income = 1"
+    assert "it is used only with --target" in root["#warnings"].text
     assert root["#outcomes"].cells[1] == ["a", "1", "1 row: too few"]
     assert "No row has a label" in root["#left-out"].text and not root.all("#performance")
+
+
+def test_wording_is_given_only_for_the_class_that_is_named(write):
+    model = write("m.yaml", f"from: {MODEL}\nwording: {{income: Income is low}}")
+    report = nx.report(model, HOLDOUT, "r.html", target="reject", explain=3, reasons=1, proof_seconds=0)
+    assert report.cases[0].explanation.versus.tolist() == ["accept"]
+    assert read("r.html")[".reasons"].text == "Principal reasons for reject Income is low (income = 23200)"
 
 
 def test_every_warning_and_notice_is_listed_once(write):
@@ -157,6 +161,18 @@ def test_a_slow_ranking_says_how_it_was_shortened(write, monkeypatch):
     assert "in a random sample of 20 rows. For speed it uses deeplift, while single rows use integrated" in text
 
 
+def test_the_result_saves_shows_and_warns(write):
+    write("gate.yaml", "checks: [{max_share: {feature: debt, share: 0.01}}]")
+    with pytest.warns(nx.ExplanationWarning, match="Failed: 1 of 1 rules"):
+        report = nx.report(
+            write("m.yaml", LOAN), write("x.csv", "income,debt\n1,9\n7,1\n"), check="gate.yaml", explain=0
+        )
+    assert not report and not report.gate and len(report.dependence.to_frame())
+    report.save("r.html")
+    assert "FAILED 1 of 1" in read("r.html")["#summary"].text
+    assert read(write("cell.html", report._repr_html_()))["iframe"].attributes["srcdoc"] == Path("r.html").read_text()
+
+
 def test_rows_in_memory_are_named_and_not_quoted(write):
     rows = pd.DataFrame({"income": [1, 12345], "debt": [9, 1]})
     report = nx.report(nx.load_model(write("m.yaml", LOAN)), rows, labels=[0, 0])
@@ -175,7 +191,7 @@ def test_rows_in_memory_are_named_and_not_quoted(write):
         (["--explain", "1000"], ["--explain asks for row 1000"]),
         (["--explain", "0-99"], ["the limit is 25"]),
         (["--explain", "x"], ["--explain cannot read"]),
-        (["--target", "all"], ["one target"]),
+        (["--target", "all"], ["unknown target 'all'"]),
         (["--check", "absent.yaml"], ["absent.yaml"]),
         (["--output", "report.pdf"], ["print it from a browser"]),
         (["--output", "absent/report.html"], ["folder does not exist"]),
@@ -191,6 +207,7 @@ def test_other_refusals(write, monkeypatch):
     flags = ["--weights", write("m.yaml", LOAN), "--output", "r.html", "--input"]
     nexplain("report", *flags, write("x.csv", "income,debt,y\n1,2,perhaps\n"), "--label", "y").refused("x.csv: row 0")
     nexplain("report", *flags, "-", "--check", GATE, stdin=b"income,debt\n1,2\n3,4\n").refused("a pipe")
+    nexplain("report", *sample("wine"), "--target", "all", "--output", "r.html").refused("one target")
     with pytest.raises(nx.InputError, match="would be overwritten"):
         nx.report("m.yaml", write("rows", "income,debt\n1,2\n"), "rows")
     monkeypatch.setitem(sys.modules, "jinja2", None)

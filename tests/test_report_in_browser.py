@@ -46,7 +46,7 @@ def path(tmp_path_factory):
         "--explain",
         "0,1",
     ]
-    page(*flags, "--proof-seconds", "0", output=folder / "report.html")
+    page(*flags, "--target", "0", "--proof-seconds", "0", output=folder / "report.html")
     return folder / "report.html"
 
 

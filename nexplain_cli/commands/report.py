@@ -48,7 +48,7 @@ def report(**given: Any) -> int:
       nexplain report --weights model.yaml --input rows.csv --label decision --group-by sex \\
         --train train.csv --check gate.yaml --freeze sex --only-up age --output report.html
     """
-    from nexplain_cli.api.report.run import page_renderer
+    from nexplain_cli.api.results.report import page_renderer
     from nexplain_cli.commands.common.job import Job
 
     render = page_renderer(given["output"])

@@ -91,8 +91,13 @@ class Cases:
 
 
 def _from_its_own_side(row: Attributions, classes: tuple[str, ...]) -> Attributions:
-    """The log-odds of the first class are those of the second, negated."""
-    if len(classes) != 2 or row.predictions is None or row.probabilities is None or row.predictions[0] != classes[0]:
+    """The log-odds of one class are those of the other, negated."""
+    if (
+        len(classes) != 2
+        or row.predictions is None
+        or row.probabilities is None
+        or row.predictions[0] == row.targets[0]
+    ):
         return row
     return replace(
         row,

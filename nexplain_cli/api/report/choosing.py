@@ -8,11 +8,13 @@ import numpy as np
 from nexplain_cli import limits
 from nexplain_cli.api.context.context import Context
 from nexplain_cli.core.model import Model
+from nexplain_cli.core.names import find_name_or_index
 from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import InputError, counted, listed, quoted
 from nexplain_cli.methods.features.targets import LABEL_FREE, RECONSTRUCTION
 from nexplain_cli.methods.performance import Answers
+from nexplain_cli.methods.targets import keyword
 from nexplain_cli.readers.tables.selection import parse_rows
 
 UNLABELLED = ("encoder", "autoencoder")
@@ -25,13 +27,19 @@ def has_columns_to_vary(model: Model) -> bool:
     return model.layout.medium == "table" and not model.layout.image and model.task not in UNLABELLED
 
 
-def default_target(context: Context) -> dict[str, Any]:
-    """As options. Two classes are explained as the log-odds of the second."""
+def target_options(context: Context) -> dict[str, Any]:
+    """Two classes are explained as the log-odds of one against the other, by default of the second."""
     model, outputs = context.model, context.model.outputs
+    target, versus = context.options["target"], context.options["versus"]
+    if versus is None and model.task == "classifier" and len(model.head.classes) == 2:
+        if target is None or keyword(target, outputs) == "predicted":
+            target = outputs[-1]
+        unit = find_name_or_index("target", target, outputs)
+        return {"target": outputs[unit], "versus": None if model.head.is_binary else outputs[1 - unit]}
+    if target is not None or versus is not None:
+        return {}
     if model.task == "classifier":
-        if len(model.head.classes) > 2:
-            return {"target": "predicted"}
-        return {"target": outputs[-1], "versus": None if model.head.is_binary else outputs[0]}
+        return {"target": "predicted"}
     if model.task in UNLABELLED:
         return {"target": LABEL_FREE if model.task == "encoder" else RECONSTRUCTION}
     if len(outputs) > 1:

@@ -75,7 +75,7 @@ class Reporting:
         output = model.outputs.index(target) if target in model.outputs else 0
         chosen = self._named or choosing.telling_rows(model, answers, output, len(self._rows))
         rows = self._rows.take(np.array(list(chosen)))
-        cases = self._cases.of(rows, list(chosen.values()), self._explainers.for_cases, self._explainers.has_own_target)
+        cases = self._cases.of(rows, list(chosen.values()), self._explainers.for_cases, self._explainers.as_predicted)
         gate = self._gate.report() if self._gate else None
         if gate is None:
             self._left_out["Rules"] = "No check file was given (--check)."

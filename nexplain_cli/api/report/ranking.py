@@ -16,6 +16,7 @@ from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.errors import InputError, choose
 from nexplain_cli.methods.features.explainers import feature_explainer
 from nexplain_cli.methods.features.importance import FeatureImportance
+from nexplain_cli.methods.targets import keyword
 from nexplain_cli.render.plots.attributions import Sample
 
 SECONDS, FEWEST_ROWS = 30, 20  # by the estimate of the arithmetic, which is the same on every run
@@ -25,8 +26,9 @@ REASONS = 3
 class Explainers:
     def __init__(self, context: Context, source: Input, rows: RowStore) -> None:
         self._context, model, given = context, context.model, context.options
-        self.has_own_target = given["target"] is None and given["versus"] is None
-        target = choosing.default_target(context) if self.has_own_target else {}
+        target = choosing.target_options(context)
+        is_open = given["target"] is None or keyword(given["target"], model.outputs) == "predicted"
+        self.as_predicted = is_open and model.task == "classifier"  # each row is explained as its own class
         baseline = given["baseline"]
         baseline = choosing.default_baseline(model, len(source.all_rows())) if baseline is None else baseline
         baselines = cache(lambda: baselines_for(context, source, baseline, model))
@@ -50,7 +52,14 @@ class Explainers:
         if given["reasons"] is None and not model.layout.has_pixels and model.task != "encoder":
             given["reasons"] = REASONS
         if given["reasons"] is not None:
-            self.for_cases.metadata = with_reasons(context, self.for_cases)
+            self._add_reasons()
+
+    def _add_reasons(self) -> None:
+        metadata = self.for_cases.metadata
+        if self.as_predicted and metadata.layout.wording:  # "Income is too low" is no reason to accept
+            self._context.notify("the model file's 'wording' suits one class, so it is used only with --target.")
+            self.for_cases.metadata = replace(metadata, layout=replace(metadata.layout, wording={}))
+        self.for_cases.metadata = with_reasons(self._context, self.for_cases)
 
     def ranking(self) -> tuple[Totals, Attributions]:
         """And as many of its rows' scores as a plot can show."""

@@ -1,15 +1,17 @@
 """`report`: one page for a review board."""
 
 import os
-from collections.abc import Callable, Mapping, Sequence
-from pathlib import Path
+from collections.abc import Mapping, Sequence
 from typing import Any, Unpack
 
 from nexplain_cli.api.context.calls import Keywords, call
+from nexplain_cli.api.context.keywords import path_of
 from nexplain_cli.api.context.models import ModelLike
-from nexplain_cli.core.results.report import Report
-from nexplain_cli.errors import InputError, import_extra
-from nexplain_cli.render.destination import refuse_overwriting, writing
+from nexplain_cli.api.results.decisions import Dependence
+from nexplain_cli.api.results.findings import CheckReport
+from nexplain_cli.api.results.report import Report, page_renderer
+from nexplain_cli.api.results.result import delivered, published
+from nexplain_cli.render.destination import refuse_overwriting
 
 
 def report(
@@ -46,28 +48,21 @@ def report(
         "max_changes": max_changes, "proof_seconds": proof_seconds, "seed": seed or None,
     }  # fmt: skip
     with call(shared, weights=model, input=data, **own) as context:
-        render = page_renderer(None if output is None else Path(output))
+        path = None if output is None else path_of("output", output)
+        page_renderer(path)
         from nexplain_cli.api.report.gathering import Reporting  # it needs the extra
 
         run = Reporting(context, _as_written(model, data, {**own, **shared}))
-        if output is not None:
-            refuse_overwriting(Path(output), context.files)
-        result = run.report()
-        if output is not None:
-            with writing(Path(output)) as file:
-                file.write(render(result))
+        if path is not None:
+            refuse_overwriting(path, context.files)
+        found = run.report()
+        gate = None if found.gate is None else published(CheckReport, found.gate)
+        curves = None if found.dependence is None else published(Dependence, found.dependence)
+        failure = "".join(f"Failed: {each} " for each in found.failures).strip()
+        result = delivered(Report, found, context, failure, gate=gate, dependence=curves)
+        if path is not None:
+            result.save(path)
         return result
-
-
-def page_renderer(path: Path | None) -> Callable[[Report], bytes]:
-    """Refuses a missing extra, or a name that promises another format."""
-    if path is not None and path.suffix.lower() not in ("", ".html", ".htm"):
-        raise InputError(f"{path}: the report is a web page, so name it .html. For a PDF, print it from a browser.")
-    for module in ("jinja2", "matplotlib"):
-        import_extra(module, "report")
-    from nexplain_cli.render.html.page import report_page
-
-    return report_page
 
 
 def _as_written(model: ModelLike, data: Any, keywords: Mapping[str, Any]) -> str:

@@ -93,7 +93,7 @@ class Report:
     @property
     def failures(self) -> list[str]:
         found = []
-        if self.gate and self.gate.failed:
+        if self.gate is not None and self.gate.failed:
             names = listed(outcome.name for outcome in self.gate.failed)
             found.append(f"{len(self.gate.failed)} of {len(self.gate.outcomes)} rules: {names}.")
         if self.unbalanced_rows:
