@@ -10,7 +10,7 @@ from nexplain_cli.commands.main import cli
 from nexplain_cli.readers import check_file
 
 PACKAGE = ROOT / "nexplain_cli"
-BASE = {"errors", "limits", "choices"}
+BASE = {"errors", "limits", "choices", "__version__"}
 MAY_IMPORT = {
     "engine": set(),
     "core": {"engine"},

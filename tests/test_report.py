@@ -15,6 +15,7 @@ from scipy.stats import binomtest
 import nexplain_cli as nx
 from nexplain_cli.api.report import ranking
 from nexplain_cli.render.html.page import report_page
+from nexplain_cli.render.html.pictures import Pictures
 
 MODEL, HOLDOUT, TRAIN = CREDIT / "model.yaml", CREDIT / "holdout.csv", CREDIT / "train.csv"
 LIMITS = {"freeze": "sex", "only_up": "age", "proof_seconds": 0}
@@ -35,10 +36,17 @@ def credit(tmp_path_factory):
     return report, read(path), table
 
 
+@pytest.fixture
+def undrawn(monkeypatch):
+    """For tests of the words alone: the plots take most of a page's time."""
+    monkeypatch.setattr(Pictures, "inline", lambda *_: "")
+
+
 def test_it_names_its_files_by_their_hashes(credit):
     text = credit[1]["#subject"].text
     for files in ([MODEL, CREDIT / "model.npz"], [HOLDOUT], [TRAIN], [GATE]):
         assert hashlib.sha256(b"".join(map(Path.read_bytes, files))).hexdigest() in text
+    assert "of model.yaml, model.npz, end to end" in text
     assert f"nexplain_cli.report('{MODEL}', '{HOLDOUT}', train='{TRAIN}'" in text
     assert "does not show causes in the world, and it gives no legal verdict" in credit[1].text
 
@@ -87,7 +95,7 @@ def test_the_rows_are_telling_and_explained_from_their_own_side(credit):
         assert cells["debt"] == [str(debt) for debt in pd.read_csv(TRAIN).debt[nearest]]
 
 
-def test_scores_that_do_not_add_up_fail_on_the_first_page(credit, write):
+def test_scores_that_do_not_add_up_fail_on_the_first_page(credit, write, undrawn):
     case = credit[0].cases[0]
     wrong = replace(case, explanation=replace(case.explanation, scores=case.explanation.scores * 1.01))
     report = replace(credit[0], cases=[wrong], dependence=None, groups=[])
@@ -96,7 +104,7 @@ def test_scores_that_do_not_add_up_fail_on_the_first_page(credit, write):
     assert f"FAILED: some scores do not add up, in rows {case.row.numbers[0]}" in summary
 
 
-def test_the_rules_judge_the_reports_model_and_a_failure_still_writes_it(write):
+def test_the_rules_judge_the_reports_model_and_a_failure_still_writes_it(write, undrawn):
     flags = ["--weights", CREDIT / "biased.yaml", "--input", HOLDOUT, "--check", GATE, "--explain", "7"]
     root = page(*flags, "--proof-seconds", "0", status=1)
     failed = [each.name for each in nx.check(GATE, CREDIT / "biased.yaml").failed]
@@ -107,7 +115,7 @@ def test_the_rules_judge_the_reports_model_and_a_failure_still_writes_it(write):
     assert "--explain 7 --proof-seconds 0" in root["pre"].text
 
 
-def test_a_single_logit_gives_reasons_for_a_refusal(write):
+def test_a_single_logit_gives_reasons_for_a_refusal(write, undrawn):
     flags = ["--weights", write("m.yaml", LOAN), "--input", write("x.csv", "income,debt,team\n1,9,a\n7,1,b\n")]
     root = page(*flags, "--explain", "0", "--group-by", "team")
     assert root[".reasons"].text == "Principal reasons for not approved debt = 9 income = 1"
@@ -116,14 +124,18 @@ def test_a_single_logit_gives_reasons_for_a_refusal(write):
     assert "No row has a label" in root["#left-out"].text and not root.all("#performance")
 
 
-def test_wording_is_given_only_for_the_class_that_is_named(write):
+def test_wording_is_given_only_for_the_class_that_is_named(write, undrawn):
     model = write("m.yaml", f"from: {MODEL}\nwording: {{income: Income is low}}")
-    report = nx.report(model, HOLDOUT, "r.html", target="reject", explain=3, reasons=1, proof_seconds=0)
+    report = nx.report(model, HOLDOUT, "r.html", target="reject", explain=[3, 826], reasons=1, proof_seconds=0)
     assert report.cases[0].explanation.versus.tolist() == ["accept"]
     assert read("r.html")[".reasons"].text == "Principal reasons for reject Income is low (income = 23200)"
+    accepted = read("r.html").all("article")[1].text
+    chance = nx.predict(MODEL, HOLDOUT, rows=826)[0, 0]
+    assert f"Predicted accept. The probability of reject is {chance:.3f}." in accepted
+    assert "What spoke for reject, but was outweighed" in accepted and "Principal" not in accepted
 
 
-def test_every_warning_and_notice_is_listed_once(write):
+def test_every_warning_and_notice_is_listed_once(write, undrawn):
     write("gate.yaml", "checks: [completeness]\nexplain: {target: rent, baseline: mean}")
     flags = [*sample("rents"), "--label", "rent", "--check", "gate.yaml", "--explain", "9", "--to", "<=700"]
     result = nexplain("report", *flags, "--proof-seconds", "0", "--strict", "--output", "r.html")
@@ -155,13 +167,13 @@ def test_other_media_get_the_parts_that_apply(write, name, table, flags, words):
     assert not root.all("#dependence") and not root.all(".counterfactual")
 
 
-def test_a_slow_ranking_says_how_it_was_shortened(write, monkeypatch):
+def test_a_slow_ranking_says_how_it_was_shortened(write, undrawn, monkeypatch):
     monkeypatch.setattr(ranking, "SECONDS", 0)
     text = page(*sample("diabetes"), "--explain", "0")["#importance"].text
     assert "in a random sample of 20 rows. For speed it uses deeplift, while single rows use integrated" in text
 
 
-def test_the_result_saves_shows_and_warns(write):
+def test_the_result_saves_shows_and_warns(write, undrawn):
     write("gate.yaml", "checks: [{max_share: {feature: debt, share: 0.01}}]")
     with pytest.warns(nx.ExplanationWarning, match="Failed: 1 of 1 rules"):
         report = nx.report(

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from nexplain_cli import __version__
 from nexplain_cli.api.context.context import Context
 from nexplain_cli.api.context.input import Input
 from nexplain_cli.api.dependence import dependence_of
@@ -27,6 +28,7 @@ from nexplain_cli.errors import InputError, located
 from nexplain_cli.methods.performance import Answers, answers_of, performance_of
 from nexplain_cli.methods.prediction import predictions
 from nexplain_cli.readers.digests import sha256_of
+from nexplain_cli.readers.models.kinds import is_published
 
 SWEPT_ROWS, SWEPT_FEATURES = 2000, 9
 
@@ -82,6 +84,7 @@ class Reporting:
         warnings = [*context.warnings, *self._warnings, *totals.warnings, *self._cases.warnings]
         return Report(
             command=self._command,
+            version=__version__,
             ingredients=list(self._ingredients()),
             model=describe_model(model),
             row_count=len(self._rows),
@@ -154,7 +157,8 @@ class Reporting:
         files, digests = context.model.files, context.digests()
         weights = context.options["weights"]
         name = Path(weights).name if isinstance(weights, str | Path) else files[0].name if files else "model"
-        yield Ingredient("Model", name, digests["model_sha256"] if files else None)
+        joined = [] if any(map(is_published, files)) else [file.name for file in files]
+        yield Ingredient("Model", name, digests["model_sha256"] if files else None, files=joined)
         yield Ingredient("Data", data.source.title, digests["input_sha256"], len(self._rows))
         if self._train is not None:
             source, table = others.pop(0)

@@ -22,6 +22,7 @@ class Ingredient(NamedTuple):
     name: str
     sha256: str | None  # None for what is held in memory
     rows: int | None = None
+    files: Sequence[str] = ()  # that the hash is taken over
 
 
 class Statistic(NamedTuple):
@@ -60,6 +61,7 @@ class Case:
 @dataclass(frozen=True, eq=False, repr=False)
 class Report:
     command: str
+    version: str  # of nexplain
     ingredients: Sequence[Ingredient]  # the model, the data, and any others
     model: Mapping[str, Any]  # as `inspect` gives it
     row_count: int

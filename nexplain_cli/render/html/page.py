@@ -5,7 +5,6 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from nexplain_cli import __version__
 from nexplain_cli.core.results.groups import why_no_gap
 from nexplain_cli.core.results.report import Report
 from nexplain_cli.errors import counted, listed
@@ -31,7 +30,7 @@ def report_page(report: Report) -> bytes:
         lstrip_blocks=True,
     )
     environment.filters |= {"counted": counted, "listed": listed, "shortened": shortened, "cell": cell_text}
-    environment.globals |= {"version": __version__, "wording": wording, "verdicts": check_report}
+    environment.globals |= {"wording": wording, "verdicts": check_report}
     environment.globals |= {"row_title": row_title, "neighbour_table": neighbour_table, "MOST_LINES": MOST_LINES}
     environment.globals |= {"widest_gaps": widest_gaps, "why_no_gap": why_no_gap, "group_wording": group_wording}
     return environment.get_template("report.html").render(report=report, figures=Figures(report)).encode()

@@ -115,6 +115,8 @@ def outcome(case: Case) -> str:
         facts.append(f"Predicted {row.predictions[0]}")
         if row.probabilities is not None and row.targets[0] == row.predictions[0]:
             facts[0] += f", with probability {probability(row.probabilities[0])}"
+        elif row.probabilities is not None:
+            facts.append(f"The probability of {row.targets[0]} is {probability(row.probabilities[0])}")
     elif row.probabilities is not None:
         facts.append(f"The probability of {row.targets[0]} is {probability(row.probabilities[0])}")
     elif row.metadata.quantity == "output" and row.versus is None:
@@ -152,6 +154,8 @@ def leaders(totals: Totals) -> str:
 
 def reasons_heading(row: Attributions) -> str:
     if row.probabilities is not None and row.metadata.quantity == "logit":
+        if row.predictions is not None and row.predictions[0] != row.targets[0]:
+            return f"What spoke for {row.targets[0]}, but was outweighed"
         return f"Principal reasons for {row.targets[0]}"
     return "Principal reasons for a higher value"
 
