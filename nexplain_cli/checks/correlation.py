@@ -6,23 +6,29 @@ from nexplain_cli.engine.arrays import Array
 
 
 class Correlation:
-    def __init__(self) -> None:
+    def __init__(self, sides: int = 2) -> None:
         self._count = 0
-        self._means = np.zeros(2)
-        self._products = np.zeros((2, 2))
+        self._means = np.zeros(sides)
+        self._products = np.zeros((sides, sides))
 
-    def add(self, first: Array, second: Array) -> None:
-        if not first.size:
+    def add(self, *sides: Array) -> None:
+        if not (size := sides[0].size):
             return
-        pairs = np.stack([first.ravel(), second.ravel()], dtype=np.float64)
-        means, total = pairs.mean(axis=1), self._count + first.size
-        pairs -= means[:, None]
+        values = np.stack([side.ravel() for side in sides], dtype=np.float64)
+        means, total = values.mean(axis=1), self._count + size
+        values -= means[:, None]
         shift = means - self._means
-        self._products += pairs @ pairs.T + np.outer(shift, shift) * self._count * first.size / total
-        self._means, self._count = self._means + shift * first.size / total, total
+        self._products += values @ values.T + np.outer(shift, shift) * self._count * size / total
+        self._means, self._count = self._means + shift * size / total, total
+
+    @property
+    def matrix(self) -> Array:
+        """NaN where a side is constant."""
+        spreads = np.sqrt(self._products.diagonal())
+        spreads = np.where(spreads > 0, spreads, np.nan)
+        return np.clip(self._products / spreads[:, None] / spreads, -1, 1)
 
     @property
     def value(self) -> float | None:
-        """None where either side is constant."""
-        spreads = np.sqrt(self._products.diagonal())
-        return float(np.clip(self._products[0, 1] / spreads[0] / spreads[1], -1, 1)) if spreads.all() else None
+        """Of the first two sides; None where either is constant."""
+        return None if np.isnan(value := float(self.matrix[0, 1])) else value

@@ -12,6 +12,7 @@ from nexplain_cli.commands.common import options
 @options.parts
 @options.train()
 @click.option("--compare", type=options.FILE, metavar="FILE", help="A second model, to measure how far the two agree.")
+@click.option("--units", is_flag=True, help="Measure how alike the maps of the representation's units are.")
 @click.option(
     "--method",
     type=options.choice(*EVALUATED_METHODS),
@@ -30,7 +31,7 @@ from nexplain_cli.commands.common import options
 @options.config
 def evaluate(**given: Any) -> int:
     """Rank the feature methods by masking; with --train and --label, the example methods by their similarity rates;
-    with --compare, measure the agreement of two models.
+    with --compare, measure the agreement of two models; with --units, the correlation between the units' maps.
 
     \b
     Examples:

@@ -14,7 +14,10 @@ MEANINGS = {
     "masking": "How far the target moves when a method's top features go to the baseline. Higher is more faithful.",
     "similarity": "How often the most, and the least, important training rows have the explained row's label.",
     "agreement": "Pearson's correlation of the two models' scores on the same rows.",
+    "units": "The mean correlation between two units' absolute maps. Lower means that they look at different things.",
 }
+NESTED = ("shifts", "matrix", "maps", "features")  # no cell can hold these
+WEIGHTED = "weighted: with each map times its unit's value, as in the label-free score."
 LEAST = "least: the mean when the least important go first. Lower is more faithful."
 CONTROL = "control: the correlation with the scores of an untrained twin. Near 1, they say little about the model."
 
@@ -32,7 +35,7 @@ def meaning_of(evaluation: Evaluation) -> str:
 def flat_results(evaluation: Evaluation) -> list[dict[str, Any]]:
     names = [f"shift_{percent}" for percent in evaluation.settings.get("percentages", ())]
     return [
-        {key: value for key, value in result.items() if key != "shifts"}
+        {key: value for key, value in result.items() if key not in NESTED}
         | dict(zip(names, result.get("shifts", ()), strict=True))
         for result in evaluation.results
     ]
@@ -60,9 +63,11 @@ def evaluation_table(evaluation: Evaluation, screen: Screen) -> bytes:
     if evaluation.measure == "masking":
         _show_curves(page, evaluation)
     else:
-        headers = list(results[0])
+        headers = [key for key in results[0] if key not in NESTED]
         body = [[_cell(result[key]) for key in headers] for result in results]
-        page.table(headers, [body], "".join("b" if isinstance(value, str) else "r" for value in results[0].values()))
+        page.table(headers, [body], "".join("b" if isinstance(results[0][key], str) else "r" for key in headers))
+    if evaluation.measure == "units":
+        page.line(WEIGHTED, "dim")
     for method, reason in evaluation.skipped.items():
         page.line(f"Left out {method}: {reason}", "dim")
     return page.finish()
@@ -93,4 +98,4 @@ def _show_curves(page: Page, evaluation: Evaluation) -> None:
 
 
 def _cell(value: str | float | None) -> str:
-    return "" if value is None else value if isinstance(value, str) else f"{value:.3f}"
+    return "" if value is None else str(value) if isinstance(value, str | int) else f"{value:.3f}"

@@ -50,6 +50,7 @@ DEFAULTS: dict[str, Any] = {
     "bias": "separate",
     "trace": False,
     "strict": False,
+    "units": False,
     "seed": 0,
 }
 

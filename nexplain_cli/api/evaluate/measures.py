@@ -1,4 +1,4 @@
-"""From the options of `evaluate` to its three measures."""
+"""From the options of `evaluate` to its measures."""
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache
@@ -10,21 +10,25 @@ from nexplain_cli.api.context.baselines import baselines_for
 from nexplain_cli.api.context.context import Context
 from nexplain_cli.api.context.input import Input
 from nexplain_cli.api.evaluate.comparing import comparable, matching_scores
+from nexplain_cli.api.evaluate.units import every_unit, mean_maps
 from nexplain_cli.api.example_importance import example_finder_for
 from nexplain_cli.api.feature_importance import feature_request
 from nexplain_cli.checks.correlation import Correlation
 from nexplain_cli.checks.masking import PERCENTAGES, Masking, reinitialised
 from nexplain_cli.checks.removal import PartRemoval
 from nexplain_cli.checks.similarity import label_keys, query_blocks, similarity_rates
+from nexplain_cli.checks.units import UnitMaps
 from nexplain_cli.choices import SCORING_FEATURES
 from nexplain_cli.core.diagnostics import Diagnostic, merge_warnings
 from nexplain_cli.core.inputs.image import PixelInputs
 from nexplain_cli.core.model import Model
+from nexplain_cli.core.results.attributions import Attributions
 from nexplain_cli.core.results.findings import Evaluation
+from nexplain_cli.core.results.totals import Totals
 from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.engine.arrays import Array
-from nexplain_cli.errors import InputError, located
+from nexplain_cli.errors import InputError, listed, located
 from nexplain_cli.methods.contributions import Contributions
 from nexplain_cli.methods.examples.finders import FINDERS
 from nexplain_cli.methods.examples.request import Finder
@@ -52,6 +56,8 @@ class Evaluator:
 
     def measure(self) -> Evaluation:
         self._context.check_columns_exist()
+        if self._given["units"]:
+            return self._units()
         if self._given["compare"] is not None:
             return self._agreement()
         return self._masking() if self._train is None else self._similarity()
@@ -129,6 +135,19 @@ class Evaluator:
         name = models[1].files[0].name if models[1].files else "model"
         return self._evaluation("agreement", {**settings, "compare": name}, results)
 
+    def _units(self) -> Evaluation:
+        model, results = self._context.model, []
+        self._given = {**self._given, **every_unit(model, self._given)}
+        self._allow(list(METHODS), f"With --units, use one of: {listed(METHODS)}.")
+        for method in self._given["method"] or ["integrated-gradients"]:
+            explainer = self._explainer(method, model)
+            maps, totals = UnitMaps(explainer.target.count), Totals(explainer.metadata)
+            for _, block in self._explained(explainer, explainer.block_size()):
+                maps.add(block)
+                totals.add(block, explainer.target.count)
+            results.append({"method": method, **maps.result(), **mean_maps(totals)})
+        return self._evaluation("units", {**_shared(explainer), "units": explainer.target.count}, results)
+
     def _allow(self, methods: Sequence[str], remedy: str) -> None:
         if others := [method for method in self._given["method"] if method not in methods]:
             raise InputError(f"--method {others[0]} does not go with these options. {remedy}")
@@ -181,16 +200,21 @@ class Evaluator:
 
     def _paired(self, first: Explainer, second: Explainer, correlation: Correlation) -> Iterator[tuple[Rows, Array]]:
         """The first's scores, block by block, while their correlation with the second's is taken."""
+        for rows, ours in self._explained(first, min(first.block_size(), second.block_size())):
+            correlation.add(*matching_scores(ours, second.explain(rows)))
+            yield rows, ours.scores
+
+    def _explained(self, explainer: Explainer, block_size: int) -> Iterator[tuple[Rows, Attributions]]:
+        """Block by block, keeping the warnings."""
         done = 0
         warnings: tuple[Diagnostic, ...] = ()
-        for rows in self._rows.blocks(min(first.block_size(), second.block_size())):
-            ours = first.explain(rows)
-            correlation.add(*matching_scores(ours, second.explain(rows)))
+        for rows in self._rows.blocks(block_size):
+            ours = explainer.explain(rows)
             failed = ours.rows[:0] if ours.passed is None else ours.rows[~ours.passed]
             incomplete = Diagnostic.about("incomplete", f"The scores of {ours.method} do not add up.", failed)
             warnings = merge_warnings([*warnings, *ours.warnings, *incomplete])
             self._context.progress(ours.method, done := done + len(rows), len(self._rows))
-            yield rows, ours.scores
+            yield rows, ours
         fresh = [warning.without(self._warnings) for warning in warnings]
         self._warnings += tuple(new for new, old in zip(fresh, warnings, strict=True) if new.rows or not old.rows)
 

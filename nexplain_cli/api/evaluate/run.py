@@ -17,6 +17,7 @@ def evaluate(
     *,
     train: Any = None,
     compare: ModelLike | None = None,
+    units: bool = False,
     method: str | Sequence[str] = (),
     labels: Any = None,
     train_labels: Any = None,
@@ -41,14 +42,16 @@ def evaluate(
     seed: int = 0,
     **shared: Unpack[Keywords],
 ) -> Evaluation:
-    """Rank the feature methods; with `train`, the example methods; with `compare`, measure two models' agreement."""
+    """Rank the feature methods; with `train`, the example methods; with `compare`, measure two models' agreement;
+    with `units`, how alike the maps of the representation's units are.
+    """
     methods = [method] if isinstance(method, str) else method
     with call(
         shared, weights=model, input=data, train=train, compare=compare, method=methods, labels=labels,
         train_labels=train_labels, layer=layer, target=target, versus=versus, space=space, baseline=baseline,
         samples=samples, loss=loss, parameters=parameters, damping=damping, solver=solver, checkpoint=checkpoints,
         learning_rate=learning_rates, top=top, tolerance=tolerance, seed=seed,
-        beta=beta, temperature=temperature, views=views, train_views=train_views,
+        beta=beta, temperature=temperature, views=views, train_views=train_views, units=units,
     ) as context:  # fmt: skip
         if train is None and (train_labels is not None or context.options["checkpoint"]):
             raise InputError("`train_labels` and `checkpoints` serve the example methods. Give `train` too.")

@@ -69,7 +69,7 @@ class CheckReport:
 
 @dataclass(frozen=True)
 class Evaluation:
-    measure: str  # masking, similarity or agreement
+    measure: str  # masking, similarity, agreement or units
     settings: Mapping[str, Any]
     results: Sequence[Mapping[str, Any]]  # one per method
     skipped: Mapping[str, str]  # methods left out, and why

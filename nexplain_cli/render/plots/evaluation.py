@@ -8,12 +8,15 @@ from matplotlib.figure import Figure
 from nexplain_cli.core.results.findings import Evaluation
 from nexplain_cli.render.evaluation_report import meaning_of
 from nexplain_cli.render.plots.canvas import FAINT, INK, MUTED, PALETTE, figure, label_lines
+from nexplain_cli.render.plots.units import units_figure
 
 MARKERS = "osD^vPX*"
 
 
 def evaluation_figure(evaluation: Evaluation) -> Figure:
     results, measure = evaluation.results, evaluation.measure
+    if measure == "units":
+        return units_figure(evaluation)
     height = 4.6 if measure == "masking" else 0.65 * len(results) + 1.1
     canvas = figure(
         8.5, height, f"{measure.capitalize()} over {evaluation.settings['rows']:,} rows", meaning_of(evaluation)

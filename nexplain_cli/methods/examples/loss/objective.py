@@ -68,9 +68,12 @@ class Objective:
         self._label_free = rebuilds or name == "contrastive"
         if not self._label_free and next(iter(train)).labels is None:
             cause = "a bare encoder has no loss" if model.task == "encoder" else "its rows have no labels"
+            may_rebuild = model.task == "encoder" and network.output_size == network.input_size
             raise InputError(
                 f"{request.names[1]}: {request.method} needs a loss, but {cause}. Name the labels with --label, "
                 "give --train-views for a contrastive loss, or use --method knn or simplex."
+                + " If the model rebuilds its input, pass --task autoencoder, with its code as --layer."
+                * may_rebuild
             )
         self.theta, self._body, chosen = chosen_parameters(model, network, request.parameters, request.layer, rebuilds)
         self.settings = {"loss": name, **of_loss, **chosen, "parameter_count": self.theta.size}
