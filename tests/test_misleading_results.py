@@ -97,7 +97,7 @@ def test_timestamps_are_told_apart(method, offset, dtype):
 
 def test_timestamps_are_told_apart_across_partitions():
     frames, pandas = pytest.importorskip("dask.dataframe"), pytest.importorskip("pandas")
-    from nexplain_cli.api.partitions import search_partitions
+    from nexplain_cli import search_partitions
 
     model = model_of([(np.eye(2), None, "identity")], declared_task="encoder").in_dtype("float32")
     train = frames.from_pandas(pandas.DataFrame({"a": 1.7e9 + np.arange(60), "b": 0.0}), npartitions=3)

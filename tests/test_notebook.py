@@ -268,7 +268,7 @@ def test_warnings_and_failed_checks_go_through_warnings_at_the_callers_line():
     with warnings.catch_warnings(action="error"):
         nx.explain(WINE, WINES)
         with (
-            mock.patch.object(Attributions, "allowance", lambda self, tolerance: self.values * 0 - 1),
+            mock.patch.object(Attributions, "residuals", property(lambda self: abs(self.values) + 1)),
             pytest.raises(nx.ExplanationWarning, match="30 explanations of 30 did not add up"),
         ):
             nx.contrib(WINE, WINES)
