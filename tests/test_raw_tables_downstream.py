@@ -137,3 +137,13 @@ def test_a_stored_mean_serves_a_retrained_model(write, count, tolerance):
     assert len(records[0]["age"]) <= 2001
     expected = [*np.array([[2, 0], [0, 1], [7, 7]])[frame.shop].mean(axis=0), np.log(frame.age.fillna(5)).mean()]
     np.testing.assert_allclose(restored("mean", new, records).raw, expected, atol=tolerance, rtol=0)
+
+
+@pytest.mark.parametrize(("name", "value"), [("heating", ""), ("age", ""), ("district", "moon")])
+def test_setting_a_gap_or_a_new_level_equals_having_it_in_the_file(write, name, value):
+    changed = nexplain("contrib", *FILES, "--rows", 0, "--set", f"{name}={value}", "--format", "json").json
+    rows = write("x.csv", TEST[:1].assign(**{name: value}).to_csv(index=False))
+    assert (
+        changed["explanations"] == nexplain("contrib", *MODEL, "--input", rows, "--format", "json").json["explanations"]
+    )
+    assert changed["settings"]["set"] == [f"{name}={value}"]

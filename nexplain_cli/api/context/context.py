@@ -197,10 +197,10 @@ class Context:
         return LevelReader(self.model.layout, lambda notice: self.notify(f"--set: {notice}"))
 
     def _changes_in_words(self) -> list[str]:
-        layout, changes = self.model.layout, sorted(self.changes().items())
-        values = [layout.categories[n].levels[int(value)] if n in layout.categories else value for n, value in changes]
-        words = [f"{layout.columns[n]}={value}" for (n, _), value in zip(changes, values, strict=True)]
-        return list(self.options["set"]) if layout.series else words
+        if (layout := self.model.layout).series:
+            return list(self.options["set"])
+        written = {layout.columns[n]: layout.written(n, value) for n, value in sorted(self.changes().items())}
+        return [f"{name}={'' if value is None else value}" for name, value in written.items()]
 
     def check_columns_exist(self) -> None:
         tables = [each.table for each in self.opened]
