@@ -136,3 +136,9 @@ def test_texts_of_any_length_are_paired(tmp_path):
     )
     logits = 2 * np.where(np.eye(4), np.vecdot(first, second), first @ first.T)
     np.testing.assert_allclose(found.losses, np.log(np.exp(logits).sum(axis=1)) - logits.diagonal())
+
+
+def test_a_contrastive_suspect_has_no_prediction(run):
+    options = {"train_views": ROWS + 0.1, "train_labels": list("abab")}
+    found = nx.example_importance("encoder.yaml", None, ROWS, **options, checkpoints=["encoder.yaml"], damping="auto")
+    assert (found.predictions, sorted(found.labels)) == (None, list("aabb"))

@@ -88,7 +88,7 @@ class LossFinder(Finder):
             : self.top
         ]
         found = {"examples": places[:, None], "scores": scores[places, None], "losses": losses[places]}
-        if self.model.task != "autoencoder" and next(iter(self.train)).labels is not None:
+        if not self.objective.is_label_free:
             found["predictions"] = self._predictions(places)
         return replace(self.result(self.train.take(places, values=self.shows_texts), found), against_itself=True)
 

@@ -15,7 +15,7 @@ from nexplain_cli.core.rows import Rows
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.engine.walks import Trace
 from nexplain_cli.errors import InputError, located
-from nexplain_cli.methods.blocks import BLOCK_VALUES
+from nexplain_cli.methods.blocks import BLOCK_VALUES, blocks_for
 from nexplain_cli.methods.examples.loss.contrast import Contrast, paired
 from nexplain_cli.methods.examples.loss.jacobian import Factors, Jacobian
 from nexplain_cli.methods.examples.loss.kinds import LOSSES, loss_name
@@ -65,8 +65,8 @@ class Objective:
         name = loss_name(model, request)
         self.loss, network, of_loss = LOSSES[name](model, request)
         rebuilds = model.task == "autoencoder" and name != "contrastive"
-        self._label_free = rebuilds or name == "contrastive"
-        if not self._label_free and next(iter(train)).labels is None:
+        self.is_label_free = rebuilds or name == "contrastive"
+        if not self.is_label_free and next(iter(train)).labels is None:
             cause = "a bare encoder has no loss" if model.task == "encoder" else "its rows have no labels"
             may_rebuild = model.task == "encoder" and network.output_size == network.input_size
             raise InputError(
@@ -86,10 +86,12 @@ class Objective:
             self._contrast = Contrast(self._head, self.theta.network, train, request, represent)
             self.theta = Theta(self._contrast.network, self.theta.chosen)
             self.settings |= self._contrast.settings
-        self.block_size = max(1, 4 * BLOCK_VALUES // self.theta.row_cost)
+        # A pass through unrolled layers spends its time on their number, unless it takes many rows.
+        blocks = 4 if model.graph is model.written else max(4, blocks_for(self.theta.network))
+        self.block_size = max(1, blocks * BLOCK_VALUES // self.theta.row_cost)
         if rebuilds:
             refuse_raw_reconstruction(model, next(iter(train)).take(slice(self.block_size)))
-        elif not self._label_free:
+        elif not self.is_label_free:
             # Before any long work.
             with located(request.names[1]):
                 for rows in train:
@@ -101,7 +103,7 @@ class Objective:
             if self._request.views is None:
                 raise InputError(f"{self._names[0]}: contrastive needs a second view of each row. Give --views.")
             return paired(queries, self._request.views)
-        if self._label_free:
+        if self.is_label_free:
             return queries
         if self.model.task == "classifier" and (queries.labels is None or queries.labels.shape[1] == 1):
             classes = np.concatenate([np.asarray(block.classes) for block in predictions(self.model, [queries])])[
@@ -148,7 +150,7 @@ class Objective:
         trace = self._head.run(self.theta.network, rows)
         if isinstance(self.loss, Elbo):
             self.loss.check(trace.inputs, rows.numbers)
-        return trace, trace.inputs if self._label_free else label_targets(self.model, rows).astype(trace.output.dtype)
+        return trace, trace.inputs if self.is_label_free else label_targets(self.model, rows).astype(trace.output.dtype)
 
     def _represented(self, rows: Rows, table: str) -> Rows:
         if self._body is None:
