@@ -1,6 +1,6 @@
 """Faithfulness and time of each method on DistilBERT (SST-2), beside Captum's layer integrated gradients.
 
-Needs torch, transformers and captum. A language model wrote the reviews, for this script.
+Needs torch, transformers and captum.
 Every method explains the predicted logit minus the other. The gap is that margin after deleting the least important
 10, 20 and 40% of the words, minus the margin after deleting the most important, averaged; more is better.
 
@@ -13,28 +13,14 @@ from functools import partial
 from time import perf_counter
 
 import numpy as np
+from reviews import REPOSITORY, REVIEWS
 
 import nexplain_cli as nx
 from nexplain_cli.checks.removal import without_words
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.methods.features import shapley
 
-REPOSITORY = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
 SHARES = (0.1, 0.2, 0.4)
-REVIEWS = [
-    "The acting was superb, but the plot dragged.",
-    "A warm and funny film that earns its ending.",
-    "Two tedious hours with nobody worth caring about.",
-    "It starts slowly, then becomes quite wonderful.",
-    "The jokes are stale and the cast looks bored.",
-    "Beautifully shot, with a score that lingers for days.",
-    "I wanted to like it, but the script is a mess.",
-    "Her best performance in years lifts a thin story.",
-    "Loud, clumsy and far too pleased with itself.",
-    "A small film with a very generous heart.",
-    "The twist is obvious and the dialogue is wooden.",
-    "Not perfect, yet I smiled from start to finish.",
-]
 # By default a short review gets exact Shapley values, which take up to a minute. With no time for that, it samples.
 shapley.SECONDS_PER_ROW = 0
 OURS = {

@@ -1,0 +1,142 @@
+"""DistilBERT and an LSTM, beside PyTorch, transformers and Captum."""
+
+import subprocess
+import sys
+from copy import deepcopy
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from captum.attr import IntegratedGradients
+from reviews import REPOSITORY, REVIEWS, mixed
+from timing import DTYPES, Contest, Job, within
+from torch import Tensor, nn
+
+import nexplain_cli as nx
+
+SCRIPT = Path(__file__).with_name("captum_text.py")
+STEPS = 140
+
+
+def _run(output: Path, *arguments: Any) -> Path:
+    subprocess.run([sys.executable, *map(str, arguments)], check=True, capture_output=True)
+    return output
+
+
+def whole_process(command: str, texts: list[str], job: str, folder: Path) -> Contest:
+    source, ours, theirs = folder / "texts.txt", folder / "ours.csv", folder / "theirs.csv"
+    source.write_text("\n".join(texts), encoding="utf-8")
+    files = ["--weights", f"hf:{REPOSITORY}", "--input", source, "--output", ours]
+
+    def agree(ours: Path, theirs: Path) -> str:
+        """Neither library has contributions. Their logits must agree, and the command checks that they add up."""
+        column, limit = ("value", 1e-5) if command == "contrib" else ("score", 2e-2)
+        return within(limit)(pd.read_csv(ours)[column], pd.read_csv(theirs)[column])
+
+    return Contest(
+        [partial(_run, ours, "-m", "nexplain_cli", command, *files)],
+        {job: partial(_run, theirs, SCRIPT, job, REPOSITORY, source, theirs)},
+        agree,
+    )
+
+
+def gradient(count: int, length: int, folder: Path) -> Contest:
+    """Input times gradient for each token, from texts of one length."""
+    from transformers import AutoModelForSequenceClassification, AutoTokenizer
+
+    tokenizer, model = AutoTokenizer.from_pretrained(REPOSITORY), nx.load_model(f"hf:{REPOSITORY}")
+    network = AutoModelForSequenceClassification.from_pretrained(REPOSITORY).requires_grad_(False)
+    words = [word for word in " ".join(REVIEWS).split() if len(tokenizer.tokenize(word)) == 1]
+    texts = list(map(" ".join, np.random.default_rng(0).choice(words, (count, length - 2))))
+
+    def pytorch(batch: int) -> Tensor:
+        scores = []
+        for ids in tokenizer(texts, return_tensors="pt")["input_ids"].split(batch):
+            vectors = network.get_input_embeddings()(ids).requires_grad_()
+            (gradients,) = torch.autograd.grad(network(inputs_embeds=vectors).logits[:, 1].sum(), vectors)
+            scores.append((gradients * vectors).sum(dim=2)[:, 1:-1].detach())
+        return torch.cat(scores)
+
+    return Contest(
+        [lambda: nx.feature_importance(model, texts, method="input-x-gradient", target=1).scores],
+        {f"batches of {n}": partial(pytorch, n) for n in {count, min(count, 16)}},
+        within(1e-3),
+    )
+
+
+class Beats(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.lstm, self.head = nn.LSTM(1, 64, batch_first=True), nn.Linear(64, 2)
+
+    def forward(self, series: Tensor) -> Tensor:
+        return self.head(self.lstm(series)[0].mean(dim=1))
+
+
+def beats(count: int, seed: int) -> tuple[Tensor, Tensor]:
+    """Made-up heartbeats: a spike, and then a wave that is upside down in half of them."""
+    random, time = np.random.default_rng(seed), np.linspace(0, 1, STEPS)
+    labels = random.integers(0, 2, (count, 1))
+
+    def bump(middle: float, width: float) -> np.ndarray:
+        return np.exp(-(((time - random.normal(middle, 0.04, (count, 1))) / width) ** 2))
+
+    series = 3 * bump(0.25, 0.02) + (2 * labels - 1) * bump(0.7, 0.06) + random.normal(0, 0.2, (count, STEPS))
+    return torch.tensor(series[..., None], dtype=torch.float32), torch.tensor(labels[:, 0])
+
+
+def trained_lstm() -> Beats:
+    torch.manual_seed(0)
+    optimiser = torch.optim.Adam((network := Beats()).parameters(), 5e-3)
+    for seed in range(1, 201):
+        series, labels = beats(32, seed)
+        optimiser.zero_grad()
+        nn.functional.cross_entropy(network(series), labels).backward()
+        nn.utils.clip_grad_norm_(network.parameters(), 1)
+        optimiser.step()
+    return network.requires_grad_(False)
+
+
+def captum(network: nn.Module, rows: Tensor, steps: int, points: int = 256) -> np.ndarray:
+    method = IntegratedGradients(network)
+    parts = (method.attribute(part, target=1, n_steps=steps) for part in rows.split(max(1, points // steps)))
+    return torch.cat(list(parts)).flatten(1).numpy()
+
+
+def lstm(folder: Path) -> Contest:
+    """Captum gets the fewest steps that come as close as our float32 does to its own 256 steps in float64."""
+    network, rows = trained_lstm(), beats(50, 0)[0]
+    torch.onnx.export(network, rows[:1], folder / "m.onnx", dynamo=False)
+    models = [nx.load_model(folder / "m.onnx", dtype=dtype) for dtype in DTYPES]
+    ours = [lambda model=model: nx.feature_importance(model, rows.numpy(), target=1).scores for model in models]
+    exact = captum(deepcopy(network).double(), rows.double(), 256)
+    error = np.linalg.norm(ours[1]() - exact)
+    counts = np.geomspace(4, 256, 25).round().astype(int).tolist()
+    steps = next((n for n in counts if np.linalg.norm(captum(network, rows, n) - exact) <= error), counts[-1])
+    return Contest(
+        ours,
+        {f"{steps} steps, {points} points a call": partial(captum, network, rows, steps, points) for points in (256, 64)},
+        lambda ours, theirs: ", ".join(within(1e-2)(each, exact) for each in (ours, theirs)),
+    )
+
+
+ONE, SCRIPTED = REVIEWS[:1], "integrated-gradients"
+JOBS = [
+    Job("A gradient through DistilBERT, 64 texts of 32 tokens; PyTorch", 0.9, partial(gradient, 64, 32)),
+    Job("A gradient through DistilBERT, one text of 256 tokens; PyTorch", 0.9, partial(gradient, 1, 256)),
+    Job("Integrated gradients, an LSTM of 64 units, 50 series of 140 steps; Captum at equal error", 1, lstm),
+    Job(
+        "Whole process: one sentence, DistilBERT, feature-importance",
+        2,
+        partial(whole_process, "feature-importance", ONE, SCRIPTED),
+    ),
+    Job("Whole process: one sentence, DistilBERT, contrib", 8, partial(whole_process, "contrib", ONE, SCRIPTED)),
+    Job(
+        "Whole process: 300 sentences, DistilBERT, contrib",
+        1.2,
+        partial(whole_process, "contrib", mixed(300), "gradients"),
+    ),
+]
