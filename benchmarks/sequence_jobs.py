@@ -118,7 +118,10 @@ def lstm(folder: Path) -> Contest:
     steps = next((n for n in counts if np.linalg.norm(captum(network, rows, n) - exact) <= error), counts[-1])
     return Contest(
         ours,
-        {f"{steps} steps, {points} points a call": partial(captum, network, rows, steps, points) for points in (256, 64)},
+        {
+            f"{steps} steps, {points} points a call": partial(captum, network, rows, steps, points)
+            for points in (256, 64)
+        },
         lambda ours, theirs: ", ".join(within(1e-2)(each, exact) for each in (ours, theirs)),
     )
 

@@ -127,7 +127,7 @@ class Model:
         """The places of the rows of each length, and the model for that length."""
         if (sizes := self.inputs.sizes(rows)) is None:
             yield slice(None), self
-        for size in () if sizes is None else np.unique(sizes).tolist():
+        for size in () if sizes is None else sorted(set(sizes.tolist())):
             yield np.flatnonzero(sizes == size), self._at_size(size)
 
     def at_length(self, length: int) -> "Model":

@@ -15,12 +15,21 @@ from nexplain_cli.engine.parameter import Parameter
 Ref = int  # a value, as its node's place in `Graph.nodes`
 
 
+class Shortcut(NamedTuple):
+    """What can stand for the unrolled parts of a composite, from `first` to the node that has this."""
+
+    first: Ref
+    layers: tuple[Layer, Layer]  # as `Composite.fused` gives them
+    inputs: tuple[Ref, ...]
+
+
 @dataclass(frozen=True, eq=False)
 class Node:
     name: str
     layer: Layer
     inputs: tuple[Ref, ...]
     recipe: Recipe | None = None  # None for an input or an activation, whose kind says it all
+    shortcut: Shortcut | None = None
 
     @property
     def is_activation(self) -> bool:
@@ -72,6 +81,11 @@ class Graph:
     @cached_property
     def varying(self) -> frozenset[Ref]:
         return self.downstream([self.source])
+
+    @cached_property
+    def bending(self) -> tuple[Ref, ...]:
+        """The values that vary, and whose layers are not affine."""
+        return tuple(ref for ref in self.order if ref in self.varying and not isinstance(self.layer(ref), Affine))
 
     @cached_property
     def readers(self) -> Counter[Ref]:
@@ -154,6 +168,17 @@ class Graph:
     @cached_property
     def has_kinks(self) -> bool:
         return any(isinstance(layer, Elementwise) and layer.kinks for layer in self.layers)
+
+    @cached_property
+    def fused(self) -> "Graph":
+        """The same function by its shortcuts, for plain gradients only: no other rule can look inside them."""
+        nodes, ends = list(self.nodes), (*self.inputs.values(), *self.outputs.values())
+        for ref in self.order:
+            name, shortcut = nodes[ref].name, nodes[ref].shortcut
+            if shortcut and not any(shortcut.first <= end < ref for end in ends):
+                nodes[ref - 1] = Node(name, shortcut.layers[0], shortcut.inputs)
+                nodes[ref] = Node(name, shortcut.layers[1], (ref - 1, *shortcut.inputs))
+        return Graph(tuple(nodes), self.inputs, self.outputs)
 
     def layer(self, ref: Ref) -> Layer:
         return self.nodes[ref].layer

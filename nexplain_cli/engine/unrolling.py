@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import partial
 
 from nexplain_cli import limits
-from nexplain_cli.engine.graph import Graph, Node, Ref
+from nexplain_cli.engine.graph import Graph, Node, Ref, Shortcut
 from nexplain_cli.engine.layer import Layer
 from nexplain_cli.engine.layers.composite import Composite, Parts, Value
 from nexplain_cli.errors import InputError
@@ -27,9 +27,13 @@ def unrolled(graph: Graph) -> Graph:
     for node in graph.nodes:
         if isinstance(node.layer, Composite):
             first, *others = (Value(moved[source], graph.layer(source).shape) for source in node.inputs)
+            start = len(nodes)
             node.layer.unroll(
                 Parts(partial(emit, node.name)), first, **dict(zip(node.layer.given, others, strict=True))
             )
+            if layers := node.layer.fused():
+                sources = tuple(value.ref for value in (first, *others))
+                nodes[-1] = replace(nodes[-1], shortcut=Shortcut(start, layers, sources))
         else:
             nodes.append(replace(node, inputs=tuple(moved[source] for source in node.inputs)))
         moved.append(len(nodes) - 1)

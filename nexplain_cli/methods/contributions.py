@@ -11,7 +11,7 @@ from nexplain_cli.core.inputs.parts import Division
 from nexplain_cli.core.model import Model
 from nexplain_cli.core.results.attributions import Attributions, LayerTrace, Metadata
 from nexplain_cli.core.rows import Rows
-from nexplain_cli.engine.arrays import Array, stacked
+from nexplain_cli.engine.arrays import Array
 from nexplain_cli.engine.walks import Trace
 from nexplain_cli.errors import InputError, choose
 from nexplain_cli.methods.explainer import Explainer, Scored, checked_tolerance, site_settings
@@ -92,7 +92,7 @@ class Contributions(Explainer):
 
     def score(self, rows: Rows, trace: Trace, picks: list[Pick], divisions: list[Division] | None) -> list[Scored]:
         linear = LinearMap(trace, self._absorb_before)
-        results, gather = [], partial(self._gathered, divisions)
+        results, gather = [], partial(self.gathered, divisions)
         for pick in picks:
             scores, bases = linear.pull(pick.seed)
             reported = gather(scores)
@@ -104,13 +104,6 @@ class Contributions(Explainer):
             }
             results.append(Scored(reported, bases, flags=flags))
         return results
-
-    def _gathered(self, divisions: list[Division] | None, scores: Array) -> Array:
-        if divisions is None:
-            return (self.site or self.model.layout).partition.gather(scores)
-        if self.model.inputs.shares_parts:
-            return divisions[0].partition.gather(scores)
-        return stacked([division.partition.gather(row[None]) for division, row in zip(divisions, scores, strict=True)])
 
     def explain_alike(self, rows: Rows) -> Attributions:
         result = super().explain_alike(rows)

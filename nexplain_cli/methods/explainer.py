@@ -13,7 +13,7 @@ from nexplain_cli.core.inputs.parts import Division
 from nexplain_cli.core.model import Model, check_finite
 from nexplain_cli.core.results.attributions import Attributions, Metadata
 from nexplain_cli.core.rows import Rows, in_blocks
-from nexplain_cli.engine.arrays import Array
+from nexplain_cli.engine.arrays import Array, stacked
 from nexplain_cli.engine.graph import Ref
 from nexplain_cli.engine.walks import Trace
 from nexplain_cli.errors import InputError
@@ -71,6 +71,14 @@ class Explainer(ABC):
 
     def divisions(self, rows: Rows) -> list[Division] | None:
         return self.model.inputs.divisions(rows) if self.model.inputs.parts and not self.site else None
+
+    def gathered(self, divisions: list[Division] | None, scores: Array) -> Array:
+        """Scores of (rows, inputs), summed by feature or by each row's own parts."""
+        if divisions is None:
+            return (self.site or self.model.layout).partition.gather(scores)
+        if self.model.inputs.shares_parts:
+            return divisions[0].partition.gather(scores)
+        return stacked([division.partition.gather(row[None]) for division, row in zip(divisions, scores, strict=True)])
 
     def resized(self, model: Model) -> "Explainer":
         """The same method, for the model at another length."""

@@ -62,6 +62,10 @@ class Composite(Layer):
     def unroll(self, parts: Parts, first: Value, **others: Value) -> Value:
         """The output, which must be the last part added."""
 
+    def fused(self) -> tuple[Layer, Layer] | None:
+        """Quicker layers, if there are any: a memory of the inputs, and the output from that and the inputs."""
+        return None
+
     def forward(self, *inputs: Array) -> Array:
         raise AssertionError("a composite is unrolled before it runs")
 

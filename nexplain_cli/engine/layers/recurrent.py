@@ -7,10 +7,12 @@ import numpy as np
 
 from nexplain_cli import limits
 from nexplain_cli.engine.arrays import Shape
+from nexplain_cli.engine.layer import Layer
 from nexplain_cli.engine.layers.activations import activation_layer
 from nexplain_cli.engine.layers.composite import Composite, Parts, Value, checked_roles
 from nexplain_cli.engine.layers.dense import Dense, dense
 from nexplain_cli.engine.layers.discrete import constant
+from nexplain_cli.engine.layers.fused_lstm import KEPT, Cell, LstmMemory, LstmOutput
 from nexplain_cli.engine.layers.merges import add, where
 from nexplain_cli.engine.layers.products import gate
 from nexplain_cli.engine.layers.rearrange import concatenate, reshape, slice_
@@ -54,6 +56,15 @@ class Recurrent(Composite):
         if self.returns == "last":
             return parts.add(reshape, state[0], shape=self.shape)
         return parts.add(concatenate, *outputs[:: -1 if self.reverse else 1], *state * (self.returns == "all"), axis=0)
+
+    def fused(self) -> tuple[Layer, Layer] | None:
+        if (self.kind, self.cell_activation, self.gate_activation) != ("lstm", "tanh", "sigmoid") or self.mask_inputs:
+            return None
+        cell, steps = (
+            Cell(self.from_state, self.from_input, self.gates, self.given, self.reverse),
+            self.from_input.shape[0],
+        )
+        return LstmMemory("lstm", (steps, KEPT, self.units), cell), LstmOutput("lstm", self.shape, cell, self.returns)
 
     def _rnn(self, parts: Parts, incoming: Value, state: State) -> State:
         return [parts.activate(self.cell_activation, parts.add(add, incoming, parts.reuse(self.from_state, state[0])))]

@@ -1,5 +1,6 @@
 """The methods that compare a row with a baseline: the target, the baseline and the method, put together."""
 
+import hashlib
 import math
 from collections.abc import Callable, Collection
 from dataclasses import replace
@@ -45,6 +46,7 @@ METHODS = {
     "input-x-gradient": INPUT_X_GRADIENT,
 }
 TYPICAL_PARTS = 24
+KNOWN_BASES = 32
 BUDGET = (
     "budget",
     "The budget ended before the integral was within 1% of its scores. Raise --samples, or use deeplift.",
@@ -73,6 +75,7 @@ class AgainstBaseline(FeatureImportance):
                 "Give 'groups' in the model file."
             )
         self._request = request
+        self._known_bases: dict[bytes, Array] = {}
         self._samples = self._samples_for(self._setting)
         is_sampled = bool(self._samples) and self._method is not INTEGRATED_GRADIENTS
         self._draws = draws_per_baseline(self._setting, self._samples) if is_sampled else 2
@@ -115,11 +118,14 @@ class AgainstBaseline(FeatureImportance):
         return AgainstBaseline(model, request, self.metadata.method, lambda: self._baselines)
 
     def values_read(self) -> Collection[Ref]:
-        is_gradient = self._method in (SALIENCY, INPUT_X_GRADIENT)
-        return self._setting.network.for_backward if is_gradient else self._setting.cut.front.order
+        return self._setting.cut.front.order if self._method.uses_baseline else self._setting.network.for_backward
+
+    @property
+    def _is_by_row(self) -> bool:
+        return self._baselines.is_by_row or not self.model.inputs.shares_parts
 
     def block_size(self) -> int:
-        is_alone = self._baselines.is_by_row or not self.model.inputs.shares_parts
+        is_alone = self._is_by_row and (self._method.uses_baseline or self.site is not None)
         is_alone |= self.site is not None and bool(self.site.before.held)
         return (
             1
@@ -131,6 +137,8 @@ class AgainstBaseline(FeatureImportance):
         if isinstance(self.target, ReconstructionError):
             refuse_raw_reconstruction(self.model, rows)
         setting, seeds = self._setting, np.stack([pick.seed for pick in picks])
+        if self._is_by_row and not self._method.uses_baseline and self.site is None:
+            return self._score_together(rows, trace, seeds, divisions)
         if divisions:
             setting = replace(setting, partition=divisions[0].partition)
         baselines = self._baselines.for_row(self.model, rows)
@@ -150,6 +158,27 @@ class AgainstBaseline(FeatureImportance):
             for n in range(len(picks))
         ]
         return [_with_pairs(result, setting.partition.count) for result in results] if setting.interactions else results
+
+    def _score_together(self, rows: Rows, trace: Trace, seeds: Array, divisions: list[Division] | None) -> list[Scored]:
+        """One backward pass serves rows that each have their own parts, or their own baseline."""
+        size = trace.graph.input_size
+        setting = replace(self._setting, partition=Partition(np.arange(size), size))
+        scores = self._method.score(Problem(setting, trace, seeds, 0, self.pulse)).scores
+        outputs = [self._own_base(row, trace.held.take(slice(n, n + 1))) for n, row in enumerate(rows.split(1))]
+        bases = np.vecdot(seeds, np.concatenate(outputs))
+        return [Scored(self.gathered(divisions, each), base) for each, base in zip(scores, bases, strict=True)]
+
+    def _own_base(self, row: Rows, held: Held) -> Array:
+        baselines = self._baselines.for_row(self.model, row)
+        if not self._baselines.is_by_row:
+            return self._mean_output(baselines, held) if held else self._base_output
+        # Once their words are masked, most texts of one length are the same.
+        key = hashlib.sha256(b"".join(np.asarray(each).tobytes() for each in (baselines.raw, *held.values()))).digest()
+        if (output := self._known_bases.get(key)) is None:
+            output = self._mean_output(baselines, held)
+            if len(self._known_bases) < KNOWN_BASES:
+                self._known_bases[key] = output
+        return output
 
     def path_starts(self) -> Array:
         baselines = self._baselines

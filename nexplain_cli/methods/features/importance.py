@@ -12,6 +12,7 @@ from nexplain_cli.core.model import Model
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import counted
+from nexplain_cli.methods.blocks import blocks_for
 from nexplain_cli.methods.cost import is_too_long, refuse_if_too_long, timed
 from nexplain_cli.methods.explainer import Explainer
 from nexplain_cli.methods.features.targets import feature_target
@@ -55,8 +56,8 @@ class FeatureImportance(Explainer):
     steps_per_row: int  # equal parts of a row's work: baselines, and pairs of draws
 
     def block_size(self) -> int:
-        # Small enough to share among the cores, unless a row is quick.
-        shared = max(MOST_SHARED, int(SECONDS_SHARED / self.seconds_per_row))
+        # Small enough to share among the cores, unless a row is quick or a pass has a high price of its own.
+        shared = max(MOST_SHARED, blocks_for(self.target.network), int(SECONDS_SHARED / self.seconds_per_row))
         return max(1, min(super().block_size(), shared, int(SECONDS_PER_BLOCK / self.seconds_per_row)))
 
     def refuse_if_too_costly(self, rows: int | None, first_rows: Callable[[], Rows] | None = None) -> None:

@@ -1,27 +1,41 @@
 """Integrated gradients (Sundararajan et al., 2017): exact where the path's switches can be listed, else by segments."""
 
+from collections.abc import Callable
 from functools import cache, partial
 
 import numpy as np
 
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.engine.graph import Graph
-from nexplain_cli.engine.layer import Affine
+from nexplain_cli.engine.layers.max_pooling import MaxPool
 from nexplain_cli.methods.blocks import chunks
 from nexplain_cli.methods.features.path_integral.pieces import Paths, count_switches
 from nexplain_cli.methods.features.path_integral.polyline import Level
 from nexplain_cli.methods.features.path_integral.segments import SegmentIntegral
+from nexplain_cli.methods.features.path_integral.whole import POINTS, WholeIntegral
 from nexplain_cli.methods.features.problem import Estimate, Method, Pairs, Problem, Setting
 
 SECONDS_PER_PATH, MOST_SECONDS_PER_PATH = 2.0, 100.0
 LEAST_BUDGET = 2**9
 MOST_CURVED_LAYERS = 64  # each is searched for steps by passes of its own
+SHARING = 2  # times that a layer runs in one pass, on average
 
 
 def _integrated_gradients(problem: Problem) -> Estimate:
     setting, cut = problem.setting, problem.setting.cut
     errors = np.zeros(len(problem.inputs))
-    levels = Level(cut.rest, setting.dtype, setting.tolerance, problem.samples)
+    levels = cache(lambda: Level(cut.rest, setting.dtype, setting.tolerance, problem.samples))
+
+    def score_whole(pairs: Pairs) -> Array:
+        ends, held = problem.inputs[pairs.rows], problem.held.take(pairs.rows)
+        paths = Paths(setting.network.fused, pairs.baselines[pairs.which], ends, held)
+        integral = WholeIntegral(paths, problem.seeds[:, pairs.rows], setting.partition.gather, setting.tolerance)
+        scores, found = integral.found(problem.samples, problem.pulse)
+        is_gentle = np.isfinite(found)
+        np.maximum.at(errors, pairs.rows[is_gentle], found[is_gentle])
+        if not is_gentle.all():
+            scores[:, ~is_gentle] = score(pairs.take(~is_gentle))
+        return scores
 
     def score(pairs: Pairs) -> Array:
         paths = Paths(cut.rest, pairs.starts, problem.at_cut[pairs.rows], problem.held.take(pairs.rows))
@@ -37,37 +51,47 @@ def _integrated_gradients(problem: Problem) -> Estimate:
             errors[pairs.rows[pair]] = max(errors[pairs.rows[pair]], error)
         if len(exact := np.flatnonzero(is_listed)):
             for targets in chunks(len(seeds), 32 * cut.rest.row_cost):
-                gradients = levels.mean_gradients(
+                gradients = levels().mean_gradients(
                     paths.take(exact), seeds[targets, exact], lambda some: reach()[exact[some]]
                 )
                 scores[targets, exact] = [_scores(setting, pairs.moves[exact], gradient) for gradient in gradients]
         return scores
 
-    per_pair = 2 * cut.rest.row_cost + setting.network.input_size * (1 + len(problem.seeds))
-    return Estimate(problem.averaged(per_pair, score), integral_errors=errors)
+    per_pair = setting.network.input_size * (1 + len(problem.seeds))
+    if _is_long_and_smooth(cut.rest):
+        return Estimate(problem.averaged(per_pair + cut.rest.input_size // 8, score_whole), integral_errors=errors)
+    return Estimate(problem.averaged(per_pair + 2 * cut.rest.row_cost, score), integral_errors=errors)
 
 
 def _scores(setting: Setting, moves: Array, gradients: Array) -> Array:
     return setting.partition.gather(moves * setting.cut.pull(gradients))
 
 
-def _can_be_listed(paths: Paths, budget: int, levels: Level) -> Array:
+def _can_be_listed(paths: Paths, budget: int, levels: Callable[[], Level]) -> Array:
     """Per path. Beyond a plain chain, every later layer runs again for each switch, so fewer are affordable."""
     network, count = paths.network, len(paths.starts)
     if _is_too_large(network, budget):
         return np.zeros(count, bool)
-    most = min(budget, 4 * budget // max(1, len(_bending_layers(levels.remainder))))
+    most = min(budget, 4 * budget // max(1, len(levels().remainder.bending)))
     return count_switches(paths) <= most if network.row_cost > most else np.ones(count, bool)
-
-
-def _bending_layers(network: Graph) -> list[int]:
-    return [ref for ref in network.order if ref in network.varying and not isinstance(network.layer(ref), Affine)]
 
 
 def _is_too_large(network: Graph, budget: int) -> bool:
     """Whatever the switches: quadrature alone would take more than the budget."""
-    curved = sum(network.degrees[ref] == np.inf for ref in _bending_layers(network))
+    curved = _curved_layers(network)
     return curved > MOST_CURVED_LAYERS or (curved > 4 and _affordable(network, SECONDS_PER_PATH) < LEAST_BUDGET)
+
+
+def _curved_layers(network: Graph) -> int:
+    return sum(network.degrees[ref] == np.inf for ref in network.bending)
+
+
+def _is_long_and_smooth(network: Graph) -> bool:
+    """As a recurrent network is, whose many steps share their weights. A deep transformer's paths are seldom gentle."""
+    layers = set(network.layers)
+    if len(network.layers) < SHARING * len(layers) or _curved_layers(network) <= MOST_CURVED_LAYERS:
+        return False
+    return not network.has_kinks and not any(isinstance(layer, MaxPool) for layer in layers)
 
 
 def _affordable(network: Graph, seconds: float) -> float:
@@ -81,7 +105,10 @@ def _budget(setting: Setting) -> int:
 
 def _passes(setting: Setting, budget: int) -> float:
     rest = setting.cut.rest
-    switches = min(budget, sum(rest.layer(ref).size for ref in _bending_layers(rest)) / 4)
+    if _is_long_and_smooth(rest):
+        quick = setting.network.fused.seconds_per_row / setting.network.seconds_per_row
+        return len(setting.baselines) * (1 + 2 * POINTS[0] * quick)
+    switches = min(budget, sum(rest.layer(ref).size for ref in rest.bending) / 4)
     gradients = 1 + switches if rest.degree <= 2 else 50 + 3 * switches
     gradients = min(budget, 128) if _is_too_large(rest, budget) else gradients
     return len(setting.baselines) * (2 + 3 * gradients * rest.seconds_per_row / setting.network.seconds_per_row)

@@ -88,6 +88,11 @@ class Pairs(NamedTuple):
     starts: Array  # per pair, the baseline's value at the cut
     moves: Array  # per pair, the row minus the baseline
 
+    def take(self, index: Array) -> "Pairs":
+        return Pairs(
+            self.span, self.rows[index], self.baselines, self.which[index], self.starts[index], self.moves[index]
+        )
+
 
 @dataclass(frozen=True, eq=False)
 class Problem:

@@ -85,7 +85,7 @@ class LinearMap:
         if absorbs:
             assert isinstance(summer, Affine)
             sums = summer.linear(*self.trace.step(summed).inputs)
-        through_origin = isinstance(layer, Elementwise) and not layer.forward(np.zeros(1)).any()
+        through_origin = isinstance(layer, Elementwise) and not layer.forward(np.zeros(1, sums.dtype)).any()
         # A smooth curve through the origin has a rate that rounding cannot move, so only a true zero matters.
         is_calm = through_origin and isinstance(layer, Elementwise) and not layer.kinks and not absorbs
         zero = self._zero_sums(summed, sums, with_bias=not absorbs, exactly=is_calm)

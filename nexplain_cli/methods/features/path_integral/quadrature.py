@@ -1,10 +1,10 @@
-"""Gauss-Kronrod rules on [0, 1]."""
+"""Gauss-Kronrod and Gauss-Lobatto rules on [0, 1]."""
 
 from functools import cache
 from typing import NamedTuple
 
 import numpy as np
-from numpy.polynomial import legendre
+from numpy.polynomial import chebyshev, legendre
 
 from nexplain_cli.engine.arrays import Array
 
@@ -27,3 +27,21 @@ def kronrod(order: int) -> Quadrature:
     return Quadrature(
         (points + 1) / 2, np.array([weights, weights - np.append(gauss_weights / 2, np.zeros(order + 1))])
     )
+
+
+class Lobatto(NamedTuple):
+    points: Array  # with both ends
+    weights: Array  # two rows: for the integral, and for its difference from the rule through every other point
+    terms: Array  # three rows, which give the constant and the two highest Chebyshev terms of values at the points
+
+
+@cache
+def lobatto(count: int) -> Lobatto:
+    points = np.array([-1, *legendre.legroots(legendre.legder(np.eye(count)[-1])), 1])
+    weights = np.zeros((2, count))
+    for row, chosen in zip(
+        weights, (np.arange(count), np.r_[0 : count // 2 : 2, count // 2 + 1 : count : 2]), strict=True
+    ):
+        row[chosen] = np.linalg.solve(legendre.legvander(points[chosen], len(chosen) - 1).T, np.eye(len(chosen))[0])
+    terms = np.linalg.inv(chebyshev.chebvander(points, count - 1))[[0, -2, -1]]
+    return Lobatto((points + 1) / 2, np.array([weights[0], weights[0] - weights[1]]), terms)
