@@ -101,36 +101,69 @@ def trained_lstm() -> Beats:
 
 
 def captum(network: nn.Module, rows: Tensor, steps: int, points: int = 256) -> np.ndarray:
-    method = IntegratedGradients(network)
-    parts = (method.attribute(part, target=1, n_steps=steps) for part in rows.split(max(1, points // steps)))
+    method = partial(IntegratedGradients(network).attribute, target=1, n_steps=steps)
+    parts = (
+        method(part, internal_batch_size=points if steps > points else None)
+        for part in rows.split(max(1, points // steps))
+    )
     return torch.cat(list(parts)).flatten(1).numpy()
 
 
-def lstm(folder: Path) -> Contest:
-    """Captum gets the fewest steps that come as close as our float32 does to its own 256 steps in float64."""
-    network, rows = trained_lstm(), beats(50, 0)[0]
+def true_integral(network: nn.Module, row: Tensor) -> np.ndarray:
+    """In PyTorch and float64. Pieces are halved until their scores settle and add up to their change."""
+    network, row, (points, weights) = deepcopy(network).double(), row.double(), np.polynomial.legendre.leggauss(8)
+
+    def scores(starts: np.ndarray, width: float) -> np.ndarray:
+        inputs = (torch.tensor(starts[:, None] + width * (points + 1) / 2).view(-1, 1, 1) * row).requires_grad_()
+        (gradients,) = torch.autograd.grad(network(inputs)[:, 1].sum(), inputs)
+        return width / 2 * weights @ (gradients * row).numpy().reshape(len(starts), len(points), -1)
+
+    def values(times: np.ndarray) -> np.ndarray:
+        return network(torch.tensor(times).view(-1, 1, 1) * row)[:, 1].numpy()
+
+    total, starts, width = np.zeros(row.numel()), np.zeros(1), 1.0
+    whole = scores(starts, width)
+    while len(starts):
+        left, right = np.split(scores(np.r_[starts, starts + width / 2], width / 2), 2)
+        missed = abs((left + right).sum(axis=1) - values(starts + width) + values(starts))
+        again = missed + abs(left + right - whole).sum(axis=1) > 1e-5
+        total, width = total + (left + right)[~again].sum(axis=0), width / 2
+        starts, whole = np.r_[starts[again], starts[again] + width], np.r_[left[again], right[again]]
+    return total
+
+
+def lstm(label: int, count: int, folder: Path) -> Contest:
+    """Captum gets the fewest steps, up to 1,024, that come as close to the true integral as our float32 does.
+
+    From zeros, the path to a series of class 1 is gentle. On the way to class 0 the network's memory flips at once.
+    """
+    network, (rows, labels) = trained_lstm(), beats(200, 0)
+    rows = rows[labels == label][:count]
     torch.onnx.export(network, rows[:1], folder / "m.onnx", dynamo=False)
     models = [nx.load_model(folder / "m.onnx", dtype=dtype) for dtype in DTYPES]
     ours = [lambda model=model: nx.feature_importance(model, rows.numpy(), target=1).scores for model in models]
-    exact = captum(deepcopy(network).double(), rows.double(), 256)
-    error = np.linalg.norm(ours[1]() - exact)
-    counts = np.geomspace(4, 256, 25).round().astype(int).tolist()
-    steps = next((n for n in counts if np.linalg.norm(captum(network, rows, n) - exact) <= error), counts[-1])
-    return Contest(
-        ours,
-        {
-            f"{steps} steps, {points} points a call": partial(captum, network, rows, steps, points)
-            for points in (256, 64)
-        },
-        lambda ours, theirs: ", ".join(within(1e-2)(each, exact) for each in (ours, theirs)),
-    )
+    exact = np.array([true_integral(network, row) for row in rows])
+
+    def error(scores: np.ndarray) -> float:
+        return float(np.linalg.norm(scores - exact) / np.linalg.norm(exact))
+
+    def agree(ours: np.ndarray, theirs: np.ndarray) -> str:
+        return f"error {within(1e-2)(ours, exact)} against {error(theirs):.0e}"
+
+    reached, counts = error(ours[1]()), [*range(8, 49, 4), 64, 128, 256, 512]
+    steps = next((n for n in counts if error(captum(network, rows, n)) <= reached), 1024)
+    peers = {f"{steps} steps, {n} points a call": partial(captum, network, rows, steps, n) for n in (256, 128, 64)}
+    return Contest(ours, peers, agree)
 
 
 ONE, SCRIPTED = REVIEWS[:1], "integrated-gradients"
 JOBS = [
     Job("A gradient through DistilBERT, 64 texts of 32 tokens; PyTorch", 0.9, partial(gradient, 64, 32)),
     Job("A gradient through DistilBERT, one text of 256 tokens; PyTorch", 0.9, partial(gradient, 1, 256)),
-    Job("Integrated gradients, an LSTM of 64 units, 50 series of 140 steps; Captum at equal error", 1, lstm),
+    Job(
+        "Integrated gradients, LSTM of 64 units, 50 series of 140 steps; Captum at equal error", 1, partial(lstm, 1, 50)
+    ),
+    Job("The same LSTM on 4 series whose paths cross a sharp step; Captum, 1,024 steps", 1, partial(lstm, 0, 4)),
     Job(
         "Whole process: one sentence, DistilBERT, feature-importance",
         2,

@@ -1,7 +1,7 @@
 """An LSTM in two layers, for many gradients at once. They take a fifth of the time of its unrolled steps.
 
-Inside, the rows are the last axis, so that each gate of a step is one run of memory. Sigmoid and tanh both come from
-one exponential: tanh(z) = 2 / (1 + exp(−2z)) − 1.
+Inside, the rows are the last axis, so that each gate of a step is one run of memory. The four gates come from one
+exponential, as tanh(z) = 2 / (1 + exp(−2z)) − 1.
 """
 
 from collections.abc import Sequence
@@ -77,10 +77,7 @@ class LstmMemory(Discrete):
                 candidate -= 1
                 np.multiply(keep, before, out=now)
                 now += write * candidate
-                np.exp(-2 * now, out=squashed)
-                squashed += 1
-                np.divide(2, squashed, out=squashed)
-                squashed -= 1
+                np.tanh(now, out=squashed)
                 np.multiply(read, squashed, out=given[:units])
                 before = now
         return memory

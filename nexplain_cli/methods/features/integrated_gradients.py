@@ -12,7 +12,7 @@ from nexplain_cli.methods.blocks import chunks
 from nexplain_cli.methods.features.path_integral.pieces import Paths, count_switches
 from nexplain_cli.methods.features.path_integral.polyline import Level
 from nexplain_cli.methods.features.path_integral.segments import SegmentIntegral
-from nexplain_cli.methods.features.path_integral.whole import POINTS, WholeIntegral
+from nexplain_cli.methods.features.path_integral.whole import WholeIntegral, first_points
 from nexplain_cli.methods.features.problem import Estimate, Method, Pairs, Problem, Setting
 
 SECONDS_PER_PATH, MOST_SECONDS_PER_PATH = 2.0, 100.0
@@ -107,7 +107,7 @@ def _passes(setting: Setting, budget: int) -> float:
     rest = setting.cut.rest
     if _is_long_and_smooth(rest):
         quick = setting.network.fused.seconds_per_row / setting.network.seconds_per_row
-        return len(setting.baselines) * (1 + 2 * POINTS[0] * quick)
+        return len(setting.baselines) * (1 + 2 * first_points(setting.tolerance) * quick)
     switches = min(budget, sum(rest.layer(ref).size for ref in rest.bending) / 4)
     gradients = 1 + switches if rest.degree <= 2 else 50 + 3 * switches
     gradients = min(budget, 128) if _is_too_large(rest, budget) else gradients

@@ -18,10 +18,13 @@ from nexplain_cli.methods.features.path_integral.pieces import Paths
 from nexplain_cli.methods.features.path_integral.quadrature import Lobatto, lobatto
 from nexplain_cli.methods.features.path_integral.segments import BLOCKS, GOAL
 
-POINTS = (32, 96)
 # Of a value's highest Chebyshev terms, beside its size plus one. Over n points, a jump of 1 leaves about 0.6 / n.
 MOST_ROUGHNESS = 0.1
 HOPELESS = 0.05  # a path whose scores miss their sum by this share gets no further points
+
+
+def first_points(tolerance: float) -> int:
+    return 32 if tolerance > 1e-5 else 48
 
 
 class Found(NamedTuple):
@@ -38,7 +41,8 @@ class WholeIntegral:
         paths = self._paths
         scores = self._gather(np.zeros((len(self._seeds), *paths.starts.shape), paths.starts.dtype))
         errors, is_open = np.full(len(paths.starts), np.inf), np.ones(len(paths.starts), bool)
-        for count in (count for count in POINTS if 2 * count <= budget):
+        counts = first_points(self._tolerance), 3 * first_points(self._tolerance)
+        for count in (count for count in counts if 2 * count <= budget):
             left = np.flatnonzero(is_open)
             for part in chunks(len(left), count * self._cost, BLOCKS):
                 some = left[part]
