@@ -14,6 +14,7 @@ from pathlib import Path
 import example_jobs
 import feature_jobs
 import process_jobs
+import sequence_jobs
 from timing import Job, best_times, product_seconds
 
 import nexplain_cli
@@ -26,7 +27,7 @@ def run(job: Job) -> str:
     times = best_times([*contest.ours, *contest.peers.values()])
     ours, theirs = times[: len(contest.ours)], dict(zip(contest.peers, times[len(contest.ours) :], strict=True))
     usual, best = next(iter(theirs)), min(theirs, key=lambda setting: theirs[setting].seconds)
-    agreement, _ = (contest.agree(each.answer, theirs[best].answer) for each in ours)
+    agreement, *_ = (contest.agree(each.answer, theirs[best].answer) for each in ours)
 
     def ratios(setting: str) -> str:
         return " / ".join(f"{theirs[setting].seconds / each.seconds:.3g}×" for each in ours)
@@ -57,6 +58,6 @@ if __name__ == "__main__":
     )
     print("|---" * 9 + "|")
     with tempfile.TemporaryDirectory() as scratch:
-        for each in [*feature_jobs.JOBS, *example_jobs.JOBS, *process_jobs.JOBS]:
+        for each in [*feature_jobs.JOBS, *example_jobs.JOBS, *process_jobs.JOBS, *sequence_jobs.JOBS]:
             if not sys.argv[1:] or any(word.lower() in each.title.lower() for word in sys.argv[1:]):
                 print(run(each), flush=True)

@@ -21,7 +21,7 @@ class Contest(NamedTuple):
 
 class Job(NamedTuple):
     title: str
-    goal: int
+    goal: float
     prepare: Callable[[Path], Contest]
 
 

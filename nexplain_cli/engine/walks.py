@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Collection, Container
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
 from nexplain_cli.engine.arrays import Array, flat, shaped
 from nexplain_cli.engine.graph import Graph, Ref
 from nexplain_cli.engine.layer import Multipliers, Step
+from nexplain_cli.engine.replay import Replayed, costly_values
 from nexplain_cli.engine.rounding import snapped
 from nexplain_cli.errors import InputError, quoted
 
@@ -57,7 +58,8 @@ class Trace:
         return Step(given, self.values.get(ref, DROPPED), frozenset(skipped))
 
     def take(self, rows: Array | slice) -> "Trace":
-        return Trace(self.graph, {ref: value[rows] for ref, value in self.values.items()})
+        taken = {ref: value[rows] for ref, value in self.values.items()}
+        return Trace(self.graph, self.values.with_kept(taken) if isinstance(self.values, Replayed) else taken)
 
     def until(self, ref: Ref) -> "Trace":
         return Trace(self.graph.until(ref), self.values)
@@ -81,6 +83,8 @@ def forward(
     """
     values = {graph.source: inputs, **{ref: value for ref, value in (held or {}).items() if ref in graph.held}}
     values = {ref: shaped(value, graph.layer(ref).shape) for ref, value in values.items()}
+    costly = None if perturbation else costly_values(graph, len(inputs), keep)
+    keep = keep if costly is None else costly
     for ref in graph.order:
         node = graph.nodes[ref]
         sources = tuple(map(values.__getitem__, node.inputs))
@@ -96,7 +100,12 @@ def forward(
             for spent in graph.last_read_by.get(ref, ()):
                 if spent not in keep:
                     del values[spent]
-    return Trace(graph, values)
+    return Trace(graph, values if costly is None else Replayed(values, graph, partial(_again, graph, snap)))
+
+
+def _again(graph: Graph, snap: bool, ref: Ref, sources: tuple[Array, ...]) -> Array:
+    output = graph.layer(ref).forward(*sources)
+    return snapped(graph.layer(ref), Step(sources, output)) if snap else output
 
 
 def output_of(graph: Graph, inputs: Array, held: Held | None = None) -> Array:

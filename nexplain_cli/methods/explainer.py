@@ -200,7 +200,7 @@ def _interleave(per_target: Sequence[Array]) -> Array:
     """Row by row, and within a row target by target."""
     if len(per_target) == 1:
         return per_target[0]
-    return np.stack(per_target, axis=1).reshape(-1, *per_target[0].shape[1:])
+    return np.stack(per_target, axis=1).reshape(len(per_target) * len(per_target[0]), *per_target[0].shape[1:])
 
 
 def _interleave_present(per_target: Sequence[Array | None]) -> Array | None:

@@ -124,7 +124,8 @@ def _moves_far(start: Array, end: Array) -> Array:
 
 def softmax(z: Array) -> Array:
     powers = np.exp(z - z.max(axis=-1, keepdims=True))
-    return powers / powers.sum(axis=-1, keepdims=True)
+    powers /= powers.sum(axis=-1, keepdims=True)
+    return powers
 
 
 def log_softmax(z: Array) -> Array:

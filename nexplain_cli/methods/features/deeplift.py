@@ -1,13 +1,17 @@
 """DeepLIFT: each layer's Jacobian, averaged along the straight line between its two inputs."""
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
-from nexplain_cli.engine.arrays import Array, flat
+from nexplain_cli.engine.arrays import Array
 from nexplain_cli.engine.graph import Graph, Node
 from nexplain_cli.engine.layer import Input, Layer, Step
+from nexplain_cli.engine.layers.activations import Softmax
+from nexplain_cli.engine.layers.normalisation import Norm
 from nexplain_cli.engine.walks import Held, forward, pull
+from nexplain_cli.methods.blocks import chunks
 from nexplain_cli.methods.features.path_integral.integral import PathIntegral
 from nexplain_cli.methods.features.path_integral.pieces import Paths
 from nexplain_cli.methods.features.problem import Estimate, Method, Pairs, Problem
@@ -36,9 +40,24 @@ def _deeplift(problem: Problem) -> Estimate:
 
 
 def _mean_gradient(tolerance: float, layer: Layer, multiplier: Array, start: Step, end: Step) -> Array:
-    alone = Graph((Node("", Input("input", layer.shape), ()),), {"": 0}, {"": 0}).then(layer.kind, layer)
-    paths = Paths(alone, flat(start.inputs[0]), flat(end.inputs[0]), Held())
-    return PathIntegral(paths, tolerance, LAYER_BUDGET).mean_gradient(flat(multiplier), lambda: abs(paths.steps))
+    line = _one_line(layer)
+    alone = Graph((Node("", Input("input", line.shape), ()),), {"": 0}, {"": 0}).then(line.kind, line)
+    starts, ends, seeds = (each.reshape(-1, line.size) for each in (start.inputs[0], end.inputs[0], multiplier))
+
+    def along(lines: slice) -> Array:
+        paths = Paths(alone, starts[lines], ends[lines], Held())
+        return PathIntegral(paths, tolerance, LAYER_BUDGET).mean_gradient(seeds[lines], lambda: abs(paths.steps))
+
+    return np.concatenate(list(map(along, chunks(len(seeds), line.size)))).reshape(multiplier.shape)
+
+
+def _one_line(layer: Layer) -> Layer:
+    """A layer that works along its last axis, for one line of it: each token then gets only the points it needs."""
+    if isinstance(layer, Softmax):
+        return replace(layer, shape=layer.shape[-1:])
+    if type(layer) is Norm and layer.span[2] == 1:
+        return replace(layer, shape=layer.span[1:2], span=(1, *layer.span[1:]))
+    return layer
 
 
 DEEPLIFT = Method(_deeplift, complete=True, passes=lambda setting, _: 4 * len(setting.baselines))

@@ -13,6 +13,7 @@ import numpy as np
 from nexplain_cli.engine.arrays import Array, shaped
 from nexplain_cli.engine.layer import Layer, Step
 from nexplain_cli.engine.layers.normalisation import Norm
+from nexplain_cli.engine.replay import costly_values
 from nexplain_cli.engine.walks import Trace, forward, pull
 from nexplain_cli.methods.blocks import BLOCK_VALUES, chunks
 from nexplain_cli.methods.features.path_integral.pieces import Paths
@@ -71,7 +72,9 @@ class SegmentIntegral:
         cost = 2 * self._path.network.row_cost
         if 2 * cost > BLOCKS * BLOCK_VALUES:
             runs = [line[first : first + RUN + 1] for line in edges for first in range(0, len(line) - 1, RUN)]
-            return _joined(in_parallel(self._score_in_turn, runs))
+            # A row too large to hold goes alone, and shares the cores within its products.
+            is_alone = costly_values(self._path.network, 1, self._path.network.for_backward) is not None
+            return _joined((map if is_alone else in_parallel)(self._score_in_turn, runs))
         runs = [line[part.start : part.stop + 1] for line in edges for part in chunks(len(line) - 1, cost, BLOCKS)]
         batches = [runs[part] for part in chunks(len(runs), cost * max(map(len, runs)), BLOCKS)]
         return _joined(in_parallel(self._score_runs, batches))
@@ -98,6 +101,7 @@ class SegmentIntegral:
             fine.append(self._across(start, middle, half) + self._across(middle, end, half))
             coarse.append(self._across(start, end, 2 * half))
             start = end
+            del middle  # before the next is made
         return Spans(run[:-1], run[1:], np.concatenate(fine), np.concatenate(coarse))
 
     def _trace(self, times: Array) -> Trace:

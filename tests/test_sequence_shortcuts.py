@@ -1,0 +1,128 @@
+"""The quick ways through long series and texts give what the plain ways give."""
+
+import numpy as np
+import pytest
+from hub_models import write_model
+from hypothesis import given
+from hypothesis import strategies as st
+from networks import brute_force_integral, numeric_jacobian, seeds
+from text_models import text_model
+
+import nexplain_cli as nx
+from nexplain_cli.core.model import Model
+from nexplain_cli.engine import replay
+from nexplain_cli.engine.builder import GraphBuilder
+from nexplain_cli.engine.walks import forward, pull
+from nexplain_cli.methods import blocks
+from nexplain_cli.methods.features import integrated_gradients
+
+WIDTH, UNITS = 2, 3
+
+
+def arrays_for(random, gates=4, biases=("bias", "recurrent_bias")):
+    shapes = {"weights": (WIDTH, gates * UNITS), "recurrent": (UNITS, gates * UNITS)}
+    shapes |= dict.fromkeys(biases, gates * UNITS)
+    return {key: random.normal(0, 0.6, shape) for key, shape in shapes.items()}
+
+
+@given(
+    seeds,
+    st.integers(1, 5),
+    st.sampled_from(["sequence", "last", "all"]),
+    st.booleans(),
+    st.permutations("ifgo").map("".join),
+    st.lists(st.sampled_from(["state", "cell"]), unique=True),
+    st.lists(st.sampled_from(["bias", "recurrent_bias"]), unique=True),
+)
+def test_a_fused_lstm_is_the_unrolled_one(seed, steps, returns, reverse, gates, roles, biases):
+    random, builder = np.random.default_rng(seed), GraphBuilder((steps, WIDTH))
+    cells = builder.add("flatten", [0])
+    states = [builder.add("dense", [cells], weights=random.normal(size=(steps * WIDTH, UNITS))) for _ in roles]
+    options = {"returns": returns, "reverse": reverse, "gates": gates, "given": roles}
+    builder.add("lstm", [0, *states], **options, **arrays_for(random, biases=biases))
+    network = Model.of(builder.build()).network
+    assert sum(layer.kind == "lstm" for layer in network.fused.layers) == 2
+    x, seed = random.normal(size=(3, network.input_size)), random.normal(size=(3, network.output_size))
+    trace = forward(network.fused, x, keep=network.fused.for_backward)
+    np.testing.assert_allclose(trace.output, forward(network, x).output, atol=1e-13)
+    slopes = [numeric_jacobian(lambda points: forward(network, points).output, row) for row in x]
+    np.testing.assert_allclose(pull(trace, seed), np.einsum("ro,roi->ri", seed, slopes), atol=1e-7)
+
+
+def series_model(kind, arrays, head, steps=30):
+    builder = GraphBuilder((steps, WIDTH))
+    builder.add("dense", [builder.add(kind, [0], returns="last", **arrays)], weights=head)
+    return Model.of(builder.build()).with_head(declared_task="regression")
+
+
+@pytest.mark.parametrize("block_values", [blocks.BLOCK_VALUES, 1000])
+@pytest.mark.parametrize(("kind", "gates"), [("lstm", 4), ("gru", 3)])
+def test_gentle_paths_need_no_segments(kind, gates, block_values, monkeypatch):
+    monkeypatch.delattr(integrated_gradients, "SegmentIntegral")
+    monkeypatch.setattr(blocks, "BLOCK_VALUES", block_values)
+    random = np.random.default_rng(0)
+    model = series_model(kind, arrays_for(random, gates), random.normal(size=(UNITS, 2)))
+    rows, baselines = random.normal(size=(2, 2, 30 * WIDTH))
+    found = nx.feature_importance(model, rows, baseline=baselines, target="all")
+    slow = [
+        np.mean([brute_force_integral(model.network, row, seed, start, 512) for start in baselines], axis=0)
+        for row in rows
+        for seed in np.eye(2)
+    ]
+    np.testing.assert_allclose(found.scores, slow, atol=1e-5)
+    assert found.passed.all()
+    assert 0 < found.integral_error < 0.01
+
+
+@pytest.mark.parametrize("dtype", ["float64", "float32"])
+@pytest.mark.parametrize("head", [[1, -1, 0], [1, 1, 0]])
+def test_steps_between_the_points_are_found_even_if_they_cancel(head, dtype):
+    """Each variable flips a unit of its own at the same place on the path. The second row stops short of it."""
+    weights, bias = np.zeros((WIDTH, 4, UNITS)), np.zeros((4, UNITS))
+    weights[:, 2, :WIDTH], bias[:] = 4e4 * np.eye(WIDTH), np.array([[40], [-40], [-0.47 * 4e4], [40]])
+    arrays = {"weights": weights.reshape(WIDTH, -1), "recurrent": np.zeros((UNITS, 4 * UNITS)), "bias": bias.ravel()}
+    model = series_model("lstm", arrays, np.array(head, float)[:, None]).in_dtype(dtype)
+    found = nx.feature_importance(model, np.outer([1, 0.4], np.ones(30 * WIDTH)), target=0)
+    expected = np.zeros_like(found.scores)
+    expected[0, -WIDTH:] = 2 * np.tanh(1) * np.array(head[:WIDTH])
+    np.testing.assert_allclose(found.scores, expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("baseline", ["mask", "zero"])
+@pytest.mark.parametrize("bucket", [1, 4, None])
+def test_gradients_of_many_texts_are_those_of_each(tmp_path, bucket, baseline):
+    model, texts = text_model(tmp_path, bucket=bucket), ["the plot", "badly", "", "good , bad", "was good"]
+    together = nx.feature_importance(model, texts, method="input-x-gradient", baseline=baseline, target="all")
+    for n, text in enumerate(texts):
+        alone = nx.feature_importance(model, [text], method="input-x-gradient", baseline=baseline, target="all")
+        np.testing.assert_allclose(
+            together.scores[2 * n : 2 * n + 2, : alone.scores.shape[1]], alone.scores, atol=1e-12
+        )
+        other = nx.feature_importance(model, [text], method="occlusion", baseline=baseline, target="all")
+        np.testing.assert_allclose(together.bases[2 * n : 2 * n + 2], other.bases, atol=1e-12)
+
+
+@pytest.mark.parametrize("method", [None, "saliency", "deeplift", "integrated-gradients"])
+def test_a_replayed_trace_holds_less_and_gives_the_same(tmp_path, method, monkeypatch):
+    write_model(tmp_path)
+    model, text = nx.load_model(tmp_path, dtype="float64"), ["the plot was good , " * 3]
+
+    def scores():
+        return (nx.feature_importance(model, text, method=method) if method else nx.contributions(model, text)).scores
+
+    plain = scores()
+    made = []
+    monkeypatch.setattr(replay, "HELD_VALUES", 0)
+    monkeypatch.setattr(replay, "LEAST_SAVING", 0)
+    monkeypatch.setattr(replay.Replayed, "__missing__", counting(replay.Replayed.__missing__, made))
+    np.testing.assert_allclose(scores(), plain, rtol=1e-9, atol=1e-12)
+    assert made
+    assert len(replay.costly_values(model.network, 1, None)) < len(model.network.order) / 2
+
+
+def counting(function, calls):
+    def counted(self, ref):
+        calls.append(ref)
+        return function(self, ref)
+
+    return counted
