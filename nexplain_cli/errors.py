@@ -2,6 +2,8 @@
 
 import difflib
 import importlib
+import sys
+import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from types import ModuleType
@@ -13,6 +15,14 @@ class InputError(ValueError):
 
 class ExplanationWarning(UserWarning):
     """A doubt about a result, as its `warnings` lists them, or a failed check."""
+
+
+def warn_caller(message: str) -> None:
+    """Placed at the line of the program that called us."""
+    frame, level = sys._getframe(), 1
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith("nexplain_cli."):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, ExplanationWarning, stacklevel=level)
 
 
 @contextmanager

@@ -23,9 +23,13 @@ SUFFIXES = (".yaml", ".yml")
 def convert(model: ModelLike, output: str | os.PathLike[str], **shared: Unpack[ModelKeywords]) -> tuple[Path, Path]:
     """Write the model as a YAML file with an .npz beside it, and give the paths of the two."""
     with call(shared, ModelKeywords, weights=model) as context:
-        if path_of("output", output).suffix.lower() not in SUFFIXES:
-            raise InputError("`output` names the YAML file, so it must end in .yaml or .yml.")
-        return write_converted(context, Path(output))
+        return write_converted(context, yaml_path("output", output))
+
+
+def yaml_path(keyword: str, given: str | os.PathLike[str]) -> Path:
+    if (path := path_of(keyword, given)).suffix.lower() not in SUFFIXES:
+        raise InputError(f"`{keyword}` names the YAML file, so it must end in .yaml or .yml.")
+    return path
 
 
 def write_converted(context: Context, path: Path) -> tuple[Path, Path]:

@@ -39,10 +39,12 @@ def explain(model: Any, data: Any, **options: Unpack[ExplainKeywords]) -> Attrib
         source = Input(context)
         settle_defaults(context)
         if "baseline" not in context.given and context.options["baseline"] and len(source.all_rows()) == 1:
-            raise InputError(
-                "one row is its own mean, so there is nothing to compare it with. "
-                "Give --baseline, such as the training rows, or explain more rows and take this one from the result."
-            )
+            context.options["baseline"] = None  # the model's own
+            if context.model.baseline in (None, "mean"):
+                raise InputError(
+                    "`data` has one row, which is its own mean, so there is nothing to compare it with. Give some "
+                    "training rows as --baseline, or explain more rows and take this one from the result."
+                )
         return Explaining(context, source, feature_explainer_for(context, source, context.options)).result()
 
 

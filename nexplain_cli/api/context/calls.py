@@ -1,12 +1,8 @@
 """The boundary that every public function goes through: keywords in, and messages that name keywords out."""
 
 import os
-import sys
-import traceback
-import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
-from itertools import takewhile
 from typing import Any, TypedDict
 
 from nexplain_cli.api.context.context import Context
@@ -14,7 +10,7 @@ from nexplain_cli.api.context.keywords import KeywordError, checked
 from nexplain_cli.api.context.models import HINTS
 from nexplain_cli.api.context.wording import in_keywords
 from nexplain_cli.core.model import Model
-from nexplain_cli.errors import ExplanationWarning, InputError, suggestion
+from nexplain_cli.errors import InputError, suggestion, warn_caller
 from nexplain_cli.methods.cost import Progress, no_progress
 from nexplain_cli.readers.tables.frames import column_names
 from nexplain_cli.render.progress import ProgressDisplay
@@ -87,11 +83,8 @@ def call(shared: Mapping[str, Any], known: type = Keywords, /, **own: Any) -> It
 
 
 def warn(context: Context, messages: Iterable[str]) -> None:
-    """Each is placed at the line of the program that called us."""
-    files = (frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_stack(sys._getframe()))
-    level = 1 + sum(1 for _ in takewhile(lambda name: name.startswith("nexplain_cli."), files))
     for message in messages:
-        warnings.warn(context.worded(message), ExplanationWarning, stacklevel=level)
+        warn_caller(context.worded(message))
 
 
 def _users_texts(context: Context, given: Mapping[str, Any]) -> Iterator[str]:

@@ -33,8 +33,12 @@ def explain_partitions(explain: Callable[..., Any], model: Any, frame: Any, **op
     first = first if len(first) else frame.head(ROWS_TRIED, npartitions=-1)
     known = notebook.ExplainKeywords if explain is notebook.explain else Keywords
     shared = {key: value for key, value in options.items() if key in known.__annotations__}
-    with call(shared, known, weights=model, input=first) as context:
+    others = {key: options.get(key) for key in ("train", "baseline")}  # a black box learns its levels from these too
+    with call(shared, known, weights=model, input=first, **others) as context:
         context.open_model()
+        if context.model.is_black_box and not isinstance(model, Model):
+            context.options["example"] = _with_every_level(dask, frame, first, context.model)
+            context.open_model(announce=False)
         if explain is notebook.explain:
             notebook.settle_defaults(context)
             explain = feature_importance
@@ -72,6 +76,11 @@ def _refuse_what_needs_all_rows(explain: Any, options: dict[str, Any]) -> None:
         raise InputError("`interactions` have no place in a frame of scores. Explain a sample in one process.")
     if explain is counterfactual and options.get("train") is None:
         raise InputError("each partition would have its own ranges and scales. Give `train`, which serves them all.")
+
+
+def _with_every_level(dask: Any, frame: Any, first: Any, model: Model) -> Any:
+    names = [first.columns[list(map(str, first.columns)).index(model.features[n])] for n in model.layout.categories]
+    return import_extra("pandas", "dask").concat([first, *dask.compute(*(frame.drop_duplicates([n]) for n in names))])
 
 
 def _total(model: Model, reading: dict[str, Any], part: Any) -> tuple[Any, int]:

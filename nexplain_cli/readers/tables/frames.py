@@ -1,6 +1,7 @@
 """Other libraries' data frames and tensors, as the columns and arrays that the tables in memory read."""
 
 import os
+import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -8,6 +9,7 @@ from typing import Any
 import numpy as np
 
 PLAIN = (np.ndarray, Mapping, list, tuple, str, int, float, os.PathLike, type(None))
+AN_IMAGE = {"bytes", "path"}  # a record of these is one cell
 
 
 @dataclass(frozen=True)
@@ -30,8 +32,20 @@ class Columns:
         return np.array([self[name] for name in self.columns], dtype).T
 
 
+def by_columns(data: Any) -> Any:
+    """Records as a mapping of columns, and a batch of Arrow's as a table. Anything else is left as it is."""
+    if isinstance(data, np.ndarray) and data.dtype.names:
+        return {name: data[name] for name in data.dtype.names}
+    if isinstance(data, list) and data and all(isinstance(each, Mapping) for each in data):
+        names = dict.fromkeys(name for each in data for name in each)
+        return data if names.keys() <= AN_IMAGE else {name: [each.get(name) for each in data] for name in names}
+    arrow = sys.modules.get("pyarrow")
+    return arrow.table(data) if arrow and isinstance(data, arrow.RecordBatch) else data
+
+
 def plain(data: Any) -> Any:
     """pandas is left as it is, since only it can hold two columns of one name."""
+    data = by_columns(data)
     if isinstance(data, PLAIN) or hasattr(data, "iloc"):
         return data
     if hasattr(data, "detach"):  # a PyTorch tensor, perhaps with a gradient, on a GPU or in bfloat16
@@ -48,6 +62,7 @@ def plain(data: Any) -> Any:
 
 def column_names(data: Any) -> Sequence[Any]:
     """Empty for data that has none."""
+    data = by_columns(data)
     if isinstance(data, Mapping) or hasattr(data, "iloc"):
         return list(data.columns if hasattr(data, "columns") else data.keys())
     if isinstance(data, PLAIN):

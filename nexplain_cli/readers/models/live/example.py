@@ -12,6 +12,7 @@ import numpy as np
 from nexplain_cli.core.names import NameIndex
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import InputError
+from nexplain_cli.readers.tables.frames import by_columns
 
 
 class UsageError(InputError):
@@ -27,7 +28,7 @@ class Example:
     @property
     def tables(self) -> list[Any]:
         """Those in memory. A data frame is Narwhals', and has only features."""
-        return [self._table(data) for data in self.given if not isinstance(data, str | os.PathLike | None)]
+        return [self._table(by_columns(data)) for data in self.given if not isinstance(data, str | os.PathLike | None)]
 
     def first(self, purpose: str) -> Any:
         if not (tables := self.tables):

@@ -68,6 +68,8 @@ def _method(given: Any) -> str:
 def _callable(given: Any) -> Any:
     if callable(given) and not isinstance(given, type):
         return given
+    if hasattr(given, "columns") or hasattr(given, "__array__"):
+        raise InputError(f"the model comes first, and then the data. `model` is a {type(given).__name__} here.")
     if not isinstance(given, type) and (method := _method(given)):
         raise InputError(
             f"a {type(given).__name__} cannot be converted. To explain it as a black box, give {method} as the model."
