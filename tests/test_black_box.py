@@ -162,7 +162,7 @@ def test_it_can_be_sent_to_a_worker():
     "ask",
     [
         nx.contrib,
-        nx.feature_importance,
+        lambda *given: nx.feature_importance(*given, method="integrated-gradients"),
         lambda *given: nx.feature_importance(*given, method="deeplift"),
         lambda *given: nx.feature_importance(*given, method="shapley", at=0),
         lambda model, rows: nx.example_importance(model, rows, rows),
@@ -197,3 +197,10 @@ def test_what_cannot_be_called_is_one_error(model, data, message):
 def test_zero_is_no_level():
     with pytest.raises(nx.InputError, match="needs a level for 'home'"):
         nx.feature_importance(FOREST.predict_proba, FRAME[:2], method="occlusion", baseline="zero")
+
+
+@pytest.mark.parametrize("function", [nx.explain, nx.feature_importance])
+def test_shapley_values_are_the_default_and_the_result_says_what_it_explained(function):
+    result = function(lambda rows: rows[:, 0] * rows[:, 1], ARRAY, target=0)
+    assert (result.method, result.settings["black_box"]) == ("shapley", True)
+    assert "is a black box" in result._repr_html_()

@@ -108,6 +108,41 @@ def test_a_module_of_several_arguments_and_outputs(torch):
         )
 
 
+@pytest.mark.parametrize("form", [tuple, list, lambda parts: {"kind": parts[1], "size": parts[0]}])
+def test_data_may_be_a_tensor_for_each_argument(torch, form):
+    parts = {"last": torch.nn.Linear(4, 1), "table": torch.nn.Embedding(3, 1)}
+    module = module_of(torch, lambda self, size, kind: self.last(size) + self.table(kind), **parts)
+    size, kind = torch.tensor(ROWS).float(), torch.arange(40) % 3
+    result = nx.explain(module, form([size, kind]), baseline=form([size[:1], kind[:1]]), target=torch.tensor(0))
+    expected = torch.cat([(size - size[0]) * module.last.weight, module.table(kind) - module.table(kind[:1])], 1)
+    np.testing.assert_allclose(result.scores, expected.detach(), atol=1e-6)
+
+
+def test_columns_go_to_the_arguments_of_their_names(torch):
+    module = module_of(torch, lambda self, age, debt: (2 * age - debt * debt)[:, None])
+    frame = pd.DataFrame(ROWS[:, :2], columns=["debt", "age"])
+    np.testing.assert_allclose(nx.predict(module, frame)[:, 0], 2 * frame.age - frame.debt**2, atol=1e-6)
+
+
+def test_outputs_that_may_be_logits_get_a_warning(torch):
+    module = torch.nn.Linear(4, 3)
+    with pytest.warns(nx.ExplanationWarning, match='pass task="classifier"'):
+        nx.explain(module, ROWS)
+    chosen = nx.explain(module, ROWS, task="classifier").values
+    np.testing.assert_allclose(chosen, module(torch.tensor(ROWS).float()).max(1).values.detach(), atol=1e-6)
+
+
+def test_pillow_images_reach_a_module_as_they_are_with_a_warning(torch):
+    pixels = np.random.default_rng(0).integers(0, 256, (2, 6, 5, 3), np.uint8)
+    images = list(map(pytest.importorskip("PIL.Image").fromarray, pixels))
+    module = torch.nn.Sequential(torch.nn.Conv2d(3, 1, 3), torch.nn.Flatten(), torch.nn.Linear(12, 1))
+    with pytest.warns(nx.ExplanationWarning, match="values from 0 to 1"):
+        ours = nx.predict(module, images)
+    np.testing.assert_allclose(ours, module(torch.tensor(pixels).permute(0, 3, 1, 2) / 255).detach(), atol=1e-6)
+    with pytest.raises(nx.InputError, match="differ in size"):
+        nx.predict(module, [images[0], images[1].resize((9, 9))])
+
+
 def test_a_module_of_windows_takes_a_long_table(torch):
     module, _ = cases(torch)["recurrent"]
     ours = nx.predict(module, pd.DataFrame(ROWS[:8, :3], columns=list("abc")), window=6)
@@ -166,6 +201,17 @@ def test_a_keras_model_with_named_inputs_and_heads(keras):
     expected = live({name: frame[[name]].to_numpy() for name in frame})
     for model in (live, nx.load_model(live)):
         np.testing.assert_allclose(nx.predict(model, frame, head="odds"), expected["odds"], atol=1e-6)
+
+
+def test_a_keras_model_takes_its_own_list_or_dictionary_of_arrays(keras):
+    wide, narrow = keras.Input((3,), name="first"), keras.Input((1,), name="second")
+    output = keras.layers.Dense(1)(keras.layers.concatenate([wide, narrow]))
+    for inputs, data in [
+        ([narrow, wide], [ROWS[:, 3:], ROWS[:, :3]]),
+        ({"z": wide, "a": narrow}, {"z": ROWS[:, :3], "a": ROWS[:, 3:]}),
+    ]:
+        live = keras.Model(inputs, output)
+        np.testing.assert_allclose(nx.predict(live, data), live(data), atol=1e-6)
 
 
 def test_a_keras_model_of_any_length_outlives_its_file(keras):

@@ -286,3 +286,22 @@ nx.predict(Ridge().fit([[0.0], [1.0]], [0, 1]), [[2.0]])
 assert not {"torch", "keras", "transformers", "onnx", "skl2onnx"} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_a_null_that_the_imputer_passes_over_is_a_gap_with_a_warning():
+    polars = pytest.importorskip("polars")
+    steps = (
+        filled(pre.StandardScaler()),
+        (chain(SimpleImputer(**COMMONEST), hot(handle_unknown="ignore")[0]), ["purpose"]),
+    )
+    pipeline = chain(columns(*steps), Ridge()).fit(FRAME, RISK)
+    assert not np.allclose(pipeline.predict(polars.from_pandas(FRAME)), pipeline.predict(FRAME))
+    with pytest.warns(nx.ExplanationWarning, match="takes some cells for new levels") as caught:
+        ours = nx.predict(pipeline, polars.from_pandas(FRAME))
+    np.testing.assert_allclose(ours[:, 0], pipeline.predict(FRAME), atol=1e-9)
+    assert [each.filename for each in caught if "new levels" in str(each.message)] == [__file__]
+
+
+def test_the_model_comes_before_the_data():
+    with pytest.raises(nx.InputError, match="the model comes first"):
+        nx.explain(ROWS, fitted("imputed"))

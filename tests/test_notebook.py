@@ -1,5 +1,6 @@
 """One call on a data frame, and what its result can do."""
 
+import html
 import inspect
 import json
 import pickle
@@ -52,7 +53,7 @@ def test_explain_takes_every_option_of_feature_importance():
 
 
 def test_one_row_needs_a_baseline():
-    with pytest.raises(nx.InputError, match="Give `baseline`"):
+    with pytest.raises(nx.InputError, match=r"one row.*as `baseline`"):
         nx.explain(RENTS, FLATS.iloc[4])
     alone = nx.explain(RENTS, FLATS.iloc[4], baseline=FLATS[:2]).to_frame()
     pd.testing.assert_frame_equal(alone, nx.explain(RENTS, FLATS, baseline=FLATS[:2]).to_frame()[4:5])
@@ -308,3 +309,27 @@ def test_a_saved_check_loads_with_its_title_its_rows_and_its_units(tmp_path):
         each.save(tmp_path / name)
     assert (tmp_path / "before.md").read_text() == (tmp_path / "after.md").read_text()
     assert (loaded.title, repr(loaded)) == ("credit-gate.yaml", repr(report)) and loaded.row_count > 0
+
+
+def test_one_row_is_compared_with_the_model_files_own_baseline(tmp_path):
+    RENTS.save(path := tmp_path / "model.yaml")
+    FLATS[:5].to_csv(tmp_path / "typical.csv", index=False)
+    lines = [line for line in path.read_text().splitlines() if not line.startswith("baseline")]
+    path.write_text("\n".join([*lines, "baseline: typical.csv"]))
+    expected = nx.explain(RENTS, FLATS[7:8], baseline=FLATS[:5])
+    np.testing.assert_allclose(nx.explain(path, FLATS[7:8]).scores, expected.scores, atol=1e-9)
+
+
+def test_records_and_batches_are_tables():
+    import pyarrow
+
+    frame = FLATS[FLATS.columns[::-1]].reset_index(drop=True)
+    expected = nx.explain(RENTS, frame).to_frame()
+    for data in (frame.to_dict("records"), frame.to_records(index=False), pyarrow.RecordBatch.from_pandas(frame)):
+        pd.testing.assert_frame_equal(nx.explain(RENTS, data).to_frame(), expected, check_names=False)
+
+
+def test_notices_stay_with_the_result_and_are_shown():
+    result = nx.explain(RENTS, FLATS.assign(heating=FLATS.heating.str.upper()))
+    (notice,) = (each for each in result[:2].notices if FLATS.heating.dropna().iloc[0].upper() in each)
+    assert html.escape(notice) in result._repr_html_()

@@ -142,3 +142,12 @@ def test_the_weights_stand_once_in_the_graph():
 
     model, rows = nx.load_model(SAMPLES / "digits/model.yaml"), pd.read_csv(SAMPLES / "digits/test.csv")[:20]
     assert size(10) - size(1) < len(cloudpickle.dumps(model))
+
+
+def test_a_black_box_knows_the_levels_of_every_partition():
+    def price(rows):
+        return rows["size"] * rows.kind.map({"flat": 1, "house": 2, "villa": 5}).astype(float)
+
+    rows = pd.DataFrame({"size": np.arange(30.0), "kind": ["flat"] * 20 + ["house"] * 9 + ["villa"]})
+    found = nx.explain_partitions(nx.explain, price, partitioned(rows, 3)).compute()
+    assert_same_scores(found, nx.explain(price, rows))

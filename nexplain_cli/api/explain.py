@@ -3,10 +3,11 @@
 from typing import Any, Unpack
 
 from nexplain_cli.api.attributions import Explaining
-from nexplain_cli.api.context.calls import Keywords, call
+from nexplain_cli.api.context.calls import Keywords, call, warn
 from nexplain_cli.api.context.context import Context
+from nexplain_cli.api.context.images import LOGITS, may_give_logits
 from nexplain_cli.api.context.input import Input
-from nexplain_cli.api.feature_importance import feature_explainer_for
+from nexplain_cli.api.feature_importance import feature_explainer_for, usual_method
 from nexplain_cli.api.results.attributions import Attributions
 from nexplain_cli.choices import FEATURE_METHODS
 from nexplain_cli.errors import InputError, choose
@@ -50,10 +51,12 @@ def explain(model: Any, data: Any, **options: Unpack[ExplainKeywords]) -> Attrib
 
 def settle_defaults(context: Context) -> None:
     model, options = context.model, context.options
-    usual = "shapley" if options["interactions"] or model.is_black_box else FEATURE_METHODS[0]
+    usual = "shapley" if options["interactions"] else usual_method(model)
     method = options["method"] = choose("method", options["method"] or usual, FEATURE_METHODS)
     uses_baseline = method in METHODS and METHODS[method].uses_baseline
     if options["baseline"] is None and uses_baseline and model.layout.medium not in ("text", "image"):
         options["baseline"] = "mean"
     if not context.given & {"target", "layer", "similar_to"} and method != "permutation":
         options["target"] = natural_target(model)
+        if may_give_logits(model):
+            warn(context, [f"The model does not say what its outputs are. {LOGITS}"])

@@ -12,6 +12,7 @@ from nexplain_cli.api.context.input import Input
 from nexplain_cli.api.context.models import ModelLike
 from nexplain_cli.api.results.attributions import Attributions
 from nexplain_cli.choices import FEATURE_METHODS
+from nexplain_cli.core.model import Model
 from nexplain_cli.errors import choose
 from nexplain_cli.methods.features.against_baseline import METHODS
 from nexplain_cli.methods.features.baselines import Baselines
@@ -23,7 +24,7 @@ def feature_importance(
     model: ModelLike,
     data: Any,
     *,
-    method: str = FEATURE_METHODS[0],
+    method: str | None = None,
     layer: str | int | None = None,
     target: str | int | None = None,
     versus: str | int | None = None,
@@ -51,8 +52,14 @@ def feature_importance(
 
 def start_feature_importance(context: Context, stores_baseline: bool = False) -> Explaining:
     context.open_model()
+    if context.options["method"] is None:
+        context.options["method"] = usual_method(context.model)
     source = Input(context)
     return Explaining(context, source, feature_explainer_for(context, source, context.options, None, stores_baseline))
+
+
+def usual_method(model: Model) -> str:
+    return "shapley" if model.is_black_box else FEATURE_METHODS[0]
 
 
 def feature_request(given: Mapping[str, Any], has_labels: bool, stores_baseline: bool = False) -> FeatureOptions:

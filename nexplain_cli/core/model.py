@@ -39,6 +39,7 @@ class Model:
     assumptions: tuple[str, ...] = ()  # what the file did not say, in words
     assumed_activations: bool = False
     settings: Mapping[str, Any] = field(default_factory=dict)  # recorded with every result, such as assumptions
+    arguments: tuple[str, ...] = ()  # the names of a live model's inputs, in order
     files: tuple[Path, ...] = ()
     sha256: str | None = None  # of those, where the model may outlive them
     resize: Callable[[int], "Model"] | None = None  # reads the same layers for rows of another length

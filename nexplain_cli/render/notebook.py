@@ -51,9 +51,9 @@ def _tinted(text: str, score: float, largest: float) -> Markup:
     return Markup(f'<span style="background:{colour};padding:1px" title="{score:+.4g}">{escape(text)}</span>')
 
 
-def attribution_html(result: Attributions, index: Any, order: Sequence[int]) -> str:
+def attribution_html(result: Attributions, index: Any, order: Sequence[int], notices: Sequence[str]) -> str:
     """`index` labels the row numbers, if the data had one, and `order` is that of the features in the data."""
-    notes = [each.message for each in result.warnings]
+    notes = [*(each.message for each in result.warnings), *notices]
     if result.passed is not None:
         failures = int((~result.passed).sum())
         verdict = f"FAILED for {failures:,} of {len(result):,}" if failures else "passed"

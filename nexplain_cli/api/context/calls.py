@@ -60,7 +60,12 @@ def call(shared: Mapping[str, Any], known: type = Keywords, /, **own: Any) -> It
     def worded(message: str) -> str:
         return in_keywords(message, _users_texts(context, given)) if "--" in message else message
 
-    context = Context({}, lambda notice: notify(worded(notice)) if notify else None, display or progress or no_progress)
+    def noticed(notice: str) -> None:
+        context.notices.append(worded(notice))
+        if notify:
+            notify(context.notices[-1])
+
+    context = Context({}, noticed, display or progress or no_progress)
     context.worded = worded
     try:
         with closing(context):

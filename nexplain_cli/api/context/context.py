@@ -68,6 +68,7 @@ class Context:
         self.given = set(options)
         self.notify, self.progress = notify, progress
         self.worded: Callable[[str], str] = str  # a message, with options named as the caller names them
+        self.notices: list[str] = []  # kept for a result in Python
         self.files: list[Path] = []  # all that the run has read so far
         self.opened: list[Opened] = []
         self._input: Opened | None = None

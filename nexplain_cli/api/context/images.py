@@ -33,7 +33,7 @@ def with_image_options(model: Model, options: Mapping[str, Any]) -> Model:
         model = with_patches(model)
     if model.layout.medium == "image" and options["set"]:
         raise InputError("--set changes a table's features, but the model reads images. Give the changed image.")
-    if model.layout.medium == "image" and _may_give_logits(model):
+    if model.layout.medium == "image" and may_give_logits(model):
         model = replace(model, assumptions=(*model.assumptions, LOGITS))
     if column is not None:
         if model.layout.medium != "image":
@@ -44,7 +44,7 @@ def with_image_options(model: Model, options: Mapping[str, Any]) -> Model:
     return model if patch is None else _with_patch(model, patch, options["parts"])
 
 
-def _may_give_logits(model: Model) -> bool:
+def may_give_logits(model: Model) -> bool:
     is_guessed = model.task == "encoder" and model.head.declared_task is None
     return is_guessed and model.network.layer(model.network.output).kind == "dense"
 

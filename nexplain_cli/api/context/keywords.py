@@ -134,4 +134,7 @@ READERS: dict[str, Reader] = {
 
 def checked(key: str, given: Any) -> Any:
     """None has not been given. Models and data are checked by whatever reads them."""
-    return READERS[key](key, given) if given is not None and key in READERS else given
+    if given is None or key not in READERS:
+        return given
+    is_scalar = key != "baseline" and getattr(given, "ndim", None) == 0 and not isinstance(given, np.generic)
+    return READERS[key](key, given.item() if is_scalar else given)  # such as the tensor that argmax gives

@@ -12,6 +12,7 @@ from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.errors import InputError
 from nexplain_cli.readers.digests import sha256_of
+from nexplain_cli.readers.tables.arguments import side_by_side
 from nexplain_cli.readers.tables.columns import TableOptions
 from nexplain_cli.readers.tables.frames import plain
 from nexplain_cli.readers.tables.image_columns import ImagesInMemory
@@ -79,7 +80,8 @@ class InMemory(Source):
 
     def open(self, model: Model, options: TableOptions) -> Table:
         reader = {"text": TextsInMemory, "image": ImagesInMemory}.get(model.layout.medium, MemoryTable)
-        return reader(self.name, self._data, self._labels, model.layout, options)
+        data = side_by_side(self._data, model.layout, model.arguments) if reader is MemoryTable else self._data
+        return reader(self.name, data, self._labels, model.layout, options)
 
     def store(self, blocks: Iterable[Rows]) -> RowStore:
         return RowStore(list(blocks))  # nothing is gained by spilling

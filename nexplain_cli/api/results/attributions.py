@@ -101,7 +101,8 @@ class Attributions(core.Attributions, Result):
         return attribution_frame(self)
 
     def _repr_html_(self) -> str:
-        return attribution_html(self, self.origin.index, [] if self.metadata.has_parts else self._as_in_data()[0])
+        order = [] if self.metadata.has_parts else self._as_in_data()[0]
+        return attribution_html(self, self.origin.index, order, self.notices)
 
     def _totals(self, ranks: bool = True) -> Totals:
         """Without `ranks`, the rows need not have the same targets."""

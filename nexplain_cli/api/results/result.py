@@ -36,6 +36,7 @@ class Origin(NamedTuple):
     files: tuple[Path, ...] = ()  # which `save` must not overwrite
     index: Any = None  # of a pandas frame or series, with an entry for each row number
     columns: Sequence[str] = ()
+    notices: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, context: Context) -> "Origin":
@@ -43,7 +44,8 @@ class Origin(NamedTuple):
         data = options["train"] if options["input"] is None else options["input"]
         is_cut = options["window"] is not None or options["sequence"] is not None
         index = None if is_cut else index_of(data, is_one_row=context.model.layout.medium not in ("text", "image"))
-        return cls(context.digests(), tuple(map(Path.absolute, context.files)), index, column_names(data))
+        files, notices = tuple(map(Path.absolute, context.files)), tuple(dict.fromkeys(context.notices))
+        return cls(context.digests(), files, index, column_names(data), notices)
 
     def labels(self, rows: Array, ids: Array | None = None) -> Any:
         """A pandas index for these rows: the data's own, or else their ids or numbers."""
@@ -75,6 +77,11 @@ class Result(ABC):
     @abstractmethod
     def _file(self, form: str) -> Iterable[bytes]: ...
 
+    @property
+    def notices(self) -> tuple[str, ...]:
+        """What the command would have said on the way, such as what was assumed about the model."""
+        return self.origin.notices
+
     def to_frame(self) -> Any:
         """A pandas data frame with the columns of the command's CSV."""
         pandas, columns = import_extra("pandas", "notebook"), self._flat().columns()
@@ -101,7 +108,8 @@ class Result(ABC):
             file.writelines(chunks)
 
     def _repr_html_(self) -> str:
-        return html_table(repr(self).strip("<>"), self._flat().columns(), [each.message for each in self.warnings])
+        notes = [*(each.message for each in self.warnings), *self.notices]
+        return html_table(repr(self).strip("<>"), self._flat().columns(), notes)
 
 
 def picture(draw: Callable[[], "Figure"]) -> "Picture":

@@ -30,6 +30,12 @@ from nexplain_cli.readers.tables.in_memory import rows_from
 NAME = "black_box"
 LEAST_PROBABILITY = 1e-300  # a forest's may be 0, which has no logarithm
 ONE_AT_A_TIME = threading.RLock()  # blocks are explained in threads, which the function may not expect
+ONLY_CALLED = "The model is a black box: only its outputs are known."
+WHAT_IT_GETS = "It is called with some rows in the data's own form, such as a frame, an array or a tensor."
+MIXED_ROWS = (
+    "It must take any number of rows, mixed from the data and the baseline. "
+    "If it takes only values that occur, give rows as --baseline."
+)
 TAKEN_FOR_CLASSES = "Its outputs are taken for a classifier's probabilities, since they add up to 1 (set --task)."
 
 
@@ -62,8 +68,7 @@ class Call:
                 outputs = as_array(self.function(data))
         except Exception as error:  # the function's own
             raise InputError(
-                f"the black box failed ({cause_of(error)}). It must take any number of rows, mixed from the data "
-                "and the baseline. If it takes only values that occur, give rows as --baseline."
+                f"the black box failed ({cause_of(error)}). {WHAT_IT_GETS if self.size is None else MIXED_ROWS}"
             ) from error
         if outputs.dtype.kind not in "fiub":
             raise InputError("the black box gives no numbers. Give a function of scores, such as predict_proba.")
@@ -122,7 +127,7 @@ def black_box(function: Callable[[Any], Any], example: Example, task: str | None
     return replace(
         model.with_head(declared_task=task, output_names=names),
         baseline="mean" if layout.categories else None,
-        assumptions=(TAKEN_FOR_CLASSES,) * is_guess,
+        assumptions=(*[TAKEN_FOR_CLASSES] * is_guess, ONLY_CALLED),
         settings={"black_box": True},
     )
 

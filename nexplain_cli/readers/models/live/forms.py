@@ -85,7 +85,10 @@ def form_of(tables: Sequence[Any]) -> Form:
         mappings = list(filter(None, map(columns_of, tables)))
         columns = [_array_column([each[name] for each in mappings if name in each]) for name in mapping]
         return Form("mapping", (len(columns),), tuple(mapping), columns)
-    array = as_array(first)
+    try:
+        array = as_array(first)
+    except ValueError:
+        raise InputError("a black box takes one table or array, with rows of one length. Join its inputs.") from None
     if array.dtype.kind in "fiub":
         kind, like = ("tensor", first.new_empty(0)) if is_tensor(first) else ("array", np.empty(0, array.dtype))
         return Form(kind, array.shape[array.ndim > 1 :], like=like)

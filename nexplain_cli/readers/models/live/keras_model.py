@@ -4,6 +4,7 @@ import math
 import sys
 import warnings
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,7 @@ from nexplain_cli.readers.models.live.example import (
     spread,
 )
 from nexplain_cli.readers.models.live.scratch import scratch_folder
+from nexplain_cli.readers.tables.arguments import side_by_side
 from nexplain_cli.readers.tables.in_memory import rows_from
 
 
@@ -36,6 +38,7 @@ def from_keras(live: Any, example: Example) -> Model:
         except Exception as error:  # a custom layer's own
             raise InputError(f"Keras could not save it ({cause_of(error)}).") from error
         model = read_archive_bytes((folder / "model.keras").read_bytes())
+        model = replace(model, arguments=tuple(_inputs(live)))
         values = _rows(model, example)
         try:
             outputs = [
@@ -48,9 +51,20 @@ def from_keras(live: Any, example: Example) -> Model:
     return model
 
 
+def _is_keyed(live: Any) -> bool:
+    return isinstance(given := getattr(live, "input", None), dict) and len(given) == len(live.inputs)
+
+
+def _inputs(live: Any) -> dict[str, Any]:
+    """In the order of the features, which for a dictionary is not that of `live.inputs`."""
+    return dict(live.input) if _is_keyed(live) else {each.name: each for each in live.inputs}
+
+
 def _rows(model: Model, example: Example) -> Array:
     with suppress(Exception):  # bad rows are refused when they are read, and other lengths need another graph
-        table = example.tables[0]
+        table = side_by_side(example.tables[0], model.layout, model.arguments)
+        if isinstance(table, dict):
+            return rows_from(table, model.layout)[0].values[: rows_compared(len(model.features))]
         table = table if is_frame(table) else as_array(table)
         some = table[spread(len(table), rows_compared(len(model.features)))]
         return rows_from(columns_of(some) or some, model.layout)[0].values
@@ -62,10 +76,12 @@ def _run(keras: Any, live: Any, model: Model, values: Array) -> Any:
     cells = np.array(layout.as_written(values), object) if layout.categories else values
     sizes = [(math.prod(filter(None, each.shape[1:])), None in each.shape[1:]) for each in live.inputs]
     fixed, per_step = (sum(size for size, is_free in sizes if is_free == free) for free in (False, True))
-    for each in live.inputs:
+    for name, each in _inputs(live).items():
         shape = [size or (values.shape[1] - fixed) // per_step for size in each.shape[1:]]
         width = math.prod(shape)
-        start = layout.columns.index(each.name) if each.name in layout.columns else start
+        start = layout.columns.index(name) if name in layout.columns else start
         own = cells[:, start : (start := start + width)].reshape(len(values), *shape)
         inputs.append(own.astype(str) if each.dtype == "string" else own.astype(float).astype(each.dtype))
+    if _is_keyed(live):
+        return live(dict(zip(live.input, inputs, strict=True)), training=False)
     return live(inputs[0] if len(inputs) == 1 else keras.tree.pack_sequence_as(live.input, inputs), training=False)

@@ -1,7 +1,6 @@
 """A PyTorch module, by way of its own ONNX exporter. Only a copy of it is ever run."""
 
 import copy
-import inspect
 import io
 import logging
 import warnings
@@ -15,22 +14,26 @@ import numpy as np
 
 from nexplain_cli.core.model import Model
 from nexplain_cli.engine.arrays import Array
-from nexplain_cli.errors import InputError, import_extra, listed
+from nexplain_cli.errors import InputError, import_extra, listed, warn_caller
 from nexplain_cli.readers.models.live.agreement import require_agreement, rows_compared
 from nexplain_cli.readers.models.live.example import (
     Example,
     UsageError,
-    as_array,
     cause_of,
     columns_of,
     is_tensor,
     spread,
 )
 from nexplain_cli.readers.models.live.scratch import scratch_folder
+from nexplain_cli.readers.models.live.torch_inputs import arguments_of, arrays_for, pictures_of
 from nexplain_cli.readers.models.onnx.operators.noise import NOTICE
 from nexplain_cli.readers.models.onnx.reader import read_onnx
 
 OPSET = 18
+AS_TO_TENSOR = (
+    "A module does not say how its images were prepared, so it gets them at their own size, with values from 0 to 1. "
+    "If training resized or normalised them, give the tensors that its transform makes."
+)
 NOT_COMPARED = "Outputs that the module's noise reaches could not be compared with their conversion."
 
 
@@ -41,13 +44,18 @@ def from_torch(module: Any, example: Example) -> Model:
     import_extra("onnx", "onnx")
     with torch.random.fork_rng(devices=[]), quietly():
         module = copied(torch, module)
-        inputs = _accepted(torch, module, _arrays(module, table, example.window))
+        inputs = _accepted(torch, module, arrays_for(module, table, example.window))
         with scratch_folder() as folder:
             model = read_onnx(_exported(torch, module, inputs, folder / "model.onnx"))
         _compare(torch, module, model, inputs)
+    if pictures_of(table) is not None:
+        warn_caller(AS_TO_TENSOR)
     columns = None if example.window or len(inputs) > 1 else columns_of(table)
     model = model.with_names(tuple(columns)) if columns and len(columns) == len(model.features) else model
-    return replace(model, assumptions=(*model.assumptions, *[NOT_COMPARED] * (NOTICE in model.assumptions)))
+    names = tuple(arguments_of(module)[: len(inputs)])
+    model = model.with_names(names) if len(names) == len(model.features) > 1 else model
+    assumptions = (*model.assumptions, *[NOT_COMPARED] * (NOTICE in model.assumptions))
+    return replace(model, arguments=names, assumptions=assumptions)
 
 
 @contextmanager
@@ -80,36 +88,12 @@ def _precision(torch: Any, module: Any) -> Any:
     return torch.float64 if any(each.dtype == torch.float64 for each in module.parameters()) else torch.float32
 
 
-def _arguments(module: Any) -> list[str]:
-    with suppress(ValueError):  # TorchScript has no signature
-        every = inspect.signature(module.forward).parameters.values()
-        return [each.name for each in every if each.kind == each.POSITIONAL_OR_KEYWORD]
-    return []
-
-
-def _arrays(module: Any, table: Any, window: int | None) -> list[Array]:
-    """One for each argument."""
-    if isinstance(table, Mapping) and (names := _arguments(module)[: len(table)]) and set(names) == set(table):
-        table = tuple(table[name] for name in names)
-    if isinstance(table, tuple) and all(hasattr(each, "shape") for each in table):
-        return list(map(as_array, table))
-    try:
-        columns = columns_of(table)
-        array = np.column_stack(list(columns.values())) if columns else as_array(table)
-        array = array if array.dtype.kind in "fiub" else array.astype(float)
-    except (TypeError, ValueError) as error:
-        wanted = listed(_arguments(module)) or "its input"
-        raise UsageError(f"it takes tensors of numbers for {wanted}, and the data is none ({error}).") from None
-    if window and array.ndim == 2 and len(array) >= window:
-        array = np.lib.stride_tricks.sliding_window_view(array, window, axis=0).transpose(0, 2, 1)
-    return [array]
-
-
 def _accepted(torch: Any, module: Any, arrays: list[Array]) -> tuple[Any, ...]:
     """Some rows, at least two, in the first form that the module runs on: a batch or one row, and floats or indices."""
     errors = []
-    batches = [[each[None] for each in arrays]] if arrays[0].ndim < 2 else []
-    batches += [arrays, [each[:, None] if each.ndim == 1 else each[None] for each in arrays]] * (arrays[0].ndim > 0)
+    alone = [[each[None] for each in arrays]] if arrays[0].ndim < 2 else []
+    many = [arrays, [each[:, None] if each.ndim == 1 else each[None] for each in arrays]] * all(a.ndim for a in arrays)
+    batches = alone + many if len(arrays) == 1 else many + alone  # several vectors are more likely columns
     for batch in batches:
         if not (count := len(batch[0])) or any(len(each) != count for each in batch):
             continue
@@ -152,7 +136,7 @@ def _exported(torch: Any, module: Any, inputs: tuple[Any, ...], path: Path) -> P
         output = module(*(each.clone() for each in rows))
     keys = list(output) if isinstance(output, Mapping) else list(getattr(output, "_fields", ()))
     count = len(list(_tensors(output)))
-    names = _arguments(module)[: len(rows)]
+    names = arguments_of(module)[: len(rows)]
     options = {
         "input_names": names if len(names) == len(rows) > 1 else None,
         "output_names": list(map(str, keys)) if len(keys) == count else [f"output{n + 1}" for n in range(count)],

@@ -1,0 +1,70 @@
+"""The user's data as arrays for a PyTorch module's arguments."""
+
+import inspect
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from nexplain_cli.core.inputs.photographs import is_picture
+from nexplain_cli.engine.arrays import Array
+from nexplain_cli.errors import quoted
+from nexplain_cli.readers.models.live.example import UsageError, as_array, columns_of, spread
+
+MOST_PICTURES = 4
+
+
+def arguments_of(module: Any) -> list[str]:
+    with suppress(ValueError):  # TorchScript has no signature
+        every = inspect.signature(module.forward).parameters.values()
+        return [each.name for each in every if each.kind == each.POSITIONAL_OR_KEYWORD]
+    return []
+
+
+def arrays_for(module: Any, table: Any, window: int | None) -> list[Array]:
+    """One for each argument."""
+    columns = columns_of(table)
+    named = table if isinstance(table, Mapping) else columns or {}
+    if (names := arguments_of(module)[: len(named)]) and set(names) == set(named):
+        table, columns = tuple(named[name] for name in names), None
+    is_spread = isinstance(table, tuple) or (isinstance(table, list) and 1 < len(table) == _required(module))
+    if is_spread and all(hasattr(each, "shape") for each in table):
+        return [_numbers(each, "an argument") for each in table]
+    if (pictures := pictures_of(table)) is not None:
+        return [pictures]
+    if columns:
+        array = np.column_stack([_numbers(cells, f"column {quoted(name)}") for name, cells in columns.items()])
+    else:
+        array = _numbers(table, "the data")
+    if window and array.ndim == 2 and len(array) >= window:
+        array = np.lib.stride_tricks.sliding_window_view(array, window, axis=0).transpose(0, 2, 1)
+    return [array]
+
+
+def _required(module: Any) -> int:
+    every = [inspect.signature(module.forward).parameters[name] for name in arguments_of(module)]
+    return sum(each.default is each.empty for each in every)
+
+
+def _numbers(data: Any, subject: str) -> Array:
+    try:
+        array = as_array(data)
+        return array if array.dtype.kind in "fiub" else array.astype(float)
+    except (TypeError, ValueError) as error:
+        raise UsageError(
+            f"it takes only numbers, and {subject} holds something else ({error}). Encode the data as in training, "
+            "and name any column that is no input with --ignore."
+        ) from None
+
+
+def pictures_of(table: Any) -> Array | None:
+    """Pillow images, as torchvision's ToTensor gives them."""
+    images = [table] if is_picture(table) else table
+    if not isinstance(images, list | tuple) or not images or not all(map(is_picture, images)):
+        return None
+    if len({each.size for each in images}) > 1:
+        raise UsageError("the images differ in size, and it does not say which it takes. Give them as its tensors.")
+    mode = "L" if all(each.mode in ("1", "L") for each in images) else "RGB"
+    some = [np.atleast_3d(np.asarray(images[n].convert(mode))) for n in spread(len(images), MOST_PICTURES)]
+    return np.stack(some).transpose(0, 3, 1, 2) / 255
