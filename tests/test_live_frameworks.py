@@ -224,7 +224,7 @@ def test_keras_models_that_are_more_than_their_file_are_refused(keras):
     with pytest.raises(nx.InputError, match=r"Sequential cannot be converted: layer .*Lambda.*black box"):
         nx.predict(keras.Sequential([keras.Input((4,)), keras.layers.Lambda(lambda x: x * x)]), ROWS)
     live = keras.Sequential([keras.Input((4,)), layer := keras.layers.Dense(2)])
-    layer.call = lambda x: 2 * x @ layer.kernel.value
+    layer.call = lambda x, training=None: 2 * x @ layer.kernel.value
     with pytest.raises(nx.InputError, match="its conversion differs"):
         nx.predict(live, ROWS)
 

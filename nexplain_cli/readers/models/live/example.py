@@ -1,6 +1,7 @@
 """The data that came with a live model, in the user's own form."""
 
 import os
+import re
 import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -13,6 +14,8 @@ from nexplain_cli.core.names import NameIndex
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import InputError
 from nexplain_cli.readers.tables.frames import by_columns
+
+KERAS_PREAMBLE = "Exception encountered when calling"
 
 
 class UsageError(InputError):
@@ -96,4 +99,6 @@ def cause_of(error: BaseException) -> str:
     """In a line. An exporter's own message is advice, and that of the error behind it is the cause."""
     while error.__cause__ is not None:
         error = error.__cause__
-    return f"{type(error).__name__}: {(str(error).strip().splitlines() or [''])[0][:240]}"
+    lines = (line.strip() for line in re.sub(r"\x1b\[\d*m", "", str(error)).splitlines())
+    first = next((line for line in lines if line and not line.startswith(KERAS_PREAMBLE)), "")
+    return f"{type(error).__name__}: {first[:240]}"
