@@ -204,3 +204,15 @@ def test_shapley_values_are_the_default_and_the_result_says_what_it_explained(fu
     result = function(lambda rows: rows[:, 0] * rows[:, 1], ARRAY, target=0)
     assert (result.method, result.settings["black_box"]) == ("shapley", True)
     assert "is a black box" in result._repr_html_()
+
+
+def test_a_report_a_gate_and_a_comparison_use_shapley_values(tmp_path):
+    def risk(rows):
+        return rows[:, 0] * rows[:, 1]
+
+    report = nx.report(risk, ARRAY, tmp_path / "page.html", train=ARRAY)
+    assert "black box" in report.left_out["Nearest training rows"] and "shapley" in (tmp_path / "page.html").read_text()
+    (gate := tmp_path / "gate.yaml").write_text("explain: {method: shapley, target: 0}\nchecks: [completeness]")
+    assert nx.check(gate, risk, ARRAY)
+    (result,) = nx.evaluate(risk, ARRAY, compare=lambda rows: -risk(rows), target=0).results
+    assert (result["method"], result["correlation"]) == ("shapley", pytest.approx(-1))

@@ -333,3 +333,14 @@ def test_notices_stay_with_the_result_and_are_shown():
     result = nx.explain(RENTS, FLATS.assign(heating=FLATS.heating.str.upper()))
     (notice,) = (each for each in result[:2].notices if FLATS.heating.dropna().iloc[0].upper() in each)
     assert html.escape(notice) in result._repr_html_()
+
+
+def test_pictures_and_tables_name_rows_by_the_frames_index():
+    flats = FLATS.set_axis([f"flat <{n}>" for n in range(len(FLATS))])
+    result = nx.explain(RENTS, flats, reasons=2)
+    figure = result[3].plot()
+    assert any("flat <3>" in each.get_text() for each in figure.findobj(lambda part: hasattr(part, "get_text")))
+    reasons = "; ".join(each.get("text") or each["feature"] for each in result.reasons[3])
+    for page in (result._repr_html_(), result[3]._repr_html_()):
+        assert "flat &lt;3&gt;" in page and html.escape(reasons) in page and reasons
+    assert "flat &lt;1&gt;" in nx.example_importance(RENTS, flats[1:2], FLATS)._repr_html_()

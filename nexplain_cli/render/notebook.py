@@ -14,6 +14,7 @@ from nexplain_cli.render.spans import largest_score, scored_texts
 from nexplain_cli.render.tables.waterfall import FEATURES_SHOWN, explained, largest_first, raw_value
 
 MOST_LINES, MOST_COLUMNS = 10, 16
+ROUNDING = 1e-13  # of the largest score
 TINTS = {True: "213,94,0", False: "0,114,178"}  # as in the plots
 NO_FORMULAS = "tex2jax_ignore mathjax_ignore"  # or two $ in users' text would make one
 
@@ -51,6 +52,14 @@ def _tinted(text: str, score: float, largest: float) -> Markup:
     return Markup(f'<span style="background:{colour};padding:1px" title="{score:+.4g}">{escape(text)}</span>')
 
 
+def _score(score: float, largest: float) -> Markup:
+    return _tinted(f"{score:+.4g}" if abs(score) > ROUNDING * largest else "0", score, largest)
+
+
+def _reasons(reasons: Sequence[Mapping[str, Any]]) -> str:
+    return "; ".join(each.get("text") or each["feature"] for each in reasons) or "none"
+
+
 def attribution_html(result: Attributions, index: Any, order: Sequence[int], notices: Sequence[str]) -> str:
     """`index` labels the row numbers, if the data had one, and `order` is that of the features in the data."""
     notes = [*(each.message for each in result.warnings), *notices]
@@ -66,13 +75,15 @@ def attribution_html(result: Attributions, index: Any, order: Sequence[int], not
     columns: dict[str, Any] = {"": rows if index is None else index[result.rows], "target": result.targets}
     columns |= {"value": result.values, "base": result.bases}
     first = result.take(slice(MOST_LINES))
+    if first.reasons is not None:
+        columns["reasons"] = [_reasons(each) for each in first.reasons]
     if result.metadata.has_parts:
         columns[f"by {result.settings['parts']}"] = [_parts(first, n) for n in range(len(first))]
     else:
         largest = float(abs(first.scores).max())
         for feature in order:
             name = result.features[feature]
-            cells = (_tinted(f"{score:+.4g}", score, largest) for score in first.scores[:, feature].tolist())
+            cells = (_score(score, largest) for score in first.scores[:, feature].tolist())
             columns[name + " " * (name in columns)] = list(cells) if len(columns) < MOST_COLUMNS else []
     return html_table(repr(result).strip("<>"), columns, notes)
 
@@ -85,10 +96,11 @@ def _one(row: Attributions, notes: list[str]) -> str:
     columns: dict[str, Any] = {row.settings.get("parts", "feature"): [names[n] for n in shown]}
     if row.row_parts is None:
         columns["value"] = [raw_value(row, n) for n in first]
-    columns["score"] = [_tinted(f"{scores[n]:+.4g}", scores[n], abs(scores).max()) for n in first]
+    columns["score"] = [_score(scores[n], abs(scores).max()) for n in first]
     title = f"{row_title(row.rows[0], None if row.ids is None else row.ids[0])}: {explained(row)}"
     ends = f"From a base of {number(float(row.bases[0]))} to {number(float(row.values[0]))}."
-    return html_table(title, columns, [ends, *notes], FEATURES_SHOWN)
+    reasons = [f"Reasons: {_reasons(each)}." for each in row.reasons or ()]
+    return html_table(title, columns, [ends, *reasons, *notes], FEATURES_SHOWN)
 
 
 def _parts(rows: Attributions, index: int) -> Markup:

@@ -116,7 +116,8 @@ class Evaluator:
         models = self._context.model, comparable(self._context.model, self._context.other_model(self._given["compare"]))
         self._allow([*SCORING_FEATURES, *(FINDERS if self._train else ())], "Example methods need --train.")
         results, settings = [], {"task": models[0].task}
-        for method in self._given["method"] or ["integrated-gradients", "knn"][: 1 + bool(self._train)]:
+        usual = ["shapley"] if any(model.is_black_box for model in models) else ["integrated-gradients", "knn"]
+        for method in self._given["method"] or usual[: 1 + bool(self._train)]:
             correlation = Correlation()
             if method in SCORING_FEATURES:
                 first, second = (self._explainer(method, model) for model in models)

@@ -55,4 +55,6 @@ def evaluate(
     ) as context:  # fmt: skip
         if train is None and (train_labels is not None or context.options["checkpoint"]):
             raise InputError("`train_labels` and `checkpoints` serve the example methods. Give `train` too.")
+        if train is None and (views is not None or train_views is not None):
+            raise InputError("`views` and `train_views` serve the example methods. Give `train` too.")
         return delivered(Evaluation, Evaluator(context).measure(), context)

@@ -35,6 +35,8 @@ class Cases:
         self._seeker = self._counterfactual_finder(train or rows, target)
         if train is None:
             self.left_out["Nearest training rows"] = "No training rows were given (--train)."
+        elif context.model.is_black_box:
+            self._train, self.left_out["Nearest training rows"] = None, "A black box has no layer to compare rows in."
 
     def _counterfactual_finder(self, reference: RowStore, target: str) -> CounterfactualFinder | None:
         model, given = self._context.model, self._context.options

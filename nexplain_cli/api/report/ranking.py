@@ -6,7 +6,7 @@ from functools import cache
 from nexplain_cli.api.context.baselines import baselines_for
 from nexplain_cli.api.context.context import Context
 from nexplain_cli.api.context.input import Input
-from nexplain_cli.api.feature_importance import feature_request
+from nexplain_cli.api.feature_importance import feature_request, usual_method
 from nexplain_cli.api.reasons import with_reasons
 from nexplain_cli.api.report import choosing
 from nexplain_cli.choices import REPORT_METHODS
@@ -37,12 +37,12 @@ class Explainers:
             request = feature_request({**given, **target, "method": method}, has_labels=False)
             return feature_explainer(model, request, baselines, source.changed)
 
-        method = choose("method", given["method"] or REPORT_METHODS[0], REPORT_METHODS)
+        method = choose("method", given["method"] or usual_method(model), REPORT_METHODS)
         self.for_cases = explainer(method)
         self.target = self.for_cases.target.name
         if self.for_cases.target.count > 1:
             raise InputError("a report explains one target. Name it with --target.")
-        is_slow = len(rows) > _affordable(self.for_cases) and given["method"] is None
+        is_slow = len(rows) > _affordable(self.for_cases) and given["method"] is None and not model.is_black_box
         self._for_all = explainer("deeplift" if is_slow else method)
         self._rows = choosing.at_most(rows, _affordable(self._for_all), given["seed"])
         self._for_all.refuse_if_too_costly(len(self._rows), lambda: next(iter(self._rows)))

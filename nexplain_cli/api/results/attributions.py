@@ -83,7 +83,7 @@ class Attributions(core.Attributions, Result):
         def draw() -> "Figure":
             from nexplain_cli.render.plots.attributions import Sample, attribution_figure
 
-            (sample := Sample()).add(self)
+            (sample := Sample()).add(self._named())
             return attribution_figure(sample, totals, checked("top", top), summary, kind)
 
         return picture(draw)
@@ -102,7 +102,14 @@ class Attributions(core.Attributions, Result):
 
     def _repr_html_(self) -> str:
         order = [] if self.metadata.has_parts else self._as_in_data()[0]
-        return attribution_html(self, self.origin.index, order, self.notices)
+        return attribution_html(self._named(), self.origin.index, order, self.notices)
+
+    def _named(self) -> "Attributions":
+        """With the frame's index as ids for the eye, where it says more than the rows' numbers."""
+        if self.ids is not None or (index := self.origin.index) is None:
+            return self
+        labels = np.array(list(map(str, index[self.rows])), object)
+        return self if labels.tolist() == list(map(str, self.rows)) else replace(self, ids=labels)
 
     def _totals(self, ranks: bool = True) -> Totals:
         """Without `ranks`, the rows need not have the same targets."""

@@ -48,6 +48,19 @@ class Counterfactuals(counterfactuals.Counterfactuals, Result):
 
     origin: Origin = Origin()  # noqa: RUF009
     _formats = ("json", "jsonl", "csv")
+    _shown = (
+        "row",
+        "id",
+        "goal",
+        "found",
+        "counterfactual",
+        "feature",
+        "from",
+        "to",
+        "prediction",
+        "probability",
+        "optimal",
+    )
 
     def __repr__(self) -> str:
         found = sum(row.found for row in self.explanations)

@@ -70,6 +70,7 @@ class Result(ABC):
     origin: Origin
     warnings: Sequence[Diagnostic]
     _formats: ClassVar[tuple[str, ...]] = ("json", "jsonl", "csv", "parquet")
+    _shown: ClassVar[tuple[str, ...]] = ()  # the columns in Jupyter, where all would be too many
 
     @abstractmethod
     def _flat(self) -> Frame: ...
@@ -109,7 +110,11 @@ class Result(ABC):
 
     def _repr_html_(self) -> str:
         notes = [*(each.message for each in self.warnings), *self.notices]
-        return html_table(repr(self).strip("<>"), self._flat().columns(), notes)
+        columns = self._flat().columns()
+        if "row" in columns and self.origin.index is not None:
+            columns["row"] = self.origin.index[np.asarray(columns["row"], int)]
+        shown = {key: columns[key] for key in self._shown or columns if key in columns}
+        return html_table(repr(self).strip("<>"), shown, notes)
 
 
 def picture(draw: Callable[[], "Figure"]) -> "Picture":
