@@ -1,79 +1,83 @@
-"""The MNIST experiments of Crabbé and van der Schaar (ICML 2022), at small scale and through the command line."""
+"""The MNIST autoencoders of Crabbé and van der Schaar (ICML 2022), at small scale.
+
+python benchmarks/label_free.py [train] [masking] [examples] [agreement]
+"""
 
 import itertools
-import json
-import subprocess
-import sys
-import tempfile
+from functools import cache, partial
 from pathlib import Path
-from typing import Any
 
 import mnist
+import numpy as np
 import torch
+from label_free_common import exported, print_masking, print_similarity, run, trained
+from scipy.spatial.distance import cdist
 from torch import Tensor, nn
 
-EPOCHS, QUERIES = 30, 200
+import nexplain_cli as nx
+
+EPOCHS, QUERIES, SEARCHED = 30, 200, 1000
+CORRUPTIONS = {
+    "reconstruction": torch.clone,
+    "denoising": lambda images: images + 0.3 * torch.randn_like(images),
+    "inpainting": lambda images: images * (torch.rand_like(images) > 0.2),
+}
 
 
-def with_noise(images: Tensor) -> Tensor:
-    return images + 0.3 * torch.randn_like(images)
+def data(part: slice) -> tuple[Tensor, Tensor]:
+    pixels, labels = mnist.load()
+    return pixels[part].view(-1, 1, 28, 28), labels[part]
 
 
-def with_holes(images: Tensor) -> Tensor:
-    return images * (torch.rand_like(images) > 0.2)
-
-
-def train_all(folder: Path, images: Tensor, labels: Tensor) -> dict[str, Path]:
+@cache
+def train() -> dict[str, Path]:
     """Each task's encoder, and the whole denoising autoencoder."""
-    paths = {}
-    corruptions = {"reconstruction": torch.clone, "denoising": with_noise, "inpainting": with_holes}
-    for seed, task in enumerate([*corruptions, "classification"]):
-        encoder = mnist.conv_encoder(seed=seed)
-        if task in corruptions:
-            whole = mnist.fit(
-                nn.Sequential(encoder, mnist.conv_decoder()), images, images, EPOCHS, corrupt=corruptions[task]
-            )
-        else:
-            whole = mnist.fit(nn.Sequential(encoder, nn.Linear(4, 10)), images, labels, EPOCHS)
-        paths[task] = mnist.export(encoder, folder / f"{task}.onnx")
+    paths, (images, labels) = {}, data(slice(mnist.TRAINING_ROWS))
+    for seed, task in enumerate([*CORRUPTIONS, "classification"]):
+        encoder, rebuilds = mnist.conv_encoder(seed=seed), task in CORRUPTIONS
+        fit = partial(mnist.fit, inputs=images, targets=images if rebuilds else labels, epochs=EPOCHS)
+        whole = nn.Sequential(encoder, mnist.conv_decoder() if rebuilds else nn.Linear(4, 10))
+        trained(task, whole, partial(fit, corrupt=CORRUPTIONS.get(task, torch.clone)))
+        paths[task] = exported(task, encoder, images)
         if task == "denoising":
-            mnist.export(whole, folder / "autoencoder.onnx")
+            paths["autoencoder"] = exported("autoencoder", whole, images)
     return paths
 
 
-def evaluate(*arguments: Any) -> list[dict[str, Any]]:
-    command = [sys.executable, "-m", "nexplain_cli", "evaluate", "--label", "digit", "--format", "json", *arguments]
-    return json.loads(subprocess.run(list(map(str, command)), stdout=subprocess.PIPE, check=True).stdout)["results"]
+def masking() -> None:
+    rows, methods = data(slice(-QUERIES, None))[0].numpy(), ["integrated-gradients", "gradient-shap", "saliency"]
+    print_masking("Masking", nx.evaluate(train()["autoencoder"], rows, method=methods))
 
 
-def methods(*names: str) -> list[str]:
-    return [word for name in names for word in ("--method", name)]
+def examples() -> None:
+    (rows, labels), (others, their_labels) = data(slice(-QUERIES, None)), data(slice(mnist.TRAINING_ROWS))
+    tables = {"train": others.numpy(), "labels": labels.numpy(), "train_labels": their_labels.numpy()}
+    print_similarity("Similarity rate", nx.evaluate(train()["autoencoder"], rows.numpy(), **tables))
 
 
-def main(folder: Path) -> None:
-    pixels, labels = mnist.load()
-    images, split = pixels.view(-1, 1, 28, 28), mnist.TRAINING_ROWS
-    encoders = train_all(folder, images[:split], labels[:split])
-    rows = ["--input", mnist.write_rows(folder / "test.csv", images[-QUERIES:], labels[-QUERIES:])]
-    train = ["--train", mnist.write_rows(folder / "train.csv", images[:split], labels[:split])]
-    autoencoder = ["--weights", folder / "autoencoder.onnx"]
-
-    print(f"| Masking | 5% | 10% | 20% | 50% | Random-weights control |\n{'|---' * 6}|")
-    for result in evaluate(*autoencoder, *rows, *methods("integrated-gradients", "gradient-shap", "saliency")):
-        control = "" if result["random_weights"] is None else f"{result['random_weights']:.2f}"
-        print(f"| {result['method']} | {' | '.join(f'{shift:.2f}' for shift in result['shifts'][:4])} | {control} |")
-
-    print("\n| Similarity rate | Most important | Least important |\n|---|---|---|")
-    for result in evaluate(*autoencoder, *rows, *train):
-        print(f"| {result['method']} | {result['most']:.2f} | {result['least']:.2f} |", flush=True)
-
-    print("\n| Agreement | Features | Examples |\n|---|---|---|")
-    for first, second in itertools.combinations(encoders, 2):
-        results = evaluate("--weights", encoders[first], "--compare", encoders[second], *rows, *train)
-        features, examples = (result["correlation"] for result in results)
-        print(f"| {first}, {second} | {features:.2f} | {examples:.2f} |", flush=True)
+def agreement() -> None:
+    """By the protocol of `evaluate --compare`, and by that of the authors' code, on the same weights."""
+    rows, others = data(slice(-QUERIES, None))[0].numpy(), data(slice(mnist.TRAINING_ROWS))[0].numpy()
+    encoders = {task: nx.load_model(path) for task, path in train().items() if task != "autoencoder"}
+    pairs = [*itertools.combinations(encoders, 2), ("untrained", "another")]
+    for seed, name in enumerate(pairs[-1], len(encoders)):
+        encoders[name] = nx.load_model(exported(name, mnist.conv_encoder(seed=seed).eval(), torch.tensor(rows)))
+    scores = {task: nx.feature_importance(model, rows[:50]).scores.ravel() for task, model in encoders.items()}
+    nearness = {
+        task: 1 / cdist(*(nx.predict(model, 255 * each) for each in (rows, others[:SEARCHED])), "sqeuclidean").ravel()
+        for task, model in encoders.items()
+    }
+    print(f"\n| Agreement | Signed | Absolute | knn | knn, {SEARCHED:,} rows | 1/d², 0-255 |\n{'|---' * 6}|")
+    for first, second in pairs:
+        compared = partial(nx.evaluate, encoders[first], rows, compare=encoders[second], method="knn")
+        figures = [
+            np.corrcoef(scores[first], scores[second])[0, 1],
+            np.corrcoef(abs(scores[first]), abs(scores[second]))[0, 1],
+            *(compared(train=some).results[0]["correlation"] for some in (others, others[:SEARCHED])),
+            np.corrcoef(nearness[first], nearness[second])[0, 1],
+        ]
+        print(f"| {first}, {second} | {' | '.join(f'{figure:.2f}' for figure in figures)} |", flush=True)
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as scratch:
-        main(Path(scratch))
+    run(train, masking, examples, agreement)

@@ -116,14 +116,17 @@ class Slow:
 
         return minimize(objective, 0 * self.theta, jac=True, options={"gtol": 1e-8}).x
 
-    def assert_gives(self, expected, tolerance=1e-5, **options):
-        """`expected` is (all rows, training rows)."""
+    def results(self, **options):
+        """For all rows, and for the training rows against themselves."""
         options |= {"loss": self.loss.split()[-1], "parameters": "all", "top": "all"}
         options |= {"beta": BETA} if "elbo" in self.loss else {}
         pairs = {"views": VIEWS} if self.loss == "contrastive" else {}
         options |= {"train_views": VIEWS[2:], "temperature": TEMPERATURE} if pairs else {}
         found = nx.example_importance(self.model, ROWS, ROWS[2:], **pairs, **options)
-        own = nx.example_importance(self.model, None, ROWS[2:], **options)
+        return found, nx.example_importance(self.model, None, ROWS[2:], **options)
+
+    def assert_gives(self, expected, tolerance=1e-5, **options):
+        found, own = self.results(**options)
         allowed = tolerance * abs(expected).max()
         np.testing.assert_allclose(matrix(found), expected, atol=allowed, rtol=0)
         np.testing.assert_allclose(own.scores[:, 0], expected[2:].diagonal()[own.rows], atol=allowed, rtol=0)
@@ -151,6 +154,8 @@ def test_tracin_and_influence_with_every_solver(front, loss):
     for solver in ("exact", "cg"):
         slow.assert_gives(influence, method="influence", solver=solver, damping=DAMPING)
     slow.assert_gives(products / COUNT / 1e9, method="influence", solver="ekfac", damping=1e9)
+    approximate = matrix(slow.results(method="influence", solver="ekfac", damping=DAMPING)[0])
+    assert np.corrcoef(approximate.ravel(), influence.ravel())[0, 1] > 0.8
 
 
 @fronts
