@@ -58,6 +58,7 @@ VECTOR_CASES = [
     op("Gelu", "x", approximate="tanh"),
     op("Split", TANH, axis=1, num_outputs=2, outputs=2),
     op("Split", TANH, [1, 3], axis=-1, outputs=2),
+    op("MatMul", "x", op("Split", weights(4, 5), [2, 3], axis=1, outputs=2)),
     op("Gather", TANH, [[3, 0], [1, -2]], axis=1),
     op("Mul", op("Unsqueeze", "x", [1]), op("Unsqueeze", TANH, [-1])),
     op("Expand", op("Unsqueeze", TANH, [1]), op("Concat", BATCH, [3, 1], axis=0)),

@@ -90,7 +90,7 @@ def _precision(torch: Any, module: Any) -> Any:
 
 def _accepted(torch: Any, module: Any, arrays: list[Array]) -> tuple[Any, ...]:
     """Some rows, at least two, in the first form that the module runs on: a batch or one row, and floats or indices."""
-    errors = []
+    errors, mixing = [], []
     alone = [[each[None] for each in arrays]] if arrays[0].ndim < 2 else []
     many = [arrays, [each[:, None] if each.ndim == 1 else each[None] for each in arrays]] * all(a.ndim for a in arrays)
     batches = alone + many if len(arrays) == 1 else many + alone  # several vectors are more likely columns
@@ -104,16 +104,32 @@ def _accepted(torch: Any, module: Any, arrays: list[Array]) -> tuple[Any, ...]:
         indices = [each.long() if (each == each.long()).all() else each for each in floats]
         for inputs in [floats, indices] if len(given) == 1 else [mixed, floats, indices]:
             try:
-                if any(each.ndim and len(each) == len(places) for each in _outputs(torch, module, inputs)):
+                if not any(each.ndim and len(each) == len(places) for each in _outputs(torch, module, inputs)):
+                    errors.append("it gives no tensor with a line for each row")
+                elif _mixes_rows(torch, module, inputs):  # such as the steps of one sequence, taken for a batch
+                    mixing.append(tuple(inputs))
+                else:
                     return tuple(inputs)
-                errors.append("it gives no tensor with a line for each row")
             except Exception as error:  # the module's own
                 errors.append(cause_of(error))
+    if mixing:
+        return mixing[0]  # the reader names the layer
     shapes = listed(list(each.shape) for each in arrays)
     raise UsageError(
         f"it does not run on data of shape {shapes} ({errors[0] if errors else 'there are no rows'}). "
         "Give rows as the module takes them, with a tuple for several arguments."
     )
+
+
+def _mixes_rows(torch: Any, module: Any, inputs: list[Any]) -> bool:
+    """Whether the last row's outputs depend on the other rows."""
+
+    def last(batch: list[Any]) -> list[Any]:
+        torch.default_generator.manual_seed(0)
+        return [each[-1].double() for each in _outputs(torch, module, batch) if each.ndim]
+
+    pairs = zip(last(inputs), last([each[-1:].expand_as(each) for each in inputs]), strict=True)
+    return not all(torch.allclose(one, other, 1e-3, 1e-5, equal_nan=True) for one, other in pairs)
 
 
 def _outputs(torch: Any, module: Any, inputs: Any) -> list[Any]:
@@ -143,7 +159,7 @@ def _exported(torch: Any, module: Any, inputs: tuple[Any, ...], path: Path) -> P
         "opset_version": OPSET,
     }
     try:
-        with suppress(Exception), warnings.catch_warnings():
+        with suppress(Exception), warnings.catch_warnings(), _without_defaults(module, len(rows)):
             warnings.filterwarnings("error", category=torch.jit.TracerWarning)
             warnings.filterwarnings("ignore", category=torch.jit.TracerWarning, module=r"torch\.(?!jit)")
             torch.onnx.export(module, rows, str(path), dynamo=False, **options)
@@ -152,6 +168,20 @@ def _exported(torch: Any, module: Any, inputs: tuple[Any, ...], path: Path) -> P
     except Exception as error:  # the exporter passes on whatever went wrong inside
         raise InputError(f"PyTorch could not export it ({cause_of(error)}).") from error
     return path
+
+
+@contextmanager
+def _without_defaults(module: Any, given: int) -> Iterator[None]:
+    """The tracer would make a tensor of each default, such as `is_causal=False`."""
+    if len(arguments_of(module)) <= given:
+        yield
+        return
+    forward = module.forward
+    module.forward = lambda *inputs: forward(*inputs)
+    try:
+        yield
+    finally:
+        module.forward = forward
 
 
 def _compare(torch: Any, module: Any, model: Model, inputs: tuple[Any, ...]) -> None:

@@ -38,14 +38,26 @@ def slice_(node: Node) -> Flow:
     return flow
 
 
-def split(node: Node) -> list[Flow]:
+def split(node: Node) -> list[Flow] | list[Constant]:
+    if isinstance(whole := node.input(0), Constant):  # such as attention's packed weights
+        axis = full_axis(node.integer("axis", 0), whole.array.ndim)
+        node.context.spend(whole.array.size)
+        both = (
+            [each.take(np.array(run, np.intp), axis) for run in _runs(node, each.shape[axis])]
+            for each in (whole.array, whole.second)
+        )
+        return [Constant.of(first, second) for first, second in zip(*both, strict=True)]
     flow, (axis,) = across(node.operand(), [node.integer("axis", 0)])
-    size, count = flow.shape[axis], len(node.outputs)
+    return [sliced(node, flow, axis, run) for run in _runs(node, flow.shape[axis])]
+
+
+def _runs(node: Node, size: int) -> list[range]:
+    count = len(node.outputs)
     each = -(-size // count)
     sizes = node.integers("split", [each] * (count - 1) + [size - each * (count - 1)], 1)
     if len(sizes) != count or sum(sizes) != size or min(sizes) < 0 or node.integer("num_outputs", count) != count:
         raise malformed(f"it cannot split {size} values into {sizes[:8]}")
-    return [sliced(node, flow, axis, range(end - n, end)) for n, end in zip(sizes, accumulate(sizes), strict=True)]
+    return [range(end - n, end) for n, end in zip(sizes, accumulate(sizes), strict=True)]
 
 
 def picked(node: Node, flow: Flow, axis: int, indices: Sequence[int]) -> Flow:
