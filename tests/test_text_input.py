@@ -168,3 +168,18 @@ def test_a_fixed_length_survives_convert(tmp_path):
     path, texts = REVIEWS, ["The plot was dull.", "superb " * 40]
     own, copy = (nx.contrib(model, texts) for model in (path, nx.convert(path, tmp_path / "copy.yaml")[0]))
     assert own.parts == copy.parts
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        "Reviews, March\n\nid,text\n1,good\n2,\n3,dull\n",
+        "sep=;\nid;Text\n1;good\n2;\n3;dull\n",
+        "id,text\n,\n1,good\n   \n2,\n3,dull\n,\n",
+    ],
+)
+def test_titles_and_empty_rows_are_no_texts(write, table):
+    rows = write("x.csv", table)
+    np.testing.assert_array_equal(nx.predict(LOADED, rows), nx.predict(LOADED, ["good", "", "dull"]))
+    rows = write("x.csv", table + "4,one;two,three;four\n")
+    nexplain("predict", *MODEL, "--input", rows).refused(f"line {table.count(chr(10)) + 1}: has 3 cells")

@@ -13,6 +13,7 @@ from nexplain_cli.core.names import NameIndex
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.errors import InputError, counted, reading
 from nexplain_cli.readers.tables.columns import TableOptions
+from nexplain_cli.readers.tables.csv.shape import LINES_SEARCHED
 from nexplain_cli.readers.tables.csv.text_lines import TextLines
 from nexplain_cli.readers.tables.in_memory import as_texts, group_texts
 from nexplain_cli.readers.tables.table import Table
@@ -23,7 +24,7 @@ OF_LINES = ("", ".txt")  # the endings of files that need not be tables
 
 
 class TextFile(Table):
-    """No line is taken for a title, a comment or a total, since any of them may be a text."""
+    """No line below the header is taken for a comment or a total, since any of them may be a text."""
 
     _cells: Iterator[list[str]]
 
@@ -31,27 +32,32 @@ class TextFile(Table):
         super().__init__(name, layout)
         self._file = file
         with reading(name):
-            self._text = self._text = text = TextLines(
-                file, options.encoding or "utf-8"
-            )  # kept, or it would close the file
+            self._text = text = TextLines(file, options.encoding or "utf-8")  # kept, or it would close the file
             if not (start := text.block()):
                 raise InputError("has no rows. Give at least one text.")
             lines = chain(start, chain.from_iterable(iter(text.block, [])))
-            mark, header = self._first_line(start[0], options)
-            is_named = (bool(options.texts) or layout.medium == "image") and all(
-                map(NameIndex(header).matches, layout.columns)
-            )
-            if is_named or Path(name).suffix.lower() not in OF_LINES:
+            is_table = Path(name).suffix.lower() not in OF_LINES
+            top = self._header_line(start, options) if is_table and options.header is not False else 0
+            mark, header = self._as_header(start[top], options)
+            if is_table or ((options.texts or layout.medium == "image") and self._has_the_names(header)):
                 self.columns = text_columns(header, layout, options)
-                skipped = int(options.header is not False)
-                self._cells = islice(self._records(lines, mark, len(header)), skipped, None)
+                skipped = top + (options.header is not False)
+                self._cells = self._records(islice(lines, skipped, None), skipped, mark, len(header))
             elif len(layout.columns) > 1:
                 raise InputError("has one text on a line, but --text-column names a pair. Give a table with both.")
             else:
                 self.columns, self._cells, skipped = bare_columns(layout), ([line] for line in lines), 0
         self._estimate = size and round((len(start) - skipped) * size / min(size, len("\n".join(start).encode()) + 1))
 
-    def _first_line(self, line: str, options: TableOptions) -> tuple[str, list[str]]:
+    def _header_line(self, lines: Sequence[str], options: TableOptions) -> int:
+        """The first with the wanted names. What is above it is a title."""
+        headers = (self._as_header(line, options)[1] for line in lines[:LINES_SEARCHED])
+        return next((place for place, header in enumerate(headers) if self._has_the_names(header)), 0)
+
+    def _has_the_names(self, header: list[str]) -> bool:
+        return all(map(NameIndex(header).matches, self._layout.columns))
+
+    def _as_header(self, line: str, options: TableOptions) -> tuple[str, list[str]]:
         """The delimiter under which it has most of the wanted names, and those that it then gives the columns."""
         marks = [options.delimiter] if options.delimiter else DELIMITERS
         splits = {mark: next(csv.reader([line[: csv.field_size_limit()]], delimiter=mark), []) for mark in marks}
@@ -65,10 +71,12 @@ class TextFile(Table):
         best = max(splits, key=merit)
         return best, [cell.strip() for cell in splits[best]]
 
-    def _records(self, lines: Iterator[str], mark: str, width: int) -> Iterator[list[str]]:
-        reader, line = csv.reader((each + "\n" for each in lines), delimiter=mark, strict=True), 1
+    def _records(self, lines: Iterator[str], above: int, mark: str, width: int) -> Iterator[list[str]]:
+        reader, line = csv.reader((each + "\n" for each in lines), delimiter=mark, strict=True), above + 1
         try:
             for cells in reader:
+                if width > 1 and not "".join(cells).strip():
+                    cells = []  # an empty row, as spreadsheets save it
                 if cells and len(cells) != width:
                     raise InputError(
                         f"line {line}: has {counted(len(cells), 'cell')}, but the table has {width:,}. "
@@ -76,7 +84,7 @@ class TextFile(Table):
                     )
                 if cells:
                     yield cells
-                line = reader.line_num + 1
+                line = above + reader.line_num + 1
         except csv.Error as error:
             if "field limit" in str(error):
                 raise InputError(
