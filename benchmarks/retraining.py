@@ -21,7 +21,7 @@ import nexplain_cli as nx
 
 SIDE, QUERIES, WEIGHT_DECAY = 14, 100, 1e-3
 REFITS, HALVES, SEEDS = 500, 50, 3
-DAMPINGS = (1e-4, 1e-3, 1e-2, 1e-1, 1)
+DAMPINGS = (1e-4, 1e-3, 1e-2, 1e-1, 1, "auto")
 RUNS = [
     *(
         {"method": "influence", "solver": solver, "damping": damping}
@@ -31,6 +31,7 @@ RUNS = [
     *({"method": "leave-one-out", "solver": "exact", "damping": damping, "refit_steps": 1} for damping in (1e-3, 1e-2)),
     {"method": "influence", "solver": "cg", "damping": 1e-2},
     {"method": "tracin"},
+    {"method": "margin"},
 ]
 
 pixels, labels = mnist.load(SIDE)

@@ -14,13 +14,14 @@ def found(slow, model=None, itself=False, **options):
 
 
 @pytest.mark.parametrize("head", ["softmax", "sigmoid", "identity"])
-def test_auto_damping_is_the_mean_curvature_that_a_row_adds(head):
+def test_auto_damping_follows_the_largest_eigenvalue(head):
     slow = Slow(3, head)
-    damping = np.trace(slow.hessians(), axis1=1, axis2=2).mean()
+    damping = found(slow, damping="auto").settings["damping"]
+    assert damping == pytest.approx(20 * np.linalg.norm(slow.hessians().sum(axis=0), 2) / 12, rel=0.05)
     hessian = slow.hessians().sum(axis=0) + damping * np.eye(len(slow.theta))
     expected = slow.gradients @ np.linalg.solve(hessian, slow.gradients[2:].T) / 12
     slow.assert_gives(expected, method="influence", damping="auto")
-    assert found(slow, damping="auto", solver="ekfac").settings["damping"] == pytest.approx(damping / 20)
+    assert found(slow, damping="auto", solver="ekfac").settings["damping"] == pytest.approx(damping / 10)
     refits = {"method": "leave-one-out", "solver": "ekfac"}  # which stands for cg
     assert found(slow, damping="auto", **refits).settings["damping"] == pytest.approx(damping)
 

@@ -118,6 +118,8 @@ def test_every_example_method_runs_and_the_solvers_agree(name):
     np.testing.assert_allclose(
         scores(method="influence", solver="cg", damping=0.5), exact, atol=1e-5 * abs(exact).max()
     )
+    exact = scores(method="margin", solver="exact", damping=0.5)
+    np.testing.assert_allclose(scores(method="margin", solver="cg", damping=0.5), exact, atol=1e-5 * abs(exact).max())
     # With a huge damping H is λI, which ties the three loss-based methods together.
     tracin = scores(method="tracin") / 12e8
     for options in ({"method": "influence", "solver": "ekfac"}, {"method": "leave-one-out"}):

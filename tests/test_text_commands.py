@@ -58,7 +58,7 @@ def test_the_nearest_texts_are_those_of_a_plain_search(model, states):
     assert (rebuilt.relative_errors <= found.relative_errors + 1e-12).all()
 
 
-@pytest.mark.parametrize("method", ["influence", "leave-one-out", "tracin"])
+@pytest.mark.parametrize("method", ["influence", "leave-one-out", "margin", "tracin"])
 @pytest.mark.parametrize("queries", [QUERIES, None])
 def test_the_head_scores_as_the_last_layer_of_a_padded_model_does(tmp_path, model, method, queries):
     options = {"method": method, "train_labels": LABELS}

@@ -11,6 +11,7 @@ from nexplain_cli.methods.examples.loss.contrast import paired
 from nexplain_cli.methods.examples.loss.finder import LossFinder
 from nexplain_cli.methods.examples.loss.influence import Influence
 from nexplain_cli.methods.examples.loss.leave_one_out import LeaveOneOut
+from nexplain_cli.methods.examples.loss.margin import Margin
 from nexplain_cli.methods.examples.loss.objective import with_task_of_loss
 from nexplain_cli.methods.examples.loss.tracin import TracIn
 from nexplain_cli.methods.examples.representation.knn import Knn
@@ -23,6 +24,7 @@ FINDERS: dict[str, type[Finder]] = {
     "influence": Influence,
     "leave-one-out": LeaveOneOut,
     "tracin": TracIn,
+    "margin": Margin,
 }
 
 

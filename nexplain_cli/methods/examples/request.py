@@ -23,7 +23,7 @@ from nexplain_cli.methods.plausibility import unseen_warnings
 MOST_PAIRS_HELD = 2_000_000
 LEAST_TEMPERATURE = 1e-4
 PASSES_PER_BLOCK = ("searching", "scoring training rows")  # the stages that every block of queries repeats
-BY_LOSS = ("influence", "leave-one-out", "tracin")
+BY_LOSS = ("influence", "leave-one-out", "margin", "tracin")
 # The methods that each option means something to.
 USED_BY = {
     "neighbors": ("knn",),
@@ -32,10 +32,10 @@ USED_BY = {
     **dict.fromkeys(("loss", "beta", "temperature", "views", "train_views"), BY_LOSS),
     "parameters": BY_LOSS,
     "order": BY_LOSS,
-    "damping": BY_LOSS[:2],
-    "solver": BY_LOSS[:2],
+    "damping": BY_LOSS[:3],
+    "solver": BY_LOSS[:3],
     "refit_steps": ("leave-one-out",),
-    "checkpoints": ("influence", "tracin"),
+    "checkpoints": ("influence", "margin", "tracin"),
     "learning_rates": ("tracin",),
 }
 

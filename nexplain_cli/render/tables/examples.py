@@ -14,6 +14,10 @@ MEANINGS = {
 }
 BY_LOSS = "A positive score means that the example helps: without it, this row's loss would be higher."
 AGAINST_ITSELF = "A high score means that a row rests on itself, as wrong labels and outliers do."
+OF_MARGINS = {
+    False: "A positive score means that the example helps: without it, this row's label would lead by less.",
+    True: "A high score means that the other rows, and the model, speak against a row's label.",
+}
 LONGEST_TEXT = 200
 UNSHOWN = ("task", "seed", "estimate", "parameter_count")
 
@@ -50,6 +54,8 @@ def example_table(blocks: Iterable[ExampleScores], most_rows: int, screen: Scree
 
 
 def meaning_of(found: ExampleScores) -> str:
+    if found.method == "margin":
+        return OF_MARGINS[found.against_itself]
     return AGAINST_ITSELF if found.against_itself else MEANINGS.get(found.method, BY_LOSS)
 
 

@@ -1,6 +1,7 @@
 """`influence`: (1/N) ∇L(z)ᵀ H⁻¹ ∇L(zⁿ) (Koh and Liang, 2017), with the Gauss-Newton H."""
 
 from collections.abc import Iterator
+from typing import Literal
 
 import numpy as np
 
@@ -10,10 +11,11 @@ from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.methods.examples.loss.finder import LossFinder
+from nexplain_cli.methods.examples.loss.jacobian import Factors
 from nexplain_cli.methods.examples.loss.objective import Batch
 from nexplain_cli.methods.examples.request import ExampleOptions
-from nexplain_cli.methods.examples.solvers.curvature import Curvature
-from nexplain_cli.methods.examples.solvers.solver import DEFAULT_DAMPING, Solver
+from nexplain_cli.methods.examples.solvers.curvature import Curvature, Fitted
+from nexplain_cli.methods.examples.solvers.solver import AUTO_DAMPING, DEFAULT_DAMPING, Solver
 from nexplain_cli.methods.parallel import in_parallel
 
 MOST_VALUES_SOLVED = 16_000_000
@@ -23,12 +25,13 @@ SCORE_TO_LOSS = 3
 
 class Influence(LossFinder):
     cheaper = "Use --solver ekfac, --parameters last, fewer --rows, or --method tracin."
+    default_damping: float | Literal["auto"] = DEFAULT_DAMPING
 
     def __init__(self, model: Model, train: RowStore, request: ExampleOptions) -> None:
         super().__init__(model, train, request)
-        given = request.damping or DEFAULT_DAMPING
+        given = request.damping or self.default_damping
         self.curvature = Curvature(
-            self.objective, len(train), DEFAULT_DAMPING if given == "auto" else given, request.progress
+            self.fitted(), len(train), DEFAULT_DAMPING if given == "auto" else given, request.progress
         )
         self.solver = Solver(self.curvature, request.solver, request.seed)
         self.settings |= {
@@ -41,6 +44,12 @@ class Influence(LossFinder):
             self.settings["curvature"] = "mse"
             self.notices.append("mae has no curvature, so that of mse stands in for it.")
 
+    def fitted(self) -> Fitted:
+        return self.objective
+
+    def query_gradients(self, queries: Rows) -> list[Factors]:
+        return self.objective.batch(queries, self.request.names[0]).gradients()
+
     def seconds(self, queries: int | None) -> float:
         if queries is None and self.solver.name == "ekfac":
             return self.solver.seconds(1) + self.curvature.seconds_per_product()
@@ -52,7 +61,7 @@ class Influence(LossFinder):
 
     def scores(self, queries: Rows) -> Iterator[tuple[Array, Array]]:
         self.prepare()
-        solved, in_basis = self.solver.for_products(self.objective.batch(queries, self.request.names[0]).gradients())
+        solved, in_basis = self.solver.for_products(self.query_gradients(queries))
         self.report()
 
         def score(batch: Batch) -> tuple[Array, Array]:
@@ -79,7 +88,7 @@ class Influence(LossFinder):
     def prepare(self) -> None:
         """What takes a pass over the rows, and so waits until the run has not been refused."""
         if self.settings["damping"] == "auto":
-            self.solver.choose_damping(self.settings["solver"])
+            self.curvature.choose_damping(AUTO_DAMPING[self.settings["solver"]], self.request.seed)
             self.settings["damping"] = self.curvature.damping
 
     def report(self) -> None:

@@ -67,7 +67,7 @@ class Jacobian:
     """J, the derivative of a block of rows' outputs in θ."""
 
     def __init__(self, theta: Theta, trace: Trace) -> None:
-        self._theta, self.trace = theta, trace
+        self._theta, self.trace, self.outputs = theta, trace, trace.output
         self._patches = [view.patches(trace.step(ref).inputs[0]) for ref, view in theta.views]
 
     def __len__(self) -> int:

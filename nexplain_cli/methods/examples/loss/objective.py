@@ -37,7 +37,7 @@ class Batch(NamedTuple):
 
     @property
     def outputs(self) -> Array:
-        return self.jacobian.trace.output
+        return self.jacobian.outputs
 
     def losses(self) -> Array:
         return self.loss.value(self.outputs, self.targets)
@@ -89,6 +89,7 @@ class Objective:
         # A pass through unrolled layers spends its time on their number, unless it takes many rows.
         blocks = 4 if model.graph is model.written else max(4, blocks_for(self.theta.network))
         self.block_size = max(1, blocks * BLOCK_VALUES // self.theta.row_cost)
+        self.outputs = self.theta.network.output_size
         if rebuilds:
             refuse_raw_reconstruction(model, next(iter(train)).take(slice(self.block_size)))
         elif not self.is_label_free:

@@ -1,25 +1,39 @@
 """H = (1/N) Σ JᵀSJ + λI over the training rows, as an operator; and conjugate gradients for it."""
 
 from collections.abc import Callable, Iterator
+from typing import Protocol
 
 import numpy as np
 
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.methods.blocks import chunks
 from nexplain_cli.methods.cost import Progress
-from nexplain_cli.methods.examples.loss.jacobian import Factors
-from nexplain_cli.methods.examples.loss.objective import Batch, Objective
-from nexplain_cli.methods.parallel import in_parallel
+from nexplain_cli.methods.examples.loss.objective import Batch
+from nexplain_cli.methods.examples.loss.theta import Theta
+from nexplain_cli.methods.loss import Loss
 
 MOST_VALUES_KEPT = 16_000_000
-MOST_PROBES = 16  # with more outputs than this, as many random mixtures stand in for them
+POWER_STEPS = 15  # enough for the first digit
+
+
+class Fitted(Protocol):
+    """A loss of the training rows' outputs, of which each row has `outputs`."""
+
+    @property
+    def theta(self) -> Theta: ...
+    @property
+    def dtype(self) -> type: ...
+    @property
+    def loss(self) -> Loss: ...
+    @property
+    def outputs(self) -> int: ...
+    def training_batches(self) -> Iterator[Batch]: ...
 
 
 class Curvature:
-    def __init__(self, objective: Objective, count: int, damping: float, progress: Progress) -> None:
+    def __init__(self, objective: Fitted, count: int, damping: float, progress: Progress) -> None:
         self.objective, self.count, self.damping, self.progress = objective, count, damping, progress
-        self.theta = objective.theta
-        self.outputs = self.theta.network.output_size
+        self.theta, self.outputs = objective.theta, objective.outputs
         self._kept: list[Batch] | None = None
 
     def batches(self, stage: str | None = None) -> Iterator[Batch]:
@@ -39,26 +53,24 @@ class Curvature:
                 result[part] += batch.jacobian.pull(moves / self.count)
         return result
 
-    def trace(self, seed: int) -> float:
-        """Without the damping."""
+    def choose_damping(self, share: float, seed: int) -> None:
+        """That share of H's largest eigenvalue for each row, before any solving. Without curvature, it stays.
 
-        def squares(batch: Batch) -> float:
-            return sum(float(part.squares().sum()) for factors in probed(batch, seed) for part in factors)
-
-        return sum(in_parallel(squares, self.batches("choosing the damping"))) / self.count
+        Gradient descent's rate is bounded by that eigenvalue, its steps grow with the rows, and it leaves unfitted
+        the directions below 1 / (rate × steps).
+        """
+        given, self.damping, dtype = self.damping, 0.0, self.objective.dtype
+        vector: Array = np.random.default_rng(seed).normal(size=(1, self.theta.size)).astype(dtype)
+        for step in range(POWER_STEPS):
+            self.progress("choosing the damping", step, POWER_STEPS)
+            product = self.times(vector)
+            largest = float(np.vdot(vector, product) / np.vdot(vector, vector))
+            vector = product / abs(product).max()
+        damping = share * largest / self.count
+        self.damping = damping if np.finfo(dtype).tiny < damping < np.inf else given
 
     def seconds_per_product(self) -> float:
         return 3 * self.count * self.theta.network.seconds_per_row
-
-
-def probed(batch: Batch, seed: int) -> Iterator[list[Factors]]:
-    """Gradients whose outer products add up to each row's JᵀSJ; with many outputs, on average."""
-    if batch.outputs.shape[1] <= MOST_PROBES:
-        return map(batch.jacobian.factors, batch.curvature_seeds())
-    generator = np.random.default_rng([seed, int(batch.places[0])])
-    choices = np.array([-1, 1], batch.outputs.dtype) / MOST_PROBES**0.5
-    mixtures = (generator.choice(choices, batch.outputs.shape) for _ in range(MOST_PROBES))
-    return (batch.jacobian.factors(batch.loss.root_times(batch.outputs, mixture)) for mixture in mixtures)
 
 
 def conjugate_gradients(

@@ -11,17 +11,12 @@ from nexplain_cli.errors import InputError, choose
 from nexplain_cli.methods.blocks import chunks
 from nexplain_cli.methods.examples.loss.jacobian import Factors, explicit
 from nexplain_cli.methods.examples.solvers import exact
-from nexplain_cli.methods.examples.solvers.curvature import (
-    MOST_PROBES,
-    Curvature,
-    conjugate_gradients,
-    relative_residuals,
-)
-from nexplain_cli.methods.examples.solvers.ekfac import Ekfac
+from nexplain_cli.methods.examples.solvers.curvature import Curvature, conjugate_gradients, relative_residuals
+from nexplain_cli.methods.examples.solvers.ekfac import MOST_PROBES, Ekfac
 
 DEFAULT_DAMPING = 0.01  # docs/example-importance.md has the measurements behind this
-# Of the curvature that one row adds to H. EK-FAC spreads each row's over more directions, which damps by itself.
-AUTO_DAMPING = {"exact": 1.0, "cg": 1.0, "ekfac": 0.05}
+# Shares for `Curvature.choose_damping`. EK-FAC smears each row's curvature, which damps by itself.
+AUTO_DAMPING = {"exact": 20, "cg": 20, "ekfac": 2}
 AFFORDABLE_SECONDS = 30
 TOLERANCE = 1e-6
 MOST_STEPS = 1000
@@ -33,7 +28,7 @@ class Solver:
     """`residual` is the largest measured so far: on every vector for cg, and on the first few otherwise."""
 
     def __init__(self, curvature: Curvature, name: str | None, seed: int) -> None:
-        self._curvature, self._seed = curvature, seed
+        self.curvature, self._seed = curvature, seed
         self.name = choose("solver", name or "auto", ["auto", "exact", "ekfac", "cg"])
         size = exact.dimension(curvature)
         if self.name == "auto":
@@ -53,14 +48,7 @@ class Solver:
 
     @cached_property
     def precondition(self) -> Callable[[Array], Array]:
-        return exact.exact_inverse(self._curvature) if self.name == "exact" else Ekfac(self._curvature, self._seed)
-
-    def choose_damping(self, name: str) -> None:
-        """`--damping auto` for the solver of this name, before any solving. A curvature of 0 keeps the default."""
-        curvature = self._curvature
-        damping = AUTO_DAMPING[name] * curvature.trace(self._seed) / curvature.count
-        if np.finfo(curvature.objective.dtype).tiny < damping < np.inf:
-            curvature.damping = damping
+        return exact.exact_inverse(self.curvature) if self.name == "exact" else Ekfac(self.curvature, self._seed)
 
     @property
     def trouble(self) -> str | None:
@@ -72,7 +60,7 @@ class Solver:
         )
 
     def seconds(self, vectors: int) -> float:
-        curvature = self._curvature
+        curvature = self.curvature
         if self.name == "exact":
             return exact.seconds(curvature) + vectors * exact.dimension(curvature) ** 2 / 2e10
         shapes = [view.shape for _, view in curvature.theta.views]
@@ -104,7 +92,7 @@ class Solver:
         """gᵀH⁻¹g for each row."""
         if ekfac := self._ekfac(gradients):
             return ekfac.quadratic(gradients)
-        parts = chunks(len(gradients[0]), self._curvature.theta.size, blocks=8)
+        parts = chunks(len(gradients[0]), self.curvature.theta.size, blocks=8)
         vectors = (explicit(each.take(part) for each in gradients) for part in parts)
         return np.concatenate([np.vecdot(some, self.solve(some)) for some in vectors])
 
@@ -125,16 +113,16 @@ class Solver:
         # Unit length keeps the gradient of a row that the model is sure of from underflowing when squared.
         sizes = np.maximum(abs(vectors).max(axis=1, keepdims=True), np.finfo(vectors.dtype).tiny)
         solutions = conjugate_gradients(
-            lambda directions, _: self._curvature.times(directions),
+            lambda directions, _: self.curvature.times(directions),
             self.precondition,
             vectors / sizes,
             self.tolerance / 10,
             MOST_STEPS,
-            lambda step: self._curvature.progress("conjugate gradient steps", step, None),
+            lambda step: self.curvature.progress("conjugate gradient steps", step, None),
         )
         self.residual = max(self.residual or 0.0, self._measure(solutions, vectors / sizes))
         return solutions * sizes
 
     def _measure(self, solutions: Array, vectors: Array) -> float:
-        residuals = relative_residuals(vectors - self._curvature.times(solutions), vectors, self.precondition)
+        residuals = relative_residuals(vectors - self.curvature.times(solutions), vectors, self.precondition)
         return float(np.nan_to_num(residuals, nan=np.finfo(residuals.dtype).max).max())

@@ -1,0 +1,126 @@
+import numpy as np
+import pytest
+from helpers import SAMPLES, nexplain, sample
+from networks import model_of
+from scipy.optimize import brentq
+from scipy.special import expit, logsumexp, softmax
+from scipy.stats import spearmanr
+from sklearn.datasets import load_digits
+from sklearn.linear_model import LogisticRegression
+from sklearn.neural_network import MLPClassifier
+from test_examples_by_loss import WINE, matrix
+
+import nexplain_cli as nx
+from nexplain_cli.methods.examples.loss import objective
+
+CURVES = {"relu": lambda sums: np.maximum(sums, 0), "tanh": np.tanh}
+
+
+class ByHand:
+    """The definitions, for one hidden layer. The first two rows are queries, and the model is sure of most rows."""
+
+    def __init__(self, activation, classes, count):
+        random, curve = np.random.default_rng(count), CURVES[activation]
+        self.rows = random.normal(size=(count + 2, 4))
+        first, second = random.normal(size=(5, 6)), 300 * random.normal(size=(7, classes))
+        head = "softmax" if classes > 1 else "sigmoid"
+        self.model = model_of([(first[:-1], first[-1], activation), (second[:-1], second[-1], head)])
+        inputs = np.column_stack([self.rows, np.ones(count + 2)])
+        sums = inputs @ first
+        hidden = np.column_stack([curve(sums), np.ones(count + 2)])
+        logits = np.pad(hidden @ second, [(0, 0), (classes == 1, 0)])
+        self.labels = (logits.argmax(axis=1) + (np.arange(count + 2) % 9 == 0)) % logits.shape[1]
+        own = np.eye(logits.shape[1])[self.labels]
+        rivals = logits - 1e9 * own
+        margins = (logits * own).sum(axis=1) - logsumexp(rivals, axis=1)
+        self.temperature = brentq(lambda each: expit(-abs(margins[2:]) / each).mean() - 0.025, 1, 1e5)
+        seeds = (own - softmax(rivals / self.temperature, axis=1))[:, -classes:]
+        reach = 1.75 * sums[2:].std(axis=0)
+        units = seeds @ second[:-1].T * (curve(sums + reach) - curve(sums - reach)) / (2 * reach)
+        parts = [inputs[:, :, None] * units[:, None], hidden[:, :, None] * seeds[:, None]]
+        self.gradients = np.hstack([part.reshape(count + 2, -1) for part in parts])
+        self.doubts = expit(-margins[2:] / self.temperature)
+
+    def found(self, itself=False, **options):
+        queries = {"data": None} if itself else {"data": self.rows[:2], "labels": self.labels[:2]}
+        options |= {"method": "margin", "train": self.rows[2:], "train_labels": self.labels[2:], "top": "all"}
+        return nx.example_importance(self.model, **queries, **options)
+
+
+@pytest.mark.parametrize(("solver", "count"), [("exact", 20), ("exact", 90), ("cg", 40)])
+@pytest.mark.parametrize(("activation", "classes"), [("relu", 3), ("tanh", 3), ("relu", 1)])
+def test_margin_is_its_definition(monkeypatch, activation, classes, solver, count):
+    monkeypatch.setattr(objective, "BLOCK_VALUES", 200)
+    slow = ByHand(activation, classes, count)
+    train, identity = slow.gradients[2:] / slow.temperature, np.eye(slow.gradients.shape[1])
+
+    found, curvature = slow.found(solver=solver), train.T * slow.doubts * (1 - slow.doubts) @ train / count
+    assert found.settings["margin_temperature"] == pytest.approx(slow.temperature)
+    assert found.settings["damping"] == pytest.approx(20 * np.linalg.norm(curvature, 2) / count, rel=0.1)
+    solved = np.linalg.solve(curvature + found.settings["damping"] * identity, train.T * slow.doubts)
+    expected = slow.gradients[:2] @ solved / count
+    np.testing.assert_allclose(matrix(found), expected, atol=1e-6 * abs(expected).max())
+
+    own = slow.found(itself=True, solver=solver, damping=0.03)
+    step = np.linalg.solve(2 * train.T @ train / count + 0.03 * identity, 2 * train.mean(axis=0))
+    np.testing.assert_allclose(own.scores[:, 0], (np.maximum(1 - train @ step, 0) + slow.doubts)[own.rows], atol=1e-5)
+    assert (found.converged, own.converged) == (True, True)
+
+
+def test_against_itself_ekfac_only_preconditions():
+    slow = ByHand("relu", 3, 40)
+    exact, other = (slow.found(itself=True, solver=solver) for solver in ("exact", "ekfac"))
+    assert other.settings["solver"] == "cg"
+    np.testing.assert_allclose(other.scores, exact.scores, atol=1e-5)
+
+
+def test_margin_predicts_refits_on_halves():
+    digits, random = load_digits(), np.random.default_rng(0)
+    some = random.permutation(np.flatnonzero(np.isin(digits.target, [3, 8])))[:220]
+    rows, labels = digits.data[some] / 16, (digits.target[some] == 8).astype(int)
+    halves = np.array([random.permutation(200) < 100 for _ in range(30)])
+
+    def fit(kept):
+        return LogisticRegression().fit(rows[20:][kept], labels[20:][kept])
+
+    margins = np.array([fit(half).decision_function(rows[:20]) * (2 * labels[:20] - 1) for half in halves])
+    whole = fit(slice(None))
+    model, options = model_of([(whole.coef_.T, whole.intercept_, "sigmoid")]), {"method": "margin", "top": "all"}
+    found = nx.example_importance(model, rows[:20], rows[20:], labels=labels[:20], train_labels=labels[20:], **options)
+    pairs = zip(matrix(found) @ halves.T, margins.T, strict=True)
+    assert np.mean([spearmanr(*pair).statistic for pair in pairs]) > 0.7
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_labels_that_the_network_has_learnt_by_heart_are_still_found():
+    digits = load_digits()
+    rows, labels = digits.data[:300] / 16, digits.target[:300].copy()
+    labels[:20] = (labels[:20] + np.random.default_rng(0).integers(1, 10, 20)) % 10
+    fit = MLPClassifier(40, learning_rate_init=0.02, max_iter=300, tol=0, random_state=0).fit(rows, labels)
+    assert fit.score(rows, labels) == 1
+    model = model_of(list(zip(fit.coefs_, fit.intercepts_, ["relu", "softmax"], strict=True)))
+    found = nx.example_importance(model, None, rows, train_labels=labels, method="margin", top="all")
+    by_margin, by_loss = ((order[:20] < 20).sum() for order in (found.rows, found.rows[np.argsort(-found.losses)]))
+    assert by_margin >= max(17, by_loss + 3)
+
+
+@pytest.mark.parametrize("weight", [0, 1e4])
+def test_a_model_that_is_blank_or_certain_has_finite_scores(weight):
+    model = model_of([([[1, 0]], None, "relu"), ([[-weight, weight], [1, 1]], [weight, 0], "softmax")])
+    rows, labels = [[-1], [0], [2], [3], [4]], [0, 0, 1, 1, 0]
+    for queries in (None, rows):
+        found = nx.example_importance(model, queries, rows, train_labels=labels, method="margin")
+        assert np.isfinite(found.scores).all()
+        assert found.converged
+
+
+def test_margin_needs_classes_and_cross_entropy():
+    diabetes = [*sample("diabetes"), "--train", SAMPLES / "diabetes/train.csv", "--label", "progression"]
+    for arguments in (diabetes, [*WINE, "--loss", "mse"]):
+        nexplain("example-importance", *arguments, "--method", "margin").refused("classifier", "--method influence")
+
+
+def test_the_table_says_what_the_scores_mean():
+    command = ["example-importance", *WINE, "--method", "margin", "--checkpoint", SAMPLES / "wine/model.yaml"]
+    assert "lead by less" in " ".join(nexplain(*command).out.split())
+    assert "speak against" in nexplain(*command, "--self").out
