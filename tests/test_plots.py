@@ -93,7 +93,7 @@ def test_the_curves_of_evaluate(plot):
         ),
         (
             ["example-importance", *sample("wine")[:2], *WINE_TRAIN, "--label", "cultivar", "--self"],
-            "rest on themselves",
+            "to look into",
         ),
         (["evaluate", *sample("wine"), *WINE_TRAIN, "--label", "cultivar", "--method", "knn"], "chance"),
         (["evaluate", *sample("wine"), "--compare", SAMPLES / "mislabelled/model.yaml"], "correlation"),

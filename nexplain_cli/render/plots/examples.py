@@ -58,11 +58,7 @@ def example_figure(
             examples = record["examples"][:most]
             values = train.take(np.array([example["row"] for example in examples])).values
             panels.append(Panel([record, *examples], np.vstack([query, values])))
-    title = (
-        f"Training rows that rest on themselves, by {found.method}"
-        if found.against_itself
-        else f"Training rows behind the result, by {found.method}"
-    )
+    title = f"Training rows {'to look into' if found.against_itself else 'behind the result'}, by {found.method}"
     title += f" (the first {len(records)} of {count:,} rows)" if len(records) < count else ""
     return panels_figure(panels, layout, classes_of, next(iter(train)).values, title, meaning_of(found))
 
