@@ -9,6 +9,7 @@ AGAINST_BASELINE = {
     "integrated-gradients": "integrated_gradients:INTEGRATED_GRADIENTS",
     "deeplift": "deeplift:DEEPLIFT",
     "shapley": "shapley:SHAPLEY",
+    "shapley-regression": "shapley_regression:SHAPLEY_REGRESSION",
     "gradient-shap": "gradient_shap:GRADIENT_SHAP",
     "occlusion": "occlusion:OCCLUSION",
     "saliency": "gradients:SALIENCY",

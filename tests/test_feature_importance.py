@@ -207,7 +207,7 @@ TARGETS = [
 def test_every_method_works_for_every_target(method, name, target):
     command = ["feature-importance", *sample(name), "--method", method, *target, "--rows", "0-1", "--baseline", "mean"]
     result = nexplain(*command, "--format", "json")
-    complete = method in ("integrated-gradients", "deeplift", "shapley")
+    complete = method in ("integrated-gradients", "deeplift", "shapley", "shapley-regression")
     assert (result.status, result.json["completeness"]["checked"]) == (0, complete)
     assert any(any(entry["scores"].values()) for entry in result.json["explanations"])
     assert max(map(len, nexplain(*command).out.splitlines())) <= 80

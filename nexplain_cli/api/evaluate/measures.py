@@ -69,7 +69,8 @@ class Evaluator:
         has_patches = isinstance(model.inputs, PixelInputs) and bool(model.inputs.parts)
         if "grad-cam" in self._given["method"] and not has_patches:
             raise InputError("grad-cam is ranked on the patches of an image. Give image files, or --parts patch.")
-        usual = [*METHODS, *["grad-cam"] * has_patches, *["contrib"] * bool(has_target)]
+        usual = [name for name in METHODS if name != "shapley-regression"]  # it estimates the same as shapley
+        usual += [*["grad-cam"] * has_patches, *["contrib"] * bool(has_target)]
         explainers = self._made(usual, lambda method: self._explainer(method, model))
         first = next(iter(explainers.values()))
         baselines, untrained = self._baselines(model), reinitialised(model, seed)

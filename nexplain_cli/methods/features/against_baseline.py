@@ -30,6 +30,7 @@ from nexplain_cli.methods.features.path_integral.segments import GOAL
 from nexplain_cli.methods.features.problem import Cut, Estimate, Problem, Setting
 from nexplain_cli.methods.features.sampling import draws_per_baseline
 from nexplain_cli.methods.features.shapley import SHAPLEY
+from nexplain_cli.methods.features.shapley_regression import SHAPLEY_REGRESSION
 from nexplain_cli.methods.features.stored_baseline import recorded
 from nexplain_cli.methods.features.targets import LABEL_FREE, Likeness, ReconstructionError
 from nexplain_cli.methods.plausibility import refuse_raw_reconstruction
@@ -40,11 +41,13 @@ METHODS = {
     "integrated-gradients": INTEGRATED_GRADIENTS,
     "deeplift": DEEPLIFT,
     "shapley": SHAPLEY,
+    "shapley-regression": SHAPLEY_REGRESSION,
     "gradient-shap": GRADIENT_SHAP,
     "occlusion": OCCLUSION,
     "saliency": SALIENCY,
     "input-x-gradient": INPUT_X_GRADIENT,
 }
+SAMPLED = (SHAPLEY, SHAPLEY_REGRESSION, GRADIENT_SHAP)
 TYPICAL_PARTS = 24
 KNOWN_BASES = 32
 BUDGET = (
@@ -78,7 +81,8 @@ class AgainstBaseline(FeatureImportance):
         self._known_bases: dict[bytes, Array] = {}
         self._samples = self._samples_for(self._setting)
         is_sampled = bool(self._samples) and self._method is not INTEGRATED_GRADIENTS
-        self._draws = draws_per_baseline(self._setting, self._samples) if is_sampled else 2
+        self._is_drawn = is_sampled and self._method is not SHAPLEY_REGRESSION  # whose fit cannot be split
+        self._draws = draws_per_baseline(self._setting, self._samples) if self._is_drawn else 2
         self.steps_per_row = len(baselines) * math.ceil(self._draws / 2)
         passes = self._method.passes(self._setting, self._samples)
         self.seconds_per_row = passes * target.count * network.seconds_per_row
@@ -107,7 +111,7 @@ class AgainstBaseline(FeatureImportance):
     def lightened(self, steps: int) -> tuple[Explainer, float]:
         draws = min(2 * steps, self._draws)
         baselines = self._baselines.first(2 * steps // draws)
-        samples = self._request.samples if self._method is INTEGRATED_GRADIENTS else draws * len(baselines)
+        samples = draws * len(baselines) if self._is_drawn else self._request.samples
         request = replace(self._request, samples=samples, stores_baseline=False)
         share = draws * len(baselines) / (self._draws * len(self._baselines))
         return AgainstBaseline(self.model, request, self.metadata.method, lambda: baselines), share
@@ -193,7 +197,7 @@ class AgainstBaseline(FeatureImportance):
         is_integral, count = self._method is INTEGRATED_GRADIENTS, problem.setting.partition.count
         nothing = Estimate(np.zeros((*problem.seeds.shape[:2], 0)), None, np.zeros(1) if is_integral else None)
         estimate = self._method.score(problem) if count else nothing
-        if problem.setting.has_parts and estimate.errors is None and self._method in (SHAPLEY, GRADIENT_SHAP):
+        if problem.setting.has_parts and estimate.errors is None and self._method in SAMPLED:
             return estimate._replace(errors=np.zeros_like(estimate.scores))
         return estimate
 

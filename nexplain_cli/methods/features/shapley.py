@@ -18,15 +18,15 @@ SECONDS_PER_ROW = 60.0  # of arithmetic by default, for the parts of a text or a
 
 def _is_enumerated(setting: Setting) -> bool:
     count = setting.partition.count
-    return count <= MOST_ENUMERATED and 2**count <= _affordable_passes(setting)
+    return count <= MOST_ENUMERATED and 2**count <= affordable_passes(setting)
 
 
-def _affordable_passes(setting: Setting) -> float:
+def affordable_passes(setting: Setting) -> float:
     return SECONDS_PER_ROW / setting.network.seconds_per_row if setting.has_parts else math.inf
 
 
 def _default_samples(setting: Setting) -> int | None:
-    pairs = _affordable_passes(setting) / (2 * max(1, setting.partition.count))
+    pairs = affordable_passes(setting) / (2 * max(1, setting.partition.count))
     return None if _is_enumerated(setting) else int(np.clip(pairs, 2, 128))
 
 
@@ -34,7 +34,7 @@ def _shapley(problem: Problem) -> Estimate:
     return _enumerated(problem) if _is_enumerated(problem.setting) else _sampled(problem)
 
 
-def _feature_steps(setting: Setting, moves: Array, features: Array) -> Array:
+def feature_steps(setting: Setting, moves: Array, features: Array) -> Array:
     """What each feature alone moves at the cut: (pairs, features, units)."""
     alone = moves[:, None, :] * (setting.partition.owners == features[:, None])
     return setting.cut.push(alone.reshape(-1, moves.shape[1])).reshape(len(moves), len(features), -1)
@@ -55,7 +55,7 @@ def _enumerated(problem: Problem) -> Estimate:
     members, weights = _coalitions(count, setting.dtype)
 
     def score(pairs: Pairs) -> Array:
-        steps = np.concatenate([_feature_steps(setting, pairs.moves, np.arange(count)), pairs.starts[:, None]], axis=1)
+        steps = np.concatenate([feature_steps(setting, pairs.moves, np.arange(count)), pairs.starts[:, None]], axis=1)
         seeds = problem.seeds[:, pairs.rows].transpose(1, 0, 2)
         worth = np.empty((len(steps), targets, len(members)))
         for part in chunks(len(members), len(steps) * rest.row_cost, 2 * blocks_for(rest)):
@@ -116,7 +116,7 @@ def _sampled(problem: Problem) -> Estimate:
             # A feature equal to its baseline adds exactly nothing, wherever it comes.
             if len(moved := np.flatnonzero(setting.partition.gather(abs(moves)))):
                 parts = chunks(len(moved), setting.cut.front.row_cost)
-                steps = np.concatenate([_feature_steps(setting, moves, moved[part])[0] for part in parts])
+                steps = np.concatenate([feature_steps(setting, moves, moved[part])[0] for part in parts])
                 orders = generator.permuted(np.tile(np.arange(len(moved)), (count, 1)), axis=1)
                 walk = row, steps, setting.cut.at(baseline[None]), np.concatenate([orders, orders[:, ::-1]])
                 scores[:, index][..., moved] = _with_opposites(gains(*walk))
