@@ -129,7 +129,7 @@ class WhatIf:
         warnings = [*self._rows.warnings, *result.warnings, *(() if found is None else found.warnings)]
         notes = [*result.metadata.notes, *([approximate(result.integral_error)] if result.integral_error else [])]
         return {
-            "explanation": next(explanation_records(result)),
+            "explanation": next(iter(explanation_records(result))),
             "original": [] if self._reads_images else layout.as_written(original.values)[0],
             "label": None if row.labels is None else ", ".join(row.labels[0]),
             **chart(result, question.method),

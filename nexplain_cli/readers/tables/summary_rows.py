@@ -51,7 +51,7 @@ class SummaryFinder:
         row, sums = row[self._numeric], np.asarray(self._sums)[self._numeric]
         means = np.asarray(self._sums / (self._count - self._gaps))[self._numeric]
         gaps = np.minimum(abs(row - sums), abs(row - means))
-        fits = gaps <= 0.5 + 1e-6 * abs(row)
+        fits = gaps <= np.where(np.round(row, 3) == row, 0.5, 5e-4) + 1e-6 * abs(row)  # counting digits is slow
         fits[fits] = gaps[fits] <= _last_digits(row[fits]) / 2 + 1e-6 * abs(row[fits])
         return fits
 

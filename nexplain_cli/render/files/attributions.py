@@ -1,7 +1,7 @@
 """Attributions as CSV, Parquet, JSON and JSON Lines, block by block."""
 
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import asdict
 from typing import Any
 
@@ -13,10 +13,11 @@ from nexplain_cli.core.results.pairs import pair_summary
 from nexplain_cli.core.results.totals import Totals
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import InputError
-from nexplain_cli.render.files.encoding import json_document, json_lines, records_of
+from nexplain_cli.render.files.encoding import json_document, json_lines
 from nexplain_cli.render.files.frames import FLAT_FORMATS, Frame, flat_file, flat_records, headings
 from nexplain_cli.render.files.parts import part_frame
 from nexplain_cli.render.files.reasons import reason_frame
+from nexplain_cli.render.files.records import Keyed, Records
 
 
 def attribution_file(
@@ -39,7 +40,7 @@ def attribution_file(
         return json_lines([records]) if form == "jsonl" else flat_records(records, form)
     if form in FLAT_FORMATS:
         return flat_file(map(attribution_frame, blocks), form)
-    batches = [_summary(totals)] if summary else map(explanation_records, blocks)
+    batches: Iterable[Iterable[Any]] = [_summary(totals)] if summary else map(explanation_records, blocks)
     if form == "jsonl":
         return json_lines(batches)
     known = digests()
@@ -91,17 +92,14 @@ def attribution_frame(block: Attributions) -> Frame:
     return Frame(headings(fixed, block.features, "feature."), [block.rows, block.ids, block.targets, numbers])
 
 
-def explanation_records(block: Attributions) -> Iterator[dict[str, Any]]:
-    def by_name(names: tuple[str, ...], matrix: Array | None) -> Iterable[Any] | None:
-        return None if matrix is None else (dict(zip(names, row, strict=True)) for row in matrix.tolist())
+def explanation_records(block: Attributions) -> Records:
+    def by_name(matrix: Array) -> Iterable[Any]:
+        return (dict(zip(block.features, row, strict=True)) for row in matrix.tolist())
 
     def by_pair(matrices: Array | None) -> Iterable[Any] | None:
-        names = block.features
-        return (
-            None
-            if matrices is None
-            else (dict(zip(names, by_name(names, each) or (), strict=True)) for each in matrices)
-        )
+        if matrices is None:
+            return None
+        return (dict(zip(block.features, by_name(each), strict=True)) for each in matrices)
 
     layout = block.metadata.layout
     columns = {
@@ -118,16 +116,20 @@ def explanation_records(block: Attributions) -> Iterator[dict[str, Any]]:
         "reasons": block.reasons,
     }
     if block.metadata.has_parts:
-        return records_of({**columns, "parts": block.parts})
+        return Records({**columns, "parts": block.parts})
+    levels = {
+        place: np.fromiter(map(category.text, block.inputs[:, place].tolist()), object)
+        for place, category in layout.categories.items()
+    }
     by_feature = {
-        "scores": by_name(block.features, block.scores),
-        "errors": by_name(block.features, block.errors),
+        "scores": Keyed(block.features, block.scores),
+        "errors": None if block.errors is None else Keyed(block.features, block.errors),
         "interactions": by_pair(block.interactions),
         "interaction_errors": by_pair(block.interaction_errors),
-        "inputs": (dict(zip(layout.columns, row, strict=True)) for row in layout.as_written(block.inputs)),
+        "inputs": Keyed(layout.columns, block.inputs, levels),
         "trace": None if block.traces is None else (list(map(_trace_record, layers)) for layers in block.traces),
     }
-    return records_of({**columns, **by_feature})
+    return Records({**columns, **by_feature})
 
 
 def _trace_record(layer: LayerTrace) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """CSV and JSON as bytes, at full precision."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -32,7 +33,13 @@ def records_of(columns: Mapping[str, Iterable[Any] | None]) -> Iterator[dict[str
 
 def json_lines(batches: Iterable[Iterable[Any]]) -> Iterator[bytes]:
     for batch in batches:
-        yield b"".join([to_json(item) + b"\n" for item in batch])
+        if items := _joined(batch, b"\n"):
+            yield from (items, b"\n")
+
+
+def _joined(batch: Iterable[Any], separator: bytes) -> bytes:
+    """`Records` have a quicker way of their own."""
+    return batch.joined(separator) if hasattr(batch, "joined") else separator.join(map(to_json, batch))
 
 
 def json_document(
@@ -41,8 +48,8 @@ def json_document(
     """`head`, a list under `key` with an item per line, then what is known only after the list."""
     opening = to_json({"schema": SCHEMA, **head, key: []})[:-2] + b"\n"
     for batch in batches:
-        if items := b",\n".join(map(to_json, batch)):
-            yield opening + items
+        if items := _joined(batch, b",\n"):
+            yield from (opening, items)
             opening = b",\n"
     rest = to_json(tail())[1:]
     yield (b"\n" if opening == b",\n" else opening) + b"]" + (b"" if rest == b"}" else b",") + rest + b"\n"
@@ -74,4 +81,8 @@ def _cells(column: Array) -> list[bytes]:
     data = orjson.dumps(np.ascontiguousarray(column), option=orjson.OPT_SERIALIZE_NUMPY)
     if hasattr(column, "mask"):  # its gaps hold NaN; naming np.ma would import it
         data = data.replace(b"null", b"")
-    return data[2:-2].split(b"],[") if column.ndim == 2 else data[1:-1].split(b",")
+    if column.ndim == 1:
+        return data[1:-1].split(b",")
+    # Twice as quick as `split`, which reads byte by byte.
+    ends = np.flatnonzero(np.frombuffer(data, np.uint8) == ord("]"))[:-1].tolist()
+    return [data[before + 3 : end] for before, end in pairwise([-1, *ends])]

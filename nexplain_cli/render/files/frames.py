@@ -40,6 +40,8 @@ class Frame(NamedTuple):
 def headings(fixed: Sequence[str], names: Sequence[str], prefix: str) -> list[str]:
     """A name that a fixed column also has, or `id`, gets `prefix` in front."""
     taken, header = {*fixed, "id"}, list(fixed)
+    if taken.isdisjoint(names):
+        return [*header, *names]
     for name in names:
         heading = name
         while heading in taken or (heading != name and heading in names):
@@ -50,8 +52,7 @@ def headings(fixed: Sequence[str], names: Sequence[str], prefix: str) -> list[st
 
 def flat_file(frames: Iterable[Frame], form: str) -> Iterator[bytes]:
     if form == "parquet":
-        arrow = import_extra("pyarrow", "parquet")
-        yield from _parquet(arrow.table(frame.columns()) for frame in frames)
+        yield from _parquet(map(_arrow_table, _groups(frames)))
         return
     for index, frame in enumerate(frames):
         if not index:
@@ -86,10 +87,10 @@ class _Sink(io.RawIOBase):
 def _parquet(tables: Iterable[Any]) -> Iterator[bytes]:
     arrow, parquet = (import_extra(module, "parquet") for module in ("pyarrow", "pyarrow.parquet"))
     sink, writer = _Sink(), None
-    for group in _groups(tables):
-        table = arrow.concat_tables(group)
-        texts = [field.name for field in table.schema if field.type == arrow.string()]
-        writer = writer or parquet.ParquetWriter(sink, table.schema, use_dictionary=texts)
+    for table in tables:
+        if writer is None:
+            texts = [field.name for field in table.schema if field.type == arrow.string()]
+            writer = parquet.ParquetWriter(sink, table.schema, use_dictionary=texts)
         writer.write_table(table)
         yield sink.drain()
     if writer:
@@ -97,13 +98,26 @@ def _parquet(tables: Iterable[Any]) -> Iterator[bytes]:
     yield sink.drain()
 
 
-def _groups(tables: Iterable[Any]) -> Iterator[list[Any]]:
-    """The writer keeps a note on every row group until the end, so they must be few."""
+def _groups(frames: Iterable[Frame]) -> Iterator[list[Frame]]:
+    """Each column of each row group costs time, and a note that the writer keeps until the end, so they must be few."""
     group, size = [], 0
-    for table in tables:
-        group.append(table)
-        if (size := size + table.nbytes) >= GROUP_BYTES:
+    for frame in frames:
+        group.append(frame)
+        if (size := size + sum(part.nbytes for part in frame.parts if part is not None)) >= GROUP_BYTES:
             yield group
             group, size = [], 0
     if group:
         yield group
+
+
+def _arrow_table(frames: Sequence[Frame]) -> Any:
+    arrow, columns = import_extra("pyarrow", "parquet"), []
+    for pieces in zip(*([part for part in frame.parts if part is not None] for frame in frames), strict=True):
+        if pieces[0].ndim == 1:
+            columns.append(arrow.chunked_array([arrow.array(piece) for piece in pieces]))
+        else:  # one array for all its columns, which are then cut from it without a copy
+            join = np.ma.hstack if any(map(np.ma.isMaskedArray, pieces)) else np.hstack
+            whole = arrow.array(join([piece.T for piece in pieces]).ravel())
+            count = len(whole) // pieces[0].shape[1]
+            columns += [whole.slice(start, count) for start in range(0, len(whole), count)]
+    return arrow.Table.from_arrays(columns, list(frames[0].header))

@@ -1,11 +1,14 @@
 """Predictions as CSV, Parquet, JSON and JSON Lines."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
+
+import numpy as np
 
 from nexplain_cli.core.results.predictions import Predictions
 from nexplain_cli.render.files.encoding import json_document, json_lines
 from nexplain_cli.render.files.frames import FLAT_FORMATS, Frame, flat_file, headings
+from nexplain_cli.render.files.records import Keyed, Records
 
 
 def prediction_file(blocks: Iterable[Predictions], form: str, tail: Callable[[], Mapping[str, Any]]) -> Iterable[bytes]:
@@ -22,11 +25,7 @@ def _frame(block: Predictions) -> Frame:
     return Frame(header, [block.rows.numbers, block.rows.ids, block.outputs])
 
 
-def prediction_records(block: Predictions) -> Iterator[dict[str, Any]]:
-    for index, (row, outputs) in enumerate(zip(block.rows.numbers.tolist(), block.outputs.tolist(), strict=True)):
-        record = {"row": row}
-        if block.rows.ids is not None:
-            record["id"] = block.rows.ids[index]
-        if block.classes is not None:
-            record["prediction"] = block.classes[index]
-        yield record | {"outputs": dict(zip(block.names, outputs, strict=True))}
+def prediction_records(block: Predictions) -> Records:
+    classes = None if block.classes is None else np.asarray(block.classes, object)
+    outputs = Keyed(tuple(block.names), block.outputs)
+    return Records({"row": block.rows.numbers, "id": block.rows.ids, "prediction": classes, "outputs": outputs})

@@ -1,5 +1,6 @@
 """A library's parser, for a block of CSV with nothing unusual in it."""
 
+import struct
 import warnings
 from collections.abc import Sequence
 
@@ -85,8 +86,11 @@ def _as_json(lines: list[str], width: int, has_gaps: bool) -> Array | None:
     text = f"[0,{f',{LINE_END},'.join(lines)},{LINE_END}]"
     text = _gaps_as("null", text, ",") if has_gaps else text
     try:
-        numbers = np.fromiter(orjson.loads(text), np.float64)[1:].reshape(len(lines), width + 1)
-    except (ValueError, TypeError):
+        cells = orjson.loads(text)
+        # Packing is twice as quick, but takes no null.
+        numbers = np.fromiter(cells, float) if has_gaps else np.frombuffer(struct.pack(f"{len(cells)}d", *cells))
+        numbers = numbers[1:].reshape(len(lines), width + 1)
+    except (ValueError, TypeError, struct.error):
         return None
     ends = numbers == LINE_END
     return numbers if ends[:, width].all() and np.count_nonzero(ends) == len(lines) else None
