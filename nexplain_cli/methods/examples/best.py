@@ -20,10 +20,10 @@ def without_rounding(keys: Array) -> Array:
 
 
 class Best:
-    """The lowest keys win, and ties go to the lower row. Rows must be offered in rising order."""
+    """The lowest keys win, and ties go to the lower row. With `in_order`, rows must be offered in rising order."""
 
-    def __init__(self, queries: int, count: int) -> None:
-        self._count = count
+    def __init__(self, queries: int, count: int, in_order: bool = True) -> None:
+        self._count, self._in_order = count, in_order
         self._keys = np.full((queries, count), np.inf)
         self._rows = np.full((queries, count), -1)
         self._scores = np.zeros((queries, count))
@@ -34,6 +34,11 @@ class Best:
     def bar(self) -> Array:
         """Per query, the key that a new row must beat."""
         return self._keys[:, -1]
+
+    def settled_bar(self) -> Array:
+        """Of every row offered so far, where `bar` may lag behind."""
+        self._merge()
+        return self.bar
 
     def offer(self, queries: Array, rows: Array, keys: Array, scores: Array) -> None:
         self._waiting.append((queries, rows, without_rounding(keys), scores))
@@ -61,10 +66,13 @@ class Best:
         owners = np.arange(len(self._keys)).repeat(self._count)
         held = owners, self._rows.ravel(), self._keys.ravel(), self._scores.ravel()
         queries, rows, keys, scores = map(np.concatenate, zip(held, *self._waiting, strict=True))
-        # A stable sort, and each query's rows came in rising order. Complex numbers sort by their real part first.
+        # A stable sort, so rows that came in order stay so. Complex numbers sort by their real part first.
         pairs = np.empty(len(keys), complex)
         pairs.real, pairs.imag = queries, keys
         order = np.argsort(pairs, kind="stable")
+        is_tied = pairs[order[1:]] == pairs[order[:-1]] if not self._in_order else np.False_
+        if is_tied.any():
+            order = order[np.lexsort((rows[order], np.append(0, np.cumsum(~is_tied))))]
         firsts = np.searchsorted(queries[order], np.arange(len(self._keys)))
         kept = order[firsts[:, None] + np.arange(self._count)]
         self._rows, self._keys, self._scores = rows[kept], keys[kept], scores[kept]

@@ -1,0 +1,54 @@
+"""Neighbours found cell by cell, against every distance measured."""
+
+import numpy as np
+import pytest
+
+from nexplain_cli.core.rows import Rows
+from nexplain_cli.methods.examples.representation import neighbours
+
+
+def clusters(random, count):
+    return random.normal(size=(count, 4)) + 20 * random.integers(0, 2, (count, 4))
+
+
+def grid(random, count):
+    """With many equal rows, and many equal distances."""
+    return random.integers(0, 5, (count, 3)).astype(float)
+
+
+def searched(queries, train, count):
+    return neighbours.nearest(queries, Rows(np.arange(len(train)), train).split(50), count)
+
+
+@pytest.fixture(autouse=True)
+def small(monkeypatch):
+    monkeypatch.setattr(neighbours, "FEWEST_PRUNED", 1)
+    monkeypatch.setattr(neighbours, "ROWS_AT_ONCE", 25)
+
+
+@pytest.mark.parametrize("count", [1, 7, 80])
+@pytest.mark.parametrize(("scale", "offset"), [(1, 0), (1, 1.7e9), (2.0**-700, 0), (2.0**700, 0)])
+@pytest.mark.parametrize("draw", [clusters, grid, lambda random, count: np.ones((count, 2))])
+def test_they_are_the_nearest_and_ties_go_to_the_lower_row(draw, scale, offset, count, monkeypatch):
+    monkeypatch.setattr(neighbours, "MOST_VISITED", 2)
+    random = np.random.default_rng(count)
+    queries, train = draw(random, 30) + offset, draw(random, 900) + offset
+    train = train[np.argsort(train[:, 0])] if count == 7 else train
+    distances = np.linalg.norm(queries[:, None] - train, axis=2)
+    with np.errstate(all="ignore"):
+        rows, found = searched(queries * scale, train * scale, count)
+    assert rows.tolist() == np.argsort(distances, axis=1, kind="stable")[:, :count].tolist()
+    np.testing.assert_allclose(found / scale, np.sort(distances, axis=1)[:, :count], rtol=1e-12)
+
+
+def test_most_pairs_of_clustered_rows_are_never_looked_at(monkeypatch):
+    pairs, sieve = [], neighbours._Sieve.candidates
+
+    def counted(self, values, some, *rest):
+        pairs.append(len(values) * len(some))
+        return sieve(self, values, some, *rest)
+
+    monkeypatch.setattr(neighbours._Sieve, "candidates", counted)
+    random = np.random.default_rng(0)
+    searched(clusters(random, 30), clusters(random, 3000), 1)
+    assert sum(pairs) < 0.25 * 30 * 3000
