@@ -2,6 +2,7 @@
 
 import copy
 import logging
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -121,8 +122,29 @@ def simplex(folder: Path) -> Contest:
     )
 
 
-def neighbours(folder: Path) -> Contest:
-    queries, train = np.split(np.random.default_rng(0).standard_normal((201_000, 32), np.float32), [1000])
+def noise() -> list[np.ndarray]:
+    """With no clusters, so that no row can be passed over."""
+    return np.split(np.random.default_rng(0).standard_normal((201_000, 32), np.float32), [1000])
+
+
+def representations() -> list[np.ndarray]:
+    """A classifier's last hidden layer, on digits moved by up to three pixels. The queries are other digits."""
+    (pixels, labels), network = mnist.load(), mnist.mlp(784, 64, 32, 10)
+    shifts = [(down, right) for down in range(-3, 4) for right in range(-3, 4)]
+
+    def moved(rows: Tensor, shift: tuple[int, int]) -> Tensor:
+        return rows.view(-1, 28, 28).roll(shift, (1, 2)).flatten(1)
+
+    def jitter(batch: Tensor) -> Tensor:
+        return moved(batch, shifts[torch.randint(len(shifts), ())])
+
+    body = mnist.fit(network, pixels[:4000], labels[:4000], epochs=30, corrupt=jitter)[:-1].requires_grad_(False)
+    train = torch.cat([body(moved(pixels[:4000], shift)) for shift in [*shifts, (0, 4)]])
+    return [body(pixels[4000:]).numpy(), train[torch.randperm(len(train))].numpy()]
+
+
+def neighbours(points: Callable[[], list[np.ndarray]], folder: Path) -> Contest:
+    queries, train = points()
     index = faiss.IndexFlatL2(32)
     index.add(train)
 
@@ -139,5 +161,8 @@ JOBS = [
     Job("TracIn, 100 × 4,500 rows, 784-128-64-10; Captum TracInCP", 50, tracin),
     Job("EK-FAC influence, the same; Kronfluence", 12, ekfac),
     Job("SimplEx, 100 × 4,500 rows, 16 units; 1,000 Adam steps", 20, simplex),
-    Job("Exact neighbours, 1,000 × 200,000 rows, 32 units; faiss IndexFlatL2", 1, neighbours),
+    Job(
+        "Exact neighbours, 1,000 × 200,000 digits, 32 units; faiss IndexFlatL2", 2, partial(neighbours, representations)
+    ),
+    Job("Exact neighbours among Gaussian noise, the same", 1, partial(neighbours, noise)),
 ]
