@@ -2,7 +2,7 @@
 
 import subprocess
 import sys
-from functools import partial
+import time
 from itertools import pairwise
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -11,9 +11,9 @@ import numpy as np
 import orjson
 import pyarrow as arrow
 from pyarrow import csv, parquet
-from timing import best_times
 
 FORMATS = ("csv", "json", "jsonl", "parquet")
+ROUNDS = 3
 SHAPES = {(200_000, 30): (128, 64, 1), (2000, 3000): (64, 1)}
 
 
@@ -35,8 +35,14 @@ def line(rows: int, features: int, widths: tuple[int, ...], folder: Path) -> str
     table = arrow.table(list(random.standard_normal((features, rows), np.float32)), names)
     csv.write_csv(table, folder / "x.csv")
     command = [sys.executable, "-m", "nexplain_cli", "contrib", "--weights", "m.npz", "--input", "x.csv", "--output"]
-    run = partial(subprocess.run, cwd=folder, check=True, capture_output=True)
-    times = [each.seconds for each in best_times([partial(run, [*command, f"out.{form}"]) for form in FORMATS])]
+
+    def seconds(output: Path) -> float:
+        output.unlink(missing_ok=True)
+        started = time.perf_counter()
+        subprocess.run([*command, output], cwd=folder, check=True, capture_output=True)
+        return time.perf_counter() - started
+
+    times = np.min([[seconds(folder / f"out.{form}") for form in FORMATS] for _ in range(ROUNDS)], axis=0)
     expected, *others = (scores_in(folder / f"out.{form}", names) for form in FORMATS)
     assert all(np.array_equal(expected, other) for other in others)
     return f"| {rows:,} × {features:,} | {times[0]:.2f} s | {' | '.join(f'{t / times[0]:.2f}×' for t in times[1:])} |"

@@ -82,6 +82,14 @@ def test_a_single_logit_says_which_class_its_reasons_are_for(write):
     assert nx.contrib(model, [1, 1], reasons=1, target="no").reasons[0][0]["feature"] == "x2"
 
 
+def test_wording_that_would_serve_every_class_gets_a_notice(write):
+    model = write("m.yaml", f"from: {sample('wine')[1]}\nwording: {{alcohol: Too strong}}")
+    for target, is_noticed in ((None, True), ("all", True), (0, False)):
+        notices = []
+        nx.contrib(model, sample("wine")[3], rows=0, reasons=1, target=target, notify=notices.append)
+        assert any("suits one class" in notice for notice in notices) == is_noticed
+
+
 def test_words_are_reasons_too():
     result = nx.contrib(sample("reviews")[1], ["a wonderful film"], reasons=1)
     assert result.reasons[0][0]["feature"] == max(result.parts[0], key=lambda part: part["score"])["text"]

@@ -1,5 +1,6 @@
 """The program in its own process, with its streams closed, redirected or cut off, and under signals."""
 
+import errno
 import os
 import shlex
 import signal
@@ -8,9 +9,13 @@ import sys
 import time
 from contextlib import contextmanager
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from helpers import COMMAND, ROOT, SAMPLES, nexplain
+
+from nexplain_cli.errors import InputError
+from nexplain_cli.render.destination import is_on_disk, write_behind, writing
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="needs a POSIX shell and signals")
 
@@ -196,3 +201,15 @@ def test_ctrl_c_during_start_up(module):
     """
     done = subprocess.run([sys.executable, "-c", script, "predict", *RUN], capture_output=True)
     assert (done.returncode, done.stderr) == (130, b"")
+
+
+@pytest.mark.parametrize("count", [1, 20])
+def test_a_write_that_fails_in_the_background_keeps_the_old_file(write, count):
+    def fail(chunk):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    path = Path(write("out.csv", "old"))
+    with pytest.raises(InputError, match="No space"), writing(path) as file:
+        assert is_on_disk(file)
+        write_behind(SimpleNamespace(write=fail), [b"new"] * count)
+    assert path.read_text() == "old" and not list(path.parent.glob(".*.part"))

@@ -26,6 +26,11 @@ def with_reasons(context: Context, explainer: Explainer) -> Metadata:
         )
     layout = metadata.layout
     wording = {} if metadata.has_parts else layout.wording
+    has_classes = model.task == "classifier" and not model.head.is_binary
+    if wording and has_classes and metadata.settings["target"] in ("predicted", "all"):
+        context.notify(
+            "the model file's 'wording' suits one class, but these reasons are for several. Name it with --target."
+        )
     if wording and (others := [name for name in layout.reported if name not in wording]):
         context.notify(f"the model file has no 'wording' for {listed(others, 5)}, so as reasons they have no text.")
     return replace(metadata, settings={**metadata.settings, "reasons": int(most)})

@@ -6,6 +6,7 @@ import os
 import re
 import shutil
 import sys
+from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -14,7 +15,7 @@ from typing import BinaryIO
 from nexplain_cli.errors import InputError
 from nexplain_cli.render.streams import Outlet, open_descriptor, unwritable
 
-MOST_LINKS = 40
+MOST_LINKS, CHUNKS_BEHIND = 40, 4
 _partial_files: set[Path] = set()
 
 
@@ -60,6 +61,25 @@ def writing(path: Path | None) -> Iterator[BinaryIO]:
                 yield replacement
     except OSError as error:
         raise unwritable(path or "standard output", error) from None
+
+
+def write_behind(file: BinaryIO, chunks: Iterable[bytes]) -> None:
+    """In another thread, while the next chunks are made. For a file on disk, where no write can wait for ever."""
+    from concurrent.futures import Future, ThreadPoolExecutor
+
+    waiting: deque[Future[int]] = deque()
+    with ThreadPoolExecutor(1, "nexplain") as writer:
+        for chunk in chunks:
+            waiting.append(writer.submit(file.write, chunk))
+            if len(waiting) > CHUNKS_BEHIND:
+                waiting.popleft().result()
+        for write in waiting:
+            write.result()
+
+
+def is_on_disk(file: BinaryIO) -> bool:
+    """And not a stream that the shell opened."""
+    return Path(str(getattr(file, "name", ""))) in _partial_files
 
 
 def _descriptor(path: Path) -> int | None:

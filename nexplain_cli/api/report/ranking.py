@@ -42,7 +42,9 @@ class Explainers:
         self.target = self.for_cases.target.name
         if self.for_cases.target.count > 1:
             raise InputError("a report explains one target. Name it with --target.")
-        is_slow = len(rows) > _affordable(self.for_cases) and given["method"] is None and not model.is_black_box
+        # The estimate is sound only for tables: attention, gates and pooling make an integral far longer.
+        quick = _affordable(self.for_cases) if model.layout.medium == "table" else FEWEST_ROWS
+        is_slow = len(rows) > quick and given["method"] is None and not model.is_black_box
         self._for_all = explainer("deeplift" if is_slow else method)
         self._rows = choosing.at_most(rows, _affordable(self._for_all), given["seed"])
         self._for_all.refuse_if_too_costly(len(self._rows), lambda: next(iter(self._rows)))

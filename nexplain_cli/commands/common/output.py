@@ -4,13 +4,13 @@ import shutil
 import sys
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 from nexplain_cli.choices import EXTENSIONS, PICTURES
 from nexplain_cli.commands.common.messages import say
 from nexplain_cli.core.diagnostics import Diagnostic
 from nexplain_cli.errors import InputError, choose, import_extra, listed, located
-from nexplain_cli.render.destination import refuse_overwriting, refuse_read_only, writing
+from nexplain_cli.render.destination import is_on_disk, refuse_overwriting, refuse_read_only, write_behind, writing
 from nexplain_cli.render.progress import ProgressDisplay
 from nexplain_cli.render.streams import reader_has_gone
 
@@ -82,13 +82,16 @@ class Output:
         """Refuses a bad destination before `render` starts the work."""
         self.check_destinations()
         with writing(self.path) as file:
-            for chunk in render():
-                if file.isatty():
-                    self._progress.clear()
-                file.write(chunk)
-                if reader_has_gone(file) and not self._needs_every_row:
-                    break
+            (write_behind if is_on_disk(file) else self._stream)(file, render())
         self._progress.clear()
+
+    def _stream(self, file: BinaryIO, chunks: Iterable[bytes]) -> None:
+        for chunk in chunks:
+            if file.isatty():
+                self._progress.clear()
+            file.write(chunk)
+            if reader_has_gone(file) and not self._needs_every_row:
+                break
 
     def screen(self) -> "Screen":
         from nexplain_cli.render.tables.page import Screen

@@ -37,7 +37,9 @@ def design_for(count: int, pairs: int, seed: int) -> Design:
     shares = np.where(2 * sizes == count, 0.5, 1)  # the middle size holds its own complements
     available = shares * [min(math.comb(count, size), 1 << 50) for size in sizes.tolist()]
     draws = _allotted(pairs, shares, available)
-    members = np.vstack([_drawn(count, *each, generator) for each in zip(sizes, draws, available, strict=True)])
+    members = np.vstack(
+        [_drawn(count, *each, generator) for each in zip(sizes.tolist(), draws, available, strict=True)]
+    )
     weights = (shares / (sizes * (count - sizes)) / draws).repeat(draws)
     unseen = np.where(available <= LISTED * draws, 1 - draws / available, 1).repeat(draws)
     lean = 1 - 2 * members.mean(axis=1, keepdims=True)

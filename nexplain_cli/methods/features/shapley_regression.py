@@ -64,7 +64,8 @@ def _overlaps(steps: Array) -> Array:
 
 def _gaps(problem: Problem, row: int, moved: Array, members: Array) -> Array:
     """Each coalition's worth less its complement's, in the mean over baselines: (targets, coalitions)."""
-    rest, both = problem.setting.cut.rest, np.vstack([members, ~members]).astype(problem.setting.dtype)
+    rest = problem.setting.cut.rest
+    both: Array = np.vstack([members, ~members]).astype(problem.setting.dtype)
     worth = np.zeros((len(problem.seeds), len(both)))
     for start, steps in _steps(problem, row):
         steps = steps[moved]
