@@ -1,10 +1,11 @@
-"""The squared error of sampled Shapley values, beside SHAP's at as many passes. Prints Markdown.
+"""The squared error and the time of sampled Shapley values, beside SHAP's at as many passes. Prints Markdown.
 
 The reference is the mean over many random orders, whose own variance is taken off every error.
 """
 
+import time
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -57,11 +58,23 @@ def lines(title: str, table: np.ndarray, labels: np.ndarray, folder: Path) -> It
 
     reference = ours("shapley", REFERENCE_PASSES // (2 * count), SEEDS)
 
-    def error(answers: list[np.ndarray]) -> float:
+    def measured(explain: Callable[[int, int], np.ndarray], passes: int) -> tuple[float, float]:
+        """The squared error over the squared values, and the milliseconds a row."""
+        answers, seconds = [], []
+        for seed in range(SEEDS):
+            started = time.perf_counter()
+            answers.append(explain(passes, seed))
+            seconds.append(time.perf_counter() - started)
         squares = np.mean((np.array(answers) - reference.scores) ** 2) - np.mean(reference.errors**2)
         relative = squares / np.mean(reference.scores**2)
         assert 0 < relative < 0.05, f"the answers differ by {relative:.2g}"
-        return relative
+        return relative, 1000 * min(seconds) / ROWS
+
+    def orders(passes: int, seed: int) -> np.ndarray:
+        return ours("shapley", passes // (2 * count), seed).scores
+
+    def regression(passes: int, seed: int) -> np.ndarray:
+        return ours("shapley-regression", passes // 2 - 1, seed).scores
 
     def kernel(passes: int, seed: int) -> np.ndarray:
         np.random.seed(seed)  # its default of ten features at most would be far worse
@@ -72,15 +85,11 @@ def lines(title: str, table: np.ndarray, labels: np.ndarray, folder: Path) -> It
 
     for about in (1000, 2 * count + 2048, 8000):  # the second is the kernel explainer's default
         passes = 2 * round(about / (4 * count + 2)) * (2 * count + 1)  # so that no explainer leaves any unused
-        theirs = []
-        for explain in (kernel, permutation):
-            logit.passes = 0
-            theirs.append(error([explain(passes, seed) for seed in range(SEEDS)]))
-            assert logit.passes > 0.97 * passes * ROWS * SEEDS
-        fit = error([ours("shapley-regression", passes // 2 - 1, seed).scores for seed in range(SEEDS)])
-        orders = error([ours("shapley", passes // (2 * count), seed).scores for seed in range(SEEDS)])
-        errors = " | ".join(f"{each:.1e}" for each in (*theirs, orders, fit))
-        yield f"| {title} | {passes:,} | {errors} | **{fit / min(theirs):.2f}** |"
+        logit.passes = 0
+        results = [measured(explain, passes) for explain in (kernel, permutation, orders, regression)]
+        assert logit.passes > 0.98 * 2 * passes * ROWS * SEEDS, "SHAP took fewer passes"
+        cells = " | ".join(f"{error:.1e} ({milliseconds:.0f})" for error, milliseconds in results)
+        yield f"| {title} | {passes:,} | {cells} | **{results[-1][0] / min(results[:2])[0]:.2f}** |"
 
 
 if __name__ == "__main__":
