@@ -28,7 +28,6 @@ class Cells:
         self._beyond = heights - heights.min(axis=1, keepdims=True)
         self._apart = lengths(self._pivots[:, None] - self._pivots)[heights.argmin(axis=1)]
         self._sizes = lengths(queries) + lengths(self._centre[None]) + self._unit
-        self._sorted: list[tuple[Array, list[int]]] = []
 
     def _heights(self, values: Array) -> Array:
         """Each squared distance to a pivot, less what all share, over twice the unit."""
@@ -44,22 +43,22 @@ class Cells:
     def share_within_reach(self, bars: Array) -> float:
         return float(np.mean(self.within_reach(bars, slice(None)) @ self._shares))
 
-    def fill(self) -> range:
-        """Gives the cells' numbers."""
+    def filled(self) -> list[Rows]:
+        """Each cell's rows, in their own order."""
+        found = in_parallel(lambda block: self._heights(block.values).argmin(axis=1).astype(np.uint8), self._blocks)
+        homes = np.concatenate(list(found))
+        order = np.argsort(homes, kind="stable")
+        places, values = np.empty_like(order), np.empty((len(order), len(self._centre)))
+        places[order] = np.arange(len(order))
+        by_block = np.split(places, np.cumsum([len(block) for block in self._blocks[:-1]], dtype=int))
 
-        def sort(block: Rows) -> tuple[Array, list[int]]:
-            homes = self._heights(block.values).argmin(axis=1).astype(np.uint8)
-            return np.argsort(homes, kind="stable"), [0, *np.bincount(homes, minlength=PIVOTS).cumsum().tolist()]
+        def move(n: int) -> None:
+            values[by_block[n]] = self._blocks[n].values
 
-        self._sorted = list(in_parallel(sort, self._blocks))
-        return range(len(self._pivots))
-
-    def rows(self, cell: int) -> Rows:
-        places = [order[ends[cell] : ends[cell + 1]] for order, ends in self._sorted]
-        return Rows(
-            np.concatenate([block.numbers[some] for block, some in zip(self._blocks, places, strict=True)]),
-            np.concatenate([block.values.take(some, 0) for block, some in zip(self._blocks, places, strict=True)]),
-        )
+        list(in_parallel(move, range(len(by_block))))
+        numbers = np.concatenate([block.numbers for block in self._blocks])[order]
+        ends = np.bincount(homes, minlength=len(self._pivots)).cumsum()[:-1]
+        return list(map(Rows, np.split(numbers, ends), np.split(values, ends)))
 
 
 def _k_means(sample: Array) -> tuple[Array, Array]:

@@ -61,16 +61,18 @@ class _Search:
         if cells is None or cells.share_within_reach(earlier + self._same) > MOST_VISITED:
             return self.scan(blocks)
 
+        members = cells.filled()
+
         def visit(cell: int) -> list[Offer]:
             offers = []
-            for rows in cells.rows(cell).split(2 * ROWS_AT_ONCE):
+            for rows in members[cell].split(2 * ROWS_AT_ONCE):
                 # Cells are not in the rows' order, so a row that ties with one of this batch may yet win.
                 bars = np.minimum(earlier, self.best.bar * (1 + 1e-9) + self._same + np.finfo(float).tiny)
                 some = np.flatnonzero(cells.within_reach(bars + self._same, slice(cell, cell + 1)))
                 offers += self._measure(rows, some, bars) if len(some) and len(rows) else []
             return offers
 
-        self._offer(in_parallel(visit, cells.fill()))
+        self._offer(in_parallel(visit, range(len(members))))
 
     def _offer(self, found: Iterable[list[Offer]]) -> None:
         for offers in filter(None, found):
@@ -116,7 +118,7 @@ class _Sieve:
         reach = np.where(bars > 4 * unit, np.inf, np.minimum(bars, 4 * unit) / unit)
         limits = np.where(bars > 0, reach**2 - (1 - slack) * own_squares, -np.inf) + np.finfo(dtype).tiny
         found = 0
-        for part in chunks(len(limits), len(values)):
+        for part in chunks(len(limits), len(values), blocks=2):
             bounds, limit = left[part] @ right.T, limits[part]
             bounds[:, len(values) :] = np.inf
             bounds = bounds.reshape(-1, bundle, width)
