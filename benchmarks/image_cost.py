@@ -1,6 +1,6 @@
-"""Time and memory for ResNet-50 and one photograph, beside PyTorch and Captum, which it needs with transformers.
+"""Time and memory for ResNet-50 on one photograph, beside PyTorch and Captum, and on a folder of its copies.
 
-python benchmarks/image_cost.py PHOTO [--no-integral]
+python benchmarks/image_cost.py PHOTO [--only processes|integral|folders|gradient ...]
 """
 
 import argparse
@@ -8,7 +8,9 @@ import json
 import os
 import subprocess
 import sys
+import tempfile
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -35,12 +37,14 @@ def run(*arguments: object) -> Run:
     return Run(time.perf_counter() - started, usage.ru_maxrss * 1024 / 1e6, output)
 
 
-def whole_processes(photo: Path, integral: bool) -> None:
-    files = ["--weights", f"hf:{REPOSITORY}", "--input", photo, "--format", "json"]
-    importance = ["-m", "nexplain_cli", "feature-importance", *files]
+def explained(path: Path | str, command: str = "feature-importance") -> list[object]:
+    return ["-m", "nexplain_cli", command, "--weights", f"hf:{REPOSITORY}", "--input", path, "--format", "json"]
+
+
+def whole_processes(photo: Path) -> None:
     jobs = {
-        "`contrib`": ["-m", "nexplain_cli", "contrib", *files],
-        "`grad-cam`": [*importance, "--method", "grad-cam"],
+        "`contrib`": explained(photo, "contrib"),
+        "`grad-cam`": [*explained(photo), "--method", "grad-cam"],
         "Captum's `LayerGradCam`": [CAPTUM, REPOSITORY, photo],
     }
     rounds = [[run(*arguments) for arguments in jobs.values()] for _ in range(ROUNDS)]
@@ -48,20 +52,36 @@ def whole_processes(photo: Path, integral: bool) -> None:
     _, ours, theirs = best.values()
     scores = [part["score"] for part in json.loads(ours.output)["explanations"][0]["parts"]]
     agreement = within(1e-3)(scores, json.loads(theirs.output))
-    if integral:
-        best["`integrated-gradients`"] = run(*importance)
     print("| Whole process | Seconds | Peak MB |\n|---|---|---|")
     for title, each in best.items():
         print(f"| {title} | {each.seconds:.3g} | {each.megabytes:,.0f} |")
     print(f"\nGrad-CAM is {theirs.seconds / ours.seconds:.2g} times as fast as Captum's, and differs by {agreement}.")
-    if integral:
-        settings = json.loads(best["`integrated-gradients`"].output)["settings"]
-        print(
-            f"With {settings['samples']} segments, the integral's estimated error is {settings['integral_error']:.1%}."
-        )
 
 
-def gradients() -> None:
+def integral(photo: Path) -> None:
+    seconds, megabytes, output = run(*explained(photo))
+    settings = json.loads(output)["settings"]
+    print(
+        f"The default integral takes {seconds:.3g} s and {megabytes:,.0f} MB. With {settings['samples']} segments, its "
+        f"estimated error is {settings['integral_error']:.1%}."
+    )
+
+
+def folders(photo: Path) -> None:
+    print("| What grows | Seconds | Peak MB |\n|---|---|---|")
+    with tempfile.TemporaryDirectory() as folder:
+        runs = []
+        for start, count in (0, 100), (100, 1000):
+            for number in range(start, count):
+                Path(folder, f"{number}{photo.suffix}").symlink_to(photo.resolve())
+            runs.append(run(*explained(folder), "--method", "grad-cam"))
+            assert len(json.loads(runs[-1].output)["explanations"]) == count
+    few, many = runs
+    times = f"{few.seconds:.1f} → {many.seconds:.1f} ({many.seconds / few.seconds:.1f}×)"
+    print(f"| Images, 100 → 1,000: `grad-cam`, ResNet-50 | {times} | {few.megabytes:.0f} → {many.megabytes:.0f} |")
+
+
+def gradients(_: Path) -> None:
     # Imported only now: a child's peak memory starts from its parent's.
     import torch
     from transformers import AutoModelForImageClassification
@@ -69,29 +89,31 @@ def gradients() -> None:
     import nexplain_cli as nx
     from nexplain_cli.engine.walks import forward, pull
 
-    network, peer = (
-        nx.load_model(f"hf:{REPOSITORY}").network,
-        AutoModelForImageClassification.from_pretrained(REPOSITORY),
-    )
-    peer.requires_grad_(False)
+    network = nx.load_model(f"hf:{REPOSITORY}").network
     pixels = np.random.default_rng(0).normal(size=(1, *network.input_shape)).astype(np.float32)
     seed = np.eye(1, network.output_size, dtype=np.float32)
 
-    def in_torch() -> torch.Tensor:
-        given = torch.from_numpy(pixels).requires_grad_()
-        return torch.autograd.grad(peer(given).logits[0, 0], given)[0]
+    def in_torch(order: torch.memory_format) -> Callable[[], torch.Tensor]:
+        peer = AutoModelForImageClassification.from_pretrained(REPOSITORY).requires_grad_(False).to(memory_format=order)
+        given = torch.tensor(pixels).contiguous(memory_format=order).requires_grad_()
+        return lambda: torch.autograd.grad(peer(given).logits[0, 0], given)[0]
 
-    ours, theirs = best_times([lambda: pull(forward(network, pixels, keep=network.for_backward), seed), in_torch])
-    print(
-        f"One gradient takes {ours.seconds:.3g} s, and {theirs.seconds:.3g} s in PyTorch: "
-        f"{theirs.seconds / ours.seconds:.2f} times as fast. They differ by {within(2e-2)(ours.answer, theirs.answer)}."
+    peers = {"first": in_torch(torch.contiguous_format), "last": in_torch(torch.channels_last)}
+    ours, *others = best_times(
+        [lambda: pull(forward(network, pixels, keep=network.for_backward), seed), *peers.values()]
     )
+    for order, theirs in zip(peers, others, strict=True):
+        print(
+            f"One gradient takes {ours.seconds:.3g} s, and {theirs.seconds:.3g} s in PyTorch with the channels {order}: "
+            f"{theirs.seconds / ours.seconds:.2f}×. They differ by {within(2e-2)(ours.answer, theirs.answer)}."
+        )
 
 
 if __name__ == "__main__":
+    jobs = {"processes": whole_processes, "integral": integral, "folders": folders, "gradient": gradients}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("photo", type=Path)
-    parser.add_argument("--no-integral", action="store_true")
+    parser.add_argument("--only", choices=jobs, action="append")
     options = parser.parse_args()
-    whole_processes(options.photo, not options.no_integral)
-    gradients()
+    for name in options.only or jobs:
+        jobs[name](options.photo)
