@@ -104,7 +104,7 @@ def gradients(_: Path) -> None:
     )
     for order, theirs in zip(peers, others, strict=True):
         print(
-            f"One gradient takes {ours.seconds:.3g} s, and {theirs.seconds:.3g} s in PyTorch with the channels {order}: "
+            f"One gradient takes {ours.seconds:.3g} s, and {theirs.seconds:.3g} s in PyTorch, channels {order}: "
             f"{theirs.seconds / ours.seconds:.2f}×. They differ by {within(2e-2)(ours.answer, theirs.answer)}."
         )
 

@@ -55,6 +55,20 @@ def test_feature_methods_are_timed_on_a_small_part(slow, monkeypatch, options, s
     assert sum(spent) < 60
 
 
+def test_a_large_network_is_timed_by_passes_and_not_by_whole_rows(slow, monkeypatch):
+    """Each of 6 images takes a pass for each of its 64 patches."""
+    command = ["feature-importance", *sample("shapes", "test"), "--method", "occlusion", "--format", "csv"]
+    monkeypatch.setattr("nexplain_cli.methods.features.importance.SLOW_PASS", 0)
+    monkeypatch.setattr("nexplain_cli.methods.features.importance.MOST_MISJUDGED", 1e12)
+    explained, score = [], AgainstBaseline.score
+    monkeypatch.setattr(
+        AgainstBaseline, "score", lambda self, rows, *rest: explained.append(len(rows)) or score(self, rows, *rest)
+    )
+    assert nexplain(*command).status == 0 and sum(explained) == 6
+    slow(Model, "run", lambda *_: 9 * 3600 / (6 * 64))
+    assert hours(nexplain(*command)) == 9 and sum(explained) == 6
+
+
 def test_a_run_that_was_timed_loses_no_row(monkeypatch):
     command = ["feature-importance", *CREDIT, "--format", "csv"]
     expected = nexplain(*command).out

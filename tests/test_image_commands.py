@@ -11,6 +11,8 @@ from helpers import SAMPLES, nexplain, peak_megabytes, sample
 from PIL import Image
 
 import nexplain_cli as nx
+from nexplain_cli.core.model import Model
+from nexplain_cli.engine.builder import GraphBuilder
 from nexplain_cli.render.photographs import PatchMap, overlay, photograph
 
 SHAPES = SAMPLES / "shapes"
@@ -137,3 +139,30 @@ def test_logits_that_may_be_taken_for_a_representation_get_a_notice(write):
     arguments = ["--weights", write("m.yaml", re.sub(", activation: softmax|outputs:.*", "", MODEL.read_text()))]
     assert "pass --task classifier" in nexplain("contrib", *arguments, "--input", RING).err
     assert not nexplain("contrib", *arguments, "--input", RING, "--task", "encoder").err
+
+
+def test_the_terminal_gives_an_examples_whole_path(write):
+    shutil.copytree(SHAPES / "train", "train")
+    shutil.copy(RING, "train/ring/holiday-2019-0042.png")
+    lines = nexplain("example-importance", *ONE, "--train", "train").out.splitlines()
+    assert any("ring/holiday-2019-0042.png" in line for line in lines) and max(map(len, lines)) <= 80
+
+
+def test_grad_cam_keeps_its_digits_beside_a_large_value(write):
+    """Its scores do not add up to the value, and have no base."""
+    layers = "[{type: conv, weights: [[[[0.001]]]]}, {type: global_average_pool}, {weights: [[1]], bias: [500]}]"
+    write("m.yaml", f"input_shape: [1, 4, 4]\ntask: regression\nlayers: {layers}")
+    out = nexplain("feature-importance", "--weights", "m.yaml", "--input", RING, "--method", "grad-cam").out
+    largest = nx.feature_importance("m.yaml", RING, method="grad-cam").scores.max()
+    assert float(re.search(r"y \d+-\d+ +\+(\S+)", out)[1]) == pytest.approx(largest, rel=0.01)
+    assert not re.search("^base", out, re.MULTILINE)
+
+
+def test_scores_that_gates_swell_along_with_the_base_get_a_warning():
+    """x * sigmoid(x - 0.999999) at 1: the gate's half is split as 250,000 to the score and -250,000 to the base."""
+    builder = GraphBuilder((1,))
+    gate = builder.activate("sigmoid", builder.add("dense", [0], weights=np.ones((1, 1)), bias=np.array([-0.999999])))
+    builder.add("multiply", [0, gate])
+    with pytest.warns(nx.ExplanationWarning, match="large scores cancel"):
+        result = nx.contrib(Model.of(builder.build()).checked(), [[1.0]])
+    assert result.scores[0, 0] == pytest.approx(250_000, rel=1e-3)

@@ -22,6 +22,8 @@ from nexplain_cli.methods.targets import Pick, keyword, output_target
 
 # A row is near a pole if its scores are this many times what they explain, mostly through rates this large.
 POLE_RATIO = 10.0
+# Or this many times the value alone: a chain of gates, as in EfficientNet, swells the base along with the scores.
+SWOLLEN_RATIO = 1e4
 # A feature matters if its score is at least this part of the row's largest.
 MATTERS = 0.1
 
@@ -160,8 +162,8 @@ def _reversed_signs(linear: LinearMap, seed: Array, scores: Array, gather: Calla
 def _near_poles(linear: LinearMap, seed: Array, scores: Array, bases: Array) -> Array | None:
     if not any(rates.has_poles for rates in linear.rates.values()):
         return None
-    size = abs(scores).sum(axis=1)
-    cancelling = size > POLE_RATIO * (abs(scores.sum(axis=1) + bases) + abs(bases))
+    size, value = abs(scores).sum(axis=1), abs(scores.sum(axis=1) + bases)
+    cancelling = size > np.minimum(POLE_RATIO * (value + abs(bases)), SWOLLEN_RATIO * value)
     if not cancelling.any():
         return None
     capped, _ = linear.pull(seed, lambda rates: rates.clip(-POLE_RATIO, POLE_RATIO))

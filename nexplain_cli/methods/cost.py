@@ -8,6 +8,7 @@ from nexplain_cli.errors import InputError
 
 # Called with the name of a stage, how much of it is done, and how much there is.
 Progress = Callable[[str, int, int | None], None]
+SLOW_PASS = 0.05  # a network's seconds per row, past which its arithmetic is nearly all that a method costs
 TRIAL_SECONDS = 1.0  # long enough to hide the overhead of small blocks
 
 

@@ -63,7 +63,7 @@ class PixelInputs(Inputs):
         return 1 if self.parts == "pixel" else self.patch or -(-max(self.raster[:2]) // MOST_PATCHES_TO_A_SIDE)
 
     def divisions(self, rows: Rows) -> list[Division]:
-        return [Division(self._partition, parts) for parts in self._parts(rows, *self._edges)]
+        return [Division(self.partition, parts) for parts in self._parts(rows, *self._edges)]
 
     def from_grid(self, maps: Array) -> Array:
         """Maps of (count, down, across) over the whole image, interpolated at the middle of each part."""
@@ -112,7 +112,7 @@ class PixelInputs(Inputs):
         return [np.append(np.arange(0, size, self.side), size) for size in self.raster[:2]]
 
     @cached_property
-    def _partition(self) -> Partition:
+    def partition(self) -> Partition:
         down, across = (np.arange(size) // self.side for size in self.raster[:2])
         patches = down[:, None] * (across[-1] + 1) + across
         owners = self.raster.rows(np.broadcast_to(patches[..., None], (1, *self.raster[:3])))[0]

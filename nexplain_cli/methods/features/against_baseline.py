@@ -9,6 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from nexplain_cli import limits
+from nexplain_cli.core.inputs.image import PixelInputs
 from nexplain_cli.core.inputs.parts import Division, Partition
 from nexplain_cli.core.model import Model
 from nexplain_cli.core.results.attributions import Metadata
@@ -64,9 +65,7 @@ class AgainstBaseline(FeatureImportance):
         self._method, self._baselines = METHODS[name], read_baselines()
         baselines, tolerance = self._baselines, checked_tolerance(request.tolerance, model)
         site = None if request.at is None else Site.at(model, target.network, request.at)
-        # Until a row's own parts are known, a typical number of them serves the estimates.
-        partition = Partition(np.zeros(0, np.intp), TYPICAL_PARTS) if model.inputs.parts else model.layout.partition
-        network, partition = (site.after, site.partition) if site else (target.network, partition)
+        network, partition = (site.after, site.partition) if site else (target.network, _expected_parts(model))
         has_parts = model.inputs.parts is not None or site is not None
         cut = Cut(network, model.dtype, network.input_size if has_parts else math.inf)
         self._setting = Setting(
@@ -207,6 +206,15 @@ class AgainstBaseline(FeatureImportance):
     @cached_property
     def _base_output(self) -> Array:
         return self._mean_output(self._baselines, Held())
+
+
+def _expected_parts(model: Model) -> Partition:
+    """Until a row's own parts are known, a typical number of them serves the estimates."""
+    if not model.inputs.parts:
+        return model.layout.partition
+    if isinstance(model.inputs, PixelInputs):
+        return model.inputs.partition
+    return Partition(np.zeros(0, np.intp), TYPICAL_PARTS)
 
 
 def _label_free_notes(model: Model, target: Target, layer: str) -> list[str]:

@@ -21,6 +21,7 @@ from nexplain_cli.methods.sites import Site, last_with_maps
 from nexplain_cli.methods.targets import Pick
 
 NOTE = "Grad-CAM shows only what raises the target, on its layer's own grid."
+ON_TOKENS = "In a transformer, its map often falls beside the object. deeplift gives a clearer map."
 MOST_OTHER_TOKENS = 8  # a transformer puts its class token and registers ahead of the patches
 
 
@@ -37,7 +38,8 @@ class GradCam(FeatureImportance):
         if key is None or model.resize or model.layout.medium == "text":
             raise InputError("grad-cam needs a convolution's maps, of one size for all rows. Use another method.")
         self._maps = Site.at(model, network, key)
-        self._grid = patches if patches and _are_tokens(self._maps.after.input_shape, patches) else _grid(self._maps)
+        tokens = patches if patches and _are_tokens(self._maps.after.input_shape, patches) else None
+        self._grid = tokens or _grid(self._maps)
         if len(self._grid) not in (1, 2) or max(self._grid) == 1:
             raise InputError(
                 f"layer {quoted(self._maps.name)} has no maps over one or two axes. Name another with --at."
@@ -46,7 +48,7 @@ class GradCam(FeatureImportance):
         settings |= {"parts": "patch", "at": self._maps.name, "grid": list(self._grid), **model.settings}
         metadata = Metadata(
             "feature-importance", "grad-cam", model.task, settings, model.layout, target.quantity, False,
-            checked_tolerance(request.tolerance, model), (NOTE,),
+            checked_tolerance(request.tolerance, model), (NOTE, ON_TOKENS) if tokens else (NOTE,),
         )  # fmt: skip
         super().__init__(model, target, metadata)
 

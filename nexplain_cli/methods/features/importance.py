@@ -13,7 +13,7 @@ from nexplain_cli.core.rows import Rows
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import counted
 from nexplain_cli.methods.blocks import blocks_for
-from nexplain_cli.methods.cost import is_too_long, refuse_if_too_long, timed
+from nexplain_cli.methods.cost import SLOW_PASS, is_too_long, refuse_if_too_long, timed
 from nexplain_cli.methods.explainer import Explainer
 from nexplain_cli.methods.features.targets import feature_target
 from nexplain_cli.methods.parallel import in_parallel, sharing_cores
@@ -22,6 +22,7 @@ from nexplain_cli.methods.targets import Target
 SECONDS_PER_BLOCK = 0.5  # keeps progress moving
 SECONDS_SHARED, MOST_SHARED = 0.04, 8
 MOST_MISJUDGED = 2000  # a run that would end in time even if this much slower than its arithmetic is not timed
+MOST_MISPACED = 10  # likewise, once its passes are timed
 
 
 @dataclass(frozen=True)
@@ -65,12 +66,28 @@ class FeatureImportance(Explainer):
         seconds = self.seconds_per_row * rows
         # A trial of one or two rows that cannot be lightened would be the whole job again.
         if first_rows and rows * self.steps_per_row > 2 and is_too_long(MOST_MISJUDGED * seconds):
-            seconds = self._timed(first_rows(), rows)
+            paced = self._paced(first := first_rows(), rows)
+            seconds = self._timed(first, rows) if paced is None else paced
         refuse_if_too_long(
             seconds,
             f"{self.metadata.method} on about {counted(rows, 'row')} against {counted(baselines, 'baseline')}",
             "Use fewer --rows, --samples or baseline rows, or --method deeplift.",
         )
+
+    def _paced(self, first: Rows, count: int) -> float | None:
+        """From the speed of forward passes, where a trial row could take minutes; None if that leaves a doubt."""
+        network = self.target.network
+        if self.model.resize is not None or network.seconds_per_row < SLOW_PASS:
+            return None
+        with sharing_cores() as cores:
+            rows = [first.take(slice(1))] * cores
+
+        def trial(size: int) -> float:
+            return len(list(in_parallel(lambda row: self.model.run(network, row, ()), rows)))
+
+        trial(1)  # reads the weights and the row
+        seconds = timed(trial, count * self.seconds_per_row / network.seconds_per_row)
+        return seconds if is_too_long(seconds) or not is_too_long(MOST_MISPACED * seconds) else None
 
     def _timed(self, first: Rows, count: int) -> float:
         """On as many cores as the run itself will use."""

@@ -9,6 +9,7 @@ from nexplain_cli.engine.arrays import Array
 from nexplain_cli.engine.graph import Graph
 from nexplain_cli.engine.layers.max_pooling import MaxPool
 from nexplain_cli.methods.blocks import chunks
+from nexplain_cli.methods.cost import SLOW_PASS
 from nexplain_cli.methods.features.path_integral.pieces import Paths, count_switches
 from nexplain_cli.methods.features.path_integral.polyline import Level
 from nexplain_cli.methods.features.path_integral.segments import SegmentIntegral
@@ -110,7 +111,7 @@ def _passes(setting: Setting, budget: int) -> float:
         return len(setting.baselines) * (1 + 2 * first_points(setting.tolerance) * quick)
     switches = min(budget, sum(rest.layer(ref).size for ref in rest.bending) / 4)
     gradients = 1 + switches if rest.degree <= 2 else 50 + 3 * switches
-    gradients = min(budget, 128) if _is_too_large(rest, budget) else gradients
+    gradients = min(budget, 128) if rest.seconds_per_row > SLOW_PASS or _is_too_large(rest, budget) else gradients
     return len(setting.baselines) * (2 + 3 * gradients * rest.seconds_per_row / setting.network.seconds_per_row)
 
 

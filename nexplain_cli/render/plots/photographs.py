@@ -27,8 +27,9 @@ THUMBNAIL = 240
 def patch_maps(rows: Sequence[Attributions], count: int, about: str) -> Figure:
     """Each row's image, then its maps. Rows run across if there is one target, else down."""
     rows, about = likeliest_targets(rows, count, about)
-    if rows[0].metadata.command == "contrib" and rows[0].metadata.notes:
-        about += ". feature-importance gives a clearer map"
+    for note in rows[0].metadata.notes:
+        if note.endswith("a clearer map."):
+            about += f". {note.rpartition('. ')[2].removesuffix('.')}"
     photos = [photograph(row.inputs[0], row.metadata.layout) for row in rows]
     across = len(rows[0]) == 1 and len(rows) > 1
     shape = (len(rows), 1 + len(rows[0]))[:: -1 if across else 1]

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+from nexplain_cli.core.inputs.photographs import SUFFIXES
 from nexplain_cli.core.results.example_scores import ExampleScores
 from nexplain_cli.render.digits import Digits, number, row_title
 from nexplain_cli.render.files.examples import example_records
@@ -18,7 +19,7 @@ OF_MARGINS = {
     False: "A positive score means that the example helps: without it, this row's label would lead by less.",
     True: "A high score means that the other rows, and the model, speak against a row's label.",
 }
-LONGEST_TEXT = 200
+LONGEST_TEXT, NAME_WIDTH = 200, 14
 UNSHOWN = ("task", "seed", "estimate", "parameter_count")
 
 
@@ -72,15 +73,25 @@ def _title(page: Page, record: Mapping[str, Any]) -> str:
     return f"{row_title(record['row'], record.get('id'))}: {', '.join(facts)}"
 
 
+def _id_width(page: Page, examples: Sequence[Mapping[str, Any]]) -> int:
+    """An image's path takes the room that the labels and the screen leave."""
+    if not str(examples[0].get("id")).lower().endswith(SUFFIXES):
+        return NAME_WIDTH
+    keys = [key for key in ("label", "prediction") if key in examples[0]]
+    used = sum(2 + min(NAME_WIDTH, max(len(key), *(len(entry[key]) for entry in examples))) for key in keys)
+    return max(NAME_WIDTH, page.screen.width - 45 - used)
+
+
 def _show_examples(page: Page, examples: Sequence[Mapping[str, Any]], signed: bool) -> None:
     texts = [key for key in ("id", "label", "prediction") if key in examples[0]]
     figures = [key for key in ("distance", "loss") if key in examples[0]]
     has_text = "text" in examples[0]
     digits, largest = Digits(entry["score"] for entry in examples), max(abs(entry["score"]) for entry in examples)
+    widths = {key: _id_width(page, examples) if key == "id" else NAME_WIDTH for key in texts}
     body: list[list[Cell]] = [
         [
             str(entry["row"]),
-            *(page.name(entry[key], 14) for key in texts),
+            *(page.name(entry[key], widths[key]) for key in texts),
             digits.signed(entry["score"]) if signed else digits.plain(entry["score"]),
             *(number(float(f"{entry[key]:.4g}")) for key in figures),
             *["helps" if entry["score"] > 0 else "harms" if entry["score"] < 0 else "none"][:signed],

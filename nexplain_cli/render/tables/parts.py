@@ -38,7 +38,10 @@ def _show_ranked(page: Page, row: Attributions, top: int) -> None:
     lines = [(page.start(part_label(parts[n]), 26), scores[n], abs(scores[n])) for n in shown]
     if len(rest):
         lines.append((f"{len(rest):,} more (--top all)", scores[rest].sum(), abs(scores[rest]).sum()))
-    digits = Digits([*(line[1] for line in lines), row.bases[0], row.values[0]])
+    # Scores that do not add up to the value may be far smaller than it.
+    ends, listed = [row.bases[0], row.values[0]], [line[1] for line in lines]
+    digits = Digits([*listed, *ends] if row.metadata.complete else [*listed, scores.sum()])
+    end_digits = digits if row.metadata.complete else Digits(ends)
     total, largest = abs(scores).sum() or 1, max((abs(line[1]) for line in lines), default=0)
     is_sampled = row.errors is not None and bool(row.errors.any())
     errors = [f"{parts[n]['error']:.2g}" for n in shown] + [""] if is_sampled else []
@@ -50,8 +53,8 @@ def _show_ranked(page: Page, row: Attributions, top: int) -> None:
     quantity = "|f(x)|^2" if row.metadata.quantity == "label-free" else row.metadata.quantity
     sums = [
         ["sum", digits.signed(scores.sum())],
-        ["base", digits.plain(row.bases[0])],
-        [quantity, digits.plain(row.values[0])],
+        *([] if row.method == "grad-cam" else [["base", end_digits.plain(row.bases[0])]]),
+        [quantity, end_digits.plain(row.values[0])],
     ]
     headers = [kind, SCORE_WORDS[row.metadata.command], *["std err"][:is_sampled], "share", ""]
     page.table(headers, [body, sums], "b" + "r" * (len(headers) - 2) + "b")
