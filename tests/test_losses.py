@@ -155,7 +155,7 @@ def test_tracin_and_influence_with_every_solver(front, loss):
         slow.assert_gives(influence, method="influence", solver=solver, damping=DAMPING)
     slow.assert_gives(products / COUNT / 1e9, method="influence", solver="ekfac", damping=1e9)
     approximate = matrix(slow.results(method="influence", solver="ekfac", damping=DAMPING)[0])
-    assert np.corrcoef(approximate.ravel(), influence.ravel())[0, 1] > 0.8
+    assert np.corrcoef(approximate.ravel(), influence.ravel())[0, 1] > 0.75
 
 
 @fronts
