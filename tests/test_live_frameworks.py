@@ -118,6 +118,31 @@ def test_data_may_be_a_tensor_for_each_argument(torch, form):
     np.testing.assert_allclose(result.scores, expected.detach(), atol=1e-6)
 
 
+def test_a_dictionary_of_tensors_may_be_keywords_or_one_argument(torch):
+    batch = {"extra": torch.tensor(ROWS[:, :1]).float(), "x": torch.tensor(ROWS).float()}
+    expected = ((last := torch.nn.Linear(4, 1))(batch["x"]) + batch["extra"]).detach()
+    for forward in (
+        lambda self, x, mask=None, extra=None: self.last(x) + extra,
+        lambda self, batch: self.last(batch["x"]) + batch["extra"],
+    ):
+        np.testing.assert_allclose(nx.predict(module_of(torch, forward, last=last), batch), expected, atol=1e-6)
+
+
+def test_an_encoder_that_skips_padding_is_explained_as_it_trains_with_a_warning(torch):
+    nn, ids = torch.nn, torch.tensor([[3, 1, 2, 0], [4, 2, 0, 0], [1, 1, 3, 4]])
+    encoder = nn.TransformerEncoder(nn.TransformerEncoderLayer(4, 2, 4, batch_first=True), 1)
+    module = module_of(
+        torch,
+        lambda self, x: self.encoder(self.words(x), src_key_padding_mask=x == 0).mean(1),
+        encoder=encoder,
+        words=nn.Embedding(5, 4),
+    )
+    with pytest.warns(nx.ExplanationWarning, match="zeroes padded steps"):
+        ours = nx.predict(module, ids)
+    np.testing.assert_allclose(ours, module.eval()(ids).detach(), atol=1e-5)
+    assert encoder.use_nested_tensor
+
+
 def test_columns_go_to_the_arguments_of_their_names(torch):
     module = module_of(torch, lambda self, age, debt: (2 * age - debt * debt)[:, None])
     frame = pd.DataFrame(ROWS[:, :2], columns=["debt", "age"])
@@ -212,6 +237,13 @@ def test_a_keras_model_takes_its_own_list_or_dictionary_of_arrays(keras):
     ]:
         live = keras.Model(inputs, output)
         np.testing.assert_allclose(nx.predict(live, data), live(data), atol=1e-6)
+
+
+def test_a_keras_model_takes_its_names_from_the_example(keras):
+    live, frame = keras.Sequential([keras.Input((4,)), keras.layers.Dense(1)]), pd.DataFrame(ROWS, columns=list("abcd"))
+    np.testing.assert_allclose(
+        nx.predict(nx.load_model(live, example=frame), frame[list("dcba")]), live(ROWS), atol=1e-6
+    )
 
 
 def test_a_keras_model_of_any_length_outlives_its_file(keras):

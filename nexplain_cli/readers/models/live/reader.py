@@ -30,7 +30,9 @@ def read_live(given: Any, example: Example, task: str | None) -> Model:
         remedy = f" To explain it as a black box, give {function} as the model." * (
             bool(function) and not isinstance(error, UsageError)
         )
-        raise InputError(f"the {name} cannot be converted: {error}{remedy}") from error.__cause__
+        raise InputError(
+            f"the {name} cannot be converted: {str(error).removesuffix('.')}.{remedy}"
+        ) from error.__cause__
     return replace(model, files=())
 
 

@@ -9,8 +9,8 @@ import numpy as np
 
 from nexplain_cli.core.inputs.photographs import is_picture
 from nexplain_cli.engine.arrays import Array
-from nexplain_cli.errors import quoted
-from nexplain_cli.readers.models.live.example import UsageError, as_array, columns_of, spread
+from nexplain_cli.errors import listed, quoted
+from nexplain_cli.readers.models.live.example import UsageError, as_array, columns_of, is_tensor, spread
 
 MOST_PICTURES = 4
 
@@ -20,6 +20,27 @@ def arguments_of(module: Any) -> list[str]:
         every = inspect.signature(module.forward).parameters.values()
         return [each.name for each in every if each.kind == each.POSITIONAL_OR_KEYWORD]
     return []
+
+
+def take_by_key(module: Any, table: Any) -> None:
+    """Makes arguments of a mapping's tensors, where the module takes them as keywords or as that one mapping."""
+    if not isinstance(table, Mapping) or not any(is_tensor(each) or np.ndim(each) > 1 for each in table.values()):
+        return
+    keys, names, forward = list(table), arguments_of(module), module.forward
+    if not names or set(names[: len(keys)]) == set(keys):
+        return
+    as_keywords = names[0] in keys
+
+    def by_place(*tensors: Any) -> Any:
+        given = dict(zip(keys, tensors, strict=True))
+        return forward(**given) if as_keywords else forward(given)
+
+    try:
+        parameters = [inspect.Parameter(key, inspect.Parameter.POSITIONAL_OR_KEYWORD) for key in keys]
+    except (TypeError, ValueError):
+        raise UsageError(f"the keys of its tensors must be valid Python names, unlike {listed(keys)}.") from None
+    by_place.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    module.forward = by_place
 
 
 def arrays_for(module: Any, table: Any, window: int | None) -> list[Array]:

@@ -25,7 +25,7 @@ from nexplain_cli.readers.models.live.example import (
     spread,
 )
 from nexplain_cli.readers.models.live.scratch import scratch_folder
-from nexplain_cli.readers.models.live.torch_inputs import arguments_of, arrays_for, pictures_of
+from nexplain_cli.readers.models.live.torch_inputs import arguments_of, arrays_for, pictures_of, take_by_key
 from nexplain_cli.readers.models.onnx.operators.noise import NOTICE
 from nexplain_cli.readers.models.onnx.reader import read_onnx
 
@@ -33,6 +33,10 @@ OPSET = 18
 AS_TO_TENSOR = (
     "A module does not say how its images were prepared, so it gets them at their own size, with values from 0 to 1. "
     "If training resized or normalised them, give the tensors that its transform makes."
+)
+SKIPS_PADDING = (
+    "Under no_grad, its TransformerEncoder zeroes padded steps, which changes the module's outputs. It is explained "
+    "as it runs in training. Pass enable_nested_tensor=False to the encoder, or leave padding out of the pooling."
 )
 NOT_COMPARED = "Outputs that the module's noise reaches could not be compared with their conversion."
 
@@ -44,10 +48,14 @@ def from_torch(module: Any, example: Example) -> Model:
     import_extra("onnx", "onnx")
     with torch.random.fork_rng(devices=[]), quietly():
         module = copied(torch, module)
+        take_by_key(module, table)
         inputs = _accepted(torch, module, arrays_for(module, table, example.window))
+        skips_padding = _pads_as_in_training(torch, module, inputs)
         with scratch_folder() as folder:
             model = read_onnx(_exported(torch, module, inputs, folder / "model.onnx"))
         _compare(torch, module, model, inputs)
+    if skips_padding:
+        warn_caller(SKIPS_PADDING)
     if pictures_of(table) is not None:
         warn_caller(AS_TO_TENSOR)
     columns = None if example.window or len(inputs) > 1 else columns_of(table)
@@ -123,13 +131,30 @@ def _accepted(torch: Any, module: Any, arrays: list[Array]) -> tuple[Any, ...]:
 
 def _mixes_rows(torch: Any, module: Any, inputs: list[Any]) -> bool:
     """Whether the last row's outputs depend on the other rows."""
+    batches = inputs, [each[-1:].expand_as(each) for each in inputs]
+    return _differ(torch, *([each[-1] for each in _seeded(torch, module, batch) if each.ndim] for batch in batches))
 
-    def last(batch: list[Any]) -> list[Any]:
-        torch.default_generator.manual_seed(0)
-        return [each[-1].double() for each in _outputs(torch, module, batch) if each.ndim]
 
-    pairs = zip(last(inputs), last([each[-1:].expand_as(each) for each in inputs]), strict=True)
-    return not all(torch.allclose(one, other, 1e-3, 1e-5, equal_nan=True) for one, other in pairs)
+def _pads_as_in_training(torch: Any, module: Any, inputs: Any) -> bool:
+    """Turns off a shortcut that no exporter takes, and says whether that changed the outputs."""
+    if not (encoders := [each for each in module.modules() if getattr(each, "use_nested_tensor", False)]):
+        return False
+    before = _seeded(torch, module, inputs)
+    for each in encoders:
+        each.use_nested_tensor = False
+    return _differ(torch, before, _seeded(torch, module, inputs))
+
+
+def _seeded(torch: Any, module: Any, inputs: Any) -> list[Any]:
+    torch.default_generator.manual_seed(0)
+    return _outputs(torch, module, inputs)
+
+
+def _differ(torch: Any, first: list[Any], second: list[Any]) -> bool:
+    return not all(
+        one.shape == other.shape and torch.allclose(one.double(), other.double(), 1e-3, 1e-5, equal_nan=True)
+        for one, other in zip(first, second, strict=True)
+    )
 
 
 def _outputs(torch: Any, module: Any, inputs: Any) -> list[Any]:
