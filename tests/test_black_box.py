@@ -183,7 +183,7 @@ def test_whatever_needs_layers_is_refused(ask, tmp_path, monkeypatch):
         (np.sum, ARRAY, r"gave shape \[\] for 30 rows"),
         (np.log, ARRAY, "NaN or infinity"),
         (lambda x: x["age"], ARRAY, r"the black box failed \(IndexError"),
-        (len, ["a text", "another"], "not texts or images"),
+        (len, ["a.png", "b.png"], "not their paths"),
         (np.sin, "rows.csv", r"load_model\(model, example=rows\)"),
         (3, ARRAY, "not a value of type int"),
         (RandomForestClassifier, ARRAY, "not a class"),
@@ -216,3 +216,55 @@ def test_a_report_a_gate_and_a_comparison_use_shapley_values(tmp_path):
     assert nx.check(gate, risk, ARRAY)
     (result,) = nx.evaluate(risk, ARRAY, compare=lambda rows: -risk(rows), target=0).results
     assert (result["method"], result["correlation"]) == ("shapley", pytest.approx(-1))
+
+
+REVIEWS = ["  Good plot, bad  acting!", "not good", "It isn't bad", "", "good"]
+
+
+def sentiment(texts):
+    assert isinstance(texts, list)
+    return [text.lower().count("good") * (-1 if "not" in text else 2) - 3 * text.count("bad") for text in texts]
+
+
+@pytest.mark.parametrize("form", [list, np.array, pd.Series, lambda texts: pd.DataFrame({"n": 1, "review": texts})])
+def test_a_function_of_texts_is_explained_by_deleting_words(form):
+    options = {"text_column": "review"} if np.ndim(form(REVIEWS)) == 2 else {}
+    result = nx.explain(sentiment, form(REVIEWS), **options)
+    scores = [{part["text"]: pytest.approx(part["score"]) for part in parts} for parts in result.parts]
+    assert scores[0] == {"Good": 2, "plot": 0, ",": 0, "bad": -3, "acting": 0, "!": 0}
+    assert scores[1:] == [{"not": -1.5, "good": 0.5}, {"It": 0, "isn't": 0, "bad": -3}, {}, {"good": 2}]
+    assert all(REVIEWS[0][part["start"] : part["end"]] == part["text"] for part in result.parts[0])
+    assert result.passed.all() and result.plot().axes
+
+
+def test_a_pipeline_of_words_gets_its_own_texts_and_names_its_classes():
+    from sklearn.feature_extraction.text import CountVectorizer
+    from sklearn.linear_model import LogisticRegression
+
+    pipeline = chain(CountVectorizer(analyzer="char"), LogisticRegression()).fit(REVIEWS, list("ababa"))
+    with pytest.raises(nx.InputError, match=r"black box, give `model\.predict_proba`"):
+        nx.explain(pipeline, REVIEWS)
+    long = " ".join(REVIEWS * 2)
+    model = pickle.loads(pickle.dumps(nx.load_model(pipeline.predict_proba, example=REVIEWS)))
+    for data, given in (([long], model), (long, pipeline.predict_proba)):
+        result = nx.explain(given, data, target="b", samples=2)
+        np.testing.assert_allclose([*result.values, *result.bases], pipeline.predict_proba([long, ""])[:, 1])
+        assert result.passed.all()
+    with pytest.raises(nx.InputError, match="no vectors of words"):
+        nx.explain(model, REVIEWS, baseline="mean")
+
+
+@pytest.mark.parametrize("shape", [(4, 6, 3), (4, 6)])
+def test_a_function_of_pillow_images_is_explained_by_patch(shape):
+    from PIL import Image
+
+    pixels = np.random.default_rng(0).integers(0, 256, shape, np.uint8)
+    result = nx.explain(
+        lambda images: [np.asarray(each)[2:, 4:].sum() for each in images],
+        [Image.fromarray(pixels)],
+        patch=2,
+        baseline="black",
+    )
+    assert [(each["box"], each["score"]) for each in result.parts[0] if abs(each["score"]) > 1e-9] == [
+        ([4, 2, 6, 4], pytest.approx(pixels[2:, 4:].sum()))
+    ]

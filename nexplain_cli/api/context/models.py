@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from nexplain_cli.api.context.texts import is_text
 from nexplain_cli.choices import WORDS
 from nexplain_cli.core.model import Model
 from nexplain_cli.errors import choose
@@ -33,6 +34,8 @@ def _live(given: Any, options: Mapping[str, Any]) -> Model:
     from nexplain_cli.readers.models.live.reader import read_live
 
     aside = [options[key] for key in ("id", "sequence", "group_by") if options[key] is not None]
-    tables = tuple(options[key] for key in ("example", "input", "train", "baseline"))
+    data = [data] if isinstance(data := options["input"], str) and is_text(data) else data
+    tables = options["example"], data, options["train"], options["baseline"]
     task = options["task"] and choose("task", options["task"], WORDS["task"])
-    return read_live(given, Example(tables, (*aside, *options["label"], *options["ignore"]), options["window"]), task)
+    aside += [*options["label"], *options["ignore"]]
+    return read_live(given, Example(tables, tuple(aside), options["window"], *options["text_column"][:1]), task)

@@ -15,6 +15,7 @@ from nexplain_cli.core.results.pairs import pair_summary
 from nexplain_cli.core.results.reasons import principal_reasons
 from nexplain_cli.core.results.totals import Totals
 from nexplain_cli.engine.arrays import Array, stacked
+from nexplain_cli.errors import counted
 
 DEFAULT_TOLERANCE = 1e-6
 SINGLE_TOLERANCE = 1e-3
@@ -86,8 +87,12 @@ class Attributions:
         return len(self.rows)
 
     def __repr__(self) -> str:
-        what = f"by {self.settings['parts']}" if self.metadata.has_parts else f"of {len(self.features):,} features"
-        return f"<Attributions: {self.method}, {len(self):,} explanations {what}>"
+        what = (
+            f"by {self.settings['parts']}"
+            if self.metadata.has_parts
+            else f"of {counted(len(self.features), 'feature')}"
+        )
+        return f"<Attributions: {self.method}, {counted(len(self), 'explanation')} {what}>"
 
     @cached_property
     def parts(self) -> list[list[dict[str, Any]]]:

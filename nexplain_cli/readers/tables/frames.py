@@ -51,6 +51,8 @@ def plain(data: Any) -> Any:
     if hasattr(data, "detach"):  # a PyTorch tensor, perhaps with a gradient, on a GPU or in bfloat16
         tensor = data.detach().cpu()
         return (tensor.double() if tensor.is_floating_point() else tensor).numpy()
+    if hasattr(data, "toarray"):  # one of SciPy's sparse matrices
+        return data.toarray()
     import narwhals.stable.v2 as narwhals
 
     frame: Any = narwhals.from_native(data, pass_through=True, allow_series=True)

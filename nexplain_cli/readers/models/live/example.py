@@ -27,11 +27,16 @@ class Example:
     given: tuple[Any, ...] = ()  # the rows to explain first, then any baseline or training rows
     aside: tuple[str, ...] = ()  # columns that are no features, such as the labels
     window: int | None = None
+    text_column: str | None = None
+
+    @property
+    def in_memory(self) -> list[Any]:
+        return [data for data in self.given if not isinstance(data, str | os.PathLike | None)]
 
     @property
     def tables(self) -> list[Any]:
         """Those in memory. A data frame is Narwhals', and has only features."""
-        return [self._table(by_columns(data)) for data in self.given if not isinstance(data, str | os.PathLike | None)]
+        return [self._table(by_columns(data)) for data in self.in_memory]
 
     def first(self, purpose: str) -> Any:
         if not (tables := self.tables):

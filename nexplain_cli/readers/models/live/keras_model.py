@@ -48,8 +48,7 @@ def from_keras(live: Any, example: Example) -> Model:
             raise InputError(f"it could not be run, to compare its conversion with it ({cause_of(error)}).") from error
     is_half = any("16" in str(layer.compute_dtype) for layer in (live, *live.layers))
     require_agreement(model, values, outputs, 2 if is_half else 4)
-    columns = next(map(columns_of, example.tables), None) if not model.layout.named and not example.window else None
-    return model.with_names(tuple(columns)) if columns and len(columns) == len(model.features) else model
+    return model
 
 
 def _is_keyed(live: Any) -> bool:

@@ -8,14 +8,14 @@ import numpy as np
 
 from nexplain_cli.core.model import Model
 from nexplain_cli.errors import InputError
-from nexplain_cli.readers.models.live.example import Example, UsageError
+from nexplain_cli.readers.models.live.example import Example, UsageError, columns_of
 from nexplain_cli.readers.models.series import with_free_steps
 
 
 def read_live(given: Any, example: Example, task: str | None) -> Model:
     """Converted and compared, or else refused. Only what belongs to no framework is a black box."""
     if (found := _reader(given)) is None:
-        from nexplain_cli.readers.models.live.black_box import black_box
+        from nexplain_cli.readers.models.live.black_box.reader import black_box
 
         try:
             return black_box(_callable(given), example, task).checked()
@@ -33,7 +33,15 @@ def read_live(given: Any, example: Example, task: str | None) -> Model:
         raise InputError(
             f"the {name} cannot be converted: {str(error).removesuffix('.')}.{remedy}"
         ) from error.__cause__
-    return replace(model, files=())
+    return replace(_named(model, example), files=())
+
+
+def _named(model: Model, example: Example) -> Model:
+    """A model without names takes those of a frame, so that its file matches columns by name."""
+    if model.layout.named or model.layout.medium != "table" or example.window:
+        return model
+    columns = next(map(columns_of, example.tables), None)
+    return model.with_names(tuple(columns)) if columns and len(columns) == len(model.features) else model
 
 
 def _reader(given: Any) -> tuple[Callable[[Any, Example], Model], str] | None:
@@ -44,7 +52,7 @@ def _reader(given: Any) -> tuple[Callable[[Any, Example], Model], str] | None:
     if origins & {("transformers", "PreTrainedModel"), ("transformers", "Pipeline")}:
         from nexplain_cli.readers.models.live.transformers_model import from_transformers
 
-        return from_transformers, "a function of token ids or pixels"
+        return from_transformers, "a function of a list of texts or images"
     if is_pair:
         return None
     if origins & {("keras", "Model"), ("tf_keras", "Model")}:  # before PyTorch, whose module it may also be

@@ -20,7 +20,6 @@ from nexplain_cli.readers.models.live.example import (
     Example,
     UsageError,
     cause_of,
-    columns_of,
     is_tensor,
     spread,
 )
@@ -58,8 +57,6 @@ def from_torch(module: Any, example: Example) -> Model:
         warn_caller(SKIPS_PADDING)
     if pictures_of(table) is not None:
         warn_caller(AS_TO_TENSOR)
-    columns = None if example.window or len(inputs) > 1 else columns_of(table)
-    model = model.with_names(tuple(columns)) if columns and len(columns) == len(model.features) else model
     names = tuple(arguments_of(module)[: len(inputs)])
     model = model.with_names(names) if len(names) == len(model.features) > 1 else model
     assumptions = (*model.assumptions, *[NOT_COMPARED] * (NOTICE in model.assumptions))

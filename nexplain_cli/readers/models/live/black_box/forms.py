@@ -93,7 +93,7 @@ def form_of(tables: Sequence[Any]) -> Form:
         kind, like = ("tensor", first.new_empty(0)) if is_tensor(first) else ("array", np.empty(0, array.dtype))
         return Form(kind, array.shape[array.ndim > 1 :], like=like)
     if array.ndim != 2:
-        raise InputError("a black box takes a table or an array of numbers, not texts or images. Give a data frame.")
+        raise InputError("a black box takes a table, an array of numbers, or a list of texts or Pillow images.")
     arrays = [np.asarray(table, object) for table in tables if np.shape(table)[1:] == array.shape[1:]]
     return Form(
         "array", array.shape[1:], None, [_array_column([a[:, n] for a in arrays]) for n in range(array.shape[1])]

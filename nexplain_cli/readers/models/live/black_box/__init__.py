@@ -1,0 +1,1 @@
+"""Any function of rows, as a model with one opaque layer."""

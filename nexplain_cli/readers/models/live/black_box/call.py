@@ -1,0 +1,116 @@
+"""Calling the function, and what its outputs say about its task."""
+
+import sys
+import threading
+from collections.abc import Callable
+from contextlib import nullcontext
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from nexplain_cli.core.model import Model
+from nexplain_cli.engine.arrays import Array
+from nexplain_cli.engine.builder import GraphBuilder
+from nexplain_cli.engine.graph import Graph, Node
+from nexplain_cli.engine.layers.opaque import Opaque
+from nexplain_cli.errors import InputError, counted, listed
+from nexplain_cli.readers.models.live.example import as_array, cause_of, is_tensor
+
+NAME = "black_box"
+TASKS = ("classifier", "regression", "encoder")
+LEAST_PROBABILITY = 1e-300  # a forest's may be 0, which has no logarithm
+ONE_AT_A_TIME = threading.RLock()  # blocks are explained in threads, which the function may not expect
+ONLY_CALLED = "The model is a black box: only its outputs are known."
+WHAT_IT_GETS = "It is called with some rows in the data's own form, such as a frame, an array, or a list of texts."
+MIXED_ROWS = (
+    "It must take any number of rows, mixed from the data and the baseline. "
+    "If it takes only values that occur, give rows as --baseline."
+)
+TAKEN_FOR_CLASSES = "Its outputs are taken for a classifier's probabilities, since they add up to 1 (set --task)."
+
+
+@dataclass(frozen=True, eq=False)
+class Call:
+    function: Callable[[Any], Any]
+    data_of: Callable[[Array], Any]  # from the layer's input to what the function takes
+    size: int  # of its outputs
+    task: str
+    classes: tuple[str, ...] | None
+    gives_probabilities: bool
+    is_single: bool
+    is_guess: bool
+
+    @classmethod
+    def tried(
+        cls, function: Callable[[Any], Any], data_of: Callable[[Array], Any], data: Any, count: int, task: str | None
+    ) -> "Call":
+        outputs = _outputs(function, data, count, WHAT_IT_GETS)
+        classes = _classes(function, size := outputs.shape[1])
+        is_guess = task is None and not classes and size > 1 and _are_probabilities(outputs)
+        task = task or ("classifier" if classes or is_guess else "regression")
+        if task not in TASKS:
+            raise InputError(f"a black box's --task is one of: {listed(TASKS)}.")
+        classes = classes or (tuple(map(str, range(max(size, 2)))) if task == "classifier" else None)
+        gives_probabilities = task == "classifier" and _are_probabilities(outputs)
+        is_single = outputs.dtype.kind == "f" and outputs.dtype.itemsize < 8
+        return cls(function, data_of, size, task, classes, gives_probabilities, is_single, is_guess)
+
+    def __call__(self, points: Array) -> Array:
+        if not len(points):
+            return np.empty((0, self._width))
+        outputs = _outputs(self.function, self.data_of(points), len(points), MIXED_ROWS).astype(float)
+        if outputs.shape[1] != self.size:
+            raise InputError(f"the black box gave {counted(outputs.shape[1], 'output')}, and earlier {self.size}.")
+        if not self.gives_probabilities:
+            return outputs
+        if not _are_probabilities(outputs):
+            raise InputError("the black box gave outputs that are no probabilities. Pass --task regression.")
+        outputs = np.hstack([1 - outputs, outputs]) if self.size == 1 else outputs
+        return np.log(outputs.clip(LEAST_PROBABILITY))
+
+    @property
+    def _width(self) -> int:
+        return max(self.size, 1 + self.gives_probabilities)
+
+    def network(self, inputs: int) -> Graph:
+        builder = GraphBuilder((inputs,))
+        ref = builder.copy(Node(NAME, Opaque(NAME, (self._width,), self, self.is_single), ()), [0])
+        builder.activate("softmax" if self.gives_probabilities else "identity", ref, NAME)
+        return builder.build()
+
+    def described(self, model: Model) -> Model:
+        return replace(
+            model.with_head(declared_task=self.task, output_names=self.classes),
+            assumptions=(*[TAKEN_FOR_CLASSES] * self.is_guess, ONLY_CALLED),
+            settings={"black_box": True},
+        )
+
+
+def _outputs(function: Callable[[Any], Any], data: Any, count: int, advice: str) -> Array:
+    try:
+        with ONE_AT_A_TIME, sys.modules["torch"].no_grad() if is_tensor(data) else nullcontext():
+            outputs = as_array(function(data))
+    except Exception as error:  # the function's own
+        raise InputError(f"the black box failed ({cause_of(error)}). {advice}") from error
+    if outputs.dtype.kind not in "fiub":
+        raise InputError("the black box gives no numbers. Give a function of scores, such as predict_proba.")
+    if outputs.shape[:1] != (count,) or not outputs.size:
+        raise InputError(
+            f"the black box gave shape {list(outputs.shape)} for {counted(count, 'row')}. "
+            "It must give a number, or a line of numbers, for each."
+        )
+    if not np.isfinite(outputs).all():
+        raise InputError("the black box gave NaN or infinity for some rows. It must give finite numbers.")
+    return outputs.reshape(count, -1)
+
+
+def _are_probabilities(outputs: Array) -> bool:
+    add_up = outputs.shape[1] == 1 or bool((abs(outputs.sum(axis=1) - 1) < 1e-5).all())
+    return add_up and bool(((outputs >= 0) & (outputs <= 1 + 1e-6)).all())
+
+
+def _classes(function: Any, size: int) -> tuple[str, ...] | None:
+    classes = getattr(getattr(function, "__self__", None), "classes_", ())
+    is_named = getattr(function, "__name__", "") == "predict_proba" and len(classes) == size
+    return tuple(map(str, classes)) if is_named else None

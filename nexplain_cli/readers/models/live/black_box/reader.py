@@ -1,0 +1,64 @@
+"""Telling from the data whether the function reads a table, texts or images."""
+
+import math
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from nexplain_cli.core.inputs.encoding import Inputs
+from nexplain_cli.core.inputs.features import Features
+from nexplain_cli.core.inputs.photographs import SUFFIXES, is_picture
+from nexplain_cli.core.model import Model
+from nexplain_cli.core.names import NameIndex
+from nexplain_cli.engine.arrays import Array, Shape
+from nexplain_cli.errors import InputError, import_extra
+from nexplain_cli.readers.models.images import Preparation, with_images
+from nexplain_cli.readers.models.live.black_box.call import Call
+from nexplain_cli.readers.models.live.black_box.tables import of_table
+from nexplain_cli.readers.models.live.black_box.texts import of_texts
+from nexplain_cli.readers.models.live.example import Example, columns_of
+from nexplain_cli.readers.tables.frames import plain
+
+
+def black_box(function: Callable[[Any], Any], example: Example, task: str | None) -> Model:
+    cells = _cells(example)
+    if cells and all(map(is_picture, cells)):
+        return _of_images(function, cells, task)
+    if cells and all(isinstance(cell, str | Path) and str(cell).lower().endswith(tuple(SUFFIXES)) for cell in cells):
+        raise InputError("a black box of images takes Pillow images, not their paths. Open them first.")
+    if texts := [str(cell) for cell in cells if isinstance(cell, str)]:
+        return of_texts(function, texts, task)
+    return of_table(function, example, task)
+
+
+def _cells(example: Example) -> list[Any]:
+    """Of data that is one column; none of a table, or of one row of a table."""
+    table, data = example.first("to learn what it takes"), example.in_memory[0]
+    if example.text_column is not None and (columns := columns_of(table)):
+        places = NameIndex(list(columns)).matches(example.text_column)
+        return list(list(columns.values())[places[0]]) if places else [""]  # the table's reader names what is missing
+    if is_picture(data):
+        return [data]
+    if hasattr(data, "iloc") and all(isinstance(label, str) for label in data.index):
+        return []
+    data = data if hasattr(data, "detach") else plain(data)
+    cells = list(data) if isinstance(data, list | tuple) or getattr(data, "ndim", 0) == 1 else []
+    return [] if any(isinstance(cell, int | float) and cell == cell for cell in cells) else cells
+
+
+def _of_images(function: Callable[[Any], Any], images: Sequence[Any], task: str | None) -> Model:
+    if len({each.size for each in images}) > 1:
+        raise InputError("the images of a black box must have one size. Resize them first.")
+    is_grey = all(each.mode in ("1", "L") for each in images)
+    shape = (*images[0].size[::-1], 1 if is_grey else 3)
+    inputs, some = Inputs(Features.numbered(shape)), [each.convert("L" if is_grey else "RGB") for each in images[:2]]
+    call = Call.tried(function, partial(_pictures, shape), some, len(some), task)
+    return with_images(call.described(Model.of(call.network(math.prod(shape)), inputs)), Preparation(scale=(1.0,)))
+
+
+def _pictures(shape: Shape, points: Array) -> list[Any]:
+    pixels = points.round().clip(0, 255).astype(np.uint8).reshape(-1, *(shape if shape[2] > 1 else shape[:2]))
+    return list(map(import_extra("PIL.Image", "images").fromarray, pixels))

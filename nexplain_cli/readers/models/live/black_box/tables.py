@@ -1,0 +1,96 @@
+"""A function of a table or an array."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from nexplain_cli.core.inputs.categories import Category
+from nexplain_cli.core.inputs.encoding import Inputs
+from nexplain_cli.core.inputs.features import Features
+from nexplain_cli.core.model import Model
+from nexplain_cli.engine.arrays import Array
+from nexplain_cli.engine.builder import GraphBuilder
+from nexplain_cli.engine.graph import Graph
+from nexplain_cli.errors import InputError, located, quoted
+from nexplain_cli.readers.models.live.agreement import rows_compared
+from nexplain_cli.readers.models.live.black_box.call import Call
+from nexplain_cli.readers.models.live.black_box.forms import Form, form_of
+from nexplain_cli.readers.models.live.example import Example, as_array, columns_of, spread
+from nexplain_cli.readers.models.pipelines.steps import gaps, imputed
+from nexplain_cli.readers.models.separation import picked
+from nexplain_cli.readers.tables.in_memory import rows_from
+
+
+@dataclass(frozen=True, eq=False)
+class Decoder:
+    """From the layer's input, which is the raw units and then a flag for each of the `gappy` ones, to the data."""
+
+    form: Form
+    layout: Features
+    gappy: Array
+
+    def __call__(self, points: Array) -> Any:
+        return self.form.of(self._decoded(points))
+
+    @cached_property
+    def _starts(self) -> Array:
+        return np.searchsorted(self.layout.unit_columns, range(len(self.layout.columns)))
+
+    def _decoded(self, points: Array) -> Array:
+        """In a mean of rows, a category takes its commonest level, and a number is missing only if all are."""
+        units = points[:, : self.layout.width].astype(float)
+        units[:, self.gappy] = np.where(points[:, self.layout.width :] > 1 - 1e-9, np.nan, units[:, self.gappy])
+        values = units[:, self._starts] if self.layout.categories else units
+        for column, category in self.layout.categories.items():
+            shares = units[:, self._starts[column] :][:, : len(category.levels)]
+            if not (shares.max(axis=1) > 0).all():
+                raise InputError(
+                    f"a black box needs a level for {quoted(self.layout.columns[column])}, and zero is none. "
+                    "Use --baseline mean, or rows."
+                )
+            values[:, column] = shares.argmax(axis=1)
+        return values
+
+
+def of_table(function: Callable[[Any], Any], example: Example, task: str | None) -> Model:
+    table, form = example.tables[0], form_of(example.tables)
+    layout = _layout(form)
+    # Any column of numbers may have gaps, since only the function knows whether it takes them.
+    numbers = [column for column in range(len(layout.columns)) if column not in layout.categories]
+    open_layout = replace(layout, fills=dict.fromkeys(numbers, 0.0))
+    values = rows_from(columns_of(table) or as_array(table), open_layout)[0].values
+    may_have_gaps = np.array(numbers if form.columns or np.isnan(values).any() else [], np.intp)
+    gappy = np.searchsorted(layout.unit_columns, may_have_gaps)
+    some = layout.filled(values[spread(len(values), rows_compared(len(layout.columns)))])
+    call = Call.tried(function, Decoder(form, layout, gappy), form.of(some), len(some), task)
+    network, inputs = call.network(layout.width + len(gappy)), Inputs(layout)
+    if len(gappy):
+        inputs = Inputs.through(_with_flags(layout, gappy, values), network)
+        inputs = replace(inputs, layout=replace(layout, wiring=inputs.layout.wiring))
+    return replace(call.described(Model.of(network, inputs)), baseline="mean" if layout.categories else None)
+
+
+def _layout(form: Form) -> Features:
+    layout, categories = Features.numbered(form.shape), {}
+    names = layout.columns if form.names is None else tuple(map(str, form.names))
+    for place, column in enumerate(form.columns):
+        if column.levels is not None:
+            with located(f"column {quoted(names[place])}"):
+                categories[place] = Category(column.levels)
+    if not form.columns:
+        return layout
+    layout = Features(names, categories=categories, names_optional=form.names is None)
+    return replace(layout, shape=(layout.width,))
+
+
+def _with_flags(layout: Features, gappy: Array, values: Array) -> Graph:
+    """A gap holds its column's mean meanwhile, so that it does not move the mean baseline."""
+    known = ~np.isnan(values)
+    means = np.where(known, values, 0).sum(axis=0) / known.sum(axis=0).clip(1)
+    builder = GraphBuilder((layout.width,))
+    flags = gaps(builder, picked(builder, 0, gappy))
+    builder.add("concatenate", [imputed(builder, 0, means[layout.unit_columns]), flags])
+    return builder.build()
