@@ -30,7 +30,8 @@ def small(monkeypatch):
 @pytest.mark.parametrize(("scale", "offset"), [(1, 0), (1, 1.7e9), (2.0**-700, 0), (2.0**700, 0)])
 @pytest.mark.parametrize("draw", [clusters, grid, lambda random, count: np.ones((count, 2))])
 def test_they_are_the_nearest_and_ties_go_to_the_lower_row(draw, scale, offset, count, monkeypatch):
-    monkeypatch.setattr(neighbours, "MOST_VISITED", 2)
+    for share in ("MOST_VISITED", "HOPELESS"):
+        monkeypatch.setattr(neighbours, share, 2)
     random = np.random.default_rng(count)
     queries, train = draw(random, 30) + offset, draw(random, 900) + offset
     train = train[np.argsort(train[:, 0])] if count == 7 else train
@@ -39,6 +40,12 @@ def test_they_are_the_nearest_and_ties_go_to_the_lower_row(draw, scale, offset, 
         rows, found = searched(queries * scale, train * scale, count)
     assert rows.tolist() == np.argsort(distances, axis=1, kind="stable")[:, :count].tolist()
     np.testing.assert_allclose(found / scale, np.sort(distances, axis=1)[:, :count], rtol=1e-12)
+
+
+def test_rows_without_clusters_are_all_scanned():
+    queries, train = np.split(np.random.default_rng(0).normal(size=(930, 60)), [30])
+    expected = np.argsort(np.linalg.norm(queries[:, None] - train, axis=2), axis=1)[:, :3]
+    assert searched(queries, train, 3)[0].tolist() == expected.tolist()
 
 
 def test_most_pairs_of_clustered_rows_are_never_looked_at(monkeypatch):

@@ -16,6 +16,7 @@ from nexplain_cli.methods.parallel import in_parallel, sharing_cores
 ROWS_AT_ONCE = 4096
 BUNDLE = 8
 FEWEST_PRUNED, MOST_VISITED = 256, 0.6  # with fewer queries, or more of the rows to visit, cells do not pay
+HOPELESS = 0.95  # a lower bar will not help either
 GROWTH, BATCH_BYTES = 7, 64 << 20
 Offer = tuple[Array, ...]
 # Two passes through a network may differ by this much, relative to the representation, for the same row.
@@ -31,7 +32,8 @@ def nearest(queries: Array, blocks: Iterable[Rows], count: int) -> tuple[Array, 
         # The first block sets the bar for the others, and each batch lowers it for the next.
         search.scan(islice(blocks, 1))
         for batch in _batches(blocks) if len(queries) >= FEWEST_PRUNED else ():
-            search.prune(batch)
+            if search.prune(batch) > HOPELESS:
+                break
         search.scan(blocks)
     return search.best.result()
 
@@ -54,12 +56,14 @@ class _Search:
         everyone = np.arange(len(self._queries))
         self._offer(in_parallel(lambda block: self._measure(block, everyone, self.best.bar), blocks))
 
-    def prune(self, blocks: list[Rows]) -> None:
-        """Cell by cell, or block by block where too few cells would be passed over."""
+    def prune(self, blocks: list[Rows]) -> float:
+        """Cell by cell, or block by block where too few cells would be passed over. Gives the share within reach."""
         earlier = self.best.settled_bar()
         cells = Cells(self._queries, blocks) if sum(map(len, blocks)) >= 2 * ROWS_AT_ONCE else None
-        if cells is None or cells.share_within_reach(earlier + self._same) > MOST_VISITED:
-            return self.scan(blocks)
+        share = 0.0 if cells is None else cells.share_within_reach(earlier + self._same)
+        if cells is None or share > MOST_VISITED:
+            self.scan(blocks)
+            return share
 
         members = cells.filled()
 
@@ -73,6 +77,7 @@ class _Search:
             return offers
 
         self._offer(in_parallel(visit, range(len(members))))
+        return share
 
     def _offer(self, found: Iterable[list[Offer]]) -> None:
         for offers in filter(None, found):
