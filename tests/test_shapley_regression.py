@@ -56,6 +56,16 @@ def test_a_feature_that_moves_nothing_scores_nothing_and_rows_stand_alone():
     )
 
 
+def test_a_black_box_is_given_exactly_the_rows_values_or_the_baselines():
+    row, baseline = np.random.default_rng(0).normal(size=(2, 1, 20))
+
+    def weigh_own(points):
+        return (points == row) @ np.arange(20.0)
+
+    result = nx.feature_importance(weigh_own, row, baseline=baseline, **METHOD)
+    np.testing.assert_allclose(result.scores[0], np.arange(20), atol=1e-6)
+
+
 @pytest.mark.parametrize(("count", "samples"), [(501, None), (100, 200_000)])
 def test_its_limits(count, samples):
     layers, rows = network(count)

@@ -23,7 +23,7 @@ def feature_explainer(
     if request.seed < 0:
         raise InputError(f"the seed must be 0 or more, not {request.seed}.")
     method = choose("method", request.method, FEATURE_METHODS)
-    if method not in ("shapley", "occlusion", "permutation"):
+    if method not in ("shapley", "shapley-regression", "occlusion", "permutation"):
         model.require_layers(method)
     for flag, is_given in (
         ("--layer", request.layer is not None),
