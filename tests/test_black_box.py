@@ -210,7 +210,7 @@ def test_a_report_a_gate_and_a_comparison_use_shapley_values(tmp_path):
     def risk(rows):
         return rows[:, 0] * rows[:, 1]
 
-    report = nx.report(risk, ARRAY, tmp_path / "page.html", train=ARRAY)
+    report = nx.report(risk, ARRAY[:5, :2], tmp_path / "page.html", train=ARRAY[:, :2])
     assert "black box" in report.left_out["Nearest training rows"] and "shapley" in (tmp_path / "page.html").read_text()
     (gate := tmp_path / "gate.yaml").write_text("explain: {method: shapley, target: 0}\nchecks: [completeness]")
     assert nx.check(gate, risk, ARRAY)
@@ -226,7 +226,15 @@ def sentiment(texts):
     return [text.lower().count("good") * (-1 if "not" in text else 2) - 3 * text.count("bad") for text in texts]
 
 
-@pytest.mark.parametrize("form", [list, np.array, pd.Series, lambda texts: pd.DataFrame({"n": 1, "review": texts})])
+@pytest.mark.parametrize(
+    "form",
+    [
+        list,
+        np.array,
+        lambda texts: pd.Series(texts, list("abcde")),
+        lambda texts: pd.DataFrame({"n": 1, "review": texts}),
+    ],
+)
 def test_a_function_of_texts_is_explained_by_deleting_words(form):
     options = {"text_column": "review"} if np.ndim(form(REVIEWS)) == 2 else {}
     result = nx.explain(sentiment, form(REVIEWS), **options)
@@ -237,7 +245,7 @@ def test_a_function_of_texts_is_explained_by_deleting_words(form):
     assert result.passed.all() and result.plot().axes
 
 
-def test_a_pipeline_of_words_gets_its_own_texts_and_names_its_classes():
+def test_a_pipeline_of_words_gets_its_own_texts_and_names_its_classes(tmp_path):
     from sklearn.feature_extraction.text import CountVectorizer
     from sklearn.linear_model import LogisticRegression
 
@@ -250,6 +258,8 @@ def test_a_pipeline_of_words_gets_its_own_texts_and_names_its_classes():
         result = nx.explain(given, data, target="b", samples=2)
         np.testing.assert_allclose([*result.values, *result.bases], pipeline.predict_proba([long, ""])[:, 1])
         assert result.passed.all()
+    nx.report(model, REVIEWS[1:3], tmp_path / "page.html")
+    assert "isn" in (tmp_path / "page.html").read_text()
     with pytest.raises(nx.InputError, match="no vectors of words"):
         nx.explain(model, REVIEWS, baseline="mean")
 

@@ -1,6 +1,7 @@
 """Live models of PyTorch, Keras and transformers, against those libraries' own numbers."""
 
 import copy
+import gc
 import os
 import pickle
 
@@ -279,6 +280,22 @@ def test_a_text_classifier_as_a_pair_or_a_pipeline(transformers):
         np.testing.assert_allclose(nx.predict(each, TEXTS), expected, atol=1e-5)
 
 
+def test_a_text_model_is_saved_as_it_was_when_it_was_loaded(transformers, tmp_path):
+    live, tokenizer = text_model(transformers)
+    (theirs := tmp_path / "model.files").mkdir()
+    (theirs / "notes.txt").touch()
+    for _ in range(2):
+        model, expected = nx.load_model((live, tokenizer)), nx.predict((live, tokenizer), TEXTS)
+        live.classifier.bias.data += 1
+        assert model.save(tmp_path / "model.yaml") == (tmp_path / "model.yaml", tmp_path / "model-2.files")
+        np.testing.assert_array_equal(nx.predict(tmp_path / "model.yaml", TEXTS), expected)
+    assert nx.load_model(tmp_path / "model.yaml").outputs == ("no", "yes") and (theirs / "notes.txt").exists()
+    scratch = os.fspath(model.folder)
+    del model
+    gc.collect()
+    assert not os.path.exists(scratch)  # noqa: PTH110
+
+
 @pytest.mark.parametrize("kind", ["BertModel", "BertForMaskedLM"])
 def test_a_text_encoder(transformers, kind):
     live, tokenizer = text_model(transformers, kind)
@@ -287,7 +304,7 @@ def test_a_text_encoder(transformers, kind):
 
 
 @pytest.mark.parametrize("kind", ["ViTForImageClassification", "ViTModel"])
-def test_an_image_model_with_its_processor(transformers, kind):
+def test_an_image_model_with_its_processor(transformers, kind, tmp_path):
     image = pytest.importorskip("PIL.Image").fromarray(np.random.default_rng(0).integers(0, 256, (30, 40, 3), np.uint8))
     live = getattr(transformers, kind)(
         transformers.ViTConfig(**BERT, image_size=16, patch_size=8, initializer_range=0.3)
@@ -295,7 +312,9 @@ def test_an_image_model_with_its_processor(transformers, kind):
     processor = transformers.ViTImageProcessorPil(size={"height": 16, "width": 16})
     outputs = live.eval()(**processor(image, return_tensors="pt"))
     expected = outputs.pooler_output if kind == "ViTModel" else outputs.logits
-    np.testing.assert_allclose(nx.predict((live, processor), [image]), expected.detach(), atol=1e-5)
+    saved, _ = nx.load_model((live, processor)).save(tmp_path / "model.yaml")
+    for model in ((live, processor), saved):
+        np.testing.assert_allclose(nx.predict(model, [image]), expected.detach(), atol=1e-5)
 
 
 def test_transformers_models_that_are_more_than_their_folder_are_refused(transformers):

@@ -1,11 +1,13 @@
 """`convert`: any model as YAML with an .npz beside it."""
 
 import os
+import shutil
 from itertools import count
 from pathlib import Path
 from typing import Unpack
 
 import numpy as np
+import yaml
 
 from nexplain_cli.api.context.calls import ModelKeywords, call
 from nexplain_cli.api.context.context import Context
@@ -15,6 +17,7 @@ from nexplain_cli.core.inputs.text import TextInputs
 from nexplain_cli.errors import InputError
 from nexplain_cli.readers.models.tokenizer import written_tokenizer
 from nexplain_cli.readers.models.yaml.export import export_model, tokenizer_beside
+from nexplain_cli.readers.models.yaml.model import FORMAT
 from nexplain_cli.render.destination import refuse_overwriting, writing
 
 SUFFIXES = (".yaml", ".yml")
@@ -35,6 +38,8 @@ def yaml_path(keyword: str, given: str | os.PathLike[str]) -> Path:
 def write_converted(context: Context, path: Path) -> tuple[Path, Path]:
     context.open_model(every_head=True)
     refuse_overwriting(path, context.files)
+    if context.model.folder is not None:
+        return path, _write_wrapped(Path(context.model.folder), context.model.head.declared_task, path)
     arrays_path = _arrays_path(path, context.files)
     text, arrays = export_model(context.model, arrays_path)
     if isinstance(inputs := context.model.inputs, TextInputs):
@@ -46,6 +51,28 @@ def write_converted(context: Context, path: Path) -> tuple[Path, Path]:
         file.flush()
         np.savez(arrays_file, **arrays)  # type: ignore[arg-type]
     return path, arrays_path
+
+
+def _write_wrapped(source: Path, task: str | None, path: Path) -> Path:
+    """A copy of the folder, and a file that names it. Only the folder of an earlier call for `path` is replaced."""
+
+    def wrapper(folder: Path) -> bytes:
+        return yaml.safe_dump({"format": FORMAT, "from": folder.name}, sort_keys=False, encoding="utf-8")
+
+    earlier = path.read_bytes() if path.is_file() else b""
+    folders = (path.with_name(f"{path.stem}{f'-{n}' if n > 1 else ''}.files") for n in count(1))
+    folder = next(each for each in folders if not each.exists() or earlier.startswith(wrapper(each)))
+    with writing(path) as file:
+        file.write(wrapper(folder) + (f"task: {task}\n".encode() if task else b""))
+        try:
+            folder.mkdir(exist_ok=True)
+            for old in filter(Path.is_file, folder.iterdir()):
+                old.unlink()
+            for new in filter(Path.is_file, source.iterdir()):
+                shutil.copyfile(new, folder / new.name)
+        except OSError as error:
+            raise InputError(f"{folder}: cannot be written ({error.strerror or error}). Check the path.") from None
+    return folder
 
 
 def _arrays_path(path: Path, sources: list[Path]) -> Path:

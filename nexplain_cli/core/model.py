@@ -1,5 +1,6 @@
 """A graph with its inputs and its heads, and what its file says about it."""
 
+import os
 from collections.abc import Callable, Container, Iterator, Mapping
 from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
@@ -40,6 +41,7 @@ class Model:
     assumed_activations: bool = False
     settings: Mapping[str, Any] = field(default_factory=dict)  # recorded with every result, such as assumptions
     arguments: tuple[str, ...] = ()  # the names of a live model's inputs, in order
+    folder: os.PathLike[str] | None = None  # where a live model of text was saved, for as long as this refers to it
     files: tuple[Path, ...] = ()
     sha256: str | None = None  # of those, where the model may outlive them
     resize: Callable[[int], "Model"] | None = None  # reads the same layers for rows of another length
@@ -151,7 +153,7 @@ class Model:
         return sized.with_head(scaler=undoing) if undoing and other.head.name == self.head.name else sized
 
     def __getstate__(self) -> dict[str, Any]:
-        return {key: value for key, value in vars(self).items() if key != "_at_size"}
+        return {key: value for key, value in vars(self).items() if key != "_at_size"} | {"folder": None}
 
     def with_parts(self, kind: str | None) -> "Model":
         if kind is None:

@@ -13,5 +13,5 @@ class Model(core.Model):
     """A loaded model. `features`, `outputs`, `task`, `assumptions`, `is_black_box` and `save` are public."""
 
     def save(self, path: str | os.PathLike[str]) -> tuple[Path, Path]:
-        """Write the model file, as YAML with an .npz beside it, and give the paths of the two."""
+        """Write the model file, as YAML with an .npz or a folder beside it, and give the paths of the two."""
         return convert(self, yaml_path("path", path))

@@ -97,7 +97,7 @@ def model_facts(model: Mapping[str, Any], medium: str) -> Iterator[tuple[str, st
     yield "Task", model["task"]
     yield "Size", f"{counted(len(model['layers']), 'layer')}, {counted(model['parameters'], 'parameter')}"
     if medium == "text":
-        yield "Reads", f"text, of up to {model['text']['max_tokens']:,} tokens"
+        yield "Reads", f"text, of up to {model['text']['max_tokens']:,} tokens" if "text" in model else "text"
     elif medium == "image":
         yield "Reads", "images, as " + " × ".join(map(str, model["input_shape"])) + " values"
     elif "variables" in model:

@@ -1,6 +1,7 @@
 """A model of `transformers` with its tokenizer or image processor, by way of the folder that they save."""
 
 import copy
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from nexplain_cli.errors import InputError, import_extra
 from nexplain_cli.readers.models.hub.reader import read_published
 from nexplain_cli.readers.models.live.agreement import require_agreement
 from nexplain_cli.readers.models.live.example import Example, UsageError, as_array, cause_of, columns_of, spread
-from nexplain_cli.readers.models.live.scratch import scratch_folder
+from nexplain_cli.readers.models.live.scratch import KeptFolder, scratch_folder
 from nexplain_cli.readers.models.live.torch_module import copied, quietly
 from nexplain_cli.readers.models.weights.bare import Hints
 from nexplain_cli.readers.tables.columns import TableOptions
@@ -39,7 +40,7 @@ def from_transformers(given: Any, example: Example) -> Model:
                 [_output(model, (live.base_model if model.task == "encoder" else live)(**batch)) for batch in batches]
             )
         require_agreement(model, values, [outputs], 4)
-    return model
+        return replace(model, folder=KeptFolder(folder)) if is_text else model
 
 
 def _pair(given: Any) -> tuple[Any, Any]:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from functools import partial
+from numbers import Real
 from pathlib import Path
 from typing import Any
 
@@ -35,18 +36,16 @@ def black_box(function: Callable[[Any], Any], example: Example, task: str | None
 
 
 def _cells(example: Example) -> list[Any]:
-    """Of data that is one column; none of a table, or of one row of a table."""
+    """Of data that is one column; none of a table, or of one row with a number in it."""
     table, data = example.first("to learn what it takes"), example.in_memory[0]
     if example.text_column is not None and (columns := columns_of(table)):
         places = NameIndex(list(columns)).matches(example.text_column)
         return list(list(columns.values())[places[0]]) if places else [""]  # the table's reader names what is missing
     if is_picture(data):
         return [data]
-    if hasattr(data, "iloc") and all(isinstance(label, str) for label in data.index):
-        return []
     data = data if hasattr(data, "detach") else plain(data)
     cells = list(data) if isinstance(data, list | tuple) or getattr(data, "ndim", 0) == 1 else []
-    return [] if any(isinstance(cell, int | float) and cell == cell for cell in cells) else cells
+    return [] if any(isinstance(cell, Real) and cell == cell for cell in cells) else cells
 
 
 def _of_images(function: Callable[[Any], Any], images: Sequence[Any], task: str | None) -> Model:
