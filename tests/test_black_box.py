@@ -278,3 +278,12 @@ def test_a_function_of_pillow_images_is_explained_by_patch(shape):
     assert [(each["box"], each["score"]) for each in result.parts[0] if abs(each["score"]) > 1e-9] == [
         ([4, 2, 6, 4], pytest.approx(pixels[2:, 4:].sum()))
     ]
+
+
+@pytest.mark.parametrize(
+    ("function", "features"),
+    [(lambda rows: rows.age * (rows.home == "own"), ("age", "home")), (lambda rows: rows.to_numpy(float), ("age",))],
+)
+def test_the_groups_column_is_a_feature_if_the_function_needs_it(function, features):
+    result = nx.explain(function, FRAME[["age", "home"]], group_by="home")
+    assert result.features == features and {each["group"] for each in result.summary()} == set(FRAME.home)

@@ -2,13 +2,15 @@
 
 import os
 from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from nexplain_cli.api.context.texts import is_text
 from nexplain_cli.choices import WORDS
 from nexplain_cli.core.model import Model
-from nexplain_cli.errors import choose
+from nexplain_cli.errors import InputError, choose
 from nexplain_cli.readers.models.loading import read_model
 from nexplain_cli.readers.models.weights.bare import Hints
 
@@ -33,9 +35,17 @@ def _live(given: Any, options: Mapping[str, Any]) -> Model:
     from nexplain_cli.readers.models.live.example import Example
     from nexplain_cli.readers.models.live.reader import read_live
 
-    aside = [options[key] for key in ("id", "sequence", "group_by") if options[key] is not None]
+    aside = [options[key] for key in ("id", "sequence") if options[key] is not None]
     data = [data] if isinstance(data := options["input"], str) and is_text(data) else data
     tables = options["example"], data, options["train"], options["baseline"]
     task = options["task"] and choose("task", options["task"], WORDS["task"])
     aside += [*options["label"], *options["ignore"]]
-    return read_live(given, Example(tables, tuple(aside), options["window"], *options["text_column"][:1]), task)
+    example = Example(tables, tuple(aside), options["window"], *options["text_column"][:1])
+    if options["group_by"] is None:
+        return read_live(given, example, task)
+    try:  # only a call shows whether the groups' column is one of its features
+        return read_live(given, replace(example, aside=(*aside, options["group_by"])), task)
+    except InputError as error:
+        with suppress(InputError):
+            return read_live(given, example, task)
+        raise error
