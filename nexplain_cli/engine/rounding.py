@@ -26,12 +26,15 @@ def zero_sums(
     sizes = abs(step.output)
     if sizes.min(initial=np.inf) > loose_bound:
         return None
-    near = np.flatnonzero(flat((sizes <= loose_bound) & (sizes > 0 if inexact else True)).any(axis=1))
-    if not len(near):
+    small = (sizes <= loose_bound) & (sizes > 0) if inexact else sizes <= loose_bound
+    if not len(near := np.flatnonzero(flat(small).any(axis=1))):
+        return None
+    found = sizes[near] <= rounding * (layer.magnitude(*(array[near] for array in step.inputs)) + bias)
+    if not found.any():
         return None
     zero = np.zeros(sizes.shape, bool)
-    zero[near] = sizes[near] <= rounding * (layer.magnitude(*(array[near] for array in step.inputs)) + bias)
-    return zero if zero.any() else None
+    zero[near] = found
+    return zero
 
 
 def snapped(layer: Layer, step: Step) -> Array:
