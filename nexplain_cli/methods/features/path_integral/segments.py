@@ -74,6 +74,8 @@ class SegmentIntegral:
             runs = [line[first : first + RUN + 1] for line in edges for first in range(0, len(line) - 1, RUN)]
             # A row too large to hold goes alone, and shares the cores within its products.
             is_alone = costly_values(self._path.network, 1, self._path.network.for_backward) is not None
+            if not is_alone and len(runs) % 2 and (half := (len(runs[-1]) - 1) // 2):
+                runs[-1:] = runs[-1][: half + 1], runs[-1][half:]  # or one thread would finish it alone
             return _joined((map if is_alone else in_parallel)(self._score_in_turn, runs))
         runs = [line[part.start : part.stop + 1] for line in edges for part in chunks(len(line) - 1, cost, BLOCKS)]
         batches = [runs[part] for part in chunks(len(runs), cost * max(map(len, runs)), BLOCKS)]
