@@ -86,7 +86,7 @@ def match_columns(header: Sequence[str] | None, width: int, layout: Features, op
                 raise InputError(f"{quoted(name)} is a feature of the model, so --label and --ignore cannot take it.")
     else:
         features = rest
-        _check_width([names[place] for place in rest], len(layout.columns), header is not None)
+        _check_width([names[place] for place in rest], layout, header is not None)
         check_distinct("column", (names[place] for place in rest))
     given = None if header is None else tuple(names[place] for place in features)
     id_place = None if options.id is None else others.get(options.id)
@@ -143,10 +143,12 @@ def _by_name(layout: Features, names: list[str], matches: list[list[int]]) -> li
     return features
 
 
-def _check_width(names: list[str], expected: int, has_header: bool) -> None:
-    if len(names) == expected:
+def _check_width(names: list[str], layout: Features, has_header: bool) -> None:
+    if len(names) == (expected := len(layout.columns)):
         return
     remedy = "Check the file, --delimiter and --decimal."
+    if len(layout.shape) == 2 and len(names) < expected and not layout.series:
+        remedy = f"If each line is a time step, cut the table with --window or --sequence. Else {remedy.lower()}"
     if len(names) > expected:
         how = "" if has_header else ", by their number from 0"
         remedy = f"Name the others with --id, --label or --ignore{how}. Features are taken in the table's order."
