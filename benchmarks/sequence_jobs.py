@@ -62,7 +62,7 @@ def gradient(count: int, length: int, folder: Path) -> Contest:
 
     return Contest(
         [lambda: nx.feature_importance(model, texts, method="input-x-gradient", target=1).scores],
-        {f"batches of {n}": partial(pytorch, n) for n in {count, min(count, 16)}},
+        {f"batches of {n}": partial(pytorch, n) for n in (count, count // 4)},
         within(1e-3),
     )
 
@@ -159,7 +159,7 @@ def lstm(label: int, count: int, folder: Path) -> Contest:
 ONE, SCRIPTED = REVIEWS[:1], "integrated-gradients"
 JOBS = [
     Job("A gradient through DistilBERT, 64 texts of 32 tokens; PyTorch", 0.9, partial(gradient, 64, 32)),
-    Job("A gradient through DistilBERT, one text of 256 tokens; PyTorch", 0.9, partial(gradient, 1, 256)),
+    Job("A gradient through DistilBERT, 8 texts of 256 tokens; PyTorch", 0.9, partial(gradient, 8, 256)),
     Job(
         "Integrated gradients, LSTM of 64 units, 50 series of 140 steps; Captum at equal error", 1, partial(lstm, 1, 50)
     ),

@@ -7,6 +7,7 @@ import pytest
 from helpers import SAMPLES, nexplain, peak_megabytes, sample
 
 from nexplain_cli.core.model import Model
+from nexplain_cli.methods.contributions import Contributions
 from nexplain_cli.methods.examples.loss.leave_one_out import LeaveOneOut
 from nexplain_cli.methods.examples.representation.knn import Knn
 from nexplain_cli.methods.features.against_baseline import AgainstBaseline
@@ -67,6 +68,17 @@ def test_a_large_network_is_timed_by_passes_and_not_by_whole_rows(slow, monkeypa
     assert nexplain(*command).status == 0 and sum(explained) == 6
     slow(Model, "run", lambda *_: 9 * 3600 / (6 * 64))
     assert hours(nexplain(*command)) == 9 and sum(explained) == 6
+
+
+def test_contributions_of_too_many_texts_are_refused(slow, monkeypatch):
+    command = ["contrib", "--weights", SAMPLES / "reviews/model.yaml", "--input", SAMPLES / "reviews/test.csv"]
+    command += ["--rows", "0-99", "--format", "csv"]
+    expected = nexplain(*command).out
+    monkeypatch.setattr("nexplain_cli.methods.contributions.MOST_MISJUDGED", 1e12)
+    assert nexplain(*command).out == expected
+    spent = slow(Contributions, "score", lambda self, rows, *_: len(rows) * 9 * 36)
+    assert hours(nexplain(*command)) == 9
+    assert len(spent) == 2
 
 
 def test_a_run_that_was_timed_loses_no_row(monkeypatch):

@@ -1,6 +1,7 @@
 """The quick ways through long series and texts give what the plain ways give."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from hub_models import write_model
 from hypothesis import given
@@ -9,6 +10,7 @@ from networks import brute_force_integral, numeric_jacobian, seeds
 from text_models import text_model
 
 import nexplain_cli as nx
+from nexplain_cli.core.inputs.text import TextInputs
 from nexplain_cli.core.model import Model
 from nexplain_cli.engine import replay
 from nexplain_cli.engine.builder import GraphBuilder
@@ -126,3 +128,22 @@ def counting(function, calls):
         return function(self, ref)
 
     return counted
+
+
+@pytest.mark.parametrize("gap", [0, 300])
+def test_only_the_start_of_a_very_long_text_is_read(tmp_path, gap, monkeypatch):
+    model, text = text_model(tmp_path), "the acting" + " " * gap + " was badly good ," * 500
+    whole, lengths = nx.contributions(model, [text]), []
+    start_of = TextInputs._start_of
+    monkeypatch.setattr("nexplain_cli.core.inputs.text.FIRST_CHARACTERS", 7)
+    monkeypatch.setattr(TextInputs, "_start_of", lambda *given: lengths.append(len(cut := start_of(*given))) or cut)
+    found = nx.contributions(model, [text])
+    assert found.parts == whole.parts
+    assert "truncated" in str(found.warnings)
+    assert max(lengths) < len(text) / 4
+
+
+def test_a_table_of_steps_is_pointed_to_the_options_that_cut_it():
+    model = series_model("lstm", arrays_for(np.random.default_rng(0)), np.ones((UNITS, 1)))
+    with pytest.raises(nx.InputError, match="`window` or `sequence`"):
+        nx.predict(model, pd.DataFrame(np.ones((60, WIDTH)), columns=["load", "wind"]))

@@ -43,7 +43,9 @@ contributions = contrib
 def start_contrib(context: Context) -> Explaining:
     context.open_model()
     source, similar_to = Input(context), context.similar_row()
-    return Explaining(context, source, contributions_for(context.model, context.options, similar_to))
+    explainer = contributions_for(context.model, context.options, similar_to)
+    explainer.refuse_if_too_costly(source.expected_rows(), source.first_rows)
+    return Explaining(context, source, explainer)
 
 
 def contributions_for(model: Model, given: Mapping[str, Any], similar_to: Rows | None = None) -> Contributions:

@@ -13,7 +13,8 @@ from nexplain_cli.core.results.attributions import Attributions, LayerTrace, Met
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.engine.walks import Trace
-from nexplain_cli.errors import InputError, choose
+from nexplain_cli.errors import InputError, choose, counted
+from nexplain_cli.methods.cost import is_too_long, refuse_if_too_long, timed
 from nexplain_cli.methods.explainer import Explainer, Scored, checked_tolerance, site_settings
 from nexplain_cli.methods.features.targets import LABEL_FREE, Likeness, feature_target, own_target
 from nexplain_cli.methods.rules.rates import LinearMap
@@ -26,6 +27,7 @@ POLE_RATIO = 10.0
 SWOLLEN_RATIO = 1e4
 # A feature matters if its score is at least this part of the row's largest.
 MATTERS = 0.1
+MOST_MISJUDGED = 100  # the arithmetic is counted for a short text or series
 
 POLE = (
     "pole",
@@ -88,6 +90,15 @@ class Contributions(Explainer):
     def resized(self, model: Model) -> Explainer:
         fixed = self.target.fixed if isinstance(self.target, Likeness) else None
         return Contributions(model, *self._options, fixed, self.site.name if self.site else None)
+
+    def refuse_if_too_costly(self, rows: int | None, first_rows: Callable[[], Rows]) -> None:
+        """A table's rows are so quick that their number has no limit."""
+        seconds = 2 * self.target.count * self.target.network.seconds_per_row * (rows or 1)
+        if self.model.layout.medium == "table" or not rows or not is_too_long(MOST_MISJUDGED * seconds):
+            return
+        first = first_rows()
+        seconds = timed(lambda size: sum(map(len, self.stream([first.take(slice(size))]))), rows * self.target.count)
+        refuse_if_too_long(seconds, f"contrib on about {counted(rows, 'row')}", "Use fewer --rows.")
 
     def block_size(self) -> int:
         return 1 if self._traced else super().block_size()

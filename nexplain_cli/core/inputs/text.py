@@ -15,6 +15,7 @@ from nexplain_cli.engine.graph import Graph
 from nexplain_cli.errors import InputError
 
 MOST_SEGMENTS = 16  # a held table with more rows than this is one of positions
+FIRST_CHARACTERS = 100_000
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -80,7 +81,15 @@ class TextInputs(Inputs):
         return Diagnostic.about("truncated", message, rows.numbers[cut])
 
     def _encodings(self, rows: Rows) -> list[Any]:
-        return [self.tokenizer.encode(self.prompt + first, *others) for first, *others in rows.values.tolist()]
+        texts = ((self.prompt + first, *others) for first, *others in rows.values.tolist())
+        return [self.tokenizer.encode(*map(self._start_of, each)) for each in texts]
+
+    def _start_of(self, text: str) -> str:
+        """Enough to fill the model twice over. The tokenizer would read a whole book, and only then cut it."""
+        end = FIRST_CHARACTERS
+        while end < len(text) and len(self.tokenizer.encode(text[:end]).overflowing) < 2:
+            end *= 4
+        return text[:end]
 
     def _words(self, encoding: Any) -> list[tuple[int, int | None, int, int]]:
         """For each token: its text, its word if it has one, and its start and end in that text."""

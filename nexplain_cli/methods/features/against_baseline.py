@@ -18,7 +18,7 @@ from nexplain_cli.engine.arrays import Array
 from nexplain_cli.engine.graph import Ref
 from nexplain_cli.engine.walks import Held, Trace
 from nexplain_cli.errors import InputError
-from nexplain_cli.methods.blocks import BLOCK_VALUES
+from nexplain_cli.methods.blocks import BLOCK_VALUES, blocks_for
 from nexplain_cli.methods.explainer import Explainer, Scored, checked_tolerance, site_settings
 from nexplain_cli.methods.features.baselines import Baselines, LayerBaselines
 from nexplain_cli.methods.features.deeplift import DEEPLIFT
@@ -127,9 +127,17 @@ class AgainstBaseline(FeatureImportance):
     def _is_by_row(self) -> bool:
         return self._baselines.is_by_row or not self.model.inputs.shares_parts
 
+    @property
+    def _goes_together(self) -> bool:
+        """Whether one backward pass serves rows that each have their own parts, or their own baseline."""
+        return self._is_by_row and not self._method.uses_baseline and self.site is None
+
     def block_size(self) -> int:
-        is_alone = self._is_by_row and (self._method.uses_baseline or self.site is not None)
-        is_alone |= self.site is not None and bool(self.site.before.held)
+        if self._goes_together:
+            network = self._setting.network
+            kept = sum(network.layer(ref).size for ref in network.for_backward)
+            return max(1, blocks_for(network) * BLOCK_VALUES // (kept + 2 * self.target.count * network.input_size))
+        is_alone = self._is_by_row or (self.site is not None and bool(self.site.before.held))
         return (
             1
             if is_alone
@@ -140,7 +148,7 @@ class AgainstBaseline(FeatureImportance):
         if isinstance(self.target, ReconstructionError):
             refuse_raw_reconstruction(self.model, rows)
         setting, seeds = self._setting, np.stack([pick.seed for pick in picks])
-        if self._is_by_row and not self._method.uses_baseline and self.site is None:
+        if self._goes_together:
             return self._score_together(rows, trace, seeds, divisions)
         if divisions:
             setting = replace(setting, partition=divisions[0].partition)
@@ -163,7 +171,6 @@ class AgainstBaseline(FeatureImportance):
         return [_with_pairs(result, setting.partition.count) for result in results] if setting.interactions else results
 
     def _score_together(self, rows: Rows, trace: Trace, seeds: Array, divisions: list[Division] | None) -> list[Scored]:
-        """One backward pass serves rows that each have their own parts, or their own baseline."""
         size = trace.graph.input_size
         setting = replace(self._setting, partition=Partition(np.arange(size), size))
         scores = self._method.score(Problem(setting, trace, seeds, 0, self.pulse)).scores
