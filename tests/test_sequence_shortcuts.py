@@ -7,6 +7,7 @@ from hub_models import write_model
 from hypothesis import given
 from hypothesis import strategies as st
 from networks import brute_force_integral, numeric_jacobian, seeds
+from scipy.stats import norm
 from text_models import text_model
 
 import nexplain_cli as nx
@@ -14,9 +15,12 @@ from nexplain_cli.core.inputs.text import TextInputs
 from nexplain_cli.core.model import Model
 from nexplain_cli.engine import replay
 from nexplain_cli.engine.builder import GraphBuilder
+from nexplain_cli.engine.layer import Step
+from nexplain_cli.engine.layers.activations import activation_layer
 from nexplain_cli.engine.walks import forward, pull
 from nexplain_cli.methods import blocks
 from nexplain_cli.methods.features import integrated_gradients
+from nexplain_cli.methods.features.path_integral.quadrature import lobatto
 
 WIDTH, UNITS = 2, 3
 
@@ -147,3 +151,17 @@ def test_a_table_of_steps_is_pointed_to_the_options_that_cut_it():
     model = series_model("lstm", arrays_for(np.random.default_rng(0)), np.ones((UNITS, 1)))
     with pytest.raises(nx.InputError, match="`window` or `sequence`"):
         nx.predict(model, pd.DataFrame(np.ones((60, WIDTH)), columns=["load", "wind"]))
+
+
+@pytest.mark.parametrize(("dtype", "tolerance"), [(np.float64, 1e-14), (np.float32, 5e-7)])
+def test_the_slope_of_gelu_from_its_output(dtype, tolerance):
+    z = np.array([[0, 1e-44, -1e-30, 1e-20, 3e38, -3e38, *np.linspace(-12, 12, 40_001)]], dtype)
+    layer, exact = activation_layer("gelu", z.shape[1:]), z.astype(float)
+    (found,) = layer.backward(np.full_like(z, 2), Step((z,), layer.forward(z)))
+    np.testing.assert_allclose(found / 2, norm.cdf(exact) + exact * norm.pdf(exact), atol=tolerance, rtol=0)
+
+
+@pytest.mark.parametrize("count", [32, 144])
+def test_the_lobatto_rule_has_its_full_degree(count):
+    (points, (weights, *_)), powers = lobatto(count), np.arange(2 * count - 2)
+    np.testing.assert_allclose(weights @ points[:, None] ** powers, 1 / (powers + 1), rtol=1e-10)

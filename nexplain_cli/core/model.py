@@ -22,6 +22,7 @@ from nexplain_cli.engine.builder import rebuilt
 from nexplain_cli.engine.graph import Graph, Ref, Stage
 from nexplain_cli.engine.layers.activations import Activation
 from nexplain_cli.engine.layers.opaque import Opaque, needs_layers
+from nexplain_cli.engine.layers.rearrange import Rearrangement
 from nexplain_cli.engine.unrolling import unrolled
 from nexplain_cli.engine.walks import Trace, forward
 from nexplain_cli.errors import InputError, choose, counted, listed, located, quoted
@@ -116,6 +117,7 @@ class Model:
         def check(ref: Ref, array: Array) -> None:
             layer = network.layer(ref)
             stays_finite = ref != network.output and isinstance(layer, Activation) and layer.stays_finite
+            stays_finite |= ref != network.source and isinstance(layer, Rearrangement) and ref not in network.held
             if not stays_finite and not np.isfinite(np.vdot(array, array)):
                 place = "the scaler" if ref == network.source else f"layer {quoted(network.nodes[ref].name)}"
                 check_finite(array, rows.numbers, place)

@@ -9,6 +9,7 @@ import numpy as np
 
 from nexplain_cli.engine.arrays import Array, Shape, flat
 from nexplain_cli.engine.layer import Layer, Multipliers, Step, Switches
+from nexplain_cli.engine.layers import normal
 from nexplain_cli.engine.layers.formulas import CURVES, FORMULAS, Formula
 from nexplain_cli.errors import InputError, choose, quoted
 
@@ -64,6 +65,8 @@ class Elementwise(Activation):
         return self.formula.slope(step.inputs[0], *self.arguments)
 
     def backward(self, gradient: Array, step: Step) -> Multipliers:
+        if self.name == "gelu" and gradient.shape == step.output.shape:
+            return (normal.through_gelu(gradient, step.inputs[0], step.output),)
         return (gradient * self.slope(step),)
 
     def tangent(self, directions: Sequence[Array], step: Step) -> Array:
@@ -103,8 +106,8 @@ class Softmax(Activation):
         p = self._probabilities(step)
         # Measured from the winner, a probability near 1 does not cancel against its own mean.
         direction = directions[0] - np.take_along_axis(directions[0], p.argmax(axis=-1)[..., None], axis=-1)
-        centred = direction - (p * direction).sum(axis=-1, keepdims=True)
-        return p * centred if self.kind == "softmax" else centred
+        centred = direction - np.vecdot(p, direction)[..., None]
+        return np.multiply(centred, p, out=centred) if self.kind == "softmax" else centred
 
     def too_steep(self, start: Array, end: Array) -> Array:
         return _moves_far(*(z - z.max(axis=-1, keepdims=True) for z in (start, end)))
@@ -123,7 +126,8 @@ def _moves_far(start: Array, end: Array) -> Array:
 
 
 def softmax(z: Array) -> Array:
-    powers = np.exp(z - z.max(axis=-1, keepdims=True))
+    powers = z - z.max(axis=-1, keepdims=True)
+    powers = np.exp(powers, out=powers if powers.dtype.kind == "f" else None)
     powers /= powers.sum(axis=-1, keepdims=True)
     return powers
 

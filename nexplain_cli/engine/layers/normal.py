@@ -34,6 +34,24 @@ def distribution(z: Array) -> Array:
     return result.reshape(z.shape)
 
 
+def through_gelu(gradient: Array, z: Array, output: Array) -> Array:
+    """The gradient times Φ(z) + z φ(z). Φ is GELU's output over z, which costs far less than finding it again."""
+    cells, outputs, gradients, result = z.ravel(), output.ravel(), gradient.ravel(), np.empty(z.size, gradient.dtype)
+    with np.errstate(over="ignore", invalid="ignore"):
+        for start in range(0, z.size, CACHED_VALUES):
+            part = slice(start, start + CACHED_VALUES)
+            some, slope = cells[part], result[part]
+            square = some * some
+            is_tiny = square == 0
+            square *= -0.5
+            np.multiply(np.exp(square, out=square), some, out=slope)
+            slope *= 1 / math.sqrt(2 * math.pi)
+            slope += outputs[part] / some
+            slope[is_tiny] = 0.5
+            slope *= gradients[part]
+    return result.reshape(z.shape)
+
+
 def _from_logit(z: Array, result: Array) -> None:
     square = (z * z).clip(0, 36)
     np.multiply(square, LOGIT[0], out=result)

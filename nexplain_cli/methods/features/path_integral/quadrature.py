@@ -31,17 +31,14 @@ def kronrod(order: int) -> Quadrature:
 
 class Lobatto(NamedTuple):
     points: Array  # with both ends
-    weights: Array  # two rows: for the integral, and for its difference from the rule through every other point
-    terms: Array  # three rows, which give the constant and the two highest Chebyshev terms of values at the points
+    # Three rows, for values at the points: their integral, and their two highest Chebyshev terms. Those are about what
+    # a rule with half as many points would miss.
+    weights: Array
 
 
 @cache
 def lobatto(count: int) -> Lobatto:
-    points = np.array([-1, *legendre.legroots(legendre.legder(np.eye(count)[-1])), 1])
-    weights = np.zeros((2, count))
-    for row, chosen in zip(
-        weights, (np.arange(count), np.r_[0 : count // 2 : 2, count // 2 + 1 : count : 2]), strict=True
-    ):
-        row[chosen] = np.linalg.solve(legendre.legvander(points[chosen], len(chosen) - 1).T, np.eye(len(chosen))[0])
-    terms = np.linalg.inv(chebyshev.chebvander(points, count - 1))[[0, -2, -1]]
-    return Lobatto((points + 1) / 2, np.array([weights[0], weights[0] - weights[1]]), terms)
+    last = np.eye(count)[-1]
+    points = np.array([-1, *legendre.legroots(legendre.legder(last)), 1])
+    weights = 1 / (count * (count - 1) * legendre.legval(points, last) ** 2)
+    return Lobatto((points + 1) / 2, np.vstack([weights, np.linalg.inv(chebyshev.chebvander(points, count - 1))[-2:]]))

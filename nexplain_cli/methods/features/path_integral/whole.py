@@ -1,7 +1,7 @@
 """One quadrature rule over a whole path, for smooth networks with too many layers to search each for its steps.
 
-A gentle path needs a few dozen gradients. It counts as gentle only if the scores add up, the rule of half the degree
-agrees, and no curved layer jumps between the points, since two jumps could cancel in the sum.
+A gentle path needs a few dozen gradients. It counts as gentle only if the scores add up, a rule of half the points
+would agree, and no curved layer jumps between the points, since two jumps could cancel in the sum.
 """
 
 from collections.abc import Callable
@@ -56,7 +56,7 @@ class WholeIntegral:
     def _apply(self, rule: Lobatto, some: Array, pulse: Callable[[], None]) -> tuple[Array, Array, Array]:
         """The scores, their errors, and which paths are worth more points."""
         paths, seeds = self._paths.take(some), self._seeds[:, some]
-        sums = np.zeros((len(seeds), len(some), 2, paths.network.input_size))
+        sums = np.zeros((len(seeds), len(some), len(rule.weights), paths.network.input_size))
         values, terms = np.zeros((len(seeds), len(some), len(rule.points))), _Terms(rule, paths)
         for part in chunks(len(rule.points), len(some) * self._cost, BLOCKS):
             times = rule.points[part]
@@ -69,9 +69,9 @@ class WholeIntegral:
                 values[target, :, part] = row_products(seed[which], trace.output).reshape(len(some), -1)
                 sums[target] += rule.weights[:, part] @ pull(trace, seed[which]).reshape(len(some), len(times), -1)
             pulse()
-        scores, moves = (self._gather(sums[:, :, n] * paths.steps) for n in (0, 1))
+        scores, *missable = (self._gather(each * paths.steps) for each in np.moveaxis(sums, 2, 0))
         sizes = np.maximum(np.linalg.norm(scores, axis=2), np.finfo(float).tiny)
-        errors = (np.linalg.norm(moves, axis=2) / sizes).max(axis=0)
+        errors = (np.linalg.norm(missable, axis=(0, 3)) / sizes).max(axis=0)
         base, value = values[..., 0], values[..., -1]
         missed = abs(value - base - scores.sum(axis=2))
         adds_up = (missed <= self._tolerance / 2 * (abs(value) + abs(base))).all(axis=0)
@@ -81,7 +81,7 @@ class WholeIntegral:
 
 
 class _Terms:
-    """The constant and the highest Chebyshev terms of every curved layer's values along each path."""
+    """The mean and the highest Chebyshev terms of every curved layer's values along each path."""
 
     def __init__(self, rule: Lobatto, paths: Paths) -> None:
         self._rule, self._network, self._count = rule, paths.network, len(paths.starts)
@@ -90,7 +90,7 @@ class _Terms:
     def adder(self, points: slice) -> Callable[[Ref, Array], None]:
         def add(ref: Ref, values: Array) -> None:
             if not isinstance(self._network.layer(ref), Affine):
-                factors = self._rule.terms[:, points].astype(values.dtype)
+                factors = self._rule.weights[:, points].astype(values.dtype)
                 terms = factors @ np.moveaxis(values, 0, -1).reshape(-1, factors.shape[1]).T
                 self._terms[ref] = self._terms[ref] + terms if ref in self._terms else terms
 
@@ -99,7 +99,7 @@ class _Terms:
     def are_smooth(self) -> Array:
         roughness = np.zeros(self._count)
         for terms in self._terms.values():
-            constant, *highest = abs(terms)
-            by_path = (np.maximum(*highest) / (1 + constant)).reshape(-1, self._count)
+            mean, *highest = abs(terms)
+            by_path = (np.maximum(*highest) / (1 + mean)).reshape(-1, self._count)
             roughness = np.maximum(roughness, np.ascontiguousarray(by_path.T).max(axis=1))
         return roughness * len(self._rule.points) <= MOST_ROUGHNESS
