@@ -27,7 +27,7 @@ layers:
 
 def on_texts(folder: Path, command: str, texts: list[str]) -> list[Any]:
     (path := folder / f"{len(texts)}-{len(texts[0])}.txt").write_text("\n".join(texts), encoding="utf-8")
-    return [command, "--weights", f"hf:{REPOSITORY}", "--input", path, "--format", "csv"]
+    return [*command.split(), "--weights", f"hf:{REPOSITORY}", "--input", path, "--format", "csv"]
 
 
 def texts(folder: Path) -> None:
@@ -37,7 +37,7 @@ def texts(folder: Path) -> None:
 
 def length(folder: Path) -> None:
     words = [word for word in " ".join(mixed(100)).split() if word.isalpha()]
-    for command in ("contrib", "feature-importance"):
+    for command in ("contrib", "feature-importance --samples 8"):
         runs = (on_texts(folder, command, [" ".join(words[:count])]) for count in (49, 490))
         compare(f"Words of one text, 49 → 490, DistilBERT: `{command}`", *runs)
 
