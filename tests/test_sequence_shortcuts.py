@@ -19,7 +19,8 @@ from nexplain_cli.engine.layer import Step
 from nexplain_cli.engine.layers.activations import activation_layer
 from nexplain_cli.engine.walks import forward, pull
 from nexplain_cli.methods import blocks
-from nexplain_cli.methods.features import integrated_gradients
+from nexplain_cli.methods.features import gradient_shap, integrated_gradients, sampling
+from nexplain_cli.methods.features.path_integral.pieces import Paths
 from nexplain_cli.methods.features.path_integral.quadrature import lobatto
 
 WIDTH, UNITS = 2, 3
@@ -165,3 +166,16 @@ def test_the_slope_of_gelu_from_its_output(dtype, tolerance):
 def test_the_lobatto_rule_has_its_full_degree(count):
     (points, (weights, *_)), powers = lobatto(count), np.arange(2 * count - 2)
     np.testing.assert_allclose(weights @ points[:, None] ** powers, 1 / (powers + 1), rtol=1e-10)
+
+
+def test_a_long_network_takes_many_draws_in_a_pass(monkeypatch):
+    random, passes, trace = np.random.default_rng(0), [], Paths.trace
+    model = series_model("gru", arrays_for(random, 3), np.ones((UNITS, 1)))
+    options = {"method": "gradient-shap", "samples": 8, "baseline": random.normal(size=(2, 30 * WIDTH))}
+    monkeypatch.setattr(sampling, "BLOCK_VALUES", 2 * model.network.row_cost)
+    monkeypatch.setattr(Paths, "trace", lambda *given: passes.append(1) or trace(*given))
+    together = nx.feature_importance(model, np.ones(30 * WIDTH), **options)
+    assert len(passes) <= 2
+    monkeypatch.setattr(gradient_shap, "blocks_for", lambda network: 1)
+    np.testing.assert_allclose(nx.feature_importance(model, np.ones(30 * WIDTH), **options).scores, together.scores)
+    assert len(passes) >= 8

@@ -13,7 +13,7 @@ from nexplain_cli.engine.catalogue import trained_options
 from nexplain_cli.engine.graph import Node
 from nexplain_cli.engine.layer import Affine
 from nexplain_cli.engine.walks import output_of
-from nexplain_cli.methods.blocks import chunks
+from nexplain_cli.methods.blocks import blocks_for, chunks
 from nexplain_cli.methods.features.baselines import Baselines
 from nexplain_cli.methods.features.sampling import row_generator
 from nexplain_cli.methods.features.targets import LabelFree
@@ -43,7 +43,7 @@ class Masking:
         trace, shifts = model.run(network, rows), np.zeros((len(rows), len(self.counts)))
         seeds = target_seeds(model, self._target, rows, trace.output)
         for baselines in self._baselines.blocks(64):
-            for part in chunks(len(rows), len(baselines) * network.row_cost):
+            for part in chunks(len(rows), len(baselines) * network.row_cost, blocks_for(network)):
                 for level, count in enumerate(self.counts):
                     masked = np.where(ranks[part, None] < count, baselines, trace.inputs[part, None])
                     held = trace.held.take(np.arange(len(rows))[part].repeat(len(baselines)))

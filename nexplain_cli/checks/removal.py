@@ -13,7 +13,7 @@ from nexplain_cli.core.rows import Rows
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.engine.walks import Trace, output_of
 from nexplain_cli.errors import InputError
-from nexplain_cli.methods.blocks import by_size, chunks, rows_at_once
+from nexplain_cli.methods.blocks import blocks_for, by_size, chunks, rows_at_once
 from nexplain_cli.methods.explainer import Explainer
 from nexplain_cli.methods.features.baselines import Baselines
 from nexplain_cli.methods.features.sampling import row_generator
@@ -94,7 +94,7 @@ class PartRemoval:
 def _after_masking(trace: Trace, division: Division, removals: Array, baseline: Array) -> Array:
     # The last column stands for the constants, which have no part.
     removals, outputs = np.pad(removals, ((0, 0), (0, 1))), []
-    for part in chunks(len(removals), trace.graph.row_cost):
+    for part in chunks(len(removals), trace.graph.row_cost, blocks_for(trace.graph)):
         points = np.where(removals[part][:, division.partition.owners], baseline, trace.inputs)
         outputs.append(output_of(trace.graph, points, trace.held.take(np.zeros(len(points), int))))
     return np.concatenate(outputs)

@@ -11,7 +11,7 @@ from nexplain_cli.engine.layer import Input, Layer, Step
 from nexplain_cli.engine.layers.activations import Softmax
 from nexplain_cli.engine.layers.normalisation import Norm
 from nexplain_cli.engine.walks import Held, forward, pull
-from nexplain_cli.methods.blocks import chunks
+from nexplain_cli.methods.blocks import blocks_for, chunks
 from nexplain_cli.methods.features.path_integral.integral import PathIntegral
 from nexplain_cli.methods.features.path_integral.pieces import Paths
 from nexplain_cli.methods.features.problem import Estimate, Method, Pairs, Problem
@@ -36,7 +36,7 @@ def _deeplift(problem: Problem) -> Estimate:
         return np.stack([setting.partition.gather(pairs.moves * multiplier) for multiplier in multipliers])
 
     per_pair = 2 * cut.rest.row_cost + setting.network.input_size * (1 + len(problem.seeds))
-    return Estimate(problem.averaged(per_pair, score))
+    return Estimate(problem.averaged(per_pair, score, blocks_for(cut.rest)))
 
 
 def _mean_gradient(tolerance: float, layer: Layer, multiplier: Array, start: Step, end: Step) -> Array:

@@ -4,6 +4,7 @@ import numpy as np
 
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.engine.walks import pull
+from nexplain_cli.methods.blocks import blocks_for
 from nexplain_cli.methods.features.path_integral.pieces import Paths
 from nexplain_cli.methods.features.problem import Estimate, Method, Problem
 from nexplain_cli.methods.features.sampling import draws_per_baseline, sampled
@@ -20,7 +21,7 @@ def _gradient_shap(problem: Problem) -> Estimate:
         gradients = [cut.pull(pull(trace, np.tile(seed[row], (len(which), 1)))) for seed in problem.seeds]
         return setting.partition.gather(np.stack(gradients) * moves).reshape(len(gradients), len(baselines), count, -1)
 
-    return sampled(problem, draw, 2 * setting.network.row_cost)
+    return sampled(problem, draw, 2 * setting.network.row_cost, blocks_for(setting.network))
 
 
 GRADIENT_SHAP = Method(

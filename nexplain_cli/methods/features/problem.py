@@ -118,10 +118,10 @@ class Problem:
     def at_cut(self) -> Array:
         return self.setting.cut.in_trace(self.trace)
 
-    def averaged(self, values_per_pair: int, score: Callable[[Pairs], Array]) -> Array:
+    def averaged(self, values_per_pair: int, score: Callable[[Pairs], Array], blocks: int = 1) -> Array:
         """The mean over baselines of scores of (targets, pairs, features), taken in bounded memory."""
         setting, count = self.setting, len(self.inputs)
-        size = max(1, BLOCK_VALUES // values_per_pair)
+        size = max(1, blocks * BLOCK_VALUES // values_per_pair)
         total: Array = np.zeros((len(self.seeds), count, setting.width), setting.dtype)
         for baselines in setting.baselines.blocks(size):
             starts, step = setting.cut.at(baselines), max(1, size // len(baselines))

@@ -19,9 +19,9 @@ def draws_per_baseline(setting: Setting, samples: int) -> int:
     return max(2, math.ceil(samples / len(setting.baselines)))
 
 
-def sampled(problem: Problem, draw: Draw, values_per_draw: int) -> Estimate:
+def sampled(problem: Problem, draw: Draw, values_per_draw: int, blocks: int = 1) -> Estimate:
     setting = problem.setting
-    count, at_once = draws_per_baseline(setting, problem.samples), max(1, BLOCK_VALUES // values_per_draw)
+    count, at_once = draws_per_baseline(setting, problem.samples), max(1, blocks * BLOCK_VALUES // values_per_draw)
     sums, variances = np.zeros((2, len(problem.seeds), len(problem.inputs), setting.width))
     generators = [row_generator(row, setting.seed) for row in problem.inputs]
     for baselines in setting.baselines.blocks(max(1, at_once // count)):
