@@ -1,4 +1,4 @@
-"""Time and memory for ResNet-50 on one photograph, beside PyTorch and Captum, and on a folder of its copies.
+"""Time and memory for ResNet-50 on one photograph, beside PyTorch and Captum, and for ResNet-18 on its copies.
 
 python benchmarks/image_cost.py PHOTO [--only processes|integral|folders|gradient ...]
 """
@@ -37,8 +37,8 @@ def run(*arguments: object) -> Run:
     return Run(time.perf_counter() - started, usage.ru_maxrss * 1024 / 1e6, output)
 
 
-def explained(path: Path | str, command: str = "feature-importance") -> list[object]:
-    return ["-m", "nexplain_cli", command, "--weights", f"hf:{REPOSITORY}", "--input", path, "--format", "json"]
+def explained(path: Path | str, command: str = "feature-importance", repository: str = REPOSITORY) -> list[object]:
+    return ["-m", "nexplain_cli", command, "--weights", f"hf:{repository}", "--input", path, "--format", "json"]
 
 
 def whole_processes(photo: Path) -> None:
@@ -74,11 +74,11 @@ def folders(photo: Path) -> None:
         for start, count in (0, 100), (100, 1000):
             for number in range(start, count):
                 Path(folder, f"{number}{photo.suffix}").symlink_to(photo.resolve())
-            runs.append(run(*explained(folder), "--method", "grad-cam"))
+            runs.append(run(*explained(folder, repository="microsoft/resnet-18"), "--method", "grad-cam"))
             assert len(json.loads(runs[-1].output)["explanations"]) == count
     few, many = runs
     times = f"{few.seconds:.1f} → {many.seconds:.1f} ({many.seconds / few.seconds:.1f}×)"
-    print(f"| Images, 100 → 1,000: `grad-cam`, ResNet-50 | {times} | {few.megabytes:.0f} → {many.megabytes:.0f} |")
+    print(f"| Images, 100 → 1,000: `grad-cam`, ResNet-18 | {times} | {few.megabytes:.0f} → {many.megabytes:.0f} |")
 
 
 def gradients(_: Path) -> None:

@@ -25,7 +25,7 @@ import nexplain_cli as nx
 
 REPOSITORY, GOAL, REFERENCE_STEPS = "microsoft/resnet-18", 0.01, 1536
 REFERENCE = Path(tempfile.gettempdir(), f"nexplain-resnet-18-integral-{REFERENCE_STEPS}.npy")
-SEGMENTS, STEPS = (40, 44, 48, 56, 64, 96, 128), (128, 144, 160, 192, 256, 384)
+SEGMENTS, STEPS = (48, 64, 80, 96, 128, 160, 192, 256), (128, 160, 192, 256, 320, 384, 512, 640, 768)
 
 
 def in_captum(photo: Image.Image) -> Callable[[int], np.ndarray]:
