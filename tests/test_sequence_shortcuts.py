@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from helpers import SAMPLES, nexplain
 from hub_models import write_model
 from hypothesis import given
 from hypothesis import strategies as st
@@ -179,3 +180,14 @@ def test_a_long_network_takes_many_draws_in_a_pass(monkeypatch):
     monkeypatch.setattr(gradient_shap, "blocks_for", lambda network: 1)
     np.testing.assert_allclose(nx.feature_importance(model, np.ones(30 * WIDTH), **options).scores, together.scores)
     assert len(passes) >= 8
+
+
+def test_evaluate_judges_a_method_by_the_length_of_the_rows(write, monkeypatch):
+    monkeypatch.setattr("nexplain_cli.api.evaluate.measures.PATIENCE_SECONDS", 0.5)
+    monkeypatch.setenv("COLUMNS", "70")
+    readings = np.random.default_rng(0).normal([4, 30, 60], 0.001, (60, 3))
+    table = write("x.csv", "run,pressure,flow,temperature\n" + "".join(f"a,{a},{b},{c}\n" for a, b, c in readings))
+    options = ["--weights", SAMPLES / "pump/model.yaml", "--input", table, "--sequence", "run", "--samples", 64]
+    shown = nexplain("evaluate", *options).out
+    assert "Left out shapley" in shown
+    assert "\nintegrated-gradients " in shown

@@ -87,6 +87,11 @@ def _show_curves(page: Page, evaluation: Evaluation) -> None:
         for result in results
     ]
     headers = ["method", *means, *(f"{percent}%" for percent in evaluation.settings["percentages"][:-1]), "control"]
+    lines = [headers, *body]
+    # Long numbers would break the methods' names, so the last percentages give way.
+    while len(headers) > len(means) + 3 and _width(lines) > page.screen.width:
+        for line in lines:
+            del line[-2]
     page.table(headers, [body], "l" + "r" * (len(headers) - 1))
     errors = [result["error"] for result in results if result["error"] is not None]
     noise = f" The means have standard errors of up to {max(errors):.2g}." if errors else ""
@@ -95,6 +100,10 @@ def _show_curves(page: Page, evaluation: Evaluation) -> None:
     if "least" in means:
         page.line(LEAST, "dim")
     page.line(CONTROL, "dim")
+
+
+def _width(lines: list[list[str]]) -> int:
+    return sum(max(map(len, column)) + 2 for column in zip(*lines, strict=True)) - 2
 
 
 def _cell(value: str | float | None) -> str:

@@ -166,7 +166,8 @@ class Evaluator:
                 self._skipped[method] = str(error)
                 errors.append(error)
                 continue
-            seconds = 2 * len(self._rows) * each.seconds_per_row if isinstance(each, FeatureImportance) else 0
+            first = next(self._rows.blocks(1))
+            seconds = 2 * len(self._rows) * each.seconds_for(first) if isinstance(each, FeatureImportance) else 0
             if seconds > PATIENCE_SECONDS and method != usual[0]:
                 del made[method]
                 self._skipped[method] = f"it would take about {seconds / 60:,.0f} min. Ask for it with --method."

@@ -115,10 +115,18 @@ class AgainstBaseline(FeatureImportance):
         share = draws * len(baselines) / (self._draws * len(self._baselines))
         return AgainstBaseline(self.model, request, self.metadata.method, lambda: baselines), share
 
-    def resized(self, model: Model) -> Explainer:
+    def resized(self, model: Model) -> "AgainstBaseline":
         fixed = self.target.fixed if isinstance(self.target, Likeness) else None
         request = replace(self._request, stores_baseline=False, similar_to=fixed)
         return AgainstBaseline(model, request, self.metadata.method, lambda: self._baselines)
+
+    def seconds_for(self, row: Rows) -> float:
+        sized = self if self.model.resize is None else self.resized(next(self.model.by_size(row))[1])
+        if not (divisions := sized.divisions(row)):
+            return sized.seconds_per_row
+        setting = replace(sized._setting, partition=divisions[0].partition)
+        passes = self._method.passes(setting, self._samples_for(setting))
+        return passes * self.target.count * setting.network.seconds_per_row
 
     def values_read(self) -> Collection[Ref]:
         return self._setting.cut.front.order if self._method.uses_baseline else self._setting.network.for_backward

@@ -61,6 +61,10 @@ class FeatureImportance(Explainer):
         shared = max(MOST_SHARED, blocks_for(self.target.network), int(SECONDS_SHARED / self.seconds_per_row))
         return max(1, min(super().block_size(), shared, int(SECONDS_PER_BLOCK / self.seconds_per_row)))
 
+    def seconds_for(self, row: Rows) -> float:
+        """As `seconds_per_row`, at this row's own length and number of parts."""
+        return self.seconds_per_row
+
     def refuse_if_too_costly(self, rows: int | None, first_rows: Callable[[], Rows] | None = None) -> None:
         rows, baselines = rows or 1, self.metadata.settings.get("baseline_rows") or 1
         seconds = self.seconds_per_row * rows
