@@ -14,7 +14,7 @@ from nexplain_cli.methods.examples.loss.finder import LossFinder
 from nexplain_cli.methods.examples.loss.jacobian import Factors
 from nexplain_cli.methods.examples.loss.objective import Batch
 from nexplain_cli.methods.examples.request import ExampleOptions
-from nexplain_cli.methods.examples.solvers.curvature import Curvature, Fitted
+from nexplain_cli.methods.examples.solvers.curvature import POWER_STEPS, Curvature, Fitted
 from nexplain_cli.methods.examples.solvers.solver import AUTO_DAMPING, DEFAULT_DAMPING, Solver
 from nexplain_cli.methods.parallel import in_parallel
 
@@ -51,10 +51,12 @@ class Influence(LossFinder):
         return self.objective.batch(queries, self.request.names[0]).gradients()
 
     def seconds(self, queries: int | None) -> float:
+        product = self.curvature.seconds_per_product()
+        choosing = POWER_STEPS * product if self.settings["damping"] == "auto" else 0
         if queries is None and self.solver.name == "ekfac":
-            return self.solver.seconds(1) + self.curvature.seconds_per_product()
+            return choosing + self.solver.seconds(1) + product
         scoring = (queries or 1) * len(self.train) * self.objective.theta.size / 3e10
-        return self.solver.seconds(queries or len(self.train)) + scoring
+        return choosing + self.solver.seconds(queries or len(self.train)) + scoring
 
     def block_size(self) -> int:
         return max(1, min(super().block_size(), MOST_VALUES_SOLVED // self.objective.theta.size))
