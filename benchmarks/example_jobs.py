@@ -158,11 +158,9 @@ def neighbours(points: Callable[[], list[np.ndarray]], folder: Path) -> Contest:
 
 
 JOBS = [
-    Job("TracIn, 100 × 4,500 rows, 784-128-64-10; Captum TracInCP", 50, tracin),
-    Job("EK-FAC influence, the same; Kronfluence", 12, ekfac),
-    Job("SimplEx, 100 × 4,500 rows, 16 units; 1,000 Adam steps", 20, simplex),
-    Job(
-        "Exact neighbours, 1,000 × 200,000 digits, 32 units; faiss IndexFlatL2", 2, partial(neighbours, representations)
-    ),
-    Job("Exact neighbours among Gaussian noise, the same", 1, partial(neighbours, noise)),
+    Job("TracIn, 100 × 4,500 rows, 784-128-64-10; Captum TracInCP", tracin),
+    Job("EK-FAC influence, the same; Kronfluence", ekfac),
+    Job("SimplEx, 100 × 4,500 rows, 16 units; 1,000 Adam steps", simplex),
+    Job("Exact neighbours, 1,000 × 200,000 digits, 32 units; faiss IndexFlatL2", partial(neighbours, representations)),
+    Job("Exact neighbours among Gaussian noise, the same", partial(neighbours, noise)),
 ]

@@ -93,8 +93,8 @@ def shapley(folder: Path) -> Contest:
 
 
 JOBS = [
-    Job("Contributions, 200,000 rows, 30-128-64-1; Captum InputXGradient", 8, contributions),
-    Job("Exact label-free integrated gradients, 500 rows, 784-256-64-16; Captum, 50 steps", 4, integrated_gradients),
-    Job("The same on the convolutional encoder, 50 rows; Captum at an error of 1e-3", 1, convolutional),
-    Job("Exact Shapley values, 200 rows, 13-32-16-1; SHAP ExactExplainer", 10, shapley),
+    Job("Contributions, 200,000 rows, 30-128-64-1; Captum InputXGradient", contributions),
+    Job("Exact label-free integrated gradients, 500 rows, 784-256-64-16; Captum, 50 steps", integrated_gradients),
+    Job("The same on the convolutional encoder, 50 rows; Captum at an error of 1e-3", convolutional),
+    Job("Exact Shapley values, 200 rows, 13-32-16-1; SHAP ExactExplainer", shapley),
 ]

@@ -19,27 +19,23 @@ from timing import Job, best_times, product_seconds
 
 import nexplain_cli
 
-PACKAGES = ["numpy", "torch", "captum", "shap", "kronfluence", "faiss-cpu", "pandas"]
+PACKAGES = ["numpy", "torch", "captum", "shap", "kronfluence", "faiss-cpu", "pandas", "transformers"]
 
 
 def run(job: Job) -> str:
     contest = job.prepare(Path(tempfile.mkdtemp(dir=scratch)))
     times = best_times([*contest.ours, *contest.peers.values()])
     ours, theirs = times[: len(contest.ours)], dict(zip(contest.peers, times[len(contest.ours) :], strict=True))
-    usual, best = next(iter(theirs)), min(theirs, key=lambda setting: theirs[setting].seconds)
-    agreement, *_ = (contest.agree(each.answer, theirs[best].answer) for each in ours)
-
-    def ratios(setting: str) -> str:
-        return " / ".join(f"{theirs[setting].seconds / each.seconds:.3g}×" for each in ours)
-
-    floor = f"{ours[0].seconds / product_seconds(contest.operations):.1f}×" if contest.operations else ""
+    setting, best = min(theirs.items(), key=lambda pair: pair[1].seconds)
+    agreement, *_ = (contest.agree(each.answer, best.answer) for each in ours)
     cells = [
         job.title,
         " / ".join(f"{each.seconds:.3g}" for each in ours),
-        f"{theirs[usual].seconds:.3g}, {usual}",
-        ratios(usual),
+        f"{best.seconds:.3g}, {setting}",
+        " / ".join(f"{best.seconds / each.seconds:.3g}×" for each in ours),
+        f"{ours[0].seconds / product_seconds(contest.operations):.1f}×" if contest.operations else "",
+        agreement,
     ]
-    cells += [f"{theirs[best].seconds:.3g}, {best}", ratios(best), f"{job.goal}×", floor, agreement]
     return f"| {' | '.join(cells)} |"
 
 
@@ -52,11 +48,8 @@ if __name__ == "__main__":
         *(f"{name} {version(name)}" for name in PACKAGES),
         sep=", ",
     )
-    print(
-        "\n| Job | Seconds, float64 / float32 | Peer as usually called | Ratio | Peer at its best | Ratio | Goal "
-        "| Over bare products | Agreement |"
-    )
-    print("|---" * 9 + "|")
+    print("\n| Job | Seconds | Peer's seconds | Ratio | Over bare products | Agreement |")
+    print("|---" * 6 + "|")
     with tempfile.TemporaryDirectory() as scratch:
         for each in [*feature_jobs.JOBS, *example_jobs.JOBS, *process_jobs.JOBS, *sequence_jobs.JOBS]:
             if not sys.argv[1:] or any(word.lower() in each.title.lower() for word in sys.argv[1:]):

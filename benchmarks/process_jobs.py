@@ -68,8 +68,8 @@ def tracin(folder: Path) -> Contest:
 
 
 JOBS = [
-    Job("Whole process: one row", 10, partial(contributions, 1)),
-    Job("Whole process: contributions, 200,000 rows", 8, partial(contributions, 200_000)),
-    Job("Whole process: integrated gradients, 2,000 MNIST rows", 4, integrated_gradients),
-    Job("Whole process: TracIn, 100 × 4,500 rows", 7, tracin),
+    Job("Whole process: one row", partial(contributions, 1)),
+    Job("Whole process: contributions, 200,000 rows", partial(contributions, 200_000)),
+    Job("Whole process: integrated gradients, 2,000 MNIST rows", integrated_gradients),
+    Job("Whole process: TracIn, 100 × 4,500 rows", tracin),
 ]

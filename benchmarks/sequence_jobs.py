@@ -158,21 +158,17 @@ def lstm(label: int, count: int, folder: Path) -> Contest:
 
 ONE, SCRIPTED = REVIEWS[:1], "integrated-gradients"
 JOBS = [
-    Job("A gradient through DistilBERT, 64 texts of 32 tokens; PyTorch", 0.9, partial(gradient, 64, 32)),
-    Job("A gradient through DistilBERT, 8 texts of 256 tokens; PyTorch", 0.9, partial(gradient, 8, 256)),
-    Job(
-        "Integrated gradients, LSTM of 64 units, 50 series of 140 steps; Captum at equal error", 1, partial(lstm, 1, 50)
-    ),
-    Job("The same LSTM on 4 series whose paths cross a sharp step; Captum, 1,024 steps", 1, partial(lstm, 0, 4)),
+    Job("A gradient through DistilBERT, 64 texts of 32 tokens; PyTorch", partial(gradient, 64, 32)),
+    Job("A gradient through DistilBERT, 8 texts of 256 tokens; PyTorch", partial(gradient, 8, 256)),
+    Job("Integrated gradients, LSTM of 64 units, 50 series of 140 steps; Captum at equal error", partial(lstm, 1, 50)),
+    Job("The same LSTM on 4 series whose paths cross a sharp step; Captum, 1,024 steps", partial(lstm, 0, 4)),
     Job(
         "Whole process: one sentence, DistilBERT, feature-importance",
-        2,
         partial(whole_process, "feature-importance", ONE, SCRIPTED),
     ),
-    Job("Whole process: one sentence, DistilBERT, contrib", 8, partial(whole_process, "contrib", ONE, SCRIPTED)),
+    Job("Whole process: one sentence, DistilBERT, contrib", partial(whole_process, "contrib", ONE, SCRIPTED)),
     Job(
         "Whole process: 300 sentences, DistilBERT, contrib",
-        1.2,
         partial(whole_process, "contrib", mixed(300), "gradients"),
     ),
 ]

@@ -21,7 +21,6 @@ class Contest(NamedTuple):
 
 class Job(NamedTuple):
     title: str
-    goal: float
     prepare: Callable[[Path], Contest]
 
 
