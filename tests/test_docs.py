@@ -30,8 +30,8 @@ def shell(script, folder):
     return done.stdout
 
 
-def prints_what_is_shown(session, folder):
-    command, shown = re.fullmatch(r"\$ (.*?[^\\])\n(.*)", session, re.DOTALL).groups()
+def prints_what_is_shown(example, folder):
+    command, shown = re.fullmatch(r"\$ (.*?[^\\])\n(.*)", example, re.DOTALL).groups()
     printed = ROUNDING.sub("", shell(command, folder))
     for part in ROUNDING.sub("", shown).split("...\n"):
         assert part in printed
@@ -39,8 +39,8 @@ def prints_what_is_shown(session, folder):
 
 @pytest.mark.published
 def test_the_readmes_published_model(tmp_path):
-    (session,) = (text for note, _, text in BLOCK.findall(PAGES[0].read_text()) if note == "published")
-    prints_what_is_shown(session, tmp_path)
+    (example,) = (text for note, _, text in BLOCK.findall(PAGES[0].read_text()) if note == "published")
+    prints_what_is_shown(example, tmp_path)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
