@@ -9,12 +9,13 @@ from hypothesis import given, settings
 from networks import ELEMENTWISE, STRAIGHT, brute_force_integral, model_of, numeric_jacobian, random_layers, seeds
 
 from nexplain_cli import feature_importance, load_model, predict
-from nexplain_cli.choices import FEATURE_METHODS as METHODS
+from nexplain_cli.choices import FEATURE_METHODS
 from nexplain_cli.core import row_store
 from nexplain_cli.core.inputs.features import Features
 from nexplain_cli.methods import blocks
 from nexplain_cli.methods.features import problem, sampling, shapley
 
+METHODS = [method for method in FEATURE_METHODS if method != "grad-cam"]  # these networks have no maps
 PER_ROW = [method for method in METHODS if method != "permutation"]
 LINEAR = [method for method in PER_ROW if method != "saliency"]
 few = settings(max_examples=8)
