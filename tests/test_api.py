@@ -1,5 +1,8 @@
 """The public functions give what their commands give."""
 
+import gc
+import tracemalloc
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -87,3 +90,23 @@ def test_the_predictions_rule_sees_every_head_unless_one_is_chosen(write):
     gate = write("g.yaml", "weights: m.yaml\ninput: x.csv\nchecks: [completeness, {predictions: {file: e.csv}}]")
     assert [outcome.check for outcome in nx.check(gate).failed] == ["predictions"]
     assert nx.check(gate, head="p").passed
+
+
+@pytest.mark.parametrize("method", ["predict", "contrib", "feature_importance", "knn", "tracin"])
+def test_a_call_lets_go_of_its_rows_without_a_collection(method):
+    model, rows = nx.load_model(SAMPLES / "wine/model.yaml"), np.ones((20_000, 13), np.float32)
+
+    def call():
+        if method in ("knn", "tracin"):
+            return nx.example_importance(model, rows[:1], rows, method=method, train_labels=np.zeros(len(rows), int))
+        return getattr(nx, method)(model, rows, **({"method": "saliency"} if method == "feature_importance" else {}))
+
+    call()
+    gc.disable()
+    tracemalloc.start()
+    try:
+        call()
+        assert tracemalloc.get_traced_memory()[0] < rows.nbytes
+    finally:
+        tracemalloc.stop()
+        gc.enable()

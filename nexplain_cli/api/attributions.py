@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from weakref import proxy
 
 from nexplain_cli.api.context.context import Context
 from nexplain_cli.api.context.input import Input
@@ -29,8 +30,9 @@ class Explaining:
         self._done = 0
         self._within = 0  # of the block in hand
         self.totals = Totals(explainer.metadata)  # of what `stream` has given so far
-        explainer.pulse = lambda: context.progress("rows", self._done + self._within, expected)
-        explainer.report = self._report
+        run = proxy(self)  # a cycle would keep the model and the rows until the next collection
+        explainer.pulse = lambda: context.progress("rows", run._done + run._within, expected)
+        explainer.report = lambda done: run._report(done)
 
     def _report(self, done: int) -> None:
         self._within = done

@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from typing import Any, TypedDict
+from weakref import proxy
 
 from nexplain_cli.api.context.context import Context
 from nexplain_cli.api.context.keywords import KeywordError, checked
@@ -58,15 +59,15 @@ def call(shared: Mapping[str, Any], known: type = Keywords, /, **own: Any) -> It
     display = ProgressDisplay(at_once=True) if progress is True else None
 
     def worded(message: str) -> str:
-        return in_keywords(message, _users_texts(context, given)) if "--" in message else message
+        return in_keywords(message, _users_texts(run, given)) if "--" in message else message
 
     def noticed(notice: str) -> None:
-        context.notices.append(worded(notice))
+        run.notices.append(worded(notice))
         if notify:
-            notify(context.notices[-1])
+            notify(run.notices[-1])
 
     context = Context({}, noticed, display or progress or no_progress)
-    context.worded = worded
+    context.worded, run = worded, proxy(context)  # a cycle would keep the rows until the next collection
     try:
         with closing(context):
             context.options |= {key: checked(key, value) for key, value in given.items()}

@@ -195,7 +195,8 @@ class Context:
 
     @cached_property
     def _set_levels(self) -> LevelReader:
-        return LevelReader(self.model.layout, lambda notice: self.notify(f"--set: {notice}"))
+        notify = self.notify
+        return LevelReader(self.model.layout, lambda notice: notify(f"--set: {notice}"))
 
     def _changes_in_words(self) -> list[str]:
         if (layout := self.model.layout).series:

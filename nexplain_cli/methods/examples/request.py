@@ -4,9 +4,11 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import chain, islice
 from time import perf_counter
 from typing import Any, Literal
+from weakref import proxy
 
 import numpy as np
 
@@ -87,7 +89,8 @@ class Finder(ABC):
     cheaper: str  # what to try when the work is too long
 
     def __init__(self, model: Model, train: RowStore, request: ExampleOptions) -> None:
-        self.model, self.train, self.request = model, train, replace(request, progress=self._progress)
+        progress = partial(Finder._progress, proxy(self))  # a cycle would keep the rows until the next collection
+        self.model, self.train, self.request = model, train, replace(request, progress=progress)
         self._show_progress = request.progress
         self._expected: int | None = None  # queries in all
         self._pace: Pace | None = None  # while the run may still be refused

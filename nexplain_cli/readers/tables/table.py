@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
+from weakref import proxy
 
 import numpy as np
 
@@ -30,7 +31,8 @@ class Table(ABC):
         self._format_notices: tuple[str, ...] = ()
         self.notify: Callable[[str], None] = lambda notice: None  # for those that come while reading
         self.warnings: tuple[Diagnostic, ...] = ()  # about what has been read so far; each block carries them too
-        self._levels = LevelReader(layout, lambda notice: self.notify(f"{name}: {notice}"))
+        table = proxy(self)  # a cycle would keep its rows until the next collection
+        self._levels = LevelReader(layout, lambda notice: table.notify(f"{name}: {notice}"))
         self._numeric = [feature for feature in range(len(layout.columns)) if feature not in layout.categories]
         self._spans: Sequence[range] | None = None
 
