@@ -27,7 +27,7 @@ class Explaining:
         if context.options["reasons"] is not None:
             explainer.metadata = with_reasons(context, explainer)
         self._blocks, expected = source.blocks(), source.expected_rows()
-        self._done = 0
+        self._done, self._has_failed = 0, False
         self._within = 0  # of the block in hand
         self.totals = Totals(explainer.metadata)  # of what `stream` has given so far
         run = proxy(self)  # a cycle would keep the model and the rows until the next collection
@@ -50,12 +50,13 @@ class Explaining:
 
     def result(self) -> public.Attributions:
         whole = self.collect()
-        if whole.passed is not None and not whole.passed.all():
+        if self._has_failed:
             self.totals.add(whole)
         return delivered(public.Attributions, whole, self._context, self.totals.failure)
 
     def _explained(self, blocks: Iterable[Rows]) -> Iterator[Attributions]:
         for block in self._explainer.stream(blocks):
             self._done += len(block) // self._explainer.target.count
+            self._has_failed |= block.passed is not None and not block.passed.all()
             self._report(0)
             yield block
