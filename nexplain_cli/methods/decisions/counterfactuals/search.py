@@ -34,7 +34,7 @@ def search(space: Space, owners: Array, examples: Array) -> Found:
 def _kinds(space: Space, points: Array, owners: Array) -> Array:
     """A number that points share if they move the same levers of one row the same way."""
     ways = np.where(space.is_choice, points, np.sign(points - space.home[owners]))
-    return owners * np.pi + (ways * np.sqrt(np.arange(len(space.levers)) + np.e)).sum(axis=1)
+    return owners * np.pi + (ways * np.sqrt(np.arange(len(space.levers)) + np.exp(1))).sum(axis=1)
 
 
 def _varied(space: Space, points: Array, owners: Array, count: int, keys: Array | None = None) -> Found:
