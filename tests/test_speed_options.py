@@ -2,6 +2,7 @@
 
 import subprocess
 import threading
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ from layer_cases import CASES, model_around
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import nexplain_cli as nx
+from nexplain_cli.methods import parallel
 from nexplain_cli.methods.parallel import in_parallel
 
 ROWS = np.random.default_rng(2).normal(size=(12, 4))
@@ -19,7 +21,9 @@ def blas_threads():
     return [library["num_threads"] for library in threadpool_info() if library["user_api"] == "blas"]
 
 
-def test_blocks_keep_their_order_and_blas_gets_its_threads_back():
+def test_blocks_keep_their_order_and_blas_gets_its_threads_back(monkeypatch):
+    # A run that an earlier test left unfinished may still hold the threads.
+    monkeypatch.setattr(parallel, "_takeover", SimpleNamespace(lock=threading.RLock(), users=0))
     both_running = threading.Barrier(2, timeout=20)
 
     def work(number):
