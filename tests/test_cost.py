@@ -81,6 +81,23 @@ def test_contributions_of_too_many_texts_are_refused(slow, monkeypatch):
     assert len(spent) == 2
 
 
+@pytest.mark.parametrize("command", [["feature-importance"], ["evaluate"], ["report", "--output", "report.html"]])
+def test_hopelessly_many_texts_are_refused_unread_and_untried(slow, write, monkeypatch, command):
+    write("texts.csv", "text\n" + "the plot dragged\n" * 3000 + "a line, not quoted\n")
+    monkeypatch.setattr("nexplain_cli.limits.ESTIMATED_HOURS", 1e-9)
+    passes = slow(Model, "run", lambda *_: 0)
+    nexplain(*command, "--weights", SAMPLES / "reviews/model.yaml", "--input", "texts.csv").refused("hours")
+    assert not passes
+
+
+@pytest.mark.parametrize("command", [["evaluate", "--method", "contrib"], ["check", "gate.yaml"]])
+def test_contributions_are_timed_in_other_commands_too(slow, write, monkeypatch, command):
+    write("gate.yaml", "explain: {command: contrib}\nchecks: [completeness]")
+    monkeypatch.setattr("nexplain_cli.methods.contributions.MOST_MISJUDGED", 1e12)
+    slow(Contributions, "score", lambda self, rows, *_: len(rows) * 9 * 36)
+    assert hours(nexplain(*command, *sample("reviews"), "--rows", "0-99")) == 9
+
+
 def test_a_run_that_was_timed_loses_no_row(monkeypatch):
     command = ["feature-importance", *CREDIT, "--format", "csv"]
     expected = nexplain(*command).out

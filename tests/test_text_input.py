@@ -183,3 +183,10 @@ def test_titles_and_empty_rows_are_no_texts(write, table):
     np.testing.assert_array_equal(nx.predict(LOADED, rows), nx.predict(LOADED, ["good", "", "dull"]))
     rows = write("x.csv", table + "4,one;two,three;four\n")
     nexplain("predict", *MODEL, "--input", rows).refused(f"line {table.count(chr(10)) + 1}: has 3 cells")
+
+
+def test_a_library_without_offsets_is_blamed_and_not_the_file(monkeypatch):
+    monkeypatch.setattr("tokenizers.Encoding", object)
+    result = nexplain("contrib", *MODEL, "--text", "good")
+    result.refused('pip install "tokenizers<1"')
+    assert "tokenizer.json" not in result.err

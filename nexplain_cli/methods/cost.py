@@ -3,13 +3,20 @@
 from collections.abc import Callable
 from time import perf_counter
 
+import numpy as np
+
 from nexplain_cli import limits
-from nexplain_cli.errors import InputError
+from nexplain_cli.core.model import Model
+from nexplain_cli.core.rows import Rows
+from nexplain_cli.errors import InputError, counted
+from nexplain_cli.methods.parallel import sharing_cores
 
 # Called with the name of a stage, how much of it is done, and how much there is.
 Progress = Callable[[str, int, int | None], None]
 SLOW_PASS = 0.05  # a network's seconds per row, past which its arithmetic is nearly all that a method costs
 TRIAL_SECONDS = 1.0  # long enough to hide the overhead of small blocks
+MOST_OVERSTATED = 3  # times that a quick core may beat the count of the arithmetic
+MEASURED_ROWS = 64
 
 
 def no_progress(stage: str, done: int, total: int | None) -> None:
@@ -25,6 +32,27 @@ def refuse_if_too_long(seconds: float, work: str, cheaper: str) -> None:
         raise InputError(
             f"{work} would take about {seconds / 3600:,.0f} hours, and the limit is {limits.ESTIMATED_HOURS}. {cheaper}"
         )
+
+
+def is_hopeless(arithmetic: float) -> bool:
+    """Whether these seconds are so far past the limit that no trial is needed."""
+    with sharing_cores() as cores:
+        return is_too_long(arithmetic / (MOST_OVERSTATED * cores))
+
+
+def typical_row(model: Model, rows: Rows) -> Rows:
+    """One of about their mean length."""
+    rows = rows.take(slice(None, None, -(-len(rows) // MEASURED_ROWS)))
+    sizes = model.inputs.sizes(rows)
+    return rows.take(np.array([0 if sizes is None else abs(sizes - sizes.mean()).argmin()]))
+
+
+def refuse_hopeless_passes(model: Model, first: Rows, count: int, passes: int, command: str) -> None:
+    """For a command that runs the model this often on each of `count` rows, whatever its methods."""
+    if model.layout.medium != "table":
+        _, sized = next(model.by_size(typical_row(model, first)))
+        if is_hopeless(seconds := passes * count * sized.network.seconds_per_row):
+            refuse_if_too_long(seconds, f"{command} on about {counted(count, 'row')}", "Use fewer --rows.")
 
 
 def timed(trial: Callable[[int], float], total: float) -> float:

@@ -172,7 +172,9 @@ class Rules:
 
     def _explainer(self, given: dict[str, Any], approved: Baselines | None) -> Explainer:
         if given["command"] == "contrib":
-            return contributions_for(self._context.model, given)
+            explainer = contributions_for(self._context.model, given)
+            explainer.refuse_if_too_costly(len(self.rows), lambda: next(iter(self.rows)))
+            return explainer
         return feature_explainer_for(
             self._context, self._source, given, lambda: approved or self._baselines(given["baseline"])
         )

@@ -161,11 +161,14 @@ class Context:
         self.model = replace(self.model, settings={**self.model.settings, "similar_to": name})
         return row
 
-    def store(self, opened: Opened) -> RowStore:
+    def store(self, opened: Opened, judge: Callable[[Rows], None] | None = None) -> RowStore:
+        """`judge` sees the first block, and may refuse the run before the rest is read."""
         source, table = opened
 
         def read() -> Iterator[Rows]:
             for rows in table.blocks():
+                if judge and not rows.numbers[0]:
+                    judge(rows)
                 self.progress(f"reading {Path(table.name).name}", int(rows.numbers[-1]) + 1, table.estimated_rows())
                 yield rows
 

@@ -6,6 +6,7 @@ from itertools import chain
 from nexplain_cli.api.context.context import Context
 from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.core.rows import Rows
+from nexplain_cli.methods.cost import refuse_hopeless_passes
 from nexplain_cli.readers.tables.groups import GroupColumn, with_groups
 from nexplain_cli.readers.tables.selection import parse_rows, select_rows, with_changes
 
@@ -27,6 +28,14 @@ class Input:
         if self._stored is None:
             self._stored = self._context.store(self._opened)
         return self._stored
+
+    def stored_for(self, command: str, passes: int) -> RowStore:
+        """`blocks`, for a command that runs the model at least this often on each row. Ask before anything else."""
+        model, count = self._context.model, self.expected_rows() or 1
+        self._stored = self._context.store(
+            self._opened, lambda first: refuse_hopeless_passes(model, first, count, passes, command)
+        )
+        return RowStore(self.blocks())
 
     def changed(self) -> RowStore:
         """After `set`, but before `rows`."""

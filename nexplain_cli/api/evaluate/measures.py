@@ -14,7 +14,7 @@ from nexplain_cli.api.evaluate.units import every_unit, mean_maps
 from nexplain_cli.api.example_importance import example_finder_for
 from nexplain_cli.api.feature_importance import feature_request
 from nexplain_cli.checks.correlation import Correlation
-from nexplain_cli.checks.masking import PERCENTAGES, Masking, reinitialised
+from nexplain_cli.checks.masking import PERCENTAGES, RANDOM_ORDERS, Masking, reinitialised
 from nexplain_cli.checks.removal import PartRemoval
 from nexplain_cli.checks.similarity import label_keys, query_blocks, similarity_rates
 from nexplain_cli.checks.units import UnitMaps
@@ -25,11 +25,11 @@ from nexplain_cli.core.model import Model
 from nexplain_cli.core.results.attributions import Attributions
 from nexplain_cli.core.results.findings import Evaluation
 from nexplain_cli.core.results.totals import Totals
-from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import InputError, listed, located
 from nexplain_cli.methods.contributions import Contributions
+from nexplain_cli.methods.cost import typical_row
 from nexplain_cli.methods.examples.finders import FINDERS
 from nexplain_cli.methods.examples.request import Finder
 from nexplain_cli.methods.explainer import Explainer
@@ -41,6 +41,7 @@ from nexplain_cli.methods.features.targets import own_target
 
 Made = TypeVar("Made")
 PATIENCE_SECONDS = 60  # for a method that nobody asked for by name
+MASKING_PASSES = RANDOM_ORDERS * len(PERCENTAGES) // 2  # at least; some are short, and some are the same
 
 
 class Evaluator:
@@ -48,8 +49,8 @@ class Evaluator:
         context.open_model()
         self._context, self._given, self._source = context, context.options, Input(context)
         self._train = None if self._given["train"] is None else context.training_rows()
-        self._source.all_rows()
-        self._rows = RowStore(self._source.blocks())
+        masks = not self._given["units"] and self._given["compare"] is None and self._train is None
+        self._rows = self._source.stored_for("evaluate", MASKING_PASSES if masks else 0)
         self._baselines = cache(lambda model: baselines_for(context, self._source, self._given["baseline"], model))
         self._skipped: dict[str, str] = {}
         self._warnings: tuple[Diagnostic, ...] = ()
@@ -166,7 +167,7 @@ class Evaluator:
                 self._skipped[method] = str(error)
                 errors.append(error)
                 continue
-            first = next(self._rows.blocks(1))
+            first = typical_row(self._context.model, next(iter(self._rows)))
             seconds = 2 * len(self._rows) * each.seconds_for(first) if isinstance(each, FeatureImportance) else 0
             if seconds > PATIENCE_SECONDS and method != usual[0]:
                 del made[method]
@@ -176,6 +177,7 @@ class Evaluator:
         return made
 
     def _explainer(self, method: str, model: Model) -> Explainer:
+        explainer: Contributions | FeatureImportance
         if method == "contrib":
             target, versus, tolerance = (self._given[key] for key in ("target", "versus", "tolerance"))
             if (
@@ -184,9 +186,10 @@ class Evaluator:
                 or self._given["space"] == "probability"
             ):
                 raise InputError("contrib explains outputs and logits only. Name one with --target.")
-            return Contributions(model, target, versus, tolerance=tolerance)
-        request = feature_request({**self._given, "method": method}, has_labels=False)
-        explainer = feature_explainer(model, request, lambda: self._baselines(model), self._source.changed)
+            explainer = Contributions(model, target, versus, tolerance=tolerance)
+        else:
+            request = feature_request({**self._given, "method": method}, has_labels=False)
+            explainer = feature_explainer(model, request, lambda: self._baselines(model), self._source.changed)
         explainer.refuse_if_too_costly(len(self._rows), lambda: next(iter(self._rows)))
         return explainer
 

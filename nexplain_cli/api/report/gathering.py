@@ -44,8 +44,7 @@ class Reporting:
         self._keep_notices()
         context.open_model()
         source = Input(context)
-        whole = source.all_rows()
-        self._rows = RowStore(source.blocks())
+        self._rows, whole = source.stored_for("report", passes=1), source.all_rows()
         self._train = None if given["train"] is None else context.training_rows()
         context.check_columns_exist()
         self._named = None

@@ -13,7 +13,7 @@ from nexplain_cli.core.rows import Rows
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import counted
 from nexplain_cli.methods.blocks import blocks_for
-from nexplain_cli.methods.cost import SLOW_PASS, is_too_long, refuse_if_too_long, timed
+from nexplain_cli.methods.cost import SLOW_PASS, is_hopeless, is_too_long, refuse_if_too_long, timed, typical_row
 from nexplain_cli.methods.explainer import Explainer
 from nexplain_cli.methods.features.targets import feature_target
 from nexplain_cli.methods.parallel import in_parallel, sharing_cores
@@ -23,6 +23,7 @@ SECONDS_PER_BLOCK = 0.5  # keeps progress moving
 SECONDS_SHARED, MOST_SHARED = 0.04, 8
 MOST_MISJUDGED = 2000  # a run that would end in time even if this much slower than its arithmetic is not timed
 MOST_MISPACED = 10  # likewise, once its passes are timed
+MOST_MISCOUNTED = 3  # an integral may need far fewer passes than are counted
 
 
 @dataclass(frozen=True)
@@ -70,13 +71,20 @@ class FeatureImportance(Explainer):
         seconds = self.seconds_per_row * rows
         # A trial of one or two rows that cannot be lightened would be the whole job again.
         if first_rows and rows * self.steps_per_row > 2 and is_too_long(MOST_MISJUDGED * seconds):
-            paced = self._paced(first := first_rows(), rows)
-            seconds = self._timed(first, rows) if paced is None else paced
+            quick = self._counted(first := first_rows(), rows) or self._paced(first, rows)
+            seconds = self._timed(first, rows) if quick is None else quick
         refuse_if_too_long(
             seconds,
             f"{self.metadata.method} on about {counted(rows, 'row')} against {counted(baselines, 'baseline')}",
             "Use fewer --rows, --samples or baseline rows, or --method deeplift.",
         )
+
+    def _counted(self, first: Rows, count: int) -> float | None:
+        """From the arithmetic, where that settles it. A table's count is the roughest, and its trial the quickest."""
+        if self.model.layout.medium == "table":
+            return None
+        seconds = count * self.seconds_for(typical_row(self.model, first))
+        return seconds if is_hopeless(seconds / MOST_MISCOUNTED) else None
 
     def _paced(self, first: Rows, count: int) -> float | None:
         """From the speed of forward passes, where a trial row could take minutes; None if that leaves a doubt."""

@@ -49,9 +49,20 @@ def with_tokenizer(
     return replace(model, inputs=inputs, resize=resize)
 
 
+def tokenizers_library() -> Any:
+    library = import_extra("tokenizers", "text")
+    if not hasattr(library.Encoding, "offsets"):
+        raise InputError(
+            f"the installed tokenizers {library.__version__} does not tell where a token lies in its text, so words "
+            'cannot be scored. Run: pip install "tokenizers<1"'
+        )
+    return library
+
+
 def read_tokenizer(path: Path) -> Any:
+    tokenizers = tokenizers_library()
     with reading(path):
-        tokenizers, content = import_extra("tokenizers", "text"), path.read_bytes()
+        content = path.read_bytes()
         try:
             return tokenizers.Tokenizer.from_buffer(content)
         except Exception as error:  # the library raises no narrower one

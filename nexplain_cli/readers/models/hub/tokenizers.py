@@ -3,11 +3,11 @@
 from collections.abc import Callable
 from typing import Any
 
-from nexplain_cli.errors import InputError, import_extra, quoted
+from nexplain_cli.errors import InputError, quoted
 from nexplain_cli.readers.models.hub.config import Config
 from nexplain_cli.readers.models.hub.repository import Repository
 from nexplain_cli.readers.models.hub.sentences import Sentences
-from nexplain_cli.readers.models.tokenizer import read_tokenizer
+from nexplain_cli.readers.models.tokenizer import read_tokenizer, tokenizers_library
 
 ROLES = ("cls", "sep", "unk", "pad", "mask")
 BERT_TOKENS = ("[CLS]", "[SEP]", "[UNK]", "[PAD]", "[MASK]")
@@ -27,7 +27,7 @@ TOKEN_FLAGS = ("single_word", "lstrip", "rstrip", "normalized", "special")
 
 def published_tokenizer(repository: Repository, folder: str, usual_class: str, sentences: Sentences) -> tuple[Any, int]:
     """And the most tokens that it should give, or 0."""
-    library, config = import_extra("tokenizers", "text"), repository.config(f"{folder}tokenizer_config.json")
+    library, config = tokenizers_library(), repository.config(f"{folder}tokenizer_config.json")
     config.require(truncation_side="right", split_special_tokens=False, auto_map=None)
     if path := repository.find(f"{folder}tokenizer.json"):
         tokenizer = read_tokenizer(path)
