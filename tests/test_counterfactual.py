@@ -184,3 +184,9 @@ def test_scikit_learn_agrees_with_each_answer(name, write):
             changed = FRAME.iloc[[row.row]].assign(**{name: change.after for name, change in answer.changes.items()})
             [prediction] = pipeline.predict(changed)
             assert prediction == row.goal if is_classifier else prediction <= -0.3
+
+
+def test_target_0_is_a_single_logit_itself_as_in_other_commands(write):
+    model = write("m.yaml", "features: [x]\nlayers: [{weights: [1], activation: sigmoid}]")
+    [row] = nx.counterfactual(model, {"x": [0.5, -4, 4]}, rows=[0], to=">=0.9", target=0)
+    assert row.counterfactuals[0].changes["x"].after == pytest.approx(np.log(9), abs=1e-4)

@@ -116,3 +116,10 @@ def test_it_catches_the_proxy_that_the_rules_on_sex_pass(tmp_path, monkeypatch):
     assert nx.check(ROOT / "configs/credit-outcomes.yaml", CREDIT / "reseeded.yaml", rows).passed
     (gap,) = nx.feature_importance(twin, rows, target="accept", versus="reject", group_by="sex").gaps()
     assert next(iter(gap["scores"])) == "region"
+
+
+@pytest.mark.parametrize("model", [MODEL, MODEL.replace("outputs: [reject, accept]", "")])
+def test_the_classes_of_a_single_logit_are_numbered_as_its_labels_are(gate, model):
+    rows = team("a", 8, 2) + team("b", 5, 5)
+    ratios = [gate(f"by: team, class: {n}, min_ratio: 0", rows, model).json["checks"][0]["measured"] for n in (0, 1)]
+    assert ratios == [2 / 5, 5 / 8]

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from nexplain_cli.core.head import Head
 from nexplain_cli.core.model import Model
 from nexplain_cli.core.names import NameIndex, find_name_or_index, plain
 from nexplain_cli.engine.arrays import Array
@@ -112,6 +113,12 @@ class UnitTarget(Target):
 def keyword(key: str | int, names: Sequence[str]) -> str | None:
     """The key as a word such as `all`, unless an output has that name."""
     return None if NameIndex(names).matches(str(key)) else plain(str(key))
+
+
+def target_class(head: Head, target: str | int, words: Sequence[str] = ()) -> int:
+    """Its place in `head.classes`. An index counts outputs, and a single logit may have one fewer than classes."""
+    names = head.outputs if str(target).strip().isdecimal() else head.classes
+    return len(head.classes) - len(names) + find_name_or_index("target", target, names, words)
 
 
 def output_target(

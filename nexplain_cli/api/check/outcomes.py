@@ -52,7 +52,4 @@ def _class_of(model: Model, section: Section) -> int:
         raise InputError(f"it compares a classifier's decisions, and this model's task is {model.task}. Check 'task'.")
     if "class" not in section and (model.task != "classifier" or len(classes) != 2):
         raise InputError(f"it needs the 'class' whose rate to compare. Use one of: {listed(classes)}.")
-    name = section.optional_text("class") or classes[-1]
-    # An index counts outputs, as --target does, and a single logit has one fewer than it has classes.
-    known = model.outputs if name.isdecimal() else classes
-    return len(classes) - len(known) + find_name_or_index("class", name, known)
+    return find_name_or_index("class", section.optional_text("class") or classes[-1], classes)

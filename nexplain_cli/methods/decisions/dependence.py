@@ -10,7 +10,7 @@ import numpy as np
 from nexplain_cli import limits
 from nexplain_cli.core.inputs.features import Features
 from nexplain_cli.core.model import Model
-from nexplain_cli.core.names import find_name_or_index, in_order
+from nexplain_cli.core.names import in_order
 from nexplain_cli.core.results.dependence import Curve
 from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.core.rows import Rows, by_group
@@ -19,7 +19,7 @@ from nexplain_cli.errors import InputError, counted, quoted
 from nexplain_cli.methods.blocks import rows_at_once
 from nexplain_cli.methods.cost import Progress, refuse_if_too_long, timed
 from nexplain_cli.methods.parallel import in_parallel
-from nexplain_cli.methods.targets import keyword
+from nexplain_cli.methods.targets import keyword, target_class
 
 Result = TypeVar("Result")
 GRID_POINTS = 21
@@ -57,8 +57,7 @@ class Sweeper:
 
     def units(self) -> list[int]:
         if self.target is not None and keyword(self.target, self.names) != "all":
-            own = self.model.outputs if str(self.target).strip().isdecimal() else self.names
-            return [len(self.names) - len(own) + find_name_or_index("target", self.target, own, ["all"])]
+            return [target_class(self.model.head, self.target, ["all"])]
         if self.target is None and self.model.task == "classifier" and len(self.names) == 2:
             return [1]
         if self.target is None and len(self.names) > MOST_TARGETS:

@@ -12,6 +12,7 @@ from nexplain_cli.core.results.counterfactuals import Outcome
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.engine.graph import Graph
 from nexplain_cli.errors import InputError, listed, quoted
+from nexplain_cli.methods.targets import target_class
 
 LEAD = 1e-9  # a class that only ties has not won
 
@@ -119,5 +120,5 @@ def _value_goal(head: Head, text: str, sign: int, target: str | int | None) -> G
         raise InputError(f"--to is a probability for this model, so it must lie between 0 and 1, not {bound:g}.")
     if target is None and head.network.output_size > 1:
         raise InputError(f"a value to reach needs --target. Use one of: {listed(head.classes)}.")
-    unit = len(head.classes) - 1 if target is None else find_name_or_index("target", target, head.classes)
+    unit = len(head.classes) - 1 if target is None else target_class(head, target)
     return Goal(head, unit, bound, sign)
