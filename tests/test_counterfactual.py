@@ -190,3 +190,14 @@ def test_target_0_is_a_single_logit_itself_as_in_other_commands(write):
     model = write("m.yaml", "features: [x]\nlayers: [{weights: [1], activation: sigmoid}]")
     [row] = nx.counterfactual(model, {"x": [0.5, -4, 4]}, rows=[0], to=">=0.9", target=0)
     assert row.counterfactuals[0].changes["x"].after == pytest.approx(np.log(9), abs=1e-4)
+
+
+def test_one_hot_columns_get_a_notice_until_they_are_a_group_which_gaps_do_not_undo(write):
+    model = "features: [north, south, owner]\nlayers: [{weights: [1, 2, 0]}]\nfill: {north: 0}\n"
+    rows = "north,south,owner\n" + "1,0,0\n0,1,0\n1,0,1\n0,1,1\n" * 6
+    run = ["counterfactual", "--weights", "m.yaml", "--input", "x.csv", "--to", ">=3", "--rows", 0, "--format", "json"]
+    write("m.yaml", model), write("x.csv", rows)
+    assert "north, south look one-hot" in nexplain(*run).err
+    write("m.yaml", model + "groups: {region: [north, south]}"), write("x.csv", rows + ",1,0\n")
+    result = nexplain(*run)
+    assert "one-hot" not in result.err and not result.json["explanations"][0]["found"]

@@ -76,3 +76,25 @@ def test_every_format_on_a_model_with_gaps(method):
 )
 def test_refusals(options, words):
     nexplain("dependence", *sample("wine"), *options.split()).refused(*words)
+
+
+@pytest.mark.parametrize("method", ["pdp", "ale"])
+@pytest.mark.parametrize("dropped", [False, True])
+def test_a_one_hot_group_gives_the_curve_of_its_column_of_levels(write, method, dropped):
+    plans = ["basic", "plus", "top"][: 3 - dropped]
+    layers = f"layers: [{{weights: {[*[1, -2, 0.5][: len(plans)], 0.02]}, activation: tanh}}]"
+    levels = f"{{levels: [basic, plus, top]{', drop: top' * dropped}}}"
+    write("levels.yaml", f"features: [plan, age]\ncategories: {{plan: {levels}}}\n{layers}")
+    write("group.yaml", f"features: {[*plans, 'age']}\ngroups: {{plan: {plans}}}\n{layers}")
+    columns = {plan: [int(own == plan) for own in PEOPLE["plan"]] for plan in plans} | {"age": PEOPLE["age"]}
+    expected = nx.dependence("levels.yaml", PEOPLE, method=method).curves[0]
+    found, _ = nx.dependence("group.yaml", columns, method=method).curves
+    assert (found.feature, found.values) == ("plan", ["basic", "plus", "(none)" if dropped else "top"])
+    np.testing.assert_allclose(found.mean, expected.mean)
+    (chosen,) = nx.dependence("group.yaml", columns, feature="plan", grid="plus,basic").curves
+    assert (chosen.values, bool(chosen.mean[0] < 0 < chosen.mean[1])) == (["plus", "basic"], True)
+
+
+def test_any_other_group_stands_for_its_columns(write):
+    model = write("m.yaml", "features: [a, b, c]\ngroups: {g: [a, c]}\nlayers: [{weights: [1, 2, 3]}]")
+    assert [curve.feature for curve in nx.dependence(model, ROWS, feature=["g", "a"]).curves] == ["a", "c"]

@@ -1,6 +1,7 @@
 """`dependence`: how a target moves with one feature."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import islice
 from typing import Any, Unpack
 
 import numpy as np
@@ -14,11 +15,13 @@ from nexplain_cli.api.results.result import delivered
 from nexplain_cli.choices import DEPENDENCE_METHODS
 from nexplain_cli.core.diagnostics import merge_warnings
 from nexplain_cli.core.inputs.features import Features
+from nexplain_cli.core.names import find_name
 from nexplain_cli.core.results.dependence import Curve, Dependence
 from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import InputError, choose, located
-from nexplain_cli.methods.decisions.dependence import Sweeper, default_grid
+from nexplain_cli.methods.decisions.dependence import Sweeper
+from nexplain_cli.methods.decisions.grids import Grid, column_grid, default_values, group_grid
 from nexplain_cli.methods.prediction import predictions
 from nexplain_cli.readers.tables.numbers import NumberReader
 
@@ -57,32 +60,24 @@ def run_dependence(context: Context) -> Dependence:
     return dependence_of(context, RowStore(source.blocks()), context.options)
 
 
-def dependence_of(context: Context, rows: RowStore, given: Mapping[str, Any]) -> Dependence:
+def dependence_of(context: Context, rows: RowStore, given: Mapping[str, Any], most: int | None = None) -> Dependence:
+    """Of the first `most` features."""
     model, method = context.model, choose("method", given["method"], DEPENDENCE_METHODS)
     layout, sweeper = model.layout, Sweeper(model, rows, given["target"], context.progress)
     if layout.medium != "table":
         raise InputError(f"dependence overwrites a table's column, and this model reads {layout.medium} data.")
     if method == "ale" and given["individual"]:
         raise InputError("--individual goes with --method pdp, since a local effect has no curve for one row.")
-    named = list(dict.fromkeys(map(layout.find, given["feature"])))
-    if given["grid"] is not None and not named:
+    if given["grid"] is not None and not given["feature"]:
         raise InputError("--grid gives values of a feature. Name it with --feature.")
-    grids = {
-        column: default_grid(layout, column, rows)
-        if given["grid"] is None
-        else _grid(given["grid"], layout, column, method)
-        for column in named or sorted(set(range(len(layout.columns))) - layout.held)
-    }
-    grids = {column: grid for column, grid in grids.items() if named or method == "pdp" or len(grid) > 1}
-    sweeper.refuse_if_too_costly(
-        sum(map(len, grids.values())) if method == "pdp" else 2 * len(grids), given["individual"]
-    )
+    grids = list({grid.feature: grid for grid in islice(_grids(layout, rows, given, method), most)}.values())
+    grids = [grid for grid in grids if given["feature"] or method == "pdp" or len(grid.values) > 1]
+    passes = sum(len(grid.values) for grid in grids) if method == "pdp" else 2 * len(grids)
+    sweeper.refuse_if_too_costly(passes, given["individual"])
     curves: list[Curve] = []
-    for column, grid in grids.items():
+    for grid in grids:
         curves += (
-            sweeper.partial_dependence(column, grid, given["individual"])
-            if method == "pdp"
-            else sweeper.local_effects(column, grid)
+            sweeper.partial_dependence(grid, given["individual"]) if method == "pdp" else sweeper.local_effects(grid)
         )
     if not curves:
         raise InputError("every feature has one value in these rows, so none has a local effect. Give more rows.")
@@ -91,8 +86,26 @@ def dependence_of(context: Context, rows: RowStore, given: Mapping[str, Any]) ->
     return Dependence(method, "probability" if model.head.has_logits else "output", settings, curves, warnings)
 
 
-def _grid(given: str | Sequence[Any], layout: Features, column: int, method: str) -> Array:
-    texts = given.split(",") if isinstance(given, str) else list(map(str, given))
+def _grids(layout: Features, rows: RowStore, given: Mapping[str, Any], method: str) -> Iterator[Grid]:
+    """A one-hot group is one feature with levels. Any other group stands for each of its columns."""
+    chosen = given["grid"]
+    texts = None if chosen is None else chosen.split(",") if isinstance(chosen, str) else list(map(str, chosen))
+    for name, columns in list(map(layout.find_with_groups, given["feature"])) or layout.members:
+        if (grid := group_grid(layout, name, columns, rows)) is not None:
+            yield grid if texts is None else _chosen_levels(texts, grid)
+            continue
+        for column in columns:
+            values = default_values(layout, column, rows) if texts is None else _values(texts, layout, column, method)
+            yield column_grid(layout, column, values)
+
+
+def _chosen_levels(texts: list[str], grid: Grid) -> Grid:
+    with located(f"--grid for {grid.feature}"):
+        labels = list(map(str, grid.labels))
+        return grid.take(list(dict.fromkeys(find_name("level", text, labels) for text in texts or [""])))
+
+
+def _values(texts: list[str], layout: Features, column: int, method: str) -> Array:
     with located(f"--grid for {layout.columns[column]}"):
         category = layout.categories.get(column)
         values = [

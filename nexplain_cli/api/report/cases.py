@@ -52,7 +52,7 @@ class Cases:
                 return None
         is_value = str(to).lstrip()[:1] in ("<", ">") and not NameIndex(model.head.classes).matches(str(to))
         own = {"target": target if is_value and target in model.outputs else None, "proof_seconds": seconds}
-        return counterfactual_finder_for(model, reference, given | own)
+        return counterfactual_finder_for(self._context, reference, given | own)
 
     def of(self, rows: Rows, whys: list[str], explainer: Explainer, as_predicted: bool) -> list[Case]:
         """With `as_predicted`, a row of two classes is explained from the side of the one that it was given."""

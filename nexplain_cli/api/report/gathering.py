@@ -134,13 +134,12 @@ class Reporting:
         model, target = self._context.model, self._explainers.target
         if not choosing.has_columns_to_vary(model):
             return None
-        members = dict(model.layout.members)
-        leading = [model.features[n] for entry in totals.rankings()[0] for n in members[entry["feature"]]]
-        given = {"feature": leading[:SWEPT_FEATURES], "target": target if target in model.outputs else None}
+        leading = [entry["feature"] for entry in totals.rankings()[0][:SWEPT_FEATURES]]
+        given = {"feature": leading, "target": target if target in model.outputs else None, "method": "pdp"}
         sample = choosing.at_most(self._rows, SWEPT_ROWS, self._context.options["seed"])
         rows = RowStore([replace(block, groups=None) for block in sample])  # one curve for all
         with self._optional("Dependence"):
-            return dependence_of(self._context, rows, {**self._context.options, **given, "method": "pdp"})
+            return dependence_of(self._context, rows, {**self._context.options, **given}, SWEPT_FEATURES)
         return None
 
     @contextmanager

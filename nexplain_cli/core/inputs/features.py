@@ -83,6 +83,13 @@ class Features:
             return alike[0]
         return find_name("feature", name, self.columns)
 
+    def find_with_groups(self, name: str) -> tuple[str, list[int]]:
+        """A group and its columns, or else one column."""
+        groups = [member for member in self.members if member[0] in self.groups]
+        if matches := NameIndex([own for own, _ in groups]).matches(name):
+            return groups[matches[0]]
+        return self.columns[column := self.find(name)], [column]
+
     def find_all(self, name: str) -> list[int]:
         """A column, or those of a series' variable."""
         if self.series is None or NameIndex(self.columns).matches(name) or name.endswith("]"):

@@ -8,7 +8,6 @@ from typing import TypeVar
 import numpy as np
 
 from nexplain_cli import limits
-from nexplain_cli.core.inputs.features import Features
 from nexplain_cli.core.model import Model
 from nexplain_cli.core.names import in_order
 from nexplain_cli.core.results.dependence import Curve
@@ -18,33 +17,17 @@ from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import InputError, counted, quoted
 from nexplain_cli.methods.blocks import rows_at_once
 from nexplain_cli.methods.cost import Progress, refuse_if_too_long, timed
+from nexplain_cli.methods.decisions.grids import Grid
 from nexplain_cli.methods.parallel import in_parallel
 from nexplain_cli.methods.targets import keyword, target_class
 
 Result = TypeVar("Result")
-GRID_POINTS = 21
-MOST_LEVELS = 100
 MOST_TARGETS = 20
-
-
-def default_grid(layout: Features, column: int, rows: RowStore) -> Array:
-    """Every level or, of a number, values that occur, at even quantiles."""
-    seen = np.concatenate([block.values[:, column] for block in rows])
-    distinct, counts = np.unique(seen := seen[~np.isnan(seen)], return_counts=True)
-    if (category := layout.categories.get(column)) and len(category.levels) <= MOST_LEVELS:
-        return np.arange(len(category.levels), dtype=float)
-    if not len(seen):
-        raise InputError(f"{quoted(layout.columns[column])} is missing in every row. Give its values with --grid.")
-    if category or column in layout.index_ranges:
-        return np.sort(distinct[np.argsort(-counts, kind="stable")[:MOST_LEVELS]])
-    if len(distinct) <= GRID_POINTS:
-        return distinct
-    return np.unique(np.quantile(seen, np.linspace(0, 1, GRID_POINTS), method="inverted_cdf"))
 
 
 @dataclass(frozen=True, eq=False)
 class Sweeper:
-    """The targets of some rows, as one column after another is overwritten."""
+    """The targets of some rows, as one feature after another is overwritten."""
 
     model: Model
     rows: RowStore
@@ -74,78 +57,75 @@ class Sweeper:
         seconds = timed(lambda size: len(self._targets(first.take(slice(size)))), passes * len(self.rows))
         refuse_if_too_long(seconds, f"dependence on {counted(len(self.rows), 'row')}", "Use fewer --rows or features.")
 
-    def partial_dependence(self, column: int, grid: Array, individual: bool) -> Iterator[Curve]:
+    def partial_dependence(self, grid: Grid, individual: bool) -> Iterator[Curve]:
         def sweep(block: Rows) -> tuple[Rows, Array]:
-            return block, np.stack([self._at(block, column, value) for value in grid], axis=1)
+            return block, np.stack([self._at(block, grid, value) for value in grid.values], axis=1)
 
         sums: dict[str | None, Array] = {}
         counts: dict[str | None, int] = {}
         lines: dict[str | None, list[tuple[Array, Array]]] = {}
-        for block, curves in self._followed(column, in_parallel(sweep, self._blocks())):
+        for block, curves in self._followed(grid, in_parallel(sweep, self._blocks())):
             for group, own in _groups(block):
                 sums[group] = sums.get(group, 0) + curves[own].sum(axis=0, dtype=float)
                 counts[group] = counts.get(group, 0) + len(curves[own])
                 lines.setdefault(group, []).extend([(block.numbers[own], curves[own])] * individual)
         for place, unit in enumerate(self.units()):
             for group in _ordered(sums):
-                curve = self._curve(column, grid, unit, sums[group][:, place] / counts[group], counts[group], group)
+                curve = self._curve(grid, unit, sums[group][:, place] / counts[group], counts[group], group)
                 if individual:
                     numbers, curves = map(np.concatenate, zip(*lines[group], strict=True))
                     curve = replace(curve, rows=numbers, individual=curves[..., place])
                 yield curve
 
-    def local_effects(self, column: int, grid: Array) -> Iterator[Curve]:
+    def local_effects(self, grid: Grid) -> Iterator[Curve]:
         """A bin lies between neighbouring values of the grid. Rows outside it, or with a gap, are left out."""
-        has_levels = column in self.model.layout.categories or column in self.model.layout.index_ranges
         sums: dict[str | None, Array] = {}
         counts: dict[str | None, Array] = {}  # by bin, and by value of the grid
-        steps = in_parallel(partial(self._steps, column, grid, has_levels), self._blocks())
-        for members, (bins, changes, weights) in self._followed(column, steps):
+        steps, size = in_parallel(partial(self._steps, grid), self._blocks()), len(grid.values)
+        for members, (bins, changes, weights) in self._followed(grid, steps):
             for group, own in _groups(members):
-                np.add.at(sums.setdefault(group, np.zeros((len(grid), changes.shape[1]))), bins[own], changes[own])
-                tallies = counts.setdefault(group, np.zeros((2, len(grid))))
+                np.add.at(sums.setdefault(group, np.zeros((size, changes.shape[1]))), bins[own], changes[own])
+                tallies = counts.setdefault(group, np.zeros((2, size)))
                 np.add.at(tallies[0], bins[own], 1)
                 np.add.at(tallies[1], np.column_stack([bins[own] - 1, bins[own]]), weights[own])
         if not sums:
-            name = quoted(self.model.layout.columns[column])
+            name = quoted(grid.feature)
             raise InputError(f"no row lies between two values of {name}, so it has no local effect. Use --method pdp.")
         for place, unit in enumerate(self.units()):
             for group in _ordered(sums):
                 in_bin, weights = counts[group]
                 effects = np.cumsum(sums[group][:, place] / np.maximum(in_bin, 1))
                 centred = effects - effects @ weights / weights.sum()
-                yield self._curve(column, grid, unit, centred, round(weights.sum()), group)
+                yield self._curve(grid, unit, centred, round(weights.sum()), group)
 
-    def _steps(self, column: int, grid: Array, has_levels: bool, block: Rows) -> tuple[Rows, tuple[Array, ...]]:
+    def _steps(self, grid: Grid, block: Rows) -> tuple[Rows, tuple[Array, ...]]:
         """Each row once for each bin that it is in, with the change across that, and its weight at either edge."""
-        own = block.values[:, column]
-        if has_levels:  # a level borders two bins, and counts once at its own place
-            rows, places = np.nonzero(own[:, None] == grid)
+        own, edges = grid.read(block.values), grid.values
+        if grid.has_levels:  # a level borders two bins, and counts once at its own place
+            rows, places = np.nonzero(own[:, None] == edges)
             bins = np.concatenate([places, places + 1])
             weights = np.eye(2)[np.repeat([1, 0], len(rows))] * np.tile(places == 0, 2)[:, None]
             weights[: len(rows), 1] = 1
             rows = np.tile(rows, 2)
         else:
-            rows = np.flatnonzero((own >= grid[0]) & (own <= grid[-1]))
-            bins, weights = np.searchsorted(grid, own[rows]).clip(1), np.full((len(rows), 2), 0.5)
-        real = (bins > 0) & (bins < len(grid))
+            rows = np.flatnonzero((own >= edges[0]) & (own <= edges[-1]))
+            bins, weights = np.searchsorted(edges, own[rows]).clip(1), np.full((len(rows), 2), 0.5)
+        real = (bins > 0) & (bins < len(edges))
         members, bins = block.take(rows[real]), bins[real]
-        changes = self._at(members, column, grid[bins]) - self._at(members, column, grid[bins - 1])
+        changes = self._at(members, grid, edges[bins]) - self._at(members, grid, edges[bins - 1])
         return members, (bins, changes, weights[real])
 
     def _blocks(self) -> Iterator[Rows]:
         return self.rows.blocks(rows_at_once(self.model.network, self.model.inputs.row_cost))
 
-    def _followed(self, column: int, results: Iterator[tuple[Rows, Result]]) -> Iterator[tuple[Rows, Result]]:
+    def _followed(self, grid: Grid, results: Iterator[tuple[Rows, Result]]) -> Iterator[tuple[Rows, Result]]:
         for done, result in enumerate(results, 1):
             size = rows_at_once(self.model.network, self.model.inputs.row_cost)
-            self.progress(self.model.layout.columns[column], min(done * size, len(self.rows)), len(self.rows))
+            self.progress(grid.feature, min(done * size, len(self.rows)), len(self.rows))
             yield result
 
-    def _at(self, rows: Rows, column: int, value: Array | float) -> Array:
-        values = rows.values.copy()
-        values[:, column] = value
-        return self._targets(replace(rows, values=values))
+    def _at(self, rows: Rows, grid: Grid, value: Array | float) -> Array:
+        return self._targets(replace(rows, values=grid.written(rows.values, value)))
 
     def _targets(self, rows: Rows) -> Array:
         head = self.model.head
@@ -153,10 +133,8 @@ class Sweeper:
             return self.model.run(head.output_network, rows).output[:, self.units()]
         return head.probabilities(self.model.run(head.logit_network, rows).output)[:, self.units()]
 
-    def _curve(self, column: int, grid: Array, unit: int, mean: Array, count: int, group: str | None) -> Curve:
-        layout = self.model.layout
-        values = [cell for value in grid.tolist() if (cell := layout.written(column, value)) is not None]
-        return Curve(layout.columns[column], self.names[unit], values, mean, count, group)
+    def _curve(self, grid: Grid, unit: int, mean: Array, count: int, group: str | None) -> Curve:
+        return Curve(grid.feature, self.names[unit], grid.labels, mean, count, group)
 
 
 def _groups(rows: Rows) -> Iterator[tuple[str | None, Array | slice]]:

@@ -7,8 +7,10 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
+from matplotlib.ticker import MaxNLocator
 
 from nexplain_cli.core.results.dependence import Curve, Dependence
+from nexplain_cli.engine.arrays import Array
 from nexplain_cli.render.plots.canvas import MUTED, PALETTE, figure
 from nexplain_cli.render.safe_text import shortened
 from nexplain_cli.render.tables.dependence import MEANINGS, TITLES, curve_name
@@ -33,6 +35,8 @@ def dependence_figure(result: Dependence, top: int) -> Figure:
             _draw(axes, curve, *styles[curve.target, curve.group])
         axes.set_xlabel(shortened(curves[0].feature, 36))
         axes.grid(axis="y")
+        if not curves[0].has_levels:
+            _space_ticks(axes, np.array(curves[0].values))
         if result.method == "ale":
             axes.axhline(0, color=MUTED, lw=0.6)
     for axes in panels.ravel()[len(features) :]:
@@ -46,6 +50,14 @@ def dependence_figure(result: Dependence, top: int) -> Figure:
         names = [shortened(curve_name(curve, result), 30) for curve in kinds.values()]
         canvas.legend(lines, names, loc="outside right upper")
     return canvas
+
+
+def _space_ticks(axes: Axes, values: Array) -> None:
+    """Few enough for long numbers in a narrow panel, and none between whole ones."""
+    if len(values) == 1:
+        axes.set_xticks(values)
+    else:
+        axes.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10], integer=bool((values % 1 == 0).all())))
 
 
 def _draw(axes: Axes, curve: Curve, colour: str, dashes: str) -> None:

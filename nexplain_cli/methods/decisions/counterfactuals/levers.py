@@ -8,9 +8,9 @@ import numpy as np
 
 from nexplain_cli import limits
 from nexplain_cli.core.inputs.features import Features
-from nexplain_cli.core.names import NameIndex
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import InputError, located, quoted
+from nexplain_cli.methods.decisions.one_hot import one_hot_levels
 
 
 @dataclass(frozen=True)
@@ -82,12 +82,8 @@ def _name(layout: Features, column: int) -> str:
 
 def _columns(layout: Features, flag: str, names: Sequence[str]) -> set[int]:
     """A group's name stands for all its columns."""
-    groups = [(name, columns) for name, columns in layout.members if name in layout.groups]
-    index, found = NameIndex([name for name, _ in groups]), set()
-    for name in names:
-        with located(flag):
-            found.update(groups[matches[0]][1] if (matches := index.matches(name)) else [layout.find(name)])
-    return found
+    with located(flag):
+        return {column for name in names for column in layout.find_with_groups(name)[1]}
 
 
 def _ranges(layout: Features, given: Sequence[tuple[str, float, float]]) -> Mapping[int, tuple[float, float]]:
@@ -121,11 +117,8 @@ def _within(layout: Features, lever: Lever, floor: float, ceiling: float) -> Lev
 def _observed(layout: Features, reference: Array) -> list[Lever]:
     levers = []
     for _, columns in layout.members:
-        cells = reference[:, columns]
-        is_plain = len(columns) > 1 and not any(n in layout.categories or n in layout.indices for n in columns)
-        if is_plain and np.isin(cells, (0, 1)).all() and (sums := cells.sum(axis=1)).max() == 1:
-            options = np.arange(len(columns) + float(sums.min() == 0))  # the last stands for a dropped level
-            levers.append(Lever(tuple(columns), 0, options[-1], options=options))
+        if (levels := one_hot_levels(layout, columns, reference[:, columns])) is not None:
+            levers.append(Lever(tuple(columns), 0, len(levels) - 1.0, options=np.arange(float(len(levels)))))
         else:
             levers += [_of_column(layout, column, reference[:, column]) for column in columns]
     return levers

@@ -8,6 +8,7 @@ from nexplain_cli.core.rows import Rows
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.methods.decisions.counterfactuals.goals import Goal
 from nexplain_cli.methods.decisions.counterfactuals.levers import Lever
+from nexplain_cli.methods.decisions.one_hot import level_places
 
 NO_OPTION = -1.0  # the value of a choice that holds a gap, an unseen level or no valid one-hot
 
@@ -40,9 +41,7 @@ class Space:
     def points_of(self, values: Array) -> Array:
         points = values[:, self._columns].astype(np.float64)
         for n, columns in self._one_hots:
-            cells = values[:, columns]
-            is_valid = np.isin(cells, (0, 1)).all(axis=1) & (cells.sum(axis=1) <= 1)
-            points[:, n] = np.where(is_valid, np.where(cells.any(axis=1), cells.argmax(axis=1), len(columns)), np.nan)
+            points[:, n] = level_places(values[:, columns])
         return np.where(self.is_choice & ~(points >= 0), NO_OPTION, points)
 
     def changed_rows(self, points: Array, owners: Array) -> Rows:

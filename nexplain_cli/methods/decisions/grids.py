@@ -1,0 +1,66 @@
+"""The values that `dependence` gives a feature."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from nexplain_cli.core.inputs.features import Features
+from nexplain_cli.core.row_store import RowStore
+from nexplain_cli.engine.arrays import Array
+from nexplain_cli.errors import InputError, quoted
+from nexplain_cli.methods.decisions.one_hot import level_places, one_hot_levels
+
+GRID_POINTS = 21
+MOST_LEVELS = 100
+DROPPED = "(none)"  # the level of a one-hot group that has no column
+
+
+class Grid(NamedTuple):
+    feature: str
+    columns: Sequence[int]  # several for a one-hot group, whose value is the place of the one that is set
+    values: Array
+    labels: Sequence[float | str]  # the values, as a table writes them
+    has_levels: bool
+
+    def read(self, rows: Array) -> Array:
+        return rows[:, self.columns[0]] if len(self.columns) == 1 else level_places(rows[:, self.columns])
+
+    def written(self, rows: Array, value: Array | float) -> Array:
+        """A copy, with one value in every row or one for each."""
+        rows, cells = rows.copy(), np.reshape(value, (-1, 1))
+        rows[:, self.columns] = cells if len(self.columns) == 1 else cells == np.arange(len(self.columns))
+        return rows
+
+    def take(self, places: Sequence[int]) -> "Grid":
+        return self._replace(values=self.values[list(places)], labels=[self.labels[n] for n in places])
+
+
+def column_grid(layout: Features, column: int, values: Array) -> Grid:
+    labels = [cell for value in values.tolist() if (cell := layout.written(column, value)) is not None]
+    has_levels = column in layout.categories or column in layout.index_ranges
+    return Grid(layout.columns[column], [column], values, labels, has_levels)
+
+
+def group_grid(layout: Features, name: str, columns: Sequence[int], table: RowStore) -> Grid | None:
+    """None unless the group is one-hot."""
+    levels = one_hot_levels(layout, columns, np.concatenate([block.values[:, columns] for block in table]))
+    if levels is None:
+        return None
+    labels = [*(layout.columns[n] for n in columns), DROPPED][: len(levels)]
+    return Grid(name, columns, np.arange(len(levels), dtype=float), labels, True)
+
+
+def default_values(layout: Features, column: int, rows: RowStore) -> Array:
+    """Every level or, of a number, values that occur, at even quantiles."""
+    seen = np.concatenate([block.values[:, column] for block in rows])
+    distinct, counts = np.unique(seen := seen[~np.isnan(seen)], return_counts=True)
+    if (category := layout.categories.get(column)) and len(category.levels) <= MOST_LEVELS:
+        return np.arange(len(category.levels), dtype=float)
+    if not len(seen):
+        raise InputError(f"{quoted(layout.columns[column])} is missing in every row. Give its values with --grid.")
+    if category or column in layout.index_ranges:
+        return np.sort(distinct[np.argsort(-counts, kind="stable")[:MOST_LEVELS]])
+    if len(distinct) <= GRID_POINTS:
+        return distinct
+    return np.unique(np.quantile(seen, np.linspace(0, 1, GRID_POINTS), method="inverted_cdf"))
