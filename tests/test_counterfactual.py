@@ -201,3 +201,12 @@ def test_one_hot_columns_get_a_notice_until_they_are_a_group_which_gaps_do_not_u
     write("m.yaml", model + "groups: {region: [north, south]}"), write("x.csv", rows + ",1,0\n")
     result = nexplain(*run)
     assert "one-hot" not in result.err and not result.json["explanations"][0]["found"]
+
+
+@pytest.mark.parametrize("unit", [1e-12, 1.0, 1e18])
+def test_a_proof_does_not_depend_on_the_outputs_unit(write, unit):
+    layers = f"[{{weights: [[1, 0], [0, 1]], activation: relu}}, {{weights: [{unit}, {3 * unit}]}}]"
+    model = write("m.yaml", f"features: [a, b]\nlayers: {layers}")
+    rows = {"a": [-0.5, -1.5, 0.5], "b": [-0.5, -1.5, 0.5]}  # both have the scale 1
+    [row] = nx.counterfactual(model, rows, rows=[0], to=f">={1.2 * unit}")
+    assert row.optimal and row.counterfactuals[0].distance == pytest.approx(0.9, abs=1e-3)

@@ -37,7 +37,10 @@ class Formulation:
         outputs = space.run(space.changed_rows(point[None], owner))[0]
         if (inequalities := space.goal.inequalities(space.units[self._row], outputs)) is None:
             raise Unprovable("a ceiling on one of several classes' probabilities is not linear")
-        self.program.require(self._outputs @ inequalities[0].T, at_least=inequalities[1] + margin)
+        leads = self.program.sum(self._outputs @ inequalities[0].T, constant=-inequalities[1] - margin)
+        # The solver's tolerances are absolute, so outputs in very small or large units are brought near its own.
+        size = abs(leads).max() or 1
+        self.program.require(leads * np.clip(size, 1, 1e4) / size)
 
     def point(self, solution: Array) -> Array:
         space, home = self._space, self._space.home[self._row]
