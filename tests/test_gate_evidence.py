@@ -1,7 +1,9 @@
 """Ways in which a gate could pass by accident."""
 
 import json
+from contextlib import suppress
 from pathlib import Path
+from unittest import mock
 
 import junitparser
 import numpy as np
@@ -171,3 +173,24 @@ def test_a_baseline_file_past_the_limit_is_only_named(check, monkeypatch):
         monkeypatch.setattr("nexplain_cli.limits.STORED_BASELINE_VALUES", limit)
         settings = nexplain(*SUMMARY, "--baseline", "x.csv", "--format", "json").json["settings"]
         assert bool(settings["baseline_values"]) == stored
+
+
+@pytest.mark.parametrize("stop", [KeyboardInterrupt(), SystemExit(143)])
+def test_a_run_that_is_stopped_leaves_no_earlier_pass(check, monkeypatch, stop):
+    assert check("completeness", options=REPORTS).status == 0
+    monkeypatch.setattr("nexplain_cli.api.check.run.Checking.report", mock.Mock(side_effect=stop))
+    with suppress(SystemExit):
+        assert check("completeness", options=REPORTS).status == 130
+    assert "stopped" in junit_error() and "Passed" not in Path("r.md").read_text()
+
+
+def test_scores_that_are_only_rounding_are_no_evidence(check, write):
+    twins = "[[0.3, 0.3], [1.7, 1.7], [0.1, 0.1]], bias: [-0.5, 0.1]"  # the probabilities never change
+    write("m.yaml", MODEL.replace("[[0, 2], [0, -1], [0, 0.1]]", twins))
+    head = HEAD.replace("yes}", "yes, space: probability}")
+    check("max_share: {feature: c, share: 0.9}", head=head).refused("every score is zero")
+
+
+def test_a_narrow_failure_shows_the_digits_that_differ(check):
+    # The share of c is 0.05 / 4.05, which is 1.2346%.
+    assert "1.235% 1.234%" in " ".join(check("max_share: {feature: c, share: 1.234%}", options=[]).out.split())

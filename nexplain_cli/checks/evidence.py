@@ -38,6 +38,7 @@ class Evidence:
         self.metadata = explainer.metadata
         self._residuals: list[Residuals] = []
         self.varies = np.zeros(len(self.metadata.layout.columns), bool)  # by column; filled by `totals`
+        self._rounding = 0.0  # of the values, summed over the explanations
 
     def watch(self, tolerance: float) -> Residuals:
         """Must be called before `totals`, which fills it."""
@@ -49,6 +50,7 @@ class Evidence:
         totals, first = Totals(self.metadata), None
         for block in self._explainer.stream(self._rows):
             totals.add(block)
+            self._rounding += 8 * float(np.finfo(block.scores.dtype).eps * abs(block.values).sum())
             if not self.metadata.has_parts:
                 first = block.inputs[0] if first is None else first
                 self.varies |= ~np.isclose(block.inputs, first, 0, 0, equal_nan=True).all(axis=0)
@@ -58,7 +60,8 @@ class Evidence:
         return totals
 
     def require_scores(self) -> None:
-        if not self.totals.mean_sizes().any():
+        size = self.totals.mean_sizes().sum() * self.totals.row_count
+        if size <= self._rounding * self.metadata.complete:  # only scores that add up are in the values' units
             raise InputError("every score is zero, so there is nothing to judge. Check the target and the baseline.")
 
     @cached_property

@@ -16,10 +16,18 @@ from nexplain_cli.render.tables.page import Cell, Page, Screen
 HEADERS = ["result", "rule", "measured", "limit", "found"]
 
 
-def _figure(value: float | None, unit: str) -> str:
+def _figure(value: float | None, unit: str, digits: int) -> str:
     if value is None:
         return "none" if unit == "rank" else "infinite"
-    return f"{100 * round(value, 12):.3g}%" if unit == "share" else f"{value:.2g}" if unit == "error" else str(value)
+    if unit == "share":
+        return f"{100 * round(value, 12):.{digits + 1}g}%"
+    return f"{value:.{digits}g}" if unit == "error" else str(value)
+
+
+def _figures(verdict: Verdict) -> list[str]:
+    """What was measured and its limit, with enough digits to tell them apart in a failure."""
+    pairs = [[_figure(each, verdict.unit, n) for each in (verdict.measured, verdict.limit)] for n in range(2, 10)]
+    return next((pair for pair in pairs if verdict.passed or pair[0] != pair[1]), pairs[0])
 
 
 def _found(verdict: Verdict, top: int) -> str:
@@ -32,8 +40,7 @@ def _found(verdict: Verdict, top: int) -> str:
 
 def cells_of(outcome: Outcome, top: int) -> list[str]:
     verdict = outcome.verdict
-    figures = [_figure(value, verdict.unit) for value in (verdict.measured, verdict.limit)]
-    return ["pass" if verdict.passed else "FAIL", outcome.name, *figures, _found(verdict, top)]
+    return ["pass" if verdict.passed else "FAIL", outcome.name, *_figures(verdict), _found(verdict, top)]
 
 
 def conclusion(report: CheckReport) -> str:

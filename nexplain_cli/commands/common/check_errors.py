@@ -31,7 +31,7 @@ def _reporting_errors(ctx: click.Context) -> Iterator[None]:
         yield
     except (click.exceptions.Exit, click.Abort, BrokenPipeError):
         raise
-    except Exception as error:
+    except (Exception, KeyboardInterrupt, SystemExit) as error:  # the last two come from signals
         from nexplain_cli.render import check_report
 
         title, reports, inputs = _named_files(ctx)
@@ -45,7 +45,9 @@ def _reporting_errors(ctx: click.Context) -> Iterator[None]:
         raise
 
 
-def _message(error: Exception) -> str:
+def _message(error: BaseException) -> str:
+    if not isinstance(error, Exception):
+        return "the run was stopped."
     if isinstance(error, click.UsageError):
         return error.format_message()
     return str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
