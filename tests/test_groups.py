@@ -131,3 +131,11 @@ def test_refusals(write):
     write("approved.json", summary(*CREDIT, "--group-by", "sex").out)
     gate = write("gate.yaml", "checks: [{drift: {against: approved.json, max_share_change: 1}}]")
     nexplain("check", gate, *CREDIT).refused("without --group-by")
+
+
+def test_a_tiny_groups_gap_comes_last_and_is_called_no_evidence(write):
+    rows = "a,b,team\n" + "0,0,most\n" * 11 + "1,0,many\n" * 10 + "9,0,few\n" * 9
+    flags = ["--weights", write("m.yaml", SUM), "--input", write("x.csv", rows), "--summary", "--group-by", "team"]
+    _, first, last = nexplain("contrib", *flags).out.split("Gap in ")
+    assert "many minus most" in first and "no evidence" not in first
+    assert "few minus most" in last and "With 9 rows, this gap is no evidence." in last

@@ -145,7 +145,7 @@ def test_every_warning_and_notice_is_listed_once(write, undrawn):
     new = pd.read_csv(SAMPLES / "rents/test.csv").query("district == 'new quay'").index
     assert "unseen-level" in items[0] and items[0].endswith(f"Rows {', '.join(map(str, new))}.")
     assert "fills 41 missing values" in items[1] and result.err.count("fills 41") == 1
-    assert root[".counterfactual"]["h4"].text == "The least change to reach rent <= 700"
+    assert root[".counterfactual"]["h4"].text == "The least change found to reach rent <= 700"
 
 
 @pytest.mark.parametrize(

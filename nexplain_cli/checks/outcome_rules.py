@@ -12,6 +12,7 @@ from nexplain_cli.checks.explanation_rules import Judge
 from nexplain_cli.core.model import Model
 from nexplain_cli.core.names import find_name, in_order
 from nexplain_cli.core.results.findings import Verdict
+from nexplain_cli.core.results.groups import FEWEST_ROWS
 from nexplain_cli.core.results.predictions import Predictions
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.engine.arrays import Array
@@ -21,7 +22,6 @@ from nexplain_cli.methods.prediction import predictions
 
 # Which rows each measure counts.
 MEASURES = {"selection": "rows", "true_positive": "rows labelled {}", "false_positive": "rows not labelled {}"}
-FEWEST_ROWS = 10
 Z = 1.959963984540054  # for 95%
 
 

@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator
 
-from nexplain_cli.checks.outcome_rules import FEWEST_ROWS, Rate
+from nexplain_cli.checks.outcome_rules import Rate
 from nexplain_cli.core.head import Head
 from nexplain_cli.core.names import in_order
+from nexplain_cli.core.results.groups import FEWEST_ROWS
 from nexplain_cli.core.results.report import Group, Statistic
 from nexplain_cli.core.rows import by_group
 from nexplain_cli.engine.arrays import Array

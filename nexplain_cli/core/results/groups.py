@@ -5,6 +5,8 @@ from typing import Any, NamedTuple
 from nexplain_cli.core.names import in_order
 from nexplain_cli.core.results.totals import Totals
 
+FEWEST_ROWS = 10  # a smaller group is no evidence
+
 
 class Gap(NamedTuple):
     """gap = value - versus_value = base + sum(scores) + residual, each term a difference of two means."""

@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 
-from nexplain_cli.core.results.groups import Gap
+from nexplain_cli.core.results.groups import FEWEST_ROWS, Gap
 from nexplain_cli.core.results.report import Group, Report, Statistic
 from nexplain_cli.render.html.wording import MEASURES, SHARES, measure, overall_quantity
 from nexplain_cli.render.safe_text import shortened
+from nexplain_cli.render.tables.groups import too_few
 
 
 def heading_of(statistic: Statistic) -> str:
@@ -25,7 +26,7 @@ def about_statistics(statistics: Sequence[Statistic]) -> str:
             "rate how often for the others."
         )
     notes += ["Under each rate is its 95% interval."] * any(kind in SHARES for kind in kinds)
-    return " ".join([*notes, *["Fewer than 10 rows are no evidence."] * bool(kinds)])
+    return " ".join([*notes, *[f"Fewer than {FEWEST_ROWS} rows are no evidence."] * bool(kinds)])
 
 
 def spread(groups: Sequence[Group]) -> str:
@@ -42,5 +43,5 @@ def gap(report: Report, widest: Gap) -> str:
     own, other = (measure(value, "mean") for value in (widest.value, widest.versus_value))
     return (
         f"The mean of {overall_quantity(report)} is {own} for {widest.group}, and {other} for {widest.versus}, the "
-        "largest group."
+        f"largest group. {too_few(report.importance, widest)}"
     )

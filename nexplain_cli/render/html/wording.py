@@ -149,7 +149,8 @@ def leaders(totals: Totals) -> str:
     """Not of words, where the commonest would lead."""
     if totals.metadata.layout.has_pixels or totals.metadata.layout.medium == "text":
         return ""
-    return ", ".join(f"{entry['feature'][:60]} ({entry['share']:.0%})" for entry in totals.rankings()[0][:3])
+    first = [entry for entry in totals.rankings()[0][:3] if entry["share"]]
+    return ", ".join(f"{entry['feature'][:60]} ({entry['share']:.0%})" for entry in first)
 
 
 def reasons_heading(row: Attributions) -> str:

@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from nexplain_cli.core.results.groups import Gap, gaps_between, ordered_groups, why_no_gap
+from nexplain_cli.core.results.groups import FEWEST_ROWS, Gap, gaps_between, ordered_groups, why_no_gap
 from nexplain_cli.core.results.totals import Totals
 from nexplain_cli.engine.arrays import Array
+from nexplain_cli.errors import counted
 from nexplain_cli.render.digits import Digits, number
 from nexplain_cli.render.tables.explanation import TARGET_WIDTH, fitting
 from nexplain_cli.render.tables.page import Cell, Page
@@ -30,7 +31,13 @@ def gap_lines(gap: Gap, top: int) -> list[tuple[str, float]]:
 
 
 def widest_gaps(totals: Totals) -> list[Gap]:
-    return sorted(gaps_between(totals), key=lambda gap: -abs(gap.gap))
+    """Those of tiny groups come last, since chance alone makes them wide."""
+    return sorted(gaps_between(totals), key=lambda gap: (bool(too_few(totals, gap)), -abs(gap.gap)))
+
+
+def too_few(totals: Totals, gap: Gap) -> str:
+    count = totals.groups[gap.group].row_count
+    return f"With {counted(count, 'row')}, this gap is no evidence." if count < FEWEST_ROWS else ""
 
 
 def gap_subject(totals: Totals, gap: Gap) -> str:
@@ -51,7 +58,7 @@ def show_groups(page: Page, totals: Totals, top: int) -> None:
         _show_gap(page, totals, gap, top)
         page.line()
     if len(gaps) > MOST_GAPS:
-        page.line(f"Showing the widest {MOST_GAPS} of {len(gaps):,} gaps. Get all with --format json.", "dim")
+        page.line(f"Showing {MOST_GAPS} of {len(gaps):,} gaps. Get all with --format json.", "dim")
     page.line("This describes the model on these rows, not causes in the world.", "dim")
 
 
@@ -78,6 +85,8 @@ def _show_gap(page: Page, totals: Totals, gap: Gap, top: int) -> None:
     group, versus, lines = page.name(gap.group), page.name(gap.versus), gap_lines(gap, top)
     page.line(f"Gap in {gap_subject(totals, gap)}: {group} minus {versus}", "bold")
     page.line(f"Its mean is {number(gap.value)} for {group}, and {number(gap.versus_value)} for {versus}.")
+    if doubt := too_few(totals, gap):
+        page.line(doubt)
     digits = Digits([gap.gap, *(score for _, score in lines)])
     largest = max((abs(score) for _, score in lines), default=0)
     body: list[list[Cell]] = [
