@@ -31,6 +31,13 @@ def with_alpha(name: str, default: float) -> Callable[[Node], Flow]:
     return lambda node: node.activate(f"{name}:{node.real('alpha', default)}", node.operand())
 
 
+def celu(node: Node) -> Flow:
+    alpha = np.array(node.real("alpha", 1.0))
+    if alpha <= 0:
+        raise unsupported(f"alpha={alpha:g}")
+    return rescaled(node, node.activate("elu:1", rescaled(node, node.operand(), factor=1 / alpha)), factor=alpha)
+
+
 def gelu(node: Node) -> Flow:
     exact = node.choice("approximate", "none", "tanh") == "none"
     return node.activate("gelu" if exact else "gelu_tanh", node.operand())

@@ -34,6 +34,15 @@ def comparison(function: str, swapped: bool = False) -> Callable[[Node], Flow]:
     return translate
 
 
+def is_infinite(node: Node) -> Flow:
+    """x - x is NaN only where x is infinite or NaN itself."""
+    if not (node.integer("detect_positive", 1) and node.integer("detect_negative", 1)):
+        raise unsupported("looking for infinity of one sign")
+    flow = node.operand()
+    is_not_finite = applied(node, "is_missing", node.add("add", [flow, flow], coefficients=np.array([1.0, -1.0])))
+    return applied(node, "less", applied(node, "is_missing", flow), is_not_finite)
+
+
 def exclusive_or(node: Node) -> Flow:
     return applied(node, "not", plain("equal")(node))
 
