@@ -63,6 +63,14 @@ def applying(function, names=("age", "term")):
     return chain(columns((pre.FunctionTransformer(function), list(names)), hot()), Ridge()), 0
 
 
+def engineered(rows):
+    rows = rows.copy()
+    rows["burden"] = rows["income (k)"].fillna(40) / rows.age
+    rows["age"] /= 10
+    rows["decades"] = rows.age.astype(int)
+    return rows.assign(term=lambda own: own.term**2).fillna({"purpose": "car"}).drop(columns=["income (k)"])
+
+
 def encoding(*steps, names=("purpose", "grade")):
     return chain(columns((chain(*steps), list(names)), filled(pre.RobustScaler())), network()), 3
 
@@ -106,6 +114,14 @@ PIPELINES = pipelines() | {
     "log1p": applying(np.log1p),
     "arithmetic": applying(lambda x: np.sqrt(np.clip(x, 20, 50) / 10 + 1) - 2 / x),
     "ratio": applying(lambda x: np.column_stack([x["age"] / x["term"]])),
+    "engineered": (
+        chain(
+            pre.FunctionTransformer(engineered),
+            columns((pre.StandardScaler(), ["age", "burden", "decades", "term"]), hot(["purpose"])),
+            Ridge(),
+        ),
+        0,
+    ),
     "search": (GridSearchCV(usual(LogisticRegression()), {"logisticregression__C": [0.1, 1]}, cv=2), 3),
     "eliminated": (usual(RFE(LogisticRegression(), n_features_to_select=8)), 2),
     "margins": (usual(LinearSVC()), 3),

@@ -1,4 +1,4 @@
-"""A FunctionTransformer's function, followed by calling it on a stand-in for an array."""
+"""A FunctionTransformer's function, followed by calling it on a stand-in for an array or a data frame."""
 
 from collections.abc import Callable
 from typing import Any
@@ -7,6 +7,7 @@ import numpy as np
 
 from nexplain_cli.engine.graph import Ref
 from nexplain_cli.errors import InputError
+from nexplain_cli.readers.models.live.sklearn.levels import with_fills
 from nexplain_cli.readers.models.live.sklearn.sheet import Sheet, Values, floats
 
 # NumPy's name: what is added first, the activation, and then a factor and an offset.
@@ -22,7 +23,7 @@ CURVES = {
     "reciprocal": (0, "power:-1", 1, 0),
     "negative": (0, "identity", -1, 0),
 }
-COLUMN_METHODS = ("copy", "to_numpy", "toarray")  # which change no value
+COPYING_METHODS = ("copy", "to_numpy", "to_frame", "toarray")
 
 
 def followed(sheet: Sheet, function: Callable[..., Any] | None, keywords: Any, values: Values, names: Any) -> Values:
@@ -35,12 +36,15 @@ def followed(sheet: Sheet, function: Callable[..., Any] | None, keywords: Any, v
     except Exception:  # whatever the user's code makes of the stand-in
         pass
     name = getattr(function, "__name__", type(function).__name__)
-    raise InputError(f"the function {name} does more than choose columns, clip them and apply NumPy's arithmetic.")
+    raise InputError(
+        f"the function {name} could not be followed. It may choose, add, fill and clip columns, and use NumPy's "
+        "arithmetic on them."
+    )
 
 
 class Traced(np.lib.mixins.NDArrayOperatorsMixin):
     def __init__(self, sheet: Sheet, cells: Values, names: list[str]) -> None:
-        self._sheet, self.cells, self._names = sheet, cells, names
+        self._sheet, self.cells, self._names = sheet, list(cells), list(names)
 
     def _of(self, ref: Ref) -> "Traced":
         return Traced(self._sheet, self._sheet.units(ref), self._names)
@@ -52,21 +56,56 @@ class Traced(np.lib.mixins.NDArrayOperatorsMixin):
         raise TypeError
 
     def __getattr__(self, name: str) -> Any:
-        if name not in ("values", *COLUMN_METHODS):
+        if name in ("values", "loc", "iloc"):
+            return self
+        if name in COPYING_METHODS:
+            return lambda: Traced(self._sheet, self.cells, self._names)
+        if name not in self._names:
             raise AttributeError(name)
-        return self if name == "values" else lambda: self
+        return self[name]
+
+    def _places(self, key: Any) -> list[int]:
+        """Of whole columns, by name or by number."""
+        has_both_axes = isinstance(key, tuple) and len(key) == 2 and key[0] == slice(None)
+        columns = key[1] if has_both_axes else key
+        if has_both_axes and np.asarray(columns).dtype.kind != "U":
+            return np.atleast_1d(np.arange(len(self.cells))[columns]).tolist()
+        return [self._names.index(name) for name in np.atleast_1d(columns)]
 
     def __getitem__(self, key: Any) -> "Traced":
-        if isinstance(key, tuple) and key[0] == slice(None) and len(key) == 2:
-            places = np.atleast_1d(np.arange(len(self.cells))[key[1]]).tolist()
-        else:
-            places = [self._names.index(name) for name in ([key] if isinstance(key, str) else key)]
+        places = self._places(key)
         return Traced(self._sheet, [self.cells[n] for n in places], [self._names[n] for n in places if self._names])
 
+    def __setitem__(self, key: Any, columns: "Traced") -> None:
+        if isinstance(key, str) and key not in self._names:
+            self._names.append(key)
+            self.cells.append(columns.cells[0])
+        for place, cell in zip(self._places(key), columns.cells, strict=True):
+            self.cells[place] = cell
+
+    def assign(self, **columns: Any) -> "Traced":
+        made = self.copy()
+        for name, column in columns.items():
+            made[name] = column(made) if callable(column) else column
+        return made
+
+    def drop(self, labels: Any = None, *, axis: Any = None, columns: Any = None) -> "Traced":
+        dropped = self._places(labels if axis in (1, "columns") else columns)
+        return self[:, [place for place in range(len(self.cells)) if place not in dropped]]
+
+    def fillna(self, value: Any) -> "Traced":
+        if hasattr(value, "items"):  # a dictionary or a series, by column
+            fills = {self._names.index(name): fill for name, fill in value.items()}
+        else:
+            fills = dict.fromkeys(range(len(self.cells)), value)
+        return Traced(self._sheet, with_fills(self._sheet, self.cells, fills), self._names)
+
     def astype(self, dtype: Any) -> "Traced":
-        if dtype != "category" and np.dtype(dtype).kind not in "fOU":
+        if dtype == "category" or np.dtype(dtype).kind in "fOU":
+            return self
+        if np.dtype(dtype).kind != "i" or np.dtype(dtype).itemsize < 4:  # narrow integers wrap round
             raise TypeError
-        return self
+        return self._of(self._sheet.builder.add("logic", [self._sheet.numbers(self.cells, True)], function="truncate"))
 
     def clip(self, min: Any = None, max: Any = None, *, lower: Any = None, upper: Any = None) -> "Traced":
         low = next(float(end) for end in (min, lower, -np.inf) if end is not None)
@@ -88,7 +127,7 @@ class Traced(np.lib.mixins.NDArrayOperatorsMixin):
         return NotImplemented
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **keywords: Any) -> Any:
-        if method != "__call__" or keywords:
+        if method != "__call__" or keywords.keys() - {"out"}:  # as in x /= 2, which takes what is returned
             return NotImplemented
         if (name := ufunc.__name__) in CURVES:
             shift, activation, factor, offset = CURVES[name]

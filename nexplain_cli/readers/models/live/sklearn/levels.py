@@ -1,6 +1,7 @@
 """Imputers and encoders. On a category they rewrite its table of levels, and on numbers they are layers."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -23,8 +24,8 @@ def _is_null(level: Any) -> bool:
     return not isinstance(level, str) and str(level) in ("nan", "None", "<NA>")
 
 
-def _mark(step: Any) -> str:
-    return MISSING if _is_null(step.missing_values) else written(step.missing_values)
+def _mark(gap: Any) -> str:
+    return MISSING if _is_null(gap) else written(gap)
 
 
 def _number(level: Any) -> float:
@@ -35,17 +36,24 @@ def _number(level: Any) -> float:
 
 
 def simple_imputer(sheet: Sheet, step: Any, values: Values) -> Values:
-    fills, mark = step.statistics_.tolist(), _mark(step)
-    kept = [n for n, fill in enumerate(fills) if not _is_null(fill)]  # a column that had only gaps is dropped
+    fills = {n: fill for n, fill in enumerate(step.statistics_.tolist()) if not _is_null(fill)}
+    filled = with_fills(sheet, values, fills, step.missing_values)
+    kept = [filled[n] for n in fills]  # a column that had only gaps is dropped
+    return kept + (missing_indicator(sheet, step.indicator_, values) if step.add_indicator else [])
+
+
+def with_fills(sheet: Sheet, values: Values, fills: Mapping[int, Any], gap: Any = math.nan) -> Values:
+    """`fills` go by place, and other columns stay as they are."""
+    mark = _mark(gap)
     filled: dict[int, Cell | Unit] = {}
-    for n in kept:
+    for n in fills:
         if isinstance(cell := values[n], Cell) and sheet.has_levels(cell):
-            sheet.originals[cell.column].setdefault(mark, step.missing_values)
+            sheet.originals[cell.column].setdefault(mark, gap)
             filled[n] = _filled(sheet, cell, mark, fills[n])
-    if rest := [n for n in kept if n not in filled]:
+    if rest := [n for n in fills if n not in filled]:
         source, own = sheet.numbers([values[n] for n in rest], exactly=True), floats([_number(fills[n]) for n in rest])
         filled |= zip(rest, sheet.units(steps.imputed(sheet.builder, source, own, _number(mark))), strict=True)
-    return [filled[n] for n in kept] + (missing_indicator(sheet, step.indicator_, values) if step.add_indicator else [])
+    return [filled.get(n, value) for n, value in enumerate(values)]
 
 
 def _filled(sheet: Sheet, cell: Cell, mark: str, fill: Level) -> Cell:
@@ -58,7 +66,7 @@ def _filled(sheet: Sheet, cell: Cell, mark: str, fill: Level) -> Cell:
 
 def missing_indicator(sheet: Sheet, step: Any, values: Values) -> Values:
     flags: Values = []
-    mark = _mark(step)
+    mark = _mark(step.missing_values)
     for value in (values[n] for n in step.features_):
         if isinstance(value, Cell) and sheet.has_levels(value):
             sheet.originals[value.column].setdefault(mark, step.missing_values)
