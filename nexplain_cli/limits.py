@@ -16,6 +16,7 @@ INPUT_WIDTH = 4_000_000  # each input has a name, and so costs more than a hidde
 LAYER_WIDTH = 20_000_000
 WINDOW_VALUES = 100_000_000  # the usual U-Net fits at 256 x 256
 NETWORK_VALUES = 300_000_000  # BERT-base at 512 tokens fits
+SPARSE_CELLS = 200_000_000  # zeros included, since it is read as a dense array
 LINE_CHARACTERS = 16 << 20
 IMAGE_PIXELS = 120_000_000
 REQUEST_BYTES = 1 << 20

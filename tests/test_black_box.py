@@ -6,7 +6,9 @@ import pickle
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
+from scipy import sparse
 from sklearn.ensemble import HistGradientBoostingRegressor, RandomForestClassifier
 from sklearn.inspection import partial_dependence
 from sklearn_pipelines import NUMBERS, chain, columns, credit, filled, hot, targets
@@ -119,6 +121,30 @@ def test_arrays_keep_their_shape_and_type_and_mappings_their_keys():
     np.testing.assert_array_equal(
         nx.predict(lambda x: x["n"] * (x["k"] == "b") * len(x), mapping, id="id")[:, 0], [0, 4]
     )
+
+
+@pytest.mark.parametrize("kind", [sparse.csr_matrix, sparse.coo_array, sparse.dok_matrix])
+def test_a_sparse_matrix_stays_sparse(kind):
+    result = nx.explain(lambda rows: np.diff(rows.indptr), kind(ARRAY[:3].clip(0)), baseline="zero")
+    np.testing.assert_allclose(result.scores, ARRAY[:3] > 0, atol=1e-12)
+
+
+@pytest.mark.parametrize("table", [pd.DataFrame, pl.DataFrame, dict])
+def test_long_codes_keep_every_digit(table):
+    rows = table({"hash": 2**60 + np.arange(4), "size": np.ones(4)})
+    assert nx.predict(lambda rows: np.asarray(rows["hash"]) % 3, rows).ravel().tolist() == [1, 2, 0, 1]
+
+
+@pytest.mark.parametrize(("gap", "expected"), [(math.nan, 5), (None, 9)])
+def test_gaps_reach_it_as_they_were_written(gap, expected):
+    result = nx.explain(lambda rows: rows["a"].fill_nan(5).fill_null(9), pl.DataFrame({"a": [gap, 1.0]}))
+    assert result.values.tolist() == [expected, 1]
+    assert "data: The black box is given 1 missing value in 1 row: a (1)." in result.notices
+
+
+def test_a_baseline_may_have_gaps_where_the_array_has_none():
+    result = nx.explain(lambda rows: np.nan_to_num(rows, nan=7).sum(axis=1), np.ones((1, 2)), baseline=[[math.nan, 0]])
+    np.testing.assert_allclose(result.scores, [[-6, 1]])
 
 
 def test_dependence_is_scikit_learns():

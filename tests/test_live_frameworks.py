@@ -75,6 +75,11 @@ def cases(torch):
         ),
         "attention": (nn.TransformerEncoderLayer(3, 1, 4, batch_first=True), numbers),
         "indices": (nn.Sequential(nn.Embedding(9, 2), nn.Flatten(), nn.Linear(12, 1), nn.Flatten(0)), ids),
+        "celu": (nn.Sequential(nn.Linear(3, 2), nn.CELU(0.5)), numbers[:, 0]),
+        "fills_gaps": (
+            module_of(torch, lambda self, x: self.last(x.nan_to_num(2.0)), last=nn.Linear(3, 2)),
+            numbers[:, 0].where(numbers[:, 1] > 0, torch.nan),
+        ),
         "double": (nn.Linear(3, 2).double(), numbers[:, 0].double()),
         "weight_norm": (normed, numbers[:, 0]),
         "scripted": (torch.jit.script(nn.Sequential(nn.Linear(3, 2), nn.GELU())), numbers[:, 0]),
@@ -86,7 +91,19 @@ def cases(torch):
 
 
 @pytest.mark.parametrize(
-    "name", ["image", "recurrent", "attention", "indices", "double", "weight_norm", "scripted", "checks_its_shape"]
+    "name",
+    [
+        "image",
+        "recurrent",
+        "attention",
+        "indices",
+        "celu",
+        "fills_gaps",
+        "double",
+        "weight_norm",
+        "scripted",
+        "checks_its_shape",
+    ],
 )
 def test_modules_predict_as_themselves(torch, name):
     module, rows = cases(torch)[name]
@@ -117,6 +134,21 @@ def test_data_may_be_a_tensor_for_each_argument(torch, form):
     result = nx.explain(module, form([size, kind]), baseline=form([size[:1], kind[:1]]), target=torch.tensor(0))
     expected = torch.cat([(size - size[0]) * module.last.weight, module.table(kind) - module.table(kind[:1])], 1)
     np.testing.assert_allclose(result.scores, expected.detach(), atol=1e-6)
+
+
+def test_a_frame_for_each_argument_keeps_its_names_and_its_index(torch):
+    parts = {"last": torch.nn.Linear(4, 1), "table": torch.nn.Embedding(3, 1)}
+    module = module_of(torch, lambda self, size, kind: self.last(size) + self.table(kind[:, 0]), **parts)
+    frame = pd.DataFrame(ROWS, range(140, 100, -1), list("dcba")).assign(kind=np.arange(40) % 3)
+    scores = nx.explain(module, (frame[list("dcba")], frame[["kind"]])).to_frame()
+    expected = (frame - frame.mean())[list("dcba")] * module.last.weight.detach().numpy()[0]
+    pd.testing.assert_frame_equal(scores.drop(columns="kind"), expected, atol=1e-6)
+
+
+def test_rows_may_be_sparse_or_have_gradients(torch):
+    module, rows = torch.nn.Linear(4, 1), torch.tensor(ROWS).float().requires_grad_()
+    for data in (list(rows), rows.to_sparse()):
+        np.testing.assert_allclose(nx.predict(module, data), module(rows).detach(), atol=1e-6)
 
 
 def test_a_dictionary_of_tensors_may_be_keywords_or_one_argument(torch):

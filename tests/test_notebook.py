@@ -18,6 +18,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from matplotlib.figure import Figure
 from PIL import Image
+from scipy import sparse
 
 import nexplain_cli as nx
 from nexplain_cli.core.results.attributions import Attributions
@@ -327,6 +328,45 @@ def test_records_and_batches_are_tables():
     expected = nx.explain(RENTS, frame).to_frame()
     for data in (frame.to_dict("records"), frame.to_records(index=False), pyarrow.RecordBatch.from_pandas(frame)):
         pd.testing.assert_frame_equal(nx.explain(RENTS, data).to_frame(), expected, check_names=False)
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        lambda frame: list(frame.itertuples()),
+        lambda frame: list(frame.itertuples(index=False)),
+        lambda frame: [row for _, row in frame.iterrows()],
+        lambda frame: {name: frame[[name]].to_numpy() for name in frame},
+        lambda frame: (frame.iloc[:, :2], frame.iloc[:, 2:]),
+    ],
+)
+def test_data_in_parts_goes_by_its_names(form):
+    np.testing.assert_array_equal(nx.predict(RENTS, form(FLATS)), nx.predict(RENTS, FLATS))
+
+
+def test_one_named_tuple_goes_by_its_names():
+    np.testing.assert_array_equal(nx.predict(RENTS, next(FLATS.itertuples())), nx.predict(RENTS, FLATS[:1]))
+
+
+@pytest.mark.parametrize("kind", [sparse.csr_matrix, sparse.coo_array, sparse.dok_matrix])
+def test_a_sparse_matrix_is_its_array(kind):
+    rows = WINES[list(WINE.features)].to_numpy() * (np.arange(13) % 3 > 0)
+    with warnings.catch_warnings(action="ignore"):
+        np.testing.assert_array_equal(nx.explain(WINE, kind(rows)).scores, nx.explain(WINE, rows).scores)
+    with pytest.raises(nx.InputError, match=r"data: a sparse matrix .* over the limit"):
+        nx.explain(WINE, kind((10**5, 10**5)))
+
+
+@pytest.mark.parametrize("data", [None, iter([]), {1, 2}])
+def test_what_is_no_table_is_refused_by_its_type(data):
+    with pytest.raises(nx.InputError, match=f"data: takes .* not a value of type {type(data).__name__}"):
+        nx.explain(WINE, data)
+
+
+def test_a_row_may_be_taken_twice():
+    result = nx.explain(WINE, WINES)
+    ranking = result[[1, 1, 2]].summary()
+    assert ranking[0]["mean_abs"] == pytest.approx(abs(result.scores[[1, 1, 2]]).mean(axis=0).max())
 
 
 def test_notices_stay_with_the_result_and_are_shown():

@@ -10,9 +10,9 @@ from nexplain_cli.api.context.texts import is_text
 from nexplain_cli.core.model import Model
 from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.core.rows import Rows
-from nexplain_cli.errors import InputError
+from nexplain_cli.errors import InputError, located
 from nexplain_cli.readers.digests import sha256_of
-from nexplain_cli.readers.tables.arguments import side_by_side
+from nexplain_cli.readers.tables.arguments import as_one_table
 from nexplain_cli.readers.tables.columns import TableOptions
 from nexplain_cli.readers.tables.frames import plain
 from nexplain_cli.readers.tables.image_columns import ImagesInMemory
@@ -76,11 +76,13 @@ class InMemory(Source):
     title = "rows"
 
     def __init__(self, name: str, data: Any, labels: Any) -> None:
-        self.name, self._data, self._labels = name, plain(data), plain(labels)
+        with located(name):
+            self.name, self._data, self._labels = name, plain(data), plain(labels)
 
     def open(self, model: Model, options: TableOptions) -> Table:
         reader = {"text": TextsInMemory, "image": ImagesInMemory}.get(model.layout.medium, MemoryTable)
-        data = side_by_side(self._data, model.layout, model.arguments) if reader is MemoryTable else self._data
+        with located(self.name):
+            data = as_one_table(self._data, model.layout, model.arguments) if reader is MemoryTable else self._data
         return reader(self.name, data, self._labels, model.layout, options)
 
     def store(self, blocks: Iterable[Rows]) -> RowStore:

@@ -120,7 +120,7 @@ class Attributions(core.Attributions, Result):
         return totals
 
     def _targets_per_row(self) -> int:
-        count = int((self.rows == self.rows[0]).sum())
+        count = self.per_row
         if not len(self) % count:
             rows, targets = self.rows.reshape(-1, count), self.targets.reshape(-1, count)
             if (rows == rows[:, :1]).all() and (count == 1 or (targets == targets[0]).all()):

@@ -33,6 +33,7 @@ class Features:
     wiring: Wiring | None = None  # where the model has preprocessing of its own
     series: Series | None = None
     names_optional: bool = False  # a table that has none of the names is read in order
+    hands_gaps_on: bool = False  # to a black box, which may do anything with them
     wording: Mapping[str, str] = field(default_factory=dict)  # by reported feature: how it reads as a reason
 
     def __post_init__(self) -> None:

@@ -149,6 +149,11 @@ class Attributions:
         """For each explanation, as JSON gives them; None unless they were asked for."""
         return principal_reasons(self, self.settings["reasons"]) if "reasons" in self.settings else None
 
+    @property
+    def per_row(self) -> int:
+        """How many targets the first row has. A slice may hold that row twice."""
+        return len(set(self.targets[self.rows == self.rows[0]].tolist()))
+
     def summary(self) -> list[dict[str, Any]]:
         """Features ranked over all rows, or within each group, as `--summary` gives them."""
         return grouped_summary(self.totals) if self.totals.groups else self.totals.summary()
@@ -189,7 +194,7 @@ class Attributions:
             return Attributions.join([first, *blocks])
         for block in chain([first], blocks):
             if whole is None:
-                whole, targets = block, int((block.rows == block.rows[0]).sum())
+                whole, targets = block, block.per_row
                 arrays = ((name, array) for name, array in block._arrays().items() if name != "inputs")
                 parts = {
                     name: np.empty((len(inputs) * targets, *array.shape[1:]), array.dtype) for name, array in arrays

@@ -37,7 +37,7 @@ class Totals:
 
     def add(self, block: "Attributions", per_row: int | None = None) -> None:
         """Each row has `per_row` explanations: by default, as many as the first."""
-        per_row = per_row or int((block.rows == block.rows[0]).sum())
+        per_row = per_row or block.per_row
         self.targets = self.targets or block.targets[:per_row].tolist()
         self.mixed = self.mixed or (per_row == 1 and bool((block.targets != self.targets[0]).any()))
         by_row = block.scores.reshape(len(block) // per_row, per_row, block.scores.shape[1])

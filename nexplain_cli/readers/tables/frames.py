@@ -1,5 +1,6 @@
 """Other libraries' data frames and tensors, as the columns and arrays that the tables in memory read."""
 
+import math
 import os
 import sys
 from collections.abc import Mapping, Sequence
@@ -7,6 +8,10 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+
+from nexplain_cli import limits
+from nexplain_cli.engine.arrays import Array
+from nexplain_cli.errors import InputError
 
 PLAIN = (np.ndarray, Mapping, list, tuple, str, int, float, os.PathLike, type(None))
 AN_IMAGE = {"bytes", "path"}  # a record of these is one cell
@@ -43,16 +48,40 @@ def by_columns(data: Any) -> Any:
     return arrow.table(data) if arrow and isinstance(data, arrow.RecordBatch) else data
 
 
+def is_tensor(data: Any) -> bool:
+    return "torch" in sys.modules and isinstance(data, sys.modules["torch"].Tensor)
+
+
+def is_sparse(data: Any) -> bool:
+    return "scipy.sparse" in sys.modules and sys.modules["scipy.sparse"].issparse(data)
+
+
+def as_array(data: Any, dtype: Any = None) -> Array:
+    """Also of what is sparse, and of tensors, which may have a gradient, be on a GPU or be in bfloat16."""
+    if isinstance(data, list | tuple) and all(map(is_tensor, data)):
+        data = list(map(as_array, data))
+    elif is_tensor(data):
+        data = data.detach().cpu().to_dense()
+        data = (data.float() if str(data.dtype) == "torch.bfloat16" else data).numpy()
+    elif is_sparse(data):
+        if math.prod(data.shape) > limits.SPARSE_CELLS:
+            raise InputError(
+                f"a sparse matrix is read with its zeros, and one of shape {list(data.shape)} is over the limit of "
+                f"{limits.SPARSE_CELLS:,} cells. Give fewer rows at a time."
+            )
+        data = data.toarray()
+    return np.asarray(data, dtype)
+
+
 def plain(data: Any) -> Any:
     """pandas is left as it is, since only it can hold two columns of one name."""
+    if is_sparse(data):
+        return as_array(data)
+    if is_tensor(data):
+        return as_array(data, float if data.is_floating_point() else None)
     data = by_columns(data)
     if isinstance(data, PLAIN) or hasattr(data, "iloc"):
         return data
-    if hasattr(data, "detach"):  # a PyTorch tensor, perhaps with a gradient, on a GPU or in bfloat16
-        tensor = data.detach().cpu()
-        return (tensor.double() if tensor.is_floating_point() else tensor).numpy()
-    if hasattr(data, "toarray"):  # one of SciPy's sparse matrices
-        return data.toarray()
     import narwhals.stable.v2 as narwhals
 
     frame: Any = narwhals.from_native(data, pass_through=True, allow_series=True)
@@ -64,7 +93,7 @@ def plain(data: Any) -> Any:
 
 def column_names(data: Any) -> Sequence[Any]:
     """Empty for data that has none."""
-    data = by_columns(data)
+    data = None if is_sparse(data) else by_columns(data)  # one kind of sparse matrix is a dictionary
     if isinstance(data, Mapping) or hasattr(data, "iloc"):
         return list(data.columns if hasattr(data, "columns") else data.keys())
     if isinstance(data, PLAIN):
@@ -77,6 +106,8 @@ def column_names(data: Any) -> Sequence[Any]:
 
 def index_of(data: Any, is_one_row: bool) -> Any:
     """pandas' labels of the rows. `is_one_row` says that a series is one row, rather than a column of them."""
+    if isinstance(data, list | tuple) and data and all(hasattr(each, "columns") for each in data):
+        data = data[0]  # of a frame for each input
     if not hasattr(data, "iloc") or hasattr(data, "compute"):
         return None
     if hasattr(data, "columns") or not is_one_row:

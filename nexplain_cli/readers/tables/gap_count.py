@@ -10,6 +10,7 @@ from nexplain_cli.errors import counted, listed
 class GapCount:
     def __init__(self, layout: Features, names: tuple[str, ...] | None) -> None:
         self._names = names or layout.columns
+        self._subject = "The black box is given" if layout.hands_gaps_on else "The model fills"
         self._cells, self._rows = np.zeros(len(layout.columns), np.int64), 0
 
     def add(self, values: Array) -> None:
@@ -23,7 +24,7 @@ class GapCount:
             return []
         columns = (f"{self._names[column]} ({self._cells[column]:,})" for column in np.flatnonzero(self._cells))
         notice = (
-            f"The model fills {counted(int(self._cells.sum()), 'missing value')} in {counted(self._rows, 'row')}: "
+            f"{self._subject} {counted(int(self._cells.sum()), 'missing value')} in {counted(self._rows, 'row')}: "
             f"{listed(columns, 8)}."
         )
         self._cells[:], self._rows = 0, 0

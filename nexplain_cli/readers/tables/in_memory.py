@@ -1,7 +1,8 @@
 """Rows from what a program holds: an array, a data frame, or a mapping of columns."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from nexplain_cli.core.rows import Rows
 from nexplain_cli.engine.arrays import Array, Shape
 from nexplain_cli.errors import InputError, located, quoted
 from nexplain_cli.readers.tables.columns import Columns, TableOptions, match_columns
+from nexplain_cli.readers.tables.frames import as_array, is_tensor
 from nexplain_cli.readers.tables.gap_count import GapCount
 from nexplain_cli.readers.tables.levels import LevelReader
 
@@ -34,7 +36,11 @@ def rows_from(
         values = column_values(
             [data[keys[place]] for place in columns.features], layout, names or layout.columns, None, levels
         )
+    elif not isinstance(data, Sequence | Real) and not hasattr(data, "__array__"):
+        raise InputError(f"takes a path, a data frame or an array, not a value of type {type(data).__name__}.")
     else:
+        if isinstance(data, list | tuple) and all(map(is_tensor, data)):
+            data = list(map(as_array, data))
         array = np.ma.filled(np.ma.asarray(data, object), math.nan) if layout.categories else _floats(data, "it")
         values = column_values(array.reshape(rows_shape(array.shape, layout)).T, layout, layout.columns, None, levels)
     if not len(values):
@@ -56,7 +62,8 @@ def rows_shape(shape: Shape, layout: Features) -> tuple[int, int]:
     is_one_image = len(layout.shape) > 1 or bool(layout.image) or shape[:1] == (1,)
     alone = math.prod(shape) == width and (is_one_image or width in shape)
     if not alone and (len(shape) < 2 or math.prod(shape[1:]) != width):
-        raise InputError(f"has shape {list(shape)}, but the model takes rows of {width:,} features.")
+        found_shape = f"has shape {list(shape)}" if shape else "is a single value"
+        raise InputError(f"{found_shape}, but the model takes rows of {width:,} features.")
     found, wanted = (
         [size for size in sizes if size > 1] for sizes in (shape if alone else shape[1:], layout.image or layout.shape)
     )
@@ -99,7 +106,8 @@ def _spelt(cell: bytes) -> str:
 def label_texts(labels: Any, count: int) -> Array:
     array = np.atleast_1d(np.asarray(labels, object))
     if len(array) != count or array.ndim > 2:
-        raise InputError(f"has {count:,} rows, but its labels have shape {list(array.shape)}. Give one per row.")
+        remedy = "Name their column with --label." if isinstance(labels, str) else "Give one per row."
+        raise InputError(f"has {count:,} rows, but its labels have shape {list(array.shape)}. {remedy}")
     return np.frompyfunc(str, 1, 1)(array.reshape(count, -1))
 
 

@@ -12,7 +12,7 @@ from nexplain_cli.engine.arrays import Array
 from nexplain_cli.engine.layers.discrete import Lookup
 from nexplain_cli.engine.walks import forward
 from nexplain_cli.errors import InputError, quoted
-from nexplain_cli.readers.models.live.example import as_array
+from nexplain_cli.readers.tables.frames import as_array
 
 # By the bytes of the live model's numbers: the most that outputs may differ, as a share of the largest.
 TOLERANCES = {8: 1e-6, 4: 3e-4, 2: 5e-2}

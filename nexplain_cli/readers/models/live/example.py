@@ -2,7 +2,6 @@
 
 import os
 import re
-import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -13,7 +12,7 @@ import numpy as np
 from nexplain_cli.core.names import NameIndex
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import InputError
-from nexplain_cli.readers.tables.frames import by_columns
+from nexplain_cli.readers.tables.frames import by_columns, is_sparse, is_tensor
 
 KERAS_PREAMBLE = "Exception encountered when calling"
 
@@ -36,7 +35,7 @@ class Example:
     @property
     def tables(self) -> list[Any]:
         """Those in memory. A data frame is Narwhals', and has only features."""
-        return [self._table(by_columns(data)) for data in self.in_memory]
+        return [data.tocsr() if is_sparse(data) else self._table(by_columns(data)) for data in self.in_memory]
 
     def first(self, purpose: str) -> Any:
         if not (tables := self.tables):
@@ -67,17 +66,6 @@ class Example:
 
 def is_frame(table: Any) -> bool:
     return isinstance(table, narwhals.DataFrame)
-
-
-def is_tensor(data: Any) -> bool:
-    return "torch" in sys.modules and isinstance(data, sys.modules["torch"].Tensor)
-
-
-def as_array(data: Any) -> Array:
-    if is_tensor(data):
-        data = data.detach().cpu()
-        data = data.float() if str(data.dtype) == "torch.bfloat16" else data
-    return data.toarray() if hasattr(data, "toarray") else np.asarray(data)
 
 
 def columns_of(table: Any) -> dict[str, Array] | None:

@@ -14,17 +14,10 @@ from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import InputError
 from nexplain_cli.readers.models.keras.reader import read_archive_bytes
 from nexplain_cli.readers.models.live.agreement import made_up_rows, require_agreement, rows_compared
-from nexplain_cli.readers.models.live.example import (
-    Example,
-    UsageError,
-    as_array,
-    cause_of,
-    columns_of,
-    is_frame,
-    spread,
-)
+from nexplain_cli.readers.models.live.example import Example, UsageError, cause_of, columns_of, is_frame, spread
 from nexplain_cli.readers.models.live.scratch import scratch_folder
-from nexplain_cli.readers.tables.arguments import side_by_side
+from nexplain_cli.readers.tables.arguments import as_one_table
+from nexplain_cli.readers.tables.frames import as_array
 from nexplain_cli.readers.tables.in_memory import rows_from
 
 
@@ -62,7 +55,7 @@ def _inputs(live: Any) -> dict[str, Any]:
 
 def _rows(model: Model, example: Example) -> Array:
     with suppress(Exception):  # bad rows are refused when they are read, and other lengths need another graph
-        table = side_by_side(example.tables[0], model.layout, model.arguments)
+        table = as_one_table(example.tables[0], model.layout, model.arguments)
         if isinstance(table, dict):
             return rows_from(table, model.layout)[0].values[: rows_compared(len(model.features))]
         table = table if is_frame(table) else as_array(table)

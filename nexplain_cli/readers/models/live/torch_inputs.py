@@ -10,7 +10,8 @@ import numpy as np
 from nexplain_cli.core.inputs.photographs import is_picture
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import listed, quoted
-from nexplain_cli.readers.models.live.example import UsageError, as_array, columns_of, is_tensor, spread
+from nexplain_cli.readers.models.live.example import UsageError, columns_of, spread
+from nexplain_cli.readers.tables.frames import as_array, is_tensor
 
 MOST_PICTURES = 4
 

@@ -16,17 +16,12 @@ from nexplain_cli.core.model import Model
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import InputError, import_extra, listed, warn_caller
 from nexplain_cli.readers.models.live.agreement import require_agreement, rows_compared
-from nexplain_cli.readers.models.live.example import (
-    Example,
-    UsageError,
-    cause_of,
-    is_tensor,
-    spread,
-)
+from nexplain_cli.readers.models.live.example import Example, UsageError, cause_of, spread
 from nexplain_cli.readers.models.live.scratch import scratch_folder
 from nexplain_cli.readers.models.live.torch_inputs import arguments_of, arrays_for, pictures_of, take_by_key
 from nexplain_cli.readers.models.onnx.operators.noise import NOTICE
 from nexplain_cli.readers.models.onnx.reader import read_onnx
+from nexplain_cli.readers.tables.frames import is_tensor
 
 OPSET = 18
 AS_TO_TENSOR = (

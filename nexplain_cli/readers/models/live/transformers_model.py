@@ -10,11 +10,12 @@ from nexplain_cli.core.model import Model
 from nexplain_cli.errors import InputError, import_extra
 from nexplain_cli.readers.models.hub.reader import read_published
 from nexplain_cli.readers.models.live.agreement import require_agreement
-from nexplain_cli.readers.models.live.example import Example, UsageError, as_array, cause_of, columns_of, spread
+from nexplain_cli.readers.models.live.example import Example, UsageError, cause_of, columns_of, spread
 from nexplain_cli.readers.models.live.scratch import KeptFolder, scratch_folder
 from nexplain_cli.readers.models.live.torch_module import copied, quietly
 from nexplain_cli.readers.models.weights.bare import Hints
 from nexplain_cli.readers.tables.columns import TableOptions
+from nexplain_cli.readers.tables.frames import as_array
 from nexplain_cli.readers.tables.image_columns import ImagesInMemory
 
 TEXTS = ["A short, plain text.", "It wasn't quite what the Café's 2 owners had hoped for!"]

@@ -15,7 +15,8 @@ from nexplain_cli.engine.builder import GraphBuilder
 from nexplain_cli.engine.graph import Graph, Node
 from nexplain_cli.engine.layers.opaque import Opaque
 from nexplain_cli.errors import InputError, counted, listed
-from nexplain_cli.readers.models.live.example import as_array, cause_of, is_tensor
+from nexplain_cli.readers.models.live.example import cause_of
+from nexplain_cli.readers.tables.frames import as_array, is_tensor
 
 NAME = "black_box"
 TASKS = ("classifier", "regression", "encoder")

@@ -1,4 +1,4 @@
-"""Rows of numbers back in the user's own form: a data frame with its types, a mapping, an array or a tensor."""
+"""Rows of numbers back in the user's own form: a data frame with its types, a mapping, or any kind of array."""
 
 import sys
 from collections.abc import Sequence
@@ -11,7 +11,8 @@ import numpy as np
 from nexplain_cli.core.inputs.categories import MISSING
 from nexplain_cli.engine.arrays import Array, Shape
 from nexplain_cli.errors import InputError
-from nexplain_cli.readers.models.live.example import as_array, columns_of, is_frame, is_tensor
+from nexplain_cli.readers.models.live.example import columns_of, is_frame
+from nexplain_cli.readers.tables.frames import as_array, is_sparse, is_tensor
 from nexplain_cli.readers.tables.in_memory import as_texts
 
 
@@ -21,6 +22,7 @@ class Column:
 
     own: Any
     levels: tuple[str, ...] | None = None
+    gaps_are_nan: bool = False  # Polars and Arrow tell NaN from null
 
     def cells(self, values: Array) -> Any:
         if self.levels is not None:
@@ -29,7 +31,8 @@ class Column:
             return _in_type(values, self.own.dtype)
         keeps_type = not self.own.dtype.is_integer() or not (values % 1 > 0).any()
         if not self.own.implementation.is_pandas():
-            column = narwhals.new_series(self.own.name, values, backend=self.own.implementation).fill_nan(None)
+            column = narwhals.new_series(self.own.name, values, backend=self.own.implementation)
+            column = column if self.gaps_are_nan else column.fill_nan(None)
             return column.cast(self.own.dtype) if keeps_type else column
         native = self.own.to_native()
         keeps_type = keeps_type and (
@@ -48,7 +51,7 @@ def _in_type(values: Array, dtype: np.dtype[Any]) -> Array:
 
 @dataclass(frozen=True, eq=False)
 class Form:
-    kind: str  # "frame", "mapping", "array" or "tensor"
+    kind: str  # "frame", "mapping", "array", "sparse" or "tensor"
     shape: Shape  # of a row
     names: tuple[Any, ...] | None = None
     columns: Sequence[Column] = ()  # none for an array of numbers
@@ -57,6 +60,8 @@ class Form:
     def of(self, values: Array) -> Any:
         if not self.columns:
             array = values.reshape(len(values), *self.shape)
+            if self.kind == "sparse":  # some functions take what it leaves out for gaps, not zeros
+                return type(self.like)(_in_type(array, self.like.dtype))
             if self.kind != "tensor":
                 return _in_type(array, self.like.dtype)
             tensor = sys.modules["torch"].tensor(array).to(self.like.device)
@@ -85,6 +90,8 @@ def form_of(tables: Sequence[Any]) -> Form:
         mappings = list(filter(None, map(columns_of, tables)))
         columns = [_array_column([each[name] for each in mappings if name in each]) for name in mapping]
         return Form("mapping", (len(columns),), tuple(mapping), columns)
+    if is_sparse(first):
+        return Form("sparse", first.shape[-1:], like=first[:0])
     try:
         array = as_array(first)
     except ValueError:
@@ -102,7 +109,9 @@ def form_of(tables: Sequence[Any]) -> Form:
 
 def _frame_column(parts: list[Any]) -> Column:
     first = parts[0]
-    if first.dtype.is_integer() or first.dtype.is_float():
+    if first.dtype.is_float():
+        return Column(first[:0], gaps_are_nan=any(each.dtype.is_float() and each.is_nan().any() for each in parts))
+    if first.dtype.is_integer() and not _are_long_codes(first.drop_nulls().to_numpy()):
         return Column(first[:0])
     if len(parts) > 1:
         frames = [each.to_frame() for each in parts]
@@ -120,10 +129,15 @@ def _frame_column(parts: list[Any]) -> Column:
 
 def _array_column(parts: list[Array]) -> Column:
     cells = np.concatenate(parts, dtype=object if parts[0].dtype.kind in "OU" else None)
-    if cells.dtype.kind in "fiu" or (cells.dtype == object and _are_numbers(cells)):
+    if (cells.dtype.kind in "fiu" and not _are_long_codes(cells)) or (cells.dtype == object and _are_numbers(cells)):
         return Column(parts[0][:0].copy())
     levels, places = _levels(cells)
     return Column(cells[places], levels)
+
+
+def _are_long_codes(cells: Array) -> bool:
+    """Whole numbers that a float would round, such as hashes. As levels, they keep every digit."""
+    return cells.dtype.kind in "iu" and any(float(cell) != cell for cell in cells[abs(cells) > 2**53].tolist())
 
 
 def _are_numbers(cells: Array) -> bool:

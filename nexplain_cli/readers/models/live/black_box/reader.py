@@ -21,7 +21,7 @@ from nexplain_cli.readers.models.live.black_box.call import Call
 from nexplain_cli.readers.models.live.black_box.tables import of_table
 from nexplain_cli.readers.models.live.black_box.texts import of_texts
 from nexplain_cli.readers.models.live.example import Example, columns_of
-from nexplain_cli.readers.tables.frames import plain
+from nexplain_cli.readers.tables.frames import is_sparse, is_tensor, plain
 
 
 def black_box(function: Callable[[Any], Any], example: Example, task: str | None) -> Model:
@@ -43,7 +43,7 @@ def _cells(example: Example) -> list[Any]:
         return list(list(columns.values())[places[0]]) if places else [""]  # the table's reader names what is missing
     if is_picture(data):
         return [data]
-    data = data if hasattr(data, "detach") else plain(data)
+    data = data if is_tensor(data) or is_sparse(data) else plain(data)
     cells = list(data) if isinstance(data, list | tuple) or getattr(data, "ndim", 0) == 1 else []
     return [] if any(isinstance(cell, Real) and cell == cell for cell in cells) else cells
 

@@ -18,9 +18,10 @@ from nexplain_cli.errors import InputError, located, quoted
 from nexplain_cli.readers.models.live.agreement import rows_compared
 from nexplain_cli.readers.models.live.black_box.call import Call
 from nexplain_cli.readers.models.live.black_box.forms import Form, form_of
-from nexplain_cli.readers.models.live.example import Example, as_array, columns_of, spread
+from nexplain_cli.readers.models.live.example import Example, columns_of, spread
 from nexplain_cli.readers.models.pipelines.steps import gaps, imputed
 from nexplain_cli.readers.models.separation import picked
+from nexplain_cli.readers.tables.frames import as_array
 from nexplain_cli.readers.tables.in_memory import rows_from
 
 
@@ -57,12 +58,12 @@ class Decoder:
 
 def of_table(function: Callable[[Any], Any], example: Example, task: str | None) -> Model:
     table, form = example.tables[0], form_of(example.tables)
-    layout = _layout(form)
+    layout = replace(_layout(form), hands_gaps_on=True)
     # Any column of numbers may have gaps, since only the function knows whether it takes them.
     numbers = [column for column in range(len(layout.columns)) if column not in layout.categories]
     open_layout = replace(layout, fills=dict.fromkeys(numbers, 0.0))
     values = rows_from(columns_of(table) or as_array(table), open_layout)[0].values
-    may_have_gaps = np.array(numbers if form.columns or np.isnan(values).any() else [], np.intp)
+    may_have_gaps = np.array(numbers if form.columns or any(map(_has_gaps, example.tables)) else [], np.intp)
     gappy = np.searchsorted(layout.unit_columns, may_have_gaps)
     some = layout.filled(values[spread(len(values), rows_compared(len(layout.columns)))])
     call = Call.tried(function, Decoder(form, layout, gappy), form.of(some), len(some), task)
@@ -71,6 +72,13 @@ def of_table(function: Callable[[Any], Any], example: Example, task: str | None)
         inputs = Inputs.through(_with_flags(layout, gappy, values), network)
         inputs = replace(inputs, layout=replace(layout, wiring=inputs.layout.wiring))
     return replace(call.described(Model.of(network, inputs)), baseline="mean" if layout.categories else None)
+
+
+def _has_gaps(table: Any) -> bool:
+    try:
+        return bool(np.isnan(as_array(table, float)).any())
+    except (TypeError, ValueError):  # it is refused when it is read
+        return False
 
 
 def _layout(form: Form) -> Features:

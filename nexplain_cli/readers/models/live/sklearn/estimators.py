@@ -11,6 +11,7 @@ from nexplain_cli.readers.models.live.sklearn.kinds import is_passed_over, reade
 from nexplain_cli.readers.models.live.sklearn.sheet import Sheet, Values
 from nexplain_cli.readers.models.live.sklearn.transformers import in_turn, selected, transformed
 from nexplain_cli.readers.models.pipelines.steps import calibrated_logits
+from nexplain_cli.readers.tables.frames import as_array
 
 
 class Ending(NamedTuple):
@@ -46,8 +47,7 @@ def _network(sheet: Sheet, step: Any, values: Values) -> Ending:
 
 
 def _linear(sheet: Sheet, step: Any, values: Values) -> Ref:
-    weights = step.coef_.toarray() if hasattr(step.coef_, "toarray") else step.coef_
-    return sheet.dense(sheet.numbers(values), np.atleast_2d(weights).T, step.intercept_)
+    return sheet.dense(sheet.numbers(values), np.atleast_2d(as_array(step.coef_)).T, step.intercept_)
 
 
 def _linear_regressor(sheet: Sheet, step: Any, values: Values) -> Ending:

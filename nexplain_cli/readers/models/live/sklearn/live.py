@@ -14,8 +14,9 @@ from nexplain_cli.core.model import Model
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import InputError, warn_caller
 from nexplain_cli.readers.models.live.agreement import made_up_rows, require_agreement
-from nexplain_cli.readers.models.live.example import Example, as_array, cause_of, columns_of, is_frame, spread
+from nexplain_cli.readers.models.live.example import Example, cause_of, columns_of, is_frame, spread
 from nexplain_cli.readers.models.live.sklearn.reader import Reading, read_estimator
+from nexplain_cli.readers.tables.frames import as_array
 from nexplain_cli.readers.tables.in_memory import rows_from
 
 MOST_ROWS = 500  # cheap, and enough to meet most levels and gaps
