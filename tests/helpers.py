@@ -8,6 +8,7 @@ from typing import NamedTuple
 from unittest import mock
 
 from nexplain_cli.commands.main import run
+from nexplain_cli.methods.parallel import ending_threads
 
 ROOT = Path(__file__).parent.parent
 SAMPLES = ROOT / "sample_models"
@@ -45,6 +46,7 @@ def nexplain(*arguments, stdin=b""):
     with (
         mock.patch.multiple(sys, stdin=io.TextIOWrapper(io.BytesIO(stdin)), **streams),
         mock.patch.dict("os.environ", COLUMNS="80", NEXPLAIN_DEBUG="1"),
+        ending_threads(),  # as the end of a process does
     ):
         status = run([str(argument) for argument in arguments])
     return Result(status, *(stream.buffer.getvalue().decode() for stream in streams.values()))

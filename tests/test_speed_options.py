@@ -2,7 +2,6 @@
 
 import subprocess
 import threading
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -11,7 +10,6 @@ from layer_cases import CASES, model_around
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import nexplain_cli as nx
-from nexplain_cli.methods import parallel
 from nexplain_cli.methods.parallel import in_parallel
 
 ROWS = np.random.default_rng(2).normal(size=(12, 4))
@@ -21,9 +19,7 @@ def blas_threads():
     return [library["num_threads"] for library in threadpool_info() if library["user_api"] == "blas"]
 
 
-def test_blocks_keep_their_order_and_blas_gets_its_threads_back(monkeypatch):
-    # A run that an earlier test left unfinished may still hold the threads.
-    monkeypatch.setattr(parallel, "_takeover", SimpleNamespace(lock=threading.RLock(), users=0))
+def test_blocks_keep_their_order_and_blas_gets_its_threads_back():
     both_running = threading.Barrier(2, timeout=20)
 
     def work(number):
@@ -40,6 +36,19 @@ def test_blocks_keep_their_order_and_blas_gets_its_threads_back(monkeypatch):
         for thread in threading.enumerate():
             if thread.name.startswith("nexplain"):
                 thread.join()
+        assert blas_threads() == before
+
+
+def test_an_interrupted_call_gives_the_threads_back_while_its_traceback_is_kept():
+    def interrupt(stage, done, total):
+        raise KeyboardInterrupt
+
+    model, rows = nx.load_model(SAMPLES / "digits/model.yaml"), np.zeros((20_000, 64))
+    with threadpool_limits(2):
+        before = blas_threads()
+        with pytest.raises(KeyboardInterrupt) as kept:  # as a notebook keeps the last one
+            nx.dependence(model, rows, feature=model.features[0], grid=[0, 1], target=0, progress=interrupt)
+        assert kept.tb
         assert blas_threads() == before
 
 

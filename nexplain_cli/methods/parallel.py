@@ -3,12 +3,13 @@
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager
 from contextvars import copy_context
 from functools import cache
 from itertools import chain, islice
 from types import SimpleNamespace
 from typing import Any, TypeVar
+from weakref import WeakSet
 
 import numpy as np
 
@@ -17,6 +18,7 @@ Result = TypeVar("Result")
 MOST_THREADS = 8  # past this they mostly wait for the interpreter, and each holds blocks in memory
 
 _takeover = SimpleNamespace(lock=threading.RLock(), users=0)
+_call = threading.local()
 # Once glibc has freed a buffer this large, it keeps smaller ones for reuse. Otherwise every block's arrays go back to
 # the system and are faulted in again, which can take as long as the arithmetic.
 np.empty(24 << 20, np.uint8)
@@ -26,23 +28,34 @@ def in_parallel(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterat
     """As `map`, a few items ahead. A lone item, or a call from inside another, runs here."""
     items = iter(items)
     first = list(islice(items, 2))
-    with sharing_cores() if len(first) > 1 else nullcontext(1) as count:
-        if count == 1:
+    with ExitStack() as held:
+        getattr(_call, "unfinished", set()).add(held)
+        if (count := held.enter_context(sharing_cores()) if len(first) > 1 else 1) == 1:
             yield from map(work, chain(first, items))
             return
         from concurrent.futures import Future, ThreadPoolExecutor
 
         pool = ThreadPoolExecutor(count, "nexplain")
+        held.callback(pool.shutdown, wait=False, cancel_futures=True)
         waiting: deque[Future[Result]] = deque()
-        try:
-            for item in chain(first, items):
-                waiting.append(pool.submit(copy_context().run, work, item))
-                if len(waiting) > 2 * count:
-                    yield waiting.popleft().result()
-            while waiting:
+        for item in chain(first, items):
+            waiting.append(pool.submit(copy_context().run, work, item))
+            if len(waiting) > 2 * count:
                 yield waiting.popleft().result()
-        finally:
-            pool.shutdown(wait=False, cancel_futures=True)
+        while waiting:
+            yield waiting.popleft().result()
+
+
+@contextmanager
+def ending_threads() -> Iterator[None]:
+    """Ends each `in_parallel` left half read within. A kept traceback would keep it, and BLAS's threads with it."""
+    outer, _call.unfinished = getattr(_call, "unfinished", WeakSet()), WeakSet()
+    try:
+        yield
+    finally:
+        unfinished, _call.unfinished = _call.unfinished, outer
+        for held in list(unfinished):
+            held.close()
 
 
 @contextmanager

@@ -13,6 +13,7 @@ from nexplain_cli.api.context.wording import in_keywords
 from nexplain_cli.core.model import Model
 from nexplain_cli.errors import InputError, suggestion, warn_caller
 from nexplain_cli.methods.cost import Progress, no_progress
+from nexplain_cli.methods.parallel import ending_threads
 from nexplain_cli.readers.tables.frames import column_names
 from nexplain_cli.render.progress import ProgressDisplay
 
@@ -69,7 +70,7 @@ def call(shared: Mapping[str, Any], known: type = Keywords, /, **own: Any) -> It
     context = Context({}, noticed, display or progress or no_progress)
     context.worded, run = worded, proxy(context)  # a cycle would keep the rows until the next collection
     try:
-        with closing(context):
+        with closing(context), ending_threads():
             context.options |= {key: checked(key, value) for key, value in given.items()}
             others = (given.get("compare"), *context.options["checkpoint"])
             reads_a_file = any(isinstance(each, str | os.PathLike) for each in others)
