@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from nexplain_cli.engine.arrays import Array, flat
+from nexplain_cli.engine.arrays import Array
 from nexplain_cli.engine.layer import Affine, Layer, Step
 
 TINY = 1e-18  # covers inputs whose squares underflow
@@ -22,17 +22,20 @@ def zero_sums(
     rounding = slack * relative_rounding(layer.term_count() + bool(bias.any()), step.output.dtype)
     # The true bound costs a matrix product, so a looser one picks the rows that need it.
     largest_input = max(float(np.vdot(array, array)) ** 0.5 + TINY for array in step.inputs)
-    loose_bound = rounding * (largest_input * layer.largest_gain() + bias.max())
-    sizes = abs(step.output)
-    if sizes.min(initial=np.inf) > loose_bound:
+    loose_bound = rounding * (largest_input * layer.largest_gain() + float(bias.max()))
+    sums = step.output
+    small = sums <= loose_bound
+    small &= sums >= -loose_bound
+    if not small.any():
         return None
-    small = (sizes <= loose_bound) & (sizes > 0) if inexact else sizes <= loose_bound
-    if not len(near := np.flatnonzero(flat(small).any(axis=1))):
+    if inexact:
+        small &= sums != 0
+    if not len(near := np.flatnonzero(np.bincount(np.flatnonzero(small) // layer.size))):
         return None
-    found = sizes[near] <= rounding * (layer.magnitude(*(array[near] for array in step.inputs)) + bias)
+    found = abs(sums[near]) <= rounding * (layer.magnitude(*(array[near] for array in step.inputs)) + bias)
     if not found.any():
         return None
-    zero = np.zeros(sizes.shape, bool)
+    zero = np.zeros(sums.shape, bool)
     zero[near] = found
     return zero
 

@@ -30,8 +30,8 @@ def blocks_for(network: Graph) -> int:
     return min(MOST_BLOCKS, max(1, network.weight_count // (2 * BLOCK_VALUES), len(network.order) // 64))
 
 
-def rows_at_once(network: Graph, extra: int = 0) -> int:
-    return max(1, blocks_for(network) * BLOCK_VALUES // (network.row_cost + extra))
+def rows_at_once(network: Graph, extra: int = 0, fewest_blocks: int = 1) -> int:
+    return max(1, max(fewest_blocks, blocks_for(network)) * BLOCK_VALUES // (network.row_cost + extra))
 
 
 def by_size(

@@ -103,6 +103,10 @@ class Contributions(Explainer):
     def block_size(self) -> int:
         return 1 if self._traced else super().block_size()
 
+    def fewest_blocks(self) -> int:
+        """8 MB. With so little work on each value, threads would spend smaller blocks waiting for the interpreter."""
+        return 16 // np.dtype(self.model.dtype).itemsize
+
     def score(self, rows: Rows, trace: Trace, picks: list[Pick], divisions: list[Division] | None) -> list[Scored]:
         linear = LinearMap(trace, self._absorb_before)
         results, gather = [], partial(self.gathered, divisions)
