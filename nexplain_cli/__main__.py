@@ -3,6 +3,9 @@
 
 def main() -> None:
     try:
+        import gc
+
+        gc.set_threshold(10_000)  # at the default, searching the new modules for garbage is a fifteenth of a short run
         from nexplain_cli.commands import main as command
 
         command.main()
