@@ -1,7 +1,9 @@
 """Threads and float32 change the time, and the results only by rounding."""
 
 import subprocess
+import sys
 import threading
+from textwrap import dedent
 
 import numpy as np
 import pytest
@@ -50,6 +52,20 @@ def test_an_interrupted_call_gives_the_threads_back_while_its_traceback_is_kept(
             nx.dependence(model, rows, feature=model.features[0], grid=[0, 1], target=0, progress=interrupt)
         assert kept.tb
         assert blas_threads() == before
+
+
+def test_a_thread_that_has_explained_does_not_keep_control_of_blas():
+    script = """
+        from concurrent.futures import ThreadPoolExecutor
+        from threadpoolctl import threadpool_info, threadpool_limits
+        from nexplain_cli.methods.parallel import in_parallel
+
+        with ThreadPoolExecutor(1) as lasting:
+            lasting.submit(lambda: list(in_parallel(abs, range(4)))).result()
+            with threadpool_limits(3):
+                print({library["num_threads"] for library in threadpool_info()} - {3})
+    """
+    assert subprocess.check_output([sys.executable, "-c", dedent(script)], text=True).strip() == "set()"
 
 
 def test_one_thread_is_respected():

@@ -17,7 +17,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 MOST_THREADS = 8  # past this they mostly wait for the interpreter, and each holds blocks in memory
 
-_takeover = SimpleNamespace(lock=threading.RLock(), users=0)
+_takeover = SimpleNamespace(lock=threading.RLock(), users=0, limit=ExitStack())
 _call = threading.local()
 # Once glibc has freed a buffer this large, it keeps smaller ones for reuse. Otherwise every block's arrays go back to
 # the system and are faulted in again, which can take as long as the arithmetic.
@@ -68,15 +68,17 @@ def sharing_cores() -> Iterator[int]:
         if not _takeover.users:
             threads = max((library["num_threads"] for library in _blas().info()), default=1)
             _takeover.owner, _takeover.count = threading.get_ident(), min(threads, MOST_THREADS)
-            _takeover.limit = _blas().limit(limits=threads // _takeover.count)
-        _takeover.users += 1
+            _takeover.limit.enter_context(_blas().limit(limits=threads // _takeover.count))
+        # threadpoolctl heeds only the thread that set a limit, so no other may be the one to lift it.
+        is_owner = _takeover.owner == threading.get_ident()
+        _takeover.users += is_owner
     try:
-        yield _takeover.count if _takeover.owner == threading.get_ident() else 1
+        yield _takeover.count if is_owner else 1
     finally:
         with _takeover.lock:
-            _takeover.users -= 1
+            _takeover.users -= is_owner
             if not _takeover.users:
-                _takeover.limit.restore_original_limits()
+                _takeover.limit.close()
 
 
 @cache
