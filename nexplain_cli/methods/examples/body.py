@@ -76,8 +76,7 @@ class Body:
 
     def _work_for(self, sized: Model) -> tuple[Callable[[Rows], Array], int]:
         network = self._network_of(sized)
-        # A copy, since a view would keep a whole layer's values alive.
-        return lambda rows: sized.run(network, rows, keep=()).output.copy(), rows_at_once(network)
+        return lambda rows: _detached(sized.run(network, rows, keep=()).output), rows_at_once(network)
 
     def _network_of(self, sized: Model) -> Graph:
         network = self.network if sized is self._model else self._front(sized)[0]
@@ -87,6 +86,11 @@ class Body:
                 "Use a --layer after the pooling."
             )
         return network
+
+
+def _detached(points: Array) -> Array:
+    """A slice of each row would keep a whole layer's values alive. Rows that lie end to end are no such slice."""
+    return points if len(points) > 1 and points.flags.c_contiguous else points.copy()
 
 
 def body_until(model: Model, layer: str | int | None) -> Body:
