@@ -1,5 +1,6 @@
 """The immutable graph of layers."""
 
+import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
@@ -164,6 +165,11 @@ class Graph:
     @property
     def degree(self) -> float:
         return self.degrees[self.output]
+
+    @cached_property
+    def curved_count(self) -> int:
+        """How many layers bend and are no polynomial."""
+        return sum(self.degrees[ref] == math.inf for ref in self.bending)
 
     @cached_property
     def has_kinks(self) -> bool:

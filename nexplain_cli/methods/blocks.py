@@ -25,6 +25,13 @@ def chunks(count: int, values_each: int, blocks: int = 1) -> Iterator[slice]:
     return (slice(start, start + step) for start in range(0, count, step))
 
 
+def even_chunks(count: int, values_each: int, blocks: int = 1) -> Iterator[slice]:
+    """As `chunks`, but of like size and in pairs, so that no thread is left to finish alone."""
+    if (parts := -(-count // max(1, blocks * BLOCK_VALUES // max(1, values_each)))) > 1:
+        parts = min(count, parts + parts % 2)
+    return (slice(n * count // parts, (n + 1) * count // parts) for n in range(parts))
+
+
 def blocks_for(network: Graph) -> int:
     """Every pass reads all the weights and visits every node, so a large or a long network takes more at once."""
     return min(MOST_BLOCKS, max(1, network.weight_count // (2 * BLOCK_VALUES), len(network.order) // 64))

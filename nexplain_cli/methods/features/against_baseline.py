@@ -25,7 +25,7 @@ from nexplain_cli.methods.features.deeplift import DEEPLIFT
 from nexplain_cli.methods.features.gradient_shap import GRADIENT_SHAP
 from nexplain_cli.methods.features.gradients import INPUT_X_GRADIENT, SALIENCY
 from nexplain_cli.methods.features.importance import FeatureImportance, FeatureOptions
-from nexplain_cli.methods.features.integrated_gradients import INTEGRATED_GRADIENTS
+from nexplain_cli.methods.features.integrated_gradients import INTEGRATED_GRADIENTS, is_long_and_smooth
 from nexplain_cli.methods.features.occlusion import OCCLUSION
 from nexplain_cli.methods.features.path_integral.segments import GOAL
 from nexplain_cli.methods.features.problem import Cut, Estimate, Problem, Setting
@@ -151,6 +151,12 @@ class AgainstBaseline(FeatureImportance):
             if is_alone
             else min(super().block_size(), max(1, BLOCK_VALUES // (self.target.count * self._setting.width or 1)))
         )
+
+    def fewest_blocks(self) -> int:
+        """An integral through fused layers holds few of the network's values, and each pass over them all is slow."""
+        network = self._setting.network
+        is_fused = self._method is INTEGRATED_GRADIENTS and is_long_and_smooth(self._setting.cut.rest)
+        return blocks_for(network) * network.row_cost // network.fused.row_cost if is_fused else 1
 
     def score(self, rows: Rows, trace: Trace, picks: list[Pick], divisions: list[Division] | None) -> list[Scored]:
         if isinstance(self.target, ReconstructionError):

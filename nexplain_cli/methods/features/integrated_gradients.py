@@ -59,7 +59,7 @@ def _integrated_gradients(problem: Problem) -> Estimate:
         return scores
 
     per_pair = setting.network.input_size * (1 + len(problem.seeds))
-    if _is_long_and_smooth(cut.rest):
+    if is_long_and_smooth(cut.rest):
         return Estimate(problem.averaged(per_pair + cut.rest.input_size // 8, score_whole), integral_errors=errors)
     return Estimate(problem.averaged(per_pair + 2 * cut.rest.row_cost, score), integral_errors=errors)
 
@@ -79,18 +79,14 @@ def _can_be_listed(paths: Paths, budget: int, levels: Callable[[], Level]) -> Ar
 
 def _is_too_large(network: Graph, budget: int) -> bool:
     """Whatever the switches: quadrature alone would take more than the budget."""
-    curved = _curved_layers(network)
+    curved = network.curved_count
     return curved > MOST_CURVED_LAYERS or (curved > 4 and _affordable(network, SECONDS_PER_PATH) < LEAST_BUDGET)
 
 
-def _curved_layers(network: Graph) -> int:
-    return sum(network.degrees[ref] == np.inf for ref in network.bending)
-
-
-def _is_long_and_smooth(network: Graph) -> bool:
+def is_long_and_smooth(network: Graph) -> bool:
     """As a recurrent network is, whose many steps share their weights. A deep transformer's paths are seldom gentle."""
     layers = set(network.layers)
-    if len(network.layers) < SHARING * len(layers) or _curved_layers(network) <= MOST_CURVED_LAYERS:
+    if len(network.layers) < SHARING * len(layers) or network.curved_count <= MOST_CURVED_LAYERS:
         return False
     return not network.has_kinks and not any(isinstance(layer, MaxPool) for layer in layers)
 
@@ -106,7 +102,7 @@ def _budget(setting: Setting) -> int:
 
 def _passes(setting: Setting, budget: int) -> float:
     rest = setting.cut.rest
-    if _is_long_and_smooth(rest):
+    if is_long_and_smooth(rest):
         quick = setting.network.fused.seconds_per_row / setting.network.seconds_per_row
         return len(setting.baselines) * (1 + 2 * first_points(setting.tolerance) * quick)
     switches = min(budget, sum(rest.layer(ref).size for ref in rest.bending) / 4)

@@ -5,6 +5,7 @@ would agree, and no curved layer jumps between the points, since two jumps could
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -13,10 +14,11 @@ from nexplain_cli.engine.arrays import Array, row_products
 from nexplain_cli.engine.graph import Ref
 from nexplain_cli.engine.layer import Affine
 from nexplain_cli.engine.walks import forward, pull
-from nexplain_cli.methods.blocks import chunks
+from nexplain_cli.methods.blocks import chunks, even_chunks
 from nexplain_cli.methods.features.path_integral.pieces import Paths
 from nexplain_cli.methods.features.path_integral.quadrature import Lobatto, lobatto
 from nexplain_cli.methods.features.path_integral.segments import BLOCKS, GOAL
+from nexplain_cli.methods.parallel import in_parallel
 
 # Of a value's highest Chebyshev terms, beside its size plus one. Over n points, a jump of 1 leaves about 0.6 / n.
 MOST_ROUGHNESS = 0.1
@@ -44,16 +46,17 @@ class WholeIntegral:
         counts = first_points(self._tolerance), 3 * first_points(self._tolerance)
         for count in (count for count in counts if 2 * count <= budget):
             left = np.flatnonzero(is_open)
-            for part in chunks(len(left), count * self._cost, BLOCKS):
-                some = left[part]
-                scores[:, some], errors[some], is_open[some] = self._apply(lobatto(count), some, pulse)
+            groups = [left[part] for part in even_chunks(len(left), count * self._cost, BLOCKS)]
+            applied = in_parallel(partial(self._apply, lobatto(count), pulse), groups)
+            for some, found in zip(groups, applied, strict=True):
+                scores[:, some], errors[some], is_open[some] = found
         return Found(scores, errors)
 
     @property
     def _cost(self) -> int:
         return self._paths.network.row_cost
 
-    def _apply(self, rule: Lobatto, some: Array, pulse: Callable[[], None]) -> tuple[Array, Array, Array]:
+    def _apply(self, rule: Lobatto, pulse: Callable[[], None], some: Array) -> tuple[Array, Array, Array]:
         """The scores, their errors, and which paths are worth more points."""
         paths, seeds = self._paths.take(some), self._seeds[:, some]
         sums = np.zeros((len(seeds), len(some), len(rule.weights), paths.network.input_size))
