@@ -18,10 +18,17 @@ Result = TypeVar("Result")
 MOST_THREADS = 8  # past this they mostly wait for the interpreter, and each holds blocks in memory
 
 _takeover = SimpleNamespace(lock=threading.RLock(), users=0, limit=ExitStack())
-_call = threading.local()
 # Once glibc has freed a buffer this large, it keeps smaller ones for reuse. Otherwise every block's arrays go back to
 # the system and are faulted in again, which can take as long as the arithmetic.
 np.empty(24 << 20, np.uint8)
+
+
+class _Call(threading.local):
+    def __init__(self) -> None:
+        self.unfinished = WeakSet[ExitStack]()
+
+
+_call = _Call()
 
 
 def in_parallel(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
@@ -29,7 +36,7 @@ def in_parallel(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterat
     items = iter(items)
     first = list(islice(items, 2))
     with ExitStack() as held:
-        getattr(_call, "unfinished", set()).add(held)
+        _call.unfinished.add(held)
         if (count := held.enter_context(sharing_cores()) if len(first) > 1 else 1) == 1:
             yield from map(work, chain(first, items))
             return
@@ -49,7 +56,7 @@ def in_parallel(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterat
 @contextmanager
 def ending_threads() -> Iterator[None]:
     """Ends each `in_parallel` left half read within. A kept traceback would keep it, and BLAS's threads with it."""
-    outer, _call.unfinished = getattr(_call, "unfinished", WeakSet()), WeakSet()
+    outer, _call.unfinished = _call.unfinished, WeakSet()
     try:
         yield
     finally:
