@@ -210,3 +210,11 @@ def test_a_proof_does_not_depend_on_the_outputs_unit(write, unit):
     rows = {"a": [-0.5, -1.5, 0.5], "b": [-0.5, -1.5, 0.5]}  # both have the scale 1
     [row] = nx.counterfactual(model, rows, rows=[0], to=f">={1.2 * unit}")
     assert row.optimal and row.counterfactuals[0].distance == pytest.approx(0.9, abs=1e-3)
+
+
+def test_a_large_value_is_reached_by_more_than_the_rounding_of_float32(write):
+    model = write("m.yaml", "features: [x]\nlayers: [{weights: [70001.3]}]")
+    rows = {"x": [0.1, 1.7, 3.3, 9.9]}
+    for bound in range(300_000, 600_000, 17_001):
+        [row] = nx.counterfactual(model, rows, rows=[0], to=f">={bound}", dtype="float32", proof_seconds=0)
+        assert bound * (1 + 2**-22) < 70001.3 * row.counterfactuals[0].changes["x"].after < bound * 1.0001

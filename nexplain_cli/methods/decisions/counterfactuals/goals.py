@@ -69,6 +69,11 @@ class Goal:
         return np.vstack([leads, weights @ leads]), self._level - np.append(np.zeros(len(leads)), weights @ logs)
 
     @property
+    def rounding(self) -> float:
+        """How far another pass may put an output that is at the bound."""
+        return 0 if self.head.has_logits else 8 * float(np.finfo(self.head.dtype).eps) * abs(self._level)
+
+    @property
     def is_curved(self) -> bool:
         return self.bound is not None and self._has_rivals and len(self.head.classes) > 2
 

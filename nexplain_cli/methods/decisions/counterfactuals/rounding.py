@@ -49,11 +49,12 @@ def _shortest(space: Space, points: Array, owners: Array, lever: int, allowance:
     values = np.hstack([space.snapped(np.array(rounded), mine, levers), now])
     margins, inward = margins_at(values), np.sign(space.home[mine, levers] - values)
     is_clear = margins_at(values + inward * CLEARANCE * (abs(values) + space.scale[lever])) >= 0
+    cushion, overshoot = max(CUSHION, space.goal.rounding), max(OVERSHOOT, 12 * space.goal.rounding)
     # A step, or the end of a range, may leave more than the least margin whatever is done.
-    most = OVERSHOOT + margins[:, -1:] * (margins[:, -1:] > OVERSHOOT)
+    most = overshoot + margins[:, -1:] * (margins[:, -1:] > overshoot)
     fits = space.shares(values, mine, levers) <= space.shares(now, mine, levers) + allowance
     fits &= (margins >= 0) & (margins <= most)
     fits[:, -1] = True
     # Failing a cushion, prefer what is clear of the arithmetic's own rounding.
-    merit = fits * (1 + (margins >= 1e-9) + (margins >= CUSHION) + is_clear)
+    merit = fits * (1 + (margins >= 1e-9) + (margins >= cushion) + is_clear)
     return values[np.arange(len(points)), merit.argmax(axis=1)]
