@@ -14,6 +14,7 @@ from scipy.stats import binomtest
 
 import nexplain_cli as nx
 from nexplain_cli.api.report import ranking
+from nexplain_cli.render.html import wording
 from nexplain_cli.render.html.page import report_page
 from nexplain_cli.render.html.pictures import Pictures
 
@@ -224,3 +225,25 @@ def test_other_refusals(write, monkeypatch):
         nx.report("m.yaml", write("rows", "income,debt\n1,2\n"), "rows")
     monkeypatch.setitem(sys.modules, "jinja2", None)
     nexplain("report", *flags, "x.csv").refused('pip install ".[report]"')
+
+
+def sigmoid(values):
+    return 1 / (1 + np.exp(-np.asarray(values)))
+
+
+def test_a_row_explained_as_the_first_class_has_that_class_s_own_figures(write, undrawn):
+    rows = np.array([[-2.0], [1.0], [4.0]])
+    (box,) = nx.report(lambda x: sigmoid(x[:, 0]), rows, task="classifier", explain=0).cases
+    found = box.explanation
+    np.testing.assert_allclose([found.values[0], found.probabilities[0]], [sigmoid(2) - sigmoid(-2), sigmoid(2)])
+    assert wording.reasons_heading(found) == f"Principal reasons for {found.predictions[0]}"
+    apart = write("m.yaml", "task: classifier\nlayers: [{weights: [[0.5, 3]], activation: sigmoid}]")
+    (case,) = nx.report(apart, rows, explain=0).cases
+    assert wording.outcome(case) == f"Predicted y1, with probability {sigmoid(-1):.3f}. "
+    (case,) = nx.report(apart, rows, explain=0, target="label-free").cases
+    assert wording.outcome(case) == f"Predicted y1, with probability {sigmoid(-1):.3f}. "
+
+
+def test_one_row_is_said_to_give_no_range(write, undrawn):
+    report = nx.report(write("m.yaml", LOAN), {"income": [1.0], "debt": [2.0]})
+    assert any("no range" in notice for notice in report.notices)

@@ -58,8 +58,6 @@ class Seeking:
         refuse_other_media(context.model.layout)
         self._context, self._source = context, Input(context)
         reference = self._source.all_rows() if context.options["train"] is None else context.training_rows()
-        if len(reference) == 1:
-            context.notify("One row gives numbers no range to change in. Give --train, or a --range for each.")
         self._finder = counterfactual_finder_for(context, reference, context.options)
 
     def stream(self) -> Iterator[list[RowAnswers]]:
@@ -88,6 +86,8 @@ def counterfactual_finder_for(context: Context, reference: RowStore, given: Mapp
     goal, values = goal_of(model.head, given["to"], given["target"]), np.vstack([rows.values for rows in reference])
     seconds = PROOF_SECONDS if given["proof_seconds"] is None else given["proof_seconds"]
     finder = CounterfactualFinder(model, values, goal, constraints, given["count"], seconds)
+    if len(reference) == 1:
+        context.notify("One row gives numbers no range to change in. Give --train, or a --range for each.")
     numbers = [lever.columns[0] for lever in finder.levers if lever.options is None]
     if loose := exclusive_neighbours(numbers, values):
         context.notify(

@@ -35,7 +35,7 @@ def answers_of(model: Model, blocks: Iterable[Predictions], with_labels: bool) -
     """Of a classifier, a multilabel model or a regressor."""
     parts = []
     for block in blocks:
-        given = _probabilities(model.head, block.outputs) if model.head.has_logits else block.outputs
+        given = class_probabilities(model.head, block.outputs) if model.head.has_logits else block.outputs
         strength = given[:, 1] if given.shape[1] == 2 else given.max(axis=1)
         given = given.argmax(axis=1)[:, None] if model.task == "classifier" else given
         wanted = np.full(given.shape, np.nan)
@@ -47,7 +47,7 @@ def answers_of(model: Model, blocks: Iterable[Predictions], with_labels: bool) -
     return Answers(*map(np.concatenate, zip(*parts, strict=True)))
 
 
-def _probabilities(head: Head, outputs: Array) -> Array:
+def class_probabilities(head: Head, outputs: Array) -> Array:
     """From what `predict` gives, with a column for each class."""
     if head.is_binary and outputs.shape[1] == 2:
         return outputs

@@ -10,6 +10,7 @@ from nexplain_cli.api.counterfactual import counterfactual_finder_for
 from nexplain_cli.api.example_importance import example_finder_for
 from nexplain_cli.api.report.choosing import has_columns_to_vary
 from nexplain_cli.core.diagnostics import Diagnostic
+from nexplain_cli.core.model import Model
 from nexplain_cli.core.names import NameIndex
 from nexplain_cli.core.results.attributions import Attributions
 from nexplain_cli.core.results.example_scores import NO_EXAMPLE, ExampleScores
@@ -18,6 +19,7 @@ from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.methods.decisions.counterfactuals.finder import CounterfactualFinder
 from nexplain_cli.methods.explainer import Explainer
+from nexplain_cli.methods.performance import class_probabilities
 from nexplain_cli.methods.prediction import predictions
 
 CONSTRAINTS = ("freeze", "only_up", "only_down", "range", "max_changes")
@@ -62,7 +64,7 @@ class Cases:
         cases = []
         for n, why in enumerate(whys):
             row, own = rows.take(slice(n, n + 1)), explained.take(slice(n, n + 1))
-            own = _from_its_own_side(own, self._context.model.head.classes) if as_predicted else own
+            own = _from_its_own_side(own, row, self._context.model) if as_predicted else own
             cases.append(Case(why, row, own, answers[n] if answers else None, nearest[n] if nearest else None))
         return cases
 
@@ -92,15 +94,12 @@ class Cases:
         return [value for block in predictions(model, blocks) for value in block.outputs[:, output].tolist()]
 
 
-def _from_its_own_side(row: Attributions, classes: tuple[str, ...]) -> Attributions:
+def _from_its_own_side(row: Attributions, given: Rows, model: Model) -> Attributions:
     """The log-odds of one class are those of the other, negated."""
-    if (
-        len(classes) != 2
-        or row.predictions is None
-        or row.probabilities is None
-        or row.predictions[0] == row.targets[0]
-    ):
+    head = model.head
+    if len(head.classes) != 2 or row.predictions is None or row.predictions[0] == row.targets[0]:
         return row
+    chances = np.concatenate([class_probabilities(head, block.outputs) for block in predictions(model, [given])])
     return replace(
         row,
         targets=row.predictions,
@@ -108,5 +107,5 @@ def _from_its_own_side(row: Attributions, classes: tuple[str, ...]) -> Attributi
         values=0 - row.values,
         bases=0 - row.bases,
         scores=0 - row.scores,
-        probabilities=1 - row.probabilities,
+        probabilities=chances.max(axis=1),
     )

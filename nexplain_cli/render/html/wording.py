@@ -113,7 +113,7 @@ def outcome(case: Case) -> str:
     row, facts = case.explanation, []
     if row.predictions is not None:
         facts.append(f"Predicted {row.predictions[0]}")
-        if row.probabilities is not None and row.targets[0] == row.predictions[0]:
+        if row.probabilities is not None and (row.targets[0] == row.predictions[0] or not _is_of_a_class(row)):
             facts[0] += f", with probability {probability(row.probabilities[0])}"
         elif row.probabilities is not None:
             facts.append(f"The probability of {row.targets[0]} is {probability(row.probabilities[0])}")
@@ -124,6 +124,10 @@ def outcome(case: Case) -> str:
     if case.row.labels is not None and any(labels := case.row.labels[0].tolist()):
         facts.append(f"Labelled {listed(labels, 8)}")
     return "".join(f"{fact}. " for fact in facts)
+
+
+def _is_of_a_class(row: Attributions) -> bool:
+    return row.probabilities is not None and row.metadata.quantity in ("logit", "probability")
 
 
 def probability(value: float) -> str:
@@ -154,7 +158,7 @@ def leaders(totals: Totals) -> str:
 
 
 def reasons_heading(row: Attributions) -> str:
-    if row.probabilities is not None and row.metadata.quantity == "logit":
+    if _is_of_a_class(row):
         if row.predictions is not None and row.predictions[0] != row.targets[0]:
             return f"What spoke for {row.targets[0]}, but was outweighed"
         return f"Principal reasons for {row.targets[0]}"
