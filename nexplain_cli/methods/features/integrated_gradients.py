@@ -10,7 +10,7 @@ from nexplain_cli.engine.graph import Graph
 from nexplain_cli.engine.layers.max_pooling import MaxPool
 from nexplain_cli.methods.blocks import chunks
 from nexplain_cli.methods.cost import SLOW_PASS
-from nexplain_cli.methods.features.path_integral.pieces import Paths, count_switches
+from nexplain_cli.methods.features.path_integral.pieces import Paths, have_few_switches
 from nexplain_cli.methods.features.path_integral.polyline import Level
 from nexplain_cli.methods.features.path_integral.segments import SegmentIntegral
 from nexplain_cli.methods.features.path_integral.whole import WholeIntegral, first_points
@@ -74,7 +74,7 @@ def _can_be_listed(paths: Paths, budget: int, levels: Callable[[], Level]) -> Ar
     if _is_too_large(network, budget):
         return np.zeros(count, bool)
     most = min(budget, 4 * budget // max(1, len(levels().remainder.bending)))
-    return count_switches(paths) <= most if network.row_cost > most else np.ones(count, bool)
+    return have_few_switches(paths, most) if network.row_cost > most else np.ones(count, bool)
 
 
 def _is_too_large(network: Graph, budget: int) -> bool:

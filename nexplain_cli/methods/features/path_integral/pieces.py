@@ -104,15 +104,17 @@ class Bracket(NamedTuple):
     end: Array
 
 
-def count_switches(paths: Paths) -> Array:
-    """Per path, the switches that its two ends show. Units that switch and switch back are not counted."""
+def have_few_switches(paths: Paths, most: int) -> Array:
+    """Per path, whether its two ends show no more. Units that switch and switch back are not counted."""
     network, kept = paths.network, paths.network.for_backward
     start, end = (forward(network, points, paths.held, keep=kept).values for points in (paths.starts, paths.ends))
     counts = np.zeros(len(paths.starts), np.intp)
     for node in _varying_nodes(network):
         if (source := node.inputs[0]) in kept and (found := node.layer.switches(start[source], end[source])):
             counts += np.bincount(found.segments, minlength=len(counts))
-    return counts
+            if counts.min() > most:
+                break
+    return counts <= most
 
 
 def find_pieces(paths: Paths) -> Pieces:
