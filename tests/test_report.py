@@ -240,8 +240,9 @@ def test_a_row_explained_as_the_first_class_has_that_class_s_own_figures(write, 
     apart = write("m.yaml", "task: classifier\nlayers: [{weights: [[0.5, 3]], activation: sigmoid}]")
     (case,) = nx.report(apart, rows, explain=0).cases
     assert wording.outcome(case) == f"Predicted y1, with probability {sigmoid(-1):.3f}. "
-    (case,) = nx.report(apart, rows, explain=0, target="label-free").cases
-    assert wording.outcome(case) == f"Predicted y1, with probability {sigmoid(-1):.3f}. "
+    three = write("m.yaml", "layers: [{weights: [[0, 0.1, 1]], activation: softmax}]")
+    (case,) = nx.report(three, rows, explain=0, target="label-free").cases
+    assert wording.outcome(case) == f"Predicted y1, with probability {1 / np.exp([0, -0.2, -2]).sum():.3f}. "
 
 
 def test_one_row_is_said_to_give_no_range(write, undrawn):
