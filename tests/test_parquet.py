@@ -5,6 +5,8 @@ import pandas as pd
 import pytest
 from helpers import SAMPLES, nexplain, sample
 
+import nexplain_cli as nx
+
 CREDIT = SAMPLES / "credit"
 ROWS = pd.read_csv(CREDIT / "holdout.csv")[:40]
 
@@ -80,3 +82,26 @@ def test_a_damaged_file(write):
         nexplain("predict", "--weights", CREDIT / "model.yaml", "--input", write("x.parquet", content)).refused(
             "damaged"
         )
+
+
+@pytest.mark.parametrize(
+    ("levels", "cells"),
+    [
+        ([2**60, 2**60 + 1, 3], pd.array([2**60 + 1, None, 2**60], "Int64")),
+        ([2**60, 2**60 + 1, 3], pd.Categorical([2**60 + 1, None, 2**60])),
+        ([0.1, 0.2, 3], np.array([0.2, np.nan, 0.1], np.float32)),
+        ([float(np.float32(0.1)), float(np.float32(0.2)), 3], [0.2, np.nan, 0.1]),
+    ],
+)
+def test_levels_that_are_numbers_are_found_in_any_type(tmp_path, levels, cells):
+    model, frame = tmp_path / "model.yaml", pd.DataFrame({"code": cells})
+    model.write_text(f"features: [code]\ncategories: {{code: {levels}}}\nfill: {{code: 3}}\nweights: [[[1], [2], [3]]]")
+    frame.to_parquet(tmp_path / "rows.parquet")
+    for data in (frame, tmp_path / "rows.parquet"):
+        assert nx.predict(model, data).ravel().tolist() == [2, 3, 1]
+
+
+def test_json_is_refused_for_what_it_is(tmp_path):
+    ROWS.to_json(tmp_path / "rows.json", orient="records")
+    with pytest.raises(nx.InputError, match=r"is JSON.*CSV or Parquet"):
+        nx.predict(CREDIT / "model.yaml", tmp_path / "rows.json")

@@ -56,7 +56,7 @@ class Category:
                 raise no_fill(text)
             return math.nan
         if not matches and (number := _number(text)) is not None:
-            matches = [n for n, level in enumerate(self.levels) if _number(level) == number]
+            matches = [n for n, level in enumerate(self.levels) if _are_one(_number(level), number)]
         if not matches and self.unseen is not None:
             return self._unseen_code(text.strip())
         if len(matches) != 1:
@@ -89,6 +89,16 @@ class Category:
     @cached_property
     def _index(self) -> NameIndex:
         return NameIndex(self.levels, loose_inside)
+
+
+def _are_one(level: Decimal | None, number: Decimal) -> bool:
+    """Also where one is the other in float32, as 0.10000000149011612 is 0.1."""
+    if level is None or level == number:
+        return level is not None
+    pair = float(level), float(number)
+    if not all(each % 1 > 0 for each in pair):  # whole codes keep every digit
+        return False
+    return any(one == float(np.float32(other)) for one, other in (pair, pair[::-1]))
 
 
 def _number(text: str) -> Decimal | None:

@@ -28,13 +28,19 @@ class Columns:
         return list(self.frame.columns)
 
     def __getitem__(self, name: Any) -> Any:
-        column = self.frame.get_column(name)
-        is_exact = column.dtype.is_float() or (column.dtype.is_integer() and not column.null_count())
-        # An array of floats would round long ids and levels.
-        return column.to_numpy() if is_exact else np.fromiter(column.to_list(), object, len(column))
+        return cells_of(self.frame.get_column(name))
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
         return np.array([self[name] for name in self.columns], dtype).T
+
+
+def cells_of(column: Any) -> Array:
+    """Of a series of Narwhals. Whole numbers with nulls stay objects, since floats would round long ids and levels."""
+    if column.dtype.is_float() or (column.dtype.is_integer() and not column.null_count()):
+        return column.to_numpy()
+    cells = np.fromiter(column.to_list(), object, len(column))
+    cells[column.is_null().to_numpy()] = None
+    return cells
 
 
 def by_columns(data: Any) -> Any:

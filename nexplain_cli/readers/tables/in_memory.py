@@ -87,6 +87,8 @@ def as_texts(cells: Any, keep_padding: bool = False, missing: str | None = "") -
             return missing
         return str(int(cell)) if isinstance(cell, float) and cell.is_integer() else str(cell).strip()
 
+    if hasattr(cells, "cat"):  # pandas' categories of whole numbers would pass through floats, and lose digits
+        cells = np.fromiter(cells, object, len(cells))
     return np.asarray(np.frompyfunc(text, 1, 1)(np.atleast_1d(np.asarray(cells, object))))
 
 

@@ -43,6 +43,8 @@ def _open_file(path: str | Path, layout: Features, options: TableOptions) -> Tab
     with reading(path):
         if path.suffix.lower() in (".xlsx", ".xls", ".ods"):
             raise InputError("is a spreadsheet. Save it as CSV.")
+        if path.suffix.lower() in (".json", ".jsonl", ".ndjson"):
+            raise InputError("is JSON, by its name. Save its rows as CSV or Parquet.")
         if path.suffix.lower() in (".gz", ".bz2", ".xz", ".zst", ".zip"):
             raise InputError(f"is compressed. {UNPACK}")
         file = path.open("rb")

@@ -10,6 +10,7 @@ import numpy as np
 from nexplain_cli.core.inputs.features import Features
 from nexplain_cli.core.names import NameIndex
 from nexplain_cli.core.rows import Rows
+from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import InputError, import_extra, quoted, reading
 from nexplain_cli.readers.tables.columns import TableOptions, match_columns
 from nexplain_cli.readers.tables.in_memory import as_texts, group_texts
@@ -82,21 +83,24 @@ class ParquetTable(Table):
 
     def _read_blocks(self) -> Iterator[Rows]:
         columns, names, first = self.columns, self._parquet.schema_arrow.names, 0
+        levels, as_text = {columns.features[n] for n in self._layout.categories}, {columns.id, *columns.groups.values()}
         places = self._places
         with self._reading():
             for batch in self._parquet.iter_batches(
                 self._batch_size, columns=[names[place] for place in places], use_threads=False
             ):
-                cells = {place: batch.column(names[place]).to_numpy(zero_copy_only=False) for place in places}
-                features: list[Any] = [cells[place] for place in columns.features]
-                listed_cells = {place: batch.column(names[place]).to_pylist() for place in columns.groups.values()}
+                own = {place: batch.column(names[place]) for place in places}
+                # An array of whole numbers with nulls would be one of floats, which round long levels.
+                exact = as_text | {place for place in levels if own[place].null_count}
+                cells = {place: _cells(column, place in exact) for place, column in own.items()}
+                features = [cells[place] for place in columns.features]
                 numbers = np.arange(first, first + len(batch))
                 yield Rows(
                     numbers,
                     self._column_values(features, numbers),
-                    None if columns.id is None else as_texts(batch.column(names[columns.id]).to_pylist()),
+                    None if columns.id is None else as_texts(cells[columns.id]),
                     np.column_stack([as_texts(cells[place]) for place in columns.labels]) if columns.labels else None,
-                    groups=group_texts(columns, listed_cells.__getitem__, len(batch)),
+                    groups=group_texts(columns, cells.__getitem__, len(batch)),
                 )
                 first += len(batch)
             if first != self._count:
@@ -112,3 +116,9 @@ class ParquetTable(Table):
                 raise
             except (arrow.ArrowException, ValueError) as error:
                 raise InputError(f"is damaged or not a Parquet file ({error!s:.200}). Save it again.") from None
+
+
+def _cells(column: Any, as_objects: bool) -> Array:
+    if as_objects:
+        return np.fromiter(column.to_pylist(), object, len(column))
+    return column.to_numpy(zero_copy_only=False)

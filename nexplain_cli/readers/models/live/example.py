@@ -12,7 +12,7 @@ import numpy as np
 from nexplain_cli.core.names import NameIndex
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import InputError
-from nexplain_cli.readers.tables.frames import by_columns, is_sparse, is_tensor
+from nexplain_cli.readers.tables.frames import by_columns, cells_of, is_sparse, is_tensor
 
 KERAS_PREAMBLE = "Exception encountered when calling"
 
@@ -72,15 +72,7 @@ def columns_of(table: Any) -> dict[str, Array] | None:
     """None for an array."""
     if not is_frame(table):
         return table if isinstance(table, dict) else None
-    return {str(each.name): _cells(each) for each in table.iter_columns()}
-
-
-def _cells(column: Any) -> Array:
-    if column.dtype.is_float() or (column.dtype.is_integer() and not column.null_count()):
-        return column.to_numpy()
-    cells = np.fromiter(column.to_list(), object, len(column))
-    cells[column.is_null().to_numpy()] = None
-    return cells
+    return {str(each.name): cells_of(each) for each in table.iter_columns()}
 
 
 def spread(count: int, most: int) -> Array:

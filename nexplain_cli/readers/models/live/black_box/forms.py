@@ -12,7 +12,7 @@ from nexplain_cli.core.inputs.categories import MISSING
 from nexplain_cli.engine.arrays import Array, Shape
 from nexplain_cli.errors import InputError
 from nexplain_cli.readers.models.live.example import columns_of, is_frame
-from nexplain_cli.readers.tables.frames import as_array, is_sparse, is_tensor
+from nexplain_cli.readers.tables.frames import as_array, cells_of, is_sparse, is_tensor
 from nexplain_cli.readers.tables.in_memory import as_texts
 
 
@@ -120,7 +120,7 @@ def _frame_column(parts: list[Any]) -> Column:
             if first.implementation.is_pandas()
             else [each.with_columns(narwhals.all().cast(first.dtype)) for each in frames]
         ).get_column(first.name)
-    (cells,) = (columns_of(first.to_frame()) or {}).values()
+    cells = cells_of(first)
     if first.dtype == narwhals.Object and _are_numbers(cells):
         return Column(narwhals.new_series(first.name, np.zeros(0), backend=first.implementation))
     levels, places = _levels(cells)
