@@ -14,7 +14,7 @@ from nexplain_cli.methods.examples.solvers import exact
 from nexplain_cli.methods.examples.solvers.curvature import Curvature, conjugate_gradients, relative_residuals
 from nexplain_cli.methods.examples.solvers.ekfac import MOST_PROBES, Ekfac
 
-DEFAULT_DAMPING = 0.01  # docs/example-importance.md has the measurements behind this
+DEFAULT_DAMPING = 0.01  # docs/retraining.md has the measurements behind this
 # Shares for `Curvature.choose_damping`. EK-FAC smears each row's curvature, which damps by itself.
 AUTO_DAMPING = {"exact": 20, "cg": 20, "ekfac": 2}
 AFFORDABLE_SECONDS = 30
