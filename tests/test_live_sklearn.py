@@ -260,6 +260,7 @@ class Doubling(pre.StandardScaler):
         (usual(KNNImputer(), network()), "KNNImputer"),
         (usual(Doubling(), network()), "Doubling"),
         (usual(pre.FunctionTransformer(lambda x: x - x.mean(axis=0)), network()), "the function <lambda>"),
+        (usual(pre.FunctionTransformer(lambda x: (np.minimum(x, 99, out=x), x)[1]), network()), "the function"),
         (pipelines()["isotonic"][0], 'method="isotonic"'),
     ],
 )

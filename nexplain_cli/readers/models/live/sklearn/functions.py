@@ -23,6 +23,7 @@ CURVES = {
     "reciprocal": (0, "power:-1", 1, 0),
     "negative": (0, "identity", -1, 0),
 }
+IN_PLACE = ("add", "subtract", "multiply", "divide", "power")  # `x /= 2` takes what is returned
 COPYING_METHODS = ("copy", "to_numpy", "to_frame", "toarray")
 
 
@@ -127,7 +128,7 @@ class Traced(np.lib.mixins.NDArrayOperatorsMixin):
         return NotImplemented
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **keywords: Any) -> Any:
-        if method != "__call__" or keywords.keys() - {"out"}:  # as in x /= 2, which takes what is returned
+        if method != "__call__" or keywords.keys() - ({"out"} if ufunc.__name__ in IN_PLACE else set()):
             return NotImplemented
         if (name := ufunc.__name__) in CURVES:
             shift, activation, factor, offset = CURVES[name]
