@@ -82,3 +82,11 @@ def test_a_dynamic_step_axis_reads_any_length_and_survives_convert(tmp_path):
 def test_variants_are_refused_by_name(tmp_path, options, named):
     with pytest.raises(nx.InputError, match=named):
         loaded(graph("LSTM", 0, **options), tmp_path)
+
+
+def test_a_cell_state_of_another_size_is_refused(tmp_path):
+    """As PyTorch exports an LSTM with proj_size, whose projection it leaves out."""
+    trained, state = (weights(1, 4 * UNITS, 3), weights(1, 4 * UNITS, UNITS)), np.zeros((2, 1, UNITS), np.float32)
+    lstm = op("LSTM", "x", *trained, None, None, state, np.tile(state, 2), hidden_size=UNITS, layout=1)
+    with pytest.raises(nx.InputError, match="proj_size"):
+        loaded(build(lstm, (STEPS, 3), batch=2), tmp_path)

@@ -5,6 +5,7 @@ import math
 
 import numpy as np
 import pytest
+from onnx import helper
 from onnx.reference import ReferenceEvaluator
 from onnx_graphs import build, loaded, op, weights
 
@@ -21,6 +22,16 @@ BY_HEAD = op("Reshape", "x", [0, 2, 3, 2])
 POSITIVE = op("Add", op("Abs", "x"), 0.5)
 LARGE = op("Greater", "x", 0.1)
 WHOLE = op("Cast", op("Mul", POSITIVE, 3.0), to=7)
+NUMBERS = op("Range", 0, op("Squeeze", BATCH), 1)
+LAST = op("Sub", op("ReduceSum", op("Cast", op("Gather", LARGE, 0, axis=2), to=7), [1], keepdims=0), 1)  # -1 to 2
+
+
+def for_each_row(array):
+    return op("Expand", array, op("Concat", BATCH, np.ones(np.ndim(array) - 1, np.int64), axis=0))
+
+
+def paired(first, second):
+    return op("Concat", op("Unsqueeze", first, [-1]), op("Unsqueeze", second, [-1]), axis=-1)
 
 
 def real(expression):
@@ -60,6 +71,15 @@ CASES = [
     real(op("Add", op("Div", WHOLE, 3), op("Mod", WHOLE, 3))),
     op("OneHot", op("ArgMin", "x", axis=1, keepdims=0, select_last_index=1), 3, np.float32([-1, 2]), axis=1),
     op("Gather", weights(20, 2, 3), op("Add", WHOLE, [0, 1, 2, 3])),
+    op("GatherElements", "x", op("Mod", WHOLE, 3), axis=1),
+    op("GatherElements", "x", for_each_row(np.int64([[[2, 0, 0, 1]]])), axis=1),
+    op("Gather", STEPS, op("Add", op("Mod", LAST, 3), op("Mul", NUMBERS, 3))),
+    op("Gather", STEPS, op("Add", op("Mul", NUMBERS, 3), 2)),
+    op("GatherND", "x", paired(NUMBERS, LAST)),
+    op("ScatterND", "x", paired(NUMBERS, for_each_row([1])), op("ReduceMax", "x", [1], keepdims=0)),
+    rows_first(op("ScatterND", TIME_MAJOR, [[2], [0]], op("Tanh", op("Slice", TIME_MAJOR, [0], [2])))),
+    op("ScatterElements", for_each_row(weights(1, 5, 4)), for_each_row([[[4] * 4, [0] * 4, [2] * 4]]), "x", axis=1),
+    op("Add", "x", op("ScatterND", weights(3, 4), [[1]], weights(1, 4))),
     *(op(kind, POSITIVE) for kind in ("Exp", "Log", "Sqrt", "Reciprocal", "Erf", "Sin", "Cos")),
     *(op(kind, op("Mul", "x", 3.0)) for kind in ("Softsign", "Mish", "HardSigmoid", "HardSwish")),
     *(op(f"Reduce{kind}", POSITIVE, [1]) for kind in ("Min", "Prod", "L1", "L2", "SumSquare", "LogSum", "LogSumExp")),
@@ -99,6 +119,41 @@ def test_operators_match_the_reference_at_any_batch_size(tmp_path, expression, b
 def test_whatever_mixes_or_counts_rows_is_refused(tmp_path, expression, batch):
     with pytest.raises(InputError, match=r"mixes the rows|size of the batch"):
         loaded(build(expression, SHAPE, batch=batch), tmp_path)
+
+
+@pytest.mark.parametrize("batch", ["batch", 4])
+@pytest.mark.parametrize(
+    "expression",
+    [
+        op("Gather", STEPS, op("Mul", NUMBERS, 2)),
+        op("Gather", STEPS, op("Add", LAST, op("Mul", NUMBERS, 2))),
+        op("Gather", STEPS, LAST),
+        op("GatherND", "x", paired(op("Mul", NUMBERS, 0), LAST)),
+        op("GatherND", "x", paired(NUMBERS, op("Mod", NUMBERS, 3))),
+        op("GatherElements", "x", op("Mod", WHOLE, 2), axis=0),
+        op("ScatterND", "x", paired(op("Sub", NUMBERS, 1), for_each_row([1])), op("Gather", "x", 0, axis=1)),
+        op("Mul", op("ReduceMax", "x", [1, 2], keepdims=0), real(op("Add", LAST, NUMBERS))),
+    ],
+    ids=lambda case: case[0],
+)
+def test_an_index_into_another_row_is_refused(tmp_path, expression, batch):
+    with pytest.raises(InputError, match=r"mixes the rows|size of the batch|by a computed index"):
+        loaded(build(expression, SHAPE, batch=batch), tmp_path)
+
+
+def test_a_branch_is_taken_by_a_size_but_not_by_the_rows(tmp_path):
+    def branch(kind):
+        return helper.make_graph([helper.make_node(kind, ["x"], ["y"])], kind, [], [helper.make_value_info("y", any_)])
+
+    def choice(condition):
+        return build(op("If", condition, then_branch=branch("Neg"), else_branch=branch("Abs")), SHAPE)
+
+    any_, x = helper.make_tensor_type_proto(1, None), weights(2, 12)
+    for size, wanted in ((3, -x), (1, abs(x))):
+        model = loaded(choice(op("Equal", op("Gather", op("Shape", "x"), 1), size)), tmp_path)
+        np.testing.assert_array_equal(predict(model, x), wanted)
+    with pytest.raises(InputError, match="computed values"):
+        loaded(choice(LARGE), tmp_path)
 
 
 def random_graph(random, rows):

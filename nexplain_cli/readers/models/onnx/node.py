@@ -12,7 +12,7 @@ from nexplain_cli.engine.builder import GraphBuilder
 from nexplain_cli.engine.parameter import Parameter
 from nexplain_cli.errors import InputError
 from nexplain_cli.readers.models.onnx.tying import Parameters
-from nexplain_cli.readers.models.onnx.values import PRESUMED_FIRST, Batch, Constant, Flow, Label, Value
+from nexplain_cli.readers.models.onnx.values import PRESUMED_FIRST, Batch, Constant, Flow, Label, RowIndex, Value
 from nexplain_cli.readers.models.weights.arrays import as_weights
 
 ROW_BY_ROW = "Export a model that treats each row on its own, with the batch as its first axis."
@@ -76,7 +76,8 @@ class Node:
 
     def operand(self, index: int = 0) -> Flow:
         """A computed input, wherever it has its rows."""
-        value = self.input(index)
+        if isinstance(value := self.input(index), RowIndex):
+            raise InputError(MIXES_ROWS)
         if not isinstance(flow := value.flow if isinstance(value, Label) else value, Flow):
             raise unsupported(f"an input {index} that is not computed from the model's input")
         return flow
@@ -94,7 +95,8 @@ class Node:
         """Of any input, for each of the two batch sizes."""
         if isinstance(value := self.input(index), Constant):
             return [value.array.shape, value.second.shape]
-        return [self.operand(index).sizes(rows) for rows in self.context.batches]
+        flow = value.flow if isinstance(value, RowIndex) and value.stride else self.operand(index)
+        return [flow.sizes(rows) for rows in self.context.batches]
 
     def constant(self, index: int, any_batch: bool = False) -> Constant:
         if not isinstance(value := self.input(index), Constant):

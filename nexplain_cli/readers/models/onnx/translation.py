@@ -1,15 +1,16 @@
 """The walk through a graph's nodes, in the order of the file."""
 
-from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections import ChainMap, Counter
+from collections.abc import Collection, Iterator, Mapping, MutableMapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from nexplain_cli.errors import InputError, counted, quoted
+from nexplain_cli.errors import InputError, counted, located, quoted
 from nexplain_cli.readers.models.onnx.catalogue import DOMAINS, Operator
 from nexplain_cli.readers.models.onnx.file import AGAIN, OnnxFile
 from nexplain_cli.readers.models.onnx.node import Context, Node, malformed, unsupported
 from nexplain_cli.readers.models.onnx.operators.folding import FOLDS, fold
+from nexplain_cli.readers.models.onnx.operators.row_indexing import with_its_row
 from nexplain_cli.readers.models.onnx.patterns import recognise
 from nexplain_cli.readers.models.onnx.values import Constant, Flow, Label, Refusal, Value, kind_of
 
@@ -22,11 +23,20 @@ def translate(
     file: OnnxFile, context: Context, given: Mapping[str, Value], done: Collection[int] = ()
 ) -> dict[str, Value]:
     """The value of each of the graph's outputs. The nodes that are `done` have led to the values `given`."""
-    graph, context.apply = file.graph, _step
-    readers = Counter(name for proto in graph.node if proto.op_type != "Shape" for name in proto.input)
+    context.apply = _step
+    values = _walk(file, file.graph, context, {**_stored(file, file.graph), **given}, done)
+    return {output.name: value for output, value in zip(file.graph.output, values, strict=True)}
+
+
+def _stored(file: OnnxFile, graph: Any) -> dict[str, Value]:
+    return {item.name: Constant(file.array(item), str(item.name)) for item in graph.initializer}
+
+
+def _walk(
+    file: OnnxFile, graph: Any, context: Context, values: MutableMapping[str, Value], done: Collection[int] = ()
+) -> list[Value]:
+    readers = Counter(name for proto in graph.node if proto.op_type != "Shape" for name in _names_read(proto))
     readers.update(output.name for output in graph.output)
-    values: dict[str, Value] = {item.name: Constant(file.array(item), str(item.name)) for item in graph.initializer}
-    values.update(given)
     for index, proto in needed_nodes(graph):
         if index in done:
             continue
@@ -36,14 +46,15 @@ def translate(
                 raise InputError(f"{place}: it reads {quoted(name)}, which no earlier node makes. {AGAIN}")
         inputs = [values[name] if name else None for name in proto.input]
         node = Node(proto.op_type, place, inputs, list(map(str, proto.output)), {}, context)
-        results = _results(file, proto, node)
+        is_choice = (proto.domain, proto.op_type) == ("", "If")
+        results = _branch_taken(file, proto, node, values) if is_choice else _results(file, proto, node)
         for position, name in enumerate(proto.output):
             if name in values:
                 raise InputError(f"{place}: it makes {quoted(name)}, which exists already. {AGAIN}")
             if name:
                 extra = Refusal(f"{place}: {unsupported(f'reading its output {position}')}")
                 value = values[name] = results[position] if position < len(results) else extra
-                if value in inputs:  # passed on unchanged, so its readers take this node's place
+                if is_choice or value in inputs:  # passed on unchanged, so its readers take this node's place
                     value.readers += readers[name] - 1
                 else:
                     context.origins[value], value.readers = node, readers[name]
@@ -52,7 +63,29 @@ def translate(
     for output in graph.output:
         if output.name not in values:
             raise InputError(f"no node makes its output {quoted(output.name)}. {AGAIN}")
-    return {output.name: values[output.name] for output in graph.output}
+    return [values[output.name] for output in graph.output]
+
+
+def _branch_taken(file: OnnxFile, proto: Any, node: Node, values: MutableMapping[str, Value]) -> list[Value]:
+    """PyTorch's older exporter asks whether an axis has size 1 before it squeezes it."""
+    with located(node.place):
+        if not isinstance(node.input(0), Constant):
+            raise unsupported("an 'If' on computed values")
+        if (condition := node.constant(0).array).size != 1:
+            raise malformed("its condition is not one value")
+        wanted = "then_branch" if condition.item() else "else_branch"
+        if (branch := next((each.g for each in proto.attribute if each.name == wanted), None)) is None:
+            raise malformed(f"'{wanted}' is missing")
+        return _walk(file, branch, node.context, ChainMap(_stored(file, branch), values))
+
+
+def _names_read(proto: Any) -> Iterator[str]:
+    """By the node, and within its branches."""
+    yield from proto.input
+    for branch in (attribute.g for attribute in proto.attribute) if proto.op_type == "If" else ():
+        yield from (output.name for output in branch.output)
+        for inner in branch.node:
+            yield from _names_read(inner)
 
 
 def place_of(index: int, proto: Any) -> str:
@@ -74,7 +107,7 @@ def needed_nodes(graph: Any) -> list[tuple[int, Any]]:
         for index in makers.pop(names.pop(), []):
             if index not in needed:
                 needed.add(index)
-                names.extend(graph.node[index].input)
+                names.extend(_names_read(graph.node[index]))
     return [(index, graph.node[index]) for index in sorted(needed)]
 
 
@@ -134,6 +167,8 @@ def _apply(node: Node, operator: Operator) -> Value | Sequence[Value]:
         return fold(node)
     if isinstance(label := node.input(0), Label) and node.type in CARRY_LABELS:
         return _carried(node, operator, label)
+    if node.type in ("Add", "Concat") and (index := with_its_row(node)):
+        return index
     if operator.translate is None:
         raise unsupported(f"the operator {quoted(node.type)} on computed values")
     return operator.translate(node)

@@ -115,6 +115,14 @@ class Label(Value):
 
 
 @dataclass(eq=False)
+class RowIndex(Value):
+    """A computed index with its row's number, which serves only to choose within that row."""
+
+    flow: Flow
+    stride: int | None  # the number is added this many times; None if it stands before the index
+
+
+@dataclass(eq=False)
 class Refusal(Value):
     """Raised only if an output needs it."""
 

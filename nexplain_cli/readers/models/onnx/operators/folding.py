@@ -103,6 +103,32 @@ def _gather(node: Node, array: Array, indices: Array) -> Array:
     return array.take(indices, axis)
 
 
+def _tuples(node: Node, array: Array, indices: Array) -> tuple[Array, ...]:
+    """The cells that GatherND and ScatterND name."""
+    if node.integer("batch_dims", 0):
+        raise unsupported("batch_dims above 0")
+    _small([*indices.shape[:-1], *array.shape[indices.shape[-1] :]])
+    return tuple(np.moveaxis(indices, -1, 0))
+
+
+def _elements(node: Node, array: Array, indices: Array) -> tuple[Array, ...]:
+    """The cells that GatherElements and ScatterElements name."""
+    if indices.ndim != array.ndim:
+        raise malformed("its indices and its data differ in their number of axes")
+    axis, cells = full_axis(node.integer("axis", 0), array.ndim), np.indices(indices.shape, sparse=True)
+    return (*cells[:axis], indices, *cells[axis + 1 :])
+
+
+def _scatter(cells_of: Callable[[Node, Array, Array], tuple[Array, ...]]) -> Callable[..., Array]:
+    def apply(node: Node, array: Array, indices: Array, updates: Array) -> Array:
+        node.choice("reduction", "none")
+        written = array.copy()
+        written[cells_of(node, array, indices)] = updates
+        return written
+
+    return apply
+
+
 def _concat(node: Node, *arrays: Array) -> Array:
     _small([sum(array.size for array in arrays)])
     return np.concatenate(arrays, node.integer("axis"))
@@ -202,6 +228,10 @@ FOLDS: dict[str, Callable[..., Any]] = {
     "Reshape": _reshape,
     "Slice": _slice,
     "Gather": _gather,
+    "GatherND": lambda node, array, indices: array[_tuples(node, array, indices)],
+    "GatherElements": lambda node, array, indices: array[_elements(node, array, indices)],
+    "ScatterND": _scatter(_tuples),
+    "ScatterElements": _scatter(_elements),
     "Concat": _concat,
     "Transpose": lambda node, array: array.transpose(node.integers("perm", range(array.ndim)[::-1])),
     "Squeeze": lambda node, array, *_: array.squeeze(tuple(node.integers("axes", [], 1)) or None),

@@ -116,6 +116,11 @@ def _one_row(node: Node, index: int, axis: int) -> Flow:
 def _start(node: Node, index: int, shape: tuple[int, int], rows_first: bool) -> Flow | None:
     """An initial state, as (directions, units); None for zeros."""
     axis = 0 if rows_first else 1
+    if node.input(index) is not None and node.shapes(index)[0][-1:] != shape[-1:]:
+        raise InputError(
+            "its initial state does not fit its hidden_size. PyTorch writes that for an LSTM with proj_size, "
+            "which ONNX lacks: the file is not the model. Use a Linear layer after the LSTM instead."
+        )
     if not isinstance(node.input(index), Constant):
         return None if node.input(index) is None else _one_row(node, index, axis)
     array = per_row(node, index, shape, Batch(axis))
