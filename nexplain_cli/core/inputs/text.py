@@ -27,6 +27,8 @@ class TextInputs(Inputs):
     mask_id: int  # or the unknown token's, where there is no mask token
     pad_id: int
     pads_left: bool = False
+    mask_values: tuple[float, float] = (1.0, 0.0)  # at a token, and at the padding
+    fewest: int = 1  # a shorter text is padded to this many tokens
     bucket: int | None = 1  # lengths are rounded up to a multiple of this; None if the model has a single length
     prompt: str = ""  # put before each row's first text; its tokens are no parts
     position_of_pad: int | None = None  # where, as in RoBERTa, the other tokens count on from it
@@ -45,10 +47,27 @@ class TextInputs(Inputs):
     def has_mask(self) -> bool:
         return "mask" in self._roles
 
+    @property
+    def first_id(self) -> int:
+        """Its place in a row of `tokens`."""
+        return int(self._sources.min())
+
+    def cells(self, ids: list[int], segments: list[int], positions: Array) -> Array:
+        """One text, padded, as a row of `tokens`."""
+        given = {"ids": ids, "mask": self.mask_values[0], "segments": segments, "positions": positions}
+        padding, cells = {"ids": self.pad_id, "mask": self.mask_values[1]}, []
+        for role in self._roles:
+            cells.append(np.full(1 if role == "count" else self.length, padding.get(role, 0), float))
+            if role == "count":
+                cells[-1][0] = max(1, len(ids))
+            else:
+                cells[-1][self._span(len(ids))] = given[role]
+        return np.concatenate(cells)
+
     def sizes(self, rows: Rows) -> Array | None:
         if self.bucket is None:
             return None
-        lengths = np.array([max(1, len(encoding)) for encoding in self._encodings(rows)])
+        lengths = np.array([max(self.fewest, len(encoding)) for encoding in self._encodings(rows)])
         return np.minimum(-(-lengths // self.bucket) * self.bucket, self.tokenizer.truncation["max_length"])
 
     def around(self, inner: Inputs) -> Inputs:
@@ -107,19 +126,15 @@ class TextInputs(Inputs):
 
     def _embedded(self, rows: Rows, word_id: int | None) -> Encoded:
         """With every token of a word replaced by `word_id`, if that is given."""
-        table = np.zeros((len(rows), len(self._roles), self.length))
-        for line, encoding in zip(table, self._encodings(rows), strict=True):
+        table = []
+        for encoding in self._encodings(rows):
             words = zip(encoding.ids, self._words(encoding), strict=True)
             ids = [own if word_id is None or word is None else word_id for own, (_, word, _, _) in words]
-            given = {"ids": ids, "mask": 1, "segments": encoding.type_ids, "positions": self._positions(encoding.ids)}
-            for cells, role in zip(line, self._roles, strict=True):
-                cells[:] = self.pad_id if role == "ids" else 0
-                cells[self._span(encoding)] = given[role]
-        inner = replace(self.tokens, dtype=self.dtype)
-        return inner.encode(Rows(rows.numbers, table.reshape(len(rows), -1)))
+            table.append(self.cells(ids, encoding.type_ids, self._positions(encoding.ids)))
+        return replace(self.tokens, dtype=self.dtype).encode(Rows(rows.numbers, np.array(table)))
 
-    def _span(self, encoding: Any) -> slice:
-        return slice(self.length - len(encoding), None) if self.pads_left else slice(len(encoding))
+    def _span(self, count: int) -> slice:
+        return slice(self.length - count, None) if self.pads_left else slice(count)
 
     def _division(self, texts: Array, encoding: Any) -> Division:
         spans: dict[tuple[int, int], tuple[int, int, int]] = {}  # by text and word: its number, start and end
@@ -131,9 +146,9 @@ class TextInputs(Inputs):
                 spans[key] = number, min(first, start), max(last, end)
             owners.append(NO_PART if word is None else number)
         by_token = np.full(self.length, NO_PART)
-        by_token[self._span(encoding)] = owners
+        by_token[self._span(len(encoding))] = owners
         parts = tuple(self._part(texts, text, start, end) for (text, _), (_, start, end) in spans.items())
-        return Division(Partition(by_token[self._sources % self.length], len(parts)), parts)
+        return Division(Partition(by_token[self._sources - self.first_id], len(parts)), parts)
 
     def _part(self, texts: Array, which: int, start: int, end: int) -> Part:
         text = texts[which][start:end]
@@ -153,10 +168,14 @@ class TextInputs(Inputs):
         """Of the model's inputs, in order, told by their use."""
         layout, roles = self.tokens.layout, []
         most_segments = MOST_SEGMENTS if self.position_of_pad is None else 0
-        for first in range(0, layout.width, self.length):
+        is_counted = layout.width % self.length == 1  # one more value, the first or the last, is the count of tokens
+        start = int(is_counted and self.first_id % self.length == 1)
+        for first in range(start, layout.width - self.length + 1, self.length):
             indices = layout.index_ranges.get(first)
             held = "mask" if indices is None else "segments" if indices.stop <= most_segments else "positions"
-            roles.append("ids" if first == self._sources.min() else held)
-        if layout.width % self.length or roles.count("ids") != 1 or np.ptp(self._sources) >= self.length:
-            raise InputError("a model with a tokenizer takes one input of token ids, and masks of the same length.")
-        return roles
+            roles.append("ids" if first == self.first_id else held)
+        if layout.width % self.length > 1 or roles.count("ids") != 1 or np.ptp(self._sources) >= self.length:
+            raise InputError(
+                "a model with a tokenizer takes one input of token ids, and masks of the same length or their count."
+            )
+        return ["count", *roles] if start else [*roles, "count"] if is_counted else roles

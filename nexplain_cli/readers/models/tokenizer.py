@@ -10,6 +10,7 @@ from nexplain_cli.core.inputs.features import Features
 from nexplain_cli.core.inputs.text import TextInputs
 from nexplain_cli.core.model import Model
 from nexplain_cli.errors import InputError, import_extra, reading
+from nexplain_cli.readers.models.padding import fewest_tokens, mask_values
 
 MASKS, UNKNOWNS, PADS = ("[MASK]", "<mask>"), ("[UNK]", "<unk>"), ("[PAD]", "<pad>")
 USUAL_LENGTH = 512
@@ -21,6 +22,7 @@ def with_tokenizer(
     resize: Callable[[int], Model] | None = None,
     longest: int | None = None,
     bucket: int = 1,
+    has_usual_mask: bool = False,
 ) -> Model:
     """`resize` gives the model for another length, up to `longest`; without it, texts are padded to its own."""
     if isinstance(tokenizer, Path):
@@ -42,8 +44,13 @@ def with_tokenizer(
         pads_left=padding.get("direction") == "left",
         bucket=bucket if resize else None,
     )
-    if resize and bucket > 1 and not inputs.has_mask:
-        inputs = replace(inputs, bucket=1)
+    if not has_usual_mask:
+        inputs = replace(inputs, mask_values=mask_values(model, inputs))
+    if resize and (bucket == 1 or not inputs.has_mask):
+        inputs = replace(inputs, bucket=1, fewest=fewest_tokens(resize, inputs.length))
+    if inputs.fewest > 1:
+        notice = f"It needs at least {inputs.fewest} tokens, so a shorter text is padded."
+        model = replace(model, assumptions=(*model.assumptions, notice))
     tokenizer.no_padding()
     tokenizer.enable_truncation(longest if resize else inputs.length)
     return replace(model, inputs=inputs, resize=resize)

@@ -31,6 +31,7 @@ def read_exported(repository: Repository, path: Path, held: Collection[str] = ()
         labels = Published(repository, config, path).labels()
         if len(labels.names) == model.network.output_size:
             model = model.with_head(declared_task=labels.task, output_names=labels.names)
-    model = with_tokenizer(model, tokenizer, model.resize, min(longest or positions, positions), BUCKET)
+    longest = min(longest or positions, positions)
+    model = with_tokenizer(model, tokenizer, model.resize, longest, BUCKET, "model_type" in config.values)
     files, assumptions = (*model.files, *repository.files.values()), (*model.assumptions, *sentences.notices)
     return replace(model.with_inputs(prompt=sentences.prompt, pads_left=False), files=files, assumptions=assumptions)

@@ -1,0 +1,55 @@
+"""The ways in which a model of token ids is told of its padding."""
+
+import numpy as np
+import pytest
+from text_models import ATTENTION, CLASSES, VECTORS, WORDS, save_tokenizer
+
+import nexplain_cli as nx
+from nexplain_cli.engine.builder import GraphBuilder
+from nexplain_cli.readers.models.imported import imported_model
+from nexplain_cli.readers.models.tokenizer import with_tokenizer
+
+TEXTS = ["the plot was good", "bad", ""]
+IDS = [[WORDS.index(word) for word in ["[CLS]", *text.split(), "[SEP]"]] for text in TEXTS]
+
+
+def attending(length, way):
+    builder = GraphBuilder()
+    names = ("told", "ids") if way.endswith("first") else ("ids", "told")
+    given = {name: builder.input(name, (1 if name == "told" and "count" in way else length,)) for name in names}
+    states, mask = builder.add("embedding", [given["ids"]], weights=VECTORS), given["told"]
+    if "count" in way:
+        mask = builder.add(
+            "logic", [builder.add("constant", [], values=np.arange(length * 1.0)), mask], function="less"
+        )
+    elif way != "tokens":
+        offset = np.ones(1)
+        mask = builder.add("rescale", [mask], factor=np.array([1e-30 if way == "added" else -1.0]), offset=offset)
+        mask = builder.add("logic", [mask, builder.add("constant", [], values=offset)], function="equal")
+    mixed = builder.add("attention", [states, mask], heads=2, given=["mask"], **ATTENTION)
+    first = builder.add("flatten", [builder.add("slice", [mixed], stop=1, axis=0)])
+    return imported_model(builder, {"y": builder.add("dense", [first], weights=CLASSES)})
+
+
+@pytest.mark.parametrize("way", ["tokens", "padding", "padding first", "added", "count", "count first"])
+def test_padding_changes_nothing(tmp_path, way):
+    model = with_tokenizer(attending(12, way), save_tokenizer(tmp_path / "tokenizer.json")).checked()
+    unpadded = [nx.predict(attending(len(ids), "tokens").checked(), [ids + [1] * len(ids)])[0] for ids in IDS]
+    np.testing.assert_allclose(nx.predict(model, TEXTS), unpadded)
+    assert nx.feature_importance(model, TEXTS, method="shapley", target=0).passed.all()
+
+
+def test_a_text_is_padded_to_a_convolutions_window(tmp_path):
+    kernels = np.random.default_rng(0).normal(size=(1, 4, 5))
+
+    def convolving(length):
+        builder = GraphBuilder()
+        states = builder.add("embedding", [builder.input("ids", (length,))], weights=VECTORS)
+        maps = builder.add("conv", [builder.add("permute", [states], order=(1, 0))], weights=kernels)
+        return imported_model(builder, {"y": builder.add("global_max_pool", [maps])})
+
+    model = with_tokenizer(convolving(12), save_tokenizer(tmp_path / "tokenizer.json"), convolving).checked()
+    padded = [VECTORS[ids + [0] * (5 - len(ids))] for ids in IDS]
+    wanted = [max((each[n : n + 5].T * kernels).sum() for n in range(len(each) - 4)) for each in padded]
+    np.testing.assert_allclose(nx.predict(model, TEXTS)[:, 0], wanted)
+    assert "at least 5 tokens" in model.assumptions[0]
