@@ -72,6 +72,19 @@ def test_a_cell_in_a_loop(tmp_path, dynamo):
     assert len(model.graph.parameters) == 4
 
 
+@pytest.mark.parametrize("name", ["m.keras", "m.h5"])
+def test_keras_distributes_any_layer_over_time(tmp_path, name):
+    from keras import Input, Sequential, layers
+
+    inner = Sequential([layers.Dense(3, "relu"), layers.Dense(2)])
+    each = [layers.Conv1D(2, 2), layers.BatchNormalization(), layers.MaxPooling1D(), layers.Flatten(), inner]
+    theirs = Sequential([Input((6, 4)), layers.Reshape((2, 6, 2)), *map(layers.TimeDistributed, each), layers.GRU(1)])
+    theirs.set_weights([RANDOM.uniform(0.1, 1, array.shape) - 0.4 * (array.ndim > 1) for array in theirs.get_weights()])
+    theirs.save(tmp_path / name)
+    assert_same(tmp_path / name, SHORT, theirs.predict_on_batch(SHORT))
+    assert nx.load_model(tmp_path / name).graph.weight_count <= theirs.count_params()  # the steps share them
+
+
 def test_keras_reads_any_length(tmp_path):
     from keras import Input, Model, layers
 

@@ -194,17 +194,36 @@ def test_convert_keeps_the_image(write):
     np.testing.assert_allclose(seen(nx.load_model("again.yaml"), noise(31, 17)), seen(model, noise(31, 17)))
 
 
-def test_an_onnx_file_finds_its_preprocessor(write):
+def negating(*sizes):
     from onnx import TensorProto, helper
 
     ends = [
         helper.make_tensor_value_info(name, TensorProto.FLOAT, shape)
-        for name, shape in (("x", ["n", 3, 4, 4]), ("y", ["n", 48]))
+        for name, shape in (("x", ["n", *sizes]), ("y", None))
     ]
     graph = helper.make_graph(
         [helper.make_node("Flatten", ["x"], ["f"]), helper.make_node("Neg", ["f"], ["y"])], "g", ends[:1], ends[1:]
     )
-    write("onnx/model.onnx", helper.make_model(graph).SerializeToString())
+    return helper.make_model(graph).SerializeToString()
+
+
+def test_a_model_file_fixes_a_free_size(write):
+    write("free.onnx", negating("height", "width", 3))
+    with pytest.raises(InputError, match=r"free\.onnx: .*'image: \{size"):
+        nx.load_model("free.onnx")
+    write("m.yaml", "from: free.onnx\nimage: {size: [4, 8]}")
+    np.testing.assert_allclose(nx.predict("m.yaml", noise(8, 4))[0], np.ravel(noise(8, 4)) / -255)
+
+
+def test_a_wrapper_keeps_the_preparation_that_it_does_not_mention(described, write):
+    write("outer.yaml", "from: m.yaml\nimage: {patch: 4}")
+    assert nx.predict("outer.yaml", "a.png") == nx.predict(described, "a.png")
+    assert len(nx.contrib("outer.yaml", "a.png").parts[0]) == 4
+
+
+@pytest.mark.parametrize("sizes", [(3, 4, 4), ("channels", "height", "width")])
+def test_an_onnx_file_finds_its_preprocessor(write, sizes):
+    write("onnx/model.onnx", negating(*sizes))
     write("preprocessor_config.json", json.dumps({"image_processor_type": "ViTImageProcessor", "size": 4}))
     pixels = np.asarray(noise(4, 4)).transpose(2, 0, 1).reshape(1, -1)
     np.testing.assert_allclose(nx.predict("onnx/model.onnx", noise(4, 4)), 1 - pixels / 127.5)

@@ -1,5 +1,7 @@
 """The layers of image models, against ONNX's reference and against the frameworks themselves."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 
@@ -80,8 +82,12 @@ def test_prelu_is_integrated_exactly(tmp_path):
         )
 
 
-def keras_cases(layers):
+def keras_cases(layers, ops):
     return [
+        partial(ops.pad, pad_width=[[0, 0], [2, 1], [0, 3], [0, 0]], mode="reflect"),
+        partial(ops.pad, pad_width=[[0, 0], [1, 0], [0, 0], [0, 1]], constant_values=2),
+        partial(ops.image.resize, size=(9, 4), data_format="channels_last"),
+        layers.Softmax(axis=1),
         layers.UpSampling2D((2, 3), interpolation="bilinear"),
         layers.UpSampling2D(2, interpolation="bicubic", data_format="channels_first"),
         layers.Resizing(4, 11, interpolation="nearest"),
@@ -104,7 +110,7 @@ def test_keras_layers(tmp_path, monkeypatch):
     monkeypatch.setenv("KERAS_BACKEND", "jax")
     keras = pytest.importorskip("keras")
     source, x = keras.Input((7, 6, 4)), weights(2, 7, 6, 4)
-    parts = [keras.layers.Flatten()(layer(source)) for layer in keras_cases(keras.layers)]
+    parts = [keras.layers.Flatten()(layer(source)) for layer in keras_cases(keras.layers, keras.ops)]
     original = keras.Model(source, keras.layers.Concatenate()(parts))
     original.set_weights([weights(*each.shape) + n for n, each in enumerate(original.get_weights())])
     original.save(tmp_path / "model.keras")

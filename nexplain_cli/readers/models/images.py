@@ -57,6 +57,13 @@ def with_images(model: Model, preparation: Preparation, patch: int | None = None
     return replace(model, inputs=inputs)
 
 
+def preparation_of(model: Model) -> Preparation | None:
+    if not isinstance(inputs := model.inputs, ImageInputs):
+        return None
+    framing = inputs.framing
+    return Preparation(framing.size, framing.resize, framing.filter, framing.rounds_crop, inputs.mean, inputs.scale)
+
+
 def with_assumed_images(model: Model) -> Model:
     """For a model whose files do not say how its images were prepared."""
     takes_bytes = _scales_bytes(model)

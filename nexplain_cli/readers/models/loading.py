@@ -11,7 +11,7 @@ from nexplain_cli.core.head import TASKS
 from nexplain_cli.core.model import Model
 from nexplain_cli.errors import InputError, choose, listed, located
 from nexplain_cli.readers.models.kinds import FROM_TORCH, PICKLE, PICKLES, is_published, refusing_other_kinds
-from nexplain_cli.readers.models.preprocessors import with_preprocessor_beside
+from nexplain_cli.readers.models.preprocessors import size_beside, with_preprocessor_beside
 from nexplain_cli.readers.models.series import with_free_steps
 from nexplain_cli.readers.models.weights.arrays import read_npz
 from nexplain_cli.readers.models.weights.bare import Hints, model_from_arrays
@@ -44,14 +44,15 @@ def _read_onnx(path: Path, hints: Hints) -> Model:
 
     with located(path):
         hints.refuse()
+    image = hints.image or size_beside(path)
     for folder in (path.parent, path.absolute().parent.parent):
         if (folder / "tokenizer.json").is_file():
             from nexplain_cli.readers.models.hub.exported import read_exported
             from nexplain_cli.readers.models.hub.repository import Repository
 
-            model = read_exported(Repository(folder), path, hints.held or ())
+            model = read_exported(Repository(folder), path, hints.held or (), image)
             return model if model.layout.medium == "text" else with_preprocessor_beside(model, path)
-    return with_preprocessor_beside(read_onnx(path, hints.held or ()), path)
+    return with_preprocessor_beside(read_onnx(path, hints.held or (), image=image), path)
 
 
 def _read_keras(path: Path, hints: Hints) -> Model:

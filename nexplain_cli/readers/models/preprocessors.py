@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -39,8 +39,7 @@ CONVNEXT_WARPS_FROM = 384
 
 def with_preprocessor_beside(model: Model, path: Path) -> Model:
     """For an exported file. One that cannot be followed leaves a model of tables, as it would be without."""
-    beside = (folder / PREPROCESSOR for folder in (path.parent, path.absolute().parent.parent))
-    if (found := next(filter(Path.is_file, beside), None)) is None or len(model.layout.shape) != 3:
+    if (found := _beside(path)) is None or len(model.layout.shape) != 3:
         return model
     try:
         preparation = read_preprocessor(found)
@@ -48,6 +47,18 @@ def with_preprocessor_beside(model: Model, path: Path) -> Model:
             return with_images(replace(model, files=(*model.files, found)), preparation)
     except InputError as error:
         return replace(model, assumptions=(*model.assumptions, f"Not using {error}"))
+
+
+def size_beside(path: Path) -> tuple[int, int] | None:
+    """The height and width that an exported file's preprocessor gives its images."""
+    with suppress(InputError):
+        return read_preprocessor(found).size if (found := _beside(path)) else None
+    return None
+
+
+def _beside(path: Path) -> Path | None:
+    beside = (folder / PREPROCESSOR for folder in (path.parent, path.absolute().parent.parent))
+    return next(filter(Path.is_file, beside), None)
 
 
 def read_preprocessor(path: Path) -> Preparation:

@@ -9,6 +9,7 @@ from nexplain_cli.readers.models.hub.published import Published
 from nexplain_cli.readers.models.hub.repository import Repository
 from nexplain_cli.readers.models.hub.sentences import read_sentences
 from nexplain_cli.readers.models.hub.tokenizers import published_tokenizer
+from nexplain_cli.readers.models.lengths import Sides
 from nexplain_cli.readers.models.onnx.reader import read_onnx
 from nexplain_cli.readers.models.tokenizer import with_tokenizer
 
@@ -16,10 +17,10 @@ BUCKET = 16  # each length is translated anew, so texts are padded where a mask 
 COUNT_FROM_PAD = ("roberta", "xlm-roberta", "camembert", "mpnet")
 
 
-def read_exported(repository: Repository, path: Path, held: Collection[str] = ()) -> Model:
+def read_exported(repository: Repository, path: Path, held: Collection[str] = (), image: Sides | None = None) -> Model:
     """One that takes no token ids is left as it is, since the tokenizer is then another model's."""
     sentences = read_sentences(repository)
-    model = read_onnx(path, held, sentences.embedding)
+    model = read_onnx(path, held, sentences.embedding, image)
     wiring = model.layout.wiring
     if wiring is None or not set(wiring.sources.tolist()) <= set(wiring.indices) or model.layout.named:
         return model

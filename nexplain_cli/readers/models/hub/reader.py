@@ -13,7 +13,7 @@ from nexplain_cli.readers.models.hub.repository import Repository, repository_at
 from nexplain_cli.readers.models.hub.sentences import listed_modules
 from nexplain_cli.readers.models.hub.text import read_text_model
 from nexplain_cli.readers.models.hub.weights import find_weights, no_weights
-from nexplain_cli.readers.models.preprocessors import PREPROCESSOR, with_preprocessor_beside
+from nexplain_cli.readers.models.preprocessors import PREPROCESSOR, size_beside, with_preprocessor_beside
 from nexplain_cli.readers.models.weights.bare import Hints
 
 FAMILIES: dict[str, Callable[[Published], Model]] = {
@@ -54,7 +54,7 @@ def _read(repository: Repository) -> Model:
             raise no_weights(repository, folder)
         from nexplain_cli.readers.models.hub.exported import read_exported
 
-        model = read_exported(repository, exported)
-        is_of_images = model.layout.medium != "text" and repository.find(PREPROCESSOR)
-        return with_preprocessor_beside(model, exported) if is_of_images else model
+        is_of_images = repository.find(PREPROCESSOR)
+        model = read_exported(repository, exported, image=size_beside(exported))
+        return with_preprocessor_beside(model, exported) if is_of_images and model.layout.medium != "text" else model
     return read_family(Published(repository, config, weights_file, folder))

@@ -8,21 +8,23 @@ from typing import Any
 from nexplain_cli import limits
 from nexplain_cli.core.model import Model
 from nexplain_cli.engine.builder import OUTPUT, GraphBuilder
-from nexplain_cli.errors import InputError, located
+from nexplain_cli.errors import InputError, located, quoted
 from nexplain_cli.readers.models.imported import imported_model
-from nexplain_cli.readers.models.keras.call import Value, Workshop
+from nexplain_cli.readers.models.keras.call import Call, Value, Workshop
 from nexplain_cli.readers.models.keras.config import Entry
 from nexplain_cli.readers.models.keras.ends import described, heads, starts
 from nexplain_cli.readers.models.keras.layers.classes import nested_inputs, row_of, translated
+from nexplain_cli.readers.models.keras.layers.shaping import AT_ONCE
 from nexplain_cli.readers.models.keras.nodes import Node, Tensor, ends, flattened_ends, found, mapped
 from nexplain_cli.readers.models.keras.order import Calls
-from nexplain_cli.readers.models.keras.refusals import undamaged
+from nexplain_cli.readers.models.keras.refusals import undamaged, unsupported
 from nexplain_cli.readers.models.keras.weights import Weights
+from nexplain_cli.readers.models.lengths import Extent
 
 Trail = tuple[Entry, ...]
 
 
-def assemble(model: Entry, weights: Weights, version: object, length: int | None) -> Model:
+def assemble(model: Entry, weights: Weights, version: object, length: Extent) -> Model:
     numbers = tuple(map(int, re.findall(r"\d+", str(version))[:2])) or (3, 0)
     shop = Workshop(GraphBuilder(), weights, model.data_formats, numbers)
     chosen = {} if model.kind == "Sequential" else heads(model, shop)
@@ -98,7 +100,9 @@ class _Assembly:
             raise InputError(f"the model has more than {limits.LAYER_COUNT:,} layers, which is the limit.")
         layer, before = trail[-1], self.graph.last
         with located(layer.place), undamaged():
-            if not layer.is_model:
+            if layer.kind == "TimeDistributed" and layer.layers[0].kind not in AT_ONCE:
+                values = [self._step_by_step(Call(self._shop, trail, list(found(node, Value)), {}))]
+            elif not layer.is_model:
                 values = translated(self._shop, trail, node)
             else:
                 values = self.run(layer, trail, nested_inputs(node))
@@ -109,6 +113,16 @@ class _Assembly:
         elif layer.has_default_name:
             self._default_named.update(range(before + 1, self.graph.last + 1))
         return values
+
+    def _step_by_step(self, call: Call) -> Value:
+        (inner,), (count, *shape), steps = call.entry.layers, call.shape, []
+        for step in range(count):
+            given = call.reshaped(call.add("slice", [call.source], "step", start=step, stop=step + 1, axis=0), shape)
+            (result,) = self._call((*call.trail, inner), Node([[Value(given)]], {}))
+            if call.value.mask is not None or result.mask is not None:
+                raise unsupported(f"TimeDistributed around {quoted(inner.kind)} on a masked sequence")
+            steps.append(call.reshaped(result.ref, (1, *call.dims(result))))
+        return Value(call.add("concatenate", steps, axis=0) if count > 1 else steps[0])
 
     def _name_after(self, model: Entry, value: int) -> None:
         """So that `--layer encoder` finds the output of the model `encoder`, unless the user named that layer."""

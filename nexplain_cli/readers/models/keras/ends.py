@@ -13,7 +13,7 @@ from nexplain_cli.readers.models.keras.call import Names, Text, Value, Workshop
 from nexplain_cli.readers.models.keras.config import Entry
 from nexplain_cli.readers.models.keras.layers.classes import CLASSES
 from nexplain_cli.readers.models.keras.nodes import Tensor, ends, found
-from nexplain_cli.readers.models.lengths import with_length
+from nexplain_cli.readers.models.lengths import Extent, with_length
 
 
 class Start(NamedTuple):
@@ -21,18 +21,12 @@ class Start(NamedTuple):
     value: Value
 
 
-def starts(model: Entry, shop: Workshop, length: int | None) -> list[Start]:
+def starts(model: Entry, shop: Workshop, length: Extent) -> list[Start]:
     """Adds the model's inputs to the graph."""
     declared, made = _declared(model), []
     for name, layer, shape in declared:
-        if (
-            not isinstance(shape, list)
-            or not shape
-            or [size for size in shape[1:] if type(size) is not int] not in ([], [None])
-        ):
-            raise InputError(
-                "the model's input has no fixed shape. Start it with keras.Input(shape), with one None at most."
-            )
+        if not isinstance(shape, list) or not shape or not all(size is None or type(size) is int for size in shape[1:]):
+            raise InputError("the model's input has no fixed shape. Start it with keras.Input(shape).")
         ref = shop.graph.input(name if len(declared) > 1 else INPUT, with_length(shape[1:], length) or (1,))
         dtype = layer.config.get("dtype") if layer.kind == "InputLayer" else None
         if re.fullmatch(r"u?int\d+|bool", str(dtype)):

@@ -21,7 +21,7 @@ from nexplain_cli.readers.models.keras.config import parse_config
 from nexplain_cli.readers.models.keras.refusals import SAVE, saved_by, undamaged
 from nexplain_cli.readers.models.keras.weights import ArchiveWeights, Hdf5, LegacyWeights
 from nexplain_cli.readers.models.keras.weights_only import datasets, model_from_weights
-from nexplain_cli.readers.models.lengths import at_any_length
+from nexplain_cli.readers.models.lengths import Extent, at_any_length
 from nexplain_cli.readers.models.weights.bare import Hints
 
 WEIGHTS_BYTES = 12 * limits.WEIGHT_COUNT  # single precision, with Adam's two moments
@@ -30,19 +30,19 @@ BY_NAME = "A legacy .h5 names its classes without their origin, so taking each a
 
 
 def read_keras(path: Path, hints: Hints = NO_HINTS) -> Model:
-    return at_any_length(partial(_read, path, hints))
+    return at_any_length(partial(_read, path, hints), image=hints.image)
 
 
 def read_archive_bytes(content: bytes) -> Model:
     return at_any_length(partial(_read_bytes, content))
 
 
-def _read_bytes(content: bytes, length: int | None) -> Model:
+def _read_bytes(content: bytes, length: Extent) -> Model:
     with undamaged():
         return _read_archive(import_extra("h5py", "keras"), io.BytesIO(content), length)
 
 
-def _read(path: Path, hints: Hints, length: int | None) -> Model:
+def _read(path: Path, hints: Hints, length: Extent) -> Model:
     with _opened(path) as (h5py, file):
         # Keras 2 wrote HDF5 under either extension.
         zipped = file.read(2) == b"PK"
@@ -71,7 +71,7 @@ def _opened(path: Path) -> Iterator[tuple[Any, IO[bytes]]]:
             yield h5py, file
 
 
-def _read_archive(h5py: Any, file: IO[bytes], length: int | None) -> Model:
+def _read_archive(h5py: Any, file: IO[bytes], length: Extent) -> Model:
     with zipfile.ZipFile(file) as archive, saved_by(version := _version(archive)):
         model = parse_config(_member(archive, "config.json", limits.KERAS_CONFIG_BYTES).getvalue())
         if "model.weights.json" in archive.namelist():
@@ -89,7 +89,7 @@ def _version(archive: zipfile.ZipFile) -> object:
     return json.loads(_member(archive, "metadata.json", limits.KERAS_CONFIG_BYTES).getvalue()).get("keras_version")
 
 
-def _read_legacy(file: Hdf5, length: int | None) -> Model:
+def _read_legacy(file: Hdf5, length: Extent) -> Model:
     with saved_by(version := _text(file.root.attrs.get("keras_version"))):
         model = assemble(parse_config(file.root.attrs["model_config"]), LegacyWeights(file), version, length)
     return replace(model, assumptions=(*model.assumptions, BY_NAME))

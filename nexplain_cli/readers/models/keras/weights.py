@@ -111,6 +111,9 @@ class ArchiveWeights(Weights):
                     self._seen.setdefault((layer.kind, layer.name), path)
                     if layer.is_model:
                         self._locate(layer, path)
+                    elif layer.kind == "TimeDistributed":
+                        self._paths[layer.layers[0]] = [*path, "layer"]
+                        self._locate(layer.layers[0], [*path, "layer"])
                     break
 
     def _variables(self, path: list[str]) -> Any:
@@ -145,6 +148,8 @@ class LegacyWeights(Weights):
         self._checksums: dict[Entry, tuple[int, ...]] = {}
 
     def _datasets(self, trail: Sequence[Entry], parts: Sequence[str]) -> list[Any]:
+        if len(trail) > 1 and trail[-2].kind == "TimeDistributed":  # whose name the weights may bear
+            return self._datasets(trail[:-1], ["layer"])
         group = self._file.get(self._file.root, f"model_weights/{trail[0].name}")
         names = listed_names(group, "weight_names")
         if len(trail) > 1:

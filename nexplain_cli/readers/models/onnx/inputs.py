@@ -8,7 +8,7 @@ from nexplain_cli.core.inputs.features import Features
 from nexplain_cli.engine.arrays import Shape, check_size
 from nexplain_cli.engine.builder import GraphBuilder
 from nexplain_cli.errors import InputError, listed, located, quoted
-from nexplain_cli.readers.models.lengths import with_length
+from nexplain_cli.readers.models.lengths import Extent, with_length
 from nexplain_cli.readers.models.onnx.file import AGAIN, OnnxFile
 from nexplain_cli.readers.models.onnx.ml.levels import TEXT
 from nexplain_cli.readers.models.onnx.ml.steps import rewrite_steps
@@ -30,7 +30,7 @@ class Start(NamedTuple):
     columns: tuple[str, ...] = ()  # the inputs' names, where each is one value
 
 
-def read_inputs(file: OnnxFile, length: int | None) -> Start:
+def read_inputs(file: OnnxFile, length: Extent) -> Start:
     stored = {tensor.name for tensor in file.graph.initializer}
     inputs = [item for item in file.graph.input if item.name not in stored]
     if not inputs:
@@ -42,7 +42,7 @@ def read_inputs(file: OnnxFile, length: int | None) -> Start:
     return _table(file, inputs) if _is_table(file, inputs) else _tensors(file, inputs, length)
 
 
-def _tensors(file: OnnxFile, inputs: list[Any], length: int | None) -> Start:
+def _tensors(file: OnnxFile, inputs: list[Any], length: Extent) -> Start:
     context, flows = _context(file, inputs, GraphBuilder()), {}
     for item in inputs:
         with located(f"input {quoted(item.name)}"):
@@ -94,7 +94,7 @@ def _encodes(file: OnnxFile) -> bool:
     return any(node.op_type in ("OneHotEncoder", "LabelEncoder") for node in file.graph.node)
 
 
-def _row_shape(file: OnnxFile, item: Any, alone: bool, length: int | None) -> Shape:
+def _row_shape(file: OnnxFile, item: Any, alone: bool, length: Extent) -> Shape:
     if (kind := TYPE_KINDS.get(item.type.tensor_type.elem_type)) is None:
         advice = FROM_FRAME if file.from_sklearn else "Export the model with an example input of floats or integers."
         raise InputError(f"it is not a tensor of numbers. {advice}")
@@ -105,8 +105,6 @@ def _row_shape(file: OnnxFile, item: Any, alone: bool, length: int | None) -> Sh
             "it needs a batch axis, then the axes of one row. "
             "Export the model with an example input such as x.unsqueeze(0)."
         )
-    if sum(size < 1 for size in sizes[1:]) > 1:
-        raise InputError("its size is not fixed. Export the model with only the batch and the steps dynamic.")
     return with_length([size if size > 0 else None for size in sizes[1:]], length)
 
 

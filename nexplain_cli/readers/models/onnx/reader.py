@@ -15,7 +15,7 @@ from nexplain_cli.engine.builder import OUTPUT, GraphBuilder
 from nexplain_cli.engine.graph import Ref
 from nexplain_cli.errors import InputError, listed, quoted, reading
 from nexplain_cli.readers.models.imported import imported_model
-from nexplain_cli.readers.models.lengths import at_any_length
+from nexplain_cli.readers.models.lengths import Extent, Sides, at_any_length
 from nexplain_cli.readers.models.onnx.file import AGAIN, OnnxFile
 from nexplain_cli.readers.models.onnx.inputs import read_inputs
 from nexplain_cli.readers.models.onnx.node import ROW_BY_ROW, Context
@@ -28,14 +28,16 @@ Pooling = Callable[[GraphBuilder, Ref, Ref | None], Ref]  # of the tokens' state
 STATES, POOLED, MASK = ("last_hidden_state", "token_embeddings"), ("logits", "sentence_embedding"), "attention_mask"
 
 
-def read_onnx(path: Path, held: Collection[str] = (), pooling: Pooling | None = None) -> Model:
+def read_onnx(
+    path: Path, held: Collection[str] = (), pooling: Pooling | None = None, image: Sides | None = None
+) -> Model:
     with reading(path):
         misfits: list[int] = []
-        return at_any_length(partial(_translated, OnnxFile(path), held, pooling, misfits), misfits)
+        return at_any_length(partial(_translated, OnnxFile(path), held, pooling, misfits), misfits, image)
 
 
 def _translated(
-    file: OnnxFile, held: Collection[str], pooling: Pooling | None, misfits: list[int], length: int | None
+    file: OnnxFile, held: Collection[str], pooling: Pooling | None, misfits: list[int], length: Extent
 ) -> Model:
     with np.errstate(all="ignore"):
         start = read_inputs(file, length)

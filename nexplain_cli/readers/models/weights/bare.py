@@ -24,7 +24,8 @@ class Hints:
     activation: str | None = None
     output_activation: str | None = None
     layout: str | None = None
-    held: tuple[str, ...] | None = None  # the inputs that get no score; the others are for bare weights
+    held: tuple[str, ...] | None = None  # the inputs that get no score
+    image: tuple[int, int] | None = None  # a height and width, for a model that leaves them free
 
     def over(self, other: "Hints") -> "Hints":
         return replace(other, **{key: value for key, value in vars(self).items() if value is not None})
@@ -32,7 +33,7 @@ class Hints:
     def refuse(self) -> None:
         """For a file that describes its own layers."""
         for key, value in vars(self).items():
-            if value is not None and key != "held":
+            if value is not None and key not in ("held", "image"):
                 raise InputError(
                     f"--{key.replace('_', '-')} is for bare weights, and this file describes its own layers. "
                     "Leave the option out."

@@ -23,7 +23,7 @@ from nexplain_cli.readers.models.weights.bare import LAYOUTS, Hints, model_from_
 from nexplain_cli.readers.models.weights.bare_keys import Module
 from nexplain_cli.readers.models.yaml.features import named_by_inputs, read_features
 from nexplain_cli.readers.models.yaml.heads import as_variational, described_heads, head_layers
-from nexplain_cli.readers.models.yaml.image import with_written_images
+from nexplain_cli.readers.models.yaml.image import with_written_images, written_size
 from nexplain_cli.readers.models.yaml.layers import read_layers
 from nexplain_cli.readers.models.yaml.scalers import names_columns, read_column_scaler, read_scaler
 from nexplain_cli.readers.models.yaml.series import is_series, read_series, read_shape, with_written_length
@@ -62,6 +62,7 @@ def read_yaml_model(path: Path, hints: Hints, read_wrapped: Callable[[Path, Hint
         else:
             hints = hints.over(_written_hints(file))
             if form == "from":
+                hints = replace(hints, image=hints.image or written_size(file))
                 model = read_wrapped(file.path("from", Path() if is_on_hub(file.text("from")) else path.parent), hints)
                 model = with_written_length(model, file)
             else:

@@ -28,11 +28,24 @@ def fused(call: Call, value: int) -> int:
 def activation(call: Call) -> int:
     if call.entry.kind == "Softmax":
         call.refuse_masks()
+        return softmax("softmax", call)
     ceiling, slope = call.config.get("max_value"), call.config.get("negative_slope")
     if ceiling is not None and slope and not call.config.get("threshold"):
         leaky = call.activate(f"leaky_relu:{float(slope)!r}", call.source, "leaky")
         return call.activate(f"clip:-inf:{float(ceiling)!r}", leaky)
     return call.activate(_layer(call, call.entry.kind, call.config, len(call.shape)), call.source)
+
+
+def softmax(name: str, call: Call) -> int:
+    """The layer, and the operations."""
+    axis, *others = call.axes(rank := len(call.dims(call.value)))
+    if others:
+        raise unsupported("Softmax over several axes")
+    if axis == rank - 1:
+        return call.activate(name, call.source)
+    order = [*range(axis), rank - 1, *range(axis + 1, rank - 1), axis]
+    weights = call.activate(name, call.add("permute", [call.source], "turned", order=order), "weights")
+    return call.add("permute", [weights], order=order)
 
 
 def prelu(call: Call) -> int:

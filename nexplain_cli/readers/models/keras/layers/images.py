@@ -43,6 +43,13 @@ def resizing(call: Call) -> int:
     return _resized(call, source, _wanted(call), call.config.get("interpolation", "bilinear"))
 
 
+def resize(call: Call) -> int:
+    """The operation, which may leave its format to Keras's global one."""
+    if not call.config.get("data_format") and "channels_first" in call.shop.data_formats:
+        raise unsupported("resizing without a data_format, in a model with channels first,")
+    return resizing(call)
+
+
 def center_crop(call: Call) -> int:
     """An image that is too small is enlarged."""
     if all(np.less_equal(_wanted(call), split_channels(call.shape, call.channels)[1])):
@@ -82,7 +89,7 @@ def layer_scale(call: Call) -> int:
 
 
 def _wanted(call: Call) -> list[int]:
-    return [*call.integers("height"), *call.integers("width")]
+    return call.integers("size") if call.entry.is_operator else [*call.integers("height"), *call.integers("width")]
 
 
 def _to_aspect(call: Call) -> int:

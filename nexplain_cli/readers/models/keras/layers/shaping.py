@@ -3,12 +3,11 @@
 from dataclasses import replace
 from typing import TypeVar
 
-from nexplain_cli.errors import quoted
 from nexplain_cli.readers.models.keras.call import Call, Value
 from nexplain_cli.readers.models.keras.layers import activations, masking, weighted
-from nexplain_cli.readers.models.keras.refusals import unsupported
 
 Setting = TypeVar("Setting")
+AT_ONCE = ("Dense", "Activation", "Dropout")  # under TimeDistributed; any other layer is called for each step
 
 
 def identity(call: Call) -> int:
@@ -56,8 +55,6 @@ def _at_each_step(call: Call) -> int:
         return weighted.dense(replace(call, wrapped=inner))
     if inner.kind == "Activation":
         return call.activate(activations.function(call, inner.config["activation"], len(call.shape) - 1), call.source)
-    if inner.kind != "Dropout":
-        raise unsupported(f"TimeDistributed around {quoted(inner.kind)}")
     return call.source
 
 

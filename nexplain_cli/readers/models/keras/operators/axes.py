@@ -4,6 +4,7 @@ import itertools
 import math
 from typing import Any
 
+from nexplain_cli.errors import quoted
 from nexplain_cli.readers.models.keras.call import Call, Value, row_axis
 from nexplain_cli.readers.models.keras.layers import merging
 from nexplain_cli.readers.models.keras.operators.cellwise import row_constant
@@ -92,6 +93,17 @@ def split(call: Call) -> list[Value]:
         cuts = itertools.accumulate(size - sum(cuts) - 1 if piece == -1 else piece for piece in cuts[:-1])
     spans = itertools.pairwise([0, *cuts, size])
     return [Value(call.add("slice", [call.source], start=start, stop=stop, axis=axis)) for start, stop in spans]
+
+
+def pad(call: Call) -> Value:
+    sides, mode = call.integers("pad_width"), call.config["mode"].lower()
+    if len(sides) != 2 * len(call.dims(call.value)) + 2 or any(sides[:2]):
+        raise unsupported("padding along the batch")
+    if mode not in ("constant", "reflect"):
+        raise unsupported(f"{quoted(mode)} padding")
+    fill = call.keywords.get("constant_values") or call.config.get("constant_values")
+    border = {"fill": float(fill) if fill else None} if mode == "constant" else {"mode": mode}
+    return Value(call.add("pad", [call.source], padding=[sides[n : n + 2] for n in range(2, len(sides), 2)], **border))
 
 
 def get_item(call: Call) -> Value:

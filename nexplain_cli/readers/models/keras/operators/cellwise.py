@@ -69,12 +69,6 @@ def gelu(call: Call) -> int:
     return call.activate("gelu_tanh" if call.config["approximate"] else "gelu", call.source)
 
 
-def softmax(name: str, call: Call) -> int:
-    if call.axes(len(call.dims(call.value))) != [len(call.shape) - 1]:
-        raise unsupported("Softmax over any axis but the last")
-    return call.activate(name, call.source)
-
-
 def log1p(call: Call) -> int:
     return call.activate("log", call.add("rescale", [call.source], "plus_one", offset=np.ones(1)))
 

@@ -3,7 +3,7 @@
 from functools import partial
 
 from nexplain_cli.readers.models.keras.call import Row
-from nexplain_cli.readers.models.keras.layers import merging, shaping
+from nexplain_cli.readers.models.keras.layers import activations, images, merging, shaping
 from nexplain_cli.readers.models.keras.operators import axes, cellwise
 
 SAME_NAME = "Exp Log Abs Sin Cos Erf Tanh Sigmoid Softplus Softsign Relu Relu6 Selu Silu"
@@ -49,8 +49,8 @@ OPERATORS = {
     "Elu": Row(partial(cellwise.curve, "elu:{alpha}"), "alpha"),
     "LeakyRelu": Row(partial(cellwise.curve, "leaky_relu:{negative_slope}"), "negative_slope"),
     "Gelu": Row(cellwise.gelu, "approximate"),
-    "Softmax": Row(partial(cellwise.softmax, "softmax"), "axis"),
-    "LogSoftmax": Row(partial(cellwise.softmax, "log_softmax"), "axis"),
+    "Softmax": Row(partial(activations.softmax, "softmax"), "axis"),
+    "LogSoftmax": Row(partial(activations.softmax, "log_softmax"), "axis"),
     "Normalize": Row(axes.normalize, "axis order epsilon squared_epsilon"),
     "Matmul": Row(axes.matmul, "transpose_a transpose_b"),
     "Reshape": Row(axes.reshape, "newshape"),
@@ -60,5 +60,7 @@ OPERATORS = {
     "Concatenate": Row(merging.concatenate, "axis"),
     "Stack": Row(axes.stack, "axis"),
     "Split": Row(axes.split, "axis indices_or_sections sizes"),
+    "Pad": Row(axes.pad, "pad_width mode constant_values", keywords="constant_values"),
+    "Resize": Row(images.resize, "size interpolation antialias crop_to_aspect_ratio fill_mode fill_value data_format"),
     "GetItem": Row(axes.get_item),
 }

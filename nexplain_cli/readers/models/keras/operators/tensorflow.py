@@ -14,6 +14,7 @@ class Function(NamedTuple):
 
 
 AXIS = ("axis", "axis", None)
+FILL = ("constant_values", "constant_values", 0)
 REDUCING = (AXIS, ("keepdims", "keepdims", False))
 UNARY = "negative exp log log1p sqrt square abs sin cos tanh sigmoid softplus relu relu6 selu silu elu softsign"
 BINARY = "add subtract multiply divide maximum minimum equal not_equal less less_equal greater greater_equal"
@@ -34,6 +35,7 @@ FUNCTIONS = {
     "split": Function("Split", "", (("num_or_size_splits", "sizes", None), ("axis", "axis", 0))),
     "reshape": Function("Reshape", "", (("shape", "newshape", None),)),
     "transpose": Function("Transpose", "", (("perm", "axes", None),)),
+    "pad": Function("Pad", "", (("paddings", "pad_width", None), ("mode", "mode", "constant"), FILL)),
     "expand_dims": Function("ExpandDims", "", (AXIS,)),
     "squeeze": Function("Squeeze", "", (AXIS,)),
     "clip_by_value": Function("Clip", "", (("clip_value_min", "x_min", None), ("clip_value_max", "x_max", None))),
