@@ -224,11 +224,7 @@ def test_save_writes_what_the_command_writes_and_it_loads_again(tmp_path, comman
 @pytest.mark.parametrize("path", sorted((DATA / "saved").glob("*.json")), ids=lambda path: path.stem)
 def test_what_the_first_release_saved_loads_whole(tmp_path, path):
     nx.load_result(path).save(tmp_path / "again.json")
-    again, first = (  # residuals are summed again, in an order that may round otherwise
-        json.loads(file.read_text(), parse_float=lambda text: round(float(text), 13))
-        for file in (tmp_path / "again.json", path)
-    )
-    assert again == first
+    assert json.loads((tmp_path / "again.json").read_text()) == json.loads(path.read_text())
 
 
 @pytest.mark.parametrize("content", ["", "[]", '{"schema": 2}', '{"schema": 1, "command": "contrib"}', "row,x\n"])

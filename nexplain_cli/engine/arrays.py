@@ -38,11 +38,6 @@ def row_products(values: Array, others: Array) -> Array:
     return flat(values) @ row.ravel()
 
 
-def row_sums(matrix: Array) -> Array:
-    """`sum` is slow on short rows, and its pairwise order gains digits only on long ones."""
-    return np.einsum("ij->i", matrix) if matrix.shape[1] <= 128 else matrix.sum(axis=1)
-
-
 def summed_to(values: Array, shape: Shape) -> Array:
     """The transpose of broadcasting from this shape."""
     axes = tuple(axis for axis, size in enumerate(shape, 1) if size != values.shape[axis])

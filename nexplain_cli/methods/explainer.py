@@ -13,7 +13,7 @@ from nexplain_cli.core.inputs.parts import Division
 from nexplain_cli.core.model import Model, check_finite
 from nexplain_cli.core.results.attributions import Attributions, Metadata
 from nexplain_cli.core.rows import Rows, in_blocks
-from nexplain_cli.engine.arrays import Array, row_sums, stacked
+from nexplain_cli.engine.arrays import Array, stacked
 from nexplain_cli.engine.graph import Ref
 from nexplain_cli.engine.walks import Trace
 from nexplain_cli.errors import InputError
@@ -128,7 +128,7 @@ class Explainer(ABC):
             scores += 0.0  # turns -0.0 into 0.0
             bases = _interleave([result.bases for result in results]) + 0.0
             numbers = _repeat(rows.numbers, len(picks))
-            check_finite(row_sums(abs(scores)) + abs(values) + abs(bases), numbers, "its explanation")
+            check_finite(np.einsum("ij->i", abs(scores)) + abs(values) + abs(bases), numbers, "its explanation")
         classes = np.array(model.head.classes, object)[predicted] if model.task == "classifier" else None
         parts = None if divisions is None else np.fromiter((each.parts for each in divisions), object)
         is_grouped = "group_by" in self.metadata.settings

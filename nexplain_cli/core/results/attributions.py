@@ -14,7 +14,7 @@ from nexplain_cli.core.results.groups import gaps_between, grouped_summary
 from nexplain_cli.core.results.pairs import pair_summary
 from nexplain_cli.core.results.reasons import principal_reasons
 from nexplain_cli.core.results.totals import Totals
-from nexplain_cli.engine.arrays import Array, row_sums, stacked
+from nexplain_cli.engine.arrays import Array, stacked
 from nexplain_cli.errors import counted
 
 DEFAULT_TOLERANCE = 1e-6
@@ -123,7 +123,7 @@ class Attributions:
 
     @cached_property
     def residuals(self) -> Array:
-        return self.values - self.bases - row_sums(self.scores)
+        return self.values - self.bases - self.scores.sum(axis=1)
 
     @cached_property
     def passed(self) -> Array | None:
