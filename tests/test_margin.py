@@ -67,6 +67,22 @@ def test_margin_is_its_definition(monkeypatch, activation, classes, solver, coun
     assert (found.converged, own.converged) == (True, True)
 
 
+@pytest.mark.parametrize(("width", "is_raised"), [(2, False), (2000, True)])
+def test_the_damping_rises_where_the_step_can_fit_any_labels(width, is_raised):
+    random = np.random.default_rng(0)
+    rows, labels = random.normal(size=(200, width)), random.integers(0, 2, 200)
+    weights = np.linalg.lstsq(rows, 6.0 * labels[:, None] - 3)[0]
+    model = model_of([(weights, [0], "sigmoid")])
+    found = nx.example_importance(model, None, rows, train_labels=labels, method="margin", top="all")
+    signed = np.column_stack([rows, np.ones(200)]) * (2 * labels[:, None] - 1)
+    gram = signed @ signed.T / 100
+    first = 20 * np.linalg.norm(gram, 2) / 200
+    assert (found.settings["damping"] > 2 * first) == is_raised
+    fitted = np.linalg.solve(gram + found.settings["damping"] * np.eye(200), gram.sum(axis=1))
+    expected = np.maximum(1 - fitted, 0) + expit(-signed[:, :-1] @ weights[:, 0])
+    np.testing.assert_allclose(found.scores[:, 0], expected[found.rows], atol=1e-6)
+
+
 def test_against_itself_ekfac_only_preconditions():
     slow = ByHand("relu", 3, 40)
     exact, other = (slow.found(itself=True, solver=solver) for solver in ("exact", "ekfac"))

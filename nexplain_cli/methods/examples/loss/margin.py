@@ -17,6 +17,8 @@ from nexplain_cli.methods.examples.solvers.curvature import Curvature
 from nexplain_cli.methods.examples.solvers.solver import Solver
 from nexplain_cli.methods.loss import BinaryCrossEntropy, Loss, SquaredError
 
+LEAST_SHORTFALL, MOST_RAISED = 0.5, 10  # chosen on other seeds than those of `benchmarks/wrong_labels.py`
+
 
 class Margin(Influence):
     default_damping = "auto"
@@ -32,7 +34,7 @@ class Margin(Influence):
         return self._margins(BinaryCrossEntropy())
 
     def seconds(self, queries: int | None) -> float:
-        return self._of_votes.seconds(1) if queries is None else super().seconds(queries)
+        return 2 * self._of_votes.seconds(1) if queries is None else super().seconds(queries)
 
     def query_gradients(self, queries: Rows) -> list[Factors]:
         """Of minus the margin, which stands where the loss would."""
@@ -51,11 +53,22 @@ class Margin(Influence):
         self.solver, self.curvature = self._of_votes, self._of_votes.curvature
         self.settings["solver"] = self.solver.name
         self.prepare()
+        scores = self._shortfalls()
+        if self.request.damping in (None, "auto") and (mean := float(scores.mean())) < LEAST_SHORTFALL:
+            # The step has fitted the wrong labels too. The mean grows about as the cube root of the damping.
+            self.curvature.damping *= min(MOST_RAISED, (LEAST_SHORTFALL / max(mean, 0.01)) ** 3)
+            self.solver = Solver(self.curvature, self.solver.name, self.request.seed)
+            self.settings["damping"], scores = self.curvature.damping, self._shortfalls()
+        yield scores
+        self.report()
+
+    def _shortfalls(self) -> Array:
         pulls = (batch.jacobian.pull(batch.targets[None]) for batch in self.curvature.batches())
         step = self.solver.solve(2 / len(self.train) * np.asarray(sum(pulls)))
-        for batch in self.curvature.batches():
-            yield (np.maximum(1 - batch.jacobian.push(step)[0], 0) + sigmoid(-batch.outputs))[:, 0]
-        self.report()
+        batches = self.curvature.batches("shortfalls")
+        return np.concatenate(
+            [np.maximum(1 - batch.jacobian.push(step)[0], 0) + sigmoid(-batch.outputs) for batch in batches]
+        )[:, 0]
 
     def report(self) -> None:
         super().report()
