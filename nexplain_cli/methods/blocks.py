@@ -16,6 +16,7 @@ from nexplain_cli.methods.parallel import in_parallel
 Result = TypeVar("Result")
 BLOCK_VALUES = 1 << 19
 MOST_BLOCKS = 40
+LARGEST_SHARED = 64 << 20  # values of a row that may run beside others: DistilBERT's at 400 tokens
 SORTED_ROWS = 512  # rows of varying length are sorted by it, this many at a time
 
 
@@ -58,7 +59,7 @@ def by_size(
         for some, sized in model.by_size(rows):
             work, count = work_for(sized)
             places.append(np.arange(len(rows))[some])
-            is_large = sized.graph.row_cost > MOST_BLOCKS * BLOCK_VALUES
+            is_large = sized.graph.row_cost > LARGEST_SHARED
             yield from (_Job(work, block, is_large) for block in rows.take(some).split(count))
 
     # Long rows go one at a time, to bound the memory, and share the cores within their products.
