@@ -51,6 +51,13 @@ def test_modules_match_sentence_transformers_and_a_prompt_is_no_part(tmp_path):
     assert [part.name for part in division.parts] == ["bad", "plot"]
 
 
+def test_a_wrappers_tokenizer_keeps_robertas_positions(tmp_path):
+    model = nx.load_model(write_model(tmp_path / "model", "roberta"))
+    model.inputs.tokenizer.save(str(tmp_path / "own.json"))
+    (tmp_path / "m.yaml").write_text("from: model\ntokenizer: own.json")
+    np.testing.assert_array_equal(output(nx.load_model(tmp_path / "m.yaml")), output(model))
+
+
 def test_shards_old_names_half_precision_and_a_wrapper(tmp_path):
     folder = write_model(tmp_path / "model")
     arrays = load_file(folder / "model.safetensors")

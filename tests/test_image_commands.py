@@ -166,3 +166,15 @@ def test_scores_that_gates_swell_along_with_the_base_get_a_warning():
     with pytest.warns(nx.ExplanationWarning, match="large scores cancel"):
         result = nx.contrib(Model.of(builder.build()).checked(), [[1.0]])
     assert result.scores[0, 0] == pytest.approx(250_000, rel=1e-3)
+
+
+def test_a_class_goes_by_any_one_of_its_names(write):
+    write("m.yaml", "outputs: ['tabby, tabby cat', 'lynx, cat', 'puma, cat']\ntask: classifier\nweights: [[[1, 2, 3]]]")
+    assert nx.contrib("m.yaml", [[1]], target="tabby_cat").targets[0] == "tabby, tabby cat"
+    with pytest.raises(nx.InputError, match="unknown target 'cat'"):
+        nx.contrib("m.yaml", [[1]], target="cat")
+    by_name, by_index = (
+        nx.example_importance("m.yaml", None, [[1], [2]], train_labels=labels).scores
+        for labels in (["puma", "tabby"], [2, 0])
+    )
+    assert (by_name == by_index).all()

@@ -163,3 +163,17 @@ def test_memory_does_not_grow_with_the_series(write):
             peak_megabytes("predict", "--weights", model, "--input", table, "--window", 200, "--format", "csv")
         )
     assert peaks[1] < peaks[0] + 60  # the windows alone would be 320 MB more
+
+
+def test_a_stored_array_says_how_long_its_rows_are(write):
+    np.save("x.npy", np.array([[[1, 2, 3], [10, 20, 30]]]))
+    assert nx.predict(write("m.yaml", FREE_CONV), "x.npy") == pytest.approx((1 + 2 + 3) + 2 * (0 + 1 + 2))
+
+
+@pytest.mark.parametrize("days", [(1, 2, 3), (3, 2, 1)])
+def test_dates_are_shown_whole_and_noticed_if_they_fall(write, days):
+    write("m.yaml", LINEAR["steps first"])
+    write("x.csv", "time,a,b\n" + "".join(f"2024-03-0{day} 12:00:00,1,2\n" for day in days))
+    result = nexplain("predict", "--weights", "m.yaml", "--input", "x.csv", "--window", 3, "--id", "time")
+    assert f"2024-03-0{days[-1]} 12:00:00" in result.out
+    assert ("oldest first" in result.err) == (days[0] == 3)

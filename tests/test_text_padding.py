@@ -2,7 +2,10 @@
 
 import numpy as np
 import pytest
+from onnx import TensorProto
+from onnx_graphs import build, op
 from text_models import ATTENTION, CLASSES, VECTORS, WORDS, save_tokenizer
+from tokenizers import Tokenizer
 
 import nexplain_cli as nx
 from nexplain_cli.engine.builder import GraphBuilder
@@ -53,3 +56,29 @@ def test_a_text_is_padded_to_a_convolutions_window(tmp_path):
     wanted = [max((each[n : n + 5].T * kernels).sum() for n in range(len(each) - 4)) for each in padded]
     np.testing.assert_allclose(nx.predict(model, TEXTS)[:, 0], wanted)
     assert "at least 5 tokens" in model.assumptions[0]
+
+
+def weighing_places(*sizes):
+    """An ONNX file: the sum of the ids, each times its place from 1, with a table of 20 places."""
+    places = op("Slice", np.arange(1, 21, dtype=np.float32)[:, None], [0], op("Shape", "x", start=1))
+    vectors = op("Gather", np.arange(len(WORDS), dtype=np.float32)[:, None], "x")
+    model = build(op("ReduceSum", op("Mul", vectors, places), [1], keepdims=0), sizes)
+    model.graph.input[0].type.tensor_type.elem_type = TensorProto.INT64
+    return model.SerializeToString()
+
+
+def test_an_exported_model_pads_and_cuts_on_its_tokenizers_side(write, tmp_path):
+    tokenizer = Tokenizer.from_file(str(save_tokenizer(tmp_path / "tokenizer.json")))
+    tokenizer.enable_padding(direction="left")
+    tokenizer.enable_truncation(5, direction="left")
+    tokenizer.save("tokenizer.json")
+    result = nx.contrib(write("m.onnx", weighing_places(5)), TEXTS, target=0)
+    np.testing.assert_allclose(result.values, [each.ids @ np.arange(1, 6) for each in tokenizer.encode_batch(TEXTS)])
+    assert [part["text"] for part in result.parts[0]] == ["plot", "was", "good"]
+    assert "its start is not read" in result.warnings[0].message
+
+
+def test_a_text_is_cut_at_the_last_position(write, tmp_path):
+    save_tokenizer(tmp_path / "tokenizer.json")
+    result = nx.contrib(write("m.onnx", weighing_places("steps")), "good " * 30, target=0)
+    assert len(result.parts[0]) == 20 - 2 and result.warnings[0].code == "truncated"

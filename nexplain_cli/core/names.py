@@ -66,6 +66,12 @@ def find_name(what: str, name: str, names: Sequence[str]) -> int:
     return matches[0]
 
 
+def synonym_matches(text: str, names: Sequence[str]) -> list[int]:
+    """ImageNet's classes list several words each, as in "tabby, tabby cat"."""
+    wanted = loose_inside(text)
+    return [n for n, name in enumerate(names) if ", " in name and wanted in map(loose_inside, name.split(", "))]
+
+
 def find_name_or_index(what: str, key: str | int, names: Sequence[str], words: Sequence[str] = ()) -> int:
     """A name, or an index from 0. Where any name is a number, numbers are names only."""
     text = str(key).strip()
@@ -73,6 +79,8 @@ def find_name_or_index(what: str, key: str | int, names: Sequence[str], words: S
         return matches[0]
     if text.isdecimal() and len(text) < 12 and int(text) < len(names) and not any(map(is_number, names)):
         return int(text)
+    if len(matches := matches or synonym_matches(text, names)) == 1:
+        return matches[0]
     raise unknown(what, text, [*words, *names])
 
 

@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 import numpy as np
 
 from nexplain_cli.core.model import Model
-from nexplain_cli.core.names import NameIndex, loose_inside
+from nexplain_cli.core.names import NameIndex, loose_inside, synonym_matches
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.engine.layers.activations import log_softmax, softmax
@@ -173,6 +173,8 @@ def class_indices(model: Model, rows: Rows) -> Array:
     for text in dict.fromkeys(texts):
         matches = names.matches(text)
         indices[text] = matches[0] if len(matches) == 1 else by_number.get(_number(text))
+        if indices[text] is None and len(matches := matches or synonym_matches(text, model.head.classes)) == 1:
+            indices[text] = matches[0]
         if indices[text] is None:
             others = "" if numeric_names else f", or an index from 0 to {len(model.head.classes) - 1}"
             raise InputError(

@@ -3,15 +3,19 @@
 from collections.abc import Mapping
 from dataclasses import replace
 from numbers import Integral
+from os import PathLike
+from pathlib import Path
 from typing import Any
 
 from nexplain_cli import limits
 from nexplain_cli.api.context.sources import Source
 from nexplain_cli.core.inputs.series import VALUES, SeriesInputs
 from nexplain_cli.core.model import Model
+from nexplain_cli.engine.arrays import Shape
 from nexplain_cli.errors import InputError, counted, located, quoted
 from nexplain_cli.readers.models.series import arrangements, as_series, described
 from nexplain_cli.readers.tables.columns import TableOptions
+from nexplain_cli.readers.tables.npy import stored_shape
 from nexplain_cli.readers.tables.series import SeriesTable
 from nexplain_cli.readers.tables.table import Table
 
@@ -39,8 +43,8 @@ def with_series_options(model: Model, options: Mapping[str, Any]) -> Model:
     if not isinstance(inputs := model.inputs, SeriesInputs):
         return model
     if not is_cut:  # an array of (rows, steps, variables) says how long its rows are
-        shape = getattr(options["input"], "shape", ())
-        return _fixed(model, shape[1 + inputs.series.steps_last]) if inputs.varies and len(shape) == 3 else model
+        shape = _shape_of(options["input"]) if inputs.varies else ()
+        return _fixed(model, shape[1 + inputs.series.steps_last]) if len(shape) == 3 else model
     if window is not None and inputs.varies:
         model = _fixed(model, window)
     elif window not in (None, inputs.series.length):
@@ -48,6 +52,11 @@ def with_series_options(model: Model, options: Mapping[str, Any]) -> Model:
     elif inputs.varies and model.at_length(2 * (inputs.series.length or 1)).outputs != model.outputs:
         raise InputError("the model has outputs for each step, so its rows need one length. Give --window too.")
     return replace(model, settings={**model.settings, **{key: options[key] for key in CUTS if options[key]}})
+
+
+def _shape_of(given: Any) -> Shape:
+    is_stored = isinstance(given, str | PathLike) and Path(given).suffix.lower() == ".npy"
+    return stored_shape(Path(given)) if is_stored else getattr(given, "shape", ())
 
 
 def _fixed(model: Model, length: int) -> Model:

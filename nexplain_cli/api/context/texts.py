@@ -23,7 +23,8 @@ def with_text_options(model: Model, options: Mapping[str, Any]) -> Model:
         if options["text"] or columns:
             raise InputError(
                 f"{'--text' if options['text'] else '--text-column'} needs a model that reads text, and this one reads "
-                "numbers. Give its rows with --input or, if it takes token ids, add 'tokenizer' to its model file."
+                f"{'images' if model.layout.medium == 'image' else 'numbers'}. "
+                "Give its rows with --input or, if it takes token ids, add 'tokenizer' to its model file."
             )
         return model
     if options["set"]:

@@ -95,9 +95,13 @@ class TextInputs(Inputs):
 
     def warnings(self, rows: Rows) -> tuple[Diagnostic, ...]:
         cut = np.array([bool(encoding.overflowing) for encoding in self._encodings(rows)])
-        most = self.tokenizer.truncation["max_length"]
-        message = f"The text is longer than the model's {most:,} tokens, so its end is not read and gets no score."
+        most, side = self.tokenizer.truncation["max_length"], "start" if self._cuts_start else "end"
+        message = f"The text is longer than the model's {most:,} tokens, so its {side} is not read and gets no score."
         return Diagnostic.about("truncated", message, rows.numbers[cut])
+
+    @property
+    def _cuts_start(self) -> bool:
+        return self.tokenizer.truncation["direction"] == "left"
 
     def _encodings(self, rows: Rows) -> list[Any]:
         texts = ((self.prompt + first, *others) for first, *others in rows.values.tolist())
@@ -105,7 +109,7 @@ class TextInputs(Inputs):
 
     def _start_of(self, text: str) -> str:
         """Enough to fill the model twice over. The tokenizer would read a whole book, and only then cut it."""
-        end = FIRST_CHARACTERS
+        end = len(text) if self._cuts_start else FIRST_CHARACTERS
         while end < len(text) and len(self.tokenizer.encode(text[:end]).overflowing) < 2:
             end *= 4
         return text[:end]

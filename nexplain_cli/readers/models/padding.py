@@ -1,9 +1,10 @@
-"""How a model of token ids is told of its padding, and how much it needs. A file says neither, so both are tried."""
+"""How a model of token ids is told of its padding, and what lengths it takes. Few files say, so both are tried."""
 
 import math
 from bisect import bisect_left
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from nexplain_cli.errors import InputError
 
 # A mask's values at a token and at the padding: the usual ones, those of PyTorch's key_padding_mask, and those to add.
 MASK_VALUES = ((1.0, 0.0), (0.0, 1.0), (0.0, -1e30))
+USUAL_LENGTH = 512
 
 
 def mask_values(model: Model, inputs: TextInputs) -> tuple[float, float]:
@@ -40,12 +42,19 @@ def _reach(model: Model, inputs: TextInputs) -> float:
 
 def fewest_tokens(resize: Callable[[int], Model], enough: int) -> int:
     """A convolution needs as many as its window has."""
+    return 1 if _opens(resize, 1) else bisect_left(range(enough), True, 2, key=partial(_opens, resize))
 
-    def opens(length: int) -> bool:
-        try:
-            resize(length)
-        except InputError:
-            return False
-        return True
 
-    return 1 if opens(1) else bisect_left(range(enough), True, 2, key=opens)
+def most_tokens(resize: Callable[[int], Model], fitting: int) -> int:
+    """A table of positions may end before the usual length."""
+    if _opens(resize, USUAL_LENGTH):
+        return USUAL_LENGTH
+    return bisect_left(range(USUAL_LENGTH), True, fitting, key=lambda length: not _opens(resize, length)) - 1
+
+
+def _opens(resize: Callable[[int], Model], length: int) -> bool:
+    try:
+        resize(length)
+    except InputError:
+        return False
+    return True

@@ -10,10 +10,9 @@ from nexplain_cli.core.inputs.features import Features
 from nexplain_cli.core.inputs.text import TextInputs
 from nexplain_cli.core.model import Model
 from nexplain_cli.errors import InputError, import_extra, reading
-from nexplain_cli.readers.models.padding import fewest_tokens, mask_values
+from nexplain_cli.readers.models.padding import fewest_tokens, mask_values, most_tokens
 
 MASKS, UNKNOWNS, PADS = ("[MASK]", "<mask>"), ("[UNK]", "<unk>"), ("[PAD]", "<pad>")
-USUAL_LENGTH = 512
 
 
 def with_tokenizer(
@@ -27,11 +26,12 @@ def with_tokenizer(
     """`resize` gives the model for another length, up to `longest`; without it, texts are padded to its own."""
     if isinstance(tokenizer, Path):
         model, tokenizer = replace(model, files=(*model.files, tokenizer)), read_tokenizer(tokenizer)
+    kept: dict[str, Any] = {}
     if isinstance(model.inputs, TextInputs):  # it found a tokenizer itself, which this one replaces
+        kept = {"prompt": model.inputs.prompt, "position_of_pad": model.inputs.position_of_pad}
         longest = longest or model.inputs.tokenizer.truncation["max_length"]
         model = replace(model, inputs=model.inputs.tokens)
-    longest = longest or (tokenizer.truncation or {}).get("max_length", USUAL_LENGTH)
-    padding = tokenizer.padding or {}
+    padding, truncation = tokenizer.padding or {}, tokenizer.truncation or {}
     pad_id = _first_id(tokenizer, PADS, padding.get("pad_id", 0))
     unknown_id = _first_id(tokenizer, (getattr(tokenizer.model, "unk_token", None) or "", *UNKNOWNS), pad_id)
     inputs = TextInputs(
@@ -43,16 +43,19 @@ def with_tokenizer(
         pad_id=padding.get("pad_id", pad_id),
         pads_left=padding.get("direction") == "left",
         bucket=bucket if resize else None,
+        **kept,
     )
     if not has_usual_mask:
         inputs = replace(inputs, mask_values=mask_values(model, inputs))
-    if resize and (bucket == 1 or not inputs.has_mask):
+    if resize and (bucket == 1 or not inputs.has_mask or inputs.pads_left):
         inputs = replace(inputs, bucket=1, fewest=fewest_tokens(resize, inputs.length))
     if inputs.fewest > 1:
         notice = f"It needs at least {inputs.fewest} tokens, so a shorter text is padded."
         model = replace(model, assumptions=(*model.assumptions, notice))
     tokenizer.no_padding()
-    tokenizer.enable_truncation(longest if resize else inputs.length)
+    if resize and not longest:
+        longest = truncation.get("max_length") or most_tokens(resize, inputs.length)
+    tokenizer.enable_truncation(longest if resize else inputs.length, direction=truncation.get("direction", "right"))
     return replace(model, inputs=inputs, resize=resize)
 
 

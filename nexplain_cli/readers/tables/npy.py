@@ -9,12 +9,27 @@ import numpy as np
 
 from nexplain_cli.core.inputs.features import Features
 from nexplain_cli.core.rows import Rows
-from nexplain_cli.engine.arrays import Array
+from nexplain_cli.engine.arrays import Array, Shape
 from nexplain_cli.errors import InputError, reading
 from nexplain_cli.readers.models.weights.arrays import DAMAGE, HEADER_BYTES, read_npy_header
 from nexplain_cli.readers.tables.columns import TableOptions, match_columns
 from nexplain_cli.readers.tables.in_memory import as_texts, group_texts, rows_shape
 from nexplain_cli.readers.tables.table import BLOCK_CELLS, Table
+
+
+def stored_shape(path: Path) -> Shape:
+    with reading(path):
+        return _header(path)[0]
+
+
+def _header(path: Path) -> tuple[Shape, bool, np.dtype, int]:
+    """With its own size."""
+    with path.open("rb") as file:
+        start = io.BytesIO(file.read(HEADER_BYTES))
+    try:
+        return *read_npy_header(start), start.tell()
+    except DAMAGE as error:
+        raise InputError(f"is damaged or not a .npy file ({error}). Save it again with numpy.save.") from None
 
 
 class NpyTable(Table):
@@ -35,13 +50,7 @@ class NpyTable(Table):
             self.columns = match_columns(None, self._width, layout, options)
 
     def _read_header(self) -> None:
-        with self._path.open("rb") as file:
-            start = io.BytesIO(file.read(HEADER_BYTES))
-        try:
-            self._shape, self._by_columns, self._dtype = read_npy_header(start)
-        except DAMAGE as error:
-            raise InputError(f"is damaged or not a .npy file ({error}). Save it again with numpy.save.") from None
-        self._offset = start.tell()
+        self._shape, self._by_columns, self._dtype, self._offset = _header(self._path)
         if self._dtype.kind not in "fiub":
             raise InputError(f"holds {self._dtype.name} values, not real numbers. Save it with .astype(float).")
         needed = self._offset + math.prod(self._shape) * self._dtype.itemsize

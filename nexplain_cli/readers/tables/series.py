@@ -1,5 +1,6 @@
 """A table with a line per time step, cut into windows or sequences as it is read."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import pairwise
@@ -15,6 +16,7 @@ from nexplain_cli.readers.tables.table import BLOCK_CELLS, Table
 
 MOST_REMEMBERED = 200_000  # names of sequences, to notice one that comes again
 SEQUENCES_AT_ONCE = 256
+DATE = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}")
 SORT = "If sequences are interleaved, sort the table by sequence, then by time."
 
 
@@ -127,5 +129,12 @@ class SeriesTable(Table):
             names, labels = labels[:, -1], labels[:, :-1] if labels.shape[1] > 1 else None
             ids = names + " " + ids if self._window and ids is not None else names
         steps = None if lines.ids is None else np.fromiter(lines.ids[places], object)
+        if steps is not None and not self._count and _runs_backwards(steps[0].tolist()):
+            self.notify(f"{self.name}: Its dates fall, and the lines are taken in that order. Sort them, oldest first.")
         self._count += len(places)
         return Rows(np.arange(self._count - len(places), self._count), values, ids, labels, steps, ends.groups)
+
+
+def _runs_backwards(steps: list[str]) -> bool:
+    """As prices and logs are often saved, with the newest first."""
+    return all(map(DATE.match, steps)) and steps[0] > steps[-1] and steps == sorted(steps, reverse=True)

@@ -33,8 +33,9 @@ def prediction_table(blocks: Iterable[Predictions], screen: Screen) -> bytes:
         shown = f"{show_likeliest(page, first, IMAGES_SHOWN)} of {count:,} rows, and the {CLASSES_SHOWN} likeliest"
         page.line(f"Showing {shown} of {len(block.names):,} classes. Get all with --format csv.", "dim")
         return page.finish()
-    texts = [[page.name(str(value), 16) for key, value in record.items() if key != "outputs"] for record in records]
     headers = [key for key in records[0] if key != "outputs"]
+    widths = {"id": 16 if sentences else max(16, screen.width // 3)}  # room for a sequence and a time
+    texts = [[page.name(str(record[key]), widths.get(key, 16)) for key in headers] for record in records]
     if sentences:
         headers.insert(1, "text")
         for cells, sentence in zip(texts, sentences, strict=True):

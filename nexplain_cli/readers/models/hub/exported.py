@@ -11,6 +11,7 @@ from nexplain_cli.readers.models.hub.sentences import read_sentences
 from nexplain_cli.readers.models.hub.tokenizers import published_tokenizer
 from nexplain_cli.readers.models.lengths import Sides
 from nexplain_cli.readers.models.onnx.reader import read_onnx
+from nexplain_cli.readers.models.padding import USUAL_LENGTH
 from nexplain_cli.readers.models.tokenizer import with_tokenizer
 
 BUCKET = 16  # each length is translated anew, so texts are padded where a mask allows
@@ -26,13 +27,16 @@ def read_exported(repository: Repository, path: Path, held: Collection[str] = ()
         return model
     config = repository.config("config.json")
     tokenizer, longest = published_tokenizer(repository, "", "", sentences)
-    unused = 2 * (config.get("model_type", "") in COUNT_FROM_PAD)
-    positions = config.count("max_position_embeddings", longest + unused if longest else 512) - unused
+    if is_published := "model_type" in config.values:
+        unused = 2 * (config.get("model_type", "") in COUNT_FROM_PAD)
+        positions = config.count("max_position_embeddings", longest + unused if longest else USUAL_LENGTH) - unused
+        longest = min(longest or positions, positions)
     if any(str(name).endswith("ForSequenceClassification") for name in config.get("architectures", list[object]())):
         labels = Published(repository, config, path).labels()
         if len(labels.names) == model.network.output_size:
             model = model.with_head(declared_task=labels.task, output_names=labels.names)
-    longest = min(longest or positions, positions)
-    model = with_tokenizer(model, tokenizer, model.resize, longest, BUCKET, "model_type" in config.values)
+    model = with_tokenizer(model, tokenizer, model.resize, longest, BUCKET, is_published)
+    if is_published or sentences.has_modules:  # whose positions and pooling start at the first cell
+        model = model.with_inputs(pads_left=False)
     files, assumptions = (*model.files, *repository.files.values()), (*model.assumptions, *sentences.notices)
-    return replace(model.with_inputs(prompt=sentences.prompt, pads_left=False), files=files, assumptions=assumptions)
+    return replace(model.with_inputs(prompt=sentences.prompt), files=files, assumptions=assumptions)
