@@ -66,7 +66,7 @@ def preparation_of(model: Model) -> Preparation | None:
 
 def with_assumed_images(model: Model) -> Model:
     """For a model whose files do not say how its images were prepared."""
-    takes_bytes = _scales_bytes(model)
+    takes_bytes = scales_bytes(model)
     model = with_images(model, Preparation(scale=(1.0 if takes_bytes else WHITE,)))
     assert isinstance(model.inputs, ImageInputs)
     height, width, channels, _ = model.inputs.raster
@@ -119,7 +119,7 @@ def _own_patch(model: Model, raster: Raster) -> int | None:
     return side if side > 1 and len(strides) == 1 and first.options["weights"].array.shape.count(side) >= 2 else None
 
 
-def _scales_bytes(model: Model) -> bool:
+def scales_bytes(model: Model) -> bool:
     """Whether the model begins by shrinking its inputs as only pixels from 0 to 255 need."""
     if (scaler := model.inputs.scaler) is not None:
         return bool(scaler.scale.max() > LEAST_DIVISOR)

@@ -30,7 +30,7 @@ def with_tokenizer(
     if isinstance(model.inputs, TextInputs):  # it found a tokenizer itself, which this one replaces
         kept = {"prompt": model.inputs.prompt, "position_of_pad": model.inputs.position_of_pad}
         longest = longest or model.inputs.tokenizer.truncation["max_length"]
-        model = replace(model, inputs=model.inputs.tokens)
+        model = replace(model, inputs=replace(model.inputs.tokens, dtype=model.dtype))
     padding, truncation = tokenizer.padding or {}, tokenizer.truncation or {}
     pad_id = _first_id(tokenizer, PADS, padding.get("pad_id", 0))
     unknown_id = _first_id(tokenizer, (getattr(tokenizer.model, "unk_token", None) or "", *UNKNOWNS), pad_id)

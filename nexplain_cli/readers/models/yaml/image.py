@@ -4,12 +4,13 @@ from dataclasses import replace
 
 from nexplain_cli.core.inputs.photographs import FILTERS, WHITE
 from nexplain_cli.core.model import Model
-from nexplain_cli.readers.models.images import Preparation, preparation_of, with_images
+from nexplain_cli.readers.models.images import Preparation, preparation_of, scales_bytes, with_images
 from nexplain_cli.readers.section import Section, as_number
 
 KEYS = ["size", "mean", "scale", "resize", "filter", "crop", "patch"]
 CROPS = ("floor", "round")
 OF_BYTES = "Taking the images' mean and scale as for values from 0 to 255, since one is above 1."
+UNSCALED = "Leaving the images' values from 0 to 255, since the model begins by scaling them."
 
 
 def written_size(file: Section) -> tuple[int, int] | None:
@@ -27,8 +28,9 @@ def with_written_images(model: Model, file: Section) -> Model:
     if of_bytes := max(mean + scale, default=0) > 1:
         model = replace(model, assumptions=(*model.assumptions, OF_BYTES))
     unit = 1 if of_bytes else WHITE
-    if before is None:
-        before = Preparation(scale=(unit,))
+    if before is None and not (mean or scale) and scales_bytes(model):
+        model, before = replace(model, assumptions=(*model.assumptions, UNSCALED)), Preparation(scale=(1.0,))
+    before = before or Preparation(scale=(unit,))
     preparation = Preparation(
         written_size(file),
         before.resize if resize is None else resize[0] if len(resize) == 1 else (resize[0], resize[1]),
