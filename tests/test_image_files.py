@@ -215,8 +215,9 @@ def test_a_model_file_fixes_a_free_size(write):
     np.testing.assert_allclose(nx.predict("m.yaml", noise(8, 4))[0], np.ravel(noise(8, 4)) / -255)
 
 
-def test_pixels_are_not_scaled_twice(write):
-    layers = f"[{{type: rescale, factor: [{1 / 255}]}}, {{type: global_average_pool, axes: [0, 1]}}]"
+@pytest.mark.parametrize("first", ["", "{type: resize, shape: [2, 2, 3], method: area},", "{type: slice, axis: 0},"])
+def test_pixels_are_not_scaled_twice(write, first):
+    layers = f"[{first} {{type: rescale, factor: [{1 / 255}]}}, {{type: global_average_pool, axes: [0, 1]}}]"
     write("m.yaml", f"input_shape: [4, 4, 3]\nlayers: {layers}\nimage: {{size: 4}}")
     np.testing.assert_allclose(nx.predict("m.yaml", noise(4, 4))[0], np.mean(noise(4, 4), axis=(0, 1)) / 255)
 

@@ -1,11 +1,13 @@
 """The ways in which a model of token ids is told of its padding."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 from onnx import TensorProto
 from onnx_graphs import build, op
 from text_models import ATTENTION, CLASSES, VECTORS, WORDS, save_tokenizer
-from tokenizers import Tokenizer
+from tokenizers import Tokenizer, processors
 
 import nexplain_cli as nx
 from nexplain_cli.engine.builder import GraphBuilder
@@ -40,6 +42,40 @@ def test_padding_changes_nothing(tmp_path, way):
     unpadded = [nx.predict(attending(len(ids), "tokens").checked(), [ids + [1] * len(ids)])[0] for ids in IDS]
     np.testing.assert_allclose(nx.predict(model, TEXTS), unpadded)
     assert nx.feature_importance(model, TEXTS, method="shapley", target=0).passed.all()
+
+
+@pytest.fixture
+def tokenizer(tmp_path):
+    """It adds no tokens of its own."""
+    tokenizer = Tokenizer.from_file(str(save_tokenizer(tmp_path / "tokenizer.json")))
+    tokenizer.post_processor = processors.ByteLevel()
+    return tokenizer
+
+
+def test_a_mean_over_no_tokens_takes_the_unknown_one(tokenizer):
+    builder = GraphBuilder()
+    ids, mask = builder.input("ids", (6,)), builder.reshaped(builder.input("mask", (6,)), (6, 1))
+    shares = builder.add("divide", [mask, builder.add("sum", [mask], axes=[0], keep_axes=True)])
+    builder.add("multiply", [builder.add("embedding", [ids], weights=VECTORS), shares])
+    model = imported_model(builder, {"y": builder.add("sum", [builder.last], axes=[0])})
+    model = with_tokenizer(model, tokenizer).checked()
+    np.testing.assert_allclose(nx.predict(model, ["", "good"]), VECTORS[[WORDS.index("[UNK]"), WORDS.index("good")]])
+    assert nx.evaluate(model, ["good plot"], method="occlusion").results  # it deletes every word
+
+
+def test_a_text_of_one_token_keeps_its_mask(tokenizer):
+    model = with_tokenizer(attending(12, "tokens"), tokenizer, partial(attending, way="tokens")).checked()
+    result = nx.feature_importance(model, "good", target=0)
+    wanted = VECTORS[WORDS.index("good")] @ ATTENTION["value"] @ ATTENTION["output"] @ CLASSES[:, 0]
+    assert result.passed.all() and result.values[0] == pytest.approx(wanted)
+
+
+def test_two_inputs_of_ids_are_not_taken_for_one_text(tmp_path):
+    builder = GraphBuilder()
+    vectors = [builder.add("embedding", [builder.input(name, (6,))], weights=VECTORS) for name in "ab"]
+    model = imported_model(builder, {"y": builder.add("multiply", vectors)})
+    with pytest.raises(nx.InputError, match="one input of token ids"):
+        with_tokenizer(model, save_tokenizer(tmp_path / "tokenizer.json"))
 
 
 def test_a_text_is_padded_to_a_convolutions_window(tmp_path):

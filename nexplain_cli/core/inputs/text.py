@@ -12,6 +12,7 @@ from nexplain_cli.core.inputs.parts import NO_PART, Division, Part, Partition
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.engine.graph import Graph
+from nexplain_cli.engine.layers.discrete import Embedding
 from nexplain_cli.errors import InputError
 
 MOST_SEGMENTS = 16  # a held table with more rows than this is one of positions
@@ -29,6 +30,7 @@ class TextInputs(Inputs):
     pads_left: bool = False
     mask_values: tuple[float, float] = (1.0, 0.0)  # at a token, and at the padding
     fewest: int = 1  # a shorter text is padded to this many tokens
+    empty_id: int | None = None  # stands for a text with no tokens, where the model has no value for that
     bucket: int | None = 1  # lengths are rounded up to a multiple of this; None if the model has a single length
     prompt: str = ""  # put before each row's first text; its tokens are no parts
     position_of_pad: int | None = None  # where, as in RoBERTa, the other tokens count on from it
@@ -134,7 +136,10 @@ class TextInputs(Inputs):
         for encoding in self._encodings(rows):
             words = zip(encoding.ids, self._words(encoding), strict=True)
             ids = [own if word_id is None or word is None else word_id for own, (_, word, _, _) in words]
-            table.append(self.cells(ids, encoding.type_ids, self._positions(encoding.ids)))
+            if not ids and self.empty_id is not None:
+                table.append(self.cells([self.empty_id], [0], np.zeros(1)))
+            else:
+                table.append(self.cells(ids, encoding.type_ids, self._positions(encoding.ids)))
         return replace(self.tokens, dtype=self.dtype).encode(Rows(rows.numbers, np.array(table)))
 
     def _span(self, count: int) -> slice:
@@ -178,8 +183,16 @@ class TextInputs(Inputs):
             indices = layout.index_ranges.get(first)
             held = "mask" if indices is None else "segments" if indices.stop <= most_segments else "positions"
             roles.append("ids" if first == self.first_id else held)
-        if layout.width % self.length > 1 or roles.count("ids") != 1 or np.ptp(self._sources) >= self.length:
+        is_one_text = roles.count("ids") == 1 and np.ptp(self._sources) < self.length and not self._is_split
+        if layout.width % self.length > 1 or not is_one_text:
             raise InputError(
                 "a model with a tokenizer takes one input of token ids, and masks of the same length or their count."
             )
         return ["count", *roles] if start else [*roles, "count"] if is_counted else roles
+
+    @property
+    def _is_split(self) -> bool:
+        """Whether no embedding reads all the ids, as when two texts go to two inputs."""
+        layers = self.graph.layers if self.graph else ()
+        counts = [layer.size // layer.shape[-1] for layer in layers if isinstance(layer, Embedding)]
+        return max(counts, default=self.length) < self.length

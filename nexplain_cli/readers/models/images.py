@@ -12,6 +12,8 @@ from nexplain_cli.core.inputs.image import ImageInputs, PixelInputs, Raster
 from nexplain_cli.core.inputs.photographs import WHITE, Framing
 from nexplain_cli.core.model import Model
 from nexplain_cli.engine.arrays import Shape
+from nexplain_cli.engine.layer import Layer
+from nexplain_cli.engine.layers.rearrange import Rearrangement
 from nexplain_cli.engine.layers.rescale import Rescale
 from nexplain_cli.errors import InputError
 
@@ -124,5 +126,10 @@ def scales_bytes(model: Model) -> bool:
     if (scaler := model.inputs.scaler) is not None:
         return bool(scaler.scale.max() > LEAST_DIVISOR)
     graph = model.inputs.preprocessing or model.graph
-    first = next((layer for layer in graph.layers if layer.kind not in ("reshape", "transpose")), None)
+    first = next((layer for layer in graph.layers if not _only_frames(layer)), None)
     return isinstance(first, Rescale) and bool(abs(first.factor).max() < 1 / LEAST_DIVISOR)
+
+
+def _only_frames(layer: Layer) -> bool:
+    """As a resize, a crop or a transpose does, which leave the range of the values as it is."""
+    return isinstance(layer, Rearrangement) or layer.kind in ("resize", "pad")

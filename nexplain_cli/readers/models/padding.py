@@ -4,7 +4,6 @@ import math
 from bisect import bisect_left
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
@@ -40,21 +39,36 @@ def _reach(model: Model, inputs: TextInputs) -> float:
     return float(changed[0] - changed[1])
 
 
-def fewest_tokens(resize: Callable[[int], Model], enough: int) -> int:
-    """A convolution needs as many as its window has."""
-    return 1 if _opens(resize, 1) else bisect_left(range(enough), True, 2, key=partial(_opens, resize))
+def reads_no_tokens(model: Model) -> bool:
+    """A mean over them is 0/0. `model` takes text."""
+    empty = Rows(np.arange(1), np.array([[""]], object))
+    try:
+        _, sized = next(model.by_size(empty))
+        sized.run(sized.network, empty, keep=())
+    except InputError:
+        return False
+    return True
+
+
+def fewest_tokens(resize: Callable[[int], Model], model: Model, enough: int) -> int:
+    """A convolution needs as many as its window has, and a mask is told from a number only if it has two cells."""
+
+    def serves(length: int) -> bool:
+        sized = _opened(resize, length)
+        return sized is not None and len(sized.graph.held) >= len(model.graph.held)
+
+    return next((length for length in (1, 2) if serves(length)), 0) or bisect_left(range(enough), True, 3, key=serves)
 
 
 def most_tokens(resize: Callable[[int], Model], fitting: int) -> int:
     """A table of positions may end before the usual length."""
-    if _opens(resize, USUAL_LENGTH):
+    if _opened(resize, USUAL_LENGTH):
         return USUAL_LENGTH
-    return bisect_left(range(USUAL_LENGTH), True, fitting, key=lambda length: not _opens(resize, length)) - 1
+    return bisect_left(range(USUAL_LENGTH), True, fitting, key=lambda length: not _opened(resize, length)) - 1
 
 
-def _opens(resize: Callable[[int], Model], length: int) -> bool:
+def _opened(resize: Callable[[int], Model], length: int) -> Model | None:
     try:
-        resize(length)
+        return resize(length)
     except InputError:
-        return False
-    return True
+        return None

@@ -10,7 +10,7 @@ from nexplain_cli.core.inputs.features import Features
 from nexplain_cli.core.inputs.text import TextInputs
 from nexplain_cli.core.model import Model
 from nexplain_cli.errors import InputError, import_extra, reading
-from nexplain_cli.readers.models.padding import fewest_tokens, mask_values, most_tokens
+from nexplain_cli.readers.models.padding import fewest_tokens, mask_values, most_tokens, reads_no_tokens
 
 MASKS, UNKNOWNS, PADS = ("[MASK]", "<mask>"), ("[UNK]", "<unk>"), ("[PAD]", "<pad>")
 
@@ -48,15 +48,16 @@ def with_tokenizer(
     if not has_usual_mask:
         inputs = replace(inputs, mask_values=mask_values(model, inputs))
     if resize and (bucket == 1 or not inputs.has_mask or inputs.pads_left):
-        inputs = replace(inputs, bucket=1, fewest=fewest_tokens(resize, inputs.length))
-    if inputs.fewest > 1:
+        inputs = replace(inputs, bucket=1, fewest=fewest_tokens(resize, model, inputs.length))
+    if inputs.fewest > 1 and not model.graph.held:
         notice = f"It needs at least {inputs.fewest} tokens, so a shorter text is padded."
         model = replace(model, assumptions=(*model.assumptions, notice))
     tokenizer.no_padding()
     if resize and not longest:
         longest = truncation.get("max_length") or most_tokens(resize, inputs.length)
     tokenizer.enable_truncation(longest if resize else inputs.length, direction=truncation.get("direction", "right"))
-    return replace(model, inputs=inputs, resize=resize)
+    model = replace(model, inputs=inputs, resize=resize)
+    return model if len(tokenizer.encode("")) or reads_no_tokens(model) else model.with_inputs(empty_id=unknown_id)
 
 
 def tokenizers_library() -> Any:
