@@ -85,9 +85,9 @@ def test_contributions_of_too_many_texts_are_refused(slow, monkeypatch):
 def test_hopelessly_many_texts_are_refused_unread_and_untried(slow, write, monkeypatch, command):
     write("texts.csv", "text\n" + "the plot dragged\n" * 3000 + "a line, not quoted\n")
     monkeypatch.setattr("nexplain_cli.limits.ESTIMATED_HOURS", 1e-9)
-    passes = slow(Model, "run", lambda *_: 0)
+    trials = slow(AgainstBaseline, "score", lambda *_: 0)
     nexplain(*command, "--weights", SAMPLES / "reviews/model.yaml", "--input", "texts.csv").refused("hours")
-    assert not passes
+    assert not trials
 
 
 @pytest.mark.parametrize("command", [["evaluate", "--method", "contrib"], ["check", "gate.yaml"]])
