@@ -129,7 +129,8 @@ def column_values(
         if len({array.shape for array in arrays}) > 1 or arrays[0].ndim > 1:
             raise InputError("its columns differ in length. Give one number per row in each.")
         values = np.column_stack(arrays)
-    if (refused := layout.refused(values)).any():
+    is_plain = not layout.indices and np.isfinite(np.einsum("ij->", values))  # twice as quick as asking each cell
+    if not is_plain and (refused := layout.refused(values)).any():
         row, column = np.argwhere(refused)[0].tolist()
         with located(_cell(row, names[column], numbers)):
             layout.check(column, float(values[row, column]))

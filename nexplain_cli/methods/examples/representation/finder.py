@@ -1,6 +1,7 @@
 """What `knn` and `simplex` share: the representation h, of the queries and of every training row."""
 
 from collections.abc import Iterator
+from contextlib import nullcontext
 from functools import cached_property
 
 import numpy as np
@@ -13,6 +14,9 @@ from nexplain_cli.errors import located
 from nexplain_cli.methods.examples.body import body_until
 from nexplain_cli.methods.examples.representation.lengths import lengths
 from nexplain_cli.methods.examples.request import ExampleOptions, Finder
+from nexplain_cli.methods.parallel import sharing_cores
+
+BRIEF_SECONDS = 0.02
 
 
 class RepresentationFinder(Finder):
@@ -34,9 +38,16 @@ class RepresentationFinder(Finder):
 
     def represent(self, rows: Rows, table: str) -> Array:
         points = self._body.represent(rows, table)
-        with located(table):
-            check_finite(32 * lengths(points), rows.numbers, "the distances")
+        if not np.isfinite(np.vdot(points, points)):
+            with located(table):
+                check_finite(32 * lengths(points), rows.numbers, "the distances")
         return points
+
+    def represent_queries(self, queries: Rows) -> Array:
+        """Brief work would wake BLAS's threads only to have them spin through the search."""
+        is_brief = len(queries) * self.network.seconds_per_row < BRIEF_SECONDS
+        with sharing_cores() if is_brief else nullcontext():
+            return self.represent(queries, self.request.names[0])
 
     @cached_property
     def points(self) -> RowStore:

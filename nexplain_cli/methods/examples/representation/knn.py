@@ -33,7 +33,7 @@ class Knn(RepresentationFinder):
         )
 
     def find(self, queries: Rows) -> dict[str, Any]:
-        points = self.represent(queries, self.request.names[0])
+        points = self.represent_queries(queries)
         places, distances = nearest(points, self.searched(), self.count)
         neighbours = self.gather(places)
         kernels = self._kernels(points, neighbours, distances)

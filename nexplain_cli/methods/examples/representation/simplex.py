@@ -32,7 +32,7 @@ class Simplex(RepresentationFinder):
         return max(1, min(512, 2 * MOST_PAIRS_HELD // held))
 
     def find(self, queries: Rows) -> dict[str, Any]:
-        points = self.represent(queries, self.request.names[0])
+        points = self.represent_queries(queries)
         pools, distances = nearest(points, self.searched(), self._pool_size)
         # Exact duplicates share all the weight.
         weights = np.where(distances[:, :1] == 0, distances == 0, np.arange(pools.shape[1]) == 0).astype(float)
