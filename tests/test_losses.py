@@ -138,7 +138,7 @@ def matrix(found):
     return np.take_along_axis(found.scores, np.argsort(found.examples), axis=1)
 
 
-pytestmark = pytest.mark.filterwarnings("ignore:The loss is so near 0")
+pytestmark = pytest.mark.filterwarnings("ignore:The loss is so small")
 fronts = pytest.mark.parametrize("front", [lstm, attention, tied])
 REFITTED = ["mae", "elbo", "binary elbo"]
 

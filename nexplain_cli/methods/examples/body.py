@@ -13,7 +13,7 @@ from nexplain_cli.engine.graph import Graph
 from nexplain_cli.engine.layers.dense import Dense
 from nexplain_cli.errors import InputError, located, quoted
 from nexplain_cli.methods.blocks import BLOCK_VALUES, SORTED_ROWS, by_size, rows_at_once
-from nexplain_cli.methods.cost import Progress
+from nexplain_cli.methods.cost import Progress, typical_row
 from nexplain_cli.methods.examples.representation.neighbours import ROWS_AT_ONCE
 from nexplain_cli.methods.parallel import in_parallel
 
@@ -68,10 +68,7 @@ class Body:
 
     def seconds_per_row(self, train: RowStore) -> float:
         """At the mean length of the first training rows."""
-        rows = next(iter(train)).take(slice(SORTED_ROWS))
-        sizes = self._model.inputs.sizes(rows)
-        typical = 0 if sizes is None else abs(sizes - sizes.mean()).argmin()
-        _, sized = next(self._model.by_size(rows.take(np.array([typical]))))
+        _, sized = next(self._model.by_size(typical_row(self._model, next(iter(train)))))
         return self._network_of(sized).seconds_per_row
 
     def _work_for(self, sized: Model) -> tuple[Callable[[Rows], Array], int]:

@@ -76,7 +76,7 @@ class Influence(LossFinder):
 
     def warnings(self, queries: Rows, losses: Array, largest_scores: Array) -> tuple[Diagnostic, ...]:
         message = (
-            "The loss is so near 0 that first-order scores do not predict a refit, even in sign. "
+            "The loss is so small beside its scores that first order does not predict a refit, even in sign. "
             "Use --method leave-one-out."
         )
         return Diagnostic.about("small-loss", message, queries.numbers[largest_scores >= SCORE_TO_LOSS * losses])
