@@ -259,9 +259,10 @@ def test_bad_requests(arguments, words):
     nexplain("feature-importance", *sample("wine"), *arguments).refused(*words)
 
 
-def test_a_request_that_cannot_finish_is_refused():
-    arguments = ["--method", "shapley", "--samples", "1000000"]
-    nexplain("feature-importance", *sample("digits", "train.csv"), *arguments).refused("hours", "deeplift")
+def test_a_request_that_cannot_finish_is_refused(write):
+    np.save("many.npy", np.ones((200_000, 64), np.uint8))  # weeks of work, so that no machine is quick enough
+    arguments = ["--weights", SAMPLES / "digits/model.yaml", "--input", "many.npy", "--samples", "1000000"]
+    nexplain("feature-importance", *arguments, "--method", "shapley").refused("hours", "deeplift")
 
 
 def test_deeplift_against_200_baselines_stays_under_300_megabytes(write):
