@@ -26,9 +26,9 @@ def chunks(count: int, values_each: int, blocks: int = 1) -> Iterator[slice]:
     return (slice(start, start + step) for start in range(0, count, step))
 
 
-def even_chunks(count: int, values_each: int, blocks: int = 1) -> Iterator[slice]:
-    """As `chunks`, but of like size and in pairs, so that no thread is left to finish alone."""
-    if (parts := -(-count // max(1, blocks * BLOCK_VALUES // max(1, values_each)))) > 1:
+def even_chunks(count: int, most: int) -> Iterator[slice]:
+    """Slices of at most so many items, of like size and in pairs, so that no thread is left to finish alone."""
+    if (parts := -(-count // max(1, most))) > 1:
         parts = min(count, parts + parts % 2)
     return (slice(n * count // parts, (n + 1) * count // parts) for n in range(parts))
 
@@ -60,7 +60,9 @@ def by_size(
             work, count = work_for(sized)
             places.append(np.arange(len(rows))[some])
             is_large = sized.graph.row_cost > LARGEST_SHARED
-            yield from (_Job(work, block, is_large) for block in rows.take(some).split(count))
+            alike = rows.take(some)
+            blocks = map(alike.take, even_chunks(len(alike), count)) if model.resize else alike.split(count)
+            yield from (_Job(work, block, is_large) for block in blocks)
 
     # Long rows go one at a time, to bound the memory, and share the cores within their products.
     for is_alone, alike in groupby(jobs(), lambda job: job.is_large or model.resize is None):

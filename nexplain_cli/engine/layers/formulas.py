@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -86,7 +87,9 @@ ACTIVATIONS = {
     "selu": Formula(
         lambda z: SELU_SCALE * _elu(z, SELU_ALPHA), lambda z: SELU_SCALE * _elu_slope(z, SELU_ALPHA), _at(0)
     ),
-    "gelu": Formula(lambda z: z * normal.distribution(z), lambda z: normal.distribution(z) + z * normal.density(z)),
+    "gelu": Formula(
+        partial(normal.distribution, times_z=True), lambda z: normal.distribution(z) + z * normal.density(z)
+    ),
     "gelu_tanh": Formula(lambda z: z * sigmoid(_gelu_tanh_gate(z)[0]), _gelu_tanh_slope),
     "silu": Formula(lambda z: z * sigmoid(z), lambda z: sigmoid(z) + z * _sigmoid_slope(z)),
     "tanh": Formula(np.tanh, _tanh_slope),

@@ -14,7 +14,7 @@ POINTS_PER_UNIT = 256
 DEGREE = 7
 # −logit(Φ(z)) / z in powers of z², highest first: a minimax fit for |z| up to 6, which gives Φ to within 5e-8.
 LOGIT = (-3.24806328e-09, 2.54430674e-07, -7.7917221e-06, 1.09774595e-04, 6.7498539e-05, -0.0726687513, -1.59576905)
-CACHED_VALUES = 1 << 15
+CACHED_VALUES = 1 << 16
 
 
 def density(z: Array) -> Array:
@@ -22,15 +22,15 @@ def density(z: Array) -> Array:
     return np.exp(-0.5 * z * z) / math.sqrt(2 * math.pi)
 
 
-def distribution(z: Array) -> Array:
-    """Φ(z), to the precision of z."""
+def distribution(z: Array, times_z: bool = False) -> Array:
+    """Φ(z), to the precision of z. With `times_z` it is GELU, which saves a pass."""
     if z.dtype != np.float32:
-        return _from_table(z)
+        return z * _from_table(z) if times_z else _from_table(z)
     cells, result = z.ravel(), np.empty(z.size, z.dtype)
     with np.errstate(over="ignore"):
         for start in range(0, z.size, CACHED_VALUES):
             part = slice(start, start + CACHED_VALUES)
-            _from_logit(cells[part], result[part])
+            np.divide(cells[part] if times_z else 1, _reciprocal(cells[part], result[part]), out=result[part])
     return result.reshape(z.shape)
 
 
@@ -52,7 +52,8 @@ def through_gelu(gradient: Array, z: Array, output: Array) -> Array:
     return result.reshape(z.shape)
 
 
-def _from_logit(z: Array, result: Array) -> None:
+def _reciprocal(z: Array, result: Array) -> Array:
+    """1 / Φ(z), from its logit."""
     square = (z * z).clip(0, 36)
     np.multiply(square, LOGIT[0], out=result)
     for coefficient, factor in zip(LOGIT[1:], (*[square] * (len(LOGIT) - 2), z), strict=True):
@@ -60,7 +61,7 @@ def _from_logit(z: Array, result: Array) -> None:
         result *= factor
     np.exp(result, out=result)
     result += 1
-    np.divide(1, result, out=result)
+    return result
 
 
 def _from_table(z: Array) -> Array:

@@ -14,7 +14,7 @@ from nexplain_cli.engine.arrays import Array, row_products
 from nexplain_cli.engine.graph import Ref
 from nexplain_cli.engine.layer import Affine
 from nexplain_cli.engine.walks import forward, pull
-from nexplain_cli.methods.blocks import chunks, even_chunks
+from nexplain_cli.methods.blocks import BLOCK_VALUES, chunks, even_chunks
 from nexplain_cli.methods.features.path_integral.pieces import Paths
 from nexplain_cli.methods.features.path_integral.quadrature import Lobatto, lobatto
 from nexplain_cli.methods.features.path_integral.segments import BLOCKS, GOAL
@@ -46,7 +46,7 @@ class WholeIntegral:
         counts = first_points(self._tolerance), 3 * first_points(self._tolerance)
         for count in (count for count in counts if 2 * count <= budget):
             left = np.flatnonzero(is_open)
-            groups = [left[part] for part in even_chunks(len(left), count * self._cost, BLOCKS)]
+            groups = [left[part] for part in even_chunks(len(left), BLOCKS * BLOCK_VALUES // (count * self._cost))]
             applied = in_parallel(partial(self._apply, lobatto(count), pulse), groups)
             for some, found in zip(groups, applied, strict=True):
                 scores[:, some], errors[some], is_open[some] = found
