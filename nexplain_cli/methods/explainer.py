@@ -14,7 +14,7 @@ from nexplain_cli.core.model import Model, check_finite
 from nexplain_cli.core.results.attributions import Attributions, Metadata
 from nexplain_cli.core.rows import Rows, in_blocks
 from nexplain_cli.engine.arrays import Array, stacked
-from nexplain_cli.engine.graph import Ref
+from nexplain_cli.engine.graph import Graph, Ref
 from nexplain_cli.engine.walks import Trace
 from nexplain_cli.errors import InputError
 from nexplain_cli.methods.blocks import SORTED_ROWS, by_size, rows_at_once
@@ -57,6 +57,10 @@ class Explainer(ABC):
 
     @abstractmethod
     def score(self, rows: Rows, trace: Trace, picks: list[Pick], divisions: list[Division] | None) -> list[Scored]: ...
+
+    def traced_network(self) -> Graph:
+        """The target's, or the same function in a quicker form."""
+        return self.target.network
 
     def values_read(self) -> Collection[Ref] | None:
         """Those that `score` reads in its trace, besides the inputs and the output; None for all."""
@@ -114,7 +118,7 @@ class Explainer(ABC):
     def explain_alike(self, rows: Rows) -> Attributions:
         """Rows of the length that the model has."""
         model = self.model
-        trace = model.run(self.target.network, rows, self._kept)
+        trace = model.run(self.traced_network(), rows, self._kept)
         with np.errstate(all="ignore"):
             probabilities = self._probabilities(rows, trace)
             predicted = probabilities.argmax(axis=1) if probabilities is not None else None
@@ -169,7 +173,8 @@ class Explainer(ABC):
             assert explained.noise is not None
             rows, seeds = doubtful // len(picks), _interleave([pick.seed for pick in picks])[doubtful]
             ends, held = trace.inputs[rows], trace.held.take(rows)
-            noise = rounding_noise(trace.graph, self.path_starts(), ends, held, seeds, residuals[doubtful])
+            network = self.site.after if self.site else self.target.network
+            noise = rounding_noise(network, self.path_starts(), ends, held, seeds, residuals[doubtful])
             explained.noise[doubtful] = np.minimum(noise, most)
 
     def _warnings(self, rows: Rows, results: list[Scored]) -> Iterator[Diagnostic]:

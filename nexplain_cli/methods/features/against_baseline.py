@@ -15,7 +15,7 @@ from nexplain_cli.core.model import Model
 from nexplain_cli.core.results.attributions import Metadata
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.engine.arrays import Array
-from nexplain_cli.engine.graph import Ref
+from nexplain_cli.engine.graph import Graph, Ref
 from nexplain_cli.engine.walks import Held, Trace
 from nexplain_cli.errors import InputError
 from nexplain_cli.methods.blocks import BLOCK_VALUES, blocks_for
@@ -128,6 +128,13 @@ class AgainstBaseline(FeatureImportance):
         passes = self._method.passes(setting, self._samples_for(setting))
         return passes * self.target.count * setting.network.seconds_per_row
 
+    @cached_property
+    def _is_fused(self) -> bool:
+        return self._method is INTEGRATED_GRADIENTS and not self.site and is_long_and_smooth(self._setting.cut.rest)
+
+    def traced_network(self) -> Graph:
+        return self.target.network.fused if self._is_fused else self.target.network
+
     def values_read(self) -> Collection[Ref]:
         return self._setting.cut.front.order if self._method.uses_baseline else self._setting.network.for_backward
 
@@ -155,8 +162,7 @@ class AgainstBaseline(FeatureImportance):
     def fewest_blocks(self) -> int:
         """An integral through fused layers holds few of the network's values, and each pass over them all is slow."""
         network = self._setting.network
-        is_fused = self._method is INTEGRATED_GRADIENTS and is_long_and_smooth(self._setting.cut.rest)
-        return blocks_for(network) * network.row_cost // network.fused.row_cost if is_fused else 1
+        return blocks_for(network) * network.row_cost // network.fused.row_cost if self._is_fused else 1
 
     def score(self, rows: Rows, trace: Trace, picks: list[Pick], divisions: list[Division] | None) -> list[Scored]:
         if isinstance(self.target, ReconstructionError):
@@ -222,7 +228,8 @@ class AgainstBaseline(FeatureImportance):
         return estimate
 
     def _mean_output(self, baselines: Baselines, held: Held) -> Array:
-        return baselines.mean_output(self._setting.network, held, self._method.uses_baseline)
+        network = self._setting.network
+        return baselines.mean_output(network.fused if self._is_fused else network, held, self._method.uses_baseline)
 
     @cached_property
     def _base_output(self) -> Array:

@@ -116,7 +116,8 @@ class Problem:
 
     @cached_property
     def at_cut(self) -> Array:
-        return self.setting.cut.in_trace(self.trace)
+        cut = self.setting.cut
+        return cut.in_trace(self.trace) if self.trace.values.keys() >= set(cut.front.order) else cut.at(self.inputs)
 
     def averaged(self, values_per_pair: int, score: Callable[[Pairs], Array], blocks: int = 1) -> Array:
         """The mean over baselines of scores of (targets, pairs, features), taken in bounded memory."""
