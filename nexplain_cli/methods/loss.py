@@ -1,6 +1,7 @@
 """One row's loss against its labels, with the derivatives in the model's outputs."""
 
 from abc import ABC, abstractmethod
+from functools import lru_cache
 
 import numpy as np
 
@@ -163,10 +164,7 @@ def class_targets(model: Model, classes: Array) -> Array:
 def class_indices(model: Model, rows: Rows) -> Array:
     """Labels are output names, or indices from 0. Where any name is a number, numbers are names only."""
     assert rows.labels is not None
-    names = NameIndex(model.head.classes, loose_inside)
-    numeric_names = {
-        _number(name): index for index, name in enumerate(model.head.classes) if np.isfinite(_number(name))
-    }
+    names, numeric_names = _class_names(model.head.classes)
     by_number = numeric_names or {float(index): index for index in range(len(model.head.classes))}
     texts = rows.labels[:, 0].tolist()
     indices = {}
@@ -183,6 +181,13 @@ def class_indices(model: Model, rows: Rows) -> Array:
                 "or name the classes under 'outputs' in the model file."
             )
     return np.array([indices[text] for text in texts])
+
+
+@lru_cache(4)
+def _class_names(classes: tuple[str, ...]) -> tuple[NameIndex, dict[float, int]]:
+    """By their spelling, and those that are numbers by their value."""
+    numeric = {_number(name): index for index, name in enumerate(classes) if np.isfinite(_number(name))}
+    return NameIndex(classes, loose_inside), numeric
 
 
 def _numbers(rows: Rows) -> Array:

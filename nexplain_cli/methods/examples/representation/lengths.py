@@ -13,6 +13,12 @@ def lengths(vectors: Array) -> Array:
     return result
 
 
+def joint_length(vectors: Array) -> float:
+    """No less than the longest, and quicker to find."""
+    square = float(np.vdot(vectors, vectors))
+    return square**0.5 if 1e-280 < square < 1e280 else float(lengths(vectors).max())
+
+
 def unit_near(sizes: Array) -> Array:
     """A power of two, so that dividing by it rounds nothing; 1 for a size of 0."""
     return np.ldexp(1.0, np.frexp(sizes)[1])

@@ -11,7 +11,7 @@ from nexplain_cli.engine.arrays import Array
 from nexplain_cli.methods.blocks import BLOCK_VALUES, chunks
 from nexplain_cli.methods.examples.best import Best
 from nexplain_cli.methods.examples.representation.cells import Cells
-from nexplain_cli.methods.examples.representation.lengths import lengths
+from nexplain_cli.methods.examples.representation.lengths import joint_length, lengths
 from nexplain_cli.methods.examples.representation.sieve import Pairs, Sieve
 from nexplain_cli.methods.parallel import in_parallel, sharing_cores
 
@@ -90,7 +90,7 @@ class _Search:
         visit(cells.within_reach(bars + self._same) & ~is_home, bars, settle=False)
 
     def _sieve(self, blocks: list[Rows]) -> Sieve:
-        longest = max(in_parallel(lambda block: lengths(block.values).max(), blocks))
+        longest = max(in_parallel(lambda block: joint_length(block.values), blocks))
         return Sieve(self._queries, self._centre, longest, self._dtype)
 
     def _sharpen(self, found: list[Pairs], queries: int, rows: int) -> None:
