@@ -23,7 +23,7 @@ def searched(queries, train, count):
 @pytest.fixture(autouse=True)
 def small(monkeypatch):
     monkeypatch.setattr(neighbours, "FEWEST_PRUNED", 1)
-    monkeypatch.setattr(neighbours, "ROWS_AT_ONCE", 25)
+    monkeypatch.setattr(neighbours, "ROWS_AT_ONCE", 50)
 
 
 @pytest.mark.parametrize("count", [1, 7, 80])

@@ -1,7 +1,7 @@
 """Exact nearest neighbours: cells and a sieve rule most rows out, and the rest are measured directly."""
 
 from collections.abc import Callable, Iterable, Iterator
-from itertools import islice
+from itertools import chain, islice
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from nexplain_cli.methods.examples.representation.lengths import joint_length, l
 from nexplain_cli.methods.examples.representation.sieve import Pairs, Sieve
 from nexplain_cli.methods.parallel import in_parallel, sharing_cores
 
-ROWS_AT_ONCE = 4096
+ROWS_AT_ONCE = 8192
 FEWEST_PRUNED, MOST_VISITED = 256, 0.85  # with fewer queries, or more of the rows within reach, cells do not pay
 BATCH_BYTES = 64 << 20
 Offer = tuple[Array, ...]
@@ -29,13 +29,23 @@ def nearest(queries: Array, blocks: Iterable[Rows], count: int) -> tuple[Array, 
     """Each query's nearest rows and their distances, nearest first."""
     search, blocks = _Search(queries, count), iter(blocks)
     with sharing_cores():
-        # The first block sets the bar for the others.
+        # The first rows set the bar for the others.
         is_large = len(queries) >= FEWEST_PRUNED
-        search.scan(in_blocks(islice(blocks, 1), ROWS_AT_ONCE // (1 + is_large)))
-        for first in blocks if is_large else ():
-            search.prune([first, *islice(blocks, BATCH_BYTES // first.values.nbytes)])
+        pieces = list(in_blocks(islice(blocks, 1), ROWS_AT_ONCE // 4 if is_large else ROWS_AT_ONCE))
+        search.scan(pieces[:2])
+        blocks = chain([Rows.join(pieces[2:])] if pieces[2:] else [], blocks)
+        while is_large and (batch := list(_batch(blocks))):
+            search.prune(batch)
         search.scan(blocks)
     return search.best.result()
+
+
+def _batch(blocks: Iterator[Rows]) -> Iterator[Rows]:
+    held = 0
+    for block in blocks:
+        yield block
+        if (held := held + block.values.nbytes) >= BATCH_BYTES:
+            return
 
 
 class _Search:
@@ -61,7 +71,7 @@ class _Search:
     def prune(self, blocks: list[Rows]) -> None:
         """Each query's own cell first, which sets a close bar, and then the others within its reach."""
         earlier, store = self.best.settled_bar(), RowStore(blocks)
-        cells = Cells(sieve := self._sieve(blocks), blocks) if len(store) >= 2 * ROWS_AT_ONCE else None
+        cells = Cells(sieve := self._sieve(blocks), blocks) if len(store) >= ROWS_AT_ONCE else None
         if cells is None or cells.share_within_reach(earlier + self._same) > MOST_VISITED:
             return self.scan(blocks)
         sketch, members = cells.filled()
@@ -77,9 +87,9 @@ class _Search:
                 return [(query, places[place]) for query, place in found]
 
             visits = (
-                (some, own[start : start + 4 * ROWS_AT_ONCE])
+                (some, own[start : start + 2 * ROWS_AT_ONCE])
                 for some, own in zip(map(np.flatnonzero, visitors.T), members, strict=True)
-                for start in range(0, len(own) if len(some) else 0, 4 * ROWS_AT_ONCE)
+                for start in range(0, len(own) if len(some) else 0, 2 * ROWS_AT_ONCE)
             )
             for offer in self._measured((each for found in in_parallel(search, visits) for each in found), store.take):
                 self.best.offer(*offer)

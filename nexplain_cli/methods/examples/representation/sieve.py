@@ -8,7 +8,7 @@ from nexplain_cli.engine.arrays import Array
 from nexplain_cli.methods.blocks import chunks
 from nexplain_cli.methods.examples.representation.lengths import lengths, unit_near
 
-BUNDLE = 8
+BUNDLE = 16
 Pairs = tuple[Array, Array]  # of a query and a place among some rows
 
 
