@@ -96,6 +96,22 @@ def test_lines_match_strided_windows(seed, rank):
     np.testing.assert_array_equal(shifted.scatter(cells), expected)
 
 
+@given(seeds, st.integers(1, 3))
+def test_small_maps_match_a_loop_over_their_windows(seed, rank):
+    random = np.random.default_rng(seed)
+    extent, (kernel, stride, padding) = random.integers(3, 7, rank), random.integers(1, 4, (3, rank))
+    windows = window.Windows(window.sliding(extent.tolist(), kernel.tolist(), stride, padding, 1), 3, "first")
+    images, cells = random.normal(size=(2, 3, *extent)), random.normal(size=(2, 3, *kernel, *windows.positions))
+    seen, sums = np.zeros_like(cells), np.zeros_like(images)
+    for cell in np.ndindex(cells.shape[2:]):
+        pixel = cell[:rank] + cell[rank:] * stride - padding
+        if ((pixel >= 0) & (pixel < extent)).all():
+            seen[:, :, *cell] = images[:, :, *pixel]
+            sums[:, :, *pixel] += cells[:, :, *cell]
+    np.testing.assert_array_equal(windows.gather(images), seen)
+    np.testing.assert_allclose(windows.scatter(cells), sums, atol=1e-12)
+
+
 @pytest.mark.parametrize("stride", [1, 2])
 def test_padded_layers_agree_whichever_way_their_channels_lie(stride):
     """With the channels first they take lines, and with them last strided windows."""

@@ -41,7 +41,7 @@ class Filter:
     def patches(self, images: Array) -> Array:
         groups, inputs, _ = self.matrices.shape
         lines, positions = self._lines, math.prod(self.windows.positions)
-        cells = lines.gather(images.reshape(-1, *lines.extent)) if lines else self.windows.view(images)
+        cells = lines.gather(images.reshape(-1, *lines.extent)) if lines else self.windows.gather(images)
         if self.is_first:
             return cells.reshape(len(images), groups, inputs, positions).transpose(1, 0, 3, 2)
         grouped = shaped(cells, (groups, self.windows.count // groups, *cells.shape[2:]))

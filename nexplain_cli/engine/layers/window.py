@@ -15,6 +15,7 @@ from nexplain_cli.errors import InputError
 
 Sizes = int | Sequence[int]
 Padding = str | int | Sequence[int] | Sequence[Sequence[int]]
+SHORT_LINE = 16  # positions along the last axis
 
 
 def split_channels(shape: Shape, channels: str) -> tuple[int, Shape]:
@@ -123,27 +124,58 @@ class Windows:
 
     def view(self, values: Array, fill: float = 0) -> Array:
         """(rows, channels, *kernel, *positions), whatever the order in memory. Only padding is a copy."""
-        if self._padded_extent != tuple(axis.extent for axis in self.axes):
-            padded = np.full((len(values), *self._padded_shape), fill, values.dtype)
-            padded[self._inside], values = values, padded
-        return self._strided(values)
+        return self._strided(self._padded(values, fill))
+
+    def gather(self, values: Array) -> Array:
+        """`view`, for a caller that would copy it anyway."""
+        if not self._has_short_lines:
+            return self.view(values)
+        maps = self._padded(values, 0).reshape(len(values), self.count, math.prod(self._padded_extent))
+        return maps.take(self._places, axis=2)
 
     def scatter(self, cells: Array) -> Array:
         """The transpose of `view`: each input gets the sum of the cells that saw it."""
-        padded = np.zeros((len(cells), *self._padded_shape), cells.dtype)
-        view = self._strided(padded)
-        if all(axis.span <= axis.stride for axis in self.axes):
-            view[...] = cells
+        if self._has_short_lines:  # with rows and channels innermost in memory, each addition runs long
+            first, last = (0, 1), (-2, -1)
+            cells = np.moveaxis(np.ascontiguousarray(np.moveaxis(cells, first, last)), last, first)
+            padded = np.moveaxis(np.zeros((*self._padded_extent, *cells.shape[:2]), cells.dtype), last, first)
         else:
+            padded = np.zeros((len(cells), *self._padded_shape), cells.dtype)
+        view = self._strided(padded)
+        if self._overlap:
             for cell in np.ndindex(self.kernel):
                 view[:, :, *cell] += cells[:, :, *cell]
+        else:
+            view[...] = cells
         return padded[self._inside]
+
+    def _padded(self, values: Array, fill: float) -> Array:
+        if self._padded_extent == tuple(axis.extent for axis in self.axes):
+            return values
+        padded = np.full((len(values), *self._padded_shape), fill, values.dtype)
+        padded[self._inside] = values
+        return padded
 
     def _strided(self, padded: Array) -> Array:
         first = padded if self.channels == "first" else np.moveaxis(padded, -1, 1)
         steps = list(zip(first.strides[2:], self.axes, strict=True))
         strides = [step * axis.dilation for step, axis in steps] + [step * axis.stride for step, axis in steps]
         return as_strided(first, (*first.shape[:2], *self.kernel, *self.positions), (*first.strides[:2], *strides))
+
+    @cached_property
+    def _overlap(self) -> bool:
+        return any(axis.span > axis.stride for axis in self.axes)
+
+    @cached_property
+    def _has_short_lines(self) -> bool:
+        """Then NumPy spends longer between the lines of a strided view than on them."""
+        return self.channels == "first" and self._overlap and self.positions[-1] < SHORT_LINE
+
+    @cached_property
+    def _places(self) -> Array:
+        """Of each cell in one padded map: (*kernel, *positions)."""
+        numbered = np.arange(math.prod(self._padded_extent)).reshape(1, 1, *self._padded_extent)
+        return self._strided(numbered)[0, 0].copy()
 
     @cached_property
     def _padded_extent(self) -> Shape:
