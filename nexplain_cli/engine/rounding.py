@@ -20,14 +20,15 @@ def zero_sums(
     """Where a sum is zero within its own rounding; None if nowhere. With `inexact`, true zeros may be left out."""
     bias = abs(layer.shift) if with_bias and layer.shift is not None else np.zeros(1)
     rounding = slack * relative_rounding(layer.term_count() + bool(bias.any()), step.output.dtype)
-    # The true bound costs a matrix product, so a looser one picks the rows that need it.
-    largest_input = max(float(np.vdot(array, array)) ** 0.5 + TINY for array in step.inputs)
-    loose_bound = rounding * (largest_input * layer.largest_gain() + float(bias.max()))
     sums = step.output
-    small = sums <= loose_bound
-    small &= sums >= -loose_bound
-    if not small.any():
-        return None
+    # The true bound costs a matrix product, so looser ones pick the rows that need it.
+    for bound_of in _length, _largest:
+        largest_input = max(map(bound_of, step.inputs)) + TINY
+        loose_bound = rounding * (largest_input * layer.largest_gain() + float(bias.max()))
+        small = sums <= loose_bound
+        small &= sums >= -loose_bound
+        if not small.any():
+            return None
     if inexact:
         small &= sums != 0
     if not len(near := np.flatnonzero(np.bincount(np.flatnonzero(small) // layer.size))):
@@ -38,6 +39,14 @@ def zero_sums(
     zero = np.zeros(sums.shape, bool)
     zero[near] = found
     return zero
+
+
+def _length(values: Array) -> float:
+    return float(np.vdot(values, values)) ** 0.5
+
+
+def _largest(values: Array) -> float:
+    return max(float(values.max()), -float(values.min()))
 
 
 def snapped(layer: Layer, step: Step) -> Array:
