@@ -13,6 +13,7 @@ from nexplain_cli.methods.features.problem import Estimate, Method, Pairs, Probl
 from nexplain_cli.methods.features.sampling import draws_per_baseline, sampled
 
 MOST_ENUMERATED = 14
+LEAST_AT_ONCE = 256  # coalitions of one pair
 SECONDS_PER_ROW = 60.0  # of arithmetic by default, for the parts of a text or an image
 
 
@@ -71,7 +72,9 @@ def _enumerated(problem: Problem) -> Estimate:
             scores = beside_scores(scores, gains @ pair_weights(count) * both)
         return scores.transpose(1, 0, 2)
 
-    per_pair = len(members) * (rest.row_cost + targets) + count * setting.network.input_size
+    # Coalitions run in parts, so several pairs can share the work around them.
+    per_pair = min(len(members), LEAST_AT_ONCE) * rest.row_cost
+    per_pair += len(members) * targets + count * setting.network.input_size
     return Estimate(problem.averaged(per_pair, score))
 
 
