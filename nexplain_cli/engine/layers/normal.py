@@ -2,7 +2,6 @@
 
 import math
 from functools import cache
-from statistics import NormalDist
 
 import numpy as np
 
@@ -80,6 +79,8 @@ def _from_table(z: Array) -> Array:
 
 def quantile(p: Array) -> Array:
     """The inverse of Φ; NaN outside (0, 1)."""
+    from statistics import NormalDist
+
     inside, z = (p > 0) & (p < 1), np.full_like(p, np.nan)
     z[inside] = list(map(NormalDist().inv_cdf, p[inside].tolist()))
     return z
