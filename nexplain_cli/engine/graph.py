@@ -56,7 +56,7 @@ class Graph:
     nodes: tuple[Node, ...]
     inputs: Mapping[str, Ref]
     outputs: Mapping[str, Ref]
-    _parts: dict[Ref, "Graph"] = field(default_factory=dict, init=False, repr=False)
+    _parts: dict[Ref | tuple[Ref, Ref], "Graph"] = field(default_factory=dict, init=False, repr=False)
 
     @cached_property
     def source(self) -> Ref:
@@ -204,11 +204,13 @@ class Graph:
 
     def between(self, source: Ref, output: Ref) -> "Graph":
         """With another source. Other values that it reads, and that depend on the old source, become held inputs."""
-        whole = self.until(output)
-        after = whole.downstream([source])
-        beside = {ref for each in after - {source} for ref in self.nodes[each].inputs if ref not in after}
-        held = [*self.held, *sorted(beside & whole.varying)]
-        return Graph(self.nodes, {f"{ref}": ref for ref in (source, *held)}, whole.outputs)
+        if (source, output) not in self._parts:
+            whole = self.until(output)
+            after = whole.downstream([source])
+            beside = {ref for each in after - {source} for ref in self.nodes[each].inputs if ref not in after}
+            inputs = {f"{ref}": ref for ref in (source, *self.held, *sorted(beside & whole.varying))}
+            self._parts[source, output] = Graph(self.nodes, inputs, whole.outputs)
+        return self._parts[source, output]
 
     def split(self, belongs: Callable[[Ref], bool]) -> tuple["Graph", "Graph"]:
         """The longest front of values that belong, read nothing held, and are read only at its end; and the rest."""

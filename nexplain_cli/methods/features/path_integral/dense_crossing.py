@@ -37,8 +37,10 @@ def mean_gradients(
     # From here on, arrays are (switches, paths, ...). Units that do not switch pad the shorter paths, at time 1.
     times = np.where(switching, -paths.starts / np.where(switching, paths.steps, 1), 2)
     units = np.argsort(times, axis=1)[:, : switching.sum(axis=1).max()].T
-    corners = np.pad(np.minimum(times[every_path, units], 1), ((1, 1), (0, 0)), constant_values=(0, 1))
-    widths, jumps, rows = np.diff(corners, axis=0), (last - first)[every_path, units], dense.matrix[units]
+    corners = np.ones((len(units) + 2, len(first)), times.dtype)
+    corners[0], corners[1:-1] = 0, np.minimum(times[every_path, units], 1)
+    widths, jumps = np.diff(corners, axis=0), (last - first)[every_path, units]
+    rows = dense.matrix.take(units, axis=0)
 
     points = np.empty((len(corners), len(first), dense.size), first.dtype)
     points[0], points[1] = dense.forward(activation.forward(paths.starts)), dense.linear(first * paths.steps)
