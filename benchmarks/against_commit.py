@@ -14,7 +14,7 @@ from contextlib import redirect_stdout
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
-ROUNDS, TURN_SECONDS, SLOWEST = 5, 0.4, 1.1
+ROUNDS, TURN_SECONDS, SLOWEST = 9, 0.4, 1.1
 
 
 def serve(words: list[str]) -> None:
