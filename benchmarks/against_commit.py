@@ -1,6 +1,7 @@
 """The jobs of peers.py, here and at another commit, in turns: python benchmarks/against_commit.py COMMIT [WORD ...].
 
-Exits 1 if a job takes over a tenth longer here.
+Exits 1 if a job takes over a tenth longer here. The ratio is the median over pairs of adjacent turns, since a shared
+machine's speed drifts by more than that, and two best times may come from different spells.
 """
 
 import compileall
@@ -13,8 +14,10 @@ import warnings
 from contextlib import redirect_stdout
 from pathlib import Path
 
+import numpy as np
+
 ROOT = Path(__file__).resolve().parent.parent
-ROUNDS, TURN_SECONDS, SLOWEST = 9, 0.4, 1.1
+ROUNDS, TURN_SECONDS, SLOWEST = 12, 0.4, 1.1
 
 
 def serve(words: list[str]) -> None:
@@ -57,15 +60,15 @@ def compare(commit: str, words: list[str], scratch: str) -> bool:
     print(f"| Job | Seconds at {commit}, float64 / float32 | Here | Ratio |\n|---|---|---|---|")
     title, _ = (worker.stdout.readline().strip() for worker in workers)
     while title:
-        best = [[float("inf")] * 2 for _ in workers]
-        for dtype in [0, 1] * ROUNDS:
-            for own, worker in zip(best, workers, strict=True):
-                time.sleep(0.15)  # the other's threads spin for a while before they sleep
-                own[dtype] = min(own[dtype], float(ask(worker, str(dtype))))
-        ratios = [now / then for then, now in zip(*best, strict=True)]
+        seconds = np.empty((ROUNDS, len(workers), 2))
+        for turn, dtype, side in np.ndindex(ROUNDS, 2, len(workers)):
+            side ^= turn % 2  # each goes first as often
+            time.sleep(0.15)  # the other's threads spin for a while before they sleep
+            seconds[turn, side, dtype] = float(ask(workers[side], str(dtype)))
+        typical, ratios = np.median(seconds, axis=0), np.median(seconds[:, 1] / seconds[:, 0], axis=0)
         print(
             f"| {title} |",
-            *(" / ".join(f"{each:.3g}" for each in cells) + " |" for cells in (*best, ratios)),
+            *(" / ".join(f"{each:.3g}" for each in cells) + " |" for cells in (*typical, ratios)),
             flush=True,
         )
         passed = passed and max(ratios) <= SLOWEST
