@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nexplain_cli.engine.arrays import Array, Shape
-from nexplain_cli.engine.layers.window import Axis
+from nexplain_cli.engine.layers.window import Axis, overlap
 
 Index = tuple[slice, ...]
 LEAST_POSITIONS = 32  # with fewer, even the whole line is short
@@ -47,7 +47,7 @@ class Lines:
         """None where a view is as quick, or a phase is longer than the positions, as it is without padding."""
         kernel, positions = tuple(axis.kernel for axis in axes), tuple(axis.positions for axis in axes)
         if (
-            all(axis.span <= axis.stride for axis in axes)
+            not overlap(axes)
             or any(axis.positions * axis.stride < axis.extent for axis in axes)
             or math.prod(positions) < LEAST_POSITIONS
             or math.prod(kernel) > MOST_CELLS

@@ -62,6 +62,10 @@ class Axis:
         return np.arange(self.positions)[:, None] * self.stride + np.arange(self.kernel) * self.dilation - self.before
 
 
+def overlap(axes: Sequence[Axis]) -> bool:
+    return any(axis.span > axis.stride for axis in axes)
+
+
 def paddings(padding: Padding, extent: Shape, spans: Shape, stride: Shape) -> list[Any]:
     """[before, after] for each axis. `same` keeps ceil(extent / stride) positions, with the odd cell at the end."""
     if isinstance(padding, str):
@@ -142,7 +146,7 @@ class Windows:
         else:
             padded = np.zeros((len(cells), *self._padded_shape), cells.dtype)
         view = self._strided(padded)
-        if self._overlap:
+        if overlap(self.axes):
             for cell in np.ndindex(self.kernel):
                 view[:, :, *cell] += cells[:, :, *cell]
         else:
@@ -163,13 +167,9 @@ class Windows:
         return as_strided(first, (*first.shape[:2], *self.kernel, *self.positions), (*first.strides[:2], *strides))
 
     @cached_property
-    def _overlap(self) -> bool:
-        return any(axis.span > axis.stride for axis in self.axes)
-
-    @cached_property
     def _has_short_lines(self) -> bool:
         """Then NumPy spends longer between the lines of a strided view than on them."""
-        return self.channels == "first" and self._overlap and self.positions[-1] < SHORT_LINE
+        return self.channels == "first" and overlap(self.axes) and self.positions[-1] < SHORT_LINE
 
     @cached_property
     def _places(self) -> Array:
