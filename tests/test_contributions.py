@@ -5,9 +5,12 @@ from helpers import SAMPLES, nexplain, sample
 from hypothesis import given
 from hypothesis import strategies as st
 from networks import ELEMENTWISE, model_of, random_layers, seeds
+from scipy.integrate import quad
 
 from nexplain_cli import InputError, contributions, load_model, predict
 from nexplain_cli.core.inputs.features import Features
+from nexplain_cli.core.model import Model
+from nexplain_cli.engine.builder import GraphBuilder
 from nexplain_cli.engine.layers.activations import activation_layer
 from nexplain_cli.engine.layers.dense import Dense
 
@@ -15,18 +18,21 @@ PAPER = ["--weights", SAMPLES / "paper/w.yaml", "--input", SAMPLES / "paper/x.cs
 
 
 def algorithm_1(layers, x, absorb):
-    """As the paper writes it, on explicit matrices. Returns each layer's matrix, and the final base."""
+    """On explicit matrices: as the paper writes it, or centred. Returns each layer's matrix, and the final base."""
     matrix, base, values, matrices = np.diag(x), np.zeros(len(x)), x, []
     for weights, bias, activation in layers:
         bias = np.zeros(weights.shape[1]) if bias is None else bias
         layer = activation_layer(activation, bias.shape)
         sums = values @ weights
-        values = layer.forward((sums + bias)[None])[0] if layer else sums + bias
-        denominators = sums if absorb else sums + bias
+        values, at_zero = layer.forward(np.array([sums + bias, 0 * bias])) if layer else (sums + bias, 0)
+        denominators, origin = (sums, 0) if absorb else (sums + bias, at_zero)
         dead = denominators == 0
-        rates = values / np.where(dead, np.inf, denominators)
-        matrix = rates[:, None] * (weights.T @ matrix)
-        base = rates * (base @ weights + (0 if absorb else bias)) + values * dead
+        rates = np.diag((values - origin) / np.where(dead, np.inf, denominators))
+        if activation == "softmax" and not absorb:
+            means = [quad(lambda t, p=p, origin=at_zero[0]: p**t * origin ** (1 - t), 0, 1)[0] for p in values]
+            rates = np.diag(means) - np.outer(means, means) / sum(means)
+        matrix = rates @ weights.T @ matrix
+        base = rates @ (base @ weights + (0 if absorb else bias)) + np.where(dead, values, origin)
         matrices.append(matrix)
     return matrices, base
 
@@ -65,9 +71,10 @@ def test_the_papers_example_and_its_trace():
 
 
 @pytest.mark.parametrize("bias", ["separate", "absorb"])
-def test_the_trace_is_algorithm_1_at_every_layer(write, bias):
+@pytest.mark.parametrize("activation", ["tanh", "sigmoid", "softplus"])
+def test_the_trace_is_algorithm_1_at_every_layer(write, activation, bias):
     random = np.random.default_rng(3)
-    layers = random_layers(random, ["tanh"], [3, 4, 5, 2])
+    layers = random_layers(random, [activation], [3, 4, 5, 2])
     described = [
         {"weights": w.tolist(), "bias": None if b is None else b.tolist(), "activation": a} for w, b, a in layers
     ]
@@ -99,6 +106,7 @@ def test_the_check_fails_on_a_broken_rule(monkeypatch):
         (([[1], [-1]], [3], "relu"), [1, 1], "absorb", [0, 0], 3),
         (([[1], [1]], [-2], "sigmoid"), [1, 1], "absorb", [0.25, 0.25], 0),
         (([[1], [1]], [-2], "sigmoid"), [1, 1], "separate", [0.25, 0.25], 0),
+        (([[1], [-1]], None, "sigmoid"), [1, 1], "absorb", [0.25, -0.25], 0.5),
         (([[1], [1], [-1]], None, "sigmoid"), [0.1, 0.2, 0.3], "separate", [0.025, 0.05, -0.075], 0.5),
         (([[1], [1], [-1]], None, "relu"), [0.1, 0.2, 0.3], "separate", [0, 0, 0], 0),
     ],
@@ -149,13 +157,42 @@ def test_a_group_is_the_signed_sum_of_its_members():
     assert dict(zip(result.features, result.scores[0], strict=True)) == {"odd": -2, "b": 2, "d": 4}
 
 
+@pytest.mark.parametrize("dtype", ["float64", "float32"])
+@pytest.mark.parametrize(
+    "activation", ["sigmoid", "softplus", "hard_sigmoid", "exp", "clip:1e-7:1", "softmax", "log_softmax"]
+)
+def test_a_centred_rate_has_no_pole_and_keeps_the_signs(activation, dtype):
+    model = model_of([([[1, 0], [-1, 0]], None, activation), ([[1], [0]], None, "identity")])
+    gaps = np.outer([1, -1], [0, *np.logspace(-15, 0, 31)]).ravel()
+    result = contributions(model, np.column_stack([2 + gaps, np.full(len(gaps), 2)]), dtype=dtype)
+    assert result.passed.all() and not result.warnings
+    assert (result.scores * [1, -1] >= 0).all() and abs(result.scores).max() < 6
+    if not activation.startswith("clip"):
+        np.testing.assert_allclose(result.scores[:20], result.scores[[0] * 20], rtol=1e-4)
+
+
+def test_a_curve_with_no_value_at_zero_takes_its_tangent():
+    result = contributions(model_of([([[1], [-1]], None, "log"), ([[1]], None, "identity")]), [1, 0.5])
+    np.testing.assert_allclose([*result.scores[0], result.bases[0]], [2, -1, np.log(0.5) - 1])
+
+
+def test_a_gated_product_gives_half_to_each_factor():
+    builder = GraphBuilder((2,))
+    passing, opening = (builder.add("dense", [0], weights=np.eye(2)[:, [n]]) for n in (0, 1))
+    builder.add("multiply", [passing, builder.activate("sigmoid", opening)])
+    result, gate = contributions(Model.of(builder.build()), [3, -2]), 1 / (1 + np.exp(2))
+    np.testing.assert_allclose([*result.scores[0], result.bases[0]], [1.5 * gate, 1.5 * (gate - 0.5), 0.75])
+
+
 def test_poles_warn_and_fail_only_when_strict(write):
     model = write("m.yaml", "layers: [{weights: [[1], [-1]], activation: sigmoid}, {weights: [[1]]}]")
     command = ["contrib", "--weights", model, "--input", write("x.csv", "3,1\n1.0001,1\n"), "--format", "json"]
+    assert nexplain(*command, "--strict").status == 0
+    command += ["--bias", "absorb"]
     result = nexplain(*command)
     (warning,) = result.json["warnings"]
     assert (result.status, warning["code"], warning["rows"]) == (0, "pole", [1])
-    assert "feature-importance" in result.err
+    assert "Leave out --bias absorb" in result.err
     assert nexplain(*command, "--strict").status == 1
 
 

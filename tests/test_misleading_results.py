@@ -19,9 +19,13 @@ def warned(result, code):
     return [row for warning in result.warnings if warning.code == code for row in warning.rows]
 
 
-def test_a_hidden_sigmoid_keeps_its_numbers_and_warns_of_their_signs(write):
+def test_a_hidden_sigmoid_reverses_signs_only_by_the_papers_rule_which_warns(write):
     model = write("m.yaml", "layers: [{weights: [[1], [-3]], activation: sigmoid}, {weights: [[1]]}]")
     command = ["contrib", "--weights", model, "--input", write("x.csv", "9,1\n1,1\n"), "--format", "json"]
+    centred = nexplain(*command).json
+    assert list(centred["explanations"][1]["scores"].values()) == pytest.approx([0.1904, -0.5712], abs=1e-4)
+    assert not centred["warnings"]
+    command += ["--bias", "absorb"]
     result = nexplain(*command)
     (warning,) = result.json["warnings"]
     assert (result.status, warning["code"], warning["rows"]) == (0, "reversed-sign", [1])
@@ -29,10 +33,10 @@ def test_a_hidden_sigmoid_keeps_its_numbers_and_warns_of_their_signs(write):
     assert nexplain(*command, "--strict").status == 1
 
 
-@pytest.mark.parametrize(("activation", "bias"), [("softplus", "separate"), ("relu", "absorb")])
-def test_other_negative_rates_warn_once_for_all_targets(activation, bias):
+@pytest.mark.parametrize("activation", ["softplus", "relu"])
+def test_other_negative_rates_warn_once_for_all_targets(activation):
     model = model_of([([[1], [-3]], [3], activation), ([[1, 2, 3]], None, "identity")])
-    result = nx.contributions(model, [[9, 1], [1, 2] if bias == "separate" else [1, 1]], bias=bias)
+    result = nx.contributions(model, [[9, 1], [1, 1]], bias="absorb")
     assert result.scores[3, 0] < 0  # though the output rises with it
     assert [(warning.code, warning.rows, warning.count) for warning in result.warnings] == [("reversed-sign", (1,), 1)]
 
@@ -40,13 +44,15 @@ def test_other_negative_rates_warn_once_for_all_targets(activation, bias):
 @pytest.mark.parametrize(("weight", "rows"), [(0.01, []), (10, [0])])
 def test_a_reversed_feature_must_matter(weight, rows):
     model = model_of([(np.eye(2), None, "sigmoid"), ([[1], [weight]], None, "identity")])
-    assert warned(nx.contributions(model, [2, -2]), "reversed-sign") == rows
+    assert warned(nx.contributions(model, [2, -2], bias="absorb"), "reversed-sign") == rows
 
 
 @given(seeds)
-def test_activations_through_the_origin_reverse_nothing(seed):
+def test_the_default_rates_need_no_warning(seed):
     random = np.random.default_rng(seed)
-    layers = random_layers(random, ["relu", "tanh", "gelu", "silu", "elu", "leaky_relu:-1"], last="softmax")
+    layers = random_layers(
+        random, ["relu", "tanh", "gelu", "silu", "elu", "leaky_relu:-1", "sigmoid", "softplus"], last="softmax"
+    )
     assert not nx.contributions(model_of(layers), random.normal(size=(20, len(layers[0][0])))).warnings
 
 

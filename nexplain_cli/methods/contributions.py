@@ -31,13 +31,12 @@ MOST_MISJUDGED = 100  # the arithmetic is counted for a short text or series
 
 POLE = (
     "pole",
-    "A weighted sum near zero gives a huge rate, so large scores cancel and say little. "
-    "feature-importance has no such poles.",
+    "A weighted sum near zero gives a huge rate, so large scores cancel and say little. Leave out --bias absorb.",
 )
 REVERSED_SIGN = (
     "reversed-sign",
     "A unit's output and its weighted sum differ in sign, so its rate reverses the sign of a feature that matters. "
-    "Use feature-importance for the direction of an effect.",
+    "Leave out --bias absorb.",
 )
 
 DEEP = 30  # layers

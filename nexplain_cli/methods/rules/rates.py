@@ -1,5 +1,6 @@
 """Oh's Algorithm 1 (PeerJ Computer Science 11:e2802, 2025) as a rule for the backward walk."""
 
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -7,8 +8,8 @@ import numpy as np
 
 from nexplain_cli.engine.arrays import Array, row_products
 from nexplain_cli.engine.graph import Ref
-from nexplain_cli.engine.layer import Affine, Multipliers, Step
-from nexplain_cli.engine.layers.activations import Activation, Elementwise
+from nexplain_cli.engine.layer import Affine, Layer, Multipliers, Step
+from nexplain_cli.engine.layers.activations import Activation, Elementwise, Softmax, log_softmax
 from nexplain_cli.engine.rounding import zero_sums
 from nexplain_cli.engine.walks import Trace, pull
 from nexplain_cli.methods.rules.held import RULES, At
@@ -21,14 +22,18 @@ class Rates(NamedTuple):
     sums: Array
     rates: Array
     offsets: Array | None
-    has_poles: bool
+    has_poles: bool = False
+    weights: Array | None = None  # of a softmax, whose rates apply to each sum less this weighted mean of them all
 
 
 class LinearMap:
-    """The network as a linear map at each row. Biases of values before `absorb_before` are absorbed."""
+    """The network as a linear map at each row, with rates measured from φ(0).
+
+    Given `absorb_before`, the rates are the paper's own, and absorb the biases of the values before that one.
+    """
 
     def __init__(self, trace: Trace, absorb_before: Ref = 0) -> None:
-        self.trace, self._graph = trace, trace.graph
+        self.trace, self._graph, self._is_centred = trace, trace.graph, not absorb_before
         self.rates: dict[Ref, Rates] = {}  # those that a walk has reached
         self._absorbed: set[Ref] = set()
         # For each value that has rates: the value of its weighted sums, and whether it absorbs their bias.
@@ -61,6 +66,8 @@ class LinearMap:
                 if rates.offsets is not None:
                     base += row_products(multiplier, rates.offsets)
                 multiplier = multiplier * (adjust(rates.rates) if adjust and rates.has_poles else rates.rates)
+                if rates.weights is not None:
+                    multiplier = multiplier - rates.weights * multiplier.sum(axis=-1, keepdims=True)
             layer = graph.layer(ref)
             passed, shift = rule_for(RULES, layer, "contrib", "Use shapley or occlusion.")(
                 layer, multiplier, At(graph, ref, step)
@@ -86,6 +93,8 @@ class LinearMap:
             assert isinstance(summer, Affine)
             sums = summer.linear(*self.trace.step(summed).inputs)
         through_origin = isinstance(layer, Elementwise) and not layer.forward(np.zeros(1, sums.dtype)).any()
+        if self._is_centred and not through_origin:
+            return _softmax_rates(layer, sums) if isinstance(layer, Softmax) else _centred_rates(layer, step)
         # A smooth curve through the origin has a rate that rounding cannot move, so only a true zero matters.
         is_calm = through_origin and isinstance(layer, Elementwise) and not layer.kinks and not absorbs
         zero = self._zero_sums(summed, sums, with_bias=not absorbs, exactly=is_calm)
@@ -111,3 +120,28 @@ class LinearMap:
         if exactly or not isinstance(layer, Affine) or value == self._graph.source:
             return None if sums.all() else sums == 0
         return zero_sums(layer, self.trace.step(value)._replace(output=sums), with_bias)
+
+
+def _centred_rates(layer: Layer, step: Step) -> Rates:
+    """(φ(z) − φ(0)) / z. A curve with no value at zero, such as a logarithm, takes its tangent at z."""
+    assert isinstance(layer, Elementwise)
+    sums, at_zero = step.inputs[0], layer.forward(np.zeros_like(step.inputs[0][:1]))
+    if not np.isfinite(at_zero).all():
+        return Rates(sums, slopes := layer.slope(step), step.output - slopes * sums)
+    # Near zero the quotient is mostly rounding, while the slope midway is right to second order.
+    close = abs(sums) <= min([np.finfo(sums.dtype).eps ** (1 / 3), *map(abs, layer.kinks)])
+    rates = (step.output - at_zero) / np.where(close, 1, sums)
+    rates[close] = layer.formula.slope(sums[close] / 2, *layer.arguments)
+    return Rates(sums, rates, np.broadcast_to(at_zero, sums.shape))
+
+
+def _softmax_rates(layer: Softmax, sums: Array) -> Rates:
+    """Of n units, each is exp(y) / n, where y is its sum less a level that they share; exp takes its centred rate.
+
+    Those rates times y add up to zero, so the level is the mean of the sums weighted by the rates.
+    """
+    count = sums.shape[-1]
+    above = log_softmax(sums) + math.log(count)
+    rates = np.where(above == 0, 1, np.expm1(above) / above)
+    own = rates / count if layer.kind == "softmax" else np.ones_like(rates)
+    return Rates(sums, own, layer.forward(np.zeros_like(sums)), weights=rates / rates.sum(axis=-1, keepdims=True))
