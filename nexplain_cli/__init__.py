@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from nexplain_cli.api.dependence import dependence as dependence
     from nexplain_cli.api.evaluate.run import evaluate as evaluate
     from nexplain_cli.api.example_importance import example_importance as example_importance
-    from nexplain_cli.api.explain import explain as explain
+    from nexplain_cli.api.feature_importance import explain as explain
     from nexplain_cli.api.feature_importance import feature_importance as feature_importance
     from nexplain_cli.api.inspect import inspect as inspect
     from nexplain_cli.api.inspect import load_model as load_model
@@ -52,7 +52,7 @@ _HOMES = {
     "dependence": "api.dependence",
     "evaluate": "api.evaluate.run",
     "example_importance": "api.example_importance",
-    "explain": "api.explain",
+    "explain": "api.feature_importance",
     "explain_partitions": "api.partitions.explaining",
     "feature_importance": "api.feature_importance",
     "inspect": "api.inspect",

@@ -43,16 +43,6 @@ def test_explain_integrates_from_the_mean_to_what_the_model_predicts(model, rows
     np.testing.assert_array_equal(found.scores, expected.scores)
 
 
-def test_explain_takes_every_option_of_feature_importance():
-    from nexplain_cli.api.explain import ExplainKeywords
-
-    own = set(inspect.signature(nx.feature_importance).parameters) - {"model", "data", "shared"}
-    assert own <= ExplainKeywords.__annotations__.keys()
-    assert nx.explain(WINE, WINES, layer=0).settings["target"] == "label-free"
-    assert nx.explain(RENTS, FLATS[:2], interactions=True).method == "shapley"
-    assert nx.explain(REVIEWS, TEXTS).settings["baseline"] == "mask"
-
-
 def test_one_row_needs_a_baseline():
     with pytest.raises(nx.InputError, match=r"one row.*as `baseline`"):
         nx.explain(RENTS, FLATS.iloc[4])

@@ -50,4 +50,4 @@ def start_contrib(context: Context) -> Explaining:
 
 def contributions_for(model: Model, given: Mapping[str, Any], similar_to: Rows | None = None) -> Contributions:
     options = given["target"], given["versus"], given["bias"], given.get("trace", False), given["tolerance"]
-    return Contributions(model, *options, similar_to, given.get("at"))
+    return Contributions(model, *options, similar_to, given.get("at"), given.get("reasons") is not None)

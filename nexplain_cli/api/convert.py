@@ -4,12 +4,13 @@ import os
 import shutil
 from itertools import count
 from pathlib import Path
-from typing import Unpack
+from typing import Any, Unpack
 
 import numpy as np
 import yaml
 
-from nexplain_cli.api.context.calls import ModelKeywords, call
+from nexplain_cli.api.context.baselines import store_training_mean
+from nexplain_cli.api.context.calls import Keywords, call
 from nexplain_cli.api.context.context import Context
 from nexplain_cli.api.context.keywords import path_of
 from nexplain_cli.api.context.models import ModelLike
@@ -23,9 +24,11 @@ from nexplain_cli.render.destination import refuse_overwriting, writing
 SUFFIXES = (".yaml", ".yml")
 
 
-def convert(model: ModelLike, output: str | os.PathLike[str], **shared: Unpack[ModelKeywords]) -> tuple[Path, Path]:
+def convert(
+    model: ModelLike, output: str | os.PathLike[str], *, train: Any = None, **shared: Unpack[Keywords]
+) -> tuple[Path, Path]:
     """Write the model as a YAML file with an .npz beside it, and give the paths of the two."""
-    with call(shared, ModelKeywords, weights=model) as context:
+    with call(shared, weights=model, train=train) as context:
         return write_converted(context, yaml_path("output", output))
 
 
@@ -37,6 +40,7 @@ def yaml_path(keyword: str, given: str | os.PathLike[str]) -> Path:
 
 def write_converted(context: Context, path: Path) -> tuple[Path, Path]:
     context.open_model(every_head=True)
+    store_training_mean(context)
     refuse_overwriting(path, context.files)
     if context.model.folder is not None:
         return path, _write_wrapped(Path(context.model.folder), context.model.head.declared_task, path)

@@ -3,17 +3,19 @@
 from collections.abc import Callable, Collection
 from pathlib import Path
 
-from nexplain_cli.api.context.baselines import baselines_for
+from nexplain_cli.api.context.baselines import baseline_reader
 from nexplain_cli.api.context.context import Context
 from nexplain_cli.api.context.input import Input
 from nexplain_cli.errors import InputError
 from nexplain_cli.explore.server import Server
 from nexplain_cli.explore.what_if import WhatIf
+from nexplain_cli.methods.defaults import default_target
 from nexplain_cli.methods.examples.finders import example_finder
 from nexplain_cli.methods.examples.request import ExampleOptions
 from nexplain_cli.methods.explainer import Explainer
 from nexplain_cli.methods.features.explainers import feature_explainer
 from nexplain_cli.methods.features.importance import FeatureOptions
+from nexplain_cli.methods.targets import LABEL_FREE
 
 
 def what_if_server(context: Context, port: int, arguments: Callable[[Collection[str]], dict[str, list[str]]]) -> Server:
@@ -27,15 +29,16 @@ def what_if_server(context: Context, port: int, arguments: Callable[[Collection[
             f"the page shows tables, texts and images, and this model reads {context.model.layout.medium} data. "
             "Use contrib or feature-importance with --plot."
         )
-    baselines = baselines_for(context, source, given["baseline"], context.model)
     finder = None
     if given["train"] is not None:
         finder = example_finder(context.model, context.training_rows(), ExampleOptions())
+    baselines = baseline_reader(context, source, given["baseline"], context.model)
+    baselines(default_target(context.model, "")[0] == LABEL_FREE)  # so that a bad one is refused at once
     context.check_columns_exist()
 
     def explainer_for(method: str, target: str, versus: str | None) -> Explainer:
         request = FeatureOptions(method, target=target, versus=versus, seed=given["seed"])
-        explainer = feature_explainer(context.model, request, lambda: baselines, source.all_rows)
+        explainer = feature_explainer(context.model, request, baselines, source.all_rows)
         explainer.refuse_if_too_costly(1)
         return explainer
 

@@ -5,19 +5,22 @@ from dataclasses import replace
 from typing import Any, Unpack
 
 from nexplain_cli.api.attributions import Explaining
-from nexplain_cli.api.context.baselines import baselines_for
+from nexplain_cli.api.context.baselines import baseline_reader
 from nexplain_cli.api.context.calls import Keywords, call
 from nexplain_cli.api.context.context import Context
+from nexplain_cli.api.context.images import LOGITS, may_give_logits
 from nexplain_cli.api.context.input import Input
 from nexplain_cli.api.context.models import ModelLike
 from nexplain_cli.api.results.attributions import Attributions
 from nexplain_cli.choices import FEATURE_METHODS
 from nexplain_cli.core.model import Model
 from nexplain_cli.errors import choose
-from nexplain_cli.methods.features.against_baseline import METHODS
+from nexplain_cli.methods.defaults import default_method, default_target
 from nexplain_cli.methods.features.baselines import Baselines
 from nexplain_cli.methods.features.explainers import feature_explainer
 from nexplain_cli.methods.features.importance import FeatureImportance, FeatureOptions
+from nexplain_cli.methods.loss import refuse_bare_logit
+from nexplain_cli.methods.targets import LABEL_FREE
 
 
 def feature_importance(
@@ -32,6 +35,7 @@ def feature_importance(
     at: str | int | None = None,
     space: str | None = None,
     baseline: Any = None,
+    train: Any = None,
     labels: Any = None,
     samples: int | None = None,
     seed: int = 0,
@@ -41,36 +45,37 @@ def feature_importance(
     group_by: str | None = None,
     **shared: Unpack[Keywords],
 ) -> Attributions:
-    """Score each row's features. `baseline` is "zero", "mean", or rows like `data`; `labels` serve permutation."""
+    """Score each row's features against the mean of `train`, or a `baseline`: "zero", "mean" or rows like `data`."""
     with call(
         shared, weights=model, input=data, method=method, layer=layer, target=target, versus=versus, space=space,
         baseline=baseline, labels=labels, samples=samples, seed=seed, tolerance=tolerance, similar_to=similar_to,
-        at=at, interactions=interactions, reasons=reasons, group_by=group_by,
+        train=train, at=at, interactions=interactions, reasons=reasons, group_by=group_by,
     ) as context:  # fmt: skip
         return start_feature_importance(context).result()
 
 
 def start_feature_importance(context: Context, stores_baseline: bool = False) -> Explaining:
     context.open_model()
-    if context.options["method"] is None:
-        context.options["method"] = usual_method(context.model)
     source = Input(context)
+    if context.options["train"] is not None:
+        context.training_rows()
     return Explaining(context, source, feature_explainer_for(context, source, context.options, None, stores_baseline))
 
 
-def usual_method(model: Model) -> str:
-    return "shapley" if model.is_black_box else FEATURE_METHODS[0]
-
-
-def feature_request(given: Mapping[str, Any], has_labels: bool, stores_baseline: bool = False) -> FeatureOptions:
+def feature_request(
+    model: Model, given: Mapping[str, Any], has_labels: bool, stores_baseline: bool = False
+) -> FeatureOptions:
     keys = ("layer", "target", "versus", "space", "samples", "seed", "tolerance")
-    method = choose("method", given["method"], FEATURE_METHODS)
+    method = choose(
+        "method", given["method"] or default_method(model, given.get("interactions", False)), FEATURE_METHODS
+    )
     return FeatureOptions(
         method,
         **{key: given[key] for key in keys},
         at=given.get("at"),
         interactions=given.get("interactions", False),
         has_labels=has_labels,
+        for_reasons=given.get("reasons") is not None,
         stores_baseline=stores_baseline,
     )
 
@@ -79,19 +84,30 @@ def feature_explainer_for(
     context: Context,
     source: Input,
     given: Mapping[str, Any],
-    baselines: Callable[[], Baselines] | None = None,
+    baselines: Callable[[bool], Baselines] | None = None,
     stores_baseline: bool = False,
 ) -> FeatureImportance:
     similar_to = context.similar_row()
-    model, request = context.model, feature_request(given, bool(source.table.columns.labels), stores_baseline)
-    if request.method == "permutation":
-        source.all_rows()
-
-    def own_baselines() -> Baselines:
-        return baselines_for(context, source, given["baseline"], model, METHODS[request.method].uses_baseline)
-
-    explainer = feature_explainer(
-        model, replace(request, similar_to=similar_to), baselines or own_baselines, source.changed
+    model, request = (
+        context.model,
+        feature_request(context.model, given, bool(source.table.columns.labels), stores_baseline),
     )
+    is_label_free = default_target(model, request.method)[0] == LABEL_FREE and similar_to is None
+    if (
+        is_label_free
+        and may_give_logits(model)
+        and request.target is request.layer is None
+        and LOGITS not in model.assumptions
+    ):
+        context.notify_once(f"The model does not say what its outputs are. {LOGITS}")
+    if request.method == "permutation":
+        refuse_bare_logit(model, source.all_rows())
+
+    baselines = baselines or baseline_reader(context, source, given["baseline"], model)
+
+    explainer = feature_explainer(model, replace(request, similar_to=similar_to), baselines, source.changed)
     explainer.refuse_if_too_costly(source.expected_rows(), source.first_rows)
     return explainer
+
+
+explain = feature_importance

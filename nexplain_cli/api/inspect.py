@@ -2,7 +2,8 @@
 
 from typing import Any, Unpack
 
-from nexplain_cli.api.context.calls import ModelKeywords, call
+from nexplain_cli.api.context.baselines import store_training_mean
+from nexplain_cli.api.context.calls import Keywords, ModelKeywords, call
 from nexplain_cli.api.context.context import Context
 from nexplain_cli.api.context.models import ModelLike
 from nexplain_cli.api.results.model import Model
@@ -10,26 +11,14 @@ from nexplain_cli.api.results.result import published
 from nexplain_cli.core.results.description import describe_model
 
 
-def load_model(
-    path: ModelLike,
-    *,
-    example: Any = None,
-    activation: str | None = None,
-    output_activation: str | None = None,
-    layout: str | None = None,
-    task: str | None = None,
-    dtype: str | None = None,
-    head: str | int | None = None,
-) -> Model:
+def load_model(path: ModelLike, *, example: Any = None, train: Any = None, **shared: Unpack[Keywords]) -> Model:
     """Read a model file, a Hugging Face folder, `hf:OWNER/NAME` or a live model, which may need `example` rows.
 
-    Activations and layout are for bare weights.
+    The mean of `train` becomes the model's baseline.
     """
-    with call(
-        {}, weights=path, activation=activation, output_activation=output_activation, layout=layout, task=task,
-        dtype=dtype, head=head, example=example,
-    ) as context:  # fmt: skip
+    with call(shared, weights=path, example=example, train=train) as context:
         context.open_model(every_head=True)
+        store_training_mean(context)
         return published(Model, context.model, sha256=context.digests()["model_sha256"])
 
 

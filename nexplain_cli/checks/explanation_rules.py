@@ -13,7 +13,7 @@ from nexplain_cli.errors import InputError, counted, listed, quoted
 
 Judge = Callable[[], Verdict]
 SHARE_ROUNDING = {"float64": 1e-12, "float32": 1e-6}
-MAY_DIFFER = ("model_sha256", "input_sha256")  # drift is there to compare other models and rows
+MAY_DIFFER = ("model_sha256", "input_sha256", "compared_with")  # drift is there to compare other models and rows
 
 
 class Approved(NamedTuple):

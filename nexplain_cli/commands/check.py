@@ -26,6 +26,7 @@ def _read_file(ctx: click.Context, param: click.Parameter, path: Path) -> Any:
 @click.argument("file", type=options.FILE, is_eager=True, callback=_read_file)
 @options.model
 @options.rows
+@options.train()
 @options.parts
 @options.output(*CHECK_FORMATS)
 @click.option("--junit", type=options.FILE, metavar="FILE", help="Also write JUnit XML here.")

@@ -11,7 +11,7 @@ from nexplain_cli.commands.common import options
 @click.option(
     "--target",
     metavar="NAME|INDEX|predicted|all",
-    help="The output to explain.  [default: predicted for a classifier, else all]",
+    help="The output to explain.  [default: of two classes, the second's log-odds; of more, predicted; else all]",
 )
 @options.versus
 @click.option(

@@ -8,9 +8,13 @@ from nexplain_cli.commands.common import options
 @click.command(short_help="The same model as YAML + npz.")
 @options.model
 @click.option("--output", type=options.FILE, required=True, metavar="FILE", help="The YAML file to write.")
+@options.train()
+@options.tables
 @options.config
 def convert(**given: Any) -> int:
     """Write any readable model as a YAML file with an .npz beside it, which need no extra to open.
+
+    With --train, the mean of the training rows is stored as the model's baseline.
 
     \b
     Examples:

@@ -8,7 +8,11 @@ import click
 from nexplain_cli.commands.common import options
 from nexplain_cli.commands.common.command_line import as_words
 
-OWN_OPTIONS = {"baseline": "feature-importance", "seed": "feature-importance", "train": "example-importance"}
+OWN_OPTIONS = {
+    "baseline": "feature-importance",
+    "seed": "feature-importance",
+    "train": "feature-importance example-importance",
+}
 
 
 @click.command(short_help="What changes if I move this input?")
@@ -39,7 +43,10 @@ def explore(**given: Any) -> int:
         # A column that only the training rows have would be refused by a command that does not read them.
         alone = {key: tuple(name for name in given[key] if name in found) for key in ("label", "ignore")}
         alone_given = {**given, **alone, "id": given["id"] if given["id"] in found else None}
-        words = {name: _arguments(alone_given, name) for name in ("contrib", "feature-importance")}
+        words = {
+            "contrib": _arguments(alone_given, "contrib"),
+            "feature-importance": _arguments(given, "feature-importance"),
+        }
         return words | dict.fromkeys(("example-importance", "counterfactual"), _arguments(given, "example-importance"))
 
     job = Job(given)
@@ -58,5 +65,5 @@ def explore(**given: Any) -> int:
 
 def _arguments(given: Mapping[str, Any], command: str) -> list[str]:
     """The options that were given, as that command would take them."""
-    own = {name: value for name, value in given.items() if OWN_OPTIONS.get(name, command) == command}
+    own = {name: value for name, value in given.items() if command in OWN_OPTIONS.get(name, command)}
     return as_words(explore, {**own, "port": None, "no_browser": None})

@@ -12,11 +12,11 @@ from nexplain_cli.commands.common import options
 @click.option(
     "--method",
     type=options.choice(*FEATURE_METHODS),
-    default=FEATURE_METHODS[0],
     metavar="NAME",
     help=f"{FEATURE_METHODS[0]} (the default), {', '.join(FEATURE_METHODS[1:])}.",
 )
 @options.feature_target
+@options.train()
 @click.option("--interactions", is_flag=True, help="With shapley: also how each pair of features acts together.")
 @options.attributions
 def feature_importance(**given: Any) -> int:

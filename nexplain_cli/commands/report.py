@@ -28,7 +28,7 @@ from nexplain_cli.commands.common.command_line import as_words
     "--baseline",
     type=click.Path(),
     metavar="WORD|FILE",
-    help="What rows are compared with.  [default: mean; for text, mask; for image files, blur]",
+    help="What rows are compared with.  [default: the training rows' mean; for text, mask; for image files, blur]",
 )
 @options.parts
 @options.goal

@@ -11,11 +11,12 @@ from typing import Any
 import numpy as np
 
 from nexplain_cli.core.head import Head
-from nexplain_cli.core.inputs.encoding import Inputs
+from nexplain_cli.core.inputs.encoding import Inputs, TrainingMean
 from nexplain_cli.core.inputs.features import Features
 from nexplain_cli.core.lengths import RecentLengths
 from nexplain_cli.core.names import check_count, check_distinct, find_name_or_index
 from nexplain_cli.core.results.attributions import DEFAULT_TOLERANCE, SINGLE_TOLERANCE
+from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.engine.arrays import Array, Shape, flat
 from nexplain_cli.engine.builder import rebuilt
@@ -37,7 +38,7 @@ class Model:
     inputs: Inputs
     heads: tuple[Head, ...]  # methods explain the first
     representation: str | None = None
-    baseline: str | Path | None = None
+    baseline: str | Path | TrainingMean | RowStore | None = None  # the rows are a black box's background
     assumptions: tuple[str, ...] = ()  # what the file did not say, in words
     assumed_activations: bool = False
     settings: Mapping[str, Any] = field(default_factory=dict)  # recorded with every result, such as assumptions

@@ -37,6 +37,9 @@ class RowStore:
             )
             self._starts.append(self._starts[-1] + len(block))
 
+    def __reduce__(self) -> tuple[type, tuple[list[Rows]]]:
+        return RowStore, (list(self),)
+
     def __len__(self) -> int:
         return self._starts[-1]
 

@@ -20,11 +20,12 @@ from nexplain_cli.explore.photographs import photographs
 from nexplain_cli.explore.pictures import frame, pictures
 from nexplain_cli.explore.texts import edited_command, with_texts
 from nexplain_cli.methods.contributions import Contributions
+from nexplain_cli.methods.defaults import default_method, default_target
 from nexplain_cli.methods.examples.request import Finder
 from nexplain_cli.methods.explainer import Explainer
 from nexplain_cli.methods.features.against_baseline import METHODS
-from nexplain_cli.methods.features.targets import LABEL_FREE, own_target
 from nexplain_cli.methods.prediction import predictions
+from nexplain_cli.methods.targets import LABEL_FREE
 from nexplain_cli.readers.tables.selection import parse_changes, with_changes
 from nexplain_cli.render.files.attributions import explanation_records
 from nexplain_cli.render.files.encoding import to_json
@@ -85,11 +86,12 @@ class WhatIf:
         classifies, named = model.task == "classifier", list(model.outputs[:MOST_TARGETS])
         outputs = ["predicted"] * classifies + named
         unlabelled = ["label-free", *["reconstruction-error"] * (model.task == "autoencoder")]
-        has_labels = model.task not in ("encoder", "autoencoder")
-        targets = outputs + unlabelled if has_labels else unlabelled + outputs
+        target, versus = default_target(model, method := default_method(model))
+        outputs = list(dict.fromkeys([*[target] * (target in outputs), *outputs]))
+        targets = unlabelled + outputs if target == LABEL_FREE else outputs + unlabelled
         # A single logit is already the difference between its two classes.
         compares = len(named) > 1 and not model.head.is_binary
-        if own_target(model) == LABEL_FREE:
+        if default_target(model, "contrib")[0] == LABEL_FREE:
             outputs, compares = [LABEL_FREE, *outputs], False
         description = {
             "title": self._title,
@@ -101,8 +103,8 @@ class WhatIf:
             "targets": {"contrib": outputs, **dict.fromkeys(self._methods, targets)},
             "goals": goals(model),
             "rivals": list(dict.fromkeys([*[BEST_OTHER] * classifies, "mean", *named])) if compares else [],
-            "method": "contrib" if has_labels or own_target(model) else "integrated-gradients",
-            "versus": BEST_OTHER if classifies and compares and not self._reads_images else "",
+            "method": "contrib" if self._reads_text or self._reads_images else method,
+            "versus": versus or "",
         }
         # A tab keeps its edits under this key, so they outlive a restart but never reach another model's fields.
         key = hashlib.sha256(to_json({**description, "arguments": self._arguments["contrib"]})).hexdigest()

@@ -15,11 +15,12 @@ from nexplain_cli.engine.arrays import Array
 from nexplain_cli.engine.walks import Trace
 from nexplain_cli.errors import InputError, choose, counted
 from nexplain_cli.methods.cost import is_too_long, refuse_if_too_long, timed
+from nexplain_cli.methods.defaults import default_target
 from nexplain_cli.methods.explainer import Explainer, Scored, checked_tolerance, site_settings
-from nexplain_cli.methods.features.targets import LABEL_FREE, Likeness, feature_target, own_target
+from nexplain_cli.methods.features.targets import Likeness, ReconstructionError, feature_target
 from nexplain_cli.methods.rules.rates import LinearMap
 from nexplain_cli.methods.sites import Site
-from nexplain_cli.methods.targets import Pick, keyword, output_target
+from nexplain_cli.methods.targets import RECONSTRUCTION, Pick
 
 # A row is near a pole if its scores are this many times what they explain, mostly through rates this large.
 POLE_RATIO = 10.0
@@ -54,17 +55,15 @@ class Contributions(Explainer):
         tolerance: float | None = None,
         similar_to: Rows | Array | None = None,
         at: str | int | None = None,
+        for_reasons: bool = False,
     ) -> None:
         model.require_layers("contrib")
-        self._options = target, versus, bias, trace, tolerance
+        self._options, self._for_reasons = (target, versus, bias, trace, tolerance), for_reasons
         bias = choose("bias rule", bias, ["separate", "absorb"])
-        word = own_target(model) if target is None else keyword(target, model.outputs)
-        is_label_free = similar_to is not None or word == LABEL_FREE
-        chosen = (
-            feature_target(model, None, target, versus, None, similar_to)[0]
-            if is_label_free
-            else output_target(model, target, versus)
-        )
+        default = default_target(model, "contrib", for_reasons)
+        chosen, _ = feature_target(model, None, target, versus, None, similar_to, default)
+        if isinstance(chosen, ReconstructionError):
+            raise InputError(f"contrib splits outputs, and {RECONSTRUCTION} is none. Use feature-importance.")
         settings = {"task": model.task, "target": chosen.name, "versus": chosen.versus_name, "bias": bias}
         site = None if at is None else Site.at(model, chosen.network, at)
         settings |= {**site_settings(model, site), **model.settings}
@@ -88,7 +87,7 @@ class Contributions(Explainer):
 
     def resized(self, model: Model) -> Explainer:
         fixed = self.target.fixed if isinstance(self.target, Likeness) else None
-        return Contributions(model, *self._options, fixed, self.site.name if self.site else None)
+        return Contributions(model, *self._options, fixed, self.site.name if self.site else None, self._for_reasons)
 
     def refuse_if_too_costly(self, rows: int | None, first_rows: Callable[[], Rows]) -> None:
         """A table's rows are so quick that their number has no limit."""

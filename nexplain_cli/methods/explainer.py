@@ -197,8 +197,7 @@ class Explainer(ABC):
             return None
         if pick.units is None or self.target.quantity not in ("logit", "probability"):
             return probabilities.max(axis=1) if self.model.task == "classifier" else None
-        unnamed_classes = probabilities.shape[1] - len(self.model.outputs)
-        return probabilities[np.arange(len(probabilities)), pick.units + unnamed_classes]
+        return probabilities[np.arange(len(probabilities)), pick.units]
 
 
 def _repeat(array: Array, times: int) -> Array:

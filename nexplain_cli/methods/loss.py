@@ -1,6 +1,7 @@
 """One row's loss against its labels, with the derivatives in the model's outputs."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
 from functools import lru_cache
 
 import numpy as np
@@ -134,6 +135,20 @@ class Elbo(Loss):
 
 def cross_entropy_for(model: Model) -> Loss:
     return CrossEntropy() if model.task == "classifier" and not model.head.has_own_sigmoids else BinaryCrossEntropy()
+
+
+def refuse_bare_logit(model: Model, blocks: Iterable[Rows]) -> None:
+    """One bare output with labels of 0 and 1 may be a logit or a regressor's, and no measure suits both."""
+    if model.head.declared_task or model.task != "regression" or model.head.scaler:
+        return
+    seen: set[float] = set()
+    for rows in blocks:
+        if rows.labels is None or not (seen := seen | set(map(_number, set(rows.labels.ravel()) - {""}))) <= {0, 1}:
+            return
+    raise InputError(
+        "the labels are all 0 or 1, and the model does not say whether its one output is a logit. "
+        "Give --task classifier if it is, or else --task regression."
+    )
 
 
 def label_targets(model: Model, rows: Rows) -> Array:

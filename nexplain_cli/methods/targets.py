@@ -13,6 +13,8 @@ from nexplain_cli.engine.arrays import Array
 from nexplain_cli.engine.graph import Graph
 from nexplain_cli.errors import InputError, quoted
 
+LABEL_FREE, RECONSTRUCTION = "label-free", "reconstruction-error"
+
 
 class Pick(NamedTuple):
     """One target for each row of a block."""
@@ -47,7 +49,6 @@ class UnitTarget(Target):
         versus: str | int | None,
         classifies: bool = False,
         other_words: Sequence[str] = (),
-        binary: bool = False,
     ) -> None:
         self.network, self.quantity = network, quantity
         self._names = np.array(names, object)
@@ -59,7 +60,7 @@ class UnitTarget(Target):
                 "model outputs logits."
             )
         if word == "predicted":
-            self.name, self._units = word, [len(names) - 1] if binary else []
+            self.name, self._units = word, []
         elif word == "all":
             self.name, self._units = word, list(range(len(names)))
         else:
@@ -122,13 +123,17 @@ def target_class(head: Head, target: str | int, words: Sequence[str] = ()) -> in
 
 
 def output_target(
-    model: Model, target: str | int | None, versus: str | int | None, other_words: Sequence[str] = ()
+    model: Model,
+    target: str | int,
+    versus: str | int | None,
+    other_words: Sequence[str] = (),
+    probabilities: Graph | None = None,
 ) -> UnitTarget:
-    """Outputs of the whole model: the logits, where it has them."""
-    classifies = model.task == "classifier"
-    if target is None:
-        target = "predicted" if classifies else "all"
-    network, quantity = (
-        (model.head.logit_network, "logit") if model.head.has_logits else (model.head.output_network, "output")
-    )
-    return UnitTarget(network, model.outputs, quantity, target, versus, classifies, other_words, model.head.is_binary)
+    """Returns a target among the model's outputs: the logits where it has them, unless `probabilities` are given."""
+    head, classifies = model.head, model.task == "classifier"
+    network, quantity = (head.logit_network, "logit") if head.has_logits else (head.output_network, "output")
+    if probabilities is not None:
+        network, quantity = probabilities, "probability"
+    if len(head.classes) > len(head.outputs):  # the one output is the second class
+        target = head.outputs[0] if keyword(target, head.classes) in ("all", "0") else target
+    return UnitTarget(network, head.classes, quantity, target, versus, classifies, other_words)

@@ -37,6 +37,7 @@ OPTIONS = {
     "rows": TEXT,
     "set": TEXTS,
     "dtype": one_of(WORDS["dtype"]),
+    "train": PATH,
     "parts": one_of(WORDS["parts"]),
     "patch": number(int, "integer range", least=1),
     "format": one_of(CHECK_FORMATS),
@@ -81,7 +82,7 @@ class Entry(NamedTuple):
     name: str
     place: str
     section: Section
-    explain: dict[str, Any]
+    explain: dict[str, Any]  # only what the file names
 
 
 class CheckFile:
@@ -94,8 +95,7 @@ class CheckFile:
 
     def entries(self, options: Mapping[str, Any]) -> list[Entry]:
         """`options` are those of the run, which may override the file's."""
-        defaults = {**dict.fromkeys(EXPLAIN), "method": FEATURE_METHODS[0], "bias": "separate"}
-        defaults |= {"command": "feature-importance", "tolerance": options["tolerance"], "seed": options["seed"]}
+        defaults = {"tolerance": options["tolerance"]}
         with located(self.path):
             shared = self._explain(self._file, defaults, defaults)
             return [self._entry(item, shared, defaults) for item in self._file.items("checks")]
@@ -123,14 +123,14 @@ class CheckFile:
         if "explain" not in parent:
             return inherited
         section = parent.section("explain", ["command", *EXPLAIN, "summary"])
-        name = section.choice("command", list(LACKS), inherited["command"])
+        name = section.choice("command", list(LACKS), inherited.get("command", "feature-importance"))
         for key in section.written_keys():
             if key in LACKS[name]:
                 with section.at(key):
                     raise InputError(f"{name} has no such option. Remove it, or change 'command'.")
         section.flag("summary")  # allowed, so that the options of an approved run can be pasted in
         values = option_values(section, EXPLAIN, self.path.parent)
-        return {**(defaults if "command" in section else inherited), **values, "command": name}
+        return {**defaults, **values, "command": name} if "command" in section else inherited | values
 
 
 def named_files(path: Path) -> tuple[dict[str, Path], list[Path]]:

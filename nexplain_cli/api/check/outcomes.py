@@ -49,7 +49,9 @@ def outcome_rule(context: Context, source: Input, section: Section) -> Judge:
 def _class_of(model: Model, section: Section) -> int:
     classes = model.head.classes
     if not model.head.has_logits:
-        raise InputError(f"it compares a classifier's decisions, and this model's task is {model.task}. Check 'task'.")
+        raise InputError(
+            f"it compares decisions, and this is a {model.task} model. For logits, give --task classifier."
+        )
     if "class" not in section and (model.task != "classifier" or len(classes) != 2):
         raise InputError(f"it needs the 'class' whose rate to compare. Use one of: {listed(classes)}.")
     return find_name_or_index("class", section.optional_text("class") or classes[-1], classes)

@@ -1,6 +1,6 @@
 """From the entries of a check file to rules that are ready to run."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import closing
 from dataclasses import replace
 from functools import cache, cached_property
@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from nexplain_cli.api.check.outcomes import columns_named, outcome_rule
-from nexplain_cli.api.context.baselines import baseline_name, baselines_for
+from nexplain_cli.api.context.baselines import baseline_reader, named_baseline
 from nexplain_cli.api.context.context import Context
 from nexplain_cli.api.context.input import Input
 from nexplain_cli.api.contrib import contributions_for
@@ -17,15 +17,19 @@ from nexplain_cli.checks import behaviour_rules, explanation_rules, trial_rules
 from nexplain_cli.checks.evidence import Evidence
 from nexplain_cli.checks.explanation_rules import Approved, Judge
 from nexplain_cli.checks.trials import trial_of
+from nexplain_cli.choices import WORDS
 from nexplain_cli.core.diagnostics import Diagnostic
 from nexplain_cli.core.inputs.features import Features
+from nexplain_cli.core.model import Model
 from nexplain_cli.core.names import NameIndex
 from nexplain_cli.core.results.findings import distinct_cautions
 from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.errors import InputError, listed, located
 from nexplain_cli.methods.explainer import Explainer, checked_tolerance
-from nexplain_cli.methods.features.baselines import Baselines
-from nexplain_cli.methods.features.stored_baseline import Record, recorded, restored
+from nexplain_cli.methods.features.baselines import Baselines, baseline_words
+from nexplain_cli.methods.features.stored_baseline import restored
+from nexplain_cli.methods.loss import refuse_bare_logit
+from nexplain_cli.methods.targets import LABEL_FREE
 from nexplain_cli.readers.check_file import EXPLAIN, Entry
 from nexplain_cli.readers.section import Section
 from nexplain_cli.readers.summary_file import read_summary
@@ -36,13 +40,17 @@ ON_OUTPUTS = ("predictions", "swap", "monotonic", "outcome_gap")  # the rules th
 
 class Rules:
     def __init__(self, context: Context, folder: Path, entries: list[Entry]) -> None:
-        self._context, self._folder, self._entries = context, folder, entries
+        self._context, self._folder = context, folder
         context.group_columns = tuple(name for entry in entries for name in columns_named(entry))
         self._source = Input(context)
+        if context.options["train"] is not None:
+            context.training_rows()
         context.check_columns_exist()
-        self._made: dict[tuple[str, str | None], Evidence] = {}
+        refuse_bare_logit(context.model, self._source.all_rows())
+        self._entries = entries
+        self._made: dict[tuple[str, Path | None], Evidence] = {}
         self._expected_warnings: list[Diagnostic] = []
-        self._baselines = cache(lambda given: baselines_for(context, self._source, given, context.model))
+        self._baselines = cache(lambda given: baseline_reader(context, self._source, given, context.model))
 
     @cached_property
     def rows(self) -> RowStore:
@@ -73,33 +81,18 @@ class Rules:
         return explanation_rules.top_features(self._evidence(entry), include, section.integer("within", len(include)))
 
     def _drift(self, entry: Entry, section: Section) -> Judge:
-        path = self._path(section, "against")
+        path, model = self._path(section, "against"), self._context.model
         settings, shares, records = read_summary(path)
-        if records is None and settings.get("baseline") not in (
-            None,
-            "zero",
-            *self._context.model.inputs.own_baselines,
-        ):
-            self._context.notify(
-                f"{path}: does not store its baseline, so drift misses any shift that moves the baseline too."
-            )
-        evidence = self._evidence(entry, self._approved_baselines(entry, path, records))
-        return explanation_rules.drift(
-            evidence, Approved(str(path), settings, shares), section.share("max_share_change")
-        )
-
-    def _approved_baselines(self, entry: Entry, path: Path, records: list[Record] | None) -> Baselines | None:
-        """None where the gate's own will do, since other rules already explain from the very same."""
-        model, given = self._context.model, entry.explain["baseline"]
-        if records is None or entry.explain["command"] == "contrib":
-            return None
-        is_shared = any(other.check not in (*ON_OUTPUTS, "drift") for other in self._sharing(entry))
-        if is_shared and recorded(self._baselines(given), model.layout) == records:
-            return None
-        if baseline := given or model.baseline:
-            self._context.files.append(Path(baseline))  # although it is not read, no report may overwrite it
-        with located(path):
-            return restored(baseline_name(given, model), model, records)
+        entry = entry._replace(explain=_asked_before(settings, model) | entry.explain)
+        approved = None
+        if records is not None and entry.explain.get("command") != "contrib":
+            if isinstance(unread := named_baseline(entry.explain.get("baseline"), model), Path):
+                self._context.files.append(unread)  # no report may overwrite it
+            with located(path):
+                approved = path, restored(_baseline_name(entry, settings), model, records)
+        evidence = self._evidence(entry, approved)
+        limit = section.share("max_share_change")
+        return explanation_rules.drift(evidence, Approved(str(path), settings, shares), limit)
 
     def _predictions(self, entry: Entry, section: Section) -> Judge:
         path, tolerance = self._path(section, "file"), section.number("tolerance", 1e-5)
@@ -159,26 +152,43 @@ class Rules:
         with closing(table):
             return RowStore(table.blocks())
 
-    def _sharing(self, entry: Entry) -> list[Entry]:
-        return [other for other in self._entries if _identity(other) == _identity(entry)]
-
-    def _evidence(self, entry: Entry, approved: Baselines | None = None) -> Evidence:
-        key = _identity(entry), None if approved is None else entry.section.text("against")
+    def _evidence(self, entry: Entry, approved: tuple[Path, Baselines] | None = None) -> Evidence:
+        key = _identity(entry), approved and approved[0]
         if key not in self._made:
             # An integral is taken as exactly as the strictest rule needs.
-            given = {**entry.explain, "tolerance": min(map(self._tolerance, self._sharing(entry)))}
-            self._made[key] = Evidence(self._explainer(given, approved), self.rows, self._context.progress)
+            sharing = [entry, *(other for other in self._entries if _identity(other) == _identity(entry))]
+            given = dict.fromkeys(EXPLAIN) | {"bias": "separate", "seed": self._context.options["seed"]} | entry.explain
+            given["tolerance"] = min(map(self._tolerance, sharing))
+            explainer = self._explainer(given, approved and approved[1])
+            self._made[key] = Evidence(explainer, self.rows, self._context.progress)
         return self._made[key]
 
     def _explainer(self, given: dict[str, Any], approved: Baselines | None) -> Explainer:
-        if given["command"] == "contrib":
+        if given.get("command") == "contrib":
             explainer = contributions_for(self._context.model, given)
             explainer.refuse_if_too_costly(len(self.rows), lambda: next(iter(self.rows)))
             return explainer
-        return feature_explainer_for(
-            self._context, self._source, given, lambda: approved or self._baselines(given["baseline"])
-        )
+        baselines = self._baselines(given["baseline"]) if approved is None else lambda _: approved
+        return feature_explainer_for(self._context, self._source, given, baselines)
 
 
 def _identity(entry: Entry) -> str:
-    return repr([entry.explain[key] for key in ("command", *EXPLAIN) if key != "tolerance"])
+    given = {"command": "feature-importance"} | entry.explain
+    return repr([given.get(key) for key in ("command", *EXPLAIN) if key != "tolerance"])
+
+
+def _asked_before(settings: Mapping[str, Any], model: Model) -> dict[str, Any]:
+    """Returns the options that ask what a summary asked. Those that follow from a model's size are left out."""
+    keys = ["command", "target", "versus", "bias", "space", "seed"]
+    keys += ["method"] * (settings.get("command") != "contrib")
+    keys += ["samples"] * (settings.get("method") != "integrated-gradients")
+    keys += ["baseline"] * (settings.get("baseline") in baseline_words(model))
+    target = str(settings.get("target"))
+    keys += ["layer"] * (target == LABEL_FREE or (target.isdecimal() and target not in model.outputs))
+    return {key: settings[key] for key in keys if settings.get(key) is not None}
+
+
+def _baseline_name(entry: Entry, settings: Mapping[str, Any]) -> str:
+    """A gate that names another baseline than the summary's is then refused, as for any other setting."""
+    given = str(entry.explain.get("baseline") or settings.get("baseline"))
+    return given.lower() if given.lower() in WORDS["baseline"] else Path(given).name

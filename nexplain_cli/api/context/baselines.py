@@ -1,45 +1,72 @@
 """From the option `baseline` to what rows are compared with."""
 
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 from nexplain_cli.api.context.context import Context
 from nexplain_cli.api.context.input import Input
-from nexplain_cli.api.context.sources import source_of
 from nexplain_cli.choices import WORDS
+from nexplain_cli.core.inputs.encoding import TrainingMean
 from nexplain_cli.core.model import Model
-from nexplain_cli.errors import listed
+from nexplain_cli.errors import InputError, counted
+from nexplain_cli.methods.defaults import default_baseline
 from nexplain_cli.methods.features.baselines import Baselines, baseline_words
-from nexplain_cli.methods.features.stored_baseline import without_level
+from nexplain_cli.methods.features.population import Population
 
 
-def baseline_name(given: Any, model: Model) -> str:
-    baseline = _or_default(given, model)
-    return baseline.lower() if _is_word(baseline, model) else source_of(baseline, model, "baseline").title
+def baseline_reader(context: Context, source: Input, given: Any, model: Model) -> Callable[[bool], Baselines]:
+    """The function is told whether the target is label-free, and reads no more than it must."""
+    rows = Population(model, source.all_rows, seed=context.options["seed"])
+    baseline = named_baseline(given, model)
 
-
-def baselines_for(context: Context, source: Input, given: Any, model: Model, is_used: bool = True) -> Baselines:
-    baseline = _or_default(given, model)
-    if isinstance(baseline, Baselines):
-        return baseline
-    if not _is_word(baseline, model):
+    @cache
+    def named() -> Baselines:
+        if isinstance(baseline, Baselines):
+            return baseline
+        if isinstance(baseline, str):
+            return Baselines.named(baseline, model, rows)
         opened = context.open(baseline, "baseline")
-        return Baselines(opened.source.title, model, context.store(opened))
-    baselines = Baselines.named(baseline, model, source.all_rows)
-    if is_used and baselines.name == "zero" and (columns := without_level(baselines, model.layout)):
-        context.notify(f"the zero baseline means no level at all for {listed(columns, 5)}. Consider --baseline mean.")
-    return baselines
+        stored, title = context.store(opened), opened.source.title
+        words = counted(len(stored), "baseline row") + (f" of {title}" if opened.source.files else "")
+        return Baselines(title, words, model, stored)
+
+    def read(is_label_free: bool) -> Baselines:
+        if baseline is not None:
+            return named()
+        return default_baseline(model, is_label_free, training_population(context, model), rows, context.notify_once)
+
+    return cache(read)
 
 
-def _or_default(given: Any, model: Model) -> Any:
-    """Text is a word here, or has become a path."""
+def training_population(context: Context, model: Model) -> Population | None:
+    if context.options["train"] is None:
+        return None
+    return Population(model, context.training_rows, True, context.options["seed"])
+
+
+def store_training_mean(context: Context) -> None:
+    """Puts the baseline that `train` gives into the model, if there are such rows."""
+    if context.options["train"] is None:
+        return
+    if context.model.inputs.default_baseline:
+        raise InputError("--train gives the baseline of a table or a series. Leave it out for text and images.")
+    context.training_rows()  # its header may name the features
+    train = Population(context.model, context.training_rows, True)
+    baseline = train.sample() if context.model.is_black_box else TrainingMean(train.tally.mean, len(train))
+    context.model = replace(context.model, baseline=baseline)
+
+
+def named_baseline(given: Any, model: Model) -> Any:
+    """Returns what the option or else the model names, if anything. Text is a word, or has become a path."""
     if given is None or (isinstance(given, str) and not given):
-        return model.baseline or model.inputs.default_baseline
-    return Path(given) if isinstance(given, str) and not _is_word(given, model) else given
-
-
-def _is_word(baseline: Any, model: Model) -> bool:
-    """A word that is for another kind of model may be a file's name."""
-    if not isinstance(baseline, str) or baseline.lower() not in WORDS["baseline"]:
-        return False
-    return baseline.lower() in baseline_words(model) or not Path(baseline).exists()
+        return model.baseline if isinstance(model.baseline, str | Path) else None
+    if not isinstance(given, str):
+        return given
+    # A word that is for another kind of model may be a file's name.
+    is_word = given.lower() in WORDS["baseline"] and (
+        given.lower() in baseline_words(model) or not Path(given).exists()
+    )
+    return given.lower() if is_word else Path(given)

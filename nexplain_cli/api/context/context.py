@@ -72,6 +72,7 @@ class Context:
         self.files: list[Path] = []  # all that the run has read so far
         self.opened: list[Opened] = []
         self._input: Opened | None = None
+        self._train: RowStore | None = None
         self.train_name = ""
         self.views: dict[str, RowStore] = {}  # by their option, once read
         self._said: set[str] = set()
@@ -144,10 +145,12 @@ class Context:
         return self._input
 
     def training_rows(self) -> RowStore:
-        opened = self.open(self.options["train"], "train", self.options["train_labels"])
-        self.train_name = opened.source.name
-        self.check_columns_exist()
-        return self.store(opened)
+        if self._train is None:
+            opened = self.open(self.options["train"], "train", self.options["train_labels"])
+            self.train_name = opened.source.name
+            self.check_columns_exist()
+            self._train = self.store(opened)
+        return self._train
 
     def similar_row(self) -> Rows | None:
         """The row that `similar_to` gives, which `model` then records. Open the input first."""

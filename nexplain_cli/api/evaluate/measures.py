@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from nexplain_cli.api.context.baselines import baselines_for
+from nexplain_cli.api.context.baselines import baseline_reader
 from nexplain_cli.api.context.context import Context
 from nexplain_cli.api.context.input import Input
 from nexplain_cli.api.evaluate.comparing import comparable, matching_scores
@@ -30,6 +30,7 @@ from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import InputError, listed, located
 from nexplain_cli.methods.contributions import Contributions
 from nexplain_cli.methods.cost import typical_row
+from nexplain_cli.methods.defaults import default_target
 from nexplain_cli.methods.examples.finders import FINDERS
 from nexplain_cli.methods.examples.request import Finder
 from nexplain_cli.methods.explainer import Explainer
@@ -37,7 +38,7 @@ from nexplain_cli.methods.features.against_baseline import METHODS
 from nexplain_cli.methods.features.explainers import feature_explainer
 from nexplain_cli.methods.features.grad_cam import GradCam
 from nexplain_cli.methods.features.importance import FeatureImportance
-from nexplain_cli.methods.features.targets import own_target
+from nexplain_cli.methods.features.targets import LabelFree
 
 Made = TypeVar("Made")
 PATIENCE_SECONDS = 60  # for a method that nobody asked for by name
@@ -51,7 +52,7 @@ class Evaluator:
         self._train = None if self._given["train"] is None else context.training_rows()
         masks = not self._given["units"] and self._given["compare"] is None and self._train is None
         self._rows = self._source.stored_for("evaluate", MASKING_PASSES if masks else 0)
-        self._baselines = cache(lambda model: baselines_for(context, self._source, self._given["baseline"], model))
+        self._baselines = cache(lambda model: baseline_reader(context, self._source, self._given["baseline"], model))
         self._skipped: dict[str, str] = {}
         self._warnings: tuple[Diagnostic, ...] = ()
 
@@ -66,15 +67,14 @@ class Evaluator:
     def _masking(self) -> Evaluation:
         model, seed = self._context.model, self._given["seed"]
         self._allow(SCORING_FEATURES, "Example methods need --train and --label.")
-        has_target = self._given["target"] is not None or own_target(model)
         has_patches = isinstance(model.inputs, PixelInputs) and bool(model.inputs.parts)
         if "grad-cam" in self._given["method"] and not has_patches:
             raise InputError("grad-cam is ranked on the patches of an image. Give image files, or --parts patch.")
         usual = [name for name in METHODS if name != "shapley-regression"]  # it estimates the same as shapley
-        usual += [*["grad-cam"] * has_patches, *["contrib"] * bool(has_target)]
+        usual += [*["grad-cam"] * has_patches, "contrib"]
         explainers = self._made(usual, lambda method: self._explainer(method, model))
         first = next(iter(explainers.values()))
-        baselines, untrained = self._baselines(model), reinitialised(model, seed)
+        baselines, untrained = self._baselines(model)(isinstance(first.target, LabelFree)), reinitialised(model, seed)
         masking = PartRemoval(first, baselines) if model.inputs.parts else Masking(model, first.target, baselines)
         results = []
         for method, explainer in explainers.items():
@@ -180,16 +180,13 @@ class Evaluator:
         explainer: Contributions | FeatureImportance
         if method == "contrib":
             target, versus, tolerance = (self._given[key] for key in ("target", "versus", "tolerance"))
-            if (
-                (target is None and not own_target(model))
-                or self._given["layer"] is not None
-                or self._given["space"] == "probability"
-            ):
+            is_other = target is None and default_target(model, method) != default_target(model, "")
+            if is_other or self._given["layer"] is not None or self._given["space"] == "probability":
                 raise InputError("contrib explains outputs and logits only. Name one with --target.")
             explainer = Contributions(model, target, versus, tolerance=tolerance)
         else:
-            request = feature_request({**self._given, "method": method}, has_labels=False)
-            explainer = feature_explainer(model, request, lambda: self._baselines(model), self._source.changed)
+            request = feature_request(model, {**self._given, "method": method}, has_labels=False)
+            explainer = feature_explainer(model, request, self._baselines(model), self._source.changed)
         explainer.refuse_if_too_costly(len(self._rows), lambda: next(iter(self._rows)))
         return explainer
 

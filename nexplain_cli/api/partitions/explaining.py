@@ -1,18 +1,28 @@
 """`explain_partitions`: each partition is explained where it lies."""
 
 from collections.abc import Callable
+from functools import cached_property, partial, reduce
 from typing import Any
 
-from nexplain_cli.api import explain as notebook
+import numpy as np
+
+from nexplain_cli.api.context.baselines import named_baseline, training_population
 from nexplain_cli.api.context.calls import Keywords, ModelKeywords, call
+from nexplain_cli.api.context.context import Context
 from nexplain_cli.api.context.input import Input
 from nexplain_cli.api.counterfactual import counterfactual
-from nexplain_cli.api.feature_importance import feature_importance
+from nexplain_cli.api.feature_importance import feature_importance, feature_request
 from nexplain_cli.api.partitions.frames import as_frame, dask_for
 from nexplain_cli.core.diagnostics import ROWS_LISTED
 from nexplain_cli.core.model import Model
+from nexplain_cli.core.row_store import RowStore
+from nexplain_cli.core.rows import Rows
+from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import InputError, import_extra, located
-from nexplain_cli.methods.features.baselines import Baselines, input_sums
+from nexplain_cli.methods.defaults import default_baseline
+from nexplain_cli.methods.features.baselines import Baselines
+from nexplain_cli.methods.features.population import Population, Tally, tally_of
+from nexplain_cli.methods.features.targets import LabelFree
 
 SETTLED = ModelKeywords.__annotations__.keys() | {"dtype", "progress"}
 READING = ("id", "label", "ignore", "text_column", "image_column")
@@ -31,30 +41,24 @@ def explain_partitions(explain: Callable[..., Any], model: Any, frame: Any, **op
     _refuse_what_needs_all_rows(explain, options)
     first = frame.partitions[0].compute()[:ROWS_TRIED]
     first = first if len(first) else frame.head(ROWS_TRIED, npartitions=-1)
-    known = notebook.ExplainKeywords if explain is notebook.explain else Keywords
-    shared = {key: value for key, value in options.items() if key in known.__annotations__}
-    others = {key: options.get(key) for key in ("train", "baseline")}  # a black box learns its levels from these too
-    with call(shared, known, weights=model, input=first, **others) as context:
+    shared = {key: value for key, value in options.items() if key in Keywords.__annotations__}
+    others = {key: options.get(key) for key in ("train", "baseline", "seed")}  # a black box learns levels from rows
+    with call(shared, weights=model, input=first, **others) as context:
         context.open_model()
         if context.model.is_black_box and not isinstance(model, Model):
             context.options["example"] = _with_every_level(dask, frame, first, context.model)
             context.open_model(announce=False)
-        if explain is notebook.explain:
-            notebook.settle_defaults(context)
-            explain = feature_importance
-            options |= {key: context.options[key] for key in ("method", "baseline", "target")}
+        if explain is feature_importance:
+            reading = {key: shared.get(key) for key in READING}
+            options |= {
+                "baseline": _baseline(
+                    context, _Partitions(context.model, frame, reading, context.options["seed"]), options
+                ),
+                "train": None,
+            }
     # The chosen head's model goes to the workers, and the callbacks stay here.
     model, options = context.model, {key: value for key, value in options.items() if key not in SETTLED}
     shipped = dask.delayed(model, traverse=False)
-    baseline = model.baseline if options.get("baseline") is None else options["baseline"]
-    if explain is feature_importance and isinstance(baseline, str) and baseline.strip().lower() == "mean":
-        if model.resize is not None:
-            raise InputError("rows of varying length have no mean over partitions. Give another `baseline`.")
-        reading = {key: shared.get(key) for key in READING}
-        totals = (dask.delayed(_total)(shipped, reading, part) for part in frame.to_delayed())
-        sums, counts = zip(*dask.compute(*totals), strict=True)
-        with call({}):
-            options["baseline"] = Baselines.of_mean(model, sum(sums), sum(counts))
     # One row gives the columns, and shows a bad option before any work is handed out.
     meta = as_frame(explain(model, first[:1], **options), first.index)[:0]
     arguments = explain, shipped, dask.delayed(options, traverse=False), dask.delayed(meta)
@@ -83,12 +87,50 @@ def _with_every_level(dask: Any, frame: Any, first: Any, model: Model) -> Any:
     return import_extra("pandas", "dask").concat([first, *dask.compute(*(frame.drop_duplicates([n]) for n in names))])
 
 
-def _total(model: Model, reading: dict[str, Any], part: Any) -> tuple[Any, int]:
-    if not len(part):
-        return 0, 0
+class _Partitions(Population):
+    """The whole frame, so that every partition is compared with the same baseline."""
+
+    def __init__(self, model: Model, frame: Any, reading: dict[str, Any], seed: int) -> None:
+        super().__init__(model, lambda: _rows_of(model, reading, frame.compute()), seed=seed)
+        self._dask, self._frame, self._read = dask_for(frame), frame, partial(_rows_of, model, reading)
+
+    @cached_property
+    def _starts(self) -> Array:
+        return np.cumsum([0, *self._frame.map_partitions(len).compute()])
+
+    def __len__(self) -> int:
+        return int(self._starts[-1])
+
+    def take(self, places: Array) -> Rows:
+        parts = zip(self._frame.to_delayed(), self._starts, self._starts[1:], strict=False)
+        spans = ((part, places[(start <= places) & (places < end)] - start) for part, start, end in parts)
+        chosen = self._dask.compute(*(part.iloc[some] for part, some in spans if len(some)))
+        return Rows.join(list(self._read(import_extra("pandas", "dask").concat(chosen))))
+
+    @cached_property
+    def tally(self) -> Tally:
+        tally = self._dask.delayed(partial(_tally, self.model, self._read), traverse=False)
+        return reduce(Tally.plus, filter(None, self._dask.compute(*map(tally, self._frame.to_delayed()))))
+
+
+def _rows_of(model: Model, reading: dict[str, Any], part: Any) -> RowStore:
     with call(reading, weights=model, input=part) as context:
         context.open_model()
-        return sum(input_sums(model, rows) for rows in Input(context).all_rows()), len(part)
+        return Input(context).all_rows()
+
+
+def _tally(model: Model, read: Callable[[Any], RowStore], part: Any) -> Tally | None:
+    return tally_of(model, read(part)) if len(part) else None
+
+
+def _baseline(context: Context, rows: Population, options: dict[str, Any]) -> Any:
+    model = context.model
+    if (named := named_baseline(options.get("baseline"), model)) is not None:
+        return Baselines.mean_of(model, rows).detached() if isinstance(named, str) and named == "mean" else named
+    given = {key: options.get(key) for key in ("method", "layer", "target", "versus", "space", "samples", "tolerance")}
+    request = feature_request(model, {**given, "seed": 0}, has_labels=False)
+    is_label_free = options.get("similar_to") is not None or isinstance(request.target_for(model)[0], LabelFree)
+    return default_baseline(model, is_label_free, training_population(context, model), rows, context.notify).detached()
 
 
 def _explain(part: Any, explain: Callable[..., Any], model: Model, options: dict[str, Any], meta: Any) -> Any:

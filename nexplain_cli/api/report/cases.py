@@ -10,7 +10,6 @@ from nexplain_cli.api.counterfactual import counterfactual_finder_for
 from nexplain_cli.api.example_importance import example_finder_for
 from nexplain_cli.api.report.choosing import has_columns_to_vary
 from nexplain_cli.core.diagnostics import Diagnostic
-from nexplain_cli.core.model import Model
 from nexplain_cli.core.names import NameIndex
 from nexplain_cli.core.results.attributions import Attributions
 from nexplain_cli.core.results.example_scores import NO_EXAMPLE, ExampleScores
@@ -19,7 +18,6 @@ from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.methods.decisions.counterfactuals.finder import CounterfactualFinder
 from nexplain_cli.methods.explainer import Explainer
-from nexplain_cli.methods.performance import class_probabilities
 from nexplain_cli.methods.prediction import predictions
 
 CONSTRAINTS = ("freeze", "only_up", "only_down", "range", "max_changes")
@@ -56,16 +54,16 @@ class Cases:
         own = {"target": target if is_value and target in model.outputs else None, "proof_seconds": seconds}
         return counterfactual_finder_for(self._context, reference, given | own)
 
-    def of(self, rows: Rows, whys: list[str], explainer: Explainer, as_predicted: bool) -> list[Case]:
-        """With `as_predicted`, a row of two classes is explained from the side of the one that it was given."""
+    def of(self, rows: Rows, whys: list[str], explainer: Explainer, for_reasons: Explainer | None) -> list[Case]:
+        """Reasons are for the class that a row was given, which need not be the target of its scores."""
         explained = Attributions.join(list(explainer.stream([replace(rows, groups=None)])))
         answers, nearest = self._seeker and self._seeker.answers(rows), self._nearest(rows)
         self.warnings += [*explained.warnings, *(self._seeker.warnings if self._seeker else ())]
         cases = []
         for n, why in enumerate(whys):
             row, own = rows.take(slice(n, n + 1)), explained.take(slice(n, n + 1))
-            own = _from_its_own_side(own, row, self._context.model) if as_predicted else own
-            cases.append(Case(why, row, own, answers[n] if answers else None, nearest[n] if nearest else None))
+            reasons = None if for_reasons is None else for_reasons.explain(row)
+            cases.append(Case(why, row, own, reasons, answers[n] if answers else None, nearest[n] if nearest else None))
         return cases
 
     def _nearest(self, rows: Rows) -> list[Neighbours]:
@@ -92,20 +90,3 @@ class Cases:
             return None
         output = model.outputs.index(self._target)
         return [value for block in predictions(model, blocks) for value in block.outputs[:, output].tolist()]
-
-
-def _from_its_own_side(row: Attributions, given: Rows, model: Model) -> Attributions:
-    """The log-odds of one class are those of the other, negated."""
-    head = model.head
-    if len(head.classes) != 2 or row.predictions is None or row.predictions[0] == row.targets[0]:
-        return row
-    chances = np.concatenate([class_probabilities(head, block.outputs) for block in predictions(model, [given])])
-    return replace(
-        row,
-        targets=row.predictions,
-        versus=None if row.versus is None else row.targets,
-        values=0 - row.values,
-        bases=0 - row.bases,
-        scores=0 - row.scores,
-        probabilities=chances.max(axis=1),
-    )

@@ -8,13 +8,12 @@ import numpy as np
 from nexplain_cli import limits
 from nexplain_cli.api.context.context import Context
 from nexplain_cli.core.model import Model
-from nexplain_cli.core.names import find_name_or_index
 from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import InputError, counted, listed, quoted
-from nexplain_cli.methods.features.targets import LABEL_FREE, RECONSTRUCTION
+from nexplain_cli.methods.defaults import default_target
 from nexplain_cli.methods.performance import Answers
-from nexplain_cli.methods.targets import keyword
+from nexplain_cli.methods.targets import RECONSTRUCTION
 from nexplain_cli.readers.tables.selection import parse_rows
 
 UNLABELLED = ("encoder", "autoencoder")
@@ -28,28 +27,17 @@ def has_columns_to_vary(model: Model) -> bool:
 
 
 def target_options(context: Context) -> dict[str, Any]:
-    """Two classes are explained as the log-odds of one against the other, by default of the second."""
+    """A report has room for one target. An autoencoder's is its error, which says more to a board than its code."""
     model, outputs = context.model, context.model.outputs
-    target, versus = context.options["target"], context.options["versus"]
-    if versus is None and model.task == "classifier" and len(model.head.classes) == 2:
-        if target is None or keyword(target, outputs) == "predicted":
-            target = outputs[-1]
-        unit = find_name_or_index("target", target, outputs)
-        return {"target": outputs[unit], "versus": None if model.head.is_binary else outputs[1 - unit]}
-    if target is not None or versus is not None:
+    if context.options["target"] is not None or context.options["versus"] is not None:
         return {}
-    if model.task == "classifier":
-        return {"target": "predicted"}
-    if model.task in UNLABELLED:
-        return {"target": LABEL_FREE if model.task == "encoder" else RECONSTRUCTION}
+    if model.task == "autoencoder":
+        return {"target": RECONSTRUCTION}
+    if default_target(model, "")[0] != "all":
+        return {}
     if len(outputs) > 1:
         context.notify(f"Of the outputs {listed(outputs, 5)}, explaining {quoted(outputs[0])} (set --target).")
     return {"target": outputs[0]}
-
-
-def default_baseline(model: Model, count: int) -> str | None:
-    """The mean row, where the model has no baseline of its own."""
-    return None if model.baseline or model.inputs.own_baselines or count == 1 else "mean"
 
 
 def at_most(rows: RowStore, count: int, seed: int) -> RowStore:

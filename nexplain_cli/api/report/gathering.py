@@ -25,6 +25,7 @@ from nexplain_cli.core.results.report import Group, Ingredient, Report
 from nexplain_cli.core.results.totals import Totals
 from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.errors import InputError, located
+from nexplain_cli.methods.loss import refuse_bare_logit
 from nexplain_cli.methods.performance import Answers, answers_of, performance_of
 from nexplain_cli.methods.prediction import predictions
 from nexplain_cli.readers.digests import sha256_of
@@ -47,6 +48,7 @@ class Reporting:
         self._rows, whole = source.stored_for("report", passes=1), source.all_rows()
         self._train = None if given["train"] is None else context.training_rows()
         context.check_columns_exist()
+        refuse_bare_logit(context.model, whole)
         self._named = None
         if given["explain"] is not None:
             numbers = np.concatenate([rows.numbers for rows in self._rows])
@@ -76,7 +78,7 @@ class Reporting:
         output = model.outputs.index(target) if target in model.outputs else 0
         chosen = self._named or choosing.telling_rows(model, answers, output, len(self._rows))
         rows = self._rows.take(np.array(list(chosen)))
-        cases = self._cases.of(rows, list(chosen.values()), self._explainers.for_cases, self._explainers.as_predicted)
+        cases = self._cases.of(rows, list(chosen.values()), self._explainers.for_cases, self._explainers.for_reasons)
         gate = self._gate.report() if self._gate else None
         if gate is None:
             self._left_out["Rules"] = "No check file was given (--check)."

@@ -139,7 +139,7 @@ baseline = click.option(
     type=click.Path(),
     metavar="WORD|FILE",
     help="What rows are compared with: zero or mean; for text, mask or pad; for images, blur or black.  "
-    "[default: zero; for text, mask; for image files, blur]",
+    "[default: the training rows' mean; for text, mask; for image files, blur]",
 )
 parts = together(
     click.option("--parts", type=word("parts"), help="What gets a score in a text, an image or a series."),
@@ -155,7 +155,7 @@ feature_target = together(
     click.option(
         "--target",
         metavar="TARGET",
-        help="label-free (the default), an output's NAME or INDEX, predicted, all, or reconstruction-error.",
+        help="An output's NAME or INDEX, predicted, all, label-free or reconstruction-error.  [default: by the task]",
     ),
     versus,
     click.option("--space", type=word("space"), help="Of a classifier's output.  [default: logit]"),

@@ -1,7 +1,7 @@
 """From raw rows to the values at which attribution starts. Missing values end here."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import ClassVar, NamedTuple
 
 import numpy as np
@@ -22,6 +22,11 @@ class Scaler(NamedTuple):
     scale: Array
 
 
+class TrainingMean(NamedTuple):
+    inputs: Array  # before the scaler; those of one step, where rows differ in length
+    rows: int
+
+
 class Encoded(NamedTuple):
     points: Array  # (rows, inputs): what gets scores, and what paths and baselines are made of
     held: Held
@@ -40,10 +45,12 @@ class Inputs:
     held: tuple[Ref, ...] = ()  # where the network takes those others
     dtype: type = np.float64  # of the result; raw values may need more digits than scaled ones
     parts: str | None = None  # one of `part_kinds`; None scores the layout's features
+    # The range that a min-max scaler gives, for all inputs or for each. Both ends are 0 under any other scaler.
+    min_max: Array = field(default_factory=lambda: np.zeros((2, 1)))
 
     part_kinds: ClassVar[tuple[str, ...]] = ()
     own_baselines: ClassVar[tuple[str, ...]] = ()  # those that each row makes from itself
-    default_baseline: ClassVar[str] = "zero"
+    default_baseline: ClassVar[str | None] = None  # None where it stands for the training population
     shares_parts: ClassVar[bool] = True  # whether all rows of a size have the same partition
 
     @classmethod

@@ -34,7 +34,8 @@ class Features:
     series: Series | None = None
     names_optional: bool = False  # a table that has none of the names is read in order
     hands_gaps_on: bool = False  # to a black box, which may do anything with them
-    wording: Mapping[str, str] = field(default_factory=dict)  # by reported feature: how it reads as a reason
+    # How a reported feature reads as a reason for a class. Without a class, it serves whichever target is named.
+    wording: Mapping[tuple[str | None, str], str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if self.named:
@@ -57,7 +58,8 @@ class Features:
         every = self.members if self.groups else []
         groups = {name: [columns[n] for n in members] for name, members in every if name in self.groups}
         names = dict(zip(self.columns, columns, strict=False)) if self.wording else {}
-        wording = {name if name in groups else names.get(name, name): text for name, text in self.wording.items()}
+        names |= {name: name for name in groups}
+        wording = {(target, names.get(name, name)): text for (target, name), text in self.wording.items()}
         return replace(self, columns=columns, groups=groups, named=True, names_optional=False, wording=wording)
 
     def as_in_table(self, names: tuple[str, ...]) -> "Features":

@@ -47,7 +47,7 @@ class SeriesInputs(Inputs):
         if line_scaler is not None:
             units = series._replace(variables=("",) * line.width).places[1]
             scaler = Scaler(*(part[units[layout.wiring.sources] if layout.wiring else units] for part in line_scaler))
-        shared = (flat.preprocessing, flat.held, flat.dtype)
+        shared = (flat.preprocessing, flat.held, flat.dtype, None, flat.min_max)
         return cls(layout, scaler, *shared, line=line, line_scaler=line_scaler, flat=flat, series=series)
 
     @property
@@ -75,7 +75,7 @@ class SeriesInputs(Inputs):
 
     def _remade(self, flat: Inputs) -> "SeriesInputs":
         inputs = self.of(flat, self.series, self.line, self.line_scaler)
-        return replace(inputs, dtype=self.dtype, parts=self.parts)
+        return replace(inputs, dtype=self.dtype, parts=self.parts, min_max=self.min_max)
 
     def unscaled(self, rows: Rows) -> Encoded:
         assert not self.varies, "rows of varying length go through Model.by_size"

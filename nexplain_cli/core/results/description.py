@@ -1,17 +1,20 @@
 """The result of `inspect`: a model as plain data."""
 
 from collections.abc import Iterable
+from pathlib import Path
 from typing import Any
 
 from nexplain_cli.core.inputs.categories import Category
-from nexplain_cli.core.inputs.encoding import Scaler
+from nexplain_cli.core.inputs.encoding import Scaler, TrainingMean
 from nexplain_cli.core.inputs.features import Features
 from nexplain_cli.core.inputs.image import ImageInputs
 from nexplain_cli.core.inputs.photographs import WHITE
 from nexplain_cli.core.inputs.text import TextInputs
 from nexplain_cli.core.model import Model
+from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.engine.graph import Graph
 from nexplain_cli.engine.layer import Layer
+from nexplain_cli.errors import counted
 
 
 def describe_model(model: Model) -> dict[str, Any]:
@@ -43,7 +46,7 @@ def describe_model(model: Model) -> dict[str, Any]:
         "scaler": _describe_scaler(model.inputs.scaler),
         "output_scaler": _describe_scaler(model.head.scaler),
         "representation": model.representation and model.stage(model.representation).name,
-        "baseline": model.baseline and str(model.baseline),
+        "baseline": _describe_baseline(model.baseline),
         "preprocessing": _describe_stages(preprocessing) if preprocessing else [],
         "layers": _describe_stages(graph),
         "parameters": _parameter_count([*graph.layers, *(preprocessing.layers if preprocessing else ())]),
@@ -79,6 +82,13 @@ def describe_images(inputs: ImageInputs) -> dict[str, Any]:
 
 def describe_groups(layout: Features) -> dict[str, list[str]]:
     return {name: [layout.columns[n] for n in columns] for name, columns in layout.members if name in layout.groups}
+
+
+def describe_wording(layout: Features) -> dict[str, Any]:
+    described: dict[str, Any] = {}
+    for (target, feature), text in layout.wording.items():
+        (described if target is None else described.setdefault(target, {}))[feature] = text
+    return described
 
 
 def describe_categories(layout: Features) -> dict[str, dict[str, Any]]:
@@ -130,3 +140,9 @@ def _parameter_count(layers: Iterable[Layer]) -> int:
 
 def _describe_scaler(scaler: Scaler | None) -> dict[str, list[float]] | None:
     return None if scaler is None else {"mean": scaler.mean.tolist(), "scale": scaler.scale.tolist()}
+
+
+def _describe_baseline(baseline: str | Path | TrainingMean | RowStore | None) -> str | None:
+    if isinstance(baseline, TrainingMean):
+        return f"the mean of {counted(baseline.rows, 'training row')}"
+    return counted(len(baseline), "training row") if isinstance(baseline, RowStore) else str(baseline or "") or None

@@ -20,7 +20,8 @@ def principal_reasons(block: "Attributions", most: int) -> list[list[dict[str, A
             return {"feature": block.row_parts[row][feature].name, "score": score, "input": None}
         name, columns = layout.members[feature]
         value = layout.written(columns[0], block.inputs.item(row, columns[0])) if len(columns) == 1 else None
-        return {"feature": name, "score": score, "input": value, **({"text": wording.get(name)} if wording else {})}
+        text = {"text": wording.get((block.targets[row], name))} if wording else {}
+        return {"feature": name, "score": score, "input": value, **text}
 
     lines = zip(order.tolist(), scores.tolist(), (scores > rounding).sum(axis=1).tolist(), strict=True)
     return [

@@ -54,6 +54,7 @@ class Case:
     why: str  # it was chosen
     row: Rows
     explanation: Attributions
+    for_reasons: Attributions | None
     counterfactuals: RowAnswers | None
     nearest: Neighbours | None
 

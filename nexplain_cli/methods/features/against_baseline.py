@@ -33,10 +33,10 @@ from nexplain_cli.methods.features.sampling import draws_per_baseline
 from nexplain_cli.methods.features.shapley import SHAPLEY
 from nexplain_cli.methods.features.shapley_regression import SHAPLEY_REGRESSION
 from nexplain_cli.methods.features.stored_baseline import recorded
-from nexplain_cli.methods.features.targets import LABEL_FREE, Likeness, ReconstructionError
+from nexplain_cli.methods.features.targets import LabelFree, Likeness, ReconstructionError
 from nexplain_cli.methods.plausibility import refuse_raw_reconstruction
 from nexplain_cli.methods.sites import Site
-from nexplain_cli.methods.targets import Pick, Target
+from nexplain_cli.methods.targets import Pick
 
 METHODS = {
     "integrated-gradients": INTEGRATED_GRADIENTS,
@@ -59,10 +59,11 @@ BUDGET = (
 
 class AgainstBaseline(FeatureImportance):
     def __init__(
-        self, model: Model, request: FeatureOptions, name: str, read_baselines: Callable[[], Baselines]
+        self, model: Model, request: FeatureOptions, name: str, read_baselines: Callable[[bool], Baselines]
     ) -> None:
         target, settings = request.target_for(model)
-        self._method, self._baselines = METHODS[name], read_baselines()
+        self._method = METHODS[name]
+        self._baselines = read_baselines(isinstance(target, LabelFree) or not self._method.uses_baseline)
         baselines, tolerance = self._baselines, checked_tolerance(request.tolerance, model)
         site = None if request.at is None else Site.at(model, target.network, request.at)
         network, partition = (site.after, site.partition) if site else (target.network, _expected_parts(model))
@@ -89,6 +90,7 @@ class AgainstBaseline(FeatureImportance):
         settings |= {
             **site_settings(model, site),
             "baseline": baselines.name,
+            **({"compared_with": baselines.words} if self._method.uses_baseline else {}),
             "baseline_rows": len(baselines) if len(baselines) > 1 else None,
             "samples": self._samples or None,
             "seed": request.seed if is_sampled else None,
@@ -98,12 +100,9 @@ class AgainstBaseline(FeatureImportance):
         can_store = not baselines.is_by_row and model.layout.medium != "image"
         if request.stores_baseline and self._method.uses_baseline and can_store:
             settings["baseline_values"] = recorded(baselines, model.layout)
-        notes = _label_free_notes(model, target, settings["layer"])
-        if not self._method.uses_baseline:
-            notes.append(f"The scores of {name} do not depend on the baseline.")
         metadata = Metadata(
             "feature-importance", name, model.task, settings, site.layout if site else model.layout, target.quantity,
-            self._method.complete, tolerance, tuple(notes),
+            self._method.complete, tolerance,
         )  # fmt: skip
         super().__init__(model, target, metadata, site)
 
@@ -113,12 +112,12 @@ class AgainstBaseline(FeatureImportance):
         samples = draws * len(baselines) if self._is_drawn else self._request.samples
         request = replace(self._request, samples=samples, stores_baseline=False)
         share = draws * len(baselines) / (self._draws * len(self._baselines))
-        return AgainstBaseline(self.model, request, self.metadata.method, lambda: baselines), share
+        return AgainstBaseline(self.model, request, self.metadata.method, lambda _: baselines), share
 
     def resized(self, model: Model) -> "AgainstBaseline":
         fixed = self.target.fixed if isinstance(self.target, Likeness) else None
         request = replace(self._request, stores_baseline=False, similar_to=fixed)
-        return AgainstBaseline(model, request, self.metadata.method, lambda: self._baselines)
+        return AgainstBaseline(model, request, self.metadata.method, lambda _: self._baselines)
 
     def seconds_for(self, row: Rows) -> float:
         sized = self if self.model.resize is None else self.resized(next(self.model.by_size(row))[1])
@@ -243,15 +242,6 @@ def _expected_parts(model: Model) -> Partition:
     if isinstance(model.inputs, PixelInputs):
         return model.inputs.partition
     return Partition(np.zeros(0, np.intp), TYPICAL_PARTS)
-
-
-def _label_free_notes(model: Model, target: Target, layer: str) -> list[str]:
-    if target.name != LABEL_FREE or layer != model.network.stages[-1].name:
-        return []
-    if model.task == "classifier":
-        return ["These scores favour whichever class is likely. For one class, name it with --target."]
-    usual = f"These scores are y times the usual ones. For those, pass --target {model.outputs[0]}."
-    return [usual] if target.network.output_size == 1 else []
 
 
 def _with_pairs(result: Scored, count: int) -> Scored:

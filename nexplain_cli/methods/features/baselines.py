@@ -1,20 +1,21 @@
 """What rows are compared with."""
 
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from nexplain_cli.core.inputs.parts import NO_PART
 from nexplain_cli.core.model import Model
 from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.engine.graph import Graph
 from nexplain_cli.engine.walks import Held, Trace, forward, output_of
-from nexplain_cli.errors import InputError, choose, listed, located, quoted
-from nexplain_cli.methods.blocks import BLOCK_VALUES, chunks, rows_at_once
+from nexplain_cli.errors import InputError, choose, counted, listed, located, quoted
+from nexplain_cli.methods.blocks import BLOCK_VALUES, rows_at_once
 from nexplain_cli.methods.features.distributions import Distribution, distributions
+from nexplain_cli.methods.features.population import Population, by_step, differ_by_row
+
+WORDS = {"zero": "zero", "mask": "mask tokens", "pad": "padding", "blur": "a blurred copy", "black": "a black image"}
 
 
 class Baselines:
@@ -22,52 +23,66 @@ class Baselines:
 
     is_by_row = False
 
-    def __init__(self, name: str, model: Model, raw: RowStore | Array, averaged: RowStore | None = None) -> None:
+    def __init__(
+        self, name: str, words: str, model: Model, raw: RowStore | Array, averaged: Population | None = None
+    ) -> None:
         """`raw` is rows of a table, or one vector of inputs before the scaler, which may mix a column's levels."""
-        self.name, self._model, self.raw, self._averaged = name, model, raw, averaged
-        if isinstance(raw, RowStore) and _differ_by_row(model):
+        self.name, self.words, self._model, self.raw, self._averaged = name, words, model, raw, averaged
+        if isinstance(raw, RowStore) and differ_by_row(model):
             raise InputError(
                 f"rows of varying length cannot be a baseline. Use one of: {listed(baseline_words(model))}."
             )
 
     @classmethod
-    def named(cls, word: str, model: Model, all_rows: Callable[[], RowStore]) -> "Baselines":
+    def named(cls, word: str, model: Model, rows: Population) -> "Baselines":
         word = choose("baseline", word, baseline_words(model))
-        if word in model.inputs.own_baselines or _differ_by_row(model):
-            return RowBaselines(word, model, _mean_step(model, all_rows()) if word == "mean" else np.zeros(1))
-        if word == "zero":
-            return cls(
-                "zero",
-                model,
-                np.zeros(model.network.input_size) + (model.inputs.scaler.mean if model.inputs.scaler else 0),
-            )
-        rows = all_rows()
-        # Summed as differences, a constant column has exactly its own value as the mean.
-        first = model.inputs.unscaled(next(iter(rows)).take(slice(1))).points[0].astype(float)
-        mean = cls.of_mean(model, sum(input_sums(model, block, first) for block in rows), len(rows), first)
-        return cls(mean.name, model, mean.raw, rows)
+        if word == "mean":
+            return cls.mean_of(model, rows)
+        if word in model.inputs.own_baselines or differ_by_row(model):
+            return RowBaselines(word, WORDS[word], model, np.zeros(0))
+        if (scaler := model.inputs.scaler) and scaler.mean.any():
+            return cls(word, "zero after scaling", model, scaler.mean + 0.0)
+        return cls(word, word, model, np.zeros(model.network.input_size))
 
     @classmethod
-    def of_mean(cls, model: Model, total: Any, count: int, origin: Array | float = 0) -> "Baselines":
-        """From the `input_sums` of all the rows."""
-        if count < 2:
-            raise InputError("--baseline mean of a single row is that row, which explains nothing. Use zero or a file.")
-        return cls("mean", model, origin + total / count)
+    def at(cls, name: str, words: str, model: Model, inputs: Array, averaged: Population | None = None) -> "Baselines":
+        """Returns the baseline at these inputs, which may be those of a single step."""
+        if differ_by_row(model):
+            return RowBaselines(name, words, model, inputs)
+        points = np.zeros(model.network.input_size)
+        points[slice(None) if len(inputs) == len(points) else by_step(model)] = inputs
+        return cls(name, words, model, points, averaged)
+
+    @classmethod
+    def mean_of(cls, model: Model, rows: Population) -> "Baselines":
+        """A black box may do anything with a row that is no real one, so its scores are averaged over real rows."""
+        name = "train" if rows.is_training else "mean"
+        these = counted(len(rows), "training row") if rows.is_training else f"these {counted(len(rows), 'row')}"
+        if len(rows) == 1 and not rows.is_training and not differ_by_row(model):
+            raise InputError("--baseline mean of a single row is that row, which explains nothing. Give --train.")
+        if model.is_black_box and not model.inputs.default_baseline:
+            sample = rows.sample()
+            return cls(name, these if len(sample) == len(rows) else f"{len(sample)} of {these}", model, sample)
+        return cls.at(name, f"the mean of {these}", model, rows.tally.mean, rows)
 
     def __len__(self) -> int:
         return len(self.raw) if isinstance(self.raw, RowStore) else 1
+
+    def detached(self) -> "Baselines":
+        """Returns the same without the rows that were averaged, to be sent to another process."""
+        return type(self)(self.name, self.words, self._model, self.raw)
 
     def for_row(self, model: Model, row: Rows) -> "Baselines":
         return self
 
     def distributions(self, columns: Sequence[int]) -> dict[int, Distribution] | None:
         """Of the rows that this is the mean of, where they are at hand."""
-        return None if self._averaged is None else distributions(self._model, self._averaged, columns)
+        return None if self._averaged is None else distributions(self._model, self._averaged.read(), columns)
 
     def first(self, count: int) -> "Baselines":
         if not isinstance(self.raw, RowStore):
             return self
-        return Baselines(self.name, self._model, RowStore([next(self.raw.blocks(count))]))
+        return Baselines(self.name, self.words, self._model, RowStore([next(self.raw.blocks(count))]))
 
     def blocks(self, size: int) -> Iterator[Array]:
         if isinstance(self.raw, RowStore):
@@ -89,27 +104,27 @@ class Baselines:
 
 
 class RowBaselines(Baselines):
-    """Each row makes its own. For `zero` and `mean`, `raw` is one step's vector, and constants keep their values."""
+    """Each row makes its own. `raw` is one step's vector, if it has one, and constants keep their values."""
 
     is_by_row = True
 
     def for_row(self, model: Model, row: Rows) -> Baselines:
         if self.name in model.inputs.own_baselines:
-            return Baselines(self.name, model, model.inputs.own_baseline(self.name, row)[0])
+            return Baselines(self.name, self.words, model, model.inputs.own_baseline(self.name, row)[0])
         own, scaler = model.inputs.unscaled(row).points[0], model.inputs.scaler
-        points = scaler.mean + 0.0 if scaler and self.name == "zero" else np.zeros(len(own))
-        if self.name != "zero":
-            points[_by_step(model)] = np.asarray(self.raw)
+        points = scaler.mean + 0.0 if scaler else np.zeros(len(own))
+        if len(self.raw):
+            points[by_step(model)] = np.asarray(self.raw)
         constants = model.inputs.divisions(row)[0].partition.constants
         points[constants] = own[constants]
-        return Baselines(self.name, model, points)
+        return Baselines(self.name, self.words, model, points)
 
 
 class LayerBaselines(Baselines):
     """What other baselines have become by some layer. `held` is one row's."""
 
     def __init__(self, first: Baselines, before: Graph, held: Held) -> None:
-        super().__init__(first.name, first._model, first.raw)
+        super().__init__(first.name, first.words, first._model, first.raw)
         self._before, self._held = before, held
 
     def blocks(self, size: int) -> Iterator[Array]:
@@ -121,25 +136,6 @@ def baseline_words(model: Model) -> list[str]:
     return ["zero", "mean", *model.inputs.own_baselines]
 
 
-def _differ_by_row(model: Model) -> bool:
-    return model.resize is not None or model.layout.medium == "text"
-
-
-def _by_step(model: Model) -> Array:
-    return model.inputs.by_step(model.network.input_size, model.network.input_shape[-1])
-
-
-def _mean_step(model: Model, table: RowStore) -> Array:
-    """The mean vector of a word, or of a time step."""
-    total, count = np.zeros(1), 0
-    for row in table.blocks(1):
-        _, sized = next(model.by_size(row))
-        steps = sized.inputs.unscaled(row).points[0, _by_step(sized)]
-        real = sized.inputs.divisions(row)[0].partition.owners[_by_step(sized)[:, 0]] != NO_PART
-        total, count = total + steps[real].sum(axis=0), count + real.sum()
-    return total / max(1, count)
-
-
 def _refuse_jumps(trace: Trace, smooth: bool) -> None:
     graph = trace.graph
     for ref in graph.order:
@@ -149,12 +145,3 @@ def _refuse_jumps(trace: Trace, smooth: bool) -> None:
                 f"layer {quoted(graph.nodes[ref].name)} {'jumps' if jumps else 'overflows or has no value'} there, so "
                 "scores from it would mean nothing. Use another --baseline, such as mean or a file of typical rows."
             )
-
-
-def input_sums(model: Model, rows: Rows, origin: Array | float = 0) -> Array:
-    """Of the rows' inputs before the scaler, each less `origin`. A few at a time, since levels make rows wide."""
-    total = np.zeros(model.network.input_size)
-    with np.errstate(all="ignore"):
-        for part in chunks(len(rows), model.inputs.row_cost):
-            total += (model.inputs.unscaled(rows.take(part)).points - origin).sum(axis=0, dtype=float)
-    return total

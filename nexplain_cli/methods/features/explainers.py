@@ -15,9 +15,12 @@ from nexplain_cli.methods.features.permutation import Permutation
 
 
 def feature_explainer(
-    model: Model, request: FeatureOptions, baselines: Callable[[], Baselines], all_rows: Callable[[], RowStore]
+    model: Model, request: FeatureOptions, baselines: Callable[[bool], Baselines], all_rows: Callable[[], RowStore]
 ) -> FeatureImportance:
-    """The baselines and the whole input are read only if the method needs them."""
+    """The baselines and the whole input are read only if the method needs them.
+
+    `baselines` is told whether the default is zero, as for a label-free target.
+    """
     if request.samples is not None and not 2 <= request.samples <= limits.SAMPLES:
         raise InputError(f"--samples must be from 2 to {limits.SAMPLES:,}, not {request.samples:,}.")
     if request.seed < 0:

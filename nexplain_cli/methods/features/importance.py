@@ -14,6 +14,7 @@ from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import counted
 from nexplain_cli.methods.blocks import blocks_for
 from nexplain_cli.methods.cost import SLOW_PASS, is_hopeless, is_too_long, refuse_if_too_long, timed, typical_row
+from nexplain_cli.methods.defaults import default_target
 from nexplain_cli.methods.explainer import Explainer
 from nexplain_cli.methods.features.targets import feature_target
 from nexplain_cli.methods.parallel import in_parallel, sharing_cores
@@ -41,10 +42,14 @@ class FeatureOptions:
     similar_to: Rows | Array | None = None
     at: str | int | None = None
     interactions: bool = False
+    for_reasons: bool = False
 
     def target_for(self, model: Model) -> tuple[Target, dict[str, Any]]:
         """And the settings that record it."""
-        target, layer = feature_target(model, self.layer, self.target, self.versus, self.space, self.similar_to)
+        default = default_target(model, self.method, self.for_reasons)
+        target, layer = feature_target(
+            model, self.layer, self.target, self.versus, self.space, self.similar_to, default
+        )
         return target, target_settings(model, target, layer)
 
 

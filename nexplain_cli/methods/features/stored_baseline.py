@@ -34,7 +34,7 @@ def recorded(baselines: Baselines, layout: Features) -> list[Record] | None:
 
 
 def restored(name: str, model: Model, records: list[Record]) -> Baselines:
-    layout = model.layout
+    layout, words = model.layout, "the baseline of the approved summary"
     for record in records:
         if others := sorted(set(record) ^ set(layout.columns)):
             raise InputError(f"its baseline and the model differ in their features: {listed(others, 8)}. {AGAIN}")
@@ -46,20 +46,9 @@ def restored(name: str, model: Model, records: list[Record]) -> Baselines:
             values = [_raw(value, place, layout) for value, _ in pairs] or [0]
             columns.append(Distribution(np.array(values, float), np.array([weight for _, weight in pairs] or [0.0])))
     if is_mixed:
-        return Baselines(name, model, mean_inputs(model, columns))
+        return Baselines(name, words, model, mean_inputs(model, columns))
     rows = Rows(np.arange(len(records)), np.column_stack([column.values for column in columns]))
-    return Baselines(name, model, RowStore([rows]))
-
-
-def without_level(baselines: Baselines, layout: Features) -> list[str]:
-    """The categorical columns in which the baseline is none of the levels."""
-    if _is_prepared(layout):
-        coded = sorted({*layout.categories, *layout.index_ranges} - layout.held)
-        return [layout.columns[column] for column in coded] if baselines.name == "zero" else []
-    if isinstance(baselines.raw, RowStore) or not layout.categories:
-        return []
-    values = zip(layout.columns, _by_column(baselines.raw, layout), strict=True)
-    return [column for column, value in values if isinstance(value, dict) and not any(value.values())]
+    return Baselines(name, words, model, RowStore([rows]))
 
 
 def _is_prepared(layout: Features) -> bool:

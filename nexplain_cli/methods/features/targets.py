@@ -13,9 +13,7 @@ from nexplain_cli.engine.layers.products import multiply
 from nexplain_cli.engine.layers.rearrange import reshape
 from nexplain_cli.engine.parameter import Parameter
 from nexplain_cli.errors import InputError, choose, located, quoted
-from nexplain_cli.methods.targets import Pick, Target, UnitTarget, keyword, output_target
-
-LABEL_FREE, RECONSTRUCTION = "label-free", "reconstruction-error"
+from nexplain_cli.methods.targets import LABEL_FREE, RECONSTRUCTION, Pick, Target, UnitTarget, keyword, output_target
 
 
 class LabelFree(Target):
@@ -72,10 +70,10 @@ def _reshaped(network: Graph, shape: Shape) -> Graph:
     return network if own == shape else network.then("reshaped", reshape(own, shape=shape))
 
 
-def probability_network(model: Model, both_classes: bool = True) -> Graph:
-    """A single logit gives [1 - p, p], unless `both_classes` is off."""
+def probability_network(model: Model) -> Graph:
+    """A single logit gives [1 - p, p]."""
     network = _reshaped(model.head.logit_network, (model.network.output_size,))
-    if model.head.is_binary and both_classes:
+    if model.head.is_binary:
         network = network.then("classes", dense((1,), weights=Parameter(np.array([[-1.0, 1.0]], model.dtype))))
     link = activation_layer("sigmoid" if model.head.has_own_sigmoids else "softmax", (network.output_size,))
     assert link is not None
@@ -95,24 +93,16 @@ def representation_network(model: Model, layer: str | int | None) -> tuple[Graph
     return probability_network(model) if model.head.has_logits else model.head.output_network, stage.name
 
 
-def own_target(model: Model) -> str | None:
-    """What a model of text or of images explains by default, in every method."""
-    return natural_target(model) if model.layout.medium in ("text", "image") else None
-
-
-def natural_target(model: Model) -> str:
-    return {"classifier": "predicted", "encoder": LABEL_FREE, "autoencoder": LABEL_FREE}.get(model.task, "all")
-
-
 def feature_target(
     model: Model,
     layer: str | int | None,
     target: str | int | None,
     versus: str | int | None,
     space: str | None,
-    similar_to: Rows | Array | None = None,
+    similar_to: Rows | Array | None,
+    default: tuple[str, str | None],
 ) -> tuple[Target, str]:
-    """The target, and the name of the layer that it is taken at."""
+    """Returns the target, and the name of the layer that it is taken at. `default` is a target and its rival."""
     space = space and choose("space", space, ["logit", "probability"])
     last = model.network.stages[-1]
     stage = last if layer is None else model.stage(layer)
@@ -120,10 +110,10 @@ def feature_target(
         if any(option is not None for option in (target, versus, space)):
             raise InputError("--similar-to is a target of its own. Leave out --target, --versus and --space.")
         return Likeness(model, layer, similar_to), representation_network(model, layer)[1]
-    target = own_target(model) if target is None and stage == last else target
-    if target is None:
-        # These options speak of a class, so they would mean nothing label-free.
-        target = "predicted" if model.task == "classifier" and (versus is not None or space) else LABEL_FREE
+    if target is None and (versus is not None or space):
+        target = "predicted" if model.task == "classifier" else "all"
+    elif target is None:
+        target, versus = default if layer is None else (LABEL_FREE, None)
     word = (keyword(target, model.outputs) or "").replace("_", "-")
     if word in (LABEL_FREE, RECONSTRUCTION) and (versus is not None or space == "logit"):
         raise InputError(f"--versus and --space logit do not go with the target {word}. Name an output with --target.")
@@ -143,10 +133,5 @@ def feature_target(
         network = model.graph.until(stage.last)
         units = [str(unit) for unit in range(network.output_size)]
         return UnitTarget(network, units, "unit", target, versus, other_words=words[:1]), stage.name
-    if space == "probability" or (model.is_black_box and model.head.link):  # a black box has no logits
-        network = probability_network(model, both_classes=len(model.outputs) == 2)
-        classifies = model.task == "classifier"
-        return UnitTarget(
-            network, model.outputs, "probability", target, versus, classifies, words, model.head.is_binary
-        ), last.name
-    return output_target(model, target, versus, words), last.name
+    is_chance = space == "probability" or (model.is_black_box and model.head.link)  # a black box has no logits
+    return output_target(model, target, versus, words, probability_network(model) if is_chance else None), last.name

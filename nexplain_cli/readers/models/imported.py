@@ -9,6 +9,7 @@ from nexplain_cli.core.head import Head
 from nexplain_cli.core.inputs.encoding import Inputs, Scaler
 from nexplain_cli.core.inputs.features import Features
 from nexplain_cli.core.model import Model
+from nexplain_cli.engine.arrays import Array
 from nexplain_cli.engine.builder import GraphBuilder
 from nexplain_cli.engine.graph import Graph, Ref
 from nexplain_cli.engine.layer import Layer
@@ -115,3 +116,12 @@ def _with_output_scaler(model: Model) -> Model:
         return model
     shorter = replace(network, outputs={model.head.name: last.inputs[0]})
     return Model.of(shorter, model.inputs).with_head(scaler=undoing)
+
+
+def with_min_max(model: Model, factor: Array, offset: Array, ends: tuple[float, float] = (0, 1)) -> Model:
+    """Marks the inputs that a min-max step scaled, as x * factor + offset, since it stores no centre."""
+    if (scaler := model.inputs.scaler) is None:
+        return model
+    steps = np.column_stack(np.broadcast_arrays(-offset / factor, 1 / factor))
+    is_its = [np.isclose(steps, own, rtol=1e-9, atol=0).all(axis=1).any() for own in np.column_stack(scaler)]
+    return model.with_inputs(min_max=np.where(is_its, np.array(ends, float)[:, None], model.inputs.min_max))

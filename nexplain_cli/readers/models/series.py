@@ -39,7 +39,7 @@ def as_series(model: Model, series: Series, line: Features | None = None, scaler
     """`line` and `scaler` are those of one step."""
     flat = model.inputs.flat if isinstance(model.inputs, SeriesInputs) else model.inputs
     inputs = SeriesInputs.of(flat, series, line or line_of(flat.layout, series), scaler)
-    inputs = replace(inputs, dtype=model.dtype, parts=model.inputs.parts)
+    inputs = replace(inputs, dtype=model.dtype, parts=model.inputs.parts, min_max=model.inputs.min_max)
     if model.resize is not None and (inputs.layout.categories or inputs.layout.groups):
         raise InputError("'categories' and 'groups' need a fixed length. Give every size in 'input_shape'.")
     return replace(model, inputs=inputs if model.resize is None else inputs.varying())

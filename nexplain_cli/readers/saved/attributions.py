@@ -93,12 +93,12 @@ def _by_feature(records: Sequence[Record], dtype: type) -> tuple[Features, dict[
     for n, category in categories.items():
         codes = {level: code for code, level in enumerate(category.levels)}
         cells[n] = list(map(codes.get, cells[n]))
-    reasons = [reason for record in records for reason in record.get("reasons", ())]
+    reasons = [(record["target"], reason) for record in records for reason in record.get("reasons", ())]
     layout = SavedFeatures(
         columns,
         categories=categories,
         fills={n: np.nan for n, own in enumerate(cells) if None in own},
-        wording={reason["feature"]: reason["text"] for reason in reasons if "text" in reason},
+        wording={(target, reason["feature"]): reason["text"] for target, reason in reasons if "text" in reason},
         scored=names,
     )
 

@@ -18,7 +18,7 @@ def reason_frame(block: Attributions, reasons: list[list[dict[str, Any]]]) -> Fr
     columns: dict[str, Array | None] = {
         "row": block.rows,
         "id": block.ids,
-        "target": block.targets if block.per_row > 1 else None,
+        "target": block.targets,
         "prediction": block.values if is_output else block.predictions,
         "value": block.values if block.predictions is None and not is_output else None,
         "probability": block.probabilities,

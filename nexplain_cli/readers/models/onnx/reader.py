@@ -1,7 +1,7 @@
 """An ONNX file as a model: its inputs, and its outputs as heads."""
 
 import math
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -11,10 +11,12 @@ import numpy as np
 from nexplain_cli.core.head import Head
 from nexplain_cli.core.inputs.features import Features
 from nexplain_cli.core.model import Model
+from nexplain_cli.engine.arrays import Array
 from nexplain_cli.engine.builder import OUTPUT, GraphBuilder
 from nexplain_cli.engine.graph import Ref
+from nexplain_cli.engine.layers.rescale import Rescale
 from nexplain_cli.errors import InputError, listed, quoted, reading
-from nexplain_cli.readers.models.imported import imported_model
+from nexplain_cli.readers.models.imported import imported_model, with_min_max
 from nexplain_cli.readers.models.lengths import Extent, Sides, at_any_length
 from nexplain_cli.readers.models.onnx.file import AGAIN, OnnxFile
 from nexplain_cli.readers.models.onnx.inputs import read_inputs
@@ -62,6 +64,8 @@ def _translated(
             builder, everything = GraphBuilder.of(graph), dict(graph.outputs)
         heads = {name: everything.pop(name) for name in heads}
         model = imported_model(builder, heads, held, integers, everything, columns=start.features is not None)
+        for factor, offset in _min_max_steps(context.builder) if file.from_sklearn else ():
+            model = with_min_max(model, factor, offset)
         described = (_described(head, flows.get(head.name) or flows[last], outputs, context) for head in model.heads)
         model = replace(model, heads=tuple(described))
         if start.columns:
@@ -120,3 +124,12 @@ def _label_classes(outputs: dict[str, Value], flow: Flow) -> tuple[str, ...] | N
         if isinstance(label, Label) and label.scores == flow.number and len(label.classes or ()) == size:
             return label.classes
     return None
+
+
+def _min_max_steps(builder: GraphBuilder) -> Iterator[tuple[Array, Array]]:
+    """skl2onnx writes a min-max scaler as a product and then a sum, and every other scaler the other way round."""
+    for node in builder.nodes:
+        if isinstance(node.layer, Rescale) and isinstance(first := builder.nodes[node.inputs[0]].layer, Rescale):
+            (factor, shift), (gain, offset) = first.per_unit(), node.layer.per_unit()
+            if factor.all() and not shift.any() and (gain == 1).all():
+                yield factor, offset

@@ -9,10 +9,16 @@ import numpy as np
 import yaml
 
 from nexplain_cli.core.head import Head
-from nexplain_cli.core.inputs.encoding import Scaler
+from nexplain_cli.core.inputs.encoding import Scaler, TrainingMean
 from nexplain_cli.core.inputs.image import ImageInputs
 from nexplain_cli.core.model import Model
-from nexplain_cli.core.results.description import describe_categories, describe_fills, describe_groups, describe_images
+from nexplain_cli.core.results.description import (
+    describe_categories,
+    describe_fills,
+    describe_groups,
+    describe_images,
+    describe_wording,
+)
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.engine.builder import INPUT
 from nexplain_cli.engine.graph import Graph, Ref
@@ -31,7 +37,7 @@ def export_model(model: Model, arrays_path: Path) -> tuple[bytes, dict[str, Arra
         own = {"input_shape": shape, "tokenizer": tokenizer_beside(arrays_path).name}
     else:
         own, model = series_keys(model), for_any_length(model)
-    arrays, layout, baseline = _Arrays(), model.layout, model.baseline
+    arrays, layout = _Arrays(), model.layout
     images = model.inputs if isinstance(model.inputs, ImageInputs) else None
     layout = (images.table or replace(layout, named=False)) if images else layout
     # A file can name only a layer's end, and not the logits before its activation.
@@ -54,11 +60,11 @@ def export_model(model: Model, arrays_path: Path) -> tuple[bytes, dict[str, Arra
         "fill": describe_fills(layout),
         **own,
         "groups": describe_groups(layout),
-        "wording": dict(layout.wording),
-        "scaler": arrays.scaler("scaler", model.inputs.scaler),
+        "wording": describe_wording(layout),
+        "scaler": (scaler := arrays.scaler("scaler", model.inputs.scaler)) and scaler | _min_max(model, arrays),
         "image": images and describe_images(images),
         "representation": model.representation and model.stage(model.representation).name,
-        "baseline": _relative(baseline, arrays_path.parent) if isinstance(baseline, Path) else baseline,
+        "baseline": _baseline(model, arrays, arrays_path.parent),
         "arrays": arrays_path.name,
         "preprocessing": model.inputs.preprocessing and _preprocessing(model.inputs.preprocessing, arrays),
         "layers": _layers(model.written, "layer", arrays),
@@ -102,9 +108,17 @@ def _preprocessing(graph: Graph, arrays: _Arrays) -> dict[str, Any]:
     return _given({"layers": _layers(graph, "step", arrays), "scored": _name(graph, graph.output), "held": held})
 
 
-def _relative(path: Path, folder: Path) -> str:
+def _min_max(model: Model, arrays: _Arrays) -> dict[str, str]:
+    return {"min_max": arrays.add("scaler.min_max", model.inputs.min_max)} if model.inputs.min_max.any() else {}
+
+
+def _baseline(model: Model, arrays: _Arrays, folder: Path) -> Any:
+    if isinstance(baseline := model.baseline, TrainingMean):
+        return {"mean": arrays.add("baseline.mean", baseline.inputs), "rows": baseline.rows}
+    if not isinstance(baseline, Path):
+        return baseline
     # A file named `zero` or `mean` must not turn into the word.
-    return Path(os.path.relpath(path, folder)).as_posix() if path.suffix else str(path.resolve())
+    return Path(os.path.relpath(baseline, folder)).as_posix() if baseline.suffix else str(baseline.resolve())
 
 
 def _name(graph: Graph, ref: Ref) -> str:

@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+from nexplain_cli.core.head import Head
 from nexplain_cli.core.inputs.categories import Category
 from nexplain_cli.core.inputs.features import Features
 from nexplain_cli.core.model import Model
@@ -65,14 +66,23 @@ def read_columns(file: Section, layout: Features) -> Features:
         with file.at("groups"):
             layout = replace(layout, groups=members)
         layout = replace(
-            layout, wording={name: text for name, text in layout.wording.items() if name in layout.reported}
+            layout, wording={key: text for key, text in layout.wording.items() if key[1] in layout.reported}
         )
-    if "wording" in file:
-        section = file.section("wording", None)
-        with located("'wording'"):
-            texts = {_scored_name(name, layout): section.text(name) for name in section.written_keys()}
-        layout = replace(layout, wording={**layout.wording, **texts})
     return layout
+
+
+def read_wording(file: Section, layout: Features, heads: Sequence[Head]) -> Features:
+    """Each key is a class, with a text for each feature. A text directly under a feature's name is for no one class."""
+    section, wording = file.section("wording", None), dict(layout.wording)
+    classes = [name for head in heads for name in head.classes]
+    with located("'wording'"):
+        for key in section.written_keys():
+            if isinstance(section[key], dict):
+                target, texts = classes[find_name("class", key, classes)], section.section(key, None)
+                wording |= {(target, _scored_name(name, layout)): texts.text(name) for name in texts.written_keys()}
+            else:
+                wording[None, _scored_name(key, layout)] = section.text(key)
+    return replace(layout, wording=wording)
 
 
 def _scored_name(name: str, layout: Features) -> str:

@@ -6,13 +6,13 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from nexplain_cli.core.inputs.encoding import Inputs
+from nexplain_cli.core.inputs.encoding import Inputs, TrainingMean
 from nexplain_cli.core.inputs.image import ImageInputs
 from nexplain_cli.core.model import Model
 from nexplain_cli.engine.arrays import Shape
 from nexplain_cli.engine.builder import INPUT
 from nexplain_cli.engine.layers.activations import activation_layer
-from nexplain_cli.errors import InputError, located
+from nexplain_cli.errors import InputError, counted, located
 from nexplain_cli.readers.models.kinds import is_on_hub
 from nexplain_cli.readers.models.lengths import at_any_length, with_length
 from nexplain_cli.readers.models.separation import separated
@@ -21,11 +21,11 @@ from nexplain_cli.readers.models.weights.array_files import read_arrays
 from nexplain_cli.readers.models.weights.arrays import ArraySource, as_vector
 from nexplain_cli.readers.models.weights.bare import LAYOUTS, Hints, model_from_modules
 from nexplain_cli.readers.models.weights.bare_keys import Module
-from nexplain_cli.readers.models.yaml.features import named_by_inputs, read_features
+from nexplain_cli.readers.models.yaml.features import named_by_inputs, read_features, read_wording
 from nexplain_cli.readers.models.yaml.heads import as_variational, described_heads, head_layers
 from nexplain_cli.readers.models.yaml.image import with_written_images, written_size
 from nexplain_cli.readers.models.yaml.layers import read_layers
-from nexplain_cli.readers.models.yaml.scalers import names_columns, read_column_scaler, read_scaler
+from nexplain_cli.readers.models.yaml.scalers import names_columns, read_column_scaler, read_min_max, read_scaler
 from nexplain_cli.readers.models.yaml.series import is_series, read_series, read_shape, with_written_length
 from nexplain_cli.readers.section import Section
 from nexplain_cli.readers.yaml_file import read_yaml
@@ -158,8 +158,9 @@ def _described(model: Model, file: Section, arrays: ArraySource, folder: Path) -
     if "representation" in file:
         changes["representation"] = file.text("representation")
     if "baseline" in file:
-        word = file.text("baseline").lower()
-        changes["baseline"] = word if word in ("zero", "mean", "blur", "black") else file.path("baseline", folder)
+        changes["baseline"] = _baseline(model, file, arrays, folder)
+    if "scaler" in file:
+        model = model.with_inputs(min_max=read_min_max(file, arrays, model.graph.input_size))
     if is_series(model, file):
         return replace(read_series(model, file, arrays), **changes)
     layout, scaler = read_features(file, model.layout, model.free_axis is not None), model.inputs.scaler
@@ -168,4 +169,18 @@ def _described(model: Model, file: Section, arrays: ArraySource, folder: Path) -
         scaler = read_column_scaler(file, arrays, layout, scaler)
     elif "scaler" in file:
         scaler = read_scaler(file, "scaler", arrays, model.graph.input_size, scaler)
+    if "wording" in file:
+        layout = read_wording(file, layout, changes["heads"])
     return replace(model.with_inputs(layout=layout, scaler=scaler), **changes)
+
+
+def _baseline(model: Model, file: Section, arrays: ArraySource, folder: Path) -> str | Path | TrainingMean:
+    if not isinstance(file["baseline"], dict):
+        word = file.text("baseline").lower()
+        return word if word in ("zero", "mean", "blur", "black") else file.path("baseline", folder)
+    section = file.section("baseline", ["mean", "rows"])
+    inputs, size = arrays.get(section, "mean").ravel(), model.graph.input_size
+    if len(inputs) != size and (model.free_axis is None or size % len(inputs)):
+        with section.at("mean"):
+            raise InputError(f"has {counted(len(inputs), 'number')} for {size:,} inputs. Convert again, with --train.")
+    return TrainingMean(inputs, section.integer("rows"))

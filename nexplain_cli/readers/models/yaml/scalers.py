@@ -11,6 +11,7 @@ from nexplain_cli.readers.models.weights.arrays import ArraySource
 from nexplain_cli.readers.section import Section
 
 NEUTRAL = {"mean": 0.0, "scale": 1.0}
+SCALER_KEYS = [*NEUTRAL, "min_max"]
 
 
 def read_scaler(file: Section, key: str, arrays: ArraySource, size: int, earlier: Scaler | None) -> Scaler:
@@ -50,6 +51,16 @@ def read_column_scaler(file: Section, arrays: ArraySource, layout: Features, ear
     return scaler
 
 
+def read_min_max(file: Section, arrays: ArraySource, size: int) -> Array:
+    """Returns the two ends of a min-max scaler's range, for all the inputs or for each."""
+    section = file.section("scaler", SCALER_KEYS)
+    ends = arrays.get(section, "min_max") if "min_max" in section else np.zeros(2)
+    if ends.shape not in ((2,), (2, 1), (2, size)):
+        with section.at("min_max"):
+            raise InputError("expected the range that the scaler gives, as in [0, 1].")
+    return ends.reshape(2, -1)
+
+
 def names_columns(file: Section) -> bool:
     return isinstance(file["scaler"], dict) and any(isinstance(part, dict) for part in file["scaler"].values())
 
@@ -57,7 +68,7 @@ def names_columns(file: Section) -> bool:
 def _section(file: Section, key: str, earlier: Scaler | None) -> Section:
     if earlier is not None:
         raise InputError(f"the model has its own {key}. Remove '{key}' here, or it would apply twice.")
-    return file.section(key, list(NEUTRAL))
+    return file.section(key, SCALER_KEYS if key == "scaler" else list(NEUTRAL))
 
 
 def _part(section: Section, key: str, arrays: ArraySource, size: int) -> Array:

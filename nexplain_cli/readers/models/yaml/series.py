@@ -10,7 +10,13 @@ from nexplain_cli.errors import InputError, counted
 from nexplain_cli.readers.models.series import arrangements, as_series, described
 from nexplain_cli.readers.models.weights.arrays import ArraySource
 from nexplain_cli.readers.models.yaml.features import read_columns, read_input_shape, refuse_reordering
-from nexplain_cli.readers.models.yaml.scalers import NEUTRAL, names_columns, read_column_scaler, read_scaler
+from nexplain_cli.readers.models.yaml.scalers import (
+    NEUTRAL,
+    SCALER_KEYS,
+    names_columns,
+    read_column_scaler,
+    read_scaler,
+)
 from nexplain_cli.readers.section import Section, as_number, as_text
 
 FREE = (None, "null", "~", "None", "steps")
@@ -78,5 +84,5 @@ def _is_for_every_input(model: Model, file: Section, arrays: ArraySource, line: 
     """Of a scaler with a number for each step too."""
     if model.resize is not None or names_columns(file) or model.graph.input_size == len(line.columns):
         return False
-    section = file.section("scaler", list(NEUTRAL))
+    section = file.section("scaler", SCALER_KEYS)
     return any(arrays.get(section, key).size == model.graph.input_size for key in NEUTRAL if key in section)

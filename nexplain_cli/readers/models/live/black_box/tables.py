@@ -41,7 +41,7 @@ class Decoder:
         return np.searchsorted(self.layout.unit_columns, range(len(self.layout.columns)))
 
     def _decoded(self, points: Array) -> Array:
-        """In a mean of rows, a category takes its commonest level, and a number is missing only if all are."""
+        """Returns the raw rows that these points stand for."""
         units = points[:, : self.layout.width].astype(float)
         units[:, self.gappy] = np.where(points[:, self.layout.width :] > 1 - 1e-9, np.nan, units[:, self.gappy])
         values = units[:, self._starts] if self.layout.categories else units
@@ -50,7 +50,7 @@ class Decoder:
             if not (shares.max(axis=1) > 0).all():
                 raise InputError(
                     f"a black box needs a level for {quoted(self.layout.columns[column])}, and zero is none. "
-                    "Use --baseline mean, or rows."
+                    "Leave --baseline out, or give rows."
                 )
             values[:, column] = shares.argmax(axis=1)
         return values
@@ -69,9 +69,9 @@ def of_table(function: Callable[[Any], Any], example: Example, task: str | None)
     call = Call.tried(function, Decoder(form, layout, gappy), form.of(some), len(some), task)
     network, inputs = call.network(layout.width + len(gappy)), Inputs(layout)
     if len(gappy):
-        inputs = Inputs.through(_with_flags(layout, gappy, values), network)
+        inputs = Inputs.through(_with_flags(layout, gappy), network)
         inputs = replace(inputs, layout=replace(layout, wiring=inputs.layout.wiring))
-    return replace(call.described(Model.of(network, inputs)), baseline="mean" if layout.categories else None)
+    return call.described(Model.of(network, inputs))
 
 
 def _has_gaps(table: Any) -> bool:
@@ -94,11 +94,9 @@ def _layout(form: Form) -> Features:
     return replace(layout, shape=(layout.width,))
 
 
-def _with_flags(layout: Features, gappy: Array, values: Array) -> Graph:
-    """A gap holds its column's mean meanwhile, so that it does not move the mean baseline."""
-    known = ~np.isnan(values)
-    means = np.where(known, values, 0).sum(axis=0) / known.sum(axis=0).clip(1)
+def _with_flags(layout: Features, gappy: Array) -> Graph:
+    """A gap travels as a zero and a flag, since the methods do arithmetic on the rows."""
     builder = GraphBuilder((layout.width,))
     flags = gaps(builder, picked(builder, 0, gappy))
-    builder.add("concatenate", [imputed(builder, 0, means[layout.unit_columns]), flags])
+    builder.add("concatenate", [imputed(builder, 0, np.zeros(layout.width)), flags])
     return builder.build()

@@ -11,11 +11,11 @@ from nexplain_cli.core.model import Model
 from nexplain_cli.engine.builder import OUTPUT, GraphBuilder
 from nexplain_cli.engine.graph import Graph
 from nexplain_cli.errors import InputError, located, quoted
-from nexplain_cli.readers.models.imported import imported_model
+from nexplain_cli.readers.models.imported import imported_model, with_min_max
 from nexplain_cli.readers.models.live.example import UsageError
 from nexplain_cli.readers.models.live.sklearn.estimators import Ending, ending
 from nexplain_cli.readers.models.live.sklearn.kinds import is_passed_over, unwrapped
-from nexplain_cli.readers.models.live.sklearn.sheet import Sheet
+from nexplain_cli.readers.models.live.sklearn.sheet import Sheet, floats
 from nexplain_cli.readers.models.pipelines.cells import Cell, Vocabulary
 from nexplain_cli.readers.models.pipelines.columns import Column, features_of, laid_out
 from nexplain_cli.readers.models.pipelines.layout import settled
@@ -42,6 +42,8 @@ def read_estimator(estimator: Any) -> Reading:
     end = ending(sheet, estimator, sheet.columns)
     graph, layout = settled(*_on_columns(sheet, end, names, named), bool(categories), keeps_order=True)
     model = imported_model(GraphBuilder.of(graph), graph.outputs, columns=True)
+    for step in sheet.min_max:
+        model = with_min_max(model, floats(step.scale_), floats(step.min_), step.feature_range)
     classes = tuple(map(str, estimator.classes_)) if end.task == "classifier" else None
     model = model.with_head(declared_task=end.task, output_names=classes)
     model = model.with_inputs(layout=replace(layout, wiring=model.layout.wiring))

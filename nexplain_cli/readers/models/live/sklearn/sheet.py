@@ -36,6 +36,7 @@ class Sheet:
         self.fed: dict[Ref, list[Cell]] = {}  # the builder's inputs
         self.assumptions: dict[str, None] = {}
         self.exact: dict[Ref, Ref] = {}  # a scaled value, as scikit-learn rounds it
+        self.min_max: list[Any] = []  # the min-max scalers among the steps
         self._numeric = numeric
 
     def has_levels(self, value: Cell | Unit) -> bool:

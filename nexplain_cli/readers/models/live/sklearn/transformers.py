@@ -69,6 +69,7 @@ def _clipped(sheet: Sheet, step: Any, values: Values, low: float, high: float) -
 
 def _min_max_scaler(sheet: Sheet, step: Any, values: Values) -> Values:
     made = sheet.rescaled(sheet.numbers(values), step.scale_, step.min_)
+    sheet.min_max.append(step)
     return _clipped(sheet, step, sheet.units(made), *step.feature_range)
 
 
