@@ -72,9 +72,9 @@ def test_a_single_logit_is_the_decision_already(tmp_path):
 
 
 def test_the_baseline_is_named_only_where_it_counts(port):
-    assert answer(port, method="deeplift")["baseline"].startswith("Baseline: mean")
+    assert ", compared with the mean" in answer(port, method="deeplift")["question"]
     for method in ("contrib", "saliency", "input-x-gradient"):
-        assert answer(port, method=method)["baseline"].startswith("Baseline: none")
+        assert "compared" not in answer(port, method=method)["question"]
 
 
 def test_a_page_from_another_run_gets_no_answer(port):

@@ -227,10 +227,7 @@ def test_the_mean_baseline_comes_before_rows_and_set(write, monkeypatch):
 def test_the_model_file_gives_the_default_baseline(write):
     write("in/typical.csv", "x\n4\n")
     model = write("in/m.yaml", "baseline: typical.csv\nlayers: [{weights: [[2]]}]")
-    assert (
-        "baseline: typical.csv"
-        in nexplain("feature-importance", "--weights", model, "--input", write("x.csv", "x\n5")).out
-    )
+    assert "typical.csv" in nexplain("feature-importance", "--weights", model, "--input", write("x.csv", "x\n5")).out
     assert feature_importance(load_model(model), [5], target=0).bases[0] == 8
 
 
@@ -238,7 +235,7 @@ def test_the_table_shows_the_label_free_check():
     out = nexplain("feature-importance", *sample("digits"), "--rows", "0").out
     figures = {line[:14].strip(): line.split()[-1] for line in out.splitlines() if line}
     assert figures["|f(x)|^2 - b0"] == figures["sum of scores"]
-    assert "baseline: zero" in out
+    assert out.startswith("Representation f(x) at layer code, label-free, compared with ")
     assert "--target progression" in " ".join(nexplain("feature-importance", *sample("diabetes")).out.split())
 
 

@@ -194,13 +194,16 @@ def test_a_classifier_opens_on_its_decision(page):
     rejected = next(row for row in rows.json["explanations"] if row["prediction"] == "reject")
     page.type("#row", str(rejected["row"]))
     assert page.scores() == pytest.approx(rejected["scores"], abs=1e-12)
-    assert page.texts("#key > span") == ["towards reject", "towards accept"]
+    assert page.texts("#key > span") == ["← towards accept", "towards reject →"]
+    assert page.texts("#key > span:has(.negative)") == ["towards reject →"]
+    blue = page.texts("#waterfall .step:has(.negative) td:first-child")
+    assert set(blue) == {name for name, score in rejected["scores"].items() if score > 0}
     assert "relative tolerance of 1e-6" in page["#completeness"].text
     page.choose("#versus", "nothing")
     assert page.scores() == explanation("contrib", *CREDIT, "--rows", rejected["row"])["scores"]
     page.choose("#versus", "accept")
     page.choose("#method", "deeplift")
-    assert page["#baseline"].text.startswith("Baseline: zero")
+    assert page["#explained"].text.startswith("Log-odds of reject, compared with ")
     for target in ("accept", "label-free"):  # neither can be set against accept
         page.choose("#target", target)
         assert page.is_current()

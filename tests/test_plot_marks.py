@@ -51,7 +51,7 @@ def test_each_bar_of_a_row_has_its_features_name_and_its_signs_colour(plot, meth
 
 def test_words_are_in_reading_order_and_deeper_for_larger_scores(plot):
     model, text = SAMPLES / "reviews/model.yaml", "The plot was superb and the cast was dull."
-    document, figure, _ = plot("contrib", "--weights", model, "--text", text)
+    document, figure, _ = plot("contrib", "--weights", model, "--text", text, "--target", "positive")
     parts, boxes = document["explanations"][0]["parts"], figure.axes[0].patches
     assert [word.get_text() for word in figure.axes[0].texts[1:-1]] == [part["text"] for part in parts]
     assert np.all(np.diff([box.get_x() for box in boxes]) > 0)
@@ -112,7 +112,8 @@ def test_examples_are_best_first_with_signed_bars(plot):
         *(f"train {each['row']}" for each in examples),
     ]
     assert widths(bars) == pytest.approx([each["score"] for each in examples])
-    assert coloured_by_sign(bars, [each["score"] for each in examples])
+    is_green = [bar.get_facecolor()[1] > bar.get_facecolor()[0] for bar in bars.patches]
+    assert is_green == [each["score"] > 0 for each in examples]
 
 
 def test_a_dependence_curve_is_the_models_own(plot, write):

@@ -59,7 +59,7 @@ def test_a_query_stands_beside_its_examples(plot):
     rows = [pd.read_csv(SAMPLES / "digits/test.csv").iloc[5]]
     rows += [pd.read_csv(DIGITS_TRAIN[1]).iloc[example["row"]] for example in document["explanations"][0]["examples"]]
     for axes, row in zip(figure.axes, rows, strict=True):
-        np.testing.assert_allclose(axes.images[0].get_array().ravel(), row[:64] / row[:64].max())
+        np.testing.assert_allclose(1 - axes.images[0].get_array()[..., 0].ravel(), row[:64] / row[:64].max())
 
 
 def test_the_curves_of_evaluate(plot):
@@ -72,11 +72,14 @@ def test_the_curves_of_evaluate(plot):
     ("arguments", "words"),
     [
         (["feature-importance", *sample("wine"), "--rows", "0-2", "--method", "saliency"], "does not add up"),
-        (["feature-importance", *sample("wine"), "--method", "permutation", "--label", "cultivar"], "the loss"),
-        (["contrib", *sample("wine"), "--target", "all"], "each target"),
+        (
+            ["feature-importance", *sample("wine"), "--method", "permutation", "--label", "cultivar"],
+            "Loss against the labels",
+        ),
+        (["contrib", *sample("wine"), "--target", "all"], "Logit of each class"),
         (["contrib", *sample("digits"), "--rows", "0"], "6 of 64 targets"),
         (["feature-importance", *sample("digits")], "6 of 100 rows"),
-        (["feature-importance", *sample("digits"), "--summary"], "on average"),
+        (["feature-importance", *sample("digits"), "--summary"], "On average"),
         (
             [
                 "contrib",

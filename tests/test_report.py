@@ -152,8 +152,8 @@ def test_every_warning_and_notice_is_listed_once(write, undrawn):
 @pytest.mark.parametrize(
     ("name", "table", "flags", "words"),
     [
-        ("reviews", "test.csv", ["--label", "sentiment"], ["with its words masked", "Accuracy", "Principal reasons"]),
-        ("shapes", "test", [], ["a blurred copy", "Accuracy 100.0%", "predicted: cross"]),
+        ("reviews", "test.csv", ["--label", "sentiment"], ["mask", "Accuracy", "Principal reasons"]),
+        ("shapes", "test", [], ["blur", "Accuracy 100.0%", "predicted: cross"]),
         ("pump", "test.csv", ["--sequence", "run", "--id", "time", "--label", "state"], ["pressure", "Accuracy"]),
         ("digits", "test.csv", ["--label", "digit"], ["the reconstruction error", "predicts no label"]),
     ],

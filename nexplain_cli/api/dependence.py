@@ -83,7 +83,8 @@ def dependence_of(context: Context, rows: RowStore, given: Mapping[str, Any], mo
         raise InputError("every feature has one value in these rows, so none has a local effect. Give more rows.")
     warnings = merge_warnings([warning for block in predictions(model, rows) for warning in block.warnings])
     settings = {"task": model.task, "rows": len(rows), "group_by": given.get("group_by"), **model.settings}
-    return Dependence(method, "probability" if model.head.has_logits else "output", settings, curves, warnings)
+    quantity = "probability" if model.head.has_logits else "output"
+    return Dependence(method, quantity, settings, curves, warnings, model.head.two_classes)
 
 
 def _grids(layout: Features, rows: RowStore, given: Mapping[str, Any], method: str) -> Iterator[Grid]:

@@ -93,6 +93,10 @@ class Head:
             return f"not {self.outputs[0]}", self.outputs[0]
         return self.outputs
 
+    @property
+    def two_classes(self) -> tuple[str, ...]:
+        return self.classes if self.task == "classifier" and len(self.classes) == 2 else ()
+
     @cached_property
     def logit_network(self) -> Graph:
         return self.network.until(self.network.nodes[self.network.output].inputs[0]) if self.link else self.network

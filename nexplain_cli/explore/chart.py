@@ -7,30 +7,25 @@ from nexplain_cli.errors import counted
 from nexplain_cli.explore.texts import passages
 from nexplain_cli.methods.features.against_baseline import METHODS
 from nexplain_cli.render.photographs import UNSIGNED
-from nexplain_cli.render.tables.waterfall import Line, explained, waterfall
+from nexplain_cli.render.question import row_question
+from nexplain_cli.render.tables.waterfall import Line, waterfall
 
 LINES_SHOWN = 12
-BASELINES = {
-    "zero": "zero (every input is 0 after any scaling)",
-    "mean": "mean (the average row of the input)",
-    "mask": "mask (every word is masked)",
-    "pad": "pad (every word is padding)",
-    "blur": "blur (the image itself, blurred)",
-    "black": "black (a black image)",
-}
 
 
 def chart(result: Attributions, method: str) -> dict[str, Any]:
-    metadata = result.metadata
+    metadata, asked = result.metadata, row_question(result)
     has_baseline = method in METHODS and METHODS[method].uses_baseline
     return {
-        "explained": explained(result),
-        "quantity": metadata.quantity,
+        "question": str(asked),
+        "quantity": asked.quantity,
+        "side": asked.side,
+        "key": [f"towards {end}" for end in asked.ends] or ["lowers it", "raises it"],
         "tolerance": metadata.tolerance,
         "allowance": float(result.allowance(metadata.tolerance)[0]),
         "signed": method not in UNSIGNED,
         "has_base": metadata.complete or has_baseline,
-        "baseline": _baseline(result) if has_baseline else _no_baseline(result, method),
+        "baseline": _about_base(result, has_baseline),
         "waterfall": _part_lines(result) if metadata.has_parts else _feature_lines(result),
         **({"passages": passages(result)} if metadata.layout.medium == "text" else {}),
     }
@@ -51,15 +46,8 @@ def _part_lines(result: Attributions) -> list[dict[str, Any]]:
     return [{**line._asdict(), "columns": []}] if result.metadata.complete else []
 
 
-def _baseline(result: Attributions) -> str:
-    name, count = result.settings["baseline"], result.settings["baseline_rows"]
-    if count:
-        return f"Baseline: the {count:,} rows of {name}. The base is the mean result over them."
-    return f"Baseline: {BASELINES.get(name, name)}. The base is the result there."
-
-
-def _no_baseline(result: Attributions, method: str) -> str:
-    base = " Scores count from 0 after any scaling, and the base comes from the biases."
-    if result.metadata.layout.medium == "text":
-        base = " The base comes from the biases, the positions and the special tokens."
-    return f"Baseline: none for {method}." + base * result.metadata.complete
+def _about_base(result: Attributions, has_baseline: bool) -> str:
+    if has_baseline:
+        return "The base is the model's result for what the row is compared with."
+    others = ", the positions and the special tokens" * (result.metadata.layout.medium == "text")
+    return f"The base comes from the biases{others}." * result.metadata.complete

@@ -10,20 +10,21 @@ from nexplain_cli.core.results.attributions import Attributions
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import import_extra
 from nexplain_cli.render.photographs import PatchMap, colours_of, overlay, photograph
+from nexplain_cli.render.question import row_question
 
 THUMBNAIL = 128
 
 
 def photographs(result: Attributions, examples: Array | None) -> dict[str, Any]:
     layout = result.metadata.layout
-    photo = photograph(result.inputs[0], layout)
-    heat, limit = overlay(photo, PatchMap.of(result), result.method)
+    photo, side = photograph(result.inputs[0], layout), row_question(result).side
+    heat, limit = overlay(photo, PatchMap.of(result), result.method, side)
     nearest = [] if examples is None else [photograph(values, layout, THUMBNAIL) for values in examples]
     return {
         "row": _address(photo.pixels),
         "heat": _address(heat),
         "limit": limit,
-        "colours": colours_of(result.method),
+        "colours": colours_of(result.method, side),
         "examples": [_address(each.pixels) for each in nearest],
     }
 

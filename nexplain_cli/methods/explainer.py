@@ -3,6 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -51,7 +52,8 @@ class Scored(NamedTuple):
 
 class Explainer(ABC):
     def __init__(self, model: Model, target: Target, metadata: Metadata, site: Site | None = None) -> None:
-        self.model, self.target, self.metadata, self.site = model, target, metadata, site
+        self.model, self.target, self.site = model, target, site
+        self.metadata = replace(metadata, classes=model.head.two_classes, own_sigmoids=model.head.has_own_sigmoids)
         self.pulse: Callable[[], None] = lambda: None  # called now and then within a slow block
         self.report: Callable[[int], None] = lambda done: None  # how many of a block's rows are done
 

@@ -17,7 +17,7 @@ SAMPLES = 112  # of a smoothed map, along its longer side
 SMOOTHING, LEAST_SMOOTHING = 0.6, 0.012  # as shares of a part's side, and of the image's
 # Okabe and Ito's colours, as in the other plots. Each map's colours run over equal steps of its scores.
 SIGNED_COLOURS = ((0, 60, 130), (0, 114, 178), (255, 255, 255), (230, 110, 0), (170, 30, 0))
-UNSIGNED_COLOURS = SIGNED_COLOURS[2:]
+SIZE_COLOURS = ((255, 255, 255), (0, 158, 115), (0, 80, 55))
 
 
 class Photograph(NamedTuple):
@@ -82,13 +82,13 @@ def photograph(values: Array, layout: Features, longest: int = LONGEST_SIDE) -> 
     return Photograph(np.asarray(image) / 255, size)
 
 
-def colours_of(method: str) -> tuple[tuple[int, int, int], ...]:
-    return UNSIGNED_COLOURS if method in UNSIGNED else SIGNED_COLOURS
+def colours_of(method: str, side: int) -> tuple[tuple[int, int, int], ...]:
+    return SIGNED_COLOURS[::side][2 if method in UNSIGNED else 0 :] if side else SIZE_COLOURS
 
 
-def overlay(photo: Photograph, patches: PatchMap, method: str) -> tuple[Array, float]:
+def overlay(photo: Photograph, patches: PatchMap, method: str, side: int) -> tuple[Array, float]:
     """The map over a pale copy of the image, and the score at which its colours end. What was cropped away is faint."""
-    heat, colours = patches.smoothed(), np.array(colours_of(method)) / 255
+    heat, colours = patches.smoothed(), np.array(colours_of(method, side)) / 255
     limit = float(abs(heat).max()) or 1.0
     repeats = max(1, LONGEST_SIDE // 2 // max(photo.pixels.shape[:2]))
     grey = photo.pixels.mean(axis=2).repeat(repeats, axis=0).repeat(repeats, axis=1)

@@ -45,6 +45,8 @@ class Metadata:
     tolerance: float = DEFAULT_TOLERANCE
     notes: tuple[str, ...] = ()
     pooled: bool = False  # only the mean over all rows has a meaning
+    classes: tuple[str, ...] = ()  # of a classifier that has just two
+    own_sigmoids: bool = False  # each logit is a log-odds on its own
 
     @property
     def has_parts(self) -> bool:

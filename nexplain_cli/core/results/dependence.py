@@ -31,6 +31,7 @@ class Dependence:
     settings: Mapping[str, Any]
     curves: Sequence[Curve]  # by feature, then target, then group
     warnings: Sequence[Diagnostic] = ()
+    classes: tuple[str, ...] = ()  # of a classifier that has just two
 
     def by_feature(self) -> dict[str, list[Curve]]:
         """The features whose curves move most come first."""

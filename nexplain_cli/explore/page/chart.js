@@ -1,5 +1,5 @@
 // The prediction, the waterfall and its check.
-import { barCell, byId, fill, make, numberCell, short, textCell, withSign } from "./dom.js";
+import { barCell, byId, fill, kindOf, make, numberCell, short, textCell, withSign } from "./dom.js";
 import { highlight, reveal } from "./fields.js";
 import { assignments, isChanged, model } from "./state.js";
 
@@ -15,13 +15,13 @@ export function showOutputs({ outputs, explanation }) {
   )));
 }
 
-function step({ feature, value, score, start, columns }, at, signed) {
+function step({ feature, value, score, start, columns }, at, { signed, side }) {
   const name = columns.length ? make("button", { type: "button", className: "link" }, feature) : feature;
   const line = make("tr", { className: "step" },
     make("td", { title: feature }, name),
     textCell(columns.length > 1 ? `${columns.length} fields` : value, "value"),
     numberCell(score, signed ? withSign : short),
-    barCell(at(start), at(start + score), !signed ? "size" : score > 0 ? "positive" : score < 0 ? "negative" : ""),
+    barCell(at(start), at(start + score), score ? kindOf(score, side) : ""),
   );
   line.classList.toggle("changed", columns.some(isChanged));
   if (columns.length) line.addEventListener("click", () => reveal(columns, feature));
@@ -30,12 +30,11 @@ function step({ feature, value, score, start, columns }, at, signed) {
   return line;
 }
 
-function showKey({ explanation: { target, versus }, quantity, signed, passages }) {
-  const isOutput = ["logit", "output"].includes(quantity);
-  const [up, down] = quantity === "logit"
-    ? [`towards ${target}`, versus && versus !== "mean" ? `towards ${versus}` : `away from ${target}`]
-    : ["raises", "lowers"].map((verb) => `${verb} ${isOutput && !versus ? target : "it"}`);
-  const entries = signed ? { positive: up, negative: down } : { size: "size of the gradient, which has no direction" };
+function showKey({ key: [down, up], side, signed, passages }) {
+  const entries = {
+    ...(signed && { [kindOf(-1, side)]: `← ${down}` }),
+    [kindOf(1, side)]: side ? `${up} →` : "size of the gradient, which has no direction",
+  };
   byId("key").replaceChildren(...Object.entries(entries).map(([kind, text]) =>
     make("span", {}, make("span", { className: `swatch ${kind}` }), make("span", {}, text))));
   byId("key").classList.toggle("worded", Boolean(passages));
@@ -58,12 +57,11 @@ export function showChart(answer) {
   const at = (point) => (point - low) / (Math.max(...points) - low || 1);
   const total = (name, number) => make("tr", { className: "total" },
     textCell(name), make("td"), numberCell(number), passed === null ? make("td") : barCell(at(number), at(number), "mark"));
-  const result = quantity === "label-free" ? "‖f(x)‖²" : quantity + (answer.explanation.versus ? " difference" : "");
-  byId("explained").textContent = `Explaining ${answer.explained}`;
+  byId("explained").textContent = answer.question;
   fill("waterfall", [
     ...(answer.has_base ? [total("base", base)] : []),
-    ...waterfall.map((line) => step(line, at, answer.signed)),
-    total(result, value),
+    ...waterfall.map((line) => step(line, at, answer)),
+    total(quantity, value),
   ]);
   showKey(answer);
   showCompleteness(answer);

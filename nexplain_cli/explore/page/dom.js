@@ -21,6 +21,8 @@ export function short(number) {
 }
 
 export const withSign = (number) => (number > 0 ? "+" : "") + short(number);
+// Of two classes the second is always orange, so a score's colour depends on the side that is explained.
+export const kindOf = (score, side) => (!side ? "size" : score * side < 0 ? "negative" : "positive");
 export const textCell = (text, className = "") => make("td", { title: text, className }, text);
 export const numberCell = (number, format = short) => make("td", { className: "number", title: number }, format(number));
 

@@ -1,10 +1,10 @@
 // Image-shaped rows, and the heat map of their scores.
-import { byId, make, short, withSign } from "./dom.js";
+import { byId, kindOf, make, short, withSign } from "./dom.js";
 import { reveal } from "./fields.js";
 import { model } from "./state.js";
 
 // Heat maps lie on white in either theme, so these are the light theme's colours.
-const COLOURS = { positive: [213, 94, 0], negative: [0, 114, 178], size: [117, 80, 163] };
+const COLOURS = { positive: [213, 94, 0], negative: [0, 114, 178], size: [0, 158, 115] };
 const OUTLINE = 0.12;
 const LONGEST_SIDES = 4;
 
@@ -21,11 +21,11 @@ function canvasOf(pixels, ariaLabel) {
 export const picture = (base64, label) => canvasOf(decoded(base64), label);
 
 // Over a faint copy of the image.
-function heatMap({ scores, limit }, image, signed) {
+function heatMap({ scores, limit }, image, side) {
   const pixels = decoded(image);
   scores.forEach((score, n) => {
     const strength = Math.min(Math.abs(score) / limit, 1);
-    COLOURS[!signed ? "size" : score > 0 ? "positive" : "negative"].forEach((colour, channel) => {
+    COLOURS[kindOf(score, side)].forEach((colour, channel) => {
       const faint = 255 - OUTLINE * (255 - pixels[4 * n + channel]);
       pixels[4 * n + channel] = faint + strength * (colour - faint);
     });
@@ -33,9 +33,9 @@ function heatMap({ scores, limit }, image, signed) {
   return canvasOf(pixels, "Heat map of the scores");
 }
 
-function scale({ limit, colours }, signed) {
+function scale({ limit, colours }, { signed, side }) {
   const ramp = make("div", { className: "ramp" });
-  const stops = colours ?? (signed ? [COLOURS.negative, [255, 255, 255], COLOURS.positive] : [[255, 255, 255], COLOURS.size]);
+  const stops = colours ?? [...(signed ? [COLOURS[kindOf(-1, side)]] : []), [255, 255, 255], COLOURS[kindOf(1, side)]];
   ramp.style.background = `linear-gradient(to right, ${stops.map((colour) => `rgb(${colour})`)})`;
   const ends = signed ? [`≤ ${withSign(-limit)}`, `≥ ${withSign(limit)}`] : ["0", `≥ ${short(limit)}`];
   return [ramp, make("div", { className: "heading" }, ...ends.map((end) => make("span", {}, end)))];
@@ -49,18 +49,18 @@ function revealPixel({ offsetX, offsetY, target }) {
 }
 
 // The server draws an image file and its map.
-function showPhotographs(photographs, signed) {
+function showPhotographs(photographs, direction) {
   const figure = (src, alt, ...caption) =>
     make("figure", {}, make("img", { src, alt }), make("figcaption", { className: "note" }, ...caption));
   byId("pictures").replaceChildren(
     figure(photographs.row, "The image"),
-    figure(photographs.heat, "Heat map of the scores", ...scale(photographs, signed), "Scores per patch, smoothed"),
+    figure(photographs.heat, "Heat map of the scores", ...scale(photographs, direction), "Scores per patch, smoothed"),
   );
 }
 
-export function showPictures({ pictures, photographs, signed }) {
+export function showPictures({ pictures, photographs, ...direction }) {
   byId("pictures").hidden = !pictures && !photographs;
-  if (photographs) showPhotographs(photographs, signed);
+  if (photographs) showPhotographs(photographs, direction);
   if (!pictures) return;
   const { row, heat } = pictures;
   const figure = (canvas, ...caption) => {
@@ -69,6 +69,6 @@ export function showPictures({ pictures, photographs, signed }) {
   };
   byId("pictures").replaceChildren(
     figure(picture(row, "The row as an image"), "The row, with any edits"),
-    ...(heat ? [figure(heatMap(heat, row, signed), ...scale(heat, signed))] : []),
+    ...(heat ? [figure(heatMap(heat, row, direction.side), ...scale(heat, direction))] : []),
   );
 }

@@ -1,11 +1,11 @@
 // A text with its words' scores. The number under each word, and its line, say what the colour says.
-import { byId, make, short, withSign } from "./dom.js";
+import { byId, kindOf, make, short, withSign } from "./dom.js";
 
 const STRONGEST_TINT = 45;
 
-function word({ text, score }, largest, signed) {
+function word({ text, score }, largest, { signed, side }) {
   if (score === undefined) return text;
-  const kind = !signed ? "size" : score < 0 ? "negative" : "positive";
+  const kind = kindOf(score, side);
   const decimals = Math.min(Math.max(2 - Math.floor(Math.log10(largest || 1)), 0), 8);
   const figure = (signed ? (score < 0 ? "−" : "+") : "") + Math.abs(score).toFixed(decimals);
   const element = make("span", { className: `word ${kind}`, title: (signed ? withSign : short)(score) },
@@ -14,14 +14,15 @@ function word({ text, score }, largest, signed) {
   return element;
 }
 
-export function showWords({ passages, signed }) {
+export function showWords(answer) {
+  const { passages } = answer;
   byId("words").hidden = !passages;
   if (!passages) return;
   const largest = Math.max(0, ...passages.flatMap(({ pieces }) => pieces.map(({ score }) => Math.abs(score ?? 0))));
   byId("words").replaceChildren(...passages.flatMap(({ name, pieces }) => [
     ...(passages.length > 1 ? [make("p", { className: "note" }, name)] : []),
     pieces.length
-      ? make("p", { className: "passage", dir: "auto" }, ...pieces.map((piece) => word(piece, largest, signed)))
+      ? make("p", { className: "passage", dir: "auto" }, ...pieces.map((piece) => word(piece, largest, answer)))
       : make("p", { className: "note" }, "The text is empty."),
   ]));
 }

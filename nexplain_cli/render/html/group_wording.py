@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 from nexplain_cli.core.results.groups import FEWEST_ROWS, Gap
 from nexplain_cli.core.results.report import Group, Report, Statistic
-from nexplain_cli.render.html.wording import MEASURES, SHARES, measure, overall_quantity
+from nexplain_cli.render.html.wording import MEASURES, SHARES, measure
+from nexplain_cli.render.question import overall_question
 from nexplain_cli.render.safe_text import shortened
 from nexplain_cli.render.tables.groups import too_few
 
@@ -41,7 +42,8 @@ def spread(groups: Sequence[Group]) -> str:
 
 def gap(report: Report, widest: Gap) -> str:
     own, other = (measure(value, "mean") for value in (widest.value, widest.versus_value))
+    subject = overall_question(report.importance, widest.target).subject
     return (
-        f"The mean of {overall_quantity(report)} is {own} for {widest.group}, and {other} for {widest.versus}, the "
+        f"The mean {subject} is {own} for {widest.group}, and {other} for {widest.versus}, the "
         f"largest group. {too_few(report.importance, widest)}"
     )

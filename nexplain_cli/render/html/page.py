@@ -13,9 +13,11 @@ from nexplain_cli.render.digits import row_title
 from nexplain_cli.render.html import group_wording, wording
 from nexplain_cli.render.html.figures import Figures
 from nexplain_cli.render.html.neighbours import neighbour_table
+from nexplain_cli.render.question import overall_question, two_classes
 from nexplain_cli.render.safe_text import printable, shortened
 from nexplain_cli.render.tables.counterfactuals import cell_text
 from nexplain_cli.render.tables.groups import widest_gaps
+from nexplain_cli.render.tables.waterfall import approximate
 
 MOST_LINES = 30  # of a table of classes or groups
 
@@ -30,10 +32,16 @@ def report_page(report: Report) -> bytes:
         lstrip_blocks=True,
     )
     environment.filters |= {"counted": counted, "listed": listed, "shortened": shortened, "cell": cell_text}
-    environment.globals |= {"wording": wording, "verdicts": check_report}
+    environment.globals |= {
+        "wording": wording,
+        "verdicts": check_report,
+        "two_classes": two_classes,
+        "approximate": approximate,
+    }
     environment.globals |= {"row_title": row_title, "neighbour_table": neighbour_table, "MOST_LINES": MOST_LINES}
     environment.globals |= {"widest_gaps": widest_gaps, "why_no_gap": why_no_gap, "group_wording": group_wording}
-    return environment.get_template("report.html").render(report=report, figures=Figures(report)).encode()
+    template, asked = environment.get_template("report.html"), overall_question(report.importance)
+    return template.render(report=report, asked=asked, figures=Figures(report)).encode()
 
 
 def _printable(value: Any) -> Any:

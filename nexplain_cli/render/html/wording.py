@@ -8,11 +8,10 @@ from nexplain_cli.core.inputs.features import Features
 from nexplain_cli.core.results.attributions import Attributions
 from nexplain_cli.core.results.counterfactuals import RowAnswers
 from nexplain_cli.core.results.performance import Performance
-from nexplain_cli.core.results.report import Case, Report
+from nexplain_cli.core.results.report import Case
 from nexplain_cli.core.results.totals import Totals
 from nexplain_cli.errors import counted, listed
 from nexplain_cli.render.digits import number
-from nexplain_cli.render.tables.waterfall import QUANTITIES
 
 MEASURES = {
     "accuracy": "Accuracy",
@@ -33,14 +32,6 @@ MEASURES = {
 }
 SHARES = {"accuracy", "commonest_class", "balanced_accuracy", "precision", "recall"}
 SHARES |= {"selection", "true_positive", "false_positive"}
-BASELINES = {
-    "mean": "the mean row of the data",
-    "zero": "a row of zeros, after any scaler",
-    "mask": "the same text with its words masked",
-    "pad": "the same text with its words blanked",
-    "blur": "a blurred copy of the image",
-    "black": "a black image",
-}
 CONSTRAINTS = {
     "freeze": "frozen",
     "only_up": "only up",
@@ -56,29 +47,6 @@ def measure(value: float | None, key: str) -> str:
     if key in SHARES:
         return f"{value:.1%}"
     return f"{value:,}" if key == "rows" else f"{value:.3f}" if key in ("auc", "r2") else number(float(f"{value:.4g}"))
-
-
-def overall_quantity(report: Report) -> str:
-    metadata = report.importance.metadata
-    target = metadata.settings["target"]
-    target = "each row's predicted class" if target == "predicted" else target
-    return _quantity(metadata.quantity, target, metadata.settings.get("versus"))
-
-
-def quantity(row: Attributions) -> str:
-    return _quantity(row.metadata.quantity, row.targets[0], None if row.versus is None else row.versus[0])
-
-
-def _quantity(kind: str, target: str, versus: str | None) -> str:
-    if kind == "logit" and versus not in (None, "mean"):
-        return f"the log-odds of {target} against {versus}"
-    own = "the squared size of the representation" if kind == "label-free" else QUANTITIES[kind].format(target)
-    return own if versus is None else f"{own}, less {'the mean of all' if versus == 'mean' else versus}"
-
-
-def baseline(report: Report) -> str:
-    name = report.importance.metadata.settings.get("baseline", "")
-    return BASELINES.get(name, f"the rows of {name}")
 
 
 def constraints(given: Mapping[str, Any]) -> str:
@@ -110,13 +78,11 @@ def model_facts(model: Mapping[str, Any], medium: str) -> Iterator[tuple[str, st
 
 def outcome(case: Case) -> str:
     """What the model says of the row, and what its label does."""
-    row, facts = case.explanation, []
-    if row.predictions is not None:
-        facts.append(f"Predicted {row.predictions[0]}")
-        if row.probabilities is not None and (row.targets[0] == row.predictions[0] or not _is_of_a_class(row)):
-            facts[0] += f", with probability {probability(row.probabilities[0])}"
-        elif row.probabilities is not None:
-            facts.append(f"The probability of {row.targets[0]} is {probability(row.probabilities[0])}")
+    row = case.explanation
+    is_predicted = row.predictions is not None and (row.targets[0] == row.predictions[0] or not _is_of_a_class(row))
+    facts = [] if row.predictions is None else [f"Predicted {row.predictions[0]}"]
+    if row.probabilities is not None and is_predicted:
+        facts[0] += f", with probability {probability(row.probabilities[0])}"
     elif row.probabilities is not None:
         facts.append(f"The probability of {row.targets[0]} is {probability(row.probabilities[0])}")
     elif row.metadata.quantity == "output" and row.versus is None:

@@ -15,11 +15,11 @@ from nexplain_cli.render.plots.groups import groups_figure
 from nexplain_cli.render.plots.pairs import pairs_figure
 from nexplain_cli.render.plots.photographs import patch_maps
 from nexplain_cli.render.plots.series import series_figure
+from nexplain_cli.render.question import how
 from nexplain_cli.render.tables.waterfall import FEATURES_SHOWN
 
 MOST_ROWS, MOST_SCORES = 2000, 4_000_000
 MOST_WATERFALLS = 3
-SHOWN_SETTINGS = ("layer", "at", "baseline", "bias")
 
 
 class Sample:
@@ -58,12 +58,8 @@ def attribution_figure(
     top, kept = min(top or FEATURES_SHOWN, MOST_LINES), sample.rows
     metadata, summary = totals.metadata, summary or totals.metadata.pooled
     one_target = totals.count == totals.row_count
-    facts = [f"{key}: {metadata.settings[key]}" for key in SHOWN_SETTINGS if key in metadata.settings]
-    about = ", ".join([metadata.method, *facts]) + (". Completeness FAILED." if totals.failures else "")
-    about += (
-        ". For one class, pass --target" if metadata.quantity == "label-free" and kept.predictions is not None else ""
-    )
-    about += ". The integral is approximate" if totals.integral_error else ""
+    about = f"{how(metadata)}." + " Completeness FAILED." * bool(totals.failures)
+    about += " The integral is approximate." * bool(totals.integral_error)
     if kind is not None:
         return _of_kind(kind, kept, totals, top, about)
     if "interactions" in metadata.settings:
@@ -71,23 +67,21 @@ def attribution_figure(
     if totals.groups and totals.names:
         return groups_figure(totals, top, about)
     if metadata.layout.medium == "text" and not summary and totals.row_count <= words.MOST_TEXTS:
-        return words.coloured_texts(kept.take(slice(words.MOST_TEXTS)), totals.count, about)
+        return words.coloured_texts(kept.take(slice(words.MOST_TEXTS)), totals, about)
     if over_time := series_figure(kept, totals, summary, about):
         return over_time
     rows = [kept.take(kept.rows == row) for row in np.unique(kept.rows)[: images.MOST_IMAGES]]
     if has_boxes(kept) and kept.inputs.size:  # a saved result has no pixels
-        return images.mean_heat_maps(totals, about) if summary else patch_maps(rows, totals.row_count, about)
+        return images.mean_heat_maps(totals, about) if summary else patch_maps(rows, totals, about)
     if metadata.has_parts:
         return many_rows.ranked_bars(totals, top, about)
     if metadata.layout.image and len(metadata.layout.reported) == len(metadata.layout.owners):
-        return images.mean_heat_maps(totals, about) if summary else images.heat_maps(rows, totals.row_count, about)
+        return images.mean_heat_maps(totals, about) if summary else images.heat_maps(rows, totals, about)
     if not summary and totals.row_count <= (MOST_WATERFALLS if one_target else 1):
-        return one_row.waterfalls(rows, top, about) if one_target else one_row.side_by_side(rows[0], top, about)
-    return (
-        many_rows.beeswarm(kept, totals, top, about)
-        if one_target and not summary
-        else many_rows.ranked_bars(totals, top, about)
-    )
+        return one_row.waterfalls(rows, totals, top, about) if one_target else one_row.side_by_side(rows[0], top, about)
+    if one_target and not summary:
+        return many_rows.beeswarm(kept, totals, top, about)
+    return many_rows.ranked_bars(totals, top, about)
 
 
 def _of_kind(kind: str, kept: Attributions, totals: Totals, top: int, about: str) -> Figure:
@@ -103,4 +97,4 @@ def _of_kind(kind: str, kept: Attributions, totals: Totals, top: int, about: str
         return many_rows.beeswarm(kept, totals, top, about)
     if totals.count > MOST_WATERFALLS:
         raise InputError(f"waterfalls show up to {MOST_WATERFALLS} explanations. Take one, as in result[0].")
-    return one_row.waterfalls([kept.take(slice(n, n + 1)) for n in range(len(kept))], top, about)
+    return one_row.waterfalls([kept.take(slice(n, n + 1)) for n in range(len(kept))], totals, top, about)

@@ -1,22 +1,30 @@
 """What every picture shares: its colours, its text and its file."""
 
 import io
+import textwrap
 import warnings
 from collections.abc import Callable
 from typing import Any
 
 import matplotlib.style
 from matplotlib.axes import Axes
-from matplotlib.colors import LinearSegmentedColormap
+from matplotlib.cm import ScalarMappable
+from matplotlib.colorbar import Colorbar
+from matplotlib.colors import LinearSegmentedColormap, Normalize
 from matplotlib.figure import Figure
+from matplotlib.ticker import FuncFormatter
 
+from nexplain_cli.core.results.attributions import Metadata
+from nexplain_cli.render.question import EACH_ROWS_OWN, Question
 from nexplain_cli.render.safe_text import shortened
 
-# Okabe and Ito's palette, which stays distinct with any colour blindness.
-PALETTE = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
-NEGATIVE, POSITIVE = PALETTE[:2]
+# Okabe and Ito's colours stay distinct with any colour blindness. Of two classes, the first is blue.
+NEGATIVE, POSITIVE, SIZE = "#0072b2", "#d55e00", "#009e73"
+# Levels and groups take Paul Tol's muted colours, without the two that would pass for a class's.
+PALETTE = ("#44aa99", "#aa4499", "#999933", "#332288", "#cc6677", "#117733", "#882255")
 INK, MUTED, FAINT = "#1c2530", "#66707c", "#dfe3e8"
 SIGNED = LinearSegmentedColormap.from_list("signed", [NEGATIVE, "#ffffff", POSITIVE])
+SIZES = LinearSegmentedColormap.from_list("sizes", ["#ffffff", SIZE])
 LINE_INCHES = 0.3
 MOST_LINES = 200
 STYLE = {
@@ -77,8 +85,12 @@ def drawn(draw: Callable[[], Figure], form: str) -> tuple[bytes, bool]:
 def figure(width: float, height: float, title: str, subtitle: str) -> Figure:
     """The titles stand above the figure, which grows to hold them when it is saved."""
     canvas = Picture((width, height), layout="constrained")
-    for text, points, style in ((title, 24, {"size": 13, "weight": "bold"}), (subtitle, 8, {"color": MUTED})):
-        canvas.text(0.008, 1 + points / 72 / height, shortened(text, 130), va="bottom", **style)
+    heading, detail = (
+        textwrap.fill(shortened(text, 260), int(max(width, 6) * letters), break_on_hyphens=False)
+        for text, letters in ((title, 9.5), (subtitle, 14))
+    )
+    canvas.text(0.008, 1 + (24 + 12 * detail.count("\n")) / 72 / height, heading, va="bottom", size=13, weight="bold")
+    canvas.text(0.008, 1 + 8 / 72 / height, detail, va="bottom", color=MUTED)
     return canvas
 
 
@@ -89,5 +101,39 @@ def label_lines(axes: Axes, labels: list[str]) -> None:
     axes.grid(axis="x")
 
 
-def signed_colours(values: Any) -> list[str]:
-    return [POSITIVE if value > 0 else NEGATIVE for value in values]
+def signed_colours(values: Any, side: int = 1) -> list[str]:
+    return [SIZE if not side else POSITIVE if value * side > 0 else NEGATIVE for value in values]
+
+
+def score_colours(metadata: Metadata, limit: float) -> ScalarMappable:
+    """Returns the colours of a map, whose scores must first be multiplied by their side."""
+    if metadata.method == "saliency":
+        return ScalarMappable(Normalize(0, limit), SIZES)
+    return ScalarMappable(Normalize(-limit, limit), SIGNED)
+
+
+def name_ends(axes: Axes, asked: Question, upright: bool = False) -> None:
+    """Names the class at each end of the scores' axis, in its colour."""
+    if not asked.ends:
+        return
+    low, high = (shortened(end, 20) for end in asked.ends)
+    style: dict[str, Any] = {"textcoords": "offset points", "size": 9, "weight": "bold"}
+    # Where rows differ in their class, an end has no one colour.
+    colours = [INK, INK] if asked.ends == EACH_ROWS_OWN else signed_colours([-1, 1], asked.side)
+    for end, colour in enumerate(colours):
+        if upright:
+            text, align = (f"↓ {low}", f"↑ {high}")[end], ("bottom", "top")[end]
+            axes.annotate(text, (1, end), (4, 0), "axes fraction", va=align, color=colour, **style)
+        else:
+            text, align = (f"← {low}", f"{high} →")[end], ("left", "right")[end]
+            beneath = ("axes fraction", axes.xaxis.label)
+            axes.annotate(text, (end, 0), (0, -2), beneath, ha=align, va="top", color=colour, **style)
+
+
+def finish_key(bar: Colorbar, classes: tuple[str, ...]) -> None:
+    """A key that several rows or targets share shows sizes towards each class, since their signs may differ."""
+    bar.outline.set_visible(False)
+    if classes:
+        bar.formatter = FuncFormatter(lambda value, _: f"{abs(value):.3g}")
+        label = bar.ax.get_xlabel() or bar.ax.get_ylabel()
+        bar.set_label("← {} | {} →\n".format(*(shortened(each, 14) for each in classes)) + label)

@@ -11,25 +11,28 @@ from matplotlib.ticker import MaxNLocator
 
 from nexplain_cli.core.results.dependence import Curve, Dependence
 from nexplain_cli.engine.arrays import Array
-from nexplain_cli.render.plots.canvas import MUTED, PALETTE, figure
+from nexplain_cli.render.plots.canvas import MUTED, PALETTE, figure, name_ends, signed_colours
+from nexplain_cli.render.question import class_side
 from nexplain_cli.render.safe_text import shortened
-from nexplain_cli.render.tables.dependence import MEANINGS, TITLES, curve_name
+from nexplain_cli.render.tables.dependence import MEANINGS, curve_name, curves_question, method_of
 
 ACROSS, MOST_PANELS, MOST_INDIVIDUAL = 3, 24, 100
 
 
 def dependence_figure(result: Dependence, top: int) -> Figure:
-    every = result.by_feature()
+    every, asked = result.by_feature(), curves_question(result)
     features = list(every.values())[: min(top, MOST_PANELS)]
     across, down = min(ACROSS, len(features)), math.ceil(len(features) / ACROSS)
     some = f" The {len(features)} of {len(every):,} features that move it most." if len(features) < len(every) else ""
-    about = MEANINGS[result.method].format(result.quantity) + some
-    canvas = figure(max(6.5, 3.1 * across), 2.6 * down + (across == 1), TITLES[result.method], about)
+    title, about = MEANINGS[result.method].format(asked.subject), f"{method_of(result)}.{some}"
+    canvas = figure(max(6.5, 3.1 * across), 2.6 * down + (across == 1), title, about)
     panels = canvas.subplots(down, across, sharey=True, squeeze=False)
     # A group may have no curve in some panel, so styles go by name.
     kinds = {(curve.target, curve.group): curve for curves in features for curve in curves}
     looks = ((colour, dashes) for dashes in cycle(["-", "--", ":"]) for colour in PALETTE)
     styles = dict(zip(kinds, looks, strict=False))
+    if result.classes and all(group is None for _, group in kinds):
+        styles = {kind: (signed_colours([class_side(result.classes, kind[0])])[0], "-") for kind in kinds}
     for axes, curves in zip(panels.ravel(), features, strict=False):
         for curve in curves:
             _draw(axes, curve, *styles[curve.target, curve.group])
@@ -41,10 +44,9 @@ def dependence_figure(result: Dependence, top: int) -> Figure:
             axes.axhline(0, color=MUTED, lw=0.6)
     for axes in panels.ravel()[len(features) :]:
         axes.set_visible(False)
-    targets = {curve.target for curve in result.curves}
-    label = result.quantity + (f" of {shortened(targets.pop(), 18)}" if len(targets) == 1 else "")
     for axes in panels[:, 0]:
-        axes.set_ylabel(label if result.method == "pdp" else f"effect on {label}")
+        axes.set_ylabel("effect on " * (result.method == "ale") + shortened(asked.subject, 32))
+    name_ends(panels[0, -1], asked, upright=True)
     if len(kinds) > 1:
         lines = [Line2D([], [], color=colour, ls=dashes, marker=".") for colour, dashes in styles.values()]
         names = [shortened(curve_name(curve, result), 30) for curve in kinds.values()]

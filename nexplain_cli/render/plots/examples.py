@@ -16,8 +16,8 @@ from nexplain_cli.core.rows import Rows
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.render.digits import Digits
 from nexplain_cli.render.files.examples import example_records
-from nexplain_cli.render.plots.canvas import INK, MUTED, SIGNED, figure, label_lines, signed_colours
-from nexplain_cli.render.plots.images import MOST_IMAGES, show_image
+from nexplain_cli.render.plots.canvas import INK, MUTED, PALETTE, SIZE, figure, label_lines
+from nexplain_cli.render.plots.images import MOST_IMAGES
 from nexplain_cli.render.plots.photographs import gallery
 from nexplain_cli.render.plots.series import MOST_VARIABLES
 from nexplain_cli.render.safe_text import printable, shortened
@@ -76,35 +76,16 @@ def panels_figure(
         return _texts(panels, title, about)
     if layout.series is not None:
         return _signals(panels, layout.series, title, about)
-    if layout.medium == "image":
+    if layout.medium == "image" or layout.image:
         return gallery(panels, layout, classes_of, title, about)
-    if layout.image:
-        return _images(panels, layout, title, about)
     return _tables(panels, layout, sample, title, about)
 
 
-def _name(record: Mapping[str, Any], separator: str = ", ") -> str:
+def _name(record: Mapping[str, Any]) -> str:
     name = ("train " if "score" in record else "row ") + shortened(str(record.get("id") or record["row"]), 14)
     words = {"label": "label", "prediction": "predicted"}
-    return separator.join(
-        [name, *(f"{word} {shortened(record[key], 12)}" for key, word in words.items() if record.get(key))]
-    )
-
-
-def _images(panels: list[Panel], layout: Features, title: str, about: str) -> Figure:
-    columns = max(len(panel.records) for panel in panels)
-    canvas = figure(1.35 * columns, 2.15 * len(panels), title, about)
-    for line, (records, values) in enumerate(panels):
-        digits = Digits(record.get("score", 0) for record in records)
-        for place, record in enumerate(records):
-            axes = canvas.add_subplot(len(panels), columns, line * columns + place + 1)
-            show_image(axes, values[place], layout)
-            axes.set_title(_name(record, "\n"), size=9, weight="normal" if "score" in record else "bold")
-            if "score" in record:
-                axes.set_xlabel(
-                    digits.signed(record["score"]), color=signed_colours([record["score"]])[0], weight="bold"
-                )
-    return canvas
+    facts = (f"{word} {shortened(record[key], 12)}" for key, word in words.items() if record.get(key))
+    return ", ".join([name, *facts])
 
 
 def _texts(panels: list[Panel], title: str, about: str) -> Figure:
@@ -146,7 +127,7 @@ def _name_and_score(table: Axes, bars: Axes, records: Sequence[Mapping[str, Any]
     if lines[0]:
         table.axhline(0.5, color=INK, lw=1)
         table.get_yticklabels()[0].set_fontweight("bold")
-    drawn = bars.barh(lines, scores, 0.68, color=signed_colours(scores))
+    drawn = bars.barh(lines, scores, 0.68, color=[SIZE if score > 0 else PALETTE[1] for score in scores])
     bars.bar_label(drawn, list(map(Digits(scores).signed, scores)), padding=3, size=9)
     bars.axvline(0, color=MUTED, lw=0.7)
     bars.set(xticks=[], yticks=[], ylim=table.get_ylim(), xlabel="score")
@@ -173,7 +154,7 @@ def _tables(panels: list[Panel], layout: Features, sample: Array, title: str, ab
         standard = np.nan_to_num((values - mean) / np.where(spread > 0, spread, 1))
         standard[:, [*layout.categories, *layout.indices]] = 0
         shown = np.sort(np.argsort(-abs(standard[0]), kind="stable")[:width])
-        colours = table.imshow(standard[:, shown], SIGNED, vmin=-SPREADS * 1.3, vmax=SPREADS * 1.3, aspect="auto")
+        colours = table.imshow(standard[:, shown], "PRGn", vmin=-SPREADS * 1.3, vmax=SPREADS * 1.3, aspect="auto")
         for line, cells in enumerate(layout.as_written(values)):
             for place, cell in enumerate(cells[column] for column in shown):
                 table.text(place, line, _cell_text(cell), ha="center", va="center", size=8)

@@ -6,7 +6,6 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from nexplain_cli.core.inputs.features import Features
 from nexplain_cli.core.inputs.image import grid_of
 from nexplain_cli.core.results.attributions import Attributions
 from nexplain_cli.core.results.totals import Totals
@@ -14,9 +13,10 @@ from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import counted
 from nexplain_cli.render.digits import row_title
 from nexplain_cli.render.pixels import as_image, heat_limit, shades
-from nexplain_cli.render.plots.canvas import FAINT, SIGNED, figure
+from nexplain_cli.render.plots.canvas import FAINT, figure, finish_key, score_colours
+from nexplain_cli.render.question import overall_question, row_question, two_classes
 from nexplain_cli.render.safe_text import shortened
-from nexplain_cli.render.tables.waterfall import SCORE_WORDS, target_label
+from nexplain_cli.render.tables.waterfall import SCORE_WORDS, likeliest
 
 MOST_IMAGES = 6
 
@@ -29,46 +29,46 @@ def show_pixels(axes: Axes, pixels: Array, **style: object) -> object:
     return axes.imshow(pixels, interpolation="nearest", aspect="auto" if is_strip else "equal", **style)  # type: ignore[arg-type]
 
 
-def show_image(axes: Axes, values: Array, layout: Features) -> None:
-    show_pixels(axes, shades(values, layout), cmap="gray_r", vmin=0, vmax=1)
-
-
 def likeliest_targets(rows: Sequence[Attributions], count: int, about: str) -> tuple[Sequence[Attributions], str]:
     """The rows with as many targets as fit, and `about` with what is left out."""
-    if (targets := len(rows[0])) > MOST_IMAGES:
-        likely = (np.arange(targets) if row.probabilities is None else np.argsort(-row.probabilities) for row in rows)
-        rows = [row.take(order[:MOST_IMAGES]) for row, order in zip(rows, likely, strict=True)]
-        about += f". Showing {MOST_IMAGES} of {targets:,} targets"
-    about += f". Showing {len(rows)} of {count:,} rows; --summary shows their mean" if len(rows) < count else ""
-    return rows, about
+    about += f" Showing {MOST_IMAGES} of {len(rows[0]):,} targets." * (len(rows[0]) > MOST_IMAGES)
+    about += f" Showing {len(rows)} of {count:,} rows; --summary shows their mean." * (len(rows) < count)
+    return [likeliest(row, MOST_IMAGES) for row in rows], about
 
 
-def heat_maps(rows: Sequence[Attributions], count: int, about: str) -> Figure:
+def map_title(row: Attributions, n: int, letters: int) -> str:
+    """Names one target and its probability. The figure's own title says what it is set against."""
+    if row.probabilities is None or row.metadata.quantity not in ("logit", "probability"):
+        return shortened(str(row.targets[n]), letters)
+    return f"{class_name(row.targets[n], letters - 10)}, p = {row.probabilities[n]:.2f}"
+
+
+def class_name(name: str, letters: int) -> str:
+    """ImageNet's names list synonyms, of which the first will do."""
+    return shortened(name if len(name) <= letters else name.partition(",")[0], letters)
+
+
+def heat_maps(rows: Sequence[Attributions], totals: Totals, about: str) -> Figure:
     """Each row's image, then its scores over a faint copy. Rows run across if there is one target, else down."""
-    rows, about = likeliest_targets(rows, count, about)
+    rows, about = likeliest_targets(rows, totals.row_count, about)
     layout, targets = rows[0].metadata.layout, len(rows[0])
     across = targets == 1 and len(rows) > 1
     shape = (len(rows), 1 + len(rows[0]))[:: -1 if across else 1]
     inches = 3.2 if shape == (1, 2) else 1.9
-    canvas = figure(inches * shape[1] + 1, (inches + 0.3) * shape[0], "Where the scores lie", about)
+    canvas = figure(inches * shape[1] + 1, (inches + 0.3) * shape[0], str(overall_question(totals)), about)
     panels = canvas.subplots(*shape, squeeze=False)
     maps = np.array([[as_image(scores, layout).sum(axis=2) for scores in row.scores] for row in rows])
-    limit = heat_limit(maps)
+    colours = score_colours(totals.metadata, heat_limit(maps))
     for row, (first, *others), row_maps in zip(rows, panels.T if across else panels, maps, strict=True):
-        show_image(first, row.inputs[0], layout)
+        show_pixels(first, shades(row.inputs[0], layout), cmap="gray_r", vmin=0, vmax=1)
         first.set_title(shortened(row_title(row.rows[0], None if row.ids is None else row.ids[0]), 20))
         for n, axes in enumerate(others):
-            heat = show_pixels(axes, row_maps[n], cmap=SIGNED, vmin=-limit, vmax=limit)
+            show_pixels(axes, row_maps[n] * (row_question(row, n).side or 1), cmap=colours.cmap, norm=colours.norm)
             outline = as_image(row.inputs[0], layout).mean(axis=2)
             show_pixels(axes, outline, cmap="gray_r", alpha=0.12)
-            chance = (
-                f", p = {row.probabilities[n]:.2f}"
-                if row.probabilities is not None and row.metadata.quantity == "logit"
-                else ""
-            )
-            axes.set_title(shortened(target_label(row, n), 12 if chance else 20) + chance)
-    bar = canvas.colorbar(heat, ax=panels, label=SCORE_WORDS[rows[0].metadata.command], shrink=0.7, extend="both")  # type: ignore[arg-type]
-    bar.outline.set_visible(False)
+            axes.set_title(map_title(row, n, 22))
+    bar = canvas.colorbar(colours, ax=panels, label=SCORE_WORDS[totals.metadata.command], shrink=0.7, extend="both")
+    finish_key(bar, two_classes(totals.metadata))
     return canvas
 
 
@@ -79,11 +79,11 @@ def mean_heat_maps(totals: Totals, about: str) -> Figure:
         maps = sizes.reshape(-1, *grid_of(totals.names))
     else:
         maps = np.array([as_image(each, layout).sum(axis=2) for each in sizes])
-    about += f". Over {counted(totals.row_count, 'row')}."
+    about += f" On average over {counted(totals.row_count, 'row')}."
     about += f" Showing {len(maps)} of {len(targets):,} targets." if len(maps) < len(targets) else ""
     lines = 1 + (len(maps) > MOST_IMAGES)
     columns, inches = -(-len(maps) // lines), 4 if len(maps) == 1 else 1.9
-    canvas = figure(inches * columns + 1, (inches + 0.3) * lines, "Where the scores lie on average", about)
+    canvas = figure(inches * columns + 1, (inches + 0.3) * lines, str(overall_question(totals)), about)
     panels = [canvas.add_subplot(lines, columns, n + 1) for n in range(len(maps))]
     for axes, target, sizes in zip(panels, targets, maps, strict=False):
         heat = show_pixels(axes, sizes, cmap="viridis", vmin=0, vmax=maps.max() or 1)

@@ -10,33 +10,25 @@ from nexplain_cli.core.results.attributions import Attributions
 from nexplain_cli.core.results.totals import Totals
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import InputError, counted
-from nexplain_cli.render.plots.canvas import INK, LINE_INCHES, MUTED, PALETTE, figure, label_lines
+from nexplain_cli.render.plots.canvas import INK, LINE_INCHES, MUTED, SIZE, figure, label_lines, name_ends
 from nexplain_cli.render.plots.levels import draw_levels
 from nexplain_cli.render.plots.one_row import MOST_TARGETS, feature_label
+from nexplain_cli.render.question import overall_question
 from nexplain_cli.render.safe_text import shortened
-from nexplain_cli.render.tables.waterfall import QUANTITIES, SCORE_WORDS, largest_first, with_the_rest
+from nexplain_cli.render.tables.waterfall import SCORE_WORDS, largest_first, with_the_rest
 
 BINS = 90
 
 
-def _explaining(totals: Totals, target: str) -> str:
-    return QUANTITIES[totals.metadata.quantity].format("the predicted class" if target == "predicted" else target[:60])
-
-
 def beeswarm(rows: Attributions, totals: Totals, top: int, about: str) -> Figure:
-    layout, target = totals.metadata.layout, totals.rankings()[0][0]["target"]
+    layout, asked = totals.metadata.layout, overall_question(totals)
     shown, rest = largest_first(totals.mean_sizes()[0], top)
     scores, labels = with_the_rest(rows.scores, [feature_label(layout.reported[n]) for n in shown], shown, rest)
     sampled = f"; {len(rows):,} are drawn" if len(rows) < totals.row_count else ""
-    title = f"What drives {_explaining(totals, target)}"
     columns = [members[0] if len(members := layout.members[n][1]) == 1 else None for n in shown]
     coded = {*layout.categories, *layout.indices}
-    canvas = figure(
-        8.5,
-        (0.5 if coded.intersection(columns) else 0.38) * len(labels) + 1,
-        title,
-        f"{about}. A dot for each of {totals.row_count:,} rows{sampled}.",
-    )
+    about += f" A dot for each of {totals.row_count:,} rows{sampled}."
+    canvas = figure(8.5, (0.5 if coded.intersection(columns) else 0.38) * len(labels) + 1, str(asked), about)
     axes, size = canvas.subplots(), float(np.clip(400 / len(rows) ** 0.55, 7, 26))
     dots: dict[str, Any] = {"s": size, "linewidths": 0, "rasterized": scores.size > 5000}
     axes.axvline(0, color=MUTED, lw=0.7, zorder=0)
@@ -57,6 +49,7 @@ def beeswarm(rows: Attributions, totals: Totals, top: int, about: str) -> Figure
             marks = axes.scatter(*points[gaps].T, color=INK, marker="x", **{**dots, "linewidths": 0.7})
             axes.legend([marks], ["missing"], loc="upper left", bbox_to_anchor=(1, 0), handletextpad=0)
     axes.set_xlabel(SCORE_WORDS[totals.metadata.command])
+    name_ends(axes, asked)
     label_lines(axes, labels)
     key = axes.inset_axes((1.03, 1 - min(1, 6 / len(labels)), 0.018, min(1, 6 / len(labels))))
     bar = canvas.colorbar(axes.scatter([], [], c=[], vmin=0, vmax=1), key, label="feature value")
@@ -91,14 +84,13 @@ def ranked_bars(totals: Totals, top: int, about: str) -> Figure:
     labels = [feature_label(names[n]) + counts.get(names[n], "") for n in shown]
     # A whole vocabulary's sum would dwarf every word.
     lengths, labels = with_the_rest(sizes, labels, shown, rest[:0] if is_text else rest)
-    title = f"What drives {_explaining(totals, targets[0] if len(targets) == 1 else 'each target')}"
-    about += f". Over {counted(totals.row_count, 'row')}."
+    title, about = str(overall_question(totals)), f"{about} Over {counted(totals.row_count, 'row')}."
     about += f" Showing {len(shown)} of {len(names):,}, with their counts." if is_text else ""
     about += f" Showing {len(sizes)} of {len(targets):,} targets." if len(sizes) < len(targets) else ""
     canvas = figure(max(8, 2.5 + 2.4 * len(sizes)), LINE_INCHES * len(labels) + 1, title, about)
     panels = canvas.subplots(1, len(sizes), sharex=True, sharey=True, squeeze=False)[0]
     for axes, target, bars, total in zip(panels, targets, lengths, sizes.sum(axis=1), strict=False):
-        drawn = axes.barh(range(len(bars)), bars, 0.68, color=[PALETTE[2]] * len(shown) + [MUTED])
+        drawn = axes.barh(range(len(bars)), bars, 0.68, color=[SIZE] * len(shown) + [MUTED])
         axes.bar_label(drawn, [f"{share:.1%}" for share in bars / (total or 1)], padding=4, size=9)
         axes.set_title(shortened(target, 26) if len(targets) > 1 else "")
         axes.set_xlabel(f"mean absolute {SCORE_WORDS[totals.metadata.command]}")

@@ -7,15 +7,16 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from nexplain_cli.core.results.attributions import Attributions
+from nexplain_cli.core.results.totals import Totals
 from nexplain_cli.render.digits import Digits, row_title
-from nexplain_cli.render.plots.canvas import INK, LINE_INCHES, MUTED, figure, label_lines, signed_colours
+from nexplain_cli.render.plots.canvas import INK, LINE_INCHES, MUTED, figure, label_lines, name_ends, signed_colours
+from nexplain_cli.render.question import explained, overall_question, row_question
 from nexplain_cli.render.safe_text import shortened
 from nexplain_cli.render.tables.waterfall import (
     SCORE_WORDS,
-    explained,
     largest_first,
+    likeliest,
     raw_value,
-    target_label,
     waterfall,
     with_the_rest,
 )
@@ -32,21 +33,22 @@ def title_of(row: Attributions) -> str:
     return title if row.predictions is None else f"{title}, predicted {row.predictions[0][:30]}"
 
 
-def waterfalls(rows: Sequence[Attributions], top: int, about: str) -> Figure:
+def waterfalls(rows: Sequence[Attributions], totals: Totals, top: int, about: str) -> Figure:
     height = LINE_INCHES * (min(top + 1, len(rows[0].features)) + 2) + 0.8
     titles = [f"{title_of(row)}: {explained(row)}" for row in rows]
-    canvas = figure(8.5, height * len(rows), titles[0] if len(rows) == 1 else f"{len(rows)} rows explained", about)
+    about = f"{titles[0]}. {about}" if len(rows) == 1 else about
+    canvas = figure(8.5, height * len(rows), str(overall_question(totals)), about)
     for axes, row, title in zip(canvas.subplots(len(rows), squeeze=False)[:, 0], rows, titles, strict=True):
         _waterfall(axes, row, top)
-        axes.set_title(shortened(title, 80) if len(rows) > 1 else "")
+        axes.set_title(shortened(title, 100) if len(rows) > 1 else "")
     return canvas
 
 
 def _waterfall(axes: Axes, row: Attributions, top: int) -> None:
-    lines, complete = waterfall(row, top), row.metadata.complete
+    lines, complete, asked = waterfall(row, top), row.metadata.complete, row_question(row)
     scores, starts = np.array([(line.score, line.start) for line in lines]).T
     digits, places = Digits([*scores, row.bases[0], row.values[0]]), np.arange(len(lines)) + complete
-    bars = axes.barh(places, scores, 0.68, starts, color=signed_colours(scores))
+    bars = axes.barh(places, scores, 0.68, starts, color=signed_colours(scores, asked.side))
     axes.bar_label(bars, list(map(digits.signed, scores)), padding=4, size=9)
     labels = [feature_label(line.feature, line.value) for line in lines]
     if complete:
@@ -59,10 +61,11 @@ def _waterfall(axes: Axes, row: Attributions, top: int) -> None:
             axes.annotate(
                 digits.plain(end), (end, place), (7, 0), textcoords="offset points", va="center", weight="bold"
             )
-        labels = ["base", *labels, "‖f(x)‖²" if row.metadata.quantity == "label-free" else row.metadata.quantity]
+        labels = ["base", *labels, asked.quantity]
     else:
         axes.axvline(0, color=MUTED, lw=0.7)
         axes.set_xlabel(f"score ({row.method} does not add up to the output)")
+    name_ends(axes, asked)
     label_lines(axes, labels)
     for label in axes.get_yticklabels()[:: len(labels) - 1] if complete else ():
         label.set_fontweight("bold")
@@ -71,28 +74,26 @@ def _waterfall(axes: Axes, row: Attributions, top: int) -> None:
 
 
 def side_by_side(row: Attributions, top: int, about: str) -> Figure:
-    count = len(row)
-    if count > MOST_TARGETS:
-        row = row.take(
-            np.argsort(-(abs(row.values) if row.probabilities is None else row.probabilities), kind="stable")[
-                :MOST_TARGETS
-            ]
-        )
-        about += f". Showing {MOST_TARGETS} of {count:,} targets."
+    count, title, about = len(row), str(overall_question(row)), f"{title_of(row)}. {about}"
+    row = likeliest(row, MOST_TARGETS)
+    about += f" Showing {MOST_TARGETS} of {count:,} targets." * (count > MOST_TARGETS)
     shown, rest = largest_first(abs(row.scores).max(axis=0), top)
     labels = [feature_label(row.features[n], raw_value(row, n)) for n in shown]
     scores, labels = with_the_rest(row.scores, labels, shown, rest)
-    canvas = figure(2.5 + 2.6 * len(row), LINE_INCHES * len(labels) + 1.2, title_of(row), about)
+    canvas = figure(2.5 + 2.6 * len(row), LINE_INCHES * len(labels) + 1.2, title, about)
     digits = Digits([*scores.ravel(), *row.values])
     for n, axes in enumerate(canvas.subplots(1, len(row), sharex=True, sharey=True, squeeze=False)[0]):
-        bars = axes.barh(range(len(labels)), scores[n], 0.68, color=signed_colours(scores[n]))
+        asked = row_question(row, n)
+        bars = axes.barh(range(len(labels)), scores[n], 0.68, color=signed_colours(scores[n], asked.side))
         axes.bar_label(bars, list(map(digits.signed, scores[n])), padding=3, size=8)
         axes.axvline(0, color=MUTED, lw=0.7)
-        figures = f"{row.metadata.quantity} {digits.plain(row.values[n])}"
+        figures = f"{asked.quantity} {digits.plain(row.values[n])}"
         if row.probabilities is not None and row.metadata.quantity == "logit":
             figures += f", p = {row.probabilities[n]:.3g}"
-        axes.set_title(f"{shortened(target_label(row, n), 26)}\n{figures}", loc="center")
+        axes.set_title(f"{shortened(row.targets[n], 26)}\n{figures}", loc="center")
         axes.set_xlabel(SCORE_WORDS[row.metadata.command])
         axes.margins(x=0.4)
+        axes.locator_params("x", nbins=4)
+        name_ends(axes, asked)
         label_lines(axes, labels)
     return canvas

@@ -13,64 +13,54 @@ from matplotlib.ticker import MaxNLocator
 
 from nexplain_cli.core.inputs.features import Features
 from nexplain_cli.core.results.attributions import Attributions
+from nexplain_cli.core.results.totals import Totals
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.render.digits import Digits
 from nexplain_cli.render.photographs import UNSIGNED, PatchMap, colours_of, overlay, photograph
-from nexplain_cli.render.plots.canvas import MUTED, figure, signed_colours
-from nexplain_cli.render.plots.images import likeliest_targets, show_pixels
+from nexplain_cli.render.plots.canvas import MUTED, figure, name_ends
+from nexplain_cli.render.plots.images import class_name, likeliest_targets, map_title, show_pixels
+from nexplain_cli.render.question import Question, overall_question, row_question
 from nexplain_cli.render.safe_text import printable, shortened
 from nexplain_cli.render.tables.waterfall import SCORE_WORDS
 
 THUMBNAIL = 240
 
 
-def patch_maps(rows: Sequence[Attributions], count: int, about: str) -> Figure:
+def patch_maps(rows: Sequence[Attributions], totals: Totals, about: str) -> Figure:
     """Each row's image, then its maps. Rows run across if there is one target, else down."""
-    rows, about = likeliest_targets(rows, count, about)
+    rows, about = likeliest_targets(rows, totals.row_count, about)
     for note in rows[0].metadata.notes:
         if note.endswith("a clearer map."):
-            about += f". {note.rpartition('. ')[2].removesuffix('.')}"
+            about += f" {note.rpartition('. ')[2]}"
     photos = [photograph(row.inputs[0], row.metadata.layout) for row in rows]
     across = len(rows[0]) == 1 and len(rows) > 1
     shape = (len(rows), 1 + len(rows[0]))[:: -1 if across else 1]
     inches = 4.2 if shape == (1, 2) else 2.5
     tallness = float(np.clip(max(photo.size[1] / photo.size[0] for photo in photos), 0.4, 1.4))
-    canvas = figure(inches * shape[1], (inches * tallness + 0.75) * shape[0], "Where the scores lie", about)
+    canvas = figure(inches * shape[1], (inches * tallness + 1) * shape[0], str(overall_question(totals)), about)
     panels, letters = canvas.subplots(*shape, squeeze=False), round(10.5 * inches)
     for row, photo, (first, *others) in zip(rows, photos, panels.T if across else panels, strict=True):
         show_pixels(first, photo.pixels)
         first.set_title(shortened(f"Row {row.rows[0]}" if row.ids is None else row.ids[0], letters))
         for n, axes in enumerate(others):
-            pixels, limit = overlay(photo, PatchMap.of(row, n), row.method)
+            asked = row_question(row, n)
+            pixels, limit = overlay(photo, PatchMap.of(row, n), row.method, asked.side)
             show_pixels(axes, pixels)
-            axes.set_title(_title(row, n, letters))
-            _key(axes, row, limit)
+            axes.set_title(map_title(row, n, letters))
+            _key(axes, row, asked, limit)
     return canvas
 
 
-def _title(row: Attributions, n: int, letters: int) -> str:
-    has_chance = row.probabilities is not None and row.metadata.quantity in ("logit", "probability")
-    chance = f", p = {row.probabilities[n]:.2f}" if has_chance and row.probabilities is not None else ""
-    names = [row.targets[n], *([] if row.versus is None else [row.versus[n]])]
-    name = " vs ".join(class_name(str(name), (letters - len(chance)) // len(names)) for name in names)
-    if row.metadata.quantity == "likeness":
-        name = shortened(f"likeness to {row.settings.get('similar_to', 'the other')}", letters)
-    return name + chance
-
-
-def class_name(name: str, letters: int) -> str:
-    """ImageNet's names list synonyms, of which the first will do."""
-    return shortened(name if len(name) <= letters else name.partition(",")[0], letters)
-
-
-def _key(axes: Axes, row: Attributions, limit: float) -> None:
+def _key(axes: Axes, row: Attributions, asked: Question, limit: float) -> None:
     """Each map has its own, since images' scores differ widely in size."""
-    colours = LinearSegmentedColormap.from_list("map", np.array(colours_of(row.method)) / 255)
+    colours = LinearSegmentedColormap.from_list("map", np.array(colours_of(row.method, asked.side)) / 255)
     scale = ScalarMappable(Normalize(0 if row.method in UNSIGNED else -limit, limit), colours)
     bar = axes.figure.colorbar(scale, cax=axes.inset_axes((0.1, -0.07, 0.8, 0.035)), orientation="horizontal")
     bar.set_label(f"{SCORE_WORDS[row.metadata.command]} per {row.settings['parts']}, smoothed", size=8)
     bar.ax.xaxis.set_major_locator(MaxNLocator(3, symmetric=row.method not in UNSIGNED))
     bar.ax.tick_params(labelsize=8)
+    if row.method not in UNSIGNED:
+        name_ends(bar.ax, asked)
     bar.outline.set_visible(False)
 
 
@@ -89,12 +79,7 @@ def gallery(
         for place, record in enumerate(records):
             axes = canvas.add_subplot(len(panels), columns, line * columns + place + 1)
             show_pixels(axes, _squared(photograph(values[place], layout, THUMBNAIL).pixels))
-            if "score" in record:
-                axes.set_title(
-                    digits.signed(record["score"]), color=signed_colours([record["score"]])[0], weight="bold"
-                )
-            else:
-                axes.set_title("explained", weight="bold")
+            axes.set_title(digits.signed(record["score"]) if "score" in record else "explained", weight="bold")
             facts = [f"label: {class_name(record['label'], 17)}"] if record.get("label") else []
             facts += [] if classes is None else [f"predicted: {class_name(classes[place], 15)}"]
             name = textwrap.wrap(printable(shortened(str(record.get("id") or f"row {record['row']}"), 48)), 24)

@@ -9,10 +9,11 @@ from nexplain_cli.core.inputs.steps import Series, step_names
 from nexplain_cli.core.results.attributions import Attributions
 from nexplain_cli.core.results.totals import Totals
 from nexplain_cli.engine.arrays import Array
-from nexplain_cli.render.plots.canvas import INK, MUTED, PALETTE, figure, signed_colours
+from nexplain_cli.render.plots.canvas import INK, MUTED, SIZE, figure, name_ends, signed_colours
 from nexplain_cli.render.plots.one_row import title_of
+from nexplain_cli.render.question import Question, explained, overall_question, row_question
 from nexplain_cli.render.safe_text import shortened
-from nexplain_cli.render.tables.waterfall import explained
+from nexplain_cli.render.tables.waterfall import likeliest
 
 MOST_ROWS, MOST_VARIABLES, TICKS = 3, 8, 5
 
@@ -23,15 +24,14 @@ def series_figure(kept: Attributions, totals: Totals, summary: bool, about: str)
     if layout.series is None or layout.groups:
         return None
     if not summary and totals.row_count <= MOST_ROWS:
-        return _rows(kept, layout.series, about)
+        return _rows(kept, layout.series, str(overall_question(totals)), about)
     return None if kept.metadata.has_parts else _mean_sizes(totals, layout.series, about)
 
 
-def _rows(kept: Attributions, series: Series, about: str) -> Figure:
+def _rows(kept: Attributions, series: Series, title: str, about: str) -> Figure:
     if len(kept) > MOST_ROWS:
-        weights = abs(kept.values) if kept.probabilities is None else kept.probabilities
-        places = (np.flatnonzero(kept.rows == row) for row in np.unique(kept.rows))
-        kept, about = kept.take(np.array([own[weights[own].argmax()] for own in places])), f"{about}. Leading targets."
+        kept = Attributions.join([likeliest(kept.take(kept.rows == row), 1) for row in np.unique(kept.rows)])
+        about += " Leading targets."
     rows, parts = [kept.take(slice(n, n + 1)) for n in range(len(kept))], kept.settings.get("parts")
     scores = [_scores(row, series) for row in rows]
     sizes = np.zeros(len(series.variables)) + sum(abs(each).sum(axis=0) for each in scores)
@@ -40,12 +40,12 @@ def _rows(kept: Attributions, series: Series, about: str) -> Figure:
     beneath = [[n] if parts in (None, VALUES) else [0] * (parts == "step" and n == shown[-1]) for n in shown]
     heights = [height for own in beneath for height in (1.0, *[0.7] * len(own))]
     titles = [f"{title_of(row)}\n{shortened(explained(row), 60)}\n" for row in rows]
-    title = f"{title_of(kept)}: {explained(kept)}" if len(rows) == 1 else f"{len(rows)} explanations"
+    about = f"{title_of(kept)}: {explained(kept)}. {about}" if len(rows) == 1 else about
     canvas = figure(4 + 4.5 * len(rows), 1.15 * sum(heights) + 0.7, title, about)
     grid = canvas.subplots(len(heights), len(rows), sharex="col", sharey="row", squeeze=False, height_ratios=heights)
     limit = 1.1 * max(float(abs(each).max()) for each in scores) or 1
     for column, row, own, heading in zip(grid.T, rows, scores, titles, strict=True):
-        window, panels = series.window(row.inputs[0]), iter(column)
+        window, panels, asked = series.window(row.inputs[0]), iter(column), row_question(row)
         for variable, below in zip(shown, beneath, strict=True):
             total = "" if parts == "step" else f": {own[:, variable].sum():+.3g} in all"
             (axes := next(panels)).plot(window[:, variable], color=INK, lw=1.3, marker="." * (len(window) <= 60))
@@ -53,7 +53,7 @@ def _rows(kept: Attributions, series: Series, about: str) -> Figure:
             axes.set_title(first + shortened(series.variables[variable], 40) + total)
             axes.grid(axis="y")
             for place in below:
-                _bars(next(panels), own[:, place], limit, "step's score" if parts == "step" else "score")
+                _bars(next(panels), own[:, place], limit, "step's score" if parts == "step" else "score", asked)
         _time_axis(column[-1], step_names(len(window)) if row.steps is None else row.steps[0].tolist())
     return canvas
 
@@ -70,10 +70,11 @@ def _scores(row: Attributions, series: Series) -> Array:
 def _mean_sizes(totals: Totals, series: Series, about: str) -> Figure:
     sizes = totals.mean_sizes().mean(axis=0)[series.grid]
     shown, about = _largest(sizes.sum(axis=0), about)
-    canvas = figure(8.5, 1.2 * len(shown) + 0.7, f"Mean size of the scores over {totals.row_count:,} rows", about)
+    about += f" Mean size of the scores over {totals.row_count:,} rows."
+    canvas = figure(8.5, 1.2 * len(shown) + 0.7, str(overall_question(totals)), about)
     panels = canvas.subplots(len(shown), sharex=True, sharey=True, squeeze=False)[:, 0]
     for axes, variable in zip(panels, shown, strict=True):
-        axes.bar(range(len(sizes)), sizes[:, variable], color=PALETTE[2])
+        axes.bar(range(len(sizes)), sizes[:, variable], color=SIZE)
         share = sizes[:, variable].sum() / (sizes.sum() or 1)
         axes.set_title(f"{shortened(series.variables[variable], 40)}: {share:.0%}")
         axes.grid(axis="y")
@@ -82,14 +83,15 @@ def _mean_sizes(totals: Totals, series: Series, about: str) -> Figure:
 
 
 def _largest(sizes: Array, about: str) -> tuple[list[int], str]:
-    note = f". Showing {MOST_VARIABLES} of {len(sizes):,} variables." * (len(sizes) > MOST_VARIABLES)
+    note = f" Showing {MOST_VARIABLES} of {len(sizes):,} variables." * (len(sizes) > MOST_VARIABLES)
     return sorted(np.argsort(-sizes, kind="stable")[:MOST_VARIABLES].tolist()), about + note
 
 
-def _bars(axes: Axes, scores: Array, limit: float, label: str) -> None:
-    axes.bar(range(len(scores)), scores, color=signed_colours(scores))
+def _bars(axes: Axes, scores: Array, limit: float, label: str, asked: Question) -> None:
+    axes.bar(range(len(scores)), scores, color=signed_colours(scores, asked.side))
     axes.axhline(0, color=MUTED, lw=0.7)
     axes.set(ylim=(-limit, limit), ylabel=label)
+    name_ends(axes, asked, upright=True)
 
 
 def _time_axis(axes: Axes, names: list[str]) -> None:

@@ -4,22 +4,23 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from matplotlib.cm import ScalarMappable
-from matplotlib.colors import Normalize
+import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties
 from matplotlib.patches import Rectangle
 from matplotlib.textpath import text_to_path
 
 from nexplain_cli.core.results.attributions import Attributions
+from nexplain_cli.core.results.totals import Totals
 from nexplain_cli.render.digits import number, row_title
-from nexplain_cli.render.plots.canvas import INK, MUTED, SIGNED, figure
+from nexplain_cli.render.plots.canvas import INK, MUTED, figure, finish_key, score_colours
+from nexplain_cli.render.question import explained, overall_question, row_question, two_classes
 from nexplain_cli.render.safe_text import shortened
 from nexplain_cli.render.spans import Span, largest_score, scored_texts
-from nexplain_cli.render.tables.waterfall import SCORE_WORDS, explained
+from nexplain_cli.render.tables.waterfall import SCORE_WORDS
 
 MOST_TEXTS = 12
-WIDTH, LINE, SIZE, PAD, KEY = 600, 24, 12, 2, 50  # points
+WIDTH, LINE, SIZE, PAD, KEY = 600, 24, 12, 2, 60  # points
 LONGEST_PIECE = 36  # characters that fit a line, however wide they are
 DEEPEST = 0.75  # of the colours; past it, dark letters are hard to read
 
@@ -31,12 +32,12 @@ class Placed(NamedTuple):
     line: int
 
 
-def coloured_texts(rows: Attributions, count: int, about: str) -> Figure:
-    """Of `count` explanations, those in `rows`, on one scale."""
+def coloured_texts(rows: Attributions, totals: Totals, about: str) -> Figure:
+    """Draws the explanations in `rows` on one scale."""
     texts = [scored_texts(rows, n) for n in range(len(rows))]
     largest = max(map(largest_score, texts))
     captions: list[tuple[float, str]] = []
-    words: list[tuple[float, Placed]] = []
+    words: list[tuple[float, Placed, int]] = []
     top = 0.0
     for n, columns in enumerate(texts):
         captions.append((top, _caption(rows.take(slice(n, n + 1)))))
@@ -44,26 +45,26 @@ def coloured_texts(rows: Attributions, count: int, about: str) -> Figure:
         for column, spans in columns.items():
             named = [Span(f"{shortened(column, 24)}: ", None)] if len(columns) > 1 else []
             placed = list(_set_in_lines([*named, *(spans or [Span("(an empty text)", None)])]))
-            words += [(top + each.line * LINE, each) for each in placed]
+            words += [(top + each.line * LINE, each, row_question(rows, n).side) for each in placed]
             top += (placed[-1].line + 1) * LINE
         top += LINE / 2
-    about += f". Showing {len(rows)} of {count:,}." if len(rows) < count else ""
-    canvas = figure(WIDTH / 72, (top + KEY) / 72, f"What each {rows.settings['parts']} adds", about)
+    about += f" Showing {len(rows)} of {totals.count:,}." if len(rows) < totals.count else ""
+    canvas = figure(WIDTH / 72, (top + KEY) / 72, str(overall_question(totals)), about)
     canvas.set_layout_engine("none")
     axes = canvas.add_axes((0.008, 0, 1, 1), xlim=(0, WIDTH), ylim=(top + KEY, 0))
     axes.set_axis_off()
     for y, caption in captions:
         axes.text(0, y + LINE / 2, caption, color=MUTED, size=9, va="center")
-    colours = ScalarMappable(Normalize(-largest / DEEPEST, largest / DEEPEST), SIGNED)
-    for y, (span, left, width, _) in words:
+    colours = score_colours(rows.metadata, largest / DEEPEST)
+    for y, (span, left, width, _), side in words:
         if span.score is not None:
-            shade = SIGNED(0.5 + DEEPEST * span.score / largest / 2)
+            (shade,) = colours.to_rgba(np.array([span.score * (side or 1)]))
             axes.add_patch(Rectangle((left, y + 2), width, LINE - 4, color=shade, lw=0))
         axes.text(left + PAD, y + LINE * 0.68, span.text, size=SIZE, color=MUTED if span.score is None else INK)
     key = axes.inset_axes((0, top + 4, 220, 7), transform=axes.transData)
     bar = canvas.colorbar(colours, key, orientation="horizontal", label=SCORE_WORDS[rows.metadata.command])
-    key.set_xlim(-largest, largest)
-    bar.outline.set_visible(False)
+    key.set_xlim(DEEPEST * np.array(colours.get_clim()))
+    finish_key(bar, two_classes(rows.metadata))
     return canvas
 
 

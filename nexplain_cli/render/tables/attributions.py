@@ -8,6 +8,7 @@ import numpy as np
 from nexplain_cli.core.results.attributions import Attributions
 from nexplain_cli.core.results.totals import Totals
 from nexplain_cli.errors import counted, listed
+from nexplain_cli.render.question import how, overall_question
 from nexplain_cli.render.tables.explanation import show_row
 from nexplain_cli.render.tables.groups import show_groups
 from nexplain_cli.render.tables.page import Page, Screen
@@ -16,7 +17,9 @@ from nexplain_cli.render.tables.ranking import show_ranking
 from nexplain_cli.render.tables.reasons import show_reasons
 from nexplain_cli.render.tables.waterfall import FEATURES_SHOWN, approximate
 
-TITLES = {"contrib": "Contributions", "feature-importance": "Feature importance"}
+# The heading's words stand for these settings, or else they say nothing to a reader.
+UNSHOWN = {"task", "target", "versus", "layer", "space", "at", "bias", "black_box", "similar_to", "parts", "grid"}
+UNSHOWN |= {"compared_with", "baseline", "baseline_rows", "baseline_values", "reasons", "group_by", "interactions"}
 
 
 class View(NamedTuple):
@@ -31,10 +34,9 @@ def attribution_table(blocks: Iterable[Attributions], totals: Totals, view: View
         if wanted := view.most_rows + 1 - len(rows):
             rows += [block.take(block.rows == row) for row in np.unique(block.rows)[:wanted]]
     metadata, page = totals.metadata, Page(screen)
-    unshown = ("task", "samples") if metadata.method == "integrated-gradients" else ("task",)
-    facts = {key: value for key, value in metadata.settings.items() if key not in (*unshown, "interactions")}
-    facts |= {"grid": "x".join(map(str, facts["grid"]))} if "grid" in facts else {}
-    page.heading(f"{TITLES[metadata.command]}: {metadata.task} model, {metadata.method}", facts)
+    unshown = UNSHOWN | ({"samples"} if metadata.method == "integrated-gradients" else set())
+    facts = {key: value for key, value in metadata.settings.items() if key not in unshown}
+    page.heading(str(overall_question(totals)), facts, how(metadata))
     for note in metadata.notes:
         page.line(note)
     shown = [] if view.summary else rows if len(rows) <= view.most_rows else rows[:1]
@@ -57,11 +59,8 @@ def attribution_table(blocks: Iterable[Attributions], totals: Totals, view: View
     if totals.integral_error:
         page.line(approximate(totals.integral_error))
     if shown and len(shown) < totals.row_count:
-        some = f"{len(shown)} of {totals.row_count:,} rows"
-        page.line(
-            f"Showing {some}. Choose others with --rows, or get all with --format csv.",
-            "dim",
-        )
+        hint = "Choose others with --rows, or get all with --format csv."
+        page.line(f"Showing {len(shown)} of {totals.row_count:,} rows. {hint}", "dim")
     return page.finish()
 
 

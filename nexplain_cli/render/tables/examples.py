@@ -97,7 +97,7 @@ def _show_examples(page: Page, examples: Sequence[Mapping[str, Any]], signed: bo
             *["helps" if entry["score"] > 0 else "harms" if entry["score"] < 0 else "none"][:signed],
             page.name(text_of(entry), LONGEST_TEXT)
             if has_text
-            else page.bar(entry["score"], largest, 7 if signed else 14, signed),
+            else page.bar(entry["score"], largest, 7 if signed else 14, signed, side=0),
         ]
         for entry in examples
     ]

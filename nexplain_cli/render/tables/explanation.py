@@ -1,20 +1,16 @@
 """One explained row for the terminal."""
 
-import numpy as np
+from functools import partial
 
 from nexplain_cli.core.results.attributions import Attributions
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.render.digits import Digits, row_title
+from nexplain_cli.render.question import explained, row_question
 from nexplain_cli.render.tables.page import Cell, Page, coloured
 from nexplain_cli.render.tables.parts import show_parts
+from nexplain_cli.render.tables.scores import show_scores
 from nexplain_cli.render.tables.trace import show_trace
-from nexplain_cli.render.tables.waterfall import (
-    SCORE_WORDS,
-    explained,
-    largest_first,
-    raw_value,
-    target_label,
-)
+from nexplain_cli.render.tables.waterfall import largest_first, likeliest, raw_value
 
 TARGET_WIDTH = 11
 
@@ -29,7 +25,8 @@ def show_row(page: Page, row: Attributions, top: int) -> None:
     if row.metadata.has_parts:
         show_parts(page, row, top)
     elif len(row) == 1:
-        _show_one_target(page, row, top)
+        page.line(f"Explaining {explained(row)}")
+        show_scores(page, row, top, ["feature", "value"], partial(_labels, page, row), _sums(row))
     else:
         _show_targets(page, row, top)
     residual = f"residual {abs(row.residuals).max():.2g}"
@@ -41,25 +38,8 @@ def show_row(page: Page, row: Attributions, top: int) -> None:
         page.verdict(False, f"Completeness FAILED: {residual}, tolerance {row.metadata.tolerance:g}.")
 
 
-def _show_one_target(page: Page, row: Attributions, top: int) -> None:
-    scores = row.scores[0]
-    shown, rest = largest_first(abs(scores), top)
-    lines = [(page.name(row.features[n]), page.name(raw_value(row, n), 10), scores[n], abs(scores[n])) for n in shown]
-    if len(rest):
-        lines.append((f"{len(rest):,} more (--top all)", "", scores[rest].sum(), abs(scores[rest]).sum()))
-    digits = Digits([*(line[2] for line in lines), row.bases[0], row.values[0]])
-    total, largest = abs(scores).sum() or 1, max(abs(line[2]) for line in lines)
-    errors = [] if row.errors is None else [f"{error:.2g}" for error in row.errors[0, shown]] + [""]
-    used = max(14, *(len(line[0]) for line in lines)) + 38 + 9 * bool(errors)
-    side = max(3, min(14, (page.screen.width - used) // 2 - 1))
-    body: list[list[Cell]] = [
-        [name, value, digits.signed(score), *errors[n : n + 1], f"{size / total:.1%}", page.bar(score, largest, side)]
-        for n, (name, value, score, size) in enumerate(lines)
-    ]
-    sums = [[label, "", digits.plain(values[0])] for label, values in _sums(row)]
-    page.line(f"Explaining {explained(row)}")
-    headers = ["feature", "value", SCORE_WORDS[row.metadata.command], *["std err"][: len(errors)], "share", ""]
-    page.table(headers, [body, sums], "b" + "r" * (len(headers) - 2) + "b")
+def _labels(page: Page, row: Attributions, feature: int) -> list[str]:
+    return [page.name(row.features[feature]), page.name(raw_value(row, feature), 10)]
 
 
 def _sums(row: Attributions) -> list[tuple[str, Array]]:
@@ -68,7 +48,7 @@ def _sums(row: Attributions) -> list[tuple[str, Array]]:
     if row.metadata.quantity == "label-free":
         wanted = row.values - row.bases
         return [("|f(x)|^2", row.values), ("b0", row.bases), ("|f(x)|^2 - b0", wanted), ("sum of scores", totals)]
-    return [("base", row.bases), ("sum with base", row.bases + totals), (row.metadata.quantity, row.values)]
+    return [("base", row.bases), ("sum with base", row.bases + totals), (row_question(row).quantity, row.values)]
 
 
 def fitting(page: Page, count: int, other_columns: int) -> int:
@@ -79,27 +59,16 @@ def _show_targets(page: Page, row: Attributions, top: int) -> None:
     """Side by side; where they do not all fit, the most probable."""
     count = len(row)
     width = min(24, max(18, *map(len, row.features)))
-    if (fit := fitting(page, count, width + 11)) < count:
-        likely = np.arange(count) if row.probabilities is None else np.argsort(-row.probabilities, kind="stable")
-        row = row.take(likely[:fit])
+    row = likeliest(row, fit := fitting(page, count, width + 11))
     shown, rest = largest_first(abs(row.scores).max(axis=0), top)
     digits = Digits([*row.scores[:, shown].ravel(), *row.bases, *row.values])
-    body: list[list[Cell]] = [
-        [
-            page.name(row.features[n]),
-            page.name(raw_value(row, n), 10),
-            *(coloured(digits.signed(score), score) for score in row.scores[:, n]),
-        ]
-        for n in shown
-    ]
+    lines = [(_labels(page, row, n), row.scores[:, n]) for n in shown]
     if len(rest):
-        body.append(
-            [
-                f"{len(rest):,} more (--top all)",
-                "",
-                *(coloured(digits.signed(score), score) for score in row.scores[:, rest].sum(axis=1)),
-            ]
-        )
+        lines.append(([f"{len(rest):,} more (--top all)", ""], row.scores[:, rest].sum(axis=1)))
+    sides = [row_question(row, n).side for n in range(len(row))]
+    body: list[list[Cell]] = [
+        [*cells, *map(coloured, map(digits.signed, scores), scores * sides)] for cells, scores in lines
+    ]
     sums = [[label, "", *map(digits.plain, values)] for label, values in _sums(row)]
     if row.probabilities is not None and row.metadata.quantity == "logit":
         sums.append(["probability", "", *(f"{probability:.4f}" for probability in row.probabilities)])
@@ -109,11 +78,11 @@ def _show_targets(page: Page, row: Attributions, top: int) -> None:
         page.line(f"Showing {fit} of {count:,} targets. Name one with --target, or get all with --format csv.", "dim")
     if row.probabilities is not None:
         page.line()
-        sides = [
-            [page.name(target_label(row, n)), _strongest(page, row, scores), _strongest(page, row, -scores)]
+        leaders = [
+            [page.name(row.targets[n]), _strongest(page, row, scores), _strongest(page, row, -scores)]
             for n, scores in enumerate(row.scores)
         ]
-        page.table(["class", "supported by", "opposed by"], [sides], "bll")
+        page.table(["class", "supported by", "opposed by"], [leaders], "bll")
 
 
 def _strongest(page: Page, row: Attributions, scores: Array) -> str:

@@ -1,5 +1,7 @@
 """Groups for the terminal: their rankings side by side, then each gap."""
 
+from functools import partial
+
 import numpy as np
 
 from nexplain_cli.core.results.groups import FEWEST_ROWS, Gap, gaps_between, ordered_groups, why_no_gap
@@ -7,9 +9,11 @@ from nexplain_cli.core.results.totals import Totals
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import counted
 from nexplain_cli.render.digits import Digits, number
-from nexplain_cli.render.tables.explanation import TARGET_WIDTH, fitting
+from nexplain_cli.render.question import overall_question
+from nexplain_cli.render.tables.explanation import fitting
 from nexplain_cli.render.tables.page import Cell, Page
-from nexplain_cli.render.tables.waterfall import QUANTITIES, SCORE_WORDS, largest_first, with_the_rest
+from nexplain_cli.render.tables.ranking import show_sizes
+from nexplain_cli.render.tables.waterfall import SCORE_WORDS
 
 MOST_TARGETS, MOST_GAPS = 3, 6
 
@@ -40,11 +44,6 @@ def too_few(totals: Totals, gap: Gap) -> str:
     return f"With {counted(count, 'row')}, this gap is no evidence." if count < FEWEST_ROWS else ""
 
 
-def gap_subject(totals: Totals, gap: Gap) -> str:
-    versus = totals.metadata.settings.get("versus")
-    return QUANTITIES[totals.metadata.quantity].format(gap.target[:40] + (f" vs {versus[:40]}" if versus else ""))
-
-
 def show_groups(page: Page, totals: Totals, top: int) -> None:
     for target in range(min(len(totals.targets), MOST_TARGETS)):
         _show_rankings(page, totals, target, top)
@@ -66,35 +65,28 @@ def _show_rankings(page: Page, totals: Totals, target: int, top: int) -> None:
     groups, metadata = ordered_groups(totals), totals.metadata
     name = "predicted" if totals.mixed else totals.targets[target][:40]
     page.line(f"Mean absolute {SCORE_WORDS[metadata.command]} by {metadata.settings['group_by'][:40]} ({name})", "bold")
-    shown, rest = largest_first(totals.mean_sizes()[target], top)
-    sizes, labels = with_the_rest(
-        sizes_by_group(totals, target), [page.name(totals.names[n]) for n in shown], shown, rest
-    )
-    digits, fit = Digits(sizes.ravel()), fitting(page, len(groups), 25)
-    for first in range(0, len(groups), fit):
-        some = list(groups)[first : first + fit]
-        body = [
-            [label, *map(digits.plain, own[first : first + fit])] for label, own in zip(labels, sizes.T, strict=True)
-        ]
-        counts = [["rows", *(f"{groups[name].row_count:,}" for name in some)]]
-        headers = [metadata.settings.get("parts", "feature"), *(page.name(name, TARGET_WIDTH) for name in some)]
-        page.table(headers, [body, counts], "b" + "r" * len(some))
+    sizes, fit = list(zip(groups, sizes_by_group(totals, target), strict=True)), fitting(page, len(groups), 25)
+    for some in (dict(sizes[first : first + fit]) for first in range(0, len(groups), fit)):
+        counts = ["rows", *(f"{groups[name].row_count:,}" for name in some)]
+        show_sizes(page, totals, some, totals.mean_sizes()[target], top, counts)
 
 
 def _show_gap(page: Page, totals: Totals, gap: Gap, top: int) -> None:
     group, versus, lines = page.name(gap.group), page.name(gap.versus), gap_lines(gap, top)
-    page.line(f"Gap in {gap_subject(totals, gap)}: {group} minus {versus}", "bold")
+    asked = overall_question(totals, gap.target)
+    page.line(f"Gap in the {asked.subject}: {group} minus {versus}", "bold")
     page.line(f"Its mean is {number(gap.value)} for {group}, and {number(gap.versus_value)} for {versus}.")
     if doubt := too_few(totals, gap):
         page.line(doubt)
     digits = Digits([gap.gap, *(score for _, score in lines)])
     largest = max((abs(score) for _, score in lines), default=0)
+    bar = partial(page.bar, largest=largest, width=13, side=asked.side)
     body: list[list[Cell]] = [
-        [page.name(name), digits.signed(score), _percent(gap.share(score)), page.bar(score, largest, 12)]
-        for name, score in lines
+        [page.name(name), digits.signed(score), _percent(gap.share(score)), bar(score)] for name, score in lines
     ]
     sums = [["sum", digits.signed(gap.gap - gap.residual)], ["gap", digits.signed(gap.gap)]]
-    page.table([totals.metadata.settings.get("parts", "feature"), "part of gap", "share", ""], [body, sums], "brrb")
+    kind = totals.metadata.settings.get("parts", "feature")
+    page.table([kind, "part of gap", "share", page.axis(asked, 13)], [body, sums], "brrb")
     if gap.passed is not None:
         words = "add up" if gap.passed else "do NOT add up"
         page.verdict(gap.passed, f"The parts {words} to the gap: residual {abs(gap.residual):.2g}.")

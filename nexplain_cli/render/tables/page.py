@@ -11,6 +11,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from nexplain_cli.render.question import Question
 from nexplain_cli.render.safe_text import printable, shortened
 
 Cell = str | Text
@@ -48,23 +49,23 @@ class Page:
     def wrapped(self, text: Text, margin: int) -> Iterable[Text]:
         return text.wrap(self._console, self.screen.width - margin, overflow="fold")
 
-    def heading(self, title: str, facts: Mapping[str, Any]) -> None:
+    def heading(self, title: str, facts: Mapping[str, Any], first: str = "") -> None:
         self.line(title, "bold")
         shown = [f"{key.replace('_', ' ')}: {_fact(value)}" for key, value in facts.items() if value is not None]
-        if shown:
-            self.line(", ".join(shown), "dim")
+        if line := ", ".join(filter(None, [first, *shown])):
+            self.line(line, "dim")
 
-    def table(self, headers: Sequence[str], sections: Iterable[Iterable[Sequence[Cell]]], align: str) -> None:
+    def table(self, headers: Sequence[Cell], sections: Iterable[Iterable[Sequence[Cell]]], align: str) -> None:
         """`align` has a letter per column: l for text that may wrap, r for a number, b for a bar."""
         table = Table(
             box=RULES if self.screen.unicode else ASCII_RULES, show_edge=False, padding=(0, 1, 0, 0), pad_edge=False
         )
         for header, letter in zip(headers, align, strict=True):
             justify: Any = "right" if letter == "r" else "left"
-            table.add_column(Text(printable(header)), justify=justify, no_wrap=letter != "l", overflow="fold")
+            table.add_column(_text(header), justify=justify, no_wrap=letter != "l", overflow="fold")
         for section in sections:
             for row in section:
-                table.add_row(*(cell if isinstance(cell, Text) else Text(printable(cell)) for cell in row))
+                table.add_row(*map(_text, row))
             table.add_section()
         self._console.print(table)
 
@@ -76,12 +77,27 @@ class Page:
         text, mark = printable(text), "…" if self.screen.unicode else "~"
         return text if cell_len(text) <= width else set_cell_size(text, width - 1) + mark
 
-    def bar(self, value: float, largest: float, width: int, signed: bool = True) -> Text:
+    def bar(self, value: float, largest: float, width: int, signed: bool = True, side: int = 1) -> Text:
         """`width` is that of each side of the axis."""
         block, axis = ("█", "│") if self.screen.unicode else ("#", "|")
         length = round(abs(value) / largest * width) if largest else 0
         left = (block * length if value < 0 else "").rjust(width) if signed else ""
-        return Text.assemble((left, NEGATIVE), (axis, "dim"), (block * length if value > 0 else "", POSITIVE))
+        return Text.assemble(coloured(left, -side), (axis, "dim"), coloured(block * length if value > 0 else "", side))
+
+    def axis(self, asked: Question, width: int) -> Text:
+        """Returns the header over bars, with the classes at its ends. Where they do not fit, it writes the key."""
+        if not asked.ends or max(cell_len(printable(end)) for end in asked.ends) + 2 > width:
+            self.key(asked)
+            return Text()
+        (low, high), (left, axis, right) = map(printable, asked.ends), "←│→" if self.screen.unicode else "<|>"
+        lower = " " * (width - 2 - cell_len(low)) + f"{left} {low}"
+        return Text.assemble(coloured(lower, -asked.side), (axis, "dim"), coloured(f"{high} {right}", asked.side))
+
+    def key(self, asked: Question) -> None:
+        if asked.ends:
+            low, high = (self.name(end, 28) for end in asked.ends)
+            signs = coloured(f"+ is towards {high}", asked.side), coloured(f"- towards {low}", -asked.side)
+            self._console.print(Text(", ").join(signs))
 
     def verdict(self, passed: bool, text: str) -> None:
         self.line(text, "green" if passed else "bold red")
@@ -89,6 +105,10 @@ class Page:
     def finish(self) -> bytes:
         lines = (line.rstrip(" ") for line in self._buffer.getvalue().split("\n"))
         return "\n".join(lines).encode(self.screen.encoding, "backslashreplace")
+
+
+def _text(cell: Cell) -> Text:
+    return cell if isinstance(cell, Text) else Text(printable(cell))
 
 
 def _fact(value: Any) -> str:

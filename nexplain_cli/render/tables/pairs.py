@@ -5,6 +5,7 @@ from nexplain_cli.core.results.pairs import pair_rankings
 from nexplain_cli.core.results.totals import Totals
 from nexplain_cli.errors import counted
 from nexplain_cli.render.digits import Digits
+from nexplain_cli.render.question import overall_question
 from nexplain_cli.render.tables.page import Cell, Page
 
 MOST_TARGETS = 5
@@ -22,6 +23,10 @@ def show_pairs(page: Page, totals: Totals, top: int, row: Attributions | None = 
         if not entries:
             page.line("No two features interact.")
             continue
+        asked = overall_question(totals, ranking[0]["target"])
+        if not totals.mixed:
+            page.key(asked)
+        side = asked.side if row else 0
         digits, largest = Digits(entry["mean_abs"] for entry in entries), entries[0]["mean_abs"]
         errors = None if row is None or row.interaction_errors is None else row.interaction_errors[target]
         headers = ["interaction"] if row else ["mean abs", *["mean"] * (not totals.mixed)]
@@ -31,7 +36,7 @@ def show_pairs(page: Page, totals: Totals, top: int, row: Attributions | None = 
             figures = [] if row else [digits.plain(entry["mean_abs"])]
             figures += [] if totals.mixed else [digits.signed(entry["mean"])]
             figures += [] if errors is None else [f"{errors[tuple(map(totals.names.index, names))]:.2g}"]
-            bar = page.bar(entry["mean"], largest, 5) if row else page.bar(entry["mean_abs"], largest, 10, signed=False)
+            bar = page.bar(entry["mean" if row else "mean_abs"], largest, 5 if row else 10, bool(row), side)
             body.append([*(page.name(name, 17) for name in names), *figures, f"{entry['share']:.1%}", bar])
         headers += [*["std err"] * (errors is not None), "share"]
         page.table(["feature", "with", *headers, ""], [body], "bb" + "r" * len(headers) + "b")

@@ -9,6 +9,7 @@ from nexplain_cli.core.results.attributions import Attributions
 from nexplain_cli.core.results.predictions import Predictions
 from nexplain_cli.render.digits import Digits, row_title
 from nexplain_cli.render.photographs import UNSIGNED, PatchMap
+from nexplain_cli.render.question import row_question
 from nexplain_cli.render.tables.page import Cell, Page, coloured
 
 MOST_CELLS = 16  # to a side
@@ -18,17 +19,17 @@ MARKS, STEPS = ("==", "--", " .", "++", "##"), (-0.6, -0.25, 0.25, 0.6)
 
 
 def show_map(page: Page, row: Attributions) -> None:
-    patches = PatchMap.of(row)
+    patches, asked = PatchMap.of(row), row_question(row)
     cells = patches.coarse(MOST_CELLS)
     shares = cells / (abs(cells).max() or 1)
     page.line()
     for line in shares:
-        marks = (coloured(MARKS[n], n - len(MARKS) // 2) for n in np.searchsorted(STEPS, line))
+        marks = (coloured(MARKS[n], (n - len(MARKS) // 2) * asked.side) for n in np.searchsorted(STEPS, line))
         page.styled(Text.assemble("  ", *marks))
-    lowering = "" if row.method in UNSIGNED else ", == and -- lower it"
+    low, high = [f"speak for {page.name(end)}" for end in asked.ends] or ["lower it", "raise it"]
+    lowering = "" if row.method in UNSIGNED else f", == and -- {low}"
     place = f"x {patches.lefts[0]}-{patches.lefts[-1]}, y {patches.tops[0]}-{patches.tops[-1]}"
-    verb = "matter most" if row.method == "saliency" else "raise the target"
-    page.line(f"  {place}: ## and ++ {verb}{lowering}.", "dim")
+    page.line(f"  {place}: ## and ++ {high if asked.side else 'matter most'}{lowering}.", "dim")
     page.line()
 
 

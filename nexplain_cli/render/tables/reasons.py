@@ -4,8 +4,9 @@ from collections.abc import Sequence
 
 from nexplain_cli.core.results.attributions import Attributions
 from nexplain_cli.render.digits import Digits, number, row_title
+from nexplain_cli.render.question import explained
 from nexplain_cli.render.tables.page import Cell, Page
-from nexplain_cli.render.tables.waterfall import SCORE_WORDS, explained
+from nexplain_cli.render.tables.waterfall import SCORE_WORDS
 
 
 def show_reasons(page: Page, rows: Sequence[Attributions]) -> None:

@@ -8,16 +8,6 @@ from nexplain_cli.core.results.attributions import Attributions
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.render.digits import number
 
-QUANTITIES = {
-    "output": "the output {}",
-    "logit": "the logit of {}",
-    "probability": "the probability of {}",
-    "unit": "unit {}",
-    "label-free": "the representation f(x), label-free",
-    "likeness": "the likeness",
-    "error": "the reconstruction error",
-    "loss": "the loss",
-}
 FEATURES_SHOWN = 15
 SCORE_WORDS = {"contrib": "contribution", "feature-importance": "score"}
 
@@ -50,6 +40,12 @@ def largest_first(sizes: Array, top: int) -> tuple[Array, Array]:
     return order[:top], order[top:]
 
 
+def likeliest(row: Attributions, most: int) -> Attributions:
+    """Returns as many of a row's targets as fit: where there are too many, the most probable or else the largest."""
+    weights = abs(row.values) if row.probabilities is None else row.probabilities
+    return row.take(largest_first(weights, most)[0]) if len(row) > most else row
+
+
 def raw_value(row: Attributions, feature: int) -> str:
     """Empty for a group, which has no single value."""
     layout = row.metadata.layout
@@ -59,18 +55,6 @@ def raw_value(row: Attributions, feature: int) -> str:
     value = row.inputs[0, column]
     written = layout.written(column, value)
     return "missing" if written is None else written if isinstance(written, str) else number(written)
-
-
-def target_label(row: Attributions, index: int = 0) -> str:
-    return str(row.targets[index]) + ("" if row.versus is None else f" vs {row.versus[index]}")
-
-
-def explained(row: Attributions) -> str:
-    """What the scores add up to, in words."""
-    text = QUANTITIES[row.metadata.quantity].format(target_label(row)[:80])
-    if row.probabilities is not None and row.metadata.quantity == "logit":
-        text += f" (probability {row.probabilities[0]:.4g})"
-    return text
 
 
 def approximate(integral_error: float) -> str:

@@ -1,0 +1,110 @@
+"""What a result explains and what it is compared with, in the words and colours that every view shares."""
+
+from typing import NamedTuple
+
+from nexplain_cli.core.results.attributions import Attributions, Metadata
+from nexplain_cli.core.results.totals import Totals
+from nexplain_cli.render.safe_text import shortened
+
+LONGEST_NAME = 60
+EACH_ROWS_OWN = ("other class", "predicted class")
+SUBJECTS = {
+    "output": "output {target}",
+    "logit": "logit of {target}",
+    "log-odds": "log-odds of {target}",
+    "probability": "probability of {target}",
+    "unit": "unit {target} of layer {layer}",
+    "label-free": "representation f(x){at_layer}, label-free",
+    "likeness": "likeness to {similar_to}{at_layer}",
+    "error": "reconstruction error",
+    "loss": "loss against the labels",
+}
+
+
+class Question(NamedTuple):
+    subject: str  # the number that the scores add up to, as in "log-odds of accept"
+    quantity: str  # the same in a word
+    comparison: str
+    ends: tuple[str, ...]  # the classes that low and high scores speak for, if any
+    side: int  # a score times this is orange above 0 and blue below; scores without a direction have 0
+
+    def __str__(self) -> str:
+        return self.subject[0].upper() + self.subject[1:] + (f", {self.comparison}" if self.comparison else "")
+
+
+def question(metadata: Metadata, target: str, versus: str | None) -> Question:
+    """Words the question behind scores of `target`, less `versus`."""
+    classes, settings, quantity = two_classes(metadata), metadata.settings, metadata.quantity
+    side = 0 if metadata.method == "saliency" else class_side(classes, target)
+    rival = None if versus in (None, "mean") else shortened(str(versus), LONGEST_NAME)
+    less = f" minus {rival}" if rival else f" minus the mean{' logit' * (quantity == 'logit')}" if versus else ""
+    is_duel = bool(rival) and settings["task"] == "classifier" and quantity != "unit"
+    if quantity == "logit" and (is_duel or (metadata.own_sigmoids and not versus)):
+        quantity, less = "log-odds", f" against {rival}" if rival and not metadata.classes else ""
+    ends: tuple[str, ...] = (rival, target) if rival and is_duel and side else ()
+    if classes:
+        ends = classes[::side] if target in classes else EACH_ROWS_OWN
+    layer = settings.get("layer")
+    subject = SUBJECTS[quantity].format(
+        target=shortened(target, LONGEST_NAME),
+        layer=layer,
+        at_layer=f" at layer {layer}" if layer else "",
+        similar_to=settings.get("similar_to", "the other row"),
+    )
+    word = "|f(x)|^2" if quantity == "label-free" else "difference" if less and quantity != "log-odds" else quantity
+    return Question(subject + less, word, _comparison(metadata), ends, side)
+
+
+def row_question(rows: Attributions, index: int = 0) -> Question:
+    return question(rows.metadata, str(rows.targets[index]), None if rows.versus is None else rows.versus[index])
+
+
+def overall_question(result: Attributions | Totals, target: str | None = None) -> Question:
+    """Words the question of many rows, or of one of their targets."""
+    metadata, versus = result.metadata, result.metadata.settings.get("versus")
+    first, *others = dict.fromkeys([target] if target else result.targets)
+    if others or (isinstance(result, Totals) and result.mixed):
+        first = "each row's predicted class" if metadata.settings["target"] == "predicted" else "each class"
+        first = f"by {metadata.quantity}" if metadata.quantity in ("output", "unit") else first
+    return question(metadata, first, "its strongest rival" if first == versus != "mean" else versus)
+
+
+def two_classes(metadata: Metadata) -> tuple[str, ...]:
+    """Returns the classes of blue and of orange, where the scores speak for one or the other."""
+    is_directed = metadata.quantity in ("logit", "probability") and metadata.method != "saliency"
+    return metadata.classes if is_directed else ()
+
+
+def class_side(classes: tuple[str, ...], target: str) -> int:
+    """Returns -1 for the first of two classes, whose colour is blue whichever class is explained."""
+    return -1 if target in classes[:1] else 1
+
+
+def _comparison(metadata: Metadata) -> str:
+    settings = metadata.settings
+    if "compared_with" in settings:
+        return f"compared with {settings['compared_with']}"
+    if metadata.command == "contrib":
+        inputs = "units" if "at" in settings else "embeddings" if metadata.layout.medium == "text" else None
+        return f"counted from {inputs} of zero" if inputs else "counted from inputs of zero after any scaler"
+    # Older saved results have only the baseline's name, and have it even where it is not used.
+    is_used = "baseline" in settings and metadata.method not in ("saliency", "input-x-gradient")
+    return f"compared with the {settings['baseline']} baseline" if is_used else ""
+
+
+def explained(row: Attributions) -> str:
+    """Words what one row's scores add up to, with its class's probability."""
+    text = f"the {row_question(row).subject}"
+    if row.probabilities is not None and row.metadata.quantity == "logit":
+        text += f" (probability {row.probabilities[0]:.4g})"
+    return text
+
+
+def how(metadata: Metadata) -> str:
+    """Names the method, with the choices that change its scores."""
+    settings = metadata.settings
+    text = f"Method: {'contributions' if metadata.command == 'contrib' else metadata.method}"
+    # Grad-CAM finds its own layer.
+    text += f", for the units of layer {settings['at']}" if "at" in settings and metadata.method != "grad-cam" else ""
+    text += ", with the biases absorbed" * (settings.get("bias") == "absorb")
+    return text + ", from the model's outputs alone" * ("black_box" in settings)
