@@ -3,6 +3,8 @@
 import json
 import re
 import sys
+import tracemalloc
+from pathlib import Path
 from unittest import mock
 
 import numpy as np
@@ -10,6 +12,7 @@ import pytest
 from helpers import DATA, SAMPLES, nexplain, sample
 
 import nexplain_cli as nx
+from nexplain_cli.methods.decisions.counterfactuals import proof
 
 CREDIT = [*sample("credit", "holdout.csv"), "--label", "decision"]
 PRICE = """
@@ -99,7 +102,7 @@ def test_a_gap_stays_and_a_row_outside_its_range_moves_into_it(price):
 
 
 def test_no_answer_says_whether_that_is_proved(price):
-    goal = [*price, "--rows", 0, "--to", "<=35", "--only-up", "loans"]
+    goal = [*price, "--rows", 0, "--to", "<=35", "--only-up", "loans", "--range", "loans=0:9", "--range", "share=0:1"]
     assert "Proved by HiGHS: no allowed change is enough." in nexplain("counterfactual", *goal).out
     unproved = nexplain("counterfactual", *goal, "--proof-seconds", 0)
     assert unproved.status == 0 and "None was found, but one may exist" in unproved.out
@@ -192,15 +195,87 @@ def test_target_0_is_a_single_logit_itself_as_in_other_commands(write):
     assert row.counterfactuals[0].changes["x"].after == pytest.approx(np.log(9), abs=1e-4)
 
 
-def test_one_hot_columns_get_a_notice_until_they_are_a_group_which_gaps_do_not_undo(write):
-    model = "features: [north, south, owner]\nlayers: [{weights: [1, 2, 0]}]\nfill: {north: 0}\n"
-    rows = "north,south,owner\n" + "1,0,0\n0,1,0\n1,0,1\n0,1,1\n" * 6
-    run = ["counterfactual", "--weights", "m.yaml", "--input", "x.csv", "--to", ">=3", "--rows", 0, "--format", "json"]
-    write("m.yaml", model), write("x.csv", rows)
-    assert "north, south look one-hot" in nexplain(*run).err
-    write("m.yaml", model + "groups: {region: [north, south]}"), write("x.csv", rows + ",1,0\n")
-    result = nexplain(*run)
-    assert "one-hot" not in result.err and not result.json["explanations"][0]["found"]
+def test_a_one_hot_group_needs_no_prefix_and_gaps_do_not_undo_it(write):
+    model = "features: [north, south]\nlayers: [{weights: [1, 2]}]\nfill: {north: 0}\ngroups: {region: [north, south]}"
+    rows = "north,south\n" + "1,0\n0,1\n" * 15 + ",1\n"
+    [row] = nx.counterfactual(write("m.yaml", model), write("x.csv", rows), to=">=3", rows=[0])
+    assert row.optimal and not row.found
+
+
+@pytest.fixture
+def loan(write):
+    layers = "[{weights: [1, -1], activation: sigmoid}]"
+    return write("loan.yaml", f"features: [income, debt]\noutputs: [reject, accept]\nlayers: {layers}")
+
+
+@pytest.mark.parametrize("copies", [1, 40])
+def test_one_row_is_refused_unless_something_gives_ranges(loan, write, copies):
+    files = ["--weights", loan, "--input", write("x.csv", "income,debt\n" + "1,3\n" * copies), "--rows", 0]
+    nexplain("counterfactual", *files).refused("--train", "--range")
+    nexplain("counterfactual", *files, "--train", "x.csv").refused("--train")
+    train = write("train.csv", "income,debt\n" + "".join(f"{n % 7},{n % 5}\n" for n in range(35)))
+    for more in (["--train", train], ["--range", "income=0:9", "--range", "debt=0:9"]):
+        [row] = explanations(*files, *more)
+        assert row["found"] and row["optimal"]
+    [row] = explanations(*files, "--range", "income=0:2")
+    assert not row["optimal"] and not row["found"] and "only debt at 3; give --train" in row["proof"]
+    [row] = explanations(*files, "--range", "income=0:3.5", "--freeze", "debt")
+    assert row["optimal"] and row["counterfactuals"][0]["changes"]["income"]["to"] == pytest.approx(3, abs=1e-3)
+
+
+@pytest.mark.parametrize("goal", [[], ["--to", "accept"]])
+def test_a_report_on_one_row_leaves_the_counterfactual_out(loan, write, goal):
+    files = ["--weights", loan, "--input", write("x.csv", "income,debt\n1,3\n")]
+    assert nexplain("report", *files, *goal, "--output", "r.html").status == 0
+    assert "no range to change in (--train)" in Path("r.html").read_text()
+
+
+def test_few_rows_prove_only_what_no_wider_range_could_undo(loan):
+    [row] = nx.counterfactual(loan, {"income": [1, 2], "debt": [3, 4]}, rows=[0])
+    assert not row.found and not row.optimal and "income from 1 to 2, debt from 3 to 4" in row.verdict
+    rows = {"income": [1.5, -20.5, 20.5], "debt": [3.5, 2.5, 4.5]}
+    [near] = nx.counterfactual(loan, rows, rows=[0])
+    assert near.optimal and list(near.counterfactuals[0].changes) == ["income"]
+    [far] = nx.counterfactual(loan, rows | {"income": [1.5, 1.4, 3.3]}, rows=[0])
+    assert far.found and not far.optimal and "--train" in far.proof
+
+
+def test_a_constant_column_bounds_a_proof_only_in_training_rows(loan):
+    rows = {"income": np.linspace(0, 2, 40), "debt": np.full(40, 3)}
+    [row] = nx.counterfactual(loan, rows, rows=[0])
+    assert not row.optimal and "only debt at 3;" in row.proof
+    for options in ({"train": rows}, {"freeze": "debt"}):
+        [row] = nx.counterfactual(loan, rows, rows=[0], **options)
+        assert row.optimal and not row.found
+
+
+def test_one_rows_distance_does_not_depend_on_a_features_unit(write):
+    for unit in (1, 1000):
+        model = write("m.yaml", f"features: [a, b]\nlayers: [{{weights: [{1 / unit}, 1]}}]")
+        ranges = {"a": (0, 100 * unit), "b": (0, 100)}
+        [row] = nx.counterfactual(model, {"a": [40 * unit], "b": [2]}, to=">=51.9999", range=ranges)
+        assert row.counterfactuals[0].distance == pytest.approx(0.25, abs=1e-3)
+
+
+@pytest.mark.parametrize("free", [400, 15])
+def test_a_wide_proof_holds_little(write, free):
+    """By the solver, and by trying every change."""
+    random = np.random.default_rng(0)
+    rows = random.normal(size=(40, 400)) if free == 400 else random.integers(0, 2, (40, 400)) * (np.arange(400) < free)
+    model = write("m.yaml", f"layers: [{{weights: {random.normal(size=400).tolist()}}}]")
+    goal = f">={nx.predict(model, rows)[0, 0] + 0.5}"
+    with mock.patch(f"{proof.__package__}.finder.search", return_value=(np.empty((0, 400)), np.empty(0, int))):
+        tracemalloc.start()
+        [row] = nx.counterfactual(model, rows, rows=[0], to=goal, train=rows, proof_seconds=60)
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+    assert row.found and row.optimal and peak < 100e6
+
+
+def test_a_proof_that_runs_out_of_memory_keeps_the_searchs_answer():
+    with mock.patch.object(proof, "Formulation", side_effect=MemoryError):
+        [row] = explanations(*CREDIT, "--rows", 3)
+    assert (row["found"], row["optimal"], row["proof"]) == (True, False, "the model is too large")
 
 
 @pytest.mark.parametrize("unit", [1e-12, 1.0, 1e18])

@@ -15,12 +15,11 @@ from nexplain_cli.api.results.result import delivered
 from nexplain_cli.core.diagnostics import Diagnostic
 from nexplain_cli.core.results.counterfactuals import Counterfactuals, RowAnswers
 from nexplain_cli.core.row_store import RowStore
-from nexplain_cli.errors import InputError, listed, located, quoted
+from nexplain_cli.errors import InputError, located, quoted
 from nexplain_cli.methods.decisions.counterfactuals.finder import PROOF_SECONDS, CounterfactualFinder
 from nexplain_cli.methods.decisions.counterfactuals.goals import goal_of
 from nexplain_cli.methods.decisions.counterfactuals.levers import Constraints, refuse_other_media
 from nexplain_cli.methods.decisions.counterfactuals.proof import OUT_OF_TIME
-from nexplain_cli.methods.decisions.one_hot import exclusive_neighbours
 from nexplain_cli.readers.tables.numbers import NumberReader
 
 RECORDED = ("to", "target", "freeze", "only_up", "only_down", "range", "max_changes", "count")
@@ -85,16 +84,7 @@ def counterfactual_finder_for(context: Context, reference: RowStore, given: Mapp
     constraints = Constraints(given["freeze"], given["only_up"], given["only_down"], ranges, given["max_changes"])
     goal, values = goal_of(model.head, given["to"], given["target"]), np.vstack([rows.values for rows in reference])
     seconds = PROOF_SECONDS if given["proof_seconds"] is None else given["proof_seconds"]
-    finder = CounterfactualFinder(model, values, goal, constraints, given["count"], seconds)
-    if len(reference) == 1:
-        context.notify("One row gives numbers no range to change in. Give --train, or a --range for each.")
-    numbers = [lever.columns[0] for lever in finder.levers if lever.options is None]
-    if loose := exclusive_neighbours(numbers, values):
-        context.notify(
-            f"{listed([model.features[n] for n in loose], 8)} look one-hot, but each changes alone, so an answer may "
-            "hold no valid level. List them under 'groups' in a model file, or use --freeze."
-        )
-    return finder
+    return CounterfactualFinder(model, values, goal, constraints, given["count"], seconds, given["train"] is not None)
 
 
 def _range(text: str, decimal: str | None) -> tuple[str, float, float]:

@@ -21,7 +21,8 @@ from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import InputError, choose, located
 from nexplain_cli.methods.decisions.dependence import Sweeper
-from nexplain_cli.methods.decisions.grids import Grid, column_grid, default_values, group_grid
+from nexplain_cli.methods.decisions.grids import Grid, column_grid, default_values, one_hot_grid
+from nexplain_cli.methods.decisions.one_hot import OneHots
 from nexplain_cli.methods.prediction import predictions
 from nexplain_cli.readers.tables.numbers import NumberReader
 
@@ -57,11 +58,14 @@ def run_dependence(context: Context) -> Dependence:
     context.open_model()
     source = Input(context)
     context.check_columns_exist()
-    return dependence_of(context, RowStore(source.blocks()), context.options)
+    table = source.all_rows()
+    return dependence_of(context, RowStore(source.blocks()), table, context.options)
 
 
-def dependence_of(context: Context, rows: RowStore, given: Mapping[str, Any], most: int | None = None) -> Dependence:
-    """Of the first `most` features."""
+def dependence_of(
+    context: Context, rows: RowStore, table: RowStore, given: Mapping[str, Any], most: int | None = None
+) -> Dependence:
+    """The curves of the first `most` features over `rows`. The whole `table` shows which columns are one-hot."""
     model, method = context.model, choose("method", given["method"], DEPENDENCE_METHODS)
     layout, sweeper = model.layout, Sweeper(model, rows, given["target"], context.progress)
     if layout.medium != "table":
@@ -70,7 +74,7 @@ def dependence_of(context: Context, rows: RowStore, given: Mapping[str, Any], mo
         raise InputError("--individual goes with --method pdp, since a local effect has no curve for one row.")
     if given["grid"] is not None and not given["feature"]:
         raise InputError("--grid gives values of a feature. Name it with --feature.")
-    grids = list({grid.feature: grid for grid in islice(_grids(layout, rows, given, method), most)}.values())
+    grids = list({grid.feature: grid for grid in islice(_grids(layout, rows, table, given, method), most)}.values())
     grids = [grid for grid in grids if given["feature"] or method == "pdp" or len(grid.values) > 1]
     passes = sum(len(grid.values) for grid in grids) if method == "pdp" else 2 * len(grids)
     sweeper.refuse_if_too_costly(passes, given["individual"])
@@ -87,17 +91,29 @@ def dependence_of(context: Context, rows: RowStore, given: Mapping[str, Any], mo
     return Dependence(method, quantity, settings, curves, warnings, model.head.two_classes)
 
 
-def _grids(layout: Features, rows: RowStore, given: Mapping[str, Any], method: str) -> Iterator[Grid]:
-    """A one-hot group is one feature with levels. Any other group stands for each of its columns."""
-    chosen = given["grid"]
+def _grids(layout: Features, rows: RowStore, table: RowStore, given: Mapping[str, Any], method: str) -> Iterator[Grid]:
+    """One-hot columns are one feature with levels. Any other group stands for each of its columns."""
+    chosen, one_hots = given["grid"], OneHots(layout, (block.values for block in table))
     texts = None if chosen is None else chosen.split(",") if isinstance(chosen, str) else list(map(str, chosen))
-    for name, columns in list(map(layout.find_with_groups, given["feature"])) or layout.members:
-        if (grid := group_grid(layout, name, columns, rows)) is not None:
-            yield grid if texts is None else _chosen_levels(texts, grid)
-            continue
-        for column in columns:
-            values = default_values(layout, column, rows) if texts is None else _values(texts, layout, column, method)
-            yield column_grid(layout, column, values)
+    done: set[int] = set()
+    for _, columns in list(map(one_hots.find, given["feature"])) or layout.members:
+        for column in (column for column in columns if column not in done):
+            one_hot = one_hots.by_column.get(column)
+            done.update(one_hot.columns if one_hot and texts is None else [column])
+            if one_hot is None:
+                values = (
+                    _values(texts, layout, column, method)
+                    if texts is not None
+                    else default_values(layout, column, rows)
+                )
+                yield column_grid(layout, column, values)
+            elif texts is None:
+                yield one_hot_grid(layout, one_hot)
+            elif len(columns) == len(unset := one_hot.against(column)) == 1 and set(texts) == {"0", "1"}:
+                grid = one_hot_grid(layout, one_hot).take([*unset, one_hot.columns.index(column)])
+                yield grid._replace(feature=layout.columns[column], labels=[0.0, 1.0])
+            else:
+                yield _chosen_levels(texts, one_hot_grid(layout, one_hot))
 
 
 def _chosen_levels(texts: list[str], grid: Grid) -> Grid:

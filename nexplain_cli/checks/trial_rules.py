@@ -122,7 +122,7 @@ def monotonic(sweep: Sweep, target: str | None, direction: str, tolerance: float
     def run() -> Verdict:
         offenders, worst = Offenders(), 0.0
         for block in sweep.blocks():
-            curves = sign * np.array(list(sweep.measured(block, level)))
+            curves = sweep.trial.in_order(sign * np.array(list(sweep.measured(block, level))))
             peaks = np.maximum.accumulate(curves)
             rounding = ROUNDING * np.finfo(curves.dtype).eps * abs(curves).max(axis=0)
             drops = sigmoid(peaks) - sigmoid(curves) if model.head.has_logits else peaks - curves

@@ -7,11 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from nexplain_cli.core.inputs.features import Features
-from nexplain_cli.core.names import find_name
 from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import InputError, quoted
+from nexplain_cli.methods.decisions.one_hot import OneHots
 
 MOST_VALUES = 100
 
@@ -19,8 +19,13 @@ MOST_VALUES = 100
 class Trial(NamedTuple):
     feature: str
     columns: list[int]
-    values: Array  # a line per value, rising
-    ordered: bool  # False for a group
+    values: Array  # a line per value; those of one column rise
+    ordered: bool  # False for several columns, unless one of them was named
+    rise: tuple[list[int], int] | None = None  # of a one-hot column: the lines that its 0 stands for, and its own
+
+    def in_order(self, results: Array) -> Array:
+        """The results for the values as they rise. Of those that are level with each other, the highest counts."""
+        return results if self.rise is None else np.stack([results[self.rise[0]].max(axis=0), results[self.rise[1]]])
 
     def variants(self, rows: Rows) -> Iterator[Rows]:
         for line in self.values:
@@ -30,16 +35,20 @@ class Trial(NamedTuple):
 
 
 def trial_of(layout: Features, feature: str, table: RowStore) -> Trial:
-    choices = {name: [column] for column, name in enumerate(layout.columns)} | dict(layout.members)
-    name, columns = list(choices.items())[find_name("feature", feature, list(choices))]
+    one_hots = OneHots(layout, (rows.values for rows in table))
+    name, columns = one_hots.find(feature)
+    one_hot = one_hots.by_column.get(columns[0])
+    if one_hot and set(columns) <= set(one_hot.columns):
+        rise = (one_hot.against(columns[0]), one_hot.columns.index(columns[0])) if len(columns) == 1 else None
+        return Trial(name, one_hot.columns, np.eye(one_hot.size, len(one_hot.columns)), rise is not None, rise)
+    mates = (one_hots.by_column[column].columns for column in columns if column in one_hots.by_column)
+    columns = sorted(set(columns).union(*mates))
     seen = np.concatenate([rows.values[:, columns] for rows in table])
     # A gap has no place in a column's order. In a group it is part of a combination, and sorts as infinity.
     seen = np.where(np.isnan(seen), np.inf, seen) if len(columns) > 1 else seen[~np.isnan(seen[:, 0])]
     values = np.unique(seen, axis=0) if len(columns) > 1 else np.unique(seen)[:, None]
     if len(columns) == 1 and columns[0] in layout.categories:
         values = np.arange(len(layout.categories[columns[0]].levels), dtype=float)[:, None]
-    elif len(columns) > 1 and _is_one_hot(values) and not set(columns) & set(layout.categories):
-        values = np.unique(np.vstack([values, np.eye(len(columns))]), axis=0)
     elif len(values) > MOST_VALUES:
         # Quantiles of the rows find the common values, and those of the distinct values the long tails.
         ordered = seen[np.lexsort(seen.T[::-1])]
@@ -51,7 +60,3 @@ def trial_of(layout: Features, feature: str, table: RowStore) -> Trial:
 
 def _spread(ordered: Array) -> Array:
     return ordered[np.linspace(0, len(ordered) - 1, MOST_VALUES // 2).round().astype(int)]
-
-
-def _is_one_hot(values: Array) -> bool:
-    return bool(np.isin(values, (0, 1)).all() and (values.sum(axis=1) <= 1).all())

@@ -27,12 +27,15 @@ def goals(model: Model) -> dict[str, Any] | None:
     }
 
 
-def least_changes(model: Model, reference: RowStore, row: Rows, request: Any) -> tuple[dict[str, Any], list[str]]:
+def least_changes(
+    model: Model, reference: RowStore, is_training: bool, row: Rows, request: Any
+) -> tuple[dict[str, Any], list[str]]:
     """And the options with which `counterfactual` asks the same."""
     refuse_other_media(model.layout)
     to, target, frozen = _understood(request)
     goal, values = goal_of(model.head, to, target), np.vstack([rows.values for rows in reference])
-    [found] = CounterfactualFinder(model, values, goal, Constraints(frozen), COUNT, PROOF_SECONDS).answers(row)
+    finder = CounterfactualFinder(model, values, goal, Constraints(frozen), COUNT, PROOF_SECONDS, is_training)
+    [found] = finder.answers(row)
     answers = [
         answer._asdict() | {"changes": [[name, *change] for name, change in answer.changes.items()]}
         for answer in found.counterfactuals

@@ -147,7 +147,7 @@ class WhatIf:
         question, reference = self._understood(request), self._finder.train if self._finder else self._rows
         changes = parse_changes(question.assignments, self._model.layout)
         row = with_changes(self._rows.take(np.array([question.row])), changes)
-        reply, options = least_changes(self._model, reference, row, request.get("goal"))
+        reply, options = least_changes(self._model, reference, bool(self._finder), row, request.get("goal"))
         words = ["nexplain", "counterfactual", *self._arguments["counterfactual"], *options, *question.view]
         return {**reply, "command": shlex.join(words)}
 

@@ -17,6 +17,7 @@ from nexplain_cli.core.results.report import Case, Neighbours
 from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.methods.decisions.counterfactuals.finder import CounterfactualFinder
+from nexplain_cli.methods.decisions.counterfactuals.levers import NoRangesError
 from nexplain_cli.methods.explainer import Explainer
 from nexplain_cli.methods.prediction import predictions
 
@@ -52,7 +53,11 @@ class Cases:
                 return None
         is_value = str(to).lstrip()[:1] in ("<", ">") and not NameIndex(model.head.classes).matches(str(to))
         own = {"target": target if is_value and target in model.outputs else None, "proof_seconds": seconds}
-        return counterfactual_finder_for(self._context, reference, given | own)
+        try:
+            return counterfactual_finder_for(self._context, reference, given | own)
+        except NoRangesError:
+            self.left_out["Counterfactuals"] = "The rows give the features no range to change in (--train)."
+            return None
 
     def of(self, rows: Rows, whys: list[str], explainer: Explainer, for_reasons: Explainer | None) -> list[Case]:
         """Reasons are for the class that a row was given, which need not be the target of its scores."""

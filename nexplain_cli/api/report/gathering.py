@@ -45,7 +45,7 @@ class Reporting:
         self._keep_notices()
         context.open_model()
         source = Input(context)
-        self._rows, whole = source.stored_for("report", passes=1), source.all_rows()
+        self._rows, self._whole = source.stored_for("report", passes=1), source.all_rows()
         self._train = None if given["train"] is None else context.training_rows()
         context.check_columns_exist()
         refuse_bare_logit(context.model, whole)
@@ -54,7 +54,7 @@ class Reporting:
             numbers = np.concatenate([rows.numbers for rows in self._rows])
             self._named = choosing.named_rows(given["explain"], numbers)
         self._explainers = Explainers(context, source, self._rows)
-        self._cases = Cases(context, whole, self._train, self._explainers.target)
+        self._cases = Cases(context, self._whole, self._train, self._explainers.target)
         self._gate = None if given["check"] is None else prepared_gate(context)
 
     def _keep_notices(self) -> None:
@@ -141,7 +141,7 @@ class Reporting:
         sample = choosing.at_most(self._rows, SWEPT_ROWS, self._context.options["seed"])
         rows = RowStore([replace(block, groups=None) for block in sample])  # one curve for all
         with self._optional("Dependence"):
-            return dependence_of(self._context, rows, {**self._context.options, **given}, SWEPT_FEATURES)
+            return dependence_of(self._context, rows, self._whole, {**self._context.options, **given}, SWEPT_FEATURES)
         return None
 
     @contextmanager

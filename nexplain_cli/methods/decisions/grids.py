@@ -9,16 +9,16 @@ from nexplain_cli.core.inputs.features import Features
 from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import InputError, quoted
-from nexplain_cli.methods.decisions.one_hot import level_places, one_hot_levels
+from nexplain_cli.methods.decisions.one_hot import OneHot, level_places
 
 GRID_POINTS = 21
 MOST_LEVELS = 100
-DROPPED = "(none)"  # the level of a one-hot group that has no column
+DROPPED = "(none)"  # the level of a one-hot category that has no column
 
 
 class Grid(NamedTuple):
     feature: str
-    columns: Sequence[int]  # several for a one-hot group, whose value is the place of the one that is set
+    columns: Sequence[int]  # several for a one-hot category, whose value is the place of the one that is set
     values: Array
     labels: Sequence[float | str]  # the values, as a table writes them
     has_levels: bool
@@ -42,13 +42,9 @@ def column_grid(layout: Features, column: int, values: Array) -> Grid:
     return Grid(layout.columns[column], [column], values, labels, has_levels)
 
 
-def group_grid(layout: Features, name: str, columns: Sequence[int], table: RowStore) -> Grid | None:
-    """None unless the group is one-hot."""
-    levels = one_hot_levels(layout, columns, np.concatenate([block.values[:, columns] for block in table]))
-    if levels is None:
-        return None
-    labels = [*(layout.columns[n] for n in columns), DROPPED][: len(levels)]
-    return Grid(name, columns, np.arange(len(levels), dtype=float), labels, True)
+def one_hot_grid(layout: Features, one_hot: OneHot) -> Grid:
+    labels = [*(layout.columns[n] for n in one_hot.columns), DROPPED][: one_hot.size]
+    return Grid(one_hot.name, one_hot.columns, np.arange(one_hot.size, dtype=float), labels, True)
 
 
 def default_values(layout: Features, column: int, rows: RowStore) -> Array:

@@ -1,37 +1,144 @@
-"""Columns of 0 and 1 that a table gives in place of one column of levels."""
+"""Columns of 0 and 1 that stand for one category: a model's one-hot groups, and dummy columns that share a prefix."""
 
-from collections.abc import Sequence
+import math
+import re
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from nexplain_cli.core.inputs.features import Features
+from nexplain_cli.core.names import loose
 from nexplain_cli.engine.arrays import Array
+from nexplain_cli.errors import InputError
 
-TELLING_ROWS = 5  # in which independent columns would both be 1
+SEPARATOR = re.compile(r"(?<=.)[-_.:=/|#~\[ ]+")
+MOST_CATEGORIES = 100  # under one prefix; past that, its columns are plain flags
 
 
-def one_hot_levels(layout: Features, columns: Sequence[int], cells: Array) -> Array | None:
-    """A line for each level, and a last one of zeros if a row has a dropped level. None if they are not one-hot."""
-    if len(columns) < 2 or any(n in layout.categories or n in layout.indices for n in columns):
-        return None
-    cells = cells[~np.isnan(cells).any(axis=1)]
-    if not np.isin(cells, (0, 1)).all() or (sums := cells.sum(axis=1)).max(initial=0) != 1:
-        return None
-    return np.eye(len(columns) + int(sums.min() == 0), len(columns))
+class OneHot(NamedTuple):
+    """Its levels are its columns, and then a dropped one if some row sets none of them."""
+
+    name: str
+    columns: list[int]
+    size: int  # how many levels
+
+    def against(self, column: int) -> list[int]:
+        """The levels that a 0 in this column stands for: the dropped one, or else all the others."""
+        others = [place for place, own in enumerate(self.columns) if own != column]
+        return others if self.size == len(self.columns) else [len(self.columns)]
+
+
+class Family(NamedTuple):
+    """Columns of which no row sets two."""
+
+    columns: list[int]
+    rows: int  # a bit for each row that sets one
+
+
+class OneHots:
+    """Those that these blocks of rows show."""
+
+    def __init__(self, layout: Features, blocks: Iterable[Array]) -> None:
+        self._layout, self.by_column = layout, dict[int, OneHot]()
+        flags, zeros, count = _flags(layout, blocks)
+        named: dict[str, Family] = {}
+        for name, columns in layout.members:
+            is_of_flags = name in layout.groups and all(column in flags for column in columns)
+            if is_of_flags and (family := _joined([flags[column] for column in columns])):
+                named[name] = family
+        grouped = {column for family in named.values() for column in family.columns}
+        loose_flags = flags if layout.medium == "table" and not layout.has_pixels else {}
+        self._prefixes = {n: _prefixes(layout.columns[n]) for n in loose_flags if n not in grouped}
+        self._dummies = [(self._shared(each.columns), each) for each in self._families(flags, count)]
+        for name, family in (each for each in self._dummies if len(each[1].columns) > 1):
+            while name in named or name in layout.groups or name in layout.columns:
+                name += "*"
+            named[name] = family
+        for name, (columns, rows) in named.items():
+            if len(columns) > 1 and rows:
+                has_dropped = bool(np.bitwise_and.reduce(zeros[:, columns], axis=1).any())
+                self.by_column |= dict.fromkeys(columns, OneHot(name, columns, len(columns) + has_dropped))
+
+    def find(self, name: str) -> tuple[str, list[int]]:
+        """A group or a column, or else the dummy columns that have this prefix, and no longer one if any do."""
+        try:
+            return self._layout.find_with_groups(name)
+        except InputError:
+            wanted = loose(name.rstrip("*"))
+            columns = [n for prefix, family in self._dummies if loose(prefix) == wanted for n in family.columns]
+            if not (columns := columns or [n for n, own in self._prefixes.items() if wanted in map(loose, own)]):
+                raise
+            return name, columns
+
+    def _shared(self, columns: Sequence[int]) -> str:
+        return max(set.intersection(*(set(self._prefixes[column]) for column in columns)), key=len)
+
+    def _families(self, flags: dict[int, Family], count: int) -> list[Family]:
+        """The longest prefixes go first, so `job_type_` is whole before `job_` may claim a column of it."""
+        sharing: dict[str, list[int]] = {}
+        for column, prefixes in self._prefixes.items():
+            for prefix in prefixes:
+                sharing.setdefault(prefix, []).append(column)
+        families = {column: flags[column] for column, prefixes in self._prefixes.items() if prefixes}  # by the first
+        for prefix in sorted(sharing, key=len, reverse=True):
+            parts = [families.pop(column) for column in sharing[prefix] if column in families]
+            is_plain = [self._prefixes[part.columns[0]][-1] == prefix and len(part.columns) == 1 for part in parts]
+            families |= {family.columns[0]: family for family in _gathered(parts, is_plain, count)}
+        return list(families.values())
 
 
 def level_places(cells: Array) -> Array:
-    """Each row's line in `one_hot_levels`, or NaN if it holds no valid level."""
+    """Each row's level, or NaN if it holds no valid one."""
     is_valid = np.isin(cells, (0, 1)).all(axis=1) & (cells.sum(axis=1) <= 1)
     return np.where(is_valid, np.where(cells.any(axis=1), cells.argmax(axis=1), cells.shape[1]), np.nan)
 
 
-def exclusive_neighbours(columns: Sequence[int], values: Array) -> list[int]:
-    """Those of `columns` that are never 1 together with the next, or the one before, and hardly by chance."""
-    flags = {n: values[:, n] == 1 for n in columns if np.isin(values[:, n], (0, 1)).all()}
-    firsts = [
-        n
-        for n, own in flags.items()
-        if n + 1 in flags and not (own & flags[n + 1]).any() and own.mean() * flags[n + 1].sum() >= TELLING_ROWS
-    ]
-    return sorted({*firsts, *(n + 1 for n in firsts)})
+def _flags(layout: Features, blocks: Iterable[Array]) -> tuple[dict[int, Family], Array, int]:
+    """The columns that hold only 0, 1 and gaps; every column's zeros, as packed bits; and the number of rows."""
+    ones, zeros, count, is_flag = [], [], 0, np.ones(len(layout.columns), bool)
+    is_flag[[*layout.categories, *layout.indices, *layout.held]] = False
+    for values in blocks:
+        is_flag &= ((values == 0) | (values == 1) | np.isnan(values)).all(axis=0)
+        ones.append(np.packbits(values == 1, axis=0))
+        zeros.append(np.packbits(values == 0, axis=0))
+        count += len(values)
+    is_one, is_zero = np.vstack(ones), np.vstack(zeros)
+    columns = np.flatnonzero(is_flag & (is_one | is_zero).any(axis=0)).tolist()
+    return {n: Family([n], int.from_bytes(is_one[:, n].tobytes())) for n in columns}, is_zero, count
+
+
+def _prefixes(name: str) -> list[str]:
+    return [name[: match.start()] for match in SEPARATOR.finditer(name)]
+
+
+def _joined(parts: Sequence[Family]) -> Family | None:
+    """None if there are no parts, or two of them share a row."""
+    rows = 0
+    for part in parts:
+        if rows & part.rows:
+            return None
+        rows |= part.rows
+    return Family(sorted(column for part in parts for column in part.columns), rows) if parts else None
+
+
+def _gathered(parts: list[Family], is_plain: list[bool], count: int) -> list[Family]:
+    """The categories among the parts that share a prefix. A plain part is one column, with no further separator."""
+    if whole := _joined(parts):
+        return [whole]
+    core = _joined([part for part, plain in zip(parts, is_plain, strict=True) if plain])
+    sets = [([core], core)] if core else []
+    rest = [part for part, plain in zip(parts, is_plain, strict=True) if not (core and plain)]
+    for part in sorted(rest, key=lambda part: -part.rows.bit_count()):
+        if len(sets) > MOST_CATEGORIES:
+            return parts
+        free = [n for n, (_, family) in enumerate(sets) if not family.rows & part.rows]
+        members = sets.pop(max(free, key=lambda n: sets[n][1].rows.bit_count()))[0] if free else []
+        sets.append(([*members, part], _joined([*members, part]) or part))
+    families = []
+    for members, family in sets:
+        # Rare flags miss each other by chance, and the more easily the more there are to choose from.
+        sizes = [member.rows.bit_count() for member in members]
+        meetings = (sum(sizes) ** 2 - sum(size**2 for size in sizes)) / (2 * count)
+        families += [family] if members[0] is core or meetings >= 2 * len(members) * math.log(len(parts)) else members
+    return families

@@ -33,14 +33,15 @@ class CounterfactualFinder:
         constraints: Constraints,
         count: int = 1,
         proof_seconds: float = PROOF_SECONDS,
+        is_training: bool = False,
     ) -> None:
-        """`reference` holds the raw rows that give each feature its scale and its range."""
+        """`reference` holds the raw rows that give each feature its scale and its range: the input's, or training's."""
         if count < 1:
             raise InputError(f"--count must be 1 or more, not {count}.")
         if not proof_seconds >= 0:
             raise InputError(f"--proof-seconds must be 0 or more, not {proof_seconds:g}.")
         self._model, self._goal, self._count, self._most = model, goal, count, constraints.max_changes
-        self.levers = levers_of(model.layout, reference, constraints)
+        self.levers = levers_of(model.layout, reference, constraints, is_training)
         self._examples = reference[:: max(1, 2 * len(reference) // SCATTERED)]
         self.proof_seconds, self._prover = proof_seconds, Prover(model, proof_seconds)
         self.warnings: tuple[Diagnostic, ...] = ()  # of what has been given so far

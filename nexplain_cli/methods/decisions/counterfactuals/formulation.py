@@ -27,8 +27,10 @@ class Formulation:
         self._picks: dict[int, tuple[Array, Array]] = {}  # of the others: their values, and which one is taken
         levers = [self._lever(n) for n in np.flatnonzero(space.movable[row]).tolist()]
         if space.most < len(levers):
-            self.program.require(*(-moved for _, moved in levers), at_least=-space.most)
-        points = self.program.sum(self._start.points.astype(float), *(effect for effect, _ in levers))
+            self.program.require(*(-moved for *_, moved in levers), at_least=-space.most)
+        # A form for each lever's effect would take memory as the cube of their number, so the factors meet once.
+        amounts = np.hstack([self.program.padded(each) for each in (np.ones((1, 1)), *(own for own, *_ in levers))])
+        points = amounts @ np.vstack([self._start.points, *(effects for _, effects, _ in levers)])
         self._outputs = output_form(self.program, forward(space.goal.network, *self._start), points)
 
     def require_goal(self, point: Array, margin: float) -> None:
@@ -68,14 +70,14 @@ class Formulation:
         return points.astype(float) - self._start.points
 
     def _name(self, lever: int) -> str:
-        return quoted(self._inputs.layout.columns[self._space.levers[lever].columns[0]])
+        return quoted(self._space.levers[lever].name)
 
-    def _lever(self, lever: int) -> tuple[Array, Array]:
-        """Forms for its effect on the network's inputs, and for whether it moves."""
+    def _lever(self, lever: int) -> tuple[Array, Array, Array]:
+        """A form for the size of each of its moves, their effects on the inputs, and a form for whether it moves."""
         space, row, program = self._space, self._row, self.program
         is_straight = not space.is_choice[lever] and space.levers[lever].columns[0] in self._straight
         if is_straight and space.low[row, lever] < space.high[row, lever]:
-            effect, moved = self._number(lever)
+            taken, effects, moved = self._number(lever)
         elif (values := space.values_of(row, lever, MOST_LISTED)) is None:
             raise Unprovable(f"the preprocessing of {self._name(lever)} is not linear")
         else:
@@ -83,13 +85,14 @@ class Formulation:
             program.make_room(len(values), self._start.points.size)
             taken = program.variables(np.zeros(len(values)), 1, space.shares(values, row, lever), whole=True)
             self._picks[lever] = values, taken
-            effect, moved = taken @ self._effects(lever, values), taken.sum(axis=1, keepdims=True)
+            effects, moved = self._effects(lever, values), taken.sum(axis=1, keepdims=True)
             program.require(-moved, at_least=-1)
         if space.must_move[row, lever]:
             program.require(moved, at_least=1)
-        return effect, moved
+        program.make_room(0, self._start.points.size)
+        return taken, effects, moved
 
-    def _number(self, lever: int) -> tuple[Array, Array]:
+    def _number(self, lever: int) -> tuple[Array, Array, Array]:
         space, row, program = self._space, self._row, self.program
         home, low, high = (each[row, lever] for each in (space.home, space.low, space.high))
         scale, is_whole = space.scale[lever], space.whole[lever] and space.scale[lever] < FINE_SCALE
@@ -106,7 +109,7 @@ class Formulation:
             excess = program.sum(shift * scale, (home - base) * moved, -steps)
             program.require(np.hstack([excess, -excess]))
         ends = self._effects(lever, np.array([low, high]))
-        return shift * (ends[1] - ends[0]) / (most - least), moved
+        return shift, (ends[1:] - ends[:1]) / (most - least), moved
 
 
 def _straight_columns(inputs: Inputs) -> set[int]:

@@ -1,8 +1,9 @@
 """What may change, how far, and at what cost: from the reference rows and the user's constraints."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 
@@ -10,7 +11,14 @@ from nexplain_cli import limits
 from nexplain_cli.core.inputs.features import Features
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import InputError, located, quoted
-from nexplain_cli.methods.decisions.one_hot import one_hot_levels
+from nexplain_cli.methods.decisions.one_hot import OneHots
+
+Ranges = Mapping[int, tuple[float, float]]  # by column
+FEW_ROWS = 30  # below this, the values that a number happens to have are not its range
+
+
+class NoRangesError(InputError):
+    """Nothing says how far any feature may change."""
 
 
 @dataclass(frozen=True)
@@ -26,6 +34,7 @@ class Constraints:
 class Lever:
     """A number, a column of levels or indices, or one-hot columns, whose value is the place of the one that is set."""
 
+    name: str
     columns: tuple[int, ...]
     low: float
     high: float
@@ -36,6 +45,9 @@ class Lever:
     down: bool = True
     floor: float = -math.inf  # the user's own range, which a row outside it must move into
     ceiling: float = math.inf
+    kept: tuple[int, ...] = ()  # of one-hot columns: the levels that a row may not leave
+    barred: tuple[int, ...] = ()  # and those that it must
+    is_doubtful: bool = False  # the reference rows are too few or too alike to show all that it may take
 
 
 def refuse_other_media(layout: Features) -> None:
@@ -46,25 +58,27 @@ def refuse_other_media(layout: Features) -> None:
         )
 
 
-def levers_of(layout: Features, reference: Array, constraints: Constraints) -> list[Lever]:
+def levers_of(layout: Features, reference: Array, constraints: Constraints, is_training: bool) -> list[Lever]:
     """Without the frozen columns, and those that the model only holds, such as masks."""
     if constraints.max_changes is not None and constraints.max_changes < 1:
         raise InputError(f"--max-changes must be 1 or more, not {constraints.max_changes}.")
-    frozen = _columns(layout, "--freeze", constraints.freeze)
-    up = _columns(layout, "--only-up", constraints.only_up)
-    down = _columns(layout, "--only-down", constraints.only_down)
-    ranges = _ranges(layout, constraints.ranges)
+    one_hots = OneHots(layout, [reference])
+    frozen = _columns(layout, one_hots, "--freeze", constraints.freeze)
+    up = _columns(layout, one_hots, "--only-up", constraints.only_up)
+    down = _columns(layout, one_hots, "--only-down", constraints.only_down)
+    ranges = _ranges(layout, one_hots, constraints.ranges)
     named = {"--freeze": frozen, "--only-up": up, "--only-down": down, "--range": set(ranges)}
     for first, second in [("--only-up", "--only-down"), *(("--freeze", flag) for flag in list(named)[1:])]:
         for column in sorted(named[first] & named[second]):
             raise InputError(f"{first} and {second} contradict each other on {_name(layout, column)}. Leave one out.")
     levers = []
-    for lever in _observed(layout, reference):
-        column = lever.columns[0]
-        for flag in list(named)[1:] if len(lever.columns) > 1 or column in layout.categories else ():
-            for each in named[flag].intersection(lever.columns):
-                raise InputError(f"{flag} is for numbers, and {_name(layout, each)} holds levels. Use --freeze.")
-        if frozen.isdisjoint(lever.columns):
+    for lever in _observed(layout, one_hots, reference, is_training):
+        if not frozen.isdisjoint(lever.columns):
+            continue
+        if len(lever.columns) > 1:
+            levers.append(_among_levels(layout, lever, up, down, ranges))
+        else:
+            column = lever.columns[0]
             lever = replace(lever, up=column not in down, down=column not in up)
             levers.append(_within(layout, lever, *ranges[column]) if column in ranges else lever)
     if not levers:
@@ -73,6 +87,11 @@ def levers_of(layout: Features, reference: Array, constraints: Constraints) -> l
         raise InputError(
             f"{len(levers):,} features may change, and the limit is {limits.CHANGEABLE_FEATURES:,}. Use --freeze."
         )
+    if not ranges and np.array_equal(reference[1:], reference[:-1], equal_nan=True):
+        raise NoRangesError(
+            f"{'one row gives' if len(reference) == 1 else 'rows that are all alike give'} the features no range to "
+            "change in. Give the training rows with --train, or a --range for each number that may change."
+        )
     return levers
 
 
@@ -80,16 +99,20 @@ def _name(layout: Features, column: int) -> str:
     return quoted(layout.columns[column])
 
 
-def _columns(layout: Features, flag: str, names: Sequence[str]) -> set[int]:
-    """A group's name stands for all its columns."""
+def _columns(layout: Features, one_hots: OneHots, flag: str, names: Sequence[str]) -> set[int]:
+    """A group's name, or the prefix of dummy columns, stands for all of them."""
     with located(flag):
-        return {column for name in names for column in layout.find_with_groups(name)[1]}
+        found = list(map(one_hots.find, names))
+    for name, columns in found if flag != "--freeze" else ():
+        if any(n in layout.categories or (len(columns) > 1 and n in one_hots.by_column) for n in columns):
+            raise InputError(f"{flag} is for numbers, and {quoted(name)} holds levels. Use --freeze.")
+    return {column for _, columns in found for column in columns}
 
 
-def _ranges(layout: Features, given: Sequence[tuple[str, float, float]]) -> Mapping[int, tuple[float, float]]:
+def _ranges(layout: Features, one_hots: OneHots, given: Sequence[tuple[str, float, float]]) -> Ranges:
     ranges: dict[int, tuple[float, float]] = {}
     for name, low, high in given:
-        for column in _columns(layout, "--range", [name]):
+        for column in _columns(layout, one_hots, "--range", [name]):
             before = ranges.get(column, (low, high))
             ranges[column] = max(low, before[0]), min(high, before[1])
             if ranges[column][0] > ranges[column][1]:
@@ -103,6 +126,8 @@ def _within(layout: Features, lever: Lever, floor: float, ceiling: float) -> Lev
     high = ceiling if math.isfinite(ceiling) else max(lever.high, floor)
     if (span := layout.indices.get(lever.columns[0])) is not None:
         low, high = max(low, span.start), min(high, span.stop - 1)
+    elif lever.is_doubtful and any(math.isfinite(end) and end % 1 for end in (floor, ceiling)):
+        lever = replace(lever, whole=False)
     if lever.whole:
         low = np.ceil(low) if math.isfinite(floor) else np.floor(low)
         high = np.floor(high) if math.isfinite(ceiling) else np.ceil(high)
@@ -114,25 +139,47 @@ def _within(layout: Features, lever: Lever, floor: float, ceiling: float) -> Lev
     return replace(lever, low=low, high=high, options=options, floor=floor, ceiling=ceiling)
 
 
-def _observed(layout: Features, reference: Array) -> list[Lever]:
-    levers = []
-    for _, columns in layout.members:
-        if (levels := one_hot_levels(layout, columns, reference[:, columns])) is not None:
-            levers.append(Lever(tuple(columns), 0, len(levels) - 1.0, options=np.arange(float(len(levels)))))
-        else:
-            levers += [_of_column(layout, column, reference[:, column]) for column in columns]
-    return levers
+def _among_levels(layout: Features, lever: Lever, up: set[int], down: set[int], ranges: Ranges) -> Lever:
+    """A constraint on one of several one-hot columns says whether its level may be taken or left."""
+    levels = set(range(int(lever.high) + 1))
+    allowed = set(levels)
+    for level, column in enumerate(lever.columns):
+        floor, ceiling = ranges.get(column, (0, 1))
+        if not all(math.isinf(end) or end in (0, 1) for end in (floor, ceiling)):
+            raise InputError(
+                f"{_name(layout, column)} is a level of {quoted(lever.name)}, so its --range takes only 0 and 1."
+            )
+        allowed &= {level} if floor > 0 else levels - {level} if ceiling < 1 else levels
+    kept, closed = ([level for level, column in enumerate(lever.columns) if column in each] for each in (up, down))
+    options, barred = sorted(allowed.difference(closed)), tuple(levels - allowed)
+    low, high = min(options, default=0), max(options, default=-1)
+    floor = 0 if barred else -math.inf  # a row with no valid level must then take one
+    return replace(
+        lever, low=low, high=high, options=np.array(options, float), floor=floor, kept=tuple(kept), barred=barred
+    )
 
 
-def _of_column(layout: Features, column: int, cells: Array) -> Lever:
+def _observed(layout: Features, one_hots: OneHots, reference: Array, is_training: bool) -> Iterator[Lever]:
+    for column in (column for _, columns in layout.members for column in columns):
+        if (one_hot := one_hots.by_column.get(column)) is None:
+            yield _of_column(layout, column, reference[:, column], is_training)
+        elif column == one_hot.columns[0]:
+            name, columns, size = one_hot
+            may_hide_a_level = len(reference) < FEW_ROWS and size == len(columns)
+            yield Lever(name, tuple(columns), 0, size - 1, options=np.arange(float(size)), is_doubtful=may_hide_a_level)
+
+
+def _of_column(layout: Features, column: int, cells: Array, is_training: bool) -> Lever:
+    lever = partial(Lever, layout.columns[column], (column,))
     if (category := layout.categories.get(column)) is not None:
         # "None" may be a real level, as of a garage; nobody can change to the other spellings of a gap.
         places = [n for n, level in enumerate(category.levels) if n != category.gap_level or level == "None"]
-        return Lever((column,), 0, len(category.levels) - 1, options=np.array(places, float))
+        return lever(0, len(category.levels) - 1, options=np.array(places, float))
     if not len(cells := cells[~np.isnan(cells)]):
-        return Lever((column,), 0, 0, up=False, down=False, options=np.empty(0))
+        return lever(0, 0, up=False, down=False, options=np.empty(0))
     low, high = float(cells.min()), float(cells.max())
+    is_doubtful = len(cells) < FEW_ROWS or (low == high and not is_training)
     if column in layout.indices:
-        return Lever((column,), low, high, options=np.arange(low, high + 1))
-    scale = np.median(abs(cells - np.median(cells))) or (cells.std() if low < high else 1)
-    return Lever((column,), low, high, float(scale), bool((cells == np.rint(cells)).all()))
+        return lever(low, high, options=np.arange(low, high + 1), is_doubtful=is_doubtful)
+    scale = np.median(abs(cells - np.median(cells))) or (cells.std() if low < high else abs(low) or 1)
+    return lever(low, high, float(scale), bool((cells == np.rint(cells)).all()), is_doubtful=is_doubtful)

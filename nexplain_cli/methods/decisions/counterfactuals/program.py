@@ -11,6 +11,7 @@ from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import import_extra
 
 MOST_VARIABLES, MOST_COEFFICIENTS = 2_000, 20_000_000
+TOO_LARGE = "the model is too large"
 OPTIONS = {
     "output_flag": False,
     "presolve": "off",  # it has called feasible programs infeasible, which would be a false proof
@@ -49,7 +50,7 @@ class Program:
         """For forms of this width, with that many more variables."""
         count = len(self) + variables
         if count > MOST_VARIABLES or count * width > MOST_COEFFICIENTS:
-            raise Unprovable("the model is too large")
+            raise Unprovable(TOO_LARGE)
 
     def variables(
         self, low: Array | float, high: Array | float, cost: Array | float = 0.0, whole: bool = False

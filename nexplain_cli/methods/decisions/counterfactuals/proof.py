@@ -1,6 +1,5 @@
 """Proving that no change is nearer than the search's, and finding one where there is."""
 
-import math
 import time
 from importlib.util import find_spec
 from typing import NamedTuple
@@ -9,9 +8,12 @@ import numpy as np
 
 from nexplain_cli.core.model import Model
 from nexplain_cli.engine.arrays import Array
+from nexplain_cli.errors import listed
+from nexplain_cli.methods.blocks import chunks
 from nexplain_cli.methods.decisions.counterfactuals.boundary import nudged, settled
 from nexplain_cli.methods.decisions.counterfactuals.formulation import Formulation
-from nexplain_cli.methods.decisions.counterfactuals.program import Unprovable
+from nexplain_cli.methods.decisions.counterfactuals.levers import Lever
+from nexplain_cli.methods.decisions.counterfactuals.program import TOO_LARGE, Unprovable
 from nexplain_cli.methods.decisions.counterfactuals.space import Space
 
 TOLERANCE = 1e-3  # of a distance that is called the least
@@ -42,15 +44,19 @@ class Prover:
             return Proof(None, "no proof was asked for"), point
         if (space.must_move[row] & ~space.movable[row]).any():
             return Proof(np.inf, "the constraints alone"), None
-        if (points := _every_point(space, row)) is not None:
-            owners = np.full(len(points), row)
-            costs = np.where(space.margins(points, owners) >= 0, space.distances(points, owners), np.inf)
-            bound = float(costs.min(initial=np.inf))
-            return Proof(bound, "trying every change"), points[costs.argmin()] if bound < np.inf else point
         try:
-            return self._solve(space, row, point)
+            proof, point = _tried_all(space, row, point) or self._solve(space, row, point)
         except Unprovable as reason:
             return Proof(None, str(reason)), point
+        except MemoryError:
+            return Proof(None, TOO_LARGE), point
+        doubts = np.flatnonzero(space.sure_within[row] + TOLERANCE < (proof.bound or 0)).tolist()
+        if not doubts:
+            return proof, point
+        ranges = listed((_range_words(space.levers[lever]) for lever in doubts), 4)
+        return Proof(
+            None, f"the rows are too few or too alike, and allow only {ranges}; give --train or --range"
+        ), point
 
     def _solve(self, space: Space, row: int, point: Array | None) -> tuple[Proof, Array | None]:
         owner, deadline = np.array([row]), time.monotonic() + self._seconds
@@ -79,14 +85,32 @@ class Prover:
                 return Proof(bound, "HiGHS"), point
 
 
-def _every_point(space: Space, row: int) -> Array | None:
-    """None unless they are few."""
-    each = [space.values_of(row, lever, MOST_ENUMERATED) for lever in range(len(space.levers))]
-    known = [values for values in each if values is not None]
-    if len(known) < len(each) or (count := math.prod(map(len, known))) > MOST_ENUMERATED:
-        return None
-    points, rest = np.empty((count, len(known))), np.arange(count)
-    for lever, values in enumerate(known):
-        rest, places = np.divmod(rest, len(values))
-        points[:, lever] = values[places]
-    return points[space.allows(points, np.full(count, row))]
+def _tried_all(space: Space, row: int, point: Array | None) -> tuple[Proof, Array | None] | None:
+    """None unless the allowed points are few."""
+    known, count, bound = [], 1, np.inf
+    for lever in range(len(space.levers)):
+        values = space.values_of(row, lever, MOST_ENUMERATED)
+        if values is None or (count := count * len(values)) > MOST_ENUMERATED:
+            return None
+        known.append(values)
+    for part in chunks(count, len(known)):
+        rest = np.arange(count)[part]
+        points, owners = np.empty((len(rest), len(known))), np.full(len(rest), row)
+        for lever, values in enumerate(known):
+            rest, places = np.divmod(rest, len(values))
+            points[:, lever] = values[places]
+        points = points[allowed := space.allows(points, owners)]
+        costs = np.where(space.margins(points, owners[allowed]) >= 0, space.distances(points, owners[allowed]), np.inf)
+        if costs.min(initial=np.inf) < bound:
+            bound, point = float(costs.min()), points[costs.argmin()]
+    return Proof(bound, "trying every change"), point
+
+
+def _range_words(lever: Lever) -> str:
+    if len(lever.columns) > 1:
+        return f"{lever.name} with no dropped level"
+    return (
+        f"{lever.name} at {lever.low:g}"
+        if lever.low == lever.high
+        else f"{lever.name} from {lever.low:g} to {lever.high:g}"
+    )

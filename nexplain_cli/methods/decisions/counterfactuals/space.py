@@ -6,11 +6,12 @@ import numpy as np
 
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.engine.arrays import Array
+from nexplain_cli.methods.blocks import chunks
 from nexplain_cli.methods.decisions.counterfactuals.goals import Goal
 from nexplain_cli.methods.decisions.counterfactuals.levers import Lever
 from nexplain_cli.methods.decisions.one_hot import level_places
 
-NO_OPTION = -1.0  # the value of a choice that holds a gap, an unseen level or no valid one-hot
+NO_OPTION = -1.0  # the value of a choice that holds a gap, an unseen or barred level, or no valid one-hot
 
 
 class Space:
@@ -31,10 +32,21 @@ class Space:
         self.home = home = self.points_of(rows.values)
         is_gap = np.isnan(home)  # no distance can be measured from it, so it stays
         home[is_gap] = 0
+        stays = is_gap.copy()
+        for n, _ in self._one_hots:
+            stays[:, n] = np.isin(home[:, n], levers[n].kept)
+            home[np.isin(home[:, n], levers[n].barred), n] = NO_OPTION
         self.low = np.where(down, self.low, np.maximum(self.low, np.where(self.whole, np.ceil(home), home)))
         self.high = np.where(up, self.high, np.minimum(self.high, np.where(self.whole, np.floor(home), home)))
-        self.movable = (self.low <= self.high) & ~is_gap & ((self.low != home) | (self.high != home))
+        self.movable = (self.low <= self.high) & ~stays & ((self.low != home) | (self.high != home))
         self.must_move = ((home < floor) | (home > ceiling)) & ~is_gap
+        # The distance at which a change would pass the end of a range that the rows may have cut short.
+        room = np.minimum(
+            np.where(up & np.isinf(ceiling), self.high - home, np.inf),
+            np.where(down & np.isinf(floor), home - self.low, np.inf),
+        )
+        room = np.where(self.is_choice & np.isfinite(room), 1, room / self.scale)
+        self.sure_within = np.where([lever.is_doubtful for lever in levers] & ~stays, room, np.inf)
         # What earlier answers changed. A later one must leave some of each alone.
         self.earlier: list[Array] = []
 
@@ -54,8 +66,10 @@ class Space:
     def margins(self, points: Array, owners: Array) -> Array:
         if not len(points):
             return np.empty(0)
+        parts = chunks(len(points), self.rows.values.shape[1], blocks=4)
         with np.errstate(all="ignore"):
-            margins = self.goal.margins(self.run(self.changed_rows(points, owners)), self.units[owners])
+            outputs = np.vstack([self.run(self.changed_rows(points[part], owners[part])) for part in parts])
+            margins = self.goal.margins(outputs, self.units[owners])
         return np.where(np.isfinite(margins), margins, -1e300)
 
     def shares(self, values: Array, owners: Array | int, levers: Array | int) -> Array:
@@ -64,8 +78,11 @@ class Space:
         return np.where(self.is_choice[levers], moves > 0, moves / self.scale[levers])
 
     def distances(self, points: Array, owners: Array) -> Array:
-        moves = abs(points - self.home[owners])
-        return np.where(self.is_choice, moves > 0, moves) @ (1 / self.scale)
+        distances = np.empty(len(points))
+        for part in chunks(len(points), len(self.levers)):
+            moves = abs(points[part] - self.home[owners[part]])
+            distances[part] = np.where(self.is_choice, moves > 0, moves) @ (1 / self.scale)
+        return distances
 
     def allows(self, points: Array, owners: Array) -> Array:
         """Whether points from `snapped` meet the constraints that concern several levers, or force one to move."""
