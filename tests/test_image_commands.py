@@ -158,14 +158,13 @@ def test_grad_cam_keeps_its_digits_beside_a_large_value(write):
     assert not re.search("^base", out, re.MULTILINE)
 
 
-def test_scores_that_gates_swell_along_with_the_base_get_a_warning():
-    """x * sigmoid(x - 0.999999) at 1: the gate's half is split as 250,000 to the score and -250,000 to the base."""
+def test_a_gate_near_zero_swells_no_score():
+    """x * sigmoid(x - 0.999999) at 1: half of 0.5 through x, and half of the slope 0.25 through the gate."""
     builder = GraphBuilder((1,))
     gate = builder.activate("sigmoid", builder.add("dense", [0], weights=np.ones((1, 1)), bias=np.array([-0.999999])))
     builder.add("multiply", [0, gate])
-    with pytest.warns(nx.ExplanationWarning, match="large scores cancel"):
-        result = nx.contrib(Model.of(builder.build()).checked(), [[1.0]])
-    assert result.scores[0, 0] == pytest.approx(250_000, rel=1e-3)
+    result = nx.contrib(Model.of(builder.build()).checked(), [[1.0]])
+    assert result.scores[0, 0] == pytest.approx(0.375, rel=1e-3) and not result.warnings
 
 
 def test_a_class_goes_by_any_one_of_its_names(write):
