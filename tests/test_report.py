@@ -247,4 +247,4 @@ def test_a_row_explained_as_the_first_class_has_that_class_s_own_figures(write, 
 
 def test_one_row_is_said_to_give_no_range(write, undrawn):
     report = nx.report(write("m.yaml", LOAN), {"income": [1.0], "debt": [2.0]})
-    assert any("no range" in notice for notice in report.notices)
+    assert "no range" in report.left_out["Counterfactuals"] and report.cases[0].counterfactuals is None
