@@ -48,7 +48,7 @@ class Reporting:
         self._rows, self._whole = source.stored_for("report", passes=1), source.all_rows()
         self._train = None if given["train"] is None else context.training_rows()
         context.check_columns_exist()
-        refuse_bare_logit(context.model, whole)
+        refuse_bare_logit(context.model, self._whole)
         self._named = None
         if given["explain"] is not None:
             numbers = np.concatenate([rows.numbers for rows in self._rows])
