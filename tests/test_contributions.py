@@ -118,7 +118,7 @@ def test_sums_of_zero(layer, x, bias, scores, base):
 
 
 def test_a_classifiers_last_bias_is_never_absorbed():
-    result = contributions(model_of([([[2, 0], [1, 1]], [5, 0], "softmax")]), [1, 1], bias="absorb")
+    result = contributions(model_of([([[2, 0], [1, 1]], [5, 0], "softmax")]), [1, 1], target=0, bias="absorb")
     assert (result.scores.tolist(), result.bases.tolist()) == ([[2, 1]], [5])
 
 
