@@ -118,10 +118,10 @@ def test_moving_a_slider_gives_the_numbers_of_set(page):
     ActionChains(page.browser).drag_and_drop_by_offset(page["#feature-2"], 60, 0).perform()
     page.settle()
     view = [*CREDIT, "--rows", "0", "--set", f"debt={page['#feature-2'].get_property('value')}"]
-    expected = explanation("contrib", *view, "--versus", "reject")
+    expected = explanation("feature-importance", *view)
     assert page.scores() == expected["scores"] != before
     assert page["#prediction"].text == f"Predicted {expected['prediction']}"
-    assert float(dict(row[:2] for row in page.cells("#outputs tr"))[expected["prediction"]]) == pytest.approx(
+    assert float(dict(row[:2] for row in page.cells("#outputs tr"))[expected["target"]]) == pytest.approx(
         expected["probability"]
     )
     assert page["#completeness"].text.startswith("Completeness passed")
@@ -134,9 +134,9 @@ def test_moving_a_slider_gives_the_numbers_of_set(page):
 
 def test_it_works_by_keyboard_and_its_command_line_reproduces_it(page):
     page.press(Keys.TAB, Keys.UP, Keys.UP)  # row 2
-    page.press(Keys.TAB, Keys.DOWN)  # integrated gradients
-    page.press(Keys.TAB, Keys.DOWN, Keys.DOWN)  # accept
-    page.press(Keys.TAB, Keys.DOWN, Keys.DOWN)  # versus the mean
+    page.press(Keys.TAB, Keys.DOWN)  # deeplift
+    page.press(Keys.TAB)  # accept, as it opens
+    page.press(Keys.TAB, Keys.DOWN * 3)  # versus the mean
     page.press(Keys.TAB, Keys.TAB, Keys.HOME, Keys.RIGHT)  # past Reset, to the slider of age
     page.press(Keys.TAB * 3, "12345.5")  # the exact income
     page.press(Keys.TAB * 8, Keys.END)  # the menu of region
@@ -145,7 +145,7 @@ def test_it_works_by_keyboard_and_its_command_line_reproduces_it(page):
         "--target accept --versus mean --rows 2 --set age=22 --set income=12345.5 --set region=west"
     )
     assert page.scores() == explanation(*line[1:])["scores"]
-    assert line[1:4] == ["feature-importance", "--method", "integrated-gradients"]
+    assert line[1:4] == ["feature-importance", "--method", "deeplift"]
 
 
 def test_an_invalid_value_is_never_explained(page):
@@ -189,18 +189,20 @@ def test_an_invalid_row_is_refused_and_edits_stay_with_their_row(page):
     assert page.scores() == edited
 
 
-def test_a_classifier_opens_on_its_decision(page):
-    rows = nexplain("contrib", *CREDIT, "--target", "reject", "--versus", "accept", "--rows", "0-9", "--format", "json")
-    rejected = next(row for row in rows.json["explanations"] if row["prediction"] == "reject")
-    page.type("#row", str(rejected["row"]))
-    assert page.scores() == pytest.approx(rejected["scores"], abs=1e-12)
-    assert page.texts("#key > span") == ["← towards accept", "towards reject →"]
+def test_two_classes_open_on_the_log_odds_and_keep_their_colours(page):
+    expected = explanation("feature-importance", *CREDIT, "--rows", 3)
+    against = {name for name, score in expected["scores"].items() if score < 0}
+    page.type("#row", "3")
+    assert expected["prediction"] == "reject" and page.scores() == pytest.approx(expected["scores"], abs=1e-12)
+    assert page["#explained"].text == "Log-odds of accept, compared with the mean of 1,000 training rows"
+    assert page.texts("#key > span") == ["← towards reject", "towards accept →"]
+    assert set(page.texts("#waterfall .step:has(.negative) td:first-child")) == against
+    page.choose("#target", "predicted")
     assert page.texts("#key > span:has(.negative)") == ["towards reject →"]
-    blue = page.texts("#waterfall .step:has(.negative) td:first-child")
-    assert set(blue) == {name for name, score in rejected["scores"].items() if score > 0}
+    assert set(page.texts("#waterfall .step:has(.negative) td:first-child")) == against
     assert "relative tolerance of 1e-6" in page["#completeness"].text
     page.choose("#versus", "nothing")
-    assert page.scores() == explanation("contrib", *CREDIT, "--rows", rejected["row"])["scores"]
+    assert page.scores() == explanation("feature-importance", *CREDIT, "--rows", 3, "--target", "predicted")["scores"]
     page.choose("#versus", "accept")
     page.choose("#method", "deeplift")
     assert page["#explained"].text.startswith("Log-odds of reject, compared with ")
@@ -344,7 +346,7 @@ def test_names_and_ids_stay_text(browser, tmp_path):
         page = Page(browser, url)
         Select(page["#feature-1"]).select_by_visible_text("</select>")
         page.settle()
-        assert page.scores() == {name: 1, "__proto__": 3}
+        assert page.scores() == {name: -0.5, "__proto__": 0.5}
         assert "<i>me</i>" in page["#about-row"].text and "<script>" in page["#examples"].text
         assert browser.find_elements(By.CSS_SELECTOR, "body img, body b, body i, body script") == []
 

@@ -68,7 +68,7 @@ def test_performance_and_groups_match_a_count(credit):
 
 def test_the_ranking_curves_and_verdicts_are_those_of_their_commands(credit):
     report, root, _ = credit
-    scores = nx.feature_importance(MODEL, HOLDOUT, target="accept", versus="reject", baseline="mean")
+    scores = nx.feature_importance(MODEL, HOLDOUT, train=TRAIN)
     for entry in scores.summary():
         assert f"{entry['share']:.1%}" in root["#importance"]["svg"].text
     curves = {curve.feature: curve.mean.tolist() for curve in nx.dependence(MODEL, HOLDOUT).curves}
@@ -77,15 +77,16 @@ def test_the_ranking_curves_and_verdicts_are_those_of_their_commands(credit):
     assert [[*line[:2], line[-1]] for line in root["#rules"].cells[1:]] == verdicts
 
 
-def test_the_rows_are_telling_and_explained_from_their_own_side(credit):
+def test_the_rows_are_telling_and_have_the_reasons_for_their_own_class(credit):
     report, root, table = credit
     rows, sureness = [int(case.row.numbers[0]) for case in report.cases], abs(table.chance - 0.5)
     assert table.said[rows[:2]].tolist() == ["reject", "accept"]
     assert rows[2:] == [sureness.idxmin(), sureness[table.said != table.decision].idxmax()]
     for row, article in zip(rows, root.all("article"), strict=True):
         said, other = sorted(["accept", "reject"], key=table.said[row].__ne__)
-        assert f"Predicted {said}, with probability {0.5 + sureness[row]:.3f}." in article.text
-        scores = nx.feature_importance(MODEL, HOLDOUT, rows=row, target=said, versus=other, baseline="mean", reasons=3)
+        assert f"Predicted {said}" in article.text and f" {table.chance[row]:.3f}." in article.text
+        assert "the log-odds of accept" in article["svg"].text
+        scores = nx.feature_importance(MODEL, HOLDOUT, rows=row, target=said, versus=other, train=TRAIN, reasons=3)
         assert [item.text.split(" = ")[0] for item in article.all("li")] == [r["feature"] for r in scores.reasons[0]]
         changes = {name: value for name, _, value in article[".counterfactual"].cells[1:]}
         assert changes and "sex" not in changes
@@ -118,9 +119,9 @@ def test_the_rules_judge_the_reports_model_and_a_failure_still_writes_it(write, 
 
 def test_a_single_logit_gives_reasons_for_a_refusal(write, undrawn):
     flags = ["--weights", write("m.yaml", LOAN), "--input", write("x.csv", "income,debt,team\n1,9,a\n7,1,b\n")]
-    root = page(*flags, "--explain", "0", "--group-by", "team")
+    root = page(*flags, "--explain", "0", "--group-by", "team", "--baseline", "mean")
     assert root[".reasons"].text == "Principal reasons for not approved debt = 9 income = 1"
-    assert "it is used only with --target" in root["#warnings"].text
+    assert "Debt is high" not in root["#rows"].text
     assert root["#outcomes"].cells[1] == ["a", "1", "1 row: too few"]
     assert "No row has a label" in root["#left-out"].text and not root.all("#performance")
 
@@ -128,7 +129,7 @@ def test_a_single_logit_gives_reasons_for_a_refusal(write, undrawn):
 def test_wording_is_given_only_for_the_class_that_is_named(write, undrawn):
     model = write("m.yaml", f"from: {MODEL}\nwording: {{income: Income is low}}")
     report = nx.report(model, HOLDOUT, "r.html", target="reject", explain=[3, 826], reasons=1, proof_seconds=0)
-    assert report.cases[0].explanation.versus.tolist() == ["accept"]
+    assert report.cases[0].explanation.targets.tolist() == ["reject"]
     assert read("r.html")[".reasons"].text == "Principal reasons for reject Income is low (income = 23200)"
     accepted = read("r.html").all("article")[1].text
     chance = nx.predict(MODEL, HOLDOUT, rows=826)[0, 0]
@@ -152,8 +153,13 @@ def test_every_warning_and_notice_is_listed_once(write, undrawn):
 @pytest.mark.parametrize(
     ("name", "table", "flags", "words"),
     [
-        ("reviews", "test.csv", ["--label", "sentiment"], ["mask", "Accuracy", "Principal reasons"]),
-        ("shapes", "test", [], ["blur", "Accuracy 100.0%", "predicted: cross"]),
+        (
+            "reviews",
+            "test.csv",
+            ["--label", "sentiment"],
+            ["compared with mask tokens", "Accuracy", "Principal reasons"],
+        ),
+        ("shapes", "test", [], ["a blurred copy", "Accuracy 100.0%", "predicted: cross"]),
         ("pump", "test.csv", ["--sequence", "run", "--id", "time", "--label", "state"], ["pressure", "Accuracy"]),
         ("digits", "test.csv", ["--label", "digit"], ["the reconstruction error", "predicts no label"]),
     ],
@@ -204,7 +210,7 @@ def test_rows_in_memory_are_named_and_not_quoted(write):
         (["--explain", "1000"], ["--explain asks for row 1000"]),
         (["--explain", "0-99"], ["the limit is 25"]),
         (["--explain", "x"], ["--explain cannot read"]),
-        (["--target", "all"], ["unknown target 'all'"]),
+        (["--target", "all"], ["explains one target"]),
         (["--check", "absent.yaml"], ["absent.yaml"]),
         (["--output", "report.pdf"], ["print it from a browser"]),
         (["--output", "absent/report.html"], ["folder does not exist"]),
@@ -231,15 +237,16 @@ def sigmoid(values):
     return 1 / (1 + np.exp(-np.asarray(values)))
 
 
-def test_a_row_explained_as_the_first_class_has_that_class_s_own_figures(write, undrawn):
+def test_a_row_of_the_first_class_keeps_the_target_and_has_its_own_reasons(write, undrawn):
     rows = np.array([[-2.0], [1.0], [4.0]])
-    (box,) = nx.report(lambda x: sigmoid(x[:, 0]), rows, task="classifier", explain=0).cases
-    found = box.explanation
-    np.testing.assert_allclose([found.values[0], found.probabilities[0]], [sigmoid(2) - sigmoid(-2), sigmoid(2)])
-    assert wording.reasons_heading(found) == f"Principal reasons for {found.predictions[0]}"
+    (box,) = nx.report(lambda x: sigmoid(x[:, 0]), rows, task="classifier", baseline="zero", explain=0).cases
+    np.testing.assert_allclose(
+        [box.explanation.probabilities[0], box.for_reasons.probabilities[0]], sigmoid(np.array([-2.0, 2]))
+    )
+    assert wording.reasons_heading(box.for_reasons) == f"Principal reasons for {box.explanation.predictions[0]}"
     apart = write("m.yaml", "task: classifier\nlayers: [{weights: [[0.5, 3]], activation: sigmoid}]")
     (case,) = nx.report(apart, rows, explain=0).cases
-    assert wording.outcome(case) == f"Predicted y1, with probability {sigmoid(-1):.3f}. "
+    assert wording.outcome(case) == f"Predicted y1. The probability of y2 is {sigmoid(-6):.3f}. "
     three = write("m.yaml", "layers: [{weights: [[0, 0.1, 1]], activation: softmax}]")
     (case,) = nx.report(three, rows, explain=0, target="label-free").cases
     assert wording.outcome(case) == f"Predicted y1, with probability {1 / np.exp([0, -0.2, -2]).sum():.3f}. "
