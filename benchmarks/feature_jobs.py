@@ -84,8 +84,9 @@ def shapley(folder: Path) -> Contest:
 
     explainer = shap.ExactExplainer(run, np.zeros((1, 13)))
     explainer(rows[:2], silent=True)
+    options = {"method": "shapley", "baseline": "zero"}
     return Contest(
-        [lambda model=model: nx.feature_importance(model, rows, method="shapley", target=0).scores for model in models],
+        [lambda model=model: nx.feature_importance(model, rows, target=0, **options).scores for model in models],
         {"compiled beforehand": lambda: explainer(rows, silent=True).values},
         within(1e-5),
         2 * len(rows) * 2**13 * (32 * 16 + 16),

@@ -44,7 +44,7 @@ def explained(path: Path | str, command: str = "feature-importance", repository:
 def whole_processes(photo: Path) -> None:
     jobs = {
         "`contrib`": explained(photo, "contrib"),
-        "`grad-cam`": [*explained(photo), "--method", "grad-cam"],
+        "`grad-cam`": [*explained(photo), "--method", "grad-cam", "--target", "predicted"],
         "Captum's `LayerGradCam`": [CAPTUM, REPOSITORY, photo],
     }
     rounds = [[run(*arguments) for arguments in jobs.values()] for _ in range(ROUNDS)]

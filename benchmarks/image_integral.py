@@ -60,7 +60,7 @@ def main() -> None:
 
     def ours(samples: int) -> np.ndarray:
         with warnings.catch_warnings(action="ignore"):  # its own estimate of the error is cautious
-            return nx.feature_importance(model, photo, parts="pixel", samples=samples).scores[0]
+            return nx.feature_importance(model, photo, target="predicted", parts="pixel", samples=samples).scores[0]
 
     ours(2), theirs(4)
     print("| | Steps | Error | Seconds |\n|---|---|---|---|")

@@ -60,7 +60,7 @@ def main():
         gaps, seconds = [], []
         for photo, label in zip(photos, labels, strict=True):
             start = perf_counter()
-            result = explain(model, photo, patch=PATCH)
+            result = explain(model, photo, target="predicted", patch=PATCH)
             seconds.append(perf_counter() - start)
             gaps.append(gap(model, photo, np.array([part["box"] for part in result.parts[0]]), label, result.scores[0]))
         error = np.std(gaps, ddof=1) / len(gaps) ** 0.5

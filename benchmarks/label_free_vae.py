@@ -59,7 +59,7 @@ def units() -> None:
     for beta in BETAS:
         figures, used = [], []
         for model in (vae(beta, seed) for seed in SEEDS):
-            found = nx.evaluate(model, rows, units=True, method=methods, samples=16, dtype="float32")
+            found = nx.evaluate(model, rows, units=True, baseline="zero", method=methods, samples=16, dtype="float32")
             figures.append([result[key] for result in found.results for key in ("correlation", "weighted")])
             used.append((nx.predict(model, rows, head="mu").std(axis=0) > 0.1).sum())
         found.plot().savefig(FOLDER / f"vae-{beta}.png")

@@ -54,7 +54,7 @@ def lines(title: str, table: np.ndarray, labels: np.ndarray, folder: Path) -> It
     model, zeros = logit.as_nexplain(folder / "m.npz"), np.zeros((1, count))
 
     def ours(method: str, samples: int, seed: int) -> nx.Attributions:
-        return nx.feature_importance(model, rows, method=method, target=0, samples=samples, seed=seed)
+        return nx.feature_importance(model, rows, method=method, target=0, baseline="zero", samples=samples, seed=seed)
 
     reference = ours("shapley", REFERENCE_PASSES // (2 * count), SEEDS)
 

@@ -37,7 +37,7 @@ def whole_process(command: str, texts: list[str], job: str, folder: Path) -> Con
         return within(limit)(pd.read_csv(ours)[column], pd.read_csv(theirs)[column])
 
     return Contest(
-        [partial(_run, ours, "-m", "nexplain_cli", command, *files)],
+        [partial(_run, ours, "-m", "nexplain_cli", command, "--target", "predicted", *files)],
         {job: partial(_run, theirs, SCRIPT, job, REPOSITORY, source, theirs)},
         agree,
     )
@@ -141,7 +141,10 @@ def lstm(label: int, count: int, folder: Path) -> Contest:
     rows = rows[labels == label][:count]
     torch.onnx.export(network, rows[:1], folder / "m.onnx", dynamo=False)
     models = [nx.load_model(folder / "m.onnx", dtype=dtype) for dtype in DTYPES]
-    ours = [lambda model=model: nx.feature_importance(model, rows.numpy(), target=1).scores for model in models]
+    ours = [
+        lambda model=model: nx.feature_importance(model, rows.numpy(), target=1, baseline="zero").scores
+        for model in models
+    ]
     exact = np.array([true_integral(network, row) for row in rows])
 
     def error(scores: np.ndarray) -> float:

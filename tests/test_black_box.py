@@ -48,12 +48,13 @@ def test_shapley_values_of_a_forests_probabilities():
     assert result.settings["black_box"] is True and result.settings["space"] == "probability" and result.passed.all()
 
 
-def test_the_mean_has_the_commonest_levels_and_leaves_gaps_out():
-    mean = pd.DataFrame([{n: FRAME[n].mean() if n in NUMBERS else FRAME[n].mode()[0] for n in FRAME}])
-    result = nx.feature_importance(FOREST.predict_proba, FRAME, method="occlusion", target="accept", rows=0)
-    np.testing.assert_allclose(result.bases, FOREST.predict_proba(mean)[:, 0], atol=1e-12)
-    without = [FOREST.predict_proba(FRAME[:1].assign(**{name: mean[name][0]}))[0, 0] for name in FRAME]
-    np.testing.assert_allclose(result.scores[0], FOREST.predict_proba(FRAME[:1])[0, 0] - without, atol=1e-12)
+def test_the_default_baseline_is_the_rows_themselves_with_their_gaps():
+    rows = FRAME[:40]
+    result = nx.feature_importance(FOREST.predict_proba, rows, method="occlusion", target="accept", rows=0)
+    np.testing.assert_allclose(result.bases, FOREST.predict_proba(rows)[:, 0].mean(), atol=1e-12)
+    copies = rows.iloc[[0] * 40].set_axis(rows.index)
+    without = [FOREST.predict_proba(copies.assign(**{name: rows[name]}))[:, 0].mean() for name in rows]
+    np.testing.assert_allclose(result.scores[0], FOREST.predict_proba(rows[:1])[0, 0] - without, atol=1e-12)
 
 
 @pytest.mark.parametrize(
@@ -137,7 +138,7 @@ def test_long_codes_keep_every_digit(table):
 
 @pytest.mark.parametrize(("gap", "expected"), [(math.nan, 5), (None, 9)])
 def test_gaps_reach_it_as_they_were_written(gap, expected):
-    result = nx.explain(lambda rows: rows["a"].fill_nan(5).fill_null(9), pl.DataFrame({"a": [gap, 1.0]}))
+    result = nx.explain(lambda rows: rows["a"].fill_nan(5).fill_null(9), pl.DataFrame({"a": [gap, 1.0]}), baseline=[0])
     assert result.values.tolist() == [expected, 1]
     assert "data: The black box is given 1 missing value in 1 row: a (1)." in result.notices
 

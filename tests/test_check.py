@@ -137,9 +137,10 @@ def test_drift(check, write):
         (["--target", "all"], ["target"]),
     ],
 )
-def test_drift_needs_the_same_settings(check, options, words):
+def test_drift_refuses_a_gate_that_names_other_settings(check, options, words):
     nexplain(*SUMMARY, *options, "--output", "old.json")
-    check("drift: {against: old.json, max_share_change: 0.1}").refused("old.json", *words)
+    head = HEAD.replace("yes}", "yes, baseline: zero, method: integrated-gradients}")
+    check("drift: {against: old.json, max_share_change: 0.1}", head=head).refused("old.json", *words)
 
 
 @pytest.mark.parametrize(

@@ -144,12 +144,6 @@ def test_the_mean_of_many_levels_takes_little_memory(write):
     assert result.json["explanations"][0]["base"] == pytest.approx(1999.5)
 
 
-def test_a_zero_baseline_that_is_no_level_gets_a_notice():
-    command = ["feature-importance", *CREDIT, "--rows", "0"]
-    assert "no level at all for region. Consider --baseline mean" in nexplain(*command).err
-    assert not nexplain(*command, "--baseline", "mean").err + nexplain(*command, "--method", "saliency").err
-
-
 @pytest.mark.parametrize("form", ["csv", "jsonl", "json"])
 def test_files_say_that_they_ignore_top(form):
     command = ["contrib", "--weights", SAMPLES / "credit/model.yaml", *CREDIT[2:], "--rows", "0", "--format"]

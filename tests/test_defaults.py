@@ -64,6 +64,10 @@ class TestTargets:
         np.testing.assert_allclose(found.scores, ROWS * signs[:, None])
         assert (found.probabilities > 0.5).all()
 
+    def test_a_rival_alone_keeps_the_second_class_of_a_single_logit(self, explain, write):
+        found = explain(dense(write, [1, 1, 1], "sigmoid", outputs=["no", "yes"]), ROWS, versus="no")
+        np.testing.assert_allclose(found.scores, ROWS)
+
     def test_wording_serves_its_own_class(self, explain, write):
         rows = pd.DataFrame([[-3, 1, 0], [3, 1, 0]], columns=list("abc"))
 

@@ -131,4 +131,6 @@ def test_contrib_is_ranked_where_there_is_an_output_to_explain():
     """On ReLUs it is input times gradient."""
     found = results(*sample("wine"), "--target", "predicted", "--rows", "0-3")
     assert found["contrib"]["shifts"] == found["input-x-gradient"]["shifts"]
-    nexplain("evaluate", *sample("wine"), "--method", "contrib").refused("--target")
+    usual = results(*sample("wine"), "--method", "contrib", "--rows", "0-3")
+    assert usual == results(*sample("wine"), "--method", "contrib", "--rows", "0-3", "--versus", "mean")
+    nexplain("evaluate", *sample("digits"), "--method", "contrib").refused("--target")

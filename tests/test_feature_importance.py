@@ -176,7 +176,7 @@ def test_the_reconstruction_error_and_its_gradient(seed):
 @pytest.mark.parametrize("last", ["sigmoid", "softmax", "log_softmax"])
 def test_label_free_on_a_classifier_is_over_its_probabilities(last):
     weights = [[2.0]] if last == "sigmoid" else [[0.0, 2.0]]
-    result, p = feature_importance(model_of([(weights, None, last)]), [1]), 1 / (1 + math.exp(-2))
+    result, p = feature_importance(model_of([(weights, None, last)]), [1], target="label-free"), 1 / (1 + math.exp(-2))
     assert (result.values[0], result.bases[0]) == pytest.approx((p**2 + (1 - p) ** 2, 0.5))
 
 
@@ -236,7 +236,6 @@ def test_the_table_shows_the_label_free_check():
     figures = {line[:14].strip(): line.split()[-1] for line in out.splitlines() if line}
     assert figures["|f(x)|^2 - b0"] == figures["sum of scores"]
     assert out.startswith("Representation f(x) at layer code, label-free, compared with ")
-    assert "--target progression" in " ".join(nexplain("feature-importance", *sample("diabetes")).out.split())
 
 
 @pytest.mark.parametrize(

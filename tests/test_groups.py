@@ -84,7 +84,7 @@ def test_blocks_do_not_matter(write):
 
 
 def test_rows_that_differ_in_target_have_no_gap():
-    result = summary(*CREDIT, "--group-by", "decision")
+    result = summary(*CREDIT, "--group-by", "decision", "--target", "predicted")
     assert result.json["gaps"] == []
     assert {each["target"] for each in result.json["summary"]} == {"predicted"}
     assert "Name a class with --target" in result.err

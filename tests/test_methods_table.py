@@ -29,7 +29,7 @@ def case(kind):
     if kind == "Image":
         return SAMPLES / "shapes/model.yaml", SAMPLES / "shapes/train", {}
     if kind == "Black box":
-        rows = pd.DataFrame(np.random.default_rng(0).normal(size=(12, 3)), columns=list("abc"))
+        rows = pd.DataFrame(np.random.default_rng(0).normal(size=(30, 3)), columns=list("abc"))
         return lambda frame: frame.a * frame.b + frame.c, rows, {}
     model, lines = first_lines("pump", 100)
     if kind == "Series in windows":

@@ -33,19 +33,22 @@ PICTURES = sorted((SAMPLES / "shapes/test").rglob("*.png"))[:2]
 
 
 @pytest.mark.parametrize(
-    ("model", "rows", "target"),
-    [(WINE, WINES, "predicted"), (RENTS, FLATS, "all"),
-     (SAMPLES / "digits/model.yaml", pd.read_csv(SAMPLES / "digits/test.csv")[:3], "label-free")],
+    ("model", "rows", "options"),
+    [(WINE, WINES, {"target": "predicted", "versus": "mean", "baseline": "mean"}),
+     (RENTS, FLATS, {"target": "all", "baseline": "mean"}),
+     (SAMPLES / "digits/model.yaml", pd.read_csv(SAMPLES / "digits/test.csv")[:3],
+      {"target": "label-free", "baseline": "zero"})],
 )  # fmt: skip
-def test_explain_integrates_from_the_mean_to_what_the_model_predicts(model, rows, target):
-    found, expected = nx.explain(model, rows), nx.feature_importance(model, rows, baseline="mean", target=target)
+def test_explain_integrates_from_the_usual_baseline_to_what_the_model_predicts(model, rows, options):
+    found, expected = nx.explain(model, rows), nx.feature_importance(model, rows, **options)
     assert found.settings == expected.settings and found.passed.all()
     np.testing.assert_array_equal(found.scores, expected.scores)
 
 
-def test_one_row_needs_a_baseline():
-    with pytest.raises(nx.InputError, match=r"one row.*as `baseline`"):
-        nx.explain(RENTS, FLATS.iloc[4])
+def test_one_row_is_never_its_own_baseline():
+    with pytest.raises(nx.InputError, match=r"single row.*`train`"):
+        nx.explain(RENTS, FLATS.iloc[4], baseline="mean")
+    np.testing.assert_allclose(nx.explain(RENTS, FLATS.iloc[4]).bases, nx.explain(RENTS, FLATS[:2]).bases[0])
     alone = nx.explain(RENTS, FLATS.iloc[4], baseline=FLATS[:2]).to_frame()
     pd.testing.assert_frame_equal(alone, nx.explain(RENTS, FLATS, baseline=FLATS[:2]).to_frame()[4:5])
 

@@ -53,7 +53,8 @@ def test_a_column_scores_the_sum_over_what_it_became(write, read):
     model = read(write, EMBEDDED)
     assert model.outputs == ("price", "kind_1", "kind_2")
     np.testing.assert_allclose(nx.predict(model, SHOPS)[0], [53, 1 / (1 + np.e**-2), 1 / (1 + np.e**2)])
-    for result in (nx.contributions(model, SHOPS), nx.feature_importance(model, SHOPS, target="price")):
+    from_zero = nx.feature_importance(model, SHOPS, target="price", baseline="zero")
+    for result in (nx.contributions(model, SHOPS), from_zero):
         np.testing.assert_allclose(result.scores, [[43, 2, 3], [75, 0, 0]], atol=1e-12)
         assert result.bases == pytest.approx([5, 5])
     from_mean = nx.feature_importance(model, SHOPS, target="price", baseline="mean", method="shapley")
@@ -66,7 +67,7 @@ def test_heads(write):
     assert "using 'price' (set --head)" in first.err
     second = nexplain("contrib", *files, "--head", "kind", "--format", "json")
     assert (second.err, second.json["settings"]["task"]) == ("", "classifier")
-    assert second.json["explanations"][0]["scores"] == {"shop": 5, "income": 0, "age": 0}
+    assert second.json["explanations"][0]["scores"] == {"shop": -5, "income": 0, "age": 0}  # of kind_2 against kind_1
     nexplain("contrib", *files, "--head", "size").refused("unknown head 'size'", "price, kind")
 
 
@@ -90,8 +91,13 @@ def test_every_method_keeps_each_rows_own_mask(write, method, baseline):
     result = nx.feature_importance(model, TOKENS, target=0, method=method, baseline=baseline)
     assert result.passed is None or result.passed.all()
     assert result.scores[0, 2] == 0
-    assert result.scores[1, 2] != 0
-    if baseline != "mean":
+    # Only the second row has a third token, which is therefore the mean there.
+    assert (result.scores[1, 2] == 0) == (baseline == "mean")
+    if baseline == "mean":
+        rows = [*TOKENS, [1, 1, 0, 1, 1, 1]]
+        more = nx.feature_importance(model, rows, target=0, method=method, baseline=baseline)
+        assert more.scores[0, 2] == 0 and more.scores[1:, 2].all()
+    else:
         alone = nx.feature_importance(model, TOKENS[1:], target=0, method=method, baseline=baseline)
         np.testing.assert_allclose(alone.scores[0], result.scores[1], atol=1e-9)
 

@@ -12,6 +12,7 @@ from test_gaps import INDEXED
 import nexplain_cli as nx
 from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.methods.features.baselines import Baselines
+from nexplain_cli.methods.features.population import Population
 from nexplain_cli.methods.features.stored_baseline import recorded, restored
 from nexplain_cli.readers.tables.in_memory import rows_from
 
@@ -119,7 +120,7 @@ def test_drift_keeps_the_approved_mean(write):
 
 
 def mean_of(model, frame):
-    return Baselines.named("mean", model, lambda: RowStore(rows_from(frame, model.layout)[0].split(7000)))
+    return Baselines.mean_of(model, Population(model, lambda: RowStore(rows_from(frame, model.layout)[0].split(7000))))
 
 
 @pytest.mark.parametrize(("count", "tolerance"), [(500, 1e-12), (50_000, 1e-5)])

@@ -47,16 +47,15 @@ def test_levels_gaps_groups_and_wording(files):
         ],
         [],
     ]
-    assert "no 'wording' for plan, age" in result.err
     table = " ".join(nexplain("contrib", *FILES, "--reasons", 2).out.split())
     assert "1 debt 2.5 +5 =Debt is high, sadly 2 age missing +4 Row 1 (id bob) Nothing raises the output y" in table
 
 
 def test_flat_files(files):
     assert nexplain("contrib", *FILES, "--reasons", 2, "--format", "csv").out.splitlines() == [
-        "row,id,prediction,reason_1,input_1,score_1,text_1,reason_2,input_2,score_2,text_2",
-        '0,ann,14.0,debt,2.5,5.0,"\'=Debt is high, sadly",age,,4.0,',
-        "1,bob,-3.0,,,,,,,,",
+        "row,id,target,prediction,reason_1,input_1,score_1,text_1,reason_2,input_2,score_2,text_2",
+        '0,ann,y,14.0,debt,2.5,5.0,"\'=Debt is high, sadly",age,,4.0,',
+        "1,bob,y,-3.0,,,,,,,,",
     ]
     assert nexplain("contrib", *FILES, "--reasons", 1, "--output", "out.parquet").status == 0
     assert pd.read_parquet("out.parquet").score_1.fillna(-1).tolist() == [5, -1]
@@ -64,7 +63,7 @@ def test_flat_files(files):
 
 def test_a_classifiers_columns():
     command = ["contrib", *sample("wine"), "--rows", 0, "--reasons", 1, "--format", "csv"]
-    assert list(nexplain(*command).csv[0]) == ["row", "prediction", "probability", "reason_1", "input_1", "score_1"]
+    assert nexplain(*command).out.startswith("row,target,prediction,probability,reason_1,input_1,score_1\n")
     assert len({line["target"] for line in nexplain(*command, "--target", "all").csv}) == 3
 
 
@@ -75,19 +74,10 @@ def test_wording_survives_convert_and_renaming(files, write):
     assert [each["text"] for each in reasons] == ["=Debt is high, sadly", "Old", "Two things"]
 
 
-def test_a_single_logit_says_which_class_its_reasons_are_for(write):
-    model, notices = write("m.yaml", "outputs: [no, yes]\nlayers: [{weights: [1, -3], activation: sigmoid}]"), []
-    assert nx.contrib(model, [1, 1], reasons=1, notify=notices.append).reasons[0][0]["feature"] == "x1"
-    assert "reasons are for 'yes'" in notices[0]
-    assert nx.contrib(model, [1, 1], reasons=1, target="no").reasons[0][0]["feature"] == "x2"
-
-
-def test_wording_that_would_serve_every_class_gets_a_notice(write):
-    model = write("m.yaml", f"from: {sample('wine')[1]}\nwording: {{alcohol: Too strong}}")
-    for target, is_noticed in ((None, True), ("all", True), (0, False)):
-        notices = []
-        nx.contrib(model, sample("wine")[3], rows=0, reasons=1, target=target, notify=notices.append)
-        assert any("suits one class" in notice for notice in notices) == is_noticed
+def test_a_single_logit_gives_the_reasons_for_the_rows_own_class(write):
+    model = write("m.yaml", "outputs: [no, yes]\nlayers: [{weights: [1, -3], activation: sigmoid}]")
+    assert nx.contrib(model, [1, 1], reasons=1).reasons[0][0]["feature"] == "x2"
+    assert nx.contrib(model, [1, 1], reasons=1, target="yes").reasons[0][0]["feature"] == "x1"
 
 
 def test_words_are_reasons_too():

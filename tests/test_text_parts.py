@@ -15,6 +15,7 @@ from nexplain_cli.methods.contributions import Contributions
 from nexplain_cli.methods.features.baselines import Baselines
 from nexplain_cli.methods.features.explainers import feature_explainer
 from nexplain_cli.methods.features.importance import FeatureOptions
+from nexplain_cli.methods.features.population import Population
 from nexplain_cli.methods.prediction import predictions
 
 TEXTS = ["The acting was good", "", "badly", "the plot, the PLOT was 坏 bad"]
@@ -29,8 +30,8 @@ def explained(model, texts, method="contrib", baseline="mask", **options):
     if method == "contrib":
         explainer = Contributions(model, **options)
     else:
-        baselines = Baselines.named(baseline, model, lambda: RowStore([rows]))
-        explainer = feature_explainer(model, FeatureOptions(method, **options), lambda: baselines, None)
+        baselines = Baselines.named(baseline, model, Population(model, lambda: RowStore([rows])))
+        explainer = feature_explainer(model, FeatureOptions(method, **options), lambda _: baselines, None)
     return Attributions.join(list(explainer.stream([rows])))
 
 

@@ -25,6 +25,7 @@ from nexplain_cli.core.names import NameIndex
 from nexplain_cli.core.results.findings import distinct_cautions
 from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.errors import InputError, listed, located
+from nexplain_cli.methods.defaults import default_method
 from nexplain_cli.methods.explainer import Explainer, checked_tolerance
 from nexplain_cli.methods.features.baselines import Baselines, baseline_words
 from nexplain_cli.methods.features.stored_baseline import restored
@@ -153,28 +154,29 @@ class Rules:
             return RowStore(table.blocks())
 
     def _evidence(self, entry: Entry, approved: tuple[Path, Baselines] | None = None) -> Evidence:
-        key = _identity(entry), approved and approved[0]
+        key = self._identity(entry), approved and approved[0]
         if key not in self._made:
             # An integral is taken as exactly as the strictest rule needs.
-            sharing = [entry, *(other for other in self._entries if _identity(other) == _identity(entry))]
-            given = dict.fromkeys(EXPLAIN) | {"bias": "separate", "seed": self._context.options["seed"]} | entry.explain
-            given["tolerance"] = min(map(self._tolerance, sharing))
+            sharing = [entry, *(other for other in self._entries if self._identity(other) == key[0])]
+            given = self._with_defaults(entry) | {"tolerance": min(map(self._tolerance, sharing))}
             explainer = self._explainer(given, approved and approved[1])
             self._made[key] = Evidence(explainer, self.rows, self._context.progress)
         return self._made[key]
 
     def _explainer(self, given: dict[str, Any], approved: Baselines | None) -> Explainer:
-        if given.get("command") == "contrib":
+        if given["command"] == "contrib":
             explainer = contributions_for(self._context.model, given)
             explainer.refuse_if_too_costly(len(self.rows), lambda: next(iter(self.rows)))
             return explainer
         baselines = self._baselines(given["baseline"]) if approved is None else lambda _: approved
         return feature_explainer_for(self._context, self._source, given, baselines)
 
+    def _with_defaults(self, entry: Entry) -> dict[str, Any]:
+        usual = {"command": "feature-importance", "method": default_method(self._context.model), "bias": "separate"}
+        return dict.fromkeys(EXPLAIN) | usual | {"seed": self._context.options["seed"]} | entry.explain
 
-def _identity(entry: Entry) -> str:
-    given = {"command": "feature-importance"} | entry.explain
-    return repr([given.get(key) for key in ("command", *EXPLAIN) if key != "tolerance"])
+    def _identity(self, entry: Entry) -> str:
+        return repr(self._with_defaults(entry) | {"tolerance": None})
 
 
 def _asked_before(settings: Mapping[str, Any], model: Model) -> dict[str, Any]:

@@ -111,7 +111,8 @@ def feature_target(
             raise InputError("--similar-to is a target of its own. Leave out --target, --versus and --space.")
         return Likeness(model, layer, similar_to), representation_network(model, layer)[1]
     if target is None and (versus is not None or space):
-        target = "predicted" if model.task == "classifier" else "all"
+        of_classes = default[0] if model.head.is_binary else "predicted"
+        target = of_classes if model.task == "classifier" else "all"
     elif target is None:
         target, versus = default if layer is None else (LABEL_FREE, None)
     word = (keyword(target, model.outputs) or "").replace("_", "-")

@@ -64,8 +64,11 @@ def flat_records(records: Sequence[Mapping[str, Any]], form: str) -> Iterable[by
     """A few records with the same keys."""
     if form == "csv":
         return [csv_records(records)]
-    columns = {key: [record[key] for record in records] for key in records[0]}
-    return _parquet([import_extra("pyarrow", "parquet").table(columns)])
+    arrow = import_extra("pyarrow", "parquet")
+    table = arrow.table({key: [record[key] for record in records] for key in records[0]})
+    # Only figures are ever missing, and a column of them keeps its type when they all are.
+    fields = [field.with_type(arrow.float64()) if field.type == arrow.null() else field for field in table.schema]
+    return _parquet([table.cast(arrow.schema(fields))])
 
 
 class _Sink(io.RawIOBase):
