@@ -133,7 +133,7 @@ def test_a_map_is_orange_where_it_speaks_for_the_second_class(plot, write, targe
 
 def test_names_too_long_for_the_bars_get_a_line_of_their_own(votes, write):
     write("long.yaml", "from: m.yaml\noutputs: [stays for another year, leaves within a month]")
-    printed = nexplain("contrib", "--weights", "long.yaml", *votes[2:], "--target", 1, "--rows", 0).out
+    printed = nexplain("contrib", "--weights", "long.yaml", *votes[2:], "--rows", 0).out
     assert "+ is towards leaves within a month, - towards stays for another year\n" in printed
 
 

@@ -42,7 +42,8 @@ def question(metadata: Metadata, target: str, versus: str | None) -> Question:
     if quantity == "logit" and (is_duel or (metadata.own_sigmoids and not versus)):
         quantity, less = "log-odds", f" against {rival}" if rival and not metadata.classes else ""
     ends: tuple[str, ...] = (rival, target) if rival and is_duel and side else ()
-    if classes:
+    # One logit of two says nothing about the other class.
+    if classes and (quantity != "logit" or versus):
         ends = classes[::side] if target in classes else EACH_ROWS_OWN
     layer = settings.get("layer")
     subject = SUBJECTS[quantity].format(
