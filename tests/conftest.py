@@ -1,13 +1,27 @@
+import compileall
+import gc
 import os
 import shutil
+from importlib.util import find_spec
+from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
 from hypothesis import settings
 
+# On arrays this small, threads mostly spin. NumPy reads this as it loads, and .ci/run asks for two.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+# Where Python writes no bytecode, every process that a test starts would compile the package anew.
+compileall.compile_dir(Path(find_spec("nexplain_cli").origin).parent, quiet=2)
+gc.set_threshold(10_000)  # as the command does
+
 pytest.register_assert_rewrite("helpers", "networks")
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_collection_finish():
+    gc.freeze()  # the libraries stay, so searching them for garbage only takes time
 
 
 @pytest.fixture

@@ -113,7 +113,7 @@ def test_users_text_stays_text(write):
 @pytest.mark.parametrize("extra", [[], ["--target", "all"], ["--summary"], ["--trace"]])
 @pytest.mark.parametrize("name", ["wine", "diabetes", "digits"])
 def test_tables_fit_the_terminal(name, extra):
-    lines = nexplain("contrib", *sample(name, "train.csv"), *extra).out.splitlines()
+    lines = nexplain("contrib", *sample(name), *extra).out.splitlines()
     assert max(map(len, lines)) <= 80
     assert len(lines) < (130 if "--trace" in extra else 65)
     assert any(line.startswith("Completeness passed on") for line in lines)
@@ -180,6 +180,7 @@ def test_a_closed_pipe_ends_quietly(write, loan):
         assert (process.stderr.read(), process.wait()) == (b"", 0)
 
 
+@pytest.mark.slow
 def test_two_million_rows_stream_in_flat_memory():
     lines = "".join(
         f"{a:.4f},{b:.4f},{c:.4f},{d:.4f}\n" for a, b, c, d in np.random.default_rng(0).random((1000, 4))

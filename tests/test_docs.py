@@ -2,13 +2,14 @@
 
 import os
 import re
+import shlex
 import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
-from helpers import ROOT
+from helpers import ROOT, nexplain
 
 import nexplain_cli
 from nexplain_cli.commands.main import cli
@@ -18,9 +19,16 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 RUN_ELSEWHERE = ("pip install", "python -m pytest", "python -m venv", "python benchmarks/", ".ci/run")
 ROUNDING = re.compile(r"residual (0|\d(\.\d)?e-\d\d)\b")
 BLOCK = re.compile(r"(?:<!-- (.*?) -->\n)?```(\w+)\n(.*?)```", re.DOTALL)
+PLAIN_COMMAND = re.compile(r"nexplain [\w ./=,:%\"'-]*")
 
 
 def shell(script, folder):
+    """Returns what the script prints. Commands that need no shell run in this process, which is much quicker."""
+    lines = script.replace("\\\n", "").splitlines()
+    if all(map(PLAIN_COMMAND.fullmatch, lines)):
+        results = [nexplain(*shlex.split(line)[1:]) for line in lines]
+        assert not any(result.status for result in results), (script, [result.err for result in results])
+        return "".join(result.out for result in results)
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     environment = os.environ | {"PATH": path, "COLUMNS": "80", "PYTHONUTF8": "1"}
     done = subprocess.run(
@@ -38,7 +46,8 @@ def prints_what_is_shown(example, folder):
 
 
 @pytest.mark.published
-def test_the_readmes_published_model(tmp_path):
+def test_the_readmes_published_model(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     (example,) = (text for note, _, text in BLOCK.findall(PAGES[0].read_text()) if note == "published")
     prints_what_is_shown(example, tmp_path)
 

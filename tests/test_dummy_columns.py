@@ -118,7 +118,7 @@ def linear(write, weights, drop_first=False, activation="identity"):
 )
 def test_a_prefix_or_any_of_its_columns_freezes_one_category(write, drop_first, freeze, left):
     linear(write, {"sex_m": 1, "job_c": 1, "job_type_z": 1}, drop_first)
-    rows = nx.counterfactual("m.yaml", "x.csv", to=">=2", freeze=freeze)
+    rows = nx.counterfactual("m.yaml", "x.csv", to=">=2", freeze=freeze, rows="0-11")
     changes = [change for row in rows for change in row.counterfactuals[0].changes.items()]
     assert {name for name, change in changes if change.after} == set(left.split())
 

@@ -155,6 +155,7 @@ def test_one_refit_step_is_one_newton_step():
     slow.assert_gives(slow.loss_changes(steps), method="leave-one-out", damping=0.2, refit_steps=1)
 
 
+@pytest.mark.slow
 def test_against_true_refits_of_a_digits_logistic_model():
     digits, count, decay = load_digits(), 300, 0.005
     inputs, targets = np.column_stack([digits.data / 16, np.ones(1797)]), np.eye(10)[digits.target]
@@ -191,6 +192,7 @@ def test_against_true_refits_of_a_digits_logistic_model():
     np.testing.assert_allclose(converged, truth, atol=1e-4 * abs(truth).max())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "label", "rows"), [("wine", "cultivar", 142), ("diabetes", "progression", 354), ("digits", "digit", 40)]
 )
@@ -323,6 +325,7 @@ def test_unknown_labels_and_models_without_a_loss(write):
     nexplain("example-importance", *files, "--method", "influence").refused("no loss", "knn or simplex")
 
 
+@pytest.mark.slow
 def test_a_large_network_fits_a_gigabyte_and_costlier_work_is_refused(write):
     random = np.random.default_rng(0)
     layers = random_layers(random, ["relu"], [784, 128, 64, 10])

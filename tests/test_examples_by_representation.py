@@ -147,6 +147,7 @@ def test_an_option_that_the_method_ignores_is_a_warning():
     assert "knn has no use for: damping" in result.err
 
 
+@pytest.mark.slow
 def test_a_million_training_rows_stay_under_a_gigabyte(write):
     random = np.random.default_rng(0)
     np.savez("m.npz", W0=random.normal(size=(4, 32)))

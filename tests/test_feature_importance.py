@@ -261,6 +261,7 @@ def test_a_request_that_cannot_finish_is_refused(write):
     nexplain("feature-importance", *arguments, "--method", "shapley").refused("hours", "deeplift")
 
 
+@pytest.mark.slow
 def test_deeplift_against_200_baselines_stays_under_300_megabytes(write):
     random = np.random.default_rng(0)
     np.savez(

@@ -108,6 +108,7 @@ def test_a_column_may_hold_the_files_themselves(write):
         nexplain("predict", "--weights", MODEL, "--input", "bad.parquet").refused("bad.parquet: row 1: ", words)
 
 
+@pytest.mark.slow
 def test_a_folder_takes_flat_memory(write):
     with Image.open(RING) as ring:
         ring.resize((200, 200)).save("one.jpg")

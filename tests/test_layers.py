@@ -99,7 +99,8 @@ def test_every_feature_method_adds_up(name, activation):
     results += [nx.feature_importance(model, ROWS, method=method) for method in ("deeplift", "shapley")]
     integrated = nx.feature_importance(model, ROWS[:3], target=1)
     assert all(result.passed.all() for result in [*results, integrated])
-    expected = brute_force_integral(model.head.logit_network, ROWS[0], np.eye(3)[1])
+    points = 2**15 if activation == "relu" else 2**12  # the midpoint rule converges slowly across kinks
+    expected = brute_force_integral(model.head.logit_network, ROWS[0], np.eye(3)[1], points=points)
     np.testing.assert_allclose(integrated.scores[0], expected, atol=2e-3 * abs(expected).max())
 
 

@@ -11,6 +11,7 @@ from selenium.webdriver.common.by import By
 from selenium.webdriver.support.ui import Select, WebDriverWait
 from serving import CREDIT, serving
 
+pytestmark = pytest.mark.slow
 INCOME, DEBT = "#feature-1 + input", "#feature-2 + input"
 
 

@@ -1,13 +1,13 @@
-"""Dask, on a real cluster of worker processes on loopback."""
+"""Dask, in this process and on a real cluster of worker processes on loopback."""
 
 import os
 
 import cloudpickle
+import dask
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
-from distributed import Client, LocalCluster
 from helpers import SAMPLES
 
 import nexplain_cli as nx
@@ -16,8 +16,14 @@ MODEL, ROWS = nx.load_model(SAMPLES / "credit/model.yaml"), pd.read_csv(SAMPLES 
 pytestmark = pytest.mark.usefixtures("client")
 
 
-@pytest.fixture(scope="module")
-def client(tmp_path_factory):
+@pytest.fixture(scope="module", params=["here", pytest.param("cluster", marks=pytest.mark.slow)])
+def client(request, tmp_path_factory):
+    if request.param == "here":
+        with dask.config.set(scheduler="sync"):
+            yield None
+        return
+    from distributed import Client, LocalCluster
+
     options = {"host": "127.0.0.1", "dashboard_address": None, "local_directory": str(tmp_path_factory.mktemp("dask"))}
     with (
         LocalCluster(
@@ -70,6 +76,8 @@ def test_the_best_of_each_partition_merge_into_the_best_of_all(options):
     np.testing.assert_allclose(found.scores, expected.scores, rtol=1e-9)
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("client", ["cluster"], indirect=True)
 def test_a_lost_worker_changes_nothing(client, tmp_path):
     def losing_a_worker(marker):
         def die_once(part, partition_info=None):

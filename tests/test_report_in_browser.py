@@ -9,6 +9,7 @@ import pytest
 import yaml
 from reports import page, read
 
+pytestmark = pytest.mark.slow
 # Names that a page, a template or a plot could take for its own syntax.
 FEATURES = ["<b>debt</b> & co", "$x_1$ {{ 7 * 7 }}", "</svg><i>zone"]
 LEVELS, CLASSES, GROUPS = ["<u>n", "s --> w"], ['"no" <a>', "yes</td>"], ["<em>a", "&amp;" + "b" * 150]

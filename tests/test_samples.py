@@ -3,6 +3,7 @@ import sys
 
 import numpy as np
 import pandas as pd
+import pytest
 from helpers import SAMPLES
 from matplotlib.image import imread
 
@@ -30,6 +31,7 @@ def test_the_samples_are_really_trained():
     assert np.mean((outputs - pixels) ** 2) < 0.35 * pixels.var(axis=0).mean()
 
 
+@pytest.mark.slow
 def test_the_script_rebuilds_them(tmp_path):
     subprocess.run([sys.executable, SAMPLES / "build.py", tmp_path], check=True)
     built = sorted(path.relative_to(tmp_path) for path in tmp_path.glob("*/**/*.*"))

@@ -155,6 +155,7 @@ def test_commands_print_draw_and_check(write, cut):
     assert [nexplain("check", write("c.yaml", top + rule % name)).status for name in VARIABLES] == [1, 1, 0]
 
 
+@pytest.mark.slow
 def test_memory_does_not_grow_with_the_series(write):
     model, peaks = write("m.yaml", f"weights: [{[[1]] * 400}]\n"), []
     for count in (20_000, 120_000):

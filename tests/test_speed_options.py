@@ -1,11 +1,13 @@
 """Threads and float32 change the time, and the results only by rounding."""
 
+import io
 import subprocess
 import sys
 import threading
 from textwrap import dedent
 
 import numpy as np
+import pandas as pd
 import pytest
 from helpers import COMMAND, SAMPLES, nexplain, sample
 from layer_cases import CASES, model_around
@@ -60,6 +62,7 @@ def test_a_thread_that_has_explained_does_not_keep_control_of_blas():
         from threadpoolctl import threadpool_info, threadpool_limits
         from nexplain_cli.methods.parallel import in_parallel
 
+        threadpool_limits(2)
         with ThreadPoolExecutor(1) as lasting:
             lasting.submit(lambda: list(in_parallel(abs, range(4)))).result()
             with threadpool_limits(3):
@@ -71,6 +74,27 @@ def test_a_thread_that_has_explained_does_not_keep_control_of_blas():
 def test_one_thread_is_respected():
     with threadpool_limits(1):
         assert set(in_parallel(lambda _: threading.get_ident(), range(9))) == {threading.get_ident()}
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        ["contrib"],
+        ["feature-importance"],
+        ["feature-importance", "--method", "shapley", "--samples", 4],
+        ["example-importance", "--train", SAMPLES / "wine/train.csv"],
+        ["example-importance", "--train", SAMPLES / "wine/train.csv", "--method", "influence"],
+    ],
+)
+def test_two_threads_give_what_one_does(monkeypatch, command):
+    monkeypatch.setattr("nexplain_cli.methods.blocks.BLOCK_VALUES", 1000)
+
+    def table(threads):
+        with threadpool_limits(threads):
+            result = nexplain(*command, *sample("wine"), "--label", "cultivar", "--format", "csv")
+        return pd.read_csv(io.StringIO(result.out))
+
+    pd.testing.assert_frame_equal(table(2), table(1), rtol=1e-9, atol=1e-12)
 
 
 @pytest.mark.parametrize("name", CASES)
@@ -137,6 +161,7 @@ def test_duplicates_share_their_weight_in_float32():
     assert (found.examples.tolist(), found.scores.tolist()) == ([[3, 17, 3000, 5000]], [[0.25] * 4])
 
 
+@pytest.mark.slow
 def test_a_signal_does_not_wait_for_the_blocks_in_hand(write):
     np.save("many.npy", np.random.default_rng(0).random((60_000, 64)))
     options = [*sample("digits"), "--baseline", "many.npy", "--layer", "output"]
