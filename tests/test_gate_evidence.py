@@ -8,8 +8,10 @@ from unittest import mock
 import junitparser
 import numpy as np
 import pytest
-from helpers import nexplain
+from helpers import SAMPLES, nexplain
 from test_check import HEAD, MODEL, ROWS, SUMMARY, check, only  # noqa: F401
+
+import nexplain_cli as nx
 
 # ruff: noqa: F811
 REPORTS = ["--junit", "r.xml", "--markdown", "r.md"]
@@ -44,6 +46,65 @@ def test_an_error_replaces_the_reports_of_an_earlier_pass(check, write, files, b
     nexplain("check", *before, "gate.yaml", *REPORTS, *after).refused(word)
     markdown = Path("r.md").read_text()
     assert word in junit_error() and word in markdown and "Passed" not in markdown
+
+
+@pytest.fixture(scope="module")
+def page(tmp_path_factory):
+    path = tmp_path_factory.mktemp("page") / "page.html"
+    nx.report(SAMPLES / "paper/w.yaml", SAMPLES / "paper/x.csv", path, notify=lambda notice: None)
+    return path.read_bytes()
+
+
+def test_nor_does_a_page_from_python(write, page):
+    with pytest.raises(nx.InputError, match=r"gone\.yaml"):
+        nx.report("gone.yaml", [[1]], write("v.html", page))
+    assert not Path("v.html").exists()
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs a device that is always full")
+def test_a_full_disk_leaves_no_pass(check, monkeypatch):
+    check("completeness", options=[*REPORTS, "--output", "/dev/full"]).refused("/dev/full")
+    assert "/dev/full" in junit_error()
+    assert check("completeness", options=REPORTS).status == 0
+    monkeypatch.setattr("nexplain_cli.render.destination._replacing", mock.Mock(side_effect=OSError(28, "No space")))
+    assert check("completeness", options=REPORTS).status == 2
+    assert not Path("r.xml").exists() and not Path("r.md").exists()
+
+
+def test_a_new_verdict_keeps_the_old_ones_link_and_permissions(check):
+    Path("link.json").symlink_to("v.json")
+    check("completeness", options=["--output", "link.json"])
+    Path("v.json").chmod(0o600)
+    assert check("completeness", options=["--output", "link.json"]).status == 0
+    assert Path("link.json").is_symlink() and Path("v.json").stat().st_mode & 0o777 == 0o600
+
+
+def test_only_verdicts_are_removed_and_none_that_is_an_input(check, write):
+    check("completeness", options=["--output", "v.json"])
+    check("drift: {against: v.json, max_share_change: 0}", options=["--output", "v.json"]).refused("v.json")
+    check("nothing", options=["--output", write("o.json", "{}"), "--markdown", write("o.md", "mine")]).refused(
+        "nothing"
+    )
+    assert Path("v.json").exists() and (Path("o.json").read_text(), Path("o.md").read_text()) == ("{}", "mine")
+
+
+@pytest.mark.parametrize("name", ["v.json", "v.md", "v.txt", "v.html"])
+@pytest.mark.parametrize("fault", ["rows", "flag", "yaml"])
+@pytest.mark.parametrize("named_in", ["flag", "file"])
+def test_no_verdict_outlives_a_failed_run(check, write, name, fault, named_in, page):
+    options = "weights: m.yaml\ninput: x.csv\n" + f"output: {name}\n" * (named_in == "file")
+    command = ["report", "--config", "o.yaml"] if name == "v.html" else ["check", "o.yaml"]
+    options += "report: {proof-seconds: 0}" if name == "v.html" else "checks: [completeness]"
+    command += ["--output", name] * (named_in == "flag")
+    write("o.yaml", options)
+    if name == "v.html":
+        write(name, page)
+    else:
+        assert nexplain(*command).status == 0
+    assert nexplain(*command, "--help").status == 0 and Path(name).exists()
+    write("x.csv", ROWS + "many,0,0\n" * (fault == "rows")), write("o.yaml", "rows: [\n" * (fault == "yaml") + options)
+    assert nexplain(*command, *["--bogus"] * (fault == "flag")).status == 2
+    assert not Path(name).exists()
 
 
 def test_reports_named_in_the_check_file_or_without_one_get_the_error(check):

@@ -5,12 +5,12 @@ from pathlib import Path
 from typing import Any
 
 from nexplain_cli.errors import located
-from nexplain_cli.readers.check_file import REPORTS, CheckFile, named_files, texts_in
+from nexplain_cli.readers.check_file import CheckFile, named_files, texts_in
 from nexplain_cli.readers.option_values import Kind, option_values
 from nexplain_cli.readers.section import Section
 from nexplain_cli.readers.yaml_file import read_yaml
 
-__all__ = ["REPORTS", "CheckFile", "Kind", "named_files", "read_config", "texts_in"]
+__all__ = ["CheckFile", "Kind", "named_files", "read_config", "texts_in"]
 
 
 def read_config(path: Path, command: str, commands: Mapping[str, Mapping[str, Kind]]) -> dict[str, Any]:

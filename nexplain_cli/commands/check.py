@@ -6,7 +6,7 @@ import click
 
 from nexplain_cli.choices import CHECK_FORMATS
 from nexplain_cli.commands.common import options
-from nexplain_cli.commands.common.check_errors import SOURCES, ReportingCommand
+from nexplain_cli.commands.common.verdicts import JudgingCommand
 
 
 def _read_file(ctx: click.Context, param: click.Parameter, path: Path) -> Any:
@@ -22,7 +22,7 @@ def _read_file(ctx: click.Context, param: click.Parameter, path: Path) -> Any:
     return file
 
 
-@click.command(cls=ReportingCommand, short_help="Do this model's explanations meet our rules?")
+@click.command(cls=JudgingCommand, short_help="Do this model's explanations meet our rules?")
 @click.argument("file", type=options.FILE, is_eager=True, callback=_read_file)
 @options.model
 @options.rows
@@ -50,7 +50,6 @@ def check(**given: Any) -> int:
 
     file, is_markdown = given["file"], Path(given["output"] or "").suffix.lower() == ".md"
     job = Job({**given, "config": file.path, "format": given["format"] or ("markdown" if is_markdown else None)})
-    click.get_current_context().meta[SOURCES] = job.context.files
     job.out.require_format(*CHECK_FORMATS)
     run = Checking(job.context, file)
     job.out.check_destinations(given["junit"], given["markdown"])

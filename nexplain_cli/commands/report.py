@@ -6,9 +6,10 @@ import click
 from nexplain_cli.choices import REPORT_METHODS
 from nexplain_cli.commands.common import options
 from nexplain_cli.commands.common.command_line import as_words
+from nexplain_cli.commands.common.verdicts import JudgingCommand
 
 
-@click.command(short_help="One page on this model, for a review board.")
+@click.command(cls=JudgingCommand, short_help="One page on this model, for a review board.")
 @options.model
 @options.rows
 @click.option("--output", type=options.FILE, required=True, metavar="FILE", help="The page, as HTML.")

@@ -1,15 +1,18 @@
 """A check file: the options of its run, and its entries. It needs no model, so a misspelt rule is reported at once."""
 
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from io import BytesIO
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from nexplain_cli import limits
 from nexplain_cli.choices import CHECK_FORMATS, FEATURE_METHODS, WORDS, delimiter_of, top_of
 from nexplain_cli.errors import InputError, choose, located
 from nexplain_cli.readers.option_values import Kind, number, one_of, option_values
 from nexplain_cli.readers.section import Section, relative_path
-from nexplain_cli.readers.yaml_file import read_yaml
+from nexplain_cli.readers.yaml_file import parse_yaml, read_yaml
 
 TEXT, TEXTS, FLAG, PATH = Kind(), Kind(tuple, repeats=True), Kind(is_flag=True), Kind(Path, is_path=True)
 TOLERANCE, SEED = number(float, "float"), number(int, "integer range", least=0)
@@ -74,7 +77,6 @@ RULE_KEYS = {
     "outcome_gap": ["by", "class", "measure", "max_difference", "min_ratio", "label", "groups"],
 }
 OWN_KEYS = ["name", "explain"]
-REPORTS = ("junit", "markdown")
 
 
 class Entry(NamedTuple):
@@ -133,19 +135,21 @@ class CheckFile:
         return {**defaults, **values, "command": name} if "command" in section else inherited | values
 
 
-def named_files(path: Path) -> tuple[dict[str, Path], list[Path]]:
-    """The reports that a check file names, and all else in it that may name a file, however wrong the rest is."""
-    reports: dict[str, Path] = {}
-    inputs: list[Path] = []
-    with suppress(InputError, OSError):
-        content = read_yaml(path) if path.is_file() else None
-        for key, value in content.items() if isinstance(content, dict) else ():
-            paths = [relative_path(text.strip(), path.parent) for text in texts_in(value) if "\0" not in text]
-            if (form := key.strip().lower()) not in REPORTS:
-                inputs += paths
-            elif isinstance(value, str) and paths:
-                reports.setdefault(form, paths[0])
-    return reports, inputs
+def named_files(path: Path, command: str) -> dict[str, list[Path]]:
+    """Returns what each key of a check or config file may name. Of broken YAML, each entry is read on its own."""
+    content: dict[str, Any] = {}
+    with suppress(OSError), path.open("rb") if path.is_file() else BytesIO() as file:
+        data = file.read(limits.YAML_BYTES)
+        for piece in (data, *re.split(rb"\n(?=\w)", data, maxsplit=10 * len(OPTIONS))):
+            with suppress(InputError):
+                if isinstance(found := parse_yaml(piece), dict):
+                    content = {key.strip().lower(): value for key, value in found.items()} | content
+    if isinstance(own := content.pop(command, None), dict):
+        content |= own
+    return {
+        key: [relative_path(text.strip(), path.parent) for text in texts_in(value) if "\0" not in text]
+        for key, value in content.items()
+    }
 
 
 def texts_in(value: Any) -> Iterator[str]:

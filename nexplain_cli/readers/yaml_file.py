@@ -26,15 +26,19 @@ def read_yaml(path: Path) -> Any:
                 f"is larger than {limits.YAML_BYTES >> 20} MB, the limit for YAML. "
                 "Move the weights into an .npz file and name it under 'arrays'."
             )
-        try:
-            return _Composer(yaml.parse(data, Loader=_Loader)).document()
-        except yaml.reader.ReaderError:
-            raise InputError("is not UTF-8 text. Save YAML files as UTF-8.") from None
-        except yaml.MarkedYAMLError as error:
-            line = f"line {error.problem_mark.line + 1}: " if error.problem_mark else ""
-            raise InputError(
-                f"{line}not valid YAML ({error.problem}). Check brackets and quotes, and use plain spaces, not tabs."
-            ) from None
+        return parse_yaml(data)
+
+
+def parse_yaml(data: bytes) -> Any:
+    try:
+        return _Composer(yaml.parse(data, Loader=_Loader)).document()
+    except yaml.reader.ReaderError:
+        raise InputError("is not UTF-8 text. Save YAML files as UTF-8.") from None
+    except yaml.MarkedYAMLError as error:
+        line = f"line {error.problem_mark.line + 1}: " if error.problem_mark else ""
+        raise InputError(
+            f"{line}not valid YAML ({error.problem}). Check brackets and quotes, and use plain spaces, not tabs."
+        ) from None
 
 
 class _Composer:

@@ -16,7 +16,13 @@ from nexplain_cli.errors import InputError
 from nexplain_cli.render.streams import Outlet, open_descriptor, unwritable
 
 MOST_LINKS, CHUNKS_BEHIND = 40, 4
+# How the forms of `check` and the page of `report` begin.
+VERDICT = re.compile(
+    rb'Check: |### nexplain check: |\{"schema":1,"command":"check"|(<\?xml.*\?>\s*)?<testsuite'
+    rb"|\s*<!DOCTYPE html>(?s:.*)<title>Model report: "
+)
 _partial_files: set[Path] = set()
+_removed_modes: dict[Path, int] = {}  # a verdict that only its owner could read must come back that way
 
 
 def refuse_overwriting(path: Path, inputs: Iterable[Path]) -> None:
@@ -33,6 +39,20 @@ def refuse_read_only(path: Path) -> None:
         is_writable = path.stat().st_mode & 0o222 and os.access(path, os.W_OK)
         if not is_writable and path.is_file() and _descriptor(path) is None:
             raise InputError(f"{path}: is read-only. Make it writable, or choose another name.")
+
+
+def remove_verdict(path: Path, inputs: Iterable[Path] = ()) -> None:
+    """Removes an earlier verdict. It goes by the content, since a run that fails early cannot know all its inputs."""
+    with suppress(InputError, OSError, ValueError):  # writing there will name the cause
+        refuse_overwriting(path, inputs)
+        refuse_read_only(path)
+        if not path.is_file() or _descriptor(path) is not None:
+            return
+        with (real := Path(os.path.realpath(path))).open("rb") as file:
+            is_verdict = VERDICT.match(file.read(1000))
+        if is_verdict:
+            _removed_modes[real] = real.stat().st_mode
+            real.unlink() if os.access(real.parent, os.W_OK) else os.truncate(real, 0)
 
 
 def remove_partial_files() -> None:
@@ -101,6 +121,8 @@ def _replacing(path: Path) -> Iterator[BinaryIO]:
         with partial.open("xb") as file:
             if path.exists():
                 shutil.copymode(path, partial)
+            elif path in _removed_modes:
+                partial.chmod(_removed_modes.pop(path))
             yield file
         partial.replace(path)
     finally:

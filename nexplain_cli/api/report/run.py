@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any, Unpack
 
 from nexplain_cli.api.context.calls import Keywords, call
@@ -11,7 +12,7 @@ from nexplain_cli.api.results.decisions import Dependence
 from nexplain_cli.api.results.findings import CheckReport
 from nexplain_cli.api.results.report import Report, page_renderer
 from nexplain_cli.api.results.result import delivered, published
-from nexplain_cli.render.destination import refuse_overwriting
+from nexplain_cli.render.destination import refuse_overwriting, remove_verdict
 
 
 def report(
@@ -47,8 +48,9 @@ def report(
         "baseline": baseline, "to": to, "freeze": freeze, "only_up": only_up, "only_down": only_down, "range": range,
         "max_changes": max_changes, "proof_seconds": proof_seconds, "seed": seed or None,
     }  # fmt: skip
+    if (path := None if output is None else path_of("output", output)) is not None:
+        remove_verdict(path, [Path(each) for each in (model, data, train) if isinstance(each, str | os.PathLike)])
     with call(shared, weights=model, input=data, **own) as context:
-        path = None if output is None else path_of("output", output)
         page_renderer(path)
         from nexplain_cli.api.report.gathering import Reporting  # it needs the extra
 
