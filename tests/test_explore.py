@@ -3,10 +3,15 @@
 import base64
 import json
 import math
+import queue
 import shlex
+import threading
 from contextlib import closing
 from http.client import HTTPConnection
+from pathlib import Path
+from socketserver import ThreadingTCPServer
 from urllib.parse import urlsplit
+from urllib.request import url2pathname
 
 import numpy as np
 import pytest
@@ -14,49 +19,55 @@ from helpers import ROOT, nexplain, sample
 from serving import CREDIT, serving
 
 from nexplain_cli.explore.fields import _slider
+from nexplain_cli.methods.features import shapley
 
 QUESTION = {"row": 4, "method": "contrib", "target": "accept", "set": []}
 
 
 @pytest.fixture(scope="module")
-def port():
+def url():
     with serving(*CREDIT, "--train", CREDIT[3], "--baseline", "mean", "--seed", 3) as url:
         assert url.startswith("http://127.0.0.1:")
-        yield urlsplit(url).port
+        yield url
 
 
-def request(port, path="/explain", body=None, **headers):
-    with closing(HTTPConnection("127.0.0.1", port, timeout=20)) as connection:
-        headers = {
-            "Content-Type": "application/json",
-            **{key.replace("_", "-"): value for key, value in headers.items()},
-        }
-        connection.request("GET" if body is None else "POST", path, body, headers)
+def sent(url, path="/explain", body=None, query=None, **headers):
+    """Returns the connection, whose response is still to be read."""
+    address = urlsplit(url)
+    connection = HTTPConnection("127.0.0.1", address.port, timeout=20)
+    headers = {"Content-Type": "application/json", **{key.replace("_", "-"): value for key, value in headers.items()}}
+    path += f"?{address.query}" if query is None else query
+    connection.request("GET" if body is None else "POST", path, body, headers)
+    return connection
+
+
+def request(*arguments, **options):
+    with closing(sent(*arguments, **options)) as connection:
         response = connection.getresponse()
         return response.status, response.read()
 
 
-def test_every_method_and_target_gives_what_its_command_line_does(port, monkeypatch):
+def test_every_method_and_target_gives_what_its_command_line_does(url, monkeypatch):
     monkeypatch.chdir(ROOT)
-    for method, targets in json.loads(request(port, "/model")[1])["targets"].items():
+    for method, targets in json.loads(request(url, "/model")[1])["targets"].items():
         for target, versus in ((targets[0], "best other"), (targets[1], "mean"), (targets[-1], "")):
             changes = ["debt=900.5", "region=west"]
             question = {"row": 7, "method": method, "target": target, "versus": versus, "set": changes}
-            answer = json.loads(request(port, body=json.dumps(question))[1])
+            answer = json.loads(request(url, body=json.dumps(question))[1])
             ours, nearest = (nexplain(*shlex.split(line)[1:], "--format", "json").json for line in answer["commands"])
             assert answer["explanation"] == ours["explanations"][0]
             assert answer["examples"] == nearest["explanations"][0]["examples"]
 
 
-def answer(port, **question):
-    return json.loads(request(port, body=json.dumps(QUESTION | question))[1])
+def answer(url, **question):
+    return json.loads(request(url, body=json.dumps(QUESTION | question))[1])
 
 
 def test_the_best_other_class_is_the_likeliest_that_is_not_the_target():
     with serving(*sample("wine")) as url:
         for row in range(0, 30, 5):
             for target in ("predicted", "class_0", "class_1", "class_2"):
-                found = answer(urlsplit(url).port, row=row, target=target, versus="best other")
+                found = answer(url, row=row, target=target, versus="best other")
                 chances = {line["name"]: line["now"] for line in found["outputs"]["lines"]}
                 own = chances.pop(found["explanation"]["target"])
                 assert found["explanation"]["versus"] == max(chances, key=chances.get)
@@ -67,19 +78,70 @@ def test_a_single_logit_is_the_decision_already(tmp_path):
     (tmp_path / "m.yaml").write_text("layers: [{weights: [1, 2], activation: sigmoid}]")
     (tmp_path / "x.csv").write_text("a,b\n1,2\n")
     with serving("--weights", tmp_path / "m.yaml", "--input", tmp_path / "x.csv") as url:
-        model = json.loads(request(urlsplit(url).port, "/model")[1])
+        model = json.loads(request(url, "/model")[1])
     assert (model["task"], model["rivals"], model["versus"]) == ("classifier", [], "")
 
 
-def test_the_baseline_is_named_only_where_it_counts(port):
-    assert ", compared with the mean" in answer(port, method="deeplift")["question"]
+def test_the_baseline_is_named_only_where_it_counts(url):
+    assert ", compared with the mean" in answer(url, method="deeplift")["question"]
     for method in ("contrib", "saliency", "input-x-gradient"):
-        assert "compared" not in answer(port, method=method)["question"]
+        assert "compared" not in answer(url, method=method)["question"]
 
 
-def test_a_page_from_another_run_gets_no_answer(port):
-    own = json.loads(request(port, "/model")[1])["run"]
-    assert [request(port, body=json.dumps(QUESTION | {"run": run}))[0] for run in (own, "earlier")] == [200, 409]
+@pytest.mark.parametrize("path", ["/", "/model", "/row", "/explain", "/counterfactual"])
+def test_nothing_is_told_without_the_token(url, path):
+    token = url.partition("?token=")[2]
+    question = QUESTION | {"goal": {"to": "accept", "target": None, "freeze": []}}
+    body = None if path in ("/", "/model") else json.dumps(question)
+    for query in ("", "?token=", f"?token={token[:-1]}", f"?token={token}0", "?token=%C3%A9%FF", "?x=.js"):
+        status, reply = request(url, path, body, query)
+        assert status == 403 and b"whole address" in reply and token.encode() not in reply and len(reply) < 120
+    assert token.encode() not in request(url, path, body, "", Host="other.example")[1]
+    with closing(sent(url, path, body)) as connection, connection.getresponse() as response:
+        assert (response.status, response.headers["Referrer-Policy"]) == (200, "no-referrer")
+        assert "Set-Cookie" not in response.headers and len(token) >= 32
+
+
+def test_the_token_stays_off_the_browsers_command_line(monkeypatch):
+    opened = queue.Queue()
+
+    def serve(server):
+        address = opened.get(timeout=20)
+        assert server.token not in address
+        door = Path(url2pathname(urlsplit(address).path))
+        assert f'url={server.url}"' in door.read_text() and not door.parent.stat().st_mode & 0o077
+
+    monkeypatch.setattr("webbrowser.open", opened.put)
+    monkeypatch.setattr("nexplain_cli.explore.server.Server.serve_forever", serve)
+    first, second = (nexplain("explore", *sample("wine")) for _ in range(2))
+    assert first.status == second.status == 0 and first.out.split("token=")[1] != second.out.split("token=")[1]
+
+
+@pytest.mark.parametrize("leaves", [False, True])
+def test_a_slow_method_stops_for_a_newer_request_or_when_the_browser_leaves(monkeypatch, leaves):
+    question = QUESTION | {"row": 0, "target": "predicted"}
+    passes, is_busy, output_of = [], threading.Event(), shapley.output_of
+
+    def counted(*arguments):
+        passes.append(None)
+        is_busy.set()
+        return output_of(*arguments)
+
+    def serve(server):
+        threading.Thread(target=ThreadingTCPServer.serve_forever, args=[server, 0.01], daemon=True).start()
+        with closing(sent(server.url, body=json.dumps(question | {"method": "shapley"}))) as slow:
+            assert is_busy.wait(20)
+            if not leaves:
+                assert request(server.url, "/row", json.dumps(question))[0] == 200 and server.turns["/explain"].locked()
+                assert request(server.url, body=json.dumps(question))[0] == 200
+                assert slow.getresponse().status == 409
+        assert server.turns["/explain"].acquire(timeout=20)
+        server.shutdown()
+
+    monkeypatch.setattr(shapley, "output_of", counted)
+    monkeypatch.setattr("nexplain_cli.explore.server.Server.serve_forever", serve)
+    assert nexplain("explore", *sample("shapes", "test"), "--no-browser").status == 0
+    assert len(passes) < 64  # the whole job has 256 orders, each of a pass or more
 
 
 @pytest.mark.parametrize("shape", [(3, 4, 5), (4, 5, 3)])
@@ -90,7 +152,7 @@ def test_colour_pictures_keep_their_pixels_in_place(tmp_path, shape):
     np.save(tmp_path / "x.npy", values[None])
     (tmp_path / "m.yaml").write_text(f"input_shape: {list(shape)}\nlayers: [{{weights: {[2] * 60}}}]")
     with serving("--weights", tmp_path / "m.yaml", "--input", tmp_path / "x.npy") as url:
-        pictures = answer(urlsplit(url).port, row=0, target="y")["pictures"]
+        pictures = answer(url, row=0, target="y")["pictures"]
     assert (np.frombuffer(base64.b64decode(pictures["row"]), np.uint8).reshape(4, 5, 4)[:, :, :3] == colours).all()
     assert pictures["heat"]["scores"] == (2 * colours.sum(axis=2)).ravel().tolist()
 
@@ -119,27 +181,28 @@ def test_sliders_span_the_data_in_round_steps(low, high, whole, expected):
         {"Origin": "http://127.0.0.1:1"},
     ],
 )
-def test_foreign_hosts_and_origins_are_refused(port, headers):
-    assert request(port, "/model", **headers)[0] == request(port, body=json.dumps(QUESTION), **headers)[0] == 403
+def test_foreign_hosts_and_origins_are_refused(url, headers):
+    assert request(url, "/model", **headers)[0] == request(url, body=json.dumps(QUESTION), **headers)[0] == 403
 
 
-def test_its_own_names_are_admitted(port):
+def test_its_own_names_are_admitted(url):
+    port = urlsplit(url).port
     assert (
-        request(port, body=json.dumps(QUESTION), Host=f"localhost:{port}", Origin=f"http://localhost:{port}")[0] == 200
+        request(url, body=json.dumps(QUESTION), Host=f"localhost:{port}", Origin=f"http://localhost:{port}")[0] == 200
     )
 
 
 @pytest.mark.parametrize(
     "path", ["/server.py", "/../README.md", "/sample_models/credit/model.yaml", "/page.html", "/explain"]
 )
-def test_it_serves_nothing_else(port, path):
-    assert request(port, path)[0] == 404
+def test_it_serves_nothing_else(url, path):
+    assert request(url, path)[0] == 404
 
 
-def test_oversized_and_malformed_requests(port):
-    assert request(port, body=b"", Content_Length=str(2**20 + 1))[0] == 413
-    assert request(port, body=b"", Content_Length="-1")[0] == 411
-    assert request(port, body=json.dumps(QUESTION), Content_Type="text/plain")[0] == 415
+def test_oversized_and_malformed_requests(url):
+    assert request(url, body=b"", Content_Length=str(2**20 + 1))[0] == 413
+    assert request(url, body=b"", Content_Length="-1")[0] == 411
+    assert request(url, body=json.dumps(QUESTION), Content_Type="text/plain")[0] == 415
     changes = [
         {"row": 1000},
         {"row": "4"},
@@ -152,9 +215,10 @@ def test_oversized_and_malformed_requests(port):
         {"set": ["sex=x"]},
     ]
     for body in ["", "[" * 9999, "null", *(json.dumps(QUESTION | change) for change in changes)]:
-        status, reply = request(port, body=body)
+        status, reply = request(url, body=body)
         assert (status, list(json.loads(reply))) == (400, ["error"])
 
 
-def test_a_port_that_is_taken(port):
+def test_a_port_that_is_taken(url):
+    port = urlsplit(url).port
     nexplain("explore", *sample("wine"), "--port", port, "--no-browser").refused(f"port {port} is already in use")

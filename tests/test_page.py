@@ -139,8 +139,8 @@ def test_it_works_by_keyboard_and_its_command_line_reproduces_it(page):
     page.press(Keys.TAB)  # accept, as it opens
     page.press(Keys.TAB, Keys.DOWN * 3)  # versus the mean
     page.press(Keys.TAB, Keys.TAB, Keys.HOME, Keys.RIGHT)  # past Reset, to the slider of age
-    page.press(Keys.TAB * 3, "12345.5")  # the exact income
-    page.press(Keys.TAB * 8, Keys.END)  # the menu of region
+    page.press(Keys.TAB * 4, "12345.5")  # the exact income
+    page.press(Keys.TAB * 13, Keys.END)  # the menu of region
     line = shlex.split(page["#commands"].text.splitlines()[0])
     assert " ".join(line).endswith(
         "--target accept --versus mean --rows 2 --set age=22 --set income=12345.5 --set region=west"
@@ -172,7 +172,7 @@ def test_a_value_that_overflows_is_named(browser, tmp_path):
         page = Page(browser, url)
         page.type("#feature-1 + input", "1e308")
         page.type("#feature-0 + input", "5")
-        page.refuses("#feature-1 + input", "big is too large")
+        page.refuses("#feature-1 + input", "not a finite number when big is 1e+308")
         assert page["#feature-0 + input"].get_attribute("aria-invalid") == "false"
 
 
@@ -248,12 +248,11 @@ def test_a_tab_left_open_for_another_model_and_a_group_of_fields(browser):
         page = Page(browser, url)
         page.type("#feature-0 + input", "30")
         before = page.scores()
-    with serving(*sample("diabetes"), "--port", urlsplit(url).port):
+    with serving(*sample("diabetes"), "--port", urlsplit(url).port) as url:
         page.type("#feature-0 + input", "31")  # both models have an age
-        assert "started again" in page["#error"].text and not page.is_current() and page.scores() == before
-        page["#reload"].click()
-        WebDriverWait(browser, 30, 0.02).until(lambda _: page.texts("legend") == ["serum"])
-        page.settle()
+        assert "token is new" in page["#error"].text and not page.is_current() and page.scores() == before
+        page = Page(browser, url)
+        assert page.texts("legend") == ["serum"]
         assert page.is_current() and "--set" not in page["#commands"].text
         page["#waterfall [title=serum] button"].click()
         assert browser.switch_to.active_element == page["#feature-4"]
@@ -398,6 +397,7 @@ def test_a_text_is_edited_and_stays_text(browser, monkeypatch):
     with serving(*sample("reviews"), "--train", SAMPLES / "reviews" / "train.csv", "--label", "sentiment") as url:
         for page in opened(browser, url):
             assert page.value("#feature-0").startswith("The story")
+            page.choose("#method", "deeplift")
             page.type("#feature-0", typed)
             assert page.is_current() and not page.texts("main b")
             explain, find = (shlex.split(line)[1:] for line in page["#commands"].text.split("\n\n"))

@@ -1,6 +1,8 @@
+import tempfile
 import threading
 from collections.abc import Collection, Mapping
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import click
@@ -50,14 +52,17 @@ def explore(**given: Any) -> int:
         return words | dict.fromkeys(("example-importance", "counterfactual"), _arguments(given, "example-importance"))
 
     job = Job(given)
-    with what_if_server(job.context, given["port"], arguments) as server:
+    with what_if_server(job.context, given["port"], arguments) as server, tempfile.TemporaryDirectory() as private:
         job.progress.clear()
         for warning in job.context.warnings:
             say("Warning", warning.message)
         click.echo(server.url)
         say("Note", "The page is ready at the address above. Press Ctrl+C to stop.")
         if not given["no_browser"]:
-            threading.Thread(target=webbrowser.open, args=[server.url], daemon=True).start()
+            # Every user can read a browser's command line, so it gets a private file that leads to the address.
+            door = Path(private, "nexplain.html")
+            door.write_text(f'<meta http-equiv="refresh" content="0; url={server.url}">')
+            threading.Thread(target=webbrowser.open, args=[door.as_uri()], daemon=True).start()
         with suppress(KeyboardInterrupt):
             server.serve_forever()
     return 0

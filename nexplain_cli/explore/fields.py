@@ -36,6 +36,7 @@ def fields(layout: Features, rows: RowStore) -> list[dict[str, Any]]:
         {"name": name, "group": group_of.get(n)}
         | choices(n)
         | ({"gap": _gap_text(layout, n)} if n in layout.fillable else {})
+        | ({"fill": layout.written(n, layout.fills[n])} if n in layout.fills else {})
         | ({"held": True} if n in layout.held else {})
         for n, name in enumerate(layout.columns)
     ]

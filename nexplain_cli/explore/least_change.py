@@ -1,6 +1,6 @@
 """The page's counterfactuals: what may be aimed at, and the answers for a row as it is edited."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -28,13 +28,17 @@ def goals(model: Model) -> dict[str, Any] | None:
 
 
 def least_changes(
-    model: Model, reference: RowStore, is_training: bool, row: Rows, request: Any
+    model: Model, reference: RowStore, is_training: bool, row: Rows, request: Any, pulse: Callable[[], None]
 ) -> tuple[dict[str, Any], list[str]]:
     """And the options with which `counterfactual` asks the same."""
     refuse_other_media(model.layout)
     to, target, frozen = _understood(request)
     goal, values = goal_of(model.head, to, target), np.vstack([rows.values for rows in reference])
-    finder = CounterfactualFinder(model, values, goal, Constraints(frozen), COUNT, PROOF_SECONDS, is_training)
+    try:
+        finder = CounterfactualFinder(model, values, goal, Constraints(frozen), COUNT, PROOF_SECONDS, is_training)
+    except InputError as error:
+        raise InputError(str(error).replace("--freeze", "locking")) from None
+    finder.pulse = pulse
     [found] = finder.answers(row)
     answers = [
         answer._asdict() | {"changes": [[name, *change] for name, change in answer.changes.items()]}

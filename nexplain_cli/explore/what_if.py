@@ -1,9 +1,9 @@
 """The page's questions, answered by the same explainers as the commands use."""
 
 import hashlib
-import secrets
 import shlex
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -36,13 +36,9 @@ OUTPUTS_SHOWN, MOST_TARGETS = 6, 1000
 BEST_OTHER = "best other"
 
 
-class OtherRunError(InputError):
-    """The page was loaded from an earlier server on this port, and holds that one's names."""
-
-
-class ValueTooLargeError(InputError):
-    def __init__(self, column: int, name: str) -> None:
-        super().__init__(f"{name} is too large for this model, whose numbers overflow. Try a value nearer the data.")
+class FieldError(InputError):
+    def __init__(self, column: int, cause: str) -> None:
+        super().__init__(f"{cause}. Try a value nearer the data.")
         self.column = column
 
 
@@ -58,6 +54,11 @@ class Question(NamedTuple):
         return ["--rows", str(self.row), *(word for each in self.assignments for word in ("--set", each))]
 
 
+def _first(default: str, targets: list[str]) -> list[str]:
+    """Returns the targets with the default ahead, if it is one of them."""
+    return sorted(targets, key=lambda target: target != default)
+
+
 class WhatIf:
     def __init__(
         self,
@@ -70,7 +71,7 @@ class WhatIf:
     ) -> None:
         """`arguments` repeat, for each command, the options that this page was started with."""
         self._model, self._rows, self._finder, self._arguments = model, rows, finder, arguments
-        self._run, self._title, self._reads_text = secrets.token_hex(8), title, model.layout.medium == "text"
+        self._title, self._reads_text = title, model.layout.medium == "text"
         self._reads_images = model.layout.medium == "image"
         self._methods = [*METHODS, *["grad-cam"] * self._reads_images]
         self._explainer = lru_cache(64)(
@@ -86,12 +87,11 @@ class WhatIf:
         classifies, named = model.task == "classifier", list(model.outputs[:MOST_TARGETS])
         outputs = ["predicted"] * classifies + named
         unlabelled = ["label-free", *["reconstruction-error"] * (model.task == "autoencoder")]
-        target, versus = default_target(model, method := default_method(model))
-        outputs = list(dict.fromkeys([*[target] * (target in outputs), *outputs]))
-        targets = unlabelled + outputs if target == LABEL_FREE else outputs + unlabelled
+        versus = default_target(model, method := default_method(model))[1]
+        targets = {name: _first(default_target(model, name)[0], outputs + unlabelled) for name in self._methods}
         # A single logit is already the difference between its two classes.
         compares = len(named) > 1 and not model.head.is_binary
-        if default_target(model, "contrib")[0] == LABEL_FREE:
+        if (target := default_target(model, "contrib")[0]) == LABEL_FREE:
             outputs, compares = [LABEL_FREE, *outputs], False
         description = {
             "title": self._title,
@@ -100,42 +100,54 @@ class WhatIf:
             "rows": len(self._rows),
             "features": fields(model.layout, self._rows),
             "image": frame(model.layout) if model.layout.image else None,
-            "targets": {"contrib": outputs, **dict.fromkeys(self._methods, targets)},
+            "targets": {"contrib": _first(target, outputs), **targets},
             "goals": goals(model),
             "rivals": list(dict.fromkeys([*[BEST_OTHER] * classifies, "mean", *named])) if compares else [],
-            "method": "contrib" if self._reads_text or self._reads_images else method,
+            "method": method,
             "versus": versus or "",
         }
         # A tab keeps its edits under this key, so they outlive a restart but never reach another model's fields.
         key = hashlib.sha256(to_json({**description, "arguments": self._arguments["contrib"]})).hexdigest()
-        return {**description, "key": key, "run": self._run}
+        return {**description, "key": key}
 
-    def answer(self, request: Any) -> dict[str, Any]:
+    def row(self, request: Any) -> dict[str, Any]:
+        """Returns the row as the input has it. This never waits for an explanation, and never fails with one."""
+        row = self._rows.take(np.array([self._understood(request).row]))
+        return {
+            "values": [] if self._reads_images else self._model.layout.as_written(row.values)[0],
+            "id": None if row.ids is None else row.ids[0],
+            "label": None if row.labels is None else ", ".join(row.labels[0]),
+        }
+
+    def answer(self, request: Any, pulse: Callable[[], None]) -> dict[str, Any]:
         question, layout = self._understood(request), self._model.layout
         original = self._rows.take(np.array([question.row]))
         changes = {} if self._reads_text or self._reads_images else parse_changes(question.assignments, layout)
-        row, before = with_changes(original, changes), self._outputs(original)
+        row = with_changes(original, changes)
         row = with_texts(row, layout.columns, question.assignments) if self._reads_text else row
+        before = None
+        with suppress(InputError):  # an edit may mend the row
+            before = self._outputs(original)
         try:
-            now = self._outputs(row)
+            now = self._outputs(row) if question.assignments or before is None else before
         except InputError:
-            self._name_the_overflow(original, changes)
+            self._name_the_field(original, {} if before is None else changes)
             raise
         explainer = self._explainer(question.method, question.target, None)
         if explainer.target.count > 1:
             raise InputError("the page shows one target at a time. Name one.")
         question = question._replace(versus=self._rival(question.versus, explainer.metadata.settings["target"], now))
-        result = self._explainer(question.method, question.target, question.versus).explain(row)
+        explainer = self._explainer(question.method, question.target, question.versus)
+        explainer.pulse = pulse
+        result = explainer.explain(row)
         found = next(self._finder.stream([row])) if self._finder else None
         examples = None if found is None else next(example_records(found))["examples"]
         warnings = [*self._rows.warnings, *result.warnings, *(() if found is None else found.warnings)]
         notes = [*result.metadata.notes, *([approximate(result.integral_error)] if result.integral_error else [])]
         return {
             "explanation": next(iter(explanation_records(result))),
-            "original": [] if self._reads_images else layout.as_written(original.values)[0],
-            "label": None if row.labels is None else ", ".join(row.labels[0]),
             **chart(result, question.method),
-            "outputs": self._output_lines(now, before),
+            "outputs": self._output_lines(now, now * np.nan if before is None else before),
             "examples": examples,
             "pictures": pictures(result, self._values_of(examples)) if layout.image else None,
             **({"photographs": photographs(result, self._values_of(examples))} if self._reads_images else {}),
@@ -143,18 +155,16 @@ class WhatIf:
             "commands": self._commands(question, row),
         }
 
-    def counterfactuals(self, request: Any) -> dict[str, Any]:
+    def counterfactuals(self, request: Any, pulse: Callable[[], None]) -> dict[str, Any]:
         question, reference = self._understood(request), self._finder.train if self._finder else self._rows
         changes = parse_changes(question.assignments, self._model.layout)
         row = with_changes(self._rows.take(np.array([question.row])), changes)
-        reply, options = least_changes(self._model, reference, bool(self._finder), row, request.get("goal"))
+        reply, options = least_changes(self._model, reference, bool(self._finder), row, request.get("goal"), pulse)
         words = ["nexplain", "counterfactual", *self._arguments["counterfactual"], *options, *question.view]
         return {**reply, "command": shlex.join(words)}
 
     def _understood(self, request: Any) -> Question:
         match request:
-            case {"run": run} if run != self._run:
-                raise OtherRunError("nexplain was started again at this address, perhaps on another model.")
             case {"row": int(row), "method": str(method), "target": str(target), "set": list(assignments)} if all(
                 isinstance(text, str) for text in [*assignments, request.get("versus", "")]
             ):
@@ -171,12 +181,17 @@ class WhatIf:
             return model.run(model.head.logit_network, row).output[0]
         return next(iter(predictions(self._model, [row]))).outputs[0]
 
-    def _name_the_overflow(self, original: Rows, changes: Mapping[int, float]) -> None:
+    def _name_the_field(self, row: Rows, changes: Mapping[int, float]) -> None:
+        """Raises for the first change after which the model has no result."""
         for column, value in changes.items():
             try:
-                self._outputs(with_changes(original, {column: value}))
+                self._outputs(row := with_changes(row, {column: value}))
             except InputError:
-                raise ValueTooLargeError(column, self._model.features[column]) from None
+                is_defined = self._model.inputs.are_defined(row)[0]
+                cause = "result is not a finite number" if is_defined else "preprocessing has no value"
+                written = self._model.layout.written(column, value)
+                cell = "missing" if written is None else str(written).removesuffix(".0")
+                raise FieldError(column, f"the model's {cause} when {self._model.features[column]} is {cell}") from None
 
     def _rival(self, versus: str | None, target: str, outputs: np.ndarray) -> str | None:
         """As `--versus` takes it: the best other class becomes a name, since it depends on the row."""

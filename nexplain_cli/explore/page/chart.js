@@ -1,25 +1,39 @@
 // The prediction, the waterfall and its check.
-import { barCell, byId, fill, kindOf, make, numberCell, short, textCell, withSign } from "./dom.js";
+import { apart, barCell, byId, fill, kindOf, make, numberCell, short, textCell, withSign } from "./dom.js";
 import { highlight, reveal } from "./fields.js";
-import { assignments, isChanged, model } from "./state.js";
+import { assignments, isChanged, model, state } from "./state.js";
+
+const percent = (share, more = 0) => `${(100 * share).toFixed(1 + more)}%`;
+
+// Rounding must not make a tie of a narrow lead, nor a certainty of a near one.
+function chance(share, rivals) {
+  if (share < 0.0005 || share >= 0.9995) return share < 0.5 ? "<0.1%" : ">99.9%";
+  return apart(share, rivals, percent);
+}
 
 export function showOutputs({ outputs, explanation }) {
-  const format = outputs.are_probabilities ? (p) => `${(100 * p).toFixed(1)}%` : short;
+  const [first, second] = outputs.lines.map(({ now }) => now).sort((a, b) => b - a);
+  const rivals = (line) => (model.task !== "classifier" ? [0.5] : line.now >= second ? [first, second] : []);
+  const goal = parseFloat(state.goal["goal-value"]);
+  const now = (line) => (outputs.are_probabilities ? chance(line.now, rivals(line)) : apart(line.now, [goal]));
+  const before = (line) => (outputs.are_probabilities ? chance(line.before, [0.5]) : short(line.before));
   const some = outputs.count > outputs.lines.length ? ` (${outputs.lines.length} of ${outputs.count} shown)` : "";
   byId("prediction").textContent = ("prediction" in explanation ? `Predicted ${explanation.prediction}` : "Output") + some;
   fill("outputs", outputs.lines.map((line) => make("tr", {},
     textCell(line.name),
-    numberCell(line.now, format),
-    make("td", { className: "note number" }, assignments().length ? `was ${format(line.before)}` : ""),
+    numberCell(line.now, () => now(line)),
+    make("td", { className: "note number" }, assignments().length && line.before !== null ? `was ${before(line)}` : ""),
     outputs.are_probabilities ? barCell(0, line.now) : make("td"),
   )));
 }
 
 function step({ feature, value, score, start, columns }, at, { signed, side }) {
   const name = columns.length ? make("button", { type: "button", className: "link" }, feature) : feature;
+  const { fill } = model.features[columns[0]] ?? {};
+  const cell = value === "missing" && fill !== undefined ? `missing → ${typeof fill === "number" ? short(fill) : fill}` : value;
   const line = make("tr", { className: "step" },
     make("td", { title: feature }, name),
-    textCell(columns.length > 1 ? `${columns.length} fields` : value, "value"),
+    textCell(columns.length > 1 ? `${columns.length} fields` : cell, "value"),
     numberCell(score, signed ? withSign : short),
     barCell(at(start), at(start + score), score ? kindOf(score, side) : ""),
   );
@@ -63,6 +77,7 @@ export function showChart(answer) {
     ...waterfall.map((line) => step(line, at, answer)),
     total(quantity, value),
   ]);
+  byId("waterfall").tHead.hidden = !waterfall.length;
   showKey(answer);
   showCompleteness(answer);
   byId("baseline").textContent = answer.baseline;

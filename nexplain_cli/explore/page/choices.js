@@ -11,13 +11,14 @@ function offer(id, values, wanted) {
   return chosen;
 }
 
-// The versus that was wanted stays in the state, and returns with a target that can have it.
+// The target and the versus that were wanted stay in the state, and return with a method or a target that can have them.
 function listMenus() {
   state.method = offer("method", Object.keys(model.targets), state.method);
-  state.target = offer("target", model.targets[state.method], state.target);
-  const isOutput = model.targets.contrib.includes(state.target);
-  const rivals = isOutput ? model.rivals.filter((rival) => rival !== state.target) : [];
-  offer("versus", [...new Set([...(rivals.length ? [model.versus] : []), "", ...rivals])], state.versus);
+  const target = offer("target", model.targets[state.method], state.target);
+  const rivals = model.targets.contrib.includes(target) ? model.rivals.filter((rival) => rival !== target) : [];
+  // Nothing is set against itself, so the other class stands in for a default that is the target.
+  const usual = rivals.includes(model.versus) || !model.versus ? model.versus : rivals.at(-1);
+  offer("versus", [...new Set([...(rivals.length ? [usual] : []), "", ...rivals])], state.versus);
   byId("versus").disabled = !rivals.length;
 }
 
@@ -33,13 +34,18 @@ export function startChoices(update) {
   };
   box.value = state.row;
   box.addEventListener("input", readRow);
+  const move = (step) => {
+    box.value = Math.min(Math.max((row() ?? -step) + step, 0), model.rows - 1);
+    readRow();
+  };
   box.addEventListener("keydown", (event) => {
     const step = { ArrowUp: 1, ArrowDown: -1 }[event.key];
     if (!step) return;
     event.preventDefault();
-    box.value = Math.min(Math.max((row() ?? -step) + step, 0), model.rows - 1);
-    readRow();
+    move(step);
   });
+  byId("previous").addEventListener("click", () => move(-1));
+  byId("next").addEventListener("click", () => move(1));
   for (const id of MENUS) {
     byId(id).addEventListener("change", () => {
       state[id] = byId(id).value;

@@ -8,6 +8,7 @@ export function make(tag, properties = {}, ...children) {
 }
 
 const LONG_CHOICE = 24;
+const MOST_MORE_DIGITS = 10;
 
 export function setOptions(menu, options) {
   menu.replaceChildren(...options);
@@ -15,11 +16,21 @@ export function setOptions(menu, options) {
   return menu;
 }
 
-export function short(number) {
+// A whole part keeps all its digits, since zeros in their place would be read as the value.
+export function short(number, more = 0) {
   const size = Math.abs(number);
-  return size && (size < 1e-4 || size >= 1e9) ? number.toExponential(2) : String(Number(number.toPrecision(4)));
+  if (size && (size < 1e-4 || size >= 1e9)) return number.toExponential(2 + more);
+  return String(Number(number.toPrecision(Math.max(4, String(Math.trunc(size)).length) + more)));
 }
 
+// With as many more digits as it takes to tell the number from each of the others.
+export function apart(number, others, format = short) {
+  let more = 0;
+  while (more < MOST_MORE_DIGITS && others.some((other) => other !== number && format(other, more) === format(number, more))) more++;
+  return format(number, more);
+}
+
+export const sentence = (text) => text.charAt(0).toUpperCase() + text.slice(1);
 export const withSign = (number) => (number > 0 ? "+" : "") + short(number);
 // Of two classes the second is always orange, so a score's colour depends on the side that is explained.
 export const kindOf = (score, side) => (!side ? "size" : score * side < 0 ? "negative" : "positive");

@@ -5,7 +5,7 @@ import { picture } from "./pictures.js";
 export function showExamples({ examples, pictures, photographs }) {
   byId("neighbours").hidden = !examples;
   fill("examples", (examples ?? []).map((example, n) => {
-    const name = textCell(example.row + ("id" in example ? ` (id ${example.id})` : ""));
+    const name = textCell(example.row + ("id" in example ? ` (id ${example.id})` : ""), "example-name");
     if (pictures) name.prepend(picture(pictures.examples[n], `Training row ${example.row}`));
     if (photographs) name.prepend(make("img", { src: photographs.examples[n], alt: `Training row ${example.row}` }));
     return make("tr", {},

@@ -1,11 +1,12 @@
 // A field for each column. Numbers are typed as text, since a browser's number box drops the k of 90k unseen.
-import { byId, make, setOptions } from "./dom.js";
-import { edit, edits, isChanged, model, original, row, undo, undoAll } from "./state.js";
+import { byId, make, setOptions, short } from "./dom.js";
+import { edit, edits, isChanged, isLocked, model, original, row, setLocked, undo, undoAll } from "./state.js";
 
 const MOST_CONTROLS = 200;
 const FEW_FEATURES = 20;
 const controls = new Map();
 let update;
+let onLock;
 let invalid = [];
 let revealed = [];
 
@@ -16,17 +17,31 @@ function isAtOriginal(slider, column) {
   return typeof original(column) === "number" && home.value === slider.value;
 }
 
+function makeLock(column) {
+  const { name, held } = model.features[column];
+  const title = `Lock ${name}, so that the least change leaves it alone`;
+  const onclick = () => {
+    setLocked(column, !isLocked(column));
+    onLock();
+  };
+  return make("button", { type: "button", className: "lock", title, ariaLabel: `Lock ${name}`, hidden: held || !model.goals, onclick });
+}
+
+function aboutGap({ levels, fill }) {
+  if (fill !== undefined) return `Missing, so the model fills in ${typeof fill === "number" ? short(fill) : fill}.`;
+  return levels ? "Missing, which is a level of its own to the model." : "Missing, so the model's preprocessing fills it in.";
+}
+
 function makeControl(column) {
   const id = `feature-${column}`;
   const { name, levels, min, max, step, gap, held, is_text } = model.features[column];
-  const placeholder = gap === undefined ? "" : "missing";
   const options = (levels ?? []).filter((level) => level !== gap).map((level) => new Option(level, level));
-  if (placeholder) options.push(new Option("(missing)", gap));
+  if (gap !== undefined) options.push(new Option("(missing)", gap));
   const fields = levels
     ? [setOptions(make("select", { id }), options)]
     : is_text ? [make("textarea", { id, rows: 5, dir: "auto", spellcheck: false })] : [
       make("input", { id, type: "range", min, max, step }),
-      make("input", { type: "text", autocomplete: "off", spellcheck: false, placeholder, ariaLabel: `${name}, exact value` }),
+      make("input", { type: "text", autocomplete: "off", spellcheck: false, ariaLabel: `${name}, exact value` }),
     ];
   for (const field of fields) {
     field.addEventListener(levels ? "change" : "input", () => {
@@ -36,7 +51,8 @@ function makeControl(column) {
     });
   }
   const label = make("label", { htmlFor: id }, held ? `${name} (held, no score)` : name);
-  controls.set(column, make("div", { className: "control" }, label, ...fields));
+  const note = make("p", { className: "note gap" });
+  controls.set(column, make("div", { className: "control" }, label, ...fields, makeLock(column), note));
   return controls.get(column);
 }
 
@@ -75,14 +91,22 @@ export function showFields(invalidColumns = invalid) {
   byId("reset").disabled = row() === null;
   let longest = 0;
   for (const [column, control] of controls) {
-    const text = String(edits()[column] ?? original(column) ?? model.features[column].gap ?? "");
-    const [exact, slider] = [control.lastChild, control.querySelector("[type=range]")];
+    const feature = model.features[column];
+    // A value that is not known yet is blank, and no gap.
+    const value = edits()[column] ?? original(column);
+    const text = String(value === null ? feature.gap : value ?? "");
+    const isGap = value !== undefined && (feature.levels ? text : text.trim()) === feature.gap;
+    const [exact, slider] = [control.querySelector("select, textarea, [type=text]"), control.querySelector("[type=range]")];
     control.classList.toggle("changed", isChanged(column));
     exact.ariaInvalid = invalid.includes(column);
-    if (model.features[column].levels) offerUnseen(exact, column);
-    slider?.classList.toggle("missing", text.trim() === model.features[column].gap);
-    if (exact.value !== text) exact.value = text;
-    if (slider) slider.value = Number(isChanged(column) ? text : original(column));
+    control.querySelector(".lock").ariaPressed = isLocked(column);
+    control.querySelector(".gap").textContent = isGap ? aboutGap(feature) : "";
+    if (feature.levels) offerUnseen(exact, column);
+    if (feature.levels && value === undefined) exact.selectedIndex = -1;
+    else if (exact.value !== text || exact.selectedIndex === -1) exact.value = text;
+    slider?.classList.toggle("missing", isGap);
+    if (slider) exact.placeholder = isGap ? "missing" : "";
+    if (slider && value !== undefined) slider.value = Number(isGap ? feature.fill : isChanged(column) ? text : original(column));
     if (slider) longest = Math.max(longest, text.length);
   }
   byId("controls").style.setProperty("--longest", longest);
@@ -107,8 +131,8 @@ export function reveal(columns, name) {
   controls.get(columns[0])?.children[1].focus();
 }
 
-export function startFields(onChange) {
-  update = onChange;
+export function startFields(onChange, onLocksChange) {
+  [update, onLock] = [onChange, onLocksChange];
   byId("filter").hidden = model.features.length <= FEW_FEATURES;
   byId("filter").addEventListener("input", () => {
     listControls();

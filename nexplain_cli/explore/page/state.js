@@ -1,9 +1,12 @@
 // What the user chose and typed. It is kept as typed, so that a fragment is never taken for a value.
-export const model = await (await fetch("model")).json();
+// The address's query holds the token.
+export const model = await (await fetch(`model${location.search}`)).json();
 
-// `edits` holds text by row and then by column: an edit never moves to another row.
-export const state = { row: "0", method: model.method, target: "", versus: model.versus, edits: {} };
-let loaded = { row: null, values: [] };
+// `edits` holds text by row and then by column: an edit never moves to another row. `locks` are columns, in every row.
+// Until a target is chosen, each method has its own default.
+export const state = { row: "0", method: model.method, target: "", versus: model.versus, edits: {}, locks: [], goal: {} };
+// The last row that the server gave, as the input has it.
+export const loaded = { row: null, values: [] };
 
 // A browser may refuse storage, which costs only the memory across a reload.
 try {
@@ -20,8 +23,10 @@ export const row = () => (/^\s*\d+\s*$/.test(state.row) && Number(state.row) < m
 export const edits = () => state.edits[row()] ?? {};
 export const original = (column) => (loaded.row === row() ? loaded.values[column] : undefined);
 
-export function rememberOriginal(row, values) {
-  loaded = { row, values };
+export const isLocked = (column) => state.locks.includes(column);
+
+export function setLocked(column, locked) {
+  state.locks = [...state.locks.filter((other) => other !== column), ...(locked ? [column] : [])];
 }
 
 export function edit(column, text) {
@@ -36,17 +41,19 @@ export function undoAll() {
   delete state.edits[row()];
 }
 
-function fault(column, text) {
-  const { levels, gap, is_text, is_index, min, max } = model.features[column];
-  if (levels || is_text || text.trim() === gap) return null;
+export function numberFault(text) {
   if (!text.trim()) return "is empty. Type a number.";
   if (!/^[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?$/i.test(text.trim())) {
     return `must be a plain number, such as 1500 or -0.25, not “${text.slice(0, 40)}”.`;
   }
-  if (is_index && !(Number.isInteger(Number(text)) && Number(text) >= min && Number(text) <= max)) {
-    return `must be a whole number from ${min} to ${max}.`;
-  }
-  return Number.isFinite(Number(text)) ? null : "is too large. Type a smaller number.";
+  return Number.isFinite(Number(text)) ? null : "has too many digits. Type a number nearer the data.";
+}
+
+function fault(column, text) {
+  const { levels, gap, is_text, is_index, min, max } = model.features[column];
+  if (levels || is_text || text.trim() === gap) return null;
+  const fits = !is_index || (Number.isInteger(Number(text)) && Number(text) >= min && Number(text) <= max);
+  return numberFault(text) ?? (fits ? null : `must be a whole number from ${min} to ${max}.`);
 }
 
 // Each names its field, and its column unless it is the Row box.

@@ -64,6 +64,7 @@ def _enumerated(problem: Problem) -> Estimate:
             points = points.reshape(-1, rest.input_size)
             outputs = output_of(rest, points, problem.held.take(pairs.rows.repeat(len(members[part]))))
             worth[..., part] = seeds @ outputs.reshape(len(steps), -1, rest.output_size).transpose(0, 2, 1)
+            problem.pulse()
         # A feature that moves nothing scores exactly nothing.
         gains, moved = worth - worth[..., :1], np.asarray(steps[:, None, :-1].any(axis=3))
         scores = gains @ weights * moved
@@ -96,6 +97,7 @@ def _sampled(problem: Problem) -> Estimate:
                     rest, points.reshape(-1, rest.input_size), problem.held_for(row, points[..., 0].size)
                 )
                 worth[:, some, 1:][..., turns] = (problem.seeds[:, row] @ outputs.T).reshape(-1, *points.shape[:2])
+                problem.pulse()
         return np.take_along_axis(np.diff(worth), np.argsort(orders)[None], axis=2)
 
     def pairs_of(row: int, steps: Array, start: Array, orders: Array) -> Array:

@@ -1,6 +1,6 @@
 """Counterfactuals for blocks of rows: search, prove, round, and check."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 
@@ -45,6 +45,7 @@ class CounterfactualFinder:
         self._examples = reference[:: max(1, 2 * len(reference) // SCATTERED)]
         self.proof_seconds, self._prover = proof_seconds, Prover(model, proof_seconds)
         self.warnings: tuple[Diagnostic, ...] = ()  # of what has been given so far
+        self.pulse: Callable[[], None] = lambda: None  # called before each of the search's passes
 
     def stream(self, blocks: Iterable[Rows]) -> Iterator[list[RowAnswers]]:
         options = sum(len(lever.options) for lever in self.levers if lever.options is not None)
@@ -85,6 +86,7 @@ class CounterfactualFinder:
 
     def _block_outputs(self, rows: Rows) -> Array:
         """NaN for a change that the preprocessing refuses, as a logarithm does 0."""
+        self.pulse()
         network, inputs = self._goal.network, self._model.inputs
         try:
             return forward(network, *inputs.encode(rows)).output
