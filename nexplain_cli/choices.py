@@ -46,6 +46,7 @@ WORDS = {
     "decimal": (".", ","),
     "baseline": ("zero", "mean", "mask", "pad", "blur", "black"),  # or a file
     "parts": ("word", "token", "patch", "pixel", "step", "variable"),
+    "pixels": ("0-1", "0-255", "imagenet", "caffe"),
     "bias": ("separate", "absorb"),
     "space": ("logit", "probability"),
     "kernel": ("inverse-square", "rbf", "cosine"),

@@ -152,7 +152,7 @@ def test_the_terminal_gives_an_examples_whole_path(write):
 def test_grad_cam_keeps_its_digits_beside_a_large_value(write):
     """Its scores do not add up to the value, and have no base."""
     layers = "[{type: conv, weights: [[[[0.001]]]]}, {type: global_average_pool}, {weights: [[1]], bias: [500]}]"
-    write("m.yaml", f"input_shape: [1, 4, 4]\ntask: regression\nlayers: {layers}")
+    write("m.yaml", f"input_shape: [1, 4, 4]\nimage: {{size: 4}}\ntask: regression\nlayers: {layers}")
     out = nexplain("feature-importance", "--weights", "m.yaml", "--input", RING, "--method", "grad-cam").out
     largest = nx.feature_importance("m.yaml", RING, method="grad-cam").scores.max()
     assert float(re.search(r"y \d+-\d+ +\+(\S+)", out)[1]) == pytest.approx(largest, rel=0.01)

@@ -21,7 +21,7 @@ from nexplain_cli.core.rows import Rows
 from nexplain_cli.engine.builder import GraphBuilder
 from nexplain_cli.errors import InputError
 from nexplain_cli.readers.models.images import Preparation, unnamed_pixels, with_images
-from nexplain_cli.readers.models.preprocessors import from_preprocessor, from_timm
+from nexplain_cli.readers.models.preprocessors import from_timm
 
 MEAN, SCALE = np.array([0.4, 0.5, 0.6]), np.array([0.2, 0.25, 0.3])
 
@@ -114,7 +114,7 @@ def test_files_as_people_have_them(write):
     expected = {
         "turned.PNG": colour, "lossless.webp": colour, "grey.png": grey[..., None], "deep.png": grey[..., None],
         "palette.png": np.asarray(image.quantize(64).convert("RGB")), "print.JPG": np.array([200, 30, 90]),
-        "alpha.png": np.where(grey[..., None] > 128, colour, 255),
+        "alpha.png": colour,
     }  # fmt: skip
     for name, pixels in expected.items():
         with Image.open(name) as opened:
@@ -169,7 +169,7 @@ def test_every_source_gives_the_same_rows(described, write, tmp_path):
 
 def test_a_file_is_decoded_once_and_again_when_it_changes(described, monkeypatch):
     model, opened, upright = nx.load_model(described), [], photographs.upright
-    monkeypatch.setattr(photographs, "upright", lambda cell: opened.append(cell) or upright(cell))
+    monkeypatch.setattr(photographs, "upright", lambda cell, *more: opened.append(cell) or upright(cell, *more))
     first = nx.feature_importance(model, "a.png")
     assert opened == ["a.png"]
     noise(30, 20, 5).save("a.png")
@@ -178,13 +178,12 @@ def test_a_file_is_decoded_once_and_again_when_it_changes(described, monkeypatch
 
 def test_tables_of_pixels_and_files_serve_the_same_model(described):
     noise(8, 8).save("small.png")
-    pixels, notices = np.asarray(noise(8, 8)).transpose(2, 0, 1)[None] / 255, []
+    pixels = np.asarray(noise(8, 8)).transpose(2, 0, 1)[None] / 255
     np.savetxt("pixels.csv", pixels.reshape(1, -1), delimiter=",")
-    assumed = nx.feature_importance("bare.yaml", "small.png", patch=4, notify=notices.append)
-    assert "resized to 8 x 8 in RGB, with values from 0 to 1" in notices[0]
+    of_file = nx.feature_importance("bare.yaml", "small.png", patch=4, pixels="0-1")
     for model, rows in (("bare.yaml", pixels), (described, pixels), (described, "pixels.csv")):
         result = nx.feature_importance(model, rows, patch=4, baseline="blur", target=0)
-        np.testing.assert_allclose(result.scores, assumed.scores)
+        np.testing.assert_allclose(result.scores, of_file.scores)
         assert len(nx.contrib(model, rows).features) == 192
 
 
@@ -235,30 +234,6 @@ def test_an_onnx_file_finds_its_preprocessor(write, sizes):
     pixels = np.asarray(noise(4, 4)).transpose(2, 0, 1).reshape(1, -1)
     np.testing.assert_allclose(nx.predict("onnx/model.onnx", noise(4, 4)), 1 - pixels / 127.5)
     np.testing.assert_allclose(nx.predict("onnx/model.onnx", pixels), -1.0 * pixels)
-
-
-PROCESSORS = [
-    ("ConvNext", {"size": 24, "crop_pct": 0.875, "image_mean": MEAN.tolist(), "image_std": SCALE.tolist()}),
-    ("ConvNext", {}),
-    ("ViT", {"size": {"height": 20, "width": 30}}),
-    ("ViT", {"size": 16, "do_rescale": False, "do_normalize": False, "resample": 0}),
-    ("Bit", {"size": {"shortest_edge": 33}, "crop_size": {"height": 28, "width": 28}}),
-    ("Bit", {"size": 17, "crop_size": 22}),
-    *((kind, {}) for kind in ("Bit", "CLIP", "DeiT", "Siglip", "MobileNetV1", "MobileNetV2")),
-]
-
-
-@pytest.mark.frameworks
-@pytest.mark.filterwarnings("ignore")
-def test_against_transformers():
-    transformers = pytest.importorskip("transformers")
-    for image in (noise(101, 67), noise(45, 90), noise(300, 263).convert("RGB")):
-        for kind, config in PROCESSORS:
-            theirs = getattr(transformers, f"{kind}ImageProcessorPil")(**config)(image)["pixel_values"][0]
-            preparation = from_preprocessor({"image_processor_type": f"{kind}ImageProcessor", **config})
-            np.testing.assert_allclose(
-                seen(of_images(theirs.shape, preparation), image), theirs, atol=2e-6, err_msg=kind
-            )
 
 
 def test_timm_crops_as_torchvision_does():

@@ -190,12 +190,11 @@ def test_outputs_that_may_be_logits_get_a_warning(torch):
     np.testing.assert_allclose(chosen, module(torch.tensor(ROWS).float()).max(1).values.detach(), atol=1e-6)
 
 
-def test_pillow_images_reach_a_module_as_they_are_with_a_warning(torch):
+def test_pillow_images_reach_a_module_at_their_own_size(torch):
     pixels = np.random.default_rng(0).integers(0, 256, (2, 6, 5, 3), np.uint8)
     images = list(map(pytest.importorskip("PIL.Image").fromarray, pixels))
     module = torch.nn.Sequential(torch.nn.Conv2d(3, 1, 3), torch.nn.Flatten(), torch.nn.Linear(12, 1))
-    with pytest.warns(nx.ExplanationWarning, match="values from 0 to 1"):
-        ours = nx.predict(module, images)
+    ours = nx.predict(module, images, pixels="0-1")
     np.testing.assert_allclose(ours, module(torch.tensor(pixels).permute(0, 3, 1, 2) / 255).detach(), atol=1e-6)
     with pytest.raises(nx.InputError, match="differ in size"):
         nx.predict(module, [images[0], images[1].resize((9, 9))])

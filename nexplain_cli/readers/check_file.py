@@ -34,6 +34,7 @@ OPTIONS = {
     "stride": number(int, "integer"),
     "sequence": TEXT,
     "image-column": TEXT,
+    "pixels": one_of(WORDS["pixels"]),
     "id": TEXT,
     "label": TEXTS,
     "ignore": TEXTS,

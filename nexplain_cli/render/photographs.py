@@ -1,12 +1,12 @@
 """Scores by patch as a map over their image, for the terminal, the plots and the page alike."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from nexplain_cli.core.inputs.features import Features
 from nexplain_cli.core.inputs.image import blurred, grid_of, interpolating
-from nexplain_cli.core.inputs.photographs import upright
+from nexplain_cli.core.inputs.photographs import viewable
 from nexplain_cli.core.results.attributions import Attributions
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.render.pixels import shades
@@ -76,7 +76,7 @@ def photograph(values: Array, layout: Features, longest: int = LONGEST_SIDE) -> 
         pixels = shades(values, layout)
         pixels = pixels if pixels.ndim == 3 else np.dstack([1 - pixels] * 3)
         return Photograph(pixels, (pixels.shape[1], pixels.shape[0]))
-    image: Any = upright(values[0])
+    image = viewable(values[0])
     size = image.size
     image.thumbnail((longest, longest))
     return Photograph(np.asarray(image) / 255, size)

@@ -24,6 +24,7 @@ class ModelKeywords(TypedDict, total=False):
     layout: str | None
     head: str | int | None
     task: str | None
+    pixels: str | None
     notify: Callable[[str], None] | None
 
 

@@ -36,7 +36,7 @@ DEFAULTS: dict[str, Any] = {
     **dict.fromkeys(("text", "text_column"), ()),
     **dict.fromkeys(("parts", "at", "similar_to")),
     **dict.fromkeys(CUTS),
-    **dict.fromkeys(("image_column", "patch")),
+    **dict.fromkeys(("image_column", "patch", "pixels")),
     "feature": (),
     **dict.fromkeys(("grid", "group_by", "reasons")),
     **dict.fromkeys(("individual", "interactions"), False),

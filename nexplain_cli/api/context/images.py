@@ -14,7 +14,7 @@ from nexplain_cli.core.inputs.image import ImageInputs, PixelInputs
 from nexplain_cli.core.inputs.photographs import is_picture
 from nexplain_cli.core.model import Model
 from nexplain_cli.errors import InputError, import_extra, located
-from nexplain_cli.readers.models.images import with_assumed_images, with_patches
+from nexplain_cli.readers.models.images import with_patches, with_pixels
 from nexplain_cli.readers.tables.images import names_images
 
 FIRST_BYTES, MANY_NUMBERS = 1 << 16, 500
@@ -22,13 +22,19 @@ LOGITS = "Taking it for an encoder. If its outputs are a classifier's logits, pa
 
 
 def with_image_options(model: Model, options: Mapping[str, Any]) -> Model:
-    column, patch = options["image_column"], options["patch"]
+    column, patch, pixels = options["image_column"], options["patch"], options["pixels"]
     rows = options["train"] if options["input"] is None else options["input"]
-    if model.layout.medium == "table" and (column is not None or _are_images(rows, bool(model.layout.image))):
-        with located("--image-column" if column is not None else rows if _is_path(rows) else "data"):
-            model = with_assumed_images(model)
+    is_table = model.layout.medium == "table"
+    if is_table and (column is not None or _are_images(rows, bool(model.layout.image)) or (pixels and rows is None)):
+        with located(rows if _is_path(rows) else "--pixels" if rows is None and pixels else "data"):
+            model = with_pixels(model, pixels)
     elif isinstance(model.inputs, ImageInputs) and column is None and _are_pixels(rows, model.inputs):
         model = replace(model, inputs=model.inputs.for_tables()).checked()
+    elif isinstance(model.inputs, ImageInputs) and pixels:
+        model = with_pixels(model, pixels)
+    if pixels and (model.layout.medium != "image" or model.is_black_box):
+        raise InputError("--pixels prepares image files for a network. Leave it out: these rows are given as they are.")
+    model = replace(model, settings={**model.settings, "pixels": pixels}) if pixels else model
     if patch is not None or _asks_for_an_image(options) or model.baseline in PixelInputs.own_baselines:
         model = with_patches(model)
     if model.layout.medium == "image" and options["set"]:

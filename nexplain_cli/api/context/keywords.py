@@ -122,6 +122,7 @@ READERS: dict[str, Reader] = {
     "range": lambda key, given: _assignments(key, given, _ends),
     "delimiter": _delimiter,
     "decimal": lambda key, given: choose("decimal mark", given, WORDS["decimal"]),
+    "pixels": lambda key, given: choose("range of pixels", _text(key, given), WORDS["pixels"]),
     "damping": _damping,
     "baseline": _baseline,
     "top": _top,

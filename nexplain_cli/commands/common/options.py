@@ -56,6 +56,7 @@ model = together(
     click.option("--activation", metavar="A", help="Of the hidden layers, for bare weights.  [default: relu]"),
     click.option("--output-activation", metavar="A", help="Of the last layer, for bare weights.  [default: identity]"),
     click.option("--layout", type=word("layout"), help="Of the matrices, for bare weights."),
+    click.option("--pixels", type=word("pixels"), help="How image files were prepared in training."),
     click.option("--head", metavar="NAME|INDEX", help="Of a model with several outputs.  [default: the first]"),
     click.option(
         "--task",

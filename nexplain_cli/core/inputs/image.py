@@ -128,8 +128,9 @@ class ImageInputs(PixelInputs):
     """Raw rows hold a path or a Pillow image. The model is given (pixel - mean) / scale, for pixels from 0 to 255."""
 
     framing: Framing
-    mean: tuple[float, ...]  # one, or one per channel
+    mean: tuple[float, ...]  # one, or one each for red, green and blue
     scale: tuple[float, ...]
+    bgr: bool = False  # the model takes blue first
     table: Features | None = None  # of the same model, for a table of pixels; None if its columns are just numbered
     parts: str | None = "patch"
 
@@ -151,7 +152,8 @@ class ImageInputs(PixelInputs):
         return Inputs(layout, self.scaler, self.preprocessing, self.held, self.dtype)
 
     def _from_images(self, rows: Rows, images: Array) -> Encoded:
-        values = self.raster.rows((images - np.array(self.mean)) / np.array(self.scale))
+        images = (images - np.array(self.mean)) / np.array(self.scale)
+        values = self.raster.rows(images[..., ::-1] if self.bgr else images)
         if self.preprocessing is None:
             return Encoded(values, Held())
         return self.for_tables().unscaled(Rows(rows.numbers, values))

@@ -18,7 +18,8 @@ from nexplain_cli.errors import InputError, import_extra, reading
 
 SUFFIXES = (".png", ".jpg", ".jpeg", ".jpe", ".jfif", ".webp")
 FILTERS = ("nearest", "lanczos", "bilinear", "bicubic", "box", "hamming")  # in the order of Pillow's numbers
-WHITE = 255.0
+WHITE, DEEP_WHITE = 255.0, 65535.0
+UNRESIZED = 0
 KEPT_BYTES, MOST_KEPT = 16 << 20, 4096
 _QUIET = threading.Lock()
 
@@ -33,7 +34,7 @@ class Embedded(bytes):
 
 
 class Framed(NamedTuple):
-    pixels: Array  # (height, width, channels), from 0 to 255
+    pixels: Array  # (height, width, channels), from 0 to 255 unless the model takes deep values
     size: tuple[int, int]  # the upright original's width and height
     box: Box  # the part of the original that `pixels` show
 
@@ -43,23 +44,25 @@ class Framing:
     """An image is resized, and its centre is cut out."""
 
     size: tuple[int, int]  # height and width, at the end
-    resize: int | tuple[int, int] | None = None  # before the cut: the shorter side, or both; None for `size`
+    resize: int | tuple[int, int] | None = None  # before the cut: the shorter side, both, or UNRESIZED; None for `size`
     filter: str = "bilinear"
     rounds_crop: bool = False  # an odd margin is halved to the even number, as torchvision does, and not downwards
+    on_white: bool = False  # what is transparent becomes white, in place of the colour that it hides
     grey: bool = False
+    deep: bool = False  # the model takes a sixteen-bit file's own values
 
     def frame(self, cell: Any) -> Framed:
         """`cell` is a path, a file's bytes or a Pillow image. The last files are kept, as a run asks for each again."""
         if isinstance(cell, Embedded):
             return _kept_bytes(self, cell)
         if not isinstance(cell, str):
-            return self._cut(upright(cell))
+            return self._cut(upright(cell, self.on_white))
         with reading(cell):
             status = os.stat(cell)  # noqa: PTH116
         return _kept(self)(cell, (status.st_ino, status.st_mtime_ns, status.st_size))
 
     def _read(self, cell: str | Embedded, version: object = None) -> Framed:
-        image = upright(cell)
+        image = upright(cell, self.on_white, self.deep)
         with reading(_place(cell)):
             return self._cut(image)
 
@@ -68,14 +71,20 @@ class Framing:
         if tall * wide > limits.IMAGE_PIXELS:
             raise InputError(f"at {image.width:,} x {image.height:,} pixels it is too narrow to resize. Crop it.")
         top, left = (round(spare / 2) if self.rounds_crop else spare // 2 for spare in (tall - height, wide - width))
-        resized = (image.convert("L") if self.grey else image).resize((wide, tall), FILTERS.index(self.filter))
+        image = image.convert("L") if self.grey and image.mode == "RGB" else image
+        resized = image.resize((wide, tall), FILTERS.index(self.filter))
         pixels = np.atleast_3d(np.asarray(resized.crop((left, top, left + width, top + height))))
+        if image.mode == "F":
+            pixels = pixels if self.deep else pixels.clip(0, DEEP_WHITE).astype(float) * WHITE / DEEP_WHITE
+            pixels = np.broadcast_to(pixels, (height, width, 1 if self.grey else 3))
         across, down = image.width / wide, image.height / tall
         return Framed(pixels, image.size, (left * across, top * down, (left + width) * across, (top + height) * down))
 
     def _resized(self, height: int, width: int) -> tuple[int, int]:
         if not isinstance(self.resize, int):
             return self.resize or self.size
+        if self.resize == UNRESIZED:
+            return height, width
         longer = int(self.resize * max(height, width) / min(height, width))
         return (longer, self.resize) if width <= height else (self.resize, longer)
 
@@ -99,21 +108,35 @@ def is_picture(given: Any) -> bool:
     return any(kind.__module__ == "PIL.Image" and kind.__name__ == "Image" for kind in type(given).__mro__)
 
 
-def upright(cell: Any) -> Any:
-    """In RGB, turned as its EXIF tag says. What is transparent is white."""
+def upright(cell: Any, on_white: bool, deep: bool = False) -> Any:
+    """Returns the image turned as its EXIF tag says: in RGB, or in floating point if it has sixteen bits."""
     pillow, operations = import_extra("PIL.Image", "images"), import_extra("PIL.ImageOps", "images")
     with reading(_place(cell)), _decoding(pillow):
         if is_picture(cell):
             _check_size(cell)
-            return _in_rgb(operations.exif_transpose(cell), pillow)
+            return _converted(operations.exif_transpose(cell), pillow, on_white)
         with open(cell, "rb") if isinstance(cell, str) else io.BytesIO(cell) as file:  # noqa: PTH123
             with _quiet():
                 image = pillow.open(file, formats=("PNG", "JPEG", "WEBP"))
             _check_size(image)
+            if deep and ";16" in str(image.tile) and not is_deep(image):
+                raise InputError("has sixteen bits in several channels, of which Pillow keeps eight. Save it as grey.")
             image.load()
         with _quiet():
             operations.exif_transpose(image, in_place=True)
-        return _in_rgb(image, pillow)
+        return _converted(image, pillow, on_white)
+
+
+def is_deep(image: Any) -> bool:
+    return image.mode.startswith("I")
+
+
+def viewable(cell: Any) -> Any:
+    """Returns the image in RGB. One of sixteen bits is stretched, since a scan often uses only twelve."""
+    if (image := upright(cell, on_white=True)).mode == "F":
+        lowest, highest = image.getextrema()
+        return image.point(lambda value: (value - lowest) * (WHITE / (highest - lowest or 1))).convert("RGB")
+    return image
 
 
 @contextmanager
@@ -150,11 +173,12 @@ def _too_large() -> InputError:
     return InputError(f"has more than {limits.IMAGE_PIXELS:,} pixels, the limit. Shrink it first.")
 
 
-def _in_rgb(image: Any, pillow: Any) -> Any:
+def _converted(image: Any, pillow: Any, on_white: bool) -> Any:
     if image.mode == "F":
         raise InputError("holds floating-point values, whose range is not known. Convert it to mode 'L' or 'RGB'.")
-    if image.mode.startswith("I"):  # Pillow's own conversion would turn all but the darkest 256 shades white
-        image = pillow.fromarray((np.asarray(image).clip(0, 65535) >> 8).astype(np.uint8))
+    if is_deep(image):
+        return pillow.fromarray(np.asarray(image, np.float32))
     if image.has_transparency_data:
-        image = pillow.alpha_composite(pillow.new("RGBA", image.size, "white"), image.convert("RGBA"))
+        image = image.convert("RGBA")
+        image = pillow.alpha_composite(pillow.new("RGBA", image.size, "white"), image) if on_white else image
     return image if image.mode == "RGB" else image.convert("RGB")

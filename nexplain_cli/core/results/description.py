@@ -8,7 +8,7 @@ from nexplain_cli.core.inputs.categories import Category
 from nexplain_cli.core.inputs.encoding import Scaler, TrainingMean
 from nexplain_cli.core.inputs.features import Features
 from nexplain_cli.core.inputs.image import ImageInputs
-from nexplain_cli.core.inputs.photographs import WHITE
+from nexplain_cli.core.inputs.photographs import UNRESIZED, WHITE
 from nexplain_cli.core.inputs.text import TextInputs
 from nexplain_cli.core.model import Model
 from nexplain_cli.core.row_store import RowStore
@@ -68,13 +68,16 @@ def _describe_text(inputs: TextInputs) -> dict[str, Any]:
 def describe_images(inputs: ImageInputs) -> dict[str, Any]:
     """As a model file says it."""
     framing, unit = inputs.framing, WHITE if max(inputs.mean + inputs.scale) <= WHITE else 1
+    order, resize = -1 if inputs.bgr else 1, "none" if framing.resize == UNRESIZED else framing.resize
     content = {
         "size": list(framing.size),
-        "resize": list(framing.resize) if isinstance(framing.resize, tuple) else framing.resize,
+        "resize": list(resize) if isinstance(resize, tuple) else resize,
         "filter": framing.filter,
         "crop": "round" if framing.rounds_crop else None,
-        "mean": [float(f"{number / unit:.15g}") for number in inputs.mean],
-        "scale": [float(f"{number / unit:.15g}") for number in inputs.scale],
+        "transparency": "white" if framing.on_white else "ignore",
+        "channels": "bgr" if inputs.bgr else None,
+        "mean": [float(f"{number / unit:.15g}") for number in inputs.mean[::order]],
+        "scale": [float(f"{number / unit:.15g}") for number in inputs.scale[::order]],
         "patch": inputs.patch,
     }
     return {key: value for key, value in content.items() if value is not None}

@@ -1,7 +1,7 @@
 """A model with an image-shaped input, as a model of image files."""
 
 import math
-from dataclasses import fields, replace
+from dataclasses import astuple, fields, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,18 +17,29 @@ from nexplain_cli.engine.layers.rearrange import Rearrangement
 from nexplain_cli.engine.layers.rescale import Rescale
 from nexplain_cli.errors import InputError
 
-LEAST_DIVISOR = 20  # of pixels from 0 to 255; their standard deviation is about 60
+# A mean or a scale above the first is for pixels from 0 to 255, and one above the second for sixteen-bit values.
+OF_BYTES, OF_DEEP_VALUES = 20, 257
+NOT_USING = "Not using"  # begins the notice about a preprocessor that cannot be followed
+IMAGENET_MEAN, IMAGENET_SCALE = (123.675, 116.28, 103.53), (58.395, 57.12, 57.375)
+PIXELS: dict[str, dict[str, Any]] = {
+    "0-1": {"mean": (0.0,), "scale": (WHITE,)},
+    "0-255": {"mean": (0.0,), "scale": (1.0,)},
+    "imagenet": {"mean": IMAGENET_MEAN, "scale": IMAGENET_SCALE},
+    "caffe": {"mean": (123.68, 116.779, 103.939), "scale": (1.0,), "bgr": True},
+}
 
 
 class Preparation(NamedTuple):
     """What a model's files say about its images. `mean` and `scale` are for pixels from 0 to 255."""
 
     size: tuple[int, int] | None = None  # height and width; None for the model's own
-    resize: int | tuple[int, int] | None = None  # this and the next two are as in `Framing`
+    resize: int | tuple[int, int] | None = None  # this and the next three are as in `Framing`
     filter: str = "bilinear"
     rounds_crop: bool = False
-    mean: tuple[float, ...] = (0.0,)
+    on_white: bool = False
+    mean: tuple[float, ...] = (0.0,)  # this and the next two are as in `ImageInputs`
     scale: tuple[float, ...] = (WHITE,)
+    bgr: bool = False
 
 
 def unnamed_pixels(shape: Shape) -> Inputs:
@@ -43,17 +54,22 @@ def with_images(model: Model, preparation: Preparation, patch: int | None = None
     else:
         table = None if model.layout.medium == "image" else model.checked().layout
     raster = _raster(model, preparation.size)
+    if preparation.bgr and raster.channels == 1:
+        raise InputError("the model takes grey images, which have no blue to put first.")
     if any(len(numbers) not in (1, raster.channels) for numbers in (preparation.mean, preparation.scale)):
         raise InputError(f"the images' mean and scale need one number each, or one per channel: {raster.channels}.")
     if not all(0 < number < math.inf for number in preparation.scale):
         raise InputError("the images' scale must be above 0.")
+    largest = _own_scaling(model) if preparation.scale == (1.0,) else 0
+    is_deep = max(largest, *preparation.mean, *preparation.scale) > OF_DEEP_VALUES
     inputs = ImageInputs(
         **_shared(model.inputs, layout=unnamed_pixels(model.layout.shape).layout, parts="patch"),
         raster=raster,
         patch=patch or _own_patch(model, raster),
-        framing=Framing(raster[:2], *preparation[1:4], grey=raster.channels == 1),
+        framing=Framing(raster[:2], *preparation[1:5], grey=raster.channels == 1, deep=is_deep),
         mean=preparation.mean,
         scale=preparation.scale,
+        bgr=preparation.bgr,
         table=table,
     )
     return replace(model, inputs=inputs)
@@ -62,21 +78,20 @@ def with_images(model: Model, preparation: Preparation, patch: int | None = None
 def preparation_of(model: Model) -> Preparation | None:
     if not isinstance(inputs := model.inputs, ImageInputs):
         return None
-    framing = inputs.framing
-    return Preparation(framing.size, framing.resize, framing.filter, framing.rounds_crop, inputs.mean, inputs.scale)
+    size, resize, resampling, rounds_crop, on_white, *_ = astuple(inputs.framing)
+    return Preparation(size, resize, resampling, rounds_crop, on_white, inputs.mean, inputs.scale, inputs.bgr)
 
 
-def with_assumed_images(model: Model) -> Model:
-    """For a model whose files do not say how its images were prepared."""
-    takes_bytes = scales_bytes(model)
-    model = with_images(model, Preparation(scale=(1.0 if takes_bytes else WHITE,)))
-    assert isinstance(model.inputs, ImageInputs)
-    height, width, channels, _ = model.inputs.raster
-    notice = (
-        f"Assuming that images are resized to {width} x {height} in {'grey' if channels == 1 else 'RGB'}, with values "
-        f"from 0 to {255 if takes_bytes else 1}. If training differed, say so with 'image' in a model file."
-    )
-    return replace(model, assumptions=(*model.assumptions, notice))
+def with_pixels(model: Model, pixels: str | None) -> Model:
+    """Returns a model of image files whose values are as `pixels` says, or else as its own first step needs them."""
+    if pixels is None and not scales_bytes(model):
+        _raster(model, None)
+        raise InputError(
+            "the model does not say what range its pixels had in training. Give --pixels: 0-1, 0-255, imagenet "
+            "(torchvision's mean and deviation) or caffe (Keras' VGG and ResNet50). For any other, write 'image' in a "
+            "model file." + "".join(f" {each}" for each in model.assumptions if each.startswith(NOT_USING))
+        )
+    return with_images(model, (preparation_of(model) or Preparation())._replace(**PIXELS[pixels or "0-255"]))
 
 
 def with_patches(model: Model) -> Model:
@@ -122,12 +137,19 @@ def _own_patch(model: Model, raster: Raster) -> int | None:
 
 
 def scales_bytes(model: Model) -> bool:
-    """Whether the model begins by shrinking its inputs as only pixels from 0 to 255 need."""
+    """Returns whether the model begins by centring or shrinking its inputs as only a file's own values need."""
+    return _own_scaling(model) > OF_BYTES
+
+
+def _own_scaling(model: Model) -> float:
+    """Returns the largest mean or scale of the model's first step, or 0 if that step does something else."""
     if (scaler := model.inputs.scaler) is not None:
-        return bool(scaler.scale.max() > LEAST_DIVISOR)
+        return float(np.max(scaler))
     graph = model.inputs.preprocessing or model.graph
     first = next((layer for layer in graph.layers if not _only_frames(layer)), None)
-    return isinstance(first, Rescale) and bool(abs(first.factor).max() < 1 / LEAST_DIVISOR)
+    if not isinstance(first, Rescale) or not first.factor.all():
+        return 0
+    return float(max((-first.offset / first.factor).max(), 1 / abs(first.factor).max()))
 
 
 def _only_frames(layer: Layer) -> bool:

@@ -66,11 +66,12 @@ def model_table(model: Mapping[str, Any], screen: Screen) -> bytes:
 def _show_image(page: Page, image: Mapping[str, Any]) -> None:
     size, resize = image["size"], image.get("resize", image["size"])
     resized = f"a shorter side of {resize}" if isinstance(resize, int) else _shape(resize)
+    resized = "at their own size" if resize == "none" else f"resized to {resized} ({image['filter']})"
     cropped = "" if resize == size else f", then the central {_shape(size)}"
-    page.line(f"Input: images, resized to {resized} ({image['filter']}){cropped}")
+    page.line(f"Input: images, {resized}{cropped}{', with blue first' * ('channels' in image)}")
     mean, scale = (", ".join(map(number, image[key])) for key in ("mean", "scale"))
-    white = 255 if max(image["mean"] + image["scale"]) > 1 else 1
-    page.line(f"Pixels: from 0 to {white}, less the mean {mean}, over the scale {scale}")
+    values = "as stored" if max(image["mean"] + image["scale"]) > 1 else "from 0 to 1"
+    page.line(f"Pixels: {values}, less the mean {mean}, over the scale {scale}")
 
 
 def _layer_table(page: Page, layers: list[dict[str, Any]]) -> None:

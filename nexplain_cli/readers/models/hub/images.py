@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from nexplain_cli.core.model import Model
 from nexplain_cli.engine.graph import Ref
-from nexplain_cli.errors import InputError, located
+from nexplain_cli.errors import located
 from nexplain_cli.readers.models.hub.blocks import Blocks
 from nexplain_cli.readers.models.hub.published import Labels, Published
 from nexplain_cli.readers.models.hub.weights import Weights
@@ -17,11 +17,15 @@ UNUSED = ("num_batches_tracked", "mask_token")
 
 def published_preparation(published: Published) -> Preparation:
     repository, name = published.repository, published.folder + PREPROCESSOR
-    if not repository.find(name):
+    # A processor of images and text keeps these settings in its own file, which transformers reads first.
+    if values := repository.config(joint := f"{published.folder}processor_config.json").values.get("image_processor"):
+        name = joint
+    elif repository.find(name):
+        values = repository.config(name).values
+    else:
         raise repository.lacks(name, "It says how images are prepared: save the image processor beside the model.")
-    values = repository.config(name).values
     with located(name):
-        return from_preprocessor(values)
+        return from_preprocessor(values, published.config.values)
 
 
 def published_labels(published: Published, weights: Weights, last: str) -> Labels | None:
@@ -40,8 +44,7 @@ def image_model(
     patch: int | None = None,
 ) -> Model:
     """`pooled` adds the layers from the pixels to one vector."""
-    if preparation.size is None:
-        raise InputError(f"{PREPROCESSOR} neither resizes nor crops. Set its 'size', and 'do_resize' to true.")
+    assert preparation.size is not None
     blocks, shape = Blocks(weights), (channels, *preparation.size)
     vector = pooled(blocks, blocks.input("pixel_values", shape))
     outputs = (

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from nexplain_cli.core.inputs.photographs import is_picture
+from nexplain_cli.core.inputs.photographs import is_deep, is_picture
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import listed, quoted
 from nexplain_cli.readers.models.live.example import UsageError, columns_of, spread
@@ -53,7 +53,7 @@ def arrays_for(module: Any, table: Any, window: int | None) -> list[Array]:
     is_spread = isinstance(table, tuple) or (isinstance(table, list) and 1 < len(table) == _required(module))
     if is_spread and all(hasattr(each, "shape") for each in table):
         return [_numbers(each, "an argument") for each in table]
-    if (pictures := pictures_of(table)) is not None:
+    if (pictures := _pictures(table)) is not None:
         return [pictures]
     if columns:
         array = np.column_stack([_numbers(cells, f"column {quoted(name)}") for name, cells in columns.items()])
@@ -80,13 +80,13 @@ def _numbers(data: Any, subject: str) -> Array:
         ) from None
 
 
-def pictures_of(table: Any) -> Array | None:
-    """Pillow images, as torchvision's ToTensor gives them."""
+def _pictures(table: Any) -> Array | None:
+    """Returns some Pillow images as a batch to export with, whose range does not matter."""
     images = [table] if is_picture(table) else table
     if not isinstance(images, list | tuple) or not images or not all(map(is_picture, images)):
         return None
     if len({each.size for each in images}) > 1:
         raise UsageError("the images differ in size, and it does not say which it takes. Give them as its tensors.")
-    mode = "L" if all(each.mode in ("1", "L") for each in images) else "RGB"
+    mode = "L" if all(each.mode in ("1", "L", "LA") or is_deep(each) for each in images) else "RGB"
     some = [np.atleast_3d(np.asarray(images[n].convert(mode))) for n in spread(len(images), MOST_PICTURES)]
     return np.stack(some).transpose(0, 3, 1, 2) / 255

@@ -18,16 +18,12 @@ from nexplain_cli.errors import InputError, import_extra, listed, warn_caller
 from nexplain_cli.readers.models.live.agreement import require_agreement, rows_compared
 from nexplain_cli.readers.models.live.example import Example, UsageError, cause_of, spread
 from nexplain_cli.readers.models.live.scratch import scratch_folder
-from nexplain_cli.readers.models.live.torch_inputs import arguments_of, arrays_for, pictures_of, take_by_key
+from nexplain_cli.readers.models.live.torch_inputs import arguments_of, arrays_for, take_by_key
 from nexplain_cli.readers.models.onnx.operators.noise import NOTICE
 from nexplain_cli.readers.models.onnx.reader import read_onnx
 from nexplain_cli.readers.tables.frames import is_tensor
 
 OPSET = 18
-AS_TO_TENSOR = (
-    "A module does not say how its images were prepared, so it gets them at their own size, with values from 0 to 1. "
-    "If training resized or normalised them, give the tensors that its transform makes."
-)
 SKIPS_PADDING = (
     "Under no_grad, its TransformerEncoder zeroes padded steps, which changes the module's outputs. It is explained "
     "as it runs in training. Pass enable_nested_tensor=False to the encoder, or leave padding out of the pooling."
@@ -50,8 +46,6 @@ def from_torch(module: Any, example: Example) -> Model:
         _compare(torch, module, model, inputs)
     if skips_padding:
         warn_caller(SKIPS_PADDING)
-    if pictures_of(table) is not None:
-        warn_caller(AS_TO_TENSOR)
     names = tuple(arguments_of(module)[: len(inputs)])
     model = model.with_names(names) if len(names) == len(model.features) > 1 else model
     assumptions = (*model.assumptions, *[NOT_COMPARED] * (NOTICE in model.assumptions))

@@ -1,16 +1,12 @@
 """A model file's `image`."""
 
-from dataclasses import replace
-
-from nexplain_cli.core.inputs.photographs import FILTERS, WHITE
+from nexplain_cli.core.inputs.photographs import FILTERS, UNRESIZED, WHITE
 from nexplain_cli.core.model import Model
 from nexplain_cli.readers.models.images import Preparation, preparation_of, scales_bytes, with_images
 from nexplain_cli.readers.section import Section, as_number
 
-KEYS = ["size", "mean", "scale", "resize", "filter", "crop", "patch"]
-CROPS = ("floor", "round")
-OF_BYTES = "Taking the images' mean and scale as for values from 0 to 255, since one is above 1."
-UNSCALED = "Leaving the images' values from 0 to 255, since the model begins by scaling them."
+KEYS = ["size", "mean", "scale", "channels", "transparency", "resize", "filter", "crop", "patch"]
+CROPS, CHANNELS, TRANSPARENCY = ("floor", "round"), ("rgb", "bgr"), ("ignore", "white")
 
 
 def written_size(file: Section) -> tuple[int, int] | None:
@@ -22,26 +18,32 @@ def written_size(file: Section) -> tuple[int, int] | None:
 
 def with_written_images(model: Model, file: Section) -> Model:
     """What it leaves unsaid stays as a wrapped model has it."""
-    section, before = file.section("image", KEYS), preparation_of(model)
-    resize = section.integers("resize", most=2) if "resize" in section else None
+    section, own = file.section("image", KEYS), preparation_of(model)
     mean, scale = _numbers(section, "mean"), _numbers(section, "scale")
-    if of_bytes := max(mean + scale, default=0) > 1:
-        model = replace(model, assumptions=(*model.assumptions, OF_BYTES))
-    unit = 1 if of_bytes else WHITE
-    if before is None and not (mean or scale) and scales_bytes(model):
-        model, before = replace(model, assumptions=(*model.assumptions, UNSCALED)), Preparation(scale=(1.0,))
-    before = before or Preparation(scale=(unit,))
+    unit = 1 if max(mean + scale, default=0) > 1 or (not (mean or scale) and scales_bytes(model)) else WHITE
+    before = own or Preparation(on_white="from" not in file, scale=(unit,))
+    bgr = section.choice("channels", CHANNELS, CHANNELS[before.bgr]) == "bgr"
+    mean, scale = (numbers[::-1] if bgr else numbers for numbers in (mean, scale))
     preparation = Preparation(
         written_size(file),
-        before.resize if resize is None else resize[0] if len(resize) == 1 else (resize[0], resize[1]),
+        _resize(section) if "resize" in section else before.resize,
         section.choice("filter", FILTERS, before.filter),
         section.choice("crop", CROPS, CROPS[before.rounds_crop]) == "round",
+        section.choice("transparency", TRANSPARENCY, TRANSPARENCY[before.on_white]) == "white",
         tuple(number * unit for number in mean) or before.mean,
         tuple(number * unit for number in scale) or before.scale,
+        bgr,
     )
     patch = section.integer("patch") if "patch" in section else None
     with file.at("image"):
         return with_images(model, preparation, patch)
+
+
+def _resize(section: Section) -> int | tuple[int, int]:
+    if str(section["resize"]).lower() == "none":
+        return UNRESIZED
+    sides = section.integers("resize", most=2)
+    return sides[0] if len(sides) == 1 else (sides[0], sides[1])
 
 
 def _numbers(section: Section, key: str) -> list[float]:

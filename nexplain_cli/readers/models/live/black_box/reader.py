@@ -11,7 +11,7 @@ import numpy as np
 
 from nexplain_cli.core.inputs.encoding import Inputs
 from nexplain_cli.core.inputs.features import Features
-from nexplain_cli.core.inputs.photographs import SUFFIXES, is_picture
+from nexplain_cli.core.inputs.photographs import SUFFIXES, is_deep, is_picture
 from nexplain_cli.core.model import Model
 from nexplain_cli.core.names import NameIndex
 from nexplain_cli.engine.arrays import Array, Shape
@@ -51,6 +51,8 @@ def _cells(example: Example) -> list[Any]:
 def _of_images(function: Callable[[Any], Any], images: Sequence[Any], task: str | None) -> Model:
     if len({each.size for each in images}) > 1:
         raise InputError("the images of a black box must have one size. Resize them first.")
+    if any(map(is_deep, images)):
+        raise InputError("a black box is given images of eight bits, and these have more. Give them as an array.")
     is_grey = all(each.mode in ("1", "L") for each in images)
     shape = (*images[0].size[::-1], 1 if is_grey else 3)
     inputs, some = Inputs(Features.numbered(shape)), [each.convert("L" if is_grey else "RGB") for each in images[:2]]
