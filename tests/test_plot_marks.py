@@ -88,7 +88,7 @@ def test_a_photographs_map_is_orange_and_blue_where_its_scores_are(plot, write):
     np.savez("w.npz", w=weights.reshape(-1, 1))
     model = write("m.yaml", "input_shape: [3, 32, 32]\narrays: w.npz\nlayers: [{weights: w}]")
     Image.new("RGB", (64, 64), "grey").save("grey.png")
-    _, figure, _ = plot("contrib", "--weights", model, "--input", "grey.png")
+    _, figure, _ = plot("contrib", "--weights", model, "--input", "grey.png", "--pixels", "0-1")
     drawn = np.asarray(figure.axes[1].images[0].get_array(), float)
     near, far = len(drawn) // 8, -len(drawn) // 8
     assert warmth(drawn[near, far]) > 0.2 * drawn.max() > -0.2 * drawn.max() > warmth(drawn[far, near])

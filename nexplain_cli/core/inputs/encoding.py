@@ -45,8 +45,10 @@ class Inputs:
     held: tuple[Ref, ...] = ()  # where the network takes those others
     dtype: type = np.float64  # of the result; raw values may need more digits than scaled ones
     parts: str | None = None  # one of `part_kinds`; None scores the layout's features
-    # The range that a min-max scaler gives, for all inputs or for each. Both ends are 0 under any other scaler.
+    # The range that a min-max scaler gives, for all inputs or for each, or that a batch norm gives within one
+    # deviation of its mean. Both ends are 0 under any other scaler.
     min_max: Array = field(default_factory=lambda: np.zeros((2, 1)))
+    scaler_is_norm: bool = False  # it is the network's own batch norm, which another scaler may come before
 
     part_kinds: ClassVar[tuple[str, ...]] = ()
     own_baselines: ClassVar[tuple[str, ...]] = ()  # those that each row makes from itself

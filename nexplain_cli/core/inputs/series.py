@@ -10,6 +10,7 @@ from nexplain_cli.core.inputs.features import Features
 from nexplain_cli.core.inputs.parts import Division, Part, Partition
 from nexplain_cli.core.inputs.steps import Series, step_names
 from nexplain_cli.core.inputs.wiring import Wiring
+from nexplain_cli.core.names import check_count
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.engine.graph import Graph
@@ -43,12 +44,9 @@ class SeriesInputs(Inputs):
             medium="series",
             series=series,
         )
-        scaler = flat.scaler
-        if line_scaler is not None:
-            units = series._replace(variables=("",) * line.width).places[1]
-            scaler = Scaler(*(part[units[layout.wiring.sources] if layout.wiring else units] for part in line_scaler))
-        shared = (flat.preprocessing, flat.held, flat.dtype, None, flat.min_max)
-        return cls(layout, scaler, *shared, line=line, line_scaler=line_scaler, flat=flat, series=series)
+        shared = (flat.scaler, flat.preprocessing, flat.held, flat.dtype, None, flat.min_max)
+        made = cls(layout, *shared, line=line, line_scaler=line_scaler, flat=flat, series=series)
+        return replace(made, scaler=Scaler(*np.array(line_scaler)[:, made.variable_places])) if line_scaler else made
 
     @property
     def varies(self) -> bool:
@@ -74,8 +72,27 @@ class SeriesInputs(Inputs):
         return replace(self, preprocessing=graph, flat=self.flat.with_graph(graph))
 
     def _remade(self, flat: Inputs) -> "SeriesInputs":
-        inputs = self.of(flat, self.series, self.line, self.line_scaler)
-        return replace(inputs, dtype=self.dtype, parts=self.parts, min_max=self.min_max)
+        return self.of(flat, self.series, self.line, self.line_scaler).like(self)
+
+    def like(self, other: Inputs) -> "SeriesInputs":
+        """Returns these inputs with the settings of others, which may be for another length or for one step."""
+        ends = other.min_max
+        if ends.shape[1] not in (1, len(self.variable_places)):
+            if isinstance(other, SeriesInputs) and ends.shape[1] == len(other.variable_places):
+                ends = other.by_variable(ends)
+            check_count("the scaler's range covers", ends.shape[1], self.line.width, "variable")
+            ends = ends[:, self.variable_places]
+        return replace(self, dtype=other.dtype, parts=other.parts, min_max=ends, scaler_is_norm=other.scaler_is_norm)
+
+    @property
+    def variable_places(self) -> Array:
+        """For each input, which of a step's units it comes from."""
+        units = self.series._replace(variables=("",) * self.line.width).places[1]
+        return units[self.flat.layout.wiring.sources] if self.flat.layout.wiring else units
+
+    def by_variable(self, numbers: Array) -> Array:
+        """Returns those of one step, from numbers whose last axis has one for each input."""
+        return numbers[..., np.unique(self.variable_places, return_index=True)[1]]
 
     def unscaled(self, rows: Rows) -> Encoded:
         assert not self.varies, "rows of varying length go through Model.by_size"

@@ -8,7 +8,7 @@ from nexplain_cli.core.inputs.provenance import Cells, follow
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.engine.graph import Graph, Ref
 from nexplain_cli.engine.layer import Discrete
-from nexplain_cli.engine.layers.discrete import Embedding, Logic
+from nexplain_cli.engine.layers.discrete import Embedding, Interpolate, Logic
 from nexplain_cli.engine.walks import forward
 from nexplain_cli.errors import InputError
 
@@ -68,7 +68,8 @@ def _imputed(graph: Graph, cells: dict[Ref, Cells]) -> Array:
     watched = list(graph.outputs.values())
     for node in map(graph.nodes.__getitem__, graph.order):
         sees_gaps = isinstance(node.layer, Logic) and node.layer.function in ("is_missing", "float32")
-        watched += node.inputs if isinstance(node.layer, Discrete) and not sees_gaps else ()
+        keeps_gaps = sees_gaps or isinstance(node.layer, Interpolate)
+        watched += node.inputs if isinstance(node.layer, Discrete) and not keeps_gaps else ()
     imputed = np.ones(graph.input_size, bool)
     for ref in filter(cells.__contains__, watched):
         imputed[_units(cells[ref])[np.isnan(trace.flat(ref)[0]) & (cells[ref].unit.ravel() > 0)]] = False

@@ -15,6 +15,7 @@ from nexplain_cli.engine.graph import Graph, Ref
 from nexplain_cli.engine.layer import Layer
 from nexplain_cli.engine.layers.rearrange import Reshape
 from nexplain_cli.engine.layers.rescale import Rescale
+from nexplain_cli.readers.models.leading_norms import norm_marks, with_marks
 from nexplain_cli.readers.models.self_gating import self_gated
 from nexplain_cli.readers.models.separation import Separated, separated
 
@@ -77,9 +78,9 @@ def _before_reshapes(builder: GraphBuilder, ref: Ref) -> Ref:
 
 def _with_leading_scaler(graph: Graph) -> Separated:
     """The elementwise affine steps that everything else comes after are the scaler."""
-    scaler, scaling, previous = None, set(), graph.source
+    scaler, scaling, passed = None, set(), [graph.source]
     for ref in graph.order:
-        layer = graph.layer(ref)
+        layer, previous = graph.layer(ref), passed[-1]
         if graph.nodes[ref].inputs != (previous,) or graph.readers[previous] > 1 or ref in graph.outputs.values():
             break
         if isinstance(layer, Rescale) and abs(layer.factor).min() > 1e-150:
@@ -88,7 +89,7 @@ def _with_leading_scaler(graph: Graph) -> Separated:
             scaling.add(ref)
         elif not isinstance(layer, Reshape):
             break
-        previous = ref
+        passed.append(ref)
     builder, copies = GraphBuilder(graph.input_shape), {graph.source: 0}
     for ref in graph.order:
         if ref in scaling:
@@ -100,7 +101,8 @@ def _with_leading_scaler(graph: Graph) -> Separated:
     builder, copies = GraphBuilder(graph.input_shape), {tidy.source: 0}
     builder.copy_all(tidy, tidy.order, copies)
     network = builder.build({name: copies[ref] for name, ref in tidy.outputs.items()})
-    return Separated(Inputs(Features.numbered(graph.input_shape), scaler), network)
+    marks = norm_marks(graph, passed)[passed[-1]].reshape(3, -1)
+    return Separated(with_marks(Inputs(Features.numbered(graph.input_shape), scaler), marks), network)
 
 
 def _with_output_scaler(model: Model) -> Model:
@@ -124,4 +126,5 @@ def with_min_max(model: Model, factor: Array, offset: Array, ends: tuple[float, 
         return model
     steps = np.column_stack(np.broadcast_arrays(-offset / factor, 1 / factor))
     is_its = [np.isclose(steps, own, rtol=1e-9, atol=0).all(axis=1).any() for own in np.column_stack(scaler)]
-    return model.with_inputs(min_max=np.where(is_its, np.array(ends, float)[:, None], model.inputs.min_max))
+    min_max = np.where(is_its, np.array(ends, float)[:, None], model.inputs.min_max)
+    return model.with_inputs(min_max=min_max, scaler_is_norm=False)

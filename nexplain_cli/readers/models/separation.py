@@ -21,6 +21,7 @@ from nexplain_cli.engine.layers.products import Divide, Multiply
 from nexplain_cli.engine.layers.rearrange import Rearrangement
 from nexplain_cli.engine.layers.rescale import Rescale
 from nexplain_cli.errors import InputError, unknown
+from nexplain_cli.readers.models.leading_norms import norm_marks, with_marks
 from nexplain_cli.readers.models.masks import determined_by, held_values
 
 
@@ -117,7 +118,7 @@ class _Cut:
             places = first
         else:
             _, first, places = np.unique(every, axis=1, return_index=True, return_inverse=True)
-        self._cells = Cells(*every[:, np.sort(first)])
+        self._cells, self._first, self._lifted = Cells(*every[:, np.sort(first)]), np.sort(first), lifted
         self._places = np.argsort(np.argsort(first))[places.ravel()]
         raw = (self._cells.base == graph.source).all() and len(np.unique(self._cells.place)) == len(first)
         self._is_plain = bool(raw) and not origins
@@ -130,10 +131,13 @@ class _Cut:
         mean, scale = np.zeros(size), np.ones(size)
         mean[at], scale[at] = -self._cells.offset / self._cells.factor + 0.0, 1 / self._cells.factor
         scaler = Scaler(mean, scale) if mean.any() or (scale != 1).any() else None
-        if self._is_plain:
-            return Separated(Inputs(Features.numbered(self._graph.input_shape), scaler), network)
-        preprocessing = self._preprocessing(network)
-        return Separated(replace(Inputs.through(preprocessing, network), scaler=scaler), network)
+        inputs = Inputs(Features.numbered(self._graph.input_shape))
+        inputs = inputs if self._is_plain else Inputs.through(self._preprocessing(network), network)
+        if scaler is None:
+            return Separated(inputs, network)
+        marks, each = np.zeros((3, size)), norm_marks(self._graph, self._lifted)
+        marks[:, at] = np.hstack([each[ref].reshape(3, -1) for ref in self._ends])[:, self._first]
+        return Separated(with_marks(replace(inputs, scaler=scaler), marks), network)
 
     def _network(self, size: int) -> Graph:
         graph, shapes = self._graph, [self._graph.layer(ref).shape for ref in self._ends]

@@ -38,8 +38,7 @@ def arrangements(model: Model) -> list[Series]:
 def as_series(model: Model, series: Series, line: Features | None = None, scaler: Scaler | None = None) -> Model:
     """`line` and `scaler` are those of one step."""
     flat = model.inputs.flat if isinstance(model.inputs, SeriesInputs) else model.inputs
-    inputs = SeriesInputs.of(flat, series, line or line_of(flat.layout, series), scaler)
-    inputs = replace(inputs, dtype=model.dtype, parts=model.inputs.parts, min_max=model.inputs.min_max)
+    inputs = SeriesInputs.of(flat, series, line or line_of(flat.layout, series), scaler).like(model.inputs)
     if model.resize is not None and (inputs.layout.categories or inputs.layout.groups):
         raise InputError("'categories' and 'groups' need a fixed length. Give every size in 'input_shape'.")
     return replace(model, inputs=inputs if model.resize is None else inputs.varying())

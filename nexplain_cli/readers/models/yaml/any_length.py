@@ -66,15 +66,12 @@ def for_any_length(model: Model) -> Model:
         raise InputError(f"a model that takes its length as an input is converted for one length. {FIX}")
     length = inputs.series.length or 1
     own, other = model.at_length(length), model.at_length(2 * length)
-    scaler, steps = own.inputs.scaler, own.inputs.graph and other.inputs.graph
-    if scaler is not None:
-        assert isinstance(own.inputs, SeriesInputs)
-        variables = own.inputs.series.places[1][own.layout.input_columns]
-        scaler = Scaler(*(part[np.unique(variables, return_index=True)[1]] for part in scaler))
+    steps = own.inputs.graph and other.inputs.graph
+    scaler = inputs.scaler and Scaler(*map(inputs.by_variable, inputs.scaler))
+    ends = inputs.by_variable(inputs.min_max) if inputs.min_max.shape[1] > 1 else inputs.min_max
     before = _freed(own.inputs.graph, steps, length) if own.inputs.graph and steps else None
-    return replace(
-        model.with_inputs(scaler=scaler, preprocessing=before), written=_freed(own.written, other.written, length)
-    )
+    model = model.with_inputs(scaler=scaler, min_max=ends, preprocessing=before)
+    return replace(model, written=_freed(own.written, other.written, length))
 
 
 def _freed(graph: Graph, longer: Graph, length: int) -> Graph:

@@ -109,7 +109,8 @@ def _preprocessing(graph: Graph, arrays: _Arrays) -> dict[str, Any]:
 
 
 def _min_max(model: Model, arrays: _Arrays) -> dict[str, str]:
-    return {"min_max": arrays.add("scaler.min_max", model.inputs.min_max)} if model.inputs.min_max.any() else {}
+    key = "batch_norm" if model.inputs.scaler_is_norm else "min_max"
+    return {key: arrays.add(f"scaler.{key}", model.inputs.min_max)} if model.inputs.min_max.any() else {}
 
 
 def _baseline(model: Model, arrays: _Arrays, folder: Path) -> Any:

@@ -25,7 +25,7 @@ from nexplain_cli.readers.models.yaml.features import named_by_inputs, read_feat
 from nexplain_cli.readers.models.yaml.heads import as_variational, described_heads, head_layers
 from nexplain_cli.readers.models.yaml.image import with_written_images, written_size
 from nexplain_cli.readers.models.yaml.layers import read_layers
-from nexplain_cli.readers.models.yaml.scalers import names_columns, read_column_scaler, read_min_max, read_scaler
+from nexplain_cli.readers.models.yaml.scalers import names_columns, read_column_scaler, read_scaler, ready_for_scaler
 from nexplain_cli.readers.models.yaml.series import is_series, read_series, read_shape, with_written_length
 from nexplain_cli.readers.section import Section
 from nexplain_cli.readers.yaml_file import read_yaml
@@ -153,14 +153,13 @@ def _short_form(file: Section, arrays: ArraySource) -> list[Module]:
 
 def _described(model: Model, file: Section, arrays: ArraySource, folder: Path) -> Model:
     """The model with the file's names, scalers and defaults."""
+    model = ready_for_scaler(model, file, arrays) if "scaler" in file else model
     model = as_variational(model, file) if "variational" in file else model
     changes: dict[str, Any] = {"heads": described_heads(file, model.heads, arrays)}
     if "representation" in file:
         changes["representation"] = file.text("representation")
     if "baseline" in file:
         changes["baseline"] = _baseline(model, file, arrays, folder)
-    if "scaler" in file:
-        model = model.with_inputs(min_max=read_min_max(file, arrays, model.graph.input_size))
     if is_series(model, file):
         return replace(read_series(model, file, arrays), **changes)
     layout, scaler = read_features(file, model.layout, model.free_axis is not None), model.inputs.scaler

@@ -4,14 +4,16 @@ import numpy as np
 
 from nexplain_cli.core.inputs.encoding import Scaler
 from nexplain_cli.core.inputs.features import Features
+from nexplain_cli.core.model import Model
 from nexplain_cli.core.names import find_name
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import InputError, counted, listed, quoted
+from nexplain_cli.readers.models.leading_norms import with_norm_as_layer
 from nexplain_cli.readers.models.weights.arrays import ArraySource
 from nexplain_cli.readers.section import Section
 
 NEUTRAL = {"mean": 0.0, "scale": 1.0}
-SCALER_KEYS = [*NEUTRAL, "min_max"]
+SCALER_KEYS = [*NEUTRAL, "min_max", "batch_norm"]
 
 
 def read_scaler(file: Section, key: str, arrays: ArraySource, size: int, earlier: Scaler | None) -> Scaler:
@@ -51,14 +53,17 @@ def read_column_scaler(file: Section, arrays: ArraySource, layout: Features, ear
     return scaler
 
 
-def read_min_max(file: Section, arrays: ArraySource, size: int) -> Array:
-    """Returns the two ends of a min-max scaler's range, for all the inputs or for each."""
+def ready_for_scaler(model: Model, file: Section, arrays: ArraySource) -> Model:
+    """Returns the model with room for the file's scaler, and with the range that this gives if the file states one."""
+    model = with_norm_as_layer(model) if model.inputs.scaler_is_norm else model
     section = file.section("scaler", SCALER_KEYS)
-    ends = arrays.get(section, "min_max") if "min_max" in section else np.zeros(2)
-    if ends.shape not in ((2,), (2, 1), (2, size)):
-        with section.at("min_max"):
+    key = "batch_norm" if "batch_norm" in section else "min_max"
+    ends = arrays.get(section, key) if key in section else np.zeros(2)
+    is_by_variable = model.free_axis is not None and ends.shape[:-1] == (2,)  # the series checks their number
+    if ends.shape not in ((2,), (2, 1), (2, model.graph.input_size)) and not is_by_variable:
+        with section.at(key):
             raise InputError("expected the range that the scaler gives, as in [0, 1].")
-    return ends.reshape(2, -1)
+    return model.with_inputs(min_max=ends.reshape(2, -1), scaler_is_norm=key == "batch_norm")
 
 
 def names_columns(file: Section) -> bool:
@@ -67,7 +72,10 @@ def names_columns(file: Section) -> bool:
 
 def _section(file: Section, key: str, earlier: Scaler | None) -> Section:
     if earlier is not None:
-        raise InputError(f"the model has its own {key}. Remove '{key}' here, or it would apply twice.")
+        raise InputError(
+            f"the model has its own {key}, so values would be scaled twice. Remove '{key}' here. If training really "
+            "used both, also do that scaling outside the model."
+        )
     return file.section(key, SCALER_KEYS if key == "scaler" else list(NEUTRAL))
 
 
