@@ -39,7 +39,7 @@ def test_auto_damping_does_not_depend_on_the_units_of_a_linear_model():
 
 def test_auto_damping_of_a_model_without_curvature_is_the_default():
     model = model_of([([[-1e4, 1e4]], None, "softmax")])
-    result = nx.example_importance(model, None, [[1], [-1]], train_labels=[1, 1], damping="auto")
+    result = nx.example_importance(model, None, [[1], [-1]], train_labels=[1, 1], method="influence", damping="auto")
     assert (result.settings["damping"], result.rows[0]) == (0.01, 1)
 
 

@@ -11,7 +11,7 @@ from scipy.special import expit, logsumexp, softmax
 from sklearn.datasets import load_digits
 
 from nexplain_cli import example_importance, load_model, predict
-from nexplain_cli.methods.examples.loss import objective
+from nexplain_cli.methods.examples.loss import finder, objective
 from nexplain_cli.methods.examples.solvers import refit
 from nexplain_cli.methods.examples.solvers import solver as solvers
 
@@ -121,6 +121,7 @@ def test_influence_is_its_definition_with_few_rows_or_many(solver, seed, head, c
     expected = slow.gradients @ np.linalg.solve(hessian, slow.gradients[2:].T) / count
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(objective, "BLOCK_VALUES", block)
+        patch.setattr(finder, "SCORE_TO_LOSS", np.inf)  # the formula itself, which a loss near 0 goes beyond
         slow.assert_gives(expected, method="influence", solver=solver, damping=0.02)
 
 

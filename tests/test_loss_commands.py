@@ -82,9 +82,6 @@ def test_heads_that_make_no_variational_model_are_refused(run, write, roles, wor
 
 
 def test_what_a_loss_leaves_out_is_said(run):
-    done = run("vae.yaml", "--loss", "mae")
-    assert (done.json["settings"]["curvature"], "no curvature" in done.err) == ("mse", True)
-    assert "curvature" not in run("vae.yaml", "--loss", "mae", method="tracin").err
     done = run("encoder.yaml", *PAIRS)
     assert (done.json["settings"]["loss"], done.err.count("as a negative")) == ("contrastive", 1)
 

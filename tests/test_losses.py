@@ -100,7 +100,9 @@ class Slow:
         return error.sum(axis=1) + BETA / 2 * (mean**2 + np.exp(spread) - 1 - spread)
 
     def curved(self, heads):
-        return ((heads - ROWS) ** 2).mean(axis=1) if self.loss == "mae" else self.losses(heads)
+        if self.loss == "mae":
+            return ((heads - ROWS) ** 2).mean(axis=1) / (2 * self.losses(self.heads)[2:].mean())
+        return self.losses(heads)
 
     def refit(self, row):
         """The linearised network's, with the row's loss taken out and the others held near their outputs."""
@@ -138,7 +140,6 @@ def matrix(found):
     return np.take_along_axis(found.scores, np.argsort(found.examples), axis=1)
 
 
-pytestmark = pytest.mark.filterwarnings("ignore:The loss is so small")
 fronts = pytest.mark.parametrize("front", [lstm, attention, tied])
 REFITTED = ["mae", "elbo", "binary elbo"]
 

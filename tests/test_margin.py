@@ -11,7 +11,7 @@ from sklearn.neural_network import MLPClassifier
 from test_examples_by_loss import WINE, matrix
 
 import nexplain_cli as nx
-from nexplain_cli.methods.examples.loss import objective
+from nexplain_cli.methods.examples.loss import objective, softened
 
 CURVES = {"relu": lambda sums: np.maximum(sums, 0), "tanh": np.tanh}
 
@@ -34,32 +34,54 @@ class ByHand:
         rivals = logits - 1e9 * own
         margins = (logits * own).sum(axis=1) - logsumexp(rivals, axis=1)
         self.temperature = brentq(lambda each: expit(-abs(margins[2:]) / each).mean() - 0.025, 1, 1e5)
-        seeds = (own - softmax(rivals / self.temperature, axis=1))[:, -classes:]
         reach = 1.75 * sums[2:].std(axis=0)
-        units = seeds @ second[:-1].T * (curve(sums + reach) - curve(sums - reach)) / (2 * reach)
-        parts = [inputs[:, :, None] * units[:, None], hidden[:, :, None] * seeds[:, None]]
-        self.gradients = np.hstack([part.reshape(count + 2, -1) for part in parts])
+        slopes = (curve(sums + reach) - curve(sums - reach)) / (2 * reach)
+
+        def gradients(seeds):
+            seeds = np.broadcast_to(seeds, logits.shape)[:, -classes:]
+            parts = [
+                inputs[:, :, None] * (seeds @ second[:-1].T * slopes)[:, None],
+                hidden[:, :, None] * seeds[:, None],
+            ]
+            return np.hstack([part.reshape(count + 2, -1) for part in parts])
+
+        self.gradients = gradients(own - softmax(rivals / self.temperature, axis=1))
+        self.jacobians = np.stack([gradients(unit)[2:] for unit in np.eye(logits.shape[1])], axis=1) / self.temperature
+        self.own, self.leads = own[2:], ((logits * own).sum(axis=1, keepdims=True) - logits)[2:]
         self.doubts = expit(-margins[2:] / self.temperature)
+        self.margins, self.cap = margins, np.quantile(margins[2:], 2 / 3)
 
     def found(self, itself=False, **options):
         queries = {"data": None} if itself else {"data": self.rows[:2], "labels": self.labels[:2]}
-        options |= {"method": "margin", "train": self.rows[2:], "train_labels": self.labels[2:], "top": "all"}
+        options = {"method": "margin", "train": self.rows[2:], "train_labels": self.labels[2:], "top": "all"} | options
         return nx.example_importance(self.model, **queries, **options)
 
 
 @pytest.mark.parametrize(("solver", "count"), [("exact", 20), ("exact", 90), ("cg", 40)])
-@pytest.mark.parametrize(("activation", "classes"), [("relu", 3), ("tanh", 3), ("relu", 1)])
-def test_margin_is_its_definition(monkeypatch, activation, classes, solver, count):
+@pytest.mark.parametrize(
+    ("activation", "classes", "each_rival"), [("relu", 3, True), ("tanh", 3, False), ("relu", 1, False)]
+)
+def test_margin_is_its_definition(monkeypatch, activation, classes, each_rival, solver, count):
+    monkeypatch.setattr(softened, "is_affordable", lambda curvature: each_rival)
     monkeypatch.setattr(objective, "BLOCK_VALUES", 200)
     slow = ByHand(activation, classes, count)
     train, identity = slow.gradients[2:] / slow.temperature, np.eye(slow.gradients.shape[1])
 
-    found, curvature = slow.found(solver=solver), train.T * slow.doubts * (1 - slow.doubts) @ train / count
+    if each_rival:
+        chances = softmax(-np.minimum(slow.leads, slow.cap) / slow.temperature, axis=1)
+        hessians = chances[:, None] * (np.eye(classes) - chances[:, :, None])
+        curvature = (slow.jacobians.mT @ hessians @ slow.jacobians).mean(axis=0)
+        pulls = np.einsum("no,nop->pn", slow.own - chances, slow.jacobians)
+    else:
+        doubts = expit(-np.minimum(slow.margins[2:], slow.cap) / slow.temperature)
+        curvature, pulls = train.T * doubts * (1 - doubts) @ train / count, train.T * doubts
+    found, rest = slow.found(solver=solver), np.linalg.eigvalsh(curvature)[:-1].sum()
     assert found.settings["margin_temperature"] == pytest.approx(slow.temperature)
-    assert found.settings["damping"] == pytest.approx(20 * np.linalg.norm(curvature, 2) / count, rel=0.1)
-    solved = np.linalg.solve(curvature + found.settings["damping"] * identity, train.T * slow.doubts)
-    expected = slow.gradients[:2] @ solved / count
+    assert found.settings["damping"] == pytest.approx(0.8 * rest / count, rel=0.1)
+    expected = slow.gradients[:2] @ np.linalg.solve(curvature + found.settings["damping"] * identity, pulls) / count
     np.testing.assert_allclose(matrix(found), expected, atol=1e-6 * abs(expected).max())
+    of_loss = matrix(slow.found(solver=solver, method="influence"))
+    np.testing.assert_allclose(of_loss, expit(-slow.margins[:2, None]) * matrix(found), rtol=1e-6, atol=1e-300)
 
     own = slow.found(itself=True, solver=solver, damping=0.03)
     step = np.linalg.solve(2 * train.T @ train / count + 0.03 * identity, 2 * train.mean(axis=0))
@@ -115,7 +137,7 @@ def test_labels_that_the_network_has_learnt_by_heart_are_still_found():
     fit = MLPClassifier(40, learning_rate_init=0.02, max_iter=300, tol=0, random_state=0).fit(rows, labels)
     assert fit.score(rows, labels) == 1
     model = model_of(list(zip(fit.coefs_, fit.intercepts_, ["relu", "softmax"], strict=True)))
-    found = nx.example_importance(model, None, rows, train_labels=labels, method="margin", top="all")
+    found = nx.example_importance(model, None, rows, train_labels=labels, top="all")
     by_margin, by_loss = ((order[:20] < 20).sum() for order in (found.rows, found.rows[np.argsort(-found.losses)]))
     assert by_margin >= max(17, by_loss + 3)
 

@@ -56,35 +56,6 @@ def test_the_default_rates_need_no_warning(seed):
     assert not nx.contributions(model_of(layers), random.normal(size=(20, len(layers[0][0])))).warnings
 
 
-def test_influence_warns_where_it_does_not_predict_true_refits():
-    random = np.random.default_rng(0)
-    train, rows = (np.column_stack([random.normal(size=(count, 4)), np.ones(count)]) for count in (40, 2100))
-    labels = train @ random.normal(size=5) + random.normal(size=40)
-
-    def fit(kept):
-        return np.linalg.solve(train[kept].T @ train[kept] / 20 + 0.01 * np.eye(5), train[kept].T @ labels[kept] / 20)
-
-    weights = fit(slice(None))
-    misses = np.full(len(rows), 2.0)
-    small = [3, 4, 2099]  # in two blocks
-    misses[small] = 0, 1e-4, -1e-3
-    truths = rows @ weights + misses
-    refits = np.array([(rows @ fit(np.arange(40) != n) - truths) ** 2 - misses**2 for n in range(40)]).T
-    model = model_of([(weights[:4, None], weights[4:], "identity")])
-
-    def found(method, **options):
-        return nx.example_importance(
-            model, rows[:, :4], train[:, :4], method=method, labels=truths, train_labels=labels, **options
-        )
-
-    result = found("influence", top="all")
-    assert warned(result, "small-loss") == warned(found("influence", top=1, order="harmful"), "small-loss") == small
-    for row in [0, 1, 2, *small[1:]]:
-        agreement = np.corrcoef(result.scores[row], refits[row, result.examples[row]])[0, 1]
-        assert agreement < 0.6 if row in small else agreement > 0.95
-    assert not found("leave-one-out").warnings
-
-
 def search(rows, train, dtype="float64", **options):
     model = model_of([(np.eye(len(train[0])), None, "identity")], declared_task="encoder").in_dtype(dtype)
     return nx.example_importance(model, rows, train, **options)

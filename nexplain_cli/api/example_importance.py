@@ -79,11 +79,11 @@ class Finding:
     def __init__(self, context: Context, against_itself: bool) -> None:
         context.open_model()
         self._source = None if against_itself else Input(context)
-        self.method: str = context.options["method"] or ("influence" if against_itself else "knn")
         self.train, self.layout = context.training_rows(), context.model.layout
         self._model = context.model
-        given = {**context.options, "method": self.method}
+        given = {**context.options, "method": context.options["method"] or ("" if against_itself else "knn")}
         self._finder = example_finder_for(context, self._source, self.train, given, context.model)
+        self.method = self._finder.request.method
 
     def stream(self) -> Iterator[ExampleScores]:
         """The last block's warnings hold for the whole run."""

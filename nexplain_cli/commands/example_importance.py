@@ -17,7 +17,7 @@ from nexplain_cli.commands.common import options
 @click.option(
     "--method",
     type=options.choice(*EXAMPLE_METHODS),
-    help="[default: knn; influence with --self]",
+    help="[default: knn; with --self, margin for classes and else influence]",
 )
 @options.layer
 @click.option("--neighbors", type=int, metavar="K", help="For knn.  [default: 5]")

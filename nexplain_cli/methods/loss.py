@@ -48,13 +48,18 @@ class SquaredError(Loss):
 
 
 class AbsoluteError(SquaredError):
-    """It has no curvature, so it keeps that of the squared error."""
+    """Its curvature is the mean over errors from a Laplace distribution whose mean size is `spread`."""
+
+    spread = 0.0
 
     def value(self, outputs: Array, targets: Array) -> Array:
         return np.mean(abs(outputs - targets), axis=-1)
 
     def gradient(self, outputs: Array, targets: Array) -> Array:
         return np.sign(outputs - targets) / outputs.shape[-1]
+
+    def root_times(self, outputs: Array, vectors: Array) -> Array:
+        return ((self.spread or 1) * outputs.shape[-1]) ** -0.5 * vectors
 
 
 class CrossEntropy(Loss):

@@ -10,6 +10,7 @@ from nexplain_cli.methods.examples.loss.checkpoints import Averaged
 from nexplain_cli.methods.examples.loss.contrast import paired
 from nexplain_cli.methods.examples.loss.finder import LossFinder
 from nexplain_cli.methods.examples.loss.influence import Influence
+from nexplain_cli.methods.examples.loss.kinds import has_margins
 from nexplain_cli.methods.examples.loss.leave_one_out import LeaveOneOut
 from nexplain_cli.methods.examples.loss.margin import Margin
 from nexplain_cli.methods.examples.loss.objective import with_task_of_loss
@@ -30,9 +31,10 @@ FINDERS: dict[str, type[Finder]] = {
 
 def example_finder(model: Model, train: RowStore, request: ExampleOptions) -> Finder:
     model.require_layers("example-importance")
-    request = replace(request, method=choose("method", request.method, list(FINDERS)))
     labels = next(iter(train)).labels
     model = with_task_of_loss(model, request.loss, 0 if labels is None else labels.shape[1])
+    method = request.method or ("margin" if has_margins(model, request) else "influence")
+    request = replace(request, method=choose("method", method, list(FINDERS)))
     if (views := request.train_views) and request.method in BY_LOSS:
         train = RowStore(paired(rows, views) for rows in train)
     kind = FINDERS[request.method]

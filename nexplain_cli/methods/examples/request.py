@@ -44,7 +44,7 @@ USED_BY = {
 
 @dataclass(frozen=True)
 class ExampleOptions:
-    method: str = "knn"
+    method: str = "knn"  # empty for the one that best finds wrong labels
     top: int = 5
     layer: str | int | None = None
     neighbors: int | None = None

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
-from nexplain_cli.core.diagnostics import Diagnostic
 from nexplain_cli.core.model import Model
 from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.core.rows import Rows
@@ -23,7 +23,7 @@ class Averaged(LossFinder):
         super().__init__(model, train, request)
         self._members = [kind(in_place_of(model, each), train, self.request) for each in request.checkpoints]
         self.cheaper = f"{kind.cheaper} Or give fewer checkpoints."
-        self.notices = self._members[0].notices
+        self.notices, self.is_first_order = self._members[0].notices, self._members[0].is_first_order
         self._report()
 
     def seconds(self, queries: int | None) -> float:
@@ -45,15 +45,15 @@ class Averaged(LossFinder):
             yield np.mean(blocks, axis=0)
         self._report()
 
-    def warnings(self, queries: Rows, losses: Array, largest_scores: Array) -> tuple[Diagnostic, ...]:
-        return self._members[0].warnings(queries, losses, largest_scores)
+    def whole_scores(self, queries: Rows) -> Array:
+        return np.mean([member.whole_scores(queries) for member in self._members], axis=0)
 
     def _report(self) -> None:
         """A setting on which the checkpoints differ becomes a list, but for the residual, which is the largest."""
-        for key, first in self._members[0].settings.items():
-            each = [member.settings[key] for member in self._members]
+        for key in dict.fromkeys(key for member in self._members for key in member.settings):
+            each: list[Any] = [member.settings.get(key) for member in self._members]
             worst = key == "residual" and None not in each
-            self.settings[key] = max(each) if worst else first if each.count(first) == len(each) else each
+            self.settings[key] = max(each) if worst else each[0] if each.count(each[0]) == len(each) else each
         self.settings["checkpoints"] = [each.files[0].name for each in self.request.checkpoints if each.files]
         self.trouble = next(filter(None, (member.trouble for member in self._members)), None)
 

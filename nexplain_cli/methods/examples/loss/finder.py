@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from nexplain_cli.core.diagnostics import Diagnostic, merge_warnings
 from nexplain_cli.core.model import Model
 from nexplain_cli.core.results.example_scores import ExampleScores
 from nexplain_cli.core.row_store import RowStore
@@ -17,10 +16,21 @@ from nexplain_cli.errors import choose
 from nexplain_cli.methods.examples.best import ORDERS, Best, without_rounding
 from nexplain_cli.methods.examples.loss.objective import Objective
 from nexplain_cli.methods.examples.loss.suspects import predicted_labels
-from nexplain_cli.methods.examples.request import ExampleOptions, Finder, joined_labels, refuse_overflow
+from nexplain_cli.methods.examples.request import (
+    MOST_PAIRS_HELD,
+    ExampleOptions,
+    Finder,
+    joined_labels,
+    refuse_overflow,
+)
+
+# A squared error's first order takes the wrong sign once a score is 4 times the loss, and misleads a little before.
+SCORE_TO_LOSS = 3
 
 
 class LossFinder(Finder):
+    is_first_order = False  # in a loss that any move raises from 0
+
     def __init__(self, model: Model, train: RowStore, request: ExampleOptions) -> None:
         super().__init__(model, train, request)
         self.objective = Objective(model, request, train)
@@ -29,7 +39,6 @@ class LossFinder(Finder):
         self.settings |= {**self.objective.settings, "order": order}
         if self.settings["loss"] == "contrastive":
             self.notices.append("The contrastive bank is held constant, so a row's role as a negative is ignored.")
-        self._warnings: tuple[Diagnostic, ...] = ()  # about all the queries so far
 
     @abstractmethod
     def scores(self, queries: Rows) -> Iterator[tuple[Array, Array]]:
@@ -39,12 +48,9 @@ class LossFinder(Finder):
     def self_scores(self) -> Iterator[Array]:
         """Block by block, each training row's score against itself."""
 
-    def warnings(self, queries: Rows, losses: Array, largest_scores: Array) -> tuple[Diagnostic, ...]:
-        return ()
-
-    def result(self, queries: Rows, found: dict[str, Any]) -> ExampleScores:
-        scores = super().result(queries, found)
-        return replace(scores, warnings=scores.warnings + self._warnings)
+    def whole_scores(self, queries: Rows) -> Array:
+        """(queries, training rows), with no term of the loss left out."""
+        return np.hstack([part for _, part in self.scores(queries)])
 
     def body_seconds(self, queries: int) -> float:
         return self.objective.body_seconds(queries)
@@ -54,15 +60,16 @@ class LossFinder(Finder):
 
     def find(self, queries: Rows) -> dict[str, Any]:
         queries, best = self.objective.labelled(queries), Best(len(queries), self.top)
-        parts = queries.split(self.objective.block_size)
-        losses = np.concatenate([self.objective.batch(part, self.request.names[0]).losses() for part in parts])
+        losses = self._losses(queries)
         largest = np.zeros(len(queries))
         for places, scores in self.scores(queries):
             largest = np.maximum(largest, np.maximum(scores.max(axis=1), -scores.min(axis=1)))
             best.offer_block(places, self._key(scores), scores)
             self.request.progress("scoring training rows", int(places[-1]) + 1, len(self.train))
         places, scores = best.result()
-        self._warnings = merge_warnings(self._warnings + self.warnings(queries, losses, largest))
+        for some, whole in self._near_zero(queries, losses, largest):
+            places[some] = np.argsort(without_rounding(self._key(whole)), kind="stable")[:, : self.top]
+            scores[some] = np.take_along_axis(whole, places[some], axis=1)
         return {
             "examples": places,
             "scores": scores if np.isfinite(largest).all() else scores * np.nan,
@@ -72,9 +79,23 @@ class LossFinder(Finder):
 
     def every_score(self, queries: Rows) -> Array:
         with np.errstate(all="ignore"):
-            scores = np.hstack([part for _, part in self.scores(self.objective.labelled(queries))])
+            queries = self.objective.labelled(queries)
+            scores = np.hstack([part for _, part in self.scores(queries)])
+            for some, whole in self._near_zero(queries, self._losses(queries), abs(scores).max(axis=1)):
+                scores[some] = whole
         refuse_overflow(scores)
         return scores
+
+    def _losses(self, queries: Rows) -> Array:
+        parts = queries.split(self.objective.block_size)
+        return np.concatenate([self.objective.batch(part, self.request.names[0]).losses() for part in parts])
+
+    def _near_zero(self, queries: Rows, losses: Array, largest: Array) -> Iterator[tuple[Array, Array]]:
+        """The places of the queries whose loss is too small for first order, and their whole scores."""
+        near = np.flatnonzero(self.is_first_order & (largest >= SCORE_TO_LOSS * losses))
+        step = max(1, 4 * MOST_PAIRS_HELD // len(self.train))
+        for start in range(0, len(near), step):
+            yield near[start : start + step], self.whole_scores(queries.take(near[start : start + step]))
 
     def against_itself(self) -> ExampleScores:
         with np.errstate(all="ignore"):

@@ -1,11 +1,10 @@
 """`influence`: (1/N) ∇L(z)ᵀ H⁻¹ ∇L(zⁿ) (Koh and Liang, 2017), with the Gauss-Newton H."""
 
-from collections.abc import Iterator
-from typing import Literal
+from collections.abc import Callable, Iterator
+from functools import cached_property
 
 import numpy as np
 
-from nexplain_cli.core.diagnostics import Diagnostic
 from nexplain_cli.core.model import Model
 from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.core.rows import Rows
@@ -13,42 +12,46 @@ from nexplain_cli.engine.arrays import Array
 from nexplain_cli.methods.examples.loss.finder import LossFinder
 from nexplain_cli.methods.examples.loss.jacobian import Factors
 from nexplain_cli.methods.examples.loss.objective import Batch
+from nexplain_cli.methods.examples.loss.softened import Softening
 from nexplain_cli.methods.examples.request import ExampleOptions
-from nexplain_cli.methods.examples.solvers.curvature import POWER_STEPS, Curvature, Fitted
-from nexplain_cli.methods.examples.solvers.solver import AUTO_DAMPING, DEFAULT_DAMPING, Solver
+from nexplain_cli.methods.examples.solvers.curvature import POWER_STEPS, Curvature
+from nexplain_cli.methods.examples.solvers.solver import Solver
+from nexplain_cli.methods.loss import AbsoluteError
 from nexplain_cli.methods.parallel import in_parallel
 
 MOST_VALUES_SOLVED = 16_000_000
-# Once a score is this many times the loss that it changes, the terms beyond first order lead.
-SCORE_TO_LOSS = 3
+# Shares for `Curvature.choose_damping`. EK-FAC smears each row's curvature, which damps by itself.
+AUTO_DAMPING, SOFTENED_DAMPING, EKFAC_SHARE = 20, 0.8, 0.1
+# A model has learnt its rows by heart above this temperature, or below this share of the squared error of a fresh fit.
+BY_HEART_TEMPERATURE, BY_HEART_ERROR = 1.5, 0.01
 
 
 class Influence(LossFinder):
     cheaper = "Use --solver ekfac, --parameters last, fewer --rows, or --method tracin."
-    default_damping: float | Literal["auto"] = DEFAULT_DAMPING
 
     def __init__(self, model: Model, train: RowStore, request: ExampleOptions) -> None:
         super().__init__(model, train, request)
-        given = request.damping or self.default_damping
-        self.curvature = Curvature(
-            self.fitted(), len(train), DEFAULT_DAMPING if given == "auto" else given, request.progress
-        )
-        self.solver = Solver(self.curvature, request.solver, request.seed)
-        self.settings |= {
-            "damping": given,
-            "solver": self.solver.name,
-            "residual": None,
-            "seed": request.seed,
-        }
-        if self.settings["loss"] == "mae":
-            self.settings["curvature"] = "mse"
-            self.notices.append("mae has no curvature, so that of mse stands in for it.")
+        self.softening, self.is_softened = Softening(self.objective, len(train), request.progress), False
+        self.is_first_order = self.settings["loss"] in ("mse", "mae")
+        fits_labels = self.settings["loss"] == "mse" and not self.objective.is_label_free
+        fits_any = self.objective.theta.size >= len(train) * self.objective.outputs
+        self._may_relabel = fits_labels and fits_any and request.damping is None
+        self.start()
+        self.settings |= {"residual": None, "seed": request.seed}
 
-    def fitted(self) -> Fitted:
-        return self.objective
+    def start(self) -> None:
+        self.use(Curvature(self.objective, len(self.train), self.request.progress), self.request.solver)
 
-    def query_gradients(self, queries: Rows) -> list[Factors]:
-        return self.objective.batch(queries, self.request.names[0]).gradients()
+    def soften(self) -> None:
+        self.is_softened = True
+        self.use(self.softening.curvature(), self.request.solver)
+
+    def use(self, curvature: Curvature, solver: str | None) -> None:
+        damping = self.request.damping or ("auto" if self.is_softened else curvature.damping)
+        if damping != "auto":
+            curvature.damping = damping
+        self.curvature, self.solver = curvature, Solver(curvature, solver, self.request.seed)
+        self.settings |= {"damping": damping, "solver": self.solver.name}
 
     def seconds(self, queries: int | None) -> float:
         product = self.curvature.seconds_per_product()
@@ -62,36 +65,86 @@ class Influence(LossFinder):
         return max(1, min(super().block_size(), MOST_VALUES_SOLVED // self.objective.theta.size))
 
     def scores(self, queries: Rows) -> Iterator[tuple[Array, Array]]:
-        self.prepare()
-        solved, in_basis = self.solver.for_products(self.query_gradients(queries))
+        self.prepare_for_queries()
+        return self._changes(self.query_gradients(self.objective.batch(queries, self.request.names[0])))
+
+    def query_gradients(self, batch: Batch) -> list[Factors]:
+        return self.softening.gradients(batch, of_loss=True) if self.is_softened else batch.gradients()
+
+    def whole_scores(self, queries: Rows) -> Array:
+        """The outputs move to first order, one at a time, and the loss is taken where they land."""
+        self._refuse(self.objective.outputs * self.seconds(len(queries)))
+        batch, total = self.objective.batch(queries, self.request.names[0]), np.zeros((len(queries), len(self.train)))
+        for unit in np.arange(self.objective.outputs)[:, None]:
+            seeds = np.zeros_like(batch.outputs)
+            seeds[:, unit] = 1
+            moves = np.hstack([part for _, part in self._changes(batch.jacobian.factors(seeds))])
+            outputs, targets = batch.outputs[:, None, unit], batch.targets[:, None, unit]
+            total += batch.loss.value(outputs + moves[..., None], targets) - batch.loss.value(outputs, targets)
+        return total / self.objective.outputs
+
+    def _changes(self, gradients: list[Factors]) -> Iterator[tuple[Array, Array]]:
+        """How leaving out each training row would change the quantities that have these gradients."""
+        solved, in_basis = self.solver.for_products(gradients)
+        relabelled = self.relabelled
         self.report()
 
         def score(batch: Batch) -> tuple[Array, Array]:
-            total = np.zeros((len(queries), len(batch.places)))
-            for span, factors in zip(self.objective.theta.spans, in_basis(batch.gradients()), strict=True):
+            total = np.zeros((len(solved), len(batch.places)))
+            for span, factors in zip(self.objective.theta.spans, in_basis(relabelled(batch).gradients()), strict=True):
                 total += factors.project(solved[:, span])
             return batch.places, total / len(self.train)
 
         return in_parallel(score, self.curvature.batches())
 
-    def warnings(self, queries: Rows, losses: Array, largest_scores: Array) -> tuple[Diagnostic, ...]:
-        message = (
-            "The loss is so small beside its scores that first order does not predict a refit, even in sign. "
-            "Use --method leave-one-out."
-        )
-        return Diagnostic.about("small-loss", message, queries.numbers[largest_scores >= SCORE_TO_LOSS * losses])
-
     def self_scores(self) -> Iterator[Array]:
+        if self._may_relabel:
+            self.settings["damping"] = "auto"  # so that a fresh fit does not learn the wrong labels too
         self.prepare()
         for batch in self.curvature.batches():
-            yield self.solver.quadratic(batch.gradients()) / len(self.train)
+            yield self.solver.quadratic(self.relabelled(batch).gradients()) / len(self.train)
         self.report()
 
-    def prepare(self) -> None:
+    @cached_property
+    def relabelled(self) -> Callable[[Batch], Batch]:
+        """What a regressor misses of labels that it has learnt by heart is noise, so a fresh fit's misses stand in."""
+        if not self._may_relabel:
+            return lambda batch: batch
+        parts = [(batch.outputs, batch.targets) for batch in self.curvature.batches()]
+        outputs, labels = (np.concatenate(each) for each in zip(*parts, strict=True))
+        bar, centred = np.mean((outputs - labels) ** 2) / BY_HEART_ERROR, labels - labels.mean(axis=0)
+        if np.mean(centred**2) > bar:
+            misses = fresh_fit(self.solver.exactly(), centred) - centred
+            if np.mean(misses**2) > bar:
+                self.settings["residuals"], labels = "of a fresh fit", outputs - misses
+        return lambda batch: batch._replace(targets=labels[batch.places])
+
+    def prepare_for_queries(self) -> None:
+        may_soften = self.objective.has_margins and self.request.damping is None and not self.is_softened
+        if may_soften and self.softening.temperature > BY_HEART_TEMPERATURE:
+            self.soften()
+        self.prepare(of_the_rest=self.is_softened)
+
+    def prepare(self, of_the_rest: bool = False) -> None:
         """What takes a pass over the rows, and so waits until the run has not been refused."""
+        if isinstance(loss := self.objective.loss, AbsoluteError) and "mean_error" not in self.settings:
+            total = sum(float(batch.losses().sum()) for batch in self.curvature.batches())
+            loss.spread = self.settings["mean_error"] = total / len(self.train)
         if self.settings["damping"] == "auto":
-            self.curvature.choose_damping(AUTO_DAMPING[self.settings["solver"]], self.request.seed)
+            share = SOFTENED_DAMPING if of_the_rest else AUTO_DAMPING
+            share *= EKFAC_SHARE if self.settings["solver"] == "ekfac" else 1
+            self.curvature.choose_damping(share, self.request.seed, of_the_rest)
             self.settings["damping"] = self.curvature.damping
 
     def report(self) -> None:
         self.settings["residual"], self.trouble = self.solver.residual, self.solver.trouble
+        if self.is_softened:
+            self.settings["margin_temperature"] = self.softening.temperature
+
+
+def fresh_fit(solver: Solver, labels: Array) -> Array:
+    """The training rows' outputs after one damped least-squares step from 0 towards the labels."""
+    batches = solver.curvature.batches
+    pulls = (batch.jacobian.pull(labels[None, batch.places]) for batch in batches())
+    step = solver.solve(2 / labels.size * np.asarray(sum(pulls)))
+    return np.concatenate([batch.jacobian.push(step)[0] for batch in batches("a fresh fit")])

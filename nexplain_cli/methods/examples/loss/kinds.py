@@ -32,6 +32,10 @@ def loss_name(model: Model, request: ExampleOptions) -> str:
     return name
 
 
+def has_margins(model: Model, request: ExampleOptions) -> bool:
+    return model.head.has_logits and loss_name(model, request) == "cross-entropy"
+
+
 def _cross_entropy(model: Model, request: ExampleOptions) -> ChosenLoss:
     if not model.head.has_logits and model.head.link != "sigmoid":
         raise InputError(

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from nexplain_cli.core.diagnostics import Diagnostic
 from nexplain_cli.core.model import Model
 from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.core.rows import Rows
@@ -15,6 +14,7 @@ from nexplain_cli.methods.examples.loss.influence import Influence
 from nexplain_cli.methods.examples.loss.kinds import loss_name
 from nexplain_cli.methods.examples.loss.objective import Batch
 from nexplain_cli.methods.examples.request import MOST_PAIRS_HELD, ExampleOptions
+from nexplain_cli.methods.examples.solvers.curvature import Curvature
 from nexplain_cli.methods.examples.solvers.refit import Refitter
 from nexplain_cli.methods.examples.solvers.solver import TYPICAL_STEPS
 
@@ -31,14 +31,18 @@ class LeaveOneOut(Influence):
         super().__init__(model, train, request)
         if self.objective.dtype is not np.float64:
             raise InputError("leave-one-out measures changes in loss that float32 cannot hold. Leave out --dtype.")
-        self._refitter = Refitter(self.curvature, self.solver, request.refit_steps)
-        # Newton's steps need the true H, which EK-FAC only preconditions.
-        self.settings["solver"] = "exact" if self.solver.name == "exact" else "cg"
+        self.is_first_order = False
         is_linear = len(self.objective.theta.network.order) == 1
         self.settings |= {
             "refit_steps": request.refit_steps,
-            "estimate": not is_linear or request.refit_steps is not None or "curvature" in self.settings,
+            "estimate": not is_linear or request.refit_steps is not None or self.settings["loss"] == "mae",
         }
+
+    def use(self, curvature: Curvature, solver: str | None) -> None:
+        super().use(curvature, solver)
+        # Newton's steps need the true H, which EK-FAC only preconditions.
+        self.settings["solver"] = "exact" if self.solver.name == "exact" else "cg"
+        self._refitter = Refitter(curvature, self.solver, self.request.refit_steps)
 
     def seconds(self, queries: int | None) -> float:
         steps = 1 if self._refitter.is_quadratic else self.request.refit_steps or 5
@@ -58,26 +62,25 @@ class LeaveOneOut(Influence):
         return max(1, min(MOST_PAIRS_HELD // self.top, 8 * self.objective.block_size))
 
     def scores(self, queries: Rows) -> Iterator[tuple[Array, Array]]:
+        self.prepare_for_queries()
         batches = [
             self.objective.batch(part, self.request.names[0]) for part in queries.split(self.objective.block_size)
         ]
         for left_out, changes in self._refits():
             yield left_out.places, np.hstack([self._loss_changes(batch, changes) for batch in batches]).T
 
-    def warnings(self, queries: Rows, losses: Array, largest_scores: Array) -> tuple[Diagnostic, ...]:
-        """None: the loss is taken on the real network, not to first order."""
-        return ()
-
     def self_scores(self) -> Iterator[Array]:
+        self.prepare()
         for left_out, changes in self._refits():
             yield self._loss_changes(left_out, changes).diagonal()
 
     def _refits(self) -> Iterator[tuple[Batch, Array]]:
-        self.prepare()
         per_row = self.curvature.outputs * (len(self.train) + self.objective.theta.size)
-        for left_out in self.objective.training_batches(max(1, min(64, 4 * BLOCK_VALUES // per_row))):
+        for batch in self.objective.training_batches(max(1, min(64, 4 * BLOCK_VALUES // per_row))):
+            left_out = self.relabelled(self.curvature.soften(batch))
             yield left_out, self._refitter.changes(left_out)
         self.report()
+        self.settings["estimate"] |= self.is_softened or "residuals" in self.settings
         self.settings["residual"] = residual = max(self._refitter.residual, self.solver.residual or 0.0)
         if residual > self.solver.tolerance and (self.request.refit_steps is None or self._refitter.is_quadratic):
             self.trouble = (

@@ -18,7 +18,7 @@ from nexplain_cli.errors import InputError, located
 from nexplain_cli.methods.blocks import BLOCK_VALUES, blocks_for
 from nexplain_cli.methods.examples.loss.contrast import Contrast, paired
 from nexplain_cli.methods.examples.loss.jacobian import Factors, Jacobian
-from nexplain_cli.methods.examples.loss.kinds import LOSSES, loss_name
+from nexplain_cli.methods.examples.loss.kinds import LOSSES, has_margins, loss_name
 from nexplain_cli.methods.examples.loss.parameters import chosen_parameters
 from nexplain_cli.methods.examples.loss.theta import Theta
 from nexplain_cli.methods.examples.request import ExampleOptions
@@ -65,6 +65,7 @@ class Objective:
         name = loss_name(model, request)
         self.loss, network, of_loss = LOSSES[name](model, request)
         rebuilds = model.task == "autoencoder" and name != "contrastive"
+        self.has_margins = has_margins(model, request)
         self.is_label_free = rebuilds or name == "contrastive"
         if not self.is_label_free and next(iter(train)).labels is None:
             cause = "a bare encoder has no loss" if model.task == "encoder" else "its rows have no labels"

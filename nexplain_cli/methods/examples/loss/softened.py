@@ -1,13 +1,12 @@
 """A classifier as its margins, softened so that they stand for any network that these rows could have trained.
 
 One network's loss is near 0 on nearly every row, and its units are switched by the accidents of one run. A temperature
-gives the rows their weight back, and each activation takes its mean slope over the range that its sum moves in.
+gives the rows their weight back, and each activation takes its mean slope over the range that its sum moves in. Rows
+that back each other up lead by the most, so leads are capped too.
 """
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
@@ -21,10 +20,13 @@ from nexplain_cli.methods.cost import Progress
 from nexplain_cli.methods.examples.loss.jacobian import Factors, Jacobian
 from nexplain_cli.methods.examples.loss.objective import Batch, Objective
 from nexplain_cli.methods.examples.loss.theta import Theta
-from nexplain_cli.methods.loss import Loss
+from nexplain_cli.methods.examples.solvers.curvature import Curvature
+from nexplain_cli.methods.examples.solvers.exact import is_affordable
+from nexplain_cli.methods.loss import BinaryCrossEntropy, CrossEntropy, Loss
 
-# Both were chosen with `benchmarks/datamodeling.py --development`.
+# These were chosen with `benchmarks/datamodeling.py --development`.
 DOUBT = 0.025  # the mean probability that the temperature leaves to the side that the model does not take
+CAPPED = 1 / 3  # the share of the margins, from the widest, that count as no wider than the next
 SPREADS = 1.75  # standard deviations each way, over which a slope is averaged
 
 
@@ -42,7 +44,7 @@ class Smoothed(Elementwise):
 
 
 class Along(Jacobian):
-    """Of one output for each row, whose gradient in the network's outputs is that row's direction."""
+    """Of the network's outputs times each row's directions, and summed if `outputs` has one column."""
 
     def __init__(self, theta: Theta, trace: Trace, outputs: Array, directions: Array) -> None:
         super().__init__(theta, trace)
@@ -52,7 +54,8 @@ class Along(Jacobian):
         return super().factors(seed * self._directions)
 
     def push(self, vectors: Array) -> Array:
-        return np.vecdot(super().push(vectors), self._directions)[..., None]
+        moves = super().push(vectors) * self._directions
+        return moves.sum(axis=-1, keepdims=True) if self.outputs.shape[1] == 1 else moves
 
     def pull(self, seeds: Array) -> Array:
         return super().pull(seeds * self._directions)
@@ -61,32 +64,70 @@ class Along(Jacobian):
 class Softening:
     def __init__(self, objective: Objective, count: int, progress: Progress) -> None:
         self.objective, self._count, self._progress = objective, count, progress
+        self._by_label = objective.outputs == 1 or objective.model.task == "multilabel"
 
     @property
     def temperature(self) -> float:
         return self._measured[0]
 
-    def margins(self, batch: Batch, loss: Loss) -> Batch:
+    def curvature(self) -> Curvature:
+        """Against each rival class where the exact solver can afford that, else against all the rivals as one."""
+        rivals = Curvature(self.objective, self._count, self._progress, self._against_each_rival, loss=CrossEntropy())
+        if not self._by_label and rivals.outputs > 2 and is_affordable(rivals):
+            return rivals
+        return self.of_margins(BinaryCrossEntropy(), is_capped=True)
+
+    def of_margins(self, loss: Loss, is_capped: bool) -> Curvature:
         """Over the temperature, each against a target of 1."""
-        temperature, network = self._measured
-        outputs = _margins(batch)[:, None] / temperature
-        if batch.outputs.shape[1] == 1:
-            directions = 2 * batch.targets - 1
-        else:
-            directions = batch.targets - softmax(_rivals(batch) / temperature)
-        trace = Trace(network, batch.jacobian.trace.values)
-        jacobian = Along(self.objective.theta, trace, outputs, directions / temperature)
-        return Batch(batch.places, jacobian, np.ones_like(outputs), loss)
+
+        def soften(batch: Batch) -> Batch:
+            temperature, cap, _ = self._measured
+            outputs = np.minimum(self._margins(batch), cap if is_capped else np.inf) / temperature
+            jacobian = self._along(batch, outputs, self._directions(batch) / temperature)
+            return Batch(batch.places, jacobian, np.ones_like(outputs), loss)
+
+        return Curvature(self.objective, self._count, self._progress, soften, None if self._by_label else 1, loss)
+
+    def gradients(self, batch: Batch, of_loss: bool) -> list[Factors]:
+        """Of each row's loss, or of minus its mean margin, which stands where the loss would."""
+        margins = self._margins(batch)
+        slopes = sigmoid(-margins) if of_loss else np.ones_like(margins)
+        return self._along(batch, margins, self._directions(batch)).factors(-slopes / margins.shape[1])
+
+    def _against_each_rival(self, batch: Batch) -> Batch:
+        temperature, cap, _ = self._measured
+        own = _own_class(batch)
+        outputs = np.maximum(batch.outputs - batch.outputs[own][:, None], -cap) / temperature
+        jacobian = self._along(batch, outputs, np.full_like(outputs, 1 / temperature))
+        return Batch(batch.places, jacobian, own.astype(outputs.dtype), CrossEntropy())
+
+    def _along(self, batch: Batch, outputs: Array, directions: Array) -> Along:
+        return Along(self.objective.theta, Trace(self._measured[2], batch.jacobian.trace.values), outputs, directions)
+
+    def _margins(self, batch: Batch) -> Array:
+        """log p/(1 − p), where p is the probability of the row's label; a column for each label that a row has."""
+        if self._by_label:
+            return batch.outputs * self._directions(batch)
+        own = _own_class(batch)
+        return (batch.outputs[own] - np.logaddexp.reduce(np.where(own, -np.inf, batch.outputs), axis=1))[:, None]
+
+    def _directions(self, batch: Batch) -> Array:
+        """The margins' slopes in the logits."""
+        if self._by_label:
+            return 2 * batch.targets - 1
+        own = _own_class(batch)
+        return own - softmax(np.where(own, -np.inf, batch.outputs) / self.temperature)
 
     @cached_property
-    def _measured(self) -> tuple[float, Graph]:
+    def _measured(self) -> tuple[float, float, Graph]:
+        """The temperature, the cap on a margin, and the smoothed network."""
         network = self.objective.theta.network
         layers = {ref: network.layer(ref) for ref in network.order}
         smoothed = {ref: each for ref, each in layers.items() if isinstance(each, Elementwise) and each.stays_finite}
         moments: dict[Ref, Array] = {}
         margins = []
         for batch in self.objective.training_batches():
-            margins.append(_margins(batch))
+            margins.append(self._margins(batch))
             for ref in smoothed:
                 sums = batch.jacobian.trace.step(ref).inputs[0].astype(np.float64, copy=False)
                 moments[ref] = moments.get(ref, 0) + np.stack([sums.sum(axis=0), (sums**2).sum(axis=0)]) / self._count
@@ -98,31 +139,14 @@ class Softening:
             nodes[ref] = replace(
                 nodes[ref], layer=Smoothed(layer.kind, layer.shape, layer.name, layer.arguments, reach)
             )
-        return _temperature(abs(np.concatenate(margins))), replace(network, nodes=tuple(nodes))
+        every = np.concatenate(margins)
+        cap = max(0.0, float(np.quantile(every, 1 - CAPPED)))
+        return _temperature(abs(every)), cap, replace(network, nodes=tuple(nodes))
 
 
-class Margins(NamedTuple):
-    """The training rows' softened margins under a loss, for `Curvature` in place of the objective."""
-
-    softening: Softening
-    loss: Loss
-    theta: Theta
-    dtype: type
-    outputs: int = 1
-
-    def training_batches(self) -> Iterator[Batch]:
-        return (self.softening.margins(batch, self.loss) for batch in self.softening.objective.training_batches())
-
-
-def _rivals(batch: Batch) -> Array:
-    return np.where(batch.targets == 1, -np.inf, batch.outputs)
-
-
-def _margins(batch: Batch) -> Array:
-    """log p/(1 − p), where p is the probability of the row's label."""
-    if batch.outputs.shape[1] == 1:
-        return (batch.outputs * (2 * batch.targets - 1))[:, 0]
-    return np.vecdot(batch.outputs, batch.targets) - np.logaddexp.reduce(_rivals(batch), axis=1)
+def _own_class(batch: Batch) -> Array:
+    """True at each row's label, which is the likeliest class where the labels are probabilities."""
+    return np.arange(batch.targets.shape[1]) == batch.targets.argmax(axis=1)[:, None]
 
 
 def _temperature(sizes: Array) -> float:

@@ -1,46 +1,45 @@
 """H = (1/N) Σ JᵀSJ + λI over the training rows, as an operator; and conjugate gradients for it."""
 
 from collections.abc import Callable, Iterator
-from typing import Protocol
 
 import numpy as np
 
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.methods.blocks import chunks
 from nexplain_cli.methods.cost import Progress
-from nexplain_cli.methods.examples.loss.objective import Batch
-from nexplain_cli.methods.examples.loss.theta import Theta
+from nexplain_cli.methods.examples.loss.jacobian import Factors
+from nexplain_cli.methods.examples.loss.objective import Batch, Objective
 from nexplain_cli.methods.loss import Loss
 
+DEFAULT_DAMPING = 0.01  # docs/retraining.md has the measurements behind this
 MOST_VALUES_KEPT = 16_000_000
+MOST_PROBES = 16  # with more outputs than this, as many random mixtures stand in for them
 POWER_STEPS = 15  # enough for the first digit
 
 
-class Fitted(Protocol):
-    """A loss of the training rows' outputs, of which each row has `outputs`."""
-
-    @property
-    def theta(self) -> Theta: ...
-    @property
-    def dtype(self) -> type: ...
-    @property
-    def loss(self) -> Loss: ...
-    @property
-    def outputs(self) -> int: ...
-    def training_batches(self) -> Iterator[Batch]: ...
-
-
 class Curvature:
-    def __init__(self, objective: Fitted, count: int, damping: float, progress: Progress) -> None:
-        self.objective, self.count, self.damping, self.progress = objective, count, damping, progress
-        self.theta, self.outputs = objective.theta, objective.outputs
+    """`soften` turns the objective's batches into those that are fitted, which have `outputs` each and `loss`."""
+
+    def __init__(
+        self,
+        objective: Objective,
+        count: int,
+        progress: Progress,
+        soften: Callable[[Batch], Batch] = lambda batch: batch,
+        outputs: int | None = None,
+        loss: Loss | None = None,
+    ) -> None:
+        self.objective, self.count, self.progress, self.soften = objective, count, progress, soften
+        self.theta, self.outputs, self.damping = objective.theta, outputs or objective.outputs, DEFAULT_DAMPING
+        self.loss = loss or objective.loss
         self._kept: list[Batch] | None = None
 
     def batches(self, stage: str | None = None) -> Iterator[Batch]:
         """Solvers pass over the rows many times, so a small table is linearised once."""
+        fresh = map(self.soften, self.objective.training_batches())
         if self._kept is None and self.count * self.theta.row_cost <= MOST_VALUES_KEPT:
-            self._kept = list(self.objective.training_batches())
-        for batch in self._kept or self.objective.training_batches():
+            self._kept = list(fresh)
+        for batch in self._kept or fresh:
             yield batch
             if stage:
                 self.progress(stage, int(batch.places[-1]) + 1, self.count)
@@ -53,11 +52,12 @@ class Curvature:
                 result[part] += batch.jacobian.pull(moves / self.count)
         return result
 
-    def choose_damping(self, share: float, seed: int) -> None:
+    def choose_damping(self, share: float, seed: int, of_the_rest: bool) -> None:
         """That share of H's largest eigenvalue for each row, before any solving. Without curvature, it stays.
 
         Gradient descent's rate is bounded by that eigenvalue, its steps grow with the rows, and it leaves unfitted
-        the directions below 1 / (rate × steps).
+        the directions below 1 / (rate × steps). `of_the_rest` takes the sum of the other eigenvalues instead: where
+        the rows of a class have drawn together, the largest dwarfs all that tells them apart.
         """
         given, self.damping, dtype = self.damping, 0.0, self.objective.dtype
         vector: Array = np.random.default_rng(seed).normal(size=(1, self.theta.size)).astype(dtype)
@@ -66,8 +66,22 @@ class Curvature:
             product = self.times(vector)
             largest = float(np.vdot(vector, product) / np.vdot(vector, vector))
             vector = product / abs(product).max()
-        damping = share * largest / self.count
+        scale = max(self._trace(seed) - largest, largest / 1000) if of_the_rest else largest
+        damping = share * scale / self.count
         self.damping = damping if np.finfo(dtype).tiny < damping < np.inf else given
+
+    def probed(self, batch: Batch, seed: int) -> Iterator[list[Factors]]:
+        """Gradients whose outer products add up to each row's share of H."""
+        if self.outputs <= MOST_PROBES:
+            return map(batch.jacobian.factors, batch.curvature_seeds())
+        generator = np.random.default_rng([seed, int(batch.places[0])])
+        choices = np.array([-1, 1], batch.outputs.dtype) / MOST_PROBES**0.5
+        mixtures = (generator.choice(choices, batch.outputs.shape) for _ in range(MOST_PROBES))
+        return (batch.jacobian.factors(batch.loss.root_times(batch.outputs, mixture)) for mixture in mixtures)
+
+    def _trace(self, seed: int) -> float:
+        parts = (part for batch in self.batches() for factors in self.probed(batch, seed) for part in factors)
+        return sum(float(part.squares().sum()) for part in parts) / self.count
 
     def seconds_per_product(self) -> float:
         return 3 * self.count * self.theta.network.seconds_per_row

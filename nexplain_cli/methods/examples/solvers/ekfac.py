@@ -1,6 +1,6 @@
 """H⁻¹ by the eigenvalue-corrected Kronecker approximation (George et al., 2018)."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from itertools import chain
 
 import numpy as np
@@ -11,8 +11,6 @@ from nexplain_cli.methods.examples.loss.jacobian import Factors, explicit
 from nexplain_cli.methods.examples.loss.objective import Batch
 from nexplain_cli.methods.examples.solvers.curvature import Curvature
 from nexplain_cli.methods.parallel import in_parallel
-
-MOST_PROBES = 16  # with more outputs than this, as many random mixtures stand in for them
 
 
 class Ekfac:
@@ -57,17 +55,9 @@ class Ekfac:
                 total += np.concatenate([chunk**2 @ inverse.ravel() for _, chunk in rotated.explicit_in_chunks()])
         return total
 
-    def _probed(self, batch: Batch) -> Iterator[list[Factors]]:
-        if self._curvature.outputs <= MOST_PROBES:
-            return map(batch.jacobian.factors, batch.curvature_seeds())
-        generator = np.random.default_rng([self._seed, int(batch.places[0])])
-        choices = np.array([-1, 1], batch.outputs.dtype) / MOST_PROBES**0.5
-        mixtures = (generator.choice(choices, batch.outputs.shape) for _ in range(MOST_PROBES))
-        return (batch.jacobian.factors(batch.loss.root_times(batch.outputs, mixture)) for mixture in mixtures)
-
     def _grams(self, batch: Batch) -> list[Array]:
         """Of every block's inputs, then of every block's output gradients."""
-        probes = self._probed(batch)
+        probes = self._curvature.probed(batch, self._seed)
         first = next(probes)
         units = _summed([_gram(part.units) for part in factors] for factors in chain([first], probes))
         return [*(_gram(part.patches) for part in first), *units]
@@ -77,7 +67,7 @@ class Ekfac:
         totals = [np.zeros(block.shape) for block in self._curvature.theta.blocks]
         patches: dict[int, Array] = {}
         unit_squares: dict[int, Array] = {}
-        for factors in self._probed(batch):
+        for factors in self._curvature.probed(batch, self._seed):
             for place, part in enumerate(factors):
                 # The patches are the same for every probe, unless a transposed use has put gradients among them.
                 if place not in patches or any(use.flipped for use in self._curvature.theta.blocks[place].uses):

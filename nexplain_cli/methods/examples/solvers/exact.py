@@ -11,7 +11,7 @@ from nexplain_cli.methods.examples.solvers.curvature import Curvature
 
 # Row space subtracts nearly equal numbers where the curvature dwarfs the damping by more than this.
 ROW_SPACE_RANGE = 1e9
-AFFORDABLE_DIMENSION = 5_000
+AFFORDABLE_DIMENSION, AFFORDABLE_SECONDS = 5_000, 30
 
 
 def dimension(curvature: Curvature) -> int:
@@ -22,6 +22,10 @@ def seconds(curvature: Curvature) -> float:
     rows, size, network = curvature.count * curvature.outputs, dimension(curvature), curvature.theta.network
     per_pair = curvature.theta.row_cost if size == rows else size
     return (rows * size * per_pair + size**3) / 4e10 + 2 * rows * network.seconds_per_row
+
+
+def is_affordable(curvature: Curvature) -> bool:
+    return dimension(curvature) <= AFFORDABLE_DIMENSION and seconds(curvature) <= AFFORDABLE_SECONDS
 
 
 def exact_inverse(curvature: Curvature) -> Callable[[Array], Array]:

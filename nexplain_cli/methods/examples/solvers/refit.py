@@ -24,7 +24,7 @@ SAFE_MOVE = 0.1
 class Refitter:
     def __init__(self, curvature: Curvature, solver: Solver, steps: int | None) -> None:
         self._curvature, self._solver, self._steps = curvature, solver, steps
-        self._loss = curvature.objective.loss
+        self._loss = curvature.loss
         self.is_quadratic = isinstance(self._loss, SquaredError)
         self.residual = 0.0  # the largest gradient left, relative to the first
 

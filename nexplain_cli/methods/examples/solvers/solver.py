@@ -11,13 +11,14 @@ from nexplain_cli.errors import InputError, choose
 from nexplain_cli.methods.blocks import chunks
 from nexplain_cli.methods.examples.loss.jacobian import Factors, explicit
 from nexplain_cli.methods.examples.solvers import exact
-from nexplain_cli.methods.examples.solvers.curvature import Curvature, conjugate_gradients, relative_residuals
-from nexplain_cli.methods.examples.solvers.ekfac import MOST_PROBES, Ekfac
+from nexplain_cli.methods.examples.solvers.curvature import (
+    MOST_PROBES,
+    Curvature,
+    conjugate_gradients,
+    relative_residuals,
+)
+from nexplain_cli.methods.examples.solvers.ekfac import Ekfac
 
-DEFAULT_DAMPING = 0.01  # docs/retraining.md has the measurements behind this
-# Shares for `Curvature.choose_damping`. EK-FAC smears each row's curvature, which damps by itself.
-AUTO_DAMPING = {"exact": 20, "cg": 20, "ekfac": 2}
-AFFORDABLE_SECONDS = 30
 TOLERANCE = 1e-6
 MOST_STEPS = 1000
 TYPICAL_STEPS = 60
@@ -32,8 +33,7 @@ class Solver:
         self.name = choose("solver", name or "auto", ["auto", "exact", "ekfac", "cg"])
         size = exact.dimension(curvature)
         if self.name == "auto":
-            affordable = size <= exact.AFFORDABLE_DIMENSION and exact.seconds(curvature) <= AFFORDABLE_SECONDS
-            self.name = "exact" if affordable else "ekfac"
+            self.name = "exact" if exact.is_affordable(curvature) else "ekfac"
         if self.name != "exact":
             size = max(max(view.shape[1:]) for _, view in curvature.theta.views)
         if size > limits.EXACT_DIMENSION:
@@ -58,6 +58,10 @@ class Solver:
             f"The {self.name} solver did not converge: its residual is {self.residual:.2g}, and the tolerance is "
             f"{self.tolerance:.2g}. Raise --damping."
         )
+
+    def exactly(self) -> "Solver":
+        """This solver or, in place of EK-FAC, conjugate gradients."""
+        return Solver(self.curvature, "cg", self._seed) if self.name == "ekfac" else self
 
     def seconds(self, vectors: int) -> float:
         curvature = self.curvature
