@@ -24,10 +24,11 @@ import nexplain_cli as nx
 WIDTHS, QUERIES, HALVES, RESEEDED, AT_ONCE = (784, 128, 64, 10), 500, 50, 4, 5
 RUNS = [
     ({"method": "tracin"}, 1),
-    ({"method": "influence"}, 1),
+    ({"method": "influence", "damping": 0.01}, 1),
     ({"method": "influence", "damping": "auto"}, 1),
     ({"method": "influence", "damping": "auto"}, RESEEDED),
     ({"method": "margin", "solver": "ekfac"}, 1),
+    ({"method": "influence"}, 1),
     ({"method": "margin"}, 1),
     ({"method": "margin"}, RESEEDED),
 ]

@@ -77,7 +77,7 @@ def test_margin_is_its_definition(monkeypatch, activation, classes, each_rival, 
         curvature, pulls = train.T * doubts * (1 - doubts) @ train / count, train.T * doubts
     found, rest = slow.found(solver=solver), np.linalg.eigvalsh(curvature)[:-1].sum()
     assert found.settings["margin_temperature"] == pytest.approx(slow.temperature)
-    assert found.settings["damping"] == pytest.approx(0.8 * rest / count, rel=0.1)
+    assert found.settings["damping"] == pytest.approx(0.35 * rest / count ** (5 / 6), rel=0.1)
     expected = slow.gradients[:2] @ np.linalg.solve(curvature + found.settings["damping"] * identity, pulls) / count
     np.testing.assert_allclose(matrix(found), expected, atol=1e-6 * abs(expected).max())
     of_loss = matrix(slow.found(solver=solver, method="influence"))

@@ -21,7 +21,8 @@ from nexplain_cli.methods.parallel import in_parallel
 
 MOST_VALUES_SOLVED = 16_000_000
 # Shares for `Curvature.choose_damping`. EK-FAC smears each row's curvature, which damps by itself.
-AUTO_DAMPING, SOFTENED_DAMPING, EKFAC_SHARE = 20, 0.8, 0.1
+# The softened share grows slowly with the rows, which suited both 50 texts and 4,000 digits.
+AUTO_DAMPING, SOFTENED_DAMPING, EKFAC_SHARE = 20, 0.35, 0.1
 # A model has learnt its rows by heart above this temperature, or below this share of the squared error of a fresh fit.
 BY_HEART_TEMPERATURE, BY_HEART_ERROR = 1.5, 0.01
 
@@ -131,7 +132,7 @@ class Influence(LossFinder):
             total = sum(float(batch.losses().sum()) for batch in self.curvature.batches())
             loss.spread = self.settings["mean_error"] = total / len(self.train)
         if self.settings["damping"] == "auto":
-            share = SOFTENED_DAMPING if of_the_rest else AUTO_DAMPING
+            share = SOFTENED_DAMPING * len(self.train) ** (1 / 6) if of_the_rest else AUTO_DAMPING
             share *= EKFAC_SHARE if self.settings["solver"] == "ekfac" else 1
             self.curvature.choose_damping(share, self.request.seed, of_the_rest)
             self.settings["damping"] = self.curvature.damping

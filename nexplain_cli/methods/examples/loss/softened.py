@@ -140,8 +140,9 @@ class Softening:
                 nodes[ref], layer=Smoothed(layer.kind, layer.shape, layer.name, layer.arguments, reach)
             )
         every = np.concatenate(margins)
-        cap = max(0.0, float(np.quantile(every, 1 - CAPPED)))
-        return _temperature(abs(every)), cap, replace(network, nodes=tuple(nodes))
+        temperature = _temperature(abs(every))
+        cap = max(0.0, float(np.quantile(every, 1 - CAPPED))) if temperature > 1 else np.inf
+        return temperature, cap, replace(network, nodes=tuple(nodes))
 
 
 def _own_class(batch: Batch) -> Array:
