@@ -205,6 +205,7 @@ def test_a_bare_logit_with_labels_of_0_and_1_needs_its_task(write):
     write("gate.yaml", "checks: [completeness]")
     nexplain("check", "gate.yaml", *source).refused("--task")
     nexplain("feature-importance", "--method", "permutation", *source).refused("--task")
+    nexplain("example-importance", "--method", "influence", "--train", "x.csv", *source).refused("--task")
     nexplain("report", *source, "--output", "r.html").refused("--task")
     assert nexplain("report", *source, "--output", "r.html", "--task", "classifier").status == 0
     assert "Accuracy" in Path("r.html").read_text()

@@ -21,6 +21,7 @@ from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import InputError
 from nexplain_cli.methods.examples.finders import example_finder, self_importance
 from nexplain_cli.methods.examples.request import ExampleOptions, Finder
+from nexplain_cli.methods.loss import refuse_bare_logit
 from nexplain_cli.methods.prediction import predictions
 
 if TYPE_CHECKING:
@@ -140,6 +141,8 @@ def example_finder_for(
         progress=context.progress,
         names=(source.table.name if source else "", context.train_name),
     )
+    if given["loss"] is None and given["method"] not in ("knn", "simplex"):
+        refuse_bare_logit(model, train)
     finder = example_finder(model, train, request)
     if source:
         finder.refuse_if_too_costly(source.expected_rows() or 1)
