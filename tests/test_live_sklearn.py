@@ -10,6 +10,7 @@ import pandas as pd
 import pytest
 from helpers import nexplain
 from sklearn import linear_model as linear
+from sklearn import preprocessing
 from sklearn.base import clone
 from sklearn.compose import ColumnTransformer, TransformedTargetRegressor
 from sklearn.decomposition import TruncatedSVD
@@ -20,7 +21,7 @@ from sklearn.impute import KNNImputer, MissingIndicator
 from sklearn.model_selection import GridSearchCV
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.multioutput import MultiOutputRegressor
-from sklearn.pipeline import FeatureUnion, make_union
+from sklearn.pipeline import FeatureUnion, make_pipeline, make_union
 from sklearn.svm import LinearSVC, LinearSVR
 from sklearn_pipelines import (
     GAPPY,
@@ -322,3 +323,20 @@ def test_a_null_that_the_imputer_passes_over_is_a_gap_with_a_warning():
 def test_the_model_comes_before_the_data():
     with pytest.raises(nx.InputError, match="the model comes first"):
         nx.explain(ROWS, fitted("imputed"))
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        *(preprocessing.StandardScaler(), preprocessing.RobustScaler(), preprocessing.MaxAbsScaler()),
+        *(preprocessing.MinMaxScaler(clip=True), preprocessing.PowerTransformer(), VarianceThreshold()),
+        *(preprocessing.QuantileTransformer(n_quantiles=9, output_distribution=each) for each in ("uniform", "normal")),
+        *(preprocessing.OrdinalEncoder(), preprocessing.FunctionTransformer(np.log1p)),
+    ],
+    ids=repr,
+)
+def test_gaps_pass_through_a_step_to_the_imputer_behind_it(step):
+    rows = np.random.default_rng(0).integers(1, 6, (40, 2)).astype(float)
+    worth, rows[::7, 0] = rows.sum(axis=1), np.nan
+    live = make_pipeline(step, SimpleImputer(add_indicator=True), Ridge()).fit(rows, worth)
+    np.testing.assert_allclose(nx.explain(live, rows).values, live.predict(rows), atol=1e-6)

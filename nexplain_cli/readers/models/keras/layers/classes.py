@@ -40,6 +40,7 @@ RECURRENT = f"{STEPPING} recurrent_activation dropout recurrent_dropout seed imp
 STATE = "initial_state mask"
 OPERANDS = ("inputs", "sequences", "query", "value", "key", "condition", "x", "y", "x1", "x2")
 SIZE = "height width data_format"
+MOVING = ("Reshape", "Permute", "Transpose", "Cropping1D", "GetItem")
 ANY = "*"  # no option can matter
 ALWAYS = (2, 3)
 
@@ -75,7 +76,7 @@ ROWS = {
         weighted.batch_norm, f"{NORM} momentum synchronized renorm_momentum fused", masks=ALWAYS, keywords="mask"
     ),
     "LayerNormalization": Row(weighted.layer_norm, NORM, masks=ALWAYS),
-    "GroupNormalization": Row(weighted.group_norm, f"{NORM} groups"),
+    "GroupNormalization": Row(weighted.group_norm, f"{NORM} groups", masks=(3,)),
     "RMSNormalization": Row(weighted.rms_norm, "axis epsilon"),
     "UnitNormalization": Row(weighted.unit_norm, "axis", masks=ALWAYS),
     "Normalization": Row(weighted.normalization, "axis mean variance invert", masks=(3,)),
@@ -152,9 +153,15 @@ def translated(shop: Workshop, trail: tuple[Entry, ...], node: Node) -> list[Val
     values = list(found(arguments, Value))
     if layer.kind not in ("StringLookup", "InputLayer") and any(value.text for value in values):
         raise unsupported("giving text to anything but a StringLookup")
-    if layer.is_operator:  # which drop masks
+    if layer.is_operator and layer.kind != "Cast":  # which drop masks
         arguments = [replace(each, mask=None) if isinstance(each, Value) else each for each in arguments]
     result = row.translate(Call(shop, trail, arguments, node.keywords))
+    made = result.ref if isinstance(result, Value) else result if isinstance(result, int) else result[0].ref
+    if layer.kind in MOVING and values[0].mask and shop.graph.shape_of(made) == shop.graph.shape_of(values[0].ref):
+        shop.assumptions.append(
+            f"The file does not name its backend, so assuming that the mask ends at {layer.place}. "
+            "JAX alone keeps it, where that step leaves every value in its place."
+        )
     if not isinstance(result, int):
         return result if isinstance(result, list) else [result]
     mask = values[0].mask if (2 if shop.is_keras_2 else 3) in row.masks else None

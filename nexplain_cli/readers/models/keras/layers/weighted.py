@@ -144,6 +144,8 @@ def layer_norm(call: Call) -> int:
 
 
 def group_norm(call: Call) -> int:
+    if call.shop.is_keras_2:  # some of its versions leave masked steps out of the statistics
+        call.refuse_masks()
     (groups,), (axis,) = call.integers("groups"), call.integers("axis")
     if axis not in (-1, 1, len(call.shape)):
         raise unsupported("GroupNormalization over any axis but the first or the last")

@@ -116,7 +116,7 @@ def filled(number: float, call: Call) -> int:
     return call.constant(np.full(call.shape, number), len(call.shape))
 
 
-def cast(call: Call) -> int:
+def cast(call: Call) -> int | Value:
     dtype = str(call.config["dtype"])
     if dtype == "bool":
         return call.add("logic", [call.add("logic", [call.source], "zero", function="not")], function="not")
@@ -124,4 +124,5 @@ def cast(call: Call) -> int:
         return call.add("logic", [call.source], function="truncate")
     if dtype not in ("float32", "float64"):
         raise unsupported(f"a cast to {dtype[:20]}")
-    return call.source
+    # A cast that changes nothing gives back the same tensor, with its mask.
+    return call.value if dtype == "float32" and not call.shop.is_keras_2 else call.source
