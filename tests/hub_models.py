@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 from safetensors.numpy import save_file
+from tokenizers import BertWordPieceTokenizer
 
 RECORD = Path(__file__).parent / "data" / "hub" / "text.json"
 WORDS = ["[CLS]", "[PAD]", "[SEP]", "[UNK]", "[MASK]", "the", "plot", "was", "good", "bad", "##ly", "act", "##ing", ","]
@@ -21,6 +22,35 @@ FAMILIES = {
 }
 HEADS = ("ForSequenceClassification", "Model", "ForMaskedLM")
 MODES = ["cls", "max", "mean", "mean_sqrt_len_tokens", "weightedmean", "lasttoken"]
+VARIED_TEXTS = [["The Plot was góod, goodly ##ly"], ["good plot was bad , " * 30], ["the plot", "was bad"]]
+TOKENIZER, OWN, WHOLE = "tokenizer_config.json", "sentence_bert_config.json", "config_sentence_transformers.json"
+PLAIN = {"tokenizer_class": "PreTrainedTokenizerFast", "model_max_length": 110}
+CASED = {"tokenizer.json": {"normalizer": None, "post_processor": None}}
+# The library that reads each variant, and the files that are written over the usual ones.
+VARIANTS = {
+    "a subclass": ("transformers", {"config.json": {"architectures": ["ToxicityModel"]}}),
+    "no segments": ("transformers", {TOKENIZER: {"model_input_names": ["input_ids"], "model_max_length": 110}}),
+    "a class without segments": ("transformers", {TOKENIZER: {"tokenizer_class": "DistilBertTokenizer", "max_len": 9}}),
+    "the class's own steps": ("transformers", CASED),
+    "no class of its own": ("transformers", CASED | {TOKENIZER: PLAIN | {"do_lower_case": True}}),
+    "kept accents": ("transformers", {TOKENIZER: {"strip_accents": False, "max_len": 9, "truncation_side": "left"}}),
+    "added tokens": ("transformers", CASED | {"added_tokens.json": {"##ly": 10}}),
+    "special tokens": ("transformers", CASED | {"special_tokens_map.json": {"cls_token": "[MASK]"}}),
+    "an older name": ("SentenceTransformer", {OWN: {}, "sentence_roberta_config.json": {"max_seq_length": 7}}),
+    "a call's length": ("SentenceTransformer", {OWN: {"processing_kwargs": {"text": {"max_length": 6}}}}),
+    "tokenizer arguments": (
+        "SentenceTransformer",
+        {OWN: {"max_seq_length": 20, "tokenizer_args": {"model_max_length": 8, "do_lower_case": False}}},
+    ),
+    "a cross-encoder's prompt": (
+        "CrossEncoder",
+        {
+            "modules.json": [{"name": "0", "path": "", "type": "sentence_transformers.models.Transformer"}],
+            OWN: {"transformer_task": "sequence-classification", "max_seq_length": 12},
+            WHOLE: {"model_type": "CrossEncoder", "prompts": {"a": "act, "}, "default_prompt_name": "a"},
+        },
+    ),
+}
 
 
 def recorded(name):
@@ -68,9 +98,27 @@ def add_modules(folder):
     return folder
 
 
+def write_tokenizer(folder, **changes):
+    tokenizer = BertWordPieceTokenizer({word: number for number, word in enumerate(WORDS)})
+    write_json(folder / "tokenizer.json", json.loads(tokenizer.to_str()) | changes)
+
+
+def write_variant(folder, name):
+    """Returns the texts that it takes."""
+    library, files = VARIANTS[name]
+    is_encoder = library == "SentenceTransformer"
+    add_modules(write_model(folder, head="Model")) if is_encoder else write_model(folder)
+    for file, content in files.items():
+        if file == "tokenizer.json":
+            write_tokenizer(folder, **content)
+        else:
+            write_json(folder / file, config_of("bert", HEADS[0]) | content if file == "config.json" else content)
+    return VARIED_TEXTS[:2] if is_encoder else VARIED_TEXTS[2:] if library == "CrossEncoder" else VARIED_TEXTS
+
+
 def record(root):
     import transformers
-    from sentence_transformers import SentenceTransformer
+    from sentence_transformers import CrossEncoder, SentenceTransformer
 
     content = {}
     for family, head in ((family, head) for family in FAMILIES for head in HEADS):
@@ -81,12 +129,23 @@ def record(root):
         model = (kind if head == HEADS[0] else transformers.AutoModel).from_pretrained(folder)
         tokenizer, outputs = transformers.BertTokenizer.from_pretrained(folder), []
         for texts in TEXTS:
-            given = tokenizer(*texts, truncation=True, return_token_type_ids=family == "bert", return_tensors="pt")
+            given = tokenizer(*texts, truncation=True, return_token_type_ids=family != "roberta", return_tensors="pt")
             output = model(**given)[0][0]
             outputs.append((output if head == HEADS[0] else output.mean(0)).tolist())
         content[family + head] = {"shapes": shapes, "outputs": outputs}
     encoder = SentenceTransformer(str(add_modules(root / "bertModel")))
     content["sentences"] = encoder.encode([texts[0] for texts in TEXTS]).tolist()
+    for name, (library, _) in VARIANTS.items():
+        rows = write_variant(folder := root / name, name)
+        if library == "SentenceTransformer":
+            content[name] = SentenceTransformer(str(folder)).encode([texts[0] for texts in rows]).tolist()
+        elif library == "CrossEncoder":
+            content[name] = CrossEncoder(str(folder)).predict(rows).tolist()
+        else:
+            model = transformers.AutoModelForSequenceClassification.from_pretrained(folder)
+            tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
+            given = (tokenizer(*texts, truncation=True, return_tensors="pt") for texts in rows)
+            content[name] = [model(**each).logits[0].tolist() for each in given]
     write_json(RECORD, content)
 
 

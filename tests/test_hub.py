@@ -1,25 +1,33 @@
 """Hugging Face text models, against what transformers gave for the same folders."""
 
 import json
-import os
 import pickle
-import shutil
-import socket
-import subprocess
-from types import SimpleNamespace
 
-import huggingface_hub
 import numpy as np
 import pytest
-from helpers import COMMAND
-from hub_models import FAMILIES, HEADS, TEXTS, add_modules, recorded, write_json, write_model
-from huggingface_hub import constants, errors
+from hub_models import (
+    FAMILIES,
+    HEADS,
+    MODES,
+    OWN,
+    TEXTS,
+    TOKENIZER,
+    VARIANTS,
+    WHOLE,
+    add_modules,
+    recorded,
+    write_json,
+    write_model,
+    write_tokenizer,
+    write_variant,
+)
+from onnx import TensorProto
+from onnx_graphs import build, op, weights
 from safetensors.numpy import load_file, save_file
 
 import nexplain_cli as nx
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.errors import InputError
-from nexplain_cli.readers.digests import model_sha256
 
 LOGITS = recorded("bert" + HEADS[0])["outputs"][0]
 
@@ -37,7 +45,7 @@ def output(model, texts=TEXTS[0]):
 @pytest.mark.parametrize("family", FAMILIES)
 def test_outputs_match_transformers(tmp_path, family, head):
     model = nx.load_model(write_model(tmp_path, family, head))
-    assert model.task == ("classifier" if head == HEADS[0] else "encoder")
+    assert not model.assumptions and model.task == ("classifier" if head == HEADS[0] else "encoder")
     assert (model.outputs == ("no", "maybe", "yes")) == (head == HEADS[0])
     for texts, expected in zip(TEXTS, recorded(family + head)["outputs"], strict=True):
         assert output(model, texts).dtype == np.float32
@@ -81,6 +89,8 @@ def test_shards_old_names_half_precision_and_a_wrapper(tmp_path):
         ({"position_embedding_type": "relative_key"}, "relative_key"),
         ({"is_decoder": True}, "is_decoder"),
         ({"auto_map": {"AutoModel": "own.Model"}}, "auto_map"),
+        ({"is_causal": True}, "is_causal"),
+        ({"transformers_weights": "other.safetensors"}, "transformers_weights"),
         ({"hidden_act": "laplace"}, "laplace"),
         ({"hidden_size": "8"}, "expected a whole number"),
         ({"hidden_size": 16}, "do not fit the config"),
@@ -106,73 +116,117 @@ def test_cut_or_pickled_weights_and_converting_are_refused(tmp_path):
         nx.load_model(tmp_path)
 
 
-@pytest.fixture
-def hub(tmp_path, monkeypatch):
-    """Serves a folder into an empty cache, or raises `hub.error`."""
-    state = SimpleNamespace(folder=write_model(tmp_path / "served"), error=None, asked=[])
-    cache = tmp_path / "cache" / "models--a--b"
-
-    def listing(repository, revision):
-        state.asked.append("list")
-        if state.error:
-            raise state.error
-        return [path.name for path in state.folder.iterdir()]
-
-    def download(repository, name, revision):
-        state.asked.append(name)
-        if state.error:
-            raise state.error
-        for part in ("refs", "snapshots/c0ffee"):
-            (cache / part).mkdir(parents=True, exist_ok=True)
-        (cache / "refs" / (revision or "main")).write_text("c0ffee")
-        return str(shutil.copy(state.folder / name, cache / "snapshots/c0ffee"))
-
-    monkeypatch.setattr(constants, "HF_HUB_CACHE", str(cache.parent))
-    monkeypatch.setattr(huggingface_hub, "cached_assets_path", lambda *parts: cache)
-    monkeypatch.setattr(huggingface_hub, "hf_hub_download", download)
-    monkeypatch.setattr(huggingface_hub, "get_hf_file_metadata", lambda address: None)
-    monkeypatch.setattr(huggingface_hub, "list_repo_files", listing)
-    return state
-
-
-@pytest.mark.parametrize("name", ["hf:a/b", "hf:a/b@v1"])
-def test_only_data_is_fetched_and_only_once(hub, name):
-    for other in ("modeling.py", "pytorch_model.bin"):
-        (hub.folder / other).touch()
-    nx.load_model(name)
-    assert sorted(hub.asked) == ["config.json", "list", "model.safetensors", "tokenizer_config.json", "vocab.txt"]
-    model = nx.load_model(name)
-    assert len(hub.asked) == 5 and not model.assumptions
-    np.testing.assert_allclose(output(model), LOGITS, atol=1e-5)
-    assert model_sha256(model.files) == model_sha256(nx.load_model(hub.folder).files)
-    write_json(hub.folder / "config.json", json.loads((hub.folder / "config.json").read_text()) | {"note": 1})
-    assert model_sha256(model.files) != model_sha256(nx.load_model(hub.folder).files)
+@pytest.mark.parametrize("name", VARIANTS)
+def test_settings_are_read_as_their_library_reads_them(tmp_path, name):
+    rows, model = write_variant(tmp_path, name), nx.load_model(tmp_path)
+    np.testing.assert_allclose([output(model, texts) for texts in rows], recorded(name), atol=1e-5)
 
 
 @pytest.mark.parametrize(
-    ("kind", "message"),
+    ("file", "content", "message"),
     [
-        (errors.GatedRepoError, "is gated"),
-        (errors.RepositoryNotFoundError, "no such model"),
-        (errors.RevisionNotFoundError, "no such revision"),
-        (errors.LocalEntryNotFoundError, "cannot be reached"),
-        (OSError, "could not be downloaded"),
+        (OWN, {"processing_kwargs": {"text": {"add_special_tokens": False}}}, "add_special_tokens"),
+        (OWN, {"processing_kwargs": {"common": {"truncation": "only_second"}}}, "truncation"),
+        (OWN, {"processing_kwargs": {"text": {"split_special_tokens": True}}}, "split_special_tokens"),
+        (OWN, {"modality_config": {"text": {"method_output_name": "pooler_output"}}}, "modality_config"),
+        (OWN, {"config_args": {"num_hidden_layers": 1}}, "config_args"),
+        (OWN, {"transformer_task": "fill-mask"}, "transformer_task"),
+        (OWN, {"max_seq_length": 2}, "no room for a word"),
+        (WHOLE, {"truncate_dim": 4}, "truncate_dim"),
+        ("1/config.json", {"later_setting": False}, "later_setting"),
+        ("2/config.json", {"in_features": 48, "out_features": 5, "bias": False}, "linear.bias"),
+        ("3/config.json", {"module_input_name": "token_embeddings"}, "module_input_name"),
+        (TOKENIZER, {"fast_tokenizer_files": ["tokenizer.4.0.json"]}, "fast_tokenizer_files"),
+        (TOKENIZER, {"tokenizer_class": "BertJapaneseTokenizer"}, "BertJapaneseTokenizer"),
+        ("added_tokens.json", {"goodly": 3}, "goodly"),
+        ("adapter_config.json", {}, "adapter"),
     ],
 )
-def test_each_failure_of_the_hub_has_its_message(hub, kind, message):
-    hub.error = kind.__new__(kind)  # their arguments differ between the client's versions
-    with pytest.raises(InputError, match=message):
-        nx.load_model("hf:a/b")
-    assert hub.asked == ["config.json"]
+def test_a_setting_that_is_not_followed_is_refused_by_name(tmp_path, file, content, message):
+    write_json(add_modules(write_model(tmp_path, head="Model")) / file, content)
+    with pytest.raises(InputError, match=message) as refusal:
+        nx.load_model(tmp_path)
+    assert "ONNX" not in str(refusal.value)
 
 
-def test_with_no_network_the_real_client_gives_one_line(tmp_path):
-    with socket.socket() as deaf:
-        deaf.bind(("127.0.0.1", 0))
-        own = {"HF_HOME": str(tmp_path), "HF_ENDPOINT": f"http://127.0.0.1:{deaf.getsockname()[1]}", "no_proxy": "*"}
-        done = subprocess.run([*COMMAND, "inspect", "--weights", "hf:a/b"], env=os.environ | own, capture_output=True)
-    (line,) = done.stderr.decode().splitlines()
-    assert done.returncode == 2 and "cannot be reached" in line
+def test_an_unknown_class_or_key_is_named(tmp_path):
+    write_model(tmp_path, architectures=["Toxicity"], own_pooling="max", classifier_dropout=0.1)
+    write_json(tmp_path / TOKENIZER, {"never_split": ["a b"], "mask_token": "[PAD]"})
+    model = nx.load_model(tmp_path)
+    notices = " ".join(model.assumptions)
+    assert all(name in notices for name in ("Toxicity", "own_pooling", "never_split")) and "dropout" not in notices
+    assert model.task == "classifier" and model.inputs.mask_id == 1
+
+
+@pytest.mark.parametrize("head", HEADS)
+@pytest.mark.parametrize("key", ["head.weight", "classifier.0.weight", "cls.weight", "pooler.scale"])
+def test_an_array_that_nothing_reads_is_refused(tmp_path, head, key):
+    shapes = recorded("bert" + head)["shapes"] | {"bert.embeddings.position_ids": [1, 120]}
+    assert nx.load_model(write_model(tmp_path / "known", "bert", head, shapes))
+    with pytest.raises(InputError, match=key):
+        nx.load_model(write_model(tmp_path, "bert", head, shapes | {key: [8]}))
+
+
+def test_a_subclass_with_a_second_pooler_is_refused(tmp_path):
+    shapes = recorded("bert" + HEADS[0])["shapes"] | {"pooler.dense.weight": [8, 8]}
+    with pytest.raises(InputError, match=r"pooler\.dense\.weight"):
+        nx.load_model(write_model(tmp_path, shapes=shapes))
+
+
+def test_the_modules_say_where_the_transformer_is(tmp_path):
+    add_modules(tmp_path)
+    (tmp_path / OWN).rename(write_model(tmp_path / "0", head="Model") / OWN)
+    modules = json.loads((tmp_path / "modules.json").read_text())
+    write_json(tmp_path / "modules.json", [modules[0] | {"path": "0"}, *modules[1:]])
+    write_json(tmp_path / "config.json", {"__version__": "1.0"})
+    np.testing.assert_allclose(output(nx.load_model(tmp_path)), recorded("sentences")[0], atol=1e-5)
+
+
+WORD_VECTORS, SEGMENT_VECTORS = weights(14, 8), weights(2, 8)
+
+
+def write_export(folder, output="last_hidden_state"):
+    """Its last states are the vectors of its words plus those of their segments."""
+    states = op("Add", op("Gather", WORD_VECTORS, "x"), op("Gather", SEGMENT_VECTORS, "token_type_ids"))
+    model = build(states, ("tokens",))
+    ids = model.graph.input[0]
+    ids.type.tensor_type.elem_type = TensorProto.INT64
+    for name in ("attention_mask", "token_type_ids"):
+        model.graph.input.append(ids)
+        model.graph.input[-1].name = name
+    model.graph.node[-1].output[0] = model.graph.output[0].name = output
+    (folder / "onnx").mkdir()
+    (folder / "onnx/model.onnx").write_bytes(model.SerializeToString())
+    write_json(folder / "config.json", {"model_type": "albert", "architectures": ["AlbertModel"]})
+    write_tokenizer(folder)
+
+
+@pytest.mark.parametrize("given", [".", "onnx", "onnx/model.onnx"])
+def test_an_export_of_any_family_is_pooled_as_its_modules_say(tmp_path, given):
+    write_export(tmp_path)
+    write_tokenizer(tmp_path / "onnx")
+    (tmp_path / "onnx/config.json").write_bytes((tmp_path / "config.json").read_bytes())
+    modules = json.loads((add_modules(tmp_path) / "modules.json").read_text())
+    write_json(tmp_path / "modules.json", modules[:2])
+    states = WORD_VECTORS[[0, 11, 13, 5, 6, 2]] + SEGMENT_VECTORS[0]
+    weighted = np.average(states, axis=0, weights=range(1, 7))
+    pooled = [states[0], states.max(0), states.mean(0), states.sum(0) / 6**0.5, weighted, states[-1]]
+    found = output(nx.load_model(tmp_path / given), ["the plot"])
+    np.testing.assert_allclose(found.reshape(len(MODES), 8), pooled, atol=1e-5)
+
+
+@pytest.mark.parametrize(("inputs", "second"), [(["input_ids"], 0), (["input_ids", "token_type_ids"], 1)])
+def test_an_export_gets_segments_only_from_its_tokenizer(tmp_path, inputs, second):
+    write_export(tmp_path)
+    write_json(tmp_path / TOKENIZER, {"model_input_names": inputs})
+    states = WORD_VECTORS[[0, 5, 2, 6, 2]] + SEGMENT_VECTORS[[0, 0, 0, second, second]]
+    np.testing.assert_allclose(output(nx.load_model(tmp_path), ["the", "plot"]), states.mean(0), atol=1e-5)
+
+
+def test_an_export_with_outputs_for_each_token_is_refused(tmp_path):
+    write_export(tmp_path, "logits")
+    with pytest.raises(InputError, match="outputs for each token"):
+        nx.load_model(tmp_path)
 
 
 @pytest.mark.published

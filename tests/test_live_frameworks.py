@@ -348,6 +348,29 @@ def test_an_image_model_with_its_processor(transformers, kind, tmp_path):
         np.testing.assert_allclose(nx.predict(model, [image]), expected.detach(), atol=1e-5)
 
 
+def test_a_live_tokenizer_is_taken_as_it_is_for_pairs_too(transformers):
+    live, tokenizer = text_model(transformers)
+    live.__class__ = type("ToxicityModel", (type(live),), {"__module__": type(live).__module__})
+    tokenizer.model_input_names, tokenizer.backend_tokenizer.normalizer = ["input_ids", "attention_mask"], None
+    pair = ["The plot was", "the plot"]
+    expected = live.eval()(**tokenizer(*pair, return_tensors="pt")).logits.detach()
+    np.testing.assert_allclose(nx.predict((live, tokenizer), [pair], text_column=["a", "b"]), expected, atol=1e-5)
+
+
+def test_a_model_that_differs_only_on_pairs_is_refused(transformers):
+    live, tokenizer = text_model(transformers)
+    live.bert.embeddings.token_type_embeddings.register_forward_pre_hook(lambda module, inputs: inputs[0] * 0)
+    with pytest.raises(nx.InputError, match="its conversion differs"):
+        nx.load_model((live, tokenizer))
+
+
+def test_a_pipeline_keeps_its_length(transformers):
+    live, tokenizer = text_model(transformers)
+    pipeline = transformers.pipeline("text-classification", live, tokenizer=tokenizer, truncation=True, max_length=4)
+    expected = live.eval()(**tokenizer(TEXTS, truncation=True, max_length=4, return_tensors="pt")).logits.detach()
+    np.testing.assert_allclose(nx.predict(pipeline, TEXTS), expected, atol=1e-5)
+
+
 def test_transformers_models_that_are_more_than_their_folder_are_refused(transformers):
     live, tokenizer = text_model(transformers)
     with pytest.raises(nx.InputError, match=r"as \(model, tokenizer\) or a pipeline\.$"):

@@ -24,6 +24,7 @@ LARGE = op("Greater", "x", 0.1)
 WHOLE = op("Cast", op("Mul", POSITIVE, 3.0), to=7)
 NUMBERS = op("Range", 0, op("Squeeze", BATCH), 1)
 LAST = op("Sub", op("ReduceSum", op("Cast", op("Gather", LARGE, 0, axis=2), to=7), [1], keepdims=0), 1)  # -1 to 2
+LARGEST = op("ArgMax", op("Gather", "x", 0, axis=2), axis=1, keepdims=0)
 
 
 def for_each_row(array):
@@ -76,6 +77,19 @@ CASES = [
     op("Gather", STEPS, op("Add", op("Mod", LAST, 3), op("Mul", NUMBERS, 3))),
     op("Gather", STEPS, op("Add", op("Mul", NUMBERS, 3), 2)),
     op("GatherND", "x", paired(NUMBERS, LAST)),
+    op("GatherND", "x", paired(NUMBERS, LARGEST)),
+    op("Gather", STEPS, op("Add", LARGEST, op("Mul", NUMBERS, 3))),
+    op("GatherElements", for_each_row(weights(1, 20)), op("Gather", WHOLE, 0, axis=1), axis=1),
+    op(
+        "Reshape",
+        op(
+            "GatherElements",
+            SCORES,
+            op("Expand", np.int64([[1, 0, 0], [2, 1, 0], [2, 2, 1]]), op("Shape", SCORES)),
+            axis=2,
+        ),
+        [-1, 18],
+    ),
     op("ScatterND", "x", paired(NUMBERS, for_each_row([1])), op("ReduceMax", "x", [1], keepdims=0)),
     rows_first(op("ScatterND", TIME_MAJOR, [[2], [0]], op("Tanh", op("Slice", TIME_MAJOR, [0], [2])))),
     op("ScatterElements", for_each_row(weights(1, 5, 4)), for_each_row([[[4] * 4, [0] * 4, [2] * 4]]), "x", axis=1),

@@ -34,6 +34,7 @@ class TextInputs(Inputs):
     bucket: int | None = 1  # lengths are rounded up to a multiple of this; None if the model has a single length
     prompt: str = ""  # put before each row's first text; its tokens are no parts
     position_of_pad: int | None = None  # where, as in RoBERTa, the other tokens count on from it
+    has_segments: bool = True  # otherwise both texts of a pair are in segment 0
     parts: str | None = "word"
 
     part_kinds = ("word", "token")
@@ -50,13 +51,18 @@ class TextInputs(Inputs):
         return "mask" in self._roles
 
     @property
+    def drops_segments(self) -> bool:
+        return not self.has_segments and "segments" in self._roles
+
+    @property
     def first_id(self) -> int:
         """Its place in a row of `tokens`."""
         return int(self._sources.min())
 
     def cells(self, ids: list[int], segments: list[int], positions: Array) -> Array:
         """One text, padded, as a row of `tokens`."""
-        given = {"ids": ids, "mask": self.mask_values[0], "segments": segments, "positions": positions}
+        given = {"ids": ids, "mask": self.mask_values[0], "positions": positions}
+        given["segments"] = segments if self.has_segments else 0
         padding, cells = {"ids": self.pad_id, "mask": self.mask_values[1]}, []
         for role in self._roles:
             cells.append(np.full(1 if role == "count" else self.length, padding.get(role, 0), float))
@@ -176,11 +182,12 @@ class TextInputs(Inputs):
     def _roles(self) -> list[str]:
         """Of the model's inputs, in order, told by their use."""
         layout, roles = self.tokens.layout, []
-        most_segments = MOST_SEGMENTS if self.position_of_pad is None else 0
         is_counted = layout.width % self.length == 1  # one more value, the first or the last, is the count of tokens
         start = int(is_counted and self.first_id % self.length == 1)
         for first in range(start, layout.width - self.length + 1, self.length):
             indices = layout.index_ranges.get(first)
+            is_last = first + self.length == layout.width  # which is where a published model takes its positions
+            most_segments = 0 if is_last and self.position_of_pad is not None else MOST_SEGMENTS
             held = "mask" if indices is None else "segments" if indices.stop <= most_segments else "positions"
             roles.append("ids" if first == self.first_id else held)
         is_one_text = roles.count("ids") == 1 and np.ptp(self._sources) < self.length and not self._is_split

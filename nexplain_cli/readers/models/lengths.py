@@ -47,6 +47,8 @@ def at_any_length(read: Callable[[Any], Model], misfits: Sequence[int] = (), ima
             model = read(length)
             notice = f"The file declares any length, but its exporter baked in {length:,}, so that is the model's."
             return replace(model, assumptions=(*model.assumptions, notice))
+    if len(set(map(str, errors))) == 1:  # the length is then not to blame
+        raise errors[0]
     raise InputError(f"its length is not fixed, and with {FIRST_LENGTHS[0]} steps: {errors[0]}")
 
 

@@ -40,18 +40,16 @@ def _read_whole_safetensors(path: Path, hints: Hints) -> Model:
 
 
 def _read_onnx(path: Path, hints: Hints) -> Model:
+    from nexplain_cli.readers.models.hub.exported import read_exported
+    from nexplain_cli.readers.models.hub.repository import Repository
     from nexplain_cli.readers.models.onnx.reader import read_onnx
 
     with located(path):
         hints.refuse()
     image = hints.image or size_beside(path)
-    for folder in (path.parent, path.absolute().parent.parent):
-        if (folder / "tokenizer.json").is_file():
-            from nexplain_cli.readers.models.hub.exported import read_exported
-            from nexplain_cli.readers.models.hub.repository import Repository
-
-            model = read_exported(Repository(folder), path, hints.held or (), image)
-            return model if model.layout.medium == "text" else with_preprocessor_beside(model, path)
+    if (repository := Repository(path.parent).whole()).lists("tokenizer.json") or repository.lists("modules.json"):
+        model = read_exported(repository, path, hints.held or (), image)
+        return model if model.layout.medium == "text" else with_preprocessor_beside(model, path)
     return with_preprocessor_beside(read_onnx(path, hints.held or (), image=image), path)
 
 

@@ -22,13 +22,16 @@ def with_tokenizer(
     longest: int | None = None,
     bucket: int = 1,
     has_usual_mask: bool = False,
+    **settings: Any,
 ) -> Model:
-    """`resize` gives the model for another length, up to `longest`; without it, texts are padded to its own."""
+    """`resize` gives the model for another length, up to `longest`; without it, texts are padded to its own.
+
+    `settings` are fields of `TextInputs` that the model's configs state.
+    """
     if isinstance(tokenizer, Path):
         model, tokenizer = replace(model, files=(*model.files, tokenizer)), read_tokenizer(tokenizer)
-    kept: dict[str, Any] = {}
     if isinstance(model.inputs, TextInputs):  # it found a tokenizer itself, which this one replaces
-        kept = {"prompt": model.inputs.prompt, "position_of_pad": model.inputs.position_of_pad}
+        settings = {name: getattr(model.inputs, name) for name in ("prompt", "position_of_pad", "has_segments")}
         longest = longest or model.inputs.tokenizer.truncation["max_length"]
         model = replace(model, inputs=replace(model.inputs.tokens, dtype=model.dtype))
     padding, truncation = tokenizer.padding or {}, tokenizer.truncation or {}
@@ -43,8 +46,8 @@ def with_tokenizer(
         pad_id=padding.get("pad_id", pad_id),
         pads_left=padding.get("direction") == "left",
         bucket=bucket if resize else None,
-        **kept,
     )
+    inputs = replace(inputs, **settings)
     if not has_usual_mask:
         inputs = replace(inputs, mask_values=mask_values(model, inputs))
     if resize and (bucket == 1 or not inputs.has_mask or inputs.pads_left):
@@ -55,7 +58,9 @@ def with_tokenizer(
     tokenizer.no_padding()
     if resize and not longest:
         longest = truncation.get("max_length") or most_tokens(resize, inputs.length)
-    tokenizer.enable_truncation(longest if resize else inputs.length, direction=truncation.get("direction", "right"))
+    if (most := longest if resize and longest else inputs.length) <= tokenizer.num_special_tokens_to_add(False):
+        raise InputError(f"its greatest length, {most:,}, leaves no room for a word. Check its tokenizer's settings.")
+    tokenizer.enable_truncation(most, direction=truncation.get("direction", "right"))
     model = replace(model, inputs=inputs, resize=resize)
     return model if len(tokenizer.encode("")) or reads_no_tokens(model) else model.with_inputs(empty_id=unknown_id)
 

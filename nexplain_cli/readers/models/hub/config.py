@@ -1,15 +1,18 @@
 """A published model's JSON settings, checked as they are read."""
 
 import json
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
 
-from nexplain_cli.errors import InputError, listed, reading
+from nexplain_cli.errors import InputError, listed, quoted, reading
 
 T = TypeVar("T")
 KINDS = {bool: "true or false", int: "a whole number", float: "a number", str: "text", list: "a list", dict: "a map"}
+# An export to ONNX is no way out, since it holds no tokenizer or pooling, and may not open either.
+UNSUPPORTED = "that is not supported. In Python, explain a function that runs the model instead"
 
 
 def read_json(path: Path, name: str) -> Any:
@@ -22,16 +25,26 @@ def read_json(path: Path, name: str) -> Any:
 
 @dataclass(frozen=True)
 class Config:
+    """It remembers which keys were asked for, so that no other can pass in silence."""
+
     name: str  # of its file
     values: Mapping[str, Any] = field(default_factory=dict)
+    asked: set[str] = field(default_factory=set)
 
     def __post_init__(self) -> None:
         if not isinstance(self.values, dict):
             raise InputError(f"{self.name}: expected a map of settings. Save or download it again.")
 
+    def raw(self, key: str) -> Any:
+        self.asked.add(key)
+        return self.values.get(key)
+
+    def within(self, key: str) -> "Config":
+        return Config(f"{self.name}: {key}", self.get(key, dict[str, Any]()))
+
     def get(self, key: str, default: T) -> T:
         """Of the default's type. Null is the default too."""
-        if (value := self.values.get(key)) is None:
+        if (value := self.raw(key)) is None:
             return default
         value = float(value) if type(default) is float and type(value) is int else value
         if type(value) is not type(default):
@@ -64,8 +77,22 @@ class Config:
     def require(self, **supported: Any) -> None:
         """Refuses any other value of these settings. One that is absent or empty is off."""
         for key, value in supported.items():
-            if (given := self.values.get(key)) is not None and (given or None) != (value or None):
-                raise self.error(key, "that is not supported. Export the model to ONNX, and give that file")
+            if (given := self.raw(key)) is not None and (given or None) != (value or None):
+                raise self.error(key, UNSUPPORTED)
+
+    def refuse_unread(self, idle: str = "") -> None:
+        """Refuses a setting that was not asked for, unless it matches `idle`, the keys known to change no output."""
+        if keys := self._unread(idle):
+            raise self.error(keys[0], UNSUPPORTED)
+
+    def name_unread(self, idle: str) -> tuple[str, ...]:
+        """Returns a notice in place of that refusal, for files in which transformers lets users keep any key."""
+        keys = listed(map(quoted, self._unread(idle)))
+        return (f"These settings in {self.name} are not read, and are taken to change nothing: {keys}.",) * bool(keys)
+
+    def _unread(self, idle: str) -> list[str]:
+        given = (key for key, value in self.values.items() if value not in (None, [], {}))
+        return [key for key in given if key not in self.asked and not re.fullmatch(idle, key)]
 
     def error(self, key: str, problem: str) -> InputError:
-        return InputError(f"{self.name}: '{key}' is {json.dumps(self.values.get(key)):.80}, and {problem}.")
+        return InputError(f"{self.name}: {quoted(key)} is {json.dumps(self.values.get(key)):.80}, and {problem}.")

@@ -11,9 +11,6 @@ from nexplain_cli.readers.models.hub.weights import Weights
 from nexplain_cli.readers.models.images import Preparation, unnamed_pixels, with_images
 from nexplain_cli.readers.models.preprocessors import PREPROCESSOR, from_preprocessor
 
-# Arrays that only training reads.
-UNUSED = ("num_batches_tracked", "mask_token")
-
 
 def published_preparation(published: Published) -> Preparation:
     repository, name = published.repository, published.folder + PREPROCESSOR
@@ -50,7 +47,6 @@ def image_model(
     outputs = (
         {"logits": blocks.dense(vector, last, len(labels.names), "classifier")} if labels else {"embedding": vector}
     )
-    weights.refuse_unread(UNUSED)
     model = Model.of(blocks.build(outputs), unnamed_pixels(shape))
     model = (
         model.with_head(declared_task=labels.task, output_names=labels.names)

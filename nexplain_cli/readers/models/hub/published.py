@@ -1,14 +1,15 @@
 """What a family is given, and what its config says of the model's head."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from nexplain_cli.errors import InputError, quoted
 from nexplain_cli.readers.models.hub.config import Config
 from nexplain_cli.readers.models.hub.repository import Repository
+from nexplain_cli.readers.models.hub.weights import Weights, weights_file
 
 PROBLEMS = {
     "single_label_classification": "classifier",
@@ -16,6 +17,16 @@ PROBLEMS = {
     "regression": "regression",
 }
 HEADLESS = ("Model", "ForMaskedLM", "ForPreTraining")
+NAMES_A_HEAD = re.compile(r"For[A-Z]|HeadModel$|Backbone$")
+# These keys of config.json serve only training, generation, other heads or the record.
+IDLE = (
+    r"_.*|.*(dropout|_version|_token_ids?|dtype|attn_implementation).*|output_(attentions|hidden_states|past)"
+    r"|initializer_range|layerscale_value|drop_path_rate|gradient_checkpointing|chunk_size_feed_forward|use_cache"
+    r"|return_dict|torchscript|tie_(word_embeddings|weights_)|is_encoder_decoder|sinusoidal_pos_embds|use_mask_token"
+    r"|label2id|id2label|num_labels|problem_type|finetuning_task|task_specific_params|tokenizer_class"
+    r"|sentence_transformers|sbert_ce_default_activation_function|directionality|pooler_(.*size|num_.*|type|act)"
+    r"|stage_names|out_(features|indices)|apply_layernorm|reshape_hidden_states|encoder_stride"
+)
 
 
 class Labels(NamedTuple):
@@ -27,16 +38,36 @@ class Labels(NamedTuple):
 class Published:
     repository: Repository
     config: Config
-    weights_file: Path
-    folder: str = ""  # of these two within the repository, with its slash
+    folder: str = ""  # of the config and the weights within the repository, with its slash
+    opened: list[Weights] = field(default_factory=list)
+
+    def weights(self, *prefixes: str, folder: str | None = None) -> Weights:
+        """Fetches them, so a family asks after all that it can refuse without them."""
+        self.opened.append(Weights(weights_file(self.repository, self.folder if folder is None else folder), prefixes))
+        return self.opened[-1]
+
+    @property
+    def class_name(self) -> str:
+        return str(next(iter(self.config.get("architectures", list[Any]())), ""))
+
+    def refuse_other_heads(self, head: str) -> None:
+        """By name, since another head's arrays may look like a classifier's."""
+        if NAMES_A_HEAD.search(name := self.class_name) and not name.endswith((head, *HEADLESS[1:])):
+            raise InputError(f"its head, {quoted(name)}, is not supported. Give a model {head}, or an encoder.")
 
     def classifies(self, head: str, has_its_weights: bool) -> bool:
-        """Whether it has this head, such as ForSequenceClassification. Without one it is an encoder."""
-        if not (names := self.config.get("architectures", list[Any]())):
-            return has_its_weights
-        if not (name := str(names[0])).endswith((head, *HEADLESS)) or name.endswith("HeadModel"):
-            raise InputError(f"its head, {quoted(name)}, is not supported. Give a model {head}, or an encoder.")
-        return name.endswith(head)
+        """Whether it has this head, such as ForSequenceClassification. A subclass may have any name."""
+        return has_its_weights or self.class_name.endswith(head)
+
+    def account(self, head: str, is_encoder: bool) -> tuple[str, ...]:
+        """Once the model is built, refuses arrays that nothing read, and returns notices of what was assumed."""
+        for weights in self.opened:
+            weights.refuse_unread()
+        name, family = self.class_name, re.sub("[-_]", "", self.config.get("model_type", ""))
+        is_standard = not name or name.lower() in [family + ending.lower() for ending in (head, *HEADLESS)]
+        kind = "an encoder" if is_encoder else f"a model {head}"
+        notice = f"The code of its class, {quoted(name)}, is not read. By its arrays, it is taken to be {kind}."
+        return (*[notice] * (not is_standard), *self.config.name_unread(IDLE))
 
     def labels(self) -> Labels:
         by_number = self.config.get("id2label", dict[str, Any]())

@@ -6,27 +6,31 @@ from functools import partial
 from pathlib import Path
 
 from nexplain_cli.core.model import Model
-from nexplain_cli.errors import listed, located
+from nexplain_cli.errors import InputError, located
+from nexplain_cli.readers.models.hub.config import Config
 from nexplain_cli.readers.models.hub.families import bert, dinov2, distilbert, mpnet, resnet, roberta, timm, vit
 from nexplain_cli.readers.models.hub.published import Published
 from nexplain_cli.readers.models.hub.repository import Repository, repository_at
-from nexplain_cli.readers.models.hub.sentences import listed_modules
+from nexplain_cli.readers.models.hub.sentences import transformer_folder
 from nexplain_cli.readers.models.hub.text import read_text_model
-from nexplain_cli.readers.models.hub.weights import find_weights, no_weights
+from nexplain_cli.readers.models.hub.weights import has_weights
 from nexplain_cli.readers.models.preprocessors import PREPROCESSOR, size_beside, with_preprocessor_beside
 from nexplain_cli.readers.models.weights.bare import Hints
 
-FAMILIES: dict[str, Callable[[Published], Model]] = {
+TEXT_FAMILIES: dict[str, Callable[[Published], Model]] = {
     "bert": partial(read_text_model, bert.bert),
     "distilbert": partial(read_text_model, distilbert.distilbert),
     "mpnet": partial(read_text_model, mpnet.mpnet),
     "roberta": partial(read_text_model, roberta.roberta),
     "xlm-roberta": partial(read_text_model, roberta.xlm_roberta),
+}
+IMAGE_FAMILIES: dict[str, Callable[[Published], Model]] = {
     "resnet": resnet.read_resnet,
     "vit": vit.read_vit,
     "dinov2": dinov2.read_dinov2,
     "timm_wrapper": timm.read_timm,
 }
+FAMILIES = TEXT_FAMILIES | IMAGE_FAMILIES
 
 
 def read_published(path: Path, hints: Hints) -> Model:
@@ -34,27 +38,40 @@ def read_published(path: Path, hints: Hints) -> Model:
         hints.refuse()
         repository = repository_at(path)
         model = _read(repository).in_dtype("float32")
-    unchecked = f"The hub cannot be reached, so the model is taken to have no {listed(repository.unchecked)}."
-    assumptions = (*model.assumptions, *[unchecked] * bool(repository.unchecked))
-    return replace(model, files=tuple(repository.files.values()), assumptions=assumptions)
+    return replace(model, files=tuple(dict.fromkeys((*repository.files.values(), *model.files))))
 
 
 def _read(repository: Repository) -> Model:
-    # Older sentence-transformers keep the transformer in a folder of its own.
-    modules = [] if repository.find("config.json") else listed_modules(repository)
-    folder = modules[0][1] if modules else ""
+    is_of_images = _model_type(repository.config("config.json")) in IMAGE_FAMILIES
+    folder = "" if is_of_images else transformer_folder(repository)
     config = repository.config(f"{folder}config.json", required=True)
-    # timm's own configs name no type.
-    read_family = config.choice("model_type", "timm_wrapper" if "architecture" in config.values else "", FAMILIES)
-    if read_family is timm.read_timm:
-        timm.check_architecture(config)  # before its weights are fetched
-    config.require(auto_map=None, quantization_config=None, pruned_heads=None)
-    if not (weights_file := find_weights(repository, folder)):
-        if not (exported := repository.find("onnx/model.onnx") or repository.find("model.onnx")):
-            raise no_weights(repository, folder)
-        from nexplain_cli.readers.models.hub.exported import read_exported
+    published, model_type = Published(repository, config, folder), _model_type(config)
+    head = "ForImageClassification" if is_of_images else "ForSequenceClassification"
+    if model_type in FAMILIES:
+        published.refuse_other_heads(head)
+    if model_type not in FAMILIES or not has_weights(repository, folder):
+        for name in (f"{folder}onnx/model.onnx", f"{folder}model.onnx"):
+            if path := repository.find(name):
+                return _read_onnx(repository, name, path)
+    read_family = config.choice("model_type", model_type, FAMILIES)
+    config.require(
+        auto_map=None, quantization_config=None, pruned_heads=None, is_causal=False, transformers_weights=None
+    )
+    if repository.lists(f"{folder}adapter_config.json"):  # transformers would apply it
+        raise InputError("it has an adapter, in adapter_config.json. Merge that with merge_and_unload(), and save it.")
+    model = read_family(published)
+    return replace(model, assumptions=(*model.assumptions, *published.account(head, model.task == "encoder")))
 
-        is_of_images = repository.find(PREPROCESSOR)
-        model = read_exported(repository, exported, image=size_beside(exported))
-        return with_preprocessor_beside(model, exported) if is_of_images and model.layout.medium != "text" else model
-    return read_family(Published(repository, config, weights_file, folder))
+
+def _model_type(config: Config) -> str:
+    """timm's own configs name none."""
+    return config.get("model_type", "timm_wrapper" if "architecture" in config.values else "")
+
+
+def _read_onnx(repository: Repository, name: str, path: Path) -> Model:
+    from nexplain_cli.readers.models.hub.exported import read_exported
+
+    for beside in (f"{name}_data", f"{name}.data", PREPROCESSOR):  # these are read by their place
+        repository.find(beside)
+    model = read_exported(repository.whole(), path, image=size_beside(path))
+    return model if model.layout.medium == "text" else with_preprocessor_beside(model, path)

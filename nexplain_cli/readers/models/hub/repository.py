@@ -3,9 +3,9 @@
 import json
 import logging
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -30,9 +30,17 @@ class Repository:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self.files: dict[str, Path] = {}  # those found so far
-        self.unchecked: list[str] = []  # those that may exist, but cannot be fetched
+
+    def whole(self) -> "Repository":
+        """Returns the folder above, where this one is only its export. Exporters copy some of the files, not all."""
+        above = Repository(self._folder.absolute().parent)
+        marks = ["modules.json", "tokenizer.json", "tokenizer_config.json", "config.json"]
+        if self._folder.absolute().name != "onnx":  # a config above it may then be another model's
+            marks = marks[:1] if self.lists("tokenizer_config.json") else marks[:2]
+        return max(self, above, key=lambda each: [each.lists(mark) for mark in marks])
 
     def find(self, name: str) -> Path | None:
+        """None only if the file is known to be absent."""
         if PurePosixPath(name).is_absolute() or ".." in name or re.search(r"[\\:\0]", name):
             raise InputError(f"it names {quoted(name)}, which is outside its folder. Keep its files together.")
         if path := self.files.get(name) or self._fetch(name):
@@ -44,8 +52,8 @@ class Repository:
             return path
         raise self.lacks(name)
 
-    def has(self, name: str) -> bool:
-        """Without fetching it."""
+    def lists(self, name: str) -> bool:
+        """Whether the file is known to be there, without fetching it."""
         return (self._folder / name).is_file()
 
     def lacks(self, what: str, remedy: str = "Give the folder that save_pretrained wrote, whole.") -> InputError:
@@ -56,7 +64,7 @@ class Repository:
         return Config(name, read_json(path, name) if path else {})
 
     def _fetch(self, name: str) -> Path | None:
-        return self._folder / name if self.has(name) else None
+        return self._folder / name if self.lists(name) else None
 
 
 class HubRepository(Repository):
@@ -65,57 +73,55 @@ class HubRepository(Repository):
     def __init__(self, name: str, revision: str | None) -> None:
         super().__init__(Path())
         self._name, self._revision = name, revision
-        self._is_unreachable = False  # one wait for the network is enough
 
-    def has(self, name: str) -> bool:
-        return name in (self._listing or ())
+    def whole(self) -> Repository:
+        return self
+
+    def lists(self, name: str) -> bool:
+        return name in (self._listing or ()) or isinstance(self._cached(name), str)
 
     def lacks(self, what: str, remedy: str = "Check the name, and that transformers saved the model.") -> InputError:
-        if self.unchecked:
-            return InputError(
-                f"the hub cannot be reached, and the cache has no {what}. "
-                "Check the network and HF_HUB_OFFLINE, or give a folder that holds the model."
-            )
         return super().lacks(what, remedy)
 
     @property
     def _hub(self) -> Any:
         return import_extra("huggingface_hub", "text")
 
+    def _cached(self, name: str) -> object:
+        """Returns its path, the client's mark of a file that does not exist, or None if neither is known."""
+        return self._hub.try_to_load_from_cache(self._name, name, revision=self._revision)
+
     def _fetch(self, name: str) -> Path | None:
-        found = self._hub.try_to_load_from_cache(self._name, name, revision=self._revision)
-        if found is None and (not self.files or self._listing is None or self.has(name)):
-            if not self._is_unreachable:
-                self._ask(partial(self._knock, name))
-            found = None if self._is_unreachable else self._ask(self._hub.hf_hub_download, name)
-            self.unchecked += [name] * self._is_unreachable
+        found = self._cached(name)
+        if found is None and (not self.files or self._listing is None or name in self._listing):
+            found = self._download(name)
         if not isinstance(found, str):
             return None
         self._revision = Path(found).parents[name.count("/")].name  # the commit, so that all files are of one
         return Path(found)
 
-    def _knock(self, file: str, name: str, revision: str | None) -> None:
-        """One request with no retries. With no network, a download would try again for half a minute."""
-        self._hub.get_hf_file_metadata(self._hub.hf_hub_url(name, file, revision=revision))
-
     @cached_property
     def _listing(self) -> list[str] | None:
-        """Asked only once a file has been found, and so the commit is known."""
+        """Asked only once a file has been found, and so the commit is known. Without it, each file is asked for."""
         kept = None
         with suppress(OSError, ValueError):  # the cache may be read-only
             kept = self._hub.cached_assets_path("nexplain", self._name, "files") / f"{self._revision}.json"
             return json.loads(kept.read_bytes())
-        if (names := self._ask(self._hub.list_repo_files)) is not None and kept:
-            with suppress(OSError):
+        with suppress(Exception):  # newer clients keep the list of a model that was downloaded whole
+            return [file.path for file in self._hub.get_cached_repo_tree(self._name, revision=self._revision)]
+        names = None
+        with suppress(Exception), _without_retry_log():
+            names = self._hub.list_repo_files(self._name, revision=self._revision)
+            if kept:
                 kept.write_text(json.dumps(names))
         return names
 
-    def _ask(self, request: Callable[..., Any], *file: str) -> Any:
-        """None if there is no such file, or no answer."""
+    def _download(self, name: str) -> str | None:
+        """The client tries again by itself. None if the hub answers that there is no such file."""
         errors = import_extra("huggingface_hub.errors", "text")
         try:
             with _without_retry_log():
-                return request(self._name, *file, revision=self._revision)
+                return self._hub.hf_hub_download(self._name, name, revision=self._revision)
         except errors.GatedRepoError:
             raise InputError("is gated. Accept its terms on its page at the hub, and set HF_TOKEN.") from None
         except errors.RevisionNotFoundError:
@@ -123,15 +129,19 @@ class HubRepository(Repository):
         except Exception as error:  # the client passes on those of whichever HTTP library it uses
             responses = (getattr(each, "response", None) for each in (error, error.__cause__))
             status = next((response.status_code for response in responses if response is not None), None)
-            if isinstance(error, errors.RepositoryNotFoundError) or status in (401, 403):
+            if isinstance(error, errors.RepositoryNotFoundError) or (status in (401, 403) and not self.files):
                 raise InputError(
                     "the hub has no such model. Check the name or, if it is private, set HF_TOKEN."
                 ) from None
-            if status != 404 and file and not isinstance(error, errors.LocalEntryNotFoundError):
-                cause = " ".join(str(error).split())[:200]
-                raise InputError(f"{file[0]} could not be downloaded ({cause}). Run the command again.") from None
-            self._is_unreachable = status != 404
-            return None
+            if status == 404 and not (self.files and self.lists(name)):
+                return None
+            if status is None and isinstance(error, errors.LocalEntryNotFoundError):
+                raise InputError(
+                    f"the hub cannot be reached, and the cache has no {name}, which the model may need. "
+                    "Check the network and HF_HUB_OFFLINE, or give a folder that holds the whole model."
+                ) from None
+            cause = f"status {status}" if status else " ".join(str(error).split())[:200]
+            raise InputError(f"{name} could not be downloaded ({cause}). Run the command again.") from None
 
 
 @contextmanager

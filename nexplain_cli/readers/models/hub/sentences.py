@@ -1,8 +1,9 @@
 """How an encoder's last states become one vector: by sentence-transformers' modules, or else as their mean."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from nexplain_cli.engine.layers.attention import BARRED
 from nexplain_cli.errors import InputError, listed, quoted
 from nexplain_cli.readers.models.hub.config import Config, read_json
 from nexplain_cli.readers.models.hub.repository import Repository
-from nexplain_cli.readers.models.hub.weights import Weights, find_weights, no_weights
+from nexplain_cli.readers.models.hub.weights import Weights, weights_file
 
 Step = Callable[[GraphBuilder, Ref, str], Ref]  # takes the vector so far, and a name for its layer
 # Each mode's older key, in the order in which several are joined.
@@ -29,14 +30,20 @@ TORCH_ACTIVATIONS = {
     "torch.nn.modules.linear.Identity": "identity",
     **{f"torch.nn.modules.activation.{name}": name.lower() for name in ("Tanh", "ReLU", "GELU", "Sigmoid", "SiLU")},
 }
+# The transformer's settings are in the first of these that exists.
+OWN_CONFIGS = [
+    f"sentence_{name}_config.json"
+    for name in ("bert", "roberta", "distilbert", "camembert", "albert", "xlm-roberta", "xlnet")
+]
+VECTOR = {"module_input_name": "sentence_embedding", "module_output_name": "sentence_embedding"}
 
 
 @dataclass(frozen=True)
 class Sentences:
-    has_modules: bool = False
+    pools: bool = False  # whether its modules say so
     modes: tuple[str, ...] = ("mean",)
     steps: tuple[tuple[str, Step], ...] = ()
-    longest: int = 0  # if it says
+    tokenizer_settings: Mapping[str, Any] = field(default_factory=dict)  # in place of tokenizer_config.json's
     lower_case: bool = False
     prompt: str = ""
     notices: tuple[str, ...] = ()
@@ -51,7 +58,12 @@ class Sentences:
         return vector
 
 
-def listed_modules(repository: Repository) -> list[tuple[str, str]]:
+def transformer_folder(repository: Repository) -> str:
+    """Older models keep it in a folder of its own."""
+    return next((folder for _, folder in _modules(repository)), "")
+
+
+def _modules(repository: Repository) -> list[tuple[str, str]]:
     """Each one's class, and its folder with a slash."""
     if not (path := repository.find("modules.json")):
         return []
@@ -65,45 +77,73 @@ def listed_modules(repository: Repository) -> list[tuple[str, str]]:
     return modules
 
 
-def read_sentences(repository: Repository, folder: str = "") -> Sentences:
-    modules = [module for module in listed_modules(repository) if module[0] != "Dropout"]
-    kinds = [kind for kind, _ in modules]
-    if kinds in ([], ["Transformer"]):
+def read_sentences(repository: Repository) -> Sentences:
+    if not (modules := [module for module in _modules(repository) if module[0] != "Dropout"]):
         return Sentences()
-    if kinds[:2] != ["Transformer", "Pooling"] or not set(kinds[2:]) <= STEPS.keys():
+    kinds = [kind for kind, _ in modules]
+    if kinds[:2] not in (["Transformer"], ["Transformer", "Pooling"]) or not set(kinds[2:]) <= STEPS.keys():
         raise InputError(
             f"its modules are {listed(kinds)}, which is not supported. "
             f"Supported are a Transformer, a Pooling, and then any of {listed(STEPS)}."
         )
-    pooling = repository.config(f"{modules[1][1]}config.json", required=True)
+    pools = len(modules) > 1
+    pooling = repository.config(f"{modules[1][1]}config.json", required=True) if pools else Config("")
     steps = tuple(
         (kind.lower() + (str(number) if kinds.count(kind) > 1 else ""), STEPS[kind](repository, place))
         for number, (kind, place) in enumerate(modules[2:], 2)
     )
-    own, whole = map(repository.config, (f"{folder}sentence_bert_config.json", "config_sentence_transformers.json"))
-    whole.require(truncate_dim=None)
-    prompt, notices = _prompt(whole)
-    if prompt:
-        pooling.require(include_prompt=True)
-    longest, lower_case = own.get("max_seq_length", 0), own.get("do_lower_case", False)
-    return Sentences(True, _modes(pooling), steps, longest, lower_case, prompt, notices)
+    configs = (repository.config(modules[0][1] + name) for name in OWN_CONFIGS)
+    own = next((config for config in configs if config.values), Config(""))
+    lower_case, settings = own.get("do_lower_case", False), _tokenizer_settings(own)
+    task = own.get("transformer_task", "")
+    if task == "sequence-classification" and not pools:
+        output, name = "logits", "scores"
+    else:
+        own.require(transformer_task="feature-extraction")
+        output, name = "last_hidden_state", "token_embeddings"
+    own.require(modality_config={"text": {"method": "forward", "method_output_name": output}}, module_output_name=name)
+    own.refuse_unread("unpad_inputs")
+    prompt, notices = _prompt(repository.config("config_sentence_transformers.json"), pooling)
+    return Sentences(pools, _modes(pooling), steps, settings, lower_case, prompt, notices)
+
+
+def _tokenizer_settings(own: Config) -> dict[str, Any]:
+    """Each of the three places that may give a length overrules the one before."""
+    settings = {"model_max_length": own.get("max_seq_length", 0)} if own.raw("max_seq_length") else {}
+    settings |= own.within("processor_kwargs").values
+    settings |= own.within("tokenizer_args").values
+    calls = own.within("processing_kwargs")
+    for call in map(calls.within, ("text", "common")):
+        settings |= {"model_max_length": call.count("max_length", 1)} if call.raw("max_length") else {}
+        call.require(add_special_tokens=True, truncation=call.raw("truncation") is True or "longest_first")
+        call.refuse_unread("padding|pad_to_multiple_of")
+    calls.refuse_unread("audio|image|video|chat_template")
+    return settings
 
 
 def _modes(pooling: Config) -> tuple[str, ...]:
     flagged = [mode for mode, key in MODES.items() if pooling.get(f"pooling_mode_{key}", False)]
-    given = pooling.values.get("pooling_mode") or flagged or "mean"
+    given = pooling.raw("pooling_mode") or flagged or "mean"
     modes = tuple(map(str, given if isinstance(given, list) else [given]))
     if not set(modes) <= MODES.keys():
         raise pooling.error("pooling_mode", f"that is not supported. Supported are {listed(MODES)}")
+    pooling.refuse_unread("(word_)?embedding_dimension")
     return modes
 
 
-def _prompt(config: Config) -> tuple[str, tuple[str, ...]]:
-    prompts = {name: str(text or "") for name, text in config.get("prompts", dict[str, object]()).items()}
-    if config.get("default_prompt_name", ""):
-        return config.choice("default_prompt_name", "", prompts), ()
-    offered = listed(quoted(text) for text in prompts.values() if text)
-    return "", (f"It has no default prompt. To use one, start each text with it: {offered}.",) if offered else ()
+def _prompt(whole: Config, pooling: Config) -> tuple[str, tuple[str, ...]]:
+    """Returns the default prompt, or a notice of the others."""
+    prompts = {name: str(text or "") for name, text in whole.within("prompts").values.items()}
+    default = whole.choice("default_prompt_name", "", prompts) if whole.raw("default_prompt_name") else ""
+    # A cross-encoder's activation comes after the logits, which are what is explained.
+    whole.refuse_unread("__version__|requirements|model_type|similarity_fn_name|activation_fn|keep_in_fp32_modules")
+    is_pooled = pooling.get("include_prompt", True)
+    if default:
+        pooling.require(include_prompt=True)
+    elif offered := listed(quoted(text) for text in prompts.values() if text):
+        use = "To use one, start each text with it" if is_pooled else "Its pooling skips prompts, so none can be used"
+        return "", (f"It has no default prompt. {use}: {offered}.",)
+    return default, ()
 
 
 def _pooled(builder: GraphBuilder, states: Ref, mask: Ref | None, mode: str, name: str) -> Ref:
@@ -126,21 +166,25 @@ def _pooled_under_mask(builder: GraphBuilder, states: Ref, mask: Ref, mode: str,
     if mode == "max":
         barred = builder.add("rescale", [mask], factor=np.array([BARRED]), offset=np.array([-BARRED]))
         return builder.add("global_max_pool", [builder.add("add", [states, barred])], name, axes=[0])
-    if mode != "mean":
-        raise InputError(f"{quoted(mode)} pooling is not supported for an ONNX file. Give the model's safetensors.")
-    shares = builder.add("divide", [mask, builder.add("sum", [mask], axes=[0], keep_axes=True)])
+    if mode == "lasttoken":
+        following = builder.add("slice", [builder.add("pad", [mask], padding=[[0, 1], [0, 0]])], start=1, axis=0)
+        mask = builder.add("add", [mask, builder.add("rescale", [following], factor=np.array([-1.0]))])
+    elif mode == "weightedmean":
+        mask = builder.add("rescale", [mask], factor=np.arange(1.0, builder.shape_of(mask)[0] + 1)[:, None])
+    total = builder.add("sum", [mask], axes=[0], keep_axes=True)
+    shares = builder.add("divide", [mask, builder.activate("power:0.5", total) if "sqrt" in mode else total])
     return builder.add("sum", [builder.add("multiply", [states, shares])], name, axes=[0])
 
 
 def _read_dense(repository: Repository, folder: str) -> Step:
     config = repository.config(f"{folder}config.json", required=True)
-    config.require(use_residual=False, module_input_name="sentence_embedding", module_output_name="sentence_embedding")
-    if not (path := find_weights(repository, folder)):
-        raise no_weights(repository, folder)
-    weights, units = Weights(path), config.count("out_features", 0)
+    config.require(use_residual=False, **VECTOR)
+    weights, units = Weights(weights_file(repository, folder)), config.count("out_features", 0)
     matrix = weights.array("linear.weight", units, config.count("in_features", 0))
     bias = weights.array("linear.bias", units) if config.get("bias", True) else None
     activation = config.choice("activation_function", "torch.nn.modules.activation.Tanh", TORCH_ACTIVATIONS)
+    config.refuse_unread()
+    weights.refuse_unread()
     return partial(_dense, matrix, bias, activation)
 
 
@@ -150,8 +194,15 @@ def _dense(matrix: Array, bias: Array | None, activation: str, builder: GraphBui
     )
 
 
+def _read_normalize(repository: Repository, folder: str) -> Step:
+    config = repository.config(f"{folder}config.json") if folder else Config("")
+    config.require(**VECTOR)
+    config.refuse_unread()
+    return _normalise
+
+
 def _normalise(builder: GraphBuilder, vector: Ref, name: str) -> Ref:
     return builder.add("l2_norm", [vector], name)
 
 
-STEPS: dict[str, Callable[[Repository, str], Step]] = {"Dense": _read_dense, "Normalize": lambda *_: _normalise}
+STEPS: dict[str, Callable[[Repository, str], Step]] = {"Dense": _read_dense, "Normalize": _read_normalize}

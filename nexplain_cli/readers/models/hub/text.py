@@ -27,28 +27,25 @@ class TextFamily:
     vocabulary: int
     positions: int
     head: tuple[str, str, str]  # a classifier's hidden module, its activation, and its last module
-    tokenizer_class: str
     segments: int = 0
-    pad_id: int | None = None  # where positions count on from it; such a model sees one segment only
+    pad_id: int | None = None  # where positions count on from it
     logit_offset: Callable[[Weights, Encoder, int], Array] | None = None  # for a length
 
 
 def read_text_model(describe: Callable[[Config], TextFamily], published: Published) -> Model:
-    family = describe(published.config)
-    weights = Weights(published.weights_file, [family.prefix])
-    weights.refuse_extra(family.encoder.keys.block.format(family.encoder.depth) + ".")
-    sentences = read_sentences(published.repository, published.folder)
-    classifies = not sentences.has_modules and published.classifies(
-        "ForSequenceClassification", f"{family.head[2]}.weight" in weights
-    )
-    tokenizer, longest = published_tokenizer(published.repository, published.folder, family.tokenizer_class, sentences)
-    if (tokens := tokenizer.get_vocab_size()) > family.vocabulary:
+    family, sentences = describe(published.config), read_sentences(published.repository)
+    tokenizer = published_tokenizer(published, sentences, family.vocabulary)
+    if (tokens := tokenizer.backend.get_vocab_size()) > family.vocabulary:
         raise InputError(f"its tokenizer has {tokens:,} tokens, and its embedding {family.vocabulary:,}. {MISFIT}")
-    longest = min(longest or family.positions, family.positions - (0 if family.pad_id is None else family.pad_id + 1))
+    weights, (hidden, _, last) = published.weights(family.prefix), family.head
+    if sentences.pools:
+        weights.leave_out(hidden, last)
+    classifies = not sentences.pools and published.classifies("ForSequenceClassification", f"{last}.weight" in weights)
     resize = partial(_build, weights, family, published.labels() if classifies else sentences)
-    model = with_tokenizer(resize(min(SHOWN_LENGTH, longest)), tokenizer, resize, longest)
-    model = model.with_inputs(prompt=sentences.prompt, position_of_pad=family.pad_id)
-    return replace(model, assumptions=sentences.notices)
+    longest = min(tokenizer.longest, family.positions - (0 if family.pad_id is None else family.pad_id + 1))
+    settings = {**tokenizer.settings, "position_of_pad": family.pad_id}
+    model = with_tokenizer(resize(min(SHOWN_LENGTH, longest)), tokenizer.backend, resize, longest, **settings)
+    return replace(model, assumptions=tokenizer.notices)
 
 
 def _build(weights: Weights, family: TextFamily, ending: Labels | Sentences, length: int) -> Model:
@@ -76,7 +73,7 @@ def _embeddings(blocks: Blocks, family: TextFamily, length: int) -> Ref:
 
     ids, positions = blocks.input("input_ids", (length,)), table("position", family.positions)
     states = blocks.add("embedding", [ids], "words", weights=table("word", family.vocabulary))
-    if family.segments and family.pad_id is None:
+    if family.segments > 1:
         states = with_vectors(states, "segments", "token_type_ids", table("token_type", family.segments))
     elif family.segments:
         states = blocks.add("rescale", [states], "segments", offset=table("token_type", family.segments)[0].copy())

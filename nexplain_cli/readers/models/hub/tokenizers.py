@@ -1,98 +1,234 @@
-"""A published model's tokenizer, as transformers sets it up."""
+"""A published model's tokenizer, as transformers 5 sets it up.
 
-from collections.abc import Callable
-from typing import Any
+Of a class such as BertTokenizer, it takes only the vocabulary and the added tokens from tokenizer.json. The other steps
+are the class's own, under the settings in tokenizer_config.json.
+"""
+
+from typing import Any, NamedTuple
 
 from nexplain_cli.errors import InputError, quoted
 from nexplain_cli.readers.models.hub.config import Config
-from nexplain_cli.readers.models.hub.repository import Repository
+from nexplain_cli.readers.models.hub.published import Published
 from nexplain_cli.readers.models.hub.sentences import Sentences
+from nexplain_cli.readers.models.padding import USUAL_LENGTH
 from nexplain_cli.readers.models.tokenizer import read_tokenizer, tokenizers_library
 
-ROLES = ("cls", "sep", "unk", "pad", "mask")
-BERT_TOKENS = ("[CLS]", "[SEP]", "[UNK]", "[PAD]", "[MASK]")
-SPECIAL_TOKENS = {
-    "BertTokenizer": BERT_TOKENS,
-    "DistilBertTokenizer": BERT_TOKENS,
-    "MPNetTokenizer": ("<s>", "</s>", "[UNK]", "<pad>", "<mask>"),
-    "RobertaTokenizer": ("<s>", "</s>", "<unk>", "<pad>", "<mask>"),
-}
-BERT_SETTINGS = {
-    "do_lower_case": "lowercase",
-    "strip_accents": "strip_accents",
-    "tokenize_chinese_chars": "handle_chinese_chars",
-}
+NO_LIMIT = 1 << 30
+ROLES = ("bos_token", "eos_token", "unk_token", "sep_token", "pad_token", "cls_token", "mask_token")
 TOKEN_FLAGS = ("single_word", "lstrip", "rstrip", "normalized", "special")
+# These keys serve only decoding, batches, chats or the record, or were arguments of an earlier call.
+IDLE = (
+    r"_.*|.*_file|name_or_path|backend|is_local|local_files_only|use_fast|processor_class|errors|clean_up_.*|chat_.*"
+    r"|padding|pad_to_.*|max_length|stride|truncation(_strategy)?|add_[be]os_token|trim_offsets|sp_model_kwargs"
+    r"|do_basic_tokenize|do_lower_case|strip_accents|tokenize_chinese_chars|add_prefix_space"
+)
+SIDES = {"left": "left", "right": "right"}
+PROBE = "It wasn't the Café's 2 owners,\tnor 東京."
 
 
-def published_tokenizer(repository: Repository, folder: str, usual_class: str, sentences: Sentences) -> tuple[Any, int]:
-    """And the most tokens that it should give, or 0."""
-    library, config = tokenizers_library(), repository.config(f"{folder}tokenizer_config.json")
-    config.require(truncation_side="right", split_special_tokens=False, auto_map=None)
-    if path := repository.find(f"{folder}tokenizer.json"):
-        tokenizer = read_tokenizer(path)
-    elif (kind := config.get("tokenizer_class", usual_class).removesuffix("Fast")) in SPECIAL_TOKENS:
-        tokenizer = _from_vocabulary(library, kind, repository, folder, config)
-    else:
-        remedy = f"Its {quoted(kind)} is read only from that file: save it with transformers' save_pretrained."
-        raise repository.lacks("tokenizer.json", remedy)
-    # The config overrules tokenizer.json.
-    if isinstance(tokenizer.normalizer, library.normalizers.BertNormalizer):
-        for key, attribute in BERT_SETTINGS.items():
-            if config.values.get(key) is not None:
-                setattr(tokenizer.normalizer, attribute, config.get(key, True))
-    if isinstance(splitter := tokenizer.pre_tokenizer, library.pre_tokenizers.ByteLevel):
-        splitter.add_prefix_space = config.get("add_prefix_space", splitter.add_prefix_space)
+class Tokenizer(NamedTuple):
+    backend: Any  # a `tokenizers.Tokenizer`
+    longest: int
+    settings: dict[str, Any]  # of `TextInputs`
+    notices: tuple[str, ...]
+
+
+class TokenizerClass(NamedTuple):
+    model: str
+    tokens: tuple[str | None, ...]  # the default for each of the roles
+    has_segments: bool = False
+    ends: tuple[str, str] = ("sep_token", "cls_token")
+    mask_takes_space: bool = False
+
+
+BERT = TokenizerClass("WordPiece", (None, None, "[UNK]", "[SEP]", "[PAD]", "[CLS]", "[MASK]"), has_segments=True)
+ROBERTA = TokenizerClass("BPE", ("<s>", "</s>", "<unk>", "</s>", "<pad>", "<s>", "<mask>"))
+CLASSES = {
+    **{f"{name}Tokenizer": BERT for name in ("Bert", "ConvBert", "Electra", "LayoutLM", "MobileBert", "SqueezeBert")},
+    **{f"{name}Tokenizer": ROBERTA for name in ("Roberta", "Bart", "Longformer")},
+    "DistilBertTokenizer": BERT._replace(has_segments=False),
+    "MPNetTokenizer": TokenizerClass("WordPiece", ("<s>", "</s>", "[UNK]", *ROBERTA.tokens[3:]), mask_takes_space=True),
+    "XLMRobertaTokenizer": ROBERTA._replace(model="Unigram", ends=("eos_token", "bos_token")),
+}
+PLAIN_CLASSES = ("", "PreTrainedTokenizer", "TokenizersBackend")  # which take tokenizer.json as it is
+OTHERS_WITH_SEGMENTS = ("DebertaTokenizer", "DebertaV2Tokenizer", "FNetTokenizer")
+USUAL_CLASSES = {
+    **dict.fromkeys(("bert", "distilbert", "electra"), "BertTokenizer"),
+    "mpnet": "MPNetTokenizer",
+    "roberta": "RobertaTokenizer",
+    "xlm-roberta": "XLMRobertaTokenizer",
+}
+
+
+def published_tokenizer(published: Published, sentences: Sentences, vocabulary: int) -> Tokenizer:
+    """`vocabulary` is the number of tokens that the embedding has."""
+    library, config = tokenizers_library(), _settings(published, sentences)
+    config.require(split_special_tokens=False, auto_map=None, fast_tokenizer_files=None)
+    usual = USUAL_CLASSES.get(published.config.get("model_type", ""), "")
+    name = config.get("tokenizer_class", published.config.get("tokenizer_class", usual)).removesuffix("Fast")
+    path, kind = published.repository.find(f"{published.folder}tokenizer.json"), CLASSES.get(name)
+    if not path and (not kind or kind.model == "Unigram"):
+        raise published.repository.lacks(
+            "tokenizer.json", f"Its {name or 'tokenizer':.60} is read only from that file."
+        )
+    saved, special = read_tokenizer(path) if path else None, _special_tokens(library, config, kind)
+    padding, cutting = (saved.padding or {}, saved.truncation or {}) if saved else ({}, {})
+    added = _added_tokens(library, published, config, saved, {token.content for token in special.values()})
+    tokenizer: Any = (
+        _with_steps(library, _vocabulary(library, kind, published, saved), kind, config, saved) if kind else saved
+    )
+    _add_tokens(tokenizer, added, special, vocabulary)
+    if kind:
+        _finish(library, tokenizer, kind, special)
+    notices = (*sentences.notices, *_doubts(name, tokenizer, saved))
     if sentences.lower_case:
         own = [tokenizer.normalizer] if tokenizer.normalizer is not None else []
         tokenizer.normalizer = library.normalizers.Sequence([library.normalizers.Lowercase(), *own])
-    stated = config.values.get("model_max_length")  # 1e30 stands for none
-    return tokenizer, sentences.longest or (stated if isinstance(stated, int) and stated < 1 << 30 else 0)
+    if (side := config.choice("truncation_side", cutting.get("direction", "right"), SIDES)) == "left" or cutting:
+        tokenizer.enable_truncation(cutting.get("max_length", USUAL_LENGTH), direction=side)
+    has_segments = kind.has_segments if kind else not name or name in OTHERS_WITH_SEGMENTS
+    settings = {
+        "prompt": sentences.prompt,
+        "has_segments": "token_type_ids" in config.get("model_input_names", ["token_type_ids"] * has_segments),
+        "pads_left": config.choice("padding_side", padding.get("direction", "right"), SIDES) == "left",
+    }
+    for role in ("mask", "pad"):
+        if (token := special.get(f"{role}_token")) and (number := tokenizer.token_to_id(token.content)) is not None:
+            settings[f"{role}_id"] = number
+    return Tokenizer(tokenizer, _longest(config), settings, notices + config.name_unread(IDLE))
 
 
-def _from_vocabulary(library: Any, kind: str, repository: Repository, folder: str, config: Config) -> Any:
-    named = {**repository.config(f"{folder}special_tokens_map.json").values, **config.values}
-    usual = zip(ROLES, SPECIAL_TOKENS[kind], strict=True)
-    tokens = {role: _token(library, named.get(f"{role}_token") or default) for role, default in usual}
-    if kind == "RobertaTokenizer":
-        files = [str(repository.file(folder + name)) for name in ("vocab.json", "merges.txt")]
-        tokenizer = library.Tokenizer(_model(library.models.BPE.from_file, *files))
-        tokenizer.pre_tokenizer = library.pre_tokenizers.ByteLevel(add_prefix_space=False)
-    else:
-        if not (path := repository.find(f"{folder}vocab.txt")):
-            raise repository.lacks("tokenizer.json or vocab.txt", "Save the tokenizer beside the model.")
-        model = _model(library.models.WordPiece.from_file, str(path), unk_token=tokens["unk"].content)
-        tokenizer = library.Tokenizer(model)
-        tokenizer.normalizer = library.normalizers.BertNormalizer()
-        tokenizer.pre_tokenizer = library.pre_tokenizers.BertPreTokenizer()
-    for role in ("cls", "sep", "unk"):
-        if tokenizer.token_to_id(tokens[role].content) is None:
-            raise InputError(f"its vocabulary has no {quoted(tokens[role].content)}. Save or download it again.")
-    ends = [(tokens[role].content, tokenizer.token_to_id(tokens[role].content)) for role in ("sep", "cls")]
-    is_bert = SPECIAL_TOKENS[kind] is BERT_TOKENS
-    processors = library.processors
-    tokenizer.post_processor = (
-        processors.BertProcessing(*ends) if is_bert else processors.RobertaProcessing(*ends, add_prefix_space=False)
-    )
-    tokenizer.add_special_tokens([each for each in tokens.values() if tokenizer.token_to_id(each.content) is not None])
-    older = {str(number): text for text, number in repository.config(f"{folder}added_tokens.json").values.items()}
-    added = config.get("added_tokens_decoder", older)
-    for number in sorted(added, key=lambda number: (len(number), number)):
-        tokenizer.add_tokens([token := _token(library, added[number])])
-        if str(tokenizer.token_to_id(token.content)) != number:
-            raise InputError(f"its added token {quoted(token.content)} does not fit its vocabulary. Save both again.")
-    return tokenizer
+def _doubts(name: str, tokenizer: Any, saved: Any) -> list[str]:
+    if name not in CLASSES:
+        return [f"Its {name:.60} is taken to do what its tokenizer.json says."] * (name not in PLAIN_CLASSES)
+    if saved:
+        saved.no_padding()
+        saved.no_truncation()
+        if saved.encode(PROBE).ids != tokenizer.encode(PROBE).ids:
+            return [f"Its tokenizer.json differs from its {name}. The class is followed, as in transformers 5."]
+    return []
 
 
-def _model(read: Callable[..., Any], *files: str, **options: str) -> Any:
+def _settings(published: Published, sentences: Sentences) -> Config:
+    """Older models keep their special tokens in a file of their own, which overrules the config."""
+    config = published.repository.config(f"{published.folder}tokenizer_config.json")
+    values = {**config.values, **sentences.tokenizer_settings}
+    if "added_tokens_decoder" not in values:
+        older = published.repository.config(f"{published.folder}special_tokens_map.json").values
+        values |= {key: value for key, value in older.items() if key in ROLES or not values.get(key)}
+    return Config(config.name, values)
+
+
+def _longest(config: Config) -> int:
+    config.asked.add("max_len")
+    key = "model_max_length" if "model_max_length" in config.values else "max_len"
+    if not (stated := config.get(key, float(NO_LIMIT))) >= 1:
+        raise config.error(key, "expected 1 or more")
+    return int(min(stated, NO_LIMIT))
+
+
+def _vocabulary(library: Any, kind: TokenizerClass, published: Published, saved: Any) -> Any:
+    """Returns the library's model of it."""
+    if saved and kind.model == "WordPiece":
+        return library.models.WordPiece(saved.get_vocab(with_added_tokens=False))
+    if saved and type(saved.model).__name__ != kind.model:
+        raise InputError(
+            f"its tokenizer.json is not of the {kind.model} kind, as its 'tokenizer_class' is. Correct that."
+        )
+    if saved:
+        return saved.model
+    names = ("vocab.json", "merges.txt") if kind.model == "BPE" else ("vocab.txt",)
+    paths = [published.repository.find(published.folder + name) for name in names]
+    if not all(paths):
+        raise published.repository.lacks(f"tokenizer.json or {' and '.join(names)}", "Save the tokenizer beside it.")
     try:
-        return read(*files, **options)
+        return getattr(library.models, kind.model).from_file(*map(str, paths))
     except Exception as error:  # the library raises no narrower one
         raise InputError(f"its vocabulary is damaged ({error!s:.120}). Save or download it again.") from None
 
 
-def _token(library: Any, given: Any) -> Any:
+def _with_steps(library: Any, model: Any, kind: TokenizerClass, config: Config, saved: Any) -> Any:
+    """Returns a tokenizer with the class's own steps before the vocabulary."""
+    tokenizer, splitters = library.Tokenizer(model), library.pre_tokenizers
+    if kind.model == "WordPiece":
+        tokenizer.normalizer = library.normalizers.BertNormalizer(
+            handle_chinese_chars=config.get("tokenize_chinese_chars", True),
+            strip_accents=None if config.raw("strip_accents") is None else config.get("strip_accents", True),
+            lowercase=config.get("do_lower_case", True),
+        )
+        tokenizer.pre_tokenizer = splitters.BertPreTokenizer()
+    elif kind.model == "BPE":
+        model.dropout = model.unk_token = model.continuing_subword_prefix = model.end_of_word_suffix = None
+        tokenizer.pre_tokenizer = splitters.ByteLevel(add_prefix_space=config.get("add_prefix_space", False))
+    else:
+        steps = saved.normalizer if isinstance(saved.normalizer, library.normalizers.Sequence) else [saved.normalizer]
+        if table := next((step for step in steps if isinstance(step, library.normalizers.Precompiled)), None):
+            tokenizer.normalizer = table
+        spaces = splitters.Metaspace(prepend_scheme="always" if config.get("add_prefix_space", True) else "never")
+        tokenizer.pre_tokenizer = splitters.Sequence([splitters.WhitespaceSplit(), spaces])
+    return tokenizer
+
+
+def _special_tokens(library: Any, config: Config, kind: TokenizerClass | None) -> dict[str, Any]:
+    """Returns each by its role, or by its number where it has none."""
+    usual = dict(zip(ROLES, kind.tokens if kind else [None] * len(ROLES), strict=True))
+    keys = [*ROLES, *(key for key, value in config.values.items() if key.endswith("_token") and type(value) is str)]
+    given = {key: config.raw(key) if key in config.values else usual[key] for key in keys}
+    if kind and kind.mask_takes_space and isinstance(mask := given["mask_token"], str):
+        given["mask_token"] = {"content": mask, "lstrip": True}
+    extra = config.get("additional_special_tokens", list[Any]())
+    if isinstance(by_role := config.raw("extra_special_tokens"), dict):
+        given |= by_role
+    else:
+        extra = config.get("extra_special_tokens", list[Any]()) or extra
+    given |= {str(number): each for number, each in enumerate(extra)}
+    return {role: _token(library, each, special=True) for role, each in given.items() if each}
+
+
+def _added_tokens(library: Any, published: Published, config: Config, saved: Any, special: set[str]) -> dict[str, Any]:
+    """Returns each by its id, as text."""
+    if "added_tokens_decoder" in config.values:
+        return {number: _token(library, each) for number, each in config.within("added_tokens_decoder").values.items()}
+    older = published.repository.config(f"{published.folder}added_tokens.json").values
+    tokens = {str(number): _token(library, text, special=text in special) for text, number in older.items()}
+    return tokens | {str(number): each for number, each in (saved.get_added_tokens_decoder() if saved else {}).items()}
+
+
+def _add_tokens(tokenizer: Any, added: dict[str, Any], special: dict[str, Any], vocabulary: int) -> None:
+    numbers = sorted(added, key=lambda number: (len(number), number))
+    tokenizer.add_tokens([added[number] for number in numbers])
+    for number in numbers:
+        if str(tokenizer.token_to_id(text := added[number].content)) != number:
+            raise InputError(f"its added token {quoted(text)} does not fit its vocabulary. Save both again.")
+    for token in special.values():
+        is_added = any(token.content == each.content for each in tokenizer.get_added_tokens_decoder().values())
+        # The model could not read a new token for which its embedding has no row.
+        if not is_added and (
+            tokenizer.token_to_id(token.content) is not None or tokenizer.get_vocab_size() < vocabulary
+        ):
+            tokenizer.add_special_tokens([token])
+
+
+def _finish(library: Any, tokenizer: Any, kind: TokenizerClass, special: dict[str, Any]) -> None:
+    """Gives it the tokens that go around a text, and the one for an unknown word."""
+
+    def token(role: str) -> tuple[str, int]:
+        find = tokenizer.model.token_to_id if role == "unk_token" else tokenizer.token_to_id
+        if role not in special or (number := find(special[role].content)) is None:
+            raise InputError(f"its vocabulary lacks its {quoted(role)}. Save or download the tokenizer again.")
+        return special[role].content, number
+
+    if kind.model == "WordPiece":
+        tokenizer.model.unk_token = token("unk_token")[0]
+    processors, ends = library.processors, map(token, kind.ends)
+    is_bert = kind.tokens is BERT.tokens
+    tokenizer.post_processor = (
+        processors.BertProcessing(*ends) if is_bert else processors.RobertaProcessing(*ends, add_prefix_space=False)
+    )
+
+
+def _token(library: Any, given: Any, **flags: bool) -> Any:
     """From its text alone, or with its flags."""
     entry = Config("tokenizer_config.json", given if isinstance(given, dict) else {"content": given})
-    flags = {flag: entry.get(flag, False) for flag in TOKEN_FLAGS if flag in entry.values}
+    flags = {flag: entry.get(flag, False) for flag in TOKEN_FLAGS if flag in entry.values} | flags
     return library.AddedToken(entry.get("content", ""), **flags)

@@ -2,7 +2,7 @@
 
 import mmap
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -11,31 +11,39 @@ import numpy as np
 from nexplain_cli.engine.arrays import Array, Shape
 from nexplain_cli.errors import InputError, quoted, reading
 from nexplain_cli.readers.models.hub.repository import Repository
-from nexplain_cli.readers.models.weights.safetensors_file import shards_of, stored_arrays
+from nexplain_cli.readers.models.weights.safetensors_file import Stored, shards_of, stored_arrays
 
 WHOLE, INDEX = "model.safetensors", "model.safetensors.index.json"
 PICKLED = ("pytorch_model.bin", "pytorch_model.bin.index.json")
 OLD_NAMES = {"LayerNorm.gamma": "LayerNorm.weight", "LayerNorm.beta": "LayerNorm.bias"}
 MISFIT = "The weights do not fit the config: take both from the same model."
+# No output depends on these: buffers, what only training reads, a pooler that no head uses, and language-model heads.
+UNUSED = re.compile(
+    r"(.*\.)?(position_ids|token_type_ids|num_batches_tracked|mask_token)"
+    r"|(pooler\.dense|cls\.(predictions|seq_relationship)|lm_head|vocab_(transform|layer_norm|projector))\..*"
+)
 
 
-def find_weights(repository: Repository, folder: str = "") -> Path | None:
+def has_weights(repository: Repository, folder: str) -> bool:
+    """Where the repository's files are listed, this fetches nothing."""
+    return any(repository.lists(folder + name) or repository.find(folder + name) for name in (WHOLE, INDEX))
+
+
+def weights_file(repository: Repository, folder: str) -> Path:
+    """Returns the whole file, or the index once its shards are fetched."""
     if whole := repository.find(folder + WHOLE):
         return whole
     if index := repository.find(folder + INDEX):
         for shard in shards_of(index):
             repository.file(folder + shard.name)
-    return index
-
-
-def no_weights(repository: Repository, folder: str = "") -> InputError:
+        return index
     for name in PICKLED:
-        if repository.has(folder + name):
-            return InputError(
+        if repository.lists(folder + name):
+            raise InputError(
                 f"its weights are only in {folder}{name}, a pickle, and loading one would run code. "
-                "If you trust it, load it in transformers and call save_pretrained(FOLDER), which writes safetensors."
+                "If you trust it, load it in its library and call save_pretrained(FOLDER), which writes safetensors."
             )
-    return repository.lacks(folder + WHOLE)
+    raise repository.lacks(folder + WHOLE)
 
 
 class Weights:
@@ -43,7 +51,10 @@ class Weights:
 
     def __init__(self, path: Path, prefixes: Iterable[str] = ()) -> None:
         start = re.compile("|".join(rf"^{re.escape(prefix)}\." for prefix in prefixes))
-        self._stored = {_renamed(start.sub("", key)): each for key, each in stored_arrays(path).items()}
+        self._stored: dict[str, Stored] = {}
+        for key, stored in stored_arrays(path).items():
+            if self._stored.setdefault(_renamed(start.sub("", key)), stored) != stored:
+                raise _left_over(start.sub("", key))
         self._arrays: dict[str, Array] = {}
         self._maps: dict[Path, mmap.mmap] = {}
 
@@ -69,15 +80,13 @@ class Weights:
                 self._arrays[key] = self._load(key, is_table)
         return self._arrays[key]
 
-    def refuse_extra(self, start: str) -> None:
-        self._refuse(key for key in self._stored if key.startswith(start))
+    def leave_out(self, *modules: str) -> None:
+        self._stored = {key: stored for key, stored in self._stored.items() if key.rpartition(".")[0] not in modules}
 
-    def refuse_unread(self, other_endings: tuple[str, ...]) -> None:
-        self._refuse(key for key in self._stored if key not in self._arrays and not key.endswith(other_endings))
-
-    def _refuse(self, keys: Iterator[str]) -> None:
-        if extra := next(keys, None):
-            raise InputError(f"the config has no place for {quoted(extra)}. {MISFIT}")
+    def refuse_unread(self) -> None:
+        for key in self._stored:
+            if key not in self._arrays and not UNUSED.fullmatch(key):
+                raise _left_over(key)
 
     def _load(self, key: str, is_table: bool) -> Array:
         stored = self._stored[key]
@@ -94,6 +103,11 @@ class Weights:
         if not is_table and not np.isfinite(np.vdot(array, array)):
             raise InputError(f"{quoted(key)} holds NaN or infinity. Save a model that has not diverged.")
         return array
+
+
+def _left_over(key: str) -> InputError:
+    own = "If its class adds layers, explain a function that runs it, in Python."
+    return InputError(f"the config has no place for the array {quoted(key)}. {MISFIT} {own}")
 
 
 def _renamed(key: str) -> str:

@@ -1,7 +1,10 @@
 """A model of `transformers` with its tokenizer or image processor, by way of the folder that they save."""
 
 import copy
+import json
+from collections.abc import Iterator
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -20,6 +23,7 @@ from nexplain_cli.readers.tables.image_columns import ImagesInMemory
 
 TEXTS = ["A short, plain text.", "It wasn't quite what the Café's 2 owners had hoped for!"]
 MOST_TEXTS = 4
+CALL_OPTIONS = ("max_length", "add_special_tokens")  # those of a pipeline that change a single text's tokens
 
 
 def from_transformers(given: Any, example: Example) -> Model:
@@ -33,15 +37,30 @@ def from_transformers(given: Any, example: Example) -> Model:
             preparer.save_pretrained(folder)
         except Exception as error:  # the library raises many kinds
             raise InputError(f"transformers could not save it ({cause_of(error)}).") from error
+        options = {key: value for key, value in getattr(given, "_preprocess_params", {}).items() if key in CALL_OPTIONS}
+        if getattr(preparer, "backend_tokenizer", None):
+            _describe(preparer, options, folder / "tokenizer_config.json")
         model = read_published(folder, Hints())
-        is_text = model.layout.medium == "text"
-        values, batches = _texts(model, preparer, example) if is_text else _images(model, preparer)
-        with torch.no_grad():
-            outputs = np.vstack(
-                [_output(model, (live.base_model if model.task == "encoder" else live)(**batch)) for batch in batches]
-            )
-        require_agreement(model, values, [outputs], 4)
+        is_text, run = model.layout.medium == "text", live.base_model if model.task == "encoder" else live
+        for values, batches in _texts(model, preparer, example, options) if is_text else [_images(model, preparer)]:
+            try:
+                with torch.no_grad():
+                    outputs = np.vstack([_output(model, run(**batch)) for batch in batches])
+            except Exception as error:  # the model's own code may raise anything
+                if is_text and values.shape[1] > 1:
+                    continue  # it takes no pairs
+                raise InputError(f"it does not run as a model of transformers does ({cause_of(error)}).") from error
+            require_agreement(model, values, [outputs], 4)
+        model = replace(model, assumptions=())  # the comparison has settled them
         return replace(model, folder=KeptFolder(folder)) if is_text else model
+
+
+def _describe(tokenizer: Any, options: dict[str, Any], path: Path) -> None:
+    """Saves what save_pretrained leaves out, and that tokenizer.json is to be taken as it is."""
+    settings = {key: getattr(tokenizer, key) for key in ("model_input_names", "truncation_side")}
+    settings |= {"model_max_length": options["max_length"]} if options.get("max_length") else {}
+    saved = json.loads(path.read_bytes())
+    path.write_text(json.dumps(saved | settings | {"tokenizer_class": "PreTrainedTokenizerFast"}), "utf-8")
 
 
 def _pair(given: Any) -> tuple[Any, Any]:
@@ -55,12 +74,14 @@ def _pair(given: Any) -> tuple[Any, Any]:
     return live, preparer
 
 
-def _texts(model: Model, tokenizer: Any, example: Example) -> tuple[Any, list[Any]]:
+def _texts(model: Model, tokenizer: Any, example: Example, options: dict[str, Any]) -> Iterator[tuple[Any, list[Any]]]:
+    """Single texts, and then a pair, which shows the segments."""
     texts = [text for table in example.tables[:1] for text in _some_texts(table)] or TEXTS
     longest = model.inputs.tokenizer.truncation["max_length"]  # type: ignore[attr-defined]
+    options = options | {"truncation": True, "max_length": longest, "return_tensors": "pt"}
     tokenizer = copy.deepcopy(tokenizer)  # a call sets its truncation
-    batches = [tokenizer(text, truncation=True, max_length=longest, return_tensors="pt") for text in texts]
-    return np.array(texts, object)[:, None], batches
+    for rows in ([[text] for text in texts], [[texts[0], texts[-1]]]):
+        yield np.array(rows, object), [tokenizer(*row, **options) for row in rows]
 
 
 def _some_texts(table: Any) -> list[str]:

@@ -37,6 +37,5 @@ def bert(config: Config) -> TextFamily:
         vocabulary=config.count("vocab_size", 30522),
         positions=config.count("max_position_embeddings", 512),
         head=("pooler.dense", "tanh", "classifier"),
-        tokenizer_class="BertTokenizer",
         segments=config.count("type_vocab_size", 2),
     )

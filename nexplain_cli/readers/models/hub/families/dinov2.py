@@ -7,7 +7,6 @@ from nexplain_cli.readers.models.hub.families import vit
 from nexplain_cli.readers.models.hub.images import image_model, published_labels, published_preparation
 from nexplain_cli.readers.models.hub.patches import patch_side, patch_tokens
 from nexplain_cli.readers.models.hub.published import Published
-from nexplain_cli.readers.models.hub.weights import Weights
 
 KEYS = vit.KEYS._replace(
     attention_norm="norm1",
@@ -20,8 +19,8 @@ KEYS = vit.KEYS._replace(
 
 
 def read_dinov2(published: Published) -> Model:
-    config, weights = published.config, Weights(published.weights_file, ["dinov2"])
-    config.require(use_swiglu_ffn=False)
+    published.config.require(use_swiglu_ffn=False)
+    config, weights = published.config, published.weights("dinov2")
     inner_width = int(config.count("hidden_size", 768) * config.get("mlp_ratio", 4.0))
     encoder, patch = vit.vit_encoder(config, KEYS, inner_width, 1e-6), patch_side(config, 14)
     labels, preparation = published_labels(published, weights, "classifier"), published_preparation(published)

@@ -20,8 +20,8 @@ KEYS = BlockKeys(
 def distilbert(config: Config) -> TextFamily:
     encoder = Encoder(
         KEYS,
-        depth=config.count("n_layers", config.count("num_hidden_layers", 6)),
-        width=config.count("dim", config.count("hidden_size", 768)),
+        depth=config.count("num_hidden_layers", config.count("n_layers", 6)),
+        width=config.count("hidden_size", config.count("dim", 768)),
         heads=config.count("num_attention_heads", config.count("n_heads", 12)),
         inner_width=config.count("hidden_dim", 3072),
         activation=config.choice("activation", "gelu", ACTIVATIONS),
@@ -33,5 +33,4 @@ def distilbert(config: Config) -> TextFamily:
         vocabulary=config.count("vocab_size", 30522),
         positions=config.count("max_position_embeddings", 512),
         head=("pre_classifier", "relu", "classifier"),
-        tokenizer_class="DistilBertTokenizer",
     )

@@ -29,7 +29,6 @@ def mpnet(config: Config) -> TextFamily:
         vocabulary=config.count("vocab_size", 30527),
         positions=config.count("max_position_embeddings", 512),
         head=roberta.HEAD,
-        tokenizer_class="MPNetTokenizer",
         pad_id=1,  # whatever the config says
         logit_offset=_distance_bias,
     )

@@ -9,13 +9,12 @@ from nexplain_cli.readers.models.hub.config import Config
 from nexplain_cli.readers.models.hub.images import image_model, published_labels, published_preparation
 from nexplain_cli.readers.models.hub.published import Published
 from nexplain_cli.readers.models.hub.residual import Conv, residual_block, stem
-from nexplain_cli.readers.models.hub.weights import Weights
 
 LAST = "classifier.1"
 
 
 def read_resnet(published: Published) -> Model:
-    config, weights = published.config, Weights(published.weights_file, ["resnet"])
+    config, weights = published.config, published.weights("resnet")
     labels, channels = published_labels(published, weights, LAST), config.count("num_channels", 3)
     return image_model(weights, published_preparation(published), channels, partial(_pooled, config), labels, LAST)
 

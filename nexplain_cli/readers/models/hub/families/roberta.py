@@ -10,11 +10,9 @@ HEAD = ("classifier.dense", "tanh", "classifier.out_proj")
 
 
 def roberta(config: Config) -> TextFamily:
-    return replace(
-        xlm_roberta(config), vocabulary=config.count("vocab_size", 50265), tokenizer_class="RobertaTokenizer"
-    )
+    return replace(xlm_roberta(config), vocabulary=config.count("vocab_size", 50265))
 
 
 def xlm_roberta(config: Config) -> TextFamily:
     pad_id = config.get("pad_token_id", 1)
-    return replace(bert(config), prefix="roberta", head=HEAD, tokenizer_class="XLMRobertaTokenizer", pad_id=pad_id)
+    return replace(bert(config), prefix="roberta", head=HEAD, pad_id=pad_id)

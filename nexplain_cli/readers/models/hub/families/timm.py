@@ -13,7 +13,6 @@ from nexplain_cli.readers.models.hub.config import Config
 from nexplain_cli.readers.models.hub.images import image_model
 from nexplain_cli.readers.models.hub.published import Labels, Published, distinct
 from nexplain_cli.readers.models.hub.residual import Conv, residual_block, stem
-from nexplain_cli.readers.models.hub.weights import Weights
 from nexplain_cli.readers.models.preprocessors import from_timm
 
 DEPTHS = {
@@ -28,7 +27,7 @@ NAME = re.compile(
 IMAGENET_CLASSES = 1000
 
 
-def check_architecture(config: Config) -> re.Match[str]:
+def _architecture(config: Config) -> re.Match[str]:
     if not (name := NAME.fullmatch(config.get("architecture", ""))):
         raise config.error(
             "architecture",
@@ -39,12 +38,14 @@ def check_architecture(config: Config) -> re.Match[str]:
 
 
 def read_timm(published: Published) -> Model:
-    config, weights = published.config, Weights(published.weights_file, ["timm_model"])
+    config, name = published.config, _architecture(published.config)
+    config.asked.update(config.values)  # timm builds a network from its name and `model_args` alone
     # Older configs hold these settings themselves.
     settings = Config(config.name, config.get("pretrained_cfg", dict(config.values)))
     with located(config.name):
         preparation = from_timm(settings.values)
-    pooled, channels = partial(_pooled, check_architecture(config)), settings.counts("input_size", 3, 224, 224)[0]
+    weights = published.weights("timm_model")
+    pooled, channels = partial(_pooled, name), settings.counts("input_size", 3, 224, 224)[0]
     labels = _labels(published, settings, weights.shape("fc.weight", 2)[0]) if "fc.weight" in weights else None
     return image_model(weights, preparation, channels, pooled, labels, "fc")
 

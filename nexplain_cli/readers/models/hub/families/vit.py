@@ -7,7 +7,6 @@ from nexplain_cli.readers.models.hub.config import Config
 from nexplain_cli.readers.models.hub.images import image_model, published_labels, published_preparation
 from nexplain_cli.readers.models.hub.patches import patch_side, patch_tokens
 from nexplain_cli.readers.models.hub.published import Published
-from nexplain_cli.readers.models.hub.weights import Weights
 
 KEYS = BlockKeys(
     block="encoder.layer.{}",
@@ -37,7 +36,7 @@ def vit_encoder(config: Config, keys: BlockKeys, inner_width: int, default_epsil
 
 
 def read_vit(published: Published) -> Model:
-    config, weights = published.config, Weights(published.weights_file, ["vit"])
+    config, weights = published.config, published.weights("vit")
     encoder, patch = vit_encoder(config, KEYS, config.count("intermediate_size", 3072), 1e-12), patch_side(config, 16)
     labels, preparation = published_labels(published, weights, "classifier"), published_preparation(published)
     size = config.sides("image_size", 224)

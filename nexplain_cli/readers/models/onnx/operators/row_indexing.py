@@ -8,12 +8,12 @@ import numpy as np
 
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import InputError
-from nexplain_cli.readers.models.onnx.layouts import HUGE, across, relaid, unknown
+from nexplain_cli.readers.models.onnx.layouts import HUGE, across, per_row, relaid, unknown
 from nexplain_cli.readers.models.onnx.node import BATCH_SIZE, MIXES_ROWS, Node, full_axis, unsupported
 from nexplain_cli.readers.models.onnx.operators import indexing
 from nexplain_cli.readers.models.onnx.operators.arithmetic import rescaled
 from nexplain_cli.readers.models.onnx.operators.folding import FOLDS
-from nexplain_cli.readers.models.onnx.values import Batch, Constant, Flow, RowIndex, Value, kind_of
+from nexplain_cli.readers.models.onnx.values import Batch, Constant, Flow, Label, RowIndex, Value, kind_of
 
 INDICES = 1  # the place of that input, in every operator here
 STORED = -1  # the row and the place of a value that is not computed
@@ -47,6 +47,9 @@ def gather_nd(node: Node) -> Value:
 def gather_elements(node: Node) -> Value:
     if isinstance(node.input(INDICES), Constant):
         return rearranged(node)
+    if isinstance(table := node.input(0), Constant) and table.array.ndim == 2 and node.integer("axis", 0) in (1, -1):
+        line = per_row(node, 0, table.array.shape[1:])  # as RoBERTa looks its segments up by position
+        return node.run("Gather", line, node.flow(INDICES))
     source, index = node.operand(), node.operand(INDICES)
     axis = full_axis(node.integer("axis", 0), len(source.full))
     across(source, [axis])
@@ -60,7 +63,8 @@ def with_its_row(node: Node) -> RowIndex | None:
     if len(node.inputs) != 2 or any(kind_of(value) != "whole" for value in node.inputs):
         return None
     is_sum = node.type == "Add"
-    numbers, index = node.inputs[:: -1 if is_sum else 1]
+    numbers, index = node.inputs[:: -1 if is_sum and isinstance(node.inputs[1], Constant) else 1]
+    index = index.flow if isinstance(index, Label) else index
     if not isinstance(numbers, Constant) or not isinstance(index, Flow) or index.batch.own_axis != 0:
         return None
     rows, stride = node.context.batches[0], None
@@ -78,24 +82,24 @@ def rearranged(node: Node) -> Flow:
     if not isinstance(node.input(INDICES), Constant):
         raise unsupported("writing to a computed index")
     flows = {n: node.operand(n) for n, value in enumerate(node.inputs) if not isinstance(value, Constant)}
-    (axis, places, stored), *others = (_followed(node, flows, *run) for run in enumerate(_batches(node)))
-    for other_axis, other_places, other_stored in others:
-        if other_axis != axis or not (np.array_equal(places, other_places) and np.array_equal(stored, other_stored)):
+    (batch, places, stored), *others = (_followed(node, flows, *run) for run in enumerate(_batches(node)))
+    for other, other_places, other_stored in others:
+        if other != batch or not (np.array_equal(places, other_places) and np.array_equal(stored, other_stored)):
             raise InputError(BATCH_SIZE)
     lines = [node.reshape(flow, (math.prod(flow.shape),)) for flow in flows.values()]
     line = lines[0] if len(lines) == 1 else node.add("concatenate", lines, axis=0)
     line = node.add("take", [line], indices=places.ravel().clip(0), axis=0)
     if (places == STORED).any():
         line = rescaled(node, line, factor=(places != STORED).ravel().astype(float), offset=stored.ravel())
-    return relaid(node, line, places.shape, unknown(places.shape) if axis is None else Batch(axis))
+    return relaid(node, line, places.shape, batch)
 
 
 def _batches(node: Node) -> tuple[int, ...]:
     return node.context.batches[: 1 if node.context.fixed_batch else 2]
 
 
-def _followed(node: Node, flows: dict[int, Flow], run: int, rows: int) -> tuple[int | None, Array, Array]:
-    """The result's axis of rows. And for one row: each value's place among the flows', and what is stored there."""
+def _followed(node: Node, flows: dict[int, Flow], run: int, rows: int) -> tuple[Batch, Array, Array]:
+    """Where the result has its rows. And for one row: each value's place among the flows', and what is stored there."""
     starts = dict(zip(flows, accumulate((math.prod(flow.shape) for flow in flows.values()), initial=0), strict=False))
 
     def moved(computed: Callable[[int, Array, Array], Array], stored: Callable[[Array], Array]) -> Array:
@@ -116,12 +120,13 @@ def _followed(node: Node, flows: dict[int, Flow], run: int, rows: int) -> tuple[
     places = moved(lambda n, owners, places: starts[n] + places, nowhere)
     stored = moved(lambda n, owners, places: np.zeros(places.shape), lambda each: each.astype(float).clip(-HUGE, HUGE))
     if rows == 1:
-        return None, places, stored
-    for axis in np.flatnonzero(np.equal(owners.shape, rows)).tolist():
-        own = np.moveaxis(owners, axis, -1)
-        first = places.take([0], axis), stored.take([0], axis)
-        if ((own == STORED) | (own == np.arange(rows))).all() and ((places == first[0]) & (stored == first[1])).all():
-            return axis, *first
+        return unknown(places.shape), places, stored
+    for axis in np.flatnonzero(np.mod(owners.shape, rows) == 0).tolist():
+        inner = owners.shape[axis] // rows  # the rows may share the axis, as with attention's heads
+        apart = (*owners.shape[:axis], rows, inner, *owners.shape[axis + 1 :])
+        own, *both = (np.moveaxis(each.reshape(apart), axis, -1) for each in (owners, places, stored))
+        if ((own == STORED) | (own == np.arange(rows))).all() and all((each == each[..., :1]).all() for each in both):
+            return Batch(axis, inner if inner > 1 else 0), both[0][..., 0], both[1][..., 0]
     raise InputError(MIXES_ROWS)
 
 
