@@ -95,7 +95,7 @@ def test_it_is_called_with_the_frames_own_types():
         return rows["count"] * (rows.kind == "a") + rows["size"].isna() + rows.day.dt.month
 
     np.testing.assert_array_equal(nx.predict(function, frame)[:, 0], function(frame))
-    pd.testing.assert_frame_equal(seen[1], frame.reset_index(drop=True))
+    pd.testing.assert_frame_equal(seen[1], frame)
     nx.feature_importance(function, frame[:2], method="shapley", baseline=frame[2:])
     assert all((each.dtypes == frame.dtypes).all() for each in seen)
 
@@ -314,3 +314,33 @@ def test_a_function_of_pillow_images_is_explained_by_patch(shape):
 def test_the_groups_column_is_a_feature_if_the_function_needs_it(function, features):
     result = nx.explain(function, FRAME[["age", "home"]], group_by="home")
     assert result.features == features and {each["group"] for each in result.summary()} == set(FRAME.home)
+
+
+DAYS = pd.DataFrame({"price": [1.0, 2, 3, 4]}, index=pd.date_range("2026-01-01", periods=4))  # from a Thursday
+
+
+def weekend_sales(rows):
+    return rows.price.to_numpy() * np.where(rows.index.day_of_week >= 5, 10, 1)
+
+
+@pytest.mark.parametrize("method", ["shapley", "occlusion"])
+@pytest.mark.parametrize("is_loaded", [False, True])
+def test_each_point_has_the_index_of_the_row_being_explained(method, is_loaded):
+    other = DAYS.shift(2, freq="D")
+    model = nx.load_model(weekend_sales, example=other) if is_loaded else weekend_sales
+    result = nx.feature_importance(model, DAYS, baseline=other, method=method, rows="1-3")
+    assert result.values.tolist() == [2, 30, 40]
+    assert result.bases == pytest.approx([2.5, 25, 25])
+    assert result.scores.ravel() == pytest.approx([-0.5, 5, 15])
+
+
+def test_every_command_keeps_the_index():
+    train = pd.concat([DAYS] * 10).set_axis(pd.date_range("2020-01-01", periods=40))
+    assert nx.predict(weekend_sales, DAYS).ravel().tolist() == [1, 2, 30, 40]
+    assert nx.predict(weekend_sales, DAYS.iloc[2]).item() == 30
+    answers = nx.counterfactual(weekend_sales, DAYS, train=train, to=">=35", rows="0,2").explanations
+    assert [[each.changes["price"].after for each in row.counterfactuals] for row in answers] == [[], [4]]
+    curve = nx.dependence(weekend_sales, DAYS, feature="price", grid=[1, 2]).to_frame()
+    assert curve["mean"].tolist() == [5.5, 11]
+    nx.evaluate(weekend_sales, DAYS, baseline=train)  # the function fails on any other kind of index
+    nx.report(weekend_sales, DAYS, train=train)

@@ -229,7 +229,7 @@ def test_a_summary_over_different_targets_has_no_mean():
     [
         ([1, 2, 3], "shape"),
         ([[1, np.nan]], "column 'x2'"),
-        ([["a", "b"]], "real numbers"),
+        ([["a", "b"]], "the text 'a'"),
         (np.empty((0, 2)), "no rows"),
     ],
 )

@@ -13,8 +13,8 @@ from hypothesis import strategies as st
 
 from nexplain_cli import limits
 from nexplain_cli.core.inputs.features import Features
+from nexplain_cli.readers.tables import lines
 from nexplain_cli.readers.tables.columns import TableOptions
-from nexplain_cli.readers.tables.csv import text_lines
 from nexplain_cli.readers.tables.csv.table import CsvTable
 
 ROWS = [[34, 1200.5], [-2, 0.25]]
@@ -37,7 +37,7 @@ def predict(write):
 
 @pytest.fixture
 def small_blocks(monkeypatch):
-    monkeypatch.setattr(text_lines, "BLOCK_CHARACTERS", 40)
+    monkeypatch.setattr(lines, "BLOCK_BYTES", 40)
 
 
 def values(result):
@@ -49,7 +49,11 @@ def ids(result):
 
 
 def read(text, layout, **options):
-    return list(CsvTable("t.csv", io.BytesIO(text.encode()), None, layout, TableOptions(**options)).blocks())
+    return list(
+        CsvTable(
+            "t.csv", lines.Lines(io.BufferedReader(io.BytesIO(text.encode()))), layout, TableOptions(**options)
+        ).blocks()
+    )
 
 
 SAME_TABLE = {
@@ -116,6 +120,20 @@ def test_true_and_false(predict):
     assert values(predict("True,false\nFALSE,3\n", 2)) == [[1, 0], [0, 3]]
 
 
+@pytest.mark.parametrize(
+    ("table", "options"),
+    [
+        ("a,b\nYes,no\nNO, yes\n", []),
+        ("yes,no\nno,yes\n", []),
+        ("yes,no\n1,0\n0,1\n", []),
+        ("No,a,b\n1,yes,no\n2,no,yes\n", ["--id", "No"]),
+        ("Ann,yes,no\nBo,no,yes\n", ["--id", "0"]),
+    ],
+)
+def test_yes_and_no(predict, table, options):
+    assert values(predict(table, 2, *options)) == [[1, 0], [0, 1]]
+
+
 @pytest.mark.parametrize("features", [["x"], 1], ids=["named", "unnamed"])
 @pytest.mark.parametrize(
     "table",
@@ -169,9 +187,9 @@ def test_a_line_that_may_be_a_row_is_not_skipped_in_silence(predict, table, rows
         ('age,debt\n"1,234",2\n', ["line 2", "1.234 or 1234", "--decimal"]),
         ("age;debt\n\N{MINUS SIGN}1,234;2\n", ["line 2", "--decimal"]),
         ("age;debt\n1,5;2.5\n1,234;2\n", ["line 3", "--decimal"]),
-        ("âge,debt\n1,2\n".encode("cp1252"), ["--encoding"]),
-        ("age,debt\n1,2\n".encode("utf-16"), ["--encoding"]),
-        ("age,debt\n1,2\n".encode("utf-16-le"), ["--encoding"]),
+        ("age\tdebt\n1.234\t2\n", ["line 2", "1.234 or 1234", "--decimal"]),
+        ("возраст,долг клиента\n1,2\n".encode("cp1251"), ["--encoding"]),
+        ("âge,dépôt\n1,2\n".encode() + b"\xe9", ["not utf-8", "--encoding"]),
     ],
 )
 def test_refusals(predict, features, table, words):
@@ -208,7 +226,7 @@ def test_refusals_that_depend_on_the_model(predict, table, features, options, wo
         ("a;b\n1.234;2\n", ["--decimal", "."], [[1.234, 2]]),
         ("a;b\n1.234;2\n", ["--decimal", ","], [[1234, 2]]),
         ("a;b\n1.234;2,5\n", [], [[1234, 2.5]]),
-        ("a\tb\n1.234\t2\n", [], [[1.234, 2]]),
+        ("a\tb\n1.234\t0.5\n", [], [[1.234, 0.5]]),
         ("a\tb\n1.234\t1.234.567\n", [], [[1234, 1234567]]),
         ("1,5\n2,5\n", ["--decimal", ","], [[1.5], [2.5]]),
         ("a:b\n1:2\n", ["--delimiter", ":"], [[1, 2]]),
@@ -258,7 +276,7 @@ def test_line_numbers_count_across_blocks_and_quoted_newlines(predict, small_blo
 
 
 def test_a_later_block_cannot_change_what_a_point_means(predict, small_blocks):
-    predict("a\tb\n" + "1.234\t2\n" * 20 + "1.234\t2,5\n", 2).refused("--decimal")
+    predict("a,b\n" + "1.234,2\n" * 20 + '1.234,"2,5"\n', 2).refused("--decimal")
 
 
 def test_a_header_longer_than_a_block(predict, small_blocks):
@@ -297,7 +315,7 @@ def test_any_table_in_any_dialect_reads_back_exactly(rows, dialect, quoting, lin
     writer.writerows([name, *(repr(number).replace(".", decimal) for number in numbers)] for name, *numbers in rows)
     layout = Features(names) if is_named else Features.numbered((len(names),))
     given_decimal = decimal if delimiter == ";" or decimal == "," else None  # where 1.234 is ambiguous
-    with mock.patch.object(text_lines, "BLOCK_CHARACTERS", block):
+    with mock.patch.object(lines, "BLOCK_BYTES", block):
         blocks = read(above + file.getvalue(), layout, id="name", decimal=given_decimal)
     found = [(name, *numbers) for part in blocks for name, numbers in zip(part.ids, part.values.tolist(), strict=True)]
     assert found == rows

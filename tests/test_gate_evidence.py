@@ -144,10 +144,9 @@ def test_every_rule_carries_the_inputs_warnings_once(check, write, rules):
 @pytest.mark.parametrize(
     ("name", "rule"), [("x.csv", ON_OUTPUTS[0]), ("b.csv", "completeness: {explain: {baseline: b.csv}}")]
 )
-def test_a_table_that_may_be_misread_fails_a_strict_gate(check, write, name, rule):
+def test_a_table_that_may_be_misread_is_refused(check, write, name, rule):
     write(name, "a\tb\tc\n52.100\t1\t0\n3.200\t2\t1\n")
-    result = check(rule, options=["--strict", "--format", "json"])
-    assert (result.status, [each["code"] for each in result.json["warnings"]]) == (1, ["ambiguous-decimal"])
+    check(rule).refused(name, "line 2", "--decimal")
 
 
 @pytest.mark.parametrize("rule", ON_OUTPUTS)

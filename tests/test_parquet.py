@@ -103,5 +103,5 @@ def test_levels_that_are_numbers_are_found_in_any_type(tmp_path, levels, cells):
 
 def test_json_is_refused_for_what_it_is(tmp_path):
     ROWS.to_json(tmp_path / "rows.json", orient="records")
-    with pytest.raises(nx.InputError, match=r"is JSON.*CSV or Parquet"):
+    with pytest.raises(nx.InputError, match=r"not a whole JSON object.*lines=True"):
         nx.predict(CREDIT / "model.yaml", tmp_path / "rows.json")

@@ -57,5 +57,5 @@ def test_one_that_rebuilds_raw_values_is_refused():
 
 def test_files_that_are_not_what_their_name_says(write, tmp_path):
     nexplain("contrib", *sample("wine"), "--output", "out.xlsx").refused("out.xlsx", ".csv")
-    nexplain("contrib", *sample("wine")[:2], "--input", write("x.csv.gz", b"\x1f\x8b")).refused("compressed")
+    nexplain("contrib", *sample("wine")[:2], "--input", write("x.csv.gz", b"\x1f\x8b")).refused("damaged gzip")
     nexplain("contrib", *sample("wine")[:2], "--input", tmp_path).refused("folder")

@@ -120,7 +120,7 @@ def test_drift_keeps_the_approved_mean(write):
 
 
 def mean_of(model, frame):
-    return Baselines.mean_of(model, Population(model, lambda: RowStore(rows_from(frame, model.layout)[0].split(7000))))
+    return Baselines.mean_of(model, Population(model, lambda: RowStore(rows_from(frame, model.layout).split(7000))))
 
 
 @pytest.mark.parametrize(("count", "tolerance"), [(500, 1e-12), (50_000, 1e-5)])

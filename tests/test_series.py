@@ -8,7 +8,7 @@ from helpers import SAMPLES, nexplain, peak_megabytes, sample
 
 import nexplain_cli as nx
 from nexplain_cli.readers.tables import series as series_tables
-from nexplain_cli.readers.tables.memory import MemoryTable
+from nexplain_cli.readers.tables.in_memory import MemoryTable
 
 PUMP, RUNS = SAMPLES / "pump" / "model.yaml", pd.read_csv(SAMPLES / "pump" / "test.csv")
 VARIABLES = ["pressure", "flow", "temperature"]
@@ -66,11 +66,12 @@ def test_parts_sum_steps_or_variables(write, form, method):
 @pytest.mark.parametrize("seed", range(20))
 def test_windows_are_the_literal_ones_however_the_lines_arrive(monkeypatch, seed):
     window, stride, block = np.random.default_rng(seed).integers(1, [22, 30, 40]).tolist()
-    monkeypatch.setattr(MemoryTable, "_read_blocks", lambda table: table._rows.split(block))
+    monkeypatch.setattr(MemoryTable, "_read_blocks", lambda table: table.rows.split(block))
     monkeypatch.setattr(series_tables, "BLOCK_CELLS", 200)
     runs = [run for _, run in RUNS.groupby("run", sort=False)] if seed % 2 else [RUNS]
     cuts = [run[start : start + window] for run in runs for start in range(0, len(run) - window + 1, stride)]
-    result = nx.contrib(PUMP, RUNS, window=window, stride=stride, sequence="run" if seed % 2 else None, id="time")
+    cut = {"sequence": "run"} if seed % 2 else {"keep_order": True}
+    result = nx.contrib(PUMP, RUNS, window=window, stride=stride, id="time", **cut)
     assert np.array_equal(result.inputs, [cut[VARIABLES].to_numpy().ravel() for cut in cuts])
     assert [own.split()[-1] for own in result.ids] == [cut.time.iloc[-1] for cut in cuts]
 
@@ -124,9 +125,9 @@ def test_a_label_is_that_of_the_last_step(write):
         (LONG, [], ["--window 3"]),
         (LONG, ["--sequence", "machine"], ["no column 'machine'"]),
         (LONG[:40], ["--window", 3], ["has 2 steps", "takes 3"]),
-        (LONG.replace("v,t3", "u,t3"), ["--sequence", "unit"], ["'u' at row 0 has 4 steps", "takes 3"]),
-        (LONG.replace("u,t1", "v,t1"), ["--sequence", "unit"], ["1 step,", "sort the table"]),
-        (LONG.replace("u,t1", ",t1"), ["--sequence", "unit"], ["row 1 names no sequence"]),
+        (LONG.replace("v,t3", "u,t3"), ["--sequence", "unit"], ["'u' at line 2 has 4 steps", "takes 3"]),
+        (LONG.replace("u,t1", "v,t1"), ["--sequence", "unit"], ["2 steps,", "Pad or remove"]),
+        (LONG.replace("u,t1", ",t1"), ["--sequence", "unit"], ["line 3 names no sequence"]),
         (LONG.replace(",20,", ",,"), ["--window", 3], ["line 3", "fill"]),
     ],
 )
@@ -135,9 +136,7 @@ def test_what_cannot_be_cut_gets_one_error(write, table, options, words):
     nexplain("predict", "--weights", model, "--input", write("x.csv", table), *options).refused(*words)
 
 
-def test_interleaved_and_short_sequences_are_reported():
-    result = nx.contrib(PUMP, RUNS[:60].sort_values("time", kind="stable"), sequence="run")
-    assert "split-sequence" in [warning.code for warning in result.warnings]
+def test_short_sequences_are_reported():
     notices = []
     nx.predict(PUMP, RUNS, sequence="run", window=25, notify=notices.append)
     assert f"Leaving out {(RUNS.groupby('run').size() < 25).sum()} sequences" in notices[0]
@@ -172,9 +171,8 @@ def test_a_stored_array_says_how_long_its_rows_are(write):
 
 
 @pytest.mark.parametrize("days", [(1, 2, 3), (3, 2, 1)])
-def test_dates_are_shown_whole_and_noticed_if_they_fall(write, days):
+def test_dates_are_shown_whole(write, days):
     write("m.yaml", LINEAR["steps first"])
     write("x.csv", "time,a,b\n" + "".join(f"2024-03-0{day} 12:00:00,1,2\n" for day in days))
     result = nexplain("predict", "--weights", "m.yaml", "--input", "x.csv", "--window", 3, "--id", "time")
-    assert f"2024-03-0{days[-1]} 12:00:00" in result.out
-    assert ("oldest first" in result.err) == (days[0] == 3)
+    assert "2024-03-03 12:00:00" in result.out

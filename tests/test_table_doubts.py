@@ -1,6 +1,6 @@
-"""A table that may be meant otherwise is never read in silence, and a plain one is."""
+"""A table that may be meant otherwise is refused, and a plain one is read."""
 
-import gzip
+import bz2
 import hashlib
 import io
 import pickle
@@ -13,14 +13,12 @@ import pyarrow.parquet as pq
 import pytest
 from helpers import nexplain
 
+import nexplain_cli as nx
 from nexplain_cli.api.context import sources
-from nexplain_cli.core.diagnostics import Diagnostic
 from nexplain_cli.core.inputs.categories import Category
 from nexplain_cli.core.inputs.features import Features
-from nexplain_cli.core.row_store import RowStore
-from nexplain_cli.core.rows import Rows
+from nexplain_cli.readers.tables import lines
 from nexplain_cli.readers.tables.columns import TableOptions
-from nexplain_cli.readers.tables.csv import text_lines
 from nexplain_cli.readers.tables.csv.table import CsvTable
 
 NAMELESS = "layers: [{weights: [[1], [1], [1]]}]\n"
@@ -53,27 +51,29 @@ def codes(result):
 
 @pytest.mark.parametrize("block", [30, 1 << 20])
 @pytest.mark.parametrize(
-    ("table", "code", "words"),
+    ("table", "words"),
     [
-        (THOUSANDS, "ambiguous-decimal", ["line 2", "'52.100'", "52100", "--decimal"]),
-        (THOUSANDS.replace("\t", "|"), "ambiguous-decimal", ["line 2"]),
-        (THOUSANDS.replace("52.100", '"52.100"'), "ambiguous-decimal", ["line 2"]),
-        ("age income debt\n1 2 3\n42 52.000 3\n", "ambiguous-decimal", ["line 3"]),
-        (PEOPLE + ",Total,95,450,7\n", "summary-row", ["line 5", "remove"]),
-        (PEOPLE + '\n,"Average",31.67,150,2.33\n\n', "summary-row", ["line 6"]),
-        (PEOPLE + ",Gesamt,95,450,7\n", "summary-row", ["line 5"]),
-        (PEOPLE + ",Total,0,450,0\n", "summary-row", ["line 5"]),
-        (CLEAN + "95,450,7\n", "summary-row", ["line 5"]),
-        ('age,income,debt,note\n1,2,3,"big\n4,5,6,x\n7,8,9,5"\n', "rows-in-cell", ["line 2", "line 4", "quotes"]),
-        ('name,age,income,debt\n"Ann,1,2,3\nBo",4,5,6\n', "rows-in-cell", ["line 2"]),
-        ("age,income,debt,note\n7,30,5,2,\n3,40,6,1,\n", "row-names", ["line 2", "separator"]),
+        (THOUSANDS, ["line 2", "'52.100'", "52100", "--decimal"]),
+        (THOUSANDS.replace("\t", "|"), ["line 2"]),
+        (THOUSANDS.replace("52.100", '"52.100"'), ["line 2"]),
+        ("age income debt\n1 2 3\n42 52.000 3\n", ["line 3"]),
+        (PEOPLE + ",Total,95,450,7\n", ["line 5", "remove", "--no-footer"]),
+        (PEOPLE + '\n,"Average",31.67,150,2.33\n\n', ["line 6"]),
+        (PEOPLE + ",Gesamt,95,450,7\n", ["line 5"]),
+        (PEOPLE + ",Total,0,450,0\n", ["line 5"]),
+        (CLEAN + "95,450,7\n", ["line 5"]),
+        (CLEAN + "32,150,2\n", ["line 5"]),
+        (PEOPLE + ",Mittelwert,32,150,2\n", ["line 5"]),
+        (PEOPLE + ",平均,32,150,2\n", ["line 5"]),
+        ("name,age,income,debt\nAnn,30,100,2\nBo,40,200,4\nCy,26,150,3\nMittelwert,32,150,3\n", ["line 5"]),
+        ('age,income,debt,note\n1,2,3,"big\n4,5,6,x\n7,8,9,5"\n', ["line 2", "line 4", "quotes"]),
+        ('name,age,income,debt\n"Ann,1,2,3\nBo",4,5,6\n', ["line 2"]),
+        ("age,income,debt,note\n7,30,5,2,\n3,40,6,1,\n", ["line 2", "separator"]),
     ],
 )
-def test_a_doubt_names_its_line_and_fails_a_strict_run(run, monkeypatch, block, table, code, words):
-    monkeypatch.setattr(text_lines, "BLOCK_CHARACTERS", block)
-    result = run(table, "--strict")
-    assert (result.status, codes(result), result.err.count("Warning")) == (1, [code], 1)
-    assert all(word in result.err for word in ["t.csv", *words])
+def test_a_doubt_is_refused_with_its_line(run, monkeypatch, block, table, words):
+    monkeypatch.setattr(lines, "BLOCK_BYTES", block)
+    run(table).refused("t.csv", *words)
 
 
 @pytest.mark.parametrize(
@@ -83,6 +83,8 @@ def test_a_doubt_names_its_line_and_fails_a_strict_run(run, monkeypatch, block, 
         THOUSANDS.replace("\t", ","),
         "age\tincome\tdebt\tversion\n1\t2\t3\t1.200\n",
         PEOPLE + "4,Total Recall,33,120,9\n",
+        PEOPLE + "4,All Saints,32,150,9\n",
+        "name,age,income,debt\n" + "".join(f"{name},0,{int(name == 'c')},0\n" for name in "abcdef"),
         "age,income,debt\n0,0,0\n0,1,0\n1,0,0\n1,1,0\n",
         CLEAN + "95,450,7\n" + "1,2,3\n" * 3,
         'age,income,debt,note\n1,2,3,"one, two\nthree, four, 5"\n',
@@ -92,7 +94,7 @@ def test_a_doubt_names_its_line_and_fails_a_strict_run(run, monkeypatch, block, 
         "2019,2020,2021\n2018,2020,2024\n2001,2005,2030\n",
     ],
 )
-def test_a_plain_table_gets_no_warning(run, table):
+def test_a_plain_table_is_read(run, table):
     assert codes(run(table)) == []
 
 
@@ -102,15 +104,32 @@ def test_random_tables_rarely_raise_a_doubt():
         shape = random.integers(2, 30), random.integers(1, 7)
         values = random.integers(0, [2, 6, 100][n % 3], shape) if n % 2 else random.lognormal(size=shape).round(2)
         text = "\n".join(",".join(map(str, row)) for row in values.tolist())
-        table = CsvTable("t", io.BytesIO(text.encode()), None, Features.numbered((shape[1],)), TableOptions())
-        doubted += bool(RowStore(table.blocks()).warnings)
+        table = CsvTable(
+            "t",
+            lines.Lines(io.BufferedReader(io.BytesIO(text.encode()))),
+            Features.numbered((shape[1],)),
+            TableOptions(),
+        )
+        try:
+            list(table.blocks())
+        except nx.InputError:
+            doubted += 1
     assert doubted <= 3
 
 
-def test_the_reading_is_kept_and_the_option_settles_it(run):
-    assert sums(run(THOUSANDS)) == pytest.approx([97.7, 94.2])
-    assert codes(run(THOUSANDS, "--decimal", ".")) == []
+def test_the_decimal_mark_settles_it(run):
+    assert sums(run(THOUSANDS, "--decimal", ".")) == pytest.approx([97.7, 94.2])
     assert sums(run(THOUSANDS, "--decimal", ",")) == [55742, 50244]
+
+
+def test_a_last_row_is_kept_by_flag_config_keyword_and_check_file(run, write):
+    table, wanted = CLEAN + "95,450,7\n", [132, 244, 176, 552]
+    assert sums(run(table, "--no-footer")) == sums(run(table, "--config", write("c.yaml", "footer: false"))) == wanted
+    assert nx.predict("m.yaml", "t.csv", footer=False).ravel().tolist() == wanted
+    with pytest.raises(nx.InputError, match=r"line 5.*footer=False"):
+        nx.predict("m.yaml", "t.csv")
+    gate = "weights: m.yaml\ninput: t.csv\nchecks: [completeness]\n"
+    assert [nexplain("check", write("g.yaml", gate + more)).status for more in ("", "footer: false")] == [2, 0]
 
 
 def test_a_total_with_a_mean_below_it_is_found(run):
@@ -120,10 +139,8 @@ def test_a_total_with_a_mean_below_it_is_found(run):
 @pytest.mark.parametrize("header", ["2019,2020,2021", "2,0,1", "1,2,3", "1400,1410,1425"])
 def test_a_header_of_numbers(run, header):
     table = CLEAN.replace("age,income,debt", header)
-    result = run(table, model=NAMELESS)
-    assert (codes(result), len(sums(result))) == (["numeric-header"], 4)
-    assert "line 1" in result.err
-    assert codes(run(table, "--no-header", model=NAMELESS)) == []
+    run(table, model=NAMELESS).refused("line 1", "--header", "--no-header")
+    assert len(sums(run(table, "--no-header", model=NAMELESS))) == 4
     assert sums(run(table, "--header", model=NAMELESS)) == [132, 244, 176]
 
 
@@ -144,24 +161,17 @@ def test_row_names_are_not_read_as_a_feature(run):
         ("example-importance", "--train"),
     ],
 )
-def test_every_command_warns_of_every_table(run, write, command, option):
+def test_every_command_doubts_every_table(run, write, command, option):
     other = [option, write("other.tsv", THOUSANDS)] if option else []
-    result = run(THOUSANDS, "--strict", "--rows", "1", *other, command=command)
-    assert (result.status, codes(result)) == (1, ["ambiguous-decimal"] * (2 if option else 1))
-    assert ("other.tsv" in result.err) == bool(option)
+    run(CLEAN if option else THOUSANDS, *other, command=command).refused("other.tsv" if option else "t.csv", "line 2")
+    result = run(THOUSANDS, "--decimal", ".", "--rows", "1", *other, command=command)
     assert result.json["settings"]["model_sha256"] == hashlib.sha256(NAMED.encode()).hexdigest()
     assert result.json["settings"]["input_sha256"] == hashlib.sha256(THOUSANDS.encode()).hexdigest()
 
 
-def test_warnings_survive_splitting_and_storing_once():
-    rows = Rows(np.arange(9), np.ones((9, 2)), warnings=(Diagnostic("summary-row", "line 9"),))
-    store = RowStore(rows.split(2), memory=1)
-    assert store.warnings == store.take(np.array([8, 0])).warnings == next(store.blocks(9)).warnings == rows.warnings
-
-
 @pytest.mark.parametrize("command", ["predict", "contrib"])
 def test_a_pipe_is_hashed_to_its_end_or_not_at_all(write, monkeypatch, command):
-    monkeypatch.setattr(text_lines, "BLOCK_CHARACTERS", 4000)
+    monkeypatch.setattr(lines, "BLOCK_BYTES", 4000)
     data = (CLEAN + "1,2,3\n" * 5000).encode()
     arguments = [command, "--weights", write("m.yaml", NAMED), "--input", "-", "--format", "json"]
     assert nexplain(*arguments, stdin=data).json["settings"]["input_sha256"] == hashlib.sha256(data).hexdigest()
@@ -214,7 +224,7 @@ def test_levels(run, note):
 def test_an_exact_level_wins_over_a_padded_one(note):
     layout = Features(("grade",), categories={0: Category((" x", "x"))})
     text = f"note,grade\n{note},x\n{note}, x\n"
-    table = CsvTable("t", io.BytesIO(text.encode()), None, layout, TableOptions())
+    table = CsvTable("t", lines.Lines(io.BufferedReader(io.BytesIO(text.encode()))), layout, TableOptions())
     assert next(table.blocks()).values.tolist() == [[1], [0]]
 
 
@@ -241,7 +251,7 @@ def zipped():
     [
         (b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR", "PNG"),
         (b"\xff\xd8\xff\xe0\0\x10JFIF\0", "JPEG"),
-        (gzip.compress(CLEAN.encode(), mtime=0), "compressed"),
+        (bz2.compress(CLEAN.encode()), "compressed"),
         (zipped(), "zip"),
         (pickle.dumps([1]), "pickle"),
     ],
@@ -281,12 +291,12 @@ def test_a_parquet_footer_that_says_no_rows(run, write, tmp_path):
 def test_a_summary_row_in_parquet(run):
     frame = pd.read_csv(io.StringIO(CLEAN), dtype=float)
     frame.loc[3] = frame.mean()
-    assert codes(run(pa.table(frame))) == ["summary-row"]
+    run(pa.table(frame)).refused("row 3", "--no-footer")
 
 
-def test_a_gate_warns_of_its_input_and_its_expected_file(write):
-    write("e.txt", "y\n97.700\n94.200\n")
+def test_a_gate_doubts_its_expected_file(write):
+    write("e.txt", "y\n132.000\n244.000\n176.000\n")
     write("gate.yaml", "checks: [{predictions: {file: e.txt}}]")
-    files = ["--weights", write("m.yaml", NAMED), "--input", write("t.tsv", THOUSANDS)]
-    result = nexplain("check", "gate.yaml", *files, "--strict", "--format", "json")
-    assert (result.status, codes(result)) == (1, ["ambiguous-decimal"] * 2)
+    command = ["check", "gate.yaml", "--weights", write("m.yaml", NAMED), "--input", write("t.csv", CLEAN)]
+    nexplain(*command).refused("e.txt", "line 2", "--decimal")
+    assert nexplain(*command, "--decimal", ".").status == 0

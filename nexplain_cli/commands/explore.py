@@ -54,8 +54,6 @@ def explore(**given: Any) -> int:
     job = Job(given)
     with what_if_server(job.context, given["port"], arguments) as server, tempfile.TemporaryDirectory() as private:
         job.progress.clear()
-        for warning in job.context.warnings:
-            say("Warning", warning.message)
         click.echo(server.url)
         say("Note", "The page is ready at the address above. Press Ctrl+C to stop.")
         if not given["no_browser"]:

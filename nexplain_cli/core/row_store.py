@@ -11,7 +11,6 @@ from typing import IO
 
 import numpy as np
 
-from nexplain_cli.core.diagnostics import Diagnostic, merge_warnings
 from nexplain_cli.core.rows import Rows, in_blocks
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import InputError
@@ -27,10 +26,8 @@ class RowStore:
         self._starts = [0]
         self._file: IO[bytes] | None = None
         self._lock = threading.Lock()
-        self.warnings: tuple[Diagnostic, ...] = ()
         held = 0
         for block in blocks:
-            self.warnings = merge_warnings(self.warnings + block.warnings)
             held += _bytes_in(block.values) * (1 if block.views is None else 2)
             self._blocks.append(
                 block if isinstance(blocks, list) or held <= (memory or MEMORY_BYTES) else self._spill(block)

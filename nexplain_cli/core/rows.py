@@ -1,12 +1,11 @@
 """A block of table rows."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, fields
 from typing import Any, Self
 
 import numpy as np
 
-from nexplain_cli.core.diagnostics import Diagnostic, merge_warnings
 from nexplain_cli.engine.arrays import Array
 
 
@@ -19,15 +18,13 @@ class Rows:
     steps: Array | None = None  # for a series: each row's array of its steps' own names
     groups: Array | None = None  # text, a column per column that groups the rows
     views: Array | None = None  # the values of each row's second view, for the contrastive loss
-    # About how tables were read. They name lines, not rows, so every part keeps them and merging counts them once.
-    warnings: tuple[Diagnostic, ...] = ()
 
     def __len__(self) -> int:
         return len(self.numbers)
 
     def take(self, index: Array | slice) -> Self:
         parts: list[Any] = [None if part is None else part[index] for part in self._parts()]
-        return type(self)(*parts).warned(self.warnings)
+        return type(self)(*parts)
 
     def split(self, size: int) -> Iterator[Self]:
         for start in range(0, len(self), size):
@@ -39,13 +36,10 @@ class Rows:
             return blocks[0]
         columns = zip(*(block._parts() for block in blocks), strict=True)
         parts: list[Any] = [None if column[0] is None else np.concatenate(column) for column in columns]
-        return cls(*parts).warned([warning for block in blocks for warning in block.warnings])
-
-    def warned(self, warnings: Sequence[Diagnostic]) -> Self:
-        return replace(self, warnings=merge_warnings([*self.warnings, *warnings])) if warnings else self
+        return cls(*parts)
 
     def _parts(self) -> list[Any]:
-        return [getattr(self, part.name) for part in fields(self) if part.name != "warnings"]
+        return [getattr(self, part.name) for part in fields(self)]
 
 
 def by_group(names: Array) -> Iterator[tuple[str, Array]]:

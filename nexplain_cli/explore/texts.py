@@ -12,8 +12,8 @@ from nexplain_cli.core.rows import Rows
 from nexplain_cli.errors import InputError, listed
 
 GIVE_ROWS = ("--input", "--text")
-READ_TABLES = ("--delimiter", "--decimal", "--encoding", "--id", "--label", "--ignore", "--header", "--no-header")
-SWITCHES = ("--header", "--no-header")
+SWITCHES = ("--header", "--no-header", "--footer", "--no-footer", "--keep-order")
+READ_TABLES = ("--delimiter", "--decimal", "--encoding", "--id", "--label", "--ignore", *SWITCHES)
 
 
 def with_texts(row: Rows, columns: Sequence[str], assignments: Sequence[str]) -> Rows:

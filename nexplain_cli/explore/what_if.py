@@ -142,7 +142,7 @@ class WhatIf:
         result = explainer.explain(row)
         found = next(self._finder.stream([row])) if self._finder else None
         examples = None if found is None else next(example_records(found))["examples"]
-        warnings = [*self._rows.warnings, *result.warnings, *(() if found is None else found.warnings)]
+        warnings = [*result.warnings, *(() if found is None else found.warnings)]
         notes = [*result.metadata.notes, *([approximate(result.integral_error)] if result.integral_error else [])]
         return {
             "explanation": next(iter(explanation_records(result))),

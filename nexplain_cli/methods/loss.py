@@ -6,6 +6,7 @@ from functools import lru_cache
 
 import numpy as np
 
+from nexplain_cli.core.inputs.categories import YES_NO
 from nexplain_cli.core.model import Model
 from nexplain_cli.core.names import NameIndex, loose_inside, synonym_matches
 from nexplain_cli.core.rows import Rows
@@ -190,7 +191,7 @@ def class_indices(model: Model, rows: Rows) -> Array:
     indices = {}
     for text in dict.fromkeys(texts):
         matches = names.matches(text)
-        indices[text] = matches[0] if len(matches) == 1 else by_number.get(_number(text))
+        indices[text] = matches[0] if len(matches) == 1 else by_number.get(_number(text, bool(numeric_names)))
         if indices[text] is None and len(matches := matches or synonym_matches(text, model.head.classes)) == 1:
             indices[text] = matches[0]
         if indices[text] is None:
@@ -212,7 +213,7 @@ def _class_names(classes: tuple[str, ...]) -> tuple[NameIndex, dict[float, int]]
 
 def _numbers(rows: Rows) -> Array:
     assert rows.labels is not None
-    numbers = np.array([_number(text) for text in rows.labels.ravel()]).reshape(rows.labels.shape)
+    numbers = np.array([_number(text, True) for text in rows.labels.ravel()]).reshape(rows.labels.shape)
     if not np.isfinite(numbers).all():
         row, column = np.argwhere(~np.isfinite(numbers))[0]
         raise InputError(
@@ -222,8 +223,8 @@ def _numbers(rows: Rows) -> Array:
     return numbers
 
 
-def _number(text: str) -> float:
+def _number(text: str, takes_yes: bool = False) -> float:
     try:
-        return float({"true": "1", "false": "0"}.get(text.lower(), text))
+        return float({"true": "1", "false": "0", **(YES_NO if takes_yes else {})}.get(text.lower(), text))
     except ValueError:
         return np.nan

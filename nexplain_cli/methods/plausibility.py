@@ -13,8 +13,8 @@ FAR = 100
 
 
 def input_warnings(model: Model, rows: Rows, trace: Trace) -> tuple[Diagnostic, ...]:
-    """The warnings of the rows' table, their unseen levels, and whether they are far from the scaler."""
-    warnings = rows.warnings + model.inputs.warnings(rows) + unseen_warnings(model.layout, rows)
+    """Returns the warnings of the rows' own reading, of unseen levels, and of values far from the scaler."""
+    warnings = model.inputs.warnings(rows) + unseen_warnings(model.layout, rows)
     if model.inputs.scaler is None or model.layout.medium == "image":
         return warnings
     far = (abs(trace.inputs) > FAR) & (model.inputs.scaler.scale != 1)

@@ -38,7 +38,7 @@ class Pipe(io.RawIOBase):
     """A stream that can be read only once, and so is hashed as it passes."""
 
     def __init__(self, file: Any) -> None:
-        self._file, self._digest = file, hashlib.sha256()
+        self._file, self._digest, self._count = file, hashlib.sha256(), 0
         self.sha256: str | None = None  # known at its end
 
     def readable(self) -> bool:
@@ -47,9 +47,13 @@ class Pipe(io.RawIOBase):
     def readinto(self, buffer: Any) -> int:
         count = self._file.readinto1(buffer)
         self._digest.update(buffer[:count])
+        self._count += count
         if not count:
             self.sha256 = self._digest.hexdigest()
         return count
+
+    def tell(self) -> int:
+        return self._count
 
     def close(self) -> None:
         self._file.close()

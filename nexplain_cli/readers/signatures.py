@@ -4,9 +4,9 @@ import re
 
 from nexplain_cli.errors import InputError
 
-GIVE_A_TABLE = "Give a CSV, Parquet or .npy file."
+GIVE_A_TABLE = "Give a CSV, JSON Lines, Parquet, .xlsx or .npy file."
 PIXELS = "A model of images takes a PNG, JPEG or WebP file, by a name that ends in its suffix."
-UNPACK = "Unpack it, or pipe it in, as in: zcat rows.csv.gz | nexplain ... --input -"
+UNPACK = "Unpack it, or pipe it in, as in: xzcat rows.csv.xz | nexplain ... --input -"
 KINDS = {
     rb"\x89PNG": f"a PNG image, not a table. {PIXELS}",
     rb"\xff\xd8\xff": f"a JPEG image, not a table. {PIXELS}",
@@ -16,8 +16,8 @@ KINDS = {
     rb"BM....\0\0\0\0": f"a BMP image, not a table. {PIXELS}",
     rb"RIFF....(WAVE|AVI )|\0\0\0.ftyp|OggS\0|fLaC\0|ID3[\x02-\x04]": f"a media file, not a table. {GIVE_A_TABLE}",
     rb"%PDF-\d": f"a PDF document, not a table. {GIVE_A_TABLE}",
-    rb"PK\x03\x04": "a zip archive, such as a spreadsheet or an .npz file. Save its table as CSV or .npy.",
-    rb"\xd0\xcf\x11\xe0": "an Office document, such as an .xls spreadsheet. Save it as CSV.",
+    rb"PK\x03\x04": "a zip archive, such as an .ods or .npz file. Save its table as CSV, .xlsx or .npy.",
+    rb"\xd0\xcf\x11\xe0": "an .xls spreadsheet, or an Office file with a password. Save it as CSV or .xlsx.",
     rb"\x1f\x8b|BZh\d1AY&SY|\xfd7zXZ|\x28\xb5\x2f\xfd|7z\xbc\xaf": f"compressed. {UNPACK}",
     rb"PAR1\x15": "Parquet. Give it as a file whose name ends in .parquet.",
     rb"\x93NUMPY": "a NumPy array. Give it as a file whose name ends in .npy.",

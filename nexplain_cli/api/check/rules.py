@@ -50,7 +50,6 @@ class Rules:
         refuse_bare_logit(context.model, self._source.all_rows())
         self._entries = entries
         self._made: dict[tuple[str, Path | None], Evidence] = {}
-        self._expected_warnings: list[Diagnostic] = []
         self._baselines = cache(lambda given: baseline_reader(context, self._source, given, context.model))
 
     @cached_property
@@ -69,7 +68,7 @@ class Rules:
         warnings = [warning for evidence in self._made.values() for warning in evidence.warnings()]
         if any(entry.check in ON_OUTPUTS for entry in self._entries):
             warnings += behaviour_rules.input_cautions(self._context.model, self.rows)
-        return distinct_cautions([*warnings, *self._context.warnings, *self._expected_warnings])
+        return distinct_cautions(warnings)
 
     def _completeness(self, entry: Entry, section: Section) -> Judge:
         return explanation_rules.completeness(self._evidence(entry), self._tolerance(entry))
@@ -98,7 +97,6 @@ class Rules:
     def _predictions(self, entry: Entry, section: Section) -> Judge:
         path, tolerance = self._path(section, "file"), section.number("tolerance", 1e-5)
         expected, count = self._expected(path), len(self._source.all_rows())
-        self._expected_warnings += expected.warnings
         with located(path):
             return behaviour_rules.same_predictions(
                 self._context.with_every_head, self.rows, expected, count, tolerance

@@ -36,6 +36,7 @@ class Keywords(ModelKeywords, total=False):
     decimal: str | None
     encoding: str | None
     header: bool | None
+    footer: bool | None
     id: str | None
     label: str | Sequence[str] | None
     ignore: str | Sequence[str] | None
@@ -45,6 +46,7 @@ class Keywords(ModelKeywords, total=False):
     window: int | None
     stride: int | None
     sequence: str | None
+    keep_order: bool | None
     patch: int | None
     rows: str | int | Iterable[int] | None
     set: Mapping[str, Any] | None

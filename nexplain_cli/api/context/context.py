@@ -13,16 +13,16 @@ from nexplain_cli.api.context.models import ModelLike, model_of
 from nexplain_cli.api.context.series import CUTS, open_rows, with_series_options
 from nexplain_cli.api.context.sources import Source, source_of
 from nexplain_cli.api.context.texts import with_text_options
-from nexplain_cli.core.diagnostics import Diagnostic, merge_warnings
 from nexplain_cli.core.model import Model
 from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.errors import InputError, listed, located, quoted
 from nexplain_cli.methods.cost import Progress
 from nexplain_cli.readers.digests import model_sha256
+from nexplain_cli.readers.tables.cells import LevelReader
 from nexplain_cli.readers.tables.columns import TableOptions
+from nexplain_cli.readers.tables.frames import index_of
 from nexplain_cli.readers.tables.image_columns import ImagePaths
-from nexplain_cli.readers.tables.levels import LevelReader
 from nexplain_cli.readers.tables.selection import parse_changes
 from nexplain_cli.readers.tables.table import Table
 
@@ -35,7 +35,7 @@ DEFAULTS: dict[str, Any] = {
     **dict.fromkeys(("label", "ignore", "set", "checkpoint", "learning_rate"), ()),
     **dict.fromkeys(("text", "text_column"), ()),
     **dict.fromkeys(("parts", "at", "similar_to")),
-    **dict.fromkeys(CUTS),
+    **dict.fromkeys((*CUTS, "footer")),
     **dict.fromkeys(("image_column", "patch", "pixels")),
     "feature": (),
     **dict.fromkeys(("grid", "group_by", "reasons")),
@@ -112,6 +112,10 @@ class Context:
 
     def _adopt(self, given: ModelLike, model: Model, every_head: bool, is_news: Callable[[str], bool]) -> Model:
         model = model if every_head else model.choose_head(None)
+        if model.is_black_box and model.layout.medium == "table":
+            from nexplain_cli.readers.models.live.black_box.tables import with_index
+
+            model = with_index(model, index_of(self.options["input"], is_one_row=True))
         model = with_image_options(model, self.options)
         model = with_text_options(model, self.options).with_parts(self.options["parts"])
         self.files += model.files
@@ -177,11 +181,6 @@ class Context:
 
         return source.store(read())
 
-    @property
-    def warnings(self) -> tuple[Diagnostic, ...]:
-        """About every table opened here, as far as it has been read."""
-        return merge_warnings([warning for each in self.opened for warning in each.table.warnings])
-
     def digests(self) -> dict[str, str | None]:
         """For `settings` in JSON. Ask once the rows are read: a pipe's is known only at its end."""
         files = self.model.files
@@ -192,7 +191,7 @@ class Context:
 
     @cached_property
     def table_options(self) -> TableOptions:
-        keys = ("delimiter", "decimal", "encoding", "header", "id", "label", "ignore", "text_column")
+        keys = ("delimiter", "decimal", "encoding", "header", "footer", "id", "label", "ignore", "text_column")
         groups = dict.fromkeys(name for name in (self.options["group_by"], *self.group_columns) if name is not None)
         return replace(TableOptions(*(self.options[key] for key in keys)), groups=tuple(groups))
 

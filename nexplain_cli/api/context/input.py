@@ -43,16 +43,14 @@ class Input:
         return RowStore(with_changes(rows, changes) for rows in self.all_rows()) if changes else self.all_rows()
 
     def blocks(self) -> Iterator[Rows]:
-        """After `rows` and `set`, which moves no row to another group. They carry the other tables' warnings too."""
+        """After `rows` and `set`, which moves no row to another group."""
         if self._started:
             return self._started
         changes, spans = self._context.changes(), self._spans()
         blocks = self.table.blocks(spans) if self._stored is None else iter(self._stored)
         if spans is not None:
             blocks = select_rows(blocks, spans, self.table.name)
-        return (
-            with_changes(with_groups(rows, self._groups), changes).warned(self._context.warnings) for rows in blocks
-        )
+        return (with_changes(with_groups(rows, self._groups), changes) for rows in blocks)
 
     def first_rows(self) -> Rows:
         """The first of `blocks`, which will still give it. Ask for `all_rows` before, if at all."""

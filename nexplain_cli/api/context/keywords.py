@@ -110,6 +110,7 @@ READERS: dict[str, Reader] = {
     **dict.fromkeys(("max_changes", "count"), _whole),
     **dict.fromkeys(("tolerance", "bandwidth", "proof_seconds", "beta", "temperature"), _number),
     **dict.fromkeys(("header", "trace", "strict", "individual", "interactions", "summary", "units"), _switch),
+    **dict.fromkeys(("footer", "keep_order"), _switch),
     **dict.fromkeys(("head", "layer", "at", "target", "versus", "to"), _name),
     **dict.fromkeys(("id", "sequence", "image_column", "group_by"), _name),
     **dict.fromkeys(("label", "ignore", "text_column", "feature", "freeze", "only_up", "only_down"), _each(_name)),

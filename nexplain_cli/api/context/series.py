@@ -14,16 +14,20 @@ from nexplain_cli.core.model import Model
 from nexplain_cli.engine.arrays import Shape
 from nexplain_cli.errors import InputError, counted, located, quoted
 from nexplain_cli.readers.models.series import arrangements, as_series, described
+from nexplain_cli.readers.tables.cells import as_floats
 from nexplain_cli.readers.tables.columns import TableOptions
+from nexplain_cli.readers.tables.frames import column_names, plain
 from nexplain_cli.readers.tables.npy import stored_shape
 from nexplain_cli.readers.tables.series import SeriesTable
+from nexplain_cli.readers.tables.step_order import in_order
 from nexplain_cli.readers.tables.table import Table
 
-CUTS = ("window", "stride", "sequence")
+CUTS = ("window", "stride", "sequence", "keep_order")
+NO_TOKENIZER = "The model takes token ids. To give it raw text, name its 'tokenizer' in a model file."
 
 
 def with_series_options(model: Model, options: Mapping[str, Any]) -> Model:
-    window, stride, sequence = (options[key] for key in CUTS)
+    window, stride, sequence, _ = (options[key] for key in CUTS)
     for key, value in (("window", window), ("stride", stride)):
         if value is not None and (not isinstance(value, Integral) or int(value) < 1):
             raise InputError(f"--{key} must be a whole number above 0, not {value}.")
@@ -44,6 +48,8 @@ def with_series_options(model: Model, options: Mapping[str, Any]) -> Model:
         return model
     if not is_cut:  # an array of (rows, steps, variables) says how long its rows are
         shape = _shape_of(options["input"]) if inputs.varies else ()
+        if len(inputs.flat.layout.shape) == 1 and len(shape) in (1, 2):  # a step is one number, such as a token's id
+            return _fixed(model, shape[-1])
         return _fixed(model, shape[1 + inputs.series.steps_last]) if len(shape) == 3 else model
     if window is not None and inputs.varies:
         model = _fixed(model, window)
@@ -55,8 +61,13 @@ def with_series_options(model: Model, options: Mapping[str, Any]) -> Model:
 
 
 def _shape_of(given: Any) -> Shape:
-    is_stored = isinstance(given, str | PathLike) and Path(given).suffix.lower() == ".npy"
-    return stored_shape(Path(given)) if is_stored else getattr(given, "shape", ())
+    """Returns the shape of an array of numbers, and none for a table, whose lines may be steps."""
+    if isinstance(given, str | PathLike):
+        return stored_shape(Path(given)) if Path(given).suffix.lower() == ".npy" else ()
+    try:
+        return () if column_names(given) else as_floats(plain(given), "it").shape
+    except InputError:  # its reader says why
+        return ()
 
 
 def _fixed(model: Model, length: int) -> Model:
@@ -67,17 +78,10 @@ def _fixed(model: Model, length: int) -> Model:
 
 def open_rows(source: Source, model: Model, table: TableOptions, options: Mapping[str, Any]) -> tuple[Model, Table]:
     """The table of any model, and the model with the names that a long table gives its variables."""
-    if not isinstance(inputs := model.inputs, SeriesInputs):
-        return model, source.open(model, table)
     if options["window"] is None and options["sequence"] is None:
-        if inputs.varies:
-            raise InputError("the model takes any number of steps. Cut the table with --window or --sequence.")
-        try:
-            return model, source.open(model, table)
-        except InputError as error:
-            hint = f" For a table with a line per step, pass --window {inputs.series.length}."
-            raise InputError(f"{error}{hint * ('column' in str(error))}") from None
-    model, lines = _open_lines(source, model, replace(table, sequence=options["sequence"]), options["window"])
+        return model, _open_whole_rows(source, model, table)
+    table = replace(table, sequence=options["sequence"], finds_time=not options["keep_order"])
+    model, lines = _open_lines(source, model, table, options["window"])
     inputs = model.inputs
     assert isinstance(inputs, SeriesInputs)
     if lines.columns.names is not None and not inputs.line.named:
@@ -85,7 +89,31 @@ def open_rows(source: Source, model: Model, table: TableOptions, options: Mappin
     if options["sequence"] is not None and lines.columns.sequence is None:
         lines.close()
         raise InputError(f"{lines.name}: has no column {quoted(options['sequence'])}. Check --sequence.")
-    return model, SeriesTable(lines, model.layout, options["window"], options["stride"] or 1)
+    steps = lines.blocks() if options["keep_order"] else in_order(lines, table)
+    return model, SeriesTable(lines, steps, model.layout, options["window"], options["stride"] or 1)
+
+
+def _open_whole_rows(source: Source, model: Model, table: TableOptions) -> Table:
+    layout = model.layout
+    try:
+        if layout.series and layout.series.length is None:
+            raise InputError(
+                "the model takes any number of steps. Give an array of rows of one length, or cut a table with "
+                "--window or --sequence."
+            )
+        return source.open(model, table)
+    except InputError as error:
+        # All of its columns choose from one embedding.
+        takes_ids = (
+            len(layout.indices) + len(layout.held) == len(layout.columns) and len({*layout.indices.values()}) == 1
+        )
+        if takes_ids and layout.medium != "text" and "expected an index" not in str(error):
+            raise InputError(f"{error} {NO_TOKENIZER}") from None
+        if layout.series and "column" in str(error):
+            raise InputError(
+                f"{error} For a table with a line per step, pass --window {layout.series.length}."
+            ) from None
+        raise
 
 
 def _open_lines(source: Source, model: Model, table: TableOptions, window: int | None) -> tuple[Model, Table]:

@@ -13,14 +13,13 @@ from nexplain_cli.core.rows import Rows
 from nexplain_cli.errors import InputError, located
 from nexplain_cli.readers.digests import sha256_of
 from nexplain_cli.readers.tables.arguments import as_one_table
-from nexplain_cli.readers.tables.columns import TableOptions
+from nexplain_cli.readers.tables.columns import OF_TEXTS, TableOptions
 from nexplain_cli.readers.tables.frames import plain
 from nexplain_cli.readers.tables.image_columns import ImagesInMemory
 from nexplain_cli.readers.tables.images import ImageFiles, names_images
-from nexplain_cli.readers.tables.memory import MemoryTable
+from nexplain_cli.readers.tables.in_memory import MemoryTable
 from nexplain_cli.readers.tables.opening import open_table
 from nexplain_cli.readers.tables.table import Table
-from nexplain_cli.readers.tables.texts import TextsInMemory
 
 MOST_HASHED_FOR_SOME_ROWS = 1 << 30  # bytes; a look at a few rows must not wait for a huge file
 
@@ -80,10 +79,10 @@ class InMemory(Source):
             self.name, self._data, self._labels = name, plain(data), plain(labels)
 
     def open(self, model: Model, options: TableOptions) -> Table:
-        reader = {"text": TextsInMemory, "image": ImagesInMemory}.get(model.layout.medium, MemoryTable)
+        layout, reader = model.layout, ImagesInMemory if model.layout.medium == "image" else MemoryTable
         with located(self.name):
-            data = as_one_table(self._data, model.layout, model.arguments) if reader is MemoryTable else self._data
-        return reader(self.name, data, self._labels, model.layout, options)
+            data = self._data if layout.medium in OF_TEXTS else as_one_table(self._data, layout, model.arguments)
+            return reader(self.name, data, self._labels, layout, options)
 
     def store(self, blocks: Iterable[Rows]) -> RowStore:
         return RowStore(list(blocks))  # nothing is gained by spilling

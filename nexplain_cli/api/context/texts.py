@@ -8,7 +8,7 @@ from typing import Any
 from nexplain_cli.core.model import Model
 from nexplain_cli.errors import InputError, located
 
-FILE_ENDINGS = (".txt", ".csv", ".tsv", ".parquet", ".pq", ".npy")
+FILE_ENDINGS = (".txt", ".csv", ".tsv", ".parquet", ".pq", ".npy", ".gz", ".jsonl", ".ndjson", ".xlsx")
 
 
 def is_text(given: str) -> bool:

@@ -8,6 +8,7 @@ from nexplain_cli.api.context.keywords import RENAMED
 from nexplain_cli.choices import EVALUATED_METHODS, FEATURE_METHODS, WORDS
 
 SWITCHES = {"self": "data=None", "header": "header=True", "no_header": "header=False", "trace": "trace=True"}
+SWITCHES |= {"no_footer": "footer=False", "keep_order": "keep_order=True"}
 VALUES = {**WORDS, "method": (*FEATURE_METHODS, *EVALUATED_METHODS)}
 QUOTED = r"(?<!\w)'.*?'(?!\w)"
 SHELL_LINE = r"\| nexplain .*"

@@ -226,9 +226,7 @@ class Evaluator:
 
     def _evaluation(self, measure: str, settings: dict[str, Any], results: list[dict[str, Any]]) -> Evaluation:
         settings = {**settings, "rows": len(self._rows), "seed": self._given["seed"]}
-        return Evaluation(
-            measure, settings, results, self._skipped, merge_warnings(self._context.warnings + self._warnings)
-        )
+        return Evaluation(measure, settings, results, self._skipped, merge_warnings(self._warnings))
 
 
 def _shared(explainer: Explainer) -> dict[str, Any]:

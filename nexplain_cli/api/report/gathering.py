@@ -68,7 +68,7 @@ class Reporting:
         self._context.notify = keep
 
     def report(self) -> Report:
-        context, model, target = self._context, self._context.model, self._explainers.target
+        model, target = self._context.model, self._explainers.target
         answers = self._answers()
         performance = None if answers is None else performance_of(model.head, answers)
         if answers is not None and performance is None:
@@ -82,7 +82,7 @@ class Reporting:
         gate = self._gate.report() if self._gate else None
         if gate is None:
             self._left_out["Rules"] = "No check file was given (--check)."
-        warnings = [*context.warnings, *self._warnings, *totals.warnings, *self._cases.warnings]
+        warnings = [*self._warnings, *totals.warnings, *self._cases.warnings]
         return Report(
             command=self._command,
             version=__version__,

@@ -15,6 +15,7 @@ from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import InputError, unknown
 
 MISSING = "nan"  # the level of missing values, as scikit-learn exports it
+YES_NO = {"yes": "1", "no": "0"}
 UNSEEN_BELOW = -(2**32)
 UNSEEN_KEPT, UNSEEN_LENGTH = 50_000, 200  # how many unseen texts a column remembers, and how much of each
 
@@ -55,7 +56,7 @@ class Category:
             if not has_fill and self.gap_level is None:
                 raise no_fill(text)
             return math.nan
-        if not matches and (number := _number(text)) is not None:
+        if not matches and (number := _number(YES_NO.get(text.strip().lower(), text))) is not None:
             matches = [n for n, level in enumerate(self.levels) if _are_one(_number(level), number)]
         if not matches and self.unseen is not None:
             return self._unseen_code(text.strip())

@@ -10,7 +10,7 @@ from nexplain_cli.errors import InputError
 
 @dataclass(frozen=True, eq=False)
 class Opaque(Discrete):
-    function: Callable[[Array], Array]
+    function: Callable[..., Array]
     is_single: bool = False  # it computes in single precision
 
     @property
@@ -19,7 +19,7 @@ class Opaque(Discrete):
         return 50_000
 
     def forward(self, *inputs: Array) -> Array:
-        return self.function(inputs[0]).astype(inputs[0].dtype, copy=False)
+        return self.function(*inputs).astype(inputs[0].dtype, copy=False)
 
     def _no_derivative(self) -> InputError:
         return needs_layers("this method")

@@ -193,7 +193,7 @@ class Finder(ABC):
             example_ids=lined_up(examples.ids),
             example_labels=lined_up(joined_labels(examples)),
             converged=self.trouble is None,
-            warnings=(*warnings, *merge_warnings(queries.warnings + self.train.warnings + self._input_warnings)),
+            warnings=(*warnings, *self._input_warnings),
         )
         numbers = np.where(places < 0, NO_EXAMPLE, examples.numbers.reshape(places.shape))
         return replace(scores, examples=numbers, scores=scores.scores + 0.0)

@@ -1,13 +1,20 @@
 """Which columns of a table are features, the id and the labels."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import count, islice
 
+import numpy as np
+
 from nexplain_cli.core.inputs.features import Features
 from nexplain_cli.core.names import NameIndex, as_identifier, check_distinct
+from nexplain_cli.core.rows import Rows
+from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import InputError, counted, listed, quoted, suggestion
+
+OF_TEXTS = ("text", "image")  # the media whose tables hold texts; an image's is its path
+TIME_NAMES = ("time", "date", "timestamp", "datetime")
 
 
 @dataclass(frozen=True)
@@ -16,11 +23,13 @@ class TableOptions:
     decimal: str | None = None
     encoding: str | None = None
     header: bool | None = None
+    footer: bool | None = None  # False says that the last row is no summary
     id: str | None = None
     labels: tuple[str, ...] = ()
     ignored: tuple[str, ...] = ()
     texts: tuple[str, ...] = ()  # the columns that a model of text reads
     sequence: str | None = None
+    finds_time: bool = False  # without an `id`, a spare column that is named as a time is read as the id
     groups: tuple[str, ...] = ()  # read as text, whether or not they are features
 
     @property
@@ -46,6 +55,28 @@ class Columns:
     sequence: int | None = None  # it is read as the last label
     groups: Mapping[str, int] = field(default_factory=dict)  # those that this table has
 
+    @property
+    def texts(self) -> list[int]:
+        """The columns that `rows` reads as text."""
+        return [*([] if self.id is None else [self.id]), *self.labels, *self.groups.values()]
+
+    def rows(self, numbers: Array, values: Array, texts_at: Callable[[int], Array]) -> Rows:
+        """Returns a block with these values, and with the ids, labels and groups that `texts_at` gives."""
+        texts = {place: texts_at(place) for place in self.texts}
+        if any(each.shape != numbers.shape for each in texts.values()):
+            raise InputError("its columns differ in length. Give one id, label or group per row.")
+        labels, groups = (
+            np.column_stack([texts[place] for place in places]) if places else None
+            for places in (self.labels, self.groups.values())
+        )
+        return Rows(numbers, values, None if self.id is None else texts[self.id], labels, groups=groups)
+
+
+def bare_columns(layout: Features) -> Columns:
+    """Returns the columns of rows that come without a table around them."""
+    header = [] if layout.medium in OF_TEXTS else list(layout.columns)
+    return Columns(list(range(len(layout.columns))), None, [], None, header, frozenset())
+
 
 def is_numbered(header: Sequence[str]) -> bool:
     """pandas names columns 0, 1, 2, ... when it has no names."""
@@ -61,6 +92,12 @@ def match_columns(header: Sequence[str] | None, width: int, layout: Features, op
     """By name where both the model and the table have names; otherwise in order."""
     names = [name.strip() for name in header] if header is not None else [str(place) for place in range(width)]
     index = NameIndex(names)
+    if layout.medium in OF_TEXTS and (absent := [name for name in layout.columns if not index.matches(name)]):
+        what, each = ("images", "their paths") if layout.medium == "image" else ("text", "texts")
+        raise InputError(
+            f"the model reads {what}, and there is no column {quoted(absent[0])}.{suggestion(absent[0], names)} "
+            f"Name the column of {each} with --{layout.medium}-column; the columns are: {listed(names, 12)}."
+        )
     others = {name: _only(name, found) for name in options.other_columns if (found := index.matches(name))}
     labels = [others[name] for name in options.labels if name in others]
     if 0 < len(labels) < len(options.labels):
@@ -90,9 +127,13 @@ def match_columns(header: Sequence[str] | None, width: int, layout: Features, op
         check_distinct("column", (names[place] for place in rest))
     given = None if header is None else tuple(names[place] for place in features)
     id_place = None if options.id is None else others.get(options.id)
+    if options.finds_time and options.id is None:
+        times = (place for name in TIME_NAMES for place in index.matches(name))
+        id_place = next((place for place in times if place not in aside and place not in features), None)
     sequence = None if options.sequence is None else others.get(options.sequence)
     labels += [] if sequence is None else [sequence]
-    return Columns(features, id_place, labels, given, names, frozenset(others), tuple(notices), sequence, groups)
+    known = frozenset([*others, *options.texts])
+    return Columns(features, id_place, labels, given, names, known, tuple(notices), sequence, groups)
 
 
 def _only(name: str, matches: list[int]) -> int:

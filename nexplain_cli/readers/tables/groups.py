@@ -12,7 +12,7 @@ from nexplain_cli.core.names import NameIndex, loose_inside
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import InputError, listed, quoted, suggestion
-from nexplain_cli.readers.tables.in_memory import as_texts
+from nexplain_cli.readers.tables.cells import as_texts
 from nexplain_cli.readers.tables.table import Table
 
 MISSING = "missing"

@@ -13,11 +13,10 @@ from nexplain_cli.core.names import NameIndex
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import InputError, located, quoted
-from nexplain_cli.readers.tables.columns import TableOptions
-from nexplain_cli.readers.tables.in_memory import NULLS, as_texts, label_texts
-from nexplain_cli.readers.tables.memory import MemoryTable
+from nexplain_cli.readers.tables.cells import NULLS, as_texts
+from nexplain_cli.readers.tables.in_memory import MemoryTable
+from nexplain_cli.readers.tables.parquet import ParquetTable
 from nexplain_cli.readers.tables.table import Table
-from nexplain_cli.readers.tables.texts import ParquetTexts, bare_columns, text_columns
 
 EMBEDDED_AT_ONCE = 32
 
@@ -29,11 +28,8 @@ class ImagePaths(Table):
         super().__init__(texts.name, texts._layout)
         self._texts, self._folder = texts, folder
         self.columns, self.pipe = texts.columns, texts.pipe
+        self._format_notices = texts._format_notices
         self.files: list[Path] = []  # grows by each file that a row names
-
-    def blocks(self, needed: Sequence[range] | None = None) -> Iterator[Rows]:
-        self._spans = needed
-        return self._read_blocks()
 
     def _read_blocks(self) -> Iterator[Rows]:
         for rows in self._texts.blocks(self._spans):
@@ -61,7 +57,7 @@ class ImagePaths(Table):
         self._texts.close()
 
 
-class ParquetImages(ParquetTexts):
+class ParquetImages(ParquetTable):
     def _reads_record(self, column: str) -> bool:
         return bool(NameIndex(self._layout.columns).matches(column))
 
@@ -76,23 +72,15 @@ class ParquetImages(ParquetTexts):
 class ImagesInMemory(MemoryTable):
     """A Pillow image, a list of them or of paths, a data frame, or a mapping of columns."""
 
-    def _read(self, data: Any, labels: Any, options: TableOptions) -> Rows:
-        ids = None
-        if isinstance(data, Mapping) or hasattr(data, "columns"):
-            keys = list(data if isinstance(data, Mapping) else data.columns)
-            self.columns = columns = text_columns(list(map(str, keys)), self._layout, options)
-            ids = None if columns.id is None else as_texts(data[keys[columns.id]])
-            if labels is None and columns.labels:
-                labels = np.column_stack([as_texts(data[keys[place]]) for place in columns.labels])
-            data = data[keys[columns.features[0]]]
-        else:
-            self.columns = bare_columns(self._layout)
-        values = _cells(data)
-        if ids is None and not any(map(is_picture, values[:, 0])):
-            ids = _names(values[:, 0])
-        if ids is not None and len(ids) != len(values):
-            raise InputError("its columns differ in length. Give one id per row.")
-        return Rows(np.arange(len(values)), values, ids, None if labels is None else label_texts(labels, len(values)))
+    def _from_columns(self, columns: Any) -> Array:
+        return _cells(columns[0])
+
+    def _from_rows(self, data: Any) -> Array:
+        return _cells(data)
+
+    def _read_blocks(self) -> Iterator[Rows]:
+        rows, cells = self.rows, self.rows.values[:, 0]
+        yield replace(rows, ids=_names(cells)) if rows.ids is None and not any(map(is_picture, cells)) else rows
 
 
 def _cells(data: Any, table: str = "", first: int = 0) -> Array:

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +12,8 @@ from nexplain_cli.core.inputs.features import Features
 from nexplain_cli.core.inputs.photographs import SUFFIXES
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.errors import InputError, counted, listed, quoted, reading
+from nexplain_cli.readers.tables.cells import as_texts
 from nexplain_cli.readers.tables.columns import Columns, TableOptions
-from nexplain_cli.readers.tables.in_memory import as_texts
 from nexplain_cli.readers.tables.table import Table
 
 IMAGES_AT_ONCE = 256
@@ -36,7 +36,7 @@ class ImageFiles(Table):
             path.stat()
         loose = [name for name in self._ids if "/" not in name]
         if 0 < len(loose) < len(self._ids):
-            self._format_notices += (f"Taking no labels from its subfolders, since {quoted(loose[0])} is in none.",)
+            self.note(f"Taking no labels from its subfolders, since {quoted(loose[0])} is in none.")
         found = frozenset(options.other_columns) & {"id", *(() if loose else ["label"])}
         groups = {"label": 2} if "label" in found.intersection(options.groups) else {}
         header = FOLDER_COLUMNS[: 2 if loose else 3]
@@ -55,13 +55,10 @@ class ImageFiles(Table):
             has = f", only {listed(skipped, 3)}" if skipped else ""
             raise InputError(f"has no PNG, JPEG or WebP file{has}. Name a folder of images, or one file.")
         if skipped:
-            self._format_notices += (
-                f"Skipping {counted(len(skipped), 'name')}, as hidden or not PNG, JPEG or WebP: {listed(skipped, 3)}.",
+            self.note(
+                f"Skipping {counted(len(skipped), 'name')}, as hidden or not PNG, JPEG or WebP: {listed(skipped, 3)}."
             )
         return images
-
-    def blocks(self, needed: Sequence[range] | None = None) -> Iterator[Rows]:
-        return self._read_blocks()
 
     def _read_blocks(self) -> Iterator[Rows]:
         for start in range(0, len(self._ids), IMAGES_AT_ONCE):
@@ -79,9 +76,6 @@ class ImageFiles(Table):
 
     def estimated_rows(self) -> int:
         return len(self._ids)
-
-    def close(self) -> None:
-        pass
 
 
 def _entries(folder: Path, prefix: str, above: frozenset[Path]) -> Iterator[tuple[str, bool]]:

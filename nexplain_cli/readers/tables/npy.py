@@ -9,11 +9,12 @@ import numpy as np
 
 from nexplain_cli.core.inputs.features import Features
 from nexplain_cli.core.rows import Rows
-from nexplain_cli.engine.arrays import Array, Shape
+from nexplain_cli.engine.arrays import Shape
 from nexplain_cli.errors import InputError, reading
 from nexplain_cli.readers.models.weights.arrays import DAMAGE, HEADER_BYTES, read_npy_header
+from nexplain_cli.readers.tables.cells import as_texts
 from nexplain_cli.readers.tables.columns import TableOptions, match_columns
-from nexplain_cli.readers.tables.in_memory import as_texts, group_texts, rows_shape
+from nexplain_cli.readers.tables.in_memory import rows_shape
 from nexplain_cli.readers.tables.table import BLOCK_CELLS, Table
 
 
@@ -57,28 +58,19 @@ class NpyTable(Table):
         if min(self._shape, default=0) < 0 or needed > self._path.stat().st_size:
             raise InputError("is cut short. Save it again with numpy.save.")
 
-    def close(self) -> None:
-        """Each block opens the file for itself."""
-
     def estimated_rows(self) -> int:
         return self._count
 
     def _read_blocks(self) -> Iterator[Rows]:
-        step, columns = max(1, BLOCK_CELLS // self._width), self.columns
+        step = max(1, BLOCK_CELLS // self._width)
         with reading(self.name):
             for first in range(0, self._count, step):
-                block = self._read(first, first + step)
-                numbers = np.arange(first, first + len(block))
-                yield Rows(
-                    numbers,
-                    self._column_values(block.T[columns.features], numbers),
-                    None if columns.id is None else as_texts(block[:, columns.id]),
-                    as_texts(block[:, columns.labels]) if columns.labels else None,
-                    groups=group_texts(columns, block.T.__getitem__, len(block)),
-                )
+                yield self._read(first, min(first + step, self._count))
 
-    def _read(self, first: int, stop: int) -> Array:
-        """Mapped afresh each time, so that the pages already read do not stay in memory."""
+    def _read(self, first: int, stop: int) -> Rows:
+        """The file is mapped afresh each time, so that the pages already read do not stay in memory."""
         order = "F" if self._by_columns else "C"
         mapped = np.memmap(self._path, self._dtype, "r", self._offset, self._shape or (1,), order)  # type: ignore[call-overload]
-        return np.array(mapped if self._count == 1 else mapped[first:stop]).reshape(-1, self._width)
+        cells = np.array(mapped if self._count == 1 else mapped[first:stop]).reshape(-1, self._width).T
+        values = self._column_values(cells[self.columns.features], numbers := np.arange(first, stop))
+        return self.columns.rows(numbers, values, lambda place: as_texts(cells[place]))

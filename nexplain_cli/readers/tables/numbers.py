@@ -1,4 +1,4 @@
-"""Numbers as people write them: decimal commas, thousands separators, True and False."""
+"""Numbers as people write them: decimal commas, thousands separators, True and False, yes and no."""
 
 import math
 import re
@@ -11,7 +11,7 @@ from nexplain_cli.core.inputs.gaps import GAPS, is_gap
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import InputError, quoted
 
-TRUTH = {"true": 1.0, "false": 0.0}
+TRUTH = {"true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0}
 MISSING = {"na", "n/a", "nan", "null", "none", "#n/a", "?", "inf", "-inf", "+inf", "infinity", "-infinity"}
 GAP_AS_NAN = dict.fromkeys(GAPS, "nan")
 OTHER_MARK = {".": ",", ",": "."}
@@ -44,8 +44,9 @@ def _tidied(cell: str) -> str:
 
 
 def looks_numeric(cell: str) -> bool:
+    """`yes` and `no` are left out, since they also name columns."""
     text = _tidied(cell)
-    return text.lower() in TRUTH or any(form.fullmatch(text) for form in FORMS.values())
+    return text.lower() in ("true", "false") or any(form.fullmatch(text) for form in FORMS.values())
 
 
 def is_spoilt_number(cell: str) -> bool:
@@ -68,14 +69,18 @@ class NumberReader:
     def points_are_decimal(self) -> bool:
         return self._proven == {"."} or not (self._proven or self._doubt_points)
 
+    def takes_plainly(self, text: str) -> bool:
+        """Returns whether the numbers in this text mean what they would in a program."""
+        return self.points_are_decimal or not (self._proven or re.search(r"\.[0-9]{3}\b", text))
+
     def learn(self, cells: Sequence[str]) -> None:
-        if not self._given:
-            text = "\n".join(map(_tidied, cells))
+        if not self._given and ("," in (text := "".join(cells)) or "." in text or not text.isascii()):
+            text = "\n".join(map(str.strip if text.isascii() else _tidied, cells))
             self._proven |= {mark for mark in PROOFS.keys() - self._proven if PROOFS[mark].search(text)}
 
     def hold_to(self, values: Array) -> None:
         """Once `1.234` has been read as a fraction, no later proof may make the same text a thousand."""
-        if not self._proven and (values % 1 > 0).any():
+        if not self._proven and (values > np.floor(values)).any():
             self._proven.add(".")
 
     def column(self, cells: Sequence[str]) -> Array | None:

@@ -1,35 +1,39 @@
-"""Opening a table: the file's extension chooses its reader."""
+"""Opening a table: the file's extension and its first bytes choose its reader."""
 
 import io
+import re
 import sys
+from dataclasses import replace
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any
 
 from nexplain_cli.core.inputs.features import Features
 from nexplain_cli.errors import InputError, reading
 from nexplain_cli.readers.digests import Pipe
-from nexplain_cli.readers.signatures import UNPACK, refuse_binary
-from nexplain_cli.readers.tables.columns import TableOptions
+from nexplain_cli.readers.tables.columns import OF_TEXTS, TableOptions
 from nexplain_cli.readers.tables.csv.table import CsvTable
 from nexplain_cli.readers.tables.csv.texts import TextFile
 from nexplain_cli.readers.tables.image_columns import ImagePaths, ParquetImages
+from nexplain_cli.readers.tables.json_lines import JsonLines
+from nexplain_cli.readers.tables.lines import Lines
 from nexplain_cli.readers.tables.npy import NpyTable
 from nexplain_cli.readers.tables.parquet import ParquetTable
 from nexplain_cli.readers.tables.table import Table
-from nexplain_cli.readers.tables.texts import ParquetTexts
+from nexplain_cli.readers.tables.workbook import SheetLines
 
-OF_TEXTS = ("text", "image")  # the media whose tables hold texts; an image's is its path
+JSON_NAME = re.compile(r"\.(json|jsonl|ndjson)(\.gz)?$", re.IGNORECASE)
+JSON_START = re.compile(r'\s*\{\s*"[^"]*"\s*:')
 
 
 def open_table(path: str | Path, layout: Features, options: TableOptions) -> Table:
-    table = _open_file(path, layout, options)
+    table = _open_file(Path(path), layout, options)
+    table.may_have_footer = options.footer is not False
     return ImagePaths(table, Path(path).parent) if layout.medium == "image" else table
 
 
-def _open_file(path: str | Path, layout: Features, options: TableOptions) -> Table:
+def _open_file(path: Path, layout: Features, options: TableOptions) -> Table:
     if str(path) == "-":
-        return _open_text("standard input", sys.stdin.buffer, None, layout, options)
-    path = Path(path)
+        return _open_lines("standard input", sys.stdin.buffer, None, layout, options)
     if path.is_dir():
         raise InputError(f"{path}: is a folder. Name one file, or explain its parts with Dask from Python.")
     if path.suffix.lower() == ".npy":
@@ -39,30 +43,29 @@ def _open_file(path: str | Path, layout: Features, options: TableOptions) -> Tab
             raise InputError(f"{path}: holds numbers, but the rows to explain are image files. Give images here too.")
         return NpyTable(path, layout, options)
     if path.suffix.lower() in (".parquet", ".pq"):
-        return {"text": ParquetTexts, "image": ParquetImages}.get(layout.medium, ParquetTable)(path, layout, options)
+        return (ParquetImages if layout.medium == "image" else ParquetTable)(path, layout, options)
     with reading(path):
-        if path.suffix.lower() in (".xlsx", ".xls", ".ods"):
-            raise InputError("is a spreadsheet. Save it as CSV.")
-        if path.suffix.lower() in (".json", ".jsonl", ".ndjson"):
-            raise InputError("is JSON, by its name. Save its rows as CSV or Parquet.")
-        if path.suffix.lower() in (".gz", ".bz2", ".xz", ".zst", ".zip"):
-            raise InputError(f"is compressed. {UNPACK}")
         file = path.open("rb")
         size = path.stat().st_size if path.is_file() else None
-    return _open_text(str(path), file, size, layout, options)
+    return _open_lines(str(path), file, size, layout, options)
 
 
-def _open_text(name: str, file: BinaryIO, size: int | None, layout: Features, options: TableOptions) -> Table:
+def _open_lines(name: str, file: Any, size: int | None, layout: Features, options: TableOptions) -> Table:
     """A pipe has no size."""
     pipe = Pipe(file) if size is None else None
-    stream = file if pipe is None else io.BufferedReader(pipe)
-    assert isinstance(stream, io.BufferedReader)
+    file = file if pipe is None else io.BufferedReader(pipe)
+    reader: Any = TextFile if layout.medium in OF_TEXTS else CsvTable
     try:
         with reading(name):
-            refuse_binary(stream.peek())
-        table = (TextFile if layout.medium in OF_TEXTS else CsvTable)(name, stream, size, layout, options)
+            lines = Lines(file, size, options.encoding)
+            if size and name.lower().endswith((".xlsx", ".xlsm")) and file.peek().startswith(b"PK"):
+                options = replace(options, delimiter=",", decimal=options.decimal or ".")
+                lines = SheetLines(file, size, str(options.decimal))
+            elif JSON_NAME.search(name) or (JSON_START.match(lines.first()) and options.header is not False):
+                reader = JsonLines
+        table = reader(name, lines, layout, options)
     except InputError:
-        stream.close()
+        file.close()
         raise
     table.pipe = pipe
     return table

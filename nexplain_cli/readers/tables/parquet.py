@@ -13,8 +13,7 @@ from nexplain_cli.core.rows import Rows
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import InputError, import_extra, quoted, reading
 from nexplain_cli.readers.tables.columns import TableOptions, match_columns
-from nexplain_cli.readers.tables.in_memory import as_texts, group_texts
-from nexplain_cli.readers.tables.table import BLOCK_CELLS, Table
+from nexplain_cli.readers.tables.table import BLOCK_CELLS, TEXTS_AT_ONCE, Table
 
 
 class ParquetTable(Table):
@@ -51,20 +50,9 @@ class ParquetTable(Table):
         try:
             self.columns = columns = match_columns(header, len(header), self._layout, options)
         except InputError as error:
-            others = NameIndex(options.other_columns)
-            if suspects := [place for place in nested if not others.matches(header[place])]:
-                # The features that seem to be missing may well be packed in there.
-                packed = len(header) - len(nested) < len(self._layout.columns)
-                raise InputError(nested[suspects[0]] if packed else f"{error} Also, {nested[suspects[0]]}") from None
-            raise
-        self._places = dict.fromkeys(
-            [
-                *columns.features,
-                *columns.labels,
-                *columns.groups.values(),
-                *([] if columns.id is None else [columns.id]),
-            ]
-        )
+            # The features that seem to be missing may well be packed in there.
+            raise InputError(f"{error} Also, {nested[min(nested)]}" if nested else str(error)) from None
+        self._places = dict.fromkeys([*columns.features, *columns.texts])
         if used := [place for place in self._places if place in nested]:
             raise InputError(nested[used[0]])
 
@@ -79,7 +67,7 @@ class ParquetTable(Table):
 
     @property
     def _batch_size(self) -> int:
-        return max(1, BLOCK_CELLS // len(self._places))
+        return TEXTS_AT_ONCE if self._layout.medium == "text" else max(1, BLOCK_CELLS // len(self._places))
 
     def _read_blocks(self) -> Iterator[Rows]:
         columns, names, first = self.columns, self._parquet.schema_arrow.names, 0
@@ -93,15 +81,7 @@ class ParquetTable(Table):
                 # An array of whole numbers with nulls would be one of floats, which round long levels.
                 exact = as_text | {place for place in levels if own[place].null_count}
                 cells = {place: _cells(column, place in exact) for place, column in own.items()}
-                features = [cells[place] for place in columns.features]
-                numbers = np.arange(first, first + len(batch))
-                yield Rows(
-                    numbers,
-                    self._column_values(features, numbers),
-                    None if columns.id is None else as_texts(cells[columns.id]),
-                    np.column_stack([as_texts(cells[place]) for place in columns.labels]) if columns.labels else None,
-                    groups=group_texts(columns, cells.__getitem__, len(batch)),
-                )
+                yield self._typed_rows(np.arange(first, first + len(batch)), cells.__getitem__)
                 first += len(batch)
             if first != self._count:
                 raise InputError(f"is damaged: it lists {self._count:,} rows, but holds {first:,}. Save it again.")

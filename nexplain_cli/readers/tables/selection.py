@@ -10,7 +10,7 @@ from nexplain_cli.core.inputs.features import Features
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import InputError, counted, located, quoted
-from nexplain_cli.readers.tables.levels import LevelReader
+from nexplain_cli.readers.tables.cells import LevelReader
 from nexplain_cli.readers.tables.numbers import NumberReader
 
 

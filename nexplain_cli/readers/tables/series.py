@@ -1,7 +1,6 @@
 """A table with a line per time step, cut into windows or sequences as it is read."""
 
-import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import pairwise
 
@@ -12,25 +11,23 @@ from nexplain_cli.core.inputs.features import Features
 from nexplain_cli.core.rows import Rows, in_blocks
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import InputError, counted, quoted
+from nexplain_cli.readers.tables.step_order import sequence_names
 from nexplain_cli.readers.tables.table import BLOCK_CELLS, Table
 
-MOST_REMEMBERED = 200_000  # names of sequences, to notice one that comes again
 SEQUENCES_AT_ONCE = 256
-DATE = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}")
-SORT = "If sequences are interleaved, sort the table by sequence, then by time."
 
 
 class SeriesTable(Table):
-    def __init__(self, lines: Table, layout: Features, window: int | None, stride: int) -> None:
-        """Where there are sequences, the last label of `lines` names them."""
+    def __init__(self, lines: Table, steps: Iterable[Rows], layout: Features, window: int | None, stride: int) -> None:
+        """`steps` are the rows of `lines`, in order. Where there are sequences, their last label names them."""
         super().__init__(lines.name, layout)
         assert layout.series is not None
         self._lines, self._series, self._window, self._stride = lines, layout.series, window, stride
         self._has_runs = lines.columns.sequence is not None
         labels = lines.columns.labels[: -1 if self._has_runs else None]
         self.columns, self.pipe = replace(lines.columns, labels=labels, names=None), lines.pipe
-        self._count = 0
-        lines.notify = lambda notice: self.notify(notice)
+        self._steps, self._count, lines.keeps_places = steps, 0, True
+        lines.notify = lambda notice: self.notify(notice) if self.notify else None
 
     @property
     def notices(self) -> tuple[str, ...]:
@@ -46,9 +43,7 @@ class SeriesTable(Table):
 
     def blocks(self, needed: Sequence[range] | None = None) -> Iterator[Rows]:
         """`needed` counts windows, not lines, so every line that is reached must be sound."""
-        for rows in self._read_blocks():
-            self.warnings = (*self._lines.warnings, *(w for w in self.warnings if w not in self._lines.warnings))
-            yield rows.warned(self.warnings)
+        return self._read_blocks()
 
     def _read_blocks(self) -> Iterator[Rows]:
         rows = self._windows(self._window) if self._window else self._sequences()
@@ -58,21 +53,13 @@ class SeriesTable(Table):
     def _pieces(self) -> Iterator[tuple[Rows, bool]]:
         """Neighbouring lines of one sequence, and whether they start it."""
         last: str | None = None
-        seen: set[str] = set()
-        for block in self._lines.blocks():
-            names = block.labels[:, -1] if self._has_runs and block.labels is not None else np.full(len(block), "")
+        for block in self._steps:
+            names = sequence_names(self._lines, block)
             for start, stop in pairwise([0, *(np.flatnonzero(names[1:] != names[:-1]) + 1), len(block)]):
                 name = str(names[start])
                 if self._has_runs and not name:
-                    raise InputError(f"{self.name}: row {block.numbers[start]} names no sequence. Fill in every line.")
-                if name != last and name in seen:
-                    self._warn(
-                        "split-sequence",
-                        f"row {block.numbers[start]}: the sequence {quoted(name)} comes again after another, "
-                        f"and is read as a new one. {SORT}",
-                    )
-                if len(seen) < MOST_REMEMBERED:
-                    seen.add(name)
+                    place = self._lines.place(block.numbers[start])
+                    raise InputError(f"{self.name}: {place} names no sequence. Fill in every line.")
                 yield block.take(slice(start, stop)), name != last
                 last = name
 
@@ -90,10 +77,12 @@ class SeriesTable(Table):
             following = start + len(starts) * self._stride
             waiting, start = [lines.take(slice(following, None))], max(0, following - len(lines))
         if not self._count:
-            has, remedy = ("its longest sequence has", SORT) if self._has_runs else ("has", "Give more lines.")
-            raise InputError(f"{self.name}: {has} {counted(longest, 'step')}, but a window takes {length:,}. {remedy}")
+            has = "its longest sequence has" if self._has_runs else "has"
+            raise InputError(
+                f"{self.name}: {has} {counted(longest, 'step')}, but a window takes {length:,}. Give more."
+            )
         if short := short + (lengths < length):
-            self.notify(f"{self.name}: Leaving out {counted(short, 'sequence')} of fewer than {length:,} steps.")
+            self.note(f"Leaving out {counted(short, 'sequence')} of fewer than {length:,} steps.")
 
     def _sequences(self) -> Iterator[Rows]:
         pieces: list[Rows] = []
@@ -107,15 +96,14 @@ class SeriesTable(Table):
 
     def _whole(self, lines: Rows) -> Rows:
         if (length := self._series.length) not in (None, len(lines)):
-            remedy = f"Cut it with --window {length}." if len(lines) > (length or 0) else f"Pad or remove it. {SORT}"
+            remedy = f"Cut it with --window {length}." if len(lines) > (length or 0) else "Pad or remove it."
             raise self._unfit(lines, f"{counted(len(lines), 'step')}, but the model takes {length:,}. {remedy}")
         return self._rows(lines, np.arange(len(lines))[None])
 
     def _unfit(self, lines: Rows, what: str) -> InputError:
         assert lines.labels is not None
-        return InputError(
-            f"{self.name}: the sequence {quoted(lines.labels[0, -1])} at row {lines.numbers[0]} has {what}"
-        )
+        place = self._lines.place(lines.numbers[0])
+        return InputError(f"{self.name}: the sequence {quoted(lines.labels[0, -1])} at {place} has {what}")
 
     def _rows(self, lines: Rows, places: Array) -> Rows:
         """`places` has each row's lines. A row takes its label and group, and a window its id, from the last."""
@@ -129,12 +117,5 @@ class SeriesTable(Table):
             names, labels = labels[:, -1], labels[:, :-1] if labels.shape[1] > 1 else None
             ids = names + " " + ids if self._window and ids is not None else names
         steps = None if lines.ids is None else np.fromiter(lines.ids[places], object)
-        if steps is not None and not self._count and _runs_backwards(steps[0].tolist()):
-            self.notify(f"{self.name}: Its dates fall, and the lines are taken in that order. Sort them, oldest first.")
         self._count += len(places)
         return Rows(np.arange(self._count - len(places), self._count), values, ids, labels, steps, ends.groups)
-
-
-def _runs_backwards(steps: list[str]) -> bool:
-    """As prices and logs are often saved, with the newest first."""
-    return all(map(DATE.match, steps)) and steps[0] > steps[-1] and steps == sorted(steps, reverse=True)

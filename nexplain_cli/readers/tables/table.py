@@ -2,107 +2,132 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
+from typing import Any
 from weakref import proxy
 
 import numpy as np
 
-from nexplain_cli.core.diagnostics import Diagnostic
 from nexplain_cli.core.inputs.features import Features
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.engine.arrays import Array
-from nexplain_cli.errors import InputError
+from nexplain_cli.errors import InputError, counted, listed
 from nexplain_cli.readers.digests import Pipe
-from nexplain_cli.readers.tables.columns import Columns
-from nexplain_cli.readers.tables.gap_count import GapCount
-from nexplain_cli.readers.tables.in_memory import column_values
-from nexplain_cli.readers.tables.levels import LevelReader
+from nexplain_cli.readers.tables.cells import LevelReader, as_texts, column_values, text_values
+from nexplain_cli.readers.tables.columns import OF_TEXTS, Columns
+from nexplain_cli.readers.tables.doubts import CAPTIONS_COMPARED, SummaryFinder
 from nexplain_cli.readers.tables.selection import among
-from nexplain_cli.readers.tables.summary_rows import SummaryFinder
 
 BLOCK_CELLS = 1 << 18
+TEXTS_AT_ONCE = 1024
 
 
 class Table(ABC):
     columns: Columns
     pipe: Pipe | None = None
+    may_have_footer = True
+    keeps_places = False  # so that `place` knows every row read, and not only the last block's
 
     def __init__(self, name: str, layout: Features) -> None:
         self.name, self._layout = name, layout
-        self._format_notices: tuple[str, ...] = ()
-        self.notify: Callable[[str], None] = lambda notice: None  # for those that come while reading
-        self.warnings: tuple[Diagnostic, ...] = ()  # about what has been read so far; each block carries them too
+        self._format_notices: list[str] = []
+        self.notify: Callable[[str], None] | None = None  # for those that come while reading
         table = proxy(self)  # a cycle would keep its rows until the next collection
-        self._levels = LevelReader(layout, lambda notice: table.notify(f"{name}: {notice}"))
+        self._levels = LevelReader(layout, lambda notice: table.note(notice))
         self._numeric = [feature for feature in range(len(layout.columns)) if feature not in layout.categories]
         self._spans: Sequence[range] | None = None
+        self._shifts: list[tuple[Array, Array]] = []  # by block: from which rows on the lines are how far ahead
 
     @property
     def notices(self) -> tuple[str, ...]:
         """Those known on opening."""
-        return tuple(f"{self.name}: {notice}" for notice in self._format_notices + self.columns.notices)
+        return tuple(f"{self.name}: {notice}" for notice in (*self._format_notices, *self.columns.notices))
+
+    def note(self, notice: str) -> None:
+        if self.notify:
+            self.notify(f"{self.name}: {notice}")
+        else:
+            self._format_notices.append(notice)
 
     def blocks(self, needed: Sequence[range] | None = None) -> Iterator[Rows]:
         """May be read once. Rows outside `needed` may be damaged, and their values are then NaN."""
         self._spans = needed
-        gaps, end = GapCount(self._layout, self.columns.names), max((span.stop for span in needed or ()), default=None)
-        for rows in self._checked_blocks():
-            if self._layout.fillable:
-                gaps.add(rows.values if needed is None else rows.values[self._needed(rows.numbers)])
-            if end is not None and rows.numbers[-1] + 1 >= end:  # the reader may stop here
-                self._report(gaps)
+        blocks = self._read_blocks()
+        if self.may_have_footer and self._layout.medium not in OF_TEXTS:
+            blocks = self._refusing_footer(blocks)
+        return self._counting_gaps(blocks) if self._layout.fillable else blocks
+
+    def _counting_gaps(self, blocks: Iterator[Rows]) -> Iterator[Rows]:
+        names, cells, count = self.columns.names or self._layout.columns, np.zeros(len(self._layout.columns), int), 0
+        subject = "The black box is given" if self._layout.hands_gaps_on else "The model fills"
+
+        def report() -> None:
+            columns = listed((f"{names[column]} ({cells[column]:,})" for column in np.flatnonzero(cells)), 8)
+            self.note(f"{subject} {counted(int(cells.sum()), 'missing value')} in {counted(count, 'row')}: {columns}.")
+
+        for rows in blocks:
+            if (gaps := np.isnan(rows.values)).any():
+                gaps = gaps[self._needed(rows.numbers)]
+                cells, count = cells + gaps.sum(axis=0), count + int(gaps.any(axis=1).sum())
+            if count and self._spans and rows.numbers[-1] + 1 >= max(span.stop for span in self._spans):
+                report()  # the reader may stop here
+                count = 0
             yield rows
-        self._report(gaps)
+        if count:
+            report()
 
-    def _report(self, gaps: GapCount) -> None:
-        for notice in gaps.take_notices():
-            self.notify(f"{self.name}: {notice}")
-
-    def _checked_blocks(self) -> Iterator[Rows]:
-        finder, blocks = SummaryFinder(self._numeric), self._read_blocks()
-        rows = next(blocks, None)
+    def _refusing_footer(self, blocks: Iterator[Rows]) -> Iterator[Rows]:
+        finder, rows = SummaryFinder(self._numeric), next(blocks, None)
         while rows is not None:
-            row, following = finder.find(rows, self._other_cells), None
+            row, following = finder.find(rows, self._captions(rows)), None
             # Only a suspect makes it worth waiting for the next block, to learn whether this one is the last.
             if row is not None and self._needed(np.array([row])).all():
-                place = self._place(row)
+                place = self.place(row)
                 if (following := next(blocks, None)) is None:
-                    self._warn(
-                        "summary-row",
-                        f"{place}: looks like the sum or the mean of the rows above it, but is read as a row. "
-                        "If it is a summary, remove it.",
+                    raise InputError(
+                        f"{self.name}: {place}: holds the total or the mean of the rows above it. "
+                        "If it is a summary, remove it; if it is a row, pass --no-footer."
                     )
-            yield rows.warned(self.warnings)
+            yield rows
             rows = following or next(blocks, None)
 
     @abstractmethod
     def _read_blocks(self) -> Iterator[Rows]: ...
 
-    @abstractmethod
-    def close(self) -> None: ...
+    def close(self) -> None:  # noqa: B027
+        """Closes the file, if one is kept open."""
 
     def estimated_rows(self) -> int | None:
         """For progress and cost estimates; None for a pipe."""
         return None
 
-    def _place(self, row: int) -> str:
-        """Where the user finds one of the last rows read."""
-        return f"row {row}"
+    def place(self, row: int) -> str:
+        """Returns where the user finds a row that has been read."""
+        known = (shifts[starts <= row][-1] for starts, shifts in reversed(self._shifts) if starts[0] <= row)
+        return f"line {row + next(known)}" if self._shifts else f"row {row}"
 
-    def _other_cells(self, row: int) -> Sequence[str]:
-        """What one of the last rows read has outside its features, where that is at hand."""
-        return ()
+    def _place_rows(self, numbers: Array, lines: Array) -> None:
+        """Records the lines of a block's rows, counted from 1."""
+        changes = np.diff(lines - numbers, prepend=0) > 0
+        if not self.keeps_places:
+            self._shifts.clear()
+        self._shifts.append((numbers[changes], (lines - numbers)[changes]))
 
-    def _warn(self, code: str, message: str | None) -> None:
-        """The first place stands for the rest."""
-        if message and all(warning.code != code for warning in self.warnings):
-            self.warnings += (Diagnostic(code, f"{self.name}: {message}"),)
+    def _captions(self, rows: Rows) -> list[list[str]]:
+        """Returns what each of the block's last rows has outside its features."""
+        return [[]] if rows.ids is None else rows.ids[-CAPTIONS_COMPARED:, None].tolist()
 
     def _needed(self, numbers: Array) -> Array:
         return np.ones(len(numbers), bool) if self._spans is None else among(numbers, self._spans)
 
+    def _typed_rows(self, numbers: Array, cells_at: Callable[[int], Any]) -> Rows:
+        """Returns a block whose columns are arrays already."""
+        values = self._column_values([cells_at(place) for place in self.columns.features], numbers)
+        return self.columns.rows(numbers, values, lambda place: as_texts(cells_at(place)))
+
     def _column_values(self, columns: Sequence[Array] | Array, numbers: Array) -> Array:
-        """For a block whose feature columns are arrays already."""
         names = self.columns.names or self._layout.columns
+        if self._layout.medium in OF_TEXTS:
+            return text_values(list(columns), names, int(numbers[0]))
 
         def read(some: Array | slice) -> Array:
             cells = columns[:, some] if isinstance(columns, np.ndarray) else [column[some] for column in columns]

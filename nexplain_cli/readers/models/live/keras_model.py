@@ -57,10 +57,10 @@ def _rows(model: Model, example: Example) -> Array:
     with suppress(Exception):  # bad rows are refused when they are read, and other lengths need another graph
         table = as_one_table(example.tables[0], model.layout, model.arguments)
         if isinstance(table, dict):
-            return rows_from(table, model.layout)[0].values[: rows_compared(len(model.features))]
+            return rows_from(table, model.layout).values[: rows_compared(len(model.features))]
         table = table if is_frame(table) else as_array(table)
         some = table[spread(len(table), rows_compared(len(model.features)))]
-        return rows_from(columns_of(some) or some, model.layout)[0].values
+        return rows_from(columns_of(some) or some, model.layout).values
     return made_up_rows(model)
 
 

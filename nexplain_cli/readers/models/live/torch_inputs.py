@@ -11,6 +11,7 @@ from nexplain_cli.core.inputs.photographs import is_deep, is_picture
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import listed, quoted
 from nexplain_cli.readers.models.live.example import UsageError, columns_of, spread
+from nexplain_cli.readers.tables.cells import as_floats
 from nexplain_cli.readers.tables.frames import as_array, is_tensor
 
 MOST_PICTURES = 4
@@ -72,11 +73,11 @@ def _required(module: Any) -> int:
 def _numbers(data: Any, subject: str) -> Array:
     try:
         array = as_array(data)
-        return array if array.dtype.kind in "fiub" else array.astype(float)
+        return array if array.dtype.kind in "fiub" else as_floats(array, subject)
     except (TypeError, ValueError) as error:
         raise UsageError(
-            f"it takes only numbers, and {subject} holds something else ({error}). Encode the data as in training, "
-            "and name any column that is no input with --ignore."
+            f"{error} Encode the data as in training, raw text with its tokenizer, and name any column that is no "
+            "input with --ignore."
         ) from None
 
 

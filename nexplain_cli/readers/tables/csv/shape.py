@@ -7,6 +7,7 @@ from contextlib import suppress
 from itertools import islice, takewhile
 from typing import NamedTuple
 
+from nexplain_cli.core.inputs.categories import YES_NO
 from nexplain_cli.core.inputs.features import Features
 from nexplain_cli.core.names import NameIndex
 from nexplain_cli.errors import InputError, quoted
@@ -37,6 +38,10 @@ def find_shape(lines: Sequence[str], layout: Features, options: TableOptions) ->
     sample = _sample(lines, delimiter)
     if not sample:
         raise InputError("has no rows. Give at least one row of numbers.")
+    # `No` may head a column, but is a value above other such words.
+    for place in (place for place, cell in enumerate(sample[-1].cells) if cell.strip().lower() in YES_NO):
+        for cells in (record.cells for record in sample if place < len(record.cells)):
+            cells[place] = "true" if cells[place].strip().lower() in YES_NO else cells[place]
     comments = {record.first_line for record in sample if is_comment(record.cells, delimiter)}
     body = [record for record in sample if record.first_line not in comments] or sample
     width = Counter(_filled(record.cells) for record in reversed(body)).most_common(1)[0][0]

@@ -1,111 +1,79 @@
 """CSV from a file or a pipe, in blocks."""
 
-import re
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain, compress, islice
-from typing import BinaryIO
+from collections.abc import Sequence
+from itertools import chain, compress
 
 import numpy as np
 
-from nexplain_cli.core.inputs.features import Features
-from nexplain_cli.core.names import plain
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.engine.arrays import Array
-from nexplain_cli.errors import InputError, counted, located, quoted, reading
+from nexplain_cli.errors import InputError, counted, located, quoted
 from nexplain_cli.readers.tables.columns import TableOptions, match_columns
-from nexplain_cli.readers.tables.csv import doubts as csv_doubts
-from nexplain_cli.readers.tables.csv.plain import Parsed, parse_plain
+from nexplain_cli.readers.tables.csv.plain import as_json, with_numpy
 from nexplain_cli.readers.tables.csv.records import Record, is_comment, records
 from nexplain_cli.readers.tables.csv.shape import LINES_SEARCHED, find_shape
-from nexplain_cli.readers.tables.csv.text_lines import TextLines
-from nexplain_cli.readers.tables.in_memory import group_texts
+from nexplain_cli.readers.tables.doubts import (
+    CAPTIONS_COMPARED,
+    refuse_numeric_header,
+    refuse_row_names,
+    refuse_rows_in_cell,
+    says_summary,
+)
+from nexplain_cli.readers.tables.lines import LinesTable
 from nexplain_cli.readers.tables.numbers import NumberReader, looks_numeric
-from nexplain_cli.readers.tables.summary_rows import FOOT_ROWS, has_label
-from nexplain_cli.readers.tables.table import Table
 
-FEWEST_FIRST_LINES = 4  # a header is told by the rows below it, even where one line fills a block
+Block = tuple[Array, dict[int, Sequence[str]], Array]  # the values, the cells of the columns of text, and the lines
 
 
-class CsvTable(Table):
-    def __init__(self, name: str, file: BinaryIO, size: int | None, layout: Features, options: TableOptions) -> None:
-        super().__init__(name, layout)
-        self._file = file
-        with reading(name):
-            self._text = TextLines(file, options.encoding or "utf-8")
-            lines = self._text.block()
-            lines += islice(self._text.one_by_one(), max(0, FEWEST_FIRST_LINES - len(lines)))
-            self._shape = find_shape(lines, layout, options)
-            self.columns = match_columns(self._shape.header, self._shape.width, layout, options)
-            self._numeric_places = [self.columns.features[feature] for feature in self._numeric]
-            if self._shape.header is not None and self._shape.padded:
-                top = [record for record in self._shape.top if record.first_line >= self._shape.first_data_line]
-                doubt = csv_doubts.row_names(top, self._shape.width, self.columns.features, self._numeric_places)
-                self._warn("row-names", doubt)
-        self._may_have_header = self._shape.header is None and options.header is None
-        # Those who write 52.100 for a thousand do not put commas between cells; with semicolons, it is refused.
-        self._points_settled = options.decimal is not None or self._shape.delimiter in ",;"
+class CsvTable(LinesTable):
+    def _start(self, lines: list[str], options: TableOptions) -> list[str]:
+        layout = self._layout
+        shape = self._shape = find_shape(lines, layout, options)
+        self.columns = match_columns(shape.header, shape.width, layout, options)
+        self._format_notices += shape.notices
+        features, top = self.columns.features, [row for row in shape.top if row.first_line >= shape.first_data_line]
+        self._numeric_places = [features[feature] for feature in self._numeric]
+        if shape.header is not None and shape.padded:
+            refuse_row_names(top, shape.width, features, self._numeric_places)
+        self._may_have_header = shape.header is None and options.header is None
         self._takes_only_gaps, self._noted_empty_row = len(layout.fillable) == len(layout.columns), False
-        self._foot: dict[int, Record] = {}  # the last rows read, by their number
-        self._format_notices = self._shape.notices
-        self._numbers = NumberReader(options.decimal, doubt_points=self._shape.delimiter == ";")
-        self._first_lines = lines[self._shape.first_data_line :]
-        self._sums = np.zeros(len(self.columns.features))
-        characters = sum(map(len, lines)) + len(lines)
-        self._estimate = size and round(len(self._first_lines) * max(1, size / characters))
+        self._foot: list[list[str]] = []  # the cells of the last rows read
+        # Those who write 52.100 for a thousand do not put commas between cells.
+        self._numbers = NumberReader(options.decimal, doubt_points=shape.delimiter != ",")
+        if shape.delimiter != ",":
+            whole = [row.cells for row in top if len(row.cells) >= shape.width]
+            self._numbers.learn([cells[place] for cells in whole for place in self._numeric_places])
+        # The first rows choose the one quick parser of the file.
+        self._texts = self.columns.texts + [features[feature] for feature in layout.categories]
+        first = [lines[row.first_line] for row in top]
+        may_be_json = shape.delimiter == "," and not layout.categories
+        self._parse = as_json if may_be_json and as_json(first, shape, [], [], bool(layout.fillable)) else with_numpy
+        return lines[shape.first_data_line :]
 
-    def close(self) -> None:
-        self._file.close()
+    def _read_lines(self, lines: list[str], first: int) -> Rows | None:
+        values, cells, line_numbers = self._read_plain(lines) or self._read_carefully(lines, first)
+        if not len(values):
+            return None
+        self._numbers.hold_to(values)
+        self._place_rows(numbers := np.arange(first, first + len(values)), line_numbers)
+        if self._may_have_header and not first:
+            refuse_numeric_header(values[:LINES_SEARCHED, self._numeric], line_numbers[0])
 
-    def estimated_rows(self) -> int | None:
-        return self._estimate
+        def texts_at(place: int) -> Array:
+            is_label = place in self.columns.labels and place != self.columns.sequence
+            texts = (
+                self._labels(place, cells[place], self._needed(numbers)) if is_label else map(str.strip, cells[place])
+            )
+            return np.fromiter(texts, object, len(numbers))
 
-    def _read_blocks(self) -> Iterator[Rows]:
-        count = 0
-        lines, self._first_lines = self._first_lines, []
-        with reading(self.name):
-            while lines := lines or self._text.block():
-                values, texts = self._read_plain(lines, count) or self._read_carefully(lines, count)
-                self._numbers.hold_to(values)
-                if len(values):
-                    if self._may_have_header and not count:
-                        top, line = values[:LINES_SEARCHED, self._numeric], self._shape.first_data_line + 1
-                        self._warn("numeric-header", csv_doubts.numeric_header(top, line))
-                    yield self._rows(count, values, texts)
-                with np.errstate(all="ignore"):
-                    self._sums += np.einsum("ij->j", np.nan_to_num(values) if self._layout.fillable else values)
-                count, lines = count + len(values), []
-            if not count:
-                raise InputError("has a header but no rows. Give at least one row of numbers.")
+        return self.columns.rows(numbers, values, texts_at)
 
-    def _place(self, row: int) -> str:
-        return f"line {self._foot[row].first_line + 1}"
-
-    def _other_cells(self, row: int) -> Sequence[str]:
-        features = set(self.columns.features)
-        return [cell for place, cell in enumerate(self._foot[row].cells) if place not in features]
-
-    @property
-    def _text_columns(self) -> list[int]:
-        return [
-            *([] if self.columns.id is None else [self.columns.id]),
-            *self.columns.labels,
-            *self.columns.groups.values(),
-        ]
-
-    def _rows(self, first: int, values: Array, texts: dict[int, Sequence[str]]) -> Rows:
-        ids = labels = None
-        numbers = np.arange(first, first + len(values))
-        if self.columns.id is not None:
-            ids = np.array([cell.strip() for cell in texts[self.columns.id]], object)
-        if self.columns.labels:
-            needed = self._needed(numbers)
-            labels = np.array([self._labels(place, texts[place], needed) for place in self.columns.labels], object).T
-        return Rows(numbers, values, ids, labels, groups=group_texts(self.columns, texts.__getitem__, len(values)))
+    def _captions(self, rows: Rows) -> list[list[str]]:
+        others = set(range(self._shape.width)).difference(self.columns.features)
+        return [[cells[place] for place in others] for cells in self._foot]
 
     def _labels(self, place: int, cells: Sequence[str], needed: Array) -> list[str]:
         """Numeric labels lose their decimal commas here, where the file's mark is known."""
-        if place == self.columns.sequence:
-            return [cell.strip() for cell in cells]
         marks = "," if self._numbers.points_are_decimal else ",."
         numeric = [cell for cell in dict.fromkeys(cells) if any(mark in cell for mark in marks) and looks_numeric(cell)]
         self._numbers.learn(numeric)
@@ -114,34 +82,18 @@ class CsvTable(Table):
             spellings = {cell: repr(self._numbers.read(cell)) for cell in numeric if cell in wanted}
         return [spellings.get(cell) or cell.strip() for cell in cells]
 
-    def _read_plain(self, lines: list[str], first: int) -> Parsed | None:
-        delimiter = self._shape.delimiter
-        if not self._numbers.points_are_decimal or set(self._numeric_places) & set(self._text_columns):
+    def _read_plain(self, lines: list[str]) -> Block | None:
+        features, layout, shape = self.columns.features, self._layout, self._shape
+        line_numbers = np.arange(len(lines)) + self._lines.count - len(lines) + 1
+        if not all(lines):
+            line_numbers, lines = line_numbers[list(map(bool, lines))], list(filter(None, lines))
+        if '"' in (text := "\n".join(lines)) or not self._numbers.takes_plainly(text) or not lines:
             return None
-        start = self._text.lines_read - len(lines)
-        foot = list(islice((n for n in reversed(range(len(lines))) if lines[n].strip()), FOOT_ROWS))
-        if not foot or _says_total(lines[foot[0]].split(delimiter)):
+        if not set(self._numeric_places).isdisjoint(self._texts):
             return None
-        if (parsed := self._parse_plain(lines)) is None:
-            return None
-        values = parsed[0]
-        self._foot = {
-            first + len(values) - 1 - back: Record(
-                lines[n].split(delimiter.strip(" ") or None), start + n, start + n + 1
-            )
-            for back, n in enumerate(foot)
-        }
-        if not self._points_settled:
-            if re.search(r"\.[0-9]{3}\b", "\n".join(lines)):
-                self._doubt_points(records(lines, delimiter, start))
-            else:
-                self._points_settled = bool((values % 1 > 0).any())
-        return parsed
-
-    def _parse_plain(self, lines: list[str]) -> Parsed | None:
-        features, layout = self.columns.features, self._layout
-        texts = self._text_columns + [features[feature] for feature in layout.categories]
-        if (parsed := parse_plain(lines, self._shape, features, texts, bool(layout.fillable))) is None:
+        if (
+            parsed := self._parse(lines, shape, features, self._texts, bool(layout.fillable) and shape.width > 1)
+        ) is None:
             return None
         values, cells = parsed
         try:
@@ -149,10 +101,11 @@ class CsvTable(Table):
                 values[:, feature] = self._levels.codes(feature, cells[features[feature]])
         except InputError:
             return None
+        self._foot = [line.split(shape.delimiter.strip(" ") or None) for line in lines[-CAPTIONS_COMPARED:]]
         may_be_empty_row = self._takes_only_gaps and np.isnan(values).all(axis=1).any()
-        return None if may_be_empty_row or layout.refused(values).any() else parsed
+        return None if may_be_empty_row or layout.refused(values).any() else (values, cells, line_numbers)
 
-    def _read_carefully(self, lines: list[str], first: int) -> Parsed:
+    def _read_carefully(self, lines: list[str], first: int) -> Block:
         found, width = self._records(lines, first), self._shape.width
         numbers = np.arange(first, first + len(found))
         needed = self._needed(numbers)
@@ -171,28 +124,24 @@ class CsvTable(Table):
         try:
             block = self._values(numbers, read)
         except InputError as error:
-            is_foot = str(error).startswith(f"line {line_numbers[-1]},") and has_label(kept[-1].cells)
+            is_foot = str(error).startswith(f"line {line_numbers[-1]},") and says_summary(kept[-1].cells)
             raise (
                 InputError(f"{error} If the line is a summary of the others, remove it.") if is_foot else error
             ) from None
-        if kept and needed[-1] and _says_total(kept[-1].cells) and self._ends_in_sum(block):
-            raise InputError(f"line {line_numbers[-1]}: is the total of the rows above it. Remove it.")
-        self._foot = dict(zip(numbers[-FOOT_ROWS:].tolist(), kept[-FOOT_ROWS:], strict=True))
-        if not self._points_settled and self._numbers.points_are_decimal:
-            self._doubt_points(kept)
-        return block, {place: cells[place] for place in self._text_columns}
+        self._foot = [record.cells for record in kept[-CAPTIONS_COMPARED:]]
+        return block, {place: cells[place] for place in self._texts}, line_numbers
 
     def _records(self, lines: list[str], first: int) -> list[Record]:
-        end, delimiter = self._text.lines_read, self._shape.delimiter
+        end, delimiter = self._lines.count, self._shape.delimiter
         found: list[Record] = []
         # A quoted cell may run on past the block.
-        all_lines = chain(lines, self._text.one_by_one())
+        all_lines = chain(lines, self._lines.one_by_one())
         try:
             for record in records(all_lines, delimiter, end - len(lines), padding=bool(self._layout.categories)):
                 if record.cells and not is_comment(record.cells, delimiter):
-                    found.append(record)
                     if record.next_line > record.first_line + 1:
-                        self._warn("rows-in-cell", csv_doubts.rows_in_cell(record, delimiter, len(self._numeric)))
+                        refuse_rows_in_cell(record, delimiter, len(self._numeric))
+                    found.append(record)
                 elif not record.cells and self._takes_only_gaps:
                     self._note_empty_row(record.first_line, lines[record.first_line - end + len(lines)])
                 if record.next_line >= end:
@@ -207,18 +156,7 @@ class CsvTable(Table):
         """Spreadsheets leave such lines, but this model could also take one as a row."""
         if line.strip(" ") and not self._noted_empty_row:
             self._noted_empty_row = True
-            self.notify(
-                f"{self.name}: Skipping lines of empty cells, such as line {number + 1}. To keep one, write NA in it."
-            )
-
-    def _doubt_points(self, rows: Iterable[Record]) -> None:
-        self._points_settled, doubt = csv_doubts.ambiguous_decimal(rows, self._numeric_places + self.columns.labels)
-        self._warn("ambiguous-decimal", doubt)
-
-    def _ends_in_sum(self, block: Array) -> bool:
-        with np.errstate(all="ignore"):
-            sums = self._sums + block[:-1].sum(axis=0)
-            return bool((np.isclose(block[-1], sums) & (sums != 0)).any())
+            self.note(f"Skipping lines of empty cells, such as line {number + 1}. To keep one, write NA in it.")
 
     def _full_width(self, record: Record, needed: bool) -> Record:
         width, cells, header = self._shape.width, record.cells, self._shape.header
@@ -256,7 +194,3 @@ class CsvTable(Table):
                     hint = " If the line is a header, pass --header." if may_be_header else ""
                     raise InputError(f"line {line}, column {quoted(name)}: {error}{hint}") from None
         return np.array([known[cell] for cell in cells], np.float64)
-
-
-def _says_total(cells: list[str]) -> bool:
-    return plain(cells[0]).rstrip(":") in ("total", "totals", "grand total", "sum")

@@ -1,53 +1,48 @@
 """Rows for a model of text, from a file or a pipe: a text on each line, or CSV with a header."""
 
 import csv
-from collections.abc import Iterator, Sequence
-from itertools import chain, islice
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, groupby, islice
 from pathlib import Path
-from typing import BinaryIO
 
 import numpy as np
 
-from nexplain_cli.core.inputs.features import Features
 from nexplain_cli.core.names import NameIndex
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.errors import InputError, counted, reading
-from nexplain_cli.readers.tables.columns import TableOptions
+from nexplain_cli.readers.tables.cells import as_texts
+from nexplain_cli.readers.tables.columns import TableOptions, bare_columns, match_columns
 from nexplain_cli.readers.tables.csv.shape import LINES_SEARCHED
-from nexplain_cli.readers.tables.csv.text_lines import TextLines
-from nexplain_cli.readers.tables.in_memory import as_texts, group_texts
-from nexplain_cli.readers.tables.table import Table
-from nexplain_cli.readers.tables.texts import TEXTS_AT_ONCE, bare_columns, text_columns
+from nexplain_cli.readers.tables.lines import LinesTable
+from nexplain_cli.readers.tables.table import TEXTS_AT_ONCE
 
 DELIMITERS = (",", "\t", ";", "|")
-OF_LINES = ("", ".txt")  # the endings of files that need not be tables
 
 
-class TextFile(Table):
+class TextFile(LinesTable):
     """No line below the header is taken for a comment or a total, since any of them may be a text."""
 
     _cells: Iterator[list[str]]
 
-    def __init__(self, name: str, file: BinaryIO, size: int | None, layout: Features, options: TableOptions) -> None:
-        super().__init__(name, layout)
-        self._file = file
-        with reading(name):
-            self._text = text = TextLines(file, options.encoding or "utf-8")  # kept, or it would close the file
-            if not (start := text.block()):
-                raise InputError("has no rows. Give at least one text.")
-            lines = chain(start, chain.from_iterable(iter(text.block, [])))
-            is_table = Path(name).suffix.lower() not in OF_LINES
-            top = self._header_line(start, options) if is_table and options.header is not False else 0
-            mark, header = self._as_header(start[top], options)
-            if is_table or ((options.texts or layout.medium == "image") and self._has_the_names(header)):
-                self.columns = text_columns(header, layout, options)
-                skipped = top + (options.header is not False)
-                self._cells = self._records(islice(lines, skipped, None), skipped, mark, len(header))
-            elif len(layout.columns) > 1:
-                raise InputError("has one text on a line, but --text-column names a pair. Give a table with both.")
-            else:
-                self.columns, self._cells, skipped = bare_columns(layout), ([line] for line in lines), 0
-        self._estimate = size and round((len(start) - skipped) * size / min(size, len("\n".join(start).encode()) + 1))
+    def _start(self, lines: list[str], options: TableOptions) -> list[str]:
+        if not lines:
+            raise InputError("has no rows. Give at least one text.")
+        layout, suffix = self._layout, Path(self.name.lower().removesuffix(".gz")).suffix
+        is_table = suffix not in ("", ".txt")
+        top = self._header_line(lines, options) if is_table and options.header is not False else 0
+        mark, header = self._as_header(lines[top], options)
+        # In a .txt file, a lone word is more likely a text than a header.
+        may_be_header = options.texts or layout.medium == "image" or len(header) > 1 or not suffix
+        every = _without_last_blanks(chain(lines, chain.from_iterable(iter(self._lines.block, []))))
+        if is_table or options.header or (may_be_header and self._has_the_names(header)):
+            self.columns = match_columns(header, len(header), layout, options)
+            skipped = top + (options.header is not False)
+            self._cells = self._records(islice(every, skipped, None), skipped, mark, len(header))
+        elif len(layout.columns) > 1:
+            raise InputError("has one text on a line, but --text-column names a pair. Give a table with both.")
+        else:
+            self.columns, self._cells, skipped = bare_columns(layout), ([line] for line in every), 0
+        return lines[skipped:]
 
     def _header_line(self, lines: Sequence[str], options: TableOptions) -> int:
         """The first with the wanted names. What is above it is a title."""
@@ -96,26 +91,21 @@ class TextFile(Table):
                 "and double those inside it."
             ) from None
 
-    def blocks(self, needed: Sequence[range] | None = None) -> Iterator[Rows]:
-        if needed is not None:
-            self._cells = islice(self._cells, max(span.stop for span in needed))
-        return self._read_blocks()
-
     def _read_blocks(self) -> Iterator[Rows]:
-        columns, count = self.columns, 0
+        records, count = islice(self._cells, max(span.stop for span in self._spans) if self._spans else None), 0
         with reading(self.name):
-            while records := list(islice(self._cells, TEXTS_AT_ONCE)):
-                cells = np.array(records, object)
-                ids = None if columns.id is None else as_texts(cells[:, columns.id])
-                labels = as_texts(cells[:, columns.labels]) if columns.labels else None
-                numbers = np.arange(count, count := count + len(cells))
-                groups = group_texts(columns, cells.T.__getitem__, len(cells))
-                yield Rows(numbers, cells[:, columns.features], ids, labels, groups=groups)
+            while block := list(islice(records, TEXTS_AT_ONCE)):
+                cells, numbers = np.array(block, object), np.arange(count, count := count + len(block))
+                texts = {place: as_texts(cells[:, place]) for place in self.columns.texts}
+                yield self.columns.rows(numbers, cells[:, self.columns.features], texts.__getitem__)
             if not count:
-                raise InputError("has a header but no rows. Give at least one text.")
+                raise InputError("has no rows. Give at least one text.")
 
-    def estimated_rows(self) -> int | None:
-        return self._estimate
 
-    def close(self) -> None:
-        self._file.close()
+def _without_last_blanks(lines: Iterable[str]) -> Iterator[str]:
+    blanks: list[str] = []
+    for is_text, run in groupby(lines, lambda line: bool(line.strip())):
+        if is_text:
+            yield from chain(blanks, run)
+        else:
+            blanks = list(run)

@@ -28,6 +28,7 @@ MIXED_ROWS = (
     "It must take any number of rows, mixed from the data and the baseline. "
     "If it takes only values that occur, give rows as --baseline."
 )
+REPEATED_INDEX = " Each has the index of the row being explained, so labels repeat."
 TAKEN_FOR_CLASSES = "Its outputs are taken for a classifier's probabilities, since they add up to 1 (set --task)."
 
 
@@ -41,6 +42,7 @@ class Call:
     gives_probabilities: bool
     is_single: bool
     is_guess: bool
+    index: Any = None  # pandas' labels of the rows being explained
 
     @classmethod
     def tried(
@@ -57,10 +59,15 @@ class Call:
         is_single = outputs.dtype.kind == "f" and outputs.dtype.itemsize < 8
         return cls(function, data_of, size, task, classes, gives_probabilities, is_single, is_guess)
 
-    def __call__(self, points: Array) -> Array:
+    def __call__(self, points: Array, rows: Array | None = None) -> Array:
+        """`rows` has the number of the row that each point was made for."""
         if not len(points):
             return np.empty((0, self._width))
-        outputs = _outputs(self.function, self.data_of(points), len(points), MIXED_ROWS).astype(float)
+        data = self.data_of(points)
+        data = data if rows is None else data.set_axis(self.index[rows.ravel().astype(np.intp)])
+        outputs = _outputs(self.function, data, len(points), MIXED_ROWS + REPEATED_INDEX * (rows is not None)).astype(
+            float
+        )
         if outputs.shape[1] != self.size:
             raise InputError(f"the black box gave {counted(outputs.shape[1], 'output')}, and earlier {self.size}.")
         if not self.gives_probabilities:
@@ -76,7 +83,8 @@ class Call:
 
     def network(self, inputs: int) -> Graph:
         builder = GraphBuilder((inputs,))
-        ref = builder.copy(Node(NAME, Opaque(NAME, (self._width,), self, self.is_single), ()), [0])
+        sources = [0] if self.index is None else [0, builder.input("row", (1,))]
+        ref = builder.copy(Node(NAME, Opaque(NAME, (self._width,), self, self.is_single), ()), sources)
         builder.activate("softmax" if self.gives_probabilities else "identity", ref, NAME)
         return builder.build()
 
@@ -99,7 +107,7 @@ def _outputs(function: Callable[[Any], Any], data: Any, count: int, advice: str)
     if outputs.shape[:1] != (count,) or not outputs.size:
         raise InputError(
             f"the black box gave shape {list(outputs.shape)} for {counted(count, 'row')}. "
-            "It must give a number, or a line of numbers, for each."
+            "It must give a number, or a line of numbers, for each." + REPEATED_INDEX * advice.endswith(REPEATED_INDEX)
         )
     if not np.isfinite(outputs).all():
         raise InputError("the black box gave NaN or infinity for some rows. It must give finite numbers.")

@@ -12,8 +12,8 @@ from nexplain_cli.core.inputs.categories import MISSING
 from nexplain_cli.engine.arrays import Array, Shape
 from nexplain_cli.errors import InputError
 from nexplain_cli.readers.models.live.example import columns_of, is_frame
+from nexplain_cli.readers.tables.cells import as_texts
 from nexplain_cli.readers.tables.frames import as_array, cells_of, is_sparse, is_tensor
-from nexplain_cli.readers.tables.in_memory import as_texts
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,6 +56,10 @@ class Form:
     names: tuple[Any, ...] | None = None
     columns: Sequence[Column] = ()  # none for an array of numbers
     like: Any = None  # such an array, with no rows
+
+    @property
+    def has_index(self) -> bool:
+        return self.kind == "frame" and bool(self.columns[0].own.implementation.is_pandas_like())
 
     def of(self, values: Array) -> Any:
         if not self.columns:

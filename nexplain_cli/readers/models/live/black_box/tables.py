@@ -8,12 +8,14 @@ from typing import Any
 import numpy as np
 
 from nexplain_cli.core.inputs.categories import Category
-from nexplain_cli.core.inputs.encoding import Inputs
+from nexplain_cli.core.inputs.encoding import Encoded, Inputs
 from nexplain_cli.core.inputs.features import Features
 from nexplain_cli.core.model import Model
+from nexplain_cli.core.rows import Rows
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.engine.builder import GraphBuilder
 from nexplain_cli.engine.graph import Graph
+from nexplain_cli.engine.walks import Held
 from nexplain_cli.errors import InputError, located, quoted
 from nexplain_cli.readers.models.live.agreement import rows_compared
 from nexplain_cli.readers.models.live.black_box.call import Call
@@ -56,20 +58,41 @@ class Decoder:
         return values
 
 
+@dataclass(frozen=True, eq=False)
+class NumberedInputs(Inputs):
+    """Where the network holds an input, that is each row's number, by which the function is given the row's index."""
+
+    def unscaled(self, rows: Rows) -> Encoded:
+        points = super(NumberedInputs, replace(self, held=())).unscaled(rows).points
+        return Encoded(points, Held(dict.fromkeys(self.held, rows.numbers[:, None].astype(float))))
+
+
+def with_index(model: Model, index: Any) -> Model:
+    """Returns the black box whose function gets this index of the rows being explained, if it takes pandas' frames."""
+    call = getattr(model.graph.layers[0], "function", None)
+    if not isinstance(call, Call) or not isinstance(call.data_of, Decoder) or not call.data_of.form.has_index:
+        return model
+    network = replace(call, index=index).network(model.graph.input_size)
+    return model.with_graph(network).with_inputs(held=network.held)
+
+
 def of_table(function: Callable[[Any], Any], example: Example, task: str | None) -> Model:
     table, form = example.tables[0], form_of(example.tables)
     layout = replace(_layout(form), hands_gaps_on=True)
     # Any column of numbers may have gaps, since only the function knows whether it takes them.
     numbers = [column for column in range(len(layout.columns)) if column not in layout.categories]
     open_layout = replace(layout, fills=dict.fromkeys(numbers, 0.0))
-    values = rows_from(columns_of(table) or as_array(table), open_layout)[0].values
+    values = rows_from(columns_of(table) or as_array(table), open_layout).values
     may_have_gaps = np.array(numbers if form.columns or any(map(_has_gaps, example.tables)) else [], np.intp)
     gappy = np.searchsorted(layout.unit_columns, may_have_gaps)
-    some = layout.filled(values[spread(len(values), rows_compared(len(layout.columns)))])
-    call = Call.tried(function, Decoder(form, layout, gappy), form.of(some), len(some), task)
-    network, inputs = call.network(layout.width + len(gappy)), Inputs(layout)
+    places = spread(len(values), rows_compared(len(layout.columns)))
+    some = form.of(layout.filled(values[places]))
+    some = some.set_axis(table.to_native().index[places]) if form.has_index else some
+    call = Call.tried(function, Decoder(form, layout, gappy), some, len(places), task)
+    network = call.network(layout.width + len(gappy))
+    inputs: Inputs = NumberedInputs(layout)
     if len(gappy):
-        inputs = Inputs.through(_with_flags(layout, gappy), network)
+        inputs = NumberedInputs.through(_with_flags(layout, gappy), network)
         inputs = replace(inputs, layout=replace(layout, wiring=inputs.layout.wiring))
     return call.described(Model.of(network, inputs))
 

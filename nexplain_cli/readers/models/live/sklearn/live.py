@@ -60,7 +60,7 @@ def _on_given_rows(estimator: Any, reading: Reading, table: Any) -> tuple[Array,
     table = table if is_frame(table) else as_array(table)
     some = table[spread(len(table), MOST_ROWS)]
     columns = columns_of(some)
-    rows, _ = rows_from(columns or some, reading.model.layout)
+    rows = rows_from(columns or some, reading.model.layout)
     is_single = any(each.dtype == np.float32 for each in (columns.values() if columns else [some]))
     if columns and reading.named:
         some = some.select(list(reading.names))
