@@ -31,10 +31,11 @@ JOINS = [
     "Attention()",
     "AdditiveAttention()",
 ]
+HEADS = ["MultiHeadAttention(2, 2)", "GroupQueryAttention(2, 2, 1)"]
 CASES = [
     *(f"{step.strip()}(x)" for line in STEPS.strip().splitlines() for step in line.split("|")),
     *(f"{join}([{pair}])" for join in JOINS for pair in ("x, y", "x, z", "z, x")),
-    *(f"{kind}({pair})" for kind in ("MultiHeadAttention(2, 2)", "GroupQueryAttention(2, 2, 1)") for pair in ("x, y", "z, x")),
+    *(f"{kind}({pair})" for kind in HEADS for pair in ("x, y", "z, x")),
     "x + 1", "x * y", "ops.tanh(x)", "x[:, 1:]", "ops.cast(x, 'float32')", "ops.reshape(x, (-1, 4, 6))",
     "RepeatVector(6)(GlobalMaxPooling1D()(x))", "GlobalAveragePooling1D(keepdims=True)(x)",
 ]  # fmt: skip
