@@ -92,6 +92,8 @@ def test_a_piped_header_and_last_blank_lines_are_no_texts(write):
     given, wanted = ["--weights", REVIEWS, "--input"], nx.predict(REVIEWS, ["good", "", "dull"])[:, -1].tolist()
     for table in ('text\ngood\n""\ndull\n \n', "label;Text\na;good\nb;\nc;dull\n", "good\n\ndull\n\n  \r\n"):
         assert predicted(*given, "-", stdin=table.encode()) == wanted
+    assert predicted(*given, "-", stdin=b"March\n\nn,text\n1,good\n2,\n3,dull\n") == wanted
+    assert len(predicted(*given, "-", stdin=b"good\ntext\nThe plot, text, and cast\n")) == 3
     assert predicted(*given, write("x.txt", "good\n\ndull\n\n")) == wanted
     assert len(predicted(*given, "-", "--no-header", stdin=b"text\ngood\n")) == 2
     assert len(predicted(*given, write("x.txt", "text\ngood\n"))) == 2
@@ -137,6 +139,8 @@ def test_a_sheet_with_a_title_a_total_and_a_wrong_size(files):
     given = files("x.xlsx", Path("x.xlsx").read_bytes())
     assert predicted(*given) == predicted(*given, "--decimal", ",") == WANTED
     assert "first sheet, 'Sheet'" in nexplain("predict", *given).err
+    book.move_sheet("Notes", -1), book.save("y.xlsx"), book.move_sheet("Notes", 1)
+    nexplain("predict", *given[:3], "y.xlsx").refused("first sheet, 'Notes'")
     book.active.append(["Summe", 10.125, "Köln", 2])
     book.save("x.xlsx")
     nexplain("predict", *given).refused("line 7", "--no-footer")
@@ -152,6 +156,7 @@ def test_a_sheet_with_a_title_a_total_and_a_wrong_size(files):
         ("x.xlsx", as_workbook(pd.DataFrame()), "no rows"),
         ("x.jsonl", b"", "no rows"),
         ("x.jsonl", as_json_lines(FLATS) + b'{"size": 1,', "line 4"),
+        ("x.jsonl", b'{"town": "\\ud83d"}', "line 1"),
         ("x.jsonl", b"[" * 100_000, "line 1"),
         ("x.jsonl", b'{"size": [1], "town": "K\\u00f6ln", "lift": 1}', "column 'size'"),
         ("x.jsonl", b'{"size": "big", "town": "K\\u00f6ln", "lift": 1}', "the text 'big'"),

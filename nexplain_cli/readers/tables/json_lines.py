@@ -38,6 +38,8 @@ class JsonLines(LinesTable):
 def _record(line: str, number: int) -> dict[str, Any]:
     try:
         record = json.loads(line)  # unlike orjson, it takes the NaN that Python writes
+        if "\\ud" in line.lower():
+            json.dumps(record, ensure_ascii=False).encode()  # half a surrogate pair could not be written out
     except (ValueError, RecursionError):
         record = None
     if not isinstance(record, dict):

@@ -53,13 +53,14 @@ class Lines:
     def _read(self) -> Iterator[list[str]]:
         rest, decoder, newlines = "", None, io.IncrementalNewlineDecoder(None, translate=True)
         for data in self._bytes():
+            is_last = len(data) < BLOCK_BYTES
             try:
                 # ASCII is the same in UTF-8 and cp1252, so the first block that is not ASCII tells them apart.
                 if decoder is None and (self._encoding or not data.isascii() or 0 in data):
                     self._encoding = self._encoding or self._encoding_of(data)
                     io.TextIOWrapper(io.BytesIO(), self._encoding)  # refuses a codec that is not for text
                     decoder = codecs.getincrementaldecoder(self._encoding)()
-                text = rest + newlines.decode(decoder.decode(data, not data) if decoder else data.decode(), not data)
+                text = rest + newlines.decode(decoder.decode(data, is_last) if decoder else data.decode(), is_last)
             except LookupError:
                 raise InputError(f"unknown --encoding {quoted(self._encoding)}. Try utf-8 or cp1252.") from None
             except UnicodeError:
@@ -70,21 +71,21 @@ class Lines:
             *lines, rest = (text if self.count else text.removeprefix("\ufeff")).split("\n")
             if len(rest) > limits.LINE_CHARACTERS:
                 raise InputError(f"has a line of over {limits.LINE_CHARACTERS:,} characters, the limit. Split it.")
+            lines += [rest] if is_last and rest else []
             self.expected = self.expected or (self._size and len(lines) * self._size // self.file.tell())
             yield lines
-        yield [rest] if rest else []
 
     def _bytes(self) -> Iterator[bytes]:
-        """Yields the file in blocks, unpacked if it is gzip, and then an empty one."""
+        """Yields the file in blocks, unpacked if it is gzip. Only the last is short, and it may be empty."""
         stream = gzip.open(self.file) if self.file.peek().startswith(b"\x1f\x8b") else self.file  # noqa: SIM115
         try:
             refuse_binary(stream.peek(1))
-            while data := stream.read(BLOCK_BYTES):
+            while len(data := stream.read(BLOCK_BYTES)) == BLOCK_BYTES:
                 refuse_bomb(stream.tell(), self.file.tell(), limits.GZIP_RATIO, "Unpack it first.")
                 yield data
         except (EOFError, zlib.error, gzip.BadGzipFile) as error:
             raise InputError(f"is a damaged gzip file ({error}). Compress it again.") from None
-        yield b""
+        yield data
 
     def _encoding_of(self, data: bytes) -> str:
         """Text that is mostly sound as UTF-8 is taken for that, so that one damaged byte does not garble the rest."""

@@ -69,9 +69,9 @@ class NumberReader:
     def points_are_decimal(self) -> bool:
         return self._proven == {"."} or not (self._proven or self._doubt_points)
 
-    def takes_plainly(self, text: str) -> bool:
-        """Returns whether the numbers in this text mean what they would in a program."""
-        return self.points_are_decimal or not (self._proven or re.search(r"\.[0-9]{3}\b", text))
+    def takes_plainly(self, lines: Sequence[str]) -> bool:
+        """Returns whether the numbers in these lines mean what they would in a program."""
+        return self.points_are_decimal or not (self._proven or re.search(r"\.[0-9]{3}\b", "\n".join(lines)))
 
     def learn(self, cells: Sequence[str]) -> None:
         if not self._given and ("," in (text := "".join(cells)) or "." in text or not text.isascii()):

@@ -55,17 +55,17 @@ def _open_lines(name: str, file: Any, size: int | None, layout: Features, option
     pipe = Pipe(file) if size is None else None
     file = file if pipe is None else io.BufferedReader(pipe)
     reader: Any = TextFile if layout.medium in OF_TEXTS else CsvTable
+    lines = Lines(file, size, options.encoding)
     try:
         with reading(name):
-            lines = Lines(file, size, options.encoding)
             if size and name.lower().endswith((".xlsx", ".xlsm")) and file.peek().startswith(b"PK"):
                 options = replace(options, delimiter=",", decimal=options.decimal or ".")
                 lines = SheetLines(file, size, str(options.decimal))
             elif JSON_NAME.search(name) or (JSON_START.match(lines.first()) and options.header is not False):
                 reader = JsonLines
         table = reader(name, lines, layout, options)
-    except InputError:
+    except InputError as error:
         file.close()
-        raise
+        raise InputError(" ".join([str(error), *lines.notices])) from None  # another sheet or encoding may be the cause
     table.pipe = pipe
     return table

@@ -1,17 +1,16 @@
 """The lines of a series, gathered by sequence and put in the order of their times."""
 
-import math
 import re
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
 from functools import partial
-from itertools import groupby
+from itertools import groupby, islice
 from typing import Any
 
 import numpy as np
 
+from nexplain_cli.core.inputs.gaps import is_gap
 from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.engine.arrays import Array
@@ -34,6 +33,10 @@ FORMATS = dict.fromkeys(
     for hour in HOURS
     if day or hour
 )
+MONTH = re.compile(r"[01][0-9]\.(19|20)[0-9]{2}")  # which is no decimal number
+UNREADABLE = "is not written as the first is. Correct it"
+REPEATS = "comes twice. Remove one, name the column of sequences with --sequence"
+FALLS = "is earlier than the one before it. Write the times as numbers or ISO dates, such as 2026-03-01 08:00"
 AS_IT_STANDS = "pass --keep-order to take the lines as they stand."
 
 
@@ -44,62 +47,53 @@ def sequence_names(lines: Table, rows: Rows) -> Array:
 
 def in_order(lines: Table, options: TableOptions) -> Iterator[Rows]:
     """Yields the table's rows. The last line may belong first, so all are read, and wait in a temporary file."""
-    blocks: Iterable[Rows]
-    if isinstance(lines, MemoryTable):
-        blocks = list(lines.blocks())
-    elif lines.columns.id is None and lines.columns.sequence is None:
-        yield from lines.blocks()
+    blocks: Iterable[Rows] = lines.blocks()
+    if lines.columns.id is None and lines.columns.sequence is None and not isinstance(lines, MemoryTable):
+        yield from blocks
         return
-    else:
-        blocks = RowStore(lines.blocks(), MEMORY_BYTES)
+    blocks = list(blocks) if isinstance(lines, MemoryTable) else RowStore(blocks, MEMORY_BYTES)
     ids = next(iter(blocks)).ids
-    exact, others = ([], []) if ids is None else _clocks(ids.tolist(), options.decimal)
-    clocks = exact + others
+    clocks, can_sort = ([], False) if ids is None else _clocks(ids.tolist(), options.decimal)
     if not _are_together(lines, blocks):
         blocks = [_sorted(lines, blocks)]
         lines.note(f"Gathering each sequence's lines, which are interleaved. Or {AS_IT_STANDS}")
     if options.id is None:  # any ids are those of a column that only looks like a time
-        falls = [sum(1 for fault in _faults(lines, blocks, clock) if fault[2] == "falls") for clock in clocks]
-        if falls and 4 * min(falls) > sum(map(len, blocks)):
+        falls = (sum(fault[2] == FALLS for fault in _faults(lines, blocks, clock)) for clock in clocks)
+        if clocks and all(4 * count > sum(map(len, blocks)) for count in falls):
             name = "index" if lines.columns.id is None else f"column {quoted(lines.columns.header[lines.columns.id])}"
             raise InputError(f"{lines.name}: the {name} does not rise. Sort it, name it with --id, or {AS_IT_STANDS}")
         blocks = (replace(rows, ids=None) for rows in blocks)
     elif not clocks and ids is not None:
         lines.note(f"Taking the steps in the file's order, since {quoted(ids[0])} is no number, date or time.")
-    elif clocks and all(faults := [next(_faults(lines, blocks, clock), None) for clock in clocks]):
-        try:
-            blocks = [_sorted(lines, blocks, exact[0])] if exact else blocks
-            faults = [next(_faults(lines, blocks, clock), None) for clock in exact] or faults
-        except ValueError:  # a step that cannot be read is named, though an earlier one may fall
-            faults = [next(each for each in _faults(lines, blocks, exact[0]) if each[2] == "is unlike"), *faults[1:]]
-        if all(faults):
-            raise _refusal(lines, *max(filter(None, faults)))
-        lines.note(
-            f"Putting the steps in the order of {quoted(options.id)}, which is not the file's. Or {AS_IT_STANDS}"
-        )
+    elif clocks and all(next(_faults(lines, blocks, clock), None) for clock in clocks):
+        blocks = [_sorted(lines, blocks, clocks[0])] if can_sort else blocks
+        if faults := [fault for clock in clocks for fault in islice(_faults(lines, blocks, clock), 1)]:
+            row, text, cause = max(faults)  # under the reading that holds longest
+            raise InputError(f"{lines.name}: {lines.place(row)}: the step {quoted(text)} {cause}, or {AS_IT_STANDS}")
+        lines.note(f"Putting the steps in the order of {quoted(options.id)}. Or {AS_IT_STANDS}")
     yield from blocks
 
 
-def _clocks(ids: list[str], decimal: str | None) -> tuple[list[Clock], list[Clock]]:
-    """Returns the ways in which the first time can be read: those that are sure enough to sort by, and the others."""
+def _clocks(ids: list[str], decimal: str | None) -> tuple[list[Clock], bool]:
+    """Returns the ways in which the first time can be read, and whether there is one that is sure enough to sort by."""
     first, numbers = next(filter(None, ids), ""), NumberReader(decimal)
     numbers.learn(ids)
+    for clock in () if MONTH.fullmatch(first) else (partial(_number, numbers), _iso_time):
+        if _time(clock, first) is not None:
+            return [clock], True
+    return [clock for form in FORMATS if _time(clock := partial(_other_time, form), first)], False
 
-    def reads(clock: Clock) -> bool:
-        with suppress(ValueError):
-            return clock(first) is not None
-        return False
 
-    exact: list[Clock] = [partial(_number, numbers), _iso_time]
-    return list(filter(reads, exact))[:1], list(filter(reads, (partial(_other_time, each) for each in FORMATS)))
+def _time(clock: Clock, text: str) -> Any:
+    """Returns None for a text that the clock cannot read."""
+    try:
+        return None if is_gap(text) else clock(text)
+    except ValueError:
+        return None
 
 
 def _number(numbers: NumberReader, text: str) -> float:
-    if text.isdecimal():
-        return int(text)  # a float would round nanoseconds
-    if re.match(r"0[0-9]\.", text) or math.isnan(value := numbers.read(text)):  # 01.2026 is a month
-        raise ValueError(text)
-    return value
+    return int(text) if text.isdecimal() else numbers.read(text)  # a float would round nanoseconds
 
 
 def _iso_time(text: str) -> datetime:
@@ -123,7 +117,8 @@ def _sorted(lines: Table, blocks: Iterable[Rows], clock: Clock | None = None) ->
     rows, ranks = Rows.join(list(blocks)), dict[str, int]()
     keys: list[Any] = [ranks.setdefault(name, len(ranks)) for name in sequence_names(lines, rows).tolist()]
     if clock and rows.ids is not None:
-        keys = list(zip(keys, map(clock, rows.ids.tolist()), strict=True))
+        times = (_time(clock, text) for text in rows.ids)
+        keys = [(rank, time is not None, time) for rank, time in zip(keys, times, strict=True)]
     return rows.take(np.array(sorted(range(len(rows)), key=keys.__getitem__)))
 
 
@@ -133,20 +128,9 @@ def _faults(lines: Table, blocks: Iterable[Rows], clock: Clock) -> Iterator[tupl
     for rows in blocks:
         assert rows.ids is not None
         for row, name, text in zip(rows.numbers.tolist(), sequence_names(lines, rows), rows.ids, strict=True):
-            try:
-                time = clock(text)
-            except ValueError:
-                yield row, text, "is unlike"
+            if (time := _time(clock, text)) is None:
+                yield row, text, UNREADABLE
                 continue
             if name == sequence and time <= before:
-                yield row, text, "repeats" if time == before else "falls"
+                yield row, text, REPEATS if time == before else FALLS
             sequence, before = name, time
-
-
-def _refusal(lines: Table, row: int, text: str, fault: str) -> InputError:
-    cause = {
-        "is unlike": "is not written as the first is. Correct it",
-        "repeats": "comes twice. Remove one, name the column of sequences with --sequence",
-        "falls": "is earlier than the one before it. Write the times as numbers or ISO dates, such as 2026-03-01 08:00",
-    }[fault]
-    return InputError(f"{lines.name}: {lines.place(row)}: the step {quoted(text)} {cause}, or {AS_IT_STANDS}")

@@ -47,7 +47,7 @@ class SheetLines(Lines):
         )
         sheet, *others = (each for each in book.worksheets if each.sheet_state == "visible")
         if others:
-            self.note(f"Reading its first sheet, {quoted(sheet.title)}.")
+            self.note(f"Only its first sheet, {quoted(sheet.title)}, is read.")
         sheet.reset_dimensions()  # some writers state too few, and the rest would be lost
         size = widest = 0
         for cells in sheet.iter_rows(values_only=True):

@@ -29,7 +29,7 @@ def as_json(lines: list[str], shape: CsvShape, features: list[int], texts: list[
     except (ValueError, TypeError, struct.error):
         return None
     ends = numbers == LINE_END
-    if not ends[:, width].all() or np.count_nonzero(ends) != len(lines):
+    if '"' in text or not ends[:, width].all() or np.count_nonzero(ends) != len(lines):
         return None
     return numbers.take(features, axis=1), {place: _cells_at(lines, place, width) for place in texts}
 
@@ -38,6 +38,8 @@ def with_numpy(
     lines: list[str], shape: CsvShape, features: list[int], texts: list[int], has_gaps: bool
 ) -> Parsed | None:
     """A feature that is among the `texts` has the value 0."""
+    if '"' in "".join(lines):
+        return None
     mark, numeric, filled = shape.delimiter, set(features) - set(texts), lines
     if has_gaps and mark != " ":
         text = mark + (between := f"{mark}\n{mark}").join(lines) + mark

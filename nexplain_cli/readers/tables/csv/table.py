@@ -87,9 +87,7 @@ class CsvTable(LinesTable):
         line_numbers = np.arange(len(lines)) + self._lines.count - len(lines) + 1
         if not all(lines):
             line_numbers, lines = line_numbers[list(map(bool, lines))], list(filter(None, lines))
-        if '"' in (text := "\n".join(lines)) or not self._numbers.takes_plainly(text) or not lines:
-            return None
-        if not set(self._numeric_places).isdisjoint(self._texts):
+        if not lines or not self._numbers.takes_plainly(lines) or set(self._numeric_places) & set(self._texts):
             return None
         if (
             parsed := self._parse(lines, shape, features, self._texts, bool(layout.fillable) and shape.width > 1)

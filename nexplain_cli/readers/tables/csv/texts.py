@@ -1,6 +1,7 @@
 """Rows for a model of text, from a file or a pipe: a text on each line, or CSV with a header."""
 
 import csv
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, groupby, islice
 from pathlib import Path
@@ -29,7 +30,7 @@ class TextFile(LinesTable):
             raise InputError("has no rows. Give at least one text.")
         layout, suffix = self._layout, Path(self.name.lower().removesuffix(".gz")).suffix
         is_table = suffix not in ("", ".txt")
-        top = self._header_line(lines, options) if is_table and options.header is not False else 0
+        top = 0 if options.header is False else self._header_line(lines, options, is_table)
         mark, header = self._as_header(lines[top], options)
         # In a .txt file, a lone word is more likely a text than a header.
         may_be_header = options.texts or layout.medium == "image" or len(header) > 1 or not suffix
@@ -44,10 +45,14 @@ class TextFile(LinesTable):
             self.columns, self._cells, skipped = bare_columns(layout), ([line] for line in every), 0
         return lines[skipped:]
 
-    def _header_line(self, lines: Sequence[str], options: TableOptions) -> int:
-        """The first with the wanted names. What is above it is a title."""
-        headers = (self._as_header(line, options)[1] for line in lines[:LINES_SEARCHED])
-        return next((place for place, header in enumerate(headers) if self._has_the_names(header)), 0)
+    def _header_line(self, lines: Sequence[str], options: TableOptions, is_table: bool) -> int:
+        """Returns the first line with the wanted names. What is above it is a title."""
+        for place, line in enumerate(lines[:LINES_SEARCHED]):
+            header = self._as_header(line, options)[1]
+            may_be_prose = place and not is_table and (len(header) < 2 or re.search("[,;] ", line))
+            if self._has_the_names(header) and not may_be_prose:
+                return place
+        return 0
 
     def _has_the_names(self, header: list[str]) -> bool:
         return all(map(NameIndex(header).matches, self._layout.columns))
