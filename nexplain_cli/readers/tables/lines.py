@@ -73,6 +73,7 @@ class Lines:
                 raise InputError(f"has a line of over {limits.LINE_CHARACTERS:,} characters, the limit. Split it.")
             lines += [rest] if is_last and rest else []
             self.expected = self.expected or (self._size and len(lines) * self._size // self.file.tell())
+            del text  # the parser is quicker with less memory in use
             yield lines
 
     def _bytes(self) -> Iterator[bytes]:
