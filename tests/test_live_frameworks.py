@@ -235,9 +235,20 @@ def test_a_branch_on_the_data_is_refused_and_serves_as_a_black_box(torch):
     with pytest.raises(nx.InputError, match=r"could not export it.*black box.*forward"):
         nx.predict(module, ROWS)
     rows = torch.tensor(ROWS).float()
-    result = nx.feature_importance(module.forward, rows, method="shapley", target=0)
+    result = nx.feature_importance(module.forward, rows, method="shapley", target=0, baseline="zero")
     np.testing.assert_allclose(result.scores, (rows * module.last.weight).detach(), atol=1e-6)
     assert result.passed.all()
+
+
+def test_an_old_pytorch_is_refused_by_its_version(torch, monkeypatch):
+    plain, version = torch.nn.Linear(4, 1), torch.torch_version.TorchVersion
+    monkeypatch.setattr(torch, "__version__", version("2.8.0+cpu"))
+    assert nx.predict(plain, ROWS).shape == (len(ROWS), 1)
+    with pytest.raises(nx.InputError, match=r"needs PyTorch 2\.9 or later"):
+        nx.predict(module_of(torch, lambda self, x: self.last(x if x.max() < 99 else -x), last=plain), ROWS)
+    monkeypatch.setattr(torch, "__version__", version("2.4.1"))
+    with pytest.raises(nx.InputError, match=r"needs PyTorch 2\.5 or later, and this is 2\.4\.1"):
+        nx.predict(plain, ROWS)
 
 
 def test_a_module_needs_rows_that_it_takes(torch):

@@ -24,6 +24,8 @@ from nexplain_cli.readers.models.onnx.reader import read_onnx
 from nexplain_cli.readers.tables.frames import is_tensor
 
 OPSET = 18
+OLDEST = "2.5"
+OLDEST_FOR_BRANCHES = "2.9"  # before it, an export that failed could fall back on a trace of one branch
 SKIPS_PADDING = (
     "Under no_grad, its TransformerEncoder zeroes padded steps, which changes the module's outputs. It is explained "
     "as it runs in training. Pass enable_nested_tensor=False to the encoder, or leave padding out of the pooling."
@@ -34,6 +36,7 @@ NOT_COMPARED = "Outputs that the module's noise reaches could not be compared wi
 def from_torch(module: Any, example: Example) -> Model:
     import torch
 
+    _require_version(torch, OLDEST, "that")
     table = example.first("to export it with")
     import_extra("onnx", "onnx")
     with torch.random.fork_rng(devices=[]), quietly():
@@ -50,6 +53,11 @@ def from_torch(module: Any, example: Example) -> Model:
     model = model.with_names(names) if len(names) == len(model.features) > 1 else model
     assumptions = (*model.assumptions, *[NOT_COMPARED] * (NOTICE in model.assumptions))
     return replace(model, arguments=names, assumptions=assumptions)
+
+
+def _require_version(torch: Any, oldest: str, subject: str) -> None:
+    if torch.__version__ < oldest:  # PyTorch's own type, which compares as a version
+        raise InputError(f"{subject} needs PyTorch {oldest} or later, and this is {torch.__version__}. Upgrade it.")
 
 
 @contextmanager
@@ -169,12 +177,13 @@ def _exported(torch: Any, module: Any, inputs: tuple[Any, ...], path: Path) -> P
         "output_names": list(map(str, keys)) if len(keys) == count else [f"output{n + 1}" for n in range(count)],
         "opset_version": OPSET,
     }
+    with suppress(Exception), warnings.catch_warnings(), _without_defaults(module, len(rows)):
+        warnings.filterwarnings("error", category=torch.jit.TracerWarning)
+        warnings.filterwarnings("ignore", category=torch.jit.TracerWarning, module=r"torch\.(?!jit)")
+        torch.onnx.export(module, rows, str(path), dynamo=False, **options)
+        return path
+    _require_version(torch, OLDEST_FOR_BRANCHES, "it cannot be traced, and the other way to export it")
     try:
-        with suppress(Exception), warnings.catch_warnings(), _without_defaults(module, len(rows)):
-            warnings.filterwarnings("error", category=torch.jit.TracerWarning)
-            warnings.filterwarnings("ignore", category=torch.jit.TracerWarning, module=r"torch\.(?!jit)")
-            torch.onnx.export(module, rows, str(path), dynamo=False, **options)
-            return path
         torch.onnx.export(module, rows, str(path), dynamo=True, verbose=False, **options)
     except Exception as error:  # the exporter passes on whatever went wrong inside
         raise InputError(f"PyTorch could not export it ({cause_of(error)}).") from error
