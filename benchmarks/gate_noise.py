@@ -1,4 +1,4 @@
-"""What the sample gate measures on retrained twins: fair, biased, and biased through a proxy. Prints Markdown."""
+"""What the sample gate measures on retrained twins: fair, biased, biased through a proxy, and reversed."""
 
 import sys
 import tempfile
@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import yaml
 
 import nexplain_cli as nx
 
@@ -23,9 +24,14 @@ def top_reasons(weights: Path, rows: pd.DataFrame) -> np.ndarray:
     return abs(result.scores).argmax(axis=1)
 
 
-def measure(folder: Path, train: Applicants, holdout: Applicants, bias: float, seed: int) -> list[float]:
+def measure(
+    folder: Path, train: Applicants, holdout: Applicants, bias: float, is_reversed: bool, seed: int
+) -> list[float]:
     weights, table = folder / "twin.yaml", folder / "holdout.csv"
     credit_model(weights, train, seed, bias)
+    if is_reversed:  # as when the labels are encoded the other way round
+        about = yaml.safe_load(weights.read_text())
+        weights.write_text(yaml.safe_dump(about | {"outputs": about["outputs"][::-1]}))
     write_csv(table, [*COLUMNS, "decision"], holdout.table())
     report, rows = nx.check(ROOT / "configs/credit-gate.yaml", weights, table), pd.read_csv(table)
     verdicts = {each.name: each.verdict for each in report.outcomes}
@@ -42,8 +48,9 @@ def measure(folder: Path, train: Applicants, holdout: Applicants, bias: float, s
 
 if __name__ == "__main__":
     train, holdout = Applicants.drawn(CREDIT_ROWS, 0), Applicants.drawn(1000, 1)
-    twins = {"Reseeded": (train, holdout, 0), "Biased labels": (train, holdout, BIAS)}
-    twins["Biased through a proxy"] = (train.with_proxy(), holdout.with_proxy(), 0)
+    twins = {"Reseeded": (train, holdout, 0, False), "Biased labels": (train, holdout, BIAS, False)}
+    twins["Biased through a proxy"] = (train.with_proxy(), holdout.with_proxy(), 0, False)
+    twins["Reversed labels"] = (train, holdout, 0, True)
     print(
         f"| Twins | {' | '.join(MEASURED)} | Top reason changed | outcome_gap | Pass | Pass outcomes |\n{'|---' * 8}|"
     )

@@ -29,11 +29,11 @@ def test_every_source_gives_the_commands_numbers(data):
 
 
 def test_arguments_win_over_a_check_file(write):
-    write("m.yaml", LOAN), write("x.csv", "a,b\n1,8\n")
+    write("m.yaml", LOAN), write("x.csv", "a,b\n1,8\n2,16\n3,24\n")
     gate = write("gate.yaml", "weights: m.yaml\ninput: x.csv\nexplain: {command: contrib}\n"
                  "checks: [{max_share: {feature: a, share: 0.5}}]")  # fmt: skip
     assert nx.check(gate).passed
-    assert nx.check(gate, data={"a": [4], "b": [2]}).failed[0].verdict.measured == pytest.approx(0.8)
+    assert nx.check(gate, data={"a": [4, 8, 12], "b": [2, 4, 6]}).failed[0].verdict.measured == pytest.approx(0.8)
     assert not nx.check(gate, set={"b": 0}).passed
 
 

@@ -1,5 +1,6 @@
 import json
 import subprocess
+from pathlib import Path
 
 import junitparser
 import pytest
@@ -39,7 +40,7 @@ def test_completeness(check, monkeypatch):
     outcome = only(check("completeness: {tolerance: 1e-4}"), False)
     assert (outcome["measured"], outcome["rows"]) == (pytest.approx(1e-3), [0, 1, 2, 3])
     only(check("completeness: {tolerance: 1e-2}"), True)
-    unguarded = check("max_share: {feature: c, share: 0.5}", options=["--strict", "--format", "json"])
+    unguarded = check("max_share: {feature: b, share: 0.5}", options=["--strict", "--format", "json"])
     assert (unguarded.status, unguarded.json["passed"], unguarded.json["warnings"][0]["code"]) == (
         1,
         False,
@@ -68,7 +69,8 @@ def test_predictions(check, write):
     check("predictions: {file: e.csv}").refused("only some outputs")
 
 
-def test_max_share(check):
+def test_max_share(check, write):
+    write("x.csv", ROWS.replace("-1,0\n", "-1,0.5\n").replace("45,1", "45,0.5"))  # c has more than two values
     assert only(check("max_share: {feature: C, share: 2%}"), True)["measured"] == pytest.approx(0.05 / 4.05)
     outcome = only(check("max_share: {feature: b, share: 0.2}"), False)
     assert (outcome["measured"], outcome["limit"], outcome["features"]) == (pytest.approx(1 / 4.05), 0.2, ["b"])
@@ -124,7 +126,8 @@ def test_monotonic(check, write):
 def test_drift(check, write):
     nexplain(*SUMMARY, "--output", "old.json")
     assert only(check("drift: {against: old.json, max_share_change: 0}"), True)["measured"] == 0
-    write("m.yaml", MODEL.replace("0.1", "2"))
+    old = json.loads(Path("old.json").read_text())
+    write("old.json", json.dumps(old | {"directions": []})), write("m.yaml", MODEL.replace("0.1", "2"))
     outcome = only(check("drift: {against: old.json, max_share_change: 0.15}"), False)
     assert (outcome["measured"], outcome["features"]) == (pytest.approx(0.2 - 0.05 / 4.05), ["c"])
 
@@ -238,7 +241,7 @@ def test_a_long_tail_does_not_hide_the_common_values(check, write):
 
 def test_a_feature_stuck_at_its_baseline_and_zero_scores_are_no_evidence(check, write):
     write("x.csv", "a,b,c\n1,2,1\n3,4,1\n")
-    check("max_share: {feature: c, share: 0.1, explain: {baseline: mean}}").refused("one value")
+    check("max_share: {feature: c, share: 0.1, explain: {baseline: mean}}").refused("no evidence")
     check("completeness: {explain: {target: no}}").refused("every score is zero")
 
 

@@ -141,14 +141,14 @@ def test_rows_that_are_no_sample_get_the_scores_that_they_have_alone(chosen):
 
 def test_training_rows_are_the_baseline_wherever_they_are_given(write):
     model = fitted(StandardScaler())
-    expected = nx.explain(model, PEOPLE).scores[:2]
+    expected = nx.explain(model, PEOPLE).scores[:3]
     PEOPLE.assign(left=LEAVES).to_csv("train.csv", index=False)
-    PEOPLE[:2].to_csv("x.csv", index=False)
+    PEOPLE[:3].to_csv("x.csv", index=False)
     nx.convert(model, "bare.yaml")
     assert nexplain("convert", "--weights", "bare.yaml", "--train", "train.csv", "--output", "m.yaml").status == 0
     for found in (
-        nx.explain(model, PEOPLE[:2], train=PEOPLE),
-        nx.explain(nx.load_model(model, train=PEOPLE), PEOPLE[:2]),
+        nx.explain(model, PEOPLE[:3], train=PEOPLE),
+        nx.explain(nx.load_model(model, train=PEOPLE), PEOPLE[:3]),
         nx.explain("m.yaml", "x.csv"),
     ):
         np.testing.assert_allclose(found.scores, expected)

@@ -182,6 +182,7 @@ def test_rules_of_one_kind_get_distinct_junit_names(check):
 
 
 def test_drift_sees_a_shift_that_would_move_the_mean(check, write):
+    write("x.csv", ROWS + 2 * ROWS.partition("\n")[2])
     nexplain(*SUMMARY, "--baseline", "mean", "--output", "old.json")
     rows, head = np.loadtxt("x.csv", delimiter=",", skiprows=1), HEAD.replace("yes}", "yes, baseline: mean}")
     shifted = rows + np.array([0, 50, 0])
@@ -189,17 +190,19 @@ def test_drift_sees_a_shift_that_would_move_the_mean(check, write):
     before, after = (abs((each - rows.mean(axis=0)) * [2, -1, 0.1]).mean(axis=0) for each in (rows, shifted))
     for others in ([], ["completeness"]):
         outcome = check(DRIFT, *others, head=head).json["checks"][0]
-        assert outcome["measured"] == pytest.approx(abs(after / after.sum() - before / before.sum()).max())
+        assert outcome["measured"] == pytest.approx(50 / before.sum())
+        (change,) = (each for each in outcome["changes"] if each["feature"] == "a")
+        assert change["after"] == pytest.approx(after[0] / after.sum())
     old = json.loads(Path("old.json").read_text())
-    del old["settings"]["baseline_values"]
+    del old["settings"]["baseline_values"], old["directions"]
     result = check(DRIFT.replace("old.json", str(write("older.json", json.dumps(old)))), head=head)
     assert only(result, True)["measured"] == 0  # it is judged on what it holds
 
 
 @pytest.mark.parametrize("baseline", ["zero", "mean", "b.csv"])
 def test_the_same_function_under_another_scaler_and_encoding_has_not_drifted(check, write, baseline):
-    """Both give 3a + (0, 1, 5)[r] and a constant."""
-    write("x.csv", "a,r\n1.1,n\n2.3,s\n7.9,w\n4,w\n"), write("b.csv", "a,r\n0.3,s\n5,w\n")
+    """Both give 3a + (0, 1, 5)[r] - 9.25."""
+    write("x.csv", "a,r\n" + "1.1,n\n2.3,s\n7.9,w\n4,w\n" * 10), write("b.csv", "a,r\n0.3,s\n5,w\n")
     write("m.yaml", """features: [a, r]\noutputs: [yes]\ncategories: {r: {levels: [n, s, w], drop: n}}
 scaler: {mean: [3, 0.25, 0], scale: [2, 1, 1]}\nlayers: [{weights: [6, 1, 5]}]""")  # fmt: skip
     nexplain(*SUMMARY, "--baseline", baseline, "--output", "old.json")
@@ -208,12 +211,12 @@ scaler: {mean: [3, 0.25, 0], scale: [2, 1, 1]}\nlayers: [{weights: [6, 1, 5]}]""
         == {
             "zero": [{"a": 3, "r": {"n": 0.75, "s": 0.25, "w": 0}}],
             "mean": [{"a": pytest.approx(3.825), "r": {"n": 0.25, "s": 0.25, "w": 0.5}}],
-            "b.csv": [{"a": 0.3, "r": "s"}, {"a": 5, "r": "w"}],
+            "b.csv": None,
         }[baseline]
     )
     retrained = """features: [r, a]\noutputs: [yes]\ncategories: {r: [w, new, s, n]}
-scaler: {mean: [0, 0, 0, 0, -40], scale: [1, 1, 1, 1, 0.7]}\nlayers: [{weights: [7, 9, 3, 2, 2.1]}]"""
-    write("m.yaml", retrained), write("b.csv", "a,r\n100,n\n")
+scaler: {mean: [0, 0, 0, 0, -40], scale: [1, 1, 1, 1, 0.7]}\nlayers: [{weights: [7, 9, 3, 2, 2.1], bias: -131.25}]"""
+    write("m.yaml", retrained)
     head = HEAD.replace("yes}", f"yes, baseline: {baseline}}}")
     assert only(check(DRIFT, head=head), True)["measured"] == 0
     write("m.yaml", retrained.replace(" s,", " other,")), write("x.csv", "a,r\n1,n\n2,w\n")
@@ -226,13 +229,6 @@ def test_a_damaged_baseline_is_refused(check, write, values):
     old["settings"]["baseline_values"] = values
     write("old.json", json.dumps(old))
     check(DRIFT).refused("old.json", "baseline")
-
-
-def test_a_baseline_file_past_the_limit_is_only_named(check, monkeypatch):
-    for limit, stored in ((12, True), (11, False)):
-        monkeypatch.setattr("nexplain_cli.limits.STORED_BASELINE_VALUES", limit)
-        settings = nexplain(*SUMMARY, "--baseline", "x.csv", "--format", "json").json["settings"]
-        assert bool(settings["baseline_values"]) == stored
 
 
 @pytest.mark.parametrize("stop", [KeyboardInterrupt(), SystemExit(143)])
@@ -252,5 +248,5 @@ def test_scores_that_are_only_rounding_are_no_evidence(check, write):
 
 
 def test_a_narrow_failure_shows_the_digits_that_differ(check):
-    # The share of c is 0.05 / 4.05, which is 1.2346%.
-    assert "1.235% 1.234%" in " ".join(check("max_share: {feature: c, share: 1.234%}", options=[]).out.split())
+    # The share of b is 1 / 4.05, which is 24.691%.
+    assert "24.691% 24.69%" in " ".join(check("max_share: {feature: b, share: 24.69%}", options=[]).out.split())

@@ -129,12 +129,12 @@ def shares(model, texts):
 
 
 def test_a_gate_judges_words(tmp_path, model):
-    own = shares(model, TRAIN)
+    own, good = shares(model, TRAIN), shares(model, [text for text in TRAIN if "good" in text])["good"]
     np.savetxt(tmp_path / "expected.csv", nx.predict(model, TRAIN), delimiter=",")
     report = judged(
         tmp_path, model, TRAIN, "completeness", {"predictions": {"file": "expected.csv"}},
-        {"max_share": {"feature": "Good", "share": own["good"] + 0.01}},
-        {"max_share": {"feature": "good", "share": own["good"] - 0.01}},
+        {"max_share": {"feature": "Good", "share": good + 0.01}},
+        {"max_share": {"feature": "good", "share": good - 0.01}},
         {"top_features": {"include": [max(own, key=own.get)]}},
         {"top_features": {"include": [min(own, key=own.get)]}},
     )  # fmt: skip

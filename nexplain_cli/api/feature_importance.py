@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any, Unpack
 
 from nexplain_cli.api.attributions import Explaining
+from nexplain_cli.api.check.baselines import stored_baseline
 from nexplain_cli.api.context.baselines import baseline_reader
 from nexplain_cli.api.context.calls import Keywords, call
 from nexplain_cli.api.context.context import Context
@@ -51,20 +52,21 @@ def feature_importance(
         baseline=baseline, labels=labels, samples=samples, seed=seed, tolerance=tolerance, similar_to=similar_to,
         train=train, at=at, interactions=interactions, reasons=reasons, group_by=group_by,
     ) as context:  # fmt: skip
-        return start_feature_importance(context).result()
+        return start_feature_importance(context, stores_baseline=True).result()
 
 
-def start_feature_importance(context: Context, stores_baseline: bool = False) -> Explaining:
+def start_feature_importance(context: Context, stores_baseline: bool) -> Explaining:
     context.open_model()
     source = Input(context)
     if context.options["train"] is not None:
         context.training_rows()
-    return Explaining(context, source, feature_explainer_for(context, source, context.options, None, stores_baseline))
+    explainer = feature_explainer_for(context, source, context.options)
+    if stores_baseline and explainer.baselines is not None:
+        explainer.metadata = replace(explainer.metadata, stored_baseline=stored_baseline(context, explainer.baselines))
+    return Explaining(context, source, explainer)
 
 
-def feature_request(
-    model: Model, given: Mapping[str, Any], has_labels: bool, stores_baseline: bool = False
-) -> FeatureOptions:
+def feature_request(model: Model, given: Mapping[str, Any], has_labels: bool) -> FeatureOptions:
     keys = ("layer", "target", "versus", "space", "samples", "seed", "tolerance")
     method = choose(
         "method", given["method"] or default_method(model, given.get("interactions", False)), FEATURE_METHODS
@@ -76,7 +78,6 @@ def feature_request(
         interactions=given.get("interactions", False),
         has_labels=has_labels,
         for_reasons=given.get("reasons") is not None,
-        stores_baseline=stores_baseline,
     )
 
 
@@ -85,13 +86,9 @@ def feature_explainer_for(
     source: Input,
     given: Mapping[str, Any],
     baselines: Callable[[bool], Baselines] | None = None,
-    stores_baseline: bool = False,
 ) -> FeatureImportance:
     similar_to = context.similar_row()
-    model, request = (
-        context.model,
-        feature_request(context.model, given, bool(source.table.columns.labels), stores_baseline),
-    )
+    model, request = context.model, feature_request(context.model, given, bool(source.table.columns.labels))
     is_label_free = default_target(model, request.method)[0] == LABEL_FREE and similar_to is None
     if (
         is_label_free

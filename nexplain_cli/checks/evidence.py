@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
@@ -32,31 +32,33 @@ class Residuals:
         self.offenders.add(block.rows[abs(block.residuals) > block.allowance(self.tolerance)])
 
 
+class Watcher(Protocol):
+    def add(self, block: Attributions) -> None: ...
+
+
+Watching = TypeVar("Watching", bound=Watcher)
+
+
 class Evidence:
     def __init__(self, explainer: Explainer, rows: RowStore, progress: Progress = no_progress):
-        self._explainer, self._rows, self._progress = explainer, rows, progress
-        self.metadata = explainer.metadata
-        self._residuals: list[Residuals] = []
-        self.varies = np.zeros(len(self.metadata.layout.columns), bool)  # by column; filled by `totals`
+        self._explainer, self.rows, self._progress = explainer, rows, progress
+        self.model, self.metadata = explainer.model, explainer.metadata
+        self._watchers: list[Watcher] = []
         self._rounding = 0.0  # of the values, summed over the explanations
 
-    def watch(self, tolerance: float) -> Residuals:
-        """Must be called before `totals`, which fills it."""
-        self._residuals.append(Residuals(tolerance))
-        return self._residuals[-1]
+    def watch(self, watcher: Watching) -> Watching:
+        """Must be called before `totals`, which gives it every block."""
+        self._watchers.append(watcher)
+        return watcher
 
     @cached_property
     def totals(self) -> Totals:
-        totals, first = Totals(self.metadata), None
-        for block in self._explainer.stream(self._rows):
-            totals.add(block)
+        totals = Totals(self.metadata)
+        for block in self._explainer.stream(self.rows):
             self._rounding += 8 * float(np.finfo(block.scores.dtype).eps * abs(block.values).sum())
-            if not self.metadata.has_parts:
-                first = block.inputs[0] if first is None else first
-                self.varies |= ~np.isclose(block.inputs, first, 0, 0, equal_nan=True).all(axis=0)
-            for residuals in self._residuals:
-                residuals.add(block)
-            self._progress("explaining rows", totals.row_count, len(self._rows))
+            for watcher in (totals, *self._watchers):
+                watcher.add(block)
+            self._progress("explaining rows", totals.row_count, len(self.rows))
         return totals
 
     def require_scores(self) -> None:
@@ -72,7 +74,7 @@ class Evidence:
 
     def warnings(self) -> tuple[Diagnostic, ...]:
         totals = self.totals
-        if not totals.failures or self._residuals:
+        if not totals.failures or any(isinstance(each, Residuals) for each in self._watchers):
             return totals.warnings
         message = f"The scores of {self.metadata.method} do not add up. Add a completeness rule to gate on that."
         return (*totals.warnings, Diagnostic("incomplete", message, tuple(totals.failed_rows), totals.failures))

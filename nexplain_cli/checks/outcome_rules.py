@@ -1,8 +1,8 @@
 """`outcome_gap`: how often each group of rows is given a class."""
 
 import math
-from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from fractions import Fraction
 from typing import NamedTuple
 
@@ -14,7 +14,7 @@ from nexplain_cli.core.names import find_name, in_order
 from nexplain_cli.core.results.findings import Verdict
 from nexplain_cli.core.results.groups import FEWEST_ROWS
 from nexplain_cli.core.results.predictions import Predictions
-from nexplain_cli.core.rows import Rows
+from nexplain_cli.core.rows import Rows, by_group
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import InputError, listed, quoted
 from nexplain_cli.methods.loss import class_indices, label_targets
@@ -27,7 +27,7 @@ Z = 1.959963984540054  # for 95%
 
 class Comparison(NamedTuple):
     by: str
-    unit: int  # the class's place
+    unit: int | None  # the class's place; None judges every class
     measure: str
     limit: float
     is_ratio: bool
@@ -57,53 +57,70 @@ class Rate(NamedTuple):
 
 
 def outcome_gap(model: Model, blocks: Callable[[], Iterable[Rows]], comparison: Comparison) -> Judge:
-    name = model.head.classes[comparison.unit]
-    counted = MEASURES[comparison.measure].format(name)
-    sizes: Counter[str] = Counter()
-    for rows in blocks():
-        assert rows.groups is not None
-        sizes.update(dict.fromkeys(rows.groups[:, 0].tolist(), 0))  # a group with no row that counts is still a group
-        sizes.update(rows.groups[_counts(model, rows, comparison), 0].tolist())
-    groups = _compared(sizes, comparison, counted)
+    classes = model.head.classes
 
     def run() -> Verdict:
-        selected: Counter[str] = Counter()
-        decisions: set[bool] = set()
+        sums: dict[str, Array] = {}  # by group: for each class, the rows that count, and those of them that get it
+        given, count = np.zeros(len(classes), int), 0
         for block in predictions(model, blocks()):
             assert block.rows.groups is not None
-            given = _given(model, block, comparison.unit)
-            selected.update(block.rows.groups[given & _counts(model, block.rows, comparison), 0].tolist())
-            decisions.update(given.tolist())
-        if len(decisions) < 2:
-            raise InputError(
-                f"the model gives {quoted(name)} to {'every' if True in decisions else 'no'} row, so there is nothing "
-                "to compare. Check the model, its scaler and the rows."
-            )
-        rates = [Rate(group, sizes[group], selected[group]) for group in groups]
-        return _verdict(sorted(rates, key=lambda each: -each.rate), comparison, name, in_order(sizes.keys() - groups))
+            chosen, counts = decisions(model, block), _counts(model, block.rows, comparison.measure)
+            given, count = given + chosen.sum(axis=0), count + len(chosen)
+            for group, places in by_group(block.rows.groups[:, 0]):
+                sums[group] = sums.get(group, 0) + np.stack([counts[places], (counts & chosen)[places]]).sum(axis=1)
+        verdicts = []
+        for unit in _judged(classes, given, count, comparison.unit):
+            sizes = {group: int(own[0, unit]) for group, own in sums.items()}
+            groups = _compared(sizes, comparison, MEASURES[comparison.measure].format(classes[unit]))
+            rates = [Rate(group, sizes[group], int(sums[group][1, unit])) for group in groups]
+            rates.sort(key=lambda each: -each.rate)
+            verdicts.append(_verdict(rates, comparison, classes[unit], in_order(sizes.keys() - groups)))
+        worst = (min if comparison.is_ratio else max)(reversed(verdicts), key=lambda each: each.measured or 0)
+        if comparison.unit is None and (
+            rare := [classes[n] for n in np.flatnonzero((given > 0) & (given < FEWEST_ROWS))]
+        ):
+            return replace(worst, message=f"{worst.message}; given too rarely to judge: {listed(rare, 5)}")
+        return worst
 
     return run
 
 
-def _counts(model: Model, rows: Rows, comparison: Comparison) -> Array:
-    """Which rows the measure is taken over."""
-    if comparison.measure == "selection":
-        return np.ones(len(rows), bool)
+def decisions(model: Model, block: Predictions) -> Array:
+    """Returns for each row and class whether the row is given that class."""
+    if block.classes is not None:
+        return block.classes[:, None] == np.array(model.head.classes, object)
+    return block.outputs > (0.5 if model.head.link else 0)
+
+
+def _judged(classes: Sequence[str], given: Array, count: int, unit: int | None) -> list[int]:
+    """Returns the places of the classes to judge. `given` says how many of the `count` rows get each."""
+    if unit is None:
+        if units := np.flatnonzero((given >= FEWEST_ROWS) & (given < count)).tolist():
+            return units
+        cause = f"no class to {FEWEST_ROWS} rows or more without giving it to every row"
+    elif 0 < given[unit] < count:
+        return [unit]
+    else:
+        cause = f"{quoted(classes[unit])} to {'every' if given[unit] else 'no'} row"
+    raise InputError(
+        f"the model gives {cause}, so there is nothing to compare. Check the model, its scaler and the rows."
+    )
+
+
+def _counts(model: Model, rows: Rows, measure: str) -> Array:
+    """Returns for each row and class whether the measure is taken over that row."""
+    width = len(model.head.classes)
+    if measure == "selection":
+        return np.ones((len(rows), width), bool)
     assert rows.labels is not None
     if model.task == "classifier" and rows.labels.shape[1] == 1:
-        is_true = class_indices(model, rows) == comparison.unit
+        is_true = class_indices(model, rows)[:, None] == np.arange(width)
     else:
-        is_true = label_targets(model, rows)[:, comparison.unit] > 0.5
-    return is_true if comparison.measure == "true_positive" else ~is_true
+        is_true = label_targets(model, rows) > 0.5
+    return is_true if measure == "true_positive" else ~is_true
 
 
-def _given(model: Model, block: Predictions, unit: int) -> Array:
-    if block.classes is not None:
-        return block.classes == model.head.classes[unit]
-    return block.outputs[:, unit] > (0.5 if model.head.link else 0)
-
-
-def _compared(sizes: Counter[str], comparison: Comparison, counted: str) -> list[str]:
+def _compared(sizes: dict[str, int], comparison: Comparison, counted: str) -> list[str]:
     groups = in_order(sizes)
     if comparison.groups is not None:
         groups = in_order({groups[find_name("group", name, groups)] for name in comparison.groups})

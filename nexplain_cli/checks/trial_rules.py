@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -70,23 +71,24 @@ class Sweep:
         return bool(np.all(self._high - self._low <= ROUNDING * np.finfo(self.model.dtype).eps * size))
 
     def verdict(self, offenders: Offenders, limit: float, text: str, **details: float) -> Verdict:
-        share, feature = offenders.count / len(self.rows), self.trial.feature
-        return Verdict(
-            share <= limit,
-            share,
-            limit,
-            "share",
-            f"{offenders.count:,} of {counted(len(self.rows), 'row')} {text}",
-            offenders,
-            [feature] if share > limit else [],
-            {"feature": feature, "values_tried": len(self.trial.values), **details},
-        )
+        about = {"feature": self.trial.feature, "values_tried": len(self.trial.values), **details}
+        return share_of_rows(offenders, len(self.rows), limit, text, [self.trial.feature], about)
+
+
+def share_of_rows(
+    offenders: Offenders, count: int, limit: float, text: str, features: list[str], details: dict[str, Any]
+) -> Verdict:
+    share, message = offenders.count / count, f"{offenders.count:,} of {counted(count, 'row')} {text}"
+    return Verdict(share <= limit, share, limit, "share", message, offenders, features * (share > limit), details)
+
+
+def require_classes(model: Model) -> None:
+    if not model.head.has_logits:
+        raise InputError(f"it needs classes, and this is a {model.task} model. Set 'task: classifier' if it has some.")
 
 
 def swap(sweep: Sweep, max_changed: float) -> Judge:
-    model = sweep.model
-    if not model.head.has_logits:
-        raise InputError(f"it needs classes, and this is a {model.task} model. Set 'task: classifier' if it has some.")
+    require_classes(model := sweep.model)
     by_sign = model.task == "multilabel" or model.head.is_binary
 
     def margins(rows: Rows) -> Array:
@@ -110,8 +112,16 @@ def swap(sweep: Sweep, max_changed: float) -> Judge:
     return run
 
 
-def monotonic(sweep: Sweep, target: str | None, direction: str, tolerance: float, max_violated: float) -> Judge:
+def monotonic(
+    sweep: Sweep, target: str | None, direction: str, tolerance: float, is_percentage: bool, max_violated: float
+) -> Judge:
+    """A percentage is of the whole for a probability, and otherwise of the output before the reversal."""
     model, feature = sweep.model, sweep.trial.feature
+    is_probability = model.head.has_logits or (model.head.link is not None and model.head.scaler is None)
+    if is_probability and tolerance >= 1:
+        raise InputError(
+            "a probability cannot move by 1 or more, so this 'tolerance' would pass any model. Write it as 0.05 or 5%."
+        )
     if not sweep.trial.ordered:
         raise InputError(f"the group {quoted(feature)} has no order. Name one of its columns.")
     if target is None and model.network.output_size > 1:
@@ -126,10 +136,11 @@ def monotonic(sweep: Sweep, target: str | None, direction: str, tolerance: float
             peaks = np.maximum.accumulate(curves)
             rounding = ROUNDING * np.finfo(curves.dtype).eps * abs(curves).max(axis=0)
             drops = sigmoid(peaks) - sigmoid(curves) if model.head.has_logits else peaks - curves
-            offenders.add(block.numbers[((peaks - curves > rounding) & (drops >= tolerance)).any(axis=0)])
+            allowed = tolerance * abs(peaks) if is_percentage and not is_probability else tolerance
+            offenders.add(block.numbers[((peaks - curves > rounding) & (drops >= allowed)).any(axis=0)])
             worst = max(worst, float(drops.max()))
         sweep.require_change(level, quoted(model.outputs[unit]))
-        moves = f"have {model.outputs[unit]} {'fall' if sign > 0 else 'rise'} with {feature}"
+        moves = f"have {model.outputs[unit]} {'fall' if sign > 0 else 'rise'} with {feature}{sweep.trial.order}"
         by = f", by up to {worst:.2g}" if offenders.count else ""
         return sweep.verdict(offenders, max_violated, moves + by, max_reversal=worst)
 

@@ -74,7 +74,7 @@ RULE_KEYS = {
     "predictions": ["file", "tolerance"],
     "max_share": ["feature", "share"],
     "top_features": ["include", "within"],
-    "swap": ["feature", "max_changed"],
+    "swap": ["feature", "words", "max_changed"],
     "monotonic": ["feature", "target", "direction", "tolerance", "max_violated"],
     "drift": ["against", "max_share_change"],
     "outcome_gap": ["by", "class", "measure", "max_difference", "min_ratio", "label", "groups"],
@@ -119,7 +119,9 @@ class CheckFile:
                 outer[check] if check in outer else Section.of(None, outer.line), RULE_KEYS[check] + OWN_KEYS
             )
             explain = self._explain(section, self._explain(outer, shared, defaults), defaults)
-            subject = "".join(f" {section.text(key)}" for key in ("feature", "by") if key in section)
+            subject = "".join(
+                f" {', '.join(section.texts(key))}" for key in ("feature", "by", "words") if key in section
+            )
             name = section.optional_text("name") or outer.optional_text("name") or check + subject
         return Entry(check, name, f"{check} (line {outer.line})", section, explain)
 

@@ -10,7 +10,7 @@ from nexplain_cli.checks.outcome_rules import MEASURES, Comparison, outcome_gap
 from nexplain_cli.core.model import Model
 from nexplain_cli.core.names import find_name_or_index
 from nexplain_cli.core.rows import Rows
-from nexplain_cli.errors import InputError, listed
+from nexplain_cli.errors import InputError
 from nexplain_cli.readers.check_file import Entry
 from nexplain_cli.readers.section import Section
 
@@ -46,12 +46,9 @@ def outcome_rule(context: Context, source: Input, section: Section) -> Judge:
     return outcome_gap(context.model, blocks, comparison)
 
 
-def _class_of(model: Model, section: Section) -> int:
-    classes = model.head.classes
+def _class_of(model: Model, section: Section) -> int | None:
     if not model.head.has_logits:
         raise InputError(
             f"it compares decisions, and this is a {model.task} model. For logits, give --task classifier."
         )
-    if "class" not in section and (model.task != "classifier" or len(classes) != 2):
-        raise InputError(f"it needs the 'class' whose rate to compare. Use one of: {listed(classes)}.")
-    return find_name_or_index("class", section.optional_text("class") or classes[-1], classes)
+    return find_name_or_index("class", section.text("class"), model.head.classes) if "class" in section else None

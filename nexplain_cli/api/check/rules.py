@@ -2,22 +2,26 @@
 
 from collections.abc import Callable, Mapping
 from contextlib import closing
+from copy import copy
 from dataclasses import replace
 from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
+from nexplain_cli.api.check.baselines import approved_baseline
 from nexplain_cli.api.check.outcomes import columns_named, outcome_rule
-from nexplain_cli.api.context.baselines import baseline_reader, named_baseline
+from nexplain_cli.api.context.baselines import baseline_reader
 from nexplain_cli.api.context.context import Context
 from nexplain_cli.api.context.input import Input
 from nexplain_cli.api.contrib import contributions_for
 from nexplain_cli.api.feature_importance import feature_explainer_for
 from nexplain_cli.checks import behaviour_rules, explanation_rules, trial_rules
+from nexplain_cli.checks.drift import Approved, drift
 from nexplain_cli.checks.evidence import Evidence
-from nexplain_cli.checks.explanation_rules import Approved, Judge
+from nexplain_cli.checks.explanation_rules import Judge
+from nexplain_cli.checks.max_share import max_share
 from nexplain_cli.checks.trials import trial_of
-from nexplain_cli.choices import WORDS
+from nexplain_cli.checks.words import swap_words
 from nexplain_cli.core.diagnostics import Diagnostic
 from nexplain_cli.core.inputs.features import Features
 from nexplain_cli.core.model import Model
@@ -28,7 +32,6 @@ from nexplain_cli.errors import InputError, listed, located
 from nexplain_cli.methods.defaults import default_method
 from nexplain_cli.methods.explainer import Explainer, checked_tolerance
 from nexplain_cli.methods.features.baselines import Baselines, baseline_words
-from nexplain_cli.methods.features.stored_baseline import restored
 from nexplain_cli.methods.loss import refuse_bare_logit
 from nexplain_cli.methods.targets import LABEL_FREE
 from nexplain_cli.readers.check_file import EXPLAIN, Entry
@@ -74,7 +77,7 @@ class Rules:
         return explanation_rules.completeness(self._evidence(entry), self._tolerance(entry))
 
     def _max_share(self, entry: Entry, section: Section) -> Judge:
-        return explanation_rules.max_share(self._evidence(entry), section.text("feature"), section.share("share"))
+        return max_share(self._evidence(entry), section.text("feature"), section.share("share"))
 
     def _top_features(self, entry: Entry, section: Section) -> Judge:
         include = section.texts("include")
@@ -82,17 +85,15 @@ class Rules:
 
     def _drift(self, entry: Entry, section: Section) -> Judge:
         path, model = self._path(section, "against"), self._context.model
-        settings, shares, records = read_summary(path)
-        entry = entry._replace(explain=_asked_before(settings, model) | entry.explain)
-        approved = None
-        if records is not None and entry.explain.get("command") != "contrib":
-            if isinstance(unread := named_baseline(entry.explain.get("baseline"), model), Path):
-                self._context.files.append(unread)  # no report may overwrite it
+        settings, rankings, directions = read_summary(path)
+        named = entry.explain.get("baseline")
+        entry = entry._replace(explain=_asked_before(settings, model, self._context.options) | entry.explain)
+        baselines = None
+        if entry.explain.get("command") != "contrib":
             with located(path):
-                approved = path, restored(_baseline_name(entry, settings), model, records)
-        evidence = self._evidence(entry, approved)
-        limit = section.share("max_share_change")
-        return explanation_rules.drift(evidence, Approved(str(path), settings, shares), limit)
+                baselines = approved_baseline(self._context, self._source, named, settings, [path.parent, self._folder])
+        evidence = self._evidence(entry, None if baselines is None else (path, baselines))
+        return drift(evidence, Approved(str(path), settings, rankings, directions), section.share("max_share_change"))
 
     def _predictions(self, entry: Entry, section: Section) -> Judge:
         path, tolerance = self._path(section, "file"), section.number("tolerance", 1e-5)
@@ -103,14 +104,21 @@ class Rules:
             )
 
     def _swap(self, entry: Entry, section: Section) -> Judge:
-        return trial_rules.swap(self._sweep(section), section.share("max_changed"))
+        limit, context = section.share("max_changed"), self._context
+        if "words" not in section:
+            return trial_rules.swap(self._sweep(section), limit)
+        if "feature" in section:
+            raise InputError("it takes one of 'feature' and 'words'. Leave the other out.")
+        return swap_words(context.model, self.rows, section.texts("words"), limit, context.progress)
 
     def _monotonic(self, entry: Entry, section: Section) -> Judge:
+        is_percentage = "tolerance" in section and section.text("tolerance").endswith("%")
         return trial_rules.monotonic(
             self._sweep(section),
             section.optional_text("target"),
             section.choice("direction", ["increasing", "decreasing"]),
-            section.number("tolerance", 0),
+            section.share("tolerance") if is_percentage else section.number("tolerance", 0),
+            is_percentage,
             section.share("max_violated", 0),
         )
 
@@ -126,7 +134,7 @@ class Rules:
         if model.layout.medium in ("text", "image") or model.resize:
             raise InputError(
                 f"it tries other values in a table's column, and this model reads {model.layout.medium} data. "
-                "Use max_share, or predictions on rows that you have changed."
+                "Use max_share, swap with 'words', or predictions on rows that you have changed."
             )
         trial = trial_of(model.layout, section.text("feature"), table)
         return trial_rules.Sweep(model, self.rows, table, trial, self._context.progress)
@@ -162,12 +170,14 @@ class Rules:
         return self._made[key]
 
     def _explainer(self, given: dict[str, Any], approved: Baselines | None) -> Explainer:
+        context = copy(self._context)
+        context.model = context.model.with_parts(given.get("parts"))
         if given["command"] == "contrib":
-            explainer = contributions_for(self._context.model, given)
+            explainer = contributions_for(context.model, given)
             explainer.refuse_if_too_costly(len(self.rows), lambda: next(iter(self.rows)))
             return explainer
         baselines = self._baselines(given["baseline"]) if approved is None else lambda _: approved
-        return feature_explainer_for(self._context, self._source, given, baselines)
+        return feature_explainer_for(context, self._source, given, baselines)
 
     def _with_defaults(self, entry: Entry) -> dict[str, Any]:
         usual = {"command": "feature-importance", "method": default_method(self._context.model), "bias": "separate"}
@@ -177,18 +187,14 @@ class Rules:
         return repr(self._with_defaults(entry) | {"tolerance": None})
 
 
-def _asked_before(settings: Mapping[str, Any], model: Model) -> dict[str, Any]:
+def _asked_before(settings: Mapping[str, Any], model: Model, options: Mapping[str, Any]) -> dict[str, Any]:
     """Returns the options that ask what a summary asked. Those that follow from a model's size are left out."""
-    keys = ["command", "target", "versus", "bias", "space", "seed"]
+    method, target, parts = settings.get("method"), str(settings.get("target")), settings.get("parts")
+    keys = ["command", "versus", "bias", "space", "seed", "at"]
+    keys += ["target"] * (method != "permutation" or target != "loss")
     keys += ["method"] * (settings.get("command") != "contrib")
-    keys += ["samples"] * (settings.get("method") != "integrated-gradients")
+    keys += ["samples"] * (method != "integrated-gradients")
     keys += ["baseline"] * (settings.get("baseline") in baseline_words(model))
-    target = str(settings.get("target"))
     keys += ["layer"] * (target == LABEL_FREE or (target.isdecimal() and target not in model.outputs))
+    keys += ["parts"] * (options["parts"] is None and parts in model.inputs.part_kinds and parts != model.inputs.parts)
     return {key: settings[key] for key in keys if settings.get(key) is not None}
-
-
-def _baseline_name(entry: Entry, settings: Mapping[str, Any]) -> str:
-    """A gate that names another baseline than the summary's is then refused, as for any other setting."""
-    given = str(entry.explain.get("baseline") or settings.get("baseline"))
-    return given.lower() if given.lower() in WORDS["baseline"] else Path(given).name

@@ -22,6 +22,7 @@ def check(
     data: Any = None,
     *,
     labels: Any = None,
+    train: Any = None,
     tolerance: float | None = None,
     strict: bool | None = None,
     seed: int | None = None,
@@ -29,7 +30,7 @@ def check(
 ) -> public.CheckReport:
     """Judge the rules in a check file. Arguments win over the file. A rule that fails raises nothing."""
     with call(
-        shared, weights=model, input=data, labels=labels, tolerance=tolerance, strict=strict, seed=seed
+        shared, weights=model, input=data, labels=labels, train=train, tolerance=tolerance, strict=strict, seed=seed
     ) as context:
         context.files.append(path_of("file", file))
         rules = CheckFile(Path(file))

@@ -47,6 +47,7 @@ class Metadata:
     pooled: bool = False  # only the mean over all rows has a meaning
     classes: tuple[str, ...] = ()  # of a classifier that has just two
     own_sigmoids: bool = False  # each logit is a log-odds on its own
+    stored_baseline: Mapping[str, Any] = field(default_factory=dict)  # the settings that only a summary has
 
     @property
     def has_parts(self) -> bool:

@@ -130,11 +130,17 @@ class Totals:
                     "mean": None if self.mixed else float(mean[feature]),
                     "share": float(size[feature] / total) if total else 0.0,
                     **({} if counts is None else {"count": int(counts[feature])}),
+                    **self._when_present(float(mean[feature]), counts, feature),
                 }
                 for feature in np.argsort(-size, kind="stable")
             ]
             for target, mean, size, total in zip(self.targets, means, sizes, sizes.sum(axis=1), strict=True)
         ]
+
+    def _when_present(self, mean: float, counts: Array | None, word: np.intp) -> dict[str, float | None]:
+        if counts is None or self.metadata.layout.medium != "text":
+            return {}
+        return {"mean_when_present": None if self.mixed else mean * self.row_count / float(counts[word])}
 
     def summary(self) -> list[dict[str, Any]]:
         return [entry for ranking in self.rankings() for entry in ranking]

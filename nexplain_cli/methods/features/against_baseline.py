@@ -32,7 +32,6 @@ from nexplain_cli.methods.features.problem import Cut, Estimate, Problem, Settin
 from nexplain_cli.methods.features.sampling import draws_per_baseline
 from nexplain_cli.methods.features.shapley import SHAPLEY
 from nexplain_cli.methods.features.shapley_regression import SHAPLEY_REGRESSION
-from nexplain_cli.methods.features.stored_baseline import recorded
 from nexplain_cli.methods.features.targets import LabelFree, Likeness, ReconstructionError
 from nexplain_cli.methods.plausibility import refuse_raw_reconstruction
 from nexplain_cli.methods.sites import Site
@@ -97,9 +96,7 @@ class AgainstBaseline(FeatureImportance):
             **({"interactions": True} if request.interactions else {}),
             **model.settings,
         }
-        can_store = not baselines.is_by_row and model.layout.medium != "image"
-        if request.stores_baseline and self._method.uses_baseline and can_store:
-            settings["baseline_values"] = recorded(baselines, model.layout)
+        self.baselines = baselines if self._method.uses_baseline else None
         metadata = Metadata(
             "feature-importance", name, model.task, settings, site.layout if site else model.layout, target.quantity,
             self._method.complete, tolerance,
@@ -110,13 +107,13 @@ class AgainstBaseline(FeatureImportance):
         draws = min(2 * steps, self._draws)
         baselines = self._baselines.first(2 * steps // draws)
         samples = draws * len(baselines) if self._is_drawn else self._request.samples
-        request = replace(self._request, samples=samples, stores_baseline=False)
+        request = replace(self._request, samples=samples)
         share = draws * len(baselines) / (self._draws * len(self._baselines))
         return AgainstBaseline(self.model, request, self.metadata.method, lambda _: baselines), share
 
     def resized(self, model: Model) -> "AgainstBaseline":
         fixed = self.target.fixed if isinstance(self.target, Likeness) else None
-        request = replace(self._request, stores_baseline=False, similar_to=fixed)
+        request = replace(self._request, similar_to=fixed)
         return AgainstBaseline(model, request, self.metadata.method, lambda _: self._baselines)
 
     def seconds_for(self, row: Rows) -> float:

@@ -1,6 +1,6 @@
 """What rows are compared with."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -12,7 +12,6 @@ from nexplain_cli.engine.graph import Graph
 from nexplain_cli.engine.walks import Held, Trace, forward, output_of
 from nexplain_cli.errors import InputError, choose, counted, listed, located, quoted
 from nexplain_cli.methods.blocks import BLOCK_VALUES, rows_at_once
-from nexplain_cli.methods.features.distributions import Distribution, distributions
 from nexplain_cli.methods.features.population import Population, by_step, differ_by_row
 
 WORDS = {"zero": "zero", "mask": "mask tokens", "pad": "padding", "blur": "a blurred copy", "black": "a black image"}
@@ -48,7 +47,7 @@ class Baselines:
     def at(cls, name: str, words: str, model: Model, inputs: Array, averaged: Population | None = None) -> "Baselines":
         """Returns the baseline at these inputs, which may be those of a single step."""
         if differ_by_row(model):
-            return RowBaselines(name, words, model, inputs)
+            return RowBaselines(name, words, model, inputs, averaged)
         points = np.zeros(model.network.input_size)
         points[slice(None) if len(inputs) == len(points) else by_step(model)] = inputs
         return cls(name, words, model, points, averaged)
@@ -75,9 +74,12 @@ class Baselines:
     def for_row(self, model: Model, row: Rows) -> "Baselines":
         return self
 
-    def distributions(self, columns: Sequence[int]) -> dict[int, Distribution] | None:
-        """Of the rows that this is the mean of, where they are at hand."""
-        return None if self._averaged is None else distributions(self._model, self._averaged.read(), columns)
+    @property
+    def rows(self) -> RowStore | None:
+        """The rows that this is, or is the mean of, where they are at hand."""
+        if isinstance(self.raw, RowStore):
+            return self.raw
+        return None if self._averaged is None else self._averaged.read()
 
     def first(self, count: int) -> "Baselines":
         if not isinstance(self.raw, RowStore):

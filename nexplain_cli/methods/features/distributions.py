@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nexplain_cli.core.model import Model
+from nexplain_cli.core.inputs.encoding import Inputs
+from nexplain_cli.core.inputs.features import Features
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.methods.blocks import chunks
@@ -17,9 +18,9 @@ class Distribution(NamedTuple):
     values: Array  # raw; rising, and then the gap
     weights: Array
 
-    def plus(self, cells: Array) -> "Distribution":
+    def plus(self, cells: Array, weights: Array) -> "Distribution":
         values, places = np.unique(np.concatenate([self.values, cells]), return_inverse=True)
-        return Distribution(values, np.bincount(places, np.concatenate([self.weights, np.ones(len(cells))])))
+        return Distribution(values, np.bincount(places, np.concatenate([self.weights, weights])))
 
     def thinned(self, most: int) -> "Distribution":
         """Runs of neighbours become their mean. Only runs that are light and short do, so no curve bends much there."""
@@ -37,28 +38,45 @@ class Distribution(NamedTuple):
         means = np.clip(means, values[starts], np.maximum.reduceat(values, starts))  # a lone value stays exact
         return Distribution(np.append(means, self.values[count:]), np.append(totals, self.weights[count:]))
 
+    def pooled(self, fewest: int) -> "Distribution":
+        """Returns the common values as they are, and the rare ones as means of at least `fewest` neighbours."""
+        is_rare = (self.weights < fewest) & np.isfinite(self.values)
+        values, weights = self.values[is_rare], self.weights[is_rare]
+        starts, missing, left = [], 0.0, weights.sum()
+        for place, weight in enumerate(weights.tolist()):
+            if missing <= 0 and left >= fewest:
+                starts.append(place)
+                missing = fewest
+            missing, left = missing - weight, left - weight
+        totals = np.add.reduceat(weights, starts)
+        means = np.add.reduceat(values * weights, starts) / totals
+        return EMPTY.plus(np.append(self.values[~is_rare], means), np.append(self.weights[~is_rare], totals))
 
-def distributions(model: Model, blocks: Iterable[Rows], columns: Sequence[int]) -> dict[int, Distribution]:
-    coded = {*model.layout.categories, *model.layout.indices}
-    found = dict.fromkeys(columns, Distribution(np.empty(0), np.empty(0)))
+
+EMPTY = Distribution(np.empty(0), np.empty(0))
+
+
+def distributions(layout: Features, blocks: Iterable[Rows], columns: Sequence[int]) -> dict[int, Distribution]:
+    """Returns each column's values, with their counts of rows as the weights."""
+    coded = {*layout.categories, *layout.indices}
+    found = dict.fromkeys(columns, EMPTY)
     for rows in blocks:
         for column, so_far in found.items():
-            more = so_far.plus(rows.values[:, column])
+            more = so_far.plus(rows.values[:, column], np.ones(len(rows)))
             found[column] = more if column in coded else more.thinned(10 * MOST_NUMBERS)
-    thin = {column: each if column in coded else each.thinned(MOST_NUMBERS) for column, each in found.items()}
-    return {column: Distribution(values, weights / weights.sum()) for column, (values, weights) in thin.items()}
+    return {column: each if column in coded else each.thinned(MOST_NUMBERS) for column, each in found.items()}
 
 
-def mean_inputs(model: Model, columns: Sequence[Distribution]) -> Array:
+def mean_inputs(inputs: Inputs, columns: Sequence[Distribution]) -> Array:
     """Before the scaler. Preprocessing keeps the columns apart, so each row may try a value of every one."""
-    total = np.zeros(model.network.input_size)
+    total = np.zeros(len(inputs.layout.input_columns))
     count = max(len(column.values) for column in columns)
-    for part in chunks(count, model.inputs.row_cost):
+    for part in chunks(count, inputs.row_cost):
         places = np.arange(count)[part]
         values = np.column_stack([column.values.take(places, mode="clip") for column in columns])
         weights = np.column_stack(
             [np.where(places < len(column.values), column.weights.take(places, mode="clip"), 0) for column in columns]
         )
-        points = model.inputs.unscaled(Rows(places, values)).points
-        total += (points * weights[:, model.layout.input_columns]).sum(axis=0)
+        points = inputs.unscaled(Rows(places, values)).points
+        total += (points * weights[:, inputs.layout.input_columns]).sum(axis=0)
     return total

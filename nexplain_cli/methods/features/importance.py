@@ -16,6 +16,7 @@ from nexplain_cli.methods.blocks import blocks_for
 from nexplain_cli.methods.cost import SLOW_PASS, is_hopeless, is_too_long, refuse_if_too_long, timed, typical_row
 from nexplain_cli.methods.defaults import default_target
 from nexplain_cli.methods.explainer import Explainer
+from nexplain_cli.methods.features.baselines import Baselines
 from nexplain_cli.methods.features.targets import feature_target
 from nexplain_cli.methods.parallel import in_parallel, sharing_cores
 from nexplain_cli.methods.targets import Target
@@ -38,7 +39,6 @@ class FeatureOptions:
     seed: int = 0
     tolerance: float | None = None
     has_labels: bool = False
-    stores_baseline: bool = False
     similar_to: Rows | Array | None = None
     at: str | int | None = None
     interactions: bool = False
@@ -61,6 +61,7 @@ def target_settings(model: Model, target: Target, layer: str) -> dict[str, Any]:
 class FeatureImportance(Explainer):
     seconds_per_row: float  # of the arithmetic alone
     steps_per_row: int  # equal parts of a row's work: baselines, and pairs of draws
+    baselines: Baselines | None = None  # where the method uses any
 
     def block_size(self) -> int:
         # Small enough to share among the cores, unless a row is quick or a pass has a high price of its own.

@@ -134,7 +134,7 @@ def stored_centre(model: Model, row: Rows) -> Array:
         cells = row.values[0] if row.values.dtype != object else np.ones(len(model.features))
         levels = [np.arange(len(categories[n].levels)) if n in categories else [cell] for n, cell in enumerate(cells)]
         even = mean_inputs(
-            model, [Distribution(np.array(own, float), np.full(len(own), 1 / len(own))) for own in levels]
+            model.inputs, [Distribution(np.array(own, float), np.full(len(own), 1 / len(own))) for own in levels]
         )
         is_level = np.isin(model.layout.input_columns, list(categories))
         centre = np.where(is_level & ~standardised(model), even, centre)

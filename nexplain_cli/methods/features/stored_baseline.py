@@ -1,40 +1,84 @@
-"""A baseline as a summary records it: by name and in raw units, so that a retrained model can start from it too."""
+"""A baseline as a summary records it: by name and in raw units, so that a retrained model can start from it too.
 
+Summaries are shared, so they hold no row, and no value or level that only a few rows have.
+"""
+
+import hashlib
+import zlib
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from nexplain_cli import limits
+from nexplain_cli.core.inputs.encoding import Inputs
 from nexplain_cli.core.inputs.features import Features
 from nexplain_cli.core.model import Model
+from nexplain_cli.core.results.groups import FEWEST_ROWS
 from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import InputError, listed, located, quoted
 from nexplain_cli.methods.features.baselines import Baselines
-from nexplain_cli.methods.features.distributions import Distribution, mean_inputs
+from nexplain_cli.methods.features.distributions import Distribution, distributions, mean_inputs
 
-# By column: a number, a level or a gap. Where the baseline is no real row, a one-hot column has each level's weight,
-# and a column that the model looks up or transforms has pairs of a value and its weight.
+# By column: a number, each level's weight, or pairs of a value and its weight where the model transforms the column.
+# Summaries of earlier releases may hold whole rows instead, of numbers, levels and gaps.
 Record = dict[str, Any]
-AGAIN = "Write the file again."
+RARE = "(rare levels)"  # has the weight of them all
+APPROVED, AGAIN = "the baseline of the approved summary", "Write the file again."
 
 
-def recorded(baselines: Baselines, layout: Features) -> list[Record] | None:
-    """None for a file that is too large to copy."""
-    if not isinstance(baselines.raw, RowStore):
-        if _is_prepared(layout):
-            return _mixture(baselines, baselines.raw, layout)
-        return [dict(zip(layout.columns, _by_column(baselines.raw, layout), strict=True))]
-    if len(baselines) * len(layout.columns) > limits.STORED_BASELINE_VALUES:
-        return None
-    lines = (line for rows in baselines.raw for line in layout.as_written(rows.values))
-    return [dict(zip(layout.columns, line, strict=True)) for line in lines]
+def recorded(baselines: Baselines, layout: Features) -> tuple[list[Record] | None, bool]:
+    """Returns what a summary may hold of the baseline, if anything, and whether that is all of it."""
+    rows, inputs = baselines.rows, baselines.raw
+    if isinstance(inputs, RowStore) or not len(inputs) or (rows is not None and len(rows) < FEWEST_ROWS):
+        return None, False
+    if not _is_prepared(layout):
+        whole: Record = dict(zip(layout.columns, _by_column(inputs, layout), strict=True))
+        if rows is None:
+            return [whole], True
+        record = {name: _common(own, len(rows)) if isinstance(own, dict) else own for name, own in whole.items()}
+        return [record], record == whole
+    if rows is None or baselines.is_by_row:
+        return None, False
+    changed = {*layout.categories, *(layout.input_columns[~layout.wiring.direct].tolist() if layout.wiring else ())}
+    columns: dict[int, Any] = dict(zip(layout.input_columns.tolist(), inputs.tolist(), strict=True))
+    found = distributions(layout, rows, [n for n in range(len(layout.columns)) if n in changed or n not in columns])
+    if 2 * sum(len(each.values) for each in found.values()) > limits.STORED_BASELINE_VALUES:
+        return None, False
+    for column, each in found.items():
+        is_coded = column in layout.categories or column in layout.indices
+        values, counts = each if is_coded else each.pooled(FEWEST_ROWS)
+        names = (layout.written(column, value) for value in values.tolist())
+        weights = dict(zip(names, (counts / counts.sum()).tolist(), strict=True))
+        columns[column] = [list(pair) for pair in (_common(weights, len(rows)) if is_coded else weights).items()]
+    return [{name: columns[n] for n, name in enumerate(layout.columns)}], False
+
+
+def _common(weights: dict[Any, float], count: int) -> dict[Any, float]:
+    """Returns the weights with those of the rare levels as one."""
+    rare = {level: weight for level, weight in weights.items() if 0 < round(weight * count, 6) < FEWEST_ROWS}
+    common = {level: weight for level, weight in weights.items() if level not in rare and weight}
+    return common | {RARE: sum(rare.values())} if rare else weights
+
+
+def fingerprint(rows: RowStore, layout: Features) -> str:
+    """Returns a SHA-256 of the rows' values, whatever their file's format and the order of columns and levels."""
+    digest, order = hashlib.sha256(), np.argsort(layout.columns)
+    for block in rows:
+        series = layout.series if block.values.dtype == object else None
+        cells = (np.vstack(list(map(series.window, block.values))) if series else block.values).astype(float)
+        for column, category in layout.categories.items():
+            codes, which = np.unique(cells[:, column], return_inverse=True)
+            cells[:, column] = np.array([zlib.crc32(ascii(category.text(code)).encode()) for code in codes])[which]
+        with np.errstate(over="ignore"):  # parsers differ in the last digits of a float64
+            digest.update(np.where(np.isnan(cells), np.nan, cells + 0.0)[:, order].astype("<f4").tobytes())
+    return digest.hexdigest()
 
 
 def restored(name: str, model: Model, records: list[Record]) -> Baselines:
-    layout, words = model.layout, "the baseline of the approved summary"
+    layout = model.layout
     for record in records:
         if others := sorted(set(record) ^ set(layout.columns)):
             raise InputError(f"its baseline and the model differ in their features: {listed(others, 8)}. {AGAIN}")
@@ -42,33 +86,34 @@ def restored(name: str, model: Model, records: list[Record]) -> Baselines:
     columns = []
     for place, column in enumerate(layout.columns):
         with located(f"its baseline for {quoted(column)}"):
-            pairs = _pairs(records[0][column]) if is_mixed else [(record[column], 1) for record in records]
-            values = [_raw(value, place, layout) for value, _ in pairs] or [0]
-            columns.append(Distribution(np.array(values, float), np.array([weight for _, weight in pairs] or [0.0])))
+            pairs = _pairs(records[0][column]) if is_mixed else [(record[column], 1.0) for record in records]
+            columns.append(_distribution(pairs, place, layout))
+    if model.resize is not None and layout.series:  # the record is that of one step
+        if _is_prepared(layout):
+            raise InputError(f"its baseline is for a model without preprocessing. {AGAIN}")
+        return Baselines.at(name, APPROVED, model, mean_inputs(Inputs(layout), columns))
     if is_mixed:
-        return Baselines(name, words, model, mean_inputs(model, columns))
+        return Baselines(name, APPROVED, model, mean_inputs(model.inputs, columns))
     rows = Rows(np.arange(len(records)), np.column_stack([column.values for column in columns]))
-    return Baselines(name, words, model, RowStore([rows]))
+    return Baselines(name, APPROVED, model, RowStore([rows]))
+
+
+def _distribution(pairs: list[tuple[Any, float]], column: int, layout: Features) -> Distribution:
+    """Returns the raw values. The weight of the rare levels goes evenly to all that are not named."""
+    named = [(_raw(value, column, layout), weight) for value, weight in pairs if value != RARE]
+    values, weights = np.array(named or [(0, 0)], float).T
+    if rare := sum(weight for value, weight in pairs if value == RARE):
+        category = layout.categories.get(column)
+        every = np.arange(len(category.levels)) if category else np.array(layout.indices.get(column, ()))
+        others = np.setdiff1d(every, values[weights > 0])
+        others = others if len(others) else values
+        return Distribution(np.append(values, others), np.append(weights, np.full(len(others), rare / len(others))))
+    return Distribution(values, weights)
 
 
 def _is_prepared(layout: Features) -> bool:
     """Whether a mean of the network's inputs would mean nothing to another model."""
     return layout.wiring is not None or any(category.indexed for category in layout.categories.values())
-
-
-def _mixture(baselines: Baselines, inputs: Array, layout: Features) -> list[Record] | None:
-    changed = {*layout.categories, *(layout.input_columns[~layout.wiring.direct].tolist() if layout.wiring else ())}
-    means = {
-        n: mean for n, mean in zip(layout.input_columns.tolist(), inputs.tolist(), strict=True) if n not in changed
-    }
-    found = baselines.distributions([n for n in range(len(layout.columns)) if n not in means])
-    if found is None or 2 * sum(len(each.values) for each in found.values()) > limits.STORED_BASELINE_VALUES:
-        return None
-    pairs = {
-        n: [[layout.written(n, value), weight] for value, weight in zip(*map(np.ndarray.tolist, each), strict=True)]
-        for n, each in found.items()
-    }
-    return [{name: means[n] if n in means else pairs[n] for n, name in enumerate(layout.columns)}]
 
 
 def _by_column(inputs: Array, layout: Features) -> Iterator[float | dict[str, float]]:

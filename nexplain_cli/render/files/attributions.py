@@ -1,6 +1,5 @@
 """Attributions as CSV, Parquet, JSON and JSON Lines, block by block."""
 
-from collections import deque
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import asdict
 from typing import Any
@@ -8,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from nexplain_cli.core.results.attributions import Attributions, LayerTrace
+from nexplain_cli.core.results.directions import Directions
 from nexplain_cli.core.results.groups import gaps_between, grouped_summary
 from nexplain_cli.core.results.pairs import pair_summary
 from nexplain_cli.core.results.totals import Totals
@@ -28,9 +28,11 @@ def attribution_file(
     digests: Callable[[], Mapping[str, str | None]],
 ) -> Iterable[bytes]:
     """`totals` must follow the blocks as they are read."""
-    if summary:
-        deque(blocks, maxlen=0)
-    metadata = totals.metadata
+    metadata, directions = totals.metadata, Directions()
+    for_drift = summary and form == "json" and "group_by" not in metadata.settings
+    for block in blocks if summary else ():
+        if for_drift:
+            directions.add(block)
     if form != "json" and summary:
         records = pair_summary(totals) if "interactions" in metadata.settings else _summary(totals)
         if form in FLAT_FORMATS and not totals.names:
@@ -48,7 +50,8 @@ def attribution_file(
     early = summary or (None not in known.values() and metadata.method != "integrated-gradients")
 
     def settings(digests: Mapping[str, str | None]) -> dict[str, Any]:
-        return {"settings": {**metadata.settings_with(totals.integral_error), **digests}}
+        stored = metadata.stored_baseline if summary else {}
+        return {"settings": {**metadata.settings_with(totals.integral_error), **stored, **digests}}
 
     return json_document(
         {"command": metadata.command, "method": metadata.method, **(settings(known) if early else {})},
@@ -56,6 +59,7 @@ def attribution_file(
         batches,
         lambda: {
             **({} if early else settings(digests())),
+            **({"directions": directions.records()} if for_drift else {}),
             **({"gaps": [gap._asdict() for gap in gaps_between(totals)]} if totals.groups else {}),
             **({"pairs": pair_summary(totals)} if summary and "interactions" in metadata.settings else {}),
             "completeness": totals.completeness(),

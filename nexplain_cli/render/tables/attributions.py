@@ -19,7 +19,7 @@ from nexplain_cli.render.tables.waterfall import FEATURES_SHOWN, approximate
 
 # The heading's words stand for these settings, or else they say nothing to a reader.
 UNSHOWN = {"task", "target", "versus", "layer", "space", "at", "bias", "black_box", "similar_to", "parts", "grid"}
-UNSHOWN |= {"compared_with", "baseline", "baseline_rows", "baseline_values", "reasons", "group_by", "interactions"}
+UNSHOWN |= {"compared_with", "baseline", "baseline_rows", "reasons", "group_by", "interactions"}
 
 
 class View(NamedTuple):

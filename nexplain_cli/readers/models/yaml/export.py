@@ -23,6 +23,7 @@ from nexplain_cli.engine.arrays import Array
 from nexplain_cli.engine.builder import INPUT
 from nexplain_cli.engine.graph import Graph, Ref
 from nexplain_cli.engine.parameter import Parameter
+from nexplain_cli.errors import InputError
 from nexplain_cli.readers.models.yaml.any_length import for_any_length, on_tokens, series_keys
 from nexplain_cli.readers.models.yaml.heads import ROLES
 from nexplain_cli.readers.models.yaml.layers import MATRICES, VECTORS
@@ -115,6 +116,8 @@ def _min_max(model: Model, arrays: _Arrays) -> dict[str, str]:
 
 def _baseline(model: Model, arrays: _Arrays, folder: Path) -> Any:
     if isinstance(baseline := model.baseline, TrainingMean):
+        if baseline.rows == 1:
+            raise InputError("the mean of one training row is that row, and a model file holds none. Give more rows.")
         return {"mean": arrays.add("baseline.mean", baseline.inputs), "rows": baseline.rows}
     if not isinstance(baseline, Path):
         return baseline
