@@ -52,10 +52,11 @@ def test_the_readmes_published_model(tmp_path, monkeypatch):
     prints_what_is_shown(example, tmp_path)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [page for page in PAGES if "```" in page.read_text()], ids=lambda page: page.name)
 def test_examples_run(page, tmp_path, monkeypatch):
     """A comment above a block may say `file: NAME`, to save it, `published`, or `not run: REASON`."""
-    for folder in ("sample_models", "configs", "tests/data/exports"):
+    has_exports = "tests/data/exports" in page.read_text()
+    for folder in ("sample_models", "configs", *["tests/data/exports"] * has_exports):
         shutil.copytree(ROOT / folder, tmp_path / folder)
     monkeypatch.chdir(tmp_path)
     names = {}

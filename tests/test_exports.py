@@ -3,14 +3,17 @@
 import json
 import shutil
 import sys
+from functools import partial
 
 import numpy as np
 import pytest
 from helpers import DATA, SAMPLES, nexplain
 
+import nexplain_cli as nx
+
 FOLDERS = sorted(path.parent for path in DATA.glob("exports/*/case.json"))
 every_export = pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: folder.name)
-EXPLANATIONS = [["contrib"], ["feature-importance"], ["feature-importance", "--method", "deeplift"]]
+EXPLANATIONS = [nx.contrib, nx.feature_importance, partial(nx.feature_importance, method="deeplift")]
 
 
 def model_options(folder):
@@ -32,11 +35,15 @@ def test_predictions_are_the_frameworks(folder):
 
 def assert_round_trip(options, table, tmp_path):
     assert nexplain("convert", *options, "--output", tmp_path / "copy.yaml").status == 0
-    for command in [["predict"], *EXPLANATIONS]:
-        rest = [*command, "--input", table, "--rows", "0", "--format", "jsonl"]
-        original, copy = nexplain(*rest, *options), nexplain(*rest, "--weights", tmp_path / "copy.yaml")
-        assert (original.status, copy.status) == (0, 0), original.err + copy.err
-        assert copy.out == original.out
+    keywords = {flag[2:].replace("-", "_"): value for flag, value in zip(options[2::2], options[3::2], strict=True)}
+    models = nx.load_model(options[1], **keywords), nx.load_model(tmp_path / "copy.yaml")
+    np.testing.assert_array_equal(*(nx.predict(model, table, rows=0) for model in models))
+    for explain in EXPLANATIONS:
+        for model, name in zip(models, ("original.jsonl", "copy.jsonl"), strict=True):
+            result = explain(model, table, rows=0)
+            assert result.passed.all()
+            result.save(tmp_path / name)
+        assert (tmp_path / "copy.jsonl").read_text() == (tmp_path / "original.jsonl").read_text()
 
 
 @every_export

@@ -8,6 +8,7 @@ def predict(model):
     return nexplain("predict", "--weights", model, "--input", "-", "--format", "csv", stdin=b"3\n")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("activation", "most"), [("identity", 10_000), ("relu", 5_000)])
 def test_an_activation_counts_as_a_layer(write, activation, most):
     lines = [

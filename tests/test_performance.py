@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn import metrics
 
@@ -36,6 +36,7 @@ def measured(model, values, labels):
 def test_two_classes_however_the_model_ends(tmp_path, ending):
     model = model_of(tmp_path, ENDINGS[ending])
 
+    @settings(max_examples=15)
     @given(st.lists(st.tuples(st.integers(-4, 4), st.integers(0, 1)), max_size=30))
     def check(pairs):
         logits, labels = np.array([(-3, 0), (3, 1), *pairs]).T

@@ -12,7 +12,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
-from helpers import COMMAND, ROOT, SAMPLES, nexplain
+from helpers import COMMAND, nexplain
 
 from nexplain_cli.errors import InputError
 from nexplain_cli.render.destination import is_on_disk, write_behind, writing
@@ -22,7 +22,7 @@ pytestmark = pytest.mark.skipif(os.name != "posix", reason="needs a POSIX shell 
 MODEL = "features: [a, b]\nscaler: {mean: 1, scale: 0.5}\nlayers: [{weights: [[2], [-1]], bias: [1]}]"
 RUN = ["--weights", "m.yaml", "--input", "x.csv", "--format", "csv"]
 PREDICTED = "row,y\n0,-1.0\n"
-GATE = ["check", ROOT / "configs/credit-gate.yaml"]
+GATE = ["check", "gate.yaml"]
 
 
 @pytest.fixture(autouse=True)
@@ -30,6 +30,7 @@ def files(write):
     write("m.yaml", MODEL)
     write("x.csv", "a,b\n1,2\n")
     write("far.csv", "a,b\n1000,2\n")
+    write("gate.yaml", "weights: m.yaml\ninput: x.csv\nchecks: [top_features: {include: b}]")
 
 
 def shell(arguments, redirection="", **streams):
@@ -50,7 +51,7 @@ def broken_pipe():
     ("arguments", "status"),
     [
         (GATE, 0),
-        ([*GATE, "--weights", SAMPLES / "credit/biased.yaml"], 1),
+        ([*GATE, "--input", "far.csv"], 1),
         (["predict", *RUN, "--input", "far.csv"], 0),
         (["predict", *RUN, "--input", "far.csv", "--strict"], 1),
         (["contrib", *RUN, "--input", "far.csv", "--strict", "--output", "/dev/stdout"], 1),
