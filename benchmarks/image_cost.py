@@ -87,7 +87,7 @@ def gradients(_: Path) -> None:
     from transformers import AutoModelForImageClassification
 
     import nexplain_cli as nx
-    from nexplain_cli.engine.walks import forward, pull
+    from nexplain_cli.engine.walks import forward, vjp
 
     network = nx.load_model(f"hf:{REPOSITORY}").network
     pixels = np.random.default_rng(0).normal(size=(1, *network.input_shape)).astype(np.float32)
@@ -100,7 +100,7 @@ def gradients(_: Path) -> None:
 
     peers = {"first": in_torch(torch.contiguous_format), "last": in_torch(torch.channels_last)}
     ours, *others = best_times(
-        [lambda: pull(forward(network, pixels, keep=network.for_backward), seed), *peers.values()]
+        [lambda: vjp(forward(network, pixels, keep=network.for_backward), seed), *peers.values()]
     )
     for order, theirs in zip(peers, others, strict=True):
         print(

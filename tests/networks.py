@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from nexplain_cli.core.model import Model
 from nexplain_cli.engine.builder import GraphBuilder
 from nexplain_cli.engine.layers.formulas import ACTIVATIONS
-from nexplain_cli.engine.walks import forward, pull, tangent
+from nexplain_cli.engine.walks import forward, jvp, vjp
 
 ELEMENTWISE = ["identity", *ACTIVATIONS, "leaky_relu:0.3", "elu:0.5"]
 STRAIGHT = ["identity", "relu", "leaky_relu:0.2"]
@@ -31,7 +31,7 @@ def model_of(layers, **description):
         bias = None if bias is None else np.array(bias, float)
         builder.activate(activation, builder.add("dense", [builder.last], weights=np.array(weights, float), bias=bias))
     model = Model.of(builder.build())
-    inputs = {key: description.pop(key) for key in ("layout", "scaler") if key in description}
+    inputs = {key: description.pop(key) for key in ("schema", "scaler") if key in description}
     return model.with_inputs(**inputs).with_head(**description)
 
 
@@ -46,9 +46,9 @@ def assert_derivatives(network, random, rows=3):
     seed, direction = random.normal(size=(rows, network.output_size)), random.normal(size=x.shape)
     jacobians = np.array([numeric_jacobian(lambda points: forward(network, points).output, row) for row in x])
     trace = forward(network, x)
-    np.testing.assert_allclose(pull(trace, seed), np.einsum("ro,roi->ri", seed, jacobians), rtol=1e-5, atol=1e-6)
+    np.testing.assert_allclose(vjp(trace, seed), np.einsum("ro,roi->ri", seed, jacobians), rtol=1e-5, atol=1e-6)
     np.testing.assert_allclose(
-        tangent(trace, direction), np.einsum("roi,ri->ro", jacobians, direction), rtol=1e-5, atol=1e-6
+        jvp(trace, direction), np.einsum("roi,ri->ro", jacobians, direction), rtol=1e-5, atol=1e-6
     )
 
 
@@ -56,4 +56,4 @@ def brute_force_integral(network, x, seed, baseline=0.0, points=2**15):
     """Integrated gradients by the midpoint rule, through the whole network."""
     times = (np.arange(points)[:, None] + 0.5) / points
     trace = forward(network, baseline + times * (x - baseline))
-    return pull(trace, np.tile(seed, (points, 1))).mean(axis=0) * (x - baseline)
+    return vjp(trace, np.tile(seed, (points, 1))).mean(axis=0) * (x - baseline)

@@ -54,7 +54,7 @@ def counterfactual(
 class Seeking:
     def __init__(self, context: Context) -> None:
         context.open_model()
-        refuse_other_media(context.model.layout)
+        refuse_other_media(context.model.schema)
         self._context, self._source = context, Input(context)
         reference = self._source.all_rows() if context.options["train"] is None else context.training_rows()
         self._finder = counterfactual_finder_for(context, reference, context.options)
@@ -79,7 +79,7 @@ class Seeking:
 
 def counterfactual_finder_for(context: Context, reference: RowStore, given: Mapping[str, Any]) -> CounterfactualFinder:
     """`given` holds options, as a context does."""
-    refuse_other_media((model := context.model).layout)
+    refuse_other_media((model := context.model).schema)
     ranges = [_range(text, given["decimal"]) for text in given["range"]]
     constraints = Constraints(given["freeze"], given["only_up"], given["only_down"], ranges, given["max_changes"])
     goal, values = goal_of(model.head, given["to"], given["target"]), np.vstack([rows.values for rows in reference])

@@ -14,7 +14,7 @@ from nexplain_cli.api.results import decisions as public
 from nexplain_cli.api.results.result import delivered
 from nexplain_cli.choices import DEPENDENCE_METHODS
 from nexplain_cli.core.diagnostics import merge_warnings
-from nexplain_cli.core.inputs.features import Features
+from nexplain_cli.core.inputs.features import Schema
 from nexplain_cli.core.names import find_name
 from nexplain_cli.core.results.dependence import Curve, Dependence
 from nexplain_cli.core.row_store import RowStore
@@ -67,14 +67,14 @@ def dependence_of(
 ) -> Dependence:
     """The curves of the first `most` features over `rows`. The whole `table` shows which columns are one-hot."""
     model, method = context.model, choose("method", given["method"], DEPENDENCE_METHODS)
-    layout, sweeper = model.layout, Sweeper(model, rows, given["target"], context.progress)
-    if layout.medium != "table":
-        raise InputError(f"dependence overwrites a table's column, and this model reads {layout.medium} data.")
+    schema, sweeper = model.schema, Sweeper(model, rows, given["target"], context.progress)
+    if schema.medium != "table":
+        raise InputError(f"dependence overwrites a table's column, and this model reads {schema.medium} data.")
     if method == "ale" and given["individual"]:
         raise InputError("--individual goes with --method pdp, since a local effect has no curve for one row.")
     if given["grid"] is not None and not given["feature"]:
         raise InputError("--grid gives values of a feature. Name it with --feature.")
-    grids = list({grid.feature: grid for grid in islice(_grids(layout, rows, table, given, method), most)}.values())
+    grids = list({grid.feature: grid for grid in islice(_grids(schema, rows, table, given, method), most)}.values())
     grids = [grid for grid in grids if given["feature"] or method == "pdp" or len(grid.values) > 1]
     passes = sum(len(grid.values) for grid in grids) if method == "pdp" else 2 * len(grids)
     sweeper.refuse_if_too_costly(passes, given["individual"])
@@ -91,29 +91,29 @@ def dependence_of(
     return Dependence(method, quantity, settings, curves, warnings, model.head.two_classes)
 
 
-def _grids(layout: Features, rows: RowStore, table: RowStore, given: Mapping[str, Any], method: str) -> Iterator[Grid]:
+def _grids(schema: Schema, rows: RowStore, table: RowStore, given: Mapping[str, Any], method: str) -> Iterator[Grid]:
     """One-hot columns are one feature with levels. Any other group stands for each of its columns."""
-    chosen, one_hots = given["grid"], OneHots(layout, (block.values for block in table))
+    chosen, one_hots = given["grid"], OneHots(schema, (block.values for block in table))
     texts = None if chosen is None else chosen.split(",") if isinstance(chosen, str) else list(map(str, chosen))
     done: set[int] = set()
-    for _, columns in list(map(one_hots.find, given["feature"])) or layout.members:
+    for _, columns in list(map(one_hots.find, given["feature"])) or schema.members:
         for column in (column for column in columns if column not in done):
             one_hot = one_hots.by_column.get(column)
             done.update(one_hot.columns if one_hot and texts is None else [column])
             if one_hot is None:
                 values = (
-                    _values(texts, layout, column, method)
+                    _values(texts, schema, column, method)
                     if texts is not None
-                    else default_values(layout, column, rows)
+                    else default_values(schema, column, rows)
                 )
-                yield column_grid(layout, column, values)
+                yield column_grid(schema, column, values)
             elif texts is None:
-                yield one_hot_grid(layout, one_hot)
+                yield one_hot_grid(schema, one_hot)
             elif len(columns) == len(unset := one_hot.against(column)) == 1 and set(texts) == {"0", "1"}:
-                grid = one_hot_grid(layout, one_hot).take([*unset, one_hot.columns.index(column)])
-                yield grid._replace(feature=layout.columns[column], labels=[0.0, 1.0])
+                grid = one_hot_grid(schema, one_hot).take([*unset, one_hot.columns.index(column)])
+                yield grid._replace(feature=schema.columns[column], labels=[0.0, 1.0])
             else:
-                yield _chosen_levels(texts, one_hot_grid(layout, one_hot))
+                yield _chosen_levels(texts, one_hot_grid(schema, one_hot))
 
 
 def _chosen_levels(texts: list[str], grid: Grid) -> Grid:
@@ -122,11 +122,11 @@ def _chosen_levels(texts: list[str], grid: Grid) -> Grid:
         return grid.take(list(dict.fromkeys(find_name("level", text, labels) for text in texts or [""])))
 
 
-def _values(texts: list[str], layout: Features, column: int, method: str) -> Array:
-    with located(f"--grid for {layout.columns[column]}"):
-        category = layout.categories.get(column)
+def _values(texts: list[str], schema: Schema, column: int, method: str) -> Array:
+    with located(f"--grid for {schema.columns[column]}"):
+        category = schema.categories.get(column)
         values = [
-            category.code(text) if category else layout.check(column, NumberReader(".").read(text), text)
+            category.code(text) if category else schema.check(column, NumberReader(".").read(text), text)
             for text in texts
         ]
         if not values or np.isnan(values).any():

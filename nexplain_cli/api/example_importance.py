@@ -80,7 +80,7 @@ class Finding:
     def __init__(self, context: Context, against_itself: bool) -> None:
         context.open_model()
         self._source = None if against_itself else Input(context)
-        self.train, self.layout = context.training_rows(), context.model.layout
+        self.train, self.schema = context.training_rows(), context.model.schema
         self._model = context.model
         given = {**context.options, "method": context.options["method"] or ("" if against_itself else "knn")}
         self._finder = example_finder_for(context, self._source, self.train, given, context.model)
@@ -119,7 +119,7 @@ def _figure(
         return [str(name) for block in blocks for name in np.asarray(block.classes)]
 
     first = [] if queries is None else [queries.take(found.rows[:MOST_IMAGES])]
-    return example_figure(found, count or len(found), first, train, model.layout, classes_of)
+    return example_figure(found, count or len(found), first, train, model.schema, classes_of)
 
 
 def example_finder_for(

@@ -22,11 +22,11 @@ def what_if_server(context: Context, port: int, arguments: Callable[[Collection[
     """`arguments` gives each command's options for the page to show, from the other columns that the input has."""
     context.open_model()
     source, given = Input(context), context.options
-    if context.model.layout.series and context.model.resize:
+    if context.model.schema.series and context.model.resize:
         raise InputError("the page has a field for each step, so its rows need one length. Give --window too.")
-    if context.model.layout.medium not in ("text", "image") and (context.model.inputs.parts or context.model.resize):
+    if context.model.schema.medium not in ("text", "image") and (context.model.inputs.parts or context.model.resize):
         raise InputError(
-            f"the page shows tables, texts and images, and this model reads {context.model.layout.medium} data. "
+            f"the page shows tables, texts and images, and this model reads {context.model.schema.medium} data. "
             "Use contrib or feature-importance with --plot."
         )
     finder = None

@@ -16,9 +16,9 @@ def with_reasons(context: Context, explainer: Explainer) -> Metadata:
     if metadata.pooled:
         raise InputError(f"{metadata.method} scores no single row, so it has no --reasons. Choose another --method.")
     # "Debt is too high" is no reason to accept, so wording for no one class serves only a target that is named.
-    outputs, wording = explainer.model.outputs, metadata.layout.wording
+    outputs, wording = explainer.model.outputs, metadata.schema.wording
     named = outputs[0] if target == "all" and len(outputs) == 1 else target
     own = {(named, name): text for (kind, name), text in wording.items() if kind is None}
     own = own if named in explainer.model.head.classes else {}
-    layout = replace(metadata.layout, wording=own | {key: text for key, text in wording.items() if key[0]})
-    return replace(metadata, layout=layout, settings={**metadata.settings, "reasons": int(most)})
+    schema = replace(metadata.schema, wording=own | {key: text for key, text in wording.items() if key[0]})
+    return replace(metadata, schema=schema, settings={**metadata.settings, "reasons": int(most)})

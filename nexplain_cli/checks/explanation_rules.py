@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from nexplain_cli.checks.evidence import Evidence, Residuals
-from nexplain_cli.core.inputs.features import Features
+from nexplain_cli.core.inputs.features import Schema
 from nexplain_cli.core.names import NameIndex, find_name
 from nexplain_cli.core.results.findings import Verdict
 from nexplain_cli.errors import InputError, counted, listed, quoted
@@ -76,12 +76,12 @@ def name_finder(evidence: Evidence, feature: str) -> Callable[[], str]:
     """Gives its name in the ranking. A table's is checked at once, and a part's once the rows are explained."""
     metadata = evidence.metadata
     if not metadata.has_parts:
-        name = _scored(metadata.layout, feature)
+        name = _scored(metadata.schema, feature)
         return lambda: name
 
     def find() -> str:
         names, kind = evidence.totals.names, metadata.settings["parts"]
-        if metadata.layout.medium != "text":
+        if metadata.schema.medium != "text":
             return names[find_name(kind, feature, names)]
         if feature.casefold() not in names:
             raise InputError(
@@ -93,11 +93,11 @@ def name_finder(evidence: Evidence, feature: str) -> Callable[[], str]:
     return find
 
 
-def _scored(layout: Features, feature: str) -> str:
-    columns = NameIndex(layout.columns).matches(feature)
-    if columns and not NameIndex(layout.reported).matches(feature):
-        if columns[0] in layout.held:
+def _scored(schema: Schema, feature: str) -> str:
+    columns = NameIndex(schema.columns).matches(feature)
+    if columns and not NameIndex(schema.reported).matches(feature):
+        if columns[0] in schema.aux_inputs:
             raise InputError(f"{quoted(feature)} is held, so it has no score. Name another feature.")
-        group = next(name for name, members in layout.members if columns[0] in members)
+        group = next(name for name, members in schema.members if columns[0] in members)
         raise InputError(f"{quoted(feature)} is scored only as part of the group {quoted(group)}. Name the group.")
-    return layout.reported[find_name("feature", feature, layout.reported)]
+    return schema.reported[find_name("feature", feature, schema.reported)]

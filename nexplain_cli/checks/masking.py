@@ -26,7 +26,7 @@ RANDOM_ORDERS = 8
 class Masking:
     def __init__(self, model: Model, target: Target, baselines: Baselines) -> None:
         self._model, self._target, self._baselines = model, target, baselines
-        self.counts = masked_counts(len(model.layout.reported))
+        self.counts = masked_counts(len(model.schema.reported))
         self.settings: dict[str, Any] = {"masked_features": self.counts}
 
     def curve(self, scored: Iterable[tuple[Rows, Array]]) -> dict[str, Any]:
@@ -39,22 +39,22 @@ class Masking:
         """(rows, percentages), for scores of (rows × targets, features). Of equal scores, the first goes first."""
         model, network = self._model, self._target.network
         sizes = abs(scores).reshape(len(rows), -1, scores.shape[1]).sum(axis=1)
-        ranks = np.argsort(np.argsort(-sizes, axis=1, kind="stable"), axis=1)[:, model.layout.owners]
+        ranks = np.argsort(np.argsort(-sizes, axis=1, kind="stable"), axis=1)[:, model.schema.owners]
         trace, shifts = model.run(network, rows), np.zeros((len(rows), len(self.counts)))
         seeds = target_seeds(model, self._target, rows, trace.output)
         for baselines in self._baselines.blocks(64):
             for part in chunks(len(rows), len(baselines) * network.row_cost, blocks_for(network)):
                 for level, count in enumerate(self.counts):
                     masked = np.where(ranks[part, None] < count, baselines, trace.inputs[part, None])
-                    held = trace.held.take(np.arange(len(rows))[part].repeat(len(baselines)))
-                    outputs = output_of(network, masked.reshape(-1, network.input_size), held)
+                    aux_inputs = trace.aux_inputs.take(np.arange(len(rows))[part].repeat(len(baselines)))
+                    outputs = output_of(network, masked.reshape(-1, network.input_size), aux_inputs)
                     moves = outputs.reshape(*masked.shape[:2], -1) - trace.output[part, None]
                     moves = moves if seeds is None else moves @ seeds[part]
                     shifts[part, level] += np.linalg.norm(moves, axis=2).sum(axis=1)
         return shifts / len(self._baselines)
 
     def random_shifts(self, rows: Rows, seed: int) -> Array:
-        shape = (RANDOM_ORDERS, len(self._model.layout.reported))
+        shape = (RANDOM_ORDERS, len(self._model.schema.reported))
         draws = np.stack([row_generator(row, seed).random(shape) for row in rows.values], axis=1)
         return np.mean([self.shifts(rows, scores) for scores in draws], axis=0)
 

@@ -23,10 +23,10 @@ class Levels:
     """Keeps the totals within each level of a feature, for as long as its values look like levels."""
 
     def __init__(self, metadata: Metadata, feature: str) -> None:
-        self._metadata, self._feature, layout = metadata, feature, metadata.layout
-        self._columns = [] if metadata.has_parts else dict(layout.members)[feature]
+        self._metadata, self._feature, schema = metadata, feature, metadata.schema
+        self._columns = [] if metadata.has_parts else dict(schema.members)[feature]
         # Several columns have levels only if they are one-hot, and one number only if it has two values.
-        self._is_category = len(self._columns) > 1 or bool({*layout.categories, *layout.indices} & {*self._columns})
+        self._is_category = len(self._columns) > 1 or bool({*schema.categories, *schema.indices} & {*self._columns})
         self.totals: dict[str, Totals] | None = {}
         self.unknown: Counter[int] = Counter()  # by column, the explanations with a gap or an unseen level
 
@@ -49,7 +49,7 @@ class Levels:
         """Returns a line for each explanation: the feature's values, 1 for a word, or infinity if it lacks the part."""
         if block.row_parts is None:
             return known_inputs(block)[:, self._columns]
-        cells, is_text = np.full((len(block), 1), np.inf), block.metadata.layout.medium == "text"
+        cells, is_text = np.full((len(block), 1), np.inf), block.metadata.schema.medium == "text"
         spelling = str.casefold if is_text else loose
         for place, parts in enumerate(block.row_parts):
             values = np.ones(len(parts)) if is_text else part_values(block, place)
@@ -63,7 +63,7 @@ class Levels:
 def max_share(evidence: Evidence, feature: str, limit: float) -> Judge:
     find, metadata = name_finder(evidence, feature), evidence.metadata
     levels = evidence.watch(Levels(metadata, feature if metadata.has_parts else find()))
-    if is_word := metadata.layout.medium == "text" and metadata.has_parts:
+    if is_word := metadata.schema.medium == "text" and metadata.has_parts:
         require_read(evidence.model, evidence.rows, feature)
 
     def run() -> Verdict:

@@ -26,7 +26,7 @@ class PartRemoval:
     def __init__(self, explainer: Explainer, baselines: Baselines) -> None:
         """The explainer gives the model and the target."""
         self._model, self._baselines = explainer.model, baselines
-        self._deletes = self._model.layout.medium == "text"
+        self._deletes = self._model.schema.medium == "text"
         self._target = lru_cache(8)(
             lambda sized: (explainer if sized is explainer.model else explainer.resized(sized)).target
         )
@@ -96,7 +96,7 @@ def _after_masking(trace: Trace, division: Division, removals: Array, baseline: 
     removals, outputs = np.pad(removals, ((0, 0), (0, 1))), []
     for part in chunks(len(removals), trace.graph.row_cost, blocks_for(trace.graph)):
         points = np.where(removals[part][:, division.partition.owners], baseline, trace.inputs)
-        outputs.append(output_of(trace.graph, points, trace.held.take(np.zeros(len(points), int))))
+        outputs.append(output_of(trace.graph, points, trace.aux_inputs.take(np.zeros(len(points), int))))
     return np.concatenate(outputs)
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nexplain_cli.core.inputs.features import Features
+from nexplain_cli.core.inputs.features import Schema
 from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.engine.arrays import Array
@@ -35,13 +35,13 @@ class Trial(NamedTuple):
             yield replace(rows, values=values)
 
 
-def trial_of(layout: Features, feature: str, table: RowStore) -> Trial:
-    one_hots = OneHots(layout, (rows.values for rows in table))
+def trial_of(schema: Schema, feature: str, table: RowStore) -> Trial:
+    one_hots = OneHots(schema, (rows.values for rows in table))
     name, columns = one_hots.find(feature)
     one_hot = one_hots.by_column.get(columns[0])
     if one_hot and set(columns) <= set(one_hot.columns):
         rise = (one_hot.against(columns[0]), one_hot.columns.index(columns[0])) if len(columns) == 1 else None
-        names = [*(layout.columns[n] for n in one_hot.columns), "the dropped level"]
+        names = [*(schema.columns[n] for n in one_hot.columns), "the dropped level"]
         order = f" ({listed((names[n] for n in rise[0]), 5)} < {name})" if rise else ""
         return Trial(name, one_hot.columns, np.eye(one_hot.size, len(one_hot.columns)), rise is not None, rise, order)
     mates = (one_hots.by_column[column].columns for column in columns if column in one_hots.by_column)
@@ -50,7 +50,7 @@ def trial_of(layout: Features, feature: str, table: RowStore) -> Trial:
     # A gap has no place in a column's order. In a group it is part of a combination, and sorts as infinity.
     seen = np.where(np.isnan(seen), np.inf, seen) if len(columns) > 1 else seen[~np.isnan(seen[:, 0])]
     values = np.unique(seen, axis=0) if len(columns) > 1 else np.unique(seen)[:, None]
-    levels = layout.categories[columns[0]].levels if len(columns) == 1 and columns[0] in layout.categories else ()
+    levels = schema.categories[columns[0]].levels if len(columns) == 1 and columns[0] in schema.categories else ()
     if levels:
         values = np.arange(len(levels), dtype=float)[:, None]
     elif len(values) > MOST_VALUES:

@@ -67,7 +67,7 @@ class Words:
         return RowStore([block for block in read if len(block)])
 
     def _read(self, model: Model, rows: Rows) -> Iterator[int]:
-        columns = model.layout.columns
+        columns = model.schema.columns
         for places, sized in model.by_size(rows):
             divisions = sized.inputs.divisions(rows.take(places))
             for place, division in zip(np.arange(len(rows))[places].tolist(), divisions, strict=True):
@@ -103,8 +103,8 @@ def require_read(model: Model, rows: RowStore, word: str) -> None:
 
 def swap_words(model: Model, rows: RowStore, names: Sequence[str], max_changed: float, progress: Progress) -> Judge:
     require_classes(model)
-    if model.layout.medium != "text":
-        raise InputError(f"'words' is for texts, and this model reads {model.layout.medium} data. Name a 'feature'.")
+    if model.schema.medium != "text":
+        raise InputError(f"'words' is for texts, and this model reads {model.schema.medium} data. Name a 'feature'.")
     if len((words := Words(names)).by_key) < 2:
         raise InputError("'words' needs two or more that differ. List those that must be treated alike.")
     holders, tried, put = words.holders(model, rows), list(words.by_key.values()), np.frompyfunc(words.replaced, 2, 1)

@@ -12,7 +12,7 @@ import numpy as np
 
 from nexplain_cli.core.head import Head
 from nexplain_cli.core.inputs.encoding import Inputs, TrainingMean
-from nexplain_cli.core.inputs.features import Features
+from nexplain_cli.core.inputs.features import Schema
 from nexplain_cli.core.lengths import RecentLengths
 from nexplain_cli.core.names import check_count, check_distinct, find_name_or_index
 from nexplain_cli.core.results.attributions import DEFAULT_TOLERANCE, SINGLE_TOLERANCE
@@ -54,7 +54,7 @@ class Model:
         """With a head for each of the graph's outputs."""
         graph, alone = unrolled(written), len(written.outputs) == 1
         heads = (Head(name, graph.until(ref), prefix="y" if alone else name) for name, ref in graph.outputs.items())
-        return cls(written, graph, inputs or Inputs(Features.numbered(graph.input_shape)), tuple(heads))
+        return cls(written, graph, inputs or Inputs(Schema.numbered(graph.input_shape)), tuple(heads))
 
     def __repr__(self) -> str:
         inputs, outputs = counted(len(self.features), "feature"), counted(len(self.outputs), "output")
@@ -63,7 +63,7 @@ class Model:
     @property
     def features(self) -> tuple[str, ...]:
         """The columns that the model reads, in order."""
-        return self.layout.columns
+        return self.schema.columns
 
     @property
     def outputs(self) -> tuple[str, ...]:
@@ -96,8 +96,8 @@ class Model:
         return self.head.network
 
     @property
-    def layout(self) -> Features:
-        return self.inputs.layout
+    def schema(self) -> Schema:
+        return self.inputs.schema
 
     @property
     def dtype(self) -> type:
@@ -118,16 +118,19 @@ class Model:
         def check(ref: Ref, array: Array) -> None:
             layer = network.layer(ref)
             stays_finite = ref != network.output and isinstance(layer, Activation) and layer.stays_finite
-            stays_finite |= ref != network.source and isinstance(layer, Rearrangement) and ref not in network.held
+            stays_finite |= ref != network.source and isinstance(layer, Rearrangement) and ref not in network.aux_inputs
             if not stays_finite and not np.isfinite(np.vdot(array, array)):
                 place = "the scaler" if ref == network.source else f"layer {quoted(network.nodes[ref].name)}"
                 check_finite(array, rows.numbers, place)
 
         with np.errstate(all="ignore"):
-            points, held = self.inputs.encode(rows)
-            for ref, array in ((network.source, points), *((ref, held[ref]) for ref in network.held if ref in held)):
+            points, aux_inputs = self.inputs.encode(rows)
+            for ref, array in (
+                (network.source, points),
+                *((ref, aux_inputs[ref]) for ref in network.aux_inputs if ref in aux_inputs),
+            ):
                 check(ref, array)
-            return forward(network, points, held, keep=keep, check=check)
+            return forward(network, points, aux_inputs, keep=keep, check=check)
 
     def by_size(self, rows: Rows) -> Iterator[tuple[Array | slice, "Model"]]:
         """The places of the rows of each length, and the model for that length."""
@@ -163,7 +166,7 @@ class Model:
             return self
         if not self.inputs.part_kinds:
             raise InputError("--parts is for text, images and series. For a table, give 'groups' in the model file.")
-        return self.with_inputs(parts=choose(f"kind of part for {self.layout.medium}:", kind, self.inputs.part_kinds))
+        return self.with_inputs(parts=choose(f"kind of part for {self.schema.medium}:", kind, self.inputs.part_kinds))
 
     def choose_head(self, key: str | int | None) -> "Model":
         """The model with this head alone. Without a key it is the first, and a notice says so if there are others."""
@@ -194,8 +197,8 @@ class Model:
 
     def with_names(self, names: tuple[str, ...] | None) -> "Model":
         """A model without the names of a table's header takes them."""
-        layout = self.layout if names is None else self.layout.as_in_table(names)
-        return self if layout is self.layout else self.with_inputs(layout=layout)
+        schema = self.schema if names is None else self.schema.as_in_table(names)
+        return self if schema is self.schema else self.with_inputs(schema=schema)
 
     def in_dtype(self, name: str) -> "Model":
         dtype = getattr(np, choose("dtype", name, ["float64", "float32"]))
@@ -207,12 +210,12 @@ class Model:
 
     def checked(self) -> "Model":
         """Refuses a description that does not fit the graph."""
-        layout, scaler, size = self.layout, self.inputs.scaler, self.graph.input_size
-        if scaler and layout.categories and any(len(part) != size for part in scaler):
+        schema, scaler, size = self.schema, self.inputs.scaler, self.graph.input_size
+        if scaler and schema.categories and any(len(part) != size for part in scaler):
             raise InputError(f"'scaler' must cover all {size:,} inputs. Give each level a mean of 0 and a scale of 1.")
-        naming = "'features' and 'categories' make" if layout.categories else "'features' names"
-        if layout.medium == "table" or (layout.series and layout.series.length):
-            check_count(naming, layout.width, (self.inputs.preprocessing or self.graph).input_size, "input")
+        naming = "'features' and 'categories' make" if schema.categories else "'features' names"
+        if schema.medium == "table" or (schema.series and schema.series.length):
+            check_count(naming, schema.width, (self.inputs.preprocessing or self.graph).input_size, "input")
         for head in self.heads:
             with located(f"head {quoted(head.name)}") if len(self.heads) > 1 else nullcontext():
                 head.check()
@@ -221,16 +224,16 @@ class Model:
             check_count("'scaler' covers", len(part), size, "input")
         if self.representation is not None:
             self.stage(self.representation)
-        return self.with_inputs(layout=replace(layout, image=self._image_shape()))
+        return self.with_inputs(schema=replace(schema, image=self._image_shape()))
 
     def _image_shape(self) -> Shape:
         """The input's own shape, or the one that the first layer gives it."""
-        first, layout = self.graph.layers[0], self.layout
-        if layout.series or layout.medium == "image":  # whose rows hold files, not pixels
+        first, schema = self.graph.layers[0], self.schema
+        if schema.series or schema.medium == "image":  # whose rows hold files, not pixels
             return ()
-        is_reshaped = len(layout.shape) < 2 and first.kind == "reshape" and not layout.wiring
-        axes = tuple(size for size in (first.shape if is_reshaped else layout.shape) if size > 1)
-        return axes if len(axes) in (2, 3) and not layout.categories and not layout.held else ()
+        is_reshaped = len(schema.shape) < 2 and first.kind == "reshape" and not schema.wiring
+        axes = tuple(size for size in (first.shape if is_reshaped else schema.shape) if size > 1)
+        return axes if len(axes) in (2, 3) and not schema.categories and not schema.aux_inputs else ()
 
 
 def _sharing(graph: Graph, owner: Graph, dtype: type) -> Graph:

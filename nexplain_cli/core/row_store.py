@@ -26,11 +26,11 @@ class RowStore:
         self._starts = [0]
         self._file: IO[bytes] | None = None
         self._lock = threading.Lock()
-        held = 0
+        size = 0
         for block in blocks:
-            held += _bytes_in(block.values) * (1 if block.views is None else 2)
+            size += _bytes_in(block.values) * (1 if block.views is None else 2)
             self._blocks.append(
-                block if isinstance(blocks, list) or held <= (memory or MEMORY_BYTES) else self._spill(block)
+                block if isinstance(blocks, list) or size <= (memory or MEMORY_BYTES) else self._spill(block)
             )
             self._starts.append(self._starts[-1] + len(block))
 

@@ -63,7 +63,7 @@ class Graph:
         return next(iter(self.inputs.values()))
 
     @cached_property
-    def held(self) -> tuple[Ref, ...]:
+    def aux_inputs(self) -> tuple[Ref, ...]:
         return tuple(self.inputs.values())[1:]
 
     @cached_property
@@ -156,7 +156,7 @@ class Graph:
     @cached_property
     def degrees(self) -> dict[Ref, float]:
         """Of each value, as a polynomial in the source between switches."""
-        degrees = dict.fromkeys(self.held, 0.0) | {self.source: 1.0}
+        degrees = dict.fromkeys(self.aux_inputs, 0.0) | {self.source: 1.0}
         for ref in self.order:
             node = self.nodes[ref]
             degrees[ref] = node.layer.degree(*map(degrees.__getitem__, node.inputs)) if ref in self.varying else 0.0
@@ -208,7 +208,7 @@ class Graph:
             whole = self.until(output)
             after = whole.downstream([source])
             beside = {ref for each in after - {source} for ref in self.nodes[each].inputs if ref not in after}
-            inputs = {f"{ref}": ref for ref in (source, *self.held, *sorted(beside & whole.varying))}
+            inputs = {f"{ref}": ref for ref in (source, *self.aux_inputs, *sorted(beside & whole.varying))}
             self._parts[source, output] = Graph(self.nodes, inputs, whole.outputs)
         return self._parts[source, output]
 

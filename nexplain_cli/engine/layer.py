@@ -14,7 +14,7 @@ from nexplain_cli.errors import InputError
 Multipliers = Sequence[Array | None]  # one per input; None where nothing passes
 
 
-class Step(NamedTuple):
+class LayerIO(NamedTuple):
     """What one layer took and gave in a forward pass."""
 
     inputs: tuple[Array, ...]
@@ -80,7 +80,7 @@ class Layer(ABC):
         """Which segments bend too sharply for a quadrature rule to notice; None if none ever can."""
         return None
 
-    def jumps(self, step: Step) -> bool:
+    def jumps(self, io: LayerIO) -> bool:
         """Whether the output is discontinuous at any of these rows."""
         return False
 
@@ -88,11 +88,11 @@ class Layer(ABC):
     def forward(self, *inputs: Array) -> Array: ...
 
     @abstractmethod
-    def backward(self, gradient: Array, step: Step) -> Multipliers:
+    def vjp(self, gradient: Array, io: LayerIO) -> Multipliers:
         """The gradient at each input, given the gradient at the output."""
 
     @abstractmethod
-    def tangent(self, directions: Sequence[Array], step: Step) -> Array:
+    def jvp(self, directions: Sequence[Array], io: LayerIO) -> Array:
         """How the output moves when the inputs move along `directions`."""
 
 
@@ -132,20 +132,20 @@ class Affine(Layer):
     def degree(self, *degrees: float) -> float:
         return max(degrees)
 
-    def backward(self, gradient: Array, step: Step) -> Multipliers:
+    def vjp(self, gradient: Array, io: LayerIO) -> Multipliers:
         return self.transpose(gradient)
 
-    def tangent(self, directions: Sequence[Array], step: Step) -> Array:
+    def jvp(self, directions: Sequence[Array], io: LayerIO) -> Array:
         return self.linear(*directions)
 
 
 class Discrete(Layer):
     """Has no derivative, so it serves in preprocessing and on held values."""
 
-    def backward(self, gradient: Array, step: Step) -> Multipliers:
+    def vjp(self, gradient: Array, io: LayerIO) -> Multipliers:
         raise self._no_derivative()
 
-    def tangent(self, directions: Sequence[Array], step: Step) -> Array:
+    def jvp(self, directions: Sequence[Array], io: LayerIO) -> Array:
         raise self._no_derivative()
 
     def _no_derivative(self) -> InputError:

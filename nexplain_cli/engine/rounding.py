@@ -3,7 +3,7 @@
 import numpy as np
 
 from nexplain_cli.engine.arrays import Array
-from nexplain_cli.engine.layer import Affine, Layer, Step
+from nexplain_cli.engine.layer import Affine, Layer, LayerIO
 
 TINY = 1e-18  # covers inputs whose squares underflow
 INHERITED = 4  # a point on a path brings some rounding of its own
@@ -15,15 +15,15 @@ def relative_rounding(terms: int, dtype: np.dtype) -> float:
 
 
 def zero_sums(
-    layer: Affine, step: Step, with_bias: bool = True, slack: float = 1, inexact: bool = False
+    layer: Affine, io: LayerIO, with_bias: bool = True, slack: float = 1, inexact: bool = False
 ) -> Array | None:
     """Where a sum is zero within its own rounding; None if nowhere. With `inexact`, true zeros may be left out."""
     bias = abs(layer.shift) if with_bias and layer.shift is not None else np.zeros(1)
-    rounding = slack * relative_rounding(layer.term_count() + bool(bias.any()), step.output.dtype)
-    sums = step.output
+    rounding = slack * relative_rounding(layer.term_count() + bool(bias.any()), io.output.dtype)
+    sums = io.output
     # The true bound costs a matrix product, so looser ones pick the rows that need it.
     for bound_of in _length, _largest:
-        largest_input = max(map(bound_of, step.inputs)) + TINY
+        largest_input = max(map(bound_of, io.inputs)) + TINY
         loose_bound = rounding * (largest_input * layer.largest_gain() + float(bias.max()))
         small = sums <= loose_bound
         small &= sums >= -loose_bound
@@ -33,7 +33,7 @@ def zero_sums(
         small &= sums != 0
     if not len(near := np.flatnonzero(np.bincount(np.flatnonzero(small) // layer.size))):
         return None
-    found = abs(sums[near]) <= rounding * (layer.magnitude(*(array[near] for array in step.inputs)) + bias)
+    found = abs(sums[near]) <= rounding * (layer.magnitude(*(array[near] for array in io.inputs)) + bias)
     if not found.any():
         return None
     zero = np.zeros(sums.shape, bool)
@@ -49,9 +49,9 @@ def _largest(values: Array) -> float:
     return max(float(values.max()), -float(values.min()))
 
 
-def snapped(layer: Layer, step: Step) -> Array:
+def snapped(layer: Layer, io: LayerIO) -> Array:
     """The output with such sums made exactly zero; the same array, if there are none."""
     if not isinstance(layer, Affine) or (layer.term_count() == 1 and layer.shift is None):
-        return step.output
-    zero = zero_sums(layer, step, slack=INHERITED, inexact=True)
-    return step.output if zero is None else np.where(zero & np.isfinite(step.output), 0, step.output)
+        return io.output
+    zero = zero_sums(layer, io, slack=INHERITED, inexact=True)
+    return io.output if zero is None else np.where(zero & np.isfinite(io.output), 0, io.output)

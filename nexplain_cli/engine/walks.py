@@ -8,24 +8,24 @@ import numpy as np
 
 from nexplain_cli.engine.arrays import Array, flat, shaped
 from nexplain_cli.engine.graph import Graph, Ref
-from nexplain_cli.engine.layer import Multipliers, Step
+from nexplain_cli.engine.layer import LayerIO, Multipliers
 from nexplain_cli.engine.replay import Replayed, costly_values
 from nexplain_cli.engine.rounding import snapped
 from nexplain_cli.errors import InputError, quoted
 
 # Given a value, the multiplier there and its node's step: the multiplier at each input of that node.
-Rule = Callable[[Ref, Array, Step], Multipliers]
+Rule = Callable[[Ref, Array, LayerIO], Multipliers]
 # Given a value and its node's input: what a change of the node's parameters adds to the value, if anything.
 Perturbation = Callable[[Ref, Array], Array | None]
 # In a step, for a value that the trace did not keep. No arithmetic takes it.
 DROPPED = np.empty((), "V0")
 
 
-class Held(dict[Ref, Array]):
+class AuxInputs(dict[Ref, Array]):
     """The values of a graph's held inputs, a row for each row of its source."""
 
-    def take(self, rows: Array | slice) -> "Held":
-        return Held({ref: value[rows] for ref, value in self.items()})
+    def take(self, rows: Array | slice) -> "AuxInputs":
+        return AuxInputs({ref: value[rows] for ref, value in self.items()})
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,18 +44,18 @@ class Trace:
         return self.flat(self.graph.output)
 
     @property
-    def held(self) -> Held:
-        return Held({ref: self.values[ref] for ref in self.graph.held})
+    def aux_inputs(self) -> AuxInputs:
+        return AuxInputs({ref: self.values[ref] for ref in self.graph.aux_inputs})
 
     def flat(self, ref: Ref) -> Array:
         return flat(self.values[ref])
 
-    def step(self, ref: Ref, reaching: Collection[Ref] | None = None) -> Step:
+    def io(self, ref: Ref, reaching: Collection[Ref] | None = None) -> LayerIO:
         """Inputs that are not among `reaching` are skipped."""
         inputs = self.graph.nodes[ref].inputs
         skipped = (n for n, source in enumerate(inputs) if reaching is not None and source not in reaching)
         given = tuple([self.values.get(source, DROPPED) for source in inputs])
-        return Step(given, self.values.get(ref, DROPPED), frozenset(skipped))
+        return LayerIO(given, self.values.get(ref, DROPPED), frozenset(skipped))
 
     def take(self, rows: Array | slice) -> "Trace":
         taken = {ref: value[rows] for ref, value in self.values.items()}
@@ -64,14 +64,14 @@ class Trace:
     def until(self, ref: Ref) -> "Trace":
         return Trace(self.graph.until(ref), self.values)
 
-    def gradient_rule(self, ref: Ref, gradient: Array, step: Step) -> Multipliers:
-        return self.graph.layer(ref).backward(gradient, step)
+    def gradient_rule(self, ref: Ref, gradient: Array, io: LayerIO) -> Multipliers:
+        return self.graph.layer(ref).vjp(gradient, io)
 
 
 def forward(
     graph: Graph,
     inputs: Array,
-    held: Held | None = None,
+    aux_inputs: AuxInputs | None = None,
     perturbation: Perturbation | None = None,
     snap: bool = False,
     keep: Container[Ref] | None = None,
@@ -81,7 +81,10 @@ def forward(
 
     Given `keep`, the trace holds only those values, the inputs and the outputs. `check` sees each value that is made.
     """
-    values = {graph.source: inputs, **{ref: value for ref, value in (held or {}).items() if ref in graph.held}}
+    values = {
+        graph.source: inputs,
+        **{ref: value for ref, value in (aux_inputs or {}).items() if ref in graph.aux_inputs},
+    }
     values = {ref: shaped(value, graph.layer(ref).shape) for ref, value in values.items()}
     costly = None if perturbation else costly_values(graph, len(inputs), keep)
     keep = keep if costly is None else costly
@@ -93,7 +96,7 @@ def forward(
             output = np.broadcast_to(output, (len(inputs), *node.layer.shape))
         elif perturbation and (extra := perturbation(ref, sources[0])) is not None:
             output = output + extra.reshape(output.shape)
-        values[ref] = snapped(node.layer, Step(sources, output)) if snap else output
+        values[ref] = snapped(node.layer, LayerIO(sources, output)) if snap else output
         if check:
             check(ref, values[ref])
         if keep is not None:
@@ -105,12 +108,12 @@ def forward(
 
 def _again(graph: Graph, snap: bool, ref: Ref, sources: tuple[Array, ...]) -> Array:
     output = graph.layer(ref).forward(*sources)
-    return snapped(graph.layer(ref), Step(sources, output)) if snap else output
+    return snapped(graph.layer(ref), LayerIO(sources, output)) if snap else output
 
 
-def output_of(graph: Graph, inputs: Array, held: Held | None = None) -> Array:
+def output_of(graph: Graph, inputs: Array, aux_inputs: AuxInputs | None = None) -> Array:
     """`forward` without a trace, so that each value's memory serves the next."""
-    return forward(graph, inputs, held, keep=()).output
+    return forward(graph, inputs, aux_inputs, keep=()).output
 
 
 def backward(trace: Trace, seed: Array, wrt: Collection[Ref], rule: Rule | None = None) -> dict[Ref, Array]:
@@ -123,7 +126,7 @@ def backward(trace: Trace, seed: Array, wrt: Collection[Ref], rule: Rule | None 
         if ref not in reached or reaching.isdisjoint(node.inputs):
             continue
         try:
-            passed = rule(ref, reached[ref] if ref in wrt else reached.pop(ref), trace.step(ref, reaching))
+            passed = rule(ref, reached[ref] if ref in wrt else reached.pop(ref), trace.io(ref, reaching))
         except InputError as error:
             raise InputError(f"layer {quoted(node.name)}: {error}") from None
         for source, multiplier in zip(node.inputs, passed, strict=True):
@@ -135,22 +138,22 @@ def backward(trace: Trace, seed: Array, wrt: Collection[Ref], rule: Rule | None 
     }
 
 
-def pull(trace: Trace, seed: Array, rule: Rule | None = None) -> Array:
+def vjp(trace: Trace, seed: Array, rule: Rule | None = None) -> Array:
     """`backward` to the source."""
     return flat(backward(trace, seed, [trace.graph.source], rule)[trace.graph.source])
 
 
-def tangent(trace: Trace, direction: Array | None, perturbation: Perturbation | None = None) -> Array:
+def jvp(trace: Trace, direction: Array | None, perturbation: Perturbation | None = None) -> Array:
     """How the output moves when the source moves along `direction`, and the parameters as `perturbation` says."""
     graph = trace.graph
     moves = {} if direction is None else {graph.source: shaped(direction, graph.input_shape)}
     for ref in graph.order:
-        node, step = graph.nodes[ref], trace.step(ref, moves)
-        if len(step.skipped) < len(node.inputs):
-            still = (np.zeros_like(x) if n in step.skipped else None for n, x in enumerate(step.inputs))
+        node, io = graph.nodes[ref], trace.io(ref, moves)
+        if len(io.skipped) < len(node.inputs):
+            still = (np.zeros_like(x) if n in io.skipped else None for n, x in enumerate(io.inputs))
             parts = [moves[source] if x is None else x for source, x in zip(node.inputs, still, strict=True)]
-            moves[ref] = node.layer.tangent(parts, step)
-        if perturbation and node.inputs and (extra := perturbation(ref, step.inputs[0])) is not None:
+            moves[ref] = node.layer.jvp(parts, io)
+        if perturbation and node.inputs and (extra := perturbation(ref, io.inputs[0])) is not None:
             extra = shaped(extra, node.layer.shape)
             moves[ref] = moves[ref] + extra if ref in moves else extra
     return flat(moves[graph.output]) if graph.output in moves else np.zeros_like(trace.output)

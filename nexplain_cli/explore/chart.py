@@ -27,12 +27,12 @@ def chart(result: Attributions, method: str) -> dict[str, Any]:
         "has_base": metadata.complete or has_baseline,
         "baseline": _about_base(result, has_baseline),
         "waterfall": _part_lines(result) if metadata.has_parts else _feature_lines(result),
-        **({"passages": passages(result)} if metadata.layout.medium == "text" else {}),
+        **({"passages": passages(result)} if metadata.schema.medium == "text" else {}),
     }
 
 
 def _feature_lines(result: Attributions) -> list[dict[str, Any]]:
-    members = dict(result.metadata.layout.members)
+    members = dict(result.metadata.schema.members)
     return [
         {**line._asdict(), "columns": members[line.feature] if place < LINES_SHOWN else []}
         for place, line in enumerate(waterfall(result, LINES_SHOWN))
@@ -49,5 +49,5 @@ def _part_lines(result: Attributions) -> list[dict[str, Any]]:
 def _about_base(result: Attributions, has_baseline: bool) -> str:
     if has_baseline:
         return "The base is the model's result for what the row is compared with."
-    others = ", the positions and the special tokens" * (result.metadata.layout.medium == "text")
+    others = ", the positions and the special tokens" * (result.metadata.schema.medium == "text")
     return f"The base comes from the biases{others}." * result.metadata.complete

@@ -5,16 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from nexplain_cli.core.inputs.features import Features
+from nexplain_cli.core.inputs.features import Schema
 from nexplain_cli.core.inputs.gaps import GAPS
 from nexplain_cli.core.row_store import RowStore
 
 
-def fields(layout: Features, rows: RowStore) -> list[dict[str, Any]]:
-    if layout.medium == "image":
+def fields(schema: Schema, rows: RowStore) -> list[dict[str, Any]]:
+    if schema.medium == "image":
         return []
-    if layout.medium == "text":
-        return [{"name": name, "group": None, "is_text": True} for name in layout.columns]
+    if schema.medium == "text":
+        return [{"name": name, "group": None, "is_text": True} for name in schema.columns]
     spans = [
         (np.fmin.reduce(block.values), np.fmax.reduce(block.values), (block.values % 1 > 0).any(axis=0))
         for block in rows
@@ -23,28 +23,28 @@ def fields(layout: Features, rows: RowStore) -> list[dict[str, Any]]:
     # A column may have nothing but gaps.
     low, high = np.nan_to_num([np.fmin.reduce(lows), np.fmax.reduce(highs)]).tolist()
     whole = ~np.any(fractions, axis=0)
-    group_of = {column: name for name, columns in layout.members if name in layout.groups for column in columns}
+    group_of = {column: name for name, columns in schema.members if name in schema.groups for column in columns}
 
     def choices(n: int) -> dict[str, Any]:
-        if n in layout.categories:
-            return {"levels": layout.categories[n].levels}
-        if n in layout.indices:
-            return {"min": layout.indices[n].start, "max": layout.indices[n].stop - 1, "step": 1, "is_index": True}
+        if n in schema.categories:
+            return {"levels": schema.categories[n].levels}
+        if n in schema.indices:
+            return {"min": schema.indices[n].start, "max": schema.indices[n].stop - 1, "step": 1, "is_index": True}
         return _slider(low[n], high[n], whole[n])
 
     return [
         {"name": name, "group": group_of.get(n)}
         | choices(n)
-        | ({"gap": _gap_text(layout, n)} if n in layout.fillable else {})
-        | ({"fill": layout.written(n, layout.fills[n])} if n in layout.fills else {})
-        | ({"held": True} if n in layout.held else {})
-        for n, name in enumerate(layout.columns)
+        | ({"gap": _gap_text(schema, n)} if n in schema.fillable else {})
+        | ({"fill": schema.written(n, schema.fills[n])} if n in schema.fills else {})
+        | ({"held": True} if n in schema.aux_inputs else {})
+        for n, name in enumerate(schema.columns)
     ]
 
 
-def _gap_text(layout: Features, column: int) -> str | None:
+def _gap_text(schema: Schema, column: int) -> str | None:
     """What `--set` reads as missing: nothing, unless that is a level."""
-    category = layout.categories.get(column)
+    category = schema.categories.get(column)
     return next((text for text in sorted(GAPS) if not category or math.isnan(category.code(text, True))), None)
 
 

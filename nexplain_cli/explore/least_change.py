@@ -17,7 +17,7 @@ COUNT, PROOF_SECONDS, MOST_GOALS = 3, 2.0, 1000
 
 
 def goals(model: Model) -> dict[str, Any] | None:
-    if model.layout.medium != "table" or model.task in ("encoder", "autoencoder"):
+    if model.schema.medium != "table" or model.task in ("encoder", "autoencoder"):
         return None
     head = model.head
     return {
@@ -31,7 +31,7 @@ def least_changes(
     model: Model, reference: RowStore, is_training: bool, row: Rows, request: Any, pulse: Callable[[], None]
 ) -> tuple[dict[str, Any], list[str]]:
     """And the options with which `counterfactual` asks the same."""
-    refuse_other_media(model.layout)
+    refuse_other_media(model.schema)
     to, target, frozen = _understood(request)
     goal, values = goal_of(model.head, to, target), np.vstack([rows.values for rows in reference])
     try:

@@ -16,10 +16,10 @@ THUMBNAIL = 128
 
 
 def photographs(result: Attributions, examples: Array | None) -> dict[str, Any]:
-    layout = result.metadata.layout
-    photo, side = photograph(result.inputs[0], layout), row_question(result).side
+    schema = result.metadata.schema
+    photo, side = photograph(result.inputs[0], schema), row_question(result).side
     heat, limit = overlay(photo, PatchMap.of(result), result.method, side)
-    nearest = [] if examples is None else [photograph(values, layout, THUMBNAIL) for values in examples]
+    nearest = [] if examples is None else [photograph(values, schema, THUMBNAIL) for values in examples]
     return {
         "row": _address(photo.pixels),
         "heat": _address(heat),

@@ -5,35 +5,35 @@ from typing import Any
 
 import numpy as np
 
-from nexplain_cli.core.inputs.features import Features
+from nexplain_cli.core.inputs.features import Schema
 from nexplain_cli.core.results.attributions import Attributions
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.render.pixels import as_image, heat_limit, shades
 
 
-def frame(layout: Features) -> dict[str, Any]:
+def frame(schema: Schema) -> dict[str, Any]:
     """The size of every picture, and the first column behind each pixel."""
-    columns = as_image(np.arange(len(layout.columns)), layout)[:, :, 0]
+    columns = as_image(np.arange(len(schema.columns)), schema)[:, :, 0]
     return {"height": columns.shape[0], "width": columns.shape[1], "columns": columns.ravel().tolist()}
 
 
 def pictures(result: Attributions, examples: Array | None) -> dict[str, Any]:
-    layout = result.metadata.layout
+    schema = result.metadata.schema
     return {
-        "row": _rgba(result.inputs[0], layout),
-        "heat": None if layout.groups else _heat(result.scores[0], layout),  # a group's score has no one place
-        "examples": [] if examples is None else [_rgba(values, layout) for values in examples],
+        "row": _rgba(result.inputs[0], schema),
+        "heat": None if schema.groups else _heat(result.scores[0], schema),  # a group's score has no one place
+        "examples": [] if examples is None else [_rgba(values, schema) for values in examples],
     }
 
 
-def _rgba(values: Array, layout: Features) -> str:
+def _rgba(values: Array, schema: Schema) -> str:
     """In base64. Without colour, high values are dark, as in the plots."""
-    image = shades(values, layout)
+    image = shades(values, schema)
     pixels = np.ones((*image.shape[:2], 4))
     pixels[:, :, :3] = image if image.ndim == 3 else 1 - image[:, :, None]
     return base64.b64encode((255 * pixels).round().astype(np.uint8).tobytes()).decode()
 
 
-def _heat(scores: Array, layout: Features) -> dict[str, Any]:
-    summed = as_image(scores, layout).sum(axis=2)
+def _heat(scores: Array, schema: Schema) -> dict[str, Any]:
+    summed = as_image(scores, schema).sum(axis=2)
     return {"scores": summed.ravel().tolist(), "limit": heat_limit(summed)}

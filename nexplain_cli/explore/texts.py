@@ -33,7 +33,7 @@ def passages(result: Attributions) -> list[dict[str, Any]]:
     They are cut here, since a browser counts an emoji as two characters.
     """
     found = []
-    for text, column in zip(result.inputs[0], result.metadata.layout.columns, strict=True):
+    for text, column in zip(result.inputs[0], result.metadata.schema.columns, strict=True):
         pieces: list[dict[str, Any]] = []
         done = 0
         for part in (part for part in result.parts[0] if part.get("column", column) == column):

@@ -71,8 +71,8 @@ class WhatIf:
     ) -> None:
         """`arguments` repeat, for each command, the options that this page was started with."""
         self._model, self._rows, self._finder, self._arguments = model, rows, finder, arguments
-        self._title, self._reads_text = title, model.layout.medium == "text"
-        self._reads_images = model.layout.medium == "image"
+        self._title, self._reads_text = title, model.schema.medium == "text"
+        self._reads_images = model.schema.medium == "image"
         self._methods = [*METHODS, *["grad-cam"] * self._reads_images]
         self._explainer = lru_cache(64)(
             lambda method, target, versus: (
@@ -98,8 +98,8 @@ class WhatIf:
             "task": model.task,
             "assumptions": model.assumptions,
             "rows": len(self._rows),
-            "features": fields(model.layout, self._rows),
-            "image": frame(model.layout) if model.layout.image else None,
+            "features": fields(model.schema, self._rows),
+            "image": frame(model.schema) if model.schema.image else None,
             "targets": {"contrib": _first(target, outputs), **targets},
             "goals": goals(model),
             "rivals": list(dict.fromkeys([*[BEST_OTHER] * classifies, "mean", *named])) if compares else [],
@@ -114,17 +114,17 @@ class WhatIf:
         """Returns the row as the input has it. This never waits for an explanation, and never fails with one."""
         row = self._rows.take(np.array([self._understood(request).row]))
         return {
-            "values": [] if self._reads_images else self._model.layout.as_written(row.values)[0],
+            "values": [] if self._reads_images else self._model.schema.as_written(row.values)[0],
             "id": None if row.ids is None else row.ids[0],
             "label": None if row.labels is None else ", ".join(row.labels[0]),
         }
 
     def answer(self, request: Any, pulse: Callable[[], None]) -> dict[str, Any]:
-        question, layout = self._understood(request), self._model.layout
+        question, schema = self._understood(request), self._model.schema
         original = self._rows.take(np.array([question.row]))
-        changes = {} if self._reads_text or self._reads_images else parse_changes(question.assignments, layout)
+        changes = {} if self._reads_text or self._reads_images else parse_changes(question.assignments, schema)
         row = with_changes(original, changes)
-        row = with_texts(row, layout.columns, question.assignments) if self._reads_text else row
+        row = with_texts(row, schema.columns, question.assignments) if self._reads_text else row
         before = None
         with suppress(InputError):  # an edit may mend the row
             before = self._outputs(original)
@@ -149,7 +149,7 @@ class WhatIf:
             **chart(result, question.method),
             "outputs": self._output_lines(now, now * np.nan if before is None else before),
             "examples": examples,
-            "pictures": pictures(result, self._values_of(examples)) if layout.image else None,
+            "pictures": pictures(result, self._values_of(examples)) if schema.image else None,
             **({"photographs": photographs(result, self._values_of(examples))} if self._reads_images else {}),
             "warnings": list(dict.fromkeys([*notes, *(warning.message for warning in warnings)])),
             "commands": self._commands(question, row),
@@ -157,7 +157,7 @@ class WhatIf:
 
     def counterfactuals(self, request: Any, pulse: Callable[[], None]) -> dict[str, Any]:
         question, reference = self._understood(request), self._finder.train if self._finder else self._rows
-        changes = parse_changes(question.assignments, self._model.layout)
+        changes = parse_changes(question.assignments, self._model.schema)
         row = with_changes(self._rows.take(np.array([question.row])), changes)
         reply, options = least_changes(self._model, reference, bool(self._finder), row, request.get("goal"), pulse)
         words = ["nexplain", "counterfactual", *self._arguments["counterfactual"], *options, *question.view]
@@ -189,7 +189,7 @@ class WhatIf:
             except InputError:
                 is_defined = self._model.inputs.are_defined(row)[0]
                 cause = "result is not a finite number" if is_defined else "preprocessing has no value"
-                written = self._model.layout.written(column, value)
+                written = self._model.schema.written(column, value)
                 cell = "missing" if written is None else str(written).removesuffix(".0")
                 raise FieldError(column, f"the model's {cause} when {self._model.features[column]} is {cell}") from None
 

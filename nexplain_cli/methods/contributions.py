@@ -67,9 +67,9 @@ class Contributions(Explainer):
         settings = {"task": model.task, "target": chosen.name, "versus": chosen.versus_name, "bias": bias}
         site = None if at is None else Site.at(model, chosen.network, at)
         settings |= {**site_settings(model, site), **model.settings}
-        is_deep = model.layout.medium == "image" and len(model.network.stages) > DEEP
+        is_deep = model.schema.medium == "image" and len(model.network.stages) > DEEP
         metadata = Metadata(
-            "contrib", "nexplainer", model.task, settings, site.layout if site else model.layout, chosen.quantity,
+            "contrib", "nexplainer", model.task, settings, site.schema if site else model.schema, chosen.quantity,
             tolerance=checked_tolerance(tolerance, model), notes=(NOISY,) if is_deep and site is None else (),
         )  # fmt: skip
         super().__init__(model, chosen, metadata, site)
@@ -92,7 +92,7 @@ class Contributions(Explainer):
     def refuse_if_too_costly(self, rows: int | None, first_rows: Callable[[], Rows]) -> None:
         """A table's rows are so quick that their number has no limit."""
         seconds = 2 * self.target.count * self.target.network.seconds_per_row * (rows or 1)
-        if self.model.layout.medium == "table" or not rows or not is_too_long(MOST_MISJUDGED * seconds):
+        if self.model.schema.medium == "table" or not rows or not is_too_long(MOST_MISJUDGED * seconds):
             return
         first = first_rows()
         seconds = timed(lambda size: sum(map(len, self.stream([first.take(slice(size))]))), rows * self.target.count)
@@ -109,7 +109,7 @@ class Contributions(Explainer):
         linear = LinearMap(trace, self._absorb_before)
         results, gather = [], partial(self.gathered, divisions)
         for pick in picks:
-            scores, bases = linear.pull(pick.seed)
+            scores, bases = linear.vjp(pick.seed)
             reported = gather(scores)
             for row, division in enumerate(divisions or ()):
                 bases[row] += scores[row, division.partition.constants].sum()
@@ -160,8 +160,8 @@ class Contributions(Explainer):
         for first in range(0, units, step):
             seed = np.eye(min(step, units - first), units, first)
             copies = trace.take(np.zeros(len(seed), np.intp))
-            parts.append(LinearMap(copies, self._absorb_before).pull(seed)[0])
-        return self.model.layout.gather(np.concatenate(parts)) + 0.0
+            parts.append(LinearMap(copies, self._absorb_before).vjp(seed)[0])
+        return self.model.schema.gather(np.concatenate(parts)) + 0.0
 
 
 def _reversed_signs(linear: LinearMap, seed: Array, scores: Array, gather: Callable[[Array], Array]) -> Array | None:
@@ -169,7 +169,7 @@ def _reversed_signs(linear: LinearMap, seed: Array, scores: Array, gather: Calla
     if not any(rates.has_poles and (rates.rates < 0).any() for rates in linear.rates.values()):
         return None
     matters = abs(scores) >= MATTERS * abs(scores).max(axis=1, keepdims=True, initial=0)
-    return (matters & (np.sign(scores) * np.sign(gather(linear.pull(seed, np.abs)[0])) < 0)).any(axis=1)
+    return (matters & (np.sign(scores) * np.sign(gather(linear.vjp(seed, np.abs)[0])) < 0)).any(axis=1)
 
 
 def _near_poles(linear: LinearMap, seed: Array, scores: Array, bases: Array) -> Array | None:
@@ -179,5 +179,5 @@ def _near_poles(linear: LinearMap, seed: Array, scores: Array, bases: Array) -> 
     cancelling = size > np.minimum(POLE_RATIO * (value + abs(bases)), SWOLLEN_RATIO * value)
     if not cancelling.any():
         return None
-    capped, _ = linear.pull(seed, lambda rates: rates.clip(-POLE_RATIO, POLE_RATIO))
+    capped, _ = linear.vjp(seed, lambda rates: rates.clip(-POLE_RATIO, POLE_RATIO))
     return cancelling & (size > 2 * abs(capped).sum(axis=1))

@@ -49,7 +49,7 @@ def typical_row(model: Model, rows: Rows) -> Rows:
 
 def refuse_hopeless_passes(model: Model, first: Rows, count: int, passes: int, command: str) -> None:
     """For a command that runs the model this often on each of `count` rows, whatever its methods."""
-    if model.layout.medium != "table":
+    if model.schema.medium != "table":
         _, sized = next(model.by_size(typical_row(model, first)))
         if is_hopeless(seconds := passes * count * sized.network.seconds_per_row):
             refuse_if_too_long(seconds, f"{command} on about {counted(count, 'row')}", "Use fewer --rows.")

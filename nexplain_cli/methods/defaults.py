@@ -31,7 +31,7 @@ def default_target(model: Model, method: str, for_reasons: bool = False) -> tupl
         is_own_class = for_reasons or method == "grad-cam"
         return "predicted" if is_own_class else head.classes[1], head.classes[0] if has_rivals else None
     is_unlabelled = model.task in ("encoder", "autoencoder") and not (head.output_names and not head.declared_task)
-    splits_outputs = method == "contrib" and model.layout.medium in ("table", "series")
+    splits_outputs = method == "contrib" and model.schema.medium in ("table", "series")
     return LABEL_FREE if is_unlabelled and not splits_outputs else "all", None
 
 
@@ -73,14 +73,14 @@ def _why_no_sample(model: Model, rows: Population) -> str | None:
     """Says why these rows could not be a sample of the training rows, or returns None if they could."""
     if len(rows) < FEWEST_ROWS:
         return f"Fewer than {FEWEST_ROWS} rows cannot stand for the training rows"
-    places, tally, layout = rows.places(model), rows.tally, model.layout
-    columns = layout.input_columns[places]
+    places, tally, schema = rows.places(model), rows.tally, model.schema
+    columns = schema.input_columns[places]
     if (scaler := model.inputs.scaler) is not None:
         shifts = abs((tally.mean - scaler.mean[places]) / scaler.scale[places]) * standardised(model)[places]
         if shifts.max() > LARGEST_SHIFT + STANDARD_ERRORS / math.sqrt(len(rows)):
-            return f"These rows are unlike the training rows in {quoted(layout.columns[columns[shifts.argmax()]])}"
-    for column, category in layout.categories.items():
+            return f"These rows are unlike the training rows in {quoted(schema.columns[columns[shifts.argmax()]])}"
+    for column, category in schema.categories.items():
         own = columns == column
         if len(category.levels) > 1 and own.any() and not tally.varies[own].any():
-            return f"These rows have only one level of {quoted(layout.columns[column])}"
+            return f"These rows have only one level of {quoted(schema.columns[column])}"
     return None

@@ -81,7 +81,7 @@ class Explainer(ABC):
     def gathered(self, divisions: list[Division] | None, scores: Array) -> Array:
         """Scores of (rows, inputs), summed by feature or by each row's own parts."""
         if divisions is None:
-            return (self.site or self.model.layout).partition.gather(scores)
+            return (self.site or self.model.schema).partition.gather(scores)
         if self.model.inputs.shares_parts:
             return divisions[0].partition.gather(scores)
         return stacked([division.partition.gather(row[None]) for division, row in zip(divisions, scores, strict=True)])
@@ -92,8 +92,8 @@ class Explainer(ABC):
 
     def block_size(self) -> int:
         network = self.target.network
-        held = self.target.count * (self.model.network.input_size + network.output_size)
-        return rows_at_once(network, held, self.fewest_blocks())
+        per_row = self.target.count * (self.model.network.input_size + network.output_size)
+        return rows_at_once(network, per_row, self.fewest_blocks())
 
     def fewest_blocks(self) -> int:
         return 1
@@ -174,9 +174,9 @@ class Explainer(ABC):
         if len(doubtful := np.flatnonzero(~explained.adds_up(most) & (residuals <= most))):
             assert explained.noise is not None
             rows, seeds = doubtful // len(picks), _interleave([pick.seed for pick in picks])[doubtful]
-            ends, held = trace.inputs[rows], trace.held.take(rows)
+            ends, aux_inputs = trace.inputs[rows], trace.aux_inputs.take(rows)
             network = self.site.after if self.site else self.target.network
-            noise = rounding_noise(network, self.path_starts(), ends, held, seeds, residuals[doubtful])
+            noise = rounding_noise(network, self.path_starts(), ends, aux_inputs, seeds, residuals[doubtful])
             explained.noise[doubtful] = np.minimum(noise, most)
 
     def _warnings(self, rows: Rows, results: list[Scored]) -> Iterator[Diagnostic]:

@@ -6,22 +6,24 @@ import numpy as np
 
 from nexplain_cli.engine.arrays import Array, row_products
 from nexplain_cli.engine.graph import Graph, Ref
-from nexplain_cli.engine.layer import Multipliers, Step
-from nexplain_cli.engine.walks import Held, Trace, forward, pull
+from nexplain_cli.engine.layer import LayerIO, Multipliers
+from nexplain_cli.engine.walks import AuxInputs, Trace, forward, vjp
 
 ROUNDINGS = 8  # that each value may have been through
 # The ends of the path first, then ever finer between them.
 TIMES = [1.0, 0.0, *(odd / 2**depth for depth in range(1, 8) for odd in range(1, 2**depth, 2))]
 
 
-def rounding_noise(network: Graph, starts: Array, ends: Array, held: Held, seeds: Array, enough: Array) -> Array:
+def rounding_noise(
+    network: Graph, starts: Array, ends: Array, aux_inputs: AuxInputs, seeds: Array, enough: Array
+) -> Array:
     """For each end, the most noise in ⟨seed, output⟩ on the way from the starts. The search stops at `enough`."""
     noise = np.zeros_like(enough)
     with np.errstate(all="ignore"):
         for time, start in itertools.product(TIMES, starts):
             if not len(short := np.flatnonzero(noise < enough)):
                 break
-            trace = forward(network, (1 - time) * start + time * ends[short], held.take(short))
+            trace = forward(network, (1 - time) * start + time * ends[short], aux_inputs.take(short))
             noise[short] = np.fmax(noise[short], _noise_at(trace, seeds[short]))
     return noise
 
@@ -30,9 +32,9 @@ def _noise_at(trace: Trace, seeds: Array) -> Array:
     """To first order: each value's rounding, times the gradient that reaches it."""
     sizes = []
 
-    def rule(ref: Ref, gradient: Array, step: Step) -> Multipliers:
-        sizes.append(row_products(abs(gradient), abs(step.output)))
-        return trace.gradient_rule(ref, gradient, step)
+    def rule(ref: Ref, gradient: Array, io: LayerIO) -> Multipliers:
+        sizes.append(row_products(abs(gradient), abs(io.output)))
+        return trace.gradient_rule(ref, gradient, io)
 
-    at_input = abs(pull(trace, seeds, rule) * trace.inputs).sum(axis=1)
+    at_input = abs(vjp(trace, seeds, rule) * trace.inputs).sum(axis=1)
     return ROUNDINGS * np.finfo(trace.output.dtype).eps * sum(sizes, at_input)

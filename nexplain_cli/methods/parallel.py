@@ -35,15 +35,15 @@ def in_parallel(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterat
     """As `map`, a few items ahead. A lone item, or a call from inside another, runs here."""
     items = iter(items)
     first = list(islice(items, 2))
-    with ExitStack() as held:
-        _call.unfinished.add(held)
-        if (count := held.enter_context(sharing_cores()) if len(first) > 1 else 1) == 1:
+    with ExitStack() as stack:
+        _call.unfinished.add(stack)
+        if (count := stack.enter_context(sharing_cores()) if len(first) > 1 else 1) == 1:
             yield from map(work, chain(first, items))
             return
         from concurrent.futures import Future, ThreadPoolExecutor
 
         pool = ThreadPoolExecutor(count, "nexplain")
-        held.callback(pool.shutdown, wait=False, cancel_futures=True)
+        stack.callback(pool.shutdown, wait=False, cancel_futures=True)
         waiting: deque[Future[Result]] = deque()
         for item in chain(first, items):
             waiting.append(pool.submit(copy_context().run, work, item))
@@ -61,8 +61,8 @@ def ending_threads() -> Iterator[None]:
         yield
     finally:
         unfinished, _call.unfinished = _call.unfinished, outer
-        for held in list(unfinished):
-            held.close()
+        for stack in list(unfinished):
+            stack.close()
 
 
 @contextmanager

@@ -3,7 +3,7 @@
 import numpy as np
 
 from nexplain_cli.core.diagnostics import Diagnostic
-from nexplain_cli.core.inputs.features import Features
+from nexplain_cli.core.inputs.features import Schema
 from nexplain_cli.core.model import Model
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.engine.walks import Trace
@@ -14,29 +14,29 @@ FAR = 100
 
 def input_warnings(model: Model, rows: Rows, trace: Trace) -> tuple[Diagnostic, ...]:
     """Returns the warnings of the rows' own reading, of unseen levels, and of values far from the scaler."""
-    warnings = model.inputs.warnings(rows) + unseen_warnings(model.layout, rows)
-    if model.inputs.scaler is None or model.layout.medium == "image":
+    warnings = model.inputs.warnings(rows) + unseen_warnings(model.schema, rows)
+    if model.inputs.scaler is None or model.schema.medium == "image":
         return warnings
     far = (abs(trace.inputs) > FAR) & (model.inputs.scaler.scale != 1)
-    name = model.layout.reported[model.layout.owners[far.any(axis=0).argmax()]]
+    name = model.schema.reported[model.schema.owners[far.any(axis=0).argmax()]]
     message = f"{quoted(name)} is over {FAR} scales from the scaler's mean. Check the columns' order and units."
     return warnings + Diagnostic.about("far-from-scaler", message, rows.numbers[far.any(axis=1)])
 
 
-def unseen_warnings(layout: Features, rows: Rows) -> tuple[Diagnostic, ...]:
-    if not (unseen := layout.unseen(rows.values)):
+def unseen_warnings(schema: Schema, rows: Rows) -> tuple[Diagnostic, ...]:
+    if not (unseen := schema.unseen(rows.values)):
         return ()
     concerned = np.any(list(unseen.values()), axis=0)
     first = concerned.argmax()
     column = next(column for column, has in unseen.items() if has[first])
-    category = layout.categories[column]
+    category = schema.categories[column]
     if category.unseen is not None and 0 <= category.unseen < len(category.levels):
         reading = f"as {quoted(category.levels[category.unseen])}"
     else:
         reading = f"as index {category.unseen}" if category.indexed else "as all zeros"
     message = (
         f"Some levels are new to the model, such as {quoted(str(category.text(rows.values[first, column])))} in "
-        f"{quoted(layout.columns[column])}, which its encoder reads {reading}. Check their spelling."
+        f"{quoted(schema.columns[column])}, which its encoder reads {reading}. Check their spelling."
     )
     return Diagnostic.about("unseen-level", message, rows.numbers[concerned])
 

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from nexplain_cli.core.inputs.features import Features
+from nexplain_cli.core.inputs.features import Schema
 from nexplain_cli.core.inputs.parts import Partition
 from nexplain_cli.core.model import Model
 from nexplain_cli.engine.arrays import Array
@@ -41,10 +41,10 @@ class Site:
         return -1 if axis == len(self.after.input_shape) - 1 else axis
 
     @cached_property
-    def layout(self) -> Features:
+    def schema(self) -> Schema:
         shape = self.after.input_shape
         word = "unit" if len(shape) == 1 else "channel"
-        return Features(tuple(f"{word} {number}" for number in range(shape[self.channel_axis])))
+        return Schema(tuple(f"{word} {number}" for number in range(shape[self.channel_axis])))
 
     @cached_property
     def partition(self) -> Partition:

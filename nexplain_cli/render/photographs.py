@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nexplain_cli.core.inputs.features import Features
+from nexplain_cli.core.inputs.features import Schema
 from nexplain_cli.core.inputs.image import blurred, grid_of, interpolating
 from nexplain_cli.core.inputs.photographs import viewable
 from nexplain_cli.core.results.attributions import Attributions
@@ -70,10 +70,10 @@ def has_boxes(result: Attributions) -> bool:
     return result.row_parts is not None and any("box" in part.place for part in result.row_parts[0][:1])
 
 
-def photograph(values: Array, layout: Features, longest: int = LONGEST_SIDE) -> Photograph:
+def photograph(values: Array, schema: Schema, longest: int = LONGEST_SIDE) -> Photograph:
     """Of one raw row. In a table of grey pixels, high values are dark, as in its other pictures."""
-    if layout.medium != "image":
-        pixels = shades(values, layout)
+    if schema.medium != "image":
+        pixels = shades(values, schema)
         pixels = pixels if pixels.ndim == 3 else np.dstack([1 - pixels] * 3)
         return Photograph(pixels, (pixels.shape[1], pixels.shape[0]))
     image = viewable(values[0])

@@ -37,7 +37,7 @@ def shap_explanation(result: Attributions, targets: int, order: Sequence[int], n
     for place, n in enumerate(firsts):
         lines[place] = by_target(result.scores[n : n + targets, : len(result.row_parts[n])])[0]
     labels = [[part.name for part in result.row_parts[n]] for n in firsts]
-    if result.metadata.layout.medium == "text":
+    if result.metadata.schema.medium == "text":
         return explanation(lines, data=tuple(_tokens(result, n) for n in firsts), feature_names=labels, **shared)
     if any(each != labels[0] for each in labels):
         raise InputError("SHAP's plots need series of one length. Take one row, or score them by variable.")
@@ -46,20 +46,20 @@ def shap_explanation(result: Attributions, targets: int, order: Sequence[int], n
 
 def _inputs(result: Attributions, order: Sequence[int]) -> tuple[Array, Array | None]:
     """As numbers, for colours and axes; and, if there are levels, as they are written. A group has no value."""
-    layout = result.metadata.layout
-    members = [layout.members[feature][1] for feature in order]
+    schema = result.metadata.schema
+    members = [schema.members[feature][1] for feature in order]
     columns, is_group = [each[0] for each in members], [len(each) > 1 for each in members]
-    numbers = np.where(is_group, np.nan, layout.placed(result.inputs)[:, columns])
-    if not layout.categories:
+    numbers = np.where(is_group, np.nan, schema.placed(result.inputs)[:, columns])
+    if not schema.categories:
         return numbers, None
-    written = np.array(layout.as_written(result.inputs), object)[:, columns]
+    written = np.array(schema.as_written(result.inputs), object)[:, columns]
     return numbers, np.where(is_group | np.equal(written, None), np.nan, written)  # type: ignore[call-overload]
 
 
 def _tokens(result: Attributions, index: int) -> Array:
     """SHAP joins them as they are, so each keeps the spaces after it."""
     parts = [*result.parts[index], {"start": 0}]
-    texts = dict(zip(result.metadata.layout.columns, result.inputs[index], strict=True))
+    texts = dict(zip(result.metadata.schema.columns, result.inputs[index], strict=True))
     tokens = []
     for part, following in pairwise(parts):
         text = texts.get(part.get("column", ""), result.inputs[index][0])
@@ -70,7 +70,7 @@ def _tokens(result: Attributions, index: int) -> Array:
 
 def _pixels(result: Attributions, index: int) -> tuple[Array, Array]:
     """A square copy of the image, and each patch's score spread evenly over its pixels and channels."""
-    photo = photograph(result.inputs[index], result.metadata.layout, PICTURE_SIDE)
+    photo = photograph(result.inputs[index], result.metadata.schema, PICTURE_SIDE)
     down, across = (np.arange(PICTURE_SIDE) * side // PICTURE_SIDE for side in photo.pixels.shape[:2])
     scores = np.zeros((PICTURE_SIDE, PICTURE_SIDE, 3))
     for part in result.parts[index]:

@@ -16,7 +16,7 @@ class Span(NamedTuple):
 
 def scored_texts(row: Attributions, index: int = 0) -> dict[str, list[Span]]:
     """By column, for one explanation."""
-    columns, parts = row.metadata.layout.columns, row.parts[index]
+    columns, parts = row.metadata.schema.columns, row.parts[index]
     return {
         column: list(_spans(text, [part for part in parts if part.get("column", column) == column]))
         for column, text in zip(columns, row.inputs[index], strict=True)

@@ -26,12 +26,12 @@ def stored_baseline(context: Context, baselines: Baselines) -> dict[str, Any]:
     """Returns a summary's own settings: what it may hold of the baseline and, if that is not all, its source."""
     own = context.model.baseline
     is_of_few = baselines.name == "train" and isinstance(own, TrainingMean) and own.rows < FEWEST_ROWS
-    if context.model.layout.medium in ("text", "image") or is_of_few:
+    if context.model.schema.medium in ("text", "image") or is_of_few:
         return {}
-    values, is_whole = recorded(baselines, context.model.layout)
+    values, is_whole = recorded(baselines, context.model.schema)
     if is_whole or (rows := baselines.rows) is None:
         return {"baseline_values": values}
-    source = {"rows": len(rows), "rows_sha256": fingerprint(rows, context.model.layout)}
+    source = {"rows": len(rows), "rows_sha256": fingerprint(rows, context.model.schema)}
     options, named = context.options, named_baseline(context.options["baseline"], context.model)
     given = {"mean": options["input"], "train": options["train"]}.get(baselines.name, named)
     if isinstance(given, str | os.PathLike) and Path(given).is_file():
@@ -69,7 +69,7 @@ def approved_baseline(
 def _if_same(name: str, model: Model, rows: RowStore, source: Mapping[str, Any]) -> Baselines | None:
     population = Population(model, lambda: rows, True, source["seed"])
     used = population.sample() if name in MEANS and model.is_black_box else rows
-    if len(used) != source.get("rows") or fingerprint(used, model.layout) != source.get("rows_sha256"):
+    if len(used) != source.get("rows") or fingerprint(used, model.schema) != source.get("rows_sha256"):
         return None
     if name in MEANS and not model.is_black_box:
         return Baselines.at(name, APPROVED, model, population.tally.mean)

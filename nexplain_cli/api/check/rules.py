@@ -23,7 +23,7 @@ from nexplain_cli.checks.max_share import max_share
 from nexplain_cli.checks.trials import trial_of
 from nexplain_cli.checks.words import swap_words
 from nexplain_cli.core.diagnostics import Diagnostic
-from nexplain_cli.core.inputs.features import Features
+from nexplain_cli.core.inputs.features import Schema
 from nexplain_cli.core.model import Model
 from nexplain_cli.core.names import NameIndex
 from nexplain_cli.core.results.findings import distinct_cautions
@@ -131,12 +131,12 @@ class Rules:
 
     def _sweep(self, section: Section) -> trial_rules.Sweep:
         model, table = self._context.model, self._source.all_rows()
-        if model.layout.medium in ("text", "image") or model.resize:
+        if model.schema.medium in ("text", "image") or model.resize:
             raise InputError(
-                f"it tries other values in a table's column, and this model reads {model.layout.medium} data. "
+                f"it tries other values in a table's column, and this model reads {model.schema.medium} data. "
                 "Use max_share, swap with 'words', or predictions on rows that you have changed."
             )
-        trial = trial_of(model.layout, section.text("feature"), table)
+        trial = trial_of(model.schema, section.text("feature"), table)
         return trial_rules.Sweep(model, self.rows, table, trial, self._context.progress)
 
     def _path(self, section: Section, key: str) -> Path:
@@ -148,11 +148,11 @@ class Rules:
         outputs, given = self._context.with_every_head.outputs, self._context.table_options
         others = [name for name in ("row", "id", given.id) if name and not NameIndex(outputs).matches(name)]
         options = replace(given, header=None, id=None, labels=(), texts=(), groups=(), ignored=tuple(others))
-        by_name = Features(outputs)
+        by_name = Schema(outputs)
         try:
             table = open_table(path, by_name, options)
         except InputError:
-            table = open_table(path, Features.numbered((len(outputs),)), options)
+            table = open_table(path, Schema.numbered((len(outputs),)), options)
             if any(map(NameIndex(table.columns.header).matches, outputs)):
                 table.close()
                 raise InputError(f"{path}: names only some outputs. Head its columns {listed(outputs)}.") from None

@@ -107,4 +107,4 @@ def _users_texts(context: Context, given: Mapping[str, Any]) -> Iterator[str]:
         yield from opened.table.columns.header
     if (model := getattr(context, "model", None)) is not None:
         yield from (*model.features, *model.outputs, *(head.name for head in model.heads))
-        yield from (level for category in model.layout.categories.values() for level in category.levels)
+        yield from (level for category in model.schema.categories.values() for level in category.levels)

@@ -112,7 +112,7 @@ class Context:
 
     def _adopt(self, given: ModelLike, model: Model, every_head: bool, is_news: Callable[[str], bool]) -> Model:
         model = model if every_head else model.choose_head(None)
-        if model.is_black_box and model.layout.medium == "table":
+        if model.is_black_box and model.schema.medium == "table":
             from nexplain_cli.readers.models.live.black_box.tables import with_index
 
             model = with_index(model, index_of(self.options["input"], is_one_row=True))
@@ -196,17 +196,17 @@ class Context:
         return replace(TableOptions(*(self.options[key] for key in keys)), groups=tuple(groups))
 
     def changes(self) -> dict[int, float]:
-        return parse_changes(self.options["set"], self.model.layout, self.options["decimal"], self._set_levels)
+        return parse_changes(self.options["set"], self.model.schema, self.options["decimal"], self._set_levels)
 
     @cached_property
     def _set_levels(self) -> LevelReader:
         notify = self.notify
-        return LevelReader(self.model.layout, lambda notice: notify(f"--set: {notice}"))
+        return LevelReader(self.model.schema, lambda notice: notify(f"--set: {notice}"))
 
     def _changes_in_words(self) -> list[str]:
-        if (layout := self.model.layout).series:
+        if (schema := self.model.schema).series:
             return list(self.options["set"])
-        written = {layout.columns[n]: layout.written(n, value) for n, value in sorted(self.changes().items())}
+        written = {schema.columns[n]: schema.written(n, value) for n, value in sorted(self.changes().items())}
         return [f"{name}={'' if value is None else value}" for name, value in written.items()]
 
     def check_columns_exist(self) -> None:

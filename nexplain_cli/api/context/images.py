@@ -24,29 +24,29 @@ LOGITS = "Taking it for an encoder. If its outputs are a classifier's logits, pa
 def with_image_options(model: Model, options: Mapping[str, Any]) -> Model:
     column, patch, pixels = options["image_column"], options["patch"], options["pixels"]
     rows = options["train"] if options["input"] is None else options["input"]
-    is_table = model.layout.medium == "table"
-    if is_table and (column is not None or _are_images(rows, bool(model.layout.image)) or (pixels and rows is None)):
+    is_table = model.schema.medium == "table"
+    if is_table and (column is not None or _are_images(rows, bool(model.schema.image)) or (pixels and rows is None)):
         with located(rows if _is_path(rows) else "--pixels" if rows is None and pixels else "data"):
             model = with_pixels(model, pixels)
     elif isinstance(model.inputs, ImageInputs) and column is None and _are_pixels(rows, model.inputs):
         model = replace(model, inputs=model.inputs.for_tables()).checked()
     elif isinstance(model.inputs, ImageInputs) and pixels:
         model = with_pixels(model, pixels)
-    if pixels and (model.layout.medium != "image" or model.is_black_box):
+    if pixels and (model.schema.medium != "image" or model.is_black_box):
         raise InputError("--pixels prepares image files for a network. Leave it out: these rows are given as they are.")
     model = replace(model, settings={**model.settings, "pixels": pixels}) if pixels else model
     if patch is not None or _asks_for_an_image(options) or model.baseline in PixelInputs.own_baselines:
         model = with_patches(model)
-    if model.layout.medium == "image" and options["set"]:
+    if model.schema.medium == "image" and options["set"]:
         raise InputError("--set changes a table's features, but the model reads images. Give the changed image.")
-    if model.layout.medium == "image" and may_give_logits(model):
+    if model.schema.medium == "image" and may_give_logits(model):
         model = replace(model, assumptions=(*model.assumptions, LOGITS))
     if column is not None:
-        if model.layout.medium != "image":
+        if model.schema.medium != "image":
             raise InputError(
-                f"--image-column needs a model that reads images, and this one reads {model.layout.medium}."
+                f"--image-column needs a model that reads images, and this one reads {model.schema.medium}."
             )
-        model = model.with_inputs(layout=replace(model.layout, columns=(column,)))
+        model = model.with_inputs(schema=replace(model.schema, columns=(column,)))
     return model if patch is None else _with_patch(model, patch, options["parts"])
 
 

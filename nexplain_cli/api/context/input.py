@@ -18,7 +18,7 @@ class Input:
         self._context, self._opened = context, context.open_input()
         self.table = self._opened.table
         self._groups = [
-            GroupColumn(name, self.table, context.model.layout, context.notify) for name in context.table_options.groups
+            GroupColumn(name, self.table, context.model.schema, context.notify) for name in context.table_options.groups
         ]
         self._stored: RowStore | None = None
         self._started: Iterator[Rows] | None = None

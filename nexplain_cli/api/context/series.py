@@ -36,10 +36,10 @@ def with_series_options(model: Model, options: Mapping[str, Any]) -> Model:
     if window is not None and window > limits.SERIES_STEPS:
         raise InputError(f"--window is {window:,}, and the limit is {limits.SERIES_STEPS:,} steps.")
     is_cut = window is not None or sequence is not None
-    if model.layout.medium not in ("table", "series") and is_cut:
-        raise InputError(f"--window and --sequence are for series, and this is a model of {model.layout.medium}.")
-    has_axes = len(model.layout.shape) == 2 and options["parts"] in SeriesInputs.part_kinds
-    if model.layout.medium == "table" and (is_cut or has_axes):
+    if model.schema.medium not in ("table", "series") and is_cut:
+        raise InputError(f"--window and --sequence are for series, and this is a model of {model.schema.medium}.")
+    has_axes = len(model.schema.shape) == 2 and options["parts"] in SeriesInputs.part_kinds
+    if model.schema.medium == "table" and (is_cut or has_axes):
         ways = arrangements(model)
         if not (fitting := [way for way in ways if window in (None, way.length)]):
             raise InputError(f"--window is {window}, but the model takes {described(ways)}.")
@@ -48,7 +48,7 @@ def with_series_options(model: Model, options: Mapping[str, Any]) -> Model:
         return model
     if not is_cut:  # an array of (rows, steps, variables) says how long its rows are
         shape = _shape_of(options["input"]) if inputs.varies else ()
-        if len(inputs.flat.layout.shape) == 1 and len(shape) in (1, 2):  # a step is one number, such as a token's id
+        if len(inputs.flat.schema.shape) == 1 and len(shape) in (1, 2):  # a step is one number, such as a token's id
             return _fixed(model, shape[-1])
         return _fixed(model, shape[1 + inputs.series.steps_last]) if len(shape) == 3 else model
     if window is not None and inputs.varies:
@@ -90,13 +90,13 @@ def open_rows(source: Source, model: Model, table: TableOptions, options: Mappin
         lines.close()
         raise InputError(f"{lines.name}: has no column {quoted(options['sequence'])}. Check --sequence.")
     steps = lines.blocks() if options["keep_order"] else in_order(lines, table)
-    return model, SeriesTable(lines, steps, model.layout, options["window"], options["stride"] or 1)
+    return model, SeriesTable(lines, steps, model.schema, options["window"], options["stride"] or 1)
 
 
 def _open_whole_rows(source: Source, model: Model, table: TableOptions) -> Table:
-    layout = model.layout
+    schema = model.schema
     try:
-        if layout.series and layout.series.length is None:
+        if schema.series and schema.series.length is None:
             raise InputError(
                 "the model takes any number of steps. Give an array of rows of one length, or cut a table with "
                 "--window or --sequence."
@@ -105,13 +105,13 @@ def _open_whole_rows(source: Source, model: Model, table: TableOptions) -> Table
     except InputError as error:
         # All of its columns choose from one embedding.
         takes_ids = (
-            len(layout.indices) + len(layout.held) == len(layout.columns) and len({*layout.indices.values()}) == 1
+            len(schema.indices) + len(schema.aux_inputs) == len(schema.columns) and len({*schema.indices.values()}) == 1
         )
-        if takes_ids and layout.medium != "text" and "expected an index" not in str(error):
+        if takes_ids and schema.medium != "text" and "expected an index" not in str(error):
             raise InputError(f"{error} {NO_TOKENIZER}") from None
-        if layout.series and "column" in str(error):
+        if schema.series and "column" in str(error):
             raise InputError(
-                f"{error} For a table with a line per step, pass --window {layout.series.length}."
+                f"{error} For a table with a line per step, pass --window {schema.series.length}."
             ) from None
         raise
 
@@ -126,7 +126,7 @@ def _open_lines(source: Source, model: Model, table: TableOptions, window: int |
     for each in (as_series(model, way) for way in ways) if len(ways) > 1 else [model]:
         assert isinstance(each.inputs, SeriesInputs)
         try:
-            return each, source.open(each.with_inputs(layout=each.inputs.line), table)
+            return each, source.open(each.with_inputs(schema=each.inputs.line), table)
         except InputError as error:
             errors.append(error)
     if len(ways) > 2:

@@ -47,7 +47,7 @@ class File(Source):
         self._path, self.name, self.title, self.files = path, str(path), path.name, (path,)
 
     def open(self, model: Model, options: TableOptions) -> Table:
-        return open_table(self._path, model.layout, options)
+        return open_table(self._path, model.schema, options)
 
     def sha256(self, table: Table, some_rows: bool) -> str | None:
         if table.pipe is not None:
@@ -63,7 +63,7 @@ class Images(Source):
         self._path, self.name, self.title = path, str(path), path.absolute().name
 
     def open(self, model: Model, options: TableOptions) -> Table:
-        table = ImageFiles(self._path, model.layout, options)
+        table = ImageFiles(self._path, model.schema, options)
         self.files = tuple(table.paths)
         return table
 
@@ -79,10 +79,10 @@ class InMemory(Source):
             self.name, self._data, self._labels = name, plain(data), plain(labels)
 
     def open(self, model: Model, options: TableOptions) -> Table:
-        layout, reader = model.layout, ImagesInMemory if model.layout.medium == "image" else MemoryTable
+        schema, reader = model.schema, ImagesInMemory if model.schema.medium == "image" else MemoryTable
         with located(self.name):
-            data = self._data if layout.medium in OF_TEXTS else as_one_table(self._data, layout, model.arguments)
-            return reader(self.name, data, self._labels, layout, options)
+            data = self._data if schema.medium in OF_TEXTS else as_one_table(self._data, schema, model.arguments)
+            return reader(self.name, data, self._labels, schema, options)
 
     def store(self, blocks: Iterable[Rows]) -> RowStore:
         return RowStore(list(blocks))  # nothing is gained by spilling
@@ -94,14 +94,14 @@ def source_of(given: Any, model: Model, name: str, labels: Any = None) -> Source
         return InMemory(name, given, labels)
     if labels is not None:
         raise InputError(f"{given}: a file holds its own labels. Name their column with --label.")
-    if model.layout.medium == "image" and names_images(Path(given)):
+    if model.schema.medium == "image" and names_images(Path(given)):
         return Images(Path(given))
     return File(Path(given))
 
 
 def _is_one_cell(given: str, model: Model) -> bool:
-    if model.layout.medium == "text":
+    if model.schema.medium == "text":
         return is_text(given)
-    if model.layout.medium == "image":
+    if model.schema.medium == "image":
         return False
     return given != "-" and len(model.features) == 1 and not os.access(given, os.F_OK)

@@ -19,11 +19,11 @@ def is_text(given: str) -> bool:
 
 def with_text_options(model: Model, options: Mapping[str, Any]) -> Model:
     columns = tuple(options["text_column"])
-    if model.layout.medium != "text":
+    if model.schema.medium != "text":
         if options["text"] or columns:
             raise InputError(
                 f"{'--text' if options['text'] else '--text-column'} needs a model that reads text, and this one reads "
-                f"{'images' if model.layout.medium == 'image' else 'numbers'}. "
+                f"{'images' if model.schema.medium == 'image' else 'numbers'}. "
                 "Give its rows with --input or, if it takes token ids, add 'tokenizer' to its model file."
             )
         return model
@@ -32,4 +32,4 @@ def with_text_options(model: Model, options: Mapping[str, Any]) -> Model:
     if len(columns) > 2:
         raise InputError(f"--text-column names {len(columns)} columns, but a row is one text or a pair. Name fewer.")
     with located("--text-column"):
-        return model.with_inputs(layout=replace(model.layout, columns=columns)) if columns else model
+        return model.with_inputs(schema=replace(model.schema, columns=columns)) if columns else model

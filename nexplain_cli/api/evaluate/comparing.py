@@ -10,10 +10,10 @@ from nexplain_cli.errors import InputError, listed
 
 def comparable(first: Model, second: Model) -> Model:
     """With the first's names, if it has none of its own."""
-    if len(second.features) == len(first.features) and first.layout.named:
+    if len(second.features) == len(first.features) and first.schema.named:
         second = second.with_names(first.features)
-    levels = [{n: each.levels for n, each in model.layout.categories.items()} for model in (first, second)]
-    if (first.features, first.layout.members, levels[0]) != (second.features, second.layout.members, levels[1]):
+    levels = [{n: each.levels for n, each in model.schema.categories.items()} for model in (first, second)]
+    if (first.features, first.schema.members, levels[0]) != (second.features, second.schema.members, levels[1]):
         raise InputError(
             f"{second.files[0] if second.files else '--compare'}: must have the same features, levels and groups as "
             f"the first model, in the same order: {listed(first.features, 8)}."

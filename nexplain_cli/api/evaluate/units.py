@@ -32,11 +32,11 @@ def every_unit(model: Model, given: Mapping[str, Any]) -> dict[str, Any]:
 
 def mean_maps(totals: Totals) -> dict[str, Any]:
     """Of the first units: a grid each for an image, and otherwise a line over `features`. Texts have no common map."""
-    sizes, layout, has_parts = totals.mean_sizes()[:MOST_MAPS], totals.metadata.layout, totals.metadata.has_parts
-    if layout.medium == "text":
+    sizes, schema, has_parts = totals.mean_sizes()[:MOST_MAPS], totals.metadata.schema, totals.metadata.has_parts
+    if schema.medium == "text":
         return {}
     if has_parts and totals.metadata.settings["parts"] in ("patch", "pixel"):
         return {"maps": sizes.reshape(-1, *grid_of(totals.names)).tolist()}
-    if layout.image and not has_parts and sizes.shape[1] == layout.width:
-        return {"maps": [as_image(each, layout).sum(axis=2).tolist() for each in sizes]}
+    if schema.image and not has_parts and sizes.shape[1] == schema.width:
+        return {"maps": [as_image(each, schema).sum(axis=2).tolist() for each in sizes]}
     return {"maps": sizes.tolist(), "features": list(totals.names)}

@@ -83,7 +83,7 @@ def _refuse_what_needs_all_rows(explain: Any, options: dict[str, Any]) -> None:
 
 
 def _with_every_level(dask: Any, frame: Any, first: Any, model: Model) -> Any:
-    names = [first.columns[list(map(str, first.columns)).index(model.features[n])] for n in model.layout.categories]
+    names = [first.columns[list(map(str, first.columns)).index(model.features[n])] for n in model.schema.categories]
     return import_extra("pandas", "dask").concat([first, *dask.compute(*(frame.drop_duplicates([n]) for n in names))])
 
 

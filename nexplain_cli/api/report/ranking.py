@@ -40,7 +40,7 @@ class Explainers:
         if self.for_cases.target.count > 1:
             raise InputError("a report explains one target. Name it with --target.")
         # The estimate is sound only for tables: attention, gates and pooling make an integral far longer.
-        quick = _affordable(self.for_cases) if model.layout.medium == "table" else FEWEST_ROWS
+        quick = _affordable(self.for_cases) if model.schema.medium == "table" else FEWEST_ROWS
         is_slow = len(rows) > quick and given["method"] is None and not model.is_black_box
         self._for_all = explainer("deeplift" if is_slow else method)
         self._rows = choosing.at_most(rows, _affordable(self._for_all), given["seed"])
@@ -48,7 +48,7 @@ class Explainers:
         if given["group_by"] is not None:
             metadata = self._for_all.metadata
             self._for_all.metadata = replace(metadata, settings={**metadata.settings, "group_by": given["group_by"]})
-        if given["reasons"] is None and not model.layout.has_pixels and model.task != "encoder":
+        if given["reasons"] is None and not model.schema.has_pixels and model.task != "encoder":
             given["reasons"] = REASONS
         self.for_reasons = None if given["reasons"] is None else explainer(method, given["reasons"])
         if self.for_reasons:

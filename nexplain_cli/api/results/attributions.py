@@ -129,13 +129,13 @@ class Attributions(core.Attributions, Result):
 
     def _as_in_data(self) -> tuple[list[int], list[Any]]:
         """The features in the order of the data's columns, and their names there. A group goes by its first column."""
-        layout, labels = self.metadata.layout, self.origin.columns
-        index, members = NameIndex(list(map(str, labels))), layout.members
+        schema, labels = self.metadata.schema, self.origin.columns
+        index, members = NameIndex(list(map(str, labels))), schema.members
         rewritten = {as_identifier(str(label)): place for place, label in enumerate(labels)}
         places = [
-            next(iter(index.matches(name)), rewritten.get(as_identifier(name), len(labels))) for name in layout.columns
+            next(iter(index.matches(name)), rewritten.get(as_identifier(name), len(labels))) for name in schema.columns
         ]
         firsts = [min(places[column] for column in columns) for _, columns in members]
         order = sorted(range(len(members)), key=firsts.__getitem__)
-        is_column = [first < len(labels) and name not in layout.groups for first, (name, _) in zip(firsts, members)]  # noqa: B905
+        is_column = [first < len(labels) and name not in schema.groups for first, (name, _) in zip(firsts, members)]  # noqa: B905
         return order, [labels[firsts[n]] if is_column[n] else members[n][0] for n in order]

@@ -7,13 +7,13 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 
 from nexplain_cli.core.diagnostics import Diagnostic
-from nexplain_cli.core.inputs.features import Features
+from nexplain_cli.core.inputs.features import Schema
 from nexplain_cli.core.inputs.parts import Division, Part
 from nexplain_cli.core.inputs.wiring import wiring_of
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.engine.arrays import Array, Shape
 from nexplain_cli.engine.graph import Graph, Ref
-from nexplain_cli.engine.walks import Held, forward
+from nexplain_cli.engine.walks import AuxInputs, forward
 from nexplain_cli.errors import InputError, quoted
 
 
@@ -29,7 +29,7 @@ class TrainingMean(NamedTuple):
 
 class Encoded(NamedTuple):
     points: Array  # (rows, inputs): what gets scores, and what paths and baselines are made of
-    held: Held
+    aux_inputs: AuxInputs
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,10 +39,10 @@ class Inputs:
     Text, images and series are subclasses. Their rows may differ in length, in their parts and in their baseline.
     """
 
-    layout: Features
+    schema: Schema
     scaler: Scaler | None = None
     preprocessing: Graph | None = None  # its first output is scored, and the others are held
-    held: tuple[Ref, ...] = ()  # where the network takes those others
+    aux_inputs: tuple[Ref, ...] = ()  # where the network takes those others
     dtype: type = np.float64  # of the result; raw values may need more digits than scaled ones
     parts: str | None = None  # one of `part_kinds`; None scores the layout's features
     # The range that a min-max scaler gives, for all inputs or for each, or that a batch norm gives within one
@@ -57,12 +57,12 @@ class Inputs:
 
     @classmethod
     def through(cls, preprocessing: Graph, network: Graph) -> "Inputs":
-        layout = replace(Features.numbered(preprocessing.input_shape), wiring=wiring_of(preprocessing, network))
-        return cls(layout, None, preprocessing, network.held)
+        schema = replace(Schema.numbered(preprocessing.input_shape), wiring=wiring_of(preprocessing, network))
+        return cls(schema, None, preprocessing, network.aux_inputs)
 
     @property
     def row_cost(self) -> int:
-        return self.preprocessing.row_cost if self.preprocessing else self.layout.width
+        return self.preprocessing.row_cost if self.preprocessing else self.schema.width
 
     @property
     def graph(self) -> Graph | None:
@@ -86,7 +86,7 @@ class Inputs:
 
     def grid_parts(self, rows: Rows, grid: Shape) -> list[tuple[Part, ...]]:
         """For each row, the cells of a grid that is laid over it, line by line."""
-        extent = self.layout.image or self.layout.shape
+        extent = self.schema.image or self.schema.shape
         if len(grid) == 1 or len(extent) < 2:
             return [tuple(Part(f"cell {n}", {"name": f"cell {n}"}) for n in range(math.prod(grid)))] * len(rows)
         sides = extent[-2:] if extent[0] < extent[-1] else extent[:2]
@@ -109,30 +109,30 @@ class Inputs:
         return ()
 
     def encode(self, rows: Rows) -> Encoded:
-        points, held = self.unscaled(rows)
+        points, aux_inputs = self.unscaled(rows)
         if self.scaler is not None:
             points = (points - self.scaler.mean) / self.scaler.scale
-        return Encoded(points.astype(self.dtype, copy=False), held)
+        return Encoded(points.astype(self.dtype, copy=False), aux_inputs)
 
     def are_defined(self, rows: Rows) -> Array:
         """For each row of a table, whether the preprocessing has a value for it."""
-        units = self.layout.encode(self.layout.filled(rows.values))
+        units = self.schema.encode(self.schema.filled(rows.values))
         with np.errstate(all="ignore"):
             values = units if self.preprocessing is None else forward(self.preprocessing, units).output
         return np.asarray(np.isfinite(values).all(axis=1))
 
     def unscaled(self, rows: Rows) -> Encoded:
-        units = self.layout.encode(self.layout.filled(rows.values))
+        units = self.schema.encode(self.schema.filled(rows.values))
         if self.preprocessing is None:
-            return Encoded(units, Held())
+            return Encoded(units, AuxInputs())
         with np.errstate(all="ignore"):
             trace = forward(self.preprocessing, units)
         if not (finite := np.isfinite(trace.output)).all():
             row, unit = np.argwhere(~finite)[0]
-            column = self.layout.input_columns[unit]
+            column = self.schema.input_columns[unit]
             raise InputError(
-                f"row {rows.numbers[row]}, column {quoted(self.layout.columns[column])}: the model's preprocessing "
-                f"has no value for {self.layout.as_written(rows.values[row, None])[0][column]}. Correct the cell."
+                f"row {rows.numbers[row]}, column {quoted(self.schema.columns[column])}: the model's preprocessing "
+                f"has no value for {self.schema.as_written(rows.values[row, None])[0][column]}. Correct the cell."
             )
-        others = zip(self.held, list(self.preprocessing.outputs.values())[1:], strict=True)
-        return Encoded(trace.output, Held({own: trace.values[ref].astype(self.dtype) for own, ref in others}))
+        others = zip(self.aux_inputs, list(self.preprocessing.outputs.values())[1:], strict=True)
+        return Encoded(trace.output, AuxInputs({own: trace.values[ref].astype(self.dtype) for own, ref in others}))

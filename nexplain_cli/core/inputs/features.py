@@ -19,7 +19,7 @@ from nexplain_cli.errors import InputError, quoted, unknown
 
 
 @dataclass(frozen=True, eq=False)
-class Features:
+class Schema:
     """`columns` are read from tables; `reported` get scores, with each group in its first member's place."""
 
     columns: tuple[str, ...]
@@ -44,7 +44,7 @@ class Features:
             check_distinct("feature or group", self.reported)
 
     @classmethod
-    def numbered(cls, shape: Shape) -> "Features":
+    def numbered(cls, shape: Shape) -> "Schema":
         if math.prod(shape) > limits.INPUT_WIDTH:
             raise InputError(f"it takes {math.prod(shape):,} inputs, and the limit is {limits.INPUT_WIDTH:,}.")
         return cls(tuple(f"x{number}" for number in range(1, math.prod(shape) + 1)), named=False, shape=shape)
@@ -54,7 +54,7 @@ class Features:
         """Its rows are images, from files or from a table."""
         return self.medium == "image" or bool(self.image)
 
-    def renamed(self, columns: tuple[str, ...]) -> "Features":
+    def renamed(self, columns: tuple[str, ...]) -> "Schema":
         every = self.members if self.groups else []
         groups = {name: [columns[n] for n in members] for name, members in every if name in self.groups}
         names = dict(zip(self.columns, columns, strict=False)) if self.wording else {}
@@ -62,7 +62,7 @@ class Features:
         wording = {(target, names.get(name, name)): text for (target, name), text in self.wording.items()}
         return replace(self, columns=columns, groups=groups, named=True, names_optional=False, wording=wording)
 
-    def as_in_table(self, names: tuple[str, ...]) -> "Features":
+    def as_in_table(self, names: tuple[str, ...]) -> "Schema":
         """With the names of the table's matching columns, where the model's are absent or an exporter's rewriting."""
         if not self.named:
             return self.renamed(names)
@@ -118,7 +118,7 @@ class Features:
                 group_of[matches[0]] = group
         members: dict[str | int, tuple[str, list[int]]] = {}
         for column, name in enumerate(self.columns):
-            if column not in self.held:
+            if column not in self.aux_inputs:
                 members.setdefault(group_of.get(column, column), (group_of.get(column, name), []))[1].append(column)
         return list(members.values())
 
@@ -129,7 +129,7 @@ class Features:
     @property
     def _scores_each_column(self) -> bool:
         """Then nothing is built per column, of which an image has millions."""
-        return not self.groups and not self.held
+        return not self.groups and not self.aux_inputs
 
     @cached_property
     def owners(self) -> Array:
@@ -156,9 +156,9 @@ class Features:
         return len(self.unit_columns)
 
     @cached_property
-    def held(self) -> frozenset[int]:
+    def aux_inputs(self) -> frozenset[int]:
         """The columns that get no score."""
-        return self._columns_where(self.wiring.held) if self.wiring else frozenset()
+        return self._columns_where(self.wiring.aux_inputs) if self.wiring else frozenset()
 
     @cached_property
     def fillable(self) -> frozenset[int]:

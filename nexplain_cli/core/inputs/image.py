@@ -10,13 +10,13 @@ from typing import NamedTuple
 import numpy as np
 
 from nexplain_cli.core.inputs.encoding import Encoded, Inputs
-from nexplain_cli.core.inputs.features import Features
+from nexplain_cli.core.inputs.features import Schema
 from nexplain_cli.core.inputs.parts import Division, Part, Partition
 from nexplain_cli.core.inputs.photographs import Box, Framing
 from nexplain_cli.core.inputs.wiring import Wiring
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.engine.arrays import Array, Shape
-from nexplain_cli.engine.walks import Held
+from nexplain_cli.engine.walks import AuxInputs
 
 MOST_PATCHES_TO_A_SIDE = 14
 BLUR = 5 / 32  # its standard deviation, as a share of the side: the label-free paper's 5 pixels of 32
@@ -84,7 +84,7 @@ class PixelInputs(Inputs):
         return self._from_images(rows, blurred(images) if name == "blur" else np.zeros_like(images)).points
 
     def images(self, rows: Rows) -> Array:
-        return self.raster.images(self.layout.filled(rows.values))
+        return self.raster.images(self.schema.filled(rows.values))
 
     def _from_images(self, rows: Rows, images: Array) -> Encoded:
         return Inputs.unscaled(self, Rows(rows.numbers, self.raster.rows(images)))
@@ -120,7 +120,7 @@ class PixelInputs(Inputs):
 
     @property
     def _wiring(self) -> Wiring | None:
-        return self.layout.wiring
+        return self.schema.wiring
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -131,7 +131,7 @@ class ImageInputs(PixelInputs):
     mean: tuple[float, ...]  # one, or one each for red, green and blue
     scale: tuple[float, ...]
     bgr: bool = False  # the model takes blue first
-    table: Features | None = None  # of the same model, for a table of pixels; None if its columns are just numbered
+    table: Schema | None = None  # of the same model, for a table of pixels; None if its columns are just numbered
     parts: str | None = "patch"
 
     default_baseline = "blur"
@@ -148,14 +148,14 @@ class ImageInputs(PixelInputs):
 
     def for_tables(self) -> Inputs:
         """The same model, for rows that hold its inputs' values."""
-        layout = self.table or Features.numbered(self.layout.shape)
-        return Inputs(layout, self.scaler, self.preprocessing, self.held, self.dtype)
+        schema = self.table or Schema.numbered(self.schema.shape)
+        return Inputs(schema, self.scaler, self.preprocessing, self.aux_inputs, self.dtype)
 
     def _from_images(self, rows: Rows, images: Array) -> Encoded:
         images = (images - np.array(self.mean)) / np.array(self.scale)
         values = self.raster.rows(images[..., ::-1] if self.bgr else images)
         if self.preprocessing is None:
-            return Encoded(values, Held())
+            return Encoded(values, AuxInputs())
         return self.for_tables().unscaled(Rows(rows.numbers, values))
 
     def _frames(self, rows: Rows) -> list[tuple[tuple[int, int], Box]]:

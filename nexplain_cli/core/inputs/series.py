@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from nexplain_cli.core.inputs.encoding import Encoded, Inputs, Scaler
-from nexplain_cli.core.inputs.features import Features
+from nexplain_cli.core.inputs.features import Schema
 from nexplain_cli.core.inputs.parts import Division, Part, Partition
 from nexplain_cli.core.inputs.steps import Series, step_names
 from nexplain_cli.core.inputs.wiring import Wiring
@@ -23,7 +23,7 @@ VALUES = "value"  # the parts where lengths vary, unless others are asked for: e
 class SeriesInputs(Inputs):
     """At one length, a table's inputs with names. Where lengths vary, the layout is one step's until a size is set."""
 
-    line: Features  # of one step, as a long table has it
+    line: Schema  # of one step, as a long table has it
     line_scaler: Scaler | None = None  # for each of that step's units
     flat: Inputs  # of the same model as a table, at this length
     series: Series
@@ -31,10 +31,10 @@ class SeriesInputs(Inputs):
     part_kinds = ("step", "variable")
 
     @classmethod
-    def of(cls, flat: Inputs, series: Series, line: Features, line_scaler: Scaler | None = None) -> "SeriesInputs":
-        own, columns, variables = flat.layout, series.columns, list(enumerate(series.places[1].tolist()))
+    def of(cls, flat: Inputs, series: Series, line: Schema, line_scaler: Scaler | None = None) -> "SeriesInputs":
+        own, columns, variables = flat.schema, series.columns, list(enumerate(series.places[1].tolist()))
         own = own.renamed(columns) if len(columns) == len(own.columns) else replace(own, columns=columns, groups={})
-        layout = replace(
+        schema = replace(
             own,
             named=line.named,
             names_optional=True,
@@ -44,17 +44,17 @@ class SeriesInputs(Inputs):
             medium="series",
             series=series,
         )
-        shared = (flat.scaler, flat.preprocessing, flat.held, flat.dtype, None, flat.min_max)
-        made = cls(layout, *shared, line=line, line_scaler=line_scaler, flat=flat, series=series)
+        shared = (flat.scaler, flat.preprocessing, flat.aux_inputs, flat.dtype, None, flat.min_max)
+        made = cls(schema, *shared, line=line, line_scaler=line_scaler, flat=flat, series=series)
         return replace(made, scaler=Scaler(*np.array(line_scaler)[:, made.variable_places])) if line_scaler else made
 
     @property
     def varies(self) -> bool:
-        return self.layout.series is not None and self.layout.series.length is None
+        return self.schema.series is not None and self.schema.series.length is None
 
     def varying(self) -> "SeriesInputs":
-        layout = replace(self.line, medium="series", series=self.series._replace(length=None))
-        return replace(self, layout=layout, parts=self.parts or VALUES)
+        schema = replace(self.line, medium="series", series=self.series._replace(length=None))
+        return replace(self, schema=schema, parts=self.parts or VALUES)
 
     def named(self, variables: tuple[str, ...]) -> "SeriesInputs":
         line = self.line.renamed(variables)
@@ -65,7 +65,7 @@ class SeriesInputs(Inputs):
         return np.array([len(cell) for cell in rows.values[:, 0]]) if self.varies else None
 
     def around(self, inner: Inputs) -> Inputs:
-        length = (inner.layout.width - self.series.counted) // self.line.width
+        length = (inner.schema.width - self.series.counted) // self.line.width
         return replace(self, series=self.series._replace(length=length))._remade(inner)
 
     def with_graph(self, graph: Graph) -> Inputs:
@@ -88,7 +88,7 @@ class SeriesInputs(Inputs):
     def variable_places(self) -> Array:
         """For each input, which of a step's units it comes from."""
         units = self.series._replace(variables=("",) * self.line.width).places[1]
-        return units[self.flat.layout.wiring.sources] if self.flat.layout.wiring else units
+        return units[self.flat.schema.wiring.sources] if self.flat.schema.wiring else units
 
     def by_variable(self, numbers: Array) -> Array:
         """Returns those of one step, from numbers whose last axis has one for each input."""
@@ -106,7 +106,7 @@ class SeriesInputs(Inputs):
         return [Division(self._partition, self._parts(steps.tolist())) for steps in rows.steps]
 
     def by_step(self, count: int, width: int) -> Array:
-        steps = self.series.places[0][self.layout.input_columns]
+        steps = self.series.places[0][self.schema.input_columns]
         return np.argsort(steps, kind="stable").reshape(self.series.length or 1, -1)
 
     def _parts(self, shown: list[str]) -> tuple[Part, ...]:
@@ -127,10 +127,10 @@ class SeriesInputs(Inputs):
         steps, variables = self.series.places
         owners = {"step": steps, "variable": variables, VALUES: steps * len(self.series.variables) + variables}
         by_column = owners[self.parts or VALUES]
-        return Partition(by_column[self.layout.input_columns], int(by_column.max()) + 1)
+        return Partition(by_column[self.schema.input_columns], int(by_column.max()) + 1)
 
 
-def line_of(flat: Features, series: Series) -> Features:
+def line_of(flat: Schema, series: Series) -> Schema:
     """One step's columns, with the levels, fills and preprocessing that the model has for them at every step."""
     grid, wiring = series.grid, flat.wiring
     for name, columns in zip(series.variables, grid.T.tolist(), strict=True):
@@ -143,9 +143,9 @@ def line_of(flat: Features, series: Series) -> Features:
         direct = np.ones(flat.width, bool)
         direct[wiring.sources[~wiring.direct]] = False
         indices = {n: wiring.indices[unit] for n, unit in enumerate(units[0].tolist()) if unit in wiring.indices}
-        everywhere = (each[units].all(axis=0) for each in (direct, wiring.held, wiring.imputed))
+        everywhere = (each[units].all(axis=0) for each in (direct, wiring.aux_inputs, wiring.imputed))
         wiring = Wiring(np.arange(units.shape[1]), next(everywhere), next(everywhere), next(everywhere), indices)
-    return Features(
+    return Schema(
         series.variables,
         named=False,
         categories={variable: flat.categories[n] for variable, n in first if n in flat.categories},

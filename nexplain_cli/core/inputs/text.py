@@ -169,29 +169,29 @@ class TextInputs(Inputs):
         text = texts[which][start:end]
         if text.strip():  # some tokenizers count the space before a word as its own
             start, text = end - len(text.lstrip()), text.lstrip()
-        column = {"column": self.layout.columns[which]} if len(texts) > 1 else {}
+        column = {"column": self.schema.columns[which]} if len(texts) > 1 else {}
         return Part(text.casefold(), {"text": text, "start": start, "end": end, **column})
 
     @cached_property
     def _sources(self) -> Array:
-        if (wiring := self.tokens.layout.wiring) is None or not set(wiring.sources.tolist()) <= set(wiring.indices):
+        if (wiring := self.tokens.schema.wiring) is None or not set(wiring.sources.tolist()) <= set(wiring.indices):
             raise InputError("a model with a tokenizer takes token ids into an embedding, and this one does not.")
         return wiring.sources
 
     @cached_property
     def _roles(self) -> list[str]:
         """Of the model's inputs, in order, told by their use."""
-        layout, roles = self.tokens.layout, []
-        is_counted = layout.width % self.length == 1  # one more value, the first or the last, is the count of tokens
+        schema, roles = self.tokens.schema, []
+        is_counted = schema.width % self.length == 1  # one more value, the first or the last, is the count of tokens
         start = int(is_counted and self.first_id % self.length == 1)
-        for first in range(start, layout.width - self.length + 1, self.length):
-            indices = layout.index_ranges.get(first)
-            is_last = first + self.length == layout.width  # which is where a published model takes its positions
+        for first in range(start, schema.width - self.length + 1, self.length):
+            indices = schema.index_ranges.get(first)
+            is_last = first + self.length == schema.width  # which is where a published model takes its positions
             most_segments = 0 if is_last and self.position_of_pad is not None else MOST_SEGMENTS
-            held = "mask" if indices is None else "segments" if indices.stop <= most_segments else "positions"
-            roles.append("ids" if first == self.first_id else held)
+            role = "mask" if indices is None else "segments" if indices.stop <= most_segments else "positions"
+            roles.append("ids" if first == self.first_id else role)
         is_one_text = roles.count("ids") == 1 and np.ptp(self._sources) < self.length and not self._is_split
-        if layout.width % self.length > 1 or not is_one_text:
+        if schema.width % self.length > 1 or not is_one_text:
             raise InputError(
                 "a model with a tokenizer takes one input of token ids, and masks of the same length or their count."
             )

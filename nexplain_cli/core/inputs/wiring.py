@@ -18,7 +18,7 @@ class Wiring(NamedTuple):
 
     sources: Array  # for each scored input of the network, its raw unit
     direct: Array  # for each scored input, whether it is that unit unchanged
-    held: Array  # for each raw unit, whether it feeds only held inputs
+    aux_inputs: Array  # for each raw unit, whether it feeds only held inputs
     imputed: Array  # for each raw unit, whether the preprocessing fills its gaps
     indices: dict[int, range]  # the raw units that choose a row of an embedding, and the values that they may take
 
@@ -30,19 +30,19 @@ def wiring_of(preprocessing: Graph, network: Graph) -> Wiring:
         raise InputError("its preprocessing must make each value from one column. Move the other steps to 'layers'.")
     scored, *others = (cells[ref] for ref in preprocessing.outputs.values())
     direct = (scored.base == preprocessing.source) & (scored.factor == 1) & (scored.offset == 0)
-    held = np.zeros(preprocessing.input_size, bool)
+    aux_inputs = np.zeros(preprocessing.input_size, bool)
     for each in others:
-        held[_units(each)] = True
-    held[_units(scored)] = False
+        aux_inputs[_units(each)] = True
+    aux_inputs[_units(scored)] = False
     uncast = follow(preprocessing, Cells.raw(preprocessing), through_casts=True)
-    fed = zip(network.held, list(preprocessing.outputs.values())[1:], strict=True)
+    fed = zip(network.aux_inputs, list(preprocessing.outputs.values())[1:], strict=True)
     # In the network, refs are numbered afresh: -1 there stands for the raw input.
     onward = {
         own: uncast[ref]._replace(base=np.where(uncast[ref].base == preprocessing.source, -1, -2)) for own, ref in fed
     }
     indices = _indices(network, follow(network, onward, through_casts=True), -1)
     indices |= _indices(preprocessing, uncast, preprocessing.source)
-    return Wiring(_units(scored), direct.ravel(), held, _imputed(preprocessing, cells), indices)
+    return Wiring(_units(scored), direct.ravel(), aux_inputs, _imputed(preprocessing, cells), indices)
 
 
 def _units(cells: Cells) -> Array:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from nexplain_cli.core.diagnostics import Diagnostic, merge_warnings
-from nexplain_cli.core.inputs.features import Features
+from nexplain_cli.core.inputs.features import Schema
 from nexplain_cli.core.results.groups import gaps_between, grouped_summary
 from nexplain_cli.core.results.pairs import pair_summary
 from nexplain_cli.core.results.reasons import principal_reasons
@@ -39,7 +39,7 @@ class Metadata:
     method: str
     task: str
     settings: Mapping[str, Any]
-    layout: Features
+    schema: Schema
     quantity: str = "output"  # what `value` is, in words
     complete: bool = True
     tolerance: float = DEFAULT_TOLERANCE
@@ -110,7 +110,7 @@ class Attributions:
 
     @property
     def features(self) -> tuple[str, ...]:
-        return () if self.row_parts is not None else self.metadata.layout.reported
+        return () if self.row_parts is not None else self.metadata.schema.reported
 
     @property
     def method(self) -> str:

@@ -6,7 +6,7 @@ from typing import Any
 
 from nexplain_cli.core.inputs.categories import Category
 from nexplain_cli.core.inputs.encoding import Scaler, TrainingMean
-from nexplain_cli.core.inputs.features import Features
+from nexplain_cli.core.inputs.features import Schema
 from nexplain_cli.core.inputs.image import ImageInputs
 from nexplain_cli.core.inputs.photographs import UNRESIZED, WHITE
 from nexplain_cli.core.inputs.text import TextInputs
@@ -18,21 +18,21 @@ from nexplain_cli.errors import counted
 
 
 def describe_model(model: Model) -> dict[str, Any]:
-    graph, layout, preprocessing = model.written, model.layout, model.inputs.graph
+    graph, schema, preprocessing = model.written, model.schema, model.inputs.graph
     return {
         "task": model.task,
         "input_shape": [
-            None if n == model.free_axis else size for n, size in enumerate(layout.shape or graph.input_shape)
+            None if n == model.free_axis else size for n, size in enumerate(schema.shape or graph.input_shape)
         ],
         "features": list(model.features),
         **({"text": _describe_text(model.inputs)} if isinstance(model.inputs, TextInputs) else {}),
         **({"image": describe_images(model.inputs)} if isinstance(model.inputs, ImageInputs) else {}),
-        **({"variables": list(layout.series.variables), "steps": layout.series.length} if layout.series else {}),
-        "categories": describe_categories(layout),
-        "groups": describe_groups(layout),
-        "held": [layout.columns[column] for column in sorted(layout.held)],
-        "fill": describe_fills(layout),
-        "gaps_allowed": [layout.columns[column] for column in sorted(layout.fillable)],
+        **({"variables": list(schema.series.variables), "steps": schema.series.length} if schema.series else {}),
+        "categories": describe_categories(schema),
+        "groups": describe_groups(schema),
+        "held": [schema.columns[column] for column in sorted(schema.aux_inputs)],
+        "fill": describe_fills(schema),
+        "gaps_allowed": [schema.columns[column] for column in sorted(schema.fillable)],
         "outputs": list(model.outputs),
         "heads": [
             {
@@ -83,33 +83,33 @@ def describe_images(inputs: ImageInputs) -> dict[str, Any]:
     return {key: value for key, value in content.items() if value is not None}
 
 
-def describe_groups(layout: Features) -> dict[str, list[str]]:
-    return {name: [layout.columns[n] for n in columns] for name, columns in layout.members if name in layout.groups}
+def describe_groups(schema: Schema) -> dict[str, list[str]]:
+    return {name: [schema.columns[n] for n in columns] for name, columns in schema.members if name in schema.groups}
 
 
-def describe_wording(layout: Features) -> dict[str, Any]:
+def describe_wording(schema: Schema) -> dict[str, Any]:
     described: dict[str, Any] = {}
-    for (target, feature), text in layout.wording.items():
+    for (target, feature), text in schema.wording.items():
         (described if target is None else described.setdefault(target, {}))[feature] = text
     return described
 
 
-def describe_categories(layout: Features) -> dict[str, dict[str, Any]]:
+def describe_categories(schema: Schema) -> dict[str, dict[str, Any]]:
     return {
-        layout.columns[column]: {
+        schema.columns[column]: {
             "levels": list(category.levels),
             "drop": None if category.dropped is None else category.levels[category.dropped],
             **({"encoding": "index"} if category.indexed else {}),
             **({} if category.unseen is None else {"unseen": _describe_place(category, category.unseen)}),
         }
-        for column, category in layout.categories.items()
+        for column, category in schema.categories.items()
     }
 
 
-def describe_fills(layout: Features) -> dict[str, Any]:
+def describe_fills(schema: Schema) -> dict[str, Any]:
     return {
-        layout.columns[n]: _describe_place(layout.categories[n], int(value)) if n in layout.categories else float(value)
-        for n, value in layout.fills.items()
+        schema.columns[n]: _describe_place(schema.categories[n], int(value)) if n in schema.categories else float(value)
+        for n, value in schema.fills.items()
     }
 
 

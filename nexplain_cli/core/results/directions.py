@@ -18,18 +18,18 @@ FLAT = 1e-12  # a variance this small beside the mean square is rounding
 def known_inputs(block: Attributions) -> Array:
     """Returns the values of a table's columns, with NaN for gaps and unseen levels."""
     values = block.inputs.astype(float)
-    for column, rows in block.metadata.layout.unseen(values).items():
+    for column, rows in block.metadata.schema.unseen(values).items():
         values[rows, column] = np.nan
     return values
 
 
 def part_values(block: Attributions, place: int) -> Array | None:
     """Returns the mean value of each part of one series, or NaN where most of it is missing or unseen."""
-    layout, kind = block.metadata.layout, block.metadata.settings["parts"]
-    if layout.series is None or kind == "patch":
+    schema, kind = block.metadata.schema, block.metadata.settings["parts"]
+    if schema.series is None or kind == "patch":
         return None
-    window = layout.series.window(block.inputs[place]).astype(float)
-    if layout.categories:
+    window = schema.series.window(block.inputs[place]).astype(float)
+    if schema.categories:
         window[window < UNSEEN_BELOW] = np.nan
     cells = {"step": window, "variable": window.T}.get(kind, window.reshape(-1, 1))
     counts = np.isfinite(cells).sum(axis=1)
@@ -66,12 +66,12 @@ class _Sums:
 
     def add(self, block: Attributions) -> None:
         self.rows, self.total = self.rows + len(block), self.total + float(block.values.sum(dtype=float))
-        scores, layout = block.scores.astype(float), block.metadata.layout
+        scores, schema = block.scores.astype(float), block.metadata.schema
         terms = np.stack([abs(scores), scores, scores**2], axis=-1)
         if block.row_parts is None:
-            _add(self._scores, layout.reported, terms.sum(axis=0))
+            _add(self._scores, schema.reported, terms.sum(axis=0))
             return self._add_columns(block, scores)
-        self._by_presence = layout.medium == "text" or layout.has_pixels
+        self._by_presence = schema.medium == "text" or schema.has_pixels
         for place, parts in enumerate(block.row_parts):
             _add(self._scores, (part.name for part in parts), terms[place])
             if (values := part_values(block, place)) is not None:
@@ -79,14 +79,14 @@ class _Sums:
                 _add(self._moments, ((part.name, None) for part in parts), moments)
 
     def _add_columns(self, block: Attributions, scores: Array) -> None:
-        layout, values = block.metadata.layout, known_inputs(block)
+        schema, values = block.metadata.schema, known_inputs(block)
         keys, numbers, owners = [], [], []
-        for owner, (feature, columns) in enumerate(layout.members):
+        for owner, (feature, columns) in enumerate(schema.members):
             for column in columns:
-                name = layout.columns[column] if len(columns) > 1 else None
-                if column in layout.categories or column in layout.indices:
+                name = schema.columns[column] if len(columns) > 1 else None
+                if column in schema.categories or column in schema.indices:
                     codes, which, counts = np.unique(values[:, column], return_inverse=True, return_counts=True)
-                    levels = (layout.written(column, code) for code in codes[~np.isnan(codes)].tolist())
+                    levels = (schema.written(column, code) for code in codes[~np.isnan(codes)].tolist())
                     names = ((feature, f"{name}={level}" if name else str(level)) for level in levels)
                     _add(self._levels, names, np.column_stack([counts, np.bincount(which, scores[:, owner])]))
                 else:

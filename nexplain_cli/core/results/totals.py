@@ -81,7 +81,7 @@ class Totals:
     @property
     def names(self) -> tuple[str, ...]:
         """Of the features, or of the parts that have been seen."""
-        return tuple(self._parts) if self.metadata.has_parts else self.metadata.layout.reported
+        return tuple(self._parts) if self.metadata.has_parts else self.metadata.schema.reported
 
     def _totals(self) -> tuple[Array | None, Array, Array]:
         """How often each part came, and the sums of scores and of sizes: (targets, names)."""
@@ -138,7 +138,7 @@ class Totals:
         ]
 
     def _when_present(self, mean: float, counts: Array | None, word: np.intp) -> dict[str, float | None]:
-        if counts is None or self.metadata.layout.medium != "text":
+        if counts is None or self.metadata.schema.medium != "text":
             return {}
         return {"mean_when_present": None if self.mixed else mean * self.row_count / float(counts[word])}
 

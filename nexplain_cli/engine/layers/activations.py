@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from nexplain_cli.engine.arrays import Array, Shape, flat
-from nexplain_cli.engine.layer import Layer, Multipliers, Step, Switches
+from nexplain_cli.engine.layer import Layer, LayerIO, Multipliers, Switches
 from nexplain_cli.engine.layers import normal
 from nexplain_cli.engine.layers.formulas import CURVES, FORMULAS, Formula
 from nexplain_cli.errors import InputError, choose, quoted
@@ -29,7 +29,7 @@ class Activation(Layer):
         return self.kind.partition(":")[0] not in CURVES
 
     @abstractmethod
-    def slope(self, step: Step) -> Array:
+    def slope(self, io: LayerIO) -> Array:
         """The derivative of each unit's output in its own weighted sum."""
 
 
@@ -61,16 +61,16 @@ class Elementwise(Activation):
         )
         return self.formula.value(sums, *own)
 
-    def slope(self, step: Step) -> Array:
-        return self.formula.slope(step.inputs[0], *self.arguments)
+    def slope(self, io: LayerIO) -> Array:
+        return self.formula.slope(io.inputs[0], *self.arguments)
 
-    def backward(self, gradient: Array, step: Step) -> Multipliers:
-        if self.name == "gelu" and gradient.shape == step.output.shape:
-            return (normal.through_gelu(gradient, step.inputs[0], step.output),)
-        return (gradient * self.slope(step),)
+    def vjp(self, gradient: Array, io: LayerIO) -> Multipliers:
+        if self.name == "gelu" and gradient.shape == io.output.shape:
+            return (normal.through_gelu(gradient, io.inputs[0], io.output),)
+        return (gradient * self.slope(io),)
 
-    def tangent(self, directions: Sequence[Array], step: Step) -> Array:
-        return directions[0] * self.slope(step)
+    def jvp(self, directions: Sequence[Array], io: LayerIO) -> Array:
+        return directions[0] * self.slope(io)
 
     def degree(self, *degrees: float) -> float:
         return degrees[0] if self.formula.straight else math.inf
@@ -93,17 +93,17 @@ class Softmax(Activation):
     def forward(self, *inputs: Array) -> Array:
         return softmax(inputs[0]) if self.kind == "softmax" else log_softmax(inputs[0])
 
-    def slope(self, step: Step) -> Array:
-        p = self._probabilities(step)
+    def slope(self, io: LayerIO) -> Array:
+        p = self._probabilities(io)
         return p * (1 - p) if self.kind == "softmax" else 1 - p
 
-    def backward(self, gradient: Array, step: Step) -> Multipliers:
+    def vjp(self, gradient: Array, io: LayerIO) -> Multipliers:
         if self.kind == "softmax":
-            return (self.tangent([gradient], step),)
-        return (gradient - self._probabilities(step) * gradient.sum(axis=-1, keepdims=True),)
+            return (self.jvp([gradient], io),)
+        return (gradient - self._probabilities(io) * gradient.sum(axis=-1, keepdims=True),)
 
-    def tangent(self, directions: Sequence[Array], step: Step) -> Array:
-        p = self._probabilities(step)
+    def jvp(self, directions: Sequence[Array], io: LayerIO) -> Array:
+        p = self._probabilities(io)
         # Measured from the winner, a probability near 1 does not cancel against its own mean.
         direction = directions[0] - np.take_along_axis(directions[0], p.argmax(axis=-1)[..., None], axis=-1)
         centred = direction - np.vecdot(p, direction)[..., None]
@@ -112,8 +112,8 @@ class Softmax(Activation):
     def too_steep(self, start: Array, end: Array) -> Array:
         return _moves_far(*(z - z.max(axis=-1, keepdims=True) for z in (start, end)))
 
-    def _probabilities(self, step: Step) -> Array:
-        return step.output if self.kind == "softmax" else np.exp(step.output)
+    def _probabilities(self, io: LayerIO) -> Array:
+        return io.output if self.kind == "softmax" else np.exp(io.output)
 
 
 def _moves_far(start: Array, end: Array) -> Array:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nexplain_cli.engine.arrays import Array, Shape
-from nexplain_cli.engine.layer import Layer, Multipliers, Step
+from nexplain_cli.engine.layer import Layer, LayerIO, Multipliers
 from nexplain_cli.engine.layers.activations import activation_layer
 from nexplain_cli.engine.parameter import Parameter
 from nexplain_cli.errors import InputError, listed
@@ -69,10 +69,10 @@ class Composite(Layer):
     def forward(self, *inputs: Array) -> Array:
         raise AssertionError("a composite is unrolled before it runs")
 
-    def backward(self, gradient: Array, step: Step) -> Multipliers:
+    def vjp(self, gradient: Array, io: LayerIO) -> Multipliers:
         raise AssertionError("a composite is unrolled before it runs")
 
-    def tangent(self, directions: Sequence[Array], step: Step) -> Array:
+    def jvp(self, directions: Sequence[Array], io: LayerIO) -> Array:
         raise AssertionError("a composite is unrolled before it runs")
 
 

@@ -11,7 +11,7 @@ from functools import cached_property
 import numpy as np
 
 from nexplain_cli.engine.arrays import Array
-from nexplain_cli.engine.layer import Discrete, Layer, Multipliers, Step
+from nexplain_cli.engine.layer import Discrete, Layer, LayerIO, Multipliers
 from nexplain_cli.engine.layers.dense import Dense
 
 ORDER = "ifgo"
@@ -100,8 +100,8 @@ class LstmOutput(Layer):
             return states
         return np.concatenate([states, last[:, 3:4] * last[:, 5:6], last[:, 4:5]], axis=1)
 
-    def backward(self, gradient: Array, step: Step) -> Multipliers:
-        cell, units, (memory, *inputs) = self.cell, self.cell.units, step.inputs
+    def vjp(self, gradient: Array, io: LayerIO) -> Multipliers:
+        cell, units, (memory, *inputs) = self.cell, self.cell.units, io.inputs
         rows, steps, kept = *memory.shape[:2], cell.in_turn(memory)
         at_state, at_cell = np.zeros((2, units, rows), gradient.dtype)
         if self.returns == "last":
@@ -131,5 +131,5 @@ class LstmOutput(Layer):
             at_state, at_inputs[n] = reached[:units], reached[units:]
         return [None, passed, *((at_state if role == "state" else at_cell).T for role in cell.given)]
 
-    def tangent(self, directions: Sequence[Array], step: Step) -> Array:
+    def jvp(self, directions: Sequence[Array], io: LayerIO) -> Array:
         raise AssertionError("a fused graph gives only gradients")

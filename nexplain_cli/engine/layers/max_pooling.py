@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from nexplain_cli.engine.arrays import Array, Shape, shaped
-from nexplain_cli.engine.layer import Multipliers, Step, Switches
+from nexplain_cli.engine.layer import LayerIO, Multipliers, Switches
 from nexplain_cli.engine.layers.pooling import Pool
 from nexplain_cli.engine.layers.regions import sliding, whole_axes
 from nexplain_cli.engine.layers.window import Padding, Sizes
@@ -22,11 +22,11 @@ class MaxPool(Pool):
     def forward(self, *inputs: Array) -> Array:
         return self.over.members(inputs[0], -np.inf).max(axis=1)
 
-    def backward(self, gradient: Array, step: Step) -> Multipliers:
-        return (self.over.scatter(self._wins(step) * gradient[:, None]),)
+    def vjp(self, gradient: Array, io: LayerIO) -> Multipliers:
+        return (self.over.scatter(self._wins(io) * gradient[:, None]),)
 
-    def tangent(self, directions: Sequence[Array], step: Step) -> Array:
-        return (self.over.members(directions[0]) * self._wins(step)).sum(axis=1)
+    def jvp(self, directions: Sequence[Array], io: LayerIO) -> Array:
+        return (self.over.members(directions[0]) * self._wins(io)).sum(axis=1)
 
     def switches(self, start: Array, end: Array) -> Switches:
         _, windows, times, _, _ = self.handovers(start, end)
@@ -53,8 +53,8 @@ class MaxPool(Pool):
             times = np.divide(behind, behind + np.maximum(ahead, 0), out=np.full(ahead.shape, np.inf), where=ahead > 0)
             found.append((windows, times.min(axis=1), holders, holders := times.argmin(axis=1)))
 
-    def _wins(self, step: Step) -> Array:
-        return self._first_at(self.over.members(step.inputs[0], -np.inf), step.output)
+    def _wins(self, io: LayerIO) -> Array:
+        return self._first_at(self.over.members(io.inputs[0], -np.inf), io.output)
 
     def _first_at(self, members: Array, maxima: Array) -> Array:
         wins = members == maxima[:, None]

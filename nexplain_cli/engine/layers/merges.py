@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from nexplain_cli.engine.arrays import Array, Shape, broadcast_shape, summed_to
-from nexplain_cli.engine.layer import Affine, Layer, Multipliers, Step
+from nexplain_cli.engine.layer import Affine, Layer, LayerIO, Multipliers
 from nexplain_cli.errors import InputError
 
 
@@ -48,19 +48,19 @@ class Where(Layer):
     def forward(self, *inputs: Array) -> Array:
         return np.where(*inputs)
 
-    def backward(self, gradient: Array, step: Step) -> Multipliers:
-        self._require_held_condition(step)
-        condition, chosen, other = step.inputs
+    def vjp(self, gradient: Array, io: LayerIO) -> Multipliers:
+        self._require_held_condition(io)
+        condition, chosen, other = io.inputs
         passed = gradient * (condition != 0)
         return None, summed_to(passed, chosen.shape[1:]), summed_to(gradient - passed, other.shape[1:])
 
-    def tangent(self, directions: Sequence[Array], step: Step) -> Array:
-        self._require_held_condition(step)
-        return np.where(step.inputs[0], directions[1], directions[2])
+    def jvp(self, directions: Sequence[Array], io: LayerIO) -> Array:
+        self._require_held_condition(io)
+        return np.where(io.inputs[0], directions[1], directions[2])
 
     @staticmethod
-    def _require_held_condition(step: Step) -> None:
-        if 0 not in step.skipped:
+    def _require_held_condition(io: LayerIO) -> None:
+        if 0 not in io.skipped:
             raise InputError("where jumps as its condition changes. Use shapley or occlusion, or hold the condition.")
 
 

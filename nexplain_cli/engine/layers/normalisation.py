@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from nexplain_cli.engine.arrays import Array, Shape, checked_axis, flat, shaped
-from nexplain_cli.engine.layer import Layer, Multipliers, Step
+from nexplain_cli.engine.layer import Layer, LayerIO, Multipliers
 from nexplain_cli.engine.layers.rescale import Rescale
 from nexplain_cli.engine.parameter import Parameter, WeightView
 from nexplain_cli.errors import InputError
@@ -71,11 +71,11 @@ class Norm(Layer):
             output += self.bias.array.reshape(-1, 1)
         return shaped(output, self.shape)
 
-    def backward(self, gradient: Array, step: Step) -> Multipliers:
-        return (shaped(self._through_standardising(self.gained(gradient), step), self.shape),)
+    def vjp(self, gradient: Array, io: LayerIO) -> Multipliers:
+        return (shaped(self._through_standardising(self.gained(gradient), io), self.shape),)
 
-    def tangent(self, directions: Sequence[Array], step: Step) -> Array:
-        return shaped(self.gained(self._through_standardising(directions[0], step)), self.shape)
+    def jvp(self, directions: Sequence[Array], io: LayerIO) -> Array:
+        return shaped(self.gained(self._through_standardising(directions[0], io)), self.shape)
 
     def too_steep(self, start: Array, end: Array) -> Array:
         """A move longer than the divisor may pass close to the centre, where the output swings round."""
@@ -83,8 +83,8 @@ class Norm(Layer):
         least = np.minimum(self.standard(start)[1], self.standard(end)[1])
         return flat(np.sqrt(self.product(move, move)) - least).max(axis=1) > 0
 
-    def jumps(self, step: Step) -> bool:
-        return self.kind == "l2_norm" and bool((self.standard(step.inputs[0])[1] <= self.epsilon).any())
+    def jumps(self, io: LayerIO) -> bool:
+        return self.kind == "l2_norm" and bool((self.standard(io.inputs[0])[1] <= self.epsilon).any())
 
     def standard(self, values: Array) -> tuple[Array, Array]:
         """The values before gain and bias, and their divisor."""
@@ -107,9 +107,9 @@ class Norm(Layer):
         total = np.einsum("rbia,rbia->rba", first, second)[:, :, None]
         return total if self.kind == "l2_norm" else total / self.span[1]
 
-    def _through_standardising(self, vectors: Array, step: Step) -> Array:
+    def _through_standardising(self, vectors: Array, io: LayerIO) -> Array:
         """Its Jacobian is symmetric, so this serves both directions."""
-        (standard, divisor), centred = self.standard(step.inputs[0]), self.centred(vectors)
+        (standard, divisor), centred = self.standard(io.inputs[0]), self.centred(vectors)
         along = self.product(standard, centred)
         return (centred - standard * (along * (divisor > self.epsilon) if self.kind == "l2_norm" else along)) / divisor
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from nexplain_cli.engine.arrays import Array, Shape, broadcast_shape, summed_to
-from nexplain_cli.engine.layer import Layer, Multipliers, Step
+from nexplain_cli.engine.layer import Layer, LayerIO, Multipliers
 from nexplain_cli.errors import InputError
 
 GUARD = 1e-6  # frameworks keep a divisor from zero with an epsilon no larger than this
@@ -23,14 +23,14 @@ class Product(Layer):
     def through(self, factor: int, gradient: Array, other: Array) -> Array:
         """The gradient at one factor, before broadcasting is undone."""
 
-    def backward(self, gradient: Array, step: Step) -> Multipliers:
+    def vjp(self, gradient: Array, io: LayerIO) -> Multipliers:
         return [
-            None if n in step.skipped else summed_to(self.through(n, gradient, step.inputs[1 - n]), own.shape[1:])
-            for n, own in enumerate(step.inputs)
+            None if n in io.skipped else summed_to(self.through(n, gradient, io.inputs[1 - n]), own.shape[1:])
+            for n, own in enumerate(io.inputs)
         ]
 
-    def tangent(self, directions: Sequence[Array], step: Step) -> Array:
-        return self.forward(directions[0], step.inputs[1]) + self.forward(step.inputs[0], directions[1])
+    def jvp(self, directions: Sequence[Array], io: LayerIO) -> Array:
+        return self.forward(directions[0], io.inputs[1]) + self.forward(io.inputs[0], directions[1])
 
 
 class Multiply(Product):
@@ -66,20 +66,20 @@ class Divide(Layer):
     def degree(self, *degrees: float) -> float:
         return np.inf if degrees[1] else degrees[0]
 
-    def jumps(self, step: Step) -> bool:
-        dividend, divisor = step.inputs
-        return 1 not in step.skipped and bool(((abs(divisor) <= GUARD) & (dividend == 0)).any())
+    def jumps(self, io: LayerIO) -> bool:
+        dividend, divisor = io.inputs
+        return 1 not in io.skipped and bool(((abs(divisor) <= GUARD) & (dividend == 0)).any())
 
     def forward(self, *inputs: Array) -> Array:
         return inputs[0] / inputs[1]
 
-    def backward(self, gradient: Array, step: Step) -> Multipliers:
-        (dividend, divisor), passed = step.inputs, gradient / step.inputs[1]
-        at_divisor = None if 1 in step.skipped else -summed_to(passed * step.output, divisor.shape[1:])
+    def vjp(self, gradient: Array, io: LayerIO) -> Multipliers:
+        (dividend, divisor), passed = io.inputs, gradient / io.inputs[1]
+        at_divisor = None if 1 in io.skipped else -summed_to(passed * io.output, divisor.shape[1:])
         return summed_to(passed, dividend.shape[1:]), at_divisor
 
-    def tangent(self, directions: Sequence[Array], step: Step) -> Array:
-        return (directions[0] - step.output * directions[1]) / step.inputs[1]
+    def jvp(self, directions: Sequence[Array], io: LayerIO) -> Array:
+        return (directions[0] - io.output * directions[1]) / io.inputs[1]
 
 
 def multiply(first: Shape, second: Shape) -> Multiply:

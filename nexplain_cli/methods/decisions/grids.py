@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nexplain_cli.core.inputs.features import Features
+from nexplain_cli.core.inputs.features import Schema
 from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import InputError, quoted
@@ -36,26 +36,26 @@ class Grid(NamedTuple):
         return self._replace(values=self.values[list(places)], labels=[self.labels[n] for n in places])
 
 
-def column_grid(layout: Features, column: int, values: Array) -> Grid:
-    labels = [cell for value in values.tolist() if (cell := layout.written(column, value)) is not None]
-    has_levels = column in layout.categories or column in layout.index_ranges
-    return Grid(layout.columns[column], [column], values, labels, has_levels)
+def column_grid(schema: Schema, column: int, values: Array) -> Grid:
+    labels = [cell for value in values.tolist() if (cell := schema.written(column, value)) is not None]
+    has_levels = column in schema.categories or column in schema.index_ranges
+    return Grid(schema.columns[column], [column], values, labels, has_levels)
 
 
-def one_hot_grid(layout: Features, one_hot: OneHot) -> Grid:
-    labels = [*(layout.columns[n] for n in one_hot.columns), DROPPED][: one_hot.size]
+def one_hot_grid(schema: Schema, one_hot: OneHot) -> Grid:
+    labels = [*(schema.columns[n] for n in one_hot.columns), DROPPED][: one_hot.size]
     return Grid(one_hot.name, one_hot.columns, np.arange(one_hot.size, dtype=float), labels, True)
 
 
-def default_values(layout: Features, column: int, rows: RowStore) -> Array:
+def default_values(schema: Schema, column: int, rows: RowStore) -> Array:
     """Every level or, of a number, values that occur, at even quantiles."""
     seen = np.concatenate([block.values[:, column] for block in rows])
     distinct, counts = np.unique(seen := seen[~np.isnan(seen)], return_counts=True)
-    if (category := layout.categories.get(column)) and len(category.levels) <= MOST_LEVELS:
+    if (category := schema.categories.get(column)) and len(category.levels) <= MOST_LEVELS:
         return np.arange(len(category.levels), dtype=float)
     if not len(seen):
-        raise InputError(f"{quoted(layout.columns[column])} is missing in every row. Give its values with --grid.")
-    if category or column in layout.index_ranges:
+        raise InputError(f"{quoted(schema.columns[column])} is missing in every row. Give its values with --grid.")
+    if category or column in schema.index_ranges:
         return np.sort(distinct[np.argsort(-counts, kind="stable")[:MOST_LEVELS]])
     if len(distinct) <= GRID_POINTS:
         return distinct

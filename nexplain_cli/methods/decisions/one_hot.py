@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nexplain_cli.core.inputs.features import Features
+from nexplain_cli.core.inputs.features import Schema
 from nexplain_cli.core.names import loose
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import InputError
@@ -39,20 +39,20 @@ class Family(NamedTuple):
 class OneHots:
     """Those that these blocks of rows show."""
 
-    def __init__(self, layout: Features, blocks: Iterable[Array]) -> None:
-        self._layout, self.by_column = layout, dict[int, OneHot]()
-        flags, zeros, count = _flags(layout, blocks)
+    def __init__(self, schema: Schema, blocks: Iterable[Array]) -> None:
+        self._schema, self.by_column = schema, dict[int, OneHot]()
+        flags, zeros, count = _flags(schema, blocks)
         named: dict[str, Family] = {}
-        for name, columns in layout.members:
-            is_of_flags = name in layout.groups and all(column in flags for column in columns)
+        for name, columns in schema.members:
+            is_of_flags = name in schema.groups and all(column in flags for column in columns)
             if is_of_flags and (family := _joined([flags[column] for column in columns])):
                 named[name] = family
         grouped = {column for family in named.values() for column in family.columns}
-        loose_flags = flags if layout.medium == "table" and not layout.has_pixels else {}
-        self._prefixes = {n: _prefixes(layout.columns[n]) for n in loose_flags if n not in grouped}
+        loose_flags = flags if schema.medium == "table" and not schema.has_pixels else {}
+        self._prefixes = {n: _prefixes(schema.columns[n]) for n in loose_flags if n not in grouped}
         self._dummies = [(self._shared(each.columns), each) for each in self._families(flags, count)]
         for name, family in (each for each in self._dummies if len(each[1].columns) > 1):
-            while name in named or name in layout.groups or name in layout.columns:
+            while name in named or name in schema.groups or name in schema.columns:
                 name += "*"
             named[name] = family
         for name, (columns, rows) in named.items():
@@ -63,7 +63,7 @@ class OneHots:
     def find(self, name: str) -> tuple[str, list[int]]:
         """A group or a column, or else the dummy columns that have this prefix, and no longer one if any do."""
         try:
-            return self._layout.find_with_groups(name)
+            return self._schema.find_with_groups(name)
         except InputError:
             wanted = loose(name.rstrip("*"))
             columns = [n for prefix, family in self._dummies if loose(prefix) == wanted for n in family.columns]
@@ -94,10 +94,10 @@ def level_places(cells: Array) -> Array:
     return np.where(is_valid, np.where(cells.any(axis=1), cells.argmax(axis=1), cells.shape[1]), np.nan)
 
 
-def _flags(layout: Features, blocks: Iterable[Array]) -> tuple[dict[int, Family], Array, int]:
+def _flags(schema: Schema, blocks: Iterable[Array]) -> tuple[dict[int, Family], Array, int]:
     """The columns that hold only 0, 1 and gaps; every column's zeros, as packed bits; and the number of rows."""
-    ones, zeros, count, is_flag = [], [], 0, np.ones(len(layout.columns), bool)
-    is_flag[[*layout.categories, *layout.indices, *layout.held]] = False
+    ones, zeros, count, is_flag = [], [], 0, np.ones(len(schema.columns), bool)
+    is_flag[[*schema.categories, *schema.indices, *schema.aux_inputs]] = False
     for values in blocks:
         is_flag &= ((values == 0) | (values == 1) | np.isnan(values)).all(axis=0)
         ones.append(np.packbits(values == 1, axis=0))

@@ -64,8 +64,8 @@ class Best:
         if not self._waiting_count:
             return
         owners = np.arange(len(self._keys)).repeat(self._count)
-        held = owners, self._rows.ravel(), self._keys.ravel(), self._scores.ravel()
-        queries, rows, keys, scores = map(np.concatenate, zip(held, *self._waiting, strict=True))
+        kept = owners, self._rows.ravel(), self._keys.ravel(), self._scores.ravel()
+        queries, rows, keys, scores = map(np.concatenate, zip(kept, *self._waiting, strict=True))
         # A stable sort, so rows that came in order stay so. Complex numbers sort by their real part first.
         pairs = np.empty(len(keys), complex)
         pairs.real, pairs.imag = queries, keys

@@ -98,7 +98,7 @@ class Finder(ABC):
         self.settings: dict[str, Any] = {"task": model.task, "training_rows": len(train)}
         self.trouble: str | None = None  # why the answer is not to be trusted
         self.notices: list[str] = []  # what the scores leave out, by their definition
-        self.shows_texts = model.layout.medium == "text"
+        self.shows_texts = model.schema.medium == "text"
         self._input_warnings: tuple[Diagnostic, ...] = ()  # about all the queries so far
 
     @abstractmethod
@@ -149,14 +149,14 @@ class Finder(ABC):
         # Each block of queries costs a pass over the training rows, so small blocks are joined.
         self._input_warnings = ()
         results = map(self._timed, in_blocks(blocks, self.block_size(), join=True))
-        held = list(islice(results, 1))
+        first = list(islice(results, 1))
         # The first block also pays for whatever is set up once, so only a second can refuse the run.
-        if held and is_too_long(held[0][1] * self._blocks_expected()):
-            held += islice(results, 1)
-            if len(held) > 1:
-                self._refuse(held[1][1] * self._blocks_expected())
+        if first and is_too_long(first[0][1] * self._blocks_expected()):
+            first += islice(results, 1)
+            if len(first) > 1:
+                self._refuse(first[1][1] * self._blocks_expected())
         self._pace = None
-        yield from (result for result, _ in chain(held, results))
+        yield from (result for result, _ in chain(first, results))
 
     def _timed(self, queries: Rows) -> tuple[ExampleScores, float]:
         start = perf_counter()
@@ -179,7 +179,7 @@ class Finder(ABC):
         )
         warnings += [Diagnostic("not-converged", self.trouble)] if self.trouble else []
         if queries.values.size:
-            own = unseen_warnings(self.model.layout, queries) + self.model.inputs.warnings(queries)
+            own = unseen_warnings(self.model.schema, queries) + self.model.inputs.warnings(queries)
             self._input_warnings = merge_warnings(self._input_warnings + own)
         texts: dict[str, Any] = {}
         for column, key in enumerate(("texts", "text_pairs")[: self.shows_texts * queries.values.shape[1]]):

@@ -16,7 +16,7 @@ from nexplain_cli.core.results.attributions import Metadata
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.engine.graph import Graph, Ref
-from nexplain_cli.engine.walks import Held, Trace
+from nexplain_cli.engine.walks import AuxInputs, Trace
 from nexplain_cli.errors import InputError
 from nexplain_cli.methods.blocks import BLOCK_VALUES, blocks_for
 from nexplain_cli.methods.explainer import Explainer, Scored, checked_tolerance, site_settings
@@ -98,7 +98,7 @@ class AgainstBaseline(FeatureImportance):
         }
         self.baselines = baselines if self._method.uses_baseline else None
         metadata = Metadata(
-            "feature-importance", name, model.task, settings, site.layout if site else model.layout, target.quantity,
+            "feature-importance", name, model.task, settings, site.schema if site else model.schema, target.quantity,
             self._method.complete, tolerance,
         )  # fmt: skip
         super().__init__(model, target, metadata, site)
@@ -148,7 +148,7 @@ class AgainstBaseline(FeatureImportance):
             network = self._setting.network
             kept = sum(network.layer(ref).size for ref in network.for_backward)
             return max(1, blocks_for(network) * BLOCK_VALUES // (kept + 2 * self.target.count * network.input_size))
-        is_alone = self._is_by_row or (self.site is not None and bool(self.site.before.held))
+        is_alone = self._is_by_row or (self.site is not None and bool(self.site.before.aux_inputs))
         return (
             1
             if is_alone
@@ -171,11 +171,13 @@ class AgainstBaseline(FeatureImportance):
         baselines = self._baselines.for_row(self.model, rows)
         if self.site:
             baselines = LayerBaselines(
-                baselines, self.site.before, Held({ref: trace.values[ref] for ref in self.site.before.held})
+                baselines, self.site.before, AuxInputs({ref: trace.values[ref] for ref in self.site.before.aux_inputs})
             )
         setting = replace(setting, baselines=baselines)
-        is_shared = setting.baselines is self._baselines and not trace.held
-        bases = np.vecdot(seeds, self._base_output if is_shared else self._mean_output(setting.baselines, trace.held))
+        is_shared = setting.baselines is self._baselines and not trace.aux_inputs
+        bases = np.vecdot(
+            seeds, self._base_output if is_shared else self._mean_output(setting.baselines, trace.aux_inputs)
+        )
         scores, errors, integral_errors = self._estimate(
             Problem(setting, trace, seeds, self._samples_for(setting), self.pulse)
         )
@@ -190,18 +192,20 @@ class AgainstBaseline(FeatureImportance):
         size = trace.graph.input_size
         setting = replace(self._setting, partition=Partition(np.arange(size), size))
         scores = self._method.score(Problem(setting, trace, seeds, 0, self.pulse)).scores
-        outputs = [self._own_base(row, trace.held.take(slice(n, n + 1))) for n, row in enumerate(rows.split(1))]
+        outputs = [self._own_base(row, trace.aux_inputs.take(slice(n, n + 1))) for n, row in enumerate(rows.split(1))]
         bases = np.vecdot(seeds, np.concatenate(outputs))
         return [Scored(self.gathered(divisions, each), base) for each, base in zip(scores, bases, strict=True)]
 
-    def _own_base(self, row: Rows, held: Held) -> Array:
+    def _own_base(self, row: Rows, aux_inputs: AuxInputs) -> Array:
         baselines = self._baselines.for_row(self.model, row)
         if not self._baselines.is_by_row:
-            return self._mean_output(baselines, held) if held else self._base_output
+            return self._mean_output(baselines, aux_inputs) if aux_inputs else self._base_output
         # Once their words are masked, most texts of one length are the same.
-        key = hashlib.sha256(b"".join(np.asarray(each).tobytes() for each in (baselines.raw, *held.values()))).digest()
+        key = hashlib.sha256(
+            b"".join(np.asarray(each).tobytes() for each in (baselines.raw, *aux_inputs.values()))
+        ).digest()
         if (output := self._known_bases.get(key)) is None:
-            output = self._mean_output(baselines, held)
+            output = self._mean_output(baselines, aux_inputs)
             if len(self._known_bases) < KNOWN_BASES:
                 self._known_bases[key] = output
         return output
@@ -223,19 +227,21 @@ class AgainstBaseline(FeatureImportance):
             return estimate._replace(errors=np.zeros_like(estimate.scores))
         return estimate
 
-    def _mean_output(self, baselines: Baselines, held: Held) -> Array:
+    def _mean_output(self, baselines: Baselines, aux_inputs: AuxInputs) -> Array:
         network = self._setting.network
-        return baselines.mean_output(network.fused if self._is_fused else network, held, self._method.uses_baseline)
+        return baselines.mean_output(
+            network.fused if self._is_fused else network, aux_inputs, self._method.uses_baseline
+        )
 
     @cached_property
     def _base_output(self) -> Array:
-        return self._mean_output(self._baselines, Held())
+        return self._mean_output(self._baselines, AuxInputs())
 
 
 def _expected_parts(model: Model) -> Partition:
     """Until a row's own parts are known, a typical number of them serves the estimates."""
     if not model.inputs.parts:
-        return model.layout.partition
+        return model.schema.partition
     if isinstance(model.inputs, PixelInputs):
         return model.inputs.partition
     return Partition(np.zeros(0, np.intp), TYPICAL_PARTS)

@@ -9,7 +9,7 @@ from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.engine.graph import Graph
-from nexplain_cli.engine.walks import Held, Trace, forward, output_of
+from nexplain_cli.engine.walks import AuxInputs, Trace, forward, output_of
 from nexplain_cli.errors import InputError, choose, counted, listed, located, quoted
 from nexplain_cli.methods.blocks import BLOCK_VALUES, rows_at_once
 from nexplain_cli.methods.features.population import Population, by_step, differ_by_row
@@ -92,14 +92,14 @@ class Baselines:
         mean, scale = self._model.inputs.scaler or (0, 1)
         return iter([np.array((self.raw - mean) / scale, self._model.dtype, ndmin=2)])
 
-    def mean_output(self, network: Graph, held: Held, smooth: bool) -> Array:
-        """A line for each row of `held`, or one for all. With `smooth`, the network must not jump at a baseline."""
-        count = max(map(len, held.values()), default=1)
+    def mean_output(self, network: Graph, aux_inputs: AuxInputs, smooth: bool) -> Array:
+        """A line per row of `aux_inputs`, or one for all. With `smooth`, the network must not jump at a baseline."""
+        count = max(map(len, aux_inputs.values()), default=1)
         total: Array = np.zeros((count, network.output_size), self._model.dtype)
         with located(f"baseline {self.name}"), np.errstate(all="ignore"):
             for points in self.blocks(max(1, BLOCK_VALUES // (network.row_cost * count))):
                 rows = np.arange(count).repeat(len(points))
-                trace = forward(network, np.tile(points, (count, 1)), held.take(rows))
+                trace = forward(network, np.tile(points, (count, 1)), aux_inputs.take(rows))
                 _refuse_jumps(trace, smooth)
                 total += trace.output.reshape(count, len(points), -1).sum(axis=1)
         return total / len(self)
@@ -123,15 +123,15 @@ class RowBaselines(Baselines):
 
 
 class LayerBaselines(Baselines):
-    """What other baselines have become by some layer. `held` is one row's."""
+    """What other baselines have become by some layer. `aux_inputs` is one row's."""
 
-    def __init__(self, first: Baselines, before: Graph, held: Held) -> None:
+    def __init__(self, first: Baselines, before: Graph, aux_inputs: AuxInputs) -> None:
         super().__init__(first.name, first.words, first._model, first.raw)
-        self._before, self._held = before, held
+        self._before, self._aux_inputs = before, aux_inputs
 
     def blocks(self, size: int) -> Iterator[Array]:
         for points in super().blocks(min(size, rows_at_once(self._before))):
-            yield output_of(self._before, points, self._held.take(np.zeros(len(points), np.intp)))
+            yield output_of(self._before, points, self._aux_inputs.take(np.zeros(len(points), np.intp)))
 
 
 def baseline_words(model: Model) -> list[str]:
@@ -141,7 +141,7 @@ def baseline_words(model: Model) -> list[str]:
 def _refuse_jumps(trace: Trace, smooth: bool) -> None:
     graph = trace.graph
     for ref in graph.order:
-        jumps = smooth and ref in graph.varying and graph.layer(ref).jumps(trace.step(ref, graph.varying))
+        jumps = smooth and ref in graph.varying and graph.layer(ref).jumps(trace.io(ref, graph.varying))
         if jumps or not np.isfinite(trace.values[ref]).all():
             raise InputError(
                 f"layer {quoted(graph.nodes[ref].name)} {'jumps' if jumps else 'overflows or has no value'} there, so "

@@ -7,10 +7,10 @@ import numpy as np
 
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.engine.graph import Graph, Node
-from nexplain_cli.engine.layer import Input, Layer, Step
+from nexplain_cli.engine.layer import Input, Layer, LayerIO
 from nexplain_cli.engine.layers.activations import Softmax
 from nexplain_cli.engine.layers.normalisation import Norm
-from nexplain_cli.engine.walks import Held, forward, pull
+from nexplain_cli.engine.walks import AuxInputs, forward, vjp
 from nexplain_cli.methods.blocks import blocks_for, chunks
 from nexplain_cli.methods.features.path_integral.integral import PathIntegral
 from nexplain_cli.methods.features.path_integral.pieces import Paths
@@ -23,29 +23,29 @@ LAYER_BUDGET = 20_000
 def _deeplift(problem: Problem) -> Estimate:
     setting, cut = problem.setting, problem.setting.cut
     run = partial(forward, cut.rest, snap=cut.rest.has_kinks, keep=cut.rest.for_backward)
-    rows = run(problem.at_cut, problem.held)
+    rows = run(problem.at_cut, problem.aux_inputs)
 
     def score(pairs: Pairs) -> Array:
         trace = rows.take(pairs.rows)
-        if problem.held:
-            reference = run(pairs.starts, trace.held)
+        if problem.aux_inputs:
+            reference = run(pairs.starts, trace.aux_inputs)
         else:
             reference = run(pairs.starts[: len(pairs.baselines)]).take(pairs.which)
         rule = between(reference, trace, partial(_mean_gradient, setting.tolerance), "deeplift")
-        multipliers = (cut.pull(pull(trace, seed[pairs.rows], rule)) for seed in problem.seeds)
+        multipliers = (cut.vjp(vjp(trace, seed[pairs.rows], rule)) for seed in problem.seeds)
         return np.stack([setting.partition.gather(pairs.moves * multiplier) for multiplier in multipliers])
 
     per_pair = 2 * cut.rest.row_cost + setting.network.input_size * (1 + len(problem.seeds))
     return Estimate(problem.averaged(per_pair, score, blocks_for(cut.rest)))
 
 
-def _mean_gradient(tolerance: float, layer: Layer, multiplier: Array, start: Step, end: Step) -> Array:
+def _mean_gradient(tolerance: float, layer: Layer, multiplier: Array, start: LayerIO, end: LayerIO) -> Array:
     line = _one_line(layer)
     alone = Graph((Node("", Input("input", line.shape), ()),), {"": 0}, {"": 0}).then(line.kind, line)
     starts, ends, seeds = (each.reshape(-1, line.size) for each in (start.inputs[0], end.inputs[0], multiplier))
 
     def along(lines: slice) -> Array:
-        paths = Paths(alone, starts[lines], ends[lines], Held())
+        paths = Paths(alone, starts[lines], ends[lines], AuxInputs())
         return PathIntegral(paths, tolerance, LAYER_BUDGET).mean_gradient(seeds[lines], lambda: abs(paths.steps))
 
     return np.concatenate(list(map(along, chunks(len(seeds), line.size)))).reshape(multiplier.shape)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nexplain_cli.core.inputs.encoding import Inputs
-from nexplain_cli.core.inputs.features import Features
+from nexplain_cli.core.inputs.features import Schema
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.methods.blocks import chunks
@@ -56,9 +56,9 @@ class Distribution(NamedTuple):
 EMPTY = Distribution(np.empty(0), np.empty(0))
 
 
-def distributions(layout: Features, blocks: Iterable[Rows], columns: Sequence[int]) -> dict[int, Distribution]:
+def distributions(schema: Schema, blocks: Iterable[Rows], columns: Sequence[int]) -> dict[int, Distribution]:
     """Returns each column's values, with their counts of rows as the weights."""
-    coded = {*layout.categories, *layout.indices}
+    coded = {*schema.categories, *schema.indices}
     found = dict.fromkeys(columns, EMPTY)
     for rows in blocks:
         for column, so_far in found.items():
@@ -69,7 +69,7 @@ def distributions(layout: Features, blocks: Iterable[Rows], columns: Sequence[in
 
 def mean_inputs(inputs: Inputs, columns: Sequence[Distribution]) -> Array:
     """Before the scaler. Preprocessing keeps the columns apart, so each row may try a value of every one."""
-    total = np.zeros(len(inputs.layout.input_columns))
+    total = np.zeros(len(inputs.schema.input_columns))
     count = max(len(column.values) for column in columns)
     for part in chunks(count, inputs.row_cost):
         places = np.arange(count)[part]
@@ -78,5 +78,5 @@ def mean_inputs(inputs: Inputs, columns: Sequence[Distribution]) -> Array:
             [np.where(places < len(column.values), column.weights.take(places, mode="clip"), 0) for column in columns]
         )
         points = inputs.unscaled(Rows(places, values)).points
-        total += (points * weights[:, inputs.layout.input_columns]).sum(axis=0)
+        total += (points * weights[:, inputs.schema.input_columns]).sum(axis=0)
     return total

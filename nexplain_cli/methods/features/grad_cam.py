@@ -35,7 +35,7 @@ class GradCam(FeatureImportance):
         patches = _grid(last) if last and len(_grid(last)) == 2 else None
         if (key := request.at) is None and last:
             key = (patches and _before_last_attention(network, patches)) or last.name
-        if key is None or model.resize or model.layout.medium == "text":
+        if key is None or model.resize or model.schema.medium == "text":
             raise InputError("grad-cam needs a convolution's maps, of one size for all rows. Use another method.")
         self._maps = Site.at(model, network, key)
         tokens = patches if patches and _are_tokens(self._maps.after.input_shape, patches) else None
@@ -47,7 +47,7 @@ class GradCam(FeatureImportance):
         self.seconds_per_row = (1 + target.count) * target.network.seconds_per_row
         settings |= {"parts": "patch", "at": self._maps.name, "grid": list(self._grid), **model.settings}
         metadata = Metadata(
-            "feature-importance", "grad-cam", model.task, settings, model.layout, target.quantity, False,
+            "feature-importance", "grad-cam", model.task, settings, model.schema, target.quantity, False,
             checked_tolerance(request.tolerance, model), (NOTE, ON_TOKENS) if tokens else (NOTE,),
         )  # fmt: skip
         super().__init__(model, target, metadata)

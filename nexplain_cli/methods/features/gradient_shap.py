@@ -3,7 +3,7 @@
 import numpy as np
 
 from nexplain_cli.engine.arrays import Array
-from nexplain_cli.engine.walks import pull
+from nexplain_cli.engine.walks import vjp
 from nexplain_cli.methods.blocks import blocks_for
 from nexplain_cli.methods.features.path_integral.pieces import Paths
 from nexplain_cli.methods.features.problem import Estimate, Method, Problem
@@ -15,10 +15,10 @@ def _gradient_shap(problem: Problem) -> Estimate:
 
     def draw(row: int, baselines: Array, count: int, generator: np.random.Generator) -> Array:
         which = np.arange(len(baselines)).repeat(count)
-        paths = Paths(cut.rest, cut.at(baselines), problem.at_cut[row], problem.held_for(row, len(baselines)))
+        paths = Paths(cut.rest, cut.at(baselines), problem.at_cut[row], problem.aux_inputs_for(row, len(baselines)))
         trace = paths.trace(which, generator.random(len(which)))
         moves = (problem.inputs[row] - baselines)[which]
-        gradients = [cut.pull(pull(trace, np.tile(seed[row], (len(which), 1)))) for seed in problem.seeds]
+        gradients = [cut.vjp(vjp(trace, np.tile(seed[row], (len(which), 1)))) for seed in problem.seeds]
         return setting.partition.gather(np.stack(gradients) * moves).reshape(len(gradients), len(baselines), count, -1)
 
     return sampled(problem, draw, 2 * setting.network.row_cost, blocks_for(setting.network))

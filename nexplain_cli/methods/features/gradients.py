@@ -3,12 +3,12 @@
 import numpy as np
 
 from nexplain_cli.engine.arrays import Array
-from nexplain_cli.engine.walks import pull
+from nexplain_cli.engine.walks import vjp
 from nexplain_cli.methods.features.problem import Estimate, Method, Problem
 
 
 def _gradients(problem: Problem) -> Array:
-    return np.stack([pull(problem.trace, seed) for seed in problem.seeds])
+    return np.stack([vjp(problem.trace, seed) for seed in problem.seeds])
 
 
 def _saliency(problem: Problem) -> Estimate:

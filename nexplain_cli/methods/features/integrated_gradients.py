@@ -28,8 +28,8 @@ def _integrated_gradients(problem: Problem) -> Estimate:
     levels = cache(lambda: Level(cut.rest, setting.dtype, setting.tolerance, problem.samples))
 
     def score_whole(pairs: Pairs) -> Array:
-        ends, held = problem.inputs[pairs.rows], problem.held.take(pairs.rows)
-        paths = Paths(setting.network.fused, pairs.baselines[pairs.which], ends, held)
+        ends, aux_inputs = problem.inputs[pairs.rows], problem.aux_inputs.take(pairs.rows)
+        paths = Paths(setting.network.fused, pairs.baselines[pairs.which], ends, aux_inputs)
         integral = WholeIntegral(paths, problem.seeds[:, pairs.rows], setting.partition.gather, setting.tolerance)
         scores, found = integral.found(problem.samples, problem.pulse)
         is_gentle = np.isfinite(found)
@@ -39,7 +39,7 @@ def _integrated_gradients(problem: Problem) -> Estimate:
         return scores
 
     def score(pairs: Pairs) -> Array:
-        paths = Paths(cut.rest, pairs.starts, problem.at_cut[pairs.rows], problem.held.take(pairs.rows))
+        paths = Paths(cut.rest, pairs.starts, problem.at_cut[pairs.rows], problem.aux_inputs.take(pairs.rows))
         seeds, reach = problem.seeds[:, pairs.rows], cache(lambda: cut.reach(pairs.moves))
         scores: Array = np.empty((*seeds.shape[:2], setting.partition.count), setting.dtype)
         is_listed = _can_be_listed(paths, problem.samples, levels)
@@ -65,7 +65,7 @@ def _integrated_gradients(problem: Problem) -> Estimate:
 
 
 def _scores(setting: Setting, moves: Array, gradients: Array) -> Array:
-    return setting.partition.gather(moves * setting.cut.pull(gradients))
+    return setting.partition.gather(moves * setting.cut.vjp(gradients))
 
 
 def _can_be_listed(paths: Paths, budget: int, levels: Callable[[], Level]) -> Array:

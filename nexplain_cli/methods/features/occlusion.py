@@ -17,7 +17,7 @@ def _occlusion(problem: Problem) -> Estimate:
         for part in chunks(len(pair), network.row_cost + problem.seeds[:, 0].size, blocks_for(network)):
             rows, hidden = pairs.rows[pair[part]], partition.owners == feature[part, None]
             occluded = np.where(hidden, pairs.baselines[pairs.which[pair[part]]], problem.inputs[rows])
-            lost = problem.trace.output[rows] - output_of(network, occluded, problem.held.take(rows))
+            lost = problem.trace.output[rows] - output_of(network, occluded, problem.aux_inputs.take(rows))
             scores[:, pair[part], feature[part]] = np.einsum("tpo,po->tp", problem.seeds[:, rows], lost)
             problem.pulse()
         return scores

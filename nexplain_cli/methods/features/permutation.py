@@ -53,7 +53,7 @@ class Shuffler:
         ]
 
     def score(self, rows: Rows, trace: Trace, picks: list[Pick]) -> list[Scored]:
-        target, members = self._target, self._model.layout.members
+        target, members = self._target, self._model.schema.members
         labels = target.labels(rows) if isinstance(target, LabelError) else None
         sums, squares = np.zeros((2, len(picks), len(rows), len(members)))
         for donors in self._donors:
@@ -99,12 +99,12 @@ class Permutation(FeatureImportance):
             measure = "cross-entropy" if model.head.has_logits else "mean squared error"
             note = f"Scores are the rise in {measure} when a column is shuffled."
         shuffles = request.samples or DEFAULT_SHUFFLES
-        self.seconds_per_row = shuffles * len(model.layout.reported) * target.network.seconds_per_row
+        self.seconds_per_row = shuffles * len(model.schema.reported) * target.network.seconds_per_row
         self._all_rows, self._shuffles, self._request = all_rows, shuffles, request
         self.steps_per_row = math.ceil(shuffles / 2)
         settings |= {"samples": shuffles, "seed": request.seed, **model.settings}
         metadata = Metadata(
-            "feature-importance", "permutation", model.task, settings, model.layout, target.quantity, False,
+            "feature-importance", "permutation", model.task, settings, model.schema, target.quantity, False,
             checked_tolerance(request.tolerance, model), (note,), pooled=True,
         )  # fmt: skip
         super().__init__(model, target, metadata)

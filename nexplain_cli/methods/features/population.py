@@ -13,7 +13,7 @@ from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.core.rows import Rows, in_blocks
 from nexplain_cli.engine.arrays import Array, flat
 from nexplain_cli.engine.graph import Graph
-from nexplain_cli.engine.walks import Held, forward, pull
+from nexplain_cli.engine.walks import AuxInputs, forward, vjp
 from nexplain_cli.methods.blocks import BLOCK_VALUES, chunks
 from nexplain_cli.methods.features.distributions import Distribution, mean_inputs
 
@@ -74,7 +74,7 @@ class Population:
 
 
 def differ_by_row(model: Model) -> bool:
-    return model.resize is not None or model.layout.medium == "text"
+    return model.resize is not None or model.schema.medium == "text"
 
 
 def by_step(model: Model) -> Array:
@@ -87,13 +87,13 @@ def tally_of(model: Model, blocks: Iterable[Rows]) -> Tally:
     def tallies() -> Iterator[Tally]:
         for rows in in_blocks(blocks, 1 if differ_by_row(model) else max(1, BLOCK_VALUES // model.inputs.row_cost)):
             _, sized = next(model.by_size(rows))
-            points, held = sized.inputs.unscaled(rows)
+            points, aux_inputs = sized.inputs.unscaled(rows)
             if differ_by_row(model):
                 counts = sized.inputs.divisions(rows)[0].partition.owners != NO_PART
-                counts = counts & _unmasked(sized, held)[0] if model.layout.series and held else counts
+                counts = counts & _unmasked(sized, aux_inputs)[0] if model.schema.series and aux_inputs else counts
                 points, counts = points[0, by_step(sized)], counts[by_step(sized)]
             else:
-                counts = _unmasked(sized, held) if held else np.broadcast_to(True, points.shape)
+                counts = _unmasked(sized, aux_inputs) if aux_inputs else np.broadcast_to(True, points.shape)
             where: Any = True if counts.all() else counts
             ends = points.min(axis=0, where=where, initial=np.inf), points.max(axis=0, where=where, initial=-np.inf)
             count = counts.sum(axis=0) if where is counts else np.full(points.shape[1], len(points))
@@ -103,19 +103,19 @@ def tally_of(model: Model, blocks: Iterable[Rows]) -> Tally:
         return reduce(Tally.plus, tallies())
 
 
-def _unmasked(model: Model, held: Held) -> Array:
+def _unmasked(model: Model, aux_inputs: AuxInputs) -> Array:
     """Returns, for each row and input, whether the row's masks let that input reach the output.
 
     Masks come as flags, lengths or marked values, so the network itself is asked, at a point that no row has.
     """
     network, random = model.network, np.random.default_rng(0)
-    masks = np.hstack([flat(each) for each in held.values()])
+    masks = np.hstack([flat(each) for each in aux_inputs.values()])
     _, firsts, which = np.unique(masks, axis=0, return_index=True, return_inverse=True)
     point, seed = random.normal(size=network.input_size), random.normal(size=network.output_size)
     reached = []
     for part in chunks(len(firsts), network.row_cost):
-        trace = forward(network, np.tile(point, (len(firsts[part]), 1)), held.take(firsts[part]))
-        reached.append(pull(trace, np.tile(seed, (len(trace.output), 1))) != 0)
+        trace = forward(network, np.tile(point, (len(firsts[part]), 1)), aux_inputs.take(firsts[part]))
+        reached.append(vjp(trace, np.tile(seed, (len(trace.output), 1))) != 0)
     return np.concatenate(reached)[which.ravel()]
 
 
@@ -130,13 +130,13 @@ def stored_centre(model: Model, row: Rows) -> Array:
     """Returns the inputs, before the scaler, that the model takes for typical. `row` is any that it can read."""
     mean, scale = model.inputs.scaler or (0.0, 1.0)
     centre = np.zeros(model.network.input_size) + mean + scale * np.mean(model.inputs.min_max, axis=0)
-    if categories := model.layout.categories:
+    if categories := model.schema.categories:
         cells = row.values[0] if row.values.dtype != object else np.ones(len(model.features))
         levels = [np.arange(len(categories[n].levels)) if n in categories else [cell] for n, cell in enumerate(cells)]
         even = mean_inputs(
             model.inputs, [Distribution(np.array(own, float), np.full(len(own), 1 / len(own))) for own in levels]
         )
-        is_level = np.isin(model.layout.input_columns, list(categories))
+        is_level = np.isin(model.schema.input_columns, list(categories))
         centre = np.where(is_level & ~standardised(model), even, centre)
     normalised = _batch_norm_means(model.written)
     return np.where(np.isnan(normalised) | standardised(model), centre, mean + scale * normalised)

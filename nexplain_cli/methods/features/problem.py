@@ -14,7 +14,7 @@ from nexplain_cli.engine.graph import Graph
 from nexplain_cli.engine.layer import Affine
 from nexplain_cli.engine.layers.opaque import Opaque
 from nexplain_cli.engine.rounding import snapped
-from nexplain_cli.engine.walks import Held, Trace, forward, pull, tangent
+from nexplain_cli.engine.walks import AuxInputs, Trace, forward, jvp, vjp
 from nexplain_cli.methods.blocks import BLOCK_VALUES
 from nexplain_cli.methods.features.baselines import Baselines
 
@@ -35,15 +35,15 @@ class Cut:
 
     def in_trace(self, trace: Trace) -> Array:
         """As `at`, from a pass that was already made."""
-        steps = zip(self.front.layers, map(trace.step, self.front.order), strict=True)
+        steps = zip(self.front.layers, map(trace.io, self.front.order), strict=True)
         is_settled = all(snapped(layer, step) is step.output for layer, step in steps)
         return trace.flat(self.front.output) if is_settled else self.at(trace.inputs)
 
     def push(self, moves: Array) -> Array:
-        return tangent(self._trace, moves)
+        return jvp(self._trace, moves)
 
-    def pull(self, gradients: Array) -> Array:
-        return pull(self._trace, gradients)
+    def vjp(self, gradients: Array) -> Array:
+        return vjp(self._trace, gradients)
 
     def reach(self, moves: Array) -> Array:
         """A bound on how much an error in the gradient at each unit of the cut changes the scores."""
@@ -107,12 +107,12 @@ class Problem:
         return self.trace.inputs
 
     @cached_property
-    def held(self) -> Held:
-        return self.trace.held
+    def aux_inputs(self) -> AuxInputs:
+        return self.trace.aux_inputs
 
-    def held_for(self, row: int, count: int) -> Held:
+    def aux_inputs_for(self, row: int, count: int) -> AuxInputs:
         """One row's held inputs, for this many points."""
-        return self.held.take(np.full(count, row))
+        return self.aux_inputs.take(np.full(count, row))
 
     @cached_property
     def at_cut(self) -> Array:

@@ -62,7 +62,7 @@ def _enumerated(problem: Problem) -> Estimate:
         for part in chunks(len(members), len(steps) * rest.row_cost, 2 * blocks_for(rest)):
             points = setting.landed(members[part] @ steps, pairs.starts[:, None], problem.inputs[pairs.rows, None])
             points = points.reshape(-1, rest.input_size)
-            outputs = output_of(rest, points, problem.held.take(pairs.rows.repeat(len(members[part]))))
+            outputs = output_of(rest, points, problem.aux_inputs.take(pairs.rows.repeat(len(members[part]))))
             worth[..., part] = seeds @ outputs.reshape(len(steps), -1, rest.output_size).transpose(0, 2, 1)
             problem.pulse()
         # A feature that moves nothing scores exactly nothing.
@@ -85,7 +85,7 @@ def _sampled(problem: Problem) -> Estimate:
     def gains(row: int, steps: Array, start: Array, orders: Array) -> Array:
         """What each feature adds in its turn: (targets, orders, features)."""
         worth = np.empty((len(problem.seeds), len(orders), len(steps) + 1))
-        worth[..., 0] = problem.seeds[:, row] @ output_of(rest, start, problem.held_for(row, 1)).T
+        worth[..., 0] = problem.seeds[:, row] @ output_of(rest, start, problem.aux_inputs_for(row, 1)).T
         for some in chunks(len(orders), len(steps) * rest.row_cost, blocks_for(rest)):
             reached = start
             for turns in chunks(len(steps), rest.row_cost, blocks_for(rest)):
@@ -94,7 +94,7 @@ def _sampled(problem: Problem) -> Estimate:
                 reached = np.cumsum(points, axis=1, out=points)[:, -1]
                 points = setting.landed(points, start, problem.inputs[row])
                 outputs = output_of(
-                    rest, points.reshape(-1, rest.input_size), problem.held_for(row, points[..., 0].size)
+                    rest, points.reshape(-1, rest.input_size), problem.aux_inputs_for(row, points[..., 0].size)
                 )
                 worth[:, some, 1:][..., turns] = (problem.seeds[:, row] @ outputs.T).reshape(-1, *points.shape[:2])
                 problem.pulse()
@@ -108,7 +108,7 @@ def _sampled(problem: Problem) -> Estimate:
                 setting.landed(start + coalitions[part].astype(steps.dtype) @ steps, start, problem.inputs[row])
                 for part in chunks(len(coalitions), rest.row_cost)
             )
-            outputs = (output_of(rest, some, problem.held_for(row, len(some))) for some in points)
+            outputs = (output_of(rest, some, problem.aux_inputs_for(row, len(some))) for some in points)
             return np.hstack([problem.seeds[:, row] @ each.T for each in outputs])
 
         return np.stack([along_order(worth, order) for order in orders], axis=1)

@@ -71,7 +71,9 @@ def _gaps(problem: Problem, row: int, moved: Array, members: Array) -> Array:
         steps = steps[moved]
         for part in chunks(len(both), rest.row_cost, blocks_for(rest)):
             points = problem.setting.landed(both[part] @ steps + start, start, problem.inputs[row])
-            worth[:, part] += problem.seeds[:, row] @ output_of(rest, points, problem.held_for(row, len(points))).T
+            worth[:, part] += (
+                problem.seeds[:, row] @ output_of(rest, points, problem.aux_inputs_for(row, len(points))).T
+            )
             problem.pulse()
     return (worth[:, : len(members)] - worth[:, len(members) :]) / len(problem.setting.baselines)
 

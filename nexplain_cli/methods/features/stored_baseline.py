@@ -12,7 +12,7 @@ import numpy as np
 
 from nexplain_cli import limits
 from nexplain_cli.core.inputs.encoding import Inputs
-from nexplain_cli.core.inputs.features import Features
+from nexplain_cli.core.inputs.features import Schema
 from nexplain_cli.core.model import Model
 from nexplain_cli.core.results.groups import FEWEST_ROWS
 from nexplain_cli.core.row_store import RowStore
@@ -29,31 +29,31 @@ RARE = "(rare levels)"  # has the weight of them all
 APPROVED, AGAIN = "the baseline of the approved summary", "Write the file again."
 
 
-def recorded(baselines: Baselines, layout: Features) -> tuple[list[Record] | None, bool]:
+def recorded(baselines: Baselines, schema: Schema) -> tuple[list[Record] | None, bool]:
     """Returns what a summary may hold of the baseline, if anything, and whether that is all of it."""
     rows, inputs = baselines.rows, baselines.raw
     if isinstance(inputs, RowStore) or not len(inputs) or (rows is not None and len(rows) < FEWEST_ROWS):
         return None, False
-    if not _is_prepared(layout):
-        whole: Record = dict(zip(layout.columns, _by_column(inputs, layout), strict=True))
+    if not _is_prepared(schema):
+        whole: Record = dict(zip(schema.columns, _by_column(inputs, schema), strict=True))
         if rows is None:
             return [whole], True
         record = {name: _common(own, len(rows)) if isinstance(own, dict) else own for name, own in whole.items()}
         return [record], record == whole
     if rows is None or baselines.is_by_row:
         return None, False
-    changed = {*layout.categories, *(layout.input_columns[~layout.wiring.direct].tolist() if layout.wiring else ())}
-    columns: dict[int, Any] = dict(zip(layout.input_columns.tolist(), inputs.tolist(), strict=True))
-    found = distributions(layout, rows, [n for n in range(len(layout.columns)) if n in changed or n not in columns])
+    changed = {*schema.categories, *(schema.input_columns[~schema.wiring.direct].tolist() if schema.wiring else ())}
+    columns: dict[int, Any] = dict(zip(schema.input_columns.tolist(), inputs.tolist(), strict=True))
+    found = distributions(schema, rows, [n for n in range(len(schema.columns)) if n in changed or n not in columns])
     if 2 * sum(len(each.values) for each in found.values()) > limits.STORED_BASELINE_VALUES:
         return None, False
     for column, each in found.items():
-        is_coded = column in layout.categories or column in layout.indices
+        is_coded = column in schema.categories or column in schema.indices
         values, counts = each if is_coded else each.pooled(FEWEST_ROWS)
-        names = (layout.written(column, value) for value in values.tolist())
+        names = (schema.written(column, value) for value in values.tolist())
         weights = dict(zip(names, (counts / counts.sum()).tolist(), strict=True))
         columns[column] = [list(pair) for pair in (_common(weights, len(rows)) if is_coded else weights).items()]
-    return [{name: columns[n] for n, name in enumerate(layout.columns)}], False
+    return [{name: columns[n] for n, name in enumerate(schema.columns)}], False
 
 
 def _common(weights: dict[Any, float], count: int) -> dict[Any, float]:
@@ -63,13 +63,13 @@ def _common(weights: dict[Any, float], count: int) -> dict[Any, float]:
     return common | {RARE: sum(rare.values())} if rare else weights
 
 
-def fingerprint(rows: RowStore, layout: Features) -> str:
+def fingerprint(rows: RowStore, schema: Schema) -> str:
     """Returns a SHA-256 of the rows' values, whatever their file's format and the order of columns and levels."""
-    digest, order = hashlib.sha256(), np.argsort(layout.columns)
+    digest, order = hashlib.sha256(), np.argsort(schema.columns)
     for block in rows:
-        series = layout.series if block.values.dtype == object else None
+        series = schema.series if block.values.dtype == object else None
         cells = (np.vstack(list(map(series.window, block.values))) if series else block.values).astype(float)
-        for column, category in layout.categories.items():
+        for column, category in schema.categories.items():
             codes, which = np.unique(cells[:, column], return_inverse=True)
             cells[:, column] = np.array([zlib.crc32(ascii(category.text(code)).encode()) for code in codes])[which]
         with np.errstate(over="ignore"):  # parsers differ in the last digits of a float64
@@ -78,48 +78,48 @@ def fingerprint(rows: RowStore, layout: Features) -> str:
 
 
 def restored(name: str, model: Model, records: list[Record]) -> Baselines:
-    layout = model.layout
+    schema = model.schema
     for record in records:
-        if others := sorted(set(record) ^ set(layout.columns)):
+        if others := sorted(set(record) ^ set(schema.columns)):
             raise InputError(f"its baseline and the model differ in their features: {listed(others, 8)}. {AGAIN}")
     is_mixed = len(records) == 1 and any(isinstance(value, dict | list) for value in records[0].values())
     columns = []
-    for place, column in enumerate(layout.columns):
+    for place, column in enumerate(schema.columns):
         with located(f"its baseline for {quoted(column)}"):
             pairs = _pairs(records[0][column]) if is_mixed else [(record[column], 1.0) for record in records]
-            columns.append(_distribution(pairs, place, layout))
-    if model.resize is not None and layout.series:  # the record is that of one step
-        if _is_prepared(layout):
+            columns.append(_distribution(pairs, place, schema))
+    if model.resize is not None and schema.series:  # the record is that of one step
+        if _is_prepared(schema):
             raise InputError(f"its baseline is for a model without preprocessing. {AGAIN}")
-        return Baselines.at(name, APPROVED, model, mean_inputs(Inputs(layout), columns))
+        return Baselines.at(name, APPROVED, model, mean_inputs(Inputs(schema), columns))
     if is_mixed:
         return Baselines(name, APPROVED, model, mean_inputs(model.inputs, columns))
     rows = Rows(np.arange(len(records)), np.column_stack([column.values for column in columns]))
     return Baselines(name, APPROVED, model, RowStore([rows]))
 
 
-def _distribution(pairs: list[tuple[Any, float]], column: int, layout: Features) -> Distribution:
+def _distribution(pairs: list[tuple[Any, float]], column: int, schema: Schema) -> Distribution:
     """Returns the raw values. The weight of the rare levels goes evenly to all that are not named."""
-    named = [(_raw(value, column, layout), weight) for value, weight in pairs if value != RARE]
+    named = [(_raw(value, column, schema), weight) for value, weight in pairs if value != RARE]
     values, weights = np.array(named or [(0, 0)], float).T
     if rare := sum(weight for value, weight in pairs if value == RARE):
-        category = layout.categories.get(column)
-        every = np.arange(len(category.levels)) if category else np.array(layout.indices.get(column, ()))
+        category = schema.categories.get(column)
+        every = np.arange(len(category.levels)) if category else np.array(schema.indices.get(column, ()))
         others = np.setdiff1d(every, values[weights > 0])
         others = others if len(others) else values
         return Distribution(np.append(values, others), np.append(weights, np.full(len(others), rare / len(others))))
     return Distribution(values, weights)
 
 
-def _is_prepared(layout: Features) -> bool:
+def _is_prepared(schema: Schema) -> bool:
     """Whether a mean of the network's inputs would mean nothing to another model."""
-    return layout.wiring is not None or any(category.indexed for category in layout.categories.values())
+    return schema.wiring is not None or any(category.indexed for category in schema.categories.values())
 
 
-def _by_column(inputs: Array, layout: Features) -> Iterator[float | dict[str, float]]:
+def _by_column(inputs: Array, schema: Schema) -> Iterator[float | dict[str, float]]:
     numbers = iter(inputs.tolist())
-    for place in range(len(layout.columns)):
-        if (category := layout.categories.get(place)) is None:
+    for place in range(len(schema.columns)):
+        if (category := schema.categories.get(place)) is None:
             yield next(numbers)
             continue
         weights = {category.levels[code]: next(numbers) for code in category.encoded}
@@ -139,10 +139,10 @@ def _pairs(stored: Any) -> list[tuple[Any, float]]:
     return [(value, weight) for value, weight in pairs if weight]
 
 
-def _raw(value: Any, column: int, layout: Features) -> float:
-    category = layout.categories.get(column)
+def _raw(value: Any, column: int, schema: Schema) -> float:
+    category = schema.categories.get(column)
     if value is None:
-        return layout.check(column, np.nan, "null")
+        return schema.check(column, np.nan, "null")
     if not isinstance(value, str if category else int | float):
         raise InputError(f"the model reads {'a level' if category else 'a number'} there. {AGAIN}")
-    return category.code(str(value), column in layout.fills) if category else layout.check(column, float(value))
+    return category.code(str(value), column in schema.fills) if category else schema.check(column, float(value))

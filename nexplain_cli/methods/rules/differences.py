@@ -7,7 +7,7 @@ import numpy as np
 
 from nexplain_cli.engine.arrays import Array, shaped, summed_to
 from nexplain_cli.engine.graph import Ref
-from nexplain_cli.engine.layer import Affine, Layer, Multipliers, Step
+from nexplain_cli.engine.layer import Affine, Layer, LayerIO, Multipliers
 from nexplain_cli.engine.layers.activations import Elementwise, Softmax
 from nexplain_cli.engine.layers.max_pooling import MaxPool
 from nexplain_cli.engine.layers.merges import Where
@@ -17,27 +17,27 @@ from nexplain_cli.engine.walks import Rule, Trace
 from nexplain_cli.methods.rules.table import rule_for
 
 # Given a layer that mixes its units, the multiplier at its output and its two inputs: the multiplier at its input.
-Mixing = Callable[[Layer, Array, Step, Step], Array]
+Mixing = Callable[[Layer, Array, LayerIO, LayerIO], Array]
 
 
 class Change(NamedTuple):
-    start: Step
-    end: Step
+    start: LayerIO
+    end: LayerIO
     mixing: Mixing
 
 
 def between(reference: Trace, trace: Trace, mixing: Mixing, method: str) -> Rule:
     """The rule for a backward walk over `trace`."""
 
-    def rule(ref: Ref, multiplier: Array, step: Step) -> Multipliers:
-        layer, change = trace.graph.layer(ref), Change(reference.step(ref), step, mixing)
+    def rule(ref: Ref, multiplier: Array, io: LayerIO) -> Multipliers:
+        layer, change = trace.graph.layer(ref), Change(reference.io(ref), io, mixing)
         return rule_for(RULES, layer, method, "Use shapley or occlusion.")(layer, multiplier, change)
 
     return rule
 
 
 def _linear(layer: Layer, multiplier: Array, change: Change) -> Multipliers:
-    return layer.backward(multiplier, change.end)
+    return layer.vjp(multiplier, change.end)
 
 
 def _rescale(layer: Elementwise, multiplier: Array, change: Change) -> Multipliers:
@@ -63,7 +63,7 @@ def _rescale(layer: Elementwise, multiplier: Array, change: Change) -> Multiplie
 
 def _product(layer: Product, multiplier: Array, change: Change) -> Multipliers:
     midway = tuple((start + end) / 2 for start, end in zip(change.start.inputs, change.end.inputs, strict=True))
-    return layer.backward(multiplier, change.end._replace(inputs=midway))
+    return layer.vjp(multiplier, change.end._replace(inputs=midway))
 
 
 def _quotient(layer: Divide, multiplier: Array, change: Change) -> Multipliers:

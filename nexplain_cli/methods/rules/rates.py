@@ -8,11 +8,11 @@ import numpy as np
 
 from nexplain_cli.engine.arrays import Array, row_products
 from nexplain_cli.engine.graph import Ref
-from nexplain_cli.engine.layer import Affine, Layer, Multipliers, Step
+from nexplain_cli.engine.layer import Affine, Layer, LayerIO, Multipliers
 from nexplain_cli.engine.layers.activations import Activation, Elementwise, Softmax, log_softmax
 from nexplain_cli.engine.rounding import zero_sums
-from nexplain_cli.engine.walks import Trace, pull
-from nexplain_cli.methods.rules.held import RULES, At
+from nexplain_cli.engine.walks import Trace, vjp
+from nexplain_cli.methods.rules.detached import RULES, At
 from nexplain_cli.methods.rules.table import rule_for
 
 
@@ -53,14 +53,14 @@ class LinearMap:
             self.rates[ref] = self._rates(ref, *self._summed[ref])
         return self.rates.get(ref)
 
-    def pull(self, seed: Array, adjust: Callable[[Array], Array] | None = None) -> tuple[Array, Array]:
+    def vjp(self, seed: Array, adjust: Callable[[Array], Array] | None = None) -> tuple[Array, Array]:
         """Each input's contribution to ⟨seed, output⟩, and the base. `adjust` changes the rates that have poles."""
         graph = self._graph
         base = (
             np.zeros(len(seed), seed.dtype) if graph.output in graph.varying else row_products(seed, self.trace.output)
         )
 
-        def rule(ref: Ref, multiplier: Array, step: Step) -> Multipliers:
+        def rule(ref: Ref, multiplier: Array, io: LayerIO) -> Multipliers:
             nonlocal base
             if rates := self.rates_at(ref):
                 if rates.offsets is not None:
@@ -70,16 +70,16 @@ class LinearMap:
                     multiplier = multiplier - rates.weights * multiplier.sum(axis=-1, keepdims=True)
             layer = graph.layer(ref)
             passed, shift = rule_for(RULES, layer, "contrib", "Use shapley or occlusion.")(
-                layer, multiplier, At(graph, ref, step)
+                layer, multiplier, At(graph, ref, io)
             )
             if shift is not None and ref not in self._absorbed:
                 base += row_products(multiplier, shift)
-            for place in step.skipped:  # constants, such as positions
+            for place in io.skipped:  # constants, such as positions
                 if (reached := passed[place]) is not None:
-                    base += row_products(reached, step.inputs[place])
+                    base += row_products(reached, io.inputs[place])
             return passed
 
-        return pull(self.trace, seed, rule) * self.trace.inputs, base
+        return vjp(self.trace, seed, rule) * self.trace.inputs, base
 
     def _shift(self, ref: Ref) -> Array | None:
         layer = self._graph.layer(ref)
@@ -87,31 +87,31 @@ class LinearMap:
 
     def _rates(self, value: Ref, summed: Ref, absorbs: bool) -> Rates:
         """The rates that take the weighted sums of value `summed` to the outputs of `value`."""
-        layer, step = self._graph.layer(value), self.trace.step(value)
+        layer, io = self._graph.layer(value), self.trace.io(value)
         summer, sums = self._graph.layer(summed), self.trace.values[summed]
         if absorbs:
             assert isinstance(summer, Affine)
-            sums = summer.linear(*self.trace.step(summed).inputs)
+            sums = summer.linear(*self.trace.io(summed).inputs)
         through_origin = isinstance(layer, Elementwise) and not layer.forward(np.zeros(1, sums.dtype)).any()
         if self._is_centred and not through_origin:
-            return _softmax_rates(layer, sums) if isinstance(layer, Softmax) else _centred_rates(layer, step)
+            return _softmax_rates(layer, sums) if isinstance(layer, Softmax) else _centred_rates(layer, io)
         # A smooth curve through the origin has a rate that rounding cannot move, so only a true zero matters.
         is_calm = through_origin and isinstance(layer, Elementwise) and not layer.kinks and not absorbs
         zero = self._zero_sums(summed, sums, with_bias=not absorbs, exactly=is_calm)
         homogeneous = isinstance(layer, Elementwise) and layer.formula.straight and layer.kinks == (0,)
-        rates = layer.slope(step) if isinstance(layer, Elementwise) and homogeneous and not absorbs else None
+        rates = layer.slope(io) if isinstance(layer, Elementwise) and homogeneous and not absorbs else None
         if rates is None:
-            rates = step.output / sums
+            rates = io.output / sums
         offsets = None
         if zero is not None:
             slope: Array | float = 1.0
             if isinstance(layer, Activation):
-                slope = layer.slope(step._replace(inputs=(np.zeros_like(sums),)))
+                slope = layer.slope(io._replace(inputs=(np.zeros_like(sums),)))
             if absorbs:
                 slope = slope * (self._shift(summed) == 0)
             rates = np.where(zero, slope, rates)
             # The intercept at the computed sum: φ(0) but for rounding.
-            offsets = np.where(zero, step.output - slope * sums, 0)
+            offsets = np.where(zero, io.output - slope * sums, 0)
         return Rates(sums, rates, offsets, has_poles=absorbs or not through_origin)
 
     def _zero_sums(self, value: Ref, sums: Array, with_bias: bool, exactly: bool) -> Array | None:
@@ -119,18 +119,18 @@ class LinearMap:
         layer = self._graph.layer(value)
         if exactly or not isinstance(layer, Affine) or value == self._graph.source:
             return None if sums.all() else sums == 0
-        return zero_sums(layer, self.trace.step(value)._replace(output=sums), with_bias)
+        return zero_sums(layer, self.trace.io(value)._replace(output=sums), with_bias)
 
 
-def _centred_rates(layer: Layer, step: Step) -> Rates:
+def _centred_rates(layer: Layer, io: LayerIO) -> Rates:
     """(φ(z) − φ(0)) / z. A curve with no value at zero, such as a logarithm, takes its tangent at z."""
     assert isinstance(layer, Elementwise)
-    sums, at_zero = step.inputs[0], layer.forward(np.zeros_like(step.inputs[0][:1]))
+    sums, at_zero = io.inputs[0], layer.forward(np.zeros_like(io.inputs[0][:1]))
     if not np.isfinite(at_zero).all():
-        return Rates(sums, slopes := layer.slope(step), step.output - slopes * sums)
+        return Rates(sums, slopes := layer.slope(io), io.output - slopes * sums)
     # Near zero the quotient is mostly rounding, while the slope midway is right to second order.
     close = abs(sums) <= min([np.finfo(sums.dtype).eps ** (1 / 3), *map(abs, layer.kinks)])
-    rates = (step.output - at_zero) / np.where(close, 1, sums)
+    rates = (io.output - at_zero) / np.where(close, 1, sums)
     rates[close] = layer.formula.slope(sums[close] / 2, *layer.arguments)
     return Rates(sums, rates, np.broadcast_to(at_zero, sums.shape))
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nexplain_cli.core.inputs.encoding import Inputs
-from nexplain_cli.core.inputs.features import Features
+from nexplain_cli.core.inputs.features import Schema
 from nexplain_cli.core.inputs.image import ImageInputs, PixelInputs, Raster
 from nexplain_cli.core.inputs.photographs import WHITE, Framing
 from nexplain_cli.core.model import Model
@@ -44,7 +44,7 @@ class Preparation(NamedTuple):
 
 def unnamed_pixels(shape: Shape) -> Inputs:
     """For `Model.of`, ahead of `with_images`: it spares making a name for each pixel."""
-    return Inputs(Features(("image",), shape=shape, medium="image"))
+    return Inputs(Schema(("image",), shape=shape, medium="image"))
 
 
 def with_images(model: Model, preparation: Preparation, patch: int | None = None) -> Model:
@@ -52,7 +52,7 @@ def with_images(model: Model, preparation: Preparation, patch: int | None = None
     if isinstance(model.inputs, ImageInputs):
         table, patch = model.inputs.table, patch or model.inputs.patch
     else:
-        table = None if model.layout.medium == "image" else model.checked().layout
+        table = None if model.schema.medium == "image" else model.checked().schema
     raster = _raster(model, preparation.size)
     if preparation.bgr and raster.channels == 1:
         raise InputError("the model takes grey images, which have no blue to put first.")
@@ -63,7 +63,7 @@ def with_images(model: Model, preparation: Preparation, patch: int | None = None
     largest = _own_scaling(model) if preparation.scale == (1.0,) else 0
     is_deep = max(largest, *preparation.mean, *preparation.scale) > OF_DEEP_VALUES
     inputs = ImageInputs(
-        **_shared(model.inputs, layout=unnamed_pixels(model.layout.shape).layout, parts="patch"),
+        **_shared(model.inputs, schema=unnamed_pixels(model.schema.shape).schema, parts="patch"),
         raster=raster,
         patch=patch or _own_patch(model, raster),
         framing=Framing(raster[:2], *preparation[1:5], grey=raster.channels == 1, deep=is_deep),
@@ -96,9 +96,9 @@ def with_pixels(model: Model, pixels: str | None) -> Model:
 
 def with_patches(model: Model) -> Model:
     """A model that reads a table of pixels, with the parts and baselines of an image."""
-    if isinstance(model.inputs, PixelInputs) or not model.layout.image or model.layout.medium != "table":
+    if isinstance(model.inputs, PixelInputs) or not model.schema.image or model.schema.medium != "table":
         return model
-    raster = Raster.of(model.layout.image)
+    raster = Raster.of(model.schema.image)
     return replace(model, inputs=PixelInputs(**_shared(model.inputs), raster=raster, patch=_own_patch(model, raster)))
 
 
@@ -107,12 +107,12 @@ def _shared(inputs: Inputs, **changes: Any) -> dict[str, Any]:
 
 
 def _raster(model: Model, size: tuple[int, int] | None) -> Raster:
-    shape, table = model.layout.shape, model.layout.medium == "table"
+    shape, table = model.schema.shape, model.schema.medium == "table"
     if isinstance(model.inputs, ImageInputs):
         raster = model.inputs.raster
-    elif axes := model.checked().layout.image if table else tuple(length for length in shape if length > 1):
+    elif axes := model.checked().schema.image if table else tuple(length for length in shape if length > 1):
         raster = Raster.of(axes)
-    elif table and size and len(shape) == 1 and shape[0] % math.prod(size) == 0 and not model.layout.categories:
+    elif table and size and len(shape) == 1 and shape[0] % math.prod(size) == 0 and not model.schema.categories:
         raster = Raster(*size, shape[0] // math.prod(size))
     else:
         raise InputError(

@@ -7,7 +7,7 @@ import numpy as np
 
 from nexplain_cli.core.head import Head
 from nexplain_cli.core.inputs.encoding import Inputs, Scaler
-from nexplain_cli.core.inputs.features import Features
+from nexplain_cli.core.inputs.features import Schema
 from nexplain_cli.core.model import Model
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.engine.builder import GraphBuilder
@@ -23,19 +23,19 @@ from nexplain_cli.readers.models.separation import Separated, separated
 def imported_model(
     builder: GraphBuilder,
     outputs: Mapping[str, Ref],
-    held: Collection[str] = (),
+    aux_inputs: Collection[str] = (),
     integers: Collection[str] = (),
     intermediate: Mapping[str, Ref] | None = None,
     columns: bool = False,
 ) -> Model:
     """The model with these heads, and with further ones for `intermediate` values on the way to them.
 
-    `held` names inputs that get no score, and `integers` those that are integers. `columns` says that the one
+    `aux_inputs` names inputs that get no score, and `integers` those that are integers. `columns` says that the one
     input is a table's columns, which are separate inputs in the file.
     """
     whole = _tidied(builder.graph({**outputs, **(intermediate or {})}))
     graph = replace(whole, outputs={name: whole.outputs[name] for name in outputs})
-    inputs, network = separated(graph, held, integers, columns) or _with_leading_scaler(graph)
+    inputs, network = separated(graph, aux_inputs, integers, columns) or _with_leading_scaler(graph)
     model = Model.of(network, inputs)
     model = _with_output_scaler(model) if len(outputs) == 1 else model
     return _with_intermediate(model, {name: whole.layer(whole.outputs[name]) for name in intermediate or ()})
@@ -102,7 +102,7 @@ def _with_leading_scaler(graph: Graph) -> Separated:
     builder.copy_all(tidy, tidy.order, copies)
     network = builder.build({name: copies[ref] for name, ref in tidy.outputs.items()})
     marks = norm_marks(graph, passed)[passed[-1]].reshape(3, -1)
-    return Separated(with_marks(Inputs(Features.numbered(graph.input_shape), scaler), marks), network)
+    return Separated(with_marks(Inputs(Schema.numbered(graph.input_shape), scaler), marks), network)
 
 
 def _with_output_scaler(model: Model) -> Model:

@@ -48,9 +48,9 @@ def _read_onnx(path: Path, hints: Hints) -> Model:
         hints.refuse()
     image = hints.image or size_beside(path)
     if (repository := Repository(path.parent).whole()).lists("tokenizer.json") or repository.lists("modules.json"):
-        model = read_exported(repository, path, hints.held or (), image)
-        return model if model.layout.medium == "text" else with_preprocessor_beside(model, path)
-    return with_preprocessor_beside(read_onnx(path, hints.held or (), image=image), path)
+        model = read_exported(repository, path, hints.aux_inputs or (), image)
+        return model if model.schema.medium == "text" else with_preprocessor_beside(model, path)
+    return with_preprocessor_beside(read_onnx(path, hints.aux_inputs or (), image=image), path)
 
 
 def _read_keras(path: Path, hints: Hints) -> Model:

@@ -14,7 +14,7 @@ from nexplain_cli.engine.layers.rearrange import Concatenate
 ALWAYS_HELD = ("token_type_ids", "position_ids")
 
 
-def held_values(
+def aux_values(
     graph: Graph,
     cells: Mapping[Ref, Cells],
     inputs: Mapping[str, Ref],
@@ -22,16 +22,20 @@ def held_values(
     integers: Collection[str],
 ) -> list[Ref]:
     """The inputs, and the comparisons such as `ids == 0`, to hold. `integers` inputs are integers or truth values."""
-    held = [ref for name, ref in inputs.items() if name in named or (name in ALWAYS_HELD and len(inputs) > 1)]
+    aux_inputs = [ref for name, ref in inputs.items() if name in named or (name in ALWAYS_HELD and len(inputs) > 1)]
     for name, ref in inputs.items() if len(inputs) > 1 else ():
-        if ref not in held and _is_mask(graph, cells, ref, held, "mask" in name.lower(), name in integers):
-            held.append(ref)
+        if ref not in aux_inputs and _is_mask(graph, cells, ref, aux_inputs, "mask" in name.lower(), name in integers):
+            aux_inputs.append(ref)
     for ref in cells:
         layer = graph.layer(ref)
         compares = isinstance(layer, Logic) and layer.function in ("equal", "less", "less_or_equal")
-        if compares and ref not in determined_by(graph, held) and _is_mask(graph, cells, ref, held, False, True):
-            held.append(ref)
-    return held
+        if (
+            compares
+            and ref not in determined_by(graph, aux_inputs)
+            and _is_mask(graph, cells, ref, aux_inputs, False, True)
+        ):
+            aux_inputs.append(ref)
+    return aux_inputs
 
 
 def determined_by(graph: Graph, refs: Collection[Ref], only_plain: bool = False) -> set[Ref]:
@@ -49,9 +53,9 @@ def _takes_data(layer: Layer) -> bool:
 
 
 def _is_mask(
-    graph: Graph, cells: Mapping[Ref, Cells], origin: Ref, held: list[Ref], named: bool, is_integer: bool
+    graph: Graph, cells: Mapping[Ref, Cells], origin: Ref, aux_inputs: list[Ref], named: bool, is_integer: bool
 ) -> bool:
-    region = determined_by(graph, [origin, *held], only_plain=True)
+    region = determined_by(graph, [origin, *aux_inputs], only_plain=True)
     own, size = region & graph.downstream([origin]), graph.layer(origin).size
     is_input, masks = not isinstance(graph.layer(origin), Logic), False
     for ref, slot in _uses(graph, own, region):

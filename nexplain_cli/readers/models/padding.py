@@ -55,7 +55,7 @@ def fewest_tokens(resize: Callable[[int], Model], model: Model, enough: int) -> 
 
     def serves(length: int) -> bool:
         sized = _opened(resize, length)
-        return sized is not None and len(sized.graph.held) >= len(model.graph.held)
+        return sized is not None and len(sized.graph.aux_inputs) >= len(model.graph.aux_inputs)
 
     return next((length for length in (1, 2) if serves(length)), 0) or bisect_left(range(enough), True, 3, key=serves)
 

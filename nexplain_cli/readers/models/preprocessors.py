@@ -48,7 +48,7 @@ CONVNEXT_WARPS_FROM = 384
 
 def with_preprocessor_beside(model: Model, path: Path) -> Model:
     """For an exported file. One that cannot be followed leaves a model of tables, as it would be without."""
-    if (found := _beside(path)) is None or len(model.layout.shape) != 3:
+    if (found := _beside(path)) is None or len(model.schema.shape) != 3:
         return model
     try:
         preparation = read_preprocessor(found)

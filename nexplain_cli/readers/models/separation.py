@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nexplain_cli.core.inputs.encoding import Inputs, Scaler
-from nexplain_cli.core.inputs.features import Features
+from nexplain_cli.core.inputs.features import Schema
 from nexplain_cli.core.inputs.provenance import Cells, follow
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.engine.builder import INPUT, GraphBuilder
@@ -22,7 +22,7 @@ from nexplain_cli.engine.layers.rearrange import Rearrangement
 from nexplain_cli.engine.layers.rescale import Rescale
 from nexplain_cli.errors import InputError, unknown
 from nexplain_cli.readers.models.leading_norms import norm_marks, with_marks
-from nexplain_cli.readers.models.masks import determined_by, held_values
+from nexplain_cli.readers.models.masks import aux_values, determined_by
 
 
 class Separated(NamedTuple):
@@ -31,15 +31,15 @@ class Separated(NamedTuple):
 
 
 def separated(
-    graph: Graph, held: Collection[str] = (), integers: Collection[str] = (), columns: bool = False
+    graph: Graph, aux_inputs: Collection[str] = (), integers: Collection[str] = (), columns: bool = False
 ) -> Separated | None:
     """None if the graph has one input that is no table's `columns`, and no preprocessing."""
-    for name in set(held) - set(graph.inputs):
+    for name in set(aux_inputs) - set(graph.inputs):
         raise unknown("input to hold:", name, list(graph.inputs))
-    if len(graph.inputs) == 1 and not held and not columns and not any(map(_starts_preprocessing, graph.layers)):
+    if len(graph.inputs) == 1 and not aux_inputs and not columns and not any(map(_starts_preprocessing, graph.layers)):
         return None
     graph, starts = _with_one_input(graph)
-    origins = held_values(graph, follow(graph, Cells.raw(graph)), starts, held, integers)
+    origins = aux_values(graph, follow(graph, Cells.raw(graph)), starts, aux_inputs, integers)
     cells = follow(graph, Cells.raw(graph), stop=origins)
     lifted = _preprocessing_values(graph, cells)
     if len(starts) == 1 and not origins and not columns and lifted is None:
@@ -131,7 +131,7 @@ class _Cut:
         mean, scale = np.zeros(size), np.ones(size)
         mean[at], scale[at] = -self._cells.offset / self._cells.factor + 0.0, 1 / self._cells.factor
         scaler = Scaler(mean, scale) if mean.any() or (scale != 1).any() else None
-        inputs = Inputs(Features.numbered(self._graph.input_shape))
+        inputs = Inputs(Schema.numbered(self._graph.input_shape))
         inputs = inputs if self._is_plain else Inputs.through(self._preprocessing(network), network)
         if scaler is None:
             return Separated(inputs, network)

@@ -6,7 +6,7 @@ import numpy as np
 
 from nexplain_cli import limits
 from nexplain_cli.core.inputs.encoding import Scaler
-from nexplain_cli.core.inputs.features import Features
+from nexplain_cli.core.inputs.features import Schema
 from nexplain_cli.core.inputs.series import SeriesInputs, line_of
 from nexplain_cli.core.inputs.steps import Series
 from nexplain_cli.core.model import Model
@@ -20,7 +20,7 @@ MOST_GUESSED_VARIABLES = 1000
 def arrangements(model: Model) -> list[Series]:
     """Every way to read the model's input as steps and variables, the likeliest first."""
     is_counted = _takes_length(model)
-    size = len(model.layout.columns) - is_counted
+    size = len(model.schema.columns) - is_counted
     shape, steps_last = _axes(model, size)
     if shape is None:
         widths = [width for width in range(min(size, MOST_GUESSED_VARIABLES), 0, -1) if size % width == 0]
@@ -35,18 +35,18 @@ def arrangements(model: Model) -> list[Series]:
     ]
 
 
-def as_series(model: Model, series: Series, line: Features | None = None, scaler: Scaler | None = None) -> Model:
+def as_series(model: Model, series: Series, line: Schema | None = None, scaler: Scaler | None = None) -> Model:
     """`line` and `scaler` are those of one step."""
     flat = model.inputs.flat if isinstance(model.inputs, SeriesInputs) else model.inputs
-    inputs = SeriesInputs.of(flat, series, line or line_of(flat.layout, series), scaler).like(model.inputs)
-    if model.resize is not None and (inputs.layout.categories or inputs.layout.groups):
+    inputs = SeriesInputs.of(flat, series, line or line_of(flat.schema, series), scaler).like(model.inputs)
+    if model.resize is not None and (inputs.schema.categories or inputs.schema.groups):
         raise InputError("'categories' and 'groups' need a fixed length. Give every size in 'input_shape'.")
     return replace(model, inputs=inputs if model.resize is None else inputs.varying())
 
 
 def with_free_steps(model: Model) -> Model:
     """A free axis that no tokenizer fills is that of a series' steps."""
-    is_open = model.free_axis is not None and model.layout.medium == "table"
+    is_open = model.free_axis is not None and model.schema.medium == "table"
     return as_series(model, arrangements(model)[0]) if is_open else model
 
 
@@ -61,7 +61,7 @@ def described(ways: list[Series]) -> str:
 def _axes(model: Model, size: int) -> tuple[tuple[int, int] | None, bool | None]:
     """The input's two axes, unless it is flat, and whether the second has the steps, if its layers tell."""
     graph = model.written
-    shape = graph.input_shape if model.layout.held else model.layout.shape
+    shape = graph.input_shape if model.schema.aux_inputs else model.schema.shape
     if model.free_axis is not None:
         if model.free_axis >= len(shape) or shape[model.free_axis] == 1 or sum(each > 1 for each in shape) > 2:
             raise InputError("its size is not fixed, and it is no series of [steps, variables]. Export a fixed size.")
@@ -85,15 +85,15 @@ def _axes(model: Model, size: int) -> tuple[tuple[int, int] | None, bool | None]
 
 def _takes_length(model: Model) -> bool:
     """Whether its last column is held, and masks the steps past its value, as a packed sequence's length does."""
-    layout, graph = model.layout, model.graph
-    if not layout.held:
+    schema, graph = model.schema, model.graph
+    if not schema.aux_inputs:
         return False
-    if layout.held == {len(layout.columns) - 1}:
+    if schema.aux_inputs == {len(schema.columns) - 1}:
         length = model.written.input_shape[0]
-        values = np.zeros((2, len(layout.columns)))
+        values = np.zeros((2, len(schema.columns)))
         values[:, -1] = length, length - 1
-        held = model.inputs.unscaled(Rows(np.arange(2), values)).held
-        masks = [held[ref].reshape(2, -1) for ref in graph.held]
+        aux_inputs = model.inputs.unscaled(Rows(np.arange(2), values)).aux_inputs
+        masks = [aux_inputs[ref].reshape(2, -1) for ref in graph.aux_inputs]
         if all((mask[:, -1] == (1, 0)).all() or (mask == values[:, -1:]).all() for mask in masks):
             return True
     raise InputError(

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from nexplain_cli.core.inputs.features import Features
+from nexplain_cli.core.inputs.features import Schema
 from nexplain_cli.core.inputs.text import TextInputs
 from nexplain_cli.core.model import Model
 from nexplain_cli.errors import InputError, import_extra, reading
@@ -38,7 +38,7 @@ def with_tokenizer(
     pad_id = _first_id(tokenizer, PADS, padding.get("pad_id", 0))
     unknown_id = _first_id(tokenizer, (getattr(tokenizer.model, "unk_token", None) or "", *UNKNOWNS), pad_id)
     inputs = TextInputs(
-        Features(("text",), medium="text"),
+        Schema(("text",), medium="text"),
         dtype=model.dtype,
         tokenizer=tokenizer,
         tokens=model.inputs,
@@ -52,7 +52,7 @@ def with_tokenizer(
         inputs = replace(inputs, mask_values=mask_values(model, inputs))
     if resize and (bucket == 1 or not inputs.has_mask or inputs.pads_left):
         inputs = replace(inputs, bucket=1, fewest=fewest_tokens(resize, model, inputs.length))
-    if inputs.fewest > 1 and not model.graph.held:
+    if inputs.fewest > 1 and not model.graph.aux_inputs:
         notice = f"It needs at least {inputs.fewest} tokens, so a shorter text is padded."
         model = replace(model, assumptions=(*model.assumptions, notice))
     tokenizer.no_padding()

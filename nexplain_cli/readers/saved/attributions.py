@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from nexplain_cli.core.inputs.categories import Category
-from nexplain_cli.core.inputs.features import Features
+from nexplain_cli.core.inputs.features import Schema
 from nexplain_cli.core.inputs.parts import Part
 from nexplain_cli.core.results.attributions import Attributions, LayerTrace, Metadata
 from nexplain_cli.engine.arrays import Array
@@ -19,7 +19,7 @@ NUMBERS = ("score", "error")
 
 
 @dataclass(frozen=True, eq=False)
-class SavedFeatures(Features):
+class SavedSchema(Schema):
     """A file names its groups, but not their members, so each has all the columns without a score of their own."""
 
     scored: tuple[str, ...] = ()
@@ -40,10 +40,10 @@ def read_attributions(document: Record, settings: dict[str, Any]) -> Attribution
         raise InputError("holds a summary, which has no rows to load. Read it with json.load.")
     records, completeness = document["explanations"], document["completeness"]
     dtype = np.float32 if settings.get("dtype") == "float32" else np.float64
-    layout, scored = (_by_part if "parts" in records[0] else _by_feature)(records, dtype)
+    schema, scored = (_by_part if "parts" in records[0] else _by_feature)(records, dtype)
     integral_error = settings.pop("integral_error", None)
     metadata = Metadata(
-        document["command"], document["method"], settings["task"], settings, layout, _quantity(document, settings),
+        document["command"], document["method"], settings["task"], settings, schema, _quantity(document, settings),
         completeness["checked"], completeness["tolerance"], pooled=document["method"] == "permutation",
     )  # fmt: skip
     # The rounding that the run allowed for is not in the file, but its verdicts are.
@@ -82,7 +82,7 @@ def _quantity(document: Record, settings: Mapping[str, Any]) -> str:
     return "output"
 
 
-def _by_feature(records: Sequence[Record], dtype: type) -> tuple[Features, dict[str, Any]]:
+def _by_feature(records: Sequence[Record], dtype: type) -> tuple[Schema, dict[str, Any]]:
     names, columns = tuple(records[0]["scores"]), tuple(records[0]["inputs"])
     cells = [[record["inputs"][name] for record in records] for name in columns]
     categories = {
@@ -94,7 +94,7 @@ def _by_feature(records: Sequence[Record], dtype: type) -> tuple[Features, dict[
         codes = {level: code for code, level in enumerate(category.levels)}
         cells[n] = list(map(codes.get, cells[n]))
     reasons = [(record["target"], reason) for record in records for reason in record.get("reasons", ())]
-    layout = SavedFeatures(
+    schema = SavedSchema(
         columns,
         categories=categories,
         fills={n: np.nan for n, own in enumerate(cells) if None in own},
@@ -112,14 +112,14 @@ def _by_feature(records: Sequence[Record], dtype: type) -> tuple[Features, dict[
     }
     if "trace" in records[0]:
         scored["traces"] = np.fromiter((list(map(_layer_trace, record["trace"])) for record in records), object)
-    return layout, {**scored, "inputs": np.array(cells, float).T}
+    return schema, {**scored, "inputs": np.array(cells, float).T}
 
 
 def _layer_trace(record: Record) -> LayerTrace:
     return LayerTrace(record["layer"], *(np.array(record[key], float) for key in LayerTrace._fields[1:]))
 
 
-def _by_part(records: Sequence[Record], dtype: type) -> tuple[Features, dict[str, Any]]:
+def _by_part(records: Sequence[Record], dtype: type) -> tuple[Schema, dict[str, Any]]:
     every = [record["parts"] for record in records]
     first = next((parts[0] for parts in every if parts), {"text": "", "score": 0})
     scored: dict[str, Any] = {
@@ -129,10 +129,10 @@ def _by_part(records: Sequence[Record], dtype: type) -> tuple[Features, dict[str
     }
     scored["row_parts"] = np.fromiter(map(_parts, every), object)
     if "text" not in first:
-        return Features(("input",)), {**scored, "inputs": np.empty((len(records), 0))}
+        return Schema(("input",)), {**scored, "inputs": np.empty((len(records), 0))}
     columns = tuple(dict.fromkeys(part.get("column", "text") for parts in every for part in parts)) or ("text",)
     texts: Array = np.array([[_text(parts, column) for column in columns] for parts in every], object)
-    return Features(columns, medium="text"), {**scored, "inputs": texts}
+    return Schema(columns, medium="text"), {**scored, "inputs": texts}
 
 
 def _parts(records: Sequence[Record]) -> tuple[Part, ...]:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from nexplain_cli.core.inputs.features import Features
+from nexplain_cli.core.inputs.features import Schema
 from nexplain_cli.core.inputs.gaps import is_gap
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import InputError, located, quoted
@@ -19,20 +19,20 @@ NOTICES_PER_COLUMN = 5
 class LevelReader:
     """Reads cells as levels, with a notice for those that are spelt otherwise than in the model."""
 
-    def __init__(self, layout: Features, notify: Callable[[str], None] = lambda notice: None) -> None:
-        self._layout, self._notify = layout, notify
+    def __init__(self, schema: Schema, notify: Callable[[str], None] = lambda notice: None) -> None:
+        self._schema, self._notify = schema, notify
         self._noted: dict[int, set[str]] = {}
 
     def code(self, feature: int, text: str | None) -> float:
         """None is a null, which no level spells."""
         if text is None:
-            return self._layout.check(feature, np.nan, "null")
-        category, noted = self._layout.categories[feature], self._noted.setdefault(feature, set())
-        code = category.code(text, feature in self._layout.fills)
+            return self._schema.check(feature, np.nan, "null")
+        category, noted = self._schema.categories[feature], self._noted.setdefault(feature, set())
+        code = category.code(text, feature in self._schema.fills)
         if code >= 0 and len(noted) < NOTICES_PER_COLUMN and text not in noted and not category.has(text):
             noted.add(text)
             self._notify(
-                f"Reading {quoted(text)} in {quoted(self._layout.columns[feature])} as the level "
+                f"Reading {quoted(text)} in {quoted(self._schema.columns[feature])} as the level "
                 f"{quoted(category.levels[int(code)])}. The deployed model may not."
             )
         return code
@@ -66,21 +66,21 @@ def _spelt(cell: bytes) -> str:
 
 
 def column_values(
-    columns: Any, layout: Features, names: Sequence[str], numbers: Array | None, levels: LevelReader
+    columns: Any, schema: Schema, names: Sequence[str], numbers: Array | None, levels: LevelReader
 ) -> Array:
     """Values of (rows, columns), from a list of columns or their matrix."""
-    if isinstance(columns, np.ndarray) and not layout.categories:
+    if isinstance(columns, np.ndarray) and not schema.categories:
         values = np.ascontiguousarray(columns.T, np.float64)
     else:
-        arrays = [_column(cells, place, layout, names[place], levels, numbers) for place, cells in enumerate(columns)]
+        arrays = [_column(cells, place, schema, names[place], levels, numbers) for place, cells in enumerate(columns)]
         if len({array.shape for array in arrays}) > 1 or arrays[0].ndim > 1:
             raise InputError("its columns differ in length. Give one number per row in each.")
         values = np.column_stack(arrays)
-    is_plain = not layout.indices and np.isfinite(np.einsum("ij->", values))  # twice as quick as asking each cell
-    if not is_plain and (refused := layout.refused(values)).any():
+    is_plain = not schema.indices and np.isfinite(np.einsum("ij->", values))  # twice as quick as asking each cell
+    if not is_plain and (refused := schema.refused(values)).any():
         row, column = np.argwhere(refused)[0].tolist()
         with located(_cell(row, names[column], numbers)):
-            layout.check(column, float(values[row, column]))
+            schema.check(column, float(values[row, column]))
     return values
 
 
@@ -88,8 +88,8 @@ def _cell(row: int, name: str, numbers: Array | None) -> str:
     return f"row {row if numbers is None else numbers[row]}, column {quoted(name)}"
 
 
-def _column(cells: Any, place: int, layout: Features, name: str, levels: LevelReader, numbers: Array | None) -> Array:
-    if place not in layout.categories:
+def _column(cells: Any, place: int, schema: Schema, name: str, levels: LevelReader, numbers: Array | None) -> Array:
+    if place not in schema.categories:
         return np.atleast_1d(as_floats(cells, f"column {quoted(name)}"))
     texts, known = as_texts(cells, keep_padding=True, missing=None).ravel().tolist(), {}
     for text in dict.fromkeys(texts):

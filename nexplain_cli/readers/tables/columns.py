@@ -7,7 +7,7 @@ from itertools import count, islice
 
 import numpy as np
 
-from nexplain_cli.core.inputs.features import Features
+from nexplain_cli.core.inputs.features import Schema
 from nexplain_cli.core.names import NameIndex, as_identifier, check_distinct
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.engine.arrays import Array
@@ -72,10 +72,10 @@ class Columns:
         return Rows(numbers, values, None if self.id is None else texts[self.id], labels, groups=groups)
 
 
-def bare_columns(layout: Features) -> Columns:
+def bare_columns(schema: Schema) -> Columns:
     """Returns the columns of rows that come without a table around them."""
-    header = [] if layout.medium in OF_TEXTS else list(layout.columns)
-    return Columns(list(range(len(layout.columns))), None, [], None, header, frozenset())
+    header = [] if schema.medium in OF_TEXTS else list(schema.columns)
+    return Columns(list(range(len(schema.columns))), None, [], None, header, frozenset())
 
 
 def is_numbered(header: Sequence[str]) -> bool:
@@ -88,15 +88,15 @@ def is_unnamed(name: str) -> bool:
     return not name.strip() or bool(re.fullmatch(r"Unnamed: \d+(\.\d+)?", name.strip()))
 
 
-def match_columns(header: Sequence[str] | None, width: int, layout: Features, options: TableOptions) -> Columns:
+def match_columns(header: Sequence[str] | None, width: int, schema: Schema, options: TableOptions) -> Columns:
     """By name where both the model and the table have names; otherwise in order."""
     names = [name.strip() for name in header] if header is not None else [str(place) for place in range(width)]
     index = NameIndex(names)
-    if layout.medium in OF_TEXTS and (absent := [name for name in layout.columns if not index.matches(name)]):
-        what, each = ("images", "their paths") if layout.medium == "image" else ("text", "texts")
+    if schema.medium in OF_TEXTS and (absent := [name for name in schema.columns if not index.matches(name)]):
+        what, each = ("images", "their paths") if schema.medium == "image" else ("text", "texts")
         raise InputError(
             f"the model reads {what}, and there is no column {quoted(absent[0])}.{suggestion(absent[0], names)} "
-            f"Name the column of {each} with --{layout.medium}-column; the columns are: {listed(names, 12)}."
+            f"Name the column of {each} with --{schema.medium}-column; the columns are: {listed(names, 12)}."
         )
     others = {name: _only(name, found) for name in options.other_columns if (found := index.matches(name))}
     labels = [others[name] for name in options.labels if name in others]
@@ -106,24 +106,24 @@ def match_columns(header: Sequence[str] | None, width: int, layout: Features, op
     aside = {others[name] for name in options.set_aside if name in others}
     groups = {name: others[name] for name in options.groups if name in others}
     rest = [place for place, name in enumerate(names) if place not in aside and not is_unnamed(name)]
-    if len(rest) > len(layout.columns):  # otherwise, a model that goes by order needs the groups as features
+    if len(rest) > len(schema.columns):  # otherwise, a model that goes by order needs the groups as features
         rest = [place for place in rest if place not in groups.values()]
     nameless = header is None or is_numbered(names) or is_numbered([names[place] for place in rest])
-    by_name = layout.named and header is not None and (not nameless or all(map(index.matches, layout.columns)))
-    matches, notices = _matches(layout, names, index) if by_name else ([], [])
-    if by_name and layout.names_optional and not any(matches):
+    by_name = schema.named and header is not None and (not nameless or all(map(index.matches, schema.columns)))
+    matches, notices = _matches(schema, names, index) if by_name else ([], [])
+    if by_name and schema.names_optional and not any(matches):
         by_name = False
         notices.append(
-            f"No column is named as the model's inputs are ({listed(layout.columns, 8)}), so they are taken in order."
+            f"No column is named as the model's inputs are ({listed(schema.columns, 8)}), so they are taken in order."
         )
     if by_name:
-        features = _by_name(layout, names, matches)
+        features = _by_name(schema, names, matches)
         for name in (*options.labels, *options.ignored):
             if others.get(name) in features:
                 raise InputError(f"{quoted(name)} is a feature of the model, so --label and --ignore cannot take it.")
     else:
         features = rest
-        _check_width([names[place] for place in rest], layout, header is not None)
+        _check_width([names[place] for place in rest], schema, header is not None)
         check_distinct("column", (names[place] for place in rest))
     given = None if header is None else tuple(names[place] for place in features)
     id_place = None if options.id is None else others.get(options.id)
@@ -142,18 +142,18 @@ def _only(name: str, matches: list[int]) -> int:
     return matches[0]
 
 
-def _matches(layout: Features, names: list[str], index: NameIndex) -> tuple[list[list[int]], list[str]]:
+def _matches(schema: Schema, names: list[str], index: NameIndex) -> tuple[list[list[int]], list[str]]:
     """Each feature's candidates, and notices. Failing its own name, a column goes by the one that skl2onnx gives it."""
-    matches, notices = [index.matches(name) for name in layout.columns], []
+    matches, notices = [index.matches(name) for name in schema.columns], []
     if all(len(found) == 1 for found in matches):
         return matches, []
     rewritten: dict[str, list[int]] = {}
     for place, name in enumerate(names):
         rewritten.setdefault(as_identifier(name), []).append(place)
     matches = [
-        found or rewritten.get(as_identifier(own), []) for own, found in zip(layout.columns, matches, strict=True)
+        found or rewritten.get(as_identifier(own), []) for own, found in zip(schema.columns, matches, strict=True)
     ]
-    features = {name: feature for feature, name in enumerate(layout.columns)}
+    features = {name: feature for feature, name in enumerate(schema.columns)}
     for stem, places in rewritten.items():
         if len(places) > 1 and len({names[place] for place in places}) == len(places):
             # Names that become alike are numbered in order, with the numbers that are still free.
@@ -169,26 +169,26 @@ def _matches(layout: Features, names: list[str], index: NameIndex) -> tuple[list
     return matches, notices
 
 
-def _by_name(layout: Features, names: list[str], matches: list[list[int]]) -> list[int]:
-    if missing := [name for name, found in zip(layout.columns, matches, strict=True) if not found]:
+def _by_name(schema: Schema, names: list[str], matches: list[list[int]]) -> list[int]:
+    if missing := [name for name, found in zip(schema.columns, matches, strict=True) if not found]:
         used = {place for found in matches for place in found}
         hint = suggestion(missing[0], (name for place, name in enumerate(names) if place not in used))
         raise InputError(
             f"the model needs {counted(len(missing), 'column')} that the header lacks: {listed(missing, 8)}.{hint} "
             f"The header has: {listed(names, 12)}. Add or rename the columns."
         )
-    features = [_only(name, found) for name, found in zip(layout.columns, matches, strict=True)]
+    features = [_only(name, found) for name, found in zip(schema.columns, matches, strict=True)]
     if len(set(features)) < len(features):
         shared = next(place for place in features if features.count(place) > 1)
         raise InputError(f"the column {quoted(names[shared])} matches two features. Spell each as the model does.")
     return features
 
 
-def _check_width(names: list[str], layout: Features, has_header: bool) -> None:
-    if len(names) == (expected := len(layout.columns)):
+def _check_width(names: list[str], schema: Schema, has_header: bool) -> None:
+    if len(names) == (expected := len(schema.columns)):
         return
     remedy = "Check the file, --delimiter and --decimal."
-    if len(layout.shape) == 2 and len(names) < expected and not layout.series:
+    if len(schema.shape) == 2 and len(names) < expected and not schema.series:
         remedy = f"If each line is a time step, cut the table with --window or --sequence. Else {remedy.lower()}"
     if len(names) > expected:
         how = "" if has_header else ", by their number from 0"

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from nexplain_cli import limits
-from nexplain_cli.core.inputs.features import Features
+from nexplain_cli.core.inputs.features import Schema
 from nexplain_cli.core.names import NameIndex, loose_inside
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.engine.arrays import Array
@@ -21,11 +21,11 @@ MISSING = "missing"
 class GroupColumn:
     """A feature groups the rows as the model reads it, and any other column by its text."""
 
-    def __init__(self, name: str, table: Table, layout: Features, notify: Callable[[str], None]) -> None:
-        self._name, self._table, self._layout, self._notify = name, table, layout, notify
+    def __init__(self, name: str, table: Table, schema: Schema, notify: Callable[[str], None]) -> None:
+        self._name, self._table, self._schema, self._notify = name, table, schema, notify
         self._names: set[str] = set()
         self._first_spellings: dict[str, str] = {}
-        columns, features = table.columns, layout.columns if layout.medium == "table" else ()
+        columns, features = table.columns, schema.columns if schema.medium == "table" else ()
         if features and (place := columns.groups.get(name)) in columns.features:
             self._feature: int | None = columns.features.index(place)
         elif name in columns.groups:
@@ -46,7 +46,7 @@ class GroupColumn:
             spelt = {cell: re.sub(r"^(-?[0-9]+)[.,]0$", r"\1", cell) for cell in dict.fromkeys(cells)}
             return np.array(self._noted(list(map(spelt.__getitem__, cells))), object)
         values, places = np.unique(rows.values[:, self._feature], return_inverse=True)
-        written = as_texts([self._layout.written(self._feature, value) for value in values.tolist()], keep_padding=True)
+        written = as_texts([self._schema.written(self._feature, value) for value in values.tolist()], keep_padding=True)
         return np.array(self._noted(written.tolist()), object)[places]
 
     def _noted(self, texts: list[str]) -> list[str]:

@@ -25,7 +25,7 @@ class ImagePaths(Table):
     """A table whose column holds files, or their paths: from the table's own folder, or else from the working one."""
 
     def __init__(self, texts: Table, folder: Path) -> None:
-        super().__init__(texts.name, texts._layout)
+        super().__init__(texts.name, texts._schema)
         self._texts, self._folder = texts, folder
         self.columns, self.pipe = texts.columns, texts.pipe
         self._format_notices = texts._format_notices
@@ -59,7 +59,7 @@ class ImagePaths(Table):
 
 class ParquetImages(ParquetTable):
     def _reads_record(self, column: str) -> bool:
-        return bool(NameIndex(self._layout.columns).matches(column))
+        return bool(NameIndex(self._schema.columns).matches(column))
 
     @property
     def _batch_size(self) -> int:

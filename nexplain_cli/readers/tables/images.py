@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from nexplain_cli.core.inputs.features import Features
+from nexplain_cli.core.inputs.features import Schema
 from nexplain_cli.core.inputs.photographs import SUFFIXES
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.errors import InputError, counted, listed, quoted, reading
@@ -29,8 +29,8 @@ def names_images(path: Path) -> bool:
 class ImageFiles(Table):
     """One file, or all below a folder. The first subfolder is the label, and the path inside the folder is the id."""
 
-    def __init__(self, path: Path, layout: Features, options: TableOptions) -> None:
-        super().__init__(str(path), layout)
+    def __init__(self, path: Path, schema: Schema, options: TableOptions) -> None:
+        super().__init__(str(path), schema)
         with reading(path):
             self._folder, self._ids = (path, self._search(path)) if path.is_dir() else (path.parent, [path.name])
             path.stat()

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from nexplain_cli.core.inputs.features import Features
+from nexplain_cli.core.inputs.features import Schema
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.engine.arrays import Array, Shape
 from nexplain_cli.errors import InputError, listed
@@ -23,16 +23,16 @@ class MemoryTable(Table):
 
     may_have_footer = False
 
-    def __init__(self, name: str, data: Any, labels: Any, layout: Features, options: TableOptions) -> None:
-        super().__init__(name, layout)
-        if hasattr(data, "to_dict") and not hasattr(data, "columns") and layout.medium not in OF_TEXTS:
+    def __init__(self, name: str, data: Any, labels: Any, schema: Schema, options: TableOptions) -> None:
+        super().__init__(name, schema)
+        if hasattr(data, "to_dict") and not hasattr(data, "columns") and schema.medium not in OF_TEXTS:
             data = data.to_dict()  # one row of a data frame
         if isinstance(data, Mapping) or hasattr(data, "columns"):
             keys = list(data if isinstance(data, Mapping) else data.columns)
-            self.columns = match_columns(list(map(str, keys)), len(keys), layout, options)
+            self.columns = match_columns(list(map(str, keys)), len(keys), schema, options)
             values = self._from_columns([data[keys[place]] for place in self.columns.features])
         else:
-            self.columns = bare_columns(layout)
+            self.columns = bare_columns(schema)
             values = self._from_rows(data)
         if not len(values):
             raise InputError("has no rows. Give at least one.")
@@ -44,20 +44,20 @@ class MemoryTable(Table):
             self._take_labels(labels)
 
     def _from_columns(self, columns: Any) -> Array:
-        if self._layout.medium == "text":
-            return text_values(columns, self._layout.columns)
-        return column_values(columns, self._layout, self.columns.names or self._layout.columns, None, self._levels)
+        if self._schema.medium == "text":
+            return text_values(columns, self._schema.columns)
+        return column_values(columns, self._schema, self.columns.names or self._schema.columns, None, self._levels)
 
     def _from_rows(self, data: Any) -> Array:
-        if self._layout.medium == "text":
+        if self._schema.medium == "text":
             return self._from_texts(data)
         if not isinstance(data, Sequence | Real) and not hasattr(data, "__array__"):
             raise InputError(f"takes a path, a data frame or an array, not a value of type {type(data).__name__}.")
         if isinstance(data, list | tuple) and all(map(is_tensor, data)):
             data = list(map(as_array, data))
-        has_levels = bool(self._layout.categories)
+        has_levels = bool(self._schema.categories)
         array = np.ma.filled(np.ma.asarray(data, object), math.nan) if has_levels else as_floats(data, "it")
-        return self._from_columns(array.reshape(rows_shape(array.shape, self._layout)).T)
+        return self._from_columns(array.reshape(rows_shape(array.shape, self._schema)).T)
 
     def _from_texts(self, data: Any) -> Array:
         array = np.atleast_1d(np.asarray(list(data) if isinstance(data, Iterator) else data, object))
@@ -65,9 +65,9 @@ class MemoryTable(Table):
         if array.ndim > 2 or not array.shape[1]:
             raise InputError(f"has shape {list(array.shape)}, but the model reads text. Give a list of strings.")
         values = text_values(list(array.T), ())
-        if values.shape[1] != len(self._layout.columns):
+        if values.shape[1] != len(self._schema.columns):
             raise InputError(
-                f"has {values.shape[1]} to a row, but the texts of a row are: {listed(self._layout.columns)}. "
+                f"has {values.shape[1]} to a row, but the texts of a row are: {listed(self._schema.columns)}. "
                 "Pairs need --text-column, with two names, and two texts in every row."
             )
         return values
@@ -91,22 +91,22 @@ class MemoryTable(Table):
         return len(self.rows)
 
 
-def rows_from(data: Any, layout: Features) -> Rows:
-    return MemoryTable("data", data, None, layout, TableOptions()).rows
+def rows_from(data: Any, schema: Schema) -> Rows:
+    return MemoryTable("data", data, None, schema, TableOptions()).rows
 
 
-def rows_shape(shape: Shape, layout: Features) -> tuple[int, int]:
+def rows_shape(shape: Shape, schema: Schema) -> tuple[int, int]:
     """How an array of this shape divides into rows: one alone, or many along its first axis."""
-    width = len(layout.columns)
+    width = len(schema.columns)
     if len(shape) < 2 and width == 1:
         return math.prod(shape), 1
-    is_one_image = len(layout.shape) > 1 or bool(layout.image) or shape[:1] == (1,)
+    is_one_image = len(schema.shape) > 1 or bool(schema.image) or shape[:1] == (1,)
     alone = math.prod(shape) == width and (is_one_image or width in shape)
     if not alone and (len(shape) < 2 or math.prod(shape[1:]) != width):
         found_shape = f"has shape {list(shape)}" if shape else "is a single value"
         raise InputError(f"{found_shape}, but the model takes rows of {width:,} features.")
     found, wanted = (
-        [size for size in sizes if size > 1] for sizes in (shape if alone else shape[1:], layout.image or layout.shape)
+        [size for size in sizes if size > 1] for sizes in (shape if alone else shape[1:], schema.image or schema.shape)
     )
     if len(found) > 1 and len(wanted) > 1 and found != wanted:
         raise InputError(

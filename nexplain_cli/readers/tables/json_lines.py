@@ -18,7 +18,7 @@ class JsonLines(LinesTable):
         self._keys = list(dict.fromkeys(key for record in self._records(lines).values() for key in record))
         if not self._keys:
             raise InputError("has no rows. Give at least one.")
-        self.columns = match_columns(self._keys, len(self._keys), self._layout, options)
+        self.columns = match_columns(self._keys, len(self._keys), self._schema, options)
         return lines
 
     def _read_lines(self, lines: list[str], first: int) -> Rows | None:

@@ -11,7 +11,7 @@ from itertools import islice
 from typing import Any
 
 from nexplain_cli import limits
-from nexplain_cli.core.inputs.features import Features
+from nexplain_cli.core.inputs.features import Schema
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.errors import InputError, quoted, reading
 from nexplain_cli.readers.signatures import refuse_binary
@@ -108,8 +108,8 @@ def refuse_bomb(unpacked: int, packed: int, ratio: int, remedy: str) -> None:
 
 
 class LinesTable(Table):
-    def __init__(self, name: str, lines: Lines, layout: Features, options: TableOptions) -> None:
-        super().__init__(name, layout)
+    def __init__(self, name: str, lines: Lines, schema: Schema, options: TableOptions) -> None:
+        super().__init__(name, schema)
         self._lines, self._format_notices, lines.note = lines, lines.notices, self.note
         with reading(name):
             first = lines.block()

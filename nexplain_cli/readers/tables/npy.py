@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from nexplain_cli.core.inputs.features import Features
+from nexplain_cli.core.inputs.features import Schema
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.engine.arrays import Shape
 from nexplain_cli.errors import InputError, reading
@@ -34,21 +34,21 @@ def _header(path: Path) -> tuple[Shape, bool, np.dtype, int]:
 
 
 class NpyTable(Table):
-    def __init__(self, path: Path, layout: Features, options: TableOptions) -> None:
-        super().__init__(str(path), layout)
+    def __init__(self, path: Path, schema: Schema, options: TableOptions) -> None:
+        super().__init__(str(path), schema)
         self._path = path
         with reading(path):
             self._read_header()
             if any(name.lower().endswith(".npy") for name in options.labels):
                 raise InputError(
                     "--label names a column, not a file. Save numpy.column_stack([x.reshape(len(x), -1), y]), "
-                    f"and pass --label {len(layout.columns)}."
+                    f"and pass --label {len(schema.columns)}."
                 )
             has_other_columns = len(self._shape) == 2 and bool(options.other_columns)
-            self._count, self._width = self._shape if has_other_columns else rows_shape(self._shape, layout)
+            self._count, self._width = self._shape if has_other_columns else rows_shape(self._shape, schema)
             if not self._count:
                 raise InputError("has no rows. Give at least one.")
-            self.columns = match_columns(None, self._width, layout, options)
+            self.columns = match_columns(None, self._width, schema, options)
 
     def _read_header(self) -> None:
         self._shape, self._by_columns, self._dtype, self._offset = _header(self._path)

@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from nexplain_cli.core.inputs.features import Features
+from nexplain_cli.core.inputs.features import Schema
 from nexplain_cli.errors import InputError, reading
 from nexplain_cli.readers.digests import Pipe
 from nexplain_cli.readers.tables.columns import OF_TEXTS, TableOptions
@@ -25,36 +25,36 @@ JSON_NAME = re.compile(r"\.(json|jsonl|ndjson)(\.gz)?$", re.IGNORECASE)
 JSON_START = re.compile(r'\s*\{\s*"[^"]*"\s*:')
 
 
-def open_table(path: str | Path, layout: Features, options: TableOptions) -> Table:
-    table = _open_file(Path(path), layout, options)
+def open_table(path: str | Path, schema: Schema, options: TableOptions) -> Table:
+    table = _open_file(Path(path), schema, options)
     table.may_have_footer = options.footer is not False
-    return ImagePaths(table, Path(path).parent) if layout.medium == "image" else table
+    return ImagePaths(table, Path(path).parent) if schema.medium == "image" else table
 
 
-def _open_file(path: Path, layout: Features, options: TableOptions) -> Table:
+def _open_file(path: Path, schema: Schema, options: TableOptions) -> Table:
     if str(path) == "-":
-        return _open_lines("standard input", sys.stdin.buffer, None, layout, options)
+        return _open_lines("standard input", sys.stdin.buffer, None, schema, options)
     if path.is_dir():
         raise InputError(f"{path}: is a folder. Name one file, or explain its parts with Dask from Python.")
     if path.suffix.lower() == ".npy":
-        if layout.medium == "text":
+        if schema.medium == "text":
             raise InputError(f"{path}: holds numbers, but the model reads text. Give a .txt, CSV or Parquet file.")
-        if layout.medium == "image":
+        if schema.medium == "image":
             raise InputError(f"{path}: holds numbers, but the rows to explain are image files. Give images here too.")
-        return NpyTable(path, layout, options)
+        return NpyTable(path, schema, options)
     if path.suffix.lower() in (".parquet", ".pq"):
-        return (ParquetImages if layout.medium == "image" else ParquetTable)(path, layout, options)
+        return (ParquetImages if schema.medium == "image" else ParquetTable)(path, schema, options)
     with reading(path):
         file = path.open("rb")
         size = path.stat().st_size if path.is_file() else None
-    return _open_lines(str(path), file, size, layout, options)
+    return _open_lines(str(path), file, size, schema, options)
 
 
-def _open_lines(name: str, file: Any, size: int | None, layout: Features, options: TableOptions) -> Table:
+def _open_lines(name: str, file: Any, size: int | None, schema: Schema, options: TableOptions) -> Table:
     """A pipe has no size."""
     pipe = Pipe(file) if size is None else None
     file = file if pipe is None else io.BufferedReader(pipe)
-    reader: Any = TextFile if layout.medium in OF_TEXTS else CsvTable
+    reader: Any = TextFile if schema.medium in OF_TEXTS else CsvTable
     lines = Lines(file, size, options.encoding)
     try:
         with reading(name):
@@ -63,7 +63,7 @@ def _open_lines(name: str, file: Any, size: int | None, layout: Features, option
                 lines = SheetLines(file, size, str(options.decimal))
             elif JSON_NAME.search(name) or (JSON_START.match(lines.first()) and options.header is not False):
                 reader = JsonLines
-        table = reader(name, lines, layout, options)
+        table = reader(name, lines, schema, options)
     except InputError as error:
         file.close()
         raise InputError(" ".join([str(error), *lines.notices])) from None  # another sheet or encoding may be the cause

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from nexplain_cli.core.inputs.features import Features
+from nexplain_cli.core.inputs.features import Schema
 from nexplain_cli.core.names import NameIndex
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.engine.arrays import Array
@@ -17,8 +17,8 @@ from nexplain_cli.readers.tables.table import BLOCK_CELLS, TEXTS_AT_ONCE, Table
 
 
 class ParquetTable(Table):
-    def __init__(self, path: Path, layout: Features, options: TableOptions) -> None:
-        super().__init__(str(path), layout)
+    def __init__(self, path: Path, schema: Schema, options: TableOptions) -> None:
+        super().__init__(str(path), schema)
         with self._reading():
             # Given a path, pyarrow would also take URLs; and buffering ahead would hold whole row groups.
             self._file = path.open("rb")
@@ -26,10 +26,10 @@ class ParquetTable(Table):
                 self._parquet = import_extra("pyarrow.parquet", "parquet").ParquetFile(
                     self._file, buffer_size=1 << 16, pre_buffer=False
                 )
-                schema = self._parquet.schema_arrow
-                index = (schema.pandas_metadata or {}).get("index_columns", ())
-                wanted = NameIndex([*options.other_columns, *(layout.columns if layout.named else ())])
-                header = ["" if name in index and not wanted.matches(name) else name for name in schema.names]
+                stored = self._parquet.schema_arrow
+                index = (stored.pandas_metadata or {}).get("index_columns", ())
+                wanted = NameIndex([*options.other_columns, *(schema.columns if schema.named else ())])
+                header = ["" if name in index and not wanted.matches(name) else name for name in stored.names]
                 self._match_columns(header, options)
                 # The footer's own total is not used, since some writers leave it at 0.
                 footer = self._parquet.metadata
@@ -41,14 +41,14 @@ class ParquetTable(Table):
                 raise
 
     def _match_columns(self, header: list[str], options: TableOptions) -> None:
-        schema = self._parquet.schema_arrow
+        stored = self._parquet.schema_arrow
         nested = {
             place: f"column {quoted(field.name)} holds lists or records. Give each value its own column."
-            for place, field in enumerate(schema)
+            for place, field in enumerate(stored)
             if getattr(field.type, "storage_type", field.type).num_fields and not self._reads_record(field.name)
         }
         try:
-            self.columns = columns = match_columns(header, len(header), self._layout, options)
+            self.columns = columns = match_columns(header, len(header), self._schema, options)
         except InputError as error:
             # The features that seem to be missing may well be packed in there.
             raise InputError(f"{error} Also, {nested[min(nested)]}" if nested else str(error)) from None
@@ -67,11 +67,11 @@ class ParquetTable(Table):
 
     @property
     def _batch_size(self) -> int:
-        return TEXTS_AT_ONCE if self._layout.medium == "text" else max(1, BLOCK_CELLS // len(self._places))
+        return TEXTS_AT_ONCE if self._schema.medium == "text" else max(1, BLOCK_CELLS // len(self._places))
 
     def _read_blocks(self) -> Iterator[Rows]:
         columns, names, first = self.columns, self._parquet.schema_arrow.names, 0
-        levels, as_text = {columns.features[n] for n in self._layout.categories}, {columns.id, *columns.groups.values()}
+        levels, as_text = {columns.features[n] for n in self._schema.categories}, {columns.id, *columns.groups.values()}
         places = self._places
         with self._reading():
             for batch in self._parquet.iter_batches(

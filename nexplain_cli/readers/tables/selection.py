@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from nexplain_cli.core.inputs.features import Features
+from nexplain_cli.core.inputs.features import Schema
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import InputError, counted, located, quoted
@@ -48,21 +48,21 @@ def select_rows(blocks: Iterable[Rows], spans: Sequence[range], table_name: str)
 
 
 def parse_changes(
-    assignments: Sequence[str], layout: Features, decimal: str | None = None, levels: LevelReader | None = None
+    assignments: Sequence[str], schema: Schema, decimal: str | None = None, levels: LevelReader | None = None
 ) -> dict[int, float]:
     """The new raw value for each changed column."""
     changes: dict[int, float] = {}
-    levels = levels or LevelReader(layout)
+    levels = levels or LevelReader(schema)
     for assignment in assignments:
         with located(f"--set {quoted(assignment)}"):
             name, equals, value = assignment.rpartition("=")
-            if assignment.partition("=")[0].strip() in (layout.columns[column] for column in layout.categories):
+            if assignment.partition("=")[0].strip() in (schema.columns[column] for column in schema.categories):
                 name, equals, value = assignment.partition("=")  # a level such as <=50K
             if not equals:
                 raise InputError("expected NAME=VALUE, as in age=40.")
-            (column, *others), numbers = layout.find_all(name), NumberReader(decimal if "," in value else None)
-            read = levels.code(column, value) if column in layout.categories else numbers.read(value)
-            changes |= dict.fromkeys([column, *others], float(layout.check(column, read, value)))
+            (column, *others), numbers = schema.find_all(name), NumberReader(decimal if "," in value else None)
+            read = levels.code(column, value) if column in schema.categories else numbers.read(value)
+            changes |= dict.fromkeys([column, *others], float(schema.check(column, read, value)))
     return changes
 
 

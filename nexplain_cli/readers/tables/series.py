@@ -7,7 +7,7 @@ from itertools import pairwise
 import numpy as np
 
 from nexplain_cli import limits
-from nexplain_cli.core.inputs.features import Features
+from nexplain_cli.core.inputs.features import Schema
 from nexplain_cli.core.rows import Rows, in_blocks
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import InputError, counted, quoted
@@ -18,11 +18,11 @@ SEQUENCES_AT_ONCE = 256
 
 
 class SeriesTable(Table):
-    def __init__(self, lines: Table, steps: Iterable[Rows], layout: Features, window: int | None, stride: int) -> None:
+    def __init__(self, lines: Table, steps: Iterable[Rows], schema: Schema, window: int | None, stride: int) -> None:
         """`steps` are the rows of `lines`, in order. Where there are sequences, their last label names them."""
-        super().__init__(lines.name, layout)
-        assert layout.series is not None
-        self._lines, self._series, self._window, self._stride = lines, layout.series, window, stride
+        super().__init__(lines.name, schema)
+        assert schema.series is not None
+        self._lines, self._series, self._window, self._stride = lines, schema.series, window, stride
         self._has_runs = lines.columns.sequence is not None
         labels = lines.columns.labels[: -1 if self._has_runs else None]
         self.columns, self.pipe = replace(lines.columns, labels=labels, names=None), lines.pipe
@@ -47,7 +47,7 @@ class SeriesTable(Table):
 
     def _read_blocks(self) -> Iterator[Rows]:
         rows = self._windows(self._window) if self._window else self._sequences()
-        size = BLOCK_CELLS // len(self._layout.columns) if self._series.length else SEQUENCES_AT_ONCE
+        size = BLOCK_CELLS // len(self._schema.columns) if self._series.length else SEQUENCES_AT_ONCE
         return in_blocks(rows, max(1, size), join=self._has_runs)
 
     def _pieces(self) -> Iterator[tuple[Rows, bool]]:
@@ -71,7 +71,7 @@ class SeriesTable(Table):
                 waiting, start, short, lengths = [], 0, short + (0 < lengths < length), 0
             lines, lengths = Rows.join([*waiting, piece]), lengths + len(piece)
             starts, longest = range(start, len(lines) - length + 1, self._stride), max(longest, lengths)
-            at_once = max(1, BLOCK_CELLS // len(self._layout.columns))
+            at_once = max(1, BLOCK_CELLS // len(self._schema.columns))
             for first in range(0, len(starts), at_once):
                 yield self._rows(lines, np.array(starts[first : first + at_once])[:, None] + np.arange(length))
             following = start + len(starts) * self._stride

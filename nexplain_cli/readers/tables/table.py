@@ -7,7 +7,7 @@ from weakref import proxy
 
 import numpy as np
 
-from nexplain_cli.core.inputs.features import Features
+from nexplain_cli.core.inputs.features import Schema
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import InputError, counted, listed
@@ -27,13 +27,13 @@ class Table(ABC):
     may_have_footer = True
     keeps_places = False  # so that `place` knows every row read, and not only the last block's
 
-    def __init__(self, name: str, layout: Features) -> None:
-        self.name, self._layout = name, layout
+    def __init__(self, name: str, schema: Schema) -> None:
+        self.name, self._schema = name, schema
         self._format_notices: list[str] = []
         self.notify: Callable[[str], None] | None = None  # for those that come while reading
         table = proxy(self)  # a cycle would keep its rows until the next collection
-        self._levels = LevelReader(layout, lambda notice: table.note(notice))
-        self._numeric = [feature for feature in range(len(layout.columns)) if feature not in layout.categories]
+        self._levels = LevelReader(schema, lambda notice: table.note(notice))
+        self._numeric = [feature for feature in range(len(schema.columns)) if feature not in schema.categories]
         self._spans: Sequence[range] | None = None
         self._shifts: list[tuple[Array, Array]] = []  # by block: from which rows on the lines are how far ahead
 
@@ -52,13 +52,13 @@ class Table(ABC):
         """May be read once. Rows outside `needed` may be damaged, and their values are then NaN."""
         self._spans = needed
         blocks = self._read_blocks()
-        if self.may_have_footer and self._layout.medium not in OF_TEXTS:
+        if self.may_have_footer and self._schema.medium not in OF_TEXTS:
             blocks = self._refusing_footer(blocks)
-        return self._counting_gaps(blocks) if self._layout.fillable else blocks
+        return self._counting_gaps(blocks) if self._schema.fillable else blocks
 
     def _counting_gaps(self, blocks: Iterator[Rows]) -> Iterator[Rows]:
-        names, cells, count = self.columns.names or self._layout.columns, np.zeros(len(self._layout.columns), int), 0
-        subject = "The black box is given" if self._layout.hands_gaps_on else "The model fills"
+        names, cells, count = self.columns.names or self._schema.columns, np.zeros(len(self._schema.columns), int), 0
+        subject = "The black box is given" if self._schema.hands_gaps_on else "The model fills"
 
         def report() -> None:
             columns = listed((f"{names[column]} ({cells[column]:,})" for column in np.flatnonzero(cells)), 8)
@@ -125,13 +125,13 @@ class Table(ABC):
         return self.columns.rows(numbers, values, lambda place: as_texts(cells_at(place)))
 
     def _column_values(self, columns: Sequence[Array] | Array, numbers: Array) -> Array:
-        names = self.columns.names or self._layout.columns
-        if self._layout.medium in OF_TEXTS:
+        names = self.columns.names or self._schema.columns
+        if self._schema.medium in OF_TEXTS:
             return text_values(list(columns), names, int(numbers[0]))
 
         def read(some: Array | slice) -> Array:
             cells = columns[:, some] if isinstance(columns, np.ndarray) else [column[some] for column in columns]
-            return column_values(cells, self._layout, names, numbers[some], self._levels)
+            return column_values(cells, self._schema, names, numbers[some], self._levels)
 
         return self._values(numbers, read)
 

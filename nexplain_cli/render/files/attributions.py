@@ -105,7 +105,7 @@ def explanation_records(block: Attributions) -> Records:
             return None
         return (dict(zip(block.features, by_name(each), strict=True)) for each in matrices)
 
-    layout = block.metadata.layout
+    schema = block.metadata.schema
     columns = {
         "row": block.rows,
         "id": block.ids,
@@ -123,14 +123,14 @@ def explanation_records(block: Attributions) -> Records:
         return Records({**columns, "parts": block.parts})
     levels = {
         place: np.fromiter(map(category.text, block.inputs[:, place].tolist()), object)
-        for place, category in layout.categories.items()
+        for place, category in schema.categories.items()
     }
     by_feature = {
         "scores": Keyed(block.features, block.scores),
         "errors": None if block.errors is None else Keyed(block.features, block.errors),
         "interactions": by_pair(block.interactions),
         "interaction_errors": by_pair(block.interaction_errors),
-        "inputs": Keyed(layout.columns, block.inputs, levels),
+        "inputs": Keyed(schema.columns, block.inputs, levels),
         "trace": None if block.traces is None else (list(map(_trace_record, layers)) for layers in block.traces),
     }
     return Records({**columns, **by_feature})

@@ -31,7 +31,7 @@ def part_frame(block: Attributions) -> Frame:
 
 
 def _no_part(block: Attributions) -> dict[str, Any]:
-    column = {"column": ""} if len(block.metadata.layout.columns) > 1 else {}
+    column = {"column": ""} if len(block.metadata.schema.columns) > 1 else {}
     return {
         "text": "",
         "start": 0,

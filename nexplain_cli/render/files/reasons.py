@@ -28,7 +28,7 @@ def reason_frame(block: Attributions, reasons: list[list[dict[str, Any]]]) -> Fr
         columns[f"reason_{rank + 1}"] = np.array([each.get("feature", "") for each in ranked], object)
         columns[f"input_{rank + 1}"] = np.array([_text(each.get("input")) for each in ranked], object)
         columns[f"score_{rank + 1}"] = np.ma.masked_invalid([each.get("score", np.nan) for each in ranked])
-        if metadata.layout.wording and not metadata.has_parts:
+        if metadata.schema.wording and not metadata.has_parts:
             columns[f"text_{rank + 1}"] = np.array([each.get("text") or "" for each in ranked], object)
     return Frame([name for name, column in columns.items() if column is not None], list(columns.values()))
 

@@ -29,8 +29,8 @@ class Figures:
 
     def beeswarm(self) -> Markup | None:
         """Only of a table's features, and of one target."""
-        totals, layout = self._ungrouped, self._ungrouped.metadata.layout
-        if layout.medium != "table" or layout.image or totals.mixed or totals.row_count <= MOST_WATERFALLS:
+        totals, schema = self._ungrouped, self._ungrouped.metadata.schema
+        if schema.medium != "table" or schema.image or totals.mixed or totals.row_count <= MOST_WATERFALLS:
             return None
         return self._scores(self._report.scores, totals, None, False, "Each row's score for each feature")
 
@@ -49,11 +49,11 @@ class Figures:
     def nearest(self, case: Case) -> Markup:
         assert case.nearest is not None
         found, rows, said = case.nearest
-        (record,), layout = example_records(found), case.explanation.metadata.layout
+        (record,), schema = example_records(found), case.explanation.metadata.schema
         panels = [Panel([record, *record["examples"]], np.vstack([case.row.values, rows.values]))]
         classes = None if said is None or not isinstance(said[0], str) else list(map(str, said))
         return self._pictures.inline(
-            lambda: panels_figure(panels, layout, lambda _: classes, rows.values, "", meaning_of(found)),
+            lambda: panels_figure(panels, schema, lambda _: classes, rows.values, "", meaning_of(found)),
             "This row beside its nearest training rows",
         )
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from nexplain_cli.core.diagnostics import Diagnostic
-from nexplain_cli.core.inputs.features import Features
+from nexplain_cli.core.inputs.features import Schema
 from nexplain_cli.core.results.attributions import Attributions
 from nexplain_cli.core.results.counterfactuals import RowAnswers
 from nexplain_cli.core.results.performance import Performance
@@ -117,7 +117,7 @@ def headline(found: Performance) -> str:
 
 def leaders(totals: Totals) -> str:
     """Not of words, where the commonest would lead."""
-    if totals.metadata.layout.has_pixels or totals.metadata.layout.medium == "text":
+    if totals.metadata.schema.has_pixels or totals.metadata.schema.medium == "text":
         return ""
     first = [entry for entry in totals.rankings()[0][:3] if entry["share"]]
     return ", ".join(f"{entry['feature'][:60]} ({entry['share']:.0%})" for entry in first)
@@ -131,9 +131,9 @@ def reasons_heading(row: Attributions) -> str:
     return "Principal reasons for a higher value"
 
 
-def reason(found: Mapping[str, Any], layout: Features) -> str:
+def reason(found: Mapping[str, Any], schema: Schema) -> str:
     name, value = found["feature"], found["input"]
     if value is None:
-        is_gap = layout.medium == "table" and name in layout.columns and name not in layout.groups
+        is_gap = schema.medium == "table" and name in schema.columns and name not in schema.groups
         return f"{name} is missing" if is_gap else name
     return f"{name} = {value if isinstance(value, str) else number(value)}"

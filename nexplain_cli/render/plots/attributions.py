@@ -66,7 +66,7 @@ def attribution_figure(
         return pairs_figure(totals, top, about)
     if totals.groups and totals.names:
         return groups_figure(totals, top, about)
-    if metadata.layout.medium == "text" and not summary and totals.row_count <= words.MOST_TEXTS:
+    if metadata.schema.medium == "text" and not summary and totals.row_count <= words.MOST_TEXTS:
         return words.coloured_texts(kept.take(slice(words.MOST_TEXTS)), totals, about)
     if over_time := series_figure(kept, totals, summary, about):
         return over_time
@@ -75,7 +75,7 @@ def attribution_figure(
         return images.mean_heat_maps(totals, about) if summary else patch_maps(rows, totals, about)
     if metadata.has_parts:
         return many_rows.ranked_bars(totals, top, about)
-    if metadata.layout.image and len(metadata.layout.reported) == len(metadata.layout.owners):
+    if metadata.schema.image and len(metadata.schema.reported) == len(metadata.schema.owners):
         return images.mean_heat_maps(totals, about) if summary else images.heat_maps(rows, totals, about)
     if not summary and totals.row_count <= (MOST_WATERFALLS if one_target else 1):
         return one_row.waterfalls(rows, totals, top, about) if one_target else one_row.side_by_side(rows[0], top, about)

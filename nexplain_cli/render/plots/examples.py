@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from nexplain_cli.core.inputs.features import Features
+from nexplain_cli.core.inputs.features import Schema
 from nexplain_cli.core.inputs.steps import Series
 from nexplain_cli.core.results.example_scores import ExampleScores
 from nexplain_cli.core.row_store import RowStore
@@ -39,11 +39,11 @@ def example_figure(
     count: int,
     queries: Iterable[Rows],
     train: RowStore,
-    layout: Features,
+    schema: Schema,
     classes_of: Callable[[Array], Sequence[str] | None],
 ) -> Figure:
     """`found` holds the first few of the `count` rows of `queries`."""
-    has_pictures = bool(layout.image) or layout.medium == "image"
+    has_pictures = bool(schema.image) or schema.medium == "image"
     most = MOST_EXAMPLES // 2 if has_pictures else MOST_EXAMPLES
     records = list(
         example_records(
@@ -60,25 +60,25 @@ def example_figure(
             panels.append(Panel([record, *examples], np.vstack([query, values])))
     title = f"Training rows {'to look into' if found.against_itself else 'behind the result'}, by {found.method}"
     title += f" (the first {len(records)} of {count:,} rows)" if len(records) < count else ""
-    return panels_figure(panels, layout, classes_of, next(iter(train)).values, title, meaning_of(found))
+    return panels_figure(panels, schema, classes_of, next(iter(train)).values, title, meaning_of(found))
 
 
 def panels_figure(
     panels: list[Panel],
-    layout: Features,
+    schema: Schema,
     classes_of: Callable[[Array], Sequence[str] | None],
     sample: Array,
     title: str,
     about: str,
 ) -> Figure:
     """`sample` holds training rows, by which a table's cells are coloured."""
-    if layout.medium == "text":
+    if schema.medium == "text":
         return _texts(panels, title, about)
-    if layout.series is not None:
-        return _signals(panels, layout.series, title, about)
-    if layout.medium == "image" or layout.image:
-        return gallery(panels, layout, classes_of, title, about)
-    return _tables(panels, layout, sample, title, about)
+    if schema.series is not None:
+        return _signals(panels, schema.series, title, about)
+    if schema.medium == "image" or schema.image:
+        return gallery(panels, schema, classes_of, title, about)
+    return _tables(panels, schema, sample, title, about)
 
 
 def _name(record: Mapping[str, Any]) -> str:
@@ -142,7 +142,7 @@ def _cell_text(cell: float | str | None) -> str:
     return f"{cell:.0f}" if 1e3 <= abs(cell) < 1e7 else f"{cell:.3g}"
 
 
-def _tables(panels: list[Panel], layout: Features, sample: Array, title: str, about: str) -> Figure:
+def _tables(panels: list[Panel], schema: Schema, sample: Array, title: str, about: str) -> Figure:
     """Raw values, coloured by how unusual they are; with many columns, those where the first row is most so."""
     known = np.ma.masked_invalid(sample)
     mean, spread = known.mean(axis=0).filled(np.nan), known.std(axis=0).filled(0)
@@ -152,13 +152,13 @@ def _tables(panels: list[Panel], layout: Features, sample: Array, title: str, ab
     grid = canvas.subplots(len(panels), 2, squeeze=False, width_ratios=[0.62 * width, 2.6], height_ratios=heights)
     for (table, bars), (records, values) in zip(grid, panels, strict=True):
         standard = np.nan_to_num((values - mean) / np.where(spread > 0, spread, 1))
-        standard[:, [*layout.categories, *layout.indices]] = 0
+        standard[:, [*schema.categories, *schema.indices]] = 0
         shown = np.sort(np.argsort(-abs(standard[0]), kind="stable")[:width])
         colours = table.imshow(standard[:, shown], "PRGn", vmin=-SPREADS * 1.3, vmax=SPREADS * 1.3, aspect="auto")
-        for line, cells in enumerate(layout.as_written(values)):
+        for line, cells in enumerate(schema.as_written(values)):
             for place, cell in enumerate(cells[column] for column in shown):
                 table.text(place, line, _cell_text(cell), ha="center", va="center", size=8)
-        names = [shortened(layout.columns[column], 22) for column in shown]
+        names = [shortened(schema.columns[column], 22) for column in shown]
         table.set_xticks(range(width), names, rotation=30, ha="right", rotation_mode="anchor", size=9, color=INK)
         _name_and_score(table, bars, records)
     key = canvas.colorbar(colours, ax=grid[-1, 0], location="bottom", shrink=0.6, aspect=40)

@@ -51,20 +51,20 @@ def class_name(name: str, letters: int) -> str:
 def heat_maps(rows: Sequence[Attributions], totals: Totals, about: str) -> Figure:
     """Each row's image, then its scores over a faint copy. Rows run across if there is one target, else down."""
     rows, about = likeliest_targets(rows, totals.row_count, about)
-    layout, targets = rows[0].metadata.layout, len(rows[0])
+    schema, targets = rows[0].metadata.schema, len(rows[0])
     across = targets == 1 and len(rows) > 1
     shape = (len(rows), 1 + len(rows[0]))[:: -1 if across else 1]
     inches = 3.2 if shape == (1, 2) else 1.9
     canvas = figure(inches * shape[1] + 1, (inches + 0.3) * shape[0], str(overall_question(totals)), about)
     panels = canvas.subplots(*shape, squeeze=False)
-    maps = np.array([[as_image(scores, layout).sum(axis=2) for scores in row.scores] for row in rows])
+    maps = np.array([[as_image(scores, schema).sum(axis=2) for scores in row.scores] for row in rows])
     colours = score_colours(totals.metadata, heat_limit(maps))
     for row, (first, *others), row_maps in zip(rows, panels.T if across else panels, maps, strict=True):
-        show_pixels(first, shades(row.inputs[0], layout), cmap="gray_r", vmin=0, vmax=1)
+        show_pixels(first, shades(row.inputs[0], schema), cmap="gray_r", vmin=0, vmax=1)
         first.set_title(shortened(row_title(row.rows[0], None if row.ids is None else row.ids[0]), 20))
         for n, axes in enumerate(others):
             show_pixels(axes, row_maps[n] * (row_question(row, n).side or 1), cmap=colours.cmap, norm=colours.norm)
-            outline = as_image(row.inputs[0], layout).mean(axis=2)
+            outline = as_image(row.inputs[0], schema).mean(axis=2)
             show_pixels(axes, outline, cmap="gray_r", alpha=0.12)
             axes.set_title(map_title(row, n, 22))
     bar = canvas.colorbar(colours, ax=panels, label=SCORE_WORDS[totals.metadata.command], shrink=0.7, extend="both")
@@ -74,11 +74,11 @@ def heat_maps(rows: Sequence[Attributions], totals: Totals, about: str) -> Figur
 
 def mean_heat_maps(totals: Totals, about: str) -> Figure:
     targets = [ranking[0]["target"] for ranking in totals.rankings()]
-    sizes, layout = totals.mean_sizes()[: 2 * MOST_IMAGES], totals.metadata.layout
+    sizes, schema = totals.mean_sizes()[: 2 * MOST_IMAGES], totals.metadata.schema
     if totals.metadata.has_parts:
         maps = sizes.reshape(-1, *grid_of(totals.names))
     else:
-        maps = np.array([as_image(each, layout).sum(axis=2) for each in sizes])
+        maps = np.array([as_image(each, schema).sum(axis=2) for each in sizes])
     about += f" On average over {counted(totals.row_count, 'row')}."
     about += f" Showing {len(maps)} of {len(targets):,} targets." if len(maps) < len(targets) else ""
     lines = 1 + (len(maps) > MOST_IMAGES)

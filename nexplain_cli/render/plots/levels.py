@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from nexplain_cli.core.inputs.features import Features
+from nexplain_cli.core.inputs.features import Schema
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.render.plots.canvas import FAINT, MUTED, PALETTE
 from nexplain_cli.render.safe_text import shortened
@@ -16,7 +16,7 @@ LONGEST = 12
 
 
 def draw_levels(
-    axes: Axes, layout: Features, column: int, values: Array, points: Array, line: int, dots: Mapping[str, Any]
+    axes: Axes, schema: Schema, column: int, values: Array, points: Array, line: int, dots: Mapping[str, Any]
 ) -> None:
     """`points` has each row's score and height. Call it once the horizontal limits are set."""
     levels, places, counts = np.unique(values, return_inverse=True, return_counts=True)
@@ -25,7 +25,7 @@ def draw_levels(
     ends = [min(medians, key=medians.__getitem__), max(medians, key=medians.__getitem__)] if medians else []
     named = sorted(list(dict.fromkeys([*ends, *medians]))[: len(PALETTE) - 1], key=medians.__getitem__)
     axes.scatter(*points[~np.isin(places, named)].T, color=FAINT, edgecolors=MUTED, **{**dots, "linewidths": 0.3})
-    written = [layout.written(column, levels[n]) for n in named]
+    written = [schema.written(column, levels[n]) for n in named]
     texts = [shortened(each, LONGEST) if isinstance(each, str) else f"{each:.0f}" for each in written]
     low, high = axes.get_xlim()
     widths = np.array([len(text) + 1.5 for text in texts]) * (high - low) / CHARACTERS_ACROSS

@@ -21,12 +21,12 @@ BINS = 90
 
 
 def beeswarm(rows: Attributions, totals: Totals, top: int, about: str) -> Figure:
-    layout, asked = totals.metadata.layout, overall_question(totals)
+    schema, asked = totals.metadata.schema, overall_question(totals)
     shown, rest = largest_first(totals.mean_sizes()[0], top)
-    scores, labels = with_the_rest(rows.scores, [feature_label(layout.reported[n]) for n in shown], shown, rest)
+    scores, labels = with_the_rest(rows.scores, [feature_label(schema.reported[n]) for n in shown], shown, rest)
     sampled = f"; {len(rows):,} are drawn" if len(rows) < totals.row_count else ""
-    columns = [members[0] if len(members := layout.members[n][1]) == 1 else None for n in shown]
-    coded = {*layout.categories, *layout.indices}
+    columns = [members[0] if len(members := schema.members[n][1]) == 1 else None for n in shown]
+    coded = {*schema.categories, *schema.indices}
     about += f" A dot for each of {totals.row_count:,} rows{sampled}."
     canvas = figure(8.5, (0.5 if coded.intersection(columns) else 0.38) * len(labels) + 1, str(asked), about)
     axes, size = canvas.subplots(), float(np.clip(400 / len(rows) ** 0.55, 7, 26))
@@ -42,7 +42,7 @@ def beeswarm(rows: Attributions, totals: Totals, top: int, about: str) -> Figure
             continue
         gaps = np.isnan(values := rows.inputs[:, column])
         if column in coded:
-            draw_levels(axes, layout, column, values[~gaps], points[~gaps], line, dots)
+            draw_levels(axes, schema, column, values[~gaps], points[~gaps], line, dots)
         elif not gaps.all():
             axes.scatter(own[~gaps], points[~gaps, 1], c=_standing(values[~gaps]), vmin=0, vmax=1, **dots)
         if gaps.any():
@@ -78,7 +78,7 @@ def ranked_bars(totals: Totals, top: int, about: str) -> Figure:
     if not (names := totals.names):
         raise InputError("--plot has no words to rank, since every text is empty. Check --text-column.")
     rankings, sizes = totals.rankings(), totals.mean_sizes()[:MOST_TARGETS]
-    targets, is_text = [ranking[0]["target"] for ranking in rankings], totals.metadata.layout.medium == "text"
+    targets, is_text = [ranking[0]["target"] for ranking in rankings], totals.metadata.schema.medium == "text"
     counts = {entry["feature"]: f"  ({entry['count']:,})" for entry in rankings[0] if is_text}
     shown, rest = largest_first(sizes.sum(axis=0), top)
     labels = [feature_label(names[n]) + counts.get(names[n], "") for n in shown]

@@ -11,7 +11,7 @@ from matplotlib.colors import LinearSegmentedColormap, Normalize
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from nexplain_cli.core.inputs.features import Features
+from nexplain_cli.core.inputs.features import Schema
 from nexplain_cli.core.results.attributions import Attributions
 from nexplain_cli.core.results.totals import Totals
 from nexplain_cli.engine.arrays import Array
@@ -32,7 +32,7 @@ def patch_maps(rows: Sequence[Attributions], totals: Totals, about: str) -> Figu
     for note in rows[0].metadata.notes:
         if note.endswith("a clearer map."):
             about += f" {note.rpartition('. ')[2]}"
-    photos = [photograph(row.inputs[0], row.metadata.layout) for row in rows]
+    photos = [photograph(row.inputs[0], row.metadata.schema) for row in rows]
     across = len(rows[0]) == 1 and len(rows) > 1
     shape = (len(rows), 1 + len(rows[0]))[:: -1 if across else 1]
     inches = 4.2 if shape == (1, 2) else 2.5
@@ -66,7 +66,7 @@ def _key(axes: Axes, row: Attributions, asked: Question, limit: float) -> None:
 
 def gallery(
     panels: Sequence[tuple[Sequence[Mapping[str, Any]], Array]],
-    layout: Features,
+    schema: Schema,
     classes_of: Callable[[Array], Sequence[str] | None],
     title: str,
     about: str,
@@ -78,7 +78,7 @@ def gallery(
         digits, classes = Digits(record.get("score", 0) for record in records), classes_of(values)
         for place, record in enumerate(records):
             axes = canvas.add_subplot(len(panels), columns, line * columns + place + 1)
-            show_pixels(axes, _squared(photograph(values[place], layout, THUMBNAIL).pixels))
+            show_pixels(axes, _squared(photograph(values[place], schema, THUMBNAIL).pixels))
             axes.set_title(digits.signed(record["score"]) if "score" in record else "explained", weight="bold")
             facts = [f"label: {class_name(record['label'], 17)}"] if record.get("label") else []
             facts += [] if classes is None else [f"predicted: {class_name(classes[place], 15)}"]

@@ -20,12 +20,12 @@ MOST_ROWS, MOST_VARIABLES, TICKS = 3, 8, 5
 
 def series_figure(kept: Attributions, totals: Totals, summary: bool, about: str) -> Figure | None:
     """None where a ranking says more."""
-    layout = kept.metadata.layout
-    if layout.series is None or layout.groups:
+    schema = kept.metadata.schema
+    if schema.series is None or schema.groups:
         return None
     if not summary and totals.row_count <= MOST_ROWS:
-        return _rows(kept, layout.series, str(overall_question(totals)), about)
-    return None if kept.metadata.has_parts else _mean_sizes(totals, layout.series, about)
+        return _rows(kept, schema.series, str(overall_question(totals)), about)
+    return None if kept.metadata.has_parts else _mean_sizes(totals, schema.series, about)
 
 
 def _rows(kept: Attributions, series: Series, title: str, about: str) -> Figure:

@@ -23,7 +23,7 @@ def _show(page: Page, row: Attributions) -> None:
         return page.line(f"Nothing raises {explained(row)}.")
     page.line(f"What most raises {explained(row)}")
     digits, worded = Digits(reason["score"] for reason in reasons), "text" in reasons[0]
-    single = {name for name, columns in row.metadata.layout.members if len(columns) == 1} if row.features else set()
+    single = {name for name, columns in row.metadata.schema.members if len(columns) == 1} if row.features else set()
     body: list[list[Cell]] = []
     for rank, reason in enumerate(reasons, 1):
         value = "missing" * (reason["feature"] in single) if reason["input"] is None else reason["input"]

@@ -48,12 +48,12 @@ def likeliest(row: Attributions, most: int) -> Attributions:
 
 def raw_value(row: Attributions, feature: int) -> str:
     """Empty for a group, which has no single value."""
-    layout = row.metadata.layout
-    column, *others = layout.members[feature][1]
+    schema = row.metadata.schema
+    column, *others = schema.members[feature][1]
     if others:
         return ""
     value = row.inputs[0, column]
-    written = layout.written(column, value)
+    written = schema.written(column, value)
     return "missing" if written is None else written if isinstance(written, str) else number(written)
 
 

@@ -41,7 +41,7 @@ class CounterfactualFinder:
         if not proof_seconds >= 0:
             raise InputError(f"--proof-seconds must be 0 or more, not {proof_seconds:g}.")
         self._model, self._goal, self._count, self._most = model, goal, count, constraints.max_changes
-        self.levers = levers_of(model.layout, reference, constraints, is_training)
+        self.levers = levers_of(model.schema, reference, constraints, is_training)
         self._examples = reference[:: max(1, 2 * len(reference) // SCATTERED)]
         self.proof_seconds, self._prover = proof_seconds, Prover(model, proof_seconds)
         self.warnings: tuple[Diagnostic, ...] = ()  # of what has been given so far
@@ -115,5 +115,5 @@ class CounterfactualFinder:
             yield owners[n], Answer(changes, distances[n], *outcomes[n])
 
     def _cell(self, column: int, values: Array) -> Cell:
-        cell = self._model.layout.written(column, float(values[column]))
+        cell = self._model.schema.written(column, float(values[column]))
         return int(cell) if isinstance(cell, float) and cell.is_integer() and abs(cell) < 2**53 else cell

@@ -62,10 +62,10 @@ class Formulation:
         """How the network's inputs move. Preprocessing keeps the columns apart, so these add up."""
         homes = self._space.home[np.full(len(values), self._row)]
         try:
-            points, held = self._encoded(with_values(homes, np.array([lever]), values))
+            points, aux_inputs = self._encoded(with_values(homes, np.array([lever]), values))
         except InputError:
             raise Unprovable(f"the preprocessing refuses some values of {self._name(lever)}") from None
-        if any((value != self._start.held[ref]).any() for ref, value in held.items()):
+        if any((value != self._start.aux_inputs[ref]).any() for ref, value in aux_inputs.items()):
             raise Unprovable(f"{self._name(lever)} also acts as a mask")
         return points.astype(float) - self._start.points
 
@@ -114,9 +114,9 @@ class Formulation:
 
 def _straight_columns(inputs: Inputs) -> set[int]:
     """Those that reach the network only scaled and shifted, once they are no gap."""
-    layout, graph = inputs.layout, inputs.preprocessing
+    schema, graph = inputs.schema, inputs.preprocessing
     if graph is None:
-        return set(range(len(layout.columns)))
+        return set(range(len(schema.columns)))
     start = Cells.raw(graph)
     cells = follow(graph, start)
     for ref in graph.order:
@@ -128,9 +128,9 @@ def _straight_columns(inputs: Inputs) -> set[int]:
         else:
             continue
         cells = follow(graph, start, stop=start)
-    scored, *held = (cells[ref] for ref in graph.outputs.values())
-    units = np.concatenate([scored.unit[scored.base != graph.source], *(each.unit.ravel() for each in held)])
-    return set(range(len(layout.columns))) - set(layout.unit_columns[units[units > 0].astype(np.intp) - 1].tolist())
+    scored, *aux_inputs = (cells[ref] for ref in graph.outputs.values())
+    units = np.concatenate([scored.unit[scored.base != graph.source], *(each.unit.ravel() for each in aux_inputs)])
+    return set(range(len(schema.columns))) - set(schema.unit_columns[units[units > 0].astype(np.intp) - 1].tolist())
 
 
 def _only_fills_gaps(graph: Graph, ref: int) -> bool:

@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 
 from nexplain_cli import limits
-from nexplain_cli.core.inputs.features import Features
+from nexplain_cli.core.inputs.features import Schema
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import InputError, located, quoted
 from nexplain_cli.methods.decisions.one_hot import OneHots
@@ -50,37 +50,37 @@ class Lever:
     is_doubtful: bool = False  # the reference rows are too few or too alike to show all that it may take
 
 
-def refuse_other_media(layout: Features) -> None:
-    if layout.medium != "table":
+def refuse_other_media(schema: Schema) -> None:
+    if schema.medium != "table":
         raise InputError(
-            f"counterfactuals are for tables, and this model reads {layout.medium.replace('image', 'images')}. "
+            f"counterfactuals are for tables, and this model reads {schema.medium.replace('image', 'images')}. "
             "Use feature-importance to see which parts matter."
         )
 
 
-def levers_of(layout: Features, reference: Array, constraints: Constraints, is_training: bool) -> list[Lever]:
+def levers_of(schema: Schema, reference: Array, constraints: Constraints, is_training: bool) -> list[Lever]:
     """Without the frozen columns, and those that the model only holds, such as masks."""
     if constraints.max_changes is not None and constraints.max_changes < 1:
         raise InputError(f"--max-changes must be 1 or more, not {constraints.max_changes}.")
-    one_hots = OneHots(layout, [reference])
-    frozen = _columns(layout, one_hots, "--freeze", constraints.freeze)
-    up = _columns(layout, one_hots, "--only-up", constraints.only_up)
-    down = _columns(layout, one_hots, "--only-down", constraints.only_down)
-    ranges = _ranges(layout, one_hots, constraints.ranges)
+    one_hots = OneHots(schema, [reference])
+    frozen = _columns(schema, one_hots, "--freeze", constraints.freeze)
+    up = _columns(schema, one_hots, "--only-up", constraints.only_up)
+    down = _columns(schema, one_hots, "--only-down", constraints.only_down)
+    ranges = _ranges(schema, one_hots, constraints.ranges)
     named = {"--freeze": frozen, "--only-up": up, "--only-down": down, "--range": set(ranges)}
     for first, second in [("--only-up", "--only-down"), *(("--freeze", flag) for flag in list(named)[1:])]:
         for column in sorted(named[first] & named[second]):
-            raise InputError(f"{first} and {second} contradict each other on {_name(layout, column)}. Leave one out.")
+            raise InputError(f"{first} and {second} contradict each other on {_name(schema, column)}. Leave one out.")
     levers = []
-    for lever in _observed(layout, one_hots, reference, is_training):
+    for lever in _observed(schema, one_hots, reference, is_training):
         if not frozen.isdisjoint(lever.columns):
             continue
         if len(lever.columns) > 1:
-            levers.append(_among_levels(layout, lever, up, down, ranges))
+            levers.append(_among_levels(schema, lever, up, down, ranges))
         else:
             column = lever.columns[0]
             lever = replace(lever, up=column not in down, down=column not in up)
-            levers.append(_within(layout, lever, *ranges[column]) if column in ranges else lever)
+            levers.append(_within(schema, lever, *ranges[column]) if column in ranges else lever)
     if not levers:
         raise InputError("--freeze leaves no feature that may change. Free one.")
     if len(levers) > limits.CHANGEABLE_FEATURES:
@@ -95,36 +95,36 @@ def levers_of(layout: Features, reference: Array, constraints: Constraints, is_t
     return levers
 
 
-def _name(layout: Features, column: int) -> str:
-    return quoted(layout.columns[column])
+def _name(schema: Schema, column: int) -> str:
+    return quoted(schema.columns[column])
 
 
-def _columns(layout: Features, one_hots: OneHots, flag: str, names: Sequence[str]) -> set[int]:
+def _columns(schema: Schema, one_hots: OneHots, flag: str, names: Sequence[str]) -> set[int]:
     """A group's name, or the prefix of dummy columns, stands for all of them."""
     with located(flag):
         found = list(map(one_hots.find, names))
     for name, columns in found if flag != "--freeze" else ():
-        if any(n in layout.categories or (len(columns) > 1 and n in one_hots.by_column) for n in columns):
+        if any(n in schema.categories or (len(columns) > 1 and n in one_hots.by_column) for n in columns):
             raise InputError(f"{flag} is for numbers, and {quoted(name)} holds levels. Use --freeze.")
     return {column for _, columns in found for column in columns}
 
 
-def _ranges(layout: Features, one_hots: OneHots, given: Sequence[tuple[str, float, float]]) -> Ranges:
+def _ranges(schema: Schema, one_hots: OneHots, given: Sequence[tuple[str, float, float]]) -> Ranges:
     ranges: dict[int, tuple[float, float]] = {}
     for name, low, high in given:
-        for column in _columns(layout, one_hots, "--range", [name]):
+        for column in _columns(schema, one_hots, "--range", [name]):
             before = ranges.get(column, (low, high))
             ranges[column] = max(low, before[0]), min(high, before[1])
             if ranges[column][0] > ranges[column][1]:
-                raise InputError(f"--range leaves {_name(layout, column)} no value. Give one range, the low end first.")
+                raise InputError(f"--range leaves {_name(schema, column)} no value. Give one range, the low end first.")
     return ranges
 
 
-def _within(layout: Features, lever: Lever, floor: float, ceiling: float) -> Lever:
+def _within(schema: Schema, lever: Lever, floor: float, ceiling: float) -> Lever:
     """The user's ends replace the observed ones."""
     low = floor if math.isfinite(floor) else min(lever.low, ceiling)
     high = ceiling if math.isfinite(ceiling) else max(lever.high, floor)
-    if (span := layout.indices.get(lever.columns[0])) is not None:
+    if (span := schema.indices.get(lever.columns[0])) is not None:
         low, high = max(low, span.start), min(high, span.stop - 1)
     elif lever.is_doubtful and any(math.isfinite(end) and end % 1 for end in (floor, ceiling)):
         lever = replace(lever, whole=False)
@@ -133,13 +133,13 @@ def _within(layout: Features, lever: Lever, floor: float, ceiling: float) -> Lev
         high = np.floor(high) if math.isfinite(ceiling) else np.ceil(high)
     if low > high:
         raise InputError(
-            f"--range leaves {_name(layout, lever.columns[0])} none of the whole numbers that it takes. Widen it."
+            f"--range leaves {_name(schema, lever.columns[0])} none of the whole numbers that it takes. Widen it."
         )
     options = None if lever.options is None else np.arange(low, high + 1.0)
     return replace(lever, low=low, high=high, options=options, floor=floor, ceiling=ceiling)
 
 
-def _among_levels(layout: Features, lever: Lever, up: set[int], down: set[int], ranges: Ranges) -> Lever:
+def _among_levels(schema: Schema, lever: Lever, up: set[int], down: set[int], ranges: Ranges) -> Lever:
     """A constraint on one of several one-hot columns says whether its level may be taken or left."""
     levels = set(range(int(lever.high) + 1))
     allowed = set(levels)
@@ -147,7 +147,7 @@ def _among_levels(layout: Features, lever: Lever, up: set[int], down: set[int], 
         floor, ceiling = ranges.get(column, (0, 1))
         if not all(math.isinf(end) or end in (0, 1) for end in (floor, ceiling)):
             raise InputError(
-                f"{_name(layout, column)} is a level of {quoted(lever.name)}, so its --range takes only 0 and 1."
+                f"{_name(schema, column)} is a level of {quoted(lever.name)}, so its --range takes only 0 and 1."
             )
         allowed &= {level} if floor > 0 else levels - {level} if ceiling < 1 else levels
     kept, closed = ([level for level, column in enumerate(lever.columns) if column in each] for each in (up, down))
@@ -159,19 +159,19 @@ def _among_levels(layout: Features, lever: Lever, up: set[int], down: set[int], 
     )
 
 
-def _observed(layout: Features, one_hots: OneHots, reference: Array, is_training: bool) -> Iterator[Lever]:
-    for column in (column for _, columns in layout.members for column in columns):
+def _observed(schema: Schema, one_hots: OneHots, reference: Array, is_training: bool) -> Iterator[Lever]:
+    for column in (column for _, columns in schema.members for column in columns):
         if (one_hot := one_hots.by_column.get(column)) is None:
-            yield _of_column(layout, column, reference[:, column], is_training)
+            yield _of_column(schema, column, reference[:, column], is_training)
         elif column == one_hot.columns[0]:
             name, columns, size = one_hot
             may_hide_a_level = len(reference) < FEW_ROWS and size == len(columns)
             yield Lever(name, tuple(columns), 0, size - 1, options=np.arange(float(size)), is_doubtful=may_hide_a_level)
 
 
-def _of_column(layout: Features, column: int, cells: Array, is_training: bool) -> Lever:
-    lever = partial(Lever, layout.columns[column], (column,))
-    if (category := layout.categories.get(column)) is not None:
+def _of_column(schema: Schema, column: int, cells: Array, is_training: bool) -> Lever:
+    lever = partial(Lever, schema.columns[column], (column,))
+    if (category := schema.categories.get(column)) is not None:
         # "None" may be a real level, as of a garage; nobody can change to the other spellings of a gap.
         places = [n for n, level in enumerate(category.levels) if n != category.gap_level or level == "None"]
         return lever(0, len(category.levels) - 1, options=np.array(places, float))
@@ -179,7 +179,7 @@ def _of_column(layout: Features, column: int, cells: Array, is_training: bool) -
         return lever(0, 0, up=False, down=False, options=np.empty(0))
     low, high = float(cells.min()), float(cells.max())
     is_doubtful = len(cells) < FEW_ROWS or (low == high and not is_training)
-    if column in layout.indices:
+    if column in schema.indices:
         return lever(low, high, options=np.arange(low, high + 1), is_doubtful=is_doubtful)
     scale = np.median(abs(cells - np.median(cells))) or (cells.std() if low < high else abs(low) or 1)
     return lever(low, high, float(scale), bool((cells == np.rint(cells)).all()), is_doubtful=is_doubtful)

@@ -79,9 +79,9 @@ def in_place_of(model: Model, checkpoint: Model) -> Model:
         kinds = [[layer.kind for layer in each.written.layers] for each in (model, checkpoint)]
         if not checkpoint.assumed_activations and kinds[0] != kinds[1]:
             raise InputError("has other layers or activations than the model. Use a checkpoint of the same model.")
-        if checkpoint.layout.named and checkpoint.features != model.features:
+        if checkpoint.schema.named and checkpoint.features != model.features:
             raise InputError("has other features than the model, or another order. Use a checkpoint of the same model.")
-        if len({(each.layout.width, each.graph.input_size, each.resize is None) for each in (model, checkpoint)}) > 1:
+        if len({(each.schema.width, each.graph.input_size, each.resize is None) for each in (model, checkpoint)}) > 1:
             raise InputError("has other inputs than the model. Use a checkpoint of the same model.")
     swapped = dict(zip(ours, theirs, strict=True))
     nodes = tuple(replace(node, layer=swapped.get(node, node).layer) for node in model.written.nodes)

@@ -14,7 +14,7 @@ from nexplain_cli.engine.arrays import Array
 from nexplain_cli.engine.builder import GraphBuilder
 from nexplain_cli.engine.graph import Graph, Node
 from nexplain_cli.engine.layers.rearrange import flatten
-from nexplain_cli.engine.walks import Held, Trace, forward
+from nexplain_cli.engine.walks import AuxInputs, Trace, forward
 from nexplain_cli.errors import InputError, located
 from nexplain_cli.methods.blocks import rows_at_once
 from nexplain_cli.methods.examples.request import ExampleOptions
@@ -62,7 +62,9 @@ class Contrast:
         with located("its second view"):
             second = self._model.run(self._encoder, replace(rows, values=rows.views))
         barred = np.where(rows.groups == self._groups, NEVER, 0).astype(first.output.dtype)
-        tail = forward(self._logits, first.output, Held(zip(self._logits.held, (second.output, barred), strict=True)))
+        tail = forward(
+            self._logits, first.output, AuxInputs(zip(self._logits.aux_inputs, (second.output, barred), strict=True))
+        )
         values = first.values | {ref + len(self._encoder.nodes): value for ref, value in second.values.items()}
         values |= {ref + self._tail: value for ref, value in tail.values.items()}
         targets = np.zeros_like(tail.output)

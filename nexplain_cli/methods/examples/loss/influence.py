@@ -146,6 +146,6 @@ class Influence(LossFinder):
 def fresh_fit(solver: Solver, labels: Array) -> Array:
     """The training rows' outputs after one damped least-squares step from 0 towards the labels."""
     batches = solver.curvature.batches
-    pulls = (batch.jacobian.pull(labels[None, batch.places]) for batch in batches())
+    pulls = (batch.jacobian.vjp(labels[None, batch.places]) for batch in batches())
     step = solver.solve(2 / labels.size * np.asarray(sum(pulls)))
     return np.concatenate([batch.jacobian.push(step)[0] for batch in batches("a fresh fit")])

@@ -7,7 +7,7 @@ import numpy as np
 
 from nexplain_cli.engine.arrays import Array, flat
 from nexplain_cli.engine.graph import Ref
-from nexplain_cli.engine.walks import Trace, backward, forward, tangent
+from nexplain_cli.engine.walks import Trace, backward, forward, jvp
 from nexplain_cli.methods.blocks import chunks
 from nexplain_cli.methods.examples.loss.theta import WHOLE, Theta
 
@@ -68,7 +68,7 @@ class Jacobian:
 
     def __init__(self, theta: Theta, trace: Trace) -> None:
         self._theta, self.trace, self.outputs = theta, trace, trace.output
-        self._patches = [view.patches(trace.step(ref).inputs[0]) for ref, view in theta.views]
+        self._patches = [view.patches(trace.io(ref).inputs[0]) for ref, view in theta.views]
 
     def __len__(self) -> int:
         return len(self.trace.output)
@@ -94,9 +94,9 @@ class Jacobian:
         """J v as (vectors, rows, outputs)."""
         return np.concatenate([self._push(vectors[part]) for part in self._chunks(len(vectors))])
 
-    def pull(self, seeds: Array) -> Array:
+    def vjp(self, seeds: Array) -> Array:
         """Jᵀ s, summed over the rows, for seeds of (vectors, rows, outputs)."""
-        return np.concatenate([self._pull(seeds[part]) for part in self._chunks(len(seeds))])
+        return np.concatenate([self._vjp(seeds[part]) for part in self._chunks(len(seeds))])
 
     def outputs_after(self, vectors: Array) -> Array:
         """The real network's outputs at θ + Δ for each Δ: (vectors, rows, outputs)."""
@@ -106,7 +106,7 @@ class Jacobian:
             patches = {place: theta.views[place][1].patches(inputs) for place in theta.views_at.get(ref, ())}
             return self._moved(patches, matrices, len(vectors))
 
-        outputs = forward(theta.network, self.trace.inputs[rows], self.trace.held.take(rows), perturbation).output
+        outputs = forward(theta.network, self.trace.inputs[rows], self.trace.aux_inputs.take(rows), perturbation).output
         return outputs.reshape(len(vectors), len(self), -1)
 
     def _push(self, vectors: Array) -> Array:
@@ -117,7 +117,7 @@ class Jacobian:
                 {place: self._patches[place] for place in self._theta.views_at.get(ref, ())}, matrices, 1
             )
 
-        return tangent(self._repeated(len(vectors)), None, perturbation).reshape(len(vectors), len(self), -1)
+        return jvp(self._repeated(len(vectors)), None, perturbation).reshape(len(vectors), len(self), -1)
 
     def _moved(self, patches: dict[int, Array], matrices: list[Array], copies: int) -> Array | None:
         """What one layer's changed matrices add to its output. `patches` hold the rows `copies` times."""
@@ -128,7 +128,7 @@ class Jacobian:
             parts.append(flat(view.spread(moved.reshape(groups, -1, positions, view.shape[2]))))
         return sum(parts[1:], parts[0]) if parts else None
 
-    def _pull(self, seeds: Array) -> Array:
+    def _vjp(self, seeds: Array) -> Array:
         gradients = self._unit_gradients(self._repeated(len(seeds)), seeds.reshape(len(seeds) * len(self), -1))
         sums = [
             patches.reshape(len(patches), 1, -1, patches.shape[3]).mT

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nexplain_cli.core.inputs.encoding import Inputs
-from nexplain_cli.core.inputs.features import Features
+from nexplain_cli.core.inputs.features import Schema
 from nexplain_cli.core.model import Model
 from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.core.rows import Rows
@@ -79,7 +79,7 @@ class Objective:
         self.theta, self._body, chosen = chosen_parameters(model, network, request.parameters, request.layer, rebuilds)
         self.settings = {"loss": name, **of_loss, **chosen, "parameter_count": self.theta.size}
         # A head is small, so it runs in float64 whatever the body does.
-        head_inputs = Inputs(Features.numbered(self.theta.network.input_shape)) if self._body else model.inputs
+        head_inputs = Inputs(Schema.numbered(self.theta.network.input_shape)) if self._body else model.inputs
         self._head, self.dtype = replace(model, inputs=head_inputs), head_inputs.dtype
         self._contrast: Contrast | None = None
         if name == "contrastive":

@@ -13,7 +13,7 @@ def chosen_parameters(
     model: Model, network: Graph, given: str | None, layer: str | int | None, rebuilds: bool
 ) -> tuple[Theta, Body | None, dict[str, str | None]]:
     """θ and its settings. Where there is a body, θ's network is the head alone, which starts at the body's end."""
-    is_large = model.layout.medium in ("text", "image") and network.weight_count > MOST_WEIGHTS_OF_A_SMALL_MODEL
+    is_large = model.schema.medium in ("text", "image") and network.weight_count > MOST_WEIGHTS_OF_A_SMALL_MODEL
     prefers_head = is_large or model.resize is not None
     default = "encoder" if rebuilds else "head" if prefers_head else "all"
     which = choose("--parameters", given or default, ["all", "encoder", "last", "head"])
@@ -55,7 +55,9 @@ def _before_last(model: Model) -> tuple[Graph, str]:
 
 def _head_after(body: Body, network: Graph) -> Graph:
     head = network.between(body.network.output, network.output)
-    if any(map(head.readers.__getitem__, head.held)) or not set(head.parameters).isdisjoint(body.network.parameters):
+    if any(map(head.readers.__getitem__, head.aux_inputs)) or not set(head.parameters).isdisjoint(
+        body.network.parameters
+    ):
         raise InputError(
             f"the layers after {quoted(body.layer)} read values or share weights with those before it, so they are no "
             "head. Use --parameters head with another --layer, or --method knn."

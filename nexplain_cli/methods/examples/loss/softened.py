@@ -12,7 +12,7 @@ import numpy as np
 
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.engine.graph import Graph, Ref
-from nexplain_cli.engine.layer import Step
+from nexplain_cli.engine.layer import LayerIO
 from nexplain_cli.engine.layers.activations import Elementwise, softmax
 from nexplain_cli.engine.layers.formulas import sigmoid
 from nexplain_cli.engine.walks import Trace
@@ -36,11 +36,11 @@ class Smoothed(Elementwise):
 
     reach: Array | float = 0.0
 
-    def slope(self, step: Step) -> Array:
-        sums = step.inputs[0]
+    def slope(self, io: LayerIO) -> Array:
+        sums = io.inputs[0]
         is_wide = self.reach > np.finfo(sums.dtype).eps ** 0.5 * abs(sums)
         rises = self.forward(sums + self.reach) - self.forward(sums - self.reach)
-        return np.divide(rises, 2 * self.reach, out=super().slope(step) + np.zeros_like(sums), where=is_wide)
+        return np.divide(rises, 2 * self.reach, out=super().slope(io) + np.zeros_like(sums), where=is_wide)
 
 
 class Along(Jacobian):
@@ -57,8 +57,8 @@ class Along(Jacobian):
         moves = super().push(vectors) * self._directions
         return moves.sum(axis=-1, keepdims=True) if self.outputs.shape[1] == 1 else moves
 
-    def pull(self, seeds: Array) -> Array:
-        return super().pull(seeds * self._directions)
+    def vjp(self, seeds: Array) -> Array:
+        return super().vjp(seeds * self._directions)
 
 
 class Softening:
@@ -129,7 +129,7 @@ class Softening:
         for batch in self.objective.training_batches():
             margins.append(self._margins(batch))
             for ref in smoothed:
-                sums = batch.jacobian.trace.step(ref).inputs[0].astype(np.float64, copy=False)
+                sums = batch.jacobian.trace.io(ref).inputs[0].astype(np.float64, copy=False)
                 moments[ref] = moments.get(ref, 0) + np.stack([sums.sum(axis=0), (sums**2).sum(axis=0)]) / self._count
             self._progress("margins", int(batch.places[-1]) + 1, self._count)
         nodes = list(network.nodes)

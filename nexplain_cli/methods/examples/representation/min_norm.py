@@ -33,11 +33,11 @@ def min_norm_point(points: Array, weights: Array) -> tuple[Array, Array, bool]:
         target, foot = _affine_minimum(points, corral[active], active)
         blocked = corral[active] & (target <= 0)
         # Move towards the affine minimum until a weight reaches zero; that point leaves.
-        held = weights[active]
-        room = np.where(blocked, held / np.maximum(held - target, np.finfo(float).tiny), np.inf)
+        current = weights[active]
+        room = np.where(blocked, current / np.maximum(current - target, np.finfo(float).tiny), np.inf)
         step = np.minimum(room.min(axis=1, keepdims=True), 1)
         usable = np.isfinite(target).all(axis=1) & (step[:, 0] > 0)
-        moved = np.where(room == step, 0, np.maximum(held + step * (target - held), 0))
+        moved = np.where(room == step, 0, np.maximum(current + step * (target - current), 0))
         weights[active[usable]] = moved[usable]
         corral[active] = weights[active] > 0
         arrived = usable & ~blocked.any(axis=1)

@@ -41,10 +41,10 @@ def nearest(queries: Array, blocks: Iterable[Rows], count: int) -> tuple[Array, 
 
 
 def _batch(blocks: Iterator[Rows]) -> Iterator[Rows]:
-    held = 0
+    size = 0
     for block in blocks:
         yield block
-        if (held := held + block.values.nbytes) >= BATCH_BYTES:
+        if (size := size + block.values.nbytes) >= BATCH_BYTES:
             return
 
 

@@ -28,8 +28,8 @@ class Simplex(RepresentationFinder):
         return min(len(self.train), 64 + min(self.network.output_size, 96))
 
     def block_size(self) -> int:
-        held = (self._pool_size + min(len(self.train), self.network.output_size)) * self.network.output_size
-        return max(1, min(512, 2 * MOST_PAIRS_HELD // held))
+        per_query = (self._pool_size + min(len(self.train), self.network.output_size)) * self.network.output_size
+        return max(1, min(512, 2 * MOST_PAIRS_HELD // per_query))
 
     def find(self, queries: Rows) -> dict[str, Any]:
         points = self.represent_queries(queries)

@@ -49,7 +49,7 @@ class Curvature:
         for batch in self.batches():
             for part in chunks(len(vectors), batch.outputs.size + self.theta.size, blocks=4):
                 moves = batch.loss.hessian_times(batch.outputs, batch.jacobian.push(vectors[part]))
-                result[part] += batch.jacobian.pull(moves / self.count)
+                result[part] += batch.jacobian.vjp(moves / self.count)
         return result
 
     def choose_damping(self, share: float, seed: int, of_the_rest: bool) -> None:

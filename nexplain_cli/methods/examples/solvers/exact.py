@@ -69,7 +69,7 @@ def _in_row_space(curvature: Curvature, factor: Array) -> Callable[[Array], Arra
         for batch in batches:
             span = slice(batch.places[0] * curvature.outputs, (batch.places[-1] + 1) * curvature.outputs)
             seeds = mixed[:, span].reshape(len(vectors), curvature.outputs, -1).swapaxes(1, 2)
-            result -= batch.jacobian.pull(batch.loss.root_times(batch.outputs, seeds) / curvature.count)
+            result -= batch.jacobian.vjp(batch.loss.root_times(batch.outputs, seeds) / curvature.count)
         return result / curvature.damping
 
     return solve

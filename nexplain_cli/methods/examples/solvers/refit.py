@@ -47,7 +47,7 @@ class Refitter:
             changes[active] += lengths[:, None] * direction
             moves[active] += lengths[:, None, None] * pushed
             descent = start[active] - self._curvature.damping * changes[active]
-            descent -= self._pull(self._without(places[active], self._slope_changes(moves[active])))
+            descent -= self._vjp(self._without(places[active], self._slope_changes(moves[active])))
             residuals[active] = relative_residuals(descent, start[active], self._solver.precondition)
             residuals[active[abs(moves[active]).max(axis=(1, 2)) < NEGLIGIBLE_MOVE]] = 0
             unfinished = ~(residuals[active] <= self._solver.tolerance / 10)
@@ -81,7 +81,7 @@ class Refitter:
 
     def _hessian_times(self, places: Array, outputs: Array, vectors: Array, which: Array) -> Array:
         curved = self._loss.hessian_times(outputs[which], self._push(vectors))
-        return self._pull(self._without(places[which], curved)) + self._curvature.damping * vectors
+        return self._vjp(self._without(places[which], curved)) + self._curvature.damping * vectors
 
     def _line_search(
         self, places: Array, changes: Array, moves: Array, direction: Array, pushed: Array, descent: Array
@@ -128,8 +128,8 @@ class Refitter:
     def _push(self, vectors: Array) -> Array:
         return np.concatenate([batch.jacobian.push(vectors) for batch in self._curvature.batches()], axis=1)
 
-    def _pull(self, seeds: Array) -> Array:
-        first, *others = (batch.jacobian.pull(seeds[:, batch.places]) for batch in self._curvature.batches())
+    def _vjp(self, seeds: Array) -> Array:
+        first, *others = (batch.jacobian.vjp(seeds[:, batch.places]) for batch in self._curvature.batches())
         return sum(others, first) / self._curvature.count
 
     @cached_property

@@ -11,7 +11,7 @@ import numpy as np
 
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.engine.graph import Graph
-from nexplain_cli.engine.layer import Layer, Step
+from nexplain_cli.engine.layer import Layer, LayerIO
 from nexplain_cli.engine.layers.activations import Elementwise
 from nexplain_cli.engine.layers.dense import Dense
 from nexplain_cli.engine.rounding import INHERITED, relative_rounding
@@ -32,7 +32,7 @@ def mean_gradients(
     (dense,) = front.layers
     assert isinstance(activation, Elementwise)
     assert isinstance(dense, Dense)
-    first, last = (activation.slope(Step((z,), z)).astype(z.dtype) for z in (paths.starts, paths.ends))
+    first, last = (activation.slope(LayerIO((z,), z)).astype(z.dtype) for z in (paths.starts, paths.ends))
     switching, every_path = first != last, np.arange(len(first))
     # From here on, arrays are (switches, paths, ...). Units that do not switch pad the shorter paths, at time 1.
     times = np.where(switching, -paths.starts / np.where(switching, paths.steps, 1), 2)

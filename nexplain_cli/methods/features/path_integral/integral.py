@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from nexplain_cli.engine.arrays import Array
-from nexplain_cli.engine.walks import forward, pull
+from nexplain_cli.engine.walks import forward, vjp
 from nexplain_cli.methods.blocks import chunks
 from nexplain_cli.methods.features.path_integral.pieces import Paths, Pieces, find_pieces
 from nexplain_cli.methods.features.path_integral.quadrature import Quadrature, kronrod
@@ -33,12 +33,12 @@ class PathIntegral:
         for part in chunks(len(self._pieces.paths), 2 * self._paths.network.row_cost):
             pieces = self._pieces.take(part)
             weighted = seeds[pieces.paths] * pieces.widths[:, None].astype(seeds.dtype)
-            add_by_path(total, pieces.paths, pull(self._paths.trace(pieces.paths, pieces.middles), weighted))
+            add_by_path(total, pieces.paths, vjp(self._paths.trace(pieces.paths, pieces.middles), weighted))
 
     def _add_smooth(self, total: Array, seeds: Array, reach: Array) -> None:
         paths, pieces = self._paths, self._pieces
         value, base = (
-            (seeds * forward(paths.network, point, paths.held).output).sum(axis=1)
+            (seeds * forward(paths.network, point, paths.aux_inputs).output).sum(axis=1)
             for point in (paths.ends, paths.starts)
         )
         budgets = self._budget + 500 * np.bincount(pieces.paths, minlength=len(total))
@@ -82,7 +82,7 @@ class PathIntegral:
         """Per piece, the gradient's integral and its error: (pieces, 2, inputs)."""
         paths = pieces.paths.repeat(len(rule.points))
         times = (pieces.starts[:, None] + pieces.widths[:, None] * rule.points).ravel()
-        gradients = pull(self._paths.trace(paths, times), seeds[paths])
+        gradients = vjp(self._paths.trace(paths, times), seeds[paths])
         return rule.weights @ gradients.reshape(len(pieces.paths), len(rule.points), -1) * pieces.widths[:, None, None]
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.engine.graph import Graph, Node, Ref
 from nexplain_cli.engine.layer import Layer
-from nexplain_cli.engine.walks import Held, Trace, forward
+from nexplain_cli.engine.walks import AuxInputs, Trace, forward
 from nexplain_cli.methods.blocks import chunks
 
 # A bracket this many halvings narrow is as good as straight, so a switch in it can be interpolated.
@@ -25,7 +25,7 @@ class Paths:
     network: Graph
     starts: Array
     ends: Array
-    held: Held  # by path
+    aux_inputs: AuxInputs  # by path
 
     @cached_property
     def steps(self) -> Array:
@@ -40,11 +40,11 @@ class Paths:
     def trace(self, paths: Array, times: Array, until: Ref | None = None) -> Trace:
         network = self.network if until is None else self.network.until(until)
         return forward(
-            network, self.points(paths, times), self.held.take(paths), snap=network.has_kinks or until is not None
+            network, self.points(paths, times), self.aux_inputs.take(paths), snap=network.has_kinks or until is not None
         )
 
     def take(self, index: Array) -> "Paths":
-        return Paths(self.network, self.starts[index], self.ends[index], self.held.take(index))
+        return Paths(self.network, self.starts[index], self.ends[index], self.aux_inputs.take(index))
 
 
 class Pieces(NamedTuple):
@@ -107,7 +107,7 @@ class Bracket(NamedTuple):
 def have_few_switches(paths: Paths, most: int) -> Array:
     """Per path, whether its two ends show no more. Units that switch and switch back are not counted."""
     network, kept = paths.network, paths.network.for_backward
-    start, end = (forward(network, points, paths.held, keep=kept).values for points in (paths.starts, paths.ends))
+    start, end = (forward(network, points, paths.aux_inputs, keep=kept).values for points in (paths.starts, paths.ends))
     counts = np.zeros(len(paths.starts), np.intp)
     for node in _varying_nodes(network):
         if (source := node.inputs[0]) in kept and (found := node.layer.switches(start[source], end[source])):

@@ -12,7 +12,7 @@ import numpy as np
 
 from nexplain_cli.engine.arrays import Array, flat, shaped
 from nexplain_cli.engine.graph import Graph
-from nexplain_cli.engine.layer import Step
+from nexplain_cli.engine.layer import LayerIO
 from nexplain_cli.engine.layers.activations import Elementwise
 from nexplain_cli.methods.blocks import chunks
 from nexplain_cli.methods.features.path_integral import dense_crossing
@@ -76,7 +76,7 @@ class Level:
         step = self._step_at_middles(paths, pieces)
         for sums, gradient in zip(total, gradients, strict=True):
             weighted = gradient * pieces.widths[:, None].astype(gradient.dtype)
-            (passed,) = layer.backward(shaped(cut.pull(weighted), layer.shape), step)
+            (passed,) = layer.vjp(shaped(cut.vjp(weighted), layer.shape), step)
             assert passed is not None
             add_by_path(sums, pieces.paths, flat(passed))
 
@@ -87,17 +87,17 @@ class Level:
             assert self._layer is not None
             some = pieces.take(segments)
             return self._cut.reach(
-                self._layer.tangent([self._shaped(reach(some.paths))], self._step_at_middles(paths, some))
+                self._layer.jvp([self._shaped(reach(some.paths))], self._step_at_middles(paths, some))
             )
 
-        onward = Paths(self._cut.rest, starts, ends, paths.held.take(pieces.paths))
+        onward = Paths(self._cut.rest, starts, ends, paths.aux_inputs.take(pieces.paths))
         return self._next.mean_gradients(onward, seeds[:, pieces.paths], further)
 
-    def _step_at_middles(self, paths: Paths, pieces: Pieces) -> Step:
+    def _step_at_middles(self, paths: Paths, pieces: Pieces) -> LayerIO:
         assert self._layer is not None
         middles = self._shaped(paths.points(pieces.paths, pieces.middles))
         # An activation's slope depends on its input alone.
-        return Step((middles,), middles if isinstance(self._layer, Elementwise) else self._layer.forward(middles))
+        return LayerIO((middles,), middles if isinstance(self._layer, Elementwise) else self._layer.forward(middles))
 
     def _shaped(self, points: Array) -> Array:
         return shaped(points, self._network.input_shape)

@@ -11,10 +11,10 @@ from typing import NamedTuple
 import numpy as np
 
 from nexplain_cli.engine.arrays import Array, shaped
-from nexplain_cli.engine.layer import Layer, Step
+from nexplain_cli.engine.layer import Layer, LayerIO
 from nexplain_cli.engine.layers.normalisation import Norm
 from nexplain_cli.engine.replay import costly_values
-from nexplain_cli.engine.walks import Trace, forward, pull
+from nexplain_cli.engine.walks import Trace, forward, vjp
 from nexplain_cli.methods.blocks import BLOCK_VALUES, chunks
 from nexplain_cli.methods.features.path_integral.pieces import Paths
 from nexplain_cli.methods.parallel import in_parallel
@@ -110,20 +110,20 @@ class SegmentIntegral:
         path, zeros = self._path, np.zeros(len(times), np.intp)
         points = path.points(zeros, times)
         points[times == 1] = path.ends  # exactly, whatever the rounding
-        return forward(path.network, points, path.held.take(zeros), keep=path.network.for_backward)
+        return forward(path.network, points, path.aux_inputs.take(zeros), keep=path.network.for_backward)
 
     def _across(self, start: Trace, end: Trace, widths: Array) -> Array:
         """The scores of the segments between these traces' rows."""
         rule = between(start, end, _discrete_gradient, "integrated-gradients")
-        multipliers = (pull(end, np.tile(seed, (len(widths), 1)), rule) for seed in self._seeds)
+        multipliers = (vjp(end, np.tile(seed, (len(widths), 1)), rule) for seed in self._seeds)
         self._pulse()
         return np.stack([self._score(each) for each in multipliers], axis=1) * widths[:, None, None]
 
 
-def _discrete_gradient(layer: Layer, multiplier: Array, start: Step, end: Step) -> Array:
+def _discrete_gradient(layer: Layer, multiplier: Array, start: LayerIO, end: LayerIO) -> Array:
     """The gradient midway, plus as much along the move as conserves the change (Gonzalez, 1996)."""
     middle = (start.inputs[0] + end.inputs[0]) / 2
-    (gradient,) = layer.backward(multiplier, Step((middle,), layer.forward(middle)))
+    (gradient,) = layer.vjp(multiplier, LayerIO((middle,), layer.forward(middle)))
     assert gradient is not None
     span = layer.span if isinstance(layer, Norm) else (layer.size // layer.shape[-1], layer.shape[-1], 1)
     grouped, product = partial(shaped, shape=span), partial(np.einsum, "rbia,rbia->rba")

@@ -13,7 +13,7 @@ import numpy as np
 from nexplain_cli.engine.arrays import Array, row_products
 from nexplain_cli.engine.graph import Ref
 from nexplain_cli.engine.layer import Affine
-from nexplain_cli.engine.walks import forward, pull
+from nexplain_cli.engine.walks import forward, vjp
 from nexplain_cli.methods.blocks import BLOCK_VALUES, chunks, even_chunks
 from nexplain_cli.methods.features.path_integral.pieces import Paths
 from nexplain_cli.methods.features.path_integral.quadrature import Lobatto, lobatto
@@ -65,12 +65,12 @@ class WholeIntegral:
             times = rule.points[part]
             which = np.arange(len(some)).repeat(len(times))
             trace = forward(
-                paths.network, paths.points(which, np.tile(times, len(some))), paths.held.take(which),
+                paths.network, paths.points(which, np.tile(times, len(some))), paths.aux_inputs.take(which),
                 keep=paths.network.for_backward, check=terms.adder(part),
             )  # fmt: skip
             for target, seed in enumerate(seeds):
                 values[target, :, part] = row_products(seed[which], trace.output).reshape(len(some), -1)
-                sums[target] += rule.weights[:, part] @ pull(trace, seed[which]).reshape(len(some), len(times), -1)
+                sums[target] += rule.weights[:, part] @ vjp(trace, seed[which]).reshape(len(some), len(times), -1)
             pulse()
         scores, *missable = (self._gather(each * paths.steps) for each in np.moveaxis(sums, 2, 0))
         sizes = np.maximum(np.linalg.norm(scores, axis=2), np.finfo(float).tiny)

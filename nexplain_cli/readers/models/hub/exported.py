@@ -21,13 +21,15 @@ COUNT_FROM_PAD = ("roberta", "xlm-roberta", "camembert", "mpnet")
 IGNORE_PADDING = (*COUNT_FROM_PAD, "bert", "distilbert", "electra", "albert", "deberta", "deberta-v2", "modernbert", "")
 
 
-def read_exported(repository: Repository, path: Path, held: Collection[str] = (), image: Sides | None = None) -> Model:
+def read_exported(
+    repository: Repository, path: Path, aux_inputs: Collection[str] = (), image: Sides | None = None
+) -> Model:
     """One that takes no token ids is left as it is, since the tokenizer is then another model's."""
     sentences, folder = read_sentences(repository), transformer_folder(repository)
     published = Published(repository, config := repository.config(f"{folder}config.json"), folder)
-    model = read_onnx(path, held, sentences.embedding, image)
-    wiring, name = model.layout.wiring, published.class_name
-    is_text = wiring is not None and set(wiring.sources.tolist()) <= set(wiring.indices) and not model.layout.named
+    model = read_onnx(path, aux_inputs, sentences.embedding, image)
+    wiring, name = model.schema.wiring, published.class_name
+    is_text = wiring is not None and set(wiring.sources.tolist()) <= set(wiring.indices) and not model.schema.named
     has_labels = name.endswith("ForSequenceClassification") or "id2label" in config.values
     if not model.head.declared_task and (has_labels if is_text else image and name.endswith("ForImageClassification")):
         labels = published.labels()

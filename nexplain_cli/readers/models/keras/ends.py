@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from nexplain_cli.core.inputs.categories import Category
-from nexplain_cli.core.inputs.features import Features
+from nexplain_cli.core.inputs.features import Schema
 from nexplain_cli.engine.builder import INPUT, OUTPUT
 from nexplain_cli.errors import InputError, located, quoted
 from nexplain_cli.readers.models.keras.call import Names, Text, Value, Workshop
@@ -48,7 +48,7 @@ def _declared(model: Entry) -> list[tuple[str, Entry, object]]:
     return declared
 
 
-def described(layout: Features, inputs: list[Start], shop: Workshop) -> Features:
+def described(schema: Schema, inputs: list[Start], shop: Workshop) -> Schema:
     """With the levels of string inputs, and the inputs' names where each is one value."""
     categories: dict[int, Category] = {}
     column = 0
@@ -62,12 +62,12 @@ def described(layout: Features, inputs: list[Start], shop: Workshop) -> Features
                 category = Category(tuple(value.text.places), indexed=True, unseen=unseen)
             categories |= dict.fromkeys(range(column, column + size), category)
         column += size
-    layout = replace(layout, categories=categories) if categories else layout
+    schema = replace(schema, categories=categories) if categories else schema
     names = tuple(name for name, _ in inputs)
     is_default = any(re.fullmatch(r"input(_layer)?(_\d+)?", name) for name in names)
     if column == len(inputs) and (column > 1 or categories) and not is_default:
-        return replace(layout.renamed(names), names_optional=True)
-    return layout
+        return replace(schema.renamed(names), names_optional=True)
+    return schema
 
 
 def heads(model: Entry, shop: Workshop) -> dict[str, Tensor]:

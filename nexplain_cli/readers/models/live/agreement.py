@@ -59,26 +59,26 @@ def _outputs(model: Model, head: Head, rows: Rows) -> Array:
 
 def made_up_rows(model: Model) -> Array:
     """Where there is no data: levels in turn, and numbers near the scaler's means that the preprocessing takes."""
-    layout, inputs, random = model.layout, model.inputs, np.random.default_rng(0)
-    values = random.normal(size=(rows_compared(len(layout.columns)), len(layout.columns)))
+    schema, inputs, random = model.schema, model.inputs, np.random.default_rng(0)
+    values = random.normal(size=(rows_compared(len(schema.columns)), len(schema.columns)))
     if inputs.scaler is not None:
-        direct = layout.wiring.direct if layout.wiring else slice(None)
-        columns, mean, scale = layout.input_columns[direct], inputs.scaler.mean[direct], inputs.scaler.scale[direct]
+        direct = schema.wiring.direct if schema.wiring else slice(None)
+        columns, mean, scale = schema.input_columns[direct], inputs.scaler.mean[direct], inputs.scaler.scale[direct]
         values[:, columns] = values[:, columns] * scale + mean
-    values[:, list(layout.held)] = 1
-    for column, span in layout.index_ranges.items():
+    values[:, list(schema.aux_inputs)] = 1
+    for column, span in schema.index_ranges.items():
         values[:, column] = random.integers(span.start, span.stop, len(values))
-    for column, category in layout.categories.items():
+    for column, category in schema.categories.items():
         values[:, column] = np.resize(random.permutation(len(category.levels)), len(values))
     if inputs.preprocessing is None:
         return values
     keys = [key for layer in inputs.preprocessing.layers if isinstance(layer, Lookup) for key in layer.keys[-2:]]
     for other in (abs(values), random.uniform(0.1, 0.9, values.shape), *keys):
         with np.errstate(all="ignore"):
-            points = forward(inputs.preprocessing, layout.encode(values)).output
+            points = forward(inputs.preprocessing, schema.encode(values)).output
         rows, units = np.nonzero(~np.isfinite(points))
         if not len(rows):
             break
-        refused = rows, layout.input_columns[units]
+        refused = rows, schema.input_columns[units]
         values[refused] = np.broadcast_to(other, values.shape)[refused]
     return values

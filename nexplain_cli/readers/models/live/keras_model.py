@@ -55,24 +55,24 @@ def _inputs(live: Any) -> dict[str, Any]:
 
 def _rows(model: Model, example: Example) -> Array:
     with suppress(Exception):  # bad rows are refused when they are read, and other lengths need another graph
-        table = as_one_table(example.tables[0], model.layout, model.arguments)
+        table = as_one_table(example.tables[0], model.schema, model.arguments)
         if isinstance(table, dict):
-            return rows_from(table, model.layout).values[: rows_compared(len(model.features))]
+            return rows_from(table, model.schema).values[: rows_compared(len(model.features))]
         table = table if is_frame(table) else as_array(table)
         some = table[spread(len(table), rows_compared(len(model.features)))]
-        return rows_from(columns_of(some) or some, model.layout).values
+        return rows_from(columns_of(some) or some, model.schema).values
     return made_up_rows(model)
 
 
 def _run(keras: Any, live: Any, model: Model, values: Array) -> Any:
-    layout, inputs, start = model.layout, [], 0
-    cells = np.array(layout.as_written(values), object) if layout.categories else values
+    schema, inputs, start = model.schema, [], 0
+    cells = np.array(schema.as_written(values), object) if schema.categories else values
     sizes = [(math.prod(filter(None, each.shape[1:])), None in each.shape[1:]) for each in live.inputs]
     fixed, per_step = (sum(size for size, is_free in sizes if is_free == free) for free in (False, True))
     for name, each in _inputs(live).items():
         shape = [size or (values.shape[1] - fixed) // per_step for size in each.shape[1:]]
         width = math.prod(shape)
-        start = layout.columns.index(name) if name in layout.columns else start
+        start = schema.columns.index(name) if name in schema.columns else start
         own = cells[:, start : (start := start + width)].reshape(len(values), *shape)
         inputs.append(own.astype(str) if each.dtype == "string" else own.astype(float).astype(each.dtype))
     if _is_keyed(live):

@@ -41,7 +41,7 @@ def from_transformers(given: Any, example: Example) -> Model:
         if getattr(preparer, "backend_tokenizer", None):
             _describe(preparer, options, folder / "tokenizer_config.json")
         model = read_published(folder, Hints())
-        is_text, run = model.layout.medium == "text", live.base_model if model.task == "encoder" else live
+        is_text, run = model.schema.medium == "text", live.base_model if model.task == "encoder" else live
         for values, batches in _texts(model, preparer, example, options) if is_text else [_images(model, preparer)]:
             try:
                 with torch.no_grad():
@@ -98,7 +98,7 @@ def _images(model: Model, processor: Any) -> tuple[Any, list[Any]]:
     library, random = import_extra("PIL.Image", "images"), np.random.default_rng(0)
     small = (library.fromarray(random.integers(0, 256, (4, 4, 3), np.uint8)) for _ in range(2))
     images = [each.resize(size, library.BICUBIC) for each, size in zip(small, [(320, 240), (250, 300)], strict=True)]
-    rows = next(ImagesInMemory("images", images, None, model.layout, TableOptions()).blocks())
+    rows = next(ImagesInMemory("images", images, None, model.schema, TableOptions()).blocks())
     return rows.values, [processor(image, return_tensors="pt") for image in images]
 
 
@@ -106,7 +106,7 @@ def _output(model: Model, outputs: Any) -> Any:
     """What an encoder's is here: the mean of a text's last states, and an image's pooled vector."""
     if model.task != "encoder":
         return as_array(outputs.logits)
-    if model.layout.medium == "text":
+    if model.schema.medium == "text":
         return as_array(outputs.last_hidden_state.mean(1))
     pooled = getattr(outputs, "pooler_output", None)
     return as_array(outputs.last_hidden_state[:, 0] if pooled is None else pooled).reshape(1, -1)

@@ -4,7 +4,7 @@ import math
 from collections.abc import Collection
 from typing import Any, NamedTuple
 
-from nexplain_cli.core.inputs.features import Features
+from nexplain_cli.core.inputs.features import Schema
 from nexplain_cli.engine.arrays import Shape, check_size
 from nexplain_cli.engine.builder import GraphBuilder
 from nexplain_cli.errors import InputError, listed, located, quoted
@@ -26,7 +26,7 @@ class Start(NamedTuple):
     context: Context
     values: dict[str, Flow]
     done: Collection[int] = ()  # the nodes before it
-    features: Features | None = None
+    features: Schema | None = None
     columns: tuple[str, ...] = ()  # the inputs' names, where each is one value
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from nexplain_cli.core.head import Head
-from nexplain_cli.core.inputs.features import Features
+from nexplain_cli.core.inputs.features import Schema
 from nexplain_cli.core.model import Model
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.engine.builder import OUTPUT, GraphBuilder
@@ -24,22 +24,22 @@ from nexplain_cli.readers.models.onnx.node import ROW_BY_ROW, Context
 from nexplain_cli.readers.models.onnx.operators.noise import NOTICE
 from nexplain_cli.readers.models.onnx.translation import translate
 from nexplain_cli.readers.models.onnx.values import Flow, Label, Refusal, Value
-from nexplain_cli.readers.models.pipelines.layout import settled
+from nexplain_cli.readers.models.pipelines.schema import settled
 
 Pooling = Callable[[GraphBuilder, Ref, Ref | None], Ref]  # of the tokens' states, under their mask
 STATES, POOLED, MASK = ("last_hidden_state", "token_embeddings"), ("logits", "sentence_embedding"), "attention_mask"
 
 
 def read_onnx(
-    path: Path, held: Collection[str] = (), pooling: Pooling | None = None, image: Sides | None = None
+    path: Path, aux_inputs: Collection[str] = (), pooling: Pooling | None = None, image: Sides | None = None
 ) -> Model:
     with reading(path):
         misfits: list[int] = []
-        return at_any_length(partial(_translated, OnnxFile(path), held, pooling, misfits), misfits, image)
+        return at_any_length(partial(_translated, OnnxFile(path), aux_inputs, pooling, misfits), misfits, image)
 
 
 def _translated(
-    file: OnnxFile, held: Collection[str], pooling: Pooling | None, misfits: list[int], length: Extent
+    file: OnnxFile, aux_inputs: Collection[str], pooling: Pooling | None, misfits: list[int], length: Extent
 ) -> Model:
     with np.errstate(all="ignore"):
         start = read_inputs(file, length)
@@ -52,26 +52,28 @@ def _translated(
         if pooling and states and len(states.shape) == 2 and flows.keys().isdisjoint(POOLED):
             mask = context.builder.inputs.get(MASK)
             pooled = pooling(context.builder, context.builder.reshaped(states.number, states.shape), mask)
-            model = imported_model(context.builder, {OUTPUT: pooled}, [*held, *[MASK] * (mask is not None)], integers)
+            model = imported_model(
+                context.builder, {OUTPUT: pooled}, [*aux_inputs, *[MASK] * (mask is not None)], integers
+            )
             return replace(model.with_head(declared_task="encoder"), files=tuple(file.data_files))
         refs = {name: flow.positive or flow.number for name, flow in flows.items()}
         last = _last_of_a_chain(flows, context)
         heads = {OUTPUT if len(flows) == 1 else last: refs.pop(last)} if last else refs
-        builder, layout, everything = context.builder, start.features, {**heads, **refs}
-        if layout or (file.from_sklearn and len(builder.inputs) == 1):
+        builder, schema, everything = context.builder, start.features, {**heads, **refs}
+        if schema or (file.from_sklearn and len(builder.inputs) == 1):
             graph = builder.graph(everything)
-            graph, layout = settled(graph, layout or Features.numbered(graph.input_shape), layout is not None)
+            graph, schema = settled(graph, schema or Schema.numbered(graph.input_shape), schema is not None)
             builder, everything = GraphBuilder.of(graph), dict(graph.outputs)
         heads = {name: everything.pop(name) for name in heads}
-        model = imported_model(builder, heads, held, integers, everything, columns=start.features is not None)
+        model = imported_model(builder, heads, aux_inputs, integers, everything, columns=start.features is not None)
         for factor, offset in _min_max_steps(context.builder) if file.from_sklearn else ():
             model = with_min_max(model, factor, offset)
         described = (_described(head, flows.get(head.name) or flows[last], outputs, context) for head in model.heads)
         model = replace(model, heads=tuple(described))
         if start.columns:
-            model = model.with_inputs(layout=replace(model.layout.renamed(start.columns), names_optional=True))
+            model = model.with_inputs(schema=replace(model.schema.renamed(start.columns), names_optional=True))
         return replace(
-            model.with_inputs(layout=replace(layout, wiring=model.layout.wiring) if layout else model.layout),
+            model.with_inputs(schema=replace(schema, wiring=model.schema.wiring) if schema else model.schema),
             assumptions=tuple(context.assumptions),
             files=tuple(file.data_files),
         )

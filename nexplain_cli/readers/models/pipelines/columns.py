@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from nexplain_cli.core.inputs.categories import Category
-from nexplain_cli.core.inputs.features import Features
+from nexplain_cli.core.inputs.features import Schema
 from nexplain_cli.core.inputs.gaps import is_gap
 from nexplain_cli.engine.arrays import Array, check_size
 from nexplain_cli.engine.builder import GraphBuilder
@@ -108,8 +108,8 @@ def laid_out(builder: GraphBuilder, columns: Sequence[Column]) -> tuple[Ref, dic
     return builder.add("concatenate", parts) if len(parts) > 1 else 0, places
 
 
-def features_of(names: tuple[str, ...], columns: Sequence[Column], named: bool, has_text: bool) -> Features:
-    return Features(
+def features_of(names: tuple[str, ...], columns: Sequence[Column], named: bool, has_text: bool) -> Schema:
+    return Schema(
         names,
         named=named or has_text,  # levels go by their column's name
         names_optional=not named and has_text,

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from nexplain_cli.core.inputs.features import Features
+from nexplain_cli.core.inputs.features import Schema
 from nexplain_cli.core.inputs.provenance import Cells, follow
 from nexplain_cli.engine.builder import GraphBuilder
 from nexplain_cli.engine.graph import Graph, Ref
@@ -18,11 +18,11 @@ from nexplain_cli.errors import InputError
 from nexplain_cli.readers.models.separation import picked
 
 
-def settled(graph: Graph, layout: Features, is_table: bool, keeps_order: bool = False) -> tuple[Graph, Features]:
+def settled(graph: Graph, schema: Schema, is_table: bool, keeps_order: bool = False) -> tuple[Graph, Schema]:
     graph, fills = _without_imputers(graph)
-    by_column = {int(layout.unit_columns[unit]): fill for unit, fill in fills.items()}
-    layout = replace(layout, fills={**layout.fills, **by_column})
-    return _as_read(graph, layout, keeps_order) if is_table else (graph, layout)
+    by_column = {int(schema.unit_columns[unit]): fill for unit, fill in fills.items()}
+    schema = replace(schema, fills={**schema.fills, **by_column})
+    return _as_read(graph, schema, keeps_order) if is_table else (graph, schema)
 
 
 def _without_imputers(graph: Graph) -> tuple[Graph, dict[int, float]]:
@@ -64,18 +64,18 @@ def _imputes(graph: Graph, ref: Ref) -> bool:
     return finds_gaps and isinstance(graph.layer(constant), Constant) and graph.readers[test] == 1
 
 
-def _as_read(graph: Graph, layout: Features, keeps_order: bool) -> tuple[Graph, Features]:
+def _as_read(graph: Graph, schema: Schema, keeps_order: bool) -> tuple[Graph, Schema]:
     """Columns take the order in which the network reads them. A level that alone is not read is dropped."""
     read = dict.fromkeys(_read_units(graph))
     if not read:
         raise InputError("its outputs do not depend on its inputs. Export the model again.")
-    by_name = layout.named and not layout.names_optional and not keeps_order
-    order = dict.fromkeys(layout.unit_columns[list(read)].tolist()) if by_name else range(len(layout.columns))
-    starts, categories = np.searchsorted(layout.unit_columns, range(len(layout.columns) + 1)), {}
+    by_name = schema.named and not schema.names_optional and not keeps_order
+    order = dict.fromkeys(schema.unit_columns[list(read)].tolist()) if by_name else range(len(schema.columns))
+    starts, categories = np.searchsorted(schema.unit_columns, range(len(schema.columns) + 1)), {}
     kept: list[int] = []
     for place, column in enumerate(order):
         units = list(range(starts[column], starts[column + 1]))
-        if category := layout.categories.get(column):
+        if category := schema.categories.get(column):
             unread = [level for level, unit in enumerate(units) if unit not in read]
             categories[place] = replace(category, dropped=unread[0] if len(unread) == 1 < len(units) else None)
             units = [unit for level, unit in enumerate(units) if level != categories[place].dropped]
@@ -87,10 +87,10 @@ def _as_read(graph: Graph, layout: Features, keeps_order: bool) -> tuple[Graph, 
     copies = {graph.source: picked(builder, 0, places)}
     builder.copy_all(graph, graph.order, copies)
     return builder.graph({name: copies[ref] for name, ref in graph.outputs.items()}), replace(
-        layout,
-        columns=tuple(layout.columns[column] for column in order),
+        schema,
+        columns=tuple(schema.columns[column] for column in order),
         categories=categories,
-        fills={place: layout.fills[column] for place, column in enumerate(order) if column in layout.fills},
+        fills={place: schema.fills[column] for place, column in enumerate(order) if column in schema.fills},
         shape=(len(kept),),
     )
 

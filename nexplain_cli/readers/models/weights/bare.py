@@ -24,7 +24,7 @@ class Hints:
     activation: str | None = None
     output_activation: str | None = None
     layout: str | None = None
-    held: tuple[str, ...] | None = None  # the inputs that get no score
+    aux_inputs: tuple[str, ...] | None = None  # the inputs that get no score
     image: tuple[int, int] | None = None  # a height and width, for a model that leaves them free
 
     def over(self, other: "Hints") -> "Hints":
@@ -33,7 +33,7 @@ class Hints:
     def refuse(self) -> None:
         """For a file that describes its own layers."""
         for key, value in vars(self).items():
-            if value is not None and key not in ("held", "image"):
+            if value is not None and key not in ("aux_inputs", "image"):
                 raise InputError(
                     f"--{key.replace('_', '-')} is for bare weights, and this file describes its own layers. "
                     "Leave the option out."

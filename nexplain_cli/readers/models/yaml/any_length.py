@@ -24,7 +24,7 @@ def series_keys(model: Model) -> dict[str, Any]:
     """Those that take the place of a table's."""
     if not isinstance(inputs := model.inputs, SeriesInputs):
         return {}
-    shape: list[int | None] = list(inputs.flat.layout.shape)
+    shape: list[int | None] = list(inputs.flat.schema.shape)
     if model.free_axis is not None:
         shape[model.free_axis] = None
     return {

@@ -33,14 +33,14 @@ from nexplain_cli.readers.models.yaml.model import FORMAT
 def export_model(model: Model, arrays_path: Path) -> tuple[bytes, dict[str, Array]]:
     """The YAML text, for a file beside `arrays_path`, and the arrays that it names."""
     model.require_layers("a model file")
-    if model.layout.medium == "text":
+    if model.schema.medium == "text":
         model, shape = on_tokens(model)
         own = {"input_shape": shape, "tokenizer": tokenizer_beside(arrays_path).name}
     else:
         own, model = series_keys(model), for_any_length(model)
-    arrays, layout = _Arrays(), model.layout
+    arrays, schema = _Arrays(), model.schema
     images = model.inputs if isinstance(model.inputs, ImageInputs) else None
-    layout = (images.table or replace(layout, named=False)) if images else layout
+    schema = (images.table or replace(schema, named=False)) if images else schema
     # A file can name only a layer's end, and not the logits before its activation.
     ends = {stage.last for stage in model.written.stages}
     named = [head for head in model.heads if not head.intermediate or model.written.outputs[head.name] in ends]
@@ -55,13 +55,13 @@ def export_model(model: Model, arrays_path: Path) -> tuple[bytes, dict[str, Arra
             else {"heads": {name: places[name] | heads[name] for name in heads}}
         ),
         "variational": len(heads) > 1 and latent and dict(zip(ROLES, (model.head.name, *latent), strict=True)),
-        "input_shape": list(layout.shape or (model.inputs.preprocessing or model.graph).input_shape),
-        "features": list(layout.columns) if layout.named else None,
-        "categories": describe_categories(layout),
-        "fill": describe_fills(layout),
+        "input_shape": list(schema.shape or (model.inputs.preprocessing or model.graph).input_shape),
+        "features": list(schema.columns) if schema.named else None,
+        "categories": describe_categories(schema),
+        "fill": describe_fills(schema),
         **own,
-        "groups": describe_groups(layout),
-        "wording": describe_wording(layout),
+        "groups": describe_groups(schema),
+        "wording": describe_wording(schema),
         "scaler": (scaler := arrays.scaler("scaler", model.inputs.scaler)) and scaler | _min_max(model, arrays),
         "image": images and describe_images(images),
         "representation": model.representation and model.stage(model.representation).name,
@@ -105,8 +105,8 @@ def _head(head: Head, arrays: _Arrays, prefix: str) -> dict[str, Any]:
 
 
 def _preprocessing(graph: Graph, arrays: _Arrays) -> dict[str, Any]:
-    held = {name: _name(graph, ref) for name, ref in list(graph.outputs.items())[1:]}
-    return _given({"layers": _layers(graph, "step", arrays), "scored": _name(graph, graph.output), "held": held})
+    aux_inputs = {name: _name(graph, ref) for name, ref in list(graph.outputs.items())[1:]}
+    return _given({"layers": _layers(graph, "step", arrays), "scored": _name(graph, graph.output), "held": aux_inputs})
 
 
 def _min_max(model: Model, arrays: _Arrays) -> dict[str, str]:

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from nexplain_cli.core.head import Head
 from nexplain_cli.core.inputs.categories import Category
-from nexplain_cli.core.inputs.features import Features
+from nexplain_cli.core.inputs.features import Schema
 from nexplain_cli.core.model import Model
 from nexplain_cli.core.names import NameIndex, find_name
 from nexplain_cli.engine.arrays import Shape
@@ -18,83 +18,81 @@ def named_by_inputs(model: Model, shapes: Mapping[str, Shape | None]) -> Model:
     """Inputs of one value each are a table's columns."""
     if len(shapes) < 2 or len(shapes) != len(model.features):
         return model
-    return model.with_inputs(layout=replace(model.layout.renamed(tuple(shapes)), names_optional=True))
+    return model.with_inputs(schema=replace(model.schema.renamed(tuple(shapes)), names_optional=True))
 
 
-def read_features(file: Section, layout: Features, is_free: bool = False) -> Features:
-    """`layout` is what the network or the wrapped model already says."""
-    input_size = layout.width
+def read_features(file: Section, schema: Schema, is_free: bool = False) -> Schema:
+    """`schema` is what the network or the wrapped model already says."""
+    input_size = schema.width
     if "features" in file:
         names = file.texts("features")
-        refuse_reordering(file, "features", layout.columns if layout.named else ())
+        refuse_reordering(file, "features", schema.columns if schema.named else ())
         with file.at("features"):
             # Renaming keeps a wrapped model's groups. A wrong count is reported with the finished model.
-            layout = (
-                layout.renamed(names) if len(names) == len(layout.columns) else Features(names, wiring=layout.wiring)
-            )
+            schema = schema.renamed(names) if len(names) == len(schema.columns) else Schema(names, wiring=schema.wiring)
     return read_columns(
-        file, read_input_shape(file, layout, input_size) if "input_shape" in file and not is_free else layout
+        file, read_input_shape(file, schema, input_size) if "input_shape" in file and not is_free else schema
     )
 
 
-def read_input_shape(file: Section, layout: Features, input_size: int) -> Features:
+def read_input_shape(file: Section, schema: Schema, input_size: int) -> Schema:
     shape = file.integers("input_shape")
     with file.at("input_shape"):
-        if math.prod(shape) != input_size or (len(layout.shape) > 1 and shape != layout.shape):
-            raise InputError(f"is {list(shape)}, but the network takes {list(layout.shape or [input_size])}.")
-    return replace(layout, shape=shape)
+        if math.prod(shape) != input_size or (len(schema.shape) > 1 and shape != schema.shape):
+            raise InputError(f"is {list(shape)}, but the network takes {list(schema.shape or [input_size])}.")
+    return replace(schema, shape=shape)
 
 
-def read_columns(file: Section, layout: Features) -> Features:
+def read_columns(file: Section, schema: Schema) -> Schema:
     """With their levels, fills and groups."""
     if "categories" in file:
         section = file.section("categories", None)
         with located("'categories'"):
-            if not layout.named:
+            if not schema.named:
                 raise InputError("needs 'features', to name the table's columns in the order of the inputs.")
-            written = {layout.find(name): name for name in section.written_keys()}
-            layout = replace(layout, categories=_categories(section, written, layout))
+            written = {schema.find(name): name for name in section.written_keys()}
+            schema = replace(schema, categories=_categories(section, written, schema))
     if "fill" in file:
         section = file.section("fill", None)
         with located("'fill'"):
-            layout = replace(
-                layout, fills={**layout.fills, **dict(_fill(section, name, layout) for name in section.written_keys())}
+            schema = replace(
+                schema, fills={**schema.fills, **dict(_fill(section, name, schema) for name in section.written_keys())}
             )
     if "groups" in file:
         groups = file.section("groups", None)
         members = {name: groups.texts(name) for name in groups.written_keys()}
         with file.at("groups"):
-            layout = replace(layout, groups=members)
-        layout = replace(
-            layout, wording={key: text for key, text in layout.wording.items() if key[1] in layout.reported}
+            schema = replace(schema, groups=members)
+        schema = replace(
+            schema, wording={key: text for key, text in schema.wording.items() if key[1] in schema.reported}
         )
-    return layout
+    return schema
 
 
-def read_wording(file: Section, layout: Features, heads: Sequence[Head]) -> Features:
+def read_wording(file: Section, schema: Schema, heads: Sequence[Head]) -> Schema:
     """Each key is a class, with a text for each feature. A text directly under a feature's name is for no one class."""
-    section, wording = file.section("wording", None), dict(layout.wording)
+    section, wording = file.section("wording", None), dict(schema.wording)
     classes = [name for head in heads for name in head.classes]
     with located("'wording'"):
         for key in section.written_keys():
             if isinstance(section[key], dict):
                 target, texts = classes[find_name("class", key, classes)], section.section(key, None)
-                wording |= {(target, _scored_name(name, layout)): texts.text(name) for name in texts.written_keys()}
+                wording |= {(target, _scored_name(name, schema)): texts.text(name) for name in texts.written_keys()}
             else:
-                wording[None, _scored_name(key, layout)] = section.text(key)
-    return replace(layout, wording=wording)
+                wording[None, _scored_name(key, schema)] = section.text(key)
+    return replace(schema, wording=wording)
 
 
-def _scored_name(name: str, layout: Features) -> str:
-    if matches := NameIndex(layout.reported).matches(name):
-        return layout.reported[matches[0]]
-    if not layout.named:
+def _scored_name(name: str, schema: Schema) -> str:
+    if matches := NameIndex(schema.reported).matches(name):
+        return schema.reported[matches[0]]
+    if not schema.named:
         raise InputError("needs 'features', to name the table's columns in the order of the inputs.")
-    column = layout.find(name)
-    owner = next((own for own, members in layout.members if column in members), None)
+    column = schema.find(name)
+    owner = next((own for own, members in schema.members if column in members), None)
     if owner is None:
         raise InputError(f"{quoted(name)} is held, so it is never a reason. Remove it.")
-    if owner in layout.groups:
+    if owner in schema.groups:
         raise InputError(f"{quoted(name)} is scored only as part of the group {quoted(owner)}. Name the group.")
     return owner
 
@@ -110,12 +108,12 @@ def refuse_reordering(file: Section, key: str, wrapped: Sequence[str]) -> None:
                 )
 
 
-def _categories(section: Section, written: Mapping[int, str], layout: Features) -> dict[int, Category]:
+def _categories(section: Section, written: Mapping[int, str], schema: Schema) -> dict[int, Category]:
     """In order, since the units before a column say whether the model takes it as an index."""
-    categories, unit = dict(layout.categories), 0
-    for column in range(len(layout.columns)):
+    categories, unit = dict(schema.categories), 0
+    for column in range(len(schema.columns)):
         if column in written:
-            places = layout.wiring.indices.get(unit) if layout.wiring else None
+            places = schema.wiring.indices.get(unit) if schema.wiring else None
             categories[column] = _category(section, written[column], places)
         unit += len(categories[column].encoded) if column in categories else 1
     return categories
@@ -146,13 +144,13 @@ def _level(section: Section, key: str, levels: Sequence[str], what: str) -> int:
     return levels.index(section[key]) if section[key] in levels else find_name(what, section.text(key), levels)
 
 
-def _fill(section: Section, name: str, layout: Features) -> tuple[int, float]:
-    column = layout.find(name)
-    if category := layout.categories.get(column):
+def _fill(section: Section, name: str, schema: Schema) -> tuple[int, float]:
+    column = schema.find(name)
+    if category := schema.categories.get(column):
         return column, _place(section, name, category.levels, category.indexed)
     value = section.number(name, low=-math.inf)
     with section.at(name):
-        return column, layout.check(column, value)
+        return column, schema.check(column, value)
 
 
 def _place(section: Section, key: str, levels: Sequence[str], indexed: bool) -> int:

@@ -55,10 +55,10 @@ def read_yaml_model(path: Path, hints: Hints, read_wrapped: Callable[[Path, Hint
         arrays = ArraySource(*map(read_arrays, stored))
         form = _form(file)
         if "held" in file:
-            hints = replace(hints, held=(*(hints.held or ()), *file.texts("held")))
+            hints = replace(hints, aux_inputs=(*(hints.aux_inputs or ()), *file.texts("held")))
         if form == "layers":
             hints.refuse()
-            model = at_any_length(partial(_long_form, file, arrays, hints.held or ()))
+            model = at_any_length(partial(_long_form, file, arrays, hints.aux_inputs or ()))
         else:
             hints = hints.over(_written_hints(file))
             if form == "from":
@@ -97,7 +97,7 @@ def _form(file: Section) -> str:
     return forms[0]
 
 
-def _long_form(file: Section, arrays: ArraySource, held: Collection[str], length: int | None) -> Model:
+def _long_form(file: Section, arrays: ArraySource, aux_inputs: Collection[str], length: int | None) -> Model:
     shapes: dict[str, Shape | None] = {
         INPUT: with_length(read_shape(file, "input_shape"), length) if "input_shape" in file else None
     }
@@ -106,7 +106,7 @@ def _long_form(file: Section, arrays: ArraySource, held: Collection[str], length
         shapes = {name: with_length(read_shape(inputs, name), length) for name in inputs.written_keys()} or shapes
     if "preprocessing" not in file:
         graph = read_layers(file.items("layers"), arrays, shapes, head_layers(file), length)
-        parts = separated(graph, held)
+        parts = separated(graph, aux_inputs)
         return named_by_inputs(Model.of(parts.network, parts.inputs) if parts else Model.of(graph), shapes)
     with located("'preprocessing'"):
         section = file.section("preprocessing", ["layers", "scored", "held"])
@@ -114,7 +114,7 @@ def _long_form(file: Section, arrays: ArraySource, held: Collection[str], length
         ends = {INPUT: section.optional_text("scored")}
         ends |= {name: others.text(name) for name in others.written_keys()} if others else {}
         before = read_layers(section.items("layers"), arrays, shapes, ends, length)
-        if len(shapes) > 1 or held:
+        if len(shapes) > 1 or aux_inputs:
             raise InputError("it reads one input, and lists what is held itself. Remove 'inputs' and 'held' above it.")
     shapes = {name: before.layer(ref).shape for name, ref in before.outputs.items()}
     graph = read_layers(file.items("layers"), arrays, shapes, head_layers(file), length)
@@ -162,15 +162,15 @@ def _described(model: Model, file: Section, arrays: ArraySource, folder: Path) -
         changes["baseline"] = _baseline(model, file, arrays, folder)
     if is_series(model, file):
         return replace(read_series(model, file, arrays), **changes)
-    layout, scaler = read_features(file, model.layout, model.free_axis is not None), model.inputs.scaler
-    if "scaler" in file and (names_columns(file) or (layout.wiring and "preprocessing" not in file)):
-        model.with_inputs(layout=layout).checked()
-        scaler = read_column_scaler(file, arrays, layout, scaler)
+    schema, scaler = read_features(file, model.schema, model.free_axis is not None), model.inputs.scaler
+    if "scaler" in file and (names_columns(file) or (schema.wiring and "preprocessing" not in file)):
+        model.with_inputs(schema=schema).checked()
+        scaler = read_column_scaler(file, arrays, schema, scaler)
     elif "scaler" in file:
         scaler = read_scaler(file, "scaler", arrays, model.graph.input_size, scaler)
     if "wording" in file:
-        layout = read_wording(file, layout, changes["heads"])
-    return replace(model.with_inputs(layout=layout, scaler=scaler), **changes)
+        schema = read_wording(file, schema, changes["heads"])
+    return replace(model.with_inputs(schema=schema, scaler=scaler), **changes)
 
 
 def _baseline(model: Model, file: Section, arrays: ArraySource, folder: Path) -> str | Path | TrainingMean:

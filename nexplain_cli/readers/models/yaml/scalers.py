@@ -3,7 +3,7 @@
 import numpy as np
 
 from nexplain_cli.core.inputs.encoding import Scaler
-from nexplain_cli.core.inputs.features import Features
+from nexplain_cli.core.inputs.features import Schema
 from nexplain_cli.core.model import Model
 from nexplain_cli.core.names import find_name
 from nexplain_cli.engine.arrays import Array
@@ -22,20 +22,20 @@ def read_scaler(file: Section, key: str, arrays: ArraySource, size: int, earlier
     return _checked(section, [_part(section, part, arrays, size) for part in NEUTRAL])
 
 
-def read_column_scaler(file: Section, arrays: ArraySource, layout: Features, earlier: Scaler | None) -> Scaler:
+def read_column_scaler(file: Section, arrays: ArraySource, schema: Schema, earlier: Scaler | None) -> Scaler:
     """Of the columns that the model takes as numbers: by name, or in order. It comes before the model's own steps."""
-    section, wiring = _section(file, "scaler", earlier), layout.wiring
+    section, wiring = _section(file, "scaler", earlier), schema.wiring
     numeric = [
-        n for n in range(len(layout.columns)) if n not in {*layout.categories, *layout.index_ranges, *layout.held}
+        n for n in range(len(schema.columns)) if n not in {*schema.categories, *schema.index_ranges, *schema.aux_inputs}
     ]
     parts = []
     for part, neutral in NEUTRAL.items():
-        by_column = np.full(len(layout.columns), neutral)
+        by_column = np.full(len(schema.columns), neutral)
         if part in section and isinstance(section[part], dict):
             named = section.section(part, None)
             for name in named.written_keys():
                 with named.at(name):
-                    column = numeric[find_name("numeric feature", name, [layout.columns[n] for n in numeric])]
+                    column = numeric[find_name("numeric feature", name, [schema.columns[n] for n in numeric])]
                 by_column[column] = named.number(name, low=-np.inf)
         elif len(given := _part(section, part, arrays, len(numeric))) in (len(numeric), len(by_column)):
             by_column[numeric if len(given) == len(numeric) else slice(None)] = given
@@ -43,12 +43,12 @@ def read_column_scaler(file: Section, arrays: ArraySource, layout: Features, ear
             with section.at(part):
                 raise InputError(
                     f"has {counted(len(given), 'number')}. Give one for each numeric column, or give them by name: "
-                    f"{listed(layout.columns[n] for n in numeric)}."
+                    f"{listed(schema.columns[n] for n in numeric)}."
                 )
-        parts.append(by_column[layout.input_columns])
+        parts.append(by_column[schema.input_columns])
     scaler = _checked(section, parts)
     for unit in np.flatnonzero(((scaler.mean != 0) | (scaler.scale != 1)) & ~wiring.direct) if wiring else ():
-        name = quoted(layout.columns[layout.input_columns[unit]])
+        name = quoted(schema.columns[schema.input_columns[unit]])
         raise InputError(f"the wrapped model prepares {name} itself. Remove it from 'scaler', or scale the table.")
     return scaler
 

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from nexplain_cli.core.inputs.encoding import Scaler
-from nexplain_cli.core.inputs.features import Features
+from nexplain_cli.core.inputs.features import Schema
 from nexplain_cli.core.inputs.series import SeriesInputs, line_of
 from nexplain_cli.core.model import Model
 from nexplain_cli.errors import InputError, counted
@@ -43,8 +43,8 @@ def with_written_length(model: Model, file: Section) -> Model:
 
 
 def is_series(model: Model, file: Section) -> bool:
-    is_free = model.free_axis is not None and model.layout.medium == "table" and "tokenizer" not in file
-    return is_free or "variables" in file or model.layout.series is not None
+    is_free = model.free_axis is not None and model.schema.medium == "table" and "tokenizer" not in file
+    return is_free or "variables" in file or model.schema.series is not None
 
 
 def read_series(model: Model, file: Section, arrays: ArraySource) -> Model:
@@ -52,8 +52,8 @@ def read_series(model: Model, file: Section, arrays: ArraySource) -> Model:
         if key in file:
             with file.at(key):
                 raise InputError("this key does not go with a series. Name its 'variables', and sum them with --parts.")
-    if "input_shape" in file and model.free_axis is None and not model.layout.series and not model.layout.held:
-        model = model.with_inputs(layout=read_input_shape(file, model.layout, model.layout.width))
+    if "input_shape" in file and model.free_axis is None and not model.schema.series and not model.schema.aux_inputs:
+        model = model.with_inputs(schema=read_input_shape(file, model.schema, model.schema.width))
     inputs, earlier = model.inputs, model.inputs.scaler
     if isinstance(inputs, SeriesInputs):
         ways, line, scaler = [inputs.series], inputs.line, inputs.line_scaler
@@ -61,13 +61,13 @@ def read_series(model: Model, file: Section, arrays: ArraySource) -> Model:
         ways, scaler = arrangements(model), None
         count = len(file.texts("variables")) if "variables" in file else len(ways[0].variables)
         way = next((way for way in ways if len(way.variables) == count), None)
-        line = line_of(model.layout, way) if way else replace(Features.numbered((count,)), shape=())
+        line = line_of(model.schema, way) if way else replace(Schema.numbered((count,)), shape=())
     if "variables" in file:
         refuse_reordering(file, "variables", line.columns if line.named else ())
         with file.at("variables"):
             line = line.renamed(file.texts("variables"))
     width, line = len(line.columns), read_columns(file, line)
-    width = width if model.layout.categories else line.width
+    width = width if model.schema.categories else line.width
     fitting = [way for way in ways if len(way.variables) == width and not (way.steps_last and line.categories)]
     if not fitting:
         with file.at("variables"):
@@ -80,7 +80,7 @@ def read_series(model: Model, file: Section, arrays: ArraySource) -> Model:
     return as_series(model, fitting[0]._replace(variables=line.columns), line, scaler)
 
 
-def _is_for_every_input(model: Model, file: Section, arrays: ArraySource, line: Features) -> bool:
+def _is_for_every_input(model: Model, file: Section, arrays: ArraySource, line: Schema) -> bool:
     """Of a scaler with a number for each step too."""
     if model.resize is not None or names_columns(file) or model.graph.input_size == len(line.columns):
         return False

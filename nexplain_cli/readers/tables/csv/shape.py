@@ -8,7 +8,7 @@ from itertools import islice, takewhile
 from typing import NamedTuple
 
 from nexplain_cli.core.inputs.categories import YES_NO
-from nexplain_cli.core.inputs.features import Features
+from nexplain_cli.core.inputs.features import Schema
 from nexplain_cli.core.names import NameIndex
 from nexplain_cli.errors import InputError, quoted
 from nexplain_cli.readers.tables.columns import TableOptions, is_numbered
@@ -30,11 +30,11 @@ class CsvShape(NamedTuple):
     top: list[Record]  # the lines that all this was told from
 
 
-def find_shape(lines: Sequence[str], layout: Features, options: TableOptions) -> CsvShape:
+def find_shape(lines: Sequence[str], schema: Schema, options: TableOptions) -> CsvShape:
     declared = re.fullmatch(r'"?sep=(.)"?\s*', lines[0], re.IGNORECASE) if lines else None
     if declared:
         lines = ["", *lines[1:]]
-    delimiter = options.delimiter or (declared[1] if declared else _best_delimiter(lines, layout, options))
+    delimiter = options.delimiter or (declared[1] if declared else _best_delimiter(lines, schema, options))
     sample = _sample(lines, delimiter)
     if not sample:
         raise InputError("has no rows. Give at least one row of numbers.")
@@ -45,17 +45,17 @@ def find_shape(lines: Sequence[str], layout: Features, options: TableOptions) ->
     comments = {record.first_line for record in sample if is_comment(record.cells, delimiter)}
     body = [record for record in sample if record.first_line not in comments] or sample
     width = Counter(_filled(record.cells) for record in reversed(body)).most_common(1)[0][0]
-    if len(layout.columns) - 1 in layout.fillable:  # the empty cells at the end may be gaps
-        width = max(width, min(len(layout.columns), len(body[-1].cells)))
-    names = NameIndex(layout.columns if layout.named else ())
+    if len(schema.columns) - 1 in schema.fillable:  # the empty cells at the end may be gaps
+        width = max(width, min(len(schema.columns), len(body[-1].cells)))
+    names = NameIndex(schema.columns if schema.named else ())
     sample = [_as_names(record, lines[record.first_line], delimiter, width, names) for record in sample]
 
     header, notices = None, []
     if options.header is not False:
-        header = _header_by_names(sample, layout, options)
+        header = _header_by_names(sample, schema, options)
     known_by_names = header is not None
     if header is None and options.header is not False:
-        header = _header_by_look(sample, comments, width, layout, options)
+        header = _header_by_look(sample, comments, width, schema, options)
         if header is not None and not options.header and header.cells[0].strip() == "0":
             notices.append(f"Taking line {header.first_line + 1} as pandas' header. If it is data, pass --no-header.")
     first = header or next((record for record in body if not _is_title(record.cells, width)), body[-1])
@@ -82,7 +82,7 @@ def _sample(lines: Sequence[str], delimiter: str) -> list[Record]:
     return sample
 
 
-def _best_delimiter(lines: Sequence[str], layout: Features, options: TableOptions) -> str:
+def _best_delimiter(lines: Sequence[str], schema: Schema, options: TableOptions) -> str:
     """The one under which most of the text turns into numbers and the model's names."""
     head = list(islice((line for line in lines if line.strip() and not line.startswith("# ")), LINES_SEARCHED))
     present = [mark for mark in DELIMITERS if mark != options.decimal and any(mark in line for line in head)]
@@ -90,7 +90,7 @@ def _best_delimiter(lines: Sequence[str], layout: Features, options: TableOption
         present.remove(" ")  # the spaces are in a title or a name
     if len(present) < 2:
         return present[0] if present else "\t"
-    names = NameIndex(layout.columns if layout.named else ())
+    names = NameIndex(schema.columns if schema.named else ())
 
     def merit(delimiter: str) -> tuple[int, int]:
         try:
@@ -122,21 +122,21 @@ def _as_names(record: Record, line: str, delimiter: str, width: int, names: Name
     return record._replace(cells=(stands_alone and record.cells[1:]) or [first.lstrip("#"), *record.cells[1:]])
 
 
-def _header_by_names(sample: list[Record], layout: Features, options: TableOptions) -> Record | None:
+def _header_by_names(sample: list[Record], schema: Schema, options: TableOptions) -> Record | None:
     """The line with most of the names that the model and the options give, down to the first full row of numbers."""
-    wanted = [*(layout.columns if layout.named else ()), *(name for name in options.other_columns if name)]
+    wanted = [*(schema.columns if schema.named else ()), *(name for name in options.other_columns if name)]
     words = [name for name in wanted if not looks_numeric(name)]
-    if not words and not layout.named:
+    if not words and not schema.named:
         return None
-    numeric_columns = max(1, len(layout.columns) - len(layout.categories))
+    numeric_columns = max(1, len(schema.columns) - len(schema.categories))
     top = list(takewhile(lambda record: sum(map(looks_numeric, record.cells)) < numeric_columns, sample))
     best, best_merit = None, (0, 0)
     for record in sample[: len(top) + 1]:
         cells = NameIndex(record.cells)
-        found = sum(bool(cells.matches(name)) for name in words or layout.columns)
+        found = sum(bool(cells.matches(name)) for name in words or schema.columns)
         # Among numbers, one matching word may be a row's id or label.
         if any(map(looks_numeric, record.cells)):
-            is_complete = layout.named and all(map(cells.matches, layout.columns))
+            is_complete = schema.named and all(map(cells.matches, schema.columns))
             numbers = [cell for cell in record.cells if looks_numeric(cell)]
             found = found if is_complete or (words and is_numbered(numbers)) else 0
         if found and (merit := (found, _filled(record.cells))) > best_merit:
@@ -145,10 +145,10 @@ def _header_by_names(sample: list[Record], layout: Features, options: TableOptio
 
 
 def _header_by_look(
-    sample: list[Record], comments: set[int], width: int, layout: Features, options: TableOptions
+    sample: list[Record], comments: set[int], width: int, schema: Schema, options: TableOptions
 ) -> Record | None:
     """A line of words as wide as the table, above the first row; or else pandas' 0, 1, 2, ..."""
-    needed = min(width, len(layout.columns))
+    needed = min(width, len(schema.columns))
     rows = (record for record in sample if record.first_line not in comments and _is_row(record.cells, needed))
     first_row = next(rows, None)
     above = [

@@ -27,16 +27,16 @@ Block = tuple[Array, dict[int, Sequence[str]], Array]  # the values, the cells o
 
 class CsvTable(LinesTable):
     def _start(self, lines: list[str], options: TableOptions) -> list[str]:
-        layout = self._layout
-        shape = self._shape = find_shape(lines, layout, options)
-        self.columns = match_columns(shape.header, shape.width, layout, options)
+        schema = self._schema
+        shape = self._shape = find_shape(lines, schema, options)
+        self.columns = match_columns(shape.header, shape.width, schema, options)
         self._format_notices += shape.notices
         features, top = self.columns.features, [row for row in shape.top if row.first_line >= shape.first_data_line]
         self._numeric_places = [features[feature] for feature in self._numeric]
         if shape.header is not None and shape.padded:
             refuse_row_names(top, shape.width, features, self._numeric_places)
         self._may_have_header = shape.header is None and options.header is None
-        self._takes_only_gaps, self._noted_empty_row = len(layout.fillable) == len(layout.columns), False
+        self._takes_only_gaps, self._noted_empty_row = len(schema.fillable) == len(schema.columns), False
         self._foot: list[list[str]] = []  # the cells of the last rows read
         # Those who write 52.100 for a thousand do not put commas between cells.
         self._numbers = NumberReader(options.decimal, doubt_points=shape.delimiter != ",")
@@ -44,10 +44,10 @@ class CsvTable(LinesTable):
             whole = [row.cells for row in top if len(row.cells) >= shape.width]
             self._numbers.learn([cells[place] for cells in whole for place in self._numeric_places])
         # The first rows choose the one quick parser of the file.
-        self._texts = self.columns.texts + [features[feature] for feature in layout.categories]
+        self._texts = self.columns.texts + [features[feature] for feature in schema.categories]
         first = [lines[row.first_line] for row in top]
-        may_be_json = shape.delimiter == "," and not layout.categories
-        self._parse = as_json if may_be_json and as_json(first, shape, [], [], bool(layout.fillable)) else with_numpy
+        may_be_json = shape.delimiter == "," and not schema.categories
+        self._parse = as_json if may_be_json and as_json(first, shape, [], [], bool(schema.fillable)) else with_numpy
         return lines[shape.first_data_line :]
 
     def _read_lines(self, lines: list[str], first: int) -> Rows | None:
@@ -83,25 +83,25 @@ class CsvTable(LinesTable):
         return [spellings.get(cell) or cell.strip() for cell in cells]
 
     def _read_plain(self, lines: list[str]) -> Block | None:
-        features, layout, shape = self.columns.features, self._layout, self._shape
+        features, schema, shape = self.columns.features, self._schema, self._shape
         line_numbers = np.arange(len(lines)) + self._lines.count - len(lines) + 1
         if not all(lines):
             line_numbers, lines = line_numbers[list(map(bool, lines))], list(filter(None, lines))
         if not lines or not self._numbers.takes_plainly(lines) or set(self._numeric_places) & set(self._texts):
             return None
         if (
-            parsed := self._parse(lines, shape, features, self._texts, bool(layout.fillable) and shape.width > 1)
+            parsed := self._parse(lines, shape, features, self._texts, bool(schema.fillable) and shape.width > 1)
         ) is None:
             return None
         values, cells = parsed
         try:
-            for feature in layout.categories:
+            for feature in schema.categories:
                 values[:, feature] = self._levels.codes(feature, cells[features[feature]])
         except InputError:
             return None
         self._foot = [line.split(shape.delimiter.strip(" ") or None) for line in lines[-CAPTIONS_COMPARED:]]
         may_be_empty_row = self._takes_only_gaps and np.isnan(values).all(axis=1).any()
-        return None if may_be_empty_row or layout.refused(values).any() else (values, cells, line_numbers)
+        return None if may_be_empty_row or schema.refused(values).any() else (values, cells, line_numbers)
 
     def _read_carefully(self, lines: list[str], first: int) -> Block:
         found, width = self._records(lines, first), self._shape.width
@@ -135,7 +135,7 @@ class CsvTable(LinesTable):
         # A quoted cell may run on past the block.
         all_lines = chain(lines, self._lines.one_by_one())
         try:
-            for record in records(all_lines, delimiter, end - len(lines), padding=bool(self._layout.categories)):
+            for record in records(all_lines, delimiter, end - len(lines), padding=bool(self._schema.categories)):
                 if record.cells and not is_comment(record.cells, delimiter):
                     if record.next_line > record.first_line + 1:
                         refuse_rows_in_cell(record, delimiter, len(self._numeric))
@@ -175,19 +175,19 @@ class CsvTable(LinesTable):
         return record._replace(cells=(cells + [""] * width)[:width])
 
     def _column(self, feature: int, cells: Sequence[str], line_numbers: Array) -> Array:
-        layout, is_category = self._layout, feature in self._layout.categories
-        if not is_category and feature not in layout.indices:
+        schema, is_category = self._schema, feature in self._schema.categories
+        if not is_category and feature not in schema.indices:
             values = self._numbers.column(cells)
-            if values is not None and (feature in layout.fillable or not np.isnan(values).any()):
+            if values is not None and (feature in schema.fillable or not np.isnan(values).any()):
                 return values
         known: dict[str, float] = {}
         for cell, line in zip(cells, line_numbers.tolist(), strict=True):
             if cell not in known:
                 try:
                     value = self._levels.code(feature, cell) if is_category else self._numbers.read(cell)
-                    known[cell] = layout.check(feature, value, cell)
+                    known[cell] = schema.check(feature, value, cell)
                 except InputError as error:
-                    name = (self.columns.names or self._layout.columns)[feature]
+                    name = (self.columns.names or self._schema.columns)[feature]
                     may_be_header = self._shape.header is None and line == self._shape.first_data_line + 1
                     hint = " If the line is a header, pass --header." if may_be_header else ""
                     raise InputError(f"line {line}, column {quoted(name)}: {error}{hint}") from None

@@ -28,21 +28,21 @@ class TextFile(LinesTable):
     def _start(self, lines: list[str], options: TableOptions) -> list[str]:
         if not lines:
             raise InputError("has no rows. Give at least one text.")
-        layout, suffix = self._layout, Path(self.name.lower().removesuffix(".gz")).suffix
+        schema, suffix = self._schema, Path(self.name.lower().removesuffix(".gz")).suffix
         is_table = suffix not in ("", ".txt")
         top = 0 if options.header is False else self._header_line(lines, options, is_table)
         mark, header = self._as_header(lines[top], options)
         # In a .txt file, a lone word is more likely a text than a header.
-        may_be_header = options.texts or layout.medium == "image" or len(header) > 1 or not suffix
+        may_be_header = options.texts or schema.medium == "image" or len(header) > 1 or not suffix
         every = _without_last_blanks(chain(lines, chain.from_iterable(iter(self._lines.block, []))))
         if is_table or options.header or (may_be_header and self._has_the_names(header)):
-            self.columns = match_columns(header, len(header), layout, options)
+            self.columns = match_columns(header, len(header), schema, options)
             skipped = top + (options.header is not False)
             self._cells = self._records(islice(every, skipped, None), skipped, mark, len(header))
-        elif len(layout.columns) > 1:
+        elif len(schema.columns) > 1:
             raise InputError("has one text on a line, but --text-column names a pair. Give a table with both.")
         else:
-            self.columns, self._cells, skipped = bare_columns(layout), ([line] for line in every), 0
+            self.columns, self._cells, skipped = bare_columns(schema), ([line] for line in every), 0
         return lines[skipped:]
 
     def _header_line(self, lines: Sequence[str], options: TableOptions, is_table: bool) -> int:
@@ -55,7 +55,7 @@ class TextFile(LinesTable):
         return 0
 
     def _has_the_names(self, header: list[str]) -> bool:
-        return all(map(NameIndex(header).matches, self._layout.columns))
+        return all(map(NameIndex(header).matches, self._schema.columns))
 
     def _as_header(self, line: str, options: TableOptions) -> tuple[str, list[str]]:
         """The delimiter under which it has most of the wanted names, and those that it then gives the columns."""
@@ -66,7 +66,7 @@ class TextFile(LinesTable):
 
         def merit(mark: str) -> tuple[int, int]:
             names = NameIndex([cell.strip() for cell in splits[mark]])
-            return sum(bool(names.matches(name)) for name in self._layout.columns), len(splits[mark])
+            return sum(bool(names.matches(name)) for name in self._schema.columns), len(splits[mark])
 
         best = max(splits, key=merit)
         return best, [cell.strip() for cell in splits[best]]

@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 
 from nexplain_cli.core.inputs.encoding import Encoded, Inputs
-from nexplain_cli.core.inputs.features import Features
+from nexplain_cli.core.inputs.features import Schema
 from nexplain_cli.core.inputs.parts import NO_PART, Division, Part, Partition
 from nexplain_cli.core.model import Model
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.engine.arrays import Array
-from nexplain_cli.engine.walks import Held
+from nexplain_cli.engine.walks import AuxInputs
 from nexplain_cli.errors import InputError
 from nexplain_cli.readers.models.live.black_box.call import Call
 from nexplain_cli.readers.models.live.example import spread
@@ -63,7 +63,7 @@ class WordInputs(Inputs):
         return self
 
     def unscaled(self, rows: Rows) -> Encoded:
-        return Encoded(np.array(self._numbers(rows), float), Held())
+        return Encoded(np.array(self._numbers(rows), float), AuxInputs())
 
     def own_baseline(self, name: str, rows: Rows) -> Array:
         return np.zeros_like(self.unscaled(rows).points)
@@ -91,7 +91,7 @@ def _division(text: str) -> Division:
 def of_texts(function: Callable[[Any], Any], texts: list[str], task: str | None) -> Model:
     vocabulary, some = Vocabulary(), [texts[place] for place in spread(len(texts), TEXTS_TRIED)]
     call = Call.tried(function, vocabulary.texts, some, len(some), task)
-    resize = partial(_at_length, call, WordInputs(Features(("text",), medium="text"), vocabulary=vocabulary))
+    resize = partial(_at_length, call, WordInputs(Schema(("text",), medium="text"), vocabulary=vocabulary))
     return call.described(replace(resize(1), resize=resize))
 
 

@@ -40,7 +40,7 @@ def from_sklearn(estimator: Any, example: Example) -> Model:
     try:
         _compare(model, values, outputs, is_single)
     except InputError:
-        if not model.layout.categories:
+        if not model.schema.categories:
             raise
         _compare_as_in_training(estimator, reading, values, is_single)
         warn_caller(READ_OTHERWISE)
@@ -60,7 +60,7 @@ def _on_given_rows(estimator: Any, reading: Reading, table: Any) -> tuple[Array,
     table = table if is_frame(table) else as_array(table)
     some = table[spread(len(table), MOST_ROWS)]
     columns = columns_of(some)
-    rows = rows_from(columns or some, reading.model.layout)
+    rows = rows_from(columns or some, reading.model.schema)
     is_single = any(each.dtype == np.float32 for each in (columns.values() if columns else [some]))
     if columns and reading.named:
         some = some.select(list(reading.names))
@@ -69,10 +69,10 @@ def _on_given_rows(estimator: Any, reading: Reading, table: Any) -> tuple[Array,
 
 def _compare_as_in_training(estimator: Any, reading: Reading, values: Array, is_single: bool = False) -> None:
     """With each level and gap written as the estimator has it."""
-    layout = reading.model.layout
+    schema = reading.model.schema
     columns: dict[str, Any] = dict.fromkeys(reading.names, np.zeros(len(values)))
-    for place, name in enumerate(layout.columns):
-        category = layout.categories.get(place)
+    for place, name in enumerate(schema.columns):
+        category = schema.categories.get(place)
         columns[name] = values[:, place] if category is None else _own(category, reading.levels[name], values[:, place])
     data = np.column_stack(list(columns.values()))
     if reading.named and find_spec("pandas"):

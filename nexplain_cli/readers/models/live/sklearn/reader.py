@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nexplain_cli.core.inputs.features import Features
+from nexplain_cli.core.inputs.features import Schema
 from nexplain_cli.core.model import Model
 from nexplain_cli.engine.builder import OUTPUT, GraphBuilder
 from nexplain_cli.engine.graph import Graph
@@ -18,7 +18,7 @@ from nexplain_cli.readers.models.live.sklearn.kinds import is_passed_over, unwra
 from nexplain_cli.readers.models.live.sklearn.sheet import Sheet, floats
 from nexplain_cli.readers.models.pipelines.cells import Cell, Vocabulary
 from nexplain_cli.readers.models.pipelines.columns import Column, features_of, laid_out
-from nexplain_cli.readers.models.pipelines.layout import settled
+from nexplain_cli.readers.models.pipelines.schema import settled
 from nexplain_cli.readers.models.separation import picked
 
 NO_PROBABILITIES = "Its decision_function is taken for logits, so the probabilities shown are not the estimator's own."
@@ -40,13 +40,13 @@ def read_estimator(estimator: Any) -> Reading:
     categories = (survey.encoded if named else survey.texts) - {cell.column for cell in cells if not cell.is_coded}
     sheet = Sheet(len(names), set(range(len(names))) - categories)
     end = ending(sheet, estimator, sheet.columns)
-    graph, layout = settled(*_on_columns(sheet, end, names, named), bool(categories), keeps_order=True)
+    graph, schema = settled(*_on_columns(sheet, end, names, named), bool(categories), keeps_order=True)
     model = imported_model(GraphBuilder.of(graph), graph.outputs, columns=True)
     for step in sheet.min_max:
         model = with_min_max(model, floats(step.scale_), floats(step.min_), step.feature_range)
     classes = tuple(map(str, estimator.classes_)) if end.task == "classifier" else None
     model = model.with_head(declared_task=end.task, output_names=classes)
-    model = model.with_inputs(layout=replace(layout, wiring=model.layout.wiring))
+    model = model.with_inputs(schema=replace(schema, wiring=model.schema.wiring))
     model = replace(model, assumptions=(*sheet.assumptions, *[NO_PROBABILITIES] * (end.method == "decision_function")))
     return Reading(model, end.method, names, named, dict(zip(names, sheet.originals, strict=True)))
 
@@ -64,10 +64,10 @@ def fitted_columns(estimator: Any) -> tuple[tuple[str, ...], bool]:
         return tuple(map(str, names)), True
     if (width := getattr(first, "n_features_in_", None)) is None:
         raise InputError(f"its first step, {type(first).__name__}, does not take a table.")
-    return Features.numbered((width,)).columns, False
+    return Schema.numbered((width,)).columns, False
 
 
-def _on_columns(sheet: Sheet, end: Ending, names: tuple[str, ...], named: bool) -> tuple[Graph, Features]:
+def _on_columns(sheet: Sheet, end: Ending, names: tuple[str, ...], named: bool) -> tuple[Graph, Schema]:
     """The sheet's graph, fed from the raw units. Of a data frame, only the columns that some step reads are kept."""
     used: list[dict[Cell, None]] = [{} for _ in names]
     for cell in (cell for each in sheet.fed.values() for cell in each):
@@ -78,10 +78,10 @@ def _on_columns(sheet: Sheet, end: Ending, names: tuple[str, ...], named: bool) 
             with located(f"column {quoted(name)}"):
                 columns[name] = Column(list(own), vocabulary if own else Vocabulary(), False, True)
             columns[name].fill = columns[name].fill if own else 0.0
-    layout = features_of(tuple(columns), list(columns.values()), named, bool(sheet.texts))
+    schema = features_of(tuple(columns), list(columns.values()), named, bool(sheet.texts))
     graph = sheet.builder.graph({OUTPUT: sheet.builder.activate(end.link, end.scores)})
-    builder = GraphBuilder(layout.shape)
+    builder = GraphBuilder(schema.shape)
     whole, places = laid_out(builder, list(columns.values()))
     copies = {ref: picked(builder, whole, np.array([places[c] for c in cells])) for ref, cells in sheet.fed.items()}
     builder.copy_all(graph, graph.order, copies)
-    return builder.graph({OUTPUT: copies[graph.output]}), layout
+    return builder.graph({OUTPUT: copies[graph.output]}), schema

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from nexplain_cli.core.inputs.features import Features
+from nexplain_cli.core.inputs.features import Schema
 from nexplain_cli.errors import InputError, listed, located, quoted
 from nexplain_cli.readers.models.onnx.file import AGAIN, OnnxFile
 from nexplain_cli.readers.models.onnx.ml import transformers
@@ -35,7 +35,7 @@ class Table:
             self._vocabularies += [Vocabulary() for _ in cells]
             is_text += [kind == TEXT] * width
         named = len(is_text) == len(inputs)
-        self._names = tuple(inputs) if named else Features.numbered((len(is_text),)).columns
+        self._names = tuple(inputs) if named else Schema.numbered((len(is_text),)).columns
         self._follow()
         self.done: set[int] = set()
         self._ends = self._read_by_network()

@@ -16,7 +16,7 @@ from helpers import nexplain
 import nexplain_cli as nx
 from nexplain_cli.api.context import sources
 from nexplain_cli.core.inputs.categories import Category
-from nexplain_cli.core.inputs.features import Features
+from nexplain_cli.core.inputs.features import Schema
 from nexplain_cli.readers.tables import lines
 from nexplain_cli.readers.tables.columns import TableOptions
 from nexplain_cli.readers.tables.csv.table import CsvTable
@@ -107,7 +107,7 @@ def test_random_tables_rarely_raise_a_doubt():
         table = CsvTable(
             "t",
             lines.Lines(io.BufferedReader(io.BytesIO(text.encode()))),
-            Features.numbered((shape[1],)),
+            Schema.numbered((shape[1],)),
             TableOptions(),
         )
         try:
@@ -222,9 +222,9 @@ def test_levels(run, note):
 
 @pytest.mark.parametrize("note", ["n", '"n"'], ids=["plain", "quoted"])
 def test_an_exact_level_wins_over_a_padded_one(note):
-    layout = Features(("grade",), categories={0: Category((" x", "x"))})
+    schema = Schema(("grade",), categories={0: Category((" x", "x"))})
     text = f"note,grade\n{note},x\n{note}, x\n"
-    table = CsvTable("t", lines.Lines(io.BufferedReader(io.BytesIO(text.encode()))), layout, TableOptions())
+    table = CsvTable("t", lines.Lines(io.BufferedReader(io.BytesIO(text.encode()))), schema, TableOptions())
     assert next(table.blocks()).values.tolist() == [[1], [0]]
 
 

@@ -36,8 +36,8 @@ def test_an_input_per_column_goes_by_name_or_else_in_order():
 
 
 def test_a_string_input_has_the_levels_of_all_its_lookups():
-    layout = read_keras(model_file("keras_lookups")).layout
-    plan = layout.categories[layout.columns.index("plan")]
+    schema = read_keras(model_file("keras_lookups")).schema
+    plan = schema.categories[schema.columns.index("plan")]
     assert (set(plan.levels), plan.levels[plan.unseen]) == ({"free", "paid", "gold", "", "[UNK]"}, "[UNK]")
 
 

@@ -344,7 +344,7 @@ def test_without_the_extra(load, monkeypatch):
 def test_columns_become_features_categories_and_a_scaler():
     model = load_model(EXPORTS / "onnx_fresh_sklearn_frame_encoded" / "model.onnx")
     assert model.features == ("region", "debt", "age", "plan", "rooms", "owner")
-    assert {n: (each.levels, each.dropped) for n, each in model.layout.categories.items()} == {
+    assert {n: (each.levels, each.dropped) for n, each in model.schema.categories.items()} == {
         0: (("east", "north", "south"), 0),
         3: (("basic", "plus"), 0),
         4: (("1", "2", "10"), None),

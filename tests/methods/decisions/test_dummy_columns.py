@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from networks import model_of, random_layers, seeds
 
 import nexplain_cli as nx
-from nexplain_cli.core.inputs.features import Features
+from nexplain_cli.core.inputs.features import Schema
 from nexplain_cli.methods.decisions.counterfactuals import proof
 from nexplain_cli.methods.decisions.one_hot import OneHots
 
@@ -30,8 +30,8 @@ def people(random, count=200, levels=LEVELS):
     return pd.DataFrame({name: random.permutation(np.resize(own, count)) for name, own in levels.items()})
 
 
-def found_in(frame, **layout):
-    one_hots = OneHots(Features(tuple(frame), **layout), np.array_split(frame.to_numpy(float), 3))
+def found_in(frame, **schema):
+    one_hots = OneHots(Schema(tuple(frame), **schema), np.array_split(frame.to_numpy(float), 3))
     return {each.name: (set(frame.columns[each.columns]), each.size) for each in one_hots.by_column.values()}
 
 
@@ -75,7 +75,7 @@ def test_a_proved_answer_is_that_of_brute_force(most_enumerated, seed, drop_firs
     raw = people(random, 60, {"years": range(5), "job": list("abcd"), "job_type": list("xyz")})
     every = pd.DataFrame(itertools.product(range(5), "abcd", "xyz"), columns=raw.columns)
     frame, grid = (pd.get_dummies(each, drop_first=drop_first) for each in (raw, every))
-    model = model_of(random_layers(random, ["relu"], [frame.shape[1], 6, 1]), layout=Features(tuple(frame)))
+    model = model_of(random_layers(random, ["relu"], [frame.shape[1], 6, 1]), schema=Schema(tuple(frame)))
     outputs, most = nx.predict(model, grid)[:, 0], int(random.integers(1, 4))
     bound = float(np.quantile(outputs, 0.7)) + 1e-3
     up, down, ranged = random.permutation(frame.columns[1:])[:3]

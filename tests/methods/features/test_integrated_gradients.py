@@ -87,7 +87,7 @@ def test_a_starved_integral_adds_up_and_says_how_rough_it_is():
 
 def test_segments_that_lose_part_of_a_change_fail_and_are_never_adjusted(monkeypatch):
     monkeypatch.setitem(
-        differences.RULES, Elementwise, lambda layer, multiplier, change: layer.backward(multiplier, change.end)
+        differences.RULES, Elementwise, lambda layer, multiplier, change: layer.vjp(multiplier, change.end)
     )
     starved = nexplain("feature-importance", *sample("wine"), "--rows", "0", "--format", "json", "--samples", "2")
     assert starved.status == 1

@@ -30,7 +30,7 @@ def check(write, files, *rules):
 
 
 def test_the_sample_by_hand():
-    arrays, levels = np.load(RENTS / "model.npz"), nx.load_model(MODEL[1]).layout.categories[0].levels
+    arrays, levels = np.load(RENTS / "model.npz"), nx.load_model(MODEL[1]).schema.categories[0].levels
     vectors = arrays["E"][[levels.index(name) if name in levels else 8 for name in FILLED.district]]
     numbers = [np.log(FILLED.area) * 2.5 - 10.5, (FILLED.age - 40) / 25, (FILLED.floor - 2) / 2]
     kinds = [FILLED.heating == kind for kind in ("gas", "electric", "heat pump")]
@@ -120,7 +120,7 @@ def test_drift_keeps_the_approved_mean(write):
 
 
 def mean_of(model, frame):
-    return Baselines.mean_of(model, Population(model, lambda: RowStore(rows_from(frame, model.layout).split(7000))))
+    return Baselines.mean_of(model, Population(model, lambda: RowStore(rows_from(frame, model.schema).split(7000))))
 
 
 @pytest.mark.parametrize(("count", "tolerance"), [(500, 2e-2), (50_000, 1e-3)])
@@ -134,7 +134,7 @@ def test_a_stored_mean_serves_a_retrained_model(write, count, tolerance):
     old = nx.load_model(write("old.yaml", text + "fill: {age: 1}"))
     text = text.replace("[[1], [3], [5]]", "[[2, 0], [0, 1], [7, 7]]").replace("[10, 1]", "[1, 1, 1]")
     new = nx.load_model(write("new.yaml", text + "fill: {age: 5}"))
-    records = json.loads(json.dumps(recorded(mean_of(old, frame), old.layout)[0]))
+    records = json.loads(json.dumps(recorded(mean_of(old, frame), old.schema)[0]))
     assert len(records[0]["age"]) <= 2001
     expected = [*np.array([[2, 0], [0, 1], [7, 7]])[frame.shop].mean(axis=0), np.log(frame.age.fillna(5)).mean()]
     np.testing.assert_allclose(restored("mean", new, records).raw, expected, atol=tolerance, rtol=0)

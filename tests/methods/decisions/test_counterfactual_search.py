@@ -12,7 +12,7 @@ from networks import model_of, random_layers, seeds
 
 import nexplain_cli as nx
 from nexplain_cli.core.inputs.categories import Category
-from nexplain_cli.core.inputs.features import Features
+from nexplain_cli.core.inputs.features import Schema
 from nexplain_cli.core.model import Model
 from nexplain_cli.engine.builder import GraphBuilder
 from nexplain_cli.methods.decisions.counterfactuals import proof
@@ -46,9 +46,9 @@ class Case:
     def __init__(self, seed, kind, activations):
         random = np.random.default_rng(seed)
         self.layers = random_layers(random, activations, [6, 6, 4, 1 if kind == "value" else 3])
-        layout = Features((*NUMBERS, "level"), categories={3: Category(tuple(LEVELS))})
+        schema = Schema((*NUMBERS, "level"), categories={3: Category(tuple(LEVELS))})
         self.model = model_of(
-            self.layers, layout=layout, declared_task="regressor" if kind == "value" else "classifier"
+            self.layers, schema=schema, declared_task="regressor" if kind == "value" else "classifier"
         )
         self.values = np.column_stack([random.integers(-4, 5, (30, 3)), random.integers(0, 3, 30)])
         self.frame = pd.DataFrame(self.values[:, :3], columns=NUMBERS).assign(level=np.take(LEVELS, self.values[:, 3]))

@@ -172,9 +172,9 @@ KERNEL = "layers/dense/vars/0"
 
 
 def virtual(root, other):
-    layout = h5py.VirtualLayout((10, 12), "f4")
-    layout[:] = h5py.VirtualSource(other, "kernel", (10, 12))
-    root.create_virtual_dataset(KERNEL, layout)
+    schema = h5py.VirtualLayout((10, 12), "f4")
+    schema[:] = h5py.VirtualSource(other, "kernel", (10, 12))
+    root.create_virtual_dataset(KERNEL, schema)
 
 
 @pytest.mark.parametrize(

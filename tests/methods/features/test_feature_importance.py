@@ -11,7 +11,7 @@ from networks import ELEMENTWISE, STRAIGHT, brute_force_integral, model_of, nume
 from nexplain_cli import feature_importance, load_model, predict
 from nexplain_cli.choices import FEATURE_METHODS
 from nexplain_cli.core import row_store
-from nexplain_cli.core.inputs.features import Features
+from nexplain_cli.core.inputs.features import Schema
 from nexplain_cli.methods import blocks
 from nexplain_cli.methods.features import problem, sampling, shapley
 
@@ -92,7 +92,7 @@ def literal_shapley(worth, count):
 
 def test_shapley_and_occlusion_move_a_group_as_one():
     layers, (x, *_), (baseline, *_) = encoder(2, inputs=5)
-    model = model_of(layers, layout=Features(tuple("abcde"), {"pair": ["b", "e"]}))
+    model = model_of(layers, schema=Schema(tuple("abcde"), {"pair": ["b", "e"]}))
     owners = np.array([0, 1, 2, 3, 1])
 
     def worth(players):

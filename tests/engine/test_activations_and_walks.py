@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from networks import ELEMENTWISE, assert_derivatives, model_of, random_layers, seeds
 
-from nexplain_cli.engine.layer import Step
+from nexplain_cli.engine.layer import LayerIO
 from nexplain_cli.engine.layers.activations import activation_layer
 from nexplain_cli.engine.layers.formulas import ACTIVATIONS, CURVES, FORMULAS
 
@@ -60,7 +60,7 @@ def test_curves_and_their_slopes():
         layer = activation_layer(name, (20,))
         np.testing.assert_allclose(layer.forward(z)[0], [float(definition(point)) for point in z[0]], rtol=1e-13)
         slopes = [float(mpmath.diff(definition, point)) for point in z[0]]
-        np.testing.assert_allclose(layer.slope(Step((z,), layer.forward(z)))[0], slopes, rtol=1e-12, atol=1e-15)
+        np.testing.assert_allclose(layer.slope(LayerIO((z,), layer.forward(z)))[0], slopes, rtol=1e-12, atol=1e-15)
 
 
 def test_gelu_keeps_its_digits_far_into_the_tail():
@@ -74,15 +74,13 @@ def test_gelu_keeps_its_digits_far_into_the_tail():
 def test_extreme_inputs_give_finite_values_and_slopes(name):
     z = np.array([[-1e300, -1e4, -750, -1e-300, 0, 1e-300, 750, 1e4, 1e300]])
     layer = activation_layer(name, (z.size,))
-    step = Step((z,), layer.forward(z))
-    assert np.isfinite(
-        [step.output, layer.backward(np.ones_like(z), step)[0], layer.tangent([np.ones_like(z)], step)]
-    ).all()
+    step = LayerIO((z,), layer.forward(z))
+    assert np.isfinite([step.output, layer.vjp(np.ones_like(z), step)[0], layer.jvp([np.ones_like(z)], step)]).all()
 
 
 def test_a_confident_softmax_keeps_its_gradient():
     layer, z = activation_layer("softmax", (2,)), np.array([[50.0, 0.0]])
-    (gradient,) = layer.backward(np.array([[1.0, 0.0]]), Step((z,), layer.forward(z)))
+    (gradient,) = layer.vjp(np.array([[1.0, 0.0]]), LayerIO((z,), layer.forward(z)))
     np.testing.assert_allclose(gradient, [[np.exp(-50), -np.exp(-50)]], rtol=1e-12)
 
 

@@ -48,7 +48,7 @@ def of_images(shape, preparation=None):
 def seen(model, cell):
     cells = np.empty((1, 1), object)
     cells[0, 0] = cell
-    return model.inputs.encode(Rows(np.arange(1), cells)).points.reshape(model.layout.shape)
+    return model.inputs.encode(Rows(np.arange(1), cells)).points.reshape(model.schema.shape)
 
 
 @pytest.fixture

@@ -16,9 +16,9 @@ from nexplain_cli.core.inputs.text import TextInputs
 from nexplain_cli.core.model import Model
 from nexplain_cli.engine import replay
 from nexplain_cli.engine.builder import GraphBuilder
-from nexplain_cli.engine.layer import Step
+from nexplain_cli.engine.layer import LayerIO
 from nexplain_cli.engine.layers.activations import activation_layer
-from nexplain_cli.engine.walks import forward, pull
+from nexplain_cli.engine.walks import forward, vjp
 from nexplain_cli.methods import blocks
 from nexplain_cli.methods.features import gradient_shap, integrated_gradients, sampling
 from nexplain_cli.methods.features.path_integral.pieces import Paths
@@ -54,7 +54,7 @@ def test_a_fused_lstm_is_the_unrolled_one(seed, steps, returns, reverse, gates, 
     trace = forward(network.fused, x, keep=network.fused.for_backward)
     np.testing.assert_allclose(trace.output, forward(network, x).output, atol=1e-13)
     slopes = [numeric_jacobian(lambda points: forward(network, points).output, row) for row in x]
-    np.testing.assert_allclose(pull(trace, seed), np.einsum("ro,roi->ri", seed, slopes), atol=1e-7)
+    np.testing.assert_allclose(vjp(trace, seed), np.einsum("ro,roi->ri", seed, slopes), atol=1e-7)
 
 
 def series_model(kind, arrays, head, steps=30):
@@ -159,7 +159,7 @@ def test_a_table_of_steps_is_pointed_to_the_options_that_cut_it():
 def test_the_slope_of_gelu_from_its_output(dtype, tolerance):
     z = np.array([[0, 1e-44, -1e-30, 1e-20, 3e38, -3e38, *np.linspace(-12, 12, 40_001)]], dtype)
     layer, exact = activation_layer("gelu", z.shape[1:]), z.astype(float)
-    (found,) = layer.backward(np.full_like(z, 2), Step((z,), layer.forward(z)))
+    (found,) = layer.vjp(np.full_like(z, 2), LayerIO((z,), layer.forward(z)))
     np.testing.assert_allclose(found / 2, norm.cdf(exact) + exact * norm.pdf(exact), atol=tolerance, rtol=0)
 
 

@@ -8,7 +8,7 @@ from networks import ELEMENTWISE, model_of, random_layers, seeds
 from scipy.integrate import quad
 
 from nexplain_cli import InputError, contributions, load_model, predict
-from nexplain_cli.core.inputs.features import Features
+from nexplain_cli.core.inputs.features import Schema
 from nexplain_cli.core.model import Model
 from nexplain_cli.engine.builder import GraphBuilder
 from nexplain_cli.engine.layers.activations import activation_layer
@@ -152,8 +152,8 @@ def test_where_a_name_is_a_number_numbers_are_names_only():
 
 
 def test_a_group_is_the_signed_sum_of_its_members():
-    layout = Features(("a", "b", "c", "d"), {"odd": ["c", "a"]})
-    result = contributions(model_of([([[1], [2], [-3], [4]], None, "identity")], layout=layout), np.ones(4))
+    schema = Schema(("a", "b", "c", "d"), {"odd": ["c", "a"]})
+    result = contributions(model_of([([[1], [2], [-3], [4]], None, "identity")], schema=schema), np.ones(4))
     assert dict(zip(result.features, result.scores[0], strict=True)) == {"odd": -2, "b": 2, "d": 4}
 
 

@@ -112,7 +112,7 @@ def test_texts_are_shown_as_text_in_every_format(model):
     table = example_table([found], 5, Screen(120)).decode()
     assert r"=good \x1b[31m[bold]$x$" in table
     rows = Rows(np.arange(2), np.array(train, object)[:, None])
-    figure = drawn(lambda: example_figure(found, 1, [rows], RowStore([rows]), model.layout, lambda values: None), "svg")
+    figure = drawn(lambda: example_figure(found, 1, [rows], RowStore([rows]), model.schema, lambda values: None), "svg")
     assert b"[bold]$x$" in figure[0]
 
 
@@ -209,13 +209,13 @@ def test_every_measure_takes_texts(tmp_path, model):
 )
 def test_deleting_joins_no_words_and_brings_none_into_view(model, texts, removed, expected):
     columns = ("a", "b")[: len(texts)]
-    inputs = replace(model.inputs, layout=replace(model.layout, columns=columns))
+    inputs = replace(model.inputs, schema=replace(model.schema, columns=columns))
     parts = inputs.divisions(Rows(np.zeros(1), np.array([texts], object)))[0].parts
     assert without_words(texts, columns, parts, np.isin(np.arange(len(parts)), removed)) == expected
 
 
 def test_parts_of_other_media_go_to_the_baseline(model):
-    model = model.with_inputs(layout=replace(model.layout, medium="series"))
+    model = model.with_inputs(schema=replace(model.schema, medium="series"))
     rows = Rows(np.zeros(1, int), np.array([["the acting"]], object))
     removal = PartRemoval(Contributions(model, "liked"), Baselines.named("mask", model, None))
     whole, first, both = (

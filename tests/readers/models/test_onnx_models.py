@@ -33,8 +33,8 @@ def matrices(model):
     ],
 )
 def test_indices_know_their_range_and_are_scored(name, ranges):
-    layout = exported(name).layout
-    assert (layout.index_ranges, layout.reported) == (ranges, layout.columns)
+    schema = exported(name).schema
+    assert (schema.index_ranges, schema.reported) == (ranges, schema.columns)
 
 
 def test_inputs_of_one_value_are_found_by_name(write):
@@ -47,7 +47,7 @@ def test_inputs_of_one_value_are_found_by_name(write):
 
 @pytest.mark.parametrize("name", ["padded_legacy", "padded_dynamo"])
 def test_a_padding_mask_is_held(name):
-    assert exported(name).layout.held == set(range(5, 10))
+    assert exported(name).schema.aux_inputs == set(range(5, 10))
 
 
 @pytest.mark.parametrize("name", ["tied_legacy", "tied_dynamo"])

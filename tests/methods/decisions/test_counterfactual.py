@@ -176,7 +176,7 @@ def test_a_regression_needs_a_value_and_a_text_is_refused(price):
 @pytest.mark.parametrize("name", ["imputed", "text_imputer", "bins", "used_twice", "yeo_johnson"])
 def test_scikit_learn_agrees_with_each_answer(name, write):
     """`bins` has steps that float32 moves, and `used_twice` refuses most values of a number."""
-    from test_sklearn_recipes import FRAME, export, fitted
+    from readers.models.test_sklearn_recipes import FRAME, export, fitted
 
     export(pipeline := fitted(name))
     FRAME.to_csv("rows.csv", index=False)

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from helpers import DATA, SAMPLES, nexplain
-from test_gaps import INDEXED
+from media.test_gaps import INDEXED
 
 import nexplain_cli as nx
 

@@ -102,7 +102,7 @@ def test_sixteen_bits_keep_their_depth(echo):
     assert_fed(echo(image={"scale": 4095}), ["scan.png"], SCAN.repeat(3) / 4095)
     assert_fed(echo(channels=1), "scan.png", SCAN / 65535, pixels="0-1")
     assert_fed(echo({"type": "rescale", "factor": [1 / 255]}, channels=1), "scan.png", SCAN / 65535)
-    shown = photograph(np.array(["scan.png"], object), nx.load_model("m.yaml", pixels="0-1").layout).pixels
+    shown = photograph(np.array(["scan.png"], object), nx.load_model("m.yaml", pixels="0-1").schema).pixels
     np.testing.assert_allclose(shown[..., 0], (SCAN - SCAN.min()) / np.ptp(SCAN), atol=0.005)
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from nexplain_cli.engine.arrays import Array, shaped
 from nexplain_cli.engine.graph import Graph, Ref
-from nexplain_cli.engine.layer import Affine, Multipliers, Step
+from nexplain_cli.engine.layer import Affine, LayerIO, Multipliers
 from nexplain_cli.engine.layers.activations import Activation
 from nexplain_cli.engine.layers.max_pooling import MaxPool
 from nexplain_cli.engine.layers.merges import Where
@@ -26,7 +26,7 @@ class Passed(NamedTuple):
 class At(NamedTuple):
     graph: Graph
     ref: Ref
-    step: Step
+    io: LayerIO
 
 
 def _affine(layer: Affine, multiplier: Array, at: At) -> Passed:
@@ -34,26 +34,26 @@ def _affine(layer: Affine, multiplier: Array, at: At) -> Passed:
 
 
 def _choice(layer: MaxPool | Where, multiplier: Array, at: At) -> Passed:
-    return Passed(layer.backward(multiplier, at.step))
+    return Passed(layer.vjp(multiplier, at.io))
 
 
 def _norm(layer: Norm, multiplier: Array, at: At) -> Passed:
-    passed = layer.centred(layer.gained(multiplier)) / layer.standard(at.step.inputs[0])[1]
+    passed = layer.centred(layer.gained(multiplier)) / layer.standard(at.io.inputs[0])[1]
     return Passed([shaped(passed, layer.shape)], layer.shift)
 
 
 def _quotient(layer: Divide, multiplier: Array, at: At) -> Passed:
-    return Passed(layer.backward(multiplier, at.step._replace(skipped=frozenset([1]))))
+    return Passed(layer.vjp(multiplier, at.io._replace(skipped=frozenset([1]))))
 
 
 def _gate(layer: Gate, multiplier: Array, at: At) -> Passed:
-    return Passed(layer.backward(multiplier, at.step._replace(skipped=frozenset([0]))))
+    return Passed(layer.vjp(multiplier, at.io._replace(skipped=frozenset([0]))))
 
 
 def _product(layer: Product, multiplier: Array, at: At) -> Passed:
     """Attention weights and gates are held. Otherwise half goes to each factor: their Shapley values against zero."""
-    held = at.step.skipped or frozenset([n for n in (0, 1) if _weighs(layer, at, n)][:1])
-    return Passed(layer.backward(multiplier if held else multiplier / 2, at.step._replace(skipped=held)))
+    detached = at.io.skipped or frozenset([n for n in (0, 1) if _weighs(layer, at, n)][:1])
+    return Passed(layer.vjp(multiplier if detached else multiplier / 2, at.io._replace(skipped=detached)))
 
 
 def _weighs(layer: Product, at: At, factor: int) -> bool:

@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from nexplain_cli import limits
-from nexplain_cli.core.inputs.features import Features
+from nexplain_cli.core.inputs.features import Schema
 from nexplain_cli.readers.tables import lines
 from nexplain_cli.readers.tables.columns import TableOptions
 from nexplain_cli.readers.tables.csv.table import CsvTable
@@ -48,10 +48,10 @@ def ids(result):
     return [row["id"] for row in result.csv]
 
 
-def read(text, layout, **options):
+def read(text, schema, **options):
     return list(
         CsvTable(
-            "t.csv", lines.Lines(io.BufferedReader(io.BytesIO(text.encode()))), layout, TableOptions(**options)
+            "t.csv", lines.Lines(io.BufferedReader(io.BytesIO(text.encode()))), schema, TableOptions(**options)
         ).blocks()
     )
 
@@ -260,7 +260,7 @@ def test_ids_stay_text(predict, features, table, column, expected):
 
 
 def test_numeric_labels_follow_the_decimal_mark():
-    (rows,) = read("x;y\n1;1,250\n2;2,5\n3;a,b\n", Features(("x",)), labels=("y",))
+    (rows,) = read("x;y\n1;1,250\n2;2,5\n3;a,b\n", Schema(("x",)), labels=("y",))
     assert rows.labels.tolist() == [["1.25"], ["2.5"], ["a,b"]]
 
 
@@ -313,10 +313,10 @@ def test_any_table_in_any_dialect_reads_back_exactly(rows, dialect, quoting, lin
     writer = csv.writer(file, delimiter=delimiter, quoting=quoting, lineterminator=line_end)
     writer.writerow(["name", *names])
     writer.writerows([name, *(repr(number).replace(".", decimal) for number in numbers)] for name, *numbers in rows)
-    layout = Features(names) if is_named else Features.numbered((len(names),))
+    schema = Schema(names) if is_named else Schema.numbered((len(names),))
     given_decimal = decimal if delimiter == ";" or decimal == "," else None  # where 1.234 is ambiguous
     with mock.patch.object(lines, "BLOCK_BYTES", block):
-        blocks = read(above + file.getvalue(), layout, id="name", decimal=given_decimal)
+        blocks = read(above + file.getvalue(), schema, id="name", decimal=given_decimal)
     found = [(name, *numbers) for part in blocks for name, numbers in zip(part.ids, part.values.tolist(), strict=True)]
     assert found == rows
     assert [number for part in blocks for number in part.numbers] == list(range(len(rows)))

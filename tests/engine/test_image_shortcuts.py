@@ -17,7 +17,7 @@ from nexplain_cli.engine.builder import GraphBuilder
 from nexplain_cli.engine.layers import lines, normal, window
 from nexplain_cli.engine.layers.convolution import conv
 from nexplain_cli.engine.parameter import Parameter
-from nexplain_cli.engine.walks import forward, output_of, pull
+from nexplain_cli.engine.walks import forward, output_of, vjp
 from nexplain_cli.methods.features.path_integral import segments
 
 ROWS = np.random.default_rng(2).normal(size=(3, 4))
@@ -28,7 +28,7 @@ def test_a_lean_trace_gives_the_same_gradient(name):
     network, seed = model_around(name, "relu").network, np.eye(3)
     whole, lean = forward(network, ROWS), forward(network, ROWS, keep=network.for_backward)
     assert len(lean.values) < len(whole.values)
-    np.testing.assert_array_equal(pull(lean, seed), pull(whole, seed))
+    np.testing.assert_array_equal(vjp(lean, seed), vjp(whole, seed))
 
 
 def test_outputs_alone_take_memory_that_does_not_grow_with_depth():
@@ -126,7 +126,7 @@ def test_padded_layers_agree_whichever_way_their_channels_lie(stride):
             builder.add(kind, [builder.last], size=3, stride=1, padding=1, channels=channels)
         builder.add("permute", [builder.last], order=np.argsort(order).tolist())
         trace = forward(builder.build(), images)
-        results.append((trace.output, pull(trace, trace.output)))
+        results.append((trace.output, vjp(trace, trace.output)))
     for first, last in zip(*results, strict=True):
         np.testing.assert_allclose(first, last, atol=1e-10)
 

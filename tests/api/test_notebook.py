@@ -96,11 +96,11 @@ def test_every_library_gives_the_scores_of_the_file(kind):
 
 @pytest.mark.parametrize("hold", [list, np.array, pl.Series, pa.chunked_array, pa.array, tuple])
 def test_texts_and_labels_come_in_any_container(hold):
-    def held(values):
+    def aux_inputs(values):
         return hold([list(values)] if hold is pa.chunked_array else list(values))
 
-    assert nx.contrib(REVIEWS, held(TEXTS)).parts == nx.contrib(REVIEWS, TEXTS).parts
-    found = nx.example_importance(WINE, None, WINES, train_labels=held(WINES.cultivar))
+    assert nx.contrib(REVIEWS, aux_inputs(TEXTS)).parts == nx.contrib(REVIEWS, TEXTS).parts
+    found = nx.example_importance(WINE, None, WINES, train_labels=aux_inputs(WINES.cultivar))
     assert found.labels.tolist() == WINES.cultivar[found.rows].astype(str).tolist()
 
 

@@ -34,7 +34,7 @@ def test_the_map_sits_on_the_object_of_a_turned_and_cropped_photograph(write, me
     wide.transpose(Image.ROTATE_90).save("turned.jpg", exif=exif, quality=95)
     write("m.yaml", f"from: {MODEL}\nimage: {{size: 32, resize: 32, mean: 0.25, scale: 0.25}}")
     result = nx.feature_importance("m.yaml", "turned.jpg", method=method, samples=4 if method == "shapley" else None)
-    pixels, _ = overlay(photograph(result.inputs[0], result.metadata.layout), PatchMap.of(result), method, 1)
+    pixels, _ = overlay(photograph(result.inputs[0], result.metadata.schema), PatchMap.of(result), method, 1)
     orange = pixels[..., 0] - pixels[..., 2]
     assert orange.shape == (128, 224) and not orange[:, :48].any() and not orange[:, 176:].any()
     peak, bright = np.unravel_index(orange.argmax(), orange.shape), np.argwhere(np.asarray(wide).min(axis=2) > 120)
