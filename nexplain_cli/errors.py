@@ -4,9 +4,13 @@ import difflib
 import importlib
 import sys
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from contextvars import ContextVar
 from types import ModuleType
+
+# Python names these options otherwise.
+KEYWORDS = {"weights": "model", "input": "data", "checkpoint": "checkpoints", "learning_rate": "learning_rates"}
 
 
 class InputError(ValueError):
@@ -86,3 +90,36 @@ def import_extra(module: str, extra: str) -> ModuleType:
             f"this needs the '{extra}' extra, which is not installed. "
             f'In your clone of nexplain, run: pip install ".[{extra}]"'
         ) from None
+
+
+def as_keyword(name: str, value: object = None) -> str:
+    """Returns an option as a Python program gives it."""
+    if name == "self":
+        return "data=None"
+    name = KEYWORDS.get(name, name)
+    return f"`{name}`" if value is None else f'{name}="{value}"' if isinstance(value, str) else f"{name}={value}"
+
+
+def as_flag(name: str, value: object = None) -> str:
+    """Returns an option as it is typed at a terminal."""
+    flag = "--" + "no-" * (value is False) + name.replace("_", "-")
+    if value is None or isinstance(value, bool):
+        return flag
+    return f"{flag} {value}" if str(value)[:1].isalnum() else f"{flag} '{value}'"
+
+
+_spelling = ContextVar[Callable[[str, object], str]]("spelling", default=as_keyword)
+
+
+def option(name: str, value: object = None) -> str:
+    """Returns an option, with any value, as the caller would write it. Messages name options only through this."""
+    return _spelling.get()(name, value)
+
+
+@contextmanager
+def spelling_options(spell: Callable[[str, object], str]) -> Iterator[None]:
+    token = _spelling.set(spell)
+    try:
+        yield
+    finally:
+        _spelling.reset(token)

@@ -15,7 +15,7 @@ from nexplain_cli.api.results.result import delivered
 from nexplain_cli.core.diagnostics import Diagnostic
 from nexplain_cli.core.results.counterfactuals import Counterfactuals, RowAnswers
 from nexplain_cli.core.row_store import RowStore
-from nexplain_cli.errors import InputError, located, quoted
+from nexplain_cli.errors import InputError, located, option, quoted
 from nexplain_cli.methods.decisions.counterfactuals.finder import PROOF_SECONDS, CounterfactualFinder
 from nexplain_cli.methods.decisions.counterfactuals.goals import goal_of
 from nexplain_cli.methods.decisions.counterfactuals.levers import Constraints, refuse_other_media
@@ -64,7 +64,9 @@ class Seeking:
         for block in self._finder.stream(self._source.blocks()):
             self._context.progress("rows", done := done + len(block), expected)
             if not has_told and (has_told := any(row.proof == OUT_OF_TIME for row in block)):
-                self._context.notify("A proof ran out of time. Raise --proof-seconds, or give 0 to skip the wait.")
+                self._context.notify(
+                    f"A proof ran out of time. Raise {option('proof_seconds')}, or give 0 to skip the wait."
+                )
             yield block
 
     @property
@@ -90,7 +92,7 @@ def counterfactual_finder_for(context: Context, reference: RowStore, given: Mapp
 def _range(text: str, decimal: str | None) -> tuple[str, float, float]:
     name, equals, ends = text.rpartition("=")
     low, colon, high = ends.partition(":")
-    with located(f"--range {quoted(text)}"):
+    with located(f"{option('range')} {quoted(text)}"):
         if not (equals and colon and (low + high).strip()):
             raise InputError("expected NAME=LOW:HIGH, as in age=18:65. One end may be left out.")
         numbers = NumberReader(decimal if "," in ends else None)

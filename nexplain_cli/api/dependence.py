@@ -19,7 +19,7 @@ from nexplain_cli.core.names import find_name
 from nexplain_cli.core.results.dependence import Curve, Dependence
 from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.engine.arrays import Array
-from nexplain_cli.errors import InputError, choose, located
+from nexplain_cli.errors import InputError, choose, located, option
 from nexplain_cli.methods.decisions.dependence import Sweeper
 from nexplain_cli.methods.decisions.grids import Grid, column_grid, default_values, one_hot_grid
 from nexplain_cli.methods.decisions.one_hot import OneHots
@@ -71,9 +71,12 @@ def dependence_of(
     if schema.medium != "table":
         raise InputError(f"dependence overwrites a table's column, and this model reads {schema.medium} data.")
     if method == "ale" and given["individual"]:
-        raise InputError("--individual goes with --method pdp, since a local effect has no curve for one row.")
+        raise InputError(
+            f"{option('individual')} goes with {option('method', 'pdp')}, since a local effect has no curve for one "
+            "row."
+        )
     if given["grid"] is not None and not given["feature"]:
-        raise InputError("--grid gives values of a feature. Name it with --feature.")
+        raise InputError(f"{option('grid')} gives values of a feature. Name it with {option('feature')}.")
     grids = list({grid.feature: grid for grid in islice(_grids(schema, rows, table, given, method), most)}.values())
     grids = [grid for grid in grids if given["feature"] or method == "pdp" or len(grid.values) > 1]
     passes = sum(len(grid.values) for grid in grids) if method == "pdp" else 2 * len(grids)
@@ -117,13 +120,13 @@ def _grids(schema: Schema, rows: RowStore, table: RowStore, given: Mapping[str, 
 
 
 def _chosen_levels(texts: list[str], grid: Grid) -> Grid:
-    with located(f"--grid for {grid.feature}"):
+    with located(f"{option('grid')} for {grid.feature}"):
         labels = list(map(str, grid.labels))
         return grid.take(list(dict.fromkeys(find_name("level", text, labels) for text in texts or [""])))
 
 
 def _values(texts: list[str], schema: Schema, column: int, method: str) -> Array:
-    with located(f"--grid for {schema.columns[column]}"):
+    with located(f"{option('grid')} for {schema.columns[column]}"):
         category = schema.categories.get(column)
         values = [
             category.code(text) if category else schema.check(column, NumberReader(".").read(text), text)

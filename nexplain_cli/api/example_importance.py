@@ -18,7 +18,7 @@ from nexplain_cli.core.results.example_scores import ExampleScores
 from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.engine.arrays import Array
-from nexplain_cli.errors import InputError
+from nexplain_cli.errors import InputError, option
 from nexplain_cli.methods.examples.finders import example_finder, self_importance
 from nexplain_cli.methods.examples.request import ExampleOptions, Finder
 from nexplain_cli.methods.loss import refuse_bare_logit
@@ -70,7 +70,9 @@ def example_importance(
         beta=beta, temperature=temperature, views=views, train_views=train_views,
     ) as context:  # fmt: skip
         if data is None and (context.options["rows"] is not None or context.options["set"]):
-            raise InputError("--rows and --set choose from --input, which is None. Leave them out.")
+            raise InputError(
+                f"{option('rows')} and {option('set')} choose from {option('input')}, which is None. Leave them out."
+            )
         run = Finding(context, against_itself=data is None)
         run.keep_queries()
         return delivered(public.ExampleScores, ExampleScores.join(list(run.stream())), context, _draw=run.drawing())

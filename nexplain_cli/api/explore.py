@@ -6,7 +6,7 @@ from pathlib import Path
 from nexplain_cli.api.context.baselines import baseline_reader
 from nexplain_cli.api.context.context import Context
 from nexplain_cli.api.context.input import Input
-from nexplain_cli.errors import InputError
+from nexplain_cli.errors import InputError, option
 from nexplain_cli.explore.server import Server
 from nexplain_cli.explore.what_if import WhatIf
 from nexplain_cli.methods.defaults import default_target
@@ -23,11 +23,13 @@ def what_if_server(context: Context, port: int, arguments: Callable[[Collection[
     context.open_model()
     source, given = Input(context), context.options
     if context.model.schema.series and context.model.resize:
-        raise InputError("the page has a field for each step, so its rows need one length. Give --window too.")
+        raise InputError(
+            f"the page has a field for each step, so its rows need one length. Give {option('window')} too."
+        )
     if context.model.schema.medium not in ("text", "image") and (context.model.inputs.parts or context.model.resize):
         raise InputError(
             f"the page shows tables, texts and images, and this model reads {context.model.schema.medium} data. "
-            "Use contrib or feature-importance with --plot."
+            f"Use contrib or feature-importance with {option('plot')}."
         )
     finder = None
     if given["train"] is not None:

@@ -9,7 +9,7 @@ from nexplain_cli.api.check.baselines import stored_baseline
 from nexplain_cli.api.context.baselines import baseline_reader
 from nexplain_cli.api.context.calls import Keywords, call
 from nexplain_cli.api.context.context import Context
-from nexplain_cli.api.context.images import LOGITS, may_give_logits
+from nexplain_cli.api.context.images import encoder_notice, may_give_logits
 from nexplain_cli.api.context.input import Input
 from nexplain_cli.api.context.models import ModelLike
 from nexplain_cli.api.results.attributions import Attributions
@@ -94,9 +94,9 @@ def feature_explainer_for(
         is_label_free
         and may_give_logits(model)
         and request.target is request.layer is None
-        and LOGITS not in model.assumptions
+        and encoder_notice() not in model.assumptions
     ):
-        context.notify_once(f"The model does not say what its outputs are. {LOGITS}")
+        context.notify_once(f"The model does not say what its outputs are. {encoder_notice()}")
     if request.method == "permutation":
         refuse_bare_logit(model, source.all_rows())
 

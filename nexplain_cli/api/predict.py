@@ -5,13 +5,14 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from nexplain_cli.api.context.calls import Keywords, call, warn
+from nexplain_cli.api.context.calls import Keywords, call
 from nexplain_cli.api.context.context import Context
 from nexplain_cli.api.context.input import Input
 from nexplain_cli.api.context.models import ModelLike
 from nexplain_cli.core.diagnostics import Diagnostic, merge_warnings
 from nexplain_cli.core.results.predictions import Predictions
 from nexplain_cli.engine.arrays import Array
+from nexplain_cli.errors import warn_caller
 from nexplain_cli.methods.prediction import predictions
 
 
@@ -22,7 +23,8 @@ def predict(model: ModelLike, data: Any, **shared: Unpack[Keywords]) -> Array:
         outputs = np.concatenate([block.outputs for block in run.stream()])
         for warning in run.warnings:  # an array has no place for them
             context.notify(warning.message)
-        warn(context, (warning.message + warning.rows_in_words for warning in run.warnings))
+        for warning in run.warnings:
+            warn_caller(warning.message + warning.rows_in_words)
         return outputs
 
 

@@ -12,7 +12,7 @@ from nexplain_cli.core.model import Model
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.engine.walks import Trace, output_of
-from nexplain_cli.errors import InputError
+from nexplain_cli.errors import InputError, option
 from nexplain_cli.methods.blocks import blocks_for, by_size, chunks, rows_at_once
 from nexplain_cli.methods.explainer import Explainer
 from nexplain_cli.methods.features.baselines import Baselines
@@ -82,7 +82,7 @@ class PartRemoval:
             network = self._target(sized).network
             if network.output_size != size:
                 raise InputError(
-                    "the target grows with a text's length, so words cannot be deleted. Use a later --layer."
+                    f"the target grows with a text's length, so words cannot be deleted. Use a later {option('layer')}."
                 )
             return lambda rows: sized.run(network, rows, keep=()).output, rows_at_once(network)
 

@@ -10,7 +10,7 @@ from nexplain_cli.core.names import is_number, plain
 from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.engine.arrays import Array
-from nexplain_cli.errors import InputError
+from nexplain_cli.errors import InputError, option
 from nexplain_cli.methods.examples.loss.finder import LossFinder
 from nexplain_cli.methods.examples.request import Finder, joined_labels
 from nexplain_cli.methods.loss import class_indices
@@ -30,7 +30,7 @@ def label_keys(model: Model, rows: Rows) -> Array:
         classes = np.concatenate([np.asarray(block.classes) for block in predictions(model, [rows])])
         rows = replace(rows, labels=classes[:, None])
     if rows.labels is None:
-        raise InputError("its rows have no labels to compare. Name their column with --label.")
+        raise InputError(f"its rows have no labels to compare. Name their column with {option('label')}.")
     if model.task == "classifier" and model.head.output_names and rows.labels.shape[1] == 1:
         return class_indices(model, rows).astype(str)
     if model.task == "classifier" and set(rows.labels[:, 0]) <= set(model.head.classes):

@@ -15,7 +15,7 @@ from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.engine.layers.formulas import sigmoid
-from nexplain_cli.errors import InputError, counted, quoted
+from nexplain_cli.errors import InputError, counted, option, quoted
 from nexplain_cli.methods.blocks import BLOCK_VALUES
 from nexplain_cli.methods.cost import Progress, refuse_if_too_long, timed
 
@@ -38,7 +38,7 @@ class Sweep:
         refuse_if_too_long(
             timed(lambda size: len(measure(block.take(slice(size)))), self._total),
             f"trying {counted(len(self.trial.values), 'value')} in {counted(len(self.rows), 'row')}",
-            "Use fewer --rows.",
+            f"Use fewer {option('rows')}.",
         )
 
     def blocks(self) -> Iterator[Rows]:

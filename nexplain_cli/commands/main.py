@@ -24,7 +24,7 @@ from nexplain_cli.commands.feature_importance import feature_importance
 from nexplain_cli.commands.inspect import inspect
 from nexplain_cli.commands.predict import predict
 from nexplain_cli.commands.report import report
-from nexplain_cli.errors import InputError
+from nexplain_cli.errors import InputError, as_flag, spelling_options
 from nexplain_cli.render.streams import guard_standard_streams
 
 BAD_INPUT, INTERNAL_FAULT, INTERRUPTED = 2, 3, 130
@@ -69,7 +69,8 @@ for command in (
 
 def run(arguments: list[str] | None = None) -> int:
     try:
-        return cli.main(arguments, "nexplain", standalone_mode=False) or 0
+        with spelling_options(as_flag):
+            return cli.main(arguments, "nexplain", standalone_mode=False) or 0
     except click.exceptions.NoArgsIsHelpError as error:
         error.show()
     except click.UsageError as error:

@@ -26,7 +26,7 @@ from nexplain_cli.engine.layers.opaque import Opaque, needs_layers
 from nexplain_cli.engine.layers.rearrange import Rearrangement
 from nexplain_cli.engine.unrolling import unrolled
 from nexplain_cli.engine.walks import Trace, forward
-from nexplain_cli.errors import InputError, choose, counted, listed, located, quoted
+from nexplain_cli.errors import InputError, choose, counted, listed, located, option, quoted
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -165,7 +165,9 @@ class Model:
         if kind is None:
             return self
         if not self.inputs.part_kinds:
-            raise InputError("--parts is for text, images and series. For a table, give 'groups' in the model file.")
+            raise InputError(
+                f"{option('parts')} is for text, images and series. For a table, give 'groups' in the model file."
+            )
         return self.with_inputs(parts=choose(f"kind of part for {self.schema.medium}:", kind, self.inputs.part_kinds))
 
     def choose_head(self, key: str | int | None) -> "Model":
@@ -174,7 +176,7 @@ class Model:
             return self
         names = [head.name for head in self.heads]
         head = self.heads[0 if key is None else find_name_or_index("head", key, names)]
-        notice = f"Of the heads {listed(names)}, using {quoted(head.name)} (set --head)."
+        notice = f"Of the heads {listed(names)}, using {quoted(head.name)} (set {option('head')})."
         is_guess = key is None and len(self.predicted_heads) > 1 and not head.latent
         return replace(
             self,

@@ -8,7 +8,7 @@ import numpy as np
 from nexplain_cli.core.model import Model
 from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.core.rows import Rows
-from nexplain_cli.errors import InputError
+from nexplain_cli.errors import InputError, option
 from nexplain_cli.methods.decisions.counterfactuals.finder import CounterfactualFinder
 from nexplain_cli.methods.decisions.counterfactuals.goals import goal_of
 from nexplain_cli.methods.decisions.counterfactuals.levers import Constraints, refuse_other_media
@@ -37,7 +37,7 @@ def least_changes(
     try:
         finder = CounterfactualFinder(model, values, goal, Constraints(frozen), COUNT, PROOF_SECONDS, is_training)
     except InputError as error:
-        raise InputError(str(error).replace("--freeze", "locking")) from None
+        raise InputError(str(error).replace(option("freeze"), "locking")) from None
     finder.pulse = pulse
     [found] = finder.answers(row)
     answers = [

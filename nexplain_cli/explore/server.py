@@ -4,6 +4,7 @@ import errno
 import secrets
 import threading
 from collections.abc import Container
+from contextvars import copy_context
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler
 from importlib.resources import files
@@ -15,7 +16,7 @@ from urllib.parse import parse_qs
 import orjson
 
 from nexplain_cli import limits
-from nexplain_cli.errors import InputError
+from nexplain_cli.errors import InputError, option
 from nexplain_cli.explore.what_if import FieldError, WhatIf
 from nexplain_cli.render.files.encoding import to_json
 
@@ -46,6 +47,7 @@ class Server(ThreadingTCPServer):
         self.jobs = {"/explain": what_if.answer, "/counterfactual": what_if.counterfactuals}
         self.turns = {route: threading.Lock() for route in self.jobs}
         self.latest: dict[str, object] = {}
+        self._context = copy_context()
         self.replies = {
             f"/{file.name}": (file.read_bytes(), KINDS[ending])
             for file in files(__package__).joinpath("page").iterdir()
@@ -57,10 +59,16 @@ class Server(ThreadingTCPServer):
             super().__init__((LOOPBACK, port), Handler)
         except OSError as error:
             cause = "is already in use" if error.errno == errno.EADDRINUSE else f"cannot be opened ({error.strerror})"
-            raise InputError(f"port {port} {cause}. Choose another, or leave out --port to get a free one.") from None
+            raise InputError(
+                f"port {port} {cause}. Choose another, or leave out {option('port')} to get a free one."
+            ) from None
         port = self.server_address[1]
         self.url = f"http://{LOOPBACK}:{port}/?token={self.token}"
         self.hosts = {name + end for name in (LOOPBACK, "localhost") for end in [f":{port}", *[""] * (port == 80)]}
+
+    def finish_request(self, request: Any, client_address: Any) -> None:
+        """Each thread names options as the server's caller does."""
+        self._context.copy().run(super().finish_request, request, client_address)
 
     def handle_error(self, request: Any, client_address: Any) -> None:
         """A browser that goes away mid-reply is no news."""

@@ -13,7 +13,7 @@ from nexplain_cli.core.results.attributions import Attributions, LayerTrace, Met
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.engine.walks import Trace
-from nexplain_cli.errors import InputError, choose, counted
+from nexplain_cli.errors import InputError, choose, counted, option
 from nexplain_cli.methods.cost import is_too_long, refuse_if_too_long, timed
 from nexplain_cli.methods.defaults import default_target
 from nexplain_cli.methods.explainer import Explainer, Scored, checked_tolerance, site_settings
@@ -30,14 +30,9 @@ SWOLLEN_RATIO = 1e4
 MATTERS = 0.1
 MOST_MISJUDGED = 100  # the arithmetic is counted for a short text or series
 
-POLE = (
-    "pole",
-    "A weighted sum near zero gives a huge rate, so large scores cancel and say little. Leave out --bias absorb.",
-)
-REVERSED_SIGN = (
-    "reversed-sign",
-    "A unit's output and its weighted sum differ in sign, so its rate reverses the sign of a feature that matters. "
-    "Leave out --bias absorb.",
+POLE = "A weighted sum near zero gives a huge rate, so large scores cancel and say little."
+REVERSED = (
+    "A unit's output and its weighted sum differ in sign, so its rate reverses the sign of a feature that matters."
 )
 
 DEEP = 30  # layers
@@ -78,11 +73,11 @@ class Contributions(Explainer):
         self._absorb_before = first_kept if bias == "absorb" else 0
         self._traced = trace
         if trace and (model.inputs.parts or site):
-            raise InputError("--trace shows a table's features, not parts or units. Leave it out.")
+            raise InputError(f"{option('trace', True)} shows a table's features, not parts or units. Leave it out.")
         if trace and (size := self._trace_size()) > limits.TRACE_VALUES:
             raise InputError(
-                f"--trace would hold {size:,} numbers a row for this model, and the limit is "
-                f"{limits.TRACE_VALUES:,}. Leave it out, or use feature-importance --layer."
+                f"{option('trace', True)} would hold {size:,} numbers a row for this model, and the limit is "
+                f"{limits.TRACE_VALUES:,}. Leave it out, or use feature-importance {option('layer')}."
             )
 
     def resized(self, model: Model) -> Explainer:
@@ -96,7 +91,7 @@ class Contributions(Explainer):
             return
         first = first_rows()
         seconds = timed(lambda size: sum(map(len, self.stream([first.take(slice(size))]))), rows * self.target.count)
-        refuse_if_too_long(seconds, f"contrib on about {counted(rows, 'row')}", "Use fewer --rows.")
+        refuse_if_too_long(seconds, f"contrib on about {counted(rows, 'row')}", f"Use fewer {option('rows')}.")
 
     def block_size(self) -> int:
         return 1 if self._traced else super().block_size()
@@ -114,8 +109,12 @@ class Contributions(Explainer):
             for row, division in enumerate(divisions or ()):
                 bases[row] += scores[row, division.partition.constants].sum()
             flags = {
-                REVERSED_SIGN: _reversed_signs(linear, pick.seed, reported, gather),
-                POLE: _near_poles(linear, pick.seed, scores, bases),
+                ("reversed-sign", f"{REVERSED} Leave out {option('bias', 'absorb')}."): _reversed_signs(
+                    linear, pick.seed, reported, gather
+                ),
+                ("pole", f"{POLE} Leave out {option('bias', 'absorb')}."): _near_poles(
+                    linear, pick.seed, scores, bases
+                ),
             }
             results.append(Scored(reported, bases, flags=flags))
         return results

@@ -8,7 +8,7 @@ import numpy as np
 from nexplain_cli import limits
 from nexplain_cli.core.model import Model
 from nexplain_cli.core.rows import Rows
-from nexplain_cli.errors import InputError, counted
+from nexplain_cli.errors import InputError, counted, option
 from nexplain_cli.methods.parallel import sharing_cores
 
 # Called with the name of a stage, how much of it is done, and how much there is.
@@ -52,7 +52,7 @@ def refuse_hopeless_passes(model: Model, first: Rows, count: int, passes: int, c
     if model.schema.medium != "table":
         _, sized = next(model.by_size(typical_row(model, first)))
         if is_hopeless(seconds := passes * count * sized.network.seconds_per_row):
-            refuse_if_too_long(seconds, f"{command} on about {counted(count, 'row')}", "Use fewer --rows.")
+            refuse_if_too_long(seconds, f"{command} on about {counted(count, 'row')}", f"Use fewer {option('rows')}.")
 
 
 def timed(trial: Callable[[int], float], total: float) -> float:

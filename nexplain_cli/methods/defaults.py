@@ -6,7 +6,7 @@ from collections.abc import Callable
 from nexplain_cli.core.inputs.encoding import TrainingMean
 from nexplain_cli.core.model import Model
 from nexplain_cli.core.row_store import RowStore
-from nexplain_cli.errors import InputError, counted, quoted
+from nexplain_cli.errors import InputError, counted, option, quoted
 from nexplain_cli.methods.features.baselines import Baselines
 from nexplain_cli.methods.features.population import Population, standardised, stored_centre
 from nexplain_cli.methods.targets import LABEL_FREE
@@ -54,7 +54,7 @@ def default_baseline(
         return Baselines.mean_of(model, rows)
     centre = stored_centre(sized, first)
     words = "the model's own centre" if centre.any() else "zero"
-    notify(f"{doubt}, so they are compared with {words}. To compare with the training rows, give --train.")
+    notify(f"{doubt}, so they are compared with {words}. To compare with the training rows, give {option('train')}.")
     return Baselines.at("centre" if centre.any() else "zero", words, model, centre[rows.places(sized)])
 
 
@@ -64,7 +64,7 @@ def _background(model: Model, train: Population | None, rows: Population) -> Bas
     if train is None and len(rows) < FEWEST_ROWS:
         raise InputError(
             f"a black box is compared with real rows, and {counted(len(rows), 'row')} cannot stand for the training "
-            f"rows. Give some as --train or --baseline, or explain at least {FEWEST_ROWS}."
+            f"rows. Give some as {option('train')} or {option('baseline')}, or explain at least {FEWEST_ROWS}."
         )
     return Baselines.mean_of(model, train or rows)
 

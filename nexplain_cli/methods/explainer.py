@@ -17,7 +17,7 @@ from nexplain_cli.core.rows import Rows, in_blocks
 from nexplain_cli.engine.arrays import Array, stacked
 from nexplain_cli.engine.graph import Graph, Ref
 from nexplain_cli.engine.walks import Trace
-from nexplain_cli.errors import InputError
+from nexplain_cli.errors import InputError, option
 from nexplain_cli.methods.blocks import SORTED_ROWS, by_size, rows_at_once
 from nexplain_cli.methods.noise import rounding_noise
 from nexplain_cli.methods.parallel import in_parallel
@@ -88,7 +88,7 @@ class Explainer(ABC):
 
     def resized(self, model: Model) -> "Explainer":
         """The same method, for the model at another length."""
-        raise InputError(f"{self.metadata.method} needs rows of one length. Use another method, or --window.")
+        raise InputError(f"{self.metadata.method} needs rows of one length. Use another method, or {option('window')}.")
 
     def block_size(self) -> int:
         network = self.target.network

@@ -13,7 +13,7 @@ from nexplain_cli.core.rows import Rows
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.engine.layers.activations import log_softmax, softmax
 from nexplain_cli.engine.layers.formulas import FORMULAS, sigmoid
-from nexplain_cli.errors import InputError, counted, listed, quoted
+from nexplain_cli.errors import InputError, counted, listed, option, quoted
 
 
 class Loss(ABC):
@@ -153,7 +153,7 @@ def refuse_bare_logit(model: Model, blocks: Iterable[Rows]) -> None:
             return
     raise InputError(
         "the labels are all 0 or 1, and the model does not say whether its one output is a logit. "
-        "Give --task classifier if it is, or else --task regression."
+        f"Give {option('task', 'classifier')} if it is, or else {option('task', 'regression')}."
     )
 
 
@@ -166,7 +166,7 @@ def label_targets(model: Model, rows: Rows) -> Array:
     if columns != size:
         raise InputError(
             f"has {counted(columns, 'label column')}, but the model has {counted(size, 'output')}. "
-            "Give --label once per output, or --task classifier if the labels are classes."
+            f"Give {option('label')} once per output, or {option('task', 'classifier')} if the labels are classes."
         )
     targets = _numbers(rows)
     outside = (targets < 0) | (targets > 1)
@@ -218,7 +218,7 @@ def _numbers(rows: Rows) -> Array:
         row, column = np.argwhere(~np.isfinite(numbers))[0]
         raise InputError(
             f"row {rows.numbers[row]}: expected a number as the label, found {quoted(rows.labels[row, column])}. "
-            "Correct it, or pass --task classifier if the labels are classes."
+            f"Correct it, or pass {option('task', 'classifier')} if the labels are classes."
         )
     return numbers
 

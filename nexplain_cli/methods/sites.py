@@ -13,7 +13,7 @@ from nexplain_cli.engine.graph import Graph, Ref
 from nexplain_cli.engine.layers.convolution import Convolution
 from nexplain_cli.engine.layers.rearrange import Permute
 from nexplain_cli.engine.walks import Trace
-from nexplain_cli.errors import InputError, quoted
+from nexplain_cli.errors import InputError, option, quoted
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,7 +30,7 @@ class Site:
         is_own = stage.last in network.order and network.nodes[stage.last] is model.graph.nodes[stage.last]
         if not is_own or stage.last not in network.varying:
             raise InputError(
-                f"--at {quoted(stage.name)} is not between the inputs and the target. Name an earlier layer."
+                f"{option('at')} {quoted(stage.name)} is not between the inputs and the target. Name an earlier layer."
             )
         return cls(stage.name, network.until(stage.last), network.between(stage.last, network.output))
 

@@ -11,7 +11,7 @@ from nexplain_cli.core.model import Model
 from nexplain_cli.core.names import NameIndex, find_name_or_index, plain
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.engine.graph import Graph
-from nexplain_cli.errors import InputError, quoted
+from nexplain_cli.errors import InputError, option, quoted
 
 LABEL_FREE, RECONSTRUCTION = "label-free", "reconstruction-error"
 
@@ -56,8 +56,8 @@ class UnitTarget(Target):
         word = keyword(target, names)
         if word == "predicted" and not classifies:
             raise InputError(
-                "the target 'predicted' needs a classifier's output. Name a target, or pass --task classifier if the "
-                "model outputs logits."
+                "the target 'predicted' needs a classifier's output. Name a target, or pass "
+                f"{option('task', 'classifier')} if the model outputs logits."
             )
         if word == "predicted":
             self.name, self._units = word, []
@@ -74,14 +74,16 @@ class UnitTarget(Target):
 
     def _set_versus(self, versus: str | int, names: Sequence[str]) -> None:
         if len(names) == 1:
-            raise InputError("--versus compares two outputs, but there is only one. Leave it out.")
+            raise InputError(f"{option('versus')} compares two outputs, but there is only one. Leave it out.")
         if keyword(versus, names) == "mean":
             self.versus_name = "mean"
             return
-        self._rival = find_name_or_index("--versus", versus, names, ["mean"])
+        self._rival = find_name_or_index(option("versus"), versus, names, ["mean"])
         self.versus_name = names[self._rival]
         if self.versus_name == self.name:
-            raise InputError(f"--target and --versus are both {quoted(self.name)}. Name two different ones.")
+            raise InputError(
+                f"{option('target')} and {option('versus')} are both {quoted(self.name)}. Name two different ones."
+            )
 
     def picks(self, outputs: Array, predicted: Array | None) -> list[Pick]:
         if not self._units:

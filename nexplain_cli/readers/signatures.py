@@ -6,7 +6,7 @@ from nexplain_cli.errors import InputError
 
 GIVE_A_TABLE = "Give a CSV, JSON Lines, Parquet, .xlsx or .npy file."
 PIXELS = "A model of images takes a PNG, JPEG or WebP file, by a name that ends in its suffix."
-UNPACK = "Unpack it, or pipe it in, as in: xzcat rows.csv.xz | nexplain ... --input -"
+UNPACK = "Unpack it, or pipe it in through a tool such as xzcat."
 KINDS = {
     rb"\x89PNG": f"a PNG image, not a table. {PIXELS}",
     rb"\xff\xd8\xff": f"a JPEG image, not a table. {PIXELS}",
@@ -25,8 +25,8 @@ KINDS = {
     rb"\x89HDF": f"an HDF5 file. {GIVE_A_TABLE}",
     rb"SQLite format 3\0": "an SQLite database. Export its table as CSV.",
     rb"\x80[\x02-\x05]": f"a pickle, and loading one would run code. {GIVE_A_TABLE}",
-    rb'....\0\0\0\0\{"': f"a safetensors file, which belongs after --weights. {GIVE_A_TABLE}",
-    rb"\x08[\x01-\x0f]\x12": f"an ONNX model, which belongs after --weights. {GIVE_A_TABLE}",
+    rb'....\0\0\0\0\{"': f"a safetensors file, not a table. {GIVE_A_TABLE}",
+    rb"\x08[\x01-\x0f]\x12": f"an ONNX model, not a table. {GIVE_A_TABLE}",
     rb"\x7fELF": f"a program, not a table. {GIVE_A_TABLE}",
 }
 

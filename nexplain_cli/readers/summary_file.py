@@ -6,9 +6,9 @@ from typing import Any
 import orjson
 
 from nexplain_cli import limits
-from nexplain_cli.errors import InputError, reading
+from nexplain_cli.errors import InputError, option, reading
 
-HOW = "Write it with --summary --format json."
+HOW = "Save a summary of feature-importance or contrib as JSON."
 Record = dict[str, Any]
 
 
@@ -35,7 +35,7 @@ def read_summary(path: Path) -> tuple[Record, dict[str | None, dict[str, Record]
         except (AttributeError, KeyError, TypeError, ValueError):
             raise InputError(f"holds no 'summary' of features and their shares. {HOW}") from None
         if "group_by" in settings:
-            raise InputError("ranks each group apart, not all the rows. Write it again without --group-by.")
+            raise InputError(f"ranks each group apart, not all the rows. Write it again without {option('group_by')}.")
         if not any(entry["share"] for ranking in rankings.values() for entry in ranking.values()):
             raise InputError(f"every share in it is zero, so there is nothing to compare with. {HOW}")
         rows, source = settings.get("baseline_values"), settings.get("baseline_source")

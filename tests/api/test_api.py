@@ -9,7 +9,6 @@ import pytest
 from helpers import SAMPLES, nexplain
 
 import nexplain_cli as nx
-from nexplain_cli.api.context.wording import in_keywords
 
 CREDIT, HOLDOUT = SAMPLES / "credit/model.yaml", SAMPLES / "credit/holdout.csv"
 LOAN = "features: [a, b]\nlayers: [{weights: [[2], [-1]], bias: [1]}]"
@@ -60,8 +59,6 @@ def test_errors_name_keywords_and_spare_the_users_text(write):
         nx.predict(write("m.yaml", LOAN), {"--rows": [1], "b": [2]})
     with pytest.raises(TypeError, match="Did you mean 'head'"):
         nx.inspect(CREDIT, haed=0)
-    said = in_keywords("The model's '--rows' in a/--id.csv: use --target, --refit-steps 1 or --no-header.")
-    assert said == "The model's '--rows' in a/--id.csv: use `target`, refit_steps=1 or header=False."
 
 
 HEADS = """features: [a, b]

@@ -18,7 +18,7 @@ from nexplain_cli.engine.unrolling import unrolled
 from nexplain_cli.engine.walks import forward
 from nexplain_cli.methods.examples.loss.jacobian import Jacobian, explicit
 from nexplain_cli.methods.examples.loss.theta import Theta
-from nexplain_cli.methods.rules import aux_inputs, differences
+from nexplain_cli.methods.rules import detached, differences
 from nexplain_cli.readers.models.yaml.export import export_model
 
 every_layer = pytest.mark.parametrize("name", CASES)
@@ -206,7 +206,7 @@ def test_a_convolutional_network_agrees_with_captum():
 
 
 def test_a_layer_without_a_rule_is_refused_by_name(monkeypatch):
-    for rules in (aux_inputs.RULES, differences.RULES):
+    for rules in (detached.RULES, differences.RULES):
         monkeypatch.delitem(rules, Product)
     with pytest.raises(nx.InputError, match="layer 'middle': contrib has no rule for multiply"):
         nx.contributions(model_around("multiply"), ROWS)

@@ -10,7 +10,7 @@ from nexplain_cli.checks.outcome_rules import MEASURES, Comparison, outcome_gap
 from nexplain_cli.core.model import Model
 from nexplain_cli.core.names import find_name_or_index
 from nexplain_cli.core.rows import Rows
-from nexplain_cli.errors import InputError
+from nexplain_cli.errors import InputError, option
 from nexplain_cli.readers.check_file import Entry
 from nexplain_cli.readers.section import Section
 
@@ -49,6 +49,6 @@ def outcome_rule(context: Context, source: Input, section: Section) -> Judge:
 def _class_of(model: Model, section: Section) -> int | None:
     if not model.head.has_logits:
         raise InputError(
-            f"it compares decisions, and this is a {model.task} model. For logits, give --task classifier."
+            f"it compares decisions, and this is a {model.task} model. For logits, give {option('task', 'classifier')}."
         )
     return find_name_or_index("class", section.text("class"), model.head.classes) if "class" in section else None

@@ -12,7 +12,7 @@ from nexplain_cli.api.context.models import ModelLike
 from nexplain_cli.api.results import findings as public
 from nexplain_cli.api.results.result import delivered
 from nexplain_cli.core.results.findings import CheckReport, Outcome, Verdict
-from nexplain_cli.errors import InputError, listed, located
+from nexplain_cli.errors import InputError, listed, located, option
 from nexplain_cli.readers.check_file import CheckFile
 
 
@@ -39,7 +39,7 @@ def check(
             context.options["input"] = context.options["text"] or None
         for key in ("weights", "input"):
             if context.options[key] is None:
-                raise InputError(f"{file}: has no '{key}'. Add it, or give --{key}.")
+                raise InputError(f"{file}: has no '{key}'. Add it, or give {option(key)}.")
         return delivered(public.CheckReport, Checking(context, rules).report(), context)
 
 

@@ -11,7 +11,7 @@ from nexplain_cli.api.context.input import Input
 from nexplain_cli.choices import WORDS
 from nexplain_cli.core.inputs.encoding import TrainingMean
 from nexplain_cli.core.model import Model
-from nexplain_cli.errors import InputError, counted
+from nexplain_cli.errors import InputError, counted, option
 from nexplain_cli.methods.defaults import default_baseline
 from nexplain_cli.methods.features.baselines import Baselines, baseline_words
 from nexplain_cli.methods.features.population import Population
@@ -52,7 +52,9 @@ def store_training_mean(context: Context) -> None:
     if context.options["train"] is None:
         return
     if context.model.inputs.default_baseline:
-        raise InputError("--train gives the baseline of a table or a series. Leave it out for text and images.")
+        raise InputError(
+            f"{option('train')} gives the baseline of a table or a series. Leave it out for text and images."
+        )
     context.training_rows()  # its header may name the features
     train = Population(context.model, context.training_rows, True)
     baseline = train.sample() if context.model.is_black_box else TrainingMean(train.tally.mean, len(train))

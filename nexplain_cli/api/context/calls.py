@@ -1,4 +1,4 @@
-"""The boundary that every public function goes through: keywords in, and messages that name keywords out."""
+"""The boundary that every public function goes through: keywords in."""
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -9,12 +9,10 @@ from weakref import proxy
 from nexplain_cli.api.context.context import Context
 from nexplain_cli.api.context.keywords import KeywordError, checked
 from nexplain_cli.api.context.models import HINTS
-from nexplain_cli.api.context.wording import in_keywords
 from nexplain_cli.core.model import Model
-from nexplain_cli.errors import InputError, suggestion, warn_caller
+from nexplain_cli.errors import InputError, option, suggestion
 from nexplain_cli.methods.cost import Progress, no_progress
 from nexplain_cli.methods.parallel import ending_threads
-from nexplain_cli.readers.tables.frames import column_names
 from nexplain_cli.render.progress import ProgressDisplay
 
 
@@ -62,16 +60,13 @@ def call(shared: Mapping[str, Any], known: type = Keywords, /, **own: Any) -> It
     notify, progress = checked("notify", given.pop("notify", None)), checked("progress", given.pop("progress", None))
     display = ProgressDisplay(at_once=True) if progress is True else None
 
-    def worded(message: str) -> str:
-        return in_keywords(message, _users_texts(run, given)) if "--" in message else message
-
     def noticed(notice: str) -> None:
-        run.notices.append(worded(notice))
+        run.notices.append(notice)
         if notify:
-            notify(run.notices[-1])
+            notify(notice)
 
     context = Context({}, noticed, display or progress or no_progress)
-    context.worded, run = worded, proxy(context)  # a cycle would keep the rows until the next collection
+    run = proxy(context)  # a cycle would keep the rows until the next collection
     try:
         with closing(context), ending_threads():
             context.options |= {key: checked(key, value) for key, value in given.items()}
@@ -79,32 +74,12 @@ def call(shared: Mapping[str, Any], known: type = Keywords, /, **own: Any) -> It
             reads_a_file = any(isinstance(each, str | os.PathLike) for each in others)
             if isinstance(given.get("weights"), Model) and not reads_a_file and given.keys() & set(HINTS):
                 raise InputError(
-                    "--activation, --output-activation and --layout are for reading a file. Give them to load_model."
+                    f"{option('activation')}, {option('output_activation')} and {option('layout')} are for reading a "
+                    "file. Give them to load_model."
                 )
             context.given = set(given)
             yield context
             context.check_columns_exist()
-    except InputError as error:
-        error.args = (worded(str(error)),)
-        raise
     finally:
         if display:
             display.clear()
-
-
-def warn(context: Context, messages: Iterable[str]) -> None:
-    for message in messages:
-        warn_caller(context.worded(message))
-
-
-def _users_texts(context: Context, given: Mapping[str, Any]) -> Iterator[str]:
-    """Names and paths, which may look like flags."""
-    yield from (str(value) for value in given.values() if isinstance(value, str | os.PathLike))
-    yield from map(str, context.files)
-    for data in (given.get("input"), given.get("train"), given.get("baseline")):
-        yield from map(str, column_names(data))
-    for opened in context.opened:
-        yield from opened.table.columns.header
-    if (model := getattr(context, "model", None)) is not None:
-        yield from (*model.features, *model.outputs, *(head.name for head in model.heads))
-        yield from (level for category in model.schema.categories.values() for level in category.levels)

@@ -16,7 +16,7 @@ from nexplain_cli.api.context.texts import with_text_options
 from nexplain_cli.core.model import Model
 from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.core.rows import Rows
-from nexplain_cli.errors import InputError, listed, located, quoted
+from nexplain_cli.errors import InputError, listed, located, option, quoted
 from nexplain_cli.methods.cost import Progress
 from nexplain_cli.readers.digests import model_sha256
 from nexplain_cli.readers.tables.cells import LevelReader
@@ -67,7 +67,6 @@ class Context:
         self.options: dict[str, Any] = {**DEFAULTS, **options}
         self.given = set(options)
         self.notify, self.progress = notify, progress
-        self.worded: Callable[[str], str] = str  # a message, with options named as the caller names them
         self.notices: list[str] = []  # kept for a result in Python
         self.files: list[Path] = []  # all that the run has read so far
         self.opened: list[Opened] = []
@@ -105,7 +104,7 @@ class Context:
         with (
             nullcontext()
             if isinstance(given, str | PathLike)
-            else located("--checkpoint" if is_checkpoint else "--compare")
+            else located(option("checkpoint") if is_checkpoint else option("compare"))
         ):
             model = with_series_options(model_of(given, options), options)
         return self._adopt(given, model, False, lambda assumption: not is_checkpoint or "activation" not in assumption)
@@ -144,7 +143,7 @@ class Context:
 
     def open_input(self) -> Opened:
         self._input = self.open(
-            self.options["input"], "--text" if self.options["text"] else "data", self.options["labels"]
+            self.options["input"], option("text") if self.options["text"] else "data", self.options["labels"]
         )
         return self._input
 
@@ -160,10 +159,10 @@ class Context:
         """The row that `similar_to` gives, which `model` then records. Open the input first."""
         if (given := self.options["similar_to"]) is None:
             return None
-        source, table = self.open(given, "--similar-to")
+        source, table = self.open(given, option("similar_to"))
         row = next(table.blocks([range(1)])).take(slice(1))
         for warning in self.model.inputs.warnings(row):
-            self.notify(f"--similar-to: {warning.message}")
+            self.notify(f"{option('similar_to')}: {warning.message}")
         name = given if isinstance(given, str) and not source.files else source.title
         self.model = replace(self.model, settings={**self.model.settings, "similar_to": name})
         return row
@@ -201,7 +200,7 @@ class Context:
     @cached_property
     def _set_levels(self) -> LevelReader:
         notify = self.notify
-        return LevelReader(self.model.schema, lambda notice: notify(f"--set: {notice}"))
+        return LevelReader(self.model.schema, lambda notice: notify(f"{option('set')}: {notice}"))
 
     def _changes_in_words(self) -> list[str]:
         if (schema := self.model.schema).series:
@@ -216,7 +215,11 @@ class Context:
         texts = self.table_options.texts if any(each.source.files for each in self.opened) else ()
         for name in (*self.table_options.set_aside, *texts) if tables else ():
             if not any(name in table.columns.found for table in tables):
-                flags = "--text-column" if name in texts else "--id, --label and --ignore"
+                flags = (
+                    option("text_column")
+                    if name in texts
+                    else f"{option('id')}, {option('label')} and {option('ignore')}"
+                )
                 found = f"the columns are: {listed(headers[0], 12)}" if headers else "it is read as bare texts"
                 raise InputError(
                     f"{' or '.join(table.name for table in tables)}: has no column {quoted(name)}. "

@@ -13,12 +13,11 @@ import numpy as np
 from nexplain_cli.core.inputs.image import ImageInputs, PixelInputs
 from nexplain_cli.core.inputs.photographs import is_picture
 from nexplain_cli.core.model import Model
-from nexplain_cli.errors import InputError, import_extra, located
+from nexplain_cli.errors import InputError, import_extra, located, option
 from nexplain_cli.readers.models.images import with_patches, with_pixels
 from nexplain_cli.readers.tables.images import names_images
 
 FIRST_BYTES, MANY_NUMBERS = 1 << 16, 500
-LOGITS = "Taking it for an encoder. If its outputs are a classifier's logits, pass --task classifier."
 
 
 def with_image_options(model: Model, options: Mapping[str, Any]) -> Model:
@@ -26,28 +25,36 @@ def with_image_options(model: Model, options: Mapping[str, Any]) -> Model:
     rows = options["train"] if options["input"] is None else options["input"]
     is_table = model.schema.medium == "table"
     if is_table and (column is not None or _are_images(rows, bool(model.schema.image)) or (pixels and rows is None)):
-        with located(rows if _is_path(rows) else "--pixels" if rows is None and pixels else "data"):
+        with located(rows if _is_path(rows) else option("pixels") if rows is None and pixels else "data"):
             model = with_pixels(model, pixels)
     elif isinstance(model.inputs, ImageInputs) and column is None and _are_pixels(rows, model.inputs):
         model = replace(model, inputs=model.inputs.for_tables()).checked()
     elif isinstance(model.inputs, ImageInputs) and pixels:
         model = with_pixels(model, pixels)
     if pixels and (model.schema.medium != "image" or model.is_black_box):
-        raise InputError("--pixels prepares image files for a network. Leave it out: these rows are given as they are.")
+        raise InputError(
+            f"{option('pixels')} prepares image files for a network. Leave it out: these rows are given as they are."
+        )
     model = replace(model, settings={**model.settings, "pixels": pixels}) if pixels else model
     if patch is not None or _asks_for_an_image(options) or model.baseline in PixelInputs.own_baselines:
         model = with_patches(model)
     if model.schema.medium == "image" and options["set"]:
-        raise InputError("--set changes a table's features, but the model reads images. Give the changed image.")
+        raise InputError(
+            f"{option('set')} changes a table's features, but the model reads images. Give the changed image."
+        )
     if model.schema.medium == "image" and may_give_logits(model):
-        model = replace(model, assumptions=(*model.assumptions, LOGITS))
+        model = replace(model, assumptions=(*model.assumptions, encoder_notice()))
     if column is not None:
         if model.schema.medium != "image":
             raise InputError(
-                f"--image-column needs a model that reads images, and this one reads {model.schema.medium}."
+                f"{option('image_column')} needs a model that reads images, and this one reads {model.schema.medium}."
             )
         model = model.with_inputs(schema=replace(model.schema, columns=(column,)))
     return model if patch is None else _with_patch(model, patch, options["parts"])
+
+
+def encoder_notice() -> str:
+    return f"Taking it for an encoder. If its outputs are a classifier's logits, pass {option('task', 'classifier')}."
 
 
 def may_give_logits(model: Model) -> bool:
@@ -57,12 +64,14 @@ def may_give_logits(model: Model) -> bool:
 
 def _with_patch(model: Model, patch: Any, parts: str | None) -> Model:
     if not isinstance(model.inputs, PixelInputs):
-        raise InputError("--patch needs a model whose input is an image. Leave it out.")
+        raise InputError(f"{option('patch')} needs a model whose input is an image. Leave it out.")
     if parts is not None and parts.lower() != "patch":
-        raise InputError(f"--patch does not go with --parts {parts}. Leave one out.")
+        raise InputError(f"{option('patch')} does not go with {option('parts')} {parts}. Leave one out.")
     longest = max(model.inputs.raster[:2])
     if not isinstance(patch, Integral) or not 1 <= int(patch) <= longest:
-        raise InputError(f"--patch is a side in the model's pixels, a whole number from 1 to {longest}, not {patch}.")
+        raise InputError(
+            f"{option('patch')} is a side in the model's pixels, a whole number from 1 to {longest}, not {patch}."
+        )
     return model.with_inputs(patch=int(patch), parts="patch")
 
 

@@ -9,9 +9,8 @@ from typing import Any
 import numpy as np
 
 from nexplain_cli.choices import EVALUATED_METHODS, WORDS, delimiter_of, top_of
-from nexplain_cli.errors import InputError, choose, located
+from nexplain_cli.errors import KEYWORDS, InputError, choose, located, option
 
-RENAMED = {"weights": "model", "input": "data", "checkpoint": "checkpoints", "learning_rate": "learning_rates"}
 Reader = Callable[[str, Any], Any]
 
 
@@ -21,7 +20,7 @@ class KeywordError(InputError, TypeError):
 
 def _refused(key: str, wanted: str, given: Any) -> InputError:
     shown = f"{given!r:.40}" if isinstance(given, str | Real) else f"a value of type {type(given).__name__}"
-    return KeywordError(f"`{RENAMED.get(key, key)}` takes {wanted}, not {shown}.")
+    return KeywordError(f"`{KEYWORDS.get(key, key)}` takes {wanted}, not {shown}.")
 
 
 def _of_type(wanted: str, kinds: Any, convert: Callable[[Any], Any]) -> Reader:
@@ -86,14 +85,14 @@ def _dtype(key: str, given: Any) -> str:
 
 
 def _delimiter(key: str, given: Any) -> str:
-    with located(f"--{key}"):
+    with located(option(key)):
         return delimiter_of(str(given))
 
 
 def _top(key: str, given: Any) -> int:
     if isinstance(given, Integral) and int(given) < 1:
-        raise InputError(f"--top must be above 0, not {given}.")
-    with located("--top"):
+        raise InputError(f"{option('top')} must be above 0, not {given}.")
+    with located(option("top")):
         return top_of(str(given))
 
 

@@ -12,7 +12,7 @@ from nexplain_cli.api.context.sources import Source
 from nexplain_cli.core.inputs.series import VALUES, SeriesInputs
 from nexplain_cli.core.model import Model
 from nexplain_cli.engine.arrays import Shape
-from nexplain_cli.errors import InputError, counted, located, quoted
+from nexplain_cli.errors import InputError, counted, located, option, quoted
 from nexplain_cli.readers.models.series import arrangements, as_series, described
 from nexplain_cli.readers.tables.cells import as_floats
 from nexplain_cli.readers.tables.columns import TableOptions
@@ -30,19 +30,21 @@ def with_series_options(model: Model, options: Mapping[str, Any]) -> Model:
     window, stride, sequence, _ = (options[key] for key in CUTS)
     for key, value in (("window", window), ("stride", stride)):
         if value is not None and (not isinstance(value, Integral) or int(value) < 1):
-            raise InputError(f"--{key} must be a whole number above 0, not {value}.")
+            raise InputError(f"{option(key)} must be a whole number above 0, not {value}.")
     if stride is not None and window is None:
-        raise InputError("--stride is the distance between windows. Give --window too.")
+        raise InputError(f"{option('stride')} is the distance between windows. Give {option('window')} too.")
     if window is not None and window > limits.SERIES_STEPS:
-        raise InputError(f"--window is {window:,}, and the limit is {limits.SERIES_STEPS:,} steps.")
+        raise InputError(f"{option('window')} is {window:,}, and the limit is {limits.SERIES_STEPS:,} steps.")
     is_cut = window is not None or sequence is not None
     if model.schema.medium not in ("table", "series") and is_cut:
-        raise InputError(f"--window and --sequence are for series, and this is a model of {model.schema.medium}.")
+        raise InputError(
+            f"{option('window')} and {option('sequence')} are for series, and this is a model of {model.schema.medium}."
+        )
     has_axes = len(model.schema.shape) == 2 and options["parts"] in SeriesInputs.part_kinds
     if model.schema.medium == "table" and (is_cut or has_axes):
         ways = arrangements(model)
         if not (fitting := [way for way in ways if window in (None, way.length)]):
-            raise InputError(f"--window is {window}, but the model takes {described(ways)}.")
+            raise InputError(f"{option('window')} is {window}, but the model takes {described(ways)}.")
         model = as_series(model, fitting[0])
     if not isinstance(inputs := model.inputs, SeriesInputs):
         return model
@@ -54,9 +56,11 @@ def with_series_options(model: Model, options: Mapping[str, Any]) -> Model:
     if window is not None and inputs.varies:
         model = _fixed(model, window)
     elif window not in (None, inputs.series.length):
-        raise InputError(f"--window is {window}, but the model takes {described([inputs.series])}.")
+        raise InputError(f"{option('window')} is {window}, but the model takes {described([inputs.series])}.")
     elif inputs.varies and model.at_length(2 * (inputs.series.length or 1)).outputs != model.outputs:
-        raise InputError("the model has outputs for each step, so its rows need one length. Give --window too.")
+        raise InputError(
+            f"the model has outputs for each step, so its rows need one length. Give {option('window')} too."
+        )
     return replace(model, settings={**model.settings, **{key: options[key] for key in CUTS if options[key]}})
 
 
@@ -88,7 +92,7 @@ def open_rows(source: Source, model: Model, table: TableOptions, options: Mappin
         model = replace(model, inputs=inputs.named(lines.columns.names))
     if options["sequence"] is not None and lines.columns.sequence is None:
         lines.close()
-        raise InputError(f"{lines.name}: has no column {quoted(options['sequence'])}. Check --sequence.")
+        raise InputError(f"{lines.name}: has no column {quoted(options['sequence'])}. Check {option('sequence')}.")
     steps = lines.blocks() if options["keep_order"] else in_order(lines, table)
     return model, SeriesTable(lines, steps, model.schema, options["window"], options["stride"] or 1)
 
@@ -99,7 +103,7 @@ def _open_whole_rows(source: Source, model: Model, table: TableOptions) -> Table
         if schema.series and schema.series.length is None:
             raise InputError(
                 "the model takes any number of steps. Give an array of rows of one length, or cut a table with "
-                "--window or --sequence."
+                f"{option('window')} or {option('sequence')}."
             )
         return source.open(model, table)
     except InputError as error:
@@ -111,7 +115,7 @@ def _open_whole_rows(source: Source, model: Model, table: TableOptions) -> Table
             raise InputError(f"{error} {NO_TOKENIZER}") from None
         if schema.series and "column" in str(error):
             raise InputError(
-                f"{error} For a table with a line per step, pass --window {schema.series.length}."
+                f"{error} For a table with a line per step, pass {option('window')} {schema.series.length}."
             ) from None
         raise
 

@@ -10,7 +10,7 @@ from nexplain_cli.api.context.texts import is_text
 from nexplain_cli.core.model import Model
 from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.core.rows import Rows
-from nexplain_cli.errors import InputError, located
+from nexplain_cli.errors import InputError, located, option
 from nexplain_cli.readers.digests import sha256_of
 from nexplain_cli.readers.tables.arguments import as_one_table
 from nexplain_cli.readers.tables.columns import OF_TEXTS, TableOptions
@@ -93,7 +93,7 @@ def source_of(given: Any, model: Model, name: str, labels: Any = None) -> Source
     if not isinstance(given, str | os.PathLike) or (isinstance(given, str) and _is_one_cell(given, model)):
         return InMemory(name, given, labels)
     if labels is not None:
-        raise InputError(f"{given}: a file holds its own labels. Name their column with --label.")
+        raise InputError(f"{given}: a file holds its own labels. Name their column with {option('label')}.")
     if model.schema.medium == "image" and names_images(Path(given)):
         return Images(Path(given))
     return File(Path(given))

@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from nexplain_cli.core.model import Model
-from nexplain_cli.errors import InputError, located
+from nexplain_cli.errors import InputError, located, option
 
 FILE_ENDINGS = (".txt", ".csv", ".tsv", ".parquet", ".pq", ".npy", ".gz", ".jsonl", ".ndjson", ".xlsx")
 
@@ -22,14 +22,18 @@ def with_text_options(model: Model, options: Mapping[str, Any]) -> Model:
     if model.schema.medium != "text":
         if options["text"] or columns:
             raise InputError(
-                f"{'--text' if options['text'] else '--text-column'} needs a model that reads text, and this one reads "
-                f"{'images' if model.schema.medium == 'image' else 'numbers'}. "
-                "Give its rows with --input or, if it takes token ids, add 'tokenizer' to its model file."
+                f"{option('text' if options['text'] else 'text_column')} needs a model that reads text, and this one "
+                f"reads {'images' if model.schema.medium == 'image' else 'numbers'}. Give its rows with "
+                f"{option('input')} or, if it takes token ids, add 'tokenizer' to its model file."
             )
         return model
     if options["set"]:
-        raise InputError("--set changes a table's features, but the model reads text. Give the changed text instead.")
+        raise InputError(
+            f"{option('set')} changes a table's features, but the model reads text. Give the changed text instead."
+        )
     if len(columns) > 2:
-        raise InputError(f"--text-column names {len(columns)} columns, but a row is one text or a pair. Name fewer.")
-    with located("--text-column"):
+        raise InputError(
+            f"{option('text_column')} names {len(columns)} columns, but a row is one text or a pair. Name fewer."
+        )
+    with located(option("text_column")):
         return model.with_inputs(schema=replace(model.schema, columns=columns)) if columns else model

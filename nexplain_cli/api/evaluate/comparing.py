@@ -5,7 +5,7 @@ import numpy as np
 from nexplain_cli.core.model import Model
 from nexplain_cli.core.results.attributions import Attributions
 from nexplain_cli.engine.arrays import Array
-from nexplain_cli.errors import InputError, listed
+from nexplain_cli.errors import InputError, listed, option
 
 
 def comparable(first: Model, second: Model) -> Model:
@@ -15,8 +15,8 @@ def comparable(first: Model, second: Model) -> Model:
     levels = [{n: each.levels for n, each in model.schema.categories.items()} for model in (first, second)]
     if (first.features, first.schema.members, levels[0]) != (second.features, second.schema.members, levels[1]):
         raise InputError(
-            f"{second.files[0] if second.files else '--compare'}: must have the same features, levels and groups as "
-            f"the first model, in the same order: {listed(first.features, 8)}."
+            f"{second.files[0] if second.files else option('compare')}: must have the same features, levels and "
+            f"groups as the first model, in the same order: {listed(first.features, 8)}."
         )
     return second
 
@@ -29,7 +29,7 @@ def matching_scores(first: Attributions, second: Attributions) -> tuple[Array, A
         if ours != theirs:
             raise InputError(
                 f"the two models divide row {row} into different parts, so their scores cannot be paired. "
-                "Compare their examples, with --train and --method knn."
+                f"Compare their examples, with {option('train')} and {option('method', 'knn')}."
             )
     real = np.arange(first.scores.shape[1]) < np.array(list(map(len, first.row_parts)))[:, None]
     return first.scores[real], second.scores[real]

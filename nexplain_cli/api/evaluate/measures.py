@@ -27,7 +27,7 @@ from nexplain_cli.core.results.findings import Evaluation
 from nexplain_cli.core.results.totals import Totals
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.engine.arrays import Array
-from nexplain_cli.errors import InputError, listed, located
+from nexplain_cli.errors import InputError, listed, located, option
 from nexplain_cli.methods.contributions import Contributions
 from nexplain_cli.methods.cost import typical_row
 from nexplain_cli.methods.defaults import default_target
@@ -66,10 +66,12 @@ class Evaluator:
 
     def _masking(self) -> Evaluation:
         model, seed = self._context.model, self._given["seed"]
-        self._allow(SCORING_FEATURES, "Example methods need --train and --label.")
+        self._allow(SCORING_FEATURES, f"Example methods need {option('train')} and {option('label')}.")
         has_patches = isinstance(model.inputs, PixelInputs) and bool(model.inputs.parts)
         if "grad-cam" in self._given["method"] and not has_patches:
-            raise InputError("grad-cam is ranked on the patches of an image. Give image files, or --parts patch.")
+            raise InputError(
+                f"grad-cam is ranked on the patches of an image. Give image files, or {option('parts', 'patch')}."
+            )
         usual = [name for name in METHODS if name != "shapley-regression"]  # it estimates the same as shapley
         usual += [*["grad-cam"] * has_patches, "contrib"]
         explainers = self._made(usual, lambda method: self._explainer(method, model))
@@ -91,7 +93,7 @@ class Evaluator:
     def _similarity(self) -> Evaluation:
         assert self._train is not None
         model, count = self._context.model, min(self._given["top"] or 5, len(self._train))
-        self._allow(list(FINDERS), "Leave out --train to rank feature methods.")
+        self._allow(list(FINDERS), f"Leave out {option('train')} to rank feature methods.")
         with located(self._context.train_name):
             train_keys = np.concatenate([label_keys(model, rows) for rows in self._train])
         with located(self._source.table.name):
@@ -100,7 +102,9 @@ class Evaluator:
         train_codes, codes = codes[: len(train_keys)], codes[len(train_keys) :]
         chance = float(np.bincount(train_codes, minlength=codes.max() + 1)[codes].mean() / len(train_codes))
         if not chance:
-            raise InputError("no training row has the label of any input row. --label must name a column of classes.")
+            raise InputError(
+                f"no training row has the label of any input row. {option('label')} must name a column of classes."
+            )
         results = []
         finders = self._made(["knn", "simplex", "influence", "tracin"], lambda method: self._finder(method, model))
         for method, finder in finders.items():
@@ -116,7 +120,7 @@ class Evaluator:
 
     def _agreement(self) -> Evaluation:
         models = self._context.model, comparable(self._context.model, self._context.other_model(self._given["compare"]))
-        self._allow([*SCORING_FEATURES, *(FINDERS if self._train else ())], "Example methods need --train.")
+        self._allow([*SCORING_FEATURES, *(FINDERS if self._train else ())], f"Example methods need {option('train')}.")
         results, settings = [], {"task": models[0].task}
         usual = ["shapley"] if any(model.is_black_box for model in models) else ["integrated-gradients", "knn"]
         for method in self._given["method"] or usual[: 1 + bool(self._train)]:
@@ -141,7 +145,7 @@ class Evaluator:
     def _units(self) -> Evaluation:
         model, results = self._context.model, []
         self._given = {**self._given, **every_unit(model, self._given)}
-        self._allow(list(METHODS), f"With --units, use one of: {listed(METHODS)}.")
+        self._allow(list(METHODS), f"With {option('units')}, use one of: {listed(METHODS)}.")
         for method in self._given["method"] or ["integrated-gradients"]:
             explainer = self._explainer(method, model)
             maps, totals = UnitMaps(explainer.target.count), Totals(explainer.metadata)
@@ -153,7 +157,7 @@ class Evaluator:
 
     def _allow(self, methods: Sequence[str], remedy: str) -> None:
         if others := [method for method in self._given["method"] if method not in methods]:
-            raise InputError(f"--method {others[0]} does not go with these options. {remedy}")
+            raise InputError(f"{option('method')} {others[0]} does not go with these options. {remedy}")
 
     def _made(self, usual: Sequence[str], make: Callable[[str], Made]) -> dict[str, Made]:
         """The methods that were asked for; or else the usual ones, less those that do not apply or take too long."""
@@ -171,7 +175,9 @@ class Evaluator:
             seconds = 2 * len(self._rows) * each.seconds_for(first) if isinstance(each, FeatureImportance) else 0
             if seconds > PATIENCE_SECONDS and method != usual[0]:
                 del made[method]
-                self._skipped[method] = f"it would take about {seconds / 60:,.0f} min. Ask for it with --method."
+                self._skipped[method] = (
+                    f"it would take about {seconds / 60:,.0f} min. Ask for it with {option('method')}."
+                )
         if not made:
             raise errors[0]
         return made
@@ -182,7 +188,7 @@ class Evaluator:
             target, versus, tolerance = (self._given[key] for key in ("target", "versus", "tolerance"))
             is_other = target is None and default_target(model, method) != default_target(model, "")
             if is_other or self._given["layer"] is not None or self._given["space"] == "probability":
-                raise InputError("contrib explains outputs and logits only. Name one with --target.")
+                raise InputError(f"contrib explains outputs and logits only. Name one with {option('target')}.")
             explainer = Contributions(model, target, versus, tolerance=tolerance)
         else:
             request = feature_request(model, {**self._given, "method": method}, has_labels=False)

@@ -7,7 +7,7 @@ from nexplain_cli import limits
 from nexplain_cli.core.inputs.image import grid_of
 from nexplain_cli.core.model import Model
 from nexplain_cli.core.results.totals import Totals
-from nexplain_cli.errors import InputError, counted, quoted
+from nexplain_cli.errors import InputError, counted, option, quoted
 from nexplain_cli.methods.features.targets import representation_network
 from nexplain_cli.render.pixels import as_image
 
@@ -18,14 +18,17 @@ def every_unit(model: Model, given: Mapping[str, Any]) -> dict[str, Any]:
     """The options that explain each unit of the representation."""
     for key in ("train", "compare", "target", "versus", "space"):
         if given[key] is not None:
-            raise InputError(f"--{key} does not go with --units, which explains every unit of --layer. Leave one out.")
+            raise InputError(
+                f"{option(key)} does not go with {option('units')}, which explains every unit of {option('layer')}. "
+                "Leave one out."
+            )
     network, layer = representation_network(model, given["layer"])
     is_output = layer == model.network.stages[-1].name
     count = len(model.outputs) if is_output else network.output_size
     if not 2 <= count <= limits.CORRELATED_UNITS:
         raise InputError(
-            f"--units compares from 2 to {limits.CORRELATED_UNITS:,} units, and layer {quoted(layer)} has "
-            f"{counted(count, 'unit')}. Choose another --layer."
+            f"{option('units')} compares from 2 to {limits.CORRELATED_UNITS:,} units, and layer {quoted(layer)} has "
+            f"{counted(count, 'unit')}. Choose another {option('layer')}."
         )
     return {"layer": layer, "target": "all", "space": "probability" if is_output and model.head.has_logits else None}
 

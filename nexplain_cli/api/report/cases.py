@@ -16,6 +16,7 @@ from nexplain_cli.core.results.example_scores import NO_EXAMPLE, ExampleScores
 from nexplain_cli.core.results.report import Case, Neighbours
 from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.core.rows import Rows
+from nexplain_cli.errors import option
 from nexplain_cli.methods.decisions.counterfactuals.finder import CounterfactualFinder
 from nexplain_cli.methods.decisions.counterfactuals.levers import NoRangesError
 from nexplain_cli.methods.explainer import Explainer
@@ -35,7 +36,7 @@ class Cases:
         self.constraints = {key: context.options[key] for key in CONSTRAINTS if context.options[key] not in (None, ())}
         self._seeker = self._counterfactual_finder(train or rows, target)
         if train is None:
-            self.left_out["Nearest training rows"] = "No training rows were given (--train)."
+            self.left_out["Nearest training rows"] = f"No training rows were given ({option('train')})."
         elif context.model.is_black_box:
             self._train, self.left_out["Nearest training rows"] = None, "A black box has no layer to compare rows in."
 
@@ -46,17 +47,19 @@ class Cases:
             if not has_columns_to_vary(model):
                 return None
             if model.task != "classifier":
-                self.left_out["Counterfactuals"] = "No value to reach was given (--to)."
+                self.left_out["Counterfactuals"] = f"No value to reach was given ({option('to')})."
                 return None
             if len(model.features) > limits.CHANGEABLE_FEATURES:
-                self.left_out["Counterfactuals"] = "The model has too many features that could change (--freeze)."
+                self.left_out["Counterfactuals"] = (
+                    f"The model has too many features that could change ({option('freeze')})."
+                )
                 return None
         is_value = str(to).lstrip()[:1] in ("<", ">") and not NameIndex(model.head.classes).matches(str(to))
         own = {"target": target if is_value and target in model.outputs else None, "proof_seconds": seconds}
         try:
             return counterfactual_finder_for(self._context, reference, given | own)
         except NoRangesError:
-            self.left_out["Counterfactuals"] = "The rows give the features no range to change in (--train)."
+            self.left_out["Counterfactuals"] = f"The rows give the features no range to change in ({option('train')})."
             return None
 
     def of(self, rows: Rows, whys: list[str], explainer: Explainer, for_reasons: Explainer | None) -> list[Case]:

@@ -10,7 +10,7 @@ from nexplain_cli.api.context.context import Context
 from nexplain_cli.core.model import Model
 from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.engine.arrays import Array
-from nexplain_cli.errors import InputError, counted, listed, quoted
+from nexplain_cli.errors import InputError, counted, listed, option, quoted
 from nexplain_cli.methods.defaults import default_target
 from nexplain_cli.methods.performance import Answers
 from nexplain_cli.methods.targets import RECONSTRUCTION
@@ -36,7 +36,9 @@ def target_options(context: Context) -> dict[str, Any]:
     if default_target(model, "")[0] != "all":
         return {}
     if len(outputs) > 1:
-        context.notify(f"Of the outputs {listed(outputs, 5)}, explaining {quoted(outputs[0])} (set --target).")
+        context.notify(
+            f"Of the outputs {listed(outputs, 5)}, explaining {quoted(outputs[0])} (set {option('target')})."
+        )
     return {"target": outputs[0]}
 
 
@@ -52,17 +54,17 @@ def named_rows(text: str, numbers: Array) -> dict[int, str]:
     try:
         spans = parse_rows(text)
     except InputError as error:
-        raise InputError(str(error).replace("--rows", "--explain", 1)) from None
+        raise InputError(str(error).replace(option("rows"), option("explain"), 1)) from None
     if (count := sum(map(len, spans))) > limits.REPORTED_ROWS:
         raise InputError(
-            f"--explain names {counted(count, 'row')}, and the limit is {limits.REPORTED_ROWS}. "
-            "For more, use feature-importance with --reasons."
+            f"{option('explain')} names {counted(count, 'row')}, and the limit is {limits.REPORTED_ROWS}. "
+            f"For more, use feature-importance with {option('reasons')}."
         )
     wanted = [number for span in spans for number in span]
     if absent := [number for number in wanted if number not in numbers]:
         raise InputError(
-            f"--explain asks for row {absent[0]}, which is not among the report's {counted(len(numbers), 'row')}. "
-            "Rows count from 0."
+            f"{option('explain')} asks for row {absent[0]}, which is not among the report's "
+            f"{counted(len(numbers), 'row')}. Rows count from 0."
         )
     return dict.fromkeys(np.searchsorted(numbers, wanted).tolist(), "")
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from nexplain_cli.api.check.run import Checking
 from nexplain_cli.api.context.context import DEFAULTS, Context
-from nexplain_cli.errors import InputError
+from nexplain_cli.errors import InputError, option
 from nexplain_cli.readers.check_file import OPTIONS, CheckFile
 
 SHARED = {key.replace("-", "_") for key in OPTIONS}.intersection(DEFAULTS) - {"top", "strict", "seed"}
@@ -14,7 +14,9 @@ SHARED |= {"labels", "group_by"}  # they say how to read the rows
 def _context_for(report: Context, file: CheckFile) -> Context:
     """The report's options win over the file's, as flags do in `check`."""
     if report.opened[0].table.pipe is not None:
-        raise InputError("--check reads the rows again, which a pipe does not allow. Give --input as a file.")
+        raise InputError(
+            f"{option('check')} reads the rows again, which a pipe does not allow. Give {option('input')} as a file."
+        )
     own = {key: report.options[key] for key in SHARED & report.given if report.options[key] not in (None, ())}
     for key, what in (("weights", "model"), ("input", "rows")):
         if key in file.options and not _is_same(file.options[key], own[key]):

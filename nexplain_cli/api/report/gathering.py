@@ -24,7 +24,7 @@ from nexplain_cli.core.results.predictions import Predictions
 from nexplain_cli.core.results.report import Group, Ingredient, Report
 from nexplain_cli.core.results.totals import Totals
 from nexplain_cli.core.row_store import RowStore
-from nexplain_cli.errors import InputError, located
+from nexplain_cli.errors import InputError, located, option
 from nexplain_cli.methods.loss import refuse_bare_logit
 from nexplain_cli.methods.performance import Answers, answers_of, performance_of
 from nexplain_cli.methods.prediction import predictions
@@ -72,7 +72,7 @@ class Reporting:
         answers = self._answers()
         performance = None if answers is None else performance_of(model.head, answers)
         if answers is not None and performance is None:
-            self._left_out.setdefault("Performance", "No row has a label (--label).")
+            self._left_out.setdefault("Performance", f"No row has a label ({option('label')}).")
         totals, scores = self._explainers.ranking()
         dependence, groups = self._dependence(totals), self._groups(answers)
         output = model.outputs.index(target) if target in model.outputs else 0
@@ -81,7 +81,7 @@ class Reporting:
         cases = self._cases.of(rows, list(chosen.values()), self._explainers.for_cases, self._explainers.for_reasons)
         gate = self._gate.report() if self._gate else None
         if gate is None:
-            self._left_out["Rules"] = "No check file was given (--check)."
+            self._left_out["Rules"] = f"No check file was given ({option('check')})."
         warnings = [*self._warnings, *totals.warnings, *self._cases.warnings]
         return Report(
             command=self._command,
@@ -107,7 +107,7 @@ class Reporting:
         has_named_labels = bool(given["label"]) or given["labels"] is not None
         if model.task in choosing.UNLABELLED:
             if has_named_labels:
-                self._left_out["Performance"] = f"An {model.task} predicts no label (--task)."
+                self._left_out["Performance"] = f"An {model.task} predicts no label ({option('task')})."
             for _ in self._predictions():  # for the warnings about every row
                 pass
             return None
@@ -127,7 +127,7 @@ class Reporting:
 
     def _groups(self, answers: Answers | None) -> list[Group]:
         if self._context.options["group_by"] is None:
-            self._left_out["Groups"] = "No column to group by was given (--group-by)."
+            self._left_out["Groups"] = f"No column to group by was given ({option('group_by')})."
             return []
         names = np.concatenate([np.asarray(rows.groups)[:, 0] for rows in self._rows])
         return group_outcomes(self._context.model.head, self._explainers.target, names, answers)

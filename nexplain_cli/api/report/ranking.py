@@ -12,7 +12,7 @@ from nexplain_cli.choices import REPORT_METHODS
 from nexplain_cli.core.results.attributions import Attributions
 from nexplain_cli.core.results.totals import Totals
 from nexplain_cli.core.row_store import RowStore
-from nexplain_cli.errors import InputError, choose
+from nexplain_cli.errors import InputError, choose, option
 from nexplain_cli.methods.defaults import default_method
 from nexplain_cli.methods.features.explainers import feature_explainer
 from nexplain_cli.methods.features.importance import FeatureImportance
@@ -38,7 +38,7 @@ class Explainers:
         self.for_cases = explainer(method)
         self.target = self.for_cases.target.name
         if self.for_cases.target.count > 1:
-            raise InputError("a report explains one target. Name it with --target.")
+            raise InputError(f"a report explains one target. Name it with {option('target')}.")
         # The estimate is sound only for tables: attention, gates and pooling make an integral far longer.
         quick = _affordable(self.for_cases) if model.schema.medium == "table" else FEWEST_ROWS
         is_slow = len(rows) > quick and given["method"] is None and not model.is_black_box

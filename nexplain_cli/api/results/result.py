@@ -9,13 +9,12 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, TypeVar
 
 import numpy as np
 
-from nexplain_cli.api.context.calls import warn
 from nexplain_cli.api.context.context import Context
 from nexplain_cli.api.context.keywords import path_of
 from nexplain_cli.choices import EXTENSIONS, PICTURES
 from nexplain_cli.core.diagnostics import Diagnostic
 from nexplain_cli.engine.arrays import Array
-from nexplain_cli.errors import InputError, import_extra, listed
+from nexplain_cli.errors import InputError, import_extra, listed, warn_caller
 from nexplain_cli.readers.tables.frames import column_names, index_of
 from nexplain_cli.render.destination import refuse_overwriting, writing
 from nexplain_cli.render.files.frames import Frame
@@ -62,7 +61,8 @@ def published(kind: type[Public], result: Any, **more: Any) -> Public:
 
 def delivered(kind: type[Public], result: Any, context: Context, failure: str | None = None, **more: Any) -> Public:
     """A call's result. Its warnings, and any `failure`, go through Python's `warnings` too."""
-    warn(context, [*(f"{each.message}{each.rows_in_words}" for each in result.warnings), *filter(None, [failure])])
+    for message in [*(f"{each.message}{each.rows_in_words}" for each in result.warnings), *filter(None, [failure])]:
+        warn_caller(message)
     return published(kind, result, origin=Origin.of(context), **more)
 
 

@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 from nexplain_cli.core.names import in_order
 from nexplain_cli.core.results.totals import Totals
+from nexplain_cli.errors import option
 
 FEWEST_ROWS = 10  # a smaller group is no evidence
 
@@ -34,7 +35,10 @@ def why_no_gap(totals: Totals) -> str | None:
     if len(totals.groups) < 2:
         return "Every row is in one group, so there is no gap to split."
     if totals.mixed:
-        return "The rows differ in their predicted class, so there is no one gap to split. Name a class with --target."
+        return (
+            "The rows differ in their predicted class, so there is no one gap to split. Name a class with "
+            f"{option('target')}."
+        )
     return f"The scores of {totals.metadata.method} split no gap." if totals.metadata.pooled else None
 
 

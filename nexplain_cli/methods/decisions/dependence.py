@@ -14,7 +14,7 @@ from nexplain_cli.core.results.dependence import Curve
 from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.core.rows import Rows, by_group
 from nexplain_cli.engine.arrays import Array
-from nexplain_cli.errors import InputError, counted, quoted
+from nexplain_cli.errors import InputError, counted, option, quoted
 from nexplain_cli.methods.blocks import rows_at_once
 from nexplain_cli.methods.cost import Progress, refuse_if_too_long, timed
 from nexplain_cli.methods.decisions.grids import Grid
@@ -44,18 +44,20 @@ class Sweeper:
         if self.target is None and self.model.task == "classifier" and len(self.names) == 2:
             return [1]
         if self.target is None and len(self.names) > MOST_TARGETS:
-            raise InputError(f"the model has {counted(len(self.names), 'output')}. Choose one with --target.")
+            raise InputError(f"the model has {counted(len(self.names), 'output')}. Choose one with {option('target')}.")
         return list(range(len(self.names)))
 
     def refuse_if_too_costly(self, passes: int, individual: bool) -> None:
         if individual and (size := passes * len(self.rows) * len(self.units())) > limits.INDIVIDUAL_VALUES:
             raise InputError(
-                f"--individual would hold {size:,} numbers, and the limit is {limits.INDIVIDUAL_VALUES:,}. "
-                "Use fewer --rows, or name a --feature."
+                f"{option('individual')} would hold {size:,} numbers, and the limit is {limits.INDIVIDUAL_VALUES:,}. "
+                f"Use fewer {option('rows')}, or name a {option('feature')}."
             )
         first = next(self._blocks())
         seconds = timed(lambda size: len(self._targets(first.take(slice(size)))), passes * len(self.rows))
-        refuse_if_too_long(seconds, f"dependence on {counted(len(self.rows), 'row')}", "Use fewer --rows or features.")
+        refuse_if_too_long(
+            seconds, f"dependence on {counted(len(self.rows), 'row')}", f"Use fewer {option('rows')} or features."
+        )
 
     def partial_dependence(self, grid: Grid, individual: bool) -> Iterator[Curve]:
         def sweep(block: Rows) -> tuple[Rows, Array]:
@@ -90,7 +92,9 @@ class Sweeper:
                 np.add.at(tallies[1], np.column_stack([bins[own] - 1, bins[own]]), weights[own])
         if not sums:
             name = quoted(grid.feature)
-            raise InputError(f"no row lies between two values of {name}, so it has no local effect. Use --method pdp.")
+            raise InputError(
+                f"no row lies between two values of {name}, so it has no local effect. Use {option('method', 'pdp')}."
+            )
         for place, unit in enumerate(self.units()):
             for group in _ordered(sums):
                 in_bin, weights = counts[group]

@@ -8,7 +8,7 @@ import numpy as np
 from nexplain_cli.core.inputs.features import Schema
 from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.engine.arrays import Array
-from nexplain_cli.errors import InputError, quoted
+from nexplain_cli.errors import InputError, option, quoted
 from nexplain_cli.methods.decisions.one_hot import OneHot, level_places
 
 GRID_POINTS = 21
@@ -54,7 +54,9 @@ def default_values(schema: Schema, column: int, rows: RowStore) -> Array:
     if (category := schema.categories.get(column)) and len(category.levels) <= MOST_LEVELS:
         return np.arange(len(category.levels), dtype=float)
     if not len(seen):
-        raise InputError(f"{quoted(schema.columns[column])} is missing in every row. Give its values with --grid.")
+        raise InputError(
+            f"{quoted(schema.columns[column])} is missing in every row. Give its values with {option('grid')}."
+        )
     if category or column in schema.index_ranges:
         return np.sort(distinct[np.argsort(-counts, kind="stable")[:MOST_LEVELS]])
     if len(distinct) <= GRID_POINTS:

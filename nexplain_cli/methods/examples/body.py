@@ -11,7 +11,7 @@ from nexplain_cli.core.rows import Rows, in_blocks
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.engine.graph import Graph
 from nexplain_cli.engine.layers.dense import Dense
-from nexplain_cli.errors import InputError, located, quoted
+from nexplain_cli.errors import InputError, located, option, quoted
 from nexplain_cli.methods.blocks import BLOCK_VALUES, SORTED_ROWS, by_size, rows_at_once
 from nexplain_cli.methods.cost import Progress, typical_row
 from nexplain_cli.methods.examples.representation.neighbours import ROWS_AT_ONCE
@@ -80,7 +80,7 @@ class Body:
         if network.output_size != self.network.output_size:
             raise InputError(
                 f"layer {quoted(self.layer)} grows with a row's length, so rows cannot be compared there. "
-                "Use a --layer after the pooling."
+                f"Use a {option('layer')} after the pooling."
             )
         return network
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 from nexplain_cli.core.model import Model
 from nexplain_cli.core.results.example_scores import ExampleScores
 from nexplain_cli.core.row_store import RowStore
-from nexplain_cli.errors import InputError, choose, listed
+from nexplain_cli.errors import InputError, choose, listed, option
 from nexplain_cli.methods.examples.loss.checkpoints import Averaged
 from nexplain_cli.methods.examples.loss.contrast import paired
 from nexplain_cli.methods.examples.loss.finder import LossFinder
@@ -45,6 +45,6 @@ def example_finder(model: Model, train: RowStore, request: ExampleOptions) -> Fi
 
 def self_importance(finder: Finder) -> ExampleScores:
     if not isinstance(finder, LossFinder):
-        raise InputError(f"--self needs a method that uses the loss. Use one of: {listed(BY_LOSS)}.")
+        raise InputError(f"{option('self')} needs a method that uses the loss. Use one of: {listed(BY_LOSS)}.")
     finder.refuse_if_too_costly(None)
     return finder.against_itself()

@@ -18,7 +18,7 @@ from nexplain_cli.core.results.example_scores import NO_EXAMPLE, ExampleScores
 from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.core.rows import Rows, in_blocks
 from nexplain_cli.engine.arrays import Array
-from nexplain_cli.errors import InputError, counted
+from nexplain_cli.errors import InputError, counted, option
 from nexplain_cli.methods.cost import Pace, Progress, is_too_long, no_progress, refuse_if_too_long
 from nexplain_cli.methods.plausibility import unseen_warnings
 
@@ -70,11 +70,11 @@ class ExampleOptions:
         numbers = {key: getattr(self, key) for key in ("top", "neighbors", "bandwidth", "damping", "refit_steps")}
         for key, number in [*numbers.items(), *(("learning_rate", rate) for rate in self.learning_rates)]:
             if number not in (None, "auto") and not 0 < number < math.inf:
-                raise InputError(f"--{key.replace('_', '-')} must be above 0, not {number}.")
+                raise InputError(f"{option(key)} must be above 0, not {number}.")
         if self.beta is not None and not 0 <= self.beta < math.inf:
-            raise InputError(f"--beta must be 0 or more, not {self.beta}.")
+            raise InputError(f"{option('beta')} must be 0 or more, not {self.beta}.")
         if self.temperature is not None and not LEAST_TEMPERATURE <= self.temperature < math.inf:
-            raise InputError(f"--temperature must be {LEAST_TEMPERATURE:g} or more, not {self.temperature}.")
+            raise InputError(f"{option('temperature')} must be {LEAST_TEMPERATURE:g} or more, not {self.temperature}.")
 
     def unused(self) -> list[str]:
         """The options given that this method has no use for."""
@@ -85,8 +85,6 @@ class ExampleOptions:
 
 class Finder(ABC):
     """Finds the examples of each block of queries."""
-
-    cheaper: str  # what to try when the work is too long
 
     def __init__(self, model: Model, train: RowStore, request: ExampleOptions) -> None:
         progress = partial(Finder._progress, proxy(self))  # a cycle would keep the rows until the next collection
@@ -104,6 +102,11 @@ class Finder(ABC):
     @abstractmethod
     def find(self, queries: Rows) -> dict[str, Any]:
         """Fields of ExampleScores, with `examples` as places in the training rows."""
+
+    @property
+    @abstractmethod
+    def cheaper(self) -> str:
+        """Returns what to try when the work is too long."""
 
     @abstractmethod
     def seconds(self, queries: int | None) -> float:

@@ -17,7 +17,7 @@ from nexplain_cli.core.rows import Rows
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.engine.graph import Graph, Ref
 from nexplain_cli.engine.walks import AuxInputs, Trace
-from nexplain_cli.errors import InputError
+from nexplain_cli.errors import InputError, option
 from nexplain_cli.methods.blocks import BLOCK_VALUES, blocks_for
 from nexplain_cli.methods.explainer import Explainer, Scored, checked_tolerance, site_settings
 from nexplain_cli.methods.features.baselines import Baselines, LayerBaselines
@@ -50,10 +50,7 @@ METHODS = {
 SAMPLED = (SHAPLEY, SHAPLEY_REGRESSION, GRADIENT_SHAP)
 TYPICAL_PARTS = 24
 KNOWN_BASES = 32
-BUDGET = (
-    "budget",
-    "The budget ended before the integral was within 1% of its scores. Raise --samples, or use deeplift.",
-)
+BUDGET = "The budget ended before the integral was within 1% of its scores. Raise {}, or use deeplift."
 
 
 class AgainstBaseline(FeatureImportance):
@@ -73,8 +70,8 @@ class AgainstBaseline(FeatureImportance):
         )
         if request.interactions and partition.count > limits.INTERACTING_FEATURES:
             raise InputError(
-                f"--interactions takes at most {limits.INTERACTING_FEATURES} features, not {partition.count:,}. "
-                "Give 'groups' in the model file."
+                f"{option('interactions')} takes at most {limits.INTERACTING_FEATURES} features, not "
+                f"{partition.count:,}. Give 'groups' in the model file."
             )
         self._request = request
         self._known_bases: dict[bytes, Array] = {}
@@ -181,7 +178,9 @@ class AgainstBaseline(FeatureImportance):
         scores, errors, integral_errors = self._estimate(
             Problem(setting, trace, seeds, self._samples_for(setting), self.pulse)
         )
-        flags = {BUDGET: None if integral_errors is None else integral_errors > GOAL}
+        flags = {
+            ("budget", BUDGET.format(option("samples"))): None if integral_errors is None else integral_errors > GOAL
+        }
         results = [
             Scored(scores[n], bases[n], None if errors is None else errors[n], None, integral_errors, flags)
             for n in range(len(picks))

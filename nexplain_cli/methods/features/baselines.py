@@ -10,7 +10,7 @@ from nexplain_cli.core.rows import Rows
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.engine.graph import Graph
 from nexplain_cli.engine.walks import AuxInputs, Trace, forward, output_of
-from nexplain_cli.errors import InputError, choose, counted, listed, located, quoted
+from nexplain_cli.errors import InputError, choose, counted, listed, located, option, quoted
 from nexplain_cli.methods.blocks import BLOCK_VALUES, rows_at_once
 from nexplain_cli.methods.features.population import Population, by_step, differ_by_row
 
@@ -58,7 +58,10 @@ class Baselines:
         name = "train" if rows.is_training else "mean"
         these = counted(len(rows), "training row") if rows.is_training else f"these {counted(len(rows), 'row')}"
         if len(rows) == 1 and not rows.is_training and not differ_by_row(model):
-            raise InputError("--baseline mean of a single row is that row, which explains nothing. Give --train.")
+            raise InputError(
+                f"{option('baseline', 'mean')} of a single row is that row, which explains nothing. Give "
+                f"{option('train')}."
+            )
         if model.is_black_box and not model.inputs.default_baseline:
             sample = rows.sample()
             return cls(name, these if len(sample) == len(rows) else f"{len(sample)} of {these}", model, sample)
@@ -145,5 +148,6 @@ def _refuse_jumps(trace: Trace, smooth: bool) -> None:
         if jumps or not np.isfinite(trace.values[ref]).all():
             raise InputError(
                 f"layer {quoted(graph.nodes[ref].name)} {'jumps' if jumps else 'overflows or has no value'} there, so "
-                "scores from it would mean nothing. Use another --baseline, such as mean or a file of typical rows."
+                f"scores from it would mean nothing. Use another {option('baseline')}, such as mean or a file of "
+                "typical rows."
             )

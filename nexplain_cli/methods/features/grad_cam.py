@@ -14,7 +14,7 @@ from nexplain_cli.engine.arrays import Array, Shape
 from nexplain_cli.engine.graph import Graph, Ref
 from nexplain_cli.engine.layers.normalisation import Norm
 from nexplain_cli.engine.walks import Trace, backward
-from nexplain_cli.errors import InputError, quoted
+from nexplain_cli.errors import InputError, option, quoted
 from nexplain_cli.methods.explainer import Explainer, Scored, checked_tolerance
 from nexplain_cli.methods.features.importance import FeatureImportance, FeatureOptions
 from nexplain_cli.methods.sites import Site, last_with_maps
@@ -42,7 +42,7 @@ class GradCam(FeatureImportance):
         self._grid = tokens or _grid(self._maps)
         if len(self._grid) not in (1, 2) or max(self._grid) == 1:
             raise InputError(
-                f"layer {quoted(self._maps.name)} has no maps over one or two axes. Name another with --at."
+                f"layer {quoted(self._maps.name)} has no maps over one or two axes. Name another with {option('at')}."
             )
         self.seconds_per_row = (1 + target.count) * target.network.seconds_per_row
         settings |= {"parts": "patch", "at": self._maps.name, "grid": list(self._grid), **model.settings}

@@ -11,7 +11,7 @@ import numpy as np
 from nexplain_cli.core.model import Model
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.engine.arrays import Array
-from nexplain_cli.errors import counted
+from nexplain_cli.errors import counted, option
 from nexplain_cli.methods.blocks import blocks_for
 from nexplain_cli.methods.cost import SLOW_PASS, is_hopeless, is_too_long, refuse_if_too_long, timed, typical_row
 from nexplain_cli.methods.defaults import default_target
@@ -82,7 +82,7 @@ class FeatureImportance(Explainer):
         refuse_if_too_long(
             seconds,
             f"{self.metadata.method} on about {counted(rows, 'row')} against {counted(baselines, 'baseline')}",
-            "Use fewer --rows, --samples or baseline rows, or --method deeplift.",
+            f"Use fewer {option('rows')}, {option('samples')} or baseline rows, or {option('method', 'deeplift')}.",
         )
 
     def _counted(self, first: Rows, count: int) -> float | None:

@@ -7,7 +7,7 @@ import numpy as np
 from nexplain_cli import limits
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.engine.walks import output_of
-from nexplain_cli.errors import InputError
+from nexplain_cli.errors import InputError, option
 from nexplain_cli.methods.blocks import blocks_for, chunks
 from nexplain_cli.methods.features.coalition_fit import design_for, fitted
 from nexplain_cli.methods.features.problem import Estimate, Method, Problem, Setting
@@ -26,7 +26,7 @@ def _pairs(count: int, samples: int) -> int:
     if count > limits.FITTED_FEATURES or pairs * count > limits.FITTED_CELLS:
         raise InputError(
             f"shapley-regression takes at most {limits.FITTED_FEATURES} features, and {limits.FITTED_CELLS:,} samples "
-            f"times features, not {count:,} and {pairs * count:,}. Use --method shapley."
+            f"times features, not {count:,} and {pairs * count:,}. Use {option('method', 'shapley')}."
         )
     return pairs
 

@@ -12,7 +12,7 @@ from nexplain_cli.engine.layers.merges import add
 from nexplain_cli.engine.layers.products import multiply
 from nexplain_cli.engine.layers.rearrange import reshape
 from nexplain_cli.engine.parameter import Parameter
-from nexplain_cli.errors import InputError, choose, located, quoted
+from nexplain_cli.errors import InputError, choose, located, option, quoted
 from nexplain_cli.methods.targets import LABEL_FREE, RECONSTRUCTION, Pick, Target, UnitTarget, keyword, output_target
 
 
@@ -37,11 +37,14 @@ class Likeness(LabelFree):
         """`other` is the row, or its representation."""
         super().__init__(representation_network(model, layer)[0])
         if isinstance(other, Rows):
-            with located("--similar-to"):
+            with located(option("similar_to")):
                 _, sized = next(model.by_size(first := other.take(slice(1))))
                 other = sized.run(representation_network(sized, layer)[0], first).output
         if self.network.output_size != other.shape[1]:
-            raise InputError("--similar-to needs a representation of one size for all rows. Use another --layer.")
+            raise InputError(
+                f"{option('similar_to')} needs a representation of one size for all rows. Use another "
+                f"{option('layer')}."
+            )
         self.fixed = other
 
     def picks(self, outputs: Array, predicted: Array | None) -> list[Pick]:
@@ -56,7 +59,7 @@ class ReconstructionError(Target):
         if network.output_size != network.input_size:
             raise InputError(
                 f"{RECONSTRUCTION} needs as many outputs as inputs, but the model has {network.output_size:,} and "
-                f"{network.input_size:,}. Choose another --target."
+                f"{network.input_size:,}. Choose another {option('target')}."
             )
         network = _reshaped(network, shape).then("difference", add(shape, shape, coefficients=(1, -1)), network.source)
         self.network = network.then("square", multiply(shape, shape), network.output)
@@ -107,8 +110,11 @@ def feature_target(
     last = model.network.stages[-1]
     stage = last if layer is None else model.stage(layer)
     if similar_to is not None:
-        if any(option is not None for option in (target, versus, space)):
-            raise InputError("--similar-to is a target of its own. Leave out --target, --versus and --space.")
+        if any(each is not None for each in (target, versus, space)):
+            raise InputError(
+                f"{option('similar_to')} is a target of its own. Leave out {option('target')}, {option('versus')} and "
+                f"{option('space')}."
+            )
         return Likeness(model, layer, similar_to), representation_network(model, layer)[1]
     if target is None and (versus is not None or space):
         of_classes = default[0] if model.head.is_binary else "predicted"
@@ -117,16 +123,22 @@ def feature_target(
         target, versus = default if layer is None else (LABEL_FREE, None)
     word = (keyword(target, model.outputs) or "").replace("_", "-")
     if word in (LABEL_FREE, RECONSTRUCTION) and (versus is not None or space == "logit"):
-        raise InputError(f"--versus and --space logit do not go with the target {word}. Name an output with --target.")
+        raise InputError(
+            f"{option('versus')} and {option('space', 'logit')} do not go with the target {word}. Name an output with "
+            f"{option('target')}."
+        )
     if space and (stage != last or not model.head.has_logits or word == RECONSTRUCTION):
-        raise InputError("--space applies to a classifier's outputs only. Leave it out, or check --task and --layer.")
+        raise InputError(
+            f"{option('space')} applies to a classifier's outputs only. Leave it out, or check {option('task')} and "
+            f"{option('layer')}."
+        )
     if word == LABEL_FREE:
         network, name = representation_network(model, layer)
         return LabelFree(network), name
     if word == RECONSTRUCTION:
         if stage != last:
             raise InputError(
-                f"{RECONSTRUCTION} is taken at the output, not at {quoted(stage.name)}. Leave out --layer."
+                f"{RECONSTRUCTION} is taken at the output, not at {quoted(stage.name)}. Leave out {option('layer')}."
             )
         return ReconstructionError(model), last.name
     words = [LABEL_FREE, RECONSTRUCTION]

@@ -15,7 +15,7 @@ from nexplain_cli.engine.arrays import Shape
 from nexplain_cli.engine.layer import Layer
 from nexplain_cli.engine.layers.rearrange import Rearrangement
 from nexplain_cli.engine.layers.rescale import Rescale
-from nexplain_cli.errors import InputError
+from nexplain_cli.errors import InputError, option
 
 # A mean or a scale above the first is for pixels from 0 to 255, and one above the second for sixteen-bit values.
 OF_BYTES, OF_DEEP_VALUES = 20, 257
@@ -87,9 +87,9 @@ def with_pixels(model: Model, pixels: str | None) -> Model:
     if pixels is None and not scales_bytes(model):
         _raster(model, None)
         raise InputError(
-            "the model does not say what range its pixels had in training. Give --pixels: 0-1, 0-255, imagenet "
-            "(torchvision's mean and deviation) or caffe (Keras' VGG and ResNet50). For any other, write 'image' in a "
-            "model file." + "".join(f" {each}" for each in model.assumptions if each.startswith(NOT_USING))
+            f"the model does not say what range its pixels had in training. Give {option('pixels')}: 0-1, 0-255, "
+            "imagenet (torchvision's mean and deviation) or caffe (Keras' VGG and ResNet50). For any other, write "
+            "'image' in a model file." + "".join(f" {each}" for each in model.assumptions if each.startswith(NOT_USING))
         )
     return with_images(model, (preparation_of(model) or Preparation())._replace(**PIXELS[pixels or "0-255"]))
 

@@ -16,7 +16,7 @@ from nexplain_cli.errors import InputError, reading
 from nexplain_cli.readers.saved.attributions import read_attributions
 from nexplain_cli.readers.saved.records import Record, column_of, padded, warnings_of
 
-HOW = "Write it with save('NAME.json'), or with a command's --format json."
+HOW = "Write it with save('NAME.json'), or as a command's JSON output."
 DIGESTS = ("model_sha256", "input_sha256")
 # By JSON key: the attribute, and its type.
 OF_ROWS = {

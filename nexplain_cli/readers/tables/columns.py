@@ -11,7 +11,7 @@ from nexplain_cli.core.inputs.features import Schema
 from nexplain_cli.core.names import NameIndex, as_identifier, check_distinct
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.engine.arrays import Array
-from nexplain_cli.errors import InputError, counted, listed, quoted, suggestion
+from nexplain_cli.errors import InputError, counted, listed, option, quoted, suggestion
 
 OF_TEXTS = ("text", "image")  # the media whose tables hold texts; an image's is its path
 TIME_NAMES = ("time", "date", "timestamp", "datetime")
@@ -96,7 +96,7 @@ def match_columns(header: Sequence[str] | None, width: int, schema: Schema, opti
         what, each = ("images", "their paths") if schema.medium == "image" else ("text", "texts")
         raise InputError(
             f"the model reads {what}, and there is no column {quoted(absent[0])}.{suggestion(absent[0], names)} "
-            f"Name the column of {each} with --{schema.medium}-column; the columns are: {listed(names, 12)}."
+            f"Name the column of {each} with {option(schema.medium + '_column')}; the columns are: {listed(names, 12)}."
         )
     others = {name: _only(name, found) for name in options.other_columns if (found := index.matches(name))}
     labels = [others[name] for name in options.labels if name in others]
@@ -120,7 +120,10 @@ def match_columns(header: Sequence[str] | None, width: int, schema: Schema, opti
         features = _by_name(schema, names, matches)
         for name in (*options.labels, *options.ignored):
             if others.get(name) in features:
-                raise InputError(f"{quoted(name)} is a feature of the model, so --label and --ignore cannot take it.")
+                raise InputError(
+                    f"{quoted(name)} is a feature of the model, so {option('label')} and {option('ignore')} cannot "
+                    "take it."
+                )
     else:
         features = rest
         _check_width([names[place] for place in rest], schema, header is not None)
@@ -187,12 +190,18 @@ def _by_name(schema: Schema, names: list[str], matches: list[list[int]]) -> list
 def _check_width(names: list[str], schema: Schema, has_header: bool) -> None:
     if len(names) == (expected := len(schema.columns)):
         return
-    remedy = "Check the file, --delimiter and --decimal."
+    remedy = f"Check the file, {option('delimiter')} and {option('decimal')}."
     if len(schema.shape) == 2 and len(names) < expected and not schema.series:
-        remedy = f"If each line is a time step, cut the table with --window or --sequence. Else {remedy.lower()}"
+        remedy = (
+            f"If each line is a time step, cut the table with {option('window')} or {option('sequence')}. Else "
+            f"{remedy.lower()}"
+        )
     if len(names) > expected:
         how = "" if has_header else ", by their number from 0"
-        remedy = f"Name the others with --id, --label or --ignore{how}. Features are taken in the table's order."
-        remedy += "" if has_header else " If the commas are decimal marks, pass --decimal ','."
+        remedy = (
+            f"Name the others with {option('id')}, {option('label')} or {option('ignore')}{how}. Features are taken "
+            "in the table's order."
+        )
+        remedy += "" if has_header else f" If the commas are decimal marks, pass {option('decimal', ',')}."
     found = f" ({listed(names, 12)})" if has_header else ""
     raise InputError(f"has {counted(len(names), 'feature column')}{found}, but the model takes {expected:,}. {remedy}")

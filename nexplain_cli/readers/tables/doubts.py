@@ -9,7 +9,7 @@ import numpy as np
 from nexplain_cli.core.names import plain
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.engine.arrays import Array
-from nexplain_cli.errors import InputError
+from nexplain_cli.errors import InputError, option
 from nexplain_cli.readers.tables.csv.records import Record
 from nexplain_cli.readers.tables.numbers import looks_numeric
 
@@ -106,7 +106,7 @@ def refuse_numeric_header(values: Array, line: int) -> None:
     if apart:
         raise InputError(
             f"line {line}: stands apart from the rows below it, as a header of numbers would. "
-            "Pass --header if it is one, or else --no-header."
+            f"Pass {option('header', True)} if it is one, or else {option('header', False)}."
         )
 
 

@@ -12,7 +12,7 @@ from nexplain_cli.core.inputs.photographs import SUFFIXES, Embedded, is_picture
 from nexplain_cli.core.names import NameIndex
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.engine.arrays import Array
-from nexplain_cli.errors import InputError, located, quoted
+from nexplain_cli.errors import InputError, located, option, quoted
 from nexplain_cli.readers.tables.cells import NULLS, as_texts
 from nexplain_cli.readers.tables.in_memory import MemoryTable
 from nexplain_cli.readers.tables.parquet import ParquetTable
@@ -45,7 +45,7 @@ class ImagePaths(Table):
         if (path := next(filter(os.path.isfile, places), None)) is None:
             raise InputError(
                 f"{self.name}: row {row}: there is no file {quoted(cell)}. Give each image's path from the table's "
-                "folder, in the column that --image-column names."
+                f"folder, in the column that {option('image_column')} names."
             )
         self.files.append(Path(path))
         return path

@@ -11,7 +11,7 @@ import numpy as np
 from nexplain_cli.core.inputs.features import Schema
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.engine.arrays import Array, Shape
-from nexplain_cli.errors import InputError, listed
+from nexplain_cli.errors import InputError, listed, option
 from nexplain_cli.readers.tables.cells import as_floats, as_texts, column_values, text_values
 from nexplain_cli.readers.tables.columns import OF_TEXTS, TableOptions, bare_columns, match_columns
 from nexplain_cli.readers.tables.frames import as_array, index_of, is_tensor
@@ -68,16 +68,18 @@ class MemoryTable(Table):
         if values.shape[1] != len(self._schema.columns):
             raise InputError(
                 f"has {values.shape[1]} to a row, but the texts of a row are: {listed(self._schema.columns)}. "
-                "Pairs need --text-column, with two names, and two texts in every row."
+                f"Pairs need {option('text_column')}, with two names, and two texts in every row."
             )
         return values
 
     def _take_labels(self, labels: Any) -> None:
         if self.columns.sequence is not None:
-            raise InputError("with --sequence, labels are a column of the table. Name it with --label.")
+            raise InputError(
+                f"with {option('sequence')}, labels are a column of the table. Name it with {option('label')}."
+            )
         array, count = np.atleast_1d(np.asarray(labels, object)), len(self.rows)
         if len(array) != count or array.ndim > 2:
-            remedy = "Name their column with --label." if isinstance(labels, str) else "Give one per row."
+            remedy = f"Name their column with {option('label')}." if isinstance(labels, str) else "Give one per row."
             raise InputError(f"has {count:,} rows, but its labels have shape {list(array.shape)}. {remedy}")
         self.rows = replace(self.rows, labels=np.frompyfunc(str, 1, 1)(array.reshape(count, -1)))
         # Given apart, they count as columns past the last.

@@ -13,7 +13,7 @@ from typing import Any
 from nexplain_cli import limits
 from nexplain_cli.core.inputs.features import Schema
 from nexplain_cli.core.rows import Rows
-from nexplain_cli.errors import InputError, quoted, reading
+from nexplain_cli.errors import InputError, option, quoted, reading
 from nexplain_cli.readers.signatures import refuse_binary
 from nexplain_cli.readers.tables.columns import TableOptions
 from nexplain_cli.readers.tables.table import Table
@@ -62,12 +62,18 @@ class Lines:
                     decoder = codecs.getincrementaldecoder(self._encoding)()
                 text = rest + newlines.decode(decoder.decode(data, is_last) if decoder else data.decode(), is_last)
             except LookupError:
-                raise InputError(f"unknown --encoding {quoted(self._encoding)}. Try utf-8 or cp1252.") from None
+                raise InputError(
+                    f"unknown {option('encoding')} {quoted(self._encoding)}. Try utf-8 or cp1252."
+                ) from None
             except UnicodeError:
-                raise InputError(f"is not {self._encoding} text. Give its --encoding, or save it in UTF-8.") from None
+                raise InputError(
+                    f"is not {self._encoding} text. Give its {option('encoding')}, or save it in UTF-8."
+                ) from None
             if "\0" in text:
                 line = self.count + text.partition("\0")[0].count("\n") + 1
-                raise InputError(f"line {line}: holds a NUL character. Remove it, or give the file's --encoding.")
+                raise InputError(
+                    f"line {line}: holds a NUL character. Remove it, or give the file's {option('encoding')}."
+                )
             *lines, rest = (text if self.count else text.removeprefix("\ufeff")).split("\n")
             if len(rest) > limits.LINE_CHARACTERS:
                 raise InputError(f"has a line of over {limits.LINE_CHARACTERS:,} characters, the limit. Split it.")
@@ -98,7 +104,9 @@ class Lines:
 
         match = from_bytes(data, cp_isolation=WIDE if is_wide else ["cp1252"], enable_fallback=False).best()
         if match and not is_wide:
-            self.note("Reading it as cp1252, since it is not UTF-8. If it has another encoding, give --encoding.")
+            self.note(
+                f"Reading it as cp1252, since it is not UTF-8. If it has another encoding, give {option('encoding')}."
+            )
         return match.encoding if match else "utf-8"
 
 

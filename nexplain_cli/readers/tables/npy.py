@@ -10,7 +10,7 @@ import numpy as np
 from nexplain_cli.core.inputs.features import Schema
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.engine.arrays import Shape
-from nexplain_cli.errors import InputError, reading
+from nexplain_cli.errors import InputError, option, reading
 from nexplain_cli.readers.models.weights.arrays import DAMAGE, HEADER_BYTES, read_npy_header
 from nexplain_cli.readers.tables.cells import as_texts
 from nexplain_cli.readers.tables.columns import TableOptions, match_columns
@@ -41,8 +41,8 @@ class NpyTable(Table):
             self._read_header()
             if any(name.lower().endswith(".npy") for name in options.labels):
                 raise InputError(
-                    "--label names a column, not a file. Save numpy.column_stack([x.reshape(len(x), -1), y]), "
-                    f"and pass --label {len(schema.columns)}."
+                    f"{option('label')} names a column, not a file. Save numpy.column_stack([x.reshape(len(x), -1), "
+                    f"y]), and pass {option('label')} {len(schema.columns)}."
                 )
             has_other_columns = len(self._shape) == 2 and bool(options.other_columns)
             self._count, self._width = self._shape if has_other_columns else rows_shape(self._shape, schema)

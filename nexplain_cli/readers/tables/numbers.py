@@ -9,7 +9,7 @@ import numpy as np
 
 from nexplain_cli.core.inputs.gaps import GAPS, is_gap
 from nexplain_cli.engine.arrays import Array
-from nexplain_cli.errors import InputError, quoted
+from nexplain_cli.errors import InputError, option, quoted
 
 TRUTH = {"true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0}
 MISSING = {"na", "n/a", "nan", "null", "none", "#n/a", "?", "inf", "-inf", "+inf", "infinity", "-infinity"}
@@ -112,7 +112,9 @@ class NumberReader:
             marks = self._proven or ({"."} if "." in text and self.points_are_decimal else set())
             if len(marks) != 1:
                 low, high = sorted(readings.values(), key=abs)
-                raise InputError(f"{quoted(text)} may be {low:g} or {high:g}. Give the decimal mark with --decimal.")
+                raise InputError(
+                    f"{quoted(text)} may be {low:g} or {high:g}. Give the decimal mark with {option('decimal')}."
+                )
             readings = {mark: readings[mark] for mark in marks}
         value = next(iter(readings.values()), math.nan)
         if not math.isfinite(value):
@@ -121,5 +123,7 @@ class NumberReader:
 
     def _refusal(self, text: str) -> InputError:
         if self._given and looks_numeric(text) and OTHER_MARK[self._given] in text:
-            return InputError(f"{quoted(text)} does not use the decimal mark '{self._given}'. Check --decimal.")
+            return InputError(
+                f"{quoted(text)} does not use the decimal mark '{self._given}'. Check {option('decimal')}."
+            )
         return InputError(f"expected a finite number, found {quoted(text)}. Correct the cell, or remove the row.")

@@ -9,7 +9,7 @@ import numpy as np
 from nexplain_cli.core.inputs.features import Schema
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.engine.arrays import Array
-from nexplain_cli.errors import InputError, counted, located, quoted
+from nexplain_cli.errors import InputError, counted, located, option, quoted
 from nexplain_cli.readers.tables.cells import LevelReader
 from nexplain_cli.readers.tables.numbers import NumberReader
 
@@ -19,7 +19,7 @@ def parse_rows(text: str) -> list[range]:
     for part in text.split(","):
         match = re.fullmatch(r"\s*([0-9]{1,15})\s*(?:-\s*([0-9]{1,15})\s*)?", part)
         if not match or int(match[2] or match[1]) < int(match[1]):
-            raise InputError(f"--rows cannot read {quoted(part)}. Write rows from 0, as in 0,5,10-19.")
+            raise InputError(f"{option('rows')} cannot read {quoted(part)}. Write rows from 0, as in 0,5,10-19.")
         spans.append(range(int(match[1]), int(match[2] or match[1]) + 1))
     return spans
 
@@ -43,7 +43,7 @@ def select_rows(blocks: Iterable[Rows], spans: Sequence[range], table_name: str)
         if count >= end:
             return
     raise InputError(
-        f"{table_name}: --rows asks for row {end - 1}, but it has {counted(count, 'row')}, counted from 0."
+        f"{table_name}: {option('rows')} asks for row {end - 1}, but it has {counted(count, 'row')}, counted from 0."
     )
 
 
@@ -54,7 +54,7 @@ def parse_changes(
     changes: dict[int, float] = {}
     levels = levels or LevelReader(schema)
     for assignment in assignments:
-        with located(f"--set {quoted(assignment)}"):
+        with located(f"{option('set')} {quoted(assignment)}"):
             name, equals, value = assignment.rpartition("=")
             if assignment.partition("=")[0].strip() in (schema.columns[column] for column in schema.categories):
                 name, equals, value = assignment.partition("=")  # a level such as <=50K

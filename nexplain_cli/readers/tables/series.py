@@ -10,7 +10,7 @@ from nexplain_cli import limits
 from nexplain_cli.core.inputs.features import Schema
 from nexplain_cli.core.rows import Rows, in_blocks
 from nexplain_cli.engine.arrays import Array
-from nexplain_cli.errors import InputError, counted, quoted
+from nexplain_cli.errors import InputError, counted, option, quoted
 from nexplain_cli.readers.tables.step_order import sequence_names
 from nexplain_cli.readers.tables.table import BLOCK_CELLS, Table
 
@@ -91,12 +91,14 @@ class SeriesTable(Table):
                 yield self._whole(Rows.join(pieces))
             pieces = [piece] if is_new else [*pieces, piece]
             if sum(map(len, pieces)) > limits.SERIES_STEPS:
-                raise self._unfit(pieces[0], f"over {limits.SERIES_STEPS:,} steps, the limit. Cut it with --window.")
+                raise self._unfit(
+                    pieces[0], f"over {limits.SERIES_STEPS:,} steps, the limit. Cut it with {option('window')}."
+                )
         yield self._whole(Rows.join(pieces))
 
     def _whole(self, lines: Rows) -> Rows:
         if (length := self._series.length) not in (None, len(lines)):
-            remedy = f"Cut it with --window {length}." if len(lines) > (length or 0) else "Pad or remove it."
+            remedy = f"Cut it with {option('window')} {length}." if len(lines) > (length or 0) else "Pad or remove it."
             raise self._unfit(lines, f"{counted(len(lines), 'step')}, but the model takes {length:,}. {remedy}")
         return self._rows(lines, np.arange(len(lines))[None])
 

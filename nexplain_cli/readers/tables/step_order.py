@@ -14,7 +14,7 @@ from nexplain_cli.core.inputs.gaps import is_gap
 from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.engine.arrays import Array
-from nexplain_cli.errors import InputError, quoted
+from nexplain_cli.errors import InputError, option, quoted
 from nexplain_cli.readers.tables.columns import TableOptions
 from nexplain_cli.readers.tables.in_memory import MemoryTable
 from nexplain_cli.readers.tables.numbers import NumberReader
@@ -35,9 +35,8 @@ FORMATS = dict.fromkeys(
 )
 MONTH = re.compile(r"[01][0-9]\.(19|20)[0-9]{2}")  # which is no decimal number
 UNREADABLE = "is not written as the first is. Correct it"
-REPEATS = "comes twice. Remove one, name the column of sequences with --sequence"
+REPEATS = "comes twice. Remove one, name the column of sequences with {}"
 FALLS = "is earlier than the one before it. Write the times as numbers or ISO dates, such as 2026-03-01 08:00"
-AS_IT_STANDS = "pass --keep-order to take the lines as they stand."
 
 
 def sequence_names(lines: Table, rows: Rows) -> Array:
@@ -56,12 +55,14 @@ def in_order(lines: Table, options: TableOptions) -> Iterator[Rows]:
     clocks, can_sort = ([], False) if ids is None else _clocks(ids.tolist(), options.decimal)
     if not _are_together(lines, blocks):
         blocks = [_sorted(lines, blocks)]
-        lines.note(f"Gathering each sequence's lines, which are interleaved. Or {AS_IT_STANDS}")
+        lines.note(f"Gathering each sequence's lines, which are interleaved. Or {_as_it_stands()}")
     if options.id is None:  # any ids are those of a column that only looks like a time
         falls = (sum(fault[2] == FALLS for fault in _faults(lines, blocks, clock)) for clock in clocks)
         if clocks and all(4 * count > sum(map(len, blocks)) for count in falls):
             name = "index" if lines.columns.id is None else f"column {quoted(lines.columns.header[lines.columns.id])}"
-            raise InputError(f"{lines.name}: the {name} does not rise. Sort it, name it with --id, or {AS_IT_STANDS}")
+            raise InputError(
+                f"{lines.name}: the {name} does not rise. Sort it, name it with {option('id')}, or {_as_it_stands()}"
+            )
         blocks = (replace(rows, ids=None) for rows in blocks)
     elif not clocks and ids is not None:
         lines.note(f"Taking the steps in the file's order, since {quoted(ids[0])} is no number, date or time.")
@@ -69,8 +70,8 @@ def in_order(lines: Table, options: TableOptions) -> Iterator[Rows]:
         blocks = [_sorted(lines, blocks, clocks[0])] if can_sort else blocks
         if faults := [fault for clock in clocks for fault in islice(_faults(lines, blocks, clock), 1)]:
             row, text, cause = max(faults)  # under the reading that holds longest
-            raise InputError(f"{lines.name}: {lines.place(row)}: the step {quoted(text)} {cause}, or {AS_IT_STANDS}")
-        lines.note(f"Putting the steps in the order of {quoted(options.id)}. Or {AS_IT_STANDS}")
+            raise InputError(f"{lines.name}: {lines.place(row)}: the step {quoted(text)} {cause}, or {_as_it_stands()}")
+        lines.note(f"Putting the steps in the order of {quoted(options.id)}. Or {_as_it_stands()}")
     yield from blocks
 
 
@@ -132,5 +133,9 @@ def _faults(lines: Table, blocks: Iterable[Rows], clock: Clock) -> Iterator[tupl
                 yield row, text, UNREADABLE
                 continue
             if name == sequence and time <= before:
-                yield row, text, REPEATS if time == before else FALLS
+                yield row, text, REPEATS.format(option("sequence")) if time == before else FALLS
             sequence, before = name, time
+
+
+def _as_it_stands() -> str:
+    return f"pass {option('keep_order', True)} to take the lines as they stand."

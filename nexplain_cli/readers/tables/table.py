@@ -10,7 +10,7 @@ import numpy as np
 from nexplain_cli.core.inputs.features import Schema
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.engine.arrays import Array
-from nexplain_cli.errors import InputError, counted, listed
+from nexplain_cli.errors import InputError, counted, listed, option
 from nexplain_cli.readers.digests import Pipe
 from nexplain_cli.readers.tables.cells import LevelReader, as_texts, column_values, text_values
 from nexplain_cli.readers.tables.columns import OF_TEXTS, Columns
@@ -85,7 +85,7 @@ class Table(ABC):
                 if (following := next(blocks, None)) is None:
                     raise InputError(
                         f"{self.name}: {place}: holds the total or the mean of the rows above it. "
-                        "If it is a summary, remove it; if it is a row, pass --no-footer."
+                        f"If it is a summary, remove it; if it is a row, pass {option('footer', False)}."
                     )
             yield rows
             rows = following or next(blocks, None)

@@ -10,7 +10,7 @@ from nexplain_cli.core.results.counterfactuals import Answer, Cell, Change, RowA
 from nexplain_cli.core.rows import Rows, in_blocks
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.engine.walks import forward
-from nexplain_cli.errors import InputError
+from nexplain_cli.errors import InputError, option
 from nexplain_cli.methods.blocks import BLOCK_VALUES, rows_at_once
 from nexplain_cli.methods.decisions.counterfactuals.goals import Goal
 from nexplain_cli.methods.decisions.counterfactuals.levers import Constraints, levers_of
@@ -37,9 +37,9 @@ class CounterfactualFinder:
     ) -> None:
         """`reference` holds the raw rows that give each feature its scale and its range: the input's, or training's."""
         if count < 1:
-            raise InputError(f"--count must be 1 or more, not {count}.")
+            raise InputError(f"{option('count')} must be 1 or more, not {count}.")
         if not proof_seconds >= 0:
-            raise InputError(f"--proof-seconds must be 0 or more, not {proof_seconds:g}.")
+            raise InputError(f"{option('proof_seconds')} must be 0 or more, not {proof_seconds:g}.")
         self._model, self._goal, self._count, self._most = model, goal, count, constraints.max_changes
         self.levers = levers_of(model.schema, reference, constraints, is_training)
         self._examples = reference[:: max(1, 2 * len(reference) // SCATTERED)]

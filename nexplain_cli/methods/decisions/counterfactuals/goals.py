@@ -11,7 +11,7 @@ from nexplain_cli.core.names import NameIndex, find_name_or_index
 from nexplain_cli.core.results.counterfactuals import Outcome
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.engine.graph import Graph
-from nexplain_cli.errors import InputError, listed, quoted
+from nexplain_cli.errors import InputError, listed, option, quoted
 from nexplain_cli.methods.targets import target_class
 
 LEAD = 1e-9  # a class that only ties has not won
@@ -107,9 +107,13 @@ def goal_of(head: Head, to: str | int | None, target: str | int | None) -> Goal:
         return _value_goal(head, match[2], 1 if match[1] == ">" else -1, target)
     if not head.has_logits or (to is None and head.task != "classifier") or (not is_class and text[:1] in ("<", ">")):
         found = "" if to is None else f", not {quoted(text)}"
-        raise InputError(f"--to needs a value to reach, as in '>=0.8' or '<=35'{found}. Keep the quotes in a shell.")
+        raise InputError(
+            f"{option('to')} needs a value to reach, as in '>=0.8' or '<=35'{found}. Keep the quotes in a shell."
+        )
     if target is not None:
-        raise InputError("--target goes with a value to reach, such as '>=0.8'. For a class, give --to alone.")
+        raise InputError(
+            f"{option('target')} goes with a value to reach, such as '>=0.8'. For a class, give {option('to')} alone."
+        )
     unit = None if to is None else find_name_or_index("class", to, names)
     return Goal(head, unit, None if head.task == "classifier" else 0.5)
 
@@ -120,10 +124,14 @@ def _value_goal(head: Head, text: str, sign: int, target: str | int | None) -> G
     except ValueError:
         bound = math.nan
     if not math.isfinite(bound):
-        raise InputError(f"--to expected a number after the sign, found {quoted(text)}. Write it as in '>=0.8'.")
+        raise InputError(
+            f"{option('to')} expected a number after the sign, found {quoted(text)}. Write it as in '>=0.8'."
+        )
     if head.has_logits and not 0 < bound < 1:
-        raise InputError(f"--to is a probability for this model, so it must lie between 0 and 1, not {bound:g}.")
+        raise InputError(
+            f"{option('to')} is a probability for this model, so it must lie between 0 and 1, not {bound:g}."
+        )
     if target is None and head.network.output_size > 1:
-        raise InputError(f"a value to reach needs --target. Use one of: {listed(head.classes)}.")
+        raise InputError(f"a value to reach needs {option('target')}. Use one of: {listed(head.classes)}.")
     unit = len(head.classes) - 1 if target is None else target_class(head, target)
     return Goal(head, unit, bound, sign)

@@ -10,7 +10,7 @@ import numpy as np
 from nexplain_cli import limits
 from nexplain_cli.core.inputs.features import Schema
 from nexplain_cli.engine.arrays import Array
-from nexplain_cli.errors import InputError, located, quoted
+from nexplain_cli.errors import InputError, located, option, quoted
 from nexplain_cli.methods.decisions.one_hot import OneHots
 
 Ranges = Mapping[int, tuple[float, float]]  # by column
@@ -61,14 +61,17 @@ def refuse_other_media(schema: Schema) -> None:
 def levers_of(schema: Schema, reference: Array, constraints: Constraints, is_training: bool) -> list[Lever]:
     """Without the frozen columns, and those that the model only holds, such as masks."""
     if constraints.max_changes is not None and constraints.max_changes < 1:
-        raise InputError(f"--max-changes must be 1 or more, not {constraints.max_changes}.")
+        raise InputError(f"{option('max_changes')} must be 1 or more, not {constraints.max_changes}.")
     one_hots = OneHots(schema, [reference])
-    frozen = _columns(schema, one_hots, "--freeze", constraints.freeze)
-    up = _columns(schema, one_hots, "--only-up", constraints.only_up)
-    down = _columns(schema, one_hots, "--only-down", constraints.only_down)
+    frozen = _columns(schema, one_hots, option("freeze"), constraints.freeze)
+    up = _columns(schema, one_hots, option("only_up"), constraints.only_up)
+    down = _columns(schema, one_hots, option("only_down"), constraints.only_down)
     ranges = _ranges(schema, one_hots, constraints.ranges)
-    named = {"--freeze": frozen, "--only-up": up, "--only-down": down, "--range": set(ranges)}
-    for first, second in [("--only-up", "--only-down"), *(("--freeze", flag) for flag in list(named)[1:])]:
+    named = {option("freeze"): frozen, option("only_up"): up, option("only_down"): down, option("range"): set(ranges)}
+    for first, second in [
+        (option("only_up"), option("only_down")),
+        *((option("freeze"), flag) for flag in list(named)[1:]),
+    ]:
         for column in sorted(named[first] & named[second]):
             raise InputError(f"{first} and {second} contradict each other on {_name(schema, column)}. Leave one out.")
     levers = []
@@ -82,15 +85,17 @@ def levers_of(schema: Schema, reference: Array, constraints: Constraints, is_tra
             lever = replace(lever, up=column not in down, down=column not in up)
             levers.append(_within(schema, lever, *ranges[column]) if column in ranges else lever)
     if not levers:
-        raise InputError("--freeze leaves no feature that may change. Free one.")
+        raise InputError(f"{option('freeze')} leaves no feature that may change. Free one.")
     if len(levers) > limits.CHANGEABLE_FEATURES:
         raise InputError(
-            f"{len(levers):,} features may change, and the limit is {limits.CHANGEABLE_FEATURES:,}. Use --freeze."
+            f"{len(levers):,} features may change, and the limit is {limits.CHANGEABLE_FEATURES:,}. Use "
+            f"{option('freeze')}."
         )
     if not ranges and np.array_equal(reference[1:], reference[:-1], equal_nan=True):
         raise NoRangesError(
             f"{'one row gives' if len(reference) == 1 else 'rows that are all alike give'} the features no range to "
-            "change in. Give the training rows with --train, or a --range for each number that may change."
+            f"change in. Give the training rows with {option('train')}, or a {option('range')} for each number that "
+            "may change."
         )
     return levers
 
@@ -103,20 +108,22 @@ def _columns(schema: Schema, one_hots: OneHots, flag: str, names: Sequence[str])
     """A group's name, or the prefix of dummy columns, stands for all of them."""
     with located(flag):
         found = list(map(one_hots.find, names))
-    for name, columns in found if flag != "--freeze" else ():
+    for name, columns in found if flag != option("freeze") else ():
         if any(n in schema.categories or (len(columns) > 1 and n in one_hots.by_column) for n in columns):
-            raise InputError(f"{flag} is for numbers, and {quoted(name)} holds levels. Use --freeze.")
+            raise InputError(f"{flag} is for numbers, and {quoted(name)} holds levels. Use {option('freeze')}.")
     return {column for _, columns in found for column in columns}
 
 
 def _ranges(schema: Schema, one_hots: OneHots, given: Sequence[tuple[str, float, float]]) -> Ranges:
     ranges: dict[int, tuple[float, float]] = {}
     for name, low, high in given:
-        for column in _columns(schema, one_hots, "--range", [name]):
+        for column in _columns(schema, one_hots, option("range"), [name]):
             before = ranges.get(column, (low, high))
             ranges[column] = max(low, before[0]), min(high, before[1])
             if ranges[column][0] > ranges[column][1]:
-                raise InputError(f"--range leaves {_name(schema, column)} no value. Give one range, the low end first.")
+                raise InputError(
+                    f"{option('range')} leaves {_name(schema, column)} no value. Give one range, the low end first."
+                )
     return ranges
 
 
@@ -133,7 +140,8 @@ def _within(schema: Schema, lever: Lever, floor: float, ceiling: float) -> Lever
         high = np.floor(high) if math.isfinite(ceiling) else np.ceil(high)
     if low > high:
         raise InputError(
-            f"--range leaves {_name(schema, lever.columns[0])} none of the whole numbers that it takes. Widen it."
+            f"{option('range')} leaves {_name(schema, lever.columns[0])} none of the whole numbers that it takes. "
+            "Widen it."
         )
     options = None if lever.options is None else np.arange(low, high + 1.0)
     return replace(lever, low=low, high=high, options=options, floor=floor, ceiling=ceiling)
@@ -147,7 +155,8 @@ def _among_levels(schema: Schema, lever: Lever, up: set[int], down: set[int], ra
         floor, ceiling = ranges.get(column, (0, 1))
         if not all(math.isinf(end) or end in (0, 1) for end in (floor, ceiling)):
             raise InputError(
-                f"{_name(schema, column)} is a level of {quoted(lever.name)}, so its --range takes only 0 and 1."
+                f"{_name(schema, column)} is a level of {quoted(lever.name)}, so its {option('range')} takes only 0 "
+                "and 1."
             )
         allowed &= {level} if floor > 0 else levels - {level} if ceiling < 1 else levels
     kept, closed = ([level for level, column in enumerate(lever.columns) if column in each] for each in (up, down))

@@ -8,7 +8,7 @@ import numpy as np
 
 from nexplain_cli.core.model import Model
 from nexplain_cli.engine.arrays import Array
-from nexplain_cli.errors import listed
+from nexplain_cli.errors import listed, option
 from nexplain_cli.methods.blocks import chunks
 from nexplain_cli.methods.decisions.counterfactuals.boundary import nudged, settled
 from nexplain_cli.methods.decisions.counterfactuals.formulation import Formulation
@@ -55,7 +55,8 @@ class Prover:
             return proof, point
         ranges = listed((_range_words(space.levers[lever]) for lever in doubts), 4)
         return Proof(
-            None, f"the rows are too few or too alike, and allow only {ranges}; give --train or --range"
+            None,
+            f"the rows are too few or too alike, and allow only {ranges}; give {option('train')} or {option('range')}",
         ), point
 
     def _solve(self, space: Space, row: int, point: Array | None) -> tuple[Proof, Array | None]:

@@ -22,9 +22,12 @@ class Averaged(LossFinder):
     def __init__(self, kind: type[LossFinder], model: Model, train: RowStore, request: ExampleOptions) -> None:
         super().__init__(model, train, request)
         self._members = [kind(in_place_of(model, each), train, self.request) for each in request.checkpoints]
-        self.cheaper = f"{kind.cheaper} Or give fewer checkpoints."
         self.notices, self.is_first_order = self._members[0].notices, self._members[0].is_first_order
         self._report()
+
+    @property
+    def cheaper(self) -> str:
+        return f"{self._members[0].cheaper} Or give fewer checkpoints."
 
     def seconds(self, queries: int | None) -> float:
         return sum(member.seconds(queries) for member in self._members)

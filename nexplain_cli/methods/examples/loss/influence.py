@@ -9,6 +9,7 @@ from nexplain_cli.core.model import Model
 from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.engine.arrays import Array
+from nexplain_cli.errors import option
 from nexplain_cli.methods.examples.loss.finder import LossFinder
 from nexplain_cli.methods.examples.loss.jacobian import Factors
 from nexplain_cli.methods.examples.loss.objective import Batch
@@ -28,8 +29,6 @@ BY_HEART_TEMPERATURE, BY_HEART_ERROR = 1.5, 0.01
 
 
 class Influence(LossFinder):
-    cheaper = "Use --solver ekfac, --parameters last, fewer --rows, or --method tracin."
-
     def __init__(self, model: Model, train: RowStore, request: ExampleOptions) -> None:
         super().__init__(model, train, request)
         self.softening, self.is_softened = Softening(self.objective, len(train), request.progress), False
@@ -39,6 +38,13 @@ class Influence(LossFinder):
         self._may_relabel = fits_labels and fits_any and request.damping is None
         self.start()
         self.settings |= {"residual": None, "seed": request.seed}
+
+    @property
+    def cheaper(self) -> str:
+        return (
+            f"Use {option('solver', 'ekfac')}, {option('parameters', 'last')}, fewer {option('rows')}, or "
+            f"{option('method', 'tracin')}."
+        )
 
     def start(self) -> None:
         self.use(Curvature(self.objective, len(self.train), self.request.progress), self.request.solver)

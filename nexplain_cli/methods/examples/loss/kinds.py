@@ -7,7 +7,7 @@ from nexplain_cli.choices import WORDS
 from nexplain_cli.core.model import Model
 from nexplain_cli.engine.graph import Graph, Ref
 from nexplain_cli.engine.layers.rearrange import Reshape, concatenate, flatten
-from nexplain_cli.errors import InputError, choose
+from nexplain_cli.errors import InputError, choose, option
 from nexplain_cli.methods.examples.request import ExampleOptions
 from nexplain_cli.methods.loss import AbsoluteError, CrossEntropy, Elbo, Loss, SquaredError, cross_entropy_for
 
@@ -28,7 +28,7 @@ def loss_name(model: Model, request: ExampleOptions) -> str:
     name = choose("loss", request.loss or ("contrastive" if request.train_views else default), WORDS["loss"])
     for key, owner in OWNERS.items():
         if getattr(request, key) is not None and name != owner:
-            raise InputError(f"--{key.replace('_', '-')} goes with --loss {owner}, and the loss is {name}.")
+            raise InputError(f"{option(key)} goes with {option('loss')} {owner}, and the loss is {name}.")
     return name
 
 
@@ -39,7 +39,8 @@ def has_margins(model: Model, request: ExampleOptions) -> bool:
 def _cross_entropy(model: Model, request: ExampleOptions) -> ChosenLoss:
     if not model.head.has_logits and model.head.link != "sigmoid":
         raise InputError(
-            f"cross-entropy needs logits, but this {model.task} model has none. Use --loss mse, or --task."
+            f"cross-entropy needs logits, but this {model.task} model has none. Use {option('loss', 'mse')}, or "
+            f"{option('task')}."
         )
     return ChosenLoss(cross_entropy_for(model), model.head.logit_network, {})
 
@@ -48,7 +49,8 @@ def _elbo(model: Model, request: ExampleOptions) -> ChosenLoss:
     if model.head.latent is None or model.task != "autoencoder":
         raise InputError(
             "elbo needs a variational autoencoder. Name its three outputs in a model file, as in "
-            "'variational: {reconstruction: rebuilt, mean: mu, log_variance: logvar}', and leave out --head."
+            "'variational: {reconstruction: rebuilt, mean: mu, log_variance: logvar}', "
+            f"and leave out {option('head')}."
         )
     graph, end = model.graph, model.network.output
     while isinstance(graph.layer(end), Reshape):
@@ -72,7 +74,9 @@ def _end_to_end(graph: Graph, ends: list[Ref]) -> Graph:
 def _contrastive(model: Model, request: ExampleOptions) -> ChosenLoss:
     """Its network is the encoder, which `Contrast` takes on to the logits."""
     if request.train_views is None:
-        raise InputError("contrastive needs a second view of each training row, in the same order. Give --train-views.")
+        raise InputError(
+            f"contrastive needs a second view of each training row, in the same order. Give {option('train_views')}."
+        )
     if model.network.output_size < 2:
         raise InputError("contrastive compares the directions of the model's outputs, so it needs two or more.")
     return ChosenLoss(CrossEntropy(), model.head.output_network, {})

@@ -8,7 +8,7 @@ from nexplain_cli.core.model import Model
 from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.engine.arrays import Array
-from nexplain_cli.errors import InputError
+from nexplain_cli.errors import InputError, option
 from nexplain_cli.methods.blocks import BLOCK_VALUES, chunks
 from nexplain_cli.methods.examples.loss.influence import Influence
 from nexplain_cli.methods.examples.loss.kinds import loss_name
@@ -20,23 +20,27 @@ from nexplain_cli.methods.examples.solvers.solver import TYPICAL_STEPS
 
 
 class LeaveOneOut(Influence):
-    cheaper = "Use --method influence, --refit-steps 1, or --parameters last."
-
     def __init__(self, model: Model, train: RowStore, request: ExampleOptions) -> None:
         if loss_name(model, request) == "contrastive":
             raise InputError(
                 "leave-one-out is not defined for the contrastive loss, where a row is also a negative for the others. "
-                "Use --method influence or tracin."
+                f"Use {option('method', 'influence')} or tracin."
             )
         super().__init__(model, train, request)
         if self.objective.dtype is not np.float64:
-            raise InputError("leave-one-out measures changes in loss that float32 cannot hold. Leave out --dtype.")
+            raise InputError(
+                f"leave-one-out measures changes in loss that float32 cannot hold. Leave out {option('dtype')}."
+            )
         self.is_first_order = False
         is_linear = len(self.objective.theta.network.order) == 1
         self.settings |= {
             "refit_steps": request.refit_steps,
             "estimate": not is_linear or request.refit_steps is not None or self.settings["loss"] == "mae",
         }
+
+    @property
+    def cheaper(self) -> str:
+        return f"Use {option('method', 'influence')}, {option('refit_steps', 1)}, or {option('parameters', 'last')}."
 
     def use(self, curvature: Curvature, solver: str | None) -> None:
         super().use(curvature, solver)
@@ -85,7 +89,7 @@ class LeaveOneOut(Influence):
         if residual > self.solver.tolerance and (self.request.refit_steps is None or self._refitter.is_quadratic):
             self.trouble = (
                 f"The refits did not converge: the residual is {residual:.2g}, and the tolerance is "
-                f"{self.solver.tolerance:.2g}. Raise --damping."
+                f"{self.solver.tolerance:.2g}. Raise {option('damping')}."
             )
 
     def _loss_changes(self, batch: Batch, changes: Array) -> Array:

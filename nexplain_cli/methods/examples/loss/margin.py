@@ -7,7 +7,7 @@ import numpy as np
 
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.engine.layers.formulas import sigmoid
-from nexplain_cli.errors import InputError
+from nexplain_cli.errors import InputError, option
 from nexplain_cli.methods.examples.loss.influence import Influence, fresh_fit
 from nexplain_cli.methods.examples.loss.jacobian import Factors
 from nexplain_cli.methods.examples.loss.objective import Batch
@@ -21,7 +21,8 @@ class Margin(Influence):
     def start(self) -> None:
         if not self.objective.has_margins:
             raise InputError(
-                "margin needs a classifier or a multilabel model, and cross-entropy. Use --method influence."
+                "margin needs a classifier or a multilabel model, and cross-entropy. Use "
+                f"{option('method', 'influence')}."
             )
         self.soften()
 

@@ -14,7 +14,7 @@ from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.engine.walks import Trace
-from nexplain_cli.errors import InputError, located
+from nexplain_cli.errors import InputError, located, option
 from nexplain_cli.methods.blocks import BLOCK_VALUES, blocks_for
 from nexplain_cli.methods.examples.loss.contrast import Contrast, paired
 from nexplain_cli.methods.examples.loss.jacobian import Factors, Jacobian
@@ -71,10 +71,11 @@ class Objective:
             cause = "a bare encoder has no loss" if model.task == "encoder" else "its rows have no labels"
             may_rebuild = model.task == "encoder" and network.output_size == network.input_size
             raise InputError(
-                f"{request.names[1]}: {request.method} needs a loss, but {cause}. Name the labels with --label, "
-                "give --train-views for a contrastive loss, or use --method knn or simplex."
-                + " If the model rebuilds its input, pass --task autoencoder, with its code as --layer."
-                * may_rebuild
+                f"{request.names[1]}: {request.method} needs a loss, but {cause}. Name the labels with "
+                f"{option('label')}, give {option('train_views')} for a contrastive loss, or use "
+                f"{option('method', 'knn')} or simplex."
+                + f" If the model rebuilds its input, pass {option('task', 'autoencoder')}, with its code as "
+                f"{option('layer')}." * may_rebuild
             )
         self.theta, self._body, chosen = chosen_parameters(model, network, request.parameters, request.layer, rebuilds)
         self.settings = {"loss": name, **of_loss, **chosen, "parameter_count": self.theta.size}
@@ -103,7 +104,9 @@ class Objective:
         """A classifier's row without a label takes its predicted class. A contrastive row's label is its view."""
         if self._contrast:
             if self._request.views is None:
-                raise InputError(f"{self._names[0]}: contrastive needs a second view of each row. Give --views.")
+                raise InputError(
+                    f"{self._names[0]}: contrastive needs a second view of each row. Give {option('views')}."
+                )
             return paired(queries, self._request.views)
         if self.is_label_free:
             return queries
@@ -115,7 +118,7 @@ class Objective:
             return replace(queries, labels=classes if given is None else np.where(given == "", classes, given))
         if queries.labels is None:
             raise InputError(
-                f"{self._names[0]}: its rows have no labels, so they have no loss. Add the --label columns."
+                f"{self._names[0]}: its rows have no labels, so they have no loss. Add the {option('label')} columns."
             )
         return queries
 

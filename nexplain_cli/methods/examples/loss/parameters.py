@@ -2,7 +2,7 @@
 
 from nexplain_cli.core.model import Model
 from nexplain_cli.engine.graph import Graph, Ref
-from nexplain_cli.errors import InputError, choose, quoted
+from nexplain_cli.errors import InputError, choose, option, quoted
 from nexplain_cli.methods.examples.body import Body, body_until, representation_of
 from nexplain_cli.methods.examples.loss.theta import Theta
 
@@ -16,13 +16,16 @@ def chosen_parameters(
     is_large = model.schema.medium in ("text", "image") and network.weight_count > MOST_WEIGHTS_OF_A_SMALL_MODEL
     prefers_head = is_large or model.resize is not None
     default = "encoder" if rebuilds else "head" if prefers_head else "all"
-    which = choose("--parameters", given or default, ["all", "encoder", "last", "head"])
+    which = choose(option("parameters"), given or default, ["all", "encoder", "last", "head"])
     if rebuilds and (which == "head" or model.resize):
-        what = "rows of varying length" if model.resize else "--parameters head"
-        raise InputError(f"an autoencoder's loss cannot be taken with {what}. Use --method knn or simplex.")
+        what = "rows of varying length" if model.resize else option("parameters", "head")
+        raise InputError(
+            f"an autoencoder's loss cannot be taken with {what}. Use {option('method', 'knn')} or simplex."
+        )
     if model.resize and which in ("all", "encoder"):
         raise InputError(
-            f"--parameters {which} needs rows of one length, and this model's vary. Use --parameters head."
+            f"{option('parameters')} {which} needs rows of one length, and this model's vary. Use "
+            f"{option('parameters', 'head')}."
         )
     encoder, name = representation_of(model, layer)
     trained = _trained(network)
@@ -35,7 +38,9 @@ def chosen_parameters(
     chosen = {parameter for ref in layers[which] for parameter in network.layer(ref).parameters}
     if not chosen:
         other = "an earlier" if which == "head" else "a later"
-        raise InputError(f"--parameters {which} selects no weights. Choose others, or {other} --layer.")
+        raise InputError(
+            f"{option('parameters')} {which} selects no weights. Choose others, or {other} {option('layer')}."
+        )
     body = None
     if which == "head" or (which == "last" and prefers_head and not rebuilds):
         body = body_until(model, layer) if which == "head" else Body(model, _before_last)
@@ -60,6 +65,6 @@ def _head_after(body: Body, network: Graph) -> Graph:
     ):
         raise InputError(
             f"the layers after {quoted(body.layer)} read values or share weights with those before it, so they are no "
-            "head. Use --parameters head with another --layer, or --method knn."
+            f"head. Use {option('parameters', 'head')} with another {option('layer')}, or {option('method', 'knn')}."
         )
     return Graph(head.nodes, {body.layer: head.source}, head.outputs)

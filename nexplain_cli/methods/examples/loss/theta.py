@@ -11,7 +11,7 @@ import numpy as np
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.engine.graph import Graph, Ref
 from nexplain_cli.engine.parameter import Parameter, WeightView
-from nexplain_cli.errors import InputError, quoted
+from nexplain_cli.errors import InputError, option, quoted
 
 WHOLE = slice(None)
 
@@ -87,7 +87,9 @@ class Theta:
             for parameter, shape, use in parts:
                 if blocks.setdefault(parameter, Block(shape, [])).shape != shape:
                     name = quoted(self.network.nodes[ref].name)
-                    raise InputError(f"layer {name} shares weights with another kind of layer. Use --method knn.")
+                    raise InputError(
+                        f"layer {name} shares weights with another kind of layer. Use {option('method', 'knn')}."
+                    )
                 blocks[parameter].uses.append(use)
         return list(blocks.values())
 

@@ -9,7 +9,7 @@ from nexplain_cli.core.model import Model
 from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.engine.arrays import Array
-from nexplain_cli.errors import InputError, counted
+from nexplain_cli.errors import InputError, counted, option
 from nexplain_cli.methods.examples.loss.checkpoints import in_place_of
 from nexplain_cli.methods.examples.loss.finder import LossFinder
 from nexplain_cli.methods.examples.loss.jacobian import products
@@ -19,8 +19,6 @@ from nexplain_cli.methods.parallel import in_parallel, sharing_cores
 
 
 class TracIn(LossFinder):
-    cheaper = "Use fewer --rows or checkpoints, or --parameters last."
-
     def __init__(self, model: Model, train: RowStore, request: ExampleOptions) -> None:
         super().__init__(model, train, request)
         self._objectives = [Objective(in_place_of(model, each), request, train) for each in request.checkpoints] or [
@@ -30,11 +28,15 @@ class TracIn(LossFinder):
         if len(rates) not in (1, len(self._objectives)):
             raise InputError(
                 f"there are {counted(len(rates), 'learning rate')} for {counted(len(self._objectives), 'checkpoint')}. "
-                "Give one --learning-rate for all, or one for each --checkpoint."
+                f"Give one {option('learning_rate')} for all, or one for each {option('checkpoint')}."
             )
         self._rates = rates * (len(self._objectives) // len(rates))
         names = [each.files[0].name for each in request.checkpoints or [model] if each.files]
         self.settings |= {"checkpoints": names, "learning_rates": self._rates}
+
+    @property
+    def cheaper(self) -> str:
+        return f"Use fewer {option('rows')} or checkpoints, or {option('parameters', 'last')}."
 
     def seconds(self, queries: int | None) -> float:
         parameters = self.objective.theta

@@ -10,7 +10,7 @@ from nexplain_cli.core.model import Model, check_finite
 from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.engine.arrays import Array
-from nexplain_cli.errors import located
+from nexplain_cli.errors import located, option
 from nexplain_cli.methods.examples.body import body_until
 from nexplain_cli.methods.examples.representation.lengths import lengths
 from nexplain_cli.methods.examples.request import ExampleOptions, Finder
@@ -21,7 +21,6 @@ BRIEF_SECONDS = 0.02
 
 class RepresentationFinder(Finder):
     passes = 1  # over the training rows, per block of queries
-    cheaper = "Use fewer --rows, or a narrower --layer."
 
     def __init__(self, model: Model, train: RowStore, request: ExampleOptions) -> None:
         super().__init__(model, train, request)
@@ -30,6 +29,10 @@ class RepresentationFinder(Finder):
         precise = model if model.schema.medium in ("text", "image") else model.in_dtype("float64")
         self._body = body_until(precise, request.layer)
         self.network, self.settings["layer"] = self._body.network, self._body.layer
+
+    @property
+    def cheaper(self) -> str:
+        return f"Use fewer {option('rows')}, or a narrower {option('layer')}."
 
     def seconds(self, queries: int | None) -> float:
         assert queries is not None

@@ -8,7 +8,7 @@ from nexplain_cli.core.model import Model
 from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.engine.arrays import Array
-from nexplain_cli.errors import InputError, choose
+from nexplain_cli.errors import InputError, choose, option
 from nexplain_cli.methods.examples.best import without_rounding
 from nexplain_cli.methods.examples.representation.finder import RepresentationFinder, relative_errors
 from nexplain_cli.methods.examples.representation.lengths import lengths, unit_near
@@ -24,7 +24,9 @@ class Knn(RepresentationFinder):
         self.count = min(request.neighbors or DEFAULT_NEIGHBORS, len(train))
         self._kernel = choose("kernel", request.kernel or "inverse-square", ["inverse-square", "rbf", "cosine"])
         if request.bandwidth is not None and self._kernel != "rbf":
-            raise InputError("--bandwidth belongs to the rbf kernel. Add --kernel rbf, or leave it out.")
+            raise InputError(
+                f"{option('bandwidth')} belongs to the rbf kernel. Add {option('kernel', 'rbf')}, or leave it out."
+            )
         self.settings |= {"neighbors": self.count, "kernel": self._kernel, "bandwidth": request.bandwidth}
 
     def block_size(self) -> int:

@@ -7,7 +7,7 @@ import numpy as np
 
 from nexplain_cli import limits
 from nexplain_cli.engine.arrays import Array
-from nexplain_cli.errors import InputError, choose
+from nexplain_cli.errors import InputError, choose, option
 from nexplain_cli.methods.blocks import chunks
 from nexplain_cli.methods.examples.loss.jacobian import Factors, explicit
 from nexplain_cli.methods.examples.solvers import exact
@@ -37,7 +37,11 @@ class Solver:
         if self.name != "exact":
             size = max(max(view.shape[1:]) for _, view in curvature.theta.views)
         if size > limits.EXACT_DIMENSION:
-            cheaper = "--solver ekfac or cg" if self.name == "exact" else "--parameters last, or --method tracin"
+            cheaper = (
+                f"{option('solver', 'ekfac')} or cg"
+                if self.name == "exact"
+                else f"{option('parameters', 'last')}, or {option('method', 'tracin')}"
+            )
             raise InputError(
                 f"the {self.name} solver would factor a matrix of {size:,} by {size:,}, and the limit is "
                 f"{limits.EXACT_DIMENSION:,}. Use {cheaper}."
@@ -56,7 +60,7 @@ class Solver:
             return None
         return (
             f"The {self.name} solver did not converge: its residual is {self.residual:.2g}, and the tolerance is "
-            f"{self.tolerance:.2g}. Raise --damping."
+            f"{self.tolerance:.2g}. Raise {option('damping')}."
         )
 
     def exactly(self) -> "Solver":

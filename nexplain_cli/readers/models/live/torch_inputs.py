@@ -9,7 +9,7 @@ import numpy as np
 
 from nexplain_cli.core.inputs.photographs import is_deep, is_picture
 from nexplain_cli.engine.arrays import Array
-from nexplain_cli.errors import listed, quoted
+from nexplain_cli.errors import listed, option, quoted
 from nexplain_cli.readers.models.live.example import UsageError, columns_of, spread
 from nexplain_cli.readers.tables.cells import as_floats
 from nexplain_cli.readers.tables.frames import as_array, is_tensor
@@ -77,7 +77,7 @@ def _numbers(data: Any, subject: str) -> Array:
     except (TypeError, ValueError) as error:
         raise UsageError(
             f"{error} Encode the data as in training, raw text with its tokenizer, and name any column that is no "
-            "input with --ignore."
+            f"input with {option('ignore')}."
         ) from None
 
 

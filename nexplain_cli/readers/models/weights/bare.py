@@ -9,7 +9,7 @@ from nexplain_cli.engine.arrays import Array
 from nexplain_cli.engine.builder import OUTPUT, GraphBuilder
 from nexplain_cli.engine.catalogue import trained_options
 from nexplain_cli.engine.layers.activations import activation_layer
-from nexplain_cli.errors import InputError, choose, counted, listed, located, quoted
+from nexplain_cli.errors import InputError, choose, counted, listed, located, option, quoted
 from nexplain_cli.readers.models.imported import imported_model
 from nexplain_cli.readers.models.weights.bare_keys import AS_YAML, Module, group_arrays
 from nexplain_cli.readers.models.weights.bare_order import put_in_order
@@ -35,8 +35,7 @@ class Hints:
         for key, value in vars(self).items():
             if value is not None and key not in ("aux_inputs", "image"):
                 raise InputError(
-                    f"--{key.replace('_', '-')} is for bare weights, and this file describes its own layers. "
-                    "Leave the option out."
+                    f"{option(key)} is for bare weights, and this file describes its own layers. Leave the option out."
                 )
 
 
@@ -69,9 +68,9 @@ def model_from_modules(modules: Sequence[Module], hints: Hints) -> Model:
         builder.activate(final if module is modules[-1] else hidden if module in activated else "identity", value)
     assumed = []
     if hints.activation is None and activated:
-        assumed.append("relu in the hidden layers (set --activation)")
+        assumed.append(f"relu in the hidden layers (set {option('activation')})")
     if hints.output_activation is None:
-        assumed.append("identity at the output (set --output-activation)")
+        assumed.append(f"identity at the output (set {option('output_activation')})")
     return replace(
         imported_model(builder, {OUTPUT: builder.last}),
         assumptions=(f"The file does not say, so assuming {' and '.join(assumed)}.",) if assumed else (),
@@ -146,14 +145,14 @@ def _layout(modules: Sequence[Module], hints: Hints) -> tuple[str, list[str]]:
         reason = "as PyTorch's key names show"
     else:
         reason = "as their shapes show" if len(fitting) == 1 else "although their shapes fit either way"
-    return layout, [f"Reading the matrices as {layout}, {reason} (set --layout)."]
+    return layout, [f"Reading the matrices as {layout}, {reason} (set {option('layout')})."]
 
 
 def _check_chain(modules: Sequence[Module], layout: str) -> None:
     if misfit := _misfit(modules, layout):
         if any(_misfit(modules, other) is None for other in LAYOUTS):
-            raise InputError(f"read as {layout}, {misfit}. The other --layout fits.")
-        raise InputError(f"read as {layout}, {misfit}, and the other --layout does not fit either. {AS_YAML}")
+            raise InputError(f"read as {layout}, {misfit}. The other {option('layout')} fits.")
+        raise InputError(f"read as {layout}, {misfit}, and the other {option('layout')} does not fit either. {AS_YAML}")
 
 
 def _misfit(modules: Sequence[Module], layout: str) -> str | None:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from itertools import islice, pairwise
 
-from nexplain_cli.errors import InputError, listed, quoted
+from nexplain_cli.errors import InputError, listed, option, quoted
 from nexplain_cli.readers.models.weights.bare_keys import AS_YAML, Module, natural_order
 
 EARLY = {"input", "in", "first", "stem", "embed", "embedding", "encoder", "enc", "features", "backbone", "body"}
@@ -39,7 +39,7 @@ def order_notice(ordered: Sequence[Module], reason: str) -> str:
 def by_shapes(families: list[list[Module]], layout: str) -> list[Module]:
     chains = [chain for chain in islice(_chains(families, layout), MOST_TRIED) if chain]
     if not chains:
-        raise InputError(f"its layers do not chain in any order, read as {layout}. Check --layout. {AS_YAML}")
+        raise InputError(f"its layers do not chain in any order, read as {layout}. Check {option('layout')}. {AS_YAML}")
     if len(chains) == 1:
         return chains[0]
     by_words = [chain for chain in chains if all(_stage(a) <= _stage(b) for a, b in pairwise(chain))]

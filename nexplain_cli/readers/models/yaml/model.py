@@ -12,7 +12,7 @@ from nexplain_cli.core.model import Model
 from nexplain_cli.engine.arrays import Shape
 from nexplain_cli.engine.builder import INPUT
 from nexplain_cli.engine.layers.activations import activation_layer
-from nexplain_cli.errors import InputError, counted, located
+from nexplain_cli.errors import InputError, counted, located, option
 from nexplain_cli.readers.models.kinds import is_on_hub
 from nexplain_cli.readers.models.lengths import at_any_length, with_length
 from nexplain_cli.readers.models.separation import separated
@@ -181,5 +181,7 @@ def _baseline(model: Model, file: Section, arrays: ArraySource, folder: Path) ->
     inputs, size = arrays.get(section, "mean").ravel(), model.graph.input_size
     if len(inputs) != size and (model.free_axis is None or size % len(inputs)):
         with section.at("mean"):
-            raise InputError(f"has {counted(len(inputs), 'number')} for {size:,} inputs. Convert again, with --train.")
+            raise InputError(
+                f"has {counted(len(inputs), 'number')} for {size:,} inputs. Convert again, with {option('train')}."
+            )
     return TrainingMean(inputs, section.integer("rows"))

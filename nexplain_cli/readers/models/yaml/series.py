@@ -6,7 +6,7 @@ from nexplain_cli.core.inputs.encoding import Scaler
 from nexplain_cli.core.inputs.features import Schema
 from nexplain_cli.core.inputs.series import SeriesInputs, line_of
 from nexplain_cli.core.model import Model
-from nexplain_cli.errors import InputError, counted
+from nexplain_cli.errors import InputError, counted, option
 from nexplain_cli.readers.models.series import arrangements, as_series, described
 from nexplain_cli.readers.models.weights.arrays import ArraySource
 from nexplain_cli.readers.models.yaml.features import read_columns, read_input_shape, refuse_reordering
@@ -51,7 +51,9 @@ def read_series(model: Model, file: Section, arrays: ArraySource) -> Model:
     for key in ("features", "groups", "tokenizer", "wording"):
         if key in file:
             with file.at(key):
-                raise InputError("this key does not go with a series. Name its 'variables', and sum them with --parts.")
+                raise InputError(
+                    f"this key does not go with a series. Name its 'variables', and sum them with {option('parts')}."
+                )
     if "input_shape" in file and model.free_axis is None and not model.schema.series and not model.schema.aux_inputs:
         model = model.with_inputs(schema=read_input_shape(file, model.schema, model.schema.width))
     inputs, earlier = model.inputs, model.inputs.scaler

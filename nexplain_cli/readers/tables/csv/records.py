@@ -4,7 +4,7 @@ import csv
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from nexplain_cli.errors import InputError
+from nexplain_cli.errors import InputError, option
 from nexplain_cli.readers.tables.numbers import looks_numeric
 
 
@@ -42,7 +42,7 @@ def records(lines: Iterable[str], delimiter: str, start: int = 0, padding: bool 
         if len(pending) == 1 and error.args:
             raise InputError(
                 f"line {start + 1}: a cell has over {csv.field_size_limit():,} characters, the limit. "
-                "Check --delimiter."
+                f"Check {option('delimiter')}."
             ) from None
         raise InputError(f"line {start + 1}: a quote is never closed. Close or remove it.") from None
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from nexplain_cli.core.inputs.categories import YES_NO
 from nexplain_cli.core.inputs.features import Schema
 from nexplain_cli.core.names import NameIndex
-from nexplain_cli.errors import InputError, quoted
+from nexplain_cli.errors import InputError, option, quoted
 from nexplain_cli.readers.tables.columns import TableOptions, is_numbered
 from nexplain_cli.readers.tables.csv.records import Record, is_comment, records
 from nexplain_cli.readers.tables.numbers import is_spoilt_number, looks_numeric
@@ -57,7 +57,9 @@ def find_shape(lines: Sequence[str], schema: Schema, options: TableOptions) -> C
     if header is None and options.header is not False:
         header = _header_by_look(sample, comments, width, schema, options)
         if header is not None and not options.header and header.cells[0].strip() == "0":
-            notices.append(f"Taking line {header.first_line + 1} as pandas' header. If it is data, pass --no-header.")
+            notices.append(
+                f"Taking line {header.first_line + 1} as pandas' header. If it is data, pass {option('header', False)}."
+            )
     first = header or next((record for record in body if not _is_title(record.cells, width)), body[-1])
     if not known_by_names and body[0].first_line < first.first_line:
         # Nothing proves that these lines are not damaged rows.

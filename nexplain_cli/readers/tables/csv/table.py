@@ -7,7 +7,7 @@ import numpy as np
 
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.engine.arrays import Array
-from nexplain_cli.errors import InputError, counted, located, quoted
+from nexplain_cli.errors import InputError, counted, located, option, quoted
 from nexplain_cli.readers.tables.columns import TableOptions, match_columns
 from nexplain_cli.readers.tables.csv.plain import as_json, with_numpy
 from nexplain_cli.readers.tables.csv.records import Record, is_comment, records
@@ -166,7 +166,9 @@ class CsvTable(LinesTable):
         else:
             # Where the last column may be empty, one row's spare empty cell may mean that the row has shifted.
             fits = not "".join(cells[width:]).strip() and (self._shape.padded or width - 1 in self.columns.features)
-            remedy = "Give every column a header cell, quote cells that hold the separator, or set --decimal."
+            remedy = (
+                f"Give every column a header cell, quote cells that hold the separator, or set {option('decimal')}."
+            )
         if not fits and not needed:
             cells = []  # they may have shifted, so they prove nothing
         elif not fits:
@@ -189,6 +191,6 @@ class CsvTable(LinesTable):
                 except InputError as error:
                     name = (self.columns.names or self._schema.columns)[feature]
                     may_be_header = self._shape.header is None and line == self._shape.first_data_line + 1
-                    hint = " If the line is a header, pass --header." if may_be_header else ""
+                    hint = f" If the line is a header, pass {option('header', True)}." if may_be_header else ""
                     raise InputError(f"line {line}, column {quoted(name)}: {error}{hint}") from None
         return np.array([known[cell] for cell in cells], np.float64)

@@ -10,7 +10,7 @@ import numpy as np
 
 from nexplain_cli.core.names import NameIndex
 from nexplain_cli.core.rows import Rows
-from nexplain_cli.errors import InputError, counted, reading
+from nexplain_cli.errors import InputError, counted, option, reading
 from nexplain_cli.readers.tables.cells import as_texts
 from nexplain_cli.readers.tables.columns import TableOptions, bare_columns, match_columns
 from nexplain_cli.readers.tables.csv.shape import LINES_SEARCHED
@@ -40,7 +40,9 @@ class TextFile(LinesTable):
             skipped = top + (options.header is not False)
             self._cells = self._records(islice(every, skipped, None), skipped, mark, len(header))
         elif len(schema.columns) > 1:
-            raise InputError("has one text on a line, but --text-column names a pair. Give a table with both.")
+            raise InputError(
+                f"has one text on a line, but {option('text_column')} names a pair. Give a table with both."
+            )
         else:
             self.columns, self._cells, skipped = bare_columns(schema), ([line] for line in every), 0
         return lines[skipped:]

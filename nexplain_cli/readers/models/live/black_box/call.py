@@ -14,7 +14,7 @@ from nexplain_cli.engine.arrays import Array
 from nexplain_cli.engine.builder import GraphBuilder
 from nexplain_cli.engine.graph import Graph, Node
 from nexplain_cli.engine.layers.opaque import Opaque
-from nexplain_cli.errors import InputError, counted, listed
+from nexplain_cli.errors import InputError, counted, listed, option
 from nexplain_cli.readers.models.live.example import cause_of
 from nexplain_cli.readers.tables.frames import as_array, is_tensor
 
@@ -26,10 +26,10 @@ ONLY_CALLED = "The model is a black box: only its outputs are known."
 WHAT_IT_GETS = "It is called with some rows in the data's own form, such as a frame, an array, or a list of texts."
 MIXED_ROWS = (
     "It must take any number of rows, mixed from the data and the baseline. "
-    "If it takes only values that occur, give rows as --baseline."
+    "If it takes only values that occur, give rows as {}."
 )
 REPEATED_INDEX = " Each has the index of the row being explained, so labels repeat."
-TAKEN_FOR_CLASSES = "Its outputs are taken for a classifier's probabilities, since they add up to 1 (set --task)."
+TAKEN_FOR_CLASSES = "Its outputs are taken for a classifier's probabilities, since they add up to 1 (set {})."
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,7 +53,7 @@ class Call:
         is_guess = task is None and not classes and size > 1 and _are_probabilities(outputs)
         task = task or ("classifier" if classes or is_guess else "regression")
         if task not in TASKS:
-            raise InputError(f"a black box's --task is one of: {listed(TASKS)}.")
+            raise InputError(f"a black box's {option('task')} is one of: {listed(TASKS)}.")
         classes = classes or (tuple(map(str, range(max(size, 2)))) if task == "classifier" else None)
         gives_probabilities = task == "classifier" and _are_probabilities(outputs)
         is_single = outputs.dtype.kind == "f" and outputs.dtype.itemsize < 8
@@ -65,15 +65,20 @@ class Call:
             return np.empty((0, self._width))
         data = self.data_of(points)
         data = data if rows is None else data.set_axis(self.index[rows.ravel().astype(np.intp)])
-        outputs = _outputs(self.function, data, len(points), MIXED_ROWS + REPEATED_INDEX * (rows is not None)).astype(
-            float
-        )
+        outputs = _outputs(
+            self.function,
+            data,
+            len(points),
+            MIXED_ROWS.format(option("baseline")) + REPEATED_INDEX * (rows is not None),
+        ).astype(float)
         if outputs.shape[1] != self.size:
             raise InputError(f"the black box gave {counted(outputs.shape[1], 'output')}, and earlier {self.size}.")
         if not self.gives_probabilities:
             return outputs
         if not _are_probabilities(outputs):
-            raise InputError("the black box gave outputs that are no probabilities. Pass --task regression.")
+            raise InputError(
+                f"the black box gave outputs that are no probabilities. Pass {option('task', 'regression')}."
+            )
         outputs = np.hstack([1 - outputs, outputs]) if self.size == 1 else outputs
         return np.log(outputs.clip(LEAST_PROBABILITY))
 
@@ -91,7 +96,7 @@ class Call:
     def described(self, model: Model) -> Model:
         return replace(
             model.with_head(declared_task=self.task, output_names=self.classes),
-            assumptions=(*[TAKEN_FOR_CLASSES] * self.is_guess, ONLY_CALLED),
+            assumptions=(*[TAKEN_FOR_CLASSES.format(option("task"))] * self.is_guess, ONLY_CALLED),
             settings={"black_box": True},
         )
 

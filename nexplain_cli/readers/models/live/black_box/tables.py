@@ -16,7 +16,7 @@ from nexplain_cli.engine.arrays import Array
 from nexplain_cli.engine.builder import GraphBuilder
 from nexplain_cli.engine.graph import Graph
 from nexplain_cli.engine.walks import AuxInputs
-from nexplain_cli.errors import InputError, located, quoted
+from nexplain_cli.errors import InputError, located, option, quoted
 from nexplain_cli.readers.models.live.agreement import rows_compared
 from nexplain_cli.readers.models.live.black_box.call import Call
 from nexplain_cli.readers.models.live.black_box.forms import Form, form_of
@@ -52,7 +52,7 @@ class Decoder:
             if not (shares.max(axis=1) > 0).all():
                 raise InputError(
                     f"a black box needs a level for {quoted(self.schema.columns[column])}, and zero is none. "
-                    "Leave --baseline out, or give rows."
+                    f"Leave {option('baseline')} out, or give rows."
                 )
             values[:, column] = shares.argmax(axis=1)
         return values

@@ -16,7 +16,7 @@ from nexplain_cli.core.model import Model
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.engine.walks import AuxInputs
-from nexplain_cli.errors import InputError
+from nexplain_cli.errors import InputError, option
 from nexplain_cli.readers.models.live.black_box.call import Call
 from nexplain_cli.readers.models.live.example import spread
 
@@ -69,7 +69,7 @@ class WordInputs(Inputs):
         return np.zeros_like(self.unscaled(rows).points)
 
     def by_step(self, count: int, width: int) -> Array:
-        raise InputError("a black box has no vectors of words to take the mean of. Leave --baseline out.")
+        raise InputError(f"a black box has no vectors of words to take the mean of. Leave {option('baseline')} out.")
 
     def divisions(self, rows: Rows) -> list[Division]:
         return list(map(_division, rows.values[:, 0]))
