@@ -10,8 +10,8 @@ from nexplain_cli.core.names import check_count, check_distinct
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.engine.graph import Graph, Stage
 from nexplain_cli.engine.layers.activations import Activation, Softmax, softmax
+from nexplain_cli.engine.layers.arithmetic import rescale
 from nexplain_cli.engine.layers.formulas import sigmoid
-from nexplain_cli.engine.layers.rescale import rescale
 from nexplain_cli.errors import InputError
 
 TASKS = ("classifier", "autoencoder", "multilabel", "regression", "encoder")

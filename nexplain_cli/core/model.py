@@ -19,12 +19,11 @@ from nexplain_cli.core.results.attributions import DEFAULT_TOLERANCE, SINGLE_TOL
 from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.engine.arrays import Array, Shape, flat
-from nexplain_cli.engine.builder import rebuilt
+from nexplain_cli.engine.builder import rebuilt, unrolled
 from nexplain_cli.engine.graph import Graph, Ref, Stage
 from nexplain_cli.engine.layers.activations import Activation
-from nexplain_cli.engine.layers.opaque import Opaque, needs_layers
+from nexplain_cli.engine.layers.discrete import Opaque, needs_layers
 from nexplain_cli.engine.layers.rearrange import Rearrangement
-from nexplain_cli.engine.unrolling import unrolled
 from nexplain_cli.engine.walks import Trace, forward
 from nexplain_cli.errors import InputError, choose, counted, listed, located, option, quoted
 

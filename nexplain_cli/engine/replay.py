@@ -6,7 +6,7 @@ from typing import Any
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.engine.graph import Graph, Ref
 from nexplain_cli.engine.layer import Affine
-from nexplain_cli.engine.layers.products import Product
+from nexplain_cli.engine.layers.arithmetic import Product
 
 HELD_VALUES = 32 << 20
 LEAST_SAVING = 2  # times less memory, or it is not worth the time

@@ -11,10 +11,9 @@ from layer_cases import CASES, model_around
 from networks import assert_derivatives, brute_force_integral, seeds
 
 import nexplain_cli as nx
-from nexplain_cli.engine.builder import GraphBuilder
+from nexplain_cli.engine.builder import GraphBuilder, unrolled
 from nexplain_cli.engine.catalogue import TYPES
-from nexplain_cli.engine.layers.products import Product
-from nexplain_cli.engine.unrolling import unrolled
+from nexplain_cli.engine.layers.arithmetic import Product
 from nexplain_cli.engine.walks import forward
 from nexplain_cli.methods.examples.loss.jacobian import Jacobian, explicit
 from nexplain_cli.methods.examples.loss.theta import Theta

@@ -9,13 +9,10 @@ from nexplain_cli.engine.arrays import Array, Shape, shaped
 from nexplain_cli.engine.graph import Graph, Ref
 from nexplain_cli.engine.layer import Layer
 from nexplain_cli.engine.layers.activations import Elementwise
+from nexplain_cli.engine.layers.arithmetic import Add, Divide, Multiply, Rescale, Where
 from nexplain_cli.engine.layers.discrete import ArgMax, Cellwise, Embedding, Logic
-from nexplain_cli.engine.layers.merges import Add, Where
-from nexplain_cli.engine.layers.pooling import Pool
-from nexplain_cli.engine.layers.products import Divide, Multiply
+from nexplain_cli.engine.layers.pooling import Pool, WholeAxes
 from nexplain_cli.engine.layers.rearrange import Rearrangement
-from nexplain_cli.engine.layers.regions import WholeAxes
-from nexplain_cli.engine.layers.rescale import Rescale
 
 CELL_BY_CELL = (Elementwise, Rescale, Add, Where, Multiply, Divide, Cellwise)
 

@@ -1,4 +1,4 @@
-"""Layers that turn each weighted sum into one output: the elementwise formulas, and softmax."""
+"""Activations: the elementwise formulas, PReLU and softmax."""
 
 import math
 from abc import abstractmethod
@@ -163,3 +163,12 @@ def _are_usable(name: str, arguments: tuple[float, ...]) -> bool:
     if name == "clip":
         return arguments[0] <= arguments[1]
     return all(map(math.isfinite, arguments)) and (name != "hard_sigmoid" or arguments[0] > 0)
+
+
+def prelu(input_shape: Shape, *, slopes: Array) -> Elementwise:
+    pairs = zip(slopes.shape[::-1], input_shape[::-1], strict=False)
+    if slopes.ndim > len(input_shape) or any(size not in (1, wanted) for size, wanted in pairs):
+        raise InputError(
+            f"its 'slopes' have shape {list(slopes.shape)}, which does not broadcast to {list(input_shape)}."
+        )
+    return Elementwise("prelu", input_shape, "leaky_relu", (slopes,))

@@ -6,12 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from nexplain_cli.engine.arrays import Array, Shape
+from nexplain_cli.engine.layers.arithmetic import add, matmul, multiply, rescale
 from nexplain_cli.engine.layers.composite import Composite, Parts, Value, checked_roles
 from nexplain_cli.engine.layers.dense import Dense, dense
-from nexplain_cli.engine.layers.merges import add
-from nexplain_cli.engine.layers.products import matmul, multiply
 from nexplain_cli.engine.layers.rearrange import permute, reshape
-from nexplain_cli.engine.layers.rescale import rescale
 from nexplain_cli.engine.parameter import Parameter
 from nexplain_cli.errors import InputError, located
 

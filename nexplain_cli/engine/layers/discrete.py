@@ -1,4 +1,4 @@
-"""Layers without derivatives: look-ups, bins and logic. Truth is 1 and falsehood 0."""
+"""Layers without derivatives: look-ups, bins, logic and black boxes. Truth is 1 and falsehood 0."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -145,3 +145,27 @@ def _sorted_pairs(keys: Array, values: Array) -> tuple[Array, Array]:
         raise InputError(f"it has {counted(keys.size, 'key')} and {counted(values.size, 'value')}. Give one for each.")
     order = np.argsort(keys.ravel(), kind="stable")
     return keys.ravel()[order], values.ravel()[order]
+
+
+@dataclass(frozen=True, eq=False)
+class Opaque(Discrete):
+    function: Callable[..., Array]
+    is_single: bool = False  # it computes in single precision
+
+    @property
+    def multiplications(self) -> int:
+        """A guess, at some microseconds a row. A long run is timed before it starts."""
+        return 50_000
+
+    def forward(self, *inputs: Array) -> Array:
+        return self.function(*inputs).astype(inputs[0].dtype, copy=False)
+
+    def _no_derivative(self) -> InputError:
+        return needs_layers("this method")
+
+
+def needs_layers(what: str) -> InputError:
+    return InputError(
+        f"{what} needs a model's layers, and a black box has none. Use shapley, occlusion, permutation, dependence or "
+        "counterfactual, or give the model itself in place of its function."
+    )

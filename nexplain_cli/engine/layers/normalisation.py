@@ -1,4 +1,4 @@
-"""Batch norm, with its running statistics; and the norms that divide a row by its own size."""
+"""Batch norm with its running statistics, and the layer, RMS, L2 and group norms."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -8,7 +8,9 @@ import numpy as np
 
 from nexplain_cli.engine.arrays import Array, Shape, checked_axis, flat, shaped
 from nexplain_cli.engine.layer import Layer, LayerIO, Multipliers
-from nexplain_cli.engine.layers.rescale import Rescale
+from nexplain_cli.engine.layers.arithmetic import Rescale
+from nexplain_cli.engine.layers.composite import Composite, Parts, Value
+from nexplain_cli.engine.layers.rearrange import permute, reshape
 from nexplain_cli.engine.parameter import Parameter, WeightView
 from nexplain_cli.errors import InputError
 
@@ -176,3 +178,42 @@ def _span(shape: Shape, axes: Sequence[int], **per_unit: Array | Parameter | Non
         if part is not None and (size := (part.array if isinstance(part, Parameter) else part).size) != along:
             raise InputError(f"its '{key}' has {size:,} numbers, but it normalises {along:,}. Give one for each.")
     return math.prod(shape[:first]), along, math.prod(shape[last:])
+
+
+@dataclass(frozen=True, eq=False)
+class GroupNorm(Composite):
+    steps: tuple[Layer, ...]
+
+    def unroll(self, parts: Parts, first: Value, **others: Value) -> Value:
+        for step in self.steps:
+            first = parts.reuse(step, first)
+        return first
+
+
+def group_norm(
+    input_shape: Shape,
+    *,
+    groups: int,
+    gain: Parameter | None = None,
+    bias: Parameter | None = None,
+    epsilon: float = 1e-5,
+    channels: str = "first",
+) -> GroupNorm:
+    count = input_shape[0 if channels == "first" else -1]
+    if groups < 1 or count % groups:
+        raise InputError(f"its {count} channels do not divide into {groups} groups. Check 'groups' and 'channels'.")
+    steps: list[Layer]
+    if channels == "first":
+        steps = [grouped := reshape(input_shape, shape=(groups, -1)), layer_norm(grouped.shape, epsilon=epsilon)]
+    else:
+        grouped = reshape(input_shape, shape=(-1, groups, count // groups))
+        turned = permute(grouped.shape, order=(1, 0, 2))
+        norm = layer_norm(turned.shape, epsilon=epsilon, axes=(1, 2))
+        steps = [grouped, turned, norm, permute(turned.shape, order=(1, 0, 2))]
+    steps.append(reshape(grouped.shape, shape=input_shape))
+    if trained := gain or bias:  # a batch norm of unit statistics is just a gain and a bias for each channel
+        ones = np.ones(count, trained.array.dtype)
+        steps.append(
+            batch_norm(input_shape, mean=0 * ones, variance=ones, gain=gain, bias=bias, epsilon=0, channels=channels)
+        )
+    return GroupNorm("group_norm", input_shape, (), (gain, bias), tuple(steps))

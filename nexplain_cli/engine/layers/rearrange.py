@@ -1,8 +1,9 @@
-"""Layers that only move values about."""
+"""Layers that only move, copy or pad values."""
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from nexplain_cli.engine.layer import Affine
 from nexplain_cli.errors import InputError
 
 ALL = slice(None)
+MODES = ("constant", "reflect", "symmetric", "edge", "wrap")  # as NumPy means them
 
 
 @dataclass(frozen=True, eq=False)
@@ -130,7 +132,7 @@ def take(input_shape: Shape, *, indices: Sequence[int] | Array, axis: int = -1) 
     return Take("take", shape, input_shape, index, repeats=np.bincount(places).max() > 1)
 
 
-def pad(input_shape: Shape, *, padding: Sequence[Sequence[int]]) -> Pad:
+def _zero_pad(input_shape: Shape, *, padding: Sequence[Sequence[int]]) -> Pad:
     if np.shape(padding) != (len(input_shape), 2) or np.min(padding) < 0:
         raise InputError(f"'padding' must give [before, after], 0 or more, for each axis of {list(input_shape)}.")
     pairs = list(zip(input_shape, np.asarray(padding).tolist(), strict=True))
@@ -157,3 +159,52 @@ def concatenate(*shapes: Shape, axis: int = -1) -> Concatenate:
 
 def _resized(shape: Shape, axis: int, size: int) -> Shape:
     return (*shape[:axis], size, *shape[axis + 1 :])
+
+
+@dataclass(frozen=True, eq=False)
+class Filled(Affine):
+    zeros: Pad
+    fill: float
+
+    @cached_property
+    def shift(self) -> Array | None:
+        border = np.full(self.shape, self.fill)
+        border[self.zeros.inside[1:]] = 0
+        return border
+
+    def linear(self, *inputs: Array) -> Array:
+        return self.zeros.linear(*inputs)
+
+    def transpose(self, gradient: Array) -> tuple[Array, ...]:
+        return self.zeros.transpose(gradient)
+
+
+@dataclass(frozen=True, eq=False)
+class Extended(Pad):
+    origins: dict[int, Array]  # for each padded axis, counted with that of the rows: what each place copies
+
+    def linear(self, *inputs: Array) -> Array:
+        values = inputs[0]
+        for axis, origins in self.origins.items():
+            values = values.take(origins, axis)
+        return values
+
+    def transpose(self, gradient: Array) -> tuple[Array, ...]:
+        for axis, origins in self.origins.items():
+            inside, before = self.inside[axis], (ALL,) * axis
+            border = np.r_[: inside.start, inside.stop : len(origins)]
+            outer, gradient = gradient.take(border, axis), gradient[(*before, inside)].copy()
+            np.add.at(np.moveaxis(gradient, axis, 0), origins[border], np.moveaxis(outer, axis, 0))
+        return (gradient,)
+
+
+def pad(input_shape: Shape, *, padding: Sequence[Sequence[int]], mode: Any = "constant", fill: float = 0) -> Affine:
+    zeros = _zero_pad(input_shape, padding=padding)
+    if mode == "constant":
+        return Filled("pad", zeros.shape, zeros, fill) if fill else zeros
+    if fill:
+        raise InputError(f"'fill' has no use with 'mode: {mode}'. Remove one.")
+    check_size(zeros.shape)
+    each = enumerate(zip(input_shape, padding, strict=True), 1)
+    origins = {axis: np.pad(np.arange(size), tuple(sides), mode) for axis, (size, sides) in each if any(sides)}
+    return Extended("pad", zeros.shape, input_shape, zeros.inside, origins)

@@ -9,12 +9,11 @@ from nexplain_cli import limits
 from nexplain_cli.engine.arrays import Shape
 from nexplain_cli.engine.layer import Layer
 from nexplain_cli.engine.layers.activations import activation_layer
+from nexplain_cli.engine.layers.arithmetic import add, gate, where
 from nexplain_cli.engine.layers.composite import Composite, Parts, Value, checked_roles
 from nexplain_cli.engine.layers.dense import Dense, dense
 from nexplain_cli.engine.layers.discrete import constant
 from nexplain_cli.engine.layers.fused_lstm import KEPT, Cell, LstmMemory, LstmOutput
-from nexplain_cli.engine.layers.merges import add, where
-from nexplain_cli.engine.layers.products import gate
 from nexplain_cli.engine.layers.rearrange import concatenate, reshape, slice_
 from nexplain_cli.engine.parameter import Parameter
 from nexplain_cli.errors import InputError, choose

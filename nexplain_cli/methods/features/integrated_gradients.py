@@ -7,7 +7,7 @@ import numpy as np
 
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.engine.graph import Graph
-from nexplain_cli.engine.layers.max_pooling import MaxPool
+from nexplain_cli.engine.layers.pooling import MaxPool
 from nexplain_cli.methods.blocks import chunks
 from nexplain_cli.methods.cost import SLOW_PASS
 from nexplain_cli.methods.features.path_integral.pieces import Paths, have_few_switches

@@ -12,7 +12,7 @@ from nexplain_cli.core.inputs.parts import Partition
 from nexplain_cli.engine.arrays import Array, flat, shaped
 from nexplain_cli.engine.graph import Graph
 from nexplain_cli.engine.layer import Affine
-from nexplain_cli.engine.layers.opaque import Opaque
+from nexplain_cli.engine.layers.discrete import Opaque
 from nexplain_cli.engine.rounding import snapped
 from nexplain_cli.engine.walks import AuxInputs, Trace, forward, jvp, vjp
 from nexplain_cli.methods.blocks import BLOCK_VALUES

@@ -7,9 +7,8 @@ from nexplain_cli.core.rows import Rows
 from nexplain_cli.engine.arrays import Array, Shape
 from nexplain_cli.engine.graph import Graph
 from nexplain_cli.engine.layers.activations import activation_layer
+from nexplain_cli.engine.layers.arithmetic import add, multiply
 from nexplain_cli.engine.layers.dense import dense
-from nexplain_cli.engine.layers.merges import add
-from nexplain_cli.engine.layers.products import multiply
 from nexplain_cli.engine.layers.rearrange import reshape
 from nexplain_cli.engine.parameter import Parameter
 from nexplain_cli.errors import InputError, choose, located, option, quoted

@@ -7,12 +7,10 @@ from nexplain_cli.engine.arrays import Array, shaped
 from nexplain_cli.engine.graph import Graph, Ref
 from nexplain_cli.engine.layer import Affine, LayerIO, Multipliers
 from nexplain_cli.engine.layers.activations import Activation
-from nexplain_cli.engine.layers.max_pooling import MaxPool
-from nexplain_cli.engine.layers.merges import Where
+from nexplain_cli.engine.layers.arithmetic import Divide, Gate, MatMul, Product, Rescale, Where
 from nexplain_cli.engine.layers.normalisation import Norm
-from nexplain_cli.engine.layers.products import Divide, Gate, MatMul, Product
+from nexplain_cli.engine.layers.pooling import MaxPool
 from nexplain_cli.engine.layers.rearrange import Rearrangement
-from nexplain_cli.engine.layers.rescale import Rescale
 from nexplain_cli.methods.rules.gates import recurrent_gates
 
 

@@ -9,10 +9,9 @@ from nexplain_cli.engine.arrays import Array, shaped, summed_to
 from nexplain_cli.engine.graph import Ref
 from nexplain_cli.engine.layer import Affine, Layer, LayerIO, Multipliers
 from nexplain_cli.engine.layers.activations import Elementwise, Softmax
-from nexplain_cli.engine.layers.max_pooling import MaxPool
-from nexplain_cli.engine.layers.merges import Where
+from nexplain_cli.engine.layers.arithmetic import Divide, Product, Where
 from nexplain_cli.engine.layers.normalisation import Norm
-from nexplain_cli.engine.layers.products import Divide, Product
+from nexplain_cli.engine.layers.pooling import MaxPool
 from nexplain_cli.engine.walks import Rule, Trace
 from nexplain_cli.methods.rules.table import rule_for
 

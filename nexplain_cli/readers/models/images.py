@@ -13,8 +13,8 @@ from nexplain_cli.core.inputs.photographs import WHITE, Framing
 from nexplain_cli.core.model import Model
 from nexplain_cli.engine.arrays import Shape
 from nexplain_cli.engine.layer import Layer
+from nexplain_cli.engine.layers.arithmetic import Rescale
 from nexplain_cli.engine.layers.rearrange import Rearrangement
-from nexplain_cli.engine.layers.rescale import Rescale
 from nexplain_cli.errors import InputError, option
 
 # A mean or a scale above the first is for pixels from 0 to 255, and one above the second for sixteen-bit values.

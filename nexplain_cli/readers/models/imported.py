@@ -13,8 +13,8 @@ from nexplain_cli.engine.arrays import Array
 from nexplain_cli.engine.builder import GraphBuilder
 from nexplain_cli.engine.graph import Graph, Ref
 from nexplain_cli.engine.layer import Layer
+from nexplain_cli.engine.layers.arithmetic import Rescale
 from nexplain_cli.engine.layers.rearrange import Reshape
-from nexplain_cli.engine.layers.rescale import Rescale
 from nexplain_cli.readers.models.leading_norms import norm_marks, with_marks
 from nexplain_cli.readers.models.self_gating import self_gated
 from nexplain_cli.readers.models.separation import Separated, separated

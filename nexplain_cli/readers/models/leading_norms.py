@@ -13,9 +13,9 @@ from nexplain_cli.core.model import Model
 from nexplain_cli.engine.arrays import Array, Shape
 from nexplain_cli.engine.builder import GraphBuilder
 from nexplain_cli.engine.graph import Graph, Ref
+from nexplain_cli.engine.layers.arithmetic import Rescale
 from nexplain_cli.engine.layers.normalisation import BatchNorm
 from nexplain_cli.engine.layers.rearrange import Rearrangement
-from nexplain_cli.engine.layers.rescale import Rescale
 
 
 def norm_marks(graph: Graph, scaling: Collection[Ref]) -> dict[Ref, Array]:

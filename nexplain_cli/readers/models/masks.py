@@ -6,9 +6,8 @@ from nexplain_cli.core.inputs.provenance import Cells
 from nexplain_cli.engine.graph import Graph, Ref
 from nexplain_cli.engine.layer import Affine, Layer
 from nexplain_cli.engine.layers.activations import Softmax
+from nexplain_cli.engine.layers.arithmetic import Add, Multiply, Where
 from nexplain_cli.engine.layers.discrete import Logic
-from nexplain_cli.engine.layers.merges import Add, Where
-from nexplain_cli.engine.layers.products import Multiply
 from nexplain_cli.engine.layers.rearrange import Concatenate
 
 ALWAYS_HELD = ("token_type_ids", "position_ids")

@@ -3,7 +3,7 @@
 import math
 
 from nexplain_cli.engine.graph import Graph, Ref
-from nexplain_cli.engine.layers.rescale import Rescale
+from nexplain_cli.engine.layers.arithmetic import Rescale
 
 HARD_SIGMOID = f"hard_sigmoid:{1 / 6!r}"
 

@@ -14,12 +14,10 @@ from nexplain_cli.engine.builder import INPUT, GraphBuilder
 from nexplain_cli.engine.graph import Graph, Ref
 from nexplain_cli.engine.layer import Discrete, Layer
 from nexplain_cli.engine.layers.activations import Elementwise
+from nexplain_cli.engine.layers.arithmetic import Add, Divide, Multiply, Rescale, Where
 from nexplain_cli.engine.layers.discrete import Embedding
 from nexplain_cli.engine.layers.formulas import CURVES
-from nexplain_cli.engine.layers.merges import Add, Where
-from nexplain_cli.engine.layers.products import Divide, Multiply
 from nexplain_cli.engine.layers.rearrange import Rearrangement
-from nexplain_cli.engine.layers.rescale import Rescale
 from nexplain_cli.errors import InputError, unknown
 from nexplain_cli.readers.models.leading_norms import norm_marks, with_marks
 from nexplain_cli.readers.models.masks import aux_values, determined_by

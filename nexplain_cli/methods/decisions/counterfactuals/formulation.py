@@ -7,8 +7,8 @@ from nexplain_cli.core.inputs.provenance import Cells, follow
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.engine.graph import Graph
 from nexplain_cli.engine.layer import Layer
+from nexplain_cli.engine.layers.arithmetic import Where
 from nexplain_cli.engine.layers.discrete import Logic
-from nexplain_cli.engine.layers.merges import Where
 from nexplain_cli.engine.walks import forward
 from nexplain_cli.errors import InputError, quoted
 from nexplain_cli.methods.decisions.counterfactuals.piecewise import output_form

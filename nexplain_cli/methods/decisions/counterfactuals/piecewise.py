@@ -5,9 +5,8 @@ import numpy as np
 from nexplain_cli.engine.arrays import Array, flat, shaped
 from nexplain_cli.engine.layer import Affine, Layer
 from nexplain_cli.engine.layers.activations import Elementwise
-from nexplain_cli.engine.layers.max_pooling import MaxPool
-from nexplain_cli.engine.layers.merges import Where
-from nexplain_cli.engine.layers.products import Divide, Product
+from nexplain_cli.engine.layers.arithmetic import Divide, Product, Where
+from nexplain_cli.engine.layers.pooling import MaxPool
 from nexplain_cli.engine.walks import Trace
 from nexplain_cli.errors import quoted
 from nexplain_cli.methods.decisions.counterfactuals.program import Program, Unprovable

@@ -14,7 +14,7 @@ from nexplain_cli.core.model import Model
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.engine.builder import OUTPUT, GraphBuilder
 from nexplain_cli.engine.graph import Ref
-from nexplain_cli.engine.layers.rescale import Rescale
+from nexplain_cli.engine.layers.arithmetic import Rescale
 from nexplain_cli.errors import InputError, listed, quoted, reading
 from nexplain_cli.readers.models.imported import imported_model, with_min_max
 from nexplain_cli.readers.models.lengths import Extent, Sides, at_any_length

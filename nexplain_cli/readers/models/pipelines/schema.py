@@ -10,10 +10,9 @@ from nexplain_cli.engine.builder import GraphBuilder
 from nexplain_cli.engine.graph import Graph, Ref
 from nexplain_cli.engine.layer import Layer
 from nexplain_cli.engine.layers.activations import Activation
+from nexplain_cli.engine.layers.arithmetic import Rescale, Where
 from nexplain_cli.engine.layers.discrete import Constant, Logic
-from nexplain_cli.engine.layers.merges import Where
 from nexplain_cli.engine.layers.rearrange import Rearrangement
-from nexplain_cli.engine.layers.rescale import Rescale
 from nexplain_cli.errors import InputError
 from nexplain_cli.readers.models.separation import picked
 

@@ -12,8 +12,8 @@ from nexplain_cli.engine.arrays import Shape
 from nexplain_cli.engine.builder import INPUT, OUTPUT, GraphBuilder
 from nexplain_cli.engine.catalogue import TYPES, options_of, trained_options
 from nexplain_cli.engine.graph import Graph, Ref
-from nexplain_cli.engine.layers.borders import MODES
 from nexplain_cli.engine.layers.discrete import LOGIC
+from nexplain_cli.engine.layers.rearrange import MODES
 from nexplain_cli.engine.layers.resizing import COORDINATES, METHODS, ROUNDINGS
 from nexplain_cli.errors import InputError, choose, located, quoted
 from nexplain_cli.readers.models.weights.arrays import ArraySource, as_vector

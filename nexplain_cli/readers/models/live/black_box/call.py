@@ -13,7 +13,7 @@ from nexplain_cli.core.model import Model
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.engine.builder import GraphBuilder
 from nexplain_cli.engine.graph import Graph, Node
-from nexplain_cli.engine.layers.opaque import Opaque
+from nexplain_cli.engine.layers.discrete import Opaque
 from nexplain_cli.errors import InputError, counted, listed, option
 from nexplain_cli.readers.models.live.example import cause_of
 from nexplain_cli.readers.tables.frames import as_array, is_tensor
