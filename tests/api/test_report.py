@@ -184,7 +184,7 @@ def test_the_result_saves_shows_and_warns(write, undrawn):
     write("gate.yaml", "checks: [{max_share: {feature: debt, share: 0.01}}]")
     with pytest.warns(nx.ExplanationWarning, match="Failed: 1 of 1 rules"):
         report = nx.report(
-            write("m.yaml", LOAN), write("x.csv", "income,debt\n1,9\n7,1\n"), check="gate.yaml", explain=0
+            write("m.yaml", LOAN), write("x.csv", "income,debt\n1,9\n7,1\n4,2\n"), check="gate.yaml", explain=0
         )
     assert not report and not report.gate and len(report.dependence.to_frame())
     report.save("r.html")

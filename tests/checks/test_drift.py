@@ -112,9 +112,9 @@ def test_texts_and_series(write, name, last, cut, parts):
 def test_a_summary_of_the_release_is_judged_on_its_shares(name):
     """0c94226 wrote these, with `--baseline mean` and with the first three rows as a file."""
     files = SAMPLES / "rents/model.yaml", SAMPLES / "rents/test.csv"
-    verdict = drift(*files, against=DATA / f"saved/summary_of_{name}.json")
+    verdict = drift(*files, against=DATA / f"saved/summaries/{name}.json")
     assert verdict.measured == 0 and "only shares" in verdict.message
-    assert not drift(*files, against=DATA / f"saved/summary_of_{name}.json", rows="0-1").passed
+    assert not drift(*files, against=DATA / f"saved/summaries/{name}.json", rows="0-1").passed
 
 
 def test_python_saves_what_the_command_writes(write):

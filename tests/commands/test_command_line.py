@@ -165,7 +165,7 @@ def test_long_work_shows_progress(monkeypatch, loan):
 
 
 def test_an_internal_fault_exits_3_without_a_traceback(monkeypatch, capsys, loan):
-    monkeypatch.setattr("nexplain_cli.methods.rules.rates.LinearMap.pull", lambda *_: 1 / 0)
+    monkeypatch.setattr("nexplain_cli.methods.rules.rates.LinearMap.vjp", lambda *_: 1 / 0)
     assert run(["contrib", *loan]) == 3
     assert capsys.readouterr().err.startswith("Internal fault: ZeroDivisionError")
 

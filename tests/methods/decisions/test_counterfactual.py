@@ -237,7 +237,7 @@ def test_few_rows_prove_only_what_no_wider_range_could_undo(loan):
     [near] = nx.counterfactual(loan, rows, rows=[0])
     assert near.optimal and list(near.counterfactuals[0].changes) == ["income"]
     [far] = nx.counterfactual(loan, rows | {"income": [1.5, 1.4, 3.3]}, rows=[0])
-    assert far.found and not far.optimal and "--train" in far.proof
+    assert far.found and not far.optimal and "`train`" in far.proof
 
 
 def test_a_constant_column_bounds_a_proof_only_in_training_rows(loan):

@@ -135,7 +135,7 @@ def test_an_index_is_read_through_links_and_from_a_model_file(write, tmp_path):
     shard.symlink_to(shard.rename(tmp_path / "blobs" / "abc"))
     for path in (index, write("wrap.yaml", f"from: {index.name}")):
         np.testing.assert_allclose(predicted(path), chain(FIRST, TWICE, LAST))
-    model = write("m.yaml", f"arrays: {index.name}\nlayers: [{{weights: 0.weight, bias: 0.bias, schema: out-in}}]")
+    model = write("m.yaml", f"arrays: {index.name}\nlayers: [{{weights: 0.weight, bias: 0.bias, layout: out-in}}]")
     np.testing.assert_allclose(nx.predict(nx.load_model(model), X), FIRST(X))
 
 
