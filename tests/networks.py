@@ -5,10 +5,10 @@ import itertools
 import numpy as np
 from hypothesis import strategies as st
 
-from nexplain_cli.core.model import Model
 from nexplain_cli.engine.builder import GraphBuilder
 from nexplain_cli.engine.layers.formulas import ACTIVATIONS
 from nexplain_cli.engine.walks import forward, jvp, vjp
+from nexplain_cli.media.table import table_model
 
 ELEMENTWISE = ["identity", *ACTIVATIONS, "leaky_relu:0.3", "elu:0.5"]
 STRAIGHT = ["identity", "relu", "leaky_relu:0.2"]
@@ -30,9 +30,9 @@ def model_of(layers, **description):
     for weights, bias, activation in layers:
         bias = None if bias is None else np.array(bias, float)
         builder.activate(activation, builder.add("dense", [builder.last], weights=np.array(weights, float), bias=bias))
-    model = Model.of(builder.build())
+    model = table_model(builder.build())
     inputs = {key: description.pop(key) for key in ("schema", "scaler") if key in description}
-    return model.with_inputs(**inputs).with_head(**description)
+    return model.with_medium(**inputs).with_head(**description)
 
 
 def numeric_jacobian(function, x, step=1e-6):

@@ -13,13 +13,14 @@ PACKAGE = ROOT / "nexplain_cli"
 BASE = {"errors", "limits", "choices", "__version__"}
 MAY_IMPORT = {
     "engine": set(),
-    "core": {"engine"},
-    "methods": {"core", "engine"},
-    "readers": {"core", "engine"},
-    "render": {"core", "engine"},
-    "checks": {"methods", "core", "engine"},
-    "explore": {"methods", "readers", "render", "core", "engine"},
-    "api": {"checks", "explore", "methods", "readers", "render", "core", "engine"},
+    "core": {"engine", "media"},
+    "media": {"core", "engine"},
+    "methods": {"media", "core", "engine"},
+    "readers": {"media", "core", "engine"},
+    "render": {"media", "core", "engine"},
+    "checks": {"methods", "media", "core", "engine"},
+    "explore": {"methods", "readers", "render", "media", "core", "engine"},
+    "api": {"checks", "explore", "methods", "readers", "render", "media", "core", "engine"},
 }
 FOR_COMMANDS = (
     "api.",

@@ -14,8 +14,8 @@ from nexplain_cli.api.context.calls import Keywords, call
 from nexplain_cli.api.context.context import Context
 from nexplain_cli.api.context.keywords import path_of
 from nexplain_cli.api.context.models import ModelLike
-from nexplain_cli.core.inputs.text import TextInputs
 from nexplain_cli.errors import InputError
+from nexplain_cli.media.text import TextMedium
 from nexplain_cli.readers.models.tokenizer import written_tokenizer
 from nexplain_cli.readers.models.yaml.export import export_model, tokenizer_beside
 from nexplain_cli.readers.models.yaml.model import FORMAT
@@ -46,7 +46,7 @@ def write_converted(context: Context, path: Path) -> tuple[Path, Path]:
         return path, _write_wrapped(Path(context.model.folder), context.model.head.declared_task, path)
     arrays_path = _arrays_path(path, context.files)
     text, arrays = export_model(context.model, arrays_path)
-    if isinstance(inputs := context.model.inputs, TextInputs):
+    if isinstance(inputs := context.model.medium, TextMedium):
         refuse_overwriting(tokenizer_path := tokenizer_beside(arrays_path), context.files)
         with writing(tokenizer_path) as file:
             file.write(written_tokenizer(inputs))

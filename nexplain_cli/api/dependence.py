@@ -14,10 +14,10 @@ from nexplain_cli.api.results import decisions as public
 from nexplain_cli.api.results.result import delivered
 from nexplain_cli.choices import DEPENDENCE_METHODS
 from nexplain_cli.core.diagnostics import merge_warnings
-from nexplain_cli.core.inputs.features import Schema
 from nexplain_cli.core.names import find_name
 from nexplain_cli.core.results.dependence import Curve, Dependence
 from nexplain_cli.core.row_store import RowStore
+from nexplain_cli.core.schema import Schema
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import InputError, choose, located, option
 from nexplain_cli.methods.decisions.dependence import Sweeper
@@ -68,8 +68,8 @@ def dependence_of(
     """The curves of the first `most` features over `rows`. The whole `table` shows which columns are one-hot."""
     model, method = context.model, choose("method", given["method"], DEPENDENCE_METHODS)
     schema, sweeper = model.schema, Sweeper(model, rows, given["target"], context.progress)
-    if schema.medium != "table":
-        raise InputError(f"dependence overwrites a table's column, and this model reads {schema.medium} data.")
+    if schema.kind != "table":
+        raise InputError(f"dependence overwrites a table's column, and this model reads {schema.kind} data.")
     if method == "ale" and given["individual"]:
         raise InputError(
             f"{option('individual')} goes with {option('method', 'pdp')}, since a local effect has no curve for one "

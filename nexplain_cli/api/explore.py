@@ -26,9 +26,9 @@ def what_if_server(context: Context, port: int, arguments: Callable[[Collection[
         raise InputError(
             f"the page has a field for each step, so its rows need one length. Give {option('window')} too."
         )
-    if context.model.schema.medium not in ("text", "image") and (context.model.inputs.parts or context.model.resize):
+    if context.model.schema.kind not in ("text", "image") and (context.model.medium.parts or context.model.resize):
         raise InputError(
-            f"the page shows tables, texts and images, and this model reads {context.model.schema.medium} data. "
+            f"the page shows tables, texts and images, and this model reads {context.model.schema.kind} data. "
             f"Use contrib or feature-importance with {option('plot')}."
         )
     finder = None

@@ -5,9 +5,9 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from nexplain_cli.checks.evidence import Evidence, Residuals
-from nexplain_cli.core.inputs.features import Schema
 from nexplain_cli.core.names import NameIndex, find_name
 from nexplain_cli.core.results.findings import Verdict
+from nexplain_cli.core.schema import Schema
 from nexplain_cli.errors import InputError, counted, listed, quoted
 
 Judge = Callable[[], Verdict]
@@ -81,7 +81,7 @@ def name_finder(evidence: Evidence, feature: str) -> Callable[[], str]:
 
     def find() -> str:
         names, kind = evidence.totals.names, metadata.settings["parts"]
-        if metadata.schema.medium != "text":
+        if metadata.schema.kind != "text":
             return names[find_name(kind, feature, names)]
         if feature.casefold() not in names:
             raise InputError(

@@ -49,7 +49,7 @@ class Levels:
         """Returns a line for each explanation: the feature's values, 1 for a word, or infinity if it lacks the part."""
         if block.row_parts is None:
             return known_inputs(block)[:, self._columns]
-        cells, is_text = np.full((len(block), 1), np.inf), block.metadata.schema.medium == "text"
+        cells, is_text = np.full((len(block), 1), np.inf), block.metadata.schema.kind == "text"
         spelling = str.casefold if is_text else loose
         for place, parts in enumerate(block.row_parts):
             values = np.ones(len(parts)) if is_text else part_values(block, place)
@@ -63,7 +63,7 @@ class Levels:
 def max_share(evidence: Evidence, feature: str, limit: float) -> Judge:
     find, metadata = name_finder(evidence, feature), evidence.metadata
     levels = evidence.watch(Levels(metadata, feature if metadata.has_parts else find()))
-    if is_word := metadata.schema.medium == "text" and metadata.has_parts:
+    if is_word := metadata.schema.kind == "text" and metadata.has_parts:
         require_read(evidence.model, evidence.rows, feature)
 
     def run() -> Verdict:

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from nexplain_cli.checks.masking import RANDOM_ORDERS, curve_of, masked_counts, target_seeds
-from nexplain_cli.core.inputs.parts import Division, Part
 from nexplain_cli.core.model import Model
 from nexplain_cli.core.rows import Rows
+from nexplain_cli.core.segments import Part, Segmentation
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.engine.walks import Trace, output_of
 from nexplain_cli.errors import InputError, option
@@ -26,7 +26,7 @@ class PartRemoval:
     def __init__(self, explainer: Explainer, baselines: Baselines) -> None:
         """The explainer gives the model and the target."""
         self._model, self._baselines = explainer.model, baselines
-        self._deletes = self._model.schema.medium == "text"
+        self._deletes = self._model.schema.kind == "text"
         self._target = lru_cache(8)(
             lambda sized: (explainer if sized is explainer.model else explainer.resized(sized)).target
         )
@@ -56,8 +56,8 @@ class PartRemoval:
     def _shifts(self, row: Rows, sizes_for: Sizes) -> Array:
         """(orders, percentages)"""
         _, sized = next(self._model.by_size(row))
-        target, division = self._target(sized), sized.inputs.divisions(row)[0]
-        trace, count = sized.run(target.network, row), len(division.parts)
+        target, segmentation = self._target(sized), sized.medium.segmentations(row)[0]
+        trace, count = sized.run(target.network, row), len(segmentation.parts)
         ranks = np.argsort(np.argsort(-sizes_for(trace, count), axis=1, kind="stable"), axis=1)
         if not count:
             return np.zeros((len(ranks), len(masked_counts(0))))
@@ -70,11 +70,13 @@ class PartRemoval:
             return np.linalg.norm(moves if seeds is None else moves @ seeds[0], axis=1)
 
         if self._deletes:
-            shifts = lengths(self._after_deleting(row, division.parts, distinct, trace.output.size))
+            shifts = lengths(self._after_deleting(row, segmentation.parts, distinct, trace.output.size))
         else:
             baselines = self._baselines.for_row(sized, row)
             points = (point for block in baselines.blocks(64) for point in block)
-            shifts = np.mean([lengths(_after_masking(trace, division, distinct, point)) for point in points], axis=0)
+            shifts = np.mean(
+                [lengths(_after_masking(trace, segmentation, distinct, point)) for point in points], axis=0
+            )
         return shifts[places].reshape(removed.shape[:2]).astype(float)
 
     def _after_deleting(self, row: Rows, parts: Sequence[Part], removals: Array, size: int) -> Array:
@@ -91,11 +93,11 @@ class PartRemoval:
         return np.concatenate(outputs)[order]
 
 
-def _after_masking(trace: Trace, division: Division, removals: Array, baseline: Array) -> Array:
+def _after_masking(trace: Trace, segmentation: Segmentation, removals: Array, baseline: Array) -> Array:
     # The last column stands for the constants, which have no part.
     removals, outputs = np.pad(removals, ((0, 0), (0, 1))), []
     for part in chunks(len(removals), trace.graph.row_cost, blocks_for(trace.graph)):
-        points = np.where(removals[part][:, division.partition.owners], baseline, trace.inputs)
+        points = np.where(removals[part][:, segmentation.partition.owners], baseline, trace.inputs)
         outputs.append(output_of(trace.graph, points, trace.aux_inputs.take(np.zeros(len(points), int))))
     return np.concatenate(outputs)
 

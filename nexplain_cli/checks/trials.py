@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nexplain_cli.core.inputs.features import Schema
 from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.core.rows import Rows
+from nexplain_cli.core.schema import Schema
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import InputError, listed, quoted
 from nexplain_cli.methods.decisions.one_hot import OneHots

@@ -10,12 +10,12 @@ import numpy as np
 from nexplain_cli.checks.explanation_rules import Judge
 from nexplain_cli.checks.outcome_rules import decisions
 from nexplain_cli.checks.trial_rules import ROUNDING, require_classes, share_of_rows
-from nexplain_cli.core.inputs.text import TextInputs
 from nexplain_cli.core.model import Model
 from nexplain_cli.core.results.findings import Offenders, Verdict
 from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.errors import InputError, listed, quoted
+from nexplain_cli.media.text import TextMedium
 from nexplain_cli.methods.cost import Progress
 from nexplain_cli.methods.prediction import predictions
 
@@ -69,12 +69,12 @@ class Words:
     def _read(self, model: Model, rows: Rows) -> Iterator[int]:
         columns = model.schema.columns
         for places, sized in model.by_size(rows):
-            divisions = sized.inputs.divisions(rows.take(places))
-            for place, division in zip(np.arange(len(rows))[places].tolist(), divisions, strict=True):
+            segmentations = sized.medium.segmentations(rows.take(places))
+            for place, segmentation in zip(np.arange(len(rows))[places].tolist(), segmentations, strict=True):
                 spans = dict(zip(columns, map(self.spans, rows.values[place]), strict=True))
                 if any(
                     start < part.place["end"] and part.place["start"] < end
-                    for part in division.parts
+                    for part in segmentation.parts
                     for start, end in spans[part.place.get("column", columns[0])]
                 ):
                     yield place
@@ -94,8 +94,8 @@ def require_read(model: Model, rows: RowStore, word: str) -> None:
     if not any(words.spans(text) for block in rows for text in block.values.flat):
         return  # it may be a token within words
     words.holders(model, rows)
-    if isinstance(model.inputs, TextInputs):
-        tokenizer = model.inputs.tokenizer
+    if isinstance(model.medium, TextMedium):
+        tokenizer = model.medium.tokenizer
         unknown = [getattr(tokenizer.model, "unk_token", None)]
         if all(tokenizer.encode(each, add_special_tokens=False).tokens == unknown for each in (word, word.title())):
             raise InputError(f"{quoted(word)} is unseen by the model's tokenizer, so its score is no evidence.")
@@ -103,8 +103,8 @@ def require_read(model: Model, rows: RowStore, word: str) -> None:
 
 def swap_words(model: Model, rows: RowStore, names: Sequence[str], max_changed: float, progress: Progress) -> Judge:
     require_classes(model)
-    if model.schema.medium != "text":
-        raise InputError(f"'words' is for texts, and this model reads {model.schema.medium} data. Name a 'feature'.")
+    if model.schema.kind != "text":
+        raise InputError(f"'words' is for texts, and this model reads {model.schema.kind} data. Name a 'feature'.")
     if len((words := Words(names)).by_key) < 2:
         raise InputError("'words' needs two or more that differ. List those that must be treated alike.")
     holders, tried, put = words.holders(model, rows), list(words.by_key.values()), np.frompyfunc(words.replaced, 2, 1)

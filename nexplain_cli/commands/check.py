@@ -13,7 +13,7 @@ def _read_file(ctx: click.Context, param: click.Parameter, path: Path) -> Any:
     """Before the options, whose defaults it gives."""
     if ctx.resilient_parsing:
         return None
-    from nexplain_cli.api.option_files import CheckFile
+    from nexplain_cli.readers.check_file import CheckFile
 
     file = CheckFile(path)
     ctx.default_map = dict(file.options)

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from nexplain_cli.core.inputs.encoding import Scaler
+from nexplain_cli.core.medium import Scaler
 from nexplain_cli.core.names import check_count, check_distinct
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.engine.graph import Graph, Stage

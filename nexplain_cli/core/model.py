@@ -11,13 +11,13 @@ from typing import Any
 import numpy as np
 
 from nexplain_cli.core.head import Head
-from nexplain_cli.core.inputs.encoding import Inputs, TrainingMean
-from nexplain_cli.core.inputs.features import Schema
 from nexplain_cli.core.lengths import RecentLengths
+from nexplain_cli.core.medium import Medium, TrainingMean
 from nexplain_cli.core.names import check_count, check_distinct, find_name_or_index
 from nexplain_cli.core.results.attributions import DEFAULT_TOLERANCE, SINGLE_TOLERANCE
 from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.core.rows import Rows
+from nexplain_cli.core.schema import Schema
 from nexplain_cli.engine.arrays import Array, Shape, flat
 from nexplain_cli.engine.builder import rebuilt, unrolled
 from nexplain_cli.engine.graph import Graph, Ref, Stage
@@ -34,7 +34,7 @@ class Model:
 
     written: Graph  # as files and `inspect` show it
     graph: Graph  # as it runs
-    inputs: Inputs
+    medium: Medium
     heads: tuple[Head, ...]  # methods explain the first
     representation: str | None = None
     baseline: str | Path | TrainingMean | RowStore | None = None  # the rows are a black box's background
@@ -49,11 +49,11 @@ class Model:
     free_axis: int | None = None  # of the file's input, where that length goes
 
     @classmethod
-    def of(cls, written: Graph, inputs: Inputs | None = None) -> "Model":
+    def of(cls, written: Graph, medium: Medium) -> "Model":
         """With a head for each of the graph's outputs."""
         graph, alone = unrolled(written), len(written.outputs) == 1
         heads = (Head(name, graph.until(ref), prefix="y" if alone else name) for name, ref in graph.outputs.items())
-        return cls(written, graph, inputs or Inputs(Schema.numbered(graph.input_shape)), tuple(heads))
+        return cls(written, graph, medium, tuple(heads))
 
     def __repr__(self) -> str:
         inputs, outputs = counted(len(self.features), "feature"), counted(len(self.outputs), "output")
@@ -96,11 +96,11 @@ class Model:
 
     @property
     def schema(self) -> Schema:
-        return self.inputs.schema
+        return self.medium.schema
 
     @property
     def dtype(self) -> type:
-        return self.inputs.dtype
+        return self.medium.dtype
 
     @property
     def default_tolerance(self) -> float:
@@ -123,7 +123,7 @@ class Model:
                 check_finite(array, rows.numbers, place)
 
         with np.errstate(all="ignore"):
-            points, aux_inputs = self.inputs.encode(rows)
+            points, aux_inputs = self.medium.encode(rows)
             for ref, array in (
                 (network.source, points),
                 *((ref, aux_inputs[ref]) for ref in network.aux_inputs if ref in aux_inputs),
@@ -133,7 +133,7 @@ class Model:
 
     def by_size(self, rows: Rows) -> Iterator[tuple[Array | slice, "Model"]]:
         """The places of the rows of each length, and the model for that length."""
-        if (sizes := self.inputs.sizes(rows)) is None:
+        if (sizes := self.medium.sizes(rows)) is None:
             yield slice(None), self
         for size in () if sizes is None else sorted(set(sizes.tolist())):
             yield np.flatnonzero(sizes == size), self._at_size(size)
@@ -150,10 +150,10 @@ class Model:
         """It shares this model's parameters, and so its precision and any change to its weights."""
         assert self.resize is not None
         other = self.resize(size)
-        inputs = self.inputs.around(other.inputs)
-        if inputs.graph and self.inputs.graph:
-            inputs = inputs.with_graph(_sharing(inputs.graph, self.inputs.graph, np.float64))
-        sized = replace(self.with_graph(_sharing(other.written, self.written, self.dtype)), inputs=inputs)
+        inputs = self.medium.around(other.medium)
+        if inputs.graph and self.medium.graph:
+            inputs = inputs.with_graph(_sharing(inputs.graph, self.medium.graph, np.float64))
+        sized = replace(self.with_graph(_sharing(other.written, self.written, self.dtype)), medium=inputs)
         undoing = other.head.scaler  # an autoencoder's, which is as long as its input
         return sized.with_head(scaler=undoing) if undoing and other.head.name == self.head.name else sized
 
@@ -163,11 +163,11 @@ class Model:
     def with_parts(self, kind: str | None) -> "Model":
         if kind is None:
             return self
-        if not self.inputs.part_kinds:
+        if not self.medium.part_kinds:
             raise InputError(
                 f"{option('parts')} is for text, images and series. For a table, give 'groups' in the model file."
             )
-        return self.with_inputs(parts=choose(f"kind of part for {self.schema.medium}:", kind, self.inputs.part_kinds))
+        return self.with_medium(parts=choose(f"kind of part for {self.schema.kind}:", kind, self.medium.part_kinds))
 
     def choose_head(self, key: str | int | None) -> "Model":
         """The model with this head alone. Without a key it is the first, and a notice says so if there are others."""
@@ -187,8 +187,8 @@ class Model:
     def with_head(self, **changes: Any) -> "Model":
         return replace(self, heads=(replace(self.head, **changes), *self.heads[1:]))
 
-    def with_inputs(self, **changes: Any) -> "Model":
-        return replace(self, inputs=replace(self.inputs, **changes))
+    def with_medium(self, **changes: Any) -> "Model":
+        return replace(self, medium=replace(self.medium, **changes))
 
     def with_graph(self, written: Graph) -> "Model":
         """The same layers with other weights, or for another length."""
@@ -199,7 +199,7 @@ class Model:
     def with_names(self, names: tuple[str, ...] | None) -> "Model":
         """A model without the names of a table's header takes them."""
         schema = self.schema if names is None else self.schema.as_in_table(names)
-        return self if schema is self.schema else self.with_inputs(schema=schema)
+        return self if schema is self.schema else self.with_medium(schema=schema)
 
     def in_dtype(self, name: str) -> "Model":
         dtype = getattr(np, choose("dtype", name, ["float64", "float32"]))
@@ -207,16 +207,16 @@ class Model:
             return self
         model = self.with_graph(rebuilt(self.written, lambda node, key, array: array.astype(dtype, copy=False)))
         heads = tuple(replace(head, dtype=dtype) for head in model.heads)
-        return replace(model.with_inputs(dtype=dtype), heads=heads, settings={**self.settings, "dtype": dtype.__name__})
+        return replace(model.with_medium(dtype=dtype), heads=heads, settings={**self.settings, "dtype": dtype.__name__})
 
     def checked(self) -> "Model":
         """Refuses a description that does not fit the graph."""
-        schema, scaler, size = self.schema, self.inputs.scaler, self.graph.input_size
+        schema, scaler, size = self.schema, self.medium.scaler, self.graph.input_size
         if scaler and schema.categories and any(len(part) != size for part in scaler):
             raise InputError(f"'scaler' must cover all {size:,} inputs. Give each level a mean of 0 and a scale of 1.")
         naming = "'features' and 'categories' make" if schema.categories else "'features' names"
-        if schema.medium == "table" or (schema.series and schema.series.length):
-            check_count(naming, schema.width, (self.inputs.preprocessing or self.graph).input_size, "input")
+        if schema.kind == "table" or (schema.series and schema.series.length):
+            check_count(naming, schema.width, (self.medium.preprocessing or self.graph).input_size, "input")
         for head in self.heads:
             with located(f"head {quoted(head.name)}") if len(self.heads) > 1 else nullcontext():
                 head.check()
@@ -225,12 +225,12 @@ class Model:
             check_count("'scaler' covers", len(part), size, "input")
         if self.representation is not None:
             self.stage(self.representation)
-        return self.with_inputs(schema=replace(schema, image=self._image_shape()))
+        return self.with_medium(schema=replace(schema, image=self._image_shape()))
 
     def _image_shape(self) -> Shape:
         """The input's own shape, or the one that the first layer gives it."""
         first, schema = self.graph.layers[0], self.schema
-        if schema.series or schema.medium == "image":  # whose rows hold files, not pixels
+        if schema.series or schema.kind == "image":  # whose rows hold files, not pixels
             return ()
         is_reshaped = len(schema.shape) < 2 and first.kind == "reshape" and not schema.wiring
         axes = tuple(size for size in (first.shape if is_reshaped else schema.shape) if size > 1)

@@ -27,7 +27,7 @@ def chart(result: Attributions, method: str) -> dict[str, Any]:
         "has_base": metadata.complete or has_baseline,
         "baseline": _about_base(result, has_baseline),
         "waterfall": _part_lines(result) if metadata.has_parts else _feature_lines(result),
-        **({"passages": passages(result)} if metadata.schema.medium == "text" else {}),
+        **({"passages": passages(result)} if metadata.schema.kind == "text" else {}),
     }
 
 
@@ -49,5 +49,5 @@ def _part_lines(result: Attributions) -> list[dict[str, Any]]:
 def _about_base(result: Attributions, has_baseline: bool) -> str:
     if has_baseline:
         return "The base is the model's result for what the row is compared with."
-    others = ", the positions and the special tokens" * (result.metadata.schema.medium == "text")
+    others = ", the positions and the special tokens" * (result.metadata.schema.kind == "text")
     return f"The base comes from the biases{others}." * result.metadata.complete

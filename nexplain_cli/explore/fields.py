@@ -5,15 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from nexplain_cli.core.inputs.features import Schema
-from nexplain_cli.core.inputs.gaps import GAPS
+from nexplain_cli.core.categories import GAPS
 from nexplain_cli.core.row_store import RowStore
+from nexplain_cli.core.schema import Schema
 
 
 def fields(schema: Schema, rows: RowStore) -> list[dict[str, Any]]:
-    if schema.medium == "image":
+    if schema.kind == "image":
         return []
-    if schema.medium == "text":
+    if schema.kind == "text":
         return [{"name": name, "group": None, "is_text": True} for name in schema.columns]
     spans = [
         (np.fmin.reduce(block.values), np.fmax.reduce(block.values), (block.values % 1 > 0).any(axis=0))

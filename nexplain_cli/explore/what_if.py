@@ -71,8 +71,8 @@ class WhatIf:
     ) -> None:
         """`arguments` repeat, for each command, the options that this page was started with."""
         self._model, self._rows, self._finder, self._arguments = model, rows, finder, arguments
-        self._title, self._reads_text = title, model.schema.medium == "text"
-        self._reads_images = model.schema.medium == "image"
+        self._title, self._reads_text = title, model.schema.kind == "text"
+        self._reads_images = model.schema.kind == "image"
         self._methods = [*METHODS, *["grad-cam"] * self._reads_images]
         self._explainer = lru_cache(64)(
             lambda method, target, versus: (
@@ -187,7 +187,7 @@ class WhatIf:
             try:
                 self._outputs(row := with_changes(row, {column: value}))
             except InputError:
-                is_defined = self._model.inputs.are_defined(row)[0]
+                is_defined = self._model.medium.are_defined(row)[0]
                 cause = "result is not a finite number" if is_defined else "preprocessing has no value"
                 written = self._model.schema.written(column, value)
                 cell = "missing" if written is None else str(written).removesuffix(".0")

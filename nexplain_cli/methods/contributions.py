@@ -7,10 +7,10 @@ from functools import partial
 import numpy as np
 
 from nexplain_cli import limits
-from nexplain_cli.core.inputs.parts import Division
 from nexplain_cli.core.model import Model
 from nexplain_cli.core.results.attributions import Attributions, LayerTrace, Metadata
 from nexplain_cli.core.rows import Rows
+from nexplain_cli.core.segments import Segmentation
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.engine.walks import Trace
 from nexplain_cli.errors import InputError, choose, counted, option
@@ -62,7 +62,7 @@ class Contributions(Explainer):
         settings = {"task": model.task, "target": chosen.name, "versus": chosen.versus_name, "bias": bias}
         site = None if at is None else Site.at(model, chosen.network, at)
         settings |= {**site_settings(model, site), **model.settings}
-        is_deep = model.schema.medium == "image" and len(model.network.stages) > DEEP
+        is_deep = model.schema.kind == "image" and len(model.network.stages) > DEEP
         metadata = Metadata(
             "contrib", "nexplainer", model.task, settings, site.schema if site else model.schema, chosen.quantity,
             tolerance=checked_tolerance(tolerance, model), notes=(NOISY,) if is_deep and site is None else (),
@@ -72,7 +72,7 @@ class Contributions(Explainer):
         first_kept = chosen.network.output if model.head.has_logits else model.network.output + 1
         self._absorb_before = first_kept if bias == "absorb" else 0
         self._traced = trace
-        if trace and (model.inputs.parts or site):
+        if trace and (model.medium.parts or site):
             raise InputError(f"{option('trace', True)} shows a table's features, not parts or units. Leave it out.")
         if trace and (size := self._trace_size()) > limits.TRACE_VALUES:
             raise InputError(
@@ -87,7 +87,7 @@ class Contributions(Explainer):
     def refuse_if_too_costly(self, rows: int | None, first_rows: Callable[[], Rows]) -> None:
         """A table's rows are so quick that their number has no limit."""
         seconds = 2 * self.target.count * self.target.network.seconds_per_row * (rows or 1)
-        if self.model.schema.medium == "table" or not rows or not is_too_long(MOST_MISJUDGED * seconds):
+        if self.model.schema.kind == "table" or not rows or not is_too_long(MOST_MISJUDGED * seconds):
             return
         first = first_rows()
         seconds = timed(lambda size: sum(map(len, self.stream([first.take(slice(size))]))), rows * self.target.count)
@@ -100,14 +100,16 @@ class Contributions(Explainer):
         """8 MB. With so little work on each value, threads would spend smaller blocks waiting for the interpreter."""
         return 16 // np.dtype(self.model.dtype).itemsize
 
-    def score(self, rows: Rows, trace: Trace, picks: list[Pick], divisions: list[Division] | None) -> list[Scored]:
+    def score(
+        self, rows: Rows, trace: Trace, picks: list[Pick], segmentations: list[Segmentation] | None
+    ) -> list[Scored]:
         linear = LinearMap(trace, self._absorb_before)
-        results, gather = [], partial(self.gathered, divisions)
+        results, gather = [], partial(self.gathered, segmentations)
         for pick in picks:
             scores, bases = linear.vjp(pick.seed)
             reported = gather(scores)
-            for row, division in enumerate(divisions or ()):
-                bases[row] += scores[row, division.partition.constants].sum()
+            for row, segmentation in enumerate(segmentations or ()):
+                bases[row] += scores[row, segmentation.partition.constants].sum()
             flags = {
                 ("reversed-sign", f"{REVERSED} Leave out {option('bias', 'absorb')}."): _reversed_signs(
                     linear, pick.seed, reported, gather

@@ -43,13 +43,13 @@ def is_hopeless(arithmetic: float) -> bool:
 def typical_row(model: Model, rows: Rows) -> Rows:
     """One of about their mean length."""
     rows = rows.take(slice(None, None, -(-len(rows) // MEASURED_ROWS)))
-    sizes = model.inputs.sizes(rows)
+    sizes = model.medium.sizes(rows)
     return rows.take(np.array([0 if sizes is None else abs(sizes - sizes.mean()).argmin()]))
 
 
 def refuse_hopeless_passes(model: Model, first: Rows, count: int, passes: int, command: str) -> None:
     """For a command that runs the model this often on each of `count` rows, whatever its methods."""
-    if model.schema.medium != "table":
+    if model.schema.kind != "table":
         _, sized = next(model.by_size(typical_row(model, first)))
         if is_hopeless(seconds := passes * count * sized.network.seconds_per_row):
             refuse_if_too_long(seconds, f"{command} on about {counted(count, 'row')}", f"Use fewer {option('rows')}.")

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 
-from nexplain_cli.core.inputs.encoding import TrainingMean
+from nexplain_cli.core.medium import TrainingMean
 from nexplain_cli.core.model import Model
 from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.errors import InputError, counted, option, quoted
@@ -31,7 +31,7 @@ def default_target(model: Model, method: str, for_reasons: bool = False) -> tupl
         is_own_class = for_reasons or method == "grad-cam"
         return "predicted" if is_own_class else head.classes[1], head.classes[0] if has_rivals else None
     is_unlabelled = model.task in ("encoder", "autoencoder") and not (head.output_names and not head.declared_task)
-    splits_outputs = method == "contrib" and model.schema.medium in ("table", "series")
+    splits_outputs = method == "contrib" and model.schema.kind in ("table", "series")
     return LABEL_FREE if is_unlabelled and not splits_outputs else "all", None
 
 
@@ -39,7 +39,7 @@ def default_baseline(
     model: Model, is_label_free: bool, train: Population | None, rows: Population, notify: Callable[[str], None]
 ) -> Baselines:
     """Returns what stands for the training population. A word or a file that the model names comes before this."""
-    if word := model.inputs.default_baseline:
+    if word := model.medium.default_baseline:
         return Baselines.named(word, model, rows)
     if model.is_black_box:
         return _background(model, train, rows)
@@ -75,7 +75,7 @@ def _why_no_sample(model: Model, rows: Population) -> str | None:
         return f"Fewer than {FEWEST_ROWS} rows cannot stand for the training rows"
     places, tally, schema = rows.places(model), rows.tally, model.schema
     columns = schema.input_columns[places]
-    if (scaler := model.inputs.scaler) is not None:
+    if (scaler := model.medium.scaler) is not None:
         shifts = abs((tally.mean - scaler.mean[places]) / scaler.scale[places]) * standardised(model)[places]
         if shifts.max() > LARGEST_SHIFT + STANDARD_ERRORS / math.sqrt(len(rows)):
             return f"These rows are unlike the training rows in {quoted(schema.columns[columns[shifts.argmax()]])}"

@@ -10,10 +10,10 @@ from typing import NamedTuple
 import numpy as np
 
 from nexplain_cli.core.diagnostics import Diagnostic
-from nexplain_cli.core.inputs.parts import Division
 from nexplain_cli.core.model import Model, check_finite
 from nexplain_cli.core.results.attributions import Attributions, Metadata
 from nexplain_cli.core.rows import Rows, in_blocks
+from nexplain_cli.core.segments import Segmentation
 from nexplain_cli.engine.arrays import Array, stacked
 from nexplain_cli.engine.graph import Graph, Ref
 from nexplain_cli.engine.walks import Trace
@@ -34,7 +34,7 @@ def checked_tolerance(tolerance: float | None, model: Model) -> float:
 
 def site_settings(model: Model, site: Site | None) -> dict[str, str]:
     """Where the scores lie, unless it is on a table's features."""
-    return {"at": site.name} if site else {"parts": model.inputs.parts} if model.inputs.parts else {}
+    return {"at": site.name} if site else {"parts": model.medium.parts} if model.medium.parts else {}
 
 
 class Scored(NamedTuple):
@@ -58,7 +58,9 @@ class Explainer(ABC):
         self.report: Callable[[int], None] = lambda done: None  # how many of a block's rows are done
 
     @abstractmethod
-    def score(self, rows: Rows, trace: Trace, picks: list[Pick], divisions: list[Division] | None) -> list[Scored]: ...
+    def score(
+        self, rows: Rows, trace: Trace, picks: list[Pick], segmentations: list[Segmentation] | None
+    ) -> list[Scored]: ...
 
     def traced_network(self) -> Graph:
         """The target's, or the same function in a quicker form."""
@@ -75,16 +77,18 @@ class Explainer(ABC):
         logits = [self.model.head.logit_network.output] if self.model.head.has_logits else []
         return frozenset((*read, *logits, *(self.site.after.inputs.values() if self.site else ())))
 
-    def divisions(self, rows: Rows) -> list[Division] | None:
-        return self.model.inputs.divisions(rows) if self.model.inputs.parts and not self.site else None
+    def segmentations(self, rows: Rows) -> list[Segmentation] | None:
+        return self.model.medium.segmentations(rows) if self.model.medium.parts and not self.site else None
 
-    def gathered(self, divisions: list[Division] | None, scores: Array) -> Array:
+    def gathered(self, segmentations: list[Segmentation] | None, scores: Array) -> Array:
         """Scores of (rows, inputs), summed by feature or by each row's own parts."""
-        if divisions is None:
+        if segmentations is None:
             return (self.site or self.model.schema).partition.gather(scores)
-        if self.model.inputs.shares_parts:
-            return divisions[0].partition.gather(scores)
-        return stacked([division.partition.gather(row[None]) for division, row in zip(divisions, scores, strict=True)])
+        if self.model.medium.shares_parts:
+            return segmentations[0].partition.gather(scores)
+        return stacked(
+            [segmentation.partition.gather(row[None]) for segmentation, row in zip(segmentations, scores, strict=True)]
+        )
 
     def resized(self, model: Model) -> "Explainer":
         """The same method, for the model at another length."""
@@ -125,8 +129,8 @@ class Explainer(ABC):
             probabilities = self._probabilities(rows, trace)
             predicted = probabilities.argmax(axis=1) if probabilities is not None else None
             picks = self.target.picks(trace.output, predicted)
-            divisions, scored = self.divisions(rows), self.site.inside(trace) if self.site else trace
-            results = self.score(rows, scored, picks, divisions)
+            segmentations, scored = self.segmentations(rows), self.site.inside(trace) if self.site else trace
+            results = self.score(rows, scored, picks, segmentations)
             values = _interleave_present([result.values for result in results])
             if values is None:
                 values = _interleave([np.einsum("ij,ij->i", pick.seed, trace.output) for pick in picks])
@@ -136,7 +140,7 @@ class Explainer(ABC):
             numbers = _repeat(rows.numbers, len(picks))
             check_finite(np.einsum("ij->i", abs(scores)) + abs(values) + abs(bases), numbers, "its explanation")
         classes = np.array(model.head.classes, object)[predicted] if model.task == "classifier" else None
-        parts = None if divisions is None else np.fromiter((each.parts for each in divisions), object)
+        parts = None if segmentations is None else np.fromiter((each.parts for each in segmentations), object)
         is_grouped = "group_by" in self.metadata.settings
         explained = Attributions(
             self.metadata,

@@ -6,7 +6,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from nexplain_cli.core.inputs.categories import YES_NO
+from nexplain_cli.core.categories import YES_NO
 from nexplain_cli.core.model import Model
 from nexplain_cli.core.names import NameIndex, loose_inside, synonym_matches
 from nexplain_cli.core.rows import Rows

@@ -3,9 +3,9 @@
 import numpy as np
 
 from nexplain_cli.core.diagnostics import Diagnostic
-from nexplain_cli.core.inputs.features import Schema
 from nexplain_cli.core.model import Model
 from nexplain_cli.core.rows import Rows
+from nexplain_cli.core.schema import Schema
 from nexplain_cli.engine.walks import Trace
 from nexplain_cli.errors import InputError, quoted
 
@@ -14,10 +14,10 @@ FAR = 100
 
 def input_warnings(model: Model, rows: Rows, trace: Trace) -> tuple[Diagnostic, ...]:
     """Returns the warnings of the rows' own reading, of unseen levels, and of values far from the scaler."""
-    warnings = model.inputs.warnings(rows) + unseen_warnings(model.schema, rows)
-    if model.inputs.scaler is None or model.schema.medium == "image":
+    warnings = model.medium.warnings(rows) + unseen_warnings(model.schema, rows)
+    if model.medium.scaler is None or model.schema.kind == "image":
         return warnings
-    far = (abs(trace.inputs) > FAR) & (model.inputs.scaler.scale != 1)
+    far = (abs(trace.inputs) > FAR) & (model.medium.scaler.scale != 1)
     name = model.schema.reported[model.schema.owners[far.any(axis=0).argmax()]]
     message = f"{quoted(name)} is over {FAR} scales from the scaler's mean. Check the columns' order and units."
     return warnings + Diagnostic.about("far-from-scaler", message, rows.numbers[far.any(axis=1)])
@@ -43,11 +43,11 @@ def unseen_warnings(schema: Schema, rows: Rows) -> tuple[Diagnostic, ...]:
 
 def refuse_raw_reconstruction(model: Model, rows: Rows) -> None:
     """A reconstruction is compared with the scaled input, which is wrong for a model that rebuilds raw values."""
-    if model.inputs.scaler is None or model.head.scaler is not None:
+    if model.medium.scaler is None or model.head.scaler is not None:
         return
     trace = model.run(model.network, rows)
     scaled, raw = (
-        np.abs(trace.output - inputs).mean() for inputs in (trace.inputs, model.inputs.unscaled(rows).points)
+        np.abs(trace.output - inputs).mean() for inputs in (trace.inputs, model.medium.unscaled(rows).points)
     )
     if 2 * raw < scaled and scaled > 3 * max(1, abs(trace.inputs).mean()):
         raise InputError(

@@ -45,8 +45,8 @@ def _predicted(model: Model, rows: Rows) -> Predictions:
         each, classes = zip(*(_of_head(head, trace) for head in heads), strict=True)
     check_finite(values := np.hstack(each) + 0.0, rows.numbers, "the outputs")
     warnings = input_warnings(model, rows, trace)
-    result = Predictions(model.task, model.outputs, rows, values, classes[0], warnings, model.schema.medium)
-    if model.schema.medium == "image" and model.task == "classifier" and len(model.head.classes) == len(model.outputs):
+    result = Predictions(model.task, model.outputs, rows, values, classes[0], warnings, model.schema.kind)
+    if model.schema.kind == "image" and model.task == "classifier" and len(model.head.classes) == len(model.outputs):
         return result._replace(probabilities=model.head.probabilities(trace.flat(model.head.logit_network.output)))
     return result
 

@@ -5,9 +5,9 @@ from functools import cached_property
 
 import numpy as np
 
-from nexplain_cli.core.inputs.features import Schema
-from nexplain_cli.core.inputs.parts import Partition
 from nexplain_cli.core.model import Model
+from nexplain_cli.core.schema import Schema
+from nexplain_cli.core.segments import Partition
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.engine.graph import Graph, Ref
 from nexplain_cli.engine.layers.convolution import Convolution

@@ -73,7 +73,7 @@ def attribution_html(result: Attributions, index: Any, order: Sequence[int], not
         notes.insert(0, approximate(result.integral_error))
     if classes := two_classes(result.metadata):
         notes.insert(0, "Blue is towards {}, and orange towards {}.".format(*(shortened(each, 60) for each in classes)))
-    if len(result) == 1 and result.metadata.schema.medium != "text":
+    if len(result) == 1 and result.metadata.schema.kind != "text":
         return _one(result, notes)
     rows = result.rows if result.ids is None else result.ids
     columns: dict[str, Any] = {"": rows if index is None else index[result.rows], "target": result.targets}
@@ -111,7 +111,7 @@ def _parts(rows: Attributions, index: int) -> Markup:
     """A text in its colours, or else the three largest parts."""
     assert rows.row_parts is not None
     side = row_question(rows, index).side
-    if rows.metadata.schema.medium == "text":
+    if rows.metadata.schema.kind == "text":
         texts = scored_texts(rows, index)
         largest = largest_score(texts)
         return Markup(

@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nexplain_cli.core.inputs.features import Schema
-from nexplain_cli.core.inputs.image import blurred, grid_of, interpolating
-from nexplain_cli.core.inputs.photographs import viewable
 from nexplain_cli.core.results.attributions import Attributions
+from nexplain_cli.core.schema import Schema
 from nexplain_cli.engine.arrays import Array
+from nexplain_cli.media.image import blurred, grid_of, interpolating
+from nexplain_cli.media.photographs import viewable
 from nexplain_cli.render.pixels import shades
 
 UNSIGNED = ("saliency", "grad-cam")
@@ -72,7 +72,7 @@ def has_boxes(result: Attributions) -> bool:
 
 def photograph(values: Array, schema: Schema, longest: int = LONGEST_SIDE) -> Photograph:
     """Of one raw row. In a table of grey pixels, high values are dark, as in its other pictures."""
-    if schema.medium != "image":
+    if schema.kind != "image":
         pixels = shades(values, schema)
         pixels = pixels if pixels.ndim == 3 else np.dstack([1 - pixels] * 3)
         return Photograph(pixels, (pixels.shape[1], pixels.shape[0]))

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from nexplain_cli.core.inputs.features import Schema
+from nexplain_cli.core.schema import Schema
 from nexplain_cli.engine.arrays import Array
 
 

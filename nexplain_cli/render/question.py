@@ -86,7 +86,7 @@ def _comparison(metadata: Metadata) -> str:
     if "compared_with" in settings:
         return f"compared with {settings['compared_with']}"
     if metadata.command == "contrib":
-        inputs = "units" if "at" in settings else "embeddings" if metadata.schema.medium == "text" else None
+        inputs = "units" if "at" in settings else "embeddings" if metadata.schema.kind == "text" else None
         return f"counted from {inputs} of zero" if inputs else "counted from inputs of zero after any scaler"
     # Older saved results have only the baseline's name, and have it even where it is not used.
     is_used = "baseline" in settings and metadata.method not in ("saliency", "input-x-gradient")

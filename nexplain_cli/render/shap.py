@@ -37,7 +37,7 @@ def shap_explanation(result: Attributions, targets: int, order: Sequence[int], n
     for place, n in enumerate(firsts):
         lines[place] = by_target(result.scores[n : n + targets, : len(result.row_parts[n])])[0]
     labels = [[part.name for part in result.row_parts[n]] for n in firsts]
-    if result.metadata.schema.medium == "text":
+    if result.metadata.schema.kind == "text":
         return explanation(lines, data=tuple(_tokens(result, n) for n in firsts), feature_names=labels, **shared)
     if any(each != labels[0] for each in labels):
         raise InputError("SHAP's plots need series of one length. Take one row, or score them by variable.")

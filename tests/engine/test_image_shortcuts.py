@@ -12,12 +12,12 @@ from layer_cases import CASES, model_around
 from networks import seeds
 
 import nexplain_cli as nx
-from nexplain_cli.core.model import Model
 from nexplain_cli.engine.builder import GraphBuilder
 from nexplain_cli.engine.layers import lines, normal, window
 from nexplain_cli.engine.layers.convolution import conv
 from nexplain_cli.engine.parameter import Parameter
 from nexplain_cli.engine.walks import forward, output_of, vjp
+from nexplain_cli.media.table import table_model
 from nexplain_cli.methods.features.path_integral import segments
 
 ROWS = np.random.default_rng(2).normal(size=(3, 4))
@@ -150,6 +150,8 @@ def test_grad_cam_follows_channels_that_are_moved_and_moved_back():
         for order in orders:
             builder.add("permute", [builder.last], order=order)
         builder.add("dense", [builder.add("global_average_pool", [builder.last])], weights=head)
-        results.append(nx.feature_importance(Model.of(builder.build()).checked(), images, method="grad-cam", target=0))
+        results.append(
+            nx.feature_importance(table_model(builder.build()).checked(), images, method="grad-cam", target=0)
+        )
     assert results[1].settings["grid"] == [3, 4]
     np.testing.assert_allclose(results[1].scores, results[0].scores)

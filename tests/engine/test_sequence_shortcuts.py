@@ -12,13 +12,13 @@ from scipy.stats import norm
 from text_models import text_model
 
 import nexplain_cli as nx
-from nexplain_cli.core.inputs.text import TextInputs
-from nexplain_cli.core.model import Model
 from nexplain_cli.engine import replay
 from nexplain_cli.engine.builder import GraphBuilder
 from nexplain_cli.engine.layer import LayerIO
 from nexplain_cli.engine.layers.activations import activation_layer
 from nexplain_cli.engine.walks import forward, vjp
+from nexplain_cli.media.table import table_model
+from nexplain_cli.media.text import TextMedium
 from nexplain_cli.methods import blocks
 from nexplain_cli.methods.features import gradient_shap, integrated_gradients, sampling
 from nexplain_cli.methods.features.path_integral.pieces import Paths
@@ -48,7 +48,7 @@ def test_a_fused_lstm_is_the_unrolled_one(seed, steps, returns, reverse, gates, 
     states = [builder.add("dense", [cells], weights=random.normal(size=(steps * WIDTH, UNITS))) for _ in roles]
     options = {"returns": returns, "reverse": reverse, "gates": gates, "given": roles}
     builder.add("lstm", [0, *states], **options, **arrays_for(random, biases=biases))
-    network = Model.of(builder.build()).network
+    network = table_model(builder.build()).network
     assert sum(layer.kind == "lstm" for layer in network.fused.layers) == 2
     x, seed = random.normal(size=(3, network.input_size)), random.normal(size=(3, network.output_size))
     trace = forward(network.fused, x, keep=network.fused.for_backward)
@@ -60,7 +60,7 @@ def test_a_fused_lstm_is_the_unrolled_one(seed, steps, returns, reverse, gates, 
 def series_model(kind, arrays, head, steps=30):
     builder = GraphBuilder((steps, WIDTH))
     builder.add("dense", [builder.add(kind, [0], returns="last", **arrays)], weights=head)
-    return Model.of(builder.build()).with_head(declared_task="regression")
+    return table_model(builder.build()).with_head(declared_task="regression")
 
 
 @pytest.mark.parametrize("block_values", [blocks.BLOCK_VALUES, 1000])
@@ -140,9 +140,9 @@ def counting(function, calls):
 def test_only_the_start_of_a_very_long_text_is_read(tmp_path, gap, monkeypatch):
     model, text = text_model(tmp_path), "the acting" + " " * gap + " was badly good ," * 500
     whole, lengths = nx.contributions(model, [text]), []
-    start_of = TextInputs._start_of
-    monkeypatch.setattr("nexplain_cli.core.inputs.text.FIRST_CHARACTERS", 7)
-    monkeypatch.setattr(TextInputs, "_start_of", lambda *given: lengths.append(len(cut := start_of(*given))) or cut)
+    start_of = TextMedium._start_of
+    monkeypatch.setattr("nexplain_cli.media.text.FIRST_CHARACTERS", 7)
+    monkeypatch.setattr(TextMedium, "_start_of", lambda *given: lengths.append(len(cut := start_of(*given))) or cut)
     found = nx.contributions(model, [text])
     assert found.parts == whole.parts
     assert "truncated" in str(found.warnings)

@@ -5,7 +5,7 @@ import pytest
 from helpers import nexplain
 
 import nexplain_cli as nx
-from nexplain_cli.core.inputs import categories
+from nexplain_cli.core import categories
 from nexplain_cli.readers.tables.csv.table import CsvTable
 
 NUMBERS = "features: [a, b, c]\nfill: {a: 7, c: 9}\nlayers: [{weights: [1, 10, 100]}]"

@@ -11,8 +11,8 @@ from helpers import SAMPLES, nexplain, peak_megabytes, sample
 from PIL import Image
 
 import nexplain_cli as nx
-from nexplain_cli.core.model import Model
 from nexplain_cli.engine.builder import GraphBuilder
+from nexplain_cli.media.table import table_model
 from nexplain_cli.render.photographs import PatchMap, overlay, photograph
 
 SHAPES = SAMPLES / "shapes"
@@ -67,7 +67,7 @@ def test_evaluate_ranks_grad_cam_on_the_same_patches():
 
 
 def test_a_grid_is_read_at_the_middle_of_each_patch():
-    inputs = nx.load_model(MODEL).with_inputs(patch=8).inputs
+    inputs = nx.load_model(MODEL).with_medium(patch=8).medium
     np.testing.assert_allclose(inputs.from_grid(np.array([[[0, 4], [8, 12]]]))[0, :8], [0, 1, 3, 4, 2, 3, 5, 6])
 
 
@@ -164,7 +164,7 @@ def test_a_gate_near_zero_swells_no_score():
     builder = GraphBuilder((1,))
     gate = builder.activate("sigmoid", builder.add("dense", [0], weights=np.ones((1, 1)), bias=np.array([-0.999999])))
     builder.add("multiply", [0, gate])
-    result = nx.contrib(Model.of(builder.build()).checked(), [[1.0]])
+    result = nx.contrib(table_model(builder.build()).checked(), [[1.0]])
     assert result.scores[0, 0] == pytest.approx(0.375, rel=1e-3) and not result.warnings
 
 

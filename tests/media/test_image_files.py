@@ -14,12 +14,13 @@ from PIL import Image
 from scipy import ndimage
 
 import nexplain_cli as nx
-from nexplain_cli.core.inputs import photographs
-from nexplain_cli.core.inputs.image import blurred
 from nexplain_cli.core.model import Model
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.engine.builder import GraphBuilder
 from nexplain_cli.errors import InputError
+from nexplain_cli.media import photographs
+from nexplain_cli.media.image import blurred
+from nexplain_cli.media.table import table_model
 from nexplain_cli.readers.models.images import Preparation, unnamed_pixels, with_images
 from nexplain_cli.readers.models.preprocessors import from_timm
 
@@ -48,12 +49,12 @@ def of_images(shape, preparation=None):
 def seen(model, cell):
     cells = np.empty((1, 1), object)
     cells[0, 0] = cell
-    return model.inputs.encode(Rows(np.arange(1), cells)).points.reshape(model.schema.shape)
+    return model.medium.encode(Rows(np.arange(1), cells)).points.reshape(model.schema.shape)
 
 
 @pytest.fixture
 def described(write):
-    nx.convert(Model.of(linear((3, 8, 8))).checked(), "bare.yaml")
+    nx.convert(table_model(linear((3, 8, 8))).checked(), "bare.yaml")
     noise(40, 20).save("a.png")
     return write(
         "m.yaml", f"from: bare.yaml\nimage: {{size: 8, resize: 10, mean: {MEAN.tolist()}, scale: {SCALE.tolist()}}}"

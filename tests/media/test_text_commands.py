@@ -74,8 +74,8 @@ def test_the_head_scores_as_the_last_layer_of_a_padded_model_does(tmp_path, mode
 
 def test_tracin_is_the_product_of_gradients_at_each_checkpoint_with_its_own_body(tmp_path, model):
     def scaled(model):
-        inputs = model.inputs.with_graph(rebuilt(model.inputs.graph, lambda node, key, array: array / 2))
-        return replace(model, inputs=inputs)
+        inputs = model.medium.with_graph(rebuilt(model.medium.graph, lambda node, key, array: array / 2))
+        return replace(model, medium=inputs)
 
     def gradients(encoder, texts, labels):
         states = nx.predict(encoder, texts)
@@ -209,13 +209,13 @@ def test_every_measure_takes_texts(tmp_path, model):
 )
 def test_deleting_joins_no_words_and_brings_none_into_view(model, texts, removed, expected):
     columns = ("a", "b")[: len(texts)]
-    inputs = replace(model.inputs, schema=replace(model.schema, columns=columns))
-    parts = inputs.divisions(Rows(np.zeros(1), np.array([texts], object)))[0].parts
+    inputs = replace(model.medium, schema=replace(model.schema, columns=columns))
+    parts = inputs.segmentations(Rows(np.zeros(1), np.array([texts], object)))[0].parts
     assert without_words(texts, columns, parts, np.isin(np.arange(len(parts)), removed)) == expected
 
 
 def test_parts_of_other_media_go_to_the_baseline(model):
-    model = model.with_inputs(schema=replace(model.schema, medium="series"))
+    model = model.with_medium(schema=replace(model.schema, kind="series"))
     rows = Rows(np.zeros(1, int), np.array([["the acting"]], object))
     removal = PartRemoval(Contributions(model, "liked"), Baselines.named("mask", model, None))
     whole, first, both = (

@@ -8,11 +8,11 @@ from networks import ELEMENTWISE, model_of, random_layers, seeds
 from scipy.integrate import quad
 
 from nexplain_cli import InputError, contributions, load_model, predict
-from nexplain_cli.core.inputs.features import Schema
-from nexplain_cli.core.model import Model
+from nexplain_cli.core.schema import Schema
 from nexplain_cli.engine.builder import GraphBuilder
 from nexplain_cli.engine.layers.activations import activation_layer
 from nexplain_cli.engine.layers.dense import Dense
+from nexplain_cli.media.table import table_model
 
 PAPER = ["--weights", SAMPLES / "paper/w.yaml", "--input", SAMPLES / "paper/x.csv"]
 
@@ -180,7 +180,7 @@ def test_a_gated_product_gives_half_to_each_factor():
     builder = GraphBuilder((2,))
     passing, opening = (builder.add("dense", [0], weights=np.eye(2)[:, [n]]) for n in (0, 1))
     builder.add("multiply", [passing, builder.activate("sigmoid", opening)])
-    result, gate = contributions(Model.of(builder.build()), [3, -2]), 1 / (1 + np.exp(2))
+    result, gate = contributions(table_model(builder.build()), [3, -2]), 1 / (1 + np.exp(2))
     np.testing.assert_allclose([*result.scores[0], result.bases[0]], [1.5 * gate, 1.5 * (gate - 0.5), 0.75])
 
 

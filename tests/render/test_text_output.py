@@ -11,8 +11,8 @@ from helpers import SAMPLES, nexplain
 from rich.cells import cell_len
 
 import nexplain_cli as nx
-from nexplain_cli.core.inputs.parts import Part
 from nexplain_cli.core.results.totals import Totals
+from nexplain_cli.core.segments import Part
 from nexplain_cli.render.files.parts import part_frame
 from nexplain_cli.render.spans import scored_texts
 from nexplain_cli.render.tables.attributions import View, attribution_table

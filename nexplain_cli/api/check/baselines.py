@@ -9,7 +9,7 @@ from nexplain_cli.api.context.baselines import named_baseline
 from nexplain_cli.api.context.context import Context
 from nexplain_cli.api.context.input import Input
 from nexplain_cli.choices import WORDS
-from nexplain_cli.core.inputs.encoding import TrainingMean
+from nexplain_cli.core.medium import TrainingMean
 from nexplain_cli.core.model import Model
 from nexplain_cli.core.results.groups import FEWEST_ROWS
 from nexplain_cli.core.row_store import RowStore
@@ -26,7 +26,7 @@ def stored_baseline(context: Context, baselines: Baselines) -> dict[str, Any]:
     """Returns a summary's own settings: what it may hold of the baseline and, if that is not all, its source."""
     own = context.model.baseline
     is_of_few = baselines.name == "train" and isinstance(own, TrainingMean) and own.rows < FEWEST_ROWS
-    if context.model.schema.medium in ("text", "image") or is_of_few:
+    if context.model.schema.kind in ("text", "image") or is_of_few:
         return {}
     values, is_whole = recorded(baselines, context.model.schema)
     if is_whole or (rows := baselines.rows) is None:

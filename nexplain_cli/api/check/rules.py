@@ -23,11 +23,11 @@ from nexplain_cli.checks.max_share import max_share
 from nexplain_cli.checks.trials import trial_of
 from nexplain_cli.checks.words import swap_words
 from nexplain_cli.core.diagnostics import Diagnostic
-from nexplain_cli.core.inputs.features import Schema
 from nexplain_cli.core.model import Model
 from nexplain_cli.core.names import NameIndex
 from nexplain_cli.core.results.findings import distinct_cautions
 from nexplain_cli.core.row_store import RowStore
+from nexplain_cli.core.schema import Schema
 from nexplain_cli.errors import InputError, listed, located
 from nexplain_cli.methods.defaults import default_method
 from nexplain_cli.methods.explainer import Explainer, checked_tolerance
@@ -131,9 +131,9 @@ class Rules:
 
     def _sweep(self, section: Section) -> trial_rules.Sweep:
         model, table = self._context.model, self._source.all_rows()
-        if model.schema.medium in ("text", "image") or model.resize:
+        if model.schema.kind in ("text", "image") or model.resize:
             raise InputError(
-                f"it tries other values in a table's column, and this model reads {model.schema.medium} data. "
+                f"it tries other values in a table's column, and this model reads {model.schema.kind} data. "
                 "Use max_share, swap with 'words', or predictions on rows that you have changed."
             )
         trial = trial_of(model.schema, section.text("feature"), table)
@@ -196,5 +196,5 @@ def _asked_before(settings: Mapping[str, Any], model: Model, options: Mapping[st
     keys += ["samples"] * (method != "integrated-gradients")
     keys += ["baseline"] * (settings.get("baseline") in baseline_words(model))
     keys += ["layer"] * (target == LABEL_FREE or (target.isdecimal() and target not in model.outputs))
-    keys += ["parts"] * (options["parts"] is None and parts in model.inputs.part_kinds and parts != model.inputs.parts)
+    keys += ["parts"] * (options["parts"] is None and parts in model.medium.part_kinds and parts != model.medium.parts)
     return {key: settings[key] for key in keys if settings.get(key) is not None}

@@ -9,7 +9,7 @@ from typing import Any
 from nexplain_cli.api.context.context import Context
 from nexplain_cli.api.context.input import Input
 from nexplain_cli.choices import WORDS
-from nexplain_cli.core.inputs.encoding import TrainingMean
+from nexplain_cli.core.medium import TrainingMean
 from nexplain_cli.core.model import Model
 from nexplain_cli.errors import InputError, counted, option
 from nexplain_cli.methods.defaults import default_baseline
@@ -51,7 +51,7 @@ def store_training_mean(context: Context) -> None:
     """Puts the baseline that `train` gives into the model, if there are such rows."""
     if context.options["train"] is None:
         return
-    if context.model.inputs.default_baseline:
+    if context.model.medium.default_baseline:
         raise InputError(
             f"{option('train')} gives the baseline of a table or a series. Leave it out for text and images."
         )

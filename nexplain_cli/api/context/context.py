@@ -111,7 +111,7 @@ class Context:
 
     def _adopt(self, given: ModelLike, model: Model, every_head: bool, is_news: Callable[[str], bool]) -> Model:
         model = model if every_head else model.choose_head(None)
-        if model.is_black_box and model.schema.medium == "table":
+        if model.is_black_box and model.schema.kind == "table":
             from nexplain_cli.readers.models.live.black_box.tables import with_index
 
             model = with_index(model, index_of(self.options["input"], is_one_row=True))
@@ -161,7 +161,7 @@ class Context:
             return None
         source, table = self.open(given, option("similar_to"))
         row = next(table.blocks([range(1)])).take(slice(1))
-        for warning in self.model.inputs.warnings(row):
+        for warning in self.model.medium.warnings(row):
             self.notify(f"{option('similar_to')}: {warning.message}")
         name = given if isinstance(given, str) and not source.files else source.title
         self.model = replace(self.model, settings={**self.model.settings, "similar_to": name})

@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from nexplain_cli.core.inputs.image import ImageInputs, PixelInputs
-from nexplain_cli.core.inputs.photographs import is_picture
 from nexplain_cli.core.model import Model
 from nexplain_cli.errors import InputError, import_extra, located, option
+from nexplain_cli.media.image import ImageMedium, PixelMedium
+from nexplain_cli.media.photographs import is_picture
 from nexplain_cli.readers.models.images import with_patches, with_pixels
 from nexplain_cli.readers.tables.images import names_images
 
@@ -23,33 +23,33 @@ FIRST_BYTES, MANY_NUMBERS = 1 << 16, 500
 def with_image_options(model: Model, options: Mapping[str, Any]) -> Model:
     column, patch, pixels = options["image_column"], options["patch"], options["pixels"]
     rows = options["train"] if options["input"] is None else options["input"]
-    is_table = model.schema.medium == "table"
+    is_table = model.schema.kind == "table"
     if is_table and (column is not None or _are_images(rows, bool(model.schema.image)) or (pixels and rows is None)):
         with located(rows if _is_path(rows) else option("pixels") if rows is None and pixels else "data"):
             model = with_pixels(model, pixels)
-    elif isinstance(model.inputs, ImageInputs) and column is None and _are_pixels(rows, model.inputs):
-        model = replace(model, inputs=model.inputs.for_tables()).checked()
-    elif isinstance(model.inputs, ImageInputs) and pixels:
+    elif isinstance(model.medium, ImageMedium) and column is None and _are_pixels(rows, model.medium):
+        model = replace(model, medium=model.medium.for_tables()).checked()
+    elif isinstance(model.medium, ImageMedium) and pixels:
         model = with_pixels(model, pixels)
-    if pixels and (model.schema.medium != "image" or model.is_black_box):
+    if pixels and (model.schema.kind != "image" or model.is_black_box):
         raise InputError(
             f"{option('pixels')} prepares image files for a network. Leave it out: these rows are given as they are."
         )
     model = replace(model, settings={**model.settings, "pixels": pixels}) if pixels else model
-    if patch is not None or _asks_for_an_image(options) or model.baseline in PixelInputs.own_baselines:
+    if patch is not None or _asks_for_an_image(options) or model.baseline in PixelMedium.own_baselines:
         model = with_patches(model)
-    if model.schema.medium == "image" and options["set"]:
+    if model.schema.kind == "image" and options["set"]:
         raise InputError(
             f"{option('set')} changes a table's features, but the model reads images. Give the changed image."
         )
-    if model.schema.medium == "image" and may_give_logits(model):
+    if model.schema.kind == "image" and may_give_logits(model):
         model = replace(model, assumptions=(*model.assumptions, encoder_notice()))
     if column is not None:
-        if model.schema.medium != "image":
+        if model.schema.kind != "image":
             raise InputError(
-                f"{option('image_column')} needs a model that reads images, and this one reads {model.schema.medium}."
+                f"{option('image_column')} needs a model that reads images, and this one reads {model.schema.kind}."
             )
-        model = model.with_inputs(schema=replace(model.schema, columns=(column,)))
+        model = model.with_medium(schema=replace(model.schema, columns=(column,)))
     return model if patch is None else _with_patch(model, patch, options["parts"])
 
 
@@ -63,21 +63,21 @@ def may_give_logits(model: Model) -> bool:
 
 
 def _with_patch(model: Model, patch: Any, parts: str | None) -> Model:
-    if not isinstance(model.inputs, PixelInputs):
+    if not isinstance(model.medium, PixelMedium):
         raise InputError(f"{option('patch')} needs a model whose input is an image. Leave it out.")
     if parts is not None and parts.lower() != "patch":
         raise InputError(f"{option('patch')} does not go with {option('parts')} {parts}. Leave one out.")
-    longest = max(model.inputs.raster[:2])
+    longest = max(model.medium.raster[:2])
     if not isinstance(patch, Integral) or not 1 <= int(patch) <= longest:
         raise InputError(
             f"{option('patch')} is a side in the model's pixels, a whole number from 1 to {longest}, not {patch}."
         )
-    return model.with_inputs(patch=int(patch), parts="patch")
+    return model.with_medium(patch=int(patch), parts="patch")
 
 
 def _asks_for_an_image(options: Mapping[str, Any]) -> bool:
     words = {options[key].lower() for key in ("parts", "baseline", "method") if isinstance(options[key], str)}
-    return bool(words & {*PixelInputs.part_kinds, *PixelInputs.own_baselines, "grad-cam"})
+    return bool(words & {*PixelMedium.part_kinds, *PixelMedium.own_baselines, "grad-cam"})
 
 
 def _is_path(given: Any) -> bool:
@@ -96,7 +96,7 @@ def _are_images(rows: Any, fits: bool) -> bool:
     )
 
 
-def _are_pixels(rows: Any, inputs: ImageInputs) -> bool:
+def _are_pixels(rows: Any, inputs: ImageMedium) -> bool:
     """A table of paths has fewer columns than an image has values."""
     if rows is None or isinstance(rows, Iterator) or _are_images(rows, True):
         return False

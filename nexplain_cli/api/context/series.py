@@ -9,10 +9,10 @@ from typing import Any
 
 from nexplain_cli import limits
 from nexplain_cli.api.context.sources import Source
-from nexplain_cli.core.inputs.series import VALUES, SeriesInputs
 from nexplain_cli.core.model import Model
 from nexplain_cli.engine.arrays import Shape
 from nexplain_cli.errors import InputError, counted, located, option, quoted
+from nexplain_cli.media.series import VALUES, SeriesMedium
 from nexplain_cli.readers.models.series import arrangements, as_series, described
 from nexplain_cli.readers.tables.cells import as_floats
 from nexplain_cli.readers.tables.columns import TableOptions
@@ -36,17 +36,17 @@ def with_series_options(model: Model, options: Mapping[str, Any]) -> Model:
     if window is not None and window > limits.SERIES_STEPS:
         raise InputError(f"{option('window')} is {window:,}, and the limit is {limits.SERIES_STEPS:,} steps.")
     is_cut = window is not None or sequence is not None
-    if model.schema.medium not in ("table", "series") and is_cut:
+    if model.schema.kind not in ("table", "series") and is_cut:
         raise InputError(
-            f"{option('window')} and {option('sequence')} are for series, and this is a model of {model.schema.medium}."
+            f"{option('window')} and {option('sequence')} are for series, and this is a model of {model.schema.kind}."
         )
-    has_axes = len(model.schema.shape) == 2 and options["parts"] in SeriesInputs.part_kinds
-    if model.schema.medium == "table" and (is_cut or has_axes):
+    has_axes = len(model.schema.shape) == 2 and options["parts"] in SeriesMedium.part_kinds
+    if model.schema.kind == "table" and (is_cut or has_axes):
         ways = arrangements(model)
         if not (fitting := [way for way in ways if window in (None, way.length)]):
             raise InputError(f"{option('window')} is {window}, but the model takes {described(ways)}.")
         model = as_series(model, fitting[0])
-    if not isinstance(inputs := model.inputs, SeriesInputs):
+    if not isinstance(inputs := model.medium, SeriesMedium):
         return model
     if not is_cut:  # an array of (rows, steps, variables) says how long its rows are
         shape = _shape_of(options["input"]) if inputs.varies else ()
@@ -75,9 +75,9 @@ def _shape_of(given: Any) -> Shape:
 
 
 def _fixed(model: Model, length: int) -> Model:
-    parts = model.inputs.parts
+    parts = model.medium.parts
     with located(f"with {counted(length, 'step')}"):
-        return model.at_length(length).with_inputs(parts=None if parts == VALUES else parts).checked()
+        return model.at_length(length).with_medium(parts=None if parts == VALUES else parts).checked()
 
 
 def open_rows(source: Source, model: Model, table: TableOptions, options: Mapping[str, Any]) -> tuple[Model, Table]:
@@ -86,10 +86,10 @@ def open_rows(source: Source, model: Model, table: TableOptions, options: Mappin
         return model, _open_whole_rows(source, model, table)
     table = replace(table, sequence=options["sequence"], finds_time=not options["keep_order"])
     model, lines = _open_lines(source, model, table, options["window"])
-    inputs = model.inputs
-    assert isinstance(inputs, SeriesInputs)
+    inputs = model.medium
+    assert isinstance(inputs, SeriesMedium)
     if lines.columns.names is not None and not inputs.line.named:
-        model = replace(model, inputs=inputs.named(lines.columns.names))
+        model = replace(model, medium=inputs.named(lines.columns.names))
     if options["sequence"] is not None and lines.columns.sequence is None:
         lines.close()
         raise InputError(f"{lines.name}: has no column {quoted(options['sequence'])}. Check {option('sequence')}.")
@@ -111,7 +111,7 @@ def _open_whole_rows(source: Source, model: Model, table: TableOptions) -> Table
         takes_ids = (
             len(schema.indices) + len(schema.aux_inputs) == len(schema.columns) and len({*schema.indices.values()}) == 1
         )
-        if takes_ids and schema.medium != "text" and "expected an index" not in str(error):
+        if takes_ids and schema.kind != "text" and "expected an index" not in str(error):
             raise InputError(f"{error} {NO_TOKENIZER}") from None
         if schema.series and "column" in str(error):
             raise InputError(
@@ -122,15 +122,15 @@ def _open_whole_rows(source: Source, model: Model, table: TableOptions) -> Table
 
 def _open_lines(source: Source, model: Model, table: TableOptions, window: int | None) -> tuple[Model, Table]:
     """Where nothing else says how many variables there are, the table's width does, if it can be opened again."""
-    inputs = model.inputs
-    assert isinstance(inputs, SeriesInputs)
+    inputs = model.medium
+    assert isinstance(inputs, SeriesMedium)
     is_open = window is None and not inputs.varies and not inputs.line.named and all(f.is_file() for f in source.files)
-    ways = arrangements(replace(model, inputs=inputs.flat)) if is_open else []
+    ways = arrangements(replace(model, medium=inputs.flat)) if is_open else []
     errors = []
     for each in (as_series(model, way) for way in ways) if len(ways) > 1 else [model]:
-        assert isinstance(each.inputs, SeriesInputs)
+        assert isinstance(each.medium, SeriesMedium)
         try:
-            return each, source.open(each.with_inputs(schema=each.inputs.line), table)
+            return each, source.open(each.with_medium(schema=each.medium.line), table)
         except InputError as error:
             errors.append(error)
     if len(ways) > 2:

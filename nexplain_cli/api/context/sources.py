@@ -79,9 +79,9 @@ class InMemory(Source):
             self.name, self._data, self._labels = name, plain(data), plain(labels)
 
     def open(self, model: Model, options: TableOptions) -> Table:
-        schema, reader = model.schema, ImagesInMemory if model.schema.medium == "image" else MemoryTable
+        schema, reader = model.schema, ImagesInMemory if model.schema.kind == "image" else MemoryTable
         with located(self.name):
-            data = self._data if schema.medium in OF_TEXTS else as_one_table(self._data, schema, model.arguments)
+            data = self._data if schema.kind in OF_TEXTS else as_one_table(self._data, schema, model.arguments)
             return reader(self.name, data, self._labels, schema, options)
 
     def store(self, blocks: Iterable[Rows]) -> RowStore:
@@ -94,14 +94,14 @@ def source_of(given: Any, model: Model, name: str, labels: Any = None) -> Source
         return InMemory(name, given, labels)
     if labels is not None:
         raise InputError(f"{given}: a file holds its own labels. Name their column with {option('label')}.")
-    if model.schema.medium == "image" and names_images(Path(given)):
+    if model.schema.kind == "image" and names_images(Path(given)):
         return Images(Path(given))
     return File(Path(given))
 
 
 def _is_one_cell(given: str, model: Model) -> bool:
-    if model.schema.medium == "text":
+    if model.schema.kind == "text":
         return is_text(given)
-    if model.schema.medium == "image":
+    if model.schema.kind == "image":
         return False
     return given != "-" and len(model.features) == 1 and not os.access(given, os.F_OK)

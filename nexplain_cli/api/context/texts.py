@@ -19,11 +19,11 @@ def is_text(given: str) -> bool:
 
 def with_text_options(model: Model, options: Mapping[str, Any]) -> Model:
     columns = tuple(options["text_column"])
-    if model.schema.medium != "text":
+    if model.schema.kind != "text":
         if options["text"] or columns:
             raise InputError(
                 f"{option('text' if options['text'] else 'text_column')} needs a model that reads text, and this one "
-                f"reads {'images' if model.schema.medium == 'image' else 'numbers'}. Give its rows with "
+                f"reads {'images' if model.schema.kind == 'image' else 'numbers'}. Give its rows with "
                 f"{option('input')} or, if it takes token ids, add 'tokenizer' to its model file."
             )
         return model
@@ -36,4 +36,4 @@ def with_text_options(model: Model, options: Mapping[str, Any]) -> Model:
             f"{option('text_column')} names {len(columns)} columns, but a row is one text or a pair. Name fewer."
         )
     with located(option("text_column")):
-        return model.with_inputs(schema=replace(model.schema, columns=columns)) if columns else model
+        return model.with_medium(schema=replace(model.schema, columns=columns)) if columns else model

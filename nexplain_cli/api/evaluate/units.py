@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from typing import Any
 
 from nexplain_cli import limits
-from nexplain_cli.core.inputs.image import grid_of
 from nexplain_cli.core.model import Model
 from nexplain_cli.core.results.totals import Totals
 from nexplain_cli.errors import InputError, counted, option, quoted
+from nexplain_cli.media.image import grid_of
 from nexplain_cli.methods.features.targets import representation_network
 from nexplain_cli.render.pixels import as_image
 
@@ -36,7 +36,7 @@ def every_unit(model: Model, given: Mapping[str, Any]) -> dict[str, Any]:
 def mean_maps(totals: Totals) -> dict[str, Any]:
     """Of the first units: a grid each for an image, and otherwise a line over `features`. Texts have no common map."""
     sizes, schema, has_parts = totals.mean_sizes()[:MOST_MAPS], totals.metadata.schema, totals.metadata.has_parts
-    if schema.medium == "text":
+    if schema.kind == "text":
         return {}
     if has_parts and totals.metadata.settings["parts"] in ("patch", "pixel"):
         return {"maps": sizes.reshape(-1, *grid_of(totals.names)).tolist()}

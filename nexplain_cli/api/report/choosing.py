@@ -23,7 +23,7 @@ SPREAD = {"A low": 0.05, "A middling": 0.5, "A high": 0.95}
 
 def has_columns_to_vary(model: Model) -> bool:
     """Whether curves and counterfactuals would say something."""
-    return model.schema.medium == "table" and not model.schema.image and model.task not in UNLABELLED
+    return model.schema.kind == "table" and not model.schema.image and model.task not in UNLABELLED
 
 
 def target_options(context: Context) -> dict[str, Any]:

@@ -42,7 +42,7 @@ class Origin(NamedTuple):
         options = context.options
         data = options["train"] if options["input"] is None else options["input"]
         is_cut = options["window"] is not None or options["sequence"] is not None
-        index = None if is_cut else index_of(data, is_one_row=context.model.schema.medium not in ("text", "image"))
+        index = None if is_cut else index_of(data, is_one_row=context.model.schema.kind not in ("text", "image"))
         files, notices = tuple(map(Path.absolute, context.files)), tuple(dict.fromkeys(context.notices))
         return cls(context.digests(), files, index, column_names(data), notices)
 

@@ -6,8 +6,9 @@ from typing import Any
 
 import click
 
-from nexplain_cli.api.option_files import Kind, read_config
+from nexplain_cli.api.option_files import read_config
 from nexplain_cli.errors import InputError
+from nexplain_cli.readers.option_values import Kind
 
 
 def read_defaults(path: Path, ctx: click.Context) -> dict[str, Any]:

@@ -9,11 +9,11 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from nexplain_cli.core.diagnostics import Diagnostic, merge_warnings
-from nexplain_cli.core.inputs.features import Schema
 from nexplain_cli.core.results.groups import gaps_between, grouped_summary
 from nexplain_cli.core.results.pairs import pair_summary
 from nexplain_cli.core.results.reasons import principal_reasons
 from nexplain_cli.core.results.totals import Totals
+from nexplain_cli.core.schema import Schema
 from nexplain_cli.engine.arrays import Array, stacked
 from nexplain_cli.errors import counted
 

@@ -4,29 +4,29 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from nexplain_cli.core.inputs.categories import Category
-from nexplain_cli.core.inputs.encoding import Scaler, TrainingMean
-from nexplain_cli.core.inputs.features import Schema
-from nexplain_cli.core.inputs.image import ImageInputs
-from nexplain_cli.core.inputs.photographs import UNRESIZED, WHITE
-from nexplain_cli.core.inputs.text import TextInputs
+from nexplain_cli.core.categories import Category
+from nexplain_cli.core.medium import Scaler, TrainingMean
 from nexplain_cli.core.model import Model
 from nexplain_cli.core.row_store import RowStore
+from nexplain_cli.core.schema import Schema
 from nexplain_cli.engine.graph import Graph
 from nexplain_cli.engine.layer import Layer
 from nexplain_cli.errors import counted
+from nexplain_cli.media.image import ImageMedium
+from nexplain_cli.media.photographs import UNRESIZED, WHITE
+from nexplain_cli.media.text import TextMedium
 
 
 def describe_model(model: Model) -> dict[str, Any]:
-    graph, schema, preprocessing = model.written, model.schema, model.inputs.graph
+    graph, schema, preprocessing = model.written, model.schema, model.medium.graph
     return {
         "task": model.task,
         "input_shape": [
             None if n == model.free_axis else size for n, size in enumerate(schema.shape or graph.input_shape)
         ],
         "features": list(model.features),
-        **({"text": _describe_text(model.inputs)} if isinstance(model.inputs, TextInputs) else {}),
-        **({"image": describe_images(model.inputs)} if isinstance(model.inputs, ImageInputs) else {}),
+        **({"text": _describe_text(model.medium)} if isinstance(model.medium, TextMedium) else {}),
+        **({"image": describe_images(model.medium)} if isinstance(model.medium, ImageMedium) else {}),
         **({"variables": list(schema.series.variables), "steps": schema.series.length} if schema.series else {}),
         "categories": describe_categories(schema),
         "groups": describe_groups(schema),
@@ -43,7 +43,7 @@ def describe_model(model: Model) -> dict[str, Any]:
             }
             for head in model.heads
         ],
-        "scaler": _describe_scaler(model.inputs.scaler),
+        "scaler": _describe_scaler(model.medium.scaler),
         "output_scaler": _describe_scaler(model.head.scaler),
         "representation": model.representation and model.stage(model.representation).name,
         "baseline": _describe_baseline(model.baseline),
@@ -54,7 +54,7 @@ def describe_model(model: Model) -> dict[str, Any]:
     }
 
 
-def _describe_text(inputs: TextInputs) -> dict[str, Any]:
+def _describe_text(inputs: TextMedium) -> dict[str, Any]:
     tokenizer = inputs.tokenizer
     return {
         "tokenizer": type(tokenizer.model).__name__,
@@ -65,7 +65,7 @@ def _describe_text(inputs: TextInputs) -> dict[str, Any]:
     }
 
 
-def describe_images(inputs: ImageInputs) -> dict[str, Any]:
+def describe_images(inputs: ImageMedium) -> dict[str, Any]:
     """As a model file says it."""
     framing, unit = inputs.framing, WHITE if max(inputs.mean + inputs.scale) <= WHITE else 1
     order, resize = -1 if inputs.bgr else 1, "none" if framing.resize == UNRESIZED else framing.resize

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from nexplain_cli.core.inputs.categories import UNSEEN_BELOW
+from nexplain_cli.core.categories import UNSEEN_BELOW
 from nexplain_cli.core.results.attributions import Attributions
 from nexplain_cli.core.results.groups import FEWEST_ROWS
 from nexplain_cli.core.rows import by_group
@@ -71,7 +71,7 @@ class _Sums:
         if block.row_parts is None:
             _add(self._scores, schema.reported, terms.sum(axis=0))
             return self._add_columns(block, scores)
-        self._by_presence = schema.medium == "text" or schema.has_pixels
+        self._by_presence = schema.kind == "text" or schema.has_pixels
         for place, parts in enumerate(block.row_parts):
             _add(self._scores, (part.name for part in parts), terms[place])
             if (values := part_values(block, place)) is not None:

@@ -120,11 +120,11 @@ class Sweeper:
         return members, (bins, changes, weights[real])
 
     def _blocks(self) -> Iterator[Rows]:
-        return self.rows.blocks(rows_at_once(self.model.network, self.model.inputs.row_cost))
+        return self.rows.blocks(rows_at_once(self.model.network, self.model.medium.row_cost))
 
     def _followed(self, grid: Grid, results: Iterator[tuple[Rows, Result]]) -> Iterator[tuple[Rows, Result]]:
         for done, result in enumerate(results, 1):
-            size = rows_at_once(self.model.network, self.model.inputs.row_cost)
+            size = rows_at_once(self.model.network, self.model.medium.row_cost)
             self.progress(grid.feature, min(done * size, len(self.rows)), len(self.rows))
             yield result
 

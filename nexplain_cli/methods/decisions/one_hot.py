@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nexplain_cli.core.inputs.features import Schema
 from nexplain_cli.core.names import loose
+from nexplain_cli.core.schema import Schema
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import InputError
 
@@ -48,7 +48,7 @@ class OneHots:
             if is_of_flags and (family := _joined([flags[column] for column in columns])):
                 named[name] = family
         grouped = {column for family in named.values() for column in family.columns}
-        loose_flags = flags if schema.medium == "table" and not schema.has_pixels else {}
+        loose_flags = flags if schema.kind == "table" and not schema.has_pixels else {}
         self._prefixes = {n: _prefixes(schema.columns[n]) for n in loose_flags if n not in grouped}
         self._dummies = [(self._shared(each.columns), each) for each in self._families(flags, count)]
         for name, family in (each for each in self._dummies if len(each[1].columns) > 1):

@@ -96,7 +96,7 @@ class Finder(ABC):
         self.settings: dict[str, Any] = {"task": model.task, "training_rows": len(train)}
         self.trouble: str | None = None  # why the answer is not to be trusted
         self.notices: list[str] = []  # what the scores leave out, by their definition
-        self.shows_texts = model.schema.medium == "text"
+        self.shows_texts = model.schema.kind == "text"
         self._input_warnings: tuple[Diagnostic, ...] = ()  # about all the queries so far
 
     @abstractmethod
@@ -182,7 +182,7 @@ class Finder(ABC):
         )
         warnings += [Diagnostic("not-converged", self.trouble)] if self.trouble else []
         if queries.values.size:
-            own = unseen_warnings(self.model.schema, queries) + self.model.inputs.warnings(queries)
+            own = unseen_warnings(self.model.schema, queries) + self.model.medium.warnings(queries)
             self._input_warnings = merge_warnings(self._input_warnings + own)
         texts: dict[str, Any] = {}
         for column, key in enumerate(("texts", "text_pairs")[: self.shows_texts * queries.values.shape[1]]):

@@ -9,15 +9,15 @@ from functools import cached_property
 import numpy as np
 
 from nexplain_cli import limits
-from nexplain_cli.core.inputs.image import PixelInputs
-from nexplain_cli.core.inputs.parts import Division, Partition
 from nexplain_cli.core.model import Model
 from nexplain_cli.core.results.attributions import Metadata
 from nexplain_cli.core.rows import Rows
+from nexplain_cli.core.segments import Partition, Segmentation
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.engine.graph import Graph, Ref
 from nexplain_cli.engine.walks import AuxInputs, Trace
 from nexplain_cli.errors import InputError, option
+from nexplain_cli.media.image import PixelMedium
 from nexplain_cli.methods.blocks import BLOCK_VALUES, blocks_for
 from nexplain_cli.methods.explainer import Explainer, Scored, checked_tolerance, site_settings
 from nexplain_cli.methods.features.baselines import Baselines, LayerBaselines
@@ -63,7 +63,7 @@ class AgainstBaseline(FeatureImportance):
         baselines, tolerance = self._baselines, checked_tolerance(request.tolerance, model)
         site = None if request.at is None else Site.at(model, target.network, request.at)
         network, partition = (site.after, site.partition) if site else (target.network, _expected_parts(model))
-        has_parts = model.inputs.parts is not None or site is not None
+        has_parts = model.medium.parts is not None or site is not None
         cut = Cut(network, model.dtype, network.input_size if has_parts else math.inf)
         self._setting = Setting(
             network, cut, partition, baselines, tolerance, request.seed, model.dtype, has_parts, request.interactions
@@ -115,9 +115,9 @@ class AgainstBaseline(FeatureImportance):
 
     def seconds_for(self, row: Rows) -> float:
         sized = self if self.model.resize is None else self.resized(next(self.model.by_size(row))[1])
-        if not (divisions := sized.divisions(row)):
+        if not (segmentations := sized.segmentations(row)):
             return sized.seconds_per_row
-        setting = replace(sized._setting, partition=divisions[0].partition)
+        setting = replace(sized._setting, partition=segmentations[0].partition)
         passes = self._method.passes(setting, self._samples_for(setting))
         return passes * self.target.count * setting.network.seconds_per_row
 
@@ -133,7 +133,7 @@ class AgainstBaseline(FeatureImportance):
 
     @property
     def _is_by_row(self) -> bool:
-        return self._baselines.is_by_row or not self.model.inputs.shares_parts
+        return self._baselines.is_by_row or not self.model.medium.shares_parts
 
     @property
     def _goes_together(self) -> bool:
@@ -157,14 +157,16 @@ class AgainstBaseline(FeatureImportance):
         network = self._setting.network
         return blocks_for(network) * network.row_cost // network.fused.row_cost if self._is_fused else 1
 
-    def score(self, rows: Rows, trace: Trace, picks: list[Pick], divisions: list[Division] | None) -> list[Scored]:
+    def score(
+        self, rows: Rows, trace: Trace, picks: list[Pick], segmentations: list[Segmentation] | None
+    ) -> list[Scored]:
         if isinstance(self.target, ReconstructionError):
             refuse_raw_reconstruction(self.model, rows)
         setting, seeds = self._setting, np.stack([pick.seed for pick in picks])
         if self._goes_together:
-            return self._score_together(rows, trace, seeds, divisions)
-        if divisions:
-            setting = replace(setting, partition=divisions[0].partition)
+            return self._score_together(rows, trace, seeds, segmentations)
+        if segmentations:
+            setting = replace(setting, partition=segmentations[0].partition)
         baselines = self._baselines.for_row(self.model, rows)
         if self.site:
             baselines = LayerBaselines(
@@ -187,13 +189,15 @@ class AgainstBaseline(FeatureImportance):
         ]
         return [_with_pairs(result, setting.partition.count) for result in results] if setting.interactions else results
 
-    def _score_together(self, rows: Rows, trace: Trace, seeds: Array, divisions: list[Division] | None) -> list[Scored]:
+    def _score_together(
+        self, rows: Rows, trace: Trace, seeds: Array, segmentations: list[Segmentation] | None
+    ) -> list[Scored]:
         size = trace.graph.input_size
         setting = replace(self._setting, partition=Partition(np.arange(size), size))
         scores = self._method.score(Problem(setting, trace, seeds, 0, self.pulse)).scores
         outputs = [self._own_base(row, trace.aux_inputs.take(slice(n, n + 1))) for n, row in enumerate(rows.split(1))]
         bases = np.vecdot(seeds, np.concatenate(outputs))
-        return [Scored(self.gathered(divisions, each), base) for each, base in zip(scores, bases, strict=True)]
+        return [Scored(self.gathered(segmentations, each), base) for each, base in zip(scores, bases, strict=True)]
 
     def _own_base(self, row: Rows, aux_inputs: AuxInputs) -> Array:
         baselines = self._baselines.for_row(self.model, row)
@@ -239,10 +243,10 @@ class AgainstBaseline(FeatureImportance):
 
 def _expected_parts(model: Model) -> Partition:
     """Until a row's own parts are known, a typical number of them serves the estimates."""
-    if not model.inputs.parts:
+    if not model.medium.parts:
         return model.schema.partition
-    if isinstance(model.inputs, PixelInputs):
-        return model.inputs.partition
+    if isinstance(model.medium, PixelMedium):
+        return model.medium.partition
     return Partition(np.zeros(0, np.intp), TYPICAL_PARTS)
 
 

@@ -37,9 +37,9 @@ class Baselines:
         word = choose("baseline", word, baseline_words(model))
         if word == "mean":
             return cls.mean_of(model, rows)
-        if word in model.inputs.own_baselines or differ_by_row(model):
+        if word in model.medium.own_baselines or differ_by_row(model):
             return RowBaselines(word, WORDS[word], model, np.zeros(0))
-        if (scaler := model.inputs.scaler) and scaler.mean.any():
+        if (scaler := model.medium.scaler) and scaler.mean.any():
             return cls(word, "zero after scaling", model, scaler.mean + 0.0)
         return cls(word, word, model, np.zeros(model.network.input_size))
 
@@ -62,7 +62,7 @@ class Baselines:
                 f"{option('baseline', 'mean')} of a single row is that row, which explains nothing. Give "
                 f"{option('train')}."
             )
-        if model.is_black_box and not model.inputs.default_baseline:
+        if model.is_black_box and not model.medium.default_baseline:
             sample = rows.sample()
             return cls(name, these if len(sample) == len(rows) else f"{len(sample)} of {these}", model, sample)
         return cls.at(name, f"the mean of {these}", model, rows.tally.mean, rows)
@@ -91,8 +91,8 @@ class Baselines:
 
     def blocks(self, size: int) -> Iterator[Array]:
         if isinstance(self.raw, RowStore):
-            return (self._model.inputs.encode(rows).points for rows in self.raw.blocks(size))
-        mean, scale = self._model.inputs.scaler or (0, 1)
+            return (self._model.medium.encode(rows).points for rows in self.raw.blocks(size))
+        mean, scale = self._model.medium.scaler or (0, 1)
         return iter([np.array((self.raw - mean) / scale, self._model.dtype, ndmin=2)])
 
     def mean_output(self, network: Graph, aux_inputs: AuxInputs, smooth: bool) -> Array:
@@ -114,13 +114,13 @@ class RowBaselines(Baselines):
     is_by_row = True
 
     def for_row(self, model: Model, row: Rows) -> Baselines:
-        if self.name in model.inputs.own_baselines:
-            return Baselines(self.name, self.words, model, model.inputs.own_baseline(self.name, row)[0])
-        own, scaler = model.inputs.unscaled(row).points[0], model.inputs.scaler
+        if self.name in model.medium.own_baselines:
+            return Baselines(self.name, self.words, model, model.medium.own_baseline(self.name, row)[0])
+        own, scaler = model.medium.unscaled(row).points[0], model.medium.scaler
         points = scaler.mean + 0.0 if scaler else np.zeros(len(own))
         if len(self.raw):
             points[by_step(model)] = np.asarray(self.raw)
-        constants = model.inputs.divisions(row)[0].partition.constants
+        constants = model.medium.segmentations(row)[0].partition.constants
         points[constants] = own[constants]
         return Baselines(self.name, self.words, model, points)
 
@@ -138,7 +138,7 @@ class LayerBaselines(Baselines):
 
 
 def baseline_words(model: Model) -> list[str]:
-    return ["zero", "mean", *model.inputs.own_baselines]
+    return ["zero", "mean", *model.medium.own_baselines]
 
 
 def _refuse_jumps(trace: Trace, smooth: bool) -> None:

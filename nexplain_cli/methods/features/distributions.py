@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nexplain_cli.core.inputs.encoding import Inputs
-from nexplain_cli.core.inputs.features import Schema
+from nexplain_cli.core.medium import Medium
 from nexplain_cli.core.rows import Rows
+from nexplain_cli.core.schema import Schema
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.methods.blocks import chunks
 
@@ -67,7 +67,7 @@ def distributions(schema: Schema, blocks: Iterable[Rows], columns: Sequence[int]
     return {column: each if column in coded else each.thinned(MOST_NUMBERS) for column, each in found.items()}
 
 
-def mean_inputs(inputs: Inputs, columns: Sequence[Distribution]) -> Array:
+def mean_inputs(inputs: Medium, columns: Sequence[Distribution]) -> Array:
     """Before the scaler. Preprocessing keeps the columns apart, so each row may try a value of every one."""
     total = np.zeros(len(inputs.schema.input_columns))
     count = max(len(column.values) for column in columns)

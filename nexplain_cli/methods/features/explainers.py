@@ -35,7 +35,7 @@ def feature_explainer(
     ):
         if is_given:
             model.require_layers(flag)
-    if request.interactions and (method != "shapley" or (model.inputs.parts and request.at is None)):
+    if request.interactions and (method != "shapley" or (model.medium.parts and request.at is None)):
         raise InputError(
             f"{option('interactions')} goes with {option('method', 'shapley')}, on features and not on parts."
         )

@@ -5,16 +5,16 @@ from collections.abc import Collection
 
 import numpy as np
 
-from nexplain_cli.core.inputs.image import PixelInputs
-from nexplain_cli.core.inputs.parts import Division, Partition
 from nexplain_cli.core.model import Model
 from nexplain_cli.core.results.attributions import Metadata
 from nexplain_cli.core.rows import Rows
+from nexplain_cli.core.segments import Partition, Segmentation
 from nexplain_cli.engine.arrays import Array, Shape
 from nexplain_cli.engine.graph import Graph, Ref
 from nexplain_cli.engine.layers.normalisation import Norm
 from nexplain_cli.engine.walks import Trace, backward
 from nexplain_cli.errors import InputError, option, quoted
+from nexplain_cli.media.image import PixelMedium
 from nexplain_cli.methods.explainer import Explainer, Scored, checked_tolerance
 from nexplain_cli.methods.features.importance import FeatureImportance, FeatureOptions
 from nexplain_cli.methods.sites import Site, last_with_maps
@@ -35,7 +35,7 @@ class GradCam(FeatureImportance):
         patches = _grid(last) if last and len(_grid(last)) == 2 else None
         if (key := request.at) is None and last:
             key = (patches and _before_last_attention(network, patches)) or last.name
-        if key is None or model.resize or model.schema.medium == "text":
+        if key is None or model.resize or model.schema.kind == "text":
             raise InputError("grad-cam needs a convolution's maps, of one size for all rows. Use another method.")
         self._maps = Site.at(model, network, key)
         tokens = patches if patches and _are_tokens(self._maps.after.input_shape, patches) else None
@@ -58,16 +58,18 @@ class GradCam(FeatureImportance):
     def values_read(self) -> Collection[Ref]:
         return {self._maps.after.source, *self._maps.after.for_backward}
 
-    def divisions(self, rows: Rows) -> list[Division]:
+    def segmentations(self, rows: Rows) -> list[Segmentation]:
         cells = Partition(np.arange(count := int(np.prod(self._grid))), count)
-        return [Division(cells, parts) for parts in self.model.inputs.grid_parts(rows, self._grid)]
+        return [Segmentation(cells, parts) for parts in self.model.medium.grid_parts(rows, self._grid)]
 
     def by_patch(self, scores: Array) -> Array:
         """Its scores on the patches that the other methods score."""
-        assert isinstance(self.model.inputs, PixelInputs)
-        return self.model.inputs.from_grid(scores.reshape(-1, *self._grid))
+        assert isinstance(self.model.medium, PixelMedium)
+        return self.model.medium.from_grid(scores.reshape(-1, *self._grid))
 
-    def score(self, rows: Rows, trace: Trace, picks: list[Pick], divisions: list[Division] | None) -> list[Scored]:
+    def score(
+        self, rows: Rows, trace: Trace, picks: list[Pick], segmentations: list[Segmentation] | None
+    ) -> list[Scored]:
         ref, axis = self._maps.after.source, 1 if self._maps.channel_axis == 0 else -1
 
         def by_channel(values: Array) -> Array:

@@ -87,7 +87,7 @@ class FeatureImportance(Explainer):
 
     def _counted(self, first: Rows, count: int) -> float | None:
         """From the arithmetic, where that settles it. A table's count is the roughest, and its trial the quickest."""
-        if self.model.schema.medium == "table":
+        if self.model.schema.kind == "table":
             return None
         seconds = count * self.seconds_for(typical_row(self.model, first))
         return seconds if is_hopeless(seconds / MOST_MISCOUNTED) else None

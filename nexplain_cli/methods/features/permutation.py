@@ -7,11 +7,11 @@ from functools import cached_property
 
 import numpy as np
 
-from nexplain_cli.core.inputs.parts import Division
 from nexplain_cli.core.model import Model
 from nexplain_cli.core.results.attributions import Metadata
 from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.core.rows import Rows
+from nexplain_cli.core.segments import Segmentation
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.engine.walks import Trace
 from nexplain_cli.errors import InputError
@@ -87,7 +87,7 @@ class Shuffler:
 
 class Permutation(FeatureImportance):
     def __init__(self, model: Model, request: FeatureOptions, all_rows: Callable[[], RowStore]) -> None:
-        if model.inputs.parts or request.at is not None:
+        if model.medium.parts or request.at is not None:
             raise InputError("permutation shuffles a table's columns, not parts or units. Use occlusion.")
         target, settings = request.target_for(model)
         chosen = any(option is not None for option in (request.layer, request.target, request.versus, request.space))
@@ -120,5 +120,7 @@ class Permutation(FeatureImportance):
     def _shuffler(self) -> Shuffler:
         return Shuffler(self.model, self.target, self._all_rows(), self._shuffles, self._request.seed)
 
-    def score(self, rows: Rows, trace: Trace, picks: list[Pick], divisions: list[Division] | None) -> list[Scored]:
+    def score(
+        self, rows: Rows, trace: Trace, picks: list[Pick], segmentations: list[Segmentation] | None
+    ) -> list[Scored]:
         return self._shuffler.score(rows, trace, picks)

@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nexplain_cli.core.inputs.parts import NO_PART
-from nexplain_cli.core.inputs.provenance import Cells, follow
 from nexplain_cli.core.model import Model
 from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.core.rows import Rows, in_blocks
+from nexplain_cli.core.segments import NO_PART
+from nexplain_cli.core.wiring import Provenance, follow
 from nexplain_cli.engine.arrays import Array, flat
 from nexplain_cli.engine.graph import Graph
 from nexplain_cli.engine.walks import AuxInputs, forward, vjp
@@ -74,22 +74,22 @@ class Population:
 
 
 def differ_by_row(model: Model) -> bool:
-    return model.resize is not None or model.schema.medium == "text"
+    return model.resize is not None or model.schema.kind == "text"
 
 
 def by_step(model: Model) -> Array:
-    return model.inputs.by_step(model.network.input_size, model.network.input_shape[-1])
+    return model.medium.by_step(model.network.input_size, model.network.input_shape[-1])
 
 
 def tally_of(model: Model, blocks: Iterable[Rows]) -> Tally:
     """Tallies each input or, where rows differ in length, each input of a step. Masked steps are left out."""
 
     def tallies() -> Iterator[Tally]:
-        for rows in in_blocks(blocks, 1 if differ_by_row(model) else max(1, BLOCK_VALUES // model.inputs.row_cost)):
+        for rows in in_blocks(blocks, 1 if differ_by_row(model) else max(1, BLOCK_VALUES // model.medium.row_cost)):
             _, sized = next(model.by_size(rows))
-            points, aux_inputs = sized.inputs.unscaled(rows)
+            points, aux_inputs = sized.medium.unscaled(rows)
             if differ_by_row(model):
-                counts = sized.inputs.divisions(rows)[0].partition.owners != NO_PART
+                counts = sized.medium.segmentations(rows)[0].partition.owners != NO_PART
                 counts = counts & _unmasked(sized, aux_inputs)[0] if model.schema.series and aux_inputs else counts
                 points, counts = points[0, by_step(sized)], counts[by_step(sized)]
             else:
@@ -121,20 +121,20 @@ def _unmasked(model: Model, aux_inputs: AuxInputs) -> Array:
 
 def standardised(model: Model) -> Array:
     """Returns, for each input, whether the scaler holds its training mean."""
-    if (scaler := model.inputs.scaler) is None:
+    if (scaler := model.medium.scaler) is None:
         return np.zeros(model.network.input_size, bool)
-    return (scaler.mean != 0) & np.equal(*model.inputs.min_max)
+    return (scaler.mean != 0) & np.equal(*model.medium.min_max)
 
 
 def stored_centre(model: Model, row: Rows) -> Array:
     """Returns the inputs, before the scaler, that the model takes for typical. `row` is any that it can read."""
-    mean, scale = model.inputs.scaler or (0.0, 1.0)
-    centre = np.zeros(model.network.input_size) + mean + scale * np.mean(model.inputs.min_max, axis=0)
+    mean, scale = model.medium.scaler or (0.0, 1.0)
+    centre = np.zeros(model.network.input_size) + mean + scale * np.mean(model.medium.min_max, axis=0)
     if categories := model.schema.categories:
         cells = row.values[0] if row.values.dtype != object else np.ones(len(model.features))
         levels = [np.arange(len(categories[n].levels)) if n in categories else [cell] for n, cell in enumerate(cells)]
         even = mean_inputs(
-            model.inputs, [Distribution(np.array(own, float), np.full(len(own), 1 / len(own))) for own in levels]
+            model.medium, [Distribution(np.array(own, float), np.full(len(own), 1 / len(own))) for own in levels]
         )
         is_level = np.isin(model.schema.input_columns, list(categories))
         centre = np.where(is_level & ~standardised(model), even, centre)
@@ -146,7 +146,7 @@ def _batch_norm_means(graph: Graph) -> Array:
     """Returns the means of the batch norms that read the inputs themselves, and NaN for other inputs."""
     means = np.full(graph.input_size, np.nan)
     norms = [ref for ref in graph.order if graph.layer(ref).kind == "batch_norm"]
-    cells = follow(graph, Cells.raw(graph), stop=norms) if norms else {}
+    cells = follow(graph, Provenance.raw(graph), stop=norms) if norms else {}
     for node in map(graph.nodes.__getitem__, norms):
         if (read := cells.get(node.inputs[0])) and node.recipe:
             axis = 0 if node.recipe.options.get("channels", "first") == "first" else -1

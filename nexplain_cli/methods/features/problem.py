@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nexplain_cli.core.inputs.parts import Partition
+from nexplain_cli.core.segments import Partition
 from nexplain_cli.engine.arrays import Array, flat, shaped
 from nexplain_cli.engine.graph import Graph
 from nexplain_cli.engine.layer import Affine

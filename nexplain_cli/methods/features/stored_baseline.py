@@ -11,14 +11,14 @@ from typing import Any
 import numpy as np
 
 from nexplain_cli import limits
-from nexplain_cli.core.inputs.encoding import Inputs
-from nexplain_cli.core.inputs.features import Schema
 from nexplain_cli.core.model import Model
 from nexplain_cli.core.results.groups import FEWEST_ROWS
 from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.core.rows import Rows
+from nexplain_cli.core.schema import Schema
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import InputError, listed, located, quoted
+from nexplain_cli.media.table import TableMedium
 from nexplain_cli.methods.features.baselines import Baselines
 from nexplain_cli.methods.features.distributions import Distribution, distributions, mean_inputs
 
@@ -91,9 +91,9 @@ def restored(name: str, model: Model, records: list[Record]) -> Baselines:
     if model.resize is not None and schema.series:  # the record is that of one step
         if _is_prepared(schema):
             raise InputError(f"its baseline is for a model without preprocessing. {AGAIN}")
-        return Baselines.at(name, APPROVED, model, mean_inputs(Inputs(schema), columns))
+        return Baselines.at(name, APPROVED, model, mean_inputs(TableMedium(schema), columns))
     if is_mixed:
-        return Baselines(name, APPROVED, model, mean_inputs(model.inputs, columns))
+        return Baselines(name, APPROVED, model, mean_inputs(model.medium, columns))
     rows = Rows(np.arange(len(records)), np.column_stack([column.values for column in columns]))
     return Baselines(name, APPROVED, model, RowStore([rows]))
 

@@ -6,16 +6,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nexplain_cli.core.inputs.encoding import Inputs
-from nexplain_cli.core.inputs.features import Schema
-from nexplain_cli.core.inputs.image import ImageInputs, PixelInputs, Raster
-from nexplain_cli.core.inputs.photographs import WHITE, Framing
+from nexplain_cli.core.medium import Medium
 from nexplain_cli.core.model import Model
+from nexplain_cli.core.schema import Schema
 from nexplain_cli.engine.arrays import Shape
 from nexplain_cli.engine.layer import Layer
 from nexplain_cli.engine.layers.arithmetic import Rescale
 from nexplain_cli.engine.layers.rearrange import Rearrangement
 from nexplain_cli.errors import InputError, option
+from nexplain_cli.media.image import ImageMedium, PixelMedium, Raster
+from nexplain_cli.media.photographs import WHITE, Framing
+from nexplain_cli.media.table import TableMedium
 
 # A mean or a scale above the first is for pixels from 0 to 255, and one above the second for sixteen-bit values.
 OF_BYTES, OF_DEEP_VALUES = 20, 257
@@ -37,22 +38,22 @@ class Preparation(NamedTuple):
     filter: str = "bilinear"
     rounds_crop: bool = False
     on_white: bool = False
-    mean: tuple[float, ...] = (0.0,)  # this and the next two are as in `ImageInputs`
+    mean: tuple[float, ...] = (0.0,)  # this and the next two are as in `ImageMedium`
     scale: tuple[float, ...] = (WHITE,)
     bgr: bool = False
 
 
-def unnamed_pixels(shape: Shape) -> Inputs:
+def unnamed_pixels(shape: Shape) -> Medium:
     """For `Model.of`, ahead of `with_images`: it spares making a name for each pixel."""
-    return Inputs(Schema(("image",), shape=shape, medium="image"))
+    return TableMedium(Schema(("image",), shape=shape, kind="image"))
 
 
 def with_images(model: Model, preparation: Preparation, patch: int | None = None) -> Model:
     """`patch` is the side of the model's own patches, if its files state one."""
-    if isinstance(model.inputs, ImageInputs):
-        table, patch = model.inputs.table, patch or model.inputs.patch
+    if isinstance(model.medium, ImageMedium):
+        table, patch = model.medium.table, patch or model.medium.patch
     else:
-        table = None if model.schema.medium == "image" else model.checked().schema
+        table = None if model.schema.kind == "image" else model.checked().schema
     raster = _raster(model, preparation.size)
     if preparation.bgr and raster.channels == 1:
         raise InputError("the model takes grey images, which have no blue to put first.")
@@ -62,8 +63,8 @@ def with_images(model: Model, preparation: Preparation, patch: int | None = None
         raise InputError("the images' scale must be above 0.")
     largest = _own_scaling(model) if preparation.scale == (1.0,) else 0
     is_deep = max(largest, *preparation.mean, *preparation.scale) > OF_DEEP_VALUES
-    inputs = ImageInputs(
-        **_shared(model.inputs, schema=unnamed_pixels(model.schema.shape).schema, parts="patch"),
+    inputs = ImageMedium(
+        **_shared(model.medium, schema=unnamed_pixels(model.schema.shape).schema, parts="patch"),
         raster=raster,
         patch=patch or _own_patch(model, raster),
         framing=Framing(raster[:2], *preparation[1:5], grey=raster.channels == 1, deep=is_deep),
@@ -72,11 +73,11 @@ def with_images(model: Model, preparation: Preparation, patch: int | None = None
         bgr=preparation.bgr,
         table=table,
     )
-    return replace(model, inputs=inputs)
+    return replace(model, medium=inputs)
 
 
 def preparation_of(model: Model) -> Preparation | None:
-    if not isinstance(inputs := model.inputs, ImageInputs):
+    if not isinstance(inputs := model.medium, ImageMedium):
         return None
     size, resize, resampling, rounds_crop, on_white, *_ = astuple(inputs.framing)
     return Preparation(size, resize, resampling, rounds_crop, on_white, inputs.mean, inputs.scale, inputs.bgr)
@@ -96,20 +97,20 @@ def with_pixels(model: Model, pixels: str | None) -> Model:
 
 def with_patches(model: Model) -> Model:
     """A model that reads a table of pixels, with the parts and baselines of an image."""
-    if isinstance(model.inputs, PixelInputs) or not model.schema.image or model.schema.medium != "table":
+    if isinstance(model.medium, PixelMedium) or not model.schema.image or model.schema.kind != "table":
         return model
     raster = Raster.of(model.schema.image)
-    return replace(model, inputs=PixelInputs(**_shared(model.inputs), raster=raster, patch=_own_patch(model, raster)))
+    return replace(model, medium=PixelMedium(**_shared(model.medium), raster=raster, patch=_own_patch(model, raster)))
 
 
-def _shared(inputs: Inputs, **changes: Any) -> dict[str, Any]:
-    return {field.name: getattr(inputs, field.name) for field in fields(Inputs)} | changes
+def _shared(inputs: Medium, **changes: Any) -> dict[str, Any]:
+    return {field.name: getattr(inputs, field.name) for field in fields(Medium)} | changes
 
 
 def _raster(model: Model, size: tuple[int, int] | None) -> Raster:
-    shape, table = model.schema.shape, model.schema.medium == "table"
-    if isinstance(model.inputs, ImageInputs):
-        raster = model.inputs.raster
+    shape, table = model.schema.shape, model.schema.kind == "table"
+    if isinstance(model.medium, ImageMedium):
+        raster = model.medium.raster
     elif axes := model.checked().schema.image if table else tuple(length for length in shape if length > 1):
         raster = Raster.of(axes)
     elif table and size and len(shape) == 1 and shape[0] % math.prod(size) == 0 and not model.schema.categories:
@@ -143,9 +144,9 @@ def scales_bytes(model: Model) -> bool:
 
 def _own_scaling(model: Model) -> float:
     """Returns the largest mean or scale of the model's first step, or 0 if that step does something else."""
-    if (scaler := model.inputs.scaler) is not None:
+    if (scaler := model.medium.scaler) is not None:
         return float(np.max(scaler))
-    graph = model.inputs.preprocessing or model.graph
+    graph = model.medium.preprocessing or model.graph
     first = next((layer for layer in graph.layers if not _only_frames(layer)), None)
     if not isinstance(first, Rescale) or not first.factor.all():
         return 0

@@ -6,15 +6,16 @@ from dataclasses import replace
 import numpy as np
 
 from nexplain_cli.core.head import Head
-from nexplain_cli.core.inputs.encoding import Inputs, Scaler
-from nexplain_cli.core.inputs.features import Schema
+from nexplain_cli.core.medium import Scaler
 from nexplain_cli.core.model import Model
+from nexplain_cli.core.schema import Schema
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.engine.builder import GraphBuilder
 from nexplain_cli.engine.graph import Graph, Ref
 from nexplain_cli.engine.layer import Layer
 from nexplain_cli.engine.layers.arithmetic import Rescale
 from nexplain_cli.engine.layers.rearrange import Reshape
+from nexplain_cli.media.table import TableMedium
 from nexplain_cli.readers.models.leading_norms import norm_marks, with_marks
 from nexplain_cli.readers.models.self_gating import self_gated
 from nexplain_cli.readers.models.separation import Separated, separated
@@ -102,12 +103,12 @@ def _with_leading_scaler(graph: Graph) -> Separated:
     builder.copy_all(tidy, tidy.order, copies)
     network = builder.build({name: copies[ref] for name, ref in tidy.outputs.items()})
     marks = norm_marks(graph, passed)[passed[-1]].reshape(3, -1)
-    return Separated(with_marks(Inputs(Schema.numbered(graph.input_shape), scaler), marks), network)
+    return Separated(with_marks(TableMedium(Schema.numbered(graph.input_shape), scaler), marks), network)
 
 
 def _with_output_scaler(model: Model) -> Model:
     """A last step that undoes the scaler is no part of an autoencoder, whose error is taken in scaled inputs."""
-    network, scaler = model.written, model.inputs.scaler
+    network, scaler = model.written, model.medium.scaler
     last = network.nodes[network.output]
     if scaler is None or not isinstance(last.layer, Rescale) or last.inputs != network.order[-2:-1]:
         return model
@@ -117,14 +118,14 @@ def _with_output_scaler(model: Model) -> Model:
     if (abs(np.subtract(undoing, scaler)) > 1e-4 * np.abs(scaler).sum(axis=0)).any():
         return model
     shorter = replace(network, outputs={model.head.name: last.inputs[0]})
-    return Model.of(shorter, model.inputs).with_head(scaler=undoing)
+    return Model.of(shorter, model.medium).with_head(scaler=undoing)
 
 
 def with_min_max(model: Model, factor: Array, offset: Array, ends: tuple[float, float] = (0, 1)) -> Model:
     """Marks the inputs that a min-max step scaled, as x * factor + offset, since it stores no centre."""
-    if (scaler := model.inputs.scaler) is None:
+    if (scaler := model.medium.scaler) is None:
         return model
     steps = np.column_stack(np.broadcast_arrays(-offset / factor, 1 / factor))
     is_its = [np.isclose(steps, own, rtol=1e-9, atol=0).all(axis=1).any() for own in np.column_stack(scaler)]
-    min_max = np.where(is_its, np.array(ends, float)[:, None], model.inputs.min_max)
-    return model.with_inputs(min_max=min_max, scaler_is_norm=False)
+    min_max = np.where(is_its, np.array(ends, float)[:, None], model.medium.min_max)
+    return model.with_medium(min_max=min_max, scaler_is_norm=False)

@@ -7,8 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from nexplain_cli.core.inputs.encoding import Inputs
-from nexplain_cli.core.inputs.series import SeriesInputs
+from nexplain_cli.core.medium import Medium
 from nexplain_cli.core.model import Model
 from nexplain_cli.engine.arrays import Array, Shape
 from nexplain_cli.engine.builder import GraphBuilder
@@ -16,6 +15,7 @@ from nexplain_cli.engine.graph import Graph, Ref
 from nexplain_cli.engine.layers.arithmetic import Rescale
 from nexplain_cli.engine.layers.normalisation import BatchNorm
 from nexplain_cli.engine.layers.rearrange import Rearrangement
+from nexplain_cli.media.series import SeriesMedium
 
 
 def norm_marks(graph: Graph, scaling: Collection[Ref]) -> dict[Ref, Array]:
@@ -59,7 +59,7 @@ def _folded_norm(graph: Graph, last: Ref) -> list[Ref]:
     return steps if len(steps) > 1 else []
 
 
-def with_marks(inputs: Inputs, marks: Array) -> Inputs:
+def with_marks(inputs: Medium, marks: Array) -> Medium:
     """`marks` are those of `norm_marks`, flat, for the network's inputs."""
     if inputs.scaler is None or not marks[:2].any():
         return inputs
@@ -68,9 +68,9 @@ def with_marks(inputs: Inputs, marks: Array) -> Inputs:
 
 def with_norm_as_layer(model: Model) -> Model:
     """Returns the same model with no scaler, and with its batch norm as the first layer again."""
-    scaler = model.inputs.scaler
+    scaler = model.medium.scaler
     assert scaler is not None
-    low, high = model.inputs.min_max * np.ones_like(scaler.mean)
+    low, high = model.medium.min_max * np.ones_like(scaler.mean)
     bias, gain = (low + high) / 2, np.copysign(np.where(low == high, 1, (high - low) / 2), scaler.scale)
     arrays = {"mean": scaler.mean + scaler.scale * bias, "variance": (scaler.scale * gain) ** 2}
     options = _by_channel(arrays | {"gain": gain, "bias": bias}, model.written.input_shape)
@@ -101,5 +101,5 @@ def _with_first_layer(model: Model, options: dict[str, Any]) -> Model:
     copies[graph.source] = builder.reshaped(normed, graph.input_shape)
     builder.copy_all(graph, graph.order, copies)
     model = model.with_graph(builder.build({name: copies[ref] for name, ref in graph.outputs.items()}))
-    model = model.with_inputs(line_scaler=None) if isinstance(model.inputs, SeriesInputs) else model
-    return model.with_inputs(scaler=None, min_max=np.zeros((2, 1)), scaler_is_norm=False)
+    model = model.with_medium(line_scaler=None) if isinstance(model.medium, SeriesMedium) else model
+    return model.with_medium(scaler=None, min_max=np.zeros((2, 1)), scaler_is_norm=False)

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator, Mapping
 
-from nexplain_cli.core.inputs.provenance import Cells
+from nexplain_cli.core.wiring import Provenance
 from nexplain_cli.engine.graph import Graph, Ref
 from nexplain_cli.engine.layer import Affine, Layer
 from nexplain_cli.engine.layers.activations import Softmax
@@ -15,7 +15,7 @@ ALWAYS_HELD = ("token_type_ids", "position_ids")
 
 def aux_values(
     graph: Graph,
-    cells: Mapping[Ref, Cells],
+    cells: Mapping[Ref, Provenance],
     inputs: Mapping[str, Ref],
     named: Collection[str],
     integers: Collection[str],
@@ -52,7 +52,7 @@ def _takes_data(layer: Layer) -> bool:
 
 
 def _is_mask(
-    graph: Graph, cells: Mapping[Ref, Cells], origin: Ref, aux_inputs: list[Ref], named: bool, is_integer: bool
+    graph: Graph, cells: Mapping[Ref, Provenance], origin: Ref, aux_inputs: list[Ref], named: bool, is_integer: bool
 ) -> bool:
     region = determined_by(graph, [origin, *aux_inputs], only_plain=True)
     own, size = region & graph.downstream([origin]), graph.layer(origin).size

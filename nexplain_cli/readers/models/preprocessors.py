@@ -9,9 +9,9 @@ from typing import Any
 
 import orjson
 
-from nexplain_cli.core.inputs.photographs import FILTERS, UNRESIZED, WHITE
 from nexplain_cli.core.model import Model
 from nexplain_cli.errors import InputError, choose, listed, located, quoted, reading
+from nexplain_cli.media.photographs import FILTERS, UNRESIZED, WHITE
 from nexplain_cli.readers.models.images import IMAGENET_MEAN, IMAGENET_SCALE, NOT_USING, Preparation, with_images
 
 PREPROCESSOR = "preprocessor_config.json"

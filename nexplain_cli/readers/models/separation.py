@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nexplain_cli.core.inputs.encoding import Inputs, Scaler
-from nexplain_cli.core.inputs.features import Schema
-from nexplain_cli.core.inputs.provenance import Cells, follow
+from nexplain_cli.core.medium import Medium, Scaler
+from nexplain_cli.core.schema import Schema
+from nexplain_cli.core.wiring import Provenance, follow
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.engine.builder import INPUT, GraphBuilder
 from nexplain_cli.engine.graph import Graph, Ref
@@ -19,12 +19,13 @@ from nexplain_cli.engine.layers.discrete import Embedding
 from nexplain_cli.engine.layers.formulas import CURVES
 from nexplain_cli.engine.layers.rearrange import Rearrangement
 from nexplain_cli.errors import InputError, unknown
+from nexplain_cli.media.table import TableMedium
 from nexplain_cli.readers.models.leading_norms import norm_marks, with_marks
 from nexplain_cli.readers.models.masks import aux_values, determined_by
 
 
 class Separated(NamedTuple):
-    inputs: Inputs
+    inputs: Medium
     network: Graph
 
 
@@ -37,8 +38,8 @@ def separated(
     if len(graph.inputs) == 1 and not aux_inputs and not columns and not any(map(_starts_preprocessing, graph.layers)):
         return None
     graph, starts = _with_one_input(graph)
-    origins = aux_values(graph, follow(graph, Cells.raw(graph)), starts, aux_inputs, integers)
-    cells = follow(graph, Cells.raw(graph), stop=origins)
+    origins = aux_values(graph, follow(graph, Provenance.raw(graph)), starts, aux_inputs, integers)
+    cells = follow(graph, Provenance.raw(graph), stop=origins)
     lifted = _preprocessing_values(graph, cells)
     if len(starts) == 1 and not origins and not columns and lifted is None:
         return None
@@ -63,7 +64,7 @@ def _starts_preprocessing(layer: Layer) -> bool:
     return isinstance(layer, Discrete | Where | Divide) or (isinstance(layer, Elementwise) and layer.name in CURVES)
 
 
-def _preprocessing_values(graph: Graph, cells: Mapping[Ref, Cells]) -> set[Ref] | None:
+def _preprocessing_values(graph: Graph, cells: Mapping[Ref, Provenance]) -> set[Ref] | None:
     """Look-ups, logic and curves on single columns, with what leads to them and the scaling that follows."""
     wanted = {ref for ref in cells if ref != graph.source and _starts_preprocessing(graph.layer(ref))}
     if not wanted:
@@ -74,7 +75,7 @@ def _preprocessing_values(graph: Graph, cells: Mapping[Ref, Cells]) -> set[Ref] 
     return _scaling_after(graph, cells, wanted | {graph.source})
 
 
-def _scaling_after(graph: Graph, cells: Mapping[Ref, Cells], lifted: set[Ref]) -> set[Ref]:
+def _scaling_after(graph: Graph, cells: Mapping[Ref, Provenance], lifted: set[Ref]) -> set[Ref]:
     # The vectors of a sequence's tokens are where its attribution starts: positions are added in the network.
     tokens: set[Ref] = set()
     for ref in filter(cells.__contains__, graph.order):
@@ -89,7 +90,7 @@ def _scaling_after(graph: Graph, cells: Mapping[Ref, Cells], lifted: set[Ref]) -
     return lifted
 
 
-def _mends(graph: Graph, cells: Mapping[Ref, Cells], sources: list[Ref]) -> bool:
+def _mends(graph: Graph, cells: Mapping[Ref, Provenance], sources: list[Ref]) -> bool:
     """Whether these join the branches of one transform. A square, or arithmetic on raw values, is a layer."""
     first, last = cells[sources[0]], cells[sources[-1]]
     same = (first.base == last.base) & (first.place == last.place)
@@ -100,7 +101,12 @@ class _Cut:
     """The network reads `ends`. Their distinct cells, in the order in which they are read, are its scored inputs."""
 
     def __init__(
-        self, graph: Graph, cells: Mapping[Ref, Cells], lifted: set[Ref], origins: list[Ref], starts: Mapping[str, Ref]
+        self,
+        graph: Graph,
+        cells: Mapping[Ref, Provenance],
+        lifted: set[Ref],
+        origins: list[Ref],
+        starts: Mapping[str, Ref],
     ) -> None:
         self._graph, self._names = graph, {ref: name for name, ref in starts.items()}
         self._rest = Graph(graph.nodes, {str(ref): ref for ref in (*lifted, *origins)}, graph.outputs)
@@ -111,12 +117,12 @@ class _Cut:
             raise InputError("no input is left to explain, since all are held. Check 'held'.")
         every = np.hstack([np.reshape(cells[ref], (5, -1)) for ref in self._ends])
         if np.array_equal(
-            Cells(*every).place, first := np.arange(every.shape[1])
+            Provenance(*every).place, first := np.arange(every.shape[1])
         ):  # as word vectors are; sorting is slow
             places = first
         else:
             _, first, places = np.unique(every, axis=1, return_index=True, return_inverse=True)
-        self._cells, self._first, self._lifted = Cells(*every[:, np.sort(first)]), np.sort(first), lifted
+        self._cells, self._first, self._lifted = Provenance(*every[:, np.sort(first)]), np.sort(first), lifted
         self._places = np.argsort(np.argsort(first))[places.ravel()]
         raw = (self._cells.base == graph.source).all() and len(np.unique(self._cells.place)) == len(first)
         self._is_plain = bool(raw) and not origins
@@ -129,8 +135,8 @@ class _Cut:
         mean, scale = np.zeros(size), np.ones(size)
         mean[at], scale[at] = -self._cells.offset / self._cells.factor + 0.0, 1 / self._cells.factor
         scaler = Scaler(mean, scale) if mean.any() or (scale != 1).any() else None
-        inputs = Inputs(Schema.numbered(self._graph.input_shape))
-        inputs = inputs if self._is_plain else Inputs.through(self._preprocessing(network), network)
+        inputs = TableMedium(Schema.numbered(self._graph.input_shape))
+        inputs = inputs if self._is_plain else TableMedium.through(self._preprocessing(network), network)
         if scaler is None:
             return Separated(inputs, network)
         marks, each = np.zeros((3, size)), norm_marks(self._graph, self._lifted)

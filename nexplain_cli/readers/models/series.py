@@ -5,13 +5,13 @@ from dataclasses import replace
 import numpy as np
 
 from nexplain_cli import limits
-from nexplain_cli.core.inputs.encoding import Scaler
-from nexplain_cli.core.inputs.features import Schema
-from nexplain_cli.core.inputs.series import SeriesInputs, line_of
-from nexplain_cli.core.inputs.steps import Series
+from nexplain_cli.core.medium import Scaler
 from nexplain_cli.core.model import Model
 from nexplain_cli.core.rows import Rows
+from nexplain_cli.core.schema import Schema
+from nexplain_cli.core.steps import Series
 from nexplain_cli.errors import InputError, counted
+from nexplain_cli.media.series import SeriesMedium, line_of
 
 STEPS_FIRST = ("lstm", "gru", "rnn", "attention")
 MOST_GUESSED_VARIABLES = 1000
@@ -37,16 +37,16 @@ def arrangements(model: Model) -> list[Series]:
 
 def as_series(model: Model, series: Series, line: Schema | None = None, scaler: Scaler | None = None) -> Model:
     """`line` and `scaler` are those of one step."""
-    flat = model.inputs.flat if isinstance(model.inputs, SeriesInputs) else model.inputs
-    inputs = SeriesInputs.of(flat, series, line or line_of(flat.schema, series), scaler).like(model.inputs)
+    flat = model.medium.flat if isinstance(model.medium, SeriesMedium) else model.medium
+    inputs = SeriesMedium.of(flat, series, line or line_of(flat.schema, series), scaler).like(model.medium)
     if model.resize is not None and (inputs.schema.categories or inputs.schema.groups):
         raise InputError("'categories' and 'groups' need a fixed length. Give every size in 'input_shape'.")
-    return replace(model, inputs=inputs if model.resize is None else inputs.varying())
+    return replace(model, medium=inputs if model.resize is None else inputs.varying())
 
 
 def with_free_steps(model: Model) -> Model:
     """A free axis that no tokenizer fills is that of a series' steps."""
-    is_open = model.free_axis is not None and model.schema.medium == "table"
+    is_open = model.free_axis is not None and model.schema.kind == "table"
     return as_series(model, arrangements(model)[0]) if is_open else model
 
 
@@ -92,7 +92,7 @@ def _takes_length(model: Model) -> bool:
         length = model.written.input_shape[0]
         values = np.zeros((2, len(schema.columns)))
         values[:, -1] = length, length - 1
-        aux_inputs = model.inputs.unscaled(Rows(np.arange(2), values)).aux_inputs
+        aux_inputs = model.medium.unscaled(Rows(np.arange(2), values)).aux_inputs
         masks = [aux_inputs[ref].reshape(2, -1) for ref in graph.aux_inputs]
         if all((mask[:, -1] == (1, 0)).all() or (mask == values[:, -1:]).all() for mask in masks):
             return True

@@ -6,10 +6,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from nexplain_cli.core.inputs.features import Schema
-from nexplain_cli.core.inputs.text import TextInputs
 from nexplain_cli.core.model import Model
+from nexplain_cli.core.schema import Schema
 from nexplain_cli.errors import InputError, import_extra, reading
+from nexplain_cli.media.text import TextMedium
 from nexplain_cli.readers.models.padding import fewest_tokens, mask_values, most_tokens, reads_no_tokens
 
 MASKS, UNKNOWNS, PADS = ("[MASK]", "<mask>"), ("[UNK]", "<unk>"), ("[PAD]", "<pad>")
@@ -26,22 +26,22 @@ def with_tokenizer(
 ) -> Model:
     """`resize` gives the model for another length, up to `longest`; without it, texts are padded to its own.
 
-    `settings` are fields of `TextInputs` that the model's configs state.
+    `settings` are fields of `TextMedium` that the model's configs state.
     """
     if isinstance(tokenizer, Path):
         model, tokenizer = replace(model, files=(*model.files, tokenizer)), read_tokenizer(tokenizer)
-    if isinstance(model.inputs, TextInputs):  # it found a tokenizer itself, which this one replaces
-        settings = {name: getattr(model.inputs, name) for name in ("prompt", "position_of_pad", "has_segments")}
-        longest = longest or model.inputs.tokenizer.truncation["max_length"]
-        model = replace(model, inputs=replace(model.inputs.tokens, dtype=model.dtype))
+    if isinstance(model.medium, TextMedium):  # it found a tokenizer itself, which this one replaces
+        settings = {name: getattr(model.medium, name) for name in ("prompt", "position_of_pad", "has_segments")}
+        longest = longest or model.medium.tokenizer.truncation["max_length"]
+        model = replace(model, medium=replace(model.medium.tokens, dtype=model.dtype))
     padding, truncation = tokenizer.padding or {}, tokenizer.truncation or {}
     pad_id = _first_id(tokenizer, PADS, padding.get("pad_id", 0))
     unknown_id = _first_id(tokenizer, (getattr(tokenizer.model, "unk_token", None) or "", *UNKNOWNS), pad_id)
-    inputs = TextInputs(
-        Schema(("text",), medium="text"),
+    inputs = TextMedium(
+        Schema(("text",), kind="text"),
         dtype=model.dtype,
         tokenizer=tokenizer,
-        tokens=model.inputs,
+        tokens=model.medium,
         mask_id=_first_id(tokenizer, MASKS, unknown_id),
         pad_id=padding.get("pad_id", pad_id),
         pads_left=padding.get("direction") == "left",
@@ -61,8 +61,8 @@ def with_tokenizer(
     if (most := longest if resize and longest else inputs.length) <= tokenizer.num_special_tokens_to_add(False):
         raise InputError(f"its greatest length, {most:,}, leaves no room for a word. Check its tokenizer's settings.")
     tokenizer.enable_truncation(most, direction=truncation.get("direction", "right"))
-    model = replace(model, inputs=inputs, resize=resize)
-    return model if len(tokenizer.encode("")) or reads_no_tokens(model) else model.with_inputs(empty_id=unknown_id)
+    model = replace(model, medium=inputs, resize=resize)
+    return model if len(tokenizer.encode("")) or reads_no_tokens(model) else model.with_medium(empty_id=unknown_id)
 
 
 def tokenizers_library() -> Any:
@@ -85,7 +85,7 @@ def read_tokenizer(path: Path) -> Any:
             raise InputError(f"is not a whole tokenizer ({error!s:.120}). Save or download it again.") from None
 
 
-def written_tokenizer(inputs: TextInputs) -> bytes:
+def written_tokenizer(inputs: TextMedium) -> bytes:
     """With the padding that `with_tokenizer` took out of it."""
     copy = deepcopy(inputs.tokenizer)
     side, token = "left" if inputs.pads_left else "right", copy.id_to_token(inputs.pad_id) or PADS[0]

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from nexplain_cli.core.inputs.categories import Category
-from nexplain_cli.core.inputs.features import Schema
-from nexplain_cli.core.inputs.parts import Part
+from nexplain_cli.core.categories import Category
 from nexplain_cli.core.results.attributions import Attributions, LayerTrace, Metadata
+from nexplain_cli.core.schema import Schema
+from nexplain_cli.core.segments import Part
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import InputError
 from nexplain_cli.readers.saved.records import Record, column_of, padded, warnings_of
@@ -132,7 +132,7 @@ def _by_part(records: Sequence[Record], dtype: type) -> tuple[Schema, dict[str, 
         return Schema(("input",)), {**scored, "inputs": np.empty((len(records), 0))}
     columns = tuple(dict.fromkeys(part.get("column", "text") for parts in every for part in parts)) or ("text",)
     texts: Array = np.array([[_text(parts, column) for column in columns] for parts in every], object)
-    return Schema(columns, medium="text"), {**scored, "inputs": texts}
+    return Schema(columns, kind="text"), {**scored, "inputs": texts}
 
 
 def _parts(records: Sequence[Record]) -> tuple[Part, ...]:

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from nexplain_cli.core.inputs.features import Schema
 from nexplain_cli.core.names import NameIndex
+from nexplain_cli.core.schema import Schema
 from nexplain_cli.errors import InputError, listed
 from nexplain_cli.readers.tables.frames import column_names, plain
 

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from nexplain_cli.core.inputs.features import Schema
-from nexplain_cli.core.inputs.gaps import is_gap
+from nexplain_cli.core.categories import is_gap
+from nexplain_cli.core.schema import Schema
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import InputError, located, quoted
 from nexplain_cli.readers.tables.numbers import TRUTH

@@ -7,9 +7,9 @@ from itertools import count, islice
 
 import numpy as np
 
-from nexplain_cli.core.inputs.features import Schema
 from nexplain_cli.core.names import NameIndex, as_identifier, check_distinct
 from nexplain_cli.core.rows import Rows
+from nexplain_cli.core.schema import Schema
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import InputError, counted, listed, option, quoted, suggestion
 
@@ -74,7 +74,7 @@ class Columns:
 
 def bare_columns(schema: Schema) -> Columns:
     """Returns the columns of rows that come without a table around them."""
-    header = [] if schema.medium in OF_TEXTS else list(schema.columns)
+    header = [] if schema.kind in OF_TEXTS else list(schema.columns)
     return Columns(list(range(len(schema.columns))), None, [], None, header, frozenset())
 
 
@@ -92,11 +92,11 @@ def match_columns(header: Sequence[str] | None, width: int, schema: Schema, opti
     """By name where both the model and the table have names; otherwise in order."""
     names = [name.strip() for name in header] if header is not None else [str(place) for place in range(width)]
     index = NameIndex(names)
-    if schema.medium in OF_TEXTS and (absent := [name for name in schema.columns if not index.matches(name)]):
-        what, each = ("images", "their paths") if schema.medium == "image" else ("text", "texts")
+    if schema.kind in OF_TEXTS and (absent := [name for name in schema.columns if not index.matches(name)]):
+        what, each = ("images", "their paths") if schema.kind == "image" else ("text", "texts")
         raise InputError(
             f"the model reads {what}, and there is no column {quoted(absent[0])}.{suggestion(absent[0], names)} "
-            f"Name the column of {each} with {option(schema.medium + '_column')}; the columns are: {listed(names, 12)}."
+            f"Name the column of {each} with {option(schema.kind + '_column')}; the columns are: {listed(names, 12)}."
         )
     others = {name: _only(name, found) for name in options.other_columns if (found := index.matches(name))}
     labels = [others[name] for name in options.labels if name in others]

@@ -7,9 +7,9 @@ from dataclasses import replace
 import numpy as np
 
 from nexplain_cli import limits
-from nexplain_cli.core.inputs.features import Schema
 from nexplain_cli.core.names import NameIndex, loose_inside
 from nexplain_cli.core.rows import Rows
+from nexplain_cli.core.schema import Schema
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import InputError, listed, quoted, suggestion
 from nexplain_cli.readers.tables.cells import as_texts
@@ -25,7 +25,7 @@ class GroupColumn:
         self._name, self._table, self._schema, self._notify = name, table, schema, notify
         self._names: set[str] = set()
         self._first_spellings: dict[str, str] = {}
-        columns, features = table.columns, schema.columns if schema.medium == "table" else ()
+        columns, features = table.columns, schema.columns if schema.kind == "table" else ()
         if features and (place := columns.groups.get(name)) in columns.features:
             self._feature: int | None = columns.features.index(place)
         elif name in columns.groups:

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from nexplain_cli.core.inputs.photographs import SUFFIXES, Embedded, is_picture
 from nexplain_cli.core.names import NameIndex
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import InputError, located, option, quoted
+from nexplain_cli.media.photographs import SUFFIXES, Embedded, is_picture
 from nexplain_cli.readers.tables.cells import NULLS, as_texts
 from nexplain_cli.readers.tables.in_memory import MemoryTable
 from nexplain_cli.readers.tables.parquet import ParquetTable

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from nexplain_cli.core.inputs.features import Schema
-from nexplain_cli.core.inputs.photographs import SUFFIXES
 from nexplain_cli.core.rows import Rows
+from nexplain_cli.core.schema import Schema
 from nexplain_cli.errors import InputError, counted, listed, quoted, reading
+from nexplain_cli.media.photographs import SUFFIXES
 from nexplain_cli.readers.tables.cells import as_texts
 from nexplain_cli.readers.tables.columns import Columns, TableOptions
 from nexplain_cli.readers.tables.table import Table

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from nexplain_cli.core.inputs.features import Schema
 from nexplain_cli.core.rows import Rows
+from nexplain_cli.core.schema import Schema
 from nexplain_cli.engine.arrays import Array, Shape
 from nexplain_cli.errors import InputError, listed, option
 from nexplain_cli.readers.tables.cells import as_floats, as_texts, column_values, text_values
@@ -25,7 +25,7 @@ class MemoryTable(Table):
 
     def __init__(self, name: str, data: Any, labels: Any, schema: Schema, options: TableOptions) -> None:
         super().__init__(name, schema)
-        if hasattr(data, "to_dict") and not hasattr(data, "columns") and schema.medium not in OF_TEXTS:
+        if hasattr(data, "to_dict") and not hasattr(data, "columns") and schema.kind not in OF_TEXTS:
             data = data.to_dict()  # one row of a data frame
         if isinstance(data, Mapping) or hasattr(data, "columns"):
             keys = list(data if isinstance(data, Mapping) else data.columns)
@@ -44,12 +44,12 @@ class MemoryTable(Table):
             self._take_labels(labels)
 
     def _from_columns(self, columns: Any) -> Array:
-        if self._schema.medium == "text":
+        if self._schema.kind == "text":
             return text_values(columns, self._schema.columns)
         return column_values(columns, self._schema, self.columns.names or self._schema.columns, None, self._levels)
 
     def _from_rows(self, data: Any) -> Array:
-        if self._schema.medium == "text":
+        if self._schema.kind == "text":
             return self._from_texts(data)
         if not isinstance(data, Sequence | Real) and not hasattr(data, "__array__"):
             raise InputError(f"takes a path, a data frame or an array, not a value of type {type(data).__name__}.")

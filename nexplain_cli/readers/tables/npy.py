@@ -7,8 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
-from nexplain_cli.core.inputs.features import Schema
 from nexplain_cli.core.rows import Rows
+from nexplain_cli.core.schema import Schema
 from nexplain_cli.engine.arrays import Shape
 from nexplain_cli.errors import InputError, option, reading
 from nexplain_cli.readers.models.weights.arrays import DAMAGE, HEADER_BYTES, read_npy_header

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from nexplain_cli.core.inputs.gaps import GAPS, is_gap
+from nexplain_cli.core.categories import GAPS, is_gap
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import InputError, option, quoted
 

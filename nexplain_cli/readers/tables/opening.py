@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from nexplain_cli.core.inputs.features import Schema
+from nexplain_cli.core.schema import Schema
 from nexplain_cli.errors import InputError, reading
 from nexplain_cli.readers.digests import Pipe
 from nexplain_cli.readers.tables.columns import OF_TEXTS, TableOptions
@@ -28,7 +28,7 @@ JSON_START = re.compile(r'\s*\{\s*"[^"]*"\s*:')
 def open_table(path: str | Path, schema: Schema, options: TableOptions) -> Table:
     table = _open_file(Path(path), schema, options)
     table.may_have_footer = options.footer is not False
-    return ImagePaths(table, Path(path).parent) if schema.medium == "image" else table
+    return ImagePaths(table, Path(path).parent) if schema.kind == "image" else table
 
 
 def _open_file(path: Path, schema: Schema, options: TableOptions) -> Table:
@@ -37,13 +37,13 @@ def _open_file(path: Path, schema: Schema, options: TableOptions) -> Table:
     if path.is_dir():
         raise InputError(f"{path}: is a folder. Name one file, or explain its parts with Dask from Python.")
     if path.suffix.lower() == ".npy":
-        if schema.medium == "text":
+        if schema.kind == "text":
             raise InputError(f"{path}: holds numbers, but the model reads text. Give a .txt, CSV or Parquet file.")
-        if schema.medium == "image":
+        if schema.kind == "image":
             raise InputError(f"{path}: holds numbers, but the rows to explain are image files. Give images here too.")
         return NpyTable(path, schema, options)
     if path.suffix.lower() in (".parquet", ".pq"):
-        return (ParquetImages if schema.medium == "image" else ParquetTable)(path, schema, options)
+        return (ParquetImages if schema.kind == "image" else ParquetTable)(path, schema, options)
     with reading(path):
         file = path.open("rb")
         size = path.stat().st_size if path.is_file() else None
@@ -54,7 +54,7 @@ def _open_lines(name: str, file: Any, size: int | None, schema: Schema, options:
     """A pipe has no size."""
     pipe = Pipe(file) if size is None else None
     file = file if pipe is None else io.BufferedReader(pipe)
-    reader: Any = TextFile if schema.medium in OF_TEXTS else CsvTable
+    reader: Any = TextFile if schema.kind in OF_TEXTS else CsvTable
     lines = Lines(file, size, options.encoding)
     try:
         with reading(name):

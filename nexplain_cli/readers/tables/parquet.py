@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from nexplain_cli.core.inputs.features import Schema
 from nexplain_cli.core.names import NameIndex
 from nexplain_cli.core.rows import Rows
+from nexplain_cli.core.schema import Schema
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import InputError, import_extra, quoted, reading
 from nexplain_cli.readers.tables.columns import TableOptions, match_columns
@@ -67,7 +67,7 @@ class ParquetTable(Table):
 
     @property
     def _batch_size(self) -> int:
-        return TEXTS_AT_ONCE if self._schema.medium == "text" else max(1, BLOCK_CELLS // len(self._places))
+        return TEXTS_AT_ONCE if self._schema.kind == "text" else max(1, BLOCK_CELLS // len(self._places))
 
     def _read_blocks(self) -> Iterator[Rows]:
         columns, names, first = self.columns, self._parquet.schema_arrow.names, 0

@@ -6,8 +6,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from nexplain_cli.core.inputs.features import Schema
 from nexplain_cli.core.rows import Rows
+from nexplain_cli.core.schema import Schema
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import InputError, counted, located, option, quoted
 from nexplain_cli.readers.tables.cells import LevelReader

@@ -7,8 +7,8 @@ from itertools import pairwise
 import numpy as np
 
 from nexplain_cli import limits
-from nexplain_cli.core.inputs.features import Schema
 from nexplain_cli.core.rows import Rows, in_blocks
+from nexplain_cli.core.schema import Schema
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import InputError, counted, option, quoted
 from nexplain_cli.readers.tables.step_order import sequence_names

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from nexplain_cli.core.inputs.gaps import is_gap
+from nexplain_cli.core.categories import is_gap
 from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.engine.arrays import Array

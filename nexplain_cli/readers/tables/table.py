@@ -7,8 +7,8 @@ from weakref import proxy
 
 import numpy as np
 
-from nexplain_cli.core.inputs.features import Schema
 from nexplain_cli.core.rows import Rows
+from nexplain_cli.core.schema import Schema
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import InputError, counted, listed, option
 from nexplain_cli.readers.digests import Pipe
@@ -52,7 +52,7 @@ class Table(ABC):
         """May be read once. Rows outside `needed` may be damaged, and their values are then NaN."""
         self._spans = needed
         blocks = self._read_blocks()
-        if self.may_have_footer and self._schema.medium not in OF_TEXTS:
+        if self.may_have_footer and self._schema.kind not in OF_TEXTS:
             blocks = self._refusing_footer(blocks)
         return self._counting_gaps(blocks) if self._schema.fillable else blocks
 
@@ -126,7 +126,7 @@ class Table(ABC):
 
     def _column_values(self, columns: Sequence[Array] | Array, numbers: Array) -> Array:
         names = self.columns.names or self._schema.columns
-        if self._schema.medium in OF_TEXTS:
+        if self._schema.kind in OF_TEXTS:
             return text_values(list(columns), names, int(numbers[0]))
 
         def read(some: Array | slice) -> Array:

@@ -30,7 +30,7 @@ class Figures:
     def beeswarm(self) -> Markup | None:
         """Only of a table's features, and of one target."""
         totals, schema = self._ungrouped, self._ungrouped.metadata.schema
-        if schema.medium != "table" or schema.image or totals.mixed or totals.row_count <= MOST_WATERFALLS:
+        if schema.kind != "table" or schema.image or totals.mixed or totals.row_count <= MOST_WATERFALLS:
             return None
         return self._scores(self._report.scores, totals, None, False, "Each row's score for each feature")
 

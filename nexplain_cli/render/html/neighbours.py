@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from nexplain_cli.core.inputs.features import Schema
 from nexplain_cli.core.results.report import Case
 from nexplain_cli.core.rows import Rows
+from nexplain_cli.core.schema import Schema
 from nexplain_cli.render.digits import number, row_title
 from nexplain_cli.render.safe_text import shortened
 
@@ -17,7 +17,7 @@ def neighbour_table(case: Case, schema: Schema) -> list[list[str]]:
     names = [row_title(n, None if rows.ids is None else rows.ids[k]) for k, n in enumerate(rows.numbers)]
     outcomes = [] if rows.labels is None else [["Label", _labels(case.row)[0], *_labels(rows)]]
     outcomes += [] if said is None else [["Predicted", *map(_cell, said)]]
-    if schema.medium == "text":
+    if schema.kind == "text":
         texts = [shortened(" | ".join(each), LONGEST_TEXT) for each in rows.values]
         columns = [["Training", *names], *([line[0], *line[2:]] for line in outcomes), ["Text", *texts]]
         return list(map(list, zip(*columns, strict=True)))

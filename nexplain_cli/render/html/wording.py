@@ -4,12 +4,12 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from nexplain_cli.core.diagnostics import Diagnostic
-from nexplain_cli.core.inputs.features import Schema
 from nexplain_cli.core.results.attributions import Attributions
 from nexplain_cli.core.results.counterfactuals import RowAnswers
 from nexplain_cli.core.results.performance import Performance
 from nexplain_cli.core.results.report import Case
 from nexplain_cli.core.results.totals import Totals
+from nexplain_cli.core.schema import Schema
 from nexplain_cli.errors import counted, listed
 from nexplain_cli.render.digits import number
 
@@ -117,7 +117,7 @@ def headline(found: Performance) -> str:
 
 def leaders(totals: Totals) -> str:
     """Not of words, where the commonest would lead."""
-    if totals.metadata.schema.has_pixels or totals.metadata.schema.medium == "text":
+    if totals.metadata.schema.has_pixels or totals.metadata.schema.kind == "text":
         return ""
     first = [entry for entry in totals.rankings()[0][:3] if entry["share"]]
     return ", ".join(f"{entry['feature'][:60]} ({entry['share']:.0%})" for entry in first)
@@ -134,6 +134,6 @@ def reasons_heading(row: Attributions) -> str:
 def reason(found: Mapping[str, Any], schema: Schema) -> str:
     name, value = found["feature"], found["input"]
     if value is None:
-        is_gap = schema.medium == "table" and name in schema.columns and name not in schema.groups
+        is_gap = schema.kind == "table" and name in schema.columns and name not in schema.groups
         return f"{name} is missing" if is_gap else name
     return f"{name} = {value if isinstance(value, str) else number(value)}"

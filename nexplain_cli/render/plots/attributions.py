@@ -66,7 +66,7 @@ def attribution_figure(
         return pairs_figure(totals, top, about)
     if totals.groups and totals.names:
         return groups_figure(totals, top, about)
-    if metadata.schema.medium == "text" and not summary and totals.row_count <= words.MOST_TEXTS:
+    if metadata.schema.kind == "text" and not summary and totals.row_count <= words.MOST_TEXTS:
         return words.coloured_texts(kept.take(slice(words.MOST_TEXTS)), totals, about)
     if over_time := series_figure(kept, totals, summary, about):
         return over_time

@@ -8,11 +8,11 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from nexplain_cli.core.inputs.features import Schema
-from nexplain_cli.core.inputs.steps import Series
 from nexplain_cli.core.results.example_scores import ExampleScores
 from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.core.rows import Rows
+from nexplain_cli.core.schema import Schema
+from nexplain_cli.core.steps import Series
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.render.digits import Digits
 from nexplain_cli.render.files.examples import example_records
@@ -43,7 +43,7 @@ def example_figure(
     classes_of: Callable[[Array], Sequence[str] | None],
 ) -> Figure:
     """`found` holds the first few of the `count` rows of `queries`."""
-    has_pictures = bool(schema.image) or schema.medium == "image"
+    has_pictures = bool(schema.image) or schema.kind == "image"
     most = MOST_EXAMPLES // 2 if has_pictures else MOST_EXAMPLES
     records = list(
         example_records(
@@ -72,11 +72,11 @@ def panels_figure(
     about: str,
 ) -> Figure:
     """`sample` holds training rows, by which a table's cells are coloured."""
-    if schema.medium == "text":
+    if schema.kind == "text":
         return _texts(panels, title, about)
     if schema.series is not None:
         return _signals(panels, schema.series, title, about)
-    if schema.medium == "image" or schema.image:
+    if schema.kind == "image" or schema.image:
         return gallery(panels, schema, classes_of, title, about)
     return _tables(panels, schema, sample, title, about)
 

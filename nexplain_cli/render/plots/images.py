@@ -6,11 +6,11 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from nexplain_cli.core.inputs.image import grid_of
 from nexplain_cli.core.results.attributions import Attributions
 from nexplain_cli.core.results.totals import Totals
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import counted
+from nexplain_cli.media.image import grid_of
 from nexplain_cli.render.digits import row_title
 from nexplain_cli.render.pixels import as_image, heat_limit, shades
 from nexplain_cli.render.plots.canvas import FAINT, figure, finish_key, score_colours

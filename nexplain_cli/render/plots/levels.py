@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from nexplain_cli.core.inputs.features import Schema
+from nexplain_cli.core.schema import Schema
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.render.plots.canvas import FAINT, MUTED, PALETTE
 from nexplain_cli.render.safe_text import shortened

@@ -78,7 +78,7 @@ def ranked_bars(totals: Totals, top: int, about: str) -> Figure:
     if not (names := totals.names):
         raise InputError("--plot has no words to rank, since every text is empty. Check --text-column.")
     rankings, sizes = totals.rankings(), totals.mean_sizes()[:MOST_TARGETS]
-    targets, is_text = [ranking[0]["target"] for ranking in rankings], totals.metadata.schema.medium == "text"
+    targets, is_text = [ranking[0]["target"] for ranking in rankings], totals.metadata.schema.kind == "text"
     counts = {entry["feature"]: f"  ({entry['count']:,})" for entry in rankings[0] if is_text}
     shown, rest = largest_first(sizes.sum(axis=0), top)
     labels = [feature_label(names[n]) + counts.get(names[n], "") for n in shown]

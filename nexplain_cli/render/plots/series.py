@@ -4,11 +4,11 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from nexplain_cli.core.inputs.series import VALUES
-from nexplain_cli.core.inputs.steps import Series, step_names
 from nexplain_cli.core.results.attributions import Attributions
 from nexplain_cli.core.results.totals import Totals
+from nexplain_cli.core.steps import Series, step_names
 from nexplain_cli.engine.arrays import Array
+from nexplain_cli.media.series import VALUES
 from nexplain_cli.render.plots.canvas import INK, MUTED, SIZE, figure, name_ends, signed_colours
 from nexplain_cli.render.plots.one_row import title_of
 from nexplain_cli.render.question import Question, explained, overall_question, row_question

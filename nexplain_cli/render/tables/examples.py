@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from nexplain_cli.core.inputs.photographs import SUFFIXES
 from nexplain_cli.core.results.example_scores import ExampleScores
+from nexplain_cli.media.photographs import SUFFIXES
 from nexplain_cli.render.digits import Digits, number, row_title
 from nexplain_cli.render.files.examples import example_records
 from nexplain_cli.render.tables.page import Cell, Page, Screen

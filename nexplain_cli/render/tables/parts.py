@@ -21,7 +21,7 @@ def show_parts(page: Page, row: Attributions, top: int) -> None:
     shown = likeliest(row, MOST_TARGETS)
     for one in (shown.take(slice(n, n + 1)) for n in range(len(shown))):
         page.line(f"Explaining {explained(one)}")
-        if view := show_map if has_boxes(one) else VIEWS.get(row.metadata.schema.medium):
+        if view := show_map if has_boxes(one) else VIEWS.get(row.metadata.schema.kind):
             view(page, one)
         _show_ranked(page, one, top)
     if len(row) > MOST_TARGETS:

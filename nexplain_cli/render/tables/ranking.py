@@ -28,7 +28,7 @@ def show_ranking(page: Page, totals: Totals, top: int) -> None:
     if not totals.mixed and not totals.metadata.pooled:
         page.key(overall_question(totals))
     entries, rest = rankings[0][:top], rankings[0][top:]
-    counts = ["count"][: totals.metadata.schema.medium == "text"]
+    counts = ["count"][: totals.metadata.schema.kind == "text"]
     if rest:
         merged = {key: sum(entry[key] or 0 for entry in rest) for key in ("mean_abs", "mean", "share", *counts)}
         entries.append({**merged, "feature": f"{len(rest):,} more (--top all)"})

@@ -11,10 +11,10 @@ from hypothesis import strategies as st
 from networks import model_of, random_layers, seeds
 
 import nexplain_cli as nx
-from nexplain_cli.core.inputs.categories import Category
-from nexplain_cli.core.inputs.features import Schema
-from nexplain_cli.core.model import Model
+from nexplain_cli.core.categories import Category
+from nexplain_cli.core.schema import Schema
 from nexplain_cli.engine.builder import GraphBuilder
+from nexplain_cli.media.table import table_model
 from nexplain_cli.methods.decisions.counterfactuals import proof
 
 NUMBERS, LEVELS = ["a", "b", "c"], ["x", "y", "z"]
@@ -169,7 +169,7 @@ def test_the_solver_takes_branches_pools_and_whatever_only_frozen_features_reach
     lined = builder.add("reshape", [summed], shape=(1, 6))
     pooled = builder.add("max_pool", [lined], size=(3,), stride=(2,), padding=(1,))
     dense(builder.add("reshape", [pooled], shape=(3,)), random.normal(size=(3, 1)))
-    model, values = Model.of(builder.build()), random.integers(-5, 6, (30, 3))
+    model, values = table_model(builder.build()), random.integers(-5, 6, (30, 3))
     options = {"to": f">={np.quantile(nx.predict(model, values), 0.7) + 1e-3}", "freeze": "x3", "rows": "0-3"}
     with mock.patch.object(proof, "MOST_ENUMERATED", 0):
         solved = nx.counterfactual(model, values, **options)

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from networks import model_of, random_layers, seeds
 
 import nexplain_cli as nx
-from nexplain_cli.core.inputs.features import Schema
+from nexplain_cli.core.schema import Schema
 from nexplain_cli.methods.decisions.counterfactuals import proof
 from nexplain_cli.methods.decisions.one_hot import OneHots
 

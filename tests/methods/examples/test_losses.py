@@ -9,10 +9,10 @@ from scipy.optimize import minimize
 from scipy.special import logsumexp
 
 import nexplain_cli as nx
-from nexplain_cli.core.model import Model
 from nexplain_cli.engine.builder import GraphBuilder
 from nexplain_cli.engine.parameter import Parameter
 from nexplain_cli.engine.walks import forward
+from nexplain_cli.media.table import table_model
 from nexplain_cli.methods.examples.loss import contrast
 
 RANDOM = np.random.default_rng(0)
@@ -47,13 +47,13 @@ def model_of(front, loss, theta):
     hidden = builder.reshaped(builder.last, (6,))
     if loss == "contrastive":
         builder.add("dense", [hidden], weights=new(6, 3))
-        return Model.of(builder.build()), used[-1]
+        return table_model(builder.build()), used[-1]
     spread, mean = (builder.add("dense", [hidden], weights=new(6, 1)) for _ in range(2))
     end = builder.add("dense", [mean], weights=new(1, 6))
     end = builder.activate("sigmoid", end) if loss == "binary elbo" else end
     if loss == "mae":
-        return Model.of(builder.build()).with_head(declared_task="autoencoder"), used[-1]
-    model = Model.of(builder.build({"rebuilt": end, "mean": mean, "spread": spread}))
+        return table_model(builder.build()).with_head(declared_task="autoencoder"), used[-1]
+    model = table_model(builder.build({"rebuilt": end, "mean": mean, "spread": spread}))
     return model.with_head(declared_task="autoencoder", latent=("mean", "spread")), used[-1]
 
 

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 import nexplain_cli as nx
-from nexplain_cli.core.model import Model
 from nexplain_cli.engine.builder import GraphBuilder
 from nexplain_cli.engine.parameter import Parameter
+from nexplain_cli.media.table import table_model
 from nexplain_cli.readers.models.yaml.export import export_model
 
 RANDOM = np.random.default_rng(0)
@@ -45,7 +45,7 @@ def model_of(tie, theta):
     builder, shapes = GraphBuilder((4,)), TIES[tie]
     parts = np.split(theta, np.cumsum([np.prod(shape) for shape in shapes])[:-1])
     tie(builder, *(Parameter(part.reshape(shape)) for part, shape in zip(parts, shapes, strict=True)))
-    return Model.of(builder.build()).with_head(declared_task="autoencoder")
+    return table_model(builder.build()).with_head(declared_task="autoencoder")
 
 
 def numeric(tie):

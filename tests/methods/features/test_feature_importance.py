@@ -11,7 +11,7 @@ from networks import ELEMENTWISE, STRAIGHT, brute_force_integral, model_of, nume
 from nexplain_cli import feature_importance, load_model, predict
 from nexplain_cli.choices import FEATURE_METHODS
 from nexplain_cli.core import row_store
-from nexplain_cli.core.inputs.features import Schema
+from nexplain_cli.core.schema import Schema
 from nexplain_cli.methods import blocks
 from nexplain_cli.methods.features import problem, sampling, shapley
 

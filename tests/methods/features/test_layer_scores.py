@@ -8,8 +8,8 @@ from networks import model_of, random_layers
 from text_models import text_model
 
 import nexplain_cli as nx
-from nexplain_cli.core.model import Model
 from nexplain_cli.engine.builder import GraphBuilder
+from nexplain_cli.media.table import table_model
 
 RANDOM = np.random.default_rng(0)
 KERNEL, HEAD, IMAGES = RANDOM.normal(size=(3, 1, 2, 2)), RANDOM.normal(size=(12, 2)), RANDOM.normal(size=(2, 16))
@@ -48,7 +48,7 @@ def convolutional(channels):
     builder.activate("relu", builder.add("conv", [0], "maps", weights=kernel, stride=2, channels=channels))
     head = HEAD if first else HEAD.reshape(3, 4, 2).swapaxes(0, 1).reshape(12, 2)
     builder.add("dense", [builder.add("flatten", [builder.last])], weights=head)
-    return Model.of(builder.build()).checked()
+    return table_model(builder.build()).checked()
 
 
 @pytest.mark.parametrize("channels", ["first", "last"])

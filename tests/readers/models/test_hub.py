@@ -55,13 +55,13 @@ def test_outputs_match_transformers(tmp_path, family, head):
 def test_modules_match_sentence_transformers_and_a_prompt_is_no_part(tmp_path):
     model = pickle.loads(pickle.dumps(nx.load_model(add_modules(write_model(tmp_path, head="Model")))))
     np.testing.assert_allclose([output(model, texts[:1]) for texts in TEXTS], recorded("sentences"), atol=1e-5)
-    [division] = model.inputs.divisions(row("Bad plot"))
+    [division] = model.medium.segmentations(row("Bad plot"))
     assert [part.name for part in division.parts] == ["bad", "plot"]
 
 
 def test_a_wrappers_tokenizer_keeps_robertas_positions(tmp_path):
     model = nx.load_model(write_model(tmp_path / "model", "roberta"))
-    model.inputs.tokenizer.save(str(tmp_path / "own.json"))
+    model.medium.tokenizer.save(str(tmp_path / "own.json"))
     (tmp_path / "m.yaml").write_text("from: model\ntokenizer: own.json")
     np.testing.assert_array_equal(output(nx.load_model(tmp_path / "m.yaml")), output(model))
 
@@ -155,7 +155,7 @@ def test_an_unknown_class_or_key_is_named(tmp_path):
     model = nx.load_model(tmp_path)
     notices = " ".join(model.assumptions)
     assert all(name in notices for name in ("Toxicity", "own_pooling", "never_split")) and "dropout" not in notices
-    assert model.task == "classifier" and model.inputs.mask_id == 1
+    assert model.task == "classifier" and model.medium.mask_id == 1
 
 
 @pytest.mark.parametrize("head", HEADS)

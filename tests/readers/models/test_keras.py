@@ -82,7 +82,7 @@ def test_names_that_mean_something_else_are_changed(tmp_path):
 
 
 def test_a_leading_normalization_is_the_scaler():
-    scaler = read_keras(model_file("keras_conv1d")).inputs.scaler
+    scaler = read_keras(model_file("keras_conv1d")).medium.scaler
     np.testing.assert_allclose(scaler.mean, [0.5, -1.0] * 12)
     np.testing.assert_allclose(scaler.scale**2, [2.0, 0.5] * 12)
 

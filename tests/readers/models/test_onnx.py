@@ -177,7 +177,7 @@ def test_layers_take_their_modules_names():
 def test_scikit_learn_classes_and_scalers(folder, classes, logits):
     model = load_model(EXPORTS / folder / "model.onnx")
     assert (model.task, model.outputs, model.network.output_size) == ("classifier", classes, logits)
-    assert model.inputs.scaler is not None
+    assert model.medium.scaler is not None
     assert kinds(model)[0] == "dense"
 
 
@@ -350,8 +350,8 @@ def test_columns_become_features_categories_and_a_scaler():
         4: (("1", "2", "10"), None),
     }
     assert kinds(model) == ["dense", "tanh", "dense", "sigmoid"]
-    np.testing.assert_allclose(model.inputs.scaler.mean, [0, 0, 8, 45, 0, 0, 0, 0, 0], rtol=0.1)
-    np.testing.assert_allclose(model.inputs.scaler.scale, [1, 1, 3, 12, 1, 1, 1, 1, 1], rtol=0.2)
+    np.testing.assert_allclose(model.medium.scaler.mean, [0, 0, 8, 45, 0, 0, 0, 0, 0], rtol=0.1)
+    np.testing.assert_allclose(model.medium.scaler.scale, [1, 1, 3, 12, 1, 1, 1, 1, 1], rtol=0.2)
 
 
 def assert_same_explanations(first, second, table):

@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from nexplain_cli import limits
-from nexplain_cli.core.inputs.features import Schema
+from nexplain_cli.core.schema import Schema
 from nexplain_cli.readers.tables import lines
 from nexplain_cli.readers.tables.columns import TableOptions
 from nexplain_cli.readers.tables.csv.table import CsvTable

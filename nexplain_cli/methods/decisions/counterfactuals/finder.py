@@ -81,13 +81,13 @@ class CounterfactualFinder:
         return results
 
     def _outputs(self, rows: Rows) -> Array:
-        blocks = rows.split(rows_at_once(self._goal.network, self._model.inputs.row_cost))
+        blocks = rows.split(rows_at_once(self._goal.network, self._model.medium.row_cost))
         return np.concatenate(list(map(self._block_outputs, blocks)))
 
     def _block_outputs(self, rows: Rows) -> Array:
         """NaN for a change that the preprocessing refuses, as a logarithm does 0."""
         self.pulse()
-        network, inputs = self._goal.network, self._model.inputs
+        network, inputs = self._goal.network, self._model.medium
         try:
             return forward(network, *inputs.encode(rows)).output
         except InputError:

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from nexplain_cli.core.inputs.encoding import Encoded, Inputs
-from nexplain_cli.core.inputs.provenance import Cells, follow
+from nexplain_cli.core.medium import Encoded, Medium
+from nexplain_cli.core.wiring import Provenance, follow
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.engine.graph import Graph
 from nexplain_cli.engine.layer import Layer
@@ -20,7 +20,7 @@ FINE_SCALE = 5_000  # whole numbers this fine are left continuous, which can onl
 
 
 class Formulation:
-    def __init__(self, inputs: Inputs, space: Space, row: int, budget: float) -> None:
+    def __init__(self, inputs: Medium, space: Space, row: int, budget: float) -> None:
         self.program, self._inputs, self._space, self._row = Program(budget), inputs, space, row
         self._start, self._straight = self._encoded(space.home[[row]]), _straight_columns(inputs)
         self._shifts: dict[int, Array] = {}  # of the numbers, from their own values
@@ -112,17 +112,17 @@ class Formulation:
         return shift, (ends[1:] - ends[:1]) / (most - least), moved
 
 
-def _straight_columns(inputs: Inputs) -> set[int]:
+def _straight_columns(inputs: Medium) -> set[int]:
     """Those that reach the network only scaled and shifted, once they are no gap."""
     schema, graph = inputs.schema, inputs.preprocessing
     if graph is None:
         return set(range(len(schema.columns)))
-    start = Cells.raw(graph)
+    start = Provenance.raw(graph)
     cells = follow(graph, start)
     for ref in graph.order:
         node = graph.nodes[ref]
         if _tests_for_gaps(node.layer):
-            start[ref] = Cells(*np.zeros((5, *node.layer.shape)))
+            start[ref] = Provenance(*np.zeros((5, *node.layer.shape)))
         elif _only_fills_gaps(graph, ref):
             start[ref] = cells[node.inputs[2]]
         else:

@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 
 from nexplain_cli import limits
-from nexplain_cli.core.inputs.features import Schema
+from nexplain_cli.core.schema import Schema
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import InputError, located, option, quoted
 from nexplain_cli.methods.decisions.one_hot import OneHots
@@ -51,9 +51,9 @@ class Lever:
 
 
 def refuse_other_media(schema: Schema) -> None:
-    if schema.medium != "table":
+    if schema.kind != "table":
         raise InputError(
-            f"counterfactuals are for tables, and this model reads {schema.medium.replace('image', 'images')}. "
+            f"counterfactuals are for tables, and this model reads {schema.kind.replace('image', 'images')}. "
             "Use feature-importance to see which parts matter."
         )
 

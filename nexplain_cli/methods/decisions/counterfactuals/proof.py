@@ -63,7 +63,7 @@ class Prover:
         owner, deadline = np.array([row]), time.monotonic() + self._seconds
         distance = np.inf if point is None else float(space.distances(point[None], owner)[0])
         # The known answer stays feasible, so a solver that loses it is caught out.
-        formulation = Formulation(self._model.inputs, space, row, distance + TOLERANCE)
+        formulation = Formulation(self._model.medium, space, row, distance + TOLERANCE)
         near, margin = space.home[row] if point is None else point, 0.0
         while True:
             formulation.require_goal(near, margin)

@@ -89,12 +89,12 @@ def in_place_of(model: Model, checkpoint: Model) -> Model:
     swapped = dict(zip(ours, theirs, strict=True))
     nodes = tuple(replace(node, layer=swapped.get(node, node).layer) for node in model.written.nodes)
     inputs = {
-        "scaler": checkpoint.inputs.scaler or model.inputs.scaler,
-        "preprocessing": checkpoint.inputs.preprocessing,
+        "scaler": checkpoint.medium.scaler or model.medium.scaler,
+        "preprocessing": checkpoint.medium.preprocessing,
     }
-    model = model.with_graph(replace(model.written, nodes=nodes)).with_inputs(**inputs)
-    own = checkpoint.inputs.graph
-    return replace(model, inputs=model.inputs.with_graph(own) if own else model.inputs, resize=checkpoint.resize)
+    model = model.with_graph(replace(model.written, nodes=nodes)).with_medium(**inputs)
+    own = checkpoint.medium.graph
+    return replace(model, medium=model.medium.with_graph(own) if own else model.medium, resize=checkpoint.resize)
 
 
 def _form(node: Node) -> str:

@@ -7,14 +7,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nexplain_cli.core.inputs.encoding import Inputs
-from nexplain_cli.core.inputs.features import Schema
 from nexplain_cli.core.model import Model
 from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.core.rows import Rows
+from nexplain_cli.core.schema import Schema
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.engine.walks import Trace
 from nexplain_cli.errors import InputError, located, option
+from nexplain_cli.media.table import TableMedium
 from nexplain_cli.methods.blocks import BLOCK_VALUES, blocks_for
 from nexplain_cli.methods.examples.loss.contrast import Contrast, paired
 from nexplain_cli.methods.examples.loss.jacobian import Factors, Jacobian
@@ -80,8 +80,8 @@ class Objective:
         self.theta, self._body, chosen = chosen_parameters(model, network, request.parameters, request.layer, rebuilds)
         self.settings = {"loss": name, **of_loss, **chosen, "parameter_count": self.theta.size}
         # A head is small, so it runs in float64 whatever the body does.
-        head_inputs = Inputs(Schema.numbered(self.theta.network.input_shape)) if self._body else model.inputs
-        self._head, self.dtype = replace(model, inputs=head_inputs), head_inputs.dtype
+        head_inputs = TableMedium(Schema.numbered(self.theta.network.input_shape)) if self._body else model.medium
+        self._head, self.dtype = replace(model, medium=head_inputs), head_inputs.dtype
         self._contrast: Contrast | None = None
         if name == "contrastive":
             represent = partial(self._represented, table=request.names[1])

@@ -13,7 +13,7 @@ def chosen_parameters(
     model: Model, network: Graph, given: str | None, layer: str | int | None, rebuilds: bool
 ) -> tuple[Theta, Body | None, dict[str, str | None]]:
     """θ and its settings. Where there is a body, θ's network is the head alone, which starts at the body's end."""
-    is_large = model.schema.medium in ("text", "image") and network.weight_count > MOST_WEIGHTS_OF_A_SMALL_MODEL
+    is_large = model.schema.kind in ("text", "image") and network.weight_count > MOST_WEIGHTS_OF_A_SMALL_MODEL
     prefers_head = is_large or model.resize is not None
     default = "encoder" if rebuilds else "head" if prefers_head else "all"
     which = choose(option("parameters"), given or default, ["all", "encoder", "last", "head"])

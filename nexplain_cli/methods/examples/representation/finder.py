@@ -26,7 +26,7 @@ class RepresentationFinder(Finder):
         super().__init__(model, train, request)
         # Distances are differences, and float32 cannot tell 1.7e9 from 1.7e9 + 60.
         # Texts and photographs have no such values, and their models are too large to copy.
-        precise = model if model.schema.medium in ("text", "image") else model.in_dtype("float64")
+        precise = model if model.schema.kind in ("text", "image") else model.in_dtype("float64")
         self._body = body_until(precise, request.layer)
         self.network, self.settings["layer"] = self._body.network, self._body.layer
 

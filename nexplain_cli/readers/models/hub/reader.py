@@ -74,4 +74,4 @@ def _read_onnx(repository: Repository, name: str, path: Path) -> Model:
     for beside in (f"{name}_data", f"{name}.data", PREPROCESSOR):  # these are read by their place
         repository.find(beside)
     model = read_exported(repository.whole(), path, image=size_beside(path))
-    return model if model.schema.medium == "text" else with_preprocessor_beside(model, path)
+    return model if model.schema.kind == "text" else with_preprocessor_beside(model, path)

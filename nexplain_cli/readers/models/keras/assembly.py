@@ -41,7 +41,7 @@ def assemble(model: Entry, weights: Weights, version: object, length: Extent) ->
     assembly.join_activations(set(outputs.values()))
     integers = [name for name, ref in shop.graph.inputs.items() if ref in shop.integers]
     built = imported_model(shop.graph, outputs, integers=integers)
-    built = built.with_inputs(schema=described(built.schema, inputs, shop))
+    built = built.with_medium(schema=described(built.schema, inputs, shop))
     return replace(built, assumptions=(*built.assumptions, *shop.assumptions))
 
 

@@ -5,8 +5,8 @@ import re
 from dataclasses import replace
 from typing import NamedTuple
 
-from nexplain_cli.core.inputs.categories import Category
-from nexplain_cli.core.inputs.features import Schema
+from nexplain_cli.core.categories import Category
+from nexplain_cli.core.schema import Schema
 from nexplain_cli.engine.builder import INPUT, OUTPUT
 from nexplain_cli.errors import InputError, located, quoted
 from nexplain_cli.readers.models.keras.call import Names, Text, Value, Workshop

@@ -59,7 +59,7 @@ def _outputs(model: Model, head: Head, rows: Rows) -> Array:
 
 def made_up_rows(model: Model) -> Array:
     """Where there is no data: levels in turn, and numbers near the scaler's means that the preprocessing takes."""
-    schema, inputs, random = model.schema, model.inputs, np.random.default_rng(0)
+    schema, inputs, random = model.schema, model.medium, np.random.default_rng(0)
     values = random.normal(size=(rows_compared(len(schema.columns)), len(schema.columns)))
     if inputs.scaler is not None:
         direct = schema.wiring.direct if schema.wiring else slice(None)

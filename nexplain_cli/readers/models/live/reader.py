@@ -38,7 +38,7 @@ def read_live(given: Any, example: Example, task: str | None) -> Model:
 
 def _named(model: Model, example: Example) -> Model:
     """A model without names takes those of a frame, so that its file matches columns by name."""
-    if model.schema.named or model.schema.medium != "table" or example.window:
+    if model.schema.named or model.schema.kind != "table" or example.window:
         return model
     columns = next(map(columns_of, example.tables), None)
     return model.with_names(tuple(columns)) if columns and len(columns) == len(model.features) else model

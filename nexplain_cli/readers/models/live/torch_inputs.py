@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from nexplain_cli.core.inputs.photographs import is_deep, is_picture
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import listed, option, quoted
+from nexplain_cli.media.photographs import is_deep, is_picture
 from nexplain_cli.readers.models.live.example import UsageError, columns_of, spread
 from nexplain_cli.readers.tables.cells import as_floats
 from nexplain_cli.readers.tables.frames import as_array, is_tensor

@@ -41,7 +41,7 @@ def from_transformers(given: Any, example: Example) -> Model:
         if getattr(preparer, "backend_tokenizer", None):
             _describe(preparer, options, folder / "tokenizer_config.json")
         model = read_published(folder, Hints())
-        is_text, run = model.schema.medium == "text", live.base_model if model.task == "encoder" else live
+        is_text, run = model.schema.kind == "text", live.base_model if model.task == "encoder" else live
         for values, batches in _texts(model, preparer, example, options) if is_text else [_images(model, preparer)]:
             try:
                 with torch.no_grad():
@@ -77,7 +77,7 @@ def _pair(given: Any) -> tuple[Any, Any]:
 def _texts(model: Model, tokenizer: Any, example: Example, options: dict[str, Any]) -> Iterator[tuple[Any, list[Any]]]:
     """Single texts, and then a pair, which shows the segments."""
     texts = [text for table in example.tables[:1] for text in _some_texts(table)] or TEXTS
-    longest = model.inputs.tokenizer.truncation["max_length"]  # type: ignore[attr-defined]
+    longest = model.medium.tokenizer.truncation["max_length"]  # type: ignore[attr-defined]
     options = options | {"truncation": True, "max_length": longest, "return_tensors": "pt"}
     tokenizer = copy.deepcopy(tokenizer)  # a call sets its truncation
     for rows in ([[text] for text in texts], [[texts[0], texts[-1]]]):
@@ -106,7 +106,7 @@ def _output(model: Model, outputs: Any) -> Any:
     """What an encoder's is here: the mean of a text's last states, and an image's pooled vector."""
     if model.task != "encoder":
         return as_array(outputs.logits)
-    if model.schema.medium == "text":
+    if model.schema.kind == "text":
         return as_array(outputs.last_hidden_state.mean(1))
     pooled = getattr(outputs, "pooler_output", None)
     return as_array(outputs.last_hidden_state[:, 0] if pooled is None else pooled).reshape(1, -1)

@@ -4,7 +4,7 @@ import math
 from collections.abc import Collection
 from typing import Any, NamedTuple
 
-from nexplain_cli.core.inputs.features import Schema
+from nexplain_cli.core.schema import Schema
 from nexplain_cli.engine.arrays import Shape, check_size
 from nexplain_cli.engine.builder import GraphBuilder
 from nexplain_cli.errors import InputError, listed, located, quoted

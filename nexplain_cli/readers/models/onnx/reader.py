@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 
 from nexplain_cli.core.head import Head
-from nexplain_cli.core.inputs.features import Schema
 from nexplain_cli.core.model import Model
+from nexplain_cli.core.schema import Schema
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.engine.builder import OUTPUT, GraphBuilder
 from nexplain_cli.engine.graph import Ref
@@ -71,9 +71,9 @@ def _translated(
         described = (_described(head, flows.get(head.name) or flows[last], outputs, context) for head in model.heads)
         model = replace(model, heads=tuple(described))
         if start.columns:
-            model = model.with_inputs(schema=replace(model.schema.renamed(start.columns), names_optional=True))
+            model = model.with_medium(schema=replace(model.schema.renamed(start.columns), names_optional=True))
         return replace(
-            model.with_inputs(schema=replace(schema, wiring=model.schema.wiring) if schema else model.schema),
+            model.with_medium(schema=replace(schema, wiring=model.schema.wiring) if schema else model.schema),
             assumptions=tuple(context.assumptions),
             files=tuple(file.data_files),
         )

@@ -5,9 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from nexplain_cli.core.inputs.categories import Category
-from nexplain_cli.core.inputs.features import Schema
-from nexplain_cli.core.inputs.gaps import is_gap
+from nexplain_cli.core.categories import Category, is_gap
+from nexplain_cli.core.schema import Schema
 from nexplain_cli.engine.arrays import Array, check_size
 from nexplain_cli.engine.builder import GraphBuilder
 from nexplain_cli.engine.graph import Ref

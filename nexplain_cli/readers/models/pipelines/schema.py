@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from nexplain_cli.core.inputs.features import Schema
-from nexplain_cli.core.inputs.provenance import Cells, follow
+from nexplain_cli.core.schema import Schema
+from nexplain_cli.core.wiring import Provenance, follow
 from nexplain_cli.engine.builder import GraphBuilder
 from nexplain_cli.engine.graph import Graph, Ref
 from nexplain_cli.engine.layer import Layer
@@ -26,7 +26,7 @@ def settled(graph: Graph, schema: Schema, is_table: bool, keeps_order: bool = Fa
 
 def _without_imputers(graph: Graph) -> tuple[Graph, dict[int, float]]:
     """Where imputers come first and agree, they are a fill for each raw unit, and need no layers."""
-    cells = follow(graph, Cells.raw(graph))
+    cells = follow(graph, Provenance.raw(graph))
     raw = {ref for ref in cells if (cells[ref].base == graph.source).all()}
     imputers = {ref: graph.nodes[ref].inputs for ref in graph.order if _imputes(graph, ref)}
     imputers = {ref: inputs for ref, inputs in imputers.items() if inputs[2] in raw}
@@ -95,7 +95,7 @@ def _as_read(graph: Graph, schema: Schema, keeps_order: bool) -> tuple[Graph, Sc
 
 
 def _read_units(graph: Graph) -> list[int]:
-    cells = follow(graph, Cells.raw(graph), stop={ref for ref in graph.order if _starts_network(graph.layer(ref))})
+    cells = follow(graph, Provenance.raw(graph), stop={ref for ref in graph.order if _starts_network(graph.layer(ref))})
     sources = [source for ref in graph.order if ref not in cells for source in graph.nodes[ref].inputs]
     ends = [ref for ref in dict.fromkeys([*sources, *graph.outputs.values()]) if ref in cells]
     return [unit for ref in ends for unit in _units(cells[ref]) if unit >= 0]
@@ -107,5 +107,5 @@ def _starts_network(layer: Layer) -> bool:
     return splits_levels or layer.kind == "multiply" or (isinstance(layer, Activation) and layer.stays_finite)
 
 
-def _units(cells: Cells) -> list[int]:
+def _units(cells: Provenance) -> list[int]:
     return (cells.unit.ravel().astype(np.intp) - 1).tolist()

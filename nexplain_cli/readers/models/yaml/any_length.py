@@ -5,9 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from nexplain_cli.core.inputs.encoding import Scaler
-from nexplain_cli.core.inputs.series import SeriesInputs
-from nexplain_cli.core.inputs.text import TextInputs
+from nexplain_cli.core.medium import Scaler
 from nexplain_cli.core.model import Model
 from nexplain_cli.core.results.description import describe_categories, describe_fills
 from nexplain_cli.engine.arrays import Shape
@@ -15,6 +13,8 @@ from nexplain_cli.engine.catalogue import Recipe
 from nexplain_cli.engine.graph import Graph
 from nexplain_cli.engine.parameter import Parameter
 from nexplain_cli.errors import InputError, quoted
+from nexplain_cli.media.series import SeriesMedium
+from nexplain_cli.media.text import TextMedium
 from nexplain_cli.readers.models.yaml.layers import STEPS
 
 FIX = "Wrap it in a model file whose 'input_shape' gives the length, and convert that."
@@ -22,7 +22,7 @@ FIX = "Wrap it in a model file whose 'input_shape' gives the length, and convert
 
 def series_keys(model: Model) -> dict[str, Any]:
     """Those that take the place of a table's."""
-    if not isinstance(inputs := model.inputs, SeriesInputs):
+    if not isinstance(inputs := model.medium, SeriesMedium):
         return {}
     shape: list[int | None] = list(inputs.flat.schema.shape)
     if model.free_axis is not None:
@@ -38,8 +38,8 @@ def series_keys(model: Model) -> dict[str, Any]:
 
 def on_tokens(model: Model) -> tuple[Model, list[int | None]]:
     """Only to be written out: a model of text without its tokenizer, and the shape of its input."""
-    inputs = model.inputs
-    assert isinstance(inputs, TextInputs)
+    inputs = model.medium
+    assert isinstance(inputs, TextMedium)
     tokens, length = inputs.tokens, inputs.length
     assert tokens.preprocessing is not None
     shape: list[int | None] = list(tokens.preprocessing.input_shape)
@@ -50,27 +50,27 @@ def on_tokens(model: Model) -> tuple[Model, list[int | None]]:
             "To add to it, name it in a model file's 'from'."
         )
     if model.resize is None:
-        return replace(model, inputs=tokens), shape
+        return replace(model, medium=tokens), shape
     longer = model.resize(2 * length)
-    assert longer.inputs.preprocessing is not None
-    before = _freed(tokens.preprocessing, longer.inputs.preprocessing, length)
+    assert longer.medium.preprocessing is not None
+    before = _freed(tokens.preprocessing, longer.medium.preprocessing, length)
     written = _freed(model.written, longer.written, length)
-    return replace(model, inputs=tokens.with_graph(before), written=written), [None]
+    return replace(model, medium=tokens.with_graph(before), written=written), [None]
 
 
 def for_any_length(model: Model) -> Model:
     """Only to be written out. What differs between two lengths must be counted from the end, or left to be inferred."""
-    if not isinstance(inputs := model.inputs, SeriesInputs) or not inputs.varies:
+    if not isinstance(inputs := model.medium, SeriesMedium) or not inputs.varies:
         return model
     if inputs.series.counted:
         raise InputError(f"a model that takes its length as an input is converted for one length. {FIX}")
     length = inputs.series.length or 1
     own, other = model.at_length(length), model.at_length(2 * length)
-    steps = own.inputs.graph and other.inputs.graph
+    steps = own.medium.graph and other.medium.graph
     scaler = inputs.scaler and Scaler(*map(inputs.by_variable, inputs.scaler))
     ends = inputs.by_variable(inputs.min_max) if inputs.min_max.shape[1] > 1 else inputs.min_max
-    before = _freed(own.inputs.graph, steps, length) if own.inputs.graph and steps else None
-    model = model.with_inputs(scaler=scaler, min_max=ends, preprocessing=before)
+    before = _freed(own.medium.graph, steps, length) if own.medium.graph and steps else None
+    model = model.with_medium(scaler=scaler, min_max=ends, preprocessing=before)
     return replace(model, written=_freed(own.written, other.written, length))
 
 

@@ -9,8 +9,7 @@ import numpy as np
 import yaml
 
 from nexplain_cli.core.head import Head
-from nexplain_cli.core.inputs.encoding import Scaler, TrainingMean
-from nexplain_cli.core.inputs.image import ImageInputs
+from nexplain_cli.core.medium import Scaler, TrainingMean
 from nexplain_cli.core.model import Model
 from nexplain_cli.core.results.description import (
     describe_categories,
@@ -24,6 +23,7 @@ from nexplain_cli.engine.builder import INPUT
 from nexplain_cli.engine.graph import Graph, Ref
 from nexplain_cli.engine.parameter import Parameter
 from nexplain_cli.errors import InputError
+from nexplain_cli.media.image import ImageMedium
 from nexplain_cli.readers.models.yaml.any_length import for_any_length, on_tokens, series_keys
 from nexplain_cli.readers.models.yaml.heads import ROLES
 from nexplain_cli.readers.models.yaml.layers import MATRICES, VECTORS
@@ -33,13 +33,13 @@ from nexplain_cli.readers.models.yaml.model import FORMAT
 def export_model(model: Model, arrays_path: Path) -> tuple[bytes, dict[str, Array]]:
     """The YAML text, for a file beside `arrays_path`, and the arrays that it names."""
     model.require_layers("a model file")
-    if model.schema.medium == "text":
+    if model.schema.kind == "text":
         model, shape = on_tokens(model)
         own = {"input_shape": shape, "tokenizer": tokenizer_beside(arrays_path).name}
     else:
         own, model = series_keys(model), for_any_length(model)
     arrays, schema = _Arrays(), model.schema
-    images = model.inputs if isinstance(model.inputs, ImageInputs) else None
+    images = model.medium if isinstance(model.medium, ImageMedium) else None
     schema = (images.table or replace(schema, named=False)) if images else schema
     # A file can name only a layer's end, and not the logits before its activation.
     ends = {stage.last for stage in model.written.stages}
@@ -55,19 +55,19 @@ def export_model(model: Model, arrays_path: Path) -> tuple[bytes, dict[str, Arra
             else {"heads": {name: places[name] | heads[name] for name in heads}}
         ),
         "variational": len(heads) > 1 and latent and dict(zip(ROLES, (model.head.name, *latent), strict=True)),
-        "input_shape": list(schema.shape or (model.inputs.preprocessing or model.graph).input_shape),
+        "input_shape": list(schema.shape or (model.medium.preprocessing or model.graph).input_shape),
         "features": list(schema.columns) if schema.named else None,
         "categories": describe_categories(schema),
         "fill": describe_fills(schema),
         **own,
         "groups": describe_groups(schema),
         "wording": describe_wording(schema),
-        "scaler": (scaler := arrays.scaler("scaler", model.inputs.scaler)) and scaler | _min_max(model, arrays),
+        "scaler": (scaler := arrays.scaler("scaler", model.medium.scaler)) and scaler | _min_max(model, arrays),
         "image": images and describe_images(images),
         "representation": model.representation and model.stage(model.representation).name,
         "baseline": _baseline(model, arrays, arrays_path.parent),
         "arrays": arrays_path.name,
-        "preprocessing": model.inputs.preprocessing and _preprocessing(model.inputs.preprocessing, arrays),
+        "preprocessing": model.medium.preprocessing and _preprocessing(model.medium.preprocessing, arrays),
         "layers": _layers(model.written, "layer", arrays),
     }
     text = yaml.safe_dump(_given(content), sort_keys=False, default_flow_style=None, width=120, encoding="utf-8")
@@ -110,8 +110,8 @@ def _preprocessing(graph: Graph, arrays: _Arrays) -> dict[str, Any]:
 
 
 def _min_max(model: Model, arrays: _Arrays) -> dict[str, str]:
-    key = "batch_norm" if model.inputs.scaler_is_norm else "min_max"
-    return {key: arrays.add(f"scaler.{key}", model.inputs.min_max)} if model.inputs.min_max.any() else {}
+    key = "batch_norm" if model.medium.scaler_is_norm else "min_max"
+    return {key: arrays.add(f"scaler.{key}", model.medium.min_max)} if model.medium.min_max.any() else {}
 
 
 def _baseline(model: Model, arrays: _Arrays, folder: Path) -> Any:

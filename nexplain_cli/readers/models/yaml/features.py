@@ -4,11 +4,11 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+from nexplain_cli.core.categories import Category
 from nexplain_cli.core.head import Head
-from nexplain_cli.core.inputs.categories import Category
-from nexplain_cli.core.inputs.features import Schema
 from nexplain_cli.core.model import Model
 from nexplain_cli.core.names import NameIndex, find_name
+from nexplain_cli.core.schema import Schema
 from nexplain_cli.engine.arrays import Shape
 from nexplain_cli.errors import InputError, listed, located, quoted
 from nexplain_cli.readers.section import Section
@@ -18,7 +18,7 @@ def named_by_inputs(model: Model, shapes: Mapping[str, Shape | None]) -> Model:
     """Inputs of one value each are a table's columns."""
     if len(shapes) < 2 or len(shapes) != len(model.features):
         return model
-    return model.with_inputs(schema=replace(model.schema.renamed(tuple(shapes)), names_optional=True))
+    return model.with_medium(schema=replace(model.schema.renamed(tuple(shapes)), names_optional=True))
 
 
 def read_features(file: Section, schema: Schema, is_free: bool = False) -> Schema:

@@ -1,7 +1,7 @@
 """A model file's `image`."""
 
-from nexplain_cli.core.inputs.photographs import FILTERS, UNRESIZED, WHITE
 from nexplain_cli.core.model import Model
+from nexplain_cli.media.photographs import FILTERS, UNRESIZED, WHITE
 from nexplain_cli.readers.models.images import Preparation, preparation_of, scales_bytes, with_images
 from nexplain_cli.readers.section import Section, as_number
 

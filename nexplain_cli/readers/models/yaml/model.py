@@ -6,13 +6,14 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from nexplain_cli.core.inputs.encoding import Inputs, TrainingMean
-from nexplain_cli.core.inputs.image import ImageInputs
+from nexplain_cli.core.medium import TrainingMean
 from nexplain_cli.core.model import Model
 from nexplain_cli.engine.arrays import Shape
 from nexplain_cli.engine.builder import INPUT
 from nexplain_cli.engine.layers.activations import activation_layer
 from nexplain_cli.errors import InputError, counted, located, option
+from nexplain_cli.media.image import ImageMedium
+from nexplain_cli.media.table import TableMedium, table_model
 from nexplain_cli.readers.models.kinds import is_on_hub
 from nexplain_cli.readers.models.lengths import at_any_length, with_length
 from nexplain_cli.readers.models.separation import separated
@@ -67,8 +68,8 @@ def read_yaml_model(path: Path, hints: Hints, read_wrapped: Callable[[Path, Hint
                 model = with_written_length(model, file)
             else:
                 model = model_from_modules(_short_form(file, arrays), hints)
-        if isinstance(model.inputs, ImageInputs) and any(key in file for key in OF_TABLES):
-            model = replace(model, inputs=model.inputs.for_tables())
+        if isinstance(model.medium, ImageMedium) and any(key in file for key in OF_TABLES):
+            model = replace(model, medium=model.medium.for_tables())
         model = _described(replace(model, files=(*model.files, *stored)), file, arrays, path.parent)
         model = with_written_images(model, file) if "image" in file else model
         if "tokenizer" not in file:
@@ -107,7 +108,7 @@ def _long_form(file: Section, arrays: ArraySource, aux_inputs: Collection[str], 
     if "preprocessing" not in file:
         graph = read_layers(file.items("layers"), arrays, shapes, head_layers(file), length)
         parts = separated(graph, aux_inputs)
-        return named_by_inputs(Model.of(parts.network, parts.inputs) if parts else Model.of(graph), shapes)
+        return named_by_inputs(Model.of(parts.network, parts.inputs) if parts else table_model(graph), shapes)
     with located("'preprocessing'"):
         section = file.section("preprocessing", ["layers", "scored", "held"])
         others = section.section("held", None) if "held" in section else None
@@ -118,7 +119,7 @@ def _long_form(file: Section, arrays: ArraySource, aux_inputs: Collection[str], 
             raise InputError("it reads one input, and lists what is held itself. Remove 'inputs' and 'held' above it.")
     shapes = {name: before.layer(ref).shape for name, ref in before.outputs.items()}
     graph = read_layers(file.items("layers"), arrays, shapes, head_layers(file), length)
-    return Model.of(graph, Inputs.through(before, graph))
+    return Model.of(graph, TableMedium.through(before, graph))
 
 
 def _written_hints(file: Section) -> Hints:
@@ -162,15 +163,15 @@ def _described(model: Model, file: Section, arrays: ArraySource, folder: Path) -
         changes["baseline"] = _baseline(model, file, arrays, folder)
     if is_series(model, file):
         return replace(read_series(model, file, arrays), **changes)
-    schema, scaler = read_features(file, model.schema, model.free_axis is not None), model.inputs.scaler
+    schema, scaler = read_features(file, model.schema, model.free_axis is not None), model.medium.scaler
     if "scaler" in file and (names_columns(file) or (schema.wiring and "preprocessing" not in file)):
-        model.with_inputs(schema=schema).checked()
+        model.with_medium(schema=schema).checked()
         scaler = read_column_scaler(file, arrays, schema, scaler)
     elif "scaler" in file:
         scaler = read_scaler(file, "scaler", arrays, model.graph.input_size, scaler)
     if "wording" in file:
         schema = read_wording(file, schema, changes["heads"])
-    return replace(model.with_inputs(schema=schema, scaler=scaler), **changes)
+    return replace(model.with_medium(schema=schema, scaler=scaler), **changes)
 
 
 def _baseline(model: Model, file: Section, arrays: ArraySource, folder: Path) -> str | Path | TrainingMean:

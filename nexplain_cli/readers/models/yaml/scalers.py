@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from nexplain_cli.core.inputs.encoding import Scaler
-from nexplain_cli.core.inputs.features import Schema
+from nexplain_cli.core.medium import Scaler
 from nexplain_cli.core.model import Model
 from nexplain_cli.core.names import find_name
+from nexplain_cli.core.schema import Schema
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import InputError, counted, listed, quoted
 from nexplain_cli.readers.models.leading_norms import with_norm_as_layer
@@ -55,7 +55,7 @@ def read_column_scaler(file: Section, arrays: ArraySource, schema: Schema, earli
 
 def ready_for_scaler(model: Model, file: Section, arrays: ArraySource) -> Model:
     """Returns the model with room for the file's scaler, and with the range that this gives if the file states one."""
-    model = with_norm_as_layer(model) if model.inputs.scaler_is_norm else model
+    model = with_norm_as_layer(model) if model.medium.scaler_is_norm else model
     section = file.section("scaler", SCALER_KEYS)
     key = "batch_norm" if "batch_norm" in section else "min_max"
     ends = arrays.get(section, key) if key in section else np.zeros(2)
@@ -63,7 +63,7 @@ def ready_for_scaler(model: Model, file: Section, arrays: ArraySource) -> Model:
     if ends.shape not in ((2,), (2, 1), (2, model.graph.input_size)) and not is_by_variable:
         with section.at(key):
             raise InputError("expected the range that the scaler gives, as in [0, 1].")
-    return model.with_inputs(min_max=ends.reshape(2, -1), scaler_is_norm=key == "batch_norm")
+    return model.with_medium(min_max=ends.reshape(2, -1), scaler_is_norm=key == "batch_norm")
 
 
 def names_columns(file: Section) -> bool:

@@ -2,11 +2,11 @@
 
 from dataclasses import replace
 
-from nexplain_cli.core.inputs.encoding import Scaler
-from nexplain_cli.core.inputs.features import Schema
-from nexplain_cli.core.inputs.series import SeriesInputs, line_of
+from nexplain_cli.core.medium import Scaler
 from nexplain_cli.core.model import Model
+from nexplain_cli.core.schema import Schema
 from nexplain_cli.errors import InputError, counted, option
+from nexplain_cli.media.series import SeriesMedium, line_of
 from nexplain_cli.readers.models.series import arrangements, as_series, described
 from nexplain_cli.readers.models.weights.arrays import ArraySource
 from nexplain_cli.readers.models.yaml.features import read_columns, read_input_shape, refuse_reordering
@@ -43,7 +43,7 @@ def with_written_length(model: Model, file: Section) -> Model:
 
 
 def is_series(model: Model, file: Section) -> bool:
-    is_free = model.free_axis is not None and model.schema.medium == "table" and "tokenizer" not in file
+    is_free = model.free_axis is not None and model.schema.kind == "table" and "tokenizer" not in file
     return is_free or "variables" in file or model.schema.series is not None
 
 
@@ -55,9 +55,9 @@ def read_series(model: Model, file: Section, arrays: ArraySource) -> Model:
                     f"this key does not go with a series. Name its 'variables', and sum them with {option('parts')}."
                 )
     if "input_shape" in file and model.free_axis is None and not model.schema.series and not model.schema.aux_inputs:
-        model = model.with_inputs(schema=read_input_shape(file, model.schema, model.schema.width))
-    inputs, earlier = model.inputs, model.inputs.scaler
-    if isinstance(inputs, SeriesInputs):
+        model = model.with_medium(schema=read_input_shape(file, model.schema, model.schema.width))
+    inputs, earlier = model.medium, model.medium.scaler
+    if isinstance(inputs, SeriesMedium):
         ways, line, scaler = [inputs.series], inputs.line, inputs.line_scaler
     else:
         ways, scaler = arrangements(model), None
@@ -76,7 +76,7 @@ def read_series(model: Model, file: Section, arrays: ArraySource) -> Model:
             raise InputError(f"they make {counted(width, 'value')} a step, but the model takes {described(ways)}.")
     if "scaler" in file and _is_for_every_input(model, file, arrays, line):
         whole: Scaler = read_scaler(file, "scaler", arrays, model.graph.input_size, earlier)
-        model = replace(model, inputs=replace(getattr(inputs, "flat", inputs), scaler=whole))
+        model = replace(model, medium=replace(getattr(inputs, "flat", inputs), scaler=whole))
     elif "scaler" in file:
         scaler = read_column_scaler(file, arrays, line, earlier)
     return as_series(model, fitting[0]._replace(variables=line.columns), line, scaler)

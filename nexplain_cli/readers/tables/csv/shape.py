@@ -7,9 +7,9 @@ from contextlib import suppress
 from itertools import islice, takewhile
 from typing import NamedTuple
 
-from nexplain_cli.core.inputs.categories import YES_NO
-from nexplain_cli.core.inputs.features import Schema
+from nexplain_cli.core.categories import YES_NO
 from nexplain_cli.core.names import NameIndex
+from nexplain_cli.core.schema import Schema
 from nexplain_cli.errors import InputError, option, quoted
 from nexplain_cli.readers.tables.columns import TableOptions, is_numbered
 from nexplain_cli.readers.tables.csv.records import Record, is_comment, records

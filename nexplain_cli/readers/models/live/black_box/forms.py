@@ -8,7 +8,7 @@ from typing import Any
 import narwhals.stable.v2 as narwhals
 import numpy as np
 
-from nexplain_cli.core.inputs.categories import MISSING
+from nexplain_cli.core.categories import MISSING
 from nexplain_cli.engine.arrays import Array, Shape
 from nexplain_cli.errors import InputError
 from nexplain_cli.readers.models.live.example import columns_of, is_frame

@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from nexplain_cli.core.inputs.encoding import Inputs
-from nexplain_cli.core.inputs.features import Schema
-from nexplain_cli.core.inputs.photographs import SUFFIXES, is_deep, is_picture
 from nexplain_cli.core.model import Model
 from nexplain_cli.core.names import NameIndex
+from nexplain_cli.core.schema import Schema
 from nexplain_cli.engine.arrays import Array, Shape
 from nexplain_cli.errors import InputError, import_extra
+from nexplain_cli.media.photographs import SUFFIXES, is_deep, is_picture
+from nexplain_cli.media.table import TableMedium
 from nexplain_cli.readers.models.images import Preparation, with_images
 from nexplain_cli.readers.models.live.black_box.call import Call
 from nexplain_cli.readers.models.live.black_box.tables import of_table
@@ -55,7 +55,7 @@ def _of_images(function: Callable[[Any], Any], images: Sequence[Any], task: str 
         raise InputError("a black box is given images of eight bits, and these have more. Give them as an array.")
     is_grey = all(each.mode in ("1", "L") for each in images)
     shape = (*images[0].size[::-1], 1 if is_grey else 3)
-    inputs, some = Inputs(Schema.numbered(shape)), [each.convert("L" if is_grey else "RGB") for each in images[:2]]
+    inputs, some = TableMedium(Schema.numbered(shape)), [each.convert("L" if is_grey else "RGB") for each in images[:2]]
     call = Call.tried(function, partial(_pictures, shape), some, len(some), task)
     return with_images(call.described(Model.of(call.network(math.prod(shape)), inputs)), Preparation(scale=(1.0,)))
 

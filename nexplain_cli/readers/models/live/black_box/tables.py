@@ -7,16 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from nexplain_cli.core.inputs.categories import Category
-from nexplain_cli.core.inputs.encoding import Encoded, Inputs
-from nexplain_cli.core.inputs.features import Schema
+from nexplain_cli.core.categories import Category
+from nexplain_cli.core.medium import Encoded, Medium
 from nexplain_cli.core.model import Model
 from nexplain_cli.core.rows import Rows
+from nexplain_cli.core.schema import Schema
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.engine.builder import GraphBuilder
 from nexplain_cli.engine.graph import Graph
 from nexplain_cli.engine.walks import AuxInputs
 from nexplain_cli.errors import InputError, located, option, quoted
+from nexplain_cli.media.table import TableMedium
 from nexplain_cli.readers.models.live.agreement import rows_compared
 from nexplain_cli.readers.models.live.black_box.call import Call
 from nexplain_cli.readers.models.live.black_box.forms import Form, form_of
@@ -59,11 +60,11 @@ class Decoder:
 
 
 @dataclass(frozen=True, eq=False)
-class NumberedInputs(Inputs):
+class NumberedMedium(TableMedium):
     """Where the network holds an input, that is each row's number, by which the function is given the row's index."""
 
     def unscaled(self, rows: Rows) -> Encoded:
-        points = super(NumberedInputs, replace(self, aux_inputs=())).unscaled(rows).points
+        points = super(NumberedMedium, replace(self, aux_inputs=())).unscaled(rows).points
         return Encoded(points, AuxInputs(dict.fromkeys(self.aux_inputs, rows.numbers[:, None].astype(float))))
 
 
@@ -73,7 +74,7 @@ def with_index(model: Model, index: Any) -> Model:
     if not isinstance(call, Call) or not isinstance(call.data_of, Decoder) or not call.data_of.form.has_index:
         return model
     network = replace(call, index=index).network(model.graph.input_size)
-    return model.with_graph(network).with_inputs(aux_inputs=network.aux_inputs)
+    return model.with_graph(network).with_medium(aux_inputs=network.aux_inputs)
 
 
 def of_table(function: Callable[[Any], Any], example: Example, task: str | None) -> Model:
@@ -90,9 +91,9 @@ def of_table(function: Callable[[Any], Any], example: Example, task: str | None)
     some = some.set_axis(table.to_native().index[places]) if form.has_index else some
     call = Call.tried(function, Decoder(form, schema, gappy), some, len(places), task)
     network = call.network(schema.width + len(gappy))
-    inputs: Inputs = NumberedInputs(schema)
+    inputs: Medium = NumberedMedium(schema)
     if len(gappy):
-        inputs = NumberedInputs.through(_with_flags(schema, gappy), network)
+        inputs = NumberedMedium.through(_with_flags(schema, gappy), network)
         inputs = replace(inputs, schema=replace(schema, wiring=inputs.schema.wiring))
     return call.described(Model.of(network, inputs))
 

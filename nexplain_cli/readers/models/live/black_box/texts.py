@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from nexplain_cli.core.inputs.encoding import Encoded, Inputs
-from nexplain_cli.core.inputs.features import Schema
-from nexplain_cli.core.inputs.parts import NO_PART, Division, Part, Partition
+from nexplain_cli.core.medium import Encoded, Medium
 from nexplain_cli.core.model import Model
 from nexplain_cli.core.rows import Rows
+from nexplain_cli.core.schema import Schema
+from nexplain_cli.core.segments import NO_PART, Part, Partition, Segmentation
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.engine.walks import AuxInputs
 from nexplain_cli.errors import InputError, option
@@ -47,7 +47,7 @@ class Vocabulary:
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class WordInputs(Inputs):
+class WordMedium(Medium):
     vocabulary: Vocabulary
     parts: str | None = "word"
 
@@ -59,7 +59,7 @@ class WordInputs(Inputs):
     def sizes(self, rows: Rows) -> Array:
         return np.array([len(numbers) for numbers in self._numbers(rows)])
 
-    def around(self, inner: Inputs) -> Inputs:
+    def around(self, inner: Medium) -> Medium:
         return self
 
     def unscaled(self, rows: Rows) -> Encoded:
@@ -71,8 +71,8 @@ class WordInputs(Inputs):
     def by_step(self, count: int, width: int) -> Array:
         raise InputError(f"a black box has no vectors of words to take the mean of. Leave {option('baseline')} out.")
 
-    def divisions(self, rows: Rows) -> list[Division]:
-        return list(map(_division, rows.values[:, 0]))
+    def segmentations(self, rows: Rows) -> list[Segmentation]:
+        return list(map(_segmentation, rows.values[:, 0]))
 
     def _numbers(self, rows: Rows) -> list[list[int]]:
         if rows.values.shape[1] > 1:
@@ -80,20 +80,20 @@ class WordInputs(Inputs):
         return list(map(self.vocabulary.numbers_of, rows.values[:, 0]))
 
 
-def _division(text: str) -> Division:
+def _segmentation(text: str) -> Segmentation:
     parts = tuple(
         Part(match[1].casefold(), {"text": match[1], "start": match.start(1), "end": match.end(1)})
         for match in WORD.finditer(text)
     )
-    return Division(Partition(np.arange(len(parts)) if parts else np.array([NO_PART]), len(parts)), parts)
+    return Segmentation(Partition(np.arange(len(parts)) if parts else np.array([NO_PART]), len(parts)), parts)
 
 
 def of_texts(function: Callable[[Any], Any], texts: list[str], task: str | None) -> Model:
     vocabulary, some = Vocabulary(), [texts[place] for place in spread(len(texts), TEXTS_TRIED)]
     call = Call.tried(function, vocabulary.texts, some, len(some), task)
-    resize = partial(_at_length, call, WordInputs(Schema(("text",), medium="text"), vocabulary=vocabulary))
+    resize = partial(_at_length, call, WordMedium(Schema(("text",), kind="text"), vocabulary=vocabulary))
     return call.described(replace(resize(1), resize=resize))
 
 
-def _at_length(call: Call, inputs: Inputs, length: int) -> Model:
+def _at_length(call: Call, inputs: Medium, length: int) -> Model:
     return Model.of(call.network(length), inputs)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nexplain_cli.core.inputs.categories import MISSING
+from nexplain_cli.core.categories import MISSING
 from nexplain_cli.engine.arrays import Array, check_size
 from nexplain_cli.errors import InputError
 from nexplain_cli.readers.models.live.sklearn.sheet import Sheet, Unit, Values, floats

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from nexplain_cli.core.inputs.categories import MISSING, Category
+from nexplain_cli.core.categories import MISSING, Category
 from nexplain_cli.core.model import Model
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import InputError, warn_caller

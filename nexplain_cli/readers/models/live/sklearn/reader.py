@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nexplain_cli.core.inputs.features import Schema
 from nexplain_cli.core.model import Model
+from nexplain_cli.core.schema import Schema
 from nexplain_cli.engine.builder import OUTPUT, GraphBuilder
 from nexplain_cli.engine.graph import Graph
 from nexplain_cli.errors import InputError, located, quoted
@@ -46,7 +46,7 @@ def read_estimator(estimator: Any) -> Reading:
         model = with_min_max(model, floats(step.scale_), floats(step.min_), step.feature_range)
     classes = tuple(map(str, estimator.classes_)) if end.task == "classifier" else None
     model = model.with_head(declared_task=end.task, output_names=classes)
-    model = model.with_inputs(schema=replace(schema, wiring=model.schema.wiring))
+    model = model.with_medium(schema=replace(schema, wiring=model.schema.wiring))
     model = replace(model, assumptions=(*sheet.assumptions, *[NO_PROBABILITIES] * (end.method == "decision_function")))
     return Reading(model, end.method, names, named, dict(zip(names, sheet.originals, strict=True)))
 

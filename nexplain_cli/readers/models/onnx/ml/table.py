@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from nexplain_cli.core.inputs.features import Schema
+from nexplain_cli.core.schema import Schema
 from nexplain_cli.errors import InputError, listed, located, quoted
 from nexplain_cli.readers.models.onnx.file import AGAIN, OnnxFile
 from nexplain_cli.readers.models.onnx.ml import transformers

@@ -1,4 +1,4 @@
-"""A column of levels, which the model sees one-hot encoded or as an index."""
+"""How a table spells its cells: missing values, and levels that the model sees one-hot encoded or as an index."""
 
 import hashlib
 import math
@@ -9,15 +9,28 @@ from functools import cached_property
 
 import numpy as np
 
-from nexplain_cli.core.inputs.gaps import is_gap, no_fill
 from nexplain_cli.core.names import NameIndex, check_distinct, loose_inside
 from nexplain_cli.engine.arrays import Array
-from nexplain_cli.errors import InputError, unknown
+from nexplain_cli.errors import InputError, quoted, unknown
 
+# As pandas, R, SQL and spreadsheets write it. Letter case counts, since `none` and `Na` are often real levels.
+GAPS = frozenset(["", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NAN", "-nan", "null", "NULL", "Null", "None"])
 MISSING = "nan"  # the level of missing values, as scikit-learn exports it
 YES_NO = {"yes": "1", "no": "0"}
 UNSEEN_BELOW = -(2**32)
 UNSEEN_KEPT, UNSEEN_LENGTH = 50_000, 200  # how many unseen texts a column remembers, and how much of each
+
+
+def is_gap(text: str) -> bool:
+    return text.strip() in GAPS
+
+
+def no_fill(text: str) -> InputError:
+    found = f"{quoted(text.strip())} is a missing value" if text.strip() else "the cell is empty"
+    return InputError(
+        f"{found}, and the model has no fill for this column. "
+        "Give the value that training used under 'fill' in a model file, or remove the row."
+    )
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,33 +5,34 @@ from functools import cached_property
 
 import numpy as np
 
-from nexplain_cli.core.inputs.encoding import Encoded, Inputs, Scaler
-from nexplain_cli.core.inputs.features import Schema
-from nexplain_cli.core.inputs.parts import Division, Part, Partition
-from nexplain_cli.core.inputs.steps import Series, step_names
-from nexplain_cli.core.inputs.wiring import Wiring
+from nexplain_cli.core.medium import Encoded, Medium, Scaler
 from nexplain_cli.core.names import check_count
 from nexplain_cli.core.rows import Rows
+from nexplain_cli.core.schema import Schema
+from nexplain_cli.core.segments import Part, Partition, Segmentation
+from nexplain_cli.core.steps import Series, step_names
+from nexplain_cli.core.wiring import Wiring
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.engine.graph import Graph
 from nexplain_cli.errors import InputError
+from nexplain_cli.media.table import TableMedium
 
 VALUES = "value"  # the parts where lengths vary, unless others are asked for: each variable at each step
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class SeriesInputs(Inputs):
+class SeriesMedium(TableMedium):
     """At one length, a table's inputs with names. Where lengths vary, the layout is one step's until a size is set."""
 
     line: Schema  # of one step, as a long table has it
     line_scaler: Scaler | None = None  # for each of that step's units
-    flat: Inputs  # of the same model as a table, at this length
+    flat: Medium  # of the same model as a table, at this length
     series: Series
 
     part_kinds = ("step", "variable")
 
     @classmethod
-    def of(cls, flat: Inputs, series: Series, line: Schema, line_scaler: Scaler | None = None) -> "SeriesInputs":
+    def of(cls, flat: Medium, series: Series, line: Schema, line_scaler: Scaler | None = None) -> "SeriesMedium":
         own, columns, variables = flat.schema, series.columns, list(enumerate(series.places[1].tolist()))
         own = own.renamed(columns) if len(columns) == len(own.columns) else replace(own, columns=columns, groups={})
         schema = replace(
@@ -41,7 +42,7 @@ class SeriesInputs(Inputs):
             categories={n: line.categories[variable] for n, variable in variables if variable in line.categories},
             fills={n: line.fills[variable] for n, variable in variables if variable in line.fills},
             image=(),
-            medium="series",
+            kind="series",
             series=series,
         )
         shared = (flat.scaler, flat.preprocessing, flat.aux_inputs, flat.dtype, None, flat.min_max)
@@ -52,11 +53,11 @@ class SeriesInputs(Inputs):
     def varies(self) -> bool:
         return self.schema.series is not None and self.schema.series.length is None
 
-    def varying(self) -> "SeriesInputs":
-        schema = replace(self.line, medium="series", series=self.series._replace(length=None))
+    def varying(self) -> "SeriesMedium":
+        schema = replace(self.line, kind="series", series=self.series._replace(length=None))
         return replace(self, schema=schema, parts=self.parts or VALUES)
 
-    def named(self, variables: tuple[str, ...]) -> "SeriesInputs":
+    def named(self, variables: tuple[str, ...]) -> "SeriesMedium":
         line = self.line.renamed(variables)
         inputs = replace(self, line=line, series=self.series._replace(variables=variables))._remade(self.flat)
         return inputs.varying() if self.varies else inputs
@@ -64,21 +65,21 @@ class SeriesInputs(Inputs):
     def sizes(self, rows: Rows) -> Array | None:
         return np.array([len(cell) for cell in rows.values[:, 0]]) if self.varies else None
 
-    def around(self, inner: Inputs) -> Inputs:
+    def around(self, inner: Medium) -> Medium:
         length = (inner.schema.width - self.series.counted) // self.line.width
         return replace(self, series=self.series._replace(length=length))._remade(inner)
 
-    def with_graph(self, graph: Graph) -> Inputs:
+    def with_graph(self, graph: Graph) -> Medium:
         return replace(self, preprocessing=graph, flat=self.flat.with_graph(graph))
 
-    def _remade(self, flat: Inputs) -> "SeriesInputs":
+    def _remade(self, flat: Medium) -> "SeriesMedium":
         return self.of(flat, self.series, self.line, self.line_scaler).like(self)
 
-    def like(self, other: Inputs) -> "SeriesInputs":
+    def like(self, other: Medium) -> "SeriesMedium":
         """Returns these inputs with the settings of others, which may be for another length or for one step."""
         ends = other.min_max
         if ends.shape[1] not in (1, len(self.variable_places)):
-            if isinstance(other, SeriesInputs) and ends.shape[1] == len(other.variable_places):
+            if isinstance(other, SeriesMedium) and ends.shape[1] == len(other.variable_places):
                 ends = other.by_variable(ends)
             check_count("the scaler's range covers", ends.shape[1], self.line.width, "variable")
             ends = ends[:, self.variable_places]
@@ -100,10 +101,10 @@ class SeriesInputs(Inputs):
             rows = replace(rows, values=self.series.flat(np.stack(list(map(self.series.window, rows.values)))))
         return super().unscaled(rows)
 
-    def divisions(self, rows: Rows) -> list[Division]:
+    def segmentations(self, rows: Rows) -> list[Segmentation]:
         if rows.steps is None or self.parts == "variable":
-            return [Division(self._partition, self._parts(self._step_names))] * len(rows)
-        return [Division(self._partition, self._parts(steps.tolist())) for steps in rows.steps]
+            return [Segmentation(self._partition, self._parts(self._step_names))] * len(rows)
+        return [Segmentation(self._partition, self._parts(steps.tolist())) for steps in rows.steps]
 
     def by_step(self, count: int, width: int) -> Array:
         steps = self.series.places[0][self.schema.input_columns]

@@ -1,20 +1,19 @@
 """From raw rows to the values at which attribution starts. Missing values end here."""
 
 import math
+from abc import ABC, abstractmethod
 from dataclasses import dataclass, field, replace
 from typing import ClassVar, NamedTuple
 
 import numpy as np
 
 from nexplain_cli.core.diagnostics import Diagnostic
-from nexplain_cli.core.inputs.features import Schema
-from nexplain_cli.core.inputs.parts import Division, Part
-from nexplain_cli.core.inputs.wiring import wiring_of
 from nexplain_cli.core.rows import Rows
+from nexplain_cli.core.schema import Schema
+from nexplain_cli.core.segments import Part, Segmentation
 from nexplain_cli.engine.arrays import Array, Shape
 from nexplain_cli.engine.graph import Graph, Ref
 from nexplain_cli.engine.walks import AuxInputs, forward
-from nexplain_cli.errors import InputError, quoted
 
 
 class Scaler(NamedTuple):
@@ -33,7 +32,7 @@ class Encoded(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Inputs:
+class Medium(ABC):
     """For a table, in order: gaps are filled, levels encoded, the preprocessing runs, and the scaler is applied.
 
     Text, images and series are subclasses. Their rows may differ in length, in their parts and in their baseline.
@@ -55,11 +54,6 @@ class Inputs:
     default_baseline: ClassVar[str | None] = None  # None where it stands for the training population
     shares_parts: ClassVar[bool] = True  # whether all rows of a size have the same partition
 
-    @classmethod
-    def through(cls, preprocessing: Graph, network: Graph) -> "Inputs":
-        schema = replace(Schema.numbered(preprocessing.input_shape), wiring=wiring_of(preprocessing, network))
-        return cls(schema, None, preprocessing, network.aux_inputs)
-
     @property
     def row_cost(self) -> int:
         return self.preprocessing.row_cost if self.preprocessing else self.schema.width
@@ -69,18 +63,18 @@ class Inputs:
         """The preprocessing, wherever a subclass keeps it."""
         return self.preprocessing
 
-    def with_graph(self, graph: Graph) -> "Inputs":
+    def with_graph(self, graph: Graph) -> "Medium":
         return replace(self, preprocessing=graph)
 
     def sizes(self, rows: Rows) -> Array | None:
         """The length of the graph that each row needs; None if one graph serves all."""
         return None
 
-    def around(self, inner: "Inputs") -> "Inputs":
+    def around(self, inner: "Medium") -> "Medium":
         """These inputs, for the same model at another length, whose own are `inner`."""
         return replace(inner, dtype=self.dtype)
 
-    def divisions(self, rows: Rows) -> list[Division]:
+    def segmentations(self, rows: Rows) -> list[Segmentation]:
         """Where `parts` is set."""
         raise NotImplementedError
 
@@ -121,18 +115,6 @@ class Inputs:
             values = units if self.preprocessing is None else forward(self.preprocessing, units).output
         return np.asarray(np.isfinite(values).all(axis=1))
 
+    @abstractmethod
     def unscaled(self, rows: Rows) -> Encoded:
-        units = self.schema.encode(self.schema.filled(rows.values))
-        if self.preprocessing is None:
-            return Encoded(units, AuxInputs())
-        with np.errstate(all="ignore"):
-            trace = forward(self.preprocessing, units)
-        if not (finite := np.isfinite(trace.output)).all():
-            row, unit = np.argwhere(~finite)[0]
-            column = self.schema.input_columns[unit]
-            raise InputError(
-                f"row {rows.numbers[row]}, column {quoted(self.schema.columns[column])}: the model's preprocessing "
-                f"has no value for {self.schema.as_written(rows.values[row, None])[0][column]}. Correct the cell."
-            )
-        others = zip(self.aux_inputs, list(self.preprocessing.outputs.values())[1:], strict=True)
-        return Encoded(trace.output, AuxInputs({own: trace.values[ref].astype(self.dtype) for own, ref in others}))
+        """Returns the encoded rows, before the scaler."""

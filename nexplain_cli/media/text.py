@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from nexplain_cli.core.diagnostics import Diagnostic
-from nexplain_cli.core.inputs.encoding import Encoded, Inputs
-from nexplain_cli.core.inputs.parts import NO_PART, Division, Part, Partition
+from nexplain_cli.core.medium import Encoded, Medium
 from nexplain_cli.core.rows import Rows
+from nexplain_cli.core.segments import NO_PART, Part, Partition, Segmentation
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.engine.graph import Graph
 from nexplain_cli.engine.layers.discrete import Embedding
@@ -20,11 +20,11 @@ FIRST_CHARACTERS = 100_000
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class TextInputs(Inputs):
+class TextMedium(Medium):
     """Raw rows hold one text, or a pair. Attribution starts at the word vectors."""
 
     tokenizer: Any  # a `tokenizers.Tokenizer` that cuts at the model's length and does not pad
-    tokens: Inputs  # of the same model as a table of ids, masks and segments, at one length
+    tokens: Medium  # of the same model as a table of ids, masks and segments, at one length
     mask_id: int  # or the unknown token's, where there is no mask token
     pad_id: int
     pads_left: bool = False
@@ -78,14 +78,14 @@ class TextInputs(Inputs):
         lengths = np.array([max(self.fewest, len(encoding)) for encoding in self._encodings(rows)])
         return np.minimum(-(-lengths // self.bucket) * self.bucket, self.tokenizer.truncation["max_length"])
 
-    def around(self, inner: Inputs) -> Inputs:
+    def around(self, inner: Medium) -> Medium:
         return replace(self, tokens=inner)
 
     @property
     def graph(self) -> Graph | None:
         return self.tokens.preprocessing
 
-    def with_graph(self, graph: Graph) -> Inputs:
+    def with_graph(self, graph: Graph) -> Medium:
         return replace(self, tokens=self.tokens.with_graph(graph))
 
     @property
@@ -98,8 +98,8 @@ class TextInputs(Inputs):
     def own_baseline(self, name: str, rows: Rows) -> Array:
         return self._embedded(rows, self.mask_id if name == "mask" else self.pad_id).points
 
-    def divisions(self, rows: Rows) -> list[Division]:
-        return list(map(self._division, rows.values, self._encodings(rows)))
+    def segmentations(self, rows: Rows) -> list[Segmentation]:
+        return list(map(self._segmentation, rows.values, self._encodings(rows)))
 
     def warnings(self, rows: Rows) -> tuple[Diagnostic, ...]:
         cut = np.array([bool(encoding.overflowing) for encoding in self._encodings(rows)])
@@ -151,7 +151,7 @@ class TextInputs(Inputs):
     def _span(self, count: int) -> slice:
         return slice(self.length - count, None) if self.pads_left else slice(count)
 
-    def _division(self, texts: Array, encoding: Any) -> Division:
+    def _segmentation(self, texts: Array, encoding: Any) -> Segmentation:
         spans: dict[tuple[int, int], tuple[int, int, int]] = {}  # by text and word: its number, start and end
         owners = []
         for token, (text, word, start, end) in enumerate(self._words(encoding)):
@@ -163,7 +163,7 @@ class TextInputs(Inputs):
         by_token = np.full(self.length, NO_PART)
         by_token[self._span(len(encoding))] = owners
         parts = tuple(self._part(texts, text, start, end) for (text, _), (_, start, end) in spans.items())
-        return Division(Partition(by_token[self._sources - self.first_id], len(parts)), parts)
+        return Segmentation(Partition(by_token[self._sources - self.first_id], len(parts)), parts)
 
     def _part(self, texts: Array, which: int, start: int, end: int) -> Part:
         text = texts[which][start:end]

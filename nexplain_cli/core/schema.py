@@ -8,12 +8,11 @@ from functools import cached_property
 import numpy as np
 
 from nexplain_cli import limits
-from nexplain_cli.core.inputs.categories import UNSEEN_BELOW, Category
-from nexplain_cli.core.inputs.gaps import no_fill
-from nexplain_cli.core.inputs.parts import Partition
-from nexplain_cli.core.inputs.steps import Series
-from nexplain_cli.core.inputs.wiring import Wiring
+from nexplain_cli.core.categories import UNSEEN_BELOW, Category, no_fill
 from nexplain_cli.core.names import NameIndex, as_identifier, check_distinct, find_name, is_number
+from nexplain_cli.core.segments import Partition
+from nexplain_cli.core.steps import Series
+from nexplain_cli.core.wiring import Wiring
 from nexplain_cli.engine.arrays import Array, Shape
 from nexplain_cli.errors import InputError, quoted, unknown
 
@@ -29,7 +28,7 @@ class Schema:
     shape: Shape = ()  # of one row, where it is known
     image: Shape = ()  # its two or three axes longer than 1, if it can be drawn
     fills: Mapping[int, float] = field(default_factory=dict)  # by column: what a gap becomes
-    medium: str = "table"  # or "text", "image" or "series"
+    kind: str = "table"  # or "text", "image" or "series"
     wiring: Wiring | None = None  # where the model has preprocessing of its own
     series: Series | None = None
     names_optional: bool = False  # a table that has none of the names is read in order
@@ -52,7 +51,7 @@ class Schema:
     @property
     def has_pixels(self) -> bool:
         """Its rows are images, from files or from a table."""
-        return self.medium == "image" or bool(self.image)
+        return self.kind == "image" or bool(self.image)
 
     def renamed(self, columns: tuple[str, ...]) -> "Schema":
         every = self.members if self.groups else []

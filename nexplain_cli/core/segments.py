@@ -46,7 +46,7 @@ class Partition:
         return order, *np.unique(self.owners[order], return_index=True)
 
 
-class Division(NamedTuple):
+class Segmentation(NamedTuple):
     """One row's parts, in reading order."""
 
     partition: Partition

@@ -9,14 +9,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nexplain_cli.core.inputs.encoding import Encoded, Inputs
-from nexplain_cli.core.inputs.features import Schema
-from nexplain_cli.core.inputs.parts import Division, Part, Partition
-from nexplain_cli.core.inputs.photographs import Box, Framing
-from nexplain_cli.core.inputs.wiring import Wiring
+from nexplain_cli.core.medium import Encoded, Medium
 from nexplain_cli.core.rows import Rows
+from nexplain_cli.core.schema import Schema
+from nexplain_cli.core.segments import Part, Partition, Segmentation
+from nexplain_cli.core.wiring import Wiring
 from nexplain_cli.engine.arrays import Array, Shape
 from nexplain_cli.engine.walks import AuxInputs
+from nexplain_cli.media.photographs import Box, Framing
+from nexplain_cli.media.table import TableMedium
 
 MOST_PATCHES_TO_A_SIDE = 14
 BLUR = 5 / 32  # its standard deviation, as a share of the side: the label-free paper's 5 pixels of 32
@@ -48,7 +49,7 @@ class Raster(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class PixelInputs(Inputs):
+class PixelMedium(TableMedium):
     """Raw rows hold a column for each pixel and channel."""
 
     raster: Raster
@@ -62,8 +63,8 @@ class PixelInputs(Inputs):
         """Of a part. Those at the right and at the bottom may be cut short."""
         return 1 if self.parts == "pixel" else self.patch or -(-max(self.raster[:2]) // MOST_PATCHES_TO_A_SIDE)
 
-    def divisions(self, rows: Rows) -> list[Division]:
-        return [Division(self.partition, parts) for parts in self._parts(rows, *self._edges)]
+    def segmentations(self, rows: Rows) -> list[Segmentation]:
+        return [Segmentation(self.partition, parts) for parts in self._parts(rows, *self._edges)]
 
     def from_grid(self, maps: Array) -> Array:
         """Maps of (count, down, across) over the whole image, interpolated at the middle of each part."""
@@ -87,7 +88,7 @@ class PixelInputs(Inputs):
         return self.raster.images(self.schema.filled(rows.values))
 
     def _from_images(self, rows: Rows, images: Array) -> Encoded:
-        return Inputs.unscaled(self, Rows(rows.numbers, self.raster.rows(images)))
+        return TableMedium.unscaled(self, Rows(rows.numbers, self.raster.rows(images)))
 
     def _frames(self, rows: Rows) -> list[tuple[tuple[int, int], Box]]:
         """Each original's width and height, and the part of it that the model sees."""
@@ -124,7 +125,7 @@ class PixelInputs(Inputs):
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class ImageInputs(PixelInputs):
+class ImageMedium(PixelMedium):
     """Raw rows hold a path or a Pillow image. The model is given (pixel - mean) / scale, for pixels from 0 to 255."""
 
     framing: Framing
@@ -146,10 +147,10 @@ class ImageInputs(PixelInputs):
     def images(self, rows: Rows) -> Array:
         return np.stack([self.framing.frame(cell).pixels for cell in rows.values[:, 0]])
 
-    def for_tables(self) -> Inputs:
+    def for_tables(self) -> Medium:
         """The same model, for rows that hold its inputs' values."""
         schema = self.table or Schema.numbered(self.schema.shape)
-        return Inputs(schema, self.scaler, self.preprocessing, self.aux_inputs, self.dtype)
+        return TableMedium(schema, self.scaler, self.preprocessing, self.aux_inputs, self.dtype)
 
     def _from_images(self, rows: Rows, images: Array) -> Encoded:
         images = (images - np.array(self.mean)) / np.array(self.scale)

@@ -1,1 +1,0 @@
-"""From raw rows to the values that a network takes."""
