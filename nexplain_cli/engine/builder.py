@@ -1,7 +1,7 @@
 """Making graphs: the builder that readers fill with layers, and the rewrites of a finished graph."""
 
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -67,10 +67,21 @@ class GraphBuilder:
         """A node of another graph, on inputs of the same shapes."""
         return self._append(node.layer, inputs, node.name, node.recipe)
 
-    def copy_all(self, graph: Graph, refs: Iterable[Ref], copies: dict[Ref, Ref]) -> None:
-        """`copies` holds this builder's value for each of the other graph's, and gains these."""
-        for ref in refs:
-            copies[ref] = self.copy(graph.nodes[ref], [copies[source] for source in graph.nodes[ref].inputs])
+    def inline(
+        self, graph: Graph, inputs: Mapping[Ref, Ref], bypassed: Mapping[Ref, Ref] | None = None
+    ) -> dict[str, Ref]:
+        """Copies another graph's layers, and returns this builder's value for each of its outputs.
+
+        `inputs` gives this builder's value for each of its inputs. A layer in `bypassed` is left out, and the earlier
+        value of that graph which it maps to is read instead.
+        """
+        copies = dict(inputs)
+        for ref in graph.order:
+            if bypassed and ref in bypassed:
+                copies[ref] = copies[bypassed[ref]]
+            else:
+                copies[ref] = self.copy(graph.nodes[ref], [copies[source] for source in graph.nodes[ref].inputs])
+        return {name: copies[ref] for name, ref in graph.outputs.items()}
 
     def activate(self, activation: str, source: Ref, name: str = "") -> Ref:
         layer = activation_layer(activation, self.shape_of(source))
@@ -86,6 +97,25 @@ class GraphBuilder:
     def reshaped(self, source: Ref, shape: Shape, name: str = "") -> Ref:
         """Adds a layer only if the shape differs."""
         return source if self.shape_of(source) == tuple(shape) else self.add("reshape", [source], name, shape=shape)
+
+    def constant(self, values: Array) -> Ref:
+        return self.add("constant", [], values=values)
+
+    def difference(self, first: Ref, second: Ref) -> Ref:
+        return self.add("add", [first, second], coefficients=np.array([1.0, -1.0]))
+
+    def concatenated(self, parts: Sequence[Ref], name: str = "") -> Ref:
+        """Joins the parts along their last axis, with a layer only if there are several."""
+        return parts[0] if len(parts) == 1 else self.add("concatenate", parts, name)
+
+    def selected(self, source: Ref, places: Array, name: str = "") -> Ref:
+        """Returns these places of the last axis, by the simplest layer that serves."""
+        start, stop = int(places[0]), int(places[-1]) + 1
+        if len(places) != stop - start or (np.diff(places) != 1).any():
+            return self.add("take", [source], name, indices=places.astype(np.intp), axis=-1)
+        if len(places) == self.shape_of(source)[-1]:
+            return source
+        return self.add("slice", [source], name, start=start, stop=stop, axis=-1)
 
     def graph(self, outputs: Mapping[str, Ref]) -> Graph:
         """As it stands, with its unnamed layers."""

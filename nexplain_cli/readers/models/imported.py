@@ -67,7 +67,7 @@ def _tidied(graph: Graph) -> Graph:
         elif gated := self_gated(graph, ref):
             copies[ref] = builder.activate(gated[0], copies[gated[1]], node.name)
         else:
-            builder.copy_all(graph, [ref], copies)
+            copies[ref] = builder.copy(node, [copies[source] for source in node.inputs])
     return builder.graph({name: _before_reshapes(builder, copies[ref]) for name, ref in graph.outputs.items()})
 
 
@@ -79,7 +79,7 @@ def _before_reshapes(builder: GraphBuilder, ref: Ref) -> Ref:
 
 def _with_leading_scaler(graph: Graph) -> Separated:
     """The elementwise affine steps that everything else comes after are the scaler."""
-    scaler, scaling, passed = None, set(), [graph.source]
+    scaler, scaling, passed = None, {}, [graph.source]
     for ref in graph.order:
         layer, previous = graph.layer(ref), passed[-1]
         if graph.nodes[ref].inputs != (previous,) or graph.readers[previous] > 1 or ref in graph.outputs.values():
@@ -87,21 +87,15 @@ def _with_leading_scaler(graph: Graph) -> Separated:
         if isinstance(layer, Rescale) and abs(layer.factor).min() > 1e-150:
             (mean, scale), (factor, offset) = scaler or (np.zeros(layer.size), np.ones(layer.size)), layer.per_unit()
             scaler = Scaler(mean - offset * scale / factor, scale / factor)
-            scaling.add(ref)
+            scaling[ref] = previous
         elif not isinstance(layer, Reshape):
             break
         passed.append(ref)
-    builder, copies = GraphBuilder(graph.input_shape), {graph.source: 0}
-    for ref in graph.order:
-        if ref in scaling:
-            copies[ref] = copies[graph.nodes[ref].inputs[0]]
-        else:
-            builder.copy_all(graph, [ref], copies)
+    builder = GraphBuilder(graph.input_shape)
     # Without the scaling between them, two reshapes may now be neighbours.
-    tidy = _tidied(builder.graph({name: copies[ref] for name, ref in graph.outputs.items()}))
-    builder, copies = GraphBuilder(graph.input_shape), {tidy.source: 0}
-    builder.copy_all(tidy, tidy.order, copies)
-    network = builder.build({name: copies[ref] for name, ref in tidy.outputs.items()})
+    tidy = _tidied(builder.graph(builder.inline(graph, {graph.source: 0}, scaling)))
+    builder = GraphBuilder(graph.input_shape)
+    network = builder.build(builder.inline(tidy, {tidy.source: 0}))
     marks = norm_marks(graph, passed)[passed[-1]].reshape(3, -1)
     return Separated(with_marks(TableMedium(Schema.numbered(graph.input_shape), scaler), marks), network)
 

@@ -99,7 +99,6 @@ def _with_first_layer(model: Model, options: dict[str, Any]) -> Model:
     source = builder.reshaped(0, graph.input_shape if "channels" in options else (graph.input_size,))
     normed = builder.add("batch_norm", [source], epsilon=0.0, **options)
     copies[graph.source] = builder.reshaped(normed, graph.input_shape)
-    builder.copy_all(graph, graph.order, copies)
-    model = model.with_graph(builder.build({name: copies[ref] for name, ref in graph.outputs.items()}))
+    model = model.with_graph(builder.build(builder.inline(graph, copies)))
     model = model.with_medium(line_scaler=None) if isinstance(model.medium, SeriesMedium) else model
     return model.with_medium(scaler=None, min_max=np.zeros((2, 1)), scaler_is_norm=False)

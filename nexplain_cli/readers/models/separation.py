@@ -9,7 +9,6 @@ import numpy as np
 from nexplain_cli.core.medium import Medium, Scaler
 from nexplain_cli.core.schema import Schema
 from nexplain_cli.core.wiring import Provenance, follow
-from nexplain_cli.engine.arrays import Array
 from nexplain_cli.engine.builder import INPUT, GraphBuilder
 from nexplain_cli.engine.graph import Graph, Ref
 from nexplain_cli.engine.layer import Discrete, Layer
@@ -55,9 +54,7 @@ def _with_one_input(graph: Graph) -> tuple[Graph, dict[str, Ref]]:
     for ref, size in zip(graph.inputs.values(), sizes, strict=True):
         piece = builder.add("slice", [0], start=start, stop=(start := start + size))
         copies[ref] = builder.reshaped(piece, graph.layer(ref).shape)
-    builder.copy_all(graph, graph.order, copies)
-    starts = {name: copies[ref] for name, ref in graph.inputs.items()}
-    return builder.graph({name: copies[ref] for name, ref in graph.outputs.items()}), starts
+    return builder.graph(builder.inline(graph, copies)), {name: copies[ref] for name, ref in graph.inputs.items()}
 
 
 def _starts_preprocessing(layer: Layer) -> bool:
@@ -153,29 +150,18 @@ class _Cut:
         spans = np.split(self._places, np.cumsum([graph.layer(ref).size for ref in self._ends])[:-1])
         for ref, shape, places in zip(self._ends, shapes, spans, strict=True):
             name = names.get(ref, "") if len(shape) == 1 else ""
-            copies[ref] = 0 if is_whole else builder.reshaped(picked(builder, 0, places, name=name), shape)
-        builder.copy_all(graph, self._rest.order, copies)
-        outputs = {name: copies[ref] or builder.activation_alone("identity", 0) for name, ref in graph.outputs.items()}
-        return builder.build(outputs)
+            copies[ref] = 0 if is_whole else builder.reshaped(builder.selected(0, places, name), shape)
+        outputs = builder.inline(self._rest, copies)
+        return builder.build({name: ref or builder.activation_alone("identity", 0) for name, ref in outputs.items()})
 
     def _preprocessing(self, network: Graph) -> Graph:
         graph, bases = self._graph, np.unique(self._cells.base).astype(int).tolist()
         needed = Graph(graph.nodes, graph.inputs, {str(ref): ref for ref in (*bases, *self._origins)})
-        builder, copies = GraphBuilder(graph.input_shape), {graph.source: 0}
-        builder.copy_all(graph, needed.order, copies)
-        parts = [builder.reshaped(copies[ref], (graph.layer(ref).size,)) for ref in bases]
+        builder = GraphBuilder(graph.input_shape)
+        copies = builder.inline(needed, {graph.source: 0})
+        parts = [builder.reshaped(copies[str(ref)], (graph.layer(ref).size,)) for ref in bases]
         starts = np.cumsum([0, *(graph.layer(ref).size for ref in bases)])
         places = starts[np.searchsorted(bases, self._cells.base)] + self._cells.place.astype(np.intp)
-        scored = picked(builder, parts[0] if len(parts) == 1 else builder.add("concatenate", parts), places)
-        ends = [builder.reshaped(scored, network.input_shape), *(copies[ref] for ref in self._origins)]
+        scored = builder.selected(builder.concatenated(parts), places)
+        ends = [builder.reshaped(scored, network.input_shape), *(copies[str(ref)] for ref in self._origins)]
         return builder.build(dict(zip(network.inputs, ends, strict=True)))
-
-
-def picked(builder: GraphBuilder, source: Ref, places: Array, axis: int = -1, name: str = "") -> Ref:
-    """These places along an axis, by the simplest layer that serves."""
-    start, stop = int(places[0]), int(places[-1]) + 1
-    if len(places) != stop - start or (np.diff(places) != 1).any():
-        return builder.add("take", [source], name, indices=places.astype(np.intp), axis=axis)
-    if len(places) == builder.shape_of(source)[axis]:
-        return source
-    return builder.add("slice", [source], name, start=start, stop=stop, axis=axis)

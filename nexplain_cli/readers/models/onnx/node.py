@@ -176,7 +176,7 @@ class Node:
 
     def stored(self, array: Array, batch: Batch) -> Flow:
         """The same values for every row."""
-        return Flow(self.context.builder.add("constant", [], values=np.atleast_1d(array)), array.shape, batch)
+        return Flow(self.context.builder.constant(np.atleast_1d(array)), array.shape, batch)
 
     def activate(self, activation: str, flow: Flow) -> Flow:
         return Flow(self.context.builder.activate(activation, flow.number), flow.shape, flow.batch)

@@ -104,7 +104,7 @@ def laid_out(builder: GraphBuilder, columns: Sequence[Column]) -> tuple[Ref, dic
         parts += made
         places |= own
         start, free = start + column.width, free + sum(builder.shape_of(ref)[0] for ref in made)
-    return builder.add("concatenate", parts) if len(parts) > 1 else 0, places
+    return builder.concatenated(parts), places
 
 
 def features_of(names: tuple[str, ...], columns: Sequence[Column], named: bool, has_text: bool) -> Schema:

@@ -14,7 +14,6 @@ from nexplain_cli.engine.layers.arithmetic import Rescale, Where
 from nexplain_cli.engine.layers.discrete import Constant, Logic
 from nexplain_cli.engine.layers.rearrange import Rearrangement
 from nexplain_cli.errors import InputError
-from nexplain_cli.readers.models.separation import picked
 
 
 def settled(graph: Graph, schema: Schema, is_table: bool, keeps_order: bool = False) -> tuple[Graph, Schema]:
@@ -45,13 +44,8 @@ def _without_imputers(graph: Graph) -> tuple[Graph, dict[int, float]]:
         unfilled = np.array(_units(cells[ref]))[cells[ref].base.ravel() == graph.source]
         if not fills.keys().isdisjoint(unfilled.tolist()):
             return graph, {}
-    builder, copies = GraphBuilder(graph.input_shape), {graph.source: 0}
-    for ref in graph.order:
-        if ref in imputers:
-            copies[ref] = copies[imputers[ref][2]]
-        else:
-            builder.copy_all(graph, [ref], copies)
-    return builder.graph({name: copies[ref] for name, ref in graph.outputs.items()}), fills
+    builder, bypassed = GraphBuilder(graph.input_shape), {ref: inputs[2] for ref, inputs in imputers.items()}
+    return builder.graph(builder.inline(graph, {graph.source: 0}, bypassed)), fills
 
 
 def _imputes(graph: Graph, ref: Ref) -> bool:
@@ -83,9 +77,7 @@ def _as_read(graph: Graph, schema: Schema, keeps_order: bool) -> tuple[Graph, Sc
     places = np.zeros(graph.input_size, np.intp)
     places[kept] = np.arange(len(kept))
     builder = GraphBuilder((len(kept),))
-    copies = {graph.source: picked(builder, 0, places)}
-    builder.copy_all(graph, graph.order, copies)
-    return builder.graph({name: copies[ref] for name, ref in graph.outputs.items()}), replace(
+    return builder.graph(builder.inline(graph, {graph.source: builder.selected(0, places)})), replace(
         schema,
         columns=tuple(schema.columns[column] for column in order),
         categories=categories,

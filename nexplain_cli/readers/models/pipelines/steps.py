@@ -10,7 +10,6 @@ import numpy as np
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.engine.builder import GraphBuilder
 from nexplain_cli.engine.graph import Ref
-from nexplain_cli.readers.models.separation import picked
 from nexplain_cli.readers.models.weights.arrays import as_weights
 
 LEAST_POWER = 1e-8  # at 0 the transform is its limit, the logarithm
@@ -26,12 +25,12 @@ def gaps(builder: GraphBuilder, source: Ref, mark: float | np.float32 = math.nan
     if math.isnan(mark):
         return builder.add("logic", [source], function="is_missing")
     marks = np.full(builder.shape_of(source), mark)
-    constant = builder.add("constant", [], values=as_weights(marks, "its mark"))
+    constant = builder.constant(as_weights(marks, "its mark"))
     return builder.add("logic", [constant, as_precise_as(builder, source, marks)], function="equal")
 
 
 def imputed(builder: GraphBuilder, source: Ref, fills: Array, mark: float | np.float32 = math.nan) -> Ref:
-    return builder.add("where", [gaps(builder, source, mark), builder.add("constant", [], values=fills.copy()), source])
+    return builder.add("where", [gaps(builder, source, mark), builder.constant(fills.copy()), source])
 
 
 def key_places(builder: GraphBuilder, source: Ref, keys: Array) -> Ref:
@@ -58,7 +57,7 @@ def quantiles(builder: GraphBuilder, source: Ref, all_keys: Array, all_values: A
             "keys": np.r_[keys[0], above, keys[inner], below, max(keys[-1], below)],
             "values": np.r_[0, ends[0], values[inner], ends[1], 1],
         }
-        parts.append(builder.add("interpolate", [picked(builder, source, np.array([column]))], **curve))
+        parts.append(builder.add("interpolate", [builder.selected(source, np.array([column]))], **curve))
     return builder.add("concatenate", parts)
 
 
@@ -79,14 +78,14 @@ def yeo_johnson(builder: GraphBuilder, source: Ref, powers: Array) -> Ref:
     for sign, own in ((1.0, powers), (-1.0, 2 - powers)):
         shifted = builder.add("rescale", [source], factor=np.array([sign]), offset=np.ones(1))
         sides.append(box_cox(builder, builder.activate("clip:1:inf", shifted), own))
-    return builder.add("add", sides, coefficients=np.array([1.0, -1.0]))
+    return builder.difference(*sides)
 
 
 def polynomial(builder: GraphBuilder, source: Ref, terms: Sequence[Sequence[int]], starts_with_one: bool) -> Ref:
     """Each term lists the places of its factors."""
-    parts = [builder.add("constant", [], values=np.ones(1))] if starts_with_one else []
+    parts = [builder.constant(np.ones(1))] if starts_with_one else []
     for _, alike in groupby(terms, len):
-        factors = [picked(builder, source, places) for places in np.array(list(alike)).T]
+        factors = [builder.selected(source, places) for places in np.array(list(alike)).T]
         parts.append(reduce(lambda first, second: builder.add("multiply", [first, second]), factors))
     return builder.add("concatenate", parts)
 
@@ -110,7 +109,7 @@ def calibrated_logits(builder: GraphBuilder, logits: Ref, opposites: Ref, folds:
         return logits
     # Each class from its own sigmoids, since 1 - p loses its digits.
     sides = [_log_of_mean(builder, builder.activate("sigmoid", side)) for side in (logits, opposites)]
-    return builder.add("add", sides, coefficients=np.array([1.0, -1.0]))
+    return builder.difference(*sides)
 
 
 def _log_of_mean(builder: GraphBuilder, probabilities: Ref) -> Ref:

@@ -23,7 +23,6 @@ from nexplain_cli.readers.models.live.black_box.call import Call
 from nexplain_cli.readers.models.live.black_box.forms import Form, form_of
 from nexplain_cli.readers.models.live.example import Example, columns_of, spread
 from nexplain_cli.readers.models.pipelines.steps import gaps, imputed
-from nexplain_cli.readers.models.separation import picked
 from nexplain_cli.readers.tables.frames import as_array
 from nexplain_cli.readers.tables.in_memory import rows_from
 
@@ -121,6 +120,6 @@ def _schema(form: Form) -> Schema:
 def _with_flags(schema: Schema, gappy: Array) -> Graph:
     """A gap travels as a zero and a flag, since the methods do arithmetic on the rows."""
     builder = GraphBuilder((schema.width,))
-    flags = gaps(builder, picked(builder, 0, gappy))
+    flags = gaps(builder, builder.selected(0, gappy))
     builder.add("concatenate", [imputed(builder, 0, np.zeros(schema.width)), flags])
     return builder.build()

@@ -78,12 +78,12 @@ def _calibrated(sheet: Sheet, step: Any, values: Values) -> Ending:
         inner = ending(sheet, fold.estimator, values)
         scores = sheet.builder.activate(inner.link, inner.scores) if inner.decisions is None else inner.decisions
         parts.append(sheet.rescaled(scores, *zip(*((-each.a_, -each.b_) for each in fold.calibrators), strict=True)))
-    return _classifier(sheet, _shares(sheet, sheet.joined(parts), len(parts)))
+    return _classifier(sheet, _shares(sheet, sheet.builder.concatenated(parts), len(parts)))
 
 
 def _one_against_rest(sheet: Sheet, step: Any, values: Values) -> Ending:
     each = [ending(sheet, inner, values) for inner in step.estimators_]
-    scores = sheet.joined([inner.scores for inner in each])
+    scores = sheet.builder.concatenated([inner.scores for inner in each])
     decisions = scores if all(inner.decisions == inner.scores for inner in each) else None
     if each[0].method != "predict_proba":
         return each[0]._replace(
@@ -95,7 +95,7 @@ def _one_against_rest(sheet: Sheet, step: Any, values: Values) -> Ending:
 
 
 def _one_for_each_output(sheet: Sheet, step: Any, values: Values) -> Ending:
-    scores = sheet.joined([ending(sheet, inner, values).scores for inner in step.estimators_])
+    scores = sheet.builder.concatenated([ending(sheet, inner, values).scores for inner in step.estimators_])
     return Ending(scores, "regression", "predict")
 
 

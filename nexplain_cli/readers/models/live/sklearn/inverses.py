@@ -12,7 +12,6 @@ from nexplain_cli.readers.models.live.sklearn.functions import followed
 from nexplain_cli.readers.models.live.sklearn.kinds import is_passed_over, reader_for, unsupported
 from nexplain_cli.readers.models.live.sklearn.sheet import Sheet, floats
 from nexplain_cli.readers.models.pipelines.steps import away_from_zero
-from nexplain_cli.readers.models.separation import picked
 
 
 def undone(sheet: Sheet, step: Any, source: Ref) -> Ref:
@@ -52,7 +51,7 @@ def _power_transformer(sheet: Sheet, step: Any, source: Ref) -> Ref:
         return _root(sheet, source, powers)
     above, below = builder.activate("relu", source), builder.activate("relu", sheet.rescaled(source, -1))
     sides = [_root(sheet, above, powers), _root(sheet, below, 2 - powers)]
-    return builder.add("add", sides, coefficients=np.array([1.0, -1.0]))
+    return builder.difference(*sides)
 
 
 def _quantile_transformer(sheet: Sheet, step: Any, source: Ref) -> Ref:
@@ -62,10 +61,10 @@ def _quantile_transformer(sheet: Sheet, step: Any, source: Ref) -> Ref:
         source = sheet.rescaled(builder.activate("erf", sheet.rescaled(source, math.sqrt(0.5))), 0.5, 0.5)
     parts = []
     for column, heights in enumerate(floats(step.quantiles_.T)):
-        own, gains = picked(builder, source, np.array([column])), 1 / np.diff(knots)
+        own, gains = builder.selected(source, np.array([column])), 1 / np.diff(knots)
         ramps = builder.activate("clip:0:1", sheet.dense(own, gains[None], -knots[:-1] * gains))
         parts.append(sheet.dense(ramps, np.diff(heights)[:, None], heights[0]))
-    return sheet.joined(parts)
+    return sheet.builder.concatenated(parts)
 
 
 def _function(sheet: Sheet, step: Any, source: Ref) -> Ref:

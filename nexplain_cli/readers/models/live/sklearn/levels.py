@@ -128,7 +128,7 @@ def _encoded_numbers(sheet: Sheet, value: Cell | Unit, encoding: Encoding) -> Va
         line = builder.add("lookup", [place], keys=lines, values=np.where(np.isnan(table[:, 0]), -1, lines))
     made = builder.reshaped(builder.add("embedding", [line], weights=floats(np.nan_to_num(table))), (encoding.width,))
     if encoding.unseen is None and encoding.table is not None:  # a refused number is infinite, which none fills
-        is_known = builder.add("logic", [place, builder.add("constant", [], values=floats(len(keys)))], function="less")
+        is_known = builder.add("logic", [place, builder.constant(floats(len(keys)))], function="less")
         made = builder.add("where", [is_known, made, builder.activate("log", is_known)])
     return sheet.units(made)
 

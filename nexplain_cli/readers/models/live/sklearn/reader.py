@@ -19,7 +19,6 @@ from nexplain_cli.readers.models.live.sklearn.sheet import Sheet, floats
 from nexplain_cli.readers.models.pipelines.cells import Cell, Vocabulary
 from nexplain_cli.readers.models.pipelines.columns import Column, features_of, laid_out
 from nexplain_cli.readers.models.pipelines.schema import settled
-from nexplain_cli.readers.models.separation import picked
 
 NO_PROBABILITIES = "Its decision_function is taken for logits, so the probabilities shown are not the estimator's own."
 
@@ -82,6 +81,5 @@ def _on_columns(sheet: Sheet, end: Ending, names: tuple[str, ...], named: bool) 
     graph = sheet.builder.graph({OUTPUT: sheet.builder.activate(end.link, end.scores)})
     builder = GraphBuilder(schema.shape)
     whole, places = laid_out(builder, list(columns.values()))
-    copies = {ref: picked(builder, whole, np.array([places[c] for c in cells])) for ref, cells in sheet.fed.items()}
-    builder.copy_all(graph, graph.order, copies)
-    return builder.graph({OUTPUT: copies[graph.output]}), schema
+    copies = {ref: builder.selected(whole, np.array([places[c] for c in cells])) for ref, cells in sheet.fed.items()}
+    return builder.graph(builder.inline(graph, copies)), schema

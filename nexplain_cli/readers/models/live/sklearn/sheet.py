@@ -1,6 +1,6 @@
 """The columns between two steps of a pipeline, and the graph that they become."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from itertools import groupby
 from typing import Any, NamedTuple
 
@@ -11,7 +11,6 @@ from nexplain_cli.engine.builder import GraphBuilder
 from nexplain_cli.engine.graph import Ref
 from nexplain_cli.errors import InputError
 from nexplain_cli.readers.models.pipelines.cells import Cell, Vocabulary
-from nexplain_cli.readers.models.separation import picked
 from nexplain_cli.readers.models.weights.arrays import as_weights
 
 
@@ -54,11 +53,8 @@ class Sheet:
                 self.fed[parts[-1]] = some
             else:
                 source = self.exact.get(ref, ref) if exactly else ref
-                parts.append(picked(self.builder, source, np.array([unit.place for unit in some])))
-        return self.joined(parts)
-
-    def joined(self, parts: Sequence[Ref]) -> Ref:
-        return parts[0] if len(parts) == 1 else self.builder.add("concatenate", parts)
+                parts.append(self.builder.selected(source, np.array([unit.place for unit in some])))
+        return self.builder.concatenated(parts)
 
     def units(self, ref: Ref) -> Values:
         flat = self.builder.reshaped(ref, (size := self.builder.nodes[ref].layer.size,))

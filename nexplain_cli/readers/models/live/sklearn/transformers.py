@@ -53,7 +53,7 @@ def _scaled(sheet: Sheet, values: Values, centre: Any, scale: Any) -> Values:
     centre, scale = floats(0 if centre is None else centre), floats(1 if scale is None else scale)
     made = sheet.rescaled(sheet.numbers(values), 1 / scale, -centre / scale)
     centred = sheet.rescaled(sheet.numbers(values, exactly=True), offset=-centre)
-    sheet.exact[made] = sheet.builder.add("divide", [centred, sheet.builder.add("constant", [], values=scale)])
+    sheet.exact[made] = sheet.builder.add("divide", [centred, sheet.builder.constant(scale)])
     return sheet.units(made)
 
 
@@ -105,7 +105,7 @@ def _bins(sheet: Sheet, step: Any, values: Values) -> Values:
 
 
 def _binarizer(sheet: Sheet, step: Any, values: Values) -> Values:
-    threshold = sheet.builder.add("constant", [], values=np.full(len(values), float(step.threshold)))
+    threshold = sheet.builder.constant(np.full(len(values), float(step.threshold)))
     return sheet.units(sheet.builder.add("logic", [threshold, sheet.numbers(values, exactly=True)], function="less"))
 
 

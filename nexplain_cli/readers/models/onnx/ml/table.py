@@ -15,7 +15,6 @@ from nexplain_cli.readers.models.onnx.translation import CONTRADICTIONS, explain
 from nexplain_cli.readers.models.onnx.values import TYPE_KINDS, Constant, Flow, Value
 from nexplain_cli.readers.models.pipelines.cells import Cell, Vocabulary
 from nexplain_cli.readers.models.pipelines.columns import Column, features_of, laid_out
-from nexplain_cli.readers.models.separation import picked
 
 CELL_COST = 50  # a cell takes the room of about this many numbers
 
@@ -108,6 +107,6 @@ class Table:
         whole, places = laid_out(builder, self._columns)
         flows = {}
         for name, value in self._ends.items():
-            chosen = picked(builder, whole, np.array([places[cell] for cell in value.cells.flat]))
+            chosen = builder.selected(whole, np.array([places[cell] for cell in value.cells.flat]))
             flows[name] = Flow(builder.reshaped(chosen, value.cells.shape), value.cells.shape, kind=value.kind)
         return flows

@@ -87,7 +87,7 @@ def binarizer(node: Node) -> Value:
     builder, flow = node.context.builder, node.flow()
     if builder.nodes[flow.number].layer.kind == "sigmoid":  # a multilabel classifier's choices
         return Label(flow.number)
-    threshold = builder.add("constant", [], values=np.full(flow.shape, np.float32(node.real("threshold", 0.0)), float))
+    threshold = builder.constant(np.full(flow.shape, np.float32(node.real("threshold", 0.0)), float))
     rounded = builder.add("logic", [flow.number], function="float32")
     return Flow(builder.add("logic", [threshold, rounded], function="less"), flow.shape)
 
