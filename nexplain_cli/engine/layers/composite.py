@@ -56,7 +56,7 @@ class Composite(Layer):
 
     @property
     def mask_inputs(self) -> tuple[int, ...]:
-        return tuple(place for place, role in enumerate(self.given, 1) if role == "mask")
+        return tuple(place for place, role in enumerate(self.given, 1) if role.endswith("mask"))
 
     @abstractmethod
     def unroll(self, parts: Parts, first: Value, **others: Value) -> Value:

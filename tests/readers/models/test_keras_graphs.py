@@ -2,7 +2,7 @@
 
 import pytest
 from helpers import nexplain
-from test_keras import edited, first_call, layer, model_file, names, predict, refused
+from test_keras import edited, first_call, layer, model_file, predict, refused
 
 from nexplain_cli.readers.models.keras.reader import read_keras
 
@@ -60,9 +60,9 @@ def test_a_shared_layer_has_one_set_of_parameters(case):
     assert first.matrix is second.matrix and first.bias is second.bias
 
 
-def test_attention_ends_in_its_own_name():
-    found = [name for name in names(model_file("keras_masked_attention")) if name.startswith("attend")]
-    assert found[-1] == "attend" and "attend.weights" in found
+def test_attention_is_one_layer_of_its_own_name():
+    nodes = read_keras(model_file("keras_masked_attention")).written.nodes
+    assert [node.layer.kind for node in nodes if node.name == "attend"] == ["attention"]
 
 
 @pytest.mark.parametrize("kind", ["Multiply", "Maximum"])

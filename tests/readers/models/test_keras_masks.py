@@ -36,6 +36,8 @@ CASES = [
     *(f"{step.strip()}(x)" for line in STEPS.strip().splitlines() for step in line.split("|")),
     *(f"{join}([{pair}])" for join in JOINS for pair in ("x, y", "x, z", "z, x")),
     *(f"{kind}({pair})" for kind in HEADS for pair in ("x, y", "z, x")),
+    "GroupQueryAttention(2, 4, 2, dropout=0.5)(z, x, y, use_causal_mask=True)",
+    "MultiHeadAttention(2, 2, value_dim=3)(x, y, z, return_attention_scores=True)[1][:, 1]",
     "x + 1", "x * y", "ops.tanh(x)", "x[:, 1:]", "ops.cast(x, 'float32')", "ops.reshape(x, (-1, 4, 6))",
     "RepeatVector(6)(GlobalMaxPooling1D()(x))", "GlobalAveragePooling1D(keepdims=True)(x)",
 ]  # fmt: skip

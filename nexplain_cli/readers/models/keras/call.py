@@ -145,12 +145,17 @@ class Call:
         parts = parts or ["layer"] * (self.wrapped is not None)
         return self.shop.store.read(self.trail, [role for role, is_there in present.items() if is_there], parts)
 
+    def parameters(self, layer_type: str, part: str, options: dict[str, Any]) -> dict[str, Any]:
+        """Returns the options with their trained arrays as parameters, which are the same in every call of a layer."""
+        trained = [key for key in trained_options(layer_type) if isinstance(options.get(key), np.ndarray)]
+        return options | {
+            key: self.graph.parameter((self.shop.store.identity(self.trail), part, key), options[key])
+            for key in trained
+        }
+
     def add(self, layer_type: str, inputs: Sequence[int], part: str = "", **options: Any) -> int:
-        """Where one Keras layer takes several steps, all but the last are named as its parts."""
-        for key in trained_options(layer_type):
-            if options.get(key) is not None:  # every call of a layer has the same parameters
-                options[key] = self.graph.parameter((self.shop.store.identity(self.trail), part, key), options[key])
-        return self.graph.add(layer_type, inputs, self._name(part), **options)
+        """Adds a layer of the engine. Where one Keras layer takes several, all but the last are named as its parts."""
+        return self.graph.add(layer_type, inputs, self._name(part), **self.parameters(layer_type, part, options))
 
     def activate(self, activation: str, source: int, part: str = "") -> int:
         return source if activation == "identity" else self.graph.activate(activation, source, self._name(part))

@@ -61,7 +61,7 @@ OPTIONS: dict[str, Callable[[Section, str], Any]] = {
         ["ceil", "count_padding", "keep_axes", "reverse", "reset_after", "zero_when_masked", "causal"], Section.flag
     ),
     **dict.fromkeys(["gates", "returns", "cell_activation", "gate_activation"], Section.text),
-    **dict.fromkeys(["groups", "heads"], Section.integer),
+    **dict.fromkeys(["groups", "heads", "key_value_heads"], Section.integer),
     **dict.fromkeys(["antialias", "exclude_outside"], Section.flag),
     **dict.fromkeys(["cubic", "fill"], lambda section, key: section.number(key, low=-math.inf)),
     "method": lambda section, key: section.choice(key, list(METHODS)),

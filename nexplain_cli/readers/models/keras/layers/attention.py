@@ -1,21 +1,22 @@
 """Keras's attention layers, as products and a softmax."""
 
 import math
+from functools import partial
 
 import numpy as np
 
-from nexplain_cli.engine.arrays import Array
+from nexplain_cli.engine.arrays import Shape
+from nexplain_cli.engine.layers.attention import BARRED
 from nexplain_cli.readers.models.keras.call import Call, Value
 from nexplain_cli.readers.models.keras.layers import masking
 from nexplain_cli.readers.models.keras.refusals import unsupported
 
-SHUT = -1e9  # the score of a masked pair
-ROLES = ("query", "key", "value")
-PROJECTIONS = (*ROLES, "output")
+PROJECTIONS = ("query", "key", "value", "output")
+MASK_SHAPES = {"query": (1, -1, 1), "key": (1, 1, -1), "value": (1, 1, -1)}
 
 
 def multi_head(call: Call) -> list[Value]:
-    """Also with grouped queries. Heads are the first axis of the scores."""
+    """Returns the output, and the attention weights if they are asked for. Queries may be grouped."""
     given = dict(zip(("query", "value", "key"), call.values, strict=False))
     given.setdefault("key", given["value"])
     is_over_steps = call.integers("attention_axes", 1) in ([1], [-2])
@@ -24,44 +25,37 @@ def multi_head(call: Call) -> list[Value]:
     has_bias = call.config.get("use_bias", True)
     present = {f"{role}{end}": not end or has_bias for role in PROJECTIONS for end in ("", "_bias")}
     found = call.weights([f"{role}_dense" for role in PROJECTIONS], **present)
-    _, heads, width = found["query"].shape
-    query, key, value = (_in_heads(call, given[role].ref, found, role, heads) for role in ROLES)
-    scores = call.add("matmul", [query, key], "products")
-    scores = call.add("rescale", [scores], "scores", factor=np.full(1, width**-0.5))
+    # Keras gives the heads an axis of their own, which the engine's matrices do not have.
+    arrays = {role: array.ravel() if "bias" in role else array.reshape(len(array), -1) for role, array in found.items()}
+    arrays["output"] = found["output"].reshape(-1, math.prod(outputs := found["output"].shape[2:]))
 
-    masks = {role: call.mask(given[role], f"{role}_mask") for role in ROLES}
-    shapes = {"query": (1, -1, 1), "key": (1, 1, -1), "value": (1, 1, -1)}
-    allowed = [call.reshaped(mask, shapes[role], "mask") for role, mask in masks.items() if mask is not None]
+    masks = {role: call.mask(given[role], f"{role}_mask") for role in MASK_SHAPES}
+    allowed = [call.reshaped(mask, MASK_SHAPES[role], "mask") for role, mask in masks.items() if mask is not None]
     if (explicit := call.keywords.get("attention_mask")) is not None:
         allowed.append(_explicit(call, explicit))
+    steps, keys = (call.dims(given[role])[0] for role in ("query", "key"))
+    inputs = {"context": given["value"].ref, "keys": given["key"].ref}
+    if (pair_mask := _pair_mask(call, allowed, (1, steps, keys))) is not None:
+        inputs["pair_mask"] = pair_mask
     # Where nothing may be attended to, the fused kernel takes the mean, as older versions do. The other path gives 0.
-    is_fused = not (call.config.get("dropout") or call.keywords.get("return_attention_scores"))
-    weights = _weights(call, scores, allowed, zeroes=not is_fused and call.shop.version >= (3, 10))
-
-    mixed = call.add("permute", [call.add("matmul", [weights, value], "mixed")], "steps", order=[1, 0, 2])
-    steps, kernel = call.graph.shape_of(mixed)[0], found["output"]
-    outputs = kernel.shape[2:]
-    result = _dense(
-        call, call.reshaped(mixed, (steps, -1), "joined"), found, "output", 2, "output" * (len(outputs) > 1)
+    returns_weights = call.keywords.get("return_attention_scores")
+    is_fused = not (call.config.get("dropout") or returns_weights)
+    attend = partial(
+        call.add,
+        "attention",
+        [given["query"].ref, *inputs.values()],
+        given=list(inputs),
+        heads=found["query"].shape[1],
+        key_value_heads=found["key"].shape[1],
+        zero_when_masked=not is_fused and call.shop.version >= (3, 10),
+        **call.parameters("attention", "", arrays),
     )
+    weights = [Value(attend("weights", returns="weights"))] if returns_weights else []
+    result = call.reshaped(attend("output" * (len(outputs) > 1)), (steps, *outputs), "")
     if call.shop.version >= (3, 8) and call.entry.kind == "MultiHeadAttention":
         for each in given.values():  # as Keras does, so that their later readers see no mask
             each.mask = None
-    return [Value(call.reshaped(result, (steps, *outputs), ""), masks["query"]), Value(weights)]
-
-
-def _dense(call: Call, source: int, found: dict[str, Array], role: str, input_axes: int, part: str) -> int:
-    kernel, bias = found[role], found.get(f"{role}_bias")
-    matrix = kernel.reshape(math.prod(kernel.shape[:input_axes]), -1)
-    return call.add("dense", [source], part, weights=matrix, bias=None if bias is None else bias.ravel())
-
-
-def _in_heads(call: Call, source: int, found: dict[str, Array], role: str, heads: int) -> int:
-    own, width = found[role].shape[1:]
-    split = call.reshaped(_dense(call, source, found, role, 1, role), (-1, own, width), f"{role}_split")
-    if own != heads:
-        split = call.add("repeat", [split], f"{role}_shared", times=[1, heads // own, 1])
-    return call.add("permute", [split], f"{role}_heads", order=[1, 2, 0] if role == "key" else [1, 0, 2])
+    return [Value(result, masks["query"]), *weights]
 
 
 def _explicit(call: Call, mask: object) -> int:
@@ -76,15 +70,11 @@ def _explicit(call: Call, mask: object) -> int:
     return call.reshaped(mask.ref, (1, *dims)[-3:], "mask")
 
 
-def _weights(call: Call, scores: int, allowed: list[int], zeroes: bool) -> int:
-    shape = call.graph.shape_of(scores)
+def _pair_mask(call: Call, masks: list[int], shape: Shape) -> int | None:
+    """Returns the pairs of a query and a key that all the masks allow, and any causal one; None if there are none."""
     if call.keywords.get("use_causal_mask") or call.config.get("causal"):
-        allowed = [*allowed, call.constant(np.tri(shape[-2], shape[-1]), len(shape))]
-    if not allowed:
-        return call.activate("softmax", scores, "weights")
-    mask = masking.joined(call, allowed, "and")
-    weights = call.activate("softmax", masking.kept(call, mask, scores, "masked", SHUT), "weights")
-    return masking.kept(call, mask, weights, "kept") if zeroes else weights
+        masks = [*masks, call.constant(np.tri(shape[-2], shape[-1]), len(shape))]
+    return masking.joined(call, masks, "and") if masks else None
 
 
 def _dot_scores(call: Call, query: int, key: int) -> int:
@@ -113,7 +103,11 @@ def single_head(call: Call) -> list[Value]:
     passed = zip(call.keywords.get("mask") or (None, None), (query, value), strict=False)
     query_mask, value_mask = (own.mask if mask is None else mask.ref for mask, own in passed)
     allowed = [] if value_mask is None else [call.reshaped(value_mask, (1, -1), "mask")]
-    weights = _weights(call, scores, allowed, zeroes=call.shop.version >= (3, 15))
+    if (mask := _pair_mask(call, allowed, call.graph.shape_of(scores))) is not None:
+        scores = masking.kept(call, mask, scores, "masked", -BARRED)
+    weights = call.activate("softmax", scores, "weights")
+    if mask is not None and call.shop.version >= (3, 15):
+        weights = masking.kept(call, mask, weights, "kept")
     result = call.add("matmul", [weights, value.ref], "" if query_mask is None else "mixed")
     if query_mask is not None:
         result = masking.kept(call, masking.spread(call, query_mask), result)
