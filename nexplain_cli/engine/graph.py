@@ -16,6 +16,11 @@ from nexplain_cli.engine.parameter import Parameter
 Ref = int  # a value, as its node's place in `Graph.nodes`
 
 
+def arithmetic_seconds(multiplications: float, values: float = 0) -> float:
+    """Returns about how long one core takes for these matrix products, and to make this many values one by one."""
+    return multiplications / 2e10 + values / 4e8
+
+
 class Shortcut(NamedTuple):
     """What can stand for the unrolled parts of a composite, from `first` to the node that has this."""
 
@@ -150,8 +155,8 @@ class Graph:
 
     @cached_property
     def seconds_per_row(self) -> float:
-        """A rough, machine-independent figure for a forward pass, to size blocks and budgets."""
-        return sum(layer.multiplications for layer in self.layers) / 2e10 + self.row_cost / 4e8
+        """Returns the arithmetic of a forward pass for one row."""
+        return arithmetic_seconds(sum(layer.multiplications for layer in self.layers), self.row_cost)
 
     @cached_property
     def degrees(self) -> dict[Ref, float]:

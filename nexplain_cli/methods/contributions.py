@@ -16,11 +16,11 @@ from nexplain_cli.engine.walks import Trace
 from nexplain_cli.errors import InputError, choose, counted, option
 from nexplain_cli.methods.cost import is_too_long, refuse_if_too_long, timed
 from nexplain_cli.methods.defaults import default_target
-from nexplain_cli.methods.explainer import Explainer, Scored, checked_tolerance, site_settings
+from nexplain_cli.methods.explainer import Explainer, Scored, checked_tolerance, tap_settings
 from nexplain_cli.methods.features.targets import Likeness, ReconstructionError, feature_target
 from nexplain_cli.methods.rules.rates import LinearMap
-from nexplain_cli.methods.sites import Site
-from nexplain_cli.methods.targets import RECONSTRUCTION, Pick
+from nexplain_cli.methods.taps import LayerTap
+from nexplain_cli.methods.targets import RECONSTRUCTION, Seed
 
 # A row is near a pole if its scores are this many times what they explain, mostly through rates this large.
 POLE_RATIO = 10.0
@@ -60,19 +60,19 @@ class Contributions(Explainer):
         if isinstance(chosen, ReconstructionError):
             raise InputError(f"contrib splits outputs, and {RECONSTRUCTION} is none. Use feature-importance.")
         settings = {"task": model.task, "target": chosen.name, "versus": chosen.versus_name, "bias": bias}
-        site = None if at is None else Site.at(model, chosen.network, at)
-        settings |= {**site_settings(model, site), **model.settings}
+        tap = None if at is None else LayerTap.at(model, chosen.network, at)
+        settings |= {**tap_settings(model, tap), **model.settings}
         is_deep = model.schema.kind == "image" and len(model.network.stages) > DEEP
         metadata = Metadata(
-            "contrib", "nexplainer", model.task, settings, site.schema if site else model.schema, chosen.quantity,
-            tolerance=checked_tolerance(tolerance, model), notes=(NOISY,) if is_deep and site is None else (),
+            "contrib", "nexplainer", model.task, settings, tap.schema if tap else model.schema, chosen.quantity,
+            tolerance=checked_tolerance(tolerance, model), notes=(NOISY,) if is_deep and tap is None else (),
         )  # fmt: skip
-        super().__init__(model, chosen, metadata, site)
+        super().__init__(model, chosen, metadata, tap)
         # A classifier's last bias and the output scaler's mean always go to the base.
         first_kept = chosen.network.output if model.head.has_logits else model.network.output + 1
         self._absorb_before = first_kept if bias == "absorb" else 0
         self._traced = trace
-        if trace and (model.medium.parts or site):
+        if trace and (model.medium.parts or tap):
             raise InputError(f"{option('trace', True)} shows a table's features, not parts or units. Leave it out.")
         if trace and (size := self._trace_size()) > limits.TRACE_VALUES:
             raise InputError(
@@ -82,7 +82,7 @@ class Contributions(Explainer):
 
     def resized(self, model: Model) -> Explainer:
         fixed = self.target.fixed if isinstance(self.target, Likeness) else None
-        return Contributions(model, *self._options, fixed, self.site.name if self.site else None, self._for_reasons)
+        return Contributions(model, *self._options, fixed, self.tap.name if self.tap else None, self._for_reasons)
 
     def refuse_if_too_costly(self, rows: int | None, first_rows: Callable[[], Rows]) -> None:
         """A table's rows are so quick that their number has no limit."""
@@ -101,7 +101,7 @@ class Contributions(Explainer):
         return 16 // np.dtype(self.model.dtype).itemsize
 
     def score(
-        self, rows: Rows, trace: Trace, picks: list[Pick], segmentations: list[Segmentation] | None
+        self, rows: Rows, trace: Trace, picks: list[Seed], segmentations: list[Segmentation] | None
     ) -> list[Scored]:
         linear = LinearMap(trace, self._absorb_before)
         results, gather = [], partial(self.gathered, segmentations)

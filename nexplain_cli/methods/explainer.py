@@ -22,8 +22,8 @@ from nexplain_cli.methods.blocks import SORTED_ROWS, by_size, rows_at_once
 from nexplain_cli.methods.noise import rounding_noise
 from nexplain_cli.methods.parallel import in_parallel
 from nexplain_cli.methods.plausibility import input_warnings
-from nexplain_cli.methods.sites import Site
-from nexplain_cli.methods.targets import Pick, Target
+from nexplain_cli.methods.taps import LayerTap
+from nexplain_cli.methods.targets import Seed, Target
 
 
 def checked_tolerance(tolerance: float | None, model: Model) -> float:
@@ -32,9 +32,9 @@ def checked_tolerance(tolerance: float | None, model: Model) -> float:
     return model.default_tolerance if tolerance is None else tolerance
 
 
-def site_settings(model: Model, site: Site | None) -> dict[str, str]:
+def tap_settings(model: Model, tap: LayerTap | None) -> dict[str, str]:
     """Where the scores lie, unless it is on a table's features."""
-    return {"at": site.name} if site else {"parts": model.medium.parts} if model.medium.parts else {}
+    return {"at": tap.name} if tap else {"parts": model.medium.parts} if model.medium.parts else {}
 
 
 class Scored(NamedTuple):
@@ -51,15 +51,15 @@ class Scored(NamedTuple):
 
 
 class Explainer(ABC):
-    def __init__(self, model: Model, target: Target, metadata: Metadata, site: Site | None = None) -> None:
-        self.model, self.target, self.site = model, target, site
+    def __init__(self, model: Model, target: Target, metadata: Metadata, tap: LayerTap | None = None) -> None:
+        self.model, self.target, self.tap = model, target, tap
         self.metadata = replace(metadata, classes=model.head.two_classes, own_sigmoids=model.head.has_own_sigmoids)
         self.pulse: Callable[[], None] = lambda: None  # called now and then within a slow block
         self.report: Callable[[int], None] = lambda done: None  # how many of a block's rows are done
 
     @abstractmethod
     def score(
-        self, rows: Rows, trace: Trace, picks: list[Pick], segmentations: list[Segmentation] | None
+        self, rows: Rows, trace: Trace, picks: list[Seed], segmentations: list[Segmentation] | None
     ) -> list[Scored]: ...
 
     def traced_network(self) -> Graph:
@@ -75,15 +75,15 @@ class Explainer(ABC):
         if (read := self.values_read()) is None:
             return None
         logits = [self.model.head.logit_network.output] if self.model.head.has_logits else []
-        return frozenset((*read, *logits, *(self.site.after.inputs.values() if self.site else ())))
+        return frozenset((*read, *logits, *(self.tap.after.inputs.values() if self.tap else ())))
 
     def segmentations(self, rows: Rows) -> list[Segmentation] | None:
-        return self.model.medium.segmentations(rows) if self.model.medium.parts and not self.site else None
+        return self.model.medium.segmentations(rows) if self.model.medium.parts and not self.tap else None
 
     def gathered(self, segmentations: list[Segmentation] | None, scores: Array) -> Array:
         """Scores of (rows, inputs), summed by feature or by each row's own parts."""
         if segmentations is None:
-            return (self.site or self.model.schema).partition.gather(scores)
+            return (self.tap or self.model.schema).partition.gather(scores)
         if self.model.medium.shares_parts:
             return segmentations[0].partition.gather(scores)
         return stacked(
@@ -129,7 +129,7 @@ class Explainer(ABC):
             probabilities = self._probabilities(rows, trace)
             predicted = probabilities.argmax(axis=1) if probabilities is not None else None
             picks = self.target.picks(trace.output, predicted)
-            segmentations, scored = self.segmentations(rows), self.site.inside(trace) if self.site else trace
+            segmentations, scored = self.segmentations(rows), self.tap.inside(trace) if self.tap else trace
             results = self.score(rows, scored, picks, segmentations)
             values = _interleave_present([result.values for result in results])
             if values is None:
@@ -149,7 +149,7 @@ class Explainer(ABC):
             values=values,
             bases=bases,
             scores=scores,
-            inputs=_repeat(self.site.means(trace) if self.site else rows.values, len(picks)),
+            inputs=_repeat(self.tap.means(trace) if self.tap else rows.values, len(picks)),
             ids=None if rows.ids is None else _repeat(rows.ids, len(picks)),
             steps=None if rows.steps is None else _repeat(rows.steps, len(picks)),
             groups=_repeat(rows.groups[:, 0], len(picks)) if is_grouped and rows.groups is not None else None,
@@ -170,16 +170,16 @@ class Explainer(ABC):
 
     def path_starts(self) -> Array:
         """Some of the network's inputs that the scores are measured from."""
-        return np.zeros((1, (self.site.after if self.site else self.model.network).input_size), self.model.dtype)
+        return np.zeros((1, (self.tap.after if self.tap else self.model.network).input_size), self.model.dtype)
 
-    def _measure_noise(self, explained: Attributions, trace: Trace, picks: list[Pick]) -> None:
+    def _measure_noise(self, explained: Attributions, trace: Trace, picks: list[Seed]) -> None:
         """Only where it decides the check. A large residual is never excused, even if rounding did cause it."""
         most, residuals = self.model.default_tolerance, abs(explained.residuals)
         if len(doubtful := np.flatnonzero(~explained.adds_up(most) & (residuals <= most))):
             assert explained.noise is not None
             rows, seeds = doubtful // len(picks), _interleave([pick.seed for pick in picks])[doubtful]
             ends, aux_inputs = trace.inputs[rows], trace.aux_inputs.take(rows)
-            network = self.site.after if self.site else self.target.network
+            network = self.tap.after if self.tap else self.target.network
             noise = rounding_noise(network, self.path_starts(), ends, aux_inputs, seeds, residuals[doubtful])
             explained.noise[doubtful] = np.minimum(noise, most)
 
@@ -197,7 +197,7 @@ class Explainer(ABC):
             trace = self.model.run(network, rows)
         return self.model.head.probabilities(trace.flat(network.output))
 
-    def _probability_of(self, pick: Pick, probabilities: Array | None) -> Array | None:
+    def _probability_of(self, pick: Seed, probabilities: Array | None) -> Array | None:
         """Of the explained class; where the target is no class, of the predicted one."""
         if probabilities is None:
             return None

@@ -16,7 +16,7 @@ from nexplain_cli.errors import InputError, option, quoted
 LABEL_FREE, RECONSTRUCTION = "label-free", "reconstruction-error"
 
 
-class Pick(NamedTuple):
+class Seed(NamedTuple):
     """One target for each row of a block."""
 
     names: Array
@@ -33,7 +33,7 @@ class Target(ABC):
     count = 1  # explanations per row
 
     @abstractmethod
-    def picks(self, outputs: Array, predicted: Array | None) -> list[Pick]:
+    def picks(self, outputs: Array, predicted: Array | None) -> list[Seed]:
         """Given the network's outputs at the rows and, for a classifier, their predicted classes."""
 
 
@@ -85,13 +85,13 @@ class UnitTarget(Target):
                 f"{option('target')} and {option('versus')} are both {quoted(self.name)}. Name two different ones."
             )
 
-    def picks(self, outputs: Array, predicted: Array | None) -> list[Pick]:
+    def picks(self, outputs: Array, predicted: Array | None) -> list[Seed]:
         if not self._units:
             assert predicted is not None
             return [self._pick(predicted, outputs)]
         return [self._pick(np.full(len(outputs), unit), outputs) for unit in self._units]
 
-    def _pick(self, units: Array, outputs: Array) -> Pick:
+    def _pick(self, units: Array, outputs: Array) -> Seed:
         if self._one_logit:
             outputs = np.hstack([-outputs, outputs])
         every_row = np.arange(len(outputs))
@@ -110,7 +110,7 @@ class UnitTarget(Target):
         if self._one_logit:
             # A single logit is already the difference between its two classes.
             seed = (seed[:, 1:] - seed[:, :1]) / (2 if self.versus_name else 1)
-        return Pick(self._names[units], seed, units, versus)
+        return Seed(self._names[units], seed, units, versus)
 
 
 def keyword(key: str | int, names: Sequence[str]) -> str | None:

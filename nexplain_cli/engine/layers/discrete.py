@@ -154,7 +154,7 @@ class Opaque(Discrete):
 
     @property
     def multiplications(self) -> int:
-        """A guess, at some microseconds a row. A long run is timed before it starts."""
+        """Nothing is known of its cost, so it counts as a small network."""
         return 50_000
 
     def forward(self, *inputs: Array) -> Array:

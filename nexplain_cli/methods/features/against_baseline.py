@@ -19,7 +19,7 @@ from nexplain_cli.engine.walks import AuxInputs, Trace
 from nexplain_cli.errors import InputError, option
 from nexplain_cli.media.image import PixelMedium
 from nexplain_cli.methods.blocks import BLOCK_VALUES, blocks_for
-from nexplain_cli.methods.explainer import Explainer, Scored, checked_tolerance, site_settings
+from nexplain_cli.methods.explainer import Explainer, Scored, checked_tolerance, tap_settings
 from nexplain_cli.methods.features.baselines import Baselines, LayerBaselines
 from nexplain_cli.methods.features.deeplift import DEEPLIFT
 from nexplain_cli.methods.features.gradient_shap import GRADIENT_SHAP
@@ -28,14 +28,14 @@ from nexplain_cli.methods.features.importance import FeatureImportance, FeatureO
 from nexplain_cli.methods.features.integrated_gradients import INTEGRATED_GRADIENTS, is_long_and_smooth
 from nexplain_cli.methods.features.occlusion import OCCLUSION
 from nexplain_cli.methods.features.path_integral.segments import GOAL
-from nexplain_cli.methods.features.problem import Cut, Estimate, Problem, Setting
+from nexplain_cli.methods.features.problem import AffinePrefix, Estimate, Problem, Setting
 from nexplain_cli.methods.features.sampling import draws_per_baseline
 from nexplain_cli.methods.features.shapley import SHAPLEY
 from nexplain_cli.methods.features.shapley_regression import SHAPLEY_REGRESSION
 from nexplain_cli.methods.features.targets import LabelFree, Likeness, ReconstructionError
 from nexplain_cli.methods.plausibility import refuse_raw_reconstruction
-from nexplain_cli.methods.sites import Site
-from nexplain_cli.methods.targets import Pick
+from nexplain_cli.methods.taps import LayerTap
+from nexplain_cli.methods.targets import Seed
 
 METHODS = {
     "integrated-gradients": INTEGRATED_GRADIENTS,
@@ -61,10 +61,10 @@ class AgainstBaseline(FeatureImportance):
         self._method = METHODS[name]
         self._baselines = read_baselines(isinstance(target, LabelFree) or not self._method.uses_baseline)
         baselines, tolerance = self._baselines, checked_tolerance(request.tolerance, model)
-        site = None if request.at is None else Site.at(model, target.network, request.at)
-        network, partition = (site.after, site.partition) if site else (target.network, _expected_parts(model))
-        has_parts = model.medium.parts is not None or site is not None
-        cut = Cut(network, model.dtype, network.input_size if has_parts else math.inf)
+        tap = None if request.at is None else LayerTap.at(model, target.network, request.at)
+        network, partition = (tap.after, tap.partition) if tap else (target.network, _expected_parts(model))
+        has_parts = model.medium.parts is not None or tap is not None
+        cut = AffinePrefix(network, model.dtype, network.input_size if has_parts else math.inf)
         self._setting = Setting(
             network, cut, partition, baselines, tolerance, request.seed, model.dtype, has_parts, request.interactions
         )
@@ -82,9 +82,9 @@ class AgainstBaseline(FeatureImportance):
         self.steps_per_row = len(baselines) * math.ceil(self._draws / 2)
         passes = self._method.passes(self._setting, self._samples)
         self.seconds_per_row = passes * target.count * network.seconds_per_row
-        self.seconds_per_row += target.network.seconds_per_row if site else 0
+        self.seconds_per_row += target.network.seconds_per_row if tap else 0
         settings |= {
-            **site_settings(model, site),
+            **tap_settings(model, tap),
             "baseline": baselines.name,
             **({"compared_with": baselines.words} if self._method.uses_baseline else {}),
             "baseline_rows": len(baselines) if len(baselines) > 1 else None,
@@ -95,10 +95,10 @@ class AgainstBaseline(FeatureImportance):
         }
         self.baselines = baselines if self._method.uses_baseline else None
         metadata = Metadata(
-            "feature-importance", name, model.task, settings, site.schema if site else model.schema, target.quantity,
+            "feature-importance", name, model.task, settings, tap.schema if tap else model.schema, target.quantity,
             self._method.complete, tolerance,
         )  # fmt: skip
-        super().__init__(model, target, metadata, site)
+        super().__init__(model, target, metadata, tap)
 
     def lightened(self, steps: int) -> tuple[Explainer, float]:
         draws = min(2 * steps, self._draws)
@@ -123,7 +123,7 @@ class AgainstBaseline(FeatureImportance):
 
     @cached_property
     def _is_fused(self) -> bool:
-        return self._method is INTEGRATED_GRADIENTS and not self.site and is_long_and_smooth(self._setting.cut.rest)
+        return self._method is INTEGRATED_GRADIENTS and not self.tap and is_long_and_smooth(self._setting.cut.rest)
 
     def traced_network(self) -> Graph:
         return self.target.network.fused if self._is_fused else self.target.network
@@ -138,14 +138,14 @@ class AgainstBaseline(FeatureImportance):
     @property
     def _goes_together(self) -> bool:
         """Whether one backward pass serves rows that each have their own parts, or their own baseline."""
-        return self._is_by_row and not self._method.uses_baseline and self.site is None
+        return self._is_by_row and not self._method.uses_baseline and self.tap is None
 
     def block_size(self) -> int:
         if self._goes_together:
             network = self._setting.network
             kept = sum(network.layer(ref).size for ref in network.for_backward)
             return max(1, blocks_for(network) * BLOCK_VALUES // (kept + 2 * self.target.count * network.input_size))
-        is_alone = self._is_by_row or (self.site is not None and bool(self.site.before.aux_inputs))
+        is_alone = self._is_by_row or (self.tap is not None and bool(self.tap.before.aux_inputs))
         return (
             1
             if is_alone
@@ -158,7 +158,7 @@ class AgainstBaseline(FeatureImportance):
         return blocks_for(network) * network.row_cost // network.fused.row_cost if self._is_fused else 1
 
     def score(
-        self, rows: Rows, trace: Trace, picks: list[Pick], segmentations: list[Segmentation] | None
+        self, rows: Rows, trace: Trace, picks: list[Seed], segmentations: list[Segmentation] | None
     ) -> list[Scored]:
         if isinstance(self.target, ReconstructionError):
             refuse_raw_reconstruction(self.model, rows)
@@ -168,9 +168,9 @@ class AgainstBaseline(FeatureImportance):
         if segmentations:
             setting = replace(setting, partition=segmentations[0].partition)
         baselines = self._baselines.for_row(self.model, rows)
-        if self.site:
+        if self.tap:
             baselines = LayerBaselines(
-                baselines, self.site.before, AuxInputs({ref: trace.values[ref] for ref in self.site.before.aux_inputs})
+                baselines, self.tap.before, AuxInputs({ref: trace.values[ref] for ref in self.tap.before.aux_inputs})
             )
         setting = replace(setting, baselines=baselines)
         is_shared = setting.baselines is self._baselines and not trace.aux_inputs
@@ -215,7 +215,7 @@ class AgainstBaseline(FeatureImportance):
 
     def path_starts(self) -> Array:
         baselines = self._baselines
-        return super().path_starts() if baselines.is_by_row or self.site else next(baselines.blocks(8))
+        return super().path_starts() if baselines.is_by_row or self.tap else next(baselines.blocks(8))
 
     def _samples_for(self, setting: Setting) -> int:
         default = self._method.default_samples(setting)

@@ -17,8 +17,8 @@ from nexplain_cli.errors import InputError, option, quoted
 from nexplain_cli.media.image import PixelMedium
 from nexplain_cli.methods.explainer import Explainer, Scored, checked_tolerance
 from nexplain_cli.methods.features.importance import FeatureImportance, FeatureOptions
-from nexplain_cli.methods.sites import Site, last_with_maps
-from nexplain_cli.methods.targets import Pick
+from nexplain_cli.methods.taps import LayerTap, last_with_maps
+from nexplain_cli.methods.targets import Seed
 
 NOTE = "Grad-CAM shows only what raises the target, on its layer's own grid."
 ON_TOKENS = "In a transformer, its map often falls beside the object. deeplift gives a clearer map."
@@ -31,13 +31,13 @@ class GradCam(FeatureImportance):
     def __init__(self, model: Model, request: FeatureOptions) -> None:
         target, settings = request.target_for(model)
         network, ref = target.network, last_with_maps(target.network)
-        last = None if ref is None else Site.at(model, network, network.nodes[ref].name)
+        last = None if ref is None else LayerTap.at(model, network, network.nodes[ref].name)
         patches = _grid(last) if last and len(_grid(last)) == 2 else None
         if (key := request.at) is None and last:
             key = (patches and _before_last_attention(network, patches)) or last.name
         if key is None or model.resize or model.schema.kind == "text":
             raise InputError("grad-cam needs a convolution's maps, of one size for all rows. Use another method.")
-        self._maps = Site.at(model, network, key)
+        self._maps = LayerTap.at(model, network, key)
         tokens = patches if patches and _are_tokens(self._maps.after.input_shape, patches) else None
         self._grid = tokens or _grid(self._maps)
         if len(self._grid) not in (1, 2) or max(self._grid) == 1:
@@ -68,7 +68,7 @@ class GradCam(FeatureImportance):
         return self.model.medium.from_grid(scores.reshape(-1, *self._grid))
 
     def score(
-        self, rows: Rows, trace: Trace, picks: list[Pick], segmentations: list[Segmentation] | None
+        self, rows: Rows, trace: Trace, picks: list[Seed], segmentations: list[Segmentation] | None
     ) -> list[Scored]:
         ref, axis = self._maps.after.source, 1 if self._maps.channel_axis == 0 else -1
 
@@ -81,8 +81,8 @@ class GradCam(FeatureImportance):
         return [Scored((each[:, None] @ maps)[:, 0].clip(0), np.zeros(len(rows))) for each in weights]
 
 
-def _grid(site: Site) -> Shape:
-    return tuple(np.delete(site.after.input_shape, site.channel_axis).tolist())
+def _grid(tap: LayerTap) -> Shape:
+    return tuple(np.delete(tap.after.input_shape, tap.channel_axis).tolist())
 
 
 def _are_tokens(shape: Shape, patches: Shape) -> bool:

@@ -19,7 +19,7 @@ from nexplain_cli.methods.explainer import Explainer, Scored, checked_tolerance
 from nexplain_cli.methods.features.importance import FeatureImportance, FeatureOptions, target_settings
 from nexplain_cli.methods.features.targets import LabelFree, ReconstructionError
 from nexplain_cli.methods.loss import SquaredError, cross_entropy_for, label_targets
-from nexplain_cli.methods.targets import Pick, Target
+from nexplain_cli.methods.targets import Seed, Target
 
 DEFAULT_SHUFFLES = 8
 
@@ -34,8 +34,8 @@ class LabelError(Target):
         self.network = model.head.logit_network if model.head.has_logits else model.head.output_network
         self.loss = cross_entropy_for(model) if model.head.has_logits else SquaredError()
 
-    def picks(self, outputs: Array, predicted: Array | None) -> list[Pick]:
-        return [Pick(np.full(len(outputs), self.name, object), outputs)]
+    def picks(self, outputs: Array, predicted: Array | None) -> list[Seed]:
+        return [Seed(np.full(len(outputs), self.name, object), outputs)]
 
     def labels(self, rows: Rows) -> Array:
         return label_targets(self._model.with_head(scaler=None), rows)
@@ -52,7 +52,7 @@ class Shuffler:
             generator.permutation(len(table)).astype(np.min_scalar_type(len(table))) for _ in range(shuffles)
         ]
 
-    def score(self, rows: Rows, trace: Trace, picks: list[Pick]) -> list[Scored]:
+    def score(self, rows: Rows, trace: Trace, picks: list[Seed]) -> list[Scored]:
         target, members = self._target, self._model.schema.members
         labels = target.labels(rows) if isinstance(target, LabelError) else None
         sums, squares = np.zeros((2, len(picks), len(rows), len(members)))
@@ -75,7 +75,7 @@ class Shuffler:
             for total, error in zip(sums, errors, strict=True)
         ]
 
-    def _change(self, before: Array, after: Array, pick: Pick, labels: Array | None) -> Array:
+    def _change(self, before: Array, after: Array, pick: Seed, labels: Array | None) -> Array:
         """The rise of an error; for anything else, the size of the shift."""
         if isinstance(self._target, LabelError) and labels is not None:
             return self._target.loss.value(after, labels) - self._target.loss.value(before, labels)
@@ -121,6 +121,6 @@ class Permutation(FeatureImportance):
         return Shuffler(self.model, self.target, self._all_rows(), self._shuffles, self._request.seed)
 
     def score(
-        self, rows: Rows, trace: Trace, picks: list[Pick], segmentations: list[Segmentation] | None
+        self, rows: Rows, trace: Trace, picks: list[Seed], segmentations: list[Segmentation] | None
     ) -> list[Scored]:
         return self._shuffler.score(rows, trace, picks)

@@ -19,7 +19,7 @@ from nexplain_cli.methods.blocks import BLOCK_VALUES
 from nexplain_cli.methods.features.baselines import Baselines
 
 
-class Cut:
+class AffinePrefix:
     """The network cut after its leading affine layers, which paths and coalitions cross only once."""
 
     def __init__(self, network: Graph, dtype: type, widest: float = math.inf) -> None:
@@ -59,7 +59,7 @@ class Setting:
     """What holds for a whole run or, where each row has its own parts or baseline, for one row."""
 
     network: Graph
-    cut: Cut
+    cut: AffinePrefix
     partition: Partition
     baselines: Baselines
     tolerance: float

@@ -12,7 +12,7 @@ from nexplain_cli.engine.layers.dense import dense
 from nexplain_cli.engine.layers.rearrange import reshape
 from nexplain_cli.engine.parameter import Parameter
 from nexplain_cli.errors import InputError, choose, located, option, quoted
-from nexplain_cli.methods.targets import LABEL_FREE, RECONSTRUCTION, Pick, Target, UnitTarget, keyword, output_target
+from nexplain_cli.methods.targets import LABEL_FREE, RECONSTRUCTION, Seed, Target, UnitTarget, keyword, output_target
 
 
 class LabelFree(Target):
@@ -23,8 +23,8 @@ class LabelFree(Target):
     def __init__(self, network: Graph) -> None:
         self.network = network
 
-    def picks(self, outputs: Array, predicted: Array | None) -> list[Pick]:
-        return [Pick(np.full(len(outputs), self.name, object), outputs)]
+    def picks(self, outputs: Array, predicted: Array | None) -> list[Seed]:
+        return [Seed(np.full(len(outputs), self.name, object), outputs)]
 
 
 class Likeness(LabelFree):
@@ -46,7 +46,7 @@ class Likeness(LabelFree):
             )
         self.fixed = other
 
-    def picks(self, outputs: Array, predicted: Array | None) -> list[Pick]:
+    def picks(self, outputs: Array, predicted: Array | None) -> list[Seed]:
         return super().picks(self.fixed.repeat(len(outputs), axis=0), predicted)
 
 
@@ -63,8 +63,8 @@ class ReconstructionError(Target):
         network = _reshaped(network, shape).then("difference", add(shape, shape, coefficients=(1, -1)), network.source)
         self.network = network.then("square", multiply(shape, shape), network.output)
 
-    def picks(self, outputs: Array, predicted: Array | None) -> list[Pick]:
-        return [Pick(np.full(len(outputs), self.name, object), np.full_like(outputs, 1 / outputs.shape[1]))]
+    def picks(self, outputs: Array, predicted: Array | None) -> list[Seed]:
+        return [Seed(np.full(len(outputs), self.name, object), np.full_like(outputs, 1 / outputs.shape[1]))]
 
 
 def _reshaped(network: Graph, shape: Shape) -> Graph:

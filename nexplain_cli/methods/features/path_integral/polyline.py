@@ -18,7 +18,7 @@ from nexplain_cli.methods.blocks import chunks
 from nexplain_cli.methods.features.path_integral import dense_crossing
 from nexplain_cli.methods.features.path_integral.integral import PathIntegral, add_by_path
 from nexplain_cli.methods.features.path_integral.pieces import Paths, Pieces
-from nexplain_cli.methods.features.problem import Cut
+from nexplain_cli.methods.features.problem import AffinePrefix
 
 # For some segments: how much an error in the gradient at each unit changes the scores.
 Reach = Callable[[Array], Array]
@@ -32,7 +32,7 @@ class Level:
         self._depth = depth
         first, rest = network.split(lambda ref: network.nodes[ref].inputs == (network.source,))
         self._layer = first.layers[0] if len(first.layers) == 1 and first.degree == 1 and depth < DEEPEST else None
-        self._cut = Cut(rest, dtype)
+        self._cut = AffinePrefix(rest, dtype)
 
     @cached_property
     def _next(self) -> "Level":

@@ -17,7 +17,7 @@ from nexplain_cli.errors import InputError, option, quoted
 
 
 @dataclass(frozen=True, eq=False)
-class Site:
+class LayerTap:
     """A layer on the way to a target. Whatever passes it by, as a skip connection does, is held."""
 
     name: str
@@ -25,7 +25,7 @@ class Site:
     after: Graph  # from the layer to the target
 
     @classmethod
-    def at(cls, model: Model, network: Graph, key: str | int) -> "Site":
+    def at(cls, model: Model, network: Graph, key: str | int) -> "LayerTap":
         stage = model.stage(key)
         is_own = stage.last in network.order and network.nodes[stage.last] is model.graph.nodes[stage.last]
         if not is_own or stage.last not in network.varying:
