@@ -15,7 +15,7 @@ Shape = tuple[int, ...]
 
 
 def flat(values: Array) -> Array:
-    """(rows, units)"""
+    """Returns the values as (rows, units)."""
     return values if values.ndim == 2 else values.reshape(len(values), math.prod(values.shape[1:]))
 
 
@@ -24,14 +24,14 @@ def shaped(values: Array, shape: Shape) -> Array:
 
 
 def stacked(blocks: Sequence[Array]) -> Array:
-    """Blocks of rows, one below the other. Matrices that are narrower than the widest end in zeros."""
+    """Returns the blocks one below the other. Matrices that are narrower than the widest end in zeros."""
     if blocks[0].ndim == 2 and len(widths := {block.shape[1] for block in blocks}) > 1:
         blocks = [np.pad(block, ((0, 0), (0, max(widths) - block.shape[1]))) for block in blocks]
     return np.concatenate(blocks)
 
 
 def row_products(values: Array, others: Array) -> Array:
-    """Each row's inner product. `others` has rows too, or else broadcasts against one row."""
+    """Returns each row's inner product. `others` has rows too, or else broadcasts against one row."""
     if others.ndim == values.ndim:
         return np.einsum("ij,ij->i", flat(values), flat(others))
     row = others if others.shape == values.shape[1:] else np.broadcast_to(others, values.shape[1:])
@@ -39,7 +39,7 @@ def row_products(values: Array, others: Array) -> Array:
 
 
 def summed_to(values: Array, shape: Shape) -> Array:
-    """The transpose of broadcasting from this shape."""
+    """Sums over the axes that broadcasting from `shape` would have stretched."""
     axes = tuple(axis for axis, size in enumerate(shape, 1) if size != values.shape[axis])
     return values.sum(axis=axes, keepdims=True) if axes else values
 
@@ -51,6 +51,12 @@ def broadcast_shape(shapes: Sequence[Shape]) -> Shape:
             "Use a reshape or a repeat."
         )
     return tuple(map(max, zip(*shapes, strict=True)))
+
+
+def check_broadcasts(key: str, array: Array, shape: Shape) -> None:
+    sizes = zip(array.shape[::-1], shape[::-1], strict=False)
+    if array.ndim > len(shape) or any(size not in (1, wanted) for size, wanted in sizes):
+        raise InputError(f"its '{key}' has shape {list(array.shape)}, which does not broadcast to {list(shape)}.")
 
 
 def check_size(shape: Shape) -> None:

@@ -11,10 +11,10 @@ import numpy as np
 from nexplain_cli import limits
 from nexplain_cli.engine.arrays import Array, Shape, check_size
 from nexplain_cli.engine.catalogue import Recipe
-from nexplain_cli.engine.graph import Graph, Node, Ref, Shortcut
+from nexplain_cli.engine.graph import Fusion, Graph, Node, Ref
 from nexplain_cli.engine.layer import Input, Layer
 from nexplain_cli.engine.layers.activations import activation_layer
-from nexplain_cli.engine.layers.composite import Composite, Parts, Value
+from nexplain_cli.engine.layers.composite import Composite, PartBuilder, ShapedRef
 from nexplain_cli.engine.parameter import Parameter
 from nexplain_cli.errors import InputError, quoted
 
@@ -25,7 +25,7 @@ class GraphBuilder:
     """Collects layers in running order. Each method returns the value that it made."""
 
     def __init__(self, input_shape: Shape | None = None) -> None:
-        """Given a shape, it starts with one input."""
+        """Given a shape, the builder starts with one input."""
         self.nodes: list[Node] = []
         self.inputs: dict[str, Ref] = {}
         self._parameters: dict[Hashable, Parameter] = {}
@@ -55,16 +55,16 @@ class GraphBuilder:
         return self.last
 
     def parameter(self, key: Hashable, array: Array) -> Parameter:
-        """The same key gives the same parameter, which ties the layers that are given it."""
+        """Returns the same parameter for the same key, which ties the layers that are given it."""
         return self._parameters.setdefault(key, Parameter(array))
 
     def add(self, layer_type: str, inputs: Sequence[Ref], name: str = "", **options: Any) -> Ref:
-        """A layer from the catalogue. Options that are None take their defaults."""
+        """Adds a layer from the catalogue. Options that are None take their defaults."""
         recipe = Recipe.of(layer_type, options)
         return self._append(recipe.make([self.shape_of(source) for source in inputs]), inputs, name, recipe)
 
     def copy(self, node: Node, inputs: Sequence[Ref]) -> Ref:
-        """A node of another graph, on inputs of the same shapes."""
+        """Adds a node of another graph, on inputs of the same shapes."""
         return self._append(node.layer, inputs, node.name, node.recipe)
 
     def inline(
@@ -88,7 +88,7 @@ class GraphBuilder:
         return source if layer is None else self._append(layer, [source], name)
 
     def activation_alone(self, activation: str, source: Ref, name: str = "") -> Ref:
-        """As a layer of its own, even if it is unnamed or the identity."""
+        """Adds an activation as a layer of its own, even if it is unnamed or the identity."""
         if (layer := activation_layer(activation, self.shape_of(source))) is None:
             return self.add("reshape", [source], name, shape=self.shape_of(source))
         self._alone.add(self.last)
@@ -118,7 +118,7 @@ class GraphBuilder:
         return self.add("slice", [source], name, start=start, stop=stop, axis=-1)
 
     def graph(self, outputs: Mapping[str, Ref]) -> Graph:
-        """As it stands, with its unnamed layers."""
+        """Returns the graph as it stands, with its layers unnamed."""
         return Graph(tuple(self.nodes), dict(self.inputs), dict(outputs))
 
     def build(self, outputs: Mapping[str, Ref] | None = None) -> Graph:
@@ -158,7 +158,7 @@ class GraphBuilder:
 def rebuilt(
     graph: Graph, change: Callable[[Node, str, Array], Array], parameters: Mapping[Parameter, Parameter] | None = None
 ) -> Graph:
-    """With these parameters replaced and every other array changed; `change` is told its node and key. Ties stay."""
+    """Returns the graph with `parameters` replaced and every other array passed through `change`. Ties stay."""
     changed = dict(parameters or {})
 
     def option(node: Node, key: str, value: Any) -> Any:
@@ -186,7 +186,7 @@ def _unused(name: str, taken: set[str]) -> str:
 
 
 def unrolled(graph: Graph) -> Graph:
-    """Each composite gives way to its parts, which keep its name and so remain one stage."""
+    """Returns the graph with each composite replaced by its parts, which keep its name and so remain one stage."""
     if not any(isinstance(layer, Composite) for layer in graph.layers):
         return graph
     nodes: list[Node] = []
@@ -200,14 +200,14 @@ def unrolled(graph: Graph) -> Graph:
     moved: list[Ref] = []
     for node in graph.nodes:
         if isinstance(node.layer, Composite):
-            first, *others = (Value(moved[source], graph.layer(source).shape) for source in node.inputs)
+            first, *others = (ShapedRef(moved[source], graph.layer(source).shape) for source in node.inputs)
             start = len(nodes)
             node.layer.unroll(
-                Parts(partial(emit, node.name)), first, **dict(zip(node.layer.given, others, strict=True))
+                PartBuilder(partial(emit, node.name)), first, **dict(zip(node.layer.given, others, strict=True))
             )
             if layers := node.layer.fused():
                 sources = tuple(value.ref for value in (first, *others))
-                nodes[-1] = replace(nodes[-1], shortcut=Shortcut(start, layers, sources))
+                nodes[-1] = replace(nodes[-1], fusion=Fusion(start, layers, sources))
         else:
             nodes.append(replace(node, inputs=tuple(moved[source] for source in node.inputs)))
         moved.append(len(nodes) - 1)

@@ -93,7 +93,7 @@ class Recipe(NamedTuple):
 
 
 def options_of(layer_type: str) -> dict[str, bool]:
-    """Each option's name, and whether it is required."""
+    """Returns each option's name, and whether it is required."""
     return {each.name: each.default is each.empty for each in _arguments(layer_type) if each.kind == each.KEYWORD_ONLY}
 
 

@@ -21,8 +21,8 @@ def arithmetic_seconds(multiplications: float, values: float = 0) -> float:
     return multiplications / 2e10 + values / 4e8
 
 
-class Shortcut(NamedTuple):
-    """What can stand for the unrolled parts of a composite, from `first` to the node that has this."""
+class Fusion(NamedTuple):
+    """Two quicker layers that can replace a composite's unrolled parts, from `first` to the node that holds this."""
 
     first: Ref
     layers: tuple[Layer, Layer]  # as `Composite.fused` gives them
@@ -35,11 +35,11 @@ class Node:
     layer: Layer
     inputs: tuple[Ref, ...]
     recipe: Recipe | None = None  # None for an input or an activation, whose kind says it all
-    shortcut: Shortcut | None = None
+    fusion: Fusion | None = None
 
     @property
     def is_activation(self) -> bool:
-        """One that its name describes in full, unlike PReLU, and so can be another layer's `activation`."""
+        """Tells whether its name describes it in full, unlike PReLU, so that it can be a layer's `activation`."""
         return isinstance(self.layer, Activation) and self.recipe is None
 
 
@@ -55,7 +55,7 @@ class Stage(NamedTuple):
 class Graph:
     """The part of `nodes` that leads from the inputs to the outputs. Parts of a graph share its nodes and refs.
 
-    The walks vary the first input, the source, and hold the others. The first output is `output`.
+    The walks vary the first input, the source. The others are auxiliary inputs, such as masks, which stay as given.
     """
 
     nodes: tuple[Node, ...]
@@ -77,7 +77,7 @@ class Graph:
 
     @cached_property
     def order(self) -> tuple[Ref, ...]:
-        """The values that a forward pass computes."""
+        """Returns the values that a forward pass computes, in running order."""
         given, wanted = set(self.inputs.values()), set(self.outputs.values())
         for ref in range(max(wanted), -1, -1):
             if ref in wanted and ref not in given:
@@ -86,11 +86,12 @@ class Graph:
 
     @cached_property
     def varying(self) -> frozenset[Ref]:
+        """Returns the source, and the values that depend on it."""
         return self.downstream([self.source])
 
     @cached_property
     def bending(self) -> tuple[Ref, ...]:
-        """The values that vary, and whose layers are not affine."""
+        """Returns the values that depend on the source through a layer of their own that is not affine."""
         return tuple(ref for ref in self.order if ref in self.varying and not isinstance(self.layer(ref), Affine))
 
     @cached_property
@@ -99,7 +100,7 @@ class Graph:
 
     @cached_property
     def last_read_by(self) -> dict[Ref, list[Ref]]:
-        """For a value, those of its inputs that no later one reads, other than the graph's inputs and outputs."""
+        """Returns, for each value, its inputs that no later one reads. The graph's own ends are left out."""
         spent: dict[Ref, list[Ref]] = {}
         last_readers = {source: ref for ref in self.order for source in self.nodes[ref].inputs}
         for source, ref in last_readers.items():
@@ -109,7 +110,7 @@ class Graph:
 
     @cached_property
     def for_backward(self) -> frozenset[Ref]:
-        """The values that a backward walk reads, for gradients or DeepLIFT's multipliers."""
+        """Returns the values that a backward walk reads, for gradients or DeepLIFT's multipliers."""
         bending = [ref for ref in self.order if not isinstance(self.layer(ref), Affine)]
         sources = (source for ref in bending for source in self.nodes[ref].inputs)
         return frozenset((*sources, *(ref for ref in bending if self.layer(ref).rereads_output)))
@@ -142,7 +143,7 @@ class Graph:
 
     @cached_property
     def row_cost(self) -> int:
-        """How many numbers a forward pass holds for each row."""
+        """Returns how many numbers a forward pass holds for each row."""
         return sum(self.layer(ref).size for ref in self.inputs.values()) + sum(each.workspace for each in self.layers)
 
     @cached_property
@@ -160,7 +161,7 @@ class Graph:
 
     @cached_property
     def degrees(self) -> dict[Ref, float]:
-        """Of each value, as a polynomial in the source between switches."""
+        """Returns each value's degree as a polynomial in the source, between breakpoints."""
         degrees = dict.fromkeys(self.aux_inputs, 0.0) | {self.source: 1.0}
         for ref in self.order:
             node = self.nodes[ref]
@@ -173,7 +174,7 @@ class Graph:
 
     @cached_property
     def curved_count(self) -> int:
-        """How many layers bend and are no polynomial."""
+        """Returns how many layers are not piecewise polynomial in the source."""
         return sum(self.degrees[ref] == math.inf for ref in self.bending)
 
     @cached_property
@@ -182,20 +183,20 @@ class Graph:
 
     @cached_property
     def fused(self) -> "Graph":
-        """The same function by its shortcuts, for plain gradients only: no other rule can look inside them."""
+        """Returns the same function with its fusions. It serves plain gradients, as no other rule can look inside."""
         nodes, ends = list(self.nodes), (*self.inputs.values(), *self.outputs.values())
         for ref in self.order:
-            name, shortcut = nodes[ref].name, nodes[ref].shortcut
-            if shortcut and not any(shortcut.first <= end < ref for end in ends):
-                nodes[ref - 1] = Node(name, shortcut.layers[0], shortcut.inputs)
-                nodes[ref] = Node(name, shortcut.layers[1], (ref - 1, *shortcut.inputs))
+            name, fusion = nodes[ref].name, nodes[ref].fusion
+            if fusion and not any(fusion.first <= end < ref for end in ends):
+                nodes[ref - 1] = Node(name, fusion.layers[0], fusion.inputs)
+                nodes[ref] = Node(name, fusion.layers[1], (ref - 1, *fusion.inputs))
         return Graph(tuple(nodes), self.inputs, self.outputs)
 
     def layer(self, ref: Ref) -> Layer:
         return self.nodes[ref].layer
 
     def downstream(self, refs: Iterable[Ref]) -> frozenset[Ref]:
-        """These values, and those that depend on them."""
+        """Returns these values, and those that depend on them."""
         reached = set(refs)
         for ref in self.order:
             if not reached.isdisjoint(self.nodes[ref].inputs):
@@ -208,7 +209,7 @@ class Graph:
         return self._parts[output]
 
     def between(self, source: Ref, output: Ref) -> "Graph":
-        """With another source. Other values that it reads, and that depend on the old source, become held inputs."""
+        """Returns the part from another source on. Other values that it reads become auxiliary inputs."""
         if (source, output) not in self._parts:
             whole = self.until(output)
             after = whole.downstream([source])
@@ -218,7 +219,10 @@ class Graph:
         return self._parts[source, output]
 
     def split(self, belongs: Callable[[Ref], bool]) -> tuple["Graph", "Graph"]:
-        """The longest front of values that belong, read nothing held, and are read only at its end; and the rest."""
+        """Returns the longest prefix whose values all belong, and the rest of the graph.
+
+        The prefix reads only the source, and the rest reads only the prefix's end.
+        """
         chain = [ref for ref in self.order if ref in self.varying]
         last_read = {source: ref for ref in chain for source in self.nodes[ref].inputs}
         cut, needed_until = self.source, last_read.get(self.source, 0)

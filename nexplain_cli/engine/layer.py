@@ -42,7 +42,7 @@ class Layer(ABC):
 
     @property
     def workspace(self) -> int:
-        """How many numbers it holds for each row while it runs."""
+        """Returns how many numbers it holds for each row while it runs."""
         return self.size
 
     @property
@@ -55,33 +55,33 @@ class Layer(ABC):
 
     @property
     def multiplications(self) -> int:
-        """Per row, for estimates of cost."""
+        """Returns how many products of numbers its matrix products take for each row."""
         return 0
 
     @property
     def mask_inputs(self) -> tuple[int, ...]:
-        """Which of its inputs only say where the others count."""
+        """Returns the places of its inputs that only say where the others count."""
         return ()
 
     @property
     def rereads_output(self) -> bool:
-        """Whether a backward rule reads its output, as well as its inputs. An affine layer's reads neither."""
+        """Tells whether a backward rule reads its output too. An affine layer's reads no value at all."""
         return True
 
     def degree(self, *degrees: float) -> float:
-        """Of the output as a polynomial between switches, given those of the inputs; infinite if it is none."""
+        """Returns the output's degree as a piecewise polynomial, given the inputs'; infinity if it is none."""
         return math.inf
 
     def switches(self, start: Array, end: Array) -> Switches | None:
-        """Where the derivative jumps as the input runs straight from `start` to `end`; None if it never can."""
+        """Returns where the derivative jumps on the straight way from `start` to `end`; None if it never can."""
         return None
 
     def too_steep(self, start: Array, end: Array) -> Array | None:
-        """Which segments bend too sharply for a quadrature rule to notice; None if none ever can."""
+        """Returns whether each segment bends too sharply for quadrature to notice; None if none ever can."""
         return None
 
     def jumps(self, io: LayerIO) -> bool:
-        """Whether the output is discontinuous at any of these rows."""
+        """Tells whether the output is discontinuous at any of these rows."""
         return False
 
     @abstractmethod
@@ -89,11 +89,11 @@ class Layer(ABC):
 
     @abstractmethod
     def vjp(self, gradient: Array, io: LayerIO) -> Multipliers:
-        """The gradient at each input, given the gradient at the output."""
+        """Returns the gradient at each input, given the gradient at the output."""
 
     @abstractmethod
     def jvp(self, directions: Sequence[Array], io: LayerIO) -> Array:
-        """How the output moves when the inputs move along `directions`."""
+        """Returns how the output moves when the inputs move along `directions`."""
 
 
 class Affine(Layer):
@@ -101,26 +101,26 @@ class Affine(Layer):
 
     @property
     def shift(self) -> Array | None:
-        """The output for an input of zeros, to broadcast against one row; None where there is no shift."""
+        """Returns the output for an input of zeros, to broadcast against one row; None if there is no shift."""
         return None
 
     @abstractmethod
     def linear(self, *inputs: Array) -> Array:
-        """The output without the shift: a new array, if there is a shift."""
+        """Returns the output without the shift. If there is a shift, it must be a new array."""
 
     @abstractmethod
     def transpose(self, gradient: Array) -> tuple[Array, ...]: ...
 
     def term_count(self) -> int:
-        """How many terms each output sums, which bounds its rounding error."""
+        """Returns how many terms each output sums, which bounds its rounding error."""
         return 1
 
     def largest_gain(self) -> float:
-        """A bound on any output's magnitude when no input exceeds 1."""
+        """Returns a bound on any output's magnitude when no input exceeds 1."""
         return float(self.term_count())
 
     def magnitude(self, *inputs: Array) -> Array:
-        """The sum of the terms' absolute values. Layers with signed weights override this."""
+        """Returns the sum of the terms' absolute values. Layers with signed weights override this."""
         return self.linear(*map(abs, inputs))
 
     def forward(self, *inputs: Array) -> Array:
@@ -140,7 +140,7 @@ class Affine(Layer):
 
 
 class Discrete(Layer):
-    """Has no derivative, so it serves in preprocessing and on held values."""
+    """A layer with no derivative, which serves in preprocessing and on values that do not depend on the source."""
 
     def vjp(self, gradient: Array, io: LayerIO) -> Multipliers:
         raise self._no_derivative()
@@ -153,7 +153,7 @@ class Discrete(Layer):
 
 
 class Input(Discrete):
-    """Stands for a value that the graph is given."""
+    """A placeholder for a value that the graph is given."""
 
     def forward(self, *inputs: Array) -> Array:
         raise AssertionError("an input is fed, never run")

@@ -10,14 +10,14 @@ from nexplain_cli.engine.arrays import Array
 
 @dataclass(frozen=True, eq=False)
 class Parameter:
-    """Layers that hold the same object are tied."""
+    """A trained array. Layers that hold the same object are tied."""
 
     array: Array
 
 
 @dataclass(frozen=True, eq=False)
 class WeightView(ABC):
-    """Changing the matrices by Δ adds `spread(patches(x) @ Δ)` to the layer's output."""
+    """A layer's parameters as matrices. Changing them by Δ adds `spread(patches(x) @ Δ)` to the layer's output."""
 
     matrix: Parameter | None
     bias: Parameter | None  # the matrices' last input
@@ -30,7 +30,7 @@ class WeightView(ABC):
         return groups, inputs + (self.bias is not None), units
 
     def patches(self, inputs: Array) -> Array:
-        """(groups, rows, positions, inputs)"""
+        """Returns what the matrices multiply, as (groups, rows, positions, inputs)."""
         patches = self.weighted(inputs)
         if self.bias is None:
             return patches
@@ -38,12 +38,12 @@ class WeightView(ABC):
 
     @abstractmethod
     def weighted(self, inputs: Array) -> Array:
-        """The patches without the bias's column."""
+        """Returns the patches without the bias's column."""
 
     @abstractmethod
     def units(self, gradient: Array) -> Array:
-        """The gradient at the layer's output as (groups, rows, positions, units)."""
+        """Returns the gradient at the layer's output as (groups, rows, positions, units)."""
 
     @abstractmethod
     def spread(self, units: Array) -> Array:
-        """The transpose of `units`, in any shape that keeps each row's order."""
+        """Applies the transpose of `units`, and returns any shape that keeps each row's order."""

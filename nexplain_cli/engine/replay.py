@@ -1,4 +1,4 @@
-"""A trace too large to hold keeps only its costly values, and makes the others again when they are read."""
+"""Gradient checkpointing: a trace too large to hold keeps its costly values, and recomputes the others when read."""
 
 from collections.abc import Callable, Container, Mapping
 from typing import Any
@@ -8,17 +8,17 @@ from nexplain_cli.engine.graph import Graph, Ref
 from nexplain_cli.engine.layer import Affine
 from nexplain_cli.engine.layers.arithmetic import Product
 
-HELD_VALUES = 32 << 20
+TRACE_VALUES = 32 << 20
 LEAST_SAVING = 2  # times less memory, or it is not worth the time
 RECENT = 10  # values that stay once made, which is enough for one attention
 
 
 def costly_values(graph: Graph, rows: int, keep: Container[Ref] | None) -> frozenset[Ref] | None:
-    """Matrix products with weights, and the joins that end long chains. None if keeping `keep` is as good."""
-    if rows * graph.row_cost <= HELD_VALUES:
+    """Returns the products with weights and the joins that end long chains; None if `keep` is as good."""
+    if rows * graph.row_cost <= TRACE_VALUES:
         return None
     wanted = sum(graph.layer(ref).size for ref in graph.order if keep is None or ref in keep)
-    if rows * wanted <= HELD_VALUES:
+    if rows * wanted <= TRACE_VALUES:
         return None
 
     def is_costly(ref: Ref) -> bool:

@@ -10,14 +10,14 @@ INHERITED = 4  # a point on a path brings some rounding of its own
 
 
 def relative_rounding(terms: int, dtype: np.dtype) -> float:
-    """In float32 the worst case is so wide that it would switch off units that are plainly on."""
+    """Returns a sum's relative error. In float32 the worst case would turn off units that are plainly on."""
     return (terms if dtype == np.float64 else 1) * float(np.finfo(dtype).eps)
 
 
 def zero_sums(
     layer: Affine, io: LayerIO, with_bias: bool = True, slack: float = 1, inexact: bool = False
 ) -> Array | None:
-    """Where a sum is zero within its own rounding; None if nowhere. With `inexact`, true zeros may be left out."""
+    """Returns where a sum is zero within its rounding; None if nowhere. `inexact` may leave out true zeros."""
     bias = abs(layer.shift) if with_bias and layer.shift is not None else np.zeros(1)
     rounding = slack * relative_rounding(layer.term_count() + bool(bias.any()), io.output.dtype)
     sums = io.output
@@ -50,7 +50,7 @@ def _largest(values: Array) -> float:
 
 
 def snapped(layer: Layer, io: LayerIO) -> Array:
-    """The output with such sums made exactly zero; the same array, if there are none."""
+    """Returns the output with such sums made exactly zero; the same array, if there are none."""
     if not isinstance(layer, Affine) or (layer.term_count() == 1 and layer.shift is None):
         return io.output
     zero = zero_sums(layer, io, slack=INHERITED, inexact=True)

@@ -1,4 +1,4 @@
-"""The three walks over a graph: forward, backward and tangent. At the source and the output, values are flat."""
+"""The three walks over a graph: `forward`, `backward` and `jvp`. At the source and the output, values are flat."""
 
 from collections.abc import Callable, Collection, Container
 from dataclasses import dataclass
@@ -13,16 +13,16 @@ from nexplain_cli.engine.replay import Replayed, costly_values
 from nexplain_cli.engine.rounding import snapped
 from nexplain_cli.errors import InputError, quoted
 
-# Given a value, the multiplier there and its node's step: the multiplier at each input of that node.
+# Given a value, the multiplier there and its layer's inputs and output, it returns the multiplier at each input.
 Rule = Callable[[Ref, Array, LayerIO], Multipliers]
-# Given a value and its node's input: what a change of the node's parameters adds to the value, if anything.
+# Given a value and its layer's input, it returns what a change of the layer's parameters adds to the value, if any.
 Perturbation = Callable[[Ref, Array], Array | None]
-# In a step, for a value that the trace did not keep. No arithmetic takes it.
+# It stands in a `LayerIO` for a value that the trace did not keep. No arithmetic takes it.
 DROPPED = np.empty((), "V0")
 
 
 class AuxInputs(dict[Ref, Array]):
-    """The values of a graph's held inputs, a row for each row of its source."""
+    """The values of a graph's auxiliary inputs, with a row for each row of its source."""
 
     def take(self, rows: Array | slice) -> "AuxInputs":
         return AuxInputs({ref: value[rows] for ref, value in self.items()})
@@ -51,7 +51,7 @@ class Trace:
         return flat(self.values[ref])
 
     def io(self, ref: Ref, reaching: Collection[Ref] | None = None) -> LayerIO:
-        """Inputs that are not among `reaching` are skipped."""
+        """Returns what a value's layer took and gave. Inputs that are not among `reaching` are marked as skipped."""
         inputs = self.graph.nodes[ref].inputs
         skipped = (n for n, source in enumerate(inputs) if reaching is not None and source not in reaching)
         given = tuple([self.values.get(source, DROPPED) for source in inputs])
@@ -77,15 +77,12 @@ def forward(
     keep: Container[Ref] | None = None,
     check: Callable[[Ref, Array], None] | None = None,
 ) -> Trace:
-    """With `snap`, sums that are zero but for rounding become zero.
+    """Runs the graph, and returns its trace. With `snap`, sums that are zero but for rounding become zero.
 
     Given `keep`, the trace holds only those values, the inputs and the outputs. `check` sees each value that is made.
     """
-    values = {
-        graph.source: inputs,
-        **{ref: value for ref, value in (aux_inputs or {}).items() if ref in graph.aux_inputs},
-    }
-    values = {ref: shaped(value, graph.layer(ref).shape) for ref, value in values.items()}
+    given = {ref: value for ref, value in (aux_inputs or {}).items() if ref in graph.aux_inputs}
+    values = {ref: shaped(value, graph.layer(ref).shape) for ref, value in {graph.source: inputs, **given}.items()}
     costly = None if perturbation else costly_values(graph, len(inputs), keep)
     keep = keep if costly is None else costly
     for ref in graph.order:
@@ -103,21 +100,21 @@ def forward(
             for spent in graph.last_read_by.get(ref, ()):
                 if spent not in keep:
                     del values[spent]
-    return Trace(graph, values if costly is None else Replayed(values, graph, partial(_again, graph, snap)))
+    return Trace(graph, values if costly is None else Replayed(values, graph, partial(_recomputed, graph, snap)))
 
 
-def _again(graph: Graph, snap: bool, ref: Ref, sources: tuple[Array, ...]) -> Array:
+def _recomputed(graph: Graph, snap: bool, ref: Ref, sources: tuple[Array, ...]) -> Array:
     output = graph.layer(ref).forward(*sources)
     return snapped(graph.layer(ref), LayerIO(sources, output)) if snap else output
 
 
 def output_of(graph: Graph, inputs: Array, aux_inputs: AuxInputs | None = None) -> Array:
-    """`forward` without a trace, so that each value's memory serves the next."""
+    """Returns the output as (rows, units). No trace is kept, so each value's memory serves the next."""
     return forward(graph, inputs, aux_inputs, keep=()).output
 
 
 def backward(trace: Trace, seed: Array, wrt: Collection[Ref], rule: Rule | None = None) -> dict[Ref, Array]:
-    """The multipliers that reach the values `wrt` from `seed` at the output; by default, the gradients."""
+    """Returns the multipliers that reach the values `wrt` from `seed` at the output; by default, the gradients."""
     graph, rule, wrt = trace.graph, rule or trace.gradient_rule, frozenset(wrt)
     reaching = graph.varying if wrt == {graph.source} else graph.downstream(wrt)
     reached = {graph.output: shaped(seed, graph.layer(graph.output).shape)}
@@ -139,12 +136,12 @@ def backward(trace: Trace, seed: Array, wrt: Collection[Ref], rule: Rule | None 
 
 
 def vjp(trace: Trace, seed: Array, rule: Rule | None = None) -> Array:
-    """`backward` to the source."""
+    """Returns what `backward` carries to the source, as (rows, inputs)."""
     return flat(backward(trace, seed, [trace.graph.source], rule)[trace.graph.source])
 
 
 def jvp(trace: Trace, direction: Array | None, perturbation: Perturbation | None = None) -> Array:
-    """How the output moves when the source moves along `direction`, and the parameters as `perturbation` says."""
+    """Returns how the output moves as the source moves along `direction`, and the parameters by `perturbation`."""
     graph = trace.graph
     moves = {} if direction is None else {graph.source: shaped(direction, graph.input_shape)}
     for ref in graph.order:

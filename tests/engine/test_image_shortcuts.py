@@ -2,7 +2,6 @@
 
 import math
 import tracemalloc
-from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -13,7 +12,7 @@ from networks import seeds
 
 import nexplain_cli as nx
 from nexplain_cli.engine.builder import GraphBuilder
-from nexplain_cli.engine.layers import lines, normal, window
+from nexplain_cli.engine.layers import normal, window
 from nexplain_cli.engine.layers.convolution import conv
 from nexplain_cli.engine.parameter import Parameter
 from nexplain_cli.engine.walks import forward, output_of, vjp
@@ -78,25 +77,6 @@ def test_depthwise_filters_match_dense_ones_of_mostly_zeros(seed, rank, channels
 
 
 @given(seeds, st.integers(1, 3))
-def test_lines_match_strided_windows(seed, rank):
-    random = np.random.default_rng(seed)
-    extent = random.integers(1, 9, rank).tolist()
-    kernel, stride, dilation = random.integers(1, 4, (3, rank)).tolist()
-    kernel[0] += 3  # so that windows overlap, and may be wider than the image
-    spare = [(size - 1) * gap + random.integers(3) for size, gap in zip(kernel, dilation, strict=True)]
-    padding = [(before := random.integers(total + 1), total - before) for total in spare]
-    axes = window.sliding(extent, kernel, stride, padding, dilation)
-    with patch.object(lines, "LEAST_POSITIONS", 0):
-        shifted, windows = lines.Lines.of(axes), window.Windows(axes, 1, "first")
-    images = random.normal(size=(2, *extent))
-    cells = shifted.gather(images, -np.inf)
-    np.testing.assert_array_equal(cells.ravel(), windows.view(images[:, None], -np.inf).ravel())
-    cells = random.normal(size=cells.shape)
-    expected = windows.scatter(cells.reshape(2, 1, *kernel, *windows.positions))[:, 0]
-    np.testing.assert_array_equal(shifted.scatter(cells), expected)
-
-
-@given(seeds, st.integers(1, 3))
 def test_small_maps_match_a_loop_over_their_windows(seed, rank):
     random = np.random.default_rng(seed)
     extent, (kernel, stride, padding) = random.integers(3, 7, rank), random.integers(1, 4, (3, rank))
@@ -114,7 +94,6 @@ def test_small_maps_match_a_loop_over_their_windows(seed, rank):
 
 @pytest.mark.parametrize("stride", [1, 2])
 def test_padded_layers_agree_whichever_way_their_channels_lie(stride):
-    """With the channels first they take lines, and with them last strided windows."""
     random, options = np.random.default_rng(0), {"stride": stride, "padding": 1}
     kernels, images = random.normal(size=(6, 2, 3, 3)), random.normal(size=(2, 4, 13, 12))
     results = []

@@ -120,7 +120,7 @@ def test_a_replayed_trace_holds_less_and_gives_the_same(tmp_path, method, monkey
 
     plain = scores()
     made = []
-    monkeypatch.setattr(replay, "HELD_VALUES", 0)
+    monkeypatch.setattr(replay, "TRACE_VALUES", 0)
     monkeypatch.setattr(replay, "LEAST_SAVING", 0)
     monkeypatch.setattr(replay.Replayed, "__missing__", counting(replay.Replayed.__missing__, made))
     np.testing.assert_allclose(scores(), plain, rtol=1e-9, atol=1e-12)

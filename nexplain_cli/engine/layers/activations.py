@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nexplain_cli.engine.arrays import Array, Shape, flat
+from nexplain_cli.engine.arrays import Array, Shape, check_broadcasts, flat
 from nexplain_cli.engine.layer import Layer, LayerIO, Multipliers, Switches
 from nexplain_cli.engine.layers import normal
 from nexplain_cli.engine.layers.formulas import CURVES, FORMULAS, Formula
@@ -30,7 +30,7 @@ class Activation(Layer):
 
     @abstractmethod
     def slope(self, io: LayerIO) -> Array:
-        """The derivative of each unit's output in its own weighted sum."""
+        """Returns the derivative of each unit's output in its own input."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,7 +54,7 @@ class Elementwise(Activation):
         return self.formula.value(inputs[0], *self.arguments)
 
     def forward_at(self, sums: Array, cells: Array) -> Array:
-        """For some cells only, given by their places in the flattened rows."""
+        """Returns the outputs of some cells only, which are given by their places in the flattened rows."""
         own = (
             np.broadcast_to(each, self.shape).take(cells % self.size) if np.ndim(each) else each
             for each in self.arguments
@@ -117,7 +117,7 @@ class Softmax(Activation):
 
 
 def _moves_far(start: Array, end: Array) -> Array:
-    """By over 4 near zero, where activations bend, and by proportionally more out to where exp underflows."""
+    """Tells for each row whether a unit moves far: by over 4 near zero, and by proportionally more further out."""
     start, end = flat(start), flat(end)
     far = abs(end - start).max(axis=1) > 4
     before, after = (np.arcsinh(z[far].clip(-750, 750) / 8) for z in (start, end))
@@ -141,7 +141,7 @@ def log_softmax(z: Array) -> Array:
 
 
 def activation_layer(text: str, shape: Shape) -> Activation | None:
-    """The layer that text such as `relu`, `leaky_relu:0.2` or `clip:-1:1` names; None for the identity."""
+    """Returns the layer that text such as `relu` or `clip:-1:1` names; None for the identity."""
     word, *written = text.split(":")
     name = choose("activation", ALIASES.get(word.strip().lower(), word.strip()), NAMES)
     defaults = FORMULAS[name].defaults if name in FORMULAS else ()
@@ -166,9 +166,6 @@ def _are_usable(name: str, arguments: tuple[float, ...]) -> bool:
 
 
 def prelu(input_shape: Shape, *, slopes: Array) -> Elementwise:
-    pairs = zip(slopes.shape[::-1], input_shape[::-1], strict=False)
-    if slopes.ndim > len(input_shape) or any(size not in (1, wanted) for size, wanted in pairs):
-        raise InputError(
-            f"its 'slopes' have shape {list(slopes.shape)}, which does not broadcast to {list(input_shape)}."
-        )
+    """Returns a leaky ReLU with a slope for each channel or unit."""
+    check_broadcasts("slopes", slopes, input_shape)
     return Elementwise("prelu", input_shape, "leaky_relu", (slopes,))

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from nexplain_cli.engine.arrays import Array, Shape, broadcast_shape, summed_to
+from nexplain_cli.engine.arrays import Array, Shape, broadcast_shape, check_broadcasts, summed_to
 from nexplain_cli.engine.layer import Affine, Layer, LayerIO, Multipliers
 from nexplain_cli.errors import InputError
 
@@ -25,7 +25,7 @@ class Rescale(Affine):
         return self.offset
 
     def per_unit(self) -> tuple[Array, Array]:
-        """The factor and the offset, flat."""
+        """Returns the factor and the offset, each as (units,)."""
         return np.broadcast_to(self.factor, self.shape).ravel(), np.broadcast_to(self.offset, self.shape).ravel()
 
     def linear(self, *inputs: Array) -> Array:
@@ -43,14 +43,11 @@ class Rescale(Affine):
 
 def rescale(input_shape: Shape, *, factor: Array | None = None, offset: Array | None = None) -> Rescale:
     # Exact in either precision, and these defaults never widen it.
-    parts = np.ones(1, np.float32) if factor is None else factor, np.zeros(1, np.float32) if offset is None else offset
-    for key, part in zip(("factor", "offset"), parts, strict=True):
-        fits = all(size in (1, wanted) for size, wanted in zip(part.shape[::-1], input_shape[::-1], strict=False))
-        if not fits or part.ndim > len(input_shape):
-            raise InputError(
-                f"its '{key}' has shape {list(part.shape)}, which does not broadcast to {list(input_shape)}."
-            )
-    return Rescale("rescale", input_shape, *parts)
+    factor = np.ones(1, np.float32) if factor is None else factor
+    offset = np.zeros(1, np.float32) if offset is None else offset
+    check_broadcasts("factor", factor, input_shape)
+    check_broadcasts("offset", offset, input_shape)
+    return Rescale("rescale", input_shape, factor, offset)
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,17 +89,17 @@ class Where(Layer):
         return np.where(*inputs)
 
     def vjp(self, gradient: Array, io: LayerIO) -> Multipliers:
-        self._require_held_condition(io)
+        self._require_fixed_condition(io)
         condition, chosen, other = io.inputs
         passed = gradient * (condition != 0)
         return None, summed_to(passed, chosen.shape[1:]), summed_to(gradient - passed, other.shape[1:])
 
     def jvp(self, directions: Sequence[Array], io: LayerIO) -> Array:
-        self._require_held_condition(io)
+        self._require_fixed_condition(io)
         return np.where(io.inputs[0], directions[1], directions[2])
 
     @staticmethod
-    def _require_held_condition(io: LayerIO) -> None:
+    def _require_fixed_condition(io: LayerIO) -> None:
         if 0 not in io.skipped:
             raise InputError("where jumps as its condition changes. Use shapley or occlusion, or hold the condition.")
 
@@ -119,14 +116,14 @@ def where(condition: Shape, chosen: Shape, other: Shape) -> Where:
 
 
 class Product(Layer):
-    """Linear in each of its two inputs."""
+    """A layer that is linear in each of its two inputs."""
 
     def degree(self, *degrees: float) -> float:
         return sum(degrees)
 
     @abstractmethod
     def through(self, factor: int, gradient: Array, other: Array) -> Array:
-        """The gradient at one factor, before broadcasting is undone."""
+        """Returns the gradient at one factor, before broadcasting is undone."""
 
     def vjp(self, gradient: Array, io: LayerIO) -> Multipliers:
         return [
@@ -152,7 +149,7 @@ class Gate(Multiply):
 
 @dataclass(frozen=True, eq=False)
 class MatMul(Product):
-    """Over the last two axes."""
+    """A matrix product over the last two axes."""
 
     inner: int
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from nexplain_cli.engine.arrays import Array, Shape
 from nexplain_cli.engine.layers.arithmetic import add, matmul, multiply, rescale, where
-from nexplain_cli.engine.layers.composite import Composite, Parts, Value, checked_roles
+from nexplain_cli.engine.layers.composite import Composite, PartBuilder, ShapedRef, checked_roles
 from nexplain_cli.engine.layers.dense import Dense, dense
 from nexplain_cli.engine.layers.discrete import constant
 from nexplain_cli.engine.layers.rearrange import permute, repeat, reshape
@@ -29,8 +29,8 @@ class Attention(Composite):
     zero_when_masked: bool
     returns: str
 
-    def unroll(self, parts: Parts, first: Value, **others: Value) -> Value:
-        def by_head(projection: Dense, source: Value, heads: int, order: Sequence[int]) -> Value:
+    def unroll(self, parts: PartBuilder, first: ShapedRef, **others: ShapedRef) -> ShapedRef:
+        def by_head(projection: Dense, source: ShapedRef, heads: int, order: Sequence[int]) -> ShapedRef:
             split = parts.add(reshape, parts.reuse(projection, source), shape=(source.shape[0], heads, -1))
             shared = split if heads == self.heads else parts.add(repeat, split, times=(1, self.heads // heads, 1))
             return parts.add(permute, shared, order=order)
@@ -49,11 +49,13 @@ class Attention(Composite):
         mixed = parts.add(permute, parts.add(matmul, weights, values), order=(1, 0, 2))
         return parts.reuse(self.projections[3], parts.add(reshape, mixed, shape=(first.shape[0], -1)))
 
-    def _weights(self, parts: Parts, logits: Value, mask: Value | None, pair_mask: Value | None) -> Value:
+    def _weights(
+        self, parts: PartBuilder, logits: ShapedRef, mask: ShapedRef | None, pair_mask: ShapedRef | None
+    ) -> ShapedRef:
         """Returns the attention weights, of shape (heads, queries, keys)."""
         dtype = self.projections[0].matrix.dtype
 
-        def filled(value: Value, number: float) -> Value:
+        def filled(value: ShapedRef, number: float) -> ShapedRef:
             if pair_mask is None:
                 return value
             return parts.add(where, pair_mask, value, parts.add(constant, values=np.full((1, 1, 1), number, dtype)))

@@ -15,7 +15,7 @@ from nexplain_cli.engine.parameter import Parameter
 from nexplain_cli.errors import InputError, listed
 
 
-class Value(NamedTuple):
+class ShapedRef(NamedTuple):
     ref: int
     shape: Shape
 
@@ -27,20 +27,20 @@ def _made(factory: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
 
 
 @dataclass(frozen=True)
-class Parts:
-    """Where a composite puts the layers that it is made of."""
+class PartBuilder:
+    """Adds the layers that a composite is made of to the graph."""
 
     emit: Callable[[Layer, Sequence[int]], int]
 
-    def add(self, factory: Callable[..., Layer], *inputs: Value, **options: Any) -> Value:
+    def add(self, factory: Callable[..., Layer], *inputs: ShapedRef, **options: Any) -> ShapedRef:
         shapes = [value.shape for value in inputs]
         has_arrays = np.ndarray in map(type, options.values())
         return self.reuse(factory(*shapes, **options) if has_arrays else _made(factory, *shapes, **options), *inputs)
 
-    def reuse(self, layer: Layer, *inputs: Value) -> Value:
-        return Value(self.emit(layer, [value.ref for value in inputs]), layer.shape)
+    def reuse(self, layer: Layer, *inputs: ShapedRef) -> ShapedRef:
+        return ShapedRef(self.emit(layer, [value.ref for value in inputs]), layer.shape)
 
-    def activate(self, activation: str, value: Value) -> Value:
+    def activate(self, activation: str, value: ShapedRef) -> ShapedRef:
         layer = _made(activation_layer, activation, value.shape)
         return value if layer is None else self.reuse(layer, value)
 
@@ -59,11 +59,11 @@ class Composite(Layer):
         return tuple(place for place, role in enumerate(self.given, 1) if role.endswith("mask"))
 
     @abstractmethod
-    def unroll(self, parts: Parts, first: Value, **others: Value) -> Value:
-        """The output, which must be the last part added."""
+    def unroll(self, parts: PartBuilder, first: ShapedRef, **others: ShapedRef) -> ShapedRef:
+        """Adds its parts and returns the output, which must be the last part added."""
 
     def fused(self) -> tuple[Layer, Layer] | None:
-        """Quicker layers, if there are any: a memory of the inputs, and the output from that and the inputs."""
+        """Returns two quicker layers, if it has them: one saves the activations, the other gives the output."""
         return None
 
     def forward(self, *inputs: Array) -> Array:
@@ -77,7 +77,7 @@ class Composite(Layer):
 
 
 def checked_roles(given: Sequence[str], shapes: Sequence[Shape], wanted: dict[str, Shape]) -> tuple[str, ...]:
-    """`wanted` has the shape of each further input that the layer may be given."""
+    """Returns the roles of the inputs after the first. `wanted` has the shape of each that is allowed."""
     if len(given) != len(shapes) or len(set(given)) < len(given) or not set(given) <= set(wanted):
         raise InputError(f"'given' must say what each input after the first is, from: {listed(wanted)}.")
     for role, shape in zip(given, shapes, strict=True):

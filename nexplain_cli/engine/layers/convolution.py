@@ -124,14 +124,8 @@ def conv(
 ) -> Convolution:
     count, extent = window.split_channels(input_shape, channels)
     ordered = _maps_first(weights.array, extent, groups, channels)
-    _check_channels(
-        weights.array,
-        ordered.shape[1] * groups,
-        count,
-        channels,
-        "[out, in / groups, *kernel]",
-        "[*kernel, in / groups, out]",
-    )
+    order = "[out, in / groups, *kernel]" if channels == "first" else "[*kernel, in / groups, out]"
+    _check_channels(weights.array, ordered.shape[1] * groups, count, channels, order)
     check_bias(bias, len(ordered))
     axes = window.sliding(extent, ordered.shape[2:], stride, padding, dilation)
     made = _filter(axes, ordered, groups, channels)
@@ -153,15 +147,12 @@ def conv_transpose(
     """The transpose of the convolution that takes this layer's output to its input. `same` gives input × stride."""
     count, extent = window.split_channels(input_shape, channels)
     ordered = _maps_first(weights.array, extent, groups, channels)
-    _check_channels(
-        weights.array, len(ordered), count, channels, "[in, out / groups, *kernel]", "[*kernel, out / groups, in]"
-    )
+    order = "[in, out / groups, *kernel]" if channels == "first" else "[*kernel, out / groups, in]"
+    _check_channels(weights.array, len(ordered), count, channels, order)
     check_bias(bias, ordered.shape[1] * groups)
     strides, gaps = window.per_axis("stride", stride, len(extent)), window.per_axis("dilation", dilation, len(extent))
-    extra, spans = (
-        window.per_axis("output_padding", output_padding, len(extent), 0),
-        window.spans_of(ordered.shape[2:], gaps),
-    )
+    extra = window.per_axis("output_padding", output_padding, len(extent), 0)
+    spans = window.spans_of(ordered.shape[2:], gaps)
     stretched = tuple(size * step for size, step in zip(extent, strides, strict=True))
     axes = []
     for n, (before, after) in enumerate(window.paddings(padding, stretched, spans, strides)):
@@ -188,9 +179,9 @@ def _maps_first(weights: Array, extent: Shape, groups: int, channels: str) -> Ar
     return ordered
 
 
-def _check_channels(weights: Array, expected: int, found: int, channels: str, first: str, last: str) -> None:
+def _check_channels(weights: Array, expected: int, found: int, channels: str, order: str) -> None:
     if expected != found:
         raise InputError(
             f"it receives {found} channels, but its weights of shape {list(weights.shape)} take {expected}. "
-            f"With 'channels: {channels}' they are {first if channels == 'first' else last}."
+            f"With 'channels: {channels}' they are {order}."
         )

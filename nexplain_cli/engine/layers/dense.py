@@ -55,7 +55,7 @@ class Dense(Affine):
         return max(float(part.sum(axis=0).max()) for part in self._absolute_columns())
 
     def _absolute_columns(self) -> Iterator[Array]:
-        """Some at a time, since the matrix may be most of the memory."""
+        """Yields the absolute weights a few columns at a time, since the matrix may be most of the memory."""
         step = max(1, COPIED_WEIGHTS // len(self.matrix))
         return (abs(self.matrix[:, first : first + step]) for first in range(0, self.shape[-1], step))
 

@@ -130,12 +130,12 @@ def interpolate(input_shape: Shape, *, keys: Array, values: Array) -> Interpolat
 
 
 def bins(input_shape: Shape, *, edges: Array) -> Bins:
-    """The number of edges that are not above the value."""
+    """Returns a layer that counts the edges that are not above each value."""
     return Bins("bins", input_shape, np.sort(edges.ravel()))
 
 
 def arg_max(input_shape: Shape, *, axis: int = -1) -> ArgMax:
-    """Keeps the axis, with size 1. Of equal values, the first wins."""
+    """Returns a layer that keeps the axis, with size 1. Of equal values, the first wins."""
     axis = checked_axis(axis, input_shape)
     return ArgMax("arg_max", (*input_shape[:axis], 1, *input_shape[axis + 1 :]), (axis + 1,))
 
@@ -149,12 +149,14 @@ def _sorted_pairs(keys: Array, values: Array) -> tuple[Array, Array]:
 
 @dataclass(frozen=True, eq=False)
 class Opaque(Discrete):
+    """A layer that is only a function: it can be run, and nothing else is known of it."""
+
     function: Callable[..., Array]
     is_single: bool = False  # it computes in single precision
 
     @property
     def multiplications(self) -> int:
-        """Nothing is known of its cost, so it counts as a small network."""
+        """Returns a guess that stands for some microseconds a row."""
         return 50_000
 
     def forward(self, *inputs: Array) -> Array:

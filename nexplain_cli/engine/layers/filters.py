@@ -9,7 +9,6 @@ import numpy as np
 
 from nexplain_cli.engine.arrays import Array, Shape, check_size, shaped
 from nexplain_cli.engine.layers import window
-from nexplain_cli.engine.layers.lines import Lines
 from nexplain_cli.engine.layers.window import Axis, Windows
 
 
@@ -40,8 +39,7 @@ class Filter:
 
     def patches(self, images: Array) -> Array:
         groups, inputs, _ = self.matrices.shape
-        lines, positions = self._lines, math.prod(self.windows.positions)
-        cells = lines.gather(images.reshape(-1, *lines.extent)) if lines else self.windows.gather(images)
+        cells, positions = self.windows.gather(images), math.prod(self.windows.positions)
         if self.is_first:
             return cells.reshape(len(images), groups, inputs, positions).transpose(1, 0, 3, 2)
         grouped = shaped(cells, (groups, self.windows.count // groups, *cells.shape[2:]))
@@ -74,11 +72,7 @@ class Filter:
         return self.ungrouped(self._times(self.patches(images), self.matrices))
 
     def apply_transposed(self, maps: Array) -> Array:
-        patches = self._times(self.by_group(maps), self.matrices.mT)
-        if (lines := self._lines) is None:
-            return self.unpatch(patches)
-        cells = patches.transpose(1, 0, 3, 2).reshape(-1, lines.count, *lines.positions)
-        return lines.scatter(cells).reshape(len(maps), *self.image_shape)
+        return self.unpatch(self._times(self.by_group(maps), self.matrices.mT))
 
     def _joined(self, by_group: Array, shape: Shape) -> Array:
         return shaped(by_group.transpose((1, 0, 3, 2) if self.is_first else (1, 2, 0, 3)), shape)
@@ -90,19 +84,17 @@ class Filter:
         return (lines @ matrices).reshape(*vectors.shape[:3], matrices.shape[2])
 
     @cached_property
-    def _lines(self) -> Lines | None:
-        """Each channel is an image of its own. With the channels last, or one axis, copies are long already."""
-        return Lines.of(self.windows.axes) if self.is_first and len(self.windows.axes) > 1 else None
-
-    @cached_property
     def _last_order(self) -> tuple[int, ...]:
-        """From (rows, groups, channels, *kernel, *positions) to (groups, rows, *positions, *kernel, channels)."""
+        """Returns the axes that turn (rows, groups, channels, *kernel, *positions) into the order of patches."""
         rank = len(self.windows.axes)
         return 1, 0, *range(3 + rank, 3 + 2 * rank), *range(3, 3 + rank), 2
 
 
 class DepthwiseFilter(Filter):
-    """It works with the channels last, so that the innermost loop runs along them."""
+    """A filter with one kernel for each channel, whose patches would cost far more to copy than to multiply.
+
+    It works with the channels last, so that the innermost loop runs along them.
+    """
 
     def apply(self, images: Array) -> Array:
         return self._correlated(self._forward_windows, np.ascontiguousarray(self._last(images)), self._kernels)
@@ -127,7 +119,7 @@ class DepthwiseFilter(Filter):
 
     @cached_property
     def _kernels(self) -> Array:
-        """(*kernel, channels)"""
+        """Returns the weights as (*kernel, channels)."""
         return np.ascontiguousarray(self.matrices[..., 0].T).reshape(*self.windows.kernel, -1)
 
     @cached_property

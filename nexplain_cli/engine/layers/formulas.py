@@ -56,7 +56,7 @@ def _elu_slope(z: Array, alpha: float) -> Array:
 
 
 def _gelu_tanh_gate(z: Array) -> tuple[Array, Array]:
-    """The u in z * sigmoid(u), and du/dz. The gate is shut or open long before |z| = 50."""
+    """Returns the u in z * sigmoid(u), and du/dz. The gate is shut or open long before |z| = 50."""
     z = np.clip(z, -50, 50)
     scale = 2 * math.sqrt(2 / math.pi)
     return scale * z * (1 + 0.044715 * z * z), scale * (1 + 3 * 0.044715 * z * z)

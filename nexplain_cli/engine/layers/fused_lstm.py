@@ -19,7 +19,7 @@ KEPT = 6  # for each step and unit: the four gates, the cell and its tanh
 
 
 @dataclass(frozen=True, eq=False)
-class Cell:
+class LstmCell:
     from_state: Dense
     from_input: Dense
     gates: str  # in the order of their weights
@@ -32,7 +32,7 @@ class Cell:
 
     @cached_property
     def matrix(self) -> Array:
-        """A row for each gate in ORDER and unit; a column for each state, then each input, then the bias."""
+        """Returns all the weights as (gates × units, states + inputs + 1), with the gates in ORDER."""
         both = self.from_state, self.from_input
         biases = [each.shift for each in both if each.shift is not None]
         bias = sum(biases, np.zeros_like(self.from_state.matrix[0]))
@@ -40,7 +40,7 @@ class Cell:
         return np.concatenate([by_gate[self.gates.index(name)] for name in ORDER])
 
     def in_turn(self, values: Array) -> Array:
-        """A view with the rows last, and the steps as the cell meets them."""
+        """Returns a view with the rows last, and the steps in the order that the cell meets them."""
         return np.moveaxis(values, 0, -1)[:: -1 if self.reverse else 1]
 
     def initial(self, role: str, inputs: Sequence[Array]) -> Array:
@@ -51,9 +51,9 @@ class Cell:
 
 @dataclass(frozen=True, eq=False)
 class LstmMemory(Discrete):
-    """Of shape (steps, KEPT, units)."""
+    """Runs the steps, and saves what the gradient needs as (steps, KEPT, units)."""
 
-    cell: Cell
+    cell: LstmCell
 
     @property
     def multiplications(self) -> int:
@@ -87,7 +87,7 @@ class LstmMemory(Discrete):
 class LstmOutput(Layer):
     """Takes the memory, and then the inputs that made it, to which alone it passes a gradient."""
 
-    cell: Cell
+    cell: LstmCell
     returns: str
 
     def forward(self, *inputs: Array) -> Array:

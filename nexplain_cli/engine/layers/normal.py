@@ -22,7 +22,7 @@ def density(z: Array) -> Array:
 
 
 def distribution(z: Array, times_z: bool = False) -> Array:
-    """Φ(z), to the precision of z. With `times_z` it is GELU, which saves a pass."""
+    """Returns Φ(z), to the precision of z. With `times_z` it returns GELU, which saves a pass."""
     if z.dtype != np.float32:
         return z * _from_table(z) if times_z else _from_table(z)
     cells, result = z.ravel(), np.empty(z.size, z.dtype)
@@ -34,7 +34,7 @@ def distribution(z: Array, times_z: bool = False) -> Array:
 
 
 def through_gelu(gradient: Array, z: Array, output: Array) -> Array:
-    """The gradient times Φ(z) + z φ(z). Φ is GELU's output over z, which costs far less than finding it again."""
+    """Returns the gradient times Φ(z) + z φ(z). It takes Φ as GELU's output over z, which costs far less."""
     cells, outputs, gradients, result = z.ravel(), output.ravel(), gradient.ravel(), np.empty(z.size, gradient.dtype)
     with np.errstate(over="ignore", invalid="ignore"):
         for start in range(0, z.size, CACHED_VALUES):
@@ -52,7 +52,7 @@ def through_gelu(gradient: Array, z: Array, output: Array) -> Array:
 
 
 def _reciprocal(z: Array, result: Array) -> Array:
-    """1 / Φ(z), from its logit."""
+    """Writes 1 / Φ(z) to `result`, from its logit."""
     square = (z * z).clip(0, 36)
     np.multiply(square, LOGIT[0], out=result)
     for coefficient, factor in zip(LOGIT[1:], (*[square] * (len(LOGIT) - 2), z), strict=True):
@@ -64,7 +64,7 @@ def _reciprocal(z: Array, result: Array) -> Array:
 
 
 def _from_table(z: Array) -> Array:
-    """From a Taylor series about the nearest grid point, accurate in the lower tail too."""
+    """Returns Φ(z) from a Taylor series about the nearest grid point, which is accurate in the lower tail too."""
     position = np.fmin(np.fmax(z, LOWEST), HIGHEST) * POINTS_PER_UNIT
     nearest = np.rint(position)
     offset = position - nearest
@@ -78,7 +78,7 @@ def _from_table(z: Array) -> Array:
 
 
 def quantile(p: Array) -> Array:
-    """The inverse of Φ; NaN outside (0, 1)."""
+    """Returns the inverse of Φ; NaN outside (0, 1)."""
     from statistics import NormalDist
 
     inside, z = (p > 0) & (p < 1), np.full_like(p, np.nan)
@@ -88,7 +88,7 @@ def quantile(p: Array) -> Array:
 
 @cache
 def _taylor_table() -> list[Array]:
-    """Coefficients at each grid point, highest power first. Φ's derivatives are Hermite functions."""
+    """Returns the coefficients at each grid point, highest power first. Φ's derivatives are Hermite functions."""
     grid = np.arange(LOWEST * POINTS_PER_UNIT, HIGHEST * POINTS_PER_UNIT + 1) / POINTS_PER_UNIT
     table = [np.array([math.erfc(-z / math.sqrt(2)) / 2 for z in grid.tolist()])]
     previous, derivative = np.zeros_like(grid), density(grid)

@@ -9,7 +9,7 @@ import numpy as np
 from nexplain_cli.engine.arrays import Array, Shape, checked_axis, flat, shaped
 from nexplain_cli.engine.layer import Layer, LayerIO, Multipliers
 from nexplain_cli.engine.layers.arithmetic import Rescale
-from nexplain_cli.engine.layers.composite import Composite, Parts, Value
+from nexplain_cli.engine.layers.composite import Composite, PartBuilder, ShapedRef
 from nexplain_cli.engine.layers.rearrange import permute, reshape
 from nexplain_cli.engine.parameter import Parameter, WeightView
 from nexplain_cli.errors import InputError
@@ -89,7 +89,7 @@ class Norm(Layer):
         return self.kind == "l2_norm" and bool((self.standard(io.inputs[0])[1] <= self.epsilon).any())
 
     def standard(self, values: Array) -> tuple[Array, Array]:
-        """The values before gain and bias, and their divisor."""
+        """Returns the values before gain and bias, and their divisor."""
         centred = self.centred(values)
         square = self.product(centred, centred)
         divisor = np.sqrt(square).clip(self.epsilon) if self.kind == "l2_norm" else np.sqrt(square + self.epsilon)
@@ -105,7 +105,7 @@ class Norm(Layer):
         return values if self.gain is None else values * self.gain.array.reshape(-1, 1)
 
     def product(self, first: Array, second: Array) -> Array:
-        """Along the normalised axes: the sum for an L2 norm, and the mean for the others."""
+        """Reduces a product along the normalised axes: by the sum for an L2 norm, and by the mean for the others."""
         total = np.einsum("rbia,rbia->rba", first, second)[:, :, None]
         return total if self.kind == "l2_norm" else total / self.span[1]
 
@@ -156,7 +156,7 @@ def rms_norm(
 
 
 def l2_norm(input_shape: Shape, *, epsilon: float = 1e-12, axes: Sequence[int] = (-1,)) -> Norm:
-    """x / max(‖x‖, epsilon)"""
+    """Returns the layer x / max(‖x‖, epsilon)."""
     return _norm("l2_norm", input_shape, None, None, epsilon, axes)
 
 
@@ -184,7 +184,7 @@ def _span(shape: Shape, axes: Sequence[int], **per_unit: Array | Parameter | Non
 class GroupNorm(Composite):
     steps: tuple[Layer, ...]
 
-    def unroll(self, parts: Parts, first: Value, **others: Value) -> Value:
+    def unroll(self, parts: PartBuilder, first: ShapedRef, **others: ShapedRef) -> ShapedRef:
         for step in self.steps:
             first = parts.reuse(step, first)
         return first
@@ -199,6 +199,7 @@ def group_norm(
     epsilon: float = 1e-5,
     channels: str = "first",
 ) -> GroupNorm:
+    """With a group for each channel, this is instance norm."""
     count = input_shape[0 if channels == "first" else -1]
     if groups < 1 or count % groups:
         raise InputError(f"its {count} channels do not divide into {groups} groups. Check 'groups' and 'channels'.")

@@ -3,15 +3,14 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property, reduce
+from functools import reduce
 
 import numpy as np
 
 from nexplain_cli.engine.arrays import Array, Shape, checked_axis, shaped
 from nexplain_cli.engine.layer import Affine, Layer, LayerIO, Multipliers, Switches
 from nexplain_cli.engine.layers import window
-from nexplain_cli.engine.layers.lines import Lines
-from nexplain_cli.engine.layers.window import Axis, Padding, Sizes, Windows
+from nexplain_cli.engine.layers.window import Padding, Sizes, Windows
 from nexplain_cli.errors import InputError
 
 FEW_CELLS = 32  # up to here, a loop over the cells beats argmax
@@ -19,7 +18,7 @@ FEW_CELLS = 32  # up to here, a loop over the cells beats argmax
 
 @dataclass(frozen=True, eq=False)
 class Sliding:
-    """Members are the cells that each output pools, as (rows, cells, *output shape)."""
+    """The regions of a sliding window. Members are the cells that each output pools: (rows, cells, *output shape)."""
 
     windows: Windows
 
@@ -32,22 +31,11 @@ class Sliding:
         return window.with_channels(self.windows.count, self.windows.positions, self.windows.channels)
 
     def members(self, values: Array, fill: float = 0) -> Array:
-        if self._lines:
-            return self._lines.gather(values, fill)
         return shaped(np.moveaxis(self.windows.view(values, fill), 1, self._channel_axis), (self.cells, *self.shape))
 
     def scatter(self, members: Array) -> Array:
-        """It may overwrite `members`."""
-        if self._lines:
-            return self._lines.scatter(members)
         cells = shaped(members, (*self.windows.kernel, *self.shape))
         return self.windows.scatter(np.moveaxis(cells, self._channel_axis, 1))
-
-    @cached_property
-    def _lines(self) -> Lines | None:
-        """The channels are one more axis, along which the window is one cell wide."""
-        count, axes = self.windows.count, self.windows.axes
-        return Lines.of([Axis(count, 1, 1, 1, 0, 0, count), *axes]) if self.windows.channels == "first" else None
 
     @property
     def _channel_axis(self) -> int:
@@ -56,7 +44,7 @@ class Sliding:
 
 @dataclass(frozen=True, eq=False)
 class WholeAxes:
-    """As `Sliding`, for one window that covers these axes."""
+    """One region that covers these axes, with the methods of `Sliding`."""
 
     input_shape: Shape
     axes: tuple[int, ...]  # with the axis of the rows
@@ -91,7 +79,7 @@ def sliding(
 
 
 def cells_counted(over: Sliding, count_padding: bool) -> Array:
-    """In each window. Cells past the padding, which `ceil` adds, never count."""
+    """Returns how many cells count in each window. Those past the padding, which `ceil` adds, never do."""
     counts = []
     for axis in over.windows.axes:
         low, high = (-axis.before, axis.extent + axis.after) if count_padding else (0, axis.extent)

@@ -141,7 +141,7 @@ def _zero_pad(input_shape: Shape, *, padding: Sequence[Sequence[int]]) -> Pad:
 
 
 def repeat(input_shape: Shape, *, times: Sequence[int]) -> Repeat:
-    """Nearest-neighbour upsampling; on an axis of size 1, broadcasting."""
+    """Returns nearest-neighbour upsampling, which on an axis of size 1 is broadcasting."""
     if len(times) != len(input_shape):
         raise InputError(f"'times' must give a count for each axis of {list(input_shape)}.")
     pairs = list(zip(input_shape, map(int, times), strict=True))
@@ -163,6 +163,8 @@ def _resized(shape: Shape, axis: int, size: int) -> Shape:
 
 @dataclass(frozen=True, eq=False)
 class Filled(Affine):
+    """Padding with a constant other than zero."""
+
     zeros: Pad
     fill: float
 
@@ -181,6 +183,8 @@ class Filled(Affine):
 
 @dataclass(frozen=True, eq=False)
 class Extended(Pad):
+    """Padding with copies of the values inside."""
+
     origins: dict[int, Array]  # for each padded axis, counted with that of the rows: what each place copies
 
     def linear(self, *inputs: Array) -> Array:

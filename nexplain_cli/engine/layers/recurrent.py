@@ -10,16 +10,16 @@ from nexplain_cli.engine.arrays import Shape
 from nexplain_cli.engine.layer import Layer
 from nexplain_cli.engine.layers.activations import activation_layer
 from nexplain_cli.engine.layers.arithmetic import add, gate, where
-from nexplain_cli.engine.layers.composite import Composite, Parts, Value, checked_roles
+from nexplain_cli.engine.layers.composite import Composite, PartBuilder, ShapedRef, checked_roles
 from nexplain_cli.engine.layers.dense import Dense, dense
 from nexplain_cli.engine.layers.discrete import constant
-from nexplain_cli.engine.layers.fused_lstm import KEPT, Cell, LstmMemory, LstmOutput
+from nexplain_cli.engine.layers.fused_lstm import KEPT, LstmCell, LstmMemory, LstmOutput
 from nexplain_cli.engine.layers.rearrange import concatenate, reshape, slice_
 from nexplain_cli.engine.parameter import Parameter
 from nexplain_cli.errors import InputError, choose
 
 GATES = {"lstm": "ifgo", "gru": "rzn", "rnn": "h"}  # in PyTorch's order
-State = list[Value]  # the hidden state and, in an LSTM, the cell; each of (1, units)
+State = list[ShapedRef]  # the hidden state and, in an LSTM, the cell; each of (1, units)
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +38,7 @@ class Recurrent(Composite):
     def units(self) -> int:
         return self.shape[-1]
 
-    def unroll(self, parts: Parts, first: Value, **others: Value) -> Value:
+    def unroll(self, parts: PartBuilder, first: ShapedRef, **others: ShapedRef) -> ShapedRef:
         zero = parts.add(constant, values=np.zeros((1, self.units), self.from_state.matrix.dtype))
         roles = ["state", "cell"][: 1 + (self.kind == "lstm")]
         state = [parts.add(reshape, others[role], shape=zero.shape) if role in others else zero for role in roles]
@@ -59,23 +59,21 @@ class Recurrent(Composite):
     def fused(self) -> tuple[Layer, Layer] | None:
         if (self.kind, self.cell_activation, self.gate_activation) != ("lstm", "tanh", "sigmoid") or self.mask_inputs:
             return None
-        cell, steps = (
-            Cell(self.from_state, self.from_input, self.gates, self.given, self.reverse),
-            self.from_input.shape[0],
-        )
+        cell = LstmCell(self.from_state, self.from_input, self.gates, self.given, self.reverse)
+        steps = self.from_input.shape[0]
         return LstmMemory("lstm", (steps, KEPT, self.units), cell), LstmOutput("lstm", self.shape, cell, self.returns)
 
-    def _rnn(self, parts: Parts, incoming: Value, state: State) -> State:
+    def _rnn(self, parts: PartBuilder, incoming: ShapedRef, state: State) -> State:
         return [parts.activate(self.cell_activation, parts.add(add, incoming, parts.reuse(self.from_state, state[0])))]
 
-    def _lstm(self, parts: Parts, incoming: Value, state: State) -> State:
+    def _lstm(self, parts: PartBuilder, incoming: ShapedRef, state: State) -> State:
         sums = parts.add(add, incoming, parts.reuse(self.from_state, state[0]))
         keep, write, read = (parts.activate(self.gate_activation, self._share(parts, sums, name)) for name in "fio")
         candidate = parts.activate(self.cell_activation, self._share(parts, sums, "g"))
         cell = parts.add(add, parts.add(gate, keep, state[1]), parts.add(gate, write, candidate))
         return [parts.add(gate, read, parts.activate(self.cell_activation, cell)), cell]
 
-    def _gru(self, parts: Parts, incoming: Value, state: State) -> State:
+    def _gru(self, parts: PartBuilder, incoming: ShapedRef, state: State) -> State:
         recalled = parts.reuse(self.from_state, state[0])
         sums = parts.add(add, incoming, recalled)
         reset, keep = (parts.activate(self.gate_activation, self._share(parts, sums, name)) for name in "rz")
@@ -87,13 +85,13 @@ class Recurrent(Composite):
         kept = parts.add(gate, keep, parts.add(add, state[0], candidate, coefficients=(1, -1)))
         return [parts.add(add, candidate, kept)]
 
-    def _share(self, parts: Parts, sums: Value, name: str) -> Value:
+    def _share(self, parts: PartBuilder, sums: ShapedRef, name: str) -> ShapedRef:
         start = self.gates.index(name) * self.units
         return parts.add(slice_, sums, start=start, stop=start + self.units)
 
 
-def _steps(parts: Parts, series: Value) -> Iterator[Value]:
-    """By halves: the transpose of a slice is as large as its input, so slicing each step out would be quadratic."""
+def _steps(parts: PartBuilder, series: ShapedRef) -> Iterator[ShapedRef]:
+    """Yields each step, by halving. A slice's transpose is as large as its input, so one per step is quadratic."""
     if (half := series.shape[0] // 2) == 0:
         yield series
         return

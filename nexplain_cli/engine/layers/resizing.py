@@ -14,7 +14,7 @@ from nexplain_cli.errors import InputError
 
 
 class Stretch(NamedTuple):
-    """Of one axis. A stated factor is more than new / old where the new size was rounded down."""
+    """How one axis is resized. A stated factor is more than new / old where the new size was rounded down."""
 
     old: int
     new: int
@@ -114,7 +114,7 @@ def resize(
 
 
 def adaptive_windows(old: int, new: int) -> Array:
-    """[start, stop] for each output of adaptive pooling."""
+    """Returns the start and stop of each output of adaptive pooling, as (new, 2)."""
     edges = np.arange(new + 1) * old
     return np.stack([edges[:-1] // new, -(-edges[1:] // new)], axis=1)
 
@@ -126,7 +126,10 @@ def nearest_places(axis: Stretch, coordinates: str, rounding: str) -> Array:
 
 
 def _interpolating(centres: Array, old: int, width: float, cubic: float | None, exclude_outside: bool) -> Array:
-    """A triangle, or Keys's cubic (1981), `width` times as wide as usual. Past the ends lie copies of them."""
+    """Returns the weights of a triangle, or of Keys's cubic (1981), that is `width` times as wide as usual.
+
+    They are (centres, old). Past the ends lie copies of the ends.
+    """
     reach = math.ceil(2 * width)
     taps = np.floor(centres).astype(np.intp)[:, None] + np.arange(1 - reach, reach + 1)
     gap = abs(taps - centres[:, None]) / width

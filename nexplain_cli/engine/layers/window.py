@@ -58,7 +58,7 @@ class Axis:
 
     @property
     def coordinates(self) -> Array:
-        """(positions, kernel); those outside the input fall in the padding."""
+        """Returns what each cell sees, as (positions, kernel). Those outside the input fall in the padding."""
         return np.arange(self.positions)[:, None] * self.stride + np.arange(self.kernel) * self.dilation - self.before
 
 
@@ -67,7 +67,7 @@ def overlap(axes: Sequence[Axis]) -> bool:
 
 
 def paddings(padding: Padding, extent: Shape, spans: Shape, stride: Shape) -> list[Any]:
-    """[before, after] for each axis. `same` keeps ceil(extent / stride) positions, with the odd cell at the end."""
+    """Returns [before, after] for each axis. `same` keeps ceil(extent / stride) positions, the odd cell last."""
     if isinstance(padding, str):
         totals = [
             max(0, (-(-n // step) - 1) * step + span - n) for n, span, step in zip(extent, spans, stride, strict=True)
@@ -127,18 +127,18 @@ class Windows:
         return self.count * math.prod(self.kernel) * math.prod(self.positions)
 
     def view(self, values: Array, fill: float = 0) -> Array:
-        """(rows, channels, *kernel, *positions), whatever the order in memory. Only padding is a copy."""
+        """Returns (rows, channels, *kernel, *positions), whatever the order in memory. Only padding is a copy."""
         return self._strided(self._padded(values, fill))
 
     def gather(self, values: Array) -> Array:
-        """`view`, for a caller that would copy it anyway."""
+        """Returns the same as `view`, more quickly for a caller that would copy it anyway."""
         if not self._has_short_lines:
             return self.view(values)
         maps = self._padded(values, 0).reshape(len(values), self.count, math.prod(self._padded_extent))
         return maps.take(self._places, axis=2)
 
     def scatter(self, cells: Array) -> Array:
-        """The transpose of `view`: each input gets the sum of the cells that saw it."""
+        """Applies the transpose of `view`: each input gets the sum of the cells that saw it."""
         if self._has_short_lines:  # with rows and channels innermost in memory, each addition runs long
             first, last = (0, 1), (-2, -1)
             cells = np.moveaxis(np.ascontiguousarray(np.moveaxis(cells, first, last)), last, first)
@@ -168,12 +168,12 @@ class Windows:
 
     @cached_property
     def _has_short_lines(self) -> bool:
-        """Then NumPy spends longer between the lines of a strided view than on them."""
+        """Tells whether NumPy would spend longer between the lines of a strided view than on them."""
         return self.channels == "first" and overlap(self.axes) and self.positions[-1] < SHORT_LINE
 
     @cached_property
     def _places(self) -> Array:
-        """Of each cell in one padded map: (*kernel, *positions)."""
+        """Returns the place of each cell in one padded map, as (*kernel, *positions)."""
         numbered = np.arange(math.prod(self._padded_extent)).reshape(1, 1, *self._padded_extent)
         return self._strided(numbered)[0, 0].copy()
 
