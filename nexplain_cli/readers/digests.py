@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from nexplain_cli.errors import reading
-from nexplain_cli.readers.models.kinds import is_published
+from nexplain_cli.readers.file_kinds import is_published
 
 
 def sha256_of(paths: Iterable[Path]) -> str:
-    """Of their bytes, one file after another."""
+    """Returns the digest of the files' bytes, one file after another."""
     digest = hashlib.sha256()
     for path in paths:
         with reading(path), path.open("rb") as file:
@@ -22,7 +22,10 @@ def sha256_of(paths: Iterable[Path]) -> str:
 
 
 def model_sha256(paths: Sequence[Path]) -> str | None:
-    """A published model's is that of its files' own digests, a line each, since the hub's cache has those at hand."""
+    """Returns the digest of a model's files.
+
+    A published model's is that of its files' own digests, a line each, since the hub's cache has those at hand.
+    """
     if not any(map(is_published, paths)):
         return sha256_of(paths) if paths else None
     lines = (f"{_name_in_cache(path) or sha256_of([path])}\n" for path in paths if not is_published(path))

@@ -39,7 +39,7 @@ class Section:
 
     @staticmethod
     def of(key: str | None, line: int) -> Mapping:
-        """What a bare word, or nothing, stands for where keys are expected."""
+        """Returns the mapping that a bare word, or nothing, stands for where keys are expected."""
         mapping = Mapping(line)
         if key is not None:
             mapping[key], mapping.lines[key] = None, line
@@ -80,7 +80,7 @@ class Section:
         return self.text(key) if key in self else None
 
     def texts(self, key: str) -> tuple[str, ...]:
-        """A list of names, or a single one."""
+        """Returns a list of names. A single name counts as a list of one."""
         value = self[key]
         with self.at(key):
             return tuple(map(as_text, value if isinstance(value, list) else [value]))
@@ -103,7 +103,7 @@ class Section:
             return as_number(text, low, high)
 
     def share(self, key: str, default: float | None = None) -> float:
-        """From 0 to 1, or a percentage."""
+        """Returns a number from 0 to 1, which may be written as a percentage."""
         if key in self and (text := self.text(key)).endswith("%"):
             with self.at(key):
                 return as_number(text[:-1], 0, 100) / 100

@@ -29,7 +29,7 @@ from nexplain_cli.methods.loss import refuse_bare_logit
 from nexplain_cli.methods.performance import Answers, answers_of, performance_of
 from nexplain_cli.methods.prediction import predictions
 from nexplain_cli.readers.digests import sha256_of
-from nexplain_cli.readers.models.kinds import is_published
+from nexplain_cli.readers.file_kinds import is_published
 
 SWEPT_ROWS, SWEPT_FEATURES = 2000, 9
 

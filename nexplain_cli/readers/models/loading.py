@@ -10,7 +10,7 @@ import numpy as np
 from nexplain_cli.core.head import TASKS
 from nexplain_cli.core.model import Model
 from nexplain_cli.errors import InputError, choose, listed, located
-from nexplain_cli.readers.models.kinds import FROM_TORCH, PICKLE, PICKLES, is_published, refusing_other_kinds
+from nexplain_cli.readers.file_kinds import FROM_TORCH, PICKLE, PICKLES, is_published, refusing_other_kinds
 from nexplain_cli.readers.models.preprocessors import size_beside, with_preprocessor_beside
 from nexplain_cli.readers.models.series import with_free_steps
 from nexplain_cli.readers.models.weights.arrays import read_npz

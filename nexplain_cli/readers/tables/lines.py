@@ -14,7 +14,7 @@ from nexplain_cli import limits
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.core.schema import Schema
 from nexplain_cli.errors import InputError, option, quoted, reading
-from nexplain_cli.readers.signatures import refuse_binary
+from nexplain_cli.readers.file_kinds import refuse_binary
 from nexplain_cli.readers.tables.columns import TableOptions
 from nexplain_cli.readers.tables.table import Table
 

@@ -12,8 +12,8 @@ import numpy as np
 import pytest
 from helpers import DATA, nexplain
 
+import nexplain_cli as nx
 from nexplain_cli.errors import InputError
-from nexplain_cli.readers.models.keras.reader import read_keras
 
 EXPORTS = DATA / "exports"
 
@@ -23,7 +23,7 @@ def model_file(case):
 
 
 def names(path):
-    return [stage.name for stage in read_keras(path).network.stages]
+    return [stage.name for stage in nx.load_model(path).network.stages]
 
 
 def predict(path, case):
@@ -54,7 +54,7 @@ def layer(description, name):
 
 def refused(path, *words):
     with pytest.raises(InputError) as caught:
-        read_keras(path)
+        nx.load_model(path)
     assert all(word in str(caught.value) for word in (path.name, *words)), caught.value
 
 
@@ -66,7 +66,7 @@ def test_only_activation_layers_that_the_user_named_stand_alone():
 def test_a_nested_model_names_its_last_layer_unless_the_user_did(case):
     found = names(model_file(case))
     assert (found[2], found[-1]) == ("encoder", "rebuilt")
-    assert read_keras(model_file(case)).task == "autoencoder"
+    assert nx.load_model(model_file(case)).task == "autoencoder"
 
 
 def test_each_call_of_a_layer_has_a_name():
@@ -82,7 +82,7 @@ def test_names_that_mean_something_else_are_changed(tmp_path):
 
 
 def test_a_leading_normalization_is_the_scaler():
-    scaler = read_keras(model_file("keras_conv1d")).medium.scaler
+    scaler = nx.load_model(model_file("keras_conv1d")).medium.scaler
     np.testing.assert_allclose(scaler.mean, [0.5, -1.0] * 12)
     np.testing.assert_allclose(scaler.scale**2, [2.0, 0.5] * 12)
 

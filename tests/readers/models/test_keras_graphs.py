@@ -4,7 +4,7 @@ import pytest
 from helpers import nexplain
 from test_keras import edited, first_call, layer, model_file, predict, refused
 
-from nexplain_cli.readers.models.keras.reader import read_keras
+import nexplain_cli as nx
 
 
 def of_class(description, kind):
@@ -20,7 +20,7 @@ def of_class(description, kind):
     ],
 )
 def test_heads_are_named_and_in_order(case, heads):
-    assert [head.name for head in read_keras(model_file(case)).heads] == heads
+    assert [head.name for head in nx.load_model(model_file(case)).heads] == heads
 
 
 def test_a_head_that_is_left_out_is_said():
@@ -36,7 +36,7 @@ def test_an_input_per_column_goes_by_name_or_else_in_order():
 
 
 def test_a_string_input_has_the_levels_of_all_its_lookups():
-    schema = read_keras(model_file("keras_lookups")).schema
+    schema = nx.load_model(model_file("keras_lookups")).schema
     plan = schema.categories[schema.columns.index("plan")]
     assert (set(plan.levels), plan.levels[plan.unseen]) == ({"free", "paid", "gold", "", "[UNK]"}, "[UNK]")
 
@@ -54,14 +54,14 @@ def test_other_text_is_refused_without_exactly_one_slot(tmp_path, slots):
 @pytest.mark.parametrize("case", ["keras_towers", "h5_v2_towers"])
 def test_a_shared_layer_has_one_set_of_parameters(case):
     layers = {}
-    for node in read_keras(model_file(case)).graph.nodes:
+    for node in nx.load_model(model_file(case)).graph.nodes:
         layers.setdefault(node.name, node.layer)  # its activation comes second
     first, second = (layers[name].weight_views[0] for name in ("tied", "tied.2"))
     assert first.matrix is second.matrix and first.bias is second.bias
 
 
 def test_attention_is_one_layer_of_its_own_name():
-    nodes = read_keras(model_file("keras_masked_attention")).written.nodes
+    nodes = nx.load_model(model_file("keras_masked_attention")).written.nodes
     assert [node.layer.kind for node in nodes if node.name == "attend"] == ["attention"]
 
 

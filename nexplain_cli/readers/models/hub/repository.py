@@ -10,8 +10,8 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from nexplain_cli.errors import InputError, import_extra, quoted
+from nexplain_cli.readers.file_kinds import is_on_hub
 from nexplain_cli.readers.models.hub.config import Config, read_json
-from nexplain_cli.readers.models.kinds import is_on_hub
 
 HUB_NAME = re.compile(r"hf:((?:\w[\w.-]*/)?\w[\w.-]*)(?:@(\w[\w./-]*))?", re.ASCII)
 

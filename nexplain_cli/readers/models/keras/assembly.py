@@ -1,4 +1,4 @@
-"""Following a Keras model's layers, nested models included, into one graph."""
+"""Following a Keras model's layers in running order, nested models included, into one graph."""
 
 import re
 from collections import Counter
@@ -10,100 +10,109 @@ from nexplain_cli.core.model import Model
 from nexplain_cli.engine.builder import OUTPUT, GraphBuilder
 from nexplain_cli.errors import InputError, located, quoted
 from nexplain_cli.readers.models.imported import imported_model
-from nexplain_cli.readers.models.keras.call import Call, Value, Workshop
-from nexplain_cli.readers.models.keras.config import Entry
-from nexplain_cli.readers.models.keras.ends import described, heads, starts
-from nexplain_cli.readers.models.keras.layers.classes import nested_inputs, row_of, translated
-from nexplain_cli.readers.models.keras.layers.shaping import AT_ONCE
-from nexplain_cli.readers.models.keras.nodes import Node, Tensor, ends, flattened_ends, found, mapped
-from nexplain_cli.readers.models.keras.order import Calls
+from nexplain_cli.readers.models.keras.call import Call, ImportState, KerasTensor
+from nexplain_cli.readers.models.keras.catalogue import nested_inputs, translated, translator_of
+from nexplain_cli.readers.models.keras.config import (
+    InboundNode,
+    LayerConfig,
+    TensorRef,
+    endpoints,
+    flat_endpoints,
+    leaves,
+    map_structure,
+)
+from nexplain_cli.readers.models.keras.endpoints import add_inputs, input_schema, output_heads
+from nexplain_cli.readers.models.keras.layers.sequences import AT_ONCE
 from nexplain_cli.readers.models.keras.refusals import undamaged, unsupported
 from nexplain_cli.readers.models.keras.weights import Weights
 from nexplain_cli.readers.models.lengths import Extent
 
-Trail = tuple[Entry, ...]
+Trail = tuple[LayerConfig, ...]
+CallId = tuple[str, int]  # a layer, and which of its calls
 
 
-def assemble(model: Entry, weights: Weights, version: object, length: Extent) -> Model:
+def assemble(model: LayerConfig, weights: Weights, version: object, length: Extent) -> Model:
     numbers = tuple(map(int, re.findall(r"\d+", str(version))[:2])) or (3, 0)
-    shop = Workshop(GraphBuilder(), weights, model.data_formats, numbers)
-    chosen = {} if model.kind == "Sequential" else heads(model, shop)
-    read = {end.layer for end in (*chosen.values(), *found([layer.calls for layer in model.layers], Tensor))}
+    state = ImportState(GraphBuilder(), weights, model.data_formats, numbers)
+    chosen = {} if model.kind == "Sequential" else output_heads(model, state)
+    read = {end.layer for end in (*chosen.values(), *leaves([layer.calls for layer in model.layers], TensorRef))}
     _check([layer for layer in model.layers if not chosen or layer.name in read])
-    assembly, inputs = _Assembly(shop), starts(model, shop, length)
+    assembly, inputs = _Assembly(state), add_inputs(model, state, length)
     values = [value for _, value in inputs]
     if chosen:
-        given = dict(zip((end.layer for _, end in ends(model.config["input_layers"])), values, strict=True))
+        given = dict(zip((end.layer for _, end in endpoints(model.config["input_layers"])), values, strict=True))
         results = assembly.run_functional(model, (), given, list(chosen.values()))
     else:
         results = assembly.run(model, (), values)
     outputs = {name: value.ref for name, value in zip(chosen or [OUTPUT], results, strict=True)}
     assembly.join_activations(set(outputs.values()))
-    integers = [name for name, ref in shop.graph.inputs.items() if ref in shop.integers]
-    built = imported_model(shop.graph, outputs, integers=integers)
-    built = built.with_medium(schema=described(built.schema, inputs, shop))
-    return replace(built, assumptions=(*built.assumptions, *shop.assumptions))
+    integers = [name for name, ref in state.graph.inputs.items() if ref in state.integers]
+    built = imported_model(state.graph, outputs, integers=integers)
+    built = built.with_medium(schema=input_schema(built.schema, inputs, state))
+    return replace(built, assumptions=(*built.assumptions, *state.assumptions))
 
 
-def _check(layers: list[Entry]) -> None:
+def _check(layers: list[LayerConfig]) -> None:
     """Refuses what cannot be translated before any weights are read."""
     for layer in layers:
         with located(layer.place), undamaged():
             if layer.refusal:
                 raise layer.refusal
             if not layer.is_model:
-                row_of(layer)
+                translator_of(layer)
             _check(layer.layers)
 
 
 class _Assembly:
-    def __init__(self, shop: Workshop) -> None:
-        self.graph, self._shop, self._calls = shop.graph, shop, 0
+    def __init__(self, state: ImportState) -> None:
+        self.graph, self._state, self._calls = state.graph, state, 0
         self._default_named: set[int] = set()
         self._model_outputs: set[int] = set()
 
-    def run(self, model: Entry, trail: Trail, given: Any) -> list[Value]:
-        """`given` holds its inputs in any structure."""
-        values = list(found(given, Value))
+    def run(self, model: LayerConfig, trail: Trail, given: Any) -> list[KerasTensor]:
+        """Adds a model's layers, and returns its outputs. `given` holds its inputs in any structure."""
+        values = list(leaves(given, KerasTensor))
         if model.kind == "Sequential":
             for layer in model.layers:
-                values = self._call((*trail, layer), Node([values], {}))
+                values = self._call((*trail, layer), InboundNode([values], {}))
             return values
-        keyed = {key or end.layer: end.layer for key, end in ends(model.config["input_layers"])}
+        keyed = {key or end.layer: end.layer for key, end in endpoints(model.config["input_layers"])}
         if isinstance(given, dict) and given.keys() >= keyed.keys():
             inputs = {layer: given[key] for key, layer in keyed.items()}
         else:
-            inputs = dict(zip((end.layer for end in flattened_ends(model.config["input_layers"])), values, strict=True))
+            inputs = dict(zip((end.layer for end in flat_endpoints(model.config["input_layers"])), values, strict=True))
         layers = {layer.name: layer for layer in model.layers}
         for name, value in inputs.items():  # Keras adds a last axis of size 1 where one is declared
-            declared = layers[name].config.get("batch_shape") or layers[name].config.get("batch_input_shape") or ()
-            if value.is_scalar and len(declared) == 2:
+            if value.is_scalar and len(layers[name].input_shape or ()) == 2:
                 inputs[name] = replace(value, is_scalar=False)
-        return self.run_functional(model, trail, inputs, flattened_ends(model.config["output_layers"]))
+        return self.run_functional(model, trail, inputs, flat_endpoints(model.config["output_layers"]))
 
     def run_functional(
-        self, model: Entry, trail: Trail, inputs: dict[str, Value], outputs: list[Tensor]
-    ) -> list[Value]:
-        calls, results = Calls(model, self._shop.is_keras_2), {(name, 0): [value] for name, value in inputs.items()}
+        self, model: LayerConfig, trail: Trail, inputs: dict[str, KerasTensor], outputs: list[TensorRef]
+    ) -> list[KerasTensor]:
+        calls, results = (
+            CallOrder(model, self._state.is_keras_2),
+            {(name, 0): [value] for name, value in inputs.items()},
+        )
 
-        def value_of(tensor: Tensor, is_output: bool = False) -> Value:
-            return results[calls.turn(tensor, is_output)][tensor.part]
+        def value_of(tensor: TensorRef, is_output: bool = False) -> KerasTensor:
+            return results[calls.call_of(tensor, is_output)][tensor.part]
 
-        for turn in calls.leading_to(outputs, set(results)):
-            given = mapped(list(calls.node(turn)), lambda item: isinstance(item, Tensor), value_of)
-            results[turn] = self._call((*trail, calls.layers[turn[0]]), Node(*given))
+        for call in calls.leading_to(outputs, set(results)):
+            given = map_structure(list(calls.node(call)), lambda item: isinstance(item, TensorRef), value_of)
+            results[call] = self._call((*trail, calls.layers[call[0]]), InboundNode(*given))
         return [value_of(end, True) for end in outputs]
 
-    def _call(self, trail: Trail, node: Node) -> list[Value]:
+    def _call(self, trail: Trail, node: InboundNode) -> list[KerasTensor]:
         self._calls += 1
         if self._calls > limits.LAYER_COUNT:
             raise InputError(f"the model has more than {limits.LAYER_COUNT:,} layers, which is the limit.")
         layer, before = trail[-1], self.graph.last
         with located(layer.place), undamaged():
             if layer.kind == "TimeDistributed" and layer.layers[0].kind not in AT_ONCE:
-                values = [self._step_by_step(Call(self._shop, trail, list(found(node, Value)), {}))]
+                values = [self._step_by_step(Call(self._state, trail, list(leaves(node, KerasTensor)), {}))]
             elif not layer.is_model:
-                values = translated(self._shop, trail, node)
+                values = translated(self._state, trail, node)
             else:
                 values = self.run(layer, trail, nested_inputs(node))
         if layer.is_model:
@@ -114,23 +123,23 @@ class _Assembly:
             self._default_named.update(range(before + 1, self.graph.last + 1))
         return values
 
-    def _step_by_step(self, call: Call) -> Value:
-        (inner,), (count, *shape), steps = call.entry.layers, call.shape, []
+    def _step_by_step(self, call: Call) -> KerasTensor:
+        (inner,), (count, *shape), steps = call.layer.layers, call.shape, []
         for step in range(count):
             given = call.reshaped(call.add("slice", [call.source], "step", start=step, stop=step + 1, axis=0), shape)
-            (result,) = self._call((*call.trail, inner), Node([[Value(given)]], {}))
+            (result,) = self._call((*call.trail, inner), InboundNode([[KerasTensor(given)]], {}))
             if call.value.mask is not None or result.mask is not None:
                 raise unsupported(f"TimeDistributed around {quoted(inner.kind)} on a masked sequence")
             steps.append(call.reshaped(result.ref, (1, *call.dims(result))))
-        return Value(call.add("concatenate", steps, axis=0) if count > 1 else steps[0])
+        return KerasTensor(call.add("concatenate", steps, axis=0) if count > 1 else steps[0])
 
-    def _name_after(self, model: Entry, value: int) -> None:
-        """So that `--layer encoder` finds the output of the model `encoder`, unless the user named that layer."""
+    def _name_after(self, model: LayerConfig, value: int) -> None:
+        """Gives a nested model's last layer the model's name, unless the user named that layer."""
         if not self.graph.nodes[value].name:
             value -= 1  # past the layer's own activation
         if value in self._default_named and not model.has_default_name:
             self._default_named.remove(value)
-            self._rename(value, self._shop.names.claim(model.name))
+            self._rename(value, self._state.names.claim(model.name))
 
     def join_activations(self, outputs: set[int]) -> None:
         """An activation layer that the user did not name loses its name where it can join the layer before it."""
@@ -149,3 +158,73 @@ class _Assembly:
 
     def _rename(self, value: int, name: str) -> None:
         self.graph.nodes[value] = replace(self.graph.nodes[value], name=name)
+
+
+class CallOrder:
+    """Knows which of a functional model's calls run, and in what order."""
+
+    def __init__(self, model: LayerConfig, is_keras_2: bool) -> None:
+        self.layers = {layer.name: layer for layer in model.layers}
+        self._first = _first_calls(model, is_keras_2)
+        # Keras 3's attention takes the masks off its inputs, so it matters which of their readers runs first.
+        self._is_by_depth = not is_keras_2 and _attends(model)
+
+    def call_of(self, tensor: TensorRef, is_output: bool = False) -> CallId:
+        return tensor.layer, tensor.call - self._first.get(tensor.layer, (0, 0))[is_output]
+
+    def node(self, call: CallId) -> InboundNode:
+        return self.layers[call[0]].calls[call[1]]
+
+    def leading_to(self, outputs: list[TensorRef], inputs: set[CallId]) -> list[CallId]:
+        """Returns the calls that the outputs need, in running order.
+
+        The search is depth first, so that a branch's layers stay together, and uses a stack, since a model can be very
+        deep.
+        """
+        done: dict[CallId, None] = {}
+        stack, opened = [self.call_of(end, True) for end in reversed(outputs)], set()
+        while stack:
+            if (call := stack.pop()) in done or call in inputs:
+                continue
+            if not (missing := [each for each in self._sources(call) if each not in done and each not in inputs]):
+                done[call] = None
+            elif call in opened:
+                raise ValueError("its layers form a loop")
+            else:
+                opened.add(call)
+                stack += [call, *reversed(missing)]
+        return self._by_depth(list(done), inputs) if self._is_by_depth else list(done)
+
+    def _sources(self, call: CallId) -> list[CallId]:
+        return [self.call_of(tensor) for tensor in leaves(self.node(call), TensorRef)]
+
+    def _by_depth(self, calls: list[CallId], inputs: set[CallId]) -> list[CallId]:
+        """Sorts as Keras does: the farthest from the outputs first, and of equals, the first met going back."""
+        depths: dict[CallId, int] = {}
+        deepest: dict[str, int] = {}
+        for call in reversed(calls):
+            depths[call] = deepest[call[0]] = max(depths.get(call, 0), deepest.get(call[0], 0))
+            for source in self._sources(call):
+                depths[source] = max(depths.get(source, 0), depths[call] + 1)
+        return sorted((call for call in depths if call not in inputs), key=lambda call: -depths[call])
+
+
+def _attends(layer: LayerConfig) -> bool:
+    return layer.kind == "MultiHeadAttention" or any(map(_attends, layer.layers))
+
+
+def _first_calls(model: LayerConfig, is_keras_2: bool) -> dict[str, tuple[int, int]]:
+    """Returns the number of each layer's first call, where layers read it and where the outputs do.
+
+    Some versions count a nested model's calls from 1, in either place. Every saved call is used, which tells.
+    """
+    inner = list(leaves([layer.calls for layer in model.layers], TensorRef))
+    outer = flat_endpoints(model.config["output_layers"])
+    first = {}
+    for layer in filter(lambda layer: layer.is_model, model.layers):
+        read, given = ({end.call for end in side if end.layer == layer.name} for side in (inner, outer))
+        likely = [(0, 0), (1, 1), (0, 1)][:: 1 if is_keras_2 or layer.kind == "Sequential" else -1]
+        every = set(range(len(layer.calls)))
+        fitting = ((a, b) for a, b in likely if {n - a for n in read} | {n - b for n in given} == every)
+        first[layer.name] = next(fitting, likely[0])
+    return first

@@ -10,13 +10,13 @@ from nexplain_cli.engine.arrays import Array, Shape
 from nexplain_cli.engine.builder import GraphBuilder
 from nexplain_cli.engine.catalogue import trained_options
 from nexplain_cli.errors import InputError
-from nexplain_cli.readers.models.keras.config import Entry
+from nexplain_cli.readers.models.keras.config import LayerConfig
 from nexplain_cli.readers.models.keras.refusals import unsupported
 from nexplain_cli.readers.models.keras.weights import Weights
 
 
-class Names:
-    """Hands out layers' names, changing only those that are taken or that `--layer` would misread."""
+class UniqueNames:
+    """Hands out layers' names, changing only those that are taken or that would be read as a number."""
 
     def __init__(self) -> None:
         self._uses = {"input": 1}
@@ -31,32 +31,32 @@ class Names:
 
 
 @dataclass
-class Text:
-    """The levels of a string input, gathered from the look-ups that read it. The graph sees their places."""
+class StringLevels:
+    """The levels of a string input, gathered from the look-ups that read it. The graph sees their indices."""
 
     places: dict[str, int] = field(default_factory=dict)
     unseen: list[int | None] = field(default_factory=list)  # the place that each look-up gives to other text
 
 
 @dataclass(eq=False)
-class Value:
-    """A Keras tensor."""
+class KerasTensor:
+    """A value of the graph, with what Keras carries beside it."""
 
     ref: int
     mask: int | None = None  # true where a step counts; it lacks the last axis
     is_scalar: bool = False  # a row has no axes, while the graph gives it one
-    text: Text | None = None
+    text: StringLevels | None = None
 
 
 @dataclass(frozen=True)
-class Workshop:
-    """What all the calls of a model share."""
+class ImportState:
+    """The graph that is being built, and all else that the calls of one model share."""
 
     graph: GraphBuilder
-    store: Weights
+    weights: Weights
     data_formats: set[str]
     version: tuple[int, ...]  # of the Keras that saved it, since versions treat masks differently
-    names: Names = field(default_factory=Names)
+    names: UniqueNames = field(default_factory=UniqueNames)
     assumptions: list[str] = field(default_factory=list)
     integers: set[int] = field(default_factory=set)  # the inputs that are integers or truth values
 
@@ -67,32 +67,34 @@ class Workshop:
 
 @dataclass(frozen=True)
 class Call:
-    shop: Workshop
-    trail: tuple[Entry, ...]  # the nested models around the layer, then the layer
+    """One call of a layer, as the function that translates it sees it."""
+
+    state: ImportState
+    trail: tuple[LayerConfig, ...]  # the nested models around the layer, then the layer
     arguments: Sequence[Any]  # values, and an operator's constants
     keywords: dict[str, Any]
-    wrapped: Entry | None = None  # the layer inside a wrapper, whose options then apply
+    wrapped: LayerConfig | None = None  # the layer inside a wrapper, whose options then apply
 
     @property
     def graph(self) -> GraphBuilder:
-        return self.shop.graph
+        return self.state.graph
 
     @property
-    def entry(self) -> Entry:
+    def layer(self) -> LayerConfig:
         return self.trail[-1]
 
     @property
     def config(self) -> dict[str, Any]:
-        return (self.wrapped or self.entry).config
+        return (self.wrapped or self.layer).config
 
     @property
-    def values(self) -> list[Value]:
-        if not self.arguments or not all(isinstance(argument, Value) for argument in self.arguments):
+    def values(self) -> list[KerasTensor]:
+        if not self.arguments or not all(isinstance(argument, KerasTensor) for argument in self.arguments):
             raise ValueError("its inputs are not all tensors")
         return list(self.arguments)
 
     @property
-    def value(self) -> Value:
+    def value(self) -> KerasTensor:
         if len(self.values) != 1:
             raise ValueError(f"it takes one input, not {len(self.values)}")
         return self.values[0]
@@ -107,27 +109,35 @@ class Call:
 
     @property
     def shape(self) -> Shape:
-        return self.graph.shape_of(self.source)
+        return self.shape_of(self.source)
 
-    def dims(self, value: Value) -> Shape:
-        """A row's shape as Keras has it."""
-        return () if value.is_scalar else self.graph.shape_of(value.ref)
+    @property
+    def rank(self) -> int:
+        """The number of axes of a row of the one input, as Keras counts them."""
+        return len(self.dims(self.value))
 
-    def mask(self, value: Value, keyword: str = "mask") -> int | None:
-        """The one passed to the layer, or else the one that the value carries."""
-        given: Value | None = self.keywords.get(keyword)
+    def shape_of(self, ref: int) -> Shape:
+        return self.graph.shape_of(ref)
+
+    def dims(self, value: KerasTensor) -> Shape:
+        """Returns a row's shape as Keras has it, which is () for a scalar."""
+        return () if value.is_scalar else self.shape_of(value.ref)
+
+    def mask(self, value: KerasTensor, keyword: str = "mask") -> int | None:
+        """Returns the mask that was passed to the layer, or else the one that the tensor carries."""
+        given: KerasTensor | None = self.keywords.get(keyword)
         return value.mask if given is None else given.ref
 
     def refuse_masks(self) -> None:
         if any(value.mask is not None for value in self.values):
-            raise unsupported(f"{self.entry.kind} on a masked sequence")
+            raise unsupported(f"{self.layer.kind} on a masked sequence")
 
     @property
     def channels(self) -> str:
         return {"channels_last": "last", "channels_first": "first"}[self.config.get("data_format") or "channels_last"]
 
     def integers(self, key: str, default: Any = None) -> list[int]:
-        """An option's whole numbers, as a flat list."""
+        """Returns an option's whole numbers as a flat list."""
         value = default if self.config.get(key) is None else self.config[key]
         items = value if isinstance(value, list) else [value]
         numbers = [number for item in items for number in (item if isinstance(item, list) else [item])]
@@ -136,20 +146,24 @@ class Call:
         return numbers
 
     def axes(self, rank: int) -> list[int]:
-        """The `axis` option, counted from the first axis after the batch."""
-        default = 0 if self.entry.is_operator and "axis" in self.config else -1  # to an operator, None is all axes
+        """Returns the `axis` option, counted from the first axis after the batch."""
+        default = 0 if self.layer.is_operator and "axis" in self.config else -1  # to an operator, None is all axes
         return sorted(row_axis(axis, rank) for axis in self.integers("axis", default))
 
     def weights(self, parts: Sequence[str] = (), /, **present: object) -> dict[str, Array]:
-        """The keywords are the layer's possible weights, in Keras's order. `parts` are the sublayers that hold them."""
+        """Returns the layer's arrays by role.
+
+        The keywords list its possible weights in Keras's order, and say which it has. `parts` are the sublayers that
+        hold them.
+        """
         parts = parts or ["layer"] * (self.wrapped is not None)
-        return self.shop.store.read(self.trail, [role for role, is_there in present.items() if is_there], parts)
+        return self.state.weights.read(self.trail, [role for role, is_there in present.items() if is_there], parts)
 
     def parameters(self, layer_type: str, part: str, options: dict[str, Any]) -> dict[str, Any]:
         """Returns the options with their trained arrays as parameters, which are the same in every call of a layer."""
         trained = [key for key in trained_options(layer_type) if isinstance(options.get(key), np.ndarray)]
         return options | {
-            key: self.graph.parameter((self.shop.store.identity(self.trail), part, key), options[key])
+            key: self.graph.parameter((self.state.weights.identity(self.trail), part, key), options[key])
             for key in trained
         }
 
@@ -157,38 +171,39 @@ class Call:
         """Adds a layer of the engine. Where one Keras layer takes several, all but the last are named as its parts."""
         return self.graph.add(layer_type, inputs, self._name(part), **self.parameters(layer_type, part, options))
 
+    def logic(self, function: str, inputs: Sequence[int], part: str = "") -> int:
+        return self.add("logic", inputs, part, function=function)
+
     def activate(self, activation: str, source: int, part: str = "") -> int:
         return source if activation == "identity" else self.graph.activate(activation, source, self._name(part))
 
     def constant(self, values: Any, rank: int) -> int:
-        """With leading axes of size 1, up to this rank."""
+        """Adds a constant, with leading axes of size 1 up to this rank."""
         array = np.asarray(values, np.float64)
         return self.add("constant", [], "constant", values=array.reshape((1,) * (rank - array.ndim) + array.shape))
 
     def reshaped(self, source: int, shape: Sequence[int], part: str = "axes") -> int:
-        return (
-            source if self.graph.shape_of(source) == tuple(shape) else self.add("reshape", [source], part, shape=shape)
-        )
+        return source if self.shape_of(source) == tuple(shape) else self.add("reshape", [source], part, shape=shape)
 
-    def shaped(self, source: int, dims: Sequence[int]) -> Value:
-        """The layer's result, which may have no axes."""
-        return Value(self.reshaped(source, dims or (1,), ""), is_scalar=not dims)
+    def shaped(self, source: int, dims: Sequence[int]) -> KerasTensor:
+        """Returns the layer's result in this shape, which may have no axes."""
+        return KerasTensor(self.reshaped(source, dims or (1,), ""), is_scalar=not dims)
 
     def _name(self, part: str) -> str:
-        return self.shop.names.claim(f"{self.entry.name}.{part}" if part else self.entry.name)
+        return self.state.names.claim(f"{self.layer.name}.{part}" if part else self.layer.name)
 
 
-class Row(NamedTuple):
-    """How a class is read. A translation that returns a bare value of the graph leaves the mask to `masks`."""
+class Translator(NamedTuple):
+    """Says how a class is read. Where `translate` returns a bare ref, `masks` decides on its mask."""
 
-    translate: Callable[[Call], int | Value | list[Value]]
+    translate: Callable[[Call], int | KerasTensor | list[KerasTensor]]
     options: str = ""
     masks: tuple[int, ...] = ()  # the major versions of Keras in which it passes its input's mask on
     keywords: str = ""  # those that it may be called with
 
 
 def row_axis(axis: int, rank: int) -> int:
-    """Keras counts the batch as an axis."""
+    """Returns an axis of a row, from Keras's number for it, which counts the batch."""
     if not 0 <= (own := axis + rank if axis < 0 else axis - 1) < rank:
         raise InputError("its axis is not one of a row's own. Rows are explained one by one, so choose another.")
     return own

@@ -1,4 +1,4 @@
-"""Finding each layer's weights in Keras's two HDF5 layouts, without leaving the file."""
+"""Finding each layer's weights in Keras's two HDF5 formats, without leaving the file."""
 
 import itertools
 import math
@@ -6,14 +6,13 @@ import re
 import zlib
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Callable, Hashable, Sequence
-from typing import Any
-
-import numpy as np
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import IO, Any
 
 from nexplain_cli.engine.arrays import Array
-from nexplain_cli.errors import InputError, counted, quoted
-from nexplain_cli.readers.models.keras.config import Entry
+from nexplain_cli.errors import InputError, counted, import_extra, quoted
+from nexplain_cli.readers.models.keras.config import LayerConfig
 from nexplain_cli.readers.models.keras.refusals import SAVE
 from nexplain_cli.readers.models.weights.arrays import as_weights, check_weight_count
 
@@ -23,16 +22,16 @@ CONTAINERS = ("layers", "_layer_checkpoint_dependencies")
 class Hdf5:
     """An open file, read within the limits."""
 
-    def __init__(self, h5py: Any, root: Any) -> None:
-        self._h5py, self.root = h5py, root
+    def __init__(self, root: Any) -> None:
+        self.root = root
         self._arrays = self._numbers = 0
 
     def find(self, group: Any, path: str) -> Any:
-        """One step at a time, since h5py would follow a link in the middle of a path."""
+        """Returns the group or dataset, or None. It goes step by step, since h5py would follow a link on the way."""
         for step in filter(None, path.split("/")):
             if (link := group.get(step, getlink=True)) is None:
                 return None
-            if not isinstance(link, self._h5py.HardLink):
+            if not isinstance(link, import_extra("h5py", "keras").HardLink):
                 raise _elsewhere(path)
             group = group[step]
         return group
@@ -43,7 +42,7 @@ class Hdf5:
         return found
 
     def items(self) -> dict[str, Any]:
-        """Every group and dataset, by its path. Links are not followed."""
+        """Returns every group and dataset by its path. Links are not followed."""
         found: dict[str, Any] = {}
         self.root.visititems(found.__setitem__)
         return found
@@ -54,7 +53,17 @@ class Hdf5:
         self._arrays += 1
         self._numbers += max(math.prod(dataset.shape), math.prod(dataset.chunks or ()))
         check_weight_count(self._arrays, self._numbers)
-        return _values(dataset, role)
+        if dataset.dtype.kind == "V" and dataset.dtype.itemsize == 2:  # HDF5 keeps bfloat16 as opaque bytes
+            return as_weights(dataset[...].view(import_extra("ml_dtypes", "keras").bfloat16), role)
+        if dataset.dtype.kind not in "fiu":
+            raise ValueError(f"its {role} does not hold numbers")
+        return as_weights(dataset[...], role)
+
+
+@contextmanager
+def open_hdf5(file: IO[bytes]) -> Iterator[Hdf5]:
+    with import_extra("h5py", "keras").File(file, "r") as root:
+        yield Hdf5(root)
 
 
 class Weights(ABC):
@@ -62,20 +71,20 @@ class Weights(ABC):
         self._file = file
 
     @abstractmethod
-    def _datasets(self, trail: Sequence[Entry], parts: Sequence[str]) -> list[Any]: ...
+    def _datasets(self, trail: Sequence[LayerConfig], parts: Sequence[str]) -> list[Any]: ...
 
     @abstractmethod
-    def identity(self, trail: Sequence[Entry]) -> Hashable:
-        """The same for every use of one layer, in whichever nested model. Its weights must have been read."""
+    def identity(self, trail: Sequence[LayerConfig]) -> Hashable:
+        """Returns a key that is the same for every use of one layer, once its weights have been read."""
 
-    def vocabulary(self, trail: Sequence[Entry]) -> list[str]:
+    def vocabulary(self, trail: Sequence[LayerConfig]) -> list[str]:
         raise InputError(f"an .h5 file does not keep what its adapt method found. Use the newer format: {SAVE}")
 
-    def named(self, trail: Sequence[Entry], name: str) -> Array:
+    def named(self, trail: Sequence[LayerConfig], name: str) -> Array:
         raise InputError(f"an .h5 file does not keep its {name}. Use the newer format: {SAVE}")
 
-    def read(self, trail: Sequence[Entry], roles: Sequence[str], parts: Sequence[str]) -> dict[str, Array]:
-        """The weights of the last layer in a trail of nested models, which must have exactly these roles."""
+    def read(self, trail: Sequence[LayerConfig], roles: Sequence[str], parts: Sequence[str]) -> dict[str, Array]:
+        """Returns the weights of the last layer in a trail of nested models, which must have exactly these roles."""
         datasets = self._datasets(trail, parts)
         if len(datasets) != len(roles):
             raise InputError(
@@ -88,14 +97,14 @@ class Weights(ABC):
 class ArchiveWeights(Weights):
     """In a `.keras` file, a layer's group is named after its class and its turn among the layers of that class."""
 
-    def __init__(self, file: Hdf5, model: Entry, member: Callable[[str], bytes]) -> None:
+    def __init__(self, file: Hdf5, model: LayerConfig, member: Callable[[str], bytes]) -> None:
         super().__init__(file)
         self._member = member
-        self._paths: dict[Entry, list[str]] = {}
+        self._paths: dict[LayerConfig, list[str]] = {}
         self._seen: dict[tuple[str, str], list[str]] = {}
         self._locate(model, [])
 
-    def _locate(self, model: Entry, prefix: list[str]) -> None:
+    def _locate(self, model: LayerConfig, prefix: list[str]) -> None:
         turns: Counter[str] = Counter()
         for layer in model.layers:
             if layer.is_operator:
@@ -121,7 +130,7 @@ class ArchiveWeights(Weights):
         groups = (self._file.find(self._file.root, separator.join(path) + "/vars") for separator in "/\\")
         return next((group for group in groups if group is not None), None)
 
-    def _datasets(self, trail: Sequence[Entry], parts: Sequence[str]) -> list[Any]:
+    def _datasets(self, trail: Sequence[LayerConfig], parts: Sequence[str]) -> list[Any]:
         if (path := self._paths.get(trail[-1])) is None:
             return []
         # A sublayer is saved under its attribute, which is private in some versions.
@@ -129,14 +138,14 @@ class ArchiveWeights(Weights):
         groups = [group for group in map(self._variables, paths) if group is not None]
         return [self._file.get(group, str(index)) for group in groups for index in range(len(group))]
 
-    def identity(self, trail: Sequence[Entry]) -> Hashable:
+    def identity(self, trail: Sequence[LayerConfig]) -> Hashable:
         return tuple(self._paths[trail[-1]])
 
-    def vocabulary(self, trail: Sequence[Entry]) -> list[str]:
+    def vocabulary(self, trail: Sequence[LayerConfig]) -> list[str]:
         content = self._member("/".join(["assets", *self._paths[trail[-1]], "vocabulary.txt"]))
         return re.split(r"\r?\n", content.decode())
 
-    def named(self, trail: Sequence[Entry], name: str) -> Array:
+    def named(self, trail: Sequence[LayerConfig], name: str) -> Array:
         return self._file.values(self._file.get(self._variables(self._paths[trail[-1]]), name), name)
 
 
@@ -145,9 +154,9 @@ class LegacyWeights(Weights):
 
     def __init__(self, file: Hdf5) -> None:
         super().__init__(file)
-        self._checksums: dict[Entry, tuple[int, ...]] = {}
+        self._checksums: dict[LayerConfig, tuple[int, ...]] = {}
 
-    def _datasets(self, trail: Sequence[Entry], parts: Sequence[str]) -> list[Any]:
+    def _datasets(self, trail: Sequence[LayerConfig], parts: Sequence[str]) -> list[Any]:
         if len(trail) > 1 and trail[-2].kind == "TimeDistributed":  # whose name the weights may bear
             return self._datasets(trail[:-1], ["layer"])
         group = self._file.get(self._file.root, f"model_weights/{trail[0].name}")
@@ -156,25 +165,25 @@ class LegacyWeights(Weights):
             names = [name for name in names if f"/{trail[-1].name}/" in f"/{name}"] if parts else _owned(names, trail)
         return [self._file.get(group, name) for name in names]
 
-    def read(self, trail: Sequence[Entry], roles: Sequence[str], parts: Sequence[str]) -> dict[str, Array]:
+    def read(self, trail: Sequence[LayerConfig], roles: Sequence[str], parts: Sequence[str]) -> dict[str, Array]:
         found = super().read(trail, roles, parts)
         self._checksums[trail[-1]] = tuple(zlib.crc32(array.tobytes()) for array in found.values())
         return found
 
-    def identity(self, trail: Sequence[Entry]) -> Hashable:
+    def identity(self, trail: Sequence[LayerConfig]) -> Hashable:
         """Each nested model has a copy of a layer that they share."""
         return trail[-1].name, self._checksums[trail[-1]]
 
 
 def listed_names(group: Any, attribute: str) -> list[str]:
-    """A long list is split over numbered attributes."""
+    """Returns the names in an attribute. A long list is split over numbered attributes."""
     pieces = itertools.takewhile(group.attrs.__contains__, (f"{attribute}{n}" for n in itertools.count()))
     keys = [attribute] if attribute in group.attrs else pieces
     return [name.decode() if isinstance(name, bytes) else str(name) for key in keys for name in group.attrs[key]]
 
 
-def _owned(names: list[str], trail: Sequence[Entry]) -> list[str]:
-    """A weight's path ends with its layer's name. The models around it settle a tie."""
+def _owned(names: list[str], trail: Sequence[LayerConfig]) -> list[str]:
+    """Returns the paths of one layer's weights, which end in its name. The models around it settle a tie."""
     ending = ""
     for layer in reversed(trail):
         ending = f"/{layer.name}{ending}"
@@ -182,15 +191,6 @@ def _owned(names: list[str], trail: Sequence[Entry]) -> list[str]:
         if len({name.rpartition("/")[0] for name in names}) == 1:
             return names
     raise InputError(f"its weights cannot be told from the others in its model. Use the newer format: {SAVE}")
-
-
-def _values(dataset: Any, role: str) -> Array:
-    if dataset.dtype.kind == "V" and dataset.dtype.itemsize == 2:  # HDF5 keeps bfloat16 as opaque bytes
-        bits = np.frombuffer(dataset[...].tobytes(), "<u2").reshape(dataset.shape)
-        return as_weights((bits.astype(np.uint32) << 16).view(np.float32), role)
-    if dataset.dtype.kind not in "fiu":
-        raise ValueError(f"its {role} does not hold numbers")
-    return as_weights(dataset[...], role)
 
 
 def _elsewhere(name: str) -> InputError:

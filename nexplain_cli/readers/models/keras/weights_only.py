@@ -1,7 +1,7 @@
 """What `save_weights` writes, as bare weights: Keras 3's `.weights.h5`, and Keras 2's `.h5`."""
 
 import re
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,8 +12,7 @@ from nexplain_cli.readers.models.keras.layers.weighted import LEAST_DEVIATION
 from nexplain_cli.readers.models.keras.refusals import SAVE
 from nexplain_cli.readers.models.keras.weights import Hdf5, listed_names
 from nexplain_cli.readers.models.weights.bare import Hints, model_from_chain
-from nexplain_cli.readers.models.weights.bare_keys import Module, words_of
-from nexplain_cli.readers.models.weights.bare_order import by_shapes, order_notice
+from nexplain_cli.readers.models.weights.modules import Module, by_shapes, order_notice, words_of
 
 WHOLE = f"Save the whole model: {SAVE}"
 ROLES = {
@@ -38,7 +37,7 @@ ACTIVATION = re.compile(r"activation|(leaky_)?re_lu|elu|softmax")
 CHANGES_VALUES = re.compile(r"add|subtract|multiply|average|m..imum|concatenate|dot|rescaling|lambda|tf[._].*")
 
 
-class Saved(NamedTuple):
+class SavedLayer(NamedTuple):
     name: str
     kind: str  # the class as Keras spells it in names, or "" if unknown
     arrays: dict[str, Array]  # by Keras's name for the variable
@@ -63,7 +62,7 @@ def model_from_weights(file: Hdf5, hints: Hints) -> Model:
     return model_from_chain(modules, hints.over(Hints(layout="in-out")), [notice])
 
 
-def _listed_layers(file: Hdf5) -> list[Saved]:
+def _listed_layers(file: Hdf5) -> list[SavedLayer]:
     layers = []
     for name in listed_names(file.root, "layer_names"):
         group, owners = file.get(file.root, name), dict[str, dict[str, Array]]()
@@ -73,12 +72,12 @@ def _listed_layers(file: Hdf5) -> list[Saved]:
         kind = _stem(name) if PASSIVE.fullmatch(_stem(name)) or CHANGES_VALUES.fullmatch(_stem(name)) else ""
         # A nested model lists what it trains first, and a Normalization trains nothing.
         inner = sorted(owners, key=lambda owner: "count" not in owners[owner])
-        layers += [Saved(owner if len(inner) > 1 else name, "", owners[owner]) for owner in inner]
-        layers += [] if inner else [Saved(name, kind, {})]
+        layers += [SavedLayer(owner if len(inner) > 1 else name, "", owners[owner]) for owner in inner]
+        layers += [] if inner else [SavedLayer(name, kind, {})]
     return layers
 
 
-def _numbered_layers(file: Hdf5) -> list[Saved]:
+def _numbered_layers(file: Hdf5) -> list[SavedLayer]:
     groups = {path.replace("\\", "/"): item for path, item in file.items().items() if path.split("/")[-1] == "vars"}
     paths = {path.removesuffix("vars").rstrip("/"): group for path, group in groups.items()}
     layers = []
@@ -90,7 +89,7 @@ def _numbered_layers(file: Hdf5) -> list[Saved]:
         ranks = tuple(array.ndim for array in arrays)
         # A model's attribute is named by its author, and a list's item by its class.
         kind = _stem(key) if parent and parent not in paths else ""
-        layer = Saved(str(group.attrs.get("name", key)), kind, {}, _stem(path))
+        layer = SavedLayer(str(group.attrs.get("name", key)), kind, {}, _stem(path))
         if any(ranks):
             fitting = (names for (known, fit), names in VARIABLES.items() if fit == ranks and kind in ("", known))
             if not (names := next(fitting, "")):
@@ -105,14 +104,14 @@ def _stem(name: str) -> str:
     return re.sub(r"_[0-9]+$", "", name)
 
 
-def _not_a_chain(layer: Saved) -> InputError:
+def _not_a_chain(layer: SavedLayer) -> InputError:
     return InputError(
         f"holds only weights, which are read as a chain of dense layers and norms, and layer {quoted(layer.name)} "
         f"needs more than that. {WHOLE}"
     )
 
 
-def _module(layer: Saved, follows_activation: bool) -> Module:
+def _module(layer: SavedLayer, follows_activation: bool) -> Module:
     arrays = {ROLES.get(variable, ""): array for variable, array in layer.arrays.items()}
     is_dense = "kernel" in layer.arrays
     if "" in arrays or max(array.ndim for array in arrays.values()) != 1 + is_dense:
@@ -127,7 +126,7 @@ def _module(layer: Saved, follows_activation: bool) -> Module:
 
 
 def _ordered(families: list[list[Module]]) -> list[Module]:
-    """The norms of one class and size must fill, in turn, all the places where that size occurs."""
+    """Returns the layers in running order. Norms of one class and size must fill every place with that size."""
     dense = by_shapes([family for family in families if not family[0].is_norm], "in-out")
     sizes = [dense[0].sizes("in-out")[0], *(module.sizes("in-out")[1] for module in dense)]
     norms: dict[int, Module] = {}
@@ -140,9 +139,3 @@ def _ordered(families: list[list[Module]]) -> list[Module]:
             norms.update(zip(places, alike, strict=True))
     slots = [[*dense[place - 1 : place], norms.get(place)] for place in range(len(sizes))]
     return [module for slot in slots for module in slot if module]
-
-
-def datasets(file: Hdf5) -> dict[str, Array]:
-    """Every array of numbers, by its path."""
-    found: dict[str, Any] = {path: item for path, item in file.items().items() if hasattr(item, "dtype")}
-    return {path: file.values(item, path) for path, item in found.items() if "optimizer" not in path.partition("/")[0]}

@@ -1,11 +1,10 @@
-"""Arrays of weights: from .npz archives, from YAML lists, and the checks that all of them pass."""
+"""Arrays from .npz archives, and the checks that all weights pass."""
 
 import io
 import math
 import tokenize
 import zipfile
 import zlib
-from collections.abc import Mapping
 from pathlib import Path
 from typing import IO, Any
 
@@ -13,15 +12,14 @@ import numpy as np
 
 from nexplain_cli import limits
 from nexplain_cli.engine.arrays import Array
-from nexplain_cli.errors import InputError, located, quoted, reading, unknown
-from nexplain_cli.readers.section import Section, as_number, describe
+from nexplain_cli.errors import InputError, quoted, reading
 
 DAMAGE = (zipfile.BadZipFile, zlib.error, tokenize.TokenError, EOFError, RuntimeError, SyntaxError, ValueError)
 HEADER_BYTES = 1 << 16  # NumPy would read a header of any declared length before refusing it
 
 
 def read_npz(path: Path) -> dict[str, Array]:
-    """In the order saved. Sizes are checked from the headers, before anything is unpacked."""
+    """Returns the arrays in the order saved. Sizes are checked from the headers, before anything is unpacked."""
     with reading(path):
         try:
             with zipfile.ZipFile(path) as archive:
@@ -69,7 +67,7 @@ def check_weight_count(arrays: int, numbers: int) -> None:
 
 
 def as_weights(array: Any, name: str) -> Array:
-    """Finite float64, whatever precision it was saved in."""
+    """Returns the array as finite float64, whatever precision it was saved in."""
     array = np.asarray(array)
     if array.dtype.kind not in "fiub" and "float" not in array.dtype.name:
         raise InputError(f"{quoted(name)} holds {array.dtype.name} values, not real numbers. Save it as floats.")
@@ -83,51 +81,6 @@ def as_weights(array: Any, name: str) -> Array:
     return array
 
 
-class ArraySource:
-    """A model file's arrays: written out as lists, or given as keys of its `arrays` file."""
-
-    def __init__(self, stored: Mapping[str, Array] | None = None) -> None:
-        self._stored = stored
-
-    def get(self, section: Section, key: str) -> Array:
-        value = section[key]
-        with section.at(key):
-            return self.convert(value)
-
-    def convert(self, value: Any) -> Array:
-        if isinstance(value, str) and self._stored is not None and (name := value.strip()) in self._stored:
-            return as_weights(self._stored[name], name)
-        if isinstance(value, str) and value.strip()[:1].isalpha():
-            if self._stored is not None:
-                raise unknown("array", value, list(self._stored))
-            raise InputError(f"{quoted(value)} is not a list of numbers. If it is a key, add 'arrays: FILE.npz'.")
-        try:
-            array = np.array(value, np.float64)
-            if array.size and np.isfinite(array).all():
-                return array
-        except (ValueError, TypeError):
-            pass
-        return _checked_numbers(value)
-
-
 def as_vector(array: Array) -> Array:
-    """A single row, column or number is a vector too."""
+    """Flattens a single row, column or number, and leaves any other array as it is."""
     return array.ravel() if array.size == max(array.shape, default=1) else array
-
-
-def _checked_numbers(value: Any) -> Array:
-    """The slow conversion, which can say what is wrong and where."""
-    if isinstance(value, str):
-        return np.array(as_number(value))
-    if not isinstance(value, list) or not value:
-        raise InputError(f"expected numbers, found {describe(value)}.")
-    items = []
-    for index, item in enumerate(value):
-        with located(f"item {index}"):
-            items.append(_checked_numbers(item))
-            if items[-1].shape != items[0].shape:
-                raise InputError(
-                    f"has shape {list(items[-1].shape)}, but item 0 has {list(items[0].shape)}. "
-                    "Give every row the same length, with a point for decimals."
-                )
-    return np.array(items)

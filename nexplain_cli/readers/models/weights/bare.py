@@ -11,15 +11,14 @@ from nexplain_cli.engine.catalogue import trained_options
 from nexplain_cli.engine.layers.activations import activation_layer
 from nexplain_cli.errors import InputError, choose, counted, listed, located, option, quoted
 from nexplain_cli.readers.models.imported import imported_model
-from nexplain_cli.readers.models.weights.bare_keys import AS_YAML, Module, group_arrays
-from nexplain_cli.readers.models.weights.bare_order import put_in_order
+from nexplain_cli.readers.models.weights.modules import AS_YAML, Module, group_arrays, put_in_order
 
-LAYOUTS = ("in-out", "out-in")
+WEIGHT_ORDERS = ("in-out", "out-in")
 
 
 @dataclass(frozen=True)
 class Hints:
-    """What the user says of a file, before it is read."""
+    """Holds what the user says of a file, before it is read."""
 
     activation: str | None = None
     output_activation: str | None = None
@@ -31,7 +30,7 @@ class Hints:
         return replace(other, **{key: value for key, value in vars(self).items() if value is not None})
 
     def refuse(self) -> None:
-        """For a file that describes its own layers."""
+        """Refuses the hints for bare weights, where a file describes its own layers."""
         for key, value in vars(self).items():
             if value is not None and key not in ("aux_inputs", "image"):
                 raise InputError(
@@ -41,25 +40,25 @@ class Hints:
 
 def model_from_arrays(arrays: Mapping[str, Array], hints: Hints, order_is_lost: bool = False) -> Model:
     modules = group_arrays(arrays)
-    likely = choose("layout", hints.layout, LAYOUTS) if hints.layout else _usual_layout(modules)
+    likely = choose("layout", hints.layout, WEIGHT_ORDERS) if hints.layout else _usual_weight_order(modules)
     modules, order_notices = put_in_order(modules, likely, order_is_lost)
     return model_from_chain(modules, hints, order_notices)
 
 
 def model_from_chain(modules: Sequence[Module], hints: Hints, order_notices: Sequence[str]) -> Model:
-    layout, layout_notices = _layout(modules, hints)
-    _check_chain(modules, layout)
-    model = model_from_modules(modules, replace(hints, layout=layout))
-    return replace(model, assumptions=(*model.assumptions, *layout_notices, *order_notices, *_norm_notices(modules)))
+    weight_order, weight_notices = _weight_order(modules, hints)
+    _check_chain(modules, weight_order)
+    model = model_from_modules(modules, replace(hints, layout=weight_order))
+    return replace(model, assumptions=(*model.assumptions, *weight_notices, *order_notices, *_norm_notices(modules)))
 
 
 def model_from_modules(modules: Sequence[Module], hints: Hints) -> Model:
-    layout = choose("layout", hints.layout or "in-out", LAYOUTS)
+    weight_order = choose("layout", hints.layout or "in-out", WEIGHT_ORDERS)
     hidden, final = hints.activation or "relu", hints.output_activation or "identity"
-    builder, activated = GraphBuilder(modules[0].sizes(layout)[:1]), _activated(modules)
+    builder, activated = GraphBuilder(modules[0].sizes(weight_order)[:1]), _activated(modules)
     for module in modules:
         with located(f"layer {quoted(module.key)}"):
-            layer_type, options = _recipe(module, layout)
+            layer_type, options = _recipe(module, weight_order)
             # A file that stores a layer once and uses it twice gives the same arrays twice.
             stored = {"gain" if module.is_norm and role == "weights" else role: a for role, a in module.arrays.items()}
             for key in filter(stored.__contains__, trained_options(layer_type)):
@@ -75,13 +74,13 @@ def model_from_modules(modules: Sequence[Module], hints: Hints) -> Model:
         imported_model(builder, {OUTPUT: builder.last}),
         assumptions=(f"The file does not say, so assuming {' and '.join(assumed)}.",) if assumed else (),
         assumed_activations=bool(assumed),
-        settings={"activation": _spelt(hidden), "output_activation": _spelt(final), "layout": layout},
+        settings={"activation": _spelt(hidden), "output_activation": _spelt(final), "layout": weight_order},
     )
 
 
-def _recipe(module: Module, layout: str) -> tuple[str, dict[str, Any]]:
+def _recipe(module: Module, weight_order: str) -> tuple[str, dict[str, Any]]:
     if not module.is_norm:
-        return "dense", {"weights": module.matrix(layout), "bias": module.arrays.get("bias")}
+        return "dense", {"weights": module.matrix(weight_order), "bias": module.arrays.get("bias")}
     options = {"gain" if role == "weights" else role: array for role, array in module.arrays.items()}
     return "batch_norm" if "mean" in options else "layer_norm", {**options, "epsilon": _epsilon(module)}
 
@@ -94,7 +93,10 @@ def _epsilon(module: Module) -> float:
 
 
 def _activated(modules: Sequence[Module]) -> list[Module]:
-    """Those that a hidden activation follows: each dense layer's norm, unless their numbers leave a gap for it."""
+    """Returns the modules that a hidden activation follows.
+
+    That is each dense layer, or its norm unless their numbers leave a gap for the activation between them.
+    """
     dense = [n for n, module in enumerate(modules) if not module.is_norm]
     activated = []
     for place in dense[:-1] + [n for n in dense[-1:] if _has_gap(modules[n : n + 2])]:
@@ -104,7 +106,7 @@ def _activated(modules: Sequence[Module]) -> list[Module]:
 
 
 def _has_gap(pair: Sequence[Module]) -> bool:
-    """In a Sequential, a layer without weights still takes a number."""
+    """Returns whether an activation lies between the two. In a Sequential, it takes a number of its own."""
     first, second = pair[0], pair[-1]
     if second.epsilon is not None:
         return second.follows_activation
@@ -130,36 +132,38 @@ def _spelt(activation: str) -> str:
     return layer.kind if layer else "identity"
 
 
-def _usual_layout(modules: Sequence[Module]) -> str:
+def _usual_weight_order(modules: Sequence[Module]) -> str:
     from_torch = all(module.key.split(".")[-1] in ("weight", "bias") for module in modules if not module.is_norm)
     return "out-in" if from_torch else "in-out"
 
 
-def _layout(modules: Sequence[Module], hints: Hints) -> tuple[str, list[str]]:
+def _weight_order(modules: Sequence[Module], hints: Hints) -> tuple[str, list[str]]:
     if hints.layout:
-        return choose("layout", hints.layout, LAYOUTS), []
-    fitting = [layout for layout in LAYOUTS if _misfit(modules, layout) is None]
-    usual = _usual_layout(modules)
-    layout = fitting[0] if len(fitting) == 1 else usual
-    if layout == usual == "out-in":
+        return choose("layout", hints.layout, WEIGHT_ORDERS), []
+    fitting = [weight_order for weight_order in WEIGHT_ORDERS if _misfit(modules, weight_order) is None]
+    usual = _usual_weight_order(modules)
+    weight_order = fitting[0] if len(fitting) == 1 else usual
+    if weight_order == usual == "out-in":
         reason = "as PyTorch's key names show"
     else:
         reason = "as their shapes show" if len(fitting) == 1 else "although their shapes fit either way"
-    return layout, [f"Reading the matrices as {layout}, {reason} (set {option('layout')})."]
+    return weight_order, [f"Reading the matrices as {weight_order}, {reason} (set {option('layout')})."]
 
 
-def _check_chain(modules: Sequence[Module], layout: str) -> None:
-    if misfit := _misfit(modules, layout):
-        if any(_misfit(modules, other) is None for other in LAYOUTS):
-            raise InputError(f"read as {layout}, {misfit}. The other {option('layout')} fits.")
-        raise InputError(f"read as {layout}, {misfit}, and the other {option('layout')} does not fit either. {AS_YAML}")
+def _check_chain(modules: Sequence[Module], weight_order: str) -> None:
+    if misfit := _misfit(modules, weight_order):
+        if any(_misfit(modules, other) is None for other in WEIGHT_ORDERS):
+            raise InputError(f"read as {weight_order}, {misfit}. The other {option('layout')} fits.")
+        raise InputError(
+            f"read as {weight_order}, {misfit}, and the other {option('layout')} does not fit either. {AS_YAML}"
+        )
 
 
-def _misfit(modules: Sequence[Module], layout: str) -> str | None:
-    """The first place where the shapes do not chain, in words."""
+def _misfit(modules: Sequence[Module], weight_order: str) -> str | None:
+    """Describes the first place where the shapes do not chain, if there is one."""
     received = None
     for module in modules:
-        inputs, units = module.sizes(layout)
+        inputs, units = module.sizes(weight_order)
         if received not in (None, inputs):
             return f"layer {quoted(module.key)} takes {counted(inputs, 'value')} but receives {received:,}"
         if (bias := module.arrays.get("bias")) is not None and bias.shape != (units,):

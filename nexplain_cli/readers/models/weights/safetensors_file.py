@@ -12,13 +12,13 @@ from nexplain_cli.engine.arrays import Array, Shape
 from nexplain_cli.errors import InputError, import_extra, located, quoted, reading
 from nexplain_cli.readers.models.weights.arrays import check_weight_count
 
-TYPES = {"F64": "<f8", "F32": "<f4", "F16": "<f2", "BF16": "<u2", "I64": "<i8", "I32": "<i4"}
+TYPES = {"F64": "<f8", "F32": "<f4", "F16": "<f2", "BF16": "bfloat16", "I64": "<i8", "I32": "<i4"}
 INDEX_NAME = re.compile(r"\.safetensors\.index(\.\w+)?\.json$", re.IGNORECASE)
 INDEX_BYTES = 1 << 24
 
 
 class Stored(NamedTuple):
-    """Where an array lies in a file."""
+    """Says where an array lies in a file."""
 
     key: str
     path: Path
@@ -35,14 +35,13 @@ class Stored(NamedTuple):
             raise InputError(
                 f"{quoted(self.key)} holds {self.dtype} values. Save the model in 16, 32 or 64-bit floats."
             )
-        array = np.fromfile(self.path, TYPES[self.dtype], self.size, offset=self.offset)
-        if self.dtype == "BF16":  # the top half of a float32
-            array = np.left_shift(array, 16, dtype=np.uint32).view(np.float32)
-        return array.reshape(self.shape)
+        if self.dtype == "BF16":
+            import_extra("ml_dtypes", "safetensors")  # this teaches NumPy the type
+        return np.fromfile(self.path, TYPES[self.dtype], self.size, offset=self.offset).reshape(self.shape)
 
 
 def read_safetensors(path: Path) -> dict[str, Array]:
-    """Of one file, or of an index's shards. Sorted by key: the format does not keep the order of the layers."""
+    """Returns the arrays of a file or of an index's shards, sorted by key, since the format keeps no order."""
     places = stored_arrays(path)
     with reading(path):
         arrays = {stored: stored.read() for stored in dict.fromkeys(places.values())}
@@ -50,7 +49,7 @@ def read_safetensors(path: Path) -> dict[str, Array]:
 
 
 def stored_arrays(path: Path) -> dict[str, Stored]:
-    """As `read_safetensors`, from the headers alone."""
+    """Returns where each of those arrays lies, from the headers alone."""
     if INDEX_NAME.search(path.name):
         return _read_shards(path)
     with reading(path):
@@ -63,7 +62,7 @@ def shards_of(index: Path) -> list[Path]:
 
 
 def refuse_shard(path: Path) -> None:
-    """A part of a model can chain as well as the whole does."""
+    """Refuses one shard of several, since a part of a model can chain as well as the whole does."""
     for index in sorted(path.parent.glob("*.safetensors.index*.json")):
         try:
             shards = shards_of(index)
@@ -95,7 +94,7 @@ def _read_shards(index: Path) -> dict[str, Stored]:
 
 
 def _read_index(index: Path) -> tuple[dict[str, set[str]], dict[str, Any]]:
-    """The keys in each shard, and the metadata."""
+    """Returns the keys in each shard, and the metadata."""
     contents: dict[str, set[str]] = {}
     with index.open("rb") as file:
         text = file.read(INDEX_BYTES + 1)
@@ -116,7 +115,7 @@ def _read_index(index: Path) -> tuple[dict[str, set[str]], dict[str, Any]]:
 
 
 def _read_header(path: Path) -> tuple[dict[str, Stored], dict[str, Any]]:
-    """The stored arrays, and the metadata."""
+    """Returns the stored arrays by key, and the metadata."""
     safetensors = import_extra("safetensors", "safetensors")
     with path.open("rb") as file:
         try:
@@ -133,7 +132,7 @@ def _read_header(path: Path) -> tuple[dict[str, Stored], dict[str, Any]]:
 
 
 def _with_shared(stored: dict[str, Stored], metadata: dict[str, Any]) -> dict[str, Stored]:
-    """An array with several keys is stored once, and the metadata points the other keys at it."""
+    """Adds the keys of tied arrays. Each is stored once, and the metadata points its other keys at it."""
     shared = {
         key: stored[kept]
         for key, kept in metadata.items()

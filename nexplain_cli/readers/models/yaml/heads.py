@@ -9,7 +9,7 @@ from nexplain_cli.core.head import TASKS, Head
 from nexplain_cli.core.model import Model
 from nexplain_cli.core.names import find_name
 from nexplain_cli.errors import InputError, located, quoted
-from nexplain_cli.readers.models.weights.arrays import ArraySource
+from nexplain_cli.readers.models.yaml.arrays import ArraySource
 from nexplain_cli.readers.models.yaml.features import refuse_reordering
 from nexplain_cli.readers.models.yaml.scalers import read_scaler
 from nexplain_cli.readers.section import Section

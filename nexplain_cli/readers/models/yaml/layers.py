@@ -16,8 +16,9 @@ from nexplain_cli.engine.layers.discrete import LOGIC
 from nexplain_cli.engine.layers.rearrange import MODES
 from nexplain_cli.engine.layers.resizing import COORDINATES, METHODS, ROUNDINGS
 from nexplain_cli.errors import InputError, choose, located, quoted
-from nexplain_cli.readers.models.weights.arrays import ArraySource, as_vector
-from nexplain_cli.readers.models.weights.bare import LAYOUTS
+from nexplain_cli.readers.models.weights.arrays import as_vector
+from nexplain_cli.readers.models.weights.bare import WEIGHT_ORDERS
+from nexplain_cli.readers.models.yaml.arrays import ArraySource
 from nexplain_cli.readers.section import Section, as_number, as_text
 
 SHARED_KEYS = ["name", "activation", "type", "inputs"]
@@ -73,7 +74,7 @@ OPTIONS: dict[str, Callable[[Section, str], Any]] = {
     "indices": lambda section, key: section.integers(key, low=0, most=limits.LAYER_WIDTH),
     "default": lambda section, key: section.number(key, low=-math.inf),
     "function": lambda section, key: section.choice(key, list(LOGIC)),
-    "layout": lambda section, key: section.choice(key, LAYOUTS),
+    "layout": lambda section, key: section.choice(key, WEIGHT_ORDERS),
     "epsilon": Section.number,
     "padding": _padding,
     "channels": lambda section, key: section.choice(key, ["first", "last"]),

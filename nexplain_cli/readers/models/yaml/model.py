@@ -14,14 +14,14 @@ from nexplain_cli.engine.layers.activations import activation_layer
 from nexplain_cli.errors import InputError, counted, located, option
 from nexplain_cli.media.image import ImageMedium
 from nexplain_cli.media.table import TableMedium, table_model
-from nexplain_cli.readers.models.kinds import is_on_hub
+from nexplain_cli.readers.file_kinds import is_on_hub
 from nexplain_cli.readers.models.lengths import at_any_length, with_length
 from nexplain_cli.readers.models.separation import separated
 from nexplain_cli.readers.models.tokenizer import with_tokenizer
-from nexplain_cli.readers.models.weights.array_files import read_arrays
-from nexplain_cli.readers.models.weights.arrays import ArraySource, as_vector
-from nexplain_cli.readers.models.weights.bare import LAYOUTS, Hints, model_from_modules
-from nexplain_cli.readers.models.weights.bare_keys import Module
+from nexplain_cli.readers.models.weights.arrays import as_vector
+from nexplain_cli.readers.models.weights.bare import WEIGHT_ORDERS, Hints, model_from_modules
+from nexplain_cli.readers.models.weights.modules import Module
+from nexplain_cli.readers.models.yaml.arrays import ArraySource, read_arrays
 from nexplain_cli.readers.models.yaml.features import named_by_inputs, read_features, read_wording
 from nexplain_cli.readers.models.yaml.heads import as_variational, described_heads, head_layers
 from nexplain_cli.readers.models.yaml.image import with_written_images, written_size
@@ -128,7 +128,7 @@ def _written_hints(file: Section) -> Hints:
         if text := file.optional_text(key):
             with file.at(key):
                 activation_layer(text, (1,))
-    layout = file.choice("layout", LAYOUTS) if "layout" in file else None
+    layout = file.choice("layout", WEIGHT_ORDERS) if "layout" in file else None
     return Hints(file.optional_text("activation"), file.optional_text("output_activation"), layout)
 
 

@@ -9,7 +9,7 @@ from nexplain_cli.core.schema import Schema
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import InputError, counted, listed, quoted
 from nexplain_cli.readers.models.leading_norms import with_norm_as_layer
-from nexplain_cli.readers.models.weights.arrays import ArraySource
+from nexplain_cli.readers.models.yaml.arrays import ArraySource
 from nexplain_cli.readers.section import Section
 
 NEUTRAL = {"mean": 0.0, "scale": 1.0}

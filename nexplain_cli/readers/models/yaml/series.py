@@ -8,7 +8,7 @@ from nexplain_cli.core.schema import Schema
 from nexplain_cli.errors import InputError, counted, option
 from nexplain_cli.media.series import SeriesMedium, line_of
 from nexplain_cli.readers.models.series import arrangements, as_series, described
-from nexplain_cli.readers.models.weights.arrays import ArraySource
+from nexplain_cli.readers.models.yaml.arrays import ArraySource
 from nexplain_cli.readers.models.yaml.features import read_columns, read_input_shape, refuse_reordering
 from nexplain_cli.readers.models.yaml.scalers import (
     NEUTRAL,

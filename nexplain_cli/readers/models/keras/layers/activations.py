@@ -7,11 +7,10 @@ from nexplain_cli.readers.models.keras.call import Call
 from nexplain_cli.readers.models.keras.config import is_built_in
 from nexplain_cli.readers.models.keras.refusals import holds_code, unsupported
 
-SAME_NAME = ("relu", "relu6", "selu", "gelu", "silu", "tanh", "sigmoid", "softplus", "softmax", "log_softmax")
+SAME_NAME = "relu relu6 selu gelu silu tanh sigmoid softplus softsign softmax log_softmax mish hard_sigmoid hard_swish"
 FUNCTIONS = {
-    **{name: name for name in SAME_NAME},
+    **{name: name for name in SAME_NAME.split()},
     "linear": "identity",
-    **{name: name for name in ("softsign", "mish", "hard_sigmoid", "hard_swish")},
     "swish": "silu",
     "hard_silu": "hard_swish",
     "exponential": "exp",
@@ -21,24 +20,24 @@ FUNCTIONS = {
 
 
 def fused(call: Call, value: int) -> int:
-    """The layer's own `activation`, which has no name so that it joins the layer."""
-    return call.graph.activate(function(call, call.config.get("activation"), len(call.graph.shape_of(value))), value)
+    """Adds the layer's own `activation`, which has no name so that it joins the layer."""
+    return call.graph.activate(function(call, call.config.get("activation"), len(call.shape_of(value))), value)
 
 
 def activation(call: Call) -> int:
-    if call.entry.kind == "Softmax":
+    if call.layer.kind == "Softmax":
         call.refuse_masks()
         return softmax("softmax", call)
     ceiling, slope = call.config.get("max_value"), call.config.get("negative_slope")
     if ceiling is not None and slope and not call.config.get("threshold"):
         leaky = call.activate(f"leaky_relu:{float(slope)!r}", call.source, "leaky")
         return call.activate(f"clip:-inf:{float(ceiling)!r}", leaky)
-    return call.activate(_layer(call, call.entry.kind, call.config, len(call.shape)), call.source)
+    return call.activate(_layer(call, call.layer.kind, call.config, len(call.shape)), call.source)
 
 
 def softmax(name: str, call: Call) -> int:
-    """The layer, and the operations."""
-    axis, *others = call.axes(rank := len(call.dims(call.value)))
+    """Translates the Softmax layer, and the operations softmax and log_softmax."""
+    axis, *others = call.axes(rank := call.rank)
     if others:
         raise unsupported("Softmax over several axes")
     if axis == rank - 1:
@@ -56,6 +55,7 @@ def prelu(call: Call) -> int:
 
 
 def function(call: Call, saved: Any, rank: int) -> str:
+    """Returns the engine's name for a saved activation, which may be a name, a function or a layer."""
     if isinstance(saved, dict):
         is_function = saved["class_name"] in ("function", "__lambda__")
         if not is_built_in(saved) or saved["class_name"] == "__lambda__":
@@ -65,7 +65,7 @@ def function(call: Call, saved: Any, rank: int) -> str:
         if is_function:
             return function(call, saved["config"], rank)
         return _layer(call, saved["class_name"], saved["config"], rank)
-    if saved == "hard_sigmoid" and call.shop.is_keras_2:
+    if saved == "hard_sigmoid" and call.state.is_keras_2:
         return "hard_sigmoid:0.2"
     if (saved or "linear") not in FUNCTIONS:
         raise unsupported(f"the activation {quoted(saved)}")

@@ -6,33 +6,33 @@ import numpy as np
 
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import InputError
-from nexplain_cli.readers.models.keras.call import Call, Value
+from nexplain_cli.readers.models.keras.call import Call, KerasTensor
 from nexplain_cli.readers.models.keras.layers import masking
 from nexplain_cli.readers.models.keras.refusals import unsupported
 from nexplain_cli.readers.models.weights.arrays import as_weights
 
 
-def embedding(call: Call) -> Value:
+def embedding(call: Call) -> KerasTensor:
     table = call.weights(table=True)["table"]
     mask = masking.differs(call, call.source, 0) if call.config.get("mask_zero") and call.dims(call.value) else None
     vectors = call.add("embedding", [_whole(call)], "vector" * call.value.is_scalar, weights=table)
-    return Value(call.reshaped(vectors, (*call.dims(call.value), table.shape[-1]), ""), mask)
+    return KerasTensor(call.reshaped(vectors, (*call.dims(call.value), table.shape[-1]), ""), mask)
 
 
-def category_encoding(call: Call) -> Value:
+def category_encoding(call: Call) -> KerasTensor:
     return _encoded(call, _whole(call), call.integers("num_tokens")[0])
 
 
-def discretization(call: Call) -> Value:
+def discretization(call: Call) -> KerasTensor:
     saved = call.config["bin_boundaries"]
     edges = as_weights(_adapted_edges(call) if saved is None else saved, "bins").astype(np.float32).astype(np.float64)
-    rounded = call.add("logic", [call.source], "rounded", function="float32")
+    rounded = call.logic("float32", [call.source], "rounded")
     return _encoded(call, call.add("bins", [rounded], _index_part(call), edges=edges), len(edges) + 1)
 
 
 def _adapted_edges(call: Call) -> Array:
-    """Keras 2 keeps a summary of the data, as values and their weights. The edges are its quantiles."""
-    if not call.shop.is_keras_2:
+    """Returns the quantiles of the summary that Keras 2 keeps of the data, as values and their weights."""
+    if not call.state.is_keras_2:
         raise InputError("it has no bins. Call its adapt method, then save the model again.")
     values, weights = call.weights(summary=True)["summary"].astype(np.float32)
     share = 1 / call.config["num_bins"]
@@ -42,7 +42,7 @@ def _adapted_edges(call: Call) -> Array:
     return values[:-1]
 
 
-def string_lookup(call: Call) -> Value:
+def string_lookup(call: Call) -> KerasTensor:
     if (text := call.value.text) is None:
         raise unsupported("StringLookup on anything but a string input")
     indices, first_other, depth = _vocabulary(call, str)
@@ -56,13 +56,13 @@ def string_lookup(call: Call) -> Value:
     return _encoded(call, found, depth, drops=True)
 
 
-def integer_lookup(call: Call) -> Value:
+def integer_lookup(call: Call) -> KerasTensor:
     indices, first_other, depth = _vocabulary(call, int)
     (slots,), whole, keys = call.integers("num_oov_indices"), _whole(call), list(indices)
     if slots < 2 or call.config.get("oov_method") == "farmhash":
         found = _look_up(call, whole, keys, list(indices.values()), first_other if slots == 1 else None)
         return _encoded(call, found, depth, drops=True)
-    slot = call.add("logic", [whole, call.constant(slots, len(call.shape))], "slot", function="remainder")
+    slot = call.logic("remainder", [whole, call.constant(slots, len(call.shape))], "slot")
     choices = [
         _look_up(call, whole, keys, [1] * len(keys), 0, "known"),
         _look_up(call, whole, keys, list(indices.values()), 0, "place"),
@@ -72,18 +72,18 @@ def integer_lookup(call: Call) -> Value:
 
 
 def _whole(call: Call) -> int:
-    """Keras casts to integers. An input that is declared as integers is left alone, so that 1.5 there is refused."""
-    if call.source in call.shop.integers:
+    """Truncates the input, as Keras does. A declared integer is left alone, so that 1.5 there is refused."""
+    if call.source in call.state.integers:
         return call.source
-    return call.add("logic", [call.source], "whole", function="truncate")
+    return call.logic("truncate", [call.source], "whole")
 
 
 def _vocabulary(call: Call, kind: type) -> tuple[dict[Any, int], int, int]:
-    """Each token's index, the first index for other tokens, and the width of an encoding."""
+    """Returns each token's index, the first index for other tokens, and the width of an encoding."""
     listed, mask_token = call.config.get("vocabulary"), call.config.get("mask_token")
     if isinstance(listed, str):
         raise InputError("its vocabulary is in another file, which is never read. Give the layer a list instead.")
-    tokens = list(map(kind, call.shop.store.vocabulary(call.trail) if listed is None else listed))
+    tokens = list(map(kind, call.state.weights.vocabulary(call.trail) if listed is None else listed))
     (slots,) = call.integers("num_oov_indices")
     first_other = int(mask_token is not None and call.config["output_mode"] == "int")
     special = [mask_token] * first_other + [call.config["oov_token"]] * slots
@@ -105,11 +105,15 @@ def _index_part(call: Call) -> str:
     return "" if call.config["output_mode"] == "int" else "index"
 
 
-def _encoded(call: Call, indices: int, depth: int, drops: bool = False) -> Value:
-    """An index out of range has no value; but where it `drops` masks, the index `depth` gives zeros."""
+def _encoded(call: Call, indices: int, depth: int, drops: bool = False) -> KerasTensor:
+    """Encodes indices in the layer's `output_mode`.
+
+    An index out of range has no value, except that the index `depth` gives zeros where the layer `drops` its mask
+    token.
+    """
     mode, dims = call.config["output_mode"], call.dims(call.value)
     if mode == "int":
-        return Value(indices, is_scalar=not dims)
+        return KerasTensor(indices, is_scalar=not dims)
     if mode != "one_hot" and len(dims) != 1:
         raise unsupported(f"the output mode {str(mode)[:20]} on anything but rows with one axis")
     if mode == "one_hot" or dims == (1,):
@@ -123,5 +127,5 @@ def _encoded(call: Call, indices: int, depth: int, drops: bool = False) -> Value
         reducer = {"multi_hot": "global_max_pool", "binary": "global_max_pool", "count": "sum", "tf_idf": "sum"}[mode]
         hot = call.add(reducer, [hot], "count" * (mode == "tf_idf"), axes=[0])
     if mode == "tf_idf":
-        hot = call.add("rescale", [hot], factor=call.shop.store.named(call.trail, "idf_weights"))
-    return Value(hot)
+        hot = call.add("rescale", [hot], factor=call.state.weights.named(call.trail, "idf_weights"))
+    return KerasTensor(hot)

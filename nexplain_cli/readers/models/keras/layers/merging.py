@@ -5,30 +5,19 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from nexplain_cli.readers.models.keras.call import Call, Value, row_axis
+from nexplain_cli.readers.models.keras.call import Call, KerasTensor, row_axis
 from nexplain_cli.readers.models.keras.layers import masking
 from nexplain_cli.readers.models.keras.refusals import unsupported
 
 
-def add(call: Call) -> Value:
-    return _sum(call, None)
+def add(call: Call) -> KerasTensor:
+    """Translates Add, Subtract and Average."""
+    count, mask = len(call.sources), masking.merged(call)
+    coefficients = {"Subtract": np.array([1.0, -1.0]), "Average": np.full(count, 1 / count)}.get(call.layer.kind)
+    return _merged(call, call.add("add", _broadcast(call), coefficients=coefficients), mask)
 
 
-def subtract(call: Call) -> Value:
-    return _sum(call, [1.0, -1.0])
-
-
-def average(call: Call) -> Value:
-    return _sum(call, [1 / len(call.sources)] * len(call.sources))
-
-
-def _sum(call: Call, coefficients: list[float] | None) -> Value:
-    mask = masking.merged(call)
-    total = call.add("add", _broadcast(call), coefficients=coefficients and np.array(coefficients))
-    return _merged(call, total, mask)
-
-
-def multiply(call: Call) -> Value:
+def multiply(call: Call) -> KerasTensor:
     mask = _unused_mask(call)
     product, *factors = _broadcast(call)
     for count, factor in enumerate(factors, 1):
@@ -36,10 +25,10 @@ def multiply(call: Call) -> Value:
     return _merged(call, product, mask)
 
 
-def extreme(sign: int, call: Call) -> Value:
-    """The largest for a sign of 1, and the least for -1."""
+def extreme(sign: int, call: Call) -> KerasTensor:
+    """Takes the largest of the inputs for a sign of 1, and the least for -1."""
     mask = _unused_mask(call)
-    parts = [call.reshaped(part, (1, *call.graph.shape_of(part))) for part in _broadcast(call)]
+    parts = [call.reshaped(part, (1, *call.shape_of(part))) for part in _broadcast(call)]
     return _merged(call, extreme_along(call, call.add("concatenate", parts, "stacked", axis=0), sign, [0]), mask)
 
 
@@ -52,29 +41,29 @@ def extreme_along(call: Call, source: int, sign: int, axes: Sequence[int], keep_
 
 
 def _unused_mask(call: Call) -> int | None:
-    if not call.shop.is_keras_2:  # Keras 3 leaves the masked steps out of these merges
+    if not call.state.is_keras_2:  # Keras 3 leaves the masked steps out of these merges
         call.refuse_masks()
     return masking.merged(call)
 
 
-def _merged(call: Call, result: int, mask: int | None) -> Value:
-    return Value(result, mask, all(value.is_scalar for value in call.values))
+def _merged(call: Call, result: int, mask: int | None) -> KerasTensor:
+    return KerasTensor(result, mask, all(value.is_scalar for value in call.values))
 
 
-def concatenate(call: Call) -> Value:
+def concatenate(call: Call) -> KerasTensor:
     (axis,) = call.axes(len(call.dims(call.values[0])))
     mask = masking.concatenated(call, axis)
-    return Value(call.add("concatenate", call.sources, axis=axis), mask)
+    return KerasTensor(call.add("concatenate", call.sources, axis=axis), mask)
 
 
-def dot(call: Call) -> Value:
-    """Over one axis of each, leaving the other axes of the first and then those of the second."""
+def dot(call: Call) -> KerasTensor:
+    """Contracts one axis of each input, leaving the other axes of the first and then those of the second."""
     matrices, outer = [], []
     for value, saved, is_second in zip(call.values, (call.integers("axes") * 2)[:2], (False, True), strict=True):
         source, dims = value.ref, call.dims(value)
         axis = row_axis(saved, len(dims))
         if call.config.get("normalize"):
-            source = call.add("l2_norm", [source], "unit", axes=[axis], epsilon=1e-6 if call.shop.is_keras_2 else 1e-7)
+            source = call.add("l2_norm", [source], "unit", axes=[axis], epsilon=1e-6 if call.state.is_keras_2 else 1e-7)
         others = [other for other in range(len(dims)) if other != axis]
         if (order := [axis, *others] if is_second else [*others, axis]) != sorted(order):
             source = call.add("permute", [source], "turned", order=order)
@@ -83,15 +72,15 @@ def dot(call: Call) -> Value:
         matrices.append(call.reshaped(source, (dims[axis], size) if is_second else (size, dims[axis])))
     if not outer:
         terms = call.add("multiply", [call.reshaped(matrix, (-1,)) for matrix in matrices], "terms")
-        return Value(call.add("sum", [terms], keep_axes=True))
-    is_whole = [call.graph.shape_of(matrices[0])[0], call.graph.shape_of(matrices[1])[1]] == outer
+        return KerasTensor(call.add("sum", [terms], keep_axes=True))
+    is_whole = [call.shape_of(matrices[0])[0], call.shape_of(matrices[1])[1]] == outer
     return call.shaped(call.add("matmul", matrices, "" if is_whole else "products"), outer)
 
 
 def _broadcast(call: Call) -> list[int]:
-    if call.entry.is_operator and len({len(call.dims(value)) for value in call.values}) > 1:
+    if call.layer.is_operator and len({len(call.dims(value)) for value in call.values}) > 1:
         raise unsupported("arithmetic between tensors with different numbers of axes")  # it would involve the batch
-    shapes = [call.graph.shape_of(source) for source in call.sources]
+    shapes = [call.shape_of(source) for source in call.sources]
     target, values = np.broadcast_shapes(*shapes), []
     for value, shape in zip(call.sources, shapes, strict=True):
         padded = (1,) * (len(target) - len(shape)) + shape

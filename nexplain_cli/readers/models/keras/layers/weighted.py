@@ -24,7 +24,7 @@ def dense(call: Call) -> int:
 
 
 def einsum_dense(call: Call) -> int:
-    """Where the kernel's first axes meet the input's last, and its others are appended: a dense layer, reshaped."""
+    """Reads only an equation that is a dense layer, reshaped: the kernel's first axes meet the input's last."""
     equation = str(call.config["equation"])
     parts = re.fullmatch(r"([.\w]+?)(\w+),\2(\w+)->\1\3", equation)
     letters = "".join(parts.groups()).replace(".", "") if parts else ""
@@ -76,7 +76,7 @@ def conv_transpose(call: Call) -> int:
     value = call.add(
         "conv_transpose",
         [call.source],
-        weights=_laid_out(call, kernel),
+        weights=_engine_kernel(call, kernel),
         bias=found.get("bias"),
         stride=list(strides),
         padding=[[before, max(after, 0)] for before, after in trims],
@@ -88,7 +88,7 @@ def conv_transpose(call: Call) -> int:
 
 
 def _trim(span: int, stride: int, extra: int | None, same: bool) -> tuple[int, int]:
-    """The cells that Keras cuts from each end of a full transposed convolution. Negative ones are added."""
+    """Returns how many cells Keras cuts from each end of a full transposed convolution. Negative ones are added."""
     if extra is None:
         total = span - stride if same else min(span - stride, 0)
     else:
@@ -106,8 +106,8 @@ def _check_outputs(call: Call, key: str, found: int) -> None:
         raise ValueError(f"its weights are for {found} {key}, not {call.config[key]}")
 
 
-def _laid_out(call: Call, kernel: Array) -> Array:
-    """Keras keeps one kernel layout whatever the data format, while the engine's follows the channels."""
+def _engine_kernel(call: Call, kernel: Array) -> Array:
+    """Returns the kernel in the engine's order of axes, which unlike Keras's follows the data format."""
     return kernel if call.channels == "last" else np.moveaxis(kernel, (-1, -2), (0, 1))
 
 
@@ -121,7 +121,7 @@ def _convolve(call: Call, kernel: Array, groups: int, **options: Any) -> int:
     return call.add(
         "conv",
         [call.source],
-        weights=_laid_out(call, kernel),
+        weights=_engine_kernel(call, kernel),
         stride=call.integers("strides", 1),
         padding=paddings[call.config["padding"]],
         dilation=gaps,
@@ -144,7 +144,7 @@ def layer_norm(call: Call) -> int:
 
 
 def group_norm(call: Call) -> int:
-    if call.shop.is_keras_2:  # some of its versions leave masked steps out of the statistics
+    if call.state.is_keras_2:  # some of its versions leave masked steps out of the statistics
         call.refuse_masks()
     (groups,), (axis,) = call.integers("groups"), call.integers("axis")
     if axis not in (-1, 1, len(call.shape)):
@@ -162,7 +162,7 @@ def rms_norm(call: Call) -> int:
 
 
 def unit_norm(call: Call) -> int:
-    epsilon = 1e-6 if call.shop.is_keras_2 else 1e-12
+    epsilon = 1e-6 if call.state.is_keras_2 else 1e-12
     return call.add("l2_norm", [call.source], axes=call.axes(len(call.shape)), epsilon=epsilon)
 
 
@@ -188,7 +188,7 @@ def normalization(call: Call) -> int:
 
 
 def _along(statistic: Array, axes: list[int], rank: int) -> Array:
-    """Its last axes laid along these axes of a row."""
+    """Returns the statistic with its last axes laid along these axes of a row."""
     sizes = dict(zip(axes[::-1], statistic.shape[::-1], strict=False))
     return statistic.reshape([sizes.get(axis, 1) for axis in range(rank)])
 
@@ -203,12 +203,12 @@ def _scale_on_its_axis(call: Call, scale: Array) -> Array:
     turned = scale.reshape(scale.shape + (1,) * (3 - scale.ndim))
     if scale.size == 1 or scale.ndim > 2 or not _fits(turned, call.shape):
         return scale
-    first = "channels_first" in call.shop.data_formats
+    first = "channels_first" in call.state.data_formats
     if not _fits(scale, call.shape):
         return turned
-    if call.shop.data_formats != {"channels_last"}:
-        call.shop.assumptions.append(
-            f"The file does not say which axis {call.entry.place} scales, so assuming that Keras's image_data_format "
+    if call.state.data_formats != {"channels_last"}:
+        call.state.assumptions.append(
+            f"The file does not say which axis {call.layer.place} scales, so assuming that Keras's image_data_format "
             f"was channels_{'first' if first else 'last'} (a scale with three axes settles it)."
         )
     return turned if first else scale
@@ -217,3 +217,7 @@ def _scale_on_its_axis(call: Call, scale: Array) -> Array:
 def _fits(array: Array, shape: Shape) -> bool:
     pairs = zip(array.shape[::-1], shape[::-1], strict=False)
     return array.ndim <= len(shape) and all(size in (1, wanted) for size, wanted in pairs)
+
+
+def layer_scale(call: Call) -> int:
+    return call.add("rescale", [call.source], factor=call.weights(gamma=True)["gamma"])

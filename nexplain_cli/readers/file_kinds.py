@@ -1,4 +1,4 @@
-"""Saying what a file really is, when it cannot be read as the model that its name promises."""
+"""Well-known files, told by their first bytes, so that one given as a model or a table is refused for what it is."""
 
 import re
 from collections.abc import Iterator
@@ -6,7 +6,6 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from nexplain_cli.errors import InputError, reading
-from nexplain_cli.readers.signatures import KINDS
 
 FROM_TORCH = 'torch.onnx.export(model.eval(), (example_rows,), "model.onnx")'
 FROM_SKLEARN = "skl2onnx.to_onnx(...), as docs/exporting.md shows"
@@ -33,6 +32,31 @@ MODEL_KINDS = {
     rb"version https://git-lfs": ("a Git LFS pointer, not the model itself. Fetch that with: git lfs pull", []),
     rb"(?i)\s*<(!doctype html|html)": ("a web page, not a model. Download the raw file.", []),
 }
+GIVE_A_TABLE = "Give a CSV, JSON Lines, Parquet, .xlsx or .npy file."
+PIXELS = "A model of images takes a PNG, JPEG or WebP file, by a name that ends in its suffix."
+UNPACK = "Unpack it, or pipe it in through a tool such as xzcat."
+TABLE_KINDS = {
+    rb"\x89PNG": f"a PNG image, not a table. {PIXELS}",
+    rb"\xff\xd8\xff": f"a JPEG image, not a table. {PIXELS}",
+    rb"GIF8[79]a.*[\0\xff]": f"a GIF image, not a table. {PIXELS}",
+    rb"RIFF....WEBP": f"a WebP image, not a table. {PIXELS}",
+    rb"II\*\0|MM\0\*": f"a TIFF image, not a table. {PIXELS}",
+    rb"BM....\0\0\0\0": f"a BMP image, not a table. {PIXELS}",
+    rb"RIFF....(WAVE|AVI )|\0\0\0.ftyp|OggS\0|fLaC\0|ID3[\x02-\x04]": f"a media file, not a table. {GIVE_A_TABLE}",
+    rb"%PDF-\d": f"a PDF document, not a table. {GIVE_A_TABLE}",
+    rb"PK\x03\x04": "a zip archive, such as an .ods or .npz file. Save its table as CSV, .xlsx or .npy.",
+    rb"\xd0\xcf\x11\xe0": "an .xls spreadsheet, or an Office file with a password. Save it as CSV or .xlsx.",
+    rb"\x1f\x8b|BZh\d1AY&SY|\xfd7zXZ|\x28\xb5\x2f\xfd|7z\xbc\xaf": f"compressed. {UNPACK}",
+    rb"PAR1\x15": "Parquet. Give it as a file whose name ends in .parquet.",
+    rb"\x93NUMPY": "a NumPy array. Give it as a file whose name ends in .npy.",
+    rb"ARROW1\0|FEA1.*\0": "an Arrow (Feather) file. Save it as Parquet or CSV.",
+    rb"\x89HDF": f"an HDF5 file. {GIVE_A_TABLE}",
+    rb"SQLite format 3\0": "an SQLite database. Export its table as CSV.",
+    rb"\x80[\x02-\x05]": f"a pickle, and loading one would run code. {GIVE_A_TABLE}",
+    rb'....\0\0\0\0\{"': f"a safetensors file, not a table. {GIVE_A_TABLE}",
+    rb"\x08[\x01-\x0f]\x12": f"an ONNX model, not a table. {GIVE_A_TABLE}",
+    rb"\x7fELF": f"a program, not a table. {GIVE_A_TABLE}",
+}
 
 
 def is_on_hub(path: Path | str) -> bool:
@@ -45,7 +69,7 @@ def is_published(path: Path) -> bool:
 
 @contextmanager
 def refusing_other_kinds(path: Path) -> Iterator[None]:
-    """Only after a failure, since a model may start with any bytes."""
+    """Says what a file really is, but only after its reader has failed, since a model may start with any bytes."""
     try:
         yield
     except InputError:
@@ -60,9 +84,15 @@ def _other_kind(path: Path) -> str | None:
     for signature, (kind, suffixes) in MODEL_KINDS.items():
         if re.match(signature, start, re.DOTALL):
             return None if path.suffix.lower() in suffixes else kind
-    for signature, sentence in KINDS.items():
+    for signature, sentence in TABLE_KINDS.items():
         if re.match(signature, start[:64], re.DOTALL):
             kind = re.split(r"[.,] ", sentence)[0]  # the rest is advice for tables
             remedy = "Unpack it first." if kind == "compressed" else "Give the file that the model was saved in."
             return f"{kind}, not a model. {remedy}"
     return None
+
+
+def refuse_binary(start: bytes) -> None:
+    for signature, kind in TABLE_KINDS.items():
+        if re.match(signature, start[:64], re.DOTALL):
+            raise InputError(f"is {kind}")

@@ -1,1 +1,0 @@
-"""Operations on tensors: keras.ops, and the TensorFlow functions of Keras 2."""
