@@ -16,8 +16,8 @@ import numpy as np
 from reviews import REPOSITORY, REVIEWS
 
 import nexplain_cli as nx
-from nexplain_cli.checks.removal import without_words
 from nexplain_cli.core.rows import Rows
+from nexplain_cli.media.text import without_words
 from nexplain_cli.methods.features import shapley
 
 SHARES = (0.1, 0.2, 0.4)

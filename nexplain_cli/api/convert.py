@@ -15,9 +15,7 @@ from nexplain_cli.api.context.context import Context
 from nexplain_cli.api.context.keywords import path_of
 from nexplain_cli.api.context.models import ModelLike
 from nexplain_cli.errors import InputError
-from nexplain_cli.media.text import TextMedium
-from nexplain_cli.readers.models.tokenizer import written_tokenizer
-from nexplain_cli.readers.models.yaml.export import export_model, tokenizer_beside
+from nexplain_cli.readers.models.yaml.export import export_model
 from nexplain_cli.readers.models.yaml.model import FORMAT
 from nexplain_cli.render.destination import refuse_overwriting, writing
 
@@ -46,10 +44,10 @@ def write_converted(context: Context, path: Path) -> tuple[Path, Path]:
         return path, _write_wrapped(Path(context.model.folder), context.model.head.declared_task, path)
     arrays_path = _arrays_path(path, context.files)
     text, arrays = export_model(context.model, arrays_path)
-    if isinstance(inputs := context.model.medium, TextMedium):
-        refuse_overwriting(tokenizer_path := tokenizer_beside(arrays_path), context.files)
-        with writing(tokenizer_path) as file:
-            file.write(written_tokenizer(inputs))
+    for suffix, content in context.model.medium.attachments().items():
+        refuse_overwriting(beside := arrays_path.with_suffix(suffix), context.files)
+        with writing(beside) as file:
+            file.write(content)
     with writing(path) as file, writing(arrays_path) as arrays_file:
         file.write(text)
         file.flush()

@@ -9,7 +9,6 @@ from nexplain_cli.api.check.baselines import stored_baseline
 from nexplain_cli.api.context.baselines import baseline_reader
 from nexplain_cli.api.context.calls import Keywords, call
 from nexplain_cli.api.context.context import Context
-from nexplain_cli.api.context.images import encoder_notice, may_give_logits
 from nexplain_cli.api.context.input import Input
 from nexplain_cli.api.context.models import ModelLike
 from nexplain_cli.api.results.attributions import Attributions
@@ -22,6 +21,7 @@ from nexplain_cli.methods.features.explainers import feature_explainer
 from nexplain_cli.methods.features.importance import FeatureImportance, FeatureOptions
 from nexplain_cli.methods.loss import refuse_bare_logit
 from nexplain_cli.methods.targets import LABEL_FREE
+from nexplain_cli.readers.inputs.images import encoder_notice, may_give_logits
 
 
 def feature_importance(

@@ -75,7 +75,7 @@ def _share_changes(evidence: Evidence, approved: Approved) -> Iterator[Change]:
         entries = _ranking_for(approved, ranking[0]["target"], len(rankings), metadata)
         before = {name: entry["share"] for name, entry in entries.items()}
         now = {entry["feature"]: entry["share"] for entry in ranking}
-        if metadata.schema.kind != "text":  # a word that one side lacks has no share there
+        if not metadata.schema.open_vocabulary:  # a word that one side lacks has no share there
             _check_same_features(approved, now)
         yield from (Change("share", name, name, before.get(name, 0.0), now.get(name, 0.0)) for name in now | before)
 
@@ -99,7 +99,7 @@ def _direction_changes(metadata: Metadata, approved: Approved, records: list[Rec
             size = _total(_ranking_for(approved, target, len(now), metadata), "mean_abs")
             yield Change("mean", target, None, old["mean"], new["mean"], size)
         if not by_class or min(old["rows"], new["rows"]) >= FEWEST_ROWS:
-            yield from _signed_changes(old, new, metadata.schema.kind == "text", f" for {target}" * (len(now) > 1))
+            yield from _signed_changes(old, new, metadata.schema.open_vocabulary, f" for {target}" * (len(now) > 1))
 
 
 def _signed_changes(old: Record, new: Record, are_words: bool, suffix: str) -> Iterator[Change]:

@@ -81,7 +81,7 @@ def name_finder(evidence: Evidence, feature: str) -> Callable[[], str]:
 
     def find() -> str:
         names, kind = evidence.totals.names, metadata.settings["parts"]
-        if metadata.schema.kind != "text":
+        if not metadata.schema.open_vocabulary:
             return names[find_name(kind, feature, names)]
         if feature.casefold() not in names:
             raise InputError(

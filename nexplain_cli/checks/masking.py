@@ -1,19 +1,23 @@
-"""Masking curves: how far the target moves when the features that a method ranks first go to the baseline."""
+"""Masking curves: how far the target moves when the segments that a method ranks first are absent."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
 from nexplain_cli.core.model import Model
 from nexplain_cli.core.rows import Rows
+from nexplain_cli.core.segments import Partition
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.engine.builder import rebuilt
 from nexplain_cli.engine.catalogue import trained_options
 from nexplain_cli.engine.graph import Node
 from nexplain_cli.engine.layer import Affine
-from nexplain_cli.engine.walks import output_of
-from nexplain_cli.methods.blocks import blocks_for, chunks
+from nexplain_cli.engine.walks import Trace, output_of
+from nexplain_cli.errors import InputError, option
+from nexplain_cli.methods.blocks import blocks_for, by_size, chunks, rows_at_once
+from nexplain_cli.methods.explainer import Explainer
 from nexplain_cli.methods.features.baselines import Baselines
 from nexplain_cli.methods.features.sampling import row_generator
 from nexplain_cli.methods.features.targets import LabelFree
@@ -22,41 +26,110 @@ from nexplain_cli.methods.targets import Target
 PERCENTAGES = (5, 10, 20, 50, 80, 100)
 RANDOM_ORDERS = 8
 
+# Takes the places of some rows in their block, their trace and their number of segments.
+# Returns the segments' sizes as (orders, rows, segments), of which the largest goes first.
+Sizes = Callable[[slice, Trace, int], Array]
+
 
 class Masking:
-    def __init__(self, model: Model, target: Target, baselines: Baselines) -> None:
-        self._model, self._target, self._baselines = model, target, baselines
-        self.counts = masked_counts(len(model.schema.reported))
-        self.settings: dict[str, Any] = {"masked_features": self.counts}
+    """An absent segment is deleted where the medium can do that, and otherwise goes to the baseline."""
+
+    def __init__(self, explainer: Explainer, baselines: Baselines) -> None:
+        """The explainer gives the model and the target."""
+        self._model, self._baselines, medium = explainer.model, baselines, explainer.model.medium
+        self._target = lru_cache(8)(
+            lambda sized: (explainer if sized is explainer.model else explainer.resized(sized)).target
+        )
+        self._has_parts = medium.parts is not None  # Only parts are also removed in the opposite order.
+        self.settings: dict[str, Any] = (
+            {"removal": "deleted" if medium.deletes else "masked"}
+            if self._has_parts
+            else {"masked_features": masked_counts(medium.typical_partition.count)}
+        )
 
     def curve(self, scored: Iterable[tuple[Rows, Array]]) -> dict[str, Any]:
-        return curve_of(self.shifts(rows, scores) for rows, scores in scored)
+        """Returns the curve for blocks of rows, each with its scores of (rows × targets, segments)."""
+        signs = np.array([1, -1] if self._has_parts else [1])[:, None, None]
+
+        def shifts(rows: Rows, scores: Array) -> Array:
+            sizes = signs * abs(scores).reshape(len(rows), len(scores) // len(rows), -1).sum(axis=1)
+            return self._shifts(rows, lambda places, trace, count: sizes[:, places, :count])
+
+        by_order = np.concatenate([shifts(rows, scores) for rows, scores in scored], axis=1)
+        return self._record(by_order[0], by_order[-1])
 
     def random_curve(self, blocks: Iterable[Rows], seed: int) -> dict[str, Any]:
-        return curve_of(self.random_shifts(rows, seed) for rows in blocks)
+        def shifts(rows: Rows) -> Array:
+            def draws(places: slice, trace: Trace, count: int) -> Array:
+                keys = trace.inputs if self._has_parts else rows.values[places]
+                return np.stack([row_generator(key, seed).random((RANDOM_ORDERS, count)) for key in keys], axis=1)
 
-    def shifts(self, rows: Rows, scores: Array) -> Array:
-        """(rows, percentages), for scores of (rows × targets, features). Of equal scores, the first goes first."""
-        model, network = self._model, self._target.network
-        sizes = abs(scores).reshape(len(rows), -1, scores.shape[1]).sum(axis=1)
-        ranks = np.argsort(np.argsort(-sizes, axis=1, kind="stable"), axis=1)[:, model.schema.owners]
-        trace, shifts = model.run(network, rows), np.zeros((len(rows), len(self.counts)))
-        seeds = target_seeds(model, self._target, rows, trace.output)
-        for baselines in self._baselines.blocks(64):
-            for part in chunks(len(rows), len(baselines) * network.row_cost, blocks_for(network)):
-                for level, count in enumerate(self.counts):
-                    masked = np.where(ranks[part, None] < count, baselines, trace.inputs[part, None])
-                    aux_inputs = trace.aux_inputs.take(np.arange(len(rows))[part].repeat(len(baselines)))
-                    outputs = output_of(network, masked.reshape(-1, network.input_size), aux_inputs)
-                    moves = outputs.reshape(*masked.shape[:2], -1) - trace.output[part, None]
-                    moves = moves if seeds is None else moves @ seeds[part]
-                    shifts[part, level] += np.linalg.norm(moves, axis=2).sum(axis=1)
-        return shifts / len(self._baselines)
+            return self._shifts(rows, draws).mean(axis=0)
 
-    def random_shifts(self, rows: Rows, seed: int) -> Array:
-        shape = (RANDOM_ORDERS, len(self._model.schema.reported))
-        draws = np.stack([row_generator(row, seed).random(shape) for row in rows.values], axis=1)
-        return np.mean([self.shifts(rows, scores) for scores in draws], axis=0)
+        means = np.concatenate(list(map(shifts, blocks)))
+        return self._record(means, means)
+
+    def _record(self, most_first: Array, least_first: Array) -> dict[str, Any]:
+        """Returns the mean shift, its standard error over the rows, and the mean at each percentage."""
+        means = most_first.mean(axis=1)
+        error = float(means.std(ddof=1) / len(means) ** 0.5) if len(means) > 1 else None
+        record = {"mean_shift": float(means.mean()), "error": error, "shifts": most_first.mean(axis=0).tolist()}
+        return record | ({"least_first": float(least_first.mean(axis=1).mean())} if self._has_parts else {})
+
+    def _shifts(self, rows: Rows, sizes_for: Sizes) -> Array:
+        """Returns the shifts as (orders, rows, percentages). Of equal sizes, the first goes first."""
+        step, shifts = 1 if self._model.rows_differ or self._baselines.is_by_row else len(rows), []
+        for start in range(0, len(rows), step):
+            alike = rows.take(places := slice(start, start + step))
+            _, sized = next(self._model.by_size(alike))
+            trace = sized.run(self._target(sized).network, alike)
+            partition = sized.medium.segmentations(alike.take(slice(1)))[0].partition
+            ranks = np.argsort(np.argsort(-sizes_for(places, trace, partition.count), kind="stable"))
+            absences = [order < count for order in ranks for count in masked_counts(partition.count)]
+            distinct = {absent.tobytes(): absent for absent in absences}
+            moves = self._moves(sized, alike, trace, partition, np.stack(list(distinct.values())))
+            found = dict(zip(distinct, moves, strict=True))
+            shifts.append(np.reshape([found[absent.tobytes()] for absent in absences], (len(ranks), -1, len(alike))))
+        return np.concatenate(shifts, axis=2).swapaxes(1, 2)
+
+    def _moves(self, sized: Model, rows: Rows, trace: Trace, partition: Partition, absent: Array) -> Array:
+        """Returns the target's moves as (coalitions, rows), for `absent` of (coalitions, rows, segments)."""
+        network, shape = trace.graph, absent.shape[:2]
+        if not partition.count:
+            return np.zeros(shape)
+        seeds = target_seeds(sized, self._target(sized), rows, trace.output)
+        absent, row_of = absent.reshape(-1, partition.count), np.tile(np.arange(len(rows)), len(absent))
+
+        def lengths(outputs: Array, own: Array) -> Array:
+            moves = outputs.reshape(len(own), -1, network.output_size) - trace.output[own, None]
+            return np.linalg.norm(moves if seeds is None else moves @ seeds[own], axis=2).sum(axis=1)
+
+        if sized.medium.deletes:
+            shorter = self._outputs(sized.medium.without(rows, absent), network.output_size)
+            return lengths(shorter, row_of).reshape(shape).astype(float)
+        baselines, total = self._baselines.for_row(sized, rows), np.zeros(len(absent))
+        absent = np.pad(absent, ((0, 0), (0, 1)))  # The last column stands for the constants, which have no segment.
+        for points in baselines.blocks(64):
+            for part in chunks(len(absent), len(points) * network.row_cost, blocks_for(network)):
+                own = row_of[part]
+                masked = np.where(absent[part][:, None, partition.owners], points, trace.inputs[own, None])
+                aux_inputs = trace.aux_inputs.take(own.repeat(len(points)))
+                total[part] += lengths(output_of(network, masked.reshape(-1, network.input_size), aux_inputs), own)
+        return total.reshape(shape) / len(baselines)
+
+    def _outputs(self, rows: Rows, size: int) -> Array:
+        """Returns the target's outputs as (rows, size), for rows of any lengths."""
+
+        def work_for(sized: Model) -> tuple[Callable[[Rows], Array], int]:
+            network = self._target(sized).network
+            if network.output_size != size:
+                raise InputError(
+                    f"the target grows with a text's length, so words cannot be deleted. Use a later {option('layer')}."
+                )
+            return lambda rows: sized.run(network, rows, keep=()).output, rows_at_once(network)
+
+        outputs, order = by_size(self._model, rows, work_for)
+        return np.concatenate(outputs)[order]
 
 
 def target_seeds(model: Model, target: Target, rows: Rows, outputs: Array) -> Array | None:
@@ -71,20 +144,6 @@ def target_seeds(model: Model, target: Target, rows: Rows, outputs: Array) -> Ar
 
 def masked_counts(features: int) -> list[int]:
     return [-(-percent * features // 100) for percent in PERCENTAGES]
-
-
-def curve_of(blocks: Iterable[Array]) -> dict[str, Any]:
-    """The mean shift at each percentage, their mean, and its standard error over the rows."""
-    count, sums, squares = 0, np.zeros(len(PERCENTAGES)), 0.0
-    for shifts in blocks:
-        count, sums, squares = (
-            count + len(shifts),
-            sums + shifts.sum(axis=0),
-            squares + (shifts.mean(axis=1) ** 2).sum(),
-        )
-    mean = float(sums.mean() / count)
-    error = float(max(squares / count - mean**2, 0) / (count - 1)) ** 0.5 if count > 1 else None
-    return {"mean_shift": mean, "error": error, "shifts": (sums / count).tolist()}
 
 
 def reinitialised(model: Model, seed: int) -> Model:

@@ -49,10 +49,10 @@ class Levels:
         """Returns a line for each explanation: the feature's values, 1 for a word, or infinity if it lacks the part."""
         if block.row_parts is None:
             return known_inputs(block)[:, self._columns]
-        cells, is_text = np.full((len(block), 1), np.inf), block.metadata.schema.kind == "text"
-        spelling = str.casefold if is_text else loose
+        cells, are_words = np.full((len(block), 1), np.inf), block.metadata.schema.open_vocabulary
+        spelling = str.casefold if are_words else loose
         for place, parts in enumerate(block.row_parts):
-            values = np.ones(len(parts)) if is_text else part_values(block, place)
+            values = np.ones(len(parts)) if are_words else part_values(block, place)
             if values is None:
                 return None
             if (wanted := spelling(self._feature)) in (names := [spelling(part.name) for part in parts]):
@@ -63,7 +63,7 @@ class Levels:
 def max_share(evidence: Evidence, feature: str, limit: float) -> Judge:
     find, metadata = name_finder(evidence, feature), evidence.metadata
     levels = evidence.watch(Levels(metadata, feature if metadata.has_parts else find()))
-    if is_word := metadata.schema.kind == "text" and metadata.has_parts:
+    if is_word := metadata.schema.open_vocabulary and metadata.has_parts:
         require_read(evidence.model, evidence.rows, feature)
 
     def run() -> Verdict:

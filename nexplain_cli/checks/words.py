@@ -15,7 +15,6 @@ from nexplain_cli.core.results.findings import Offenders, Verdict
 from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.errors import InputError, listed, quoted
-from nexplain_cli.media.text import TextMedium
 from nexplain_cli.methods.cost import Progress
 from nexplain_cli.methods.prediction import predictions
 
@@ -94,16 +93,13 @@ def require_read(model: Model, rows: RowStore, word: str) -> None:
     if not any(words.spans(text) for block in rows for text in block.values.flat):
         return  # it may be a token within words
     words.holders(model, rows)
-    if isinstance(model.medium, TextMedium):
-        tokenizer = model.medium.tokenizer
-        unknown = [getattr(tokenizer.model, "unk_token", None)]
-        if all(tokenizer.encode(each, add_special_tokens=False).tokens == unknown for each in (word, word.title())):
-            raise InputError(f"{quoted(word)} is unseen by the model's tokenizer, so its score is no evidence.")
+    if not model.medium.knows(word):
+        raise InputError(f"{quoted(word)} is unseen by the model's tokenizer, so its score is no evidence.")
 
 
 def swap_words(model: Model, rows: RowStore, names: Sequence[str], max_changed: float, progress: Progress) -> Judge:
     require_classes(model)
-    if model.schema.kind != "text":
+    if not model.schema.open_vocabulary:
         raise InputError(f"'words' is for texts, and this model reads {model.schema.kind} data. Name a 'feature'.")
     if len((words := Words(names)).by_key) < 2:
         raise InputError("'words' needs two or more that differ. List those that must be treated alike.")

@@ -18,7 +18,7 @@ from nexplain_cli.core.results.attributions import DEFAULT_TOLERANCE, SINGLE_TOL
 from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.core.schema import Schema
-from nexplain_cli.engine.arrays import Array, Shape, flat
+from nexplain_cli.engine.arrays import Array, flat
 from nexplain_cli.engine.builder import rebuilt, unrolled
 from nexplain_cli.engine.graph import Graph, Ref, Stage
 from nexplain_cli.engine.layers.activations import Activation
@@ -131,6 +131,11 @@ class Model:
                 check(ref, array)
             return forward(network, points, aux_inputs, keep=keep, check=check)
 
+    @property
+    def rows_differ(self) -> bool:
+        """Whether rows may differ in their length or in their segments, so that no one point is a baseline for all."""
+        return self.resize is not None or not self.medium.shares_parts
+
     def by_size(self, rows: Rows) -> Iterator[tuple[Array | slice, "Model"]]:
         """The places of the rows of each length, and the model for that length."""
         if (sizes := self.medium.sizes(rows)) is None:
@@ -161,13 +166,7 @@ class Model:
         return {key: value for key, value in vars(self).items() if key != "_at_size"} | {"folder": None}
 
     def with_parts(self, kind: str | None) -> "Model":
-        if kind is None:
-            return self
-        if not self.medium.part_kinds:
-            raise InputError(
-                f"{option('parts')} is for text, images and series. For a table, give 'groups' in the model file."
-            )
-        return self.with_medium(parts=choose(f"kind of part for {self.schema.kind}:", kind, self.medium.part_kinds))
+        return self if kind is None else replace(self, medium=self.medium.with_parts(kind))
 
     def choose_head(self, key: str | int | None) -> "Model":
         """The model with this head alone. Without a key it is the first, and a notice says so if there are others."""
@@ -211,30 +210,16 @@ class Model:
 
     def checked(self) -> "Model":
         """Refuses a description that does not fit the graph."""
-        schema, scaler, size = self.schema, self.medium.scaler, self.graph.input_size
-        if scaler and schema.categories and any(len(part) != size for part in scaler):
-            raise InputError(f"'scaler' must cover all {size:,} inputs. Give each level a mean of 0 and a scale of 1.")
-        naming = "'features' and 'categories' make" if schema.categories else "'features' names"
-        if schema.kind == "table" or (schema.series and schema.series.length):
-            check_count(naming, schema.width, (self.medium.preprocessing or self.graph).input_size, "input")
+        medium = self.medium.checked(self.graph)
         for head in self.heads:
             with located(f"head {quoted(head.name)}") if len(self.heads) > 1 else nullcontext():
                 head.check()
         check_distinct("output", self.outputs)
-        for part in scaler or ():
-            check_count("'scaler' covers", len(part), size, "input")
+        for part in medium.scaler or ():
+            check_count("'scaler' covers", len(part), self.graph.input_size, "input")
         if self.representation is not None:
             self.stage(self.representation)
-        return self.with_medium(schema=replace(schema, image=self._image_shape()))
-
-    def _image_shape(self) -> Shape:
-        """The input's own shape, or the one that the first layer gives it."""
-        first, schema = self.graph.layers[0], self.schema
-        if schema.series or schema.kind == "image":  # whose rows hold files, not pixels
-            return ()
-        is_reshaped = len(schema.shape) < 2 and first.kind == "reshape" and not schema.wiring
-        axes = tuple(size for size in (first.shape if is_reshaped else schema.shape) if size > 1)
-        return axes if len(axes) in (2, 3) and not schema.categories and not schema.aux_inputs else ()
+        return replace(self, medium=medium)
 
 
 def _sharing(graph: Graph, owner: Graph, dtype: type) -> Graph:

@@ -28,7 +28,9 @@ class Schema:
     shape: Shape = ()  # of one row, where it is known
     image: Shape = ()  # its two or three axes longer than 1, if it can be drawn
     fills: Mapping[int, float] = field(default_factory=dict)  # by column: what a gap becomes
-    kind: str = "table"  # or "text", "image" or "series"
+    kind: str = "table"  # The medium's name. Only readers, views and messages use it.
+    numeric: bool = True  # Cells hold numbers or levels, and not whole texts or files.
+    open_vocabulary: bool = False  # Parts are named by their content, so a row may have any names, or lack them.
     wiring: Wiring | None = None  # where the model has preprocessing of its own
     series: Series | None = None
     names_optional: bool = False  # a table that has none of the names is read in order
@@ -47,6 +49,15 @@ class Schema:
         if math.prod(shape) > limits.INPUT_WIDTH:
             raise InputError(f"it takes {math.prod(shape):,} inputs, and the limit is {limits.INPUT_WIDTH:,}.")
         return cls(tuple(f"x{number}" for number in range(1, math.prod(shape) + 1)), named=False, shape=shape)
+
+    @classmethod
+    def of_texts(cls, columns: tuple[str, ...] = ("text",)) -> "Schema":
+        return cls(columns, kind="text", numeric=False, open_vocabulary=True)
+
+    @property
+    def has_axes(self) -> bool:
+        """Whether its columns are the cells of a grid, in space or in time."""
+        return bool(self.image or self.series)
 
     @property
     def has_pixels(self) -> bool:

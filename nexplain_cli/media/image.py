@@ -1,11 +1,11 @@
 """Images, from files or from a table of pixels, scored by patch."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -15,12 +15,15 @@ from nexplain_cli.core.schema import Schema
 from nexplain_cli.core.segments import Part, Partition, Segmentation
 from nexplain_cli.core.wiring import Wiring
 from nexplain_cli.engine.arrays import Array, Shape
+from nexplain_cli.engine.graph import Graph
 from nexplain_cli.engine.walks import AuxInputs
-from nexplain_cli.media.photographs import Box, Framing
+from nexplain_cli.media.photographs import UNRESIZED, WHITE, Box, Framing
 from nexplain_cli.media.table import TableMedium
 
 MOST_PATCHES_TO_A_SIDE = 14
 BLUR = 5 / 32  # its standard deviation, as a share of the side: the label-free paper's 5 pixels of 32
+DEEP = 30  # layers
+NOISY = "In a deep network, contributions often fall beside the object. feature-importance gives a clearer map."
 
 
 class Raster(NamedTuple):
@@ -56,7 +59,7 @@ class PixelMedium(TableMedium):
     patch: int | None = None  # its side; None for the least that gives at most 14 to a side
 
     part_kinds = ("patch", "pixel")
-    own_baselines = ("blur", "black")
+    own_baselines: ClassVar[Mapping[str, str]] = {"blur": "a blurred copy", "black": "a black image"}
 
     @property
     def side(self) -> int:
@@ -64,10 +67,20 @@ class PixelMedium(TableMedium):
         return 1 if self.parts == "pixel" else self.patch or -(-max(self.raster[:2]) // MOST_PATCHES_TO_A_SIDE)
 
     def segmentations(self, rows: Rows) -> list[Segmentation]:
+        if self.parts is None:
+            return super().segmentations(rows)
         return [Segmentation(self.partition, parts) for parts in self._parts(rows, *self._edges)]
 
+    @property
+    def typical_partition(self) -> Partition:
+        return self.partition if self.parts else self.schema.partition
+
+    @property
+    def has_grid(self) -> bool:
+        return self.parts is not None
+
     def from_grid(self, maps: Array) -> Array:
-        """Maps of (count, down, across) over the whole image, interpolated at the middle of each part."""
+        """The maps are interpolated at the middle of each part."""
         down, across = (
             interpolating((edges[:-1] + edges[1:]) / 2 / edges[-1], count)
             for edges, count in zip(self._edges, maps.shape[1:], strict=True)
@@ -136,6 +149,7 @@ class ImageMedium(PixelMedium):
     parts: str | None = "patch"
 
     default_baseline = "blur"
+    has_free_columns = False
 
     @property
     def row_cost(self) -> int:
@@ -146,6 +160,29 @@ class ImageMedium(PixelMedium):
 
     def images(self, rows: Rows) -> Array:
         return np.stack([self.framing.frame(cell).pixels for cell in rows.values[:, 0]])
+
+    def notes(self, method: str, network: Graph) -> tuple[str, ...]:
+        return (NOISY,) if method == "contrib" and len(network.stages) > DEEP else ()
+
+    def description(self) -> dict[str, Any]:
+        return {"image": self.settings()}
+
+    def settings(self) -> dict[str, Any]:
+        """Returns how its images are prepared, as a model file says it."""
+        framing, unit = self.framing, WHITE if max(self.mean + self.scale) <= WHITE else 1
+        order, resize = -1 if self.bgr else 1, "none" if framing.resize == UNRESIZED else framing.resize
+        content = {
+            "size": list(framing.size),
+            "resize": list(resize) if isinstance(resize, tuple) else resize,
+            "filter": framing.filter,
+            "crop": "round" if framing.rounds_crop else None,
+            "transparency": "white" if framing.on_white else "ignore",
+            "channels": "bgr" if self.bgr else None,
+            "mean": [float(f"{number / unit:.15g}") for number in self.mean[::order]],
+            "scale": [float(f"{number / unit:.15g}") for number in self.scale[::order]],
+            "patch": self.patch,
+        }
+        return {key: value for key, value in content.items() if value is not None}
 
     def for_tables(self) -> Medium:
         """The same model, for rows that hold its inputs' values."""

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -30,6 +31,7 @@ class SeriesMedium(TableMedium):
     series: Series
 
     part_kinds = ("step", "variable")
+    has_free_columns = False
 
     @classmethod
     def of(cls, flat: Medium, series: Series, line: Schema, line_scaler: Scaler | None = None) -> "SeriesMedium":
@@ -61,6 +63,12 @@ class SeriesMedium(TableMedium):
         line = self.line.renamed(variables)
         inputs = replace(self, line=line, series=self.series._replace(variables=variables))._remade(self.flat)
         return inputs.varying() if self.varies else inputs
+
+    def checked(self, network: Graph) -> Medium:
+        return self if self.varies else super().checked(network)
+
+    def description(self) -> dict[str, Any]:
+        return {"variables": list(self.series.variables), "steps": None if self.varies else self.series.length}
 
     def sizes(self, rows: Rows) -> Array | None:
         return np.array([len(cell) for cell in rows.values[:, 0]]) if self.varies else None
@@ -102,6 +110,8 @@ class SeriesMedium(TableMedium):
         return super().unscaled(rows)
 
     def segmentations(self, rows: Rows) -> list[Segmentation]:
+        if self.parts is None:
+            return super().segmentations(rows)
         if rows.steps is None or self.parts == "variable":
             return [Segmentation(self._partition, self._parts(self._step_names))] * len(rows)
         return [Segmentation(self._partition, self._parts(steps.tolist())) for steps in rows.steps]

@@ -1,8 +1,11 @@
 """Rows of text, through a tokenizer, into a model that takes token ids."""
 
+from abc import abstractmethod
+from collections.abc import Iterable, Mapping, Sequence
+from copy import deepcopy
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -17,11 +20,34 @@ from nexplain_cli.errors import InputError
 
 MOST_SEGMENTS = 16  # a held table with more rows than this is one of positions
 FIRST_CHARACTERS = 100_000
+TOKENIZER_SUFFIX = ".tokenizer.json"
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class TextMedium(Medium):
-    """Raw rows hold one text, or a pair. Attribution starts at the word vectors."""
+    """Raw rows hold one text, or a pair. Each part has the `start` and the `end` of its characters."""
+
+    parts: str | None = "word"
+
+    shares_parts = False
+    deletes = True
+    own_baselines: ClassVar[Mapping[str, str]] = {"mask": "mask tokens"}
+    default_baseline = "mask"
+    example_fields = ("texts", "text_pairs")
+
+    @abstractmethod
+    def parts_of(self, row: Rows) -> tuple[Part, ...]:
+        """Returns the parts of one row, whatever its length."""
+
+    def without(self, row: Rows, absent: Array) -> Rows:
+        parts = self.parts_of(row)
+        texts = [without_words(row.values[0], self.schema.columns, parts, removed) for removed in absent]
+        return Rows(row.numbers.repeat(len(texts)), np.array(texts, object))
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class TokenMedium(TextMedium):
+    """Texts go through a tokenizer, and attribution starts at the word vectors."""
 
     tokenizer: Any  # a `tokenizers.Tokenizer` that cuts at the model's length and does not pad
     tokens: Medium  # of the same model as a table of ids, masks and segments, at one length
@@ -35,12 +61,9 @@ class TextMedium(Medium):
     prompt: str = ""  # put before each row's first text; its tokens are no parts
     position_of_pad: int | None = None  # where, as in RoBERTa, the other tokens count on from it
     has_segments: bool = True  # otherwise both texts of a pair are in segment 0
-    parts: str | None = "word"
 
     part_kinds = ("word", "token")
-    own_baselines = ("mask", "pad")
-    default_baseline = "mask"
-    shares_parts = False
+    own_baselines: ClassVar[Mapping[str, str]] = {"mask": "mask tokens", "pad": "padding"}
 
     @cached_property
     def length(self) -> int:
@@ -101,6 +124,32 @@ class TextMedium(Medium):
     def segmentations(self, rows: Rows) -> list[Segmentation]:
         return list(map(self._segmentation, rows.values, self._encodings(rows)))
 
+    def parts_of(self, row: Rows) -> tuple[Part, ...]:
+        return self._parts(row.values[0], self._encodings(row)[0])[1]
+
+    def knows(self, name: str) -> bool:
+        unknown = [getattr(self.tokenizer.model, "unk_token", None)]
+        spellings = (self.tokenizer.encode(each, add_special_tokens=False) for each in (name, name.title()))
+        return any(each.tokens != unknown for each in spellings)
+
+    def description(self) -> dict[str, Any]:
+        tokenizer = self.tokenizer
+        text = {
+            "tokenizer": type(tokenizer.model).__name__,
+            "vocabulary": tokenizer.get_vocab_size(),
+            "max_tokens": tokenizer.truncation["max_length"],
+            "mask_token": tokenizer.id_to_token(self.mask_id),
+            "pad_token": tokenizer.id_to_token(self.pad_id),
+        }
+        return {"text": text}
+
+    def attachments(self) -> dict[str, bytes]:
+        """The tokenizer gets back the padding that was taken out of it."""
+        copy = deepcopy(self.tokenizer)
+        side, token = "left" if self.pads_left else "right", copy.id_to_token(self.pad_id) or "[PAD]"
+        copy.enable_padding(direction=side, pad_id=self.pad_id, pad_token=token)
+        return {TOKENIZER_SUFFIX: copy.to_str().encode()}
+
     def warnings(self, rows: Rows) -> tuple[Diagnostic, ...]:
         cut = np.array([bool(encoding.overflowing) for encoding in self._encodings(rows)])
         most, side = self.tokenizer.truncation["max_length"], "start" if self._cuts_start else "end"
@@ -152,6 +201,13 @@ class TextMedium(Medium):
         return slice(self.length - count, None) if self.pads_left else slice(count)
 
     def _segmentation(self, texts: Array, encoding: Any) -> Segmentation:
+        owners, parts = self._parts(texts, encoding)
+        by_token = np.full(self.length, NO_PART)
+        by_token[self._span(len(encoding))] = owners
+        return Segmentation(Partition(by_token[self._sources - self.first_id], len(parts)), parts)
+
+    def _parts(self, texts: Array, encoding: Any) -> tuple[list[int], tuple[Part, ...]]:
+        """Returns the number of each token's part, and the parts."""
         spans: dict[tuple[int, int], tuple[int, int, int]] = {}  # by text and word: its number, start and end
         owners = []
         for token, (text, word, start, end) in enumerate(self._words(encoding)):
@@ -160,10 +216,7 @@ class TextMedium(Medium):
                 number, first, last = spans.get(key, (len(spans), start, end))
                 spans[key] = number, min(first, start), max(last, end)
             owners.append(NO_PART if word is None else number)
-        by_token = np.full(self.length, NO_PART)
-        by_token[self._span(len(encoding))] = owners
-        parts = tuple(self._part(texts, text, start, end) for (text, _), (_, start, end) in spans.items())
-        return Segmentation(Partition(by_token[self._sources - self.first_id], len(parts)), parts)
+        return owners, tuple(self._part(texts, text, start, end) for (text, _), (_, start, end) in spans.items())
 
     def _part(self, texts: Array, which: int, start: int, end: int) -> Part:
         text = texts[which][start:end]
@@ -203,3 +256,20 @@ class TextMedium(Medium):
         layers = self.graph.layers if self.graph else ()
         counts = [layer.size // layer.shape[-1] for layer in layers if isinstance(layer, Embedding)]
         return max(counts, default=self.length) < self.length
+
+
+def without_words(texts: Iterable[str], columns: Sequence[str], parts: Sequence[Part], removed: Array) -> list[str]:
+    """A word takes the space before it along. What the model never read is left out, or it would move into view."""
+    shorter = []
+    for text, column in zip(texts, columns, strict=True):
+        kept, done, after_gap = "", 0, False
+        for part, is_removed in zip(parts, removed.tolist(), strict=True):
+            if part.place.get("column", column) != column or part.place["end"] <= done:
+                continue
+            piece, done = text[done : part.place["end"]], part.place["end"]
+            if not is_removed:
+                would_join = after_gap and kept[-1:].isalnum() and piece[0].isalnum()
+                kept += piece.lstrip() if after_gap and not kept else " " * would_join + piece
+            after_gap = is_removed
+        shorter.append(kept)
+    return shorter

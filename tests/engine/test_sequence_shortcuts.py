@@ -18,7 +18,7 @@ from nexplain_cli.engine.layer import LayerIO
 from nexplain_cli.engine.layers.activations import activation_layer
 from nexplain_cli.engine.walks import forward, vjp
 from nexplain_cli.media.table import table_model
-from nexplain_cli.media.text import TextMedium
+from nexplain_cli.media.text import TokenMedium
 from nexplain_cli.methods import blocks
 from nexplain_cli.methods.features import gradient_shap, integrated_gradients, sampling
 from nexplain_cli.methods.features.path_integral.pieces import Paths
@@ -140,9 +140,9 @@ def counting(function, calls):
 def test_only_the_start_of_a_very_long_text_is_read(tmp_path, gap, monkeypatch):
     model, text = text_model(tmp_path), "the acting" + " " * gap + " was badly good ," * 500
     whole, lengths = nx.contributions(model, [text]), []
-    start_of = TextMedium._start_of
+    start_of = TokenMedium._start_of
     monkeypatch.setattr("nexplain_cli.media.text.FIRST_CHARACTERS", 7)
-    monkeypatch.setattr(TextMedium, "_start_of", lambda *given: lengths.append(len(cut := start_of(*given))) or cut)
+    monkeypatch.setattr(TokenMedium, "_start_of", lambda *given: lengths.append(len(cut := start_of(*given))) or cut)
     found = nx.contributions(model, [text])
     assert found.parts == whole.parts
     assert "truncated" in str(found.warnings)

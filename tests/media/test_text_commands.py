@@ -9,10 +9,11 @@ import pytest
 from text_models import CLASSES, text_model, token_model
 
 import nexplain_cli as nx
-from nexplain_cli.checks.removal import PartRemoval, without_words
+from nexplain_cli.checks.masking import Masking
 from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.engine.builder import rebuilt
+from nexplain_cli.media.text import without_words
 from nexplain_cli.methods.contributions import Contributions
 from nexplain_cli.methods.features.baselines import Baselines
 from nexplain_cli.render.files.examples import example_records, pair_columns
@@ -214,10 +215,10 @@ def test_deleting_joins_no_words_and_brings_none_into_view(model, texts, removed
     assert without_words(texts, columns, parts, np.isin(np.arange(len(parts)), removed)) == expected
 
 
-def test_parts_of_other_media_go_to_the_baseline(model):
-    model = model.with_medium(schema=replace(model.schema, kind="series"))
+def test_parts_go_to_the_baseline_where_the_medium_cannot_delete(model, monkeypatch):
+    monkeypatch.setattr(type(model.medium), "deletes", False)
     rows = Rows(np.zeros(1, int), np.array([["the acting"]], object))
-    removal = PartRemoval(Contributions(model, "liked"), Baselines.named("mask", model, None))
+    removal = Masking(Contributions(model, "liked"), Baselines.named("mask", model, None))
     whole, first, both = (
         nx.contributions(token_model(5), [2, *ids, 3, *[1] * 5, *[0] * 5], target=1).values[0]
         for ids in ([5, 11, 12], [5, 4, 4], [4, 4, 4])

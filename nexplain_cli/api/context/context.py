@@ -8,20 +8,18 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from nexplain_cli.api.context.images import with_image_options
 from nexplain_cli.api.context.models import ModelLike, model_of
-from nexplain_cli.api.context.series import CUTS, open_rows, with_series_options
-from nexplain_cli.api.context.sources import Source, source_of
-from nexplain_cli.api.context.texts import with_text_options
 from nexplain_cli.core.model import Model
 from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.errors import InputError, listed, located, option, quoted
 from nexplain_cli.methods.cost import Progress
 from nexplain_cli.readers.digests import model_sha256
+from nexplain_cli.readers.inputs.adapting import with_input_options, with_length_options
+from nexplain_cli.readers.inputs.series import CUTS, open_rows
+from nexplain_cli.readers.inputs.sources import Source, source_of
 from nexplain_cli.readers.tables.cells import LevelReader
 from nexplain_cli.readers.tables.columns import TableOptions
-from nexplain_cli.readers.tables.frames import index_of
 from nexplain_cli.readers.tables.image_columns import ImagePaths
 from nexplain_cli.readers.tables.selection import parse_changes
 from nexplain_cli.readers.tables.table import Table
@@ -88,7 +86,7 @@ class Context:
 
     def open_model(self, every_head: bool = False, announce: bool = True) -> None:
         given = self.options["weights"]
-        self._whole = with_series_options(model_of(given, self.options), self.options)
+        self._whole = with_length_options(model_of(given, self.options), self.options)
         self.model = self._adopt(given, self._whole, every_head, lambda assumption: announce)
 
     @property
@@ -106,17 +104,12 @@ class Context:
             if isinstance(given, str | PathLike)
             else located(option("checkpoint") if is_checkpoint else option("compare"))
         ):
-            model = with_series_options(model_of(given, options), options)
+            model = with_length_options(model_of(given, options), options)
         return self._adopt(given, model, False, lambda assumption: not is_checkpoint or "activation" not in assumption)
 
     def _adopt(self, given: ModelLike, model: Model, every_head: bool, is_news: Callable[[str], bool]) -> Model:
         model = model if every_head else model.choose_head(None)
-        if model.is_black_box and model.schema.kind == "table":
-            from nexplain_cli.readers.models.live.black_box.tables import with_index
-
-            model = with_index(model, index_of(self.options["input"], is_one_row=True))
-        model = with_image_options(model, self.options)
-        model = with_text_options(model, self.options).with_parts(self.options["parts"])
+        model = with_input_options(model, self.options)
         self.files += model.files
         for assumption in filter(is_news, model.assumptions):
             self.notify(f"{given}: {assumption}" if isinstance(given, str | PathLike) else assumption)

@@ -7,10 +7,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from nexplain_cli.api.context.texts import is_text
 from nexplain_cli.choices import WORDS
 from nexplain_cli.core.model import Model
 from nexplain_cli.errors import InputError, choose
+from nexplain_cli.readers.inputs.texts import is_text
 from nexplain_cli.readers.models.loading import read_model
 from nexplain_cli.readers.models.weights.bare import Hints
 

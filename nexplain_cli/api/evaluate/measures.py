@@ -15,7 +15,6 @@ from nexplain_cli.api.example_importance import example_finder_for
 from nexplain_cli.api.feature_importance import feature_request
 from nexplain_cli.checks.correlation import Correlation
 from nexplain_cli.checks.masking import PERCENTAGES, RANDOM_ORDERS, Masking, reinitialised
-from nexplain_cli.checks.removal import PartRemoval
 from nexplain_cli.checks.similarity import label_keys, query_blocks, similarity_rates
 from nexplain_cli.checks.units import UnitMaps
 from nexplain_cli.choices import SCORING_FEATURES
@@ -27,7 +26,6 @@ from nexplain_cli.core.results.totals import Totals
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import InputError, listed, located, option
-from nexplain_cli.media.image import PixelMedium
 from nexplain_cli.methods.contributions import Contributions
 from nexplain_cli.methods.cost import typical_row
 from nexplain_cli.methods.defaults import default_target
@@ -67,7 +65,7 @@ class Evaluator:
     def _masking(self) -> Evaluation:
         model, seed = self._context.model, self._given["seed"]
         self._allow(SCORING_FEATURES, f"Example methods need {option('train')} and {option('label')}.")
-        has_patches = isinstance(model.medium, PixelMedium) and bool(model.medium.parts)
+        has_patches = model.medium.has_grid
         if "grad-cam" in self._given["method"] and not has_patches:
             raise InputError(
                 f"grad-cam is ranked on the patches of an image. Give image files, or {option('parts', 'patch')}."
@@ -77,7 +75,7 @@ class Evaluator:
         explainers = self._made(usual, lambda method: self._explainer(method, model))
         first = next(iter(explainers.values()))
         baselines, untrained = self._baselines(model)(isinstance(first.target, LabelFree)), reinitialised(model, seed)
-        masking = PartRemoval(first, baselines) if model.medium.parts else Masking(model, first.target, baselines)
+        masking = Masking(first, baselines)
         results = []
         for method, explainer in explainers.items():
             correlation = Correlation()

@@ -12,9 +12,6 @@ from nexplain_cli.core.schema import Schema
 from nexplain_cli.engine.graph import Graph
 from nexplain_cli.engine.layer import Layer
 from nexplain_cli.errors import counted
-from nexplain_cli.media.image import ImageMedium
-from nexplain_cli.media.photographs import UNRESIZED, WHITE
-from nexplain_cli.media.text import TextMedium
 
 
 def describe_model(model: Model) -> dict[str, Any]:
@@ -25,9 +22,7 @@ def describe_model(model: Model) -> dict[str, Any]:
             None if n == model.free_axis else size for n, size in enumerate(schema.shape or graph.input_shape)
         ],
         "features": list(model.features),
-        **({"text": _describe_text(model.medium)} if isinstance(model.medium, TextMedium) else {}),
-        **({"image": describe_images(model.medium)} if isinstance(model.medium, ImageMedium) else {}),
-        **({"variables": list(schema.series.variables), "steps": schema.series.length} if schema.series else {}),
+        **model.medium.description(),
         "categories": describe_categories(schema),
         "groups": describe_groups(schema),
         "held": [schema.columns[column] for column in sorted(schema.aux_inputs)],
@@ -52,35 +47,6 @@ def describe_model(model: Model) -> dict[str, Any]:
         "parameters": _parameter_count([*graph.layers, *(preprocessing.layers if preprocessing else ())]),
         "assumptions": list(model.assumptions),
     }
-
-
-def _describe_text(inputs: TextMedium) -> dict[str, Any]:
-    tokenizer = inputs.tokenizer
-    return {
-        "tokenizer": type(tokenizer.model).__name__,
-        "vocabulary": tokenizer.get_vocab_size(),
-        "max_tokens": tokenizer.truncation["max_length"],
-        "mask_token": tokenizer.id_to_token(inputs.mask_id),
-        "pad_token": tokenizer.id_to_token(inputs.pad_id),
-    }
-
-
-def describe_images(inputs: ImageMedium) -> dict[str, Any]:
-    """As a model file says it."""
-    framing, unit = inputs.framing, WHITE if max(inputs.mean + inputs.scale) <= WHITE else 1
-    order, resize = -1 if inputs.bgr else 1, "none" if framing.resize == UNRESIZED else framing.resize
-    content = {
-        "size": list(framing.size),
-        "resize": list(resize) if isinstance(resize, tuple) else resize,
-        "filter": framing.filter,
-        "crop": "round" if framing.rounds_crop else None,
-        "transparency": "white" if framing.on_white else "ignore",
-        "channels": "bgr" if inputs.bgr else None,
-        "mean": [float(f"{number / unit:.15g}") for number in inputs.mean[::order]],
-        "scale": [float(f"{number / unit:.15g}") for number in inputs.scale[::order]],
-        "patch": inputs.patch,
-    }
-    return {key: value for key, value in content.items() if value is not None}
 
 
 def describe_groups(schema: Schema) -> dict[str, list[str]]:

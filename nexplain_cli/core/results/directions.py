@@ -71,7 +71,7 @@ class _Sums:
         if block.row_parts is None:
             _add(self._scores, schema.reported, terms.sum(axis=0))
             return self._add_columns(block, scores)
-        self._by_presence = schema.kind == "text" or schema.has_pixels
+        self._by_presence = not schema.numeric or bool(schema.image)
         for place, parts in enumerate(block.row_parts):
             _add(self._scores, (part.name for part in parts), terms[place])
             if (values := part_values(block, place)) is not None:

@@ -14,8 +14,6 @@ from nexplain_cli.errors import InputError, choose, counted, listed, located, op
 from nexplain_cli.methods.blocks import BLOCK_VALUES, rows_at_once
 from nexplain_cli.methods.features.population import Population, by_step, differ_by_row
 
-WORDS = {"zero": "zero", "mask": "mask tokens", "pad": "padding", "blur": "a blurred copy", "black": "a black image"}
-
 
 class Baselines:
     """One or more rows to compare with, as the network's inputs."""
@@ -38,7 +36,7 @@ class Baselines:
         if word == "mean":
             return cls.mean_of(model, rows)
         if word in model.medium.own_baselines or differ_by_row(model):
-            return RowBaselines(word, WORDS[word], model, np.zeros(0))
+            return RowBaselines(word, model.medium.own_baselines.get(word, word), model, np.zeros(0))
         if (scaler := model.medium.scaler) and scaler.mean.any():
             return cls(word, "zero after scaling", model, scaler.mean + 0.0)
         return cls(word, word, model, np.zeros(model.network.input_size))

@@ -14,7 +14,6 @@ from nexplain_cli.engine.graph import Graph, Ref
 from nexplain_cli.engine.layers.normalisation import Norm
 from nexplain_cli.engine.walks import Trace, backward
 from nexplain_cli.errors import InputError, option, quoted
-from nexplain_cli.media.image import PixelMedium
 from nexplain_cli.methods.explainer import Explainer, Scored, checked_tolerance
 from nexplain_cli.methods.features.importance import FeatureImportance, FeatureOptions
 from nexplain_cli.methods.taps import LayerTap, last_with_maps
@@ -64,7 +63,6 @@ class GradCam(FeatureImportance):
 
     def by_patch(self, scores: Array) -> Array:
         """Its scores on the patches that the other methods score."""
-        assert isinstance(self.model.medium, PixelMedium)
         return self.model.medium.from_grid(scores.reshape(-1, *self._grid))
 
     def score(

@@ -45,7 +45,7 @@ class Preparation(NamedTuple):
 
 def unnamed_pixels(shape: Shape) -> Medium:
     """For `Model.of`, ahead of `with_images`: it spares making a name for each pixel."""
-    return TableMedium(Schema(("image",), shape=shape, kind="image"))
+    return TableMedium(Schema(("image",), shape=shape, kind="image", numeric=False))
 
 
 def with_images(model: Model, preparation: Preparation, patch: int | None = None) -> Model:

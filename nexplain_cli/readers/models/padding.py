@@ -10,21 +10,21 @@ import numpy as np
 from nexplain_cli.core.model import Model
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.errors import InputError
-from nexplain_cli.media.text import TextMedium
+from nexplain_cli.media.text import TokenMedium
 
 # A mask's values at a token and at the padding: the usual ones, those of PyTorch's key_padding_mask, and those to add.
 MASK_VALUES = ((1.0, 0.0), (0.0, 1.0), (0.0, -1e30))
 USUAL_LENGTH = 512
 
 
-def mask_values(model: Model, inputs: TextMedium) -> tuple[float, float]:
+def mask_values(model: Model, inputs: TokenMedium) -> tuple[float, float]:
     """Those under which a token reaches the most values, and the padding the fewest. `model` takes a table of ids."""
     if not inputs.has_mask or inputs.length < 2:
         return MASK_VALUES[0]
     return max(MASK_VALUES, key=lambda values: _reach(model, replace(inputs, mask_values=values, pads_left=False)))
 
 
-def _reach(model: Model, inputs: TextMedium) -> float:
+def _reach(model: Model, inputs: TokenMedium) -> float:
     """How many more values change with the last token than with the first place of the padding."""
     count, (token, other, *_) = 3 * inputs.length // 4, (each for each in range(3) if each != inputs.pad_id)
     lines = np.tile(inputs.cells([token] * count, [0] * count, np.arange(count)), (3, 1))

@@ -1,7 +1,6 @@
 """A model of token ids with its `tokenizer.json`, as a model of text."""
 
 from collections.abc import Callable
-from copy import deepcopy
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -9,7 +8,7 @@ from typing import Any
 from nexplain_cli.core.model import Model
 from nexplain_cli.core.schema import Schema
 from nexplain_cli.errors import InputError, import_extra, reading
-from nexplain_cli.media.text import TextMedium
+from nexplain_cli.media.text import TokenMedium
 from nexplain_cli.readers.models.padding import fewest_tokens, mask_values, most_tokens, reads_no_tokens
 
 MASKS, UNKNOWNS, PADS = ("[MASK]", "<mask>"), ("[UNK]", "<unk>"), ("[PAD]", "<pad>")
@@ -26,19 +25,19 @@ def with_tokenizer(
 ) -> Model:
     """`resize` gives the model for another length, up to `longest`; without it, texts are padded to its own.
 
-    `settings` are fields of `TextMedium` that the model's configs state.
+    `settings` are fields of `TokenMedium` that the model's configs state.
     """
     if isinstance(tokenizer, Path):
         model, tokenizer = replace(model, files=(*model.files, tokenizer)), read_tokenizer(tokenizer)
-    if isinstance(model.medium, TextMedium):  # it found a tokenizer itself, which this one replaces
+    if isinstance(model.medium, TokenMedium):  # it found a tokenizer itself, which this one replaces
         settings = {name: getattr(model.medium, name) for name in ("prompt", "position_of_pad", "has_segments")}
         longest = longest or model.medium.tokenizer.truncation["max_length"]
         model = replace(model, medium=replace(model.medium.tokens, dtype=model.dtype))
     padding, truncation = tokenizer.padding or {}, tokenizer.truncation or {}
     pad_id = _first_id(tokenizer, PADS, padding.get("pad_id", 0))
     unknown_id = _first_id(tokenizer, (getattr(tokenizer.model, "unk_token", None) or "", *UNKNOWNS), pad_id)
-    inputs = TextMedium(
-        Schema(("text",), kind="text"),
+    inputs = TokenMedium(
+        Schema.of_texts(),
         dtype=model.dtype,
         tokenizer=tokenizer,
         tokens=model.medium,
@@ -83,14 +82,6 @@ def read_tokenizer(path: Path) -> Any:
             return tokenizers.Tokenizer.from_buffer(content)
         except Exception as error:  # the library raises no narrower one
             raise InputError(f"is not a whole tokenizer ({error!s:.120}). Save or download it again.") from None
-
-
-def written_tokenizer(inputs: TextMedium) -> bytes:
-    """With the padding that `with_tokenizer` took out of it."""
-    copy = deepcopy(inputs.tokenizer)
-    side, token = "left" if inputs.pads_left else "right", copy.id_to_token(inputs.pad_id) or PADS[0]
-    copy.enable_padding(direction=side, pad_id=inputs.pad_id, pad_token=token)
-    return copy.to_str().encode()
 
 
 def _first_id(tokenizer: Any, tokens: tuple[str, ...], default: int) -> int:

@@ -132,7 +132,7 @@ def _by_part(records: Sequence[Record], dtype: type) -> tuple[Schema, dict[str, 
         return Schema(("input",)), {**scored, "inputs": np.empty((len(records), 0))}
     columns = tuple(dict.fromkeys(part.get("column", "text") for parts in every for part in parts)) or ("text",)
     texts: Array = np.array([[_text(parts, column) for column in columns] for parts in every], object)
-    return Schema(columns, kind="text"), {**scored, "inputs": texts}
+    return Schema.of_texts(columns), {**scored, "inputs": texts}
 
 
 def _parts(records: Sequence[Record]) -> tuple[Part, ...]:

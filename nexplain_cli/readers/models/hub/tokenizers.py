@@ -29,7 +29,7 @@ PROBE = "It wasn't the Café's 2 owners,\tnor 東京."
 class Tokenizer(NamedTuple):
     backend: Any  # a `tokenizers.Tokenizer`
     longest: int
-    settings: dict[str, Any]  # of `TextMedium`
+    settings: dict[str, Any]  # of `TokenMedium`
     notices: tuple[str, ...]
 
 

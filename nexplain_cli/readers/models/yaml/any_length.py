@@ -14,7 +14,7 @@ from nexplain_cli.engine.graph import Graph
 from nexplain_cli.engine.parameter import Parameter
 from nexplain_cli.errors import InputError, quoted
 from nexplain_cli.media.series import SeriesMedium
-from nexplain_cli.media.text import TextMedium
+from nexplain_cli.media.text import TokenMedium
 from nexplain_cli.readers.models.yaml.layers import STEPS
 
 FIX = "Wrap it in a model file whose 'input_shape' gives the length, and convert that."
@@ -39,7 +39,7 @@ def series_keys(model: Model) -> dict[str, Any]:
 def on_tokens(model: Model) -> tuple[Model, list[int | None]]:
     """Only to be written out: a model of text without its tokenizer, and the shape of its input."""
     inputs = model.medium
-    assert isinstance(inputs, TextMedium)
+    assert isinstance(inputs, TokenMedium)
     tokens, length = inputs.tokens, inputs.length
     assert tokens.preprocessing is not None
     shape: list[int | None] = list(tokens.preprocessing.input_shape)

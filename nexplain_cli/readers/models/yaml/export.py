@@ -15,7 +15,6 @@ from nexplain_cli.core.results.description import (
     describe_categories,
     describe_fills,
     describe_groups,
-    describe_images,
     describe_wording,
 )
 from nexplain_cli.engine.arrays import Array
@@ -24,6 +23,7 @@ from nexplain_cli.engine.graph import Graph, Ref
 from nexplain_cli.engine.parameter import Parameter
 from nexplain_cli.errors import InputError
 from nexplain_cli.media.image import ImageMedium
+from nexplain_cli.media.text import TOKENIZER_SUFFIX
 from nexplain_cli.readers.models.yaml.any_length import for_any_length, on_tokens, series_keys
 from nexplain_cli.readers.models.yaml.heads import ROLES
 from nexplain_cli.readers.models.yaml.layers import MATRICES, VECTORS
@@ -63,7 +63,7 @@ def export_model(model: Model, arrays_path: Path) -> tuple[bytes, dict[str, Arra
         "groups": describe_groups(schema),
         "wording": describe_wording(schema),
         "scaler": (scaler := arrays.scaler("scaler", model.medium.scaler)) and scaler | _min_max(model, arrays),
-        "image": images and describe_images(images),
+        "image": images and images.settings(),
         "representation": model.representation and model.stage(model.representation).name,
         "baseline": _baseline(model, arrays, arrays_path.parent),
         "arrays": arrays_path.name,
@@ -75,7 +75,7 @@ def export_model(model: Model, arrays_path: Path) -> tuple[bytes, dict[str, Arra
 
 
 def tokenizer_beside(arrays_path: Path) -> Path:
-    return arrays_path.with_suffix(".tokenizer.json")
+    return arrays_path.with_suffix(TOKENIZER_SUFFIX)
 
 
 class _Arrays:

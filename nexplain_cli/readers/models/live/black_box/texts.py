@@ -17,6 +17,7 @@ from nexplain_cli.core.segments import NO_PART, Part, Partition, Segmentation
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.engine.walks import AuxInputs
 from nexplain_cli.errors import InputError, option
+from nexplain_cli.media.text import TextMedium
 from nexplain_cli.readers.models.live.black_box.call import Call
 from nexplain_cli.readers.models.live.example import spread
 
@@ -47,14 +48,10 @@ class Vocabulary:
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class WordMedium(Medium):
+class WordMedium(TextMedium):
     vocabulary: Vocabulary
-    parts: str | None = "word"
 
     part_kinds = ("word",)
-    own_baselines = ("mask",)
-    default_baseline = "mask"
-    shares_parts = False
 
     def sizes(self, rows: Rows) -> Array:
         return np.array([len(numbers) for numbers in self._numbers(rows)])
@@ -74,6 +71,9 @@ class WordMedium(Medium):
     def segmentations(self, rows: Rows) -> list[Segmentation]:
         return list(map(_segmentation, rows.values[:, 0]))
 
+    def parts_of(self, row: Rows) -> tuple[Part, ...]:
+        return _segmentation(row.values[0, 0]).parts
+
     def _numbers(self, rows: Rows) -> list[list[int]]:
         if rows.values.shape[1] > 1:
             raise InputError("a black box takes one text to a row. Join each pair, and split it in the function.")
@@ -91,7 +91,7 @@ def _segmentation(text: str) -> Segmentation:
 def of_texts(function: Callable[[Any], Any], texts: list[str], task: str | None) -> Model:
     vocabulary, some = Vocabulary(), [texts[place] for place in spread(len(texts), TEXTS_TRIED)]
     call = Call.tried(function, vocabulary.texts, some, len(some), task)
-    resize = partial(_at_length, call, WordMedium(Schema(("text",), kind="text"), vocabulary=vocabulary))
+    resize = partial(_at_length, call, WordMedium(Schema.of_texts(), vocabulary=vocabulary))
     return call.described(replace(resize(1), resize=resize))
 
 

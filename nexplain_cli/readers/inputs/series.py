@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from nexplain_cli import limits
-from nexplain_cli.api.context.sources import Source
 from nexplain_cli.core.model import Model
 from nexplain_cli.engine.arrays import Shape
 from nexplain_cli.errors import InputError, counted, located, option, quoted
 from nexplain_cli.media.series import VALUES, SeriesMedium
+from nexplain_cli.readers.inputs.sources import Source
 from nexplain_cli.readers.models.series import arrangements, as_series, described
 from nexplain_cli.readers.tables.cells import as_floats
 from nexplain_cli.readers.tables.columns import TableOptions

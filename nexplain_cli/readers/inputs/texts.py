@@ -27,10 +27,6 @@ def with_text_options(model: Model, options: Mapping[str, Any]) -> Model:
                 f"{option('input')} or, if it takes token ids, add 'tokenizer' to its model file."
             )
         return model
-    if options["set"]:
-        raise InputError(
-            f"{option('set')} changes a table's features, but the model reads text. Give the changed text instead."
-        )
     if len(columns) > 2:
         raise InputError(
             f"{option('text_column')} names {len(columns)} columns, but a row is one text or a pair. Name fewer."

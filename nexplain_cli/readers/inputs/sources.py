@@ -6,12 +6,12 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from nexplain_cli.api.context.texts import is_text
 from nexplain_cli.core.model import Model
 from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.errors import InputError, located, option
 from nexplain_cli.readers.digests import sha256_of
+from nexplain_cli.readers.inputs.texts import is_text
 from nexplain_cli.readers.tables.arguments import as_one_table
 from nexplain_cli.readers.tables.columns import OF_TEXTS, TableOptions
 from nexplain_cli.readers.tables.frames import plain

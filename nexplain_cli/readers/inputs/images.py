@@ -38,10 +38,6 @@ def with_image_options(model: Model, options: Mapping[str, Any]) -> Model:
     model = replace(model, settings={**model.settings, "pixels": pixels}) if pixels else model
     if patch is not None or _asks_for_an_image(options) or model.baseline in PixelMedium.own_baselines:
         model = with_patches(model)
-    if model.schema.kind == "image" and options["set"]:
-        raise InputError(
-            f"{option('set')} changes a table's features, but the model reads images. Give the changed image."
-        )
     if model.schema.kind == "image" and may_give_logits(model):
         model = replace(model, assumptions=(*model.assumptions, encoder_notice()))
     if column is not None:
