@@ -17,7 +17,7 @@ COUNT, PROOF_SECONDS, MOST_GOALS = 3, 2.0, 1000
 
 
 def goals(model: Model) -> dict[str, Any] | None:
-    if model.schema.kind != "table" or model.task in ("encoder", "autoencoder"):
+    if not model.medium.has_free_columns or model.task in ("encoder", "autoencoder"):
         return None
     head = model.head
     return {

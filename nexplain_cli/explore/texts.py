@@ -4,27 +4,14 @@ import csv
 import io
 import shlex
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 from nexplain_cli.core.results.attributions import Attributions
 from nexplain_cli.core.rows import Rows
-from nexplain_cli.errors import InputError, listed
 
 GIVE_ROWS = ("--input", "--text")
 SWITCHES = ("--header", "--no-header", "--footer", "--no-footer", "--keep-order")
 READ_TABLES = ("--delimiter", "--decimal", "--encoding", "--id", "--label", "--ignore", *SWITCHES)
-
-
-def with_texts(row: Rows, columns: Sequence[str], assignments: Sequence[str]) -> Rows:
-    """Each assignment is COLUMN=TEXT, and the text is taken exactly as it is."""
-    values = row.values.copy()
-    for assignment in assignments:
-        if not (names := [name for name in columns if assignment.startswith(f"{name}=")]):
-            raise InputError(f"expected NAME=TEXT, where NAME is one of: {listed(columns)}.")
-        name = max(names, key=len)
-        values[0, columns.index(name)] = assignment[len(name) + 1 :]
-    return replace(row, values=values)
 
 
 def passages(result: Attributions) -> list[dict[str, Any]]:

@@ -14,11 +14,10 @@ from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.errors import InputError, choose
 from nexplain_cli.explore.chart import chart
-from nexplain_cli.explore.fields import fields
+from nexplain_cli.explore.editors import editor_for
 from nexplain_cli.explore.least_change import goals, least_changes
-from nexplain_cli.explore.photographs import photographs
-from nexplain_cli.explore.pictures import frame, pictures
-from nexplain_cli.explore.texts import edited_command, with_texts
+from nexplain_cli.explore.pictures import frame
+from nexplain_cli.explore.texts import edited_command
 from nexplain_cli.methods.contributions import Contributions
 from nexplain_cli.methods.defaults import default_method, default_target
 from nexplain_cli.methods.examples.request import Finder
@@ -26,7 +25,7 @@ from nexplain_cli.methods.explainer import Explainer
 from nexplain_cli.methods.features.against_baseline import METHODS
 from nexplain_cli.methods.prediction import predictions
 from nexplain_cli.methods.targets import LABEL_FREE
-from nexplain_cli.readers.tables.selection import parse_changes, with_changes
+from nexplain_cli.readers.tables.selection import with_changes
 from nexplain_cli.render.files.attributions import explanation_records
 from nexplain_cli.render.files.encoding import to_json
 from nexplain_cli.render.files.examples import example_records
@@ -71,9 +70,8 @@ class WhatIf:
     ) -> None:
         """`arguments` repeat, for each command, the options that this page was started with."""
         self._model, self._rows, self._finder, self._arguments = model, rows, finder, arguments
-        self._title, self._reads_text = title, model.schema.kind == "text"
-        self._reads_images = model.schema.kind == "image"
-        self._methods = [*METHODS, *["grad-cam"] * self._reads_images]
+        self._title, self._editor = title, editor_for(model)
+        self._methods = [*METHODS, *["grad-cam"] * model.medium.has_grid]
         self._explainer = lru_cache(64)(
             lambda method, target, versus: (
                 Contributions(model, target, versus)
@@ -98,7 +96,7 @@ class WhatIf:
             "task": model.task,
             "assumptions": model.assumptions,
             "rows": len(self._rows),
-            "features": fields(model.schema, self._rows),
+            "features": self._editor.fields(self._rows),
             "image": frame(model.schema) if model.schema.image else None,
             "targets": {"contrib": _first(target, outputs), **targets},
             "goals": goals(model),
@@ -114,24 +112,22 @@ class WhatIf:
         """Returns the row as the input has it. This never waits for an explanation, and never fails with one."""
         row = self._rows.take(np.array([self._understood(request).row]))
         return {
-            "values": [] if self._reads_images else self._model.schema.as_written(row.values)[0],
+            "values": self._editor.values(row),
             "id": None if row.ids is None else row.ids[0],
             "label": None if row.labels is None else ", ".join(row.labels[0]),
         }
 
     def answer(self, request: Any, pulse: Callable[[], None]) -> dict[str, Any]:
-        question, schema = self._understood(request), self._model.schema
+        question = self._understood(request)
         original = self._rows.take(np.array([question.row]))
-        changes = {} if self._reads_text or self._reads_images else parse_changes(question.assignments, schema)
-        row = with_changes(original, changes)
-        row = with_texts(row, schema.columns, question.assignments) if self._reads_text else row
+        row = self._editor.edited(original, question.assignments)
         before = None
         with suppress(InputError):  # an edit may mend the row
             before = self._outputs(original)
         try:
             now = self._outputs(row) if question.assignments or before is None else before
         except InputError:
-            self._name_the_field(original, {} if before is None else changes)
+            self._name_the_field(original, {} if before is None else self._editor.changes(question.assignments))
             raise
         explainer = self._explainer(question.method, question.target, None)
         if explainer.target.count > 1:
@@ -149,16 +145,14 @@ class WhatIf:
             **chart(result, question.method),
             "outputs": self._output_lines(now, now * np.nan if before is None else before),
             "examples": examples,
-            "pictures": pictures(result, self._values_of(examples)) if schema.image else None,
-            **({"photographs": photographs(result, self._values_of(examples))} if self._reads_images else {}),
+            **self._editor.pictures(result, lambda: self._values_of(examples)),
             "warnings": list(dict.fromkeys([*notes, *(warning.message for warning in warnings)])),
             "commands": self._commands(question, row),
         }
 
     def counterfactuals(self, request: Any, pulse: Callable[[], None]) -> dict[str, Any]:
         question, reference = self._understood(request), self._finder.train if self._finder else self._rows
-        changes = parse_changes(question.assignments, self._model.schema)
-        row = with_changes(self._rows.take(np.array([question.row])), changes)
+        row = self._editor.edited(self._rows.take(np.array([question.row])), question.assignments)
         reply, options = least_changes(self._model, reference, bool(self._finder), row, request.get("goal"), pulse)
         words = ["nexplain", "counterfactual", *self._arguments["counterfactual"], *options, *question.view]
         return {**reply, "command": shlex.join(words)}
@@ -221,6 +215,6 @@ class WhatIf:
         target = ["--target", question.target, *(["--versus", question.versus] if question.versus else [])]
         commands = [[*command, *self._arguments[command[0]], *target]]
         commands += [["example-importance", *self._arguments["example-importance"]]] if self._finder else []
-        if self._reads_text and question.assignments:
+        if question.assignments and not self._editor.edits_by_option:
             return [edited_command(words, row, self._model.features) for words in commands]
         return [shlex.join(["nexplain", *words, *question.view]) for words in commands]

@@ -17,7 +17,7 @@ from nexplain_cli.core.wiring import Wiring
 from nexplain_cli.engine.arrays import Array, Shape
 from nexplain_cli.engine.graph import Graph
 from nexplain_cli.engine.walks import AuxInputs
-from nexplain_cli.media.photographs import UNRESIZED, WHITE, Box, Framing
+from nexplain_cli.media.photographs import Box, Preparation
 from nexplain_cli.media.table import TableMedium
 
 MOST_PATCHES_TO_A_SIDE = 14
@@ -139,12 +139,9 @@ class PixelMedium(TableMedium):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class ImageMedium(PixelMedium):
-    """Raw rows hold a path or a Pillow image. The model is given (pixel - mean) / scale, for pixels from 0 to 255."""
+    """Raw rows hold a path or a Pillow image."""
 
-    framing: Framing
-    mean: tuple[float, ...]  # one, or one each for red, green and blue
-    scale: tuple[float, ...]
-    bgr: bool = False  # the model takes blue first
+    preparation: Preparation
     table: Schema | None = None  # of the same model, for a table of pixels; None if its columns are just numbered
     parts: str | None = "patch"
 
@@ -159,30 +156,13 @@ class ImageMedium(PixelMedium):
         return self._from_images(rows, self.images(rows))
 
     def images(self, rows: Rows) -> Array:
-        return np.stack([self.framing.frame(cell).pixels for cell in rows.values[:, 0]])
+        return np.stack([self.preparation.frame(cell).pixels for cell in rows.values[:, 0]])
 
     def notes(self, method: str, network: Graph) -> tuple[str, ...]:
         return (NOISY,) if method == "contrib" and len(network.stages) > DEEP else ()
 
     def description(self) -> dict[str, Any]:
-        return {"image": self.settings()}
-
-    def settings(self) -> dict[str, Any]:
-        """Returns how its images are prepared, as a model file says it."""
-        framing, unit = self.framing, WHITE if max(self.mean + self.scale) <= WHITE else 1
-        order, resize = -1 if self.bgr else 1, "none" if framing.resize == UNRESIZED else framing.resize
-        content = {
-            "size": list(framing.size),
-            "resize": list(resize) if isinstance(resize, tuple) else resize,
-            "filter": framing.filter,
-            "crop": "round" if framing.rounds_crop else None,
-            "transparency": "white" if framing.on_white else "ignore",
-            "channels": "bgr" if self.bgr else None,
-            "mean": [float(f"{number / unit:.15g}") for number in self.mean[::order]],
-            "scale": [float(f"{number / unit:.15g}") for number in self.scale[::order]],
-            "patch": self.patch,
-        }
-        return {key: value for key, value in content.items() if value is not None}
+        return {"image": self.preparation.settings(self.patch)}
 
     def for_tables(self) -> Medium:
         """The same model, for rows that hold its inputs' values."""
@@ -190,14 +170,14 @@ class ImageMedium(PixelMedium):
         return TableMedium(schema, self.scaler, self.preprocessing, self.aux_inputs, self.dtype)
 
     def _from_images(self, rows: Rows, images: Array) -> Encoded:
-        images = (images - np.array(self.mean)) / np.array(self.scale)
-        values = self.raster.rows(images[..., ::-1] if self.bgr else images)
+        images = (images - np.array(self.preparation.mean)) / np.array(self.preparation.scale)
+        values = self.raster.rows(images[..., ::-1] if self.preparation.bgr else images)
         if self.preprocessing is None:
             return Encoded(values, AuxInputs())
         return self.for_tables().unscaled(Rows(rows.numbers, values))
 
     def _frames(self, rows: Rows) -> list[tuple[tuple[int, int], Box]]:
-        return [self.framing.frame(cell)[1:] for cell in rows.values[:, 0]]
+        return [self.preparation.frame(cell)[1:] for cell in rows.values[:, 0]]
 
     @property
     def _wiring(self) -> Wiring | None:

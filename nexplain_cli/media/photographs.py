@@ -1,12 +1,12 @@
 """Image files as people have them, cut to a model's size. Pillow is imported only here."""
 
 import io
+import math
 import os
 import threading
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -39,15 +39,17 @@ class Framed(NamedTuple):
     box: Box  # the part of the original that `pixels` show
 
 
-@dataclass(frozen=True)
-class Framing:
-    """An image is resized, and its centre is cut out."""
+class Preparation(NamedTuple):
+    """An image is resized, its centre is cut out, and the model is given (pixel - mean) / scale."""
 
-    size: tuple[int, int]  # height and width, at the end
+    size: tuple[int, int] | None = None  # height and width, at the end; None until the model's own is filled in
     resize: int | tuple[int, int] | None = None  # before the cut: the shorter side, both, or UNRESIZED; None for `size`
     filter: str = "bilinear"
     rounds_crop: bool = False  # an odd margin is halved to the even number, as torchvision does, and not downwards
     on_white: bool = False  # what is transparent becomes white, in place of the colour that it hides
+    mean: tuple[float, ...] = (0.0,)  # for pixels from 0 to 255: one, or one each for red, green and blue
+    scale: tuple[float, ...] = (WHITE,)
+    bgr: bool = False  # the model takes blue first
     grey: bool = False
     deep: bool = False  # the model takes a sixteen-bit file's own values
 
@@ -61,13 +63,31 @@ class Framing:
             status = os.stat(cell)  # noqa: PTH116
         return _kept(self)(cell, (status.st_ino, status.st_mtime_ns, status.st_size))
 
+    def settings(self, patch: int | None) -> dict[str, Any]:
+        """Returns itself as the `image` of a model file."""
+        unit = WHITE if max(self.mean + self.scale) <= WHITE else 1
+        order, resize = -1 if self.bgr else 1, "none" if self.resize == UNRESIZED else self.resize
+        content = {
+            "size": list(self.size or ()),
+            "resize": list(resize) if isinstance(resize, tuple) else resize,
+            "filter": self.filter,
+            "crop": "round" if self.rounds_crop else None,
+            "transparency": "white" if self.on_white else "ignore",
+            "channels": "bgr" if self.bgr else None,
+            "mean": [float(f"{number / unit:.15g}") for number in self.mean[::order]],
+            "scale": [float(f"{number / unit:.15g}") for number in self.scale[::order]],
+            "patch": patch,
+        }
+        return {key: value for key, value in content.items() if value is not None}
+
     def _read(self, cell: str | Embedded, version: object = None) -> Framed:
         image = upright(cell, self.on_white, self.deep)
         with reading(_place(cell)):
             return self._cut(image)
 
     def _cut(self, image: Any) -> Framed:
-        (height, width), (tall, wide) = self.size, self._resized(image.height, image.width)
+        assert self.size is not None
+        (height, width), (tall, wide) = self.size, _resized(image.height, image.width, self.size, self.resize)
         if tall * wide > limits.IMAGE_PIXELS:
             raise InputError(f"at {image.width:,} x {image.height:,} pixels it is too narrow to resize. Crop it.")
         top, left = (round(spare / 2) if self.rounds_crop else spare // 2 for spare in (tall - height, wide - width))
@@ -80,21 +100,22 @@ class Framing:
         across, down = image.width / wide, image.height / tall
         return Framed(pixels, image.size, (left * across, top * down, (left + width) * across, (top + height) * down))
 
-    def _resized(self, height: int, width: int) -> tuple[int, int]:
-        if not isinstance(self.resize, int):
-            return self.resize or self.size
-        if self.resize == UNRESIZED:
-            return height, width
-        longer = int(self.resize * max(height, width) / min(height, width))
-        return (longer, self.resize) if width <= height else (self.resize, longer)
+
+def _resized(height: int, width: int, size: tuple[int, int], resize: int | tuple[int, int] | None) -> tuple[int, int]:
+    if not isinstance(resize, int):
+        return resize or size
+    if resize == UNRESIZED:
+        return height, width
+    longer = int(resize * max(height, width) / min(height, width))
+    return (longer, resize) if width <= height else (resize, longer)
 
 
 @lru_cache(2)
-def _kept(framing: Framing) -> Callable[[str, object], Framed]:
-    return lru_cache(min(MOST_KEPT, max(8, KEPT_BYTES // (3 * framing.size[0] * framing.size[1]))))(framing._read)
+def _kept(preparation: Preparation) -> Callable[[str, object], Framed]:
+    return lru_cache(min(MOST_KEPT, max(8, KEPT_BYTES // (3 * math.prod(preparation.size or ())))))(preparation._read)
 
 
-_kept_bytes = lru_cache(8)(Framing._read)  # few, since each key is a whole file
+_kept_bytes = lru_cache(8)(Preparation._read)  # few, since each key is a whole file
 
 
 def _place(cell: Any) -> str:

@@ -1,11 +1,10 @@
-"""Rows of text, through a tokenizer, into a model that takes token ids."""
+"""Rows of text, scored by word or by token."""
 
 from abc import abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 
@@ -15,12 +14,12 @@ from nexplain_cli.core.rows import Rows
 from nexplain_cli.core.segments import NO_PART, Part, Partition, Segmentation
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.engine.graph import Graph
-from nexplain_cli.engine.layers.discrete import Embedding
-from nexplain_cli.errors import InputError
 
-MOST_SEGMENTS = 16  # a held table with more rows than this is one of positions
 FIRST_CHARACTERS = 100_000
 TOKENIZER_SUFFIX = ".tokenizer.json"
+
+# What an input of a model of text holds. A count is one number, and the others have one for each token.
+Role = Literal["ids", "mask", "segments", "positions", "count"]
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -51,6 +50,7 @@ class TokenMedium(TextMedium):
 
     tokenizer: Any  # a `tokenizers.Tokenizer` that cuts at the model's length and does not pad
     tokens: Medium  # of the same model as a table of ids, masks and segments, at one length
+    roles: tuple[Role, ...]  # of that table's inputs, in order
     mask_id: int  # or the unknown token's, where there is no mask token
     pad_id: int
     pads_left: bool = False
@@ -65,33 +65,27 @@ class TokenMedium(TextMedium):
     part_kinds = ("word", "token")
     own_baselines: ClassVar[Mapping[str, str]] = {"mask": "mask tokens", "pad": "padding"}
 
-    @cached_property
+    @property
     def length(self) -> int:
-        return int(np.count_nonzero(np.bincount(self._sources)))
-
-    @property
-    def has_mask(self) -> bool:
-        return "mask" in self._roles
-
-    @property
-    def drops_segments(self) -> bool:
-        return not self.has_segments and "segments" in self._roles
+        """How many tokens the model takes, at this size."""
+        counts = self.roles.count("count")
+        return (self.tokens.schema.width - counts) // (len(self.roles) - counts)
 
     @property
     def first_id(self) -> int:
-        """Its place in a row of `tokens`."""
-        return int(self._sources.min())
+        """The place of the first token's id in a row of `tokens`."""
+        return sum(1 if role == "count" else self.length for role in self.roles[: self.roles.index("ids")])
 
     def cells(self, ids: list[int], segments: list[int], positions: Array) -> Array:
-        """One text, padded, as a row of `tokens`."""
+        """Returns one text, padded, as a row of `tokens`."""
         given = {"ids": ids, "mask": self.mask_values[0], "positions": positions}
         given["segments"] = segments if self.has_segments else 0
         padding, cells = {"ids": self.pad_id, "mask": self.mask_values[1]}, []
-        for role in self._roles:
-            cells.append(np.full(1 if role == "count" else self.length, padding.get(role, 0), float))
+        for role in self.roles:
             if role == "count":
-                cells[-1][0] = max(1, len(ids))
+                cells.append(np.array([max(1.0, len(ids))]))
             else:
+                cells.append(np.full(self.length, padding.get(role, 0), float))
                 cells[-1][self._span(len(ids))] = given[role]
         return np.concatenate(cells)
 
@@ -204,7 +198,7 @@ class TokenMedium(TextMedium):
         owners, parts = self._parts(texts, encoding)
         by_token = np.full(self.length, NO_PART)
         by_token[self._span(len(encoding))] = owners
-        return Segmentation(Partition(by_token[self._sources - self.first_id], len(parts)), parts)
+        return Segmentation(Partition(by_token[self.tokens.schema.input_columns - self.first_id], len(parts)), parts)
 
     def _parts(self, texts: Array, encoding: Any) -> tuple[list[int], tuple[Part, ...]]:
         """Returns the number of each token's part, and the parts."""
@@ -224,38 +218,6 @@ class TokenMedium(TextMedium):
             start, text = end - len(text.lstrip()), text.lstrip()
         column = {"column": self.schema.columns[which]} if len(texts) > 1 else {}
         return Part(text.casefold(), {"text": text, "start": start, "end": end, **column})
-
-    @cached_property
-    def _sources(self) -> Array:
-        if (wiring := self.tokens.schema.wiring) is None or not set(wiring.sources.tolist()) <= set(wiring.indices):
-            raise InputError("a model with a tokenizer takes token ids into an embedding, and this one does not.")
-        return wiring.sources
-
-    @cached_property
-    def _roles(self) -> list[str]:
-        """Of the model's inputs, in order, told by their use."""
-        schema, roles = self.tokens.schema, []
-        is_counted = schema.width % self.length == 1  # one more value, the first or the last, is the count of tokens
-        start = int(is_counted and self.first_id % self.length == 1)
-        for first in range(start, schema.width - self.length + 1, self.length):
-            indices = schema.index_ranges.get(first)
-            is_last = first + self.length == schema.width  # which is where a published model takes its positions
-            most_segments = 0 if is_last and self.position_of_pad is not None else MOST_SEGMENTS
-            role = "mask" if indices is None else "segments" if indices.stop <= most_segments else "positions"
-            roles.append("ids" if first == self.first_id else role)
-        is_one_text = roles.count("ids") == 1 and np.ptp(self._sources) < self.length and not self._is_split
-        if schema.width % self.length > 1 or not is_one_text:
-            raise InputError(
-                "a model with a tokenizer takes one input of token ids, and masks of the same length or their count."
-            )
-        return ["count", *roles] if start else [*roles, "count"] if is_counted else roles
-
-    @property
-    def _is_split(self) -> bool:
-        """Whether no embedding reads all the ids, as when two texts go to two inputs."""
-        layers = self.graph.layers if self.graph else ()
-        counts = [layer.size // layer.shape[-1] for layer in layers if isinstance(layer, Embedding)]
-        return max(counts, default=self.length) < self.length
 
 
 def without_words(texts: Iterable[str], columns: Sequence[str], parts: Sequence[Part], removed: Array) -> list[str]:

@@ -18,7 +18,7 @@ import pytest
 from helpers import ROOT, nexplain, sample
 from serving import CREDIT, serving
 
-from nexplain_cli.explore.fields import _slider
+from nexplain_cli.explore.editors import _slider
 from nexplain_cli.methods.features import shapley
 
 QUESTION = {"row": 4, "method": "contrib", "target": "accept", "set": []}

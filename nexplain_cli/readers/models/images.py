@@ -1,8 +1,8 @@
 """A model with an image-shaped input, as a model of image files."""
 
 import math
-from dataclasses import astuple, fields, replace
-from typing import Any, NamedTuple
+from dataclasses import fields, replace
+from typing import Any
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from nexplain_cli.engine.layers.arithmetic import Rescale
 from nexplain_cli.engine.layers.rearrange import Rearrangement
 from nexplain_cli.errors import InputError, option
 from nexplain_cli.media.image import ImageMedium, PixelMedium, Raster
-from nexplain_cli.media.photographs import WHITE, Framing
+from nexplain_cli.media.photographs import WHITE, Preparation
 from nexplain_cli.media.table import TableMedium
 
 # A mean or a scale above the first is for pixels from 0 to 255, and one above the second for sixteen-bit values.
@@ -28,19 +28,6 @@ PIXELS: dict[str, dict[str, Any]] = {
     "imagenet": {"mean": IMAGENET_MEAN, "scale": IMAGENET_SCALE},
     "caffe": {"mean": (123.68, 116.779, 103.939), "scale": (1.0,), "bgr": True},
 }
-
-
-class Preparation(NamedTuple):
-    """What a model's files say about its images. `mean` and `scale` are for pixels from 0 to 255."""
-
-    size: tuple[int, int] | None = None  # height and width; None for the model's own
-    resize: int | tuple[int, int] | None = None  # this and the next three are as in `Framing`
-    filter: str = "bilinear"
-    rounds_crop: bool = False
-    on_white: bool = False
-    mean: tuple[float, ...] = (0.0,)  # this and the next two are as in `ImageMedium`
-    scale: tuple[float, ...] = (WHITE,)
-    bgr: bool = False
 
 
 def unnamed_pixels(shape: Shape) -> Medium:
@@ -67,20 +54,14 @@ def with_images(model: Model, preparation: Preparation, patch: int | None = None
         **_shared(model.medium, schema=unnamed_pixels(model.schema.shape).schema, parts="patch"),
         raster=raster,
         patch=patch or _own_patch(model, raster),
-        framing=Framing(raster[:2], *preparation[1:5], grey=raster.channels == 1, deep=is_deep),
-        mean=preparation.mean,
-        scale=preparation.scale,
-        bgr=preparation.bgr,
+        preparation=preparation._replace(size=raster[:2], grey=raster.channels == 1, deep=is_deep),
         table=table,
     )
     return replace(model, medium=inputs)
 
 
 def preparation_of(model: Model) -> Preparation | None:
-    if not isinstance(inputs := model.medium, ImageMedium):
-        return None
-    size, resize, resampling, rounds_crop, on_white, *_ = astuple(inputs.framing)
-    return Preparation(size, resize, resampling, rounds_crop, on_white, inputs.mean, inputs.scale, inputs.bgr)
+    return model.medium.preparation if isinstance(model.medium, ImageMedium) else None
 
 
 def with_pixels(model: Model, pixels: str | None) -> Model:

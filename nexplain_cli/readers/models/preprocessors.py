@@ -11,8 +11,8 @@ import orjson
 
 from nexplain_cli.core.model import Model
 from nexplain_cli.errors import InputError, choose, listed, located, quoted, reading
-from nexplain_cli.media.photographs import FILTERS, UNRESIZED, WHITE
-from nexplain_cli.readers.models.images import IMAGENET_MEAN, IMAGENET_SCALE, NOT_USING, Preparation, with_images
+from nexplain_cli.media.photographs import FILTERS, UNRESIZED, WHITE, Preparation
+from nexplain_cli.readers.models.images import IMAGENET_MEAN, IMAGENET_SCALE, NOT_USING, with_images
 
 PREPROCESSOR = "preprocessor_config.json"
 CLIP = {"image_mean": (0.48145466, 0.4578275, 0.40821073), "image_std": (0.26862954, 0.26130258, 0.27577711)}

@@ -9,7 +9,13 @@ from nexplain_cli.core.model import Model
 from nexplain_cli.core.schema import Schema
 from nexplain_cli.errors import InputError, import_extra, reading
 from nexplain_cli.media.text import TokenMedium
-from nexplain_cli.readers.models.padding import fewest_tokens, mask_values, most_tokens, reads_no_tokens
+from nexplain_cli.readers.models.token_inputs import (
+    fewest_tokens,
+    inferred_roles,
+    mask_values,
+    most_tokens,
+    reads_no_tokens,
+)
 
 MASKS, UNKNOWNS, PADS = ("[MASK]", "<mask>"), ("[UNK]", "<unk>"), ("[PAD]", "<pad>")
 
@@ -20,17 +26,19 @@ def with_tokenizer(
     resize: Callable[[int], Model] | None = None,
     longest: int | None = None,
     bucket: int = 1,
-    has_usual_mask: bool = False,
     **settings: Any,
 ) -> Model:
     """`resize` gives the model for another length, up to `longest`; without it, texts are padded to its own.
 
-    `settings` are fields of `TokenMedium` that the model's configs state.
+    `settings` are the fields of `TokenMedium` that the reader declares. `roles`, `mask_values` and `fewest` are
+    otherwise inferred.
     """
     if isinstance(tokenizer, Path):
         model, tokenizer = replace(model, files=(*model.files, tokenizer)), read_tokenizer(tokenizer)
     if isinstance(model.medium, TokenMedium):  # it found a tokenizer itself, which this one replaces
-        settings = {name: getattr(model.medium, name) for name in ("prompt", "position_of_pad", "has_segments")}
+        settings = {
+            name: getattr(model.medium, name) for name in ("roles", "prompt", "position_of_pad", "has_segments")
+        }
         longest = longest or model.medium.tokenizer.truncation["max_length"]
         model = replace(model, medium=replace(model.medium.tokens, dtype=model.dtype))
     padding, truncation = tokenizer.padding or {}, tokenizer.truncation or {}
@@ -41,15 +49,16 @@ def with_tokenizer(
         dtype=model.dtype,
         tokenizer=tokenizer,
         tokens=model.medium,
+        roles=settings.get("roles") or inferred_roles(model.medium),
         mask_id=_first_id(tokenizer, MASKS, unknown_id),
         pad_id=padding.get("pad_id", pad_id),
         pads_left=padding.get("direction") == "left",
         bucket=bucket if resize else None,
     )
     inputs = replace(inputs, **settings)
-    if not has_usual_mask:
+    if "mask_values" not in settings:
         inputs = replace(inputs, mask_values=mask_values(model, inputs))
-    if resize and (bucket == 1 or not inputs.has_mask or inputs.pads_left):
+    if resize and "fewest" not in settings and (bucket == 1 or "mask" not in inputs.roles or inputs.pads_left):
         inputs = replace(inputs, bucket=1, fewest=fewest_tokens(resize, model, inputs.length))
     if inputs.fewest > 1 and not model.graph.aux_inputs:
         notice = f"It needs at least {inputs.fewest} tokens, so a shorter text is padded."

@@ -12,7 +12,7 @@ from nexplain_cli.readers.models.hub.sentences import read_sentences, transforme
 from nexplain_cli.readers.models.hub.tokenizers import NO_LIMIT, published_tokenizer
 from nexplain_cli.readers.models.lengths import Sides
 from nexplain_cli.readers.models.onnx.reader import read_onnx
-from nexplain_cli.readers.models.padding import USUAL_LENGTH
+from nexplain_cli.readers.models.token_inputs import USUAL_LENGTH
 from nexplain_cli.readers.models.tokenizer import with_tokenizer
 
 BUCKET = 16  # each length is translated anew, so texts are padded where a mask allows
@@ -48,9 +48,10 @@ def read_exported(
         unused = 2 * (config.get("model_type", "") in COUNT_FROM_PAD)
         usual = config.count("n_positions", longest + unused if longest else USUAL_LENGTH)
         longest = min(tokenizer.longest, config.count("max_position_embeddings", usual) - unused)
+        settings = {**settings, "mask_values": (1.0, 0.0)}
     if is_published or sentences.pools:  # whose positions and pooling start at the first cell
         settings = {**settings, "pads_left": False}
     bucket = BUCKET if config.get("model_type", "") in IGNORE_PADDING else 1
-    model = with_tokenizer(model, tokenizer.backend, model.resize, longest, bucket, is_published, **settings)
+    model = with_tokenizer(model, tokenizer.backend, model.resize, longest, bucket, **settings)
     files, assumptions = (*model.files, *repository.files.values()), (*model.assumptions, *tokenizer.notices)
     return replace(model, files=files, assumptions=assumptions)

@@ -5,10 +5,11 @@ from collections.abc import Callable
 from nexplain_cli.core.model import Model
 from nexplain_cli.engine.graph import Ref
 from nexplain_cli.errors import located
+from nexplain_cli.media.photographs import Preparation
 from nexplain_cli.readers.models.hub.blocks import Blocks
 from nexplain_cli.readers.models.hub.published import Labels, Published
 from nexplain_cli.readers.models.hub.weights import Weights
-from nexplain_cli.readers.models.images import Preparation, unnamed_pixels, with_images
+from nexplain_cli.readers.models.images import unnamed_pixels, with_images
 from nexplain_cli.readers.models.preprocessors import PREPROCESSOR, from_preprocessor
 
 

@@ -10,7 +10,7 @@ from nexplain_cli.errors import InputError, quoted
 from nexplain_cli.readers.models.hub.config import Config
 from nexplain_cli.readers.models.hub.published import Published
 from nexplain_cli.readers.models.hub.sentences import Sentences
-from nexplain_cli.readers.models.padding import USUAL_LENGTH
+from nexplain_cli.readers.models.token_inputs import USUAL_LENGTH
 from nexplain_cli.readers.models.tokenizer import read_tokenizer, tokenizers_library
 
 NO_LIMIT = 1 << 30

@@ -44,7 +44,8 @@ def on_tokens(model: Model) -> tuple[Model, list[int | None]]:
     assert tokens.preprocessing is not None
     shape: list[int | None] = list(tokens.preprocessing.input_shape)
     is_plain = model.resize is None or (model.free_axis is not None and shape == [length])
-    if inputs.prompt or inputs.position_of_pad is not None or inputs.drops_segments or not is_plain:
+    drops_segments = "segments" in inputs.roles and not inputs.has_segments
+    if inputs.prompt or inputs.position_of_pad is not None or drops_segments or not is_plain:
         raise InputError(
             "a published model of text, or one with a mask of any length, cannot be converted. "
             "To add to it, name it in a model file's 'from'."

@@ -1,8 +1,8 @@
 """A model file's `image`."""
 
 from nexplain_cli.core.model import Model
-from nexplain_cli.media.photographs import FILTERS, UNRESIZED, WHITE
-from nexplain_cli.readers.models.images import Preparation, preparation_of, scales_bytes, with_images
+from nexplain_cli.media.photographs import FILTERS, UNRESIZED, WHITE, Preparation
+from nexplain_cli.readers.models.images import preparation_of, scales_bytes, with_images
 from nexplain_cli.readers.section import Section, as_number
 
 KEYS = ["size", "mean", "scale", "channels", "transparency", "resize", "filter", "crop", "patch"]

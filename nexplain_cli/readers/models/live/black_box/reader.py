@@ -14,9 +14,9 @@ from nexplain_cli.core.names import NameIndex
 from nexplain_cli.core.schema import Schema
 from nexplain_cli.engine.arrays import Array, Shape
 from nexplain_cli.errors import InputError, import_extra
-from nexplain_cli.media.photographs import SUFFIXES, is_deep, is_picture
+from nexplain_cli.media.photographs import SUFFIXES, Preparation, is_deep, is_picture
 from nexplain_cli.media.table import TableMedium
-from nexplain_cli.readers.models.images import Preparation, with_images
+from nexplain_cli.readers.models.images import with_images
 from nexplain_cli.readers.models.live.black_box.call import Call
 from nexplain_cli.readers.models.live.black_box.tables import of_table
 from nexplain_cli.readers.models.live.black_box.texts import of_texts

@@ -1,4 +1,4 @@
-"""How a model of token ids is told of its padding, and what lengths it takes. Few files say, so both are tried."""
+"""What a model of token ids takes, where its file does not say: the role of each input, its mask and its lengths."""
 
 import math
 from bisect import bisect_left
@@ -7,25 +7,50 @@ from dataclasses import replace
 
 import numpy as np
 
+from nexplain_cli.core.medium import Medium
 from nexplain_cli.core.model import Model
 from nexplain_cli.core.rows import Rows
+from nexplain_cli.engine.layers.discrete import Embedding
 from nexplain_cli.errors import InputError
-from nexplain_cli.media.text import TokenMedium
+from nexplain_cli.media.text import Role, TokenMedium
 
 # A mask's values at a token and at the padding: the usual ones, those of PyTorch's key_padding_mask, and those to add.
 MASK_VALUES = ((1.0, 0.0), (0.0, 1.0), (0.0, -1e30))
 USUAL_LENGTH = 512
+MOST_SEGMENTS = 16  # An auxiliary embedding with more rows than this is one of positions.
+
+
+def inferred_roles(tokens: Medium) -> tuple[Role, ...]:
+    """Returns the roles of the inputs of a model that takes a table of ids, told by their use."""
+    schema, roles = tokens.schema, list[Role]()
+    if schema.wiring is None or not set((sources := schema.wiring.sources).tolist()) <= set(schema.wiring.indices):
+        raise InputError("a model with a tokenizer takes token ids into an embedding, and this one does not.")
+    length, first_id = len(set(sources.tolist())), sources.min()
+    is_counted = schema.width % length == 1  # One more value, the first or the last, is the count of tokens.
+    start = int(is_counted and first_id % length == 1)
+    for first in range(start, schema.width - length + 1, length):
+        indices = schema.index_ranges.get(first)
+        role: Role = "mask" if indices is None else "segments" if indices.stop <= MOST_SEGMENTS else "positions"
+        roles.append("ids" if first == first_id else role)
+    # Where two texts go to two inputs, no embedding reads all the ids.
+    layers = tokens.graph.layers if tokens.graph else ()
+    read = max((layer.size // layer.shape[-1] for layer in layers if isinstance(layer, Embedding)), default=length)
+    if schema.width % length > 1 or roles.count("ids") != 1 or np.ptp(sources) >= length or read < length:
+        raise InputError(
+            "a model with a tokenizer takes one input of token ids, and masks of the same length or their count."
+        )
+    return ("count", *roles) if start else (*roles, "count") if is_counted else tuple(roles)
 
 
 def mask_values(model: Model, inputs: TokenMedium) -> tuple[float, float]:
-    """Those under which a token reaches the most values, and the padding the fewest. `model` takes a table of ids."""
-    if not inputs.has_mask or inputs.length < 2:
+    """Returns those under which a token reaches most values, and the padding fewest. `model` takes a table of ids."""
+    if "mask" not in inputs.roles or inputs.length < 2:
         return MASK_VALUES[0]
     return max(MASK_VALUES, key=lambda values: _reach(model, replace(inputs, mask_values=values, pads_left=False)))
 
 
 def _reach(model: Model, inputs: TokenMedium) -> float:
-    """How many more values change with the last token than with the first place of the padding."""
+    """Returns how many more values change with the last token than with the first place of the padding."""
     count, (token, other, *_) = 3 * inputs.length // 4, (each for each in range(3) if each != inputs.pad_id)
     lines = np.tile(inputs.cells([token] * count, [0] * count, np.arange(count)), (3, 1))
     lines[1, inputs.first_id + count - 1] = lines[2, inputs.first_id + count] = other
@@ -40,7 +65,7 @@ def _reach(model: Model, inputs: TokenMedium) -> float:
 
 
 def reads_no_tokens(model: Model) -> bool:
-    """A mean over them is 0/0. `model` takes text."""
+    """Returns whether a model of text has a value for no tokens at all, whose mean is 0/0."""
     empty = Rows(np.arange(1), np.array([[""]], object))
     try:
         _, sized = next(model.by_size(empty))
