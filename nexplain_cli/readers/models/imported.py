@@ -1,5 +1,6 @@
 """What the readers of frameworks' files share: tidying a graph, so that every exporter gives the same model."""
 
+import math
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 
@@ -9,7 +10,6 @@ from nexplain_cli.core.head import Head
 from nexplain_cli.core.medium import Scaler
 from nexplain_cli.core.model import Model
 from nexplain_cli.core.schema import Schema
-from nexplain_cli.engine.arrays import Array
 from nexplain_cli.engine.builder import GraphBuilder
 from nexplain_cli.engine.graph import Graph, Ref
 from nexplain_cli.engine.layer import Layer
@@ -17,8 +17,9 @@ from nexplain_cli.engine.layers.arithmetic import Rescale
 from nexplain_cli.engine.layers.rearrange import Reshape
 from nexplain_cli.media.table import TableMedium
 from nexplain_cli.readers.models.leading_norms import norm_marks, with_marks
-from nexplain_cli.readers.models.self_gating import self_gated
 from nexplain_cli.readers.models.separation import Separated, separated
+
+HARD_SIGMOID = f"hard_sigmoid:{1 / 6!r}"
 
 
 def imported_model(
@@ -115,11 +116,25 @@ def _with_output_scaler(model: Model) -> Model:
     return Model.of(shorter, model.medium).with_head(scaler=undoing)
 
 
-def with_min_max(model: Model, factor: Array, offset: Array, ends: tuple[float, float] = (0, 1)) -> Model:
-    """Marks the inputs that a min-max step scaled, as x * factor + offset, since it stores no centre."""
-    if (scaler := model.medium.scaler) is None:
-        return model
-    steps = np.column_stack(np.broadcast_arrays(-offset / factor, 1 / factor))
-    is_its = [np.isclose(steps, own, rtol=1e-9, atol=0).all(axis=1).any() for own in np.column_stack(scaler)]
-    min_max = np.where(is_its, np.array(ends, float)[:, None], model.medium.min_max)
-    return model.with_medium(min_max=min_max, scaler_is_norm=False)
+def self_gated(graph: Graph, ref: Ref) -> tuple[str, Ref] | None:
+    """The activation that ends at this value, and what it is applied to."""
+    product = _before(graph, ref, factor=1 / 6)
+    node = graph.nodes[ref if product is None else product]
+    for source, gate in (node.inputs, node.inputs[::-1]) if node.layer.kind == "multiply" else ():
+        kind = graph.layer(gate).kind
+        if product is None and kind in ("sigmoid", HARD_SIGMOID) and graph.nodes[gate].inputs == (source,):
+            return "silu" if kind == "sigmoid" else "hard_swish", source
+        ramp = _before(graph, gate, factor=1 / 6) if product is None else gate
+        is_ramp = ramp is not None and graph.layer(ramp).kind == "relu6"
+        if is_ramp and ramp is not None and _before(graph, graph.nodes[ramp].inputs[0], offset=3) == source:
+            return "hard_swish", source
+    return None
+
+
+def _before(graph: Graph, ref: Ref, factor: float = 1, offset: float = 0) -> Ref | None:
+    """The x, if this value is x * factor + offset."""
+    if not isinstance(layer := graph.layer(ref), Rescale):
+        return None
+    parts = ((layer.factor, factor), (layer.offset, offset))
+    fits = all(array.size == 1 and math.isclose(array.item(), number, rel_tol=1e-6) for array, number in parts)
+    return graph.nodes[ref].inputs[0] if fits else None

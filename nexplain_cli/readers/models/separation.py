@@ -37,12 +37,12 @@ def separated(
     if len(graph.inputs) == 1 and not aux_inputs and not columns and not any(map(_starts_preprocessing, graph.layers)):
         return None
     graph, starts = _with_one_input(graph)
-    origins = aux_values(graph, follow(graph, Provenance.raw(graph)), starts, aux_inputs, integers)
-    cells = follow(graph, Provenance.raw(graph), stop=origins)
-    lifted = _preprocessing_values(graph, cells)
-    if len(starts) == 1 and not origins and not columns and lifted is None:
+    masks = aux_values(graph, follow(graph, Provenance.raw(graph)), starts, aux_inputs, integers)
+    cells = follow(graph, Provenance.raw(graph), stop=masks)
+    preprocessed = _preprocessing_values(graph, cells)
+    if len(starts) == 1 and not masks and not columns and preprocessed is None:
         return None
-    return _Cut(graph, cells, lifted or _scaling_after(graph, cells, {graph.source}), origins, starts).result()
+    return _Boundary(graph, cells, preprocessed or _scaling_after(graph, cells, {graph.source}), masks, starts).result()
 
 
 def _with_one_input(graph: Graph) -> tuple[Graph, dict[str, Ref]]:
@@ -72,45 +72,47 @@ def _preprocessing_values(graph: Graph, cells: Mapping[Ref, Provenance]) -> set[
     return _scaling_after(graph, cells, wanted | {graph.source})
 
 
-def _scaling_after(graph: Graph, cells: Mapping[Ref, Provenance], lifted: set[Ref]) -> set[Ref]:
+def _scaling_after(graph: Graph, cells: Mapping[Ref, Provenance], preprocessed: set[Ref]) -> set[Ref]:
     # The vectors of a sequence's tokens are where its attribution starts: positions are added in the network.
     tokens: set[Ref] = set()
     for ref in filter(cells.__contains__, graph.order):
         layer, sources = graph.layer(ref), [source for source in graph.nodes[ref].inputs if source in cells]
         if (isinstance(layer, Embedding) and np.ptp(cells[ref].unit) > 0) or not tokens.isdisjoint(sources):
             tokens.add(ref)
-        if ref in graph.outputs.values() or not lifted.issuperset(sources) or not cells[ref].unit.all():
+        if ref in graph.outputs.values() or not preprocessed.issuperset(sources) or not cells[ref].unit.all():
             continue
-        scales = isinstance(layer, Rescale) or (isinstance(layer, Add | Multiply) and _mends(graph, cells, sources))
+        scales = isinstance(layer, Rescale) or (
+            isinstance(layer, Add | Multiply) and _joins_branches(graph, cells, sources)
+        )
         if isinstance(layer, Rearrangement) or (scales and ref not in tokens):
-            lifted.add(ref)
-    return lifted
+            preprocessed.add(ref)
+    return preprocessed
 
 
-def _mends(graph: Graph, cells: Mapping[Ref, Provenance], sources: list[Ref]) -> bool:
+def _joins_branches(graph: Graph, cells: Mapping[Ref, Provenance], sources: list[Ref]) -> bool:
     """Whether these join the branches of one transform. A square, or arithmetic on raw values, is a layer."""
     first, last = cells[sources[0]], cells[sources[-1]]
     same = (first.base == last.base) & (first.place == last.place)
     return not same.any() and not ((first.base == graph.source) & (last.base == graph.source)).any()
 
 
-class _Cut:
+class _Boundary:
     """The network reads `ends`. Their distinct cells, in the order in which they are read, are its scored inputs."""
 
     def __init__(
         self,
         graph: Graph,
         cells: Mapping[Ref, Provenance],
-        lifted: set[Ref],
-        origins: list[Ref],
+        preprocessed: set[Ref],
+        masks: list[Ref],
         starts: Mapping[str, Ref],
     ) -> None:
         self._graph, self._names = graph, {ref: name for name, ref in starts.items()}
-        self._rest = Graph(graph.nodes, {str(ref): ref for ref in (*lifted, *origins)}, graph.outputs)
+        self._rest = Graph(graph.nodes, {str(ref): ref for ref in (*preprocessed, *masks)}, graph.outputs)
         read = [source for ref in self._rest.order for source in graph.nodes[ref].inputs] + [*graph.outputs.values()]
-        self._origins = [ref for ref in origins if ref in read]
-        self._ends = [ref for ref in dict.fromkeys(read) if ref in lifted]
-        if not self._ends or determined_by(graph, origins).issuperset(graph.outputs.values()):
+        self._masks = [ref for ref in masks if ref in read]
+        self._ends = [ref for ref in dict.fromkeys(read) if ref in preprocessed]
+        if not self._ends or determined_by(graph, masks).issuperset(graph.outputs.values()):
             raise InputError("no input is left to explain, since all are held. Check 'held'.")
         every = np.hstack([np.reshape(cells[ref], (5, -1)) for ref in self._ends])
         if np.array_equal(
@@ -119,10 +121,14 @@ class _Cut:
             places = first
         else:
             _, first, places = np.unique(every, axis=1, return_index=True, return_inverse=True)
-        self._cells, self._first, self._lifted = Provenance(*every[:, np.sort(first)]), np.sort(first), lifted
+        self._cells, self._first, self._preprocessed = (
+            Provenance(*every[:, np.sort(first)]),
+            np.sort(first),
+            preprocessed,
+        )
         self._places = np.argsort(np.argsort(first))[places.ravel()]
         raw = (self._cells.base == graph.source).all() and len(np.unique(self._cells.place)) == len(first)
-        self._is_plain = bool(raw) and not origins
+        self._is_plain = bool(raw) and not masks
         if self._is_plain:  # the table's own order serves, with its unread columns
             self._places = self._cells.place.astype(np.intp)[self._places]
 
@@ -136,7 +142,7 @@ class _Cut:
         inputs = inputs if self._is_plain else TableMedium.through(self._preprocessing(network), network)
         if scaler is None:
             return Separated(inputs, network)
-        marks, each = np.zeros((3, size)), norm_marks(self._graph, self._lifted)
+        marks, each = np.zeros((3, size)), norm_marks(self._graph, self._preprocessed)
         marks[:, at] = np.hstack([each[ref].reshape(3, -1) for ref in self._ends])[:, self._first]
         return Separated(with_marks(replace(inputs, scaler=scaler), marks), network)
 
@@ -146,7 +152,7 @@ class _Cut:
         builder = GraphBuilder(shapes[0] if is_whole else (size,))
         taken = {INPUT, *(graph.nodes[ref].name for ref in self._rest.order)}
         names = {ref: name for ref, name in self._names.items() if name not in taken and not name.isdigit()}
-        copies = {ref: builder.input(names.get(ref, f"held{ref}"), graph.layer(ref).shape) for ref in self._origins}
+        copies = {ref: builder.input(names.get(ref, f"held{ref}"), graph.layer(ref).shape) for ref in self._masks}
         spans = np.split(self._places, np.cumsum([graph.layer(ref).size for ref in self._ends])[:-1])
         for ref, shape, places in zip(self._ends, shapes, spans, strict=True):
             name = names.get(ref, "") if len(shape) == 1 else ""
@@ -156,12 +162,12 @@ class _Cut:
 
     def _preprocessing(self, network: Graph) -> Graph:
         graph, bases = self._graph, np.unique(self._cells.base).astype(int).tolist()
-        needed = Graph(graph.nodes, graph.inputs, {str(ref): ref for ref in (*bases, *self._origins)})
+        needed = Graph(graph.nodes, graph.inputs, {str(ref): ref for ref in (*bases, *self._masks)})
         builder = GraphBuilder(graph.input_shape)
         copies = builder.inline(needed, {graph.source: 0})
         parts = [builder.reshaped(copies[str(ref)], (graph.layer(ref).size,)) for ref in bases]
         starts = np.cumsum([0, *(graph.layer(ref).size for ref in bases)])
         places = starts[np.searchsorted(bases, self._cells.base)] + self._cells.place.astype(np.intp)
         scored = builder.selected(builder.concatenated(parts), places)
-        ends = [builder.reshaped(scored, network.input_shape), *(copies[str(ref)] for ref in self._origins)]
+        ends = [builder.reshaped(scored, network.input_shape), *(copies[str(ref)] for ref in self._masks)]
         return builder.build(dict(zip(network.inputs, ends, strict=True)))

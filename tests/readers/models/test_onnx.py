@@ -1,5 +1,6 @@
 import contextlib
 import math
+import subprocess
 import sys
 
 import numpy as np
@@ -32,6 +33,19 @@ BATCH = op("Slice", op("Shape", "x"), [0], [1])
 CENTRED = op("Sub", TANH, op("ReduceMean", TANH, [-1]))
 DOUBLED = op("Mul", "x", 2.0)
 KERNEL = weights(2, 2, 3, 2)
+TALL, WIDE = op("ConstantOfShape", [10**6, 1]), op("ConstantOfShape", [1, 10**6])
+TOO_LARGE = [
+    op("Add", TALL, WIDE),
+    op("Clip", TALL, None, WIDE),
+    op("MatMul", TALL, WIDE),
+    op("Tile", TALL, [1, 10**6]),
+    op("Expand", TALL, [1, 10**6]),
+    op("Range", 0, 10**12, 1),
+    op("Concat", *[TALL] * 30, axis=0),
+    op("Gather", WIDE, op("Cast", TALL, to=7)),
+    op("GatherND", WIDE, op("Cast", TALL, to=7)),
+    op("ReduceSum", np.zeros((0, 10**6, 10**6), np.float32), [0]),
+]
 
 
 def gelu(root=2**0.5):
@@ -115,6 +129,29 @@ def test_operators_match_the_reference(load, expression, shape):
     model, x = build(expression, shape), weights(3, *shape)
     (expected,) = ReferenceEvaluator(model).run(None, {"x": x})
     np.testing.assert_allclose(predict(load(model), x.reshape(3, -1)), expected.reshape(3, -1), rtol=1e-5, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("constant", "opset", "expected"),
+    [
+        (op("Div", [-7, 7, -8, 1], 2), 20, [-3, 3, -4, 0]),
+        (op("Squeeze", np.arange(4).reshape(1, 4, 1), axes=[-1, 0]), 11, [0, 1, 2, 3]),
+        (op("ReduceMax", np.arange(8).reshape(4, 2), axes=[1], keepdims=0), 13, [1, 3, 5, 7]),
+        (op("Clip", [0, 1, 2, 3], None, 2), 20, [0, 1, 2, 2]),
+        (op("Add", op("CastLike", [0, 1, 2, 3], "x"), 0.5), 20, [0.5, 1.5, 2.5, 3.5]),
+        (op("Cast", np.float32([1, 1.001, 257, -2]), to=TensorProto.BFLOAT16), 20, [1, 1, 256, -2]),
+    ],
+)
+def test_constants_are_folded(load, constant, opset, expected):
+    model = load(build(op("Add", op("Relu", "x"), op("Cast", constant, to=1)), opset=opset))
+    assert predict(model, np.zeros((1, 4))).ravel().tolist() == expected
+
+
+def test_a_file_with_nothing_to_fold_does_not_import_the_reference(write):
+    flat = op("Reshape", "x", op("Constant", value_ints=[-1, 4]))
+    path = write("m.onnx", build(op("MatMul", flat, weights(4, 3))).SerializeToString())
+    code = "import sys, nexplain_cli; nexplain_cli.load_model(sys.argv[1]); assert 'onnx.reference' not in sys.modules"
+    subprocess.run([sys.executable, "-c", code, path], check=True)
 
 
 def test_softmax_covered_all_later_axes_before_opset_13(load):
@@ -271,6 +308,12 @@ def test_of_outputs_in_a_chain_the_last_is_explained(load):
         (op("Relu", "v0_0"), "no earlier node"),
         (op("MatMul", "x", weights(4, 4) * math.inf), "NaN or infinity"),
         (op("Add", "x", op("ConstantOfShape", [10**6, 10**6])), "limit"),
+        *((op("Add", "x", constant), "limit") for constant in TOO_LARGE),
+        (op("Add", "x", op("Mul", np.array(["a"], object), [9])), "arithmetic on text"),
+        (op("Add", "x", op("Cast", [1], to=8)), "cast to type 8"),
+        (op("Add", "x", op("Concat", 1.0, 2.0, axis=0)), r"\(Concat\): it is malformed"),
+        (op("Add", "x", op("Concat", [1], [2])), r"\(Concat\): it is malformed"),
+        (op("Add", "x", op("Flatten", [1], axis=helper.make_graph([], "g", [], []))), "wrong type"),
         (op("Pad", "x", [0, 10**12, 0, 0]), "a layer holds"),
     ],
 )

@@ -64,7 +64,7 @@ def _reader(given: Any) -> tuple[Callable[[Any, Example], Model], str] | None:
 
         return from_torch, "`model.eval().forward`, with tensors as the data,"
     if ("sklearn", "BaseEstimator") in origins:
-        from nexplain_cli.readers.models.live.sklearn.live import from_sklearn
+        from nexplain_cli.readers.models.live.sklearn.reader import from_sklearn
 
         return from_sklearn, _method(given)
     return None

@@ -4,12 +4,13 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from nexplain_cli import limits
-from nexplain_cli.readers.models.onnx.ml import classifiers, curves, steps, transformers
-from nexplain_cli.readers.models.onnx.node import Node
+from nexplain_cli.readers.models.onnx.ml import operators as ml
+from nexplain_cli.readers.models.onnx.ml import rewrites
+from nexplain_cli.readers.models.onnx.node import OnnxNode
 from nexplain_cli.readers.models.onnx.operators import (
     activations,
     arithmetic,
-    composites,
+    attention,
     folding,
     indexing,
     layers,
@@ -18,12 +19,11 @@ from nexplain_cli.readers.models.onnx.operators import (
     products,
     recurrent,
     reductions,
-    resizing,
     row_indexing,
     shaping,
-    windows,
+    spatial,
 )
-from nexplain_cli.readers.models.onnx.values import Value
+from nexplain_cli.readers.models.onnx.values import OnnxValue
 
 MANY = 10_000
 FORMULAS = "Relu Tanh Sigmoid Softplus Softsign Mish Exp Log Abs Erf Sin Cos"  # the engine has their names
@@ -41,7 +41,7 @@ LOOK_UP = (
 
 
 class Operator(NamedTuple):
-    translate: Callable[[Node], Value | Sequence[Value]] | None  # None: only on constants
+    translate: Callable[[OnnxNode], OnnxValue | Sequence[OnnxValue]] | None  # None: only on constants
     least: int = 1
     most: int = 1
     attributes: str = ""
@@ -51,8 +51,8 @@ class Operator(NamedTuple):
 STANDARD = {
     "Gemm": Operator(products.gemm, 2, 3, "alpha beta transA transB"),
     "MatMul": Operator(products.matmul, 2, 2),
-    "Einsum": Operator(composites.einsum, 1, MANY, "equation"),
-    "Attention": Operator(composites.attention, 3, 4, ATTENTION),
+    "Einsum": Operator(products.einsum, 1, MANY, "equation"),
+    "Attention": Operator(attention.attention, 3, 4, ATTENTION),
     "BatchNormalization": Operator(layers.batch_norm, 5, 5, "epsilon momentum training_mode"),
     "LayerNormalization": Operator(layers.layer_norm, 2, 3, "axis epsilon stash_type"),
     "RMSNormalization": Operator(layers.layer_norm, 2, 2, "axis epsilon stash_type"),
@@ -66,12 +66,12 @@ STANDARD = {
     "Dropout": Operator(layers.dropout, 1, 3, "ratio seed"),
     "Cast": Operator(logic.cast, 1, 1, "to saturate round_mode", None),
     "CastLike": Operator(logic.cast_like, 2, 2, "saturate round_mode", None),
-    "Conv": Operator(windows.conv, 2, 3, f"{WINDOW} group"),
-    "ConvTranspose": Operator(windows.conv_transpose, 2, 3, f"{WINDOW} group output_padding output_shape"),
-    "MaxPool": Operator(windows.pool, 1, 1, f"{WINDOW} ceil_mode storage_order"),
-    "AveragePool": Operator(windows.pool, 1, 1, f"{WINDOW} ceil_mode count_include_pad"),
-    "GlobalMaxPool": Operator(windows.global_pool),
-    "GlobalAveragePool": Operator(windows.global_pool),
+    "Conv": Operator(spatial.conv, 2, 3, f"{WINDOW} group"),
+    "ConvTranspose": Operator(spatial.conv_transpose, 2, 3, f"{WINDOW} group output_padding output_shape"),
+    "MaxPool": Operator(spatial.pool, 1, 1, f"{WINDOW} ceil_mode storage_order"),
+    "AveragePool": Operator(spatial.pool, 1, 1, f"{WINDOW} ceil_mode count_include_pad"),
+    "GlobalMaxPool": Operator(spatial.global_pool),
+    "GlobalAveragePool": Operator(spatial.global_pool),
     **dict.fromkeys(reductions.REDUCTIONS, Operator(reductions.reduce, 1, 2, REDUCE)),
     "CumSum": Operator(reductions.cumulative_sum, 2, 2, "exclusive reverse"),
     **{name: Operator(activations.plain(name.lower())) for name in FORMULAS.split()},
@@ -116,26 +116,26 @@ STANDARD = {
     "Tile": Operator(shaping.tile, 2, 2),
     "Pad": Operator(shaping.pad, 2, 4, "mode"),
     "Expand": Operator(shaping.expand, 2, 2),
-    "Resize": Operator(resizing.resize, 1, 4, RESIZE),
-    "DepthToSpace": Operator(resizing.depth_to_space, 1, 1, "blocksize mode"),
-    "SpaceToDepth": Operator(resizing.space_to_depth, 1, 1, "blocksize mode"),
-    "Upsample": Operator(resizing.resize, 2, 2, "mode"),
+    "Resize": Operator(spatial.resize, 1, 4, RESIZE),
+    "DepthToSpace": Operator(spatial.depth_to_space, 1, 1, "blocksize mode"),
+    "SpaceToDepth": Operator(spatial.space_to_depth, 1, 1, "blocksize mode"),
+    "Upsample": Operator(spatial.resize, 2, 2, "mode"),
     **dict.fromkeys(["ArgMax", "ArgMin"], Operator(logic.arg_max, 1, 1, "axis keepdims select_last_index")),
     "Size": Operator(folding.size),
     "Shape": Operator(folding.shape, 1, 1, "start end"),
-    "Constant": Operator(None, 0, 0, "value value_float value_floats value_int value_ints"),
-    "ConstantOfShape": Operator(None, 1, 1, "value"),
+    "Constant": Operator(folding.constant, 0, 0, "value value_float value_floats value_int value_ints"),
+    "ConstantOfShape": Operator(folding.constant_of_shape, 1, 1, "value"),
     "Range": Operator(None, 3, 3),
-    "Equal": Operator(logic.comparison("equal"), 2, 2, kind="truth"),
-    "Less": Operator(logic.comparison("less"), 2, 2, kind="truth"),
-    "LessOrEqual": Operator(logic.comparison("less_or_equal"), 2, 2, kind="truth"),
-    "Greater": Operator(logic.comparison("less", swapped=True), 2, 2, kind="truth"),
-    "GreaterOrEqual": Operator(logic.comparison("less_or_equal", swapped=True), 2, 2, kind="truth"),
+    "Equal": Operator(logic.comparison("equal"), 2, 2, kind="bool"),
+    "Less": Operator(logic.comparison("less"), 2, 2, kind="bool"),
+    "LessOrEqual": Operator(logic.comparison("less_or_equal"), 2, 2, kind="bool"),
+    "Greater": Operator(logic.comparison("less", swapped=True), 2, 2, kind="bool"),
+    "GreaterOrEqual": Operator(logic.comparison("less_or_equal", swapped=True), 2, 2, kind="bool"),
     **{name: Operator(logic.plain(name.lower()), 2, 2) for name in ("And", "Or")},
     **{name: Operator(logic.plain(name.lower())) for name in ("Not", "Sign", "Floor", "Ceil", "Round")},
     "Xor": Operator(logic.exclusive_or, 2, 2),
-    "IsNaN": Operator(logic.plain("is_missing"), kind="truth"),
-    "IsInf": Operator(logic.is_infinite, 1, 1, "detect_negative detect_positive", "truth"),
+    "IsNaN": Operator(logic.plain("is_missing"), kind="bool"),
+    "IsInf": Operator(logic.is_infinite, 1, 1, "detect_negative detect_positive", "bool"),
     "Mod": Operator(logic.remainder, 2, 2, "fmod"),
     "Where": Operator(logic.where, 3, 3, kind=1),
     "RandomNormal": Operator(noise.random, 0, 0, "dtype mean scale seed shape"),
@@ -144,35 +144,34 @@ STANDARD = {
     "RandomUniformLike": Operator(noise.random, 1, 1, "dtype high low seed"),
 }
 MACHINE_LEARNING = {
-    "Scaler": Operator(transformers.scaler, 1, 1, "offset scale"),
+    "Scaler": Operator(ml.scaler, 1, 1, "offset scale"),
     "Imputer": Operator(
-        transformers.imputer,
+        ml.imputer,
         1,
         1,
         "imputed_value_floats imputed_value_int64s replaced_value_float replaced_value_int64",
     ),
-    "FeatureVectorizer": Operator(transformers.feature_vectorizer, 1, MANY, "inputdimensions"),
-    "OneHotEncoder": Operator(transformers.one_hot_encoder, 1, 1, "cats_int64s cats_strings zeros"),
-    "LabelEncoder": Operator(transformers.label_encoder, 1, 1, LOOK_UP),
-    "LinearRegressor": Operator(classifiers.linear_regressor, 1, 1, "coefficients intercepts post_transform targets"),
+    "FeatureVectorizer": Operator(ml.feature_vectorizer, 1, MANY, "inputdimensions"),
+    "OneHotEncoder": Operator(ml.one_hot_encoder, 1, 1, "cats_int64s cats_strings zeros"),
+    "LabelEncoder": Operator(ml.label_encoder, 1, 1, LOOK_UP),
+    "LinearRegressor": Operator(ml.linear_regressor, 1, 1, "coefficients intercepts post_transform targets"),
     "LinearClassifier": Operator(
-        classifiers.linear_classifier,
+        ml.linear_classifier,
         1,
         1,
         "classlabels_ints classlabels_strings coefficients intercepts multi_class post_transform",
     ),
-    "Normalizer": Operator(transformers.normalizer, 1, 1, "norm"),
-    "ZipMap": Operator(classifiers.zip_map, 1, 1, "classlabels_int64s classlabels_strings"),
-    "ArrayFeatureExtractor": Operator(classifiers.array_feature_extractor, 2, 2),
-    "Binarizer": Operator(transformers.binarizer, 1, 1, "threshold"),
+    "Normalizer": Operator(ml.normalizer, 1, 1, "norm"),
+    "ZipMap": Operator(ml.zip_map, 1, 1, "classlabels_int64s classlabels_strings"),
+    "ArrayFeatureExtractor": Operator(ml.array_feature_extractor, 2, 2),
+    "Binarizer": Operator(ml.binarizer, 1, 1, "threshold"),
 }
 STEPS = {
-    "Bins": Operator(curves.bins, 2, 2, kind="whole"),
-    "BoxCox": Operator(curves.box_cox, 2, 2),
-    "YeoJohnson": Operator(curves.yeo_johnson, 2, 2),
-    "Quantiles": Operator(curves.quantiles, 3, 3),
-    **dict.fromkeys(["Polynomial", "Terms"], Operator(curves.polynomial, 2, limits.ONNX_NODES)),
-    "Calibrated": Operator(classifiers.calibrated, 2, MANY, kind="float"),
-    **dict.fromkeys(["L1", "L2"], Operator(transformers.normalizer)),
+    "Bins": Operator(rewrites.bins, 2, 2, kind="integer"),
+    **dict.fromkeys(["BoxCox", "YeoJohnson"], Operator(rewrites.power_transform, 2, 2)),
+    "Quantiles": Operator(rewrites.quantiles, 3, 3),
+    **dict.fromkeys(["Polynomial", "Terms"], Operator(rewrites.polynomial, 2, limits.ONNX_NODES)),
+    "Calibrated": Operator(rewrites.calibrated, 2, MANY, kind="float"),
+    **dict.fromkeys(["L1", "L2"], Operator(ml.normalizer)),
 }
-DOMAINS = {"": STANDARD, "ai.onnx": STANDARD, "ai.onnx.ml": MACHINE_LEARNING, steps.DOMAIN: STEPS}
+DOMAINS = {"": STANDARD, "ai.onnx": STANDARD, "ai.onnx.ml": MACHINE_LEARNING, rewrites.DOMAIN: STEPS}

@@ -31,8 +31,8 @@ class OnnxFile:
             raise InputError("holds sparse weights, which are not supported. Export it with dense weights.")
         tensors = self.graph.initializer
         check_weight_count(len(tensors), sum(map(_size, tensors)))
-        if self.opset < OLDEST_OPSET and not self._never_changed():
-            self.graph, self.opset = self._raised(model), OLDEST_OPSET
+        if self.opset < OLDEST_OPSET and not self._needs_no_conversion():
+            self.graph, self.opset = self._converted(model), OLDEST_OPSET
 
     def _parse(self, path: Path) -> Any:
         with path.open("rb") as file:
@@ -47,12 +47,12 @@ class OnnxFile:
             raise InputError(f"is damaged or not an ONNX file: it has no nodes, outputs or opset. {AGAIN}")
         return model
 
-    def _never_changed(self) -> bool:
+    def _needs_no_conversion(self) -> bool:
         """skl2onnx declares the oldest opset that it can, for operators that have been the same ever since."""
         standard = {node.op_type for node in self.graph.node if node.domain in ("", "ai.onnx")}
         return not standard or (self.opset >= 7 and standard <= {"Identity", "Cast", "Add", "Sub", "Mul", "Div"})
 
-    def _raised(self, model: Any) -> Any:
+    def _converted(self, model: Any) -> Any:
         """The graph in a supported opset. The converter needs every size as a number, so it is lent a batch of 1."""
         declared = {item.name: copy.deepcopy(item) for item in model.graph.input}
         for item in (*model.graph.input, *model.graph.value_info, *model.graph.output):

@@ -10,27 +10,30 @@ from nexplain_cli.engine.builder import GraphBuilder
 from nexplain_cli.errors import InputError, listed, located, quoted
 from nexplain_cli.readers.models.lengths import Extent, with_length
 from nexplain_cli.readers.models.onnx.file import AGAIN, OnnxFile
-from nexplain_cli.readers.models.onnx.ml.levels import TEXT
-from nexplain_cli.readers.models.onnx.ml.steps import rewrite_steps
-from nexplain_cli.readers.models.onnx.ml.table import CELL_COST, Table
+from nexplain_cli.readers.models.onnx.ml.rewrites import rewrite_steps
+from nexplain_cli.readers.models.onnx.ml.table import CELL_COST, TEXT, TableInputs
 from nexplain_cli.readers.models.onnx.node import ROW_BY_ROW, Context
-from nexplain_cli.readers.models.onnx.values import FLOAT_TYPES, TYPE_KINDS, Flow
+from nexplain_cli.readers.models.onnx.values import FLOAT_TYPES, TYPE_KINDS, SymbolicTensor
 
 SYMBOLIC_BATCH = 7
 FROM_FRAME = "Fit and export the pipeline with a DataFrame of numbers and text, as docs/exporting.md shows."
 
 
-class Start(NamedTuple):
+class GraphInputs(NamedTuple):
     """Where the network begins."""
 
     context: Context
-    values: dict[str, Flow]
+    values: dict[str, SymbolicTensor]
     done: Collection[int] = ()  # the nodes before it
-    features: Schema | None = None
+    schema: Schema | None = None  # of a table
     columns: tuple[str, ...] = ()  # the inputs' names, where each is one value
 
+    @property
+    def integers(self) -> list[str]:
+        return [name for name, tensor in self.values.items() if tensor.kind != "float"]
 
-def read_inputs(file: OnnxFile, length: Extent) -> Start:
+
+def read_inputs(file: OnnxFile, length: Extent) -> GraphInputs:
     stored = {tensor.name for tensor in file.graph.initializer}
     inputs = [item for item in file.graph.input if item.name not in stored]
     if not inputs:
@@ -42,14 +45,14 @@ def read_inputs(file: OnnxFile, length: Extent) -> Start:
     return _table(file, inputs) if _is_table(file, inputs) else _tensors(file, inputs, length)
 
 
-def _tensors(file: OnnxFile, inputs: list[Any], length: Extent) -> Start:
-    context, flows = _context(file, inputs, GraphBuilder()), {}
+def _tensors(file: OnnxFile, inputs: list[Any], length: Extent) -> GraphInputs:
+    context, tensors = _context(file, inputs, GraphBuilder()), {}
     for item in inputs:
         with located(f"input {quoted(item.name)}"):
             shape, kind = _row_shape(file, item, len(inputs) == 1, length), TYPE_KINDS[item.type.tensor_type.elem_type]
-            flows[item.name] = Flow(context.builder.input(item.name, shape or (1,)), shape, kind=kind)
-    by_column = len(flows) > 1 and all(math.prod(flow.shape) == 1 for flow in flows.values())
-    return Start(context, flows, columns=tuple(flows) if by_column else ())
+            tensors[item.name] = SymbolicTensor(context.builder.input(item.name, shape or (1,)), shape, kind=kind)
+    by_column = len(tensors) > 1 and all(math.prod(tensor.shape) == 1 for tensor in tensors.values())
+    return GraphInputs(context, tensors, columns=tuple(tensors) if by_column else ())
 
 
 def _is_table(file: OnnxFile, inputs: list[Any]) -> bool:
@@ -62,16 +65,16 @@ def _is_table(file: OnnxFile, inputs: list[Any]) -> bool:
     return floats and not any(node.op_type == "Gather" and stored & set(node.input[:1]) for node in file.graph.node)
 
 
-def _table(file: OnnxFile, inputs: list[Any]) -> Start:
+def _table(file: OnnxFile, inputs: list[Any]) -> GraphInputs:
     if other := next((item for item in inputs if not _has_columns(item)), None):
         raise InputError(
             f"its input {quoted(other.name)} is not a set number of columns of numbers or text. {FROM_FRAME}"
         )
     check_size((sum(_sizes(item)[1] for item in inputs), CELL_COST))
     columns = {item.name: (_type(item), _sizes(item)[1]) for item in inputs}
-    table = Table(file, columns, _context(file, inputs[:1], GraphBuilder((1,))))
-    context = _context(file, inputs[:1], GraphBuilder(table.features.shape))
-    return Start(context, table.flows(context), table.done, table.features)
+    table = TableInputs(file, columns, _context(file, inputs[:1], GraphBuilder((1,))))
+    context = _context(file, inputs[:1], GraphBuilder(table.schema.shape))
+    return GraphInputs(context, table.tensors(context.builder), table.done, table.schema)
 
 
 def _sizes(item: Any) -> list[int]:

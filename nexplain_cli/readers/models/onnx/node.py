@@ -1,6 +1,7 @@
 """One node being translated: checked access to its inputs and attributes, and the network that it adds to."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -9,10 +10,19 @@ import numpy as np
 from nexplain_cli import limits
 from nexplain_cli.engine.arrays import Array, Shape
 from nexplain_cli.engine.builder import GraphBuilder
+from nexplain_cli.engine.graph import Ref
 from nexplain_cli.engine.parameter import Parameter
 from nexplain_cli.errors import InputError
 from nexplain_cli.readers.models.onnx.tying import Parameters
-from nexplain_cli.readers.models.onnx.values import PRESUMED_FIRST, Batch, Constant, Flow, Label, RowIndex, Value
+from nexplain_cli.readers.models.onnx.values import (
+    PRESUMED_FIRST,
+    BatchAxis,
+    Constant,
+    Label,
+    OnnxValue,
+    RowIndex,
+    SymbolicTensor,
+)
 from nexplain_cli.readers.models.weights.arrays import as_weights
 
 ROW_BY_ROW = "Export a model that treats each row on its own, with the batch as its first axis."
@@ -31,6 +41,16 @@ def malformed(what: str) -> InputError:
     return InputError(f"it is malformed ({what}). Export the model again.")
 
 
+@contextmanager
+def errors_at(place: str) -> Iterator[None]:
+    """Names the node in every error, also in those that NumPy raises when its shapes or numbers contradict."""
+    try:
+        yield
+    except (ValueError, TypeError, LookupError, ArithmeticError) as error:
+        cause = error if isinstance(error, InputError) else malformed(" ".join(str(error).split())[:120])
+        raise InputError(f"{place}: {cause}") from None
+
+
 @dataclass
 class Context:
     builder: GraphBuilder
@@ -40,10 +60,15 @@ class Context:
     names: set[str] = field(default_factory=set)
     assumptions: dict[str, None] = field(default_factory=dict)
     parameters: Parameters = field(default_factory=Parameters)
-    origins: dict[Value, "Node"] = field(default_factory=dict)  # the node that made each value
-    apply: "Callable[[Node], Value] | None" = None  # translates a node; set once the walk begins
+    producers: dict[OnnxValue, "OnnxNode"] = field(default_factory=dict)  # the node that made each value
+    apply: "Callable[[OnnxNode], OnnxValue] | None" = None  # translates a node; set once the walk begins
     misfits: list[int] = field(default_factory=list)  # the sizes that a failed reshape asked for
     work: int = 0
+
+    @property
+    def possible_batches(self) -> tuple[int, ...]:
+        """Returns those of the two batch sizes that the file accepts."""
+        return self.batches[: 1 if self.fixed_batch else 2]
 
     def spend(self, numbers: int) -> None:
         """A small file could otherwise copy one large tensor thousands of times."""
@@ -53,50 +78,60 @@ class Context:
 
 
 @dataclass(eq=False, repr=False)
-class Node:
+class OnnxNode:
     type: str
     place: str
-    inputs: list[Value | None]
+    inputs: list[OnnxValue | None]
     outputs: list[str]
     attributes: dict[str, Any]
     context: Context
 
-    def input(self, index: int) -> Value | None:
+    @property
+    def builder(self) -> GraphBuilder:
+        return self.context.builder
+
+    def input(self, index: int) -> OnnxValue | None:
         return self.inputs[index] if index < len(self.inputs) else None
 
-    def on(self, *inputs: Value | None) -> "Node":
+    def on(self, *inputs: OnnxValue | None) -> "OnnxNode":
         """With other inputs, to translate one operator by means of another."""
         return replace(self, inputs=list(inputs))
 
-    def run(self, operator: str, *inputs: Any, **attributes: Any) -> Value:
+    def run(self, operator: str, *inputs: Any, **attributes: Any) -> OnnxValue:
         """Another standard operator, as a step of this one. Numbers, lists and arrays are constants."""
-        values = [each if each is None or isinstance(each, Value) else _constant(each) for each in inputs]
+        values = [each if each is None or isinstance(each, OnnxValue) else _constant(each) for each in inputs]
         assert self.context.apply is not None
-        return self.context.apply(Node(operator, self.place, values, [""], attributes, self.context))
+        return self.context.apply(OnnxNode(operator, self.place, values, [""], attributes, self.context))
 
-    def operand(self, index: int = 0) -> Flow:
+    def operand(self, index: int = 0) -> SymbolicTensor:
         """A computed input, wherever it has its rows."""
         if isinstance(value := self.input(index), RowIndex):
             raise InputError(MIXES_ROWS)
-        if not isinstance(flow := value.flow if isinstance(value, Label) else value, Flow):
+        if not isinstance(tensor := value.tensor if isinstance(value, Label) else value, SymbolicTensor):
             raise unsupported(f"an input {index} that is not computed from the model's input")
-        return flow
+        return tensor
 
-    def flow(self, index: int = 0) -> Flow:
+    def batch_first(self, index: int = 0) -> SymbolicTensor:
         """A computed input that must have its rows on its first axis, alone."""
-        flow = self.operand(index)
-        if flow.batch.own_axis == 0:
-            return self.shaped(flow)
-        if flow.full[:1] == (1,) and (self.context.fixed_batch == 1 or not flow.batch.known):
-            return self.shaped(Flow.laid(flow.number, flow.full, PRESUMED_FIRST))
+        tensor = self.operand(index)
+        if tensor.batch.own_axis == 0:
+            return self.shaped(tensor)
+        if tensor.dims[:1] == (1,) and (self.context.fixed_batch == 1 or not tensor.batch.known):
+            return self.shaped(SymbolicTensor.from_dims(tensor.ref, tensor.dims, PRESUMED_FIRST))
         raise InputError(f"its input's first axis is not the batch alone. {ROW_BY_ROW}")
+
+    def table(self) -> SymbolicTensor:
+        """Returns the first input, which must have the shape (rows, columns)."""
+        if len((tensor := self.batch_first()).shape) != 1:
+            raise malformed("its input is not a table")
+        return tensor
 
     def shapes(self, index: int) -> list[Shape]:
         """Of any input, for each of the two batch sizes."""
         if isinstance(value := self.input(index), Constant):
             return [value.array.shape, value.second.shape]
-        flow = value.flow if isinstance(value, RowIndex) and value.stride else self.operand(index)
-        return [flow.sizes(rows) for rows in self.context.batches]
+        tensor = value.tensor if isinstance(value, RowIndex) and value.stride else self.operand(index)
+        return [tensor.dims_for(rows) for rows in self.context.batches]
 
     def constant(self, index: int, any_batch: bool = False) -> Constant:
         if not isinstance(value := self.input(index), Constant):
@@ -124,7 +159,7 @@ class Node:
     def scalar(self, index: int, default: float) -> float:
         if self.input(index) is None:
             return default
-        if (number := self.constant(index).number) is None:
+        if (number := self.constant(index).scalar) is None:
             raise unsupported(f"an input {index} that is not a single number")
         return number
 
@@ -163,31 +198,37 @@ class Node:
         """From an attribute, or from the input that took its place in later opsets."""
         if index is None or self.input(index) is None:
             return list(self._attribute(key, int, default, many=True))
-        return whole_numbers(self.constant(index).array)
+        return integer_list(self.constant(index).array)
 
-    def add(self, layer_type: str, inputs: Sequence[Flow], name: str = "", **options: Any) -> Flow:
-        """A layer, whose rows are where its first input has them."""
-        builder = self.context.builder
-        numbers = {flow: self.shaped(flow).number for flow in dict.fromkeys(inputs)}
-        number = builder.add(layer_type, [numbers[flow] for flow in inputs], name, **options)
-        shape = builder.shape_of(number)
+    def add(self, layer_type: str, inputs: Sequence[SymbolicTensor], name: str = "", **options: Any) -> SymbolicTensor:
+        """Adds a layer, whose result has the batch axis of its first input."""
+        refs = {tensor: self.shaped(tensor).ref for tensor in dict.fromkeys(inputs)}
+        ref = self.builder.add(layer_type, [refs[tensor] for tensor in inputs], name, **options)
+        shape = self.builder.shape_of(ref)
         # The engine gives a single number per row the shape (1,), where ONNX has no axis.
-        return Flow(number, () if shape == (1,) and not inputs[0].shape else shape, inputs[0].batch)
+        return SymbolicTensor(ref, () if shape == (1,) and not inputs[0].shape else shape, inputs[0].batch)
 
-    def stored(self, array: Array, batch: Batch) -> Flow:
+    def result(self, ref: Ref) -> SymbolicTensor:
+        """Returns a value of the builder as a tensor that has the batch first."""
+        return SymbolicTensor(ref, self.builder.shape_of(ref))
+
+    def concatenate(self, tensors: Sequence[SymbolicTensor], axis: int) -> SymbolicTensor:
+        return tensors[0] if len(tensors) == 1 else self.add("concatenate", tensors, axis=axis)
+
+    def stored(self, array: Array, batch: BatchAxis) -> SymbolicTensor:
         """The same values for every row."""
-        return Flow(self.context.builder.constant(np.atleast_1d(array)), array.shape, batch)
+        return SymbolicTensor(self.builder.constant(np.atleast_1d(array)), array.shape, batch)
 
-    def activate(self, activation: str, flow: Flow) -> Flow:
-        return Flow(self.context.builder.activate(activation, flow.number), flow.shape, flow.batch)
+    def activate(self, activation: str, tensor: SymbolicTensor) -> SymbolicTensor:
+        return SymbolicTensor(self.builder.activate(activation, tensor.ref), tensor.shape, tensor.batch)
 
-    def reshape(self, flow: Flow, shape: Sequence[int]) -> Flow:
-        return Flow(self.context.builder.reshaped(flow.number, tuple(shape) or (1,)), tuple(shape), flow.batch)
+    def reshape(self, tensor: SymbolicTensor, shape: Sequence[int]) -> SymbolicTensor:
+        return SymbolicTensor(self.builder.reshaped(tensor.ref, tuple(shape) or (1,)), tuple(shape), tensor.batch)
 
-    def shaped(self, flow: Flow) -> Flow:
+    def shaped(self, tensor: SymbolicTensor) -> SymbolicTensor:
         """As a layer of its own shape."""
-        fits = self.context.builder.shape_of(flow.number) == (flow.shape or (1,))
-        return flow if fits else replace(self.reshape(flow, flow.shape), kind=flow.kind)
+        fits = self.builder.shape_of(tensor.ref) == (tensor.shape or (1,))
+        return tensor if fits else replace(self.reshape(tensor, tensor.shape), kind=tensor.kind)
 
     def layer_name(self, *indices: int) -> str:
         """The module that these inputs belong to. A bare number would hide the layer with that index."""
@@ -203,13 +244,13 @@ def _constant(numbers: Any) -> Constant:
     return Constant(np.asarray(numbers, np.int64 if isinstance(numbers, list) else None))
 
 
-def whole_numbers(array: Array) -> list[int]:
+def integer_list(array: Array) -> list[int]:
     if array.dtype.kind not in "iu" or array.ndim > 1 or array.size > 100_000:
         raise malformed("a list of whole numbers is expected")
     return array.ravel().tolist()
 
 
-def full_axis(axis: int, rank: int) -> int:
+def positive_axis(axis: int, rank: int) -> int:
     if not -rank <= axis < rank:
         raise malformed(f"there is no axis {axis}")
     return axis % rank
@@ -217,6 +258,6 @@ def full_axis(axis: int, rank: int) -> int:
 
 def row_axis(axis: int, shape: Shape) -> int:
     """An ONNX axis as the engine counts it, for a value that has its rows first."""
-    if not (axis := full_axis(axis, len(shape) + 1)):
+    if not (axis := positive_axis(axis, len(shape) + 1)):
         raise InputError(MIXES_ROWS)
     return axis - 1

@@ -1,28 +1,23 @@
-"""Functions that exporters spell out in several nodes, recognised at their last node.
-
-A pattern is a name (any value, the same wherever the name recurs), a number, a tuple of an operator and its inputs,
-or a list of alternatives.
-"""
+"""Functions that exporters spell out in several nodes, each recognised at its last node."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from nexplain_cli.engine.arrays import Array
-from nexplain_cli.readers.models.onnx.layouts import across
-from nexplain_cli.readers.models.onnx.ml.classifiers import already_normalised
-from nexplain_cli.readers.models.onnx.node import Node
-from nexplain_cli.readers.models.onnx.operators.indexing import gather
+from nexplain_cli.readers.models.onnx.batch_axis import locate_axes
+from nexplain_cli.readers.models.onnx.matching import Found, matches
+from nexplain_cli.readers.models.onnx.ml.operators import already_normalised
+from nexplain_cli.readers.models.onnx.node import OnnxNode
+from nexplain_cli.readers.models.onnx.operators.attention import LOWEST, masked_logits, zero_fully_masked
+from nexplain_cli.readers.models.onnx.operators.indexing import gather_in_row
 from nexplain_cli.readers.models.onnx.operators.layers import LEAST_LENGTH
-from nexplain_cli.readers.models.onnx.operators.masking import LOWEST, is_barred, zero_where_blind
-from nexplain_cli.readers.models.onnx.operators.reductions import REDUCTIONS, reduced_axes
+from nexplain_cli.readers.models.onnx.operators.reductions import reduced_axes
 from nexplain_cli.readers.models.onnx.operators.shaping import reshape
-from nexplain_cli.readers.models.onnx.values import FIRST, Constant, Flow, Value
+from nexplain_cli.readers.models.onnx.values import FIRST, Constant, OnnxValue, SymbolicTensor
 
-# Each name's value; under "reductions" the nodes whose axes are still to be checked, and under "origins" all nodes.
-Found = dict[Any, Any]
+Translator = Callable[[OnnxNode, SymbolicTensor, Found], SymbolicTensor | None]  # is given the pattern's x
 
 
 def _times(pattern: Any, factor: float) -> list[Any]:
@@ -69,93 +64,97 @@ LENGTHS = ("Sqrt", ("Mul", SQUARES, ("ReduceSum", _squared("y"))))
 LENGTH = [("ReduceL2", "x"), *_root(SQUARES)]
 
 
-def _activation(name: str) -> Callable[[Node, Flow, Found], Flow | None]:
-    return lambda node, flow, found: node.activate(name, flow)
+def _activation(name: str) -> Translator:
+    return lambda node, tensor, found: node.activate(name, tensor)
 
 
-def _shared_axes(flow: Flow, found: Found) -> tuple[Flow, list[int]]:
+def _shared_axes(tensor: SymbolicTensor, found: Found) -> tuple[SymbolicTensor, list[int]]:
     """The neighbouring axes that all the reductions cover and keep; otherwise none."""
     nodes = found["reductions"]
     spans = {tuple(reduced_axes(node)) for node in nodes}
     if len(spans) > 1 or not all(node.integer("keepdims", 1) for node in nodes):
-        return flow, []
-    flow, axes = across(flow, spans.pop())
-    return flow, axes if axes and axes[-1] - axes[0] < len(axes) else []
+        return tensor, []
+    tensor, axes = locate_axes(tensor, spans.pop())
+    return tensor, axes if axes and axes[-1] - axes[0] < len(axes) else []
 
 
-def _norm(kind: str, epsilon_of: Callable[[float], float] = float) -> Callable[[Node, Flow, Found], Flow | None]:
-    def translate(node: Node, flow: Flow, found: Found) -> Flow | None:
-        (flow, axes), number = _shared_axes(flow, found), _number(found.get("epsilon", LEAST), len(flow.full))
+def _norm(kind: str, epsilon_of: Callable[[float], float] = float) -> Translator:
+    def translate(node: OnnxNode, tensor: SymbolicTensor, found: Found) -> SymbolicTensor | None:
+        (tensor, axes), number = _shared_axes(tensor, found), _number(found.get("epsilon", LEAST), len(tensor.dims))
         shape = np.broadcast_shapes(*(node.shapes(index)[0] for index in (0, 1)))
-        if not axes or number is None or number <= 0 or shape != flow.sizes(node.context.batches[0]):
+        if not axes or number is None or number <= 0 or shape != tensor.dims_for(node.context.batches[0]):
             return None
-        return node.add(kind, [flow], axes=axes, epsilon=epsilon_of(number))
+        return node.add(kind, [tensor], axes=axes, epsilon=epsilon_of(number))
 
     return translate
 
 
-def _normalised(node: Node, flow: Flow, found: Found) -> Flow | None:
-    return already_normalised(node, flow) if flow.batch == FIRST and _shared_axes(flow, found)[1] == [0] else None
+def _normalised(node: OnnxNode, tensor: SymbolicTensor, found: Found) -> SymbolicTensor | None:
+    return already_normalised(node, tensor) if tensor.batch == FIRST and _shared_axes(tensor, found)[1] == [0] else None
 
 
-def _scaled_softplus(node: Node, flow: Flow, found: Found) -> Flow | None:
+def _scaled_softplus(node: OnnxNode, tensor: SymbolicTensor, found: Found) -> SymbolicTensor | None:
     beta, softplus = _number(found["beta"], 1), node.operand(2)
-    return Flow(softplus.number, softplus.shape, flow.batch) if beta and beta == _number(found["divisor"], 1) else None
+    return (
+        SymbolicTensor(softplus.ref, softplus.shape, tensor.batch)
+        if beta and beta == _number(found["divisor"], 1)
+        else None
+    )
 
 
-def _cosine(node: Node, flow: Flow, found: Found) -> Flow | None:
+def _cosine(node: OnnxNode, tensor: SymbolicTensor, found: Found) -> SymbolicTensor | None:
     """As PyTorch computes it. Its older exporter puts the floor under the product of the two lengths."""
     other, epsilon, sums = found["y"], _number(found["epsilon"], 1), found["reductions"]
     ways = {(*reduced_axes(each), each.integer("keepdims", 1)) for each in sums}
-    if not isinstance(other, Flow) or len(other.full) != len(flow.full) or len(ways) > 1 or not epsilon:
+    if not isinstance(other, SymbolicTensor) or len(other.dims) != len(tensor.dims) or len(ways) > 1 or not epsilon:
         return None
     *axes, keep = ways.pop()
-    if len(axes) != 1 or other.full[axes[0]] != flow.full[axes[0]]:
+    if len(axes) != 1 or other.dims[axes[0]] != tensor.dims[axes[0]]:
         return None
-    pairs = (across(each, axes) for each in (flow, other))
+    pairs = (locate_axes(each, axes) for each in (tensor, other))
     units = [node.add("l2_norm", [each], axes=own, epsilon=epsilon) for each, own in pairs]
     return node.on(node.run("ReduceSum", node.run("Mul", *units), axes, keepdims=keep)).operand()
 
 
-def _wrapped_index(node: Node, flow: Flow, found: Found) -> Flow | None:
+def _wrapped_index(node: OnnxNode, tensor: SymbolicTensor, found: Found) -> SymbolicTensor | None:
     """Keras lets a negative index count from the end. Here it is out of range, as in any other embedding."""
     table = found["table"]
     fits = isinstance(table, Constant) and table.array.shape[:1] == (_number(found["count"], 1),)
-    return gather(node.on(table, flow)) if fits and not node.integer("axis", 0) else None
+    return gather_in_row(node.on(table, tensor)) if fits and not node.integer("axis", 0) else None
 
 
-def _guarded_softmax(node: Node, flow: Flow, found: Found) -> Flow | None:
+def _guarded_softmax(node: OnnxNode, tensor: SymbolicTensor, found: Found) -> SymbolicTensor | None:
     """PyTorch's guard for a query with no key. Its newer exporter bars keys with a number, which defeats the guard."""
-    origin, zero = node.context.origins.get(flow), found["zero"]
+    producer, zero = node.context.producers.get(tensor), found["zero"]
     is_zero = isinstance(zero, Constant) and not zero.array.any()
-    if not is_zero or origin is None or origin.type != "Softmax":
+    if not is_zero or producer is None or producer.type != "Softmax":
         return None
-    is_over_keys = origin.integer("axis", -1) in (-1, len(flow.full) - 1)
-    barred = is_barred(node, origin.inputs[0], LOWEST) if is_over_keys else None
-    return node.on(zero_where_blind(node, barred, flow)).operand()
+    is_over_keys = producer.integer("axis", -1) in (-1, len(tensor.dims) - 1)
+    masked = masked_logits(node, producer.inputs[0], LOWEST) if is_over_keys else None
+    return node.on(zero_fully_masked(node, masked, tensor)).operand()
 
 
-def _group_norm(node: Node, flow: Flow, found: Found) -> Flow | None:
+def _group_norm(node: OnnxNode, tensor: SymbolicTensor, found: Found) -> SymbolicTensor | None:
     """PyTorch writes it as an instance norm between reshapes. Its gain and bias follow, and are taken in."""
-    norm, grouped = found["origins"][node.input(0)], node.operand().shape
+    norm, grouped = node.context.producers[node.operand()], node.operand().shape
     is_plain = norm.trained(1, neutral=1) is None and norm.trained(2) is None
-    if not is_plain or flow.batch != FIRST or norm.operand().batch != FIRST or not flow.shape:
+    if not is_plain or tensor.batch != FIRST or norm.operand().batch != FIRST or not tensor.shape:
         return None
-    if flow.shape[0] % grouped[0] or (result := reshape(node)).batch != FIRST or result.shape != flow.shape:
+    if tensor.shape[0] % grouped[0] or (result := reshape(node)).batch != FIRST or result.shape != tensor.shape:
         return None
-    return node.add("group_norm", [flow], groups=grouped[0], epsilon=norm.real("epsilon", 1e-5))
+    return node.add("group_norm", [tensor], groups=grouped[0], epsilon=norm.real("epsilon", 1e-5))
 
 
-def _class_pair(node: Node, flow: Flow, found: Found) -> Flow | None:
-    is_sigmoid = (origin := node.context.origins.get(flow)) is not None and origin.type == "Sigmoid"
-    if not is_sigmoid or flow.full != (1, 1) or flow.batch.axis or node.integer("axis") not in (1, -1):
+def _class_pair(node: OnnxNode, tensor: SymbolicTensor, found: Found) -> SymbolicTensor | None:
+    is_sigmoid = (producer := node.context.producers.get(tensor)) is not None and producer.type == "Sigmoid"
+    if not is_sigmoid or tensor.dims != (1, 1) or tensor.batch.axis or node.integer("axis") not in (1, -1):
         return None
-    pair = node.add("concatenate", [node.flow(0), flow])
-    pair.positive = flow.number
+    pair = node.add("concatenate", [node.batch_first(0), tensor])
+    pair.positive = tensor.ref
     return pair
 
 
-PATTERNS: list[tuple[Any, Callable[[Node, Flow, Found], Flow | None]]] = [
+PATTERNS: list[tuple[Any, Translator]] = [
     (_gelu(("Erf", _times("x", math.sqrt(0.5)))), _activation("gelu")),
     (_gelu(("Tanh", CUBIC)), _activation("gelu_tanh")),
     # PyTorch's guard against overflow; past 20 the two differ by 2e-9.
@@ -174,52 +173,14 @@ PATTERNS: list[tuple[Any, Callable[[Node, Flow, Found], Flow | None]]] = [
 ]
 
 
-def recognise(node: Node) -> Flow | None:
-    node.context.origins[result := Value()] = node
+def recognise(node: OnnxNode) -> SymbolicTensor | None:
+    node.context.producers[result := OnnxValue()] = node
     for pattern, translate in PATTERNS:
-        for found in _matches(pattern, result, {"reductions": (), "origins": node.context.origins}):
-            if isinstance(flow := found["x"], Flow) and (made := translate(node, flow, found)):
+        for found in matches(pattern, result, node.context.producers):
+            if isinstance(tensor := found["x"], SymbolicTensor) and (made := translate(node, tensor, found)):
                 return made
     return None
 
 
-def _number(value: Value | None, rank: int) -> float | None:
-    return value.number if isinstance(value, Constant) and value.array.ndim <= rank else None
-
-
-def _rounds_to(number: float, stored: Array) -> bool:
-    """In half precision, a number that the type cannot hold may be a step or so off."""
-    rounded = stored.itemsize == 2 and stored.dtype.kind not in "iu" and float(stored.dtype.type(number)) != number
-    step = 2**-10 if stored.dtype.name == "float16" else 2**-7
-    return math.isclose(float(stored.ravel()[0]), number, rel_tol=step if rounded else 1e-6)
-
-
-def _matches(pattern: Any, value: Value | None, found: Found) -> Iterator[Found]:
-    if isinstance(pattern, list):
-        for alternative in pattern:
-            yield from _matches(alternative, value, found)
-    elif isinstance(pattern, str):
-        if found.get(pattern, value) is value:
-            yield found | {pattern: value}
-    elif isinstance(pattern, float):
-        if isinstance(value, Constant) and _number(value, 2) is not None and _rounds_to(pattern, value.array):
-            yield found
-    elif (node := found["origins"].get(value)) is not None and pattern[0] == _operator(node):
-        inputs = node.inputs[:-1] if node.inputs[-1:] == [None] else node.inputs
-        if node.type in REDUCTIONS:
-            inputs, found = inputs[:1], found | {"reductions": (*found["reductions"], node)}
-        if len(inputs) == len(pattern) - 1:
-            for order in (inputs, inputs[::-1]) if pattern[0] in ("Add", "Mul", "Max") else (inputs,):
-                yield from _all_match(pattern[1:], order, found)
-
-
-def _operator(node: Node) -> str:
-    return "Add" if node.type == "Sum" else node.type  # as ONNX's own definition of Gelu adds
-
-
-def _all_match(patterns: tuple[Any, ...], values: list[Value | None], found: Found) -> Iterator[Found]:
-    if not patterns:
-        yield found
-        return
-    for more in _matches(patterns[0], values[0], found):
-        yield from _all_match(patterns[1:], values[1:], more)
+def _number(value: OnnxValue | None, rank: int) -> float | None:
+    return value.scalar if isinstance(value, Constant) and value.array.ndim <= rank else None

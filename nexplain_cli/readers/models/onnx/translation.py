@@ -5,36 +5,33 @@ from collections.abc import Collection, Iterator, Mapping, MutableMapping, Seque
 from dataclasses import replace
 from typing import Any
 
-from nexplain_cli.errors import InputError, counted, located, quoted
+from nexplain_cli.errors import InputError, counted, quoted
 from nexplain_cli.readers.models.onnx.catalogue import DOMAINS, Operator
 from nexplain_cli.readers.models.onnx.file import AGAIN, OnnxFile
-from nexplain_cli.readers.models.onnx.node import Context, Node, malformed, unsupported
-from nexplain_cli.readers.models.onnx.operators.folding import FOLDS, fold
-from nexplain_cli.readers.models.onnx.operators.row_indexing import with_its_row
+from nexplain_cli.readers.models.onnx.node import Context, OnnxNode, errors_at, malformed, unsupported
+from nexplain_cli.readers.models.onnx.operators.folding import FOLDABLE, fold
+from nexplain_cli.readers.models.onnx.operators.row_indexing import row_index
 from nexplain_cli.readers.models.onnx.patterns import recognise
-from nexplain_cli.readers.models.onnx.values import Constant, Flow, Label, Refusal, Value, kind_of
+from nexplain_cli.readers.models.onnx.values import Constant, Label, OnnxValue, Refusal, SymbolicTensor, kind_of
 
+Scope = MutableMapping[str, OnnxValue]  # by name
 CARRY_LABELS = ("Identity", "Cast", "Reshape", "Squeeze", "Unsqueeze", "Flatten")
-# What NumPy and Python raise when a node's shapes or numbers contradict one another.
-CONTRADICTIONS = (ValueError, TypeError, LookupError, ArithmeticError)
 
 
 def translate(
-    file: OnnxFile, context: Context, given: Mapping[str, Value], done: Collection[int] = ()
-) -> dict[str, Value]:
+    file: OnnxFile, context: Context, given: Mapping[str, OnnxValue], done: Collection[int] = ()
+) -> dict[str, OnnxValue]:
     """The value of each of the graph's outputs. The nodes that are `done` have led to the values `given`."""
     context.apply = _step
     values = _walk(file, file.graph, context, {**_stored(file, file.graph), **given}, done)
     return {output.name: value for output, value in zip(file.graph.output, values, strict=True)}
 
 
-def _stored(file: OnnxFile, graph: Any) -> dict[str, Value]:
+def _stored(file: OnnxFile, graph: Any) -> dict[str, OnnxValue]:
     return {item.name: Constant(file.array(item), str(item.name)) for item in graph.initializer}
 
 
-def _walk(
-    file: OnnxFile, graph: Any, context: Context, values: MutableMapping[str, Value], done: Collection[int] = ()
-) -> list[Value]:
+def _walk(file: OnnxFile, graph: Any, context: Context, values: Scope, done: Collection[int] = ()) -> list[OnnxValue]:
     readers = Counter(name for proto in graph.node if proto.op_type != "Shape" for name in _names_read(proto))
     readers.update(output.name for output in graph.output)
     for index, proto in needed_nodes(graph):
@@ -45,9 +42,10 @@ def _walk(
             if name not in values:
                 raise InputError(f"{place}: it reads {quoted(name)}, which no earlier node makes. {AGAIN}")
         inputs = [values[name] if name else None for name in proto.input]
-        node = Node(proto.op_type, place, inputs, list(map(str, proto.output)), {}, context)
+        node = OnnxNode(proto.op_type, place, inputs, list(map(str, proto.output)), {}, context)
         is_choice = (proto.domain, proto.op_type) == ("", "If")
-        results = _branch_taken(file, proto, node, values) if is_choice else _results(file, proto, node)
+        with errors_at(place):
+            results = _branch_taken(file, proto, node, values) if is_choice else _results(file, proto, node)
         for position, name in enumerate(proto.output):
             if name in values:
                 raise InputError(f"{place}: it makes {quoted(name)}, which exists already. {AGAIN}")
@@ -57,8 +55,8 @@ def _walk(
                 if is_choice or value in inputs:  # passed on unchanged, so its readers take this node's place
                     value.readers += readers[name] - 1
                 else:
-                    context.origins[value], value.readers = node, readers[name]
-                    if isinstance(value, Flow) and any(_same_layer(value, source) for source in inputs):
+                    context.producers[value], value.readers = node, readers[name]
+                    if isinstance(value, SymbolicTensor) and any(_same_layer(value, source) for source in inputs):
                         value.readers = 0  # unknown: the layer also goes by another name
     for output in graph.output:
         if output.name not in values:
@@ -66,17 +64,16 @@ def _walk(
     return [values[output.name] for output in graph.output]
 
 
-def _branch_taken(file: OnnxFile, proto: Any, node: Node, values: MutableMapping[str, Value]) -> list[Value]:
-    """PyTorch's older exporter asks whether an axis has size 1 before it squeezes it."""
-    with located(node.place):
-        if not isinstance(node.input(0), Constant):
-            raise unsupported("an 'If' on computed values")
-        if (condition := node.constant(0).array).size != 1:
-            raise malformed("its condition is not one value")
-        wanted = "then_branch" if condition.item() else "else_branch"
-        if (branch := next((each.g for each in proto.attribute if each.name == wanted), None)) is None:
-            raise malformed(f"'{wanted}' is missing")
-        return _walk(file, branch, node.context, ChainMap(_stored(file, branch), values))
+def _branch_taken(file: OnnxFile, proto: Any, node: OnnxNode, values: Scope) -> list[OnnxValue]:
+    """Translates an If on a constant, as PyTorch's older exporter writes one before it squeezes an axis."""
+    if not isinstance(node.input(0), Constant):
+        raise unsupported("an 'If' on computed values")
+    if (condition := node.constant(0).array).size != 1:
+        raise malformed("its condition is not one value")
+    wanted = "then_branch" if condition.item() else "else_branch"
+    if (branch := next((each.g for each in proto.attribute if each.name == wanted), None)) is None:
+        raise malformed(f"'{wanted}' is missing")
+    return _walk(file, branch, node.context, ChainMap(_stored(file, branch), values))
 
 
 def _names_read(proto: Any) -> Iterator[str]:
@@ -92,8 +89,8 @@ def place_of(index: int, proto: Any) -> str:
     return f"node {quoted(proto.name) if proto.name else index} ({str(proto.op_type)[:60]})"
 
 
-def _same_layer(flow: Flow, source: Value | None) -> bool:
-    return isinstance(source, Flow) and source.number == flow.number
+def _same_layer(tensor: SymbolicTensor, source: OnnxValue | None) -> bool:
+    return isinstance(source, SymbolicTensor) and source.ref == tensor.ref
 
 
 def needed_nodes(graph: Any) -> list[tuple[int, Any]]:
@@ -111,76 +108,61 @@ def needed_nodes(graph: Any) -> list[tuple[int, Any]]:
     return [(index, graph.node[index]) for index in sorted(needed)]
 
 
-def prepare(file: OnnxFile, proto: Any, node: Node) -> Operator:
-    """Checks the node against its operator, and gives it its attributes."""
-    operator = DOMAINS.get(proto.domain, {}).get(node.type)
-    try:
-        if node.type == "Loop":  # as TensorFlow writes a recurrent layer
-            raise InputError("the operator 'Loop' is not supported. For a Keras model, give its .keras file instead.")
-        if operator is None:
-            raise unsupported(f"the operator {quoted(f'{proto.domain}.{node.type}'.lstrip('.'))}")
-        _check(proto, operator)
-        node.attributes = {attribute.name: file.attribute(attribute) for attribute in proto.attribute}
-    except CONTRADICTIONS as error:
-        raise InputError(f"{node.place}: {explained(error)}") from None
-    return operator
-
-
-def _results(file: OnnxFile, proto: Any, node: Node) -> Sequence[Value]:
-    operator = prepare(file, proto, node)
-    if earlier := next((value for value in node.inputs if isinstance(value, Refusal)), None):
-        return [Refusal(earlier.message) for _ in node.outputs]
-    try:
-        result = recognise(node) or _apply(node, operator)
-    except CONTRADICTIONS as error:
-        raise InputError(f"{node.place}: {explained(error)}") from None
-    results = [result] if isinstance(result, Value) else result
-    return results if proto.domain == "ai.onnx.ml" else [_typed(node, operator, value) for value in results]
-
-
-def _step(node: Node) -> Value:
-    result = _apply(node, operator := DOMAINS[""][node.type])
-    return _typed(node, operator, result if isinstance(result, Value) else result[0])
-
-
-def _typed(node: Node, operator: Operator, value: Value) -> Value:
-    if not isinstance(value, Flow) or operator.kind is None:
-        return value
-    kind = operator.kind if isinstance(operator.kind, str) else kind_of(node.input(operator.kind))
-    return value if value.kind == kind else replace(value, kind=kind)
-
-
-def explained(error: Exception) -> InputError:
-    return error if isinstance(error, InputError) else malformed(" ".join(str(error).split())[:120])
-
-
-def _check(proto: Any, operator: Operator) -> None:
+def prepare(file: OnnxFile, proto: Any, node: OnnxNode) -> Operator:
+    """Checks the node against its operator, gives it its attributes, and returns that operator."""
+    if node.type == "Loop":  # as TensorFlow writes a recurrent layer
+        raise InputError("the operator 'Loop' is not supported. For a Keras model, give its .keras file instead.")
+    if (operator := DOMAINS.get(proto.domain, {}).get(node.type)) is None:
+        raise unsupported(f"the operator {quoted(f'{proto.domain}.{node.type}'.lstrip('.'))}")
     if not operator.least <= len(proto.input) <= operator.most or not all(proto.input[: operator.least]):
         raise malformed(f"it has {counted(sum(map(bool, proto.input)), 'input')}")
     for attribute in proto.attribute:
         if attribute.name not in operator.attributes.split():
             raise unsupported(f"the attribute {quoted(attribute.name)}")
+    node.attributes = {attribute.name: file.attribute(attribute) for attribute in proto.attribute}
+    return operator
 
 
-def _apply(node: Node, operator: Operator) -> Value | Sequence[Value]:
-    if node.type in FOLDS and all(value is None or isinstance(value, Constant) for value in node.inputs):
+def _results(file: OnnxFile, proto: Any, node: OnnxNode) -> Sequence[OnnxValue]:
+    operator = prepare(file, proto, node)
+    if earlier := next((value for value in node.inputs if isinstance(value, Refusal)), None):
+        return [Refusal(earlier.message) for _ in node.outputs]
+    result = recognise(node) or _apply(node, operator)
+    results = [result] if isinstance(result, OnnxValue) else result
+    return results if proto.domain == "ai.onnx.ml" else [_typed(node, operator, value) for value in results]
+
+
+def _step(node: OnnxNode) -> OnnxValue:
+    result = _apply(node, operator := DOMAINS[""][node.type])
+    return _typed(node, operator, result if isinstance(result, OnnxValue) else result[0])
+
+
+def _typed(node: OnnxNode, operator: Operator, value: OnnxValue) -> OnnxValue:
+    if not isinstance(value, SymbolicTensor) or operator.kind is None:
+        return value
+    kind = operator.kind if isinstance(operator.kind, str) else kind_of(node.input(operator.kind))
+    return value if value.kind == kind else replace(value, kind=kind)
+
+
+def _apply(node: OnnxNode, operator: Operator) -> OnnxValue | Sequence[OnnxValue]:
+    if node.type in FOLDABLE and all(value is None or isinstance(value, Constant) for value in node.inputs):
         return fold(node)
     if isinstance(label := node.input(0), Label) and node.type in CARRY_LABELS:
         return _carried(node, operator, label)
-    if node.type in ("Add", "Concat") and (index := with_its_row(node)):
+    if node.type in ("Add", "Concat") and (index := row_index(node)):
         return index
     if operator.translate is None:
         raise unsupported(f"the operator {quoted(node.type)} on computed values")
     return operator.translate(node)
 
 
-def _carried(node: Node, operator: Operator, label: Label) -> Label:
+def _carried(node: OnnxNode, operator: Operator, label: Label) -> Label:
     """A label may be cast to any type, such as text; it then only stops being a number."""
-    if label.flow is None:
+    if label.tensor is None:
         return label
     try:
-        flow = _apply(node.on(label.flow, *node.inputs[1:]), operator)
+        tensor = _apply(node.on(label.tensor, *node.inputs[1:]), operator)
     except InputError:
-        return replace(label, flow=None)
-    typed = _typed(node, operator, flow) if isinstance(flow, Flow) else None
-    return replace(label, flow=typed if isinstance(typed, Flow) else None)
+        return replace(label, tensor=None)
+    typed = _typed(node, operator, tensor) if isinstance(tensor, SymbolicTensor) else None
+    return replace(label, tensor=typed if isinstance(typed, SymbolicTensor) else None)

@@ -12,12 +12,12 @@ FLOAT_TYPES = (1, 11)
 HALF_TYPES = (10, 16)
 TYPE_KINDS = {
     **dict.fromkeys((*FLOAT_TYPES, *HALF_TYPES), "float"),
-    **dict.fromkeys((2, 3, 4, 5, 6, 7, 12, 13), "whole"),
-    9: "truth",
+    **dict.fromkeys((2, 3, 4, 5, 6, 7, 12, 13), "integer"),
+    9: "bool",
 }
 
 
-class Batch(NamedTuple):
+class BatchAxis(NamedTuple):
     """Where a tensor has its rows. Following this through every node proves that they stay apart."""
 
     axis: int | None = 0
@@ -29,18 +29,18 @@ class Batch(NamedTuple):
         return None if self.inner else self.axis
 
 
-FIRST = Batch()
-PRESUMED_FIRST = Batch(known=False)
-NOWHERE = Batch(None, known=False)
+FIRST = BatchAxis()
+PRESUMED_FIRST = BatchAxis(known=False)
+NOWHERE = BatchAxis(None, known=False)
 
 
 @dataclass(eq=False)
-class Value:
+class OnnxValue:
     readers: int = field(default=0, kw_only=True)
 
 
 @dataclass(eq=False)
-class Constant(Value):
+class Constant(OnnxValue):
     """Known without data. Shape arithmetic runs for two batch sizes, which shows what depends on the batch."""
 
     array: Array
@@ -57,7 +57,7 @@ class Constant(Value):
 
     @property
     def kind(self) -> str:
-        return {"i": "whole", "u": "whole", "b": "truth"}.get(self.array.dtype.kind, "float")
+        return {"i": "integer", "u": "integer", "b": "bool"}.get(self.array.dtype.kind, "float")
 
     @property
     def module(self) -> str:
@@ -66,7 +66,7 @@ class Constant(Value):
         return module if role in ("weight", "bias", "running_mean") else ""
 
     @property
-    def number(self) -> float | None:
+    def scalar(self) -> float | None:
         """A single number, at its shortest: float32's 0.01 is not 0.009999999776."""
         if self.array.size != 1 or self.other is not None or self.array.dtype.kind in "OSUb":
             return None
@@ -74,61 +74,61 @@ class Constant(Value):
 
 
 @dataclass(eq=False)
-class Flow(Value):
+class SymbolicTensor(OnnxValue):
     """Computed from each row. The engine adds its own axis for the rows, so `shape` leaves out one that is theirs.
 
-    The layer `number` holds the values in this order, but perhaps in another shape, until a layer needs this one.
+    The layer `ref` holds the values in this order, but perhaps in another shape, until a layer needs this one.
     """
 
-    number: int
+    ref: int
     shape: Shape
-    batch: Batch = FIRST
+    batch: BatchAxis = FIRST
     classes: tuple[str, ...] | None = None
     positive: int | None = None  # for the pair (1 - p, p), the number of p
     kind: str = "float"
 
     @classmethod
-    def laid(cls, number: int, full: Shape, batch: Batch) -> "Flow":
-        if batch.axis is not None and full[batch.axis] == 1:
-            return cls(number, (*full[: batch.axis], *full[batch.axis + 1 :]), batch._replace(inner=0))
-        return cls(number, tuple(full), batch)
+    def from_dims(cls, ref: int, dims: Shape, batch: BatchAxis) -> "SymbolicTensor":
+        if batch.axis is not None and dims[batch.axis] == 1:
+            return cls(ref, (*dims[: batch.axis], *dims[batch.axis + 1 :]), batch._replace(inner=0))
+        return cls(ref, tuple(dims), batch)
 
     @property
-    def full(self) -> Shape:
+    def dims(self) -> Shape:
         """ONNX's shape, for a batch of one row."""
         axis = self.batch.own_axis
         return self.shape if axis is None else (*self.shape[:axis], 1, *self.shape[axis:])
 
-    def sizes(self, rows: int) -> Shape:
+    def dims_for(self, rows: int) -> Shape:
         """ONNX's shape, for a batch of this many rows."""
         grows = self.batch.axis if self.batch.known else None
-        return tuple(size * rows if axis == grows else size for axis, size in enumerate(self.full))
+        return tuple(size * rows if axis == grows else size for axis, size in enumerate(self.dims))
 
 
 @dataclass(eq=False)
-class Label(Value):
+class Label(OnnxValue):
     """A classifier's choice among its scores. As an output it is left aside, and only names the classes."""
 
     scores: int  # their number in the network
     classes: tuple[str, ...] | None = None
-    flow: Flow | None = None  # the choice as a number, for nodes that compute with it
+    tensor: SymbolicTensor | None = None  # the choice as a number, for nodes that compute with it
 
 
 @dataclass(eq=False)
-class RowIndex(Value):
+class RowIndex(OnnxValue):
     """A computed index with its row's number, which serves only to choose within that row."""
 
-    flow: Flow
+    tensor: SymbolicTensor
     stride: int | None  # the number is added this many times; None if it stands before the index
 
 
 @dataclass(eq=False)
-class Refusal(Value):
+class Refusal(OnnxValue):
     """Raised only if an output needs it."""
 
     message: str
 
 
-def kind_of(value: Value | None) -> str:
-    value = value.flow if isinstance(value, Label) else value
-    return value.kind if isinstance(value, Flow | Constant) else "float"
+def kind_of(value: OnnxValue | None) -> str:
+    value = value.tensor if isinstance(value, Label) else value
+    return value.kind if isinstance(value, SymbolicTensor | Constant) else "float"

@@ -1,7 +1,12 @@
-"""One column of a table: its category, if it has one, and the layers that make the cells which the network reads."""
+"""A table's columns on their way through imputers and encoders, and the layers that then feed the network.
+
+Those steps are followed as tables of each column's levels, so that no text reaches the engine.
+"""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
@@ -10,9 +15,75 @@ from nexplain_cli.core.schema import Schema
 from nexplain_cli.engine.arrays import Array, check_size
 from nexplain_cli.engine.builder import GraphBuilder
 from nexplain_cli.engine.graph import Ref
-from nexplain_cli.errors import InputError
-from nexplain_cli.readers.models.pipelines.cells import Cell, Level, Vocabulary, written
+from nexplain_cli.errors import InputError, located, quoted
 from nexplain_cli.readers.models.pipelines.steps import encoded, imputed
+
+Level = str | int | float
+
+
+@dataclass(frozen=True, eq=False)
+class Cell:
+    """A column's value: what `table` has for its level, or else `other`, or with no `other` the level itself."""
+
+    column: int
+    is_text: bool
+    table: Mapping[Level, Level] = field(default_factory=dict)
+    other: Level | None = None
+    fill: float | None = None  # what an imputer of numbers has made of its gaps
+    stands_for: Mapping[Level, Level] = field(default_factory=dict)  # what an imputer of text has replaced
+    cast: bool = False  # cut to a whole number
+
+    @property
+    def is_coded(self) -> bool:
+        return self.other is not None
+
+    @property
+    def is_ready(self) -> bool:
+        """The network can read it. Otherwise the node that made it is translated as any other."""
+        return not self.is_text and (self.is_coded or (self.fill is None and not self.cast))
+
+    def at(self, level: Level) -> Level:
+        return self.table.get(level, level if self.other is None else self.other)
+
+    def then(self, function: Callable[[Any], Level]) -> "Cell":
+        """Of a cell that is coded."""
+        other = function(self.other)
+        table = {level: function(value) for level, value in self.table.items()}
+        return replace(self, table=table, other=other, is_text=isinstance(other, str))
+
+
+@dataclass
+class Vocabulary:
+    """What the encoders say of one column."""
+
+    levels: dict[Level, None] = field(default_factory=dict)
+    required: list[Cell] = field(default_factory=list)  # each is NaN for the levels that an encoder refuses
+
+
+def looked_up(vocabulary: Vocabulary, cell: Cell, pairs: Mapping[Level, Level], other: Level | None) -> Cell:
+    """With no `other`, the levels that `pairs` lacks are refused."""
+    default = math.nan if other is None else other
+    levels = {} if cell.is_coded else dict.fromkeys(pairs)
+    vocabulary.levels |= levels
+    table = {level: pairs.get(cell.at(level), default) for level in (*levels, *cell.table)}
+    rest = default if cell.other is None else pairs.get(cell.other, default)
+    made = replace(cell, table=table, other=rest, is_text=isinstance(rest, str))
+    vocabulary.required += [made] * (other is None)
+    return made
+
+
+def one_hot(coded: Cell, count: int) -> list[Cell]:
+    """From a cell of places. A place below 0 marks no unit."""
+    tables: list[dict[Level, Level]] = [{} for _ in range(count)]
+    for level, place in coded.table.items():
+        for unit in {place, coded.other} if place != coded.other else ():
+            if isinstance(unit, int) and unit >= 0:
+                tables[unit][level] = float(unit == place)
+    return [replace(coded, table=table, other=float(n == coded.other)) for n, table in enumerate(tables)]
+
+
+def written(level: Any) -> str:
+    return str(level).removesuffix(".0") if isinstance(level, float) else str(level)
 
 
 class Column:
@@ -21,6 +92,7 @@ class Column:
     def __init__(self, cells: Sequence[Cell], vocabulary: Vocabulary, is_text: bool, named: bool) -> None:
         self._coded = [cell for cell in cells if cell.is_coded]
         self._raw = [cell for cell in cells if not cell.is_coded]
+        self.is_read = bool(cells)
         self.category: Category | None = None
         self.fill: float | None = None
         if not self._coded:
@@ -95,8 +167,22 @@ class Column:
         return table
 
 
-def laid_out(builder: GraphBuilder, columns: Sequence[Column]) -> tuple[Ref, dict[Cell, int]]:
-    """One value that holds every cell of these columns, whose raw units are the builder's input; and their places."""
+def table_columns(
+    names: Sequence[str], vocabularies: Sequence[Vocabulary], read: Iterable[Cell], texts: Collection[int], named: bool
+) -> dict[str, Column]:
+    """Returns each column by its name. `read` are the cells that the network reads, and `texts` the columns of text."""
+    cells: list[dict[Cell, None]] = [{} for _ in names]
+    for cell in read:
+        cells[cell.column][cell] = None
+    columns = {}
+    for place, name in enumerate(names):
+        with located(f"column {quoted(name)}"):
+            columns[name] = Column(list(cells[place]), vocabularies[place], place in texts, named)
+    return columns
+
+
+def encode_columns(builder: GraphBuilder, columns: Collection[Column]) -> Callable[[Iterable[Cell]], Ref]:
+    """Adds the encoders to the builder's input. Returns a function that selects cells, as a value of shape (cells,)."""
     parts, start, free = [0], 0, sum(column.width for column in columns)
     places: dict[Cell, int] = {}
     for column in columns:
@@ -104,17 +190,18 @@ def laid_out(builder: GraphBuilder, columns: Sequence[Column]) -> tuple[Ref, dic
         parts += made
         places |= own
         start, free = start + column.width, free + sum(builder.shape_of(ref)[0] for ref in made)
-    return builder.concatenated(parts), places
+    whole = builder.concatenated(parts)
+    return lambda cells: builder.selected(whole, np.array([places[cell] for cell in cells]))
 
 
-def features_of(names: tuple[str, ...], columns: Sequence[Column], named: bool, has_text: bool) -> Schema:
+def table_schema(columns: Mapping[str, Column], named: bool, has_text: bool) -> Schema:
     return Schema(
-        names,
+        tuple(columns),
         named=named or has_text,  # levels go by their column's name
         names_optional=not named and has_text,
-        categories={n: column.category for n, column in enumerate(columns) if column.category},
-        shape=(sum(column.width for column in columns),),
-        fills={n: column.fill for n, column in enumerate(columns) if column.fill is not None},
+        categories={n: column.category for n, column in enumerate(columns.values()) if column.category},
+        shape=(sum(column.width for column in columns.values()),),
+        fills={n: column.fill for n, column in enumerate(columns.values()) if column.fill is not None},
     )
 
 

@@ -1,11 +1,15 @@
 """A translated pipeline, with the inputs that it really has: gaps as fills, and only the columns that are read."""
 
+from collections.abc import Iterable
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
+from nexplain_cli.core.model import Model
 from nexplain_cli.core.schema import Schema
 from nexplain_cli.core.wiring import Provenance, follow
+from nexplain_cli.engine.arrays import Array
 from nexplain_cli.engine.builder import GraphBuilder
 from nexplain_cli.engine.graph import Graph, Ref
 from nexplain_cli.engine.layer import Layer
@@ -16,36 +20,49 @@ from nexplain_cli.engine.layers.rearrange import Rearrangement
 from nexplain_cli.errors import InputError
 
 
-def settled(graph: Graph, schema: Schema, is_table: bool, keeps_order: bool = False) -> tuple[Graph, Schema]:
-    graph, fills = _without_imputers(graph)
-    by_column = {int(schema.unit_columns[unit]): fill for unit, fill in fills.items()}
-    schema = replace(schema, fills={**schema.fills, **by_column})
-    return _as_read(graph, schema, keeps_order) if is_table else (graph, schema)
+class MinMax(NamedTuple):
+    """A min-max scaler, which gives x * factor + offset."""
+
+    factor: Array
+    offset: Array
+    feature_range: tuple[float, float] = (0, 1)
 
 
-def _without_imputers(graph: Graph) -> tuple[Graph, dict[int, float]]:
+def with_pipeline_inputs(model: Model, schema: Schema, scalers: Iterable[MinMax]) -> Model:
+    """Returns the model with this schema. Inputs that a min-max scaler scaled are marked, since it has no centre."""
+    if (scaler := model.medium.scaler) is not None:
+        for factor, offset, ends in scalers:
+            steps = np.column_stack(np.broadcast_arrays(-offset / factor, 1 / factor))
+            is_its = [np.isclose(steps, own, rtol=1e-9, atol=0).all(axis=1).any() for own in np.column_stack(scaler)]
+            min_max = np.where(is_its, np.array(ends, float)[:, None], model.medium.min_max)
+            model = model.with_medium(min_max=min_max, scaler_is_norm=False)
+    return model.with_medium(schema=replace(schema, wiring=model.schema.wiring))
+
+
+def without_imputers(graph: Graph, schema: Schema) -> tuple[Graph, Schema]:
     """Where imputers come first and agree, they are a fill for each raw unit, and need no layers."""
     cells = follow(graph, Provenance.raw(graph))
     raw = {ref for ref in cells if (cells[ref].base == graph.source).all()}
     imputers = {ref: graph.nodes[ref].inputs for ref in graph.order if _imputes(graph, ref)}
     imputers = {ref: inputs for ref, inputs in imputers.items() if inputs[2] in raw}
     if not imputers:
-        return graph, {}
+        return graph, schema
     fills: dict[int, float] = {}
     for _, constant, source in imputers.values():
         values = (graph.layer(constant).forward() - cells[source].offset) / cells[source].factor
         for unit, value in zip(_units(cells[source]), values.ravel().tolist(), strict=True):
             if fills.setdefault(unit, value) != value:
-                return graph, {}
+                return graph, schema
     inside = {*imputers, *(inputs[0] for inputs in imputers.values())}
     others = [ref for ref in graph.order if not isinstance(graph.layer(ref), Rearrangement | Rescale)]
     read = {source for ref in others if ref not in inside for source in graph.nodes[ref].inputs}
     for ref in read.union(graph.outputs.values()) & cells.keys():
         unfilled = np.array(_units(cells[ref]))[cells[ref].base.ravel() == graph.source]
         if not fills.keys().isdisjoint(unfilled.tolist()):
-            return graph, {}
+            return graph, schema
     builder, bypassed = GraphBuilder(graph.input_shape), {ref: inputs[2] for ref, inputs in imputers.items()}
-    return builder.graph(builder.inline(graph, {graph.source: 0}, bypassed)), fills
+    by_column = {**schema.fills, **{int(schema.unit_columns[unit]): fill for unit, fill in fills.items()}}
+    return builder.graph(builder.inline(graph, {graph.source: 0}, bypassed)), replace(schema, fills=by_column)
 
 
 def _imputes(graph: Graph, ref: Ref) -> bool:
@@ -57,7 +74,7 @@ def _imputes(graph: Graph, ref: Ref) -> bool:
     return finds_gaps and isinstance(graph.layer(constant), Constant) and graph.readers[test] == 1
 
 
-def _as_read(graph: Graph, schema: Schema, keeps_order: bool) -> tuple[Graph, Schema]:
+def as_read(graph: Graph, schema: Schema, keeps_order: bool = False) -> tuple[Graph, Schema]:
     """Columns take the order in which the network reads them. A level that alone is not read is dropped."""
     read = dict.fromkeys(_read_units(graph))
     if not read:

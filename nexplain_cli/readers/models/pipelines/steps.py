@@ -90,11 +90,20 @@ def polynomial(builder: GraphBuilder, source: Ref, terms: Sequence[Sequence[int]
     return builder.add("concatenate", parts)
 
 
-def by_magnitude(builder: GraphBuilder, source: Ref, largest: bool, name: str = "") -> Ref:
-    """Each row over the sum of its magnitudes, or over the largest."""
+def binarized(builder: GraphBuilder, source: Ref, threshold: float | np.float32) -> Ref:
+    """Returns 1 where the source is above the threshold, and 0 elsewhere."""
+    edges = np.full(builder.shape_of(source), threshold)
+    constant = builder.constant(edges.astype(float))
+    return builder.add("logic", [constant, as_precise_as(builder, source, edges)], function="less")
+
+
+def normalised(builder: GraphBuilder, source: Ref, norm: str) -> Ref:
+    """Divides each row by its "l1", "l2" or "max" norm."""
+    if norm == "l2":
+        return builder.add("l2_norm", [source])
     # The curve `abs` would count as each column's own preprocessing, while this is part of a step that mixes them.
-    sizes = builder.activate("leaky_relu:-1", source, name)
-    total = builder.add("global_max_pool" if largest else "sum", [sizes], axes=[0])
+    magnitudes = builder.activate("leaky_relu:-1", source)
+    total = builder.add("global_max_pool" if norm == "max" else "sum", [magnitudes], axes=[0])
     divisor = builder.activate(f"clip:{LEAST_NORM}:inf", builder.reshaped(total, (1,)))
     return builder.add("divide", [source, divisor])
 

@@ -7,8 +7,8 @@ import numpy as np
 
 from nexplain_cli.engine.graph import Ref
 from nexplain_cli.errors import InputError
-from nexplain_cli.readers.models.live.sklearn.levels import with_fills
-from nexplain_cli.readers.models.live.sklearn.sheet import Sheet, Values, floats
+from nexplain_cli.readers.models.live.sklearn.encoders import with_fills
+from nexplain_cli.readers.models.live.sklearn.state import Columns, PipelineState, floats
 
 # NumPy's name: what is added first, the activation, and then a factor and an offset.
 CURVES = {
@@ -27,12 +27,14 @@ IN_PLACE = ("add", "subtract", "multiply", "divide", "power")  # `x /= 2` takes 
 COPYING_METHODS = ("copy", "to_numpy", "to_frame", "toarray")
 
 
-def followed(sheet: Sheet, function: Callable[..., Any] | None, keywords: Any, values: Values, names: Any) -> Values:
+def traced(
+    state: PipelineState, function: Callable[..., Any] | None, keywords: Any, values: Columns, names: Any
+) -> Columns:
     if function is None:
         return values
     try:
-        result = function(Traced(sheet, values, [] if names is None else list(names)), **keywords or {})
-        if isinstance(result, Traced):
+        result = function(TracedFrame(state, values, [] if names is None else list(names)), **keywords or {})
+        if isinstance(result, TracedFrame):
             return result.cells
     except Exception:  # whatever the user's code makes of the stand-in
         pass
@@ -43,12 +45,12 @@ def followed(sheet: Sheet, function: Callable[..., Any] | None, keywords: Any, v
     )
 
 
-class Traced(np.lib.mixins.NDArrayOperatorsMixin):
-    def __init__(self, sheet: Sheet, cells: Values, names: list[str]) -> None:
-        self._sheet, self.cells, self._names = sheet, list(cells), list(names)
+class TracedFrame(np.lib.mixins.NDArrayOperatorsMixin):
+    def __init__(self, state: PipelineState, cells: Columns, names: list[str]) -> None:
+        self._sheet, self.cells, self._names = state, list(cells), list(names)
 
-    def _of(self, ref: Ref) -> "Traced":
-        return Traced(self._sheet, self._sheet.units(ref), self._names)
+    def _of(self, ref: Ref) -> "TracedFrame":
+        return TracedFrame(self._sheet, self._sheet.as_columns(ref), self._names)
 
     def __array__(self, *arguments: Any, **keywords: Any) -> Any:
         raise TypeError
@@ -60,7 +62,7 @@ class Traced(np.lib.mixins.NDArrayOperatorsMixin):
         if name in ("values", "loc", "iloc"):
             return self
         if name in COPYING_METHODS:
-            return lambda: Traced(self._sheet, self.cells, self._names)
+            return lambda: TracedFrame(self._sheet, self.cells, self._names)
         if name not in self._names:
             raise AttributeError(name)
         return self[name]
@@ -73,58 +75,62 @@ class Traced(np.lib.mixins.NDArrayOperatorsMixin):
             return np.atleast_1d(np.arange(len(self.cells))[columns]).tolist()
         return [self._names.index(name) for name in np.atleast_1d(columns)]
 
-    def __getitem__(self, key: Any) -> "Traced":
+    def __getitem__(self, key: Any) -> "TracedFrame":
         places = self._places(key)
-        return Traced(self._sheet, [self.cells[n] for n in places], [self._names[n] for n in places if self._names])
+        return TracedFrame(
+            self._sheet, [self.cells[n] for n in places], [self._names[n] for n in places if self._names]
+        )
 
-    def __setitem__(self, key: Any, columns: "Traced") -> None:
+    def __setitem__(self, key: Any, columns: "TracedFrame") -> None:
         if isinstance(key, str) and key not in self._names:
             self._names.append(key)
             self.cells.append(columns.cells[0])
         for place, cell in zip(self._places(key), columns.cells, strict=True):
             self.cells[place] = cell
 
-    def assign(self, **columns: Any) -> "Traced":
+    def assign(self, **columns: Any) -> "TracedFrame":
         made = self.copy()
         for name, column in columns.items():
             made[name] = column(made) if callable(column) else column
         return made
 
-    def drop(self, labels: Any = None, *, axis: Any = None, columns: Any = None) -> "Traced":
+    def drop(self, labels: Any = None, *, axis: Any = None, columns: Any = None) -> "TracedFrame":
         dropped = self._places(labels if axis in (1, "columns") else columns)
         return self[:, [place for place in range(len(self.cells)) if place not in dropped]]
 
-    def fillna(self, value: Any) -> "Traced":
+    def fillna(self, value: Any) -> "TracedFrame":
         if hasattr(value, "items"):  # a dictionary or a series, by column
             fills = {self._names.index(name): fill for name, fill in value.items()}
         else:
             fills = dict.fromkeys(range(len(self.cells)), value)
-        return Traced(self._sheet, with_fills(self._sheet, self.cells, fills), self._names)
+        return TracedFrame(self._sheet, with_fills(self._sheet, self.cells, fills), self._names)
 
-    def astype(self, dtype: Any) -> "Traced":
+    def astype(self, dtype: Any) -> "TracedFrame":
         if dtype == "category" or np.dtype(dtype).kind in "fOU":
             return self
         if np.dtype(dtype).kind != "i" or np.dtype(dtype).itemsize < 4:  # narrow integers wrap round
             raise TypeError
-        return self._of(self._sheet.builder.add("logic", [self._sheet.numbers(self.cells, True)], function="truncate"))
+        return self._of(
+            self._sheet.builder.add("logic", [self._sheet.as_tensor(self.cells, True)], function="truncate")
+        )
 
-    def clip(self, min: Any = None, max: Any = None, *, lower: Any = None, upper: Any = None) -> "Traced":
+    def clip(self, min: Any = None, max: Any = None, *, lower: Any = None, upper: Any = None) -> "TracedFrame":
         low = next(float(end) for end in (min, lower, -np.inf) if end is not None)
         high = next(float(end) for end in (max, upper, np.inf) if end is not None)
         return self._activated(f"clip:{low}:{high}")
 
-    def _activated(self, activation: str) -> "Traced":
-        return self._of(self._sheet.builder.activate(activation, self._sheet.numbers(self.cells)))
+    def _activated(self, activation: str) -> "TracedFrame":
+        return self._of(self._sheet.builder.activate(activation, self._sheet.as_tensor(self.cells)))
 
-    def _rescaled(self, factor: Any, offset: Any) -> "Traced":
+    def _rescaled(self, factor: Any, offset: Any) -> "TracedFrame":
         is_same = np.all(factor == 1) and np.all(offset == 0)
-        return self if is_same else self._of(self._sheet.rescaled(self._sheet.numbers(self.cells), factor, offset))
+        return self if is_same else self._of(self._sheet.rescaled(self._sheet.as_tensor(self.cells), factor, offset))
 
     def __array_function__(self, function: Any, types: Any, arguments: Any, keywords: Any) -> Any:
         if function is np.clip:
             return self.clip(*arguments[1:], **{key.removeprefix("a_"): end for key, end in keywords.items()})
         if function in (np.hstack, np.column_stack):
-            return Traced(self._sheet, [cell for part in arguments[0] for cell in part.cells], [])
+            return TracedFrame(self._sheet, [cell for part in arguments[0] for cell in part.cells], [])
         return NotImplemented
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **keywords: Any) -> Any:
@@ -134,14 +140,14 @@ class Traced(np.lib.mixins.NDArrayOperatorsMixin):
             shift, activation, factor, offset = CURVES[name]
             return self._rescaled(1, shift)._activated(activation)._rescaled(factor, offset)
         first, second = inputs
-        if isinstance(first, Traced) and isinstance(second, Traced):
-            sources = [self._sheet.numbers(each.cells) for each in inputs]
+        if isinstance(first, TracedFrame) and isinstance(second, TracedFrame):
+            sources = [self._sheet.as_tensor(each.cells) for each in inputs]
             options: Any = {"coefficients": np.array([1.0, -1.0])} if name == "subtract" else {}
             kind = {"add": "add", "subtract": "add", "multiply": "multiply", "divide": "divide"}[name]
             return self._of(self._sheet.builder.add(kind, sources, **options))
         return self._with_constant(name, floats(second if first is self else first), first is self)
 
-    def _with_constant(self, name: str, other: Any, comes_first: bool) -> "Traced":
+    def _with_constant(self, name: str, other: Any, comes_first: bool) -> "TracedFrame":
         match name, comes_first:
             case "add", _:
                 return self._rescaled(1, other)

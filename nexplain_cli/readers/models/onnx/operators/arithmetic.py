@@ -6,10 +6,10 @@ import numpy as np
 
 from nexplain_cli.engine.arrays import Array, Shape
 from nexplain_cli.errors import InputError
-from nexplain_cli.readers.models.onnx.layouts import aligned, alike, as_flows, broadcast
-from nexplain_cli.readers.models.onnx.node import Node, unsupported
-from nexplain_cli.readers.models.onnx.operators.noise import is_silent, silence
-from nexplain_cli.readers.models.onnx.values import Constant, Flow, Value, kind_of
+from nexplain_cli.readers.models.onnx.batch_axis import aligned, as_tensors, broadcast, broadcast_all
+from nexplain_cli.readers.models.onnx.node import OnnxNode, unsupported
+from nexplain_cli.readers.models.onnx.operators.noise import is_zero_noise, zero_noise
+from nexplain_cli.readers.models.onnx.values import Constant, OnnxValue, SymbolicTensor, kind_of
 from nexplain_cli.readers.models.weights.arrays import as_weights
 
 
@@ -20,32 +20,35 @@ def along(array: Array, shape: Shape, axes: range) -> Array | None:
     return np.broadcast_to(array, wanted).flatten() if fits else None
 
 
-def with_constant(node: Node) -> tuple[Flow, Array, int] | None:
+def with_constant(node: OnnxNode) -> tuple[SymbolicTensor, Array, int] | None:
     """If the node has one computed input and one constant: those, and the constant's place."""
     if len(node.inputs) != 2 or not any(isinstance(value, Constant) for value in node.inputs):
         return None
     side, operands = int(isinstance(node.input(1), Constant)), aligned(node)
-    flow, array = operands[1 - side], operands[side]
-    return (flow, array, side) if isinstance(flow, Flow) and not isinstance(array, Flow) else None
+    tensor, array = operands[1 - side], operands[side]
+    return (
+        (tensor, array, side) if isinstance(tensor, SymbolicTensor) and not isinstance(array, SymbolicTensor) else None
+    )
 
 
-def rescaled(node: Node, flow: Flow, **parts: Array) -> Flow:
+def rescaled(node: OnnxNode, tensor: SymbolicTensor, **parts: Array | float) -> SymbolicTensor:
+    """Returns the tensor times a `factor`, plus an `offset`. Either may be left out, and both broadcast."""
     for part in parts.values():
-        flow = broadcast(node, flow, part.shape)
-    return node.add("rescale", [flow], "", **{key: np.atleast_1d(as_weights(part, key)) for key, part in parts.items()})
+        tensor = broadcast(node, tensor, np.shape(part))
+    return node.add("rescale", [tensor], "", **{key: np.atleast_1d(as_weights(parts[key], key)) for key in parts})
 
 
-def negated(node: Node, flow: Flow) -> Flow:
-    return rescaled(node, flow, factor=np.array(-1.0))
+def negated(node: OnnxNode, tensor: SymbolicTensor) -> SymbolicTensor:
+    return rescaled(node, tensor, factor=-1.0)
 
 
-def _absorbed(node: Node, flow: Flow, key: str, array: Array, index: int) -> Flow | None:
-    """The layer that made `flow`, again, with this as the bias or gain that it lacks."""
-    builder = node.context.builder
-    made = builder.nodes[flow.number]
-    if flow.readers != 1 or made.recipe is None or made.layer.shape != flow.shape:
+def _absorbed(node: OnnxNode, tensor: SymbolicTensor, key: str, array: Array, index: int) -> SymbolicTensor | None:
+    """The layer that made `tensor`, again, with this as the bias or gain that it lacks."""
+    builder = node.builder
+    made = builder.nodes[tensor.ref]
+    if tensor.readers != 1 or made.recipe is None or made.layer.shape != tensor.shape:
         return None
-    (kind, options), rank = made.recipe, len(flow.shape)
+    (kind, options), rank = made.recipe, len(tensor.shape)
     if {key, "bias"} & set(options):
         return None
     if kind == "layer_norm" or (kind, key) == ("rms_norm", "gain"):
@@ -54,83 +57,83 @@ def _absorbed(node: Node, flow: Flow, key: str, array: Array, index: int) -> Flo
         axes = range(rank - 1, rank) if kind == "dense" else range(1)
     else:
         return None
-    if (vector := along(array, flow.shape, axes)) is None or vector.size != array.size:
+    if (vector := along(array, tensor.shape, axes)) is None or vector.size != array.size:
         return None  # one number for all units is arithmetic, not a trained parameter
     name, trained = made.name or node.layer_name(index), {key: node.parameter(index, vector)}
-    return Flow(builder.add(kind, made.inputs, name, **options, **trained), flow.shape, flow.batch)
+    return SymbolicTensor(builder.add(kind, made.inputs, name, **options, **trained), tensor.shape, tensor.batch)
 
 
-def add(node: Node) -> Flow:
+def add(node: OnnxNode) -> SymbolicTensor:
     """Add, and Sum."""
     if len(node.inputs) == 1:
         return node.operand()
     if not (pair := with_constant(node)):
-        return node.add("add", alike(node, aligned(node)))
-    flow, offset, side = pair
-    if is_silent(node.input(side)):
-        return broadcast(node, flow, offset.shape)
-    return _absorbed(node, flow, "bias", offset, side) or rescaled(node, flow, offset=offset)
+        return node.add("add", broadcast_all(node, aligned(node)))
+    tensor, offset, side = pair
+    if is_zero_noise(node.input(side)):
+        return broadcast(node, tensor, offset.shape)
+    return _absorbed(node, tensor, "bias", offset, side) or rescaled(node, tensor, offset=offset)
 
 
-def mean(node: Node) -> Flow:
+def mean(node: OnnxNode) -> SymbolicTensor:
     if (count := len(node.inputs)) == 1:
         return node.operand()
-    return node.add("add", alike(node, aligned(node)), coefficients=np.full(count, 1 / count))
+    return node.add("add", broadcast_all(node, aligned(node)), coefficients=np.full(count, 1 / count))
 
 
-def subtract(node: Node) -> Flow:
+def subtract(node: OnnxNode) -> SymbolicTensor:
     if not (pair := with_constant(node)):
-        return node.add("add", alike(node, aligned(node)), coefficients=np.array([1.0, -1.0]))
-    flow, array, side = pair
-    return rescaled(node, flow, offset=-array) if side else rescaled(node, flow, factor=np.array(-1.0), offset=array)
+        return node.add("add", broadcast_all(node, aligned(node)), coefficients=np.array([1.0, -1.0]))
+    tensor, array, side = pair
+    return rescaled(node, tensor, offset=-array) if side else rescaled(node, tensor, factor=-1.0, offset=array)
 
 
-def multiply(node: Node) -> Value:
+def multiply(node: OnnxNode) -> OnnxValue:
     if not (pair := with_constant(node)):
-        return node.add("multiply", alike(node, aligned(node)))
-    flow, factor, side = pair
-    if is_silent(constant := node.constant(side, any_batch=True)):
-        return silence(node, broadcast(node, flow, factor.shape))
-    if constant.number == 1 and not constant.module:
-        return flow
-    return _absorbed(node, flow, "gain", factor, side) or rescaled(node, flow, factor=factor)
+        return node.add("multiply", broadcast_all(node, aligned(node)))
+    tensor, factor, side = pair
+    if is_zero_noise(constant := node.constant(side, any_batch=True)):
+        return zero_noise(node, broadcast(node, tensor, factor.shape))
+    if constant.scalar == 1 and not constant.module:
+        return tensor
+    return _absorbed(node, tensor, "gain", factor, side) or rescaled(node, tensor, factor=factor)
 
 
-def divide(node: Node) -> Flow:
+def divide(node: OnnxNode) -> SymbolicTensor:
     pair, divisor = with_constant(node), node.input(1)
     if isinstance(divisor, Constant) and not divisor.array.all():
         raise InputError("it divides by zero. Check the model's scaling, and export it again.")
-    if kind_of(node.input(0)) == "whole":
-        return node.add("logic", [node.add("divide", as_flows(node, aligned(node)))], function="truncate")
+    if kind_of(node.input(0)) == "integer":
+        return node.add("logic", [node.add("divide", as_tensors(node, aligned(node)))], function="truncate")
     if not pair:
-        return node.add("divide", as_flows(node, aligned(node)))
-    flow, array, _ = pair
+        return node.add("divide", as_tensors(node, aligned(node)))
+    tensor, array, _ = pair
     if not isinstance(divisor, Constant):
-        return rescaled(node, node.activate("power:-1", flow), factor=array)
-    return flow if divisor.number == 1 else rescaled(node, flow, factor=1 / array)
+        return rescaled(node, node.activate("power:-1", tensor), factor=array)
+    return tensor if divisor.scalar == 1 else rescaled(node, tensor, factor=1 / array)
 
 
-def negate(node: Node) -> Flow:
+def negate(node: OnnxNode) -> SymbolicTensor:
     return negated(node, node.operand())
 
 
-def raised(node: Node, flow: Flow, exponent: float) -> Flow:
+def raised(node: OnnxNode, tensor: SymbolicTensor, exponent: float) -> SymbolicTensor:
     if exponent == 2:
-        return node.add("multiply", [flow, flow])
-    return flow if exponent == 1 else node.activate(f"power:{exponent}", flow)
+        return node.add("multiply", [tensor, tensor])
+    return tensor if exponent == 1 else node.activate(f"power:{exponent}", tensor)
 
 
-def power(node: Node) -> Flow:
+def power(node: OnnxNode) -> SymbolicTensor:
     if not (pair := with_constant(node)):
         raise unsupported("a computed value to a computed power")
-    flow, array, side = pair
+    tensor, array, side = pair
     if not side:
         if array.min() <= 0:
             raise unsupported("a computed power of a number that is not above 0")
-        return node.activate("exp", rescaled(node, flow, factor=np.log(array)))
+        return node.activate("exp", rescaled(node, tensor, factor=np.log(array)))
     if np.ptp(array) or not array.all():
         raise unsupported("an exponent of 0, or one for each unit,")
-    exponent = node.constant(1).number or float(array.flat[0])
-    if kind_of(node.input(0)) == "whole" and (exponent < 0 or exponent != math.floor(exponent)):
+    exponent = node.constant(1).scalar or float(array.flat[0])
+    if kind_of(node.input(0)) == "integer" and (exponent < 0 or exponent != math.floor(exponent)):
         raise unsupported(f"an integer to the power {exponent:g}")
-    return raised(node, broadcast(node, flow, array.shape), exponent)
+    return raised(node, broadcast(node, tensor, array.shape), exponent)

@@ -1,253 +1,160 @@
-"""Nodes whose inputs are all constants: stored tensors, and arithmetic on shapes."""
+"""Constant folding: nodes whose results are known without data, such as arithmetic on shapes.
+
+The arithmetic is that of `onnx.reference`. Only the operators listed here reach it, each after a check of its size.
+"""
 
 import math
-from collections.abc import Callable, Sequence
-from functools import reduce
+from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
 from nexplain_cli import limits
 from nexplain_cli.engine.arrays import Array
-from nexplain_cli.engine.layers.formulas import sigmoid
 from nexplain_cli.errors import InputError
-from nexplain_cli.readers.models.onnx.node import Node, full_axis, malformed, unsupported, whole_numbers
-from nexplain_cli.readers.models.onnx.values import Constant
+from nexplain_cli.readers.models.onnx.node import OnnxNode, integer_list, malformed, positive_axis, unsupported
+from nexplain_cli.readers.models.onnx.values import TYPE_KINDS, Constant, OnnxValue
 
-DTYPES = {1: "f4", 2: "u1", 3: "i1", 4: "u2", 5: "i2", 6: "i4", 7: "i8", 9: "?", 10: "f2", 11: "f8", 12: "u4", 13: "u8"}
-KEEP_THE_NAME = ("Transpose", "Cast", "CastLike", "Reshape", "Unsqueeze", "Squeeze")
+UNARY = "Neg Abs Sign Sqrt Reciprocal Exp Log Sin Cos Tanh Sigmoid Softplus Relu Floor Ceil Round Not IsNaN"
+OF_ONE_TYPE = "Add Sub Mul Div Mod Max Min Equal Less LessOrEqual Greater GreaterOrEqual And Or Xor Where"
+ELEMENTWISE = {*UNARY.split(), *OF_ONE_TYPE.split(), "Pow", "Clip"}
+PROMOTING = {*OF_ONE_TYPE.split(), "MatMul"}
+REDUCING = {"ReduceProd", "ReduceSum", "ReduceMean", "ReduceMax", "ReduceMin", "ReduceL2"}
+ARITHMETIC = {*ELEMENTWISE, *REDUCING, "MatMul", "Range"}
+KEEPING_THE_NAME = {"Transpose", "Cast", "CastLike", "Reshape", "Unsqueeze", "Squeeze"}
+REARRANGING = {"Slice", "Gather", "Concat", "Flatten", "Tile", "Trilu", "Expand"}
+INDEXING = {"GatherND", "GatherElements", "ScatterND", "ScatterElements"}
+FOLDABLE = {*ARITHMETIC, *KEEPING_THE_NAME, *REARRANGING, *INDEXING}
+INTEGER_ATTRIBUTES = ("allowzero", "axis", "fmod", "keepdims", "noop_with_empty_axes", "to", "upper")
 
 
-def fold(node: Node) -> Constant:
+def fold(node: OnnxNode) -> Constant:
+    """Returns the result of a node whose inputs are all constants, for both batch sizes."""
     constants = [value if isinstance(value, Constant) else None for value in node.inputs]
-    array = np.asarray(FOLDS[node.type](node, *(value and value.array for value in constants)))
-    other = array
+    array = other = evaluate(node, *(value and value.array for value in constants))
     if any(value and value.other is not None for value in constants):
-        other = np.asarray(FOLDS[node.type](node, *(value and value.second for value in constants)))
+        other = evaluate(node, *(value and value.second for value in constants))
     node.context.spend(array.size)
-    return Constant.of(array, other, constants[0].name if node.type in KEEP_THE_NAME and constants[0] else "")
+    return Constant.of(array, other, constants[0].name if node.type in KEEPING_THE_NAME and constants[0] else "")
 
 
-def shape(node: Node) -> Constant:
-    part = slice(node.integer("start", 0), node.integer("end", 1 << 62))
-    first, second = (np.array(sizes[part], np.int64) for sizes in node.shapes(0))
-    return Constant.of(first, second)
+def evaluate(node: OnnxNode, *arrays: Any) -> Array:
+    """Runs the node's operator on these arrays, of which an optional one may be None."""
+    run = _indexed if node.type in INDEXING else _expanded if node.type == "Expand" else _by_reference
+    return np.asarray(run(node, *arrays))
 
 
-def size(node: Node) -> Constant:
-    first, second = (np.array(math.prod(sizes), np.int64) for sizes in node.shapes(0))
-    return Constant.of(first, second)
-
-
-def slices(node: Node, rank: int) -> dict[int, slice]:
-    starts, ends = node.integers("starts", index=1), node.integers("ends", index=2)
-    axes, steps = node.integers("axes", range(len(starts)), 3), node.integers("steps", [1] * len(starts), 4)
-    return {full_axis(axis, rank): slice(*part) for axis, *part in zip(axes, starts, ends, steps, strict=True)}
-
-
-def kept_by(part: slice, size: int) -> range:
-    """Going backwards, ONNX clamps the start to the first item, where Python would keep nothing."""
-    return range(size)[slice(max(part.start, -size), part.stop, part.step)]
-
-
-def _small(sizes: Sequence[int]) -> Sequence[int]:
-    if math.prod(max(size, 1) for size in sizes) > limits.LAYER_WIDTH:
-        raise InputError(f"it makes a constant of over {limits.LAYER_WIDTH:,} values, the limit. Check its sizes.")
-    return sizes
-
-
-def _stored(node: Node) -> Array:
+def constant(node: OnnxNode) -> Constant:
     if len(node.attributes) != 1:
         raise malformed("it needs one value")
     ((key, value),) = node.attributes.items()
     if key == "value" and not isinstance(value, np.ndarray):
         raise malformed("'value' has the wrong type")
-    return np.asarray(value, np.float32 if "float" in key else np.int64 if "int" in key else None)
+    return Constant(np.asarray(value, np.float32 if "float" in key else np.int64 if "int" in key else None))
 
 
-def _elementwise(function: Callable[..., Any]) -> Callable[..., Array]:
-    def apply(node: Node, *arrays: Array) -> Array:
-        if any(array.dtype.kind in "OSU" for array in arrays):
-            raise unsupported("arithmetic on text")
-        if len(arrays) > 1:
-            _small(np.broadcast_shapes(*(array.shape for array in arrays)))
-        return function(*arrays)
-
-    return apply
+def constant_of_shape(node: OnnxNode) -> OnnxValue:
+    value = np.ravel(node.attributes.get("value", np.float32(0)))[0]
+    return node.run("Expand", value, node.constant(0, any_batch=True))
 
 
-def _divide(a: Array, b: Array) -> Array:
-    return (a - np.fmod(a, b)) // b if a.dtype.kind in "iu" else a / b
+def shape(node: OnnxNode) -> Constant:
+    part = slice(node.integer("start", 0), node.integer("end", 1 << 62))
+    first, second = (np.array(sizes[part], np.int64) for sizes in node.shapes(0))
+    return Constant.of(first, second)
 
 
-def _cast(node: Node, array: Array) -> Array:
-    if node.integer("to") not in DTYPES:
+def size(node: OnnxNode) -> Constant:
+    first, second = (np.array(math.prod(sizes), np.int64) for sizes in node.shapes(0))
+    return Constant.of(first, second)
+
+
+def _by_reference(node: OnnxNode, *inputs: Array | None) -> Array:
+    """Runs the operator as the newest opset defines it."""
+    arrays = {str(index): array for index, array in enumerate(inputs) if array is not None}
+    if node.type in ARITHMETIC and any(array.dtype.kind in "OSU" for array in arrays.values()):
+        raise unsupported("arithmetic on text")
+    if node.type == "Cast" and node.integer("to") not in TYPE_KINDS:
         raise unsupported(f"a cast to type {node.integer('to')}")
-    return array.astype(DTYPES[node.integer("to")])
+    _check_size(_result_sizes(node, *arrays.values()))
+    if node.type in PROMOTING:  # A constant that the reader made is float64, whatever the file's are.
+        operands = list(arrays)[node.type == "Where" :]
+        dtype = np.result_type(*(arrays[name] for name in operands))
+        arrays |= {name: arrays[name].astype(dtype, copy=False) for name in operands}
+    if node.type in (*REDUCING, "Squeeze", "Unsqueeze"):  # Older opsets give the axes as an attribute.
+        axes = node.integers("axes", [], 1)
+        arrays = {"0": arrays["0"], "1": np.array(axes)} if axes else {"0": arrays["0"]}
+    attributes: dict[str, Any] = {key: node.integer(key) for key in INTEGER_ATTRIBUTES if key in node.attributes}
+    if order := node.integers("perm", []):
+        attributes["perm"] = tuple(order)
+    try:
+        return _evaluator(node.type, tuple(arrays), **attributes).run(None, arrays)[0]
+    except Exception as error:  # Each operator has its own ways to refuse.
+        raise malformed(" ".join(str(error.__cause__ or error).split())[:120]) from None
 
 
-def _reshape(node: Node, array: Array, target: Array) -> Array:
-    copies = not node.integer("allowzero", 0)
-    return array.reshape([array.shape[n] if copies and not size else size for n, size in enumerate(target.tolist())])
+@lru_cache(256)
+def _evaluator(operator: str, given: tuple[str, ...], **attributes: Any) -> Any:
+    # The import takes a tenth of a second, and most files have nothing to fold.
+    from onnx.helper import make_node
+    from onnx.reference import ReferenceEvaluator
+
+    names = [name if name in given else "" for name in map(str, range(int(given[-1]) + 1))]
+    return ReferenceEvaluator(make_node(operator, names, ["result"], **attributes))
 
 
-def _slice(node: Node, array: Array, *_: Array) -> Array:
-    for axis, part in slices(node, array.ndim).items():
-        array = array.take(np.array(kept_by(part, array.shape[axis]), np.intp), axis)
-    return array
+def _result_sizes(node: OnnxNode, first: Array, *others: Array) -> Sequence[int]:
+    """Returns sizes whose product bounds the result, or none if it can be no larger than the first input."""
+    match node.type:
+        case "Concat":
+            return [first.size + sum(array.size for array in others)]
+        case "Gather":
+            axis = positive_axis(node.integer("axis", 0), first.ndim)
+            return [*first.shape[:axis], *others[0].shape, *first.shape[axis + 1 :]]
+        case "Tile":
+            return [*first.shape, *integer_list(others[0])]
+        case "Range":
+            return [math.ceil((others[0].item() - first.item()) / others[1].item())]
+        case "MatMul":
+            count = first.size // first.shape[-1] * (others[0].size // first.shape[-1])
+            node.context.spend(count * first.shape[-1] // 100)
+            return [count]
+    if node.type in ELEMENTWISE and others:
+        return np.broadcast_shapes(first.shape, *(array.shape for array in others))
+    return () if first.size else first.shape  # The reduction of an empty array is not empty.
 
 
-def _gather(node: Node, array: Array, indices: Array) -> Array:
-    axis = full_axis(node.integer("axis", 0), array.ndim)
-    _small([*array.shape[:axis], *indices.shape, *array.shape[axis + 1 :]])
-    return array.take(indices, axis)
+def _check_size(sizes: Sequence[int]) -> None:
+    if math.prod(max(size, 1) for size in sizes) > limits.LAYER_WIDTH:
+        raise InputError(f"it makes a constant of over {limits.LAYER_WIDTH:,} values, the limit. Check its sizes.")
 
 
-def _tuples(node: Node, array: Array, indices: Array) -> tuple[Array, ...]:
-    """The cells that GatherND and ScatterND name."""
-    if node.integer("batch_dims", 0):
-        raise unsupported("batch_dims above 0")
-    _small([*indices.shape[:-1], *array.shape[indices.shape[-1] :]])
-    return tuple(np.moveaxis(indices, -1, 0))
-
-
-def _elements(node: Node, array: Array, indices: Array) -> tuple[Array, ...]:
-    """The cells that GatherElements and ScatterElements name."""
-    if indices.ndim != array.ndim:
-        raise malformed("its indices and its data differ in their number of axes")
-    axis, cells = full_axis(node.integer("axis", 0), array.ndim), np.indices(indices.shape, sparse=True)
-    return (*cells[:axis], indices, *cells[axis + 1 :])
-
-
-def _scatter(cells_of: Callable[[Node, Array, Array], tuple[Array, ...]]) -> Callable[..., Array]:
-    def apply(node: Node, array: Array, indices: Array, updates: Array) -> Array:
-        node.choice("reduction", "none")
-        written = array.copy()
-        written[cells_of(node, array, indices)] = updates
-        return written
-
-    return apply
-
-
-def _concat(node: Node, *arrays: Array) -> Array:
-    _small([sum(array.size for array in arrays)])
-    return np.concatenate(arrays, node.integer("axis"))
-
-
-def _filled(node: Node, sizes: Array) -> Array:
-    return np.full(_small(whole_numbers(sizes)), np.ravel(node.attributes.get("value", np.float32(0)))[0])
-
-
-def _expand(node: Node, array: Array, sizes: Array) -> Array:
+def _expanded(node: OnnxNode, array: Array, sizes: Array) -> Array:
     if node.context.fixed_batch and array.size > 1 and array.ndim == len(sizes) and (array == array.flat[0]).all():
         # PyTorch stores a recurrent layer's zero state for the batch that it traced, and expands it to the batch given.
         is_batch = (np.array(array.shape) == node.context.fixed_batch) & (sizes != 1)
         array = array[tuple(slice(1 if each else None) for each in is_batch)]
-    return np.broadcast_to(array, _small(np.broadcast_shapes(array.shape, _small(whole_numbers(sizes)))))
+    _check_size(integer_list(sizes))
+    _check_size(dims := np.broadcast_shapes(array.shape, integer_list(sizes)))
+    return np.broadcast_to(array, dims)
 
 
-def _range(node: Node, start: Array, stop: Array, step: Array) -> Array:
-    (count,) = _small([math.ceil((stop.item() - start.item()) / step.item())])
-    return (start.item() + step.item() * np.arange(count)).astype(start.dtype)
-
-
-def _tile(node: Node, array: Array, repeats: Array) -> Array:
-    _small([*array.shape, *whole_numbers(repeats)])
-    return np.tile(array, repeats)
-
-
-def triangle(node: Node, array: Array, *_: Array) -> Array:
-    return (np.triu if node.integer("upper", 1) else np.tril)(array, int(node.scalar(1, 0)))
-
-
-def _flatten(node: Node, array: Array) -> Array:
-    return array.reshape(math.prod(array.shape[: node.integer("axis", 1)]), -1)
-
-
-def _product(node: Node, first: Array, second: Array) -> Array:
-    (count,) = _small([first.size // first.shape[-1] * (second.size // first.shape[-1])])
-    node.context.spend(count * first.shape[-1] // 100)
-    return first @ second
-
-
-def _reduction(function: Callable[..., Any]) -> Callable[..., Array]:
-    def apply(node: Node, array: Array, *_: Array) -> Array:
-        axes = tuple(node.integers("axes", [], 1)) or (() if node.integer("noop_with_empty_axes", 0) else None)
-        return np.asarray(function(array, axis=axes, keepdims=bool(node.integer("keepdims", 1))), array.dtype)
-
-    return apply
-
-
-def _clip(node: Node, array: Array, low: Array | None = None, high: Array | None = None) -> Array:
-    array = array if low is None else np.maximum(array, low.item())
-    return array if high is None else np.minimum(array, high.item())
-
-
-ELEMENTWISE: dict[str, Callable[..., Any]] = {
-    "Add": np.add,
-    "Sub": np.subtract,
-    "Mul": np.multiply,
-    "Div": _divide,
-    "Pow": lambda a, b: np.power(a, b).astype(a.dtype),
-    "Max": lambda *arrays: reduce(np.maximum, arrays),
-    "Min": lambda *arrays: reduce(np.minimum, arrays),
-    "Neg": np.negative,
-    "Abs": np.abs,
-    "Sign": np.sign,
-    "Sqrt": np.sqrt,
-    "Reciprocal": np.reciprocal,
-    "Exp": np.exp,
-    "Log": np.log,
-    "Sin": np.sin,
-    "Cos": np.cos,
-    "Tanh": np.tanh,
-    "Sigmoid": sigmoid,
-    "Softplus": lambda a: np.logaddexp(a, 0),
-    "Relu": lambda a: np.maximum(a, 0),
-    "Floor": np.floor,
-    "Ceil": np.ceil,
-    "Round": np.rint,
-    "Equal": np.equal,
-    "Less": np.less,
-    "LessOrEqual": np.less_equal,
-    "Greater": np.greater,
-    "GreaterOrEqual": np.greater_equal,
-    "And": np.logical_and,
-    "Or": np.logical_or,
-    "Xor": np.logical_xor,
-    "Not": np.logical_not,
-    "IsNaN": np.isnan,
-    "Where": np.where,
-}
-FOLDS: dict[str, Callable[..., Any]] = {
-    "Constant": _stored,
-    "ConstantOfShape": _filled,
-    "Expand": _expand,
-    "Cast": _cast,
-    "CastLike": lambda node, array, like: array.astype(like.dtype),
-    "Reshape": _reshape,
-    "Slice": _slice,
-    "Gather": _gather,
-    "GatherND": lambda node, array, indices: array[_tuples(node, array, indices)],
-    "GatherElements": lambda node, array, indices: array[_elements(node, array, indices)],
-    "ScatterND": _scatter(_tuples),
-    "ScatterElements": _scatter(_elements),
-    "Concat": _concat,
-    "Transpose": lambda node, array: array.transpose(node.integers("perm", range(array.ndim)[::-1])),
-    "Squeeze": lambda node, array, *_: array.squeeze(tuple(node.integers("axes", [], 1)) or None),
-    "Unsqueeze": lambda node, array, *_: np.expand_dims(array, tuple(node.integers("axes", index=1))),
-    "Flatten": _flatten,
-    "Range": _range,
-    "Tile": _tile,
-    "Trilu": triangle,
-    "MatMul": _product,
-    "Clip": _clip,
-    "ReduceProd": _reduction(np.prod),
-    "ReduceSum": _reduction(np.sum),
-    "ReduceMean": _reduction(np.mean),
-    "ReduceMax": _reduction(np.max),
-    "ReduceMin": _reduction(np.min),
-    "ReduceL2": _reduction(lambda array, **options: np.sqrt(np.square(array).sum(**options))),
-    "Mod": lambda node, *arrays: _elementwise(np.fmod if node.integer("fmod", 0) else np.mod)(node, *arrays),
-    **{name: _elementwise(function) for name, function in ELEMENTWISE.items()},
-}
+def _indexed(node: OnnxNode, array: Array, indices: Array, updates: Array | None = None) -> Array:
+    """Runs one of the `INDEXING` operators. The reference loops over every index in Python, which is too slow."""
+    if node.integer("batch_dims", 0):
+        raise unsupported("batch_dims above 0")
+    node.choice("reduction", "none")
+    if node.type.endswith("ND"):
+        _check_size([*indices.shape[:-1], *array.shape[indices.shape[-1] :]])
+        cells = tuple(np.moveaxis(indices, -1, 0))
+    elif indices.ndim == array.ndim:
+        axis, grid = positive_axis(node.integer("axis", 0), array.ndim), np.indices(indices.shape, sparse=True)
+        cells = (*grid[:axis], indices, *grid[axis + 1 :])
+    else:
+        raise malformed("its indices and its data differ in their number of axes")
+    if updates is None:
+        return array[cells]
+    written = array.copy()
+    written[cells] = updates
+    return written

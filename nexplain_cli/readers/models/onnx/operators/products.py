@@ -1,38 +1,42 @@
 """Matrix products: a dense layer where one factor is stored, and `matmul` where both are computed."""
 
+import math
+
 import numpy as np
 
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import InputError, listed
-from nexplain_cli.readers.models.onnx.layouts import (
-    across,
+from nexplain_cli.readers.models.onnx.batch_axis import (
     aligned,
-    alike,
-    as_flows,
-    per_row,
+    as_tensors,
+    broadcast_all,
+    locate_axes,
     permuted,
     rank_of,
+    row_constant,
     with_axes,
 )
-from nexplain_cli.readers.models.onnx.node import Node, malformed
+from nexplain_cli.readers.models.onnx.node import MIXES_ROWS, OnnxNode, malformed, unsupported
 from nexplain_cli.readers.models.onnx.operators.arithmetic import along, rescaled
-from nexplain_cli.readers.models.onnx.values import FIRST, Constant, Flow, Value
+from nexplain_cli.readers.models.onnx.values import FIRST, Constant, OnnxValue, SymbolicTensor
 
 
-def dense(node: Node, flow: Flow, index: int, matrix: Array, bias: Array | None = None) -> Flow:
+def dense(
+    node: OnnxNode, tensor: SymbolicTensor, index: int, matrix: Array, bias: Array | None = None
+) -> SymbolicTensor:
     """`matrix` is the node's input `index`, as (inputs, units). A bias is its input 2."""
-    weights, layout = node.context.parameters.matrix(node.constant(index).name, matrix)
+    weights, weight_order = node.context.parameters.matrix(node.constant(index).name, matrix)
     name = node.layer_name(index, 2)
-    return node.add("dense", [flow], name, weights=weights, bias=node.parameter(2, bias), layout=layout)
+    return node.add("dense", [tensor], name, weights=weights, bias=node.parameter(2, bias), layout=weight_order)
 
 
-def swapped(node: Node, flow: Flow) -> Flow:
+def swapped(node: OnnxNode, tensor: SymbolicTensor) -> SymbolicTensor:
     """Its last two axes."""
-    rank = len(flow.full)
-    return permuted(node, flow, [*range(rank - 2), rank - 1, rank - 2])
+    rank = len(tensor.dims)
+    return permuted(node, tensor, [*range(rank - 2), rank - 1, rank - 2])
 
 
-def gemm(node: Node) -> Flow:
+def gemm(node: OnnxNode) -> SymbolicTensor:
     if rank_of(node.input(0)) != 2 or rank_of(node.input(1)) != 2 or rank_of(node.input(2)) > 2:
         ranks = listed(rank_of(value) for value in node.inputs if value)
         raise InputError(
@@ -44,40 +48,42 @@ def gemm(node: Node) -> Flow:
         and not node.integer("transA", 0)
     ):
         # An initial state, which goes through the same weights as the later ones.
-        node = node.on(node.stored(per_row(node, 0, start.array.shape[1:]), FIRST), *node.inputs[1:])
-    first, second = (_turned(node, index, node.integer(key, 0)) for index, key in enumerate(("transA", "transB")))
+        node = node.on(node.stored(row_constant(node, 0, start.array.shape[1:]), FIRST), *node.inputs[1:])
+    first, second = (
+        _transposed_if(node, index, node.integer(key, 0)) for index, key in enumerate(("transA", "transB"))
+    )
     alpha, beta = node.real("alpha", 1.0), node.real("beta", 1.0)
-    has_term = isinstance(node.input(2), Flow) or (node.input(2) is not None and _is_needed(node))
-    if isinstance(first, Flow) and isinstance(second, Constant):
-        flow, matrix = across(first, [-1])[0], node.on(first, second).weights(1) * alpha
-        bias, shape = None, (*flow.shape[:-1], matrix.shape[1])
+    has_term = isinstance(node.input(2), SymbolicTensor) or (node.input(2) is not None and _is_needed(node))
+    if isinstance(first, SymbolicTensor) and isinstance(second, Constant):
+        tensor, matrix = locate_axes(first, [-1])[0], node.on(first, second).weights(1) * alpha
+        bias, shape = None, (*tensor.shape[:-1], matrix.shape[1])
         if has_term and isinstance(node.input(2), Constant):
-            bias = along(per_row(node, 2, shape, flow.batch) * beta, shape, range(len(shape) - 1, len(shape)))
-        product, alpha, has_term = dense(node, flow, 1, matrix, bias), 1.0, has_term and bias is None
+            bias = along(row_constant(node, 2, shape, tensor.batch) * beta, shape, range(len(shape) - 1, len(shape)))
+        product, alpha, has_term = dense(node, tensor, 1, matrix, bias), 1.0, has_term and bias is None
     else:
         product = matmul(node.on(first, second))
     if has_term:
         terms = aligned(node.on(product, node.input(2)))
         if np.broadcast_shapes(*(term.shape for term in terms)) != terms[0].shape:
             raise malformed("its bias does not fit its weights")
-        return node.add("add", alike(node, terms), coefficients=[alpha, beta])
-    return product if alpha == 1 else rescaled(node, product, factor=np.array(alpha))
+        return node.add("add", broadcast_all(node, terms), coefficients=[alpha, beta])
+    return product if alpha == 1 else rescaled(node, product, factor=alpha)
 
 
-def _is_needed(node: Node) -> bool:
+def _is_needed(node: OnnxNode) -> bool:
     """Not so the zeros that an exporter writes where the module has no bias."""
     bias = node.constant(2, any_batch=True)
     return bool(bias.module or bias.array.any())
 
 
-def _turned(node: Node, index: int, turn: int) -> Value:
+def _transposed_if(node: OnnxNode, index: int, transposed: int) -> OnnxValue:
     if isinstance(node.input(index), Constant):
         constant = node.constant(index)
-        return Constant(constant.array.T, constant.name) if turn else constant
-    return swapped(node, node.operand(index)) if turn else node.operand(index)
+        return Constant(constant.array.T, constant.name) if transposed else constant
+    return swapped(node, node.operand(index)) if transposed else node.operand(index)
 
 
-def matmul(node: Node) -> Flow:
+def matmul(node: OnnxNode) -> SymbolicTensor:
     ranks = [rank_of(value) for value in node.inputs]
     if isinstance(node.input(1), Constant) and ranks[1] in (1, 2):
         return _times_stored(node, node.operand(0), 1, node.weights(1))
@@ -90,12 +96,65 @@ def matmul(node: Node) -> Flow:
         with_axes(node, node.operand(index), axes) if ranks[index] == 1 else node.input(index)
         for index, axes in enumerate(([None, 0], [0, None]))
     )
-    product = node.add("matmul", as_flows(node, aligned(node.on(first, second), along=(-2, -1))))
-    rank = len(product.full)
+    product = node.add("matmul", as_tensors(node, aligned(node.on(first, second), along=(-2, -1))))
+    rank = len(product.dims)
     added = [rank - 2 + index for index in (0, 1) if ranks[index] == 1]
     return with_axes(node, product, [axis for axis in range(rank) if axis not in added]) if added else product
 
 
-def _times_stored(node: Node, flow: Flow, index: int, weights: Array) -> Flow:
-    product = dense(node, across(flow, [-1])[0], index, weights.reshape(len(weights), -1))
-    return product if weights.ndim == 2 else with_axes(node, product, range(len(product.full) - 1))
+def _times_stored(node: OnnxNode, tensor: SymbolicTensor, index: int, weights: Array) -> SymbolicTensor:
+    product = dense(node, locate_axes(tensor, [-1])[0], index, weights.reshape(len(weights), -1))
+    return product if weights.ndim == 2 else with_axes(node, product, range(len(product.dims) - 1))
+
+
+def einsum(node: OnnxNode) -> OnnxValue:
+    """Where it is one matrix product, between transposes and reshapes."""
+    values, (terms, result) = list(node.inputs), _terms(node)
+    if len(values) == 1 and sorted(terms[0]) == sorted(result):
+        return node.run("Transpose", values[0], perm=[terms[0].index(axis) for axis in result])
+    if len(values) != 2 or not set(terms[0]) ^ set(terms[1]) <= set(result):
+        raise unsupported("an equation that is not a matrix product")
+    sizes = [dict(zip(term, node.shapes(index)[0], strict=True)) for index, term in enumerate(terms)]
+    if not isinstance(values[0], SymbolicTensor):
+        values, terms, sizes = values[::-1], terms[::-1], sizes[::-1]
+    tensors = [(value, term) for value, term in zip(values, terms, strict=True) if isinstance(value, SymbolicTensor)]
+    rows = {term[tensor.batch.axis or 0] for tensor, term in tensors if tensor.batch.known}
+    if len(rows) > 1 or not rows <= set(result):
+        raise InputError(MIXES_ROWS)
+    inner, shared = [axis for axis in terms[0] if axis not in result], set(terms[0]) & set(terms[1]) & set(result)
+    is_dense = len(tensors) == 1 and not shared
+    outer = [axis for axis in result if axis in (terms[0] if is_dense else rows | shared)]
+    left, right = ([axis for axis in term if axis not in (*outer, *inner)] for term in terms)
+    first = _grouped(node, values[0], sizes[0], outer, *([inner] if is_dense else [left, inner]))
+    second = _grouped(node, values[1], sizes[1], [] if is_dense else outer, inner, right)
+    shape = [0] * len(outer) + [sizes[0][axis] for axis in left] + [sizes[1][axis] for axis in right]
+    product = node.run("Reshape", node.run("MatMul", first, second), shape)
+    return node.run("Transpose", product, perm=[[*outer, *left, *right].index(axis) for axis in result])
+
+
+def _grouped(
+    node: OnnxNode, value: OnnxValue | None, sizes: dict[str, int], outer: list[str], *groups: list[str]
+) -> OnnxValue:
+    """With the `outer` axes, which it may lack, and then one for each group."""
+    order = [axis for axis in (*outer, *(axis for group in groups for axis in group)) if axis in sizes]
+    value = node.run("Transpose", value, perm=[list(sizes).index(axis) for axis in order])
+    if lacking := [place for place, axis in enumerate(outer) if axis not in sizes]:
+        value = node.run("Unsqueeze", value, lacking)
+    return node.run("Reshape", value, [0] * len(outer) + [math.prod(map(sizes.__getitem__, each)) for each in groups])
+
+
+def _terms(node: OnnxNode) -> tuple[list[str], str]:
+    """The axes of each input and of the result, with a digit for each that an ellipsis stands for."""
+    given, arrow, result = node.text("equation").replace(" ", "").partition("->")
+    if given.count(",") + 1 != len(node.inputs):
+        raise malformed("its equation does not fit its inputs")
+    terms, longest = [], ""
+    for index, term in enumerate(given.split(",")):
+        count = len(node.shapes(index)[0]) - len(term) + 3 if "..." in term else 0
+        terms.append(term.replace("...", digits := "0123456789"[10 - count :]))
+        longest = max(longest, digits, key=len)
+    if not arrow:
+        result = "..." + "".join(sorted(axis for axis in given if axis.isalpha() and given.count(axis) == 1))
+    if any(len(set(term)) < len(term) for term in terms):
+        raise unsupported("an equation that takes a diagonal")
+    return terms, result.replace("...", longest)

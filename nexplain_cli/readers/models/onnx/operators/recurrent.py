@@ -6,9 +6,9 @@ import numpy as np
 
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import InputError
-from nexplain_cli.readers.models.onnx.layouts import per_row, unknown
-from nexplain_cli.readers.models.onnx.node import MIXES_ROWS, Node, malformed, unsupported
-from nexplain_cli.readers.models.onnx.values import Batch, Constant, Flow
+from nexplain_cli.readers.models.onnx.batch_axis import presumed_batch, row_constant
+from nexplain_cli.readers.models.onnx.node import MIXES_ROWS, OnnxNode, malformed, unsupported
+from nexplain_cli.readers.models.onnx.values import BatchAxis, Constant, SymbolicTensor
 
 X, WEIGHTS, RECURRENT, BIASES, LENGTHS, STATE, CELL, PEEPHOLES = range(8)
 GATES = {"LSTM": "iofg", "GRU": "zrn", "RNN": "h"}
@@ -18,7 +18,7 @@ DIRECTIONS = {"forward": [False], "reverse": [True], "bidirectional": [False, Tr
 ATTRIBUTES = "activation_alpha activation_beta activations clip direction hidden_size layout"
 
 
-def recurrent(node: Node) -> list[Flow]:
+def recurrent(node: OnnxNode) -> list[SymbolicTensor]:
     _refuse_variants(node)
     rows_first, directions = bool(node.integer("layout", 0)), DIRECTIONS[node.choice("direction", *DIRECTIONS)]
     series, count = _one_row(node, X, 0 if rows_first else 1), len(directions)
@@ -45,7 +45,7 @@ def recurrent(node: Node) -> list[Flow]:
             "reset_after": bool(node.integer("linear_before_reset", 0)) if node.type == "GRU" else None,
         }
         results.append(_one_way(node, [series, *given.values()], "" if way else name, options))
-    steps, *states = (_joined(node, each) for each in zip(*results, strict=True))
+    steps, *states = (node.concatenate(each, -1) for each in zip(*results, strict=True))
     length, known = series.shape[0], node.operand(X).batch.known
     if rows_first:
         return [
@@ -55,7 +55,7 @@ def recurrent(node: Node) -> list[Flow]:
     return [_laid(steps, (length, count, 1, units), 2, known), *(_laid(s, (count, 1, units), 1, known) for s in states)]
 
 
-def _one_way(node: Node, inputs: list[Flow], name: str, options: dict[str, Any]) -> list[Flow]:
+def _one_way(node: OnnxNode, inputs: list[SymbolicTensor], name: str, options: dict[str, Any]) -> list[SymbolicTensor]:
     """Every step's output, the last state and, of an LSTM, the last cell."""
     kind, ends = node.type.lower(), [-2, -1] if node.type == "LSTM" else [-1]
     if options["zero_when_masked"]:  # where the last state is then depends on the row
@@ -66,7 +66,7 @@ def _one_way(node: Node, inputs: list[Flow], name: str, options: dict[str, Any])
     return [steps, _step(node, steps, 0 if options["reverse"] else -1), *cell]
 
 
-def _refuse_variants(node: Node) -> None:
+def _refuse_variants(node: OnnxNode) -> None:
     if node.input(PEEPHOLES) is not None and node.weights(PEEPHOLES).any():
         raise unsupported("an LSTM with peepholes")
     if "clip" in node.attributes:
@@ -75,7 +75,7 @@ def _refuse_variants(node: Node) -> None:
         raise unsupported("input_forget=1, which couples two gates,")
 
 
-def _activations(node: Node, way: int, count: int) -> dict[str, str | None]:
+def _activations(node: OnnxNode, way: int, count: int) -> dict[str, str | None]:
     usual = USUAL[node.type]
     names = [name.lower() for name in node.texts("activations")] or usual * count
     if len(own := names[way * len(usual) : (way + 1) * len(usual)]) != len(usual):
@@ -90,7 +90,7 @@ def _activations(node: Node, way: int, count: int) -> dict[str, str | None]:
     return {"cell_activation": own[-1], "gate_activation": own[0] if len(own) > 1 else None}
 
 
-def _parameters(node: Node, weights: Array, recalled: Array, biases: Array | None) -> dict[str, Any]:
+def _parameters(node: OnnxNode, weights: Array, recalled: Array, biases: Array | None) -> dict[str, Any]:
     """A half of the biases that is all zeros is the exporter's filling, and was never trained."""
     first, second = (None, None) if biases is None else (half if half.any() else None for half in np.split(biases, 2))
     return {
@@ -101,19 +101,19 @@ def _parameters(node: Node, weights: Array, recalled: Array, biases: Array | Non
     }
 
 
-def _one_row(node: Node, index: int, axis: int) -> Flow:
+def _one_row(node: OnnxNode, index: int, axis: int) -> SymbolicTensor:
     """An input of three axes, without the one of its rows."""
-    flow = node.operand(index)
-    if len(flow.full) != 3:
+    tensor = node.operand(index)
+    if len(tensor.dims) != 3:
         raise malformed(f"its input {index} does not have 3 axes")
-    is_alone = node.context.fixed_batch == 1 or not flow.batch.known
-    if flow.full[axis] != 1 or not (flow.batch.own_axis == axis or is_alone):
+    is_alone = node.context.fixed_batch == 1 or not tensor.batch.known
+    if tensor.dims[axis] != 1 or not (tensor.batch.own_axis == axis or is_alone):
         advice = " In PyTorch, export a recurrent layer with batch_first=True." if index == X else ""
         raise InputError(MIXES_ROWS + advice)
-    return node.shaped(Flow(flow.number, (*flow.full[:axis], *flow.full[axis + 1 :])))
+    return node.shaped(SymbolicTensor(tensor.ref, (*tensor.dims[:axis], *tensor.dims[axis + 1 :])))
 
 
-def _start(node: Node, index: int, shape: tuple[int, int], rows_first: bool) -> Flow | None:
+def _start(node: OnnxNode, index: int, shape: tuple[int, int], rows_first: bool) -> SymbolicTensor | None:
     """An initial state, as (directions, units); None for zeros."""
     axis = 0 if rows_first else 1
     if node.input(index) is not None and node.shapes(index)[0][-1:] != shape[-1:]:
@@ -123,30 +123,26 @@ def _start(node: Node, index: int, shape: tuple[int, int], rows_first: bool) -> 
         )
     if not isinstance(node.input(index), Constant):
         return None if node.input(index) is None else _one_row(node, index, axis)
-    array = per_row(node, index, shape, Batch(axis))
-    return node.stored(array, Batch()) if array.any() else None
+    array = row_constant(node, index, shape, BatchAxis(axis))
+    return node.stored(array, BatchAxis()) if array.any() else None
 
 
-def _mask(node: Node, series: Flow) -> Flow | None:
+def _mask(node: OnnxNode, series: SymbolicTensor) -> SymbolicTensor | None:
     """Which steps count, from `sequence_lens`."""
     steps, lengths = series.shape[0], node.input(LENGTHS)
     if lengths is None:
         return None
     if isinstance(lengths, Constant):
-        length = per_row(node, LENGTHS, ())
-        return None if length >= steps else node.stored((np.arange(steps) < length).astype(float), Batch())
-    places = node.stored(np.arange(steps, dtype=float), Batch())
-    return node.add("logic", [places, node.shaped(Flow(node.operand(LENGTHS).number, (1,)))], function="less")
+        length = row_constant(node, LENGTHS, ())
+        return None if length >= steps else node.stored((np.arange(steps) < length).astype(float), BatchAxis())
+    places = node.stored(np.arange(steps, dtype=float), BatchAxis())
+    return node.add("logic", [places, node.shaped(SymbolicTensor(node.operand(LENGTHS).ref, (1,)))], function="less")
 
 
-def _step(node: Node, flow: Flow, place: int) -> Flow:
-    one = node.add("slice", [flow], axis=0, start=place, stop=place + 1 or None) if flow.shape[0] > 1 else flow
-    return node.reshape(one, flow.shape[1:])
+def _step(node: OnnxNode, tensor: SymbolicTensor, place: int) -> SymbolicTensor:
+    one = node.add("slice", [tensor], axis=0, start=place, stop=place + 1 or None) if tensor.shape[0] > 1 else tensor
+    return node.reshape(one, tensor.shape[1:])
 
 
-def _joined(node: Node, flows: tuple[Flow, ...]) -> Flow:
-    return flows[0] if len(flows) == 1 else node.add("concatenate", flows, axis=-1)
-
-
-def _laid(flow: Flow, full: tuple[int, ...], axis: int, known: bool) -> Flow:
-    return Flow.laid(flow.number, full, Batch(axis) if known else unknown(full))
+def _laid(tensor: SymbolicTensor, dims: tuple[int, ...], axis: int, known: bool) -> SymbolicTensor:
+    return SymbolicTensor.from_dims(tensor.ref, dims, BatchAxis(axis) if known else presumed_batch(dims))

@@ -10,7 +10,8 @@ from nexplain_cli.engine.arrays import Array
 from nexplain_cli.engine.builder import GraphBuilder
 from nexplain_cli.engine.graph import Ref
 from nexplain_cli.errors import InputError
-from nexplain_cli.readers.models.pipelines.cells import Cell, Vocabulary
+from nexplain_cli.readers.models.pipelines.columns import Cell, Vocabulary
+from nexplain_cli.readers.models.pipelines.schema import MinMax
 from nexplain_cli.readers.models.weights.arrays import as_weights
 
 
@@ -19,29 +20,33 @@ class Unit(NamedTuple):
     place: int
 
 
-Values = list[Cell | Unit]  # a column stays a cell until some step computes with it
+Columns = list[Cell | Unit]  # a column stays a cell until some step computes with it
 
 
-class Sheet:
+class PipelineState:
     """Only the whole pipeline shows which columns are categories. So it is read twice, first with no `numeric` ones."""
 
     def __init__(self, width: int, numeric: Collection[int] = ()) -> None:
         self.builder = GraphBuilder()
-        self.columns: Values = [Cell(column, False) for column in range(width)]
+        self.columns: Columns = [Cell(column, False) for column in range(width)]
         self.vocabularies = [Vocabulary() for _ in range(width)]
         self.originals: list[dict[str, Any]] = [{} for _ in range(width)]  # each level, from its text
         self.encoded: set[int] = set()  # the columns that reach an encoder
         self.texts: set[int] = set()  # those with text among their levels
-        self.fed: dict[Ref, list[Cell]] = {}  # the builder's inputs
+        self.graph_inputs: dict[Ref, list[Cell]] = {}  # the builder's inputs
         self.assumptions: dict[str, None] = {}
         self.exact: dict[Ref, Ref] = {}  # a scaled value, as scikit-learn rounds it
-        self.min_max: list[Any] = []  # the min-max scalers among the steps
+        self.min_max: list[MinMax] = []
         self._numeric = numeric
+
+    @property
+    def cells_read(self) -> list[Cell]:
+        return [cell for cells in self.graph_inputs.values() for cell in cells]
 
     def has_levels(self, value: Cell | Unit) -> bool:
         return isinstance(value, Cell) and value.column not in self._numeric
 
-    def numbers(self, values: Values, exactly: bool = False) -> Ref:
+    def as_tensor(self, values: Columns, exactly: bool = False) -> Ref:
         """As one value. Steps that compare with edges take it `exactly`, since rows of training lie on those."""
         if not values:
             raise InputError("one of its steps leaves no column.")
@@ -49,14 +54,14 @@ class Sheet:
         for ref, run in groupby(values, lambda value: value.ref if isinstance(value, Unit) else None):
             some: list[Any] = list(run)
             if ref is None:
-                parts.append(self.builder.input(str(len(self.fed)), (len(some),)))
-                self.fed[parts[-1]] = some
+                parts.append(self.builder.input(str(len(self.graph_inputs)), (len(some),)))
+                self.graph_inputs[parts[-1]] = some
             else:
                 source = self.exact.get(ref, ref) if exactly else ref
                 parts.append(self.builder.selected(source, np.array([unit.place for unit in some])))
         return self.builder.concatenated(parts)
 
-    def units(self, ref: Ref) -> Values:
+    def as_columns(self, ref: Ref) -> Columns:
         flat = self.builder.reshaped(ref, (size := self.builder.nodes[ref].layer.size,))
         return [Unit(flat, place) for place in range(size)]
 

@@ -30,7 +30,7 @@ def unwrapped(estimator: Any) -> Any:
     return estimator
 
 
-def is_passed_over(step: Any) -> bool:
+def is_passthrough(step: Any) -> bool:
     return step is None or (isinstance(step, str) and step == "passthrough")
 
 
