@@ -12,7 +12,7 @@ from nexplain_cli.methods.prediction import predictions
 
 
 def input_cautions(model: Model, rows: RowStore) -> tuple[Diagnostic, ...]:
-    """What `predict` would warn of."""
+    """Returns the warnings that `predict` would give."""
     return merge_warnings([warning for block in predictions(model, rows) for warning in block.warnings])
 
 

@@ -23,12 +23,12 @@ class Correlation:
 
     @property
     def matrix(self) -> Array:
-        """NaN where a side is constant."""
+        """The (sides, sides) correlations, with NaN where a side is constant."""
         spreads = np.sqrt(self._products.diagonal())
         spreads = np.where(spreads > 0, spreads, np.nan)
         return np.clip(self._products / spreads[:, None] / spreads, -1, 1)
 
     @property
     def value(self) -> float | None:
-        """Of the first two sides; None where either is constant."""
+        """The correlation of the first two sides, or None where either is constant."""
         return None if np.isnan(value := float(self.matrix[0, 1])) else value

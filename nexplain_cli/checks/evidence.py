@@ -47,7 +47,7 @@ class Evidence:
         self._rounding = 0.0  # of the values, summed over the explanations
 
     def watch(self, watcher: Watching) -> Watching:
-        """Must be called before `totals`, which gives it every block."""
+        """Returns the watcher, which `totals` will give every block. It must be added before that is read."""
         self._watchers.append(watcher)
         return watcher
 
@@ -68,7 +68,7 @@ class Evidence:
 
     @cached_property
     def rankings(self) -> list[list[dict[str, Any]]]:
-        """One per target, without the targets that no feature moves."""
+        """A ranking for each target that some feature moves."""
         self.require_scores()
         return [ranking for ranking in self.totals.rankings() if ranking[0]["mean_abs"] > 0]
 

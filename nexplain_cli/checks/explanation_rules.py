@@ -67,13 +67,13 @@ def top_features(evidence: Evidence, include: Sequence[str], within: int) -> Jud
 
 
 def _rank(ranking: list[dict[str, Any]], name: str) -> float:
-    """From 1. A tie takes the worse place, and a feature that scores zero has none."""
+    """Returns the place from 1. A tie takes the worse place, and a feature that scores zero has none."""
     own = next(entry["mean_abs"] for entry in ranking if entry["feature"] == name)
     return sum(entry["mean_abs"] >= own for entry in ranking) if own else math.inf
 
 
 def name_finder(evidence: Evidence, feature: str) -> Callable[[], str]:
-    """Gives its name in the ranking. A table's is checked at once, and a part's once the rows are explained."""
+    """Returns a function that gives the ranking's name. A column's is checked at once, and a part's on the call."""
     metadata = evidence.metadata
     if not metadata.has_parts:
         name = _scored(metadata.schema, feature)

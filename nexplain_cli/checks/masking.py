@@ -133,7 +133,7 @@ class Masking:
 
 
 def target_seeds(model: Model, target: Target, rows: Rows, outputs: Array) -> Array | None:
-    """(rows, outputs, targets); None where the whole output counts."""
+    """Returns (rows, outputs, targets), or None where the whole output counts."""
     if isinstance(target, LabelFree):
         return None
     predicted = None
@@ -147,7 +147,7 @@ def masked_counts(features: int) -> list[int]:
 
 
 def reinitialised(model: Model, seed: int) -> Model:
-    """As before training: normal weights of variance 1 / fan-in, no biases, and norms that know nothing."""
+    """Returns the model as before training: normal weights of variance 1 / fan-in, no biases, and blank norms."""
     random = np.random.default_rng(seed)
 
     def fresh(node: Node, key: str, array: Array) -> Array:

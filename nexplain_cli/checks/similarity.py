@@ -25,7 +25,7 @@ def query_blocks(queries: RowStore, *finders: Finder) -> Iterator[Rows]:
 
 
 def label_keys(model: Model, rows: Rows) -> Array:
-    """Equal wherever two labels mean the same. A classifier's row without one takes its predicted class."""
+    """Returns keys that are equal where labels mean the same. A row without one takes its predicted class."""
     if model.task == "classifier" and rows.labels is None:
         classes = np.concatenate([np.asarray(block.classes) for block in predictions(model, [rows])])
         rows = replace(rows, labels=classes[:, None])
@@ -40,7 +40,7 @@ def label_keys(model: Model, rows: Rows) -> Array:
 
 
 def similarity_rates(finder: Finder, queries: Rows, same: Array, count: int) -> tuple[Array, Array]:
-    """Per query, given which training rows have its label."""
+    """Returns for each query the share of `same` labels among its most, and its least, important rows."""
     scores = finder.every_score(queries)
     # A row without weight is not among the most important, however few have any.
     counts = (
@@ -50,7 +50,7 @@ def similarity_rates(finder: Finder, queries: Rows, same: Array, count: int) -> 
 
 
 def _share_of_lowest(keys: Array, same: Array, counts: Array) -> Array:
-    """Rows that tie for the last places share them equally."""
+    """Returns the share of `same` among each line's lowest keys. Rows that tie share the last places equally."""
     lowest = np.sort(np.partition(keys, counts.max() - 1, axis=1)[:, : counts.max()], axis=1)
     bar = np.take_along_axis(lowest, counts[:, None] - 1, axis=1)
     sure, tied = keys < bar, keys == bar

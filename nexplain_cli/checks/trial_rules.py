@@ -51,7 +51,7 @@ class Sweep:
             self._progress(f"trying values of {self.trial.feature}", self._done, self._total)
 
     def require_change(self, measure: Measure, what: str) -> None:
-        """A model may well ignore this feature, but not all of them."""
+        """Refuses a measure that never changes. A model may well ignore this feature, but not all of them."""
         blocks = self._table.blocks(self._block_size)
         while self._is_constant():
             if (block := next(blocks, None)) is None:
@@ -149,7 +149,7 @@ def monotonic(
 
 
 def _level(model: Model, unit: int, rows: Rows) -> Array:
-    """An output, or a class's log-odds: these move as its probability does, but never saturate."""
+    """Returns an output, or a class's log-odds, which move as its probability does but never saturate."""
     outputs = model.run(model.head.logit_network if model.head.has_logits else model.head.output_network, rows).output
     if model.head.is_binary:
         return outputs[:, 0] if unit == len(model.outputs) - 1 else -outputs[:, 0]

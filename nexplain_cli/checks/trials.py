@@ -25,7 +25,7 @@ class Trial(NamedTuple):
     order: str = ""  # of the levels, in words
 
     def in_order(self, results: Array) -> Array:
-        """The results for the values as they rise. Of those that are level with each other, the highest counts."""
+        """Returns the results for the values as they rise. Of those that are level, the highest counts."""
         return results if self.rise is None else np.stack([results[self.rise[0]].max(axis=0), results[self.rise[1]]])
 
     def variants(self, rows: Rows) -> Iterator[Rows]:

@@ -80,7 +80,7 @@ class Words:
 
 
 def _is_edge(text: str, place: int) -> bool:
-    """Says whether a word may begin or end here. In a script without spaces, it may anywhere."""
+    """Returns whether a word may begin or end here. In a script without spaces, it may anywhere."""
     return not 0 < place < len(text) or any(
         unicodedata.category(char)[0] not in "LMN" or unicodedata.name(char, "").startswith(UNSPACED)
         for char in text[place - 1 : place + 1]

@@ -78,7 +78,7 @@ class Category:
         return matches[0]
 
     def text(self, code: float) -> str | None:
-        """None for a gap."""
+        """Returns the level that a code stands for, or None for a gap."""
         if math.isnan(code):
             return None
         return self.levels[int(code)] if 0 <= code < len(self.levels) else self._unseen_texts.get(code, "(unseen)")
@@ -89,7 +89,7 @@ class Category:
         return place == self.gap_level and (text != MISSING if level == MISSING else not level)
 
     def _unseen_code(self, text: str) -> float:
-        """From the text alone, since a row's values seed its samples."""
+        """Returns a code that depends on the text alone, since a row's values seed its samples."""
         digest = hashlib.blake2b(text.encode(errors="replace"), digest_size=6).digest()
         code = float(UNSEEN_BELOW - 1 - int.from_bytes(digest))
         if len(self._unseen_texts) < UNSEEN_KEPT:
@@ -106,7 +106,7 @@ class Category:
 
 
 def _are_one(level: Decimal | None, number: Decimal) -> bool:
-    """Also where one is the other in float32, as 0.10000000149011612 is 0.1."""
+    """Returns whether two numbers are equal, or one is the other in float32, as 0.10000000149011612 is 0.1."""
     if level is None or level == number:
         return level is not None
     pair = float(level), float(number)
@@ -116,6 +116,6 @@ def _are_one(level: Decimal | None, number: Decimal) -> bool:
 
 
 def _number(text: str) -> Decimal | None:
-    """So that 1, 1.0, 1,0 and True are one level, while long codes keep every digit."""
+    """Returns the text's number, so that 1, 1.0, 1,0 and True are one level, while long codes keep every digit."""
     text = {"true": "1", "false": "0"}.get(text.strip().lower(), text.strip())
     return Decimal(text.replace(",", ".")) if re.fullmatch(r"[-+]?[0-9]+(\.[0-9]*|,[0-9]{1,2})?", text) else None

@@ -22,11 +22,11 @@ class Diagnostic:
 
     @property
     def key(self) -> tuple[str, str]:
-        """What makes two warnings one. Those about no rows go by their message, since two files may share a fault."""
+        """Warnings with one key are merged. Those about no rows go by their message, as files may share a fault."""
         return self.code, "" if self.rows else self.message
 
     def without(self, others: Sequence["Diagnostic"]) -> "Diagnostic":
-        """Less the rows that these, from other passes over the same rows, have reported."""
+        """Returns the warning without the rows that `others`, from other passes over the same rows, have reported."""
         same = [other for other in others if other.key == self.key]
         known = {row for other in same for row in other.rows}
         rows = tuple(row for row in self.rows if row not in known)
@@ -34,13 +34,13 @@ class Diagnostic:
 
     @property
     def rows_in_words(self) -> str:
-        """In brackets, after a space; empty where it concerns no rows."""
+        """The first rows, in brackets after a space. It is empty where the warning concerns no rows."""
         more = f" and {self.count - 5:,} more" if self.count > 5 else ""
         return f" ({'row' if self.count == 1 else 'rows'} {listed(self.rows[:5])}{more})" if self.rows else ""
 
     @classmethod
     def about(cls, code: str, message: str, rows: Array) -> tuple["Diagnostic", ...]:
-        """One warning if there are such rows, else none."""
+        """Returns one warning if there are such rows, and otherwise none."""
         rows = np.unique(rows) if len(rows) else rows
         return (cls(code, message, tuple(rows[:ROWS_LISTED].tolist()), len(rows)),) if len(rows) else ()
 

@@ -1,6 +1,7 @@
 """A graph with its inputs and its heads, and what its file says about it."""
 
 import os
+import threading
 from collections.abc import Callable, Container, Iterator, Mapping
 from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
@@ -11,7 +12,6 @@ from typing import Any
 import numpy as np
 
 from nexplain_cli.core.head import Head
-from nexplain_cli.core.lengths import RecentLengths
 from nexplain_cli.core.medium import Medium, TrainingMean
 from nexplain_cli.core.names import check_count, check_distinct, find_name_or_index
 from nexplain_cli.core.results.attributions import DEFAULT_TOLERANCE, SINGLE_TOLERANCE
@@ -26,6 +26,8 @@ from nexplain_cli.engine.layers.discrete import Opaque, needs_layers
 from nexplain_cli.engine.layers.rearrange import Rearrangement
 from nexplain_cli.engine.walks import Trace, forward
 from nexplain_cli.errors import InputError, choose, counted, listed, located, option, quoted
+
+KEPT_BYTES, NODE_BYTES = 64 << 20, 1000
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -50,7 +52,7 @@ class Model:
 
     @classmethod
     def of(cls, written: Graph, medium: Medium) -> "Model":
-        """With a head for each of the graph's outputs."""
+        """Returns a model with a head for each of the graph's outputs."""
         graph, alone = unrolled(written), len(written.outputs) == 1
         heads = (Head(name, graph.until(ref), prefix="y" if alone else name) for name, ref in graph.outputs.items())
         return cls(written, graph, medium, tuple(heads))
@@ -75,7 +77,7 @@ class Model:
 
     @property
     def is_black_box(self) -> bool:
-        """Only a function of rows, with no layers to look into."""
+        """Whether the model is only a function of rows, with no layers to look into."""
         return isinstance(self.graph.layers[0], Opaque)
 
     def require_layers(self, purpose: str) -> None:
@@ -112,7 +114,7 @@ class Model:
         return stages[find_name_or_index("layer", key, [stage.name for stage in stages])]
 
     def run(self, network: Graph, rows: Rows, keep: Container[Ref] | None = None) -> Trace:
-        """A forward pass that refuses overflow, even where a later layer would hide it. `keep` is `forward`'s."""
+        """Returns `forward`'s trace, and refuses overflow even where a later layer would hide it."""
 
         def check(ref: Ref, array: Array) -> None:
             layer = network.layer(ref)
@@ -137,22 +139,22 @@ class Model:
         return self.resize is not None or not self.medium.shares_parts
 
     def by_size(self, rows: Rows) -> Iterator[tuple[Array | slice, "Model"]]:
-        """The places of the rows of each length, and the model for that length."""
+        """Yields the places of the rows of each length, with the model for that length."""
         if (sizes := self.medium.sizes(rows)) is None:
             yield slice(None), self
         for size in () if sizes is None else sorted(set(sizes.tolist())):
             yield np.flatnonzero(sizes == size), self._at_size(size)
 
     def at_length(self, length: int) -> "Model":
-        """For rows of this length only."""
+        """Returns the model for rows of this length only."""
         return replace(self._resized(length), resize=None, free_axis=None)
 
     @cached_property
     def _at_size(self) -> Callable[[int], "Model"]:
-        return RecentLengths(self._resized, lambda model: model.graph)
+        return RecentLengths(self._resized)
 
     def _resized(self, size: int) -> "Model":
-        """It shares this model's parameters, and so its precision and any change to its weights."""
+        """Returns a model that shares these parameters, and so their precision and any change to the weights."""
         assert self.resize is not None
         other = self.resize(size)
         inputs = self.medium.around(other.medium)
@@ -169,7 +171,7 @@ class Model:
         return self if kind is None else replace(self, medium=self.medium.with_parts(kind))
 
     def choose_head(self, key: str | int | None) -> "Model":
-        """The model with this head alone. Without a key it is the first, and a notice says so if there are others."""
+        """Returns the model with one head. Without a key it is the first, and a notice says so if there are others."""
         if len(self.heads) == 1 and key is None:
             return self
         names = [head.name for head in self.heads]
@@ -190,13 +192,13 @@ class Model:
         return replace(self, medium=replace(self.medium, **changes))
 
     def with_graph(self, written: Graph) -> "Model":
-        """The same layers with other weights, or for another length."""
+        """Returns the model with the same layers for other weights, or for another length."""
         graph = unrolled(written)
         heads = (replace(head, network=graph.until(graph.outputs[head.name])) for head in self.heads)
         return replace(self, written=written, graph=graph, heads=tuple(heads))
 
     def with_names(self, names: tuple[str, ...] | None) -> "Model":
-        """A model without the names of a table's header takes them."""
+        """Returns the model with the names of a table's header, if it has none of its own."""
         schema = self.schema if names is None else self.schema.as_in_table(names)
         return self if schema is self.schema else self.with_medium(schema=schema)
 
@@ -220,6 +222,25 @@ class Model:
         if self.representation is not None:
             self.stage(self.representation)
         return replace(self, medium=medium)
+
+
+class RecentLengths:
+    """Caches the models for the lengths that were met last, in bounded memory."""
+
+    def __init__(self, make: Callable[[int], Model]) -> None:
+        self._make, self._lock = make, threading.Lock()
+        self._kept: dict[int, tuple[Model, int]] = {}  # with their bytes, the latest last
+
+    def __call__(self, length: int) -> Model:
+        with self._lock:
+            if (found := self._kept.pop(length, None)) is None:
+                nodes = (made := self._make(length)).graph.nodes
+                # Weights are shared, but positions and the inputs' wiring grow as the widest layer does.
+                found = made, NODE_BYTES * len(nodes) + 8 * max(node.layer.size for node in nodes)
+                while self._kept and found[1] + sum(size for _, size in self._kept.values()) > KEPT_BYTES:
+                    del self._kept[next(iter(self._kept))]
+            self._kept[length] = found
+            return found[0]
 
 
 def _sharing(graph: Graph, owner: Graph, dtype: type) -> Graph:

@@ -8,22 +8,22 @@ from nexplain_cli.errors import InputError, counted, quoted, unknown
 
 
 def plain(name: str) -> str:
-    """A name without what people do not see or mean: letter case, padding and Unicode form."""
+    """Returns a name without what people do not see or mean: letter case, padding and Unicode form."""
     return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
 
 
 def loose(name: str) -> str:
-    """As `plain`, and spaces, hyphens and underscores are alike."""
+    """Returns the `plain` name, with spaces in place of hyphens and underscores."""
     return plain(name.replace("_", " ").replace("-", " "))
 
 
 def loose_inside(name: str) -> str:
-    """As `loose`, but a mark at either end counts: the grade `A-` is not `A`."""
+    """Returns the `loose` name, but keeps a mark at either end: the grade `A-` is not `A`."""
     return re.sub(r"(?<=[^ _-])[ _-]+(?=[^ _-])", " ", plain(name))
 
 
 def as_identifier(name: str) -> str:
-    """As skl2onnx names a column's input: marks other than `+` become `_`, which also goes before a first digit."""
+    """Returns skl2onnx's name for a column: marks other than `+` become `_`, which also precedes a first digit."""
     return re.sub(r"[^\w+]|^(?=[0-9])", "_", name.strip())
 
 
@@ -53,7 +53,7 @@ def is_number(text: str) -> bool:
 
 
 def in_order(names: Iterable[str]) -> list[str]:
-    """Numbers by their size, then words."""
+    """Returns the numbers by their size, and then the words."""
     return sorted(
         names, key=lambda name: (0, float(name), name) if re.fullmatch(r"-?[0-9]+(\.[0-9]+)?", name) else (1, 0, name)
     )
@@ -67,13 +67,13 @@ def find_name(what: str, name: str, names: Sequence[str]) -> int:
 
 
 def synonym_matches(text: str, names: Sequence[str]) -> list[int]:
-    """ImageNet's classes list several words each, as in "tabby, tabby cat"."""
+    """Returns the places of the names that list this word, as ImageNet's "tabby, tabby cat" lists two."""
     wanted = loose_inside(text)
     return [n for n, name in enumerate(names) if ", " in name and wanted in map(loose_inside, name.split(", "))]
 
 
 def find_name_or_index(what: str, key: str | int, names: Sequence[str], words: Sequence[str] = ()) -> int:
-    """A name, or an index from 0. Where any name is a number, numbers are names only."""
+    """Returns the place of a name, or of an index from 0. Where any name is a number, numbers are names only."""
     text = str(key).strip()
     if len(matches := NameIndex(names).matches(text)) == 1:
         return matches[0]

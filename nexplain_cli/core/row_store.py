@@ -44,11 +44,11 @@ class RowStore:
         return map(self._load, self._blocks)
 
     def blocks(self, size: int) -> Iterator[Rows]:
-        """Of exactly `size` rows, but for the last, however the rows arrived."""
+        """Yields blocks of exactly `size` rows, but for the last, however the rows arrived."""
         return in_blocks(self, size, join=True)
 
     def take(self, places: Array, values: bool = True) -> Rows:
-        """The rows at these places, in this order; without their values, if those are not wanted."""
+        """Returns the rows at these places, in this order. Their values are left out unless `values` is set."""
         order = np.argsort(places, kind="stable")
         parts = []
         for n, some in enumerate(np.split(places[order], np.searchsorted(places[order], self._starts[1:-1]))):

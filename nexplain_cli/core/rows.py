@@ -43,14 +43,14 @@ class Rows:
 
 
 def by_group(names: Array) -> Iterator[tuple[str, Array]]:
-    """Each name, and its places."""
+    """Yields each distinct name with its places."""
     codes = {name: code for code, name in enumerate(dict.fromkeys(names.tolist()))}
     coded = np.fromiter(map(codes.__getitem__, names.tolist()), int)
     return ((name, np.flatnonzero(coded == code)) for name, code in codes.items())
 
 
 def in_blocks(blocks: Iterable[Rows], size: int, join: bool = False) -> Iterator[Rows]:
-    """The same rows in blocks of at most `size`; with `join`, of exactly that size, but for the last."""
+    """Yields the rows in blocks of at most `size`. With `join`, all but the last have exactly that size."""
     waiting: list[Rows] = []
     count = 0
     for block in blocks:

@@ -61,7 +61,7 @@ class Schema:
 
     @property
     def has_pixels(self) -> bool:
-        """Its rows are images, from files or from a table."""
+        """Whether its rows are images, from files or from a table."""
         return self.kind == "image" or bool(self.image)
 
     def renamed(self, columns: tuple[str, ...]) -> "Schema":
@@ -73,7 +73,7 @@ class Schema:
         return replace(self, columns=columns, groups=groups, named=True, names_optional=False, wording=wording)
 
     def as_in_table(self, names: tuple[str, ...]) -> "Schema":
-        """With the names of the table's matching columns, where the model's are absent or an exporter's rewriting."""
+        """Returns the schema with a table's names, where the model has none or an exporter rewrote them."""
         if not self.named:
             return self.renamed(names)
         if names == self.columns or all(map(is_number, names)):
@@ -90,21 +90,21 @@ class Schema:
         return self.renamed(names) if collided or (self.names_optional and not any(same)) else self
 
     def find(self, name: str) -> int:
-        """A column, also by its name before or after an exporter rewrote its punctuation."""
+        """Returns the place of a column, named as it was before or after an exporter rewrote its punctuation."""
         alike = [n for n, own in enumerate(self.columns) if as_identifier(own) == as_identifier(name)]
         if len(alike) == 1 and not NameIndex(self.columns).matches(name):
             return alike[0]
         return find_name("feature", name, self.columns)
 
     def find_with_groups(self, name: str) -> tuple[str, list[int]]:
-        """A group and its columns, or else one column."""
+        """Returns the name and the columns of a group, or else of one column."""
         groups = [member for member in self.members if member[0] in self.groups]
         if matches := NameIndex([own for own, _ in groups]).matches(name):
             return groups[matches[0]]
         return self.columns[column := self.find(name)], [column]
 
     def find_all(self, name: str) -> list[int]:
-        """A column, or those of a series' variable."""
+        """Returns the place of a column, or those of all the steps of a series' variable."""
         if self.series is None or NameIndex(self.columns).matches(name) or name.endswith("]"):
             return [self.find(name)]
         return self.series.grid[:, find_name("variable", name, self.series.variables)].tolist()
@@ -138,7 +138,7 @@ class Schema:
 
     @property
     def _scores_each_column(self) -> bool:
-        """Then nothing is built per column, of which an image has millions."""
+        """Whether nothing needs to be built for each column, of which an image has millions."""
         return not self.groups and not self.aux_inputs
 
     @cached_property
@@ -183,7 +183,7 @@ class Schema:
 
     @cached_property
     def indices(self) -> dict[int, range]:
-        """Those of `index_ranges` that tables give as numbers."""
+        """The `index_ranges` of the columns that tables give as numbers."""
         return {column: span for column, span in self.index_ranges.items() if column not in self.categories}
 
     @cached_property
@@ -204,7 +204,7 @@ class Schema:
         return np.arange(len(levels)).repeat(list(map(len, levels))), np.concatenate(levels)
 
     def refused(self, values: Array) -> Array:
-        """For each cell, whether the model cannot take it."""
+        """Returns for each cell whether the model cannot take it."""
         refused = ~np.isfinite(values)
         if self.fillable and refused.any():
             columns = list(self.fillable)
@@ -216,7 +216,7 @@ class Schema:
         return refused
 
     def check(self, column: int, value: float, text: str = "nan") -> float:
-        """As `refused`, for one cell, and with the reason."""
+        """Returns the value of one cell, or raises the reason why `refused` would mark it."""
         if math.isnan(value):
             if column not in self.fillable:
                 raise no_fill(text)
@@ -237,12 +237,12 @@ class Schema:
         return np.where(np.isnan(values), fills, values)
 
     def unseen(self, values: Array) -> dict[int, Array]:
-        """For each column that has unseen levels, which rows have them."""
+        """Returns a mask over the rows for each column that has unseen levels."""
         open_columns = (column for column, category in self.categories.items() if category.unseen is not None)
         return {column: rows for column in open_columns if (rows := values[:, column] < UNSEEN_BELOW).any()}
 
     def placed(self, values: Array) -> Array:
-        """With each unseen level in the place that its encoder gives it."""
+        """Returns the values with each unseen level in the place that its encoder gives it."""
         if unseen := self.unseen(values):
             values = values.copy()
             for column, rows in unseen.items():
@@ -250,7 +250,7 @@ class Schema:
         return values
 
     def encode(self, values: Array) -> Array:
-        """Columns as raw units."""
+        """Returns (rows, raw units), with levels one-hot encoded."""
         if not self.categories:
             return values
         columns, levels = self._encoding
@@ -258,7 +258,7 @@ class Schema:
         return np.where(levels < 0, cells, cells == levels)
 
     def written(self, column: int, value: float) -> float | str | None:
-        """A level as text, and a gap as None."""
+        """Returns a cell as a table has it: a level as text, and a gap as None."""
         if column in self.categories:
             return self.categories[column].text(value)
         return None if math.isnan(value) else value
@@ -273,7 +273,7 @@ class Schema:
         return rows
 
     def gather(self, scores: Array) -> Array:
-        """Scores per input, summed with their signs into scores per reported feature."""
+        """Returns (..., reported features), as the signed sums of scores of (..., inputs)."""
         return self.partition.gather(scores)
 
     @cached_property

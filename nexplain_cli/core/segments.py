@@ -25,7 +25,7 @@ class Partition:
     count: int
 
     def gather(self, scores: Array) -> Array:
-        """Scores per input, summed with their signs into scores per owner."""
+        """Returns (..., owners), as the signed sums of scores of (..., inputs)."""
         if self._gathering is None:
             return scores
         order, owners, starts = self._gathering

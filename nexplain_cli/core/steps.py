@@ -31,15 +31,15 @@ class Series(NamedTuple):
         return (*names, *["length"] * self.counted)
 
     def flat(self, windows: Array) -> Array:
-        """Rows, from (rows, steps, variables)."""
+        """Returns (rows, columns), from (rows, steps, variables)."""
         values = (windows.transpose(0, 2, 1) if self.steps_last else windows).reshape(len(windows), -1)
         return np.column_stack([values, np.full(len(values), windows.shape[1])]) if self.counted else values
 
     def window(self, row: Array) -> Array:
-        """One row, as (steps, variables)."""
+        """Returns one row as (steps, variables)."""
         return np.column_stack(list(row)) if row.dtype == object else row[self.grid]
 
 
 def step_names(length: int) -> list[str]:
-    """Counted back from the last, which is where sequences of any length line up."""
+    """Returns names that count back from the last step, which is where sequences of any length line up."""
     return [f"t-{back}" if back else "t" for back in reversed(range(length))]

@@ -41,7 +41,7 @@ class Provenance(NamedTuple):
 def follow(
     graph: Graph, start: Mapping[Ref, Provenance], stop: Collection[Ref] = (), through_casts: bool = False
 ) -> dict[Ref, Provenance]:
-    """The cells of `start`, and of every later value in which no cell mixes units. Nothing passes `stop`."""
+    """Returns the provenance of `start`, and of each later value whose cells mix no units. Nothing passes `stop`."""
     cells, fed = dict(start), graph.downstream(graph.inputs.values())
     for ref in graph.order:
         layer, sources = graph.layer(ref), graph.nodes[ref].inputs
@@ -87,7 +87,7 @@ class Wiring(NamedTuple):
 
 
 def wiring_of(preprocessing: Graph, network: Graph) -> Wiring:
-    """The outputs of `preprocessing` are the inputs of `network`, in order."""
+    """Returns the wiring of a `preprocessing` whose outputs are the inputs of `network`, in order."""
     cells = follow(preprocessing, Provenance.raw(preprocessing))
     if not all(ref in cells and cells[ref].unit.all() for ref in preprocessing.outputs.values()):
         raise InputError("its preprocessing must make each value from one column. Move the other steps to 'layers'.")
@@ -125,7 +125,7 @@ def _indices(graph: Graph, cells: dict[Ref, Provenance], raw: Ref) -> dict[int, 
 
 
 def _imputed(graph: Graph, cells: dict[Ref, Provenance]) -> Array:
-    """A gap must be gone by the end, and not because a comparison or a look-up swallowed it."""
+    """Returns for each raw unit whether its gap is filled, and not just swallowed by a comparison or a look-up."""
     with np.errstate(all="ignore"):
         trace = forward(graph, np.full((1, graph.input_size), np.nan))
     watched = list(graph.outputs.values())

@@ -126,13 +126,13 @@ def editor_for(model: Model) -> Editor:
 
 
 def _gap_text(schema: Schema, column: int) -> str | None:
-    """What `--set` reads as missing: nothing, unless that is a level."""
+    """Returns a text that is read as missing in this column: the empty one, unless that is a level."""
     category = schema.categories.get(column)
     return next((text for text in sorted(GAPS) if not category or math.isnan(category.code(text, True))), None)
 
 
 def _slider(low: float, high: float, whole: bool) -> dict[str, float]:
-    """Round steps, from 100 to 1,000 of them, over the range of the data."""
+    """Returns from 100 to 1,000 round steps over the range of the data."""
     if low == high:
         low, high = low - max(1, abs(low) / 2), high + max(1, abs(low) / 2)
     power = max(math.floor(math.log10(high / 2 - low / 2) + math.log10(2)) - 2, 0 if whole else -300)

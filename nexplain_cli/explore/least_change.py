@@ -30,7 +30,7 @@ def goals(model: Model) -> dict[str, Any] | None:
 def least_changes(
     model: Model, reference: RowStore, is_training: bool, row: Rows, request: Any, pulse: Callable[[], None]
 ) -> tuple[dict[str, Any], list[str]]:
-    """And the options with which `counterfactual` asks the same."""
+    """Returns the answers, and the options with which `counterfactual` asks the same."""
     refuse_other_media(model.schema)
     to, target, frozen = _understood(request)
     goal, values = goal_of(model.head, to, target), np.vstack([rows.values for rows in reference])

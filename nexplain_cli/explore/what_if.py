@@ -169,7 +169,7 @@ class WhatIf:
         raise InputError("expected a row's number, a method, a target, and 'set' as a list of NAME=VALUE.")
 
     def _outputs(self, row: Rows) -> np.ndarray:
-        """The logits, where the model has them."""
+        """Returns the logits where the model has them, and otherwise its outputs."""
         _, model = next(self._model.by_size(row))
         if model.head.has_logits:
             return model.run(model.head.logit_network, row).output[0]
@@ -188,7 +188,7 @@ class WhatIf:
                 raise FieldError(column, f"the model's {cause} when {self._model.features[column]} is {cell}") from None
 
     def _rival(self, versus: str | None, target: str, outputs: np.ndarray) -> str | None:
-        """As `--versus` takes it: the best other class becomes a name, since it depends on the row."""
+        """Returns the value for `versus`. The best other class becomes a name, since it depends on the row."""
         names = self._model.outputs
         if versus != BEST_OTHER or versus in names or len(outputs) < 2:
             return versus

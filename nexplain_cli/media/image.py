@@ -36,13 +36,13 @@ class Raster(NamedTuple):
 
     @classmethod
     def of(cls, shape: Shape) -> "Raster":
-        """From two or three axes. Of three, the shorter end is taken for the channels."""
+        """Returns the raster of two or three axes. Of three, the shorter end is taken for the channels."""
         if len(shape) == 3 and shape[0] < shape[2]:
             return cls(shape[1], shape[2], shape[0], True)
         return cls(shape[0], shape[1], math.prod(shape[2:]))
 
     def images(self, rows: Array) -> Array:
-        """(rows, height, width, channels)"""
+        """Returns (rows, height, width, channels)."""
         if self.channels_first:
             return np.moveaxis(rows.reshape(-1, self.channels, self.height, self.width), 1, 3)
         return rows.reshape(-1, self.height, self.width, self.channels)
@@ -63,7 +63,7 @@ class PixelMedium(TableMedium):
 
     @property
     def side(self) -> int:
-        """Of a part. Those at the right and at the bottom may be cut short."""
+        """The side of a part, in pixels. Those at the right and at the bottom may be cut short."""
         return 1 if self.parts == "pixel" else self.patch or -(-max(self.raster[:2]) // MOST_PATCHES_TO_A_SIDE)
 
     def segmentations(self, rows: Rows) -> list[Segmentation]:
@@ -104,7 +104,7 @@ class PixelMedium(TableMedium):
         return TableMedium.unscaled(self, Rows(rows.numbers, self.raster.rows(images)))
 
     def _frames(self, rows: Rows) -> list[tuple[tuple[int, int], Box]]:
-        """Each original's width and height, and the part of it that the model sees."""
+        """Returns each original's width and height, and the part of it that the model sees."""
         size = self.raster.width, self.raster.height
         return [(size, (0, 0, *size))] * len(rows)
 
@@ -165,7 +165,7 @@ class ImageMedium(PixelMedium):
         return {"image": self.preparation.settings(self.patch)}
 
     def for_tables(self) -> Medium:
-        """The same model, for rows that hold its inputs' values."""
+        """Returns the same model's medium for rows that hold its inputs' values."""
         schema = self.table or Schema.numbered(self.schema.shape)
         return TableMedium(schema, self.scaler, self.preprocessing, self.aux_inputs, self.dtype)
 
@@ -185,18 +185,18 @@ class ImageMedium(PixelMedium):
 
 
 def grid_of(names: Sequence[str]) -> tuple[int, int]:
-    """How many parts there are down and across, from the names of all of them."""
+    """Returns how many parts there are down and across, from the names of all of them."""
     down, across = (int(half) + 1 for half in names[-1].split(","))
     return down, across
 
 
 def interpolating(places: Array, count: int) -> Array:
-    """The matrix that interpolates `count` samples at these places, from 0 to 1."""
+    """Returns the (places, count) matrix that interpolates `count` samples at these places, from 0 to 1."""
     return (1 - abs((places * count - 0.5).clip(0, count - 1)[:, None] - np.arange(count))).clip(0)
 
 
 def blurred(images: Array, share: float = BLUR) -> Array:
-    """(rows, height, width, channels), with a Gaussian that ends at two deviations and is mirrored at the edges."""
+    """Returns (rows, height, width, channels) under a Gaussian that ends at two deviations and mirrors the edges."""
     down, across = (_blurring(size, share * min(images.shape[1:3])) for size in images.shape[1:3])
     return np.moveaxis(down @ np.moveaxis(images, 3, 1) @ across.T, 1, 3)
 
@@ -211,6 +211,6 @@ def _blurring(size: int, deviation: float) -> Array:
 
 
 def _spans(edges: Array, start: float, end: float, size: int) -> list[tuple[int, int]]:
-    """In whole pixels inside the original, and never empty."""
+    """Returns the start and the end of each span, in whole pixels inside the original. None is empty."""
     places = np.rint(start + edges * (end - start)).clip(0, size).astype(int).tolist()
     return [(min(first, size - 1), min(size, max(last, first + 1))) for first, last in pairwise(places)]

@@ -54,7 +54,7 @@ class Preparation(NamedTuple):
     deep: bool = False  # the model takes a sixteen-bit file's own values
 
     def frame(self, cell: Any) -> Framed:
-        """`cell` is a path, a file's bytes or a Pillow image. The last files are kept, as a run asks for each again."""
+        """Returns the pixels of a path, a file's bytes or a Pillow image. The last files are cached."""
         if isinstance(cell, Embedded):
             return _kept_bytes(self, cell)
         if not isinstance(cell, str):
@@ -125,7 +125,7 @@ def _place(cell: Any) -> str:
 
 
 def is_picture(given: Any) -> bool:
-    """Whether it is a Pillow image, without importing Pillow."""
+    """Returns whether it is a Pillow image, without importing Pillow."""
     return any(kind.__module__ == "PIL.Image" and kind.__name__ == "Image" for kind in type(given).__mro__)
 
 

@@ -142,7 +142,7 @@ class SeriesMedium(TableMedium):
 
 
 def line_of(flat: Schema, series: Series) -> Schema:
-    """One step's columns, with the levels, fills and preprocessing that the model has for them at every step."""
+    """Returns the schema of one step, with the levels, fills and preprocessing that the model has at every step."""
     grid, wiring = series.grid, flat.wiring
     for name, columns in zip(series.variables, grid.T.tolist(), strict=True):
         kinds = {(getattr(flat.categories.get(n), "levels", None), flat.fills.get(n)) for n in columns}

@@ -159,14 +159,14 @@ class TokenMedium(TextMedium):
         return [self.tokenizer.encode(*map(self._start_of, each)) for each in texts]
 
     def _start_of(self, text: str) -> str:
-        """Enough to fill the model twice over. The tokenizer would read a whole book, and only then cut it."""
+        """Returns enough to fill the model twice over. The tokenizer would read a whole book, and only then cut it."""
         end = len(text) if self._cuts_start else FIRST_CHARACTERS
         while end < len(text) and len(self.tokenizer.encode(text[:end]).overflowing) < 2:
             end *= 4
         return text[:end]
 
     def _words(self, encoding: Any) -> list[tuple[int, int | None, int, int]]:
-        """For each token: its text, its word if it has one, and its start and end in that text."""
+        """Returns for each token its text, its word if it has one, and its start and end in that text."""
         tokens = []
         for text, word, (start, end) in zip(encoding.sequence_ids, encoding.word_ids, encoding.offsets, strict=True):
             skip = 0 if text else len(self.prompt)
@@ -180,7 +180,7 @@ class TokenMedium(TextMedium):
         return counts.cumsum() * counts + self.position_of_pad
 
     def _embedded(self, rows: Rows, word_id: int | None) -> Encoded:
-        """With every token of a word replaced by `word_id`, if that is given."""
+        """Returns the encoded rows, with every token of a word replaced by `word_id` if that is given."""
         table = []
         for encoding in self._encodings(rows):
             words = zip(encoding.ids, self._words(encoding), strict=True)
@@ -221,7 +221,7 @@ class TokenMedium(TextMedium):
 
 
 def without_words(texts: Iterable[str], columns: Sequence[str], parts: Sequence[Part], removed: Array) -> list[str]:
-    """A word takes the space before it along. What the model never read is left out, or it would move into view."""
+    """Returns the texts without the removed parts and the space before each. What the model never read goes too."""
     shorter = []
     for text, column in zip(texts, columns, strict=True):
         kept, done, after_gap = "", 0, False

@@ -81,7 +81,7 @@ def _is_path(given: Any) -> bool:
 
 
 def _are_images(rows: Any, fits: bool) -> bool:
-    """To a model that is not shaped for images, a folder or a list of names is some other mistake, or a level."""
+    """Returns whether the rows are images. Unless the model `fits` them, a folder or a list of names is not."""
     if _is_path(rows):
         return names_images(Path(rows)) and (fits or os.path.isfile(rows))  # noqa: PTH113
     first: Any = next(iter(rows), None) if isinstance(rows, list | tuple) or getattr(rows, "ndim", 0) == 1 else rows
@@ -93,7 +93,7 @@ def _are_images(rows: Any, fits: bool) -> bool:
 
 
 def _are_pixels(rows: Any, inputs: ImageMedium) -> bool:
-    """A table of paths has fewer columns than an image has values."""
+    """Returns whether the rows hold pixels. A table of paths has fewer columns than an image has values."""
     if rows is None or isinstance(rows, Iterator) or _are_images(rows, True):
         return False
     count = int(np.prod(inputs.raster[:3]))
@@ -105,7 +105,7 @@ def _are_pixels(rows: Any, inputs: ImageMedium) -> bool:
 
 
 def _has_columns(path: Path, count: int) -> bool:
-    """A pipe cannot be looked into, so paths from one need --image-column."""
+    """Returns whether a table has about this many columns. A pipe cannot be looked into, and is taken to."""
     if path.suffix.lower() == ".npy" or path == Path("-") or path.is_fifo():
         return True
     try:

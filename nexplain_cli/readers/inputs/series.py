@@ -81,7 +81,7 @@ def _fixed(model: Model, length: int) -> Model:
 
 
 def open_rows(source: Source, model: Model, table: TableOptions, options: Mapping[str, Any]) -> tuple[Model, Table]:
-    """The table of any model, and the model with the names that a long table gives its variables."""
+    """Returns the model, with the names that a long table gives its variables, and the table of its rows."""
     if options["window"] is None and options["sequence"] is None:
         return model, _open_whole_rows(source, model, table)
     table = replace(table, sequence=options["sequence"], finds_time=not options["keep_order"])

@@ -36,7 +36,7 @@ class Source(ABC):
         return RowStore(blocks)
 
     def sha256(self, table: Table, some_rows: bool) -> str | None:
-        """Of what `table` has read, or None if there are no such bytes."""
+        """Returns the digest of what `table` has read, or None if there are no such bytes."""
         return None
 
 
@@ -89,7 +89,7 @@ class InMemory(Source):
 
 
 def source_of(given: Any, model: Model, name: str, labels: Any = None) -> Source:
-    """`name` is the argument that gave it."""
+    """Returns the source of these rows. `name` is the argument that gave them."""
     if not isinstance(given, str | os.PathLike) or (isinstance(given, str) and _is_one_cell(given, model)):
         return InMemory(name, given, labels)
     if labels is not None:

@@ -12,7 +12,7 @@ FILE_ENDINGS = (".txt", ".csv", ".tsv", ".parquet", ".pq", ".npy", ".gz", ".json
 
 
 def is_text(given: str) -> bool:
-    """Rather than a file's name. One that is mistyped must not be explained as a text."""
+    """Returns whether it is a text and not a file's name, since a mistyped name must not be explained."""
     is_file = given.lower().endswith(FILE_ENDINGS) and (len(given.split()) == 1 or os.access(given, os.F_OK))
     return given != "-" and not is_file
 

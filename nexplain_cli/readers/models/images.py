@@ -31,12 +31,12 @@ PIXELS: dict[str, dict[str, Any]] = {
 
 
 def unnamed_pixels(shape: Shape) -> Medium:
-    """For `Model.of`, ahead of `with_images`: it spares making a name for each pixel."""
+    """Returns a stand-in until `with_images` is called, which spares making a name for each pixel."""
     return TableMedium(Schema(("image",), shape=shape, kind="image", numeric=False))
 
 
 def with_images(model: Model, preparation: Preparation, patch: int | None = None) -> Model:
-    """`patch` is the side of the model's own patches, if its files state one."""
+    """Returns a model of image files. `patch` is the side of its own patches, if its files state one."""
     if isinstance(model.medium, ImageMedium):
         table, patch = model.medium.table, patch or model.medium.patch
     else:
@@ -77,7 +77,7 @@ def with_pixels(model: Model, pixels: str | None) -> Model:
 
 
 def with_patches(model: Model) -> Model:
-    """A model that reads a table of pixels, with the parts and baselines of an image."""
+    """Returns a model that reads a table of pixels with the parts and baselines of an image."""
     if isinstance(model.medium, PixelMedium) or not model.schema.image or model.schema.kind != "table":
         return model
     raster = Raster.of(model.schema.image)
@@ -108,7 +108,7 @@ def _raster(model: Model, size: tuple[int, int] | None) -> Raster:
 
 
 def _own_patch(model: Model, raster: Raster) -> int | None:
-    """A transformer starts with a convolution whose square windows just touch."""
+    """Returns the side of a transformer's patches, which are the touching windows of its first convolution."""
     recipes = [node.recipe for node in model.written.nodes if node.recipe]
     first = next((recipe for recipe in recipes if recipe.type == "conv"), None)
     if first is None or not any(recipe.type in ("attention", "matmul") for recipe in recipes):
@@ -135,5 +135,5 @@ def _own_scaling(model: Model) -> float:
 
 
 def _only_frames(layer: Layer) -> bool:
-    """As a resize, a crop or a transpose does, which leave the range of the values as it is."""
+    """Returns whether a layer leaves the range of the values as it is, as a resize, a crop or a transpose does."""
     return isinstance(layer, Rearrangement) or layer.kind in ("resize", "pad")

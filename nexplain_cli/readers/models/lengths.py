@@ -53,7 +53,7 @@ def at_any_length(read: Callable[[Any], Model], misfits: Sequence[int] = (), ima
 
 
 def with_length(sizes: Sequence[int | None], length: Extent) -> Shape:
-    """An input's shape, in which None is a free axis. Where all three of an image's are, the channels come first."""
+    """Returns the shape with each None filled in. Where all three of an image's are free, the channels come first."""
     if (count := sizes.count(None)) > 1 and (len(sizes) != 3 or (sizes[1] is not None) or isinstance(length, int)):
         raise InputError("its input has no fixed shape. Leave free only the steps, or an image's height and width.")
     if count and length is None:

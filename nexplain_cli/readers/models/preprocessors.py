@@ -47,7 +47,7 @@ CONVNEXT_WARPS_FROM = 384
 
 
 def with_preprocessor_beside(model: Model, path: Path) -> Model:
-    """For an exported file. One that cannot be followed leaves a model of tables, as it would be without."""
+    """Returns an exported model of images, or still one of tables if its preprocessor cannot be followed."""
     if (found := _beside(path)) is None or len(model.schema.shape) != 3:
         return model
     try:
@@ -59,7 +59,7 @@ def with_preprocessor_beside(model: Model, path: Path) -> Model:
 
 
 def size_beside(path: Path) -> tuple[int, int] | None:
-    """The height and width that an exported file's preprocessor gives its images."""
+    """Returns the height and width that an exported file's preprocessor gives its images."""
     with suppress(InputError):
         return read_preprocessor(found).size if (found := _beside(path)) else None
     return None
@@ -119,7 +119,7 @@ def _unsupported(key: str) -> InputError:
 
 
 def from_timm(written: Mapping[str, Any]) -> Preparation:
-    """As timm's transform for evaluation does it."""
+    """Returns what timm's transform for evaluation does with these settings."""
     with _well_formed():
         height, width = map(int, written.get("input_size", (3, 224, 224))[1:])
         tall, wide = (math.floor(side / (written.get("crop_pct") or 0.875)) for side in (height, width))

@@ -18,7 +18,7 @@ MOST_GUESSED_VARIABLES = 1000
 
 
 def arrangements(model: Model) -> list[Series]:
-    """Every way to read the model's input as steps and variables, the likeliest first."""
+    """Returns every way to read the model's input as steps and variables, the likeliest first."""
     is_counted = _takes_length(model)
     size = len(model.schema.columns) - is_counted
     shape, steps_last = _axes(model, size)
@@ -36,7 +36,7 @@ def arrangements(model: Model) -> list[Series]:
 
 
 def as_series(model: Model, series: Series, line: Schema | None = None, scaler: Scaler | None = None) -> Model:
-    """`line` and `scaler` are those of one step."""
+    """Returns a model of series. `line` and `scaler` are those of one step."""
     flat = model.medium.flat if isinstance(model.medium, SeriesMedium) else model.medium
     inputs = SeriesMedium.of(flat, series, line or line_of(flat.schema, series), scaler).like(model.medium)
     if model.resize is not None and (inputs.schema.categories or inputs.schema.groups):
@@ -59,7 +59,7 @@ def described(ways: list[Series]) -> str:
 
 
 def _axes(model: Model, size: int) -> tuple[tuple[int, int] | None, bool | None]:
-    """The input's two axes, unless it is flat, and whether the second has the steps, if its layers tell."""
+    """Returns the input's two axes, unless it is flat, and whether the second has the steps, if its layers tell."""
     graph = model.written
     shape = graph.input_shape if model.schema.aux_inputs else model.schema.shape
     if model.free_axis is not None:
@@ -84,7 +84,7 @@ def _axes(model: Model, size: int) -> tuple[tuple[int, int] | None, bool | None]
 
 
 def _takes_length(model: Model) -> bool:
-    """Whether its last column is held, and masks the steps past its value, as a packed sequence's length does."""
+    """Returns whether its last column masks the steps past its value, as a packed sequence's length does."""
     schema, graph = model.schema, model.graph
     if not schema.aux_inputs:
         return False

@@ -76,7 +76,7 @@ def reads_no_tokens(model: Model) -> bool:
 
 
 def fewest_tokens(resize: Callable[[int], Model], model: Model, enough: int) -> int:
-    """A convolution needs as many as its window has, and a mask is told from a number only if it has two cells."""
+    """Returns the least length that fills every convolution's window, and at which a mask is told from a number."""
 
     def serves(length: int) -> bool:
         sized = _opened(resize, length)
@@ -86,7 +86,7 @@ def fewest_tokens(resize: Callable[[int], Model], model: Model, enough: int) -> 
 
 
 def most_tokens(resize: Callable[[int], Model], fitting: int) -> int:
-    """A table of positions may end before the usual length."""
+    """Returns the usual length, or less where a table of positions ends before it."""
     if _opened(resize, USUAL_LENGTH):
         return USUAL_LENGTH
     return bisect_left(range(USUAL_LENGTH), True, fitting, key=lambda length: not _opened(resize, length)) - 1

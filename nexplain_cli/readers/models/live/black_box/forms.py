@@ -43,7 +43,7 @@ class Column:
 
 
 def _in_type(values: Array, dtype: np.dtype[Any]) -> Array:
-    """A mean of whole numbers stays a fraction."""
+    """Returns the values in this type, unless that would round them: a mean of whole numbers stays a fraction."""
     with np.errstate(invalid="ignore"):
         cast = values.astype(dtype if dtype.kind in "fiub" else float)
     return cast if dtype.kind == "f" or (cast == values).all() else values.copy()
@@ -81,7 +81,7 @@ class Form:
 
 
 def form_of(tables: Sequence[Any]) -> Form:
-    """That of the first. The others, such as a baseline's rows, may bring more levels."""
+    """Returns the form of the first table. The others, such as a baseline's rows, may bring more levels."""
     first = tables[0]
     if is_frame(first):
         others = [table for table in tables[1:] if is_frame(table) and table.implementation == first.implementation]
@@ -140,7 +140,7 @@ def _array_column(parts: list[Array]) -> Column:
 
 
 def _are_long_codes(cells: Array) -> bool:
-    """Whole numbers that a float would round, such as hashes. As levels, they keep every digit."""
+    """Returns whether a float would round these whole numbers, such as hashes. As levels, they keep every digit."""
     return cells.dtype.kind in "iu" and any(float(cell) != cell for cell in cells[abs(cells) > 2**53].tolist())
 
 
@@ -149,7 +149,7 @@ def _are_numbers(cells: Array) -> bool:
 
 
 def _levels(cells: Array) -> tuple[tuple[str, ...], Array]:
-    """In order, and where each first occurs."""
+    """Returns the levels in order, and where each first occurs."""
     firsts: dict[str, int] = {}
     for place, text in enumerate(as_texts(cells, keep_padding=True, missing=MISSING).tolist()):
         firsts.setdefault(text, place)

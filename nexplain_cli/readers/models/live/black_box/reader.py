@@ -36,7 +36,7 @@ def black_box(function: Callable[[Any], Any], example: Example, task: str | None
 
 
 def _cells(example: Example) -> list[Any]:
-    """Of data that is one column; none of a table, or of one row with a number in it."""
+    """Returns the cells of data that is one column, and none for a table or for one row with a number in it."""
     table, data = example.first("to learn what it takes"), example.in_memory[0]
     if example.text_column is not None and (columns := columns_of(table)):
         places = NameIndex(list(columns)).matches(example.text_column)
