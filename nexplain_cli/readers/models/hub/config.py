@@ -25,7 +25,7 @@ def read_json(path: Path, name: str) -> Any:
 
 @dataclass(frozen=True)
 class Config:
-    """It remembers which keys were asked for, so that no other can pass in silence."""
+    """Holds one file's settings, and remembers which keys were asked for, so that no other can pass in silence."""
 
     name: str  # of its file
     values: Mapping[str, Any] = field(default_factory=dict)
@@ -43,7 +43,7 @@ class Config:
         return Config(f"{self.name}: {key}", self.get(key, dict[str, Any]()))
 
     def get(self, key: str, default: T) -> T:
-        """Of the default's type. Null is the default too."""
+        """Returns the value, which must have the default's type. Null stands for the default."""
         if (value := self.raw(key)) is None:
             return default
         value = float(value) if type(default) is float and type(value) is int else value
@@ -62,9 +62,9 @@ class Config:
             raise self.error(key, "expected whole numbers of 1 or more")
         return tuple(values)
 
-    def sides(self, key: str, default: int) -> tuple[int, int]:
-        """A height and a width, or one number for both."""
-        values = self.counts(key) if isinstance(self.values.get(key), list) else (self.count(key, default),) * 2
+    def sides(self, key: str, default: tuple[int, int]) -> tuple[int, int]:
+        """Returns a height and a width, which may be written as one number."""
+        values = (self.count(key, 1),) * 2 if type(self.raw(key)) is int else self.counts(key, *default)
         if len(values) != 2:
             raise self.error(key, "expected a number, or a height and a width")
         return values[0], values[1]

@@ -24,7 +24,7 @@ IGNORE_PADDING = (*COUNT_FROM_PAD, "bert", "distilbert", "electra", "albert", "d
 def read_exported(
     repository: Repository, path: Path, aux_inputs: Collection[str] = (), image: Sides | None = None
 ) -> Model:
-    """One that takes no token ids is left as it is, since the tokenizer is then another model's."""
+    """Reads the export with its tokenizer and labels. One that takes no token ids has no use for the tokenizer."""
     sentences, folder = read_sentences(repository), transformer_folder(repository)
     published = Published(repository, config := repository.config(f"{folder}config.json"), folder)
     model = read_onnx(path, aux_inputs, sentences.embedding, image)

@@ -42,7 +42,7 @@ class Published:
     opened: list[Weights] = field(default_factory=list)
 
     def weights(self, *prefixes: str, folder: str | None = None) -> Weights:
-        """Fetches them, so a family asks after all that it can refuse without them."""
+        """Fetches the weights, so a reader calls it after all that it can refuse without them."""
         self.opened.append(Weights(weights_file(self.repository, self.folder if folder is None else folder), prefixes))
         return self.opened[-1]
 
@@ -51,12 +51,12 @@ class Published:
         return str(next(iter(self.config.get("architectures", list[Any]())), ""))
 
     def refuse_other_heads(self, head: str) -> None:
-        """By name, since another head's arrays may look like a classifier's."""
+        """Refuses a head by its class's name, since its arrays may look like a classifier's."""
         if NAMES_A_HEAD.search(name := self.class_name) and not name.endswith((head, *HEADLESS[1:])):
             raise InputError(f"its head, {quoted(name)}, is not supported. Give a model {head}, or an encoder.")
 
     def classifies(self, head: str, has_its_weights: bool) -> bool:
-        """Whether it has this head, such as ForSequenceClassification. A subclass may have any name."""
+        """Returns whether it has this head, such as ForSequenceClassification. A subclass may have any name."""
         return has_its_weights or self.class_name.endswith(head)
 
     def account(self, head: str, is_encoder: bool) -> tuple[str, ...]:
@@ -80,6 +80,6 @@ class Published:
 
 
 def distinct(names: Sequence[str]) -> tuple[str, ...]:
-    """Repeated names gain their numbers: ImageNet has two cranes."""
+    """Returns the names, with their numbers added to those that repeat: ImageNet has two cranes."""
     uses = Counter(name.casefold() for name in names)
     return tuple(name if uses[name.casefold()] == 1 else f"{name} ({n})" for n, name in enumerate(names))

@@ -25,7 +25,7 @@ def repository_at(path: Path) -> "Repository":
 
 
 class Repository:
-    """A folder. Names have forward slashes."""
+    """A model's files in a folder, by names that have forward slashes."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
@@ -40,7 +40,7 @@ class Repository:
         return max(self, above, key=lambda each: [each.lists(mark) for mark in marks])
 
     def find(self, name: str) -> Path | None:
-        """None only if the file is known to be absent."""
+        """Returns the file's path, or None if it is known to be absent."""
         if PurePosixPath(name).is_absolute() or ".." in name or re.search(r"[\\:\0]", name):
             raise InputError(f"it names {quoted(name)}, which is outside its folder. Keep its files together.")
         if path := self.files.get(name) or self._fetch(name):
@@ -53,7 +53,7 @@ class Repository:
         raise self.lacks(name)
 
     def lists(self, name: str) -> bool:
-        """Whether the file is known to be there, without fetching it."""
+        """Returns whether the file is known to be there, without fetching it."""
         return (self._folder / name).is_file()
 
     def lacks(self, what: str, remedy: str = "Give the folder that save_pretrained wrote, whole.") -> InputError:
@@ -102,7 +102,7 @@ class HubRepository(Repository):
 
     @cached_property
     def _listing(self) -> list[str] | None:
-        """Asked only once a file has been found, and so the commit is known. Without it, each file is asked for."""
+        """The commit's files, or None if they cannot be listed. The commit is known once a file has been found."""
         kept = None
         with suppress(OSError, ValueError):  # the cache may be read-only
             kept = self._hub.cached_assets_path("nexplain", self._name, "files") / f"{self._revision}.json"
@@ -117,7 +117,7 @@ class HubRepository(Repository):
         return names
 
     def _download(self, name: str) -> str | None:
-        """The client tries again by itself. None if the hub answers that there is no such file."""
+        """Returns the file's path, or None if the hub answers that there is none. The client retries by itself."""
         errors = import_extra("huggingface_hub.errors", "text")
         try:
             with _without_retry_log():
@@ -146,7 +146,7 @@ class HubRepository(Repository):
 
 @contextmanager
 def _without_retry_log() -> Iterator[None]:
-    """So that a failure is one message."""
+    """Silences the client's log of retries, so that a failure is one message."""
     level = (log := logging.getLogger("huggingface_hub")).level
     log.setLevel(logging.ERROR)
     try:

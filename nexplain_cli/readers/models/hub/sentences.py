@@ -2,12 +2,10 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from nexplain_cli.engine.arrays import Array
 from nexplain_cli.engine.builder import GraphBuilder
 from nexplain_cli.engine.graph import Ref
 from nexplain_cli.engine.layers.attention import BARRED
@@ -16,7 +14,6 @@ from nexplain_cli.readers.models.hub.config import Config, read_json
 from nexplain_cli.readers.models.hub.repository import Repository
 from nexplain_cli.readers.models.hub.weights import Weights, weights_file
 
-Step = Callable[[GraphBuilder, Ref, str], Ref]  # takes the vector so far, and a name for its layer
 # Each mode's older key, in the order in which several are joined.
 MODES = {
     "cls": "cls_token",
@@ -38,6 +35,14 @@ OWN_CONFIGS = [
 VECTOR = {"module_input_name": "sentence_embedding", "module_output_name": "sentence_embedding"}
 
 
+class Step(NamedTuple):
+    """A module that comes after the pooling, as a layer of the engine."""
+
+    layer_type: str
+    options: dict[str, Any]
+    activation: str = "identity"
+
+
 @dataclass(frozen=True)
 class Sentences:
     pools: bool = False  # whether its modules say so
@@ -49,22 +54,22 @@ class Sentences:
     notices: tuple[str, ...] = ()
 
     def embedding(self, builder: GraphBuilder, states: Ref, mask: Ref | None = None) -> Ref:
-        """A mask is 1 at the tokens, which come first, and 0 at the padding."""
+        """Returns the text's vector. A mask is 1 at the tokens, which come first, and 0 at the padding."""
         names = [f"pooling.{mode}" for mode in self.modes] if len(self.modes) > 1 else ["pooling"]
         parts = [_pooled(builder, states, mask, mode, name) for mode, name in zip(self.modes, names, strict=True)]
         vector = parts[0] if len(parts) == 1 else builder.add("concatenate", parts, "pooling")
         for name, step in self.steps:
-            vector = step(builder, vector, name)
+            vector = builder.activate(step.activation, builder.add(step.layer_type, [vector], name, **step.options))
         return vector
 
 
 def transformer_folder(repository: Repository) -> str:
-    """Older models keep it in a folder of its own."""
+    """Returns the transformer's folder with a slash. Only older models give it one of its own."""
     return next((folder for _, folder in _modules(repository)), "")
 
 
 def _modules(repository: Repository) -> list[tuple[str, str]]:
-    """Each one's class, and its folder with a slash."""
+    """Returns each module's class, and its folder with a slash."""
     if not (path := repository.find("modules.json")):
         return []
     if not isinstance(entries := read_json(path, "modules.json"), list):
@@ -149,9 +154,8 @@ def _prompt(whole: Config, pooling: Config) -> tuple[str, tuple[str, ...]]:
 def _pooled(builder: GraphBuilder, states: Ref, mask: Ref | None, mode: str, name: str) -> Ref:
     length = builder.shape_of(states)[0]
     if mode == "cls" or (mode == "lasttoken" and mask is None):
-        token = builder.add(
-            "take", [states], f"{name}.token", indices=np.array([0 if mode == "cls" else length - 1]), axis=0
-        )
+        place = np.array([0 if mode == "cls" else length - 1])
+        token = builder.add("take", [states], f"{name}.token", indices=place, axis=0)
         return builder.add("sum", [token], name, axes=[0])
     if mask is not None:
         return _pooled_under_mask(builder, states, builder.reshaped(mask, (length, 1)), mode, name)
@@ -185,24 +189,14 @@ def _read_dense(repository: Repository, folder: str) -> Step:
     activation = config.choice("activation_function", "torch.nn.modules.activation.Tanh", TORCH_ACTIVATIONS)
     config.refuse_unread()
     weights.refuse_unread()
-    return partial(_dense, matrix, bias, activation)
-
-
-def _dense(matrix: Array, bias: Array | None, activation: str, builder: GraphBuilder, vector: Ref, name: str) -> Ref:
-    return builder.activate(
-        activation, builder.add("dense", [vector], name, weights=matrix, bias=bias, layout="out-in")
-    )
+    return Step("dense", {"weights": matrix, "bias": bias, "layout": "out-in"}, activation)
 
 
 def _read_normalize(repository: Repository, folder: str) -> Step:
     config = repository.config(f"{folder}config.json") if folder else Config("")
     config.require(**VECTOR)
     config.refuse_unread()
-    return _normalise
-
-
-def _normalise(builder: GraphBuilder, vector: Ref, name: str) -> Ref:
-    return builder.add("l2_norm", [vector], name)
+    return Step("l2_norm", {})
 
 
 STEPS: dict[str, Callable[[Repository, str], Step]] = {"Dense": _read_dense, "Normalize": _read_normalize}

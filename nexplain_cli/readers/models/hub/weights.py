@@ -25,7 +25,7 @@ UNUSED = re.compile(
 
 
 def has_weights(repository: Repository, folder: str) -> bool:
-    """Where the repository's files are listed, this fetches nothing."""
+    """Returns whether there are safetensors. Where the repository's files are listed, this fetches nothing."""
     return any(repository.lists(folder + name) or repository.find(folder + name) for name in (WHOLE, INDEX))
 
 
@@ -72,7 +72,7 @@ class Weights:
         return found
 
     def array(self, key: str, *shape: int, is_table: bool = False) -> Array:
-        """Always the same object. Only the rows of a table that are looked up are ever read."""
+        """Returns the array of this shape, always as the same object. A table's rows are read only when looked up."""
         if (found := self.shape(key, len(shape))) != shape:
             raise InputError(f"{quoted(key)} has shape {list(found)}, not {list(shape)}. {MISFIT}")
         if key not in self._arrays:
