@@ -21,7 +21,7 @@ EXAMPLE_METHODS = {
     "influence": "loss.influence:Influence",
     "leave-one-out": "loss.leave_one_out:LeaveOneOut",
     "tracin": "loss.tracin:TracIn",
-    "margin": "loss.margin:Margin",
+    "margin": "loss.influence:Margin",
 }
 FEATURE_METHODS = (*AGAINST_BASELINE, "grad-cam", "permutation")
 SCORING_FEATURES = (*AGAINST_BASELINE, "grad-cam", "contrib")  # row by row

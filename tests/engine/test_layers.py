@@ -16,7 +16,7 @@ from nexplain_cli.engine.catalogue import TYPES
 from nexplain_cli.engine.layers.arithmetic import Product
 from nexplain_cli.engine.walks import forward
 from nexplain_cli.methods.examples.loss.jacobian import Jacobian, explicit
-from nexplain_cli.methods.examples.loss.theta import Theta
+from nexplain_cli.methods.examples.loss.parameters import FlatParameters
 from nexplain_cli.methods.rules import detached, differences
 from nexplain_cli.readers.models.yaml.export import export_model
 
@@ -66,14 +66,14 @@ def test_weight_gradients(name):
     """The views order the weights their own way, so inner products are compared."""
     x, jacobian = weight_jacobian(name)
     network = alone(*CASES[name])
-    parameters = Theta(network, network.parameters)
+    parameters = FlatParameters(network, network.parameters)
     linear, units = Jacobian(parameters, forward(network, x)), np.eye(network.output_size)
     ours = np.stack([explicit(linear.factors(np.tile(unit, (2, 1)))) for unit in units], axis=1)
     assert ours.shape == jacobian.shape
     flat, expected = ours.reshape(-1, parameters.size), jacobian.reshape(-1, parameters.size)
     np.testing.assert_allclose(flat @ flat.T, expected @ expected.T, atol=1e-6)
     move = np.random.default_rng(0).normal(size=(1, parameters.size))
-    np.testing.assert_allclose(linear.push(move)[0], ours @ move[0], atol=1e-12)
+    np.testing.assert_allclose(linear.jvp(move)[0], ours @ move[0], atol=1e-12)
     np.testing.assert_allclose(linear.outputs_after(move)[0], linear.trace.output + ours @ move[0], atol=1e-12)
 
 

@@ -8,8 +8,6 @@ from helpers import SAMPLES, nexplain, peak_megabytes, sample
 
 from nexplain_cli.core.model import Model
 from nexplain_cli.methods.contributions import Contributions
-from nexplain_cli.methods.examples.loss.leave_one_out import LeaveOneOut
-from nexplain_cli.methods.examples.representation.knn import Knn
 from nexplain_cli.methods.features.against_baseline import AgainstBaseline
 from nexplain_cli.methods.features.permutation import Permutation
 
@@ -19,8 +17,7 @@ CREDIT = sample("credit", "holdout.csv")  # 1,000 rows
 @pytest.fixture
 def slow(monkeypatch):
     spent = []
-    for module in ("cost", "examples.request"):
-        monkeypatch.setattr(f"nexplain_cli.methods.{module}.perf_counter", lambda: sum(spent))
+    monkeypatch.setattr("nexplain_cli.methods.cost.perf_counter", lambda: sum(spent))
 
     def slow(owner, name, seconds):
         real = getattr(owner, name)
@@ -103,23 +100,6 @@ def test_a_run_that_was_timed_loses_no_row(monkeypatch):
     expected = nexplain(*command).out
     monkeypatch.setattr("nexplain_cli.methods.features.importance.MOST_MISJUDGED", 1e12)
     assert nexplain(*command).out == expected
-
-
-def test_example_methods_are_timed_by_their_blocks_but_not_their_set_up(slow, monkeypatch):
-    command = ["example-importance", *CREDIT, "--train", CREDIT[3], "--rows", "0-99", "--format", "csv"]
-    monkeypatch.setattr(Knn, "block_size", lambda self: 10)
-    expected = nexplain(*command).out
-    slow(Knn, "find", lambda self, rows: 3600 * (rows.numbers[0] == 0))
-    assert nexplain(*command).out == expected
-    slow(Knn, "find", lambda self, rows: 9 * 360)
-    assert hours(nexplain(*command)) == 9
-
-
-def test_one_long_pass_is_refused_near_its_start(slow):
-    spent = slow(LeaveOneOut, "_loss_changes", lambda self, batch, changes: len(changes) * 9 * 3.6)
-    options = ["--train", CREDIT[3], "--label", "decision", "--parameters", "last", "--method", "leave-one-out"]
-    assert hours(nexplain("example-importance", *CREDIT, "--rows", "0", *options)) == 9
-    assert len(spent) == 2
 
 
 @pytest.mark.parametrize(

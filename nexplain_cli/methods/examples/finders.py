@@ -9,11 +9,9 @@ from nexplain_cli.errors import InputError, choose, listed, option
 from nexplain_cli.methods.examples.loss.checkpoints import Averaged
 from nexplain_cli.methods.examples.loss.contrast import paired
 from nexplain_cli.methods.examples.loss.finder import LossFinder
-from nexplain_cli.methods.examples.loss.influence import Influence
-from nexplain_cli.methods.examples.loss.kinds import has_margins
+from nexplain_cli.methods.examples.loss.influence import Influence, Margin
 from nexplain_cli.methods.examples.loss.leave_one_out import LeaveOneOut
-from nexplain_cli.methods.examples.loss.margin import Margin
-from nexplain_cli.methods.examples.loss.objective import with_task_of_loss
+from nexplain_cli.methods.examples.loss.objective import has_margins, with_task_of_loss
 from nexplain_cli.methods.examples.loss.tracin import TracIn
 from nexplain_cli.methods.examples.representation.knn import Knn
 from nexplain_cli.methods.examples.representation.simplex import Simplex

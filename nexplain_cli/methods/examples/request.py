@@ -4,11 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
-from itertools import chain, islice
-from time import perf_counter
 from typing import Any, Literal
-from weakref import proxy
 
 import numpy as np
 
@@ -19,12 +15,11 @@ from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.core.rows import Rows, in_blocks
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import InputError, counted, option
-from nexplain_cli.methods.cost import Pace, Progress, is_too_long, no_progress, refuse_if_too_long
+from nexplain_cli.methods.cost import Progress, no_progress, refuse_if_too_long
 from nexplain_cli.methods.plausibility import unseen_warnings
 
 MOST_PAIRS_HELD = 2_000_000
 LEAST_TEMPERATURE = 1e-4
-PASSES_PER_BLOCK = ("searching", "scoring training rows")  # the stages that every block of queries repeats
 BY_LOSS = ("influence", "leave-one-out", "margin", "tracin")
 # The methods that each option means something to.
 USED_BY = {
@@ -77,7 +72,7 @@ class ExampleOptions:
             raise InputError(f"{option('temperature')} must be {LEAST_TEMPERATURE:g} or more, not {self.temperature}.")
 
     def unused(self) -> list[str]:
-        """The options given that this method has no use for."""
+        """Returns the options that were given, and that this method has no use for."""
         return [
             key for key, users in USED_BY.items() if getattr(self, key) not in (None, ()) and self.method not in users
         ]
@@ -87,21 +82,17 @@ class Finder(ABC):
     """Finds the examples of each block of queries."""
 
     def __init__(self, model: Model, train: RowStore, request: ExampleOptions) -> None:
-        progress = partial(Finder._progress, proxy(self))  # a cycle would keep the rows until the next collection
-        self.model, self.train, self.request = model, train, replace(request, progress=progress)
-        self._show_progress = request.progress
-        self._expected: int | None = None  # queries in all
-        self._pace: Pace | None = None  # while the run may still be refused
+        self.model, self.train, self.request = model, train, request
         self.top = min(request.top, len(train))
         self.settings: dict[str, Any] = {"task": model.task, "training_rows": len(train)}
         self.trouble: str | None = None  # why the answer is not to be trusted
         self.notices: list[str] = []  # what the scores leave out, by their definition
-        self.shows_texts = model.schema.kind == "text"
+        self.shows_texts = bool(model.medium.example_fields)
         self._input_warnings: tuple[Diagnostic, ...] = ()  # about all the queries so far
 
     @abstractmethod
     def find(self, queries: Rows) -> dict[str, Any]:
-        """Fields of ExampleScores, with `examples` as places in the training rows."""
+        """Returns fields of `ExampleScores`, with `examples` as places in the training rows."""
 
     @property
     @abstractmethod
@@ -110,35 +101,16 @@ class Finder(ABC):
 
     @abstractmethod
     def seconds(self, queries: int | None) -> float:
-        """Of the arithmetic alone; None stands for each training row against itself."""
+        """Returns the arithmetic for so many queries; None stands for each training row against itself."""
 
-    def refuse_if_too_costly(self, queries: int | None) -> None:
-        """At once, if the arithmetic alone is too much; otherwise as soon as the first of the work has been timed."""
-        self._expected, self._pace = queries, Pace()
-        self._refuse(self.seconds(queries) + self.body_seconds(queries or 0))
-
-    def body_seconds(self, queries: int) -> float:
-        """Of the layers that `seconds` leaves out, since they run only once."""
-        return 0.0
-
-    def _refuse(self, seconds: float) -> None:
-        rows = f"{counted(self._expected, 'row')} against " if self._expected else ""
+    def refuse_if_too_costly(self, queries: int | None, seconds: float | None = None) -> None:
+        """Refuses the run by its arithmetic, which is that of so many queries unless it is given."""
+        rows = f"{counted(queries, 'row')} against " if queries else ""
         work = f"{self.request.method} for {rows}{counted(len(self.train), 'training row')}"
-        refuse_if_too_long(seconds, work, self.cheaper)
-
-    def _blocks_expected(self) -> float:
-        return max(1, (self._expected or 1) / self.block_size())
-
-    def _progress(self, stage: str, done: int, total: int | None) -> None:
-        self._show_progress(stage, done, total)
-        if self._pace is None or total is None or stage not in PASSES_PER_BLOCK:
-            return
-        if (seconds := self._pace.seconds_per_pass(stage, done, total)) is not None:
-            self._pace = None
-            self._refuse(seconds * self._blocks_expected())
+        refuse_if_too_long(seconds or self.seconds(queries), work, self.cheaper)
 
     def every_score(self, queries: Rows) -> Array:
-        """(queries, training rows); zero for the rows that `find` leaves out."""
+        """Returns scores of (queries, training rows), with zero for the rows that `find` leaves out."""
         with np.errstate(all="ignore"):
             found = self.find(queries)
         scores, listed = np.zeros((len(queries), len(self.train))), found["examples"] >= 0
@@ -151,21 +123,10 @@ class Finder(ABC):
     def stream(self, blocks: Iterable[Rows]) -> Iterator[ExampleScores]:
         # Each block of queries costs a pass over the training rows, so small blocks are joined.
         self._input_warnings = ()
-        results = map(self._timed, in_blocks(blocks, self.block_size(), join=True))
-        first = list(islice(results, 1))
-        # The first block also pays for whatever is set up once, so only a second can refuse the run.
-        if first and is_too_long(first[0][1] * self._blocks_expected()):
-            first += islice(results, 1)
-            if len(first) > 1:
-                self._refuse(first[1][1] * self._blocks_expected())
-        self._pace = None
-        yield from (result for result, _ in chain(first, results))
-
-    def _timed(self, queries: Rows) -> tuple[ExampleScores, float]:
-        start = perf_counter()
-        with np.errstate(all="ignore"):
-            found = self.find(queries)
-        return self.result(queries, found), perf_counter() - start
+        for queries in in_blocks(blocks, self.block_size(), join=True):
+            with np.errstate(all="ignore"):
+                found = self.find(queries)
+            yield self.result(queries, found)
 
     def result(self, queries: Rows, found: dict[str, Any]) -> ExampleScores:
         places = found["examples"]
@@ -175,17 +136,16 @@ class Finder(ABC):
         def lined_up(texts: Array | None) -> Array | None:
             return None if texts is None else np.where(places < 0, "", texts.reshape(places.shape))
 
-        warnings = (
-            [Diagnostic("unused-option", f"{self.request.method} has no use for: {', '.join(unused)}.")]
-            if (unused := self.request.unused())
-            else []
-        )
-        warnings += [Diagnostic("not-converged", self.trouble)] if self.trouble else []
+        warnings = []
+        if unused := self.request.unused():
+            warnings.append(Diagnostic("unused-option", f"{self.request.method} has no use for: {', '.join(unused)}."))
+        if self.trouble:
+            warnings.append(Diagnostic("not-converged", self.trouble))
         if queries.values.size:
             own = unseen_warnings(self.model.schema, queries) + self.model.medium.warnings(queries)
             self._input_warnings = merge_warnings(self._input_warnings + own)
         texts: dict[str, Any] = {}
-        for column, key in enumerate(("texts", "text_pairs")[: self.shows_texts * queries.values.shape[1]]):
+        for column, key in enumerate(self.model.medium.example_fields[: queries.values.shape[1]]):
             texts |= {key: queries.values[:, column], f"example_{key}": lined_up(examples.values[:, column])}
         scores = ExampleScores(
             self.request.method,

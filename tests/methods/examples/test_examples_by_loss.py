@@ -11,9 +11,8 @@ from scipy.special import expit, logsumexp, softmax
 from sklearn.datasets import load_digits
 
 from nexplain_cli import example_importance, load_model, predict
-from nexplain_cli.methods.examples.loss import finder, objective
-from nexplain_cli.methods.examples.solvers import refit
-from nexplain_cli.methods.examples.solvers import solver as solvers
+from nexplain_cli.methods.examples.loss import finder, leave_one_out, objective
+from nexplain_cli.methods.examples.loss import solver as solvers
 
 WINE = [*sample("wine"), "--train", SAMPLES / "wine/train.csv", "--label", "cultivar"]
 heads = st.sampled_from(["softmax", "sigmoid", "identity"])
@@ -234,7 +233,7 @@ def test_duplicates_dead_units_and_badly_scaled_columns(solver, count):
 
 @pytest.mark.parametrize(
     ("module", "limit", "options"),
-    [(solvers, "MOST_STEPS", ["influence", "--solver", "cg"]), (refit, "MOST_NEWTON_STEPS", ["leave-one-out"])],
+    [(solvers, "MOST_STEPS", ["influence", "--solver", "cg"]), (leave_one_out, "MOST_NEWTON_STEPS", ["leave-one-out"])],
 )
 def test_a_solver_that_does_not_converge_says_so(monkeypatch, module, limit, options):
     monkeypatch.setattr(module, limit, 1)

@@ -8,7 +8,7 @@ from scipy.optimize import nnls
 
 from nexplain_cli import example_importance
 from nexplain_cli.core import row_store
-from nexplain_cli.methods.examples import body
+from nexplain_cli.methods.examples import backbone
 from nexplain_cli.methods.examples.representation import simplex
 
 WINE = [*sample("wine"), "--train", SAMPLES / "wine/train.csv", "--label", "cultivar"]
@@ -43,7 +43,7 @@ kinds = st.sampled_from(["plain", "ties", "scales", "far", "flat"])
 def test_the_search_is_exact_and_ties_go_to_the_lower_row(seed, kind, block):
     queries, train = awkward_rows(seed, kind)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(body, "ROWS_AT_ONCE", block)
+        patch.setattr(backbone, "ROWS_AT_ONCE", block)
         result = found(queries, train, neighbors=7, top=7)
     distances = np.linalg.norm(queries[:, None] - train, axis=2)
     np.testing.assert_array_equal(result.examples, np.argsort(distances, axis=1, kind="stable")[:, :7])

@@ -68,13 +68,13 @@ def test_rows_without_clusters_are_all_scanned():
 
 
 def test_most_pairs_of_clustered_rows_are_never_looked_at(monkeypatch):
-    pairs, sieve = [], neighbours.Sieve.candidates
+    pairs, candidates = [], neighbours.DistanceBounds.candidates
 
     def counted(self, values, some, *rest):
         pairs.append(len(values) * len(some))
-        return sieve(self, values, some, *rest)
+        return candidates(self, values, some, *rest)
 
-    monkeypatch.setattr(neighbours.Sieve, "candidates", counted)
+    monkeypatch.setattr(neighbours.DistanceBounds, "candidates", counted)
     random = np.random.default_rng(0)
     searched(clusters(random, 30), clusters(random, 3000), 1)
     assert sum(pairs) < 0.25 * 30 * 3000

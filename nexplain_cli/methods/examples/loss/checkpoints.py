@@ -1,4 +1,4 @@
-"""`--checkpoint`: the same model with other weights, and the mean of a method's scores over several such."""
+"""Checkpoints: the same model with other weights, and the mean of a method's scores over several such."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -17,7 +17,7 @@ from nexplain_cli.methods.examples.request import ExampleOptions
 
 
 class Averaged(LossFinder):
-    """Each checkpoint has its own curvature. The losses and predictions shown are the model's."""
+    """The mean over checkpoints, each with its own curvature. The losses and predictions shown are the model's."""
 
     def __init__(self, kind: type[LossFinder], model: Model, train: RowStore, request: ExampleOptions) -> None:
         super().__init__(model, train, request)
@@ -29,11 +29,8 @@ class Averaged(LossFinder):
     def cheaper(self) -> str:
         return f"{self._members[0].cheaper} Or give fewer checkpoints."
 
-    def seconds(self, queries: int | None) -> float:
-        return sum(member.seconds(queries) for member in self._members)
-
-    def body_seconds(self, queries: int) -> float:
-        return len(self._members) * super().body_seconds(queries)
+    def scoring_seconds(self, queries: int | None) -> float:
+        return sum(member.scoring_seconds(queries) for member in self._members)
 
     def block_size(self) -> int:
         return max(1, self._members[0].block_size() // len(self._members))
@@ -62,7 +59,7 @@ class Averaged(LossFinder):
 
 
 def in_place_of(model: Model, checkpoint: Model) -> Model:
-    """The model with the checkpoint's weights. A checkpoint of bare weights need not repeat the rest."""
+    """Returns the model with the checkpoint's weights. A checkpoint of bare weights need not repeat the rest."""
     with located(f"checkpoint {checkpoint.files[0]}" if checkpoint.files else "checkpoint"):
         ours, theirs = (
             [each.written.nodes[ref] for ref in each.written.order if each.written.layer(ref).parameters]

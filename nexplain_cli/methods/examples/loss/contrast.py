@@ -26,7 +26,7 @@ LEAST_LENGTH = 1e-12
 
 
 def paired(rows: Rows, views: RowStore) -> Rows:
-    """With their second views. Equal rows form a group, by which a row is told from the others in the bank."""
+    """Returns the rows with their second views. Equal rows form a group, which tells a row from others in the bank."""
     contents = (pickle.dumps(row.tolist()) if row.dtype == object else (row + 0.0).tobytes() for row in rows.values)
     groups = np.array([[hashlib.sha256(content).hexdigest()] for content in contents])
     return replace(rows, views=views.take(rows.numbers).values, groups=groups)
@@ -55,7 +55,7 @@ class Contrast:
         self.settings = {"temperature": temperature, "bank_rows": len(bank), "seed": request.seed}
 
     def run(self, rows: Rows) -> tuple[Trace, Array]:
-        """The trace of `network`, and the targets."""
+        """Returns the trace of `network`, and the targets."""
         assert rows.views is not None
         assert rows.groups is not None
         first = self._model.run(self._encoder, rows)
@@ -73,7 +73,7 @@ class Contrast:
 
 
 def _logits(bank: Array, temperature: float) -> Graph:
-    """From a row's output, its view's, and what bars the row itself from the bank."""
+    """Returns the graph that gives the logits from a row's output, its view's, and a mask of the row in the bank."""
     builder, (count, size) = GraphBuilder(), bank.shape
     row, view, barred = (builder.input(*each) for each in (("row", (size,)), ("view", (size,)), ("barred", (count,))))
     row, view = (builder.add("l2_norm", [ref], epsilon=LEAST_LENGTH) for ref in (row, view))
@@ -85,7 +85,7 @@ def _logits(bank: Array, temperature: float) -> Graph:
 
 
 def _twice(encoder: Graph, logits: Graph) -> tuple[Graph, int]:
-    """The encoder, its copy for the view, then `logits`; and where the last starts."""
+    """Returns one graph of the encoder, its copy for the view, and `logits`; and the ref at which the last starts."""
 
     def moved(nodes: tuple[Node, ...], by: int) -> list[Node]:
         return [replace(node, inputs=tuple(ref + by for ref in node.inputs)) for node in nodes]

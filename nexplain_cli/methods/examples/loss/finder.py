@@ -13,9 +13,7 @@ from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import choose
-from nexplain_cli.methods.examples.best import ORDERS, Best, without_rounding
 from nexplain_cli.methods.examples.loss.objective import Objective
-from nexplain_cli.methods.examples.loss.suspects import predicted_labels
 from nexplain_cli.methods.examples.request import (
     MOST_PAIRS_HELD,
     ExampleOptions,
@@ -23,6 +21,8 @@ from nexplain_cli.methods.examples.request import (
     joined_labels,
     refuse_overflow,
 )
+from nexplain_cli.methods.examples.top_k import ORDERS, TopK, without_rounding
+from nexplain_cli.methods.loss import class_indices
 
 # A squared error's first order takes the wrong sign once a score is 4 times the loss, and misleads a little before.
 SCORE_TO_LOSS = 3
@@ -42,24 +42,29 @@ class LossFinder(Finder):
 
     @abstractmethod
     def scores(self, queries: Rows) -> Iterator[tuple[Array, Array]]:
-        """Block by block: places in the training rows, and scores of (queries, places)."""
+        """Yields, block by block, places in the training rows and scores of (queries, places)."""
 
     @abstractmethod
     def self_scores(self) -> Iterator[Array]:
-        """Block by block, each training row's score against itself."""
+        """Yields, block by block, each training row's score against itself."""
+
+    @abstractmethod
+    def scoring_seconds(self, queries: int | None) -> float:
+        """Returns the part of `seconds` that comes after the backbone."""
 
     def whole_scores(self, queries: Rows) -> Array:
-        """(queries, training rows), with no term of the loss left out."""
+        """Returns scores of (queries, training rows), with no term of the loss left out."""
         return np.hstack([part for _, part in self.scores(queries)])
 
-    def body_seconds(self, queries: int) -> float:
-        return self.objective.body_seconds(queries)
+    def seconds(self, queries: int | None) -> float:
+        backbones = len(self.request.checkpoints) or 1
+        return self.scoring_seconds(queries) + backbones * self.objective.backbone_seconds(queries or 0)
 
     def block_size(self) -> int:
         return min(super().block_size(), self.objective.block_size)
 
     def find(self, queries: Rows) -> dict[str, Any]:
-        queries, best = self.objective.labelled(queries), Best(len(queries), self.top)
+        queries, best = self.objective.labelled(queries), TopK(len(queries), self.top)
         losses = self._losses(queries)
         largest = np.zeros(len(queries))
         for places, scores in self.scores(queries):
@@ -87,11 +92,10 @@ class LossFinder(Finder):
         return scores
 
     def _losses(self, queries: Rows) -> Array:
-        parts = queries.split(self.objective.block_size)
-        return np.concatenate([self.objective.batch(part, self.request.names[0]).losses() for part in parts])
+        return np.concatenate([batch.losses() for batch in self.objective.query_batches(queries)])
 
     def _near_zero(self, queries: Rows, losses: Array, largest: Array) -> Iterator[tuple[Array, Array]]:
-        """The places of the queries whose loss is too small for first order, and their whole scores."""
+        """Yields the places of the queries whose loss is too small for first order, and their whole scores."""
         near = np.flatnonzero(self.is_first_order & (largest >= SCORE_TO_LOSS * losses))
         step = max(1, 4 * MOST_PAIRS_HELD // len(self.train))
         for start in range(0, len(near), step):
@@ -105,17 +109,29 @@ class LossFinder(Finder):
                 self.request.progress("scoring training rows", done := done + len(part), len(self.train))
             scores = np.concatenate(parts)
             losses = np.concatenate([batch.losses() for batch in self.objective.training_batches()])
-        places = np.argsort(np.where(np.isfinite(scores), without_rounding(self._key(scores)), -np.inf), kind="stable")[
-            : self.top
-        ]
+        keys = np.where(np.isfinite(scores), without_rounding(self._key(scores)), -np.inf)
+        places = np.argsort(keys, kind="stable")[: self.top]
         found = {"examples": places[:, None], "scores": scores[places, None], "losses": losses[places]}
         if not self.objective.is_label_free:
             found["predictions"] = self._predictions(places)
         return replace(self.result(self.train.take(places, values=self.shows_texts), found), against_itself=True)
 
     def _predictions(self, places: Array) -> Array:
+        """Returns what the model predicts for these training rows, in the words and units of the labels."""
         objective, head = self.objective, self.model.head
         blocks = objective.training_rows.take(places).split(objective.block_size)
-        outputs = np.concatenate([objective.linearised(rows, self.request.names[1]).outputs for rows in blocks])
-        are_logits = head.has_logits and objective.theta.network.output == head.logit_network.output
-        return predicted_labels(self.model, self.train, outputs, are_logits)
+        outputs = np.concatenate([objective.linearised(rows).outputs for rows in blocks])
+        are_logits = head.has_logits and objective.parameters.network.output == head.logit_network.output
+        if self.model.task == "classifier":
+            chosen = outputs[:, 0] > (0 if are_logits else 0.5) if head.is_binary else outputs.argmax(axis=1)
+            return self._class_names()[chosen.astype(int)]
+        values = head.probabilities(outputs) if are_logits else head.unscaled(outputs)
+        return np.array([", ".join(f"{value:.6g}" for value in row) for row in values.tolist()], object)
+
+    def _class_names(self) -> Array:
+        """Returns the classes as the labels spell them, since `label 3, prediction y4` would look like a mistake."""
+        names = np.array(self.model.head.classes, object)
+        for rows in self.train:
+            if rows.labels is not None and rows.labels.shape[1] == 1:
+                names[class_indices(self.model, rows)] = rows.labels[:, 0]
+        return names

@@ -9,7 +9,7 @@ from nexplain_cli.engine.arrays import Array, flat
 from nexplain_cli.engine.graph import Ref
 from nexplain_cli.engine.walks import Trace, backward, forward, jvp
 from nexplain_cli.methods.blocks import chunks
-from nexplain_cli.methods.examples.loss.theta import WHOLE, Theta
+from nexplain_cli.methods.examples.loss.parameters import FlatParameters
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,7 +30,7 @@ class Factors:
         return Factors(self.patches[:, rows], self.units[:, rows])
 
     def explicit(self) -> Array:
-        """(rows, parameters)"""
+        """Returns the gradients multiplied out, as (rows, parameters)."""
         if self.is_outer_product:
             return (self.patches[0, :, 0, :, None] * self.units[0]).reshape(len(self), -1)
         return (self.patches.swapaxes(2, 3) @ self.units).swapaxes(0, 1).reshape(len(self), -1)
@@ -41,13 +41,12 @@ class Factors:
 
     def squares(self) -> Array:
         if self.is_outer_product:
-            return np.einsum("gnpi,gnpi->n", self.patches, self.patches) * np.einsum(
-                "gnpo,gnpo->n", self.units, self.units
-            )
+            patches, units = (np.einsum("gnpi,gnpi->n", each, each) for each in (self.patches, self.units))
+            return patches * units
         return np.concatenate([np.einsum("ij,ij->i", part, part) for _, part in self.explicit_in_chunks()])
 
     def products(self, other: "Factors") -> Array:
-        """⟨gᵢ, gⱼ⟩ for every pair of rows. For a dense layer it is (aᵢ·aⱼ)(dᵢ·dⱼ)."""
+        """Returns ⟨gᵢ, gⱼ⟩ for every pair of rows. For a dense layer it is (aᵢ·aⱼ)(dᵢ·dⱼ)."""
         if self.is_outer_product:
             products = self.patches[0, :, 0] @ other.patches[0, :, 0].T
             products *= self.units[0, :, 0] @ other.units[0, :, 0].T
@@ -55,7 +54,7 @@ class Factors:
         return np.vstack([other.project(part) for _, part in self.explicit_in_chunks()])
 
     def project(self, vectors: Array) -> Array:
-        """⟨v, gⱼ⟩ as (vectors, rows)."""
+        """Returns ⟨v, gⱼ⟩ as (vectors, rows)."""
         if not self.is_outer_product:
             return np.hstack([vectors @ part.T for _, part in self.explicit_in_chunks()])
         inputs, units = self.patches[0, :, 0], self.units[0, :, 0]
@@ -64,66 +63,67 @@ class Factors:
 
 
 class Jacobian:
-    """J, the derivative of a block of rows' outputs in θ."""
+    """J, the derivative of a block of rows' outputs in the parameters."""
 
-    def __init__(self, theta: Theta, trace: Trace) -> None:
-        self._theta, self.trace, self.outputs = theta, trace, trace.output
-        self._patches = [view.patches(trace.io(ref).inputs[0]) for ref, view in theta.views]
+    def __init__(self, parameters: FlatParameters, trace: Trace) -> None:
+        self._parameters, self.trace, self.outputs = parameters, trace, trace.output
+        self._patches = [view.patches(trace.io(ref).inputs[0]) for ref, view in parameters.views]
 
     def __len__(self) -> int:
         return len(self.trace.output)
 
     def factors(self, seed: Array) -> list[Factors]:
-        """Of each row's gradient of ⟨seed, output⟩, by block. A block's uses count as further positions."""
+        """Returns each row's gradient of ⟨seed, output⟩, by block. A block's uses count as further positions."""
         units, factors = self._unit_gradients(self.trace, seed), []
-        for block in self._theta.blocks:
-            pairs = [
-                (self._patches[place] if part == WHOLE else self._patches[place][..., part], units[place])[
-                    :: 1 - 2 * flipped
-                ]
-                for place, part, flipped in block.uses
-            ]
-            factors.append(
-                Factors(
-                    *(each[0] if len(each) == 1 else np.concatenate(each, axis=2) for each in zip(*pairs, strict=True))
-                )
-            )
+        for block in self._parameters.blocks:
+            sides = []
+            for place, part, flipped in block.uses:
+                patches = self._patches[place][..., part]
+                sides.append((units[place], patches) if flipped else (patches, units[place]))
+            joined = (each[0] if len(each) == 1 else np.concatenate(each, axis=2) for each in zip(*sides, strict=True))
+            factors.append(Factors(*joined))
         return factors
 
-    def push(self, vectors: Array) -> Array:
-        """J v as (vectors, rows, outputs)."""
-        return np.concatenate([self._push(vectors[part]) for part in self._chunks(len(vectors))])
+    def jvp(self, vectors: Array) -> Array:
+        """Returns J v as (vectors, rows, outputs)."""
+        return np.concatenate([self._jvp(vectors[part]) for part in self._chunks(len(vectors))])
 
     def vjp(self, seeds: Array) -> Array:
-        """Jᵀ s, summed over the rows, for seeds of (vectors, rows, outputs)."""
+        """Returns Jᵀ s summed over the rows, as (vectors, parameters), for seeds of (vectors, rows, outputs)."""
         return np.concatenate([self._vjp(seeds[part]) for part in self._chunks(len(seeds))])
 
     def outputs_after(self, vectors: Array) -> Array:
-        """The real network's outputs at θ + Δ for each Δ: (vectors, rows, outputs)."""
-        theta, matrices, rows = self._theta, self._theta.matrices(vectors), np.tile(np.arange(len(self)), len(vectors))
+        """Returns the real network's outputs after each change of parameters, as (vectors, rows, outputs)."""
+        views, views_at, matrices = (
+            self._parameters.views,
+            self._parameters.views_at,
+            self._parameters.matrices(vectors),
+        )
 
         def perturbation(ref: Ref, inputs: Array) -> Array | None:
-            patches = {place: theta.views[place][1].patches(inputs) for place in theta.views_at.get(ref, ())}
+            patches = {place: views[place][1].patches(inputs) for place in views_at.get(ref, ())}
             return self._moved(patches, matrices, len(vectors))
 
-        outputs = forward(theta.network, self.trace.inputs[rows], self.trace.aux_inputs.take(rows), perturbation).output
-        return outputs.reshape(len(vectors), len(self), -1)
+        rows = np.tile(np.arange(len(self)), len(vectors))
+        trace = forward(
+            self._parameters.network, self.trace.inputs[rows], self.trace.aux_inputs.take(rows), perturbation
+        )
+        return trace.output.reshape(len(vectors), len(self), -1)
 
-    def _push(self, vectors: Array) -> Array:
-        matrices = self._theta.matrices(vectors)
+    def _jvp(self, vectors: Array) -> Array:
+        matrices = self._parameters.matrices(vectors)
 
         def perturbation(ref: Ref, _: Array) -> Array | None:
-            return self._moved(
-                {place: self._patches[place] for place in self._theta.views_at.get(ref, ())}, matrices, 1
-            )
+            patches = {place: self._patches[place] for place in self._parameters.views_at.get(ref, ())}
+            return self._moved(patches, matrices, 1)
 
         return jvp(self._repeated(len(vectors)), None, perturbation).reshape(len(vectors), len(self), -1)
 
     def _moved(self, patches: dict[int, Array], matrices: list[Array], copies: int) -> Array | None:
-        """What one layer's changed matrices add to its output. `patches` hold the rows `copies` times."""
+        """Returns what one layer's changed matrices add to its output. `patches` hold the rows `copies` times."""
         parts = []
         for place, own in patches.items():
-            view, (groups, _, positions, inputs) = self._theta.views[place][1], own.shape
+            view, (groups, _, positions, inputs) = self._parameters.views[place][1], own.shape
             moved = own.reshape(groups, copies, -1, inputs) @ matrices[place]
             parts.append(flat(view.spread(moved.reshape(groups, -1, positions, view.shape[2]))))
         return sum(parts[1:], parts[0]) if parts else None
@@ -135,7 +135,7 @@ class Jacobian:
             @ units.reshape(len(units), len(seeds), -1, units.shape[3])
             for patches, units in zip(self._patches, gradients, strict=True)
         ]
-        return self._theta.vectors(sums)
+        return self._parameters.vectors(sums)
 
     def _chunks(self, count: int) -> Iterator[slice]:
         return chunks(count, 4 * len(self) * self.trace.graph.row_cost)
@@ -144,8 +144,8 @@ class Jacobian:
         return self.trace if times == 1 else self.trace.take(np.tile(np.arange(len(self)), times))
 
     def _unit_gradients(self, trace: Trace, seed: Array) -> list[Array]:
-        reached = backward(trace, seed, self._theta.views_at)
-        return [view.units(reached[ref]) for ref, view in self._theta.views]
+        reached = backward(trace, seed, self._parameters.views_at)
+        return [view.units(reached[ref]) for ref, view in self._parameters.views]
 
 
 def explicit(factors: Iterable[Factors]) -> Array:

@@ -1,30 +1,118 @@
-"""The loss that the loss-based methods differentiate, and the weights that they differentiate it in."""
+"""The loss that the loss-based methods differentiate, as a function of the chosen parameters."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
 
+from nexplain_cli.choices import WORDS
 from nexplain_cli.core.model import Model
 from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.core.schema import Schema
 from nexplain_cli.engine.arrays import Array
+from nexplain_cli.engine.graph import Graph, Ref
+from nexplain_cli.engine.layers.rearrange import Reshape, concatenate, flatten
 from nexplain_cli.engine.walks import Trace
-from nexplain_cli.errors import InputError, located, option
+from nexplain_cli.errors import InputError, choose, located, option
 from nexplain_cli.media.table import TableMedium
 from nexplain_cli.methods.blocks import BLOCK_VALUES, blocks_for
 from nexplain_cli.methods.examples.loss.contrast import Contrast, paired
 from nexplain_cli.methods.examples.loss.jacobian import Factors, Jacobian
-from nexplain_cli.methods.examples.loss.kinds import LOSSES, has_margins, loss_name
-from nexplain_cli.methods.examples.loss.parameters import chosen_parameters
-from nexplain_cli.methods.examples.loss.theta import Theta
+from nexplain_cli.methods.examples.loss.parameters import FlatParameters, chosen_parameters
 from nexplain_cli.methods.examples.request import ExampleOptions
-from nexplain_cli.methods.loss import Elbo, Loss, label_targets
+from nexplain_cli.methods.loss import (
+    AbsoluteError,
+    CrossEntropy,
+    Elbo,
+    Loss,
+    SquaredError,
+    cross_entropy_for,
+    label_targets,
+)
 from nexplain_cli.methods.plausibility import refuse_raw_reconstruction
 from nexplain_cli.methods.prediction import predictions
+
+DEFAULT_BETA = 1.0
+# The options that only one loss takes.
+OWNERS = {"beta": "elbo", "temperature": "contrastive", "views": "contrastive", "train_views": "contrastive"}
+
+
+class ChosenLoss(NamedTuple):
+    loss: Loss
+    network: Graph
+    settings: dict[str, str | float]
+
+
+def loss_name(model: Model, request: ExampleOptions) -> str:
+    is_variational = model.head.latent and model.task == "autoencoder"
+    default = "elbo" if is_variational else "cross-entropy" if model.head.has_logits else "mse"
+    name = choose("loss", request.loss or ("contrastive" if request.train_views else default), WORDS["loss"])
+    for key, owner in OWNERS.items():
+        if getattr(request, key) is not None and name != owner:
+            raise InputError(f"{option(key)} goes with {option('loss')} {owner}, and the loss is {name}.")
+    return name
+
+
+def has_margins(model: Model, request: ExampleOptions) -> bool:
+    return model.head.has_logits and loss_name(model, request) == "cross-entropy"
+
+
+def _cross_entropy(model: Model, request: ExampleOptions) -> ChosenLoss:
+    if not model.head.has_logits and model.head.link != "sigmoid":
+        raise InputError(
+            f"cross-entropy needs logits, but this {model.task} model has none. Use {option('loss', 'mse')}, or "
+            f"{option('task')}."
+        )
+    return ChosenLoss(cross_entropy_for(model), model.head.logit_network, {})
+
+
+def _elbo(model: Model, request: ExampleOptions) -> ChosenLoss:
+    if model.head.latent is None or model.task != "autoencoder":
+        raise InputError(
+            "elbo needs a variational autoencoder. Name its three outputs in a model file, as in "
+            "'variational: {reconstruction: rebuilt, mean: mu, log_variance: logvar}', "
+            f"and leave out {option('head')}."
+        )
+    graph, end = model.graph, model.network.output
+    while isinstance(graph.layer(end), Reshape):
+        end = graph.nodes[end].inputs[0]
+    is_binary = graph.layer(end).kind == "sigmoid"
+    ends = [graph.nodes[end].inputs[0] if is_binary else end, *(graph.outputs[name] for name in model.head.latent)]
+    loss = Elbo(model.network.output_size, DEFAULT_BETA if request.beta is None else request.beta, is_binary)
+    error = "cross-entropy" if is_binary else "squared error"
+    return ChosenLoss(loss, _end_to_end(graph, ends), {"beta": loss.beta, "reconstruction": error})
+
+
+def _end_to_end(graph: Graph, ends: list[Ref]) -> Graph:
+    flattened = []
+    for end in ends:
+        graph = graph.until(end).then("flattened", flatten(graph.layer(end).shape))
+        flattened.append(graph.output)
+    joined = concatenate(*(graph.layer(ref).shape for ref in flattened))
+    return graph.until(flattened[0]).then("heads", joined, *flattened[1:])
+
+
+def _contrastive(model: Model, request: ExampleOptions) -> ChosenLoss:
+    """Returns a loss whose network is the encoder, which `Contrast` takes on to the logits."""
+    if request.train_views is None:
+        raise InputError(
+            f"contrastive needs a second view of each training row, in the same order. Give {option('train_views')}."
+        )
+    if model.network.output_size < 2:
+        raise InputError("contrastive compares the directions of the model's outputs, so it needs two or more.")
+    return ChosenLoss(CrossEntropy(), model.head.output_network, {})
+
+
+LOSSES: dict[str, Callable[[Model, ExampleOptions], ChosenLoss]] = {
+    "mse": lambda model, request: ChosenLoss(SquaredError(), model.network, {}),
+    "mae": lambda model, request: ChosenLoss(AbsoluteError(), model.network, {}),
+    "cross-entropy": _cross_entropy,
+    "elbo": _elbo,
+    "contrastive": _contrastive,
+}
 
 
 class Batch(NamedTuple):
@@ -46,7 +134,7 @@ class Batch(NamedTuple):
         return self.jacobian.factors(self.loss.gradient(self.outputs, self.targets))
 
     def curvature_seeds(self) -> Iterator[Array]:
-        """The columns of R, where R Rᵀ is the loss's Hessian in the outputs."""
+        """Yields the columns of R, where R Rᵀ is the loss's Hessian in the outputs."""
         for unit in range(self.outputs.shape[1]):
             column = np.zeros_like(self.outputs)
             column[:, unit] = 1
@@ -77,21 +165,23 @@ class Objective:
                 + f" If the model rebuilds its input, pass {option('task', 'autoencoder')}, with its code as "
                 f"{option('layer')}." * may_rebuild
             )
-        self.theta, self._body, chosen = chosen_parameters(model, network, request.parameters, request.layer, rebuilds)
-        self.settings = {"loss": name, **of_loss, **chosen, "parameter_count": self.theta.size}
-        # A head is small, so it runs in float64 whatever the body does.
-        head_inputs = TableMedium(Schema.numbered(self.theta.network.input_shape)) if self._body else model.medium
-        self._head, self.dtype = replace(model, medium=head_inputs), head_inputs.dtype
+        self.parameters, self._backbone, chosen = chosen_parameters(
+            model, network, request.parameters, request.layer, rebuilds
+        )
+        self.settings = {"loss": name, **of_loss, **chosen, "parameter_count": self.parameters.size}
+        # A head is small, so it runs in float64 whatever the backbone does.
+        medium = TableMedium(Schema.numbered(self.parameters.network.input_shape)) if self._backbone else model.medium
+        self._head, self.dtype = replace(model, medium=medium), medium.dtype
         self._contrast: Contrast | None = None
         if name == "contrastive":
             represent = partial(self._represented, table=request.names[1])
-            self._contrast = Contrast(self._head, self.theta.network, train, request, represent)
-            self.theta = Theta(self._contrast.network, self.theta.chosen)
+            self._contrast = Contrast(self._head, self.parameters.network, train, request, represent)
+            self.parameters = FlatParameters(self._contrast.network, self.parameters.chosen)
             self.settings |= self._contrast.settings
         # A pass through unrolled layers spends its time on their number, unless it takes many rows.
-        blocks = 4 if model.graph is model.written else max(4, blocks_for(self.theta.network))
-        self.block_size = max(1, blocks * BLOCK_VALUES // self.theta.row_cost)
-        self.outputs = self.theta.network.output_size
+        blocks = 4 if model.graph is model.written else max(4, blocks_for(self.parameters.network))
+        self.block_size = max(1, blocks * BLOCK_VALUES // self.parameters.row_cost)
+        self.outputs = self.parameters.network.output_size
         if rebuilds:
             refuse_raw_reconstruction(model, next(iter(train)).take(slice(self.block_size)))
         elif not self.is_label_free:
@@ -101,7 +191,7 @@ class Objective:
                     label_targets(model, rows)
 
     def labelled(self, queries: Rows) -> Rows:
-        """A classifier's row without a label takes its predicted class. A contrastive row's label is its view."""
+        """Gives a classifier's row without a label its predicted class, and a contrastive row its view."""
         if self._contrast:
             if self._request.views is None:
                 raise InputError(
@@ -111,10 +201,8 @@ class Objective:
         if self.is_label_free:
             return queries
         if self.model.task == "classifier" and (queries.labels is None or queries.labels.shape[1] == 1):
-            classes = np.concatenate([np.asarray(block.classes) for block in predictions(self.model, [queries])])[
-                :, None
-            ]
-            given = queries.labels
+            blocks, given = predictions(self.model, [queries]), queries.labels
+            classes = np.concatenate([np.asarray(block.classes) for block in blocks])[:, None]
             return replace(queries, labels=classes if given is None else np.where(given == "", classes, given))
         if queries.labels is None:
             raise InputError(
@@ -122,44 +210,46 @@ class Objective:
             )
         return queries
 
-    def body_seconds(self, queries: int) -> float:
-        """The body meets each training row once, and each query for its class, its loss and its gradient."""
+    def backbone_seconds(self, queries: int) -> float:
+        """Returns the arithmetic of one pass for each training row, and three for each query."""
         rows = (len(self._train) + 3 * queries) * (2 if self._contrast else 1)
-        return self._body.seconds_per_row(self._train) * rows if self._body else 0.0
+        return self._backbone.seconds_per_row(self._train) * rows if self._backbone else 0.0
 
-    def batch(self, queries: Rows, table: str) -> Batch:
-        return self.linearised(self._represented(queries, table), table)
+    def batch(self, queries: Rows) -> Batch:
+        return self._linearised(self._represented(queries, self._names[0]), self._names[0], 0)
 
-    def linearised(self, rows: Rows, table: str, first_place: int = 0) -> Batch:
-        """`rows` are as θ's network takes them."""
-        with located(table):
-            trace, targets = self._contrast.run(rows) if self._contrast else self._run(rows)
-        return Batch(first_place + np.arange(len(rows)), Jacobian(self.theta, trace), targets, self.loss)
+    def query_batches(self, queries: Rows) -> Iterator[Batch]:
+        return map(self.batch, queries.split(self.block_size))
+
+    def linearised(self, rows: Rows, first_place: int = 0) -> Batch:
+        """Returns the batch for some of `training_rows`."""
+        return self._linearised(rows, self._names[1], first_place)
 
     @cached_property
     def training_rows(self) -> RowStore:
-        """As θ's network takes them."""
-        if self._body is None:
+        """Returns the training rows as the parameters' network takes them: after any backbone."""
+        if self._backbone is None:
             return self._train
-        represent = partial(self._represented, table=self._names[1])
-        return self._body.stored(self._train, represent, self._request.progress, 1 + len(self._request.checkpoints))
+        stores = 1 + len(self._request.checkpoints)
+        return self._backbone.stored(self._train, self._names[1], self._request.progress, stores)
 
     def training_batches(self, size: int | None = None) -> Iterator[Batch]:
         done = 0
         for rows in self.training_rows.blocks(size or self.block_size):
-            yield self.linearised(rows, self._names[1], done)
+            yield self.linearised(rows, done)
             done += len(rows)
 
+    def _linearised(self, rows: Rows, table: str, first_place: int) -> Batch:
+        with located(table):
+            trace, targets = self._contrast.run(rows) if self._contrast else self._run(rows)
+        return Batch(first_place + np.arange(len(rows)), Jacobian(self.parameters, trace), targets, self.loss)
+
     def _run(self, rows: Rows) -> tuple[Trace, Array]:
-        """The trace, and the targets."""
-        trace = self._head.run(self.theta.network, rows)
+        """Returns the trace, and the targets."""
+        trace = self._head.run(self.parameters.network, rows)
         if isinstance(self.loss, Elbo):
             self.loss.check(trace.inputs, rows.numbers)
         return trace, trace.inputs if self.is_label_free else label_targets(self.model, rows).astype(trace.output.dtype)
 
     def _represented(self, rows: Rows, table: str) -> Rows:
-        if self._body is None:
-            return rows
-        if rows.views is not None:
-            rows = replace(rows, views=self._body.represent(replace(rows, values=rows.views), f"{table}'s views"))
-        return replace(rows, values=self._body.represent(rows, table))
+        return self._backbone.represent(rows, table) if self._backbone else rows

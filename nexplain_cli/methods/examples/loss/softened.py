@@ -17,11 +17,11 @@ from nexplain_cli.engine.layers.activations import Elementwise, softmax
 from nexplain_cli.engine.layers.formulas import sigmoid
 from nexplain_cli.engine.walks import Trace
 from nexplain_cli.methods.cost import Progress
+from nexplain_cli.methods.examples.loss.curvature import Curvature
 from nexplain_cli.methods.examples.loss.jacobian import Factors, Jacobian
 from nexplain_cli.methods.examples.loss.objective import Batch, Objective
-from nexplain_cli.methods.examples.loss.theta import Theta
-from nexplain_cli.methods.examples.solvers.curvature import Curvature
-from nexplain_cli.methods.examples.solvers.exact import is_affordable
+from nexplain_cli.methods.examples.loss.parameters import FlatParameters
+from nexplain_cli.methods.examples.loss.solver import is_affordable
 from nexplain_cli.methods.loss import BinaryCrossEntropy, CrossEntropy, Loss
 
 # These were chosen with `benchmarks/datamodeling.py --development`.
@@ -43,18 +43,18 @@ class Smoothed(Elementwise):
         return np.divide(rises, 2 * self.reach, out=super().slope(io) + np.zeros_like(sums), where=is_wide)
 
 
-class Along(Jacobian):
-    """Of the network's outputs times each row's directions, and summed if `outputs` has one column."""
+class ProjectedJacobian(Jacobian):
+    """The Jacobian of the network's outputs times each row's directions, summed if `outputs` has one column."""
 
-    def __init__(self, theta: Theta, trace: Trace, outputs: Array, directions: Array) -> None:
-        super().__init__(theta, trace)
+    def __init__(self, parameters: FlatParameters, trace: Trace, outputs: Array, directions: Array) -> None:
+        super().__init__(parameters, trace)
         self.outputs, self._directions = outputs, directions
 
     def factors(self, seed: Array) -> list[Factors]:
         return super().factors(seed * self._directions)
 
-    def push(self, vectors: Array) -> Array:
-        moves = super().push(vectors) * self._directions
+    def jvp(self, vectors: Array) -> Array:
+        moves = super().jvp(vectors) * self._directions
         return moves.sum(axis=-1, keepdims=True) if self.outputs.shape[1] == 1 else moves
 
     def vjp(self, seeds: Array) -> Array:
@@ -71,48 +71,50 @@ class Softening:
         return self._measured[0]
 
     def curvature(self) -> Curvature:
-        """Against each rival class where the exact solver can afford that, else against all the rivals as one."""
+        """Returns H against each rival class if the exact solver can afford that, or else against all as one."""
         rivals = Curvature(self.objective, self._count, self._progress, self._against_each_rival, loss=CrossEntropy())
         if not self._by_label and rivals.outputs > 2 and is_affordable(rivals):
             return rivals
         return self.of_margins(BinaryCrossEntropy(), is_capped=True)
 
     def of_margins(self, loss: Loss, is_capped: bool) -> Curvature:
-        """Over the temperature, each against a target of 1."""
+        """Returns H for this loss of the margins over the temperature, each against a target of 1."""
 
         def soften(batch: Batch) -> Batch:
             temperature, cap, _ = self._measured
             outputs = np.minimum(self._margins(batch), cap if is_capped else np.inf) / temperature
-            jacobian = self._along(batch, outputs, self._directions(batch) / temperature)
+            jacobian = self._projected(batch, outputs, self._directions(batch) / temperature)
             return Batch(batch.places, jacobian, np.ones_like(outputs), loss)
 
         return Curvature(self.objective, self._count, self._progress, soften, None if self._by_label else 1, loss)
 
     def gradients(self, batch: Batch, of_loss: bool) -> list[Factors]:
-        """Of each row's loss, or of minus its mean margin, which stands where the loss would."""
+        """Returns the gradients of each row's loss, or of minus its mean margin in the loss's place."""
         margins = self._margins(batch)
         slopes = sigmoid(-margins) if of_loss else np.ones_like(margins)
-        return self._along(batch, margins, self._directions(batch)).factors(-slopes / margins.shape[1])
+        return self._projected(batch, margins, self._directions(batch)).factors(-slopes / margins.shape[1])
 
     def _against_each_rival(self, batch: Batch) -> Batch:
         temperature, cap, _ = self._measured
         own = _own_class(batch)
         outputs = np.maximum(batch.outputs - batch.outputs[own][:, None], -cap) / temperature
-        jacobian = self._along(batch, outputs, np.full_like(outputs, 1 / temperature))
+        jacobian = self._projected(batch, outputs, np.full_like(outputs, 1 / temperature))
         return Batch(batch.places, jacobian, own.astype(outputs.dtype), CrossEntropy())
 
-    def _along(self, batch: Batch, outputs: Array, directions: Array) -> Along:
-        return Along(self.objective.theta, Trace(self._measured[2], batch.jacobian.trace.values), outputs, directions)
+    def _projected(self, batch: Batch, outputs: Array, directions: Array) -> ProjectedJacobian:
+        return ProjectedJacobian(
+            self.objective.parameters, Trace(self._measured[2], batch.jacobian.trace.values), outputs, directions
+        )
 
     def _margins(self, batch: Batch) -> Array:
-        """log p/(1 − p), where p is the probability of the row's label; a column for each label that a row has."""
+        """Returns log p/(1 − p) for the probability p of the row's label, with a column for each label."""
         if self._by_label:
             return batch.outputs * self._directions(batch)
         own = _own_class(batch)
         return (batch.outputs[own] - np.logaddexp.reduce(np.where(own, -np.inf, batch.outputs), axis=1))[:, None]
 
     def _directions(self, batch: Batch) -> Array:
-        """The margins' slopes in the logits."""
+        """Returns the margins' slopes in the logits."""
         if self._by_label:
             return 2 * batch.targets - 1
         own = _own_class(batch)
@@ -120,8 +122,8 @@ class Softening:
 
     @cached_property
     def _measured(self) -> tuple[float, float, Graph]:
-        """The temperature, the cap on a margin, and the smoothed network."""
-        network = self.objective.theta.network
+        """Returns the temperature, the cap on a margin, and the smoothed network."""
+        network = self.objective.parameters.network
         layers = {ref: network.layer(ref) for ref in network.order}
         smoothed = {ref: each for ref, each in layers.items() if isinstance(each, Elementwise) and each.stays_finite}
         moments: dict[Ref, Array] = {}
@@ -136,9 +138,8 @@ class Softening:
         for ref, layer in smoothed.items():
             mean, square = moments[ref]
             reach = (SPREADS * np.sqrt(np.maximum(square - mean**2, 0))).astype(self.objective.dtype)
-            nodes[ref] = replace(
-                nodes[ref], layer=Smoothed(layer.kind, layer.shape, layer.name, layer.arguments, reach)
-            )
+            wide = Smoothed(layer.kind, layer.shape, layer.name, layer.arguments, reach)
+            nodes[ref] = replace(nodes[ref], layer=wide)
         every = np.concatenate(margins)
         temperature = _temperature(abs(every))
         cap = max(0.0, float(np.quantile(every, 1 - CAPPED))) if temperature > 1 else np.inf
@@ -146,12 +147,12 @@ class Softening:
 
 
 def _own_class(batch: Batch) -> Array:
-    """True at each row's label, which is the likeliest class where the labels are probabilities."""
+    """Returns a mask of each row's label, which is the likeliest class where the labels are probabilities."""
     return np.arange(batch.targets.shape[1]) == batch.targets.argmax(axis=1)[:, None]
 
 
 def _temperature(sizes: Array) -> float:
-    """The least, from 1, that leaves DOUBT."""
+    """Returns the least temperature, from 1, that leaves DOUBT."""
     low, high = 1.0, max(1.0, float(sizes.max()))
     for _ in range(60):
         middle = low**0.5 * high**0.5

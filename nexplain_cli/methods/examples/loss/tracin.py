@@ -9,6 +9,7 @@ from nexplain_cli.core.model import Model
 from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.engine.arrays import Array
+from nexplain_cli.engine.graph import arithmetic_seconds
 from nexplain_cli.errors import InputError, counted, option
 from nexplain_cli.methods.examples.loss.checkpoints import in_place_of
 from nexplain_cli.methods.examples.loss.finder import LossFinder
@@ -21,9 +22,8 @@ from nexplain_cli.methods.parallel import in_parallel, sharing_cores
 class TracIn(LossFinder):
     def __init__(self, model: Model, train: RowStore, request: ExampleOptions) -> None:
         super().__init__(model, train, request)
-        self._objectives = [Objective(in_place_of(model, each), request, train) for each in request.checkpoints] or [
-            self.objective
-        ]
+        saved = [Objective(in_place_of(model, each), request, train) for each in request.checkpoints]
+        self._objectives = saved or [self.objective]
         rates = list(request.learning_rates) or [1.0]
         if len(rates) not in (1, len(self._objectives)):
             raise InputError(
@@ -38,11 +38,11 @@ class TracIn(LossFinder):
     def cheaper(self) -> str:
         return f"Use fewer {option('rows')} or checkpoints, or {option('parameters', 'last')}."
 
-    def seconds(self, queries: int | None) -> float:
-        parameters = self.objective.theta
+    def scoring_seconds(self, queries: int | None) -> float:
+        parameters = self.objective.parameters
         passes = -(-(queries or 1) // self.block_size())
-        per_row = 3 * passes * parameters.network.seconds_per_row + (queries or 1) * parameters.row_cost / 4e10
-        return len(self._rates) * len(self.train) * per_row
+        pairing = arithmetic_seconds((queries or 1) * parameters.row_cost / 2)
+        return len(self._rates) * len(self.train) * (3 * passes * parameters.network.seconds_per_row + pairing)
 
     def block_size(self) -> int:
         return max(1, min(super().block_size(), 8 * self.objective.block_size // len(self._rates)))
@@ -52,12 +52,12 @@ class TracIn(LossFinder):
             return super().find(queries)
 
     def scores(self, queries: Rows) -> Iterator[tuple[Array, Array]]:
-        gradients = [objective.batch(queries, self.request.names[0]).gradients() for objective in self._objectives]
+        gradients = [objective.batch(queries).gradients() for objective in self._objectives]
 
         def score(blocks: tuple[Rows, ...]) -> Array:
             total = np.zeros((len(queries), len(blocks[0])))
             for objective, rate, own, rows in zip(self._objectives, self._rates, gradients, blocks, strict=True):
-                total += rate * products(own, objective.linearised(rows, self.request.names[1]).gradients())
+                total += rate * products(own, objective.linearised(rows).gradients())
             return total
 
         done = 0
@@ -68,13 +68,10 @@ class TracIn(LossFinder):
         for blocks in self._training_blocks(self.objective.block_size):
             total = np.zeros(len(blocks[0]))
             for objective, rate, rows in zip(self._objectives, self._rates, blocks, strict=True):
-                gradients = objective.linearised(rows, self.request.names[1]).gradients()
+                gradients = objective.linearised(rows).gradients()
                 total += rate * sum(part.squares() for part in gradients)
             yield total
 
-    def body_seconds(self, queries: int) -> float:
-        return len(self._rates) * super().body_seconds(queries)
-
     def _training_blocks(self, size: int) -> Iterator[tuple[Rows, ...]]:
-        """The same rows for each checkpoint, whose bodies differ."""
+        """Yields the same rows for each checkpoint, as its own backbone gives them."""
         return zip(*(objective.training_rows.blocks(size) for objective in self._objectives), strict=True)

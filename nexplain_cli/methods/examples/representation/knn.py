@@ -1,21 +1,87 @@
-"""`knn`: the nearest training rows, weighted by a kernel."""
+"""`knn`: the nearest training rows in a representation, weighted by a kernel; and what `simplex` shares with it."""
 
+from collections.abc import Iterator
+from contextlib import nullcontext
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
-from nexplain_cli.core.model import Model
+from nexplain_cli.core.model import Model, check_finite
 from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.engine.arrays import Array
-from nexplain_cli.errors import InputError, choose, option
-from nexplain_cli.methods.examples.best import without_rounding
-from nexplain_cli.methods.examples.representation.finder import RepresentationFinder, relative_errors
-from nexplain_cli.methods.examples.representation.lengths import lengths, unit_near
+from nexplain_cli.engine.graph import arithmetic_seconds
+from nexplain_cli.errors import InputError, choose, located, option
+from nexplain_cli.methods.examples.backbone import Backbone, representation_of
+from nexplain_cli.methods.examples.representation.bounds import lengths, unit_near
 from nexplain_cli.methods.examples.representation.neighbours import nearest
-from nexplain_cli.methods.examples.request import MOST_PAIRS_HELD, ExampleOptions
+from nexplain_cli.methods.examples.request import MOST_PAIRS_HELD, ExampleOptions, Finder
+from nexplain_cli.methods.examples.top_k import without_rounding
+from nexplain_cli.methods.parallel import sharing_cores
 
+BRIEF_SECONDS = 0.02
 DEFAULT_NEIGHBORS = 5
+
+
+class RepresentationFinder(Finder):
+    passes = 1  # over the training rows, per block of queries
+
+    def __init__(self, model: Model, train: RowStore, request: ExampleOptions) -> None:
+        super().__init__(model, train, request)
+        # Distances are differences, and float32 cannot tell 1.7e9 from 1.7e9 + 60.
+        # Texts and photographs have no such values, and their models are too large to copy.
+        precise = model.in_dtype("float64") if model.schema.numeric else model
+        self._backbone = Backbone(precise, partial(representation_of, layer=request.layer))
+        self.network, self.settings["layer"] = self._backbone.network, self._backbone.layer
+
+    @property
+    def cheaper(self) -> str:
+        return f"Use fewer {option('rows')}, or a narrower {option('layer')}."
+
+    def seconds(self, queries: int | None) -> float:
+        assert queries is not None
+        products = self.passes * queries * len(self.train) * (self.network.output_size + 16)
+        return arithmetic_seconds(products) + (queries + len(self.train)) * self._backbone.seconds_per_row(self.train)
+
+    def represent_queries(self, queries: Rows) -> Array:
+        # Brief work would wake BLAS's threads only to have them spin through the search.
+        is_brief, table = len(queries) * self.network.seconds_per_row < BRIEF_SECONDS, self.request.names[0]
+        with sharing_cores() if is_brief else nullcontext():
+            _check_distances(points := self._backbone.represent(queries, table), table)
+        return points.values
+
+    @cached_property
+    def points(self) -> RowStore:
+        """Returns the training rows' representations."""
+        points = self._backbone.stored(self.train, table := self.request.names[1], self.request.progress)
+        with sharing_cores():
+            for rows in points:
+                _check_distances(rows, table)
+        return points
+
+    def searched(self) -> Iterator[Rows]:
+        """Yields the training rows' representations, numbered by their place."""
+        done = 0
+        for rows in self.points:
+            places = np.arange(done, done := done + len(rows))
+            self.request.progress("searching", done, len(self.train))
+            yield Rows(places, rows.values)
+
+    def gather(self, places: Array) -> Array:
+        return self.points.take(places.ravel()).values.reshape(*places.shape, -1)
+
+
+def _check_distances(points: Rows, table: str) -> None:
+    if not np.isfinite(np.vdot(points.values, points.values)):
+        with located(table):
+            check_finite(32 * lengths(points.values), points.numbers, "the distances")
+
+
+def relative_errors(points: Array, misses: Array) -> Array:
+    """Returns ‖h − Σ w hⁿ‖ / ‖h‖ for each representation h, or the absolute error where h = 0."""
+    sizes = lengths(points)
+    return lengths(misses) / np.where(sizes > 0, sizes, 1)
 
 
 class Knn(RepresentationFinder):
@@ -30,9 +96,7 @@ class Knn(RepresentationFinder):
         self.settings |= {"neighbors": self.count, "kernel": self._kernel, "bandwidth": request.bandwidth}
 
     def block_size(self) -> int:
-        return max(
-            1, min(2048, MOST_PAIRS_HELD // self.count, 4 * MOST_PAIRS_HELD // (self.count * self.network.output_size))
-        )
+        return max(1, min(2048, 4 * MOST_PAIRS_HELD // (self.count * max(4, self.network.output_size))))
 
     def find(self, queries: Rows) -> dict[str, Any]:
         points = self.represent_queries(queries)

@@ -1,4 +1,4 @@
-"""Exact nearest neighbours: cells and a sieve rule most rows out, and the rest are measured directly."""
+"""Exact nearest neighbours: lower bounds rule most rows out, and the rest are measured directly."""
 
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, islice
@@ -9,10 +9,14 @@ from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.core.rows import Rows, in_blocks
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.methods.blocks import BLOCK_VALUES, chunks
-from nexplain_cli.methods.examples.best import Best
-from nexplain_cli.methods.examples.representation.cells import Cells
-from nexplain_cli.methods.examples.representation.lengths import joint_length, lengths
-from nexplain_cli.methods.examples.representation.sieve import Pairs, Sieve
+from nexplain_cli.methods.examples.representation.bounds import (
+    DistanceBounds,
+    Pairs,
+    VoronoiCells,
+    joint_length,
+    lengths,
+)
+from nexplain_cli.methods.examples.top_k import TopK
 from nexplain_cli.methods.parallel import in_parallel, sharing_cores
 
 ROWS_AT_ONCE = 8192
@@ -26,10 +30,10 @@ SAME_UNIT = 1e-10
 
 
 def nearest(queries: Array, blocks: Iterable[Rows], count: int) -> tuple[Array, Array]:
-    """Each query's nearest rows and their distances, nearest first."""
+    """Returns each query's nearest rows and their distances as (queries, count), nearest first."""
     search, blocks = _Search(queries, count), iter(blocks)
     with sharing_cores():
-        # The first rows set the bar for the others.
+        # The first rows set the cutoff for the others.
         is_large = len(queries) >= FEWEST_PRUNED
         pieces = list(in_blocks(islice(blocks, 1), ROWS_AT_ONCE // 4 if is_large else ROWS_AT_ONCE))
         search.scan(pieces[:2])
@@ -50,18 +54,18 @@ def _batch(blocks: Iterator[Rows]) -> Iterator[Rows]:
 
 class _Search:
     def __init__(self, queries: Array, count: int) -> None:
-        self.best = Best(len(queries), count, in_order=False)
+        self.best = TopK(len(queries), count, in_order=False)
         self._queries, self._count, self._centre = queries, count, np.median(queries, axis=0)
         self._same = SAME_ROW * queries.shape[1] ** 0.5 * lengths(queries)
         self._dtype: type = np.float32  # while that is sharp
 
     def scan(self, blocks: Iterable[Rows]) -> None:
-        """The bar may be a few blocks old, which only lets more rows through."""
+        """Bounds every pair. The cutoff may be a few blocks old, which only lets more rows through."""
 
         def search(block: Rows) -> list[Offer]:
-            sieve, bars, everyone = self._sieve([block]), self.best.bar, np.arange(len(self._queries))
-            sketch, settle = sieve.sketch(block.values), bool(np.isinf(bars).any())
-            found = list(sieve.candidates(sketch, everyone, sieve.limits(bars), self._count, settle))
+            bounds, cutoffs, everyone = self._bounds([block]), self.best.cutoff, np.arange(len(self._queries))
+            sketch, settle = bounds.sketch(block.values), bool(np.isinf(cutoffs).any())
+            found = list(bounds.candidates(sketch, everyone, bounds.limits(cutoffs), self._count, settle))
             self._sharpen(found, len(everyone), len(block))
             return list(self._measured(found, block.take))
 
@@ -69,20 +73,20 @@ class _Search:
             self.best.offer(*map(np.concatenate, zip(*offers, strict=True)))
 
     def prune(self, blocks: list[Rows]) -> None:
-        """Each query's own cell first, which sets a close bar, and then the others within its reach."""
-        earlier, store = self.best.settled_bar(), RowStore(blocks)
-        cells = Cells(sieve := self._sieve(blocks), blocks) if len(store) >= ROWS_AT_ONCE else None
+        """Searches each query's own cell first, which sets a close cutoff, and then the others within its reach."""
+        earlier, store = self.best.settled_cutoff(), RowStore(blocks)
+        cells = VoronoiCells(bounds := self._bounds(blocks), blocks) if len(store) >= ROWS_AT_ONCE else None
         if cells is None or cells.share_within_reach(earlier + self._same) > MOST_VISITED:
             return self.scan(blocks)
         sketch, members = cells.filled()
         is_home = cells.homes[:, None] == np.arange(len(members))
 
-        def visit(visitors: Array, bars: Array, settle: bool) -> None:
-            limits = sieve.limits(bars)
+        def visit(visitors: Array, cutoffs: Array, settle: bool) -> None:
+            limits = bounds.limits(cutoffs)
 
             def search(cell: tuple[Array, Array]) -> list[Pairs]:
                 some, places = cell
-                found = list(sieve.candidates(sketch.take(places, axis=0), some, limits, self._count, settle))
+                found = list(bounds.candidates(sketch.take(places, axis=0), some, limits, self._count, settle))
                 self._sharpen(found, len(some), len(places))
                 return [(query, places[place]) for query, place in found]
 
@@ -95,13 +99,13 @@ class _Search:
                 self.best.offer(*offer)
 
         visit(is_home, earlier, settle=True)
-        # Cells are not in the rows' order, so a row that ties with one of this batch may yet win.
-        bars = np.minimum(earlier, self.best.settled_bar() * (1 + 1e-9) + self._same + np.finfo(float).tiny)
-        visit(cells.within_reach(bars + self._same) & ~is_home, bars, settle=False)
+        # VoronoiCells are not in the rows' order, so a row that ties with one of this batch may yet win.
+        cutoffs = np.minimum(earlier, self.best.settled_cutoff() * (1 + 1e-9) + self._same + np.finfo(float).tiny)
+        visit(cells.within_reach(cutoffs + self._same) & ~is_home, cutoffs, settle=False)
 
-    def _sieve(self, blocks: list[Rows]) -> Sieve:
+    def _bounds(self, blocks: list[Rows]) -> DistanceBounds:
         longest = max(in_parallel(lambda block: joint_length(block.values), blocks))
-        return Sieve(self._queries, self._centre, longest, self._dtype)
+        return DistanceBounds(self._queries, self._centre, longest, self._dtype)
 
     def _sharpen(self, found: list[Pairs], queries: int, rows: int) -> None:
         if sum(len(query) for query, _ in found) > queries * (2 * self._count + rows // 50):
@@ -120,7 +124,7 @@ class _Search:
 
 
 def _joined(found: Iterable[Pairs], least: int) -> Iterator[Array]:
-    """The queries above their places, at least so many at a time."""
+    """Yields arrays of (2, pairs), the queries above their places, with at least so many pairs at a time."""
     waiting: list[Pairs] = []
     for pairs in found:
         waiting.append(pairs)

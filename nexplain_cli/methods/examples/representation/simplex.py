@@ -8,14 +8,15 @@ from nexplain_cli.core.results.example_scores import NO_EXAMPLE
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.methods.blocks import chunks
-from nexplain_cli.methods.examples.best import Best, without_rounding
-from nexplain_cli.methods.examples.representation.finder import RepresentationFinder, relative_errors
-from nexplain_cli.methods.examples.representation.lengths import lengths, unit_near
-from nexplain_cli.methods.examples.representation.min_norm import is_origin, min_norm_point, promise
+from nexplain_cli.methods.examples.representation.bounds import lengths, unit_near
+from nexplain_cli.methods.examples.representation.knn import RepresentationFinder, relative_errors
 from nexplain_cli.methods.examples.representation.neighbours import nearest
 from nexplain_cli.methods.examples.request import MOST_PAIRS_HELD
+from nexplain_cli.methods.examples.top_k import TopK, without_rounding
 
 MOST_PASSES = 100
+# A point improves on the present one only if it leans towards the origin by more than rounding.
+LEAN = 1e-13
 
 
 class Simplex(RepresentationFinder):
@@ -44,10 +45,10 @@ class Simplex(RepresentationFinder):
             if not len(active):
                 break
             gaps = (self.gather(pools[active]) - points[active, None]) / units[active, None]
-            weights[active], misses, finished = min_norm_point(gaps, weights[active])
+            weights[active], misses, finished = _min_norm_point(gaps, weights[active])
             error = np.linalg.norm(misses, axis=1)
             # A pass that gains nothing found only rows that helped by rounding.
-            go_on = ~is_origin(misses, weights[active], np.linalg.norm(gaps, axis=2))
+            go_on = ~_is_origin(misses, weights[active], np.linalg.norm(gaps, axis=2))
             go_on &= (error < errors[active]) | (not passes)
             errors[active], active = error, active[go_on]
             pools, weights = _heaviest_first(pools, weights)
@@ -73,8 +74,8 @@ class Simplex(RepresentationFinder):
         }
 
     def _helpful_rows(self, points: Array, misses: Array, units: Array) -> Array:
-        """For each query, the training rows that break the optimality condition the most; -1 where there are few."""
-        best = Best(len(points), self._pool_size)
+        """Returns each query's rows that break the optimality condition the most, filled up with -1."""
+        best = TopK(len(points), self._pool_size)
         for block in self.searched() if len(points) else ():
             centre = block.values.mean(axis=0)
             rows, queries = block.values - centre, points - centre
@@ -86,13 +87,83 @@ class Simplex(RepresentationFinder):
                 gaps, miss = block.values[place[part]] - points[query[part]], misses[query[part]]
                 gaps /= units[query[part]]
                 products, squares = (np.einsum("pd,pd->p", gaps, other)[:, None] for other in (miss, gaps))
-                offers = promise(miss, products, squares)[:, 0]
+                offers = _promise(miss, products, squares)[:, 0]
                 helps = offers > 0
                 best.offer(query[part][helps], block.numbers[place[part][helps]], -offers[helps], offers[helps])
         return best.result()[0]
 
 
 def _heaviest_first(pools: Array, weights: Array) -> tuple[Array, Array]:
-    """Without the columns in which no query has weight."""
+    """Sorts each pool by weight, and drops the columns in which no query has any."""
     order = np.lexsort((pools, -without_rounding(weights)))[:, : (weights > 0).sum(axis=1).max()]
     return np.take_along_axis(pools, order, axis=1), np.take_along_axis(weights, order, axis=1)
+
+
+def _is_origin(nearest: Array, weights: Array, lengths: Array) -> Array:
+    return np.linalg.norm(nearest, axis=1) <= 1e-15 * (weights * lengths).sum(axis=1)
+
+
+def _promise(nearest: Array, products: Array, squares: Array) -> Array:
+    """Returns how much each point p offers, given nearest·p and ‖p‖². Nearby points offer the most."""
+    size = np.einsum("qd,qd->q", nearest, nearest)[:, None]
+    return (size - products) / squares - LEAN * np.sqrt(size / squares)
+
+
+def _min_norm_point(points: Array, weights: Array) -> tuple[Array, Array, bool]:
+    """Finds the minimum-norm point of many convex hulls at once (Wolfe, 1976).
+
+    The points are (hulls, count, dimensions), and the starting weights lie on affinely independent ones. It returns the
+    best weights, the points that they give, and whether every hull finished.
+    """
+    squares = np.einsum("qcd,qcd->qc", points, points)
+    lengths, weights = np.sqrt(squares), weights.copy()
+    nearest = np.einsum("qc,qcd->qd", weights, points)
+    corral, active = weights > 0, np.arange(len(points))
+    for _ in range(100 + 20 * min(points.shape[1:])):
+        if not len(active):
+            break
+        target, foot = _affine_minimum(points, corral[active], active)
+        blocked = corral[active] & (target <= 0)
+        # Move towards the affine minimum until a weight reaches zero; that point leaves.
+        current = weights[active]
+        room = np.where(blocked, current / np.maximum(current - target, np.finfo(float).tiny), np.inf)
+        step = np.minimum(room.min(axis=1, keepdims=True), 1)
+        usable = np.isfinite(target).all(axis=1) & (step[:, 0] > 0)
+        moved = np.where(room == step, 0, np.maximum(current + step * (target - current), 0))
+        weights[active[usable]] = moved[usable]
+        corral[active] = weights[active] > 0
+        arrived = usable & ~blocked.any(axis=1)
+        settled = active[arrived]
+        nearest[settled] = foot[arrived]
+        offers = _promise(nearest[settled], (points[settled] @ nearest[settled, :, None])[..., 0], squares[settled])
+        offers[corral[settled] | np.isnan(offers)] = 0
+        entering = (offers.max(axis=1) > 0) & ~_is_origin(nearest[settled], weights[settled], lengths[settled])
+        entering &= corral[settled].sum(axis=1) <= points.shape[2]
+        corral[settled[entering], offers.argmax(axis=1)[entering]] = True
+        active = np.sort(np.concatenate([active[usable & ~arrived], settled[entering]]))
+    return weights / weights.sum(axis=1, keepdims=True), nearest, not len(active)
+
+
+def _affine_minimum(points: Array, corral: Array, hulls: Array) -> tuple[Array, Array]:
+    """Returns the weights, summing to 1, that bring each corral's points nearest the origin; and that point.
+
+    It uses QR, since normal equations would lose columns of a very different scale.
+    """
+    counts = corral.sum(axis=1)
+    members = np.argsort(~corral, axis=1, kind="stable")[:, : counts.max()]
+    real = np.arange(members.shape[1]) < counts[:, None]
+    chosen = points[hulls[:, None], members]
+    foot = chosen[:, 0, :, None]
+    # Padding edges come last, so they do not disturb the real ones, and their columns of Q are dropped.
+    q, r = np.linalg.qr(((chosen[:, 1:] - chosen[:, :1]) * real[:, 1:, None]).transpose(0, 2, 1))
+    q = q * real[:, None, 1:]
+    along = q.transpose(0, 2, 1) @ foot
+    foot = foot - q @ along
+    foot -= q @ (q.transpose(0, 2, 1) @ foot)
+    diagonal = np.einsum("qii->qi", r)
+    flat = (diagonal == 0) & real[:, 1:]
+    diagonal[diagonal == 0] = 1
+    others = np.where(flat, np.nan, np.linalg.solve(r, -along)[..., 0])
+    target = np.zeros(corral.shape)
+    np.put_along_axis(target, members, np.column_stack([1 - others.sum(axis=1), others]), axis=1)
+    return target, foot[..., 0]

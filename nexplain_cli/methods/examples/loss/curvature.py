@@ -30,14 +30,18 @@ class Curvature:
         loss: Loss | None = None,
     ) -> None:
         self.objective, self.count, self.progress, self.soften = objective, count, progress, soften
-        self.theta, self.outputs, self.damping = objective.theta, outputs or objective.outputs, DEFAULT_DAMPING
+        self.parameters, self.outputs, self.damping = (
+            objective.parameters,
+            outputs or objective.outputs,
+            DEFAULT_DAMPING,
+        )
         self.loss = loss or objective.loss
         self._kept: list[Batch] | None = None
 
     def batches(self, stage: str | None = None) -> Iterator[Batch]:
-        """Solvers pass over the rows many times, so a small table is linearised once."""
+        """Yields the training rows, linearised. Solvers make many passes, so a small table's are kept."""
         fresh = map(self.soften, self.objective.training_batches())
-        if self._kept is None and self.count * self.theta.row_cost <= MOST_VALUES_KEPT:
+        if self._kept is None and self.count * self.parameters.row_cost <= MOST_VALUES_KEPT:
             self._kept = list(fresh)
         for batch in self._kept or fresh:
             yield batch
@@ -47,20 +51,20 @@ class Curvature:
     def times(self, vectors: Array) -> Array:
         result = self.damping * vectors
         for batch in self.batches():
-            for part in chunks(len(vectors), batch.outputs.size + self.theta.size, blocks=4):
-                moves = batch.loss.hessian_times(batch.outputs, batch.jacobian.push(vectors[part]))
+            for part in chunks(len(vectors), batch.outputs.size + self.parameters.size, blocks=4):
+                moves = batch.loss.hessian_times(batch.outputs, batch.jacobian.jvp(vectors[part]))
                 result[part] += batch.jacobian.vjp(moves / self.count)
         return result
 
     def choose_damping(self, share: float, seed: int, of_the_rest: bool) -> None:
-        """That share of H's largest eigenvalue for each row, before any solving. Without curvature, it stays.
+        """Sets the damping to a share of H's largest eigenvalue for each row, unless H is zero.
 
-        Gradient descent's rate is bounded by that eigenvalue, its steps grow with the rows, and it leaves unfitted
-        the directions below 1 / (rate × steps). `of_the_rest` takes the sum of the other eigenvalues instead: where
-        the rows of a class have drawn together, the largest dwarfs all that tells them apart.
+        Gradient descent's rate is bounded by that eigenvalue, its steps grow with the rows, and it leaves unfitted the
+        directions below 1 / (rate × steps). `of_the_rest` takes the sum of the other eigenvalues instead: where the
+        rows of a class have drawn together, the largest dwarfs all that tells them apart.
         """
         given, self.damping, dtype = self.damping, 0.0, self.objective.dtype
-        vector: Array = np.random.default_rng(seed).normal(size=(1, self.theta.size)).astype(dtype)
+        vector: Array = np.random.default_rng(seed).normal(size=(1, self.parameters.size)).astype(dtype)
         for step in range(POWER_STEPS):
             self.progress("choosing the damping", step, POWER_STEPS)
             product = self.times(vector)
@@ -71,7 +75,7 @@ class Curvature:
         self.damping = damping if np.finfo(dtype).tiny < damping < np.inf else given
 
     def probed(self, batch: Batch, seed: int) -> Iterator[list[Factors]]:
-        """Gradients whose outer products add up to each row's share of H."""
+        """Yields gradients whose outer products add up to each row's share of H."""
         if self.outputs <= MOST_PROBES:
             return map(batch.jacobian.factors, batch.curvature_seeds())
         generator = np.random.default_rng([seed, int(batch.places[0])])
@@ -84,7 +88,7 @@ class Curvature:
         return sum(float(part.squares().sum()) for part in parts) / self.count
 
     def seconds_per_product(self) -> float:
-        return 3 * self.count * self.theta.network.seconds_per_row
+        return 3 * self.count * self.parameters.network.seconds_per_row
 
 
 def conjugate_gradients(
@@ -103,9 +107,8 @@ def conjugate_gradients(
     for step in range(most_steps):
         unsolved = energies > goals[active]
         if not unsolved.all():
-            active, energies, residuals, directions = (
-                part[unsolved] for part in (active, energies, residuals, directions)
-            )
+            active, energies = active[unsolved], energies[unsolved]
+            residuals, directions = residuals[unsolved], directions[unsolved]
         if not len(active):
             break
         on_step(step)
@@ -121,6 +124,6 @@ def conjugate_gradients(
 
 
 def relative_residuals(residuals: Array, right: Array, precondition: Callable[[Array], Array]) -> Array:
-    """In the preconditioner's norm, which does not depend on the columns' scales."""
+    """Returns each system's residual in the preconditioner's norm, which ignores the columns' scales."""
     top, bottom = (abs(np.vecdot(vectors, precondition(vectors))) for vectors in (residuals, right))
     return np.sqrt(top / np.where(bottom > 0, bottom, 1))

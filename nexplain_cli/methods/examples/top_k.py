@@ -14,12 +14,12 @@ ORDERS: dict[str, Callable[[Array], Array]] = {
 
 
 def without_rounding(keys: Array) -> Array:
-    """To about eleven digits, so that equal rows tie even if their sums were taken in another order."""
+    """Rounds to about eleven digits, so that equal rows tie even if their sums were taken in another order."""
     fractions, exponents = np.frexp(keys.astype(np.float64))
     return np.ldexp(np.rint(fractions * 2.0**36) / 2.0**36, exponents)
 
 
-class Best:
+class TopK:
     """The lowest keys win, and ties go to the lower row. With `in_order`, rows must be offered in rising order."""
 
     def __init__(self, queries: int, count: int, in_order: bool = True) -> None:
@@ -31,14 +31,14 @@ class Best:
         self._waiting_count = 0
 
     @property
-    def bar(self) -> Array:
-        """Per query, the key that a new row must beat."""
+    def cutoff(self) -> Array:
+        """Returns for each query the key that a new row must beat."""
         return self._keys[:, -1]
 
-    def settled_bar(self) -> Array:
-        """Of every row offered so far, where `bar` may lag behind."""
+    def settled_cutoff(self) -> Array:
+        """Returns the cutoff after every row offered so far, where `cutoff` may lag behind."""
         self._merge()
-        return self.bar
+        return self.cutoff
 
     def offer(self, queries: Array, rows: Array, keys: Array, scores: Array) -> None:
         self._waiting.append((queries, rows, without_rounding(keys), scores))
@@ -48,7 +48,7 @@ class Best:
 
     def offer_block(self, rows: Array, keys: Array, scores: Array) -> None:
         """`keys` and `scores` are (queries, rows)."""
-        wanted = keys < self.bar[:, None]
+        wanted = keys < self.cutoff[:, None]
         if self._count < len(rows) and np.count_nonzero(wanted) > 2 * self._keys.size:
             last = np.partition(keys, self._count - 1, axis=1)[:, self._count - 1, None]
             wanted &= keys <= last + 1e-10 * abs(last)
@@ -56,7 +56,7 @@ class Best:
         self.offer(query, rows[place], keys[query, place], scores[query, place])
 
     def result(self) -> tuple[Array, Array]:
-        """The rows and their scores, best first; -1 where too few were offered."""
+        """Returns the rows and their scores as (queries, count), best first. A row is -1 where too few were offered."""
         self._merge()
         return self._rows, self._scores
 

@@ -1,6 +1,7 @@
 """The front of a model, which turns rows of any length into representations of one size."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -13,7 +14,7 @@ from nexplain_cli.engine.graph import Graph
 from nexplain_cli.engine.layers.dense import Dense
 from nexplain_cli.errors import InputError, located, option, quoted
 from nexplain_cli.methods.blocks import BLOCK_VALUES, SORTED_ROWS, by_size, rows_at_once
-from nexplain_cli.methods.cost import Progress, typical_row
+from nexplain_cli.methods.cost import Progress, at_typical_size
 from nexplain_cli.methods.examples.representation.neighbours import ROWS_AT_ONCE
 from nexplain_cli.methods.parallel import in_parallel
 
@@ -22,7 +23,7 @@ SECONDS_PER_REPORT = 1
 
 
 def representation_of(model: Model, layer: str | int | None) -> tuple[Graph, str]:
-    """The network that gives h, and the name of its last layer."""
+    """Returns the network that gives a row's representation, and the name of its last layer."""
     network = model.network
     if layer is None:
         layer = model.representation
@@ -34,46 +35,51 @@ def representation_of(model: Model, layer: str | int | None) -> tuple[Graph, str
     return network.until(ref), network.nodes[ref].name
 
 
-class Body:
+class Backbone:
     def __init__(self, model: Model, front: Callable[[Model], tuple[Graph, str]]) -> None:
         """`front` gives the network and its last layer's name, for the model at any length."""
         self._model, self._front = model, front
         self.network, self.layer = front(model)
-        self._report: Callable[[int], None] = lambda done: None
 
-    def represent(self, rows: Rows, table: str) -> Array:
-        """In float64, whatever the model runs in."""
+    def represent(self, rows: Rows, table: str, report: Callable[[int], None] = lambda done: None) -> Rows:
+        """Returns the rows with their values, and any second views, replaced by representations in float64."""
+        if rows.views is not None:
+            views = self.represent(replace(rows, values=rows.views, views=None), f"{table}'s views")
+            rows = replace(rows, views=views.values)
         with located(table):
-            parts, order = by_size(self._model, rows, self._work_for, self._report)
+            parts, order = by_size(self._model, rows, self._work_for, report)
         points = (parts[0] if len(parts) == 1 else np.concatenate(parts)).astype(np.float64, copy=False)
-        return points[order] if self._model.resize else points
+        return replace(rows, values=points[order] if self._model.resize else points)
 
-    def stored(
-        self, train: RowStore, represent: Callable[[Rows], Rows], progress: Progress, share: int = 1
-    ) -> RowStore:
-        """Every training row, computed once. `share` such stores are held at a time."""
+    def stored(self, train: RowStore, table: str, progress: Progress, stores: int = 1) -> RowStore:
+        """Returns the representations of all the training rows. So many such `stores` share the memory."""
         size = max(1, min(ROWS_AT_ONCE, 4 * BLOCK_VALUES // self.network.output_size))
-        step = SORTED_ROWS if self._model.resize else 1 + int(SECONDS_PER_REPORT / self.network.seconds_per_row)
 
         def represented() -> Iterator[Rows]:
-            done = 0
-            if self._model.resize:
-                self._report = lambda more: progress("training rows", done + more, len(train))
-            for rows in (map if self._model.resize else in_parallel)(represent, train.blocks(min(size, step))):
-                yield rows
-                progress("training rows", done := done + len(rows), len(train))
-            self._report = lambda done: None
+            def report(more: int) -> None:
+                progress("training rows", done + more, len(train))
 
-        return RowStore(in_blocks(represented(), size, join=True), memory=HELD_BYTES // share)
+            blocks: Iterator[Rows]
+            if self._model.resize:  # These rows are sorted by length, and share the cores within a block.
+                blocks = map(partial(self.represent, table=table, report=report), train.blocks(min(size, SORTED_ROWS)))
+            else:
+                step = 1 + int(SECONDS_PER_REPORT / self.network.seconds_per_row)
+                blocks = in_parallel(partial(self.represent, table=table), train.blocks(min(size, step)))
+            done = 0
+            for rows in blocks:
+                yield rows
+                report(len(rows))
+                done += len(rows)
+
+        return RowStore(in_blocks(represented(), size, join=True), memory=HELD_BYTES // stores)
 
     def seconds_per_row(self, train: RowStore) -> float:
-        """At the mean length of the first training rows."""
-        _, sized = next(self._model.by_size(typical_row(self._model, next(iter(train)))))
-        return self._network_of(sized).seconds_per_row
+        """Returns the arithmetic for a row of the mean length of the first training rows."""
+        return self._network_of(at_typical_size(self._model, next(iter(train)))).seconds_per_row
 
     def _work_for(self, sized: Model) -> tuple[Callable[[Rows], Array], int]:
         network = self._network_of(sized)
-        return lambda rows: _detached(sized.run(network, rows, keep=()).output), rows_at_once(network)
+        return lambda rows: _compact(sized.run(network, rows, keep=()).output), rows_at_once(network)
 
     def _network_of(self, sized: Model) -> Graph:
         network = self.network if sized is self._model else self._front(sized)[0]
@@ -85,10 +91,6 @@ class Body:
         return network
 
 
-def _detached(points: Array) -> Array:
-    """A slice of each row would keep a whole layer's values alive. Rows that lie end to end are no such slice."""
+def _compact(points: Array) -> Array:
+    """Copies a slice of each row, which would keep a whole layer's values alive."""
     return points if len(points) > 1 and points.flags.c_contiguous else points.copy()
-
-
-def body_until(model: Model, layer: str | int | None) -> Body:
-    return Body(model, partial(representation_of, layer=layer))

@@ -1,1 +1,0 @@
-"""The curvature of the loss, and its inverse."""
