@@ -27,7 +27,7 @@ class Grid(NamedTuple):
         return rows[:, self.columns[0]] if len(self.columns) == 1 else level_places(rows[:, self.columns])
 
     def written(self, rows: Array, value: Array | float) -> Array:
-        """A copy, with one value in every row or one for each."""
+        """Returns a copy of the rows, with one value in every row or one for each."""
         rows, cells = rows.copy(), np.reshape(value, (-1, 1))
         rows[:, self.columns] = cells if len(self.columns) == 1 else cells == np.arange(len(self.columns))
         return rows
@@ -48,7 +48,7 @@ def one_hot_grid(schema: Schema, one_hot: OneHot) -> Grid:
 
 
 def default_values(schema: Schema, column: int, rows: RowStore) -> Array:
-    """Every level or, of a number, values that occur, at even quantiles."""
+    """Returns every level of a category or, for a number, values that occur at even quantiles."""
     seen = np.concatenate([block.values[:, column] for block in rows])
     distinct, counts = np.unique(seen := seen[~np.isnan(seen)], return_counts=True)
     if (category := schema.categories.get(column)) and len(category.levels) <= MOST_LEVELS:

@@ -24,7 +24,7 @@ class OneHot(NamedTuple):
     size: int  # how many levels
 
     def against(self, column: int) -> list[int]:
-        """The levels that a 0 in this column stands for: the dropped one, or else all the others."""
+        """Returns the levels that a 0 in this column stands for: the dropped one, or else all the others."""
         others = [place for place, own in enumerate(self.columns) if own != column]
         return others if self.size == len(self.columns) else [len(self.columns)]
 
@@ -37,7 +37,7 @@ class Family(NamedTuple):
 
 
 class OneHots:
-    """Those that these blocks of rows show."""
+    """The one-hot categories that some blocks of rows show."""
 
     def __init__(self, schema: Schema, blocks: Iterable[Array]) -> None:
         self._schema, self.by_column = schema, dict[int, OneHot]()
@@ -48,7 +48,7 @@ class OneHots:
             if is_of_flags and (family := _joined([flags[column] for column in columns])):
                 named[name] = family
         grouped = {column for family in named.values() for column in family.columns}
-        loose_flags = flags if schema.kind == "table" and not schema.has_pixels else {}
+        loose_flags = flags if schema.numeric and not schema.has_axes else {}
         self._prefixes = {n: _prefixes(schema.columns[n]) for n in loose_flags if n not in grouped}
         self._dummies = [(self._shared(each.columns), each) for each in self._families(flags, count)]
         for name, family in (each for each in self._dummies if len(each[1].columns) > 1):
@@ -61,7 +61,7 @@ class OneHots:
                 self.by_column |= dict.fromkeys(columns, OneHot(name, columns, len(columns) + has_dropped))
 
     def find(self, name: str) -> tuple[str, list[int]]:
-        """A group or a column, or else the dummy columns that have this prefix, and no longer one if any do."""
+        """Returns the name and columns of a group or a column, or else of the dummy columns with this prefix."""
         try:
             return self._schema.find_with_groups(name)
         except InputError:
@@ -89,13 +89,13 @@ class OneHots:
 
 
 def level_places(cells: Array) -> Array:
-    """Each row's level, or NaN if it holds no valid one."""
+    """Returns each row's level, or NaN if it holds no valid one."""
     is_valid = np.isin(cells, (0, 1)).all(axis=1) & (cells.sum(axis=1) <= 1)
     return np.where(is_valid, np.where(cells.any(axis=1), cells.argmax(axis=1), cells.shape[1]), np.nan)
 
 
 def _flags(schema: Schema, blocks: Iterable[Array]) -> tuple[dict[int, Family], Array, int]:
-    """The columns that hold only 0, 1 and gaps; every column's zeros, as packed bits; and the number of rows."""
+    """Returns the columns of only 0, 1 and gaps; each column's zeros, as packed bits; and the number of rows."""
     ones, zeros, count, is_flag = [], [], 0, np.ones(len(schema.columns), bool)
     is_flag[[*schema.categories, *schema.indices, *schema.aux_inputs]] = False
     for values in blocks:
@@ -113,7 +113,7 @@ def _prefixes(name: str) -> list[str]:
 
 
 def _joined(parts: Sequence[Family]) -> Family | None:
-    """None if there are no parts, or two of them share a row."""
+    """Returns the parts as one family; None if there are none, or two of them share a row."""
     rows = 0
     for part in parts:
         if rows & part.rows:
@@ -123,7 +123,7 @@ def _joined(parts: Sequence[Family]) -> Family | None:
 
 
 def _gathered(parts: list[Family], is_plain: list[bool], count: int) -> list[Family]:
-    """The categories among the parts that share a prefix. A plain part is one column, with no further separator."""
+    """Returns the categories among parts that share a prefix. A plain part is one column with no more separators."""
     if whole := _joined(parts):
         return [whole]
     core = _joined([part for part, plain in zip(parts, is_plain, strict=True) if plain])

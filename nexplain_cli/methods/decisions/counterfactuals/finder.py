@@ -12,11 +12,11 @@ from nexplain_cli.engine.arrays import Array
 from nexplain_cli.engine.walks import forward
 from nexplain_cli.errors import InputError, option
 from nexplain_cli.methods.blocks import BLOCK_VALUES, rows_at_once
+from nexplain_cli.methods.decisions.counterfactuals.boundary import tidied
 from nexplain_cli.methods.decisions.counterfactuals.goals import Goal
-from nexplain_cli.methods.decisions.counterfactuals.levers import Constraints, levers_of
+from nexplain_cli.methods.decisions.counterfactuals.levers import Constraints, mutable_features
 from nexplain_cli.methods.decisions.counterfactuals.proof import Proof, Prover
-from nexplain_cli.methods.decisions.counterfactuals.rounding import tidied
-from nexplain_cli.methods.decisions.counterfactuals.search import SCATTERED, search, values_per_row
+from nexplain_cli.methods.decisions.counterfactuals.search import RANDOM_POINTS, search, values_per_row
 from nexplain_cli.methods.decisions.counterfactuals.space import Space
 from nexplain_cli.methods.plausibility import input_warnings
 
@@ -41,21 +41,21 @@ class CounterfactualFinder:
         if not proof_seconds >= 0:
             raise InputError(f"{option('proof_seconds')} must be 0 or more, not {proof_seconds:g}.")
         self._model, self._goal, self._count, self._most = model, goal, count, constraints.max_changes
-        self.levers = levers_of(model.schema, reference, constraints, is_training)
-        self._examples = reference[:: max(1, 2 * len(reference) // SCATTERED)]
+        self.features = mutable_features(model.schema, reference, constraints, is_training)
+        self._examples = reference[:: max(1, 2 * len(reference) // RANDOM_POINTS)]
         self.proof_seconds, self._prover = proof_seconds, Prover(model, proof_seconds)
         self.warnings: tuple[Diagnostic, ...] = ()  # of what has been given so far
         self.pulse: Callable[[], None] = lambda: None  # called before each of the search's passes
 
     def stream(self, blocks: Iterable[Rows]) -> Iterator[list[RowAnswers]]:
-        options = sum(len(lever.options) for lever in self.levers if lever.options is not None)
+        options = sum(len(feature.options) for feature in self.features if feature.options is not None)
         size = max(1, BLOCK_VALUES // values_per_row(len(self._model.features), options))
         return map(self.answers, in_blocks(blocks, min(size, ROWS_PROVED_AT_ONCE) if self.proof_seconds else size))
 
     def answers(self, rows: Rows) -> list[RowAnswers]:
         trace = self._model.run(self._goal.network, rows)
         self.warnings = merge_warnings([*self.warnings, *input_warnings(self._model, rows, trace)])
-        space = Space(self.levers, self._most, rows, self._goal, self._outputs)
+        space = Space(self.features, self._most, rows, self._goal, self._outputs)
         now = self._goal.outcomes(trace.output, space.units)
         is_met = self._goal.margins(trace.output, space.units) >= 0
         answers = [[Answer({}, 0.0, *outcome)] if met else [] for outcome, met in zip(now, is_met, strict=True)]
@@ -67,11 +67,11 @@ class CounterfactualFinder:
                 proofs[row], point = self._prover.prove(space, row, found.get(row))
                 found |= {} if point is None else {row: point}
             waiting = np.array(list(found), np.intp)
-            points = tidied(space, np.reshape(list(found.values()), (len(found), len(self.levers))), waiting)
+            points = tidied(space, np.reshape(list(found.values()), (len(found), len(self.features))), waiting)
             for row, answer in self._checked(space, points, waiting):
                 answers[row].append(answer)
-            space.earlier.append(np.zeros(space.home.shape, bool))
-            space.earlier[-1][waiting] = points != space.home[waiting]
+            space.earlier.append(np.zeros(space.original.shape, bool))
+            space.earlier[-1][waiting] = points != space.original[waiting]
         results = []
         for n, (number, own) in enumerate(zip(rows.numbers.tolist(), answers, strict=True)):
             own.sort(key=lambda answer: answer.distance)
@@ -85,19 +85,19 @@ class CounterfactualFinder:
         return np.concatenate(list(map(self._block_outputs, blocks)))
 
     def _block_outputs(self, rows: Rows) -> Array:
-        """NaN for a change that the preprocessing refuses, as a logarithm does 0."""
+        """Returns the outputs, with NaN for a row that the preprocessing refuses, as a logarithm does 0."""
         self.pulse()
-        network, inputs = self._goal.network, self._model.medium
+        network, medium = self._goal.network, self._model.medium
         try:
-            return forward(network, *inputs.encode(rows)).output
+            return forward(network, *medium.encode(rows)).output
         except InputError:
-            kept, outputs = inputs.are_defined(rows), np.full((len(rows), network.output_size), np.nan)
+            kept, outputs = medium.are_defined(rows), np.full((len(rows), network.output_size), np.nan)
             if kept.any():
-                outputs[kept] = forward(network, *inputs.encode(Rows(rows.numbers[kept], rows.values[kept]))).output
+                outputs[kept] = forward(network, *medium.encode(Rows(rows.numbers[kept], rows.values[kept]))).output
             return outputs
 
     def _checked(self, space: Space, points: Array, owners: Array) -> Iterator[tuple[int, Answer]]:
-        """Those that keep every constraint, and meet the goal in a fresh pass on the values as they are given out."""
+        """Yields the answers that keep every constraint, and meet the goal in a fresh pass on their values."""
         if not len(points):
             return
         rows, units = space.changed_rows(points, owners), space.units[owners]

@@ -31,7 +31,7 @@ class Goal:
         return self.head.logit_network if self.head.has_logits else self.head.output_network
 
     def units(self, outputs: Array) -> Array:
-        """The class or output that each row aims at."""
+        """Returns the class or output that each row aims at."""
         if self.unit is not None:
             return np.full(len(outputs), self.unit)
         return np.argsort(-self._scores(outputs), axis=1, kind="stable")[:, 1]
@@ -51,7 +51,7 @@ class Goal:
         return self.sign * (own - np.logaddexp.reduce(others, axis=0) - self._level)
 
     def inequalities(self, unit: int, near: Array) -> tuple[Array, Array] | None:
-        """A matrix and levels, such that matrix @ outputs >= levels wherever the goal is met; None if there are none.
+        """Returns a matrix and levels, such that matrix @ outputs >= levels wherever the goal is met; or None.
 
         The converse holds too, except for a probability among several classes, where it does only at `near`.
         """
@@ -70,7 +70,7 @@ class Goal:
 
     @property
     def rounding(self) -> float:
-        """How far another pass may put an output that is at the bound."""
+        """Returns how far another pass may put an output that is at the bound."""
         return 0 if self.head.has_logits else 8 * float(np.finfo(self.head.dtype).eps) * abs(self._level)
 
     @property
@@ -91,7 +91,7 @@ class Goal:
 
     @property
     def _has_rivals(self) -> bool:
-        """Whether the probability depends on the other classes' scores."""
+        """Tells whether the probability depends on the other classes' scores."""
         return self.head.is_binary or (self.head.has_logits and not self.head.has_own_sigmoids)
 
     @property

@@ -31,7 +31,7 @@ class Constraints:
 
 
 @dataclass(frozen=True, eq=False)
-class Lever:
+class MutableFeature:
     """A number, a column of levels or indices, or one-hot columns, whose value is the place of the one that is set."""
 
     name: str
@@ -58,37 +58,37 @@ def refuse_other_media(schema: Schema) -> None:
         )
 
 
-def levers_of(schema: Schema, reference: Array, constraints: Constraints, is_training: bool) -> list[Lever]:
-    """Without the frozen columns, and those that the model only holds, such as masks."""
+def mutable_features(
+    schema: Schema, reference: Array, constraints: Constraints, is_training: bool
+) -> list[MutableFeature]:
+    """Returns the features that may change, which frozen columns and auxiliary inputs such as masks may not."""
     if constraints.max_changes is not None and constraints.max_changes < 1:
         raise InputError(f"{option('max_changes')} must be 1 or more, not {constraints.max_changes}.")
     one_hots = OneHots(schema, [reference])
-    frozen = _columns(schema, one_hots, option("freeze"), constraints.freeze)
-    up = _columns(schema, one_hots, option("only_up"), constraints.only_up)
-    down = _columns(schema, one_hots, option("only_down"), constraints.only_down)
+    frozen = _columns(schema, one_hots, "freeze", constraints.freeze)
+    up = _columns(schema, one_hots, "only_up", constraints.only_up)
+    down = _columns(schema, one_hots, "only_down", constraints.only_down)
     ranges = _ranges(schema, one_hots, constraints.ranges)
-    named = {option("freeze"): frozen, option("only_up"): up, option("only_down"): down, option("range"): set(ranges)}
-    for first, second in [
-        (option("only_up"), option("only_down")),
-        *((option("freeze"), flag) for flag in list(named)[1:]),
-    ]:
-        for column in sorted(named[first] & named[second]):
-            raise InputError(f"{first} and {second} contradict each other on {_name(schema, column)}. Leave one out.")
-    levers = []
-    for lever in _observed(schema, one_hots, reference, is_training):
-        if not frozen.isdisjoint(lever.columns):
+    named = {"freeze": frozen, "only_up": up, "only_down": down, "range": set(ranges)}
+    for first, second in ("only_up", "only_down"), ("freeze", "only_up"), ("freeze", "only_down"), ("freeze", "range"):
+        if both := named[first] & named[second]:
+            name = _name(schema, min(both))
+            raise InputError(f"{option(first)} and {option(second)} contradict each other on {name}. Leave one out.")
+    features = []
+    for feature in _observed(schema, one_hots, reference, is_training):
+        if not frozen.isdisjoint(feature.columns):
             continue
-        if len(lever.columns) > 1:
-            levers.append(_among_levels(schema, lever, up, down, ranges))
+        if len(feature.columns) > 1:
+            features.append(_among_levels(schema, feature, up, down, ranges))
         else:
-            column = lever.columns[0]
-            lever = replace(lever, up=column not in down, down=column not in up)
-            levers.append(_within(schema, lever, *ranges[column]) if column in ranges else lever)
-    if not levers:
+            column = feature.columns[0]
+            feature = replace(feature, up=column not in down, down=column not in up)
+            features.append(_within(schema, feature, *ranges[column]) if column in ranges else feature)
+    if not features:
         raise InputError(f"{option('freeze')} leaves no feature that may change. Free one.")
-    if len(levers) > limits.CHANGEABLE_FEATURES:
+    if len(features) > limits.CHANGEABLE_FEATURES:
         raise InputError(
-            f"{len(levers):,} features may change, and the limit is {limits.CHANGEABLE_FEATURES:,}. Use "
+            f"{len(features):,} features may change, and the limit is {limits.CHANGEABLE_FEATURES:,}. Use "
             f"{option('freeze')}."
         )
     if not ranges and np.array_equal(reference[1:], reference[:-1], equal_nan=True):
@@ -97,27 +97,27 @@ def levers_of(schema: Schema, reference: Array, constraints: Constraints, is_tra
             f"change in. Give the training rows with {option('train')}, or a {option('range')} for each number that "
             "may change."
         )
-    return levers
+    return features
 
 
 def _name(schema: Schema, column: int) -> str:
     return quoted(schema.columns[column])
 
 
-def _columns(schema: Schema, one_hots: OneHots, flag: str, names: Sequence[str]) -> set[int]:
-    """A group's name, or the prefix of dummy columns, stands for all of them."""
-    with located(flag):
+def _columns(schema: Schema, one_hots: OneHots, key: str, names: Sequence[str]) -> set[int]:
+    """Returns the columns of these names. A group's name, or the prefix of dummy columns, stands for all of them."""
+    with located(option(key)):
         found = list(map(one_hots.find, names))
-    for name, columns in found if flag != option("freeze") else ():
+    for name, columns in found if key != "freeze" else ():
         if any(n in schema.categories or (len(columns) > 1 and n in one_hots.by_column) for n in columns):
-            raise InputError(f"{flag} is for numbers, and {quoted(name)} holds levels. Use {option('freeze')}.")
+            raise InputError(f"{option(key)} is for numbers, and {quoted(name)} holds levels. Use {option('freeze')}.")
     return {column for _, columns in found for column in columns}
 
 
 def _ranges(schema: Schema, one_hots: OneHots, given: Sequence[tuple[str, float, float]]) -> Ranges:
     ranges: dict[int, tuple[float, float]] = {}
     for name, low, high in given:
-        for column in _columns(schema, one_hots, option("range"), [name]):
+        for column in _columns(schema, one_hots, "range", [name]):
             before = ranges.get(column, (low, high))
             ranges[column] = max(low, before[0]), min(high, before[1])
             if ranges[column][0] > ranges[column][1]:
@@ -127,68 +127,72 @@ def _ranges(schema: Schema, one_hots: OneHots, given: Sequence[tuple[str, float,
     return ranges
 
 
-def _within(schema: Schema, lever: Lever, floor: float, ceiling: float) -> Lever:
-    """The user's ends replace the observed ones."""
-    low = floor if math.isfinite(floor) else min(lever.low, ceiling)
-    high = ceiling if math.isfinite(ceiling) else max(lever.high, floor)
-    if (span := schema.indices.get(lever.columns[0])) is not None:
+def _within(schema: Schema, feature: MutableFeature, floor: float, ceiling: float) -> MutableFeature:
+    """Returns the feature with the user's ends in place of the observed ones."""
+    low = floor if math.isfinite(floor) else min(feature.low, ceiling)
+    high = ceiling if math.isfinite(ceiling) else max(feature.high, floor)
+    if (span := schema.indices.get(feature.columns[0])) is not None:
         low, high = max(low, span.start), min(high, span.stop - 1)
-    elif lever.is_doubtful and any(math.isfinite(end) and end % 1 for end in (floor, ceiling)):
-        lever = replace(lever, whole=False)
-    if lever.whole:
+    elif feature.is_doubtful and any(math.isfinite(end) and end % 1 for end in (floor, ceiling)):
+        feature = replace(feature, whole=False)
+    if feature.whole:
         low = np.ceil(low) if math.isfinite(floor) else np.floor(low)
         high = np.floor(high) if math.isfinite(ceiling) else np.ceil(high)
     if low > high:
         raise InputError(
-            f"{option('range')} leaves {_name(schema, lever.columns[0])} none of the whole numbers that it takes. "
+            f"{option('range')} leaves {_name(schema, feature.columns[0])} none of the whole numbers that it takes. "
             "Widen it."
         )
-    options = None if lever.options is None else np.arange(low, high + 1.0)
-    return replace(lever, low=low, high=high, options=options, floor=floor, ceiling=ceiling)
+    options = None if feature.options is None else np.arange(low, high + 1.0)
+    return replace(feature, low=low, high=high, options=options, floor=floor, ceiling=ceiling)
 
 
-def _among_levels(schema: Schema, lever: Lever, up: set[int], down: set[int], ranges: Ranges) -> Lever:
+def _among_levels(
+    schema: Schema, feature: MutableFeature, up: set[int], down: set[int], ranges: Ranges
+) -> MutableFeature:
     """A constraint on one of several one-hot columns says whether its level may be taken or left."""
-    levels = set(range(int(lever.high) + 1))
+    levels = set(range(int(feature.high) + 1))
     allowed = set(levels)
-    for level, column in enumerate(lever.columns):
+    for level, column in enumerate(feature.columns):
         floor, ceiling = ranges.get(column, (0, 1))
         if not all(math.isinf(end) or end in (0, 1) for end in (floor, ceiling)):
             raise InputError(
-                f"{_name(schema, column)} is a level of {quoted(lever.name)}, so its {option('range')} takes only 0 "
+                f"{_name(schema, column)} is a level of {quoted(feature.name)}, so its {option('range')} takes only 0 "
                 "and 1."
             )
         allowed &= {level} if floor > 0 else levels - {level} if ceiling < 1 else levels
-    kept, closed = ([level for level, column in enumerate(lever.columns) if column in each] for each in (up, down))
+    kept, closed = ([level for level, column in enumerate(feature.columns) if column in each] for each in (up, down))
     options, barred = sorted(allowed.difference(closed)), tuple(levels - allowed)
     low, high = min(options, default=0), max(options, default=-1)
     floor = 0 if barred else -math.inf  # a row with no valid level must then take one
     return replace(
-        lever, low=low, high=high, options=np.array(options, float), floor=floor, kept=tuple(kept), barred=barred
+        feature, low=low, high=high, options=np.array(options, float), floor=floor, kept=tuple(kept), barred=barred
     )
 
 
-def _observed(schema: Schema, one_hots: OneHots, reference: Array, is_training: bool) -> Iterator[Lever]:
+def _observed(schema: Schema, one_hots: OneHots, reference: Array, is_training: bool) -> Iterator[MutableFeature]:
     for column in (column for _, columns in schema.members for column in columns):
         if (one_hot := one_hots.by_column.get(column)) is None:
             yield _of_column(schema, column, reference[:, column], is_training)
         elif column == one_hot.columns[0]:
             name, columns, size = one_hot
             may_hide_a_level = len(reference) < FEW_ROWS and size == len(columns)
-            yield Lever(name, tuple(columns), 0, size - 1, options=np.arange(float(size)), is_doubtful=may_hide_a_level)
+            yield MutableFeature(
+                name, tuple(columns), 0, size - 1, options=np.arange(float(size)), is_doubtful=may_hide_a_level
+            )
 
 
-def _of_column(schema: Schema, column: int, cells: Array, is_training: bool) -> Lever:
-    lever = partial(Lever, schema.columns[column], (column,))
+def _of_column(schema: Schema, column: int, cells: Array, is_training: bool) -> MutableFeature:
+    feature = partial(MutableFeature, schema.columns[column], (column,))
     if (category := schema.categories.get(column)) is not None:
         # "None" may be a real level, as of a garage; nobody can change to the other spellings of a gap.
         places = [n for n, level in enumerate(category.levels) if n != category.gap_level or level == "None"]
-        return lever(0, len(category.levels) - 1, options=np.array(places, float))
+        return feature(0, len(category.levels) - 1, options=np.array(places, float))
     if not len(cells := cells[~np.isnan(cells)]):
-        return lever(0, 0, up=False, down=False, options=np.empty(0))
+        return feature(0, 0, up=False, down=False, options=np.empty(0))
     low, high = float(cells.min()), float(cells.max())
     is_doubtful = len(cells) < FEW_ROWS or (low == high and not is_training)
     if column in schema.indices:
-        return lever(low, high, options=np.arange(low, high + 1), is_doubtful=is_doubtful)
+        return feature(low, high, options=np.arange(low, high + 1), is_doubtful=is_doubtful)
     scale = np.median(abs(cells - np.median(cells))) or (cells.std() if low < high else abs(low) or 1)
-    return lever(low, high, float(scale), bool((cells == np.rint(cells)).all()), is_doubtful=is_doubtful)
+    return feature(low, high, float(scale), bool((cells == np.rint(cells)).all()), is_doubtful=is_doubtful)

@@ -26,7 +26,7 @@ OPTIONS = {
 
 
 class Unprovable(Exception):
-    """Says why, as the end of a sentence."""
+    """Its message says why there is no proof, as the end of a sentence."""
 
 
 class Solution(NamedTuple):
@@ -47,7 +47,7 @@ class Program:
         return len(self._low)
 
     def make_room(self, variables: int, width: int) -> None:
-        """For forms of this width, with that many more variables."""
+        """Raises `Unprovable` unless forms of this width would fit with that many more variables."""
         count = len(self) + variables
         if count > MOST_VARIABLES or count * width > MOST_COEFFICIENTS:
             raise Unprovable(TOO_LARGE)
@@ -55,7 +55,7 @@ class Program:
     def variables(
         self, low: Array | float, high: Array | float, cost: Array | float = 0.0, whole: bool = False
     ) -> Array:
-        """New ones, as a form with a column each. One that has a cost must start from 0."""
+        """Adds variables, and returns them as a form with a column each. One that has a cost must start from 0."""
         parts = np.broadcast_arrays(np.atleast_1d(low), high, cost, whole)
         self.make_room(len(parts[0]), 1)
         self._low, self._high, self._costs, self._is_whole = map(
@@ -64,11 +64,11 @@ class Program:
         return np.eye(len(self), len(parts[0]), len(parts[0]) - len(self))
 
     def enclose(self, below: Array, above: Array) -> None:
-        """Tells `span` that the newest variables lie between these forms of earlier ones."""
+        """Tells `bounds` that the newest variables lie between these forms of earlier ones."""
         self._enclosures.append((slice(len(self) - below.shape[1], len(self)), below, above))
 
     def padded(self, form: Array) -> Array:
-        """With a line for each variable that came after it."""
+        """Returns the form with a line of zeros for each variable that came after it."""
         return np.concatenate([form, np.zeros((len(self) - len(form), *form.shape[1:]))])
 
     def sum(self, *terms: Array, constant: Array | float = 0.0) -> Array:
@@ -81,8 +81,8 @@ class Program:
     def require(self, *terms: Array, at_least: Array | float = 0.0) -> None:
         self._constraints.append(self.sum(*terms, constant=-at_least))
 
-    def span(self, form: Array) -> tuple[Array, Array]:
-        """Bounds on each column of a form."""
+    def bounds(self, form: Array) -> tuple[Array, Array]:
+        """Returns a lower and an upper bound on each column of a form."""
         both = self.padded(np.hstack([-form, form]))
         most = self._most(both)
         for lines, below, above in reversed(self._enclosures):

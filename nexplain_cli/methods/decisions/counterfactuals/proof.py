@@ -12,7 +12,7 @@ from nexplain_cli.errors import listed, option
 from nexplain_cli.methods.blocks import chunks
 from nexplain_cli.methods.decisions.counterfactuals.boundary import nudged, settled
 from nexplain_cli.methods.decisions.counterfactuals.formulation import Formulation
-from nexplain_cli.methods.decisions.counterfactuals.levers import Lever
+from nexplain_cli.methods.decisions.counterfactuals.levers import MutableFeature
 from nexplain_cli.methods.decisions.counterfactuals.program import TOO_LARGE, Unprovable
 from nexplain_cli.methods.decisions.counterfactuals.space import Space
 
@@ -39,7 +39,7 @@ class Prover:
         self._model, self._seconds = model, seconds
 
     def prove(self, space: Space, row: int, point: Array | None) -> tuple[Proof, Array | None]:
-        """And the best point that is known afterwards."""
+        """Returns the proof, and the best point that is known afterwards."""
         if not self._seconds:
             return Proof(None, "no proof was asked for"), point
         if (space.must_move[row] & ~space.movable[row]).any():
@@ -53,18 +53,16 @@ class Prover:
         doubts = np.flatnonzero(space.sure_within[row] + TOLERANCE < (proof.bound or 0)).tolist()
         if not doubts:
             return proof, point
-        ranges = listed((_range_words(space.levers[lever]) for lever in doubts), 4)
-        return Proof(
-            None,
-            f"the rows are too few or too alike, and allow only {ranges}; give {option('train')} or {option('range')}",
-        ), point
+        ranges = listed((_range_words(space.features[feature]) for feature in doubts), 4)
+        remedy = f"give {option('train')} or {option('range')}"
+        return Proof(None, f"the rows are too few or too alike, and allow only {ranges}; {remedy}"), point
 
     def _solve(self, space: Space, row: int, point: Array | None) -> tuple[Proof, Array | None]:
         owner, deadline = np.array([row]), time.monotonic() + self._seconds
         distance = np.inf if point is None else float(space.distances(point[None], owner)[0])
         # The known answer stays feasible, so a solver that loses it is caught out.
         formulation = Formulation(self._model.medium, space, row, distance + TOLERANCE)
-        near, margin = space.home[row] if point is None else point, 0.0
+        near, margin = space.original[row] if point is None else point, 0.0
         while True:
             formulation.require_goal(near, margin)
             if find_spec("highspy") is None:
@@ -87,19 +85,19 @@ class Prover:
 
 
 def _tried_all(space: Space, row: int, point: Array | None) -> tuple[Proof, Array | None] | None:
-    """None unless the allowed points are few."""
+    """Returns the proof and the best point by trying every allowed one; None unless those are few."""
     known, count, bound = [], 1, np.inf
-    for lever in range(len(space.levers)):
-        values = space.values_of(row, lever, MOST_ENUMERATED)
+    for feature in range(len(space.features)):
+        values = space.values_of(row, feature, MOST_ENUMERATED)
         if values is None or (count := count * len(values)) > MOST_ENUMERATED:
             return None
         known.append(values)
     for part in chunks(count, len(known)):
         rest = np.arange(count)[part]
         points, owners = np.empty((len(rest), len(known))), np.full(len(rest), row)
-        for lever, values in enumerate(known):
+        for feature, values in enumerate(known):
             rest, places = np.divmod(rest, len(values))
-            points[:, lever] = values[places]
+            points[:, feature] = values[places]
         points = points[allowed := space.allows(points, owners)]
         costs = np.where(space.margins(points, owners[allowed]) >= 0, space.distances(points, owners[allowed]), np.inf)
         if costs.min(initial=np.inf) < bound:
@@ -107,11 +105,9 @@ def _tried_all(space: Space, row: int, point: Array | None) -> tuple[Proof, Arra
     return Proof(bound, "trying every change"), point
 
 
-def _range_words(lever: Lever) -> str:
-    if len(lever.columns) > 1:
-        return f"{lever.name} with no dropped level"
-    return (
-        f"{lever.name} at {lever.low:g}"
-        if lever.low == lever.high
-        else f"{lever.name} from {lever.low:g} to {lever.high:g}"
-    )
+def _range_words(feature: MutableFeature) -> str:
+    if len(feature.columns) > 1:
+        return f"{feature.name} with no dropped level"
+    if feature.low == feature.high:
+        return f"{feature.name} at {feature.low:g}"
+    return f"{feature.name} from {feature.low:g} to {feature.high:g}"
