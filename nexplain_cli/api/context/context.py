@@ -20,7 +20,7 @@ from nexplain_cli.readers.inputs.series import CUTS, open_rows
 from nexplain_cli.readers.inputs.sources import Source, source_of
 from nexplain_cli.readers.tables.cells import LevelReader
 from nexplain_cli.readers.tables.columns import TableOptions
-from nexplain_cli.readers.tables.image_columns import ImagePaths
+from nexplain_cli.readers.tables.images import ImagePaths
 from nexplain_cli.readers.tables.selection import parse_changes
 from nexplain_cli.readers.tables.table import Table
 

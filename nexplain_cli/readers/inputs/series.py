@@ -18,8 +18,7 @@ from nexplain_cli.readers.tables.cells import as_floats
 from nexplain_cli.readers.tables.columns import TableOptions
 from nexplain_cli.readers.tables.frames import column_names, plain
 from nexplain_cli.readers.tables.npy import stored_shape
-from nexplain_cli.readers.tables.series import SeriesTable
-from nexplain_cli.readers.tables.step_order import in_order
+from nexplain_cli.readers.tables.series import SeriesTable, in_order
 from nexplain_cli.readers.tables.table import Table
 
 CUTS = ("window", "stride", "sequence", "keep_order")

@@ -12,11 +12,9 @@ from nexplain_cli.core.rows import Rows
 from nexplain_cli.errors import InputError, located, option
 from nexplain_cli.readers.digests import sha256_of
 from nexplain_cli.readers.inputs.texts import is_text
-from nexplain_cli.readers.tables.arguments import as_one_table
-from nexplain_cli.readers.tables.columns import OF_TEXTS, TableOptions
-from nexplain_cli.readers.tables.frames import plain
-from nexplain_cli.readers.tables.image_columns import ImagesInMemory
-from nexplain_cli.readers.tables.images import ImageFiles, names_images
+from nexplain_cli.readers.tables.columns import TableOptions
+from nexplain_cli.readers.tables.frames import as_one_table, plain
+from nexplain_cli.readers.tables.images import ImageFiles, ImagesInMemory, names_images
 from nexplain_cli.readers.tables.in_memory import MemoryTable
 from nexplain_cli.readers.tables.opening import open_table
 from nexplain_cli.readers.tables.table import Table
@@ -81,7 +79,7 @@ class InMemory(Source):
     def open(self, model: Model, options: TableOptions) -> Table:
         schema, reader = model.schema, ImagesInMemory if model.schema.kind == "image" else MemoryTable
         with located(self.name):
-            data = self._data if schema.kind in OF_TEXTS else as_one_table(self._data, schema, model.arguments)
+            data = as_one_table(self._data, schema, model.arguments) if schema.numeric else self._data
             return reader(self.name, data, self._labels, schema, options)
 
     def store(self, blocks: Iterable[Rows]) -> RowStore:

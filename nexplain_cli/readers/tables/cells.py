@@ -24,7 +24,7 @@ class LevelReader:
         self._noted: dict[int, set[str]] = {}
 
     def code(self, feature: int, text: str | None) -> float:
-        """None is a null, which no level spells."""
+        """Returns the index of the cell's level. None is a null, which no level spells."""
         if text is None:
             return self._schema.check(feature, np.nan, "null")
         category, noted = self._schema.categories[feature], self._noted.setdefault(feature, set())
@@ -43,7 +43,7 @@ class LevelReader:
 
 
 def as_texts(cells: Any, keep_padding: bool = False, missing: str | None = "") -> Array:
-    """A missing value is empty by default, and a whole number that a table holds as a float loses its `.0`."""
+    """Returns the cells as strings. A null is `missing`, and a whole number that is held as a float loses its `.0`."""
 
     def text(cell: Any) -> str | None:
         if isinstance(cell, bytes):
@@ -60,7 +60,7 @@ def as_texts(cells: Any, keep_padding: bool = False, missing: str | None = "") -
 
 
 def _spelt(cell: bytes) -> str:
-    """Older Parquet writers store text as plain bytes. Other bytes, such as a hash, are shown in hexadecimal."""
+    """Decodes text, which older Parquet writers store as bytes. Other bytes, such as a hash, become hexadecimal."""
     text = cell.decode(errors="surrogateescape")
     return text if text.isprintable() else cell.hex()
 
@@ -68,7 +68,7 @@ def _spelt(cell: bytes) -> str:
 def column_values(
     columns: Any, schema: Schema, names: Sequence[str], numbers: Array | None, levels: LevelReader
 ) -> Array:
-    """Values of (rows, columns), from a list of columns or their matrix."""
+    """Returns values of shape (rows, columns), from a list of columns or from their matrix."""
     if isinstance(columns, np.ndarray) and not schema.categories:
         values = np.ascontiguousarray(columns.T, np.float64)
     else:
@@ -128,7 +128,7 @@ def _as_number(cell: Any) -> Any:
 
 
 def text_values(columns: Sequence[Any], names: Sequence[str], first: int = 0) -> Array:
-    """(rows, columns) of strings. A null is an empty text, as an empty cell is."""
+    """Returns strings of shape (rows, columns). A null is an empty text, as an empty cell is."""
     cells = [np.atleast_1d(np.asarray(column, object)) for column in columns]
     if len({column.shape for column in cells}) > 1 or cells[0].ndim > 1:
         raise InputError("its columns differ in length. Give one text per row in each.")

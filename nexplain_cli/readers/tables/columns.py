@@ -13,7 +13,6 @@ from nexplain_cli.core.schema import Schema
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import InputError, counted, listed, option, quoted, suggestion
 
-OF_TEXTS = ("text", "image")  # the media whose tables hold texts; an image's is its path
 TIME_NAMES = ("time", "date", "timestamp", "datetime")
 
 
@@ -43,7 +42,7 @@ class TableOptions:
 
 @dataclass(frozen=True)
 class Columns:
-    """Positions in the table."""
+    """Holds the positions of a table's features, id, labels and groups."""
 
     features: list[int]
     id: int | None
@@ -74,12 +73,12 @@ class Columns:
 
 def bare_columns(schema: Schema) -> Columns:
     """Returns the columns of rows that come without a table around them."""
-    header = [] if schema.kind in OF_TEXTS else list(schema.columns)
+    header = list(schema.columns) if schema.numeric else []
     return Columns(list(range(len(schema.columns))), None, [], None, header, frozenset())
 
 
 def is_numbered(header: Sequence[str]) -> bool:
-    """pandas names columns 0, 1, 2, ... when it has no names."""
+    """Returns whether the names are 0, 1, 2, ..., as pandas writes when it has none."""
     names = [name.strip() for name in header if not is_unnamed(name)]
     return bool(names) and names == [str(number) for number in range(len(names))]
 
@@ -89,14 +88,14 @@ def is_unnamed(name: str) -> bool:
 
 
 def match_columns(header: Sequence[str] | None, width: int, schema: Schema, options: TableOptions) -> Columns:
-    """By name where both the model and the table have names; otherwise in order."""
+    """Finds the features by name where both the model and the table have names, and otherwise in order."""
     names = [name.strip() for name in header] if header is not None else [str(place) for place in range(width)]
     index = NameIndex(names)
-    if schema.kind in OF_TEXTS and (absent := [name for name in schema.columns if not index.matches(name)]):
-        what, each = ("images", "their paths") if schema.kind == "image" else ("text", "texts")
+    if not schema.numeric and (absent := [name for name in schema.columns if not index.matches(name)]):
+        what, each, key = ("images", "their paths", "image") if schema.kind == "image" else ("text", "texts", "text")
         raise InputError(
             f"the model reads {what}, and there is no column {quoted(absent[0])}.{suggestion(absent[0], names)} "
-            f"Name the column of {each} with {option(schema.kind + '_column')}; the columns are: {listed(names, 12)}."
+            f"Name the column of {each} with {option(key + '_column')}; the columns are: {listed(names, 12)}."
         )
     others = {name: _only(name, found) for name in options.other_columns if (found := index.matches(name))}
     labels = [others[name] for name in options.labels if name in others]
@@ -146,7 +145,7 @@ def _only(name: str, matches: list[int]) -> int:
 
 
 def _matches(schema: Schema, names: list[str], index: NameIndex) -> tuple[list[list[int]], list[str]]:
-    """Each feature's candidates, and notices. Failing its own name, a column goes by the one that skl2onnx gives it."""
+    """Returns the columns that each feature may be, and notices. A column also goes by its name in skl2onnx."""
     matches, notices = [index.matches(name) for name in schema.columns], []
     if all(len(found) == 1 for found in matches):
         return matches, []

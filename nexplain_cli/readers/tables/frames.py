@@ -1,4 +1,4 @@
-"""Other libraries' data frames and tensors, as the columns and arrays that the tables in memory read."""
+"""Other libraries' frames and tensors, and data in several parts, as columns and arrays that a table can read."""
 
 import math
 import os
@@ -10,16 +10,18 @@ from typing import Any
 import numpy as np
 
 from nexplain_cli import limits
+from nexplain_cli.core.names import NameIndex
+from nexplain_cli.core.schema import Schema
 from nexplain_cli.engine.arrays import Array
-from nexplain_cli.errors import InputError
+from nexplain_cli.errors import InputError, listed
 
 PLAIN = (np.ndarray, Mapping, list, tuple, str, int, float, os.PathLike, type(None))
 AN_IMAGE = {"bytes", "path"}  # a record of these is one cell
 
 
 @dataclass(frozen=True)
-class Columns:
-    """Any library's frame, by Narwhals. A column becomes an array only when it is read."""
+class NarwhalsFrame:
+    """Wraps any library's frame. A column becomes an array only when it is read."""
 
     frame: Any
 
@@ -35,7 +37,7 @@ class Columns:
 
 
 def cells_of(column: Any) -> Array:
-    """Of a series of Narwhals. Whole numbers with nulls stay objects, since floats would round long ids and levels."""
+    """Returns a Narwhals series as an array. Integers with nulls stay objects, since floats would round long ids."""
     if column.dtype.is_float() or (column.dtype.is_integer() and not column.null_count()):
         return column.to_numpy()
     cells = np.fromiter(column.to_list(), object, len(column))
@@ -44,7 +46,7 @@ def cells_of(column: Any) -> Array:
 
 
 def by_columns(data: Any) -> Any:
-    """Records as a mapping of columns, and a batch of Arrow's as a table. Anything else is left as it is."""
+    """Returns records as a mapping of columns, an Arrow batch as a table, and anything else as it is."""
     if isinstance(data, np.ndarray) and data.dtype.names:
         return {name: data[name] for name in data.dtype.names}
     if isinstance(data, list) and data and all(isinstance(each, Mapping) for each in data):
@@ -63,7 +65,7 @@ def is_sparse(data: Any) -> bool:
 
 
 def as_array(data: Any, dtype: Any = None) -> Array:
-    """Also of what is sparse, and of tensors, which may have a gradient, be on a GPU or be in bfloat16."""
+    """Returns an array, also of sparse data and of tensors, which may have a gradient or be on a GPU."""
     if isinstance(data, list | tuple) and all(map(is_tensor, data)):
         data = list(map(as_array, data))
     elif is_tensor(data):
@@ -80,7 +82,7 @@ def as_array(data: Any, dtype: Any = None) -> Array:
 
 
 def plain(data: Any) -> Any:
-    """pandas is left as it is, since only it can hold two columns of one name."""
+    """Returns data in a form that a table reads. pandas is left alone, since only it allows two columns of one name."""
     if is_sparse(data):
         return as_array(data)
     if is_tensor(data):
@@ -92,13 +94,13 @@ def plain(data: Any) -> Any:
 
     frame: Any = narwhals.from_native(data, pass_through=True, allow_series=True)
     if isinstance(frame, narwhals.Series):
-        return Columns(frame.to_frame())[frame.name]
+        return NarwhalsFrame(frame.to_frame())[frame.name]
     frame = frame.collect() if isinstance(frame, narwhals.LazyFrame) else frame
-    return Columns(frame) if isinstance(frame, narwhals.DataFrame) else data
+    return NarwhalsFrame(frame) if isinstance(frame, narwhals.DataFrame) else data
 
 
 def column_names(data: Any) -> Sequence[Any]:
-    """Empty for data that has none."""
+    """Returns the names of the data's columns, which are none for an array."""
     data = None if is_sparse(data) else by_columns(data)  # one kind of sparse matrix is a dictionary
     if isinstance(data, Mapping) or hasattr(data, "iloc"):
         return list(data.columns if hasattr(data, "columns") else data.keys())
@@ -111,7 +113,7 @@ def column_names(data: Any) -> Sequence[Any]:
 
 
 def index_of(data: Any, is_one_row: bool) -> Any:
-    """pandas' labels of the rows. `is_one_row` says that a series is one row, rather than a column of them."""
+    """Returns pandas' labels of the rows, or None. `is_one_row` says that a series is a row, and not a column."""
     if isinstance(data, list | tuple) and data and all(hasattr(each, "columns") for each in data):
         data = data[0]  # of a frame for each input
     if not hasattr(data, "iloc") or hasattr(data, "compute"):
@@ -119,3 +121,69 @@ def index_of(data: Any, is_one_row: bool) -> Any:
     if hasattr(data, "columns") or not is_one_row:
         return data.index
     return None if data.name is None else data.to_frame().columns
+
+
+def as_one_table(data: Any, schema: Schema, names: tuple[str, ...]) -> Any:
+    """Joins an array or frame for each of a model's inputs, or rows with names, into one table.
+
+    `names` are those of the inputs, if they are known. Data of any other kind is left as it is.
+    """
+    by_name = isinstance(data, Mapping) and bool(names) and data.keys() == set(names)
+    if isinstance(data, Mapping) and not by_name:
+        return _flat_columns(data, schema)
+    parts = [data[name] for name in names] if by_name else data
+    if not isinstance(parts, list | tuple) or not parts:
+        return data
+    if not by_name and (columns := _of_named_rows([data] if _are_cells(data) else data, schema)):
+        return columns
+    if not all(getattr(each, "shape", ()) for each in parts):
+        return data
+    width = len(schema.columns)
+    if sum(math.prod(each.shape[1:]) for each in parts) != width or len({each.shape[0] for each in parts}) > 1:
+        return data
+    may_be_rows = all(math.prod(each.shape) == width for each in parts)
+    if may_be_rows and not (by_name or (isinstance(data, tuple) and len(parts) == len(names))):
+        return data
+    if columns := _of_frames(parts, schema):
+        return columns
+    arrays = [np.asarray(plain(each)) for each in parts]
+    if len(arrays) == len(names) and set(names) == set(schema.columns):
+        return {name: each.ravel() for name, each in zip(names, arrays, strict=True)}
+    dtype = None if all(each.dtype.kind in "fiub" for each in arrays) else object
+    return np.hstack([each.reshape(len(each), math.prod(each.shape[1:])) for each in arrays], dtype=dtype)
+
+
+def _flat_columns(data: Mapping[Any, Any], schema: Schema) -> Mapping[Any, Any]:
+    """Drops the axis of size 1 with which ONNX Runtime and Keras take each column."""
+    widths = {key: math.prod(cells.shape[1:]) for key, cells in data.items() if len(getattr(cells, "shape", ())) > 1}
+    if not schema.named and max(widths.values(), default=1) > 1:
+        raise InputError(
+            f"the arrays {listed(widths)} are not matched with this model's inputs by name. "
+            "Give them as a tuple, in the order of its inputs."
+        )
+    return {key: np.asarray(plain(cells)).ravel() if widths.get(key) == 1 else cells for key, cells in data.items()}
+
+
+def _are_cells(data: Any) -> bool:
+    return hasattr(data, "_fields") and not any(getattr(cell, "shape", ()) for cell in data)
+
+
+def _of_named_rows(rows: Sequence[Any], schema: Schema) -> dict[str, list[Any]] | None:
+    """Returns the columns of named tuples or pandas' series, if their names are not in the model's order."""
+    if not schema.named or not all(hasattr(row, "_fields") or (hasattr(row, "iloc") and row.ndim == 1) for row in rows):
+        return None
+    keys = [tuple(map(str, row.index if hasattr(row, "iloc") else row._fields)) for row in rows]
+    features = NameIndex(schema.columns)
+    if all(place in (features.matches(key) or [place]) for own in set(keys) for place, key in enumerate(own)):
+        return None
+    records = [dict(zip(own, row, strict=True)) for own, row in zip(keys, rows, strict=True)]
+    return {key: [record.get(key) for record in records] for key in keys[0]}
+
+
+def _of_frames(parts: Sequence[Any], schema: Schema) -> dict[str, Any] | None:
+    """Returns the frames' columns, if those name the features."""
+    frames = [plain(each) for each in parts if len(each.shape) == 2 and column_names(each)]
+    columns = {str(name): frame[name] for frame in frames for name in frame.columns}
+    index = NameIndex(list(columns))
+    fits = len(columns) == len(schema.columns) and (not schema.named or all(map(index.matches, schema.columns)))
+    return columns if fits else None

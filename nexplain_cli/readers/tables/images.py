@@ -1,33 +1,39 @@
-"""Rows for a model of images, from a file or a folder."""
+"""Rows for a model of images: from a file, a folder, a table's column, or what a program holds."""
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from nexplain_cli.core.names import NameIndex
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.core.schema import Schema
-from nexplain_cli.errors import InputError, counted, listed, quoted, reading
-from nexplain_cli.media.photographs import SUFFIXES
-from nexplain_cli.readers.tables.cells import as_texts
+from nexplain_cli.engine.arrays import Array
+from nexplain_cli.errors import InputError, counted, listed, located, option, quoted, reading
+from nexplain_cli.media.photographs import SUFFIXES, Embedded, is_picture
+from nexplain_cli.readers.tables.cells import NULLS, as_texts
 from nexplain_cli.readers.tables.columns import Columns, TableOptions
+from nexplain_cli.readers.tables.in_memory import MemoryTable
+from nexplain_cli.readers.tables.parquet import ParquetTable
 from nexplain_cli.readers.tables.table import Table
 
 IMAGES_AT_ONCE = 256
 OTHER_PICTURES = (".avif", ".bmp", ".gif", ".heic", ".heif", ".tif", ".tiff")
 FOLDER_COLUMNS = ["image", "id", "label"]
+EMBEDDED_AT_ONCE = 32
 
 
 def names_images(path: Path) -> bool:
-    """Whether it is an image file, perhaps of a kind that is then refused, or a folder."""
+    """Returns whether the path is a folder or an image file, perhaps of a kind that is then refused."""
     return path.suffix.lower() in SUFFIXES + OTHER_PICTURES or os.path.isdir(path)  # noqa: PTH112
 
 
 class ImageFiles(Table):
-    """One file, or all below a folder. The first subfolder is the label, and the path inside the folder is the id."""
+    """Reads one file, or all below a folder. The first subfolder is the label, and the path within is the id."""
 
     def __init__(self, path: Path, schema: Schema, options: TableOptions) -> None:
         super().__init__(str(path), schema)
@@ -66,20 +72,15 @@ class ImageFiles(Table):
             ids = [os.fsencode(name).decode(errors="replace") for name in names]
             labels = as_texts([name.partition("/")[0] for name in ids])[:, None] if self.columns.labels else None
             paths = np.array([[str(self._folder / name)] for name in names], object)
-            yield Rows(
-                np.arange(start, start + len(names)),
-                paths,
-                as_texts(ids),
-                labels,
-                groups=labels if self.columns.groups else None,
-            )
+            groups = labels if self.columns.groups else None
+            yield Rows(np.arange(start, start + len(names)), paths, as_texts(ids), labels, groups=groups)
 
     def estimated_rows(self) -> int:
         return len(self._ids)
 
 
 def _entries(folder: Path, prefix: str, above: frozenset[Path]) -> Iterator[tuple[str, bool]]:
-    """Each path, and whether it is an image's. Links are followed, but not in a circle."""
+    """Yields each path, and whether it is an image's. Links are followed, but not in a circle."""
     if (real := folder.resolve()) in above:
         return
     for path in sorted(folder.iterdir(), key=_natural):
@@ -91,6 +92,100 @@ def _entries(folder: Path, prefix: str, above: frozenset[Path]) -> Iterator[tupl
 
 
 def _natural(path: Path) -> tuple[list[Any], str]:
-    """So that 2.png comes before 10.png."""
+    """Returns a key that sorts 2.png before 10.png."""
     pieces = re.split("([0-9]+)", path.name.casefold())
     return [int(piece) if n % 2 else piece for n, piece in enumerate(pieces)], path.name
+
+
+class ImagePaths(Table):
+    """Reads a table whose column holds files, or their paths from the table's folder or the working one."""
+
+    def __init__(self, texts: Table, folder: Path) -> None:
+        super().__init__(texts.name, texts._schema)
+        self._texts, self._folder = texts, folder
+        self.columns, self.pipe = texts.columns, texts.pipe
+        self._format_notices = texts._format_notices
+        self.files: list[Path] = []  # grows by each file that a row names
+
+    def _read_blocks(self) -> Iterator[Rows]:
+        for rows in self._texts.blocks(self._spans):
+            cells = [cell.strip() if isinstance(cell, str) else cell for cell in rows.values[:, 0]]
+            wanted = zip(cells, rows.numbers, self._needed(rows.numbers), strict=True)
+            paths = np.array([[self._found(cell, row) if needed else cell] for cell, row, needed in wanted], object)
+            yield replace(rows, values=paths, ids=_names(cells) if rows.ids is None else rows.ids)
+
+    def _found(self, cell: str | Embedded, row: int) -> str | Embedded:
+        if isinstance(cell, Embedded):
+            return cell
+        places = (str(folder / name) for name in (cell, cell.replace("\\", "/")) for folder in (self._folder, Path()))
+        if (path := next(filter(os.path.isfile, places), None)) is None:
+            raise InputError(
+                f"{self.name}: row {row}: there is no file {quoted(cell)}. Give each image's path from the table's "
+                f"folder, in the column that {option('image_column')} names."
+            )
+        self.files.append(Path(path))
+        return path
+
+    def estimated_rows(self) -> int | None:
+        return self._texts.estimated_rows()
+
+    def close(self) -> None:
+        self._texts.close()
+
+
+class ParquetImages(ParquetTable):
+    def _reads_record(self, column: str) -> bool:
+        return bool(NameIndex(self._schema.columns).matches(column))
+
+    @property
+    def _batch_size(self) -> int:
+        return EMBEDDED_AT_ONCE
+
+    def _column_values(self, columns: Sequence[Array] | Array, numbers: Array) -> Array:
+        return _cells(columns[0], f"{self.name}: ", int(numbers[0]))
+
+
+class ImagesInMemory(MemoryTable):
+    """Reads a Pillow image, a list of them or of paths, a data frame, or a mapping of columns."""
+
+    def _from_columns(self, columns: Any) -> Array:
+        return _cells(columns[0])
+
+    def _from_rows(self, data: Any) -> Array:
+        return _cells(data)
+
+    def _read_blocks(self) -> Iterator[Rows]:
+        rows, cells = self.rows, self.rows.values[:, 0]
+        yield replace(rows, ids=_names(cells)) if rows.ids is None and not any(map(is_picture, cells)) else rows
+
+
+def _cells(data: Any, table: str = "", first: int = 0) -> Array:
+    given = list(data) if isinstance(data, Iterable) and not isinstance(data, str | bytes) else [data]
+    if not given:
+        raise InputError("has no rows. Give at least one image.")
+    values = np.empty((len(given), 1), object)
+    for row, cell in enumerate(given, first):
+        with located(f"row {row}"):
+            values[row - first, 0] = _cell(cell, table, row)
+    return values
+
+
+def _cell(given: Any, table: str, row: int) -> Any:
+    """Hugging Face's data sets store an image as a record of `bytes` and `path`, either of which may be null."""
+    name = None
+    if isinstance(given, Mapping):
+        given, name = given.get("bytes") or given.get("path") or given, given.get("path")
+    if isinstance(given, bytes) and not given.lower().endswith(tuple(suffix.encode() for suffix in SUFFIXES)):
+        file = Embedded(given)
+        file.name, file.place = str(name or f"row {row}"), f"{table}row {row}"
+        return file
+    if isinstance(given, str | bytes | os.PathLike):
+        return str(os.fsdecode(given))
+    if not is_picture(given):
+        found = "nothing" if str(given) in NULLS else type(given).__name__
+        raise InputError(f"expected an image's path, its file's bytes or a Pillow image, found {found}.")
+    return given
+
+
+def _names(cells: Iterable[str | Embedded]) -> Array:
+    return as_texts([cell if isinstance(cell, str) else cell.name for cell in cells])

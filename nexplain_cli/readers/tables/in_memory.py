@@ -13,19 +13,19 @@ from nexplain_cli.core.schema import Schema
 from nexplain_cli.engine.arrays import Array, Shape
 from nexplain_cli.errors import InputError, listed, option
 from nexplain_cli.readers.tables.cells import as_floats, as_texts, column_values, text_values
-from nexplain_cli.readers.tables.columns import OF_TEXTS, TableOptions, bare_columns, match_columns
+from nexplain_cli.readers.tables.columns import TableOptions, bare_columns, match_columns
 from nexplain_cli.readers.tables.frames import as_array, index_of, is_tensor
 from nexplain_cli.readers.tables.table import Table
 
 
 class MemoryTable(Table):
-    """A data frame is anything with `columns`."""
+    """Holds all its rows in one block. A data frame is anything with `columns`."""
 
     may_have_footer = False
 
     def __init__(self, name: str, data: Any, labels: Any, schema: Schema, options: TableOptions) -> None:
         super().__init__(name, schema)
-        if hasattr(data, "to_dict") and not hasattr(data, "columns") and schema.kind not in OF_TEXTS:
+        if hasattr(data, "to_dict") and not hasattr(data, "columns") and schema.numeric:
             data = data.to_dict()  # one row of a data frame
         if isinstance(data, Mapping) or hasattr(data, "columns"):
             keys = list(data if isinstance(data, Mapping) else data.columns)
@@ -44,12 +44,12 @@ class MemoryTable(Table):
             self._take_labels(labels)
 
     def _from_columns(self, columns: Any) -> Array:
-        if self._schema.kind == "text":
+        if not self._schema.numeric:
             return text_values(columns, self._schema.columns)
         return column_values(columns, self._schema, self.columns.names or self._schema.columns, None, self._levels)
 
     def _from_rows(self, data: Any) -> Array:
-        if self._schema.kind == "text":
+        if not self._schema.numeric:
             return self._from_texts(data)
         if not isinstance(data, Sequence | Real) and not hasattr(data, "__array__"):
             raise InputError(f"takes a path, a data frame or an array, not a value of type {type(data).__name__}.")
@@ -98,7 +98,7 @@ def rows_from(data: Any, schema: Schema) -> Rows:
 
 
 def rows_shape(shape: Shape, schema: Schema) -> tuple[int, int]:
-    """How an array of this shape divides into rows: one alone, or many along its first axis."""
+    """Returns (rows, columns) for an array of this shape, which is one row or has rows along its first axis."""
     width = len(schema.columns)
     if len(shape) < 2 and width == 1:
         return math.prod(shape), 1

@@ -24,10 +24,11 @@ FEWEST_FIRST_LINES = 4  # a header is told by the rows below it, even where one 
 
 
 class Lines:
-    """Lines come without their ends. A pipe has no `size`."""
+    """Gives a file's lines without their ends. A pipe has no `size`."""
 
     def __init__(self, file: Any, size: int | None = None, encoding: str | None = None) -> None:
         self.file, self._size, self._encoding = file, size, encoding
+        self._decoder: codecs.IncrementalDecoder | None = None
         self.notices: list[str] = []
         self.note: Callable[[str], None] = self.notices.append  # until a table takes them
         self.count = 0  # of the lines given so far
@@ -35,7 +36,7 @@ class Lines:
         self._blocks, self._waiting = filter(None, self._read()), deque[str]()
 
     def block(self) -> list[str]:
-        """Returns no lines at the end of the file."""
+        """Returns the next block of lines, which is empty at the end of the file."""
         lines, self._waiting = list(self._waiting) or next(self._blocks, []), deque()
         self.count += len(lines)
         return lines
@@ -51,24 +52,10 @@ class Lines:
             yield waiting.popleft()
 
     def _read(self) -> Iterator[list[str]]:
-        rest, decoder, newlines = "", None, io.IncrementalNewlineDecoder(None, translate=True)
+        rest, newlines = "", io.IncrementalNewlineDecoder(None, translate=True)
         for data in self._bytes():
             is_last = len(data) < BLOCK_BYTES
-            try:
-                # ASCII is the same in UTF-8 and cp1252, so the first block that is not ASCII tells them apart.
-                if decoder is None and (self._encoding or not data.isascii() or 0 in data):
-                    self._encoding = self._encoding or self._encoding_of(data)
-                    io.TextIOWrapper(io.BytesIO(), self._encoding)  # refuses a codec that is not for text
-                    decoder = codecs.getincrementaldecoder(self._encoding)()
-                text = rest + newlines.decode(decoder.decode(data, is_last) if decoder else data.decode(), is_last)
-            except LookupError:
-                raise InputError(
-                    f"unknown {option('encoding')} {quoted(self._encoding)}. Try utf-8 or cp1252."
-                ) from None
-            except UnicodeError:
-                raise InputError(
-                    f"is not {self._encoding} text. Give its {option('encoding')}, or save it in UTF-8."
-                ) from None
+            text = rest + newlines.decode(self._decode(data, is_last), is_last)
             if "\0" in text:
                 line = self.count + text.partition("\0")[0].count("\n") + 1
                 raise InputError(
@@ -81,6 +68,22 @@ class Lines:
             self.expected = self.expected or (self._size and len(lines) * self._size // self.file.tell())
             del text  # the parser is quicker with less memory in use
             yield lines
+
+    def _decode(self, data: bytes, is_last: bool) -> str:
+        """ASCII is the same in UTF-8 and cp1252, so the first block that is not ASCII chooses the encoding."""
+        if not self._encoding and data.isascii() and 0 not in data:
+            return data.decode()
+        try:
+            if self._decoder is None:
+                self._encoding = self._encoding or self._encoding_of(data)
+                io.TextIOWrapper(io.BytesIO(), self._encoding)  # refuses a codec that is not for text
+                self._decoder = codecs.getincrementaldecoder(self._encoding)()
+            return self._decoder.decode(data, is_last)
+        except LookupError:
+            raise InputError(f"unknown {option('encoding')} {quoted(self._encoding)}. Try utf-8 or cp1252.") from None
+        except UnicodeError:
+            remedy = f"Give its {option('encoding')}, or save it in UTF-8."
+            raise InputError(f"is not {self._encoding} text. {remedy}") from None
 
     def _bytes(self) -> Iterator[bytes]:
         """Yields the file in blocks, unpacked if it is gzip. Only the last is short, and it may be empty."""
@@ -95,7 +98,11 @@ class Lines:
         yield data
 
     def _encoding_of(self, data: bytes) -> str:
-        """Text that is mostly sound as UTF-8 is taken for that, so that one damaged byte does not garble the rest."""
+        """Returns the encoding.
+
+        Text that is mostly sound as UTF-8 is taken for that, since the library rejects short UTF-8 that is rich in
+        accents, and since one damaged byte must not garble the rest.
+        """
         text = codecs.utf_8_decode(data, "replace", len(data) < BLOCK_BYTES)[0]
         is_wide = 20 * data.count(0) > len(data) or data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
         if not is_wide and 2 * text.count("\ufffd") <= len(text) - len(text.encode("ascii", "ignore")):

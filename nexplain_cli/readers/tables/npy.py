@@ -24,7 +24,7 @@ def stored_shape(path: Path) -> Shape:
 
 
 def _header(path: Path) -> tuple[Shape, bool, np.dtype, int]:
-    """With its own size."""
+    """Returns the array's shape, whether it is in Fortran order, its type, and the size of the header."""
     with path.open("rb") as file:
         start = io.BytesIO(file.read(HEADER_BYTES))
     try:

@@ -44,13 +44,13 @@ def _tidied(cell: str) -> str:
 
 
 def looks_numeric(cell: str) -> bool:
-    """`yes` and `no` are left out, since they also name columns."""
+    """Returns whether the cell is a number. `yes` and `no` do not count, since they also name columns."""
     text = _tidied(cell)
     return text.lower() in ("true", "false") or any(form.fullmatch(text) for form in FORMS.values())
 
 
 def is_spoilt_number(cell: str) -> bool:
-    """What stands where a number should be, such as `n/a`, `-`, `5%` or `1O`, and is hardly a name."""
+    """Returns whether the cell is a failed number, such as `n/a`, `-`, `5%` or `1O`, and hardly a name."""
     text = _tidied(cell)
     letters = sum(map(str.isalpha, text))
     is_spreadsheet_error = text.startswith("#") and text.endswith(("!", "?"))
@@ -84,7 +84,7 @@ class NumberReader:
             self._proven.add(".")
 
     def column(self, cells: Sequence[str]) -> Array | None:
-        """The quick way, for a column of plain numbers and gaps; None if any cell needs a closer look."""
+        """Converts a column of plain numbers and gaps quickly. Returns None if any cell needs a closer look."""
         text = "\n".join(cells)
         if self._proven == {","} and "." not in text:
             cells = [cell.replace(",", ".") for cell in cells]
@@ -97,7 +97,7 @@ class NumberReader:
         return values if "_" not in text and not np.isinf(values).any() else None
 
     def read(self, cell: str) -> float:
-        """A gap is NaN."""
+        """Returns the cell's number, or NaN for a gap."""
         text = _tidied(cell)
         if is_gap(text):
             return math.nan

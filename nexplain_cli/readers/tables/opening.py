@@ -10,10 +10,10 @@ from typing import Any
 from nexplain_cli.core.schema import Schema
 from nexplain_cli.errors import InputError, reading
 from nexplain_cli.readers.digests import Pipe
-from nexplain_cli.readers.tables.columns import OF_TEXTS, TableOptions
+from nexplain_cli.readers.tables.columns import TableOptions
 from nexplain_cli.readers.tables.csv.table import CsvTable
 from nexplain_cli.readers.tables.csv.texts import TextFile
-from nexplain_cli.readers.tables.image_columns import ImagePaths, ParquetImages
+from nexplain_cli.readers.tables.images import ImagePaths, ParquetImages
 from nexplain_cli.readers.tables.json_lines import JsonLines
 from nexplain_cli.readers.tables.lines import Lines
 from nexplain_cli.readers.tables.npy import NpyTable
@@ -37,10 +37,10 @@ def _open_file(path: Path, schema: Schema, options: TableOptions) -> Table:
     if path.is_dir():
         raise InputError(f"{path}: is a folder. Name one file, or explain its parts with Dask from Python.")
     if path.suffix.lower() == ".npy":
-        if schema.kind == "text":
-            raise InputError(f"{path}: holds numbers, but the model reads text. Give a .txt, CSV or Parquet file.")
         if schema.kind == "image":
             raise InputError(f"{path}: holds numbers, but the rows to explain are image files. Give images here too.")
+        if not schema.numeric:
+            raise InputError(f"{path}: holds numbers, but the model reads text. Give a .txt, CSV or Parquet file.")
         return NpyTable(path, schema, options)
     if path.suffix.lower() in (".parquet", ".pq"):
         return (ParquetImages if schema.kind == "image" else ParquetTable)(path, schema, options)
@@ -51,10 +51,10 @@ def _open_file(path: Path, schema: Schema, options: TableOptions) -> Table:
 
 
 def _open_lines(name: str, file: Any, size: int | None, schema: Schema, options: TableOptions) -> Table:
-    """A pipe has no size."""
+    """Opens a file of text or a workbook. A pipe has no `size`."""
     pipe = Pipe(file) if size is None else None
     file = file if pipe is None else io.BufferedReader(pipe)
-    reader: Any = TextFile if schema.kind in OF_TEXTS else CsvTable
+    reader: Any = CsvTable if schema.numeric else TextFile
     lines = Lines(file, size, options.encoding)
     try:
         with reading(name):

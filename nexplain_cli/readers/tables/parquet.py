@@ -67,7 +67,7 @@ class ParquetTable(Table):
 
     @property
     def _batch_size(self) -> int:
-        return TEXTS_AT_ONCE if self._schema.kind == "text" else max(1, BLOCK_CELLS // len(self._places))
+        return max(1, BLOCK_CELLS // len(self._places)) if self._schema.numeric else TEXTS_AT_ONCE
 
     def _read_blocks(self) -> Iterator[Rows]:
         columns, names, first = self.columns, self._parquet.schema_arrow.names, 0

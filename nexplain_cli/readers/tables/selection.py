@@ -1,4 +1,4 @@
-"""`--rows` and `--set`: choosing rows, and changing a feature in all of them."""
+"""Choosing some of a table's rows, and changing a feature in all of them."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -25,7 +25,7 @@ def parse_rows(text: str) -> list[range]:
 
 
 def among(numbers: Array, spans: Sequence[range]) -> Array:
-    """Which of these consecutive rows the spans hold."""
+    """Returns, for each of these consecutive rows, whether a span holds it."""
     wanted, first = np.zeros(len(numbers), bool), int(numbers[0]) if len(numbers) else 0
     for span in spans:
         wanted[max(0, span.start - first) : max(0, span.stop - first)] = True
@@ -33,7 +33,7 @@ def among(numbers: Array, spans: Sequence[range]) -> Array:
 
 
 def select_rows(blocks: Iterable[Rows], spans: Sequence[range], table_name: str) -> Iterator[Rows]:
-    """In the table's order. Stops reading after the last row wanted."""
+    """Yields the wanted rows in the table's order, and stops reading after the last."""
     end, count = max(span.stop for span in spans), 0
     for block in blocks:
         wanted = among(block.numbers, spans)
@@ -50,7 +50,7 @@ def select_rows(blocks: Iterable[Rows], spans: Sequence[range], table_name: str)
 def parse_changes(
     assignments: Sequence[str], schema: Schema, decimal: str | None = None, levels: LevelReader | None = None
 ) -> dict[int, float]:
-    """The new raw value for each changed column."""
+    """Returns the new raw value of each changed column."""
     changes: dict[int, float] = {}
     levels = levels or LevelReader(schema)
     for assignment in assignments:

@@ -13,9 +13,9 @@ from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import InputError, counted, listed, option
 from nexplain_cli.readers.digests import Pipe
 from nexplain_cli.readers.tables.cells import LevelReader, as_texts, column_values, text_values
-from nexplain_cli.readers.tables.columns import OF_TEXTS, Columns
-from nexplain_cli.readers.tables.doubts import CAPTIONS_COMPARED, SummaryFinder
+from nexplain_cli.readers.tables.columns import Columns
 from nexplain_cli.readers.tables.selection import among
+from nexplain_cli.readers.tables.summary_rows import CAPTIONS_COMPARED, SummaryFinder
 
 BLOCK_CELLS = 1 << 18
 TEXTS_AT_ONCE = 1024
@@ -39,7 +39,7 @@ class Table(ABC):
 
     @property
     def notices(self) -> tuple[str, ...]:
-        """Those known on opening."""
+        """The notices that are known on opening."""
         return tuple(f"{self.name}: {notice}" for notice in (*self._format_notices, *self.columns.notices))
 
     def note(self, notice: str) -> None:
@@ -49,10 +49,10 @@ class Table(ABC):
             self._format_notices.append(notice)
 
     def blocks(self, needed: Sequence[range] | None = None) -> Iterator[Rows]:
-        """May be read once. Rows outside `needed` may be damaged, and their values are then NaN."""
+        """Yields the rows in blocks, once. Rows outside `needed` may be damaged, and their values are then NaN."""
         self._spans = needed
         blocks = self._read_blocks()
-        if self.may_have_footer and self._schema.kind not in OF_TEXTS:
+        if self.may_have_footer and self._schema.numeric:
             blocks = self._refusing_footer(blocks)
         return self._counting_gaps(blocks) if self._schema.fillable else blocks
 
@@ -97,7 +97,7 @@ class Table(ABC):
         """Closes the file, if one is kept open."""
 
     def estimated_rows(self) -> int | None:
-        """For progress and cost estimates; None for a pipe."""
+        """Returns about how many rows there are, or None for a pipe."""
         return None
 
     def place(self, row: int) -> str:
@@ -126,7 +126,7 @@ class Table(ABC):
 
     def _column_values(self, columns: Sequence[Array] | Array, numbers: Array) -> Array:
         names = self.columns.names or self._schema.columns
-        if self._schema.kind in OF_TEXTS:
+        if not self._schema.numeric:
             return text_values(list(columns), names, int(numbers[0]))
 
         def read(some: Array | slice) -> Array:
@@ -136,7 +136,7 @@ class Table(ABC):
         return self._values(numbers, read)
 
     def _values(self, numbers: Array, read: Callable[[Array | slice], Array]) -> Array:
-        """`read` converts some of a block's rows: all of them if it can, since doubts are judged from all."""
+        """Converts all of a block's rows if `read` can, and otherwise only those that are needed."""
         try:
             return read(slice(None))
         except InputError:

@@ -6,7 +6,7 @@ import pytest
 from helpers import SAMPLES, nexplain, peak_megabytes
 
 import nexplain_cli as nx
-from nexplain_cli.readers.tables import lines, step_order
+from nexplain_cli.readers.tables import lines, series
 
 PUMP, RUNS = SAMPLES / "pump" / "model.yaml", pd.read_csv(SAMPLES / "pump" / "test.csv")
 DIGITS = "variables: [a]\nlayers: [{weights: [100, 10, 1]}]\n"  # its output spells the order of three steps
@@ -90,7 +90,7 @@ def test_names_are_no_times(predict):
 @pytest.mark.parametrize("route", ["frame", "x.csv", "x.parquet", "x.jsonl", "-"])
 def test_shuffled_lines_give_the_sorted_result(write, monkeypatch, route):
     monkeypatch.setattr(lines, "BLOCK_BYTES", 500)
-    monkeypatch.setattr(step_order, "MEMORY_BYTES", 500)
+    monkeypatch.setattr(series, "MEMORY_BYTES", 500)
     runs = RUNS.assign(time="2026-03-01 " + RUNS.time)
     mixed = runs.sample(frac=1, random_state=0)
     write("x.csv", mixed.to_csv(index=False)), mixed.to_parquet("x.parquet")

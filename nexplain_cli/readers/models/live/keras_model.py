@@ -17,8 +17,7 @@ from nexplain_cli.readers.models.live.agreement import made_up_rows, require_agr
 from nexplain_cli.readers.models.live.example import Example, UsageError, cause_of, columns_of, is_frame, spread
 from nexplain_cli.readers.models.live.scratch import scratch_folder
 from nexplain_cli.readers.models.weights.bare import Hints
-from nexplain_cli.readers.tables.arguments import as_one_table
-from nexplain_cli.readers.tables.frames import as_array
+from nexplain_cli.readers.tables.frames import as_array, as_one_table
 from nexplain_cli.readers.tables.in_memory import rows_from
 
 

@@ -19,7 +19,7 @@ from nexplain_cli.readers.models.live.torch_module import copied, quietly
 from nexplain_cli.readers.models.weights.bare import Hints
 from nexplain_cli.readers.tables.columns import TableOptions
 from nexplain_cli.readers.tables.frames import as_array
-from nexplain_cli.readers.tables.image_columns import ImagesInMemory
+from nexplain_cli.readers.tables.images import ImagesInMemory
 
 TEXTS = ["A short, plain text.", "It wasn't quite what the Café's 2 owners had hoped for!"]
 MOST_TEXTS = 4

@@ -1,4 +1,4 @@
-"""A library's parser, for a block of CSV with nothing unusual in it. Each gives None for any other block."""
+"""Two quick parsers for a block of CSV with nothing unusual in it. Each returns None for any other block."""
 
 import struct
 import warnings
@@ -9,7 +9,7 @@ import numpy as np
 import orjson
 
 from nexplain_cli.engine.arrays import Array
-from nexplain_cli.readers.tables.csv.shape import CsvShape
+from nexplain_cli.readers.tables.csv.dialect import Dialect
 
 Parsed = tuple[Array, dict[int, Sequence[str]]]  # the features' values, and the cells of the columns in `texts`
 LINE_END = -1.2345678e308
@@ -17,10 +17,10 @@ COMMON_GAPS = ("", "NA", "NaN", "nan", "null")
 STAND_IN = "+nan"
 
 
-def as_json(lines: list[str], shape: CsvShape, features: list[int], texts: list[int], has_gaps: bool) -> Parsed | None:
-    """Most tables of numbers are JSON but for their brackets, and orjson parses that three times faster than NumPy."""
+def as_json(lines: list[str], dialect: Dialect, features: list[int], texts: list[int], has_gaps: bool) -> Parsed | None:
+    """Parses a table of numbers as a JSON list, which orjson does three times faster than NumPy parses CSV."""
     # A mark ends each line: if those fill the last column alone, every line has the right width.
-    text, width = f"[0,{f',{LINE_END},'.join(lines)},{LINE_END}]", shape.width
+    text, width = f"[0,{f',{LINE_END},'.join(lines)},{LINE_END}]", dialect.width
     try:
         cells = orjson.loads(_gaps_as("null", text, ",") if has_gaps else text)
         # Packing is twice as quick, but takes no null.
@@ -35,17 +35,17 @@ def as_json(lines: list[str], shape: CsvShape, features: list[int], texts: list[
 
 
 def with_numpy(
-    lines: list[str], shape: CsvShape, features: list[int], texts: list[int], has_gaps: bool
+    lines: list[str], dialect: Dialect, features: list[int], texts: list[int], has_gaps: bool
 ) -> Parsed | None:
-    """A feature that is among the `texts` has the value 0."""
+    """Parses a table that may have columns of text. A feature that is among the `texts` gets the value 0."""
     if '"' in "".join(lines):
         return None
-    mark, numeric, filled = shape.delimiter, set(features) - set(texts), lines
+    mark, numeric, filled = dialect.delimiter, set(features) - set(texts), lines
     if has_gaps and mark != " ":
         text = mark + (between := f"{mark}\n{mark}").join(lines) + mark
         filled = lines if (marked := _gaps_as(STAND_IN, text, mark)) is text else marked[1:-1].split(between)
     # Neighbouring columns of numbers make one field, which is much quicker for a wide table.
-    runs = [list(run) for _, run in groupby(range(shape.width), lambda place: place in numeric or str(place))]
+    runs = [list(run) for _, run in groupby(range(dialect.width), lambda place: place in numeric or str(place))]
     fields = [(str(run[0]), "f8" if run[0] in numeric else "O", (len(run),)) for run in runs]
     try:
         with warnings.catch_warnings(action="error"):
@@ -61,7 +61,7 @@ def with_numpy(
 
 
 def _gaps_as(word: str, text: str, mark: str) -> str:
-    """Every cell of `text` has the mark on both sides."""
+    """Replaces each gap with this word. Every cell of `text` must have the delimiter on both sides."""
     for gap in COMMON_GAPS:
         if gap != word and gap[-1:] in text and (cell := mark + gap + mark) in text:
             text = text.replace(cell, mark + word + mark).replace(cell, mark + word + mark)  # neighbours share a mark
@@ -69,7 +69,7 @@ def _gaps_as(word: str, text: str, mark: str) -> str:
 
 
 def _cells_at(lines: list[str], place: int, width: int) -> list[str]:
-    """Split from the nearer end."""
+    """Returns one column's cells, splitting each line from its nearer end."""
     after = width - place
     if place < after:
         return [line.split(",", place + 1)[place] for line in lines]

@@ -13,7 +13,7 @@ from nexplain_cli.core.rows import Rows
 from nexplain_cli.errors import InputError, counted, option, reading
 from nexplain_cli.readers.tables.cells import as_texts
 from nexplain_cli.readers.tables.columns import TableOptions, bare_columns, match_columns
-from nexplain_cli.readers.tables.csv.shape import LINES_SEARCHED
+from nexplain_cli.readers.tables.csv.dialect import LINES_SEARCHED
 from nexplain_cli.readers.tables.lines import LinesTable
 from nexplain_cli.readers.tables.table import TEXTS_AT_ONCE
 
@@ -60,7 +60,7 @@ class TextFile(LinesTable):
         return all(map(NameIndex(header).matches, self._schema.columns))
 
     def _as_header(self, line: str, options: TableOptions) -> tuple[str, list[str]]:
-        """The delimiter under which it has most of the wanted names, and those that it then gives the columns."""
+        """Returns the delimiter under which the line has most of the wanted names, and the names that it gives."""
         marks = [options.delimiter] if options.delimiter else DELIMITERS
         splits = {mark: next(csv.reader([line[: csv.field_size_limit()]], delimiter=mark), []) for mark in marks}
         if options.header is False:

@@ -1,8 +1,9 @@
-"""Where a CSV's table starts and how its cells are separated, told from its first lines."""
+"""Splitting CSV into cells, and telling its delimiter, header and first row from its first lines."""
 
+import csv
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import islice, takewhile
 from typing import NamedTuple
@@ -12,7 +13,6 @@ from nexplain_cli.core.names import NameIndex
 from nexplain_cli.core.schema import Schema
 from nexplain_cli.errors import InputError, option, quoted
 from nexplain_cli.readers.tables.columns import TableOptions, is_numbered
-from nexplain_cli.readers.tables.csv.records import Record, is_comment, records
 from nexplain_cli.readers.tables.numbers import is_spoilt_number, looks_numeric
 
 DELIMITERS = (",", ";", "\t", "|", " ")
@@ -20,7 +20,56 @@ LINES_SEARCHED = 100
 CELLS_COMPARED = 50
 
 
-class CsvShape(NamedTuple):
+class Record(NamedTuple):
+    cells: list[str]  # none, for an empty row
+    first_line: int  # counted from 0
+    next_line: int
+
+
+def records(lines: Iterable[str], delimiter: str, start: int = 0, padding: bool = False) -> Iterator[Record]:
+    """Yields the cells of each row.
+
+    `start` is the number of lines that the file has before these. With `padding`, cells keep their first spaces.
+    """
+    pending: list[str] = []
+
+    def terminated() -> Iterator[str]:
+        for line in lines:
+            pending.append((line.replace("\t", " ").strip() if delimiter == " " else line) + "\n")
+            yield pending[-1]
+        if pending:
+            raise csv.Error
+
+    try:
+        for cells in csv.reader(terminated(), delimiter=delimiter, skipinitialspace=True):
+            if len(pending) > 1:
+                # Only a well-formed cell may span lines, or a stray quote would swallow the rows up to the next.
+                next(csv.reader(pending, delimiter=delimiter, skipinitialspace=True, strict=True))
+            if padding and delimiter != " " and any(" " in line for line in pending):
+                # Read this way, a quote after a space is no quote, so only cells that agree are taken.
+                padded = next(csv.reader(pending, delimiter=delimiter))
+                if len(padded) == len(cells):
+                    cells = [raw if raw.lstrip(" ") == cell else cell for raw, cell in zip(padded, cells, strict=True)]
+            yield Record(cells if "".join(cells).strip() else [], start, start + len(pending))
+            start += len(pending)
+            pending.clear()
+    except csv.Error as error:
+        if len(pending) == 1 and error.args:
+            raise InputError(
+                f"line {start + 1}: a cell has over {csv.field_size_limit():,} characters, the limit. "
+                f"Check {option('delimiter')}."
+            ) from None
+        raise InputError(f"line {start + 1}: a quote is never closed. Close or remove it.") from None
+
+
+def is_comment(cells: list[str], delimiter: str) -> bool:
+    """Returns whether the line is `# ` and then words. With a number in a later cell, it may be a row."""
+    if delimiter == " ":
+        return cells[0] == "#"
+    return cells[0].split()[:1] == ["#"] and not any(map(looks_numeric, cells[1:]))
+
+
+class Dialect(NamedTuple):
     delimiter: str
     header: list[str] | None
     width: int
@@ -30,7 +79,7 @@ class CsvShape(NamedTuple):
     top: list[Record]  # the lines that all this was told from
 
 
-def find_shape(lines: Sequence[str], schema: Schema, options: TableOptions) -> CsvShape:
+def find_dialect(lines: Sequence[str], schema: Schema, options: TableOptions) -> Dialect:
     declared = re.fullmatch(r'"?sep=(.)"?\s*', lines[0], re.IGNORECASE) if lines else None
     if declared:
         lines = ["", *lines[1:]]
@@ -69,7 +118,7 @@ def find_shape(lines: Sequence[str], schema: Schema, options: TableOptions) -> C
     width = len(header.cells) if header else max(width, _filled(first.cells))
     first_data_line = header.next_line if header else first.first_line
     padded = all(len(record.cells) > width for record in body if record.first_line >= first_data_line)
-    return CsvShape(delimiter, header.cells if header else None, width, first_data_line, padded, tuple(notices), body)
+    return Dialect(delimiter, header.cells if header else None, width, first_data_line, padded, tuple(notices), body)
 
 
 def _sample(lines: Sequence[str], delimiter: str) -> list[Record]:
@@ -85,7 +134,7 @@ def _sample(lines: Sequence[str], delimiter: str) -> list[Record]:
 
 
 def _best_delimiter(lines: Sequence[str], schema: Schema, options: TableOptions) -> str:
-    """The one under which most of the text turns into numbers and the model's names."""
+    """Returns the delimiter under which most of the text turns into numbers and the model's names."""
     head = list(islice((line for line in lines if line.strip() and not line.startswith("# ")), LINES_SEARCHED))
     present = [mark for mark in DELIMITERS if mark != options.decimal and any(mark in line for line in head)]
     if " " in present and len(head[-1].split()) == 1:
@@ -109,7 +158,7 @@ def _best_delimiter(lines: Sequence[str], schema: Schema, options: TableOptions)
 
 
 def _as_names(record: Record, line: str, delimiter: str, width: int, names: NameIndex) -> Record:
-    """Without the `#` of numpy.savetxt, whose header is free text and may have a separator of its own."""
+    """Drops the `#` of numpy.savetxt, whose header is free text and may have a separator of its own."""
     first = record.cells[0].strip()
     is_row = not is_comment(record.cells, delimiter) and _has_values(record.cells)
     if not first.startswith("#") or names.matches(first) or is_row:
@@ -125,7 +174,7 @@ def _as_names(record: Record, line: str, delimiter: str, width: int, names: Name
 
 
 def _header_by_names(sample: list[Record], schema: Schema, options: TableOptions) -> Record | None:
-    """The line with most of the names that the model and the options give, down to the first full row of numbers."""
+    """Returns the line with most of the model's and the options' names, down to the first full row of numbers."""
     wanted = [*(schema.columns if schema.named else ()), *(name for name in options.other_columns if name)]
     words = [name for name in wanted if not looks_numeric(name)]
     if not words and not schema.named:
@@ -149,7 +198,7 @@ def _header_by_names(sample: list[Record], schema: Schema, options: TableOptions
 def _header_by_look(
     sample: list[Record], comments: set[int], width: int, schema: Schema, options: TableOptions
 ) -> Record | None:
-    """A line of words as wide as the table, above the first row; or else pandas' 0, 1, 2, ..."""
+    """Returns a line of words as wide as the table, above the first row; or else pandas' 0, 1, 2, ..."""
     needed = min(width, len(schema.columns))
     rows = (record for record in sample if record.first_line not in comments and _is_row(record.cells, needed))
     first_row = next(rows, None)
@@ -172,12 +221,12 @@ def _header_by_look(
 
 
 def _filled(cells: list[str]) -> int:
-    """The width without empty cells at the end."""
+    """Returns the number of cells, without the empty ones at the end."""
     return next((place + 1 for place in reversed(range(len(cells))) if cells[place].strip()), 0)
 
 
 def _has_values(cells: list[str]) -> bool:
-    """One number is enough. One `Na` or `5%` among words is a name."""
+    """Returns whether the cells hold data. One number is enough, while one `Na` or `5%` among words is a name."""
     filled = [cell for cell in cells if cell.strip()]
     return any(map(looks_numeric, filled)) or 2 * sum(map(is_spoilt_number, filled)) >= len(filled)
 
@@ -187,5 +236,5 @@ def _is_row(cells: list[str], needed: int) -> bool:
 
 
 def _is_title(cells: list[str], width: int) -> bool:
-    """Words on a line narrower than the table. A line that may be a damaged row is not a title."""
+    """Returns whether these are words on a line narrower than the table, and cannot be a damaged row."""
     return _filled(cells) < width and bool(cells[0].strip()) and not _has_values(cells)
