@@ -30,7 +30,7 @@ def imported_model(
     intermediate: Mapping[str, Ref] | None = None,
     columns: bool = False,
 ) -> Model:
-    """The model with these heads, and with further ones for `intermediate` values on the way to them.
+    """Returns the model with these heads, and with further ones for `intermediate` values on the way to them.
 
     `aux_inputs` names inputs that get no score, and `integers` those that are integers. `columns` says that the one
     input is a table's columns, which are separate inputs in the file.
@@ -44,7 +44,7 @@ def imported_model(
 
 
 def _with_intermediate(model: Model, layers: Mapping[str, Layer]) -> Model:
-    """Added last, so that they change no layer. One that has become preprocessing is no head."""
+    """Adds a head for each layer that is not preprocessing. They come last, so that they change no layer."""
     places = {model.written.layer(ref): ref for ref in model.written.order}
     refs = {name: places[layer] for name, layer in layers.items() if layer in places}
     if not refs:
@@ -56,16 +56,15 @@ def _with_intermediate(model: Model, layers: Mapping[str, Layer]) -> Model:
 
 
 def _tidied(graph: Graph) -> Graph:
-    """Without needless reshapes, and with SiLU and hard swish each as one layer."""
+    """Returns the graph without needless reshapes, and with SiLU and hard swish each as one layer."""
     builder = GraphBuilder()
     copies = {ref: builder.input(name, graph.layer(ref).shape) for name, ref in graph.inputs.items()}
     for ref in graph.order:
         node = graph.nodes[ref]
         if isinstance(node.layer, Reshape):
-            copies[ref] = builder.reshaped(
-                _before_reshapes(builder, copies[node.inputs[0]]), node.layer.shape, node.name
-            )
-        elif gated := self_gated(graph, ref):
+            source = _before_reshapes(builder, copies[node.inputs[0]])
+            copies[ref] = builder.reshaped(source, node.layer.shape, node.name)
+        elif gated := _self_gated(graph, ref):
             copies[ref] = builder.activate(gated[0], copies[gated[1]], node.name)
         else:
             copies[ref] = builder.copy(node, [copies[source] for source in node.inputs])
@@ -79,7 +78,7 @@ def _before_reshapes(builder: GraphBuilder, ref: Ref) -> Ref:
 
 
 def _with_leading_scaler(graph: Graph) -> Separated:
-    """The elementwise affine steps that everything else comes after are the scaler."""
+    """Takes the elementwise affine steps that everything else comes after out of the graph, as its scaler."""
     scaler, scaling, passed = None, {}, [graph.source]
     for ref in graph.order:
         layer, previous = graph.layer(ref), passed[-1]
@@ -102,7 +101,7 @@ def _with_leading_scaler(graph: Graph) -> Separated:
 
 
 def _with_output_scaler(model: Model) -> Model:
-    """A last step that undoes the scaler is no part of an autoencoder, whose error is taken in scaled inputs."""
+    """Takes out a last step that undoes the scaler, since an autoencoder's error is taken in scaled inputs."""
     network, scaler = model.written, model.medium.scaler
     last = network.nodes[network.output]
     if scaler is None or not isinstance(last.layer, Rescale) or last.inputs != network.order[-2:-1]:
@@ -116,8 +115,8 @@ def _with_output_scaler(model: Model) -> Model:
     return Model.of(shorter, model.medium).with_head(scaler=undoing)
 
 
-def self_gated(graph: Graph, ref: Ref) -> tuple[str, Ref] | None:
-    """The activation that ends at this value, and what it is applied to."""
+def _self_gated(graph: Graph, ref: Ref) -> tuple[str, Ref] | None:
+    """Returns the activation and its input, if this value is an x times a gate of x."""
     product = _before(graph, ref, factor=1 / 6)
     node = graph.nodes[ref if product is None else product]
     for source, gate in (node.inputs, node.inputs[::-1]) if node.layer.kind == "multiply" else ():
@@ -132,7 +131,7 @@ def self_gated(graph: Graph, ref: Ref) -> tuple[str, Ref] | None:
 
 
 def _before(graph: Graph, ref: Ref, factor: float = 1, offset: float = 0) -> Ref | None:
-    """The x, if this value is x * factor + offset."""
+    """Returns x, if this value is x * factor + offset."""
     if not isinstance(layer := graph.layer(ref), Rescale):
         return None
     parts = ((layer.factor, factor), (layer.offset, offset))

@@ -60,7 +60,7 @@ def _folded_norm(graph: Graph, last: Ref) -> list[Ref]:
 
 
 def with_marks(inputs: Medium, marks: Array) -> Medium:
-    """`marks` are those of `norm_marks`, flat, for the network's inputs."""
+    """Returns the medium with the marks of `norm_marks`, which are given as (3, inputs)."""
     if inputs.scaler is None or not marks[:2].any():
         return inputs
     return replace(inputs, min_max=marks[:2], scaler_is_norm=not marks[2].any())

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator, Mapping
 
 from nexplain_cli.core.wiring import Provenance
 from nexplain_cli.engine.graph import Graph, Ref
-from nexplain_cli.engine.layer import Affine, Layer
+from nexplain_cli.engine.layer import Affine
 from nexplain_cli.engine.layers.activations import Softmax
 from nexplain_cli.engine.layers.arithmetic import Add, Multiply, Where
 from nexplain_cli.engine.layers.discrete import Logic
@@ -20,7 +20,7 @@ def aux_values(
     named: Collection[str],
     integers: Collection[str],
 ) -> list[Ref]:
-    """The inputs, and the comparisons such as `ids == 0`, to hold. `integers` inputs are integers or truth values."""
+    """Returns the inputs, and comparisons such as `ids == 0`, that get no score. `integers` includes booleans."""
     aux_inputs = [ref for name, ref in inputs.items() if name in named or (name in ALWAYS_HELD and len(inputs) > 1)]
     for name, ref in inputs.items() if len(inputs) > 1 else ():
         if ref not in aux_inputs and _is_mask(graph, cells, ref, aux_inputs, "mask" in name.lower(), name in integers):
@@ -28,27 +28,20 @@ def aux_values(
     for ref in cells:
         layer = graph.layer(ref)
         compares = isinstance(layer, Logic) and layer.function in ("equal", "less", "less_or_equal")
-        if (
-            compares
-            and ref not in determined_by(graph, aux_inputs)
-            and _is_mask(graph, cells, ref, aux_inputs, False, True)
-        ):
+        is_new = compares and ref not in determined_by(graph, aux_inputs)
+        if is_new and _is_mask(graph, cells, ref, aux_inputs, named=False, is_integer=True):
             aux_inputs.append(ref)
     return aux_inputs
 
 
 def determined_by(graph: Graph, refs: Collection[Ref], only_plain: bool = False) -> set[Ref]:
-    """The values that are constant once these are given; `only_plain` stops at layers that take them as data."""
+    """Returns the values that are constant once these are given. `only_plain` stops at layers with parameters."""
     found = set(refs)
     for ref in graph.order:
         node = graph.nodes[ref]
-        if found.issuperset(node.inputs) and not (only_plain and ref in graph.varying and _takes_data(node.layer)):
+        if found.issuperset(node.inputs) and not (only_plain and ref in graph.varying and node.layer.parameters):
             found.add(ref)
     return found
-
-
-def _takes_data(layer: Layer) -> bool:
-    return bool(layer.parameters)
 
 
 def _is_mask(
@@ -64,7 +57,7 @@ def _is_mask(
         spreads = node.layer.size > flags and len(node.layer.shape) > 1
         if slot in node.layer.mask_inputs:
             masks |= spreads or not isinstance(node.layer, Where) or _reaches_attention(graph, ref)
-        elif is_input and (_takes_data(node.layer) or isinstance(node.layer, Concatenate)):
+        elif is_input and (node.layer.parameters or isinstance(node.layer, Concatenate)):
             return False
         elif isinstance(node.layer, Add):
             masks |= _reaches_attention(graph, ref)
@@ -81,7 +74,7 @@ def _uses(graph: Graph, values: set[Ref], region: set[Ref]) -> Iterator[tuple[Re
 
 
 def _reaches_attention(graph: Graph, start: Ref) -> bool:
-    """Through sums and rearrangements, a softmax that weighs something else."""
+    """Tells whether sums and rearrangements lead from this value to a softmax that weighs something else."""
     reached = {start}
     for ref in graph.order:
         layer = graph.layer(ref)

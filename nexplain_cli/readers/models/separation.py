@@ -22,6 +22,8 @@ from nexplain_cli.media.table import TableMedium
 from nexplain_cli.readers.models.leading_norms import norm_marks, with_marks
 from nexplain_cli.readers.models.masks import aux_values, determined_by
 
+Provenances = Mapping[Ref, Provenance]
+
 
 class Separated(NamedTuple):
     inputs: Medium
@@ -31,7 +33,7 @@ class Separated(NamedTuple):
 def separated(
     graph: Graph, aux_inputs: Collection[str] = (), integers: Collection[str] = (), columns: bool = False
 ) -> Separated | None:
-    """None if the graph has one input that is no table's `columns`, and no preprocessing."""
+    """Returns the preprocessing and the network, or None for one input that has none and is no table's `columns`."""
     for name in set(aux_inputs) - set(graph.inputs):
         raise unknown("input to hold:", name, list(graph.inputs))
     if len(graph.inputs) == 1 and not aux_inputs and not columns and not any(map(_starts_preprocessing, graph.layers)):
@@ -46,7 +48,7 @@ def separated(
 
 
 def _with_one_input(graph: Graph) -> tuple[Graph, dict[str, Ref]]:
-    """The inputs laid end to end, in order; and where each then is."""
+    """Returns the graph with its inputs laid end to end, in order, and the value that each then is."""
     if len(graph.inputs) == 1:
         return graph, dict(graph.inputs)
     sizes = [graph.layer(ref).size for ref in graph.inputs.values()]
@@ -61,8 +63,8 @@ def _starts_preprocessing(layer: Layer) -> bool:
     return isinstance(layer, Discrete | Where | Divide) or (isinstance(layer, Elementwise) and layer.name in CURVES)
 
 
-def _preprocessing_values(graph: Graph, cells: Mapping[Ref, Provenance]) -> set[Ref] | None:
-    """Look-ups, logic and curves on single columns, with what leads to them and the scaling that follows."""
+def _preprocessing_values(graph: Graph, cells: Provenances) -> set[Ref] | None:
+    """Returns the look-ups, logic and curves on single columns, with what leads to them and the scaling after."""
     wanted = {ref for ref in cells if ref != graph.source and _starts_preprocessing(graph.layer(ref))}
     if not wanted:
         return None
@@ -72,7 +74,7 @@ def _preprocessing_values(graph: Graph, cells: Mapping[Ref, Provenance]) -> set[
     return _scaling_after(graph, cells, wanted | {graph.source})
 
 
-def _scaling_after(graph: Graph, cells: Mapping[Ref, Provenance], preprocessed: set[Ref]) -> set[Ref]:
+def _scaling_after(graph: Graph, cells: Provenances, preprocessed: set[Ref]) -> set[Ref]:
     # The vectors of a sequence's tokens are where its attribution starts: positions are added in the network.
     tokens: set[Ref] = set()
     for ref in filter(cells.__contains__, graph.order):
@@ -81,31 +83,24 @@ def _scaling_after(graph: Graph, cells: Mapping[Ref, Provenance], preprocessed: 
             tokens.add(ref)
         if ref in graph.outputs.values() or not preprocessed.issuperset(sources) or not cells[ref].unit.all():
             continue
-        scales = isinstance(layer, Rescale) or (
-            isinstance(layer, Add | Multiply) and _joins_branches(graph, cells, sources)
-        )
-        if isinstance(layer, Rearrangement) or (scales and ref not in tokens):
+        joins = isinstance(layer, Add | Multiply) and _joins_branches(graph, cells, sources)
+        if isinstance(layer, Rearrangement) or ((isinstance(layer, Rescale) or joins) and ref not in tokens):
             preprocessed.add(ref)
     return preprocessed
 
 
-def _joins_branches(graph: Graph, cells: Mapping[Ref, Provenance], sources: list[Ref]) -> bool:
-    """Whether these join the branches of one transform. A square, or arithmetic on raw values, is a layer."""
+def _joins_branches(graph: Graph, cells: Provenances, sources: list[Ref]) -> bool:
+    """Tells whether these are the branches of one transform. A square, or arithmetic on raw values, is a layer."""
     first, last = cells[sources[0]], cells[sources[-1]]
     same = (first.base == last.base) & (first.place == last.place)
     return not same.any() and not ((first.base == graph.source) & (last.base == graph.source)).any()
 
 
 class _Boundary:
-    """The network reads `ends`. Their distinct cells, in the order in which they are read, are its scored inputs."""
+    """The preprocessed values that the network reads. Their distinct cells, in that order, are its scored inputs."""
 
     def __init__(
-        self,
-        graph: Graph,
-        cells: Mapping[Ref, Provenance],
-        preprocessed: set[Ref],
-        masks: list[Ref],
-        starts: Mapping[str, Ref],
+        self, graph: Graph, cells: Provenances, preprocessed: set[Ref], masks: list[Ref], starts: Mapping[str, Ref]
     ) -> None:
         self._graph, self._names = graph, {ref: name for name, ref in starts.items()}
         self._rest = Graph(graph.nodes, {str(ref): ref for ref in (*preprocessed, *masks)}, graph.outputs)
@@ -115,17 +110,11 @@ class _Boundary:
         if not self._ends or determined_by(graph, masks).issuperset(graph.outputs.values()):
             raise InputError("no input is left to explain, since all are held. Check 'held'.")
         every = np.hstack([np.reshape(cells[ref], (5, -1)) for ref in self._ends])
-        if np.array_equal(
-            Provenance(*every).place, first := np.arange(every.shape[1])
-        ):  # as word vectors are; sorting is slow
-            places = first
-        else:
+        first = places = np.arange(every.shape[1])
+        if not np.array_equal(Provenance(*every).place, first):  # Word vectors are in order, and sorting them is slow.
             _, first, places = np.unique(every, axis=1, return_index=True, return_inverse=True)
-        self._cells, self._first, self._preprocessed = (
-            Provenance(*every[:, np.sort(first)]),
-            np.sort(first),
-            preprocessed,
-        )
+        self._first, self._preprocessed = np.sort(first), preprocessed
+        self._cells = Provenance(*every[:, self._first])
         self._places = np.argsort(np.argsort(first))[places.ravel()]
         raw = (self._cells.base == graph.source).all() and len(np.unique(self._cells.place)) == len(first)
         self._is_plain = bool(raw) and not masks

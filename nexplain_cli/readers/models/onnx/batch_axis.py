@@ -1,6 +1,5 @@
-"""Following the rows through axes that move, merge and broadcast. Whatever would mix them is refused here."""
+"""Following the batch axis through axes that move and broadcast. Whatever would mix the rows is refused here."""
 
-import math
 from collections.abc import Collection, Iterable, Sequence
 
 import numpy as np
@@ -14,8 +13,8 @@ from nexplain_cli.readers.models.onnx.values import (
     PRESUMED_FIRST,
     BatchAxis,
     Constant,
-    OnnxValue,
     SymbolicTensor,
+    rank_of,
 )
 from nexplain_cli.readers.models.weights.arrays import as_weights
 
@@ -23,37 +22,35 @@ Operand = SymbolicTensor | Array
 HUGE = 1e30  # stands for a mask's infinity, since the engine's numbers are finite
 
 
-def rank_of(value: OnnxValue | None) -> int:
-    return (
-        len(value.dims) if isinstance(value, SymbolicTensor) else value.array.ndim if isinstance(value, Constant) else 0
-    )
-
-
 def presumed_batch(dims: Shape) -> BatchAxis:
     return PRESUMED_FIRST if dims[:1] == (1,) else NOWHERE
 
 
 def batch_after_move(tensor: SymbolicTensor, origins: Sequence[int | None], dims: Shape) -> BatchAxis:
-    """The rows' place in a tensor whose axes were these of the flow's."""
+    """Returns the batch axis of a result whose axes were these of the tensor, or are new where None."""
     if tensor.batch.known and tensor.batch.axis in origins:
         return tensor.batch._replace(axis=origins.index(tensor.batch.axis))
     return presumed_batch(dims)
 
 
 def with_dims(node: OnnxNode, tensor: SymbolicTensor, dims: Shape, batch: BatchAxis) -> SymbolicTensor:
-    """The same values in another shape. Only a shape that has the rows first is worth a layer of its own."""
-    laid = SymbolicTensor.from_dims(tensor.ref, dims, batch)
-    return node.shaped(laid) if laid.batch.own_axis == 0 else laid
+    """Returns the same values in another shape. A layer is added only for a shape that has the batch first."""
+    result = SymbolicTensor.from_dims(tensor.ref, dims, batch)
+    return node.shaped(result) if result.batch.own_axis == 0 else result
 
 
 def with_axes(node: OnnxNode, tensor: SymbolicTensor, origins: Sequence[int | None]) -> SymbolicTensor:
-    """Without some axes of size 1, and with new ones where `origins` has None."""
+    """Returns the tensor with only these of its axes, and with a new one of size 1 for each None."""
     dims = tuple(1 if axis is None else tensor.dims[axis] for axis in origins)
     return with_dims(node, tensor, dims, batch_after_move(tensor, origins, dims))
 
 
+def without_axes(node: OnnxNode, tensor: SymbolicTensor, axes: Collection[int]) -> SymbolicTensor:
+    return with_axes(node, tensor, [axis for axis in range(tensor.rank) if axis not in axes])
+
+
 def permuted(node: OnnxNode, tensor: SymbolicTensor, order: Sequence[int]) -> SymbolicTensor:
-    if sorted(order) != list(range(len(tensor.dims))):
+    if sorted(order) != list(range(tensor.rank)):
         raise malformed(f"{list(order[:8])} is no order of its axes")
     if list(order) == sorted(order):
         return tensor
@@ -68,8 +65,8 @@ def permuted(node: OnnxNode, tensor: SymbolicTensor, order: Sequence[int]) -> Sy
 
 
 def locate_axes(tensor: SymbolicTensor, axes: Iterable[int]) -> tuple[SymbolicTensor, list[int]]:
-    """The flow, ready for work along these of ONNX's axes; and those as the engine counts them."""
-    axes = [positive_axis(axis, len(tensor.dims)) for axis in axes]
+    """Returns the tensor, ready for work along these of ONNX's axes, and those axes as the engine counts them."""
+    axes = [positive_axis(axis, tensor.rank) for axis in axes]
     if tensor.batch.axis in axes:
         if tensor.batch.known:
             raise InputError(MIXES_ROWS)
@@ -78,31 +75,8 @@ def locate_axes(tensor: SymbolicTensor, axes: Iterable[int]) -> tuple[SymbolicTe
     return tensor, [axis - (own is not None and own < axis) for axis in axes]
 
 
-def batch_after_reshape(tensor: SymbolicTensor, sizes: Shape, rows: int) -> tuple[Shape, BatchAxis]:
-    """`sizes` is the new shape for this many rows, above one. Gives that for one row, and the place of the rows."""
-    axis = tensor.batch.axis or 0
-    after = math.prod(tensor.dims[axis + 1 :]) * (tensor.batch.inner or 1)
-    for axis, size in enumerate(sizes):
-        inner, rest = divmod(after, math.prod(sizes[axis + 1 :]))
-        if inner and not rest and size % (rows * inner) == 0:
-            return (*sizes[:axis], size // rows, *sizes[axis + 1 :]), BatchAxis(axis, inner)
-    raise InputError(MIXES_ROWS)
-
-
-def batch_of_one(tensor: SymbolicTensor, dims: Shape) -> BatchAxis:
-    """After a reshape of a single row, its place is known only if one axis alone can be it."""
-    if not tensor.batch.known or (own := tensor.batch.own_axis) is None:
-        return presumed_batch(dims)
-    before = math.prod(tensor.dims[:own])
-    places, earlier = (
-        [axis for axis, size in enumerate(shape) if size == 1 and math.prod(shape[:axis]) == before]
-        for shape in (dims, tensor.dims)
-    )
-    return BatchAxis(places[0]) if len(places) == 1 and (own == 0 or len(earlier) == 1) else presumed_batch(dims)
-
-
 def row_constant(node: OnnxNode, index: int, shape: Shape, batch: BatchAxis = FIRST) -> Array:
-    """A constant that broadcasts against a batch of rows of this shape, with the axes of one row."""
+    """Returns a constant input with the axes of one row of this shape. It must be the same for every row."""
     constant, context = node.constant(index, any_batch=True), node.context
     context.spend(constant.array.size)
     rank = len(shape) + (batch.own_axis is not None)
@@ -136,17 +110,16 @@ def _padded(shape: Shape, rank: int) -> Shape:
 
 
 def with_rank(tensor: SymbolicTensor, rank: int) -> SymbolicTensor:
-    """With axes of size 1 in front, as broadcasting adds them."""
-    if (extra := rank - len(tensor.dims)) <= 0:
+    """Returns the tensor with axes of size 1 in front, as broadcasting adds them."""
+    if (extra := rank - tensor.rank) <= 0:
         return tensor
     dims = _padded(tensor.dims, rank)
-    return SymbolicTensor.from_dims(
-        tensor.ref, dims, batch_after_move(tensor, [*[None] * extra, *range(len(tensor.dims))], dims)
-    )
+    batch = batch_after_move(tensor, [*[None] * extra, *range(tensor.rank)], dims)
+    return SymbolicTensor.from_dims(tensor.ref, dims, batch)
 
 
 def aligned(node: OnnxNode, indices: Iterable[int] | None = None, along: Collection[int] = ()) -> list[Operand]:
-    """Inputs that broadcast together, at one rank and with the rows in one place, which is not on the axes `along`."""
+    """Returns inputs that broadcast together, at one rank and with one batch axis, which is not among `along`."""
     indices = list(range(len(node.inputs)) if indices is None else indices)
     constants = {index: value for index in indices if isinstance(value := node.input(index), Constant)}
     tensors = {index: node.operand(index) for index in indices if index not in constants}
@@ -155,10 +128,7 @@ def aligned(node: OnnxNode, indices: Iterable[int] | None = None, along: Collect
     batch = _common_batch(list(tensors.values()), {positive_axis(axis, rank) for axis in along})
     if not batch.known and any(_padded(each.array.shape, rank)[:1] != (1,) for each in constants.values()):
         batch = NOWHERE
-    tensors = {
-        n: tensor if tensor.batch == batch else SymbolicTensor.from_dims(tensor.ref, tensor.dims, batch)
-        for n, tensor in tensors.items()
-    }
+    tensors |= {n: each.from_dims(each.ref, each.dims, batch) for n, each in tensors.items() if each.batch != batch}
     shape = next(iter(tensors.values())).shape
     return [tensors[index] if index in tensors else row_constant(node, index, shape, batch) for index in indices]
 
@@ -176,7 +146,7 @@ def _common_batch(tensors: list[SymbolicTensor], along: set[int]) -> BatchAxis:
 
 
 def as_tensors(node: OnnxNode, operands: Sequence[Operand]) -> list[SymbolicTensor]:
-    """With a layer for each constant."""
+    """Returns the operands, with a layer for each constant."""
     batch = next(each.batch for each in operands if isinstance(each, SymbolicTensor))
     return [each if isinstance(each, SymbolicTensor) else node.stored(each, batch) for each in operands]
 
@@ -188,6 +158,5 @@ def broadcast(node: OnnxNode, tensor: SymbolicTensor, shape: Shape) -> SymbolicT
 
 
 def broadcast_all(node: OnnxNode, operands: Sequence[Operand]) -> list[SymbolicTensor]:
-    """Repeated to one shape."""
     shape = np.broadcast_shapes(*{each.shape for each in operands})
     return [broadcast(node, tensor, shape) for tensor in as_tensors(node, operands)]

@@ -1,4 +1,4 @@
-"""The file itself: its graph, its tensors and their external data. Only this module uses the onnx library."""
+"""The file itself: its graph, its tensors and their external data."""
 
 import copy
 import math
@@ -48,12 +48,12 @@ class OnnxFile:
         return model
 
     def _needs_no_conversion(self) -> bool:
-        """skl2onnx declares the oldest opset that it can, for operators that have been the same ever since."""
+        """Tells whether every operator has been the same since its opset, as skl2onnx declares the oldest it can."""
         standard = {node.op_type for node in self.graph.node if node.domain in ("", "ai.onnx")}
         return not standard or (self.opset >= 7 and standard <= {"Identity", "Cast", "Add", "Sub", "Mul", "Div"})
 
     def _converted(self, model: Any) -> Any:
-        """The graph in a supported opset. The converter needs every size as a number, so it is lent a batch of 1."""
+        """Returns the graph in a supported opset. The converter needs fixed sizes, so it is lent a batch of 1."""
         declared = {item.name: copy.deepcopy(item) for item in model.graph.input}
         for item in (*model.graph.input, *model.graph.value_info, *model.graph.output):
             for axis in item.type.tensor_type.shape.dim[:1]:
@@ -71,7 +71,7 @@ class OnnxFile:
         return graph
 
     def attribute(self, attribute: Any) -> Any:
-        """Tensors as arrays, and text as str."""
+        """Returns an attribute's value, with tensors as arrays and text as str."""
         value = self._onnx.helper.get_attribute_value(attribute)
         if isinstance(value, self._onnx.TensorProto):
             return self.array(value)

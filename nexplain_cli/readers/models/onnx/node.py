@@ -53,6 +53,8 @@ def errors_at(place: str) -> Iterator[None]:
 
 @dataclass
 class Context:
+    """The state of one translation, which all its nodes share."""
+
     builder: GraphBuilder
     opset: int
     batches: tuple[int, int]  # the two sizes that shape arithmetic is run for
@@ -71,7 +73,7 @@ class Context:
         return self.batches[: 1 if self.fixed_batch else 2]
 
     def spend(self, numbers: int) -> None:
-        """A small file could otherwise copy one large tensor thousands of times."""
+        """Counts numbers against a limit, since a small file could copy one large tensor thousands of times."""
         self.work += numbers
         if self.work > MOST_WORK:
             raise InputError(f"reading the model takes over {MOST_WORK:,} numbers, the limit. Export a smaller one.")
@@ -94,17 +96,17 @@ class OnnxNode:
         return self.inputs[index] if index < len(self.inputs) else None
 
     def on(self, *inputs: OnnxValue | None) -> "OnnxNode":
-        """With other inputs, to translate one operator by means of another."""
+        """Returns the node with other inputs, to translate one operator by means of another."""
         return replace(self, inputs=list(inputs))
 
     def run(self, operator: str, *inputs: Any, **attributes: Any) -> OnnxValue:
-        """Another standard operator, as a step of this one. Numbers, lists and arrays are constants."""
+        """Translates another standard operator as a step of this one. Numbers, lists and arrays are constants."""
         values = [each if each is None or isinstance(each, OnnxValue) else _constant(each) for each in inputs]
         assert self.context.apply is not None
         return self.context.apply(OnnxNode(operator, self.place, values, [""], attributes, self.context))
 
     def operand(self, index: int = 0) -> SymbolicTensor:
-        """A computed input, wherever it has its rows."""
+        """Returns a computed input, wherever its batch axis is."""
         if isinstance(value := self.input(index), RowIndex):
             raise InputError(MIXES_ROWS)
         if not isinstance(tensor := value.tensor if isinstance(value, Label) else value, SymbolicTensor):
@@ -112,7 +114,7 @@ class OnnxNode:
         return tensor
 
     def batch_first(self, index: int = 0) -> SymbolicTensor:
-        """A computed input that must have its rows on its first axis, alone."""
+        """Returns a computed input, whose first axis must be the batch alone."""
         tensor = self.operand(index)
         if tensor.batch.own_axis == 0:
             return self.shaped(tensor)
@@ -127,7 +129,7 @@ class OnnxNode:
         return tensor
 
     def shapes(self, index: int) -> list[Shape]:
-        """Of any input, for each of the two batch sizes."""
+        """Returns ONNX's shape of any input, for each of the two batch sizes."""
         if isinstance(value := self.input(index), Constant):
             return [value.array.shape, value.second.shape]
         tensor = value.tensor if isinstance(value, RowIndex) and value.stride else self.operand(index)
@@ -146,14 +148,14 @@ class OnnxNode:
         return as_weights(constant.array, constant.name or f"input {index}")
 
     def trained(self, index: int, neutral: float = 0) -> Array | None:
-        """None too for the zeros or ones that an exporter writes where the module has no parameter."""
+        """Returns optional weights. It is None for the zeros or ones that stand for a parameter that a module lacks."""
         if self.input(index) is None:
             return None
         weights = self.weights(index)
         return None if not self.constant(index).module and (weights == neutral).all() else weights
 
     def parameter(self, index: int, array: Array | None) -> Parameter | None:
-        """For an array that was read from this input. Every use of one stored array gets the same."""
+        """Returns the parameter for an array that was read from this input. Uses of one stored array are tied."""
         return None if array is None else self.context.parameters.of(self.constant(index, any_batch=True).name, array)
 
     def scalar(self, index: int, default: float) -> float:
@@ -189,13 +191,13 @@ class OnnxNode:
         return self._attribute(key, str, [], many=True)
 
     def choice(self, key: str, *supported: str) -> str:
-        """The first is the default."""
+        """Returns a text attribute, which must be among those supported. The first is its default."""
         if (value := self._attribute(key, str, supported[0])) not in supported:
             raise unsupported(f"{key}={value[:60]}")
         return value
 
     def integers(self, key: str, default: Sequence[int] = REQUIRED, index: int | None = None) -> list[int]:
-        """From an attribute, or from the input that took its place in later opsets."""
+        """Returns a list from an attribute, or from the input that took its place in later opsets."""
         if index is None or self.input(index) is None:
             return list(self._attribute(key, int, default, many=True))
         return integer_list(self.constant(index).array)
@@ -216,7 +218,7 @@ class OnnxNode:
         return tensors[0] if len(tensors) == 1 else self.add("concatenate", tensors, axis=axis)
 
     def stored(self, array: Array, batch: BatchAxis) -> SymbolicTensor:
-        """The same values for every row."""
+        """Adds a constant layer, which gives the same values for every row."""
         return SymbolicTensor(self.builder.constant(np.atleast_1d(array)), array.shape, batch)
 
     def activate(self, activation: str, tensor: SymbolicTensor) -> SymbolicTensor:
@@ -226,12 +228,12 @@ class OnnxNode:
         return SymbolicTensor(self.builder.reshaped(tensor.ref, tuple(shape) or (1,)), tuple(shape), tensor.batch)
 
     def shaped(self, tensor: SymbolicTensor) -> SymbolicTensor:
-        """As a layer of its own shape."""
+        """Returns the tensor as a layer of its own shape, by adding any reshape that was put off."""
         fits = self.builder.shape_of(tensor.ref) == (tensor.shape or (1,))
         return tensor if fits else replace(self.reshape(tensor, tensor.shape), kind=tensor.kind)
 
     def layer_name(self, *indices: int) -> str:
-        """The module that these inputs belong to. A bare number would hide the layer with that index."""
+        """Returns the name of these inputs' module, or "" if it is taken or would be read as a layer's index."""
         modules = [value.module for value in map(self.input, indices) if isinstance(value, Constant)]
         name = next(filter(None, modules), "")
         if name.lstrip("+-").isdigit() or name.lower() == "input" or name in self.context.names:
@@ -257,7 +259,7 @@ def positive_axis(axis: int, rank: int) -> int:
 
 
 def row_axis(axis: int, shape: Shape) -> int:
-    """An ONNX axis as the engine counts it, for a value that has its rows first."""
+    """Returns an ONNX axis as the engine counts it, for a tensor that has the batch first."""
     if not (axis := positive_axis(axis, len(shape) + 1)):
         raise InputError(MIXES_ROWS)
     return axis - 1

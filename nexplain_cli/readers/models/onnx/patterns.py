@@ -11,7 +11,7 @@ from nexplain_cli.readers.models.onnx.matching import Found, matches
 from nexplain_cli.readers.models.onnx.ml.operators import already_normalised
 from nexplain_cli.readers.models.onnx.node import OnnxNode
 from nexplain_cli.readers.models.onnx.operators.attention import LOWEST, masked_logits, zero_fully_masked
-from nexplain_cli.readers.models.onnx.operators.indexing import gather_in_row
+from nexplain_cli.readers.models.onnx.operators.indexing import embedding
 from nexplain_cli.readers.models.onnx.operators.layers import LEAST_LENGTH
 from nexplain_cli.readers.models.onnx.operators.reductions import reduced_axes
 from nexplain_cli.readers.models.onnx.operators.shaping import reshape
@@ -69,7 +69,7 @@ def _activation(name: str) -> Translator:
 
 
 def _shared_axes(tensor: SymbolicTensor, found: Found) -> tuple[SymbolicTensor, list[int]]:
-    """The neighbouring axes that all the reductions cover and keep; otherwise none."""
+    """Returns the tensor, and the neighbouring axes that all the reductions cover and keep, or else no axes."""
     nodes = found["reductions"]
     spans = {tuple(reduced_axes(node)) for node in nodes}
     if len(spans) > 1 or not all(node.integer("keepdims", 1) for node in nodes):
@@ -80,7 +80,7 @@ def _shared_axes(tensor: SymbolicTensor, found: Found) -> tuple[SymbolicTensor, 
 
 def _norm(kind: str, epsilon_of: Callable[[float], float] = float) -> Translator:
     def translate(node: OnnxNode, tensor: SymbolicTensor, found: Found) -> SymbolicTensor | None:
-        (tensor, axes), number = _shared_axes(tensor, found), _number(found.get("epsilon", LEAST), len(tensor.dims))
+        (tensor, axes), number = _shared_axes(tensor, found), _number(found.get("epsilon", LEAST), tensor.rank)
         shape = np.broadcast_shapes(*(node.shapes(index)[0] for index in (0, 1)))
         if not axes or number is None or number <= 0 or shape != tensor.dims_for(node.context.batches[0]):
             return None
@@ -95,18 +95,15 @@ def _normalised(node: OnnxNode, tensor: SymbolicTensor, found: Found) -> Symboli
 
 def _scaled_softplus(node: OnnxNode, tensor: SymbolicTensor, found: Found) -> SymbolicTensor | None:
     beta, softplus = _number(found["beta"], 1), node.operand(2)
-    return (
-        SymbolicTensor(softplus.ref, softplus.shape, tensor.batch)
-        if beta and beta == _number(found["divisor"], 1)
-        else None
-    )
+    fits = beta and beta == _number(found["divisor"], 1)
+    return SymbolicTensor(softplus.ref, softplus.shape, tensor.batch) if fits else None
 
 
 def _cosine(node: OnnxNode, tensor: SymbolicTensor, found: Found) -> SymbolicTensor | None:
-    """As PyTorch computes it. Its older exporter puts the floor under the product of the two lengths."""
+    """Translates PyTorch's cosine, whose older exporter puts the floor under the product of the two lengths."""
     other, epsilon, sums = found["y"], _number(found["epsilon"], 1), found["reductions"]
     ways = {(*reduced_axes(each), each.integer("keepdims", 1)) for each in sums}
-    if not isinstance(other, SymbolicTensor) or len(other.dims) != len(tensor.dims) or len(ways) > 1 or not epsilon:
+    if not isinstance(other, SymbolicTensor) or other.rank != tensor.rank or len(ways) > 1 or not epsilon:
         return None
     *axes, keep = ways.pop()
     if len(axes) != 1 or other.dims[axes[0]] != tensor.dims[axes[0]]:
@@ -117,25 +114,25 @@ def _cosine(node: OnnxNode, tensor: SymbolicTensor, found: Found) -> SymbolicTen
 
 
 def _wrapped_index(node: OnnxNode, tensor: SymbolicTensor, found: Found) -> SymbolicTensor | None:
-    """Keras lets a negative index count from the end. Here it is out of range, as in any other embedding."""
+    """Drops Keras's wrapping of a negative index, which is then out of range as in any other embedding."""
     table = found["table"]
     fits = isinstance(table, Constant) and table.array.shape[:1] == (_number(found["count"], 1),)
-    return gather_in_row(node.on(table, tensor)) if fits and not node.integer("axis", 0) else None
+    return embedding(node.on(table, tensor)) if fits and not node.integer("axis", 0) else None
 
 
 def _guarded_softmax(node: OnnxNode, tensor: SymbolicTensor, found: Found) -> SymbolicTensor | None:
-    """PyTorch's guard for a query with no key. Its newer exporter bars keys with a number, which defeats the guard."""
+    """Translates PyTorch's guard for a query with no key, which its newer exporter defeats with a finite mask."""
     producer, zero = node.context.producers.get(tensor), found["zero"]
     is_zero = isinstance(zero, Constant) and not zero.array.any()
     if not is_zero or producer is None or producer.type != "Softmax":
         return None
-    is_over_keys = producer.integer("axis", -1) in (-1, len(tensor.dims) - 1)
+    is_over_keys = producer.integer("axis", -1) in (-1, tensor.rank - 1)
     masked = masked_logits(node, producer.inputs[0], LOWEST) if is_over_keys else None
     return node.on(zero_fully_masked(node, masked, tensor)).operand()
 
 
 def _group_norm(node: OnnxNode, tensor: SymbolicTensor, found: Found) -> SymbolicTensor | None:
-    """PyTorch writes it as an instance norm between reshapes. Its gain and bias follow, and are taken in."""
+    """Translates an instance norm between reshapes, as PyTorch writes it. The gain and bias are fused later."""
     norm, grouped = node.context.producers[node.operand()], node.operand().shape
     is_plain = norm.trained(1, neutral=1) is None and norm.trained(2) is None
     if not is_plain or tensor.batch != FIRST or norm.operand().batch != FIRST or not tensor.shape:

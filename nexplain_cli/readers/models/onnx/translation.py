@@ -10,7 +10,7 @@ from nexplain_cli.readers.models.onnx.catalogue import DOMAINS, Operator
 from nexplain_cli.readers.models.onnx.file import AGAIN, OnnxFile
 from nexplain_cli.readers.models.onnx.node import Context, OnnxNode, errors_at, malformed, unsupported
 from nexplain_cli.readers.models.onnx.operators.folding import FOLDABLE, fold
-from nexplain_cli.readers.models.onnx.operators.row_indexing import row_index
+from nexplain_cli.readers.models.onnx.operators.indexing import row_index
 from nexplain_cli.readers.models.onnx.patterns import recognise
 from nexplain_cli.readers.models.onnx.values import Constant, Label, OnnxValue, Refusal, SymbolicTensor, kind_of
 
@@ -21,7 +21,7 @@ CARRY_LABELS = ("Identity", "Cast", "Reshape", "Squeeze", "Unsqueeze", "Flatten"
 def translate(
     file: OnnxFile, context: Context, given: Mapping[str, OnnxValue], done: Collection[int] = ()
 ) -> dict[str, OnnxValue]:
-    """The value of each of the graph's outputs. The nodes that are `done` have led to the values `given`."""
+    """Returns the value of each of the graph's outputs. The nodes that are `done` have led to the values `given`."""
     context.apply = _step
     values = _walk(file, file.graph, context, {**_stored(file, file.graph), **given}, done)
     return {output.name: value for output, value in zip(file.graph.output, values, strict=True)}
@@ -77,7 +77,7 @@ def _branch_taken(file: OnnxFile, proto: Any, node: OnnxNode, values: Scope) -> 
 
 
 def _names_read(proto: Any) -> Iterator[str]:
-    """By the node, and within its branches."""
+    """Yields the names that the node reads, also within its branches."""
     yield from proto.input
     for branch in (attribute.g for attribute in proto.attribute) if proto.op_type == "If" else ():
         yield from (output.name for output in branch.output)
@@ -94,7 +94,7 @@ def _same_layer(tensor: SymbolicTensor, source: OnnxValue | None) -> bool:
 
 
 def needed_nodes(graph: Any) -> list[tuple[int, Any]]:
-    """The nodes that the outputs depend on, with their places in the file."""
+    """Returns the nodes that the outputs depend on, with their places in the file."""
     makers: dict[str, list[int]] = {}
     for index, proto in enumerate(graph.node):
         for name in filter(None, proto.output):
@@ -157,7 +157,7 @@ def _apply(node: OnnxNode, operator: Operator) -> OnnxValue | Sequence[OnnxValue
 
 
 def _carried(node: OnnxNode, operator: Operator, label: Label) -> Label:
-    """A label may be cast to any type, such as text; it then only stops being a number."""
+    """Passes a label through a cast or a reshape. Cast to a type such as text, it only stops being a number."""
     if label.tensor is None:
         return label
     try:

@@ -17,22 +17,22 @@ class Parameters:
         self._seen: dict[Hashable, list[tuple[str, Parameter]]] = {}
 
     def of(self, name: str, array: Array) -> Parameter:
-        return self._found(name, array) or self._kept(name, array)
+        return self._find(name, array) or self._remember(name, array)
 
     def matrix(self, name: str, array: Array) -> tuple[Parameter, str | None]:
-        """For a matrix of (inputs, units): its parameter, and the layout of that."""
-        if not self._found(name, array) and (transposed := self._found(name, array.T)):
+        """Returns the parameter for a matrix of (inputs, units), and its weight order if it is stored transposed."""
+        if not self._find(name, array) and (transposed := self._find(name, array.T)):
             return transposed, "out-in"
         return self.of(name, array), None
 
-    def _found(self, name: str, array: Array) -> Parameter | None:
+    def _find(self, name: str, array: Array) -> Parameter | None:
         for other, parameter in self._seen.get(_fingerprint(array), ()):
             copied = array.ndim == 2 and (FOLDED.fullmatch(name) or FOLDED.fullmatch(other))
             if (copied or (name and name == other)) and np.array_equal(parameter.array, array):
                 return None if _is_untrained(array) else parameter
         return None
 
-    def _kept(self, name: str, array: Array) -> Parameter:
+    def _remember(self, name: str, array: Array) -> Parameter:
         self._seen.setdefault(_fingerprint(array), []).append((name, parameter := Parameter(array)))
         return parameter
 
@@ -42,5 +42,5 @@ def _fingerprint(array: Array) -> Hashable:
 
 
 def _is_untrained(array: Array) -> bool:
-    """Exporters store equal arrays once, and these are equal by chance."""
+    """Tells whether it is all one number. Exporters store equal arrays once, and these are equal by chance."""
     return len(values := np.unique(array)) <= 1 and (array.size != 1 or values[0] in (0, 1))

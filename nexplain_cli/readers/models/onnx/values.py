@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nexplain_cli.engine.arrays import Array, Shape
+from nexplain_cli.engine.graph import Ref
 
 # By ONNX's number for the type. The engine holds every kind of number as a float.
 FLOAT_TYPES = (1, 11)
@@ -18,7 +19,7 @@ TYPE_KINDS = {
 
 
 class BatchAxis(NamedTuple):
-    """Where a tensor has its rows. Following this through every node proves that they stay apart."""
+    """The axis on which a tensor has its rows. Following it through every node proves that they stay apart."""
 
     axis: int | None = 0
     inner: int = 0  # on an axis that they share, as in batch x heads: how many neighbouring places a row has
@@ -26,6 +27,7 @@ class BatchAxis(NamedTuple):
 
     @property
     def own_axis(self) -> int | None:
+        """Returns the axis, unless the rows share it with something else."""
         return None if self.inner else self.axis
 
 
@@ -36,12 +38,12 @@ NOWHERE = BatchAxis(None, known=False)
 
 @dataclass(eq=False)
 class OnnxValue:
-    readers: int = field(default=0, kw_only=True)
+    readers: int = field(default=0, kw_only=True)  # how many nodes read it
 
 
 @dataclass(eq=False)
 class Constant(OnnxValue):
-    """Known without data. Shape arithmetic runs for two batch sizes, which shows what depends on the batch."""
+    """A value known without data. Shape arithmetic runs for two batch sizes, which shows what depends on the batch."""
 
     array: Array
     name: str = ""
@@ -60,14 +62,18 @@ class Constant(OnnxValue):
         return {"i": "integer", "u": "integer", "b": "bool"}.get(self.array.dtype.kind, "float")
 
     @property
+    def rank(self) -> int:
+        return self.array.ndim
+
+    @property
     def module(self) -> str:
-        """`encoder.0` for `encoder.0.weight`."""
+        """Returns the name of the PyTorch module, such as `encoder.0` for `encoder.0.weight`."""
         module, _, role = self.name.rpartition(".")
         return module if role in ("weight", "bias", "running_mean") else ""
 
     @property
     def scalar(self) -> float | None:
-        """A single number, at its shortest: float32's 0.01 is not 0.009999999776."""
+        """Returns its one number, if any, at its shortest: float32's 0.01 is not 0.009999999776."""
         if self.array.size != 1 or self.other is not None or self.array.dtype.kind in "OSUb":
             return None
         return float(str(np.ravel(self.array)[0]))
@@ -75,32 +81,36 @@ class Constant(OnnxValue):
 
 @dataclass(eq=False)
 class SymbolicTensor(OnnxValue):
-    """Computed from each row. The engine adds its own axis for the rows, so `shape` leaves out one that is theirs.
+    """A tensor that is computed from each row. Its `shape` leaves out the batch axis, if the rows have one alone.
 
     The layer `ref` holds the values in this order, but perhaps in another shape, until a layer needs this one.
     """
 
-    ref: int
+    ref: Ref
     shape: Shape
     batch: BatchAxis = FIRST
     classes: tuple[str, ...] | None = None
-    positive: int | None = None  # for the pair (1 - p, p), the number of p
+    positive: Ref | None = None  # p, if this is the pair (1 - p, p)
     kind: str = "float"
 
     @classmethod
-    def from_dims(cls, ref: int, dims: Shape, batch: BatchAxis) -> "SymbolicTensor":
+    def from_dims(cls, ref: Ref, dims: Shape, batch: BatchAxis) -> "SymbolicTensor":
         if batch.axis is not None and dims[batch.axis] == 1:
             return cls(ref, (*dims[: batch.axis], *dims[batch.axis + 1 :]), batch._replace(inner=0))
         return cls(ref, tuple(dims), batch)
 
     @property
     def dims(self) -> Shape:
-        """ONNX's shape, for a batch of one row."""
+        """Returns ONNX's shape for a batch of one row."""
         axis = self.batch.own_axis
         return self.shape if axis is None else (*self.shape[:axis], 1, *self.shape[axis:])
 
+    @property
+    def rank(self) -> int:
+        return len(self.dims)
+
     def dims_for(self, rows: int) -> Shape:
-        """ONNX's shape, for a batch of this many rows."""
+        """Returns ONNX's shape for a batch of this many rows."""
         grows = self.batch.axis if self.batch.known else None
         return tuple(size * rows if axis == grows else size for axis, size in enumerate(self.dims))
 
@@ -109,7 +119,7 @@ class SymbolicTensor(OnnxValue):
 class Label(OnnxValue):
     """A classifier's choice among its scores. As an output it is left aside, and only names the classes."""
 
-    scores: int  # their number in the network
+    scores: Ref
     classes: tuple[str, ...] | None = None
     tensor: SymbolicTensor | None = None  # the choice as a number, for nodes that compute with it
 
@@ -124,7 +134,7 @@ class RowIndex(OnnxValue):
 
 @dataclass(eq=False)
 class Refusal(OnnxValue):
-    """Raised only if an output needs it."""
+    """An error that is raised only if an output needs this value."""
 
     message: str
 
@@ -132,3 +142,7 @@ class Refusal(OnnxValue):
 def kind_of(value: OnnxValue | None) -> str:
     value = value.tensor if isinstance(value, Label) else value
     return value.kind if isinstance(value, SymbolicTensor | Constant) else "float"
+
+
+def rank_of(value: OnnxValue | None) -> int:
+    return value.rank if isinstance(value, SymbolicTensor | Constant) else 0

@@ -23,7 +23,7 @@ Level = str | int | float
 
 @dataclass(frozen=True, eq=False)
 class Cell:
-    """A column's value: what `table` has for its level, or else `other`, or with no `other` the level itself."""
+    """A value made from one column: what `table` has for its level, or else `other`, or with no `other` the level."""
 
     column: int
     is_text: bool
@@ -39,14 +39,14 @@ class Cell:
 
     @property
     def is_ready(self) -> bool:
-        """The network can read it. Otherwise the node that made it is translated as any other."""
+        """Tells whether the network can read it. If not, the node that made it is translated as any other."""
         return not self.is_text and (self.is_coded or (self.fill is None and not self.cast))
 
     def at(self, level: Level) -> Level:
         return self.table.get(level, level if self.other is None else self.other)
 
     def then(self, function: Callable[[Any], Level]) -> "Cell":
-        """Of a cell that is coded."""
+        """Returns a coded cell with this function applied to all its values."""
         other = function(self.other)
         table = {level: function(value) for level, value in self.table.items()}
         return replace(self, table=table, other=other, is_text=isinstance(other, str))
@@ -54,14 +54,14 @@ class Cell:
 
 @dataclass
 class Vocabulary:
-    """What the encoders say of one column."""
+    """The levels that the encoders know of one column."""
 
     levels: dict[Level, None] = field(default_factory=dict)
     required: list[Cell] = field(default_factory=list)  # each is NaN for the levels that an encoder refuses
 
 
 def looked_up(vocabulary: Vocabulary, cell: Cell, pairs: Mapping[Level, Level], other: Level | None) -> Cell:
-    """With no `other`, the levels that `pairs` lacks are refused."""
+    """Returns the cell after a look-up in `pairs`. With no `other`, the levels that `pairs` lacks are refused."""
     default = math.nan if other is None else other
     levels = {} if cell.is_coded else dict.fromkeys(pairs)
     vocabulary.levels |= levels
@@ -73,7 +73,7 @@ def looked_up(vocabulary: Vocabulary, cell: Cell, pairs: Mapping[Level, Level], 
 
 
 def one_hot(coded: Cell, count: int) -> list[Cell]:
-    """From a cell of places. A place below 0 marks no unit."""
+    """Returns a cell for each of `count` units, from a cell of places. A place below 0 marks no unit."""
     tables: list[dict[Level, Level]] = [{} for _ in range(count)]
     for level, place in coded.table.items():
         for unit in {place, coded.other} if place != coded.other else ():
@@ -87,7 +87,7 @@ def written(level: Any) -> str:
 
 
 class Column:
-    """A category, if only encoders read it. Numbers in an array, whose columns have no names, stay numbers."""
+    """A column, which is a category if only encoders read it. Numbers in an array with no names stay numbers."""
 
     def __init__(self, cells: Sequence[Cell], vocabulary: Vocabulary, is_text: bool, named: bool) -> None:
         self._coded = [cell for cell in cells if cell.is_coded]
@@ -112,7 +112,7 @@ class Column:
             self.fill = self._levels.index(gap) if gap in self._levels else None
 
     def _imputed_level(self) -> Level | None:
-        """The level that gaps become. The mark that an imputer of text looks for is then no level itself."""
+        """Returns the level that gaps become. The mark that an imputer of text looks for is then no level itself."""
         for mark in [level for level in self._levels if isinstance(level, str) and is_gap(level)]:
             if all(isinstance(cell.stands_for.get(mark), str) for cell in self._coded):
                 fills = {cell.stands_for[mark] for cell in self._coded}
@@ -122,7 +122,7 @@ class Column:
         return self._coded[0].fill
 
     def _one_hot_units(self) -> list[int] | None:
-        """For each cell, the one level that it marks; None if some cell does anything else."""
+        """Returns the one level that each cell marks, or None if some cell does anything else."""
         places = {level: place for place, level in enumerate(self._levels)}
         units: list[int] = []
         for cell in self._coded:
@@ -137,7 +137,7 @@ class Column:
         return len(self.category.encoded) if self.category else 1
 
     def layers(self, builder: GraphBuilder, start: int, free: int) -> tuple[list[Ref], dict[Cell, int]]:
-        """The values made from the raw unit at `start`, and each cell's place when they are laid on from `free`."""
+        """Returns the values made from the raw unit at `start`, and each cell's place when they follow from `free`."""
         places = dict.fromkeys(self._raw, start)
         if not self._coded:
             return [], places
@@ -157,7 +157,7 @@ class Column:
         return made, places
 
     def _table(self, cells: Sequence[Cell]) -> Array:
-        """A row for each level, then one for the unseen if they are allowed."""
+        """Returns an array of (levels, cells), with one more row for unseen levels if they are allowed."""
         check_size((len(self._levels) + 1, len(cells)))
         rows = {level: row for row, level in enumerate(self._levels)}
         table = np.tile(_numbers(cells, None), (len(rows) + self._takes_unseen, 1))

@@ -1,4 +1,4 @@
-"""A translated pipeline, with the inputs that it really has: gaps as fills, and only the columns that are read."""
+"""The inputs that a translated pipeline really has: imputers become fills, and columns are ordered as they are read."""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -40,7 +40,7 @@ def with_pipeline_inputs(model: Model, schema: Schema, scalers: Iterable[MinMax]
 
 
 def without_imputers(graph: Graph, schema: Schema) -> tuple[Graph, Schema]:
-    """Where imputers come first and agree, they are a fill for each raw unit, and need no layers."""
+    """Returns the graph and schema with a fill for each column in place of imputers that come first and agree."""
     cells = follow(graph, Provenance.raw(graph))
     raw = {ref for ref in cells if (cells[ref].base == graph.source).all()}
     imputers = {ref: graph.nodes[ref].inputs for ref in graph.order if _imputes(graph, ref)}
@@ -75,7 +75,7 @@ def _imputes(graph: Graph, ref: Ref) -> bool:
 
 
 def as_read(graph: Graph, schema: Schema, keeps_order: bool = False) -> tuple[Graph, Schema]:
-    """Columns take the order in which the network reads them. A level that alone is not read is dropped."""
+    """Returns them with the columns in the order in which they are read. A level that alone is unread is dropped."""
     read = dict.fromkeys(_read_units(graph))
     if not read:
         raise InputError("its outputs do not depend on its inputs. Export the model again.")
@@ -94,7 +94,8 @@ def as_read(graph: Graph, schema: Schema, keeps_order: bool = False) -> tuple[Gr
     places = np.zeros(graph.input_size, np.intp)
     places[kept] = np.arange(len(kept))
     builder = GraphBuilder((len(kept),))
-    return builder.graph(builder.inline(graph, {graph.source: builder.selected(0, places)})), replace(
+    outputs = builder.inline(graph, {graph.source: builder.selected(0, places)})
+    return builder.graph(outputs), replace(
         schema,
         columns=tuple(schema.columns[column] for column in order),
         categories=categories,
@@ -111,7 +112,7 @@ def _read_units(graph: Graph) -> list[int]:
 
 
 def _starts_network(layer: Layer) -> bool:
-    """Though it may keep the units apart."""
+    """Tells whether the layer belongs to the network, though it may keep the units apart."""
     splits_levels = layer.kind == "slice" and len(layer.shape) > 1  # to sum the infrequent ones
     return splits_levels or layer.kind == "multiply" or (isinstance(layer, Activation) and layer.stays_finite)
 

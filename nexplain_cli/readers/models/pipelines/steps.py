@@ -1,4 +1,4 @@
-"""The steps of a pipeline as layers. Each takes a table of numbers, and gives the value that it made."""
+"""The steps of a pipeline as layers. Each takes a value of shape (columns,), and returns the value that it made."""
 
 import math
 from collections.abc import Sequence
@@ -17,7 +17,7 @@ LEAST_NORM = 1e-30  # so that a row of zeros stays one
 
 
 def as_precise_as(builder: GraphBuilder, source: Ref, keys: Array) -> Ref:
-    """Rounded as the keys were: a value that lay on one must still do so."""
+    """Rounds the source as the keys were rounded, since a value that lay on one must still do so."""
     return builder.add("logic", [source], function="float32") if keys.dtype == np.float32 else source
 
 
@@ -34,18 +34,18 @@ def imputed(builder: GraphBuilder, source: Ref, fills: Array, mark: float | np.f
 
 
 def key_places(builder: GraphBuilder, source: Ref, keys: Array) -> Ref:
-    """Other numbers take the place after the last."""
+    """Returns each number's place among the keys. Other numbers take the place after the last."""
     known, source = np.flatnonzero(~np.isnan(keys)), as_precise_as(builder, source, keys)
     return builder.add("lookup", [source], keys=keys[known].astype(float), values=known + 0.0, default=len(keys))
 
 
 def encoded(builder: GraphBuilder, source: Ref, keys: Array, table: Array) -> Ref:
-    """Each number as its key's row of the table. Other numbers take the row after those, if there is one."""
+    """Returns each number's row of the table, by its key. Other numbers take the row after those, if there is one."""
     return builder.add("embedding", [key_places(builder, source, keys)], weights=as_weights(table, "its values"))
 
 
 def quantiles(builder: GraphBuilder, source: Ref, all_keys: Array, all_values: Array) -> Ref:
-    """The keys and the values have a line for each column."""
+    """Interpolates each column between its own keys and values, which are arrays of (columns, quantiles)."""
     parts = []
     for column, (keys, values) in enumerate(zip(all_keys, all_values, strict=True)):
         # The least and the greatest value give 0 and 1, however often they repeat.
@@ -66,14 +66,14 @@ def away_from_zero(powers: Array) -> Array:
 
 
 def box_cox(builder: GraphBuilder, source: Ref, powers: Array) -> Ref:
-    """(x^p - 1) / p"""
+    """Returns (x^p - 1) / p."""
     powers = away_from_zero(powers)
     raised = builder.activate("exp", builder.add("rescale", [builder.activate("log", source)], factor=powers))
     return builder.add("rescale", [raised], factor=1 / powers, offset=-1 / powers)
 
 
 def yeo_johnson(builder: GraphBuilder, source: Ref, powers: Array) -> Ref:
-    """Box-Cox of 1 + |x|, on each side of zero with a power of its own. Each side's term is 0 on the other."""
+    """Returns Box-Cox of 1 + |x|, with a power for each side of zero. Each side's term is 0 on the other."""
     sides = []
     for sign, own in ((1.0, powers), (-1.0, 2 - powers)):
         shifted = builder.add("rescale", [source], factor=np.array([sign]), offset=np.ones(1))
@@ -82,7 +82,7 @@ def yeo_johnson(builder: GraphBuilder, source: Ref, powers: Array) -> Ref:
 
 
 def polynomial(builder: GraphBuilder, source: Ref, terms: Sequence[Sequence[int]], starts_with_one: bool) -> Ref:
-    """Each term lists the places of its factors."""
+    """Returns a product for each term, which lists the places of its factors."""
     parts = [builder.constant(np.ones(1))] if starts_with_one else []
     for _, alike in groupby(terms, len):
         factors = [builder.selected(source, places) for places in np.array(list(alike)).T]
@@ -109,7 +109,7 @@ def normalised(builder: GraphBuilder, source: Ref, norm: str) -> Ref:
 
 
 def calibrated_logits(builder: GraphBuilder, logits: Ref, opposites: Ref, folds: int) -> Ref:
-    """Those of the mean of the folds' probabilities. Each fold has a sigmoid for each class, or one for two."""
+    """Returns the logits of the folds' mean probabilities. A fold has a sigmoid for each class, or one for two."""
     if (size := builder.shape_of(logits)[0] // folds) > 1:
         each = builder.activate("sigmoid", builder.add("reshape", [logits], shape=(folds, size)))
         shares = builder.add("divide", [each, builder.add("sum", [each], axes=[1], keep_axes=True)])

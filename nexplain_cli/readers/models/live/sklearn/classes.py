@@ -11,7 +11,7 @@ HOLDERS = {"BaseSearchCV": "best_estimator_", "FrozenEstimator": "estimator"}
 
 
 def reader_for(estimator: Any, readers: Mapping[str, Reader]) -> Reader | None:
-    """That of its nearest class. A subclass from elsewhere counts if it computes nothing of its own."""
+    """Returns the reader of its nearest class. A subclass from elsewhere counts if it computes nothing of its own."""
     for each in type(estimator).__mro__:
         if not each.__module__.startswith("sklearn."):
             if not METHODS.isdisjoint(vars(each)):
@@ -22,7 +22,7 @@ def reader_for(estimator: Any, readers: Mapping[str, Reader]) -> Reader | None:
 
 
 def unwrapped(estimator: Any) -> Any:
-    """What a search has found, or what was frozen."""
+    """Returns what a search has found or what was frozen, or else the estimator itself."""
     while attribute := reader_for(estimator, HOLDERS):
         if not hasattr(estimator, attribute):
             raise InputError(f"its {type(estimator).__name__} has no best estimator. Fit it with refit=True.")

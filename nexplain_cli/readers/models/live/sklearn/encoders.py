@@ -43,7 +43,7 @@ def simple_imputer(state: PipelineState, step: Any, values: Columns) -> Columns:
 
 
 def with_fills(state: PipelineState, values: Columns, fills: Mapping[int, Any], gap: Any = math.nan) -> Columns:
-    """`fills` go by place, and other columns stay as they are."""
+    """Returns the columns with their gaps filled. `fills` go by place, and other columns stay as they are."""
     mark = _mark(gap)
     filled: dict[int, Cell | Unit] = {}
     for n in fills:
@@ -51,10 +51,8 @@ def with_fills(state: PipelineState, values: Columns, fills: Mapping[int, Any], 
             state.originals[cell.column].setdefault(mark, gap)
             filled[n] = _filled(state, cell, mark, fills[n])
     if rest := [n for n in fills if n not in filled]:
-        source, own = (
-            state.as_tensor([values[n] for n in rest], exactly=True),
-            floats([_number(fills[n]) for n in rest]),
-        )
+        source = state.as_tensor([values[n] for n in rest], exactly=True)
+        own = floats([_number(fills[n]) for n in rest])
         filled |= zip(rest, state.as_columns(steps.imputed(state.builder, source, own, _number(mark))), strict=True)
     return [filled.get(n, value) for n, value in enumerate(values)]
 
@@ -137,7 +135,7 @@ def _encoded_numbers(state: PipelineState, value: Cell | Unit, encoding: Encodin
 
 
 def _grouped(step: Any, column: int) -> tuple[list[Any], list[int], int | None]:
-    """The levels, their places, and the last place if the infrequent levels share it."""
+    """Returns the levels, their places, and the last place if the infrequent levels share it."""
     levels, rare = step.categories_[column].tolist(), getattr(step, "infrequent_categories_", None)
     shared = set() if rare is None or rare[column] is None else set(map(written, rare[column].tolist()))
     own = {key: place for place, key in enumerate(key for key in map(written, levels) if key not in shared)}
@@ -181,6 +179,6 @@ def target_encoder(state: PipelineState, step: Any, values: Columns) -> Columns:
 
 
 def _by_table(levels: list[Any], table: Array) -> Encoding:
-    """A line for each level, then any for the unseen."""
+    """Returns the encoding by a table that has a row for each level, and then any for unseen levels."""
     unseen = len(levels) if len(table) > len(levels) else None
     return Encoding(levels, list(range(len(levels))), unseen, table.shape[1], table)

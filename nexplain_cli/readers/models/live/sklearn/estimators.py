@@ -7,9 +7,8 @@ import numpy as np
 
 from nexplain_cli.engine.graph import Ref
 from nexplain_cli.readers.models.live.sklearn.classes import is_passthrough, reader_for, unsupported, unwrapped
-from nexplain_cli.readers.models.live.sklearn.inverses import inverse_transformed
 from nexplain_cli.readers.models.live.sklearn.state import Columns, PipelineState
-from nexplain_cli.readers.models.live.sklearn.transformers import chained, selected, transformed
+from nexplain_cli.readers.models.live.sklearn.transformers import chained, inverse_transformed, selected, transformed
 from nexplain_cli.readers.models.pipelines.steps import calibrated_logits
 from nexplain_cli.readers.tables.frames import as_array
 
@@ -86,9 +85,8 @@ def _one_against_rest(state: PipelineState, step: Any, values: Columns) -> Predi
     scores = state.builder.concatenated([inner.scores for inner in each])
     decisions = scores if all(inner.decisions == inner.scores for inner in each) else None
     if each[0].method != "predict_proba":
-        return each[0]._replace(
-            scores=scores, task="multilabel" if step.multilabel_ else "classifier", decisions=scores
-        )
+        task = "multilabel" if step.multilabel_ else "classifier"
+        return each[0]._replace(scores=scores, task=task, decisions=scores)
     if step.multilabel_:
         return Predictor(scores, "multilabel", "predict_proba", "sigmoid")
     return _classifier(state, _shares(state, scores, 1), decisions)

@@ -24,6 +24,7 @@ CURVES = {
     "negative": (0, "identity", -1, 0),
 }
 IN_PLACE = ("add", "subtract", "multiply", "divide", "power")  # `x /= 2` takes what is returned
+MERGES = ("add", "multiply", "divide")  # the engine has NumPy's names for them
 COPYING_METHODS = ("copy", "to_numpy", "to_frame", "toarray")
 
 
@@ -47,10 +48,10 @@ def traced(
 
 class TracedFrame(np.lib.mixins.NDArrayOperatorsMixin):
     def __init__(self, state: PipelineState, cells: Columns, names: list[str]) -> None:
-        self._sheet, self.cells, self._names = state, list(cells), list(names)
+        self._state, self.cells, self._names = state, list(cells), list(names)
 
     def _of(self, ref: Ref) -> "TracedFrame":
-        return TracedFrame(self._sheet, self._sheet.as_columns(ref), self._names)
+        return TracedFrame(self._state, self._state.as_columns(ref), self._names)
 
     def __array__(self, *arguments: Any, **keywords: Any) -> Any:
         raise TypeError
@@ -62,13 +63,13 @@ class TracedFrame(np.lib.mixins.NDArrayOperatorsMixin):
         if name in ("values", "loc", "iloc"):
             return self
         if name in COPYING_METHODS:
-            return lambda: TracedFrame(self._sheet, self.cells, self._names)
+            return lambda: TracedFrame(self._state, self.cells, self._names)
         if name not in self._names:
             raise AttributeError(name)
         return self[name]
 
     def _places(self, key: Any) -> list[int]:
-        """Of whole columns, by name or by number."""
+        """Returns the places of whole columns, which are chosen by name or by number."""
         has_both_axes = isinstance(key, tuple) and len(key) == 2 and key[0] == slice(None)
         columns = key[1] if has_both_axes else key
         if has_both_axes and np.asarray(columns).dtype.kind != "U":
@@ -77,9 +78,8 @@ class TracedFrame(np.lib.mixins.NDArrayOperatorsMixin):
 
     def __getitem__(self, key: Any) -> "TracedFrame":
         places = self._places(key)
-        return TracedFrame(
-            self._sheet, [self.cells[n] for n in places], [self._names[n] for n in places if self._names]
-        )
+        names = [self._names[n] for n in places if self._names]
+        return TracedFrame(self._state, [self.cells[n] for n in places], names)
 
     def __setitem__(self, key: Any, columns: "TracedFrame") -> None:
         if isinstance(key, str) and key not in self._names:
@@ -103,16 +103,15 @@ class TracedFrame(np.lib.mixins.NDArrayOperatorsMixin):
             fills = {self._names.index(name): fill for name, fill in value.items()}
         else:
             fills = dict.fromkeys(range(len(self.cells)), value)
-        return TracedFrame(self._sheet, with_fills(self._sheet, self.cells, fills), self._names)
+        return TracedFrame(self._state, with_fills(self._state, self.cells, fills), self._names)
 
     def astype(self, dtype: Any) -> "TracedFrame":
         if dtype == "category" or np.dtype(dtype).kind in "fOU":
             return self
         if np.dtype(dtype).kind != "i" or np.dtype(dtype).itemsize < 4:  # narrow integers wrap round
             raise TypeError
-        return self._of(
-            self._sheet.builder.add("logic", [self._sheet.as_tensor(self.cells, True)], function="truncate")
-        )
+        source = self._state.as_tensor(self.cells, exactly=True)
+        return self._of(self._state.builder.add("logic", [source], function="truncate"))
 
     def clip(self, min: Any = None, max: Any = None, *, lower: Any = None, upper: Any = None) -> "TracedFrame":
         low = next(float(end) for end in (min, lower, -np.inf) if end is not None)
@@ -120,17 +119,17 @@ class TracedFrame(np.lib.mixins.NDArrayOperatorsMixin):
         return self._activated(f"clip:{low}:{high}")
 
     def _activated(self, activation: str) -> "TracedFrame":
-        return self._of(self._sheet.builder.activate(activation, self._sheet.as_tensor(self.cells)))
+        return self._of(self._state.builder.activate(activation, self._state.as_tensor(self.cells)))
 
     def _rescaled(self, factor: Any, offset: Any) -> "TracedFrame":
         is_same = np.all(factor == 1) and np.all(offset == 0)
-        return self if is_same else self._of(self._sheet.rescaled(self._sheet.as_tensor(self.cells), factor, offset))
+        return self if is_same else self._of(self._state.rescaled(self._state.as_tensor(self.cells), factor, offset))
 
     def __array_function__(self, function: Any, types: Any, arguments: Any, keywords: Any) -> Any:
         if function is np.clip:
             return self.clip(*arguments[1:], **{key.removeprefix("a_"): end for key, end in keywords.items()})
         if function in (np.hstack, np.column_stack):
-            return TracedFrame(self._sheet, [cell for part in arguments[0] for cell in part.cells], [])
+            return TracedFrame(self._state, [cell for part in arguments[0] for cell in part.cells], [])
         return NotImplemented
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **keywords: Any) -> Any:
@@ -141,10 +140,10 @@ class TracedFrame(np.lib.mixins.NDArrayOperatorsMixin):
             return self._rescaled(1, shift)._activated(activation)._rescaled(factor, offset)
         first, second = inputs
         if isinstance(first, TracedFrame) and isinstance(second, TracedFrame):
-            sources = [self._sheet.as_tensor(each.cells) for each in inputs]
-            options: Any = {"coefficients": np.array([1.0, -1.0])} if name == "subtract" else {}
-            kind = {"add": "add", "subtract": "add", "multiply": "multiply", "divide": "divide"}[name]
-            return self._of(self._sheet.builder.add(kind, sources, **options))
+            sources = [self._state.as_tensor(each.cells) for each in inputs]
+            if name == "subtract":
+                return self._of(self._state.builder.difference(*sources))
+            return self._of(self._state.builder.add(name, sources)) if name in MERGES else NotImplemented
         return self._with_constant(name, floats(second if first is self else first), first is self)
 
     def _with_constant(self, name: str, other: Any, comes_first: bool) -> "TracedFrame":

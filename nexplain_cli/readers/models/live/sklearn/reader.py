@@ -91,7 +91,7 @@ def _on_given_rows(estimator: Any, conversion: Conversion, table: Any) -> tuple[
 
 
 def _compare_as_in_training(estimator: Any, conversion: Conversion, values: Array, is_single: bool = False) -> None:
-    """With each level and gap written as the estimator has it."""
+    """Compares the two on these rows, with each level and gap written as the estimator has it."""
     schema = conversion.model.schema
     columns: dict[str, Any] = dict.fromkeys(conversion.names, np.zeros(len(values)))
     for place, name in enumerate(schema.columns):
@@ -140,7 +140,7 @@ def _converted(estimator: Any) -> Conversion:
 
 
 def _fitted_columns(estimator: Any) -> tuple[tuple[str, ...], bool]:
-    """Their names, and whether those are a data frame's."""
+    """Returns the columns' names, and whether those are a data frame's."""
     try:
         sys.modules["sklearn.utils.validation"].check_is_fitted(estimator)
     except (ValueError, TypeError):

@@ -16,6 +16,8 @@ from nexplain_cli.readers.models.weights.arrays import as_weights
 
 
 class Unit(NamedTuple):
+    """A column that is computed: one place of a value in the graph."""
+
     ref: Ref
     place: int
 
@@ -24,7 +26,10 @@ Columns = list[Cell | Unit]  # a column stays a cell until some step computes wi
 
 
 class PipelineState:
-    """Only the whole pipeline shows which columns are categories. So it is read twice, first with no `numeric` ones."""
+    """The graph of a pipeline so far, and what its steps have said of each column.
+
+    Only the whole pipeline shows which columns are categories. So it is read twice, first with no `numeric` ones.
+    """
 
     def __init__(self, width: int, numeric: Collection[int] = ()) -> None:
         self.builder = GraphBuilder()
@@ -47,7 +52,7 @@ class PipelineState:
         return isinstance(value, Cell) and value.column not in self._numeric
 
     def as_tensor(self, values: Columns, exactly: bool = False) -> Ref:
-        """As one value. Steps that compare with edges take it `exactly`, since rows of training lie on those."""
+        """Joins the columns. Steps that compare with edges take them `exactly`, since training rows lie on those."""
         if not values:
             raise InputError("one of its steps leaves no column.")
         parts = []
@@ -74,5 +79,5 @@ class PipelineState:
 
 
 def floats(numbers: Any) -> Array:
-    """A copy, since fitting again may change the estimator's own in place."""
+    """Returns a copy in float64, since fitting again may change the estimator's own array in place."""
     return as_weights(np.array(numbers, np.float64, order="C", ndmin=1), "a fitted array")

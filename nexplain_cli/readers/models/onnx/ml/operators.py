@@ -24,7 +24,7 @@ def scaler(node: OnnxNode) -> SymbolicTensor:
 
 
 def imputation(node: OnnxNode, shape: Shape) -> tuple[Array, float]:
-    """The fills, and the number that they replace."""
+    """Returns an Imputer's fills in this shape, and the number that they replace."""
     if "imputed_value_int64s" in node.attributes:
         fills = np.array(node.integers("imputed_value_int64s"), float)
         replaced = node.integer("replaced_value_int64", 0)
@@ -40,7 +40,7 @@ def imputer(node: OnnxNode) -> SymbolicTensor:
 
 
 def label_pairs(node: OnnxNode) -> tuple[dict[Any, Any], Any]:
-    """A LabelEncoder's table and its default. skl2onnx leaves the default out where other levels are an error."""
+    """Returns a LabelEncoder's table and its default, which skl2onnx leaves out where other levels are an error."""
     keys, values = (
         node.texts(f"{side}_strings") or node.integers(f"{side}_int64s", []) or _floats(node, f"{side}_floats")
         for side in ("keys", "values")
@@ -58,7 +58,7 @@ def label_pairs(node: OnnxNode) -> tuple[dict[Any, Any], Any]:
 
 
 def _floats(node: OnnxNode, key: str) -> list[float]:
-    """Each at its shortest, and NaN as the one object that a dictionary can find."""
+    """Returns each number at its shortest, and NaN as the one object that a dictionary can find."""
     numbers = np.array(node.attributes.get(key, []), np.float32).ravel()
     return [math.nan if np.isnan(number) else float(str(number)) for number in numbers]
 
@@ -77,7 +77,7 @@ def label_encoder(node: OnnxNode) -> OnnxValue:
 
 
 def one_hot_encoder(node: OnnxNode) -> SymbolicTensor:
-    """Of a computed number, such as a bin's."""
+    """Encodes a computed number, such as a bin's."""
     tensor, levels = node.batch_first(), np.array(node.integers("cats_int64s"))
     check_size((len(levels) + 1, len(levels)))
     table = np.eye(len(levels) + bool(node.integer("zeros", 1)), len(levels))
@@ -101,7 +101,7 @@ def normalizer(node: OnnxNode) -> SymbolicTensor:
 
 
 def check_widths(node: OnnxNode, shapes: Sequence[Shape]) -> None:
-    """FeatureVectorizer would pad or cut an input of another width."""
+    """Refuses a FeatureVectorizer that would pad or cut an input."""
     if [(width,) for width in node.integers("inputdimensions")] != list(shapes):
         raise malformed("'inputdimensions' does not match its inputs")
 
@@ -139,7 +139,7 @@ def linear_classifier(node: OnnxNode) -> list[OnnxValue]:
 
 
 def _positive(node: OnnxNode, tensor: SymbolicTensor) -> int | None:
-    """If these are the sigmoids of two opposite logits, the second on its own."""
+    """Returns the second of two sigmoids on its own, if their logits are opposite."""
     builder = node.builder
     if not tensor.ref or tensor.shape != (2,) or (last := builder.nodes[tensor.ref]).layer.kind != "sigmoid":
         return None
@@ -153,7 +153,7 @@ def _positive(node: OnnxNode, tensor: SymbolicTensor) -> int | None:
 
 
 def already_normalised(node: OnnxNode, tensor: SymbolicTensor) -> SymbolicTensor | None:
-    """The same values, if they are probabilities that add up to 1."""
+    """Returns the same values if they are probabilities that add up to 1, and otherwise None."""
     if positive := tensor.positive or _positive(node, tensor):
         return SymbolicTensor(tensor.ref, tensor.shape, classes=tensor.classes, positive=positive)
     after_softmax = tensor.ref and node.builder.nodes[tensor.ref].layer.kind == "softmax"

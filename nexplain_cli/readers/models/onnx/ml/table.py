@@ -36,6 +36,8 @@ CELL_COST = 50  # a cell takes the room of about this many numbers
 
 @dataclass(eq=False)
 class ColumnTensor(OnnxValue):
+    """A tensor whose cells each come from one column, and which has no layer yet."""
+
     cells: Array  # in the shape of one row
     vocabularies: list[Vocabulary]  # by column, shared by all of a graph's values
     kind: str = "float"  # of those that are numbers
@@ -51,7 +53,6 @@ class ColumnTensor(OnnxValue):
 
 
 def _looked_up(source: ColumnTensor, cell: Cell, pairs: Mapping[Level, Level], other: Level | None) -> Cell:
-    """With no `other`, the levels that `pairs` lacks are refused."""
     if cell.is_text != isinstance(next(iter(pairs)), str):
         raise malformed("its keys are not of its input's type")
     return looked_up(source.vocabularies[cell.column], cell, pairs, other)
@@ -102,7 +103,7 @@ def _imputer(node: OnnxNode, source: ColumnTensor) -> ColumnTensor | None:
 
 
 def _text_imputer(node: OnnxNode, source: ColumnTensor) -> ColumnTensor | None:
-    """Where(is the mark of a gap, a constant, the column)"""
+    """Follows Where(is the mark of a gap, a constant, the column), which imputes text."""
     fill, column = node.inputs[1:]
     if not isinstance(fill, Constant) or not isinstance(column, ColumnTensor):
         return None
@@ -158,8 +159,6 @@ STEPS: dict[str, Callable[[OnnxNode, ColumnTensor], ColumnTensor | None]] = {
 
 
 class TableInputs:
-    """`inputs` gives each input's type and width. Where all are one wide, their names are the columns'."""
-
     def __init__(self, file: OnnxFile, inputs: Mapping[str, tuple[int, int]], scratch: Context) -> None:
         """`inputs` gives each input's type and width. Where all are one wide, their names are the columns'."""
         self._file, self._scratch = file, scratch
@@ -210,7 +209,7 @@ class TableInputs:
         return Constant(self._file.array(self._stored[name]), name) if name in self._stored else self._values.get(name)
 
     def _read_by_network(self) -> dict[str, ColumnTensor]:
-        """Working back from the outputs, the first values that are ready."""
+        """Returns the tensors that the network reads: back from the outputs, the first whose cells are all ready."""
         ends: dict[str, ColumnTensor] = {}
         wanted: set[str] = set()
 

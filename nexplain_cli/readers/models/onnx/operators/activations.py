@@ -5,18 +5,18 @@ from collections.abc import Callable
 
 import numpy as np
 
-from nexplain_cli.readers.models.onnx.batch_axis import locate_axes, rank_of, row_constant, with_rank
+from nexplain_cli.readers.models.onnx.batch_axis import locate_axes, row_constant, with_rank
 from nexplain_cli.readers.models.onnx.node import OnnxNode, positive_axis, unsupported
 from nexplain_cli.readers.models.onnx.operators.arithmetic import rescaled
 from nexplain_cli.readers.models.onnx.operators.attention import masked_logits, zero_fully_masked
 from nexplain_cli.readers.models.onnx.operators.reductions import extreme
-from nexplain_cli.readers.models.onnx.values import Constant, OnnxValue, SymbolicTensor
+from nexplain_cli.readers.models.onnx.values import Constant, OnnxValue, SymbolicTensor, rank_of
 
 LARGEST = 3e38  # exporters write float32's largest number for "no bound"
 
 
 def plain(name: str, **required: float) -> Callable[[OnnxNode], SymbolicTensor]:
-    """`required` are attributes that must keep these, their default values."""
+    """Returns the translator of an activation. The `required` attributes must keep these, their default values."""
 
     def translate(node: OnnxNode) -> SymbolicTensor:
         for key, value in required.items():
@@ -32,8 +32,7 @@ def with_alpha(name: str, default: float) -> Callable[[OnnxNode], SymbolicTensor
 
 
 def celu(node: OnnxNode) -> SymbolicTensor:
-    alpha = np.array(node.real("alpha", 1.0))
-    if alpha <= 0:
+    if (alpha := node.real("alpha", 1.0)) <= 0:
         raise unsupported(f"alpha={alpha:g}")
     return rescaled(node, node.activate("elu:1", rescaled(node, node.operand(), factor=1 / alpha)), factor=alpha)
 
@@ -47,9 +46,8 @@ def hard_sigmoid(node: OnnxNode) -> SymbolicTensor:
     tensor, slope, middle = node.operand(), node.real("alpha", 0.2), node.real("beta", 0.5)
     if middle != 0.5 or slope <= 0:
         return node.activate("clip:0:1", rescaled(node, tensor, factor=slope, offset=middle))
-    return node.activate(
-        "hard_sigmoid" if math.isclose(slope, 1 / 6, rel_tol=1e-6) else f"hard_sigmoid:{slope}", tensor
-    )
+    is_default = math.isclose(slope, 1 / 6, rel_tol=1e-6)
+    return node.activate("hard_sigmoid" if is_default else f"hard_sigmoid:{slope}", tensor)
 
 
 def prelu(node: OnnxNode) -> SymbolicTensor:
@@ -72,7 +70,7 @@ def clip(node: OnnxNode) -> SymbolicTensor:
 
 
 def bound(node: OnnxNode) -> SymbolicTensor:
-    """Max and Min."""
+    """Translates Max and Min, as a clip where one of two inputs is a number."""
     for side, value in enumerate(node.inputs):
         if len(node.inputs) == 2 and isinstance(value, Constant) and (edge := value.scalar) is not None:
             tensor = with_rank(node.operand(1 - side), rank_of(value))
@@ -81,14 +79,14 @@ def bound(node: OnnxNode) -> SymbolicTensor:
 
 
 def softmax(node: OnnxNode) -> OnnxValue:
-    """Among attention's weights, those of a query with no key are zeros, as in PyTorch."""
+    """Translates both softmaxes. The attention weights of a query with no key are zeros, as in PyTorch."""
     weights = _softmax(node)
-    is_attention = node.type == "Softmax" and len(weights.dims) == 4 and node.integer("axis", -1) in (-1, 3)
+    is_attention = node.type == "Softmax" and weights.rank == 4 and node.integer("axis", -1) in (-1, 3)
     return zero_fully_masked(node, masked_logits(node, node.input(0)), weights) if is_attention else weights
 
 
 def _softmax(node: OnnxNode) -> SymbolicTensor:
-    name, rank = "softmax" if node.type == "Softmax" else "log_softmax", len(node.operand().dims)
+    name, rank = "softmax" if node.type == "Softmax" else "log_softmax", node.operand().rank
     flattens = node.context.opset < 13  # then it covered every axis from `axis` on
     first = positive_axis(node.integer("axis", 1 if flattens else -1), rank)
     tensor, (axis, *_) = locate_axes(node.operand(), range(first, rank if flattens else first + 1))

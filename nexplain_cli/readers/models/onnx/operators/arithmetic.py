@@ -13,22 +13,21 @@ from nexplain_cli.readers.models.onnx.values import Constant, OnnxValue, Symboli
 from nexplain_cli.readers.models.weights.arrays import as_weights
 
 
-def along(array: Array, shape: Shape, axes: range) -> Array | None:
-    """One number for each place on these axes, or None if the array varies along another."""
+def vector_along(array: Array, shape: Shape, axes: range) -> Array | None:
+    """Returns one number for each place on these axes, or None if the array varies along another."""
     wanted = tuple(size if axis in axes else 1 for axis, size in enumerate(shape))
     fits = all(size in (1, most) for size, most in zip(array.shape, wanted, strict=True))
     return np.broadcast_to(array, wanted).flatten() if fits else None
 
 
-def with_constant(node: OnnxNode) -> tuple[SymbolicTensor, Array, int] | None:
-    """If the node has one computed input and one constant: those, and the constant's place."""
+def _with_constant(node: OnnxNode) -> tuple[SymbolicTensor, Array, int] | None:
+    """Returns the computed input, the constant one and the constant's place, if the node has one of each."""
     if len(node.inputs) != 2 or not any(isinstance(value, Constant) for value in node.inputs):
         return None
     side, operands = int(isinstance(node.input(1), Constant)), aligned(node)
     tensor, array = operands[1 - side], operands[side]
-    return (
-        (tensor, array, side) if isinstance(tensor, SymbolicTensor) and not isinstance(array, SymbolicTensor) else None
-    )
+    assert isinstance(tensor, SymbolicTensor) and not isinstance(array, SymbolicTensor)
+    return tensor, array, side
 
 
 def rescaled(node: OnnxNode, tensor: SymbolicTensor, **parts: Array | float) -> SymbolicTensor:
@@ -42,10 +41,9 @@ def negated(node: OnnxNode, tensor: SymbolicTensor) -> SymbolicTensor:
     return rescaled(node, tensor, factor=-1.0)
 
 
-def _absorbed(node: OnnxNode, tensor: SymbolicTensor, key: str, array: Array, index: int) -> SymbolicTensor | None:
-    """The layer that made `tensor`, again, with this as the bias or gain that it lacks."""
-    builder = node.builder
-    made = builder.nodes[tensor.ref]
+def _fused(node: OnnxNode, tensor: SymbolicTensor, key: str, array: Array, index: int) -> SymbolicTensor | None:
+    """Adds the layer that made the tensor again, with this array as the bias or gain that it lacks."""
+    made = node.builder.nodes[tensor.ref]
     if tensor.readers != 1 or made.recipe is None or made.layer.shape != tensor.shape:
         return None
     (kind, options), rank = made.recipe, len(tensor.shape)
@@ -57,22 +55,21 @@ def _absorbed(node: OnnxNode, tensor: SymbolicTensor, key: str, array: Array, in
         axes = range(rank - 1, rank) if kind == "dense" else range(1)
     else:
         return None
-    if (vector := along(array, tensor.shape, axes)) is None or vector.size != array.size:
+    if (vector := vector_along(array, tensor.shape, axes)) is None or vector.size != array.size:
         return None  # one number for all units is arithmetic, not a trained parameter
     name, trained = made.name or node.layer_name(index), {key: node.parameter(index, vector)}
-    return SymbolicTensor(builder.add(kind, made.inputs, name, **options, **trained), tensor.shape, tensor.batch)
+    return SymbolicTensor(node.builder.add(kind, made.inputs, name, **options, **trained), tensor.shape, tensor.batch)
 
 
 def add(node: OnnxNode) -> SymbolicTensor:
-    """Add, and Sum."""
     if len(node.inputs) == 1:
         return node.operand()
-    if not (pair := with_constant(node)):
+    if not (pair := _with_constant(node)):
         return node.add("add", broadcast_all(node, aligned(node)))
     tensor, offset, side = pair
     if is_zero_noise(node.input(side)):
         return broadcast(node, tensor, offset.shape)
-    return _absorbed(node, tensor, "bias", offset, side) or rescaled(node, tensor, offset=offset)
+    return _fused(node, tensor, "bias", offset, side) or rescaled(node, tensor, offset=offset)
 
 
 def mean(node: OnnxNode) -> SymbolicTensor:
@@ -82,25 +79,25 @@ def mean(node: OnnxNode) -> SymbolicTensor:
 
 
 def subtract(node: OnnxNode) -> SymbolicTensor:
-    if not (pair := with_constant(node)):
+    if not (pair := _with_constant(node)):
         return node.add("add", broadcast_all(node, aligned(node)), coefficients=np.array([1.0, -1.0]))
     tensor, array, side = pair
     return rescaled(node, tensor, offset=-array) if side else rescaled(node, tensor, factor=-1.0, offset=array)
 
 
 def multiply(node: OnnxNode) -> OnnxValue:
-    if not (pair := with_constant(node)):
+    if not (pair := _with_constant(node)):
         return node.add("multiply", broadcast_all(node, aligned(node)))
     tensor, factor, side = pair
     if is_zero_noise(constant := node.constant(side, any_batch=True)):
         return zero_noise(node, broadcast(node, tensor, factor.shape))
     if constant.scalar == 1 and not constant.module:
         return tensor
-    return _absorbed(node, tensor, "gain", factor, side) or rescaled(node, tensor, factor=factor)
+    return _fused(node, tensor, "gain", factor, side) or rescaled(node, tensor, factor=factor)
 
 
 def divide(node: OnnxNode) -> SymbolicTensor:
-    pair, divisor = with_constant(node), node.input(1)
+    pair, divisor = _with_constant(node), node.input(1)
     if isinstance(divisor, Constant) and not divisor.array.all():
         raise InputError("it divides by zero. Check the model's scaling, and export it again.")
     if kind_of(node.input(0)) == "integer":
@@ -124,7 +121,7 @@ def raised(node: OnnxNode, tensor: SymbolicTensor, exponent: float) -> SymbolicT
 
 
 def power(node: OnnxNode) -> SymbolicTensor:
-    if not (pair := with_constant(node)):
+    if not (pair := _with_constant(node)):
         raise unsupported("a computed value to a computed power")
     tensor, array, side = pair
     if not side:

@@ -13,7 +13,7 @@ from nexplain_cli.readers.models.onnx.values import Constant, OnnxValue, kind_of
 
 MOVES = ("Reshape", "Expand", "Unsqueeze", "Squeeze", "Transpose", "Slice", "Tile")
 LOWEST = float(np.finfo(np.float32).min)
-MASK_DEPTH = 10  # from a mask's making to its use
+MASK_DEPTH = 10  # the most nodes between a mask's making and its use
 
 
 def attention(node: OnnxNode) -> OnnxValue:
@@ -43,7 +43,7 @@ def attention(node: OnnxNode) -> OnnxValue:
 
 
 def _by_head(node: OnnxNode, index: int, count: str) -> OnnxValue | None:
-    """As (batch, heads, positions, width)."""
+    """Returns an input as (batch, heads, positions, width)."""
     if len(node.shapes(index)[0]) == 4:
         return node.input(index)
     apart = node.run("Reshape", node.input(index), [0, 0, node.integer(count), -1])
@@ -53,7 +53,7 @@ def _by_head(node: OnnxNode, index: int, count: str) -> OnnxValue | None:
 def masked_logits(
     node: OnnxNode, logits: OnnxValue | None, fill: float = -math.inf, steps: int = MASK_DEPTH
 ) -> OnnxValue | None:
-    """Where `fill` has been put on them, as truth values that broadcast against them. None if nowhere."""
+    """Returns where a mask has put `fill`, as booleans that broadcast against the logits, or None if nowhere."""
     if isinstance(logits, Constant):
         has_fill = kind_of(logits) == "float" and (logits.array.astype(float) == fill).any()
         return node.run("Equal", logits, fill) if has_fill else None
@@ -64,17 +64,10 @@ def masked_logits(
     if producer.type == "Where":
         condition, *branches = producer.inputs
         chosen, other = (masked_logits(node, each, fill, steps - 1) for each in branches)
-        return _either(
-            node,
-            chosen and node.run("And", condition, chosen),
-            other and node.run("And", node.run("Not", condition), other),
-        )
-    if (
-        producer.type not in (*MOVES, "Cast")
-        or (masked := masked_logits(node, producer.inputs[0], fill, steps - 1)) is None
-    ):
-        return None
-    if producer.type == "Cast":
+        chosen = chosen and node.run("And", condition, chosen)
+        return _either(node, chosen, other and node.run("And", node.run("Not", condition), other))
+    masked = masked_logits(node, producer.inputs[0], fill, steps - 1) if producer.type in (*MOVES, "Cast") else None
+    if masked is None or producer.type == "Cast":
         return masked
     whole = node.run("Expand", masked, node.run("Shape", producer.inputs[0]))
     return node.run(producer.type, whole, *producer.inputs[1:], **producer.attributes)
@@ -85,7 +78,7 @@ def _either(node: OnnxNode, first: OnnxValue | None, second: OnnxValue | None) -
 
 
 def zero_fully_masked(node: OnnxNode, masked: OnnxValue | None, values: OnnxValue) -> OnnxValue:
-    """`masked` has the keys on its last axis."""
+    """Returns the values with zeros for each query that has no key. `masked` has the keys on its last axis."""
     if masked is None:
         return values
     has_key = node.run("ReduceMax", node.run("Not", masked), [-1])

@@ -5,7 +5,7 @@ from dataclasses import replace
 from nexplain_cli.errors import InputError
 from nexplain_cli.readers.models.onnx.batch_axis import locate_axes, row_constant
 from nexplain_cli.readers.models.onnx.node import TRAINING, OnnxNode, positive_axis, unsupported
-from nexplain_cli.readers.models.onnx.operators.arithmetic import along, rescaled
+from nexplain_cli.readers.models.onnx.operators.arithmetic import rescaled, vector_along
 from nexplain_cli.readers.models.onnx.values import Constant, OnnxValue, SymbolicTensor
 
 LEAST_LENGTH = 1e-12  # below which a vector is not scaled up to length 1, where the file sets no limit
@@ -15,7 +15,7 @@ def batch_norm(node: OnnxNode) -> SymbolicTensor:
     if node.integer("training_mode", 0) or any(node.outputs[1:]):
         raise InputError(TRAINING)
     tensor = node.operand()
-    several = len(tensor.dims) == 2 and tensor.dims[0] > 1  # vectors to a row, as after x.view(-1, channels)
+    several = tensor.rank == 2 and tensor.dims[0] > 1  # vectors to a row, as after x.view(-1, channels)
     return node.add(
         "batch_norm",
         [locate_axes(tensor, [1])[0] if several else node.batch_first()],
@@ -30,15 +30,14 @@ def batch_norm(node: OnnxNode) -> SymbolicTensor:
 
 
 def layer_norm(node: OnnxNode) -> SymbolicTensor:
-    """LayerNormalization, and RMSNormalization."""
-    kind, rank = "rms_norm" if node.type == "RMSNormalization" else "layer_norm", len(node.operand().dims)
+    kind, rank = "rms_norm" if node.type == "RMSNormalization" else "layer_norm", node.operand().rank
     tensor, axes = locate_axes(node.operand(), range(positive_axis(node.integer("axis", -1), rank), rank))
     parts = {
         index: row_constant(node, index, tensor.shape, tensor.batch)
         for index, neutral in ((1, 1), (2, 0))
         if node.trained(index, neutral) is not None
     }
-    vectors = {index: along(part, tensor.shape, range(axes[0], axes[-1] + 1)) for index, part in parts.items()}
+    vectors = {index: vector_along(part, tensor.shape, range(axes[0], axes[-1] + 1)) for index, part in parts.items()}
     name, epsilon = node.layer_name(1, 2), node.real("epsilon", 1e-5)
     if all(vector is not None for vector in vectors.values()):
         gain, bias = (node.parameter(index, vectors.get(index)) for index in (1, 2))
@@ -48,7 +47,6 @@ def layer_norm(node: OnnxNode) -> SymbolicTensor:
 
 
 def group_norm(node: OnnxNode) -> SymbolicTensor:
-    """GroupNormalization, and InstanceNormalization."""
     tensor = node.batch_first()
     groups = node.integer("num_groups") if node.type == "GroupNormalization" else tensor.shape[0]
     gain, bias = node.trained(1, neutral=1), node.trained(2)

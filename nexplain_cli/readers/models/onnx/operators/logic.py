@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from nexplain_cli.readers.models.onnx.batch_axis import aligned, as_tensors, locate_axes, with_axes
+from nexplain_cli.readers.models.onnx.batch_axis import aligned, as_tensors, locate_axes, without_axes
 from nexplain_cli.readers.models.onnx.node import OnnxNode, positive_axis, unsupported
 from nexplain_cli.readers.models.onnx.operators.arithmetic import negated, rescaled
 from nexplain_cli.readers.models.onnx.values import (
@@ -36,16 +36,14 @@ def comparison(function: str, swapped: bool = False) -> Callable[[OnnxNode], Sym
         edges = [value.array for value in node.inputs if isinstance(value, Constant)]
         # The framework rounds a cell of 0.1 as it rounded an edge of 0.1. Whole edges are exact, as masks' are.
         if any(edge.dtype == np.float32 and (edge != edge.round()).any() for edge in edges):
-            operands = [
-                applied(node, "float32", each) if isinstance(each, SymbolicTensor) else each for each in operands
-            ]
+            operands = [each if isinstance(each, np.ndarray) else applied(node, "float32", each) for each in operands]
         return applied(node, function, *as_tensors(node, operands)[:: -1 if swapped else 1])
 
     return translate
 
 
 def is_infinite(node: OnnxNode) -> SymbolicTensor:
-    """x - x is NaN only where x is infinite or NaN itself."""
+    """Translates IsInf by x - x, which is NaN only where x is infinite or NaN itself."""
     if not (node.integer("detect_positive", 1) and node.integer("detect_negative", 1)):
         raise unsupported("looking for infinity of one sign")
     tensor = node.operand()
@@ -101,16 +99,14 @@ def cast_like(node: OnnxNode) -> OnnxValue:
 
 
 def arg_max(node: OnnxNode) -> Label:
-    """ArgMax, and ArgMin."""
     scores, wanted = node.operand(), node.integer("axis", 0)
     tensor, (axis,) = locate_axes(scores, [wanted])
-    tensor, last = negated(node, tensor) if node.type == "ArgMin" else tensor, np.array(tensor.shape[axis] - 1.0)
+    tensor, last = negated(node, tensor) if node.type == "ArgMin" else tensor, tensor.shape[axis] - 1
     if node.integer("select_last_index", 0):
         backwards = node.add("arg_max", [node.add("slice", [tensor], axis=axis, start=-1, step=-1)], axis=axis)
         tensor = rescaled(node, backwards, factor=-1.0, offset=last)
     else:
         tensor = node.add("arg_max", [tensor], axis=axis)
     if not node.integer("keepdims", 1):
-        rank = len(tensor.dims)
-        tensor = with_axes(node, tensor, [each for each in range(rank) if each != positive_axis(wanted, rank)])
+        tensor = without_axes(node, tensor, [positive_axis(wanted, tensor.rank)])
     return Label(scores.ref, tensor=replace(tensor, kind="integer"))

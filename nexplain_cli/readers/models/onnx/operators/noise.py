@@ -27,6 +27,6 @@ def is_zero_noise(value: OnnxValue | None) -> bool:
 
 
 def zero_noise(node: OnnxNode, like: SymbolicTensor) -> Constant:
-    """Noise of mean zero, however it is scaled."""
+    """Returns noise of mean zero in this shape, which stays zero however it is scaled."""
     first, second = (np.broadcast_to(np.float32(0), like.dims_for(rows)) for rows in node.context.batches)
     return Constant.of(first, second, NOISE)

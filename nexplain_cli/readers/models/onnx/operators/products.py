@@ -12,28 +12,24 @@ from nexplain_cli.readers.models.onnx.batch_axis import (
     broadcast_all,
     locate_axes,
     permuted,
-    rank_of,
     row_constant,
     with_axes,
+    without_axes,
 )
 from nexplain_cli.readers.models.onnx.node import MIXES_ROWS, OnnxNode, malformed, unsupported
-from nexplain_cli.readers.models.onnx.operators.arithmetic import along, rescaled
-from nexplain_cli.readers.models.onnx.values import FIRST, Constant, OnnxValue, SymbolicTensor
+from nexplain_cli.readers.models.onnx.operators.arithmetic import rescaled, vector_along
+from nexplain_cli.readers.models.onnx.values import FIRST, Constant, OnnxValue, SymbolicTensor, rank_of
 
 
-def dense(
-    node: OnnxNode, tensor: SymbolicTensor, index: int, matrix: Array, bias: Array | None = None
-) -> SymbolicTensor:
-    """`matrix` is the node's input `index`, as (inputs, units). A bias is its input 2."""
+def _dense(node: OnnxNode, tensor: SymbolicTensor, index: int, matrix: Array, bias: Array | None) -> SymbolicTensor:
+    """Adds a dense layer. `matrix` is the node's input `index`, as (inputs, units), and a bias is its input 2."""
     weights, weight_order = node.context.parameters.matrix(node.constant(index).name, matrix)
     name = node.layer_name(index, 2)
     return node.add("dense", [tensor], name, weights=weights, bias=node.parameter(2, bias), layout=weight_order)
 
 
-def swapped(node: OnnxNode, tensor: SymbolicTensor) -> SymbolicTensor:
-    """Its last two axes."""
-    rank = len(tensor.dims)
-    return permuted(node, tensor, [*range(rank - 2), rank - 1, rank - 2])
+def _transposed(node: OnnxNode, tensor: SymbolicTensor) -> SymbolicTensor:
+    return permuted(node, tensor, [*range(tensor.rank - 2), tensor.rank - 1, tensor.rank - 2])
 
 
 def gemm(node: OnnxNode) -> SymbolicTensor:
@@ -42,24 +38,21 @@ def gemm(node: OnnxNode) -> SymbolicTensor:
         raise InputError(
             f"Gemm takes matrices, but its inputs have ranks {ranks}. Use MatMul and Add, or flatten first."
         )
-    if (
-        isinstance(start := node.input(0), Constant)
-        and isinstance(node.input(1), Constant)
-        and not node.integer("transA", 0)
-    ):
+    transposes = node.integer("transA", 0), node.integer("transB", 0)
+    if isinstance(start := node.input(0), Constant) and isinstance(node.input(1), Constant) and not transposes[0]:
         # An initial state, which goes through the same weights as the later ones.
         node = node.on(node.stored(row_constant(node, 0, start.array.shape[1:]), FIRST), *node.inputs[1:])
-    first, second = (
-        _transposed_if(node, index, node.integer(key, 0)) for index, key in enumerate(("transA", "transB"))
-    )
+    first, second = (_factor(node, index, transposed) for index, transposed in enumerate(transposes))
     alpha, beta = node.real("alpha", 1.0), node.real("beta", 1.0)
-    has_term = isinstance(node.input(2), SymbolicTensor) or (node.input(2) is not None and _is_needed(node))
+    has_term = isinstance(node.input(2), SymbolicTensor) or (node.input(2) is not None and _has_bias(node))
     if isinstance(first, SymbolicTensor) and isinstance(second, Constant):
         tensor, matrix = locate_axes(first, [-1])[0], node.on(first, second).weights(1) * alpha
         bias, shape = None, (*tensor.shape[:-1], matrix.shape[1])
         if has_term and isinstance(node.input(2), Constant):
-            bias = along(row_constant(node, 2, shape, tensor.batch) * beta, shape, range(len(shape) - 1, len(shape)))
-        product, alpha, has_term = dense(node, tensor, 1, matrix, bias), 1.0, has_term and bias is None
+            bias = vector_along(
+                row_constant(node, 2, shape, tensor.batch) * beta, shape, range(len(shape) - 1, len(shape))
+            )
+        product, alpha, has_term = _dense(node, tensor, 1, matrix, bias), 1.0, has_term and bias is None
     else:
         product = matmul(node.on(first, second))
     if has_term:
@@ -70,17 +63,17 @@ def gemm(node: OnnxNode) -> SymbolicTensor:
     return product if alpha == 1 else rescaled(node, product, factor=alpha)
 
 
-def _is_needed(node: OnnxNode) -> bool:
-    """Not so the zeros that an exporter writes where the module has no bias."""
+def _has_bias(node: OnnxNode) -> bool:
+    """Tells a bias from the zeros that an exporter writes where the module has none."""
     bias = node.constant(2, any_batch=True)
     return bool(bias.module or bias.array.any())
 
 
-def _transposed_if(node: OnnxNode, index: int, transposed: int) -> OnnxValue:
+def _factor(node: OnnxNode, index: int, transposed: int) -> OnnxValue:
     if isinstance(node.input(index), Constant):
         constant = node.constant(index)
         return Constant(constant.array.T, constant.name) if transposed else constant
-    return swapped(node, node.operand(index)) if transposed else node.operand(index)
+    return _transposed(node, node.operand(index)) if transposed else node.operand(index)
 
 
 def matmul(node: OnnxNode) -> SymbolicTensor:
@@ -90,25 +83,24 @@ def matmul(node: OnnxNode) -> SymbolicTensor:
     if isinstance(node.input(0), Constant) and ranks[0] in (1, 2):
         if ranks[1] == 1:
             return _times_stored(node, node.operand(1), 0, node.weights(0).T)
-        product = _times_stored(node, swapped(node, node.operand(1)), 0, node.weights(0).T)
-        return swapped(node, product) if ranks[0] == 2 else product
+        product = _times_stored(node, _transposed(node, node.operand(1)), 0, node.weights(0).T)
+        return _transposed(node, product) if ranks[0] == 2 else product
     first, second = (
         with_axes(node, node.operand(index), axes) if ranks[index] == 1 else node.input(index)
         for index, axes in enumerate(([None, 0], [0, None]))
     )
     product = node.add("matmul", as_tensors(node, aligned(node.on(first, second), along=(-2, -1))))
-    rank = len(product.dims)
-    added = [rank - 2 + index for index in (0, 1) if ranks[index] == 1]
-    return with_axes(node, product, [axis for axis in range(rank) if axis not in added]) if added else product
+    added = [product.rank - 2 + index for index in (0, 1) if ranks[index] == 1]
+    return without_axes(node, product, added) if added else product
 
 
 def _times_stored(node: OnnxNode, tensor: SymbolicTensor, index: int, weights: Array) -> SymbolicTensor:
-    product = dense(node, locate_axes(tensor, [-1])[0], index, weights.reshape(len(weights), -1))
-    return product if weights.ndim == 2 else with_axes(node, product, range(len(product.dims) - 1))
+    product = _dense(node, locate_axes(tensor, [-1])[0], index, weights.reshape(len(weights), -1), None)
+    return product if weights.ndim == 2 else with_axes(node, product, range(product.rank - 1))
 
 
 def einsum(node: OnnxNode) -> OnnxValue:
-    """Where it is one matrix product, between transposes and reshapes."""
+    """Translates an equation that is one matrix product, between transposes and reshapes."""
     values, (terms, result) = list(node.inputs), _terms(node)
     if len(values) == 1 and sorted(terms[0]) == sorted(result):
         return node.run("Transpose", values[0], perm=[terms[0].index(axis) for axis in result])
@@ -135,7 +127,7 @@ def einsum(node: OnnxNode) -> OnnxValue:
 def _grouped(
     node: OnnxNode, value: OnnxValue | None, sizes: dict[str, int], outer: list[str], *groups: list[str]
 ) -> OnnxValue:
-    """With the `outer` axes, which it may lack, and then one for each group."""
+    """Returns the value with the `outer` axes, which it may lack, and then one axis for each group."""
     order = [axis for axis in (*outer, *(axis for group in groups for axis in group)) if axis in sizes]
     value = node.run("Transpose", value, perm=[list(sizes).index(axis) for axis in order])
     if lacking := [place for place, axis in enumerate(outer) if axis not in sizes]:
@@ -144,7 +136,7 @@ def _grouped(
 
 
 def _terms(node: OnnxNode) -> tuple[list[str], str]:
-    """The axes of each input and of the result, with a digit for each that an ellipsis stands for."""
+    """Returns the axes of each input and of the result, with a digit for each that an ellipsis stands for."""
     given, arrow, result = node.text("equation").replace(" ", "").partition("->")
     if given.count(",") + 1 != len(node.inputs):
         raise malformed("its equation does not fit its inputs")

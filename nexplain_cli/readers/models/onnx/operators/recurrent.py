@@ -21,22 +21,23 @@ ATTRIBUTES = "activation_alpha activation_beta activations clip direction hidden
 def recurrent(node: OnnxNode) -> list[SymbolicTensor]:
     _refuse_variants(node)
     rows_first, directions = bool(node.integer("layout", 0)), DIRECTIONS[node.choice("direction", *DIRECTIONS)]
-    series, count = _one_row(node, X, 0 if rows_first else 1), len(directions)
-    weights, recalled = node.weights(WEIGHTS), node.weights(RECURRENT)
-    biases, units = node.trained(BIASES), recalled.shape[-1]
-    if (len(weights), len(recalled), node.integer("hidden_size", units)) != (count, count, units):
+    series, count = _without_batch(node, X, 0 if rows_first else 1), len(directions)
+    weights, hidden = node.weights(WEIGHTS), node.weights(RECURRENT)
+    biases, units = node.trained(BIASES), hidden.shape[-1]
+    if (len(weights), len(hidden), node.integer("hidden_size", units)) != (count, count, units):
         raise malformed("its weights do not fit its direction and hidden_size")
     mask = _mask(node, series)
     starts = {
-        role: _start(node, index, (count, units), rows_first) for role, index in (("state", STATE), ("cell", CELL))
+        role: _initial_state(node, index, (count, units), rows_first)
+        for role, index in (("state", STATE), ("cell", CELL))
     }
     name, results = node.layer_name(WEIGHTS), []
-    for way, reverse in enumerate(directions):
+    for direction, reverse in enumerate(directions):
         given = {} if mask is None else {"mask": mask}
-        given |= {role: _step(node, start, way) for role, start in starts.items() if start is not None}
+        given |= {role: _step(node, start, direction) for role, start in starts.items() if start is not None}
         options = {
-            **_parameters(node, weights[way], recalled[way], None if biases is None else biases[way]),
-            **_activations(node, way, count),
+            **_parameters(node, weights[direction], hidden[direction], None if biases is None else biases[direction]),
+            **_activations(node, direction, count),
             "layout": "out-in",
             "gates": GATES[node.type],
             "reverse": reverse,
@@ -44,19 +45,16 @@ def recurrent(node: OnnxNode) -> list[SymbolicTensor]:
             "zero_when_masked": mask is not None or None,
             "reset_after": bool(node.integer("linear_before_reset", 0)) if node.type == "GRU" else None,
         }
-        results.append(_one_way(node, [series, *given.values()], "" if way else name, options))
+        results.append(_one_direction(node, [series, *given.values()], "" if direction else name, options))
     steps, *states = (node.concatenate(each, -1) for each in zip(*results, strict=True))
-    length, known = series.shape[0], node.operand(X).batch.known
-    if rows_first:
-        return [
-            _laid(steps, (1, length, count, units), 0, known),
-            *(_laid(s, (1, count, units), 0, known) for s in states),
-        ]
-    return [_laid(steps, (length, count, 1, units), 2, known), *(_laid(s, (count, 1, units), 1, known) for s in states)]
+    outputs = [(steps, [series.shape[0], count, units]), *((state, [count, units]) for state in states)]
+    return [_with_batch(node, tensor, dims, 0 if rows_first else len(dims) - 1) for tensor, dims in outputs]
 
 
-def _one_way(node: OnnxNode, inputs: list[SymbolicTensor], name: str, options: dict[str, Any]) -> list[SymbolicTensor]:
-    """Every step's output, the last state and, of an LSTM, the last cell."""
+def _one_direction(
+    node: OnnxNode, inputs: list[SymbolicTensor], name: str, options: dict[str, Any]
+) -> list[SymbolicTensor]:
+    """Returns every step's output, the last state and, for an LSTM, the last cell."""
     kind, ends = node.type.lower(), [-2, -1] if node.type == "LSTM" else [-1]
     if options["zero_when_masked"]:  # where the last state is then depends on the row
         whole = node.add(kind, inputs, name, returns="all", **options)
@@ -75,10 +73,10 @@ def _refuse_variants(node: OnnxNode) -> None:
         raise unsupported("input_forget=1, which couples two gates,")
 
 
-def _activations(node: OnnxNode, way: int, count: int) -> dict[str, str | None]:
+def _activations(node: OnnxNode, direction: int, count: int) -> dict[str, str | None]:
     usual = USUAL[node.type]
     names = [name.lower() for name in node.texts("activations")] or usual * count
-    if len(own := names[way * len(usual) : (way + 1) * len(usual)]) != len(usual):
+    if len(own := names[direction * len(usual) : (direction + 1) * len(usual)]) != len(usual):
         raise malformed(f"it lists {len(names)} activations")
     for name in own:
         if name not in ACTIVATIONS:
@@ -90,21 +88,21 @@ def _activations(node: OnnxNode, way: int, count: int) -> dict[str, str | None]:
     return {"cell_activation": own[-1], "gate_activation": own[0] if len(own) > 1 else None}
 
 
-def _parameters(node: OnnxNode, weights: Array, recalled: Array, biases: Array | None) -> dict[str, Any]:
-    """A half of the biases that is all zeros is the exporter's filling, and was never trained."""
+def _parameters(node: OnnxNode, weights: Array, hidden: Array, biases: Array | None) -> dict[str, Any]:
+    """Returns the weights. A half of the biases that is all zeros is the exporter's filling, and is left out."""
     first, second = (None, None) if biases is None else (half if half.any() else None for half in np.split(biases, 2))
     return {
         "weights": node.parameter(WEIGHTS, weights),
-        "recurrent": node.parameter(RECURRENT, recalled),
+        "recurrent": node.parameter(RECURRENT, hidden),
         "bias": node.parameter(BIASES, first),
         "recurrent_bias": node.parameter(BIASES, second),
     }
 
 
-def _one_row(node: OnnxNode, index: int, axis: int) -> SymbolicTensor:
-    """An input of three axes, without the one of its rows."""
+def _without_batch(node: OnnxNode, index: int, axis: int) -> SymbolicTensor:
+    """Returns an input of three axes without its batch axis."""
     tensor = node.operand(index)
-    if len(tensor.dims) != 3:
+    if tensor.rank != 3:
         raise malformed(f"its input {index} does not have 3 axes")
     is_alone = node.context.fixed_batch == 1 or not tensor.batch.known
     if tensor.dims[axis] != 1 or not (tensor.batch.own_axis == axis or is_alone):
@@ -113,8 +111,8 @@ def _one_row(node: OnnxNode, index: int, axis: int) -> SymbolicTensor:
     return node.shaped(SymbolicTensor(tensor.ref, (*tensor.dims[:axis], *tensor.dims[axis + 1 :])))
 
 
-def _start(node: OnnxNode, index: int, shape: tuple[int, int], rows_first: bool) -> SymbolicTensor | None:
-    """An initial state, as (directions, units); None for zeros."""
+def _initial_state(node: OnnxNode, index: int, shape: tuple[int, int], rows_first: bool) -> SymbolicTensor | None:
+    """Returns a state of (directions, units), or None for zeros."""
     axis = 0 if rows_first else 1
     if node.input(index) is not None and node.shapes(index)[0][-1:] != shape[-1:]:
         raise InputError(
@@ -122,13 +120,13 @@ def _start(node: OnnxNode, index: int, shape: tuple[int, int], rows_first: bool)
             "which ONNX lacks: the file is not the model. Use a Linear layer after the LSTM instead."
         )
     if not isinstance(node.input(index), Constant):
-        return None if node.input(index) is None else _one_row(node, index, axis)
+        return None if node.input(index) is None else _without_batch(node, index, axis)
     array = row_constant(node, index, shape, BatchAxis(axis))
     return node.stored(array, BatchAxis()) if array.any() else None
 
 
 def _mask(node: OnnxNode, series: SymbolicTensor) -> SymbolicTensor | None:
-    """Which steps count, from `sequence_lens`."""
+    """Returns which steps count, from `sequence_lens`, or None if all do."""
     steps, lengths = series.shape[0], node.input(LENGTHS)
     if lengths is None:
         return None
@@ -144,5 +142,7 @@ def _step(node: OnnxNode, tensor: SymbolicTensor, place: int) -> SymbolicTensor:
     return node.reshape(one, tensor.shape[1:])
 
 
-def _laid(tensor: SymbolicTensor, dims: tuple[int, ...], axis: int, known: bool) -> SymbolicTensor:
-    return SymbolicTensor.from_dims(tensor.ref, dims, BatchAxis(axis) if known else presumed_batch(dims))
+def _with_batch(node: OnnxNode, tensor: SymbolicTensor, shape: list[int], axis: int) -> SymbolicTensor:
+    dims = (*shape[:axis], 1, *shape[axis:])
+    batch = BatchAxis(axis) if node.operand(X).batch.known else presumed_batch(dims)
+    return SymbolicTensor.from_dims(tensor.ref, dims, batch)

@@ -1,17 +1,15 @@
-"""Sums, means, extremes and norms along axes."""
+"""Sums, means, extremes and norms along axes. Each keeps its axes, so that every spelling gives the same layers."""
 
+import functools
 import math
 from collections.abc import Callable
-from functools import reduce as folded
 
 import numpy as np
 
-from nexplain_cli.readers.models.onnx.batch_axis import aligned, broadcast_all, locate_axes, with_axes
+from nexplain_cli.readers.models.onnx.batch_axis import aligned, broadcast_all, locate_axes, without_axes
 from nexplain_cli.readers.models.onnx.node import OnnxNode, positive_axis, unsupported
 from nexplain_cli.readers.models.onnx.operators.arithmetic import negated, raised, rescaled
 from nexplain_cli.readers.models.onnx.values import SymbolicTensor
-
-# Each keeps its axes, so that every spelling of it gives the same layers.
 
 
 def averaged(node: OnnxNode, tensor: SymbolicTensor, axes: list[int]) -> SymbolicTensor:
@@ -31,18 +29,18 @@ def summed(node: OnnxNode, tensor: SymbolicTensor, axes: list[int]) -> SymbolicT
         return tensor
     if tensor.kind != "float":  # a count must come out whole, and a mean times a size may not
         return node.add("sum", [tensor], axes=axes, keep_axes=True)
-    return rescaled(node, averaged(node, tensor, axes), factor=np.array(math.prod(tensor.shape[axis] for axis in axes)))
+    return rescaled(node, averaged(node, tensor, axes), factor=math.prod(tensor.shape[axis] for axis in axes))
 
 
 def _product(node: OnnxNode, tensor: SymbolicTensor, axes: list[int]) -> SymbolicTensor:
     for axis in axes:
         parts = [node.add("slice", [tensor], axis=axis, start=n, stop=n + 1) for n in range(tensor.shape[axis])]
-        tensor = folded(lambda first, second: node.add("multiply", [first, second]), parts)
+        tensor = functools.reduce(lambda first, second: node.add("multiply", [first, second]), parts)
     return tensor
 
 
 def _log_sum_exp(node: OnnxNode, tensor: SymbolicTensor, axes: list[int]) -> SymbolicTensor:
-    """Any value minus its log-softmax, which cannot overflow. The largest loses no digits to a mask."""
+    """Returns the largest value minus its log-softmax, which neither overflows nor loses digits to a mask."""
     if not axes:
         return tensor
     order = [*(axis for axis in range(len(tensor.shape)) if axis not in axes), *axes]
@@ -68,8 +66,8 @@ REDUCTIONS: dict[str, Callable[[OnnxNode, SymbolicTensor, list[int]], SymbolicTe
 
 
 def reduced_axes(node: OnnxNode) -> list[int]:
-    """As ONNX counts them."""
-    rank = len(node.operand().dims)
+    """Returns the axes as ONNX counts them."""
+    rank = node.operand().rank
     axes = node.integers("axes", [], 1) or ([] if node.integer("noop_with_empty_axes", 0) else range(rank))
     return sorted({positive_axis(axis, rank) for axis in axes})
 
@@ -79,13 +77,11 @@ def reduce(node: OnnxNode) -> SymbolicTensor:
         raise unsupported("this reduction of integers")
     axes = reduced_axes(node)
     tensor = REDUCTIONS[node.type](node, *locate_axes(node.operand(), axes))
-    if node.integer("keepdims", 1) or not axes:
-        return tensor
-    return with_axes(node, tensor, [axis for axis in range(len(tensor.dims)) if axis not in axes])
+    return tensor if node.integer("keepdims", 1) or not axes else without_axes(node, tensor, axes)
 
 
 def extreme(node: OnnxNode) -> SymbolicTensor:
-    """Max and Min of any values, as a pool over their stack."""
+    """Translates Max and Min of any values, as a pool over their stack."""
     tensors = broadcast_all(node, aligned(node))
     if len(tensors) == 1:
         return tensors[0]

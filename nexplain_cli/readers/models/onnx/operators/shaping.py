@@ -1,6 +1,7 @@
-"""Nodes that only change a shape, or join, pad or repeat values."""
+"""Operators that only change a shape, or slice, join, pad or repeat values."""
 
 import math
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -12,15 +13,13 @@ from nexplain_cli.readers.models.onnx.batch_axis import (
     aligned,
     as_tensors,
     batch_after_move,
-    batch_after_reshape,
-    batch_of_one,
     broadcast,
     locate_axes,
     permuted,
     presumed_batch,
-    with_axes,
     with_dims,
     with_rank,
+    without_axes,
 )
 from nexplain_cli.readers.models.onnx.node import (
     MIXES_ROWS,
@@ -30,12 +29,12 @@ from nexplain_cli.readers.models.onnx.node import (
     positive_axis,
     unsupported,
 )
-from nexplain_cli.readers.models.onnx.operators.indexing import sliced
-from nexplain_cli.readers.models.onnx.values import FIRST, NOWHERE, Constant, SymbolicTensor
+from nexplain_cli.readers.models.onnx.operators.arithmetic import rescaled
+from nexplain_cli.readers.models.onnx.values import FIRST, NOWHERE, BatchAxis, Constant, SymbolicTensor
 
 
 def _targets(node: OnnxNode) -> list[list[int]]:
-    """The shape that is input 1, for each of the two batch sizes."""
+    """Returns the shape that is input 1, for each of the two batch sizes."""
     constant = node.constant(1, any_batch=True)
     return [integer_list(constant.array), integer_list(constant.second)]
 
@@ -49,8 +48,8 @@ def _for_one_row(node: OnnxNode, targets: list[list[int]]) -> list[int]:
     return sizes
 
 
-def _filled(node: OnnxNode, target: list[int], own: Shape) -> Shape:
-    """With the sizes that 0 and -1 stand for."""
+def _resolved(node: OnnxNode, target: list[int], own: Shape) -> Shape:
+    """Returns the target with the sizes that 0 and -1 stand for."""
     sizes = target if node.integer("allowzero", 0) else [size or own[axis] for axis, size in enumerate(target)]
     if sizes.count(-1) == 1 and 0 not in sizes:
         sizes = [math.prod(own) // -math.prod(sizes) if size == -1 else size for size in sizes]
@@ -69,21 +68,44 @@ def _reshaped(node: OnnxNode, tensor: SymbolicTensor, targets: list[list[int]]) 
     # Tracing may bake the example's single row into a file whose batch is dynamic.
     baked = not context.fixed_batch and target == targets[1]
     if baked and tensor.batch == FIRST and target[:1] == [1]:
-        return with_dims(node, tensor, _filled(node, target, tensor.dims), FIRST)
+        return with_dims(node, tensor, _resolved(node, target, tensor.dims), FIRST)
     only_one = baked and min(target, default=1) > 0 and math.prod(target) == math.prod(tensor.dims)
     if only_one or context.fixed_batch == 1 or not tensor.batch.known:
-        dims = _filled(node, _for_one_row(node, targets), tensor.dims)
-        return with_dims(node, tensor, dims, batch_of_one(tensor, dims))
+        dims = _resolved(node, _for_one_row(node, targets), tensor.dims)
+        return with_dims(node, tensor, dims, _batch_of_one(tensor, dims))
     runs = zip(targets, context.possible_batches, strict=False)
-    found = {batch_after_reshape(tensor, _filled(node, each, tensor.dims_for(rows)), rows) for each, rows in runs}
+    found = {_batch_after_reshape(tensor, _resolved(node, each, tensor.dims_for(rows)), rows) for each, rows in runs}
     if len(found) > 1:
         raise InputError(MIXES_ROWS)
     return with_dims(node, tensor, *found.pop())
 
 
+def _batch_after_reshape(tensor: SymbolicTensor, sizes: Shape, rows: int) -> tuple[Shape, BatchAxis]:
+    """Returns the new shape for one row, and its batch axis. `sizes` is that shape for `rows` rows, above one."""
+    axis = tensor.batch.axis or 0
+    after = math.prod(tensor.dims[axis + 1 :]) * (tensor.batch.inner or 1)
+    for axis, size in enumerate(sizes):
+        inner, rest = divmod(after, math.prod(sizes[axis + 1 :]))
+        if inner and not rest and size % (rows * inner) == 0:
+            return (*sizes[:axis], size // rows, *sizes[axis + 1 :]), BatchAxis(axis, inner)
+    raise InputError(MIXES_ROWS)
+
+
+def _batch_of_one(tensor: SymbolicTensor, dims: Shape) -> BatchAxis:
+    """Returns the batch axis after a reshape of a single row. It is known only if one axis alone can be it."""
+    if not tensor.batch.known or (own := tensor.batch.own_axis) is None:
+        return presumed_batch(dims)
+    before = math.prod(tensor.dims[:own])
+    places, earlier = (
+        [axis for axis, size in enumerate(shape) if size == 1 and math.prod(shape[:axis]) == before]
+        for shape in (dims, tensor.dims)
+    )
+    return BatchAxis(places[0]) if len(places) == 1 and (own == 0 or len(earlier) == 1) else presumed_batch(dims)
+
+
 def flatten(node: OnnxNode) -> SymbolicTensor:
     tensor, axis = node.operand(), node.integer("axis", 1)
-    axis = axis if axis == len(tensor.dims) else positive_axis(axis, len(tensor.dims))
+    axis = axis if axis == tensor.rank else positive_axis(axis, tensor.rank)
     shapes = map(tensor.dims_for, node.context.batches)
     return _reshaped(node, tensor, [[math.prod(sizes[:axis]), math.prod(sizes[axis:])] for sizes in shapes])
 
@@ -91,15 +113,15 @@ def flatten(node: OnnxNode) -> SymbolicTensor:
 def squeeze(node: OnnxNode) -> SymbolicTensor:
     tensor = node.operand()
     ones = [axis for axis, size in enumerate(tensor.dims_for(node.context.batches[0])) if size == 1]
-    axes = {positive_axis(axis, len(tensor.dims)) for axis in node.integers("axes", [], 1) or ones}
+    axes = {positive_axis(axis, tensor.rank) for axis in node.integers("axes", [], 1) or ones}
     if not axes <= {*ones, *[tensor.batch.own_axis] * (not node.context.fixed_batch)}:
         raise malformed("it drops an axis that is longer than 1")
-    return node.shaped(with_axes(node, tensor, [axis for axis in range(len(tensor.dims)) if axis not in axes]))
+    return node.shaped(without_axes(node, tensor, axes))
 
 
 def unsqueeze(node: OnnxNode) -> SymbolicTensor:
     tensor, axes = node.operand(), node.integers("axes", index=1)
-    origins: list[int | None] = list(range(len(tensor.dims)))
+    origins: list[int | None] = list(range(tensor.rank))
     for axis in sorted(positive_axis(axis, len(origins) + len(axes)) for axis in axes):
         origins.insert(axis, None)
     dims = tuple(1 if axis is None else tensor.dims[axis] for axis in origins)
@@ -110,7 +132,7 @@ def unsqueeze(node: OnnxNode) -> SymbolicTensor:
 
 def transpose(node: OnnxNode) -> SymbolicTensor:
     tensor = node.operand()
-    return permuted(node, tensor, node.integers("perm", range(len(tensor.dims))[::-1]))
+    return permuted(node, tensor, node.integers("perm", range(tensor.rank)[::-1]))
 
 
 def concat(node: OnnxNode) -> SymbolicTensor:
@@ -119,11 +141,8 @@ def concat(node: OnnxNode) -> SymbolicTensor:
     if len({len(node.shapes(index)[0]) for index in parts}) > 1:
         raise malformed("its inputs differ in rank")
     tensors = as_tensors(node, aligned(node, parts, along=[axis]))
-    return (
-        tensors[0]
-        if len(tensors) == 1
-        else node.add("concatenate", tensors, axis=locate_axes(tensors[0], [axis])[1][0])
-    )
+    _, (own_axis,) = locate_axes(tensors[0], [axis])
+    return node.concatenate(tensors, own_axis)
 
 
 def pad(node: OnnxNode) -> SymbolicTensor:
@@ -135,7 +154,7 @@ def pad(node: OnnxNode) -> SymbolicTensor:
     border: dict[str, Any] = {"fill": fill or None} if mode == "constant" else {"mode": mode}
     if mode != "constant" and min(pads) < 0 < max(pads):
         raise unsupported(f"mode={mode} with padding that also crops")
-    sides = np.zeros((len(tensor.dims), 2), np.int64)
+    sides = np.zeros((tensor.rank, 2), np.int64)
     sides[node.integers("axes", range(len(sides)), 3)] = np.reshape(pads, (2, -1)).T
     tensor, axes = locate_axes(tensor, np.flatnonzero(sides.any(axis=1)).tolist())
     padding = np.zeros((len(tensor.shape), 2), np.int64)
@@ -150,7 +169,7 @@ def pad(node: OnnxNode) -> SymbolicTensor:
 def expand(node: OnnxNode) -> SymbolicTensor:
     targets, context = _targets(node), node.context
     tensor = with_rank(node.operand(), len(targets[0]))
-    targets = [[1] * (len(tensor.dims) - len(target)) + target for target in targets]
+    targets = [[1] * (tensor.rank - len(target)) + target for target in targets]
     if not tensor.batch.known:
         dims = tuple(_for_one_row(node, targets))
         tensor = tensor if dims[:1] == (1,) else SymbolicTensor(tensor.ref, tensor.dims, NOWHERE)
@@ -173,3 +192,64 @@ def tile(node: OnnxNode) -> SymbolicTensor:
             tensor, (axis,) = locate_axes(tensor, [wanted])
             tensor = node.add("take", [tensor], indices=np.tile(np.arange(tensor.shape[axis]), count), axis=axis)
     return tensor
+
+
+def sliced(node: OnnxNode, tensor: SymbolicTensor, axis: int, kept: range) -> SymbolicTensor:
+    if kept == range(tensor.shape[axis]):
+        return tensor
+    if not kept:
+        raise unsupported("an empty slice")
+    node.context.spend(math.prod(tensor.shape))
+    stop = kept[-1] + (1 if kept.step > 0 else -1)
+    return node.add("slice", [tensor], axis=axis, start=kept[0], stop=None if stop < 0 else stop, step=kept.step)
+
+
+def slice_(node: OnnxNode) -> SymbolicTensor:
+    tensor, rows = node.operand(), node.context.fixed_batch
+    for wanted, part in _slices(node, tensor.rank).items():
+        if wanted != tensor.batch.axis or not tensor.batch.known:
+            tensor, (axis,) = locate_axes(tensor, [wanted])
+            tensor = sliced(node, tensor, axis, _kept_by(part, tensor.shape[axis]))
+        elif part.start or part.step != 1 or part.stop < (tensor.dims_for(rows)[wanted] if rows else (1 << 31) - 1):
+            raise InputError(MIXES_ROWS)
+    return tensor
+
+
+def _slices(node: OnnxNode, rank: int) -> dict[int, slice]:
+    starts, ends = node.integers("starts", index=1), node.integers("ends", index=2)
+    axes, steps = node.integers("axes", range(len(starts)), 3), node.integers("steps", [1] * len(starts), 4)
+    return {positive_axis(axis, rank): slice(*part) for axis, *part in zip(axes, starts, ends, steps, strict=True)}
+
+
+def _kept_by(part: slice, size: int) -> range:
+    """Returns the places kept. Going backwards, ONNX clamps the start to the first, where Python keeps nothing."""
+    return range(size)[slice(max(part.start, -size), part.stop, part.step)]
+
+
+def split(node: OnnxNode) -> list[SymbolicTensor] | list[Constant]:
+    if isinstance(whole := node.input(0), Constant):  # such as attention's packed weights
+        axis = positive_axis(node.integer("axis", 0), whole.array.ndim)
+        node.context.spend(whole.array.size)
+        both = (
+            [each.take(np.array(run, np.intp), axis) for run in _runs(node, each.shape[axis])]
+            for each in (whole.array, whole.second)
+        )
+        return [Constant.of(first, second) for first, second in zip(*both, strict=True)]
+    tensor, (axis,) = locate_axes(node.operand(), [node.integer("axis", 0)])
+    return [sliced(node, tensor, axis, run) for run in _runs(node, tensor.shape[axis])]
+
+
+def _runs(node: OnnxNode, size: int) -> list[range]:
+    count = len(node.outputs)
+    each = -(-size // count)
+    sizes = node.integers("split", [each] * (count - 1) + [size - each * (count - 1)], 1)
+    if len(sizes) != count or sum(sizes) != size or min(sizes) < 0 or node.integer("num_outputs", count) != count:
+        raise malformed(f"it cannot split {size} values into {sizes[:8]}")
+    return [range(end - n, end) for n, end in zip(sizes, accumulate(sizes), strict=True)]
+
+
+def trilu(node: OnnxNode) -> SymbolicTensor:
+    tensor, _ = locate_axes(node.operand(), [-2, -1])
+    ones = np.ones((1,) * (len(tensor.shape) - 2) + tensor.shape[-2:])
+    triangle = np.triu if node.integer("upper", 1) else np.tril
+    return rescaled(node, tensor, factor=triangle(ones, int(node.scalar(1, 0))))

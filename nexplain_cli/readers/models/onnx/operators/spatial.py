@@ -62,7 +62,7 @@ def _filter(node: OnnxNode) -> dict[str, Any]:
 
 
 def conv(node: OnnxNode) -> SymbolicTensor:
-    """Takes in a Pad of zeros before it, as some exporters do and others do not."""
+    """Translates Conv, and fuses a Pad of zeros before it, as some exporters do and others do not."""
     tensor, options, builder = node.batch_first(), _filter(node), node.builder
     if (before := builder.nodes[tensor.ref]).recipe and before.recipe.type == "pad":
         channels, *padding = before.recipe.options["padding"]
@@ -104,7 +104,7 @@ def pool(node: OnnxNode) -> SymbolicTensor:
 
 
 def global_pool(node: OnnxNode) -> SymbolicTensor:
-    tensor, axes = locate_axes(node.operand(), range(2, len(node.operand().dims)))
+    tensor, axes = locate_axes(node.operand(), range(2, node.operand().rank))
     return (largest if "Max" in node.type else averaged)(node, tensor, axes)
 
 
@@ -113,10 +113,8 @@ def resize(node: OnnxNode) -> SymbolicTensor:
     node.choice("keep_aspect_ratio_policy", "stretch")
     axes = _stretches(node, tensor)
     check_size(shape := tuple(axis.new for axis in axes))
-    coordinates, rounding = "asymmetric", "floor"
-    if node.type == "Resize":
-        coordinates = node.choice("coordinate_transformation_mode", *COORDINATES)
-        rounding = node.choice("nearest_mode", *ROUNDINGS)
+    coordinates = node.choice("coordinate_transformation_mode", *COORDINATES)
+    rounding = node.choice("nearest_mode", *ROUNDINGS)
     if method == "nearest":
         return _nearest(node, tensor, axes, coordinates, rounding)
     is_rounded = any(axis.factor != axis.new / axis.old for axis in axes)
@@ -151,7 +149,7 @@ def _stretches(node: OnnxNode, tensor: SymbolicTensor) -> list[Stretch]:
     axes = [positive_axis(axis, len(dims)) for axis in node.integers("axes", range(len(dims)))]
     stretches = [Stretch(size, size, 1) for size in dims]
     if not isinstance(sizes, Constant) or not sizes.array.size:
-        for axis, factor in zip(axes, node.weights(2 if node.type == "Resize" else 1).tolist(), strict=True):
+        for axis, factor in zip(axes, node.weights(2).tolist(), strict=True):
             # Runtimes multiply in single precision, where 10 * 0.7 is 7.
             stretches[axis] = Stretch(dims[axis], math.floor(np.float32(dims[axis] * factor)), factor)
     else:
@@ -169,9 +167,8 @@ def _stretches(node: OnnxNode, tensor: SymbolicTensor) -> list[Stretch]:
 def depth_to_space(node: OnnxNode) -> SymbolicTensor:
     tensor, side = node.batch_first(), _block_side(node)
     (_, height, width), blocks_first = tensor.shape, node.choice("mode", "DCR", "CRD") == "DCR"
-    apart = node.add(
-        "reshape", [tensor], shape=(*((side, side, -1) if blocks_first else (-1, side, side)), height, width)
-    )
+    channels = (side, side, -1) if blocks_first else (-1, side, side)
+    apart = node.add("reshape", [tensor], shape=(*channels, height, width))
     moved = node.add("permute", [apart], order=(2, 3, 0, 4, 1) if blocks_first else (0, 3, 1, 4, 2))
     return node.add("reshape", [moved], shape=(-1, height * side, width * side))
 
