@@ -88,7 +88,7 @@ class Elementwise(Activation):
 
 
 class Softmax(Activation):
-    """`softmax` or `log_softmax`, along the last axis."""
+    """A softmax or a log-softmax, along the last axis."""
 
     def forward(self, *inputs: Array) -> Array:
         return softmax(inputs[0]) if self.kind == "softmax" else log_softmax(inputs[0])

@@ -15,7 +15,7 @@ GUARD = 1e-6  # frameworks keep a divisor from zero with an epsilon no larger th
 
 @dataclass(frozen=True, eq=False)
 class Rescale(Affine):
-    """x * factor + offset, both broadcast against one row."""
+    """The layer x * factor + offset, where both broadcast against one row."""
 
     factor: Array
     offset: Array

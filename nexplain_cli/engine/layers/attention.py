@@ -6,7 +6,7 @@ from itertools import zip_longest
 
 import numpy as np
 
-from nexplain_cli.engine.arrays import Array, Shape
+from nexplain_cli.engine.arrays import Array, Shape, check_broadcasts
 from nexplain_cli.engine.layers.arithmetic import add, matmul, multiply, rescale, where
 from nexplain_cli.engine.layers.composite import Composite, PartBuilder, ShapedRef, checked_roles
 from nexplain_cli.engine.layers.dense import Dense, dense
@@ -124,7 +124,8 @@ def attention(
             "and keys equally wide and as many queries to each key."
         )
     last = project("output", (input_shape[0], projections[2].shape[1] * heads // shared_heads), output, output_bias)
-    rescale(pairs, offset=offset)  # refuses one that does not broadcast
+    if offset is not None:
+        check_broadcasts("offset", offset, pairs)
     parameters = (query, query_bias, key, key_bias, value, value_bias, output, output_bias)
     shape, scale = pairs if returns == "weights" else last.shape, width**-0.5 if scale is None else scale
     settings = (heads, shared_heads, scale, causal, offset, zero_when_masked, returns)

@@ -144,7 +144,7 @@ def conv_transpose(
     groups: int = 1,
     channels: str = "first",
 ) -> Convolution:
-    """The transpose of the convolution that takes this layer's output to its input. `same` gives input × stride."""
+    """Returns the transpose of the convolution from this layer's output to its input. `same` gives input × stride."""
     count, extent = window.split_channels(input_shape, channels)
     ordered = _maps_first(weights.array, extent, groups, channels)
     order = "[in, out / groups, *kernel]" if channels == "first" else "[*kernel, out / groups, in]"

@@ -39,7 +39,7 @@ class Constant(Discrete):
 
 @dataclass(frozen=True, eq=False)
 class Embedding(Discrete):
-    """Each index becomes its row of the table, on a new last axis; NaN, if there is no such row."""
+    """Each index becomes its row of the table, on a new last axis, or NaN if there is no such row."""
 
     table: Parameter
 
@@ -84,7 +84,7 @@ class Interpolate(Cellwise):
     values: Array
 
     def forward(self, *inputs: Array) -> Array:
-        """From both sides, so that a key which repeats gives the middle of its values."""
+        """Interpolates from both sides, so that a key which repeats gives the middle of its values."""
         x, keys, values = inputs[0], self.keys, self.values
         return ((np.interp(x, keys, values) + np.interp(-x, -keys[::-1], values[::-1])) / 2).astype(x.dtype)
 

@@ -151,7 +151,7 @@ def sum_(input_shape: Shape, *, axes: Sequence[int] = (-1,), keep_axes: bool = F
 
 
 class MaxPool(Pool):
-    """Of equal values, the first wins."""
+    """The maximum of each region. Of equal values, the first wins."""
 
     def degree(self, *degrees: float) -> float:
         return degrees[0]

@@ -19,7 +19,7 @@ LEAD = 1e-9  # a class that only ties has not won
 
 @dataclass(frozen=True)
 class Goal:
-    """To win as the class `unit` or, given a `bound`, to bring that output or probability past it."""
+    """The aim to win as the class `unit` or, given a `bound`, to bring that output or probability past it."""
 
     head: Head
     unit: int | None  # None: each row's runner-up

@@ -18,7 +18,7 @@ POWER_STEPS = 15  # enough for the first digit
 
 
 class Curvature:
-    """`soften` turns the objective's batches into those that are fitted, which have `outputs` each and `loss`."""
+    """The Gauss-Newton H. `soften` turns batches into those that are fitted, with `outputs` each and `loss`."""
 
     def __init__(
         self,

@@ -30,7 +30,7 @@ AFFORDABLE_DIMENSION, AFFORDABLE_SECONDS = 5_000, 30
 
 
 class Solver:
-    """`residual` is the largest measured so far: on every vector for cg, and on the first few otherwise."""
+    """Applies H⁻¹. `residual` is the largest so far, measured on every vector for cg and otherwise on the first few."""
 
     def __init__(self, curvature: Curvature, name: str | None, seed: int) -> None:
         self.curvature, self._seed = curvature, seed
