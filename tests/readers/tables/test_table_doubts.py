@@ -14,9 +14,9 @@ import pytest
 from helpers import nexplain
 
 import nexplain_cli as nx
-from nexplain_cli.api.context import sources
 from nexplain_cli.core.categories import Category
 from nexplain_cli.core.schema import Schema
+from nexplain_cli.readers.inputs import sources
 from nexplain_cli.readers.tables import lines
 from nexplain_cli.readers.tables.columns import TableOptions
 from nexplain_cli.readers.tables.csv.table import CsvTable

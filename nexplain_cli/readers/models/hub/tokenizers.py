@@ -228,7 +228,7 @@ def _finish(library: Any, tokenizer: Any, kind: TokenizerClass, special: dict[st
 
 
 def _token(library: Any, given: Any, **flags: bool) -> Any:
-    """From its text alone, or with its flags."""
+    """Returns the library's token, given as its text alone or with its flags."""
     entry = Config("tokenizer_config.json", given if isinstance(given, dict) else {"content": given})
     flags = {flag: entry.get(flag, False) for flag in TOKEN_FLAGS if flag in entry.values} | flags
     return library.AddedToken(entry.get("content", ""), **flags)

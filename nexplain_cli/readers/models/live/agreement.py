@@ -25,7 +25,7 @@ def rows_compared(width: int) -> int:
 
 
 def require_agreement(model: Model, values: Array, outputs: Sequence[Any], precision: int) -> None:
-    """Each head must give one of the live model's `outputs` for these raw rows. Labels are among those, too."""
+    """Raises unless each head gives one of the live model's `outputs` for these raw rows."""
     rows = Rows(np.arange(len(values)), values)
     arrays = [array for array in map(as_array, outputs) if array.size and not array.size % len(rows)]
     arrays = [array.reshape(len(rows), -1).astype(float) for array in arrays]
@@ -58,7 +58,10 @@ def _outputs(model: Model, head: Head, rows: Rows) -> Array:
 
 
 def made_up_rows(model: Model) -> Array:
-    """Where there is no data: levels in turn, and numbers near the scaler's means that the preprocessing takes."""
+    """Returns raw rows for a model that came without data.
+
+    Levels come in turn, and numbers lie near the scaler's means, within what the preprocessing takes.
+    """
     schema, inputs, random = model.schema, model.medium, np.random.default_rng(0)
     values = random.normal(size=(rows_compared(len(schema.columns)), len(schema.columns)))
     if inputs.scaler is not None:

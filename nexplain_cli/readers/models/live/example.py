@@ -34,7 +34,7 @@ class Example:
 
     @property
     def tables(self) -> list[Any]:
-        """Those in memory. A data frame is Narwhals', and has only features."""
+        """The data that is in memory. A data frame becomes one of Narwhals, with only its features."""
         return [data.tocsr() if is_sparse(data) else self._table(by_columns(data)) for data in self.in_memory]
 
     def first(self, purpose: str) -> Any:
@@ -69,19 +69,19 @@ def is_frame(table: Any) -> bool:
 
 
 def columns_of(table: Any) -> dict[str, Array] | None:
-    """None for an array."""
+    """Returns the table's columns by name, or None for an array."""
     if not is_frame(table):
         return table if isinstance(table, dict) else None
     return {str(each.name): cells_of(each) for each in table.iter_columns()}
 
 
 def spread(count: int, most: int) -> Array:
-    """The places of at most so many rows, from the first to the last."""
+    """Returns the indices of at most so many rows, evenly spaced from the first to the last."""
     return np.linspace(0, count - 1, min(count, most)).round().astype(np.intp)
 
 
 def cause_of(error: BaseException) -> str:
-    """In a line. An exporter's own message is advice, and that of the error behind it is the cause."""
+    """Returns the innermost error in one line, since an exporter's own message is only advice."""
     while error.__cause__ is not None:
         error = error.__cause__
     lines = (line.strip() for line in re.sub(r"\x1b\[\d*m", "", str(error)).splitlines())

@@ -49,7 +49,7 @@ def _is_keyed(live: Any) -> bool:
 
 
 def _inputs(live: Any) -> dict[str, Any]:
-    """In the order of the features, which for a dictionary is not that of `live.inputs`."""
+    """Returns the inputs by name in the order of the features, which for a dict is not that of `live.inputs`."""
     return dict(live.input) if _is_keyed(live) else {each.name: each for each in live.inputs}
 
 

@@ -13,7 +13,7 @@ from nexplain_cli.readers.models.series import with_free_steps
 
 
 def read_live(given: Any, example: Example, task: str | None) -> Model:
-    """Converted and compared, or else refused. Only what belongs to no framework is a black box."""
+    """Converts a model and compares it with the original. Only what belongs to no framework is a black box."""
     if (found := _reader(given)) is None:
         from nexplain_cli.readers.models.live.black_box.reader import black_box
 
@@ -45,7 +45,7 @@ def _named(model: Model, example: Example) -> Model:
 
 
 def _reader(given: Any) -> tuple[Callable[[Any, Example], Model], str] | None:
-    """And the function that would serve as its black box."""
+    """Returns the reader for the model's framework, and how to write the function that would be its black box."""
     is_pair = isinstance(given, tuple | list) and len(given) == 2
     classes = [each for part in (given if is_pair else [given]) for each in type(part).__mro__]
     origins = {(each.__module__.partition(".")[0], each.__name__) for each in classes}

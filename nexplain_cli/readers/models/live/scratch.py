@@ -14,7 +14,7 @@ from nexplain_cli.errors import InputError
 
 @contextmanager
 def scratch_folder() -> Iterator[Path]:
-    """Messages do not name its files, which the user never saw."""
+    """Yields a temporary folder, and keeps its files, which the user never saw, out of messages."""
     with TemporaryDirectory(prefix="nexplain", ignore_cleanup_errors=True) as folder:
         try:
             yield Path(folder)

@@ -1,6 +1,7 @@
 """A PyTorch module, by way of its own ONNX exporter. Only a copy of it is ever run."""
 
 import copy
+import inspect
 import io
 import logging
 import warnings
@@ -14,14 +15,15 @@ import numpy as np
 
 from nexplain_cli.core.model import Model
 from nexplain_cli.engine.arrays import Array
-from nexplain_cli.errors import InputError, import_extra, listed, warn_caller
+from nexplain_cli.errors import InputError, import_extra, listed, option, quoted, warn_caller
+from nexplain_cli.media.photographs import is_deep, is_picture
 from nexplain_cli.readers.models.live.agreement import require_agreement, rows_compared
-from nexplain_cli.readers.models.live.example import Example, UsageError, cause_of, spread
+from nexplain_cli.readers.models.live.example import Example, UsageError, cause_of, columns_of, spread
 from nexplain_cli.readers.models.live.scratch import scratch_folder
-from nexplain_cli.readers.models.live.torch_inputs import arguments_of, arrays_for, take_by_key
 from nexplain_cli.readers.models.onnx.operators.noise import NOTICE
 from nexplain_cli.readers.models.onnx.reader import read_onnx
-from nexplain_cli.readers.tables.frames import is_tensor
+from nexplain_cli.readers.tables.cells import as_floats
+from nexplain_cli.readers.tables.frames import as_array, is_tensor
 
 OPSET = 18
 OLDEST = "2.5"
@@ -31,6 +33,7 @@ SKIPS_PADDING = (
     "as it runs in training. Pass enable_nested_tensor=False to the encoder, or leave padding out of the pooling."
 )
 NOT_COMPARED = "Outputs that the module's noise reaches could not be compared with their conversion."
+MOST_PICTURES = 4
 
 
 def from_torch(module: Any, example: Example) -> Model:
@@ -41,15 +44,15 @@ def from_torch(module: Any, example: Example) -> Model:
     import_extra("onnx", "onnx")
     with torch.random.fork_rng(devices=[]), quietly():
         module = copied(torch, module)
-        take_by_key(module, table)
-        inputs = _accepted(torch, module, arrays_for(module, table, example.window))
+        _take_by_key(module, table)
+        inputs = _accepted(torch, module, _arrays_for(module, table, example.window))
         skips_padding = _pads_as_in_training(torch, module, inputs)
         with scratch_folder() as folder:
             model = read_onnx(_exported(torch, module, inputs, folder / "model.onnx"))
         _compare(torch, module, model, inputs)
     if skips_padding:
         warn_caller(SKIPS_PADDING)
-    names = tuple(arguments_of(module)[: len(inputs)])
+    names = tuple(_arguments_of(module)[: len(inputs)])
     model = model.with_names(names) if len(names) == len(model.features) > 1 else model
     assumptions = (*model.assumptions, *[NOT_COMPARED] * (NOTICE in model.assumptions))
     return replace(model, arguments=names, assumptions=assumptions)
@@ -62,7 +65,7 @@ def _require_version(torch: Any, oldest: str, subject: str) -> None:
 
 @contextmanager
 def quietly() -> Iterator[None]:
-    """The exporter talks about itself, which means nothing to someone who did not call it."""
+    """Silences the exporter, whose talk means nothing to someone who did not call it."""
     earlier = logging.root.manager.disable
     logging.disable(logging.ERROR)
     try:
@@ -73,7 +76,7 @@ def quietly() -> Iterator[None]:
 
 
 def copied(torch: Any, module: Any) -> Any:
-    """On the CPU, in evaluation mode, and in at least single precision."""
+    """Returns a copy on the CPU, in evaluation mode, and in at least single precision."""
     while isinstance(module, torch.nn.DataParallel | torch.nn.parallel.DistributedDataParallel):
         module = module.module
     module = getattr(module, "_orig_mod", module)  # of torch.compile
@@ -91,7 +94,7 @@ def _precision(torch: Any, module: Any) -> Any:
 
 
 def _accepted(torch: Any, module: Any, arrays: list[Array]) -> tuple[Any, ...]:
-    """Some rows, at least two, in the first form that the module runs on: a batch or one row, and floats or indices."""
+    """Returns two or more rows in the first form that the module runs on: batched or not, as floats or indices."""
     errors, mixing = [], []
     alone = [[each[None] for each in arrays]] if arrays[0].ndim < 2 else []
     many = [arrays, [each[:, None] if each.ndim == 1 else each[None] for each in arrays]] * all(a.ndim for a in arrays)
@@ -124,7 +127,7 @@ def _accepted(torch: Any, module: Any, arrays: list[Array]) -> tuple[Any, ...]:
 
 
 def _mixes_rows(torch: Any, module: Any, inputs: list[Any]) -> bool:
-    """Whether the last row's outputs depend on the other rows."""
+    """Returns whether the last row's outputs depend on the other rows."""
     batches = inputs, [each[-1:].expand_as(each) for each in inputs]
     return _differ(torch, *([each[-1] for each in _seeded(torch, module, batch) if each.ndim] for batch in batches))
 
@@ -171,7 +174,7 @@ def _exported(torch: Any, module: Any, inputs: tuple[Any, ...], path: Path) -> P
         output = module(*(each.clone() for each in rows))
     keys = list(output) if isinstance(output, Mapping) else list(getattr(output, "_fields", ()))
     count = len(list(_tensors(output)))
-    names = arguments_of(module)[: len(rows)]
+    names = _arguments_of(module)[: len(rows)]
     options = {
         "input_names": names if len(names) == len(rows) > 1 else None,
         "output_names": list(map(str, keys)) if len(keys) == count else [f"output{n + 1}" for n in range(count)],
@@ -193,7 +196,7 @@ def _exported(torch: Any, module: Any, inputs: tuple[Any, ...], path: Path) -> P
 @contextmanager
 def _without_defaults(module: Any, given: int) -> Iterator[None]:
     """The tracer would make a tensor of each default, such as `is_causal=False`."""
-    if len(arguments_of(module)) <= given:
+    if len(_arguments_of(module)) <= given:
         yield
         return
     forward = module.forward
@@ -214,3 +217,79 @@ def _compare(torch: Any, module: Any, model: Model, inputs: tuple[Any, ...]) -> 
         noisy = {one[0].numel() for one, other in zip(outputs, again, strict=True) if not torch.equal(one, other)}
         model = replace(model, heads=tuple(head for head in model.heads if head.network.output_size not in noisy))
     require_agreement(model, values, outputs, _precision(torch, module).itemsize)
+
+
+def _arguments_of(module: Any) -> list[str]:
+    with suppress(ValueError):  # TorchScript has no signature
+        every = inspect.signature(module.forward).parameters.values()
+        return [each.name for each in every if each.kind == each.POSITIONAL_OR_KEYWORD]
+    return []
+
+
+def _take_by_key(module: Any, table: Any) -> None:
+    """Makes arguments of a mapping's tensors, where the module takes them as keywords or as that one mapping."""
+    if not isinstance(table, Mapping) or not any(is_tensor(each) or np.ndim(each) > 1 for each in table.values()):
+        return
+    keys, names, forward = list(table), _arguments_of(module), module.forward
+    if not names or set(names[: len(keys)]) == set(keys):
+        return
+    as_keywords = names[0] in keys
+
+    def by_place(*tensors: Any) -> Any:
+        given = dict(zip(keys, tensors, strict=True))
+        return forward(**given) if as_keywords else forward(given)
+
+    try:
+        parameters = [inspect.Parameter(key, inspect.Parameter.POSITIONAL_OR_KEYWORD) for key in keys]
+    except (TypeError, ValueError):
+        raise UsageError(f"the keys of its tensors must be valid Python names, unlike {listed(keys)}.") from None
+    by_place.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    module.forward = by_place
+
+
+def _arrays_for(module: Any, table: Any, window: int | None) -> list[Array]:
+    """Returns the user's data as an array for each of the module's arguments."""
+    columns = columns_of(table)
+    named = table if isinstance(table, Mapping) else columns or {}
+    if (names := _arguments_of(module)[: len(named)]) and set(names) == set(named):
+        table, columns = tuple(named[name] for name in names), None
+    is_spread = isinstance(table, tuple) or (isinstance(table, list) and 1 < len(table) == _required(module))
+    if is_spread and all(hasattr(each, "shape") for each in table):
+        return [_numbers(each, "an argument") for each in table]
+    if (pictures := _pictures(table)) is not None:
+        return [pictures]
+    if columns:
+        array = np.column_stack([_numbers(cells, f"column {quoted(name)}") for name, cells in columns.items()])
+    else:
+        array = _numbers(table, "the data")
+    if window and array.ndim == 2 and len(array) >= window:
+        array = np.lib.stride_tricks.sliding_window_view(array, window, axis=0).transpose(0, 2, 1)
+    return [array]
+
+
+def _required(module: Any) -> int:
+    every = [inspect.signature(module.forward).parameters[name] for name in _arguments_of(module)]
+    return sum(each.default is each.empty for each in every)
+
+
+def _numbers(data: Any, subject: str) -> Array:
+    try:
+        array = as_array(data)
+        return array if array.dtype.kind in "fiub" else as_floats(array, subject)
+    except (TypeError, ValueError) as error:
+        raise UsageError(
+            f"{error} Encode the data as in training, raw text with its tokenizer, and name any column that is no "
+            f"input with {option('ignore')}."
+        ) from None
+
+
+def _pictures(table: Any) -> Array | None:
+    """Returns some Pillow images as a batch to export with, whose range does not matter."""
+    images = [table] if is_picture(table) else table
+    if not isinstance(images, list | tuple) or not images or not all(map(is_picture, images)):
+        return None
+    if len({each.size for each in images}) > 1:
+        raise UsageError("the images differ in size, and it does not say which it takes. Give them as its tensors.")
+    mode = "L" if all(each.mode in ("1", "L", "LA") or is_deep(each) for each in images) else "RGB"
+    some = [np.atleast_3d(np.asarray(images[n].convert(mode))) for n in spread(len(images), MOST_PICTURES)]
+    return np.stack(some).transpose(0, 3, 1, 2) / 255

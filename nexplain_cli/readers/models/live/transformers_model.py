@@ -75,7 +75,7 @@ def _pair(given: Any) -> tuple[Any, Any]:
 
 
 def _texts(model: Model, tokenizer: Any, example: Example, options: dict[str, Any]) -> Iterator[tuple[Any, list[Any]]]:
-    """Single texts, and then a pair, which shows the segments."""
+    """Yields raw rows with their tokens: single texts, and then a pair, which shows the segments."""
     texts = [text for table in example.tables[:1] for text in _some_texts(table)] or TEXTS
     longest = model.medium.tokenizer.truncation["max_length"]  # type: ignore[attr-defined]
     options = options | {"truncation": True, "max_length": longest, "return_tensors": "pt"}
@@ -94,7 +94,7 @@ def _some_texts(table: Any) -> list[str]:
 
 
 def _images(model: Model, processor: Any) -> tuple[Any, list[Any]]:
-    """Smooth pictures of two shapes, which show the resizing and the crop as any would."""
+    """Returns raw rows and their pixels, for smooth pictures of two shapes that show the resizing and the crop."""
     library, random = import_extra("PIL.Image", "images"), np.random.default_rng(0)
     small = (library.fromarray(random.integers(0, 256, (4, 4, 3), np.uint8)) for _ in range(2))
     images = [each.resize(size, library.BICUBIC) for each, size in zip(small, [(320, 240), (250, 300)], strict=True)]
@@ -103,7 +103,7 @@ def _images(model: Model, processor: Any) -> tuple[Any, list[Any]]:
 
 
 def _output(model: Model, outputs: Any) -> Any:
-    """What an encoder's is here: the mean of a text's last states, and an image's pooled vector."""
+    """Returns the logits or, of an encoder, the mean of a text's last states or an image's pooled vector."""
     if model.task != "encoder":
         return as_array(outputs.logits)
     if model.schema.kind == "text":

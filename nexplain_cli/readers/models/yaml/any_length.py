@@ -21,7 +21,7 @@ FIX = "Wrap it in a model file whose 'input_shape' gives the length, and convert
 
 
 def series_keys(model: Model) -> dict[str, Any]:
-    """Those that take the place of a table's."""
+    """Returns the keys of a series, which take the place of a table's."""
     if not isinstance(inputs := model.medium, SeriesMedium):
         return {}
     shape: list[int | None] = list(inputs.flat.schema.shape)
@@ -37,7 +37,7 @@ def series_keys(model: Model) -> dict[str, Any]:
 
 
 def on_tokens(model: Model) -> tuple[Model, list[int | None]]:
-    """Only to be written out: a model of text without its tokenizer, and the shape of its input."""
+    """Returns a model of text without its tokenizer, fit only to be written out, and the shape of its input."""
     inputs = model.medium
     assert isinstance(inputs, TokenMedium)
     tokens, length = inputs.tokens, inputs.length
@@ -54,13 +54,13 @@ def on_tokens(model: Model) -> tuple[Model, list[int | None]]:
         return replace(model, medium=tokens), shape
     longer = model.resize(2 * length)
     assert longer.medium.preprocessing is not None
-    before = _freed(tokens.preprocessing, longer.medium.preprocessing, length)
-    written = _freed(model.written, longer.written, length)
+    before = _without_length(tokens.preprocessing, longer.medium.preprocessing, length)
+    written = _without_length(model.written, longer.written, length)
     return replace(model, medium=tokens.with_graph(before), written=written), [None]
 
 
 def for_any_length(model: Model) -> Model:
-    """Only to be written out. What differs between two lengths must be counted from the end, or left to be inferred."""
+    """Returns a series model whose layers do not name the length, fit only to be written out."""
     if not isinstance(inputs := model.medium, SeriesMedium) or not inputs.varies:
         return model
     if inputs.series.counted:
@@ -70,13 +70,13 @@ def for_any_length(model: Model) -> Model:
     steps = own.medium.graph and other.medium.graph
     scaler = inputs.scaler and Scaler(*map(inputs.by_variable, inputs.scaler))
     ends = inputs.by_variable(inputs.min_max) if inputs.min_max.shape[1] > 1 else inputs.min_max
-    before = _freed(own.medium.graph, steps, length) if own.medium.graph and steps else None
+    before = _without_length(own.medium.graph, steps, length) if own.medium.graph and steps else None
     model = model.with_medium(scaler=scaler, min_max=ends, preprocessing=before)
-    return replace(model, written=_freed(own.written, other.written, length))
+    return replace(model, written=_without_length(own.written, other.written, length))
 
 
-def _freed(graph: Graph, longer: Graph, length: int) -> Graph:
-    """`longer` is for twice the length."""
+def _without_length(graph: Graph, longer: Graph, length: int) -> Graph:
+    """Returns the graph with options that also fit `longer`, which is the same graph for twice the length."""
     if len(graph.nodes) != len(longer.nodes):
         raise InputError(f"its layers depend on the number of steps. {FIX}")
     nodes = list(graph.nodes)
@@ -102,7 +102,7 @@ def _as_repeat(recipe: Recipe, shape: Shape) -> Recipe:
 
 
 def _spellings(recipe: Recipe, shape: Shape, length: int) -> list[dict[str, Any]]:
-    """Options that all make the same layer from an input of this shape."""
+    """Returns several sets of options that all make the same layer from an input of this shape."""
     options = dict(recipe.options)
     if recipe.type == "reshape":
         sizes = list(options["shape"])

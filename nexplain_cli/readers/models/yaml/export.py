@@ -31,7 +31,7 @@ from nexplain_cli.readers.models.yaml.model import FORMAT
 
 
 def export_model(model: Model, arrays_path: Path) -> tuple[bytes, dict[str, Array]]:
-    """The YAML text, for a file beside `arrays_path`, and the arrays that it names."""
+    """Returns the YAML text, for a file beside `arrays_path`, and the arrays that it names."""
     model.require_layers("a model file")
     if model.schema.kind == "text":
         model, shape = on_tokens(model)
@@ -49,11 +49,7 @@ def export_model(model: Model, arrays_path: Path) -> tuple[bytes, dict[str, Arra
     latent = model.head.latent
     content = {
         "format": FORMAT,
-        **(
-            heads[model.head.name]
-            if len(heads) == 1
-            else {"heads": {name: places[name] | heads[name] for name in heads}}
-        ),
+        **(heads[model.head.name] if len(heads) == 1 else {"heads": {key: places[key] | heads[key] for key in heads}}),
         "variational": len(heads) > 1 and latent and dict(zip(ROLES, (model.head.name, *latent), strict=True)),
         "input_shape": list(schema.shape or (model.medium.preprocessing or model.graph).input_shape),
         "features": list(schema.columns) if schema.named else None,

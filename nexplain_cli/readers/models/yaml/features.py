@@ -15,14 +15,14 @@ from nexplain_cli.readers.section import Section
 
 
 def named_by_inputs(model: Model, shapes: Mapping[str, Shape | None]) -> Model:
-    """Inputs of one value each are a table's columns."""
+    """Names the columns after the inputs, where each input is one value."""
     if len(shapes) < 2 or len(shapes) != len(model.features):
         return model
     return model.with_medium(schema=replace(model.schema.renamed(tuple(shapes)), names_optional=True))
 
 
 def read_features(file: Section, schema: Schema, is_free: bool = False) -> Schema:
-    """`schema` is what the network or the wrapped model already says."""
+    """Returns the schema of the network or the wrapped model, with what the file adds to it."""
     input_size = schema.width
     if "features" in file:
         names = file.texts("features")
@@ -44,7 +44,7 @@ def read_input_shape(file: Section, schema: Schema, input_size: int) -> Schema:
 
 
 def read_columns(file: Section, schema: Schema) -> Schema:
-    """With their levels, fills and groups."""
+    """Returns the schema with the file's levels, fills and groups."""
     if "categories" in file:
         section = file.section("categories", None)
         with located("'categories'"):
@@ -109,7 +109,7 @@ def refuse_reordering(file: Section, key: str, wrapped: Sequence[str]) -> None:
 
 
 def _categories(section: Section, written: Mapping[int, str], schema: Schema) -> dict[int, Category]:
-    """In order, since the units before a column say whether the model takes it as an index."""
+    """Reads the columns in order, since the inputs before a column say whether the model takes it as an index."""
     categories, unit = dict(schema.categories), 0
     for column in range(len(schema.columns)):
         if column in written:
@@ -154,7 +154,7 @@ def _fill(section: Section, name: str, schema: Schema) -> tuple[int, float]:
 
 
 def _place(section: Section, key: str, levels: Sequence[str], indexed: bool) -> int:
-    """A level's, or `{index: N}` for a row of an embedding that has no name, or `ignore` for no level."""
+    """Returns a level's index, N for `{index: N}` (an embedding's row without a name), or -1 for `ignore`."""
     if indexed and isinstance(section[key], dict):
         return section.section(key, ["index"]).integer("index", low=-(2**31))
     ignores = not indexed and section[key] not in levels and section.text(key).lower() == "ignore"

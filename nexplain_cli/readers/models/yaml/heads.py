@@ -19,7 +19,7 @@ ROLES = ["reconstruction", "mean", "log_variance"]
 
 
 def head_layers(file: Section) -> dict[str, str | None]:
-    """For the long form: the layer that gives each head, which is the one of its name unless it says."""
+    """Returns the layer that gives each head of the long form, which is the one of its name unless it says."""
     if "heads" in file and not isinstance(file["heads"], dict):
         return {name: name for name in file.texts("heads")}
     if "heads" not in file and "variational" in file:
@@ -28,7 +28,7 @@ def head_layers(file: Section) -> dict[str, str | None]:
 
 
 def as_variational(model: Model, file: Section) -> Model:
-    """An autoencoder whose first head is the reconstruction, and whose representation is the mean."""
+    """Returns an autoencoder whose first head is the reconstruction, and whose representation is the mean."""
     names, written = [head.name for head in model.heads], _variational_names(file)
     with file.at("variational"):
         rebuilt, mean, log_variance = heads = [model.heads[find_name("head", name, names)] for name in written]

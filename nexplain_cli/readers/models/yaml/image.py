@@ -17,7 +17,7 @@ def written_size(file: Section) -> tuple[int, int] | None:
 
 
 def with_written_images(model: Model, file: Section) -> Model:
-    """What it leaves unsaid stays as a wrapped model has it."""
+    """Applies the file's `image`. What that leaves unsaid stays as a wrapped model has it."""
     section, own = file.section("image", KEYS), preparation_of(model)
     mean, scale = _numbers(section, "mean"), _numbers(section, "scale")
     unit = 1 if max(mean + scale, default=0) > 1 or (not (mean or scale) and scales_bytes(model)) else WHITE

@@ -1,7 +1,7 @@
 """A list of layers in a model file. The engine's catalogue says which keys each type takes."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -23,17 +23,8 @@ from nexplain_cli.readers.section import Section, as_number, as_text
 
 SHARED_KEYS = ["name", "activation", "type", "inputs"]
 MATRICES = ("slopes", "weights", "factor", "offset", "values", "recurrent", "query", "key", "value", "output")
-VECTORS = (
-    "bias",
-    "gain",
-    "mean",
-    "variance",
-    "coefficients",
-    "keys",
-    "edges",
-    "factors",
-    *(f"{key}_bias" for key in MATRICES[5:]),
-)
+BIASES = ("bias", "recurrent_bias", "query_bias", "key_bias", "value_bias", "output_bias")
+VECTORS = (*BIASES, "gain", "mean", "variance", "coefficients", "keys", "edges", "factors")
 ANY_SIGN = -(2**31)
 STEPS = "steps"  # in `times` and as a `factor`, the length of an input whose steps are free
 
@@ -53,31 +44,30 @@ def _padding(section: Section, key: str) -> Any:
     return [list(map(int, pair)) for pair in pairs]
 
 
+CHOICES: dict[str, Iterable[str]] = {
+    "method": METHODS,
+    "coordinates": COORDINATES,
+    "rounding": ROUNDINGS,
+    "mode": MODES,
+    "function": LOGIC,
+    "layout": WEIGHT_ORDERS,
+    "channels": ["first", "last"],
+}
 OPTIONS: dict[str, Callable[[Section, str], Any]] = {
     **dict.fromkeys(["size", "stride", "dilation", "times"], Section.integers),
     **dict.fromkeys(["output_padding", "order"], lambda section, key: section.integers(key, low=0)),
     **dict.fromkeys(["shape", "axes"], lambda section, key: section.integers(key, low=ANY_SIGN)),
     **dict.fromkeys(["axis", "start", "stop", "step"], lambda section, key: section.integer(key, low=ANY_SIGN)),
-    **dict.fromkeys(
-        ["ceil", "count_padding", "keep_axes", "reverse", "reset_after", "zero_when_masked", "causal"], Section.flag
-    ),
+    **dict.fromkeys(["ceil", "count_padding", "keep_axes", "antialias", "exclude_outside"], Section.flag),
+    **dict.fromkeys(["reverse", "reset_after", "zero_when_masked", "causal"], Section.flag),
     **dict.fromkeys(["gates", "returns", "cell_activation", "gate_activation"], Section.text),
     **dict.fromkeys(["groups", "heads", "key_value_heads"], Section.integer),
-    **dict.fromkeys(["antialias", "exclude_outside"], Section.flag),
-    **dict.fromkeys(["cubic", "fill"], lambda section, key: section.number(key, low=-math.inf)),
-    "method": lambda section, key: section.choice(key, list(METHODS)),
-    "coordinates": lambda section, key: section.choice(key, list(COORDINATES)),
-    "rounding": lambda section, key: section.choice(key, list(ROUNDINGS)),
-    "mode": lambda section, key: section.choice(key, list(MODES)),
+    **dict.fromkeys(["cubic", "fill", "default"], lambda section, key: section.number(key, low=-math.inf)),
     "given": Section.texts,
-    "scale": Section.number,
+    **dict.fromkeys(["scale", "epsilon"], Section.number),
     "indices": lambda section, key: section.integers(key, low=0, most=limits.LAYER_WIDTH),
-    "default": lambda section, key: section.number(key, low=-math.inf),
-    "function": lambda section, key: section.choice(key, list(LOGIC)),
-    "layout": lambda section, key: section.choice(key, WEIGHT_ORDERS),
-    "epsilon": Section.number,
+    **dict.fromkeys(CHOICES, lambda section, key: section.choice(key, list(CHOICES[key]))),
     "padding": _padding,
-    "channels": lambda section, key: section.choice(key, ["first", "last"]),
 }
 
 
@@ -88,7 +78,10 @@ def read_layers(
     outputs: Mapping[str, str | None],
     length: int | None = None,
 ) -> Graph:
-    """`outputs` names a layer for each output; None is the last. A lone input's shape may be left to its layer."""
+    """Returns the graph. `outputs` names each output's layer, or None for the last.
+
+    The shape of a lone input may be left to its first layer.
+    """
     builder, values = GraphBuilder(), {}
     for index, item in enumerate(items):
         with located(f"layer {index}"):
@@ -101,12 +94,9 @@ def read_layers(
                 key: _option(section, key, arrays, length) for key in required if required[key] or key in section
             }
             if not index:
-                shapes = (
-                    inputs
-                    if len(inputs) > 1
-                    else {key: _first_shape(layer_type, options, *inputs.values()) for key in inputs}
-                )
-                values = {key: builder.input(key, shape or ()) for key, shape in shapes.items()}
+                for key, shape in inputs.items():
+                    shape = shape if len(inputs) > 1 else _first_shape(layer_type, options, shape)
+                    values[key] = builder.input(key, shape or ())
             sources = _inputs(section, values) if "inputs" in section else [builder.last if index else 0]
             if layer_type in TYPES:
                 for key in trained_options(layer_type):
@@ -132,7 +122,7 @@ def _all_read(graph: Graph) -> Graph:
 
 
 def _type_of(item: Any) -> str:
-    """Read before the other keys, since it says which of them are allowed."""
+    """Returns the layer's type, which is read first since it says which other keys are allowed."""
     keys = {key.strip().lower(): key for key in item} if isinstance(item, dict) else {}
     if "type" not in keys:
         return "dense"
@@ -156,7 +146,7 @@ def _option(section: Section, key: str, arrays: ArraySource, length: int | None)
 
 
 def _first_shape(layer_type: str, options: dict[str, Any], given: Shape | None) -> Shape:
-    """A dense layer that takes a whole image needs no flatten before it."""
+    """Returns the input's shape. A dense layer that takes a whole image needs no flatten before it."""
     if layer_type == "dense":
         weights = options["weights"].T if options.get("layout") == "out-in" else options["weights"]
         rows = len(weights) if weights.ndim else 1

@@ -78,7 +78,7 @@ def read_yaml_model(path: Path, hints: Hints, read_wrapped: Callable[[Path, Hint
 
 
 def _check_format(content: Any) -> None:
-    """Before the keys are checked, since a later format may have new ones."""
+    """Refuses a later format. This comes before the keys are checked, since that may have new ones."""
     written = content.get("format") if isinstance(content, dict) else None
     if written is not None and str(written).strip() not in (str(FORMAT), f"{FORMAT}.0"):
         raise InputError(f"its format is {written!s:.20}, and this nexplain reads format {FORMAT}. Upgrade nexplain.")
@@ -123,7 +123,7 @@ def _long_form(file: Section, arrays: ArraySource, aux_inputs: Collection[str], 
 
 
 def _written_hints(file: Section) -> Hints:
-    """Checked here, where the line is known."""
+    """Returns the file's hints for bare weights. They are checked here, where the line is known."""
     for key in ("activation", "output_activation"):
         if text := file.optional_text(key):
             with file.at(key):
@@ -153,7 +153,7 @@ def _short_form(file: Section, arrays: ArraySource) -> list[Module]:
 
 
 def _described(model: Model, file: Section, arrays: ArraySource, folder: Path) -> Model:
-    """The model with the file's names, scalers and defaults."""
+    """Returns the model with the file's names, scalers and defaults."""
     model = ready_for_scaler(model, file, arrays) if "scaler" in file else model
     model = as_variational(model, file) if "variational" in file else model
     changes: dict[str, Any] = {"heads": described_heads(file, model.heads, arrays)}

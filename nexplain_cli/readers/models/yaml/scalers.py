@@ -17,13 +17,13 @@ SCALER_KEYS = [*NEUTRAL, "min_max", "batch_norm"]
 
 
 def read_scaler(file: Section, key: str, arrays: ArraySource, size: int, earlier: Scaler | None) -> Scaler:
-    """With a number for each of `size` values, in order."""
+    """Returns a scaler with a number for each of `size` values, in order."""
     section = _section(file, key, earlier)
     return _checked(section, [_part(section, part, arrays, size) for part in NEUTRAL])
 
 
 def read_column_scaler(file: Section, arrays: ArraySource, schema: Schema, earlier: Scaler | None) -> Scaler:
-    """Of the columns that the model takes as numbers: by name, or in order. It comes before the model's own steps."""
+    """Returns a scaler of the numeric columns, given by name or in order. It precedes the model's own steps."""
     section, wiring = _section(file, "scaler", earlier), schema.wiring
     numeric = [
         n for n in range(len(schema.columns)) if n not in {*schema.categories, *schema.index_ranges, *schema.aux_inputs}

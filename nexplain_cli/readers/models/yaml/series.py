@@ -23,7 +23,7 @@ FREE = (None, "null", "~", "None", "steps")
 
 
 def read_shape(section: Section, key: str) -> tuple[int | None, ...]:
-    """With None for the steps, if their number is free."""
+    """Returns a shape, with None for the steps if their number is free."""
     sizes = section[key]
     if not isinstance(sizes, list) or not any(size in FREE for size in sizes):
         return section.integers(key)
@@ -83,7 +83,7 @@ def read_series(model: Model, file: Section, arrays: ArraySource) -> Model:
 
 
 def _is_for_every_input(model: Model, file: Section, arrays: ArraySource, line: Schema) -> bool:
-    """Of a scaler with a number for each step too."""
+    """Returns whether the scaler has a number for each step too, and not only for each variable."""
     if model.resize is not None or names_columns(file) or model.graph.input_size == len(line.columns):
         return False
     section = file.section("scaler", SCALER_KEYS)
