@@ -4,16 +4,15 @@ TYPE_CHECKING = False  # importing it would come before the program can answer C
 if TYPE_CHECKING:
     from typing import Any
 
-    from nexplain_cli.api.check.run import check as check
-    from nexplain_cli.api.contrib import contrib as contrib
-    from nexplain_cli.api.contrib import contributions as contributions
+    from nexplain_cli.api.attributions import contrib as contrib
+    from nexplain_cli.api.attributions import explain as explain
+    from nexplain_cli.api.attributions import feature_importance as feature_importance
+    from nexplain_cli.api.check import check as check
     from nexplain_cli.api.convert import convert as convert
     from nexplain_cli.api.counterfactual import counterfactual as counterfactual
     from nexplain_cli.api.dependence import dependence as dependence
-    from nexplain_cli.api.evaluate.run import evaluate as evaluate
+    from nexplain_cli.api.evaluate import evaluate as evaluate
     from nexplain_cli.api.example_importance import example_importance as example_importance
-    from nexplain_cli.api.feature_importance import explain as explain
-    from nexplain_cli.api.feature_importance import feature_importance as feature_importance
     from nexplain_cli.api.inspect import inspect as inspect
     from nexplain_cli.api.inspect import load_model as load_model
     from nexplain_cli.api.partitions.explaining import explain_partitions as explain_partitions
@@ -44,17 +43,17 @@ _HOMES = {
     "InputError": "errors",
     "Model": "api.results.model",
     "Report": "api.results.report",
-    "check": "api.check.run",
-    "contrib": "api.contrib",
-    "contributions": "api.contrib",
+    "check": "api.check",
+    "contrib": "api.attributions",
+    "contributions": "api.attributions",
     "convert": "api.convert",
     "counterfactual": "api.counterfactual",
     "dependence": "api.dependence",
-    "evaluate": "api.evaluate.run",
+    "evaluate": "api.evaluate",
     "example_importance": "api.example_importance",
-    "explain": "api.feature_importance",
+    "explain": "api.attributions",
     "explain_partitions": "api.partitions.explaining",
-    "feature_importance": "api.feature_importance",
+    "feature_importance": "api.attributions",
     "inspect": "api.inspect",
     "load_model": "api.inspect",
     "load_result": "api.results.loading",
@@ -67,7 +66,7 @@ if not TYPE_CHECKING:  # a type checker reads only a literal list, and goes by t
 
 
 def __getattr__(name: str) -> "Any":
-    # Loaded on first use, so that `nexplain --help` does not wait for NumPy.
+    # Loaded on first use, so that the command line's help does not wait for NumPy.
     from importlib import import_module
 
     if name in _HOMES:

@@ -1,8 +1,4 @@
-"""What options accept. `--help` imports this, so it imports nothing heavy."""
-
-import sys
-
-from nexplain_cli.errors import InputError
+"""What options accept. The command line's help imports this, so it imports nothing heavy."""
 
 # Each method's name, and where it is under `methods.features` or `methods.examples`. The first is the default.
 AGAINST_BASELINE = {
@@ -55,26 +51,3 @@ WORDS = {
     "solver": ("auto", "exact", "ekfac", "cg"),
     "order": ("magnitude", "helpful", "harmful"),
 }
-DELIMITER_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";", "pipe": "|"}
-
-
-def delimiter_of(text: str) -> str:
-    mark = DELIMITER_NAMES.get(text.lower(), text)
-    if len(mark) != 1 or mark in '"\r\n\0':
-        raise InputError("give one character, or 'tab' or 'space'.")
-    return mark
-
-
-def damping_of(text: str) -> float | str:
-    try:
-        return "auto" if text.strip().lower() == "auto" else float(text)
-    except ValueError:
-        raise InputError("give a number above 0, or 'auto'.") from None
-
-
-def top_of(text: str) -> int:
-    if text.strip().lower() == "all":
-        return sys.maxsize
-    if not (text.strip().isdecimal() and len(text) < 16 and int(text)):
-        raise InputError("give a number from 1, or 'all'.")
-    return int(text)

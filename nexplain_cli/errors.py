@@ -16,6 +16,10 @@ KEYWORDS = {"weights": "model", "input": "data", "checkpoint": "checkpoints", "l
 class InputError(ValueError):
     """A model, table or option that cannot be used. The message says where, why and what to do."""
 
+    def __init__(self, message: str, option: str | None = None) -> None:
+        super().__init__(message)
+        self.option = KEYWORDS.get(option or "", option)  # the keyword at fault, where the error is about one
+
 
 class ExplanationWarning(UserWarning):
     """A doubt about a result, as its `warnings` lists them, or a failed check."""
@@ -35,7 +39,7 @@ def located(place: object) -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        raise InputError(f"{place}: {error}") from None
+        raise InputError(f"{place}: {error}", error.option) from None
 
 
 @contextmanager

@@ -5,12 +5,8 @@ import ast
 import pytest
 from helpers import ROOT
 
-from nexplain_cli.commands.common.config import options_of
-from nexplain_cli.commands.main import cli
-from nexplain_cli.readers import check_file
-
 PACKAGE = ROOT / "nexplain_cli"
-BASE = {"errors", "limits", "choices", "__version__"}
+BASE = {"errors", "limits", "choices", "options", "__version__"}
 MAY_IMPORT = {
     "engine": set(),
     "core": {"engine", "media"},
@@ -29,6 +25,9 @@ FOR_COMMANDS = (
     "core.results.",
     "core.diagnostics.",
     "choices.",
+    "options.",
+    "readers.check_file.",
+    "readers.option_files.",
     "errors.",
     "__version__",
 )
@@ -59,12 +58,3 @@ def test_commands_call_the_api_and_nothing_below_it():
 def test_the_api_neither_prints_nor_exits():
     nodes = [node for path in (PACKAGE / "api").rglob("*.py") for node in ast.walk(ast.parse(path.read_text()))]
     assert not {ast.unparse(node.func) for node in nodes if isinstance(node, ast.Call)} & {"print", "sys.exit"}
-
-
-def test_a_check_file_takes_the_options_of_its_commands():
-    options = options_of(cli.commands["check"])
-    assert list(check_file.OPTIONS) == list(options)
-    for key, kind in check_file.OPTIONS.items():
-        assert (kind.is_flag, kind.repeats) == (options[key].is_flag, options[key].multiple)
-    for command, lacking in check_file.LACKS.items():
-        assert set(lacking) == check_file.EXPLAIN.keys() - options_of(cli.commands[command]).keys()

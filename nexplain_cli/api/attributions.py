@@ -1,58 +1,158 @@
-"""What `contrib` and `feature-importance` share once their explainer is made."""
+"""`contrib` and `feature-importance`: a score for each feature or part of each row."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
+from typing import Any
 from weakref import proxy
 
-from nexplain_cli.api.context.context import Context
-from nexplain_cli.api.context.input import Input
-from nexplain_cli.api.reasons import with_reasons
+from nexplain_cli.api.baselines import baseline_reader, stored_baseline
+from nexplain_cli.api.models import ModelLike
 from nexplain_cli.api.results import attributions as public
-from nexplain_cli.api.results.result import delivered
-from nexplain_cli.core.results.attributions import Attributions
+from nexplain_cli.api.run import Run, open_run, takes
+from nexplain_cli.core.model import Model
+from nexplain_cli.core.results.attributions import Attributions, Metadata
 from nexplain_cli.core.results.totals import Totals
 from nexplain_cli.core.rows import Rows
+from nexplain_cli.errors import InputError, option
+from nexplain_cli.methods.contributions import Contributions
+from nexplain_cli.methods.defaults import default_method, default_target
 from nexplain_cli.methods.explainer import Explainer
+from nexplain_cli.methods.features.baselines import Baselines
+from nexplain_cli.methods.features.explainers import feature_explainer
+from nexplain_cli.methods.features.importance import FeatureImportance, FeatureOptions
+from nexplain_cli.methods.loss import refuse_bare_logit
+from nexplain_cli.methods.targets import LABEL_FREE
+from nexplain_cli.options.commands import ContribOptions, FeatureImportanceOptions
+from nexplain_cli.readers.inputs.images import encoder_notice, may_give_logits
+
+
+@takes(ContribOptions)
+def contrib(model: ModelLike, data: Any, **options: Any) -> public.Attributions:
+    """Split each row's output among its features. `data` is a path, an array, a data frame or a mapping of columns."""
+    with start_contrib(ContribOptions.from_keywords(model=model, data=data, **options)) as explaining:
+        return explaining.result()
+
+
+@takes(FeatureImportanceOptions)
+def feature_importance(model: ModelLike, data: Any, **options: Any) -> public.Attributions:
+    """Score each row's features against the mean of `train`, or a `baseline`: "zero", "mean" or rows like `data`."""
+    with start_feature_importance(
+        FeatureImportanceOptions.from_keywords(model=model, data=data, **options)
+    ) as explaining:
+        return explaining.result()
+
+
+explain = feature_importance
+contributions = contrib
+
+
+@contextmanager
+def start_contrib(options: ContribOptions) -> Iterator["Explaining"]:
+    with open_run(options) as run:
+        explainer = contributions_for(run.model, options, run.similar_to)
+        explainer.refuse_if_too_costly(run.input.expected_rows(), run.input.first_rows)
+        yield Explaining(run, explainer, options.reasons)
+
+
+@contextmanager
+def start_feature_importance(options: FeatureImportanceOptions, stores_baseline: bool = True) -> Iterator["Explaining"]:
+    """With `stores_baseline`, a summary of the result can serve the rule `drift`."""
+    with open_run(options) as run:
+        if run.train:
+            run.train.rows()  # so that a bad file is refused, whether or not the baseline needs it
+        explainer = feature_explainer_for(run, run.model, options, baseline_reader(run, options.baseline, run.model))
+        if stores_baseline and explainer.baselines is not None:
+            explainer.metadata = replace(explainer.metadata, stored_baseline=stored_baseline(run, explainer.baselines))
+        yield Explaining(run, explainer, options.reasons)
+
+
+def contributions_for(model: Model, options: ContribOptions, similar_to: Rows | None = None) -> Contributions:
+    asked = options.target, options.versus, options.bias, options.trace, options.tolerance
+    return Contributions(model, *asked, similar_to, options.at, options.reasons is not None)
+
+
+def feature_request(model: Model, options: FeatureImportanceOptions, has_labels: bool = False) -> FeatureOptions:
+    keys = ("layer", "target", "versus", "space", "samples", "seed", "tolerance", "at", "interactions")
+    return FeatureOptions(
+        options.method or default_method(model, options.interactions),
+        **{key: getattr(options, key) for key in keys},
+        has_labels=has_labels,
+        for_reasons=options.reasons is not None,
+    )
+
+
+def feature_explainer_for(
+    run: Run, model: Model, options: FeatureImportanceOptions, baselines: Callable[[bool], Baselines]
+) -> FeatureImportance:
+    source = run.input
+    request = feature_request(model, options, bool(source.table.columns.labels))
+    is_label_free = default_target(model, request.method)[0] == LABEL_FREE and run.similar_to is None
+    if (
+        is_label_free
+        and may_give_logits(model)
+        and request.target is request.layer is None
+        and encoder_notice() not in model.assumptions
+    ):
+        run.notify(f"The model does not say what its outputs are. {encoder_notice()}")
+    if request.method == "permutation":
+        refuse_bare_logit(model, source.all_rows())
+    explainer = feature_explainer(model, replace(request, similar_to=run.similar_to), baselines, source.changed)
+    explainer.refuse_if_too_costly(source.expected_rows(), source.first_rows)
+    return explainer
+
+
+def described(explainer: Explainer, group_by: str | None = None, reasons: int | None = None) -> Metadata:
+    """Returns the explainer's metadata, for a result that is grouped or that gives reasons."""
+    metadata, target = explainer.metadata, explainer.target.name
+    if group_by is not None:
+        metadata = replace(metadata, settings={**metadata.settings, "group_by": group_by})
+    if reasons is None:
+        return metadata
+    if metadata.pooled:
+        raise InputError(
+            f"{metadata.method} scores no single row, so it has no {option('reasons')}. Choose another "
+            f"{option('method')}.",
+            "reasons",
+        )
+    # "Debt is too high" is no reason to accept, so wording for no one class serves only a target that is named.
+    outputs, wording = explainer.model.outputs, metadata.schema.wording
+    named = outputs[0] if target == "all" and len(outputs) == 1 else target
+    own = {(named, name): text for (kind, name), text in wording.items() if kind is None}
+    own = own if named in explainer.model.head.classes else {}
+    schema = replace(metadata.schema, wording=own | {key: text for key, text in wording.items() if key[0]})
+    return replace(metadata, schema=schema, settings={**metadata.settings, "reasons": reasons})
 
 
 class Explaining:
-    """Ask once, for `stream`, `collect` or `result`."""
+    """The explanations of a run's input, as a stream or as one result."""
 
-    def __init__(self, context: Context, source: Input, explainer: Explainer) -> None:
-        self._context, self._explainer = context, explainer
-        if (column := context.options["group_by"]) is not None:
-            explainer.metadata = replace(
-                explainer.metadata, settings={**explainer.metadata.settings, "group_by": column}
-            )
-        if context.options["reasons"] is not None:
-            explainer.metadata = with_reasons(context, explainer)
-        self._blocks, expected = source.blocks(), source.expected_rows()
+    def __init__(self, run: Run, explainer: Explainer, reasons: int | None) -> None:
+        self.run, self._explainer = run, explainer
+        explainer.metadata = described(explainer, run.options.group_by, reasons)
+        expected = run.input.expected_rows()
         self._done, self._has_failed = 0, False
         self._within = 0  # of the block in hand
         self.totals = Totals(explainer.metadata)  # of what `stream` has given so far
-        run = proxy(self)  # a cycle would keep the model and the rows until the next collection
-        explainer.pulse = lambda: context.progress("rows", run._done + run._within, expected)
-        explainer.report = lambda done: run._report(done)
+        this = proxy(self)  # a cycle would keep the model and the rows until the next collection
+        explainer.pulse = lambda: run.progress("rows", this._done + this._within, expected)
+        explainer.report = lambda done: this._report(done)
 
     def _report(self, done: int) -> None:
         self._within = done
         self._explainer.pulse()
 
     def stream(self) -> Iterator[Attributions]:
-        for block in self._explained(self._blocks):
+        for block in self._explained(self.run.input.blocks()):
             self.totals.add(block)
             yield block
 
-    def collect(self) -> Attributions:
-        self._context.check_columns_exist()
-        rows = Rows.join(list(self._blocks))
-        return Attributions.collect(self._explained([rows]), rows.values)
-
     def result(self) -> public.Attributions:
-        whole = self.collect()
+        rows = Rows.join(list(self.run.input.blocks()))
+        whole = Attributions.collect(self._explained([rows]), rows.values)
         if self._has_failed:
             self.totals.add(whole)
-        return delivered(public.Attributions, whole, self._context, self.totals.failure)
+        return self.run.delivered(public.Attributions, whole, self.totals.failure)
 
     def _explained(self, blocks: Iterable[Rows]) -> Iterator[Attributions]:
         for block in self._explainer.stream(blocks):

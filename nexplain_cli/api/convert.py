@@ -4,17 +4,17 @@ import os
 import shutil
 from itertools import count
 from pathlib import Path
-from typing import Any, Unpack
+from typing import Any
 
 import numpy as np
 import yaml
 
-from nexplain_cli.api.context.baselines import store_training_mean
-from nexplain_cli.api.context.calls import Keywords, call
-from nexplain_cli.api.context.context import Context
-from nexplain_cli.api.context.keywords import path_of
-from nexplain_cli.api.context.models import ModelLike
-from nexplain_cli.errors import InputError
+from nexplain_cli.api.baselines import with_training_mean
+from nexplain_cli.api.models import ModelLike
+from nexplain_cli.api.run import open_run, takes
+from nexplain_cli.errors import InputError, option
+from nexplain_cli.options.commands import ConvertOptions
+from nexplain_cli.options.kinds import FILE
 from nexplain_cli.readers.models.yaml.export import export_model
 from nexplain_cli.readers.models.yaml.model import FORMAT
 from nexplain_cli.render.destination import refuse_overwriting, writing
@@ -22,30 +22,30 @@ from nexplain_cli.render.destination import refuse_overwriting, writing
 SUFFIXES = (".yaml", ".yml")
 
 
-def convert(
-    model: ModelLike, output: str | os.PathLike[str], *, train: Any = None, **shared: Unpack[Keywords]
-) -> tuple[Path, Path]:
+@takes(ConvertOptions)
+def convert(model: ModelLike, output: str | os.PathLike[str], **options: Any) -> tuple[Path, Path]:
     """Write the model as a YAML file with an .npz beside it, and give the paths of the two."""
-    with call(shared, weights=model, train=train) as context:
-        return write_converted(context, yaml_path("output", output))
+    path = yaml_path("output", output)
+    return write_converted(ConvertOptions.from_keywords(model=model, output=path, **options))
 
 
-def yaml_path(keyword: str, given: str | os.PathLike[str]) -> Path:
-    if (path := path_of(keyword, given)).suffix.lower() not in SUFFIXES:
-        raise InputError(f"`{keyword}` names the YAML file, so it must end in .yaml or .yml.")
+def yaml_path(name: str, given: str | os.PathLike[str] | None) -> Path:
+    if (path := FILE.accept(name, given)).suffix.lower() not in SUFFIXES:
+        raise InputError(f"{option(name)} names the YAML file, so it must end in .yaml or .yml.", name)
     return path
 
 
-def write_converted(context: Context, path: Path) -> tuple[Path, Path]:
-    context.open_model(every_head=True)
-    store_training_mean(context)
-    refuse_overwriting(path, context.files)
-    if context.model.folder is not None:
-        return path, _write_wrapped(Path(context.model.folder), context.model.head.declared_task, path)
-    arrays_path = _arrays_path(path, context.files)
-    text, arrays = export_model(context.model, arrays_path)
-    for suffix, content in context.model.medium.attachments().items():
-        refuse_overwriting(beside := arrays_path.with_suffix(suffix), context.files)
+def write_converted(options: ConvertOptions) -> tuple[Path, Path]:
+    path = yaml_path("output", options.output)
+    with open_run(options, every_head=True) as run:
+        model = with_training_mean(run)
+    refuse_overwriting(path, run.files)
+    if model.folder is not None:
+        return path, _write_wrapped(Path(model.folder), model.head.declared_task, path)
+    arrays_path = _arrays_path(path, run.files)
+    text, arrays = export_model(model, arrays_path)
+    for suffix, content in model.medium.attachments().items():
+        refuse_overwriting(beside := arrays_path.with_suffix(suffix), run.files)
         with writing(beside) as file:
             file.write(content)
     with writing(path) as file, writing(arrays_path) as arrays_file:

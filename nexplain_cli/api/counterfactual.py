@@ -1,70 +1,61 @@
 """`counterfactual`: the least change that reaches a class or a value."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, Unpack
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
 
 import numpy as np
 
-from nexplain_cli.api.context.calls import Keywords, call
-from nexplain_cli.api.context.context import Context
-from nexplain_cli.api.context.input import Input
-from nexplain_cli.api.context.models import ModelLike
+from nexplain_cli.api.models import ModelLike
 from nexplain_cli.api.results import decisions as public
-from nexplain_cli.api.results.result import delivered
+from nexplain_cli.api.run import Run, open_run, takes
 from nexplain_cli.core.diagnostics import Diagnostic
+from nexplain_cli.core.model import Model
 from nexplain_cli.core.results.counterfactuals import Counterfactuals, RowAnswers
 from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.errors import InputError, located, option, quoted
-from nexplain_cli.methods.decisions.counterfactuals.finder import PROOF_SECONDS, CounterfactualFinder
+from nexplain_cli.methods.decisions.counterfactuals.finder import CounterfactualFinder
 from nexplain_cli.methods.decisions.counterfactuals.goals import goal_of
 from nexplain_cli.methods.decisions.counterfactuals.levers import Constraints, refuse_other_media
 from nexplain_cli.methods.decisions.counterfactuals.proof import OUT_OF_TIME
+from nexplain_cli.options.commands import (
+    CounterfactualOptions,
+)
+from nexplain_cli.options.shared import (
+    ChangeOptions,
+)
 from nexplain_cli.readers.tables.numbers import NumberReader
 
-RECORDED = ("to", "target", "freeze", "only_up", "only_down", "range", "max_changes", "count")
 
-
-def counterfactual(
-    model: ModelLike,
-    data: Any,
-    *,
-    to: str | int | None = None,
-    target: str | int | None = None,
-    freeze: str | Sequence[str] = (),
-    only_up: str | Sequence[str] = (),
-    only_down: str | Sequence[str] = (),
-    range: Mapping[str, tuple[float | None, float | None]] | str | Sequence[str] = (),
-    max_changes: int | None = None,
-    count: int = 1,
-    train: Any = None,
-    proof_seconds: float | None = None,
-    **shared: Unpack[Keywords],
-) -> public.Counterfactuals:
+@takes(CounterfactualOptions)
+def counterfactual(model: ModelLike, data: Any, **options: Any) -> public.Counterfactuals:
     """Find each row's least change that reaches `to`: a class, or a value such as ">=0.8" on `target`."""
-    with call(
-        shared, weights=model, input=data, to=to, target=target, freeze=freeze, only_up=only_up, only_down=only_down,
-        range=range, max_changes=max_changes, count=count, train=train, proof_seconds=proof_seconds,
-    ) as context:  # fmt: skip
-        run = Seeking(context)
-        explanations = tuple(each for block in run.stream() for each in block)
-        return delivered(public.Counterfactuals, Counterfactuals(explanations, run.settings(), run.warnings), context)
+    with start_counterfactual(CounterfactualOptions.from_keywords(model=model, data=data, **options)) as seeking:
+        explanations = tuple(each for block in seeking.stream() for each in block)
+        result = Counterfactuals(explanations, seeking.settings(), seeking.warnings)
+        return seeking.run.delivered(public.Counterfactuals, result)
+
+
+@contextmanager
+def start_counterfactual(options: CounterfactualOptions) -> Iterator["Seeking"]:
+    with open_run(options) as run:
+        yield Seeking(run, options)
 
 
 class Seeking:
-    def __init__(self, context: Context) -> None:
-        context.open_model()
-        refuse_other_media(context.model.schema)
-        self._context, self._source = context, Input(context)
-        reference = self._source.all_rows() if context.options["train"] is None else context.training_rows()
-        self._finder = counterfactual_finder_for(context, reference, context.options)
+    def __init__(self, run: Run, options: CounterfactualOptions) -> None:
+        refuse_other_media(run.model.schema)
+        self.run, self._options = run, options
+        reference = run.train.rows() if run.train else run.input.all_rows()
+        self._finder = counterfactual_finder_for(run.model, reference, options)
 
     def stream(self) -> Iterator[list[RowAnswers]]:
-        done, expected, has_told = 0, self._source.expected_rows(), False
-        for block in self._finder.stream(self._source.blocks()):
-            self._context.progress("rows", done := done + len(block), expected)
+        done, expected, has_told = 0, self.run.input.expected_rows(), False
+        for block in self._finder.stream(self.run.input.blocks()):
+            self.run.progress("rows", done := done + len(block), expected)
             if not has_told and (has_told := any(row.proof == OUT_OF_TIME for row in block)):
-                self._context.notify(
+                self.run.notify(
                     f"A proof ran out of time. Raise {option('proof_seconds')}, or give 0 to skip the wait."
                 )
             yield block
@@ -74,19 +65,21 @@ class Seeking:
         return self._finder.warnings
 
     def settings(self) -> dict[str, Any]:
-        context = self._context
-        given = {key: context.options[key] for key in RECORDED if context.options[key] not in (None, ())}
-        return {**given, "proof_seconds": self._finder.proof_seconds, **context.model.settings, **context.digests()}
+        given, run = self._options.given(), self.run
+        asked = {name: given[name] for name in given if name in ("target", *ChangeOptions.declared())}
+        usual = {"count": self._options.count, "proof_seconds": self._finder.proof_seconds}
+        return {**asked, **usual, **run.model.settings, **run.digests()}
 
 
-def counterfactual_finder_for(context: Context, reference: RowStore, given: Mapping[str, Any]) -> CounterfactualFinder:
-    """`given` holds options, as a context does."""
-    refuse_other_media((model := context.model).schema)
-    ranges = [_range(text, given["decimal"]) for text in given["range"]]
-    constraints = Constraints(given["freeze"], given["only_up"], given["only_down"], ranges, given["max_changes"])
-    goal, values = goal_of(model.head, given["to"], given["target"]), np.vstack([rows.values for rows in reference])
-    seconds = PROOF_SECONDS if given["proof_seconds"] is None else given["proof_seconds"]
-    return CounterfactualFinder(model, values, goal, constraints, given["count"], seconds, given["train"] is not None)
+def counterfactual_finder_for(
+    model: Model, reference: RowStore, options: CounterfactualOptions
+) -> CounterfactualFinder:
+    refuse_other_media(model.schema)
+    ranges = [_range(text, options.decimal) for text in options.range]
+    constraints = Constraints(options.freeze, options.only_up, options.only_down, ranges, options.max_changes)
+    goal, values = goal_of(model.head, options.to, options.target), np.vstack([rows.values for rows in reference])
+    is_training = options.train is not None
+    return CounterfactualFinder(model, values, goal, constraints, options.count, options.proof_seconds, is_training)
 
 
 def _range(text: str, decimal: str | None) -> tuple[str, float, float]:

@@ -1,28 +1,34 @@
 """`example-importance`: the training rows that a result rests on."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any, Literal, Unpack
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from nexplain_cli.api.context.calls import Keywords, call
-from nexplain_cli.api.context.context import Context
-from nexplain_cli.api.context.input import Input
-from nexplain_cli.api.context.models import ModelLike
-from nexplain_cli.api.context.views import views_of
+from nexplain_cli.api.datasets import Dataset, Input
+from nexplain_cli.api.models import ModelLike
 from nexplain_cli.api.results import examples as public
-from nexplain_cli.api.results.result import delivered
+from nexplain_cli.api.run import Run, open_run, takes
 from nexplain_cli.core.model import Model
 from nexplain_cli.core.results.example_scores import ExampleScores
 from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.engine.arrays import Array
-from nexplain_cli.errors import InputError, option
+from nexplain_cli.errors import InputError, counted, option
 from nexplain_cli.methods.examples.finders import example_finder, self_importance
 from nexplain_cli.methods.examples.request import ExampleOptions, Finder
 from nexplain_cli.methods.loss import refuse_bare_logit
 from nexplain_cli.methods.prediction import predictions
+from nexplain_cli.options.commands import (
+    ExampleImportanceOptions,
+)
+from nexplain_cli.options.shared import (
+    ExampleMethodOptions,
+)
+from nexplain_cli.readers.tables.selection import with_changes
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -33,63 +39,39 @@ PASSED_ON = (
 )  # fmt: skip
 
 
-def example_importance(
-    model: ModelLike,
-    data: Any,
-    train: Any,
-    *,
-    method: str | None = None,
-    top: int | Literal["all"] = 5,
-    labels: Any = None,
-    train_labels: Any = None,
-    layer: str | int | None = None,
-    neighbors: int | None = None,
-    kernel: str | None = None,
-    bandwidth: float | None = None,
-    loss: str | None = None,
-    beta: float | None = None,
-    temperature: float | None = None,
-    views: Any = None,
-    train_views: Any = None,
-    parameters: str | None = None,
-    damping: float | Literal["auto"] | None = None,
-    solver: str | None = None,
-    refit_steps: int | None = None,
-    checkpoints: Sequence[ModelLike] = (),
-    learning_rates: Sequence[float] = (),
-    order: str | None = None,
-    seed: int = 0,
-    **shared: Unpack[Keywords],
-) -> public.ExampleScores:
+@takes(ExampleImportanceOptions)
+def example_importance(model: ModelLike, data: Any, train: Any, **options: Any) -> public.ExampleScores:
     """Find the training rows that each row rests on. With `data=None`, score each training row against itself."""
-    with call(
-        shared, weights=model, input=data, train=train, method=method, top=top, labels=labels,
-        train_labels=train_labels, layer=layer, neighbors=neighbors, kernel=kernel, bandwidth=bandwidth, loss=loss,
-        parameters=parameters, damping=damping, solver=solver, refit_steps=refit_steps, checkpoint=checkpoints,
-        learning_rate=learning_rates, order=order, seed=seed,
-        beta=beta, temperature=temperature, views=views, train_views=train_views,
-    ) as context:  # fmt: skip
-        if data is None and (context.options["rows"] is not None or context.options["set"]):
-            raise InputError(
-                f"{option('rows')} and {option('set')} choose from {option('input')}, which is None. Leave them out."
-            )
-        run = Finding(context, against_itself=data is None)
-        run.keep_queries()
-        return delivered(public.ExampleScores, ExampleScores.join(list(run.stream())), context, _draw=run.drawing())
+    given = ExampleImportanceOptions.from_keywords(model=model, data=data, train=train, **options)
+    with start_example_importance(replace(given, against_itself=data is None)) as finding:
+        result = ExampleScores.join(list(finding.stream()))
+        return finding.run.delivered(public.ExampleScores, result, _draw=finding.drawing())
+
+
+@contextmanager
+def start_example_importance(options: ExampleImportanceOptions, draws: bool = True) -> Iterator["Finding"]:
+    """With `draws`, the input is kept for `Finding.drawing`."""
+    if options.train is None:
+        raise InputError(f"examples are found among the training rows. Give them as {option('train')}.", "train")
+    if options.against_itself and (options.rows is not None or options.set):
+        raise InputError(
+            f"{option('rows')} and {option('set')} choose from {option('input')}, which is not read with "
+            f"{option('self')}. Leave them out."
+        )
+    with open_run(options, reads_input=not options.against_itself) as run:
+        yield Finding(run, options, draws)
 
 
 class Finding:
-    def __init__(self, context: Context, against_itself: bool) -> None:
-        context.open_model()
-        self._source = None if against_itself else Input(context)
-        self.train, self.schema = context.training_rows(), context.model.schema
-        self._model = context.model
-        given = {**context.options, "method": context.options["method"] or ("" if against_itself else "knn")}
-        self._finder = example_finder_for(context, self._source, self.train, given, context.model)
+    def __init__(self, run: Run, options: ExampleImportanceOptions, draws: bool) -> None:
+        self.run, self._source = run, None if options.against_itself else run.input
+        options = replace(options, method=options.method or ("" if options.against_itself else "knn"))
+        self._finder = example_finder_for(run, run.model, options, self._source)
+        self._queries = self._source.changed() if self._source and draws else None
         self.method = self._finder.request.method
 
     def stream(self) -> Iterator[ExampleScores]:
-        """The last block's warnings hold for the whole run."""
+        """Yields the blocks of results. The last one's warnings hold for the whole run."""
         yield from self._finder.stream(self._source.blocks()) if self._source else [self_importance(self._finder)]
 
     @property
@@ -97,15 +79,10 @@ class Finding:
         """Why the answer is not to be trusted."""
         return self._finder.trouble
 
-    def keep_queries(self) -> None:
-        """Before `stream`, so that `drawing` can read them again."""
-        if self._source:
-            self._source.all_rows()
-
     def drawing(self) -> Callable[..., "Figure"]:
-        """Draws some of this run's results. It keeps the rows and the model, but not the finder and its factors."""
-        queries = self._source.changed() if self._source else None
-        return partial(_figure, self._model, queries, self.train)
+        """Returns a function that draws some results. It keeps the rows and the model, but not the finder's factors."""
+        assert self.run.train
+        return partial(_figure, self.run.model, self._queries, self.run.train.rows())
 
 
 def _figure(
@@ -124,30 +101,48 @@ def _figure(
     return example_figure(found, count or len(found), first, train, model.schema, classes_of)
 
 
-def example_finder_for(
-    context: Context, source: Input | None, train: RowStore, given: Mapping[str, Any], model: Model
-) -> Finder:
-    views = train_views = None
-    if source and given["views"] is not None:
-        views = views_of(context, "views", source.all_rows(), source.table.name)
-    if given["train_views"] is not None:
-        train_views = views_of(context, "train_views", train, context.train_name)
+def example_finder_for(run: Run, model: Model, options: ExampleMethodOptions, source: Input | None) -> Finder:
+    """`source` has the rows to explain, unless they are the training rows or only a few."""
+    assert run.train
+    train, views, train_views = run.train.rows(), None, None
+    if source and options.views is not None:
+        # `set` changes an explained row's view as it does the row.
+        views = _views(run.open(options.views, "views"), source.dataset)
+        views = RowStore(with_changes(block, source.changes) for block in views) if source.changes else views
+    if options.train_views is not None:
+        train_views = _views(run.open(options.train_views, "train_views"), run.train)
     request = ExampleOptions(
-        given["method"],
-        given["top"] or 5,
-        **{key: given[key] for key in PASSED_ON},
-        checkpoints=tuple(context.other_model(each, is_checkpoint=True) for each in given["checkpoint"]),
-        learning_rates=tuple(given["learning_rate"]),
+        options.method or "",
+        options.top,
+        **{key: getattr(options, key) for key in PASSED_ON},
+        checkpoints=tuple(run.other_model(each, is_checkpoint=True) for each in options.checkpoint),
+        learning_rates=options.learning_rate,
         views=views,
         train_views=train_views,
-        progress=context.progress,
-        names=(source.table.name if source else "", context.train_name),
+        progress=run.progress,
+        names=(source.table.name if source else "", run.train.source.name),
     )
-    if given["loss"] is None and given["method"] not in ("knn", "simplex"):
+    if options.loss is None and options.method not in ("knn", "simplex"):
         refuse_bare_logit(model, train)
     finder = example_finder(model, train, request)
     if source:
         finder.refuse_if_too_costly(source.expected_rows() or 1)
     for notice in finder.notices:
-        context.notify_once(notice)
+        run.notify(notice)
     return finder
+
+
+def _views(second: Dataset, first: Dataset) -> RowStore:
+    """Returns the second views of rows, which the contrastive loss pairs with them by their place."""
+    rows, views, table, name = first.rows(), second.rows(), first.table.name, second.source.name
+    if len(views) != len(rows):
+        raise InputError(
+            f"{name}: has {counted(len(views), 'row')}, but {table} has {len(rows):,}. "
+            "Give a second view of each row, in the same order."
+        )
+    ours, theirs = ([block.ids for block in store if block.ids is not None] for store in (rows, views))
+    if ours and theirs:
+        ids, view_ids = np.concatenate(ours), np.concatenate(theirs)
+        if (ids != view_ids).any() and sorted(ids) == sorted(view_ids):
+            raise InputError(f"{name}: has the ids of {table} in another order. Sort the two alike.")
+    return views

@@ -1,33 +1,35 @@
 """`inspect`: a model, loaded and described."""
 
-from typing import Any, Unpack
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
 
-from nexplain_cli.api.context.baselines import store_training_mean
-from nexplain_cli.api.context.calls import Keywords, ModelKeywords, call
-from nexplain_cli.api.context.context import Context
-from nexplain_cli.api.context.models import ModelLike
+from nexplain_cli.api.baselines import with_training_mean
+from nexplain_cli.api.models import ModelLike
 from nexplain_cli.api.results.model import Model
 from nexplain_cli.api.results.result import published
+from nexplain_cli.api.run import open_run, takes
 from nexplain_cli.core.results.description import describe_model
+from nexplain_cli.options.commands import InspectOptions, LoadOptions
 
 
-def load_model(path: ModelLike, *, example: Any = None, train: Any = None, **shared: Unpack[Keywords]) -> Model:
+@takes(LoadOptions)
+def load_model(path: ModelLike, **options: Any) -> Model:
     """Read a model file, a Hugging Face folder, `hf:OWNER/NAME` or a live model, which may need `example` rows.
 
     The mean of `train` becomes the model's baseline.
     """
-    with call(shared, weights=path, example=example, train=train) as context:
-        context.open_model(every_head=True)
-        store_training_mean(context)
-        return published(Model, context.model, sha256=context.digests()["model_sha256"])
+    with open_run(LoadOptions.from_keywords(model=path, **options), every_head=True) as run:
+        return published(Model, with_training_mean(run), sha256=run.digests()["model_sha256"])
 
 
-def inspect(model: ModelLike, **shared: Unpack[ModelKeywords]) -> dict[str, Any]:
-    """A model's task, features, outputs, heads and layers, and whatever had to be assumed, as plain data."""
-    with call(shared, ModelKeywords, weights=model) as context:
-        return description(context)
+@takes(InspectOptions)
+def inspect(model: ModelLike, **options: Any) -> dict[str, Any]:
+    """Return a model's task, features, outputs, heads and layers, and whatever had to be assumed, as plain data."""
+    return description(InspectOptions.from_keywords(model=model, **options))[0]
 
 
-def description(context: Context) -> dict[str, Any]:
-    context.open_model(every_head=True, announce=False)  # it lists the assumptions itself
-    return describe_model(context.model)
+def description(options: InspectOptions) -> tuple[dict[str, Any], list[Path]]:
+    """Returns the description, which lists the assumptions itself, and the files that were read."""
+    with open_run(replace(options, notify=None), every_head=True) as run:
+        return describe_model(run.model), run.files

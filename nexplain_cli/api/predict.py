@@ -1,49 +1,56 @@
 """`predict`: the model's outputs."""
 
 from collections.abc import Iterator
-from typing import Any, Unpack
+from contextlib import contextmanager
+from typing import Any
 
 import numpy as np
 
-from nexplain_cli.api.context.calls import Keywords, call
-from nexplain_cli.api.context.context import Context
-from nexplain_cli.api.context.input import Input
-from nexplain_cli.api.context.models import ModelLike
+from nexplain_cli.api.models import ModelLike
+from nexplain_cli.api.run import Run, open_run, takes
 from nexplain_cli.core.diagnostics import Diagnostic, merge_warnings
 from nexplain_cli.core.results.predictions import Predictions
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import warn_caller
 from nexplain_cli.methods.prediction import predictions
+from nexplain_cli.options.commands import (
+    PredictOptions,
+)
 
 
-def predict(model: ModelLike, data: Any, **shared: Unpack[Keywords]) -> Array:
-    """The model's outputs: a row per row of `data`, a column per name in `model.outputs`."""
-    with call(shared, weights=model, input=data) as context:
-        run = Predicting(context)
-        outputs = np.concatenate([block.outputs for block in run.stream()])
-        for warning in run.warnings:  # an array has no place for them
-            context.notify(warning.message)
-        for warning in run.warnings:
+@takes(PredictOptions)
+def predict(model: ModelLike, data: Any, **options: Any) -> Array:
+    """Return the model's outputs, with a row for each row of `data` and a column for each of `model.outputs`."""
+    with start_predict(PredictOptions.from_keywords(model=model, data=data, **options)) as predicting:
+        outputs = np.concatenate([block.outputs for block in predicting.stream()])
+        for warning in predicting.warnings:  # an array has no place for them
+            predicting.run.notify(warning.message)
+        for warning in predicting.warnings:
             warn_caller(warning.message + warning.rows_in_words)
         return outputs
 
 
+@contextmanager
+def start_predict(options: PredictOptions) -> Iterator["Predicting"]:
+    with open_run(options, every_head=True) as run:
+        yield Predicting(run)
+
+
 class Predicting:
-    def __init__(self, context: Context) -> None:
-        context.open_model(every_head=True)
-        self._context, self._source = context, Input(context)
+    def __init__(self, run: Run) -> None:
+        self.run = run
         self.warnings: tuple[Diagnostic, ...] = ()  # of what has been given so far
 
     def stream(self) -> Iterator[Predictions]:
-        done, expected = 0, self._source.expected_rows()
+        done, expected = 0, self.run.input.expected_rows()
 
         def report(more: int) -> None:
-            self._context.progress("rows", done + more, expected)
+            self.run.progress("rows", done + more, expected)
 
-        for block in predictions(self._context.model, self._source.blocks(), report):
-            self._context.progress("rows", done := done + len(block.rows), expected)
+        for block in predictions(self.run.model, self.run.input.blocks(), report):
+            self.run.progress("rows", done := done + len(block.rows), expected)
             self.warnings = merge_warnings([*self.warnings, *block.warnings])
             yield block
 
     def settings(self) -> dict[str, Any]:
-        return {**self._context.model.settings, **self._context.digests()}
+        return {**self.run.model.settings, **self.run.digests()}

@@ -1,10 +1,8 @@
 import click
 
-from nexplain_cli.commands.common import options
-
 
 @click.command(short_help="Set up tab completion.")
-@click.argument("shell", type=options.choice("bash", "zsh", "fish"))
+@click.argument("shell", type=click.Choice(("bash", "zsh", "fish"), case_sensitive=False))
 @click.pass_context
 def completion(ctx: click.Context, shell: str) -> int:
     """Print the script that completes commands, options and their values in this shell.

@@ -1,25 +1,9 @@
-from typing import Any
-
-import click
-
-from nexplain_cli.choices import FEATURE_METHODS
-from nexplain_cli.commands.common import options
+from nexplain_cli.commands.common.flags import command
+from nexplain_cli.options.commands import FeatureImportanceOptions
 
 
-@click.command("feature-importance", short_help="Which features drive this representation, output or error?")
-@options.model
-@options.rows
-@click.option(
-    "--method",
-    type=options.choice(*FEATURE_METHODS),
-    metavar="NAME",
-    help=f"{FEATURE_METHODS[0]} (the default), {', '.join(FEATURE_METHODS[1:])}.",
-)
-@options.feature_target
-@options.train()
-@click.option("--interactions", is_flag=True, help="With shapley: also how each pair of features acts together.")
-@options.attributions
-def feature_importance(**given: Any) -> int:
+@command(FeatureImportanceOptions, "Which features drive this representation, output or error?")
+def feature_importance(options: FeatureImportanceOptions) -> int:
     """Score the features against a baseline, with or without labels.
 
     \b
@@ -28,11 +12,10 @@ def feature_importance(**given: Any) -> int:
       nexplain feature-importance --weights wine.yaml --input wine.csv --target predicted --baseline mean
       nexplain feature-importance --weights autoencoder.yaml --input rows.csv --target reconstruction-error
     """
-    from nexplain_cli.api.feature_importance import start_feature_importance
+    from nexplain_cli.api.attributions import start_feature_importance
     from nexplain_cli.commands.common.attributions import refuse_clashes, write_attributions
-    from nexplain_cli.commands.common.job import Job
+    from nexplain_cli.commands.common.output import checked_format
 
-    job = Job(given)
-    refuse_clashes(job)
-    stores_baseline = given["summary"] and job.out.format == "json"
-    return write_attributions(job, start_feature_importance(job.context, stores_baseline))
+    refuse_clashes(options, form := checked_format(options))
+    with start_feature_importance(options, stores_baseline=options.summary and form == "json") as explaining:
+        return write_attributions(explaining, options, form)

@@ -2,18 +2,12 @@ from collections.abc import Iterable
 from dataclasses import asdict
 from typing import Any
 
-import click
+from nexplain_cli.commands.common.flags import command
+from nexplain_cli.options.commands import PredictOptions
 
-from nexplain_cli.commands.common import options
 
-
-@click.command(short_help="What does the model output?")
-@options.model
-@options.rows
-@options.results
-@options.strict
-@options.config
-def predict(**given: Any) -> int:
+@command(PredictOptions, "What does the model output?")
+def predict(options: PredictOptions) -> int:
     """Run the model. Compare this with your framework before you trust an explanation.
 
     \b
@@ -21,22 +15,22 @@ def predict(**given: Any) -> int:
       nexplain predict --weights model.yaml --input rows.csv
       nexplain predict --weights model.yaml --input rows.csv --set age=40 --format csv
     """
-    from nexplain_cli.api.predict import Predicting
-    from nexplain_cli.commands.common.job import Job
+    from nexplain_cli.api.predict import start_predict
+    from nexplain_cli.commands.common.output import Output, checked_format
     from nexplain_cli.render.files.predictions import prediction_file
 
-    job = Job(given)
-    run = Predicting(job.context)
-
     def closing() -> dict[str, Any]:
-        return {"settings": run.settings(), "warnings": list(map(asdict, run.warnings))}
+        return {"settings": predicting.settings(), "warnings": list(map(asdict, predicting.warnings))}
 
     def render() -> Iterable[bytes]:
-        if job.out.format != "table":
-            return prediction_file(run.stream(), job.out.format, closing)
+        if form != "table":
+            return prediction_file(predicting.stream(), form, closing)
         from nexplain_cli.render.tables.predictions import prediction_table
 
-        return [prediction_table(run.stream(), job.out.screen())]
+        return [prediction_table(predicting.stream(), out.screen())]
 
-    job.out.write(render)
-    return job.out.exit_status(None, run.warnings)
+    form = checked_format(options)
+    with start_predict(options) as predicting:
+        out = Output(options, predicting.run.files)
+        out.write(render)
+    return out.exit_status(None, predicting.warnings)

@@ -279,10 +279,8 @@ FUNCTIONS = [nx.contrib, nx.feature_importance, nx.example_importance, nx.depend
 
 @pytest.mark.parametrize("function", [*FUNCTIONS, nx.explain, nx.predict], ids=lambda function: function.__name__)
 def test_a_bad_argument_is_an_input_error_that_names_its_keyword(function):
-    from nexplain_cli.api.context.calls import Keywords
-
     parameters = inspect.signature(function).parameters.values()
-    keywords = [each.name for each in parameters if each.kind is each.KEYWORD_ONLY] + list(Keywords.__annotations__)
+    keywords = [each.name for each in parameters if each.kind is each.KEYWORD_ONLY]
     data = [WINES[:4]] * (1 + (function is nx.example_importance))
     for keyword in [*keywords, "tolerence"]:
         with pytest.raises(nx.InputError, match=keyword.replace("_", ".").removeprefix("train.")):

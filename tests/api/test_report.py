@@ -48,7 +48,7 @@ def test_it_names_its_files_by_their_hashes(credit):
     for files in ([MODEL, CREDIT / "model.npz"], [HOLDOUT], [TRAIN], [GATE]):
         assert hashlib.sha256(b"".join(map(Path.read_bytes, files))).hexdigest() in text
     assert "of model.yaml, model.npz, end to end" in text
-    assert f"nexplain_cli.report('{MODEL}', '{HOLDOUT}', train='{TRAIN}'" in text
+    assert f"nexplain_cli.report('{MODEL}', '{HOLDOUT}', label='decision', group_by='sex', train='{TRAIN}'" in text
     assert "does not show causes in the world, and it gives no legal verdict" in credit[1].text
 
 
@@ -114,7 +114,7 @@ def test_the_rules_judge_the_reports_model_and_a_failure_still_writes_it(write, 
     assert f"FAILED {len(failed)} of 6 rules" in root["#summary"].text
     assert "judged on the report's model" in root["#warnings"].text
     assert [article["h3"].text for article in root.all("article")] == ["Row 7"]
-    assert "--explain 7 --proof-seconds 0" in root["pre"].text
+    assert all(words in root["pre"].text for words in ("--explain 7", "--proof-seconds 0"))
 
 
 def test_a_single_logit_gives_reasons_for_a_refusal(write, undrawn):

@@ -183,7 +183,7 @@ def test_a_long_network_takes_many_draws_in_a_pass(monkeypatch):
 
 
 def test_evaluate_judges_a_method_by_the_length_of_the_rows(write, monkeypatch):
-    monkeypatch.setattr("nexplain_cli.api.evaluate.measures.PATIENCE_SECONDS", 0.5)
+    monkeypatch.setattr("nexplain_cli.api.evaluate.PATIENCE_SECONDS", 0.5)
     monkeypatch.setenv("COLUMNS", "70")
     readings = np.random.default_rng(0).normal([4, 30, 60], 0.001, (60, 3))
     table = write("x.csv", "run,pressure,flow,temperature\n" + "".join(f"a,{a},{b},{c}\n" for a, b, c in readings))

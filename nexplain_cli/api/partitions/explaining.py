@@ -1,18 +1,19 @@
 """`explain_partitions`: each partition is explained where it lies."""
 
+import os
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property, partial, reduce
 from typing import Any
 
 import numpy as np
 
-from nexplain_cli.api.context.baselines import named_baseline, training_population
-from nexplain_cli.api.context.calls import Keywords, ModelKeywords, call
-from nexplain_cli.api.context.context import Context
-from nexplain_cli.api.context.input import Input
+from nexplain_cli.api.attributions import feature_importance, feature_request
+from nexplain_cli.api.baselines import training_population
 from nexplain_cli.api.counterfactual import counterfactual
-from nexplain_cli.api.feature_importance import feature_importance, feature_request
+from nexplain_cli.api.models import read_any_model
 from nexplain_cli.api.partitions.frames import as_frame, dask_for
+from nexplain_cli.api.run import Run, named_baseline, open_run
 from nexplain_cli.core.diagnostics import ROWS_LISTED
 from nexplain_cli.core.model import Model
 from nexplain_cli.core.row_store import RowStore
@@ -23,8 +24,11 @@ from nexplain_cli.methods.defaults import default_baseline
 from nexplain_cli.methods.features.baselines import Baselines
 from nexplain_cli.methods.features.population import Population, Tally, tally_of
 from nexplain_cli.methods.features.targets import LabelFree
+from nexplain_cli.methods.parallel import ending_threads
+from nexplain_cli.options.commands import FeatureImportanceOptions
+from nexplain_cli.options.shared import InputOptions, ModelOptions, ReadingOptions, RunOptions
 
-SETTLED = ModelKeywords.__annotations__.keys() | {"dtype", "progress"}
+SETTLED = ModelOptions.keywords().keys() | {"dtype", "progress"}
 READING = ("id", "label", "ignore", "text_column", "image_column")
 ROWS_TRIED = 8
 NEED_ALL_ROWS = {
@@ -41,23 +45,22 @@ def explain_partitions(explain: Callable[..., Any], model: Any, frame: Any, **op
     _refuse_what_needs_all_rows(explain, options)
     first = frame.partitions[0].compute()[:ROWS_TRIED]
     first = first if len(first) else frame.head(ROWS_TRIED, npartitions=-1)
-    shared = {key: value for key, value in options.items() if key in Keywords.__annotations__}
-    others = {key: options.get(key) for key in ("train", "baseline", "seed")}  # a black box learns levels from rows
-    with call(shared, weights=model, input=first, **others) as context:
-        context.open_model()
-        if context.model.is_black_box and not isinstance(model, Model):
-            context.options["example"] = _with_every_level(dask, frame, first, context.model)
-            context.open_model(announce=False)
+    # A black box learns its levels from the training rows and the baseline too.
+    shared = {key: options[key] for key in options.keys() & {*ReadingOptions.keywords(), "train", "baseline", "seed"}}
+    opening = RunOptions.from_keywords(model=model, data=first, **shared)
+    if not isinstance(model, Model | str | os.PathLike):
+        live = read_any_model(model, opening)
+        if live.is_black_box:
+            opening = replace(opening, example=_with_every_level(dask, frame, first, live))
+        else:
+            opening = replace(opening, weights=live, head=None)  # so that it is converted only once
+    with ending_threads(), open_run(opening) as run:
         if explain is feature_importance:
             reading = {key: shared.get(key) for key in READING}
-            options |= {
-                "baseline": _baseline(
-                    context, _Partitions(context.model, frame, reading, context.options["seed"]), options
-                ),
-                "train": None,
-            }
+            rows = _Partitions(run.model, frame, reading, opening.seed)
+            options |= {"baseline": _baseline(run, rows, options), "train": None, "train_labels": None}
     # The chosen head's model goes to the workers, and the callbacks stay here.
-    model, options = context.model, {key: value for key, value in options.items() if key not in SETTLED}
+    model, options = run.model, {key: value for key, value in options.items() if key not in SETTLED}
     shipped = dask.delayed(model, traverse=False)
     # One row gives the columns, and shows a bad option before any work is handed out.
     meta = as_frame(explain(model, first[:1], **options), first.index)[:0]
@@ -114,23 +117,21 @@ class _Partitions(Population):
 
 
 def _rows_of(model: Model, reading: dict[str, Any], part: Any) -> RowStore:
-    with call(reading, weights=model, input=part) as context:
-        context.open_model()
-        return Input(context).all_rows()
+    with open_run(InputOptions.from_keywords(model=model, data=part, **reading)) as run:
+        return run.input.all_rows()
 
 
 def _tally(model: Model, read: Callable[[Any], RowStore], part: Any) -> Tally | None:
     return tally_of(model, read(part)) if len(part) else None
 
 
-def _baseline(context: Context, rows: Population, options: dict[str, Any]) -> Any:
-    model = context.model
+def _baseline(run: Run, rows: Population, options: dict[str, Any]) -> Any:
+    model = run.model
     if (named := named_baseline(options.get("baseline"), model)) is not None:
         return Baselines.mean_of(model, rows).detached() if isinstance(named, str) and named == "mean" else named
-    given = {key: options.get(key) for key in ("method", "layer", "target", "versus", "space", "samples", "tolerance")}
-    request = feature_request(model, {**given, "seed": 0}, has_labels=False)
+    request = feature_request(model, FeatureImportanceOptions.from_keywords(**options))
     is_label_free = options.get("similar_to") is not None or isinstance(request.target_for(model)[0], LabelFree)
-    return default_baseline(model, is_label_free, training_population(context, model), rows, context.notify).detached()
+    return default_baseline(model, is_label_free, training_population(run, model), rows, run.notify).detached()
 
 
 def _explain(part: Any, explain: Callable[..., Any], model: Model, options: dict[str, Any], meta: Any) -> Any:

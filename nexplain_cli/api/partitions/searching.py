@@ -7,15 +7,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nexplain_cli.api.context.calls import Keywords, call
 from nexplain_cli.api.example_importance import example_importance
 from nexplain_cli.api.partitions.explaining import SETTLED
 from nexplain_cli.api.partitions.frames import dask_for
 from nexplain_cli.api.results.examples import ExampleScores
+from nexplain_cli.api.run import open_run
 from nexplain_cli.core.model import Model
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import InputError, choose, import_extra
 from nexplain_cli.methods.examples.representation.knn import DEFAULT_NEIGHBORS
+from nexplain_cli.options.shared import InputOptions, ReadingOptions
 
 MERGED_AT_ONCE = 8
 
@@ -25,11 +26,11 @@ def search_partitions(
 ) -> ExampleScores:
     """`example_importance` in a Dask data frame, by `knn` or `tracin`. `train_labels` names its label columns."""
     dask = dask_for(train)
-    with call(
-        {key: options[key] for key in options.keys() & Keywords.__annotations__}, weights=model, input=data
-    ) as context:
-        context.open_model()  # once, and here, since a framework's object need not reach the workers
-    model, options = context.model, {key: options[key] for key in options.keys() - (SETTLED - {"notify", "progress"})}
+    shared = {key: options[key] for key in options.keys() & ReadingOptions.keywords()}
+    # The model is read once, and here, since a framework's object need not reach the workers.
+    with open_run(InputOptions.from_keywords(model=model, data=data, **shared), reads_input=False) as run:
+        model = run.model
+    options = {key: options[key] for key in options.keys() - (SETTLED - {"notify", "progress"})}
     if choose("method for partitions", options.get("method") or "knn", ["knn", "tracin"]) == "knn":
         keeping = options | {"top": options.get("neighbors") or DEFAULT_NEIGHBORS}
     else:

@@ -1,48 +1,63 @@
 """The rows that a report explains one by one."""
 
+from collections.abc import Iterator
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from nexplain_cli import limits
-from nexplain_cli.api.context.context import Context
 from nexplain_cli.api.counterfactual import counterfactual_finder_for
 from nexplain_cli.api.example_importance import example_finder_for
-from nexplain_cli.api.report.choosing import has_columns_to_vary
+from nexplain_cli.api.run import Run
 from nexplain_cli.core.diagnostics import Diagnostic
+from nexplain_cli.core.model import Model
 from nexplain_cli.core.names import NameIndex
 from nexplain_cli.core.results.attributions import Attributions
 from nexplain_cli.core.results.example_scores import NO_EXAMPLE, ExampleScores
 from nexplain_cli.core.results.report import Case, Neighbours
 from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.core.rows import Rows
-from nexplain_cli.errors import option
+from nexplain_cli.engine.arrays import Array
+from nexplain_cli.errors import InputError, counted, option
 from nexplain_cli.methods.decisions.counterfactuals.finder import CounterfactualFinder
 from nexplain_cli.methods.decisions.counterfactuals.levers import NoRangesError
 from nexplain_cli.methods.explainer import Explainer
+from nexplain_cli.methods.performance import Answers
 from nexplain_cli.methods.prediction import predictions
+from nexplain_cli.options.commands import (
+    CounterfactualOptions,
+    ReportOptions,
+)
+from nexplain_cli.options.shared import (
+    ChangeOptions,
+    ExampleMethodOptions,
+)
+from nexplain_cli.readers.tables.selection import parse_rows
 
-CONSTRAINTS = ("freeze", "only_up", "only_down", "range", "max_changes")
-PROOF_SECONDS, NEAREST = 1.0, 3
+UNLABELLED = ("encoder", "autoencoder")
+MOST_CLASSES, FEW_ROWS = 3, 4
+SPREAD = {"A low": 0.05, "A middling": 0.5, "A high": 0.95}
+NEAREST = 3
 
 
 class Cases:
     """Making it refuses bad constraints, before the report's work begins."""
 
-    def __init__(self, context: Context, rows: RowStore, train: RowStore | None, target: str) -> None:
-        self._context, self._train, self._target = context, train, target
+    def __init__(self, run: Run, options: ReportOptions, target: str) -> None:
+        train = run.train.rows() if run.train else None
+        self._run, self._options, self._train, self._target = run, options, train, target
         self.left_out: dict[str, str] = {}
         self.warnings: list[Diagnostic] = []
-        self.constraints = {key: context.options[key] for key in CONSTRAINTS if context.options[key] not in (None, ())}
-        self._seeker = self._counterfactual_finder(train or rows, target)
+        self.constraints = {name: value for name, value in ChangeOptions.of(options).given().items() if name != "to"}
+        self._seeker = self._counterfactual_finder(train or run.input.all_rows(), target)
         if train is None:
             self.left_out["Nearest training rows"] = f"No training rows were given ({option('train')})."
-        elif context.model.is_black_box:
+        elif run.model.is_black_box:
             self._train, self.left_out["Nearest training rows"] = None, "A black box has no layer to compare rows in."
 
     def _counterfactual_finder(self, reference: RowStore, target: str) -> CounterfactualFinder | None:
-        model, given = self._context.model, self._context.options
-        to, seconds = given["to"], PROOF_SECONDS if given["proof_seconds"] is None else given["proof_seconds"]
+        model, to = self._run.model, self._options.to
         if to is None and not self.constraints:  # nobody asked for them
             if not has_columns_to_vary(model):
                 return None
@@ -55,9 +70,11 @@ class Cases:
                 )
                 return None
         is_value = str(to).lstrip()[:1] in ("<", ">") and not NameIndex(model.head.classes).matches(str(to))
-        own = {"target": target if is_value and target in model.outputs else None, "proof_seconds": seconds}
+        options = CounterfactualOptions.of(
+            self._options, target=target if is_value and target in model.outputs else None
+        )
         try:
-            return counterfactual_finder_for(self._context, reference, given | own)
+            return counterfactual_finder_for(model, reference, options)
         except NoRangesError:
             self.left_out["Counterfactuals"] = f"The rows give the features no range to change in ({option('train')})."
             return None
@@ -78,8 +95,8 @@ class Cases:
         if (train := self._train) is None:
             return []
         count = min(NEAREST, len(train))
-        given = {**self._context.options, "method": "knn", "top": count, "neighbors": count}
-        finder = example_finder_for(self._context, None, train, given, self._context.model)
+        options = ExampleMethodOptions.of(self._options, method="knn", top=count, neighbors=count)
+        finder = example_finder_for(self._run, self._run.model, options, None)
         found = ExampleScores.join(list(finder.stream([rows])))
         self.warnings += found.warnings
         nearest = []
@@ -91,10 +108,67 @@ class Cases:
 
     def _said(self, *blocks: Rows) -> list[str | float] | None:
         """Each row's class, or its value of the target."""
-        model = self._context.model
+        model = self._run.model
         if model.task == "classifier":
             return [name for block in predictions(model, blocks) for name in np.asarray(block.classes)]
         if model.task != "regression" or self._target not in model.outputs:
             return None
         output = model.outputs.index(self._target)
         return [value for block in predictions(model, blocks) for value in block.outputs[:, output].tolist()]
+
+
+def has_columns_to_vary(model: Model) -> bool:
+    """Whether curves and counterfactuals would say something."""
+    return model.medium.has_free_columns and not model.schema.has_axes and model.task not in UNLABELLED
+
+
+def named_rows(text: str, numbers: Array) -> dict[int, str]:
+    """The places of the rows that `explain` names."""
+    try:
+        spans = parse_rows(text)
+    except InputError as error:
+        raise InputError(str(error).replace(option("rows"), option("explain"), 1)) from None
+    if (count := sum(map(len, spans))) > limits.REPORTED_ROWS:
+        raise InputError(
+            f"{option('explain')} names {counted(count, 'row')}, and the limit is {limits.REPORTED_ROWS}. "
+            f"For more, use feature-importance with {option('reasons')}."
+        )
+    wanted = [number for span in spans for number in span]
+    if absent := [number for number in wanted if number not in numbers]:
+        raise InputError(
+            f"{option('explain')} asks for row {absent[0]}, which is not among the report's "
+            f"{counted(len(numbers), 'row')}. Rows count from 0."
+        )
+    return dict.fromkeys(np.searchsorted(numbers, wanted).tolist(), "")
+
+
+def telling_rows(model: Model, answers: Answers | None, output: int, count: int) -> dict[int, str]:
+    """The places of a few rows, and why each is worth a look."""
+    if count <= FEW_ROWS or answers is None:
+        return dict.fromkeys(range(count if count <= FEW_ROWS else len(SPREAD)), "")
+    chosen = _of_classes(model, answers) if model.task == "classifier" else _of_output(model, answers, output)
+    return {int(place): why for place, why in chosen}
+
+
+def _of_classes(model: Model, answers: Answers) -> Iterator[tuple[Any, str]]:
+    given, is_pair = answers.given[:, 0], len(model.head.classes) == 2
+    sureness = abs(answers.strength - 0.5) if is_pair else answers.strength
+    counts = np.bincount(given)
+    for n in sorted(np.argsort(-counts, kind="stable")[:MOST_CLASSES]):
+        if len(places := np.flatnonzero(given == n)):
+            yield places[_at_quantile(sureness[places], 0.5)], "A typical row of its predicted class"
+    yield sureness.argmin(), "The closest call"
+    if (wrong := answers.labelled & (given != answers.wanted[:, 0])).any():
+        yield np.where(wrong, sureness, -1).argmax(), "The most confident mistake"
+
+
+def _of_output(model: Model, answers: Answers, output: int) -> Iterator[tuple[Any, str]]:
+    given = answers.given[:, output]
+    for words, share in SPREAD.items():
+        yield _at_quantile(given, share), f"{words} prediction"
+    if answers.labelled.any():
+        yield np.nanargmax(abs(given - answers.wanted[:, output])), "The largest error"
+
+
+def _at_quantile(values: Array, share: float) -> int:
+    return int(np.argsort(values, kind="stable")[round(share * (len(values) - 1))])

@@ -1,21 +1,19 @@
 """A report's explainers, and its ranking over the rows."""
 
-from dataclasses import replace
+import numpy as np
 
-from nexplain_cli.api.context.baselines import baseline_reader
-from nexplain_cli.api.context.context import Context
-from nexplain_cli.api.context.input import Input
-from nexplain_cli.api.feature_importance import feature_request
-from nexplain_cli.api.reasons import with_reasons
-from nexplain_cli.api.report import choosing
-from nexplain_cli.choices import REPORT_METHODS
+from nexplain_cli.api.attributions import described, feature_request
+from nexplain_cli.api.baselines import baseline_reader
+from nexplain_cli.api.run import Run
 from nexplain_cli.core.results.attributions import Attributions
 from nexplain_cli.core.results.totals import Totals
 from nexplain_cli.core.row_store import RowStore
-from nexplain_cli.errors import InputError, choose, option
-from nexplain_cli.methods.defaults import default_method
+from nexplain_cli.errors import InputError, listed, option, quoted
+from nexplain_cli.methods.defaults import default_method, default_target
 from nexplain_cli.methods.features.explainers import feature_explainer
 from nexplain_cli.methods.features.importance import FeatureImportance
+from nexplain_cli.methods.targets import RECONSTRUCTION
+from nexplain_cli.options.commands import FeatureImportanceOptions, ReportOptions
 from nexplain_cli.render.plots.attributions import Sample
 
 SECONDS, FEWEST_ROWS = 30, 20  # by the estimate of the arithmetic, which is the same on every run
@@ -23,41 +21,35 @@ REASONS = 3
 
 
 class Explainers:
-    def __init__(self, context: Context, source: Input, rows: RowStore) -> None:
-        self._context, model, given = context, context.model, context.options
-        target = choosing.target_options(context)
-        baselines = baseline_reader(context, source, given["baseline"], model)
+    def __init__(self, run: Run, given: ReportOptions, rows: RowStore) -> None:
+        self._run, model, target = run, run.model, _target(run, given)
+        baselines = baseline_reader(run, given.baseline, model)
 
         def explainer(method: str, reasons: int | None = None) -> FeatureImportance:
-            request = feature_request(
-                model, {**given, **target, "method": method, "reasons": reasons}, has_labels=False
-            )
-            return feature_explainer(model, request, baselines, source.changed)
+            options = FeatureImportanceOptions.of(given, target=target, method=method, reasons=reasons)
+            return feature_explainer(model, feature_request(model, options), baselines, run.input.changed)
 
-        method = choose("method", given["method"] or default_method(model), REPORT_METHODS)
+        method = given.method or default_method(model)
         self.for_cases = explainer(method)
         self.target = self.for_cases.target.name
         if self.for_cases.target.count > 1:
             raise InputError(f"a report explains one target. Name it with {option('target')}.")
         # The estimate is sound only for tables: attention, gates and pooling make an integral far longer.
         quick = _affordable(self.for_cases) if model.schema.kind == "table" else FEWEST_ROWS
-        is_slow = len(rows) > quick and given["method"] is None and not model.is_black_box
+        is_slow = len(rows) > quick and given.method is None and not model.is_black_box
         self._for_all = explainer("deeplift" if is_slow else method)
-        self._rows = choosing.at_most(rows, _affordable(self._for_all), given["seed"])
+        self._rows = at_most(rows, _affordable(self._for_all), given.seed)
         self._for_all.refuse_if_too_costly(len(self._rows), lambda: next(iter(self._rows)))
-        if given["group_by"] is not None:
-            metadata = self._for_all.metadata
-            self._for_all.metadata = replace(metadata, settings={**metadata.settings, "group_by": given["group_by"]})
-        if given["reasons"] is None and not model.schema.has_pixels and model.task != "encoder":
-            given["reasons"] = REASONS
-        self.for_reasons = None if given["reasons"] is None else explainer(method, given["reasons"])
+        self._for_all.metadata = described(self._for_all, group_by=given.group_by)
+        reasons = given.reasons or (REASONS if model.medium.gives_reasons and model.task != "encoder" else None)
+        self.for_reasons = None if reasons is None else explainer(method, reasons)
         if self.for_reasons:
-            self.for_reasons.metadata = with_reasons(context, self.for_reasons)
+            self.for_reasons.metadata = described(self.for_reasons, reasons=reasons)
 
     def ranking(self) -> tuple[Totals, Attributions]:
         """And as many of its rows' scores as a plot can show."""
         explainer, totals, sample = self._for_all, Totals(self._for_all.metadata), Sample()
-        explainer.pulse = lambda: self._context.progress("rows", totals.row_count, len(self._rows))
+        explainer.pulse = lambda: self._run.progress("rows", totals.row_count, len(self._rows))
         for block in explainer.stream(self._rows):
             totals.add(block)
             sample.add(block)
@@ -65,5 +57,26 @@ class Explainers:
         return totals, sample.rows
 
 
+def _target(run: Run, options: ReportOptions) -> str | None:
+    """A report has room for one target. An autoencoder's is its error, which says more to a board than its code."""
+    model, outputs = run.model, run.model.outputs
+    if options.target is not None or options.versus is not None:
+        return options.target
+    if model.task == "autoencoder":
+        return RECONSTRUCTION
+    if default_target(model, "")[0] != "all":
+        return None
+    if len(outputs) > 1:
+        run.notify(f"Of the outputs {listed(outputs, 5)}, explaining {quoted(outputs[0])} (set {option('target')}).")
+    return outputs[0]
+
+
 def _affordable(explainer: FeatureImportance) -> int:
     return max(FEWEST_ROWS, int(SECONDS / explainer.seconds_per_row))
+
+
+def at_most(rows: RowStore, count: int, seed: int) -> RowStore:
+    """A random sample, in the table's order."""
+    if len(rows) <= count:
+        return rows
+    return RowStore([rows.take(np.sort(np.random.default_rng(seed).choice(len(rows), count, replace=False)))])

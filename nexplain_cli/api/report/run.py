@@ -1,70 +1,55 @@
 """`report`: one page for a review board."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, Unpack
+from typing import TYPE_CHECKING, Any
 
-from nexplain_cli.api.context.calls import Keywords, call
-from nexplain_cli.api.context.keywords import path_of
-from nexplain_cli.api.context.models import ModelLike
+from nexplain_cli.api.models import ModelLike
 from nexplain_cli.api.results.decisions import Dependence
 from nexplain_cli.api.results.findings import CheckReport
 from nexplain_cli.api.results.report import Report, page_renderer
-from nexplain_cli.api.results.result import delivered, published
+from nexplain_cli.api.results.result import published
+from nexplain_cli.api.run import open_run, takes
+from nexplain_cli.options.commands import (
+    ReportOptions,
+)
+from nexplain_cli.options.kinds import FILE
 from nexplain_cli.render.destination import refuse_overwriting, remove_verdict
 
+if TYPE_CHECKING:
+    from nexplain_cli.api.report.gathering import Reporting
 
-def report(
-    model: ModelLike,
-    data: Any,
-    output: str | os.PathLike[str] | None = None,
-    *,
-    labels: Any = None,
-    train: Any = None,
-    train_labels: Any = None,
-    group_by: str | None = None,
-    check: str | os.PathLike[str] | None = None,
-    explain: str | int | Sequence[int] | None = None,
-    reasons: int | None = None,
-    method: str | None = None,
-    target: str | int | None = None,
-    versus: str | int | None = None,
-    baseline: Any = None,
-    to: str | int | None = None,
-    freeze: str | Sequence[str] = (),
-    only_up: str | Sequence[str] = (),
-    only_down: str | Sequence[str] = (),
-    range: Mapping[str, tuple[float | None, float | None]] | str | Sequence[str] = (),
-    max_changes: int | None = None,
-    proof_seconds: float | None = None,
-    seed: int = 0,
-    **shared: Unpack[Keywords],
-) -> Report:
+
+@takes(ReportOptions)
+def report(model: ModelLike, data: Any, output: str | os.PathLike[str] | None = None, **options: Any) -> Report:
     """Describe the model on these rows, and write the page to `output`. A rule that fails raises nothing."""
-    own: dict[str, Any] = {
-        "labels": labels, "train": train, "train_labels": train_labels, "group_by": group_by, "check": check,
-        "explain": explain, "reasons": reasons, "method": method, "target": target, "versus": versus,
-        "baseline": baseline, "to": to, "freeze": freeze, "only_up": only_up, "only_down": only_down, "range": range,
-        "max_changes": max_changes, "proof_seconds": proof_seconds, "seed": seed or None,
-    }  # fmt: skip
-    if (path := None if output is None else path_of("output", output)) is not None:
-        remove_verdict(path, [Path(each) for each in (model, data, train) if isinstance(each, str | os.PathLike)])
-    with call(shared, weights=model, input=data, **own) as context:
-        page_renderer(path)
-        from nexplain_cli.api.report.gathering import Reporting  # it needs the extra
-
-        run = Reporting(context, _as_written(model, data, {**own, **shared}))
+    if (path := None if output is None else FILE.accept("output", output)) is not None:
+        inputs = (model, data, options.get("train"))
+        remove_verdict(path, [Path(each) for each in inputs if isinstance(each, str | os.PathLike)])
+    given = ReportOptions.from_keywords(model=model, data=data, output=path, **options)
+    with start_report(given, _as_written(model, data, options)) as reporting:
         if path is not None:
-            refuse_overwriting(path, context.files)
-        found = run.report()
+            refuse_overwriting(path, reporting.run.files)
+        found = reporting.report()
         gate = None if found.gate is None else published(CheckReport, found.gate)
         curves = None if found.dependence is None else published(Dependence, found.dependence)
         failure = "".join(f"Failed: {each} " for each in found.failures).strip()
-        result = delivered(Report, found, context, failure, gate=gate, dependence=curves)
-        if path is not None:
-            result.save(path)
-        return result
+        result = reporting.run.delivered(Report, found, failure, gate=gate, dependence=curves)
+    if path is not None:
+        result.save(path)
+    return result
+
+
+@contextmanager
+def start_report(options: ReportOptions, command: str) -> Iterator["Reporting"]:
+    """`command` is how the page says that it was made."""
+    page_renderer(options.output)
+    from nexplain_cli.api.report.gathering import Reporting  # it needs the extra
+
+    with open_run(options) as run:
+        yield Reporting(run, options, command)
 
 
 def _as_written(model: ModelLike, data: Any, keywords: Mapping[str, Any]) -> str:

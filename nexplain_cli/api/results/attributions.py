@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from nexplain_cli.api.context.keywords import checked
 from nexplain_cli.api.results.result import Origin, Result, picture, positions, warnings_about
 from nexplain_cli.choices import PLOTS
 from nexplain_cli.core.names import NameIndex, as_identifier
@@ -15,6 +14,7 @@ from nexplain_cli.core.results import attributions as core
 from nexplain_cli.core.results.totals import Totals
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import InputError, choose, import_extra
+from nexplain_cli.options.kinds import SWITCH, TOP
 from nexplain_cli.render.files.attributions import attribution_file, attribution_frame
 from nexplain_cli.render.files.frames import Frame
 from nexplain_cli.render.files.parts import part_frame
@@ -84,13 +84,13 @@ class Attributions(core.Attributions, Result):
             from nexplain_cli.render.plots.attributions import Sample, attribution_figure
 
             (sample := Sample()).add(self._named())
-            return attribution_figure(sample, totals, checked("top", top), summary, kind)
+            return attribution_figure(sample, totals, None if top is None else TOP.accept("top", top), summary, kind)
 
         return picture(draw)
 
     def save(self, path: str | os.PathLike[str], *, summary: bool = False) -> None:
         """Write what the command's --output, or its --plot, writes to a file of this name."""
-        summary = checked("summary", summary)
+        summary = SWITCH.accept("summary", summary)
         self._save(path, lambda form: self._file(form, summary), lambda: self._picture(None, None, summary))
 
     def _file(self, form: str, summary: bool = False) -> Iterable[bytes]:

@@ -4,10 +4,10 @@ from collections.abc import Iterable
 from dataclasses import asdict, dataclass, replace
 from typing import TYPE_CHECKING, Any
 
-from nexplain_cli.api.context.keywords import checked
 from nexplain_cli.api.results.result import Origin, Result, picture, positions
 from nexplain_cli.core.results import counterfactuals, dependence
 from nexplain_cli.errors import counted
+from nexplain_cli.options.kinds import TOP
 from nexplain_cli.render.files.counterfactuals import counterfactual_file, counterfactual_lines
 from nexplain_cli.render.files.dependence import curve_frame, dependence_file
 from nexplain_cli.render.files.frames import Frame
@@ -31,7 +31,7 @@ class Dependence(dependence.Dependence, Result):
         def draw() -> "Figure":
             from nexplain_cli.render.plots.dependence import dependence_figure
 
-            return dependence_figure(self, checked("top", top))
+            return dependence_figure(self, TOP.accept("top", top))
 
         return picture(draw)
 

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from html import escape
 from pathlib import Path
 
-from nexplain_cli.api.context.keywords import path_of
 from nexplain_cli.api.results.result import Origin
 from nexplain_cli.core.results import report as core
 from nexplain_cli.errors import InputError, import_extra
+from nexplain_cli.options.kinds import FILE
 from nexplain_cli.render.destination import refuse_overwriting, writing
 
 
@@ -24,7 +24,7 @@ class Report(core.Report):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the page."""
-        render = page_renderer(path := path_of("path", path))
+        render = page_renderer(path := FILE.accept("path", path))
         refuse_overwriting(Path(path), self.origin.files)
         page = render(self)
         with writing(Path(path)) as file:

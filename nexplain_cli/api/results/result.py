@@ -9,13 +9,11 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, TypeVar
 
 import numpy as np
 
-from nexplain_cli.api.context.context import Context
-from nexplain_cli.api.context.keywords import path_of
 from nexplain_cli.choices import EXTENSIONS, PICTURES
 from nexplain_cli.core.diagnostics import Diagnostic
 from nexplain_cli.engine.arrays import Array
-from nexplain_cli.errors import InputError, import_extra, listed, warn_caller
-from nexplain_cli.readers.tables.frames import column_names, index_of
+from nexplain_cli.errors import InputError, import_extra, listed
+from nexplain_cli.options.kinds import FILE
 from nexplain_cli.render.destination import refuse_overwriting, writing
 from nexplain_cli.render.files.frames import Frame
 from nexplain_cli.render.notebook import html_table
@@ -37,15 +35,6 @@ class Origin(NamedTuple):
     columns: Sequence[str] = ()
     notices: tuple[str, ...] = ()
 
-    @classmethod
-    def of(cls, context: Context) -> "Origin":
-        options = context.options
-        data = options["train"] if options["input"] is None else options["input"]
-        is_cut = options["window"] is not None or options["sequence"] is not None
-        index = None if is_cut else index_of(data, is_one_row=context.model.schema.kind not in ("text", "image"))
-        files, notices = tuple(map(Path.absolute, context.files)), tuple(dict.fromkeys(context.notices))
-        return cls(context.digests(), files, index, column_names(data), notices)
-
     def labels(self, rows: Array, ids: Array | None = None) -> Any:
         """A pandas index for these rows: the data's own, or else their ids or numbers."""
         if self.index is not None:
@@ -57,13 +46,6 @@ class Origin(NamedTuple):
 def published(kind: type[Public], result: Any, **more: Any) -> Public:
     """The same fields, in the public subclass."""
     return kind(**{**{each.name: getattr(result, each.name) for each in fields(result)}, **more})
-
-
-def delivered(kind: type[Public], result: Any, context: Context, failure: str | None = None, **more: Any) -> Public:
-    """A call's result. Its warnings, and any `failure`, go through Python's `warnings` too."""
-    for message in [*(f"{each.message}{each.rows_in_words}" for each in result.warnings), *filter(None, [failure])]:
-        warn_caller(message)
-    return published(kind, result, origin=Origin.of(context), **more)
 
 
 class Result(ABC):
@@ -95,7 +77,7 @@ class Result(ABC):
         self._save(path, self._file, getattr(self, "plot", None))
 
     def _save(self, path: Any, render: Callable[[str], Iterable[bytes]], plot: Callable[[], Any] | None) -> None:
-        path = path_of("path", path)
+        path = FILE.accept("path", path)
         forms = {suffix: form for suffix, form in (EXTENSIONS | {".md": "markdown"}).items() if form in self._formats}
         known, suffix = [*forms, *(PICTURES if plot else ())], path.suffix.lower()
         if suffix not in known:

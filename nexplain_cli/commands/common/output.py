@@ -2,7 +2,7 @@
 
 import shutil
 import sys
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO
 
@@ -10,6 +10,8 @@ from nexplain_cli.choices import EXTENSIONS, PICTURES
 from nexplain_cli.commands.common.messages import say
 from nexplain_cli.core.diagnostics import Diagnostic
 from nexplain_cli.errors import InputError, choose, import_extra, listed, located
+from nexplain_cli.options.schema import Options
+from nexplain_cli.options.shared import PlotOptions
 from nexplain_cli.render.destination import is_on_disk, refuse_overwriting, refuse_read_only, write_behind, writing
 from nexplain_cli.render.progress import ProgressDisplay
 from nexplain_cli.render.streams import reader_has_gone
@@ -20,46 +22,45 @@ if TYPE_CHECKING:
 NOT_TEXT = (".xlsx", ".xls", ".ods", ".npy", ".npz", ".gz", *PICTURES)
 
 
+def checked_format(options: Options) -> str:
+    """Returns the format of a command's result. It refuses, before the model is read, what could not be written."""
+    asked, formats = PlotOptions.of(options), options.declared()["format"].kind.words
+    suffix = Path(asked.output or "").suffix.lower()
+    if not asked.format and suffix in NOT_TEXT:
+        raise InputError(
+            f"{asked.output}: --output writes .csv, .json, .jsonl, .parquet or text. For pictures, use --plot."
+        )
+    form = asked.format or (
+        "markdown" if suffix == ".md" and "markdown" in formats else EXTENSIONS.get(suffix, "table")
+    )
+    if form not in formats:
+        raise InputError(f"{asked.output}: this command does not write {form}. Use one of: {listed(formats)}.")
+    if form == "parquet" and str(asked.output or "-") == "-" and sys.stdout.isatty():
+        raise InputError("Parquet is not text. Give --output FILE, or a pipe.")
+    if asked.plot is not None:
+        with located(asked.plot):
+            choose("kind of picture", asked.plot.suffix, PICTURES)
+            import_extra("matplotlib", "plot")
+    return form
+
+
 class Output:
-    def __init__(
-        self,
-        options: Mapping[str, Any],
-        sources: list[Path],
-        progress: ProgressDisplay,
-        check_inputs: Callable[[], None],
-    ) -> None:
-        """`sources` grows as the run opens its files."""
-        self._sources, self._progress, self._check_inputs = sources, progress, check_inputs
-        self._strict = bool(options.get("strict"))
-        self.path: Path | None = None if str(options.get("output")) == "-" else options.get("output")
-        self.format: str = options.get("format") or EXTENSIONS.get(Path(self.path or "").suffix.lower(), "table")
-        if not options.get("format") and Path(self.path or "").suffix.lower() in NOT_TEXT:
-            raise InputError(
-                f"{self.path}: --output writes .csv, .json, .jsonl, .parquet or text. For pictures, use --plot."
-            )
-        if self.format == "parquet" and self.path is None and sys.stdout.isatty():
-            raise InputError("Parquet is not text. Give --output FILE, or a pipe.")
-        self.plot: Path | None = options.get("plot")
+    """Making it refuses a bad destination, before the work begins."""
+
+    def __init__(self, options: Options, sources: list[Path], *others: Path | None) -> None:
+        """`sources` grows as the run opens its files. `others` are further destinations."""
+        asked, display = PlotOptions.of(options), vars(options).get("progress")
+        self._sources, self._strict, self._progress = sources, asked.strict, display or ProgressDisplay()
+        self.path, self.plot = None if str(asked.output) == "-" else asked.output, asked.plot
+        self._paths = [path for path in (self.path, self.plot, *others) if path is not None]
         # Without a gate or a picture, `| head` ends the run, with the verdict so far.
-        self._needs_every_row = self._strict or options.get("tolerance") is not None or self.plot is not None
-        if self.plot is not None:
-            with located(self.plot):
-                choose("kind of picture", self.plot.suffix, PICTURES)
-                import_extra("matplotlib", "plot")
-
-    def require_format(self, *formats: str) -> None:
-        if self.format not in formats:
-            raise InputError(f"{self.path}: this command does not write {self.format}. Use one of: {listed(formats)}.")
-
-    def check_destinations(self, *others: Path | None) -> None:
-        self._check_inputs()
-        paths = [path for path in (self.path, self.plot, *others) if path is not None]
-        for n, path in enumerate(paths):
-            refuse_overwriting(path, self._sources)
+        self._needs_every_row = self._strict or "tolerance" in options.given() or self.plot is not None
+        for n, path in enumerate(self._paths):
+            refuse_overwriting(path, sources)
             refuse_read_only(path)
             if not path.parent.is_dir():
                 raise InputError(f"{path}: cannot be written, since its folder does not exist. Create it first.")
-            if path.resolve() in map(Path.resolve, paths[:n]):
+            if path.resolve() in map(Path.resolve, self._paths[:n]):
                 raise InputError(f"{path}: is named for two outputs. Give each its own file.")
 
     def write_beside(self, path: Path | None, render: Callable[[], bytes]) -> None:
@@ -79,8 +80,8 @@ class Output:
             say("Note", f"{self.plot}: its font lacks some characters of your names. An .svg keeps them.")
 
     def write(self, render: Callable[[], Iterable[bytes]]) -> None:
-        """Refuses a bad destination before `render` starts the work."""
-        self.check_destinations()
+        for path in self._paths:
+            refuse_overwriting(path, self._sources)  # again, since the work so far may have opened more
         with writing(self.path) as file:
             (write_behind if is_on_disk(file) else self._stream)(file, render())
         self._progress.clear()

@@ -39,7 +39,7 @@ class JudgingCommand(click.Command):
 
     def _verdict_files(self, ctx: click.Context) -> tuple[str, dict[str, Path]]:
         """Returns the name of the file of options and each verdict's path, however wrong the rest of the options is."""
-        from nexplain_cli.readers.check_file import named_files, texts_in
+        from nexplain_cli.readers.option_files import named_files, texts_in
 
         lenient = click.Context(self, ctx.parent, resilient_parsing=True, ignore_unknown_options=True)
         flags, rest, _ = self.make_parser(lenient).parse_args(list(ctx.args))

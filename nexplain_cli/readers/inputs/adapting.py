@@ -1,32 +1,30 @@
 """A loaded model takes on the medium that a run's options and data ask for."""
 
-from collections.abc import Mapping
-from typing import Any
-
 from nexplain_cli.core.model import Model
 from nexplain_cli.errors import InputError, option
+from nexplain_cli.options.shared import RunOptions
 from nexplain_cli.readers.inputs.images import with_image_options
 from nexplain_cli.readers.inputs.series import with_series_options
 from nexplain_cli.readers.inputs.texts import with_text_options
 from nexplain_cli.readers.tables.frames import index_of
 
 
-def with_length_options(model: Model, options: Mapping[str, Any]) -> Model:
+def with_length_options(model: Model, options: RunOptions) -> Model:
     """Returns the model for the length that the options give its rows. This comes before a head is chosen."""
     return with_series_options(model, options)
 
 
-def with_input_options(model: Model, options: Mapping[str, Any]) -> Model:
+def with_input_options(model: Model, options: RunOptions) -> Model:
     """Returns the model that reads the run's rows. Each medium refuses its own options on a model of another kind."""
     if model.is_black_box and model.schema.kind == "table":
         from nexplain_cli.readers.models.live.black_box.tables import with_index
 
-        model = with_index(model, index_of(options["input"], is_one_row=True))
+        model = with_index(model, index_of(options.input, is_one_row=True))
     for adapt in (with_image_options, with_text_options):
         model = adapt(model, options)
-    if options["set"] and not model.schema.numeric:
+    if options.set and not model.schema.numeric:
         kind = model.schema.kind
         raise InputError(
             f"{option('set')} changes a table's features, but the model reads {kind} data. Give the changed {kind}."
         )
-    return model.with_parts(options["parts"])
+    return model.with_parts(options.parts)

@@ -14,15 +14,16 @@ from nexplain_cli.core.model import Model
 from nexplain_cli.errors import InputError, import_extra, located, option
 from nexplain_cli.media.image import ImageMedium, PixelMedium
 from nexplain_cli.media.photographs import is_picture
+from nexplain_cli.options.shared import RunOptions
 from nexplain_cli.readers.models.images import with_patches, with_pixels
 from nexplain_cli.readers.tables.images import names_images
 
 FIRST_BYTES, MANY_NUMBERS = 1 << 16, 500
 
 
-def with_image_options(model: Model, options: Mapping[str, Any]) -> Model:
-    column, patch, pixels = options["image_column"], options["patch"], options["pixels"]
-    rows = options["train"] if options["input"] is None else options["input"]
+def with_image_options(model: Model, options: RunOptions) -> Model:
+    column, patch, pixels = options.image_column, options.patch, options.pixels
+    rows = options.train if options.input is None else options.input
     is_table = model.schema.kind == "table"
     if is_table and (column is not None or _are_images(rows, bool(model.schema.image)) or (pixels and rows is None)):
         with located(rows if _is_path(rows) else option("pixels") if rows is None and pixels else "data"):
@@ -36,7 +37,8 @@ def with_image_options(model: Model, options: Mapping[str, Any]) -> Model:
             f"{option('pixels')} prepares image files for a network. Leave it out: these rows are given as they are."
         )
     model = replace(model, settings={**model.settings, "pixels": pixels}) if pixels else model
-    if patch is not None or _asks_for_an_image(options) or model.baseline in PixelMedium.own_baselines:
+    names_own_baseline = isinstance(model.baseline, str) and model.baseline in PixelMedium.own_baselines
+    if patch is not None or _asks_for_an_image(options) or names_own_baseline:
         model = with_patches(model)
     if model.schema.kind == "image" and may_give_logits(model):
         model = replace(model, assumptions=(*model.assumptions, encoder_notice()))
@@ -46,7 +48,7 @@ def with_image_options(model: Model, options: Mapping[str, Any]) -> Model:
                 f"{option('image_column')} needs a model that reads images, and this one reads {model.schema.kind}."
             )
         model = model.with_medium(schema=replace(model.schema, columns=(column,)))
-    return model if patch is None else _with_patch(model, patch, options["parts"])
+    return model if patch is None else _with_patch(model, patch, options.parts)
 
 
 def encoder_notice() -> str:
@@ -71,8 +73,12 @@ def _with_patch(model: Model, patch: Any, parts: str | None) -> Model:
     return model.with_medium(patch=int(patch), parts="patch")
 
 
-def _asks_for_an_image(options: Mapping[str, Any]) -> bool:
-    words = {options[key].lower() for key in ("parts", "baseline", "method") if isinstance(options[key], str)}
+def _asks_for_an_image(options: RunOptions) -> bool:
+    words = {
+        getattr(options, key).lower()
+        for key in ("parts", "baseline", "method")
+        if isinstance(getattr(options, key), str)
+    }
     return bool(words & {*PixelMedium.part_kinds, *PixelMedium.own_baselines, "grad-cam"})
 
 

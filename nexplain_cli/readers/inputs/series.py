@@ -1,8 +1,6 @@
 """From `window`, `stride`, `sequence` and `parts` to a model of series, and to its tables."""
 
-from collections.abc import Mapping
 from dataclasses import replace
-from numbers import Integral
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -12,6 +10,7 @@ from nexplain_cli.core.model import Model
 from nexplain_cli.engine.arrays import Shape
 from nexplain_cli.errors import InputError, counted, located, option, quoted
 from nexplain_cli.media.series import VALUES, SeriesMedium
+from nexplain_cli.options.shared import RunOptions
 from nexplain_cli.readers.inputs.sources import Source
 from nexplain_cli.readers.models.series import arrangements, as_series, described
 from nexplain_cli.readers.tables.cells import as_floats
@@ -25,11 +24,8 @@ CUTS = ("window", "stride", "sequence", "keep_order")
 NO_TOKENIZER = "The model takes token ids. To give it raw text, name its 'tokenizer' in a model file."
 
 
-def with_series_options(model: Model, options: Mapping[str, Any]) -> Model:
-    window, stride, sequence, _ = (options[key] for key in CUTS)
-    for key, value in (("window", window), ("stride", stride)):
-        if value is not None and (not isinstance(value, Integral) or int(value) < 1):
-            raise InputError(f"{option(key)} must be a whole number above 0, not {value}.")
+def with_series_options(model: Model, options: RunOptions) -> Model:
+    window, stride, sequence, _ = (getattr(options, key) for key in CUTS)
     if stride is not None and window is None:
         raise InputError(f"{option('stride')} is the distance between windows. Give {option('window')} too.")
     if window is not None and window > limits.SERIES_STEPS:
@@ -39,7 +35,7 @@ def with_series_options(model: Model, options: Mapping[str, Any]) -> Model:
         raise InputError(
             f"{option('window')} and {option('sequence')} are for series, and this is a model of {model.schema.kind}."
         )
-    has_axes = len(model.schema.shape) == 2 and options["parts"] in SeriesMedium.part_kinds
+    has_axes = len(model.schema.shape) == 2 and options.parts in SeriesMedium.part_kinds
     if model.schema.kind == "table" and (is_cut or has_axes):
         ways = arrangements(model)
         if not (fitting := [way for way in ways if window in (None, way.length)]):
@@ -48,7 +44,7 @@ def with_series_options(model: Model, options: Mapping[str, Any]) -> Model:
     if not isinstance(inputs := model.medium, SeriesMedium):
         return model
     if not is_cut:  # an array of (rows, steps, variables) says how long its rows are
-        shape = _shape_of(options["input"]) if inputs.varies else ()
+        shape = _shape_of(options.input) if inputs.varies else ()
         if len(inputs.flat.schema.shape) == 1 and len(shape) in (1, 2):  # a step is one number, such as a token's id
             return _fixed(model, shape[-1])
         return _fixed(model, shape[1 + inputs.series.steps_last]) if len(shape) == 3 else model
@@ -60,7 +56,9 @@ def with_series_options(model: Model, options: Mapping[str, Any]) -> Model:
         raise InputError(
             f"the model has outputs for each step, so its rows need one length. Give {option('window')} too."
         )
-    return replace(model, settings={**model.settings, **{key: options[key] for key in CUTS if options[key]}})
+    return replace(
+        model, settings={**model.settings, **{key: getattr(options, key) for key in CUTS if getattr(options, key)}}
+    )
 
 
 def _shape_of(given: Any) -> Shape:
@@ -79,21 +77,21 @@ def _fixed(model: Model, length: int) -> Model:
         return model.at_length(length).with_medium(parts=None if parts == VALUES else parts).checked()
 
 
-def open_rows(source: Source, model: Model, table: TableOptions, options: Mapping[str, Any]) -> tuple[Model, Table]:
+def open_rows(source: Source, model: Model, table: TableOptions, options: RunOptions) -> tuple[Model, Table]:
     """Returns the model, with the names that a long table gives its variables, and the table of its rows."""
-    if options["window"] is None and options["sequence"] is None:
+    if options.window is None and options.sequence is None:
         return model, _open_whole_rows(source, model, table)
-    table = replace(table, sequence=options["sequence"], finds_time=not options["keep_order"])
-    model, lines = _open_lines(source, model, table, options["window"])
+    table = replace(table, sequence=options.sequence, finds_time=not options.keep_order)
+    model, lines = _open_lines(source, model, table, options.window)
     inputs = model.medium
     assert isinstance(inputs, SeriesMedium)
     if lines.columns.names is not None and not inputs.line.named:
         model = replace(model, medium=inputs.named(lines.columns.names))
-    if options["sequence"] is not None and lines.columns.sequence is None:
+    if options.sequence is not None and lines.columns.sequence is None:
         lines.close()
-        raise InputError(f"{lines.name}: has no column {quoted(options['sequence'])}. Check {option('sequence')}.")
-    steps = lines.blocks() if options["keep_order"] else in_order(lines, table)
-    return model, SeriesTable(lines, steps, model.schema, options["window"], options["stride"] or 1)
+        raise InputError(f"{lines.name}: has no column {quoted(options.sequence)}. Check {option('sequence')}.")
+    steps = lines.blocks() if options.keep_order else in_order(lines, table)
+    return model, SeriesTable(lines, steps, model.schema, options.window, options.stride or 1)
 
 
 def _open_whole_rows(source: Source, model: Model, table: TableOptions) -> Table:

@@ -1,12 +1,11 @@
 """The options that only a model of text takes, and those that it cannot."""
 
 import os
-from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
 
 from nexplain_cli.core.model import Model
 from nexplain_cli.errors import InputError, located, option
+from nexplain_cli.options.shared import RunOptions
 
 FILE_ENDINGS = (".txt", ".csv", ".tsv", ".parquet", ".pq", ".npy", ".gz", ".jsonl", ".ndjson", ".xlsx")
 
@@ -17,12 +16,12 @@ def is_text(given: str) -> bool:
     return given != "-" and not is_file
 
 
-def with_text_options(model: Model, options: Mapping[str, Any]) -> Model:
-    columns = tuple(options["text_column"])
+def with_text_options(model: Model, options: RunOptions) -> Model:
+    columns = tuple(options.text_column)
     if model.schema.kind != "text":
-        if options["text"] or columns:
+        if options.text or columns:
             raise InputError(
-                f"{option('text' if options['text'] else 'text_column')} needs a model that reads text, and this one "
+                f"{option('text' if options.text else 'text_column')} needs a model that reads text, and this one "
                 f"reads {'images' if model.schema.kind == 'image' else 'numbers'}. Give its rows with "
                 f"{option('input')} or, if it takes token ids, add 'tokenizer' to its model file."
             )

@@ -307,13 +307,14 @@ def test_a_function_of_pillow_images_is_explained_by_patch(shape):
     ]
 
 
-@pytest.mark.parametrize(
-    ("function", "features"),
-    [(lambda rows: rows.age * (rows.home == "own"), ("age", "home")), (lambda rows: rows.to_numpy(float), ("age",))],
-)
-def test_the_groups_column_is_a_feature_if_the_function_needs_it(function, features):
-    result = nx.explain(function, FRAME[["age", "home"]], group_by="home")
-    assert result.features == features and {each["group"] for each in result.summary()} == set(FRAME.home)
+def test_the_groups_column_is_a_feature_unless_it_is_ignored():
+    rows = FRAME[["age", "home"]]
+    taken = nx.explain(lambda rows: rows.age * (rows.home == "own"), rows, group_by="home")
+    ignored = nx.explain(lambda rows: rows.to_numpy(float), rows, group_by="home", ignore="home")
+    assert (taken.features, ignored.features) == (("age", "home"), ("age",))
+    assert {each["group"] for each in taken.summary()} == {each["group"] for each in ignored.summary()} == {*rows.home}
+    with pytest.raises(nx.InputError, match="If the model does not take 'home', name it in `ignore` too"):
+        nx.explain(lambda rows: rows.to_numpy(float), rows, group_by="home")
 
 
 DAYS = pd.DataFrame({"price": [1.0, 2, 3, 4]}, index=pd.date_range("2026-01-01", periods=4))  # from a Thursday

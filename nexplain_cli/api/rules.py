@@ -1,40 +1,45 @@
 """From the entries of a check file to rules that are ready to run."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing
-from copy import copy
 from dataclasses import replace
-from functools import cache, cached_property
+from functools import cache
 from pathlib import Path
 from typing import Any
 
-from nexplain_cli.api.check.baselines import approved_baseline
-from nexplain_cli.api.check.outcomes import columns_named, outcome_rule
-from nexplain_cli.api.context.baselines import baseline_reader
-from nexplain_cli.api.context.context import Context
-from nexplain_cli.api.context.input import Input
-from nexplain_cli.api.contrib import contributions_for
-from nexplain_cli.api.feature_importance import feature_explainer_for
+from nexplain_cli.api.attributions import contributions_for, feature_explainer_for
+from nexplain_cli.api.baselines import approved_baseline, baseline_reader
+from nexplain_cli.api.run import Run
 from nexplain_cli.checks import behaviour_rules, explanation_rules, trial_rules
 from nexplain_cli.checks.drift import Approved, drift
 from nexplain_cli.checks.evidence import Evidence
 from nexplain_cli.checks.explanation_rules import Judge
 from nexplain_cli.checks.max_share import max_share
+from nexplain_cli.checks.outcome_rules import MEASURES, Comparison, outcome_gap
 from nexplain_cli.checks.trials import trial_of
 from nexplain_cli.checks.words import swap_words
 from nexplain_cli.core.diagnostics import Diagnostic
 from nexplain_cli.core.model import Model
-from nexplain_cli.core.names import NameIndex
+from nexplain_cli.core.names import NameIndex, find_name_or_index
 from nexplain_cli.core.results.findings import distinct_cautions
 from nexplain_cli.core.row_store import RowStore
+from nexplain_cli.core.rows import Rows
 from nexplain_cli.core.schema import Schema
-from nexplain_cli.errors import InputError, listed, located
+from nexplain_cli.errors import InputError, listed, located, option
 from nexplain_cli.methods.defaults import default_method
 from nexplain_cli.methods.explainer import Explainer, checked_tolerance
 from nexplain_cli.methods.features.baselines import Baselines, baseline_words
 from nexplain_cli.methods.loss import refuse_bare_logit
 from nexplain_cli.methods.targets import LABEL_FREE
-from nexplain_cli.readers.check_file import EXPLAIN, Entry
+from nexplain_cli.options.commands import (
+    CheckOptions,
+    ContribOptions,
+    FeatureImportanceOptions,
+)
+from nexplain_cli.options.shared import (
+    RunOptions,
+)
+from nexplain_cli.readers.check_file import Entry
 from nexplain_cli.readers.section import Section
 from nexplain_cli.readers.summary_file import read_summary
 from nexplain_cli.readers.tables.opening import open_table
@@ -43,24 +48,15 @@ ON_OUTPUTS = ("predictions", "swap", "monotonic", "outcome_gap")  # the rules th
 
 
 class Rules:
-    def __init__(self, context: Context, folder: Path, entries: list[Entry]) -> None:
-        self._context, self._folder = context, folder
-        context.group_columns = tuple(name for entry in entries for name in columns_named(entry))
-        self._source = Input(context)
-        if context.options["train"] is not None:
-            context.training_rows()
-        context.check_columns_exist()
-        refuse_bare_logit(context.model, self._source.all_rows())
-        self._entries = entries
+    def __init__(self, run: Run, options: CheckOptions, folder: Path, entries: list[Entry]) -> None:
+        self._run, self._options, self._folder, self._entries = run, options, folder, entries
+        self._source, self._with_every_head = run.input, replace(run.model, heads=run.every_head)
+        if run.train:
+            run.train.rows()  # so that a bad file is refused, whether or not a baseline needs it
+        refuse_bare_logit(run.model, run.input.all_rows())
+        self.rows = run.input.chosen()
         self._made: dict[tuple[str, Path | None], Evidence] = {}
-        self._baselines = cache(lambda given: baseline_reader(context, self._source, given, context.model))
-
-    @cached_property
-    def rows(self) -> RowStore:
-        whole = self._source.all_rows()
-        return (
-            RowStore(self._source.blocks()) if self._context.options["rows"] or self._context.options["set"] else whole
-        )
+        self._baselines = cache(lambda given: baseline_reader(run, given, run.model))
 
     def prepare(self, entry: Entry) -> Judge:
         make: Callable[[Entry, Section], Judge] = getattr(self, f"_{entry.check}")
@@ -70,7 +66,7 @@ class Rules:
         """Once the rules have run."""
         warnings = [warning for evidence in self._made.values() for warning in evidence.warnings()]
         if any(entry.check in ON_OUTPUTS for entry in self._entries):
-            warnings += behaviour_rules.input_cautions(self._context.model, self.rows)
+            warnings += behaviour_rules.input_cautions(self._run.model, self.rows)
         return distinct_cautions(warnings)
 
     def _completeness(self, entry: Entry, section: Section) -> Judge:
@@ -84,14 +80,14 @@ class Rules:
         return explanation_rules.top_features(self._evidence(entry), include, section.integer("within", len(include)))
 
     def _drift(self, entry: Entry, section: Section) -> Judge:
-        path, model = self._path(section, "against"), self._context.model
+        path, model = self._path(section, "against"), self._run.model
         settings, rankings, directions = read_summary(path)
         named = entry.explain.get("baseline")
-        entry = entry._replace(explain=_asked_before(settings, model, self._context.options) | entry.explain)
+        entry = entry._replace(explain=_asked_before(settings, model, self._run.options) | entry.explain)
         baselines = None
         if entry.explain.get("command") != "contrib":
             with located(path):
-                baselines = approved_baseline(self._context, self._source, named, settings, [path.parent, self._folder])
+                baselines = approved_baseline(self._run, named, settings, [path.parent, self._folder])
         evidence = self._evidence(entry, None if baselines is None else (path, baselines))
         return drift(evidence, Approved(str(path), settings, rankings, directions), section.share("max_share_change"))
 
@@ -99,17 +95,15 @@ class Rules:
         path, tolerance = self._path(section, "file"), section.number("tolerance", 1e-5)
         expected, count = self._expected(path), len(self._source.all_rows())
         with located(path):
-            return behaviour_rules.same_predictions(
-                self._context.with_every_head, self.rows, expected, count, tolerance
-            )
+            return behaviour_rules.same_predictions(self._with_every_head, self.rows, expected, count, tolerance)
 
     def _swap(self, entry: Entry, section: Section) -> Judge:
-        limit, context = section.share("max_changed"), self._context
+        limit, run = section.share("max_changed"), self._run
         if "words" not in section:
             return trial_rules.swap(self._sweep(section), limit)
         if "feature" in section:
             raise InputError("it takes one of 'feature' and 'words'. Leave the other out.")
-        return swap_words(context.model, self.rows, section.texts("words"), limit, context.progress)
+        return swap_words(run.model, self.rows, section.texts("words"), limit, run.progress)
 
     def _monotonic(self, entry: Entry, section: Section) -> Judge:
         is_percentage = "tolerance" in section and section.text("tolerance").endswith("%")
@@ -123,29 +117,29 @@ class Rules:
         )
 
     def _outcome_gap(self, entry: Entry, section: Section) -> Judge:
-        return outcome_rule(self._context, self._source, section)
+        return outcome_rule(self._run, section)
 
     def _tolerance(self, entry: Entry) -> float:
-        default = checked_tolerance(entry.explain["tolerance"], self._context.model)
+        default = checked_tolerance(entry.explain["tolerance"], self._run.model)
         return entry.section.number("tolerance", default) if entry.check == "completeness" else default
 
     def _sweep(self, section: Section) -> trial_rules.Sweep:
-        model, table = self._context.model, self._source.all_rows()
-        if model.schema.kind in ("text", "image") or model.resize:
+        model, table = self._run.model, self._source.all_rows()
+        if not model.schema.numeric or model.resize:
             raise InputError(
                 f"it tries other values in a table's column, and this model reads {model.schema.kind} data. "
                 "Use max_share, swap with 'words', or predictions on rows that you have changed."
             )
         trial = trial_of(model.schema, section.text("feature"), table)
-        return trial_rules.Sweep(model, self.rows, table, trial, self._context.progress)
+        return trial_rules.Sweep(model, self.rows, table, trial, self._run.progress)
 
     def _path(self, section: Section, key: str) -> Path:
-        self._context.files.append(section.path(key, self._folder))
-        return self._context.files[-1]
+        self._run.files.append(section.path(key, self._folder))
+        return self._run.files[-1]
 
     def _expected(self, path: Path) -> RowStore:
         """Columns go by name if the header has any output's name, and otherwise in order."""
-        outputs, given = self._context.with_every_head.outputs, self._context.table_options
+        outputs, given = self._with_every_head.outputs, self._run.table_options
         others = [name for name in ("row", "id", given.id) if name and not NameIndex(outputs).matches(name)]
         options = replace(given, header=None, id=None, labels=(), texts=(), groups=(), ignored=tuple(others))
         by_name = Schema(outputs)
@@ -166,28 +160,28 @@ class Rules:
             sharing = [entry, *(other for other in self._entries if self._identity(other) == key[0])]
             given = self._with_defaults(entry) | {"tolerance": min(map(self._tolerance, sharing))}
             explainer = self._explainer(given, approved and approved[1])
-            self._made[key] = Evidence(explainer, self.rows, self._context.progress)
+            self._made[key] = Evidence(explainer, self.rows, self._run.progress)
         return self._made[key]
 
     def _explainer(self, given: dict[str, Any], approved: Baselines | None) -> Explainer:
-        context = copy(self._context)
-        context.model = context.model.with_parts(given.get("parts"))
+        model = self._run.model.with_parts(given.get("parts"))
         if given["command"] == "contrib":
-            explainer = contributions_for(context.model, given)
+            explainer = contributions_for(model, ContribOptions.of(given))
             explainer.refuse_if_too_costly(len(self.rows), lambda: next(iter(self.rows)))
             return explainer
-        baselines = self._baselines(given["baseline"]) if approved is None else lambda _: approved
-        return feature_explainer_for(context, self._source, given, baselines)
+        options = FeatureImportanceOptions.of(given)
+        baselines = self._baselines(options.baseline) if approved is None else lambda _: approved
+        return feature_explainer_for(self._run, model, options, baselines)
 
     def _with_defaults(self, entry: Entry) -> dict[str, Any]:
-        usual = {"command": "feature-importance", "method": default_method(self._context.model), "bias": "separate"}
-        return dict.fromkeys(EXPLAIN) | usual | {"seed": self._context.options["seed"]} | entry.explain
+        usual = {"command": "feature-importance", "method": default_method(self._run.model), "bias": "separate"}
+        return usual | {"seed": self._options.seed} | entry.explain
 
     def _identity(self, entry: Entry) -> str:
-        return repr(self._with_defaults(entry) | {"tolerance": None})
+        return repr(sorted((self._with_defaults(entry) | {"tolerance": None}).items()))
 
 
-def _asked_before(settings: Mapping[str, Any], model: Model, options: Mapping[str, Any]) -> dict[str, Any]:
+def _asked_before(settings: Mapping[str, Any], model: Model, options: RunOptions) -> dict[str, Any]:
     """Returns the options that ask what a summary asked. Those that follow from a model's size are left out."""
     method, target, parts = settings.get("method"), str(settings.get("target")), settings.get("parts")
     keys = ["command", "versus", "bias", "space", "seed", "at"]
@@ -196,5 +190,44 @@ def _asked_before(settings: Mapping[str, Any], model: Model, options: Mapping[st
     keys += ["samples"] * (method != "integrated-gradients")
     keys += ["baseline"] * (settings.get("baseline") in baseline_words(model))
     keys += ["layer"] * (target == LABEL_FREE or (target.isdecimal() and target not in model.outputs))
-    keys += ["parts"] * (options["parts"] is None and parts in model.medium.part_kinds and parts != model.medium.parts)
+    keys += ["parts"] * (options.parts is None and parts in model.medium.part_kinds and parts != model.medium.parts)
     return {key: settings[key] for key in keys if settings.get(key) is not None}
+
+
+def columns_named(entry: Entry) -> list[str]:
+    """Those that the table must give as text, for this entry."""
+    keys = ("by", "label") if entry.check == "outcome_gap" else ()
+    return [entry.section.text(key) for key in keys if key in entry.section]
+
+
+def outcome_rule(run: Run, section: Section) -> Judge:
+    limits = [key for key in ("max_difference", "min_ratio") if key in section]
+    if len(limits) != 1:
+        raise InputError("it takes one of 'max_difference' and 'min_ratio'. For both, write the rule twice.")
+    comparison = Comparison(
+        section.text("by"),
+        _class_of(run.model, section),
+        section.choice("measure", list(MEASURES), "selection"),
+        section.share(limits[0]),
+        limits[0] == "min_ratio",
+        section.texts("groups") if "groups" in section else None,
+    )
+    if comparison.measure != "selection" and "label" not in section and not run.input.table.columns.labels:
+        raise InputError(f"{comparison.measure} compares decisions with the truth. Name its column under 'label'.")
+    place = run.table_options.groups.index
+
+    def blocks() -> Iterator[Rows]:
+        for rows in run.input.blocks():
+            assert rows.groups is not None
+            labels = rows.groups[:, [place(section.text("label"))]] if "label" in section else rows.labels
+            yield replace(rows, labels=labels, groups=rows.groups[:, [place(comparison.by)]])
+
+    return outcome_gap(run.model, blocks, comparison)
+
+
+def _class_of(model: Model, section: Section) -> int | None:
+    if not model.head.has_logits:
+        raise InputError(
+            f"it compares decisions, and this is a {model.task} model. For logits, give {option('task', 'classifier')}."
+        )
+    return find_name_or_index("class", section.text("class"), model.head.classes) if "class" in section else None

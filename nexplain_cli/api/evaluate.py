@@ -1,18 +1,20 @@
-"""From the options of `evaluate` to its measures."""
+"""`evaluate`: the methods, measured."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
 from functools import cache
 from typing import Any, TypeVar
 
 import numpy as np
 
-from nexplain_cli.api.context.baselines import baseline_reader
-from nexplain_cli.api.context.context import Context
-from nexplain_cli.api.context.input import Input
-from nexplain_cli.api.evaluate.comparing import comparable, matching_scores
-from nexplain_cli.api.evaluate.units import every_unit, mean_maps
+from nexplain_cli import limits
+from nexplain_cli.api.attributions import contributions_for, feature_request
+from nexplain_cli.api.baselines import baseline_reader
 from nexplain_cli.api.example_importance import example_finder_for
-from nexplain_cli.api.feature_importance import feature_request
+from nexplain_cli.api.models import ModelLike
+from nexplain_cli.api.results import findings as public
+from nexplain_cli.api.run import Run, open_run, takes
 from nexplain_cli.checks.correlation import Correlation
 from nexplain_cli.checks.masking import PERCENTAGES, RANDOM_ORDERS, Masking, reinitialised
 from nexplain_cli.checks.similarity import label_keys, query_blocks, similarity_rates
@@ -25,7 +27,8 @@ from nexplain_cli.core.results.findings import Evaluation
 from nexplain_cli.core.results.totals import Totals
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.engine.arrays import Array
-from nexplain_cli.errors import InputError, listed, located, option
+from nexplain_cli.errors import InputError, counted, listed, located, option, quoted
+from nexplain_cli.media.image import grid_of
 from nexplain_cli.methods.contributions import Contributions
 from nexplain_cli.methods.cost import typical_row
 from nexplain_cli.methods.defaults import default_target
@@ -36,37 +39,63 @@ from nexplain_cli.methods.features.against_baseline import METHODS
 from nexplain_cli.methods.features.explainers import feature_explainer
 from nexplain_cli.methods.features.grad_cam import GradCam
 from nexplain_cli.methods.features.importance import FeatureImportance
-from nexplain_cli.methods.features.targets import LabelFree
+from nexplain_cli.methods.features.targets import LabelFree, representation_network
+from nexplain_cli.options.commands import (
+    ContribOptions,
+    EvaluateOptions,
+    FeatureImportanceOptions,
+)
+from nexplain_cli.options.shared import (
+    ExampleMethodOptions,
+)
+from nexplain_cli.render.pixels import as_image
 
 Made = TypeVar("Made")
+MOST_MAPS = 12
 PATIENCE_SECONDS = 60  # for a method that nobody asked for by name
 MASKING_PASSES = RANDOM_ORDERS * len(PERCENTAGES) // 2  # at least; some are short, and some are the same
 
 
+@takes(EvaluateOptions)
+def evaluate(model: ModelLike, data: Any, **options: Any) -> public.Evaluation:
+    """Rank the feature methods; with `train`, the example methods; with `compare`, measure two models' agreement;
+    with `units`, how alike the maps of the representation's units are.
+    """
+    given = EvaluateOptions.from_keywords(model=model, data=data, **options)
+    if given.train is None and (given.checkpoint or given.views is not None or given.train_views is not None):
+        raise InputError("`checkpoints`, `views` and `train_views` serve the example methods. Give `train` too.")
+    with start_evaluate(given) as evaluator:
+        return evaluator.run.delivered(public.Evaluation, evaluator.measure())
+
+
+@contextmanager
+def start_evaluate(options: EvaluateOptions) -> Iterator["Evaluator"]:
+    with open_run(options) as run:
+        yield Evaluator(run, every_unit(run.model, options) if options.units else options)
+
+
 class Evaluator:
-    def __init__(self, context: Context) -> None:
-        context.open_model()
-        self._context, self._given, self._source = context, context.options, Input(context)
-        self._train = None if self._given["train"] is None else context.training_rows()
-        masks = not self._given["units"] and self._given["compare"] is None and self._train is None
-        self._rows = self._source.stored_for("evaluate", MASKING_PASSES if masks else 0)
-        self._baselines = cache(lambda model: baseline_reader(context, self._source, self._given["baseline"], model))
+    def __init__(self, run: Run, options: EvaluateOptions) -> None:
+        self.run, self._options, self._source = run, options, run.input
+        self._train = run.train.rows() if run.train else None
+        masks = not options.units and options.compare is None and self._train is None
+        self._rows = run.input.chosen_for(run.model, "evaluate", MASKING_PASSES if masks else 0)
+        self._baselines = cache(lambda model: baseline_reader(run, options.baseline, model))
         self._skipped: dict[str, str] = {}
         self._warnings: tuple[Diagnostic, ...] = ()
 
     def measure(self) -> Evaluation:
-        self._context.check_columns_exist()
-        if self._given["units"]:
+        if self._options.units:
             return self._units()
-        if self._given["compare"] is not None:
+        if self._options.compare is not None:
             return self._agreement()
         return self._masking() if self._train is None else self._similarity()
 
     def _masking(self) -> Evaluation:
-        model, seed = self._context.model, self._given["seed"]
+        model, seed = self.run.model, self._options.seed
         self._allow(SCORING_FEATURES, f"Example methods need {option('train')} and {option('label')}.")
         has_patches = model.medium.has_grid
-        if "grad-cam" in self._given["method"] and not has_patches:
+        if "grad-cam" in self._options.method and not has_patches:
             raise InputError(
                 f"grad-cam is ranked on the patches of an image. Give image files, or {option('parts', 'patch')}."
             )
@@ -89,10 +118,10 @@ class Evaluator:
         return self._evaluation("masking", settings, sorted(results, key=lambda result: -result["mean_shift"]))
 
     def _similarity(self) -> Evaluation:
-        assert self._train is not None
-        model, count = self._context.model, min(self._given["top"] or 5, len(self._train))
+        assert self.run.train and self._train is not None
+        model, count = self.run.model, min(self._options.top, len(self._train))
         self._allow(list(FINDERS), f"Leave out {option('train')} to rank feature methods.")
-        with located(self._context.train_name):
+        with located(self.run.train.source.name):
             train_keys = np.concatenate([label_keys(model, rows) for rows in self._train])
         with located(self._source.table.name):
             keys = np.concatenate([label_keys(model, rows) for rows in self._rows])
@@ -117,11 +146,11 @@ class Evaluator:
         return self._evaluation("similarity", settings, sorted(results, key=lambda result: -result["most"]))
 
     def _agreement(self) -> Evaluation:
-        models = self._context.model, comparable(self._context.model, self._context.other_model(self._given["compare"]))
+        models = self.run.model, comparable(self.run.model, self.run.other_model(self._options.compare))
         self._allow([*SCORING_FEATURES, *(FINDERS if self._train else ())], f"Example methods need {option('train')}.")
         results, settings = [], {"task": models[0].task}
         usual = ["shapley"] if any(model.is_black_box for model in models) else ["integrated-gradients", "knn"]
-        for method in self._given["method"] or usual[: 1 + bool(self._train)]:
+        for method in self._options.method or usual[: 1 + bool(self._train)]:
             correlation = Correlation()
             if method in SCORING_FEATURES:
                 first, second = (self._explainer(method, model) for model in models)
@@ -141,10 +170,9 @@ class Evaluator:
         return self._evaluation("agreement", {**settings, "compare": name}, results)
 
     def _units(self) -> Evaluation:
-        model, results = self._context.model, []
-        self._given = {**self._given, **every_unit(model, self._given)}
+        model, results = self.run.model, []
         self._allow(list(METHODS), f"With {option('units')}, use one of: {listed(METHODS)}.")
-        for method in self._given["method"] or ["integrated-gradients"]:
+        for method in self._options.method or ["integrated-gradients"]:
             explainer = self._explainer(method, model)
             maps, totals = UnitMaps(explainer.target.count), Totals(explainer.metadata)
             for _, block in self._explained(explainer, explainer.block_size()):
@@ -154,13 +182,13 @@ class Evaluator:
         return self._evaluation("units", {**_shared(explainer), "units": explainer.target.count}, results)
 
     def _allow(self, methods: Sequence[str], remedy: str) -> None:
-        if others := [method for method in self._given["method"] if method not in methods]:
+        if others := [method for method in self._options.method if method not in methods]:
             raise InputError(f"{option('method')} {others[0]} does not go with these options. {remedy}")
 
     def _made(self, usual: Sequence[str], make: Callable[[str], Made]) -> dict[str, Made]:
         """The methods that were asked for; or else the usual ones, less those that do not apply or take too long."""
-        if self._given["method"]:
-            return {method: make(method) for method in self._given["method"]}
+        if self._options.method:
+            return {method: make(method) for method in self._options.method}
         made, errors = {}, []
         for method in usual:
             try:
@@ -169,7 +197,7 @@ class Evaluator:
                 self._skipped[method] = str(error)
                 errors.append(error)
                 continue
-            first = typical_row(self._context.model, next(iter(self._rows)))
+            first = typical_row(self.run.model, next(iter(self._rows)))
             seconds = 2 * len(self._rows) * each.seconds_for(first) if isinstance(each, FeatureImportance) else 0
             if seconds > PATIENCE_SECONDS and method != usual[0]:
                 del made[method]
@@ -183,27 +211,23 @@ class Evaluator:
     def _explainer(self, method: str, model: Model) -> Explainer:
         explainer: Contributions | FeatureImportance
         if method == "contrib":
-            target, versus, tolerance = (self._given[key] for key in ("target", "versus", "tolerance"))
+            target = self._options.target
             is_other = target is None and default_target(model, method) != default_target(model, "")
-            if is_other or self._given["layer"] is not None or self._given["space"] == "probability":
+            if is_other or self._options.layer is not None or self._options.space == "probability":
                 raise InputError(f"contrib explains outputs and logits only. Name one with {option('target')}.")
-            explainer = Contributions(model, target, versus, tolerance=tolerance)
+            explainer = contributions_for(model, ContribOptions.of(self._options))
         else:
-            request = feature_request(model, {**self._given, "method": method}, has_labels=False)
+            request = feature_request(model, FeatureImportanceOptions.of(self._options, method=method))
             explainer = feature_explainer(model, request, self._baselines(model), self._source.changed)
         explainer.refuse_if_too_costly(len(self._rows), lambda: next(iter(self._rows)))
         return explainer
 
     def _finder(self, method: str, model: Model) -> Finder:
         assert self._train is not None
-        count = self._given["top"] or 5
-        given = {
-            **self._given,
-            "method": method,
-            "neighbors": count,
-            "top": count if method == "knn" else len(self._train),
-        }
-        return example_finder_for(self._context, self._source, self._train, given, model)
+        count = self._options.top
+        top = count if method == "knn" else len(self._train)
+        options = ExampleMethodOptions.of(self._options, method=method, neighbors=count, top=top)
+        return example_finder_for(self.run, model, options, self._source)
 
     def _paired(self, first: Explainer, second: Explainer, correlation: Correlation) -> Iterator[tuple[Rows, Array]]:
         """The first's scores, block by block, while their correlation with the second's is taken."""
@@ -220,7 +244,7 @@ class Evaluator:
             failed = ours.rows[:0] if ours.passed is None else ours.rows[~ours.passed]
             incomplete = Diagnostic.about("incomplete", f"The scores of {ours.method} do not add up.", failed)
             warnings = merge_warnings([*warnings, *ours.warnings, *incomplete])
-            self._context.progress(ours.method, done := done + len(rows), len(self._rows))
+            self.run.progress(ours.method, done := done + len(rows), len(self._rows))
             yield rows, ours
         fresh = [warning.without(self._warnings) for warning in warnings]
         self._warnings += tuple(new for new, old in zip(fresh, warnings, strict=True) if new.rows or not old.rows)
@@ -229,9 +253,68 @@ class Evaluator:
         self._warnings += tuple(Diagnostic("not-converged", finder.trouble) for finder in finders if finder.trouble)
 
     def _evaluation(self, measure: str, settings: dict[str, Any], results: list[dict[str, Any]]) -> Evaluation:
-        settings = {**settings, "rows": len(self._rows), "seed": self._given["seed"]}
+        settings = {**settings, "rows": len(self._rows), "seed": self._options.seed}
         return Evaluation(measure, settings, results, self._skipped, merge_warnings(self._warnings))
 
 
 def _shared(explainer: Explainer) -> dict[str, Any]:
     return {key: value for key, value in explainer.metadata.settings.items() if key not in ("samples", "seed")}
+
+
+def comparable(first: Model, second: Model) -> Model:
+    """With the first's names, if it has none of its own."""
+    if len(second.features) == len(first.features) and first.schema.named:
+        second = second.with_names(first.features)
+    levels = [{n: each.levels for n, each in model.schema.categories.items()} for model in (first, second)]
+    if (first.features, first.schema.members, levels[0]) != (second.features, second.schema.members, levels[1]):
+        raise InputError(
+            f"{second.files[0] if second.files else option('compare')}: must have the same features, levels and "
+            f"groups as the first model, in the same order: {listed(first.features, 8)}."
+        )
+    return second
+
+
+def matching_scores(first: Attributions, second: Attributions) -> tuple[Array, Array]:
+    """Of the same features or parts, without the zeros that fill up short rows."""
+    if first.row_parts is None or second.row_parts is None:
+        return first.scores, second.scores
+    for row, ours, theirs in zip(first.rows, first.row_parts, second.row_parts, strict=True):
+        if ours != theirs:
+            raise InputError(
+                f"the two models divide row {row} into different parts, so their scores cannot be paired. "
+                f"Compare their examples, with {option('train')} and {option('method', 'knn')}."
+            )
+    real = np.arange(first.scores.shape[1]) < np.array(list(map(len, first.row_parts)))[:, None]
+    return first.scores[real], second.scores[real]
+
+
+def every_unit(model: Model, options: EvaluateOptions) -> EvaluateOptions:
+    """Returns the options that explain each unit of the representation."""
+    for key in ("train", "compare", "target", "versus", "space"):
+        if key in options.given():
+            raise InputError(
+                f"{option(key)} does not go with {option('units')}, which explains every unit of {option('layer')}. "
+                "Leave one out."
+            )
+    network, layer = representation_network(model, options.layer)
+    is_output = layer == model.network.stages[-1].name
+    count = len(model.outputs) if is_output else network.output_size
+    if not 2 <= count <= limits.CORRELATED_UNITS:
+        raise InputError(
+            f"{option('units')} compares from 2 to {limits.CORRELATED_UNITS:,} units, and layer {quoted(layer)} has "
+            f"{counted(count, 'unit')}. Choose another {option('layer')}."
+        )
+    space = "probability" if is_output and model.head.has_logits else None
+    return replace(options, layer=layer, target="all", space=space)
+
+
+def mean_maps(totals: Totals) -> dict[str, Any]:
+    """Of the first units: a grid each for an image, and otherwise a line over `features`. Texts have no common map."""
+    sizes, schema, has_parts = totals.mean_sizes()[:MOST_MAPS], totals.metadata.schema, totals.metadata.has_parts
+    if schema.open_vocabulary:
+        return {}
+    if has_parts and totals.metadata.settings["parts"] in ("patch", "pixel"):
+        return {"maps": sizes.reshape(-1, *grid_of(totals.names)).tolist()}
+    if schema.image and not has_parts and sizes.shape[1] == schema.width:
+        return {"maps": [as_image(each, schema).sum(axis=2).tolist() for each in sizes]}
+    return {"maps": sizes.tolist(), "features": list(totals.names)}

@@ -1,0 +1,78 @@
+"""`check`: a check file, from its reading to its report."""
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from nexplain_cli.api.models import HINTS, ModelLike
+from nexplain_cli.api.results import findings as public
+from nexplain_cli.api.rules import Rules, columns_named
+from nexplain_cli.api.run import Run, open_run, takes
+from nexplain_cli.core.model import Model
+from nexplain_cli.core.results.findings import CheckReport, Outcome, Verdict
+from nexplain_cli.errors import InputError, listed, located, option
+from nexplain_cli.options.commands import (
+    CheckOptions,
+)
+from nexplain_cli.options.kinds import FILE
+from nexplain_cli.readers.check_file import CheckFile, Entry
+
+
+@takes(CheckOptions)
+def check(
+    file: str | os.PathLike[str], model: ModelLike | None = None, data: Any = None, **options: Any
+) -> public.CheckReport:
+    """Judge the rules in a check file. Arguments win over the file. A rule that fails raises nothing."""
+    given = CheckOptions.accepted({"model": model, "data": data, **options})
+    rules = CheckFile(FILE.accept("file", file))
+    with start_check(with_file_options(rules, given), rules) as checking:
+        return checking.run.delivered(public.CheckReport, checking.report())
+
+
+def with_file_options(file: CheckFile, given: Mapping[str, Any]) -> CheckOptions:
+    """Returns the file's options under those given. A model that is loaded has no use for the hints to read one."""
+    unused = HINTS if isinstance(given.get("weights"), Model) else ()
+    own = {name: value for name, value in file.options.items() if name not in unused}
+    options = CheckOptions.merged(own, {**given, "config": file.path})
+    for name in ("weights", "input"):
+        if getattr(options, name) is None:
+            raise InputError(f"{file.path}: has no '{name}'. Add it, or give {option(name)}.", name)
+    return options
+
+
+@contextmanager
+def start_check(options: CheckOptions, file: CheckFile, groups: Sequence[str] = ()) -> Iterator["Checking"]:
+    """`groups` are columns of the input that are no features, beside those that the rules name."""
+    entries = file.entries(options.tolerance)
+    groups = [*groups, *(name for entry in entries for name in columns_named(entry))]
+    with open_run(options, every_head=all(entry.check == "predictions" for entry in entries), groups=groups) as run:
+        yield Checking(run, options, file, entries)
+
+
+class Checking:
+    """Making it prepares every rule, so that bad input is refused before any rule runs."""
+
+    def __init__(self, run: Run, options: CheckOptions, file: CheckFile, entries: list[Entry]) -> None:
+        self.run, self._is_strict, self._path, self._entries = run, options.strict, file.path, entries
+        if run.model.assumed_activations:
+            raise InputError(
+                f"{file.path}: a gate cannot rest on assumed activations. Give 'activation' and 'output-activation'."
+            )
+        self._rules = Rules(run, options, file.path.parent, self._entries)
+        self._count, self._judges = len(self._rules.rows), []
+        for entry in self._entries:
+            with located(f"{file.path}: {entry.place}"):
+                self._judges.append(self._rules.prepare(entry))
+
+    def report(self) -> CheckReport:
+        outcomes: list[Outcome] = []
+        for entry, judge in zip(self._entries, self._judges, strict=True):
+            self.run.progress("rules", len(outcomes), len(self._entries))
+            with located(f"{self._path}: {entry.place}"):
+                outcomes.append(Outcome(entry.check, entry.name, judge()))
+        warnings = self._rules.warnings()
+        if self._is_strict and warnings:
+            codes = listed(warning.code for warning in warnings)
+            outcomes.append(Outcome("strict", "no warnings", Verdict(False, len(warnings), 0, "count", codes)))
+        return CheckReport(self._path.name, self._count, outcomes, warnings)

@@ -1,1 +1,0 @@
-"""`check`: a file of rules, judged."""

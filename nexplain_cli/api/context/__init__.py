@@ -1,1 +1,0 @@
-"""What every command works with: its options, its model and its sources of rows."""

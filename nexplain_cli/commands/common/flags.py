@@ -1,0 +1,97 @@
+"""From a schema of options to a command's flags, from what was typed to the options, and back."""
+
+from collections.abc import Callable
+from functools import partial, wraps
+from typing import Any, TypeVar
+
+import click
+from click.core import ParameterSource
+
+from nexplain_cli.commands.common.messages import say
+from nexplain_cli.errors import as_flag
+from nexplain_cli.options import kinds
+from nexplain_cli.options.schema import Option, Options
+
+Schema = TypeVar("Schema", bound=Options)
+_configurable: list[type[Options]] = []  # one config file may serve all these commands
+
+
+def command(
+    schema: type[Schema], short_help: str, cls: type[click.Command] = click.Command
+) -> Callable[[Callable[[Schema], int]], click.Command]:
+    """Makes a command of a function that takes its options and returns the exit status."""
+    _configurable.append(schema)
+
+    def decorate(function: Callable[[Schema], int]) -> click.Command:
+        @click.command(schema.command, cls, params=flags_of(schema), short_help=short_help)
+        @wraps(function)
+        def run(**typed: Any) -> int:
+            return function(_with_config(schema, given_options(schema, typed)))
+
+        return run
+
+    return decorate
+
+
+def flags_of(schema: type[Options]) -> list[click.Parameter]:
+    return [_flag(flag, name, schema.declared()[name]) for flag, name in schema.flags().items()]
+
+
+def _flag(flag: str, name: str, option: Option) -> click.Option:
+    """Click is told only what its help and its completion need. The option's kind reads the value."""
+    kind, repeats = option.kind, isinstance(option.kind, kinds.Each)
+    notes = ["required"] if option.required else [f"default: {option.default_text}"] * bool(option.default_text)
+    text = option.help + " Repeats." * repeats + "".join(f"  [{note}]" for note in notes)
+    if isinstance(kind, kinds.Switch):
+        return click.Option([f"--{flag}" + f"/--no-{flag}" * (option.default is None), name], is_flag=True, help=text)
+    item = kind.item if isinstance(kind, kinds.Each) else kind
+    completed: Any = None
+    if isinstance(item, kinds.Word):
+        completed = click.Choice(item.words, case_sensitive=False)
+    elif isinstance(item, kinds.File):
+        completed = click.Path(readable=False)
+    return click.Option([f"--{flag}", name], type=completed, metavar=kind.metavar, multiple=repeats, help=text)
+
+
+def given_options(schema: type[Options], typed: dict[str, Any]) -> dict[str, Any]:
+    """Returns the options that were typed, and those that join a run to the terminal."""
+    from nexplain_cli.render.progress import ProgressDisplay
+
+    context, declared = click.get_current_context(), schema.declared()
+    given: dict[str, Any] = {"notify": partial(say, "Note")}
+    if "progress" in declared:
+        given["progress"] = ProgressDisplay()
+        context.call_on_close(given["progress"].clear)
+    for name, value in typed.items():
+        if context.get_parameter_source(name) is ParameterSource.COMMANDLINE:
+            given[name] = declared[name].kind.parse(name, value)
+    return given
+
+
+def _with_config(schema: type[Schema], given: dict[str, Any]) -> Schema:
+    defaults = {}
+    if "config" in given:
+        from nexplain_cli.readers.option_files import read_config
+
+        defaults = read_config(given["config"], schema, _configurable)
+    options = schema.merged(defaults, given)
+    for name, option in schema.declared().items():
+        if option.required and getattr(options, name) is None:
+            hint = " For a model of text, --text will do." * (name == "input")
+            raise click.UsageError(f"Missing option '{as_flag(name)}'.{hint}")
+    return options
+
+
+def as_words(options: Options) -> list[str]:
+    """Returns the command that has these options, without those at their defaults. A config file's are written out."""
+    words, given = ["nexplain", options.command], options.given()
+    for flag, name in options.flags().items():
+        if name not in given or name == "config" or (name == "input" and "text" in given):
+            continue
+        if isinstance(value := given[name], bool):
+            words.append(as_flag(flag, value))
+        else:
+            words += [
+                word for each in (value if isinstance(value, tuple) else [value]) for word in (f"--{flag}", str(each))
+            ]
+    return words

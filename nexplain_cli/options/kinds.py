@@ -1,0 +1,247 @@
+"""The kinds of value that options take. Each reads a flag's or a file's text, and a program's value."""
+
+import math
+import os
+import sys
+from collections.abc import Callable, Iterable, Mapping
+from numbers import Integral, Real
+from pathlib import Path
+from typing import Any
+
+from nexplain_cli.errors import KEYWORDS, InputError, choose, option, quoted
+
+
+class KeywordError(InputError, TypeError):
+    """An unknown keyword, or a value of the wrong type, for which Python's own error is a TypeError."""
+
+
+class Kind:
+    """Plain text. The methods take the option's name, for their errors, and return the value that a schema holds."""
+
+    wanted = "a string"
+    types: Any = str  # that a program may give
+    words: tuple[str, ...] = ()
+
+    def __init__(self, metavar: str | None = None) -> None:
+        self.metavar = metavar
+
+    def parse(self, name: str, text: str) -> Any:
+        return text
+
+    def accept(self, name: str, given: Any) -> Any:
+        return self.parse(name, str(self._typed(name, given)))
+
+    def _typed(self, name: str, given: Any) -> Any:
+        if not isinstance(given, str | Real) and getattr(given, "ndim", None) == 0 and hasattr(given, "item"):
+            given = given.item()  # such as the tensor that argmax gives
+        if not isinstance(given, self.types):
+            raise self._mistyped(name, given)
+        return given
+
+    def _mistyped(self, name: str, given: Any) -> InputError:
+        shown = f"{given!r:.40}" if isinstance(given, str | Real) else f"a value of type {type(given).__name__}"
+        return KeywordError(f"`{KEYWORDS.get(name, name)}` takes {self.wanted}, not {shown}.", name)
+
+
+class Name(Kind):
+    wanted, types = "a name or a number", str | Real
+
+
+class Word(Kind):
+    def __init__(self, words: Iterable[str], metavar: str | None = None) -> None:
+        self.words, self.metavar = tuple(words), metavar
+
+    def parse(self, name: str, text: str) -> Any:
+        try:
+            return choose(name, text, self.words)
+        except InputError as error:
+            raise InputError(str(error), name) from None
+
+
+class Dtype(Word):
+    def accept(self, name: str, given: Any) -> Any:
+        import numpy as np
+
+        return super().accept(name, np.dtype(given).name if isinstance(given, np.dtype | type) else given)
+
+
+class Switch(Kind):
+    """With a default of None, it has a second flag that says no."""
+
+    wanted, types = "True or False", Integral
+
+    def parse(self, name: str, text: Any) -> Any:
+        return bool(text)
+
+    def accept(self, name: str, given: Any) -> Any:
+        return bool(self._typed(name, given))
+
+
+class Number(Kind):
+    wanted, types = "a number", Real
+    convert: Callable[[Any], float] = float
+
+    def __init__(
+        self,
+        metavar: str,
+        least: float | None = None,
+        most: float | None = None,
+        positive: bool = False,
+        words: Mapping[str, Any] = {},
+    ) -> None:
+        """`words` may be given in place of a number, and stand for their values."""
+        self.metavar, self._least, self._most, self._positive, self._meanings = metavar, least, most, positive, words
+        self.wanted = " or ".join([self.wanted, *map(quoted, words)])
+
+    def parse(self, name: str, text: str) -> Any:
+        if (word := text.strip().lower()) in self._meanings:
+            return self._meanings[word]
+        try:
+            number = self.convert(text)
+        except ValueError:
+            raise InputError(f"{option(name)} takes {self.wanted}, not {quoted(text)}.", name) from None
+        return self._in_range(name, number)
+
+    def accept(self, name: str, given: Any) -> Any:
+        if isinstance(given, str) and given.strip().lower() in self._meanings:
+            return self.parse(name, given)
+        number = self._typed(name, given)
+        if self.convert is int and number % 1 != 0:
+            raise self._mistyped(name, number)
+        return self._in_range(name, self.convert(number))
+
+    def _in_range(self, name: str, number: float) -> float:
+        least, most = self._least, self._most
+        if self._positive:
+            fits, bounds = 0 < number < math.inf, "above 0"
+        elif least is not None and most is not None:
+            fits, bounds = least <= number <= most, f"from {least:,} to {most:,}"
+        else:
+            fits, bounds = least is None or least <= number < math.inf, f"{least} or more"
+        if not fits:
+            raise InputError(f"{option(name)} must be {bounds}, not {number}.", name)
+        return number
+
+
+class Whole(Number):
+    wanted, convert = "a whole number", int
+
+
+class Delimiter(Kind):
+    NAMES: Mapping[str, str] = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";", "pipe": "|"}
+
+    def parse(self, name: str, text: str) -> Any:
+        mark = self.NAMES.get(text.lower(), text)
+        if len(mark) != 1 or mark in '"\r\n\0':
+            raise InputError(f"{option(name)}: give one character, or 'tab' or 'space'.", name)
+        return mark
+
+
+class File(Kind):
+    """A path. In a file of options it is relative to that file, unless it is one of `words`."""
+
+    wanted, types = "a file's path", str | os.PathLike
+    words: tuple[str, ...] = ("-",)
+
+    def parse(self, name: str, text: str) -> Any:
+        return Path(text)
+
+    def accept(self, name: str, given: Any) -> Any:
+        return Path(self._typed(name, given))
+
+
+class Data(File):
+    """A file or, in a program, what it would hold: rows or a model. Their readers check them."""
+
+    def accept(self, name: str, given: Any) -> Any:
+        return given
+
+
+class WordOrData(Data):
+    """Its text stays text, since only the model can tell a word from a file's name."""
+
+    def __init__(self, words: Iterable[str], metavar: str) -> None:
+        self._own_words, self.metavar = tuple(words), metavar
+        self.words = (*self._own_words, *Data.words)
+
+    def parse(self, name: str, text: str) -> Any:
+        return text
+
+    def accept(self, name: str, given: Any) -> Any:
+        is_meant_as_word = isinstance(given, str) and not Path(given).suffix and not os.access(given, os.R_OK)
+        return Word(self._own_words).parse(name, given) if is_meant_as_word else given
+
+
+class TextOrData(Kind):
+    def accept(self, name: str, given: Any) -> Any:
+        return given
+
+
+class Callback(Kind):
+    wanted = "a function"
+    types: Any = Callable
+
+    def accept(self, name: str, given: Any) -> Any:
+        return self._typed(name, given)
+
+
+class SwitchOrCallback(Callback):
+    types: Any = (bool, Callable)
+
+
+class Each(Kind):
+    """An option that repeats, held as a tuple. A program gives one value or several."""
+
+    def __init__(self, item: Kind) -> None:
+        self.item, self.metavar = item, item.metavar
+
+    def parse(self, name: str, text: Iterable[str]) -> Any:
+        return tuple(self.item.parse(name, each) for each in text)
+
+    def accept(self, name: str, given: Any) -> Any:
+        many: Any = list | tuple if isinstance(self.item, Data) else Iterable  # a model may be a sequence of layers
+        is_many = isinstance(given, many) and not isinstance(given, str) and getattr(given, "ndim", 1) > 0
+        return tuple(self.item.accept(name, each) for each in (given if is_many else [given]))
+
+
+class Assignments(Each):
+    """Texts of NAME=VALUE, which a program or a file may give as a dictionary."""
+
+    def __init__(self, metavar: str) -> None:
+        super().__init__(Kind(metavar))
+        self.item.wanted = "a dictionary by feature"
+
+    def accept(self, name: str, given: Any) -> Any:
+        if isinstance(given, Mapping):
+            return tuple(f"{key}={self._written(name, value)}" for key, value in given.items())
+        return super().accept(name, given)
+
+    def _written(self, name: str, value: Any) -> str:
+        return "" if value is None else Name().accept(name, value)
+
+
+class Ranges(Assignments):
+    def _written(self, name: str, value: Any) -> str:
+        ends = value if isinstance(value, Iterable) and not isinstance(value, str) else [value]
+        return ":".join(Assignments._written(self, name, end) for end in ends)
+
+
+class RowList(Kind):
+    """Text such as 0,5,10-19, which a program or a file may give as a list."""
+
+    def accept(self, name: str, given: Any) -> Any:
+        return ",".join(Each(Name()).accept(name, given))
+
+
+class Values(Kind):
+    """A tuple of texts, written with commas between them. In a program's list, a value may hold a comma."""
+
+    def parse(self, name: str, text: str) -> Any:
+        return tuple(text.split(","))
+
+    def accept(self, name: str, given: Any) -> Any:
+        return self.parse(name, given) if isinstance(given, str) else Each(Name()).accept(name, given)
+
+
+FILE, DATA, SWITCH = File("FILE"), Data("FILE"), Switch()
+TOP = Whole("K|all", positive=True, words={"all": sys.maxsize})
