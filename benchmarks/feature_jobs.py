@@ -24,7 +24,7 @@ def contributions(folder: Path) -> Contest:
         )
 
     return Contest(
-        [lambda model=model: nx.contributions(model, rows.numpy()).scores for model in models],
+        [lambda model=model: nx.contrib(model, rows.numpy()).scores for model in models],
         # In one call it takes minutes, since its time grows with the square of the batch.
         {f"batches of {n:,}": partial(captum, n) for n in (1024, 256, 4096)},
         within(2e-3),  # in float32, a few units fall on the other side of zero

@@ -37,7 +37,7 @@ OURS = {
 
 def ours(model, options, text, parts, label):
     target = {"target": label, "versus": 1 - label}
-    explain = nx.contributions if options is None else partial(nx.feature_importance, **options)
+    explain = nx.contrib if options is None else partial(nx.feature_importance, **options)
     return explain(model, [text], **target).scores[0]
 
 

@@ -45,7 +45,6 @@ _HOMES = {
     "Report": "api.results.report",
     "check": "api.check",
     "contrib": "api.attributions",
-    "contributions": "api.attributions",
     "convert": "api.convert",
     "counterfactual": "api.counterfactual",
     "dependence": "api.dependence",

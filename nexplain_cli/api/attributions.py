@@ -44,7 +44,6 @@ def feature_importance(model: ModelLike, data: Any, **options: Any) -> public.At
 
 
 explain = feature_importance
-contributions = contrib
 
 
 @contextmanager

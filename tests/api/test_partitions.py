@@ -50,7 +50,7 @@ def assert_same_scores(found, expected):
 
 @pytest.mark.parametrize(
     ("explain", "options"),
-    [(nx.contributions, {"target": "all"}), (nx.feature_importance, {"target": "accept", "baseline": "mean"}),
+    [(nx.contrib, {"target": "all"}), (nx.feature_importance, {"target": "accept", "baseline": "mean"}),
      (nx.feature_importance, {"method": "deeplift", "baseline": ROWS[:3]})],
 )  # fmt: skip
 def test_partitions_explain_as_one_process_does(explain, options):
@@ -88,8 +88,8 @@ def test_a_lost_worker_changes_nothing(client, tmp_path):
 
         return partitioned(ROWS).map_partitions(die_once, meta=ROWS[:0])
 
-    explained = nx.explain_partitions(nx.contributions, MODEL, losing_a_worker(tmp_path / "first")).compute()
-    assert_same_scores(explained, nx.contributions(MODEL, ROWS))
+    explained = nx.explain_partitions(nx.contrib, MODEL, losing_a_worker(tmp_path / "first")).compute()
+    assert_same_scores(explained, nx.contrib(MODEL, ROWS))
     found = nx.search_partitions(MODEL, ROWS[:9], losing_a_worker(tmp_path / "second"))
     assert (found.examples == nx.example_importance(MODEL, ROWS[:9], ROWS).examples).all()
     lost = {int((tmp_path / name).read_text()) for name in ("first", "second")}
@@ -101,11 +101,11 @@ def test_what_cannot_be_partitioned_is_refused():
     with pytest.raises(nx.InputError, match="permutation"):
         nx.explain_partitions(nx.feature_importance, MODEL, frame, method="permutation")
     with pytest.raises(nx.InputError, match="unknown target"):
-        nx.explain_partitions(nx.contributions, MODEL, frame, target="nothing")
+        nx.explain_partitions(nx.contrib, MODEL, frame, target="nothing")
     with pytest.raises(nx.InputError, match="knn, tracin"):
         nx.search_partitions(MODEL, ROWS, frame, method="influence")
     with pytest.raises(nx.InputError, match="Dask data frame"):
-        nx.explain_partitions(nx.contributions, MODEL, ROWS)
+        nx.explain_partitions(nx.contrib, MODEL, ROWS)
 
 
 def test_explain_takes_the_mean_of_the_whole_frame():

@@ -94,7 +94,7 @@ def test_convolutions_against_loops(seed, groups, stride, dilation, padding):
 @pytest.mark.parametrize("activation", ["relu", "tanh"])
 def test_every_feature_method_adds_up(name, activation):
     model = model_around(name, activation)
-    results = [nx.contributions(model, ROWS, bias=bias) for bias in ("separate", "absorb")]
+    results = [nx.contrib(model, ROWS, bias=bias) for bias in ("separate", "absorb")]
     results += [nx.feature_importance(model, ROWS, method=method) for method in ("deeplift", "shapley")]
     integrated = nx.feature_importance(model, ROWS[:3], target=1)
     assert all(result.passed.all() for result in [*results, integrated])
@@ -208,7 +208,7 @@ def test_a_layer_without_a_rule_is_refused_by_name(monkeypatch):
     for rules in (detached.RULES, differences.RULES):
         monkeypatch.delitem(rules, Product)
     with pytest.raises(nx.InputError, match="layer 'middle': contrib has no rule for multiply"):
-        nx.contributions(model_around("multiply"), ROWS)
+        nx.contrib(model_around("multiply"), ROWS)
     with pytest.raises(nx.InputError, match="layer 'middle': deeplift has no rule for multiply"):
         nx.feature_importance(model_around("multiply"), ROWS, method="deeplift")
 

@@ -55,7 +55,7 @@ def test_against_a_loop(seed, kind, reverse, reset_after, zero_when_masked):
     model = recurrent_model(kind, arrays, masked=True, returns="all", **options)
     row, expected = np.append(x, mask), np.vstack([outputs, h, *[c] * (kind == "lstm")])
     np.testing.assert_allclose(nx.predict(model, row)[0], expected.ravel(), atol=1e-12)
-    scores = nx.contributions(model, row, target=STEPS * UNITS).scores.reshape(STEPS, WIDTH)
+    scores = nx.contrib(model, row, target=STEPS * UNITS).scores.reshape(STEPS, WIDTH)
     assert not scores[~mask].any()
 
 
@@ -71,7 +71,7 @@ def test_an_lstms_gates_are_held():
         i, f, g, o = np.split(terms.sum(axis=0), 4)
         c = sigmoid(f) * c + sigmoid(i) * np.tanh(g) / g * terms[:, 2 * UNITS : 3 * UNITS]
         h = sigmoid(o) * np.tanh(c.sum(axis=0)) / c.sum(axis=0) * c
-    result = nx.contributions(recurrent_model("lstm", arrays, returns="last"), x.ravel())
+    result = nx.contrib(recurrent_model("lstm", arrays, returns="last"), x.ravel())
     np.testing.assert_allclose(np.column_stack([result.scores, result.bases]), h.T, atol=1e-12)
     assert not result.warnings
 
@@ -113,5 +113,5 @@ def test_attention_against_a_loop(seed, causal):
     # With the weights held, each input passes through the values alone.
     through = arrays["value"].reshape(4, 2, 2) * arrays["output"][:, 0].reshape(2, 2)
     expected = np.einsum("hs,si,ihd->si", weights[:, -1], x, through)
-    scores = nx.contributions(model, np.append(x, mask), target=(STEPS - 1) * 4).scores
+    scores = nx.contrib(model, np.append(x, mask), target=(STEPS - 1) * 4).scores
     np.testing.assert_allclose(scores[0], expected.ravel(), atol=1e-9)

@@ -116,7 +116,7 @@ def test_a_replayed_trace_holds_less_and_gives_the_same(tmp_path, method, monkey
     model, text = nx.load_model(tmp_path, dtype="float64"), ["the plot was good , " * 3]
 
     def scores():
-        return (nx.feature_importance(model, text, method=method) if method else nx.contributions(model, text)).scores
+        return (nx.feature_importance(model, text, method=method) if method else nx.contrib(model, text)).scores
 
     plain = scores()
     made = []
@@ -139,11 +139,11 @@ def counting(function, calls):
 @pytest.mark.parametrize("gap", [0, 300])
 def test_only_the_start_of_a_very_long_text_is_read(tmp_path, gap, monkeypatch):
     model, text = text_model(tmp_path), "the acting" + " " * gap + " was badly good ," * 500
-    whole, lengths = nx.contributions(model, [text]), []
+    whole, lengths = nx.contrib(model, [text]), []
     start_of = TokenMedium._start_of
     monkeypatch.setattr("nexplain_cli.media.text.FIRST_CHARACTERS", 7)
     monkeypatch.setattr(TokenMedium, "_start_of", lambda *given: lengths.append(len(cut := start_of(*given))) or cut)
-    found = nx.contributions(model, [text])
+    found = nx.contrib(model, [text])
     assert found.parts == whole.parts
     assert "truncated" in str(found.warnings)
     assert max(lengths) < len(text) / 4

@@ -124,7 +124,7 @@ def judged(tmp_path, model, texts, *rules):
 
 def shares(model, texts):
     sizes = {}
-    for part in itertools.chain(*nx.contributions(model, texts).parts):
+    for part in itertools.chain(*nx.contrib(model, texts).parts):
         sizes[part["text"]] = sizes.get(part["text"], 0) + abs(part["score"])
     return {word: size / sum(sizes.values()) for word, size in sizes.items()}
 
@@ -158,7 +158,7 @@ def test_a_gate_on_words_never_passes_for_want_of_evidence(tmp_path, model, rule
 
 def test_drift_counts_words_that_only_one_side_has(tmp_path, model):
     then, now = ["good", "good good plot"], ["the plot was bad", "acting"]
-    (tmp_path / "approved.json").write_text(json.dumps({"summary": nx.contributions(model, then).summary()}))
+    (tmp_path / "approved.json").write_text(json.dumps({"summary": nx.contrib(model, then).summary()}))
     rule = {"drift": {"against": "approved.json", "max_share_change": 0.01}}
     before, after = shares(model, then), shares(model, now)
     verdict = judged(tmp_path, model, now, rule).outcomes[0].verdict
@@ -177,11 +177,11 @@ def test_evaluate_really_deletes_words(model):
     (result, chance) = sorted(
         nx.evaluate(model, [text], method="contrib", target="liked").results, key=lambda r: r["method"]
     )
-    order = np.argsort([-abs(part["score"]) for part in nx.contributions(model, [text], target="liked").parts[0]])
+    order = np.argsort([-abs(part["score"]) for part in nx.contrib(model, [text], target="liked").parts[0]])
 
     def shifts(order):
         texts = [" ".join(np.delete(text.split(), order[:count])) for count in (0, 1, 1, 1, 3, 4, 5)]
-        logits = nx.contributions(model, texts, target="liked").values
+        logits = nx.contrib(model, texts, target="liked").values
         return abs(logits[1:] - logits[0])
 
     np.testing.assert_allclose(result["shifts"], shifts(order))
@@ -220,7 +220,7 @@ def test_parts_go_to_the_baseline_where_the_medium_cannot_delete(model, monkeypa
     rows = Rows(np.zeros(1, int), np.array([["the acting"]], object))
     removal = Masking(Contributions(model, "liked"), Baselines.named("mask", model, None))
     whole, first, both = (
-        nx.contributions(token_model(5), [2, *ids, 3, *[1] * 5, *[0] * 5], target=1).values[0]
+        nx.contrib(token_model(5), [2, *ids, 3, *[1] * 5, *[0] * 5], target=1).values[0]
         for ids in ([5, 11, 12], [5, 4, 4], [4, 4, 4])
     )
     shifts = removal.curve([(rows, np.array([[1.0, -2.0]]))])["shifts"]

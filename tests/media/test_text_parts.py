@@ -42,7 +42,7 @@ def as_ids(*tokens):
 
 def test_a_word_scores_its_tokens_and_special_tokens_go_to_the_base(tmp_path):
     result = explained(text_model(tmp_path), ["The acting"], target=1)
-    tokens = nx.contributions(token_model(5), as_ids("the", "act", "##ing"), target=1)
+    tokens = nx.contrib(token_model(5), as_ids("the", "act", "##ing"), target=1)
     assert [part.place for part in result.row_parts[0]] == [
         {"text": "The", "start": 0, "end": 3},
         {"text": "acting", "start": 4, "end": 10},
@@ -67,7 +67,7 @@ def test_shapley_values_mask_whole_words(tmp_path):
 
     def worth(kept):
         row = as_ids(*(token if n in kept else "[MASK]" for n, word in enumerate(words) for token in word))
-        return nx.contributions(tokens, row, target=0).values[0]
+        return nx.contrib(tokens, row, target=0).values[0]
 
     expected = np.zeros(3)
     for order in itertools.permutations(range(3)):

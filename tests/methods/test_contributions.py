@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from networks import ELEMENTWISE, model_of, random_layers, seeds
 from scipy.integrate import quad
 
-from nexplain_cli import InputError, contributions, load_model, predict
+from nexplain_cli import InputError, contrib, load_model, predict
 from nexplain_cli.core.schema import Schema
 from nexplain_cli.engine.builder import GraphBuilder
 from nexplain_cli.engine.layers.activations import activation_layer
@@ -42,7 +42,7 @@ def test_the_backward_pass_is_algorithm_1(seed, absorb):
     random = np.random.default_rng(seed)
     layers = random_layers(random, [*ELEMENTWISE, "softmax"], last=None)
     x = random.normal(size=len(layers[0][0]))
-    result = contributions(model_of(layers, declared_task="regression"), x, bias="absorb" if absorb else "separate")
+    result = contrib(model_of(layers, declared_task="regression"), x, bias="absorb" if absorb else "separate")
     matrices, base = algorithm_1(layers, x, absorb)
     margin = 1e-9 * max(abs(matrices[-1]).max(), 1)
     np.testing.assert_allclose(result.scores, matrices[-1], atol=margin)
@@ -55,9 +55,9 @@ def test_a_row_scores_the_same_alone_and_in_a_batch(seed):
     random = np.random.default_rng(seed)
     model = model_of(random_layers(random, ELEMENTWISE, last="softmax"))
     rows = random.normal(size=(6, len(model.features))) * np.logspace(-3, 6, 6)[:, None]
-    together = contributions(model, rows).scores
+    together = contrib(model, rows).scores
     for row, scores in zip(rows, together, strict=True):
-        np.testing.assert_allclose(contributions(model, row).scores[0], scores, atol=1e-9 * abs(scores).max())
+        np.testing.assert_allclose(contrib(model, row).scores[0], scores, atol=1e-9 * abs(scores).max())
 
 
 def test_the_papers_example_and_its_trace():
@@ -112,48 +112,48 @@ def test_the_check_fails_on_a_broken_rule(monkeypatch):
     ],
 )
 def test_sums_of_zero(layer, x, bias, scores, base):
-    result = contributions(model_of([layer], declared_task="regression"), x, bias=bias)
+    result = contrib(model_of([layer], declared_task="regression"), x, bias=bias)
     np.testing.assert_allclose([*result.scores[0], result.bases[0]], [*scores, base], atol=1e-15)
     assert result.passed.all()
 
 
 def test_a_classifiers_last_bias_is_never_absorbed():
-    result = contributions(model_of([([[2, 0], [1, 1]], [5, 0], "softmax")]), [1, 1], target=0, bias="absorb")
+    result = contrib(model_of([([[2, 0], [1, 1]], [5, 0], "softmax")]), [1, 1], target=0, bias="absorb")
     assert (result.scores.tolist(), result.bases.tolist()) == ([[2, 1]], [5])
 
 
 def test_versus():
     model = model_of([(np.diag([1, 2, 3]), None, "softmax")], output_names=("a", "b", "c"))
     rows = [[9, 1, 1], [1, 1, 9]]
-    against_c = contributions(model, rows, versus="c")
+    against_c = contrib(model, rows, versus="c")
     assert against_c.versus.tolist() == ["c", "b"]
     assert against_c.scores.tolist() == [[9, 0, -3], [0, -2, 27]]
-    np.testing.assert_allclose(contributions(model, rows[0], versus="mean").scores, [[6, -2 / 3, -1]])
+    np.testing.assert_allclose(contrib(model, rows[0], versus="mean").scores, [[6, -2 / 3, -1]])
     with pytest.raises(InputError, match="both 'a'"):
-        contributions(model, rows, target="a", versus=0)
+        contrib(model, rows, target="a", versus=0)
 
 
 def test_a_single_logit_with_two_class_names():
     model = model_of([([[-1], [1]], None, "sigmoid")], output_names=("no", "yes"))
-    default = contributions(model, [2, 1])
+    default = contrib(model, [2, 1])
     assert (default.targets[0], default.predictions[0], default.values[0]) == ("yes", "no", -1)
     assert default.probabilities[0] == pytest.approx(1 / (1 + np.e))
-    assert contributions(model, [2, 1], target="no").scores.tolist() == [[2, -1]]
-    assert contributions(model, [2, 1], target="yes", versus="no").scores.tolist() == [[-2, 1]]
+    assert contrib(model, [2, 1], target="no").scores.tolist() == [[2, -1]]
+    assert contrib(model, [2, 1], target="yes", versus="no").scores.tolist() == [[-2, 1]]
     np.testing.assert_allclose(predict(model, [2, 1]), [[np.e / (1 + np.e), 1 / (1 + np.e)]])
 
 
 def test_where_a_name_is_a_number_numbers_are_names_only():
     model = model_of([(np.eye(3), None, "softmax")], output_names=("1", "2", "-1"))
-    assert contributions(model, [5, 6, 7], target=1).values[0] == 5
-    assert contributions(model, [5, 6, 7], target="-1").values[0] == 7
+    assert contrib(model, [5, 6, 7], target=1).values[0] == 5
+    assert contrib(model, [5, 6, 7], target="-1").values[0] == 7
     with pytest.raises(InputError, match="unknown target '0'"):
-        contributions(model, [5, 6, 7], target=0)
+        contrib(model, [5, 6, 7], target=0)
 
 
 def test_a_group_is_the_signed_sum_of_its_members():
     schema = Schema(("a", "b", "c", "d"), {"odd": ["c", "a"]})
-    result = contributions(model_of([([[1], [2], [-3], [4]], None, "identity")], schema=schema), np.ones(4))
+    result = contrib(model_of([([[1], [2], [-3], [4]], None, "identity")], schema=schema), np.ones(4))
     assert dict(zip(result.features, result.scores[0], strict=True)) == {"odd": -2, "b": 2, "d": 4}
 
 
@@ -164,7 +164,7 @@ def test_a_group_is_the_signed_sum_of_its_members():
 def test_a_centred_rate_has_no_pole_and_keeps_the_signs(activation, dtype):
     model = model_of([([[1, 0], [-1, 0]], None, activation), ([[1], [0]], None, "identity")])
     gaps = np.outer([1, -1], [0, *np.logspace(-15, 0, 31)]).ravel()
-    result = contributions(model, np.column_stack([2 + gaps, np.full(len(gaps), 2)]), dtype=dtype)
+    result = contrib(model, np.column_stack([2 + gaps, np.full(len(gaps), 2)]), dtype=dtype)
     assert result.passed.all() and not result.warnings
     assert (result.scores * [1, -1] >= 0).all() and abs(result.scores).max() < 6
     if not activation.startswith("clip"):
@@ -172,7 +172,7 @@ def test_a_centred_rate_has_no_pole_and_keeps_the_signs(activation, dtype):
 
 
 def test_a_curve_with_no_value_at_zero_takes_its_tangent():
-    result = contributions(model_of([([[1], [-1]], None, "log"), ([[1]], None, "identity")]), [1, 0.5])
+    result = contrib(model_of([([[1], [-1]], None, "log"), ([[1]], None, "identity")]), [1, 0.5])
     np.testing.assert_allclose([*result.scores[0], result.bases[0]], [2, -1, np.log(0.5) - 1])
 
 
@@ -180,7 +180,7 @@ def test_a_gated_product_gives_half_to_each_factor():
     builder = GraphBuilder((2,))
     passing, opening = (builder.add("dense", [0], weights=np.eye(2)[:, [n]]) for n in (0, 1))
     builder.add("multiply", [passing, builder.activate("sigmoid", opening)])
-    result, gate = contributions(table_model(builder.build()), [3, -2]), 1 / (1 + np.exp(2))
+    result, gate = contrib(table_model(builder.build()), [3, -2]), 1 / (1 + np.exp(2))
     np.testing.assert_allclose([*result.scores[0], result.bases[0]], [1.5 * gate, 1.5 * (gate - 0.5), 0.75])
 
 
@@ -197,18 +197,18 @@ def test_poles_warn_and_fail_only_when_strict(write):
 
 
 def test_scores_that_cancel_without_a_pole_do_not_warn():
-    assert not contributions(model_of([([[1], [-1]], None, "tanh"), ([[1]], None, "identity")]), [1.0001, 1]).warnings
+    assert not contrib(model_of([([[1], [-1]], None, "tanh"), ([[1]], None, "identity")]), [1.0001, 1]).warnings
 
 
 def test_overflow_is_refused_even_where_an_activation_would_hide_it():
     model = model_of([([[1e200]], None, "tanh"), ([[1]], None, "identity")])
     with pytest.raises(InputError, match="row 1 overflows in layer 'layer0'"):
-        contributions(model, [[1], [1e200]])
+        contrib(model, [[1], [1e200]])
 
 
 def test_the_api_gives_what_the_command_gives():
     frame = pd.read_csv(SAMPLES / "wine/test.csv").iloc[:, ::-1]
-    result = contributions(load_model(SAMPLES / "wine/model.yaml"), frame, target="all")
+    result = contrib(load_model(SAMPLES / "wine/model.yaml"), frame, target="all")
     printed = nexplain("contrib", *sample("wine"), "--target", "all", "--format", "json").json["explanations"]
     np.testing.assert_allclose(result.scores, [list(entry["scores"].values()) for entry in printed], atol=1e-13)
     summary = nexplain("contrib", *sample("wine"), "--target", "all", "--summary", "--format", "json").json["summary"]
@@ -235,4 +235,4 @@ def test_a_summary_over_different_targets_has_no_mean():
 )
 def test_the_api_refuses_bad_data(data, message):
     with pytest.raises(InputError, match=message):
-        contributions(model_of([([[1], [1]], None, "identity")]), data)
+        contrib(model_of([([[1], [1]], None, "identity")]), data)

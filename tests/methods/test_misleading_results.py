@@ -36,7 +36,7 @@ def test_a_hidden_sigmoid_reverses_signs_only_by_the_papers_rule_which_warns(wri
 @pytest.mark.parametrize("activation", ["softplus", "relu"])
 def test_other_negative_rates_warn_once_for_all_targets(activation):
     model = model_of([([[1], [-3]], [3], activation), ([[1, 2, 3]], None, "identity")])
-    result = nx.contributions(model, [[9, 1], [1, 1]], bias="absorb")
+    result = nx.contrib(model, [[9, 1], [1, 1]], bias="absorb")
     assert result.scores[3, 0] < 0  # though the output rises with it
     assert [(warning.code, warning.rows, warning.count) for warning in result.warnings] == [("reversed-sign", (1,), 1)]
 
@@ -44,7 +44,7 @@ def test_other_negative_rates_warn_once_for_all_targets(activation):
 @pytest.mark.parametrize(("weight", "rows"), [(0.01, []), (10, [0])])
 def test_a_reversed_feature_must_matter(weight, rows):
     model = model_of([(np.eye(2), None, "sigmoid"), ([[1], [weight]], None, "identity")])
-    assert warned(nx.contributions(model, [2, -2], bias="absorb"), "reversed-sign") == rows
+    assert warned(nx.contrib(model, [2, -2], bias="absorb"), "reversed-sign") == rows
 
 
 @given(seeds)
@@ -53,7 +53,7 @@ def test_the_default_rates_need_no_warning(seed):
     layers = random_layers(
         random, ["relu", "tanh", "gelu", "silu", "elu", "leaky_relu:-1", "sigmoid", "softplus"], last="softmax"
     )
-    assert not nx.contributions(model_of(layers), random.normal(size=(20, len(layers[0][0])))).warnings
+    assert not nx.contrib(model_of(layers), random.normal(size=(20, len(layers[0][0])))).warnings
 
 
 def search(rows, train, dtype="float64", **options):
@@ -118,7 +118,7 @@ def test_an_output_that_cancels_to_zero_passes(seed, dtype, activation):
     ends = nx.predict(model_of([hidden]), [row[0], [0]])
     weights = np.linalg.svd(ends)[2][-1]
     model = model_of([hidden, (weights[:, None], None, "tanh"), ([[1, -2]], None, "identity")]).in_dtype(dtype)
-    assert nx.contributions(model, row).passed.all()
+    assert nx.contrib(model, row).passed.all()
     for method in ("integrated-gradients", "deeplift", "shapley"):
         assert nx.feature_importance(model, row, method=method, target="all").passed.all()
 

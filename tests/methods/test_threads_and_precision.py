@@ -102,7 +102,7 @@ def test_every_layer_stays_in_float32(name):
     double = model_around(name)
     single = double.in_dtype("float32")
     assert nx.predict(single, ROWS).dtype == np.float32
-    for explain in (nx.contributions, nx.feature_importance):
+    for explain in (nx.contrib, nx.feature_importance):
         found, expected = explain(single, ROWS), explain(double, ROWS)
         assert found.passed.all()
         np.testing.assert_allclose(found.scores, expected.scores, atol=1e-4 * abs(expected.scores).max())

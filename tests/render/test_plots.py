@@ -134,7 +134,7 @@ def test_a_missing_glyph_is_mentioned(write):
 
 def test_a_long_run_keeps_evenly_spaced_rows(monkeypatch):
     monkeypatch.setattr("nexplain_cli.render.plots.attributions.MOST_ROWS", 10)
-    result = nx.contributions(nx.load_model(SAMPLES / "wine/model.yaml"), np.ones((70, 13)), target="all")
+    result = nx.contrib(nx.load_model(SAMPLES / "wine/model.yaml"), np.ones((70, 13)), target="all")
     kept = Sample()
     for first in range(0, 210, 21):
         kept.add(result.take(slice(first, first + 21)))

@@ -11,7 +11,7 @@ from onnx import TensorProto, helper
 from onnx.reference import ReferenceEvaluator
 from onnx_graphs import build, loaded, op, weights
 
-from nexplain_cli import contributions, feature_importance, load_model, predict
+from nexplain_cli import contrib, feature_importance, load_model, predict
 from nexplain_cli.errors import InputError
 
 EXPORTS = DATA / "exports"
@@ -191,7 +191,7 @@ def test_every_exporter_gives_the_same_model(name):
     for other in others:
         # The newer exporter folds batch norm into the weights before it.
         assert [kind for kind in kinds(other) if (name, kind) != ("decoder", "batch_norm")] == kinds(first)
-        for explain in (contributions, lambda *given: feature_importance(*given, method="deeplift")):
+        for explain in (contrib, lambda *given: feature_importance(*given, method="deeplift")):
             np.testing.assert_allclose(explain(other, rows).values, explain(first, rows).values, atol=1e-5)
 
 

@@ -54,7 +54,7 @@ def test_a_column_scores_the_sum_over_what_it_became(write, read):
     assert model.outputs == ("price", "kind_1", "kind_2")
     np.testing.assert_allclose(nx.predict(model, SHOPS)[0], [53, 1 / (1 + np.e**-2), 1 / (1 + np.e**2)])
     from_zero = nx.feature_importance(model, SHOPS, target="price", baseline="zero")
-    for result in (nx.contributions(model, SHOPS), from_zero):
+    for result in (nx.contrib(model, SHOPS), from_zero):
         np.testing.assert_allclose(result.scores, [[43, 2, 3], [75, 0, 0]], atol=1e-12)
         assert result.bases == pytest.approx([5, 5])
     from_mean = nx.feature_importance(model, SHOPS, target="price", baseline="mean", method="shapley")
@@ -78,7 +78,7 @@ def test_a_mask_is_held_and_attention_too(write, read):
     states = vectors + positions
     weights = np.exp(states @ states[0]) / np.exp(states @ states[0]).sum()
     rate = np.tanh(total := weights @ states @ [1, 2]) / total
-    result = nx.contributions(model, TOKENS)
+    result = nx.contrib(model, TOKENS)
     assert result.features == ("x1", "x2", "x3")
     np.testing.assert_allclose(result.scores[0], [*(rate * weights * (vectors @ [1, 2])), 0])
     assert result.bases[0] == pytest.approx(rate * weights @ positions @ [1, 2])
@@ -113,8 +113,8 @@ def test_loss_based_methods_keep_the_mask(write):
 
 def test_an_input_is_held_by_name(write):
     write("two.yaml", "inputs: {a: [1], b: [1]}\nlayers: [{type: multiply, inputs: [a, b]}]")
-    assert nx.contributions(nx.load_model("two.yaml"), [[3, 4]]).scores.tolist() == [[6, 6]]
-    assert nx.contributions(load(write, "from: two.yaml\nheld: [b]"), [[3, 4]]).scores.tolist() == [[12]]
+    assert nx.contrib(nx.load_model("two.yaml"), [[3, 4]]).scores.tolist() == [[6, 6]]
+    assert nx.contrib(load(write, "from: two.yaml\nheld: [b]"), [[3, 4]]).scores.tolist() == [[12]]
     with pytest.raises(nx.InputError, match="unknown input to hold: 'c'"):
         load(write, "from: two.yaml\nheld: [c]")
 
@@ -149,7 +149,7 @@ def test_a_baseline_at_which_the_model_jumps_is_refused(write):
     with pytest.raises(nx.InputError, match=r"baseline zero: layer 'layer0' jumps there.*`baseline`"):
         nx.feature_importance(model, [[3, 4]], target=0)
     assert nx.feature_importance(model, [[3, 4]], target=0, baseline=[[0, 1]]).passed.all()
-    np.testing.assert_allclose(nx.contributions(model, [[3, 4]]).scores, [[0.6, 0]])
+    np.testing.assert_allclose(nx.contrib(model, [[3, 4]]).scores, [[0.6, 0]])
 
 
 def test_a_wrappers_scaler_names_the_numeric_columns(write):

@@ -12,7 +12,6 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from helpers import nexplain
-from nexplain_cli.api.context import sources
 
 import nexplain_cli as nx
 from nexplain_cli.core.categories import Category
