@@ -4,7 +4,6 @@ import os
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from numbers import Integral
 from pathlib import Path
 from typing import Any
 
@@ -60,25 +59,21 @@ def may_give_logits(model: Model) -> bool:
     return is_guessed and model.network.layer(model.network.output).kind == "dense"
 
 
-def _with_patch(model: Model, patch: Any, parts: str | None) -> Model:
+def _with_patch(model: Model, patch: int, parts: str | None) -> Model:
     if not isinstance(model.medium, PixelMedium):
         raise InputError(f"{option('patch')} needs a model whose input is an image. Leave it out.")
-    if parts is not None and parts.lower() != "patch":
+    if parts not in (None, "patch"):
         raise InputError(f"{option('patch')} does not go with {option('parts')} {parts}. Leave one out.")
     longest = max(model.medium.raster[:2])
-    if not isinstance(patch, Integral) or not 1 <= int(patch) <= longest:
+    if patch > longest:
         raise InputError(
             f"{option('patch')} is a side in the model's pixels, a whole number from 1 to {longest}, not {patch}."
         )
-    return model.with_medium(patch=int(patch), parts="patch")
+    return model.with_medium(patch=patch, parts="patch")
 
 
 def _asks_for_an_image(options: RunOptions) -> bool:
-    words = {
-        getattr(options, key).lower()
-        for key in ("parts", "baseline", "method")
-        if isinstance(getattr(options, key), str)
-    }
+    words = {each.lower() for each in (options.parts, options.baseline, options.method) if isinstance(each, str)}
     return bool(words & {*PixelMedium.part_kinds, *PixelMedium.own_baselines, "grad-cam"})
 
 

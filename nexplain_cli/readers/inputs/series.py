@@ -20,12 +20,11 @@ from nexplain_cli.readers.tables.npy import stored_shape
 from nexplain_cli.readers.tables.series import SeriesTable, in_order
 from nexplain_cli.readers.tables.table import Table
 
-CUTS = ("window", "stride", "sequence", "keep_order")
 NO_TOKENIZER = "The model takes token ids. To give it raw text, name its 'tokenizer' in a model file."
 
 
 def with_series_options(model: Model, options: RunOptions) -> Model:
-    window, stride, sequence, _ = (getattr(options, key) for key in CUTS)
+    window, stride, sequence = options.window, options.stride, options.sequence
     if stride is not None and window is None:
         raise InputError(f"{option('stride')} is the distance between windows. Give {option('window')} too.")
     if window is not None and window > limits.SERIES_STEPS:
@@ -56,9 +55,8 @@ def with_series_options(model: Model, options: RunOptions) -> Model:
         raise InputError(
             f"the model has outputs for each step, so its rows need one length. Give {option('window')} too."
         )
-    return replace(
-        model, settings={**model.settings, **{key: getattr(options, key) for key in CUTS if getattr(options, key)}}
-    )
+    cuts = {"window": window, "stride": stride, "sequence": sequence, "keep_order": options.keep_order}
+    return replace(model, settings={**model.settings, **{key: value for key, value in cuts.items() if value}})
 
 
 def _shape_of(given: Any) -> Shape:

@@ -98,8 +98,6 @@ def source_of(given: Any, model: Model, name: str, labels: Any = None) -> Source
 
 
 def _is_one_cell(given: str, model: Model) -> bool:
-    if model.schema.kind == "text":
-        return is_text(given)
-    if model.schema.kind == "image":
-        return False
+    if not model.schema.numeric:
+        return model.schema.kind != "image" and is_text(given)
     return given != "-" and len(model.features) == 1 and not os.access(given, os.F_OK)

@@ -17,7 +17,7 @@ def is_text(given: str) -> bool:
 
 
 def with_text_options(model: Model, options: RunOptions) -> Model:
-    columns = tuple(options.text_column)
+    columns = options.text_column
     if model.schema.kind != "text":
         if options.text or columns:
             raise InputError(
