@@ -1,12 +1,13 @@
 """How options are declared, and how a set of them is made from what a user gave."""
 
+import shlex
 from collections.abc import Mapping
-from dataclasses import Field, dataclass, field
+from dataclasses import Field, FrozenInstanceError, dataclass, field
 from enum import Enum
 from functools import cache
 from typing import Any, ClassVar, Literal, NamedTuple, Self, dataclass_transform
 
-from nexplain_cli.errors import KEYWORDS, InputError, option, suggestion
+from nexplain_cli.errors import KEYWORDS, InputError, as_flag, option, suggestion
 from nexplain_cli.options.kinds import Each, KeywordError, Kind
 
 
@@ -63,8 +64,11 @@ class Options:
     no_flags: ClassVar[tuple[str, ...]] = ()  # inherited options that this command offers only to programs
 
     def __init_subclass__(cls) -> None:
-        # Generating the other methods for every class would slow the start of each command.
-        dataclass(frozen=True, init=False, repr=False, eq=False)(cls)
+        # Generating methods for every class would slow the start of each command, so they share those below.
+        dataclass(init=False, repr=False, eq=False, match_args=False)(cls)
+
+    def __setattr__(self, name: str, value: object) -> None:
+        raise FrozenInstanceError(f"cannot assign to option {name!r}")
 
     def __init__(self, **values: Any) -> None:
         for name, each in self.__dataclass_fields__.items():
@@ -75,9 +79,9 @@ class Options:
     @classmethod
     @cache
     def declared(cls) -> dict[str, Option]:
-        """Returns the options by their names, group by group."""
+        """Returns the options by their names, group by group, with those that are required first."""
         found = {name: each.metadata["option"] for name, each in cls.__dataclass_fields__.items() if each.metadata}
-        return {name: each for group in Group for name, each in found.items() if each.group is group}
+        return dict(sorted(found.items(), key=lambda item: (list(Group).index(item[1].group), not item[1].required)))
 
     @classmethod
     def flags(cls) -> dict[str, str]:
@@ -135,3 +139,16 @@ class Options:
             for name, value, default in values
             if value is not default and (type(value) is not type(default) or value != default)
         }
+
+    def command_line(self) -> str:
+        """Returns the command that has these options, quoted for a shell. A config file's options are written out."""
+        words, given = ["nexplain", self.command], self.given()
+        for flag, name in self.flags().items():
+            if name not in given or name == "config" or (name == "input" and "text" in given):
+                continue
+            if isinstance(value := given[name], bool):
+                words.append(as_flag(flag, value))
+            else:
+                for each in value if isinstance(value, tuple) else [value]:
+                    words += [as_flag(flag), str(each)]
+        return shlex.join(words)
