@@ -75,7 +75,7 @@ def test_pipelines_predict_explain_and_convert(name):
     export(pipeline := fitted(name))
     assert_predicts_as(pipeline)
     if normalises := name in ("l1", "l2", "max"):
-        run("feature-importance").refused("jumps", "--baseline")
+        run("feature-importance", "--baseline", "zero").refused("jumps", "--baseline")
     assert_explains_and_converts(*["--baseline", "mean"] * normalises)
 
 
