@@ -13,36 +13,36 @@ if TYPE_CHECKING:
     from nexplain_cli.api.dependence import dependence as dependence
     from nexplain_cli.api.evaluate import evaluate as evaluate
     from nexplain_cli.api.example_importance import example_importance as example_importance
+    from nexplain_cli.api.inspect import Model as Model
     from nexplain_cli.api.inspect import inspect as inspect
     from nexplain_cli.api.inspect import load_model as load_model
     from nexplain_cli.api.partitions.explaining import explain_partitions as explain_partitions
     from nexplain_cli.api.partitions.searching import search_partitions as search_partitions
     from nexplain_cli.api.predict import predict as predict
     from nexplain_cli.api.report.run import report as report
-    from nexplain_cli.api.results.attributions import Attributions as Attributions
-    from nexplain_cli.api.results.decisions import Counterfactuals as Counterfactuals
-    from nexplain_cli.api.results.decisions import Dependence as Dependence
-    from nexplain_cli.api.results.examples import ExampleScores as ExampleScores
-    from nexplain_cli.api.results.findings import CheckReport as CheckReport
-    from nexplain_cli.api.results.findings import Evaluation as Evaluation
-    from nexplain_cli.api.results.loading import load_result as load_result
-    from nexplain_cli.api.results.model import Model as Model
-    from nexplain_cli.api.results.report import Report as Report
+    from nexplain_cli.core.results.attributions import Attributions as Attributions
+    from nexplain_cli.core.results.counterfactuals import Counterfactuals as Counterfactuals
+    from nexplain_cli.core.results.dependence import Dependence as Dependence
+    from nexplain_cli.core.results.evaluation import Evaluation as Evaluation
+    from nexplain_cli.core.results.example_scores import ExampleScores as ExampleScores
+    from nexplain_cli.core.results.findings import CheckReport as CheckReport
+    from nexplain_cli.core.results.loading import load_result as load_result
+    from nexplain_cli.core.results.report import Report as Report
     from nexplain_cli.errors import ExplanationWarning as ExplanationWarning
     from nexplain_cli.errors import InputError as InputError
 
 __version__ = "0.1.0"
 _HOMES = {
-    "Attributions": "api.results.attributions",
-    "CheckReport": "api.results.findings",
-    "Counterfactuals": "api.results.decisions",
-    "Dependence": "api.results.decisions",
-    "Evaluation": "api.results.findings",
-    "ExampleScores": "api.results.examples",
+    "Attributions": "core.results.attributions",
+    "CheckReport": "core.results.findings",
+    "Counterfactuals": "core.results.counterfactuals",
+    "Dependence": "core.results.dependence",
+    "Evaluation": "core.results.evaluation",
+    "ExampleScores": "core.results.example_scores",
     "ExplanationWarning": "errors",
     "InputError": "errors",
-    "Model": "api.results.model",
-    "Report": "api.results.report",
+    "Model": "api.inspect",
+    "Report": "core.results.report",
     "check": "api.check",
     "contrib": "api.attributions",
     "convert": "api.convert",
@@ -55,7 +55,7 @@ _HOMES = {
     "feature_importance": "api.attributions",
     "inspect": "api.inspect",
     "load_model": "api.inspect",
-    "load_result": "api.results.loading",
+    "load_result": "core.results.loading",
     "predict": "api.predict",
     "report": "api.report.run",
     "search_partitions": "api.partitions.searching",

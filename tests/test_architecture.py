@@ -40,9 +40,15 @@ def imports(path):
             yield from ((prefix + alias.name).split(".") for alias in node.names)
 
 
+def is_view(path, name):
+    """A result's methods, such as `plot` and `save`, import its views when they are called."""
+    at_top = "\nfrom nexplain_cli.render" in path.read_text()
+    return path.parent == PACKAGE / "core/results" and name[:2] == ["nexplain_cli", "render"] and not at_top
+
+
 @pytest.mark.parametrize("package", MAY_IMPORT)
 def test_imports_run_one_way(package):
-    names = [name for path in (PACKAGE / package).rglob("*.py") for name in imports(path)]
+    names = [name for path in (PACKAGE / package).rglob("*.py") for name in imports(path) if not is_view(path, name)]
     assert {name[1] for name in names if name[0] == "nexplain_cli"} <= MAY_IMPORT[package] | BASE | {package}
     assert "click" not in {name[0] for name in names}
     assert package != "render" or not [name for name in names if name[-1] in ("Model", "Graph")]

@@ -8,10 +8,10 @@ from weakref import proxy
 
 from nexplain_cli.api.baselines import baseline_reader, stored_baseline
 from nexplain_cli.api.models import ModelLike
-from nexplain_cli.api.results import attributions as public
 from nexplain_cli.api.run import Run, open_run, takes
 from nexplain_cli.core.model import Model
-from nexplain_cli.core.results.attributions import Attributions, Metadata
+from nexplain_cli.core.results.attributions import Attributions
+from nexplain_cli.core.results.metadata import Metadata
 from nexplain_cli.core.results.totals import Totals
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.errors import InputError, option
@@ -28,14 +28,14 @@ from nexplain_cli.readers.inputs.images import encoder_notice, may_give_logits
 
 
 @takes(ContribOptions)
-def contrib(model: ModelLike, data: Any, **options: Any) -> public.Attributions:
+def contrib(model: ModelLike, data: Any, **options: Any) -> Attributions:
     """Split each row's output among its features. `data` is a path, an array, a data frame or a mapping of columns."""
     with start_contrib(ContribOptions.from_keywords(model=model, data=data, **options)) as explaining:
         return explaining.result()
 
 
 @takes(FeatureImportanceOptions)
-def feature_importance(model: ModelLike, data: Any, **options: Any) -> public.Attributions:
+def feature_importance(model: ModelLike, data: Any, **options: Any) -> Attributions:
     """Score each row's features against the mean of `train`, or a `baseline`: "zero", "mean" or rows like `data`."""
     with start_feature_importance(
         FeatureImportanceOptions.from_keywords(model=model, data=data, **options)
@@ -146,12 +146,12 @@ class Explaining:
             self.totals.add(block)
             yield block
 
-    def result(self) -> public.Attributions:
+    def result(self) -> Attributions:
         rows = Rows.join(list(self.run.input.blocks()))
         whole = Attributions.collect(self._explained([rows]), rows.values)
         if self._has_failed:
             self.totals.add(whole)
-        return self.run.delivered(public.Attributions, whole, self.totals.failure)
+        return self.run.delivered(whole, self.totals.failure)
 
     def _explained(self, blocks: Iterable[Rows]) -> Iterator[Attributions]:
         for block in self._explainer.stream(blocks):

@@ -6,7 +6,6 @@ from contextlib import contextmanager
 from typing import Any
 
 from nexplain_cli.api.models import HINTS, ModelLike
-from nexplain_cli.api.results import findings as public
 from nexplain_cli.api.rules import Rules, columns_named
 from nexplain_cli.api.run import Run, open_run, takes
 from nexplain_cli.core.model import Model
@@ -22,12 +21,12 @@ from nexplain_cli.readers.check_file import CheckFile, Entry
 @takes(CheckOptions)
 def check(
     file: str | os.PathLike[str], model: ModelLike | None = None, data: Any = None, **options: Any
-) -> public.CheckReport:
+) -> CheckReport:
     """Judge the rules in a check file. Arguments win over the file. A rule that fails raises nothing."""
     given = CheckOptions.accepted({"model": model, "data": data, **options})
     rules = CheckFile(FILE.accept("file", file))
     with start_check(with_file_options(rules, given), rules) as checking:
-        return checking.run.delivered(public.CheckReport, checking.report())
+        return checking.run.delivered(checking.report())
 
 
 def with_file_options(file: CheckFile, given: Mapping[str, Any]) -> CheckOptions:
@@ -75,4 +74,4 @@ class Checking:
         if self._is_strict and warnings:
             codes = listed(warning.code for warning in warnings)
             outcomes.append(Outcome("strict", "no warnings", Verdict(False, len(warnings), 0, "count", codes)))
-        return CheckReport(self._path.name, self._count, outcomes, warnings)
+        return CheckReport(self._path.name, self._count, outcomes, warnings=warnings)

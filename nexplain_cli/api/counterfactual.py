@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from nexplain_cli.api.models import ModelLike
-from nexplain_cli.api.results import decisions as public
 from nexplain_cli.api.run import Run, open_run, takes
 from nexplain_cli.core.diagnostics import Diagnostic
 from nexplain_cli.core.model import Model
@@ -29,12 +28,12 @@ from nexplain_cli.readers.tables.numbers import NumberReader
 
 
 @takes(CounterfactualOptions)
-def counterfactual(model: ModelLike, data: Any, **options: Any) -> public.Counterfactuals:
+def counterfactual(model: ModelLike, data: Any, **options: Any) -> Counterfactuals:
     """Find each row's least change that reaches `to`: a class, or a value such as ">=0.8" on `target`."""
     with start_counterfactual(CounterfactualOptions.from_keywords(model=model, data=data, **options)) as seeking:
         explanations = tuple(each for block in seeking.stream() for each in block)
-        result = Counterfactuals(explanations, seeking.settings(), seeking.warnings)
-        return seeking.run.delivered(public.Counterfactuals, result)
+        result = Counterfactuals(explanations, seeking.settings(), warnings=seeking.warnings)
+        return seeking.run.delivered(result)
 
 
 @contextmanager

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from nexplain_cli.api.models import ModelLike
-from nexplain_cli.api.results import decisions as public
 from nexplain_cli.api.run import Run, open_run, takes
 from nexplain_cli.core.diagnostics import merge_warnings
 from nexplain_cli.core.names import find_name
@@ -27,10 +26,10 @@ from nexplain_cli.readers.tables.numbers import NumberReader
 
 
 @takes(DependenceOptions)
-def dependence(model: ModelLike, data: Any, **options: Any) -> public.Dependence:
+def dependence(model: ModelLike, data: Any, **options: Any) -> Dependence:
     """Draw a curve for each feature and target, over the rows of `data`. A classifier's target is its probability."""
     with open_run(asked := DependenceOptions.from_keywords(model=model, data=data, **options)) as run:
-        return run.delivered(public.Dependence, dependence_of(run, asked))
+        return run.delivered(dependence_of(run, asked))
 
 
 def dependence_of(
@@ -62,7 +61,7 @@ def dependence_of(
     warnings = merge_warnings([warning for block in predictions(model, rows) for warning in block.warnings])
     settings = {"task": model.task, "rows": len(rows), "group_by": options.group_by, **model.settings}
     quantity = "probability" if model.head.has_logits else "output"
-    return Dependence(method, quantity, settings, curves, warnings, model.head.two_classes)
+    return Dependence(method, quantity, settings, curves, model.head.two_classes, warnings=warnings)
 
 
 def _grids(schema: Schema, rows: RowStore, table: RowStore, options: DependenceOptions) -> Iterator[Grid]:

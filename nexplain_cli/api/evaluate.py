@@ -13,7 +13,6 @@ from nexplain_cli.api.attributions import contributions_for, feature_request
 from nexplain_cli.api.baselines import baseline_reader
 from nexplain_cli.api.example_importance import example_finder_for
 from nexplain_cli.api.models import ModelLike
-from nexplain_cli.api.results import findings as public
 from nexplain_cli.api.run import Run, open_run, takes
 from nexplain_cli.checks.correlation import Correlation
 from nexplain_cli.checks.masking import PERCENTAGES, RANDOM_ORDERS, Masking, reinitialised
@@ -23,7 +22,7 @@ from nexplain_cli.choices import SCORING_FEATURES
 from nexplain_cli.core.diagnostics import Diagnostic, merge_warnings
 from nexplain_cli.core.model import Model
 from nexplain_cli.core.results.attributions import Attributions
-from nexplain_cli.core.results.findings import Evaluation
+from nexplain_cli.core.results.evaluation import Evaluation
 from nexplain_cli.core.results.totals import Totals
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.engine.arrays import Array
@@ -48,7 +47,7 @@ from nexplain_cli.options.commands import (
 from nexplain_cli.options.shared import (
     ExampleMethodOptions,
 )
-from nexplain_cli.render.pixels import as_image
+from nexplain_cli.render.images import as_image
 
 Made = TypeVar("Made")
 MOST_MAPS = 12
@@ -57,7 +56,7 @@ MASKING_PASSES = RANDOM_ORDERS * len(PERCENTAGES) // 2  # at least; some are sho
 
 
 @takes(EvaluateOptions)
-def evaluate(model: ModelLike, data: Any, **options: Any) -> public.Evaluation:
+def evaluate(model: ModelLike, data: Any, **options: Any) -> Evaluation:
     """Rank the feature methods; with `train`, the example methods; with `compare`, measure two models' agreement;
     with `units`, how alike the maps of the representation's units are.
     """
@@ -65,7 +64,7 @@ def evaluate(model: ModelLike, data: Any, **options: Any) -> public.Evaluation:
     if given.train is None and (given.checkpoint or given.views is not None or given.train_views is not None):
         raise InputError("`checkpoints`, `views` and `train_views` serve the example methods. Give `train` too.")
     with start_evaluate(given) as evaluator:
-        return evaluator.run.delivered(public.Evaluation, evaluator.measure())
+        return evaluator.run.delivered(evaluator.measure())
 
 
 @contextmanager
@@ -177,7 +176,7 @@ class Evaluator:
             maps, totals = UnitMaps(explainer.target.count), Totals(explainer.metadata)
             for _, block in self._explained(explainer, explainer.block_size()):
                 maps.add(block)
-                totals.add(block, explainer.target.count)
+                totals.add(block)
             results.append({"method": method, **maps.result(), **mean_maps(totals)})
         return self._evaluation("units", {**_shared(explainer), "units": explainer.target.count}, results)
 
@@ -254,7 +253,7 @@ class Evaluator:
 
     def _evaluation(self, measure: str, settings: dict[str, Any], results: list[dict[str, Any]]) -> Evaluation:
         settings = {**settings, "rows": len(self._rows), "seed": self._options.seed}
-        return Evaluation(measure, settings, results, self._skipped, merge_warnings(self._warnings))
+        return Evaluation(measure, settings, results, self._skipped, warnings=merge_warnings(self._warnings))
 
 
 def _shared(explainer: Explainer) -> dict[str, Any]:

@@ -10,7 +10,6 @@ import numpy as np
 
 from nexplain_cli.api.datasets import Dataset, Input
 from nexplain_cli.api.models import ModelLike
-from nexplain_cli.api.results import examples as public
 from nexplain_cli.api.run import Run, open_run, takes
 from nexplain_cli.core.model import Model
 from nexplain_cli.core.results.example_scores import ExampleScores
@@ -40,12 +39,12 @@ PASSED_ON = (
 
 
 @takes(ExampleImportanceOptions)
-def example_importance(model: ModelLike, data: Any, train: Any, **options: Any) -> public.ExampleScores:
+def example_importance(model: ModelLike, data: Any, train: Any, **options: Any) -> ExampleScores:
     """Find the training rows that each row rests on. With `data=None`, score each training row against itself."""
     given = ExampleImportanceOptions.from_keywords(model=model, data=data, train=train, **options)
     with start_example_importance(replace(given, against_itself=data is None)) as finding:
         result = ExampleScores.join(list(finding.stream()))
-        return finding.run.delivered(public.ExampleScores, result, _draw=finding.drawing())
+        return finding.run.delivered(result, _draw=finding.drawing())
 
 
 @contextmanager
@@ -88,7 +87,7 @@ class Finding:
 def _figure(
     model: Model, queries: RowStore | None, train: RowStore, found: ExampleScores, count: int | None = None
 ) -> "Figure":
-    from nexplain_cli.render.plots.examples import example_figure
+    from nexplain_cli.render.plots.figures import example_figure
     from nexplain_cli.render.plots.images import MOST_IMAGES
 
     def classes_of(values: Array) -> list[str] | None:

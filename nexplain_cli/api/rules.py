@@ -22,6 +22,7 @@ from nexplain_cli.core.diagnostics import Diagnostic
 from nexplain_cli.core.model import Model
 from nexplain_cli.core.names import NameIndex, find_name_or_index
 from nexplain_cli.core.results.findings import distinct_cautions
+from nexplain_cli.core.results.summary import read_summary
 from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.core.schema import Schema
@@ -41,7 +42,6 @@ from nexplain_cli.options.shared import (
 )
 from nexplain_cli.readers.check_file import Entry
 from nexplain_cli.readers.section import Section
-from nexplain_cli.readers.summary_file import read_summary
 from nexplain_cli.readers.tables.opening import open_table
 
 ON_OUTPUTS = ("predictions", "swap", "monotonic", "outcome_gap")  # the rules that read no explanation

@@ -11,9 +11,10 @@ from typing import Any, ParamSpec, TypeVar
 
 from nexplain_cli.api.datasets import Dataset, Input
 from nexplain_cli.api.models import ModelLike, read_any_model, refuse_unused_hints
-from nexplain_cli.api.results.result import Origin, published
 from nexplain_cli.choices import WORDS
 from nexplain_cli.core.model import Model
+from nexplain_cli.core.results.report import Report
+from nexplain_cli.core.results.result import Origin, Result
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.errors import InputError, listed, located, option, quoted, warn_caller
 from nexplain_cli.methods.cost import Progress, no_progress
@@ -34,15 +35,16 @@ from nexplain_cli.readers.tables.selection import parse_changes, parse_rows
 from nexplain_cli.render.progress import ProgressDisplay
 
 Parameters = ParamSpec("Parameters")
-Result = TypeVar("Result")
+Returned = TypeVar("Returned")
+Delivered = TypeVar("Delivered", bound="Result | Report")
 
 
-def takes(schema: type[Options]) -> Callable[[Callable[Parameters, Result]], Callable[Parameters, Result]]:
+def takes(schema: type[Options]) -> Callable[[Callable[Parameters, Returned]], Callable[Parameters, Returned]]:
     """Makes a function public: its signature lists the schema's keywords, and no thread outlives its call."""
 
-    def decorate(function: Callable[Parameters, Result]) -> Callable[Parameters, Result]:
+    def decorate(function: Callable[Parameters, Returned]) -> Callable[Parameters, Returned]:
         @wraps(function)
-        def public(*arguments: Parameters.args, **keywords: Parameters.kwargs) -> Result:
+        def public(*arguments: Parameters.args, **keywords: Parameters.kwargs) -> Returned:
             with ending_threads():
                 return function(*arguments, **keywords)
 
@@ -140,7 +142,7 @@ class Run:
             digests["input_sha256"] = self._data.source.sha256(self._data.table, self.options.rows is not None)
         return digests
 
-    def delivered(self, kind: type[Result], result: Any, failure: str | None = None, **more: Any) -> Result:
+    def delivered(self, result: Delivered, failure: str | None = None, **more: Any) -> Delivered:
         """Returns a result as a program gets it. Its warnings, and any failure, go through Python's `warnings` too."""
         for message in [*(each.message + each.rows_in_words for each in result.warnings), *filter(None, [failure])]:
             warn_caller(message)
@@ -151,7 +153,7 @@ class Run:
         origin = Origin(
             self.digests(), tuple(map(Path.absolute, self.files)), index, column_names(data), (*self.notify.said,)
         )
-        return published(kind, result, origin=origin, **more)
+        return replace(result, origin=origin, **more)
 
     def _note(self, given: ModelLike, model: Model, assumptions: Sequence[str]) -> None:
         self.files += model.files

@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 
 from nexplain_cli.checks.evidence import Evidence
 from nexplain_cli.checks.explanation_rules import Judge
-from nexplain_cli.core.results.attributions import Metadata
 from nexplain_cli.core.results.directions import Directions
 from nexplain_cli.core.results.findings import Verdict
 from nexplain_cli.core.results.groups import FEWEST_ROWS
+from nexplain_cli.core.results.metadata import Metadata
 from nexplain_cli.errors import InputError, listed, quoted
 
 ROUNDING = {"float64": 1e-9, "float32": 1e-5}

@@ -8,10 +8,11 @@ from nexplain_cli.checks.evidence import Evidence
 from nexplain_cli.checks.explanation_rules import Judge, name_finder
 from nexplain_cli.checks.words import require_read
 from nexplain_cli.core.names import loose
-from nexplain_cli.core.results.attributions import Attributions, Metadata
+from nexplain_cli.core.results.attributions import Attributions
 from nexplain_cli.core.results.directions import known_inputs, part_values
 from nexplain_cli.core.results.findings import Verdict
 from nexplain_cli.core.results.groups import FEWEST_ROWS
+from nexplain_cli.core.results.metadata import Metadata
 from nexplain_cli.core.results.totals import Totals
 from nexplain_cli.core.rows import by_group
 from nexplain_cli.engine.arrays import Array

@@ -25,6 +25,7 @@ def check(file: Path, **typed: Any) -> int:
     from nexplain_cli.commands.common.output import Output, checked_format
     from nexplain_cli.readers.check_file import CheckFile
     from nexplain_cli.render import check_report
+    from nexplain_cli.render.files import document_file
 
     rules = CheckFile(file)
     options = with_file_options(rules, given_options(CheckOptions, typed))
@@ -34,7 +35,7 @@ def check(file: Path, **typed: Any) -> int:
         report = checking.report()
     forms = {
         "table": lambda: [check_report.as_table(report, options.top, out.screen())],
-        "json": lambda: [check_report.as_json(report)],
+        "json": lambda: document_file(report.document(), "json"),
         "markdown": lambda: [check_report.as_markdown(report, options.top)],
     }
     out.write_beside(options.junit, lambda: check_report.as_junit(report))

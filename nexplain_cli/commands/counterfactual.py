@@ -1,6 +1,4 @@
 from collections.abc import Iterable
-from dataclasses import asdict
-from typing import Any
 
 from nexplain_cli.commands.common.flags import command
 from nexplain_cli.options.commands import CounterfactualOptions
@@ -19,15 +17,14 @@ def counterfactual(options: CounterfactualOptions) -> int:
     """
     from nexplain_cli.api.counterfactual import start_counterfactual
     from nexplain_cli.commands.common.output import Output, checked_format
-    from nexplain_cli.render.files.counterfactuals import counterfactual_file
-
-    def closing() -> dict[str, Any]:
-        return {"settings": seeking.settings(), "warnings": list(map(asdict, seeking.warnings))}
+    from nexplain_cli.core.results.counterfactuals import Counterfactuals
+    from nexplain_cli.render.files import document_file
 
     def render() -> Iterable[bytes]:
         if form != "table":
-            return counterfactual_file(seeking.stream(), form, closing)
-        from nexplain_cli.render.tables.counterfactuals import counterfactual_tables
+            document = Counterfactuals.document_of(seeking.stream(), lambda: (seeking.settings(), seeking.warnings))
+            return document_file(document, form)
+        from nexplain_cli.render.tables.decisions import counterfactual_tables
 
         return counterfactual_tables(seeking.stream(), out.screen())
 

@@ -14,8 +14,8 @@ def dependence(options: DependenceOptions) -> int:
     from nexplain_cli.api.dependence import dependence_of
     from nexplain_cli.api.run import open_run
     from nexplain_cli.commands.common.output import Output, checked_format
-    from nexplain_cli.render.files.dependence import dependence_file
-    from nexplain_cli.render.tables.dependence import dependence_table
+    from nexplain_cli.render.files import document_file
+    from nexplain_cli.render.tables.decisions import dependence_table
 
     form = checked_format(options)
     with open_run(options) as run:
@@ -24,7 +24,7 @@ def dependence(options: DependenceOptions) -> int:
     if form == "table":
         out.write(lambda: [dependence_table(result, options.top, out.screen())])
     else:
-        out.write(lambda: dependence_file(result, form, run.digests))
+        out.write(lambda: document_file(result.document(run.digests), form))
     if out.plot:
         from nexplain_cli.render.plots.dependence import dependence_figure
 

@@ -1,5 +1,3 @@
-from dataclasses import replace
-
 from nexplain_cli.commands.common.flags import command
 from nexplain_cli.options.commands import EvaluateOptions
 
@@ -17,18 +15,17 @@ def evaluate(options: EvaluateOptions) -> int:
     """
     from nexplain_cli.api.evaluate import start_evaluate
     from nexplain_cli.commands.common.output import Output, checked_format
-    from nexplain_cli.render.evaluation_report import evaluation_file, evaluation_table
+    from nexplain_cli.render.files import document_file
+    from nexplain_cli.render.tables.evaluation import evaluation_table
 
     form = checked_format(options)
     with start_evaluate(options) as evaluator:
         out = Output(options, evaluator.run.files)
         evaluation = evaluator.measure()
-    if form == "json":
-        evaluation = replace(evaluation, settings={**evaluation.settings, **evaluator.run.digests()})
     if form == "table":
         out.write(lambda: [evaluation_table(evaluation, out.screen())])
     else:
-        out.write(lambda: evaluation_file(evaluation, form))
+        out.write(lambda: document_file(evaluation.document(evaluator.run.digests), form))
     if out.plot:
         from nexplain_cli.render.plots.evaluation import evaluation_figure
 

@@ -23,7 +23,7 @@ def example_importance(options: ExampleImportanceOptions) -> int:
     from nexplain_cli.commands.common.attributions import rows_in_full
     from nexplain_cli.commands.common.output import Output, checked_format
     from nexplain_cli.core.results.example_scores import ExampleScores
-    from nexplain_cli.render.files.examples import example_file
+    from nexplain_cli.render.files import document_file
 
     if not options.against_itself and options.input is None:
         raise click.UsageError("Missing option '--input' (or pass --self).")
@@ -42,7 +42,7 @@ def example_importance(options: ExampleImportanceOptions) -> int:
 
     def render() -> Iterable[bytes]:
         if form != "table":
-            return example_file(found(), finding.method, options.against_itself, form, finding.run.digests)
+            return document_file(ExampleScores.document_of(found(), finding.run.digests), form)
         from nexplain_cli.render.tables.examples import example_table
 
         return [example_table(found(), rows_in_full(options), out.screen())]

@@ -13,7 +13,8 @@ def inspect(options: InspectOptions) -> int:
     """
     from nexplain_cli.api.inspect import description
     from nexplain_cli.commands.common.output import Output, checked_format
-    from nexplain_cli.render.files.encoding import SCHEMA, to_json
+    from nexplain_cli.core.results.records import SCHEMA
+    from nexplain_cli.render.files import to_json
     from nexplain_cli.render.tables.model import model_table
 
     form = checked_format(options)

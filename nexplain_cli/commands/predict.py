@@ -1,6 +1,4 @@
 from collections.abc import Iterable
-from dataclasses import asdict
-from typing import Any
 
 from nexplain_cli.commands.common.flags import command
 from nexplain_cli.options.commands import PredictOptions
@@ -17,14 +15,15 @@ def predict(options: PredictOptions) -> int:
     """
     from nexplain_cli.api.predict import start_predict
     from nexplain_cli.commands.common.output import Output, checked_format
-    from nexplain_cli.render.files.predictions import prediction_file
-
-    def closing() -> dict[str, Any]:
-        return {"settings": predicting.settings(), "warnings": list(map(asdict, predicting.warnings))}
+    from nexplain_cli.core.results.predictions import Predictions
+    from nexplain_cli.render.files import document_file
 
     def render() -> Iterable[bytes]:
         if form != "table":
-            return prediction_file(predicting.stream(), form, closing)
+            document = Predictions.document_of(
+                predicting.stream(), lambda: (predicting.settings(), predicting.warnings)
+            )
+            return document_file(document, form)
         from nexplain_cli.render.tables.predictions import prediction_table
 
         return [prediction_table(predicting.stream(), out.screen())]

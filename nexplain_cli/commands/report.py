@@ -18,8 +18,8 @@ def report(options: ReportOptions) -> int:
         --train train.csv --check gate.yaml --freeze sex --only-up age --output report.html
     """
     from nexplain_cli.api.report.run import start_report
-    from nexplain_cli.api.results.report import page_renderer
     from nexplain_cli.commands.common.output import Output
+    from nexplain_cli.core.results.report import page_renderer
 
     with start_report(options, shlex.join(as_words(options))) as reporting:
         out = Output(options, reporting.run.files)

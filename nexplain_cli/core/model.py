@@ -14,7 +14,7 @@ import numpy as np
 from nexplain_cli.core.head import Head
 from nexplain_cli.core.medium import Medium, TrainingMean
 from nexplain_cli.core.names import check_count, check_distinct, find_name_or_index
-from nexplain_cli.core.results.attributions import DEFAULT_TOLERANCE, SINGLE_TOLERANCE
+from nexplain_cli.core.results.metadata import DEFAULT_TOLERANCE, SINGLE_TOLERANCE
 from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.core.schema import Schema

@@ -1,19 +1,18 @@
 """One explanation as the page's chart: its bars, and the words that say how to read them."""
 
+from collections.abc import Callable
 from typing import Any
 
 from nexplain_cli.core.results.attributions import Attributions
-from nexplain_cli.errors import counted
-from nexplain_cli.explore.texts import passages
+from nexplain_cli.engine.arrays import Array
 from nexplain_cli.methods.features.against_baseline import METHODS
-from nexplain_cli.render.photographs import UNSIGNED
+from nexplain_cli.render.images import UNSIGNED
 from nexplain_cli.render.question import row_question
-from nexplain_cli.render.tables.waterfall import Line, waterfall
-
-LINES_SHOWN = 12
+from nexplain_cli.render.views import views_of
 
 
-def chart(result: Attributions, method: str) -> dict[str, Any]:
+def chart(result: Attributions, method: str, examples: Callable[[], Array | None]) -> dict[str, Any]:
+    """`examples` reads the values of the nearest training rows, if they are to be drawn."""
     metadata, asked = result.metadata, row_question(result)
     has_baseline = method in METHODS and METHODS[method].uses_baseline
     return {
@@ -26,28 +25,12 @@ def chart(result: Attributions, method: str) -> dict[str, Any]:
         "signed": method not in UNSIGNED,
         "has_base": metadata.complete or has_baseline,
         "baseline": _about_base(result, has_baseline),
-        "waterfall": _part_lines(result) if metadata.has_parts else _feature_lines(result),
-        **({"passages": passages(result)} if metadata.schema.kind == "text" else {}),
+        **views_of(metadata).page(result, examples),
     }
-
-
-def _feature_lines(result: Attributions) -> list[dict[str, Any]]:
-    members = dict(result.metadata.schema.members)
-    return [
-        {**line._asdict(), "columns": members[line.feature] if place < LINES_SHOWN else []}
-        for place, line in enumerate(waterfall(result, LINES_SHOWN))
-    ]
-
-
-def _part_lines(result: Attributions) -> list[dict[str, Any]]:
-    """Words and patches show their own scores, so one line holds their sum."""
-    parts = counted(len(result.parts[0]), result.settings["parts"])
-    line = Line(parts, "", float(result.scores[0].sum()), float(result.bases[0]))
-    return [{**line._asdict(), "columns": []}] if result.metadata.complete else []
 
 
 def _about_base(result: Attributions, has_baseline: bool) -> str:
     if has_baseline:
         return "The base is the model's result for what the row is compared with."
-    others = ", the positions and the special tokens" * (result.metadata.schema.kind == "text")
+    others = ", the positions and the special tokens" * result.metadata.schema.open_vocabulary
     return f"The base comes from the biases{others}." * result.metadata.complete

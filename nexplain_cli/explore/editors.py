@@ -1,7 +1,7 @@
 """How the page shows a row and lets it be changed. It chooses by the kind of input here, and nowhere else."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -9,14 +9,10 @@ import numpy as np
 
 from nexplain_cli.core.categories import GAPS
 from nexplain_cli.core.model import Model
-from nexplain_cli.core.results.attributions import Attributions
 from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.core.schema import Schema
-from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import InputError, listed, option
-from nexplain_cli.explore.photographs import photographs
-from nexplain_cli.explore.pictures import pictures
 from nexplain_cli.readers.tables.selection import parse_changes, with_changes
 
 
@@ -37,10 +33,6 @@ class Editor:
 
     def edited(self, row: Rows, assignments: Sequence[str]) -> Rows:
         return with_changes(row, self.changes(assignments))
-
-    def pictures(self, result: Attributions, examples: Callable[[], Array | None]) -> dict[str, Any]:
-        """Returns the answer's entries that draw the row, and the training rows whose values `examples` reads."""
-        return {"pictures": pictures(result, examples()) if self.schema.image else None}
 
     def fields(self, rows: RowStore) -> list[dict[str, Any]]:
         schema = self.schema
@@ -99,9 +91,6 @@ class ImageEditor(Editor):
 
     def changes(self, assignments: Sequence[str]) -> dict[int, float]:
         return {}
-
-    def pictures(self, result: Attributions, examples: Callable[[], Array | None]) -> dict[str, Any]:
-        return {"pictures": None, "photographs": photographs(result, examples())}
 
     def fields(self, rows: RowStore) -> list[dict[str, Any]]:
         return []

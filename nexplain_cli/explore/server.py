@@ -18,7 +18,7 @@ import orjson
 from nexplain_cli import limits
 from nexplain_cli.errors import InputError, option
 from nexplain_cli.explore.what_if import FieldError, WhatIf
-from nexplain_cli.render.files.encoding import to_json
+from nexplain_cli.render.files import to_json
 
 LOOPBACK = "127.0.0.1"
 JSON = "application/json"

@@ -4,31 +4,12 @@ import csv
 import io
 import shlex
 from collections.abc import Sequence
-from typing import Any
 
-from nexplain_cli.core.results.attributions import Attributions
 from nexplain_cli.core.rows import Rows
 
 GIVE_ROWS = ("--input", "--text")
 SWITCHES = ("--header", "--no-header", "--footer", "--no-footer", "--keep-order")
 READ_TABLES = ("--delimiter", "--decimal", "--encoding", "--id", "--label", "--ignore", *SWITCHES)
-
-
-def passages(result: Attributions) -> list[dict[str, Any]]:
-    """Each text whole, in pieces; those between and after its words have no score.
-
-    They are cut here, since a browser counts an emoji as two characters.
-    """
-    found = []
-    for text, column in zip(result.inputs[0], result.metadata.schema.columns, strict=True):
-        pieces: list[dict[str, Any]] = []
-        done = 0
-        for part in (part for part in result.parts[0] if part.get("column", column) == column):
-            pieces += [{"text": text[done : part["start"]]}] * (done < part["start"])
-            pieces.append({"text": text[max(done, part["start"]) : part["end"]], "score": part["score"]})
-            done = max(done, part["end"])
-        found.append({"name": column, "pieces": pieces + [{"text": text[done:]}] * (done < len(text))})
-    return found
 
 
 def edited_command(words: Sequence[str], row: Rows, columns: Sequence[str]) -> str:

@@ -16,7 +16,6 @@ from nexplain_cli.errors import InputError, choose
 from nexplain_cli.explore.chart import chart
 from nexplain_cli.explore.editors import editor_for
 from nexplain_cli.explore.least_change import goals, least_changes
-from nexplain_cli.explore.pictures import frame
 from nexplain_cli.explore.texts import edited_command
 from nexplain_cli.methods.contributions import Contributions
 from nexplain_cli.methods.defaults import default_method, default_target
@@ -26,10 +25,9 @@ from nexplain_cli.methods.features.against_baseline import METHODS
 from nexplain_cli.methods.prediction import predictions
 from nexplain_cli.methods.targets import LABEL_FREE
 from nexplain_cli.readers.tables.selection import with_changes
-from nexplain_cli.render.files.attributions import explanation_records
-from nexplain_cli.render.files.encoding import to_json
-from nexplain_cli.render.files.examples import example_records
-from nexplain_cli.render.tables.waterfall import approximate
+from nexplain_cli.render.explorer import frame
+from nexplain_cli.render.files import to_json
+from nexplain_cli.render.question import approximate
 
 OUTPUTS_SHOWN, MOST_TARGETS = 6, 1000
 BEST_OTHER = "best other"
@@ -137,15 +135,14 @@ class WhatIf:
         explainer.pulse = pulse
         result = explainer.explain(row)
         found = next(self._finder.stream([row])) if self._finder else None
-        examples = None if found is None else next(example_records(found))["examples"]
+        examples = None if found is None else next(found.records())["examples"]
         warnings = [*result.warnings, *(() if found is None else found.warnings)]
         notes = [*result.metadata.notes, *([approximate(result.integral_error)] if result.integral_error else [])]
         return {
-            "explanation": next(iter(explanation_records(result))),
-            **chart(result, question.method),
+            "explanation": next(iter(result.records())),
+            **chart(result, question.method, lambda: self._values_of(examples)),
             "outputs": self._output_lines(now, now * np.nan if before is None else before),
             "examples": examples,
-            **self._editor.pictures(result, lambda: self._values_of(examples)),
             "warnings": list(dict.fromkeys([*notes, *(warning.message for warning in warnings)])),
             "commands": self._commands(question, row),
         }

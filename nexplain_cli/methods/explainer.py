@@ -11,7 +11,8 @@ import numpy as np
 
 from nexplain_cli.core.diagnostics import Diagnostic
 from nexplain_cli.core.model import Model, check_finite
-from nexplain_cli.core.results.attributions import Attributions, Metadata
+from nexplain_cli.core.results.attributions import Attributions
+from nexplain_cli.core.results.metadata import Metadata
 from nexplain_cli.core.rows import Rows, in_blocks
 from nexplain_cli.core.segments import Segmentation
 from nexplain_cli.engine.arrays import Array, stacked

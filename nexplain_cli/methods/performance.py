@@ -7,8 +7,8 @@ import numpy as np
 
 from nexplain_cli.core.head import Head
 from nexplain_cli.core.model import Model
-from nexplain_cli.core.results.performance import Measures, Performance
 from nexplain_cli.core.results.predictions import Predictions
+from nexplain_cli.core.results.report import Measures, Performance
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.methods.loss import class_indices, label_targets

@@ -1,15 +1,12 @@
-"""The outcome of `check` as a table, JSON, JUnit XML and Markdown."""
+"""The outcome of `check` as a table, JUnit XML and Markdown."""
 
 import itertools
 import re
-from dataclasses import asdict
 from xml.etree import ElementTree
 
 from rich.text import Text
 
 from nexplain_cli.core.results.findings import CheckReport, Outcome, Verdict
-from nexplain_cli.errors import counted
-from nexplain_cli.render.files.encoding import json_document
 from nexplain_cli.render.safe_text import printable
 from nexplain_cli.render.tables.page import Cell, Page, Screen
 
@@ -25,7 +22,7 @@ def _figure(value: float | None, unit: str, digits: int) -> str:
 
 
 def _figures(verdict: Verdict) -> list[str]:
-    """What was measured and its limit, with enough digits to tell them apart in a failure."""
+    """Returns what was measured and its limit, with enough digits to tell them apart in a failure."""
     pairs = [[_figure(each, verdict.unit, n) for each in (verdict.measured, verdict.limit)] for n in range(2, 10)]
     return next((pair for pair in pairs if verdict.passed or pair[0] != pair[1]), pairs[0])
 
@@ -43,12 +40,6 @@ def cells_of(outcome: Outcome, top: int) -> list[str]:
     return ["pass" if verdict.passed else "FAIL", outcome.name, *_figures(verdict), _found(verdict, top)]
 
 
-def conclusion(report: CheckReport) -> str:
-    rows = "" if report.row_count is None else f" on {counted(report.row_count, 'row')}"
-    rules = counted(len(report.outcomes), "rule") + rows
-    return f"FAILED {len(report.failed)} of {rules}." if report.failed else f"Passed {rules}."
-
-
 def as_table(report: CheckReport, top: int, screen: Screen) -> bytes:
     page = Page(screen)
     page.heading(f"Check: {report.title}", {})
@@ -57,25 +48,8 @@ def as_table(report: CheckReport, top: int, screen: Screen) -> bytes:
         result, name, *rest = cells_of(outcome, top)
         body.append([Text(result, "green" if outcome.verdict.passed else "bold red"), page.name(name), *rest])
     page.table(HEADERS, [body], "bbrrl")
-    page.verdict(not report.failed, conclusion(report))
+    page.verdict(not report.failed, report.conclusion)
     return page.finish()
-
-
-def as_json(report: CheckReport) -> bytes:
-    records = [
-        {
-            "check": outcome.check,
-            "name": outcome.name,
-            **{key: getattr(outcome.verdict, key) for key in ("passed", "measured", "limit", "message", "features")},
-            **({"unit": outcome.verdict.unit} if outcome.verdict.unit else {}),
-            **asdict(outcome.verdict.offenders),
-            **outcome.verdict.details,
-        }
-        for outcome in report.outcomes
-    ]
-    about = {} if report.row_count is None else {"title": report.title, "row_count": report.row_count}
-    head = {"command": "check", "passed": not report.failed, **about}
-    return b"".join(json_document(head, "checks", [records], lambda: {"warnings": list(map(asdict, report.warnings))}))
 
 
 def as_junit(report: CheckReport) -> bytes:
@@ -130,7 +104,7 @@ def error_as_markdown(title: str, message: str) -> bytes:
 
 
 def as_markdown(report: CheckReport, top: int) -> bytes:
-    lines = [_title(report.title), "", f"**{conclusion(report)}**", ""]
+    lines = [_title(report.title), "", f"**{report.conclusion}**", ""]
     lines += [f"| {' | '.join(header.capitalize() for header in HEADERS)} |", "|---|---|--:|--:|---|"]
     for outcome in report.outcomes:
         result, name, measured, limit, found = cells_of(outcome, top)
@@ -141,7 +115,7 @@ def as_markdown(report: CheckReport, top: int) -> bytes:
 
 
 def _literal(text: str) -> str:
-    """In a code span, where no renderer makes links, mentions or emoji, unless it is plain words."""
+    """Returns any but plain words in a code span, where no renderer makes links, mentions or emoji."""
     text = printable(text)
     if not re.search(r"[^\w ,;%()+.-]|(?<![^\W_])_|_(?![^\W_])|www\.", text):
         return text

@@ -1,11 +1,11 @@
-"""Numbers as people read them."""
+"""Numbers and counts as people read them."""
 
 import math
 from collections.abc import Iterable
 
 
 def number(value: float) -> str:
-    """A value on its own, such as a raw input."""
+    """Returns the text of a value on its own, such as a raw input."""
     return f"{value:.0f}" if 1e5 <= abs(value) < 1e10 else f"{value + 0.0:.5g}"
 
 
@@ -32,3 +32,8 @@ class Digits:
 
 def row_title(row: int, row_id: str | None) -> str:
     return f"Row {row}" + ("" if row_id is None else f" (id {row_id[:60]})")
+
+
+def showing(shown: int, count: int, what: str) -> str:
+    """Returns a sentence that begins with a space, or nothing if all are shown."""
+    return f" Showing {shown:,} of {count:,} {what}." if shown < count else ""

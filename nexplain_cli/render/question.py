@@ -2,8 +2,12 @@
 
 from typing import NamedTuple
 
-from nexplain_cli.core.results.attributions import Attributions, Metadata
+from nexplain_cli.core.results.attributions import Attributions
+from nexplain_cli.core.results.dependence import Curve, Dependence
+from nexplain_cli.core.results.metadata import Metadata
 from nexplain_cli.core.results.totals import Totals
+from nexplain_cli.errors import counted
+from nexplain_cli.render.digits import row_title
 from nexplain_cli.render.safe_text import shortened
 
 LONGEST_NAME = 60
@@ -18,6 +22,11 @@ SUBJECTS = {
     "likeness": "likeness to {similar_to}{at_layer}",
     "error": "reconstruction error",
     "loss": "loss against the labels",
+}
+CURVE_METHODS = {"pdp": "Partial dependence", "ale": "Accumulated local effects"}
+CURVE_MEANINGS = {
+    "pdp": "Mean {}, with one feature set to each value",
+    "ale": "How far the {} lies from its mean, adding up each row's change across its own bin",
 }
 
 
@@ -86,7 +95,7 @@ def _comparison(metadata: Metadata) -> str:
     if "compared_with" in settings:
         return f"compared with {settings['compared_with']}"
     if metadata.command == "contrib":
-        inputs = "units" if "at" in settings else "embeddings" if metadata.schema.kind == "text" else None
+        inputs = "units" if "at" in settings else "embeddings" if metadata.schema.open_vocabulary else None
         return f"counted from {inputs} of zero" if inputs else "counted from inputs of zero after any scaler"
     # Older saved results have only the baseline's name, and have it even where it is not used.
     is_used = "baseline" in settings and metadata.method not in ("saliency", "input-x-gradient")
@@ -101,6 +110,11 @@ def explained(row: Attributions) -> str:
     return text
 
 
+def title_of(row: Attributions, with_prediction: bool = False) -> str:
+    title = row_title(row.rows[0], None if row.ids is None else row.ids[0])
+    return f"{title}, predicted {row.predictions[0][:30]}" if with_prediction and row.predictions is not None else title
+
+
 def how(metadata: Metadata) -> str:
     """Names the method, with the choices that change its scores."""
     settings = metadata.settings
@@ -109,3 +123,28 @@ def how(metadata: Metadata) -> str:
     text += f", for the units of layer {settings['at']}" if "at" in settings and metadata.method != "grad-cam" else ""
     text += ", with the biases absorbed" * (settings.get("bias") == "absorb")
     return text + ", from the model's outputs alone" * ("black_box" in settings)
+
+
+def approximate(integral_error: float) -> str:
+    size = f"{float(f'{100 * integral_error:.2g}'):g}%" if integral_error >= 0.0001 else "under 0.01%"
+    return f"The integral is approximate: its estimated error is {size} of the scores."
+
+
+def curves_question(result: Dependence) -> Question:
+    (target, *others), classes = dict.fromkeys(curve.target for curve in result.curves), result.classes
+    name = (
+        ("each class" if result.quantity == "probability" else "by output")
+        if others
+        else shortened(target, LONGEST_NAME)
+    )
+    subject, side = SUBJECTS[result.quantity].format(target=name), class_side(classes, target)
+    return Question(subject, result.quantity, "", () if others else classes[::side], side)
+
+
+def method_of(result: Dependence) -> str:
+    return f"{CURVE_METHODS[result.method]} over {counted(result.settings['rows'], 'row')}"
+
+
+def curve_name(curve: Curve, result: Dependence) -> str:
+    one_target = all(other.target == curve.target for other in result.curves)
+    return curve.target if curve.group is None else curve.group if one_target else f"{curve.target}, {curve.group}"

@@ -1,4 +1,4 @@
-"""Attributions as SHAP's own `Explanation`."""
+"""Attributions as SHAP's own `Explanation`. Each row has `targets` explanations, which become its last axis."""
 
 from collections.abc import Sequence
 from itertools import pairwise
@@ -9,43 +9,54 @@ import numpy as np
 from nexplain_cli.core.results.attributions import Attributions
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import InputError, import_extra
-from nexplain_cli.render.photographs import has_boxes, photograph
+from nexplain_cli.render.images import photograph
 
 PICTURE_SIDE = 224
 
 
-def shap_explanation(result: Attributions, targets: int, order: Sequence[int], names: list[str]) -> Any:
-    """Each row has `targets` explanations, which become SHAP's last axis. `order` and `names` are the features'."""
-    explanation = import_extra("shap", "shap").Explanation
+def of_features(result: Attributions, targets: int) -> Any:
+    order, names = result.features_as_in_data()
+    numbers, written = _inputs(result.take(slice(None, None, targets)), order)
+    errors = None if result.errors is None else _by_target(result.errors[:, order], targets)
+    own = {"data": numbers, "display_data": written, "feature_names": list(map(str, names)), "error_std": errors}
+    return _explanation(result, targets, _by_target(result.scores[:, order], targets), **own)
 
-    def by_target(array: Array) -> Array:
-        return array if targets == 1 else np.moveaxis(array.reshape(-1, targets, *array.shape[1:]), 1, -1)
 
-    shared: dict[str, Any] = {"base_values": by_target(result.bases)}
-    if targets > 1:
-        shared["output_names"] = result.targets[:targets].tolist()
-    firsts = range(0, len(result), targets)
-    if result.row_parts is None:
-        numbers, written = _inputs(result.take(slice(None, None, targets)), order)
-        errors = None if result.errors is None else by_target(result.errors[:, order])
-        scores = by_target(result.scores[:, order])
-        return explanation(scores, data=numbers, display_data=written, feature_names=names, error_std=errors, **shared)
-    if has_boxes(result) and result.inputs.size:
-        pictures, maps = zip(*(_pixels(result, n) for n in range(len(result))), strict=True)
-        return explanation(by_target(np.array(maps)), data=np.array(pictures[::targets]), **shared)
-    lines = np.empty(len(firsts), object)
-    for place, n in enumerate(firsts):
-        lines[place] = by_target(result.scores[n : n + targets, : len(result.row_parts[n])])[0]
-    labels = [[part.name for part in result.row_parts[n]] for n in firsts]
-    if result.metadata.schema.kind == "text":
-        return explanation(lines, data=tuple(_tokens(result, n) for n in firsts), feature_names=labels, **shared)
+def of_parts(result: Attributions, targets: int) -> Any:
+    lines, labels = _lines(result, targets)
     if any(each != labels[0] for each in labels):
         raise InputError("SHAP's plots need series of one length. Take one row, or score them by variable.")
-    return explanation(np.array(list(lines)), feature_names=labels[0], **shared)
+    return _explanation(result, targets, np.array(list(lines)), feature_names=labels[0])
+
+
+def of_texts(result: Attributions, targets: int) -> Any:
+    (lines, labels), tokens = _lines(result, targets), (_tokens(result, n) for n in range(0, len(result), targets))
+    return _explanation(result, targets, lines, data=tuple(tokens), feature_names=labels)
+
+
+def of_pictures(result: Attributions, targets: int) -> Any:
+    pictures, maps = zip(*(_pixels(result, n) for n in range(len(result))), strict=True)
+    return _explanation(result, targets, _by_target(np.array(maps), targets), data=np.array(pictures[::targets]))
+
+
+def _explanation(result: Attributions, targets: int, scores: Array, **own: Any) -> Any:
+    own |= {"output_names": result.targets[:targets].tolist()} if targets > 1 else {}
+    return import_extra("shap", "shap").Explanation(scores, base_values=_by_target(result.bases, targets), **own)
+
+
+def _by_target(array: Array, targets: int) -> Array:
+    return array if targets == 1 else np.moveaxis(array.reshape(-1, targets, *array.shape[1:]), 1, -1)
+
+
+def _lines(result: Attributions, targets: int) -> tuple[Array, list[Sequence[str]]]:
+    """Returns each row's scores, as an array of arrays, and its parts' names."""
+    labels = {n: result.names(n) for n in range(0, len(result), targets)}
+    lines = (_by_target(result.scores[n : n + targets, : len(names)], targets)[0] for n, names in labels.items())
+    return np.fromiter(lines, object), list(labels.values())
 
 
 def _inputs(result: Attributions, order: Sequence[int]) -> tuple[Array, Array | None]:
-    """As numbers, for colours and axes; and, if there are levels, as they are written. A group has no value."""
+    """Returns them as numbers, for colours and axes, and as written if there are levels. A group has no value."""
     schema = result.metadata.schema
     members = [schema.members[feature][1] for feature in order]
     columns, is_group = [each[0] for each in members], [len(each) > 1 for each in members]
@@ -69,7 +80,7 @@ def _tokens(result: Attributions, index: int) -> Array:
 
 
 def _pixels(result: Attributions, index: int) -> tuple[Array, Array]:
-    """A square copy of the image, and each patch's score spread evenly over its pixels and channels."""
+    """Returns a square copy of the image, and each patch's score spread evenly over its pixels and channels."""
     photo = photograph(result.inputs[index], result.metadata.schema, PICTURE_SIDE)
     down, across = (np.arange(PICTURE_SIDE) * side // PICTURE_SIDE for side in photo.pixels.shape[:2])
     scores = np.zeros((PICTURE_SIDE, PICTURE_SIDE, 3))

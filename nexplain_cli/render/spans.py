@@ -10,17 +10,27 @@ UNREAD_SHOWN = 40  # characters past the last word that the model read
 
 
 class Span(NamedTuple):
-    text: str  # printable
+    text: str
     score: float | None
 
 
-def scored_texts(row: Attributions, index: int = 0) -> dict[str, list[Span]]:
-    """By column, for one explanation."""
+def whole_texts(row: Attributions, index: int = 0) -> dict[str, list[Span]]:
+    """Returns one explanation's texts by column, exactly as they are."""
     columns, parts = row.metadata.schema.columns, row.parts[index]
     return {
         column: list(_spans(text, [part for part in parts if part.get("column", column) == column]))
         for column, text in zip(columns, row.inputs[index], strict=True)
     }
+
+
+def scored_texts(row: Attributions, index: int = 0) -> dict[str, list[Span]]:
+    """Returns them printable, and cut short past the last word that the model read."""
+    texts = whole_texts(row, index)
+    for spans in texts.values():
+        if spans and spans[-1].score is None and (rest := spans.pop().text.rstrip()):
+            more = f"... ({len(rest) - UNREAD_SHOWN:,} more characters, not read)" if len(rest) > UNREAD_SHOWN else ""
+            spans.append(Span(rest[:UNREAD_SHOWN] + more, None))
+    return {column: [Span(printable(text), score) for text, score in spans] for column, spans in texts.items()}
 
 
 def largest_score(texts: dict[str, list[Span]]) -> float:
@@ -38,8 +48,7 @@ def _spans(text: str, parts: list[dict[str, int]]) -> Iterator[Span]:
     done = 0
     for start, end, score in merged:
         if start > done:
-            yield Span(printable(text[done:start]), None)
-        yield Span(printable(text[start : (done := end)]), score)
-    if rest := text[done:].rstrip():
-        more = f"... ({len(rest) - UNREAD_SHOWN:,} more characters, not read)" if len(rest) > UNREAD_SHOWN else ""
-        yield Span(printable(rest[:UNREAD_SHOWN]) + more, None)
+            yield Span(text[done:start], None)
+        yield Span(text[start : (done := end)], score)
+    if text[done:]:
+        yield Span(text[done:], None)

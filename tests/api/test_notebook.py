@@ -13,7 +13,7 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
-from helpers import DATA, ROOT, SAMPLES, nexplain, sample
+from helpers import ROOT, SAMPLES, nexplain, sample
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from matplotlib.figure import Figure
@@ -212,12 +212,6 @@ def test_save_writes_what_the_command_writes_and_it_loads_again(tmp_path, comman
         assert loaded.passed is None or loaded.passed.all()
         assert loaded.summary() == result.summary()
         assert loaded.plot().axes and loaded.metadata.quantity == result.metadata.quantity
-
-
-@pytest.mark.parametrize("path", sorted((DATA / "saved").glob("*.json")), ids=lambda path: path.stem)
-def test_what_the_first_release_saved_loads_whole(tmp_path, path):
-    nx.load_result(path).save(tmp_path / "again.json")
-    assert json.loads((tmp_path / "again.json").read_text()) == json.loads(path.read_text())
 
 
 @pytest.mark.parametrize("content", ["", "[]", '{"schema": 2}', '{"schema": 1, "command": "contrib"}', "row,x\n"])

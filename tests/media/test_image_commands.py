@@ -13,7 +13,7 @@ from PIL import Image
 import nexplain_cli as nx
 from nexplain_cli.engine.builder import GraphBuilder
 from nexplain_cli.media.table import table_model
-from nexplain_cli.render.photographs import PatchMap, overlay, photograph
+from nexplain_cli.render.images import PatchMap, overlay, photograph
 
 SHAPES = SAMPLES / "shapes"
 MODEL, RING = SHAPES / "model.yaml", SHAPES / "test" / "ring" / "0.png"

@@ -16,9 +16,8 @@ from nexplain_cli.engine.builder import rebuilt
 from nexplain_cli.media.text import without_words
 from nexplain_cli.methods.contributions import Contributions
 from nexplain_cli.methods.features.baselines import Baselines
-from nexplain_cli.render.files.examples import example_records, pair_columns
 from nexplain_cli.render.plots.canvas import drawn
-from nexplain_cli.render.plots.examples import example_figure
+from nexplain_cli.render.plots.figures import example_figure
 from nexplain_cli.render.tables.examples import example_table
 from nexplain_cli.render.tables.page import Screen
 
@@ -108,8 +107,8 @@ def test_texts_are_shown_as_text_in_every_format(model):
     train = ["=good \x1b[31m[bold]$x$", "bad\nplot"]
     found = nx.example_importance(model, ["good " * 20], train)
     assert [warning.code for warning in found.warnings] == ["truncated"]
-    assert {example["text"] for example in next(example_records(found))["examples"]} == set(train)
-    assert set(pair_columns(found)["example_text"]) == set(train)
+    assert {example["text"] for example in next(found.records())["examples"]} == set(train)
+    assert set(found.frame().columns()["example_text"]) == set(train)
     table = example_table([found], 5, Screen(120)).decode()
     assert r"=good \x1b[31m[bold]$x$" in table
     rows = Rows(np.arange(2), np.array(train, object)[:, None])

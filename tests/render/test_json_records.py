@@ -1,12 +1,14 @@
 """The quick writers of JSON and CSV give the bytes of the plain ones."""
 
+from types import SimpleNamespace
+
 import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
-from nexplain_cli.render.files.encoding import csv_lines, to_json
-from nexplain_cli.render.files.records import Keyed, Records
+from nexplain_cli.core.results.records import Document, Frame, Keyed, Records
+from nexplain_cli.render.files import document_file, json_items, to_json
 
 texts = st.one_of(st.sampled_from(["%b", "%", ",", '"', "],[", "\x1b\x7f", "\n"]), st.text(max_size=3))
 
@@ -27,9 +29,13 @@ def test_records_are_written_as_their_dictionaries_would_be(data, rows, names, d
         "inputs": Keyed(tuple(names), data.draw(arrays(dtype, (rows, len(names)))), others),
     }
     records = Records({key: columns[key] for key in data.draw(st.permutations(list(columns)))})
-    assert records.joined(b",\n") == b",\n".join(map(to_json, records))
+    assert json_items(records, b",\n") == b",\n".join(map(to_json, records))
 
 
 @given(arrays("f8", st.tuples(st.integers(1, 4), st.integers(1, 4))))
 def test_a_matrix_is_written_as_its_columns_would_be(matrix):
-    assert csv_lines(matrix) == csv_lines(*matrix.T)
+    def written(parts):
+        block = SimpleNamespace(frame=lambda: Frame(["x"] * matrix.shape[1], parts))
+        return b"".join(document_file(Document(dict, "rows", [block], dict), "csv"))
+
+    assert written([matrix]) == written(list(matrix.T))

@@ -7,7 +7,7 @@ import pytest
 from helpers import DATA, SAMPLES, nexplain, sample
 
 import nexplain_cli as nx
-from nexplain_cli.render.plots.attributions import Sample
+from nexplain_cli.render.plots.figures import Sample
 
 WINE_TRAIN, DIGITS_TRAIN = (["--train", SAMPLES / name / "train.csv"] for name in ("wine", "digits"))
 
@@ -133,7 +133,7 @@ def test_a_missing_glyph_is_mentioned(write):
 
 
 def test_a_long_run_keeps_evenly_spaced_rows(monkeypatch):
-    monkeypatch.setattr("nexplain_cli.render.plots.attributions.MOST_ROWS", 10)
+    monkeypatch.setattr("nexplain_cli.render.plots.figures.MOST_ROWS", 10)
     result = nx.contrib(nx.load_model(SAMPLES / "wine/model.yaml"), np.ones((70, 13)), target="all")
     kept = Sample()
     for first in range(0, 210, 21):

@@ -1,5 +1,6 @@
 """Every view words the same question, and a colour means one class in all of them."""
 
+import json
 import os
 import re
 import subprocess
@@ -139,7 +140,9 @@ def test_names_too_long_for_the_bars_get_a_line_of_their_own(votes, write):
 
 def test_a_result_with_only_its_baselines_name_still_draws(votes):
     nx.feature_importance("m.yaml", np.array([[3.0, 1]]), target="yes", versus="no", baseline="zero").save("r.json")
-    Path("r.json").write_text(re.sub(r'"compared_with": ?"zero",', "", Path("r.json").read_text()))
+    record = json.loads(Path("r.json").read_text())
+    del record["settings"]["compared_with"], record["metadata"]
+    Path("r.json").write_text(json.dumps(record))
     title = nx.load_result("r.json").plot().texts[0].get_text()
     assert title == "Log-odds of yes against no, compared with the zero baseline"
 

@@ -13,7 +13,6 @@ from rich.cells import cell_len
 import nexplain_cli as nx
 from nexplain_cli.core.results.totals import Totals
 from nexplain_cli.core.segments import Part
-from nexplain_cli.render.files.parts import part_frame
 from nexplain_cli.render.spans import scored_texts
 from nexplain_cli.render.tables.attributions import View, attribution_table
 from nexplain_cli.render.tables.page import Screen
@@ -49,7 +48,7 @@ def test_flat_files_have_a_line_per_part(write):
 
 def test_a_box_is_four_columns():
     result = with_places(nx.contrib(REVIEWS, "good"), {"box": [0, 8, 16, 24]})
-    columns = part_frame(result).columns()
+    columns = result.frame().columns()
     assert [columns[key][0] for key in ("left", "top", "right", "bottom")] == [0, 8, 16, 24]
 
 

@@ -6,12 +6,9 @@ import numpy as np
 
 from nexplain_cli.core.results.attributions import Attributions
 from nexplain_cli.core.results.counterfactuals import Counterfactuals
+from nexplain_cli.core.results.records import Frame
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import InputError, import_extra
-from nexplain_cli.render.files.counterfactuals import counterfactual_lines
-from nexplain_cli.render.files.frames import Frame, headings
-from nexplain_cli.render.files.parts import part_frame
-from nexplain_cli.render.files.reasons import reason_frame
 
 COLUMNS = ["target", "value", "base", "residual", "passed", "warning"]
 NUMBERS = ("counterfactual", "distance", "probability")
@@ -36,20 +33,20 @@ def _scores(result: Attributions) -> tuple[Array, dict[str, Any]]:
     fixed = [result.targets, result.values, result.bases, result.residuals, passed, np.full(len(result), "", object)]
     lines = np.arange(len(result))
     if result.reasons is not None:
-        own = reason_frame(result, result.reasons).columns()
+        every = result.frame().columns()
+        own = {key: np.ma.filled(each, np.nan) for key, each in every.items() if key not in ("row", "id", *COLUMNS)}
     elif result.metadata.has_parts:
-        own, lines = part_frame(result).columns(), lines.repeat([len(parts) or 1 for parts in result.parts])
+        lines, own = result.part_columns()
     else:
-        own = dict(zip(headings(COLUMNS, result.features, "feature.")[len(COLUMNS) :], result.scores.T, strict=True))
-    if result.reasons is not None or result.metadata.has_parts:
-        own = {key: np.ma.filled(column, np.nan) for key, column in own.items() if key not in ("row", "id", *COLUMNS)}
+        headings = Frame(COLUMNS, []).beside(result.features, result.scores, "feature.").header
+        own = dict(zip(headings[len(COLUMNS) :], result.scores.T, strict=True))
     columns = {key: column[lines] for key, column in zip(COLUMNS, fixed, strict=True)} | own
     return result.rows[lines], columns | {"passed": import_extra("pandas", "dask").array(columns["passed"], "boolean")}
 
 
 def _changes(result: Counterfactuals) -> tuple[Array, dict[str, Any]]:
     """`from` and `to` hold both levels and numbers, so they are text."""
-    own = Frame.of_records([line for row in result.explanations for line in counterfactual_lines(row)]).columns()
+    own = result.frame().columns()
     rows = own.pop("row").astype(int)
 
     def typed(key: str, cells: Array) -> Array:

@@ -10,9 +10,9 @@ import numpy as np
 from nexplain_cli.api.example_importance import example_importance
 from nexplain_cli.api.partitions.explaining import SETTLED
 from nexplain_cli.api.partitions.frames import dask_for
-from nexplain_cli.api.results.examples import ExampleScores
 from nexplain_cli.api.run import open_run
 from nexplain_cli.core.model import Model
+from nexplain_cli.core.results.example_scores import ExampleScores
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import InputError, choose, import_extra
 from nexplain_cli.methods.examples.representation.knn import DEFAULT_NEIGHBORS

@@ -14,7 +14,7 @@ from nexplain_cli.methods.features.explainers import feature_explainer
 from nexplain_cli.methods.features.importance import FeatureImportance
 from nexplain_cli.methods.targets import RECONSTRUCTION
 from nexplain_cli.options.commands import FeatureImportanceOptions, ReportOptions
-from nexplain_cli.render.plots.attributions import Sample
+from nexplain_cli.render.plots.figures import Sample
 
 SECONDS, FEWEST_ROWS = 30, 20  # by the estimate of the arithmetic, which is the same on every run
 REASONS = 3

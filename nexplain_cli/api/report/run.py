@@ -7,11 +7,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from nexplain_cli.api.models import ModelLike
-from nexplain_cli.api.results.decisions import Dependence
-from nexplain_cli.api.results.findings import CheckReport
-from nexplain_cli.api.results.report import Report, page_renderer
-from nexplain_cli.api.results.result import published
 from nexplain_cli.api.run import open_run, takes
+from nexplain_cli.core.results.report import Report, page_renderer
 from nexplain_cli.options.commands import (
     ReportOptions,
 )
@@ -33,10 +30,8 @@ def report(model: ModelLike, data: Any, output: str | os.PathLike[str] | None = 
         if path is not None:
             refuse_overwriting(path, reporting.run.files)
         found = reporting.report()
-        gate = None if found.gate is None else published(CheckReport, found.gate)
-        curves = None if found.dependence is None else published(Dependence, found.dependence)
         failure = "".join(f"Failed: {each} " for each in found.failures).strip()
-        result = reporting.run.delivered(Report, found, failure, gate=gate, dependence=curves)
+        result = reporting.run.delivered(found, failure)
     if path is not None:
         result.save(path)
     return result

@@ -10,8 +10,9 @@ from nexplain_cli.commands.common.messages import say
 from nexplain_cli.commands.common.output import Output
 from nexplain_cli.core.results.attributions import Attributions
 from nexplain_cli.core.results.groups import why_no_gap
+from nexplain_cli.core.results.summary import summary_document
 from nexplain_cli.options.shared import AttributionOptions, InputOptions
-from nexplain_cli.render.files.attributions import attribution_file
+from nexplain_cli.render.files import document_file
 
 ROWS_IN_FULL, CHOSEN_ROWS_IN_FULL = 3, 25
 
@@ -37,7 +38,7 @@ def write_attributions(explaining: Explaining, options: AttributionOptions, form
     if options.top not in (None, sys.maxsize) and form != "table" and not out.plot:
         say("Note", f"--top shortens only tables and plots, so this {form} output has every feature.")
     if out.plot:
-        from nexplain_cli.render.plots.attributions import Sample, attribution_figure
+        from nexplain_cli.render.plots.figures import Sample, attribution_figure
 
         sample = Sample()
 
@@ -49,7 +50,9 @@ def write_attributions(explaining: Explaining, options: AttributionOptions, form
 
     def render() -> Iterable[bytes]:
         if form != "table":
-            return attribution_file(explained(), totals, form, options.summary, explaining.run.digests)
+            if options.summary:
+                return document_file(summary_document(explained(), totals, form, explaining.run.digests), form)
+            return document_file(Attributions.document_of(explained(), totals, explaining.run.digests), form)
         from nexplain_cli.render.tables.attributions import View, attribution_table
 
         view = View(options.top, options.summary or totals.metadata.pooled, rows_in_full(options))

@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 
 from nexplain_cli.core.categories import UNSEEN_BELOW
-from nexplain_cli.core.results.attributions import Attributions
 from nexplain_cli.core.results.groups import FEWEST_ROWS
+from nexplain_cli.core.results.totals import Explanations
 from nexplain_cli.core.rows import by_group
 from nexplain_cli.engine.arrays import Array
 
 FLAT = 1e-12  # a variance this small beside the mean square is rounding
 
 
-def known_inputs(block: Attributions) -> Array:
+def known_inputs(block: Explanations) -> Array:
     """Returns the values of a table's columns, with NaN for gaps and unseen levels."""
     values = block.inputs.astype(float)
     for column, rows in block.metadata.schema.unseen(values).items():
@@ -23,7 +23,7 @@ def known_inputs(block: Attributions) -> Array:
     return values
 
 
-def part_values(block: Attributions, place: int) -> Array | None:
+def part_values(block: Explanations, place: int) -> Array | None:
     """Returns the mean value of each part of one series, or NaN where most of it is missing or unseen."""
     schema, kind = block.metadata.schema, block.metadata.settings["parts"]
     if schema.series is None or kind == "patch":
@@ -43,7 +43,7 @@ class Directions:
         self._targets: dict[str, _Sums] = defaultdict(_Sums)
 
     @np.errstate(all="ignore")
-    def add(self, block: Attributions) -> None:
+    def add(self, block: Explanations) -> None:
         for target, places in by_group(block.targets):
             self._targets[target].add(block.take(places))
 
@@ -64,7 +64,7 @@ class _Sums:
         self._moments: dict[tuple[str, str | None], Array] = {}
         self._levels: dict[tuple[str, str], Array] = {}  # the count of rows, and the sum of their scores
 
-    def add(self, block: Attributions) -> None:
+    def add(self, block: Explanations) -> None:
         self.rows, self.total = self.rows + len(block), self.total + float(block.values.sum(dtype=float))
         scores, schema = block.scores.astype(float), block.metadata.schema
         terms = np.stack([abs(scores), scores, scores**2], axis=-1)
@@ -78,7 +78,7 @@ class _Sums:
                 moments = _moments(values[None], scores[place, None, : len(parts)])
                 _add(self._moments, ((part.name, None) for part in parts), moments)
 
-    def _add_columns(self, block: Attributions, scores: Array) -> None:
+    def _add_columns(self, block: Explanations, scores: Array) -> None:
         schema, values = block.metadata.schema, known_inputs(block)
         keys, numbers, owners = [], [], []
         for owner, (feature, columns) in enumerate(schema.members):

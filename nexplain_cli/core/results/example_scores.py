@@ -1,82 +1,150 @@
 """The result of `example-importance`."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields, replace
-from typing import Any, Self
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import chain
+from typing import TYPE_CHECKING, Annotated, Any, Self
 
 import numpy as np
 
-from nexplain_cli.core.diagnostics import Diagnostic
+from nexplain_cli.core.results.records import (
+    Column,
+    Digests,
+    Document,
+    Frame,
+    Matrix,
+    Record,
+    Records,
+    present,
+    read_warnings,
+    write_closing,
+)
+from nexplain_cli.core.results.result import ArrayResult, picture, read_settings
 from nexplain_cli.engine.arrays import Array
+from nexplain_cli.errors import InputError
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 NO_EXAMPLE = -1
-PADDING = {
-    "examples": NO_EXAMPLE,
-    "scores": 0.0,
-    "distances": 0.0,
-    "kernels": 0.0,
-    "example_ids": "",
-    "example_labels": "",
-    "example_texts": "",
-    "example_text_pairs": "",
-}
+FIRST_KEYS = dict.fromkeys(("row", "id", "label", "score"))
+# In a flat table an example's columns stand beside those of the explained row.
+HEADINGS = {"row": "example", **{key: f"example_{key}" for key in ("id", "label", "text", "text_pair")}}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class ExampleScores:
+class ExampleScores(ArrayResult):
     """A line of training rows per explained row, best first. A short line ends in examples of -1.
 
     With `against_itself`, the rows are training rows, best first, and each is its own only example.
     """
 
     method: str
-    settings: Mapping[str, Any]
-    rows: Array
-    examples: Array
-    scores: Array
-    ids: Array | None = None
-    labels: Array | None = None
-    losses: Array | None = None
-    relative_errors: Array | None = None
-    distances: Array | None = None
-    kernels: Array | None = None
-    example_ids: Array | None = None
-    example_labels: Array | None = None
+    settings: Record
+    rows: Annotated[Array, Column("row", int)]
+    examples: Annotated[Array, Matrix("row", int)]
+    scores: Annotated[Array, Matrix("score", float)]
+    ids: Annotated[Array | None, Column("id")] = None
+    labels: Annotated[Array | None, Column("label")] = None
+    losses: Annotated[Array | None, Column("loss", float)] = None
+    relative_errors: Annotated[Array | None, Column("relative_error", float)] = None
+    texts: Annotated[Array | None, Column("text")] = None
+    text_pairs: Annotated[Array | None, Column("text_pair")] = None  # the second text, where a row has two
+    predictions: Annotated[Array | None, Column("prediction")] = None  # of training rows, written as their labels are
+    distances: Annotated[Array | None, Matrix("distance", float)] = None
+    kernels: Annotated[Array | None, Matrix("kernel", float)] = None
+    example_ids: Annotated[Array | None, Matrix("id")] = None
+    example_labels: Annotated[Array | None, Matrix("label")] = None
+    example_texts: Annotated[Array | None, Matrix("text")] = None
+    example_text_pairs: Annotated[Array | None, Matrix("text_pair")] = None
     against_itself: bool = False
     converged: bool = True
-    warnings: tuple[Diagnostic, ...] = ()
-    texts: Array | None = None
-    text_pairs: Array | None = None  # the second text, where a row has two
-    example_texts: Array | None = None
-    example_text_pairs: Array | None = None
-    predictions: Array | None = None  # with `against_itself`: what the model says, written as the labels are
-
-    def __len__(self) -> int:
-        return len(self.rows)
+    _draw: Callable[["ExampleScores"], "Figure"] | None = None
 
     def __repr__(self) -> str:
         return f"<ExampleScores: {self.method}, {len(self):,} rows>"
 
-    def take(self, index: Array | slice) -> Self:
-        parts: dict[str, Any] = {name: array[index] for name, array in self._arrays().items()}
-        return replace(self, **parts)
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_draw": None}  # which holds the model and all the training rows
 
     @staticmethod
     def join(blocks: Sequence["ExampleScores"]) -> "ExampleScores":
         """The last block's settings and warnings hold for the whole run."""
-        width = max(block.examples.shape[1] for block in blocks)
+        width, matrices = max(block.examples.shape[1] for block in blocks), Matrix.fields_of(ExampleScores)
 
         def padded(name: str, array: Array) -> Array:
-            if name not in PADDING:
+            if name not in matrices:
                 return array
-            return np.hstack([array, np.full((len(array), width - array.shape[1]), PADDING[name], array.dtype)])
+            return np.hstack(
+                [array, np.full((len(array), width - array.shape[1]), matrices[name].padding, array.dtype)]
+            )
 
-        parts: dict[str, Any] = {
+        arrays: dict[str, Any] = {
             name: np.concatenate([padded(name, getattr(block, name)) for block in blocks])
             for name in blocks[0]._arrays()
         }
-        return replace(blocks[-1], **parts)
+        return replace(blocks[-1], **arrays)
 
-    def _arrays(self) -> dict[str, Array]:
-        parts = {part.name: getattr(self, part.name) for part in fields(self)}
-        return {name: part for name, part in parts.items() if isinstance(part, np.ndarray)}
+    @staticmethod
+    def document_of(blocks: Iterable["ExampleScores"], digests: Digests) -> Document:
+        """Returns the document of a stream, whose first block it reads at once."""
+        last = next(blocks := iter(blocks))
+
+        def followed() -> Iterator[ExampleScores]:
+            nonlocal last
+            for last in chain([last], blocks):  # noqa: B020
+                yield last
+
+        def tail() -> Record:  # The solver's residual is known only at the end.
+            return {"converged": last.converged, **write_closing({**last.settings, **digests()}, last.warnings)}
+
+        key = "examples" if last.against_itself else "explanations"
+        return Document(lambda: {"command": "example-importance", "method": last.method}, key, followed(), tail)
+
+    def document(self, digests: Digests) -> Document:
+        return self.document_of([self], digests)
+
+    def _own_columns(self) -> dict[str, Array]:
+        return present(
+            FIRST_KEYS | Column.arrays_of(self) | {"score": self.scores[:, 0] if self.against_itself else None}
+        )
+
+    def records(self) -> Iterator[dict[str, Any]]:
+        matrices = present(FIRST_KEYS | Matrix.arrays_of(self))
+        for index, record in enumerate(Records(self._own_columns())):
+            if not self.against_itself:
+                real = self.examples[index] != NO_EXAMPLE
+                record["examples"] = list(Records({key: matrix[index, real] for key, matrix in matrices.items()}))
+            yield record
+
+    @classmethod
+    def from_record(cls, record: Record) -> Self:
+        (settings, origin), itself = read_settings(record), "examples" in record
+        records = record["examples" if itself else "explanations"]
+        lines = [[each] if itself else each["examples"] for each in records]
+        return cls(
+            record["method"],
+            settings,
+            against_itself=itself,
+            converged=record["converged"],
+            warnings=read_warnings(record),
+            origin=origin,
+            **Column.read(cls, records),
+            **Matrix.read(cls, lines),
+        )
+
+    def frame(self) -> Frame:
+        """Returns a line for each pair of an explained row and one of its examples."""
+        if self.against_itself:
+            return Frame.of(self._own_columns())
+        index, rank = np.nonzero(self.examples != NO_EXAMPLE)
+        own = {key: column[index] for key, column in self._own_columns().items()}
+        matrices = present(FIRST_KEYS | Matrix.arrays_of(self))
+        theirs = {HEADINGS.get(key, key): matrix[index, rank] for key, matrix in matrices.items()}
+        return Frame.of({key: own[key] for key in FIRST_KEYS if key in own} | theirs | own)
+
+    def plot(self) -> "Figure":
+        """Returns a Matplotlib figure of the first rows, each beside its examples."""
+        if (draw := self._draw) is None:
+            raise InputError("this result no longer has the training rows to draw. Call example_importance again.")
+        return picture(lambda: draw(self))

@@ -1,15 +1,21 @@
-"""The results of `check` and `evaluate`."""
+"""The result of `check`."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from typing import Any
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any, Self
 
 from nexplain_cli.core.diagnostics import ROWS_LISTED, Diagnostic
+from nexplain_cli.core.results.records import Digests, Document, Frame, Record, read_warnings, write_warnings
+from nexplain_cli.core.results.result import Result
 from nexplain_cli.engine.arrays import Array
+from nexplain_cli.errors import counted
+
+ROWS_NAMED = 5
+VERDICT_COLUMNS = ("passed", "measured", "limit", "message")
 
 
 def distinct_cautions(warnings: Iterable[Diagnostic]) -> tuple[Diagnostic, ...]:
-    """Each once, from passes over the same rows, so that no row is counted twice."""
+    """Returns each once, from passes over the same rows, so that no row is counted twice."""
     merged: dict[tuple[str, str], Diagnostic] = {}
     for warning in warnings:
         earlier = merged.get(warning.key, warning)
@@ -50,13 +56,35 @@ class Outcome:
     name: str
     verdict: Verdict
 
+    def to_record(self) -> Record:
+        own = {key: getattr(self.verdict, key) for key in (*VERDICT_COLUMNS, "features")}
+        own |= {"unit": self.verdict.unit} if self.verdict.unit else {}
+        return {"check": self.check, "name": self.name, **own, **asdict(self.verdict.offenders), **self.verdict.details}
 
-@dataclass(frozen=True)
-class CheckReport:
+    @classmethod
+    def from_record(cls, record: Record) -> Self:
+        rest = dict(record)
+        check, name, offenders = rest.pop("check"), rest.pop("name"), Offenders(rest.pop("rows"), rest.pop("count"))
+        own = {key: rest.pop(key) for key in (*VERDICT_COLUMNS, "features")}
+        return cls(check, name, Verdict(**own, unit=rest.pop("unit", ""), offenders=offenders, details=rest))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class CheckReport(Result):
+    """It is true if every rule passed, so a gate in a test is `assert nx.check(file)`."""
+
     title: str
     row_count: int | None  # None if a saved report does not say
     outcomes: Sequence[Outcome]
-    warnings: Sequence[Diagnostic]
+
+    _formats = ("json", "markdown")
+
+    def __bool__(self) -> bool:
+        return self.passed
+
+    def __repr__(self) -> str:
+        failures = "".join(f" {outcome.name}: {outcome.verdict.message}." for outcome in self.failed)
+        return f"<CheckReport: {self.conclusion}{failures}>"
 
     @property
     def passed(self) -> bool:
@@ -66,11 +94,31 @@ class CheckReport:
     def failed(self) -> list[Outcome]:
         return [outcome for outcome in self.outcomes if not outcome.verdict.passed]
 
+    @property
+    def conclusion(self) -> str:
+        rows = "" if self.row_count is None else f" on {counted(self.row_count, 'row')}"
+        rules = counted(len(self.outcomes), "rule") + rows
+        return f"FAILED {len(self.failed)} of {rules}." if self.failed else f"Passed {rules}."
 
-@dataclass(frozen=True)
-class Evaluation:
-    measure: str  # masking, similarity, agreement or units
-    settings: Mapping[str, Any]
-    results: Sequence[Mapping[str, Any]]  # one per method
-    skipped: Mapping[str, str]  # methods left out, and why
-    warnings: Sequence[Diagnostic] = ()
+    def document(self, digests: Digests = dict) -> Document:
+        about = {} if self.row_count is None else {"title": self.title, "row_count": self.row_count}
+        head = {"command": "check", "passed": self.passed, **about}
+        return Document(lambda: head, "checks", [self], lambda: {"warnings": write_warnings(self.warnings)})
+
+    def records(self) -> Iterable[Record]:
+        return map(Outcome.to_record, self.outcomes)
+
+    @classmethod
+    def from_record(cls, record: Record) -> Self:
+        outcomes = list(map(Outcome.from_record, record["checks"]))
+        return cls(record["title"], record.get("row_count"), outcomes, warnings=read_warnings(record))
+
+    def frame(self) -> Frame:
+        return Frame.of_records(
+            [{key: each[key] for key in ("check", "name", *VERDICT_COLUMNS)} for each in self.records()]
+        )
+
+    def _file(self, form: str) -> Iterable[bytes]:
+        from nexplain_cli.render.check_report import as_markdown
+
+        return [as_markdown(self, ROWS_NAMED)] if form == "markdown" else super()._file(form)

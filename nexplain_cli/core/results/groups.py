@@ -43,7 +43,7 @@ def why_no_gap(totals: Totals) -> str | None:
 
 
 def gaps_between(totals: Totals) -> list[Gap]:
-    """Each group against the largest, whose mean is the surest."""
+    """Returns each group's gap to the largest, whose mean is the surest."""
     if why_no_gap(totals):
         return []
     groups = ordered_groups(totals)
@@ -66,7 +66,10 @@ def _gap(totals: Totals, group: str, versus: str, target: int) -> Gap:
     return Gap(group, versus, totals.targets[target], value, versus_value, gap, base, residual, passed, ranked)
 
 
-def grouped_summary(totals: Totals) -> list[dict[str, Any]]:
+def ranking_summary(totals: Totals) -> list[dict[str, Any]]:
+    """Returns the rankings end to end. Those of groups also have each feature's part of the gap."""
+    if not totals.groups:
+        return totals.summary()
     gaps = {(gap.group, gap.target): gap for gap in gaps_between(totals)}
 
     def part_of_gap(group: str, entry: dict[str, Any]) -> dict[str, float | None]:
@@ -79,3 +82,9 @@ def grouped_summary(totals: Totals) -> list[dict[str, Any]]:
         for name, group in ordered_groups(totals).items()
         for entry in group.summary()
     ]
+
+
+def pair_summary(totals: Totals) -> list[dict[str, Any]]:
+    if not totals.groups:
+        return [entry for ranking in totals.pair_rankings() for entry in ranking]
+    return [{"group": name, **entry} for name, group in ordered_groups(totals).items() for entry in pair_summary(group)]

@@ -1,7 +1,10 @@
 """The result of `report`."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+import os
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from html import escape
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from nexplain_cli.core.diagnostics import Diagnostic
@@ -11,10 +14,24 @@ from nexplain_cli.core.results.dependence import Dependence
 from nexplain_cli.core.results.example_scores import ExampleScores
 from nexplain_cli.core.results.findings import CheckReport
 from nexplain_cli.core.results.groups import gaps_between
-from nexplain_cli.core.results.performance import Performance
+from nexplain_cli.core.results.result import Origin, write
 from nexplain_cli.core.results.totals import Totals
 from nexplain_cli.core.rows import Rows
-from nexplain_cli.errors import listed
+from nexplain_cli.engine.arrays import Array
+from nexplain_cli.errors import InputError, import_extra, listed
+from nexplain_cli.options.kinds import FILE
+
+Measures = Mapping[str, float | None]  # None where the rows leave a measure undefined
+
+
+@dataclass(frozen=True, eq=False)
+class Performance:
+    """How well a model's outputs match the labels."""
+
+    rows: int  # those with a label
+    overall: Measures = field(default_factory=dict)
+    by_output: Mapping[str, Measures] = field(default_factory=dict)  # by class, for a classifier
+    confusion: Array | None = None  # labels down and predictions across, in the order of `by_output`
 
 
 class Ingredient(NamedTuple):
@@ -61,6 +78,8 @@ class Case:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Report:
+    """It is true if every rule passed and every explanation adds up. It is saved as a page, and has no record."""
+
     command: str
     version: str  # of nexplain
     ingredients: Sequence[Ingredient]  # the model, the data, and any others
@@ -77,6 +96,10 @@ class Report:
     left_out: Mapping[str, str]  # parts that the report lacks, and why
     warnings: Sequence[Diagnostic]
     notices: Sequence[str]
+    origin: Origin = field(default=Origin())
+
+    def __bool__(self) -> bool:
+        return self.passed
 
     def __repr__(self) -> str:
         return f"<Report: {self.ingredients[0].name}, {self.row_count:,} rows>"
@@ -107,5 +130,25 @@ class Report:
 
     @property
     def passed(self) -> bool:
-        """Every explanation adds up, and no rule fails."""
         return not self.failures
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes the page."""
+        render = page_renderer(path := FILE.accept("path", path))
+        write(path, self.origin, lambda: [render(self)])
+
+    def _repr_html_(self) -> str:
+        # The frame keeps the page's styles and the notebook's apart.
+        page = escape(page_renderer(None)(self).decode())
+        return f'<iframe sandbox title="Model report" style="width:100%;height:48em;border:0" srcdoc="{page}"></iframe>'
+
+
+def page_renderer(path: Path | None) -> Callable[[Report], bytes]:
+    """Refuses a missing extra, or a name that promises another format."""
+    if path is not None and path.suffix.lower() not in ("", ".html", ".htm"):
+        raise InputError(f"{path}: the report is a web page, so name it .html. For a PDF, print it from a browser.")
+    for module in ("jinja2", "matplotlib"):
+        import_extra(module, "report")
+    from nexplain_cli.render.html.page import report_page
+
+    return report_page

@@ -1,23 +1,70 @@
-"""What is summed over the blocks of a run of `contrib` or `feature-importance`."""
+"""The check of completeness, and what is summed over the blocks of a run of `contrib` or `feature-importance`."""
 
-from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from nexplain_cli.core.diagnostics import ROWS_LISTED, Diagnostic, merge_warnings
+from nexplain_cli.core.results.metadata import Metadata
+from nexplain_cli.core.results.records import write_warnings
+from nexplain_cli.core.results.result import ArrayResult
 from nexplain_cli.core.rows import by_group
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import counted, listed
 
-if TYPE_CHECKING:
-    from nexplain_cli.core.results.attributions import Attributions, Metadata
+
+class Explanations(ArrayResult):
+    """The sum that explanations make, and its check. This is all that summaries know of `Attributions`."""
+
+    metadata: Metadata
+    targets: Array
+    values: Array
+    bases: Array
+    scores: Array
+    inputs: Array
+    row_parts: Array | None
+    groups: Array | None
+    interactions: Array | None
+    integral_errors: Array | None
+    noise: Array | None
+
+    @property
+    def integral_error(self) -> float:
+        return 0.0 if self.integral_errors is None else float(self.integral_errors.max())
+
+    @cached_property
+    def residuals(self) -> Array:
+        return self.values - self.bases - self.scores.sum(axis=1)
+
+    @cached_property
+    def passed(self) -> Array | None:
+        """Whether each explanation adds up; None for a method that does not promise completeness."""
+        return self.adds_up(self.metadata.tolerance) if self.metadata.complete else None
+
+    def adds_up(self, tolerance: float) -> Array:
+        # Most rows pass without the allowance for rounding, which costs a pass over their scores.
+        within = abs(self.residuals) <= tolerance * (abs(self.values) + abs(self.bases))
+        if len(rest := np.flatnonzero(~within)):
+            within[rest] = abs(self.residuals[rest]) <= self.take(rest).allowance(tolerance)
+        return within
+
+    def allowance(self, tolerance: float) -> Array:
+        """Returns the largest residual with which each explanation passes."""
+        rounding = 1e-14 if self.scores.dtype == np.float64 else 1e-5
+        floor = rounding * abs(self.scores).sum(axis=1) + (0 if self.noise is None else self.noise)
+        return tolerance * (abs(self.values) + abs(self.bases)) + floor
+
+    @property
+    def per_row(self) -> int:
+        """How many targets the first row has. A slice may hold that row twice."""
+        return len(set(self.targets[self.rows == self.rows[0]].tolist()))
 
 
 class Totals:
     """The check and the ranking over any number of blocks, in constant memory."""
 
-    def __init__(self, metadata: "Metadata") -> None:
+    def __init__(self, metadata: Metadata) -> None:
         self.metadata = metadata
         self.row_count = 0
         self.count = 0
@@ -35,9 +82,17 @@ class Totals:
         self.sides = np.zeros((3, 1))  # by target, the sums of the values, the bases, and the residuals allowed
         self.pair_sums = np.zeros((2, 1, 1, 1))  # of the interactions and of their sizes, by target
 
-    def add(self, block: "Attributions", per_row: int | None = None) -> None:
-        """Each row has `per_row` explanations: by default, as many as the first."""
-        per_row = per_row or block.per_row
+    def add(self, block: Explanations) -> None:
+        """Each row must have as many explanations as the first."""
+        self.check(block)
+        self._sum(block)
+        for name, places in () if block.groups is None else by_group(block.groups):
+            self.groups.setdefault(name, Totals(self.metadata))._sum(block.take(places))
+        for group in self.groups.values():
+            group.mixed = self.mixed
+
+    def _sum(self, block: Explanations) -> None:
+        per_row = block.per_row
         self.targets = self.targets or block.targets[:per_row].tolist()
         self.mixed = self.mixed or (per_row == 1 and bool((block.targets != self.targets[0]).any()))
         by_row = block.scores.reshape(len(block) // per_row, per_row, block.scores.shape[1])
@@ -52,24 +107,18 @@ class Totals:
         if block.interactions is not None:
             pairs = block.interactions.reshape(-1, per_row, *block.interactions.shape[1:])
             self.pair_sums = self.pair_sums + np.stack([each.sum(axis=0, dtype=float) for each in (pairs, abs(pairs))])
-        self.integral_error = max(self.integral_error, block.integral_error)
         self.row_count += len(by_row)
+
+    def check(self, block: Explanations) -> None:
+        """Adds a block to the verdict alone, for which its rows may have any targets."""
+        self.integral_error = max(self.integral_error, block.integral_error)
         self.count += len(block)
         self.max_residual = max(self.max_residual, float(abs(block.residuals).max()))
-        self.warnings = merge_warnings(self.warnings + block.warnings)
+        self.warnings = merge_warnings([*self.warnings, *block.warnings])
         if block.passed is not None:
             failed = block.rows[~block.passed]
             self.failures += len(failed)
             self.failed_rows = list(dict.fromkeys(self.failed_rows + failed[:ROWS_LISTED].tolist()))[:ROWS_LISTED]
-
-        if block.groups is not None:
-            self._add_groups(block.groups, replace(block, groups=None, warnings=()))
-
-    def _add_groups(self, names: Array, block: "Attributions") -> None:
-        for name, places in by_group(names):
-            self.groups.setdefault(name, Totals(self.metadata)).add(block.take(places))
-        for group in self.groups.values():
-            group.mixed = self.mixed
 
     def _add_parts(self, rows: Array, scores: Array) -> None:
         for parts, own in zip(rows, scores.astype(float), strict=True):
@@ -80,11 +129,11 @@ class Totals:
 
     @property
     def names(self) -> tuple[str, ...]:
-        """Of the features, or of the parts that have been seen."""
+        """The names of the features, or of the parts that have been seen."""
         return tuple(self._parts) if self.metadata.has_parts else self.metadata.schema.reported
 
     def _totals(self) -> tuple[Array | None, Array, Array]:
-        """How often each part came, and the sums of scores and of sizes: (targets, names)."""
+        """Returns how often each part came, and the sums of scores and of sizes as (targets, names)."""
         if not self.metadata.has_parts:
             return None, np.atleast_2d(self._sums), np.atleast_2d(self._absolute_sums)
         counts, sums, sizes = np.reshape(list(self._parts.values()), (-1, 3, len(self.targets))).transpose(1, 2, 0)
@@ -99,26 +148,28 @@ class Totals:
             f"(rows {listed(self.failed_rows, 5)}; largest residual {self.max_residual:.2g})."
         )
 
-    def completeness(self) -> dict[str, Any]:
+    def verdict(self) -> dict[str, Any]:
+        """Returns the `completeness` and the `warnings` of a record."""
         checked = self.metadata.complete
-        return {
+        completeness = {
             "checked": checked,
             "passed": self.failures == 0 if checked else None,
             "tolerance": self.metadata.tolerance,
             "max_residual": self.max_residual,
         }
+        return {"completeness": completeness, "warnings": write_warnings(self.warnings)}
 
     def means(self) -> Array:
-        """As (targets, features)."""
+        """Returns the mean scores, as (targets, features)."""
         return self._totals()[1] / self.row_count
 
     def mean_sizes(self) -> Array:
-        """`mean_abs`, as (targets, features)."""
+        """Returns the mean absolute scores, as (targets, features)."""
         _, sums, sizes = self._totals()
         return (abs(sums) if self.metadata.pooled else sizes) / self.row_count
 
     def rankings(self) -> list[list[dict[str, Any]]]:
-        """One ranking per target, largest first."""
+        """Returns one ranking per target, largest first."""
         counts, sums, _ = self._totals()
         means, sizes, names = sums / self.row_count, self.mean_sizes(), self.names
         return [
@@ -144,3 +195,26 @@ class Totals:
 
     def summary(self) -> list[dict[str, Any]]:
         return [entry for ranking in self.rankings() for entry in ranking]
+
+    def pair_rankings(self) -> list[list[dict[str, Any]]]:
+        """Returns one per target, largest first. A share counts both of the pair's cells, out of the whole matrix."""
+        if not self.metadata.settings.get("interactions"):
+            return []
+        names, rankings = self.names, []
+        firsts, seconds = np.triu_indices(len(names), 1)
+        for target, means, sizes in zip(self.targets, *(self.pair_sums / self.row_count), strict=True):
+            order, total = np.argsort(-sizes[firsts, seconds], kind="stable"), float(sizes.sum())
+            rankings.append(
+                [
+                    {
+                        "feature": names[first],
+                        "other": names[second],
+                        "target": "predicted" if self.mixed else target,
+                        "mean_abs": float(sizes[first, second]),
+                        "mean": None if self.mixed else float(means[first, second]),
+                        "share": 2 * float(sizes[first, second]) / total if total else 0.0,
+                    }
+                    for first, second in zip(firsts[order], seconds[order], strict=True)
+                ]
+            )
+        return rankings

@@ -10,7 +10,7 @@ import numpy as np
 
 from nexplain_cli import limits
 from nexplain_cli.core.model import Model
-from nexplain_cli.core.results.attributions import Metadata
+from nexplain_cli.core.results.metadata import Metadata
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.core.segments import Partition, Segmentation
 from nexplain_cli.engine.arrays import Array

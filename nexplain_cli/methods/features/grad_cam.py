@@ -6,7 +6,7 @@ from collections.abc import Collection
 import numpy as np
 
 from nexplain_cli.core.model import Model
-from nexplain_cli.core.results.attributions import Metadata
+from nexplain_cli.core.results.metadata import Metadata
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.core.segments import Partition, Segmentation
 from nexplain_cli.engine.arrays import Array, Shape

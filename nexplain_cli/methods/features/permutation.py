@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from nexplain_cli.core.model import Model
-from nexplain_cli.core.results.attributions import Metadata
+from nexplain_cli.core.results.metadata import Metadata
 from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.core.segments import Segmentation

@@ -1,26 +1,35 @@
-"""Which of the commands' plots a report shows."""
+"""Which of the commands' plots a report shows, and how they go into its page."""
 
+import re
+from collections.abc import Callable
 from copy import copy
+from itertools import count
+from xml.etree import ElementTree
 
 import numpy as np
 from markupsafe import Markup
+from matplotlib.figure import Figure
 
 from nexplain_cli.core.results.attributions import Attributions
 from nexplain_cli.core.results.report import Case, Report
 from nexplain_cli.core.results.totals import Totals
-from nexplain_cli.render.files.examples import example_records
-from nexplain_cli.render.html.pictures import Pictures
-from nexplain_cli.render.plots.attributions import MOST_WATERFALLS, Sample, attribution_figure
+from nexplain_cli.render.lines import MOST_WATERFALLS
+from nexplain_cli.render.plots.canvas import drawn
 from nexplain_cli.render.plots.dependence import dependence_figure
-from nexplain_cli.render.plots.examples import Panel, panels_figure
+from nexplain_cli.render.plots.examples import Panel, Panels
+from nexplain_cli.render.plots.figures import Sample, attribution_figure
 from nexplain_cli.render.tables.examples import meaning_of
+from nexplain_cli.render.views import views_of
 
 FEATURES = 10  # of a row or a group
+REFERENCE = re.compile(r"(?<=^#).+|(?<=^url\(#).+(?=\))")
+SCALE = 0.9  # brings a plot's text down to the size of the page's small print
 
 
 class Figures:
     def __init__(self, report: Report) -> None:
         self._report, self._pictures = report, Pictures()
+        self._views = views_of(report.importance.metadata)
         self._ungrouped = copy(report.importance)
         self._ungrouped.groups = {}
 
@@ -28,9 +37,8 @@ class Figures:
         return self._scores(self._report.scores, self._ungrouped, None, True, "The ranking over all rows")
 
     def beeswarm(self) -> Markup | None:
-        """Only of a table's features, and of one target."""
-        totals, schema = self._ungrouped, self._ungrouped.metadata.schema
-        if schema.kind != "table" or schema.image or totals.mixed or totals.row_count <= MOST_WATERFALLS:
+        totals = self._ungrouped
+        if not self._views.swarms or totals.mixed or totals.row_count <= MOST_WATERFALLS:
             return None
         return self._scores(self._report.scores, totals, None, False, "Each row's score for each feature")
 
@@ -49,15 +57,49 @@ class Figures:
     def nearest(self, case: Case) -> Markup:
         assert case.nearest is not None
         found, rows, said = case.nearest
-        (record,), schema = example_records(found), case.explanation.metadata.schema
+        (record,), schema = found.records(), case.explanation.metadata.schema
         panels = [Panel([record, *record["examples"]], np.vstack([case.row.values, rows.values]))]
         classes = None if said is None or not isinstance(said[0], str) else list(map(str, said))
-        return self._pictures.inline(
-            lambda: panels_figure(panels, schema, lambda _: classes, rows.values, "", meaning_of(found)),
-            "This row beside its nearest training rows",
-        )
+        given = Panels(panels, schema, lambda _: classes, rows.values, "", meaning_of(found))
+        return self._pictures.inline(lambda: self._views.examples(given), "This row beside its nearest training rows")
 
     def _scores(self, rows: Attributions, totals: Totals, top: int | None, summary: bool, description: str) -> Markup:
         sample = Sample()
         sample.add(rows)
         return self._pictures.inline(lambda: attribution_figure(sample, totals, top, summary), description)
+
+
+class Pictures:
+    """Turns plots into SVG inside one page, where their text can be searched and their ids must differ."""
+
+    def __init__(self) -> None:
+        self._numbers = count()
+
+    def inline(self, draw: Callable[[], Figure], description: str) -> Markup:
+        root = ElementTree.fromstring(drawn(lambda: _untitled(draw()), "svg")[0])
+        prefix = f"p{next(self._numbers)}-"
+        for element in root.iter():  # HTML needs no namespaces
+            element.tag = _local(element.tag)
+            element.attrib = {_local(key): _renamed(_local(key), value, prefix) for key, value in element.items()}
+        for parent in root.iter():
+            parent[:] = [child for child in parent if child.tag not in ("metadata", "style")]
+        width = float(root.attrib.pop("width").removesuffix("pt"))
+        del root.attrib["height"]
+        root.attrib |= {"style": f"width: {SCALE * width:.0f}pt", "role": "img", "aria-label": description}
+        return Markup(ElementTree.tostring(root, "unicode"))
+
+
+def _untitled(figure: Figure) -> Figure:
+    """The page has headings of its own."""
+    figure.texts[0].remove()
+    return figure
+
+
+def _local(name: str) -> str:
+    return name.rpartition("}")[2]
+
+
+def _renamed(key: str, value: str, prefix: str) -> str:
+    if key == "id":
+        return prefix + value
+    return REFERENCE.sub(lambda match: prefix + match[0], value) if key in ("href", "clip-path") else value

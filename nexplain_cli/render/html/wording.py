@@ -1,17 +1,25 @@
 """The report's figures and sentences, as people read them."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
+
+import numpy as np
 
 from nexplain_cli.core.diagnostics import Diagnostic
 from nexplain_cli.core.results.attributions import Attributions
 from nexplain_cli.core.results.counterfactuals import RowAnswers
-from nexplain_cli.core.results.performance import Performance
-from nexplain_cli.core.results.report import Case
+from nexplain_cli.core.results.groups import FEWEST_ROWS, Gap
+from nexplain_cli.core.results.records import Record
+from nexplain_cli.core.results.report import Case, Group, Performance, Report, Statistic
 from nexplain_cli.core.results.totals import Totals
-from nexplain_cli.core.schema import Schema
+from nexplain_cli.core.rows import Rows
 from nexplain_cli.errors import counted, listed
-from nexplain_cli.render.digits import number
+from nexplain_cli.render.digits import number, row_title
+from nexplain_cli.render.lines import reason_value, too_few
+from nexplain_cli.render.question import overall_question
+from nexplain_cli.render.safe_text import shortened
+from nexplain_cli.render.tables.decisions import outcome_text
+from nexplain_cli.render.views import Views, views_of
 
 MEASURES = {
     "accuracy": "Accuracy",
@@ -39,6 +47,7 @@ CONSTRAINTS = {
     "range": "ranges",
     "max_changes": "most changes",
 }
+MOST_COLUMNS, LONGEST_CELL, LONGEST_TEXT = 10, 30, 400
 
 
 def measure(value: float | None, key: str) -> str:
@@ -61,23 +70,15 @@ def rows_of(warning: Diagnostic) -> str:
     return f"{'Row' if warning.count == 1 else 'Rows'} {listed(warning.rows[:10])}{more}." if warning.rows else ""
 
 
-def model_facts(model: Mapping[str, Any], medium: str) -> Iterator[tuple[str, str]]:
+def model_facts(model: Record, views: Views) -> Iterator[tuple[str, str]]:
     yield "Task", model["task"]
     yield "Size", f"{counted(len(model['layers']), 'layer')}, {counted(model['parameters'], 'parameter')}"
-    if medium == "text":
-        yield "Reads", f"text, of up to {model['text']['max_tokens']:,} tokens" if "text" in model else "text"
-    elif medium == "image":
-        yield "Reads", "images, as " + " × ".join(map(str, model["input_shape"])) + " values"
-    elif "variables" in model:
-        steps = counted(model["steps"], "step") if model["steps"] else "any number of steps"
-        yield "Reads", f"{steps} of {listed(model['variables'], 30)}"
-    else:
-        yield f"Reads {counted(len(model['features']), 'feature')}", listed(model["features"], 30)
+    yield views.reads(model)
     yield f"Gives {counted(len(model['outputs']), 'output')}", listed(model["outputs"], 12)
 
 
 def outcome(case: Case) -> str:
-    """What the model says of the row, and what its label does."""
+    """Returns what the model says of the row, and what its label does."""
     row = case.explanation
     is_predicted = row.predictions is not None and (row.targets[0] == row.predictions[0] or not _is_of_a_class(row))
     facts = [] if row.predictions is None else [f"Predicted {row.predictions[0]}"]
@@ -103,8 +104,7 @@ def probability(value: float) -> str:
 def changed_outcome(found: RowAnswers) -> str:
     if not found.found or found.already_met:
         return ""
-    prediction = found.counterfactuals[0].prediction
-    return f"With these values the model gives {prediction if isinstance(prediction, str) else f'{prediction:.7g}'}."
+    return f"With these values the model gives {outcome_text(found.counterfactuals[0].prediction, None)}."
 
 
 def headline(found: Performance) -> str:
@@ -116,8 +116,7 @@ def headline(found: Performance) -> str:
 
 
 def leaders(totals: Totals) -> str:
-    """Not of words, where the commonest would lead."""
-    if totals.metadata.schema.has_pixels or totals.metadata.schema.kind == "text":
+    if not views_of(totals.metadata).has_leaders:
         return ""
     first = [entry for entry in totals.rankings()[0][:3] if entry["share"]]
     return ", ".join(f"{entry['feature'][:60]} ({entry['share']:.0%})" for entry in first)
@@ -131,9 +130,72 @@ def reasons_heading(row: Attributions) -> str:
     return "Principal reasons for a higher value"
 
 
-def reason(found: Mapping[str, Any], schema: Schema) -> str:
-    name, value = found["feature"], found["input"]
-    if value is None:
-        is_gap = schema.kind == "table" and name in schema.columns and name not in schema.groups
-        return f"{name} is missing" if is_gap else name
-    return f"{name} = {value if isinstance(value, str) else number(value)}"
+def reason(row: Attributions, found: Record) -> str:
+    value = reason_value(row, found)
+    return str(found["feature"]) + ("" if not value else " is missing" if found["input"] is None else f" = {value}")
+
+
+def heading_of(statistic: Statistic) -> str:
+    return MEASURES[statistic.measure].format(shortened(statistic.target, 20))
+
+
+def interval(ends: tuple[float, float]) -> str:
+    return f"{100 * ends[0]:.1f} to {ends[1]:.1%}"
+
+
+def about_statistics(statistics: Sequence[Statistic]) -> str:
+    kinds, notes = {each.measure: each.target for each in statistics}, []
+    if "true_positive" in kinds:
+        name = kinds["true_positive"]
+        notes.append(
+            f"The true-positive rate is how often {name} is predicted for rows with that label, and the false-positive "
+            "rate how often for the others."
+        )
+    notes += ["Under each rate is its 95% interval."] * any(kind in SHARES for kind in kinds)
+    return " ".join([*notes, *[f"Fewer than {FEWEST_ROWS} rows are no evidence."] * bool(kinds)])
+
+
+def spread(groups: Sequence[Group]) -> str:
+    """Returns the range of the groups' first statistic."""
+    known = [(own.value, group) for group in groups for own in group.statistics[:1] if own.value is not None]
+    if len(known) < 2:
+        return ""
+    first, ranked = groups[0].statistics[0], sorted(known, key=lambda pair: pair[0])
+    low, high = (f"{measure(value, first.measure)} ({group.name[:60]})" for value, group in (ranked[0], ranked[-1]))
+    return f"{heading_of(first)}: from {low} to {high}"
+
+
+def gap(report: Report, widest: Gap) -> str:
+    own, other = (measure(value, "mean") for value in (widest.value, widest.versus_value))
+    subject = overall_question(report.importance, widest.target).subject
+    return (
+        f"The mean {subject} is {own} for {widest.group}, and {other} for {widest.versus}, the "
+        f"largest group. {too_few(report.importance, widest)}"
+    )
+
+
+def neighbour_table(case: Case, views: Views) -> list[list[str]]:
+    """Returns a row beside its nearest training rows, as the cells of a table with a line of headers."""
+    assert case.nearest is not None
+    rows, said = case.nearest.rows, case.nearest.predictions
+    names = [row_title(n, None if rows.ids is None else rows.ids[k]) for k, n in enumerate(rows.numbers)]
+    outcomes = [] if rows.labels is None else [["Label", _labels(case.row)[0], *_labels(rows)]]
+    outcomes += [] if said is None else [["Predicted", *map(_cell, said)]]
+    if views.prints_inputs:
+        texts = [shortened(" | ".join(each), LONGEST_TEXT) for each in rows.values]
+        columns = [["Training", *names], *([line[0], *line[2:]] for line in outcomes), ["Text", *texts]]
+        return list(map(list, zip(*columns, strict=True)))
+    schema = views.schema
+    written = schema.as_written(np.vstack([case.row.values, rows.values]))
+    leading = np.argsort(-abs(case.explanation.scores[0]), kind="stable")
+    shown = [column for feature in leading for column in schema.members[feature][1]][:MOST_COLUMNS]
+    lines = [[shortened(schema.columns[n], LONGEST_CELL), *(_cell(row[n]) for row in written)] for n in shown]
+    return [["", "This row", *(f"Training {name[0].lower()}{name[1:]}" for name in names)], *lines, *outcomes]
+
+
+def _labels(rows: Rows) -> list[str]:
+    return [""] * len(rows) if rows.labels is None else [_cell(", ".join(each)) for each in rows.labels]
+
+
+def _cell(value: str | float | None) -> str:
+    return "missing" if value is None else shortened(value, LONGEST_CELL) if isinstance(value, str) else number(value)

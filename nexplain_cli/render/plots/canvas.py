@@ -14,7 +14,7 @@ from matplotlib.colors import LinearSegmentedColormap, Normalize
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter
 
-from nexplain_cli.core.results.attributions import Metadata
+from nexplain_cli.core.results.metadata import Metadata
 from nexplain_cli.render.question import EACH_ROWS_OWN, Question
 from nexplain_cli.render.safe_text import shortened
 
@@ -76,7 +76,7 @@ def styled(draw: Callable[[], Figure]) -> Picture:
 
 
 def drawn(draw: Callable[[], Figure], form: str) -> tuple[bytes, bool]:
-    """The file, and whether the font lacked some character that it needs."""
+    """Returns the file, and whether the font lacked some character that it needs."""
     with warnings.catch_warnings(record=True, action="always") as caught:
         file = styled(draw).as_file(form)
     return file, form != "svg" and any("Glyph" in str(warning.message) for warning in caught)
@@ -94,8 +94,12 @@ def figure(width: float, height: float, title: str, subtitle: str) -> Figure:
     return canvas
 
 
+def feature_label(name: str, value: str = "") -> str:
+    return shortened(name, 36) + (f" = {shortened(value, 14)}" if value else "")
+
+
 def label_lines(axes: Axes, labels: list[str]) -> None:
-    """From the top down."""
+    """Labels them from the top down."""
     axes.set_yticks(range(len(labels)), labels, color=INK)
     axes.set_ylim(len(labels) - 0.4, -0.6)
     axes.grid(axis="x")

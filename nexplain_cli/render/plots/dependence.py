@@ -12,9 +12,8 @@ from matplotlib.ticker import MaxNLocator
 from nexplain_cli.core.results.dependence import Curve, Dependence
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.render.plots.canvas import MUTED, PALETTE, figure, name_ends, signed_colours
-from nexplain_cli.render.question import class_side
+from nexplain_cli.render.question import CURVE_MEANINGS, class_side, curve_name, curves_question, method_of
 from nexplain_cli.render.safe_text import shortened
-from nexplain_cli.render.tables.dependence import MEANINGS, curve_name, curves_question, method_of
 
 ACROSS, MOST_PANELS, MOST_INDIVIDUAL = 3, 24, 100
 
@@ -24,7 +23,7 @@ def dependence_figure(result: Dependence, top: int) -> Figure:
     features = list(every.values())[: min(top, MOST_PANELS)]
     across, down = min(ACROSS, len(features)), math.ceil(len(features) / ACROSS)
     some = f" The {len(features)} of {len(every):,} features that move it most." if len(features) < len(every) else ""
-    title, about = MEANINGS[result.method].format(asked.subject), f"{method_of(result)}.{some}"
+    title, about = CURVE_MEANINGS[result.method].format(asked.subject), f"{method_of(result)}.{some}"
     canvas = figure(max(6.5, 3.1 * across), 2.6 * down + (across == 1), title, about)
     panels = canvas.subplots(down, across, sharey=True, squeeze=False)
     # A group may have no curve in some panel, so styles go by name.

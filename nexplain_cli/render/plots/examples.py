@@ -1,96 +1,56 @@
 """Each explained row beside its training examples."""
 
 import textwrap
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from nexplain_cli.core.results.example_scores import ExampleScores
-from nexplain_cli.core.row_store import RowStore
-from nexplain_cli.core.rows import Rows
+from nexplain_cli.core.results.records import Record
 from nexplain_cli.core.schema import Schema
 from nexplain_cli.core.steps import Series
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.render.digits import Digits
-from nexplain_cli.render.files.examples import example_records
+from nexplain_cli.render.images import photograph
 from nexplain_cli.render.plots.canvas import INK, MUTED, PALETTE, SIZE, figure, label_lines
-from nexplain_cli.render.plots.images import MOST_IMAGES
-from nexplain_cli.render.plots.photographs import gallery
+from nexplain_cli.render.plots.images import class_name, show_pixels
 from nexplain_cli.render.plots.series import MOST_VARIABLES
 from nexplain_cli.render.safe_text import printable, shortened
-from nexplain_cli.render.tables.examples import meaning_of, text_of
+from nexplain_cli.render.tables.examples import text_of
 
-MOST_QUERIES, MOST_EXAMPLES, MOST_COLUMNS = 3, 20, 13
+MOST_COLUMNS, THUMBNAIL = 13, 240
 SPREADS = 3  # the standard deviations at which the colours end
 
 
 class Panel(NamedTuple):
-    """The explained row first, unless the examples are scored against themselves."""
+    """The explained row comes first, unless the examples are scored against themselves."""
 
-    records: Sequence[Mapping[str, Any]]
+    records: Sequence[Record]
     values: Array
 
 
-def example_figure(
-    found: ExampleScores,
-    count: int,
-    queries: Iterable[Rows],
-    train: RowStore,
-    schema: Schema,
-    classes_of: Callable[[Array], Sequence[str] | None],
-) -> Figure:
-    """`found` holds the first few of the `count` rows of `queries`."""
-    has_pictures = bool(schema.image) or schema.kind == "image"
-    most = MOST_EXAMPLES // 2 if has_pictures else MOST_EXAMPLES
-    records = list(
-        example_records(
-            found.take(slice(most if found.against_itself else MOST_IMAGES if has_pictures else MOST_QUERIES))
-        )
-    )
-    if found.against_itself:
-        panels = [Panel(records, train.take(found.rows[:most]).values)]
-    else:
-        panels = []
-        for record, query in zip(records, (row for rows in queries for row in rows.values), strict=False):
-            examples = record["examples"][:most]
-            values = train.take(np.array([example["row"] for example in examples])).values
-            panels.append(Panel([record, *examples], np.vstack([query, values])))
-    title = f"Training rows {'to look into' if found.against_itself else 'behind the result'}, by {found.method}"
-    title += f" (the first {len(records)} of {count:,} rows)" if len(records) < count else ""
-    return panels_figure(panels, schema, classes_of, next(iter(train)).values, title, meaning_of(found))
+class Panels(NamedTuple):
+    panels: list[Panel]
+    schema: Schema
+    classes_of: Callable[[Array], Sequence[str] | None]
+    sample: Array  # of training rows, by which a table's cells are coloured
+    title: str
+    about: str
 
 
-def panels_figure(
-    panels: list[Panel],
-    schema: Schema,
-    classes_of: Callable[[Array], Sequence[str] | None],
-    sample: Array,
-    title: str,
-    about: str,
-) -> Figure:
-    """`sample` holds training rows, by which a table's cells are coloured."""
-    if schema.kind == "text":
-        return _texts(panels, title, about)
-    if schema.series is not None:
-        return _signals(panels, schema.series, title, about)
-    if schema.kind == "image" or schema.image:
-        return gallery(panels, schema, classes_of, title, about)
-    return _tables(panels, schema, sample, title, about)
-
-
-def _name(record: Mapping[str, Any]) -> str:
+def _name(record: Record) -> str:
     name = ("train " if "score" in record else "row ") + shortened(str(record.get("id") or record["row"]), 14)
     words = {"label": "label", "prediction": "predicted"}
     facts = (f"{word} {shortened(record[key], 12)}" for key, word in words.items() if record.get(key))
     return ", ".join([name, *facts])
 
 
-def _texts(panels: list[Panel], title: str, about: str) -> Figure:
+def texts(given: Panels) -> Figure:
+    panels = given.panels
     heights = [0.42 * len(panel.records) + 0.4 for panel in panels]
-    canvas = figure(11, sum(heights), title, about)
+    canvas = figure(11, sum(heights), given.title, given.about)
     grid = canvas.subplots(len(panels), 2, squeeze=False, width_ratios=[6.4, 2.6], height_ratios=heights)
     for (table, bars), (records, _) in zip(grid, panels, strict=True):
         for line, record in enumerate(records):
@@ -102,10 +62,11 @@ def _texts(panels: list[Panel], title: str, about: str) -> Figure:
     return canvas
 
 
-def _signals(panels: list[Panel], series: Series, title: str, about: str) -> Figure:
-    """A line for each row, and a column for each variable, on which all the rows share a scale and end together."""
+def signals(given: Panels, series: Series) -> Figure:
+    """Draws a line for each row and a column for each variable, in which the rows share a scale and end together."""
+    panels = given.panels
     names, heights = series.variables[:MOST_VARIABLES], [0.5 * len(panel.records) + 0.5 for panel in panels]
-    canvas = figure(5 + 2 * len(names), sum(heights), title, about)
+    canvas = figure(5 + 2 * len(names), sum(heights), given.title, given.about)
     grid = canvas.subplots(len(panels), len(names) + 1, squeeze=False, height_ratios=heights)
     for (*columns, bars), (records, values) in zip(grid, panels, strict=True):
         windows = list(map(series.window, values))
@@ -120,7 +81,7 @@ def _signals(panels: list[Panel], series: Series, title: str, about: str) -> Fig
     return canvas
 
 
-def _name_and_score(table: Axes, bars: Axes, records: Sequence[Mapping[str, Any]]) -> None:
+def _name_and_score(table: Axes, bars: Axes, records: Sequence[Record]) -> None:
     label_lines(table, list(map(_name, records)))
     table.grid(False)
     lines, scores = zip(*((n, record["score"]) for n, record in enumerate(records) if "score" in record), strict=True)
@@ -142,13 +103,13 @@ def _cell_text(cell: float | str | None) -> str:
     return f"{cell:.0f}" if 1e3 <= abs(cell) < 1e7 else f"{cell:.3g}"
 
 
-def _tables(panels: list[Panel], schema: Schema, sample: Array, title: str, about: str) -> Figure:
-    """Raw values, coloured by how unusual they are; with many columns, those where the first row is most so."""
-    known = np.ma.masked_invalid(sample)
+def tables(given: Panels) -> Figure:
+    """Draws raw values, coloured by how unusual they are; of many columns, those where the first row is most so."""
+    panels, schema, known = given.panels, given.schema, np.ma.masked_invalid(given.sample)
     mean, spread = known.mean(axis=0).filled(np.nan), known.std(axis=0).filled(0)
     heights = [0.32 * len(panel.records) + 1.3 for panel in panels]
     width = min(MOST_COLUMNS, len(mean))
-    canvas = figure(5 + 0.62 * width, sum(heights), title, about)
+    canvas = figure(5 + 0.62 * width, sum(heights), given.title, given.about)
     grid = canvas.subplots(len(panels), 2, squeeze=False, width_ratios=[0.62 * width, 2.6], height_ratios=heights)
     for (table, bars), (records, values) in zip(grid, panels, strict=True):
         standard = np.nan_to_num((values - mean) / np.where(spread > 0, spread, 1))
@@ -165,3 +126,27 @@ def _tables(panels: list[Panel], schema: Schema, sample: Array, title: str, abou
     key.set_label("standard deviations from the training mean", size=9)
     key.outline.set_visible(False)
     return canvas
+
+
+def gallery(given: Panels) -> Figure:
+    """Draws a line for each explained image and its examples."""
+    panels, schema, classes_of = given[:3]
+    columns = max(len(records) for records, _ in panels)
+    canvas = figure(1.75 * columns, 2.6 * len(panels), given.title, given.about)
+    for line, (records, values) in enumerate(panels):
+        digits, classes = Digits(record.get("score", 0) for record in records), classes_of(values)
+        for place, record in enumerate(records):
+            axes = canvas.add_subplot(len(panels), columns, line * columns + place + 1)
+            show_pixels(axes, _squared(photograph(values[place], schema, THUMBNAIL).pixels))
+            axes.set_title(digits.signed(record["score"]) if "score" in record else "explained", weight="bold")
+            facts = [f"label: {class_name(record['label'], 17)}"] if record.get("label") else []
+            facts += [] if classes is None else [f"predicted: {class_name(classes[place], 15)}"]
+            name = textwrap.wrap(printable(shortened(str(record.get("id") or f"row {record['row']}"), 48)), 24)
+            axes.set_xlabel("\n".join([*name, *facts]), size=8, loc="left", color=MUTED)
+    return canvas
+
+
+def _squared(pixels: Array) -> Array:
+    """Pads the image with white, so that the captions of a line are level."""
+    spare = (max(pixels.shape[:2]) - side for side in pixels.shape[:2])
+    return np.pad(pixels, [*((each // 2, each - each // 2) for each in spare), (0, 0)], constant_values=1)

@@ -1,22 +1,35 @@
-"""Groups: their rankings side by side, and the widest gaps."""
+"""Groups' rankings side by side with their widest gaps, and the matrix of pairs of features."""
 
 import numpy as np
 from matplotlib.figure import Figure
 
 from nexplain_cli.core.results.groups import ordered_groups
 from nexplain_cli.core.results.totals import Totals
-from nexplain_cli.render.plots.canvas import MUTED, PALETTE, figure, label_lines, name_ends, signed_colours
-from nexplain_cli.render.plots.one_row import feature_label
-from nexplain_cli.render.question import overall_question
+from nexplain_cli.render.digits import number, showing
+from nexplain_cli.render.lines import SCORE_WORDS, gap_lines, largest_first, sizes_by_group, widest_gaps
+from nexplain_cli.render.plots.canvas import (
+    FAINT,
+    INK,
+    MUTED,
+    PALETTE,
+    SIGNED,
+    SIZES,
+    feature_label,
+    figure,
+    finish_key,
+    label_lines,
+    name_ends,
+    signed_colours,
+)
+from nexplain_cli.render.question import overall_question, two_classes
 from nexplain_cli.render.safe_text import shortened
-from nexplain_cli.render.tables.groups import gap_lines, sizes_by_group, widest_gaps
-from nexplain_cli.render.tables.waterfall import SCORE_WORDS, largest_first
 
 MOST_GAPS = 2
+MOST_TARGETS, MOST_FEATURES, MOST_NUMBERED = 3, 40, 15
 
 
 def groups_figure(totals: Totals, top: int, about: str) -> Figure:
-    """Of the target with the widest gap."""
+    """Draws the target with the widest gap."""
     gaps, groups, metadata = widest_gaps(totals), ordered_groups(totals), totals.metadata
     target = totals.targets.index(gaps[0].target) if gaps else 0
     gaps = [gap for gap in gaps if gap.target == totals.targets[target]][:MOST_GAPS]
@@ -45,4 +58,32 @@ def groups_figure(totals: Totals, top: int, about: str) -> Figure:
         axes.set_xlabel("part of the gap")
         name_ends(axes, asked)
         label_lines(axes, list(map(feature_label, features)))
+    return canvas
+
+
+def pairs_figure(totals: Totals, top: int, about: str) -> Figure:
+    """The diagonal is left grey, since it would take all the colour."""
+    signed, names = totals.row_count == 1, totals.names
+    matrices = totals.pair_sums[0 if signed else 1, :MOST_TARGETS] / totals.row_count
+    apart = abs(matrices) * (1 - np.eye(len(names)))
+    shown = largest_first(apart.sum(axis=(0, 1)), min(top, MOST_FEATURES))[0]
+    about += "" if signed else f" Over {totals.row_count:,} rows."
+    about += showing(len(shown), len(names), "features")
+    about += showing(len(matrices), len(totals.targets), "targets")
+    side, largest = 2.2 + (0.55 if len(shown) <= MOST_NUMBERED else 0.25) * len(shown), apart.max() or 1
+    about = f"How features act together; grey is a feature alone. {about}"
+    canvas = figure(side * len(matrices) + 1, side, str(overall_question(totals)), about)
+    panels = canvas.subplots(1, len(matrices), sharey=True, squeeze=False)[0]
+    labels, colours = [feature_label(names[n]) for n in shown], (SIGNED if signed else SIZES).with_extremes(bad=FAINT)
+    for axes, target, matrix in zip(panels, totals.targets, matrices[:, shown[:, None], shown], strict=False):
+        towards = overall_question(totals, target).side if signed else 1
+        cells = np.ma.array(matrix * towards, mask=np.eye(len(shown), dtype=bool))
+        image = axes.imshow(cells, cmap=colours, vmin=-largest * signed, vmax=largest)
+        axes.set_xticks(range(len(shown)), labels, rotation=45, ha="right", rotation_mode="anchor", color=INK)
+        axes.set_yticks(range(len(shown)), labels, color=INK)
+        axes.set_title(shortened(target, 40) if len(totals.targets) > 1 else "")
+        for (line, column), value in np.ndenumerate(matrix) if len(shown) <= MOST_NUMBERED else ():
+            axes.text(column, line, number(float(f"{value:.2g}")), ha="center", va="center", size=7.5)
+    bar = canvas.colorbar(image, ax=panels, shrink=0.7, label="interaction" if signed else "mean absolute interaction")
+    finish_key(bar, two_classes(totals.metadata) if signed else ())
     return canvas

@@ -1,42 +1,55 @@
-"""Heat maps over image-shaped rows."""
+"""Heat maps over images."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.cm import ScalarMappable
+from matplotlib.colors import LinearSegmentedColormap, Normalize
 from matplotlib.figure import Figure
+from matplotlib.image import AxesImage
+from matplotlib.ticker import MaxNLocator
 
 from nexplain_cli.core.results.attributions import Attributions
 from nexplain_cli.core.results.totals import Totals
 from nexplain_cli.engine.arrays import Array
-from nexplain_cli.errors import counted
-from nexplain_cli.media.image import grid_of
-from nexplain_cli.render.digits import row_title
-from nexplain_cli.render.pixels import as_image, heat_limit, shades
-from nexplain_cli.render.plots.canvas import FAINT, figure, finish_key, score_colours
-from nexplain_cli.render.question import overall_question, row_question, two_classes
+from nexplain_cli.errors import counted, option
+from nexplain_cli.render.digits import showing
+from nexplain_cli.render.images import UNSIGNED, PatchMap, as_image, colours_of, heat_limit, overlay, photograph, shades
+from nexplain_cli.render.lines import SCORE_WORDS, likeliest
+from nexplain_cli.render.plots.canvas import FAINT, figure, finish_key, name_ends, score_colours
+from nexplain_cli.render.question import Question, overall_question, row_question, title_of, two_classes
 from nexplain_cli.render.safe_text import shortened
-from nexplain_cli.render.tables.waterfall import SCORE_WORDS, likeliest
 
 MOST_IMAGES = 6
 
 
-def show_pixels(axes: Axes, pixels: Array, **style: object) -> object:
+def show_pixels(axes: Axes, pixels: Array, **style: Any) -> AxesImage:
     axes.set(xticks=[], yticks=[])
     for spine in axes.spines.values():
         spine.set(visible=True, color=FAINT)
     is_strip = max(pixels.shape[:2]) > 4 * min(pixels.shape[:2])
-    return axes.imshow(pixels, interpolation="nearest", aspect="auto" if is_strip else "equal", **style)  # type: ignore[arg-type]
+    return axes.imshow(pixels, interpolation="nearest", aspect="auto" if is_strip else "equal", **style)
 
 
-def likeliest_targets(rows: Sequence[Attributions], count: int, about: str) -> tuple[Sequence[Attributions], str]:
-    """The rows with as many targets as fit, and `about` with what is left out."""
-    about += f" Showing {MOST_IMAGES} of {len(rows[0]):,} targets." * (len(rows[0]) > MOST_IMAGES)
-    about += f" Showing {len(rows)} of {count:,} rows; --summary shows their mean." * (len(rows) < count)
-    return [likeliest(row, MOST_IMAGES) for row in rows], about
+def _grid(rows: Sequence[Attributions], totals: Totals, about: str) -> tuple[list[Attributions], tuple[int, ...], str]:
+    """Returns the rows with as many targets as fit, the shape of their panels, and `about` with what is left out.
+
+    Each row has its image and then its maps. Rows run across if there is one target, and else down.
+    """
+    about += showing(MOST_IMAGES, len(rows[0]), "targets")
+    about += showing(len(rows), totals.row_count, f"rows; {option('summary', True)} shows their mean")
+    rows = [likeliest(row, MOST_IMAGES) for row in rows]
+    return rows, (len(rows), 1 + len(rows[0]))[:: -1 if len(rows[0]) == 1 < len(rows) else 1], about
 
 
-def map_title(row: Attributions, n: int, letters: int) -> str:
+def _panels_by_row(canvas: Figure, shape: tuple[int, ...], rows: Sequence[Attributions]) -> Array:
+    panels = canvas.subplots(shape[0], shape[1], squeeze=False)
+    return panels.T if len(rows[0]) == 1 < len(rows) else panels
+
+
+def _map_title(row: Attributions, n: int, letters: int) -> str:
     """Names one target and its probability. The figure's own title says what it is set against."""
     if row.probabilities is None or row.metadata.quantity not in ("logit", "probability"):
         return shortened(str(row.targets[n]), letters)
@@ -49,38 +62,32 @@ def class_name(name: str, letters: int) -> str:
 
 
 def heat_maps(rows: Sequence[Attributions], totals: Totals, about: str) -> Figure:
-    """Each row's image, then its scores over a faint copy. Rows run across if there is one target, else down."""
-    rows, about = likeliest_targets(rows, totals.row_count, about)
-    schema, targets = rows[0].metadata.schema, len(rows[0])
-    across = targets == 1 and len(rows) > 1
-    shape = (len(rows), 1 + len(rows[0]))[:: -1 if across else 1]
+    """Draws a score for each pixel, over a faint copy of the image."""
+    (rows, shape, about), schema = _grid(rows, totals, about), totals.metadata.schema
     inches = 3.2 if shape == (1, 2) else 1.9
     canvas = figure(inches * shape[1] + 1, (inches + 0.3) * shape[0], str(overall_question(totals)), about)
-    panels = canvas.subplots(*shape, squeeze=False)
+    panels = _panels_by_row(canvas, shape, rows)
     maps = np.array([[as_image(scores, schema).sum(axis=2) for scores in row.scores] for row in rows])
     colours = score_colours(totals.metadata, heat_limit(maps))
-    for row, (first, *others), row_maps in zip(rows, panels.T if across else panels, maps, strict=True):
+    for row, (first, *others), row_maps in zip(rows, panels, maps, strict=True):
         show_pixels(first, shades(row.inputs[0], schema), cmap="gray_r", vmin=0, vmax=1)
-        first.set_title(shortened(row_title(row.rows[0], None if row.ids is None else row.ids[0]), 20))
+        first.set_title(shortened(title_of(row), 20))
         for n, axes in enumerate(others):
             show_pixels(axes, row_maps[n] * (row_question(row, n).side or 1), cmap=colours.cmap, norm=colours.norm)
             outline = as_image(row.inputs[0], schema).mean(axis=2)
             show_pixels(axes, outline, cmap="gray_r", alpha=0.12)
-            axes.set_title(map_title(row, n, 22))
+            axes.set_title(_map_title(row, n, 22))
     bar = canvas.colorbar(colours, ax=panels, label=SCORE_WORDS[totals.metadata.command], shrink=0.7, extend="both")
     finish_key(bar, two_classes(totals.metadata))
     return canvas
 
 
-def mean_heat_maps(totals: Totals, about: str) -> Figure:
+def mean_heat_maps(totals: Totals, as_map: Callable[[Array], Array], about: str) -> Figure:
+    """`as_map` lays one target's mean absolute scores out as (down, across)."""
     targets = [ranking[0]["target"] for ranking in totals.rankings()]
-    sizes, schema = totals.mean_sizes()[: 2 * MOST_IMAGES], totals.metadata.schema
-    if totals.metadata.has_parts:
-        maps = sizes.reshape(-1, *grid_of(totals.names))
-    else:
-        maps = np.array([as_image(each, schema).sum(axis=2) for each in sizes])
+    maps = np.array([as_map(each) for each in totals.mean_sizes()[: 2 * MOST_IMAGES]])
     about += f" On average over {counted(totals.row_count, 'row')}."
-    about += f" Showing {len(maps)} of {len(targets):,} targets." if len(maps) < len(targets) else ""
+    about += showing(len(maps), len(targets), "targets")
     lines = 1 + (len(maps) > MOST_IMAGES)
     columns, inches = -(-len(maps) // lines), 4 if len(maps) == 1 else 1.9
     canvas = figure(inches * columns + 1, (inches + 0.3) * lines, str(overall_question(totals)), about)
@@ -88,6 +95,42 @@ def mean_heat_maps(totals: Totals, about: str) -> Figure:
     for axes, target, sizes in zip(panels, targets, maps, strict=False):
         heat = show_pixels(axes, sizes, cmap="viridis", vmin=0, vmax=maps.max() or 1)
         axes.set_title(shortened(target, 20))
-    bar = canvas.colorbar(heat, ax=panels, label=f"mean absolute {SCORE_WORDS[totals.metadata.command]}", shrink=0.8)  # type: ignore[arg-type]
+    bar = canvas.colorbar(heat, ax=panels, label=f"mean absolute {SCORE_WORDS[totals.metadata.command]}", shrink=0.8)
     bar.outline.set_visible(False)
     return canvas
+
+
+def patch_maps(rows: Sequence[Attributions], totals: Totals, about: str) -> Figure:
+    """Draws the scores by patch, smoothed, over the image."""
+    rows, shape, about = _grid(rows, totals, about)
+    for note in rows[0].metadata.notes:
+        if note.endswith("a clearer map."):
+            about += f" {note.rpartition('. ')[2]}"
+    photos = [photograph(row.inputs[0], row.metadata.schema) for row in rows]
+    inches = 4.2 if shape == (1, 2) else 2.5
+    tallness = float(np.clip(max(photo.size[1] / photo.size[0] for photo in photos), 0.4, 1.4))
+    canvas = figure(inches * shape[1], (inches * tallness + 1) * shape[0], str(overall_question(totals)), about)
+    panels, letters = _panels_by_row(canvas, shape, rows), round(10.5 * inches)
+    for row, photo, (first, *others) in zip(rows, photos, panels, strict=True):
+        show_pixels(first, photo.pixels)
+        first.set_title(shortened(f"Row {row.rows[0]}" if row.ids is None else row.ids[0], letters))
+        for n, axes in enumerate(others):
+            asked = row_question(row, n)
+            pixels, limit = overlay(photo, PatchMap.of(row, n), row.method, asked.side)
+            show_pixels(axes, pixels)
+            axes.set_title(_map_title(row, n, letters))
+            _key(axes, row, asked, limit)
+    return canvas
+
+
+def _key(axes: Axes, row: Attributions, asked: Question, limit: float) -> None:
+    """Each map has its own, since images' scores differ widely in size."""
+    colours = LinearSegmentedColormap.from_list("map", np.array(colours_of(row.method, asked.side)) / 255)
+    scale = ScalarMappable(Normalize(0 if row.method in UNSIGNED else -limit, limit), colours)
+    bar = axes.figure.colorbar(scale, cax=axes.inset_axes((0.1, -0.07, 0.8, 0.035)), orientation="horizontal")
+    bar.set_label(f"{SCORE_WORDS[row.metadata.command]} per {row.metadata.scored}, smoothed", size=8)
+    bar.ax.xaxis.set_major_locator(MaxNLocator(3, symmetric=row.method not in UNSIGNED))
+    bar.ax.tick_params(labelsize=8)
+    if row.method not in UNSIGNED:
+        name_ends(bar.ax, asked)
+    bar.outline.set_visible(False)

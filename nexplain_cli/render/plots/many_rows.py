@@ -1,23 +1,40 @@
 """Many rows: the beeswarm and ranked bars."""
 
+from collections.abc import Mapping
 from itertools import zip_longest
 from typing import Any
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from nexplain_cli.core.results.attributions import Attributions
+from nexplain_cli.core.results.summary import nothing_to_rank
 from nexplain_cli.core.results.totals import Totals
+from nexplain_cli.core.schema import Schema
 from nexplain_cli.engine.arrays import Array
-from nexplain_cli.errors import InputError, counted
-from nexplain_cli.render.plots.canvas import INK, LINE_INCHES, MUTED, SIZE, figure, label_lines, name_ends
-from nexplain_cli.render.plots.levels import draw_levels
-from nexplain_cli.render.plots.one_row import MOST_TARGETS, feature_label
+from nexplain_cli.errors import counted
+from nexplain_cli.render.digits import showing
+from nexplain_cli.render.lines import SCORE_WORDS, largest_first, with_the_rest
+from nexplain_cli.render.plots.canvas import (
+    FAINT,
+    INK,
+    LINE_INCHES,
+    MUTED,
+    PALETTE,
+    SIZE,
+    feature_label,
+    figure,
+    label_lines,
+    name_ends,
+)
+from nexplain_cli.render.plots.one_row import MOST_TARGETS
 from nexplain_cli.render.question import overall_question
 from nexplain_cli.render.safe_text import shortened
-from nexplain_cli.render.tables.waterfall import SCORE_WORDS, largest_first, with_the_rest
 
 BINS = 90
+CHARACTERS_ACROSS = 84  # of the labels' size, in the narrowest plot
+LONGEST = 12
 
 
 def beeswarm(rows: Attributions, totals: Totals, top: int, about: str) -> Figure:
@@ -42,7 +59,7 @@ def beeswarm(rows: Attributions, totals: Totals, top: int, about: str) -> Figure
             continue
         gaps = np.isnan(values := rows.inputs[:, column])
         if column in coded:
-            draw_levels(axes, schema, column, values[~gaps], points[~gaps], line, dots)
+            _draw_levels(axes, schema, column, values[~gaps], points[~gaps], line, dots)
         elif not gaps.all():
             axes.scatter(own[~gaps], points[~gaps, 1], c=_standing(values[~gaps]), vmin=0, vmax=1, **dots)
         if gaps.any():
@@ -59,7 +76,7 @@ def beeswarm(rows: Attributions, totals: Totals, top: int, about: str) -> Figure
 
 
 def _standing(values: Array) -> Array:
-    """From 0 to 1 between the 5th and 95th percentiles, so that outliers do not take all the colours."""
+    """Returns 0 to 1 between the 5th and 95th percentiles, so that outliers do not take all the colours."""
     low, high = np.percentile(values, [5, 95])
     low, high = (low, high) if low < high else (values.min(), values.max())
     return (values - low) / (high - low) if low < high else np.full(len(values), 0.5)
@@ -76,17 +93,17 @@ def _swarm(scores: Array, span: float) -> Array:
 
 def ranked_bars(totals: Totals, top: int, about: str) -> Figure:
     if not (names := totals.names):
-        raise InputError("--plot has no words to rank, since every text is empty. Check --text-column.")
+        raise nothing_to_rank()
     rankings, sizes = totals.rankings(), totals.mean_sizes()[:MOST_TARGETS]
-    targets, is_text = [ranking[0]["target"] for ranking in rankings], totals.metadata.schema.kind == "text"
-    counts = {entry["feature"]: f"  ({entry['count']:,})" for entry in rankings[0] if is_text}
+    targets, is_counted = [ranking[0]["target"] for ranking in rankings], totals.metadata.schema.open_vocabulary
+    counts = {entry["feature"]: f"  ({entry['count']:,})" for entry in rankings[0] if is_counted}
     shown, rest = largest_first(sizes.sum(axis=0), top)
     labels = [feature_label(names[n]) + counts.get(names[n], "") for n in shown]
     # A whole vocabulary's sum would dwarf every word.
-    lengths, labels = with_the_rest(sizes, labels, shown, rest[:0] if is_text else rest)
+    lengths, labels = with_the_rest(sizes, labels, shown, rest[:0] if is_counted else rest)
     title, about = str(overall_question(totals)), f"{about} Over {counted(totals.row_count, 'row')}."
-    about += f" Showing {len(shown)} of {len(names):,}, with their counts." if is_text else ""
-    about += f" Showing {len(sizes)} of {len(targets):,} targets." if len(sizes) < len(targets) else ""
+    about += f" Showing {len(shown)} of {len(names):,}, with their counts." if is_counted else ""
+    about += showing(len(sizes), len(targets), "targets")
     canvas = figure(max(8, 2.5 + 2.4 * len(sizes)), LINE_INCHES * len(labels) + 1, title, about)
     panels = canvas.subplots(1, len(sizes), sharex=True, sharey=True, squeeze=False)[0]
     for axes, target, bars, total in zip(panels, targets, lengths, sizes.sum(axis=1), strict=False):
@@ -97,3 +114,31 @@ def ranked_bars(totals: Totals, top: int, about: str) -> Figure:
         axes.margins(x=0.1 if len(sizes) == 1 else 0.25)
         label_lines(axes, labels)
     return canvas
+
+
+def _draw_levels(
+    axes: Axes, schema: Schema, column: int, values: Array, points: Array, line: int, dots: Mapping[str, Any]
+) -> None:
+    """Colours and labels the commonest levels, once the limits are set. `points` has each row's score and height."""
+    levels, places, counts = np.unique(values, return_inverse=True, return_counts=True)
+    medians = {n: np.median(points[places == n, 0]) for n in np.argsort(-counts, kind="stable")[:50].tolist()}
+    # The two ends say most, however rare they are.
+    ends = [min(medians, key=medians.__getitem__), max(medians, key=medians.__getitem__)] if medians else []
+    named = sorted(list(dict.fromkeys([*ends, *medians]))[: len(PALETTE) - 1], key=medians.__getitem__)
+    axes.scatter(*points[~np.isin(places, named)].T, color=FAINT, edgecolors=MUTED, **{**dots, "linewidths": 0.3})
+    written = [schema.written(column, levels[n]) for n in named]
+    texts = [shortened(each, LONGEST) if isinstance(each, str) else f"{each:.0f}" for each in written]
+    low, high = axes.get_xlim()
+    widths = np.array([len(text) + 1.5 for text in texts]) * (high - low) / CHARACTERS_ACROSS
+    centres = _spread_out(np.array([medians[n] for n in named]), widths, low, high)
+    for n, text, centre, colour in zip(named, texts, centres, PALETTE, strict=False):
+        axes.scatter(*points[places == n].T, color=colour, alpha=0.8, **dots)
+        axes.text(centre, line - 0.2, text, color=colour, size=8, ha="center", va="bottom")
+
+
+def _spread_out(wanted: Array, widths: Array, low: float, high: float) -> Array:
+    """Returns centres in the same order, as near as they can be without overlapping."""
+    packed = np.cumsum(widths) - widths / 2
+    slack = wanted - packed
+    slack = (np.maximum.accumulate(slack) + np.minimum.accumulate(slack[::-1])[::-1]) / 2
+    return packed + np.clip(slack, low, high - widths.sum())

@@ -8,34 +8,27 @@ from matplotlib.figure import Figure
 
 from nexplain_cli.core.results.attributions import Attributions
 from nexplain_cli.core.results.totals import Totals
-from nexplain_cli.render.digits import Digits, row_title
-from nexplain_cli.render.plots.canvas import INK, LINE_INCHES, MUTED, figure, label_lines, name_ends, signed_colours
-from nexplain_cli.render.question import explained, overall_question, row_question
-from nexplain_cli.render.safe_text import shortened
-from nexplain_cli.render.tables.waterfall import (
-    SCORE_WORDS,
-    largest_first,
-    likeliest,
-    raw_value,
-    waterfall,
-    with_the_rest,
+from nexplain_cli.render.digits import Digits, showing
+from nexplain_cli.render.lines import SCORE_WORDS, largest_first, likeliest, raw_value, waterfall, with_the_rest
+from nexplain_cli.render.plots.canvas import (
+    INK,
+    LINE_INCHES,
+    MUTED,
+    feature_label,
+    figure,
+    label_lines,
+    name_ends,
+    signed_colours,
 )
+from nexplain_cli.render.question import explained, overall_question, row_question, title_of
+from nexplain_cli.render.safe_text import shortened
 
 MOST_TARGETS = 5
 
 
-def feature_label(name: str, value: str = "") -> str:
-    return shortened(name, 36) + (f" = {shortened(value, 14)}" if value else "")
-
-
-def title_of(row: Attributions) -> str:
-    title = row_title(row.rows[0], None if row.ids is None else row.ids[0])
-    return title if row.predictions is None else f"{title}, predicted {row.predictions[0][:30]}"
-
-
 def waterfalls(rows: Sequence[Attributions], totals: Totals, top: int, about: str) -> Figure:
     height = LINE_INCHES * (min(top + 1, len(rows[0].features)) + 2) + 0.8
-    titles = [f"{title_of(row)}: {explained(row)}" for row in rows]
+    titles = [f"{title_of(row, with_prediction=True)}: {explained(row)}" for row in rows]
     about = f"{titles[0]}. {about}" if len(rows) == 1 else about
     canvas = figure(8.5, height * len(rows), str(overall_question(totals)), about)
     for axes, row, title in zip(canvas.subplots(len(rows), squeeze=False)[:, 0], rows, titles, strict=True):
@@ -74,9 +67,9 @@ def _waterfall(axes: Axes, row: Attributions, top: int) -> None:
 
 
 def side_by_side(row: Attributions, top: int, about: str) -> Figure:
-    count, title, about = len(row), str(overall_question(row)), f"{title_of(row)}. {about}"
+    count, title, about = len(row), str(overall_question(row)), f"{title_of(row, with_prediction=True)}. {about}"
     row = likeliest(row, MOST_TARGETS)
-    about += f" Showing {MOST_TARGETS} of {count:,} targets." * (count > MOST_TARGETS)
+    about += showing(MOST_TARGETS, count, "targets")
     shown, rest = largest_first(abs(row.scores).max(axis=0), top)
     labels = [feature_label(row.features[n], raw_value(row, n)) for n in shown]
     scores, labels = with_the_rest(row.scores, labels, shown, rest)

@@ -9,39 +9,29 @@ from nexplain_cli.core.results.totals import Totals
 from nexplain_cli.core.steps import Series, step_names
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.media.series import VALUES
+from nexplain_cli.render.digits import showing
+from nexplain_cli.render.lines import first_rows, largest_first, likeliest, singly
 from nexplain_cli.render.plots.canvas import INK, MUTED, SIZE, figure, name_ends, signed_colours
-from nexplain_cli.render.plots.one_row import title_of
-from nexplain_cli.render.question import Question, explained, overall_question, row_question
+from nexplain_cli.render.question import Question, explained, overall_question, row_question, title_of
 from nexplain_cli.render.safe_text import shortened
-from nexplain_cli.render.tables.waterfall import likeliest
 
 MOST_ROWS, MOST_VARIABLES, TICKS = 3, 8, 5
 
 
-def series_figure(kept: Attributions, totals: Totals, summary: bool, about: str) -> Figure | None:
-    """None where a ranking says more."""
-    schema = kept.metadata.schema
-    if schema.series is None or schema.groups:
-        return None
-    if not summary and totals.row_count <= MOST_ROWS:
-        return _rows(kept, schema.series, str(overall_question(totals)), about)
-    return None if kept.metadata.has_parts else _mean_sizes(totals, schema.series, about)
-
-
-def _rows(kept: Attributions, series: Series, title: str, about: str) -> Figure:
+def over_time(kept: Attributions, totals: Totals, series: Series, about: str) -> Figure:
     if len(kept) > MOST_ROWS:
-        kept = Attributions.join([likeliest(kept.take(kept.rows == row), 1) for row in np.unique(kept.rows)])
+        kept = Attributions.join([likeliest(row, 1) for row in first_rows(kept, MOST_ROWS)])
         about += " Leading targets."
-    rows, parts = [kept.take(slice(n, n + 1)) for n in range(len(kept))], kept.settings.get("parts")
+    rows, parts = singly(kept), kept.settings.get("parts")
     scores = [_scores(row, series) for row in rows]
     sizes = np.zeros(len(series.variables)) + sum(abs(each).sum(axis=0) for each in scores)
     shown, about = _largest(sizes, about)
     # The columns of scores beneath each signal.
     beneath = [[n] if parts in (None, VALUES) else [0] * (parts == "step" and n == shown[-1]) for n in shown]
     heights = [height for own in beneath for height in (1.0, *[0.7] * len(own))]
-    titles = [f"{title_of(row)}\n{shortened(explained(row), 60)}\n" for row in rows]
-    about = f"{title_of(kept)}: {explained(kept)}. {about}" if len(rows) == 1 else about
-    canvas = figure(4 + 4.5 * len(rows), 1.15 * sum(heights) + 0.7, title, about)
+    titles = [f"{title_of(row, with_prediction=True)}\n{shortened(explained(row), 60)}\n" for row in rows]
+    about = f"{title_of(kept, with_prediction=True)}: {explained(kept)}. {about}" if len(rows) == 1 else about
+    canvas = figure(4 + 4.5 * len(rows), 1.15 * sum(heights) + 0.7, str(overall_question(totals)), about)
     grid = canvas.subplots(len(heights), len(rows), sharex="col", sharey="row", squeeze=False, height_ratios=heights)
     limit = 1.1 * max(float(abs(each).max()) for each in scores) or 1
     for column, row, own, heading in zip(grid.T, rows, scores, titles, strict=True):
@@ -59,7 +49,7 @@ def _rows(kept: Attributions, series: Series, title: str, about: str) -> Figure:
 
 
 def _scores(row: Attributions, series: Series) -> Array:
-    """As (steps, variables), with one line or one column where they are summed."""
+    """Returns (steps, variables), with one line or one column where they are summed."""
     scores, parts, width = row.scores[0], row.settings.get("parts"), len(series.variables)
     if parts is None:
         return scores[series.grid]
@@ -67,7 +57,7 @@ def _scores(row: Attributions, series: Series) -> Array:
     return scores[:, None] if parts == "step" else scores.reshape(-1, width)
 
 
-def _mean_sizes(totals: Totals, series: Series, about: str) -> Figure:
+def mean_over_time(totals: Totals, series: Series, about: str) -> Figure:
     sizes = totals.mean_sizes().mean(axis=0)[series.grid]
     shown, about = _largest(sizes.sum(axis=0), about)
     about += f" Mean size of the scores over {totals.row_count:,} rows."
@@ -83,8 +73,8 @@ def _mean_sizes(totals: Totals, series: Series, about: str) -> Figure:
 
 
 def _largest(sizes: Array, about: str) -> tuple[list[int], str]:
-    note = f" Showing {MOST_VARIABLES} of {len(sizes):,} variables." * (len(sizes) > MOST_VARIABLES)
-    return sorted(np.argsort(-sizes, kind="stable")[:MOST_VARIABLES].tolist()), about + note
+    shown = sorted(largest_first(sizes, MOST_VARIABLES)[0].tolist())
+    return shown, about + showing(len(shown), len(sizes), "variables")
 
 
 def _bars(axes: Axes, scores: Array, limit: float, label: str, asked: Question) -> None:

@@ -12,12 +12,12 @@ from matplotlib.textpath import text_to_path
 
 from nexplain_cli.core.results.attributions import Attributions
 from nexplain_cli.core.results.totals import Totals
-from nexplain_cli.render.digits import number, row_title
+from nexplain_cli.render.digits import number
+from nexplain_cli.render.lines import SCORE_WORDS
 from nexplain_cli.render.plots.canvas import INK, MUTED, figure, finish_key, score_colours
-from nexplain_cli.render.question import explained, overall_question, row_question, two_classes
+from nexplain_cli.render.question import explained, overall_question, row_question, title_of, two_classes
 from nexplain_cli.render.safe_text import shortened
 from nexplain_cli.render.spans import Span, largest_score, scored_texts
-from nexplain_cli.render.tables.waterfall import SCORE_WORDS
 
 MOST_TEXTS = 12
 WIDTH, LINE, SIZE, PAD, KEY = 600, 24, 12, 2, 60  # points
@@ -69,7 +69,7 @@ def coloured_texts(rows: Attributions, totals: Totals, about: str) -> Figure:
 
 
 def _caption(row: Attributions) -> str:
-    title = row_title(row.rows[0], None if row.ids is None else row.ids[0])
+    title = title_of(row)
     value, base = number(row.values[0]), number(row.bases[0])
     return shortened(f"{title}: {explained(row)} is {value}, with a base of {base}", 130)
 

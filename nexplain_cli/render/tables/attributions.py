@@ -1,25 +1,25 @@
 """Attributions for the terminal: a few rows in full, then the ranking and the check over all."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from nexplain_cli.core.results.attributions import Attributions
+from nexplain_cli.core.results.attributions import Attributions, LayerTrace
 from nexplain_cli.core.results.totals import Totals
-from nexplain_cli.errors import counted, listed
-from nexplain_cli.render.question import how, overall_question
-from nexplain_cli.render.tables.explanation import show_row
-from nexplain_cli.render.tables.groups import show_groups
-from nexplain_cli.render.tables.page import Page, Screen
-from nexplain_cli.render.tables.pairs import show_pairs
-from nexplain_cli.render.tables.ranking import show_ranking
-from nexplain_cli.render.tables.reasons import show_reasons
-from nexplain_cli.render.tables.waterfall import FEATURES_SHOWN, approximate
+from nexplain_cli.errors import counted, listed, option
+from nexplain_cli.render.digits import Digits
+from nexplain_cli.render.lines import FEATURES_SHOWN, SCORE_WORDS, first_rows, reason_value, singly
+from nexplain_cli.render.question import approximate, explained, how, overall_question, title_of
+from nexplain_cli.render.tables.page import Cell, Page, Screen, get_all
+from nexplain_cli.render.tables.ranking import show_groups, show_pairs, show_ranking
+from nexplain_cli.render.views import views_of
 
 # The heading's words stand for these settings, or else they say nothing to a reader.
 UNSHOWN = {"task", "target", "versus", "layer", "space", "at", "bias", "black_box", "similar_to", "parts", "grid"}
 UNSHOWN |= {"compared_with", "baseline", "baseline_rows", "reasons", "group_by", "interactions"}
+UNITS_SHOWN = 12
+TRACE_WIDTH = 9
 
 
 class View(NamedTuple):
@@ -32,23 +32,24 @@ def attribution_table(blocks: Iterable[Attributions], totals: Totals, view: View
     rows: list[Attributions] = []
     for block in blocks:
         if wanted := view.most_rows + 1 - len(rows):
-            rows += [block.take(block.rows == row) for row in np.unique(block.rows)[:wanted]]
+            rows += first_rows(block, wanted)
     metadata, page = totals.metadata, Page(screen)
     unshown = UNSHOWN | ({"samples"} if metadata.method == "integrated-gradients" else set())
     facts = {key: value for key, value in metadata.settings.items() if key not in unshown}
     page.heading(str(overall_question(totals)), facts, how(metadata))
     for note in metadata.notes:
         page.line(note)
-    shown = [] if view.summary else rows if len(rows) <= view.most_rows else rows[:1]
-    top = view.top or FEATURES_SHOWN
-    has_reasons = "reasons" in metadata.settings
-    if has_reasons:
-        show_reasons(page, shown := rows[: view.most_rows])
-    for row in () if has_reasons else shown:
+    top, has_reasons = view.top or FEATURES_SHOWN, "reasons" in metadata.settings
+    shown = rows[: view.most_rows if has_reasons else 0 if view.summary else 1 if len(rows) > view.most_rows else None]
+    for row in shown:
         page.line()
-        show_row(page, row, top)
-        if row.interactions is not None:
-            show_pairs(page, row.totals, top, row)
+        predicted = "" if row.predictions is None else f": predicted {page.name(row.predictions[0], 40)}"
+        page.line(title_of(row) + predicted, "bold")
+        if has_reasons:
+            for one in singly(row):
+                _show_reasons(page, one)
+        else:
+            _show_row(page, row, top)
     if len(shown) < totals.row_count and not has_reasons:
         page.line()
         (show_groups if totals.groups and totals.names else show_ranking)(page, totals, top)
@@ -58,18 +59,66 @@ def attribution_table(blocks: Iterable[Attributions], totals: Totals, view: View
         _show_check(page, totals)
     if totals.integral_error:
         page.line(approximate(totals.integral_error))
-    if shown and len(shown) < totals.row_count:
-        hint = "Choose others with --rows, or get all with --format csv."
-        page.line(f"Showing {len(shown)} of {totals.row_count:,} rows. {hint}", "dim")
+    if shown:
+        page.left_out(len(shown), totals.row_count, "rows", get_all(first=f"Choose others with {option('rows')}"))
     return page.finish()
 
 
-def _show_check(page: Page, totals: Totals) -> None:
+def _show_row(page: Page, row: Attributions, top: int) -> None:
+    if row.traces is not None:
+        _show_trace(page, row.traces[0], row.features)
+    views_of(row.metadata).show_scores(page, row, top)
+    _show_check(page, row.totals, is_one_row=True)
+    show_pairs(page, row.totals, top, row)
+
+
+def _show_check(page: Page, totals: Totals, is_one_row: bool = False) -> None:
     if not totals.metadata.complete:
         return page.line(f"Completeness is not checked: {totals.metadata.method} does not promise it.", "dim")
-    measured = f"largest residual {totals.max_residual:.2g}, tolerance {totals.metadata.tolerance:g}"
-    if totals.failures:
-        where = f"{totals.failures:,} of {counted(totals.count, 'explanation')}"
-        page.verdict(False, f"Completeness FAILED on {where} (rows {listed(totals.failed_rows, 5)}): {measured}.")
-    else:
-        page.verdict(True, f"Completeness passed on {counted(totals.row_count, 'row')}: {measured}.")
+    failed = f"{totals.failures:,} of {counted(totals.count, 'explanation')} (rows {listed(totals.failed_rows, 5)})"
+    where = ":" if is_one_row else f" on {failed if totals.failures else counted(totals.row_count, 'row')}: largest"
+    measured = f"residual {totals.max_residual:.2g}, tolerance {totals.metadata.tolerance:g}"
+    page.verdict(not totals.failures, f"Completeness {'FAILED' if totals.failures else 'passed'}{where} {measured}.")
+
+
+def _show_reasons(page: Page, row: Attributions) -> None:
+    if not (reasons := (row.reasons or [[]])[0]):
+        return page.line(f"Nothing raises {explained(row)}.")
+    page.line(f"What most raises {explained(row)}")
+    digits, worded = Digits(reason["score"] for reason in reasons), "text" in reasons[0]
+    body: list[list[Cell]] = []
+    for rank, reason in enumerate(reasons, 1):
+        cells = [page.name(reason["feature"]), page.name(reason_value(row, reason), 14)]
+        body.append([str(rank), *cells, digits.signed(reason["score"]), *[reason.get("text") or ""] * worded])
+    headers = ["", "reason", "value", SCORE_WORDS[row.metadata.command], *["text"] * worded]
+    page.table(headers, [body], "rbrr" + "l" * worded)
+
+
+def _show_trace(page: Page, layers: Sequence[LayerTrace], features: Sequence[str]) -> None:
+    """Shows Algorithm 1 layer by layer, as the paper works its example."""
+    fit = max(1, (page.screen.width - 32) // (TRACE_WIDTH + 2))
+    # Where not all fit: the features that matter most at the output.
+    columns = np.sort(np.argsort(-abs(layers[-1].contributions).sum(axis=0), kind="stable")[:fit])
+    for index, layer in enumerate(layers):
+        units = range(min(UNITS_SHOWN, len(layer.sums)))
+        matrix = layer.contributions[: len(units), columns]
+        sums, rates = Digits([*layer.sums[units], *layer.outputs[units]]), Digits(layer.rates[units])
+        digits = Digits(matrix.ravel())
+        body = [
+            [
+                str(n),
+                sums.plain(layer.sums[n]),
+                sums.plain(layer.outputs[n]),
+                rates.plain(layer.rates[n]),
+                *map(digits.plain, matrix[n]),
+            ]
+            for n in units
+        ]
+        page.line()
+        page.line(f"Layer {index} ({page.name(layer.layer)}): rate = output / weighted sum; then the contributions")
+        headers = ["unit", "sum", "output", "rate", *(page.name(features[n], TRACE_WIDTH) for n in columns)]
+        page.table(headers, [body], "r" * len(headers))
+        if len(units) < len(layer.sums) or len(columns) < len(features):
+            shown = f"{len(units)} of {len(layer.sums):,} units, {len(columns)} of {len(features):,} features"
+            page.line(f"{shown}. {get_all('json')}", "dim")
+    page.line()

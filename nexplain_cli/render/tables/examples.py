@@ -1,13 +1,13 @@
 """Example scores for the terminal."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from nexplain_cli.core.results.example_scores import ExampleScores
-from nexplain_cli.media.photographs import SUFFIXES
+from nexplain_cli.core.results.records import Record
+from nexplain_cli.errors import option
 from nexplain_cli.render.digits import Digits, number, row_title
-from nexplain_cli.render.files.examples import example_records
-from nexplain_cli.render.tables.page import Cell, Page, Screen
+from nexplain_cli.render.tables.page import Cell, Page, Screen, get_all
 
 MEANINGS = {
     "knn": "Scores are the weights with which the examples rebuild the representation.",
@@ -27,7 +27,7 @@ def example_table(blocks: Iterable[ExampleScores], most_rows: int, screen: Scree
     records: list[dict[str, Any]] = []
     count = 0
     for block in blocks:
-        records += example_records(block if block.against_itself else block.take(slice(most_rows - len(records))))
+        records += (block if block.against_itself else block.take(slice(most_rows - len(records)))).records()
         count += len(block)
     page, settings = Page(screen), block.settings
     facts = {key: value for key, value in settings.items() if key not in UNSHOWN}
@@ -38,8 +38,7 @@ def example_table(blocks: Iterable[ExampleScores], most_rows: int, screen: Scree
     if block.against_itself:
         page.line()
         _show_examples(page, records, signed=False)
-        if count < settings["training_rows"]:
-            page.line(f"Showing {count:,} of {settings['training_rows']:,} training rows. Get more with --top.", "dim")
+        page.left_out(count, settings["training_rows"], "training rows", f"Get more with {option('top')}.")
         return page.finish()
     for record in records:
         page.line()
@@ -47,10 +46,7 @@ def example_table(blocks: Iterable[ExampleScores], most_rows: int, screen: Scree
         if "text" in record:
             page.line(page.name(text_of(record), LONGEST_TEXT))
         _show_examples(page, record["examples"], signed=block.method not in MEANINGS)
-    if len(records) < count:
-        page.line(
-            f"Showing {len(records)} of {count:,} rows. Choose others with --rows, or get all with --format csv.", "dim"
-        )
+    page.left_out(len(records), count, "rows", get_all(first=f"Choose others with {option('rows')}"))
     return page.finish()
 
 
@@ -60,11 +56,11 @@ def meaning_of(found: ExampleScores) -> str:
     return AGAINST_ITSELF if found.against_itself else MEANINGS.get(found.method, BY_LOSS)
 
 
-def text_of(record: Mapping[str, Any]) -> str:
+def text_of(record: Record) -> str:
     return " | ".join(record[key] or "(empty)" for key in ("text", "text_pair") if key in record)
 
 
-def _title(page: Page, record: Mapping[str, Any]) -> str:
+def _title(page: Page, record: Record) -> str:
     facts = [f"label {page.name(record['label'])}"] if record.get("label") else []
     if "loss" in record:
         facts.append(f"loss {record['loss']:.4g}")
@@ -73,25 +69,20 @@ def _title(page: Page, record: Mapping[str, Any]) -> str:
     return f"{row_title(record['row'], record.get('id'))}: {', '.join(facts)}"
 
 
-def _id_width(page: Page, examples: Sequence[Mapping[str, Any]]) -> int:
-    """An image's path takes the room that the labels and the screen leave."""
-    if not str(examples[0].get("id")).lower().endswith(SUFFIXES):
-        return NAME_WIDTH
-    keys = [key for key in ("label", "prediction") if key in examples[0]]
-    used = sum(2 + min(NAME_WIDTH, max(len(key), *(len(entry[key]) for entry in examples))) for key in keys)
-    return max(NAME_WIDTH, page.screen.width - 45 - used)
-
-
-def _show_examples(page: Page, examples: Sequence[Mapping[str, Any]], signed: bool) -> None:
+def _show_examples(page: Page, examples: Sequence[Record], signed: bool) -> None:
     texts = [key for key in ("id", "label", "prediction") if key in examples[0]]
     figures = [key for key in ("distance", "loss") if key in examples[0]]
     has_text = "text" in examples[0]
     digits, largest = Digits(entry["score"] for entry in examples), max(abs(entry["score"]) for entry in examples)
-    widths = {key: _id_width(page, examples) if key == "id" else NAME_WIDTH for key in texts}
+    widths = {
+        key: min(NAME_WIDTH, max(len(key), *(len(each[key]) for each in examples))) for key in texts if key != "id"
+    }
+    # An id may be a long path, so it takes the room that is left.
+    widths["id"] = max(NAME_WIDTH, 0 if has_text else page.screen.width - 45 - sum(widths.values()) - 2 * len(widths))
     body: list[list[Cell]] = [
         [
             str(entry["row"]),
-            *(page.name(entry[key], widths[key]) for key in texts),
+            *(page.name(entry[key], max(NAME_WIDTH, widths[key])) for key in texts),
             digits.signed(entry["score"]) if signed else digits.plain(entry["score"]),
             *(number(float(f"{entry[key]:.4g}")) for key in figures),
             *["helps" if entry["score"] > 0 else "harms" if entry["score"] < 0 else "none"][:signed],

@@ -1,41 +1,44 @@
-"""One explained row for the terminal."""
+"""One explained row for the terminal: its features or parts by size, with their bars and their sums."""
 
+from collections.abc import Callable, Sequence
 from functools import partial
+
+from rich.cells import cell_len
 
 from nexplain_cli.core.results.attributions import Attributions
 from nexplain_cli.engine.arrays import Array
-from nexplain_cli.render.digits import Digits, row_title
+from nexplain_cli.errors import option
+from nexplain_cli.render.digits import Digits
+from nexplain_cli.render.lines import SCORE_WORDS, largest_first, likeliest, raw_value, singly
 from nexplain_cli.render.question import explained, row_question
-from nexplain_cli.render.tables.page import Cell, Page, coloured
-from nexplain_cli.render.tables.parts import show_parts
-from nexplain_cli.render.tables.scores import show_scores
-from nexplain_cli.render.tables.trace import show_trace
-from nexplain_cli.render.tables.waterfall import largest_first, likeliest, raw_value
+from nexplain_cli.render.tables.page import COLUMN_WIDTH, Cell, Page, coloured, get_all, more
 
-TARGET_WIDTH = 11
+MOST_TARGETS = 3  # by part
 
 
-def show_row(page: Page, row: Attributions, top: int) -> None:
-    title = row_title(row.rows[0], None if row.ids is None else row.ids[0])
-    if row.predictions is not None:
-        title += f": predicted {page.name(row.predictions[0], 40)}"
-    page.line(title, "bold")
-    if row.traces is not None:
-        show_trace(page, row.traces[0], row.features)
-    if row.metadata.has_parts:
-        show_parts(page, row, top)
-    elif len(row) == 1:
-        page.line(f"Explaining {explained(row)}")
-        show_scores(page, row, top, ["feature", "value"], partial(_labels, page, row), _sums(row))
-    else:
-        _show_targets(page, row, top)
-    residual = f"residual {abs(row.residuals).max():.2g}"
-    if row.passed is None:
-        page.line(f"Completeness is not checked: {row.method} does not promise it.", "dim")
-    elif row.passed.all():
-        page.verdict(True, f"Completeness passed: {residual}, tolerance {row.metadata.tolerance:g}.")
-    else:
-        page.verdict(False, f"Completeness FAILED: {residual}, tolerance {row.metadata.tolerance:g}.")
+def show_features(page: Page, row: Attributions, top: int) -> None:
+    if len(row) > 1:
+        return _show_targets(page, row, top)
+    page.line(f"Explaining {explained(row)}")
+    _show_scores(page, row, top, ["feature", "value"], partial(_labels, page, row), _sums(row))
+
+
+def show_parts(page: Page, row: Attributions, top: int, show_input: Callable[[Page, Attributions], None]) -> None:
+    """Shows target after target; of many, the most probable."""
+    for one in singly(likeliest(row, MOST_TARGETS)):
+        page.line(f"Explaining {explained(one)}")
+        show_input(page, one)
+        sums = [("sum", one.scores.sum(axis=1)), *[("base", one.bases)] * (row.method != "grad-cam")]
+        sums.append((row_question(one).quantity, one.values))
+        _show_scores(page, one, top, [row.metadata.scored], partial(_part_label, page, one), sums)
+    page.left_out(MOST_TARGETS, len(row), "targets", get_all(first=f"Name one with {option('target')}"))
+
+
+def _part_label(page: Page, row: Attributions, place: int) -> list[str]:
+    if "box" in (part := row.parts[0][place]):
+        return [page.start("x {0:g}-{2:g}, y {1:g}-{3:g}".format(*part["box"]), 26)]
+    name = part["text"] if "text" in part else part["name"]
+    return [page.start(f"{name} ({part['column']})" if "column" in part else name, 26)]
 
 
 def _labels(page: Page, row: Attributions, feature: int) -> list[str]:
@@ -43,7 +46,7 @@ def _labels(page: Page, row: Attributions, feature: int) -> list[str]:
 
 
 def _sums(row: Attributions) -> list[tuple[str, Array]]:
-    """The lines under the scores."""
+    """Returns the lines under the scores."""
     totals = row.scores.sum(axis=1)
     if row.metadata.quantity == "label-free":
         wanted = row.values - row.bases
@@ -51,20 +54,16 @@ def _sums(row: Attributions) -> list[tuple[str, Array]]:
     return [("base", row.bases), ("sum with base", row.bases + totals), (row_question(row).quantity, row.values)]
 
 
-def fitting(page: Page, count: int, other_columns: int) -> int:
-    return max(1, min(count, (page.screen.width - other_columns) // (TARGET_WIDTH + 2)))
-
-
 def _show_targets(page: Page, row: Attributions, top: int) -> None:
-    """Side by side; where they do not all fit, the most probable."""
+    """Shows them side by side; where they do not all fit, the most probable."""
     count = len(row)
     width = min(24, max(18, *map(len, row.features)))
-    row = likeliest(row, fit := fitting(page, count, width + 11))
+    row = likeliest(row, fit := page.fitting(count, width + 11))
     shown, rest = largest_first(abs(row.scores).max(axis=0), top)
     digits = Digits([*row.scores[:, shown].ravel(), *row.bases, *row.values])
     lines = [(_labels(page, row, n), row.scores[:, n]) for n in shown]
     if len(rest):
-        lines.append(([f"{len(rest):,} more (--top all)", ""], row.scores[:, rest].sum(axis=1)))
+        lines.append(([more(len(rest)), ""], row.scores[:, rest].sum(axis=1)))
     sides = [row_question(row, n).side for n in range(len(row))]
     body: list[list[Cell]] = [
         [*cells, *map(coloured, map(digits.signed, scores), scores * sides)] for cells, scores in lines
@@ -72,10 +71,9 @@ def _show_targets(page: Page, row: Attributions, top: int) -> None:
     sums = [[label, "", *map(digits.plain, values)] for label, values in _sums(row)]
     if row.probabilities is not None and row.metadata.quantity == "logit":
         sums.append(["probability", "", *(f"{probability:.4f}" for probability in row.probabilities)])
-    names = [page.name(target, TARGET_WIDTH) for target in row.targets]
+    names = [page.name(target, COLUMN_WIDTH) for target in row.targets]
     page.table(["feature", "value", *names], [body, sums], "br" + "r" * len(row))
-    if fit < count:
-        page.line(f"Showing {fit} of {count:,} targets. Name one with --target, or get all with --format csv.", "dim")
+    page.left_out(fit, count, "targets", get_all(first=f"Name one with {option('target')}"))
     if row.probabilities is not None:
         page.line()
         leaders = [
@@ -88,3 +86,35 @@ def _show_targets(page: Page, row: Attributions, top: int) -> None:
 def _strongest(page: Page, row: Attributions, scores: Array) -> str:
     names = [page.name(row.features[n]) for n in largest_first(scores, 3)[0] if scores[n] > 0]
     return ", ".join(names) or "nothing"
+
+
+def _show_scores(
+    page: Page,
+    row: Attributions,
+    top: int,
+    columns: Sequence[str],
+    labels: Callable[[int], list[str]],
+    sums: Sequence[tuple[str, Array]],
+) -> None:
+    """`labels` gives a score's cells under `columns`, and `sums` are the lines beneath the scores."""
+    asked, blanks = row_question(row), [""] * (len(columns) - 1)
+    scores = row.scores[0, : len(row.names())]
+    shown, rest = largest_first(abs(scores), top)
+    lines = [(labels(n), scores[n], abs(scores[n])) for n in shown]
+    if len(rest):
+        lines.append(([more(len(rest)), *blanks], scores[rest].sum(), abs(scores[rest]).sum()))
+    # Scores that do not add up to the value may be far smaller than it.
+    ends, listed = [values[0] for _, values in sums], [line[1] for line in lines]
+    digits, end_digits = [Digits([*listed, *ends])] * 2 if row.metadata.complete else [Digits(listed), Digits(ends)]
+    total, largest = abs(scores).sum() or 1, max(map(abs, listed), default=0)
+    is_sampled = row.errors is not None and row.errors.any()
+    errors = [f"{error:.2g}" for error in row.errors[0, shown]] + [""] if row.errors is not None and is_sampled else []
+    used = max([14, *(cell_len(line[0][0]) for line in lines)]) + 26 + 12 * len(blanks) + 9 * bool(errors)
+    half = max(3, min(14, (page.screen.width - used) // 2 - 1))
+    body: list[list[Cell]] = []
+    for n, (cells, score, size) in enumerate(lines):
+        bar = page.bar(score, largest, half, side=asked.side)
+        body.append([*cells, digits.signed(score), *errors[n : n + 1], f"{size / total:.1%}", bar])
+    beneath = [[label, *blanks, end_digits.plain(values[0])] for label, values in sums]
+    headers = [*columns, SCORE_WORDS[row.metadata.command], *["std err"][: len(errors)], "share"]
+    page.table([*headers, page.axis(asked, half)], [body, beneath], "b" + "r" * (len(headers) - 1) + "b")

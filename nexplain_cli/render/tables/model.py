@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from nexplain_cli.errors import counted, listed
+from nexplain_cli.errors import counted, listed, option
 from nexplain_cli.render.digits import number
 from nexplain_cli.render.tables.page import Page, Screen
 
@@ -57,7 +57,7 @@ def model_table(model: Mapping[str, Any], screen: Screen) -> bytes:
         page.line(f"Preprocessing, after which scores start: {listed(steps, 16)}")
     _layer_table(page, layers)
     if model["task"] == "encoder":
-        page.line("If these outputs are a classifier's logits, pass --task classifier.", "dim")
+        page.line(f"If these outputs are a classifier's logits, pass {option('task', 'classifier')}.", "dim")
     for assumption in model["assumptions"]:
         page.line(f"Assumed: {assumption}", "yellow")
     return page.finish()

@@ -11,10 +11,13 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from nexplain_cli.errors import option
+from nexplain_cli.render.digits import showing
 from nexplain_cli.render.question import Question
 from nexplain_cli.render.safe_text import printable, shortened
 
 Cell = str | Text
+COLUMN_WIDTH = 11  # of a target, a group or an output
 POSITIVE, NEGATIVE = "dark_orange", "dodger_blue1"  # distinct with any colour blindness
 ASCII_RULES = box.Box("    \n    \n -- \n    \n -- \n -- \n    \n    \n", ascii=True)
 RULES = box.Box("    \n    \n ── \n    \n ── \n ── \n    \n    \n")
@@ -43,7 +46,7 @@ class Page:
         self._console.print(Text(printable(text), style))
 
     def styled(self, text: Text) -> None:
-        """A line that is printable, and fits."""
+        """Writes a line that is printable, and fits."""
         self._console.print(text, no_wrap=True)
 
     def wrapped(self, text: Text, margin: int) -> Iterable[Text]:
@@ -69,11 +72,15 @@ class Page:
             table.add_section()
         self._console.print(table)
 
+    def fitting(self, count: int, other_columns: int) -> int:
+        """Returns how many of `count` columns of numbers fit beside others of this width."""
+        return max(1, min(count, (self.screen.width - other_columns) // (COLUMN_WIDTH + 2)))
+
     def name(self, text: str, width: int = 24) -> str:
         return shortened(text, width, "…" if self.screen.unicode else "~")
 
     def start(self, text: str, width: int) -> str:
-        """As much of a text as fits, where a character may take two columns."""
+        """Returns as much of a text as fits, where a character may take two columns."""
         text, mark = printable(text), "…" if self.screen.unicode else "~"
         return text if cell_len(text) <= width else set_cell_size(text, width - 1) + mark
 
@@ -99,12 +106,26 @@ class Page:
             signs = coloured(f"+ is towards {high}", asked.side), coloured(f"- towards {low}", -asked.side)
             self._console.print(Text(", ").join(signs))
 
+    def left_out(self, shown: int, count: int, what: str, hint: str) -> None:
+        """Says how many are shown, unless that is all, and how to get the others."""
+        if shown < count:
+            self.line(f"{showing(shown, count, what).lstrip()} {hint}", "dim")
+
     def verdict(self, passed: bool, text: str) -> None:
         self.line(text, "green" if passed else "bold red")
 
     def finish(self) -> bytes:
         lines = (line.rstrip(" ") for line in self._buffer.getvalue().split("\n"))
         return "\n".join(lines).encode(self.screen.encoding, "backslashreplace")
+
+
+def get_all(form: str = "csv", first: str = "") -> str:
+    """Returns the hint that a file holds everything, after any other way that `first` names."""
+    return f"{f'{first}, or get' if first else 'Get'} all with {option('format', form)}."
+
+
+def more(count: int) -> str:
+    return f"{count:,} more ({option('top', 'all')})"
 
 
 def _text(cell: Cell) -> Text:

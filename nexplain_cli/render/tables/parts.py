@@ -1,42 +1,66 @@
-"""One row's parts for the terminal: its medium's own view, if there is one, and the parts by size."""
+"""Texts and images with their scores, for the terminal. Signs say the same as the colours."""
 
-from collections.abc import Callable, Mapping
-from typing import Any
+import numpy as np
+from rich.cells import cell_len
+from rich.text import Text
 
 from nexplain_cli.core.results.attributions import Attributions
-from nexplain_cli.render.photographs import has_boxes
-from nexplain_cli.render.question import explained, row_question
-from nexplain_cli.render.tables.page import Page
-from nexplain_cli.render.tables.photographs import show_map
-from nexplain_cli.render.tables.scores import show_scores
-from nexplain_cli.render.tables.waterfall import likeliest
-from nexplain_cli.render.tables.words import show_words
+from nexplain_cli.render.images import UNSIGNED, PatchMap
+from nexplain_cli.render.question import row_question
+from nexplain_cli.render.spans import largest_score, scored_texts
+from nexplain_cli.render.tables.page import Page, coloured
 
-VIEWS: dict[str, Callable[[Page, Attributions], None]] = {"text": show_words}  # by medium, of one explanation
-MOST_TARGETS = 3
-
-
-def show_parts(page: Page, row: Attributions, top: int) -> None:
-    """Target after target; of many, the most probable."""
-    shown = likeliest(row, MOST_TARGETS)
-    for one in (shown.take(slice(n, n + 1)) for n in range(len(shown))):
-        page.line(f"Explaining {explained(one)}")
-        if view := show_map if has_boxes(one) else VIEWS.get(row.metadata.schema.kind):
-            view(page, one)
-        _show_ranked(page, one, top)
-    if len(row) > MOST_TARGETS:
-        hint = "Name one with --target, or get all with --format csv."
-        page.line(f"Showing {MOST_TARGETS} of {len(row):,} targets. {hint}", "dim")
+SHADES = (0.08, 0.2, 0.6)  # the shares of the largest score at which the shades begin
+# Oranges and blues, from pale to deep, under black letters, which suits a light and a dark terminal alike.
+ORANGES, BLUES = ([f"color(16) on color({n})" for n in shades] for shades in ((223, 215, 208), (153, 117, 39)))
+INDENT = "  "
+MOST_CELLS = 16  # to a side
+# From the lowest scores to the highest, and the shares of the largest at which the next mark begins.
+MARKS, STEPS = ("==", "--", " .", "++", "##"), (-0.6, -0.25, 0.25, 0.6)
 
 
-def _show_ranked(page: Page, row: Attributions, top: int) -> None:
-    sums = [("sum", row.scores.sum(axis=1)), *[("base", row.bases)] * (row.method != "grad-cam")]
-    sums.append((row_question(row).quantity, row.values))
-    show_scores(page, row, top, [row.settings["parts"]], lambda n: [page.start(part_label(row.parts[0][n]), 26)], sums)
+def show_words(page: Page, row: Attributions) -> None:
+    texts = scored_texts(row)
+    largest, side = largest_score(texts), row_question(row).side
+    raising, lowering = (BLUES, ORANGES) if side < 0 else (ORANGES, BLUES)
+    marks = dict.fromkeys(raising[1:], "+") | dict.fromkeys(lowering[1:], "-")
+    for column, spans in texts.items():
+        page.line()
+        if len(texts) > 1:
+            page.line(f"{page.name(column)}:", "dim")
+        text = Text.assemble(*((span.text, _shade(span.score, largest, side)) for span in spans))
+        for line in page.wrapped(text if spans else Text("(an empty text)", "dim"), len(INDENT)):
+            page.styled(Text(INDENT) + line)
+            if signs := _signs(line, marks):
+                page.line(INDENT + signs, "dim")
+    page.line()
 
 
-def part_label(part: Mapping[str, Any]) -> str:
-    if "box" in part:
-        return "x {0:g}-{2:g}, y {1:g}-{3:g}".format(*part["box"])
-    name = str(part["text"] if "text" in part else part["name"])
-    return f"{name} ({part['column']})" if "column" in part else name
+def _shade(score: float | None, largest: float, side: int) -> str:
+    if score is None:
+        return "dim"
+    level = sum(abs(score) >= step * largest for step in SHADES)
+    return ["", *(BLUES if score * side < 0 else ORANGES)][level]
+
+
+def _signs(line: Text, marks: dict[str, str]) -> str:
+    signs = ""
+    for start, end, style in line.spans:
+        if sign := marks.get(str(style)):
+            signs = signs.ljust(cell_len(line.plain[:start])) + sign * cell_len(line.plain[start:end])
+    return signs
+
+
+def show_map(page: Page, row: Attributions) -> None:
+    patches, asked = PatchMap.of(row), row_question(row)
+    cells = patches.coarse(MOST_CELLS)
+    shares = cells / (abs(cells).max() or 1)
+    page.line()
+    for line in shares:
+        marks = (coloured(MARKS[n], (n - len(MARKS) // 2) * asked.side) for n in np.searchsorted(STEPS, line))
+        page.styled(Text.assemble("  ", *marks))
+    low, high = [f"speak for {page.name(end)}" for end in asked.ends] or ["lower it", "raise it"]
+    lowering = "" if row.method in UNSIGNED else f", == and -- {low}"
+    place = f"x {patches.lefts[0]}-{patches.lefts[-1]}, y {patches.tops[0]}-{patches.tops[-1]}"
+    page.line(f"  {place}: ## and ++ {high if asked.side else 'matter most'}{lowering}.", "dim")
+    page.line()

@@ -1,55 +1,69 @@
 """Predictions for the terminal."""
 
-from collections.abc import Iterable
-from itertools import islice
-from typing import Any
+from collections.abc import Iterable, Sequence
+from itertools import chain
 
+import numpy as np
 from rich.cells import cell_len
 
 from nexplain_cli.core.results.predictions import Predictions
-from nexplain_cli.render.digits import Digits
-from nexplain_cli.render.files.predictions import prediction_records
-from nexplain_cli.render.tables.page import Page, Screen
-from nexplain_cli.render.tables.photographs import CLASSES_SHOWN, show_likeliest
+from nexplain_cli.render.digits import Digits, row_title
+from nexplain_cli.render.lines import largest_first
+from nexplain_cli.render.tables.page import COLUMN_WIDTH, Page, Screen, get_all
+from nexplain_cli.render.views import views_of_predictions
 
-ROWS_SHOWN, IMAGES_SHOWN = 20, 5
-COLUMN_WIDTH = 11
+ROWS_SHOWN, IMAGES_SHOWN, CLASSES_SHOWN = 20, 5, 5
 
 
 def prediction_table(blocks: Iterable[Predictions], screen: Screen) -> bytes:
-    records: list[dict[str, Any]] = []
-    sentences: list[str] = []
-    first: list[Predictions] = []
+    rows: list[tuple[Predictions, int]] = []
     count = 0
     for block in blocks:
-        first += [block] * (count < ROWS_SHOWN)
-        if block.medium == "text":
-            sentences += map(" | ".join, block.rows.values[: ROWS_SHOWN - len(records)])
-        records += islice(prediction_records(block), ROWS_SHOWN - len(records))
+        rows += [(block, n) for n in range(min(len(block.outputs), ROWS_SHOWN - len(rows)))]
         count += len(block.outputs)
-    page = Page(screen)
+    page, views, names = Page(screen), views_of_predictions(block), block.names
     page.heading(f"Predictions: {block.task} model", {})
-    if block.probabilities is not None and len(block.names) > CLASSES_SHOWN:
-        shown = f"{show_likeliest(page, first, IMAGES_SHOWN)} of {count:,} rows, and the {CLASSES_SHOWN} likeliest"
-        page.line(f"Showing {shown} of {len(block.names):,} classes. Get all with --format csv.", "dim")
-        return page.finish()
-    headers = [key for key in records[0] if key != "outputs"]
-    widths = {"id": 16 if sentences else max(16, screen.width // 3)}  # room for a sequence and a time
-    texts = [[page.name(str(record[key]), widths.get(key, 16)) for key in headers] for record in records]
-    if sentences:
-        headers.insert(1, "text")
-        for cells, sentence in zip(texts, sentences, strict=True):
-            cells.insert(1, page.start(sentence, max(12, screen.width - 34 - 12 * (len(headers) - 2))))
-    used = sum(max(map(cell_len if sentences else len, column)) + 2 for column in zip(headers, *texts, strict=True))
-    names = block.names[: max(1, (screen.width - used) // (COLUMN_WIDTH + 2))]
-    digits = Digits(record["outputs"][name] for record in records for name in names)
-    body = [
-        [*text, *(digits.plain(record["outputs"][name]) for name in names)]
-        for text, record in zip(texts, records, strict=True)
-    ]
-    align = "r" + "b" * (len(headers) - 1) + "r" * len(names)
-    page.table([*headers, *(page.name(name, COLUMN_WIDTH) for name in names)], [body], align)
-    if len(records) < count or len(names) < len(block.names):
-        shown = f"{len(records)} of {count:,} rows and {len(names)} of {len(block.names):,} outputs"
-        page.line(f"Showing {shown}. Get all with --format csv.", "dim")
+    if views.lists_likeliest and block.probabilities is not None and len(names) > CLASSES_SHOWN:
+        for row in rows[:IMAGES_SHOWN]:
+            _show_likeliest(page, *row)
+        shown = (
+            f"{len(rows[:IMAGES_SHOWN])} of {count:,} rows, and the {CLASSES_SHOWN} likeliest of {len(names):,} classes"
+        )
+        page.line(f"Showing {shown}. {get_all()}", "dim")
+    elif (fit := _show_outputs(page, rows, views.prints_inputs)) < len(names) or len(rows) < count:
+        page.line(f"Showing {len(rows)} of {count:,} rows and {fit} of {len(names):,} outputs. {get_all()}", "dim")
     return page.finish()
+
+
+def _show_outputs(page: Page, rows: Sequence[tuple[Predictions, int]], with_texts: bool) -> int:
+    """Returns how many outputs fit."""
+    first, width = rows[0][0], page.screen.width
+    columns = {"row": [str(block.rows.numbers[n]) for block, n in rows], "text": []}
+    if first.rows.ids is not None:
+        room = 16 if with_texts else max(16, width // 3)  # for a sequence and a time
+        columns["id"] = [page.name(np.asarray(block.rows.ids)[n], room) for block, n in rows]
+    if first.classes is not None:
+        columns["prediction"] = [page.name(str(np.asarray(block.classes)[n]), 16) for block, n in rows]
+    room = max(12, width - 34 - 12 * (len(columns) - 2))
+    columns["text"] = [page.start(" | ".join(block.rows.values[n]), room) for block, n in rows if with_texts]
+    columns = {key: cells for key, cells in columns.items() if cells}
+    fit = page.fitting(len(first.names), sum(max(map(cell_len, [key, *cells])) + 2 for key, cells in columns.items()))
+    outputs = [block.outputs[n, :fit].tolist() for block, n in rows]
+    digits = Digits(chain(*outputs))
+    body = [[*cells, *map(digits.plain, own)] for *cells, own in zip(*columns.values(), outputs, strict=True)]
+    headers = [*columns, *(page.name(name, COLUMN_WIDTH) for name in first.names[:fit])]
+    page.table(headers, [body], "r" + "b" * (len(columns) - 1) + "r" * fit)
+    return fit
+
+
+def _show_likeliest(page: Page, block: Predictions, n: int) -> None:
+    assert block.probabilities is not None
+    shown = largest_first(block.probabilities[n], CLASSES_SHOWN)[0]
+    digits = Digits(block.outputs[n, shown])
+    body = [
+        [page.start(block.names[k], 40), f"{block.probabilities[n, k]:.4f}", digits.plain(block.outputs[n, k])]
+        for k in shown
+    ]
+    page.line()
+    page.line(row_title(block.rows.numbers[n], None if block.rows.ids is None else block.rows.ids[n]), "bold")
+    page.table(["class", "probability", "output"], [body], "brr")

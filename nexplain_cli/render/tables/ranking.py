@@ -1,17 +1,30 @@
-"""The ranking over all rows, for the terminal."""
+"""Rankings for the terminal: over all rows, within groups with the gaps between them, and of pairs."""
 
 from collections.abc import Mapping
+from functools import partial
 
 import numpy as np
 
+from nexplain_cli.core.results.attributions import Attributions
+from nexplain_cli.core.results.groups import Gap, ordered_groups, why_no_gap
 from nexplain_cli.core.results.totals import Totals
 from nexplain_cli.engine.arrays import Array
-from nexplain_cli.errors import counted
-from nexplain_cli.render.digits import Digits
+from nexplain_cli.errors import counted, option
+from nexplain_cli.render.digits import Digits, number
+from nexplain_cli.render.lines import (
+    SCORE_WORDS,
+    gap_lines,
+    largest_first,
+    sizes_by_group,
+    too_few,
+    widest_gaps,
+    with_the_rest,
+)
 from nexplain_cli.render.question import overall_question
-from nexplain_cli.render.tables.explanation import TARGET_WIDTH, fitting
-from nexplain_cli.render.tables.page import Cell, Page
-from nexplain_cli.render.tables.waterfall import SCORE_WORDS, largest_first, with_the_rest
+from nexplain_cli.render.tables.page import COLUMN_WIDTH, Cell, Page, get_all, more
+
+MOST_TARGETS, MOST_GAPS = 3, 6
+MOST_PAIRED = 5
 
 
 def show_ranking(page: Page, totals: Totals, top: int) -> None:
@@ -20,18 +33,18 @@ def show_ranking(page: Page, totals: Totals, top: int) -> None:
     word, rankings = SCORE_WORDS[totals.metadata.command], totals.rankings()
     page.line(f"Ranking over {counted(totals.row_count, 'row')}, by mean absolute {word}", "bold")
     if len(rankings) > 1:
-        sizes = totals.mean_sizes()[: (fit := fitting(page, len(rankings), 25))]
-        show_sizes(page, totals, dict(zip(totals.targets, sizes, strict=False)), sizes.sum(axis=0), top)
-        if fit < len(rankings):
-            page.line(f"Showing {fit} of {len(rankings):,} targets. Get all with --summary --format csv.", "dim")
-        return
+        sizes = totals.mean_sizes()[: (fit := page.fitting(len(rankings), 25))]
+        _show_sizes(page, totals, dict(zip(totals.targets, sizes, strict=False)), sizes.sum(axis=0), top)
+        return page.left_out(
+            fit, len(rankings), "targets", f"Get all with {option('summary')} {option('format', 'csv')}."
+        )
     if not totals.mixed and not totals.metadata.pooled:
         page.key(overall_question(totals))
     entries, rest = rankings[0][:top], rankings[0][top:]
-    counts = ["count"][: totals.metadata.schema.kind == "text"]
+    counts = ["count"][: totals.metadata.schema.open_vocabulary]
     if rest:
         merged = {key: sum(entry[key] or 0 for entry in rest) for key in ("mean_abs", "mean", "share", *counts)}
-        entries.append({**merged, "feature": f"{len(rest):,} more (--top all)"})
+        entries.append({**merged, "feature": more(len(rest))})
     digits, signed = Digits(entry["mean_abs"] for entry in entries), entries[0]["mean"] is not None
     barred = entries[:top] if counts else entries  # a whole vocabulary's sum would dwarf every word
     largest = max(entry["mean_abs"] for entry in barred)
@@ -52,7 +65,7 @@ def show_ranking(page: Page, totals: Totals, top: int) -> None:
     page.table(headers, [body], "b" + "r" * (len(headers) - 2) + "b")
 
 
-def show_sizes(
+def _show_sizes(
     page: Page, totals: Totals, sizes: Mapping[str, Array], order: Array, top: int, *sums: list[str]
 ) -> None:
     """Shows a column of mean sizes for each name in `sizes`, with the lines ranked by `order`."""
@@ -61,10 +74,97 @@ def show_sizes(
     columns, labels = with_the_rest(np.array(list(sizes.values())), names, shown, rest)
     digits = Digits(columns.ravel())
     body = [[label, *map(digits.plain, line)] for label, line in zip(labels, columns.T, strict=True)]
-    headers = [_kind(totals), *(page.name(name, TARGET_WIDTH) for name in sizes)]
+    headers = [_kind(totals), *(page.name(name, COLUMN_WIDTH) for name in sizes)]
     page.table(headers, [body, sums], "b" + "r" * len(sizes))
 
 
 def _kind(totals: Totals) -> str:
-    kind = totals.metadata.settings.get("parts", "feature")
+    kind = totals.metadata.scored
     return kind + " (down,across)" * (kind in ("patch", "pixel"))
+
+
+def show_groups(page: Page, totals: Totals, top: int) -> None:
+    for target in range(min(len(totals.targets), MOST_TARGETS)):
+        _show_rankings(page, totals, target, top)
+        page.line()
+    page.left_out(MOST_TARGETS, len(totals.targets), "targets", f"Name one with {option('target')}.")
+    if why := why_no_gap(totals):
+        return page.line(why)
+    gaps = widest_gaps(totals)
+    for gap in gaps[:MOST_GAPS]:
+        _show_gap(page, totals, gap, top)
+        page.line()
+    page.left_out(MOST_GAPS, len(gaps), "gaps", get_all("json"))
+    page.line("This describes the model on these rows, not causes in the world.", "dim")
+
+
+def _show_rankings(page: Page, totals: Totals, target: int, top: int) -> None:
+    groups, metadata = ordered_groups(totals), totals.metadata
+    name = "predicted" if totals.mixed else totals.targets[target][:40]
+    page.line(f"Mean absolute {SCORE_WORDS[metadata.command]} by {metadata.settings['group_by'][:40]} ({name})", "bold")
+    sizes, fit = list(zip(groups, sizes_by_group(totals, target), strict=True)), page.fitting(len(groups), 25)
+    for some in (dict(sizes[first : first + fit]) for first in range(0, len(groups), fit)):
+        counts = ["rows", *(f"{groups[name].row_count:,}" for name in some)]
+        _show_sizes(page, totals, some, totals.mean_sizes()[target], top, counts)
+
+
+def _show_gap(page: Page, totals: Totals, gap: Gap, top: int) -> None:
+    group, versus, lines = page.name(gap.group), page.name(gap.versus), gap_lines(gap, top)
+    asked = overall_question(totals, gap.target)
+    page.line(f"Gap in the {asked.subject}: {group} minus {versus}", "bold")
+    page.line(f"Its mean is {number(gap.value)} for {group}, and {number(gap.versus_value)} for {versus}.")
+    if doubt := too_few(totals, gap):
+        page.line(doubt)
+    digits = Digits([gap.gap, *(score for _, score in lines)])
+    largest = max((abs(score) for _, score in lines), default=0)
+    bar = partial(page.bar, largest=largest, width=13, side=asked.side)
+    body: list[list[Cell]] = [
+        [page.name(name), digits.signed(score), _percent(gap.share(score)), bar(score)] for name, score in lines
+    ]
+    sums = [["sum", digits.signed(gap.gap - gap.residual)], ["gap", digits.signed(gap.gap)]]
+    page.table([totals.metadata.scored, "part of gap", "share", page.axis(asked, 13)], [body, sums], "brrb")
+    if gap.passed is not None:
+        words = "add up" if gap.passed else "do NOT add up"
+        page.verdict(gap.passed, f"The parts {words} to the gap: residual {abs(gap.residual):.2g}.")
+
+
+def _percent(share: float | None) -> str:
+    """Parts that cancel to a gap near 0 have no useful share."""
+    return "" if share is None or abs(share) >= 100 else f"{share + 0.0:.1%}"
+
+
+def show_pairs(page: Page, totals: Totals, top: int, row: Attributions | None = None) -> None:
+    """`row` is the only one in `totals`, if it is given."""
+    rankings = [ranking for ranking in totals.pair_rankings() if ranking]
+    rounding = 1e-6 if totals.metadata.settings.get("dtype") == "float32" else 1e-13
+    for target, ranking in enumerate(rankings[:MOST_PAIRED]):
+        entries = [entry for entry in ranking[:top] if entry["share"] > rounding]
+        over = "" if row else f" over {counted(totals.row_count, 'row')}"
+        page.line()
+        page.line(f"Strongest pairs{over} ({ranking[0]['target'][:40]})", "bold")
+        if not entries:
+            page.line("No two features interact.")
+            continue
+        asked = overall_question(totals, ranking[0]["target"])
+        if not totals.mixed:
+            page.key(asked)
+        side = asked.side if row else 0
+        digits, largest = Digits(entry["mean_abs"] for entry in entries), entries[0]["mean_abs"]
+        errors = None if row is None or row.interaction_errors is None else row.interaction_errors[target]
+        headers = ["interaction"] if row else ["mean abs", *["mean"] * (not totals.mixed)]
+        body: list[list[Cell]] = []
+        for entry in entries:
+            names = entry["feature"], entry["other"]
+            figures = [] if row else [digits.plain(entry["mean_abs"])]
+            figures += [] if totals.mixed else [digits.signed(entry["mean"])]
+            figures += [] if errors is None else [f"{errors[tuple(map(totals.names.index, names))]:.2g}"]
+            bar = page.bar(entry["mean" if row else "mean_abs"], largest, 5 if row else 10, bool(row), side)
+            body.append([*(page.name(name, 17) for name in names), *figures, f"{entry['share']:.1%}", bar])
+        headers += [*["std err"] * (errors is not None), "share"]
+        page.table(["feature", "with", *headers, ""], [body], "bb" + "r" * len(headers) + "b")
+        page.line(
+            f"Each of the two scores holds this once. All pairs make {sum(each['share'] for each in ranking):.1%} "
+            "of the matrix.",
+            "dim",
+        )
+    page.left_out(MOST_PAIRED, len(rankings), "targets", get_all())

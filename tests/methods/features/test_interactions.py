@@ -9,7 +9,7 @@ from networks import model_of, random_layers, seeds
 
 import nexplain_cli as nx
 from nexplain_cli.methods.features import shapley
-from nexplain_cli.render.plots.pairs import pairs_figure
+from nexplain_cli.render.plots.groups import pairs_figure
 
 
 def by_definition(model, row, baseline):

@@ -1,1 +1,0 @@
-"""Results that a command, or `save`, wrote as JSON."""

@@ -1,0 +1,91 @@
+"""Counterfactuals and curves for the terminal."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from nexplain_cli.core.results.counterfactuals import Answer, RowAnswers
+from nexplain_cli.core.results.dependence import Curve, Dependence
+from nexplain_cli.errors import option
+from nexplain_cli.render.digits import Digits, number, row_title
+from nexplain_cli.render.question import (
+    CURVE_MEANINGS,
+    Question,
+    curve_name,
+    curves_question,
+    method_of,
+)
+from nexplain_cli.render.tables.page import COLUMN_WIDTH, Cell, Page, Screen, get_all
+
+ROWS_SHOWN = 20
+CURVES_A_TABLE = 5
+
+
+def counterfactual_tables(blocks: Iterable[Sequence[RowAnswers]], screen: Screen) -> Iterator[bytes]:
+    """Stops the search once the screen is full."""
+    for shown, row in enumerate(row for block in blocks for row in block):
+        page = Page(screen)
+        if shown:
+            page.line()
+        if shown == ROWS_SHOWN:
+            hint = get_all(first=f"Choose with {option('rows')}")
+            page.line(f"Showing the first {ROWS_SHOWN} rows. {hint}", "dim")
+            yield page.finish()
+            return
+        page.line(f"{row_title(row.row, row.id)}: now {outcome_text(*row.now)}. Goal: {row.goal}", "bold")
+        if row.found and not row.already_met:
+            sections = [_section(n, answer) for n, answer in enumerate(row.counterfactuals, 1)]
+            page.table(["", "feature", "from", "to", "distance", "gives"], sections, "rlrrrl")
+        page.line(row.verdict, "" if row.optimal else "dim")
+        yield page.finish()
+
+
+def outcome_text(prediction: str | float, probability: float | None) -> str:
+    text = prediction if isinstance(prediction, str) else f"{prediction:.7g}"
+    return text if probability is None else f"{text} (goal's probability {probability:.5g})"
+
+
+def cell_text(cell: float | str | None) -> str:
+    """Returns every digit, since a rounded value may miss the goal."""
+    return "(gap)" if cell is None else str(cell)
+
+
+def _section(place: int, answer: Answer) -> Iterator[list[str]]:
+    gives = outcome_text(answer.prediction, None) + (
+        "" if answer.probability is None else f" ({answer.probability:.5g})"
+    )
+    for n, (name, change) in enumerate(answer.changes.items()):
+        first = (str(place), number(answer.distance), gives) if not n else ("", "", "")
+        yield [first[0], name, *map(cell_text, change), *first[1:]]
+
+
+def dependence_table(result: Dependence, top: int, screen: Screen) -> bytes:
+    page, features, asked = Page(screen), result.by_feature(), curves_question(result)
+    facts = {key: value for key, value in result.settings.items() if key not in ("task", "rows")}
+    page.heading(CURVE_MEANINGS[result.method].format(asked.subject), facts, method_of(result))
+    for curves in list(features.values())[:top]:
+        for first in range(0, len(curves), CURVES_A_TABLE):
+            page.line()
+            _show_curves(page, curves[first : first + CURVES_A_TABLE], result, asked)
+    if len(features) > top:
+        shown = f"the {top} of {len(features):,} features that move it most"
+        page.line(f"Showing {shown}. See more with {option('top')}.", "dim")
+    return page.finish()
+
+
+def _show_curves(page: Page, curves: Sequence[Curve], result: Dependence, asked: Question) -> None:
+    first, digits = curves[0], Digits(value for curve in curves for value in curve.mean.tolist())
+    headers = [page.name(first.feature, 20), *(page.name(curve_name(curve, result), COLUMN_WIDTH) for curve in curves)]
+    body: list[list[Cell]] = [
+        [page.name(value, 20) if isinstance(value, str) else number(value), *(digits.plain(c.mean[n]) for c in curves)]
+        for n, value in enumerate(first.values)
+    ]
+    over_bars: list[Cell] = []
+    if len(curves) == 1:
+        if first.individual is not None:
+            headers += ["least", "most"]
+            for line, own in zip(body, first.individual.T, strict=True):
+                line += [digits.plain(own.min()), digits.plain(own.max())]
+        signed = bool((first.mean < 0).any())
+        for line, value in zip(body, first.mean.tolist(), strict=True):
+            line.append(page.bar(value, abs(first.mean).max(), 13 if signed else 24, signed, asked.side))
+        over_bars = [page.axis(asked, 13) if signed else ""]
+    page.table([*headers, *over_bars], [body], "b" + "r" * (len(headers) - 1) + "b" * len(over_bars))

@@ -1,0 +1,81 @@
+"""The result of `evaluate`, for the terminal."""
+
+from nexplain_cli.core.results.evaluation import NESTED, Evaluation
+from nexplain_cli.render.digits import Digits
+from nexplain_cli.render.tables.page import Page, Screen
+
+MEANINGS = {
+    "masking": "How far the target moves when a method's top features go to the baseline. Higher is more faithful.",
+    "similarity": "How often the most, and the least, important training rows have the explained row's label.",
+    "agreement": "Pearson's correlation of the two models' scores on the same rows.",
+    "units": "The mean correlation between two units' absolute maps. Lower means that they look at different things.",
+}
+WEIGHTED = "weighted: with each map times its unit's value, as in the label-free score."
+LEAST = "least: the mean when the least important go first. Lower is more faithful."
+CONTROL = "control: the correlation with the scores of an untrained twin. Near 1, they say little about the model."
+
+
+def meaning_of(evaluation: Evaluation) -> str:
+    settings = evaluation.settings
+    if evaluation.measure != "masking" or "removal" not in settings:
+        return MEANINGS[evaluation.measure]
+    return (
+        f"How far the target moves when each top {settings['parts']} of a method is {settings['removal']}. "
+        "Higher is more faithful."
+    )
+
+
+def evaluation_table(evaluation: Evaluation, screen: Screen) -> bytes:
+    page, settings, results = Page(screen), evaluation.settings, evaluation.results
+    facts = {key: value for key, value in settings.items() if key not in ("task", "percentages")}
+    page.heading(f"Evaluation: {settings['task']} model, {evaluation.measure}", facts)
+    page.line(meaning_of(evaluation))
+    page.line()
+    if evaluation.measure == "masking":
+        _show_curves(page, evaluation)
+    else:
+        headers = [key for key in results[0] if key not in NESTED]
+        body = [[_cell(result[key]) for key in headers] for result in results]
+        page.table(headers, [body], "".join("b" if isinstance(results[0][key], str) else "r" for key in headers))
+    if evaluation.measure == "units":
+        page.line(WEIGHTED, "dim")
+    for method, reason in evaluation.skipped.items():
+        page.line(f"Left out {method}: {reason}", "dim")
+    return page.finish()
+
+
+def _show_curves(page: Page, evaluation: Evaluation) -> None:
+    """At 100% every order is the same, so that column becomes one line."""
+    results = evaluation.results
+    digits = Digits(shift for result in results for shift in result["shifts"])
+    means = {"mean": "mean_shift", **({"least": "least_first"} if "removal" in evaluation.settings else {})}
+    body = [
+        [
+            result["method"],
+            *map(digits.plain, [*(result[key] for key in means.values()), *result["shifts"][:-1]]),
+            _cell(result["random_weights"]),
+        ]
+        for result in results
+    ]
+    headers = ["method", *means, *(f"{percent}%" for percent in evaluation.settings["percentages"][:-1]), "control"]
+    lines = [headers, *body]
+    # Long numbers would break the methods' names, so the last percentages give way.
+    while len(headers) > len(means) + 3 and _width(lines) > page.screen.width:
+        for line in lines:
+            del line[-2]
+    page.table(headers, [body], "l" + "r" * (len(headers) - 1))
+    errors = [result["error"] for result in results if result["error"] is not None]
+    noise = f" The means have standard errors of up to {max(errors):.2g}." if errors else ""
+    every = f"{evaluation.settings.get('parts', 'feature')} {evaluation.settings.get('removal', 'masked')}"
+    page.line(f"With every {every}, it moves by {digits.plain(results[0]['shifts'][-1])}.{noise}", "dim")
+    if "least" in means:
+        page.line(LEAST, "dim")
+    page.line(CONTROL, "dim")
+
+
+def _width(lines: list[list[str]]) -> int:
+    return sum(max(map(len, column)) + 2 for column in zip(*lines, strict=True)) - 2
+
+
+def _cell(value: str | float | None) -> str:
+    return "" if value is None else str(value) if isinstance(value, str | int) else f"{value:.3f}"

@@ -1,0 +1,212 @@
+"""How each kind of input is shown. Renderers choose by the kind here, and nowhere else.
+
+Plots are imported where they are drawn, since Matplotlib is an extra.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from nexplain_cli.core.results.attributions import Attributions
+from nexplain_cli.core.results.metadata import Metadata
+from nexplain_cli.core.results.predictions import Predictions
+from nexplain_cli.core.results.records import Record
+from nexplain_cli.core.results.totals import Totals
+from nexplain_cli.core.schema import Schema
+from nexplain_cli.engine.arrays import Array
+from nexplain_cli.errors import counted, listed
+from nexplain_cli.media.image import grid_of
+from nexplain_cli.render import explorer, shap
+from nexplain_cli.render.images import as_image, has_boxes
+from nexplain_cli.render.lines import MOST_WATERFALLS, first_rows, largest_first
+from nexplain_cli.render.spans import Span, scored_texts
+from nexplain_cli.render.tables.explanation import show_features, show_parts
+from nexplain_cli.render.tables.page import Page
+from nexplain_cli.render.tables.parts import show_map, show_words
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from nexplain_cli.render.plots.examples import Panels
+
+Examples = Callable[[], Array | None]  # It reads the values of a row's nearest training rows.
+
+
+@dataclass
+class Views:
+    """The views of a table, which also serve a kind of input that has none of its own."""
+
+    schema: Schema
+    by_part: bool = False  # The scores are those of each row's own parts, and not of features.
+
+    prints_inputs = False  # A row is shown as its own text.
+    lists_likeliest = False  # Predictions show a row's likeliest classes, in place of a column for each.
+    most_examples = (3, 20)  # A plot has this many rows, and examples for each.
+    # These say what the report has.
+    swarms = True
+    has_leaders = True
+    splits_gaps = True
+    draws_nearest = False
+
+    def show_scores(self, page: Page, row: Attributions, top: int) -> None:
+        """Shows one row at the terminal."""
+        if self.by_part:
+            show_parts(page, row, top, self.show_input)
+        else:
+            show_features(page, row, top)
+
+    def show_input(self, page: Page, row: Attributions) -> None:
+        """Shows one explanation in place, above the table of its parts."""
+        if has_boxes(row):
+            show_map(page, row)
+
+    def figure(self, kept: Attributions, totals: Totals, top: int, summary: bool, about: str) -> "Figure":
+        """Returns the plot of a run, of which `kept` holds some rows."""
+        from nexplain_cli.render.plots import many_rows, one_row
+
+        one_target = totals.count == totals.row_count
+        if self.by_part or summary or (totals.row_count > 1 and not one_target):
+            return many_rows.ranked_bars(totals, top, about)
+        if not one_target:
+            return one_row.side_by_side(kept, top, about)
+        if totals.row_count <= MOST_WATERFALLS:
+            return one_row.waterfalls(first_rows(kept, MOST_WATERFALLS), totals, top, about)
+        return many_rows.beeswarm(kept, totals, top, about)
+
+    def examples(self, panels: "Panels") -> "Figure":
+        from nexplain_cli.render.plots.examples import tables
+
+        return tables(panels)
+
+    def spans(self, row: Attributions) -> dict[str, list[Span]]:
+        """Returns one explanation by part as lines of scored text, for a notebook."""
+        names, scores = row.names(), row.scores[0]
+        largest = largest_first(abs(scores[: len(names)]), 3)[0]
+        spans = ((Span(f"{names[n]}: {scores[n]:+.3g}", scores[n]), Span(" ", None)) for n in largest)
+        return {"": [span for pair in spans for span in pair]}
+
+    def for_shap(self, result: Attributions, targets: int) -> Any:
+        return (shap.of_parts if self.by_part else shap.of_features)(result, targets)
+
+    def reads(self, model: Record) -> tuple[str, str]:
+        """Returns the report's heading and words for the input, from the model's description."""
+        return f"Reads {counted(len(model['features']), 'feature')}", listed(model["features"], 30)
+
+    def page(self, row: Attributions, examples: Examples) -> dict[str, Any]:
+        """Returns the entries of the page's answer that draw the row and its scores."""
+        return {"waterfall": (explorer.part_lines if self.by_part else explorer.feature_lines)(row), "pictures": None}
+
+
+class SeriesViews(Views):
+    swarms, draws_nearest = False, True
+
+    def figure(self, kept: Attributions, totals: Totals, top: int, summary: bool, about: str) -> "Figure":
+        from nexplain_cli.render.plots.series import MOST_ROWS, mean_over_time, over_time
+
+        # A result by part that was loaded from a file has no steps to draw.
+        if (series := self.schema.series) and not self.schema.groups:
+            if not summary and totals.row_count <= MOST_ROWS:
+                return over_time(kept, totals, series, about)
+            if not self.by_part:
+                return mean_over_time(totals, series, about)
+        return super().figure(kept, totals, top, summary, about)
+
+    def examples(self, panels: "Panels") -> "Figure":
+        from nexplain_cli.render.plots.examples import signals
+
+        return signals(panels, self.schema.series) if self.schema.series else super().examples(panels)
+
+    def reads(self, model: Record) -> tuple[str, str]:
+        steps = counted(model["steps"], "step") if model["steps"] else "any number of steps"
+        return "Reads", f"{steps} of {listed(model['variables'], 30)}"
+
+
+class TextViews(Views):
+    prints_inputs, swarms = True, False
+    has_leaders = False  # The commonest words would lead.
+
+    def show_input(self, page: Page, row: Attributions) -> None:
+        show_words(page, row)
+
+    def figure(self, kept: Attributions, totals: Totals, top: int, summary: bool, about: str) -> "Figure":
+        from nexplain_cli.render.plots.words import MOST_TEXTS, coloured_texts
+
+        if summary or totals.row_count > MOST_TEXTS:
+            return super().figure(kept, totals, top, summary, about)
+        return coloured_texts(kept.take(slice(MOST_TEXTS)), totals, about)
+
+    def examples(self, panels: "Panels") -> "Figure":
+        from nexplain_cli.render.plots.examples import texts
+
+        return texts(panels)
+
+    def spans(self, row: Attributions) -> dict[str, list[Span]]:
+        return scored_texts(row)
+
+    def for_shap(self, result: Attributions, targets: int) -> Any:
+        return shap.of_texts(result, targets)
+
+    def reads(self, model: Record) -> tuple[str, str]:
+        return "Reads", f"text, of up to {model['text']['max_tokens']:,} tokens" if "text" in model else "text"
+
+    def page(self, row: Attributions, examples: Examples) -> dict[str, Any]:
+        return super().page(row, examples) | {"passages": explorer.passages(row)}
+
+
+class PixelViews(Views):
+    """The views of a table whose rows are images."""
+
+    most_examples = (6, 10)
+    swarms, has_leaders, splits_gaps, draws_nearest = False, False, False, True
+
+    def figure(self, kept: Attributions, totals: Totals, top: int, summary: bool, about: str) -> "Figure":
+        from nexplain_cli.render.plots.images import MOST_IMAGES, heat_maps, mean_heat_maps, patch_maps
+
+        by_patch, schema = self._has_patches(kept), self.schema
+        if not by_patch and (self.by_part or len(schema.reported) != len(schema.columns)):
+            return super().figure(kept, totals, top, summary, about)
+        if not summary:
+            return (patch_maps if by_patch else heat_maps)(first_rows(kept, MOST_IMAGES), totals, about)
+        if by_patch:
+            return mean_heat_maps(totals, lambda sizes: sizes.reshape(grid_of(totals.names)), about)
+        return mean_heat_maps(totals, lambda sizes: as_image(sizes, schema).sum(axis=2), about)
+
+    def _has_patches(self, result: Attributions) -> bool:
+        return has_boxes(result) and result.inputs.size > 0  # A result that was loaded from a file has no pixels.
+
+    def examples(self, panels: "Panels") -> "Figure":
+        from nexplain_cli.render.plots.examples import gallery
+
+        return gallery(panels)
+
+    def for_shap(self, result: Attributions, targets: int) -> Any:
+        return shap.of_pictures(result, targets) if self._has_patches(result) else super().for_shap(result, targets)
+
+    def page(self, row: Attributions, examples: Examples) -> dict[str, Any]:
+        return super().page(row, examples) | {"pictures": explorer.pictures(row, examples())}
+
+
+class ImageViews(PixelViews):
+    lists_likeliest = True
+
+    def reads(self, model: Record) -> tuple[str, str]:
+        return "Reads", f"images, as {' × '.join(map(str, model['input_shape']))} values"
+
+    def page(self, row: Attributions, examples: Examples) -> dict[str, Any]:
+        return Views.page(self, row, examples) | {"photographs": explorer.photographs(row, examples())}
+
+
+VIEWS = {"table": Views, "pixels": PixelViews, "series": SeriesViews, "text": TextViews, "image": ImageViews}
+
+
+def views_for(schema: Schema, by_part: bool = False) -> Views:
+    name = "pixels" if schema.kind == "table" and schema.image else schema.kind
+    return VIEWS.get(name, Views)(schema, by_part)
+
+
+def views_of(metadata: Metadata) -> Views:
+    return views_for(metadata.schema, metadata.has_parts)
+
+
+def views_of_predictions(block: Predictions) -> type[Views]:
+    return VIEWS.get(block.kind, Views)
