@@ -5,8 +5,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-import numpy as np
-
 from nexplain_cli.api.models import ModelLike
 from nexplain_cli.api.run import Run, open_run, takes
 from nexplain_cli.core.diagnostics import Diagnostic
@@ -15,8 +13,6 @@ from nexplain_cli.core.results.counterfactuals import Counterfactuals, RowAnswer
 from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.errors import InputError, located, option, quoted
 from nexplain_cli.methods.decisions.counterfactuals.finder import CounterfactualFinder
-from nexplain_cli.methods.decisions.counterfactuals.goals import goal_of
-from nexplain_cli.methods.decisions.counterfactuals.levers import Constraints, refuse_other_media
 from nexplain_cli.methods.decisions.counterfactuals.proof import OUT_OF_TIME
 from nexplain_cli.options.commands import (
     CounterfactualOptions,
@@ -44,7 +40,6 @@ def start_counterfactual(options: CounterfactualOptions) -> Iterator["Seeking"]:
 
 class Seeking:
     def __init__(self, run: Run, options: CounterfactualOptions) -> None:
-        refuse_other_media(run.model.schema)
         self.run, self._options = run, options
         reference = run.train.rows() if run.train else run.input.all_rows()
         self._finder = counterfactual_finder_for(run.model, reference, options)
@@ -66,19 +61,15 @@ class Seeking:
     def settings(self) -> dict[str, Any]:
         given, run = self._options.given(), self.run
         asked = {name: given[name] for name in given if name in ("target", *ChangeOptions.declared())}
-        usual = {"count": self._options.count, "proof_seconds": self._finder.proof_seconds}
+        usual = {"count": self._options.count, "proof_seconds": self._options.proof_seconds}
         return {**asked, **usual, **run.model.settings, **run.digests()}
 
 
 def counterfactual_finder_for(
     model: Model, reference: RowStore, options: CounterfactualOptions
 ) -> CounterfactualFinder:
-    refuse_other_media(model.schema)
     ranges = [_range(text, options.decimal) for text in options.range]
-    constraints = Constraints(options.freeze, options.only_up, options.only_down, ranges, options.max_changes)
-    goal, values = goal_of(model.head, options.to, options.target), np.vstack([rows.values for rows in reference])
-    is_training = options.train is not None
-    return CounterfactualFinder(model, values, goal, constraints, options.count, options.proof_seconds, is_training)
+    return CounterfactualFinder(model, reference, options.train is not None, options, ranges)
 
 
 def _range(text: str, decimal: str | None) -> tuple[str, float, float]:

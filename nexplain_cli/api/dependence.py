@@ -10,13 +10,12 @@ from nexplain_cli.api.models import ModelLike
 from nexplain_cli.api.run import Run, open_run, takes
 from nexplain_cli.core.diagnostics import merge_warnings
 from nexplain_cli.core.names import find_name
-from nexplain_cli.core.results.dependence import Curve, Dependence
+from nexplain_cli.core.results.dependence import Dependence
 from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.core.schema import Schema
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import InputError, located, option
-from nexplain_cli.methods.decisions.dependence import Sweeper
-from nexplain_cli.methods.decisions.grids import Grid, column_grid, default_values, one_hot_grid
+from nexplain_cli.methods.decisions.dependence import Grid, column_grid, default_values, dependence_curves, one_hot_grid
 from nexplain_cli.methods.decisions.one_hot import OneHots
 from nexplain_cli.methods.prediction import predictions
 from nexplain_cli.options.commands import (
@@ -38,7 +37,6 @@ def dependence_of(
     """Returns the curves of the first `most` features, over the run's input or some `rows` of it."""
     model, method, table = run.model, options.method, run.input.all_rows()
     rows = rows or run.input.chosen()
-    schema, sweeper = model.schema, Sweeper(model, rows, options.target, run.progress)
     model.medium.require_free_columns("dependence overwrites a table's column")
     if method == "ale" and options.individual:
         raise InputError(
@@ -47,15 +45,9 @@ def dependence_of(
         )
     if options.grid is not None and not options.feature:
         raise InputError(f"{option('grid')} gives values of a feature. Name it with {option('feature')}.")
-    grids = list({grid.feature: grid for grid in islice(_grids(schema, rows, table, options), most)}.values())
+    grids = list({grid.feature: grid for grid in islice(_grids(model.schema, rows, table, options), most)}.values())
     grids = [grid for grid in grids if options.feature or method == "pdp" or len(grid.values) > 1]
-    passes = sum(len(grid.values) for grid in grids) if method == "pdp" else 2 * len(grids)
-    sweeper.refuse_if_too_costly(passes, options.individual)
-    curves: list[Curve] = []
-    for grid in grids:
-        curves += (
-            sweeper.partial_dependence(grid, options.individual) if method == "pdp" else sweeper.local_effects(grid)
-        )
+    curves = dependence_curves(model, rows, grids, options, run.progress)
     if not curves:
         raise InputError("every feature has one value in these rows, so none has a local effect. Give more rows.")
     warnings = merge_warnings([warning for block in predictions(model, rows) for warning in block.warnings])

@@ -31,8 +31,8 @@ from nexplain_cli.media.image import grid_of
 from nexplain_cli.methods.contributions import Contributions
 from nexplain_cli.methods.cost import typical_row
 from nexplain_cli.methods.defaults import default_target
-from nexplain_cli.methods.examples.finders import FINDERS
-from nexplain_cli.methods.examples.request import Finder
+from nexplain_cli.methods.examples.finder import Finder
+from nexplain_cli.methods.examples.registry import FINDERS
 from nexplain_cli.methods.explainer import Explainer
 from nexplain_cli.methods.features.against_baseline import METHODS
 from nexplain_cli.methods.features.explainers import feature_explainer

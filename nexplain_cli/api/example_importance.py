@@ -17,8 +17,8 @@ from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import InputError, counted, option
-from nexplain_cli.methods.examples.finders import example_finder, self_importance
-from nexplain_cli.methods.examples.request import ExampleOptions, Finder
+from nexplain_cli.methods.examples.finder import ExampleOptions, Finder
+from nexplain_cli.methods.examples.registry import example_finder, self_importance
 from nexplain_cli.methods.loss import refuse_bare_logit
 from nexplain_cli.methods.prediction import predictions
 from nexplain_cli.options.commands import (
@@ -31,11 +31,6 @@ from nexplain_cli.readers.tables.selection import with_changes
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
-
-PASSED_ON = (
-    "layer", "neighbors", "kernel", "bandwidth", "loss", "parameters", "damping", "solver", "refit_steps", "order",
-    "seed", "beta", "temperature",
-)  # fmt: skip
 
 
 @takes(ExampleImportanceOptions)
@@ -64,10 +59,10 @@ def start_example_importance(options: ExampleImportanceOptions, draws: bool = Tr
 class Finding:
     def __init__(self, run: Run, options: ExampleImportanceOptions, draws: bool) -> None:
         self.run, self._source = run, None if options.against_itself else run.input
-        options = replace(options, method=options.method or ("" if options.against_itself else "knn"))
+        options = replace(options, method=options.method or (None if options.against_itself else "knn"))
         self._finder = example_finder_for(run, run.model, options, self._source)
         self._queries = self._source.changed() if self._source and draws else None
-        self.method = self._finder.request.method
+        self.method = self._finder.method
 
     def stream(self) -> Iterator[ExampleScores]:
         """Yields the blocks of results. The last one's warnings hold for the whole run."""
@@ -110,12 +105,9 @@ def example_finder_for(run: Run, model: Model, options: ExampleMethodOptions, so
         views = RowStore(with_changes(block, source.changes) for block in views) if source.changes else views
     if options.train_views is not None:
         train_views = _views(run.open(options.train_views, "train_views"), run.train)
-    request = ExampleOptions(
-        options.method or "",
-        options.top,
-        **{key: getattr(options, key) for key in PASSED_ON},
-        checkpoints=tuple(run.other_model(each, is_checkpoint=True) for each in options.checkpoint),
-        learning_rates=options.learning_rate,
+    loaded = ExampleOptions.of(
+        options,
+        checkpoint=tuple(run.other_model(each, is_checkpoint=True) for each in options.checkpoint),
         views=views,
         train_views=train_views,
         progress=run.progress,
@@ -123,7 +115,7 @@ def example_finder_for(run: Run, model: Model, options: ExampleMethodOptions, so
     )
     if options.loss is None and options.method not in ("knn", "simplex"):
         refuse_bare_logit(model, train)
-    finder = example_finder(model, train, request)
+    finder = example_finder(model, train, loaded)
     if source:
         finder.refuse_if_too_costly(source.expected_rows() or 1)
     for notice in finder.notices:

@@ -10,8 +10,8 @@ from nexplain_cli.errors import InputError, option
 from nexplain_cli.explore.server import Server
 from nexplain_cli.explore.what_if import WhatIf
 from nexplain_cli.methods.defaults import default_target
-from nexplain_cli.methods.examples.finders import example_finder
-from nexplain_cli.methods.examples.request import ExampleOptions
+from nexplain_cli.methods.examples.finder import ExampleOptions
+from nexplain_cli.methods.examples.registry import example_finder
 from nexplain_cli.methods.explainer import Explainer
 from nexplain_cli.methods.features.explainers import feature_explainer
 from nexplain_cli.methods.features.importance import FeatureOptions
@@ -41,7 +41,7 @@ def _what_if(run: Run, arguments: Callable[[Collection[str]], dict[str, list[str
             f"the page shows tables, texts and images, and this model reads {run.model.schema.kind} data. "
             f"Use contrib or feature-importance with {option('plot')}."
         )
-    finder = example_finder(run.model, run.train.rows(), ExampleOptions()) if run.train else None
+    finder = example_finder(run.model, run.train.rows(), ExampleOptions(method="knn")) if run.train else None
     baselines = baseline_reader(run, given.baseline, run.model)
     baselines(default_target(run.model, "")[0] == LABEL_FREE)  # so that a bad one is refused at once
 

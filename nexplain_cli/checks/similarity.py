@@ -11,8 +11,8 @@ from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import InputError, option
+from nexplain_cli.methods.examples.finder import Finder, joined_labels
 from nexplain_cli.methods.examples.loss.finder import LossFinder
-from nexplain_cli.methods.examples.request import Finder, joined_labels
 from nexplain_cli.methods.loss import class_indices
 from nexplain_cli.methods.prediction import predictions
 

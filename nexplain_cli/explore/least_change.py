@@ -3,15 +3,12 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import numpy as np
-
 from nexplain_cli.core.model import Model
 from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.errors import InputError, option
 from nexplain_cli.methods.decisions.counterfactuals.finder import CounterfactualFinder
-from nexplain_cli.methods.decisions.counterfactuals.goals import goal_of
-from nexplain_cli.methods.decisions.counterfactuals.levers import Constraints, refuse_other_media
+from nexplain_cli.options.commands import CounterfactualOptions
 
 COUNT, PROOF_SECONDS, MOST_GOALS = 3, 2.0, 1000
 
@@ -31,11 +28,10 @@ def least_changes(
     model: Model, reference: RowStore, is_training: bool, row: Rows, request: Any, pulse: Callable[[], None]
 ) -> tuple[dict[str, Any], list[str]]:
     """Returns the answers, and the options with which `counterfactual` asks the same."""
-    refuse_other_media(model.schema)
     to, target, frozen = _understood(request)
-    goal, values = goal_of(model.head, to, target), np.vstack([rows.values for rows in reference])
+    asked = CounterfactualOptions(to=to, target=target, freeze=tuple(frozen), count=COUNT, proof_seconds=PROOF_SECONDS)
     try:
-        finder = CounterfactualFinder(model, values, goal, Constraints(frozen), COUNT, PROOF_SECONDS, is_training)
+        finder = CounterfactualFinder(model, reference, is_training, asked)
     except InputError as error:
         raise InputError(str(error).replace(option("freeze"), "locking")) from None
     finder.pulse = pulse

@@ -19,7 +19,7 @@ from nexplain_cli.explore.least_change import goals, least_changes
 from nexplain_cli.explore.texts import edited_command
 from nexplain_cli.methods.contributions import Contributions
 from nexplain_cli.methods.defaults import default_method, default_target
-from nexplain_cli.methods.examples.request import Finder
+from nexplain_cli.methods.examples.finder import Finder
 from nexplain_cli.methods.explainer import Explainer
 from nexplain_cli.methods.features.against_baseline import METHODS
 from nexplain_cli.methods.prediction import predictions

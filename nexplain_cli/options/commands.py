@@ -26,7 +26,9 @@ PARTS = ("parts", "patch")
 
 
 def _proof_seconds(default: float) -> Any:
-    return declare(Group.METHOD, Number("S"), "For each row's proof; 0 skips it.", default, default_text=f"{default:g}")
+    return declare(
+        Group.METHOD, Number("S", least=0), "For each row's proof; 0 skips it.", default, default_text=f"{default:g}"
+    )
 
 
 class ContribOptions(AttributionOptions, ContribMethodOptions):
@@ -70,7 +72,7 @@ class CounterfactualOptions(ResultOptions, ChangeOptions, TrainOptions, InputOpt
     target: str | None = declare(
         Group.TARGET, Name("NAME|INDEX"), "The output, or the class's probability, that must reach X."
     )
-    count: int = declare(Group.METHOD, Whole("N"), "Answers that differ in what they change.", 1)
+    count: int = declare(Group.METHOD, Whole("N", least=1), "Answers that differ in what they change.", 1)
     proof_seconds: float = _proof_seconds(5.0)
     format: str | None = shared.output_format(("table", "csv", "json", "jsonl"))
 

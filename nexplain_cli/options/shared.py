@@ -259,7 +259,7 @@ class ChangeOptions(Options):
     only_up: tuple[str, ...] = declare(Group.CHANGES, FEATURES, "A feature that may only rise.")
     only_down: tuple[str, ...] = declare(Group.CHANGES, FEATURES, "A feature that may only fall.")
     range: tuple[str, ...] = declare(Group.CHANGES, kinds.Ranges("NAME=LOW:HIGH"), "In place of the observed range.")
-    max_changes: int | None = declare(Group.CHANGES, Whole("K"), "Change at most this many features.")
+    max_changes: int | None = declare(Group.CHANGES, Whole("K", least=1), "Change at most this many features.")
 
 
 class RunOptions(TrainOptions, InputOptions):

@@ -20,8 +20,8 @@ from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import InputError, counted, option
+from nexplain_cli.methods.decisions.counterfactuals.features import NoRangesError
 from nexplain_cli.methods.decisions.counterfactuals.finder import CounterfactualFinder
-from nexplain_cli.methods.decisions.counterfactuals.levers import NoRangesError
 from nexplain_cli.methods.explainer import Explainer
 from nexplain_cli.methods.performance import Answers
 from nexplain_cli.methods.prediction import predictions

@@ -1,9 +1,9 @@
 """Partial dependence (Friedman, 2001) and accumulated local effects (Apley and Zhu, 2020)."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -13,65 +13,122 @@ from nexplain_cli.core.names import in_order
 from nexplain_cli.core.results.dependence import Curve
 from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.core.rows import Rows, by_group
+from nexplain_cli.core.schema import Schema
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import InputError, counted, option, quoted
 from nexplain_cli.methods.blocks import rows_at_once
-from nexplain_cli.methods.cost import Progress, refuse_if_too_long, timed
-from nexplain_cli.methods.decisions.grids import Grid
+from nexplain_cli.methods.cost import Advance, Progress, RowCounter, refuse_if_too_long
+from nexplain_cli.methods.decisions.one_hot import OneHot, level_places
 from nexplain_cli.methods.parallel import in_parallel
 from nexplain_cli.methods.targets import keyword, target_class
+from nexplain_cli.options.commands import DependenceOptions
 
+GRID_POINTS = 21
+MOST_LEVELS = 100
+DROPPED = "(none)"  # the level of a one-hot category that has no column
 Result = TypeVar("Result")
 MOST_TARGETS = 20
 
 
+class Grid(NamedTuple):
+    feature: str
+    columns: Sequence[int]  # several for a one-hot category, whose value is the place of the one that is set
+    values: Array
+    labels: Sequence[float | str]  # the values, as a table writes them
+    has_levels: bool
+
+    def read(self, rows: Array) -> Array:
+        return rows[:, self.columns[0]] if len(self.columns) == 1 else level_places(rows[:, self.columns])
+
+    def written(self, rows: Array, value: Array | float) -> Array:
+        """Returns a copy of the rows, with one value in every row or one for each."""
+        rows, cells = rows.copy(), np.reshape(value, (-1, 1))
+        rows[:, self.columns] = cells if len(self.columns) == 1 else cells == np.arange(len(self.columns))
+        return rows
+
+    def take(self, places: Sequence[int]) -> "Grid":
+        return self._replace(values=self.values[list(places)], labels=[self.labels[n] for n in places])
+
+
+def column_grid(schema: Schema, column: int, values: Array) -> Grid:
+    labels = [cell for value in values.tolist() if (cell := schema.written(column, value)) is not None]
+    has_levels = column in schema.categories or column in schema.index_ranges
+    return Grid(schema.columns[column], [column], values, labels, has_levels)
+
+
+def one_hot_grid(schema: Schema, one_hot: OneHot) -> Grid:
+    labels = [*(schema.columns[n] for n in one_hot.columns), DROPPED][: one_hot.size]
+    return Grid(one_hot.name, one_hot.columns, np.arange(one_hot.size, dtype=float), labels, True)
+
+
+def default_values(schema: Schema, column: int, rows: RowStore) -> Array:
+    """Returns every level of a category or, for a number, values that occur at even quantiles."""
+    seen = np.concatenate([block.values[:, column] for block in rows])
+    distinct, counts = np.unique(seen := seen[~np.isnan(seen)], return_counts=True)
+    if (category := schema.categories.get(column)) and len(category.levels) <= MOST_LEVELS:
+        return np.arange(len(category.levels), dtype=float)
+    if not len(seen):
+        raise InputError(
+            f"{quoted(schema.columns[column])} is missing in every row. Give its values with {option('grid')}."
+        )
+    if category or column in schema.index_ranges:
+        return np.sort(distinct[np.argsort(-counts, kind="stable")[:MOST_LEVELS]])
+    if len(distinct) <= GRID_POINTS:
+        return distinct
+    return np.unique(np.quantile(seen, np.linspace(0, 1, GRID_POINTS), method="inverted_cdf"))
+
+
+def dependence_curves(
+    model: Model, rows: RowStore, grids: Sequence[Grid], options: DependenceOptions, progress: Progress
+) -> list[Curve]:
+    """Returns a curve for each grid, target and group of rows."""
+    units, is_partial = _target_units(model, options.target), options.method == "pdp"
+    runs = len(rows) * sum(len(grid.values) if is_partial else 2 for grid in grids)
+    if options.individual and (size := runs * len(units)) > limits.INDIVIDUAL_VALUES:
+        raise InputError(
+            f"{option('individual')} would hold {size:,} numbers, and the limit is {limits.INDIVIDUAL_VALUES:,}. "
+            f"Use fewer {option('rows')}, or name a {option('feature')}."
+        )
+    work = f"dependence on {counted(len(rows), 'row')}"
+    refuse_if_too_long(runs * model.network.seconds_per_row, work, f"Use fewer {option('rows')} or features.")
+    sweep = _Sweep(model, rows, units, RowCounter(model, progress, "trying values", runs))
+    curves_of = partial(sweep.partial_dependence, individual=options.individual) if is_partial else sweep.local_effects
+    return [curve for grid in grids for curve in curves_of(grid)]
+
+
+def _target_units(model: Model, target: str | int | None) -> list[int]:
+    names = model.head.classes
+    if target is not None and keyword(target, names) != "all":
+        return [target_class(model.head, target, ["all"])]
+    if target is None and model.task == "classifier" and len(names) == 2:
+        return [1]
+    if target is None and len(names) > MOST_TARGETS:
+        raise InputError(f"the model has {counted(len(names), 'output')}. Choose one with {option('target')}.")
+    return list(range(len(names)))
+
+
 @dataclass(frozen=True, eq=False)
-class Sweeper:
+class _Sweep:
     """The targets of some rows, as one feature after another is overwritten."""
 
     model: Model
     rows: RowStore
-    target: str | int | None
-    progress: Progress
-
-    @property
-    def names(self) -> tuple[str, ...]:
-        return self.model.head.classes
-
-    def units(self) -> list[int]:
-        if self.target is not None and keyword(self.target, self.names) != "all":
-            return [target_class(self.model.head, self.target, ["all"])]
-        if self.target is None and self.model.task == "classifier" and len(self.names) == 2:
-            return [1]
-        if self.target is None and len(self.names) > MOST_TARGETS:
-            raise InputError(f"the model has {counted(len(self.names), 'output')}. Choose one with {option('target')}.")
-        return list(range(len(self.names)))
-
-    def refuse_if_too_costly(self, passes: int, individual: bool) -> None:
-        if individual and (size := passes * len(self.rows) * len(self.units())) > limits.INDIVIDUAL_VALUES:
-            raise InputError(
-                f"{option('individual')} would hold {size:,} numbers, and the limit is {limits.INDIVIDUAL_VALUES:,}. "
-                f"Use fewer {option('rows')}, or name a {option('feature')}."
-            )
-        first = next(self._blocks())
-        seconds = timed(lambda size: len(self._targets(first.take(slice(size)))), passes * len(self.rows))
-        refuse_if_too_long(
-            seconds, f"dependence on {counted(len(self.rows), 'row')}", f"Use fewer {option('rows')} or features."
-        )
+    units: list[int]
+    advance: Advance
 
     def partial_dependence(self, grid: Grid, individual: bool) -> Iterator[Curve]:
-        def sweep(block: Rows) -> tuple[Rows, Array]:
-            return block, np.stack([self._at(block, grid, value) for value in grid.values], axis=1)
+        def sweep(block: Rows) -> Array:
+            return np.stack([self._targets(block, grid, value) for value in grid.values], axis=1)
 
         sums: dict[str | None, Array] = {}
         counts: dict[str | None, int] = {}
         lines: dict[str | None, list[tuple[Array, Array]]] = {}
-        for block, curves in self._followed(grid, in_parallel(sweep, self._blocks())):
+        for block, curves in self._by_block(sweep, len(grid.values)):
             for group, own in _groups(block):
                 sums[group] = sums.get(group, 0) + curves[own].sum(axis=0, dtype=float)
                 counts[group] = counts.get(group, 0) + len(curves[own])
                 lines.setdefault(group, []).extend([(block.numbers[own], curves[own])] * individual)
-        for place, unit in enumerate(self.units()):
+        for place, unit in enumerate(self.units):
             for group in _ordered(sums):
                 curve = self._curve(grid, unit, sums[group][:, place] / counts[group], counts[group], group)
                 if individual:
@@ -83,8 +140,8 @@ class Sweeper:
         """A bin lies between neighbouring values of the grid. Rows outside it, or with a gap, are left out."""
         sums: dict[str | None, Array] = {}
         counts: dict[str | None, Array] = {}  # by bin, and by value of the grid
-        steps, size = in_parallel(partial(self._steps, grid), self._blocks()), len(grid.values)
-        for members, (bins, changes, weights) in self._followed(grid, steps):
+        size = len(grid.values)
+        for _, (members, bins, changes, weights) in self._by_block(partial(self._steps, grid), 2):
             for group, own in _groups(members):
                 np.add.at(sums.setdefault(group, np.zeros((size, changes.shape[1]))), bins[own], changes[own])
                 tallies = counts.setdefault(group, np.zeros((2, size)))
@@ -95,15 +152,15 @@ class Sweeper:
             raise InputError(
                 f"no row lies between two values of {name}, so it has no local effect. Use {option('method', 'pdp')}."
             )
-        for place, unit in enumerate(self.units()):
+        for place, unit in enumerate(self.units):
             for group in _ordered(sums):
                 in_bin, weights = counts[group]
                 effects = np.cumsum(sums[group][:, place] / np.maximum(in_bin, 1))
                 centred = effects - effects @ weights / weights.sum()
                 yield self._curve(grid, unit, centred, round(weights.sum()), group)
 
-    def _steps(self, grid: Grid, block: Rows) -> tuple[Rows, tuple[Array, ...]]:
-        """Each row once for each bin that it is in, with the change across that, and its weight at either edge."""
+    def _steps(self, grid: Grid, block: Rows) -> tuple[Rows, Array, Array, Array]:
+        """Returns each row once for each bin that it is in, that bin, the change across it, and two edges' weights."""
         own, edges = grid.read(block.values), grid.values
         if grid.has_levels:  # a level borders two bins, and counts once at its own place
             rows, places = np.nonzero(own[:, None] == edges)
@@ -116,29 +173,24 @@ class Sweeper:
             bins, weights = np.searchsorted(edges, own[rows]).clip(1), np.full((len(rows), 2), 0.5)
         real = (bins > 0) & (bins < len(edges))
         members, bins = block.take(rows[real]), bins[real]
-        changes = self._at(members, grid, edges[bins]) - self._at(members, grid, edges[bins - 1])
-        return members, (bins, changes, weights[real])
+        changes = self._targets(members, grid, edges[bins]) - self._targets(members, grid, edges[bins - 1])
+        return members, bins, changes, weights[real]
 
-    def _blocks(self) -> Iterator[Rows]:
-        return self.rows.blocks(rows_at_once(self.model.network, self.model.medium.row_cost))
+    def _by_block(self, work: Callable[[Rows], Result], passes: int) -> Iterator[tuple[Rows, Result]]:
+        blocks = self.rows.blocks(rows_at_once(self.model.network, self.model.medium.row_cost))
+        for block, result in in_parallel(lambda block: (block, work(block)), blocks):
+            self.advance(passes * len(block))
+            yield block, result
 
-    def _followed(self, grid: Grid, results: Iterator[tuple[Rows, Result]]) -> Iterator[tuple[Rows, Result]]:
-        for done, result in enumerate(results, 1):
-            size = rows_at_once(self.model.network, self.model.medium.row_cost)
-            self.progress(grid.feature, min(done * size, len(self.rows)), len(self.rows))
-            yield result
-
-    def _at(self, rows: Rows, grid: Grid, value: Array | float) -> Array:
-        return self._targets(replace(rows, values=grid.written(rows.values, value)))
-
-    def _targets(self, rows: Rows) -> Array:
-        head = self.model.head
+    def _targets(self, rows: Rows, grid: Grid, value: Array | float) -> Array:
+        """Returns the targets as (rows, units), with the grid's feature at this value."""
+        head, rows = self.model.head, replace(rows, values=grid.written(rows.values, value))
         if not head.has_logits:
-            return self.model.run(head.output_network, rows).output[:, self.units()]
-        return head.probabilities(self.model.run(head.logit_network, rows).output)[:, self.units()]
+            return self.model.run(head.output_network, rows).output[:, self.units]
+        return head.probabilities(self.model.run(head.logit_network, rows).output)[:, self.units]
 
     def _curve(self, grid: Grid, unit: int, mean: Array, count: int, group: str | None) -> Curve:
-        return Curve(grid.feature, self.names[unit], grid.labels, mean, count, group)
+        return Curve(grid.feature, self.model.head.classes[unit], grid.labels, mean, count, group)
 
 
 def _groups(rows: Rows) -> Iterator[tuple[str | None, Array | slice]]:

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from helpers import nexplain, sample
+from helpers import SAMPLES, nexplain, sample
 from networks import model_of, random_layers
 from sklearn.inspection import partial_dependence
 from sklearn.neural_network import MLPClassifier
@@ -98,3 +98,13 @@ def test_a_one_hot_group_gives_the_curve_of_its_column_of_levels(write, method, 
 def test_any_other_group_stands_for_its_columns(write):
     model = write("m.yaml", "features: [a, b, c]\ngroups: {g: [a, c]}\nlayers: [{weights: [1, 2, 3]}]")
     assert [curve.feature for curve in nx.dependence(model, ROWS, feature=["g", "a"]).curves] == ["a", "c"]
+
+
+def test_its_progress_counts_every_value_tried_and_too_many_are_refused(monkeypatch):
+    model, rows, seen = nx.load_model(SAMPLES / "digits/model.yaml"), np.zeros((10, 64)), []
+    asked = {"feature": model.features[:2], "grid": [0, 1, 2], "target": 0}
+    nx.dependence(model, rows, **asked, progress=lambda *report: seen.append(report))
+    assert [report[1:] for report in seen if report[0] == "trying values"] == [(30, 60), (60, 60)]
+    monkeypatch.setattr("nexplain_cli.limits.ESTIMATED_HOURS", 1e-12)
+    with pytest.raises(nx.InputError, match="dependence on 10 rows would take"):
+        nx.dependence(model, rows, **asked)

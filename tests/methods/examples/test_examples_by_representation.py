@@ -144,7 +144,7 @@ def test_the_default_layer(name, layer):
 def test_an_option_that_the_method_ignores_is_a_warning():
     result = nexplain("example-importance", *WINE, "--damping", "1", "--strict")
     assert result.status == 1
-    assert "knn has no use for: damping" in result.err
+    assert "knn has no use for: --damping" in result.err
 
 
 @pytest.mark.slow

@@ -1,26 +1,27 @@
 """Counterfactuals for blocks of rows: search, prove, round, and check."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import numpy as np
 
 from nexplain_cli.core.diagnostics import Diagnostic, merge_warnings
 from nexplain_cli.core.model import Model
 from nexplain_cli.core.results.counterfactuals import Answer, Cell, Change, RowAnswers
+from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.core.rows import Rows, in_blocks
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.engine.walks import forward
-from nexplain_cli.errors import InputError, option
+from nexplain_cli.errors import InputError
 from nexplain_cli.methods.blocks import BLOCK_VALUES, rows_at_once
 from nexplain_cli.methods.decisions.counterfactuals.boundary import tidied
-from nexplain_cli.methods.decisions.counterfactuals.goals import Goal
-from nexplain_cli.methods.decisions.counterfactuals.levers import Constraints, mutable_features
-from nexplain_cli.methods.decisions.counterfactuals.proof import Proof, Prover
+from nexplain_cli.methods.decisions.counterfactuals.features import Range, mutable_features
+from nexplain_cli.methods.decisions.counterfactuals.goals import goal_of
+from nexplain_cli.methods.decisions.counterfactuals.proof import Proof, prove
 from nexplain_cli.methods.decisions.counterfactuals.search import RANDOM_POINTS, search, values_per_row
 from nexplain_cli.methods.decisions.counterfactuals.space import Space
 from nexplain_cli.methods.plausibility import input_warnings
+from nexplain_cli.options.commands import CounterfactualOptions
 
-PROOF_SECONDS = 5.0
 ROWS_PROVED_AT_ONCE = 8  # so that progress shows
 
 
@@ -28,43 +29,39 @@ class CounterfactualFinder:
     def __init__(
         self,
         model: Model,
-        reference: Array,
-        goal: Goal,
-        constraints: Constraints,
-        count: int = 1,
-        proof_seconds: float = PROOF_SECONDS,
-        is_training: bool = False,
+        reference: RowStore,
+        is_training: bool,
+        options: CounterfactualOptions,
+        ranges: Sequence[Range] = (),
     ) -> None:
-        """`reference` holds the raw rows that give each feature its scale and its range: the input's, or training's."""
-        if count < 1:
-            raise InputError(f"{option('count')} must be 1 or more, not {count}.")
-        if not proof_seconds >= 0:
-            raise InputError(f"{option('proof_seconds')} must be 0 or more, not {proof_seconds:g}.")
-        self._model, self._goal, self._count, self._most = model, goal, count, constraints.max_changes
-        self.features = mutable_features(model.schema, reference, constraints, is_training)
-        self._examples = reference[:: max(1, 2 * len(reference) // RANDOM_POINTS)]
-        self.proof_seconds, self._prover = proof_seconds, Prover(model, proof_seconds)
+        """The `reference` rows give each feature its scale and its range. `ranges` are those of `options`, parsed."""
+        model.medium.require_free_columns("counterfactuals are for tables")
+        self._model, self._options, self._goal = model, options, goal_of(model.head, options.to, options.target)
+        values = np.vstack([rows.values for rows in reference])
+        self.features = mutable_features(model.schema, values, options, ranges, is_training)
+        self._examples = values[:: max(1, 2 * len(values) // RANDOM_POINTS)]
         self.warnings: tuple[Diagnostic, ...] = ()  # of what has been given so far
         self.pulse: Callable[[], None] = lambda: None  # called before each of the search's passes
 
     def stream(self, blocks: Iterable[Rows]) -> Iterator[list[RowAnswers]]:
-        options = sum(len(feature.options) for feature in self.features if feature.options is not None)
-        size = max(1, BLOCK_VALUES // values_per_row(len(self._model.features), options))
-        return map(self.answers, in_blocks(blocks, min(size, ROWS_PROVED_AT_ONCE) if self.proof_seconds else size))
+        levels = sum(len(feature.options) for feature in self.features if feature.options is not None)
+        size = max(1, BLOCK_VALUES // values_per_row(len(self._model.features), levels))
+        size = min(size, ROWS_PROVED_AT_ONCE) if self._options.proof_seconds else size
+        return map(self.answers, in_blocks(blocks, size))
 
     def answers(self, rows: Rows) -> list[RowAnswers]:
         trace = self._model.run(self._goal.network, rows)
         self.warnings = merge_warnings([*self.warnings, *input_warnings(self._model, rows, trace)])
-        space = Space(self.features, self._most, rows, self._goal, self._outputs)
+        space = Space(self.features, self._options.max_changes, rows, self._goal, self._outputs)
         now = self._goal.outcomes(trace.output, space.units)
         is_met = self._goal.margins(trace.output, space.units) >= 0
         answers = [[Answer({}, 0.0, *outcome)] if met else [] for outcome, met in zip(now, is_met, strict=True)]
         proofs = [Proof(0.0, "the row itself")] * len(rows)
         waiting = np.flatnonzero(~is_met)
-        while len(waiting) and len(space.earlier) < self._count:
+        while len(waiting) and len(space.earlier) < self._options.count:
             found = dict(zip(*search(space, waiting, self._examples)[::-1], strict=True))
             for row in () if space.earlier else waiting.tolist():
-                proofs[row], point = self._prover.prove(space, row, found.get(row))
+                proofs[row], point = prove(self._model.medium, space, row, found.get(row), self._options.proof_seconds)
                 found |= {} if point is None else {row: point}
             waiting = np.array(list(found), np.intp)
             points = tidied(space, np.reshape(list(found.values()), (len(found), len(self.features))), waiting)

@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nexplain_cli.core.model import Model
+from nexplain_cli.core.medium import Medium
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import listed, option
 from nexplain_cli.methods.blocks import chunks
 from nexplain_cli.methods.decisions.counterfactuals.boundary import nudged, settled
+from nexplain_cli.methods.decisions.counterfactuals.features import MutableFeature
 from nexplain_cli.methods.decisions.counterfactuals.formulation import Formulation
-from nexplain_cli.methods.decisions.counterfactuals.levers import MutableFeature
 from nexplain_cli.methods.decisions.counterfactuals.program import TOO_LARGE, Unprovable
 from nexplain_cli.methods.decisions.counterfactuals.space import Space
 
@@ -34,54 +34,51 @@ class Proof(NamedTuple):
         return False, "the solver and a forward pass disagree"
 
 
-class Prover:
-    def __init__(self, model: Model, seconds: float) -> None:
-        self._model, self._seconds = model, seconds
+def prove(medium: Medium, space: Space, row: int, point: Array | None, seconds: float) -> tuple[Proof, Array | None]:
+    """Returns the proof, and the best point that is known afterwards."""
+    if not seconds:
+        return Proof(None, "no proof was asked for"), point
+    if (space.must_move[row] & ~space.movable[row]).any():
+        return Proof(np.inf, "the constraints alone"), None
+    try:
+        proof, point = _tried_all(space, row, point) or _solve(medium, space, row, point, seconds)
+    except Unprovable as reason:
+        return Proof(None, str(reason)), point
+    except MemoryError:
+        return Proof(None, TOO_LARGE), point
+    doubts = np.flatnonzero(space.sure_within[row] + TOLERANCE < (proof.bound or 0)).tolist()
+    if not doubts:
+        return proof, point
+    ranges = listed((_range_words(space.features[feature]) for feature in doubts), 4)
+    remedy = f"give {option('train')} or {option('range')}"
+    return Proof(None, f"the rows are too few or too alike, and allow only {ranges}; {remedy}"), point
 
-    def prove(self, space: Space, row: int, point: Array | None) -> tuple[Proof, Array | None]:
-        """Returns the proof, and the best point that is known afterwards."""
-        if not self._seconds:
-            return Proof(None, "no proof was asked for"), point
-        if (space.must_move[row] & ~space.movable[row]).any():
-            return Proof(np.inf, "the constraints alone"), None
-        try:
-            proof, point = _tried_all(space, row, point) or self._solve(space, row, point)
-        except Unprovable as reason:
-            return Proof(None, str(reason)), point
-        except MemoryError:
-            return Proof(None, TOO_LARGE), point
-        doubts = np.flatnonzero(space.sure_within[row] + TOLERANCE < (proof.bound or 0)).tolist()
-        if not doubts:
-            return proof, point
-        ranges = listed((_range_words(space.features[feature]) for feature in doubts), 4)
-        remedy = f"give {option('train')} or {option('range')}"
-        return Proof(None, f"the rows are too few or too alike, and allow only {ranges}; {remedy}"), point
 
-    def _solve(self, space: Space, row: int, point: Array | None) -> tuple[Proof, Array | None]:
-        owner, deadline = np.array([row]), time.monotonic() + self._seconds
-        distance = np.inf if point is None else float(space.distances(point[None], owner)[0])
-        # The known answer stays feasible, so a solver that loses it is caught out.
-        formulation = Formulation(self._model.medium, space, row, distance + TOLERANCE)
-        near, margin = space.original[row] if point is None else point, 0.0
-        while True:
-            formulation.require_goal(near, margin)
-            if find_spec("highspy") is None:
-                raise Unprovable("the solver needs the 'proof' extra")
-            solution, bound = formulation.program.solve(deadline - time.monotonic())
-            if solution is not None:
-                before, near = near, formulation.point(solution)
-                found = nudged(space, near, row)
-                if found is not None and space.distances(found[None], owner)[0] < distance - 1e-6:
-                    point = settled(space, found[None], owner)[0]
-                    distance = float(space.distances(point[None], owner)[0])
-            if bound is None:
-                return Proof(None, OUT_OF_TIME), point
-            if solution is None or distance <= bound + TOLERANCE / 2:
-                return Proof(bound, "HiGHS"), point
-            if space.goal.bound is None and not margin:
-                margin = CLEAR_LEAD
-            elif not space.goal.is_curved or (near == before).all():
-                return Proof(bound, "HiGHS"), point
+def _solve(medium: Medium, space: Space, row: int, point: Array | None, seconds: float) -> tuple[Proof, Array | None]:
+    owner, deadline = np.array([row]), time.monotonic() + seconds
+    distance = np.inf if point is None else float(space.distances(point[None], owner)[0])
+    # The known answer stays feasible, so a solver that loses it is caught out.
+    formulation = Formulation(medium, space, row, distance + TOLERANCE)
+    near, margin = space.original[row] if point is None else point, 0.0
+    while True:
+        formulation.require_goal(near, margin)
+        if find_spec("highspy") is None:
+            raise Unprovable("the solver needs the 'proof' extra")
+        solution, bound = formulation.program.solve(deadline - time.monotonic())
+        if solution is not None:
+            before, near = near, formulation.point(solution)
+            found = nudged(space, near, row)
+            if found is not None and space.distances(found[None], owner)[0] < distance - 1e-6:
+                point = settled(space, found[None], owner)[0]
+                distance = float(space.distances(point[None], owner)[0])
+        if bound is None:
+            return Proof(None, OUT_OF_TIME), point
+        if solution is None or distance <= bound + TOLERANCE / 2:
+            return Proof(bound, "HiGHS"), point
+        if space.goal.bound is None and not margin:
+            margin = CLEAR_LEAD
+        elif not space.goal.is_curved or (near == before).all():
+            return Proof(bound, "HiGHS"), point
 
 
 def _tried_all(space: Space, row: int, point: Array | None) -> tuple[Proof, Array | None] | None:

@@ -7,8 +7,8 @@ import numpy as np
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.methods.blocks import chunks
+from nexplain_cli.methods.decisions.counterfactuals.features import MutableFeature
 from nexplain_cli.methods.decisions.counterfactuals.goals import Goal
-from nexplain_cli.methods.decisions.counterfactuals.levers import MutableFeature
 from nexplain_cli.methods.decisions.one_hot import level_places
 
 NO_OPTION = -1.0  # the value of a choice that holds a gap, an unseen or barred level, or no valid one-hot

@@ -12,16 +12,16 @@ from nexplain_cli.core.rows import Rows
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.engine.graph import Node
 from nexplain_cli.errors import InputError, counted, located, quoted
+from nexplain_cli.methods.examples.finder import ExampleOptions
 from nexplain_cli.methods.examples.loss.finder import LossFinder
-from nexplain_cli.methods.examples.request import ExampleOptions
 
 
 class Averaged(LossFinder):
     """The mean over checkpoints, each with its own curvature. The losses and predictions shown are the model's."""
 
-    def __init__(self, kind: type[LossFinder], model: Model, train: RowStore, request: ExampleOptions) -> None:
-        super().__init__(model, train, request)
-        self._members = [kind(in_place_of(model, each), train, self.request) for each in request.checkpoints]
+    def __init__(self, kind: type[LossFinder], model: Model, train: RowStore, options: ExampleOptions) -> None:
+        super().__init__(model, train, options)
+        self._members = [kind(in_place_of(model, each), train, self.options) for each in options.checkpoint]
         self.notices, self.is_first_order = self._members[0].notices, self._members[0].is_first_order
         self._report()
 
@@ -54,7 +54,7 @@ class Averaged(LossFinder):
             each: list[Any] = [member.settings.get(key) for member in self._members]
             worst = key == "residual" and None not in each
             self.settings[key] = max(each) if worst else each[0] if each.count(each[0]) == len(each) else each
-        self.settings["checkpoints"] = [each.files[0].name for each in self.request.checkpoints if each.files]
+        self.settings["checkpoints"] = [each.files[0].name for each in self.options.checkpoint if each.files]
         self.trouble = next(filter(None, (member.trouble for member in self._members)), None)
 
 

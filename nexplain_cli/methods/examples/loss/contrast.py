@@ -17,7 +17,7 @@ from nexplain_cli.engine.layers.rearrange import flatten
 from nexplain_cli.engine.walks import AuxInputs, Trace, forward
 from nexplain_cli.errors import InputError, located
 from nexplain_cli.methods.blocks import rows_at_once
-from nexplain_cli.methods.examples.request import ExampleOptions
+from nexplain_cli.methods.examples.finder import ExampleOptions
 
 BANK_ROWS = 256
 DEFAULT_TEMPERATURE = 0.5
@@ -36,23 +36,23 @@ class Contrast:
     """`network` gives the logits, the second view's first. It holds the encoder twice, with tied weights."""
 
     def __init__(
-        self, model: Model, encoder: Graph, train: RowStore, request: ExampleOptions, represent: Callable[[Rows], Rows]
+        self, model: Model, encoder: Graph, train: RowStore, options: ExampleOptions, represent: Callable[[Rows], Rows]
     ) -> None:
         """`model` and `encoder` take rows as `represent` gives them."""
         self._model, self._encoder = model, encoder
-        places = np.random.default_rng(request.seed).choice(len(train), min(BANK_ROWS, len(train)), replace=False)
+        places = np.random.default_rng(options.seed).choice(len(train), min(BANK_ROWS, len(train)), replace=False)
         bank = replace(train.take(np.sort(places)), views=None)
         assert bank.groups is not None
         self._groups = bank.groups[:, 0]
         if len(set(self._groups)) < 2:
-            raise InputError(f"{request.names[1]}: contrastive needs two or more different rows to compare.")
+            raise InputError(f"{options.names[1]}: contrastive needs two or more different rows to compare.")
         blocks = represent(bank).split(rows_at_once(encoder))
-        with located(request.names[1]):
+        with located(options.names[1]):
             points = np.concatenate([model.run(encoder, rows, keep=()).output for rows in blocks])
-        temperature = request.temperature or DEFAULT_TEMPERATURE
+        temperature = options.temperature or DEFAULT_TEMPERATURE
         self._logits = _logits(points, temperature)
         self.network, self._tail = _twice(encoder, self._logits)
-        self.settings = {"temperature": temperature, "bank_rows": len(bank), "seed": request.seed}
+        self.settings = {"temperature": temperature, "bank_rows": len(bank), "seed": options.seed}
 
     def run(self, rows: Rows) -> tuple[Trace, Array]:
         """Returns the trace of `network`, and the targets."""

@@ -12,15 +12,14 @@ from nexplain_cli.core.results.example_scores import ExampleScores
 from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.engine.arrays import Array
-from nexplain_cli.errors import choose
-from nexplain_cli.methods.examples.loss.objective import Objective
-from nexplain_cli.methods.examples.request import (
+from nexplain_cli.methods.examples.finder import (
     MOST_PAIRS_HELD,
     ExampleOptions,
     Finder,
     joined_labels,
     refuse_overflow,
 )
+from nexplain_cli.methods.examples.loss.objective import Objective
 from nexplain_cli.methods.examples.top_k import ORDERS, TopK, without_rounding
 from nexplain_cli.methods.loss import class_indices
 
@@ -31,10 +30,10 @@ SCORE_TO_LOSS = 3
 class LossFinder(Finder):
     is_first_order = False  # in a loss that any move raises from 0
 
-    def __init__(self, model: Model, train: RowStore, request: ExampleOptions) -> None:
-        super().__init__(model, train, request)
-        self.objective = Objective(model, request, train)
-        order = choose("order", request.order or "magnitude", list(ORDERS))
+    def __init__(self, model: Model, train: RowStore, options: ExampleOptions) -> None:
+        super().__init__(model, train, options)
+        self.objective = Objective(model, options, train)
+        order = options.order or "magnitude"
         self._key = ORDERS[order]
         self.settings |= {**self.objective.settings, "order": order}
         if self.settings["loss"] == "contrastive":
@@ -57,7 +56,7 @@ class LossFinder(Finder):
         return np.hstack([part for _, part in self.scores(queries)])
 
     def seconds(self, queries: int | None) -> float:
-        backbones = len(self.request.checkpoints) or 1
+        backbones = len(self.options.checkpoint) or 1
         return self.scoring_seconds(queries) + backbones * self.objective.backbone_seconds(queries or 0)
 
     def block_size(self) -> int:
@@ -70,7 +69,7 @@ class LossFinder(Finder):
         for places, scores in self.scores(queries):
             largest = np.maximum(largest, np.maximum(scores.max(axis=1), -scores.min(axis=1)))
             best.offer_block(places, self._key(scores), scores)
-            self.request.progress("scoring training rows", int(places[-1]) + 1, len(self.train))
+            self.options.progress("scoring training rows", int(places[-1]) + 1, len(self.train))
         places, scores = best.result()
         for some, whole in self._near_zero(queries, losses, largest):
             places[some] = np.argsort(without_rounding(self._key(whole)), kind="stable")[:, : self.top]
@@ -106,7 +105,7 @@ class LossFinder(Finder):
             parts, done = [], 0
             for part in self.self_scores():
                 parts.append(part)
-                self.request.progress("scoring training rows", done := done + len(part), len(self.train))
+                self.options.progress("scoring training rows", done := done + len(part), len(self.train))
             scores = np.concatenate(parts)
             losses = np.concatenate([batch.losses() for batch in self.objective.training_batches()])
         keys = np.where(np.isfinite(scores), without_rounding(self._key(scores)), -np.inf)

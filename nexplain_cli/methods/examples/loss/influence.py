@@ -15,13 +15,13 @@ from nexplain_cli.engine.arrays import Array
 from nexplain_cli.engine.graph import arithmetic_seconds
 from nexplain_cli.engine.layers.formulas import sigmoid
 from nexplain_cli.errors import InputError, option
+from nexplain_cli.methods.examples.finder import ExampleOptions
 from nexplain_cli.methods.examples.loss.curvature import POWER_STEPS, Curvature
 from nexplain_cli.methods.examples.loss.finder import LossFinder
 from nexplain_cli.methods.examples.loss.jacobian import Factors
 from nexplain_cli.methods.examples.loss.objective import Batch
 from nexplain_cli.methods.examples.loss.softened import Softening
 from nexplain_cli.methods.examples.loss.solver import Solver
-from nexplain_cli.methods.examples.request import ExampleOptions
 from nexplain_cli.methods.loss import AbsoluteError, SquaredError
 from nexplain_cli.methods.parallel import in_parallel
 
@@ -35,15 +35,15 @@ LEAST_SHORTFALL, MOST_RAISED = 0.5, 10  # chosen on other seeds than those of `b
 
 
 class Influence(LossFinder):
-    def __init__(self, model: Model, train: RowStore, request: ExampleOptions) -> None:
-        super().__init__(model, train, request)
-        self.softening, self.is_softened = Softening(self.objective, len(train), request.progress), False
+    def __init__(self, model: Model, train: RowStore, options: ExampleOptions) -> None:
+        super().__init__(model, train, options)
+        self.softening, self.is_softened = Softening(self.objective, len(train), options.progress), False
         self.is_first_order = self.settings["loss"] in ("mse", "mae")
         fits_labels = self.settings["loss"] == "mse" and not self.objective.is_label_free
         fits_any = self.objective.parameters.size >= len(train) * self.objective.outputs
-        self._may_relabel = fits_labels and fits_any and request.damping is None
+        self._may_relabel = fits_labels and fits_any and options.damping is None
         self.start()
-        self.settings |= {"residual": None, "seed": request.seed}
+        self.settings |= {"residual": None, "seed": options.seed}
 
     @property
     def cheaper(self) -> str:
@@ -53,17 +53,17 @@ class Influence(LossFinder):
         )
 
     def start(self) -> None:
-        self.use(Curvature(self.objective, len(self.train), self.request.progress), self.request.solver)
+        self.use(Curvature(self.objective, len(self.train), self.options.progress), self.options.solver)
 
     def soften(self) -> None:
         self.is_softened = True
-        self.use(self.softening.curvature(), self.request.solver)
+        self.use(self.softening.curvature(), self.options.solver)
 
     def use(self, curvature: Curvature, solver: str | None) -> None:
-        damping = self.request.damping or ("auto" if self.is_softened else curvature.damping)
+        damping = self.options.damping or ("auto" if self.is_softened else curvature.damping)
         if damping != "auto":
             curvature.damping = damping
-        self.curvature, self.solver = curvature, Solver(curvature, solver, self.request.seed)
+        self.curvature, self.solver = curvature, Solver(curvature, solver, self.options.seed)
         self.settings |= {"damping": damping, "solver": self.solver.name}
 
     def scoring_seconds(self, queries: int | None) -> float:
@@ -138,7 +138,7 @@ class Influence(LossFinder):
         return lambda batch: batch._replace(targets=labels[batch.places])
 
     def prepare_for_queries(self) -> None:
-        may_soften = self.objective.has_margins and self.request.damping is None and not self.is_softened
+        may_soften = self.objective.has_margins and self.options.damping is None and not self.is_softened
         if may_soften and self.softening.temperature > BY_HEART_TEMPERATURE:
             self.soften()
         self.prepare(of_the_rest=self.is_softened)
@@ -151,7 +151,7 @@ class Influence(LossFinder):
         if self.settings["damping"] == "auto":
             share = SOFTENED_DAMPING * len(self.train) ** (1 / 6) if of_the_rest else AUTO_DAMPING
             share *= EKFAC_SHARE if self.settings["solver"] == "ekfac" else 1
-            self.curvature.choose_damping(share, self.request.seed, of_the_rest)
+            self.curvature.choose_damping(share, self.options.seed, of_the_rest)
             self.settings["damping"] = self.curvature.damping
 
     def report(self) -> None:
@@ -192,10 +192,10 @@ class Margin(Influence):
         self.use(self._margin_solver.curvature, self._margin_solver.name)
         self.prepare()
         scores = self._shortfalls()
-        if self.request.damping in (None, "auto") and (mean := float(scores.mean())) < LEAST_SHORTFALL:
+        if self.options.damping in (None, "auto") and (mean := float(scores.mean())) < LEAST_SHORTFALL:
             # The step has fitted the wrong labels too. The mean grows about as the cube root of the damping.
             self.curvature.damping *= min(MOST_RAISED, (LEAST_SHORTFALL / max(mean, 0.01)) ** 3)
-            self.solver = Solver(self.curvature, self.solver.name, self.request.seed)
+            self.solver = Solver(self.curvature, self.solver.name, self.options.seed)
             self.settings["damping"], scores = self.curvature.damping, self._shortfalls()
         yield scores.max(axis=1)
         self.report()
@@ -208,4 +208,4 @@ class Margin(Influence):
     def _margin_solver(self) -> Solver:
         """Returns the solver for that step. There is one system to solve, so EK-FAC only preconditions."""
         curvature = self.softening.of_margins(SquaredError(), is_capped=False)
-        return Solver(curvature, self.request.solver, self.request.seed).exactly()
+        return Solver(curvature, self.options.solver, self.options.seed).exactly()

@@ -15,12 +15,12 @@ from nexplain_cli.core.rows import Rows
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import InputError, option
 from nexplain_cli.methods.blocks import BLOCK_VALUES, chunks
+from nexplain_cli.methods.examples.finder import MOST_PAIRS_HELD, ExampleOptions
 from nexplain_cli.methods.examples.loss.curvature import Curvature, conjugate_gradients, relative_residuals
 from nexplain_cli.methods.examples.loss.influence import Influence
 from nexplain_cli.methods.examples.loss.jacobian import explicit
 from nexplain_cli.methods.examples.loss.objective import Batch, loss_name
 from nexplain_cli.methods.examples.loss.solver import MOST_STEPS, TYPICAL_STEPS, Solver
-from nexplain_cli.methods.examples.request import MOST_PAIRS_HELD, ExampleOptions
 from nexplain_cli.methods.loss import SquaredError
 
 MOST_NEWTON_STEPS = 50
@@ -31,13 +31,13 @@ SAFE_MOVE = 0.1
 
 
 class LeaveOneOut(Influence):
-    def __init__(self, model: Model, train: RowStore, request: ExampleOptions) -> None:
-        if loss_name(model, request) == "contrastive":
+    def __init__(self, model: Model, train: RowStore, options: ExampleOptions) -> None:
+        if loss_name(model, options) == "contrastive":
             raise InputError(
                 "leave-one-out is not defined for the contrastive loss, where a row is also a negative for the others. "
                 f"Use {option('method', 'influence')} or tracin."
             )
-        super().__init__(model, train, request)
+        super().__init__(model, train, options)
         if self.objective.dtype is not np.float64:
             raise InputError(
                 f"leave-one-out measures changes in loss that float32 cannot hold. Leave out {option('dtype')}."
@@ -45,8 +45,8 @@ class LeaveOneOut(Influence):
         self.is_first_order = False
         is_linear = len(self.objective.parameters.network.order) == 1
         self.settings |= {
-            "refit_steps": request.refit_steps,
-            "estimate": not is_linear or request.refit_steps is not None or self.settings["loss"] == "mae",
+            "refit_steps": options.refit_steps,
+            "estimate": not is_linear or options.refit_steps is not None or self.settings["loss"] == "mae",
         }
 
     @property
@@ -57,10 +57,10 @@ class LeaveOneOut(Influence):
         super().use(curvature, solver)
         # Newton's steps need the true H, which EK-FAC only preconditions.
         self.settings["solver"] = "exact" if self.solver.name == "exact" else "cg"
-        self._refitter = Refitter(curvature, self.solver, self.request.refit_steps)
+        self._refitter = Refitter(curvature, self.solver, self.options.refit_steps)
 
     def scoring_seconds(self, queries: int | None) -> float:
-        steps = 1 if self._refitter.is_quadratic else self.request.refit_steps or 5
+        steps = 1 if self._refitter.is_quadratic else self.options.refit_steps or 5
         if self.solver.name == "exact":
             setup = self.solver.seconds(len(self.train) * self.curvature.outputs)
             products = 0 if self._refitter.is_quadratic else 1 + 6 * (steps - 1)
@@ -94,7 +94,7 @@ class LeaveOneOut(Influence):
         self.report()
         self.settings["estimate"] |= self.is_softened or "residuals" in self.settings
         self.settings["residual"] = residual = max(self._refitter.residual, self.solver.residual or 0.0)
-        if residual > self.solver.tolerance and (self.request.refit_steps is None or self._refitter.is_quadratic):
+        if residual > self.solver.tolerance and (self.options.refit_steps is None or self._refitter.is_quadratic):
             self.trouble = (
                 f"The refits did not converge: the residual is {residual:.2g}, and the tolerance is "
                 f"{self.solver.tolerance:.2g}. Raise {option('damping')}."

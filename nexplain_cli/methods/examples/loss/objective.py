@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nexplain_cli.choices import WORDS
 from nexplain_cli.core.model import Model
 from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.core.rows import Rows
@@ -16,13 +15,13 @@ from nexplain_cli.engine.arrays import Array
 from nexplain_cli.engine.graph import Graph, Ref
 from nexplain_cli.engine.layers.rearrange import Reshape, concatenate, flatten
 from nexplain_cli.engine.walks import Trace
-from nexplain_cli.errors import InputError, choose, located, option
+from nexplain_cli.errors import InputError, located, option
 from nexplain_cli.media.table import TableMedium
 from nexplain_cli.methods.blocks import BLOCK_VALUES, blocks_for
+from nexplain_cli.methods.examples.finder import ExampleOptions
 from nexplain_cli.methods.examples.loss.contrast import Contrast, paired
 from nexplain_cli.methods.examples.loss.jacobian import Factors, Jacobian
 from nexplain_cli.methods.examples.loss.parameters import FlatParameters, chosen_parameters
-from nexplain_cli.methods.examples.request import ExampleOptions
 from nexplain_cli.methods.loss import (
     AbsoluteError,
     CrossEntropy,
@@ -46,21 +45,21 @@ class ChosenLoss(NamedTuple):
     settings: dict[str, str | float]
 
 
-def loss_name(model: Model, request: ExampleOptions) -> str:
+def loss_name(model: Model, options: ExampleOptions) -> str:
     is_variational = model.head.latent and model.task == "autoencoder"
     default = "elbo" if is_variational else "cross-entropy" if model.head.has_logits else "mse"
-    name = choose("loss", request.loss or ("contrastive" if request.train_views else default), WORDS["loss"])
+    name = options.loss or ("contrastive" if options.train_views else default)
     for key, owner in OWNERS.items():
-        if getattr(request, key) is not None and name != owner:
+        if getattr(options, key) is not None and name != owner:
             raise InputError(f"{option(key)} goes with {option('loss')} {owner}, and the loss is {name}.")
     return name
 
 
-def has_margins(model: Model, request: ExampleOptions) -> bool:
-    return model.head.has_logits and loss_name(model, request) == "cross-entropy"
+def has_margins(model: Model, options: ExampleOptions) -> bool:
+    return model.head.has_logits and loss_name(model, options) == "cross-entropy"
 
 
-def _cross_entropy(model: Model, request: ExampleOptions) -> ChosenLoss:
+def _cross_entropy(model: Model, options: ExampleOptions) -> ChosenLoss:
     if not model.head.has_logits and model.head.link != "sigmoid":
         raise InputError(
             f"cross-entropy needs logits, but this {model.task} model has none. Use {option('loss', 'mse')}, or "
@@ -69,7 +68,7 @@ def _cross_entropy(model: Model, request: ExampleOptions) -> ChosenLoss:
     return ChosenLoss(cross_entropy_for(model), model.head.logit_network, {})
 
 
-def _elbo(model: Model, request: ExampleOptions) -> ChosenLoss:
+def _elbo(model: Model, options: ExampleOptions) -> ChosenLoss:
     if model.head.latent is None or model.task != "autoencoder":
         raise InputError(
             "elbo needs a variational autoencoder. Name its three outputs in a model file, as in "
@@ -81,7 +80,7 @@ def _elbo(model: Model, request: ExampleOptions) -> ChosenLoss:
         end = graph.nodes[end].inputs[0]
     is_binary = graph.layer(end).kind == "sigmoid"
     ends = [graph.nodes[end].inputs[0] if is_binary else end, *(graph.outputs[name] for name in model.head.latent)]
-    loss = Elbo(model.network.output_size, DEFAULT_BETA if request.beta is None else request.beta, is_binary)
+    loss = Elbo(model.network.output_size, DEFAULT_BETA if options.beta is None else options.beta, is_binary)
     error = "cross-entropy" if is_binary else "squared error"
     return ChosenLoss(loss, _end_to_end(graph, ends), {"beta": loss.beta, "reconstruction": error})
 
@@ -95,9 +94,9 @@ def _end_to_end(graph: Graph, ends: list[Ref]) -> Graph:
     return graph.until(flattened[0]).then("heads", joined, *flattened[1:])
 
 
-def _contrastive(model: Model, request: ExampleOptions) -> ChosenLoss:
+def _contrastive(model: Model, options: ExampleOptions) -> ChosenLoss:
     """Returns a loss whose network is the encoder, which `Contrast` takes on to the logits."""
-    if request.train_views is None:
+    if options.train_views is None:
         raise InputError(
             f"contrastive needs a second view of each training row, in the same order. Give {option('train_views')}."
         )
@@ -107,8 +106,8 @@ def _contrastive(model: Model, request: ExampleOptions) -> ChosenLoss:
 
 
 LOSSES: dict[str, Callable[[Model, ExampleOptions], ChosenLoss]] = {
-    "mse": lambda model, request: ChosenLoss(SquaredError(), model.network, {}),
-    "mae": lambda model, request: ChosenLoss(AbsoluteError(), model.network, {}),
+    "mse": lambda model, options: ChosenLoss(SquaredError(), model.network, {}),
+    "mae": lambda model, options: ChosenLoss(AbsoluteError(), model.network, {}),
     "cross-entropy": _cross_entropy,
     "elbo": _elbo,
     "contrastive": _contrastive,
@@ -143,30 +142,30 @@ class Batch(NamedTuple):
 
 def with_task_of_loss(model: Model, loss: str | None, label_columns: int) -> Model:
     """Cross-entropy against one column of labels makes a classifier, unless the task is declared."""
-    implied = loss is not None and loss.lower().replace("_", "-") == "cross-entropy" and label_columns == 1
+    implied = loss == "cross-entropy" and label_columns == 1
     return model.with_head(declared_task="classifier").checked() if implied and not model.head.declared_task else model
 
 
 class Objective:
-    def __init__(self, model: Model, request: ExampleOptions, train: RowStore) -> None:
-        self.model, self._train, self._request, self._names = model, train, request, request.names
-        name = loss_name(model, request)
-        self.loss, network, of_loss = LOSSES[name](model, request)
+    def __init__(self, model: Model, options: ExampleOptions, train: RowStore) -> None:
+        self.model, self._train, self._options, self._names = model, train, options, options.names
+        name = loss_name(model, options)
+        self.loss, network, of_loss = LOSSES[name](model, options)
         rebuilds = model.task == "autoencoder" and name != "contrastive"
-        self.has_margins = has_margins(model, request)
+        self.has_margins = has_margins(model, options)
         self.is_label_free = rebuilds or name == "contrastive"
         if not self.is_label_free and next(iter(train)).labels is None:
             cause = "a bare encoder has no loss" if model.task == "encoder" else "its rows have no labels"
             may_rebuild = model.task == "encoder" and network.output_size == network.input_size
             raise InputError(
-                f"{request.names[1]}: {request.method} needs a loss, but {cause}. Name the labels with "
+                f"{options.names[1]}: {options.method} needs a loss, but {cause}. Name the labels with "
                 f"{option('label')}, give {option('train_views')} for a contrastive loss, or use "
                 f"{option('method', 'knn')} or simplex."
                 + f" If the model rebuilds its input, pass {option('task', 'autoencoder')}, with its code as "
                 f"{option('layer')}." * may_rebuild
             )
         self.parameters, self._backbone, chosen = chosen_parameters(
-            model, network, request.parameters, request.layer, rebuilds
+            model, network, options.parameters, options.layer, rebuilds
         )
         self.settings = {"loss": name, **of_loss, **chosen, "parameter_count": self.parameters.size}
         # A head is small, so it runs in float64 whatever the backbone does.
@@ -174,8 +173,8 @@ class Objective:
         self._head, self.dtype = replace(model, medium=medium), medium.dtype
         self._contrast: Contrast | None = None
         if name == "contrastive":
-            represent = partial(self._represented, table=request.names[1])
-            self._contrast = Contrast(self._head, self.parameters.network, train, request, represent)
+            represent = partial(self._represented, table=options.names[1])
+            self._contrast = Contrast(self._head, self.parameters.network, train, options, represent)
             self.parameters = FlatParameters(self._contrast.network, self.parameters.chosen)
             self.settings |= self._contrast.settings
         # A pass through unrolled layers spends its time on their number, unless it takes many rows.
@@ -186,18 +185,18 @@ class Objective:
             refuse_raw_reconstruction(model, next(iter(train)).take(slice(self.block_size)))
         elif not self.is_label_free:
             # Before any long work.
-            with located(request.names[1]):
+            with located(options.names[1]):
                 for rows in train:
                     label_targets(model, rows)
 
     def labelled(self, queries: Rows) -> Rows:
         """Gives a classifier's row without a label its predicted class, and a contrastive row its view."""
         if self._contrast:
-            if self._request.views is None:
+            if self._options.views is None:
                 raise InputError(
                     f"{self._names[0]}: contrastive needs a second view of each row. Give {option('views')}."
                 )
-            return paired(queries, self._request.views)
+            return paired(queries, self._options.views)
         if self.is_label_free:
             return queries
         if self.model.task == "classifier" and (queries.labels is None or queries.labels.shape[1] == 1):
@@ -230,8 +229,8 @@ class Objective:
         """Returns the training rows as the parameters' network takes them: after any backbone."""
         if self._backbone is None:
             return self._train
-        stores = 1 + len(self._request.checkpoints)
-        return self._backbone.stored(self._train, self._names[1], self._request.progress, stores)
+        stores = 1 + len(self._options.checkpoint)
+        return self._backbone.stored(self._train, self._names[1], self._options.progress, stores)
 
     def training_batches(self, size: int | None = None) -> Iterator[Batch]:
         done = 0

@@ -13,7 +13,7 @@ from nexplain_cli.core.model import Model
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.engine.graph import Graph, Ref
 from nexplain_cli.engine.parameter import Parameter, WeightView
-from nexplain_cli.errors import InputError, choose, option, quoted
+from nexplain_cli.errors import InputError, option, quoted
 from nexplain_cli.methods.examples.backbone import Backbone, representation_of
 
 WHOLE = slice(None)
@@ -108,8 +108,7 @@ def chosen_parameters(
     """Returns the parameters, any backbone, and settings. After a backbone, their network is only the head."""
     is_large = not model.schema.numeric and network.weight_count > MOST_WEIGHTS_OF_A_SMALL_MODEL
     prefers_head = is_large or model.resize is not None
-    default = "encoder" if rebuilds else "head" if prefers_head else "all"
-    which = choose(option("parameters"), given or default, ["all", "encoder", "last", "head"])
+    which = given or ("encoder" if rebuilds else "head" if prefers_head else "all")
     if rebuilds and (which == "head" or model.resize):
         what = "rows of varying length" if model.resize else option("parameters", "head")
         raise InputError(

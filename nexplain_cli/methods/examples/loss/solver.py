@@ -9,7 +9,7 @@ import numpy as np
 from nexplain_cli import limits
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.engine.graph import arithmetic_seconds
-from nexplain_cli.errors import InputError, choose, option
+from nexplain_cli.errors import InputError, option
 from nexplain_cli.methods.blocks import chunks
 from nexplain_cli.methods.examples.loss.curvature import (
     MOST_PROBES,
@@ -34,12 +34,10 @@ class Solver:
 
     def __init__(self, curvature: Curvature, name: str | None, seed: int) -> None:
         self.curvature, self._seed = curvature, seed
-        self.name = choose("solver", name or "auto", ["auto", "exact", "ekfac", "cg"])
-        size = _dimension(curvature)
-        if self.name == "auto":
-            self.name = "exact" if is_affordable(curvature) else "ekfac"
-        if self.name != "exact":
-            size = max(max(view.shape[1:]) for _, view in curvature.parameters.views)
+        if name is None or name == "auto":
+            name = "exact" if is_affordable(curvature) else "ekfac"
+        self.name, shapes = name, [view.shape for _, view in curvature.parameters.views]
+        size = _dimension(curvature) if name == "exact" else max(max(shape[1:]) for shape in shapes)
         if size > limits.EXACT_DIMENSION:
             cheaper = (
                 f"{option('solver', 'ekfac')} or cg"

@@ -11,27 +11,27 @@ from nexplain_cli.core.rows import Rows
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.engine.graph import arithmetic_seconds
 from nexplain_cli.errors import InputError, counted, option
+from nexplain_cli.methods.examples.finder import ExampleOptions
 from nexplain_cli.methods.examples.loss.checkpoints import in_place_of
 from nexplain_cli.methods.examples.loss.finder import LossFinder
 from nexplain_cli.methods.examples.loss.jacobian import products
 from nexplain_cli.methods.examples.loss.objective import Objective
-from nexplain_cli.methods.examples.request import ExampleOptions
 from nexplain_cli.methods.parallel import in_parallel, sharing_cores
 
 
 class TracIn(LossFinder):
-    def __init__(self, model: Model, train: RowStore, request: ExampleOptions) -> None:
-        super().__init__(model, train, request)
-        saved = [Objective(in_place_of(model, each), request, train) for each in request.checkpoints]
+    def __init__(self, model: Model, train: RowStore, options: ExampleOptions) -> None:
+        super().__init__(model, train, options)
+        saved = [Objective(in_place_of(model, each), options, train) for each in options.checkpoint]
         self._objectives = saved or [self.objective]
-        rates = list(request.learning_rates) or [1.0]
+        rates = list(options.learning_rate) or [1.0]
         if len(rates) not in (1, len(self._objectives)):
             raise InputError(
                 f"there are {counted(len(rates), 'learning rate')} for {counted(len(self._objectives), 'checkpoint')}. "
                 f"Give one {option('learning_rate')} for all, or one for each {option('checkpoint')}."
             )
         self._rates = rates * (len(self._objectives) // len(rates))
-        names = [each.files[0].name for each in request.checkpoints or [model] if each.files]
+        names = [each.files[0].name for each in options.checkpoint or [model] if each.files]
         self.settings |= {"checkpoints": names, "learning_rates": self._rates}
 
     @property

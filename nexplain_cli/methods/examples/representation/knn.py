@@ -12,11 +12,11 @@ from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.engine.graph import arithmetic_seconds
-from nexplain_cli.errors import InputError, choose, located, option
+from nexplain_cli.errors import InputError, located, option
 from nexplain_cli.methods.examples.backbone import Backbone, representation_of
+from nexplain_cli.methods.examples.finder import MOST_PAIRS_HELD, ExampleOptions, Finder
 from nexplain_cli.methods.examples.representation.bounds import lengths, unit_near
 from nexplain_cli.methods.examples.representation.neighbours import nearest
-from nexplain_cli.methods.examples.request import MOST_PAIRS_HELD, ExampleOptions, Finder
 from nexplain_cli.methods.examples.top_k import without_rounding
 from nexplain_cli.methods.parallel import sharing_cores
 
@@ -27,12 +27,12 @@ DEFAULT_NEIGHBORS = 5
 class RepresentationFinder(Finder):
     passes = 1  # over the training rows, per block of queries
 
-    def __init__(self, model: Model, train: RowStore, request: ExampleOptions) -> None:
-        super().__init__(model, train, request)
+    def __init__(self, model: Model, train: RowStore, options: ExampleOptions) -> None:
+        super().__init__(model, train, options)
         # Distances are differences, and float32 cannot tell 1.7e9 from 1.7e9 + 60.
         # Texts and photographs have no such values, and their models are too large to copy.
         precise = model.in_dtype("float64") if model.schema.numeric else model
-        self._backbone = Backbone(precise, partial(representation_of, layer=request.layer))
+        self._backbone = Backbone(precise, partial(representation_of, layer=options.layer))
         self.network, self.settings["layer"] = self._backbone.network, self._backbone.layer
 
     @property
@@ -46,7 +46,7 @@ class RepresentationFinder(Finder):
 
     def represent_queries(self, queries: Rows) -> Array:
         # Brief work would wake BLAS's threads only to have them spin through the search.
-        is_brief, table = len(queries) * self.network.seconds_per_row < BRIEF_SECONDS, self.request.names[0]
+        is_brief, table = len(queries) * self.network.seconds_per_row < BRIEF_SECONDS, self.options.names[0]
         with sharing_cores() if is_brief else nullcontext():
             _check_distances(points := self._backbone.represent(queries, table), table)
         return points.values
@@ -54,7 +54,7 @@ class RepresentationFinder(Finder):
     @cached_property
     def points(self) -> RowStore:
         """Returns the training rows' representations."""
-        points = self._backbone.stored(self.train, table := self.request.names[1], self.request.progress)
+        points = self._backbone.stored(self.train, table := self.options.names[1], self.options.progress)
         with sharing_cores():
             for rows in points:
                 _check_distances(rows, table)
@@ -65,7 +65,7 @@ class RepresentationFinder(Finder):
         done = 0
         for rows in self.points:
             places = np.arange(done, done := done + len(rows))
-            self.request.progress("searching", done, len(self.train))
+            self.options.progress("searching", done, len(self.train))
             yield Rows(places, rows.values)
 
     def gather(self, places: Array) -> Array:
@@ -85,15 +85,15 @@ def relative_errors(points: Array, misses: Array) -> Array:
 
 
 class Knn(RepresentationFinder):
-    def __init__(self, model: Model, train: RowStore, request: ExampleOptions) -> None:
-        super().__init__(model, train, request)
-        self.count = min(request.neighbors or DEFAULT_NEIGHBORS, len(train))
-        self._kernel = choose("kernel", request.kernel or "inverse-square", ["inverse-square", "rbf", "cosine"])
-        if request.bandwidth is not None and self._kernel != "rbf":
+    def __init__(self, model: Model, train: RowStore, options: ExampleOptions) -> None:
+        super().__init__(model, train, options)
+        self.count = min(options.neighbors or DEFAULT_NEIGHBORS, len(train))
+        self._kernel = options.kernel or "inverse-square"
+        if options.bandwidth is not None and self._kernel != "rbf":
             raise InputError(
                 f"{option('bandwidth')} belongs to the rbf kernel. Add {option('kernel', 'rbf')}, or leave it out."
             )
-        self.settings |= {"neighbors": self.count, "kernel": self._kernel, "bandwidth": request.bandwidth}
+        self.settings |= {"neighbors": self.count, "kernel": self._kernel, "bandwidth": options.bandwidth}
 
     def block_size(self) -> int:
         return max(1, min(2048, 4 * MOST_PAIRS_HELD // (self.count * max(4, self.network.output_size))))
@@ -120,7 +120,7 @@ class Knn(RepresentationFinder):
         if self._kernel == "inverse-square":
             return np.minimum(1 / distances**2, np.finfo(float).max)
         if self._kernel == "rbf":
-            bandwidths = self.request.bandwidth or distances[:, -1:]
+            bandwidths = self.options.bandwidth or distances[:, -1:]
             return np.exp(-0.5 * np.where(distances > 0, distances / bandwidths, 0) ** 2)
         points, neighbours = (each / unit_near(lengths(each))[..., None] for each in (points, neighbours))
         sizes = lengths(points)[:, None] * lengths(neighbours)

@@ -1,10 +1,9 @@
-"""What is asked of `example-importance`, and the steps that all its methods share."""
+"""The steps that all the example methods share."""
 
-import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
-from typing import Any, Literal
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -17,73 +16,38 @@ from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import InputError, counted, option
 from nexplain_cli.methods.cost import Progress, no_progress, refuse_if_too_long
 from nexplain_cli.methods.plausibility import unseen_warnings
+from nexplain_cli.options.shared import ExampleMethodOptions
 
 MOST_PAIRS_HELD = 2_000_000
-LEAST_TEMPERATURE = 1e-4
 BY_LOSS = ("influence", "leave-one-out", "margin", "tracin")
 # The methods that each option means something to.
 USED_BY = {
-    "neighbors": ("knn",),
-    "kernel": ("knn",),
-    "bandwidth": ("knn",),
-    **dict.fromkeys(("loss", "beta", "temperature", "views", "train_views"), BY_LOSS),
-    "parameters": BY_LOSS,
-    "order": BY_LOSS,
-    "damping": BY_LOSS[:3],
-    "solver": BY_LOSS[:3],
+    **dict.fromkeys(("neighbors", "kernel", "bandwidth"), ("knn",)),
+    **dict.fromkeys(("loss", "beta", "temperature", "views", "train_views", "parameters", "order"), BY_LOSS),
+    **dict.fromkeys(("damping", "solver"), ("influence", "leave-one-out", "margin")),
     "refit_steps": ("leave-one-out",),
-    "checkpoints": ("influence", "margin", "tracin"),
-    "learning_rates": ("tracin",),
+    "checkpoint": ("influence", "margin", "tracin"),
+    "learning_rate": ("tracin",),
 }
 
 
-@dataclass(frozen=True)
-class ExampleOptions:
-    method: str = "knn"  # empty for the one that best finds wrong labels
-    top: int = 5
-    layer: str | int | None = None
-    neighbors: int | None = None
-    kernel: str | None = None
-    bandwidth: float | None = None
-    loss: str | None = None
-    beta: float | None = None
-    temperature: float | None = None
-    views: RowStore | None = None  # of every row in the queries' table
+class ExampleOptions(ExampleMethodOptions):
+    """The options with their tables and models loaded. Without a method, the best at finding wrong labels runs."""
+
+    views: RowStore | None = None  # There is one for every row in the queries' table.
     train_views: RowStore | None = None
-    parameters: str | None = None
-    damping: float | Literal["auto"] | None = None
-    solver: str | None = None
-    refit_steps: int | None = None
-    checkpoints: Sequence[Model] = ()
-    learning_rates: Sequence[float] = ()
-    order: str | None = None
-    seed: int = 0
+    checkpoint: tuple[Model, ...] = ()
     progress: Progress = no_progress
-    names: tuple[str, str] = ("data", "train")  # of the two tables, for messages
-
-    def __post_init__(self) -> None:
-        numbers = {key: getattr(self, key) for key in ("top", "neighbors", "bandwidth", "damping", "refit_steps")}
-        for key, number in [*numbers.items(), *(("learning_rate", rate) for rate in self.learning_rates)]:
-            if number not in (None, "auto") and not 0 < number < math.inf:
-                raise InputError(f"{option(key)} must be above 0, not {number}.")
-        if self.beta is not None and not 0 <= self.beta < math.inf:
-            raise InputError(f"{option('beta')} must be 0 or more, not {self.beta}.")
-        if self.temperature is not None and not LEAST_TEMPERATURE <= self.temperature < math.inf:
-            raise InputError(f"{option('temperature')} must be {LEAST_TEMPERATURE:g} or more, not {self.temperature}.")
-
-    def unused(self) -> list[str]:
-        """Returns the options that were given, and that this method has no use for."""
-        return [
-            key for key, users in USED_BY.items() if getattr(self, key) not in (None, ()) and self.method not in users
-        ]
+    names: tuple[str, str] = ("data", "train")  # Messages call the two tables by these.
 
 
 class Finder(ABC):
     """Finds the examples of each block of queries."""
 
-    def __init__(self, model: Model, train: RowStore, request: ExampleOptions) -> None:
-        self.model, self.train, self.request = model, train, request
-        self.top = min(request.top, len(train))
+    def __init__(self, model: Model, train: RowStore, options: ExampleOptions) -> None:
+        self.model, self.train, self.options = model, train, options
+        self.method = str(options.method)
+        self.top = min(options.top, len(train))
         self.settings: dict[str, Any] = {"task": model.task, "training_rows": len(train)}
         self.trouble: str | None = None  # why the answer is not to be trusted
         self.notices: list[str] = []  # what the scores leave out, by their definition
@@ -106,7 +70,7 @@ class Finder(ABC):
     def refuse_if_too_costly(self, queries: int | None, seconds: float | None = None) -> None:
         """Refuses the run by its arithmetic, which is that of so many queries unless it is given."""
         rows = f"{counted(queries, 'row')} against " if queries else ""
-        work = f"{self.request.method} for {rows}{counted(len(self.train), 'training row')}"
+        work = f"{self.method} for {rows}{counted(len(self.train), 'training row')}"
         refuse_if_too_long(seconds or self.seconds(queries), work, self.cheaper)
 
     def every_score(self, queries: Rows) -> Array:
@@ -137,8 +101,9 @@ class Finder(ABC):
             return None if texts is None else np.where(places < 0, "", texts.reshape(places.shape))
 
         warnings = []
-        if unused := self.request.unused():
-            warnings.append(Diagnostic("unused-option", f"{self.request.method} has no use for: {', '.join(unused)}."))
+        given = (key for key in USED_BY if getattr(self.options, key) not in (None, ()))
+        if unused := ", ".join(option(key) for key in given if self.method not in USED_BY[key]):
+            warnings.append(Diagnostic("unused-option", f"{self.method} has no use for: {unused}."))
         if self.trouble:
             warnings.append(Diagnostic("not-converged", self.trouble))
         if queries.values.size:
@@ -148,7 +113,7 @@ class Finder(ABC):
         for column, key in enumerate(self.model.medium.example_fields[: queries.values.shape[1]]):
             texts |= {key: queries.values[:, column], f"example_{key}": lined_up(examples.values[:, column])}
         scores = ExampleScores(
-            self.request.method,
+            self.method,
             {**self.settings, **self.model.settings},
             queries.numbers,
             **{"labels": joined_labels(queries), **found, **texts},

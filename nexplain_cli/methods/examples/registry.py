@@ -5,7 +5,8 @@ from dataclasses import replace
 from nexplain_cli.core.model import Model
 from nexplain_cli.core.results.example_scores import ExampleScores
 from nexplain_cli.core.row_store import RowStore
-from nexplain_cli.errors import InputError, choose, listed, option
+from nexplain_cli.errors import InputError, listed, option
+from nexplain_cli.methods.examples.finder import BY_LOSS, USED_BY, ExampleOptions, Finder
 from nexplain_cli.methods.examples.loss.checkpoints import Averaged
 from nexplain_cli.methods.examples.loss.contrast import paired
 from nexplain_cli.methods.examples.loss.finder import LossFinder
@@ -15,7 +16,6 @@ from nexplain_cli.methods.examples.loss.objective import has_margins, with_task_
 from nexplain_cli.methods.examples.loss.tracin import TracIn
 from nexplain_cli.methods.examples.representation.knn import Knn
 from nexplain_cli.methods.examples.representation.simplex import Simplex
-from nexplain_cli.methods.examples.request import BY_LOSS, USED_BY, ExampleOptions, Finder
 
 FINDERS: dict[str, type[Finder]] = {
     "knn": Knn,
@@ -27,18 +27,18 @@ FINDERS: dict[str, type[Finder]] = {
 }
 
 
-def example_finder(model: Model, train: RowStore, request: ExampleOptions) -> Finder:
+def example_finder(model: Model, train: RowStore, options: ExampleOptions) -> Finder:
     model.require_layers("example-importance")
     labels = next(iter(train)).labels
-    model = with_task_of_loss(model, request.loss, 0 if labels is None else labels.shape[1])
-    method = request.method or ("margin" if has_margins(model, request) else "influence")
-    request = replace(request, method=choose("method", method, list(FINDERS)))
-    if (views := request.train_views) and request.method in BY_LOSS:
+    model = with_task_of_loss(model, options.loss, 0 if labels is None else labels.shape[1])
+    method = options.method or ("margin" if has_margins(model, options) else "influence")
+    options = replace(options, method=method)
+    if (views := options.train_views) and method in BY_LOSS:
         train = RowStore(paired(rows, views) for rows in train)
-    kind = FINDERS[request.method]
-    if request.checkpoints and request.method in USED_BY["checkpoints"] and issubclass(kind, Influence):
-        return Averaged(kind, model, train, request)
-    return kind(model, train, request)
+    kind = FINDERS[method]
+    if options.checkpoint and method in USED_BY["checkpoint"] and issubclass(kind, Influence):
+        return Averaged(kind, model, train, options)
+    return kind(model, train, options)
 
 
 def self_importance(finder: Finder) -> ExampleScores:

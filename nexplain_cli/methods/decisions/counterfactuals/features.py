@@ -12,22 +12,15 @@ from nexplain_cli.core.schema import Schema
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import InputError, located, option, quoted
 from nexplain_cli.methods.decisions.one_hot import OneHots
+from nexplain_cli.options.shared import ChangeOptions
 
+Range = tuple[str, float, float]  # A name and two ends, of which an open one is infinite.
 Ranges = Mapping[int, tuple[float, float]]  # by column
 FEW_ROWS = 30  # below this, the values that a number happens to have are not its range
 
 
 class NoRangesError(InputError):
     """Nothing says how far any feature may change."""
-
-
-@dataclass(frozen=True)
-class Constraints:
-    freeze: Sequence[str] = ()
-    only_up: Sequence[str] = ()
-    only_down: Sequence[str] = ()
-    ranges: Sequence[tuple[str, float, float]] = ()  # an open end is infinite
-    max_changes: int | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,25 +43,15 @@ class MutableFeature:
     is_doubtful: bool = False  # the reference rows are too few or too alike to show all that it may take
 
 
-def refuse_other_media(schema: Schema) -> None:
-    if schema.kind != "table":
-        raise InputError(
-            f"counterfactuals are for tables, and this model reads {schema.kind.replace('image', 'images')}. "
-            "Use feature-importance to see which parts matter."
-        )
-
-
 def mutable_features(
-    schema: Schema, reference: Array, constraints: Constraints, is_training: bool
+    schema: Schema, reference: Array, options: ChangeOptions, given_ranges: Sequence[Range], is_training: bool
 ) -> list[MutableFeature]:
     """Returns the features that may change, which frozen columns and auxiliary inputs such as masks may not."""
-    if constraints.max_changes is not None and constraints.max_changes < 1:
-        raise InputError(f"{option('max_changes')} must be 1 or more, not {constraints.max_changes}.")
     one_hots = OneHots(schema, [reference])
-    frozen = _columns(schema, one_hots, "freeze", constraints.freeze)
-    up = _columns(schema, one_hots, "only_up", constraints.only_up)
-    down = _columns(schema, one_hots, "only_down", constraints.only_down)
-    ranges = _ranges(schema, one_hots, constraints.ranges)
+    frozen = _columns(schema, one_hots, "freeze", options.freeze)
+    up = _columns(schema, one_hots, "only_up", options.only_up)
+    down = _columns(schema, one_hots, "only_down", options.only_down)
+    ranges = _ranges(schema, one_hots, given_ranges)
     named = {"freeze": frozen, "only_up": up, "only_down": down, "range": set(ranges)}
     for first, second in ("only_up", "only_down"), ("freeze", "only_up"), ("freeze", "only_down"), ("freeze", "range"):
         if both := named[first] & named[second]:
@@ -114,7 +97,7 @@ def _columns(schema: Schema, one_hots: OneHots, key: str, names: Sequence[str]) 
     return {column for _, columns in found for column in columns}
 
 
-def _ranges(schema: Schema, one_hots: OneHots, given: Sequence[tuple[str, float, float]]) -> Ranges:
+def _ranges(schema: Schema, one_hots: OneHots, given: Sequence[Range]) -> Ranges:
     ranges: dict[int, tuple[float, float]] = {}
     for name, low, high in given:
         for column in _columns(schema, one_hots, "range", [name]):
