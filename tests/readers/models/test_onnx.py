@@ -137,6 +137,7 @@ def test_operators_match_the_reference(load, expression, shape):
         (op("Div", [-7, 7, -8, 1], 2), 20, [-3, 3, -4, 0]),
         (op("Squeeze", np.arange(4).reshape(1, 4, 1), axes=[-1, 0]), 11, [0, 1, 2, 3]),
         (op("ReduceMax", np.arange(8).reshape(4, 2), axes=[1], keepdims=0), 13, [1, 3, 5, 7]),
+        (op("Slice", [5, 6], [-9], [-99], None, [-1]), 20, [5, 5, 5, 5]),
         (op("Clip", [0, 1, 2, 3], None, 2), 20, [0, 1, 2, 2]),
         (op("Add", op("CastLike", [0, 1, 2, 3], "x"), 0.5), 20, [0.5, 1.5, 2.5, 3.5]),
         (op("Cast", np.float32([1, 1.001, 257, -2]), to=TensorProto.BFLOAT16), 20, [1, 1, 256, -2]),

@@ -85,6 +85,9 @@ def _by_reference(node: OnnxNode, *inputs: Array | None) -> Array:
     if node.type in (*REDUCING, "Squeeze", "Unsqueeze"):  # Older opsets give the axes as an attribute.
         axes = node.integers("axes", [], 1)
         arrays = {"0": arrays["0"], "1": np.array(axes)} if axes else {"0": arrays["0"]}
+    if node.type == "Slice":  # Going backwards, ONNX clamps the start to the first place, but the reference does not.
+        sizes = np.take(arrays["0"].shape, node.integers("axes", range(arrays["1"].size), 3))
+        arrays["1"] = np.maximum(arrays["1"], -sizes)
     attributes: dict[str, Any] = {key: node.integer(key) for key in INTEGER_ATTRIBUTES if key in node.attributes}
     if order := node.integers("perm", []):
         attributes["perm"] = tuple(order)
