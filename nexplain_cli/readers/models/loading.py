@@ -48,8 +48,7 @@ def _read_onnx(path: Path, hints: Hints) -> Model:
         hints.refuse()
     image = hints.image or size_beside(path)
     if (repository := Repository(path.parent).whole()).lists("tokenizer.json") or repository.lists("modules.json"):
-        model = read_exported(repository, path, hints.aux_inputs or (), image)
-        return model if model.schema.kind == "text" else with_preprocessor_beside(model, path)
+        return read_exported(repository, path, hints.aux_inputs or (), image)
     return with_preprocessor_beside(read_onnx(path, hints.aux_inputs or (), image=image), path)
 
 

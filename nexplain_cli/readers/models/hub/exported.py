@@ -1,4 +1,4 @@
-"""A model of text that was exported to ONNX, with its tokenizer and configs around it."""
+"""A published model that was exported to ONNX, with its tokenizer or processor and its configs around it."""
 
 from collections.abc import Collection
 from dataclasses import replace
@@ -12,6 +12,7 @@ from nexplain_cli.readers.models.hub.sentences import read_sentences, transforme
 from nexplain_cli.readers.models.hub.tokenizers import NO_LIMIT, published_tokenizer
 from nexplain_cli.readers.models.lengths import Sides
 from nexplain_cli.readers.models.onnx.reader import read_onnx
+from nexplain_cli.readers.models.preprocessors import with_preprocessor_beside
 from nexplain_cli.readers.models.token_inputs import USUAL_LENGTH
 from nexplain_cli.readers.models.tokenizer import with_tokenizer
 
@@ -36,7 +37,7 @@ def read_exported(
         if len(labels.names) == model.network.output_size:
             model = model.with_head(declared_task=labels.task, output_names=labels.names)
     if not is_text:
-        return model
+        return with_preprocessor_beside(model, path)
     is_unknown = name and not model.head.declared_task
     if is_unknown and model.resize and model.resize(BUCKET).network.output_size != model.network.output_size:
         raise InputError(f"its head, {quoted(name)}, gives outputs for each token. Give a classifier, or an encoder.")

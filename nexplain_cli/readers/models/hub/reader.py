@@ -15,7 +15,7 @@ from nexplain_cli.readers.models.hub.resnets import read_resnet, read_timm
 from nexplain_cli.readers.models.hub.sentences import transformer_folder
 from nexplain_cli.readers.models.hub.text import read_text_model
 from nexplain_cli.readers.models.hub.weights import has_weights
-from nexplain_cli.readers.models.preprocessors import PREPROCESSOR, size_beside, with_preprocessor_beside
+from nexplain_cli.readers.models.preprocessors import PREPROCESSOR, size_beside
 from nexplain_cli.readers.models.weights.bare import Hints
 
 RESNETS = {"resnet": read_resnet, "timm_wrapper": read_timm}
@@ -66,5 +66,4 @@ def _read_onnx(repository: Repository, name: str, path: Path) -> Model:
 
     for beside in (f"{name}_data", f"{name}.data", PREPROCESSOR):  # these are read by their place
         repository.find(beside)
-    model = read_exported(repository.whole(), path, image=size_beside(path))
-    return model if model.schema.kind == "text" else with_preprocessor_beside(model, path)
+    return read_exported(repository.whole(), path, image=size_beside(path))
