@@ -1,9 +1,9 @@
 """Partial dependence (Friedman, 2001) and accumulated local effects (Apley and Zhu, 2020)."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
@@ -26,8 +26,8 @@ from nexplain_cli.options.commands import DependenceOptions
 GRID_POINTS = 21
 MOST_LEVELS = 100
 DROPPED = "(none)"  # the level of a one-hot category that has no column
-Result = TypeVar("Result")
 MOST_TARGETS = 20
+BLACK_BOX_ROWS = 1024  # A black box's pace is judged between calls, so no call may be very long.
 
 
 class Grid(NamedTuple):
@@ -117,13 +117,17 @@ class _Sweep:
     advance: Advance
 
     def partial_dependence(self, grid: Grid, individual: bool) -> Iterator[Curve]:
-        def sweep(block: Rows) -> Array:
-            return np.stack([self._targets(block, grid, value) for value in grid.values], axis=1)
+        def sweep(block: Rows) -> tuple[Rows, Array]:
+            targets = []
+            for value in grid.values:
+                targets.append(self._targets(block, grid, value))
+                self.advance(len(block))
+            return block, np.stack(targets, axis=1)
 
         sums: dict[str | None, Array] = {}
         counts: dict[str | None, int] = {}
         lines: dict[str | None, list[tuple[Array, Array]]] = {}
-        for block, curves in self._by_block(sweep, len(grid.values)):
+        for block, curves in in_parallel(sweep, self._blocks()):
             for group, own in _groups(block):
                 sums[group] = sums.get(group, 0) + curves[own].sum(axis=0, dtype=float)
                 counts[group] = counts.get(group, 0) + len(curves[own])
@@ -141,7 +145,7 @@ class _Sweep:
         sums: dict[str | None, Array] = {}
         counts: dict[str | None, Array] = {}  # by bin, and by value of the grid
         size = len(grid.values)
-        for _, (members, bins, changes, weights) in self._by_block(partial(self._steps, grid), 2):
+        for members, bins, changes, weights in in_parallel(partial(self._steps, grid), self._blocks()):
             for group, own in _groups(members):
                 np.add.at(sums.setdefault(group, np.zeros((size, changes.shape[1]))), bins[own], changes[own])
                 tallies = counts.setdefault(group, np.zeros((2, size)))
@@ -174,13 +178,12 @@ class _Sweep:
         real = (bins > 0) & (bins < len(edges))
         members, bins = block.take(rows[real]), bins[real]
         changes = self._targets(members, grid, edges[bins]) - self._targets(members, grid, edges[bins - 1])
+        self.advance(2 * len(block))
         return members, bins, changes, weights[real]
 
-    def _by_block(self, work: Callable[[Rows], Result], passes: int) -> Iterator[tuple[Rows, Result]]:
-        blocks = self.rows.blocks(rows_at_once(self.model.network, self.model.medium.row_cost))
-        for block, result in in_parallel(lambda block: (block, work(block)), blocks):
-            self.advance(passes * len(block))
-            yield block, result
+    def _blocks(self) -> Iterator[Rows]:
+        size = rows_at_once(self.model.network, self.model.medium.row_cost)
+        return self.rows.blocks(min(size, BLACK_BOX_ROWS) if self.model.is_black_box else size)
 
     def _targets(self, rows: Rows, grid: Grid, value: Array | float) -> Array:
         """Returns the targets as (rows, units), with the grid's feature at this value."""

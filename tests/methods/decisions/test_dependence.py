@@ -104,7 +104,15 @@ def test_its_progress_counts_every_value_tried_and_too_many_are_refused(monkeypa
     model, rows, seen = nx.load_model(SAMPLES / "digits/model.yaml"), np.zeros((10, 64)), []
     asked = {"feature": model.features[:2], "grid": [0, 1, 2], "target": 0}
     nx.dependence(model, rows, **asked, progress=lambda *report: seen.append(report))
-    assert [report[1:] for report in seen if report[0] == "trying values"] == [(30, 60), (60, 60)]
+    assert [report[1:] for report in seen if report[0] == "trying values"] == [(n, 60) for n in range(10, 61, 10)]
     monkeypatch.setattr("nexplain_cli.limits.ESTIMATED_HOURS", 1e-12)
     with pytest.raises(nx.InputError, match="dependence on 10 rows would take"):
         nx.dependence(model, rows, **asked)
+
+
+def test_a_slow_black_box_is_stopped_early(monkeypatch):
+    rows, seen = np.random.default_rng(0).normal(size=(20_000, 3)), []
+    monkeypatch.setattr("nexplain_cli.methods.cost.monotonic", lambda: sum(seen) / 10)
+    with pytest.raises(nx.InputError, match="black box's pace"):
+        nx.dependence(lambda points: seen.append(len(points)) or points.sum(axis=1), rows)
+    assert sum(seen) < len(rows)
