@@ -53,28 +53,30 @@ def lines(title: str, table: np.ndarray, labels: np.ndarray, folder: Path) -> It
     logit = Logit(MLPClassifier((64, 32), max_iter=40, random_state=1).fit(table[train], labels[train]))
     model, zeros = logit.as_nexplain(folder / "m.npz"), np.zeros((1, count))
 
-    def ours(method: str, samples: int, seed: int) -> nx.Attributions:
-        return nx.feature_importance(model, rows, method=method, target=0, baseline="zero", samples=samples, seed=seed)
+    def ours(passes: int, seed: int, copies: int) -> nx.Attributions:
+        """Against one baseline the values are fitted. Against two copies of it they are taken along orders."""
+        options = {"baseline": zeros.repeat(copies, axis=0), "samples": passes // (2 * count), "seed": seed}
+        return nx.feature_importance(model, rows, method="shapley", target=0, **options)
 
-    reference = ours("shapley", REFERENCE_PASSES // (2 * count), SEEDS)
+    reference = ours(REFERENCE_PASSES, SEEDS, 2)
 
     def measured(explain: Callable[[int, int], np.ndarray], passes: int) -> tuple[float, float]:
-        """The squared error over the squared values, and the milliseconds a row."""
+        """The squared error over the squared values, and the milliseconds of processor time a row."""
         answers, seconds = [], []
         for seed in range(SEEDS):
-            started = time.perf_counter()
+            started = time.process_time()
             answers.append(explain(passes, seed))
-            seconds.append(time.perf_counter() - started)
+            seconds.append(time.process_time() - started)
         squares = np.mean((np.array(answers) - reference.scores) ** 2) - np.mean(reference.errors**2)
         relative = squares / np.mean(reference.scores**2)
         assert 0 < relative < 0.05, f"the answers differ by {relative:.2g}"
         return relative, 1000 * min(seconds) / ROWS
 
     def orders(passes: int, seed: int) -> np.ndarray:
-        return ours("shapley", passes // (2 * count), seed).scores
+        return ours(passes, seed, 2).scores
 
     def regression(passes: int, seed: int) -> np.ndarray:
-        return ours("shapley-regression", passes // 2 - 1, seed).scores
+        return ours(passes, seed, 1).scores
 
     def kernel(passes: int, seed: int) -> np.ndarray:
         np.random.seed(seed)  # its default of ten features at most would be far worse
@@ -95,7 +97,8 @@ def lines(title: str, table: np.ndarray, labels: np.ndarray, folder: Path) -> It
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
     print(
-        "| Model | Passes | SHAP, kernel | SHAP, permutation | `shapley` | `shapley-regression` | Over SHAP's better |"
+        "| Model | Passes | SHAP, kernel | SHAP, permutation | `shapley`, orders | `shapley`, fit | "
+        "Over SHAP's better |"
     )
     print("|---" + "|--:" * 6 + "|")
     with TemporaryDirectory() as scratch:

@@ -86,7 +86,7 @@ def main():
     texts = REVIEWS[: parser.parse_args().reviews]
     model = nx.load_model(f"hf:{REPOSITORY}")
     rows = Rows(np.arange(len(texts)), np.array(texts, object)[:, None])
-    parts = [next(model.by_size(row))[1].inputs.segmentations(row)[0].parts for row in rows.split(1)]
+    parts = [next(model.by_size(row))[1].medium.segmentations(row)[0].parts for row in rows.split(1)]
     cases = list(zip(texts, parts, nx.predict(model, texts).argmax(axis=1).tolist(), strict=True))
     random = np.random.default_rng(0)
     methods = {name: partial(ours, model, options) for name, options in OURS.items()}

@@ -1,24 +1,10 @@
 """What options accept. The command line's help imports this, so it imports nothing heavy."""
 
-# Each method's name, and where it is under `methods.features` or `methods.examples`. The first is the default.
-AGAINST_BASELINE = {
-    "integrated-gradients": "integrated_gradients:INTEGRATED_GRADIENTS",
-    "deeplift": "deeplift:DEEPLIFT",
-    "shapley": "shapley:SHAPLEY",
-    "shapley-regression": "shapley_regression:SHAPLEY_REGRESSION",
-    "gradient-shap": "gradient_shap:GRADIENT_SHAP",
-    "occlusion": "occlusion:OCCLUSION",
-    "saliency": "gradients:SALIENCY",
-    "input-x-gradient": "gradients:INPUT_X_GRADIENT",
-}
-EXAMPLE_METHODS = {
-    "knn": "representation.knn:Knn",
-    "simplex": "representation.simplex:Simplex",
-    "influence": "loss.influence:Influence",
-    "leave-one-out": "loss.leave_one_out:LeaveOneOut",
-    "tracin": "loss.tracin:TracIn",
-    "margin": "loss.influence:Margin",
-}
+# A test ties these names to the registries in `methods`. The first of each list is the default.
+AGAINST_BASELINE = (
+    "integrated-gradients", "deeplift", "shapley", "gradient-shap", "occlusion", "saliency", "input-x-gradient",
+)  # fmt: skip
+EXAMPLE_METHODS = ("knn", "simplex", "influence", "leave-one-out", "tracin", "margin")
 FEATURE_METHODS = (*AGAINST_BASELINE, "grad-cam", "permutation")
 SCORING_FEATURES = (*AGAINST_BASELINE, "grad-cam", "contrib")  # row by row
 EVALUATED_METHODS = (*SCORING_FEATURES, *EXAMPLE_METHODS)

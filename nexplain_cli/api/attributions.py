@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
-from weakref import proxy
 
 from nexplain_cli.api.baselines import baseline_reader, stored_baseline
 from nexplain_cli.api.models import ModelLike
@@ -16,12 +15,12 @@ from nexplain_cli.core.results.totals import Totals
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.errors import InputError, option
 from nexplain_cli.methods.contributions import Contributions
-from nexplain_cli.methods.defaults import default_method, default_target
-from nexplain_cli.methods.explainer import Explainer
+from nexplain_cli.methods.cost import RowCounter
+from nexplain_cli.methods.defaults import default_target
+from nexplain_cli.methods.explainer import Explainer, References
 from nexplain_cli.methods.features.baselines import Baselines
-from nexplain_cli.methods.features.explainers import feature_explainer
-from nexplain_cli.methods.features.importance import FeatureImportance, FeatureOptions
 from nexplain_cli.methods.loss import refuse_bare_logit
+from nexplain_cli.methods.registry import feature_explainer
 from nexplain_cli.methods.targets import LABEL_FREE
 from nexplain_cli.options.commands import ContribOptions, FeatureImportanceOptions
 from nexplain_cli.readers.inputs.images import encoder_notice, may_give_logits
@@ -49,7 +48,7 @@ explain = feature_importance
 @contextmanager
 def start_contrib(options: ContribOptions) -> Iterator["Explaining"]:
     with open_run(options) as run:
-        explainer = contributions_for(run.model, options, run.similar_to)
+        explainer = Contributions(run.model, options, References(similar_to=run.similar_to))
         explainer.refuse_if_too_costly(run.input.expected_rows(), run.input.first_rows)
         yield Explaining(run, explainer, options.reasons)
 
@@ -66,37 +65,22 @@ def start_feature_importance(options: FeatureImportanceOptions, stores_baseline:
         yield Explaining(run, explainer, options.reasons)
 
 
-def contributions_for(model: Model, options: ContribOptions, similar_to: Rows | None = None) -> Contributions:
-    asked = options.target, options.versus, options.bias, options.trace, options.tolerance
-    return Contributions(model, *asked, similar_to, options.at, options.reasons is not None)
-
-
-def feature_request(model: Model, options: FeatureImportanceOptions, has_labels: bool = False) -> FeatureOptions:
-    keys = ("layer", "target", "versus", "space", "samples", "seed", "tolerance", "at", "interactions")
-    return FeatureOptions(
-        options.method or default_method(model, options.interactions),
-        **{key: getattr(options, key) for key in keys},
-        has_labels=has_labels,
-        for_reasons=options.reasons is not None,
-    )
-
-
 def feature_explainer_for(
     run: Run, model: Model, options: FeatureImportanceOptions, baselines: Callable[[bool], Baselines]
-) -> FeatureImportance:
+) -> Explainer:
     source = run.input
-    request = feature_request(model, options, bool(source.table.columns.labels))
-    is_label_free = default_target(model, request.method)[0] == LABEL_FREE and run.similar_to is None
+    is_label_free = default_target(model, "")[0] == LABEL_FREE and run.similar_to is None
     if (
         is_label_free
         and may_give_logits(model)
-        and request.target is request.layer is None
+        and options.target is options.layer is None
         and encoder_notice() not in model.assumptions
     ):
         run.notify(f"The model does not say what its outputs are. {encoder_notice()}")
-    if request.method == "permutation":
+    if options.method == "permutation":
         refuse_bare_logit(model, source.all_rows())
-    explainer = feature_explainer(model, replace(request, similar_to=run.similar_to), baselines, source.changed)
+    references = References(baselines, source.changed, run.similar_to, bool(source.table.columns.labels))
+    explainer = feature_explainer(model, options, references)
     explainer.refuse_if_too_costly(source.expected_rows(), source.first_rows)
     return explainer
 
@@ -129,17 +113,9 @@ class Explaining:
     def __init__(self, run: Run, explainer: Explainer, reasons: int | None) -> None:
         self.run, self._explainer = run, explainer
         explainer.metadata = described(explainer, run.options.group_by, reasons)
-        expected = run.input.expected_rows()
-        self._done, self._has_failed = 0, False
-        self._within = 0  # of the block in hand
+        self._advance = RowCounter(explainer.model, run.progress, "rows", run.input.expected_rows())
+        self._has_failed = False
         self.totals = Totals(explainer.metadata)  # of what `stream` has given so far
-        this = proxy(self)  # a cycle would keep the model and the rows until the next collection
-        explainer.pulse = lambda: run.progress("rows", this._done + this._within, expected)
-        explainer.report = lambda done: this._report(done)
-
-    def _report(self, done: int) -> None:
-        self._within = done
-        self._explainer.pulse()
 
     def stream(self) -> Iterator[Attributions]:
         for block in self._explained(self.run.input.blocks()):
@@ -154,8 +130,6 @@ class Explaining:
         return self.run.delivered(whole, self.totals.failure)
 
     def _explained(self, blocks: Iterable[Rows]) -> Iterator[Attributions]:
-        for block in self._explainer.stream(blocks):
-            self._done += len(block) // self._explainer.target.count
+        for block in self._explainer.stream(blocks, self._advance):
             self._has_failed |= block.passed is not None and not block.passed.all()
-            self._report(0)
             yield block

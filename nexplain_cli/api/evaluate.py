@@ -9,7 +9,6 @@ from typing import Any, TypeVar
 import numpy as np
 
 from nexplain_cli import limits
-from nexplain_cli.api.attributions import contributions_for, feature_request
 from nexplain_cli.api.baselines import baseline_reader
 from nexplain_cli.api.example_importance import example_finder_for
 from nexplain_cli.api.models import ModelLike
@@ -18,7 +17,7 @@ from nexplain_cli.checks.correlation import Correlation
 from nexplain_cli.checks.masking import PERCENTAGES, RANDOM_ORDERS, Masking, reinitialised
 from nexplain_cli.checks.similarity import label_keys, query_blocks, similarity_rates
 from nexplain_cli.checks.units import UnitMaps
-from nexplain_cli.choices import SCORING_FEATURES
+from nexplain_cli.choices import AGAINST_BASELINE, SCORING_FEATURES
 from nexplain_cli.core.diagnostics import Diagnostic, merge_warnings
 from nexplain_cli.core.model import Model
 from nexplain_cli.core.results.attributions import Attributions
@@ -29,16 +28,13 @@ from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import InputError, counted, listed, located, option, quoted
 from nexplain_cli.media.image import grid_of
 from nexplain_cli.methods.contributions import Contributions
-from nexplain_cli.methods.cost import typical_row
 from nexplain_cli.methods.defaults import default_target
 from nexplain_cli.methods.examples.finder import Finder
 from nexplain_cli.methods.examples.registry import FINDERS
-from nexplain_cli.methods.explainer import Explainer
-from nexplain_cli.methods.features.against_baseline import METHODS
-from nexplain_cli.methods.features.explainers import feature_explainer
+from nexplain_cli.methods.explainer import Explainer, References
 from nexplain_cli.methods.features.grad_cam import GradCam
-from nexplain_cli.methods.features.importance import FeatureImportance
-from nexplain_cli.methods.features.targets import LabelFree, representation_network
+from nexplain_cli.methods.registry import feature_explainer
+from nexplain_cli.methods.targets import LabelFree, label_free_network
 from nexplain_cli.options.commands import (
     ContribOptions,
     EvaluateOptions,
@@ -98,8 +94,7 @@ class Evaluator:
             raise InputError(
                 f"grad-cam is ranked on the patches of an image. Give image files, or {option('parts', 'patch')}."
             )
-        usual = [name for name in METHODS if name != "shapley-regression"]  # it estimates the same as shapley
-        usual += [*["grad-cam"] * has_patches, "contrib"]
+        usual = [*AGAINST_BASELINE, *["grad-cam"] * has_patches, "contrib"]
         explainers = self._made(usual, lambda method: self._explainer(method, model))
         first = next(iter(explainers.values()))
         baselines, untrained = self._baselines(model)(isinstance(first.target, LabelFree)), reinitialised(model, seed)
@@ -170,7 +165,7 @@ class Evaluator:
 
     def _units(self) -> Evaluation:
         model, results = self.run.model, []
-        self._allow(list(METHODS), f"With {option('units')}, use one of: {listed(METHODS)}.")
+        self._allow(AGAINST_BASELINE, f"With {option('units')}, use one of: {listed(AGAINST_BASELINE)}.")
         for method in self._options.method or ["integrated-gradients"]:
             explainer = self._explainer(method, model)
             maps, totals = UnitMaps(explainer.target.count), Totals(explainer.metadata)
@@ -196,8 +191,9 @@ class Evaluator:
                 self._skipped[method] = str(error)
                 errors.append(error)
                 continue
-            first = typical_row(self.run.model, next(iter(self._rows)))
-            seconds = 2 * len(self._rows) * each.seconds_for(first) if isinstance(each, FeatureImportance) else 0
+            seconds = 0.0
+            if isinstance(each, Explainer) and method != "contrib":
+                seconds = 2 * len(self._rows) * each.seconds_for(lambda: next(iter(self._rows)))
             if seconds > PATIENCE_SECONDS and method != usual[0]:
                 del made[method]
                 self._skipped[method] = (
@@ -208,16 +204,16 @@ class Evaluator:
         return made
 
     def _explainer(self, method: str, model: Model) -> Explainer:
-        explainer: Contributions | FeatureImportance
+        explainer: Explainer
         if method == "contrib":
             target = self._options.target
             is_other = target is None and default_target(model, method) != default_target(model, "")
             if is_other or self._options.layer is not None or self._options.space == "probability":
                 raise InputError(f"contrib explains outputs and logits only. Name one with {option('target')}.")
-            explainer = contributions_for(model, ContribOptions.of(self._options))
+            explainer = Contributions(model, ContribOptions.of(self._options), References())
         else:
-            request = feature_request(model, FeatureImportanceOptions.of(self._options, method=method))
-            explainer = feature_explainer(model, request, self._baselines(model), self._source.changed)
+            request = FeatureImportanceOptions.of(self._options, method=method)
+            explainer = feature_explainer(model, request, References(self._baselines(model), self._source.changed))
         explainer.refuse_if_too_costly(len(self._rows), lambda: next(iter(self._rows)))
         return explainer
 
@@ -295,7 +291,7 @@ def every_unit(model: Model, options: EvaluateOptions) -> EvaluateOptions:
                 f"{option(key)} does not go with {option('units')}, which explains every unit of {option('layer')}. "
                 "Leave one out."
             )
-    network, layer = representation_network(model, options.layer)
+    network, layer = label_free_network(model, options.layer)
     is_output = layer == model.network.stages[-1].name
     count = len(model.outputs) if is_output else network.output_size
     if not 2 <= count <= limits.CORRELATED_UNITS:

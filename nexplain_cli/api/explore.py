@@ -12,12 +12,12 @@ from nexplain_cli.explore.what_if import WhatIf
 from nexplain_cli.methods.defaults import default_target
 from nexplain_cli.methods.examples.finder import ExampleOptions
 from nexplain_cli.methods.examples.registry import example_finder
-from nexplain_cli.methods.explainer import Explainer
-from nexplain_cli.methods.features.explainers import feature_explainer
-from nexplain_cli.methods.features.importance import FeatureOptions
+from nexplain_cli.methods.explainer import Explainer, References
+from nexplain_cli.methods.registry import feature_explainer
 from nexplain_cli.methods.targets import LABEL_FREE
 from nexplain_cli.options.commands import (
     ExploreOptions,
+    FeatureImportanceOptions,
 )
 
 
@@ -46,8 +46,8 @@ def _what_if(run: Run, arguments: Callable[[Collection[str]], dict[str, list[str
     baselines(default_target(run.model, "")[0] == LABEL_FREE)  # so that a bad one is refused at once
 
     def explainer_for(method: str, target: str, versus: str | None) -> Explainer:
-        request = FeatureOptions(method, target=target, versus=versus, seed=given.seed)
-        explainer = feature_explainer(run.model, request, baselines, source.all_rows)
+        request = FeatureImportanceOptions(method=method, target=target, versus=versus, seed=given.seed)
+        explainer = feature_explainer(run.model, request, References(baselines, source.all_rows))
         explainer.refuse_if_too_costly(1)
         return explainer
 

@@ -7,7 +7,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from nexplain_cli.api.attributions import contributions_for, feature_explainer_for
+from nexplain_cli.api.attributions import feature_explainer_for
 from nexplain_cli.api.baselines import approved_baseline, baseline_reader
 from nexplain_cli.api.run import Run
 from nexplain_cli.checks import behaviour_rules, explanation_rules, trial_rules
@@ -27,8 +27,9 @@ from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.core.schema import Schema
 from nexplain_cli.errors import InputError, listed, located, option
+from nexplain_cli.methods.contributions import Contributions
 from nexplain_cli.methods.defaults import default_method
-from nexplain_cli.methods.explainer import Explainer, checked_tolerance
+from nexplain_cli.methods.explainer import Explainer, References
 from nexplain_cli.methods.features.baselines import Baselines, baseline_words
 from nexplain_cli.methods.loss import refuse_bare_logit
 from nexplain_cli.methods.targets import LABEL_FREE
@@ -120,7 +121,7 @@ class Rules:
         return outcome_rule(self._run, section)
 
     def _tolerance(self, entry: Entry) -> float:
-        default = checked_tolerance(entry.explain["tolerance"], self._run.model)
+        default = self._run.model.default_tolerance if (given := entry.explain["tolerance"]) is None else given
         return entry.section.number("tolerance", default) if entry.check == "completeness" else default
 
     def _sweep(self, section: Section) -> trial_rules.Sweep:
@@ -166,7 +167,7 @@ class Rules:
     def _explainer(self, given: dict[str, Any], approved: Baselines | None) -> Explainer:
         model = self._run.model.with_parts(given.get("parts"))
         if given["command"] == "contrib":
-            explainer = contributions_for(model, ContribOptions.of(given))
+            explainer = Contributions(model, ContribOptions.of(given), References())
             explainer.refuse_if_too_costly(len(self.rows), lambda: next(iter(self.rows)))
             return explainer
         options = FeatureImportanceOptions.of(given)
@@ -183,6 +184,8 @@ class Rules:
 
 def _asked_before(settings: Mapping[str, Any], model: Model, options: RunOptions) -> dict[str, Any]:
     """Returns the options that ask what a summary asked. Those that follow from a model's size are left out."""
+    if settings.get("method") == "shapley-regression":  # Stored summaries may have this name for shapley's fit.
+        settings = {**settings, "method": "shapley", "samples": None}
     method, target, parts = settings.get("method"), str(settings.get("target")), settings.get("parts")
     keys = ["command", "versus", "bias", "space", "seed", "at"]
     keys += ["target"] * (method != "permutation" or target != "loss")

@@ -12,7 +12,7 @@ from nexplain_cli.core.results.findings import Offenders
 from nexplain_cli.core.results.totals import Totals
 from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.errors import InputError
-from nexplain_cli.methods.cost import Progress, no_progress
+from nexplain_cli.methods.cost import Progress, RowCounter, no_progress
 from nexplain_cli.methods.explainer import Explainer
 
 
@@ -54,11 +54,11 @@ class Evidence:
     @cached_property
     def totals(self) -> Totals:
         totals = Totals(self.metadata)
-        for block in self._explainer.stream(self.rows):
+        advance = RowCounter(self.model, self._progress, "explaining rows", len(self.rows))
+        for block in self._explainer.stream(self.rows, advance):
             self._rounding += 8 * float(np.finfo(block.scores.dtype).eps * abs(block.values).sum())
             for watcher in (totals, *self._watchers):
                 watcher.add(block)
-            self._progress("explaining rows", totals.row_count, len(self.rows))
         return totals
 
     def require_scores(self) -> None:

@@ -19,9 +19,8 @@ from nexplain_cli.errors import InputError, option
 from nexplain_cli.methods.blocks import blocks_for, by_size, chunks, rows_at_once
 from nexplain_cli.methods.explainer import Explainer
 from nexplain_cli.methods.features.baselines import Baselines
-from nexplain_cli.methods.features.sampling import row_generator
-from nexplain_cli.methods.features.targets import LabelFree
-from nexplain_cli.methods.targets import Target
+from nexplain_cli.methods.features.problem import row_generator
+from nexplain_cli.methods.targets import LabelFree, Target
 
 PERCENTAGES = (5, 10, 20, 50, 80, 100)
 RANDOM_ORDERS = 8
@@ -97,7 +96,7 @@ class Masking:
         network, shape = trace.graph, absent.shape[:2]
         if not partition.count:
             return np.zeros(shape)
-        seeds = target_seeds(sized, self._target(sized), rows, trace.output)
+        seeds = target_seeds(self._target(sized), trace)
         absent, row_of = absent.reshape(-1, partition.count), np.tile(np.arange(len(rows)), len(absent))
 
         def lengths(outputs: Array, own: Array) -> Array:
@@ -132,14 +131,9 @@ class Masking:
         return np.concatenate(outputs)[order]
 
 
-def target_seeds(model: Model, target: Target, rows: Rows, outputs: Array) -> Array | None:
-    """Returns (rows, outputs, targets), or None where the whole output counts."""
-    if isinstance(target, LabelFree):
-        return None
-    predicted = None
-    if model.head.has_logits:
-        predicted = model.head.probabilities(model.run(model.head.logit_network, rows).output).argmax(axis=1)
-    return np.stack([pick.seed for pick in target.picks(outputs, predicted)], axis=2)
+def target_seeds(target: Target, trace: Trace) -> Array | None:
+    """Returns (rows, outputs, seeds), or None where the whole output counts."""
+    return None if isinstance(target, LabelFree) else np.stack([seed.vectors for seed in target.seeds(trace)], axis=2)
 
 
 def masked_counts(features: int) -> list[int]:

@@ -17,7 +17,7 @@ from nexplain_cli.engine.arrays import Array
 from nexplain_cli.engine.layers.formulas import sigmoid
 from nexplain_cli.errors import InputError, counted, option, quoted
 from nexplain_cli.methods.blocks import BLOCK_VALUES
-from nexplain_cli.methods.cost import Progress, refuse_if_too_long, timed
+from nexplain_cli.methods.cost import Progress, RowCounter, at_typical_size, refuse_if_too_long
 
 ROUNDING = 1000  # in units of the last place
 Measure = Callable[[Rows], Array]
@@ -28,16 +28,13 @@ class Sweep:
 
     def __init__(self, model: Model, rows: RowStore, table: RowStore, trial: Trial, progress: Progress) -> None:
         self.model, self.rows, self.trial = model, rows, trial
-        self._table, self._progress = table, progress
+        self._table, total = table, len(rows) * len(trial.values)
         self._block_size = max(1, BLOCK_VALUES // (model.network.row_cost + 4 * len(trial.values)))
-        self._done, self._total = 0, len(rows) * len(trial.values)
+        self._advance = RowCounter(model, progress, f"trying values of {trial.feature}", total)
         self._low, self._high = np.array(np.inf), np.array(-np.inf)
-
-    def refuse_if_too_costly(self, measure: Measure) -> None:
-        block = next(self.blocks())
         refuse_if_too_long(
-            timed(lambda size: len(measure(block.take(slice(size)))), self._total),
-            f"trying {counted(len(self.trial.values), 'value')} in {counted(len(self.rows), 'row')}",
+            total * at_typical_size(model, next(self.blocks())).network.seconds_per_row,
+            f"trying {counted(len(trial.values), 'value')} in {counted(len(rows), 'row')}",
             f"Use fewer {option('rows')}.",
         )
 
@@ -47,8 +44,7 @@ class Sweep:
     def measured(self, block: Rows, measure: Measure) -> Iterator[Array]:
         for variant in self.trial.variants(block):
             yield self._seen(measure(variant))
-            self._done += len(block)
-            self._progress(f"trying values of {self.trial.feature}", self._done, self._total)
+            self._advance(len(block))
 
     def require_change(self, measure: Measure, what: str) -> None:
         """Refuses a measure that never changes. A model may well ignore this feature, but not all of them."""
@@ -108,7 +104,6 @@ def swap(sweep: Sweep, max_changed: float) -> Judge:
         sweep.require_change(margins, "the model's output")
         return sweep.verdict(offenders, max_changed, f"change class with another {sweep.trial.feature}")
 
-    sweep.refuse_if_too_costly(margins)
     return run
 
 
@@ -144,7 +139,6 @@ def monotonic(
         by = f", by up to {worst:.2g}" if offenders.count else ""
         return sweep.verdict(offenders, max_violated, moves + by, max_reversal=worst)
 
-    sweep.refuse_if_too_costly(level)
     return run
 
 

@@ -1,4 +1,4 @@
-"""One output of a model: its names, its task, and how it turns into probabilities."""
+"""One output of a model: its classes and positions, its task, and how it turns into probabilities."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -28,15 +28,34 @@ class Head:
     intermediate: bool = False  # it leads to another head, so `predict` leaves it out
     dtype: type = np.float64
     latent: tuple[str, str] | None = None  # of a variational reconstruction: the outputs of the mean and log-variance
+    class_axis: int | None = None  # Where it is set, the output's other axes are positions, each with these classes.
+
+    @cached_property
+    def cells(self) -> Array:
+        """The places of the flat output, as (positions, classes). Several axes of positions count as one."""
+        places = np.arange(self.network.output_size)
+        if self.class_axis is None:
+            return places[None]
+        shape = self.network.layer(self.network.output).shape
+        return np.moveaxis(places.reshape(shape), self.class_axis, -1).reshape(-1, shape[self.class_axis])
+
+    @property
+    def width(self) -> int:
+        """How many outputs each position has."""
+        return self.cells.shape[1]
+
+    def by_position(self, outputs: Array) -> Array:
+        """Returns flat outputs as (rows, positions, classes). A head without a class axis has one position."""
+        return outputs[:, None] if self.class_axis is None else outputs[:, self.cells]
 
     @cached_property
     def outputs(self) -> tuple[str, ...]:
-        size, stem = self.network.output_size, self.prefix + "_" * (self.prefix != "y")
+        size, stem = self.width, self.prefix + "_" * (self.prefix != "y")
         return self.output_names or ((self.prefix,) if size == 1 else tuple(f"{stem}{n + 1}" for n in range(size)))
 
     @cached_property
     def task(self) -> str:
-        size = self.network.output_size
+        size = self.width
         if self.declared_task:
             return self.declared_task
         if self.link in ("softmax", "log_softmax") or (self.link == "sigmoid" and size == 1):
@@ -49,7 +68,7 @@ class Head:
 
     @property
     def narrowest(self) -> Stage:
-        """With the batch norm or activation that completes it, which some exporters fold in and others do not."""
+        """The narrowest stage, with any batch norm or activation that completes it, as some exporters fold in."""
         network = self.network
         stages = [stage for stage in network.stages if stage.last in network.varying] or list(network.stages)
         narrowest = min(stages, key=lambda stage: network.layer(stage.last).size)
@@ -69,8 +88,9 @@ class Head:
     def link(self) -> str | None:
         """The final activation, if it turns logits into probabilities."""
         last = self.network.layer(self.network.output)
-        whole_softmax = isinstance(last, Softmax) and last.shape[-1] == last.size
-        return last.kind if whole_softmax or last.kind == "sigmoid" else None
+        axis = -1 if self.class_axis is None else self.class_axis
+        is_over_classes = last.shape[-1] == self.width and axis in (-1, len(last.shape) - 1)
+        return last.kind if (isinstance(last, Softmax) and is_over_classes) or last.kind == "sigmoid" else None
 
     @property
     def has_logits(self) -> bool:
@@ -78,12 +98,12 @@ class Head:
 
     @property
     def is_binary(self) -> bool:
-        """A classifier with a single logit."""
-        return self.task == "classifier" and self.network.output_size == 1
+        """Whether this is a classifier with a single logit."""
+        return self.task == "classifier" and self.width == 1
 
     @property
     def has_own_sigmoids(self) -> bool:
-        """Each logit gives its probability alone, not through a softmax."""
+        """Whether each logit gives its probability alone, and not through a softmax."""
         return self.is_binary or self.task == "multilabel" or self.link == "sigmoid"
 
     @cached_property
@@ -111,22 +131,22 @@ class Head:
         return self.network.then("output_scaler", rescale(shape, factor=parts[1], offset=parts[0]))
 
     def unscaled(self, outputs: Array) -> Array:
-        """What `output_network` gives, from what `network` does."""
+        """Returns what `output_network` gives, from the outputs of `network`."""
         if self.scaler is None:
             return outputs
         return outputs * self.scaler.scale.astype(self.dtype) + self.scaler.mean.astype(self.dtype)
 
     def probabilities(self, logits: Array) -> Array:
-        """One column per class, or per label of a multilabel model."""
+        """Returns a probability for each class or label, along the last axis, for logits of (..., classes)."""
         if self.is_binary:
-            return sigmoid(np.hstack([-logits, logits]))
+            return sigmoid(np.concatenate([-logits, logits], axis=-1))
         return sigmoid(logits) if self.has_own_sigmoids else softmax(logits)
 
     def check(self) -> None:
         """Refuses a description that does not fit the network."""
         inputs, outputs = self.network.input_size, self.network.output_size
         if not (self.is_binary and len(self.outputs) == 2):
-            check_count("'outputs' names", len(self.outputs), outputs, "output")
+            check_count("'outputs' names", len(self.outputs), self.width, "output")
         check_distinct("output", self.outputs)
         for part in self.scaler or ():
             check_count("'output_scaler' covers", len(part), outputs, "output")

@@ -5,7 +5,7 @@ from typing import Any
 
 from nexplain_cli.core.results.attributions import Attributions
 from nexplain_cli.engine.arrays import Array
-from nexplain_cli.methods.features.against_baseline import METHODS
+from nexplain_cli.methods.registry import METHODS
 from nexplain_cli.render.images import UNSIGNED
 from nexplain_cli.render.question import row_question
 from nexplain_cli.render.views import views_of
@@ -14,7 +14,7 @@ from nexplain_cli.render.views import views_of
 def chart(result: Attributions, method: str, examples: Callable[[], Array | None]) -> dict[str, Any]:
     """`examples` reads the values of the nearest training rows, if they are to be drawn."""
     metadata, asked = result.metadata, row_question(result)
-    has_baseline = method in METHODS and METHODS[method].uses_baseline
+    has_baseline = "baseline" in METHODS[method].needs
     return {
         "question": str(asked),
         "quantity": asked.quantity,

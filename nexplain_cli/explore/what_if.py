@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from nexplain_cli.choices import AGAINST_BASELINE
 from nexplain_cli.core.model import Model
 from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.core.rows import Rows
@@ -20,10 +21,10 @@ from nexplain_cli.explore.texts import edited_command
 from nexplain_cli.methods.contributions import Contributions
 from nexplain_cli.methods.defaults import default_method, default_target
 from nexplain_cli.methods.examples.finder import Finder
-from nexplain_cli.methods.explainer import Explainer
-from nexplain_cli.methods.features.against_baseline import METHODS
+from nexplain_cli.methods.explainer import Explainer, References
 from nexplain_cli.methods.prediction import predictions
 from nexplain_cli.methods.targets import LABEL_FREE
+from nexplain_cli.options.commands import ContribOptions
 from nexplain_cli.readers.tables.selection import with_changes
 from nexplain_cli.render.explorer import frame
 from nexplain_cli.render.files import to_json
@@ -69,10 +70,10 @@ class WhatIf:
         """`arguments` repeat, for each command, the options that this page was started with."""
         self._model, self._rows, self._finder, self._arguments = model, rows, finder, arguments
         self._title, self._editor = title, editor_for(model)
-        self._methods = [*METHODS, *["grad-cam"] * model.medium.has_grid]
+        self._methods = [*AGAINST_BASELINE, *["grad-cam"] * model.medium.has_grid]
         self._explainer = lru_cache(64)(
             lambda method, target, versus: (
-                Contributions(model, target, versus)
+                Contributions(model, ContribOptions(target=target, versus=versus), References())
                 if method == "contrib"
                 else feature_explainer(method, target, versus)
             )
@@ -132,8 +133,7 @@ class WhatIf:
             raise InputError("the page shows one target at a time. Name one.")
         question = question._replace(versus=self._rival(question.versus, explainer.metadata.settings["target"], now))
         explainer = self._explainer(question.method, question.target, question.versus)
-        explainer.pulse = pulse
-        result = explainer.explain(row)
+        result = explainer.explain(row, lambda rows: pulse())
         found = next(self._finder.stream([row])) if self._finder else None
         examples = None if found is None else next(found.records())["examples"]
         warnings = [*result.warnings, *(() if found is None else found.warnings)]

@@ -2,26 +2,24 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 
 from nexplain_cli import limits
+from nexplain_cli.core.diagnostics import Diagnostic
 from nexplain_cli.core.model import Model
-from nexplain_cli.core.results.attributions import Attributions, LayerTrace
+from nexplain_cli.core.results.attributions import LayerTrace
 from nexplain_cli.core.results.metadata import Metadata
-from nexplain_cli.core.rows import Rows
-from nexplain_cli.core.segments import Segmentation
+from nexplain_cli.core.segments import Partition
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.engine.walks import Trace
-from nexplain_cli.errors import InputError, choose, counted, option
-from nexplain_cli.methods.cost import is_too_long, refuse_if_too_long, timed
-from nexplain_cli.methods.defaults import default_target
-from nexplain_cli.methods.explainer import Explainer, Scored, checked_tolerance, tap_settings
-from nexplain_cli.methods.features.targets import Likeness, ReconstructionError, feature_target
+from nexplain_cli.errors import InputError, option
+from nexplain_cli.methods.explainer import Block, Explainer, References, Scored
 from nexplain_cli.methods.rules.rates import LinearMap
-from nexplain_cli.methods.taps import LayerTap
-from nexplain_cli.methods.targets import RECONSTRUCTION, Seed
+from nexplain_cli.methods.targets import RECONSTRUCTION, ReconstructionError
+from nexplain_cli.options.commands import ContribOptions
 
 # A row is near a pole if its scores are this many times what they explain, mostly through rates this large.
 POLE_RATIO = 10.0
@@ -29,109 +27,64 @@ POLE_RATIO = 10.0
 SWOLLEN_RATIO = 1e4
 # A feature matters if its score is at least this part of the row's largest.
 MATTERS = 0.1
-MOST_MISJUDGED = 100  # the arithmetic is counted for a short text or series
 
 POLE = "A weighted sum near zero gives a huge rate, so large scores cancel and say little."
 REVERSED = (
     "A unit's output and its weighted sum differ in sign, so its rate reverses the sign of a feature that matters."
 )
 
-DEEP = 30  # layers
-NOISY = "In a deep network, contributions often fall beside the object. feature-importance gives a clearer map."
-
 
 class Contributions(Explainer):
-    def __init__(
-        self,
-        model: Model,
-        target: str | int | None = None,
-        versus: str | int | None = None,
-        bias: str = "separate",
-        trace: bool = False,
-        tolerance: float | None = None,
-        similar_to: Rows | Array | None = None,
-        at: str | int | None = None,
-        for_reasons: bool = False,
-    ) -> None:
-        model.require_layers("contrib")
-        self._options, self._for_reasons = (target, versus, bias, trace, tolerance), for_reasons
-        bias = choose("bias rule", bias, ["separate", "absorb"])
-        default = default_target(model, "contrib", for_reasons)
-        chosen, _ = feature_target(model, None, target, versus, None, similar_to, default)
-        if isinstance(chosen, ReconstructionError):
+    name, command, needs, complete = "contrib", "contrib", ("layers",), True
+
+    def __init__(self, model: Model, request: ContribOptions, references: References) -> None:
+        super().__init__(model, request, references)
+        if isinstance(self.target, ReconstructionError):
             raise InputError(f"contrib splits outputs, and {RECONSTRUCTION} is none. Use feature-importance.")
-        settings = {"task": model.task, "target": chosen.name, "versus": chosen.versus_name, "bias": bias}
-        tap = None if at is None else LayerTap.at(model, chosen.network, at)
-        settings |= {**tap_settings(model, tap), **model.settings}
-        is_deep = model.schema.kind == "image" and len(model.network.stages) > DEEP
-        metadata = Metadata(
-            "contrib", "nexplainer", model.task, settings, tap.schema if tap else model.schema, chosen.quantity,
-            tolerance=checked_tolerance(tolerance, model), notes=(NOISY,) if is_deep and tap is None else (),
-        )  # fmt: skip
-        super().__init__(model, chosen, metadata, tap)
         # A classifier's last bias and the output scaler's mean always go to the base.
-        first_kept = chosen.network.output if model.head.has_logits else model.network.output + 1
-        self._absorb_before = first_kept if bias == "absorb" else 0
-        self._traced = trace
-        if trace and (model.medium.parts or tap):
+        first_kept = self.target.network.output if model.head.has_logits else model.network.output + 1
+        self._bias, self._is_traced = request.bias, request.trace
+        self._absorb_before = first_kept if self._bias == "absorb" else 0
+        if request.trace and (model.medium.parts or self.tap):
             raise InputError(f"{option('trace', True)} shows a table's features, not parts or units. Leave it out.")
-        if trace and (size := self._trace_size()) > limits.TRACE_VALUES:
+        if request.trace and (size := self._trace_size()) > limits.TRACE_VALUES:
             raise InputError(
                 f"{option('trace', True)} would hold {size:,} numbers a row for this model, and the limit is "
                 f"{limits.TRACE_VALUES:,}. Leave it out, or use feature-importance {option('layer')}."
             )
 
-    def resized(self, model: Model) -> Explainer:
-        fixed = self.target.fixed if isinstance(self.target, Likeness) else None
-        return Contributions(model, *self._options, fixed, self.tap.name if self.tap else None, self._for_reasons)
+    @cached_property
+    def metadata(self) -> Metadata:
+        return replace(super().metadata, method="nexplainer")
 
-    def refuse_if_too_costly(self, rows: int | None, first_rows: Callable[[], Rows]) -> None:
-        """A table's rows are so quick that their number has no limit."""
-        seconds = 2 * self.target.count * self.target.network.seconds_per_row * (rows or 1)
-        if self.model.schema.kind == "table" or not rows or not is_too_long(MOST_MISJUDGED * seconds):
-            return
-        first = first_rows()
-        seconds = timed(lambda size: sum(map(len, self.stream([first.take(slice(size))]))), rows * self.target.count)
-        refuse_if_too_long(seconds, f"contrib on about {counted(rows, 'row')}", f"Use fewer {option('rows')}.")
+    def settings(self) -> dict[str, Any]:
+        return {"bias": self._bias, **self.place_settings()}
+
+    def cost(self, partition: Partition) -> float:
+        return (1 + self.target.count) * self.target.network.seconds_per_row
 
     def block_size(self) -> int:
-        return 1 if self._traced else super().block_size()
+        """Returns 8 MB of rows. With so little work on each value, threads would wait for the interpreter in fewer."""
+        return 1 if self._is_traced else self.rows_that_fit(16 // np.dtype(self.model.dtype).itemsize)
 
-    def fewest_blocks(self) -> int:
-        """8 MB. With so little work on each value, threads would spend smaller blocks waiting for the interpreter."""
-        return 16 // np.dtype(self.model.dtype).itemsize
-
-    def score(
-        self, rows: Rows, trace: Trace, picks: list[Seed], segmentations: list[Segmentation] | None
-    ) -> list[Scored]:
-        linear = LinearMap(trace, self._absorb_before)
-        results, gather = [], partial(self.gathered, segmentations)
-        for pick in picks:
-            scores, bases = linear.vjp(pick.seed)
-            reported = gather(scores)
-            for row, segmentation in enumerate(segmentations or ()):
-                bases[row] += scores[row, segmentation.partition.constants].sum()
-            flags = {
-                ("reversed-sign", f"{REVERSED} Leave out {option('bias', 'absorb')}."): _reversed_signs(
-                    linear, pick.seed, reported, gather
-                ),
-                ("pole", f"{POLE} Leave out {option('bias', 'absorb')}."): _near_poles(
-                    linear, pick.seed, scores, bases
-                ),
-            }
-            results.append(Scored(reported, bases, flags=flags))
-        return results
-
-    def explain_alike(self, rows: Rows) -> Attributions:
-        result = super().explain_alike(rows)
-        if not self._traced:
-            return result
-        traces = np.empty(len(result), object)
-        with np.errstate(all="ignore"):
-            for index, row in enumerate(rows.split(1)):
-                layers = self._layer_traces(self.model.run(self.target.network, row))
-                traces[index * self.target.count : (index + 1) * self.target.count].fill(layers)
-        return replace(result, traces=traces)
+    def score(self, block: Block) -> Scored:
+        linear, gather = LinearMap(block.trace, self._absorb_before), partial(self.gathered, block)
+        scores, bases = [], []
+        reversed_signs, poles = np.zeros((2, len(block.rows)), bool)
+        for seed in block.meter.over(block.seeds):
+            by_input, base = linear.vjp(seed)
+            for row, segmentation in enumerate(block.segmentations or ()):
+                base[row] += by_input[row, segmentation.partition.constants].sum()
+            scores.append(gather(by_input))
+            bases.append(base)
+            reversed_signs |= _reversed_signs(linear, seed, scores[-1], gather)
+            poles |= _near_poles(linear, seed, by_input, base)
+        remedy, numbers = f"Leave out {option('bias', 'absorb')}.", block.rows.numbers
+        warnings = Diagnostic.about("reversed-sign", f"{REVERSED} {remedy}", numbers[reversed_signs])
+        warnings += Diagnostic.about("pole", f"{POLE} {remedy}", numbers[poles])
+        each_row = (self._layer_traces(block.trace.take(slice(row, row + 1))) for row in range(len(numbers)))
+        traces = np.fromiter(each_row, object) if self._is_traced else None
+        return Scored(np.stack(scores), bases=np.stack(bases), traces=traces, warnings=warnings)
 
     def _trace_size(self) -> int:
         network = self.target.network
@@ -155,7 +108,7 @@ class Contributions(Explainer):
         return layers
 
     def _contribution_matrix(self, trace: Trace) -> Array:
-        """The backward walk again, with each unit in turn as the target."""
+        """Returns (units, features), from the backward walk with each unit in turn as the target."""
         units = trace.graph.output_size
         step = max(1, limits.TRACE_VALUES // trace.graph.row_cost)
         parts = []
@@ -166,20 +119,20 @@ class Contributions(Explainer):
         return self.model.schema.gather(np.concatenate(parts)) + 0.0
 
 
-def _reversed_signs(linear: LinearMap, seed: Array, scores: Array, gather: Callable[[Array], Array]) -> Array | None:
-    """The rows in which a feature that matters would have the other sign, were no rate negative."""
+def _reversed_signs(linear: LinearMap, seed: Array, scores: Array, gather: Callable[[Array], Array]) -> Array | bool:
+    """Returns the rows in which a feature that matters would have the other sign, were no rate negative."""
     if not any(rates.has_poles and (rates.rates < 0).any() for rates in linear.rates.values()):
-        return None
+        return False
     matters = abs(scores) >= MATTERS * abs(scores).max(axis=1, keepdims=True, initial=0)
     return (matters & (np.sign(scores) * np.sign(gather(linear.vjp(seed, np.abs)[0])) < 0)).any(axis=1)
 
 
-def _near_poles(linear: LinearMap, seed: Array, scores: Array, bases: Array) -> Array | None:
+def _near_poles(linear: LinearMap, seed: Array, scores: Array, bases: Array) -> Array | bool:
     if not any(rates.has_poles for rates in linear.rates.values()):
-        return None
+        return False
     size, value = abs(scores).sum(axis=1), abs(scores.sum(axis=1) + bases)
     cancelling = size > np.minimum(POLE_RATIO * (value + abs(bases)), SWOLLEN_RATIO * value)
     if not cancelling.any():
-        return None
+        return False
     capped, _ = linear.vjp(seed, lambda rates: rates.clip(-POLE_RATIO, POLE_RATIO))
     return cancelling & (size > 2 * abs(capped).sum(axis=1))

@@ -5,7 +5,7 @@ Every figure in seconds comes from `arithmetic_seconds`, and so is the same on e
 
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from time import monotonic, perf_counter
+from time import monotonic
 from typing import TypeVar
 
 import numpy as np
@@ -23,8 +23,6 @@ Progress = Callable[[str, float, int | None], None]
 Advance = Callable[[float], None]
 MEASURED_ROWS = 64
 SETTLING_SECONDS = 10  # A black box runs for this long before its pace is believed.
-SLOW_PASS = 0.05
-TRIAL_SECONDS = 1.0
 
 
 def no_progress(stage: str, done: float, total: int | None) -> None:
@@ -110,44 +108,3 @@ class Meter:
         for item in (items := list(items)):
             yield item
             self.advance(1 / len(items))
-
-
-def is_too_long(seconds: float) -> bool:
-    return seconds > 3600 * limits.ESTIMATED_HOURS
-
-
-def is_hopeless(arithmetic: float) -> bool:
-    """Whether these seconds are so far past the limit that no trial is needed."""
-    with sharing_cores() as cores:
-        return is_too_long(arithmetic / (3 * cores))
-
-
-def timed(trial: Callable[[int], float], total: float) -> float:
-    """Seconds for `total` work, from ever larger trials, each of which returns how much it did.
-
-    Small trials overstate the time, so the first that comes within the limit settles it.
-    """
-    size, before = 1, 0.0
-    while True:
-        start = perf_counter()
-        done = trial(size)
-        taken = perf_counter() - start
-        # The first trial also pays for whatever is set up once.
-        is_fair = size > 1 and (taken >= TRIAL_SECONDS or done <= before)
-        if is_fair or not is_too_long(taken * total / done):
-            return taken * total / done
-        size, before = size * (2 if taken >= TRIAL_SECONDS else 4), done
-
-
-class Pace:
-    """The speed of a pass over some rows, from its reports of progress."""
-
-    def __init__(self) -> None:
-        self._stage, self._first, self._last, self._start = "", 0, 0, 0.0
-
-    def seconds_per_pass(self, stage: str, done: int, total: int) -> float | None:
-        """None until this pass has gone on for long enough."""
-        if stage != self._stage or done <= self._last:
-            self._stage, self._first, self._start = stage, done, perf_counter()
-        self._last, taken = done, perf_counter() - self._start
-        return taken * total / (done - self._first) if taken >= TRIAL_SECONDS and done > self._first else None

@@ -17,7 +17,7 @@ STANDARD_ERRORS = 2  # that chance may add to that shift
 
 
 def default_method(model: Model, interactions: bool = False) -> str:
-    return "shapley" if model.is_black_box or interactions else "integrated-gradients"
+    return "shapley" if model.is_black_box or interactions else model.medium.default_method
 
 
 def default_target(model: Model, method: str, for_reasons: bool = False) -> tuple[str, str | None]:
@@ -31,7 +31,7 @@ def default_target(model: Model, method: str, for_reasons: bool = False) -> tupl
         is_own_class = for_reasons or method == "grad-cam"
         return "predicted" if is_own_class else head.classes[1], head.classes[0] if has_rivals else None
     is_unlabelled = model.task in ("encoder", "autoencoder") and not (head.output_names and not head.declared_task)
-    splits_outputs = method == "contrib" and model.schema.kind in ("table", "series")
+    splits_outputs = method == "contrib" and model.schema.numeric
     return LABEL_FREE if is_unlabelled and not splits_outputs else "all", None
 
 

@@ -1,11 +1,9 @@
-"""What `contrib` and `feature-importance` share: from a block of rows to its Attributions."""
+"""What every method that scores features shares: from its options and a block of rows to their Attributions."""
 
-import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
-from functools import cached_property
-from typing import NamedTuple
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from functools import cached_property, partial
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -13,63 +11,226 @@ from nexplain_cli.core.diagnostics import Diagnostic
 from nexplain_cli.core.model import Model, check_finite
 from nexplain_cli.core.results.attributions import Attributions
 from nexplain_cli.core.results.metadata import Metadata
+from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.core.rows import Rows, in_blocks
-from nexplain_cli.core.segments import Segmentation
-from nexplain_cli.engine.arrays import Array, stacked
+from nexplain_cli.core.segments import Partition, Segmentation
+from nexplain_cli.engine.arrays import Array, row_products, stacked
 from nexplain_cli.engine.graph import Graph, Ref
 from nexplain_cli.engine.walks import Trace
-from nexplain_cli.errors import InputError, option
-from nexplain_cli.methods.blocks import SORTED_ROWS, by_size, rows_at_once
-from nexplain_cli.methods.noise import rounding_noise
+from nexplain_cli.errors import InputError, counted, option
+from nexplain_cli.methods.blocks import SORTED_ROWS, blocks_for, by_size, rows_at_once
+from nexplain_cli.methods.cost import Advance, Meter, no_advance, refuse_if_too_long, typical_row
+from nexplain_cli.methods.defaults import default_target
+from nexplain_cli.methods.features.baselines import Baselines
+from nexplain_cli.methods.noise import allow_for_rounding
 from nexplain_cli.methods.parallel import in_parallel
 from nexplain_cli.methods.plausibility import input_warnings
 from nexplain_cli.methods.taps import LayerTap
-from nexplain_cli.methods.targets import Seed, Target
+from nexplain_cli.methods.targets import Likeness, Seed, feature_target
+from nexplain_cli.options.commands import FeatureImportanceOptions
+from nexplain_cli.options.shared import AttributionOptions
+
+SECONDS_PER_BLOCK = 0.5  # This keeps results flowing.
+SECONDS_SHARED, MOST_SHARED = 0.04, 8
 
 
-def checked_tolerance(tolerance: float | None, model: Model) -> float:
-    if tolerance is not None and not 0 <= tolerance < math.inf:
-        raise InputError(f"the tolerance must be 0 or more, not {tolerance}. The default is 1e-6.")
-    return model.default_tolerance if tolerance is None else tolerance
+class References(NamedTuple):
+    """The rows that options name. The functions are called only if the method needs them."""
+
+    baselines: Callable[[bool], Baselines] | None = None  # It is told whether the default is zero.
+    all_rows: Callable[[], RowStore] | None = None
+    similar_to: Rows | Array | None = None
+    has_labels: bool = False
 
 
-def tap_settings(model: Model, tap: LayerTap | None) -> dict[str, str]:
-    """Where the scores lie, unless it is on a table's features."""
-    return {"at": tap.name} if tap else {"parts": model.medium.parts} if model.medium.parts else {}
+class Block(NamedTuple):
+    """Rows of one length, to be scored."""
+
+    rows: Rows
+    trace: Trace  # From the tap on, if there is one.
+    seeds: Array  # (seeds, rows, outputs)
+    segmentations: list[Segmentation] | None  # None where the scores are for features or a layer's units.
+    meter: Meter
 
 
 class Scored(NamedTuple):
-    """One target's result for a block, per reported feature or part. Rows with fewer parts end in zeros."""
+    """A block's result. Rows that have fewer parts than the others end in zeros."""
 
-    scores: Array
-    bases: Array
-    errors: Array | None = None
-    values: Array | None = None  # where they are not the target's own
-    integral_errors: Array | None = None
-    flags: Mapping[tuple[str, str], Array | None] = {}  # the rows of each warning, by code and message
-    interactions: Array | None = None  # (rows, features, features)
+    scores: Array  # (seeds, rows, features)
+    errors: Array | None = None  # As the scores.
+    bases: Array | None = None  # (seeds, rows); zero by default.
+    values: Array | None = None  # (seeds, rows), where they are not the target's own.
+    interactions: Array | None = None  # (seeds, rows, features, features)
     interaction_errors: Array | None = None
+    integral_errors: Array | None = None  # For each row, relative to its scores; 0 where the integral is exact.
+    traces: Array | None = None  # For each row, a list of LayerTrace.
+    warnings: tuple[Diagnostic, ...] = ()
 
 
 class Explainer(ABC):
-    def __init__(self, model: Model, target: Target, metadata: Metadata, tap: LayerTap | None = None) -> None:
-        self.model, self.target, self.tap = model, target, tap
-        self.metadata = replace(metadata, classes=model.head.two_classes, own_sigmoids=model.head.has_own_sigmoids)
-        self.pulse: Callable[[], None] = lambda: None  # called now and then within a slow block
-        self.report: Callable[[int], None] = lambda done: None  # how many of a block's rows are done
+    """A method, set up for one model and one request. A subclass declares its facts, and gives `score` and `cost`."""
+
+    name: ClassVar[str]
+    command: ClassVar[str] = "feature-importance"
+    options: ClassVar[Collection[str]] = ()  # Which of "seed" and "interactions" it takes.
+    needs: ClassVar[Collection[str]] = ()  # Which of "layers" and "baseline" it cannot do without.
+    complete: ClassVar[bool] = False  # The base and the scores add up to the value.
+    pooled: ClassVar[bool] = False  # Only the mean over all rows has a meaning.
+    baselines: Baselines | None = None
+
+    def __init__(self, model: Model, request: AttributionOptions, references: References) -> None:
+        self.model, self._given, self.references = model, request, references
+        self.request = request = FeatureImportanceOptions.of(request)
+        self._check_request()
+        self.tolerance = model.default_tolerance if request.tolerance is None else request.tolerance
+        default = default_target(model, self.name, request.reasons is not None)
+        self.target, self.layer = feature_target(model, request, references.similar_to, default)
+        self.tap = None if request.at is None else LayerTap.at(model, self.target.network, request.at)
+        self.scored_network = self.tap.after if self.tap else self.target.network
+
+    def _check_request(self) -> None:
+        request = self.request
+        for purpose, needs_layers in (
+            (self.name, "layers" in self.needs),
+            (option("layer"), request.layer is not None),
+            (option("at"), request.at is not None),
+            (option("space", "logit"), request.space == "logit"),
+        ):
+            if needs_layers:
+                self.model.require_layers(purpose)
+        has_parts = self.model.medium.parts and request.at is None
+        if request.interactions and ("interactions" not in self.options or has_parts):
+            raise InputError(
+                f"{option('interactions')} goes with {option('method', 'shapley')}, on features and not on parts."
+            )
 
     @abstractmethod
-    def score(
-        self, rows: Rows, trace: Trace, picks: list[Seed], segmentations: list[Segmentation] | None
-    ) -> list[Scored]: ...
+    def score(self, block: Block) -> Scored: ...
+
+    @abstractmethod
+    def cost(self, partition: Partition) -> float:
+        """Returns the seconds of arithmetic for one row that is divided in this way."""
+
+    def settings(self) -> dict[str, Any]:
+        """Returns what a result records, besides its target and its model."""
+        quantity = self.target.quantity
+        space = quantity if quantity in ("logit", "probability") else None
+        return {"layer": self.layer, "space": space, **self.place_settings()}
+
+    def place_settings(self) -> dict[str, Any]:
+        """Returns the settings that say where the scores lie, unless that is on a table's features."""
+        return {"at": self.tap.name} if self.tap else {"parts": parts} if (parts := self.model.medium.parts) else {}
+
+    def notes(self) -> tuple[str, ...]:
+        return () if self.tap else self.model.medium.notes(self.name, self.model.network)
 
     def traced_network(self) -> Graph:
-        """The target's, or the same function in a quicker form."""
+        """Returns the target's network, or the same function in a quicker form."""
         return self.target.network
 
     def values_read(self) -> Collection[Ref] | None:
-        """Those that `score` reads in its trace, besides the inputs and the output; None for all."""
+        """Returns the values that `score` reads in its trace besides the inputs and the output, or None for all."""
         return None
+
+    def path_starts(self) -> Array:
+        """Returns some of the points that the scores are measured from, as (points, inputs)."""
+        return np.zeros((1, self.scored_network.input_size), self.model.dtype)
+
+    def segmentations(self, rows: Rows) -> list[Segmentation] | None:
+        return self.model.medium.segmentations(rows) if self.model.medium.parts and not self.tap else None
+
+    def block_size(self) -> int:
+        """Returns few enough rows to share among the cores, unless a row is quick or a pass is dear in itself."""
+        shared = max(MOST_SHARED, blocks_for(self.target.network), int(SECONDS_SHARED / self.seconds_per_row))
+        return max(1, min(self.rows_that_fit(), shared, int(SECONDS_PER_BLOCK / self.seconds_per_row)))
+
+    def rows_that_fit(self, fewest_blocks: int = 1) -> int:
+        network = self.target.network
+        per_row = self.target.count * (self.model.network.input_size + network.output_size)
+        return rows_at_once(network, per_row, fewest_blocks)
+
+    def gathered(self, block: Block, scores: Array) -> Array:
+        """Returns scores of (rows, inputs), summed by feature or by each row's own parts."""
+        if block.segmentations is None:
+            return self.partition.gather(scores)
+        if self.model.medium.shares_parts:
+            return block.segmentations[0].partition.gather(scores)
+        own = zip(block.segmentations, scores, strict=True)
+        return stacked([segmentation.partition.gather(row[None]) for segmentation, row in own])
+
+    @cached_property
+    def metadata(self) -> Metadata:
+        model, target = self.model, self.target
+        settings = {"task": model.task, "target": target.name, "versus": target.versus_name, **self.settings()}
+        return Metadata(
+            command=self.command,
+            method=self.name,
+            task=model.task,
+            settings={**settings, **model.settings},
+            schema=self.tap.schema if self.tap else model.schema,
+            quantity=target.quantity,
+            complete=self.complete,
+            tolerance=self.tolerance,
+            notes=self.notes(),
+            pooled=self.pooled,
+            classes=model.head.two_classes,
+            own_sigmoids=model.head.has_own_sigmoids,
+        )
+
+    @cached_property
+    def partition(self) -> Partition:
+        """What gets the scores. Where each row has its own parts, this has only their typical number."""
+        return self.tap.partition if self.tap else self.model.medium.typical_partition
+
+    @cached_property
+    def seconds_per_row(self) -> float:
+        return self.cost(self.partition)
+
+    def seconds_for(self, first_rows: Callable[[], Rows]) -> float:
+        """Returns `seconds_per_row` at the length and the number of parts that are typical of these rows."""
+        if not self.model.rows_differ:
+            return self.seconds_per_row
+        row = typical_row(self.model, first_rows())
+        sized = self if self.model.resize is None else self.resized(next(self.model.by_size(row))[1])
+        return sized.cost(own[0].partition) if (own := sized.segmentations(row)) else sized.seconds_per_row
+
+    def refuse_if_too_costly(self, count: int | None, first_rows: Callable[[], Rows] | None = None) -> None:
+        """Refuses to explain `count` rows, which begin with `first_rows`, if that would take too long."""
+        work = f"{self.name} on about {counted(count or 1, 'row')}"
+        cheaper = f"Use fewer {option('rows')}" + (f" or {option('samples')}" if "seed" in self.options else "")
+        if self.baselines is not None:
+            work += f" against {counted(len(self.baselines), 'baseline')}"
+            cheaper += f", fewer baseline rows, or {option('method', 'deeplift')}"
+        seconds = self.seconds_per_row if first_rows is None else self.seconds_for(first_rows)
+        refuse_if_too_long((count or 1) * seconds, work, f"{cheaper}.")
+
+    def resized(self, model: Model) -> Self:
+        """Returns the same method, for the model at another length."""
+        fixed = self.target.fixed if isinstance(self.target, Likeness) else None
+        request = self._given.of(self._given, at=self.tap.name if self.tap else None)
+        resized = type(self)(model, request, self.references._replace(similar_to=fixed))
+        resized.metadata = self.metadata
+        return resized
+
+    def stream(self, blocks: Iterable[Rows], advance: Advance = no_advance) -> Iterator[Attributions]:
+        """Yields the explanations in order. `advance` is told of the rows done, from any thread."""
+        explain = partial(self.explain, advance=advance)
+        if self.model.resize is not None and self.block_size() > 1:
+            return filter(len, map(explain, in_blocks(blocks, SORTED_ROWS)))
+        return filter(len, in_parallel(explain, in_blocks(blocks, self.block_size())))
+
+    def explain(self, rows: Rows, advance: Advance = no_advance) -> Attributions:
+        if self.model.resize is None:
+            return self._explain_alike(advance, rows)[0]
+
+        def work_for(sized: Model) -> tuple[Callable[[Rows], tuple[Attributions, Array]], int]:
+            explainer = self.resized(sized)
+            return partial(explainer._explain_alike, advance), explainer.block_size()
+
+        results, order = by_size(self.model, rows, work_for)
+        blocks, counts = zip(*results, strict=True)
+        owners = np.argsort(order).repeat(np.concatenate(counts))
+        return Attributions.join(blocks).take(np.argsort(owners, kind="stable"))
 
     @cached_property
     def _kept(self) -> frozenset[Ref] | None:
@@ -78,146 +239,80 @@ class Explainer(ABC):
         logits = [self.model.head.logit_network.output] if self.model.head.has_logits else []
         return frozenset((*read, *logits, *(self.tap.after.inputs.values() if self.tap else ())))
 
-    def segmentations(self, rows: Rows) -> list[Segmentation] | None:
-        return self.model.medium.segmentations(rows) if self.model.medium.parts and not self.tap else None
-
-    def gathered(self, segmentations: list[Segmentation] | None, scores: Array) -> Array:
-        """Scores of (rows, inputs), summed by feature or by each row's own parts."""
-        if segmentations is None:
-            return (self.tap or self.model.schema).partition.gather(scores)
-        if self.model.medium.shares_parts:
-            return segmentations[0].partition.gather(scores)
-        return stacked(
-            [segmentation.partition.gather(row[None]) for segmentation, row in zip(segmentations, scores, strict=True)]
-        )
-
-    def resized(self, model: Model) -> "Explainer":
-        """The same method, for the model at another length."""
-        raise InputError(f"{self.metadata.method} needs rows of one length. Use another method, or {option('window')}.")
-
-    def block_size(self) -> int:
-        network = self.target.network
-        per_row = self.target.count * (self.model.network.input_size + network.output_size)
-        return rows_at_once(network, per_row, self.fewest_blocks())
-
-    def fewest_blocks(self) -> int:
-        return 1
-
-    def stream(self, blocks: Iterable[Rows]) -> Iterator[Attributions]:
-        if self.model.resize is not None and self.block_size() > 1:
-            return map(self.explain, in_blocks(blocks, SORTED_ROWS))
-        return in_parallel(self.explain, in_blocks(blocks, self.block_size()))
-
-    def explain(self, rows: Rows) -> Attributions:
-        if self.model.resize is None:
-            return self.explain_alike(rows)
-
-        def work_for(sized: Model) -> tuple[Callable[[Rows], Attributions], int]:
-            explainer = self.resized(sized)
-            explainer.metadata, explainer.pulse = self.metadata, self.pulse
-            return explainer.explain_alike, explainer.block_size()
-
-        blocks, order = by_size(self.model, rows, work_for, self.report)
-        return Attributions.join(blocks).take(
-            (order[:, None] * self.target.count + np.arange(self.target.count)).ravel()
-        )
-
-    def explain_alike(self, rows: Rows) -> Attributions:
-        """Rows of the length that the model has."""
-        model = self.model
-        trace = model.run(self.traced_network(), rows, self._kept)
+    def _explain_alike(self, advance: Advance, rows: Rows) -> tuple[Attributions, Array]:
+        """Returns the explanations of rows that have the model's length, and how many each row has."""
+        trace = self.model.run(self.traced_network(), rows, self._kept)
         with np.errstate(all="ignore"):
-            probabilities = self._probabilities(rows, trace)
-            predicted = probabilities.argmax(axis=1) if probabilities is not None else None
-            picks = self.target.picks(trace.output, predicted)
-            segmentations, scored = self.segmentations(rows), self.tap.inside(trace) if self.tap else trace
-            results = self.score(rows, scored, picks, segmentations)
-            values = _interleave_present([result.values for result in results])
-            if values is None:
-                values = _interleave([np.einsum("ij,ij->i", pick.seed, trace.output) for pick in picks])
-            scores: Array = _interleave([result.scores for result in results]).astype(model.dtype, copy=False)
-            scores += 0.0  # turns -0.0 into 0.0
-            bases = _interleave([result.bases for result in results]) + 0.0
-            numbers = _repeat(rows.numbers, len(picks))
-            check_finite(np.einsum("ij->i", abs(scores)) + abs(values) + abs(bases), numbers, "its explanation")
-        classes = np.array(model.head.classes, object)[predicted] if model.task == "classifier" else None
-        parts = None if segmentations is None else np.fromiter((each.parts for each in segmentations), object)
-        is_grouped = "group_by" in self.metadata.settings
-        explained = Attributions(
-            self.metadata,
-            rows=numbers,
-            targets=_interleave([pick.names for pick in picks]),
-            values=values,
-            bases=bases,
-            scores=scores,
-            inputs=_repeat(self.tap.means(trace) if self.tap else rows.values, len(picks)),
-            ids=None if rows.ids is None else _repeat(rows.ids, len(picks)),
-            steps=None if rows.steps is None else _repeat(rows.steps, len(picks)),
-            groups=_repeat(rows.groups[:, 0], len(picks)) if is_grouped and rows.groups is not None else None,
-            versus=_interleave_present([pick.versus for pick in picks]),
-            errors=_interleave_present([result.errors for result in results]),
-            predictions=None if classes is None else _repeat(classes, len(picks)),
-            probabilities=_interleave_present([self._probability_of(pick, probabilities) for pick in picks]),
-            warnings=(*self._warnings(rows, results), *input_warnings(model, rows, trace)),
-            noise=np.zeros_like(values),
-            integral_errors=_interleave_present([result.integral_errors for result in results]),
-            interactions=_interleave_present([result.interactions for result in results]),
-            interaction_errors=_interleave_present([result.interaction_errors for result in results]),
-            row_parts=None if parts is None else _repeat(parts, len(picks)),
-        )
-        if self.metadata.complete and not model.is_black_box:
-            self._measure_noise(explained, scored, picks)
-        return explained
+            seeds = self.target.seeds(trace)
+            vectors, meter = np.stack([seed.vectors for seed in seeds]), Meter(advance, len(rows))
+            block = Block(rows, self.tap.inside(trace) if self.tap else trace, vectors, self.segmentations(rows), meter)
+            explained = self._attributions(block, trace, seeds, self.score(block))
+            if self.complete and not self.model.is_black_box:
+                most = self.model.default_tolerance
+                allow_for_rounding(explained, self.scored_network, block.trace, vectors, self.path_starts, most)
+        meter.finish()
+        present = np.stack([np.full(len(rows), True if seed.present is None else seed.present) for seed in seeds], 1)
+        return explained if present.all() else explained.take(present.ravel()), present.sum(axis=1)
 
-    def path_starts(self) -> Array:
-        """Some of the network's inputs that the scores are measured from."""
-        return np.zeros((1, (self.tap.after if self.tap else self.model.network).input_size), self.model.dtype)
+    def _attributions(self, block: Block, trace: Trace, seeds: list[Seed], scored: Scored) -> Attributions:
+        """Returns an explanation for every row and every seed, present or not."""
+        rows, segmentations = block.rows, block.segmentations
+        own_values = [row_products(vectors, trace.output) for vectors in block.seeds]
+        values = _by_row(own_values if scored.values is None else scored.values)
+        bases = np.zeros(len(values)) if scored.bases is None else _by_row(scored.bases) + 0.0
+        scores: Array = _by_row(scored.scores).astype(self.model.dtype, copy=False)
+        scores += 0.0  # This turns -0.0 into 0.0.
+        for_rows = {
+            "rows": rows.numbers,
+            "inputs": self.tap.means(trace) if self.tap else rows.values,
+            "ids": rows.ids,
+            "steps": rows.steps,
+            "groups": rows.groups[:, 0] if "group_by" in self.metadata.settings and rows.groups is not None else None,
+            "row_parts": None if segmentations is None else np.fromiter((each.parts for each in segmentations), object),
+            "integral_errors": scored.integral_errors,
+            "traces": scored.traces,
+        }
+        for_seeds = {
+            "targets": [seed.names for seed in seeds],
+            "versus": [seed.versus for seed in seeds if seed.versus is not None] or None,
+            "errors": scored.errors,
+            "interactions": scored.interactions,
+            "interaction_errors": scored.interaction_errors,
+        }
+        fields: dict[str, Any] = self._predictions(rows, trace, seeds)
+        fields |= {name: _repeat(each, len(seeds)) for name, each in for_rows.items() if each is not None}
+        fields |= {name: _by_row(each) for name, each in for_seeds.items() if each is not None}
+        check_finite(np.einsum("ij->i", abs(scores)) + abs(values) + abs(bases), fields["rows"], "its explanation")
+        fields["warnings"] = (*scored.warnings, *input_warnings(self.model, rows, trace))
+        fields["noise"] = np.zeros_like(values)
+        return Attributions(self.metadata, values=values, bases=bases, scores=scores, **fields)
 
-    def _measure_noise(self, explained: Attributions, trace: Trace, picks: list[Seed]) -> None:
-        """Only where it decides the check. A large residual is never excused, even if rounding did cause it."""
-        most, residuals = self.model.default_tolerance, abs(explained.residuals)
-        if len(doubtful := np.flatnonzero(~explained.adds_up(most) & (residuals <= most))):
-            assert explained.noise is not None
-            rows, seeds = doubtful // len(picks), _interleave([pick.seed for pick in picks])[doubtful]
-            ends, aux_inputs = trace.inputs[rows], trace.aux_inputs.take(rows)
-            network = self.tap.after if self.tap else self.target.network
-            noise = rounding_noise(network, self.path_starts(), ends, aux_inputs, seeds, residuals[doubtful])
-            explained.noise[doubtful] = np.minimum(noise, most)
-
-    def _warnings(self, rows: Rows, results: list[Scored]) -> Iterator[Diagnostic]:
-        per_target = [result.flags for result in results]
-        for warning in per_target[0]:
-            if flagged := [rows.numbers[flags[warning]] for flags in per_target if flags[warning] is not None]:
-                yield from Diagnostic.about(*warning, np.concatenate(flagged))
-
-    def _probabilities(self, rows: Rows, trace: Trace) -> Array | None:
-        if not self.model.head.has_logits:
-            return None
-        network = self.model.head.logit_network
+    def _predictions(self, rows: Rows, trace: Trace, seeds: list[Seed]) -> dict[str, Array]:
+        """Returns the predicted classes, and the probabilities of the explained classes or else of those."""
+        head, found = self.model.head, {}
+        if not head.has_logits:
+            return {}
+        network = head.logit_network
         if network.output not in trace.values or trace.graph.nodes[network.output] is not network.nodes[network.output]:
             trace = self.model.run(network, rows)
-        return self.model.head.probabilities(trace.flat(network.output))
-
-    def _probability_of(self, pick: Seed, probabilities: Array | None) -> Array | None:
-        """Of the explained class; where the target is no class, of the predicted one."""
-        if probabilities is None:
-            return None
-        if pick.units is None or self.target.quantity not in ("logit", "probability"):
-            return probabilities.max(axis=1) if self.model.task == "classifier" else None
-        return probabilities[np.arange(len(probabilities)), pick.units]
+        probabilities = head.probabilities(head.by_position(trace.flat(network.output)))
+        places = np.arange(len(rows)).repeat(len(seeds)), _by_row([np.full(len(rows), s.positions) for s in seeds])
+        if head.task == "classifier":
+            predicted = probabilities.argmax(axis=2)[places]
+            found["predictions"] = np.array(head.classes, object)[predicted]
+            found["probabilities"] = probabilities[*places, predicted]
+        units = [seed.units for seed in seeds if seed.units is not None]
+        if units and self.target.quantity in ("logit", "probability"):
+            found["probabilities"] = probabilities[*places, _by_row(units)]
+        return found
 
 
 def _repeat(array: Array, times: int) -> Array:
     return array if times == 1 else np.repeat(array, times, axis=0)
 
 
-def _interleave(per_target: Sequence[Array]) -> Array:
-    """Row by row, and within a row target by target."""
-    if len(per_target) == 1:
-        return per_target[0]
-    return np.stack(per_target, axis=1).reshape(len(per_target) * len(per_target[0]), *per_target[0].shape[1:])
-
-
-def _interleave_present(per_target: Sequence[Array | None]) -> Array | None:
-    present = [array for array in per_target if array is not None]
-    return _interleave(present) if present else None
+def _by_row(by_seed: Array | Sequence[Array]) -> Array:
+    """Returns (seeds, rows, ...) as (rows × seeds, ...): row by row, and within a row seed by seed."""
+    if len(by_seed) == 1:
+        return by_seed[0]
+    return np.stack(list(by_seed), axis=1).reshape(len(by_seed) * len(by_seed[0]), *by_seed[0].shape[1:])

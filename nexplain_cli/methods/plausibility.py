@@ -15,7 +15,7 @@ FAR = 100
 def input_warnings(model: Model, rows: Rows, trace: Trace) -> tuple[Diagnostic, ...]:
     """Returns the warnings of the rows' own reading, of unseen levels, and of values far from the scaler."""
     warnings = model.medium.warnings(rows) + unseen_warnings(model.schema, rows)
-    if model.medium.scaler is None or model.schema.kind == "image":
+    if model.medium.scaler is None or not model.schema.numeric:
         return warnings
     far = (abs(trace.inputs) > FAR) & (model.medium.scaler.scale != 1)
     name = model.schema.reported[model.schema.owners[far.any(axis=0).argmax()]]

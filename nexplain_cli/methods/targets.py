@@ -9,32 +9,45 @@ import numpy as np
 from nexplain_cli.core.head import Head
 from nexplain_cli.core.model import Model
 from nexplain_cli.core.names import NameIndex, find_name_or_index, plain
-from nexplain_cli.engine.arrays import Array
+from nexplain_cli.core.rows import Rows
+from nexplain_cli.engine.arrays import Array, Shape
 from nexplain_cli.engine.graph import Graph
-from nexplain_cli.errors import InputError, option, quoted
+from nexplain_cli.engine.layers.activations import activation_layer
+from nexplain_cli.engine.layers.arithmetic import add, multiply
+from nexplain_cli.engine.layers.dense import dense
+from nexplain_cli.engine.layers.rearrange import reshape
+from nexplain_cli.engine.parameter import Parameter
+from nexplain_cli.engine.walks import Trace
+from nexplain_cli.errors import InputError, located, option, quoted
+from nexplain_cli.options.shared import FeatureMethodOptions
 
 LABEL_FREE, RECONSTRUCTION = "label-free", "reconstruction-error"
 
 
 class Seed(NamedTuple):
-    """One target for each row of a block."""
+    """One target for the rows of a block. Each array has a line for every row."""
 
     names: Array
-    seed: Array
-    units: Array | None = None  # which class or output each row's target is
+    vectors: Array  # (rows, outputs)
+    units: Array | None = None  # Which class or output each row's target is.
     versus: Array | None = None
+    positions: Array | int = 0  # Where the target lies, in a head that has positions.
+    present: Array | None = None  # Which rows have this target, if not all. The others' vectors are zero.
 
 
 class Target(ABC):
     network: Graph
-    quantity: str  # what the explained number is, in words
-    name: str  # as settings record it
+    quantity: str  # What the explained number is, in words.
+    name: str  # As settings record it.
     versus_name: str | None = None
-    count = 1  # explanations per row
+    count = 1  # The seeds of a row or, where their number varies, of a typical one.
 
     @abstractmethod
-    def picks(self, outputs: Array, predicted: Array | None) -> list[Seed]:
-        """Given the network's outputs at the rows and, for a classifier, their predicted classes."""
+    def seeds(self, trace: Trace) -> list[Seed]:
+        """Returns one seed or more for a pass of `network`. Each row is explained for those that are present in it."""
+
+    def seed_of(self, vectors: Array) -> Seed:
+        return Seed(np.full(len(vectors), self.name, object), vectors)
 
 
 class UnitTarget(Target):
@@ -47,14 +60,14 @@ class UnitTarget(Target):
         quantity: str,
         target: str | int,
         versus: str | int | None,
-        classifies: bool = False,
+        classifier: Head | None = None,
         other_words: Sequence[str] = (),
     ) -> None:
-        self.network, self.quantity = network, quantity
+        self.network, self.quantity, self._classifier = network, quantity, classifier
         self._names = np.array(names, object)
         self._one_logit = len(names) > network.output_size
         word = keyword(target, names)
-        if word == "predicted" and not classifies:
+        if word == "predicted" and not classifier:
             raise InputError(
                 "the target 'predicted' needs a classifier's output. Name a target, or pass "
                 f"{option('task', 'classifier')} if the model outputs logits."
@@ -64,7 +77,7 @@ class UnitTarget(Target):
         elif word == "all":
             self.name, self._units = word, list(range(len(names)))
         else:
-            words = [*other_words, *(["predicted"] if classifies else []), "all"]
+            words = [*other_words, *(["predicted"] if classifier else []), "all"]
             self._units = [find_name_or_index("target", target, names, words)]
             self.name = names[self._units[0]]
         self.count = len(self._units) or 1
@@ -85,41 +98,95 @@ class UnitTarget(Target):
                 f"{option('target')} and {option('versus')} are both {quoted(self.name)}. Name two different ones."
             )
 
-    def picks(self, outputs: Array, predicted: Array | None) -> list[Seed]:
-        if not self._units:
-            assert predicted is not None
-            return [self._pick(predicted, outputs)]
-        return [self._pick(np.full(len(outputs), unit), outputs) for unit in self._units]
+    def seeds(self, trace: Trace) -> list[Seed]:
+        outputs = trace.output
+        if self._units:
+            return [self._seed(np.full(len(outputs), unit), outputs) for unit in self._units]
+        assert self._classifier is not None
+        probabilities = self._classifier.probabilities(outputs) if self.quantity == "logit" else outputs
+        return [self._seed(probabilities.argmax(axis=1), outputs)]
 
-    def _pick(self, units: Array, outputs: Array) -> Seed:
+    def _seed(self, units: Array, outputs: Array) -> Seed:
         if self._one_logit:
             outputs = np.hstack([-outputs, outputs])
         every_row = np.arange(len(outputs))
-        seed = np.zeros_like(outputs)
-        seed[every_row, units] = 1
+        vectors = np.zeros_like(outputs)
+        vectors[every_row, units] = 1
         versus = None
         if self._rival is not None:
             # A target compared with itself says nothing: it meets the strongest of the others instead.
-            runner_up = np.where(seed == 1, -np.inf, outputs).argmax(axis=1)
+            runner_up = np.where(vectors == 1, -np.inf, outputs).argmax(axis=1)
             rivals = np.where(units == self._rival, runner_up, self._rival)
-            seed[every_row, rivals] = -1
+            vectors[every_row, rivals] = -1
             versus = self._names[rivals]
         elif self.versus_name:
-            seed -= 1 / seed.shape[1]
+            vectors -= 1 / vectors.shape[1]
             versus = np.full(len(outputs), "mean", object)
         if self._one_logit:
             # A single logit is already the difference between its two classes.
-            seed = (seed[:, 1:] - seed[:, :1]) / (2 if self.versus_name else 1)
-        return Seed(self._names[units], seed, units, versus)
+            vectors = (vectors[:, 1:] - vectors[:, :1]) / (2 if self.versus_name else 1)
+        return Seed(self._names[units], vectors, units, versus)
+
+
+class LabelFree(Target):
+    """⟨f(x), f(x̃)⟩ with f(x) held fixed (Crabbé and van der Schaar, 2022)."""
+
+    name = quantity = LABEL_FREE
+
+    def __init__(self, network: Graph) -> None:
+        self.network = network
+
+    def seeds(self, trace: Trace) -> list[Seed]:
+        return [self.seed_of(trace.output)]
+
+
+class Likeness(LabelFree):
+    """⟨f(x′), f(x̃)⟩: the label-free target with another row held fixed."""
+
+    name = quantity = "likeness"
+
+    def __init__(self, model: Model, layer: str | int | None, other: Rows | Array) -> None:
+        """`other` is the row x′, or f(x′)."""
+        super().__init__(label_free_network(model, layer)[0])
+        if isinstance(other, Rows):
+            with located(option("similar_to")):
+                _, sized = next(model.by_size(first := other.take(slice(1))))
+                other = sized.run(label_free_network(sized, layer)[0], first).output
+        if self.network.output_size != other.shape[1]:
+            raise InputError(
+                f"{option('similar_to')} needs a representation of one size for all rows. Use another "
+                f"{option('layer')}."
+            )
+        self.fixed = other
+
+    def seeds(self, trace: Trace) -> list[Seed]:
+        return [self.seed_of(self.fixed.repeat(len(trace.output), axis=0))]
+
+
+class ReconstructionError(Target):
+    name, quantity = RECONSTRUCTION, "error"
+
+    def __init__(self, model: Model) -> None:
+        network, shape = model.network, model.network.input_shape
+        if network.output_size != network.input_size:
+            raise InputError(
+                f"{RECONSTRUCTION} needs as many outputs as inputs, but the model has {network.output_size:,} and "
+                f"{network.input_size:,}. Choose another {option('target')}."
+            )
+        network = _reshaped(network, shape).then("difference", add(shape, shape, coefficients=(1, -1)), network.source)
+        self.network = network.then("square", multiply(shape, shape), network.output)
+
+    def seeds(self, trace: Trace) -> list[Seed]:
+        return [self.seed_of(np.full_like(trace.output, 1 / self.network.output_size))]
 
 
 def keyword(key: str | int, names: Sequence[str]) -> str | None:
-    """The key as a word such as `all`, unless an output has that name."""
+    """Returns the key as a word such as `all`, or None if an output has that name."""
     return None if NameIndex(names).matches(str(key)) else plain(str(key))
 
 
 def target_class(head: Head, target: str | int, words: Sequence[str] = ()) -> int:
-    """Its place in `head.classes`. An index counts outputs, and a single logit may have one fewer than classes."""
+    """Returns a place in `head.classes`. An index counts outputs, which may be one fewer than the classes."""
     names = head.outputs if str(target).strip().isdecimal() else head.classes
     return len(head.classes) - len(names) + find_name_or_index("target", target, names, words)
 
@@ -132,10 +199,92 @@ def output_target(
     probabilities: Graph | None = None,
 ) -> UnitTarget:
     """Returns a target among the model's outputs: the logits where it has them, unless `probabilities` are given."""
-    head, classifies = model.head, model.task == "classifier"
+    head = model.head
+    assert head.class_axis is None, "A head with positions needs a target that chooses among them."
     network, quantity = (head.logit_network, "logit") if head.has_logits else (head.output_network, "output")
     if probabilities is not None:
         network, quantity = probabilities, "probability"
     if len(head.classes) > len(head.outputs):  # the one output is the second class
         target = head.outputs[0] if keyword(target, head.classes) in ("all", "0") else target
-    return UnitTarget(network, head.classes, quantity, target, versus, classifies, other_words)
+    return UnitTarget(
+        network, head.classes, quantity, target, versus, head if model.task == "classifier" else None, other_words
+    )
+
+
+def _reshaped(network: Graph, shape: Shape) -> Graph:
+    own = network.layer(network.output).shape
+    return network if own == shape else network.then("reshaped", reshape(own, shape=shape))
+
+
+def probability_network(model: Model) -> Graph:
+    """Returns the network that gives a probability for each class. A single logit gives [1 - p, p]."""
+    network = _reshaped(model.head.logit_network, (model.network.output_size,))
+    if model.head.is_binary:
+        network = network.then("classes", dense((1,), weights=Parameter(np.array([[-1.0, 1.0]], model.dtype))))
+    link = activation_layer("sigmoid" if model.head.has_own_sigmoids else "softmax", (network.output_size,))
+    assert link is not None
+    return network.then("probabilities", link)
+
+
+def label_free_network(model: Model, layer: str | int | None) -> tuple[Graph, str]:
+    """Returns f and the name of its layer: the representation that is named, a bottleneck, or else the outputs.
+
+    At a classifier's output, f gives the probabilities.
+    """
+    stages = model.network.stages
+    if layer is None:
+        layer = model.representation
+    stage = (
+        model.stage(layer) if layer is not None else model.head.narrowest if model.task == "autoencoder" else stages[-1]
+    )
+    if stage != stages[-1]:
+        return model.graph.until(stage.last), stage.name
+    return probability_network(model) if model.head.has_logits else model.head.output_network, stage.name
+
+
+def feature_target(
+    model: Model, options: FeatureMethodOptions, similar_to: Rows | Array | None, default: tuple[str, str | None]
+) -> tuple[Target, str]:
+    """Returns the target, and the name of the layer that it is taken at. `default` is a target and its rival."""
+    layer, target, versus, space = options.layer, options.target, options.versus, options.space
+    last = model.network.stages[-1]
+    stage = last if layer is None else model.stage(layer)
+    if similar_to is not None:
+        if any(each is not None for each in (target, versus, space)):
+            raise InputError(
+                f"{option('similar_to')} is a target of its own. Leave out {option('target')}, {option('versus')} and "
+                f"{option('space')}."
+            )
+        return Likeness(model, layer, similar_to), label_free_network(model, layer)[1]
+    if target is None and (versus is not None or space):
+        of_classes = default[0] if model.head.is_binary else "predicted"
+        target = of_classes if model.task == "classifier" else "all"
+    elif target is None:
+        target, versus = default if layer is None else (LABEL_FREE, None)
+    word = (keyword(target, model.outputs) or "").replace("_", "-")
+    if word in (LABEL_FREE, RECONSTRUCTION) and (versus is not None or space == "logit"):
+        raise InputError(
+            f"{option('versus')} and {option('space', 'logit')} do not go with the target {word}. Name an output with "
+            f"{option('target')}."
+        )
+    if space and (stage != last or not model.head.has_logits or word == RECONSTRUCTION):
+        raise InputError(
+            f"{option('space')} applies to a classifier's outputs only. Leave it out, or check {option('task')} and "
+            f"{option('layer')}."
+        )
+    if word == LABEL_FREE:
+        network, name = label_free_network(model, layer)
+        return LabelFree(network), name
+    if word == RECONSTRUCTION:
+        if stage != last:
+            raise InputError(
+                f"{RECONSTRUCTION} is taken at the output, not at {quoted(stage.name)}. Leave out {option('layer')}."
+            )
+        return ReconstructionError(model), last.name
+    words = [LABEL_FREE, RECONSTRUCTION]
+    if stage != last:
+        network = model.graph.until(stage.last)
+        units = [str(unit) for unit in range(network.output_size)]
+        return UnitTarget(network, units, "unit", target, versus, other_words=words[:1]), stage.name
+    is_chance = space == "probability" or (model.is_black_box and model.head.link)  # a black box has no logits
+    return output_target(model, target, versus, words, probability_network(model) if is_chance else None), last.name

@@ -27,7 +27,7 @@ def test_masking_worked_by_hand(write):
 
 
 def test_masking_is_the_literal_loop_and_ranks_methods_above_chance(monkeypatch):
-    monkeypatch.setattr("nexplain_cli.methods.features.importance.FeatureImportance.block_size", lambda self: 5)
+    monkeypatch.setattr("nexplain_cli.methods.explainer.Explainer.block_size", lambda self: 5)
     found = results(*sample("digits"), "--rows", "0-11", "--layer", "output")
     model = nx.load_model(DIGITS / "model.yaml")
     rows, scores = TEST[list(model.features)].to_numpy(float), nx.feature_importance(model, TEST, layer="output").scores

@@ -15,7 +15,9 @@ from nexplain_cli.core.rows import Rows
 from nexplain_cli.engine.builder import rebuilt
 from nexplain_cli.media.text import without_words
 from nexplain_cli.methods.contributions import Contributions
+from nexplain_cli.methods.explainer import References
 from nexplain_cli.methods.features.baselines import Baselines
+from nexplain_cli.options.commands import ContribOptions
 from nexplain_cli.render.plots.canvas import drawn
 from nexplain_cli.render.plots.figures import example_figure
 from nexplain_cli.render.tables.examples import example_table
@@ -217,7 +219,9 @@ def test_deleting_joins_no_words_and_brings_none_into_view(model, texts, removed
 def test_parts_go_to_the_baseline_where_the_medium_cannot_delete(model, monkeypatch):
     monkeypatch.setattr(type(model.medium), "deletes", False)
     rows = Rows(np.zeros(1, int), np.array([["the acting"]], object))
-    removal = Masking(Contributions(model, "liked"), Baselines.named("mask", model, None))
+    removal = Masking(
+        Contributions(model, ContribOptions(target="liked"), References()), Baselines.named("mask", model, None)
+    )
     whole, first, both = (
         nx.contrib(token_model(5), [2, *ids, 3, *[1] * 5, *[0] * 5], target=1).values[0]
         for ids in ([5, 11, 12], [5, 4, 4], [4, 4, 4])

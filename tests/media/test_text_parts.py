@@ -12,11 +12,12 @@ from nexplain_cli.core.results.attributions import Attributions
 from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.methods.contributions import Contributions
+from nexplain_cli.methods.explainer import References
 from nexplain_cli.methods.features.baselines import Baselines
-from nexplain_cli.methods.features.explainers import feature_explainer
-from nexplain_cli.methods.features.importance import FeatureOptions
 from nexplain_cli.methods.features.population import Population
 from nexplain_cli.methods.prediction import predictions
+from nexplain_cli.methods.registry import feature_explainer
+from nexplain_cli.options.commands import ContribOptions, FeatureImportanceOptions
 
 TEXTS = ["The acting was good", "", "badly", "the plot, the PLOT was 坏 bad"]
 
@@ -25,13 +26,17 @@ def rows_of(texts):
     return Rows(np.arange(len(texts)), np.array(texts, object).reshape(len(texts), -1))
 
 
-def explained(model, texts, method="contrib", baseline="mask", **options):
+def explained(model, texts, method="contrib", baseline="mask", similar_to=None, **options):
     rows = rows_of(texts)
     if method == "contrib":
-        explainer = Contributions(model, **options)
+        explainer = Contributions(model, ContribOptions(**options), References(similar_to=similar_to))
     else:
         baselines = Baselines.named(baseline, model, Population(model, lambda: RowStore([rows])))
-        explainer = feature_explainer(model, FeatureOptions(method, **options), lambda _: baselines, None)
+        explainer = feature_explainer(
+            model,
+            FeatureImportanceOptions(method=method, **options),
+            References(lambda _: baselines, similar_to=similar_to),
+        )
     return Attributions.join(list(explainer.stream([rows])))
 
 

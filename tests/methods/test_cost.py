@@ -1,117 +1,112 @@
-"""The four-hour limit, on a clock that only the work moves; and what a run says of its options."""
+"""The limit on hours and the progress of a run; and what a run says of its options."""
 
 import re
 
 import numpy as np
+import pandas as pd
 import pytest
 from helpers import SAMPLES, nexplain, peak_megabytes, sample
 
-from nexplain_cli.core.model import Model
-from nexplain_cli.methods.contributions import Contributions
-from nexplain_cli.methods.features.against_baseline import AgainstBaseline
-from nexplain_cli.methods.features.permutation import Permutation
+import nexplain_cli as nx
+from nexplain_cli.engine.graph import Graph
+from nexplain_cli.methods.explainer import Explainer
+from nexplain_cli.methods.parallel import sharing_cores
+from nexplain_cli.render.progress import ProgressDisplay
 
-CREDIT = sample("credit", "holdout.csv")  # 1,000 rows
+CREDIT = sample("credit", "holdout.csv")  # 1,000 rows of 7 features
 
 
 @pytest.fixture
 def slow(monkeypatch):
-    spent = []
-    monkeypatch.setattr("nexplain_cli.methods.cost.perf_counter", lambda: sum(spent))
-
-    def slow(owner, name, seconds):
-        real = getattr(owner, name)
-        monkeypatch.setattr(owner, name, lambda *given: spent.append(seconds(*given)) or real(*given))
-        return spent
-
-    return slow
+    """Makes 1,000 passes through any network take an hour, on all the cores."""
+    with sharing_cores() as cores:
+        monkeypatch.setattr(Graph, "seconds_per_row", 3.6 * cores)
+    monkeypatch.delattr(Explainer, "stream")
 
 
 def hours(result):
     result.refused("hours")
     assert not result.out
-    return int(re.search(r"about (\d+) hours", result.err)[1])
+    return int(re.search(r"about ([\d,]+) hours", result.err)[1].replace(",", ""))
 
 
 @pytest.mark.parametrize(
-    ("options", "steps"),
+    ("options", "passes"),
     [
-        (["--method", "deeplift", "--baseline", CREDIT[3]], 1000),
-        (["--method", "gradient-shap", "--samples", 5000], 5000),
-        (["--method", "permutation", "--samples", 500], 500),
+        (["--method", "deeplift", "--baseline", CREDIT[3]], 4 * 1000),
+        (["--method", "gradient-shap", "--samples", 5000], 2 * 5000),
+        (["--method", "permutation", "--samples", 500], 500 * 7),
+        (["--method", "occlusion"], 7),
     ],
 )
-def test_feature_methods_are_timed_on_a_small_part(slow, monkeypatch, options, steps):
-    def seconds(self, rows, *_):
-        settings = self.metadata.settings
-        return len(rows) * (settings["samples"] or settings["baseline_rows"] or 1) * 9 * 3.6 / steps
-
-    monkeypatch.setattr("nexplain_cli.methods.features.importance.MOST_MISJUDGED", 1e9)
-    slow(AgainstBaseline, "score", seconds)
-    spent = slow(Permutation, "score", seconds)
-    assert hours(nexplain("feature-importance", *CREDIT, *options, "--format", "csv")) == 9
-    assert sum(spent) < 60
+def test_a_method_is_refused_by_its_count_of_passes(slow, options, passes):
+    assert hours(nexplain("feature-importance", *CREDIT, *options, "--format", "csv")) == passes
 
 
-def test_a_large_network_is_timed_by_passes_and_not_by_whole_rows(slow, monkeypatch):
-    """Each of 6 images takes a pass for each of its 64 patches."""
-    command = ["feature-importance", *sample("shapes", "test"), "--method", "occlusion", "--format", "csv"]
-    monkeypatch.setattr("nexplain_cli.methods.features.importance.SLOW_PASS", 0)
-    monkeypatch.setattr("nexplain_cli.methods.features.importance.MOST_MISJUDGED", 1e12)
-    explained, score = [], AgainstBaseline.score
-    monkeypatch.setattr(
-        AgainstBaseline, "score", lambda self, rows, *rest: explained.append(len(rows)) or score(self, rows, *rest)
-    )
-    assert nexplain(*command).status == 0 and sum(explained) == 6
-    slow(Model, "run", lambda *_: 9 * 3600 / (6 * 64))
-    assert hours(nexplain(*command)) == 9 and sum(explained) == 6
+def test_a_text_is_counted_at_its_own_number_of_words(slow, write):
+    write("texts.csv", "text\n" + "the plot dragged on and on too\n" * 1000)
+    command = ["feature-importance", "--weights", SAMPLES / "reviews/model.yaml", "--input", "texts.csv"]
+    assert hours(nexplain(*command, "--method", "occlusion", "--rows", "0-999")) == 7
 
 
-def test_contributions_of_too_many_texts_are_refused(slow, monkeypatch):
-    command = ["contrib", "--weights", SAMPLES / "reviews/model.yaml", "--input", SAMPLES / "reviews/test.csv"]
-    command += ["--rows", "0-99", "--format", "csv"]
-    expected = nexplain(*command).out
-    monkeypatch.setattr("nexplain_cli.methods.contributions.MOST_MISJUDGED", 1e12)
-    assert nexplain(*command).out == expected
-    spent = slow(Contributions, "score", lambda self, rows, *_: len(rows) * 9 * 36)
-    assert hours(nexplain(*command)) == 9
-    assert len(spent) == 2
+@pytest.mark.parametrize("command", [["contrib"], ["check", "gate.yaml"]])
+def test_contributions_of_too_many_rows_are_refused(slow, write, command):
+    write("gate.yaml", "explain: {command: contrib}\nchecks: [completeness]")
+    pd.concat([pd.read_csv(CREDIT[3])] * 3).to_csv("many.csv", index=False)
+    assert hours(nexplain(*command, *CREDIT[:3], "many.csv", "--rows", "0-2999")) == 6
 
 
 @pytest.mark.parametrize("command", [["feature-importance"], ["evaluate"], ["report", "--output", "report.html"]])
-def test_hopelessly_many_texts_are_refused_unread_and_untried(slow, write, monkeypatch, command):
-    write("texts.csv", "text\n" + "the plot dragged\n" * 3000 + "a line, not quoted\n")
-    monkeypatch.setattr("nexplain_cli.limits.ESTIMATED_HOURS", 1e-9)
-    trials = slow(AgainstBaseline, "score", lambda *_: 0)
+def test_hopelessly_many_texts_are_refused_before_they_are_read(slow, write, command):
+    write("texts.csv", "text\n" + "the plot dragged\n" * 30_000 + "a line, not quoted\n")
     nexplain(*command, "--weights", SAMPLES / "reviews/model.yaml", "--input", "texts.csv").refused("hours")
-    assert not trials
-
-
-@pytest.mark.parametrize("command", [["evaluate", "--method", "contrib"], ["check", "gate.yaml"]])
-def test_contributions_are_timed_in_other_commands_too(slow, write, monkeypatch, command):
-    write("gate.yaml", "explain: {command: contrib}\nchecks: [completeness]")
-    monkeypatch.setattr("nexplain_cli.methods.contributions.MOST_MISJUDGED", 1e12)
-    slow(Contributions, "score", lambda self, rows, *_: len(rows) * 9 * 36)
-    assert hours(nexplain(*command, *sample("reviews"), "--rows", "0-99")) == 9
-
-
-def test_a_run_that_was_timed_loses_no_row(monkeypatch):
-    command = ["feature-importance", *CREDIT, "--format", "csv"]
-    expected = nexplain(*command).out
-    monkeypatch.setattr("nexplain_cli.methods.features.importance.MOST_MISJUDGED", 1e12)
-    assert nexplain(*command).out == expected
 
 
 @pytest.mark.parametrize(
     "rule", ["swap: {feature: sex, max_changed: 1}", "monotonic: {feature: sex, target: accept, direction: increasing}"]
 )
-def test_rules_that_try_values_are_timed_and_show_progress(slow, write, monkeypatch, rule):
+def test_rules_that_try_values_are_counted_and_show_progress(write, monkeypatch, rule):
     command = ["check", write("gate.yaml", f"checks: [{rule}]"), *CREDIT]
     with monkeypatch.context() as patch:
         patch.setattr("nexplain_cli.render.progress.LOG_SECONDS", 0)
         assert "trying values of sex: 2,000 of about 2,000" in nexplain(*command).err
-    slow(Model, "run", lambda self, network, rows: len(rows) * 9 * 1.8)
+    with sharing_cores() as cores:
+        monkeypatch.setattr(Graph, "seconds_per_row", 9 * 1.8 * cores)
     assert hours(nexplain(*command)) == 9
+
+
+def test_a_black_box_is_stopped_once_its_pace_shows_too_long_a_wait(monkeypatch):
+    rows, seen = np.random.default_rng(0).normal(size=(100, 10)), []
+    monkeypatch.setattr("nexplain_cli.methods.cost.monotonic", lambda: sum(seen) / 100)
+    with pytest.raises(nx.InputError, match=r"black box's pace, the rest would take about \d+ hours"):
+        nx.feature_importance(lambda points: seen.append(len(points)) or points.sum(axis=1), rows)
+    assert sum(seen) < 100 * 100 * 2**10 / 5
+
+
+@pytest.mark.parametrize("method", ["integrated-gradients", "shapley", "gradient-shap", "occlusion"])
+def test_one_long_row_shows_its_progress(monkeypatch, method):
+    counts = []
+    monkeypatch.setattr(ProgressDisplay, "__call__", lambda self, *report: counts.append(report))
+    for module in ("blocks", "features.problem", "features.path_integral.segments"):
+        monkeypatch.setattr(f"nexplain_cli.methods.{module}.BLOCK_VALUES", 1000)
+    options = "--rows", "0", "--method", method, "--samples", 16, "--patch", 16
+    assert nexplain("feature-importance", *sample("shapes", "test"), *options).status == 0
+    done = sorted(done for stage, done, total in counts if (stage, total) == ("rows", 1))
+    assert len(set(done)) > 3 and done[0] > 0 and done[-1] == 1
+
+
+def test_the_time_left_follows_from_the_pace_so_far(monkeypatch, capsys):
+    now = [0]
+    monkeypatch.setattr("nexplain_cli.render.progress.time.monotonic", lambda: now[0])
+    display = ProgressDisplay(at_once=True)
+    for now[0], done in ((20, 0.125), (80, 0.25), (380, 0.875), (600, 1)):
+        display("rows", done, 1)
+    assert capsys.readouterr().err.splitlines() == [
+        "Progress: rows: 0 of about 1",
+        "Progress: rows: 0 of about 1, 6 min left",
+        "Progress: rows: 0 of about 1, 60 s left",
+        "Progress: rows: 1 of about 1",
+    ]
 
 
 def test_the_mean_of_many_levels_takes_little_memory(write):

@@ -6,7 +6,10 @@ import pytest
 from helpers import ROOT, SAMPLES
 
 import nexplain_cli as nx
-from nexplain_cli.choices import EXAMPLE_METHODS, FEATURE_METHODS
+from nexplain_cli.choices import AGAINST_BASELINE, EXAMPLE_METHODS, FEATURE_METHODS, REPORT_METHODS
+from nexplain_cli.methods.examples.registry import FINDERS
+from nexplain_cli.methods.features.against_baseline import AgainstBaseline
+from nexplain_cli.methods.registry import METHODS
 
 HEADER, _, *LINES = (
     [cell.strip(" `") for cell in line.split("|")[2:-1]]
@@ -57,6 +60,13 @@ def numbers(method, kind):
     if method == "interactions":
         return nx.feature_importance(model, data, method="shapley", interactions=True, **options).interactions
     return nx.feature_importance(model, data, method=method, **options).scores
+
+
+def test_the_names_for_the_help_are_those_of_the_registries():
+    assert (*FEATURE_METHODS, "contrib") == tuple(METHODS) and set(EXAMPLE_METHODS) == set(FINDERS)
+    compared = [method for method in METHODS.values() if issubclass(method, AgainstBaseline)]
+    assert tuple(method.name for method in compared) == AGAINST_BASELINE
+    assert tuple(method.name for method in compared if method.complete) == REPORT_METHODS
 
 
 def test_the_table_lists_every_method():

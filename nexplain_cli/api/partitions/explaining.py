@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from nexplain_cli.api.attributions import feature_importance, feature_request
+from nexplain_cli.api.attributions import feature_importance
 from nexplain_cli.api.baselines import training_population
 from nexplain_cli.api.counterfactual import counterfactual
 from nexplain_cli.api.models import read_any_model
@@ -20,11 +20,11 @@ from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import InputError, import_extra, located
-from nexplain_cli.methods.defaults import default_baseline
+from nexplain_cli.methods.defaults import default_baseline, default_target
 from nexplain_cli.methods.features.baselines import Baselines
 from nexplain_cli.methods.features.population import Population, Tally, tally_of
-from nexplain_cli.methods.features.targets import LabelFree
 from nexplain_cli.methods.parallel import ending_threads
+from nexplain_cli.methods.targets import LabelFree, feature_target
 from nexplain_cli.options.commands import FeatureImportanceOptions
 from nexplain_cli.options.shared import InputOptions, ModelOptions, ReadingOptions, RunOptions
 
@@ -129,8 +129,10 @@ def _baseline(run: Run, rows: Population, options: dict[str, Any]) -> Any:
     model = run.model
     if (named := named_baseline(options.get("baseline"), model)) is not None:
         return Baselines.mean_of(model, rows).detached() if isinstance(named, str) and named == "mean" else named
-    request = feature_request(model, FeatureImportanceOptions.from_keywords(**options))
-    is_label_free = options.get("similar_to") is not None or isinstance(request.target_for(model)[0], LabelFree)
+    target, _ = feature_target(
+        model, FeatureImportanceOptions.from_keywords(**options), None, default_target(model, "")
+    )
+    is_label_free = options.get("similar_to") is not None or isinstance(target, LabelFree)
     return default_baseline(model, is_label_free, training_population(run, model), rows, run.notify).detached()
 
 

@@ -2,16 +2,17 @@
 
 import numpy as np
 
-from nexplain_cli.api.attributions import described, feature_request
+from nexplain_cli.api.attributions import described
 from nexplain_cli.api.baselines import baseline_reader
 from nexplain_cli.api.run import Run
 from nexplain_cli.core.results.attributions import Attributions
 from nexplain_cli.core.results.totals import Totals
 from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.errors import InputError, listed, option, quoted
+from nexplain_cli.methods.cost import RowCounter
 from nexplain_cli.methods.defaults import default_method, default_target
-from nexplain_cli.methods.features.explainers import feature_explainer
-from nexplain_cli.methods.features.importance import FeatureImportance
+from nexplain_cli.methods.explainer import Explainer, References
+from nexplain_cli.methods.registry import feature_explainer
 from nexplain_cli.methods.targets import RECONSTRUCTION
 from nexplain_cli.options.commands import FeatureImportanceOptions, ReportOptions
 from nexplain_cli.render.plots.figures import Sample
@@ -25,9 +26,9 @@ class Explainers:
         self._run, model, target = run, run.model, _target(run, given)
         baselines = baseline_reader(run, given.baseline, model)
 
-        def explainer(method: str, reasons: int | None = None) -> FeatureImportance:
+        def explainer(method: str, reasons: int | None = None) -> Explainer:
             options = FeatureImportanceOptions.of(given, target=target, method=method, reasons=reasons)
-            return feature_explainer(model, feature_request(model, options), baselines, run.input.changed)
+            return feature_explainer(model, options, References(baselines, run.input.changed))
 
         method = given.method or default_method(model)
         self.for_cases = explainer(method)
@@ -49,11 +50,10 @@ class Explainers:
     def ranking(self) -> tuple[Totals, Attributions]:
         """And as many of its rows' scores as a plot can show."""
         explainer, totals, sample = self._for_all, Totals(self._for_all.metadata), Sample()
-        explainer.pulse = lambda: self._run.progress("rows", totals.row_count, len(self._rows))
-        for block in explainer.stream(self._rows):
+        advance = RowCounter(explainer.model, self._run.progress, "rows", len(self._rows))
+        for block in explainer.stream(self._rows, advance):
             totals.add(block)
             sample.add(block)
-            explainer.pulse()
         return totals, sample.rows
 
 
@@ -71,7 +71,7 @@ def _target(run: Run, options: ReportOptions) -> str | None:
     return outputs[0]
 
 
-def _affordable(explainer: FeatureImportance) -> int:
+def _affordable(explainer: Explainer) -> int:
     return max(FEWEST_ROWS, int(SECONDS / explainer.seconds_per_row))
 
 

@@ -12,7 +12,7 @@ from nexplain_cli.engine.graph import Graph
 from nexplain_cli.engine.walks import AuxInputs, Trace, forward, output_of
 from nexplain_cli.errors import InputError, choose, counted, listed, located, option, quoted
 from nexplain_cli.methods.blocks import BLOCK_VALUES, rows_at_once
-from nexplain_cli.methods.features.population import Population, by_step, differ_by_row
+from nexplain_cli.methods.features.population import Population, by_step
 
 
 class Baselines:
@@ -25,7 +25,7 @@ class Baselines:
     ) -> None:
         """`raw` is rows of a table, or one vector of inputs before the scaler, which may mix a column's levels."""
         self.name, self.words, self._model, self.raw, self._averaged = name, words, model, raw, averaged
-        if isinstance(raw, RowStore) and differ_by_row(model):
+        if isinstance(raw, RowStore) and model.rows_differ:
             raise InputError(
                 f"rows of varying length cannot be a baseline. Use one of: {listed(baseline_words(model))}."
             )
@@ -35,7 +35,7 @@ class Baselines:
         word = choose("baseline", word, baseline_words(model))
         if word == "mean":
             return cls.mean_of(model, rows)
-        if word in model.medium.own_baselines or differ_by_row(model):
+        if word in model.medium.own_baselines or model.rows_differ:
             return RowBaselines(word, model.medium.own_baselines.get(word, word), model, np.zeros(0))
         if (scaler := model.medium.scaler) and scaler.mean.any():
             return cls(word, "zero after scaling", model, scaler.mean + 0.0)
@@ -44,7 +44,7 @@ class Baselines:
     @classmethod
     def at(cls, name: str, words: str, model: Model, inputs: Array, averaged: Population | None = None) -> "Baselines":
         """Returns the baseline at these inputs, which may be those of a single step."""
-        if differ_by_row(model):
+        if model.rows_differ:
             return RowBaselines(name, words, model, inputs, averaged)
         points = np.zeros(model.network.input_size)
         points[slice(None) if len(inputs) == len(points) else by_step(model)] = inputs
@@ -55,7 +55,7 @@ class Baselines:
         """A black box may do anything with a row that is no real one, so its scores are averaged over real rows."""
         name = "train" if rows.is_training else "mean"
         these = counted(len(rows), "training row") if rows.is_training else f"these {counted(len(rows), 'row')}"
-        if len(rows) == 1 and not rows.is_training and not differ_by_row(model):
+        if len(rows) == 1 and not rows.is_training and not model.rows_differ:
             raise InputError(
                 f"{option('baseline', 'mean')} of a single row is that row, which explains nothing. Give "
                 f"{option('train')}."

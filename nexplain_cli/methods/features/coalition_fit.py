@@ -6,6 +6,7 @@ fit has further terms whose own Shapley values are known, so that what they expl
 """
 
 import math
+from collections.abc import Callable
 from functools import lru_cache
 from itertools import combinations, combinations_with_replacement
 from typing import NamedTuple
@@ -18,6 +19,34 @@ MOST_DIRECTIONS, PAIRS_PER_CUBIC = 6, 10
 SIZE_POWERS = np.array([1, 3, 5])
 SHRINKAGE, CUBIC_SHRINKAGE = 2.0, 0.02  # of the further terms only, so the slopes stay unbiased
 LISTED = 16  # a size with at most this many times its draws is drawn without repeats
+FEWEST_SAMPLES = 3  # The fit has about two terms for each player, and needs more pairs than that.
+MOST_PLAYERS, MOST_CELLS = 200, 5_000_000  # A cell is a player in a pair.
+
+
+def can_fit(count: int, samples: int) -> bool:
+    return samples >= FEWEST_SAMPLES and count <= MOST_PLAYERS and samples * count**2 <= MOST_CELLS
+
+
+def multiplications(count: int, samples: int) -> int:
+    """Returns about how many the fit itself takes, for one game."""
+    return 600 * samples * count**2
+
+
+def shapley_values(worth: Callable[[Array], Array], steps: Array, samples: int, seed: int) -> tuple[Array, Array]:
+    """Returns the values and their standard errors, as (seeds, players), from `samples` pairs for each player.
+
+    `worth` takes truth values of (coalitions, players), and gives (seeds, coalitions). `steps` has a line for each
+    player, with what it moves in the network's first layer; the identity matrix will do. If the samples cover every
+    coalition, the values are exact.
+    """
+    count = len(steps)
+    design = _design(count, min(samples * count, 2 ** (count - 1) - 1), seed) if count > 1 else None
+    members = np.vstack([np.ones((1, count), bool), *([design.members] if design else [])])
+    gaps = np.subtract(*np.split(worth(np.vstack([members, ~members])), 2, axis=1))
+    if design is None:
+        return gaps, np.zeros_like(gaps)
+    scaled = np.nan_to_num(steps.astype(float) / abs(steps).max())  # No square may overflow.
+    return _fitted(design, gaps[:, 1:], gaps[:, 0], scaled @ scaled.T)
 
 
 class Design(NamedTuple):
@@ -31,8 +60,8 @@ class Design(NamedTuple):
 
 
 @lru_cache(4)
-def design_for(count: int, pairs: int, seed: int) -> Design:
-    """For two features or more. It holds every pair, if there are no more than were asked for."""
+def _design(count: int, pairs: int, seed: int) -> Design:
+    """Returns the pairs for two players or more. It holds every pair, if there are no more than were asked for."""
     generator, sizes = np.random.default_rng([seed, count]), np.arange(1, count // 2 + 1)
     shares = np.where(2 * sizes == count, 0.5, 1)  # the middle size holds its own complements
     available = shares * [min(math.comb(count, size), 1 << 50) for size in sizes.tolist()]
@@ -51,7 +80,7 @@ def design_for(count: int, pairs: int, seed: int) -> Design:
 
 
 def _allotted(pairs: int, shares: Array, available: Array) -> Array:
-    """By `shares`, with what the small sizes cannot use passed on to the others."""
+    """Returns the draws of each size, by `shares`. What the small sizes cannot use is passed on to the others."""
     draws = np.zeros(len(shares), int)
     for n in range(len(shares)):
         draws[n] = min(available[n], round((pairs - draws.sum()) * shares[n] / shares[n:].sum()))
@@ -75,10 +104,10 @@ def _solver(terms: Array, weights: Array, shrinkage: Array | float) -> Array:
     return np.linalg.solve(products, weighted)
 
 
-def fitted(design: Design, gaps: Array, gains: Array, overlaps: Array) -> tuple[Array, Array]:
-    """The Shapley values and their standard errors, as (targets, features).
+def _fitted(design: Design, gaps: Array, gains: Array, overlaps: Array) -> tuple[Array, Array]:
+    """Returns the Shapley values and their standard errors, as (seeds, players).
 
-    `gaps` is each coalition's worth less its complement's, as (targets, pairs), and `gains` that of all the features.
+    `gaps` is each coalition's worth less its complement's, as (seeds, pairs), and `gains` that of all the features.
     `overlaps` holds the inner products of what the features move in the network's first layer.
     """
     count, signs = design.members.shape[1], 2.0 * design.members - 1
@@ -98,7 +127,7 @@ def fitted(design: Design, gaps: Array, gains: Array, overlaps: Array) -> tuple[
 
 
 def _directions(overlaps: Array, pairs: int) -> Array:
-    """The coalition's size, then the mixtures of features that move the first layer most: there the network bends."""
+    """Returns the coalition's size, then the mixtures of players that move the first layer most, where it bends."""
     centred = overlaps - overlaps.mean(axis=0) - overlaps.mean(axis=1, keepdims=True) + overlaps.mean()
     strengths, vectors = np.linalg.eigh(centred)
     affordable = sum(PAIRS_PER_CUBIC * math.comb(n + 3, 3) <= pairs for n in range(1, MOST_DIRECTIONS + 1))
@@ -107,7 +136,7 @@ def _directions(overlaps: Array, pairs: int) -> Array:
 
 
 def _cubics(signs: Array, directions: Array) -> tuple[Array, Array]:
-    """Each product of three directions, as (products, pairs), and its exact Shapley values."""
+    """Returns each product of three directions, as (products, pairs), and its exact Shapley values."""
     # Those with the size twice are among the design's terms already.
     triples = np.array(list(combinations_with_replacement(range(len(directions)), 3))[len(directions) :], int)
     triples = triples.reshape(-1, 3).T

@@ -1,75 +1,120 @@
 """Integrated gradients (Sundararajan et al., 2017): exact where the path's switches can be listed, else by segments."""
 
 from collections.abc import Callable
-from functools import cache, partial
+from functools import cache, cached_property, partial
 
 import numpy as np
 
+from nexplain_cli.core.diagnostics import Diagnostic
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.engine.graph import Graph
 from nexplain_cli.engine.layers.pooling import MaxPool
-from nexplain_cli.methods.blocks import chunks
-from nexplain_cli.methods.cost import SLOW_PASS
+from nexplain_cli.errors import option
+from nexplain_cli.methods.blocks import blocks_for, chunks
+from nexplain_cli.methods.explainer import Block, Scored
+from nexplain_cli.methods.features.against_baseline import AgainstBaseline
 from nexplain_cli.methods.features.path_integral.pieces import Paths, have_few_switches
 from nexplain_cli.methods.features.path_integral.polyline import Level
-from nexplain_cli.methods.features.path_integral.segments import SegmentIntegral
+from nexplain_cli.methods.features.path_integral.segments import GOAL, SegmentIntegral, first_segments
 from nexplain_cli.methods.features.path_integral.whole import WholeIntegral, first_points
-from nexplain_cli.methods.features.problem import Estimate, Method, Pairs, Problem, Setting
+from nexplain_cli.methods.features.problem import Pairs, Problem, Setting
 
 SECONDS_PER_PATH, MOST_SECONDS_PER_PATH = 2.0, 100.0
 LEAST_BUDGET = 2**9
 MOST_CURVED_LAYERS = 64  # each is searched for steps by passes of its own
 SHARING = 2  # times that a layer runs in one pass, on average
+USUAL_SEGMENTS = 64
+BUDGET = "The budget ended before the integral was within 1% of its scores. Raise {}, or use deeplift."
 
 
-def _integrated_gradients(problem: Problem) -> Estimate:
-    setting, cut = problem.setting, problem.setting.cut
-    errors = np.zeros(len(problem.inputs))
-    levels = cache(lambda: Level(cut.rest, setting.dtype, setting.tolerance, problem.samples))
+class IntegratedGradients(AgainstBaseline):
+    """Its samples are the budget of segments or switches for one path."""
 
-    def score_whole(pairs: Pairs) -> Array:
-        ends, aux_inputs = problem.inputs[pairs.rows], problem.aux_inputs.take(pairs.rows)
-        paths = Paths(setting.network.fused, pairs.baselines[pairs.which], ends, aux_inputs)
-        integral = WholeIntegral(paths, problem.seeds[:, pairs.rows], setting.partition.gather, setting.tolerance)
-        scores, found = integral.found(problem.samples, problem.pulse)
-        is_gentle = np.isfinite(found)
-        np.maximum.at(errors, pairs.rows[is_gentle], found[is_gentle])
-        if not is_gentle.all():
-            scores[:, ~is_gentle] = score(pairs.take(~is_gentle))
-        return scores
+    name, needs, complete = "integrated-gradients", ("layers", "baseline"), True
 
-    def score(pairs: Pairs) -> Array:
-        paths = Paths(cut.rest, pairs.starts, problem.at_cut[pairs.rows], problem.aux_inputs.take(pairs.rows))
-        seeds, reach = problem.seeds[:, pairs.rows], cache(lambda: cut.reach(pairs.moves))
-        scores: Array = np.empty((*seeds.shape[:2], setting.partition.count), setting.dtype)
-        is_listed = _can_be_listed(paths, problem.samples, levels)
-        for pair in np.flatnonzero(~is_listed).tolist():
-            path = paths.take(np.array([pair]))
-            integral = SegmentIntegral(
-                path, seeds[:, pair], partial(_scores, setting, pairs.moves[pair]), problem.pulse
+    def default_samples(self, setting: Setting) -> int:
+        least = np.clip(_affordable(setting.prefix.rest, MOST_SECONDS_PER_PATH), 2**5, LEAST_BUDGET)
+        return int(2 ** int(np.log2(np.clip(_affordable(setting.prefix.rest, SECONDS_PER_PATH), least, 2**17))))
+
+    def seconds(self, setting: Setting, samples: int) -> float:
+        network, rest, count = setting.network, setting.prefix.rest, self.target.count
+        if _is_long_and_smooth(rest):
+            return (
+                network.seconds_per_row + (1 + count) * first_points(setting.tolerance) * network.fused.seconds_per_row
             )
-            scores[:, pair], error = integral.refined(problem.samples)
-            errors[pairs.rows[pair]] = max(errors[pairs.rows[pair]], error)
-        if len(exact := np.flatnonzero(is_listed)):
-            for targets in chunks(len(seeds), 32 * cut.rest.row_cost):
-                gradients = levels().mean_gradients(
-                    paths.take(exact), seeds[targets, exact], lambda some: reach()[exact[some]]
-                )
-                scores[targets, exact] = [_scores(setting, pairs.moves[exact], gradient) for gradient in gradients]
-        return scores
+        switches = sum(rest.layer(ref).size for ref in rest.bending) / 4
+        gradients = 1 + switches if rest.degree <= 2 else 50 + 3 * switches
+        if switches > samples or _is_too_large(rest, samples):
+            gradients = min(samples, max(USUAL_SEGMENTS, first_segments(rest)))
+        return (1 + count) * (network.seconds_per_row + 1.5 * gradients * rest.seconds_per_row)
 
-    per_pair = setting.network.input_size * (1 + len(problem.seeds))
-    if is_long_and_smooth(cut.rest):
-        return Estimate(problem.averaged(per_pair + cut.rest.input_size // 8, score_whole), integral_errors=errors)
-    return Estimate(problem.averaged(per_pair + 2 * cut.rest.row_cost, score), integral_errors=errors)
+    @cached_property
+    def _is_fused(self) -> bool:
+        return not self.tap and _is_long_and_smooth(self.setting.prefix.rest)
+
+    def traced_network(self) -> Graph:
+        return self.target.network.fused if self._is_fused else self.target.network
+
+    def rows_that_fit(self, fewest_blocks: int = 1) -> int:
+        """An integral through fused layers holds few of the network's values, and each pass over them all is slow."""
+        network = self.scored_network
+        blocks = blocks_for(network) * network.row_cost // network.fused.row_cost if self._is_fused else fewest_blocks
+        return super().rows_that_fit(blocks)
+
+    def score(self, block: Block) -> Scored:
+        scored = super().score(block)
+        errors = np.zeros(len(block.rows)) if scored.integral_errors is None else scored.integral_errors
+        warnings = Diagnostic.about("budget", BUDGET.format(option("samples")), block.rows.numbers[errors > GOAL])
+        return scored._replace(integral_errors=errors, warnings=warnings)
+
+    def estimate(self, problem: Problem) -> Scored:
+        setting, prefix = problem.setting, problem.setting.prefix
+        errors = np.zeros(len(problem.inputs))
+        levels = cache(lambda: Level(prefix.rest, setting.dtype, setting.tolerance, problem.samples))
+
+        def score_whole(pairs: Pairs) -> Array:
+            ends, aux_inputs = problem.inputs[pairs.rows], problem.aux_inputs.take(pairs.rows)
+            paths = Paths(setting.network.fused, pairs.baselines[pairs.which], ends, aux_inputs)
+            integral = WholeIntegral(paths, problem.seeds[:, pairs.rows], setting.partition.gather, setting.tolerance)
+            scores, found = integral.found(problem.samples, pairs.meter)
+            is_gentle = np.isfinite(found)
+            np.maximum.at(errors, pairs.rows[is_gentle], found[is_gentle])
+            if not is_gentle.all():
+                scores[:, ~is_gentle] = score(pairs.take(~is_gentle))
+            return scores
+
+        def score(pairs: Pairs) -> Array:
+            paths = Paths(
+                prefix.rest, pairs.starts, problem.after_prefix[pairs.rows], problem.aux_inputs.take(pairs.rows)
+            )
+            seeds, reach = problem.seeds[:, pairs.rows], cache(lambda: prefix.reach(pairs.moves))
+            scores: Array = np.empty((*seeds.shape[:2], setting.partition.count), setting.dtype)
+            is_listed = _can_be_listed(paths, problem.samples, levels)
+            for pair in np.flatnonzero(~is_listed).tolist():
+                path = paths.take(np.array([pair]))
+                gather, meter = partial(_scores, setting, pairs.moves[pair]), pairs.meter.part(1 / len(pairs.rows))
+                scores[:, pair], error = SegmentIntegral(path, seeds[:, pair], gather, problem.samples, meter).refined()
+                errors[pairs.rows[pair]] = max(errors[pairs.rows[pair]], error)
+            if len(exact := np.flatnonzero(is_listed)):
+                for targets in chunks(len(seeds), 32 * prefix.rest.row_cost):
+                    gradients = levels().mean_gradients(
+                        paths.take(exact), seeds[targets, exact], lambda some: reach()[exact[some]]
+                    )
+                    scores[targets, exact] = [_scores(setting, pairs.moves[exact], gradient) for gradient in gradients]
+            return scores
+
+        per_pair = setting.network.input_size * (1 + len(problem.seeds))
+        if _is_long_and_smooth(prefix.rest):
+            return Scored(problem.averaged(per_pair + prefix.rest.input_size // 8, score_whole), integral_errors=errors)
+        return Scored(problem.averaged(per_pair + 2 * prefix.rest.row_cost, score), integral_errors=errors)
 
 
 def _scores(setting: Setting, moves: Array, gradients: Array) -> Array:
-    return setting.partition.gather(moves * setting.cut.vjp(gradients))
+    return setting.partition.gather(moves * setting.prefix.vjp(gradients))
 
 
 def _can_be_listed(paths: Paths, budget: int, levels: Callable[[], Level]) -> Array:
-    """Per path. Beyond a plain chain, every later layer runs again for each switch, so fewer are affordable."""
+    """Returns it for each path. Beyond a plain chain each switch runs the later layers again, so fewer are allowed."""
     network, count = paths.network, len(paths.starts)
     if _is_too_large(network, budget):
         return np.zeros(count, bool)
@@ -78,13 +123,13 @@ def _can_be_listed(paths: Paths, budget: int, levels: Callable[[], Level]) -> Ar
 
 
 def _is_too_large(network: Graph, budget: int) -> bool:
-    """Whatever the switches: quadrature alone would take more than the budget."""
+    """Returns whether quadrature alone would take more than the budget, whatever the switches."""
     curved = network.curved_count
     return curved > MOST_CURVED_LAYERS or (curved > 4 and _affordable(network, SECONDS_PER_PATH) < LEAST_BUDGET)
 
 
-def is_long_and_smooth(network: Graph) -> bool:
-    """As a recurrent network is, whose many steps share their weights. A deep transformer's paths are seldom gentle."""
+def _is_long_and_smooth(network: Graph) -> bool:
+    """A recurrent network is, whose many steps share their weights. A deep transformer's paths are seldom gentle."""
     layers = set(network.layers)
     if len(network.layers) < SHARING * len(layers) or network.curved_count <= MOST_CURVED_LAYERS:
         return False
@@ -93,22 +138,3 @@ def is_long_and_smooth(network: Graph) -> bool:
 
 def _affordable(network: Graph, seconds: float) -> float:
     return seconds / (2 * network.seconds_per_row)
-
-
-def _budget(setting: Setting) -> int:
-    least = np.clip(_affordable(setting.cut.rest, MOST_SECONDS_PER_PATH), 2**5, LEAST_BUDGET)
-    return 2 ** int(np.log2(np.clip(_affordable(setting.cut.rest, SECONDS_PER_PATH), least, 2**17)))
-
-
-def _passes(setting: Setting, budget: int) -> float:
-    rest = setting.cut.rest
-    if is_long_and_smooth(rest):
-        quick = setting.network.fused.seconds_per_row / setting.network.seconds_per_row
-        return len(setting.baselines) * (1 + 2 * first_points(setting.tolerance) * quick)
-    switches = min(budget, sum(rest.layer(ref).size for ref in rest.bending) / 4)
-    gradients = 1 + switches if rest.degree <= 2 else 50 + 3 * switches
-    gradients = min(budget, 128) if rest.seconds_per_row > SLOW_PASS or _is_too_large(rest, budget) else gradients
-    return len(setting.baselines) * (2 + 3 * gradients * rest.seconds_per_row / setting.network.seconds_per_row)
-
-
-INTEGRATED_GRADIENTS = Method(_integrated_gradients, complete=True, passes=_passes, default_samples=_budget)

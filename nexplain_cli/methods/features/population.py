@@ -70,11 +70,7 @@ class Population:
 
     def places(self, sized: Model) -> Array | slice:
         """Returns the inputs that the tally covers: all, or one step's where rows differ in length."""
-        return by_step(sized)[0] if differ_by_row(self.model) else slice(None)
-
-
-def differ_by_row(model: Model) -> bool:
-    return model.resize is not None or model.schema.kind == "text"
+        return by_step(sized)[0] if self.model.rows_differ else slice(None)
 
 
 def by_step(model: Model) -> Array:
@@ -85,12 +81,12 @@ def tally_of(model: Model, blocks: Iterable[Rows]) -> Tally:
     """Tallies each input or, where rows differ in length, each input of a step. Masked steps are left out."""
 
     def tallies() -> Iterator[Tally]:
-        for rows in in_blocks(blocks, 1 if differ_by_row(model) else max(1, BLOCK_VALUES // model.medium.row_cost)):
+        for rows in in_blocks(blocks, 1 if model.rows_differ else max(1, BLOCK_VALUES // model.medium.row_cost)):
             _, sized = next(model.by_size(rows))
             points, aux_inputs = sized.medium.unscaled(rows)
-            if differ_by_row(model):
+            if model.rows_differ:
                 counts = sized.medium.segmentations(rows)[0].partition.owners != NO_PART
-                counts = counts & _unmasked(sized, aux_inputs)[0] if model.schema.series and aux_inputs else counts
+                counts = counts & _unmasked(sized, aux_inputs)[0] if model.schema.numeric and aux_inputs else counts
                 points, counts = points[0, by_step(sized)], counts[by_step(sized)]
             else:
                 counts = _unmasked(sized, aux_inputs) if aux_inputs else np.broadcast_to(True, points.shape)

@@ -88,7 +88,7 @@ def restored(name: str, model: Model, records: list[Record]) -> Baselines:
         with located(f"its baseline for {quoted(column)}"):
             pairs = _pairs(records[0][column]) if is_mixed else [(record[column], 1.0) for record in records]
             columns.append(_distribution(pairs, place, schema))
-    if model.resize is not None and schema.series:  # the record is that of one step
+    if model.resize is not None and schema.numeric:  # the record is that of one step
         if _is_prepared(schema):
             raise InputError(f"its baseline is for a model without preprocessing. {AGAIN}")
         return Baselines.at(name, APPROVED, model, mean_inputs(TableMedium(schema), columns))

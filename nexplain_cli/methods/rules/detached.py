@@ -2,16 +2,22 @@
 
 from collections.abc import Callable
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 from nexplain_cli.engine.arrays import Array, shaped
 from nexplain_cli.engine.graph import Graph, Ref
 from nexplain_cli.engine.layer import Affine, LayerIO, Multipliers
-from nexplain_cli.engine.layers.activations import Activation
+from nexplain_cli.engine.layers.activations import Activation, Elementwise
 from nexplain_cli.engine.layers.arithmetic import Divide, Gate, MatMul, Product, Rescale, Where
+from nexplain_cli.engine.layers.dense import Dense
 from nexplain_cli.engine.layers.normalisation import Norm
 from nexplain_cli.engine.layers.pooling import MaxPool
 from nexplain_cli.engine.layers.rearrange import Rearrangement
-from nexplain_cli.methods.rules.gates import recurrent_gates
+from nexplain_cli.engine.parameter import Parameter
+
+Matrices = frozenset[Parameter | None]
+NONE: Matrices = frozenset()
+_known_gates: WeakKeyDictionary[Graph, frozenset[Ref]] = WeakKeyDictionary()
 
 
 class Passed(NamedTuple):
@@ -58,17 +64,43 @@ def _weighs(layer: Product, at: At, factor: int) -> bool:
     origin = _origin(at.graph, at.graph.nodes[at.ref].inputs[factor])
     if isinstance(layer, MatMul):
         return at.graph.layer(origin).kind == "softmax"
-    return origin in recurrent_gates(at.graph)
+    return origin in _recurrent_gates(at.graph)
 
 
 def _origin(graph: Graph, ref: Ref) -> Ref:
-    """The value before it was rearranged, scaled or masked."""
+    """Returns the value as it was before it was rearranged, scaled or masked."""
     while ref != graph.source:
         layer, sources = graph.layer(ref), [source for source in graph.nodes[ref].inputs if source in graph.varying]
         if len(sources) != 1 or not isinstance(layer, Rearrangement | Rescale | Where | Product):
             break
         ref = sources[0]
     return ref
+
+
+def _recurrent_gates(graph: Graph) -> frozenset[Ref]:
+    """Returns the gates of a recurrent cell that a file spells out step by step, as exporters do with a loop."""
+    if graph not in _known_gates:
+        _known_gates[graph] = _find_gates(graph)
+    return _known_gates[graph]
+
+
+def _find_gates(graph: Graph) -> frozenset[Ref]:
+    """Returns the sigmoids fed by a matrix that reads its own earlier result, or by such a sigmoid's other matrices."""
+    feeding: list[Matrices] = []  # of each value, the matrices whose products it is a sum of
+    behind: list[Matrices] = []  # and all those that it depends on
+    recurrent, sigmoids = NONE, {}
+    for ref, node in enumerate(graph.nodes):
+        layer = node.layer
+        summed, earlier = (NONE.union(*(each[source] for source in node.inputs)) for each in (feeding, behind))
+        own = frozenset([layer.view.matrix]) if isinstance(layer, Dense) else NONE
+        recurrent |= own & earlier
+        feeding.append(own or (summed if isinstance(layer, Affine) else NONE))
+        behind.append(earlier | own)
+        if isinstance(layer, Elementwise) and layer.name in ("sigmoid", "hard_sigmoid"):
+            sigmoids[ref] = summed
+    # At the first step there may be no state, and so only the input's matrix.
+    of_gates = NONE.union(*(matrices for matrices in sigmoids.values() if matrices & recurrent))
+    return frozenset(ref for ref, matrices in sigmoids.items() if matrices & of_gates)
 
 
 RULES: dict[type, Callable[..., Passed]] = {

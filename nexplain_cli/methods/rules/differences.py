@@ -13,7 +13,7 @@ from nexplain_cli.engine.layers.arithmetic import Divide, Product, Where
 from nexplain_cli.engine.layers.normalisation import Norm
 from nexplain_cli.engine.layers.pooling import MaxPool
 from nexplain_cli.engine.walks import Rule, Trace
-from nexplain_cli.methods.rules.table import rule_for
+from nexplain_cli.methods.rules import rule_for
 
 # Given a layer that mixes its units, the multiplier at its output and its two inputs: the multiplier at its input.
 Mixing = Callable[[Layer, Array, LayerIO, LayerIO], Array]

@@ -12,8 +12,8 @@ from nexplain_cli.engine.layer import Affine, Layer, LayerIO, Multipliers
 from nexplain_cli.engine.layers.activations import Activation, Elementwise, Softmax, log_softmax
 from nexplain_cli.engine.rounding import zero_sums
 from nexplain_cli.engine.walks import Trace, vjp
+from nexplain_cli.methods.rules import rule_for
 from nexplain_cli.methods.rules.detached import RULES, At
-from nexplain_cli.methods.rules.table import rule_for
 
 
 class Rates(NamedTuple):

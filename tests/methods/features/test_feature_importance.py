@@ -13,7 +13,7 @@ from nexplain_cli.choices import FEATURE_METHODS
 from nexplain_cli.core import row_store
 from nexplain_cli.core.schema import Schema
 from nexplain_cli.methods import blocks
-from nexplain_cli.methods.features import problem, sampling, shapley
+from nexplain_cli.methods.features import coalition_fit, problem, shapley
 
 METHODS = [method for method in FEATURE_METHODS if method != "grad-cam"]  # these networks have no maps
 PER_ROW = [method for method in METHODS if method != "permutation"]
@@ -115,16 +115,19 @@ def test_standard_errors_cover_the_truth_as_often_as_they_claim(method, exact_me
     rows, baselines = np.random.default_rng(0).normal(size=(150, 9)), baselines[:baseline_rows]
     truth = scores(layers, rows, baselines, method=exact_method)
     monkeypatch.setattr(shapley, "MOST_ENUMERATED", 0)
+    monkeypatch.setattr(coalition_fit, "MOST_PLAYERS", 0)  # The fit's errors have a test of their own.
     result = feature_importance(model_of(layers), rows, baseline=baselines, method=method)
     deviations = abs(result.scores - truth) / result.errors
     assert 0.62 < np.mean(deviations < 1) < 0.74
     assert 0.92 < np.mean(deviations < 1.96) < 0.975
 
 
-def test_sampled_shapley_values_do_not_depend_on_the_block_size(monkeypatch):
+@pytest.mark.parametrize("most_fitted", [0, 200])
+def test_sampled_shapley_values_do_not_depend_on_the_block_size(monkeypatch, most_fitted):
+    monkeypatch.setattr(coalition_fit, "MOST_PLAYERS", most_fitted)
     layers, rows, baselines = encoder(4, inputs=16)
     expected = feature_importance(model_of(layers), rows, baseline=baselines[0], method="shapley", samples=9)
-    for module in (blocks, sampling):
+    for module in (blocks, problem):
         monkeypatch.setattr(module, "BLOCK_VALUES", 150)
     result = feature_importance(model_of(layers), rows, baseline=baselines[0], method="shapley", samples=9)
     np.testing.assert_allclose([result.scores, result.errors], [expected.scores, expected.errors], atol=1e-12)
@@ -208,7 +211,7 @@ TARGETS = [
 def test_every_method_works_for_every_target(method, name, target):
     command = ["feature-importance", *sample(name), "--method", method, *target, "--rows", "0-1", "--baseline", "mean"]
     result = nexplain(*command, "--format", "json")
-    complete = method in ("integrated-gradients", "deeplift", "shapley", "shapley-regression")
+    complete = method in ("integrated-gradients", "deeplift", "shapley")
     assert (result.status, result.json["completeness"]["checked"]) == (0, complete)
     assert any(any(entry["scores"].values()) for entry in result.json["explanations"])
     assert max(map(len, nexplain(*command).out.splitlines())) <= 80

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from networks import model_of, random_layers, seeds
 
 import nexplain_cli as nx
-from nexplain_cli.methods.features import shapley
+from nexplain_cli.methods.features import coalition_fit, shapley
 from nexplain_cli.render.plots.groups import pairs_figure
 
 
@@ -48,6 +48,7 @@ def test_sampled_ones_lie_within_their_errors_and_leave_the_scores_alone(monkeyp
     options = {"method": "shapley", "target": 0, "baseline": baseline}
     exact = nx.feature_importance(model, row, interactions=True, **options)
     monkeypatch.setattr(shapley, "MOST_ENUMERATED", 3)
+    monkeypatch.setattr(coalition_fit, "MOST_PLAYERS", 0)  # The scores alone then take the same orders.
     sampled = nx.feature_importance(model, row, interactions=True, **options)
     assert (abs(sampled.interactions - exact.interactions) <= 4 * sampled.interaction_errors + 1e-12).all()
     assert 0 < sampled.interaction_errors.max() < 0.1 * abs(exact.interactions).max()

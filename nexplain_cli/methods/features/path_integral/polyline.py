@@ -32,11 +32,13 @@ class Level:
         self._depth = depth
         first, rest = network.split(lambda ref: network.nodes[ref].inputs == (network.source,))
         self._layer = first.layers[0] if len(first.layers) == 1 and first.degree == 1 and depth < DEEPEST else None
-        self._cut = AffinePrefix(rest, dtype)
+        self._prefix = AffinePrefix(rest, dtype)
 
     @cached_property
     def _next(self) -> "Level":
-        return Level(self._cut.rest, self._dtype, self._tolerance, min(self._budget, SEGMENT_BUDGET), self._depth + 1)
+        return Level(
+            self._prefix.rest, self._dtype, self._tolerance, min(self._budget, SEGMENT_BUDGET), self._depth + 1
+        )
 
     @property
     def remainder(self) -> Graph:
@@ -53,11 +55,11 @@ class Level:
             whole_reach = cache(lambda: reach(np.arange(len(starts))))
             return np.stack([integral.mean_gradient(seed, whole_reach) for seed in seeds])
         total = np.zeros((len(seeds), *starts.shape), seeds.dtype)
-        if self._depth == 0 and dense_crossing.applies(self._layer, self._cut.front, len(seeds)):
-            for part in chunks(len(starts), size * len(seeds) * max(self._cut.rest.input_size, seeds.shape[2])):
+        if self._depth == 0 and dense_crossing.applies(self._layer, self._prefix.front, len(seeds)):
+            for part in chunks(len(starts), size * len(seeds) * max(self._prefix.rest.input_size, seeds.shape[2])):
                 some = paths.take(np.arange(len(starts))[part])
                 beyond = partial(self._beyond, some, seeds[:, part], partial(_shifted, reach, part.start))
-                total[:, part] = dense_crossing.mean_gradients(self._layer, self._cut.front, some, beyond)
+                total[:, part] = dense_crossing.mean_gradients(self._layer, self._prefix.front, some, beyond)
             return total
         switches = self._layer.switches(self._shaped(starts), self._shaped(paths.ends))
         pieces = Pieces.uncut(len(starts)).cut_at([switches] if switches else [])
@@ -66,17 +68,17 @@ class Level:
         return total
 
     def _add(self, total: Array, paths: Paths, pieces: Pieces, seeds: Array, reach: Reach) -> None:
-        layer, cut = self._layer, self._cut
+        layer, prefix = self._layer, self._prefix
         assert layer is not None
-        if cut.rest.order:
-            ends = pieces.at_ends(lambda some, times: cut.at(layer.forward(self._shaped(paths.points(some, times)))))
+        if prefix.rest.order:
+            ends = pieces.at_ends(lambda some, times: prefix.at(layer.forward(self._shaped(paths.points(some, times)))))
             gradients = self._beyond(paths, seeds, reach, pieces, *ends)
         else:
             gradients = seeds[:, pieces.paths]
         step = self._step_at_middles(paths, pieces)
         for sums, gradient in zip(total, gradients, strict=True):
             weighted = gradient * pieces.widths[:, None].astype(gradient.dtype)
-            (passed,) = layer.vjp(shaped(cut.vjp(weighted), layer.shape), step)
+            (passed,) = layer.vjp(shaped(prefix.vjp(weighted), layer.shape), step)
             assert passed is not None
             add_by_path(sums, pieces.paths, flat(passed))
 
@@ -86,11 +88,11 @@ class Level:
         def further(segments: Array) -> Array:
             assert self._layer is not None
             some = pieces.take(segments)
-            return self._cut.reach(
+            return self._prefix.reach(
                 self._layer.jvp([self._shaped(reach(some.paths))], self._step_at_middles(paths, some))
             )
 
-        onward = Paths(self._cut.rest, starts, ends, paths.aux_inputs.take(pieces.paths))
+        onward = Paths(self._prefix.rest, starts, ends, paths.aux_inputs.take(pieces.paths))
         return self._next.mean_gradients(onward, seeds[:, pieces.paths], further)
 
     def _step_at_middles(self, paths: Paths, pieces: Pieces) -> LayerIO:

@@ -11,11 +11,13 @@ from typing import NamedTuple
 import numpy as np
 
 from nexplain_cli.engine.arrays import Array, shaped
+from nexplain_cli.engine.graph import Graph
 from nexplain_cli.engine.layer import Layer, LayerIO
 from nexplain_cli.engine.layers.normalisation import Norm
 from nexplain_cli.engine.replay import costly_values
 from nexplain_cli.engine.walks import Trace, forward, vjp
 from nexplain_cli.methods.blocks import BLOCK_VALUES, chunks
+from nexplain_cli.methods.cost import Meter
 from nexplain_cli.methods.features.path_integral.pieces import Paths
 from nexplain_cli.methods.parallel import in_parallel
 from nexplain_cli.methods.rules.differences import between
@@ -25,6 +27,10 @@ FIRST_SEGMENTS, MOST_FIRST_SEGMENTS = 16, 256
 FIRST_SECONDS = 0.1  # a cheap path starts with more segments, and ends far inside the goal
 BLOCKS = 48  # of values that one pass may hold; a layer's weights are read once for all its points
 RUN = 4  # of spans that one thread scores in turn, where a pass holds a single point
+
+
+def first_segments(network: Graph) -> int:
+    return max(FIRST_SEGMENTS, min(int(FIRST_SECONDS / (3 * network.seconds_per_row)), MOST_FIRST_SEGMENTS))
 
 
 class Spans(NamedTuple):
@@ -44,20 +50,19 @@ def _joined(parts: Iterable[Spans]) -> Spans:
 
 
 class SegmentIntegral:
-    def __init__(self, path: Paths, seeds: Array, score: Callable[[Array], Array], pulse: Callable[[], None]) -> None:
+    def __init__(self, path: Paths, seeds: Array, score: Callable[[Array], Array], budget: int, meter: Meter) -> None:
         """`path` is a single one, with seeds of (targets, outputs). `score` turns its multipliers into scores."""
-        self._path, self._seeds, self._score, self._pulse = path, seeds, score, pulse
+        self._path, self._seeds, self._score, self._budget, self._meter = path, seeds, score, budget, meter
 
-    def refined(self, budget: int) -> tuple[Array, float]:
-        """Scores from at most `budget` segments, and how far they moved, relatively, from half as many."""
-        cheap = int(FIRST_SECONDS / (3 * self._path.network.seconds_per_row))
-        count = max(1, min(budget, max(FIRST_SEGMENTS, min(cheap, MOST_FIRST_SEGMENTS))) // 2)
+    def refined(self) -> tuple[Array, float]:
+        """Returns scores from at most `budget` segments, and how far they moved, relatively, from half as many."""
+        count = max(1, min(self._budget, first_segments(self._path.network)) // 2)
         spans = self._scored(np.linspace(0, 1, count + 1)[None])
         while True:
             scores, moves = spans.fine.sum(axis=0), spans.fine - spans.coarse
             sizes = np.maximum(np.linalg.norm(scores, axis=1), np.finfo(float).tiny)
             error = float((np.linalg.norm(moves.sum(axis=0), axis=1) / sizes).max())
-            if not error > GOAL or (room := budget // 2 - len(moves)) < 1:
+            if not error > GOAL or (room := self._budget // 2 - len(moves)) < 1:
                 return scores, error
             # The spans that hold most of the difference are each cut in four, or in two near the end of the budget.
             urgency, cuts = (np.linalg.norm(moves, axis=2) / sizes).max(axis=1), 4 if room >= 3 else 2
@@ -113,15 +118,17 @@ class SegmentIntegral:
         return forward(path.network, points, path.aux_inputs.take(zeros), keep=path.network.for_backward)
 
     def _across(self, start: Trace, end: Trace, widths: Array) -> Array:
-        """The scores of the segments between these traces' rows."""
+        """Returns the scores of the segments between these traces' rows."""
         rule = between(start, end, _discrete_gradient, "integrated-gradients")
         multipliers = (vjp(end, np.tile(seed, (len(widths), 1)), rule) for seed in self._seeds)
-        self._pulse()
+        self._meter.advance(
+            len(widths) / (2 * self._budget)
+        )  # With the coarse ones, about twice the budget are scored.
         return np.stack([self._score(each) for each in multipliers], axis=1) * widths[:, None, None]
 
 
 def _discrete_gradient(layer: Layer, multiplier: Array, start: LayerIO, end: LayerIO) -> Array:
-    """The gradient midway, plus as much along the move as conserves the change (Gonzalez, 1996)."""
+    """Returns the gradient midway, plus as much along the move as conserves the change (Gonzalez, 1996)."""
     middle = (start.inputs[0] + end.inputs[0]) / 2
     (gradient,) = layer.vjp(multiplier, LayerIO((middle,), layer.forward(middle)))
     assert gradient is not None

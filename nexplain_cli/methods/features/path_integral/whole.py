@@ -6,7 +6,6 @@ would agree, and no curved layer jumps between the points, since two jumps could
 
 from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 
@@ -15,6 +14,7 @@ from nexplain_cli.engine.graph import Ref
 from nexplain_cli.engine.layer import Affine
 from nexplain_cli.engine.walks import forward, vjp
 from nexplain_cli.methods.blocks import BLOCK_VALUES, chunks, even_chunks
+from nexplain_cli.methods.cost import Meter
 from nexplain_cli.methods.features.path_integral.pieces import Paths
 from nexplain_cli.methods.features.path_integral.quadrature import Lobatto, lobatto
 from nexplain_cli.methods.features.path_integral.segments import BLOCKS, GOAL
@@ -29,17 +29,13 @@ def first_points(tolerance: float) -> int:
     return 32 if tolerance > 1e-5 else 48
 
 
-class Found(NamedTuple):
-    scores: Array  # (targets, paths, features)
-    errors: Array  # per path, relative to its scores; infinite where the rule cannot be trusted
-
-
 class WholeIntegral:
     def __init__(self, paths: Paths, seeds: Array, gather: Callable[[Array], Array], tolerance: float) -> None:
         """Seeds are (targets, paths, outputs). `gather` sums scores by feature."""
         self._paths, self._seeds, self._gather, self._tolerance = paths, seeds, gather, tolerance
 
-    def found(self, budget: int, pulse: Callable[[], None]) -> Found:
+    def found(self, budget: int, meter: Meter) -> tuple[Array, Array]:
+        """Returns scores of (seeds, paths, features), and each path's relative error: infinite if it is not gentle."""
         paths = self._paths
         scores = self._gather(np.zeros((len(self._seeds), *paths.starts.shape), paths.starts.dtype))
         errors, is_open = np.full(len(paths.starts), np.inf), np.ones(len(paths.starts), bool)
@@ -47,17 +43,17 @@ class WholeIntegral:
         for count in (count for count in counts if 2 * count <= budget):
             left = np.flatnonzero(is_open)
             groups = [left[part] for part in even_chunks(len(left), BLOCKS * BLOCK_VALUES // (count * self._cost))]
-            applied = in_parallel(partial(self._apply, lobatto(count), pulse), groups)
+            applied = in_parallel(partial(self._apply, lobatto(count), meter), groups)
             for some, found in zip(groups, applied, strict=True):
                 scores[:, some], errors[some], is_open[some] = found
-        return Found(scores, errors)
+        return scores, errors
 
     @property
     def _cost(self) -> int:
         return self._paths.network.row_cost
 
-    def _apply(self, rule: Lobatto, pulse: Callable[[], None], some: Array) -> tuple[Array, Array, Array]:
-        """The scores, their errors, and which paths are worth more points."""
+    def _apply(self, rule: Lobatto, meter: Meter, some: Array) -> tuple[Array, Array, Array]:
+        """Returns the scores, their errors, and which paths are worth more points."""
         paths, seeds = self._paths.take(some), self._seeds[:, some]
         sums = np.zeros((len(seeds), len(some), len(rule.weights), paths.network.input_size))
         values, terms = np.zeros((len(seeds), len(some), len(rule.points))), _Terms(rule, paths)
@@ -71,7 +67,7 @@ class WholeIntegral:
             for target, seed in enumerate(seeds):
                 values[target, :, part] = row_products(seed[which], trace.output).reshape(len(some), -1)
                 sums[target] += rule.weights[:, part] @ vjp(trace, seed[which]).reshape(len(some), len(times), -1)
-            pulse()
+            meter.advance(len(which) / (len(self._paths.starts) * len(rule.points)))
         scores, *missable = (self._gather(each * paths.steps) for each in np.moveaxis(sums, 2, 0))
         sizes = np.maximum(np.linalg.norm(scores, axis=2), np.finfo(float).tiny)
         errors = (np.linalg.norm(missable, axis=(0, 3)) / sizes).max(axis=0)

@@ -1,0 +1,33 @@
+"""Every method that scores features, by its name. `choices.py` repeats the names, for `--help`."""
+
+from nexplain_cli.core.model import Model
+from nexplain_cli.methods.contributions import Contributions
+from nexplain_cli.methods.defaults import default_method
+from nexplain_cli.methods.explainer import Explainer, References
+from nexplain_cli.methods.features.deeplift import DeepLift
+from nexplain_cli.methods.features.grad_cam import GradCam
+from nexplain_cli.methods.features.gradient_shap import GradientShap
+from nexplain_cli.methods.features.gradients import InputTimesGradient, Saliency
+from nexplain_cli.methods.features.integrated_gradients import IntegratedGradients
+from nexplain_cli.methods.features.occlusion import Occlusion
+from nexplain_cli.methods.features.permutation import Permutation
+from nexplain_cli.methods.features.shapley import Shapley
+from nexplain_cli.options.commands import FeatureImportanceOptions
+
+_LISTED: tuple[type[Explainer], ...] = (
+    IntegratedGradients,
+    DeepLift,
+    Shapley,
+    GradientShap,
+    Occlusion,
+    Saliency,
+    InputTimesGradient,
+    GradCam,
+    Permutation,
+    Contributions,
+)
+METHODS = {method.name: method for method in _LISTED}
+
+
+def feature_explainer(model: Model, options: FeatureImportanceOptions, references: References) -> Explainer:
+    return METHODS[options.method or default_method(model, options.interactions)](model, options, references)
