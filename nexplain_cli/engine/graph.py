@@ -90,7 +90,7 @@ class Graph:
         return self.downstream([self.source])
 
     @cached_property
-    def bending(self) -> tuple[Ref, ...]:
+    def nonlinear(self) -> tuple[Ref, ...]:
         """Returns the values that depend on the source through a layer of their own that is not affine."""
         return tuple(ref for ref in self.order if ref in self.varying and not isinstance(self.layer(ref), Affine))
 
@@ -111,9 +111,9 @@ class Graph:
     @cached_property
     def for_backward(self) -> frozenset[Ref]:
         """Returns the values that a backward walk reads, for gradients or DeepLIFT's multipliers."""
-        bending = [ref for ref in self.order if not isinstance(self.layer(ref), Affine)]
-        sources = (source for ref in bending for source in self.nodes[ref].inputs)
-        return frozenset((*sources, *(ref for ref in bending if self.layer(ref).rereads_output)))
+        nonlinear = [ref for ref in self.order if not isinstance(self.layer(ref), Affine)]
+        sources = (source for ref in nonlinear for source in self.nodes[ref].inputs)
+        return frozenset((*sources, *(ref for ref in nonlinear if self.layer(ref).rereads_output)))
 
     @cached_property
     def stages(self) -> tuple[Stage, ...]:
@@ -175,7 +175,7 @@ class Graph:
     @cached_property
     def curved_count(self) -> int:
         """Returns how many layers are not piecewise polynomial in the source."""
-        return sum(self.degrees[ref] == math.inf for ref in self.bending)
+        return sum(self.degrees[ref] == math.inf for ref in self.nonlinear)
 
     @cached_property
     def has_kinks(self) -> bool:

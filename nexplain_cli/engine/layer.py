@@ -22,7 +22,7 @@ class LayerIO(NamedTuple):
     skipped: frozenset[int] = frozenset()  # the inputs whose multipliers the walk does not need
 
 
-class Switches(NamedTuple):
+class Breakpoints(NamedTuple):
     """Points on straight segments where a layer's derivative jumps."""
 
     segments: Array
@@ -72,7 +72,7 @@ class Layer(ABC):
         """Returns the output's degree as a piecewise polynomial, given the inputs'; infinity if it is none."""
         return math.inf
 
-    def switches(self, start: Array, end: Array) -> Switches | None:
+    def breakpoints(self, start: Array, end: Array) -> Breakpoints | None:
         """Returns where the derivative jumps on the straight way from `start` to `end`; None if it never can."""
         return None
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from nexplain_cli.engine.arrays import Array, Shape, check_broadcasts, flat
-from nexplain_cli.engine.layer import Layer, LayerIO, Multipliers, Switches
+from nexplain_cli.engine.layer import Breakpoints, Layer, LayerIO, Multipliers
 from nexplain_cli.engine.layers import normal
 from nexplain_cli.engine.layers.formulas import CURVES, FORMULAS, Formula
 from nexplain_cli.errors import InputError, choose, quoted
@@ -75,13 +75,13 @@ class Elementwise(Activation):
     def degree(self, *degrees: float) -> float:
         return degrees[0] if self.formula.straight else math.inf
 
-    def switches(self, start: Array, end: Array) -> Switches | None:
+    def breakpoints(self, start: Array, end: Array) -> Breakpoints | None:
         found = []
         for kink in self.kinks:
             crossing = np.flatnonzero((start > kink) != (end > kink))
             before, after = start.take(crossing), end.take(crossing)
             found.append((crossing // self.size, (kink - before) / (after - before)))
-        return Switches(*map(np.concatenate, zip(*found, strict=True))) if found else None
+        return Breakpoints(*map(np.concatenate, zip(*found, strict=True))) if found else None
 
     def too_steep(self, start: Array, end: Array) -> Array | None:
         return None if self.formula.straight else _moves_far(start, end)

@@ -8,7 +8,7 @@ from functools import reduce
 import numpy as np
 
 from nexplain_cli.engine.arrays import Array, Shape, checked_axis, shaped
-from nexplain_cli.engine.layer import Affine, Layer, LayerIO, Multipliers, Switches
+from nexplain_cli.engine.layer import Affine, Breakpoints, Layer, LayerIO, Multipliers
 from nexplain_cli.engine.layers import window
 from nexplain_cli.engine.layers.window import Padding, Sizes, Windows
 from nexplain_cli.errors import InputError
@@ -165,9 +165,9 @@ class MaxPool(Pool):
     def jvp(self, directions: Sequence[Array], io: LayerIO) -> Array:
         return (self.over.members(directions[0]) * self._wins(io)).sum(axis=1)
 
-    def switches(self, start: Array, end: Array) -> Switches:
+    def breakpoints(self, start: Array, end: Array) -> Breakpoints:
         _, windows, times, _, _ = self.handovers(start, end)
-        return Switches(windows // self.size, times)
+        return Breakpoints(windows // self.size, times)
 
     def handovers(self, start: Array, end: Array) -> tuple[Array, ...]:
         """Follows the highest of each window's straight lines from time 0 to 1.

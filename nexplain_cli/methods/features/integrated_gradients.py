@@ -1,4 +1,4 @@
-"""Integrated gradients (Sundararajan et al., 2017): exact where the path's switches can be listed, else by segments."""
+"""Integrated gradients (Sundararajan et al., 2017): exact where breakpoints can be listed, else by segments."""
 
 from collections.abc import Callable
 from functools import cache, cached_property, partial
@@ -13,7 +13,7 @@ from nexplain_cli.errors import option
 from nexplain_cli.methods.blocks import blocks_for, chunks
 from nexplain_cli.methods.explainer import Block, Scored
 from nexplain_cli.methods.features.against_baseline import AgainstBaseline
-from nexplain_cli.methods.features.path_integral.pieces import Paths, have_few_switches
+from nexplain_cli.methods.features.path_integral.pieces import Paths, have_few_breakpoints
 from nexplain_cli.methods.features.path_integral.polyline import Level
 from nexplain_cli.methods.features.path_integral.segments import GOAL, SegmentIntegral, first_segments
 from nexplain_cli.methods.features.path_integral.whole import WholeIntegral, first_points
@@ -28,7 +28,7 @@ BUDGET = "The budget ended before the integral was within 1% of its scores. Rais
 
 
 class IntegratedGradients(AgainstBaseline):
-    """Its samples are the budget of segments or switches for one path."""
+    """Its samples are the budget of segments or breakpoints for one path."""
 
     name, needs, complete = "integrated-gradients", ("layers", "baseline"), True
 
@@ -42,9 +42,9 @@ class IntegratedGradients(AgainstBaseline):
             return (
                 network.seconds_per_row + (1 + count) * first_points(setting.tolerance) * network.fused.seconds_per_row
             )
-        switches = sum(rest.layer(ref).size for ref in rest.bending) / 4
-        gradients = 1 + switches if rest.degree <= 2 else 50 + 3 * switches
-        if switches > samples or _is_too_large(rest, samples):
+        breakpoints = sum(rest.layer(ref).size for ref in rest.nonlinear) / 4
+        gradients = 1 + breakpoints if rest.degree <= 2 else 50 + 3 * breakpoints
+        if breakpoints > samples or _is_too_large(rest, samples):
             gradients = min(samples, max(USUAL_SEGMENTS, first_segments(rest)))
         return (1 + count) * (network.seconds_per_row + 1.5 * gradients * rest.seconds_per_row)
 
@@ -114,16 +114,16 @@ def _scores(setting: Setting, moves: Array, gradients: Array) -> Array:
 
 
 def _can_be_listed(paths: Paths, budget: int, levels: Callable[[], Level]) -> Array:
-    """Returns it for each path. Beyond a plain chain each switch runs the later layers again, so fewer are allowed."""
+    """Tells for each path whether its breakpoints are few. Beyond a plain chain, each reruns the later layers."""
     network, count = paths.network, len(paths.starts)
     if _is_too_large(network, budget):
         return np.zeros(count, bool)
-    most = min(budget, 4 * budget // max(1, len(levels().remainder.bending)))
-    return have_few_switches(paths, most) if network.row_cost > most else np.ones(count, bool)
+    most = min(budget, 4 * budget // max(1, len(levels().remainder.nonlinear)))
+    return have_few_breakpoints(paths, most) if network.row_cost > most else np.ones(count, bool)
 
 
 def _is_too_large(network: Graph, budget: int) -> bool:
-    """Returns whether quadrature alone would take more than the budget, whatever the switches."""
+    """Returns whether quadrature alone would take more than the budget, whatever the breakpoints."""
     curved = network.curved_count
     return curved > MOST_CURVED_LAYERS or (curved > 4 and _affordable(network, SECONDS_PER_PATH) < LEAST_BUDGET)
 

@@ -40,7 +40,7 @@ def test_accurate_on_smooth_networks(seed):
 
 
 @given(seeds)
-def test_accurate_where_switches_follow_smooth_layers(seed):
+def test_accurate_where_breakpoints_follow_smooth_layers(seed):
     scores, slow, relative_residual = explained(seed, [*ELEMENTWISE, "relu", "softmax"], spread=5)
     assert relative_residual < 1e-7
     np.testing.assert_allclose(scores, slow, atol=2e-3 * abs(slow).max())

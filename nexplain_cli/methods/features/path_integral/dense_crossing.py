@@ -1,7 +1,7 @@
 """The commonest first level of a polyline, ReLU then dense, without evaluating either at the cuts.
 
 When one unit switches, the dense layer's output changes direction along that unit's row of weights. So the corners
-of the polyline, and the gradients on the way back, are running sums over the switches.
+of the polyline, and the gradients on the way back, are running sums over the breakpoints.
 """
 
 from collections.abc import Callable
@@ -34,7 +34,7 @@ def mean_gradients(
     assert isinstance(dense, Dense)
     first, last = (activation.slope(LayerIO((z,), z)).astype(z.dtype) for z in (paths.starts, paths.ends))
     switching, every_path = first != last, np.arange(len(first))
-    # From here on, arrays are (switches, paths, ...). Units that do not switch pad the shorter paths, at time 1.
+    # From here on, arrays are (breakpoints, paths, ...). Units that do not switch pad the shorter paths, at time 1.
     times = np.where(switching, -paths.starts / np.where(switching, paths.steps, 1), 2)
     units = np.argsort(times, axis=1)[:, : switching.sum(axis=1).max()].T
     corners = np.ones((len(units) + 2, len(first)), times.dtype)

@@ -13,7 +13,7 @@ from nexplain_cli.engine.layer import Layer
 from nexplain_cli.engine.walks import AuxInputs, Trace, forward
 from nexplain_cli.methods.blocks import chunks
 
-# A bracket this many halvings narrow is as good as straight, so a switch in it can be interpolated.
+# A bracket this many halvings narrow is as good as straight, so a breakpoint in it can be interpolated.
 ROOT_HALVINGS = 24
 STEEP_HALVINGS = 48
 
@@ -104,13 +104,13 @@ class Bracket(NamedTuple):
     end: Array
 
 
-def have_few_switches(paths: Paths, most: int) -> Array:
+def have_few_breakpoints(paths: Paths, most: int) -> Array:
     """Per path, whether its two ends show no more. Units that switch and switch back are not counted."""
     network, kept = paths.network, paths.network.for_backward
     start, end = (forward(network, points, paths.aux_inputs, keep=kept).values for points in (paths.starts, paths.ends))
     counts = np.zeros(len(paths.starts), np.intp)
     for node in _varying_nodes(network):
-        if (source := node.inputs[0]) in kept and (found := node.layer.switches(start[source], end[source])):
+        if (source := node.inputs[0]) in kept and (found := node.layer.breakpoints(start[source], end[source])):
             counts += np.bincount(found.segments, minlength=len(counts))
             if counts.min() > most:
                 break
@@ -125,8 +125,10 @@ def find_pieces(paths: Paths) -> Pieces:
         nothing = np.zeros((0, *paths.network.layer(node.inputs[0]).shape))
         if node.layer.too_steep(nothing, nothing) is not None:
             pieces = pieces.cut_at([point for bracket in cutter.brackets(pieces) for point in cutter.bends(bracket)])
-        if node.layer.switches(nothing, nothing) is not None:
-            pieces = pieces.cut_at([point for bracket in cutter.brackets(pieces) for point in cutter.switches(bracket)])
+        if node.layer.breakpoints(nothing, nothing) is not None:
+            pieces = pieces.cut_at(
+                [point for bracket in cutter.brackets(pieces) for point in cutter.breakpoints(bracket)]
+            )
     return pieces
 
 
@@ -151,12 +153,12 @@ class _Cutter:
         for halves, _ in self._halve(bracket, self._is_steep, STEEP_HALVINGS):
             yield halves.pieces.paths[::2], halves.pieces.ends[::2]
 
-    def switches(self, bracket: Bracket) -> Iterator[tuple[Array, Array]]:
+    def breakpoints(self, bracket: Bracket) -> Iterator[tuple[Array, Array]]:
         narrow = [bracket]
         if self._curved:
-            narrow = [halves for halves, last in self._halve(bracket, self._has_switch, ROOT_HALVINGS) if last]
+            narrow = [halves for halves, last in self._halve(bracket, self._has_breakpoint, ROOT_HALVINGS) if last]
         for pieces, start, end in narrow:
-            found = self._layer.switches(start, end)
+            found = self._layer.breakpoints(start, end)
             assert found is not None
             at = pieces.take(found.segments)
             yield at.paths, at.starts + found.fractions * at.widths
@@ -188,8 +190,8 @@ class _Cutter:
         assert steep is not None
         return steep
 
-    def _has_switch(self, start: Array, end: Array) -> Array:
-        found = self._layer.switches(start, end)
+    def _has_breakpoint(self, start: Array, end: Array) -> Array:
+        found = self._layer.breakpoints(start, end)
         assert found is not None
         return np.bincount(found.segments, minlength=len(start)) > 0
 

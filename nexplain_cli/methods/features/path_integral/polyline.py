@@ -1,6 +1,6 @@
 """The mean gradient along straight paths, a layer at a time.
 
-A layer that is linear between switches turns a straight segment into a few straight segments. So each such layer cuts
+A layer that is linear between breakpoints turns a straight segment into a few straight segments. Each such layer cuts
 the segments that reach it and hands them on, and sums their gradients on the way back. No layer sees the cuts of a
 later one. Where the network curves or branches, `PathIntegral` takes over.
 """
@@ -61,8 +61,8 @@ class Level:
                 beyond = partial(self._beyond, some, seeds[:, part], partial(_shifted, reach, part.start))
                 total[:, part] = dense_crossing.mean_gradients(self._layer, self._prefix.front, some, beyond)
             return total
-        switches = self._layer.switches(self._shaped(starts), self._shaped(paths.ends))
-        pieces = Pieces.uncut(len(starts)).cut_at([switches] if switches else [])
+        breakpoints = self._layer.breakpoints(self._shaped(starts), self._shaped(paths.ends))
+        pieces = Pieces.uncut(len(starts)).cut_at([breakpoints] if breakpoints else [])
         for part in chunks(len(pieces.paths), 2 * len(seeds) * max(size, seeds.shape[2])):
             self._add(total, paths, pieces.take(part), seeds, reach)
         return total

@@ -1,4 +1,4 @@
-"""Integrated gradients as a sum over segments, for paths whose switches cannot be listed.
+"""Integrated gradients as a sum over segments, for paths whose breakpoints cannot be listed.
 
 Each segment takes DeepLIFT's multipliers between its two ends. They conserve its change, so the scores add up for any
 number of segments, and they tend to the true gradient as it shrinks.
