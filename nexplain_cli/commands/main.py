@@ -25,7 +25,7 @@ from nexplain_cli.commands.inspect import inspect
 from nexplain_cli.commands.predict import predict
 from nexplain_cli.commands.report import report
 from nexplain_cli.errors import InputError, as_flag, spelling_options
-from nexplain_cli.render.streams import guard_standard_streams
+from nexplain_cli.render.destination import guard_standard_streams
 
 BAD_INPUT, INTERNAL_FAULT, INTERRUPTED = 2, 3, 130
 

@@ -7,8 +7,8 @@ from xml.etree import ElementTree
 from rich.text import Text
 
 from nexplain_cli.core.results.findings import CheckReport, Outcome, Verdict
-from nexplain_cli.render.safe_text import printable
 from nexplain_cli.render.tables.page import Cell, Page, Screen
+from nexplain_cli.render.text import printable
 
 HEADERS = ["result", "rule", "measured", "limit", "found"]
 

@@ -1,4 +1,4 @@
-"""Where results go: stdout, or a file that is written whole or not at all."""
+"""Where results go: a stream whose closing cannot change the exit status, or a file written whole or not at all."""
 
 import errno
 import io
@@ -10,11 +10,11 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from nexplain_cli.errors import InputError
-from nexplain_cli.render.streams import Outlet, open_descriptor, unwritable
 
+MESSAGES = "standard error"  # losing these loses no result
 MOST_LINKS, CHUNKS_BEHIND = 40, 4
 # How the forms of `check` and the page of `report` begin.
 VERDICT = re.compile(
@@ -23,6 +23,50 @@ VERDICT = re.compile(
 )
 _partial_files: set[Path] = set()
 _removed_modes: dict[Path, int] = {}  # a verdict that only its owner could read must come back that way
+
+
+def unwritable(name: object, error: OSError) -> InputError:
+    return InputError(f"{name}: cannot be written ({error.strerror}). Check the folder and its free space.")
+
+
+class Outlet(io.FileIO):
+    """Discards all that follows a failed write. A reader that has gone is no error."""
+
+    abandoned = False
+
+    def write(self, data: Any, /) -> int:
+        if not self.abandoned:
+            try:
+                return super().write(data)
+            except OSError as error:
+                self.abandoned = True
+                if not isinstance(error, BrokenPipeError) and self.name != MESSAGES:
+                    raise unwritable(self.name, error) from None
+        return memoryview(data).nbytes
+
+
+def reader_has_gone(file: BinaryIO) -> bool:
+    return isinstance(file, io.BufferedWriter) and isinstance(file.raw, Outlet) and file.raw.abandoned
+
+
+def open_descriptor(number: int, name: str) -> io.BufferedWriter:
+    """Writes go where the shell left it: after `>>`, to the end of the file."""
+    outlet = Outlet(number, "w", closefd=False)
+    outlet.name = name
+    return io.BufferedWriter(outlet)
+
+
+def guard_standard_streams() -> None:
+    """A closed stream becomes the null device, or the next file to be opened would take its number."""
+    while (spare := os.open(os.devnull, os.O_RDWR)) <= 2:
+        os.set_inheritable(spare, True)
+    os.close(spare)
+    sys.stdin = sys.stdin or io.TextIOWrapper(io.BufferedReader(io.FileIO(0, closefd=False)))
+    for number, key, name in ((1, "stdout", "standard output"), (2, "stderr", MESSAGES)):
+        old = getattr(sys, key)
+        if os.name == "posix" or not os.isatty(number):  # a Windows console does not take bytes
+            encoding, errors = (old.encoding, old.errors) if old else ("utf-8", "replace")
+            setattr(sys, key, io.TextIOWrapper(open_descriptor(number, name), encoding, errors, line_buffering=True))
 
 
 def refuse_overwriting(path: Path, inputs: Iterable[Path]) -> None:
@@ -84,7 +128,7 @@ def writing(path: Path | None) -> Iterator[BinaryIO]:
 
 
 def write_behind(file: BinaryIO, chunks: Iterable[bytes]) -> None:
-    """In another thread, while the next chunks are made. For a file on disk, where no write can wait for ever."""
+    """Writes in another thread while the next chunks are made. The file must be on disk, so no write waits for ever."""
     from concurrent.futures import Future, ThreadPoolExecutor
 
     waiting: deque[Future[int]] = deque()
@@ -98,12 +142,12 @@ def write_behind(file: BinaryIO, chunks: Iterable[bytes]) -> None:
 
 
 def is_on_disk(file: BinaryIO) -> bool:
-    """And not a stream that the shell opened."""
+    """Returns False for a stream that the shell opened, wherever that leads."""
     return Path(str(getattr(file, "name", ""))) in _partial_files
 
 
 def _descriptor(path: Path) -> int | None:
-    """The open stream that a name such as /dev/stdout or /dev/fd/3 stands for."""
+    """Returns the open stream that a name such as /dev/stdout or /dev/fd/3 stands for."""
     for _ in range(MOST_LINKS):
         if re.fullmatch("[0-9]{1,9}", path.name) and os.path.realpath(path.parent) == os.path.realpath("/dev/fd"):
             return int(path.name)

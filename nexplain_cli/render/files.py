@@ -12,7 +12,7 @@ import orjson
 from nexplain_cli.core.results.records import SCHEMA, Document, Frame, Keyed, Record, Records
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import import_extra
-from nexplain_cli.render.safe_text import UNPRINTABLE, csv_cell
+from nexplain_cli.render.text import UNPRINTABLE, csv_cell
 
 GROUP_BYTES = 16 << 20
 

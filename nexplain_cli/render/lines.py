@@ -10,7 +10,7 @@ from nexplain_cli.core.results.records import Record
 from nexplain_cli.core.results.totals import Totals
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import counted
-from nexplain_cli.render.digits import number
+from nexplain_cli.render.text import number
 
 FEATURES_SHOWN = 15
 SCORE_WORDS = {"contrib": "contribution", "feature-importance": "score"}

@@ -9,7 +9,6 @@ import numpy as np
 
 from nexplain_cli.core.results.attributions import Attributions
 from nexplain_cli.errors import counted
-from nexplain_cli.render.digits import number
 from nexplain_cli.render.lines import FEATURES_SHOWN, largest_first, raw_value, singly
 from nexplain_cli.render.question import (
     approximate,
@@ -20,8 +19,8 @@ from nexplain_cli.render.question import (
     title_of,
     two_classes,
 )
-from nexplain_cli.render.safe_text import shortened
 from nexplain_cli.render.spans import Span, largest_score
+from nexplain_cli.render.text import number, shortened
 from nexplain_cli.render.views import views_of
 
 MOST_LINES, MOST_COLUMNS = 10, 16

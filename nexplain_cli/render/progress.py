@@ -6,7 +6,7 @@ import threading
 import time
 from typing import Any
 
-from nexplain_cli.render.safe_text import printable
+from nexplain_cli.render.text import printable
 
 QUIET_SECONDS = 1.0
 LOG_SECONDS = 5.0

@@ -7,8 +7,7 @@ from nexplain_cli.core.results.dependence import Curve, Dependence
 from nexplain_cli.core.results.metadata import Metadata
 from nexplain_cli.core.results.totals import Totals
 from nexplain_cli.errors import counted
-from nexplain_cli.render.digits import row_title
-from nexplain_cli.render.safe_text import shortened
+from nexplain_cli.render.text import row_title, shortened
 
 LONGEST_NAME = 60
 EACH_ROWS_OWN = ("other class", "predicted class")

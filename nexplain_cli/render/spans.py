@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from nexplain_cli.core.results.attributions import Attributions
-from nexplain_cli.render.safe_text import printable
+from nexplain_cli.render.text import printable
 
 UNREAD_SHOWN = 40  # characters past the last word that the model read
 

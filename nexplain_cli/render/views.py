@@ -62,16 +62,16 @@ class Views:
 
     def figure(self, kept: Attributions, totals: Totals, top: int, summary: bool, about: str) -> "Figure":
         """Returns the plot of a run, of which `kept` holds some rows."""
-        from nexplain_cli.render.plots import many_rows, one_row
+        from nexplain_cli.render.plots import features
 
         one_target = totals.count == totals.row_count
         if self.by_part or summary or (totals.row_count > 1 and not one_target):
-            return many_rows.ranked_bars(totals, top, about)
+            return features.ranked_bars(totals, top, about)
         if not one_target:
-            return one_row.side_by_side(kept, top, about)
+            return features.side_by_side(kept, top, about)
         if totals.row_count <= MOST_WATERFALLS:
-            return one_row.waterfalls(first_rows(kept, MOST_WATERFALLS), totals, top, about)
-        return many_rows.beeswarm(kept, totals, top, about)
+            return features.waterfalls(first_rows(kept, MOST_WATERFALLS), totals, top, about)
+        return features.beeswarm(kept, totals, top, about)
 
     def examples(self, panels: "Panels") -> "Figure":
         from nexplain_cli.render.plots.examples import tables

@@ -15,8 +15,7 @@ from scipy.stats import binomtest
 import nexplain_cli as nx
 from nexplain_cli.api.report import ranking
 from nexplain_cli.render.html import wording
-from nexplain_cli.render.html.figures import Pictures
-from nexplain_cli.render.html.page import report_page
+from nexplain_cli.render.html.page import Pictures, report_page
 
 MODEL, HOLDOUT, TRAIN = CREDIT / "model.yaml", CREDIT / "holdout.csv", CREDIT / "train.csv"
 LIMITS = {"freeze": "sex", "only_up": "age", "proof_seconds": 0}

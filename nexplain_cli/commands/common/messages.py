@@ -6,7 +6,7 @@ import textwrap
 
 import click
 
-from nexplain_cli.render.safe_text import printable
+from nexplain_cli.render.text import printable
 
 
 def say(kind: str, message: str) -> None:

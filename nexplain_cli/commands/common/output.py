@@ -12,9 +12,15 @@ from nexplain_cli.core.diagnostics import Diagnostic
 from nexplain_cli.errors import InputError, choose, import_extra, listed, located
 from nexplain_cli.options.schema import Options
 from nexplain_cli.options.shared import PlotOptions
-from nexplain_cli.render.destination import is_on_disk, refuse_overwriting, refuse_read_only, write_behind, writing
+from nexplain_cli.render.destination import (
+    is_on_disk,
+    reader_has_gone,
+    refuse_overwriting,
+    refuse_read_only,
+    write_behind,
+    writing,
+)
 from nexplain_cli.render.progress import ProgressDisplay
-from nexplain_cli.render.streams import reader_has_gone
 
 if TYPE_CHECKING:
     from nexplain_cli.render.tables.page import Screen

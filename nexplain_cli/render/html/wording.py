@@ -14,11 +14,10 @@ from nexplain_cli.core.results.report import Case, Group, Performance, Report, S
 from nexplain_cli.core.results.totals import Totals
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.errors import counted, listed
-from nexplain_cli.render.digits import number, row_title
 from nexplain_cli.render.lines import reason_value, too_few
 from nexplain_cli.render.question import overall_question
-from nexplain_cli.render.safe_text import shortened
 from nexplain_cli.render.tables.decisions import outcome_text
+from nexplain_cli.render.text import number, row_title, shortened
 from nexplain_cli.render.views import Views, views_of
 
 MEASURES = {

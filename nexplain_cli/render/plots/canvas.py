@@ -16,7 +16,7 @@ from matplotlib.ticker import FuncFormatter
 
 from nexplain_cli.core.results.metadata import Metadata
 from nexplain_cli.render.question import EACH_ROWS_OWN, Question
-from nexplain_cli.render.safe_text import shortened
+from nexplain_cli.render.text import shortened
 
 # Okabe and Ito's colours stay distinct with any colour blindness. Of two classes, the first is blue.
 NEGATIVE, POSITIVE, SIZE = "#0072b2", "#d55e00", "#009e73"

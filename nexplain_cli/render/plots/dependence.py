@@ -13,7 +13,7 @@ from nexplain_cli.core.results.dependence import Curve, Dependence
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.render.plots.canvas import MUTED, PALETTE, figure, name_ends, signed_colours
 from nexplain_cli.render.question import CURVE_MEANINGS, class_side, curve_name, curves_question, method_of
-from nexplain_cli.render.safe_text import shortened
+from nexplain_cli.render.text import shortened
 
 ACROSS, MOST_PANELS, MOST_INDIVIDUAL = 3, 24, 100
 
@@ -54,7 +54,7 @@ def dependence_figure(result: Dependence, top: int) -> Figure:
 
 
 def _space_ticks(axes: Axes, values: Array) -> None:
-    """Few enough for long numbers in a narrow panel, and none between whole ones."""
+    """Sets few enough for long numbers in a narrow panel, and none between whole ones."""
     if len(values) == 1:
         axes.set_xticks(values)
     else:

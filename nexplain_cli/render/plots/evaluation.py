@@ -11,8 +11,8 @@ from matplotlib.figure import Figure, SubFigure
 from nexplain_cli.core.results.evaluation import Evaluation
 from nexplain_cli.render.plots.canvas import FAINT, INK, MUTED, PALETTE, SIGNED, figure, label_lines
 from nexplain_cli.render.plots.images import show_pixels
-from nexplain_cli.render.safe_text import shortened
 from nexplain_cli.render.tables.evaluation import meaning_of
+from nexplain_cli.render.text import shortened
 
 MARKERS = "osD^vPX*"
 MOST_NUMBERED, MOST_NAMED, MAPS_ACROSS = 8, 30, 4

@@ -12,13 +12,12 @@ from nexplain_cli.core.results.records import Record
 from nexplain_cli.core.schema import Schema
 from nexplain_cli.core.steps import Series
 from nexplain_cli.engine.arrays import Array
-from nexplain_cli.render.digits import Digits
 from nexplain_cli.render.images import photograph
 from nexplain_cli.render.plots.canvas import INK, MUTED, PALETTE, SIZE, figure, label_lines
 from nexplain_cli.render.plots.images import class_name, show_pixels
 from nexplain_cli.render.plots.series import MOST_VARIABLES
-from nexplain_cli.render.safe_text import printable, shortened
 from nexplain_cli.render.tables.examples import text_of
+from nexplain_cli.render.text import Digits, printable, shortened
 
 MOST_COLUMNS, THUMBNAIL = 13, 240
 SPREADS = 3  # the standard deviations at which the colours end

@@ -15,7 +15,7 @@ from nexplain_cli.core.schema import Schema
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import InputError
 from nexplain_cli.render.lines import FEATURES_SHOWN, MOST_WATERFALLS, singly
-from nexplain_cli.render.plots import images, many_rows, one_row
+from nexplain_cli.render.plots import features, images
 from nexplain_cli.render.plots.canvas import MOST_LINES
 from nexplain_cli.render.plots.examples import Panel, Panels
 from nexplain_cli.render.plots.groups import groups_figure, pairs_figure
@@ -74,7 +74,7 @@ def attribution_figure(
 
 def _of_kind(kind: str, kept: Attributions, totals: Totals, top: int, about: str) -> Figure:
     if kind == "bar":
-        return many_rows.ranked_bars(totals, top, about)
+        return features.ranked_bars(totals, top, about)
     if views_of(totals.metadata).by_part or totals.metadata.pooled:
         raise InputError(
             f'a {kind} needs each row\'s scores by feature, which this result lacks. Use "bar", or no kind.'
@@ -82,10 +82,10 @@ def _of_kind(kind: str, kept: Attributions, totals: Totals, top: int, about: str
     if kind == "beeswarm" and totals.count > totals.row_count:
         raise InputError("a beeswarm shows one target. Take one, as in result[result.targets == NAME].")
     if kind == "beeswarm":
-        return many_rows.beeswarm(kept, totals, top, about)
+        return features.beeswarm(kept, totals, top, about)
     if totals.count > MOST_WATERFALLS:
         raise InputError(f"waterfalls show up to {MOST_WATERFALLS} explanations. Take one, as in result[0].")
-    return one_row.waterfalls(singly(kept), totals, top, about)
+    return features.waterfalls(singly(kept), totals, top, about)
 
 
 def example_figure(

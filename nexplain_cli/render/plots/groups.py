@@ -5,7 +5,6 @@ from matplotlib.figure import Figure
 
 from nexplain_cli.core.results.groups import ordered_groups
 from nexplain_cli.core.results.totals import Totals
-from nexplain_cli.render.digits import number, showing
 from nexplain_cli.render.lines import SCORE_WORDS, gap_lines, largest_first, sizes_by_group, widest_gaps
 from nexplain_cli.render.plots.canvas import (
     FAINT,
@@ -22,7 +21,7 @@ from nexplain_cli.render.plots.canvas import (
     signed_colours,
 )
 from nexplain_cli.render.question import overall_question, two_classes
-from nexplain_cli.render.safe_text import shortened
+from nexplain_cli.render.text import number, shortened, showing
 
 MOST_GAPS = 2
 MOST_TARGETS, MOST_FEATURES, MOST_NUMBERED = 3, 40, 15

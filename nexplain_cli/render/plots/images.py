@@ -15,12 +15,11 @@ from nexplain_cli.core.results.attributions import Attributions
 from nexplain_cli.core.results.totals import Totals
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import counted, option
-from nexplain_cli.render.digits import showing
 from nexplain_cli.render.images import UNSIGNED, PatchMap, as_image, colours_of, heat_limit, overlay, photograph, shades
 from nexplain_cli.render.lines import SCORE_WORDS, likeliest
 from nexplain_cli.render.plots.canvas import FAINT, figure, finish_key, name_ends, score_colours
 from nexplain_cli.render.question import Question, overall_question, row_question, title_of, two_classes
-from nexplain_cli.render.safe_text import shortened
+from nexplain_cli.render.text import shortened, showing
 
 MOST_IMAGES = 6
 

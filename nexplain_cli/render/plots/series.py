@@ -9,11 +9,10 @@ from nexplain_cli.core.results.totals import Totals
 from nexplain_cli.core.steps import Series, step_names
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.media.series import VALUES
-from nexplain_cli.render.digits import showing
 from nexplain_cli.render.lines import first_rows, largest_first, likeliest, singly
 from nexplain_cli.render.plots.canvas import INK, MUTED, SIZE, figure, name_ends, signed_colours
 from nexplain_cli.render.question import Question, explained, overall_question, row_question, title_of
-from nexplain_cli.render.safe_text import shortened
+from nexplain_cli.render.text import shortened, showing
 
 MOST_ROWS, MOST_VARIABLES, TICKS = 3, 8, 5
 

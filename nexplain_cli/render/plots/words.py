@@ -12,12 +12,11 @@ from matplotlib.textpath import text_to_path
 
 from nexplain_cli.core.results.attributions import Attributions
 from nexplain_cli.core.results.totals import Totals
-from nexplain_cli.render.digits import number
 from nexplain_cli.render.lines import SCORE_WORDS
 from nexplain_cli.render.plots.canvas import INK, MUTED, figure, finish_key, score_colours
 from nexplain_cli.render.question import explained, overall_question, row_question, title_of, two_classes
-from nexplain_cli.render.safe_text import shortened
 from nexplain_cli.render.spans import Span, largest_score, scored_texts
+from nexplain_cli.render.text import number, shortened
 
 MOST_TEXTS = 12
 WIDTH, LINE, SIZE, PAD, KEY = 600, 24, 12, 2, 60  # points

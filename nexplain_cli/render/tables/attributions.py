@@ -8,11 +8,11 @@ import numpy as np
 from nexplain_cli.core.results.attributions import Attributions, LayerTrace
 from nexplain_cli.core.results.totals import Totals
 from nexplain_cli.errors import counted, listed, option
-from nexplain_cli.render.digits import Digits
 from nexplain_cli.render.lines import FEATURES_SHOWN, SCORE_WORDS, first_rows, reason_value, singly
 from nexplain_cli.render.question import approximate, explained, how, overall_question, title_of
 from nexplain_cli.render.tables.page import Cell, Page, Screen, get_all
 from nexplain_cli.render.tables.ranking import show_groups, show_pairs, show_ranking
+from nexplain_cli.render.text import Digits
 from nexplain_cli.render.views import views_of
 
 # The heading's words stand for these settings, or else they say nothing to a reader.

@@ -5,7 +5,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from nexplain_cli.core.results.counterfactuals import Answer, RowAnswers
 from nexplain_cli.core.results.dependence import Curve, Dependence
 from nexplain_cli.errors import option
-from nexplain_cli.render.digits import Digits, number, row_title
 from nexplain_cli.render.question import (
     CURVE_MEANINGS,
     Question,
@@ -14,6 +13,7 @@ from nexplain_cli.render.question import (
     method_of,
 )
 from nexplain_cli.render.tables.page import COLUMN_WIDTH, Cell, Page, Screen, get_all
+from nexplain_cli.render.text import Digits, number, row_title
 
 ROWS_SHOWN = 20
 CURVES_A_TABLE = 5

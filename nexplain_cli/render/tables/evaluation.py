@@ -1,8 +1,8 @@
 """The result of `evaluate`, for the terminal."""
 
 from nexplain_cli.core.results.evaluation import NESTED, Evaluation
-from nexplain_cli.render.digits import Digits
 from nexplain_cli.render.tables.page import Page, Screen
+from nexplain_cli.render.text import Digits
 
 MEANINGS = {
     "masking": "How far the target moves when a method's top features go to the baseline. Higher is more faithful.",

@@ -6,8 +6,8 @@ from typing import Any
 from nexplain_cli.core.results.example_scores import ExampleScores
 from nexplain_cli.core.results.records import Record
 from nexplain_cli.errors import option
-from nexplain_cli.render.digits import Digits, number, row_title
 from nexplain_cli.render.tables.page import Cell, Page, Screen, get_all
+from nexplain_cli.render.text import Digits, number, row_title
 
 MEANINGS = {
     "knn": "Scores are the weights with which the examples rebuild the representation.",

@@ -8,10 +8,10 @@ from rich.cells import cell_len
 from nexplain_cli.core.results.attributions import Attributions
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import option
-from nexplain_cli.render.digits import Digits
 from nexplain_cli.render.lines import SCORE_WORDS, largest_first, likeliest, raw_value, singly
 from nexplain_cli.render.question import explained, row_question
 from nexplain_cli.render.tables.page import COLUMN_WIDTH, Cell, Page, coloured, get_all, more
+from nexplain_cli.render.text import Digits
 
 MOST_TARGETS = 3  # by part
 

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from nexplain_cli.errors import counted, listed, option
-from nexplain_cli.render.digits import number
 from nexplain_cli.render.tables.page import Page, Screen
+from nexplain_cli.render.text import number
 
 PLUMBING = {"identity", "activation", "constant", "slice", "take", "reshape", "flatten", "permute", "concatenate"}
 

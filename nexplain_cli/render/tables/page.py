@@ -12,9 +12,8 @@ from rich.table import Table
 from rich.text import Text
 
 from nexplain_cli.errors import option
-from nexplain_cli.render.digits import showing
 from nexplain_cli.render.question import Question
-from nexplain_cli.render.safe_text import printable, shortened
+from nexplain_cli.render.text import printable, shortened, showing
 
 Cell = str | Text
 COLUMN_WIDTH = 11  # of a target, a group or an output

@@ -7,9 +7,9 @@ import numpy as np
 from rich.cells import cell_len
 
 from nexplain_cli.core.results.predictions import Predictions
-from nexplain_cli.render.digits import Digits, row_title
 from nexplain_cli.render.lines import largest_first
 from nexplain_cli.render.tables.page import COLUMN_WIDTH, Page, Screen, get_all
+from nexplain_cli.render.text import Digits, row_title
 from nexplain_cli.render.views import views_of_predictions
 
 ROWS_SHOWN, IMAGES_SHOWN, CLASSES_SHOWN = 20, 5, 5

@@ -10,7 +10,6 @@ from nexplain_cli.core.results.groups import Gap, ordered_groups, why_no_gap
 from nexplain_cli.core.results.totals import Totals
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import counted, option
-from nexplain_cli.render.digits import Digits, number
 from nexplain_cli.render.lines import (
     SCORE_WORDS,
     gap_lines,
@@ -22,6 +21,7 @@ from nexplain_cli.render.lines import (
 )
 from nexplain_cli.render.question import overall_question
 from nexplain_cli.render.tables.page import COLUMN_WIDTH, Cell, Page, get_all, more
+from nexplain_cli.render.text import Digits, number
 
 MOST_TARGETS, MOST_GAPS = 3, 6
 MOST_PAIRED = 5
