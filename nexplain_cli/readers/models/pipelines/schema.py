@@ -113,8 +113,7 @@ def _read_units(graph: Graph) -> list[int]:
 
 def _starts_network(layer: Layer) -> bool:
     """Tells whether the layer belongs to the network, though it may keep the units apart."""
-    splits_levels = layer.kind == "slice" and len(layer.shape) > 1  # to sum the infrequent ones
-    return splits_levels or layer.kind == "multiply" or (isinstance(layer, Activation) and layer.stays_finite)
+    return layer.kind == "multiply" or (isinstance(layer, Activation) and layer.stays_finite)
 
 
 def _units(cells: Provenance) -> list[int]:
