@@ -8,7 +8,7 @@ from typing import NamedTuple
 from unittest import mock
 
 from nexplain_cli.commands.main import run
-from nexplain_cli.methods.parallel import ending_threads
+from nexplain_cli.methods.blocks import ending_threads
 
 ROOT = Path(__file__).parent.parent
 SAMPLES = ROOT / "sample_models"

@@ -17,9 +17,9 @@ from nexplain_cli.core.results.report import Report
 from nexplain_cli.core.results.result import Origin, Result
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.errors import InputError, listed, located, option, quoted, warn_caller
+from nexplain_cli.methods.blocks import ending_threads
 from nexplain_cli.methods.cost import Progress, no_progress
 from nexplain_cli.methods.features.baselines import Baselines, baseline_words
-from nexplain_cli.methods.parallel import ending_threads
 from nexplain_cli.options.schema import Options
 from nexplain_cli.options.shared import InputOptions, RunOptions
 from nexplain_cli.readers.digests import model_sha256

@@ -1,7 +1,6 @@
 """Masking curves: how far the target moves when the segments that a method ranks first are absent."""
 
 from collections.abc import Callable, Iterable
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -15,8 +14,7 @@ from nexplain_cli.engine.catalogue import trained_options
 from nexplain_cli.engine.graph import Node
 from nexplain_cli.engine.layer import Affine
 from nexplain_cli.engine.walks import Trace, output_of
-from nexplain_cli.errors import InputError, option
-from nexplain_cli.methods.blocks import blocks_for, by_size, chunks, rows_at_once
+from nexplain_cli.methods.blocks import blocks_for, chunks
 from nexplain_cli.methods.explainer import Explainer
 from nexplain_cli.methods.features.baselines import Baselines
 from nexplain_cli.methods.features.problem import row_generator
@@ -36,9 +34,7 @@ class Masking:
     def __init__(self, explainer: Explainer, baselines: Baselines) -> None:
         """The explainer gives the model and the target."""
         self._model, self._baselines, medium = explainer.model, baselines, explainer.model.medium
-        self._target = lru_cache(8)(
-            lambda sized: (explainer if sized is explainer.model else explainer.resized(sized)).target
-        )
+        self._explainer = explainer
         self._has_parts = medium.parts is not None  # Only parts are also removed in the opposite order.
         self.settings: dict[str, Any] = (
             {"removal": "deleted" if medium.deletes else "masked"}
@@ -81,7 +77,7 @@ class Masking:
         for start in range(0, len(rows), step):
             alike = rows.take(places := slice(start, start + step))
             _, sized = next(self._model.by_size(alike))
-            trace = sized.run(self._target(sized).network, alike)
+            trace = sized.run(self._explainer.target_at(sized).network, alike)
             partition = sized.medium.segmentations(alike.take(slice(1)))[0].partition
             ranks = np.argsort(np.argsort(-sizes_for(places, trace, partition.count), kind="stable"))
             absences = [order < count for order in ranks for count in masked_counts(partition.count)]
@@ -96,7 +92,7 @@ class Masking:
         network, shape = trace.graph, absent.shape[:2]
         if not partition.count:
             return np.zeros(shape)
-        seeds = target_seeds(self._target(sized), trace)
+        seeds = target_seeds(self._explainer.target_at(sized), trace)
         absent, row_of = absent.reshape(-1, partition.count), np.tile(np.arange(len(rows)), len(absent))
 
         def lengths(outputs: Array, own: Array) -> Array:
@@ -104,7 +100,7 @@ class Masking:
             return np.linalg.norm(moves if seeds is None else moves @ seeds[own], axis=2).sum(axis=1)
 
         if sized.medium.deletes:
-            shorter = self._outputs(sized.medium.without(rows, absent), network.output_size)
+            shorter = self._explainer.outputs_of(sized.medium.without(rows, absent), network.output_size)
             return lengths(shorter, row_of).reshape(shape).astype(float)
         baselines, total = self._baselines.for_row(sized, rows), np.zeros(len(absent))
         absent = np.pad(absent, ((0, 0), (0, 1)))  # The last column stands for the constants, which have no segment.
@@ -115,20 +111,6 @@ class Masking:
                 aux_inputs = trace.aux_inputs.take(own.repeat(len(points)))
                 total[part] += lengths(output_of(network, masked.reshape(-1, network.input_size), aux_inputs), own)
         return total.reshape(shape) / len(baselines)
-
-    def _outputs(self, rows: Rows, size: int) -> Array:
-        """Returns the target's outputs as (rows, size), for rows of any lengths."""
-
-        def work_for(sized: Model) -> tuple[Callable[[Rows], Array], int]:
-            network = self._target(sized).network
-            if network.output_size != size:
-                raise InputError(
-                    f"the target grows with a text's length, so words cannot be deleted. Use a later {option('layer')}."
-                )
-            return lambda rows: sized.run(network, rows, keep=()).output, rows_at_once(network)
-
-        outputs, order = by_size(self._model, rows, work_for)
-        return np.concatenate(outputs)[order]
 
 
 def target_seeds(target: Target, trace: Trace) -> Array | None:

@@ -14,7 +14,7 @@ from nexplain_cli import limits
 from nexplain_cli.core.model import Model
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.errors import InputError, counted, option
-from nexplain_cli.methods.parallel import sharing_cores
+from nexplain_cli.methods.blocks import sharing_cores
 
 Item = TypeVar("Item")
 # It is called with the name of a stage, how much of it is done, and how much there is.

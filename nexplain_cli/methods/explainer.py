@@ -18,15 +18,14 @@ from nexplain_cli.engine.arrays import Array, row_products, stacked
 from nexplain_cli.engine.graph import Graph, Ref
 from nexplain_cli.engine.walks import Trace
 from nexplain_cli.errors import InputError, counted, option
-from nexplain_cli.methods.blocks import SORTED_ROWS, blocks_for, by_size, rows_at_once
+from nexplain_cli.methods.blocks import SORTED_ROWS, blocks_for, by_size, in_parallel, rows_at_once
 from nexplain_cli.methods.cost import Advance, Meter, no_advance, refuse_if_too_long, typical_row
 from nexplain_cli.methods.defaults import default_target
 from nexplain_cli.methods.features.baselines import Baselines
 from nexplain_cli.methods.noise import allow_for_rounding
-from nexplain_cli.methods.parallel import in_parallel
 from nexplain_cli.methods.plausibility import input_warnings
 from nexplain_cli.methods.taps import LayerTap
-from nexplain_cli.methods.targets import Likeness, Seed, feature_target
+from nexplain_cli.methods.targets import Likeness, Seed, Target, feature_target
 from nexplain_cli.options.commands import FeatureImportanceOptions
 from nexplain_cli.options.shared import AttributionOptions
 
@@ -83,8 +82,10 @@ class Explainer(ABC):
         self.request = request = FeatureImportanceOptions.of(request)
         self._check_request()
         self.tolerance = model.default_tolerance if request.tolerance is None else request.tolerance
-        default = default_target(model, self.name, request.reasons is not None)
-        self.target, self.layer = feature_target(model, request, references.similar_to, default)
+        self._default = default_target(model, self.name, request.reasons is not None)
+        self.target, self.layer = feature_target(model, request, references.similar_to, self._default)
+        if isinstance(self.target, Likeness):  # The other row need not run again for each length.
+            self.references = references._replace(similar_to=self.target.fixed)
         self.tap = None if request.at is None else LayerTap.at(model, self.target.network, request.at)
         self.scored_network = self.tap.after if self.tap else self.target.network
 
@@ -173,6 +174,7 @@ class Explainer(ABC):
             tolerance=self.tolerance,
             notes=self.notes(),
             pooled=self.pooled,
+            ragged=target.ragged,
             classes=model.head.two_classes,
             own_sigmoids=model.head.has_own_sigmoids,
         )
@@ -206,11 +208,30 @@ class Explainer(ABC):
 
     def resized(self, model: Model) -> Self:
         """Returns the same method, for the model at another length."""
-        fixed = self.target.fixed if isinstance(self.target, Likeness) else None
         request = self._given.of(self._given, at=self.tap.name if self.tap else None)
-        resized = type(self)(model, request, self.references._replace(similar_to=fixed))
+        resized = type(self)(model, request, self.references)
         resized.metadata = self.metadata
         return resized
+
+    def target_at(self, sized: Model) -> Target:
+        """Returns the target for the model at any length."""
+        if sized is self.model:
+            return self.target
+        return feature_target(sized, self.request, self.references.similar_to, self._default)[0]
+
+    def outputs_of(self, rows: Rows, size: int) -> Array:
+        """Returns the outputs of the target's network as (rows, size), for rows of any lengths, batched by length."""
+
+        def work_for(sized: Model) -> tuple[Callable[[Rows], Array], int]:
+            network = self.target_at(sized).network
+            if network.output_size != size:
+                raise InputError(
+                    f"the target grows with a text's length, so words cannot be deleted. Use a later {option('layer')}."
+                )
+            return lambda rows: sized.run(network, rows, keep=()).output, rows_at_once(network)
+
+        outputs, order = by_size(self.model, rows, work_for)
+        return np.concatenate(outputs)[order]
 
     def stream(self, blocks: Iterable[Rows], advance: Advance = no_advance) -> Iterator[Attributions]:
         """Yields the explanations in order. `advance` is told of the rows done, from any thread."""

@@ -27,10 +27,10 @@ class Loss(ABC):
 
     @abstractmethod
     def root_times(self, outputs: Array, vectors: Array) -> Array:
-        """R v, where R Rᵀ is the Hessian."""
+        """Returns R v, where R Rᵀ is the Hessian."""
 
     def root_transposed_times(self, outputs: Array, vectors: Array) -> Array:
-        """The same as `root_times` unless R is not symmetric."""
+        """Returns Rᵀ v, which is the same as `root_times` where R is symmetric."""
         return self.root_times(outputs, vectors)
 
     def hessian_times(self, outputs: Array, vectors: Array) -> Array:
@@ -158,7 +158,7 @@ def refuse_bare_logit(model: Model, blocks: Iterable[Rows]) -> None:
 
 
 def label_targets(model: Model, rows: Rows) -> Array:
-    """The rows' labels as the network's own outputs would be: one-hot, or before the output scaler."""
+    """Returns the rows' labels as the network's own outputs would be: one-hot, or before the output scaler."""
     assert rows.labels is not None
     size, columns = model.network.output_size, rows.labels.shape[1]
     if model.task == "classifier" and columns == 1:
@@ -183,7 +183,7 @@ def class_targets(model: Model, classes: Array) -> Array:
 
 
 def class_indices(model: Model, rows: Rows) -> Array:
-    """Labels are output names, or indices from 0. Where any name is a number, numbers are names only."""
+    """Returns each row's class. A label is a name, or an index from 0 unless any name is a number."""
     assert rows.labels is not None
     names, numeric_names = _class_names(model.head.classes)
     by_number = numeric_names or {float(index): index for index in range(len(model.head.classes))}
@@ -206,7 +206,7 @@ def class_indices(model: Model, rows: Rows) -> Array:
 
 @lru_cache(4)
 def _class_names(classes: tuple[str, ...]) -> tuple[NameIndex, dict[float, int]]:
-    """By their spelling, and those that are numbers by their value."""
+    """Returns the classes by their spelling, and those that are numbers by their value."""
     numeric = {_number(name): index for index, name in enumerate(classes) if np.isfinite(_number(name))}
     return NameIndex(classes, loose_inside), numeric
 

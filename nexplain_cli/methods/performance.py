@@ -32,7 +32,7 @@ class Answers(NamedTuple):
 
 
 def answers_of(model: Model, blocks: Iterable[Predictions], with_labels: bool) -> Answers:
-    """Of a classifier, a multilabel model or a regressor."""
+    """Returns the answers of a classifier, a multilabel model or a regressor."""
     parts = []
     for block in blocks:
         given = class_probabilities(model.head, block.outputs) if model.head.has_logits else block.outputs
@@ -48,7 +48,7 @@ def answers_of(model: Model, blocks: Iterable[Predictions], with_labels: bool) -
 
 
 def class_probabilities(head: Head, outputs: Array) -> Array:
-    """From what `predict` gives, with a column for each class."""
+    """Returns (rows, classes), from what `predict` gives."""
     if head.is_binary and outputs.shape[1] == 2:
         return outputs
     if head.link is None:
@@ -67,7 +67,7 @@ def _labels(model: Model, rows: Rows) -> Array:
 
 
 def performance_of(head: Head, answers: Answers) -> Performance | None:
-    """None if no row has a label."""
+    """Returns the measures, or None if no row has a label."""
     given, strength, wanted = answers.take(answers.labelled)
     if not len(given):
         return None
@@ -115,7 +115,7 @@ def _of_number(given: Array, wanted: Array) -> Measures:
 
 
 def _area_under_curve(scores: Array, positive: Array) -> float | None:
-    """How often a positive row outscores a negative one, with a tie as a half."""
+    """Returns how often a positive row outscores a negative one, with a tie as a half."""
     negatives = np.sort(scores[~positive])
     beaten = sum(np.searchsorted(negatives, scores[positive], side).sum() for side in ("left", "right"))
     return _ratio(beaten / 2, len(negatives) * int(positive.sum()))

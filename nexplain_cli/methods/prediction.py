@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -20,7 +21,7 @@ from nexplain_cli.methods.plausibility import input_warnings
 def predictions(
     model: Model, blocks: Iterable[Rows], report: Callable[[int], None] = lambda done: None
 ) -> Iterator[Predictions]:
-    """Every head's outputs, in order. The task and the classes are the first head's. `report` is `by_size`'s."""
+    """Yields every head's outputs, with the first head's classes. `report` is told how many of a block are done."""
     for rows in in_blocks(blocks, SORTED_ROWS if model.resize else rows_at_once(model.graph)):
         if model.resize is None:
             yield _predicted(model, rows)
@@ -28,12 +29,12 @@ def predictions(
         parts, order = by_size(
             model, rows, lambda sized: (partial(_predicted, sized), rows_at_once(sized.graph)), report
         )
-        outputs = np.concatenate([part.outputs for part in parts])[order]
-        classes = (
-            None if parts[0].classes is None else np.concatenate([np.asarray(part.classes) for part in parts])[order]
-        )
+        own = {name: [getattr(part, name) for part in parts] for name in ("outputs", "classes", "probabilities")}
+        joined: dict[str, Any] = {
+            name: np.concatenate(each)[order] for name, each in own.items() if each[0] is not None
+        }
         warnings = merge_warnings([warning for part in parts for warning in part.warnings])
-        yield parts[0]._replace(rows=rows, outputs=outputs, classes=classes, warnings=warnings)
+        yield parts[0]._replace(rows=rows, warnings=warnings, **joined)
 
 
 def _predicted(model: Model, rows: Rows) -> Predictions:
@@ -42,19 +43,18 @@ def _predicted(model: Model, rows: Rows) -> Predictions:
     logits = [head.logit_network.output for head in heads if head.task == "classifier"]
     trace = model.run(replace(model.graph, outputs=outputs) if len(heads) > 1 else model.network, rows, logits)
     with np.errstate(all="ignore"):
-        each, classes = zip(*(_of_head(head, trace) for head in heads), strict=True)
+        each, (probabilities, *_) = zip(*(_of_head(head, trace) for head in heads), strict=True)
     check_finite(values := np.hstack(each) + 0.0, rows.numbers, "the outputs")
-    warnings = input_warnings(model, rows, trace)
-    result = Predictions(model.task, model.outputs, rows, values, classes[0], warnings, model.schema.kind)
-    if model.schema.kind == "image" and model.task == "classifier" and len(model.head.classes) == len(model.outputs):
-        return result._replace(probabilities=model.head.probabilities(trace.flat(model.head.logit_network.output)))
-    return result
+    classes = None if probabilities is None else np.array(heads[0].classes, object)[probabilities.argmax(axis=1)]
+    warnings, are_classes = input_warnings(model, rows, trace), len(model.head.classes) == len(model.outputs)
+    probabilities = probabilities if are_classes else None
+    return Predictions(model.task, model.outputs, rows, values, classes, warnings, model.schema.kind, probabilities)
 
 
 def _of_head(head: Head, trace: Trace) -> tuple[Array, Array | None]:
+    """Returns the head's outputs and, for a classifier, the probabilities of its classes."""
     outputs = trace.flat(head.network.output)
     if head.task != "classifier":
         return head.unscaled(outputs), None
     probabilities = head.probabilities(trace.flat(head.logit_network.output))
-    classes = np.array(head.classes, object)[probabilities.argmax(axis=1)]
-    return probabilities if len(head.outputs) > outputs.shape[1] else outputs, classes
+    return probabilities if len(head.outputs) > outputs.shape[1] else outputs, probabilities

@@ -55,19 +55,19 @@ class LayerTap:
         return Trace(self.after, trace.values)
 
     def means(self, trace: Trace) -> Array:
-        """Each unit's value, or each channel's mean."""
+        """Returns each unit's value, or each channel's mean, as (rows, units)."""
         return self.partition.gather(trace.flat(self.after.source)) * (self.partition.count / self.after.input_size)
 
 
 def last_with_maps(network: Graph) -> Ref | None:
-    """The last value that a convolution's positions still run through."""
+    """Returns the last value that a convolution's positions still run through."""
     maps = _channel_axes(network)
     spread = (stage.last for stage in reversed(network.stages) if stage.last in maps)
     return next((ref for ref in spread if sum(size > 1 for size in network.layer(ref).shape) > 1), None)
 
 
 def _channel_axes(network: Graph) -> dict[Ref, int]:
-    """For each value that a convolution's positions run through."""
+    """Returns the axis of the channels, for each value that a convolution's positions run through."""
     axes: dict[Ref, int] = {}
     for ref in network.order:
         layer, sources = network.layer(ref), network.nodes[ref].inputs

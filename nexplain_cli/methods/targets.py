@@ -41,6 +41,7 @@ class Target(ABC):
     name: str  # As settings record it.
     versus_name: str | None = None
     count = 1  # The seeds of a row or, where their number varies, of a typical one.
+    ragged = False  # Their number varies, so a summary is over explanations and not by target.
 
     @abstractmethod
     def seeds(self, trace: Trace) -> list[Seed]:

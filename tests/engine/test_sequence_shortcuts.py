@@ -22,7 +22,7 @@ from nexplain_cli.media.text import TokenMedium
 from nexplain_cli.methods import blocks
 from nexplain_cli.methods.features import gradient_shap, integrated_gradients, problem
 from nexplain_cli.methods.features.path_integral.pieces import Paths
-from nexplain_cli.methods.features.path_integral.quadrature import lobatto
+from nexplain_cli.methods.features.path_integral.whole import lobatto
 
 WIDTH, UNITS = 2, 3
 

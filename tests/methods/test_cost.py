@@ -9,8 +9,8 @@ from helpers import SAMPLES, nexplain, peak_megabytes, sample
 
 import nexplain_cli as nx
 from nexplain_cli.engine.graph import Graph
+from nexplain_cli.methods.blocks import sharing_cores
 from nexplain_cli.methods.explainer import Explainer
-from nexplain_cli.methods.parallel import sharing_cores
 from nexplain_cli.render.progress import ProgressDisplay
 
 CREDIT = sample("credit", "holdout.csv")  # 1,000 rows of 7 features

@@ -32,7 +32,7 @@ def tagger(write):
 class Tagged(Target):
     """The class at each position that is not given the first, as a tagger's entities are."""
 
-    name, quantity = "tagged", "logit"
+    name, quantity, ragged = "tagged", "logit", True
 
     def __init__(self, model):
         self.network, self._head = model.head.logit_network, model.head
@@ -76,8 +76,22 @@ def test_each_row_is_explained_at_its_own_positions(monkeypatch, tagger, method,
     np.testing.assert_allclose(found.bases, whole.bases, atol=1e-12)
 
 
+def test_ragged_explanations_are_collected_summed_up_and_saved(monkeypatch, tagger, tmp_path):
+    model = tagger.with_head(class_axis=-1)
+    expected = explained(monkeypatch, "contrib", model, ROWS, Tagged)
+    monkeypatch.setattr(METHODS["contrib"], "block_size", lambda self: 1)
+    nx.contrib(model, ROWS.values).save(tmp_path / "tags.json")
+    found = nx.load_result(tmp_path / "tags.json")
+    np.testing.assert_allclose(found.scores, expected.scores)
+    np.testing.assert_array_equal(found.inputs, ROWS.values[expected.rows])
+    means = sorted(abs(expected.scores).mean(axis=0), reverse=True)
+    assert [entry["mean_abs"] for entry in found.summary()] == pytest.approx(means)
+
+
 class Positive(UnitTarget):
     """Every output that is above zero."""
+
+    ragged = True
 
     def __init__(self, model):
         super().__init__(model.head.logit_network, model.outputs, "logit", "all", None)

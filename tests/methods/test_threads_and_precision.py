@@ -14,7 +14,7 @@ from layer_cases import CASES, model_around
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import nexplain_cli as nx
-from nexplain_cli.methods.parallel import in_parallel
+from nexplain_cli.methods.blocks import in_parallel
 
 ROWS = np.random.default_rng(2).normal(size=(12, 4))
 
@@ -60,7 +60,7 @@ def test_a_thread_that_has_explained_does_not_keep_control_of_blas():
     script = """
         from concurrent.futures import ThreadPoolExecutor
         from threadpoolctl import threadpool_info, threadpool_limits
-        from nexplain_cli.methods.parallel import in_parallel
+        from nexplain_cli.methods.blocks import in_parallel
 
         threadpool_limits(2)
         with ThreadPoolExecutor(1) as lasting:

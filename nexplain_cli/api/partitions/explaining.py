@@ -20,10 +20,10 @@ from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import InputError, import_extra, located
+from nexplain_cli.methods.blocks import ending_threads
 from nexplain_cli.methods.defaults import default_baseline, default_target
 from nexplain_cli.methods.features.baselines import Baselines
 from nexplain_cli.methods.features.population import Population, Tally, tally_of
-from nexplain_cli.methods.parallel import ending_threads
 from nexplain_cli.methods.targets import LabelFree, feature_target
 from nexplain_cli.options.commands import FeatureImportanceOptions
 from nexplain_cli.options.shared import InputOptions, ModelOptions, ReadingOptions, RunOptions

@@ -184,7 +184,7 @@ class Attributions(Explanations):
     def collect(blocks: Iterable["Attributions"], inputs: Array) -> "Attributions":
         """Returns the blocks joined, for all the rows of `inputs`. Where their size is known, they are not held."""
         first = next(blocks := iter(blocks))
-        if {"parts", "at"} & set(first.metadata.settings):
+        if first.metadata.ragged or {"parts", "at"} & set(first.metadata.settings):
             return Attributions.join([first, *blocks])
         count, done, warnings = len(inputs) * first.per_row, 0, first.warnings[:0]
         own = {name: array for name, array in first._arrays().items() if name != "inputs"}

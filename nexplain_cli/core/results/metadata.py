@@ -31,6 +31,7 @@ class Metadata:
     tolerance: float = DEFAULT_TOLERANCE
     notes: tuple[str, ...] = ()
     pooled: bool = False  # only the mean over all rows has a meaning
+    ragged: bool = False  # the rows differ in their number of targets
     classes: tuple[str, ...] = ()  # of a classifier that has just two
     own_sigmoids: bool = False  # each logit is a log-odds on its own
     stored_baseline: Mapping[str, Any] = field(default_factory=dict)  # the settings that only a summary has

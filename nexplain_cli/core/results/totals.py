@@ -57,8 +57,8 @@ class Explanations(ArrayResult):
 
     @property
     def per_row(self) -> int:
-        """How many targets the first row has. A slice may hold that row twice."""
-        return len(set(self.targets[self.rows == self.rows[0]].tolist()))
+        """How many targets the first row has. A slice may hold that row twice. Ragged ones count as rows."""
+        return 1 if self.metadata.ragged else len(set(self.targets[self.rows == self.rows[0]].tolist()))
 
 
 class Totals:

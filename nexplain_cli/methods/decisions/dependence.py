@@ -16,10 +16,9 @@ from nexplain_cli.core.rows import Rows, by_group
 from nexplain_cli.core.schema import Schema
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import InputError, counted, option, quoted
-from nexplain_cli.methods.blocks import rows_at_once
+from nexplain_cli.methods.blocks import in_parallel, rows_at_once
 from nexplain_cli.methods.cost import Advance, Progress, RowCounter, refuse_if_too_long
 from nexplain_cli.methods.decisions.one_hot import OneHot, level_places
-from nexplain_cli.methods.parallel import in_parallel
 from nexplain_cli.methods.targets import keyword, target_class
 from nexplain_cli.options.commands import DependenceOptions
 

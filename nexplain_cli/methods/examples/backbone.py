@@ -13,10 +13,9 @@ from nexplain_cli.engine.arrays import Array
 from nexplain_cli.engine.graph import Graph
 from nexplain_cli.engine.layers.dense import Dense
 from nexplain_cli.errors import InputError, located, option, quoted
-from nexplain_cli.methods.blocks import BLOCK_VALUES, SORTED_ROWS, by_size, rows_at_once
+from nexplain_cli.methods.blocks import BLOCK_VALUES, SORTED_ROWS, by_size, in_parallel, rows_at_once
 from nexplain_cli.methods.cost import Progress, at_typical_size
 from nexplain_cli.methods.examples.representation.neighbours import ROWS_AT_ONCE
-from nexplain_cli.methods.parallel import in_parallel
 
 HELD_BYTES = 128 << 20
 SECONDS_PER_REPORT = 1

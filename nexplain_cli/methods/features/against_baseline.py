@@ -30,7 +30,7 @@ class AgainstBaseline(Explainer):
         super().__init__(model, request, references)
         assert references.baselines is not None
         baselines = references.baselines(isinstance(self.target, LabelFree) or "baseline" not in self.needs)
-        self.references = references._replace(baselines=lambda _: baselines)
+        self.references = self.references._replace(baselines=lambda _: baselines)
         self.baselines = baselines if "baseline" in self.needs else None
         network, has_parts = self.scored_network, model.medium.parts is not None or self.tap is not None
         self.setting = Setting(

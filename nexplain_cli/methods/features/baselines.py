@@ -52,7 +52,7 @@ class Baselines:
 
     @classmethod
     def mean_of(cls, model: Model, rows: Population) -> "Baselines":
-        """A black box may do anything with a row that is no real one, so its scores are averaged over real rows."""
+        """Returns the rows' mean or, for a black box, which may do anything with an unreal row, a sample of them."""
         name = "train" if rows.is_training else "mean"
         these = counted(len(rows), "training row") if rows.is_training else f"these {counted(len(rows), 'row')}"
         if len(rows) == 1 and not rows.is_training and not model.rows_differ:
@@ -94,7 +94,7 @@ class Baselines:
         return iter([np.array((self.raw - mean) / scale, self._model.dtype, ndmin=2)])
 
     def mean_output(self, network: Graph, aux_inputs: AuxInputs, smooth: bool) -> Array:
-        """A line per row of `aux_inputs`, or one for all. With `smooth`, the network must not jump at a baseline."""
+        """Returns a line per row of `aux_inputs`, or one for all. With `smooth`, a jump at a baseline is refused."""
         count = max(map(len, aux_inputs.values()), default=1)
         total: Array = np.zeros((count, network.output_size), self._model.dtype)
         with located(f"baseline {self.name}"), np.errstate(all="ignore"):

@@ -129,7 +129,7 @@ def _is_too_large(network: Graph, budget: int) -> bool:
 
 
 def _is_long_and_smooth(network: Graph) -> bool:
-    """A recurrent network is, whose many steps share their weights. A deep transformer's paths are seldom gentle."""
+    """Returns whether its many smooth steps share their weights. A deep transformer's paths are seldom gentle."""
     layers = set(network.layers)
     if len(network.layers) < SHARING * len(layers) or network.curved_count <= MOST_CURVED_LAYERS:
         return False

@@ -74,7 +74,7 @@ class Setting:
     interactions: bool = False
 
     def landed(self, points: Array, starts: Array, ends: Array) -> Array:
-        """A start plus its step may miss the end by a rounding, which is nothing to a layer, but not to a black box."""
+        """Returns the points with a black box's exact ends, which a start plus its step may miss by a rounding."""
         return np.where(points == starts, points, ends) if isinstance(self.network.layers[0], Opaque) else points
 
     def draws_per_baseline(self, samples: int) -> int:

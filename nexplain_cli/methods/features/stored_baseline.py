@@ -20,7 +20,7 @@ from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import InputError, listed, located, quoted
 from nexplain_cli.media.table import TableMedium
 from nexplain_cli.methods.features.baselines import Baselines
-from nexplain_cli.methods.features.distributions import Distribution, distributions, mean_inputs
+from nexplain_cli.methods.features.population import Distribution, distributions, mean_inputs
 
 # By column: a number, each level's weight, or pairs of a value and its weight where the model transforms the column.
 # Summaries of earlier releases may hold whole rows instead, of numbers, levels and gaps.
@@ -112,7 +112,7 @@ def _distribution(pairs: list[tuple[Any, float]], column: int, schema: Schema) -
 
 
 def _is_prepared(schema: Schema) -> bool:
-    """Whether a mean of the network's inputs would mean nothing to another model."""
+    """Returns whether a mean of the network's inputs would mean nothing to another model."""
     return schema.wiring is not None or any(category.indexed for category in schema.categories.values())
 
 
@@ -129,7 +129,7 @@ def _by_column(inputs: Array, schema: Schema) -> Iterator[float | dict[str, floa
 
 
 def _pairs(stored: Any) -> list[tuple[Any, float]]:
-    """The values that have any weight."""
+    """Returns the values that have any weight, each with that weight."""
     pairs = list(stored.items()) if isinstance(stored, dict) else stored if isinstance(stored, list) else [(stored, 1)]
     if not pairs or not all(isinstance(pair, list | tuple) and len(pair) == 2 for pair in pairs):
         raise InputError(f"expected pairs of a value and its weight. {AGAIN}")

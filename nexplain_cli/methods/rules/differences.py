@@ -26,7 +26,7 @@ class Change(NamedTuple):
 
 
 def between(reference: Trace, trace: Trace, mixing: Mixing, method: str) -> Rule:
-    """The rule for a backward walk over `trace`."""
+    """Returns the rule for a backward walk over `trace`."""
 
     def rule(ref: Ref, multiplier: Array, io: LayerIO) -> Multipliers:
         layer, change = trace.graph.layer(ref), Change(reference.io(ref), io, mixing)
@@ -40,7 +40,7 @@ def _linear(layer: Layer, multiplier: Array, change: Change) -> Multipliers:
 
 
 def _rescale(layer: Elementwise, multiplier: Array, change: Change) -> Multipliers:
-    """Δφ/Δz (Shrikumar et al., 2017)."""
+    """The rate is Δφ/Δz (Shrikumar et al., 2017)."""
     (start,), (end,) = change.start.inputs, change.end.inputs
     if layer.formula.straight:
         passed = np.multiply(multiplier, layer.slope(change.end), dtype=end.dtype, order="C")
@@ -66,7 +66,7 @@ def _product(layer: Product, multiplier: Array, change: Change) -> Multipliers:
 
 
 def _quotient(layer: Divide, multiplier: Array, change: Change) -> Multipliers:
-    """As the product of the dividend and the divisor's reciprocal."""
+    """A quotient counts as the product of the dividend and the divisor's reciprocal."""
     (top, bottom), (end_top, end_bottom) = change.start.inputs, change.end.inputs
     at_dividend = summed_to(multiplier * (1 / bottom + 1 / end_bottom) / 2, top.shape[1:])
     return at_dividend, -summed_to(multiplier * (top + end_top) / 2, bottom.shape[1:]) / (bottom * end_bottom)

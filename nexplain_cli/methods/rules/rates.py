@@ -54,7 +54,7 @@ class LinearMap:
         return self.rates.get(ref)
 
     def vjp(self, seed: Array, adjust: Callable[[Array], Array] | None = None) -> tuple[Array, Array]:
-        """Each input's contribution to ⟨seed, output⟩, and the base. `adjust` changes the rates that have poles."""
+        """Returns each input's contribution to ⟨seed, output⟩, and the base. `adjust` changes rates with poles."""
         graph = self._graph
         base = (
             np.zeros(len(seed), seed.dtype) if graph.output in graph.varying else row_products(seed, self.trace.output)
@@ -86,7 +86,7 @@ class LinearMap:
         return layer.shift if isinstance(layer, Affine) and ref != self._graph.source else None
 
     def _rates(self, value: Ref, summed: Ref, absorbs: bool) -> Rates:
-        """The rates that take the weighted sums of value `summed` to the outputs of `value`."""
+        """Returns the rates that take the weighted sums of value `summed` to the outputs of `value`."""
         layer, io = self._graph.layer(value), self.trace.io(value)
         summer, sums = self._graph.layer(summed), self.trace.values[summed]
         if absorbs:
@@ -115,7 +115,7 @@ class LinearMap:
         return Rates(sums, rates, offsets, has_poles=absorbs or not through_origin)
 
     def _zero_sums(self, value: Ref, sums: Array, with_bias: bool, exactly: bool) -> Array | None:
-        """Where a sum is zero within its own rounding; None if nowhere."""
+        """Returns where a sum is zero within its own rounding, or None if nowhere."""
         layer = self._graph.layer(value)
         if exactly or not isinstance(layer, Affine) or value == self._graph.source:
             return None if sums.all() else sums == 0
@@ -123,7 +123,7 @@ class LinearMap:
 
 
 def _centred_rates(layer: Layer, io: LayerIO) -> Rates:
-    """(φ(z) − φ(0)) / z. A curve with no value at zero, such as a logarithm, takes its tangent at z."""
+    """The rate is (φ(z) − φ(0)) / z. A curve with no value at zero, such as a logarithm, takes its tangent at z."""
     assert isinstance(layer, Elementwise)
     sums, at_zero = io.inputs[0], layer.forward(np.zeros_like(io.inputs[0][:1]))
     if not np.isfinite(at_zero).all():

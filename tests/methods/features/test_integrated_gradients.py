@@ -9,7 +9,7 @@ from scipy.integrate import quad
 from nexplain_cli import feature_importance, load_model, predict
 from nexplain_cli.engine.layers.activations import Elementwise
 from nexplain_cli.methods.features import integrated_gradients
-from nexplain_cli.methods.features.path_integral.quadrature import kronrod
+from nexplain_cli.methods.features.path_integral.integral import kronrod
 from nexplain_cli.methods.rules import differences
 
 SMOOTH = ["tanh", "sigmoid", "gelu", "gelu_tanh", "silu", "softplus"]

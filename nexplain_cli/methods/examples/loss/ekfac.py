@@ -6,11 +6,10 @@ from itertools import chain
 import numpy as np
 
 from nexplain_cli.engine.arrays import Array
-from nexplain_cli.methods.blocks import chunks
+from nexplain_cli.methods.blocks import chunks, in_parallel
 from nexplain_cli.methods.examples.loss.curvature import Curvature
 from nexplain_cli.methods.examples.loss.jacobian import Factors, explicit
 from nexplain_cli.methods.examples.loss.objective import Batch
-from nexplain_cli.methods.parallel import in_parallel
 
 
 class Ekfac:

@@ -15,6 +15,7 @@ from nexplain_cli.engine.arrays import Array
 from nexplain_cli.engine.graph import arithmetic_seconds
 from nexplain_cli.engine.layers.formulas import sigmoid
 from nexplain_cli.errors import InputError, option
+from nexplain_cli.methods.blocks import in_parallel
 from nexplain_cli.methods.examples.finder import ExampleOptions
 from nexplain_cli.methods.examples.loss.curvature import POWER_STEPS, Curvature
 from nexplain_cli.methods.examples.loss.finder import LossFinder
@@ -23,7 +24,6 @@ from nexplain_cli.methods.examples.loss.objective import Batch
 from nexplain_cli.methods.examples.loss.softened import Softening
 from nexplain_cli.methods.examples.loss.solver import Solver
 from nexplain_cli.methods.loss import AbsoluteError, SquaredError
-from nexplain_cli.methods.parallel import in_parallel
 
 MOST_VALUES_SOLVED = 16_000_000
 # Shares for `Curvature.choose_damping`. EK-FAC smears each row's curvature, which damps by itself.

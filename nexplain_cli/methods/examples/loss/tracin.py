@@ -11,12 +11,12 @@ from nexplain_cli.core.rows import Rows
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.engine.graph import arithmetic_seconds
 from nexplain_cli.errors import InputError, counted, option
+from nexplain_cli.methods.blocks import in_parallel, sharing_cores
 from nexplain_cli.methods.examples.finder import ExampleOptions
 from nexplain_cli.methods.examples.loss.checkpoints import in_place_of
 from nexplain_cli.methods.examples.loss.finder import LossFinder
 from nexplain_cli.methods.examples.loss.jacobian import products
 from nexplain_cli.methods.examples.loss.objective import Objective
-from nexplain_cli.methods.parallel import in_parallel, sharing_cores
 
 
 class TracIn(LossFinder):

@@ -6,8 +6,7 @@ import numpy as np
 
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.engine.arrays import Array
-from nexplain_cli.methods.blocks import chunks
-from nexplain_cli.methods.parallel import in_parallel
+from nexplain_cli.methods.blocks import chunks, in_parallel
 
 BUNDLE = 16
 Pairs = tuple[Array, Array]  # of a query and a place among some rows

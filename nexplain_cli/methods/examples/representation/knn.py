@@ -13,12 +13,12 @@ from nexplain_cli.core.rows import Rows
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.engine.graph import arithmetic_seconds
 from nexplain_cli.errors import InputError, located, option
+from nexplain_cli.methods.blocks import sharing_cores
 from nexplain_cli.methods.examples.backbone import Backbone, representation_of
 from nexplain_cli.methods.examples.finder import MOST_PAIRS_HELD, ExampleOptions, Finder
 from nexplain_cli.methods.examples.representation.bounds import lengths, unit_near
 from nexplain_cli.methods.examples.representation.neighbours import nearest
 from nexplain_cli.methods.examples.top_k import without_rounding
-from nexplain_cli.methods.parallel import sharing_cores
 
 BRIEF_SECONDS = 0.02
 DEFAULT_NEIGHBORS = 5

@@ -8,7 +8,7 @@ import numpy as np
 from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.core.rows import Rows, in_blocks
 from nexplain_cli.engine.arrays import Array
-from nexplain_cli.methods.blocks import BLOCK_VALUES, chunks
+from nexplain_cli.methods.blocks import BLOCK_VALUES, chunks, in_parallel, sharing_cores
 from nexplain_cli.methods.examples.representation.bounds import (
     DistanceBounds,
     Pairs,
@@ -17,7 +17,6 @@ from nexplain_cli.methods.examples.representation.bounds import (
     lengths,
 )
 from nexplain_cli.methods.examples.top_k import TopK
-from nexplain_cli.methods.parallel import in_parallel, sharing_cores
 
 ROWS_AT_ONCE = 8192
 FEWEST_PRUNED, MOST_VISITED = 256, 0.85  # with fewer queries, or more of the rows within reach, cells do not pay

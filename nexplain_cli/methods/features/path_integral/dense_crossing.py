@@ -28,7 +28,7 @@ def applies(layer: Layer | None, front: Graph, targets: int) -> bool:
 def mean_gradients(
     activation: Layer, front: Graph, paths: Paths, beyond: Callable[[Pieces, Array, Array], Array]
 ) -> Array:
-    """`beyond` gives the mean gradients after the dense layer, on pieces with these starts and ends."""
+    """Returns (seeds, paths, units). `beyond` gives the same after the dense layer, for pieces with these ends."""
     (dense,) = front.layers
     assert isinstance(activation, Elementwise)
     assert isinstance(dense, Dense)
@@ -64,6 +64,6 @@ def mean_gradients(
 
 
 def _accumulate(terms: Array) -> None:
-    """In place. `np.cumsum` would walk down one column at a time, which is several times slower."""
+    """Makes running sums in place. `np.cumsum` would walk down one column at a time, several times more slowly."""
     for earlier, later in pairwise(terms):
         later += earlier

@@ -1,17 +1,41 @@
 """The mean of a network's gradient along straight paths: exact where it is polynomial, adaptive elsewhere."""
 
 from collections.abc import Callable
+from functools import cache
+from typing import NamedTuple
 
 import numpy as np
+from numpy.polynomial import legendre
 
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.engine.walks import forward, vjp
 from nexplain_cli.methods.blocks import chunks
 from nexplain_cli.methods.features.path_integral.pieces import Paths, Pieces, find_pieces
-from nexplain_cli.methods.features.path_integral.quadrature import Quadrature, kronrod
 
 WIDE = 1 / 16  # wider pieces take the 15-point rule, narrower ones the 7-point rule
 MOST_HALVINGS = 40
+
+
+class Quadrature(NamedTuple):
+    """A Gauss-Kronrod rule on [0, 1]."""
+
+    points: Array
+    weights: Array  # two rows: for the integral, and for its difference from the embedded Gauss rule
+
+
+@cache
+def kronrod(order: int) -> Quadrature:
+    """Returns the rule with the Gauss points of this order, and between them the Stieltjes polynomial's roots."""
+    gauss, gauss_weights = legendre.leggauss(order)
+    grid, grid_weights = legendre.leggauss(2 * order + 2)
+    basis = legendre.legvander(grid, order + 1)
+    moments = (basis[:, :-1] * (grid_weights * basis[:, order])[:, None]).T @ basis
+    stieltjes = np.append(np.linalg.solve(moments[:, :-1], -moments[:, -1]), 1)
+    points = np.concatenate([gauss, legendre.legroots(stieltjes)])
+    weights = np.linalg.solve(legendre.legvander(points, 2 * order).T, np.eye(len(points))[0])
+    return Quadrature(
+        (points + 1) / 2, np.array([weights, weights - np.append(gauss_weights / 2, np.zeros(order + 1))])
+    )
 
 
 class PathIntegral:
@@ -20,7 +44,7 @@ class PathIntegral:
         self._pieces = find_pieces(paths)
 
     def mean_gradient(self, seeds: Array, reach: Callable[[], Array]) -> Array:
-        """`reach` says how much an error at each input changes the scores."""
+        """Returns (paths, inputs). `reach` says how much an error at each input changes the scores."""
         total = np.zeros_like(self._paths.starts)
         if self._paths.network.degree <= 2:
             self._add_midpoints(total, seeds)
@@ -79,7 +103,7 @@ class PathIntegral:
             pieces, urgency = pieces.take(halve).halves(), errors[halve].repeat(2)
 
     def _apply(self, rule: Quadrature, pieces: Pieces, seeds: Array) -> Array:
-        """Per piece, the gradient's integral and its error: (pieces, 2, inputs)."""
+        """Returns the gradient's integral and its error, as (pieces, 2, inputs)."""
         paths = pieces.paths.repeat(len(rule.points))
         times = (pieces.starts[:, None] + pieces.widths[:, None] * rule.points).ravel()
         gradients = vjp(self._paths.trace(paths, times), seeds[paths])
@@ -87,14 +111,14 @@ class PathIntegral:
 
 
 def _ranks(paths: Array, urgency: Array) -> Array:
-    """Each piece's place among those of its path, the most urgent first. `paths` is sorted."""
+    """Returns each piece's place among those of its path, the most urgent first. `paths` is sorted."""
     ranks = np.empty(len(paths), np.intp)
     ranks[np.lexsort((-urgency, paths))] = np.arange(len(paths)) - np.searchsorted(paths, paths)
     return ranks
 
 
 def add_by_path(total: Array, paths: Array, terms: Array) -> None:
-    """`paths` is sorted. Either way here is several times faster than `np.add.reduceat`."""
+    """Adds each term to its path's total. `paths` is sorted. Either way here is faster than `np.add.reduceat`."""
     distinct, firsts, counts = np.unique(paths, return_index=True, return_counts=True)
     if len(distinct) <= counts.max(initial=0):
         for path, first, count in zip(distinct, firsts, counts, strict=True):

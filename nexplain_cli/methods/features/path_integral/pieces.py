@@ -60,7 +60,7 @@ class Pieces(NamedTuple):
 
     @classmethod
     def between(cls, paths: Array, times: Array) -> "Pieces":
-        """From points in any order; sorted by path and time."""
+        """Returns the pieces between points in any order, sorted by path and time."""
         order = np.lexsort((times, paths))
         paths, times = paths[order], times[order]
         real = (paths[1:] == paths[:-1]) & (times[1:] > times[:-1])
@@ -78,7 +78,7 @@ class Pieces(NamedTuple):
         return Pieces(self.paths[index], self.starts[index], self.ends[index])
 
     def at_ends(self, function: Callable[[Array, Array], Array]) -> tuple[Array, Array]:
-        """A function of (paths, times) at the starts and at the ends, taken once where two pieces meet."""
+        """Returns a function of (paths, times) at the starts and at the ends, taken once where two pieces meet."""
         last = self.ends == 1
         last[-1] = True
         values = function(np.append(self.paths, self.paths[last]), np.append(self.starts, self.ends[last]))
@@ -90,7 +90,7 @@ class Pieces(NamedTuple):
         return Pieces(self.paths.repeat(2), _alternate(self.starts, self.middles), _alternate(self.middles, self.ends))
 
     def cut_at(self, points: Sequence[tuple[Array, Array]]) -> "Pieces":
-        """Of pieces that cover their paths from 0 to 1."""
+        """Returns these pieces, which must cover their paths from 0 to 1, cut at the points as well."""
         last = self.ends == 1
         paths, times = zip((self.paths, self.starts), (self.paths[last], self.ends[last]), *points, strict=True)
         return Pieces.between(np.concatenate(paths), np.concatenate(times).clip(0, 1))
@@ -105,7 +105,7 @@ class Bracket(NamedTuple):
 
 
 def have_few_breakpoints(paths: Paths, most: int) -> Array:
-    """Per path, whether its two ends show no more. Units that switch and switch back are not counted."""
+    """Returns for each path whether its ends show at most so many. Units that cross and return are not counted."""
     network, kept = paths.network, paths.network.for_backward
     start, end = (forward(network, points, paths.aux_inputs, keep=kept).values for points in (paths.starts, paths.ends))
     counts = np.zeros(len(paths.starts), np.intp)
@@ -118,7 +118,7 @@ def have_few_breakpoints(paths: Paths, most: int) -> Array:
 
 
 def find_pieces(paths: Paths) -> Pieces:
-    """Layer by layer: each cuts the pieces that the layers before it left."""
+    """Returns the smooth pieces. Each layer in turn cuts those that the layers before it left."""
     pieces = Pieces.uncut(len(paths.starts))
     for node in _varying_nodes(paths.network):
         cutter = _Cutter(paths, node.layer, node.inputs[0])

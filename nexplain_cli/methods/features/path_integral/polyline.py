@@ -46,7 +46,7 @@ class Level:
         return self._network if self._layer is None else self._next.remainder
 
     def mean_gradients(self, paths: Paths, seeds: Array, reach: Reach) -> Array:
-        """(targets, segments, units), for seeds of (targets, segments, outputs)."""
+        """Returns (seeds, segments, units), for seeds of (seeds, segments, outputs)."""
         starts, size = paths.starts, self._network.input_size
         if self._network.source == self._network.output:
             return seeds
@@ -83,7 +83,7 @@ class Level:
             add_by_path(sums, pieces.paths, flat(passed))
 
     def _beyond(self, paths: Paths, seeds: Array, reach: Reach, pieces: Pieces, starts: Array, ends: Array) -> Array:
-        """The mean gradients on each piece, at the next level."""
+        """Returns the mean gradients on each piece, at the next level."""
 
         def further(segments: Array) -> Array:
             assert self._layer is not None

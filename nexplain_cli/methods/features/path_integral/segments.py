@@ -16,10 +16,9 @@ from nexplain_cli.engine.layer import Layer, LayerIO
 from nexplain_cli.engine.layers.normalisation import Norm
 from nexplain_cli.engine.replay import costly_values
 from nexplain_cli.engine.walks import Trace, forward, vjp
-from nexplain_cli.methods.blocks import BLOCK_VALUES, chunks
+from nexplain_cli.methods.blocks import BLOCK_VALUES, chunks, in_parallel
 from nexplain_cli.methods.cost import Meter
 from nexplain_cli.methods.features.path_integral.pieces import Paths
-from nexplain_cli.methods.parallel import in_parallel
 from nexplain_cli.methods.rules.differences import between
 
 GOAL = 0.01  # of the scores' size
@@ -34,7 +33,7 @@ def first_segments(network: Graph) -> int:
 
 
 class Spans(NamedTuple):
-    """Intervals of time, each scored as two segments and as one: (spans, targets, features)."""
+    """Intervals of time, each scored as two segments and as one: (spans, seeds, features)."""
 
     starts: Array
     ends: Array
@@ -51,7 +50,7 @@ def _joined(parts: Iterable[Spans]) -> Spans:
 
 class SegmentIntegral:
     def __init__(self, path: Paths, seeds: Array, score: Callable[[Array], Array], budget: int, meter: Meter) -> None:
-        """`path` is a single one, with seeds of (targets, outputs). `score` turns its multipliers into scores."""
+        """`path` is a single one, with seeds of (seeds, outputs). `score` turns its multipliers into scores."""
         self._path, self._seeds, self._score, self._budget, self._meter = path, seeds, score, budget, meter
 
     def refined(self) -> tuple[Array, float]:

@@ -5,24 +5,41 @@ would agree, and no curved layer jumps between the points, since two jumps could
 """
 
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
+from typing import NamedTuple
 
 import numpy as np
+from numpy.polynomial import chebyshev, legendre
 
 from nexplain_cli.engine.arrays import Array, row_products
 from nexplain_cli.engine.graph import Ref
 from nexplain_cli.engine.layer import Affine
 from nexplain_cli.engine.walks import forward, vjp
-from nexplain_cli.methods.blocks import BLOCK_VALUES, chunks, even_chunks
+from nexplain_cli.methods.blocks import BLOCK_VALUES, chunks, even_chunks, in_parallel
 from nexplain_cli.methods.cost import Meter
 from nexplain_cli.methods.features.path_integral.pieces import Paths
-from nexplain_cli.methods.features.path_integral.quadrature import Lobatto, lobatto
 from nexplain_cli.methods.features.path_integral.segments import BLOCKS, GOAL
-from nexplain_cli.methods.parallel import in_parallel
 
 # Of a value's highest Chebyshev terms, beside its size plus one. Over n points, a jump of 1 leaves about 0.6 / n.
 MOST_ROUGHNESS = 0.1
 HOPELESS = 0.05  # a path whose scores miss their sum by this share gets no further points
+
+
+class Lobatto(NamedTuple):
+    """A Gauss-Lobatto rule on [0, 1]."""
+
+    points: Array  # with both ends
+    # Three rows, for values at the points: their integral, and their two highest Chebyshev terms. Those are about what
+    # a rule with half as many points would miss.
+    weights: Array
+
+
+@cache
+def lobatto(count: int) -> Lobatto:
+    last = np.eye(count)[-1]
+    points = np.array([-1, *legendre.legroots(legendre.legder(last)), 1])
+    weights = 1 / (count * (count - 1) * legendre.legval(points, last) ** 2)
+    return Lobatto((points + 1) / 2, np.vstack([weights, np.linalg.inv(chebyshev.chebvander(points, count - 1))[-2:]]))
 
 
 def first_points(tolerance: float) -> int:
@@ -31,7 +48,7 @@ def first_points(tolerance: float) -> int:
 
 class WholeIntegral:
     def __init__(self, paths: Paths, seeds: Array, gather: Callable[[Array], Array], tolerance: float) -> None:
-        """Seeds are (targets, paths, outputs). `gather` sums scores by feature."""
+        """Seeds are (seeds, paths, outputs). `gather` sums scores by feature."""
         self._paths, self._seeds, self._gather, self._tolerance = paths, seeds, gather, tolerance
 
     def found(self, budget: int, meter: Meter) -> tuple[Array, Array]:
