@@ -104,7 +104,7 @@ def _keys(names: tuple[str, ...]) -> list[bytes]:
 
 
 def _json_cells(column: Iterable[Any]) -> list[bytes]:
-    if not isinstance(column, np.ndarray):
+    if not isinstance(column, np.ndarray) or any(isinstance(first, dict | list) for first in column[:1]):
         return list(map(to_json, column))
     values = column.tolist()
     if column.dtype.kind in "biu":

@@ -25,6 +25,7 @@ def test_records_are_written_as_their_dictionaries_would_be(data, rows, names, d
         "absent": None,
         "value": data.draw(arrays(dtype, rows)),
         "passed": data.draw(arrays(bool, rows)),
+        "span": np.array([{"text": word} for word in words()], object),
         "parts": [[{"text": word}] for word in words()],
         "inputs": Keyed(tuple(names), data.draw(arrays(dtype, (rows, len(names)))), others),
     }
