@@ -39,13 +39,14 @@ class IntegratedGradients(AgainstBaseline):
     def seconds(self, setting: Setting, samples: int) -> float:
         network, rest, count = setting.network, setting.prefix.rest, self.target.count
         if _is_long_and_smooth(rest):
-            return (
-                network.seconds_per_row + (1 + count) * first_points(setting.tolerance) * network.fused.seconds_per_row
-            )
+            passes = (1 + count) * first_points(setting.tolerance)
+            return network.seconds_per_row + passes * network.fused.seconds_per_row
         breakpoints = sum(rest.layer(ref).size for ref in rest.nonlinear) / 4
         gradients = 1 + breakpoints if rest.degree <= 2 else 50 + 3 * breakpoints
         if breakpoints > samples or _is_too_large(rest, samples):
             gradients = min(samples, max(USUAL_SEGMENTS, first_segments(rest)))
+        elif rest.degree == 1 and rest.nonlinear:  # A polyline crosses the layers before its first corner only once.
+            rest = rest.between(rest.nodes[rest.nonlinear[0]].inputs[0], rest.output)
         return (1 + count) * (network.seconds_per_row + 1.5 * gradients * rest.seconds_per_row)
 
     @cached_property
