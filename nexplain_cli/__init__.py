@@ -8,14 +8,14 @@ if TYPE_CHECKING:
     from nexplain_cli.api.attributions import explain as explain
     from nexplain_cli.api.attributions import feature_importance as feature_importance
     from nexplain_cli.api.check import check as check
-    from nexplain_cli.api.convert import convert as convert
     from nexplain_cli.api.counterfactual import counterfactual as counterfactual
     from nexplain_cli.api.dependence import dependence as dependence
     from nexplain_cli.api.evaluate import evaluate as evaluate
     from nexplain_cli.api.example_importance import example_importance as example_importance
-    from nexplain_cli.api.inspect import Model as Model
-    from nexplain_cli.api.inspect import inspect as inspect
-    from nexplain_cli.api.inspect import load_model as load_model
+    from nexplain_cli.api.models import Model as Model
+    from nexplain_cli.api.models import convert as convert
+    from nexplain_cli.api.models import inspect as inspect
+    from nexplain_cli.api.models import load_model as load_model
     from nexplain_cli.api.partitions.explaining import explain_partitions as explain_partitions
     from nexplain_cli.api.partitions.searching import search_partitions as search_partitions
     from nexplain_cli.api.predict import predict as predict
@@ -41,11 +41,11 @@ _HOMES = {
     "ExampleScores": "core.results.example_scores",
     "ExplanationWarning": "errors",
     "InputError": "errors",
-    "Model": "api.inspect",
+    "Model": "api.models",
     "Report": "core.results.report",
     "check": "api.check",
     "contrib": "api.attributions",
-    "convert": "api.convert",
+    "convert": "api.models",
     "counterfactual": "api.counterfactual",
     "dependence": "api.dependence",
     "evaluate": "api.evaluate",
@@ -53,8 +53,8 @@ _HOMES = {
     "explain": "api.attributions",
     "explain_partitions": "api.partitions.explaining",
     "feature_importance": "api.attributions",
-    "inspect": "api.inspect",
-    "load_model": "api.inspect",
+    "inspect": "api.models",
+    "load_model": "api.models",
     "load_result": "core.results.loading",
     "predict": "api.predict",
     "report": "api.report.run",

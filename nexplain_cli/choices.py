@@ -1,4 +1,4 @@
-"""What options accept. The command line's help imports this, so it imports nothing heavy."""
+"""The names that options share with other packages. Help imports this, so it imports nothing heavy."""
 
 # A test ties these names to the registries in `methods`. The first of each list is the default.
 AGAINST_BASELINE = (
@@ -9,8 +9,6 @@ FEATURE_METHODS = (*AGAINST_BASELINE, "grad-cam", "permutation")
 SCORING_FEATURES = (*AGAINST_BASELINE, "grad-cam", "contrib")  # row by row
 EVALUATED_METHODS = (*SCORING_FEATURES, *EXAMPLE_METHODS)
 REPORT_METHODS = ("integrated-gradients", "deeplift", "shapley")  # those whose scores add up
-DEPENDENCE_METHODS = ("pdp", "ale")
-CHECK_FORMATS = ("table", "json", "markdown")
 EXTENSIONS = {
     ".csv": "csv",
     ".json": "json",
@@ -21,19 +19,4 @@ EXTENSIONS = {
 }
 PICTURES = (".png", ".svg", ".pdf")
 PLOTS = ("waterfall", "beeswarm", "bar")
-WORDS = {
-    "layout": ("in-out", "out-in"),
-    "task": ("classifier", "autoencoder", "multilabel", "regression", "encoder"),
-    "dtype": ("float64", "float32"),
-    "decimal": (".", ","),
-    "baseline": ("zero", "mean", "mask", "pad", "blur", "black"),  # or a file
-    "parts": ("word", "token", "patch", "pixel", "step", "variable"),
-    "pixels": ("0-1", "0-255", "imagenet", "caffe"),
-    "bias": ("separate", "absorb"),
-    "space": ("logit", "probability"),
-    "kernel": ("inverse-square", "rbf", "cosine"),
-    "loss": ("mse", "cross-entropy", "mae", "elbo", "contrastive"),
-    "parameters": ("all", "encoder", "last", "head"),
-    "solver": ("auto", "exact", "ekfac", "cg"),
-    "order": ("magnitude", "helpful", "harmful"),
-}
+BASELINES = ("zero", "mean", "mask", "pad", "blur", "black")  # Any other is a file.

@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from nexplain_cli.api.baselines import baseline_reader, stored_baseline
-from nexplain_cli.api.models import ModelLike
+from nexplain_cli.api.loading import ModelLike
 from nexplain_cli.api.run import Run, open_run, takes
 from nexplain_cli.core.model import Model
 from nexplain_cli.core.results.attributions import Attributions
@@ -29,16 +29,14 @@ from nexplain_cli.readers.inputs.images import encoder_notice, may_give_logits
 @takes(ContribOptions)
 def contrib(model: ModelLike, data: Any, **options: Any) -> Attributions:
     """Split each row's output among its features. `data` is a path, an array, a data frame or a mapping of columns."""
-    with start_contrib(ContribOptions.from_keywords(model=model, data=data, **options)) as explaining:
+    with start_explaining(ContribOptions.from_keywords(model=model, data=data, **options)) as explaining:
         return explaining.result()
 
 
 @takes(FeatureImportanceOptions)
 def feature_importance(model: ModelLike, data: Any, **options: Any) -> Attributions:
     """Score each row's features against the mean of `train`, or a `baseline`: "zero", "mean" or rows like `data`."""
-    with start_feature_importance(
-        FeatureImportanceOptions.from_keywords(model=model, data=data, **options)
-    ) as explaining:
+    with start_explaining(FeatureImportanceOptions.from_keywords(model=model, data=data, **options)) as explaining:
         return explaining.result()
 
 
@@ -46,41 +44,35 @@ explain = feature_importance
 
 
 @contextmanager
-def start_contrib(options: ContribOptions) -> Iterator["Explaining"]:
-    with open_run(options) as run:
-        explainer = Contributions(run.model, options, References(similar_to=run.similar_to))
-        explainer.refuse_if_too_costly(run.input.expected_rows(), run.input.first_rows)
-        yield Explaining(run, explainer, options.reasons)
-
-
-@contextmanager
-def start_feature_importance(options: FeatureImportanceOptions, stores_baseline: bool = True) -> Iterator["Explaining"]:
+def start_explaining(
+    options: ContribOptions | FeatureImportanceOptions, stores_baseline: bool = True
+) -> Iterator["Explaining"]:
     """With `stores_baseline`, a summary of the result can serve the rule `drift`."""
     with open_run(options) as run:
         if run.train:
-            run.train.rows()  # so that a bad file is refused, whether or not the baseline needs it
-        explainer = feature_explainer_for(run, run.model, options, baseline_reader(run, options.baseline, run.model))
+            run.train.rows()  # A bad file is refused, whether or not the baseline needs it.
+        explainer = explainer_for(run, run.model, options, baseline_reader(run, run.options.baseline, run.model))
         if stores_baseline and explainer.baselines is not None:
             explainer.metadata = replace(explainer.metadata, stored_baseline=stored_baseline(run, explainer.baselines))
         yield Explaining(run, explainer, options.reasons)
 
 
-def feature_explainer_for(
-    run: Run, model: Model, options: FeatureImportanceOptions, baselines: Callable[[bool], Baselines]
+def explainer_for(
+    run: Run, model: Model, options: ContribOptions | FeatureImportanceOptions, baselines: Callable[[bool], Baselines]
 ) -> Explainer:
+    """Returns the method that the options ask for, unless it would take too long on the run's input."""
     source = run.input
-    is_label_free = default_target(model, "")[0] == LABEL_FREE and run.similar_to is None
-    if (
-        is_label_free
-        and may_give_logits(model)
-        and options.target is options.layer is None
-        and encoder_notice() not in model.assumptions
-    ):
-        run.notify(f"The model does not say what its outputs are. {encoder_notice()}")
-    if options.method == "permutation":
-        refuse_bare_logit(model, source.all_rows())
     references = References(baselines, source.changed, run.similar_to, bool(source.table.columns.labels))
-    explainer = feature_explainer(model, options, references)
+    if isinstance(options, ContribOptions):
+        explainer: Explainer = Contributions(model, options, references)
+    else:
+        is_label_free = default_target(model, "")[0] == LABEL_FREE and run.similar_to is None
+        is_assumed = is_label_free and options.target is options.layer is None and may_give_logits(model)
+        if is_assumed and encoder_notice() not in model.assumptions:
+            run.notify(f"The model does not say what its outputs are. {encoder_notice()}")
+        if options.method == "permutation":
+            refuse_bare_logit(model, source.all_rows())
+        explainer = feature_explainer(model, options, references)
     explainer.refuse_if_too_costly(source.expected_rows(), source.first_rows)
     return explainer
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from nexplain_cli.api.run import Run, named_baseline
-from nexplain_cli.choices import WORDS
+from nexplain_cli.choices import BASELINES
 from nexplain_cli.core.medium import TrainingMean
 from nexplain_cli.core.model import Model
 from nexplain_cli.core.results.groups import FEWEST_ROWS
@@ -92,7 +92,7 @@ def approved_baseline(run: Run, given: Any, settings: Mapping[str, Any], folders
     if isinstance(named, Path):
         run.files.append(named)  # no report may overwrite it
     if given is not None and (isinstance(named, str) or source is None):
-        name = named if named in WORDS["baseline"] else named.name  # another is then refused, as any other setting is
+        name = named if named in BASELINES else named.name  # another is then refused, as any other setting is
     if source is not None:
         for rows in _rows_at_hand(run, named, given is not None, source, folders):
             if found := _if_same(name, model, rows, source):

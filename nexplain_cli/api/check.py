@@ -5,15 +5,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from nexplain_cli.api.models import HINTS, ModelLike
+from nexplain_cli.api.loading import HINTS, ModelLike
 from nexplain_cli.api.rules import Rules, columns_named
 from nexplain_cli.api.run import Run, open_run, takes
 from nexplain_cli.core.model import Model
 from nexplain_cli.core.results.findings import CheckReport, Outcome, Verdict
 from nexplain_cli.errors import InputError, listed, located, option
-from nexplain_cli.options.commands import (
-    CheckOptions,
-)
+from nexplain_cli.options.commands import CheckOptions
 from nexplain_cli.options.kinds import FILE
 from nexplain_cli.readers.check_file import CheckFile, Entry
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from nexplain_cli.api.models import ModelLike
+from nexplain_cli.api.loading import ModelLike
 from nexplain_cli.api.run import Run, open_run, takes
 from nexplain_cli.core.diagnostics import Diagnostic
 from nexplain_cli.core.model import Model
@@ -14,12 +14,8 @@ from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.errors import InputError, located, option, quoted
 from nexplain_cli.methods.decisions.counterfactuals.finder import CounterfactualFinder
 from nexplain_cli.methods.decisions.counterfactuals.proof import OUT_OF_TIME
-from nexplain_cli.options.commands import (
-    CounterfactualOptions,
-)
-from nexplain_cli.options.shared import (
-    ChangeOptions,
-)
+from nexplain_cli.options.commands import CounterfactualOptions
+from nexplain_cli.options.shared import ChangeOptions
 from nexplain_cli.readers.tables.numbers import NumberReader
 
 

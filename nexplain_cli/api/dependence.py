@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from nexplain_cli.api.models import ModelLike
+from nexplain_cli.api.loading import ModelLike
 from nexplain_cli.api.run import Run, open_run, takes
 from nexplain_cli.core.diagnostics import merge_warnings
 from nexplain_cli.core.names import find_name
@@ -18,9 +18,7 @@ from nexplain_cli.errors import InputError, located, option
 from nexplain_cli.methods.decisions.dependence import Grid, column_grid, default_values, dependence_curves, one_hot_grid
 from nexplain_cli.methods.decisions.one_hot import OneHots
 from nexplain_cli.methods.prediction import predictions
-from nexplain_cli.options.commands import (
-    DependenceOptions,
-)
+from nexplain_cli.options.commands import DependenceOptions
 from nexplain_cli.readers.tables.numbers import NumberReader
 
 

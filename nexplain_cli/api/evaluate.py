@@ -9,9 +9,10 @@ from typing import Any, TypeVar
 import numpy as np
 
 from nexplain_cli import limits
+from nexplain_cli.api.attributions import explainer_for
 from nexplain_cli.api.baselines import baseline_reader
 from nexplain_cli.api.example_importance import example_finder_for
-from nexplain_cli.api.models import ModelLike
+from nexplain_cli.api.loading import ModelLike
 from nexplain_cli.api.run import Run, open_run, takes
 from nexplain_cli.checks.correlation import Correlation
 from nexplain_cli.checks.masking import PERCENTAGES, RANDOM_ORDERS, Masking, reinitialised
@@ -27,22 +28,14 @@ from nexplain_cli.core.rows import Rows
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import InputError, counted, listed, located, option, quoted
 from nexplain_cli.media.image import grid_of
-from nexplain_cli.methods.contributions import Contributions
 from nexplain_cli.methods.defaults import default_target
 from nexplain_cli.methods.examples.finder import Finder
 from nexplain_cli.methods.examples.registry import FINDERS
-from nexplain_cli.methods.explainer import Explainer, References
+from nexplain_cli.methods.explainer import Explainer
 from nexplain_cli.methods.features.grad_cam import GradCam
-from nexplain_cli.methods.registry import feature_explainer
 from nexplain_cli.methods.targets import LabelFree, label_free_network
-from nexplain_cli.options.commands import (
-    ContribOptions,
-    EvaluateOptions,
-    FeatureImportanceOptions,
-)
-from nexplain_cli.options.shared import (
-    ExampleMethodOptions,
-)
+from nexplain_cli.options.commands import ContribOptions, EvaluateOptions, FeatureImportanceOptions
+from nexplain_cli.options.shared import ExampleMethodOptions
 from nexplain_cli.render.images import as_image
 
 Made = TypeVar("Made")
@@ -180,7 +173,7 @@ class Evaluator:
             raise InputError(f"{option('method')} {others[0]} does not go with these options. {remedy}")
 
     def _made(self, usual: Sequence[str], make: Callable[[str], Made]) -> dict[str, Made]:
-        """The methods that were asked for; or else the usual ones, less those that do not apply or take too long."""
+        """Returns the methods that were asked for, or else the usual ones that apply and are quick enough."""
         if self._options.method:
             return {method: make(method) for method in self._options.method}
         made, errors = {}, []
@@ -204,18 +197,13 @@ class Evaluator:
         return made
 
     def _explainer(self, method: str, model: Model) -> Explainer:
-        explainer: Explainer
-        if method == "contrib":
-            target = self._options.target
-            is_other = target is None and default_target(model, method) != default_target(model, "")
-            if is_other or self._options.layer is not None or self._options.space == "probability":
-                raise InputError(f"contrib explains outputs and logits only. Name one with {option('target')}.")
-            explainer = Contributions(model, ContribOptions.of(self._options), References())
-        else:
-            request = FeatureImportanceOptions.of(self._options, method=method)
-            explainer = feature_explainer(model, request, References(self._baselines(model), self._source.changed))
-        explainer.refuse_if_too_costly(len(self._rows), lambda: next(iter(self._rows)))
-        return explainer
+        options, baselines = self._options, self._baselines(model)
+        if method != "contrib":
+            return explainer_for(self.run, model, FeatureImportanceOptions.of(options, method=method), baselines)
+        is_other = options.target is None and default_target(model, method) != default_target(model, "")
+        if is_other or options.layer is not None or options.space == "probability":
+            raise InputError(f"contrib explains outputs and logits only. Name one with {option('target')}.")
+        return explainer_for(self.run, model, ContribOptions.of(options), baselines)
 
     def _finder(self, method: str, model: Model) -> Finder:
         assert self._train is not None
@@ -225,13 +213,13 @@ class Evaluator:
         return example_finder_for(self.run, model, options, self._source)
 
     def _paired(self, first: Explainer, second: Explainer, correlation: Correlation) -> Iterator[tuple[Rows, Array]]:
-        """The first's scores, block by block, while their correlation with the second's is taken."""
+        """Yields each block with the first's scores, and adds their correlation with the second's."""
         for rows, ours in self._explained(first, min(first.block_size(), second.block_size())):
             correlation.add(*matching_scores(ours, second.explain(rows)))
             yield rows, ours.scores
 
     def _explained(self, explainer: Explainer, block_size: int) -> Iterator[tuple[Rows, Attributions]]:
-        """Block by block, keeping the warnings."""
+        """Yields each block with its explanations, and keeps their warnings."""
         done = 0
         warnings: tuple[Diagnostic, ...] = ()
         for rows in self._rows.blocks(block_size):
@@ -257,7 +245,7 @@ def _shared(explainer: Explainer) -> dict[str, Any]:
 
 
 def comparable(first: Model, second: Model) -> Model:
-    """With the first's names, if it has none of its own."""
+    """Returns the second model, with the first's names if it has none of its own."""
     if len(second.features) == len(first.features) and first.schema.named:
         second = second.with_names(first.features)
     levels = [{n: each.levels for n, each in model.schema.categories.items()} for model in (first, second)]
@@ -270,7 +258,7 @@ def comparable(first: Model, second: Model) -> Model:
 
 
 def matching_scores(first: Attributions, second: Attributions) -> tuple[Array, Array]:
-    """Of the same features or parts, without the zeros that fill up short rows."""
+    """Returns both sets of scores, for the same features or parts, without the zeros that fill up short rows."""
     if first.row_parts is None or second.row_parts is None:
         return first.scores, second.scores
     for row, ours, theirs in zip(first.rows, first.row_parts, second.row_parts, strict=True):
@@ -304,7 +292,7 @@ def every_unit(model: Model, options: EvaluateOptions) -> EvaluateOptions:
 
 
 def mean_maps(totals: Totals) -> dict[str, Any]:
-    """Of the first units: a grid each for an image, and otherwise a line over `features`. Texts have no common map."""
+    """Returns the first units' maps: grids for an image, and otherwise lines over `features`. Texts have none."""
     sizes, schema, has_parts = totals.mean_sizes()[:MOST_MAPS], totals.metadata.schema, totals.metadata.has_parts
     if schema.open_vocabulary:
         return {}

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from nexplain_cli.api.datasets import Dataset, Input
-from nexplain_cli.api.models import ModelLike
+from nexplain_cli.api.loading import ModelLike
 from nexplain_cli.api.run import Run, open_run, takes
 from nexplain_cli.core.model import Model
 from nexplain_cli.core.results.example_scores import ExampleScores
@@ -21,12 +21,8 @@ from nexplain_cli.methods.examples.finder import ExampleOptions, Finder
 from nexplain_cli.methods.examples.registry import example_finder, self_importance
 from nexplain_cli.methods.loss import refuse_bare_logit
 from nexplain_cli.methods.prediction import predictions
-from nexplain_cli.options.commands import (
-    ExampleImportanceOptions,
-)
-from nexplain_cli.options.shared import (
-    ExampleMethodOptions,
-)
+from nexplain_cli.options.commands import ExampleImportanceOptions
+from nexplain_cli.options.shared import ExampleMethodOptions
 from nexplain_cli.readers.tables.selection import with_changes
 
 if TYPE_CHECKING:

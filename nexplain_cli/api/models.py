@@ -1,56 +1,123 @@
-"""From the options to a model that is ready for rows. A new source of models is a branch in `read_any_model`."""
+"""`load_model`, `inspect` and `convert`: a model as programs get it, described and saved."""
 
 import os
+import shutil
+from dataclasses import dataclass, fields, replace
+from itertools import count
 from pathlib import Path
 from typing import Any
 
-from nexplain_cli.core.model import Model
-from nexplain_cli.errors import InputError, option, quoted
-from nexplain_cli.options.shared import RunOptions
-from nexplain_cli.readers.inputs.adapting import with_length_options
-from nexplain_cli.readers.inputs.texts import is_text
-from nexplain_cli.readers.models.loading import read_model
-from nexplain_cli.readers.models.weights.bare import Hints
+import numpy as np
+import yaml
 
-ModelLike = Any  # a Model, a path, a model of a framework, or a function of rows
-HINTS = ("activation", "output_activation", "layout")
+from nexplain_cli.api.baselines import with_training_mean
+from nexplain_cli.api.loading import ModelLike
+from nexplain_cli.api.run import open_run, takes
+from nexplain_cli.core import model as core
+from nexplain_cli.core.results.description import describe_model
+from nexplain_cli.errors import InputError, option
+from nexplain_cli.options.commands import ConvertOptions, InspectOptions, LoadOptions
+from nexplain_cli.options.kinds import FILE
+from nexplain_cli.readers.models.yaml.export import export_model
+from nexplain_cli.readers.models.yaml.model import FORMAT
+from nexplain_cli.render.destination import refuse_overwriting, writing
 
-
-def read_any_model(given: ModelLike, options: RunOptions) -> Model:
-    """Returns the model with every head, unless the options choose one."""
-    if isinstance(given, str | os.PathLike):
-        hints = Hints(options.activation, options.output_activation, options.layout)
-        return with_length_options(read_model(Path(given), hints, options.task, options.dtype, options.head), options)
-    model = given if isinstance(given, Model) else _live(given, options)
-    if options.head is not None:
-        model = model.choose_head(options.head)
-    if options.task is not None:
-        model = model.with_head(declared_task=options.task).checked()
-    return with_length_options(model if options.dtype is None else model.in_dtype(options.dtype), options)
+SUFFIXES = (".yaml", ".yml")
 
 
-def refuse_unused_hints(options: dict[str, Any]) -> None:
-    """Takes the options that were given. A model that is already loaded has its activations."""
-    others = (options.get("compare"), *options.get("checkpoint", ()))
-    reads_a_file = any(isinstance(each, str | os.PathLike) for each in others)
-    if isinstance(options.get("weights"), Model) and not reads_a_file and options.keys() & set(HINTS):
-        raise InputError(
-            f"{option('activation')}, {option('output_activation')} and {option('layout')} are for reading a "
-            "file. Give them to load_model."
-        )
+@dataclass(frozen=True, eq=False, repr=False)
+class Model(core.Model):
+    """A loaded model. `features`, `outputs`, `task`, `assumptions`, `is_black_box` and `save` are public."""
+
+    def save(self, path: str | os.PathLike[str]) -> tuple[Path, Path]:
+        """Write the model file, as YAML with an .npz or a folder beside it, and give the paths of the two."""
+        return convert(self, _yaml_path("path", path))
 
 
-def _live(given: Any, options: RunOptions) -> Model:
-    from nexplain_cli.readers.models.live.example import Example
-    from nexplain_cli.readers.models.live.reader import read_live
+@takes(LoadOptions)
+def load_model(path: ModelLike, **options: Any) -> Model:
+    """Read a model file, a Hugging Face folder, `hf:OWNER/NAME` or a live model, which may need `example` rows.
 
-    data = [options.input] if isinstance(options.input, str) and is_text(options.input) else options.input
-    aside = (*(name for name in (options.id, options.sequence) if name is not None), *options.label, *options.ignore)
-    tables = options.example, data, options.train, options.baseline
-    try:
-        return read_live(given, Example(tables, aside, options.window, *options.text_column[:1]), options.task)
-    except InputError as error:
-        if options.group_by in (None, *aside):
-            raise
-        remedy = f"If the model does not take {quoted(options.group_by)}, name it in {option('ignore')} too."
-        raise InputError(f"{error} {remedy}") from error.__cause__
+    The mean of `train` becomes the model's baseline.
+    """
+    with open_run(LoadOptions.from_keywords(model=path, **options), every_head=True) as run:
+        model = replace(with_training_mean(run), sha256=run.digests()["model_sha256"])
+        return Model(**{each.name: getattr(model, each.name) for each in fields(model)})
+
+
+@takes(InspectOptions)
+def inspect(model: ModelLike, **options: Any) -> dict[str, Any]:
+    """Return a model's task, features, outputs, heads and layers, and whatever had to be assumed, as plain data."""
+    return description(InspectOptions.from_keywords(model=model, **options))[0]
+
+
+def description(options: InspectOptions) -> tuple[dict[str, Any], list[Path]]:
+    """Returns the description, which lists the assumptions itself, and the files that were read."""
+    with open_run(replace(options, notify=None), every_head=True) as run:
+        return describe_model(run.model), run.files
+
+
+@takes(ConvertOptions)
+def convert(model: ModelLike, output: str | os.PathLike[str], **options: Any) -> tuple[Path, Path]:
+    """Write the model as a YAML file with an .npz beside it, and give the paths of the two."""
+    path = _yaml_path("output", output)
+    return write_converted(ConvertOptions.from_keywords(model=model, output=path, **options))
+
+
+def _yaml_path(name: str, given: str | os.PathLike[str] | None) -> Path:
+    if (path := FILE.accept(name, given)).suffix.lower() not in SUFFIXES:
+        raise InputError(f"{option(name)} names the YAML file, so it must end in .yaml or .yml.", name)
+    return path
+
+
+def write_converted(options: ConvertOptions) -> tuple[Path, Path]:
+    path = _yaml_path("output", options.output)
+    with open_run(options, every_head=True) as run:
+        model = with_training_mean(run)
+    refuse_overwriting(path, run.files)
+    if model.folder is not None:
+        return path, _write_wrapped(Path(model.folder), model.head.declared_task, path)
+    arrays_path = _arrays_path(path, run.files)
+    text, arrays = export_model(model, arrays_path)
+    for suffix, content in model.medium.attachments().items():
+        refuse_overwriting(beside := arrays_path.with_suffix(suffix), run.files)
+        with writing(beside) as file:
+            file.write(content)
+    with writing(path) as file, writing(arrays_path) as arrays_file:
+        file.write(text)
+        file.flush()
+        np.savez(arrays_file, **arrays)  # type: ignore[arg-type]
+    return path, arrays_path
+
+
+def _write_wrapped(source: Path, task: str | None, path: Path) -> Path:
+    """Copies the folder, and writes a file that names it. Only the folder of an earlier call is replaced."""
+
+    def wrapper(folder: Path) -> bytes:
+        return yaml.safe_dump({"format": FORMAT, "from": folder.name}, sort_keys=False, encoding="utf-8")
+
+    earlier = path.read_bytes() if path.is_file() else b""
+    folders = (path.with_name(f"{path.stem}{f'-{n}' if n > 1 else ''}.files") for n in count(1))
+    folder = next(each for each in folders if not each.exists() or earlier.startswith(wrapper(each)))
+    with writing(path) as file:
+        file.write(wrapper(folder) + (f"task: {task}\n".encode() if task else b""))
+        try:
+            folder.mkdir(exist_ok=True)
+            for old in filter(Path.is_file, folder.iterdir()):
+                old.unlink()
+            for new in filter(Path.is_file, source.iterdir()):
+                shutil.copyfile(new, folder / new.name)
+        except OSError as error:
+            raise InputError(f"{folder}: cannot be written ({error.strerror or error}). Check the path.") from None
+    return folder
+
+
+def _arrays_path(path: Path, sources: list[Path]) -> Path:
+    """Returns a name like the YAML file's. An .npz is replaced only if an earlier conversion to `path` wrote it."""
+    earlier = path.read_bytes().splitlines() if path.is_file() else []
+    names = (path.with_name(f"{path.stem}{f'-{n}' if n > 1 else ''}.npz") for n in count(1))
+    for name in names:
+        is_ours = f"arrays: {name.name}".encode() in earlier and b"format: 1" in earlier[:1]
+        if not name.exists() or (is_ours and not any(map(name.samefile, filter(Path.exists, sources)))):
+            break
+    return name

@@ -6,16 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from nexplain_cli.api.models import ModelLike
+from nexplain_cli.api.loading import ModelLike
 from nexplain_cli.api.run import Run, open_run, takes
 from nexplain_cli.core.diagnostics import Diagnostic, merge_warnings
 from nexplain_cli.core.results.predictions import Predictions
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import warn_caller
 from nexplain_cli.methods.prediction import predictions
-from nexplain_cli.options.commands import (
-    PredictOptions,
-)
+from nexplain_cli.options.commands import PredictOptions
 
 
 @takes(PredictOptions)
@@ -52,5 +50,6 @@ class Predicting:
             self.warnings = merge_warnings([*self.warnings, *block.warnings])
             yield block
 
-    def settings(self) -> dict[str, Any]:
-        return {**self.run.model.settings, **self.run.digests()}
+    def closing(self) -> tuple[dict[str, Any], tuple[Diagnostic, ...]]:
+        """Returns the settings and the warnings, which end a file."""
+        return {**self.run.model.settings, **self.run.digests()}, self.warnings

@@ -7,7 +7,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from nexplain_cli.api.attributions import feature_explainer_for
+from nexplain_cli.api.attributions import explainer_for
 from nexplain_cli.api.baselines import approved_baseline, baseline_reader
 from nexplain_cli.api.run import Run
 from nexplain_cli.checks import behaviour_rules, explanation_rules, trial_rules
@@ -27,21 +27,15 @@ from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.core.schema import Schema
 from nexplain_cli.errors import InputError, listed, located, option
-from nexplain_cli.methods.contributions import Contributions
 from nexplain_cli.methods.defaults import default_method
-from nexplain_cli.methods.explainer import Explainer, References
+from nexplain_cli.methods.explainer import Explainer
 from nexplain_cli.methods.features.baselines import Baselines, baseline_words
 from nexplain_cli.methods.loss import refuse_bare_logit
 from nexplain_cli.methods.targets import LABEL_FREE
-from nexplain_cli.options.commands import (
-    CheckOptions,
-    ContribOptions,
-    FeatureImportanceOptions,
-)
-from nexplain_cli.options.shared import (
-    RunOptions,
-)
-from nexplain_cli.readers.check_file import Entry
+from nexplain_cli.options.commands import CheckOptions, ContribOptions, FeatureImportanceOptions
+from nexplain_cli.options.kinds import Word
+from nexplain_cli.options.shared import RunOptions
+from nexplain_cli.readers.check_file import EXPLAIN, Entry
 from nexplain_cli.readers.section import Section
 from nexplain_cli.readers.tables.opening import open_table
 
@@ -53,7 +47,7 @@ class Rules:
         self._run, self._options, self._folder, self._entries = run, options, folder, entries
         self._source, self._with_every_head = run.input, replace(run.model, heads=run.every_head)
         if run.train:
-            run.train.rows()  # so that a bad file is refused, whether or not a baseline needs it
+            run.train.rows()  # A bad file is refused, whether or not a baseline needs it.
         refuse_bare_logit(run.model, run.input.all_rows())
         self.rows = run.input.chosen()
         self._made: dict[tuple[str, Path | None], Evidence] = {}
@@ -64,7 +58,7 @@ class Rules:
         return make(entry, entry.section)
 
     def warnings(self) -> tuple[Diagnostic, ...]:
-        """Once the rules have run."""
+        """Returns the warnings of the rules that have run."""
         warnings = [warning for evidence in self._made.values() for warning in evidence.warnings()]
         if any(entry.check in ON_OUTPUTS for entry in self._entries):
             warnings += behaviour_rules.input_cautions(self._run.model, self.rows)
@@ -84,10 +78,10 @@ class Rules:
         path, model = self._path(section, "against"), self._run.model
         settings, rankings, directions = read_summary(path)
         named = entry.explain.get("baseline")
-        entry = entry._replace(explain=_asked_before(settings, model, self._run.options) | entry.explain)
         baselines = None
-        if entry.explain.get("command") != "contrib":
-            with located(path):
+        with located(path):
+            entry = entry._replace(explain=_asked_before(settings, model, self._run.options) | entry.explain)
+            if entry.explain.get("command") != "contrib":
                 baselines = approved_baseline(self._run, named, settings, [path.parent, self._folder])
         evidence = self._evidence(entry, None if baselines is None else (path, baselines))
         return drift(evidence, Approved(str(path), settings, rankings, directions), section.share("max_share_change"))
@@ -142,7 +136,7 @@ class Rules:
         """Columns go by name if the header has any output's name, and otherwise in order."""
         outputs, given = self._with_every_head.outputs, self._run.table_options
         others = [name for name in ("row", "id", given.id) if name and not NameIndex(outputs).matches(name)]
-        options = replace(given, header=None, id=None, labels=(), texts=(), groups=(), ignored=tuple(others))
+        options = replace(given, header=None, id=None, label=(), text_column=(), groups=(), ignore=tuple(others))
         by_name = Schema(outputs)
         try:
             table = open_table(path, by_name, options)
@@ -165,14 +159,9 @@ class Rules:
         return self._made[key]
 
     def _explainer(self, given: dict[str, Any], approved: Baselines | None) -> Explainer:
-        model = self._run.model.with_parts(given.get("parts"))
-        if given["command"] == "contrib":
-            explainer = Contributions(model, ContribOptions.of(given), References())
-            explainer.refuse_if_too_costly(len(self.rows), lambda: next(iter(self.rows)))
-            return explainer
-        options = FeatureImportanceOptions.of(given)
-        baselines = self._baselines(options.baseline) if approved is None else lambda _: approved
-        return feature_explainer_for(self._run, model, options, baselines)
+        options = ContribOptions.of(given) if given["command"] == "contrib" else FeatureImportanceOptions.of(given)
+        baselines = self._baselines(given.get("baseline")) if approved is None else lambda _: approved
+        return explainer_for(self._run, self._run.model.with_parts(given.get("parts")), options, baselines)
 
     def _with_defaults(self, entry: Entry) -> dict[str, Any]:
         usual = {"command": "feature-importance", "method": default_method(self._run.model), "bias": "separate"}
@@ -194,11 +183,13 @@ def _asked_before(settings: Mapping[str, Any], model: Model, options: RunOptions
     keys += ["baseline"] * (settings.get("baseline") in baseline_words(model))
     keys += ["layer"] * (target == LABEL_FREE or (target.isdecimal() and target not in model.outputs))
     keys += ["parts"] * (options.parts is None and parts in model.medium.part_kinds and parts != model.medium.parts)
-    return {key: settings[key] for key in keys if settings.get(key) is not None}
+    declared = FeatureImportanceOptions.declared() | ContribOptions.declared()
+    kinds = {"command": Word(EXPLAIN)} | {name: each.kind for name, each in declared.items()}
+    return {key: kinds[key].accept(key, settings[key]) for key in keys if settings.get(key) is not None}
 
 
 def columns_named(entry: Entry) -> list[str]:
-    """Those that the table must give as text, for this entry."""
+    """Returns the columns that the table must give as text, for this entry."""
     keys = ("by", "label") if entry.check == "outcome_gap" else ()
     return [entry.section.text(key) for key in keys if key in entry.section]
 

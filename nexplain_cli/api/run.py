@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any, ParamSpec, TypeVar
 
 from nexplain_cli.api.datasets import Dataset, Input
-from nexplain_cli.api.models import ModelLike, read_any_model, refuse_unused_hints
-from nexplain_cli.choices import WORDS
+from nexplain_cli.api.loading import ModelLike, read_any_model, refuse_unused_hints
+from nexplain_cli.choices import BASELINES
 from nexplain_cli.core.model import Model
 from nexplain_cli.core.results.report import Report
 from nexplain_cli.core.results.result import Origin, Result
@@ -102,7 +102,8 @@ class Run:
         self.progress = _progress(options.progress, stack)
         self.files = [options.config] if options.config else []  # all that the run has read so far
         self.datasets: dict[tuple[str, object], Dataset] = {}  # by the argument that gave each, and its value
-        self.table_options = _table_options(options, groups)
+        groups = [name for name in (options.group_by, *groups) if name is not None]
+        self.table_options = TableOptions.of(options, groups=tuple(dict.fromkeys(groups)))
         whole = read_any_model(options.weights, options)
         self.every_head = whole.heads  # unless one was chosen by name
         self.model = with_input_options(whole if every_head else whole.choose_head(None), options)
@@ -150,10 +151,8 @@ class Run:
         data = options.input if self._data else options.train
         is_cut = options.window is not None or options.sequence is not None
         index = None if is_cut else index_of(data, is_one_row=self.model.schema.numeric)
-        origin = Origin(
-            self.digests(), tuple(map(Path.absolute, self.files)), index, column_names(data), (*self.notify.said,)
-        )
-        return replace(result, origin=origin, **more)
+        files, notices = tuple(map(Path.absolute, self.files)), tuple(self.notify.said)
+        return replace(result, origin=Origin(self.digests(), files, index, column_names(data), notices), **more)
 
     def _note(self, given: ModelLike, model: Model, assumptions: Sequence[str]) -> None:
         self.files += model.files
@@ -199,9 +198,8 @@ class Run:
         row = next(dataset.table.blocks([range(1)])).take(slice(1))
         for warning in self.model.medium.warnings(row):
             self.notify(f"{option('similar_to')}: {warning.message}")
-        self._record(
-            "similar_to", given if isinstance(given, str) and not dataset.source.files else dataset.source.title
-        )
+        is_text = isinstance(given, str) and not dataset.source.files
+        self._record("similar_to", given if is_text else dataset.source.title)
         return row
 
     def _record(self, setting: str, value: object) -> None:
@@ -210,7 +208,7 @@ class Run:
     def _check_columns_exist(self) -> None:
         """A column that an option names must be in some table. A baseline's is opened only if it has to be."""
         # In Python, a list of pairs takes its two names from `text_column`.
-        texts = self.table_options.texts if any(each.source.files for each in self.datasets.values()) else ()
+        texts = self.options.text_column if any(each.source.files for each in self.datasets.values()) else ()
         baseline = named_baseline(self.options.baseline, self.model)
         is_table = not isinstance(baseline, str | Baselines | None)
         for name in (*self.table_options.set_aside, *texts) if self.datasets else ():
@@ -236,29 +234,12 @@ def named_baseline(given: Any, model: Model) -> Any:
     if not isinstance(given, str):
         return given
     # A word that is for another kind of model may be a file's name.
-    is_word = given.lower() in WORDS["baseline"] and (
-        given.lower() in baseline_words(model) or not Path(given).exists()
-    )
+    is_word = given.lower() in BASELINES and (given.lower() in baseline_words(model) or not Path(given).exists())
     return given.lower() if is_word else Path(given)
 
 
 def _key(given: Any, name: str) -> tuple[str, object]:
     return name, given if isinstance(given, str | Path) else id(given)
-
-
-def _table_options(options: RunOptions, groups: Sequence[str]) -> TableOptions:
-    return TableOptions(
-        options.delimiter,
-        options.decimal,
-        options.encoding,
-        options.header,
-        options.footer,
-        options.id,
-        options.label,
-        options.ignore,
-        options.text_column,
-        groups=tuple(dict.fromkeys(name for name in (options.group_by, *groups) if name is not None)),
-    )
 
 
 def _progress(given: Callable[..., None] | bool | None, stack: ExitStack) -> Progress:

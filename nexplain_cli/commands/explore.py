@@ -1,19 +1,15 @@
+"""The command that serves the what-if page."""
+
 import threading
-from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 
 import click
 
-from nexplain_cli.commands.common.flags import as_words, command
-from nexplain_cli.commands.common.messages import say
-from nexplain_cli.options.commands import (
-    ContribOptions,
-    CounterfactualOptions,
-    ExampleImportanceOptions,
-    ExploreOptions,
-    FeatureImportanceOptions,
-)
+from nexplain_cli.commands.flags import command
+from nexplain_cli.commands.output import say
+from nexplain_cli.options.commands import ExploreOptions
+from nexplain_cli.render.progress import ProgressDisplay
 
 
 @command(ExploreOptions, "What changes if I move this input?")
@@ -29,20 +25,8 @@ def explore(options: ExploreOptions) -> int:
     import webbrowser
 
     from nexplain_cli.api.explore import start_explore
-    from nexplain_cli.render.progress import ProgressDisplay
 
-    def arguments(found: Collection[str]) -> dict[str, list[str]]:
-        # A column that only the training rows have would be refused by a command that does not read them.
-        alone = {key: tuple(name for name in getattr(options, key) if name in found) for key in ("label", "ignore")}
-        each = (
-            ContribOptions.of(options, **alone, id=options.id if options.id in found else None, seed=0),
-            FeatureImportanceOptions.of(options),
-            ExampleImportanceOptions.of(options, seed=0),
-            CounterfactualOptions.of(options),
-        )
-        return {own.command: as_words(own)[2:] for own in each}
-
-    with start_explore(options, arguments) as server, tempfile.TemporaryDirectory() as private:
+    with start_explore(options) as server, tempfile.TemporaryDirectory() as private:
         assert isinstance(options.progress, ProgressDisplay)
         options.progress.clear()
         click.echo(server.url)

@@ -9,21 +9,14 @@ from contextlib import suppress
 import click
 
 from nexplain_cli import __version__
-from nexplain_cli.commands.check import check
-from nexplain_cli.commands.common.messages import say
-from nexplain_cli.commands.common.signals import stop_on_signals
-from nexplain_cli.commands.completion import completion
-from nexplain_cli.commands.contrib import contrib
-from nexplain_cli.commands.convert import convert
-from nexplain_cli.commands.counterfactual import counterfactual
-from nexplain_cli.commands.dependence import dependence
-from nexplain_cli.commands.evaluate import evaluate
-from nexplain_cli.commands.example_importance import example_importance
+from nexplain_cli.commands.attributions import contrib, feature_importance
+from nexplain_cli.commands.decisions import counterfactual, dependence
+from nexplain_cli.commands.examples import example_importance
 from nexplain_cli.commands.explore import explore
-from nexplain_cli.commands.feature_importance import feature_importance
-from nexplain_cli.commands.inspect import inspect
-from nexplain_cli.commands.predict import predict
-from nexplain_cli.commands.report import report
+from nexplain_cli.commands.judging import check, evaluate, report
+from nexplain_cli.commands.models import convert, inspect, predict
+from nexplain_cli.commands.output import say
+from nexplain_cli.commands.signals import stop_on_signals
 from nexplain_cli.errors import InputError, as_flag, spelling_options
 from nexplain_cli.render.destination import guard_standard_streams
 
@@ -62,9 +55,27 @@ for command in (
     predict,
     inspect,
     convert,
-    completion,
 ):
     cli.add_command(command)
+
+
+@cli.command(short_help="Set up tab completion.")
+@click.argument("shell", type=click.Choice(("bash", "zsh", "fish"), case_sensitive=False))
+@click.pass_context
+def completion(ctx: click.Context, shell: str) -> int:
+    """Print the script that completes commands, options and their values in this shell.
+
+    \b
+    Examples:
+      nexplain completion bash > ~/.local/share/bash-completion/completions/nexplain
+      nexplain completion fish > ~/.config/fish/completions/nexplain.fish
+    """
+    from click.shell_completion import get_completion_class
+
+    completer = get_completion_class(shell)
+    assert completer is not None
+    click.echo(completer(ctx.find_root().command, {}, "nexplain", "_NEXPLAIN_COMPLETE").source())
+    return 0
 
 
 def run(arguments: list[str] | None = None) -> int:

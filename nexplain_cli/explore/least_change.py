@@ -26,12 +26,14 @@ def goals(model: Model) -> dict[str, Any] | None:
 
 def least_changes(
     model: Model, reference: RowStore, is_training: bool, row: Rows, request: Any, pulse: Callable[[], None]
-) -> tuple[dict[str, Any], list[str]]:
+) -> tuple[dict[str, Any], dict[str, Any]]:
     """Returns the answers, and the options with which `counterfactual` asks the same."""
     to, target, frozen = _understood(request)
-    asked = CounterfactualOptions(to=to, target=target, freeze=tuple(frozen), count=COUNT, proof_seconds=PROOF_SECONDS)
+    asked = {"to": to, "target": target, "freeze": tuple(frozen), "count": COUNT}
     try:
-        finder = CounterfactualFinder(model, reference, is_training, asked)
+        finder = CounterfactualFinder(
+            model, reference, is_training, CounterfactualOptions.of(asked, proof_seconds=PROOF_SECONDS)
+        )
     except InputError as error:
         raise InputError(str(error).replace(option("freeze"), "locking")) from None
     finder.pulse = pulse
@@ -41,9 +43,7 @@ def least_changes(
         for answer in found.counterfactuals
         if answer.changes
     ]
-    options = [("--to", to), ("--target", target), *(("--freeze", name) for name in frozen), ("--count", str(COUNT))]
-    words = [word for flag, value in options if value is not None for word in (flag, value)]
-    return {"goal": found.goal, "answers": answers, "verdict": found.verdict}, words
+    return {"goal": found.goal, "answers": answers, "verdict": found.verdict}, asked
 
 
 def _understood(request: Any) -> tuple[str | None, str | None, Sequence[str]]:

@@ -1,7 +1,6 @@
 """The page's questions, answered by the same explainers as the commands use."""
 
 import hashlib
-import shlex
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache
@@ -15,16 +14,22 @@ from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.errors import InputError, choose
 from nexplain_cli.explore.chart import chart
+from nexplain_cli.explore.command_lines import CommandLines
 from nexplain_cli.explore.editors import editor_for
 from nexplain_cli.explore.least_change import goals, least_changes
-from nexplain_cli.explore.texts import edited_command
 from nexplain_cli.methods.contributions import Contributions
 from nexplain_cli.methods.defaults import default_method, default_target
 from nexplain_cli.methods.examples.finder import Finder
 from nexplain_cli.methods.explainer import Explainer, References
 from nexplain_cli.methods.prediction import predictions
 from nexplain_cli.methods.targets import LABEL_FREE
-from nexplain_cli.options.commands import ContribOptions
+from nexplain_cli.options.commands import (
+    ContribOptions,
+    CounterfactualOptions,
+    ExampleImportanceOptions,
+    FeatureImportanceOptions,
+)
+from nexplain_cli.options.schema import Options
 from nexplain_cli.readers.tables.selection import with_changes
 from nexplain_cli.render.explorer import frame
 from nexplain_cli.render.files import to_json
@@ -48,8 +53,9 @@ class Question(NamedTuple):
     assignments: list[str]  # each NAME=VALUE
 
     @property
-    def view(self) -> list[str]:
-        return ["--rows", str(self.row), *(word for each in self.assignments for word in ("--set", each))]
+    def view(self) -> dict[str, Any]:
+        """The options that choose this row, and make its edits."""
+        return {"rows": str(self.row), "set": tuple(self.assignments)}
 
 
 def _first(default: str, targets: list[str]) -> list[str]:
@@ -64,11 +70,10 @@ class WhatIf:
         rows: RowStore,
         feature_explainer: Callable[[str, str, str | None], Explainer],
         finder: Finder | None,
-        arguments: Mapping[str, Sequence[str]],
+        lines: CommandLines,
         title: str,
     ) -> None:
-        """`arguments` repeat, for each command, the options that this page was started with."""
-        self._model, self._rows, self._finder, self._arguments = model, rows, finder, arguments
+        self._model, self._rows, self._finder, self._lines = model, rows, finder, lines
         self._title, self._editor = title, editor_for(model)
         self._methods = [*AGAINST_BASELINE, *["grad-cam"] * model.medium.has_grid]
         self._explainer = lru_cache(64)(
@@ -104,7 +109,7 @@ class WhatIf:
             "versus": versus or "",
         }
         # A tab keeps its edits under this key, so they outlive a restart but never reach another model's fields.
-        key = hashlib.sha256(to_json({**description, "arguments": self._arguments["contrib"]})).hexdigest()
+        key = hashlib.sha256(to_json({**description, "command": self._lines.line(ContribOptions)})).hexdigest()
         return {**description, "key": key}
 
     def row(self, request: Any) -> dict[str, Any]:
@@ -150,9 +155,8 @@ class WhatIf:
     def counterfactuals(self, request: Any, pulse: Callable[[], None]) -> dict[str, Any]:
         question, reference = self._understood(request), self._finder.train if self._finder else self._rows
         row = self._editor.edited(self._rows.take(np.array([question.row])), question.assignments)
-        reply, options = least_changes(self._model, reference, bool(self._finder), row, request.get("goal"), pulse)
-        words = ["nexplain", "counterfactual", *self._arguments["counterfactual"], *options, *question.view]
-        return {**reply, "command": shlex.join(words)}
+        reply, asked = least_changes(self._model, reference, bool(self._finder), row, request.get("goal"), pulse)
+        return {**reply, "command": self._lines.line(CounterfactualOptions, **asked, **question.view)}
 
     def _understood(self, request: Any) -> Question:
         match request:
@@ -208,10 +212,12 @@ class WhatIf:
         return self._finder.train.take(np.array([example["row"] for example in examples])).values
 
     def _commands(self, question: Question, row: Rows) -> list[str]:
-        command = ["contrib"] if question.method == "contrib" else ["feature-importance", "--method", question.method]
-        target = ["--target", question.target, *(["--versus", question.versus] if question.versus else [])]
-        commands = [[*command, *self._arguments[command[0]], *target]]
-        commands += [["example-importance", *self._arguments["example-importance"]]] if self._finder else []
+        command = ContribOptions if question.method == "contrib" else FeatureImportanceOptions
+        asked: dict[type[Options], dict[str, Any]] = {
+            command: {"method": question.method, "target": question.target, "versus": question.versus},
+            **({ExampleImportanceOptions: {}} if self._finder else {}),
+        }
         if question.assignments and not self._editor.edits_by_option:
-            return [edited_command(words, row, self._model.features) for words in commands]
-        return [shlex.join(["nexplain", *words, *question.view]) for words in commands]
+            texts = dict(zip(self._model.features, row.values[0], strict=True))
+            return [self._lines.line_for_texts(each, texts, **own) for each, own in asked.items()]
+        return [self._lines.line(each, **own, **question.view) for each, own in asked.items()]

@@ -1,4 +1,4 @@
-"""Every method that scores features, by its name. `choices.py` repeats the names, for `--help`."""
+"""Every method that scores features, by its name. `choices.py` repeats the names, for the help."""
 
 from nexplain_cli.core.model import Model
 from nexplain_cli.methods.contributions import Contributions

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from nexplain_cli.choices import CHECK_FORMATS, DEPENDENCE_METHODS, EVALUATED_METHODS, REPORT_METHODS
+from nexplain_cli.choices import EVALUATED_METHODS, REPORT_METHODS
 from nexplain_cli.options import shared
 from nexplain_cli.options.kinds import DATA, FILE, SWITCH, TOP, Each, Name, Number, RowList, Values, Whole, Word
 from nexplain_cli.options.schema import Group, declare
@@ -81,7 +81,7 @@ class CheckOptions(ResultOptions, TrainOptions, InputOptions):
     """Of `check`. A check file takes them too, and stands in for a config file."""
 
     command, no_flags = "check", ("config",)
-    format: str | None = shared.output_format(CHECK_FORMATS)
+    format: str | None = shared.output_format(["table", "json", "markdown"])
     junit: Path | None = declare(Group.OUTPUT, FILE, "Also write JUnit XML here.", only="flag")
     markdown: Path | None = declare(Group.OUTPUT, FILE, "Also write Markdown here, for a job summary.", only="flag")
     top: int = declare(Group.OUTPUT, TOP, "How many offending rows a table lists.", 5, only="flag")
@@ -126,7 +126,7 @@ class DependenceOptions(PlotOptions, InputOptions):
         Group.TARGET, Name("NAME|INDEX|all"), "The output to follow.", default_text="the last of two classes, else all"
     )
     method: str = declare(
-        Group.METHOD, Word(DEPENDENCE_METHODS), "Partial dependence, or accumulated local effects.", "pdp"
+        Group.METHOD, Word(["pdp", "ale"]), "Partial dependence, or accumulated local effects.", "pdp"
     )
     grid: tuple[str, ...] | None = declare(
         Group.METHOD, Values("A,B,C"), "The feature's values.", default_text="its levels, or 21 quantiles"

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from nexplain_cli import limits
-from nexplain_cli.choices import EXAMPLE_METHODS, FEATURE_METHODS, WORDS
+from nexplain_cli.choices import BASELINES, EXAMPLE_METHODS, FEATURE_METHODS
 from nexplain_cli.options import kinds
 from nexplain_cli.options.kinds import DATA, FILE, SWITCH, Each, Kind, Name, Number, Whole, Word
 from nexplain_cli.options.schema import Group, Options, declare
@@ -33,7 +33,7 @@ SIMILAR_TO = declare(
 )
 BASELINE = declare(
     Group.METHOD,
-    kinds.WordOrData(WORDS["baseline"], "WORD|FILE"),
+    kinds.WordOrData(BASELINES, "WORD|FILE"),
     "What rows are compared with: zero or mean; for text, mask or pad; for images, blur or black.",
     default_text="the training rows' mean; for text, mask; for image files, blur",
 )
@@ -49,35 +49,50 @@ class ModelOptions(Options):
     output_activation: str | None = declare(
         Group.MODEL, Kind("A"), "Of the last layer, for bare weights.", default_text="identity"
     )
-    layout: str | None = declare(Group.MODEL, Word(WORDS["layout"]), "Of the matrices, for bare weights.")
+    layout: str | None = declare(Group.MODEL, Word(["in-out", "out-in"]), "Of the matrices, for bare weights.")
     head: str | None = declare(
         Group.MODEL, Name("NAME|INDEX"), "Of a model with several outputs.", default_text="the first"
     )
-    task: str | None = declare(Group.MODEL, Word(WORDS["task"]), "Overrides the task that the model suggests.")
-    pixels: str | None = declare(Group.MEDIA, Word(WORDS["pixels"]), "How image files were prepared in training.")
+    task: str | None = declare(
+        Group.MODEL,
+        Word(["classifier", "autoencoder", "multilabel", "regression", "encoder"]),
+        "Overrides the task that the model suggests.",
+    )
+    pixels: str | None = declare(
+        Group.MEDIA, Word(["0-1", "0-255", "imagenet", "caffe"]), "How image files were prepared in training."
+    )
     config: Path | None = declare(Group.RUN, FILE, "YAML of defaults; flags win.", only="flag")
     notify: Callable[[str], None] | None = declare(
         Group.RUN, kinds.Callback(), "Called with the text of each notice.", only="keyword"
     )
 
 
-class ReadingOptions(ModelOptions):
+class TableReadingOptions(Options):
+    """How a table's cells and columns are read."""
+
+    id: str | None = declare(Group.ROWS, COLUMN, "A column that names each row.")
+    label: tuple[str, ...] = declare(Group.ROWS, COLUMNS, "A column of labels.")
+    ignore: tuple[str, ...] = declare(Group.ROWS, COLUMNS, "A column that is not a feature.")
+    delimiter: str | None = declare(Group.TABLES, kinds.Delimiter("CHAR"), "Between cells, if it is told wrongly.")
+    decimal: str | None = declare(Group.TABLES, Word([".", ","]), "The decimal mark, where it is ambiguous.")
+    encoding: str | None = declare(Group.TABLES, Kind("NAME"), "Of the tables' text, if not UTF-8, UTF-16 or cp1252.")
+    header: bool | None = declare(Group.TABLES, SWITCH, "Whether tables have a header, if it is told wrongly.")
+    footer: bool | None = declare(Group.TABLES, SWITCH, "Whether to refuse a last row that sums up the others.")
+    text_column: tuple[str, ...] = declare(Group.MEDIA, COLUMNS, "The column of texts; twice for a pair.")
+
+
+class ReadingOptions(TableReadingOptions, ModelOptions):
     """How tables become rows."""
 
     rows: str | None = declare(Group.ROWS, kinds.RowList("LIST"), "Only these rows, counted from 0, as in 0,5,10-19.")
     set: tuple[str, ...] = declare(
         Group.ROWS, kinds.Assignments("NAME=VALUE"), "What if: override a feature in every row."
     )
-    id: str | None = declare(Group.ROWS, COLUMN, "A column that names each row.")
-    label: tuple[str, ...] = declare(Group.ROWS, COLUMNS, "A column of labels.")
-    ignore: tuple[str, ...] = declare(Group.ROWS, COLUMNS, "A column that is not a feature.")
-    delimiter: str | None = declare(Group.TABLES, kinds.Delimiter("CHAR"), "Between cells, if it is told wrongly.")
-    decimal: str | None = declare(Group.TABLES, Word(WORDS["decimal"]), "The decimal mark, where it is ambiguous.")
-    encoding: str | None = declare(Group.TABLES, Kind("NAME"), "Of the tables' text, if not UTF-8, UTF-16 or cp1252.")
-    header: bool | None = declare(Group.TABLES, SWITCH, "Whether tables have a header, if it is told wrongly.")
-    footer: bool | None = declare(Group.TABLES, SWITCH, "Whether to refuse a last row that sums up the others.")
-    parts: str | None = declare(Group.MEDIA, Word(WORDS["parts"]), "What gets a score in a text, an image or a series.")
-    text_column: tuple[str, ...] = declare(Group.MEDIA, COLUMNS, "The column of texts; twice for a pair.")
+    parts: str | None = declare(
+        Group.MEDIA,
+        Word(["word", "token", "patch", "pixel", "step", "variable"]),
+        "What gets a score in a text, an image or a series.",
+    )
     image_column: str | None = declare(Group.MEDIA, COLUMN, "The column of paths to images.")
     patch: int | None = declare(Group.MEDIA, Whole("N", positive=True), "A patch's side, in the model's pixels.")
     window: int | None = declare(
@@ -90,7 +105,7 @@ class ReadingOptions(ModelOptions):
     keep_order: bool = declare(Group.MEDIA, SWITCH, "Take the steps as they stand, whatever their id says.", False)
     dtype: str | None = declare(
         Group.RUN,
-        kinds.Dtype(WORDS["dtype"]),
+        kinds.Dtype(["float64", "float32"]),
         "Of the arithmetic.",
         default_text="float64; float32 for a Hugging Face model",
     )
@@ -142,7 +157,10 @@ class ContribMethodOptions(Options):
     )
     versus: str | None = VERSUS
     bias: str = declare(
-        Group.METHOD, Word(WORDS["bias"]), "Send biases to the base, or share them among the inputs.", "separate"
+        Group.METHOD,
+        Word(["separate", "absorb"]),
+        "Send biases to the base, or share them among the inputs.",
+        "separate",
     )
     tolerance: float | None = TOLERANCE
     seed: int = SEED
@@ -158,7 +176,9 @@ class FeatureMethodOptions(Options):
         default_text="by the task",
     )
     versus: str | None = VERSUS
-    space: str | None = declare(Group.TARGET, Word(WORDS["space"]), "Of a classifier's output.", default_text="logit")
+    space: str | None = declare(
+        Group.TARGET, Word(["logit", "probability"]), "Of a classifier's output.", default_text="logit"
+    )
     layer: str | None = LAYER
     method: str | None = declare(
         Group.METHOD,
@@ -197,7 +217,10 @@ class LossOptions(Options):
     """For the example methods that differentiate a loss."""
 
     loss: str | None = declare(
-        Group.TARGET, Word(WORDS["loss"]), "The loss that the model was trained with.", default_text="by the task"
+        Group.TARGET,
+        Word(["mse", "cross-entropy", "mae", "elbo", "contrastive"]),
+        "The loss that the model was trained with.",
+        default_text="by the task",
     )
     beta: float | None = declare(
         Group.TARGET, Number("X", least=0), "The weight of elbo's divergence.", default_text="1"
@@ -207,7 +230,7 @@ class LossOptions(Options):
     train_views: Any = declare(Group.ROWS, DATA, "The same for the training rows.")
     parameters: str | None = declare(
         Group.METHOD,
-        Word(WORDS["parameters"]),
+        Word(["all", "encoder", "last", "head"]),
         "The weights that the loss is differentiated in.",
         default_text="encoder for an autoencoder; head for a published model; else all",
     )
@@ -217,7 +240,9 @@ class LossOptions(Options):
         "Added to the curvature.",
         default_text="0.01",
     )
-    solver: str | None = declare(Group.METHOD, Word(WORDS["solver"]), "Inverts the curvature.", default_text="auto")
+    solver: str | None = declare(
+        Group.METHOD, Word(["auto", "exact", "ekfac", "cg"]), "Inverts the curvature.", default_text="auto"
+    )
     checkpoint: tuple[Any, ...] = declare(Group.METHOD, Each(DATA), "Summed by tracin, and averaged by others.")
     learning_rate: tuple[float, ...] = declare(
         Group.METHOD, Each(Number("X", positive=True)), "One for all checkpoints, or one each."
@@ -235,7 +260,9 @@ class ExampleMethodOptions(LossOptions):
     )
     layer: str | None = LAYER
     neighbors: int | None = declare(Group.METHOD, Whole("K", positive=True), "For knn.", default_text="5")
-    kernel: str | None = declare(Group.METHOD, Word(WORDS["kernel"]), "For knn.", default_text="inverse-square")
+    kernel: str | None = declare(
+        Group.METHOD, Word(["inverse-square", "rbf", "cosine"]), "For knn.", default_text="inverse-square"
+    )
     bandwidth: float | None = declare(
         Group.METHOD, Number("X", positive=True), "Of the rbf kernel.", default_text="the Kth distance"
     )
@@ -243,7 +270,7 @@ class ExampleMethodOptions(LossOptions):
         Group.METHOD, Whole("N", positive=True), "Newton steps of leave-one-out.", default_text="until converged"
     )
     order: str | None = declare(
-        Group.OUTPUT, Word(WORDS["order"]), "Which examples come first.", default_text="magnitude"
+        Group.OUTPUT, Word(["magnitude", "helpful", "harmful"]), "Which examples come first.", default_text="magnitude"
     )
     top: int = declare(Group.OUTPUT, kinds.TOP, "How many examples are reported.", 5)
     seed: int = SEED

@@ -47,7 +47,7 @@ def test_it_names_its_files_by_their_hashes(credit):
     for files in ([MODEL, CREDIT / "model.npz"], [HOLDOUT], [TRAIN], [GATE]):
         assert hashlib.sha256(b"".join(map(Path.read_bytes, files))).hexdigest() in text
     assert "of model.yaml, model.npz, end to end" in text
-    assert f"nexplain_cli.report('{MODEL}', '{HOLDOUT}', label='decision', group_by='sex', train='{TRAIN}'" in text
+    assert f"nexplain_cli.report(model='{MODEL}', data='{HOLDOUT}', label=('decision',), train='{TRAIN}'" in text
     assert "does not show causes in the world, and it gives no legal verdict" in credit[1].text
 
 
@@ -194,7 +194,7 @@ def test_the_result_saves_shows_and_warns(write, undrawn):
 def test_rows_in_memory_are_named_and_not_quoted(write):
     rows = pd.DataFrame({"income": [1, 12345], "debt": [9, 1]})
     report = nx.report(nx.load_model(write("m.yaml", LOAN)), rows, labels=[0, 0])
-    assert report.command == "nexplain_cli.report(<Model>, <DataFrame>, labels=<list>)"
+    assert report.command == "nexplain_cli.report(model=<Model>, data=<DataFrame>, labels=<list>)"
     assert report.performance.overall["accuracy"] == 0.5
     assert [each.sha256 is None for each in report.ingredients] == [False, True]
 

@@ -1,18 +1,20 @@
 """One declaration gives an option its flag, its key in a config file and its keyword."""
 
+import ast
 import dataclasses
 import inspect
 import pickle
+import re
 import shlex
 import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import SAMPLES, nexplain, sample
+from helpers import ROOT, SAMPLES, nexplain, sample
 
 import nexplain_cli as nx
-from nexplain_cli.commands.common import flags
+from nexplain_cli.commands import flags
 from nexplain_cli.commands.main import cli
 from nexplain_cli.options import kinds
 from nexplain_cli.options.schema import Group, declare
@@ -118,3 +120,14 @@ def test_a_column_may_be_in_the_baseline_alone(write):
     assert nx.explain(model, {"a": [3], "b": [2]}, **options).scores.tolist() == [[4, -1]]
     with pytest.raises(nx.InputError, match="has no column 'z'"):
         nx.explain(model, {"a": [3], "b": [2]}, **options, ignore="z")
+
+
+def test_no_string_below_the_commands_holds_a_flag():
+    """A program would be told of a flag that it cannot give. Docstrings count too."""
+    package, found = ROOT / "nexplain_cli", []
+    for path in set(package.rglob("*.py")) - set((package / "commands").rglob("*.py")):
+        texts = (node.value for node in ast.walk(ast.parse(path.read_text())) if isinstance(node, ast.Constant))
+        found += [
+            (path.name, text) for text in texts if isinstance(text, str) and re.search(r"(?<![\w-])--[a-z]", text)
+        ]
+    assert found == []

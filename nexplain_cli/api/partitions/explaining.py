@@ -11,7 +11,7 @@ import numpy as np
 from nexplain_cli.api.attributions import feature_importance
 from nexplain_cli.api.baselines import training_population
 from nexplain_cli.api.counterfactual import counterfactual
-from nexplain_cli.api.models import read_any_model
+from nexplain_cli.api.loading import read_any_model
 from nexplain_cli.api.partitions.frames import as_frame, dask_for
 from nexplain_cli.api.run import Run, named_baseline, open_run
 from nexplain_cli.core.diagnostics import ROWS_LISTED
@@ -40,7 +40,7 @@ NEED_ALL_ROWS = {
 
 
 def explain_partitions(explain: Callable[..., Any], model: Any, frame: Any, **options: Any) -> Any:
-    """`explain`, `contrib`, `feature_importance` or `counterfactual` of a Dask data frame, as a lazy one."""
+    """Run `explain`, `contrib`, `feature_importance` or `counterfactual` on a Dask data frame, giving a lazy one."""
     dask = dask_for(frame)
     _refuse_what_needs_all_rows(explain, options)
     first = frame.partitions[0].compute()[:ROWS_TRIED]

@@ -24,7 +24,7 @@ MERGED_AT_ONCE = 8
 def search_partitions(
     model: Any, data: Any, train: Any, *, train_labels: str | Sequence[str] | None = None, **options: Any
 ) -> ExampleScores:
-    """`example_importance` in a Dask data frame, by `knn` or `tracin`. `train_labels` names its label columns."""
+    """Run `example_importance` in a Dask data frame, by `knn` or `tracin`. `train_labels` names its label columns."""
     dask = dask_for(train)
     shared = {key: options[key] for key in options.keys() & ReadingOptions.keywords()}
     # The model is read once, and here, since a framework's object need not reach the workers.
@@ -66,7 +66,7 @@ class _Candidates(NamedTuple):
 
 
 def _best_of(search: Callable[[Any], ExampleScores], parts: list[_Candidates]) -> _Candidates:
-    """The rows that are among some query's best. The best of all are among the best of their part."""
+    """Returns the rows that are among some query's best. The best of all are among the best of their part."""
     starts = np.cumsum([0, *(part.total for part in parts)])
     rows = import_extra("pandas", "dask").concat([part.rows for part in parts])
     places = np.concatenate([start + part.places for start, part in zip(starts, parts, strict=False)])

@@ -25,14 +25,8 @@ from nexplain_cli.methods.decisions.counterfactuals.finder import Counterfactual
 from nexplain_cli.methods.explainer import Explainer
 from nexplain_cli.methods.performance import Answers
 from nexplain_cli.methods.prediction import predictions
-from nexplain_cli.options.commands import (
-    CounterfactualOptions,
-    ReportOptions,
-)
-from nexplain_cli.options.shared import (
-    ChangeOptions,
-    ExampleMethodOptions,
-)
+from nexplain_cli.options.commands import CounterfactualOptions, ReportOptions
+from nexplain_cli.options.shared import ChangeOptions, ExampleMethodOptions
 from nexplain_cli.readers.tables.selection import parse_rows
 
 UNLABELLED = ("encoder", "autoencoder")
@@ -107,7 +101,7 @@ class Cases:
         return nearest
 
     def _said(self, *blocks: Rows) -> list[str | float] | None:
-        """Each row's class, or its value of the target."""
+        """Returns each row's class, or its value of the target."""
         model = self._run.model
         if model.task == "classifier":
             return [name for block in predictions(model, blocks) for name in np.asarray(block.classes)]
@@ -118,12 +112,12 @@ class Cases:
 
 
 def has_columns_to_vary(model: Model) -> bool:
-    """Whether curves and counterfactuals would say something."""
+    """Returns whether curves and counterfactuals would say something."""
     return model.medium.has_free_columns and not model.schema.has_axes and model.task not in UNLABELLED
 
 
 def named_rows(text: str, numbers: Array) -> dict[int, str]:
-    """The places of the rows that `explain` names."""
+    """Returns the places of the rows that `explain` names."""
     try:
         spans = parse_rows(text)
     except InputError as error:
@@ -143,7 +137,7 @@ def named_rows(text: str, numbers: Array) -> dict[int, str]:
 
 
 def telling_rows(model: Model, answers: Answers | None, output: int, count: int) -> dict[int, str]:
-    """The places of a few rows, and why each is worth a look."""
+    """Returns the places of a few rows, and why each is worth a look."""
     if count <= FEW_ROWS or answers is None:
         return dict.fromkeys(range(count if count <= FEW_ROWS else len(SPREAD)), "")
     chosen = _of_classes(model, answers) if model.task == "classifier" else _of_output(model, answers, output)

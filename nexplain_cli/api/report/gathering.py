@@ -26,14 +26,8 @@ from nexplain_cli.errors import InputError, located, option
 from nexplain_cli.methods.loss import refuse_bare_logit
 from nexplain_cli.methods.performance import Answers, answers_of, performance_of
 from nexplain_cli.methods.prediction import predictions
-from nexplain_cli.options.commands import (
-    DependenceOptions,
-    ReportOptions,
-)
-from nexplain_cli.options.shared import (
-    InputOptions,
-    TrainOptions,
-)
+from nexplain_cli.options.commands import DependenceOptions, ReportOptions
+from nexplain_cli.options.shared import InputOptions, TrainOptions
 from nexplain_cli.readers.check_file import CheckFile
 from nexplain_cli.readers.digests import sha256_of
 from nexplain_cli.readers.file_kinds import is_published
@@ -137,7 +131,7 @@ class Reporting:
 
     @contextmanager
     def _optional(self, part: str) -> Iterator[None]:
-        """For what nobody asked for by name."""
+        """Leaves out a part that nobody asked for by name, if it is refused."""
         try:
             yield
         except InputError as error:

@@ -48,7 +48,7 @@ class Explainers:
             self.for_reasons.metadata = described(self.for_reasons, reasons=reasons)
 
     def ranking(self) -> tuple[Totals, Attributions]:
-        """And as many of its rows' scores as a plot can show."""
+        """Returns the ranking, and as many of its rows' scores as a plot can show."""
         explainer, totals, sample = self._for_all, Totals(self._for_all.metadata), Sample()
         advance = RowCounter(explainer.model, self._run.progress, "rows", len(self._rows))
         for block in explainer.stream(self._rows, advance):
@@ -76,7 +76,7 @@ def _affordable(explainer: Explainer) -> int:
 
 
 def at_most(rows: RowStore, count: int, seed: int) -> RowStore:
-    """A random sample, in the table's order."""
+    """Returns a random sample, in the table's order."""
     if len(rows) <= count:
         return rows
     return RowStore([rows.take(np.sort(np.random.default_rng(seed).choice(len(rows), count, replace=False)))])

@@ -1,18 +1,16 @@
 """`report`: one page for a review board."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from nexplain_cli.api.models import ModelLike
+from nexplain_cli.api.loading import ModelLike
 from nexplain_cli.api.run import open_run, takes
 from nexplain_cli.core.results.report import Report, page_renderer
-from nexplain_cli.options.commands import (
-    ReportOptions,
-)
-from nexplain_cli.options.kinds import FILE
+from nexplain_cli.options.commands import ReportOptions
+from nexplain_cli.options.kinds import FILE, Callback, Data
 from nexplain_cli.render.destination import refuse_overwriting, remove_verdict
 
 if TYPE_CHECKING:
@@ -26,7 +24,7 @@ def report(model: ModelLike, data: Any, output: str | os.PathLike[str] | None = 
         inputs = (model, data, options.get("train"))
         remove_verdict(path, [Path(each) for each in inputs if isinstance(each, str | os.PathLike)])
     given = ReportOptions.from_keywords(model=model, data=data, output=path, **options)
-    with start_report(given, _as_written(model, data, options)) as reporting:
+    with start_report(given, _as_called(given)) as reporting:
         if path is not None:
             refuse_overwriting(path, reporting.run.files)
         found = reporting.report()
@@ -47,18 +45,12 @@ def start_report(options: ReportOptions, command: str) -> Iterator["Reporting"]:
         yield Reporting(run, options, command)
 
 
-def _as_written(model: ModelLike, data: Any, keywords: Mapping[str, Any]) -> str:
-    """The call, with what is held in memory named by its type."""
-
-    def written(key: str, value: Any) -> str:
-        if isinstance(value, os.PathLike):
-            return repr(os.fspath(value))
-        is_held = key in ("model", "data", "labels", "train", "train_labels", "baseline") and not isinstance(value, str)
-        return f"<{type(value).__name__}>" if is_held else repr(value)
-
-    given = (
-        f"{key}={written(key, value)}"
-        for key, value in keywords.items()
-        if value is not None and key not in ("notify", "progress") and not (isinstance(value, tuple) and not value)
-    )
-    return f"nexplain_cli.report({', '.join([written('model', model), written('data', data), *given])})"
+def _as_called(options: ReportOptions) -> str:
+    """Returns the call that has these options. Models and rows in memory are named by their types."""
+    given, declared, arguments = options.given(), options.declared(), []
+    for keyword, name in options.keywords().items():
+        if name in given and not isinstance(declared[name].kind, Callback):
+            value = os.fspath(given[name]) if isinstance(given[name], os.PathLike) else given[name]
+            is_held = isinstance(declared[name].kind, Data) and not isinstance(value, str)
+            arguments.append(f"{keyword}=<{type(value).__name__}>" if is_held else f"{keyword}={value!r}")
+    return f"nexplain_cli.report({', '.join(arguments)})"

@@ -12,21 +12,14 @@ from nexplain_cli.core.rows import Rows
 from nexplain_cli.core.schema import Schema
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import InputError, counted, listed, option, quoted, suggestion
+from nexplain_cli.options.shared import TableReadingOptions
 
 TIME_NAMES = ("time", "date", "timestamp", "datetime")
 
 
-@dataclass(frozen=True)
-class TableOptions:
-    delimiter: str | None = None
-    decimal: str | None = None
-    encoding: str | None = None
-    header: bool | None = None
-    footer: bool | None = None  # False says that the last row is no summary
-    id: str | None = None
-    labels: tuple[str, ...] = ()
-    ignored: tuple[str, ...] = ()
-    texts: tuple[str, ...] = ()  # the columns that a model of text reads
+class TableOptions(TableReadingOptions):
+    """The user's options, and what a run adds to them."""
+
     sequence: str | None = None
     finds_time: bool = False  # without an `id`, a spare column that is named as a time is read as the id
     groups: tuple[str, ...] = ()  # read as text, whether or not they are features
@@ -37,7 +30,7 @@ class TableOptions:
 
     @property
     def set_aside(self) -> tuple[str, ...]:
-        return (*(name for name in (self.id, self.sequence) if name is not None), *self.labels, *self.ignored)
+        return (*(name for name in (self.id, self.sequence) if name is not None), *self.label, *self.ignore)
 
 
 @dataclass(frozen=True)
@@ -98,9 +91,9 @@ def match_columns(header: Sequence[str] | None, width: int, schema: Schema, opti
             f"Name the column of {each} with {option(key + '_column')}; the columns are: {listed(names, 12)}."
         )
     others = {name: _only(name, found) for name in options.other_columns if (found := index.matches(name))}
-    labels = [others[name] for name in options.labels if name in others]
-    if 0 < len(labels) < len(options.labels):
-        missing = next(name for name in options.labels if name not in others)
+    labels = [others[name] for name in options.label if name in others]
+    if 0 < len(labels) < len(options.label):
+        missing = next(name for name in options.label if name not in others)
         raise InputError(f"has no label column {quoted(missing)}. Its columns are: {listed(names)}.")
     aside = {others[name] for name in options.set_aside if name in others}
     groups = {name: others[name] for name in options.groups if name in others}
@@ -117,7 +110,7 @@ def match_columns(header: Sequence[str] | None, width: int, schema: Schema, opti
         )
     if by_name:
         features = _by_name(schema, names, matches)
-        for name in (*options.labels, *options.ignored):
+        for name in (*options.label, *options.ignore):
             if others.get(name) in features:
                 raise InputError(
                     f"{quoted(name)} is a feature of the model, so {option('label')} and {option('ignore')} cannot "
@@ -134,7 +127,7 @@ def match_columns(header: Sequence[str] | None, width: int, schema: Schema, opti
         id_place = next((place for place in times if place not in aside and place not in features), None)
     sequence = None if options.sequence is None else others.get(options.sequence)
     labels += [] if sequence is None else [sequence]
-    known = frozenset([*others, *options.texts])
+    known = frozenset([*others, *options.text_column])
     return Columns(features, id_place, labels, given, names, known, tuple(notices), sequence, groups)
 
 

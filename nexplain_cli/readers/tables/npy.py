@@ -39,7 +39,7 @@ class NpyTable(Table):
         self._path = path
         with reading(path):
             self._read_header()
-            if any(name.lower().endswith(".npy") for name in options.labels):
+            if any(name.lower().endswith(".npy") for name in options.label):
                 raise InputError(
                     f"{option('label')} names a column, not a file. Save numpy.column_stack([x.reshape(len(x), -1), "
                     f"y]), and pass {option('label')} {len(schema.columns)}."

@@ -260,7 +260,7 @@ def test_ids_stay_text(predict, features, table, column, expected):
 
 
 def test_numeric_labels_follow_the_decimal_mark():
-    (rows,) = read("x;y\n1;1,250\n2;2,5\n3;a,b\n", Schema(("x",)), labels=("y",))
+    (rows,) = read("x;y\n1;1,250\n2;2,5\n3;a,b\n", Schema(("x",)), label=("y",))
     assert rows.labels.tolist() == [["1.25"], ["2.5"], ["a,b"]]
 
 

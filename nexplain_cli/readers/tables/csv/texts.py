@@ -33,7 +33,7 @@ class TextFile(LinesTable):
         top = 0 if options.header is False else self._header_line(lines, options, is_table)
         mark, header = self._as_header(lines[top], options)
         # In a .txt file, a lone word is more likely a text than a header.
-        may_be_header = options.texts or schema.kind == "image" or len(header) > 1 or not suffix
+        may_be_header = options.text_column or schema.kind == "image" or len(header) > 1 or not suffix
         every = _without_last_blanks(chain(lines, chain.from_iterable(iter(self._lines.block, []))))
         if is_table or options.header or (may_be_header and self._has_the_names(header)):
             self.columns = match_columns(header, len(header), schema, options)

@@ -1,10 +1,12 @@
-from collections.abc import Iterable, Iterator
+"""The command that finds training rows."""
+
+from collections.abc import Iterator
 from dataclasses import replace
 
 import click
 
-from nexplain_cli.commands.common.flags import command
-from nexplain_cli.commands.common.messages import say
+from nexplain_cli.commands.flags import command
+from nexplain_cli.commands.output import Output, rows_in_full, say
 from nexplain_cli.options.commands import ExampleImportanceOptions
 
 
@@ -20,10 +22,7 @@ def example_importance(options: ExampleImportanceOptions) -> int:
       nexplain example-importance --weights wine.yaml --train train.csv --label cultivar --self
     """
     from nexplain_cli.api.example_importance import start_example_importance
-    from nexplain_cli.commands.common.attributions import rows_in_full
-    from nexplain_cli.commands.common.output import Output, checked_format
     from nexplain_cli.core.results.example_scores import ExampleScores
-    from nexplain_cli.render.files import document_file
 
     if not options.against_itself and options.input is None:
         raise click.UsageError("Missing option '--input' (or pass --self).")
@@ -40,17 +39,13 @@ def example_importance(options: ExampleImportanceOptions) -> int:
             counts.append(len(block))
             yield block
 
-    def render() -> Iterable[bytes]:
-        if form != "table":
-            return document_file(ExampleScores.document_of(found(), finding.run.digests), form)
+    def table() -> list[bytes]:
         from nexplain_cli.render.tables.examples import example_table
 
         return [example_table(found(), rows_in_full(options), out.screen())]
 
-    form = checked_format(options)
     with start_example_importance(options, draws=options.plot is not None) as finding:
         out = Output(options, finding.run.files)
-        out.write(render)
-    if out.plot:
-        out.write_plot(lambda: finding.drawing()(first[0], sum(counts)))
+        out.write_result(table, lambda: ExampleScores.document_of(found(), finding.run.digests))
+    out.write_plot(lambda: finding.drawing()(first[0], sum(counts)))
     return out.exit_status(finding.trouble, [each for each in last[0].warnings if each.code != "not-converged"])

@@ -1,18 +1,18 @@
-"""From a schema of options to a command's flags, from what was typed to the options, and back."""
+"""From a schema of options to a command's flags, and from what was typed to the options."""
 
 from collections.abc import Callable
 from functools import partial, wraps
-from typing import Any, TypeVar
+from typing import Any
 
 import click
 from click.core import ParameterSource
 
-from nexplain_cli.commands.common.messages import say
+from nexplain_cli.commands.output import Schema, say, with_format
 from nexplain_cli.errors import as_flag
 from nexplain_cli.options import kinds
 from nexplain_cli.options.schema import Option, Options
+from nexplain_cli.render.progress import ProgressDisplay
 
-Schema = TypeVar("Schema", bound=Options)
 _configurable: list[type[Options]] = []  # one config file may serve all these commands
 
 
@@ -26,7 +26,7 @@ def command(
         @click.command(schema.command, cls, params=flags_of(schema), short_help=short_help)
         @wraps(function)
         def run(**typed: Any) -> int:
-            return function(_with_config(schema, given_options(schema, typed)))
+            return function(with_format(_with_config(schema, given_options(schema, typed))))
 
         return run
 
@@ -55,8 +55,6 @@ def _flag(flag: str, name: str, option: Option) -> click.Option:
 
 def given_options(schema: type[Options], typed: dict[str, Any]) -> dict[str, Any]:
     """Returns the options that were typed, and those that join a run to the terminal."""
-    from nexplain_cli.render.progress import ProgressDisplay
-
     context, declared = click.get_current_context(), schema.declared()
     given: dict[str, Any] = {"notify": partial(say, "Note")}
     if "progress" in declared:
@@ -80,18 +78,3 @@ def _with_config(schema: type[Schema], given: dict[str, Any]) -> Schema:
             hint = " For a model of text, --text will do." * (name == "input")
             raise click.UsageError(f"Missing option '{as_flag(name)}'.{hint}")
     return options
-
-
-def as_words(options: Options) -> list[str]:
-    """Returns the command that has these options, without those at their defaults. A config file's are written out."""
-    words, given = ["nexplain", options.command], options.given()
-    for flag, name in options.flags().items():
-        if name not in given or name == "config" or (name == "input" and "text" in given):
-            continue
-        if isinstance(value := given[name], bool):
-            words.append(as_flag(flag, value))
-        else:
-            words += [
-                word for each in (value if isinstance(value, tuple) else [value]) for word in (f"--{flag}", str(each))
-            ]
-    return words

@@ -1,0 +1,56 @@
+"""From the options to a model that is ready for rows. A new source of models is a branch in `read_any_model`."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+from nexplain_cli.core.model import Model
+from nexplain_cli.errors import InputError, option, quoted
+from nexplain_cli.options.shared import RunOptions
+from nexplain_cli.readers.inputs.adapting import with_length_options
+from nexplain_cli.readers.inputs.texts import is_text
+from nexplain_cli.readers.models.loading import read_model
+from nexplain_cli.readers.models.weights.bare import Hints
+
+ModelLike = Any  # a Model, a path, a model of a framework, or a function of rows
+HINTS = ("activation", "output_activation", "layout")
+
+
+def read_any_model(given: ModelLike, options: RunOptions) -> Model:
+    """Returns the model with every head, unless the options choose one."""
+    if isinstance(given, str | os.PathLike):
+        hints = Hints(options.activation, options.output_activation, options.layout)
+        return with_length_options(read_model(Path(given), hints, options.task, options.dtype, options.head), options)
+    model = given if isinstance(given, Model) else _live(given, options)
+    if options.head is not None:
+        model = model.choose_head(options.head)
+    if options.task is not None:
+        model = model.with_head(declared_task=options.task).checked()
+    return with_length_options(model if options.dtype is None else model.in_dtype(options.dtype), options)
+
+
+def refuse_unused_hints(options: dict[str, Any]) -> None:
+    """Takes the options that were given. A model that is already loaded has its activations."""
+    others = (options.get("compare"), *options.get("checkpoint", ()))
+    reads_a_file = any(isinstance(each, str | os.PathLike) for each in others)
+    if isinstance(options.get("weights"), Model) and not reads_a_file and options.keys() & set(HINTS):
+        raise InputError(
+            f"{option('activation')}, {option('output_activation')} and {option('layout')} are for reading a "
+            "file. Give them to load_model."
+        )
+
+
+def _live(given: Any, options: RunOptions) -> Model:
+    from nexplain_cli.readers.models.live.example import Example
+    from nexplain_cli.readers.models.live.reader import read_live
+
+    data = [options.input] if isinstance(options.input, str) and is_text(options.input) else options.input
+    aside = (*(name for name in (options.id, options.sequence) if name is not None), *options.label, *options.ignore)
+    tables = options.example, data, options.train, options.baseline
+    try:
+        return read_live(given, Example(tables, aside, options.window, *options.text_column[:1]), options.task)
+    except InputError as error:
+        if options.group_by in (None, *aside):
+            raise
+        remedy = f"If the model does not take {quoted(options.group_by)}, name it in {option('ignore')} too."
+        raise InputError(f"{error} {remedy}") from error.__cause__

@@ -1,0 +1,55 @@
+"""The commands that change a row's features."""
+
+from nexplain_cli.commands.flags import command
+from nexplain_cli.commands.output import Output
+from nexplain_cli.options.commands import CounterfactualOptions, DependenceOptions
+
+
+@command(CounterfactualOptions, "What is the least change that alters the answer?")
+def counterfactual(options: CounterfactualOptions) -> int:
+    """Find the least change to each row that reaches a class or a value.
+
+    Ranges and scales come from --train, or else from the whole of --input.
+
+    \b
+    Examples:
+      nexplain counterfactual --weights model.yaml --input rows.csv --rows 3 --to accept --freeze age
+      nexplain counterfactual --weights model.yaml --input rows.csv --to '<=900' --max-changes 2
+    """
+    from nexplain_cli.api.counterfactual import start_counterfactual
+    from nexplain_cli.core.results.counterfactuals import Counterfactuals
+    from nexplain_cli.render.tables.decisions import counterfactual_tables
+
+    with start_counterfactual(options) as seeking:
+        out = Output(options, seeking.run.files)
+        out.write_result(
+            lambda: counterfactual_tables(seeking.stream(), out.screen()),
+            lambda: Counterfactuals.document_of(seeking.stream(), lambda: (seeking.settings(), seeking.warnings)),
+        )
+    return out.exit_status(None, seeking.warnings)
+
+
+@command(DependenceOptions, "How does the output move with one feature?")
+def dependence(options: DependenceOptions) -> int:
+    """Overwrite one feature at a time, and follow the mean output or probability.
+
+    \b
+    Examples:
+      nexplain dependence --weights model.yaml --input rows.csv --plot curves.png
+      nexplain dependence --weights model.yaml --input rows.csv --feature age --grid 20,40,60 --individual
+    """
+    from nexplain_cli.api.dependence import dependence_of
+    from nexplain_cli.api.run import open_run
+    from nexplain_cli.render.tables.decisions import dependence_table
+
+    with open_run(options) as run:
+        out = Output(options, run.files)
+        result = dependence_of(run, options)
+    out.write_result(
+        lambda: [dependence_table(result, options.top, out.screen())], lambda: result.document(run.digests)
+    )
+    if options.plot:
+        from nexplain_cli.render.plots.dependence import dependence_figure
+
+        out.write_plot(lambda: dependence_figure(result, options.top))
+    return out.exit_status(None, result.warnings)

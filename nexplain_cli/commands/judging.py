@@ -1,0 +1,91 @@
+"""The commands that judge a model, or the methods on it."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from nexplain_cli.commands.flags import command, flags_of, given_options
+from nexplain_cli.commands.output import Output, with_format
+from nexplain_cli.commands.verdicts import JudgingCommand
+from nexplain_cli.errors import listed
+from nexplain_cli.options.commands import CheckOptions, EvaluateOptions, ReportOptions
+
+
+@click.command(
+    cls=JudgingCommand, params=flags_of(CheckOptions), short_help="Do this model's explanations meet our rules?"
+)
+@click.argument("file", type=click.Path(path_type=Path, readable=False))
+def check(file: Path, **typed: Any) -> int:
+    """Run the rules in a check file. Flags win over the file. Exits 1 if a rule fails, and 2 if one cannot be judged.
+
+    \b
+    Examples:
+      nexplain check configs/credit-gate.yaml
+      nexplain check gate.yaml --weights candidate.onnx --junit report.xml --markdown summary.md
+    """
+    from nexplain_cli.api.check import start_check, with_file_options
+    from nexplain_cli.readers.check_file import CheckFile
+    from nexplain_cli.render.check_report import as_junit, as_markdown, as_table
+
+    rules = CheckFile(file)
+    options = with_format(with_file_options(rules, given_options(CheckOptions, typed)))
+    with start_check(options, rules) as checking:
+        out = Output(options, checking.run.files, options.junit, options.markdown)
+        report = checking.report()
+    out.write_beside(options.junit, lambda: as_junit(report))
+    out.write_beside(options.markdown, lambda: as_markdown(report, options.top))
+    if options.format == "markdown":
+        out.write(lambda: [as_markdown(report, options.top)])
+    else:
+        out.write_result(lambda: [as_table(report, options.top, out.screen())], report.document)
+    names = listed(outcome.name for outcome in report.failed)
+    failed = f"{len(report.failed)} of {len(report.outcomes)} rules: {names}."
+    return out.exit_status(failed if report.failed else None, report.warnings)
+
+
+@command(ReportOptions, "One page on this model, for a review board.", JudgingCommand)
+def report(options: ReportOptions) -> int:
+    """Write one self-contained HTML file: performance, importance, groups, explained rows, verdicts and warnings.
+
+    Exits 1 if a rule fails or an explanation does not add up; the page is still written.
+
+    \b
+    Examples:
+      nexplain report --weights model.yaml --input rows.csv --output report.html
+      nexplain report --weights model.yaml --input rows.csv --label decision --group-by sex \\
+        --train train.csv --check gate.yaml --freeze sex --only-up age --output report.html
+    """
+    from nexplain_cli.api.report.run import start_report
+    from nexplain_cli.core.results.report import page_renderer
+
+    with start_report(options, options.command_line()) as reporting:
+        out = Output(options, reporting.run.files)
+        result = reporting.report()
+    out.write(lambda: [page_renderer(options.output)(result)])
+    return out.exit_status(" Also, ".join(result.failures) or None, result.warnings)
+
+
+@command(EvaluateOptions, "Which method is most faithful on my model?")
+def evaluate(options: EvaluateOptions) -> int:
+    """Rank the feature methods by masking; with --train and --label, the example methods by their similarity rates;
+    with --compare, measure the agreement of two models; with --units, the correlation between the units' maps.
+
+    \b
+    Examples:
+      nexplain evaluate --weights encoder.onnx --input rows.csv
+      nexplain evaluate --weights encoder.onnx --input rows.csv --train train.csv --label digit
+      nexplain evaluate --weights encoder.onnx --input rows.csv --compare other.onnx
+    """
+    from nexplain_cli.api.evaluate import start_evaluate
+    from nexplain_cli.render.tables.evaluation import evaluation_table
+
+    with start_evaluate(options) as evaluator:
+        out = Output(options, evaluator.run.files)
+        result = evaluator.measure()
+    out.write_result(lambda: [evaluation_table(result, out.screen())], lambda: result.document(evaluator.run.digests))
+    if options.plot:
+        from nexplain_cli.render.plots.evaluation import evaluation_figure
+
+        out.write_plot(lambda: evaluation_figure(result))
+    return out.exit_status(None, result.warnings)
