@@ -193,6 +193,7 @@ class Attributions(Explanations):
             for name, array in arrays.items():
                 array[done : done + len(block)] = getattr(block, name)
             done, warnings = done + len(block), merge_warnings([*warnings, *block.warnings])
+        assert done == count, "rows that differ in their number of targets must be joined"
         inputs = inputs if count == len(inputs) else inputs.repeat(first.per_row, axis=0)
         return replace(first, inputs=inputs, warnings=warnings, **arrays)
 

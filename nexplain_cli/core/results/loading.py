@@ -62,9 +62,9 @@ def _lacking(kind: type[Result], record: Record) -> Record:
     named = {"label-free": "label-free", "reconstruction-error": "error", "loss": "loss"}.get(settings.get("target"))
     unnamed = "output" if not has_classes else "logit" if record["command"] == "contrib" else "unit"
     quantity = "likeness" if "similar_to" in settings else named or settings.get("space") or unnamed
-    records, traits = record["explanations"], {"kind": "table", "numeric": True, "open_vocabulary": False, "image": []}
+    records = record["explanations"]
     records, described = _with_names(records) if "parts" in records[0] else (records, _columns_of(records))
-    metadata = {"quantity": quantity, "pooled": record["method"] == "permutation", "input": traits | described}
+    metadata = {"quantity": quantity, "pooled": record["method"] == "permutation", "input": described}
     return {"metadata": metadata, "explanations": records}
 
 

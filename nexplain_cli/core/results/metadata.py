@@ -100,7 +100,10 @@ def _describe_columns(schema: Schema) -> dict[str, Any]:
 
 def _read_schema(record: Record, explanation: Record) -> Schema:
     """An explanation's own keys name the columns and the features."""
-    traits, columns = _with_tuples({name: record[name] for name in TRAITS}), tuple(explanation.get("inputs", ()))
+    traits, columns = (
+        _with_tuples({name: record[name] for name in TRAITS if name in record}),
+        tuple(explanation.get("inputs", ())),
+    )
     if "parts" in explanation:
         return Schema(columns, **traits)
     places = {name: place for place, name in enumerate(columns)}
