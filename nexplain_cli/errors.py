@@ -18,7 +18,7 @@ class InputError(ValueError):
 
     def __init__(self, message: str, option: str | None = None) -> None:
         super().__init__(message)
-        self.option = KEYWORDS.get(option or "", option)  # the keyword at fault, where the error is about one
+        self.option = KEYWORDS.get(option or "", option)  # The keyword at fault, if the error is tied to one.
 
 
 class ExplanationWarning(UserWarning):
@@ -26,7 +26,7 @@ class ExplanationWarning(UserWarning):
 
 
 def warn_caller(message: str) -> None:
-    """Placed at the line of the program that called us."""
+    """Gives a warning at the line of the program that called this package."""
     frame, level = sys._getframe(), 1
     while frame.f_back and frame.f_globals.get("__name__", "").startswith("nexplain_cli."):
         frame, level = frame.f_back, level + 1
@@ -34,17 +34,17 @@ def warn_caller(message: str) -> None:
 
 
 @contextmanager
-def located(place: object) -> Iterator[None]:
-    """Put a file, line or layer in front of any InputError raised inside."""
+def located(place: object, option: str | None = None) -> Iterator[None]:
+    """Puts a file, line or layer in front of any InputError raised inside, which is then about `option`, if given."""
     try:
         yield
     except InputError as error:
-        raise InputError(f"{place}: {error}", error.option) from None
+        raise InputError(f"{place}: {error}", option or error.option) from None
 
 
 @contextmanager
 def reading(path: object) -> Iterator[None]:
-    """As `located`, and a file that the system will not open is bad input too."""
+    """Does what `located` does, and takes a file that the system will not open for bad input too."""
     with located(path):
         try:
             yield
@@ -73,17 +73,17 @@ def suggestion(name: str, known: Iterable[str]) -> str:
     return f" Did you mean {quoted(by_lower[nearest[0]])}?" if nearest else ""
 
 
-def unknown(what: str, name: object, known: Sequence[str]) -> InputError:
+def unknown(what: str, name: object, known: Sequence[str], option: str | None = None) -> InputError:
     hint = suggestion(str(name), known)
-    return InputError(f"unknown {what} {quoted(name)}.{hint} Use one of: {listed(known)}.")
+    return InputError(f"unknown {what} {quoted(name)}.{hint} Use one of: {listed(known)}.", option)
 
 
-def choose(what: str, name: str, known: Sequence[str]) -> str:
-    """The known word that `name` spells, whatever its letter case and hyphens."""
-    for option in known:
-        if option.replace("-", "_") == str(name).strip().lower().replace("-", "_"):
-            return option
-    raise unknown(what, name, known)
+def choose(what: str, name: str, known: Sequence[str], option: str | None = None) -> str:
+    """Returns the known word that `name` spells, whatever its letter case and hyphens."""
+    for word in known:
+        if word.replace("-", "_") == str(name).strip().lower().replace("-", "_"):
+            return word
+    raise unknown(what, name, known, option)
 
 
 def import_extra(module: str, extra: str) -> ModuleType:

@@ -57,7 +57,7 @@ def with_training_mean(run: Run) -> Model:
         return run.model
     if run.model.medium.default_baseline:
         raise InputError(
-            f"{option('train')} gives the baseline of a table or a series. Leave it out for text and images."
+            f"{option('train')} gives the baseline of a table or a series. Leave it out for text and images.", "train"
         )
     train = Population(run.model, run.train.rows, True)
     baseline = train.sample() if run.model.is_black_box else TrainingMean(train.tally.mean, len(train))

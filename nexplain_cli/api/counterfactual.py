@@ -71,7 +71,7 @@ def counterfactual_finder_for(
 def _range(text: str, decimal: str | None) -> tuple[str, float, float]:
     name, equals, ends = text.rpartition("=")
     low, colon, high = ends.partition(":")
-    with located(f"{option('range')} {quoted(text)}"):
+    with located(f"{option('range')} {quoted(text)}", "range"):
         if not (equals and colon and (low + high).strip()):
             raise InputError("expected NAME=LOW:HIGH, as in age=18:65. One end may be left out.")
         numbers = NumberReader(decimal if "," in ends else None)

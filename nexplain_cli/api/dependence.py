@@ -39,10 +39,11 @@ def dependence_of(
     if method == "ale" and options.individual:
         raise InputError(
             f"{option('individual')} goes with {option('method', 'pdp')}, since a local effect has no curve for one "
-            "row."
+            "row.",
+            "individual",
         )
     if options.grid is not None and not options.feature:
-        raise InputError(f"{option('grid')} gives values of a feature. Name it with {option('feature')}.")
+        raise InputError(f"{option('grid')} gives values of a feature. Name it with {option('feature')}.", "grid")
     grids = list({grid.feature: grid for grid in islice(_grids(model.schema, rows, table, options), most)}.values())
     grids = [grid for grid in grids if options.feature or method == "pdp" or len(grid.values) > 1]
     curves = dependence_curves(model, rows, grids, options, run.progress)
@@ -79,13 +80,13 @@ def _grids(schema: Schema, rows: RowStore, table: RowStore, options: DependenceO
 
 
 def _chosen_levels(texts: Sequence[str], grid: Grid) -> Grid:
-    with located(f"{option('grid')} for {grid.feature}"):
+    with located(f"{option('grid')} for {grid.feature}", "grid"):
         labels = list(map(str, grid.labels))
         return grid.take(list(dict.fromkeys(find_name("level", text, labels) for text in texts or [""])))
 
 
 def _values(texts: Sequence[str], schema: Schema, column: int, method: str) -> Array:
-    with located(f"{option('grid')} for {schema.columns[column]}"):
+    with located(f"{option('grid')} for {schema.columns[column]}", "grid"):
         category = schema.categories.get(column)
         values = [
             category.code(text) if category else schema.check(column, NumberReader(".").read(text), text)

@@ -170,7 +170,7 @@ class Evaluator:
 
     def _allow(self, methods: Sequence[str], remedy: str) -> None:
         if others := [method for method in self._options.method if method not in methods]:
-            raise InputError(f"{option('method')} {others[0]} does not go with these options. {remedy}")
+            raise InputError(f"{option('method')} {others[0]} does not go with these options. {remedy}", "method")
 
     def _made(self, usual: Sequence[str], make: Callable[[str], Made]) -> dict[str, Made]:
         """Returns the methods that were asked for, or else the usual ones that apply and are quick enough."""
@@ -277,7 +277,8 @@ def every_unit(model: Model, options: EvaluateOptions) -> EvaluateOptions:
         if key in options.given():
             raise InputError(
                 f"{option(key)} does not go with {option('units')}, which explains every unit of {option('layer')}. "
-                "Leave one out."
+                "Leave one out.",
+                key,
             )
     network, layer = label_free_network(model, options.layer)
     is_output = layer == model.network.stages[-1].name
@@ -285,7 +286,8 @@ def every_unit(model: Model, options: EvaluateOptions) -> EvaluateOptions:
     if not 2 <= count <= limits.CORRELATED_UNITS:
         raise InputError(
             f"{option('units')} compares from 2 to {limits.CORRELATED_UNITS:,} units, and layer {quoted(layer)} has "
-            f"{counted(count, 'unit')}. Choose another {option('layer')}."
+            f"{counted(count, 'unit')}. Choose another {option('layer')}.",
+            "units",
         )
     space = "probability" if is_output and model.head.has_logits else None
     return replace(options, layer=layer, target="all", space=space)

@@ -112,7 +112,9 @@ class Run:
         if reads_input and isinstance(command, InputOptions):
             self._data = self._first(options.input, option("text") if options.text else "data", options.labels)
         if options.train is None and options.train_labels is not None:
-            raise InputError(f"{option('train_labels')} are of the training rows. Give {option('train')} too.")
+            raise InputError(
+                f"{option('train_labels')} are of the training rows. Give {option('train')} too.", "train_labels"
+            )
         self.train = None if options.train is None else self._first(options.train, "train", options.train_labels)
         if self._data:
             self.input = self._input(self._data)

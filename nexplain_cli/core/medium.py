@@ -127,7 +127,8 @@ class Medium(ABC):
     def with_parts(self, kind: str) -> "Medium":
         if not self.part_kinds:
             raise InputError(
-                f"{option('parts')} is for text, images and series. For a table, give 'groups' in the model file."
+                f"{option('parts')} is for text, images and series. For a table, give 'groups' in the model file.",
+                "parts",
             )
         return replace(self, parts=choose(f"kind of part for {self.schema.kind}:", kind, self.part_kinds))
 

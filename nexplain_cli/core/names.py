@@ -72,7 +72,9 @@ def synonym_matches(text: str, names: Sequence[str]) -> list[int]:
     return [n for n, name in enumerate(names) if ", " in name and wanted in map(loose_inside, name.split(", "))]
 
 
-def find_name_or_index(what: str, key: str | int, names: Sequence[str], words: Sequence[str] = ()) -> int:
+def find_name_or_index(
+    what: str, key: str | int, names: Sequence[str], words: Sequence[str] = (), option: str | None = None
+) -> int:
     """Returns the place of a name, or of an index from 0. Where any name is a number, numbers are names only."""
     text = str(key).strip()
     if len(matches := NameIndex(names).matches(text)) == 1:
@@ -81,7 +83,7 @@ def find_name_or_index(what: str, key: str | int, names: Sequence[str], words: S
         return int(text)
     if len(matches := matches or synonym_matches(text, names)) == 1:
         return matches[0]
-    raise unknown(what, text, [*words, *names])
+    raise unknown(what, text, [*words, *names], option)
 
 
 def check_distinct(what: str, names: Iterable[str], may_be_empty: bool = False) -> None:

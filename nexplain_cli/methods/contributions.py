@@ -46,11 +46,14 @@ class Contributions(Explainer):
         self._bias, self._is_traced = request.bias, request.trace
         self._absorb_before = first_kept if self._bias == "absorb" else 0
         if request.trace and (model.medium.parts or self.tap):
-            raise InputError(f"{option('trace', True)} shows a table's features, not parts or units. Leave it out.")
+            raise InputError(
+                f"{option('trace', True)} shows a table's features, not parts or units. Leave it out.", "trace"
+            )
         if request.trace and (size := self._trace_size()) > limits.TRACE_VALUES:
             raise InputError(
                 f"{option('trace', True)} would hold {size:,} numbers a row for this model, and the limit is "
-                f"{limits.TRACE_VALUES:,}. Leave it out, or use feature-importance {option('layer')}."
+                f"{limits.TRACE_VALUES:,}. Leave it out, or use feature-importance {option('layer')}.",
+                "trace",
             )
 
     @cached_property

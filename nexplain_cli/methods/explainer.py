@@ -102,7 +102,8 @@ class Explainer(ABC):
         has_parts = self.model.medium.parts and request.at is None
         if request.interactions and ("interactions" not in self.options or has_parts):
             raise InputError(
-                f"{option('interactions')} goes with {option('method', 'shapley')}, on features and not on parts."
+                f"{option('interactions')} goes with {option('method', 'shapley')}, on features and not on parts.",
+                "interactions",
             )
 
     @abstractmethod

@@ -30,7 +30,8 @@ class LayerTap:
         is_own = stage.last in network.order and network.nodes[stage.last] is model.graph.nodes[stage.last]
         if not is_own or stage.last not in network.varying:
             raise InputError(
-                f"{option('at')} {quoted(stage.name)} is not between the inputs and the target. Name an earlier layer."
+                f"{option('at')} {quoted(stage.name)} is not between the inputs and the target. Name an earlier layer.",
+                "at",
             )
         return cls(stage.name, network.until(stage.last), network.between(stage.last, network.output))
 

@@ -79,7 +79,7 @@ class UnitTarget(Target):
             self.name, self._units = word, list(range(len(names)))
         else:
             words = [*other_words, *(["predicted"] if classifier else []), "all"]
-            self._units = [find_name_or_index("target", target, names, words)]
+            self._units = [find_name_or_index("target", target, names, words, "target")]
             self.name = names[self._units[0]]
         self.count = len(self._units) or 1
         self._rival: int | None = None
@@ -88,11 +88,11 @@ class UnitTarget(Target):
 
     def _set_versus(self, versus: str | int, names: Sequence[str]) -> None:
         if len(names) == 1:
-            raise InputError(f"{option('versus')} compares two outputs, but there is only one. Leave it out.")
+            raise InputError(f"{option('versus')} compares two outputs, but there is only one. Leave it out.", "versus")
         if keyword(versus, names) == "mean":
             self.versus_name = "mean"
             return
-        self._rival = find_name_or_index(option("versus"), versus, names, ["mean"])
+        self._rival = find_name_or_index(option("versus"), versus, names, ["mean"], "versus")
         self.versus_name = names[self._rival]
         if self.versus_name == self.name:
             raise InputError(
@@ -150,13 +150,14 @@ class Likeness(LabelFree):
         """`other` is the row x′, or f(x′)."""
         super().__init__(label_free_network(model, layer)[0])
         if isinstance(other, Rows):
-            with located(option("similar_to")):
+            with located(option("similar_to"), "similar_to"):
                 _, sized = next(model.by_size(first := other.take(slice(1))))
                 other = sized.run(label_free_network(sized, layer)[0], first).output
         if self.network.output_size != other.shape[1]:
             raise InputError(
                 f"{option('similar_to')} needs a representation of one size for all rows. Use another "
-                f"{option('layer')}."
+                f"{option('layer')}.",
+                "similar_to",
             )
         self.fixed = other
 
@@ -189,7 +190,7 @@ def keyword(key: str | int, names: Sequence[str]) -> str | None:
 def target_class(head: Head, target: str | int, words: Sequence[str] = ()) -> int:
     """Returns a place in `head.classes`. An index counts outputs, which may be one fewer than the classes."""
     names = head.outputs if str(target).strip().isdecimal() else head.classes
-    return len(head.classes) - len(names) + find_name_or_index("target", target, names, words)
+    return len(head.classes) - len(names) + find_name_or_index("target", target, names, words, "target")
 
 
 def output_target(
@@ -254,7 +255,8 @@ def feature_target(
         if any(each is not None for each in (target, versus, space)):
             raise InputError(
                 f"{option('similar_to')} is a target of its own. Leave out {option('target')}, {option('versus')} and "
-                f"{option('space')}."
+                f"{option('space')}.",
+                "similar_to",
             )
         return Likeness(model, layer, similar_to), label_free_network(model, layer)[1]
     if target is None and (versus is not None or space):
@@ -271,7 +273,8 @@ def feature_target(
     if space and (stage != last or not model.head.has_logits or word == RECONSTRUCTION):
         raise InputError(
             f"{option('space')} applies to a classifier's outputs only. Leave it out, or check {option('task')} and "
-            f"{option('layer')}."
+            f"{option('layer')}.",
+            "space",
         )
     if word == LABEL_FREE:
         network, name = label_free_network(model, layer)

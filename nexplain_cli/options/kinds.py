@@ -52,10 +52,7 @@ class Word(Kind):
         self.words, self.metavar = tuple(words), metavar
 
     def parse(self, name: str, text: str) -> Any:
-        try:
-            return choose(name, text, self.words)
-        except InputError as error:
-            raise InputError(str(error), name) from None
+        return choose(name, text, self.words, name)
 
 
 class Dtype(Word):

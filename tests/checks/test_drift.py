@@ -201,7 +201,10 @@ def test_a_model_file_holds_no_lone_training_row():
     assert "baseline_values" not in approve(nx.load_model("m.yaml", train=FRAME[:2]), FRAME)["settings"]
 
 
-@pytest.mark.parametrize("damage", [{"directions": 3}, {"directions": [{"target": "y"}]}, {"baseline_source": []}])
+@pytest.mark.parametrize(
+    "damage",
+    [{"directions": 3}, {"directions": [{"target": "y"}]}, {"baseline_source": []}, {"method": "lime"}, {"seed": -1}],
+)
 def test_a_damaged_summary_is_refused(damage):
     old = approve(model := dense(WEIGHTS), FRAME)
     (old if "directions" in damage else old["settings"]).update(damage)

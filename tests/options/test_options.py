@@ -103,6 +103,18 @@ def test_a_bad_value_is_refused_alike_wherever_it_is_given(write, keyword, value
     nexplain("feature-importance", *sample("wine"), "--config", config).refused("c.yaml", "line 2", words)
 
 
+@pytest.mark.parametrize(
+    ("function", "options"),
+    [(nx.contrib, {"rows": "3-1"}), (nx.contrib, {"set": {"colour": 1}}), (nx.contrib, {"stride": 2}),
+     (nx.explain, {"method": "lime"}), (nx.dependence, {"grid": [1, 2]}), (nx.counterfactual, {"range": "ash=1"}),
+     (nx.explain, {"target": "rosé"}), (nx.evaluate, {"learning_rates": [0]})],
+)  # fmt: skip
+def test_an_error_says_which_keyword_it_is_about(function, options):
+    with pytest.raises(nx.InputError) as caught:
+        function(*WINE, **options)
+    assert [caught.value.option] == list(options)
+
+
 def test_a_signature_lists_the_keywords_and_no_other_is_taken():
     parameters = inspect.signature(nx.example_importance).parameters
     assert list(parameters)[:3] == ["model", "data", "train"]

@@ -118,20 +118,19 @@ def has_columns_to_vary(model: Model) -> bool:
 
 def named_rows(text: str, numbers: Array) -> dict[int, str]:
     """Returns the places of the rows that `explain` names."""
-    try:
-        spans = parse_rows(text)
-    except InputError as error:
-        raise InputError(str(error).replace(option("rows"), option("explain"), 1)) from None
+    spans = parse_rows(text, "explain")
     if (count := sum(map(len, spans))) > limits.REPORTED_ROWS:
         raise InputError(
             f"{option('explain')} names {counted(count, 'row')}, and the limit is {limits.REPORTED_ROWS}. "
-            f"For more, use feature-importance with {option('reasons')}."
+            f"For more, use feature-importance with {option('reasons')}.",
+            "explain",
         )
     wanted = [number for span in spans for number in span]
     if absent := [number for number in wanted if number not in numbers]:
         raise InputError(
             f"{option('explain')} asks for row {absent[0]}, which is not among the report's "
-            f"{counted(len(numbers), 'row')}. Rows count from 0."
+            f"{counted(len(numbers), 'row')}. Rows count from 0.",
+            "explain",
         )
     return dict.fromkeys(np.searchsorted(numbers, wanted).tolist(), "")
 

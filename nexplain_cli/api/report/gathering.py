@@ -158,7 +158,8 @@ def _prepared_gate(run: Run, file: CheckFile) -> Checking:
     """Returns the rules for the report's model and rows. Its options win over the file's, as flags do in `check`."""
     if run.input.table.pipe is not None:
         raise InputError(
-            f"{option('check')} reads the rows again, which a pipe does not allow. Give {option('input')} as a file."
+            f"{option('check')} reads the rows again, which a pipe does not allow. Give {option('input')} as a file.",
+            "check",
         )
     given = InputOptions.of(run.options).given() | TrainOptions.of(run.options).given()
     for name, what in (("weights", "model"), ("input", "rows")):

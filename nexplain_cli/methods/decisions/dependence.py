@@ -86,7 +86,8 @@ def dependence_curves(
     if options.individual and (size := runs * len(units)) > limits.INDIVIDUAL_VALUES:
         raise InputError(
             f"{option('individual')} would hold {size:,} numbers, and the limit is {limits.INDIVIDUAL_VALUES:,}. "
-            f"Use fewer {option('rows')}, or name a {option('feature')}."
+            f"Use fewer {option('rows')}, or name a {option('feature')}.",
+            "individual",
         )
     work = f"dependence on {counted(len(rows), 'row')}"
     refuse_if_too_long(runs * model.network.seconds_per_row, work, f"Use fewer {option('rows')} or features.")

@@ -58,7 +58,8 @@ class Baselines:
         if len(rows) == 1 and not rows.is_training and not model.rows_differ:
             raise InputError(
                 f"{option('baseline', 'mean')} of a single row is that row, which explains nothing. Give "
-                f"{option('train')}."
+                f"{option('train')}.",
+                "baseline",
             )
         if model.is_black_box and not model.medium.default_baseline:
             sample = rows.sample()

@@ -39,7 +39,8 @@ class Shapley(AgainstBaseline):
         if request.interactions and self.partition.count > limits.INTERACTING_FEATURES:
             raise InputError(
                 f"{option('interactions')} takes at most {limits.INTERACTING_FEATURES} features, not "
-                f"{self.partition.count:,}. Give 'groups' in the model file."
+                f"{self.partition.count:,}. Give 'groups' in the model file.",
+                "interactions",
             )
 
     def default_samples(self, setting: Setting) -> int:

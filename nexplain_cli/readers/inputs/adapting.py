@@ -25,6 +25,7 @@ def with_input_options(model: Model, options: RunOptions) -> Model:
     if options.set and not model.schema.numeric:
         kind = model.schema.kind
         raise InputError(
-            f"{option('set')} changes a table's features, but the model reads {kind} data. Give the changed {kind}."
+            f"{option('set')} changes a table's features, but the model reads {kind} data. Give the changed {kind}.",
+            "set",
         )
     return model.with_parts(options.parts)

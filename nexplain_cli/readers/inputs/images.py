@@ -33,7 +33,8 @@ def with_image_options(model: Model, options: RunOptions) -> Model:
         model = with_pixels(model, pixels)
     if pixels and (model.schema.kind != "image" or model.is_black_box):
         raise InputError(
-            f"{option('pixels')} prepares image files for a network. Leave it out: these rows are given as they are."
+            f"{option('pixels')} prepares image files for a network. Leave it out: these rows are given as they are.",
+            "pixels",
         )
     model = replace(model, settings={**model.settings, "pixels": pixels}) if pixels else model
     names_own_baseline = isinstance(model.baseline, str) and model.baseline in PixelMedium.own_baselines
@@ -44,7 +45,8 @@ def with_image_options(model: Model, options: RunOptions) -> Model:
     if column is not None:
         if model.schema.kind != "image":
             raise InputError(
-                f"{option('image_column')} needs a model that reads images, and this one reads {model.schema.kind}."
+                f"{option('image_column')} needs a model that reads images, and this one reads {model.schema.kind}.",
+                "image_column",
             )
         model = model.with_medium(schema=replace(model.schema, columns=(column,)))
     return model if patch is None else _with_patch(model, patch, options.parts)
@@ -61,13 +63,14 @@ def may_give_logits(model: Model) -> bool:
 
 def _with_patch(model: Model, patch: int, parts: str | None) -> Model:
     if not isinstance(model.medium, PixelMedium):
-        raise InputError(f"{option('patch')} needs a model whose input is an image. Leave it out.")
+        raise InputError(f"{option('patch')} needs a model whose input is an image. Leave it out.", "patch")
     if parts not in (None, "patch"):
-        raise InputError(f"{option('patch')} does not go with {option('parts')} {parts}. Leave one out.")
+        raise InputError(f"{option('patch')} does not go with {option('parts')} {parts}. Leave one out.", "patch")
     longest = max(model.medium.raster[:2])
     if patch > longest:
         raise InputError(
-            f"{option('patch')} is a side in the model's pixels, a whole number from 1 to {longest}, not {patch}."
+            f"{option('patch')} is a side in the model's pixels, a whole number from 1 to {longest}, not {patch}.",
+            "patch",
         )
     return model.with_medium(patch=patch, parts="patch")
 

@@ -26,9 +26,9 @@ NO_TOKENIZER = "The model takes token ids. To give it raw text, name its 'tokeni
 def with_series_options(model: Model, options: RunOptions) -> Model:
     window, stride, sequence = options.window, options.stride, options.sequence
     if stride is not None and window is None:
-        raise InputError(f"{option('stride')} is the distance between windows. Give {option('window')} too.")
+        raise InputError(f"{option('stride')} is the distance between windows. Give {option('window')} too.", "stride")
     if window is not None and window > limits.SERIES_STEPS:
-        raise InputError(f"{option('window')} is {window:,}, and the limit is {limits.SERIES_STEPS:,} steps.")
+        raise InputError(f"{option('window')} is {window:,}, and the limit is {limits.SERIES_STEPS:,} steps.", "window")
     is_cut = window is not None or sequence is not None
     if model.schema.kind not in ("table", "series") and is_cut:
         raise InputError(
@@ -38,7 +38,7 @@ def with_series_options(model: Model, options: RunOptions) -> Model:
     if model.schema.kind == "table" and (is_cut or has_axes):
         ways = arrangements(model)
         if not (fitting := [way for way in ways if window in (None, way.length)]):
-            raise InputError(f"{option('window')} is {window}, but the model takes {described(ways)}.")
+            raise InputError(f"{option('window')} is {window}, but the model takes {described(ways)}.", "window")
         model = as_series(model, fitting[0])
     if not isinstance(inputs := model.medium, SeriesMedium):
         return model
@@ -50,7 +50,7 @@ def with_series_options(model: Model, options: RunOptions) -> Model:
     if window is not None and inputs.varies:
         model = _fixed(model, window)
     elif window not in (None, inputs.series.length):
-        raise InputError(f"{option('window')} is {window}, but the model takes {described([inputs.series])}.")
+        raise InputError(f"{option('window')} is {window}, but the model takes {described([inputs.series])}.", "window")
     elif inputs.varies and model.at_length(2 * (inputs.series.length or 1)).outputs != model.outputs:
         raise InputError(
             f"the model has outputs for each step, so its rows need one length. Give {option('window')} too."

@@ -28,7 +28,8 @@ def with_text_options(model: Model, options: RunOptions) -> Model:
         return model
     if len(columns) > 2:
         raise InputError(
-            f"{option('text_column')} names {len(columns)} columns, but a row is one text or a pair. Name fewer."
+            f"{option('text_column')} names {len(columns)} columns, but a row is one text or a pair. Name fewer.",
+            "text_column",
         )
-    with located(option("text_column")):
+    with located(option("text_column"), "text_column"):
         return model.with_medium(schema=replace(model.schema, columns=columns)) if columns else model

@@ -42,7 +42,8 @@ class NpyTable(Table):
             if any(name.lower().endswith(".npy") for name in options.label):
                 raise InputError(
                     f"{option('label')} names a column, not a file. Save numpy.column_stack([x.reshape(len(x), -1), "
-                    f"y]), and pass {option('label')} {len(schema.columns)}."
+                    f"y]), and pass {option('label')} {len(schema.columns)}.",
+                    "label",
                 )
             has_other_columns = len(self._shape) == 2 and bool(options.other_columns)
             self._count, self._width = self._shape if has_other_columns else rows_shape(self._shape, schema)

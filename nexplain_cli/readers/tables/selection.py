@@ -14,12 +14,12 @@ from nexplain_cli.readers.tables.cells import LevelReader
 from nexplain_cli.readers.tables.numbers import NumberReader
 
 
-def parse_rows(text: str) -> list[range]:
+def parse_rows(text: str, name: str = "rows") -> list[range]:
     spans = []
     for part in text.split(","):
         match = re.fullmatch(r"\s*([0-9]{1,15})\s*(?:-\s*([0-9]{1,15})\s*)?", part)
         if not match or int(match[2] or match[1]) < int(match[1]):
-            raise InputError(f"{option('rows')} cannot read {quoted(part)}. Write rows from 0, as in 0,5,10-19.")
+            raise InputError(f"{option(name)} cannot read {quoted(part)}. Write rows from 0, as in 0,5,10-19.", name)
         spans.append(range(int(match[1]), int(match[2] or match[1]) + 1))
     return spans
 
@@ -54,7 +54,7 @@ def parse_changes(
     changes: dict[int, float] = {}
     levels = levels or LevelReader(schema)
     for assignment in assignments:
-        with located(f"{option('set')} {quoted(assignment)}"):
+        with located(f"{option('set')} {quoted(assignment)}", "set"):
             name, equals, value = assignment.rpartition("=")
             if assignment.partition("=")[0].strip() in (schema.columns[column] for column in schema.categories):
                 name, equals, value = assignment.partition("=")  # a level such as <=50K

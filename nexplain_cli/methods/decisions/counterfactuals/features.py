@@ -68,7 +68,7 @@ def mutable_features(
             feature = replace(feature, up=column not in down, down=column not in up)
             features.append(_within(schema, feature, *ranges[column]) if column in ranges else feature)
     if not features:
-        raise InputError(f"{option('freeze')} leaves no feature that may change. Free one.")
+        raise InputError(f"{option('freeze')} leaves no feature that may change. Free one.", "freeze")
     if len(features) > limits.CHANGEABLE_FEATURES:
         raise InputError(
             f"{len(features):,} features may change, and the limit is {limits.CHANGEABLE_FEATURES:,}. Use "
@@ -89,11 +89,13 @@ def _name(schema: Schema, column: int) -> str:
 
 def _columns(schema: Schema, one_hots: OneHots, key: str, names: Sequence[str]) -> set[int]:
     """Returns the columns of these names. A group's name, or the prefix of dummy columns, stands for all of them."""
-    with located(option(key)):
+    with located(option(key), key):
         found = list(map(one_hots.find, names))
     for name, columns in found if key != "freeze" else ():
         if any(n in schema.categories or (len(columns) > 1 and n in one_hots.by_column) for n in columns):
-            raise InputError(f"{option(key)} is for numbers, and {quoted(name)} holds levels. Use {option('freeze')}.")
+            raise InputError(
+                f"{option(key)} is for numbers, and {quoted(name)} holds levels. Use {option('freeze')}.", key
+            )
     return {column for _, columns in found for column in columns}
 
 
@@ -105,7 +107,8 @@ def _ranges(schema: Schema, one_hots: OneHots, given: Sequence[Range]) -> Ranges
             ranges[column] = max(low, before[0]), min(high, before[1])
             if ranges[column][0] > ranges[column][1]:
                 raise InputError(
-                    f"{option('range')} leaves {_name(schema, column)} no value. Give one range, the low end first."
+                    f"{option('range')} leaves {_name(schema, column)} no value. Give one range, the low end first.",
+                    "range",
                 )
     return ranges
 
@@ -124,7 +127,8 @@ def _within(schema: Schema, feature: MutableFeature, floor: float, ceiling: floa
     if low > high:
         raise InputError(
             f"{option('range')} leaves {_name(schema, feature.columns[0])} none of the whole numbers that it takes. "
-            "Widen it."
+            "Widen it.",
+            "range",
         )
     options = None if feature.options is None else np.arange(low, high + 1.0)
     return replace(feature, low=low, high=high, options=options, floor=floor, ceiling=ceiling)

@@ -108,11 +108,12 @@ def goal_of(head: Head, to: str | int | None, target: str | int | None) -> Goal:
     if not head.has_logits or (to is None and head.task != "classifier") or (not is_class and text[:1] in ("<", ">")):
         found = "" if to is None else f", not {quoted(text)}"
         raise InputError(
-            f"{option('to')} needs a value to reach, as in '>=0.8' or '<=35'{found}. Keep the quotes in a shell."
+            f"{option('to')} needs a value to reach, as in '>=0.8' or '<=35'{found}. Keep the quotes in a shell.", "to"
         )
     if target is not None:
         raise InputError(
-            f"{option('target')} goes with a value to reach, such as '>=0.8'. For a class, give {option('to')} alone."
+            f"{option('target')} goes with a value to reach, such as '>=0.8'. For a class, give {option('to')} alone.",
+            "target",
         )
     unit = None if to is None else find_name_or_index("class", to, names)
     return Goal(head, unit, None if head.task == "classifier" else 0.5)
@@ -125,11 +126,11 @@ def _value_goal(head: Head, text: str, sign: int, target: str | int | None) -> G
         bound = math.nan
     if not math.isfinite(bound):
         raise InputError(
-            f"{option('to')} expected a number after the sign, found {quoted(text)}. Write it as in '>=0.8'."
+            f"{option('to')} expected a number after the sign, found {quoted(text)}. Write it as in '>=0.8'.", "to"
         )
     if head.has_logits and not 0 < bound < 1:
         raise InputError(
-            f"{option('to')} is a probability for this model, so it must lie between 0 and 1, not {bound:g}."
+            f"{option('to')} is a probability for this model, so it must lie between 0 and 1, not {bound:g}.", "to"
         )
     if target is None and head.network.output_size > 1:
         raise InputError(f"a value to reach needs {option('target')}. Use one of: {listed(head.classes)}.")

@@ -51,7 +51,7 @@ def loss_name(model: Model, options: ExampleOptions) -> str:
     name = options.loss or ("contrastive" if options.train_views else default)
     for key, owner in OWNERS.items():
         if getattr(options, key) is not None and name != owner:
-            raise InputError(f"{option(key)} goes with {option('loss')} {owner}, and the loss is {name}.")
+            raise InputError(f"{option(key)} goes with {option('loss')} {owner}, and the loss is {name}.", key)
     return name
 
 

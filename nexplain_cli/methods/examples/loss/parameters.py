@@ -117,7 +117,8 @@ def chosen_parameters(
     if model.resize and which in ("all", "encoder"):
         raise InputError(
             f"{option('parameters')} {which} needs rows of one length, and this model's vary. Use "
-            f"{option('parameters', 'head')}."
+            f"{option('parameters', 'head')}.",
+            "parameters",
         )
     encoder, name = representation_of(model, layer)
     trained = _trained(network)
@@ -131,7 +132,8 @@ def chosen_parameters(
     if not chosen:
         other = "an earlier" if which == "head" else "a later"
         raise InputError(
-            f"{option('parameters')} {which} selects no weights. Choose others, or {other} {option('layer')}."
+            f"{option('parameters')} {which} selects no weights. Choose others, or {other} {option('layer')}.",
+            "parameters",
         )
     backbone = None
     if which == "head" or (which == "last" and prefers_head and not rebuilds):

@@ -91,7 +91,8 @@ class Knn(RepresentationFinder):
         self._kernel = options.kernel or "inverse-square"
         if options.bandwidth is not None and self._kernel != "rbf":
             raise InputError(
-                f"{option('bandwidth')} belongs to the rbf kernel. Add {option('kernel', 'rbf')}, or leave it out."
+                f"{option('bandwidth')} belongs to the rbf kernel. Add {option('kernel', 'rbf')}, or leave it out.",
+                "bandwidth",
             )
         self.settings |= {"neighbors": self.count, "kernel": self._kernel, "bandwidth": options.bandwidth}
 

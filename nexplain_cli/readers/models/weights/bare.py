@@ -34,7 +34,8 @@ class Hints:
         for key, value in vars(self).items():
             if value is not None and key not in ("aux_inputs", "image"):
                 raise InputError(
-                    f"{option(key)} is for bare weights, and this file describes its own layers. Leave the option out."
+                    f"{option(key)} is for bare weights, and this file describes its own layers. Leave the option out.",
+                    key,
                 )
 
 
