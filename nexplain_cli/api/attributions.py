@@ -20,7 +20,6 @@ from nexplain_cli.methods.defaults import default_target
 from nexplain_cli.methods.explainer import Explainer, References
 from nexplain_cli.methods.features.baselines import Baselines
 from nexplain_cli.methods.loss import refuse_bare_logit
-from nexplain_cli.methods.registry import feature_explainer
 from nexplain_cli.methods.targets import LABEL_FREE
 from nexplain_cli.options.commands import ContribOptions, FeatureImportanceOptions
 from nexplain_cli.readers.inputs.images import encoder_notice, may_give_logits
@@ -66,6 +65,8 @@ def explainer_for(
     if isinstance(options, ContribOptions):
         explainer: Explainer = Contributions(model, options, references)
     else:
+        from nexplain_cli.methods.registry import feature_explainer  # `contrib` starts sooner without the others.
+
         is_label_free = default_target(model, "")[0] == LABEL_FREE and run.similar_to is None
         is_assumed = is_label_free and options.target is options.layer is None and may_give_logits(model)
         if is_assumed and encoder_notice() not in model.assumptions:

@@ -173,8 +173,6 @@ class Rules:
 
 def _asked_before(settings: Mapping[str, Any], model: Model, options: RunOptions) -> dict[str, Any]:
     """Returns the options that ask what a summary asked. Those that follow from a model's size are left out."""
-    if settings.get("method") == "shapley-regression":  # Stored summaries may have this name for shapley's fit.
-        settings = {**settings, "method": "shapley", "samples": None}
     method, target, parts = settings.get("method"), str(settings.get("target")), settings.get("parts")
     keys = ["command", "versus", "bias", "space", "seed", "at"]
     keys += ["target"] * (method != "permutation" or target != "loss")

@@ -197,7 +197,7 @@ def test_more_wants_of_evidence(check, write):
 def test_every_rule_runs_and_an_explanation_is_made_once(check, monkeypatch):
     made, explain = [], Explainer.explain
     monkeypatch.setattr(
-        Explainer, "explain", lambda self, rows: made.append(self.metadata.method) or explain(self, rows)
+        Explainer, "explain", lambda self, rows, advance: made.append(self.metadata.method) or explain(self, rows)
     )
     result = check(
         "max_share: {feature: a, share: 0.1}",

@@ -79,6 +79,9 @@ def read_summary(path: Path) -> tuple[dict[str, Any], dict[str | None, dict[str,
             settings |= content.get("settings") or {}
         except (AttributeError, KeyError, TypeError, ValueError):
             raise InputError(f"holds no 'summary' of features and their shares. {HOW}") from None
+        if settings.get("method") == "shapley-regression":  # This was shapley's fit, with another unit of samples.
+            settings = {key: value for key, value in settings.items() if key not in ("samples", "seed")}
+            settings["method"] = "shapley"
         if "group_by" in settings:
             raise InputError(f"ranks each group apart, not all the rows. Write it again without {option('group_by')}.")
         if not any(entry["share"] for ranking in rankings.values() for entry in ranking.values()):
