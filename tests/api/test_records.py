@@ -125,7 +125,7 @@ def test_what_earlier_releases_saved_loads_whole(tmp_path, path):
     again.pop("metadata", None)
     for explanation in again.get("explanations", ()):
         if explanation.pop("part_names", None) is not None:
-            explanation.pop("inputs", None)
+            explanation.pop("texts", None)
     assert again == json.loads(path.read_text())
     assert "<table>" in loaded._repr_html_()
     assert not isinstance(loaded, nx.Attributions | nx.Dependence) or loaded.plot().axes

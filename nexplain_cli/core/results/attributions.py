@@ -226,10 +226,7 @@ class Attributions(Explanations):
         columns |= {"residual": self.residuals, "passed": passed, "reasons": self.reasons}
         if self.row_parts is not None:
             columns |= {"parts": self.parts, "part_names": list(map(self.names, range(len(self))))}
-            texts = (
-                [dict(zip(schema.columns, row, strict=True)) for row in self.inputs] if schema.open_vocabulary else None
-            )
-            return Records(columns | {"inputs": texts})
+            return Records(columns | {"texts": self.inputs.tolist() if schema.open_vocabulary else None})
         for name in Matrix.fields_of(Attributions):
             columns[name] = None if (matrix := getattr(self, name)) is None else Keyed(self.features, matrix)
         for name in PAIR_FIELDS:
@@ -410,8 +407,10 @@ def _read_parts(records: Sequence[Record], metadata: Metadata) -> dict[str, Any]
 
 def _read_inputs(records: Sequence[Record], schema: Schema) -> Array:
     """Returns (explanations, columns). A record of pixels or steps by part has no columns."""
+    if "parts" in records[0]:
+        return np.array([record.get("texts", []) for record in records], object)
     rows = [[record["inputs"][name] for name in schema.columns] for record in records]
     for column, category in schema.categories.items():
         for row in rows:
             row[column] = None if row[column] is None else category.code(row[column], has_fill=True)
-    return np.array(rows, float if schema.numeric else object)
+    return np.array(rows, float)

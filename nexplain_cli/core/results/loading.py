@@ -94,11 +94,11 @@ def _with_names(records: Sequence[Record]) -> tuple[list[Record], dict[str, Any]
     is_text = not parts or "text" in parts[0]
     columns = (dict.fromkeys(part.get("column", "text") for part in parts) or ["text"]) if is_text else []
     named: list[Record] = [
-        {**each, "part_names": _names(each["parts"]), "inputs": {name: _text(each["parts"], name) for name in columns}}
+        {**each, "part_names": _names(each["parts"]), "texts": [_text(each["parts"], name) for name in columns]}
         for each in records
     ]
     kind = "text" if is_text else "image" if "box" in parts[0] else "series"
-    return named, {"kind": kind, "numeric": kind == "series", "open_vocabulary": is_text}
+    return named, {"kind": kind, "numeric": kind == "series", "open_vocabulary": is_text, "columns": list(columns)}
 
 
 def _names(parts: Sequence[Record]) -> list[str]:

@@ -52,7 +52,8 @@ class Metadata:
         """Returns what a record holds under `metadata`."""
         own = {each.name: getattr(self, each.name) for each in fields(self) if each.name not in SAVED_APART}
         traits = {name: getattr(self.schema, name) for name in TRAITS}
-        return {**own, "input": traits | ({} if self.has_parts else _describe_columns(self.schema))}
+        texts = {"columns": self.schema.columns if self.schema.open_vocabulary else ()}
+        return {**own, "input": traits | (texts if self.has_parts else _describe_columns(self.schema))}
 
     @classmethod
     def from_record(cls, record: Record, settings: Mapping[str, Any]) -> Self:
@@ -99,13 +100,11 @@ def _describe_columns(schema: Schema) -> dict[str, Any]:
 
 
 def _read_schema(record: Record, explanation: Record) -> Schema:
-    """An explanation's own keys name the columns and the features."""
-    traits, columns = (
-        _with_tuples({name: record[name] for name in TRAITS if name in record}),
-        tuple(explanation.get("inputs", ())),
-    )
+    """Returns the schema. A table's columns and features are named by its explanations' own keys."""
+    traits = _with_tuples({name: record[name] for name in TRAITS if name in record})
     if "parts" in explanation:
-        return Schema(columns, **traits)
+        return Schema(tuple(record["columns"]), **traits)
+    columns = tuple(explanation["inputs"])
     places = {name: place for place, name in enumerate(columns)}
     return SavedSchema(
         columns,
