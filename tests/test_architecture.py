@@ -1,22 +1,28 @@
-"""Imports run one way."""
+"""Imports run one way, and only readers and views ask which kind of input they have."""
 
 import ast
+import re
 
 import pytest
 from helpers import ROOT
+
+from nexplain_cli.choices import WORDS
+from nexplain_cli.media.image import ImageMedium
+from nexplain_cli.media.series import SeriesMedium
+from nexplain_cli.media.text import TokenMedium
 
 PACKAGE = ROOT / "nexplain_cli"
 BASE = {"errors", "limits", "choices", "options", "__version__"}
 MAY_IMPORT = {
     "engine": set(),
-    "core": {"engine", "media"},
+    "core": {"engine"},
     "media": {"core", "engine"},
     "methods": {"media", "core", "engine"},
     "readers": {"media", "core", "engine"},
     "render": {"media", "core", "engine"},
-    "checks": {"methods", "media", "core", "engine"},
-    "explore": {"methods", "readers", "render", "media", "core", "engine"},
-    "api": {"checks", "explore", "methods", "readers", "render", "media", "core", "engine"},
+    "checks": {"methods", "core", "engine"},
+    "explore": {"methods", "readers", "render", "core", "engine"},
+    "api": {"checks", "explore", "methods", "readers", "render", "core", "engine"},
 }
 FOR_COMMANDS = (
     "api.",
@@ -64,3 +70,47 @@ def test_commands_call_the_api_and_nothing_below_it():
 def test_the_api_neither_prints_nor_exits():
     nodes = [node for path in (PACKAGE / "api").rglob("*.py") for node in ast.walk(ast.parse(path.read_text()))]
     assert not {ast.unparse(node.func) for node in nodes if isinstance(node, ast.Call)} & {"print", "sys.exit"}
+
+
+def questions_of_kind(source):
+    """The expressions that tell one medium from another. A message or a record may still name the kind."""
+    for node in ast.walk(ast.parse(source)):
+        if isinstance(node, ast.Compare | ast.Match | ast.Subscript):
+            pattern = r"schema\.kind\b"
+        elif isinstance(node, ast.Call) and ast.unparse(node.func) in ("isinstance", "type", "hasattr", "getattr"):
+            pattern = r"Medium\b|\bmedium[,)]"
+        elif isinstance(node, ast.Attribute):
+            pattern = r"schema\.(series|image|has_pixels)$"
+        elif isinstance(node, ast.ImportFrom):
+            pattern = r"nexplain_cli\.media(?!\.table import TableMedium$)"  # which wraps a bare graph or schema
+        else:
+            continue
+        if re.search(pattern, text := ast.unparse(node)):
+            yield text
+
+
+@pytest.mark.parametrize("package", ["methods", "checks", "api", "commands"])
+def test_nothing_between_readers_and_views_asks_for_the_kind_of_input(package):
+    found = {path: list(questions_of_kind(path.read_text())) for path in (PACKAGE / package).rglob("*.py")}
+    assert {path: questions for path, questions in found.items() if questions} == {}
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "model.schema.kind == 'text'",
+        "DEFAULTS[schema.kind]",
+        "isinstance(model.medium, TableMedium)",
+        "hasattr(model.medium, 'tokenizer')",
+        "1 if self.model.schema.series else 2",
+        "from nexplain_cli.media.image import grid_of",
+    ],
+)
+def test_a_question_of_kind_is_noticed(source):
+    assert list(questions_of_kind(source))
+
+
+def test_the_options_offer_the_parts_and_baselines_that_the_media_have():
+    media = (TokenMedium, ImageMedium, SeriesMedium)
+    assert set(WORDS["parts"]) == {kind for medium in media for kind in medium.part_kinds}
+    assert set(WORDS["baseline"]) == {"zero", "mean", *(name for medium in media for name in medium.own_baselines)}

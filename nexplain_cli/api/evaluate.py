@@ -14,10 +14,9 @@ from nexplain_cli.api.baselines import baseline_reader
 from nexplain_cli.api.example_importance import example_finder_for
 from nexplain_cli.api.loading import ModelLike
 from nexplain_cli.api.run import Run, open_run, takes
-from nexplain_cli.checks.correlation import Correlation
+from nexplain_cli.checks.correlation import Correlation, UnitMaps
 from nexplain_cli.checks.masking import PERCENTAGES, RANDOM_ORDERS, Masking, reinitialised
 from nexplain_cli.checks.similarity import label_keys, query_blocks, similarity_rates
-from nexplain_cli.checks.units import UnitMaps
 from nexplain_cli.choices import AGAINST_BASELINE, SCORING_FEATURES
 from nexplain_cli.core.diagnostics import Diagnostic, merge_warnings
 from nexplain_cli.core.model import Model
@@ -27,7 +26,6 @@ from nexplain_cli.core.results.totals import Totals
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import InputError, counted, listed, located, option, quoted
-from nexplain_cli.media.image import grid_of
 from nexplain_cli.methods.defaults import default_target
 from nexplain_cli.methods.examples.finder import Finder
 from nexplain_cli.methods.examples.registry import FINDERS
@@ -36,10 +34,9 @@ from nexplain_cli.methods.features.grad_cam import GradCam
 from nexplain_cli.methods.targets import LabelFree, label_free_network
 from nexplain_cli.options.commands import ContribOptions, EvaluateOptions, FeatureImportanceOptions
 from nexplain_cli.options.shared import ExampleMethodOptions
-from nexplain_cli.render.images import as_image
+from nexplain_cli.render.views import views_of
 
 Made = TypeVar("Made")
-MOST_MAPS = 12
 PATIENCE_SECONDS = 60  # for a method that nobody asked for by name
 MASKING_PASSES = RANDOM_ORDERS * len(PERCENTAGES) // 2  # at least; some are short, and some are the same
 
@@ -165,7 +162,7 @@ class Evaluator:
             for _, block in self._explained(explainer, explainer.block_size()):
                 maps.add(block)
                 totals.add(block)
-            results.append({"method": method, **maps.result(), **mean_maps(totals)})
+            results.append({"method": method, **maps.result(), **views_of(totals.metadata).unit_maps(totals)})
         return self._evaluation("units", {**_shared(explainer), "units": explainer.target.count}, results)
 
     def _allow(self, methods: Sequence[str], remedy: str) -> None:
@@ -291,15 +288,3 @@ def every_unit(model: Model, options: EvaluateOptions) -> EvaluateOptions:
         )
     space = "probability" if is_output and model.head.has_logits else None
     return replace(options, layer=layer, target="all", space=space)
-
-
-def mean_maps(totals: Totals) -> dict[str, Any]:
-    """Returns the first units' maps: grids for an image, and otherwise lines over `features`. Texts have none."""
-    sizes, schema, has_parts = totals.mean_sizes()[:MOST_MAPS], totals.metadata.schema, totals.metadata.has_parts
-    if schema.open_vocabulary:
-        return {}
-    if has_parts and totals.metadata.settings["parts"] in ("patch", "pixel"):
-        return {"maps": sizes.reshape(-1, *grid_of(totals.names)).tolist()}
-    if schema.image and not has_parts and sizes.shape[1] == schema.width:
-        return {"maps": [as_image(each, schema).sum(axis=2).tolist() for each in sizes]}
-    return {"maps": sizes.tolist(), "features": list(totals.names)}

@@ -10,13 +10,13 @@ from typing import Any
 from nexplain_cli.api.attributions import explainer_for
 from nexplain_cli.api.baselines import approved_baseline, baseline_reader
 from nexplain_cli.api.run import Run
-from nexplain_cli.checks import behaviour_rules, explanation_rules, trial_rules
+from nexplain_cli.checks import explanation_rules, trial_rules
 from nexplain_cli.checks.drift import Approved, drift
 from nexplain_cli.checks.evidence import Evidence
 from nexplain_cli.checks.explanation_rules import Judge
 from nexplain_cli.checks.max_share import max_share
-from nexplain_cli.checks.outcome_rules import MEASURES, Comparison, outcome_gap
-from nexplain_cli.checks.trials import trial_of
+from nexplain_cli.checks.outcome_rules import MEASURES, Comparison, input_cautions, outcome_gap, same_predictions
+from nexplain_cli.checks.trial_rules import trial_of
 from nexplain_cli.checks.words import swap_words
 from nexplain_cli.core.diagnostics import Diagnostic
 from nexplain_cli.core.model import Model
@@ -61,7 +61,7 @@ class Rules:
         """Returns the warnings of the rules that have run."""
         warnings = [warning for evidence in self._made.values() for warning in evidence.warnings()]
         if any(entry.check in ON_OUTPUTS for entry in self._entries):
-            warnings += behaviour_rules.input_cautions(self._run.model, self.rows)
+            warnings += input_cautions(self._run.model, self.rows)
         return distinct_cautions(warnings)
 
     def _completeness(self, entry: Entry, section: Section) -> Judge:
@@ -90,7 +90,7 @@ class Rules:
         path, tolerance = self._path(section, "file"), section.number("tolerance", 1e-5)
         expected, count = self._expected(path), len(self._source.all_rows())
         with located(path):
-            return behaviour_rules.same_predictions(self._with_every_head, self.rows, expected, count, tolerance)
+            return same_predictions(self._with_every_head, self.rows, expected, count, tolerance)
 
     def _swap(self, entry: Entry, section: Section) -> Judge:
         limit, run = section.share("max_changed"), self._run

@@ -189,7 +189,7 @@ class Run:
         if changes:
             written = {schema.columns[n]: schema.written(n, value) for n, value in sorted(changes.items())}
             words = [f"{name}={'' if value is None else value}" for name, value in written.items()]
-            self._record("set", list(options.set) if schema.series else words)
+            self._record("set", words if self.model.medium.has_free_columns else list(options.set))
         groups = [GroupColumn(name, dataset.table, schema, notify) for name in self.table_options.groups]
         return Input(dataset, None if options.rows is None else parse_rows(options.rows), changes, groups)
 

@@ -1,7 +1,10 @@
-"""Pearson's correlation over any number of blocks."""
+"""Pearson's correlation over any number of blocks, between two sets of scores or among the maps of units."""
+
+from typing import Any
 
 import numpy as np
 
+from nexplain_cli.core.results.attributions import Attributions
 from nexplain_cli.engine.arrays import Array
 
 
@@ -32,3 +35,32 @@ class Correlation:
     def value(self) -> float | None:
         """The correlation of the first two sides, or None where either is constant."""
         return None if np.isnan(value := float(self.matrix[0, 1])) else value
+
+
+class UnitMaps:
+    """How alike the units' maps are (Crabbé and van der Schaar, 2022, section 5). Each block explains every unit."""
+
+    def __init__(self, units: int) -> None:
+        self._units, self._plain, self._weighted = units, Correlation(units), Correlation(units)
+
+    def add(self, block: Attributions) -> None:
+        maps = abs(block.scores).reshape(-1, self._units, block.scores.shape[1]).swapaxes(0, 1)
+        real = np.ones(maps.shape[1:], bool)
+        if block.row_parts is not None:  # zeros fill up the short rows
+            real = np.arange(maps.shape[2]) < np.array(list(map(len, block.row_parts[:: self._units])))[:, None]
+        self._plain.add(*maps[:, real])
+        self._weighted.add(*(maps * abs(block.values).reshape(-1, self._units).T[..., None])[:, real])
+
+    def result(self) -> dict[str, Any]:
+        matrix = self._plain.matrix
+        return {
+            "correlation": _mean_of_pairs(matrix),
+            "weighted": _mean_of_pairs(self._weighted.matrix),
+            "constant_units": int(np.isnan(matrix.diagonal()).sum()),
+            "matrix": [[None if np.isnan(value) else value for value in line] for line in matrix.tolist()],
+        }
+
+
+def _mean_of_pairs(matrix: Array) -> float | None:
+    pairs = matrix[np.triu_indices(len(matrix), 1)]
+    return float(np.nanmean(pairs)) if not np.isnan(pairs).all() else None

@@ -1,4 +1,4 @@
-"""`outcome_gap`: how often each group of rows is given a class."""
+"""Rules on the model's outputs: `outcome_gap`, between groups of rows, and `predictions`, against a file."""
 
 import math
 from collections.abc import Callable, Iterable, Sequence
@@ -9,14 +9,16 @@ from typing import NamedTuple
 import numpy as np
 
 from nexplain_cli.checks.explanation_rules import Judge
+from nexplain_cli.core.diagnostics import Diagnostic, merge_warnings
 from nexplain_cli.core.model import Model
 from nexplain_cli.core.names import find_name, in_order
-from nexplain_cli.core.results.findings import Verdict
+from nexplain_cli.core.results.findings import Offenders, Verdict
 from nexplain_cli.core.results.groups import FEWEST_ROWS
 from nexplain_cli.core.results.predictions import Predictions
+from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.core.rows import Rows, by_group
 from nexplain_cli.engine.arrays import Array
-from nexplain_cli.errors import InputError, listed, quoted
+from nexplain_cli.errors import InputError, counted, listed, quoted
 from nexplain_cli.methods.loss import class_indices, label_targets
 from nexplain_cli.methods.prediction import predictions
 
@@ -157,3 +159,43 @@ def _verdict(rates: list[Rate], comparison: Comparison, name: str, left_out: lis
             "left_out": left_out,
         },
     )
+
+
+def input_cautions(model: Model, rows: RowStore) -> tuple[Diagnostic, ...]:
+    """Returns the warnings that `predict` would give."""
+    return merge_warnings([warning for block in predictions(model, rows) for warning in block.warnings])
+
+
+def same_predictions(model: Model, rows: RowStore, expected: RowStore, whole_count: int, tolerance: float) -> Judge:
+    """`expected` has a line for each of `rows`, or for each row of the table that they were chosen from."""
+    if len(expected) not in (len(rows), whole_count):
+        raise InputError(
+            f"it has {counted(len(expected), 'row')}, but the input has {whole_count:,}. Give one for each."
+        )
+
+    def run() -> Verdict:
+        sizes = np.max([abs(block.values).max(axis=0) for block in expected], axis=0)
+        # A column of zeros has no size to judge by, so it is allowed only rounding.
+        rounding = np.where(sizes > 0, 0, np.finfo(model.dtype).eps * sizes.max())
+        offenders, worst, done = Offenders(), np.zeros(len(sizes)), 0
+        for block in predictions(model, rows):
+            places = block.rows.numbers if len(expected) == whole_count else done + np.arange(len(block.rows))
+            gaps = abs(block.outputs - expected.take(places).values)
+            offenders.add(block.rows.numbers[(gaps > tolerance * sizes + rounding).any(axis=1)])
+            worst, done = np.maximum(worst, gaps.max(axis=0)), done + len(places)
+        with np.errstate(all="ignore"):
+            ratios = np.where(worst > rounding, worst / sizes, 0)
+        column = int(ratios.argmax())
+        where = f" in {model.outputs[column]}" if len(sizes) > 1 and ratios[column] else ""
+        return Verdict(
+            not offenders.count,
+            float(ratios[column]) if np.isfinite(ratios[column]) else None,
+            tolerance,
+            "error",
+            f"{offenders.count:,} of {counted(len(rows), 'row')} differ; "
+            f"the largest difference{where} is {worst[column]:.2g}",
+            offenders,
+            details={"max_difference": float(worst.max())},
+        )
+
+    return run

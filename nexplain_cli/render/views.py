@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from nexplain_cli.render.plots.examples import Panels
 
 Examples = Callable[[], Array | None]  # It reads the values of a row's nearest training rows.
+MOST_MAPS = 12
 
 
 @dataclass
@@ -84,6 +85,10 @@ class Views:
         largest = largest_first(abs(scores[: len(names)]), 3)[0]
         spans = ((Span(f"{names[n]}: {scores[n]:+.3g}", scores[n]), Span(" ", None)) for n in largest)
         return {"": [span for pair in spans for span in pair]}
+
+    def unit_maps(self, totals: Totals) -> dict[str, Any]:
+        """Returns the entries of an evaluation that hold the mean maps of the first units."""
+        return {"maps": totals.mean_sizes()[:MOST_MAPS].tolist(), "features": list(totals.names)}
 
     def for_shap(self, result: Attributions, targets: int) -> Any:
         return (shap.of_parts if self.by_part else shap.of_features)(result, targets)
@@ -143,6 +148,9 @@ class TextViews(Views):
     def spans(self, row: Attributions) -> dict[str, list[Span]]:
         return scored_texts(row)
 
+    def unit_maps(self, totals: Totals) -> dict[str, Any]:
+        return {}  # Texts have no common map.
+
     def for_shap(self, result: Attributions, targets: int) -> Any:
         return shap.of_texts(result, targets)
 
@@ -178,6 +186,14 @@ class PixelViews(Views):
         from nexplain_cli.render.plots.examples import gallery
 
         return gallery(panels)
+
+    def unit_maps(self, totals: Totals) -> dict[str, Any]:
+        sizes = totals.mean_sizes()[:MOST_MAPS]
+        if self.by_part:
+            return {"maps": sizes.reshape(-1, *grid_of(totals.names)).tolist()}
+        if sizes.shape[1] != self.schema.width:  # Groups have no one place.
+            return super().unit_maps(totals)
+        return {"maps": [as_image(each, self.schema).sum(axis=2).tolist() for each in sizes]}
 
     def for_shap(self, result: Attributions, targets: int) -> Any:
         return shap.of_pictures(result, targets) if self._has_patches(result) else super().for_shap(result, targets)

@@ -36,7 +36,7 @@ class Explainers:
         if self.for_cases.target.count > 1:
             raise InputError(f"a report explains one target. Name it with {option('target')}.")
         # The estimate is sound only for tables: attention, gates and pooling make an integral far longer.
-        quick = _affordable(self.for_cases) if model.schema.kind == "table" else FEWEST_ROWS
+        quick = _affordable(self.for_cases) if model.medium.has_free_columns else FEWEST_ROWS
         is_slow = len(rows) > quick and given.method is None and not model.is_black_box
         self._for_all = explainer("deeplift" if is_slow else method)
         self._rows = at_most(rows, _affordable(self._for_all), given.seed)

@@ -67,8 +67,9 @@ def fingerprint(rows: RowStore, schema: Schema) -> str:
     """Returns a SHA-256 of the rows' values, whatever their file's format and the order of columns and levels."""
     digest, order = hashlib.sha256(), np.argsort(schema.columns)
     for block in rows:
-        series = schema.series if block.values.dtype == object else None
-        cells = (np.vstack(list(map(series.window, block.values))) if series else block.values).astype(float)
+        is_ragged = block.values.dtype == object  # Each cell then holds all the steps of a variable.
+        cells = np.vstack([np.column_stack(list(row)) for row in block.values]) if is_ragged else block.values
+        cells = cells.astype(float)
         for column, category in schema.categories.items():
             codes, which = np.unique(cells[:, column], return_inverse=True)
             cells[:, column] = np.array([zlib.crc32(ascii(category.text(code)).encode()) for code in codes])[which]
