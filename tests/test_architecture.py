@@ -6,7 +6,7 @@ import re
 import pytest
 from helpers import ROOT
 
-from nexplain_cli.choices import WORDS
+from nexplain_cli.choices import BASELINES, PARTS
 from nexplain_cli.media.image import ImageMedium
 from nexplain_cli.media.series import SeriesMedium
 from nexplain_cli.media.text import TokenMedium
@@ -112,5 +112,5 @@ def test_a_question_of_kind_is_noticed(source):
 
 def test_the_options_offer_the_parts_and_baselines_that_the_media_have():
     media = (TokenMedium, ImageMedium, SeriesMedium)
-    assert set(WORDS["parts"]) == {kind for medium in media for kind in medium.part_kinds}
-    assert set(WORDS["baseline"]) == {"zero", "mean", *(name for medium in media for name in medium.own_baselines)}
+    assert set(PARTS) == {kind for medium in media for kind in medium.part_kinds}
+    assert set(BASELINES) == {"zero", "mean", *(name for medium in media for name in medium.own_baselines)}

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from nexplain_cli import limits
-from nexplain_cli.choices import BASELINES, EXAMPLE_METHODS, FEATURE_METHODS
+from nexplain_cli.choices import BASELINES, EXAMPLE_METHODS, FEATURE_METHODS, PARTS
 from nexplain_cli.options import kinds
 from nexplain_cli.options.kinds import DATA, FILE, SWITCH, Each, Kind, Name, Number, Whole, Word
 from nexplain_cli.options.schema import Group, Options, declare
@@ -88,11 +88,7 @@ class ReadingOptions(TableReadingOptions, ModelOptions):
     set: tuple[str, ...] = declare(
         Group.ROWS, kinds.Assignments("NAME=VALUE"), "What if: override a feature in every row."
     )
-    parts: str | None = declare(
-        Group.MEDIA,
-        Word(["word", "token", "patch", "pixel", "step", "variable"]),
-        "What gets a score in a text, an image or a series.",
-    )
+    parts: str | None = declare(Group.MEDIA, Word(PARTS), "What gets a score in a text, an image or a series.")
     image_column: str | None = declare(Group.MEDIA, COLUMN, "The column of paths to images.")
     patch: int | None = declare(Group.MEDIA, Whole("N", positive=True), "A patch's side, in the model's pixels.")
     window: int | None = declare(
