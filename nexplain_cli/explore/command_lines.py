@@ -33,6 +33,7 @@ class CommandLines(NamedTuple):
             asked["train"] = None
         if len(texts) == 1:
             return self.line(command, text=tuple(texts.values()), **asked)
-        table = io.StringIO()
-        csv.writer(table, lineterminator="\n", quoting=csv.QUOTE_ALL).writerows([texts, texts.values()])
+        table, delimiter = io.StringIO(), asked.get("delimiter", self.page.delimiter) or ","
+        writer = csv.writer(table, delimiter=delimiter, lineterminator="\n", quoting=csv.QUOTE_ALL)
+        writer.writerows([texts, texts.values()])
         return f"printf %s {shlex.quote(table.getvalue())} | {self.line(command, input=Path('-'), text=(), **asked)}"

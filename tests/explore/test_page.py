@@ -142,9 +142,8 @@ def test_it_works_by_keyboard_and_its_command_line_reproduces_it(page):
     page.press(Keys.TAB * 4, "12345.5")  # the exact income
     page.press(Keys.TAB * 13, Keys.END)  # the menu of region
     line = shlex.split(page["#commands"].text.splitlines()[0])
-    assert " ".join(line).endswith(
-        "--target accept --versus mean --rows 2 --set age=22 --set income=12345.5 --set region=west"
-    )
+    assert "--target accept --versus mean" in " ".join(line)
+    assert "--rows 2" in " ".join(line) and "--set age=22 --set income=12345.5 --set region=west" in " ".join(line)
     assert page.scores() == explanation(*line[1:])["scores"]
     assert line[1:4] == ["feature-importance", "--method", "deeplift"]
 

@@ -63,6 +63,23 @@ def answer(url, **question):
     return json.loads(request(url, body=json.dumps(QUESTION | question))[1])
 
 
+@pytest.mark.parametrize("columns", [["a"], ["a", "b"]], ids=["text", "pair"])
+def test_the_commands_of_an_edited_text_repeat_it(write, columns):
+    table = Path(write("x.csv", "key;a;b;y\nk;dull plot;good cast;negative\nl;warm;flat;positive\n")).absolute()
+    flags = ["--input", table, "--train", table, "--id", "key", "--label", "y", "--delimiter", ";"]
+    with serving(*sample("reviews")[:2], *flags, *(f"--text-column={name}" for name in columns)) as url:
+        found = answer(url, row=0, method="deeplift", target="positive", set=['a=It\'s "great", not slow'])
+
+    def repeated(command):
+        piped, _, line = command.rpartition(" | ")
+        stdin = shlex.split(piped)[2].encode() if piped else b""
+        return nexplain(*shlex.split(line)[1:], "--format", "json", stdin=stdin).json["explanations"][0]
+
+    explanation, nearest = map(repeated, found["commands"])
+    assert "great" in [part["text"] for part in explanation["parts"]]
+    assert (explanation["parts"], nearest["examples"]) == (found["explanation"]["parts"], found["examples"])
+
+
 def test_the_best_other_class_is_the_likeliest_that_is_not_the_target():
     with serving(*sample("wine")) as url:
         for row in range(0, 30, 5):
