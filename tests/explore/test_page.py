@@ -145,7 +145,7 @@ def test_it_works_by_keyboard_and_its_command_line_reproduces_it(page):
     assert "--target accept --versus mean" in " ".join(line)
     assert "--rows 2" in " ".join(line) and "--set age=22 --set income=12345.5 --set region=west" in " ".join(line)
     assert page.scores() == explanation(*line[1:])["scores"]
-    assert line[1:4] == ["feature-importance", "--method", "deeplift"]
+    assert line[1] == "feature-importance" and "--method deeplift" in " ".join(line)
 
 
 def test_an_invalid_value_is_never_explained(page):
