@@ -28,7 +28,7 @@ class ExplanationWarning(UserWarning):
 def warn_caller(message: str) -> None:
     """Gives a warning at the line of the program that called this package."""
     frame, level = sys._getframe(), 1
-    while frame.f_back and frame.f_globals.get("__name__", "").startswith("nexplain_cli."):
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith(("nexplain_cli.", "contextlib")):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, ExplanationWarning, stacklevel=level)
 

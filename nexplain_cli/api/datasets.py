@@ -7,6 +7,7 @@ from pathlib import Path
 from nexplain_cli.core.model import Model
 from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.core.rows import Rows
+from nexplain_cli.errors import InputError
 from nexplain_cli.methods.cost import Progress, refuse_hopeless_passes
 from nexplain_cli.readers.inputs.sources import Source
 from nexplain_cli.readers.tables.groups import GroupColumn, with_groups
@@ -20,11 +21,18 @@ class Dataset:
     def __init__(self, source: Source, table: Table, progress: Progress) -> None:
         self.source, self.table, self._progress = source, table, progress
         self.stored: RowStore | None = None
+        self._refusal: InputError | None = None
 
     def rows(self, judge: Callable[[Rows], None] | None = None) -> RowStore:
         """Returns all the rows. `judge` sees the first block, and may refuse the run before the rest is read."""
+        if self._refusal:  # Reading on from where it failed would give only some of the rows.
+            raise self._refusal
         if self.stored is None:
-            self.stored = self.source.store(self._read(judge))
+            try:
+                self.stored = self.source.store(self._read(judge))
+            except InputError as error:
+                self._refusal = error
+                raise
         elif judge:
             judge(next(iter(self.stored)))
         return self.stored

@@ -54,7 +54,7 @@ def test_an_unnamed_model_skips_the_stored_index(write):
 )  # fmt: skip
 def test_parquet_holds_what_csv_does(write, monkeypatch, command):
     monkeypatch.setattr("nexplain_cli.methods.blocks.BLOCK_VALUES", 1000)
-    monkeypatch.setattr("nexplain_cli.render.files.frames.GROUP_BYTES", 2000)
+    monkeypatch.setattr("nexplain_cli.render.files.GROUP_BYTES", 2000)
     assert nexplain(*command, *sample("wine"), "--output", "out.parquet").status == 0
     text = nexplain(*command, *sample("wine"), "--format", "csv").out
     expected = pd.read_csv(io.StringIO(text))
