@@ -17,7 +17,7 @@ def mean_of_pairs(maps):
 
 
 def test_a_linear_encoder_with_a_dead_unit(write, monkeypatch):
-    monkeypatch.setattr("nexplain_cli.methods.features.importance.FeatureImportance.block_size", lambda self: 4)
+    monkeypatch.setattr("nexplain_cli.methods.explainer.Explainer.block_size", lambda self: 4)
     found = nx.evaluate(write("m.yaml", f"weights: [{WEIGHTS.tolist()}]"), ROWS, units=True)
     (result,), maps = found.results, WEIGHTS.T[:, None] * ROWS
     assert result["correlation"] == pytest.approx(mean_of_pairs(maps[:3].reshape(3, -1)))
