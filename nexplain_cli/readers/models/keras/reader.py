@@ -30,6 +30,16 @@ def read_keras(path: Path, hints: Hints) -> Model:
     return at_any_length(partial(_read, path, hints), image=hints.image)
 
 
+def read_archive_bytes(content: bytes) -> Model:
+    """Returns a model that outlives its file, although one of any length is read again for each length."""
+    return at_any_length(partial(_read_bytes, content))
+
+
+def _read_bytes(content: bytes, length: Extent) -> Model:
+    with undamaged():
+        return _read_archive(io.BytesIO(content), length)
+
+
 def _read(path: Path, hints: Hints, length: Extent) -> Model:
     with reading(path), path.open("rb") as file, undamaged():
         if file.peek().startswith(b"PK"):  # Keras 2 wrote HDF5 under either extension

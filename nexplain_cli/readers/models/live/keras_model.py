@@ -12,11 +12,10 @@ import numpy as np
 from nexplain_cli.core.model import Model
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import InputError
-from nexplain_cli.readers.models.keras.reader import read_keras
+from nexplain_cli.readers.models.keras.reader import read_archive_bytes
 from nexplain_cli.readers.models.live.agreement import made_up_rows, require_agreement, rows_compared
 from nexplain_cli.readers.models.live.example import Example, UsageError, cause_of, columns_of, is_frame, spread
 from nexplain_cli.readers.models.live.scratch import scratch_folder
-from nexplain_cli.readers.models.weights.bare import Hints
 from nexplain_cli.readers.tables.frames import as_array, as_one_table
 from nexplain_cli.readers.tables.in_memory import rows_from
 
@@ -30,7 +29,7 @@ def from_keras(live: Any, example: Example) -> Model:
             live.save(folder / "model.keras")
         except Exception as error:  # a custom layer's own
             raise InputError(f"Keras could not save it ({cause_of(error)}).") from error
-        model = read_keras(folder / "model.keras", Hints())
+        model = read_archive_bytes((folder / "model.keras").read_bytes())
         model = replace(model, arguments=tuple(_inputs(live)))
         values = _rows(model, example)
         try:
