@@ -20,4 +20,4 @@ EXTENSIONS = {
 PICTURES = (".png", ".svg", ".pdf")
 PLOTS = ("waterfall", "beeswarm", "bar")
 BASELINES = ("zero", "mean", "mask", "pad", "blur", "black")  # Any other is a file.
-PARTS = ("word", "token", "patch", "pixel", "step", "variable")
+PARTS = ("word", "token", "sentence", "patch", "pixel", "step", "variable")

@@ -132,6 +132,10 @@ class Medium(ABC):
             )
         return replace(self, parts=choose(f"kind of part for {self.schema.kind}:", kind, self.part_kinds))
 
+    def for_ranking(self) -> "Medium":
+        """Returns this medium with parts whose names recur from row to row, unless others were chosen."""
+        return self
+
     def without(self, row: Rows, absent: Array) -> Rows:
         """Returns a shorter copy of one row for each line of `absent`, which is (coalitions, segments)."""
         raise NotImplementedError

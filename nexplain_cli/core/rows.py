@@ -18,6 +18,7 @@ class Rows:
     steps: Array | None = None  # for a series: each row's array of its steps' own names
     groups: Array | None = None  # text, a column per column that groups the rows
     views: Array | None = None  # the values of each row's second view, for the contrastive loss
+    tokens: Array | None = None  # for a text with parts deleted: what the model reads in place of its values
 
     def __len__(self) -> int:
         return len(self.numbers)

@@ -51,3 +51,4 @@ class Segmentation(NamedTuple):
 
     partition: Partition
     parts: tuple[Part, ...]
+    kind: str | None = None  # Of its parts, where that may differ from row to row.

@@ -1,10 +1,9 @@
-"""Rows of text, scored by word or by token."""
+"""Rows of text, scored by word, by token or by sentence."""
 
-from abc import abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
 
@@ -14,6 +13,7 @@ from nexplain_cli.core.rows import Rows
 from nexplain_cli.core.segments import NO_PART, Part, Partition, Segmentation
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.engine.graph import Graph
+from nexplain_cli.media.words import WORD, WORD_OR_CONTRACTION, Span, grouped
 
 FIRST_CHARACTERS = 100_000
 TOKENIZER_SUFFIX = ".tokenizer.json"
@@ -22,21 +22,64 @@ TOKENIZER_SUFFIX = ".tokenizer.json"
 Role = Literal["ids", "mask", "segments", "positions", "count"]
 
 
+class Tokens(NamedTuple):
+    ids: list[int]
+    segments: list[int]
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class TextMedium(Medium):
     """Raw rows hold one text, or a pair. Each part has the `start` and the `end` of its characters."""
 
     parts: str | None = "word"
+    sentences_over: int | None = 64  # A row of more words is scored by sentence, unless a kind of part was chosen.
+    held: int | None = 0  # This text of a pair has no parts, so that it always stays as it is.
 
+    part_kinds: ClassVar[tuple[str, ...]] = ("word", "sentence")
     shares_parts = False
     deletes = True
     own_baselines: ClassVar[Mapping[str, str]] = {"mask": "mask tokens"}
     default_baseline = "mask"
     example_fields = ("texts", "text_pairs")
 
-    @abstractmethod
+    def with_parts(self, kind: str) -> Medium:
+        return replace(self, parts=super().with_parts(kind).parts, sentences_over=None)
+
+    def for_ranking(self) -> Medium:
+        return replace(self, sentences_over=None)
+
     def parts_of(self, row: Rows) -> tuple[Part, ...]:
         """Returns the parts of one row, whatever its length."""
+        return self.divided(row).parts
+
+    def divided(self, row: Rows) -> Segmentation:
+        """Returns the parts of one row, with a partition of its tokens."""
+        texts, tokens = row.values[0], self.token_spans(row)
+        found = self._divided(texts, tokens, self.parts or "word")
+        words = sum(any(map(str.isalnum, part.name)) for part in found.parts)
+        if self.sentences_over is not None and words > self.sentences_over:
+            sentences = self._divided(texts, tokens, "sentence")
+            if len(sentences.parts) > len({part.place.get("column") for part in sentences.parts}):
+                return sentences
+        return found
+
+    def token_spans(self, row: Rows) -> list[tuple[int | None, Span]]:
+        """Returns for each token of one row which text it comes from, if any, and where it lies there."""
+        matches = map(WORD_OR_CONTRACTION.finditer, row.values[0])
+        return [(which, match.span()) for which, own in enumerate(matches) for match in own]
+
+    def _divided(self, texts: Array, tokens: list[tuple[int | None, Span]], kind: str) -> Segmentation:
+        owners, parts = np.full(len(tokens), NO_PART), list[Part]()
+        for which, text in enumerate(texts):
+            if len(texts) > 1 and which == self.held:
+                continue
+            places = [place for place, (source, _) in enumerate(tokens) if source == which]
+            numbers, spans = grouped(text, [tokens[place][1] for place in places], kind)
+            owners[places[: len(numbers)]] = np.add(numbers, len(parts))
+            column = {"column": self.schema.columns[which]} if len(texts) > 1 else {}
+            places_in_text = ({"text": text[start:end], "start": start, "end": end, **column} for start, end in spans)
+            parts += (Part(place["text"].casefold(), place) for place in places_in_text)
+        return Segmentation(Partition(owners, len(parts)), tuple(parts), kind)
 
     def without(self, row: Rows, absent: Array) -> Rows:
         parts = self.parts_of(row)
@@ -62,7 +105,7 @@ class TokenMedium(TextMedium):
     position_of_pad: int | None = None  # where, as in RoBERTa, the other tokens count on from it
     has_segments: bool = True  # otherwise both texts of a pair are in segment 0
 
-    part_kinds = ("word", "token")
+    part_kinds = ("word", "token", "sentence")
     own_baselines: ClassVar[Mapping[str, str]] = {"mask": "mask tokens", "pad": "padding"}
 
     @property
@@ -92,7 +135,7 @@ class TokenMedium(TextMedium):
     def sizes(self, rows: Rows) -> Array | None:
         if self.bucket is None:
             return None
-        lengths = np.array([max(self.fewest, len(encoding)) for encoding in self._encodings(rows)])
+        lengths = np.array([max(self.fewest, len(tokens.ids)) for tokens in self._tokens(rows)])
         return np.minimum(-(-lengths // self.bucket) * self.bucket, self.tokenizer.truncation["max_length"])
 
     def around(self, inner: Medium) -> Medium:
@@ -116,10 +159,23 @@ class TokenMedium(TextMedium):
         return self._embedded(rows, self.mask_id if name == "mask" else self.pad_id).points
 
     def segmentations(self, rows: Rows) -> list[Segmentation]:
-        return list(map(self._segmentation, rows.values, self._encodings(rows)))
+        return [self._placed(self.divided(row)) for row in rows.split(1)]
 
-    def parts_of(self, row: Rows) -> tuple[Part, ...]:
-        return self._parts(row.values[0], self._encodings(row)[0])[1]
+    def token_spans(self, row: Rows) -> list[tuple[int | None, Span]]:
+        (encoding,), tokens = self._encodings(row), []
+        for text, word, (start, end) in zip(encoding.sequence_ids, encoding.word_ids, encoding.offsets, strict=True):
+            skip = 0 if text else len(self.prompt)
+            is_fixed = word is None or (skip and end <= skip)
+            tokens.append((None if is_fixed else text, (max(0, start - skip), end - skip)))
+        return tokens
+
+    def without(self, row: Rows, absent: Array) -> Rows:
+        """The copies keep their texts, and differ in their `tokens`. So no word is spelt anew, and none slides in."""
+        whole = np.array(self._tokens(row)[0], int)
+        # The last column stands for the tokens that belong to no part.
+        kept = ~np.pad(absent, ((0, 0), (0, 1)))[:, self.divided(row).partition.owners]
+        tokens = np.fromiter((Tokens(*whole[:, own].tolist()) for own in kept), object, len(kept))
+        return replace(row.take(np.zeros(len(kept), int)), tokens=tokens)
 
     def knows(self, name: str) -> bool:
         unknown = [getattr(self.tokenizer.model, "unk_token", None)]
@@ -165,13 +221,10 @@ class TokenMedium(TextMedium):
             end *= 4
         return text[:end]
 
-    def _words(self, encoding: Any) -> list[tuple[int, int | None, int, int]]:
-        """Returns for each token its text, its word if it has one, and its start and end in that text."""
-        tokens = []
-        for text, word, (start, end) in zip(encoding.sequence_ids, encoding.word_ids, encoding.offsets, strict=True):
-            skip = 0 if text else len(self.prompt)
-            tokens.append((text, None if skip and end <= skip else word, max(0, start - skip), end - skip))
-        return tokens
+    def _tokens(self, rows: Rows) -> Sequence[Tokens]:
+        if rows.tokens is not None:
+            return rows.tokens.tolist()
+        return [Tokens(encoding.ids, encoding.type_ids) for encoding in self._encodings(rows)]
 
     def _positions(self, ids: list[int]) -> Array:
         if self.position_of_pad is None:
@@ -180,48 +233,31 @@ class TokenMedium(TextMedium):
         return counts.cumsum() * counts + self.position_of_pad
 
     def _embedded(self, rows: Rows, word_id: int | None) -> Encoded:
-        """Returns the encoded rows, with every token of a word replaced by `word_id` if that is given."""
+        """Returns the encoded rows, with every token of a part replaced by `word_id` if that is given."""
         table = []
-        for encoding in self._encodings(rows):
-            words = zip(encoding.ids, self._words(encoding), strict=True)
-            ids = [own if word_id is None or word is None else word_id for own, (_, word, _, _) in words]
+        for row, (ids, segments) in zip(rows.split(1), self._tokens(rows), strict=True):
+            positions = self._positions(ids)
+            if word_id is not None:
+                ids = np.where(self.divided(row).partition.owners == NO_PART, ids, word_id).tolist()
             if not ids and self.empty_id is not None:
                 table.append(self.cells([self.empty_id], [0], np.zeros(1)))
             else:
-                table.append(self.cells(ids, encoding.type_ids, self._positions(encoding.ids)))
+                table.append(self.cells(ids, segments, positions))
         return replace(self.tokens, dtype=self.dtype).encode(Rows(rows.numbers, np.array(table)))
 
     def _span(self, count: int) -> slice:
         return slice(self.length - count, None) if self.pads_left else slice(count)
 
-    def _segmentation(self, texts: Array, encoding: Any) -> Segmentation:
-        owners, parts = self._parts(texts, encoding)
-        by_token = np.full(self.length, NO_PART)
-        by_token[self._span(len(encoding))] = owners
-        return Segmentation(Partition(by_token[self.tokens.schema.input_columns - self.first_id], len(parts)), parts)
-
-    def _parts(self, texts: Array, encoding: Any) -> tuple[list[int], tuple[Part, ...]]:
-        """Returns the number of each token's part, and the parts."""
-        spans: dict[tuple[int, int], tuple[int, int, int]] = {}  # by text and word: its number, start and end
-        owners = []
-        for token, (text, word, start, end) in enumerate(self._words(encoding)):
-            if word is not None:
-                key = text, word if self.parts == "word" else token
-                number, first, last = spans.get(key, (len(spans), start, end))
-                spans[key] = number, min(first, start), max(last, end)
-            owners.append(NO_PART if word is None else number)
-        return owners, tuple(self._part(texts, text, start, end) for (text, _), (_, start, end) in spans.items())
-
-    def _part(self, texts: Array, which: int, start: int, end: int) -> Part:
-        text = texts[which][start:end]
-        if text.strip():  # some tokenizers count the space before a word as its own
-            start, text = end - len(text.lstrip()), text.lstrip()
-        column = {"column": self.schema.columns[which]} if len(texts) > 1 else {}
-        return Part(text.casefold(), {"text": text, "start": start, "end": end, **column})
+    def _placed(self, divided: Segmentation) -> Segmentation:
+        """Returns the same parts, with a partition of the network's inputs."""
+        by_token, owners = np.full(self.length, NO_PART), divided.partition.owners
+        by_token[self._span(len(owners))] = owners
+        by_input = by_token[self.tokens.schema.input_columns - self.first_id]
+        return divided._replace(partition=Partition(by_input, len(divided.parts)))
 
 
 def without_words(texts: Iterable[str], columns: Sequence[str], parts: Sequence[Part], removed: Array) -> list[str]:
-    """Returns the texts without the removed parts and the space before each. What the model never read goes too."""
+    """Returns the texts without the removed parts and the space before each."""
     shorter = []
     for text, column in zip(texts, columns, strict=True):
         kept, done, after_gap = "", 0, False
@@ -230,8 +266,8 @@ def without_words(texts: Iterable[str], columns: Sequence[str], parts: Sequence[
                 continue
             piece, done = text[done : part.place["end"]], part.place["end"]
             if not is_removed:
-                would_join = after_gap and kept[-1:].isalnum() and piece[0].isalnum()
-                kept += piece.lstrip() if after_gap and not kept else " " * would_join + piece
+                would_join = after_gap and WORD.fullmatch(kept[-1:] + piece[0])
+                kept += piece.lstrip() if after_gap and not kept else " " * bool(would_join) + piece
             after_gap = is_removed
-        shorter.append(kept)
+        shorter.append(kept + text[done:])
     return shorter

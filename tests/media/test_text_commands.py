@@ -205,11 +205,10 @@ def test_every_measure_takes_texts(tmp_path, model):
         (["good,bad plot"], [1], ["good bad plot"]),
         (["the plot, was"], [0], ["plot, was"]),
         (["the plot, was"], [1], ["the, was"]),
-        (["good plot", "bad act"], [1, 2], ["good", "act"]),
-        (["good " * 10 + "bad"], list(range(9)), ["good"]),
+        (["good plot", "bad act"], [0], ["good plot", "act"]),
     ],
 )
-def test_deleting_joins_no_words_and_brings_none_into_view(model, texts, removed, expected):
+def test_deleting_joins_no_words(model, texts, removed, expected):
     columns = ("a", "b")[: len(texts)]
     inputs = replace(model.medium, schema=replace(model.schema, columns=columns))
     parts = inputs.segmentations(Rows(np.zeros(1), np.array([texts], object)))[0].parts

@@ -1,0 +1,60 @@
+"""Where words and sentences begin in any script, and which tokens make up each."""
+
+from bisect import bisect_right
+from collections.abc import Sequence
+
+import regex
+
+Span = tuple[int, int]  # The start and the end of some characters.
+
+_UNSPACED = r"[\p{scx=Han}\p{scx=Hiragana}\p{scx=Katakana}\p{Line_Break=Complex_Context}]"
+_RUN = rf"(?:(?!{_UNSPACED})(?=[\p{{L}}\p{{N}}\xad])\X)+"  # \X is a character with its marks, or an emoji sequence.
+WORD = regex.compile(rf"{_RUN}|(?=\S)\X")  # In a script without spaces, a word may begin at any character.
+WORD_OR_CONTRACTION = regex.compile(rf"{_RUN}(?:['’_]{_RUN})*|(?=\S)\X")
+MARKS = regex.compile(r"\p{Grapheme_Cluster_Break=Extend}*")
+
+_CLOSER = r"""["'\p{Close_Punctuation}\p{Final_Punctuation}]"""
+_TITLE = r"\b(?:(?i:mrs?|ms|dr|prof|st|mt|jr|sr|vs|cf|fig|e\.g|i\.e)|(?!I)\p{Lu})|^\d+"
+SENTENCE_END = regex.compile(
+    rf"""
+    (?![.!?])\p{{Sentence_Terminal}} (?:\p{{Sentence_Terminal}}|{_CLOSER})*  # Other scripts' stops need no space.
+    | (?<![.!?…]) (?!(?<={_TITLE})\.) [.!?…]++ {_CLOSER}*+ (?=[\s<])  # A title, an initial or a list's number goes on.
+      (?!(?<=\.\p{{L}}\.|\betc\.|\.\.|…|{_CLOSER}) \s+\p{{Ll}})  # So do these, before a small letter.
+    | \n (?![ \t]*\p{{Ll}})
+    """,
+    regex.VERBOSE | regex.MULTILINE,
+)
+
+
+def grouped(text: str, tokens: Sequence[Span], kind: str) -> tuple[list[int], list[Span]]:
+    """Returns the number of each token's word or sentence, and their spans. No token is ever divided.
+
+    A token of spaces alone joins the next part, or else the last. Where all are spaces, there are no parts.
+    """
+    trimmed = [_trimmed(text, *token) for token in tokens]
+    if kind == "token":
+        return list(range(len(tokens))), [
+            own if own[0] < own[1] else token for own, token in zip(trimmed, tokens, strict=True)
+        ]
+    read = (tokens[0][0], max(end for _, end in tokens)) if tokens else (0, 0)
+    if kind == "word":
+        starts = [match.start() for match in WORD.finditer(text, *read)]
+    else:
+        starts = [match.end() for match in SENTENCE_END.finditer(text, *read)]
+    owners: list[int] = []
+    parts: list[Span] = []
+    for place, (start, end) in enumerate(trimmed):
+        if start < end:
+            if parts and bisect_right(starts, start) <= bisect_right(starts, parts[-1][1] - 1):
+                start, earlier = parts.pop()
+                end = max(end, earlier)
+            # A tokenizer that strips accents leaves the last ones out of its spans.
+            parts.append((start, end + len(MARKS.findall(text, end, end + 32)[0])))
+            owners += [len(parts) - 1] * (place + 1 - len(owners))
+    return owners + owners[-1:] * (len(tokens) - len(owners)), parts
+
+
+def _trimmed(text: str, start: int, end: int) -> Span:
+    """Some tokenizers count the spaces beside a word as its own."""
+    start = end - len(own := text[start:end].lstrip())
+    return start, start + len(own.rstrip())
