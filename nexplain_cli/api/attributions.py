@@ -50,7 +50,8 @@ def start_explaining(
     with open_run(options) as run:
         if run.train:
             run.train.rows()  # A bad file is refused, whether or not the baseline needs it.
-        explainer = explainer_for(run, run.model, options, baseline_reader(run, run.options.baseline, run.model))
+        model = run.model.for_ranking() if options.summary or options.group_by is not None else run.model
+        explainer = explainer_for(run, model, options, baseline_reader(run, run.options.baseline, model))
         if stores_baseline and explainer.baselines is not None:
             explainer.metadata = replace(explainer.metadata, stored_baseline=stored_baseline(run, explainer.baselines))
         yield Explaining(run, explainer, options.reasons)

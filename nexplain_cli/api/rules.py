@@ -161,7 +161,9 @@ class Rules:
     def _explainer(self, given: dict[str, Any], approved: Baselines | None) -> Explainer:
         options = ContribOptions.of(given) if given["command"] == "contrib" else FeatureImportanceOptions.of(given)
         baselines = self._baselines(given.get("baseline")) if approved is None else lambda _: approved
-        return explainer_for(self._run, self._run.model.with_parts(given.get("parts")), options, baselines)
+        return explainer_for(
+            self._run, self._run.model.for_ranking().with_parts(given.get("parts")), options, baselines
+        )
 
     def _with_defaults(self, entry: Entry) -> dict[str, Any]:
         usual = {"command": "feature-importance", "method": default_method(self._run.model), "bias": "separate"}

@@ -26,6 +26,7 @@ from nexplain_cli.readers.digests import model_sha256
 from nexplain_cli.readers.inputs.adapting import with_input_options
 from nexplain_cli.readers.inputs.series import open_rows
 from nexplain_cli.readers.inputs.sources import source_of
+from nexplain_cli.readers.inputs.texts import with_context
 from nexplain_cli.readers.tables.cells import LevelReader
 from nexplain_cli.readers.tables.columns import TableOptions
 from nexplain_cli.readers.tables.frames import column_names, index_of
@@ -97,10 +98,11 @@ class Run:
     ) -> None:
         """`groups` are columns to read as text, beside that of `group_by`."""
         refuse_unused_hints(command.given())
-        self.options = options = RunOptions.of(command)
+        options, files = with_context(RunOptions.of(command))
+        self.options = options
         self.notify, self._stack = Notices(options.notify), stack
         self.progress = _progress(options.progress, stack)
-        self.files = [options.config] if options.config else []  # all that the run has read so far
+        self.files = [options.config, *files] if options.config else files  # all that the run has read so far
         self.datasets: dict[tuple[str, object], Dataset] = {}  # by the argument that gave each, and its value
         groups = [name for name in (options.group_by, *groups) if name is not None]
         self.table_options = TableOptions.of(options, groups=tuple(dict.fromkeys(groups)))

@@ -170,6 +170,10 @@ class Model:
     def with_parts(self, kind: str | None) -> "Model":
         return self if kind is None else replace(self, medium=self.medium.with_parts(kind))
 
+    def for_ranking(self) -> "Model":
+        medium = self.medium.for_ranking()
+        return self if medium is self.medium else replace(self, medium=medium)
+
     def choose_head(self, key: str | int | None) -> "Model":
         """Returns the model with one head. Without a key it is the first, and a notice says so if there are others."""
         if len(self.heads) == 1 and key is None:

@@ -284,6 +284,7 @@ class Explainer(ABC):
         bases = np.zeros(len(values)) if scored.bases is None else _by_row(scored.bases) + 0.0
         scores: Array = _by_row(scored.scores).astype(self.model.dtype, copy=False)
         scores += 0.0  # This turns -0.0 into 0.0.
+        kinds = [each.kind for each in segmentations or ()]
         for_rows = {
             "rows": rows.numbers,
             "inputs": self.tap.means(trace) if self.tap else rows.values,
@@ -291,6 +292,7 @@ class Explainer(ABC):
             "steps": rows.steps,
             "groups": rows.groups[:, 0] if "group_by" in self.metadata.settings and rows.groups is not None else None,
             "row_parts": None if segmentations is None else np.fromiter((each.parts for each in segmentations), object),
+            "part_kinds": np.array(kinds, object) if any(kinds) else None,
             "integral_errors": scored.integral_errors,
             "traces": scored.traces,
         }

@@ -22,7 +22,7 @@ from nexplain_cli.options.shared import (
     TrainOptions,
 )
 
-PARTS = ("parts", "patch")
+PARTS = ("parts", "patch", "hold")
 
 
 def _proof_seconds(default: float) -> Any:
@@ -149,7 +149,7 @@ class EvaluateOptions(PlotOptions, LossOptions, FeatureMethodOptions, TrainOptio
 class ExploreOptions(TrainOptions, InputOptions):
     """Of `explore`."""
 
-    command, no_flags = "explore", (*PARTS, "rows", "set", "dtype")
+    command, no_flags = "explore", ("patch", "rows", "set", "dtype")
     baseline: Any = shared.BASELINE
     port: int = declare(Group.OUTPUT, Whole("N", 0, 65535), "Of the page's address.", 0, default_text="any free one")
     no_browser: bool = declare(Group.OUTPUT, SWITCH, "Only print the page's address.", False)

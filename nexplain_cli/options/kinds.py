@@ -169,6 +169,12 @@ class WordOrData(Data):
         return Word(self._own_words).parse(name, given) if is_meant_as_word else given
 
 
+def names_file(given: str | Path) -> bool:
+    return (
+        "\0" not in str(given) and os.access(given, os.F_OK) and not Path(given).is_dir()
+    )  # Path alone raises on a long text.
+
+
 class TextOrData(Kind):
     def accept(self, name: str, given: Any) -> Any:
         return given

@@ -88,7 +88,15 @@ class ReadingOptions(TableReadingOptions, ModelOptions):
     set: tuple[str, ...] = declare(
         Group.ROWS, kinds.Assignments("NAME=VALUE"), "What if: override a feature in every row."
     )
-    parts: str | None = declare(Group.MEDIA, Word(PARTS), "What gets a score in a text, an image or a series.")
+    parts: str | None = declare(
+        Group.MEDIA,
+        Word(PARTS),
+        "What gets a score in a text, an image or a series.",
+        default_text="for text, words; over 64 of them, sentences",
+    )
+    hold: str | None = declare(
+        Group.MEDIA, Name("COLUMN|none"), "The text of a pair that gets no scores.", default_text="the first"
+    )
     image_column: str | None = declare(Group.MEDIA, COLUMN, "The column of paths to images.")
     patch: int | None = declare(Group.MEDIA, Whole("N", positive=True), "A patch's side, in the model's pixels.")
     window: int | None = declare(
@@ -118,6 +126,9 @@ class InputOptions(ReadingOptions):
 
     input: Any = declare(Group.ROWS, DATA, "The rows; - is standard input.", required=True)
     text: tuple[str, ...] = declare(Group.ROWS, Each(Kind("STRING")), "A row of text.", only="flag")
+    context: Any = declare(
+        Group.ROWS, kinds.TextOrData("TEXT|FILE"), "The second text of a pair, such as a query's passage."
+    )
     labels: Any = declare(Group.ROWS, DATA, "The labels of rows in memory.", only="keyword")
 
 

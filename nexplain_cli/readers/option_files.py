@@ -50,6 +50,8 @@ def _value(section: Section, key: str, name: str, kind: kinds.Kind, folder: Path
     texts, item = _texts(section, key, kind), kind.item if isinstance(kind, kinds.Each) else kind
     if isinstance(item, kinds.File):
         texts = [text if text.lower() in item.words else str(relative_path(text, folder)) for text in texts]
+    elif isinstance(item, kinds.TextOrData) and kinds.names_file(beside := folder / texts[0]):
+        texts = [str(beside)]
     with section.at(key):
         values = tuple(item.parse(name, text) for text in texts)
     return values if isinstance(kind, kinds.Each) else values[0]

@@ -78,7 +78,7 @@ def feature_lines(result: Attributions) -> list[dict[str, Any]]:
 
 def part_lines(result: Attributions) -> list[dict[str, Any]]:
     """Words and patches show their own scores, so one line holds their sum."""
-    parts = counted(len(result.parts[0]), result.metadata.scored)
+    parts = counted(len(result.parts[0]), result.scored)
     line = Line(parts, "", float(result.scores[0].sum()), float(result.bases[0]))
     return [{**line._asdict(), "columns": []}] if result.metadata.complete else []
 

@@ -93,7 +93,7 @@ def attribution_html(result: Attributions) -> str:
     if first.reasons is not None:
         columns["reasons"] = [_reasons(each) for each in first.reasons]
     if views.by_part:
-        columns[f"by {result.metadata.scored}"] = [_coloured(views.spans(row), row) for row in singly(first)]
+        columns[f"by {first.scored}"] = [_coloured(views.spans(row), row) for row in singly(first)]
     else:
         largest, sides = float(abs(first.scores).max()), [row_question(first, n).side for n in range(len(first))]
         for feature in result.features_as_in_data()[0]:
@@ -108,7 +108,7 @@ def _one(row: Attributions, by_part: bool, notes: list[str]) -> str:
     scores = row.scores[0, : len(names)]
     shown, _ = largest_first(abs(scores), len(names))
     asked, first = row_question(row), shown[:FEATURES_SHOWN].tolist()
-    columns: dict[str, Any] = {row.metadata.scored: [names[n] for n in shown]}
+    columns: dict[str, Any] = {row.scored: [names[n] for n in shown]}
     if not by_part:
         columns["value"] = [raw_value(row, n) for n in first]
     columns["score"] = [_score(scores[n], abs(scores).max(), asked.side) for n in first]

@@ -81,6 +81,7 @@ class Attributions(Explanations):
     predictions: Annotated[Array | None, Column("prediction")] = None
     probabilities: Annotated[Array | None, Column("probability", float)] = None
     groups: Annotated[Array | None, Column("group")] = None
+    part_kinds: Annotated[Array | None, Column("part_kind")] = None  # A long text may be scored by sentence.
     traces: Array | None = None  # of lists of LayerTrace
     row_parts: Array | None = None  # of tuples of Part, which take the place of features; spare scores are 0
     steps: Array | None = None  # as Rows has them
@@ -91,7 +92,7 @@ class Attributions(Explanations):
     _is_alone: bool = False  # picked by one position, so that SHAP takes it without an axis of rows
 
     def __repr__(self) -> str:
-        what = f"of {counted(len(self.features), 'feature')}" if self.features else f"by {self.metadata.scored}"
+        what = f"of {counted(len(self.features), 'feature')}" if self.features else f"by {self.scored}"
         return f"<Attributions: {self.method}, {counted(len(self), 'explanation')} {what}>"
 
     def __getitem__(self, key: Any) -> Self:
@@ -107,6 +108,12 @@ class Attributions(Explanations):
     @property
     def settings(self) -> Record:
         return self.metadata.settings_with(self.integral_error)
+
+    @property
+    def scored(self) -> str:
+        """The word for what gets a score, such as "feature" or "sentence"."""
+        kinds = {self.metadata.scored} if self.part_kinds is None else set(self.part_kinds)
+        return " or ".join(sorted(kinds, reverse=True))
 
     @property
     def features(self) -> tuple[str, ...]:

@@ -2,10 +2,16 @@
 
 import os
 from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
 
 from nexplain_cli.core.model import Model
-from nexplain_cli.errors import InputError, located, option
+from nexplain_cli.core.names import find_name_or_index, plain
+from nexplain_cli.errors import InputError, located, option, reading
+from nexplain_cli.options.kinds import names_file
 from nexplain_cli.options.shared import RunOptions
+from nexplain_cli.readers.tables.lines import Lines
 
 FILE_ENDINGS = (".txt", ".csv", ".tsv", ".parquet", ".pq", ".npy", ".gz", ".jsonl", ".ndjson", ".xlsx")
 
@@ -16,12 +22,32 @@ def is_text(given: str) -> bool:
     return given != "-" and not is_file
 
 
+def with_context(options: RunOptions) -> tuple[RunOptions, list[Path]]:
+    """Returns the options with the context as each row's second text, and its file if it has one."""
+    context, texts = options.context, options.input
+    if context is None:
+        return options, []
+    remedy = f"For other pairs, give a table, and name its two columns with {option('text_column')}."
+    if not isinstance(context, str | os.PathLike):
+        raise InputError(f"{option('context')} is one text, or a file's path. {remedy}", "context")
+    texts = [texts] if isinstance(texts, str) and is_text(texts) else texts
+    if np.ndim(texts := np.asarray(texts, object)) != 1 or len(options.text_column) == 1:
+        raise InputError(f"{option('context')} goes with texts that are given as they are. {remedy}", "context")
+    is_file = not isinstance(context, str) or names_file(context) or not is_text(context)
+    files = [Path(context)] if is_file else []
+    for path in files:
+        with reading(path), path.open("rb") as file:
+            context = "\n".join(Lines(file, encoding=options.encoding).one_by_one())
+    pairs = [(text, context) for text in texts]
+    return replace(options, input=pairs, text_column=options.text_column or ("text", "context")), files
+
+
 def with_text_options(model: Model, options: RunOptions) -> Model:
     columns = options.text_column
     if model.schema.kind != "text":
-        if options.text or columns:
+        if given := [name for name in ("text", "context", "text_column", "hold") if name in options.given()]:
             raise InputError(
-                f"{option('text' if options.text else 'text_column')} needs a model that reads text, and this one "
+                f"{option(given[0])} needs a model that reads text, and this one "
                 f"reads {'images' if model.schema.kind == 'image' else 'numbers'}. Give its rows with "
                 f"{option('input')} or, if it takes token ids, add 'tokenizer' to its model file."
             )
@@ -32,4 +58,20 @@ def with_text_options(model: Model, options: RunOptions) -> Model:
             "text_column",
         )
     with located(option("text_column"), "text_column"):
-        return model.with_medium(schema=replace(model.schema, columns=columns)) if columns else model
+        model = model.with_medium(schema=replace(model.schema, columns=columns)) if columns else model
+    return _holding(model, options.hold)
+
+
+def _holding(model: Model, name: str | None) -> Model:
+    columns, is_none = model.schema.columns, name is not None and plain(name) == "none"
+    if len(columns) == 1:
+        if name is None or is_none:
+            return model
+        raise InputError(
+            f"{option('hold')} is for pairs, and these rows have one text. Give {option('context')}, or two names as "
+            f"{option('text_column')}.",
+            "hold",
+        )
+    held = None if is_none else find_name_or_index(option("hold"), name or 0, columns, ["none"], "hold")
+    settings = {**model.settings, "hold": "none" if held is None else columns[held]}
+    return replace(model.with_medium(held=held), settings=settings)

@@ -30,7 +30,7 @@ def show_parts(page: Page, row: Attributions, top: int, show_input: Callable[[Pa
         show_input(page, one)
         sums = [("sum", one.scores.sum(axis=1)), *[("base", one.bases)] * (row.method != "grad-cam")]
         sums.append((row_question(one).quantity, one.values))
-        _show_scores(page, one, top, [row.metadata.scored], partial(_part_label, page, one), sums)
+        _show_scores(page, one, top, [one.scored], partial(_part_label, page, one), sums)
     page.left_out(MOST_TARGETS, len(row), "targets", get_all(first=f"Name one with {option('target')}"))
 
 

@@ -68,10 +68,10 @@ def test_rows_are_chosen_across_blocks(write):
 def test_a_pair_names_its_columns(tmp_path):
     model, columns = text_model(tmp_path), ["query", "passage"]
     pd.DataFrame({"passage": ["was good"], "query": ["plot"]}).to_csv(tmp_path / "a.csv")
-    (parts,) = nx.contrib(model, tmp_path / "a.csv", text_column=columns).parts
+    (parts,) = nx.contrib(model, tmp_path / "a.csv", text_column=columns, hold="none").parts
     places = [(part["column"], part["text"], part["start"]) for part in parts]
     assert places == [("query", "plot", 0), ("passage", "was", 0), ("passage", "good", 4)]
-    assert nx.contrib(model, [("plot", "was good")], text_column=columns).parts == [parts]
+    assert nx.contrib(model, [("plot", "was good")], text_column=columns, hold="none").parts == [parts]
 
 
 @pytest.mark.parametrize("baseline", ["mask", "pad"])
