@@ -1,6 +1,7 @@
 import csv
 import io
 import json
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -50,6 +51,15 @@ def nexplain(*arguments, stdin=b""):
     ):
         status = run([str(argument) for argument in arguments])
     return Result(status, *(stream.buffer.getvalue().decode() for stream in streams.values()))
+
+
+def started(command, number, handling, **streams):
+    """A process that inherits this handling of a signal. `preexec_fn` would fork, of which JAX warns."""
+    before = signal.signal(number, handling)
+    try:
+        return subprocess.Popen(command, **streams)
+    finally:
+        signal.signal(number, before)
 
 
 def sample(name, table="test.csv"):

@@ -2,7 +2,7 @@ import signal
 import subprocess
 from contextlib import contextmanager
 
-from helpers import COMMAND, ROOT
+from helpers import COMMAND, ROOT, started
 
 CREDIT = [
     "--weights",
@@ -17,13 +17,14 @@ CREDIT = [
 @contextmanager
 def serving(*arguments):
     """Runs `explore` in its own process, and gives its address. Ctrl+C must end it quietly."""
-    with subprocess.Popen(
+    with started(
         [*COMMAND, "explore", *map(str, arguments), "--no-browser"],
+        signal.SIGINT,
+        signal.SIG_DFL,  # A background job inherits it ignored.
         cwd=ROOT,
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
         text=True,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # a background job inherits it ignored
     ) as process:
         try:
             url = process.stdout.readline().strip()

@@ -71,7 +71,7 @@ def explainer_for(
         is_label_free = default_target(model, "")[0] == LABEL_FREE and run.similar_to is None
         is_assumed = is_label_free and options.target is options.layer is None and may_give_logits(model)
         if is_assumed and encoder_notice() not in model.assumptions:
-            run.notify(f"The model does not say what its outputs are. {encoder_notice()}")
+            run.doubt(f"The model does not say what its outputs are. {encoder_notice()}")
         if options.method == "permutation":
             refuse_bare_logit(model, source.all_rows())
         explainer = feature_explainer(model, options, references)

@@ -101,6 +101,7 @@ class Run:
         options, files = with_context(RunOptions.of(command))
         self.options = options
         self.notify, self._stack = Notices(options.notify), stack
+        self._doubts: list[str] = []
         self.progress = _progress(options.progress, stack)
         self.files = [options.config, *files] if options.config else files  # all that the run has read so far
         self.datasets: dict[tuple[str, object], Dataset] = {}  # by the argument that gave each, and its value
@@ -147,9 +148,15 @@ class Run:
             digests["input_sha256"] = self._data.source.sha256(self._data.table, self.options.rows is not None)
         return digests
 
+    def doubt(self, notice: str) -> None:
+        """Gives a notice that a program must not miss, and so also gets as a warning."""
+        self.notify(notice)
+        self._doubts.append(notice)
+
     def delivered(self, result: Delivered, failure: str | None = None, **more: Any) -> Delivered:
         """Returns a result as a program gets it. Its warnings, and any failure, go through Python's `warnings` too."""
-        for message in [*(each.message + each.rows_in_words for each in result.warnings), *filter(None, [failure])]:
+        warnings = (each.message + each.rows_in_words for each in result.warnings)
+        for message in [*self._doubts, *warnings, *filter(None, [failure])]:
             warn_caller(message)
         options = self.options
         data = options.input if self._data else options.train

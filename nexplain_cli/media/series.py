@@ -61,7 +61,7 @@ class SeriesMedium(TableMedium):
 
     def named(self, variables: tuple[str, ...]) -> "SeriesMedium":
         line = self.line.renamed(variables)
-        inputs = replace(self, line=line, series=self.series._replace(variables=variables))._remade(self.flat)
+        inputs = self.of(self.flat, self.series._replace(variables=variables), line, self.line_scaler).like(self)
         return inputs.varying() if self.varies else inputs
 
     def checked(self, network: Graph) -> Medium:
@@ -75,13 +75,10 @@ class SeriesMedium(TableMedium):
 
     def around(self, inner: Medium) -> Medium:
         length = (inner.schema.width - self.series.counted) // self.line.width
-        return replace(self, series=self.series._replace(length=length))._remade(inner)
+        return self.of(inner, self.series._replace(length=length), self.line, self.line_scaler).like(self)
 
     def with_graph(self, graph: Graph) -> Medium:
         return replace(self, preprocessing=graph, flat=self.flat.with_graph(graph))
-
-    def _remade(self, flat: Medium) -> "SeriesMedium":
-        return self.of(flat, self.series, self.line, self.line_scaler).like(self)
 
     def like(self, other: Medium) -> "SeriesMedium":
         """Returns these inputs with the settings of others, which may be for another length or for one step."""

@@ -12,7 +12,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
-from helpers import COMMAND, nexplain
+from helpers import COMMAND, nexplain, started
 
 from nexplain_cli.errors import InputError
 from nexplain_cli.render.destination import is_on_disk, write_behind, writing
@@ -158,9 +158,7 @@ def test_a_read_only_file_is_kept(write, arguments, name):
 def half_written(number, handling):
     """A run that waits for more rows, with its output open."""
     command = [*COMMAND, "predict", *RUN, "--input", "-", "--output", "out.csv"]
-    with subprocess.Popen(
-        command, stdin=subprocess.PIPE, stderr=subprocess.PIPE, preexec_fn=lambda: signal.signal(number, handling)
-    ) as process:
+    with started(command, number, handling, stdin=subprocess.PIPE, stderr=subprocess.PIPE) as process:
         process.stdin.write(b"a,b\n" + b"1.0000000,2.0000000\n" * 120_000)
         process.stdin.flush()
         while not list(Path().glob(".*.part")):

@@ -187,7 +187,8 @@ def test_outputs_that_may_be_logits_get_a_warning(torch):
     with pytest.warns(nx.ExplanationWarning, match='pass task="classifier"'):
         nx.explain(module, ROWS)
     chosen = nx.explain(module, ROWS, task="classifier").values
-    np.testing.assert_allclose(chosen, module(torch.tensor(ROWS).float()).max(1).values.detach(), atol=1e-6)
+    logits = module(torch.tensor(ROWS).float()).detach()
+    np.testing.assert_allclose(chosen, logits.max(1).values - logits.mean(1), atol=1e-6)
 
 
 def test_pillow_images_reach_a_module_at_their_own_size(torch):
