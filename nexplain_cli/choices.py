@@ -19,5 +19,5 @@ EXTENSIONS = {
 }
 PICTURES = (".png", ".svg", ".pdf")
 PLOTS = ("waterfall", "beeswarm", "bar")
-BASELINES = ("zero", "mean", "mask", "pad", "blur", "black")  # Any other is a file.
+BASELINES = ("zero", "mean", "delete", "mask", "pad", "blur", "black")  # Any other is a file.
 PARTS = ("word", "token", "sentence", "patch", "pixel", "step", "variable")

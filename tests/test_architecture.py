@@ -113,4 +113,4 @@ def test_a_question_of_kind_is_noticed(source):
 def test_the_options_offer_the_parts_and_baselines_that_the_media_have():
     media = (TokenMedium, ImageMedium, SeriesMedium)
     assert set(PARTS) == {kind for medium in media for kind in medium.part_kinds}
-    assert set(BASELINES) == {"zero", "mean", *(name for medium in media for name in medium.own_baselines)}
+    assert set(BASELINES) == {"zero", "mean", "delete", *(name for medium in media for name in medium.own_baselines)}

@@ -26,7 +26,7 @@ from nexplain_cli.core.results.totals import Totals
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import InputError, counted, listed, located, option, quoted
-from nexplain_cli.methods.defaults import default_target
+from nexplain_cli.methods.defaults import default_target, deletes
 from nexplain_cli.methods.examples.finder import Finder
 from nexplain_cli.methods.examples.registry import FINDERS
 from nexplain_cli.methods.explainer import Explainer
@@ -133,7 +133,10 @@ class Evaluator:
         models = self.run.model, comparable(self.run.model, self.run.other_model(self._options.compare))
         self._allow([*SCORING_FEATURES, *(FINDERS if self._train else ())], f"Example methods need {option('train')}.")
         results, settings = [], {"task": models[0].task}
-        usual = ["shapley"] if any(model.is_black_box for model in models) else ["integrated-gradients", "knn"]
+        default = (
+            "shapley" if deletes(models[0], FeatureImportanceOptions.of(self._options)) else "integrated-gradients"
+        )
+        usual = ["shapley"] if any(model.is_black_box for model in models) else [default, "knn"]
         for method in self._options.method or usual[: 1 + bool(self._train)]:
             correlation = Correlation()
             if method in SCORING_FEATURES:

@@ -166,7 +166,8 @@ class Rules:
         )
 
     def _with_defaults(self, entry: Entry) -> dict[str, Any]:
-        usual = {"command": "feature-importance", "method": default_method(self._run.model), "bias": "separate"}
+        method = default_method(self._run.model, FeatureImportanceOptions.of(entry.explain))
+        usual = {"command": "feature-importance", "method": method, "bias": "separate"}
         return usual | {"seed": self._options.seed} | entry.explain
 
     def _identity(self, entry: Entry) -> str:

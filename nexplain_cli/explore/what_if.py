@@ -89,7 +89,8 @@ class WhatIf:
         classifies, named = model.task == "classifier", list(model.outputs[:MOST_TARGETS])
         outputs = ["predicted"] * classifies + named
         unlabelled = ["label-free", *["reconstruction-error"] * (model.task == "autoencoder")]
-        versus = default_target(model, method := default_method(model))[1]
+        method = default_method(model, FeatureImportanceOptions.of(self._lines.page))
+        versus = default_target(model, method)[1]
         targets = {name: _first(default_target(model, name)[0], outputs + unlabelled) for name in self._methods}
         # A single logit is already the difference between its two classes.
         compares = len(named) > 1 and not model.head.is_binary

@@ -7,17 +7,31 @@ from nexplain_cli.core.medium import TrainingMean
 from nexplain_cli.core.model import Model
 from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.errors import InputError, counted, option, quoted
-from nexplain_cli.methods.features.baselines import Baselines
+from nexplain_cli.methods.features.baselines import DELETE, Baselines
 from nexplain_cli.methods.features.population import Population, standardised, stored_centre
 from nexplain_cli.methods.targets import LABEL_FREE
+from nexplain_cli.options.commands import FeatureImportanceOptions
 
 FEWEST_ROWS = 30  # that may stand for the training population
 LARGEST_SHIFT = 0.25  # of a sample's mean from the scaler's, in standard deviations
 STANDARD_ERRORS = 2  # that chance may add to that shift
 
 
-def default_method(model: Model, interactions: bool = False) -> str:
-    return "shapley" if model.is_black_box or interactions else model.medium.default_method
+def default_method(model: Model, options: FeatureImportanceOptions) -> str:
+    is_by_deletion = options.layer is None and deletes(model, options)
+    return "shapley" if model.is_black_box or options.interactions or is_by_deletion else model.medium.default_method
+
+
+def deletes(model: Model, options: FeatureImportanceOptions) -> bool:
+    """Returns whether a method that can delete absent parts does so. Otherwise they go to the baseline."""
+    if not model.medium.deletes or options.at is not None:
+        return False
+    named = model.baseline if options.baseline is None else options.baseline
+    if named is None and not model.is_black_box:
+        # An output for each token has no place to go when tokens do.
+        shape = model.network.layer(model.network.output).shape
+        return max(shape, default=1) == math.prod(shape)
+    return model.is_black_box or (isinstance(named, str) and named.lower() == DELETE)
 
 
 def default_target(model: Model, method: str, for_reasons: bool = False) -> tuple[str, str | None]:

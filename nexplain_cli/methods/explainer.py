@@ -79,6 +79,7 @@ class Explainer(ABC):
 
     def __init__(self, model: Model, request: AttributionOptions, references: References) -> None:
         self.model, self._given, self.references = model, request, references
+        self.whole = model  # It keeps the models of every length, which the resized explainers share.
         self.request = request = FeatureImportanceOptions.of(request)
         self._check_request()
         self.tolerance = model.default_tolerance if request.tolerance is None else request.tolerance
@@ -211,7 +212,7 @@ class Explainer(ABC):
         """Returns the same method, for the model at another length."""
         request = self._given.of(self._given, at=self.tap.name if self.tap else None)
         resized = type(self)(model, request, self.references)
-        resized.metadata = self.metadata
+        resized.metadata, resized.whole = self.metadata, self.whole
         return resized
 
     def target_at(self, sized: Model) -> Target:
@@ -220,7 +221,7 @@ class Explainer(ABC):
             return self.target
         return feature_target(sized, self.request, self.references.similar_to, self._default)[0]
 
-    def outputs_of(self, rows: Rows, size: int) -> Array:
+    def outputs_of(self, rows: Rows, size: int, meter: Meter | None = None) -> Array:
         """Returns the outputs of the target's network as (rows, size), for rows of any lengths, batched by length."""
 
         def work_for(sized: Model) -> tuple[Callable[[Rows], Array], int]:
@@ -229,9 +230,15 @@ class Explainer(ABC):
                 raise InputError(
                     f"the target grows with a text's length, so words cannot be deleted. Use a later {option('layer')}."
                 )
-            return lambda rows: sized.run(network, rows, keep=()).output, rows_at_once(network)
+            return partial(run, sized, network), rows_at_once(network)
 
-        outputs, order = by_size(self.model, rows, work_for)
+        def run(sized: Model, network: Graph, alike: Rows) -> Array:
+            outputs = sized.run(network, alike, keep=()).output
+            if meter:
+                meter.advance(len(alike) / len(rows))
+            return outputs
+
+        outputs, order = by_size(self.whole, rows, work_for)
         return np.concatenate(outputs)[order]
 
     def stream(self, blocks: Iterable[Rows], advance: Advance = no_advance) -> Iterator[Attributions]:

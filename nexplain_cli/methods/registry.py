@@ -2,9 +2,10 @@
 
 from nexplain_cli.core.model import Model
 from nexplain_cli.methods.contributions import Contributions
-from nexplain_cli.methods.defaults import default_method
+from nexplain_cli.methods.defaults import default_method, deletes
 from nexplain_cli.methods.explainer import Explainer, References
 from nexplain_cli.methods.features.deeplift import DeepLift
+from nexplain_cli.methods.features.deletion import OcclusionByDeletion, ShapleyByDeletion
 from nexplain_cli.methods.features.grad_cam import GradCam
 from nexplain_cli.methods.features.gradient_shap import GradientShap
 from nexplain_cli.methods.features.gradients import InputTimesGradient, Saliency
@@ -27,7 +28,9 @@ _LISTED: tuple[type[Explainer], ...] = (
     Contributions,
 )
 METHODS = {method.name: method for method in _LISTED}
+BY_DELETION = {method.name: method for method in (ShapleyByDeletion, OcclusionByDeletion)}
 
 
 def feature_explainer(model: Model, options: FeatureImportanceOptions, references: References) -> Explainer:
-    return METHODS[options.method or default_method(model, options.interactions)](model, options, references)
+    methods = METHODS | BY_DELETION if deletes(model, options) else METHODS
+    return methods[options.method or default_method(model, options)](model, options, references)

@@ -34,8 +34,8 @@ SIMILAR_TO = declare(
 BASELINE = declare(
     Group.METHOD,
     kinds.WordOrData(BASELINES, "WORD|FILE"),
-    "What rows are compared with: zero or mean; for text, mask or pad; for images, blur or black.",
-    default_text="the training rows' mean; for text, mask; for image files, blur",
+    "What rows are compared with: zero or mean; for text, delete, mask or pad; for images, blur or black.",
+    default_text="the training rows' mean; for text, delete, or mask for gradients; for image files, blur",
 )
 
 
@@ -191,7 +191,7 @@ class FeatureMethodOptions(Options):
         Group.METHOD,
         Word(FEATURE_METHODS, "NAME"),
         f"One of {', '.join(FEATURE_METHODS)}.",
-        default_text="integrated-gradients",
+        default_text="integrated-gradients; for text, shapley",
     )
     baseline: Any = BASELINE
     samples: int | None = declare(

@@ -46,7 +46,7 @@ def test_a_method_is_refused_by_its_count_of_passes(slow, options, passes):
 def test_a_text_is_counted_at_its_own_number_of_words(slow, write):
     write("texts.csv", "text\n" + "the plot dragged on and on too\n" * 1000)
     command = ["feature-importance", "--weights", SAMPLES / "reviews/model.yaml", "--input", "texts.csv"]
-    assert hours(nexplain(*command, "--method", "occlusion", "--rows", "0-999")) == 7
+    assert hours(nexplain(*command, "--method", "occlusion", "--baseline", "mask", "--rows", "0-999")) == 7
 
 
 @pytest.mark.parametrize("command", [["contrib"], ["check", "gate.yaml"]])

@@ -129,6 +129,8 @@ def _baseline(run: Run, rows: Population, options: dict[str, Any]) -> Any:
     model = run.model
     if (named := named_baseline(options.get("baseline"), model)) is not None:
         return Baselines.mean_of(model, rows).detached() if isinstance(named, str) and named == "mean" else named
+    if model.medium.default_baseline:  # Each row makes its own.
+        return None
     target, _ = feature_target(
         model, FeatureImportanceOptions.from_keywords(**options), None, default_target(model, "")
     )

@@ -30,14 +30,14 @@ class Explainers:
             options = FeatureImportanceOptions.of(given, target=target, method=method, reasons=reasons)
             return feature_explainer(model, options, References(baselines, run.input.changed))
 
-        method = given.method or default_method(model)
+        method = given.method or default_method(model, FeatureImportanceOptions.of(given))
         self.for_cases = explainer(method)
         self.target = self.for_cases.target.name
         if self.for_cases.target.count > 1:
             raise InputError(f"a report explains one target. Name it with {option('target')}.")
         # The estimate is sound only for tables: attention, gates and pooling make an integral far longer.
         quick = _affordable(self.for_cases) if model.medium.has_free_columns else FEWEST_ROWS
-        is_slow = len(rows) > quick and given.method is None and not model.is_black_box
+        is_slow = len(rows) > quick and given.method is None and method == "integrated-gradients"
         self._for_all = explainer("deeplift" if is_slow else method)
         self._rows = at_most(rows, _affordable(self._for_all), given.seed)
         self._for_all.refuse_if_too_costly(len(self._rows), lambda: next(iter(self._rows)))

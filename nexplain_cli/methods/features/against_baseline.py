@@ -14,9 +14,10 @@ from nexplain_cli.core.segments import Partition
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.engine.graph import Ref
 from nexplain_cli.engine.walks import AuxInputs
+from nexplain_cli.errors import InputError, option
 from nexplain_cli.methods.blocks import BLOCK_VALUES
 from nexplain_cli.methods.explainer import Block, Explainer, References, Scored
-from nexplain_cli.methods.features.baselines import Baselines, LayerBaselines
+from nexplain_cli.methods.features.baselines import DELETE, Baselines, LayerBaselines
 from nexplain_cli.methods.features.problem import AffinePrefix, Problem, Setting
 from nexplain_cli.methods.plausibility import refuse_raw_reconstruction
 from nexplain_cli.methods.targets import LabelFree, ReconstructionError
@@ -30,6 +31,11 @@ class AgainstBaseline(Explainer):
         super().__init__(model, request, references)
         assert references.baselines is not None
         baselines = references.baselines(isinstance(self.target, LabelFree) or "baseline" not in self.needs)
+        if baselines.name == DELETE:
+            raise InputError(
+                f"{option('baseline', DELETE)} goes with shapley and occlusion, on a text's parts. Leave it out.",
+                "baseline",
+            )
         self.references = self.references._replace(baselines=lambda _: baselines)
         self.baselines = baselines if "baseline" in self.needs else None
         network, has_parts = self.scored_network, model.medium.parts is not None or self.tap is not None

@@ -14,6 +14,8 @@ from nexplain_cli.errors import InputError, choose, counted, listed, located, op
 from nexplain_cli.methods.blocks import BLOCK_VALUES, rows_at_once
 from nexplain_cli.methods.features.population import Population, by_step
 
+DELETE, DELETED = "delete", "the text with its parts deleted"
+
 
 class Baselines:
     """One or more rows to compare with, as the network's inputs."""
@@ -137,7 +139,7 @@ class LayerBaselines(Baselines):
 
 
 def baseline_words(model: Model) -> list[str]:
-    return ["zero", "mean", *model.medium.own_baselines]
+    return ["zero", "mean", *model.medium.own_baselines, *[DELETE] * model.medium.deletes]
 
 
 def _refuse_jumps(trace: Trace, smooth: bool) -> None:

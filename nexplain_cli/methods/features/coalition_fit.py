@@ -32,19 +32,21 @@ def multiplications(count: int, samples: int) -> int:
     return 600 * samples * count**2
 
 
-def shapley_values(worth: Callable[[Array], Array], steps: Array, samples: int, seed: int) -> tuple[Array, Array]:
-    """Returns the values and their standard errors, as (seeds, players), from `samples` pairs for each player.
+def shapley_values(
+    worth: Callable[[Array], Array], count: int, pairs: int, seed: int, steps: Array | None = None
+) -> tuple[Array, Array]:
+    """Returns the values and their standard errors, as (seeds, players). If the pairs are all there are, it is exact.
 
     `worth` takes truth values of (coalitions, players), and gives (seeds, coalitions). `steps` has a line for each
-    player, with what it moves in the network's first layer; the identity matrix will do. If the samples cover every
-    coalition, the values are exact.
+    player, with what it moves in the network's first layer. Without them, every player is also tried alone.
     """
-    count = len(steps)
-    design = _design(count, min(samples * count, 2 ** (count - 1) - 1), seed) if count > 1 else None
+    design = _design(count, min(pairs, 2 ** (count - 1) - 1), seed, steps is None) if count > 1 else None
     members = np.vstack([np.ones((1, count), bool), *([design.members] if design else [])])
     gaps = np.subtract(*np.split(worth(np.vstack([members, ~members])), 2, axis=1))
     if design is None:
         return gaps, np.zeros_like(gaps)
+    if steps is None:
+        return _fitted(design, gaps[:, 1:], gaps[:, 0], np.zeros((count, count)))
     scaled = np.nan_to_num(steps.astype(float) / abs(steps).max())  # No square may overflow.
     return _fitted(design, gaps[:, 1:], gaps[:, 0], scaled @ scaled.T)
 
@@ -60,12 +62,12 @@ class Design(NamedTuple):
 
 
 @lru_cache(4)
-def _design(count: int, pairs: int, seed: int) -> Design:
+def _design(count: int, pairs: int, seed: int, has_singles: bool) -> Design:
     """Returns the pairs for two players or more. It holds every pair, if there are no more than were asked for."""
     generator, sizes = np.random.default_rng([seed, count]), np.arange(1, count // 2 + 1)
     shares = np.where(2 * sizes == count, 0.5, 1)  # the middle size holds its own complements
     available = shares * [min(math.comb(count, size), 1 << 50) for size in sizes.tolist()]
-    draws = _allotted(pairs, shares, available)
+    draws = _allotted(pairs, shares, available, has_singles)
     members = np.vstack(
         [_drawn(count, *each, generator) for each in zip(sizes.tolist(), draws, available, strict=True)]
     )
@@ -79,10 +81,11 @@ def _design(count: int, pairs: int, seed: int) -> Design:
     return Design(members, weights, unseen, terms, _solver(terms, weights, shrinkage))
 
 
-def _allotted(pairs: int, shares: Array, available: Array) -> Array:
+def _allotted(pairs: int, shares: Array, available: Array, has_singles: bool) -> Array:
     """Returns the draws of each size, by `shares`. What the small sizes cannot use is passed on to the others."""
     draws = np.zeros(len(shares), int)
-    for n in range(len(shares)):
+    draws[0] = available[0] * has_singles
+    for n in range(has_singles, len(shares)):
         draws[n] = min(available[n], round((pairs - draws.sum()) * shares[n] / shares[n:].sum()))
     return draws if pairs < available.sum() else available.astype(int)
 

@@ -133,9 +133,9 @@ def _fitted(problem: Problem) -> Scored:
         # A feature that the first layer ignores would only collect the fit's noise.
         is_heard = game.steps.any(axis=1)
         game.players, game.steps = game.players[is_heard], game.steps[is_heard]
-        if len(game.players):
+        if count := len(game.players):
             worth = partial(game.worth, meter=problem.meter.part(1 / len(problem.inputs)))
-            found = coalition_fit.shapley_values(worth, game.steps, problem.samples, setting.seed)
+            found = coalition_fit.shapley_values(worth, count, problem.samples * count, setting.seed, game.steps)
             scores[:, row, game.players], errors[:, row, game.players] = found
     return Scored(scores, errors)
 

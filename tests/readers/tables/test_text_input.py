@@ -77,7 +77,7 @@ def test_a_pair_names_its_columns(tmp_path):
 @pytest.mark.parametrize("baseline", ["mask", "pad"])
 def test_a_baseline_is_the_text_with_its_tokens_replaced(baseline):
     options = {"target": "positive", "versus": "negative"}
-    result = nx.feature_importance(LOADED, "the acting", baseline=None if baseline == "mask" else baseline, **options)
+    result = nx.feature_importance(LOADED, "the acting", baseline=baseline, **options)
     ((negative, positive),) = nx.predict(LOADED, f"[{baseline.upper()}] " * 3)
     assert result.settings["baseline"] == baseline
     assert result.bases[0] == pytest.approx(np.log(positive / negative))

@@ -1,0 +1,118 @@
+"""Shapley values and occlusion where an absent part is deleted, and the rest close up.
+
+A text of mask tokens is far from any real input, whereas a shorter text is one.
+"""
+
+from abc import abstractmethod
+from collections.abc import Callable, Collection
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from nexplain_cli.core.model import Model
+from nexplain_cli.core.rows import Rows
+from nexplain_cli.core.segments import Partition
+from nexplain_cli.engine.arrays import Array, stacked
+from nexplain_cli.engine.graph import Ref
+from nexplain_cli.methods.cost import Meter
+from nexplain_cli.methods.explainer import Block, Explainer, References, Scored
+from nexplain_cli.methods.features import coalition_fit
+from nexplain_cli.methods.features.baselines import DELETE, DELETED
+from nexplain_cli.options.commands import FeatureImportanceOptions
+
+MOST_ENUMERATED = 8
+WORD_PASSES, SENTENCE_PASSES = 512, 64
+Worth = Callable[[Array], Array]  # From truth values of (coalitions, parts) to the target, as (seeds, coalitions).
+
+
+def worth_of(explainer: Explainer, row: Rows, seeds: Array, meter: Meter, present: Array) -> Array:
+    """Returns the targets, as (seeds, coalitions), of one row with only the `present` parts of each coalition."""
+    shorter = explainer.whole.medium.without(row, ~present)
+    shorter.values[present.all(axis=1)] = row.values
+    return seeds.astype(float) @ explainer.outputs_of(shorter, seeds.shape[1], meter).T
+
+
+class ByDeletion(Explainer):
+    """A subclass gives `estimate` and `passes`, which know a row only by the worth of its coalitions."""
+
+    needs = ("baseline",)
+
+    def __init__(self, model: Model, request: FeatureImportanceOptions, references: References) -> None:
+        super().__init__(model, request, references)
+        assert references.baselines is not None
+        # A black box deletes whichever word is given, and its saved summaries name one.
+        self._baseline = DELETE if request.baseline is None else references.baselines(False).name
+
+    @abstractmethod
+    def estimate(self, worth: Worth, count: int) -> tuple[Array, Array | None]:
+        """Returns the scores of `count` parts, and any standard errors, as (seeds, parts)."""
+
+    @abstractmethod
+    def passes(self, count: int) -> float:
+        """Returns the work for a row of `count` parts, in passes of the whole row."""
+
+    def cost(self, partition: Partition) -> float:
+        return self.passes(partition.count) * self.target.network.seconds_per_row
+
+    def settings(self) -> dict[str, Any]:
+        is_sampled = "seed" in self.options
+        return super().settings() | {
+            "baseline": self._baseline,
+            "compared_with": DELETED,
+            "baseline_rows": None,
+            "samples": self.request.samples if is_sampled else None,
+            "seed": self.request.seed if is_sampled else None,
+        }
+
+    def values_read(self) -> Collection[Ref]:
+        return ()
+
+    def score(self, block: Block) -> Scored:
+        assert block.segmentations is not None
+        scores, errors, bases = [], [], []
+        for n, (row, segmentation) in enumerate(zip(block.rows.split(1), block.segmentations, strict=True)):
+            seeds, count = block.seeds[:, n], len(segmentation.parts)
+            bases.append(worth_of(self, row, seeds, Meter(), np.zeros((1, count), bool))[:, 0])
+            worth = partial(worth_of, self, row, seeds, block.meter.part(1 / len(block.rows)))
+            own, error = self.estimate(worth, count) if count else (np.zeros((len(seeds), 0)), None)
+            scores.append(own)
+            errors.append(np.zeros_like(own) if error is None else error)
+        shape = len(block.rows), len(block.seeds), max(each.shape[1] for each in scores)
+        by_seed = [stacked(each).reshape(shape).swapaxes(0, 1) for each in (scores, errors)]
+        return Scored(by_seed[0], by_seed[1] if "seed" in self.options else None, np.stack(bases, axis=1))
+
+
+class ShapleyByDeletion(ByDeletion):
+    """Few parts are enumerated. For more, each is deleted alone and kept alone, and the other pairs are sampled."""
+
+    name, options, complete = "shapley", ("seed",), True
+
+    def _pairs(self, count: int) -> int:
+        """Returns how many coalitions are run with their complements, besides the whole row and the empty one."""
+        every = (1 << count) // 2 - 1
+        if count <= MOST_ENUMERATED:
+            return every
+        if self.request.samples:
+            return min(every, self.request.samples * count)
+        passes = SENTENCE_PASSES if self.model.medium.parts == "sentence" else WORD_PASSES
+        # A fit needs more pairs than parts.
+        return max(passes // 2 - 1, count + count // 2)
+
+    def passes(self, count: int) -> float:
+        # Where the model takes any length, a pair's two texts are together as long as the row.
+        return (self._pairs(count) + 2) * (1 if self.model.resize else 2)
+
+    def estimate(self, worth: Worth, count: int) -> tuple[Array, Array]:
+        return coalition_fit.shapley_values(worth, count, self._pairs(count), self.request.seed)
+
+
+class OcclusionByDeletion(ByDeletion):
+    name = "occlusion"
+
+    def passes(self, count: int) -> float:
+        return count + 1
+
+    def estimate(self, worth: Worth, count: int) -> tuple[Array, None]:
+        found = worth(~np.eye(count + 1, count, dtype=bool))
+        return found[:, -1:] - found[:, :-1], None
