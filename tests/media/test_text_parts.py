@@ -34,7 +34,7 @@ def explained(model, texts, method="contrib", baseline="mask", similar_to=None, 
         baselines = Baselines.named(baseline, model, Population(model, lambda: RowStore([rows])))
         explainer = feature_explainer(
             model,
-            FeatureImportanceOptions(method=method, **options),
+            FeatureImportanceOptions(method=method, baseline=baseline, **options),
             References(lambda _: baselines, similar_to=similar_to),
         )
     return Attributions.join(list(explainer.stream([rows])))
@@ -78,7 +78,7 @@ def test_shapley_values_mask_whole_words(tmp_path):
     for order in itertools.permutations(range(3)):
         expected[list(order)] += np.diff([worth(order[:count]) for count in range(4)]) / math.factorial(3)
     np.testing.assert_allclose(
-        explained(text_model(tmp_path), ["acting was bad"], "shapley", target=0, baseline="mask").scores[0], expected
+        explained(text_model(tmp_path), ["acting was bad"], "shapley", target=0).scores[0], expected
     )
 
 

@@ -29,7 +29,6 @@ Worth = Callable[[Array], Array]  # From truth values of (coalitions, parts) to 
 def worth_of(explainer: Explainer, row: Rows, seeds: Array, meter: Meter, present: Array) -> Array:
     """Returns the targets, as (seeds, coalitions), of one row with only the `present` parts of each coalition."""
     shorter = explainer.whole.medium.without(row, ~present)
-    shorter.values[present.all(axis=1)] = row.values
     return seeds.astype(float) @ explainer.outputs_of(shorter, seeds.shape[1], meter).T
 
 
@@ -45,7 +44,7 @@ class ByDeletion(Explainer):
         self._baseline = DELETE if request.baseline is None else references.baselines(False).name
 
     @abstractmethod
-    def estimate(self, worth: Worth, count: int) -> tuple[Array, Array | None]:
+    def estimate(self, worth: Worth, count: int, kind: str | None) -> tuple[Array, Array | None]:
         """Returns the scores of `count` parts, and any standard errors, as (seeds, parts)."""
 
     @abstractmethod
@@ -75,7 +74,7 @@ class ByDeletion(Explainer):
             seeds, count = block.seeds[:, n], len(segmentation.parts)
             bases.append(worth_of(self, row, seeds, Meter(), np.zeros((1, count), bool))[:, 0])
             worth = partial(worth_of, self, row, seeds, block.meter.part(1 / len(block.rows)))
-            own, error = self.estimate(worth, count) if count else (np.zeros((len(seeds), 0)), None)
+            own, error = self.estimate(worth, count, segmentation.kind) if count else (np.zeros((len(seeds), 0)), None)
             scores.append(own)
             errors.append(np.zeros_like(own) if error is None else error)
         shape = len(block.rows), len(block.seeds), max(each.shape[1] for each in scores)
@@ -88,23 +87,23 @@ class ShapleyByDeletion(ByDeletion):
 
     name, options, complete = "shapley", ("seed",), True
 
-    def _pairs(self, count: int) -> int:
+    def _pairs(self, count: int, kind: str | None) -> int:
         """Returns how many coalitions are run with their complements, besides the whole row and the empty one."""
         every = (1 << count) // 2 - 1
         if count <= MOST_ENUMERATED:
             return every
         if self.request.samples:
             return min(every, self.request.samples * count)
-        passes = SENTENCE_PASSES if self.model.medium.parts == "sentence" else WORD_PASSES
+        passes = SENTENCE_PASSES if kind == "sentence" else WORD_PASSES
         # A fit needs more pairs than parts.
         return max(passes // 2 - 1, count + count // 2)
 
     def passes(self, count: int) -> float:
         # Where the model takes any length, a pair's two texts are together as long as the row.
-        return (self._pairs(count) + 2) * (1 if self.model.resize else 2)
+        return (self._pairs(count, self.model.medium.parts) + 2) * (1 if self.model.resize else 2)
 
-    def estimate(self, worth: Worth, count: int) -> tuple[Array, Array]:
-        return coalition_fit.shapley_values(worth, count, self._pairs(count), self.request.seed)
+    def estimate(self, worth: Worth, count: int, kind: str | None) -> tuple[Array, Array]:
+        return coalition_fit.shapley_values(worth, count, self._pairs(count, kind), self.request.seed)
 
 
 class OcclusionByDeletion(ByDeletion):
@@ -113,6 +112,6 @@ class OcclusionByDeletion(ByDeletion):
     def passes(self, count: int) -> float:
         return count + 1
 
-    def estimate(self, worth: Worth, count: int) -> tuple[Array, None]:
+    def estimate(self, worth: Worth, count: int, kind: str | None) -> tuple[Array, None]:
         found = worth(~np.eye(count + 1, count, dtype=bool))
         return found[:, -1:] - found[:, :-1], None
