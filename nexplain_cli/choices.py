@@ -18,6 +18,7 @@ EXTENSIONS = {
     ".pq": "parquet",
 }
 PICTURES = (".png", ".svg", ".pdf")
+SIMILARITIES = ("cosine", "dot", "euclidean", "manhattan")  # as sentence-transformers names them
 PLOTS = ("waterfall", "beeswarm", "bar")
 BASELINES = ("zero", "mean", "delete", "mask", "pad", "blur", "black")  # Any other is a file.
 PARTS = ("word", "token", "sentence", "patch", "pixel", "step", "variable")

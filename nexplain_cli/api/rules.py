@@ -36,6 +36,7 @@ from nexplain_cli.options.commands import CheckOptions, ContribOptions, FeatureI
 from nexplain_cli.options.kinds import Word
 from nexplain_cli.options.shared import RunOptions
 from nexplain_cli.readers.check_file import EXPLAIN, Entry
+from nexplain_cli.readers.inputs.texts import holding
 from nexplain_cli.readers.section import Section
 from nexplain_cli.readers.tables.opening import open_table
 
@@ -161,9 +162,8 @@ class Rules:
     def _explainer(self, given: dict[str, Any], approved: Baselines | None) -> Explainer:
         options = ContribOptions.of(given) if given["command"] == "contrib" else FeatureImportanceOptions.of(given)
         baselines = self._baselines(given.get("baseline")) if approved is None else lambda _: approved
-        return explainer_for(
-            self._run, self._run.model.for_ranking().with_parts(given.get("parts")), options, baselines
-        )
+        model = self._run.model.for_ranking().with_parts(given.get("parts"))
+        return explainer_for(self._run, holding(model, given["hold"]) if "hold" in given else model, options, baselines)
 
     def _with_defaults(self, entry: Entry) -> dict[str, Any]:
         method = default_method(self._run.model, FeatureImportanceOptions.of(entry.explain))
@@ -184,6 +184,7 @@ def _asked_before(settings: Mapping[str, Any], model: Model, options: RunOptions
     keys += ["baseline"] * (settings.get("baseline") in baseline_words(model))
     keys += ["layer"] * (target == LABEL_FREE or (target.isdecimal() and target not in model.outputs))
     keys += ["parts"] * (options.parts is None and parts in model.medium.part_kinds and parts != model.medium.parts)
+    keys += ["hold"] * (options.hold is None and "hold" in model.settings)
     declared = FeatureImportanceOptions.declared() | ContribOptions.declared()
     kinds = {"command": Word(EXPLAIN)} | {name: each.kind for name, each in declared.items()}
     return {key: kinds[key].accept(key, settings[key]) for key in keys if settings.get(key) is not None}

@@ -8,7 +8,7 @@ from nexplain_cli.checks.evidence import Evidence, Residuals
 from nexplain_cli.core.names import NameIndex, find_name
 from nexplain_cli.core.results.findings import Verdict
 from nexplain_cli.core.schema import Schema
-from nexplain_cli.errors import InputError, counted, listed, quoted
+from nexplain_cli.errors import InputError, counted, listed, option, quoted
 
 Judge = Callable[[], Verdict]
 
@@ -84,9 +84,12 @@ def name_finder(evidence: Evidence, feature: str) -> Callable[[], str]:
         if not metadata.schema.open_vocabulary:
             return names[find_name(kind, feature, names)]
         if feature.casefold() not in names:
+            held = metadata.settings.get("hold", "none")
             raise InputError(
                 f"the {kind} {quoted(feature)} is in none of the texts, so there is nothing to judge. "
                 f"Name a single {kind}, and give rows that have it."
+                + f" The text {quoted(held)} has no scores without {option('hold', 'none')}."
+                * (held != "none")
             )
         return feature.casefold()
 

@@ -1,7 +1,6 @@
 """Rules on the words of a text: where they stand, whether the model reads them, and `swap`."""
 
 import re
-import unicodedata
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
@@ -14,11 +13,10 @@ from nexplain_cli.core.model import Model
 from nexplain_cli.core.results.findings import Offenders, Verdict
 from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.core.rows import Rows
+from nexplain_cli.core.words import INSIDE_WORD
 from nexplain_cli.errors import InputError, listed, quoted
 from nexplain_cli.methods.cost import Progress
 from nexplain_cli.methods.prediction import predictions
-
-UNSPACED = ("CJK", "HIRAGANA", "KATAKANA", "THAI", "LAO", "KHMER", "MYANMAR")  # how Unicode's names begin
 
 
 class Words:
@@ -33,7 +31,8 @@ class Words:
         found: dict[int, int] = {}
         taken: set[int] = set()
         for start, end in (match.span() for pattern in self._patterns for match in pattern.finditer(text)):
-            if _is_edge(text, start) and _is_edge(text, end) and taken.isdisjoint(range(start, end)):
+            is_whole = not INSIDE_WORD.match(text, start) and not INSIDE_WORD.match(text, end)
+            if is_whole and taken.isdisjoint(range(start, end)):
                 found[start] = end
                 taken.update(range(start, end))
         return sorted(found.items())
@@ -52,6 +51,7 @@ class Words:
     def holders(self, model: Model, rows: RowStore) -> RowStore:
         """Returns the rows in which the model reads one of the words, and refuses too little evidence."""
         names, holding, read = listed(map(quoted, self.by_key.values()), 5), 0, []
+        model = model.with_medium(held=None)  # A held text has no parts, but it is read.
         for block in rows:
             block = block.take(np.array([any(map(self.spans, texts)) for texts in block.values], bool))
             holding += len(block)
@@ -77,14 +77,6 @@ class Words:
                     for start, end in spans[part.place.get("column", columns[0])]
                 ):
                     yield place
-
-
-def _is_edge(text: str, place: int) -> bool:
-    """Returns whether a word may begin or end here. In a script without spaces, it may anywhere."""
-    return not 0 < place < len(text) or any(
-        unicodedata.category(char)[0] not in "LMN" or unicodedata.name(char, "").startswith(UNSPACED)
-        for char in text[place - 1 : place + 1]
-    )
 
 
 def require_read(model: Model, rows: RowStore, word: str) -> None:

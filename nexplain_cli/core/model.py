@@ -39,6 +39,7 @@ class Model:
     medium: Medium
     heads: tuple[Head, ...]  # methods explain the first
     representation: str | None = None
+    similarity: str | None = None  # how two representations are compared, where its file says so
     baseline: str | Path | TrainingMean | RowStore | None = None  # the rows are a black box's background
     assumptions: tuple[str, ...] = ()  # what the file did not say, in words
     assumed_activations: bool = False

@@ -11,9 +11,9 @@ from nexplain_cli.core.diagnostics import Diagnostic
 from nexplain_cli.core.medium import Encoded, Medium
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.core.segments import NO_PART, Part, Partition, Segmentation
+from nexplain_cli.core.words import INSIDE_WORD, WORD_OR_CONTRACTION, Span, grouped
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.engine.graph import Graph
-from nexplain_cli.media.words import WORD, WORD_OR_CONTRACTION, Span, grouped
 
 FIRST_CHARACTERS = 100_000
 TOKENIZER_SUFFIX = ".tokenizer.json"
@@ -266,7 +266,7 @@ def without_words(texts: Iterable[str], columns: Sequence[str], parts: Sequence[
                 continue
             piece, done = text[done : part.place["end"]], part.place["end"]
             if not is_removed:
-                would_join = after_gap and WORD.fullmatch(kept[-1:] + piece[0])
+                would_join = after_gap and INSIDE_WORD.match(kept + piece, len(kept))
                 kept += piece.lstrip() if after_gap and not kept else " " * bool(would_join) + piece
             after_gap = is_removed
         shorter.append(kept + text[done:])

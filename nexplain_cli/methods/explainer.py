@@ -165,6 +165,7 @@ class Explainer(ABC):
     def metadata(self) -> Metadata:
         model, target = self.model, self.target
         settings = {"task": model.task, "target": target.name, "versus": target.versus_name, **self.settings()}
+        settings |= {"similarity": target.similarity} if isinstance(target, Likeness) else {}
         return Metadata(
             command=self.command,
             method=self.name,

@@ -13,8 +13,9 @@ from nexplain_cli.core.rows import Rows
 from nexplain_cli.engine.arrays import Array, Shape
 from nexplain_cli.engine.graph import Graph
 from nexplain_cli.engine.layers.activations import activation_layer
-from nexplain_cli.engine.layers.arithmetic import add, multiply
+from nexplain_cli.engine.layers.arithmetic import add, multiply, rescale
 from nexplain_cli.engine.layers.dense import dense
+from nexplain_cli.engine.layers.normalisation import l2_norm
 from nexplain_cli.engine.layers.rearrange import reshape
 from nexplain_cli.engine.parameter import Parameter
 from nexplain_cli.engine.walks import Trace
@@ -142,7 +143,7 @@ class LabelFree(Target):
 
 
 class Likeness(LabelFree):
-    """⟨f(x′), f(x̃)⟩: the label-free target with another row held fixed."""
+    """The similarity of f(x̃) to another row's f(x′), which is held fixed. A distance counts as negative."""
 
     name = quantity = "likeness"
 
@@ -159,10 +160,27 @@ class Likeness(LabelFree):
                 f"{option('layer')}.",
                 "similar_to",
             )
-        self.fixed = other
+        self.fixed = self._seed = other
+        self.similarity = model.similarity or ("dot" if model.schema.numeric else "cosine")
+        if self.similarity == "dot":
+            return
+        network = _reshaped(self.network, shape := other.shape[1:])
+        if self.similarity == "cosine":
+            self.network = network.then("direction", l2_norm(shape))
+            self._seed = other / max(np.linalg.norm(other), np.finfo(other.dtype).tiny)
+            return
+        network, self._seed = network.then("difference", rescale(shape, offset=-other[0])), -np.ones_like(other)
+        # A length is the vector's product with its own direction, whose slope stays finite at zero.
+        if self.similarity == "euclidean":
+            direction = network.then("direction", l2_norm(shape))
+            self.network = direction.then("lengths", multiply(shape, shape), network.output)
+        else:
+            size = activation_layer("abs", shape)
+            assert size is not None
+            self.network = network.then("lengths", size)
 
     def seeds(self, trace: Trace) -> list[Seed]:
-        return [self.seed_of(self.fixed.repeat(len(trace.output), axis=0))]
+        return [self.seed_of(self._seed.repeat(len(trace.output), axis=0))]
 
 
 class ReconstructionError(Target):

@@ -170,9 +170,8 @@ class WordOrData(Data):
 
 
 def names_file(given: str | Path) -> bool:
-    return (
-        "\0" not in str(given) and os.access(given, os.F_OK) and not Path(given).is_dir()
-    )  # Path alone raises on a long text.
+    """`Path.is_file` would raise on a long text."""
+    return "\0" not in str(given) and os.access(given, os.F_OK) and not Path(given).is_dir()
 
 
 class TextOrData(Kind):

@@ -14,6 +14,7 @@ from nexplain_cli.render.text import number
 
 FEATURES_SHOWN = 15
 SCORE_WORDS = {"contrib": "contribution", "feature-importance": "score"}
+MOST_PULLS = 5  # These many words are shown for each direction.
 MOST_WATERFALLS = 3
 
 

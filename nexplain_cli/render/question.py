@@ -6,7 +6,7 @@ from nexplain_cli.core.results.attributions import Attributions
 from nexplain_cli.core.results.dependence import Curve, Dependence
 from nexplain_cli.core.results.metadata import Metadata
 from nexplain_cli.core.results.totals import Totals
-from nexplain_cli.errors import counted
+from nexplain_cli.errors import counted, quoted
 from nexplain_cli.render.text import row_title, shortened
 
 LONGEST_NAME = 60
@@ -19,6 +19,8 @@ SUBJECTS = {
     "unit": "unit {target} of layer {layer}",
     "label-free": "representation f(x){at_layer}, label-free",
     "likeness": "likeness to {similar_to}{at_layer}",
+    "cosine": "cosine similarity to {similar_to}{at_layer}",
+    "-distance": "negative {similarity} distance to {similar_to}{at_layer}",
     "error": "reconstruction error",
     "loss": "loss against the labels",
 }
@@ -53,12 +55,15 @@ def question(metadata: Metadata, target: str, versus: str | None) -> Question:
     # One logit of two says nothing about the other class.
     if classes and (quantity != "logit" or versus):
         ends = classes[::side] if target in classes else EACH_ROWS_OWN
-    layer = settings.get("layer")
+    layer, similarity = settings.get("layer"), settings.get("similarity", "dot")
+    if similarity != "dot":
+        quantity = "cosine" if similarity == "cosine" else "-distance"
     subject = SUBJECTS[quantity].format(
         target=shortened(target, LONGEST_NAME),
         layer=layer,
         at_layer=f" at layer {layer}" if layer else "",
-        similar_to=settings.get("similar_to", "the other row"),
+        similar_to=quoted(settings["similar_to"]) if "similar_to" in settings else "the other row",
+        similarity=similarity,
     )
     word = "|f(x)|^2" if quantity == "label-free" else "difference" if less and quantity != "log-odds" else quantity
     return Question(subject + less, word, _comparison(metadata), ends, side)
@@ -120,6 +125,7 @@ def how(metadata: Metadata) -> str:
     text = f"Method: {'contributions' if metadata.command == 'contrib' else metadata.method}"
     # Grad-CAM finds its own layer.
     text += f", for the units of layer {settings['at']}" if "at" in settings and metadata.method != "grad-cam" else ""
+    text += f", holding {quoted(held)}" if (held := settings.get("hold", "none")) != "none" else ""
     text += ", with the biases absorbed" * (settings.get("bias") == "absorb")
     return text + ", from the model's outputs alone" * ("black_box" in settings)
 

@@ -27,11 +27,11 @@ from nexplain_cli.core.results.records import (
 )
 from nexplain_cli.core.results.result import file_of, picture, read_settings
 from nexplain_cli.core.results.summary import summary_document
-from nexplain_cli.core.results.totals import Explanations, Totals
+from nexplain_cli.core.results.totals import Explanations, Totals, either
 from nexplain_cli.core.schema import Schema
 from nexplain_cli.core.segments import Part
 from nexplain_cli.engine.arrays import Array, stacked
-from nexplain_cli.errors import InputError, choose, counted, import_extra
+from nexplain_cli.errors import InputError, choose, counted, import_extra, option, warn_caller
 from nexplain_cli.options.kinds import SWITCH, TOP
 
 if TYPE_CHECKING:
@@ -112,8 +112,7 @@ class Attributions(Explanations):
     @property
     def scored(self) -> str:
         """The word for what gets a score, such as "feature" or "sentence"."""
-        kinds = {self.metadata.scored} if self.part_kinds is None else set(self.part_kinds)
-        return " or ".join(sorted(kinds, reverse=True))
+        return either(self.kinds)
 
     @property
     def features(self) -> tuple[str, ...]:
@@ -167,7 +166,12 @@ class Attributions(Explanations):
 
     def summary(self) -> list[dict[str, Any]]:
         """Returns the features ranked over all rows, or within each group."""
-        return ranking_summary(self.totals)
+        return ranking_summary(self._ranked())
+
+    def _ranked(self) -> Totals:
+        if self.totals.has_long_texts:
+            warn_caller(f"Long texts were scored by sentence. To rank their words, give {option('parts', 'word')}.")
+        return self.totals
 
     def gaps(self) -> list[dict[str, Any]]:
         """Returns each group's mean value less the largest group's, split among the features."""
@@ -366,7 +370,7 @@ class Attributions(Explanations):
         """Writes what the command, or its plot, writes to a file of this name."""
 
         def ranked(form: str) -> Iterable[bytes]:
-            return file_of(summary_document([self], self.totals, form, lambda: self.origin.digests), form)
+            return file_of(summary_document([self], self._ranked(), form, lambda: self.origin.digests), form)
 
         self._save(
             path, ranked if SWITCH.accept("summary", summary) else self._file, lambda: self.plot(summary=summary)

@@ -43,6 +43,7 @@ def summary_document(blocks: Iterable[Explanations], totals: Totals, form: str, 
 
     def head() -> Record:
         settings = {**metadata.settings_with(totals.integral_error), **metadata.stored_baseline, **digests()}
+        settings |= {"parts": totals.scored} if metadata.has_parts else {}
         return {"command": metadata.command, "method": metadata.method, "settings": settings}
 
     def tail() -> Record:
@@ -82,6 +83,8 @@ def read_summary(path: Path) -> tuple[dict[str, Any], dict[str | None, dict[str,
         if settings.get("method") == "shapley-regression":  # This was shapley's fit, with another unit of samples.
             settings = {key: value for key, value in settings.items() if key not in ("samples", "seed")}
             settings["method"] = "shapley"
+        if "parts" in settings:
+            settings.setdefault("hold", "none")
         if "group_by" in settings:
             raise InputError(f"ranks each group apart, not all the rows. Write it again without {option('group_by')}.")
         if not any(entry["share"] for ranking in rankings.values() for entry in ranking.values()):

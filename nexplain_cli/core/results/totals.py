@@ -24,10 +24,16 @@ class Explanations(ArrayResult):
     scores: Array
     inputs: Array
     row_parts: Array | None
+    part_kinds: Array | None
     groups: Array | None
     interactions: Array | None
     integral_errors: Array | None
     noise: Array | None
+
+    @property
+    def kinds(self) -> set[str]:
+        """What got the scores. Among texts, that may be words in one row and sentences in the next."""
+        return {self.metadata.scored} if self.part_kinds is None else set(self.part_kinds)
 
     @property
     def integral_error(self) -> float:
@@ -61,6 +67,10 @@ class Explanations(ArrayResult):
         return 1 if self.metadata.ragged else len(set(self.targets[self.rows == self.rows[0]].tolist()))
 
 
+def either(kinds: set[str]) -> str:
+    return " or ".join(sorted(kinds, reverse=True))
+
+
 class Totals:
     """The check and the ranking over any number of blocks, in constant memory."""
 
@@ -73,6 +83,7 @@ class Totals:
         self.max_residual = 0.0
         self.warnings: tuple[Diagnostic, ...] = ()
         self.targets: list[str] = []
+        self._kinds: set[str] = set()
         self.mixed = False  # the rows differ in their target
         self.integral_error = 0.0
         self._parts: dict[str, Array] = {}  # by name: its count, and for each target the sums of scores and of sizes
@@ -93,6 +104,7 @@ class Totals:
 
     def _sum(self, block: Explanations) -> None:
         per_row = block.per_row
+        self._kinds |= block.kinds
         self.targets = self.targets or block.targets[:per_row].tolist()
         self.mixed = self.mixed or (per_row == 1 and bool((block.targets != self.targets[0]).any()))
         by_row = block.scores.reshape(len(block) // per_row, per_row, block.scores.shape[1])
@@ -126,6 +138,16 @@ class Totals:
                 parts, np.stack([np.ones_like(own), own, abs(own)]).transpose(2, 0, 1), strict=False
             ):
                 self._parts[part.name] = self._parts.get(part.name, 0) + terms
+
+    @property
+    def scored(self) -> str:
+        """The word for what is ranked."""
+        return either(self._kinds)
+
+    @property
+    def has_long_texts(self) -> bool:
+        """Whether some rows were scored by sentence because of their length."""
+        return bool(self._kinds - {self.metadata.scored})
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -192,6 +214,13 @@ class Totals:
         if counts is None or not self.metadata.schema.open_vocabulary:
             return {}
         return {"mean_when_present": None if self.mixed else mean * self.row_count / float(counts[word])}
+
+    def pulls(self, most: int) -> tuple[list[dict[str, Any]], list[dict[str, Any]]]:
+        """Returns the entries of the words that most raise a lone target where they stand, and that most lower it."""
+        entries = [entry for entry in self.summary() if entry.get("mean_when_present") and len(self.targets) == 1]
+        entries.sort(key=lambda entry: -abs(entry["mean_when_present"]))
+        raising = [entry for entry in entries if entry["mean_when_present"] > 0]
+        return raising[:most], [entry for entry in entries if entry["mean_when_present"] < 0][:most]
 
     def summary(self) -> list[dict[str, Any]]:
         return [entry for ranking in self.rankings() for entry in ranking]

@@ -59,10 +59,11 @@ def with_text_options(model: Model, options: RunOptions) -> Model:
         )
     with located(option("text_column"), "text_column"):
         model = model.with_medium(schema=replace(model.schema, columns=columns)) if columns else model
-    return _holding(model, options.hold)
+    return holding(model, options.hold)
 
 
-def _holding(model: Model, name: str | None) -> Model:
+def holding(model: Model, name: str | None) -> Model:
+    """Returns the model that holds this text of a pair, by default the first."""
     columns, is_none = model.schema.columns, name is not None and plain(name) == "none"
     if len(columns) == 1:
         if name is None or is_none:

@@ -14,7 +14,15 @@ from nexplain_cli.core.results.totals import Totals
 from nexplain_cli.core.schema import Schema
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import counted
-from nexplain_cli.render.lines import SCORE_WORDS, largest_first, likeliest, raw_value, waterfall, with_the_rest
+from nexplain_cli.render.lines import (
+    MOST_PULLS,
+    SCORE_WORDS,
+    largest_first,
+    likeliest,
+    raw_value,
+    waterfall,
+    with_the_rest,
+)
 from nexplain_cli.render.plots.canvas import (
     FAINT,
     INK,
@@ -28,7 +36,7 @@ from nexplain_cli.render.plots.canvas import (
     name_ends,
     signed_colours,
 )
-from nexplain_cli.render.question import explained, overall_question, row_question, title_of
+from nexplain_cli.render.question import Question, explained, overall_question, row_question, title_of
 from nexplain_cli.render.text import Digits, shortened, showing
 
 MOST_TARGETS = 5
@@ -167,11 +175,16 @@ def ranked_bars(totals: Totals, top: int, about: str) -> Figure:
     labels = [feature_label(names[n]) + counts.get(names[n], "") for n in shown]
     # A whole vocabulary's sum would dwarf every word.
     lengths, labels = with_the_rest(sizes, labels, shown, rest[:0] if is_counted else rest)
-    title, about = str(overall_question(totals)), f"{about} Over {counted(totals.row_count, 'row')}."
+    about += f" Over {counted(totals.row_count, 'row')}."
     about += f" Showing {len(shown)} of {len(names):,}, with their counts." if is_counted else ""
     about += showing(len(sizes), len(targets), "targets")
-    canvas = figure(max(8, 2.5 + 2.4 * len(sizes)), LINE_INCHES * len(labels) + 1, title, about)
-    panels = canvas.subplots(1, len(sizes), sharex=True, sharey=True, squeeze=False)[0]
+    asked, (raising, lowering) = overall_question(totals), totals.pulls(min(top, MOST_PULLS))
+    pulls = raising + lowering[::-1] if asked.side else []
+    width = 11 if pulls else max(8, 2.5 + 2.4 * len(sizes))
+    canvas = figure(width, LINE_INCHES * max(len(labels), len(pulls)) + 1, str(asked), about)
+    panels = canvas.subplots(1, len(sizes) + bool(pulls), sharex=not pulls, sharey=not pulls, squeeze=False)[0]
+    if pulls:
+        _draw_pulls(panels[-1], pulls, asked, SCORE_WORDS[totals.metadata.command])
     for axes, target, bars, total in zip(panels, targets, lengths, sizes.sum(axis=1), strict=False):
         drawn = axes.barh(range(len(bars)), bars, 0.68, color=[SIZE] * len(shown) + [MUTED])
         axes.bar_label(drawn, [f"{share:.1%}" for share in bars / (total or 1)], padding=4, size=9)
@@ -180,6 +193,15 @@ def ranked_bars(totals: Totals, top: int, about: str) -> Figure:
         axes.margins(x=0.1 if len(sizes) == 1 else 0.25)
         label_lines(axes, labels)
     return canvas
+
+
+def _draw_pulls(axes: Axes, entries: list[dict[str, Any]], asked: Question, word: str) -> None:
+    means = [entry["mean_when_present"] for entry in entries]
+    axes.barh(range(len(means)), means, 0.68, color=signed_colours(means, asked.side))
+    axes.axvline(0, color=MUTED, lw=0.8)
+    axes.set_xlabel(f"mean {word} where it occurs")
+    label_lines(axes, [f"{feature_label(entry['feature'])}  ({entry['count']:,})" for entry in entries])
+    name_ends(axes, asked)
 
 
 def _draw_levels(

@@ -11,6 +11,7 @@ from nexplain_cli.core.results.totals import Totals
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import counted, option
 from nexplain_cli.render.lines import (
+    MOST_PULLS,
     SCORE_WORDS,
     gap_lines,
     largest_first,
@@ -63,6 +64,27 @@ def show_ranking(page: Page, totals: Totals, top: int) -> None:
     ]
     headers = [_kind(totals), *counts, "mean abs", *["mean"][:signed], "share", ""]
     page.table(headers, [body], "b" + "r" * (len(headers) - 2) + "b")
+    if counts:
+        _show_pulls(page, totals, top)
+
+
+def _show_pulls(page: Page, totals: Totals, top: int) -> None:
+    """The ranking favours common words. A rare one may still decide every text that has it."""
+    asked, (raising, lowering) = overall_question(totals), totals.pulls(min(top, MOST_PULLS))
+    if asked.side and (entries := raising + lowering[::-1]):
+        means = [entry["mean_when_present"] for entry in entries]
+        digits, bar = Digits(means), partial(page.bar, largest=max(map(abs, means)), width=13, side=asked.side)
+        body: list[list[Cell]] = [
+            [page.start(entry["feature"], 20), f"{entry['count']:,}", digits.signed(mean), bar(mean)]
+            for entry, mean in zip(entries, means, strict=True)
+        ]
+        page.line()
+        page.line("What pulls hardest each way, where it occurs", "bold")
+        page.table([totals.scored, "count", "mean when present", page.axis(asked, 13)], [body], "brrb")
+    elif totals.mixed:
+        page.line(f"To see what pulls each way, name a class with {option('target')}.", "dim")
+    if totals.has_long_texts:
+        page.line(f"Long texts were scored by sentence. To rank their words, give {option('summary')}.", "dim")
 
 
 def _show_sizes(
@@ -79,7 +101,7 @@ def _show_sizes(
 
 
 def _kind(totals: Totals) -> str:
-    kind = totals.metadata.scored
+    kind = totals.scored
     return kind + " (down,across)" * (kind in ("patch", "pixel"))
 
 

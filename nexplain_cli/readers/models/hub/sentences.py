@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from nexplain_cli.choices import SIMILARITIES
 from nexplain_cli.engine.builder import GraphBuilder
 from nexplain_cli.engine.graph import Ref
 from nexplain_cli.engine.layers.attention import BARRED
@@ -52,6 +53,7 @@ class Sentences:
     lower_case: bool = False
     prompt: str = ""
     notices: tuple[str, ...] = ()
+    similarity: str | None = None
 
     def embedding(self, builder: GraphBuilder, states: Ref, mask: Ref | None = None) -> Ref:
         """Returns the text's vector. A mask is 1 at the tokens, which come first, and 0 at the padding."""
@@ -108,8 +110,11 @@ def read_sentences(repository: Repository) -> Sentences:
         output, name = "last_hidden_state", "token_embeddings"
     own.require(modality_config={"text": {"method": "forward", "method_output_name": output}}, module_output_name=name)
     own.refuse_unread("unpad_inputs")
-    prompt, notices = _prompt(repository.config("config_sentence_transformers.json"), pooling)
-    return Sentences(pools, _modes(pooling), steps, settings, lower_case, prompt, notices)
+    whole = repository.config("config_sentence_transformers.json")
+    names = {name: name for name in SIMILARITIES} | {"dot_product": "dot"}
+    similarity = whole.choice("similarity_fn_name", "", names) if whole.raw("similarity_fn_name") else None
+    prompt, notices = _prompt(whole, pooling)
+    return Sentences(pools, _modes(pooling), steps, settings, lower_case, prompt, notices, similarity)
 
 
 def _tokenizer_settings(own: Config) -> dict[str, Any]:
@@ -141,7 +146,7 @@ def _prompt(whole: Config, pooling: Config) -> tuple[str, tuple[str, ...]]:
     prompts = {name: str(text or "") for name, text in whole.within("prompts").values.items()}
     default = whole.choice("default_prompt_name", "", prompts) if whole.raw("default_prompt_name") else ""
     # A cross-encoder's activation comes after the logits, which are what is explained.
-    whole.refuse_unread("__version__|requirements|model_type|similarity_fn_name|activation_fn|keep_in_fp32_modules")
+    whole.refuse_unread("__version__|requirements|model_type|activation_fn|keep_in_fp32_modules")
     is_pooled = pooling.get("include_prompt", True)
     if default:
         pooling.require(include_prompt=True)

@@ -31,7 +31,7 @@ def read_text_model(family: Family, published: Published) -> Model:
     roles = ("ids", *["segments"] * (family.segments > 1), *["positions"] * (family.pad_id is not None))
     settings = {**tokenizer.settings, "position_of_pad": family.pad_id, "roles": roles, "fewest": 1}
     model = with_tokenizer(resize(min(SHOWN_LENGTH, longest)), tokenizer.backend, resize, longest, **settings)
-    return replace(model, assumptions=tokenizer.notices)
+    return replace(model, assumptions=tokenizer.notices, similarity=sentences.similarity)
 
 
 def _build(weights: Weights, family: Family, ending: Labels | Sentences, length: int) -> Model:

@@ -60,6 +60,7 @@ def export_model(model: Model, arrays_path: Path) -> tuple[bytes, dict[str, Arra
         "wording": describe_wording(schema),
         "scaler": (scaler := arrays.scaler("scaler", model.medium.scaler)) and scaler | _min_max(model, arrays),
         "image": images and images.preparation.settings(images.patch),
+        "similarity": model.similarity,
         "representation": model.representation and model.stage(model.representation).name,
         "baseline": _baseline(model, arrays, arrays_path.parent),
         "arrays": arrays_path.name,

@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from nexplain_cli.choices import SIMILARITIES
 from nexplain_cli.core.medium import TrainingMean
 from nexplain_cli.core.model import Model
 from nexplain_cli.engine.arrays import Shape
@@ -42,7 +43,7 @@ FORM_KEYS = list(dict.fromkeys(key for keys in FORMS.values() for key in keys))
 OF_TABLES = ("features", "groups", "categories", "fill", "scaler", "wording")  # they describe columns, not image files
 KEYS = [
     *FORMS, *FORM_KEYS, "format", "task", "features", "outputs", "scaler", "output_scaler", "groups", "arrays",
-    "representation", "baseline", "input_shape", "categories", "fill", "held", "heads", "tokenizer",
+    "representation", "similarity", "baseline", "input_shape", "categories", "fill", "held", "heads", "tokenizer",
     "variables", "image", "wording", "variational",
 ]  # fmt: skip
 
@@ -157,6 +158,8 @@ def _described(model: Model, file: Section, arrays: ArraySource, folder: Path) -
     model = ready_for_scaler(model, file, arrays) if "scaler" in file else model
     model = as_variational(model, file) if "variational" in file else model
     changes: dict[str, Any] = {"heads": described_heads(file, model.heads, arrays)}
+    if "similarity" in file:
+        changes["similarity"] = file.choice("similarity", SIMILARITIES)
     if "representation" in file:
         changes["representation"] = file.text("representation")
     if "baseline" in file:

@@ -11,6 +11,8 @@ _UNSPACED = r"[\p{scx=Han}\p{scx=Hiragana}\p{scx=Katakana}\p{Line_Break=Complex_
 _RUN = rf"(?:(?!{_UNSPACED})(?=[\p{{L}}\p{{N}}\xad])\X)+"  # \X is a character with its marks, or an emoji sequence.
 WORD = regex.compile(rf"{_RUN}|(?=\S)\X")  # In a script without spaces, a word may begin at any character.
 WORD_OR_CONTRACTION = regex.compile(rf"{_RUN}(?:['’_]{_RUN})*|(?=\S)\X")
+_LETTER = rf"(?!{_UNSPACED})[\p{{L}}\p{{M}}\p{{N}}]"
+INSIDE_WORD = regex.compile(rf"(?<={_LETTER}){_LETTER}|(?<=\S)\p{{M}}")  # No word begins where this matches.
 MARKS = regex.compile(r"\p{Grapheme_Cluster_Break=Extend}*")
 
 _CLOSER = r"""["'\p{Close_Punctuation}\p{Final_Punctuation}]"""
