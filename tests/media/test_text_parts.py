@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -89,14 +90,35 @@ def test_other_baselines_keep_the_special_tokens(tmp_path, baseline):
     assert result.bases[1] == pytest.approx(result.values[1])
 
 
-def test_likeness_and_the_label_free_target(tmp_path):
+def test_the_label_free_target(tmp_path):
     model = text_model(tmp_path, classifies=False)
     (vectors,) = (block.outputs for block in predictions(model, [rows_of(TEXTS)]))
     for method in ("contrib", "deeplift"):
         np.testing.assert_allclose(explained(model, TEXTS, method).values, (vectors**2).sum(axis=1))
-        alike = explained(model, TEXTS, method, similar_to=rows_of(["badly"]))
-        np.testing.assert_allclose(alike.values, vectors @ vectors[2])
-        assert alike.passed.all()
+
+
+@pytest.mark.parametrize("method", ["contrib", "integrated-gradients", "deeplift", "shapley"])
+@pytest.mark.parametrize("similarity", [None, "dot", "euclidean", "manhattan"])
+def test_likeness_is_the_cosine_unless_the_model_names_another(tmp_path, method, similarity):
+    model = replace(text_model(tmp_path, classifies=False), similarity=similarity)
+    vectors = nx.predict(model, TEXTS)
+    norms, differences = np.linalg.norm(vectors, axis=1), vectors - vectors[2]
+    expected = {
+        None: vectors @ vectors[2] / norms / norms[2],
+        "dot": vectors @ vectors[2],
+        "euclidean": -np.linalg.norm(differences, axis=1),
+        "manhattan": -abs(differences).sum(axis=1),
+    }
+    alike = explained(model, TEXTS, method, similar_to=rows_of(["badly"]))
+    np.testing.assert_allclose(alike.values, expected[similarity], atol=1e-9)
+    assert alike.passed.all() and alike.settings["similarity"] == (similarity or "cosine")
+
+
+def test_contrib_holds_both_norms_of_a_cosine(tmp_path):
+    model = text_model(tmp_path, classifies=False)
+    cosine, dot = (nx.contrib(replace(model, similarity=each), TEXTS, similar_to="badly") for each in (None, "dot"))
+    norms = np.linalg.norm(nx.predict(model, TEXTS), axis=1, keepdims=True)
+    np.testing.assert_allclose(cosine.scores, dot.scores / norms / norms[2])
 
 
 def test_a_summary_counts_words_and_a_long_text_is_cut(tmp_path):

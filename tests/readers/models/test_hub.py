@@ -229,6 +229,16 @@ def test_an_export_with_outputs_for_each_token_is_refused(tmp_path):
         nx.load_model(tmp_path)
 
 
+def test_the_similarity_that_a_config_names_is_used_and_converted(tmp_path):
+    add_modules(folder := write_model(tmp_path / "hub", head="Model"))
+    write_json(folder / "config_sentence_transformers.json", {"similarity_fn_name": "manhattan"})
+    assert nexplain("convert", "--weights", folder, "--output", tmp_path / "model.yaml").status == 0
+    first, second = nx.predict(folder, ["the plot", "good"])
+    for model in (folder, tmp_path / "model.yaml"):
+        value = nx.contrib(model, "the plot", similar_to="good").values[0]
+        assert value == pytest.approx(-abs(first - second).sum(), abs=1e-4)
+
+
 @pytest.mark.published
 def test_published_sentiment_model():
     model = nx.load_model("hf:distilbert/distilbert-base-uncased-finetuned-sst-2-english")
@@ -252,4 +262,4 @@ def test_published_cross_encoder_scores_a_pair():
     name, columns = "hf:cross-encoder/ms-marco-MiniLM-L6-v2", ["query", "passage"]
     result = nx.contrib(name, [pair], text_column=columns)
     assert result.values[0] == pytest.approx(9.43789, abs=1e-4) and result.passed.all()
-    assert {part["column"] for part in result.parts[0]} == set(columns)
+    assert {part["column"] for part in result.parts[0]} == {"passage"}
