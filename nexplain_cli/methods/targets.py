@@ -172,7 +172,7 @@ class Likeness(LabelFree):
         network, self._seed = network.then("difference", rescale(shape, offset=-other[0])), -np.ones_like(other)
         # A length is the vector's product with its own direction, whose slope stays finite at zero.
         if self.similarity == "euclidean":
-            direction = network.then("direction", l2_norm(shape))
+            direction = network.then("direction", l2_norm(shape, epsilon=1e-6))
             self.network = direction.then("lengths", multiply(shape, shape), network.output)
         else:
             size = activation_layer("abs", shape)

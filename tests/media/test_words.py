@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from helpers import SAMPLES, nexplain
+from hub_models import write_model
 from text_models import WORDS, text_model, token_model
 from tokenizers import Tokenizer, models, normalizers, pre_tokenizers
 
@@ -14,8 +15,14 @@ from nexplain_cli.core.rows import Rows
 from nexplain_cli.media.text import TextMedium
 
 REVIEWS = SAMPLES / "reviews" / "model.yaml"
-LONG = "The plot was dull and the cast was awful. " * 4 + "The music was lovely and the ending was superb. " * 4
+LONG = "The plot was bad and the acting was bad. " * 4 + "The acting was good and the end was good. " * 4
 FAMILY, FLAGS = "👩🏽‍👩‍👧", "🇫🇷🇮🇹"
+
+
+@pytest.fixture
+def bert(tmp_path):
+    """Reads up to 110 tokens."""
+    return write_model(tmp_path / "bert")
 
 
 def row_of(*texts):
@@ -78,23 +85,23 @@ def test_an_accent_that_the_tokenizer_strips_stays_in_its_word(tmp_path):
     "sentences",
     [
         ["We met Dr. Lee at 3.30 p.m. on Friday. ", "J. K. Rowling came, e.g. Harry did not! ", "So did I. ", "Why?"],
-        ['"Is it good?" she asked. ', 'He said "no." ', "Well... maybe... ", "Then (at last.) ", "it ended . ", "ok"],
+        ['"Is it good?" she asked. ', 'He said "no." ', "Well... maybe... ", "Then (at last.) it ended . ", "ok"],
         ["とても良い。", "「また来る！」", "本当？", "はい"],
         ["यह अच्छी थी। ", "फिर देखूँगा।"],
         ["Pros\n", "1. It is cheap and\nsmall.\n\n", "see example.com for the U.S. price.", "<br />Bye"],
     ],
 )
-def test_sentences(sentences):
-    (parts,) = nx.contrib(REVIEWS, ["".join(sentences)], parts="sentence").parts
+def test_sentences(bert, sentences):
+    (parts,) = nx.contrib(bert, ["".join(sentences)], parts="sentence").parts
     assert texts_of(parts) == [sentence.strip() for sentence in sentences]
 
 
-def test_a_long_text_is_scored_by_sentence_whatever_stands_beside_it():
-    texts = [LONG, "Dull plot. Superb cast.", LONG.replace(".", ","), "good. " * 64, "good. " * 65]
-    result = nx.contrib(REVIEWS, texts)
+def test_a_long_text_is_scored_by_sentence_whatever_stands_beside_it(bert):
+    texts = [LONG, "Dull plot. Superb cast.", LONG.replace(".", ","), "good " * 63 + ". good", "good " * 64 + ". good"]
+    result = nx.contrib(bert, texts)
     assert result.part_kinds.tolist() == ["sentence", "word", "word", "word", "sentence"]
-    assert result.parts == [nx.contrib(REVIEWS, [text]).parts[0] for text in texts]
-    words = nx.contrib(REVIEWS, [LONG], parts="word").parts[0]
+    assert result.parts == [nx.contrib(bert, [text]).parts[0] for text in texts]
+    words = nx.contrib(bert, [LONG], parts="word").parts[0]
     sums = [
         sum(word["score"] for word in words if own["start"] <= word["start"] < own["end"]) for own in result.parts[0]
     ]
@@ -104,14 +111,14 @@ def test_a_long_text_is_scored_by_sentence_whatever_stands_beside_it():
         result.summary()
 
 
-def test_a_summary_and_a_gate_stay_with_words(write):
-    asked = ("contrib", "--weights", REVIEWS, "--text", LONG)
+def test_a_summary_and_a_gate_stay_with_words(bert, write):
+    asked = ("contrib", "--weights", bert, "--text", LONG)
     assert "\nsentence " in nexplain(*asked).out
     counts = {
         each["feature"]: each["count"] for each in nexplain(*asked, "--summary", "--format", "json").json["summary"]
     }
-    assert (counts["the"], counts["dull"]) == (16, 4)
-    gate = write("gate.yaml", "explain: {command: contrib}\nchecks: [{max_share: {feature: dull, share: 1%}}]")
+    assert (counts["the"], counts["plot"]) == (16, 4)
+    gate = write("gate.yaml", "explain: {command: contrib}\nchecks: [{max_share: {feature: plot, share: 0.01%}}]")
     assert nexplain("check", gate, *asked[1:]).status == 1
 
 

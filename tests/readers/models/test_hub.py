@@ -5,6 +5,7 @@ import pickle
 
 import numpy as np
 import pytest
+from helpers import nexplain
 from hub_models import (
     FAMILIES,
     HEADS,
