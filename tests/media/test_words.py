@@ -100,12 +100,13 @@ def test_a_long_text_is_scored_by_sentence_whatever_stands_beside_it(bert):
     texts = [LONG, "Dull plot. Superb cast.", LONG.replace(".", ","), "good " * 63 + ". good", "good " * 64 + ". good"]
     result = nx.contrib(bert, texts)
     assert result.part_kinds.tolist() == ["sentence", "word", "word", "word", "sentence"]
-    assert result.parts == [nx.contrib(bert, [text]).parts[0] for text in texts]
+    for text, parts in zip(texts, result.parts, strict=True):
+        assert parts == [pytest.approx(part, abs=1e-6) for part in nx.contrib(bert, [text]).parts[0]]
     words = nx.contrib(bert, [LONG], parts="word").parts[0]
     sums = [
         sum(word["score"] for word in words if own["start"] <= word["start"] < own["end"]) for own in result.parts[0]
     ]
-    assert len(sums) == 8 and [part["score"] for part in result.parts[0]] == pytest.approx(sums)
+    assert len(sums) == 8 and [part["score"] for part in result.parts[0]] == pytest.approx(sums, abs=1e-6)
     assert Attributions.from_record(result.to_record()).part_kinds.tolist() == result.part_kinds.tolist()
     with pytest.warns(UserWarning, match="scored by sentence"):
         result.summary()

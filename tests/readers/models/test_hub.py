@@ -5,7 +5,6 @@ import pickle
 
 import numpy as np
 import pytest
-from helpers import nexplain
 from hub_models import (
     FAMILIES,
     HEADS,
@@ -230,14 +229,13 @@ def test_an_export_with_outputs_for_each_token_is_refused(tmp_path):
         nx.load_model(tmp_path)
 
 
-def test_the_similarity_that_a_config_names_is_used_and_converted(tmp_path):
+def test_the_similarity_that_a_config_names_is_used_unless_a_model_file_overrules_it(tmp_path):
     add_modules(folder := write_model(tmp_path / "hub", head="Model"))
     write_json(folder / "config_sentence_transformers.json", {"similarity_fn_name": "manhattan"})
-    assert nexplain("convert", "--weights", folder, "--output", tmp_path / "model.yaml").status == 0
+    (tmp_path / "model.yaml").write_text("from: hub\nsimilarity: dot")
     first, second = nx.predict(folder, ["the plot", "good"])
-    for model in (folder, tmp_path / "model.yaml"):
-        value = nx.contrib(model, "the plot", similar_to="good").values[0]
-        assert value == pytest.approx(-abs(first - second).sum(), abs=1e-4)
+    for model, expected in ((folder, -abs(first - second).sum()), (tmp_path / "model.yaml", first @ second)):
+        assert nx.contrib(model, "the plot", similar_to="good").values[0] == pytest.approx(expected, abs=1e-4)
 
 
 @pytest.mark.published
