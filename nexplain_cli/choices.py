@@ -5,10 +5,10 @@ AGAINST_BASELINE = (
     "integrated-gradients", "deeplift", "shapley", "gradient-shap", "occlusion", "saliency", "input-x-gradient",
 )  # fmt: skip
 EXAMPLE_METHODS = ("knn", "simplex", "influence", "leave-one-out", "tracin", "margin")
-FEATURE_METHODS = (*AGAINST_BASELINE, "grad-cam", "permutation")
-SCORING_FEATURES = (*AGAINST_BASELINE, "grad-cam", "contrib")  # row by row
+FEATURE_METHODS = (*AGAINST_BASELINE, "cam", "grad-cam", "permutation")
+SCORING_FEATURES = (*AGAINST_BASELINE, "cam", "grad-cam", "contrib")  # row by row
 EVALUATED_METHODS = (*SCORING_FEATURES, *EXAMPLE_METHODS)
-REPORT_METHODS = ("integrated-gradients", "deeplift", "shapley")  # those whose scores add up
+REPORT_METHODS = ("integrated-gradients", "deeplift", "shapley", "cam")  # those whose scores add up
 EXTENSIONS = {
     ".csv": "csv",
     ".json": "json",

@@ -14,7 +14,7 @@ from nexplain_cli.core.results.metadata import Metadata
 from nexplain_cli.core.results.totals import Totals
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.errors import InputError, option
-from nexplain_cli.methods.contributions import Contributions
+from nexplain_cli.methods.contributions import contributions
 from nexplain_cli.methods.cost import RowCounter
 from nexplain_cli.methods.defaults import default_target
 from nexplain_cli.methods.explainer import Explainer, References
@@ -64,7 +64,7 @@ def explainer_for(
     source = run.input
     references = References(baselines, source.changed, run.similar_to, bool(source.table.columns.labels))
     if isinstance(options, ContribOptions):
-        explainer: Explainer = Contributions(model, options, references)
+        explainer = contributions(model, options, references)
     else:
         from nexplain_cli.methods.registry import feature_explainer  # `contrib` starts sooner without the others.
 

@@ -26,11 +26,11 @@ from nexplain_cli.core.results.totals import Totals
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import InputError, counted, listed, located, option, quoted
-from nexplain_cli.methods.defaults import default_target, deletes
+from nexplain_cli.methods.defaults import default_method, default_target
 from nexplain_cli.methods.examples.finder import Finder
 from nexplain_cli.methods.examples.registry import FINDERS
 from nexplain_cli.methods.explainer import Explainer
-from nexplain_cli.methods.features.grad_cam import GradCam
+from nexplain_cli.methods.features.cam import OnGrid
 from nexplain_cli.methods.targets import LabelFree, label_free_network
 from nexplain_cli.options.commands import ContribOptions, EvaluateOptions, FeatureImportanceOptions
 from nexplain_cli.options.shared import ExampleMethodOptions
@@ -80,11 +80,11 @@ class Evaluator:
         model, seed = self.run.model, self._options.seed
         self._allow(SCORING_FEATURES, f"Example methods need {option('train')} and {option('label')}.")
         has_patches = model.medium.has_grid
-        if "grad-cam" in self._options.method and not has_patches:
+        if (by_cell := sorted({"cam", "grad-cam"} & set(self._options.method))) and not has_patches:
             raise InputError(
-                f"grad-cam is ranked on the patches of an image. Give image files, or {option('parts', 'patch')}."
+                f"{by_cell[0]} is ranked on the patches of an image. Give image files, or {option('parts', 'patch')}."
             )
-        usual = [*AGAINST_BASELINE, *["grad-cam"] * has_patches, "contrib"]
+        usual = [*["cam", "grad-cam"] * has_patches, *AGAINST_BASELINE, "contrib"]
         explainers = self._made(usual, lambda method: self._explainer(method, model))
         first = next(iter(explainers.values()))
         baselines, untrained = self._baselines(model)(isinstance(first.target, LabelFree)), reinitialised(model, seed)
@@ -93,12 +93,15 @@ class Evaluator:
         for method, explainer in explainers.items():
             correlation = Correlation()
             pairs = self._paired(explainer, self._explainer(method, untrained), correlation)
-            if isinstance(explainer, GradCam):
+            if isinstance(explainer, OnGrid):
                 pairs = ((rows, explainer.by_patch(scores)) for rows, scores in pairs)
             results.append({"method": method, **masking.curve(pairs), "random_weights": correlation.value})
         curve = masking.random_curve(self._rows.blocks(first.block_size()), seed)
         results.append({"method": "random", **curve, "random_weights": None})
         settings = {**_shared(first), "percentages": PERCENTAGES, **masking.settings}
+        settings = (
+            {"baseline": baselines.name, "compared_with": baselines.words} | settings if has_patches else settings
+        )
         return self._evaluation("masking", settings, sorted(results, key=lambda result: -result["mean_shift"]))
 
     def _similarity(self) -> Evaluation:
@@ -133,14 +136,15 @@ class Evaluator:
         models = self.run.model, comparable(self.run.model, self.run.other_model(self._options.compare))
         self._allow([*SCORING_FEATURES, *(FINDERS if self._train else ())], f"Example methods need {option('train')}.")
         results, settings = [], {"task": models[0].task}
-        default = (
-            "shapley" if deletes(models[0], FeatureImportanceOptions.of(self._options)) else "integrated-gradients"
-        )
+        defaults = {default_method(model, FeatureImportanceOptions.of(self._options)) for model in models}
+        default = defaults.pop() if len(defaults) == 1 else "integrated-gradients"
         usual = ["shapley"] if any(model.is_black_box for model in models) else [default, "knn"]
         for method in self._options.method or usual[: 1 + bool(self._train)]:
             correlation = Correlation()
             if method in SCORING_FEATURES:
-                first, second = (self._explainer(method, model) for model in models)
+                # Two models' cells may differ, so their maps are compared on the images' patches.
+                on_parts = (each.with_parts(each.medium.parts) if each.medium.has_grid else each for each in models)
+                first, second = (self._explainer(method, model) for model in on_parts)
                 if first.target.count != second.target.count:
                     raise InputError("the two models have different outputs. Name one target that both have.")
                 settings = _shared(first)
@@ -241,7 +245,7 @@ class Evaluator:
 
 
 def _shared(explainer: Explainer) -> dict[str, Any]:
-    return {key: value for key, value in explainer.metadata.settings.items() if key not in ("samples", "seed")}
+    return {key: value for key, value in explainer.metadata.settings.items() if key not in ("samples", "seed", "grid")}
 
 
 def comparable(first: Model, second: Model) -> Model:

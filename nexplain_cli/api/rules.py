@@ -183,8 +183,9 @@ def _asked_before(settings: Mapping[str, Any], model: Model, options: RunOptions
     keys += ["samples"] * (method != "integrated-gradients")
     keys += ["baseline"] * (settings.get("baseline") in baseline_words(model))
     keys += ["layer"] * (target == LABEL_FREE or (target.isdecimal() and target not in model.outputs))
-    keys += ["parts"] * (options.parts is None and parts in model.medium.part_kinds and parts != model.medium.parts)
     keys += ["hold"] * (options.hold is None and "hold" in model.settings)
+    was_chosen = parts != model.medium.parts or (model.medium.has_grid and "grid" not in settings)
+    keys += ["parts"] * (options.parts is None and parts in model.medium.part_kinds and was_chosen)
     declared = FeatureImportanceOptions.declared() | ContribOptions.declared()
     kinds = {"command": Word(EXPLAIN)} | {name: each.kind for name, each in declared.items()}
     return {key: kinds[key].accept(key, settings[key]) for key in keys if settings.get(key) is not None}

@@ -16,7 +16,7 @@ Judge = Callable[[], Verdict]
 def completeness(evidence: Evidence, tolerance: float) -> Judge:
     if not evidence.metadata.complete:
         raise InputError(
-            f"{evidence.metadata.method} does not promise completeness. Use integrated-gradients, deeplift or shapley."
+            f"{evidence.metadata.method} does not promise completeness. Use one that adds up, such as the default."
         )
     residuals = evidence.watch(Residuals(tolerance))
 

@@ -1,6 +1,5 @@
 """A kind of input. Methods, checks and the API ask it for what they need, and never which kind it is."""
 
-import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -35,6 +34,11 @@ class Encoded(NamedTuple):
     aux_inputs: AuxInputs
 
 
+class Cells(NamedTuple):
+    grid: Shape
+    numbers: Array  # For each unit of a value, its cell on the grid, counted line by line.
+
+
 @dataclass(frozen=True, eq=False)
 class Medium(ABC):
     """How raw rows become a network's inputs, and how those divide into the segments that get scores.
@@ -58,7 +62,7 @@ class Medium(ABC):
     deletes: ClassVar[bool] = False  # An absent segment is deleted by `without`, and does not go to the baseline.
     own_baselines: ClassVar[Mapping[str, str]] = {}  # Those that a row makes from itself, each with its description.
     default_baseline: ClassVar[str | None] = None  # With None, the baseline stands for the training population.
-    default_method: ClassVar[str] = "integrated-gradients"
+    prefers_cells: ClassVar[bool] = False  # By default, an output is split where the network last has positions.
     has_free_columns: ClassVar[bool] = False  # A column is a feature that may be set to any value on its own.
     example_fields: ClassVar[tuple[str, ...]] = ()  # The fields in which a training example's columns are quoted.
 
@@ -156,6 +160,21 @@ class Medium(ABC):
         """Whether `from_grid` can carry a layer's map over to the segments."""
         return False
 
+    @property
+    def has_chosen_grid(self) -> bool:
+        """Whether an option has chosen the segments, so that a layer's cells are shared among them by `edges`."""
+        return False
+
+    @property
+    def edges(self) -> list[Array]:
+        """The edges of the segments along each axis, where it has a grid."""
+        raise NotImplementedError
+
+    @property
+    def pixels(self) -> Cells | None:
+        """The pixel of each input, where the rows are images."""
+        return None
+
     def from_grid(self, maps: Array) -> Array:
         """Returns scores of (count, segments), from maps of (count, *grid) that cover a whole row."""
         raise NotImplementedError
@@ -163,8 +182,9 @@ class Medium(ABC):
     def grid_parts(self, rows: Rows, grid: Shape) -> list[tuple[Part, ...]]:
         """Returns for each row the cells of a grid that is laid over it, line by line."""
         extent = self.schema.image or self.schema.shape
-        if len(grid) == 1 or len(extent) < 2:
-            return [tuple(Part(f"cell {n}", {"name": f"cell {n}"}) for n in range(math.prod(grid)))] * len(rows)
+        if len(grid) != 2 or len(extent) < 2:
+            names = (f"cell {','.join(map(str, place))}" for place in np.ndindex(grid))
+            return [tuple(Part(name, {"name": name}) for name in names)] * len(rows)
         sides = extent[-2:] if extent[0] < extent[-1] else extent[:2]
         tops, lefts = (
             np.linspace(0, side, count + 1).round().astype(int).tolist()
@@ -186,10 +206,6 @@ class Medium(ABC):
                 f"{purpose}, and this model reads {self.schema.kind} data. "
                 "Use feature-importance to see which parts matter."
             )
-
-    def notes(self, method: str, network: Graph) -> tuple[str, ...]:
-        """Returns what a reader should know about this method's scores on such rows."""
-        return ()
 
     def description(self) -> dict[str, Any]:
         """Returns its own entries in the result of `inspect`."""

@@ -38,6 +38,15 @@ def row_products(values: Array, others: Array) -> Array:
     return flat(values) @ row.ravel()
 
 
+def regridded(maps: Array, edges: Sequence[Array]) -> Array:
+    """Returns (rows, *grid) on cells with other edges, which share each score by the area that they cover."""
+    for own in edges:
+        count = maps.shape[1]
+        covered = (own[:, None] * count / own[-1] - np.arange(count)).clip(0, 1)
+        maps = np.moveaxis(maps, 1, -1) @ np.diff(covered, axis=0).T.astype(maps.dtype)
+    return maps
+
+
 def summed_to(values: Array, shape: Shape) -> Array:
     """Sums over the axes that broadcasting from `shape` would have stretched."""
     axes = tuple(axis for axis, size in enumerate(shape, 1) if size != values.shape[axis])

@@ -17,7 +17,7 @@ from nexplain_cli.explore.chart import chart
 from nexplain_cli.explore.command_lines import CommandLines
 from nexplain_cli.explore.editors import editor_for
 from nexplain_cli.explore.least_change import goals, least_changes
-from nexplain_cli.methods.contributions import Contributions
+from nexplain_cli.methods.contributions import contributions
 from nexplain_cli.methods.defaults import default_method, default_target
 from nexplain_cli.methods.examples.finder import Finder
 from nexplain_cli.methods.explainer import Explainer, References
@@ -75,10 +75,10 @@ class WhatIf:
     ) -> None:
         self._model, self._rows, self._finder, self._lines = model, rows, finder, lines
         self._title, self._editor = title, editor_for(model)
-        self._methods = [*AGAINST_BASELINE, *["grad-cam"] * model.medium.has_grid]
+        self._methods = [*AGAINST_BASELINE, *["cam", "grad-cam"] * model.medium.has_grid]
         self._explainer = lru_cache(64)(
             lambda method, target, versus: (
-                Contributions(model, ContribOptions(target=target, versus=versus), References())
+                contributions(model, ContribOptions(target=target, versus=versus), References())
                 if method == "contrib"
                 else feature_explainer(method, target, versus)
             )

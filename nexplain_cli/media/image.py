@@ -2,28 +2,25 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from nexplain_cli.core.medium import Encoded, Medium
+from nexplain_cli.core.medium import Cells, Encoded, Medium
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.core.schema import Schema
 from nexplain_cli.core.segments import Part, Partition, Segmentation
 from nexplain_cli.core.wiring import Wiring
 from nexplain_cli.engine.arrays import Array, Shape
-from nexplain_cli.engine.graph import Graph
 from nexplain_cli.engine.walks import AuxInputs
 from nexplain_cli.media.photographs import Box, Preparation
 from nexplain_cli.media.table import TableMedium
 
 MOST_PATCHES_TO_A_SIDE = 14
 BLUR = 5 / 32  # its standard deviation, as a share of the side: the label-free paper's 5 pixels of 32
-DEEP = 30  # layers
-NOISY = "In a deep network, contributions often fall beside the object. feature-importance gives a clearer map."
 
 
 class Raster(NamedTuple):
@@ -57,6 +54,7 @@ class PixelMedium(TableMedium):
 
     raster: Raster
     patch: int | None = None  # its side; None for the least that gives at most 14 to a side
+    is_chosen: bool = False  # An option has named the parts or the patch.
 
     part_kinds = ("patch", "pixel")
     own_baselines: ClassVar[Mapping[str, str]] = {"blur": "a blurred copy", "black": "a black image"}
@@ -69,7 +67,7 @@ class PixelMedium(TableMedium):
     def segmentations(self, rows: Rows) -> list[Segmentation]:
         if self.parts is None:
             return super().segmentations(rows)
-        return [Segmentation(self.partition, parts) for parts in self._parts(rows, *self._edges)]
+        return [Segmentation(self.partition, parts) for parts in self._parts(rows, *self.edges)]
 
     @property
     def typical_partition(self) -> Partition:
@@ -79,11 +77,22 @@ class PixelMedium(TableMedium):
     def has_grid(self) -> bool:
         return self.parts is not None
 
+    @property
+    def has_chosen_grid(self) -> bool:
+        return self.is_chosen
+
+    @property
+    def pixels(self) -> Cells:
+        return Cells(self.raster[:2], self._owners(1))
+
+    def with_parts(self, kind: str) -> Medium:
+        return TableMedium.with_parts(replace(self, is_chosen=True), kind)
+
     def from_grid(self, maps: Array) -> Array:
         """The maps are interpolated at the middle of each part."""
         down, across = (
             interpolating((edges[:-1] + edges[1:]) / 2 / edges[-1], count)
-            for edges, count in zip(self._edges, maps.shape[1:], strict=True)
+            for edges, count in zip(self.edges, maps.shape[1:], strict=True)
         )
         return (down @ maps @ across.T).reshape(len(maps), -1)
 
@@ -122,15 +131,20 @@ class PixelMedium(TableMedium):
         return [made[frame] for frame in frames]
 
     @property
-    def _edges(self) -> list[Array]:
+    def edges(self) -> list[Array]:
         return [np.append(np.arange(0, size, self.side), size) for size in self.raster[:2]]
 
     @cached_property
     def partition(self) -> Partition:
-        down, across = (np.arange(size) // self.side for size in self.raster[:2])
+        owners = self._owners(self.side)
+        return Partition(owners, math.prod(len(edges) - 1 for edges in self.edges))
+
+    def _owners(self, side: int) -> Array:
+        """Returns the square of this side that each input lies in."""
+        down, across = (np.arange(size) // side for size in self.raster[:2])
         patches = down[:, None] * (across[-1] + 1) + across
         owners = self.raster.rows(np.broadcast_to(patches[..., None], (1, *self.raster[:3])))[0]
-        return Partition(owners[self._wiring.sources] if self._wiring else owners, int(patches.max()) + 1)
+        return owners[self._wiring.sources] if self._wiring else owners
 
     @property
     def _wiring(self) -> Wiring | None:
@@ -146,6 +160,7 @@ class ImageMedium(PixelMedium):
     parts: str | None = "patch"
 
     default_baseline = "blur"
+    prefers_cells = True
     has_free_columns = False
 
     @property
@@ -157,9 +172,6 @@ class ImageMedium(PixelMedium):
 
     def images(self, rows: Rows) -> Array:
         return np.stack([self.preparation.frame(cell).pixels for cell in rows.values[:, 0]])
-
-    def notes(self, method: str, network: Graph) -> tuple[str, ...]:
-        return (NOISY,) if method == "contrib" and len(network.stages) > DEEP else ()
 
     def description(self) -> dict[str, Any]:
         return {"image": self.preparation.settings(self.patch)}

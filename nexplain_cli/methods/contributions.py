@@ -16,9 +16,11 @@ from nexplain_cli.core.segments import Partition
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.engine.walks import Trace
 from nexplain_cli.errors import InputError, option
+from nexplain_cli.methods.defaults import splits_by_cell
 from nexplain_cli.methods.explainer import Block, Explainer, References, Scored
+from nexplain_cli.methods.features.cam import Cam
 from nexplain_cli.methods.rules.rates import LinearMap
-from nexplain_cli.methods.targets import RECONSTRUCTION, ReconstructionError
+from nexplain_cli.methods.targets import RECONSTRUCTION, ReconstructionError, Target
 from nexplain_cli.options.commands import ContribOptions
 
 # A row is near a pole if its scores are this many times what they explain, mostly through rates this large.
@@ -39,8 +41,7 @@ class Contributions(Explainer):
 
     def __init__(self, model: Model, request: ContribOptions, references: References) -> None:
         super().__init__(model, request, references)
-        if isinstance(self.target, ReconstructionError):
-            raise InputError(f"contrib splits outputs, and {RECONSTRUCTION} is none. Use feature-importance.")
+        _require_output(self.target)
         # A classifier's last bias and the output scaler's mean always go to the base.
         first_kept = self.target.network.output if model.head.has_logits else model.network.output + 1
         self._bias, self._is_traced = request.bias, request.trace
@@ -120,6 +121,31 @@ class Contributions(Explainer):
             copies = trace.take(np.zeros(len(seed), np.intp))
             parts.append(LinearMap(copies, self._absorb_before).vjp(seed)[0])
         return self.model.schema.gather(np.concatenate(parts)) + 0.0
+
+
+class CellContributions(Cam):
+    """`contrib` on image files gives the cells of `cam`."""
+
+    name = command = "contrib"
+
+    @cached_property
+    def metadata(self) -> Metadata:
+        _require_output(self.target)
+        return replace(super().metadata, method="nexplainer")
+
+    def settings(self) -> dict[str, Any]:
+        return {"bias": "separate", **self.place_settings()}
+
+
+def contributions(model: Model, request: ContribOptions, references: References) -> Explainer:
+    is_plain = request.bias == "separate" and request.at is None and not request.trace
+    by_cell = is_plain and not model.medium.has_chosen_grid and splits_by_cell(model)
+    return (CellContributions if by_cell else Contributions)(model, request, references)
+
+
+def _require_output(target: Target) -> None:
+    if isinstance(target, ReconstructionError):
+        raise InputError(f"contrib splits outputs, and {RECONSTRUCTION} is none. Use feature-importance.")
 
 
 def _reversed_signs(linear: LinearMap, seed: Array, scores: Array, gather: Callable[[Array], Array]) -> Array | bool:

@@ -9,6 +9,7 @@ from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.errors import InputError, counted, option, quoted
 from nexplain_cli.methods.features.baselines import DELETE, Baselines
 from nexplain_cli.methods.features.population import Population, standardised, stored_centre
+from nexplain_cli.methods.features.splits import has_positions
 from nexplain_cli.methods.targets import LABEL_FREE
 from nexplain_cli.options.commands import FeatureImportanceOptions
 
@@ -19,7 +20,10 @@ STANDARD_ERRORS = 2  # that chance may add to that shift
 
 def default_method(model: Model, options: FeatureImportanceOptions) -> str:
     is_by_deletion = options.layer is None and deletes(model, options)
-    return "shapley" if model.is_black_box or options.interactions or is_by_deletion else model.medium.default_method
+    if model.is_black_box or options.interactions or is_by_deletion:
+        return "shapley"
+    is_plain = all(given is None for given in (options.baseline, options.samples, options.at))
+    return "cam" if is_plain and splits_by_cell(model) else "integrated-gradients"
 
 
 def deletes(model: Model, options: FeatureImportanceOptions) -> bool:
@@ -32,6 +36,11 @@ def deletes(model: Model, options: FeatureImportanceOptions) -> bool:
         shape = model.network.layer(model.network.output).shape
         return max(shape, default=1) == math.prod(shape)
     return model.is_black_box or (isinstance(named, str) and named.lower() == DELETE)
+
+
+def splits_by_cell(model: Model) -> bool:
+    """Returns whether `cam` is the model's usual method, and can find its positions."""
+    return model.medium.prefers_cells and not model.is_black_box and has_positions(model)
 
 
 def default_target(model: Model, method: str, for_reasons: bool = False) -> tuple[str, str | None]:

@@ -125,7 +125,7 @@ class Explainer(ABC):
         return {"at": self.tap.name} if self.tap else {"parts": parts} if (parts := self.model.medium.parts) else {}
 
     def notes(self) -> tuple[str, ...]:
-        return () if self.tap else self.model.medium.notes(self.name, self.model.network)
+        return ()
 
     def traced_network(self) -> Graph:
         """Returns the target's network, or the same function in a quicker form."""
@@ -211,7 +211,7 @@ class Explainer(ABC):
 
     def resized(self, model: Model) -> Self:
         """Returns the same method, for the model at another length."""
-        request = self._given.of(self._given, at=self.tap.name if self.tap else None)
+        request = self._given.of(self._given, at=self.tap.name if self.tap else self._given.at)
         resized = type(self)(model, request, self.references)
         resized.metadata, resized.whole = self.metadata, self.whole
         return resized

@@ -4,6 +4,7 @@ from nexplain_cli.core.model import Model
 from nexplain_cli.methods.contributions import Contributions
 from nexplain_cli.methods.defaults import default_method, deletes
 from nexplain_cli.methods.explainer import Explainer, References
+from nexplain_cli.methods.features.cam import Cam
 from nexplain_cli.methods.features.deeplift import DeepLift
 from nexplain_cli.methods.features.deletion import OcclusionByDeletion, ShapleyByDeletion
 from nexplain_cli.methods.features.grad_cam import GradCam
@@ -23,6 +24,7 @@ _LISTED: tuple[type[Explainer], ...] = (
     Occlusion,
     Saliency,
     InputTimesGradient,
+    Cam,
     GradCam,
     Permutation,
     Contributions,

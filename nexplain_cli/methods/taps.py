@@ -9,11 +9,10 @@ from nexplain_cli.core.model import Model
 from nexplain_cli.core.schema import Schema
 from nexplain_cli.core.segments import Partition
 from nexplain_cli.engine.arrays import Array
-from nexplain_cli.engine.graph import Graph, Ref
-from nexplain_cli.engine.layers.convolution import Convolution
-from nexplain_cli.engine.layers.rearrange import Permute
+from nexplain_cli.engine.graph import Graph
 from nexplain_cli.engine.walks import Trace
 from nexplain_cli.errors import InputError, option, quoted
+from nexplain_cli.methods.features.positions import channel_axes
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +37,7 @@ class LayerTap:
     @cached_property
     def channel_axis(self) -> int:
         """Where a convolution's channels have come to lie; elsewhere, the last axis."""
-        axis = _channel_axes(self.before).get(self.before.output, -1)
+        axis = channel_axes(self.before).get(self.before.output, -1)
         return -1 if axis == len(self.after.input_shape) - 1 else axis
 
     @cached_property
@@ -58,23 +57,3 @@ class LayerTap:
     def means(self, trace: Trace) -> Array:
         """Returns each unit's value, or each channel's mean, as (rows, units)."""
         return self.partition.gather(trace.flat(self.after.source)) * (self.partition.count / self.after.input_size)
-
-
-def last_with_maps(network: Graph) -> Ref | None:
-    """Returns the last value that a convolution's positions still run through."""
-    maps = _channel_axes(network)
-    spread = (stage.last for stage in reversed(network.stages) if stage.last in maps)
-    return next((ref for ref in spread if sum(size > 1 for size in network.layer(ref).shape) > 1), None)
-
-
-def _channel_axes(network: Graph) -> dict[Ref, int]:
-    """Returns the axis of the channels, for each value that a convolution's positions run through."""
-    axes: dict[Ref, int] = {}
-    for ref in network.order:
-        layer, sources = network.layer(ref), network.nodes[ref].inputs
-        before = [axes[each] for each in sources if each in axes and len(network.layer(each).shape) == len(layer.shape)]
-        if isinstance(layer, Convolution):
-            axes[ref] = 0 if layer.filter.is_first else len(layer.shape) - 1
-        elif before and layer.kind != "reshape":
-            axes[ref] = layer.order.index(before[0] + 1) - 1 if isinstance(layer, Permute) else before[0]
-    return axes

@@ -191,7 +191,7 @@ class FeatureMethodOptions(Options):
         Group.METHOD,
         Word(FEATURE_METHODS, "NAME"),
         f"One of {', '.join(FEATURE_METHODS)}.",
-        default_text="integrated-gradients; for text, shapley",
+        default_text="integrated-gradients; for text, shapley; for image files, cam",
     )
     baseline: Any = BASELINE
     samples: int | None = declare(

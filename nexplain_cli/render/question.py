@@ -98,6 +98,8 @@ def _comparison(metadata: Metadata) -> str:
     settings = metadata.settings
     if "compared_with" in settings:
         return f"compared with {settings['compared_with']}"
+    if metadata.method == "cam" or (metadata.command == "contrib" and "grid" in settings):
+        return "split where the model last has positions"
     if metadata.command == "contrib":
         inputs = "units" if "at" in settings else "embeddings" if metadata.schema.open_vocabulary else None
         return f"counted from {inputs} of zero" if inputs else "counted from inputs of zero after any scaler"
@@ -123,8 +125,7 @@ def how(metadata: Metadata) -> str:
     """Names the method, with the choices that change its scores."""
     settings = metadata.settings
     text = f"Method: {'contributions' if metadata.command == 'contrib' else metadata.method}"
-    # Grad-CAM finds its own layer.
-    text += f", for the units of layer {settings['at']}" if "at" in settings and metadata.method != "grad-cam" else ""
+    text += f", for the units of layer {settings['at']}" if "at" in settings and not metadata.has_parts else ""
     text += f", holding {quoted(held)}" if (held := settings.get("hold", "none")) != "none" else ""
     text += ", with the biases absorbed" * (settings.get("bias") == "absorb")
     return text + ", from the model's outputs alone" * ("black_box" in settings)

@@ -182,7 +182,7 @@ def test_tables_of_pixels_and_files_serve_the_same_model(described):
     noise(8, 8).save("small.png")
     pixels = np.asarray(noise(8, 8)).transpose(2, 0, 1)[None] / 255
     np.savetxt("pixels.csv", pixels.reshape(1, -1), delimiter=",")
-    of_file = nx.feature_importance("bare.yaml", "small.png", patch=4, pixels="0-1")
+    of_file = nx.feature_importance("bare.yaml", "small.png", patch=4, pixels="0-1", baseline="blur")
     for model, rows in (("bare.yaml", pixels), (described, pixels), (described, "pixels.csv")):
         result = nx.feature_importance(model, rows, patch=4, baseline="blur", target=0)
         np.testing.assert_allclose(result.scores, of_file.scores)

@@ -66,7 +66,7 @@ def test_the_names_for_the_help_are_those_of_the_registries():
     assert (*FEATURE_METHODS, "contrib") == tuple(METHODS) and set(EXAMPLE_METHODS) == set(FINDERS)
     compared = [method for method in METHODS.values() if issubclass(method, AgainstBaseline)]
     assert tuple(method.name for method in compared) == AGAINST_BASELINE
-    assert tuple(method.name for method in compared if method.complete) == REPORT_METHODS
+    assert tuple(name for name in FEATURE_METHODS if METHODS[name].complete) == REPORT_METHODS
 
 
 def test_the_table_lists_every_method():

@@ -59,7 +59,7 @@ def every_unit(model):
 
 
 @pytest.mark.parametrize("class_axis", [0, -1])
-@pytest.mark.parametrize("method", [name for name in METHODS if name != "grad-cam"])
+@pytest.mark.parametrize("method", [name for name in METHODS if not name.endswith("cam")])
 def test_each_row_is_explained_at_its_own_positions(monkeypatch, tagger, method, class_axis):
     found = explained(monkeypatch, method, tagger.with_head(class_axis=class_axis), ROWS, Tagged)
     logits = (np.tanh(ROWS.values @ FIRST.T) @ LAST.T).reshape(-1, 3, 4)

@@ -7,62 +7,49 @@ from typing import Any
 import numpy as np
 
 from nexplain_cli.core.model import Model
-from nexplain_cli.core.rows import Rows
-from nexplain_cli.core.segments import Partition, Segmentation
 from nexplain_cli.engine.arrays import Array, Shape
 from nexplain_cli.engine.graph import Graph, Ref
 from nexplain_cli.engine.layers.normalisation import Norm
 from nexplain_cli.engine.walks import backward
 from nexplain_cli.errors import InputError, option, quoted
-from nexplain_cli.methods.explainer import Block, Explainer, References, Scored
-from nexplain_cli.methods.taps import LayerTap, last_with_maps
+from nexplain_cli.methods.explainer import Block, References, Scored
+from nexplain_cli.methods.features.cam import OnGrid
+from nexplain_cli.methods.features.positions import channel_axes, grid_of
+from nexplain_cli.methods.features.splits import NoPositionsError
+from nexplain_cli.methods.taps import LayerTap
 from nexplain_cli.options.commands import FeatureImportanceOptions
 
 NOTE = "Grad-CAM shows only what raises the target, on its layer's own grid."
-ON_TOKENS = "In a transformer, its map often falls beside the object. deeplift gives a clearer map."
 MOST_OTHER_TOKENS = 8  # a transformer puts its class token and registers ahead of the patches
 
 
-class GradCam(Explainer):
-    name, needs = "grad-cam", ("layers",)
+class GradCam(OnGrid):
+    name = "grad-cam"
+    grid: Shape
 
     def __init__(self, model: Model, request: FeatureImportanceOptions, references: References) -> None:
-        # `at` names the maps, but their scores are laid over the inputs.
-        super().__init__(model, request.of(request, at=None), references)
-        network, ref = self.target.network, last_with_maps(self.target.network)
+        super().__init__(model, request, references)
+        network, ref = self.target.network, _last_with_maps(self.target.network)
         last = None if ref is None else LayerTap.at(model, network, network.nodes[ref].name)
         patches = _grid(last) if last and len(_grid(last)) == 2 else None
         if (key := request.at) is None and last:
             key = (patches and _before_last_attention(network, patches)) or last.name
-        if key is None or model.rows_differ:
-            raise InputError("grad-cam needs a convolution's maps, of one size for all rows. Use another method.")
+        if key is None:
+            raise NoPositionsError("grad-cam needs a convolution's maps")
         self._maps = LayerTap.at(model, network, key)
         self._tokens = patches if patches and _are_tokens(self._maps.after.input_shape, patches) else None
-        self._grid = self._tokens or _grid(self._maps)
-        if len(self._grid) not in (1, 2) or max(self._grid) == 1:
-            raise InputError(
-                f"layer {quoted(self._maps.name)} has no maps over one or two axes. Name another with {option('at')}."
-            )
+        self.grid = self._tokens or _grid(self._maps)
+        if max(self.grid, default=1) == 1:
+            raise InputError(f"layer {quoted(self._maps.name)} has no feature maps. Name another with {option('at')}.")
 
     def place_settings(self) -> dict[str, Any]:
-        return {"parts": "patch", "at": self._maps.name, "grid": list(self._grid)}
+        return super().place_settings() | {"at": self._maps.name}
 
     def notes(self) -> tuple[str, ...]:
-        return (NOTE, ON_TOKENS) if self._tokens else (NOTE,)
-
-    def cost(self, partition: Partition) -> float:
-        return (1 + self.target.count) * self.target.network.seconds_per_row
+        return (NOTE,)
 
     def values_read(self) -> Collection[Ref]:
         return {self._maps.after.source, *self._maps.after.for_backward}
-
-    def segmentations(self, rows: Rows) -> list[Segmentation]:
-        cells = Partition(np.arange(count := int(np.prod(self._grid))), count)
-        return [Segmentation(cells, parts) for parts in self.model.medium.grid_parts(rows, self._grid)]
-
-    def by_patch(self, scores: Array) -> Array:
-        """Returns its scores on the patches that the other methods score."""
-        return self.model.medium.from_grid(scores.reshape(-1, *self._grid))
 
     def score(self, block: Block) -> Scored:
         trace = block.trace
@@ -70,15 +57,22 @@ class GradCam(Explainer):
 
         def by_channel(values: Array) -> Array:
             cells = np.moveaxis(values, axis, 1).reshape(len(values), self._maps.partition.count, -1)
-            return cells[..., -math.prod(self._grid) :]
+            return cells[..., -math.prod(self.grid) :]
 
         maps = by_channel(trace.values[ref])
         weights = (by_channel(backward(trace, seed, [ref])[ref]).mean(axis=2) for seed in block.seeds)
         return Scored(np.stack([(each[:, None] @ maps)[:, 0].clip(0) for each in weights]))
 
 
+def _last_with_maps(network: Graph) -> Ref | None:
+    """Returns the last layer's value that a convolution's positions still run through."""
+    axes = channel_axes(network)
+    ends = (stage.last for stage in reversed(network.stages) if stage.last in axes and stage.last in network.varying)
+    return next((ref for ref in ends if math.prod(grid_of(network.layer(ref).shape, axes[ref])) > 1), None)
+
+
 def _grid(tap: LayerTap) -> Shape:
-    return tuple(np.delete(tap.after.input_shape, tap.channel_axis).tolist())
+    return grid_of(tap.after.input_shape, tap.channel_axis)
 
 
 def _are_tokens(shape: Shape, patches: Shape) -> bool:

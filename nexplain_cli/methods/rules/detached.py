@@ -60,6 +60,12 @@ def _product(layer: Product, multiplier: Array, at: At) -> Passed:
     return Passed(layer.vjp(multiplier if detached else multiplier / 2, at.io._replace(skipped=detached)))
 
 
+def is_attention(graph: Graph, ref: Ref) -> bool:
+    """Tells whether the value is a product of attention weights with the values that they mix."""
+    layer, sources = graph.layer(ref), graph.nodes[ref].inputs
+    return isinstance(layer, MatMul) and graph.layer(_origin(graph, sources[0])).kind == "softmax"
+
+
 def _weighs(layer: Product, at: At, factor: int) -> bool:
     origin = _origin(at.graph, at.graph.nodes[at.ref].inputs[factor])
     if isinstance(layer, MatMul):

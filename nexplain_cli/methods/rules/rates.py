@@ -1,17 +1,17 @@
 """Oh's Algorithm 1 (PeerJ Computer Science 11:e2802, 2025) as a rule for the backward walk."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import NamedTuple
 
 import numpy as np
 
-from nexplain_cli.engine.arrays import Array, row_products
+from nexplain_cli.engine.arrays import Array, flat, row_products
 from nexplain_cli.engine.graph import Ref
 from nexplain_cli.engine.layer import Affine, Layer, LayerIO, Multipliers
 from nexplain_cli.engine.layers.activations import Activation, Elementwise, Softmax, log_softmax
 from nexplain_cli.engine.rounding import zero_sums
-from nexplain_cli.engine.walks import Trace, vjp
+from nexplain_cli.engine.walks import Trace, backward
 from nexplain_cli.methods.rules import rule_for
 from nexplain_cli.methods.rules.detached import RULES, At
 
@@ -55,6 +55,14 @@ class LinearMap:
 
     def vjp(self, seed: Array, adjust: Callable[[Array], Array] | None = None) -> tuple[Array, Array]:
         """Returns each input's contribution to ⟨seed, output⟩, and the base. `adjust` changes rates with poles."""
+        source = self._graph.source
+        multipliers, base = self.until(seed, [source], adjust)
+        return flat(multipliers[source]) * self.trace.inputs, base
+
+    def until(
+        self, seed: Array, ends: Collection[Ref], adjust: Callable[[Array], Array] | None = None
+    ) -> tuple[dict[Ref, Array], Array]:
+        """Returns the multipliers at the first of `ends` on each way back, and the base, which holds all the rest."""
         graph = self._graph
         base = (
             np.zeros(len(seed), seed.dtype) if graph.output in graph.varying else row_products(seed, self.trace.output)
@@ -62,6 +70,8 @@ class LinearMap:
 
         def rule(ref: Ref, multiplier: Array, io: LayerIO) -> Multipliers:
             nonlocal base
+            if ref in ends:
+                return [None] * len(io.inputs)
             if rates := self.rates_at(ref):
                 if rates.offsets is not None:
                     base += row_products(multiplier, rates.offsets)
@@ -79,7 +89,7 @@ class LinearMap:
                     base += row_products(reached, io.inputs[place])
             return passed
 
-        return vjp(self.trace, seed, rule) * self.trace.inputs, base
+        return backward(self.trace, seed, ends, rule), base
 
     def _shift(self, ref: Ref) -> Array | None:
         layer = self._graph.layer(ref)

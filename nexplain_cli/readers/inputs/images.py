@@ -72,12 +72,12 @@ def _with_patch(model: Model, patch: int, parts: str | None) -> Model:
             f"{option('patch')} is a side in the model's pixels, a whole number from 1 to {longest}, not {patch}.",
             "patch",
         )
-    return model.with_medium(patch=patch, parts="patch")
+    return model.with_medium(patch=patch).with_parts("patch")
 
 
 def _asks_for_an_image(options: RunOptions) -> bool:
     words = {each.lower() for each in (options.parts, options.baseline, options.method) if isinstance(each, str)}
-    return bool(words & {*PixelMedium.part_kinds, *PixelMedium.own_baselines, "grad-cam"})
+    return bool(words & {*PixelMedium.part_kinds, *PixelMedium.own_baselines, "cam", "grad-cam"})
 
 
 def _is_path(given: Any) -> bool:

@@ -102,9 +102,6 @@ def mean_heat_maps(totals: Totals, as_map: Callable[[Array], Array], about: str)
 def patch_maps(rows: Sequence[Attributions], totals: Totals, about: str) -> Figure:
     """Draws the scores by patch, smoothed, over the image."""
     rows, shape, about = _grid(rows, totals, about)
-    for note in rows[0].metadata.notes:
-        if note.endswith("a clearer map."):
-            about += f" {note.rpartition('. ')[2]}"
     photos = [photograph(row.inputs[0], row.metadata.schema) for row in rows]
     inches = 4.2 if shape == (1, 2) else 2.5
     tallness = float(np.clip(max(photo.size[1] / photo.size[0] for photo in photos), 0.4, 1.4))

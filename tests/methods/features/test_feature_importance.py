@@ -15,7 +15,7 @@ from nexplain_cli.core.schema import Schema
 from nexplain_cli.methods import blocks
 from nexplain_cli.methods.features import coalition_fit, problem, shapley
 
-METHODS = [method for method in FEATURE_METHODS if method != "grad-cam"]  # these networks have no maps
+METHODS = [method for method in FEATURE_METHODS if not method.endswith("cam")]  # these networks have no maps
 PER_ROW = [method for method in METHODS if method != "permutation"]
 LINEAR = [method for method in PER_ROW if method != "saliency"]
 few = settings(max_examples=8)

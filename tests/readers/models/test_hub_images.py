@@ -93,10 +93,3 @@ def test_published_models(photo, name, first_outputs):
     model = nx.load_model(f"hf:{name}")
     np.testing.assert_allclose(nx.predict(model, photo)[0, :3], first_outputs, atol=2e-4)
     assert model.task == "encoder" or model.outputs[285] == "Egyptian cat"
-
-
-@pytest.mark.parametrize("name", ["vit", "resnet18"])
-def test_grad_cam_warns_of_a_transformers_map(tmp_path, photo, name):
-    result = nx.feature_importance(write_model(tmp_path, name), photo, method="grad-cam")
-    titles = " ".join(text.get_text() for text in result.plot().texts)
-    assert ("deeplift gives a clearer map" in titles) == (name == "vit")

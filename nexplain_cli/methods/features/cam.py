@@ -1,0 +1,87 @@
+"""`cam`: an output split where the network last has positions, by the rules of `contrib`."""
+
+import math
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+
+from nexplain_cli.core.model import Model
+from nexplain_cli.core.rows import Rows
+from nexplain_cli.core.segments import Partition, Segmentation
+from nexplain_cli.engine.arrays import Array, Shape, flat, regridded
+from nexplain_cli.engine.graph import Ref
+from nexplain_cli.errors import InputError, option, quoted
+from nexplain_cli.methods.explainer import Block, Explainer, References, Scored
+from nexplain_cli.methods.features.positions import channel_axes
+from nexplain_cli.methods.features.splits import AtMaps, NoPositionsError, Split, last_positions, walked
+from nexplain_cli.methods.rules.rates import LinearMap
+from nexplain_cli.methods.taps import LayerTap
+from nexplain_cli.options.shared import AttributionOptions
+
+
+class OnGrid(Explainer):
+    """A method that scores the cells of a layer's grid, laid over the input. Its `at` names that layer."""
+
+    needs = ("layers",)
+    grid: Shape | None  # None where it scores the parts that the other methods do.
+
+    def __init__(self, model: Model, request: AttributionOptions, references: References) -> None:
+        super().__init__(model, request.of(request, at=None), references)
+        self._given = request
+        if not model.medium.shares_parts:
+            raise NoPositionsError(f"{self.name} needs a convolution's maps over an image, a volume or a series")
+
+    def place_settings(self) -> dict[str, Any]:
+        if self.grid is None:
+            return super().place_settings()
+        return {"parts": "patch"} | ({} if self.model.rows_differ else {"grid": list(self.grid)})
+
+    def cost(self, partition: Partition) -> float:
+        return (1 + self.target.count) * self.target.network.seconds_per_row
+
+    def segmentations(self, rows: Rows) -> list[Segmentation] | None:
+        if self.grid is None:
+            return super().segmentations(rows)
+        cells = Partition(np.arange(count := math.prod(self.grid)), count)
+        return [Segmentation(cells, parts) for parts in self.model.medium.grid_parts(rows, self.grid)]
+
+    def by_patch(self, scores: Array) -> Array:
+        """Returns its scores on the patches that the other methods score."""
+        if self.grid is not None and len(self.grid) != 2:
+            raise NoPositionsError(f"{self.name} is ranked on an image's patches, and these maps make no picture")
+        return scores if self.grid is None else self.model.medium.from_grid(scores.reshape(-1, *self.grid))
+
+
+class Cam(OnGrid):
+    name, complete = "cam", True
+
+    def __init__(self, model: Model, request: AttributionOptions, references: References) -> None:
+        super().__init__(model, request, references)
+        self._layer = None if request.at is None else LayerTap.at(model, self.target.network, request.at)
+        self._split = self._named_split(self._layer) if self._layer else last_positions(model, self.target.network)
+        if self._split and model.medium.has_grid and len(self._split.grid) != 2:  # Its cells make no picture.
+            self._split = None
+        self.grid = None if self._split is None or model.medium.has_chosen_grid else self._split.grid
+
+    def _named_split(self, tap: LayerTap) -> Split:
+        if (axis := channel_axes(tap.before).get(tap.before.output)) is None:
+            raise InputError(f"layer {quoted(tap.name)} has no feature maps. Name another with {option('at')}.", "at")
+        return AtMaps(self.target.network, {tap.before.output: axis})
+
+    def place_settings(self) -> dict[str, Any]:
+        return super().place_settings() | ({"at": self._layer.name} if self._layer else {})
+
+    def values_read(self) -> Collection[Ref] | None:
+        return walked(self.target.network, self._split.refs) if self._split else None
+
+    def score(self, block: Block) -> Scored:
+        scores, bases = zip(*(self._scores(block, seed) for seed in block.meter.over(block.seeds)), strict=True)
+        return Scored(np.stack(scores), bases=np.stack(bases))
+
+    def _scores(self, block: Block, seed: Array) -> tuple[Array, Array]:
+        if self._split is None:
+            by_input, base = LinearMap(block.trace).vjp(seed)
+            return self.gathered(block, by_input), base
+        maps, base = self._split.maps(block.trace, seed)
+        return flat(maps if self.grid else regridded(maps, self.model.medium.edges)), base
