@@ -5,6 +5,7 @@ import numpy as np
 from nexplain_cli.api.attributions import described
 from nexplain_cli.api.baselines import baseline_reader
 from nexplain_cli.api.run import Run
+from nexplain_cli.core.model import Model
 from nexplain_cli.core.results.attributions import Attributions
 from nexplain_cli.core.results.totals import Totals
 from nexplain_cli.core.row_store import RowStore
@@ -26,7 +27,7 @@ class Explainers:
         self._run, model, target = run, run.model, _target(run, given)
         baselines = baseline_reader(run, given.baseline, model)
 
-        def explainer(method: str, reasons: int | None = None) -> Explainer:
+        def explainer(method: str, reasons: int | None = None, model: Model = model) -> Explainer:
             options = FeatureImportanceOptions.of(given, target=target, method=method, reasons=reasons)
             return feature_explainer(model, options, References(baselines, run.input.changed))
 
@@ -38,7 +39,7 @@ class Explainers:
         # The estimate is sound only for tables: attention, gates and pooling make an integral far longer.
         quick = _affordable(self.for_cases) if model.medium.has_free_columns else FEWEST_ROWS
         is_slow = len(rows) > quick and given.method is None and method == "integrated-gradients"
-        self._for_all = explainer("deeplift" if is_slow else method)
+        self._for_all = explainer("deeplift" if is_slow else method, model=model.for_ranking())
         self._rows = at_most(rows, _affordable(self._for_all), given.seed)
         self._for_all.refuse_if_too_costly(len(self._rows), lambda: next(iter(self._rows)))
         self._for_all.metadata = described(self._for_all, group_by=given.group_by)
