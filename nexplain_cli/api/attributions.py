@@ -24,6 +24,8 @@ from nexplain_cli.methods.targets import LABEL_FREE
 from nexplain_cli.options.commands import ContribOptions, FeatureImportanceOptions
 from nexplain_cli.readers.inputs.images import encoder_notice, may_give_logits
 
+ROWS_SHOWN = 100  # in Python, where it is not known which will be
+
 
 @takes(ContribOptions)
 def contrib(model: ModelLike, data: Any, **options: Any) -> Attributions:
@@ -44,9 +46,12 @@ explain = feature_importance
 
 @contextmanager
 def start_explaining(
-    options: ContribOptions | FeatureImportanceOptions, stores_baseline: bool = True
+    options: ContribOptions | FeatureImportanceOptions, stores_baseline: bool = True, shown: int = ROWS_SHOWN
 ) -> Iterator["Explaining"]:
-    """With `stores_baseline`, a summary of the result can serve the rule `drift`."""
+    """With `stores_baseline`, a summary of the result can serve the rule `drift`.
+
+    The first `shown` rows may be shown in full, so a text among them also has the drops of its leading parts.
+    """
     with open_run(options) as run:
         if run.train:
             run.train.rows()  # A bad file is refused, whether or not the baseline needs it.
@@ -54,7 +59,7 @@ def start_explaining(
         explainer = explainer_for(run, model, options, baseline_reader(run, run.options.baseline, model))
         if stores_baseline and explainer.baselines is not None:
             explainer.metadata = replace(explainer.metadata, stored_baseline=stored_baseline(run, explainer.baselines))
-        yield Explaining(run, explainer, options.reasons)
+        yield Explaining(run, explainer, options.reasons, shown)
 
 
 def explainer_for(
@@ -104,8 +109,8 @@ def described(explainer: Explainer, group_by: str | None = None, reasons: int | 
 class Explaining:
     """The explanations of a run's input, as a stream or as one result."""
 
-    def __init__(self, run: Run, explainer: Explainer, reasons: int | None) -> None:
-        self.run, self._explainer = run, explainer
+    def __init__(self, run: Run, explainer: Explainer, reasons: int | None, shown: int) -> None:
+        self.run, self._explainer, self._shown = run, explainer, shown
         explainer.metadata = described(explainer, run.options.group_by, reasons)
         self._advance = RowCounter(explainer.model, run.progress, "rows", run.input.expected_rows())
         self._has_failed = False
@@ -116,6 +121,12 @@ class Explaining:
             self.totals.add(block)
             yield block
 
+    def _noted(self, rows: Rows) -> Rows:
+        """Tells the explainer which of these rows are shown. Their numbers rise."""
+        if len(first := rows.numbers[: self._shown]):
+            self._explainer.shown, self._shown = range(first[-1] + 1), self._shown - len(first)
+        return rows
+
     def result(self) -> Attributions:
         rows = Rows.join(list(self.run.input.blocks()))
         whole = Attributions.collect(self._explained([rows]), rows.values)
@@ -124,6 +135,6 @@ class Explaining:
         return self.run.delivered(whole, self.totals.failure)
 
     def _explained(self, blocks: Iterable[Rows]) -> Iterator[Attributions]:
-        for block in self._explainer.stream(blocks, self._advance):
+        for block in self._explainer.stream(map(self._noted, blocks), self._advance):
             self._has_failed |= block.passed is not None and not block.passed.all()
             yield block

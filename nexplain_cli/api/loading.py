@@ -48,7 +48,7 @@ def _live(given: Any, options: RunOptions) -> Model:
     aside = (*(name for name in (options.id, options.sequence) if name is not None), *options.label, *options.ignore)
     tables = options.example, data, options.train, options.baseline
     try:
-        return read_live(given, Example(tables, aside, options.window, *options.text_column[:1]), options.task)
+        return read_live(given, Example(tables, aside, options.window, options.text_column), options.task)
     except InputError as error:
         if options.group_by in (None, *aside):
             raise

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import click
 
 from nexplain_cli.commands.flags import command
-from nexplain_cli.commands.output import Output, rows_in_full, say
+from nexplain_cli.commands.output import CHOSEN_ROWS_IN_FULL, Output, rows_in_full, say
 from nexplain_cli.options.commands import (
     ContribOptions,
     FeatureImportanceOptions,
@@ -53,6 +53,15 @@ def _refuse_clashes(options: ContribOptions | FeatureImportanceOptions) -> None:
             )
 
 
+def _rows_shown(options: ContribOptions | FeatureImportanceOptions) -> int:
+    """Returns how many of the first rows the output or the plot may show in full."""
+    if options.summary:
+        return 0
+    if options.format in ("json", "jsonl"):
+        return sys.maxsize
+    return CHOSEN_ROWS_IN_FULL if options.plot else rows_in_full(options) * (options.format == "table")
+
+
 def _explain(options: ContribOptions | FeatureImportanceOptions) -> int:
     from nexplain_cli.api.attributions import start_explaining
     from nexplain_cli.core.results.attributions import Attributions
@@ -82,7 +91,8 @@ def _explain(options: ContribOptions | FeatureImportanceOptions) -> int:
         from nexplain_cli.render.plots.figures import Sample, attribution_figure
 
         sample = Sample()
-    with start_explaining(options, stores_baseline=options.summary and options.format == "json") as explaining:
+    stores_baseline = options.summary and options.format == "json"
+    with start_explaining(options, stores_baseline, _rows_shown(options)) as explaining:
         out, totals = Output(options, explaining.run.files), explaining.totals
         if options.top not in (None, sys.maxsize) and out.format != "table" and not options.plot:
             say("Note", f"--top shortens only tables and plots, so this {out.format} output has every feature.")

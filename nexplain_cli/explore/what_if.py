@@ -20,7 +20,7 @@ from nexplain_cli.explore.least_change import goals, least_changes
 from nexplain_cli.methods.contributions import contributions
 from nexplain_cli.methods.defaults import default_method, default_target
 from nexplain_cli.methods.examples.finder import Finder
-from nexplain_cli.methods.explainer import Explainer, References
+from nexplain_cli.methods.explainer import EVERY_ROW, Explainer, References
 from nexplain_cli.methods.prediction import predictions
 from nexplain_cli.methods.targets import LABEL_FREE
 from nexplain_cli.options.commands import (
@@ -139,6 +139,7 @@ class WhatIf:
             raise InputError("the page shows one target at a time. Name one.")
         question = question._replace(versus=self._rival(question.versus, explainer.metadata.settings["target"], now))
         explainer = self._explainer(question.method, question.target, question.versus)
+        explainer.shown = EVERY_ROW
         result = explainer.explain(row, lambda rows: pulse())
         found = next(self._finder.stream([row])) if self._finder else None
         examples = None if found is None else next(found.records())["examples"]

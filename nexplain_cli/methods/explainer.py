@@ -1,7 +1,8 @@
 """What every method that scores features shares: from its options and a block of rows to their Attributions."""
 
+import sys
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Container, Iterable, Iterator, Sequence
 from functools import cached_property, partial
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -21,6 +22,7 @@ from nexplain_cli.errors import InputError, counted, option
 from nexplain_cli.methods.blocks import SORTED_ROWS, blocks_for, by_size, in_parallel, rows_at_once
 from nexplain_cli.methods.cost import Advance, Meter, no_advance, refuse_if_too_long, typical_row
 from nexplain_cli.methods.defaults import default_target
+from nexplain_cli.methods.drops import leading_drops
 from nexplain_cli.methods.features.baselines import Baselines
 from nexplain_cli.methods.noise import allow_for_rounding
 from nexplain_cli.methods.plausibility import input_warnings
@@ -30,6 +32,7 @@ from nexplain_cli.options.commands import FeatureImportanceOptions
 from nexplain_cli.options.shared import AttributionOptions
 
 SECONDS_PER_BLOCK = 0.5  # This keeps results flowing.
+EVERY_ROW = range(sys.maxsize)
 SECONDS_SHARED, MOST_SHARED = 0.04, 8
 
 
@@ -59,6 +62,7 @@ class Scored(NamedTuple):
     errors: Array | None = None  # As the scores.
     bases: Array | None = None  # (seeds, rows); zero by default.
     values: Array | None = None  # (seeds, rows), where they are not the target's own.
+    drops: Array | None = None  # As the scores: how far the target falls when each part alone is deleted.
     interactions: Array | None = None  # (seeds, rows, features, features)
     interaction_errors: Array | None = None
     integral_errors: Array | None = None  # For each row, relative to its scores; 0 where the integral is exact.
@@ -76,6 +80,7 @@ class Explainer(ABC):
     complete: ClassVar[bool] = False  # The base and the scores add up to the value.
     pooled: ClassVar[bool] = False  # Only the mean over all rows has a meaning.
     baselines: Baselines | None = None
+    shown: Container[int] = ()  # The numbers of the rows that are shown in full, whose leading parts are also deleted.
 
     def __init__(self, model: Model, request: AttributionOptions, references: References) -> None:
         self.model, self._given, self.references = model, request, references
@@ -213,7 +218,7 @@ class Explainer(ABC):
         """Returns the same method, for the model at another length."""
         request = self._given.of(self._given, at=self.tap.name if self.tap else self._given.at)
         resized = type(self)(model, request, self.references)
-        resized.metadata, resized.whole = self.metadata, self.whole
+        resized.metadata, resized.whole, resized.shown = self.metadata, self.whole, self.shown
         return resized
 
     def target_at(self, sized: Model) -> Target:
@@ -229,7 +234,8 @@ class Explainer(ABC):
             network = self.target_at(sized).network
             if network.output_size != size:
                 raise InputError(
-                    f"the target grows with a text's length, so words cannot be deleted. Use a later {option('layer')}."
+                    f"the target grows with a text's length, so words cannot be deleted. Use a later "
+                    f"{option('layer')}, or {option('baseline', 'mask')}."
                 )
             return partial(run, sized, network), rows_at_once(network)
 
@@ -276,7 +282,10 @@ class Explainer(ABC):
             seeds = self.target.seeds(trace)
             vectors, meter = np.stack([seed.vectors for seed in seeds]), Meter(advance, len(rows))
             block = Block(rows, self.tap.inside(trace) if self.tap else trace, vectors, self.segmentations(rows), meter)
-            explained = self._attributions(block, trace, seeds, self.score(block))
+            scored = self.score(block)
+            if self.shown and scored.drops is None and block.segmentations and self.model.medium.deletes:
+                scored = scored._replace(drops=leading_drops(self, block, scored.scores))
+            explained = self._attributions(block, trace, seeds, scored)
             if self.complete and not self.model.is_black_box:
                 most = self.model.default_tolerance
                 allow_for_rounding(explained, self.scored_network, block.trace, vectors, self.path_starts, most)
@@ -308,6 +317,7 @@ class Explainer(ABC):
             "targets": [seed.names for seed in seeds],
             "versus": [seed.versus for seed in seeds if seed.versus is not None] or None,
             "errors": scored.errors,
+            "drops": scored.drops,
             "interactions": scored.interactions,
             "interaction_errors": scored.interaction_errors,
         }

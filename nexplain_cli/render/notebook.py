@@ -19,7 +19,7 @@ from nexplain_cli.render.question import (
     title_of,
     two_classes,
 )
-from nexplain_cli.render.spans import Span, largest_score
+from nexplain_cli.render.spans import Span, drops_in_words, largest_score
 from nexplain_cli.render.text import number, shortened
 from nexplain_cli.render.views import views_of
 
@@ -124,4 +124,5 @@ def _coloured(texts: dict[str, list[Span]], row: Attributions) -> Markup:
         "".join(escape(text) if score is None else _tinted(text, score, largest, side) for text, score in spans)
         for spans in texts.values()
     )
-    return Markup("<br>".join(lines))
+    drops = [f"<small>{escape(' '.join(words))}</small>"] if (words := drops_in_words(row)) else []
+    return Markup("<br>".join([*lines, *drops]))

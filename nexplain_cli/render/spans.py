@@ -3,15 +3,39 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from nexplain_cli.core.results.attributions import Attributions
-from nexplain_cli.render.text import printable
+from nexplain_cli.core.results.attributions import DROP, LEADING_PARTS, OPPOSITE, Attributions
+from nexplain_cli.render.text import printable, shortened
 
+DROP_HEADING, AGAINST_SCORE = "drop if deleted", "opposite to its score"
 UNREAD_SHOWN = 40  # characters past the last word that the model read
 
 
 class Span(NamedTuple):
     text: str
     score: float | None
+
+
+class Drop(NamedTuple):
+    text: str
+    score: float
+    drop: float  # How far the target falls when this part alone is deleted.
+    is_opposite: bool
+
+
+def leading_drops(row: Attributions, index: int = 0) -> list[Drop]:
+    """Returns the parts with the largest scores, where their deletion was measured."""
+    leading = sorted(row.parts[index], key=lambda part: -abs(part["score"]))[:LEADING_PARTS]
+    measured = (part for part in leading if part.get(DROP) is not None)
+    return [Drop(printable(part["text"]), part["score"], part[DROP], part[OPPOSITE]) for part in measured]
+
+
+def drops_in_words(row: Attributions, index: int = 0) -> list[str]:
+    """Returns a heading and a phrase for each leading part, or nothing where none was measured."""
+    phrases = [
+        f"“{shortened(text, 30)}” {drop:+.3g}" + f" ({AGAINST_SCORE})" * is_opposite
+        for text, _, drop, is_opposite in leading_drops(row, index)
+    ]
+    return [f"{DROP_HEADING.capitalize()}:", *(f"{each}," for each in phrases[:-1]), phrases[-1]] if phrases else []
 
 
 def whole_texts(row: Attributions, index: int = 0) -> dict[str, list[Span]]:
@@ -26,8 +50,13 @@ def whole_texts(row: Attributions, index: int = 0) -> dict[str, list[Span]]:
 def scored_texts(row: Attributions, index: int = 0) -> dict[str, list[Span]]:
     """Returns them printable, and cut short past the last word that the model read."""
     texts = whole_texts(row, index)
-    for spans in texts.values():
-        if spans and spans[-1].score is None and (rest := spans.pop().text.rstrip()):
+    for column, spans in texts.items():
+        if (
+            column != row.settings.get("hold")
+            and spans
+            and spans[-1].score is None
+            and (rest := spans.pop().text.rstrip())
+        ):
             more = f"... ({len(rest) - UNREAD_SHOWN:,} more characters, not read)" if len(rest) > UNREAD_SHOWN else ""
             spans.append(Span(rest[:UNREAD_SHOWN] + more, None))
     return {column: [Span(printable(text), score) for text, score in spans] for column, spans in texts.items()}

@@ -19,7 +19,7 @@ from nexplain_cli.media.image import grid_of
 from nexplain_cli.render import explorer, shap
 from nexplain_cli.render.images import as_image, has_boxes
 from nexplain_cli.render.lines import MOST_WATERFALLS, first_rows, largest_first
-from nexplain_cli.render.spans import Span, scored_texts
+from nexplain_cli.render.spans import Span, leading_drops, scored_texts
 from nexplain_cli.render.tables.explanation import show_features, show_parts
 from nexplain_cli.render.tables.page import Page
 from nexplain_cli.render.tables.parts import show_map, show_words
@@ -158,7 +158,8 @@ class TextViews(Views):
         return "Reads", f"text, of up to {model['text']['max_tokens']:,} tokens" if "text" in model else "text"
 
     def page(self, row: Attributions, examples: Examples) -> dict[str, Any]:
-        return super().page(row, examples) | {"passages": explorer.passages(row)}
+        drops = [each._asdict() for each in leading_drops(row)]
+        return super().page(row, examples) | {"passages": explorer.passages(row), "drops": drops}
 
 
 class PixelViews(Views):

@@ -40,7 +40,8 @@ def test_flat_files_have_a_line_per_part(write):
     nexplain(*arguments, "--output", "a.parquet")
     frame = pd.read_parquet("a.parquet")
     assert frame.row.tolist() == [0] + [1] * 18
-    assert frame[list(parts[0])][1:].to_dict("records") == parts
+    flat = [{key: part[key] for key in part if key not in ("drop_if_deleted", "opposite_sign")} for part in parts]
+    assert frame[list(flat[0])][1:].to_dict("records") == flat
     lines = nexplain(*arguments, "--format", "csv").csv
     assert [line["text"] for line in lines[:3]] == ["", "'=", "good"]
     assert [float(line["score"]) for line in lines[1:]] == [part["score"] for part in parts]

@@ -12,7 +12,7 @@ from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.errors import InputError, listed, option, quoted
 from nexplain_cli.methods.cost import RowCounter
 from nexplain_cli.methods.defaults import default_method, default_target
-from nexplain_cli.methods.explainer import Explainer, References
+from nexplain_cli.methods.explainer import EVERY_ROW, Explainer, References
 from nexplain_cli.methods.registry import feature_explainer
 from nexplain_cli.methods.targets import RECONSTRUCTION
 from nexplain_cli.options.commands import FeatureImportanceOptions, ReportOptions
@@ -33,6 +33,7 @@ class Explainers:
 
         method = given.method or default_method(model, FeatureImportanceOptions.of(given))
         self.for_cases = explainer(method)
+        self.for_cases.shown = EVERY_ROW
         self.target = self.for_cases.target.name
         if self.for_cases.target.count > 1:
             raise InputError(f"a report explains one target. Name it with {option('target')}.")

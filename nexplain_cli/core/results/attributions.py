@@ -40,6 +40,9 @@ if TYPE_CHECKING:
 FIRST_KEYS = ("row", "id", "target", "versus", "value", "base", "residual", "passed")
 PAIR_FIELDS = ("interactions", "interaction_errors")
 BOX = ("left", "top", "right", "bottom")
+DROP, OPPOSITE = "drop_if_deleted", "opposite_sign"
+LEADING_PARTS = 5  # of a text, which are shown with their drops
+ROUNDINGS = 64
 MOST_REASONS = 100  # of parts: a file's columns must be known before its longest text is
 
 
@@ -78,6 +81,8 @@ class Attributions(Explanations):
     ids: Annotated[Array | None, Column("id")] = None
     versus: Annotated[Array | None, Column("versus")] = None
     errors: Annotated[Array | None, Matrix("error", float)] = None
+    # How far the target falls when one part of a text is deleted alone; NaN where that was not measured.
+    drops: Annotated[Array | None, Matrix(DROP, float)] = None
     predictions: Annotated[Array | None, Column("prediction")] = None
     probabilities: Annotated[Array | None, Column("probability", float)] = None
     groups: Annotated[Array | None, Column("group")] = None
@@ -122,10 +127,20 @@ class Attributions(Explanations):
     def parts(self) -> list[list[dict[str, Any]]]:
         """For each explanation, its parts in reading order, as JSON gives them. It is empty for a table."""
         numbers = Matrix.arrays_of(self)
+        if self.drops is not None:
+            is_measured = ~np.isnan(self.drops)
+            for key, each in {DROP: self.drops, OPPOSITE: self._opposite_signs(self.drops)}.items():
+                numbers[key] = np.where(is_measured, each, np.array(None))
         return [
             [{**part.place, **{key: each.item(n, k) for key, each in numbers.items()}} for k, part in enumerate(own)]
             for n, own in enumerate(() if self.row_parts is None else self.row_parts)
         ]
+
+    def _opposite_signs(self, drops: Array) -> Array:
+        """Returns where a score and its drop disagree by more than rounding. Saliency has no sign."""
+        rounding = self.allowance(ROUNDINGS * float(np.finfo(self.scores.dtype).eps))[:, None]
+        is_clear = np.minimum(abs(self.scores), abs(drops)) > rounding
+        return is_clear & (self.scores * drops < 0) & (self.method != "saliency")
 
     def names(self, index: int = 0) -> Sequence[str]:
         """Returns the names of one explanation's features or parts."""
@@ -295,6 +310,8 @@ class Attributions(Explanations):
         every = [parts or [nothing | dict.fromkeys(Matrix.arrays_of(self), 0.0)] for parts in self.parts]
         columns: dict[str, Array] = {}
         for key, first in every[0][0].items():
+            if key in (DROP, OPPOSITE):  # A table has the same columns whether or not they were measured.
+                continue
             cells = np.array(
                 [part[key] for parts in every for part in parts], object if isinstance(first, str) else None
             )
@@ -406,7 +423,7 @@ def _read_features(records: Sequence[Record], metadata: Metadata) -> dict[str, A
 
 
 def _read_parts(records: Sequence[Record], metadata: Metadata) -> dict[str, Any]:
-    numbers = {saved.key for saved in Matrix.fields_of(Attributions).values()}
+    numbers = {OPPOSITE, *(saved.key for saved in Matrix.fields_of(Attributions).values())}
 
     def parts_of(record: Record) -> tuple[Part, ...]:
         places = ({key: value for key, value in part.items() if key not in numbers} for part in record["parts"])

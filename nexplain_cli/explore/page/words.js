@@ -1,5 +1,5 @@
 // A text with its words' scores. The number under each word, and its line, say what the colour says.
-import { byId, kindOf, make, short, withSign } from "./dom.js";
+import { byId, fill, kindOf, make, numberCell, short, textCell, withSign } from "./dom.js";
 
 const STRONGEST_TINT = 45;
 
@@ -15,7 +15,11 @@ function word({ text, score }, largest, { signed, side }) {
 }
 
 export function showWords(answer) {
-  const { passages } = answer;
+  const { passages, drops = [] } = answer;
+  byId("drops").hidden = !drops.length;
+  fill("drops", drops.map(({ text, score, drop, is_opposite }) => make("tr", {},
+    textCell(text), numberCell(score, answer.signed ? withSign : short), numberCell(drop, withSign),
+    textCell(is_opposite ? "opposite to its score" : "", "note"))));
   byId("words").hidden = !passages;
   if (!passages) return;
   const largest = Math.max(0, ...passages.flatMap(({ pieces }) => pieces.map(({ score }) => Math.abs(score ?? 0))));

@@ -13,7 +13,7 @@ import numpy as np
 from nexplain_cli.core.model import Model
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.core.segments import Partition
-from nexplain_cli.engine.arrays import Array, stacked
+from nexplain_cli.engine.arrays import Array
 from nexplain_cli.engine.graph import Ref
 from nexplain_cli.methods.cost import Meter
 from nexplain_cli.methods.explainer import Block, Explainer, References, Scored
@@ -24,12 +24,6 @@ from nexplain_cli.options.commands import FeatureImportanceOptions
 MOST_ENUMERATED = 8
 WORD_PASSES, SENTENCE_PASSES = 512, 64
 Worth = Callable[[Array], Array]  # From truth values of (coalitions, parts) to the target, as (seeds, coalitions).
-
-
-def worth_of(explainer: Explainer, row: Rows, seeds: Array, meter: Meter, present: Array) -> Array:
-    """Returns the targets, as (seeds, coalitions), of one row with only the `present` parts of each coalition."""
-    shorter = explainer.whole.medium.without(row, ~present)
-    return seeds.astype(float) @ explainer.outputs_of(shorter, seeds.shape[1], meter).T
 
 
 class ByDeletion(Explainer):
@@ -44,8 +38,8 @@ class ByDeletion(Explainer):
         self._baseline = DELETE if request.baseline is None else references.baselines(False).name
 
     @abstractmethod
-    def estimate(self, worth: Worth, count: int, kind: str | None) -> tuple[Array, Array | None]:
-        """Returns the scores of `count` parts, and any standard errors, as (seeds, parts)."""
+    def estimate(self, worth: Worth, count: int, kind: str | None) -> tuple[Array, Array, Array]:
+        """Returns the scores, their standard errors and the drop without each part alone, as (seeds, parts)."""
 
     @abstractmethod
     def passes(self, count: int) -> float:
@@ -69,17 +63,20 @@ class ByDeletion(Explainer):
 
     def score(self, block: Block) -> Scored:
         assert block.segmentations is not None
-        scores, errors, bases = [], [], []
-        for n, (row, segmentation) in enumerate(zip(block.rows.split(1), block.segmentations, strict=True)):
-            seeds, count = block.seeds[:, n], len(segmentation.parts)
-            bases.append(worth_of(self, row, seeds, Meter(), np.zeros((1, count), bool))[:, 0])
-            worth = partial(worth_of, self, row, seeds, block.meter.part(1 / len(block.rows)))
-            own, error = self.estimate(worth, count, segmentation.kind) if count else (np.zeros((len(seeds), 0)), None)
-            scores.append(own)
-            errors.append(np.zeros_like(own) if error is None else error)
-        shape = len(block.rows), len(block.seeds), max(each.shape[1] for each in scores)
-        by_seed = [stacked(each).reshape(shape).swapaxes(0, 1) for each in (scores, errors)]
-        return Scored(by_seed[0], by_seed[1] if "seed" in self.options else None, np.stack(bases, axis=1))
+        counts = [len(each.parts) for each in block.segmentations]
+        scores, errors, drops = np.zeros((3, *block.seeds.shape[:2], max(counts)))
+        bases = np.empty(block.seeds.shape[:2])
+        for n, (row, count) in enumerate(zip(block.rows.split(1), counts, strict=True)):
+            worth, own = partial(self._worth, row, block.seeds[:, n]), np.s_[:, n, :count]
+            bases[:, n] = worth(np.zeros((1, count), bool))[:, 0]
+            if count:
+                worth = partial(worth, meter=block.meter.part(1 / len(counts)))
+                scores[own], errors[own], drops[own] = self.estimate(worth, count, block.segmentations[n].kind)
+        return Scored(scores, errors if "seed" in self.options else None, bases, drops=drops)
+
+    def _worth(self, row: Rows, seeds: Array, present: Array, meter: Meter | None = None) -> Array:
+        shorter = self.whole.medium.without(row, ~present)
+        return seeds.astype(float) @ self.outputs_of(shorter, seeds.shape[1], meter).T
 
 
 class ShapleyByDeletion(ByDeletion):
@@ -102,8 +99,15 @@ class ShapleyByDeletion(ByDeletion):
         # Where the model takes any length, a pair's two texts are together as long as the row.
         return (self._pairs(count, self.model.medium.parts) + 2) * (1 if self.model.resize else 2)
 
-    def estimate(self, worth: Worth, count: int, kind: str | None) -> tuple[Array, Array]:
-        return coalition_fit.shapley_values(worth, count, self._pairs(count, kind), self.request.seed)
+    def estimate(self, worth: Worth, count: int, kind: str | None) -> tuple[Array, Array, Array]:
+        drops = []
+
+        def noting_drops(present: Array) -> Array:
+            found, is_alone = worth(present), present.sum(axis=1) == count - 1
+            drops.append(found[:, present.all(axis=1)] - found[:, is_alone] @ ~present[is_alone])
+            return found
+
+        return *coalition_fit.shapley_values(noting_drops, count, self._pairs(count, kind), self.request.seed), drops[0]
 
 
 class OcclusionByDeletion(ByDeletion):
@@ -112,6 +116,7 @@ class OcclusionByDeletion(ByDeletion):
     def passes(self, count: int) -> float:
         return count + 1
 
-    def estimate(self, worth: Worth, count: int, kind: str | None) -> tuple[Array, None]:
+    def estimate(self, worth: Worth, count: int, kind: str | None) -> tuple[Array, Array, Array]:
         found = worth(~np.eye(count + 1, count, dtype=bool))
-        return found[:, -1:] - found[:, :-1], None
+        drops = found[:, -1:] - found[:, :-1]
+        return drops, np.zeros_like(drops), drops

@@ -15,11 +15,11 @@ from nexplain_cli.core.results.totals import Totals
 from nexplain_cli.render.lines import SCORE_WORDS
 from nexplain_cli.render.plots.canvas import INK, MUTED, figure, finish_key, score_colours
 from nexplain_cli.render.question import explained, overall_question, row_question, title_of, two_classes
-from nexplain_cli.render.spans import Span, largest_score, scored_texts
+from nexplain_cli.render.spans import Span, drops_in_words, largest_score, scored_texts
 from nexplain_cli.render.text import number, shortened
 
 MOST_TEXTS = 12
-WIDTH, LINE, SIZE, PAD, KEY = 600, 24, 12, 2, 60  # points
+WIDTH, LINE, SIZE, CAPTION_SIZE, PAD, KEY = 600, 24, 12, 9, 2, 60  # points
 LONGEST_PIECE = 36  # characters that fit a line, however wide they are
 DEEPEST = 0.75  # of the colours; past it, dark letters are hard to read
 
@@ -46,14 +46,17 @@ def coloured_texts(rows: Attributions, totals: Totals, about: str) -> Figure:
             placed = list(_set_in_lines([*named, *(spans or [Span("(an empty text)", None)])]))
             words += [(top + each.line * LINE, each, row_question(rows, n).side) for each in placed]
             top += (placed[-1].line + 1) * LINE
-        top += LINE / 2
+        for line in _joined(drops_in_words(rows, n)):
+            captions.append((top, line))
+            top += LINE * 0.6
+        top += LINE * 0.75
     about += f" Showing {len(rows)} of {totals.count:,}." if len(rows) < totals.count else ""
     canvas = figure(WIDTH / 72, (top + KEY) / 72, str(overall_question(totals)), about)
     canvas.set_layout_engine("none")
     axes = canvas.add_axes((0.008, 0, 1, 1), xlim=(0, WIDTH), ylim=(top + KEY, 0))
     axes.set_axis_off()
     for y, caption in captions:
-        axes.text(0, y + LINE / 2, caption, color=MUTED, size=9, va="center")
+        axes.text(0, y + LINE / 2, caption, color=MUTED, size=CAPTION_SIZE, va="center")
     colours = score_colours(rows.metadata, largest / DEEPEST)
     for y, (span, left, width, _), side in words:
         if span.score is not None:
@@ -71,6 +74,16 @@ def _caption(row: Attributions) -> str:
     title = title_of(row)
     value, base = number(row.values[0]), number(row.bases[0])
     return shortened(f"{title}: {explained(row)} is {value}, with a base of {base}", 130)
+
+
+def _joined(phrases: list[str]) -> list[str]:
+    """Returns the phrases in lines that fit, at the size of a caption."""
+    font, lines = FontProperties(size=CAPTION_SIZE), phrases[:1]
+    for phrase in phrases[1:]:
+        longer = f"{lines[-1]}  {phrase}"
+        fits = text_to_path.get_text_width_height_descent(longer, font, False)[0] < WIDTH - SIZE
+        lines[-1:] = [longer] if fits else [lines[-1], phrase]
+    return lines
 
 
 def _set_in_lines(spans: list[Span]) -> Iterator[Placed]:

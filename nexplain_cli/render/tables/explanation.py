@@ -3,13 +3,15 @@
 from collections.abc import Callable, Sequence
 from functools import partial
 
+import numpy as np
 from rich.cells import cell_len
 
-from nexplain_cli.core.results.attributions import Attributions
+from nexplain_cli.core.results.attributions import DROP, OPPOSITE, Attributions
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import option
 from nexplain_cli.render.lines import SCORE_WORDS, largest_first, likeliest, raw_value, singly
 from nexplain_cli.render.question import explained, row_question
+from nexplain_cli.render.spans import AGAINST_SCORE, DROP_HEADING
 from nexplain_cli.render.tables.page import COLUMN_WIDTH, Cell, Page, coloured, get_all, more
 from nexplain_cli.render.text import Digits
 
@@ -109,12 +111,26 @@ def _show_scores(
     total, largest = abs(scores).sum() or 1, max(map(abs, listed), default=0)
     is_sampled = row.errors is not None and row.errors.any()
     errors = [f"{error:.2g}" for error in row.errors[0, shown]] + [""] if row.errors is not None and is_sampled else []
+    drops = _drops(row, shown, digits)
     used = max([14, *(cell_len(line[0][0]) for line in lines)]) + 26 + 12 * len(blanks) + 9 * bool(errors)
+    used += (len(DROP_HEADING) + 2) * bool(drops)
     half = max(3, min(14, (page.screen.width - used) // 2 - 1))
     body: list[list[Cell]] = []
     for n, (cells, score, size) in enumerate(lines):
         bar = page.bar(score, largest, half, side=asked.side)
-        body.append([*cells, digits.signed(score), *errors[n : n + 1], f"{size / total:.1%}", bar])
+        body.append([*cells, digits.signed(score), *errors[n : n + 1], *drops[n : n + 1], f"{size / total:.1%}", bar])
     beneath = [[label, *blanks, end_digits.plain(values[0])] for label, values in sums]
-    headers = [*columns, SCORE_WORDS[row.metadata.command], *["std err"][: len(errors)], "share"]
+    headers = [*columns, SCORE_WORDS[row.metadata.command], *["std err"][: len(errors)]]
+    headers += [*[DROP_HEADING][: len(drops)], "share"]
     page.table([*headers, page.axis(asked, half)], [body, beneath], "b" + "r" * (len(headers) - 1) + "b")
+    if any(cell.endswith("!") for cell in drops):
+        page.line(f"! Deleting this {row.scored} alone has an effect {AGAINST_SCORE}.", "dim")
+
+
+def _drops(row: Attributions, shown: Array, digits: Digits) -> list[str]:
+    """Returns a cell for each line of scores, or none where no part was deleted."""
+    if row.drops is None or np.isnan(row.drops[0, shown]).all():
+        return []
+    parts = (row.parts[0][n] for n in shown)
+    cells = ["" if part[DROP] is None else digits.signed(part[DROP]) + " !"[part[OPPOSITE]] for part in parts]
+    return [*cells, ""]

@@ -26,7 +26,7 @@ class Example:
     given: tuple[Any, ...] = ()  # the rows to explain first, then any baseline or training rows
     aside: tuple[str, ...] = ()  # columns that are no features, such as the labels
     window: int | None = None
-    text_column: str | None = None
+    text_columns: tuple[str, ...] = ()
 
     @property
     def in_memory(self) -> list[Any]:

@@ -1,7 +1,7 @@
 """Telling from the data whether the function reads a table, texts or images."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from numbers import Real
 from pathlib import Path
@@ -25,6 +25,8 @@ from nexplain_cli.readers.tables.frames import is_sparse, is_tensor, plain
 
 
 def black_box(function: Callable[[Any], Any], example: Example, task: str | None) -> Model:
+    if len(example.text_columns) > 1:
+        return of_texts(function, _pairs(example), task)
     cells = _cells(example)
     if cells and all(map(is_picture, cells)):
         return _of_images(function, cells, task)
@@ -38,14 +40,25 @@ def black_box(function: Callable[[Any], Any], example: Example, task: str | None
 def _cells(example: Example) -> list[Any]:
     """Returns the cells of data that is one column, and none for a table or for one row with a number in it."""
     table, data = example.first("to learn what it takes"), example.in_memory[0]
-    if example.text_column is not None and (columns := columns_of(table)):
-        places = NameIndex(list(columns)).matches(example.text_column)
-        return list(list(columns.values())[places[0]]) if places else [""]  # the table's reader names what is missing
+    if example.text_columns and (columns := columns_of(table)):
+        return _column(columns, example.text_columns[0])
     if is_picture(data):
         return [data]
     data = data if is_tensor(data) or is_sparse(data) else plain(data)
     cells = list(data) if isinstance(data, list | tuple) or getattr(data, "ndim", 0) == 1 else []
     return [] if any(isinstance(cell, Real) and cell == cell for cell in cells) else cells
+
+
+def _pairs(example: Example) -> list[tuple[str, ...]]:
+    """Returns pairs to try the function on. The table's reader refuses those that are malformed."""
+    if columns := columns_of(table := example.first("to learn what it takes")):
+        table = zip(*(_column(columns, name) for name in example.text_columns[:2]), strict=False)
+    return [tuple(map(str, pair)) for pair in table if np.shape(pair) == (2,)] or [("", "")]
+
+
+def _column(columns: Mapping[str, Array], name: str) -> list[Any]:
+    places = NameIndex(list(columns)).matches(name)
+    return list(list(columns.values())[places[0]]) if places else [""]  # The table's reader names what is missing.
 
 
 def _of_images(function: Callable[[Any], Any], images: Sequence[Any], task: str | None) -> Model:

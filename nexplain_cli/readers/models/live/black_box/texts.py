@@ -1,9 +1,7 @@
-"""A function of a list of texts. A word is left out by deleting it."""
+"""A function of a list of texts, or of pairs. Its one layer reads their characters, so any text can reach it."""
 
-import re
-import threading
-from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -13,7 +11,7 @@ from nexplain_cli.core.medium import Encoded, Medium
 from nexplain_cli.core.model import Model
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.core.schema import Schema
-from nexplain_cli.core.segments import NO_PART, Part, Partition, Segmentation
+from nexplain_cli.core.segments import Segmentation
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.engine.walks import AuxInputs
 from nexplain_cli.errors import InputError, option
@@ -21,79 +19,55 @@ from nexplain_cli.media.text import TextMedium
 from nexplain_cli.readers.models.live.black_box.call import Call
 from nexplain_cli.readers.models.live.example import spread
 
-WORD = re.compile(r"\s*(\w+(?:['’]\w+)*|\S)\s*")  # with its spaces, so that the matches make up the text
 TEXTS_TRIED = 8
-GROWING = threading.Lock()
-
-
-@dataclass(eq=False)
-class Vocabulary:
-    """A number for each word met so far. 0 stands where one was deleted."""
-
-    words: list[str] = field(default_factory=lambda: [" "])
-    numbers: dict[str, int] = field(default_factory=dict)
-
-    def numbers_of(self, text: str) -> list[int]:
-        words = [match[0] for match in WORD.finditer(text)]
-        with GROWING:
-            for word in words:
-                if self.numbers.setdefault(word, len(self.words)) == len(self.words):
-                    self.words.append(word)
-        return [self.numbers[word] for word in words] or [0]
-
-    def texts(self, points: Array) -> list[str]:
-        lines = points.astype(np.intp).tolist()
-        texts = ("".join(self.words[number] for number in line) for line in lines)
-        return [text if all(line) else " ".join(text.split()) for text, line in zip(texts, lines, strict=True)]
+LEAST_LENGTH = 256
+END = -1  # It follows each text's characters.
+CODEC = ("utf-32-le", "surrogatepass")
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class WordMedium(TextMedium):
-    vocabulary: Vocabulary
-
-    part_kinds = ("word",)
+class CharacterMedium(TextMedium):
+    length: int = LEAST_LENGTH
 
     def sizes(self, rows: Rows) -> Array:
-        return np.array([len(numbers) for numbers in self._numbers(rows)])
+        """Lengths go by powers of four, so that the function gets few and large batches."""
+        needed = np.array([len(texts) + sum(map(len, texts)) for texts in rows.values])
+        return LEAST_LENGTH * 4 ** np.ceil(np.log2(np.maximum(needed / LEAST_LENGTH, 1)) / 2).astype(int)
 
     def around(self, inner: Medium) -> Medium:
-        return self
+        assert isinstance(inner, CharacterMedium)
+        return replace(self, length=inner.length)
 
     def unscaled(self, rows: Rows) -> Encoded:
-        return Encoded(np.array(self._numbers(rows), float), AuxInputs())
-
-    def own_baseline(self, name: str, rows: Rows) -> Array:
-        return np.zeros_like(self.unscaled(rows).points)
+        points = np.zeros((len(rows), self.length))
+        for line, texts in zip(points, rows.values, strict=True):
+            codes = np.concatenate([np.append(np.frombuffer(text.encode(*CODEC), "<i4"), END) for text in texts])
+            line[: len(codes)] = codes
+        return Encoded(points, AuxInputs())
 
     def by_step(self, count: int, width: int) -> Array:
         raise InputError(f"a black box has no vectors of words to take the mean of. Leave {option('baseline')} out.")
 
     def segmentations(self, rows: Rows) -> list[Segmentation]:
-        return list(map(_segmentation, rows.values[:, 0]))
-
-    def parts_of(self, row: Rows) -> tuple[Part, ...]:
-        return _segmentation(row.values[0, 0]).parts
-
-    def _numbers(self, rows: Rows) -> list[list[int]]:
-        if rows.values.shape[1] > 1:
-            raise InputError("a black box takes one text to a row. Join each pair, and split it in the function.")
-        return list(map(self.vocabulary.numbers_of, rows.values[:, 0]))
+        return list(map(self.divided, rows.split(1)))
 
 
-def _segmentation(text: str) -> Segmentation:
-    parts = tuple(
-        Part(match[1].casefold(), {"text": match[1], "start": match.start(1), "end": match.end(1)})
-        for match in WORD.finditer(text)
-    )
-    return Segmentation(Partition(np.arange(len(parts)) if parts else np.array([NO_PART]), len(parts)), parts)
+def of_texts(function: Callable[[Any], Any], data: Sequence[str | tuple[str, ...]], task: str | None) -> Model:
+    some = [data[place] for place in spread(len(data), TEXTS_TRIED)]
+    call = Call.tried(function, _decoded, some, len(some), task)
+    resize = partial(_at_length, call)
+    return call.described(replace(resize(LEAST_LENGTH), resize=resize))
 
 
-def of_texts(function: Callable[[Any], Any], texts: list[str], task: str | None) -> Model:
-    vocabulary, some = Vocabulary(), [texts[place] for place in spread(len(texts), TEXTS_TRIED)]
-    call = Call.tried(function, vocabulary.texts, some, len(some), task)
-    resize = partial(_at_length, call, WordMedium(Schema.of_texts(), vocabulary=vocabulary))
-    return call.described(replace(resize(1), resize=resize))
+def _at_length(call: Call, length: int) -> Model:
+    return Model.of(call.network(length), CharacterMedium(Schema.of_texts(), length=length))
 
 
-def _at_length(call: Call, inputs: Medium, length: int) -> Model:
-    return Model.of(call.network(length), inputs)
+def _decoded(points: Array) -> list[str | tuple[str, ...]]:
+    """Returns each row as a text, or as a pair of them."""
+    data: list[str | tuple[str, ...]] = []
+    for line in points.astype("<i4"):
+        ends = np.flatnonzero(line == END)
+        texts = [line[start:end].tobytes().decode(*CODEC) for start, end in zip([0, *ends + 1], ends, strict=False)]
+        data.append(texts[0] if len(texts) == 1 else tuple(texts))
+    return data
