@@ -27,12 +27,12 @@ class CommandLines(NamedTuple):
         return command.of(given | asked).command_line()
 
     def line_for_texts(self, command: type[Options], texts: Mapping[str, str], **asked: Any) -> str:
-        """Returns the command with one row in place of its input. A pair has no flag, so it is piped in as a table."""
+        """Returns the command with one row in place of its input. A pair is piped in as a table."""
         if command is not ExampleImportanceOptions:  # No file is left to read.
-            asked |= vars(TableReadingOptions(text_column=self.page.text_column if len(texts) > 1 else ()))
-            asked["train"] = None
+            asked |= vars(TableReadingOptions()) | {"train": None}
         if len(texts) == 1:
             return self.line(command, text=tuple(texts.values()), **asked)
+        asked |= {"text_column": tuple(texts), "context": None}
         table, delimiter = io.StringIO(), asked.get("delimiter", self.page.delimiter) or ","
         writer = csv.writer(table, delimiter=delimiter, lineterminator="\n", quoting=csv.QUOTE_ALL)
         writer.writerows([texts, texts.values()])

@@ -111,6 +111,8 @@ def _comparison(metadata: Metadata) -> str:
 def explained(row: Attributions) -> str:
     """Words what one row's scores add up to, with its class's probability."""
     text = f"the {row_question(row).subject}"
+    if row.metadata.quantity == "label-free" and row.metadata.schema.open_vocabulary:
+        text += ": its dot product with the whole text's"
     if row.probabilities is not None and row.metadata.quantity == "logit":
         text += f" (probability {row.probabilities[0]:.4g})"
     return text

@@ -80,6 +80,16 @@ def test_the_commands_of_an_edited_text_repeat_it(write, columns):
     assert (explanation["parts"], nearest["examples"]) == (found["explanation"]["parts"], found["examples"])
 
 
+def test_the_page_holds_a_text_beside_its_context():
+    with serving(*sample("reviews")[:2], "--text", "good cast", "--context", "dull", "--parts", "sentence") as url:
+        found = answer(url, row=0, method="shapley", target="positive", set=["context=Warm plot. Flat end."])
+    assert [part["text"] for part in found["explanation"]["parts"]] == ["Warm plot.", "Flat end."]
+    piped, line = found["commands"][0].split(" | ")
+    repeated = nexplain(*shlex.split(line)[1:], "--format", "json", stdin=shlex.split(piped)[2].encode()).json
+    scores = [[part["score"] for part in each["parts"]] for each in (found["explanation"], *repeated["explanations"])]
+    assert scores[0] == pytest.approx(scores[1])
+
+
 def test_the_best_other_class_is_the_likeliest_that_is_not_the_target():
     with serving(*sample("wine")) as url:
         for row in range(0, 30, 5):

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 from helpers import SAMPLES, nexplain
 from hub_models import write_model
@@ -186,6 +187,8 @@ def test_a_context_is_a_text_or_a_whole_file(write):
     given = nexplain(*asked, "--context", passage).json["explanations"]
     assert given[0]["texts"] == ["good", passage]
     assert nexplain(*asked, "--context", write("notes.md", passage + "\n")).json["explanations"] == given
+    assert nexplain(*asked, "--context", "-", stdin=passage.encode()).json["explanations"] == given
+    assert nx.contrib(REVIEWS, pd.Series({"u": "good"}), context="dull").to_frame().index.tolist() == ["u"]
     write("in/passage.txt", passage)
     assert nexplain(*asked, "--config", write("in/c.yaml", "context: passage.txt")).json["explanations"] == given
     assert nexplain(*asked, "--context", "notes.md", "--output", "notes.md").status == 2

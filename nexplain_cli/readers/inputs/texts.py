@@ -1,6 +1,8 @@
 """The options that only a model of text takes, and those that it cannot."""
 
 import os
+import sys
+from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 
@@ -31,15 +33,17 @@ def with_context(options: RunOptions) -> tuple[RunOptions, list[Path]]:
     if not isinstance(context, str | os.PathLike):
         raise InputError(f"{option('context')} is one text, or a file's path. {remedy}", "context")
     texts = [texts] if isinstance(texts, str) and is_text(texts) else texts
-    if np.ndim(texts := np.asarray(texts, object)) != 1 or len(options.text_column) == 1:
+    if np.asarray(texts, object).ndim != 1 or len(options.text_column) == 1:
         raise InputError(f"{option('context')} goes with texts that are given as they are. {remedy}", "context")
     is_file = not isinstance(context, str) or names_file(context) or not is_text(context)
     files = [Path(context)] if is_file else []
     for path in files:
-        with reading(path), path.open("rb") as file:
+        with reading(path), nullcontext(sys.stdin.buffer) if context == "-" else path.open("rb") as file:
             context = "\n".join(Lines(file, encoding=options.encoding).one_by_one())
-    pairs = [(text, context) for text in texts]
-    return replace(options, input=pairs, text_column=options.text_column or ("text", "context")), files
+    first, second, *_ = columns = options.text_column or ("text", "context")
+    has_index = hasattr(texts, "to_frame") and hasattr(texts, "index")
+    pairs = texts.to_frame(first).assign(**{second: context}) if has_index else [(text, context) for text in texts]
+    return replace(options, input=pairs, text_column=columns), files
 
 
 def with_text_options(model: Model, options: RunOptions) -> Model:

@@ -66,6 +66,7 @@ def coloured_texts(rows: Attributions, totals: Totals, about: str) -> Figure:
     key = axes.inset_axes((0, top + 4, 220, 7), transform=axes.transData)
     bar = canvas.colorbar(colours, key, orientation="horizontal", label=SCORE_WORDS[rows.metadata.command])
     key.set_xlim(DEEPEST * np.array(colours.get_clim()))
+    key.locator_params(axis="x", nbins=4)
     finish_key(bar, two_classes(rows.metadata))
     return canvas
 
@@ -91,6 +92,8 @@ def _set_in_lines(spans: list[Span]) -> Iterator[Placed]:
     for span in spans:
         for piece in re.findall(rf"\s+|\S{{1,{LONGEST_PIECE}}}", span.text):
             if piece.isspace():
+                if span.score is not None:  # A sentence is one band, since its words have no scores of their own.
+                    yield Placed(Span("", span.score), left - 0.5, SIZE / 5 + 1, line)
                 left += SIZE / 5
                 continue
             width = text_to_path.get_text_width_height_descent(piece, font, False)[0] + 2 * PAD

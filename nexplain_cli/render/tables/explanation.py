@@ -40,7 +40,8 @@ def _part_label(page: Page, row: Attributions, place: int) -> list[str]:
     if "box" in (part := row.parts[0][place]):
         return [page.start("x {0:g}-{2:g}, y {1:g}-{3:g}".format(*part["box"]), 26)]
     name = part["text"] if "text" in part else part["name"]
-    return [page.start(f"{name} ({part['column']})" if "column" in part else name, 26)]
+    is_of_either = "column" in part and row.settings.get("hold", "none") == "none"
+    return [page.start(f"{name} ({part['column']})" if is_of_either else name, 26)]
 
 
 def _labels(page: Page, row: Attributions, feature: int) -> list[str]:
