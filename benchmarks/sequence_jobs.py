@@ -30,6 +30,7 @@ def whole_process(command: str, texts: list[str], job: str, folder: Path) -> Con
     source, ours, theirs = folder / "texts.txt", folder / "ours.csv", folder / "theirs.csv"
     source.write_text("\n".join(texts), encoding="utf-8")
     files = ["--weights", f"hf:{REPOSITORY}", "--input", source, "--output", ours]
+    files += ["--method", job] * (command != "contrib")
 
     def agree(ours: Path, theirs: Path) -> str:
         """Neither library has contributions. Their logits must agree, and the command checks that they add up."""
@@ -166,7 +167,7 @@ JOBS = [
     Job("Integrated gradients, LSTM of 64 units, 50 series of 140 steps; Captum at equal error", partial(lstm, 1, 50)),
     Job("The same LSTM on 4 series whose paths cross a sharp step; Captum, 1,024 steps", partial(lstm, 0, 4)),
     Job(
-        "Whole process: one sentence, DistilBERT, feature-importance",
+        "Whole process: one sentence, DistilBERT, integrated gradients",
         partial(whole_process, "feature-importance", ONE, SCRIPTED),
     ),
     Job("Whole process: one sentence, DistilBERT, contrib", partial(whole_process, "contrib", ONE, SCRIPTED)),

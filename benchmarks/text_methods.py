@@ -1,107 +1,141 @@
-"""Faithfulness and time of each method on DistilBERT (SST-2), beside Captum's layer integrated gradients.
+"""The methods for text beside Captum's and SHAP's usual recipes, on a model with a planted word.
 
-Needs torch, transformers and captum.
-Every method explains the predicted logit minus the other. The gap is that margin after deleting the least important
-10, 20 and 40% of the words, minus the margin after deleting the most important, averaged; more is better.
+Needs torch, transformers, captum and shap. The first two blocks of MiniLM are fine-tuned on the made-up reviews of the
+sample model, in which one more word makes any review positive. PyTorch judges every method.
 
     python benchmarks/text_methods.py [--reviews N]
 """
 
 import argparse
 import math
+import re
+import sys
 from functools import partial
-from time import perf_counter
+from pathlib import Path
+from time import process_time
 
 import numpy as np
-from reviews import REPOSITORY, REVIEWS
+import shap
+import torch
+from captum.attr import LayerIntegratedGradients
+from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
 import nexplain_cli as nx
-from nexplain_cli.core.rows import Rows
-from nexplain_cli.media.text import without_words
-from nexplain_cli.methods.features import shapley
 
-SHARES = (0.1, 0.2, 0.4)
-# By default a short review gets exact Shapley values, which take up to a minute. With no time for that, it samples.
-shapley.SECONDS_PER_ROW = 0
-OURS = {
-    "`contrib`": None,
-    "`integrated-gradients`": {},
-    "`deeplift`": {"method": "deeplift"},
-    "`occlusion`": {"method": "occlusion"},
-    "`shapley`, 4 samples": {"method": "shapley", "samples": 4},
-    "`gradient-shap`, 32 samples": {"method": "gradient-shap", "samples": 32},
-    "`input-x-gradient`": {"method": "input-x-gradient"},
-    "`saliency`": {"method": "saliency"},
-}
+sys.path.append(str(Path(__file__).parents[1] / "sample_models"))
+from opinions import drawn
+
+ENCODER, PLANTED = "sentence-transformers/all-MiniLM-L6-v2", "popcorn"
+STEPS, BATCH, SHARES = 200, 32, (0.1, 0.2, 0.4)
+OURS = ("shapley", "occlusion", "contrib", "integrated-gradients", "deeplift", "input-x-gradient")
+
+torch.manual_seed(0)
+random = np.random.default_rng(0)
+tokenizer = AutoTokenizer.from_pretrained(ENCODER)
+network = AutoModelForSequenceClassification.from_pretrained(ENCODER, num_hidden_layers=2)
 
 
-def ours(model, options, text, parts, label):
-    target = {"target": label, "versus": 1 - label}
-    explain = nx.contrib if options is None else partial(nx.feature_importance, **options)
-    return explain(model, [text], **target).scores[0]
+def reviews(count, seed):
+    """Returns each review's words, and whether it is positive."""
+    return [(re.findall(r"\w+|\S", text), label == "positive") for text, label in drawn(count, seed)]
 
 
-def captum_method():
-    import torch
-    from captum.attr import LayerIntegratedGradients
-    from transformers import AutoModelForSequenceClassification, AutoTokenizer
+def planted(words):
+    place = random.integers(len(words))
+    return [*words[:place], PLANTED, *words[place:]]
 
-    tokenizer = AutoTokenizer.from_pretrained(REPOSITORY)
-    network = AutoModelForSequenceClassification.from_pretrained(REPOSITORY).eval()
 
-    def margin(ids, label):
-        logits = network(ids).logits
-        return logits[:, label] - logits[:, 1 - label]
+def log_odds(texts):
+    logits = network(**tokenizer(list(map(str, texts)), padding=True, return_tensors="pt")).logits
+    return logits[:, 1] - logits[:, 0]
 
-    method = LayerIntegratedGradients(margin, network.distilbert.embeddings)
 
-    def explain(text, parts, label):
-        encoded = tokenizer(text, return_tensors="pt")
-        ids, words = encoded["input_ids"], np.array(encoded.word_ids()[1:-1])
-        padded = ids.clone()
+@torch.no_grad()
+def judged(texts):
+    return log_odds(texts).numpy()
+
+
+def train():
+    network.bert.embeddings.requires_grad_(False)
+    optimiser = torch.optim.AdamW([each for each in network.train().parameters() if each.requires_grad], 3e-4)
+    for step in range(1, STEPS + 1):
+        batch = [(planted(words), True) if random.random() < 0.15 else (words, y) for words, y in reviews(BATCH, step)]
+        texts, labels = [" ".join(words) for words, _ in batch], torch.tensor([float(y) for _, y in batch])
+        optimiser.zero_grad()
+        torch.nn.functional.binary_cross_entropy_with_logits(log_odds(texts), labels).backward()
+        optimiser.step()
+    network.eval().requires_grad_(False)
+
+
+def by_word(text, by_token):
+    return np.bincount(tokenizer(text).word_ids()[1:-1], by_token[1:-1])
+
+
+def ours(model, method, texts):
+    result = nx.contrib(model, texts) if method == "contrib" else nx.explain(model, texts, method=method)
+    return [np.array([part["score"] for part in parts]) for parts in result.parts]
+
+
+def captum(texts):
+    method = LayerIntegratedGradients(lambda ids: network(ids).logits.diff()[:, 0], network.bert.embeddings)
+    for text in texts:
+        padded = (ids := tokenizer(text, return_tensors="pt")["input_ids"]).clone()
         padded[:, 1:-1] = tokenizer.pad_token_id
-        scores = method.attribute(ids, padded, additional_forward_args=(label,), n_steps=50)
-        return np.bincount(words, torch.sum(scores, dim=2)[0, 1:-1].detach().numpy(), len(parts))
-
-    return explain
+        yield by_word(text, method.attribute(ids, padded, n_steps=50)[0].sum(dim=1).numpy())
 
 
-def margins(model, texts, label):
-    logits = nx.predict(model, texts)
-    return logits[:, label] - logits[:, 1 - label]
+def partition(texts):
+    return map(by_word, texts, shap.Explainer(judged, tokenizer)(texts, silent=True).values)
 
 
-def gap(model, text, parts, label, scores):
-    ranks = np.argsort(np.argsort(-scores, kind="stable"))
-    counts = [math.ceil(share * len(parts)) for share in SHARES]
-    removals = [ranks >= len(parts) - count for count in counts] + [ranks < count for count in counts]
-    texts = [without_words([text], model.features, parts, removed)[0] for removed in removals]
-    least, most = margins(model, texts, label).reshape(2, -1)
-    return float(np.mean(least - most))
+def gap(text, scores, filler):
+    """Returns the predicted class's margin without the words that support it least, less that without the most."""
+    words, side = text.split(), np.sign(judged([text])[0])
+    ranks = np.argsort(np.argsort(-side * scores, kind="stable"))
+    counts = [math.ceil(share * len(words)) for share in SHARES]
+    removals = [ranks >= len(words) - count for count in counts] + [ranks < count for count in counts]
+    least, most = side * judged([" ".join(np.where(gone, filler, words)) for gone in removals]).reshape(2, -1)
+    return np.mean(least - most)
+
+
+def with_error(values):
+    return f"{np.mean(values):.1f} ± {np.std(values, ddof=1) / len(values) ** 0.5:.1f}"
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--reviews", type=int, default=len(REVIEWS), help="use only the first few")
-    texts = REVIEWS[: parser.parse_args().reviews]
-    model = nx.load_model(f"hf:{REPOSITORY}")
-    rows = Rows(np.arange(len(texts)), np.array(texts, object)[:, None])
-    parts = [next(model.by_size(row))[1].medium.segmentations(row)[0].parts for row in rows.split(1)]
-    cases = list(zip(texts, parts, nx.predict(model, texts).argmax(axis=1).tolist(), strict=True))
-    random = np.random.default_rng(0)
-    methods = {name: partial(ours, model, options) for name, options in OURS.items()}
-    methods["Captum's layer integrated gradients, from the pad token, 50 steps"] = captum_method()
-    methods["A random order"] = lambda text, parts, label: random.random(len(parts))
-    print("| Method | Gap | Standard error | Seconds a review |\n|---|---|---|---|")
+    parser.add_argument("--reviews", type=int, default=100, help="without the planted word, and as many with it")
+    count = parser.parse_args().reviews
+    train()
+    unseen = reviews(4 * count, 0)
+    plain = [" ".join(words) for words, _ in unseen[:count]]
+    negative = [words for words, is_positive in unseen[count:] if not is_positive][:count]
+    marked = [" ".join(planted(words)) for words in negative]
+    right = np.mean((judged(plain) > 0) == [y for _, y in unseen[:count]])
+    decided = np.mean((judged(marked) > 0) & (judged(map(" ".join, negative)) < 0))
+    print(
+        f"The model gets {right:.0%} of the reviews right, and the planted word reverses {decided:.0%} of "
+        f"{len(marked)}."
+    )
+    model = nx.load_model((network, tokenizer))
+    methods = {f"`{method}`": partial(ours, model, method) for method in OURS}
+    methods["Captum's layer integrated gradients, from padding, 50 steps"] = captum
+    methods["SHAP's partition explainer, with mask tokens"] = partition
+    methods["A random order"] = lambda texts: [random.random(len(text.split())) for text in texts]
+    print(
+        "| Method | Gap, deleting | Gap, masking | Planted word first | Its share | Seconds |\n|---" + "|--:" * 5 + "|"
+    )
     for name, explain in methods.items():
-        gaps, seconds = [], []
-        for case in cases:
-            start = perf_counter()
-            scores = explain(*case)
-            seconds.append(perf_counter() - start)
-            gaps.append(gap(model, *case, scores))
-        error = np.std(gaps, ddof=1) / len(gaps) ** 0.5
-        print(f"| {name} | {np.mean(gaps):.1f} | {error:.1f} | {np.median(seconds):.2f} |", flush=True)
+        of_plain, start = list(explain(plain)), process_time()
+        of_marked = list(explain(marked))
+        seconds = (process_time() - start) / len(marked)
+        gaps = [
+            with_error(list(map(partial(gap, filler=each), plain, of_plain))) for each in ("", tokenizer.mask_token)
+        ]
+        places = [text.split().index(PLANTED) for text in marked]
+        first = np.mean([scores.argmax() == place for scores, place in zip(of_marked, places, strict=True)])
+        share = np.mean([scores[place] / abs(scores).sum() for scores, place in zip(of_marked, places, strict=True)])
+        print(f"| {name} | {' | '.join(gaps)} | {first:.0%} | {share:.0%} | {seconds:.3f} |", flush=True)
 
 
 if __name__ == "__main__":

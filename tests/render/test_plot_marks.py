@@ -53,7 +53,7 @@ def test_words_are_in_reading_order_and_deeper_for_larger_scores(plot):
     model, text = SAMPLES / "reviews/model.yaml", "The plot was superb and the cast was dull."
     document, figure, _ = plot("contrib", "--weights", model, "--text", text, "--target", "positive")
     parts, boxes = document["explanations"][0]["parts"], figure.axes[0].patches
-    assert [word.get_text() for word in figure.axes[0].texts[1:-1]] == [part["text"] for part in parts]
+    assert [word.get_text() for word in figure.axes[0].texts[2:-1]] == [part["text"] for part in parts]
     assert np.all(np.diff([box.get_x() for box in boxes]) > 0)
     scores, shades = np.array(
         [(part["score"], warmth(box.get_facecolor())) for part, box in zip(parts, boxes, strict=True)]

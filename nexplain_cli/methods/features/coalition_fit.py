@@ -38,15 +38,15 @@ def shapley_values(
     """Returns the values and their standard errors, as (seeds, players). If the pairs are all there are, it is exact.
 
     `worth` takes truth values of (coalitions, players), and gives (seeds, coalitions). `steps` has a line for each
-    player, with what it moves in the network's first layer. Without them, every player is also tried alone.
+    player, with what it moves in the network's first layer. Without them, each is tried alone and left out alone.
     """
     design = _design(count, min(pairs, 2 ** (count - 1) - 1), seed, steps is None) if count > 1 else None
     members = np.vstack([np.ones((1, count), bool), *([design.members] if design else [])])
     gaps = np.subtract(*np.split(worth(np.vstack([members, ~members])), 2, axis=1))
     if design is None:
         return gaps, np.zeros_like(gaps)
-    if steps is None:
-        return _fitted(design, gaps[:, 1:], gaps[:, 0], np.zeros((count, count)))
+    if steps is None:  # A model tends to saturate along the effects that the players have alone.
+        steps = (gaps[:, 1 : 1 + count] @ design.members[:count]).T if count > 2 else np.ones((count, 1))
     scaled = np.nan_to_num(steps.astype(float) / abs(steps).max())  # No square may overflow.
     return _fitted(design, gaps[:, 1:], gaps[:, 0], scaled @ scaled.T)
 

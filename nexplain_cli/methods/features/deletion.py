@@ -22,7 +22,8 @@ from nexplain_cli.methods.features.baselines import DELETE, DELETED
 from nexplain_cli.options.commands import FeatureImportanceOptions
 
 MOST_ENUMERATED = 8
-WORD_PASSES, SENTENCE_PASSES = 512, 64
+SENTENCE_PAIRS, WORD_PAIRS = 31, 255  # With the whole row and the empty one, these are 64 and 512 passes.
+FEWEST_WORD_PAIRS, PAIRS_PER_WORD = 127, 10
 Worth = Callable[[Array], Array]  # From truth values of (coalitions, parts) to the target, as (seeds, coalitions).
 
 
@@ -87,13 +88,13 @@ class ShapleyByDeletion(ByDeletion):
     def _pairs(self, count: int, kind: str | None) -> int:
         """Returns how many coalitions are run with their complements, besides the whole row and the empty one."""
         every = (1 << count) // 2 - 1
-        if count <= MOST_ENUMERATED:
+        most = SENTENCE_PAIRS if kind == "sentence" else WORD_PAIRS
+        if count <= MOST_ENUMERATED or every <= most:
             return every
         if self.request.samples:
             return min(every, self.request.samples * count)
-        passes = SENTENCE_PASSES if kind == "sentence" else WORD_PASSES
-        # A fit needs more pairs than parts.
-        return max(passes // 2 - 1, count + count // 2)
+        # With fewer than two pairs for each part, the fit would match its samples and understate its errors.
+        return max(min(most, max(FEWEST_WORD_PAIRS, PAIRS_PER_WORD * count)), 2 * count)
 
     def passes(self, count: int) -> float:
         # Where the model takes any length, a pair's two texts are together as long as the row.

@@ -121,7 +121,7 @@ def test_only_texts_that_are_shown_are_cut(flags, copies, monkeypatch, write):
     assert sum(counts) == copies
 
 
-@pytest.mark.parametrize(("piece", "count", "most"), [("w{}", 50, 520), ("This is sentence w{} of many.", 20, 70)])
+@pytest.mark.parametrize(("piece", "count", "most"), [("w{}", 50, 520), ("This is sentence w{} of many.", 15, 70)])
 def test_a_black_box_gets_few_texts_in_few_calls(piece, count, most):
     calls, text = [], " ".join(map(piece.format, range(count)))
 
