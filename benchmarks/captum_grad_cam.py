@@ -1,4 +1,4 @@
-"""What a user would write in place of `--method grad-cam`: captum_grad_cam.py REPOSITORY PHOTO."""
+"""What a user would write in place of the default map: captum_grad_cam.py REPOSITORY PHOTO."""
 
 import sys
 

@@ -1,6 +1,6 @@
-"""Time and memory for ResNet-50 on one photograph, beside PyTorch and Captum, and for ResNet-18 on its copies.
+"""Time and memory on one photograph, beside PyTorch and Captum, and for ResNet-18 on its copies.
 
-python benchmarks/image_cost.py PHOTO [--only processes|integral|folders|gradient ...]
+python benchmarks/image_cost.py PHOTO [--only processes|folders|gradient ...]
 """
 
 import argparse
@@ -37,33 +37,28 @@ def run(*arguments: object) -> Run:
     return Run(time.perf_counter() - started, usage.ru_maxrss * 1024 / 1e6, output)
 
 
-def explained(path: Path | str, command: str = "feature-importance", repository: str = REPOSITORY) -> list[object]:
-    return ["-m", "nexplain_cli", command, "--weights", f"hf:{repository}", "--input", path, "--format", "json"]
+def explained(path: Path | str, repository: str = REPOSITORY) -> list[object]:
+    arguments = ["--weights", f"hf:{repository}", "--input", path, "--format", "json"]
+    return ["-m", "nexplain_cli", "feature-importance", *arguments]
 
 
 def whole_processes(photo: Path) -> None:
     jobs = {
-        "`contrib`": explained(photo, "contrib"),
-        "`grad-cam`": [*explained(photo), "--method", "grad-cam", "--target", "predicted"],
-        "Captum's `LayerGradCam`": [CAPTUM, REPOSITORY, photo],
+        "ResNet-50, the default": explained(photo),
+        "ResNet-50, Captum's `LayerGradCam`": [CAPTUM, REPOSITORY, photo],
+        "ViT-B/16, the default": explained(photo, "google/vit-base-patch16-224"),
     }
     rounds = [[run(*arguments) for arguments in jobs.values()] for _ in range(ROUNDS)]
     best = dict(zip(jobs, map(min, zip(*rounds, strict=True)), strict=True))
-    _, ours, theirs = best.values()
-    scores = [part["score"] for part in json.loads(ours.output)["explanations"][0]["parts"]]
-    agreement = within(1e-3)(scores, json.loads(theirs.output))
+    ours, theirs, _ = best.values()
+    # Behind a mean pool, Grad-CAM is the positive part of the same map of the predicted logit.
+    (explanation,) = json.loads(run(*explained(photo), "--target", "predicted").output)["explanations"]
+    agreement = within(1e-3)([max(part["score"], 0) for part in explanation["parts"]], json.loads(theirs.output))
     print("| Whole process | Seconds | Peak MB |\n|---|---|---|")
     for title, each in best.items():
         print(f"| {title} | {each.seconds:.3g} | {each.megabytes:,.0f} |")
-    print(f"\nGrad-CAM is {theirs.seconds / ours.seconds:.2g} times as fast as Captum's, and differs by {agreement}.")
-
-
-def integral(photo: Path) -> None:
-    seconds, megabytes, output = run(*explained(photo))
-    settings = json.loads(output)["settings"]
     print(
-        f"The default integral takes {seconds:.3g} s and {megabytes:,.0f} MB. With {settings['samples']} segments, its "
-        f"estimated error is {settings['integral_error']:.1%}."
+        f"\nThe default is {theirs.seconds / ours.seconds:.2g} times as fast as Captum's, and differs by {agreement}."
     )
 
 
@@ -110,7 +105,7 @@ def gradients(_: Path) -> None:
 
 
 if __name__ == "__main__":
-    jobs = {"processes": whole_processes, "integral": integral, "folders": folders, "gradient": gradients}
+    jobs = {"processes": whole_processes, "folders": folders, "gradient": gradients}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("photo", type=Path)
     parser.add_argument("--only", choices=jobs, action="append")

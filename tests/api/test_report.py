@@ -158,7 +158,7 @@ def test_every_warning_and_notice_is_listed_once(write, undrawn):
             ["--label", "sentiment"],
             ["compared with mask tokens", "Accuracy", "Principal reasons"],
         ),
-        ("shapes", "test", [], ["where the model last has positions", "Accuracy 100.0%", "predicted: cross"]),
+        ("shapes", "test", [], ["a blurred copy", "Accuracy 100.0%", "predicted: cross"]),
         ("pump", "test.csv", ["--sequence", "run", "--id", "time", "--label", "state"], ["pressure", "Accuracy"]),
         ("digits", "test.csv", ["--label", "digit"], ["the reconstruction error", "predicts no label"]),
     ],
