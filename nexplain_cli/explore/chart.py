@@ -33,4 +33,5 @@ def _about_base(result: Attributions, has_baseline: bool) -> str:
     if has_baseline:
         return "The base is the model's result for what the row is compared with."
     others = ", the positions and the special tokens" * result.metadata.schema.open_vocabulary
+    others += ", and from any class token's own terms" * ("grid" in result.settings)
     return f"The base comes from the biases{others}." * result.metadata.complete

@@ -99,7 +99,7 @@ def _comparison(metadata: Metadata) -> str:
     if "compared_with" in settings:
         return f"compared with {settings['compared_with']}"
     if metadata.method == "cam" or (metadata.command == "contrib" and "grid" in settings):
-        return "split where the model last has positions"
+        return "split by region"
     if metadata.command == "contrib":
         inputs = "units" if "at" in settings else "embeddings" if metadata.schema.open_vocabulary else None
         return f"counted from {inputs} of zero" if inputs else "counted from inputs of zero after any scaler"

@@ -71,12 +71,12 @@ def test_the_options_that_choose_the_method_and_the_parts():
     by_pixel = nx.contrib(MODEL, RING, parts="pixel").scores.reshape(2, 16, 2, 16).sum(axis=(1, 3))
     np.testing.assert_allclose(nx.contrib(MODEL, RING, patch=16).scores[0], by_pixel.ravel())
     assert not np.allclose(by_pixel.ravel(), quarters)
-    assert nx.explain(MODEL, RING, method="cam", at=0).settings["grid"] == [32, 32]
+    assert nx.explain(MODEL, RING, method="cam", at="maps").parts == cam.parts
 
 
 def test_refusals():
     nexplain("feature-importance", *sample("wine"), "--method", "cam").refused("convolution", "deeplift")
-    nexplain("feature-importance", *sample("shapes", "test"), "--method", "cam", "--at", -1).refused("no feature maps")
+    nexplain("feature-importance", *sample("shapes", "test"), "--method", "cam", "--at", 1).refused("no feature maps")
 
 
 @pytest.mark.parametrize("options", [["contrib"], ["contrib", "--parts", "patch"], ["feature-importance"]])
@@ -89,8 +89,8 @@ def test_drift_asks_for_the_cells_or_the_patches_of_its_summary(write, options):
 
 
 def test_the_report_and_evaluate_follow(tmp_path):
-    nx.report(MODEL, SHAPES / "test", "report.html")
-    assert "where the model last has positions" in (tmp_path / "report.html").read_text()
+    nx.report(MODEL, SHAPES / "test", tmp_path / "report.html")
+    assert "split by region" in (tmp_path / "report.html").read_text()
     ranked = nx.evaluate(MODEL, SHAPES / "test", method=["cam"])
     shifts = {result["method"]: result["mean_shift"] for result in ranked.results}
     assert shifts["cam"] > 1.2 * shifts["random"] and ranked.settings["baseline"] == "blur"
