@@ -13,7 +13,7 @@ from nexplain_cli.core.model import Model
 from nexplain_cli.core.results.findings import Offenders, Verdict
 from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.core.rows import Rows
-from nexplain_cli.core.words import INSIDE_WORD
+from nexplain_cli.core.words import is_inside_word
 from nexplain_cli.errors import InputError, listed, quoted
 from nexplain_cli.methods.cost import Progress
 from nexplain_cli.methods.prediction import predictions
@@ -31,7 +31,7 @@ class Words:
         found: dict[int, int] = {}
         taken: set[int] = set()
         for start, end in (match.span() for pattern in self._patterns for match in pattern.finditer(text)):
-            is_whole = not INSIDE_WORD.match(text, start) and not INSIDE_WORD.match(text, end)
+            is_whole = not is_inside_word(text, start) and not is_inside_word(text, end)
             if is_whole and taken.isdisjoint(range(start, end)):
                 found[start] = end
                 taken.update(range(start, end))

@@ -2,30 +2,44 @@
 
 from bisect import bisect_right
 from collections.abc import Sequence
-
-import regex
+from functools import cache
+from typing import Any
 
 Span = tuple[int, int]  # The start and the end of some characters.
 
 _UNSPACED = r"[\p{scx=Han}\p{scx=Hiragana}\p{scx=Katakana}\p{Line_Break=Complex_Context}]"
 _RUN = rf"(?:(?!{_UNSPACED})(?=[\p{{L}}\p{{N}}\xad])\X)+"  # \X is a character with its marks, or an emoji sequence.
-WORD = regex.compile(rf"{_RUN}|(?=\S)\X")  # In a script without spaces, a word may begin at any character.
-WORD_OR_CONTRACTION = regex.compile(rf"{_RUN}(?:['’_]{_RUN})*|(?=\S)\X")
+WORD = rf"{_RUN}|(?=\S)\X"  # In a script without spaces, a word may begin at any character.
+WORD_OR_CONTRACTION = rf"{_RUN}(?:['’_]{_RUN})*|(?=\S)\X"
 _LETTER = rf"(?!{_UNSPACED})[\p{{L}}\p{{M}}\p{{N}}]"
-INSIDE_WORD = regex.compile(rf"(?<={_LETTER}){_LETTER}|(?<=\S)\p{{M}}")  # No word begins where this matches.
-MARKS = regex.compile(r"\p{Grapheme_Cluster_Break=Extend}*")
+INSIDE_WORD = rf"(?<={_LETTER}){_LETTER}|(?<=\S)\p{{M}}"
+MARKS = r"\p{Grapheme_Cluster_Break=Extend}*"
 
 _CLOSER = r"""["'\p{Close_Punctuation}\p{Final_Punctuation}]"""
 _TITLE = r"\b(?:(?i:mrs?|ms|dr|prof|st|mt|jr|sr|vs|cf|fig|e\.g|i\.e)|(?!I)\p{Lu})|^\d+"
-SENTENCE_END = regex.compile(
-    rf"""
+SENTENCE_END = rf"""(?mx)
     (?![.!?])\p{{Sentence_Terminal}} (?:\p{{Sentence_Terminal}}|{_CLOSER})*  # Other scripts' stops need no space.
-    | (?<![.!?…]) (?!(?<={_TITLE})\.) [.!?…]++ {_CLOSER}*+ (?=[\s<])  # A title, an initial or a list's number goes on.
+    | (?<![.!?…]) (?!\.(?<=(?:{_TITLE})\.))  # A title, an initial or a list's number goes on.
+      [.!?…]++ {_CLOSER}*+ (?=[\s<])
       (?!(?<=\.\p{{L}}\.|\betc\.|\.\.|…|{_CLOSER}) \s+\p{{Ll}})  # So do these, before a small letter.
     | \n (?![ \t]*\p{{Ll}})
-    """,
-    regex.VERBOSE | regex.MULTILINE,
-)
+"""
+
+
+@cache
+def _compiled(pattern: str) -> Any:
+    import regex  # A command on a table starts sooner without it.
+
+    return regex.compile(pattern)
+
+
+def words_in(text: str) -> list[Span]:
+    """Returns the words of a text that has no tokenizer. A contraction is one word."""
+    return [match.span() for match in _compiled(WORD_OR_CONTRACTION).finditer(text)]
+
+
+def is_inside_word(text: str, place: int) -> bool:
+    return bool(_compiled(INSIDE_WORD).match(text, place))
 
 
 def grouped(text: str, tokens: Sequence[Span], kind: str) -> tuple[list[int], list[Span]]:
@@ -40,9 +54,9 @@ def grouped(text: str, tokens: Sequence[Span], kind: str) -> tuple[list[int], li
         ]
     read = (tokens[0][0], max(end for _, end in tokens)) if tokens else (0, 0)
     if kind == "word":
-        starts = [match.start() for match in WORD.finditer(text, *read)]
+        starts = [match.start() for match in _compiled(WORD).finditer(text, *read)]
     else:
-        starts = [match.end() for match in SENTENCE_END.finditer(text, *read)]
+        starts = [match.end() for match in _compiled(SENTENCE_END).finditer(text, *read)]
     owners: list[int] = []
     parts: list[Span] = []
     for place, (start, end) in enumerate(trimmed):
@@ -51,7 +65,7 @@ def grouped(text: str, tokens: Sequence[Span], kind: str) -> tuple[list[int], li
                 start, earlier = parts.pop()
                 end = max(end, earlier)
             # A tokenizer that strips accents leaves the last ones out of its spans.
-            parts.append((start, end + len(MARKS.findall(text, end, end + 32)[0])))
+            parts.append((start, _compiled(MARKS).match(text, end).end()))
             owners += [len(parts) - 1] * (place + 1 - len(owners))
     return owners + owners[-1:] * (len(tokens) - len(owners)), parts
 

@@ -11,7 +11,7 @@ from nexplain_cli.core.diagnostics import Diagnostic
 from nexplain_cli.core.medium import Encoded, Medium
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.core.segments import NO_PART, Part, Partition, Segmentation
-from nexplain_cli.core.words import INSIDE_WORD, WORD_OR_CONTRACTION, Span, grouped
+from nexplain_cli.core.words import Span, grouped, is_inside_word, words_in
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.engine.graph import Graph
 
@@ -65,8 +65,7 @@ class TextMedium(Medium):
 
     def token_spans(self, row: Rows) -> list[tuple[int | None, Span]]:
         """Returns for each token of one row which text it comes from, if any, and where it lies there."""
-        matches = map(WORD_OR_CONTRACTION.finditer, row.values[0])
-        return [(which, match.span()) for which, own in enumerate(matches) for match in own]
+        return [(which, span) for which, text in enumerate(row.values[0]) for span in words_in(text)]
 
     def _divided(self, texts: Array, tokens: list[tuple[int | None, Span]], kind: str) -> Segmentation:
         owners, parts = np.full(len(tokens), NO_PART), list[Part]()
@@ -266,8 +265,8 @@ def without_words(texts: Iterable[str], columns: Sequence[str], parts: Sequence[
                 continue
             piece, done = text[done : part.place["end"]], part.place["end"]
             if not is_removed:
-                would_join = after_gap and INSIDE_WORD.match(kept + piece, len(kept))
-                kept += piece.lstrip() if after_gap and not kept else " " * bool(would_join) + piece
+                would_join = after_gap and is_inside_word(kept + piece, len(kept))
+                kept += piece.lstrip() if after_gap and not kept else " " * would_join + piece
             after_gap = is_removed
         shorter.append(kept + text[done:])
     return shorter

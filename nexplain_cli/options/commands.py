@@ -102,7 +102,7 @@ class ReportOptions(ChangeOptions, TrainOptions, InputOptions):
         Group.METHOD,
         Word(REPORT_METHODS),
         "How features are scored.",
-        default_text="as in feature-importance; to rank slow integrals, deeplift",
+        default_text="as in feature-importance; to rank slow models, deeplift",
     )
     baseline: Any = shared.BASELINE
     proof_seconds: float = _proof_seconds(1.0)

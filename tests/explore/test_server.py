@@ -67,6 +67,7 @@ def answer(url, **question):
 def test_the_commands_of_an_edited_text_repeat_it(write, columns):
     table = Path(write("x.csv", "key;a;b;y\nk;dull plot;good cast;negative\nl;warm;flat;positive\n")).absolute()
     flags = ["--input", table, "--train", table, "--id", "key", "--label", "y", "--delimiter", ";"]
+    flags += ["--hold", "b"] * (len(columns) > 1)
     with serving(*sample("reviews")[:2], *flags, *(f"--text-column={name}" for name in columns)) as url:
         found = answer(url, row=0, method="deeplift", target="positive", set=['a=It\'s "great", not slow'])
 

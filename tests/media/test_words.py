@@ -11,6 +11,7 @@ from text_models import WORDS, text_model, token_model
 from tokenizers import Tokenizer, models, normalizers, pre_tokenizers
 
 import nexplain_cli as nx
+from nexplain_cli.api.report import ranking
 from nexplain_cli.core.results.attributions import Attributions
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.media.text import TextMedium
@@ -124,13 +125,20 @@ def test_a_summary_and_a_gate_stay_with_words(bert, write):
     assert nexplain("check", gate, *asked[1:]).status == 1
 
 
+def test_a_report_ranks_words_but_shows_a_long_text_by_sentence(bert, monkeypatch):
+    monkeypatch.setattr(ranking, "MOST_SECONDS", 0)
+    report = nx.report(bert, [LONG], target="yes")
+    assert (report.importance.metadata.method, report.importance.scored) == ("deeplift", "word")
+    assert (report.cases[0].explanation.method, report.cases[0].explanation.scored) == ("shapley", "sentence")
+
+
 def test_a_summary_shows_a_rare_word_that_pulls_hard():
     texts = ["The film was good."] * 9 + ["The film was awful."]
     asked = ["contrib", "--weights", REVIEWS, *(word for text in texts for word in ("--text", text)), "--summary"]
-    ranking, pulls = nexplain(*asked, "--top", "1").out.split("pulls hardest")
+    ranked, pulls = nexplain(*asked, "--top", "1").out.split("pulls hardest")
     score = nx.contrib(REVIEWS, texts[-1:]).parts[0][3]["score"]
     (line,) = (line.split() for line in pulls.splitlines() if line.startswith("awful"))
-    assert "awful" not in ranking and "good" in pulls
+    assert "awful" not in ranked and "good" in pulls
     assert line[1] == "1" and float(line[2]) == pytest.approx(score, abs=0.01)
 
 

@@ -19,6 +19,7 @@ from nexplain_cli.options.commands import FeatureImportanceOptions, ReportOption
 from nexplain_cli.render.plots.figures import Sample
 
 SECONDS, FEWEST_ROWS = 30, 20  # by the estimate of the arithmetic, which is the same on every run
+MOST_SECONDS = 300  # for the fewest rows; deleting the words of long texts takes far longer
 REASONS = 3
 
 
@@ -38,10 +39,14 @@ class Explainers:
         if self.for_cases.target.count > 1:
             raise InputError(f"a report explains one target. Name it with {option('target')}.")
         # The estimate is sound only for tables: attention, gates and pooling make an integral far longer.
-        quick = _affordable(self.for_cases) if model.medium.has_free_columns else FEWEST_ROWS
-        is_slow = len(rows) > quick and given.method is None and method == "integrated-gradients"
-        self._for_all = explainer("deeplift" if is_slow else method, model=model.for_ranking())
-        self._rows = at_most(rows, _affordable(self._for_all), given.seed)
+        quick = _affordable(self.for_cases, rows) if model.medium.has_free_columns else FEWEST_ROWS
+        is_slow = len(rows) > quick and method == "integrated-gradients"
+        self._for_all = explainer(method, model=model.for_ranking())
+        least = min(len(rows), FEWEST_ROWS) * self._for_all.seconds_for(lambda: next(iter(rows)))
+        is_slow |= method == "shapley" and least > MOST_SECONDS
+        if is_slow and given.method is None and not model.is_black_box:
+            self._for_all = explainer("deeplift", model=model.for_ranking())
+        self._rows = at_most(rows, _affordable(self._for_all, rows), given.seed)
         self._for_all.refuse_if_too_costly(len(self._rows), lambda: next(iter(self._rows)))
         self._for_all.metadata = described(self._for_all, group_by=given.group_by)
         reasons = given.reasons or (REASONS if model.medium.gives_reasons and model.task != "encoder" else None)
@@ -73,8 +78,8 @@ def _target(run: Run, options: ReportOptions) -> str | None:
     return outputs[0]
 
 
-def _affordable(explainer: Explainer) -> int:
-    return max(FEWEST_ROWS, int(SECONDS / explainer.seconds_per_row))
+def _affordable(explainer: Explainer, rows: RowStore) -> int:
+    return max(FEWEST_ROWS, int(SECONDS / explainer.seconds_for(lambda: next(iter(rows)))))
 
 
 def at_most(rows: RowStore, count: int, seed: int) -> RowStore:

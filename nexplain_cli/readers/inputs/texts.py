@@ -2,8 +2,8 @@
 
 import os
 import sys
-from contextlib import nullcontext
 from dataclasses import replace
+from io import BufferedReader, BytesIO
 from pathlib import Path
 
 import numpy as np
@@ -26,19 +26,20 @@ def is_text(given: str) -> bool:
 
 def with_context(options: RunOptions) -> tuple[RunOptions, list[Path]]:
     """Returns the options with the context as each row's second text, and its file if it has one."""
-    context, texts = options.context, options.input
+    context = options.context
     if context is None:
         return options, []
     remedy = f"For other pairs, give a table, and name its two columns with {option('text_column')}."
     if not isinstance(context, str | os.PathLike):
         raise InputError(f"{option('context')} is one text, or a file's path. {remedy}", "context")
-    texts = [texts] if isinstance(texts, str) and is_text(texts) else texts
+    texts: Any = [options.input] if isinstance(options.input, str) and is_text(options.input) else options.input
     if np.asarray(texts, object).ndim != 1 or len(options.text_column) == 1:
         raise InputError(f"{option('context')} goes with texts that are given as they are. {remedy}", "context")
     is_file = not isinstance(context, str) or names_file(context) or not is_text(context)
     files = [Path(context)] if is_file else []
     for path in files:
-        with reading(path), nullcontext(sys.stdin.buffer) if context == "-" else path.open("rb") as file:
+        with reading(path):
+            file = BufferedReader(BytesIO(sys.stdin.buffer.read() if context == "-" else path.read_bytes()))
             context = "\n".join(Lines(file, encoding=options.encoding).one_by_one())
     first, second, *_ = columns = options.text_column or ("text", "context")
     has_index = hasattr(texts, "to_frame") and hasattr(texts, "index")
