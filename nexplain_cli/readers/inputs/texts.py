@@ -5,6 +5,7 @@ import sys
 from dataclasses import replace
 from io import BufferedReader, BytesIO
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
