@@ -23,7 +23,8 @@ def default_method(model: Model, options: FeatureImportanceOptions) -> str:
     if model.is_black_box or options.interactions or is_by_deletion:
         return "shapley"
     is_plain = all(given is None for given in (options.baseline, options.samples, options.at))
-    return "cam" if is_plain and splits_by_cell(model) else "integrated-gradients"
+    is_of_a_unit = options.layer is not None and options.target is not None  # It may have just one cell.
+    return "cam" if is_plain and not is_of_a_unit and splits_by_cell(model) else "integrated-gradients"
 
 
 def deletes(model: Model, options: FeatureImportanceOptions) -> bool:

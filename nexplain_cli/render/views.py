@@ -108,8 +108,8 @@ class SeriesViews(Views):
     def figure(self, kept: Attributions, totals: Totals, top: int, summary: bool, about: str) -> "Figure":
         from nexplain_cli.render.plots.series import MOST_ROWS, mean_over_time, over_time
 
-        # A result by part that was loaded from a file has no steps to draw.
-        if (series := self.schema.series) and not self.schema.groups:
+        # A result by part that was loaded from a file has no steps to draw, and a layer's cells are not steps.
+        if (series := self.schema.series) and not self.schema.groups and totals.metadata.scored != "patch":
             if not summary and totals.row_count <= MOST_ROWS:
                 return over_time(kept, totals, series, about)
             if not self.by_part:

@@ -64,7 +64,7 @@ def test_the_options_that_choose_the_method_and_the_parts():
     cam = nx.explain(MODEL, RING)
     assert (cam.method, cam.settings["grid"]) == ("cam", [16, 16])
     assert nx.contrib(MODEL, RING).parts == cam.parts
-    for options in ({"baseline": "blur"}, {"samples": 4}, {"at": 0}):
+    for options in ({"baseline": "blur"}, {"samples": 4}, {"at": 0}, {"layer": "maps", "target": 300}):
         assert nx.explain(MODEL, RING, **options).method == "integrated-gradients"
     quarters = nx.explain(MODEL, RING, patch=16).scores
     np.testing.assert_allclose(quarters[0], cam.scores.reshape(2, 8, 2, 8).sum(axis=(1, 3)).ravel())
@@ -72,6 +72,15 @@ def test_the_options_that_choose_the_method_and_the_parts():
     np.testing.assert_allclose(nx.contrib(MODEL, RING, patch=16).scores[0], by_pixel.ravel())
     assert not np.allclose(by_pixel.ravel(), quarters)
     assert nx.explain(MODEL, RING, method="cam", at="maps").parts == cam.parts
+
+
+def test_a_series_of_any_length_has_its_own_cells(write):
+    layers = "[{type: conv, weights: [[[1]], [[2]]], channels: last}, {type: global_average_pool, channels: last}]"
+    model = write("m.yaml", f"input_shape: [null, 1]\ntask: regression\nlayers: {layers}")
+    rows = write("rows.csv", "run,x\n" + "a,1\n" * 8 + "b,2\n" * 11)
+    cam = nx.explain(model, rows, sequence="run", method="cam")
+    assert [[part["score"] for part in parts] for parts in cam.parts] == [[3 / 7] * 7, pytest.approx([0.6] * 10)]
+    assert "cell 9" in [label.get_text() for label in cam.plot().axes[0].get_yticklabels()]
 
 
 def test_refusals():
