@@ -403,6 +403,11 @@ def test_a_text_is_edited_and_stays_text(browser, monkeypatch):
             expected = explanation(*explain)
             assert page.texts(".word > span") == [part["text"] for part in expected["parts"]]
             assert "".join(page.texts(".word > span")) == typed.replace(" ", "")
+            leading = sorted(expected["parts"], key=lambda part: -abs(part["score"]))[:5]
+            drops = list(map(float, page.texts("#drops tbody td:nth-child(3)")))
+            assert drops == pytest.approx([part["drop_if_deleted"] for part in leading], rel=1e-2)
+            marks = page.texts("#drops tbody td:nth-child(4)")
+            assert list(map(bool, marks)) == [part["opposite_sign"] for part in leading]
             shown = [float(text.replace("\N{MINUS SIGN}", "-")) for text in page.texts(".word small")]
             scores = np.array([part["score"] for part in expected["parts"]])
             np.testing.assert_allclose(shown, scores, atol=abs(scores).max() / 100)

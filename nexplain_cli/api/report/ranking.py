@@ -43,7 +43,7 @@ class Explainers:
         is_slow = len(rows) > quick and method == "integrated-gradients"
         self._for_all = explainer(method, model=model.for_ranking())
         least = min(len(rows), FEWEST_ROWS) * self._for_all.seconds_for(lambda: next(iter(rows)))
-        is_slow |= method == "shapley" and least > MOST_SECONDS
+        is_slow |= method == "shapley" and given.baseline is None and least > MOST_SECONDS
         if is_slow and given.method is None and not model.is_black_box:
             self._for_all = explainer("deeplift", model=model.for_ranking())
         self._rows = at_most(rows, _affordable(self._for_all, rows), given.seed)
