@@ -11,6 +11,7 @@ from nexplain_cli.render.text import row_title, shortened
 
 LONGEST_NAME = 60
 EACH_ROWS_OWN = ("other class", "predicted class")
+EACH = {"entities": "each entity's type"}  # By its name, a ragged target's words for all its explanations.
 SUBJECTS = {
     "output": "output {target}",
     "logit": "logit of {target}",
@@ -76,6 +77,9 @@ def row_question(rows: Attributions, index: int = 0) -> Question:
 def overall_question(result: Attributions | Totals, target: str | None = None) -> Question:
     """Words the question of many rows, or of one of their targets."""
     metadata, versus = result.metadata, result.metadata.settings.get("versus")
+    if metadata.ragged:
+        own = metadata.settings["target"]
+        return question(metadata, EACH.get(own, own), versus)
     first, *others = dict.fromkeys([target] if target else result.targets)
     if others or (isinstance(result, Totals) and result.mixed):
         first = "each row's predicted class" if metadata.settings["target"] == "predicted" else "each class"

@@ -136,7 +136,7 @@ class TextViews(Views):
     def figure(self, kept: Attributions, totals: Totals, top: int, summary: bool, about: str) -> "Figure":
         from nexplain_cli.render.plots.words import MOST_TEXTS, coloured_texts
 
-        if summary or totals.row_count > MOST_TEXTS:
+        if summary or totals.rows_explained > MOST_TEXTS:
             return super().figure(kept, totals, top, summary, about)
         return coloured_texts(kept.take(slice(MOST_TEXTS)), totals, about)
 

@@ -86,6 +86,10 @@ def test_ragged_explanations_are_collected_summed_up_and_saved(monkeypatch, tagg
     np.testing.assert_array_equal(found.inputs, ROWS.values[expected.rows])
     means = sorted(abs(expected.scores).mean(axis=0), reverse=True)
     assert [entry["mean_abs"] for entry in found.summary()] == pytest.approx(means)
+    signed = {entry["feature"]: entry["mean"] for entry in found.summary()}
+    assert [signed[name] for name in found.features] == pytest.approx(expected.scores.mean(axis=0))
+    assert {entry["target"] for entry in found.summary()} == {"tagged"}
+    assert (found.totals.row_count, found.totals.rows_explained) == (len(found), len(set(found.rows)))
 
 
 class Positive(UnitTarget):

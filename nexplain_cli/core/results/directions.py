@@ -44,7 +44,7 @@ class Directions:
 
     @np.errstate(all="ignore")
     def add(self, block: Explanations) -> None:
-        for target, places in by_group(block.targets):
+        for target, places in by_group(block.common_targets):
             self._targets[target].add(block.take(places))
 
     @np.errstate(all="ignore")

@@ -37,7 +37,7 @@ class Explanations(ArrayResult):
 
     @property
     def integral_error(self) -> float:
-        return 0.0 if self.integral_errors is None else float(self.integral_errors.max())
+        return 0.0 if self.integral_errors is None else float(self.integral_errors.max(initial=0))
 
     @cached_property
     def residuals(self) -> Array:
@@ -66,17 +66,28 @@ class Explanations(ArrayResult):
         """How many targets the first row has. A slice may hold that row twice. Ragged ones count as rows."""
         return 1 if self.metadata.ragged else len(set(self.targets[self.rows == self.rows[0]].tolist()))
 
+    @property
+    def common_targets(self) -> Array:
+        """The target under which each explanation is summed up."""
+        return np.full(len(self), self.metadata.settings["target"], object) if self.metadata.ragged else self.targets
+
 
 def either(kinds: set[str]) -> str:
     return " or ".join(sorted(kinds, reverse=True))
 
 
 class Totals:
-    """The check and the ranking over any number of blocks, in constant memory."""
+    """The check and the ranking over any number of blocks, in constant memory.
+
+    Where rows differ in their targets, as in their entities or their answers' sentences, each explanation counts as a
+    row of one common target. A mean score then says how much a part supports whatever was explained.
+    """
 
     def __init__(self, metadata: Metadata) -> None:
         self.metadata = metadata
-        self.row_count = 0
+        self.row_count = 0  # The means are over this many `unit`s.
+        self.unit = "explanation" if metadata.ragged else "row"
+        self.rows_explained = 0
         self.count = 0
         self.failures = 0
         self.failed_rows: list[int] = []
@@ -94,8 +105,10 @@ class Totals:
         self.pair_sums = np.zeros((2, 1, 1, 1))  # of the interactions and of their sizes, by target
 
     def add(self, block: Explanations) -> None:
-        """Each row must have as many explanations as the first."""
+        """Takes whole rows. Unless they are ragged, each must have as many explanations as the first."""
         self.check(block)
+        if not len(block):
+            return
         self._sum(block)
         for name, places in () if block.groups is None else by_group(block.groups):
             self.groups.setdefault(name, Totals(self.metadata))._sum(block.take(places))
@@ -105,8 +118,8 @@ class Totals:
     def _sum(self, block: Explanations) -> None:
         per_row = block.per_row
         self._kinds |= block.kinds
-        self.targets = self.targets or block.targets[:per_row].tolist()
-        self.mixed = self.mixed or (per_row == 1 and bool((block.targets != self.targets[0]).any()))
+        self.targets = self.targets or block.common_targets[:per_row].tolist()
+        self.mixed = self.mixed or (per_row == 1 and bool((block.common_targets != self.targets[0]).any()))
         by_row = block.scores.reshape(len(block) // per_row, per_row, block.scores.shape[1])
         if block.row_parts is None:
             self._sums = self._sums + by_row.sum(axis=0, dtype=float)
@@ -120,12 +133,13 @@ class Totals:
             pairs = block.interactions.reshape(-1, per_row, *block.interactions.shape[1:])
             self.pair_sums = self.pair_sums + np.stack([each.sum(axis=0, dtype=float) for each in (pairs, abs(pairs))])
         self.row_count += len(by_row)
+        self.rows_explained += len(np.unique(block.rows)) if self.metadata.ragged else len(by_row)
 
     def check(self, block: Explanations) -> None:
         """Adds a block to the verdict alone, for which its rows may have any targets."""
         self.integral_error = max(self.integral_error, block.integral_error)
         self.count += len(block)
-        self.max_residual = max(self.max_residual, float(abs(block.residuals).max()))
+        self.max_residual = max(self.max_residual, float(abs(block.residuals).max(initial=0)))
         self.warnings = merge_warnings([*self.warnings, *block.warnings])
         if block.passed is not None:
             failed = block.rows[~block.passed]
@@ -143,6 +157,11 @@ class Totals:
     def scored(self) -> str:
         """The word for what is ranked."""
         return either(self._kinds)
+
+    @property
+    def extent(self) -> str:
+        """What the means are over, as in "3 rows"."""
+        return counted(self.row_count, self.unit)
 
     @property
     def has_long_texts(self) -> bool:

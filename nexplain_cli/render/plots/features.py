@@ -13,7 +13,6 @@ from nexplain_cli.core.results.summary import nothing_to_rank
 from nexplain_cli.core.results.totals import Totals
 from nexplain_cli.core.schema import Schema
 from nexplain_cli.engine.arrays import Array
-from nexplain_cli.errors import counted
 from nexplain_cli.render.lines import (
     MOST_PULLS,
     SCORE_WORDS,
@@ -118,7 +117,7 @@ def beeswarm(rows: Attributions, totals: Totals, top: int, about: str) -> Figure
     sampled = f"; {len(rows):,} are drawn" if len(rows) < totals.row_count else ""
     columns = [members[0] if len(members := schema.members[n][1]) == 1 else None for n in shown]
     coded = {*schema.categories, *schema.indices}
-    about += f" A dot for each of {totals.row_count:,} rows{sampled}."
+    about += f" A dot for each of {totals.extent}{sampled}."
     canvas = figure(8.5, (0.5 if coded.intersection(columns) else 0.38) * len(labels) + 1, str(asked), about)
     axes, size = canvas.subplots(), float(np.clip(400 / len(rows) ** 0.55, 7, 26))
     dots: dict[str, Any] = {"s": size, "linewidths": 0, "rasterized": scores.size > 5000}
@@ -175,7 +174,7 @@ def ranked_bars(totals: Totals, top: int, about: str) -> Figure:
     labels = [feature_label(names[n]) + counts.get(names[n], "") for n in shown]
     # A whole vocabulary's sum would dwarf every word.
     lengths, labels = with_the_rest(sizes, labels, shown, rest[:0] if is_counted else rest)
-    about += f" Over {counted(totals.row_count, 'row')}."
+    about += f" Over {totals.extent}."
     about += f" Showing {len(shown)} of {len(names):,}, with their counts." if is_counted else ""
     about += showing(len(sizes), len(targets), "targets")
     asked, (raising, lowering) = overall_question(totals), totals.pulls(min(top, MOST_PULLS))

@@ -14,7 +14,7 @@ from matplotlib.ticker import MaxNLocator
 from nexplain_cli.core.results.attributions import Attributions
 from nexplain_cli.core.results.totals import Totals
 from nexplain_cli.engine.arrays import Array
-from nexplain_cli.errors import counted, option
+from nexplain_cli.errors import option
 from nexplain_cli.render.images import UNSIGNED, PatchMap, as_image, colours_of, heat_limit, overlay, photograph, shades
 from nexplain_cli.render.lines import SCORE_WORDS, likeliest
 from nexplain_cli.render.plots.canvas import FAINT, figure, finish_key, name_ends, score_colours
@@ -38,7 +38,7 @@ def _grid(rows: Sequence[Attributions], totals: Totals, about: str) -> tuple[lis
     Each row has its image and then its maps. Rows run across if there is one target, and else down.
     """
     about += showing(MOST_IMAGES, len(rows[0]), "targets")
-    about += showing(len(rows), totals.row_count, f"rows; {option('summary', True)} shows their mean")
+    about += showing(len(rows), totals.rows_explained, f"rows; {option('summary', True)} shows their mean")
     rows = [likeliest(row, MOST_IMAGES) for row in rows]
     return rows, (len(rows), 1 + len(rows[0]))[:: -1 if len(rows[0]) == 1 < len(rows) else 1], about
 
@@ -85,7 +85,7 @@ def mean_heat_maps(totals: Totals, as_map: Callable[[Array], Array], about: str)
     """`as_map` lays one target's mean absolute scores out as (down, across)."""
     targets = [ranking[0]["target"] for ranking in totals.rankings()]
     maps = np.array([as_map(each) for each in totals.mean_sizes()[: 2 * MOST_IMAGES]])
-    about += f" On average over {counted(totals.row_count, 'row')}."
+    about += f" On average over {totals.extent}."
     about += showing(len(maps), len(targets), "targets")
     lines = 1 + (len(maps) > MOST_IMAGES)
     columns, inches = -(-len(maps) // lines), 4 if len(maps) == 1 else 1.9

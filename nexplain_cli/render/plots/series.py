@@ -59,7 +59,7 @@ def _scores(row: Attributions, series: Series) -> Array:
 def mean_over_time(totals: Totals, series: Series, about: str) -> Figure:
     sizes = totals.mean_sizes().mean(axis=0)[series.grid]
     shown, about = _largest(sizes.sum(axis=0), about)
-    about += f" Mean size of the scores over {totals.row_count:,} rows."
+    about += f" Mean size of the scores over {totals.extent}."
     canvas = figure(8.5, 1.2 * len(shown) + 0.7, str(overall_question(totals)), about)
     panels = canvas.subplots(len(shown), sharex=True, sharey=True, squeeze=False)[:, 0]
     for axes, variable in zip(panels, shown, strict=True):

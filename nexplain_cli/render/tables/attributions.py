@@ -43,24 +43,25 @@ def attribution_table(blocks: Iterable[Attributions], totals: Totals, view: View
     shown = rows[: view.most_rows if has_reasons else 0 if view.summary else 1 if len(rows) > view.most_rows else None]
     for row in shown:
         page.line()
-        predicted = "" if row.predictions is None else f": predicted {page.name(row.predictions[0], 40)}"
+        is_of_row = row.predictions is not None and not metadata.ragged
+        predicted = f": predicted {page.name(np.asarray(row.predictions)[0], 40)}" if is_of_row else ""
         page.line(title_of(row) + predicted, "bold")
         if has_reasons:
             for one in singly(row):
                 _show_reasons(page, one)
         else:
             _show_row(page, row, top)
-    if len(shown) < totals.row_count and not has_reasons:
+    if len(shown) < totals.rows_explained and not has_reasons:
         page.line()
         (show_groups if totals.groups and totals.names else show_ranking)(page, totals, top)
         show_pairs(page, totals, top)
-    if totals.row_count > 1 or view.summary or has_reasons:
+    if totals.rows_explained > 1 or view.summary or has_reasons:
         page.line()
         _show_check(page, totals)
     if totals.integral_error:
         page.line(approximate(totals.integral_error))
     if shown:
-        page.left_out(len(shown), totals.row_count, "rows", get_all(first=f"Choose others with {option('rows')}"))
+        page.left_out(len(shown), totals.rows_explained, "rows", get_all(first=f"Choose others with {option('rows')}"))
     return page.finish()
 
 
@@ -76,7 +77,7 @@ def _show_check(page: Page, totals: Totals, is_one_row: bool = False) -> None:
     if not totals.metadata.complete:
         return page.line(f"Completeness is not checked: {totals.metadata.method} does not promise it.", "dim")
     failed = f"{totals.failures:,} of {counted(totals.count, 'explanation')} (rows {listed(totals.failed_rows, 5)})"
-    where = ":" if is_one_row else f" on {failed if totals.failures else counted(totals.row_count, 'row')}: largest"
+    where = ":" if is_one_row else f" on {failed if totals.failures else totals.extent}: largest"
     measured = f"residual {totals.max_residual:.2g}, tolerance {totals.metadata.tolerance:g}"
     page.verdict(not totals.failures, f"Completeness {'FAILED' if totals.failures else 'passed'}{where} {measured}.")
 

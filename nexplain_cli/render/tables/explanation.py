@@ -15,7 +15,7 @@ from nexplain_cli.render.spans import AGAINST_SCORE, DROP_HEADING
 from nexplain_cli.render.tables.page import COLUMN_WIDTH, Cell, Page, coloured, get_all, more
 from nexplain_cli.render.text import Digits
 
-MOST_TARGETS = 3  # by part
+MOST_TARGETS, MOST_RAGGED = 3, 12  # by part
 
 
 def show_features(page: Page, row: Attributions, top: int) -> None:
@@ -26,14 +26,15 @@ def show_features(page: Page, row: Attributions, top: int) -> None:
 
 
 def show_parts(page: Page, row: Attributions, top: int, show_input: Callable[[Page, Attributions], None]) -> None:
-    """Shows target after target; of many, the most probable."""
-    for one in singly(likeliest(row, MOST_TARGETS)):
+    """Shows target after target; of many, the most probable, or the first where they follow a text."""
+    shown = row.take(slice(MOST_RAGGED)) if row.metadata.ragged else likeliest(row, MOST_TARGETS)
+    for one in singly(shown):
         page.line(f"Explaining {explained(one)}")
         show_input(page, one)
         sums = [("sum", one.scores.sum(axis=1)), *[("base", one.bases)] * (row.method != "grad-cam")]
         sums.append((row_question(one).quantity, one.values))
         _show_scores(page, one, top, [one.scored], partial(_part_label, page, one), sums)
-    page.left_out(MOST_TARGETS, len(row), "targets", get_all(first=f"Name one with {option('target')}"))
+    page.left_out(len(shown), len(row), "targets", get_all(first=f"Name one with {option('target')}"))
 
 
 def _part_label(page: Page, row: Attributions, place: int) -> list[str]:

@@ -9,7 +9,7 @@ from nexplain_cli.core.results.attributions import Attributions
 from nexplain_cli.core.results.groups import Gap, ordered_groups, why_no_gap
 from nexplain_cli.core.results.totals import Totals
 from nexplain_cli.engine.arrays import Array
-from nexplain_cli.errors import counted, option
+from nexplain_cli.errors import option
 from nexplain_cli.render.lines import (
     MOST_PULLS,
     SCORE_WORDS,
@@ -32,7 +32,7 @@ def show_ranking(page: Page, totals: Totals, top: int) -> None:
     if not totals.names:
         return page.line(f"There is no {_kind(totals)} to rank.")
     word, rankings = SCORE_WORDS[totals.metadata.command], totals.rankings()
-    page.line(f"Ranking over {counted(totals.row_count, 'row')}, by mean absolute {word}", "bold")
+    page.line(f"Ranking over {totals.extent}, by mean absolute {word}", "bold")
     if len(rankings) > 1:
         sizes = totals.mean_sizes()[: (fit := page.fitting(len(rankings), 25))]
         _show_sizes(page, totals, dict(zip(totals.targets, sizes, strict=False)), sizes.sum(axis=0), top)
@@ -126,7 +126,7 @@ def _show_rankings(page: Page, totals: Totals, target: int, top: int) -> None:
     page.line(f"Mean absolute {SCORE_WORDS[metadata.command]} by {metadata.settings['group_by'][:40]} ({name})", "bold")
     sizes, fit = list(zip(groups, sizes_by_group(totals, target), strict=True)), page.fitting(len(groups), 25)
     for some in (dict(sizes[first : first + fit]) for first in range(0, len(groups), fit)):
-        counts = ["rows", *(f"{groups[name].row_count:,}" for name in some)]
+        counts = [f"{totals.unit}s", *(f"{groups[name].row_count:,}" for name in some)]
         _show_sizes(page, totals, some, totals.mean_sizes()[target], top, counts)
 
 
@@ -161,7 +161,7 @@ def show_pairs(page: Page, totals: Totals, top: int, row: Attributions | None = 
     rounding = 1e-6 if totals.metadata.settings.get("dtype") == "float32" else 1e-13
     for target, ranking in enumerate(rankings[:MOST_PAIRED]):
         entries = [entry for entry in ranking[:top] if entry["share"] > rounding]
-        over = "" if row else f" over {counted(totals.row_count, 'row')}"
+        over = "" if row else f" over {totals.extent}"
         page.line()
         page.line(f"Strongest pairs{over} ({ranking[0]['target'][:40]})", "bold")
         if not entries:
