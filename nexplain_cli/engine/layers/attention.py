@@ -7,15 +7,51 @@ from itertools import zip_longest
 import numpy as np
 
 from nexplain_cli.engine.arrays import Array, Shape, check_broadcasts
+from nexplain_cli.engine.layer import Affine
 from nexplain_cli.engine.layers.arithmetic import add, matmul, multiply, rescale, where
 from nexplain_cli.engine.layers.composite import Composite, PartBuilder, ShapedRef, checked_roles
 from nexplain_cli.engine.layers.dense import Dense, dense
 from nexplain_cli.engine.layers.discrete import constant
+from nexplain_cli.engine.layers.normalisation import Norm, rms_norm
 from nexplain_cli.engine.layers.rearrange import permute, repeat, reshape
 from nexplain_cli.engine.parameter import Parameter
 from nexplain_cli.errors import InputError, choose, located
 
 BARRED = 1e9  # taken from a logit, it leaves a weight of exactly 0
+
+
+@dataclass(frozen=True, eq=False)
+class Rotation(Affine):
+    """Rotary positions: value i of a head turns with value i + width / 2, by an angle that grows with the step."""
+
+    cosines: Array  # (steps, 1, width)
+    sines: Array  # the same, negated in the first half
+
+    @classmethod
+    def of(cls, shape: Shape, frequencies: Array, start: int = 0) -> "Rotation":
+        """Returns the layer for values of (steps, heads, width), whose first step is `start`."""
+        angles = np.arange(start, start + shape[0], dtype=frequencies.dtype)[:, None, None] * frequencies
+        sines = np.sin(angles)
+        return cls("rotation", shape, np.tile(np.cos(angles), 2), np.concatenate([-sines, sines], axis=-1))
+
+    def linear(self, *inputs: Array) -> Array:
+        return _turned(inputs[0], self.cosines, self.sines)
+
+    def transpose(self, gradient: Array) -> tuple[Array, ...]:
+        return (_turned(gradient, self.cosines, -self.sines),)
+
+    def term_count(self) -> int:
+        return 2
+
+    def magnitude(self, *inputs: Array) -> Array:
+        return _turned(abs(inputs[0]), abs(self.cosines), abs(self.sines))
+
+
+def _turned(values: Array, cosines: Array, sines: Array) -> Array:
+    partners = np.roll(values, values.shape[-1] // 2, axis=-1)
+    partners *= sines
+    partners += values * cosines
+    return partners
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,21 +64,41 @@ class Attention(Composite):
     offset: Array | None
     zero_when_masked: bool
     returns: str
+    norms: tuple[Norm | None, ...]  # of each head's queries, keys and values
+    rotary: Array | None
+    window: int | None
+    start: int
+
+    def projected(self, parts: PartBuilder, role: int, source: ShapedRef) -> ShapedRef:
+        """Returns the queries, keys or values, for a role of 0, 1 or 2, as (steps, heads, width) and not yet turned."""
+        shape = (source.shape[0], self.key_value_heads if role else self.heads, -1)
+        split = parts.add(reshape, parts.reuse(self.projections[role], source), shape=shape)
+        return parts.reuse(norm, split) if (norm := self.norms[role]) else split
+
+    def barring(self, queries: int, keys: int, start: int) -> Array | None:
+        """Returns what bars the keys that are ahead or too far, as a view of (queries, keys), or None if none is."""
+        behind = np.arange(start + queries - 1, start - keys, -1)
+        is_barred = (self.causal & (behind < 0)) | (abs(behind) >= (self.window or np.inf))
+        line = (-2 * BARRED * is_barred).astype(self.projections[0].matrix.dtype)
+        return np.lib.stride_tricks.sliding_window_view(line, keys)[::-1] if is_barred.any() else None
 
     def unroll(self, parts: PartBuilder, first: ShapedRef, **others: ShapedRef) -> ShapedRef:
-        def by_head(projection: Dense, source: ShapedRef, heads: int, order: Sequence[int]) -> ShapedRef:
-            split = parts.add(reshape, parts.reuse(projection, source), shape=(source.shape[0], heads, -1))
-            shared = split if heads == self.heads else parts.add(repeat, split, times=(1, self.heads // heads, 1))
-            return parts.add(permute, shared, order=order)
+        def by_head(role: int, source: ShapedRef, order: Sequence[int]) -> ShapedRef:
+            split = self.projected(parts, role, source)
+            if self.rotary is not None and role < 2:
+                split = parts.add(Rotation.of, split, frequencies=self.rotary, start=0 if role else self.start)
+            if (sharers := self.heads // split.shape[1]) > 1:
+                split = parts.add(repeat, split, times=(1, sharers, 1))
+            return parts.add(permute, split, order=order)
 
         context, dtype = others.get("context", first), self.projections[0].matrix.dtype
-        queries = by_head(self.projections[0], first, self.heads, (1, 0, 2))
+        queries = by_head(0, first, (1, 0, 2))
         queries = parts.add(rescale, queries, factor=np.array(self.scale, dtype))
-        keys = by_head(self.projections[1], others.get("keys", context), self.key_value_heads, (1, 2, 0))
+        keys = by_head(1, others.get("keys", context), (1, 2, 0))
         weights = self._weights(parts, parts.add(matmul, queries, keys), others.get("mask"), others.get("pair_mask"))
         if self.returns == "weights":
             return weights
-        values = by_head(self.projections[2], context, self.key_value_heads, (1, 0, 2))
+        values = by_head(2, context, (1, 0, 2))
         if "mask" in others:
             # A query with no key left spreads over masked ones, which later steps are barred beyond, and gets zeros.
             values = parts.add(multiply, values, parts.add(reshape, others["mask"], shape=(1, -1, 1)))
@@ -60,7 +116,7 @@ class Attention(Composite):
                 return value
             return parts.add(where, pair_mask, value, parts.add(constant, values=np.full((1, 1, 1), number, dtype)))
 
-        offset = -2 * BARRED * (1 - np.tri(*logits.shape[1:], dtype=dtype)) if self.causal else None
+        offset = self.barring(logits.shape[1], logits.shape[2], self.start)
         if self.offset is not None:
             offset = self.offset if offset is None else self.offset + offset
         if offset is not None:
@@ -91,12 +147,21 @@ def attention(
     key_value_heads: int | None = None,
     zero_when_masked: bool = False,
     returns: str = "output",
+    query_gain: Parameter | None = None,
+    key_gain: Parameter | None = None,
+    epsilon: float = 1e-6,
+    rotary: Array | None = None,
+    window: int | None = None,
+    start: int = 0,
     given: Sequence[str] = (),
 ) -> Attention:
     """Keys and values come from the `context`, if one is given, and the keys may have an input of their own.
 
     A `mask` has a flag for each key, and a `pair_mask` broadcasts to (heads, queries, keys). Both are 1 where a key
     counts. A query that the pair mask leaves no key weighs all alike, or gets zeros with `zero_when_masked`.
+
+    A gain brings an RMS norm of each head's queries or keys. `rotary` has the angle by which each pair of their values
+    turns in a step. A query sees only the keys less than `window` steps away, and the first query is at step `start`.
     """
     shapes, returns = dict(zip(given, other_shapes, strict=False)), choose("'returns'", returns, ("output", "weights"))
     context = shapes.get("context", input_shape)
@@ -126,7 +191,29 @@ def attention(
     last = project("output", (input_shape[0], projections[2].shape[1] * heads // shared_heads), output, output_bias)
     if offset is not None:
         check_broadcasts("offset", offset, pairs)
-    parameters = (query, query_bias, key, key_bias, value, value_bias, output, output_bias)
+    if rotary is not None and rotary.shape != (width / 2,):
+        raise InputError(f"its heads are {width:.0f} wide, and 'rotary' must have an angle for each pair of values.")
+    if (window is not None and window < 1) or start < 0:
+        raise InputError("its 'window' must be 1 or more, and its 'start' 0 or more.")
+    norms = [
+        gain and rms_norm((projection.shape[0], count, int(width)), gain=gain, epsilon=epsilon)
+        for projection, count, gain in zip(
+            projections, (heads, shared_heads, 0), (query_gain, key_gain, None), strict=True
+        )
+    ]
+    parameters = (query, query_bias, key, key_bias, value, value_bias, output, output_bias, query_gain, key_gain)
     shape, scale = pairs if returns == "weights" else last.shape, width**-0.5 if scale is None else scale
-    settings = (heads, shared_heads, scale, causal, offset, zero_when_masked, returns)
+    settings = (
+        heads,
+        shared_heads,
+        scale,
+        causal,
+        offset,
+        zero_when_masked,
+        returns,
+        tuple(norms),
+        rotary,
+        window,
+        start,
+    )
     return Attention("attention", shape, roles, parameters, (*projections, last), *settings)

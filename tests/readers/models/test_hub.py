@@ -84,7 +84,7 @@ def test_shards_old_names_half_precision_and_a_wrapper(tmp_path):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"model_type": "gpt2"}, "'model_type' is \"gpt2\""),
+        ({"model_type": "mamba"}, "'model_type' is \"mamba\""),
         ({"architectures": ["BertForTokenClassification"]}, "BertForTokenClassification"),
         ({"position_embedding_type": "relative_key"}, "relative_key"),
         ({"is_decoder": True}, "is_decoder"),

@@ -1,6 +1,8 @@
 """Adding a published model's modules to a graph, and building any family's transformer from its settings."""
 
 import math
+from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -13,6 +15,8 @@ from nexplain_cli.readers.models.hub.weights import Weights
 
 # The least distance in each bucket of one direction: one each up to 8, and then 8 · √2ⁿ, rounded up.
 BUCKET_STARTS = (0, 1, 2, 3, 4, 5, 6, 7, 8, 12, 16, 23, 32, 46, 64, 91)
+PROJECTIONS = ("query", "key", "value", "output", "gate", "expand", "contract")  # in the order in which they are fused
+_unfused: WeakKeyDictionary[Weights, dict[str, list[Array]]] = WeakKeyDictionary()
 
 
 class ModuleBuilder(GraphBuilder):
@@ -22,9 +26,11 @@ class ModuleBuilder(GraphBuilder):
         super().__init__()
         self.weights = weights
 
-    def dense(self, source: Ref, key: str, units: int, name: str, activation: str = "identity") -> Ref:
+    def dense(
+        self, source: Ref, key: str, units: int, name: str, activation: str = "identity", has_bias: bool = True
+    ) -> Ref:
         matrix = self.weights.array(f"{key}.weight", units, self.shape_of(source)[-1])
-        bias = self.weights.array(f"{key}.bias", units)
+        bias = self.weights.array(f"{key}.bias", units) if has_bias else None
         return self.activate(activation, self.add("dense", [source], name, weights=matrix, bias=bias, layout="out-in"))
 
 
@@ -36,8 +42,10 @@ class TransformerBuilder(ModuleBuilder):
         self.family = family
 
     def norm(self, source: Ref, key: str, name: str) -> Ref:
-        gain, bias = (self.weights.array(f"{key}.{part}", self.family.width) for part in ("weight", "bias"))
-        return self.add("layer_norm", [source], name, gain=gain, bias=bias, epsilon=self.family.epsilon)
+        family, width = self.family, self.shape_of(source)[-1]
+        gain = self.weights.array(f"{key}.weight", width)
+        bias = self.weights.array(f"{key}.bias", width) if "norm" in family.biases else None
+        return self.add(family.norm, [source], name, gain=gain, bias=bias, epsilon=family.epsilon)
 
     def first_token(self, states: Ref) -> Ref:
         """Returns the first token's state as a vector."""
@@ -47,26 +55,28 @@ class TransformerBuilder(ModuleBuilder):
 
     def token_embeddings(self, length: int) -> Ref:
         """Adds the inputs for a text of exactly this many tokens, which needs no mask, and returns its first states."""
-        family = self.family
+        family, keys = self.family, self.family.outer_keys
 
-        def table(kind: str, rows: int) -> Array:
-            return self.weights.array(f"embeddings.{kind}_embeddings.weight", rows, family.width, is_table=True)
+        def table(key: str, rows: int) -> Array:
+            return self.weights.array(f"{key}.weight", rows, family.width, is_table=True)
 
         def with_vectors(states: Ref, name: str, ids: str, vectors: Array) -> Ref:
             looked_up = self.add("embedding", [self.input(ids, (length,))], f"{name}.vectors", weights=vectors)
             return self.add("add", [states, looked_up], name)
 
-        ids, positions = self.input("input_ids", (length,)), table("position", family.positions)
-        states = self.add("embedding", [ids], "words", weights=table("word", family.vocabulary))
+        ids = self.input("input_ids", (length,))
+        states = self.add("embedding", [ids], "words", weights=table(keys.words, family.vocabulary))
         if family.segments > 1:
-            states = with_vectors(states, "segments", "token_type_ids", table("token_type", family.segments))
+            states = with_vectors(states, "segments", "token_type_ids", table(keys.segments, family.segments))
         elif family.segments:
-            states = self.add("rescale", [states], "segments", offset=table("token_type", family.segments)[0].copy())
-        if family.pad_id is None:
-            states = self.add("rescale", [states], "positions", offset=positions[:length].copy())
-        else:
-            states = with_vectors(states, "positions", "position_ids", positions)
-        return self.norm(states, "embeddings.LayerNorm", "embeddings")
+            states = self.add("rescale", [states], "segments", offset=table(keys.segments, family.segments)[0].copy())
+        if keys.positions:
+            positions = table(keys.positions, family.positions)
+            if family.takes_positions:
+                states = with_vectors(states, "positions", "position_ids", positions)
+            else:
+                states = self.add("rescale", [states], "positions", offset=positions[:length].copy())
+        return self.norm(states, keys.first_norm, "embeddings") if keys.first_norm else states
 
     def patch_embeddings(self, pixels: Ref, patch: int) -> Ref:
         """Returns the states of a class token and the patches. Positions for another size are interpolated."""
@@ -84,12 +94,13 @@ class TransformerBuilder(ModuleBuilder):
         stretched = resize(positions.shape, shape=(*grid, width), method="cubic").linear(positions[None])
         return self.add("rescale", [tokens], "embeddings", offset=np.concatenate([first, stretched.reshape(-1, width)]))
 
-    def blocks(self, states: Ref, first_only: bool = False) -> Ref:
-        """Returns the last block's states. With `first_only`, it computes only that of the first token."""
-        offset = self._relative_bias(self.shape_of(states)[0])
-        for number in range(self.family.depth):
-            states = self._block(states, number, offset, first_only and number == self.family.depth - 1)
-        return states
+    def blocks(self, states: Ref, first_only: bool = False, last: int | None = None) -> Ref:
+        """Returns the final states: with `first_only` the first token's alone, or else those of the `last` so many."""
+        family, tokens = self.family, range(self.shape_of(states)[0])
+        offset, wanted = self._relative_bias(len(tokens)), tokens[:1] if first_only else tokens[-(last or 0) :]
+        for number in range(family.depth):
+            states = self._block(states, number, offset, wanted if number == family.depth - 1 else tokens)
+        return self.norm(states, key, "norm") if (key := family.outer_keys.last_norm) else states
 
     def _relative_bias(self, length: int) -> Array | None:
         """Returns what is added to the logits, (heads, queries, keys), as a view of one line of distances a head."""
@@ -100,7 +111,7 @@ class TransformerBuilder(ModuleBuilder):
         lines = self.weights.array(self.family.relative_bias, RELATIVE_BUCKETS, self.family.heads)[buckets].T.copy()
         return np.lib.stride_tricks.sliding_window_view(lines, length, axis=1)[:, ::-1]
 
-    def _block(self, states: Ref, number: int, offset: Array | None, first_only: bool) -> Ref:
+    def _block(self, states: Ref, number: int, offset: Array | None, wanted: range) -> Ref:
         family, keys = self.family, self.family.keys
         within, name = keys.block.format(number), f"block{number}"
 
@@ -114,25 +125,70 @@ class TransformerBuilder(ModuleBuilder):
             return self.add("add", [trunk, branch], sum_name)
 
         sources = [norm(states, keys.attention_norm, f"{name}.attention_norm", is_before=True)]
-        if first_only:
-            query = self.add("slice", sources, f"{name}.first_token", stop=1, axis=0)
-            states = self.add("slice", [states], f"{name}.first_state", stop=1, axis=0) if family.norm_first else query
-            sources, offset = [query, *sources], None if offset is None else offset[:, :1]
-        mixed = self._attention(sources, within, offset, f"{name}.attention")
+        if len(wanted) < self.shape_of(states)[0]:
+            part: dict[str, Any] = {"start": wanted.start or None, "stop": wanted.stop, "axis": 0}
+            queried, kept = ("last_tokens", "last_states") if wanted.start else ("first_token", "first_state")
+            query = self.add("slice", sources, f"{name}.{queried}", **part)
+            states = self.add("slice", [states], f"{name}.{kept}", **part) if family.norm_first else query
+            sources, offset = [query, *sources], None if offset is None else offset[:, wanted.start : wanted.stop]
+        mixed = self._attention(sources, number, offset, wanted.start)
         states = residual(states, mixed, keys.attention_scale, f"{name}.attention_sum")
         states = norm(states, keys.attention_norm, f"{name}.attention_norm", is_before=False)
-        inner = norm(states, keys.output_norm, f"{name}.norm", is_before=True)
-        inner = self.dense(inner, f"{within}.{keys.expand}", family.inner_width, f"{name}.expand", family.activation)
-        inner = self.dense(inner, f"{within}.{keys.contract}", family.width, f"{name}.contract")
+        inner = self._mlp(norm(states, keys.output_norm, f"{name}.norm", is_before=True), number)
         states = residual(states, inner, keys.output_scale, name if family.norm_first else f"{name}.sum")
         return norm(states, keys.output_norm, name, is_before=False)
 
-    def _attention(self, sources: list[Ref], within: str, offset: Array | None, name: str) -> Ref:
-        family, arrays = self.family, {}
-        for role in ("query", "key", "value", "output"):
-            key = f"{within}.{getattr(family.keys, role)}"
-            arrays[role] = self.weights.array(f"{key}.weight", family.width, family.width)
-            if family.qkv_bias or role == "output":
-                arrays[f"{role}_bias"] = self.weights.array(f"{key}.bias", family.width)
-        settings = {"heads": family.heads, "offset": offset, "given": ["context"] if len(sources) > 1 else None}
-        return self.add("attention", sources, name, layout="out-in", **settings, **arrays)
+    def _attention(self, sources: list[Ref], number: int, offset: Array | None, start: int) -> Ref:
+        family, options = self.family, dict[str, Any]()
+        own, shared = family.heads * family.head_width, family.key_value_heads * family.head_width
+        sizes = {"query": own, "key": shared, "value": shared}
+        for role, units in sizes.items():
+            options[role], options[f"{role}_bias"] = self._arrays(number, role, family.width, units, "qkv")
+        options["output"], options["output_bias"] = self._arrays(number, "output", own, family.width, "output")
+        for role, key in (("query", family.keys.query_norm), ("key", family.keys.key_norm)):
+            if key:
+                gain = self.weights.array(f"{family.keys.block.format(number)}.{key}.weight", family.head_width)
+                options |= {f"{role}_gain": gain, "epsilon": family.epsilon}
+        rotary, window = family.reach.of_block(number)
+        options |= {"rotary": rotary and rotary.frequencies(family.head_width), "window": window, "offset": offset}
+        options |= {"heads": family.heads, "key_value_heads": family.key_value_heads if shared != own else None}
+        options |= {
+            "causal": family.causal or None,
+            "start": start or None,
+            "given": ["context"] if sources[1:] else None,
+        }
+        return self.add("attention", sources, f"block{number}.attention", layout=family.layout, **options)
+
+    def _mlp(self, states: Ref, number: int) -> Ref:
+        family = self.family
+
+        def dense(source: Ref, role: str, units: int) -> Ref:
+            matrix, bias = self._arrays(number, role, self.shape_of(source)[-1], units, "mlp")
+            return self.add("dense", [source], f"block{number}.{role}", weights=matrix, bias=bias, layout=family.layout)
+
+        inner = self.activate(
+            family.activation, dense(states, "gate" if family.keys.gate else "expand", family.inner_width)
+        )
+        if family.keys.gate:
+            inner = self.add("multiply", [inner, dense(states, "expand", family.inner_width)], f"block{number}.gated")
+        return dense(inner, "contract", family.width)
+
+    def _arrays(self, number: int, role: str, inputs: int, units: int, kind: str) -> tuple[Array, Array | None]:
+        """Returns the matrix and the bias of one of a block's projections, which may be stored beside others."""
+        keys, weights, axis = self.family.keys, self.weights, int(self.family.layout == "in-out")
+        fused = [each for each in PROJECTIONS if getattr(keys, each) == getattr(keys, role)]
+        key, count, place = f"{keys.block.format(number)}.{getattr(keys, role)}", len(fused), fused.index(role)
+        matrix = weights.array(f"{key}.weight", *((inputs, count * units) if axis else (count * units, inputs)))
+        bias = weights.array(f"{key}.bias", count * units) if kind in self.family.biases else None
+        if count == 1:
+            return matrix, bias
+        if key not in (parts := _unfused.setdefault(weights, {})):  # columns are copied, so only once
+            parts[key] = list(map(np.ascontiguousarray, np.split(matrix, count, axis)))
+        return parts[key][place], None if bias is None else np.split(bias, count)[place]
+
+
+def unembedding(weights: Weights, family: Family) -> Array:
+    """Returns a language model's matrix of (vocabulary, width), which turns a final state into logits."""
+    is_tied = family.tied and "lm_head.weight" not in weights
+    key = family.outer_keys.words if is_tied else "lm_head"
+    return weights.array(f"{key}.weight", family.vocabulary, family.width, is_table=is_tied)

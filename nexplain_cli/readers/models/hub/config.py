@@ -1,6 +1,7 @@
 """A published model's JSON settings, checked as they are read."""
 
 import json
+import math
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -54,6 +55,11 @@ class Config:
     def count(self, key: str, default: int) -> int:
         if (value := self.get(key, default)) < 1:
             raise self.error(key, "expected 1 or more")
+        return value
+
+    def positive(self, key: str, default: float) -> float:
+        if not 0 < (value := self.get(key, default)) < math.inf:
+            raise self.error(key, "expected a number above 0")
         return value
 
     def counts(self, key: str, *default: int) -> tuple[int, ...]:

@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from nexplain_cli.readers.models.hub.config import Config
+from nexplain_cli.readers.models.hub.reach import Reach, llama_reach, mistral_reach, qwen_reach
 
 # From transformers' names to the engine's.
 ACTIVATIONS: Mapping[str, str] = {
@@ -20,7 +21,7 @@ RELATIVE_BUCKETS = 32
 
 
 class BlockKeys(NamedTuple):
-    """Says where a family keeps a block's modules. All but `block` are within the block."""
+    """Says where a family keeps a block's modules, within `block`. Roles that share a key are stored side by side."""
 
     block: str = "encoder.layer.{}"
     query: str = "attention.self.query"
@@ -33,6 +34,19 @@ class BlockKeys(NamedTuple):
     output_norm: str = "output.LayerNorm"
     attention_scale: str | None = None  # arrays that scale each branch before it is added
     output_scale: str | None = None
+    gate: str | None = None  # whose activation multiplies what `expand` gives
+    query_norm: str | None = None
+    key_norm: str | None = None
+
+
+class OuterKeys(NamedTuple):
+    """Says where a family of text keeps the modules before and after its blocks."""
+
+    words: str = "embeddings.word_embeddings"
+    positions: str | None = "embeddings.position_embeddings"
+    segments: str = "embeddings.token_type_embeddings"
+    first_norm: str | None = "embeddings.LayerNorm"
+    last_norm: str | None = None
 
 
 @dataclass(frozen=True)
@@ -43,15 +57,23 @@ class Family:
     reads: str  # the keys of config.json that change these settings; a later one overrules an earlier
     requires: Mapping[str, Any] = field(default_factory=dict)  # keys that are supported at one value only
     keys: BlockKeys = field(default_factory=BlockKeys)
+    outer_keys: OuterKeys = field(default_factory=OuterKeys)
+    layout: str = "out-in"  # of the blocks' matrices
     depth: int = 12
     width: int = 768
     heads: int = 12
+    key_value_heads: int = 0  # 0 is one for each head
+    head_width: int = 0  # 0 is an equal share of the width
     inner_width: int = 3072
-    inner_ratio: float | None = None  # to the width, in place of `inner_width`
+    inner_ratio: float | None = None  # to the width, where `inner_width` is 0
     activation: str = "gelu"
     epsilon: float = 1e-12
     norm_first: bool = False
-    qkv_bias: bool = True
+    norm: str = "layer_norm"
+    biases: frozenset[str] = frozenset({"qkv", "output", "mlp", "norm", "classifier"})
+    causal: bool = False
+    reach: Reach = field(default_factory=Reach)
+    read_reach: Callable[[Config, int], Reach] | None = None
     relative_bias: str | None = None  # the array that adds to attention's logits by how far apart two tokens are
     pooler: str = "pooler.dense"
     pooler_activation: str = "tanh"
@@ -61,6 +83,7 @@ class Family:
     positions: int = 512
     segments: int = 0
     pad_id: int | None = None  # where positions count on from it
+    tied: bool = False  # whether the word embeddings are the unembedding too
     # These are for images.
     patch: int | None = None
     image_size: tuple[int, int] = (224, 224)
@@ -74,7 +97,33 @@ class Family:
         for key in self.reads.split():
             setting, read = SETTINGS[key]
             family = replace(family, **{setting: read(config, key, getattr(family, setting))})
-        return replace(family, inner_width=int(family.width * family.inner_ratio)) if family.inner_ratio else family
+        return replace(
+            family,
+            key_value_heads=family.key_value_heads or family.heads,
+            head_width=family.head_width or family.width // family.heads,
+            inner_width=family.inner_width or int(family.width * (family.inner_ratio or 0)),
+            reach=family.read_reach(config, family.depth) if family.read_reach else family.reach,
+        )
+
+    @property
+    def takes_positions(self) -> bool:
+        """Tells whether positions are an input. A decoder's are, so that it can carry on from cached tokens."""
+        return self.outer_keys.positions is not None and (self.causal or self.pad_id is not None)
+
+    @property
+    def roles(self) -> tuple[str, ...]:
+        """Returns what each input of a model of text is."""
+        return ("ids", *["segments"] * (self.segments > 1), *["positions"] * self.takes_positions)
+
+
+def _size(config: Config, key: str, default: int) -> int:
+    """Returns 0, for a size that follows from the others, if the key is null."""
+    return config.count(key, 1) if config.raw(key) is not None else 0 if key in config.values else default
+
+
+def _biased(modules: str, config: Config, key: str, biases: frozenset[str]) -> frozenset[str]:
+    named = frozenset(modules.split())
+    return biases | named if config.get(key, named <= biases) else biases - named
 
 
 def _square(config: Config, key: str, default: int) -> int:
@@ -86,16 +135,24 @@ def _square(config: Config, key: str, default: int) -> int:
 
 # For each key of config.json: the setting that it gives, and how it is read.
 SETTINGS: dict[str, tuple[str, Callable[[Config, str, Any], Any]]] = {
-    **dict.fromkeys(("num_hidden_layers", "n_layers"), ("depth", Config.count)),
-    **dict.fromkeys(("hidden_size", "dim"), ("width", Config.count)),
-    **dict.fromkeys(("num_attention_heads", "n_heads"), ("heads", Config.count)),
+    **dict.fromkeys(("num_hidden_layers", "n_layers", "n_layer"), ("depth", Config.count)),
+    **dict.fromkeys(("hidden_size", "dim", "n_embd"), ("width", Config.count)),
+    **dict.fromkeys(("num_attention_heads", "n_heads", "n_head"), ("heads", Config.count)),
     **dict.fromkeys(("intermediate_size", "hidden_dim"), ("inner_width", Config.count)),
-    **dict.fromkeys(("hidden_act", "activation"), ("activation", partial(Config.choice, known=ACTIVATIONS))),
+    **dict.fromkeys(
+        ("hidden_act", "activation", "activation_function"), ("activation", partial(Config.choice, known=ACTIVATIONS))
+    ),
     "mlp_ratio": ("inner_ratio", Config.get),
-    "layer_norm_eps": ("epsilon", Config.get),
-    "qkv_bias": ("qkv_bias", Config.get),
+    "n_inner": ("inner_width", _size),
+    "num_key_value_heads": ("key_value_heads", _size),
+    "head_dim": ("head_width", _size),
+    **dict.fromkeys(("layer_norm_eps", "layer_norm_epsilon", "rms_norm_eps"), ("epsilon", Config.get)),
+    "qkv_bias": ("biases", partial(_biased, "qkv")),
+    "attention_bias": ("biases", partial(_biased, "qkv output")),
+    "mlp_bias": ("biases", partial(_biased, "mlp")),
+    "tie_word_embeddings": ("tied", Config.get),
     "vocab_size": ("vocabulary", Config.count),
-    "max_position_embeddings": ("positions", Config.count),
+    **dict.fromkeys(("max_position_embeddings", "n_positions"), ("positions", Config.count)),
     "type_vocab_size": ("segments", Config.count),
     "pad_token_id": ("pad_id", Config.get),
     "patch_size": ("patch", _square),
@@ -105,6 +162,7 @@ SIZES = "num_hidden_layers hidden_size num_attention_heads"
 TOKENS = "vocab_size max_position_embeddings"
 TEXT = f"{SIZES} intermediate_size hidden_act layer_norm_eps {TOKENS}"
 VISION = f"{SIZES} hidden_act layer_norm_eps qkv_bias patch_size image_size"
+DECODER = f"{SIZES} intermediate_size hidden_act rms_norm_eps {TOKENS} num_key_value_heads head_dim tie_word_embeddings"
 
 BERT = Family(
     "bert",
@@ -133,6 +191,47 @@ VIT = Family(
     ),
     norm_first=True,
     patch=16,
+)
+LLAMA = Family(
+    "model",
+    reads=f"{DECODER} attention_bias mlp_bias",
+    keys=BlockKeys(
+        block="layers.{}",
+        query="self_attn.q_proj",
+        key="self_attn.k_proj",
+        value="self_attn.v_proj",
+        output="self_attn.o_proj",
+        attention_norm="input_layernorm",
+        gate="mlp.gate_proj",
+        expand="mlp.up_proj",
+        contract="mlp.down_proj",
+        output_norm="post_attention_layernorm",
+    ),
+    outer_keys=OuterKeys("embed_tokens", positions=None, first_norm=None, last_norm="norm"),
+    depth=32,
+    width=4096,
+    heads=32,
+    inner_width=11008,
+    activation="silu",
+    epsilon=1e-6,
+    norm_first=True,
+    norm="rms_norm",
+    biases=frozenset(),
+    causal=True,
+    read_reach=llama_reach,
+    classifier="score",
+    vocabulary=32000,
+    positions=2048,
+)
+QWEN2 = replace(
+    LLAMA,
+    reads=DECODER,
+    key_value_heads=32,
+    inner_width=22016,
+    biases=frozenset({"qkv"}),
+    read_reach=qwen_reach,
+    vocabulary=151936,
+    positions=32768,
 )
 FAMILIES = {
     "bert": BERT,
@@ -172,6 +271,48 @@ FAMILIES = {
     ),
     "roberta": ROBERTA,
     "xlm-roberta": replace(ROBERTA, vocabulary=30522),
+    "gpt2": Family(
+        "transformer",
+        reads=f"n_layer n_embd n_head n_positions {SIZES} {TOKENS} n_inner activation_function layer_norm_epsilon "
+        "tie_word_embeddings",
+        requires={"scale_attn_weights": True, "scale_attn_by_inverse_layer_idx": False, "add_cross_attention": False},
+        keys=BlockKeys(
+            block="h.{}",
+            query="attn.c_attn",
+            key="attn.c_attn",
+            value="attn.c_attn",
+            output="attn.c_proj",
+            attention_norm="ln_1",
+            expand="mlp.c_fc",
+            contract="mlp.c_proj",
+            output_norm="ln_2",
+        ),
+        outer_keys=OuterKeys("wte", "wpe", first_norm=None, last_norm="ln_f"),
+        layout="in-out",
+        inner_width=0,
+        inner_ratio=4.0,
+        activation="gelu_new",
+        epsilon=1e-5,
+        norm_first=True,
+        biases=BERT.biases - {"classifier"},
+        causal=True,
+        classifier="score",
+        vocabulary=50257,
+        positions=1024,
+        tied=True,
+    ),
+    "llama": LLAMA,
+    "mistral": replace(
+        LLAMA, reads=DECODER, key_value_heads=8, inner_width=14336, read_reach=mistral_reach, positions=131072
+    ),
+    "qwen2": QWEN2,
+    "qwen3": replace(
+        QWEN2,
+        reads=f"{DECODER} attention_bias",
+        keys=LLAMA.keys._replace(query_norm="self_attn.q_norm", key_norm="self_attn.k_norm"),
+        head_width=128,
+        biases=frozenset(),
+    ),
     "vit": VIT,
     "dinov2": replace(
         VIT,
@@ -186,6 +327,7 @@ FAMILIES = {
             attention_scale="layer_scale1.lambda1",
             output_scale="layer_scale2.lambda1",
         ),
+        inner_width=0,
         inner_ratio=4.0,
         epsilon=1e-6,
         patch=14,

@@ -26,6 +26,8 @@ IDLE = (
     r"|label2id|id2label|num_labels|problem_type|finetuning_task|task_specific_params|tokenizer_class"
     r"|sentence_transformers|sbert_ce_default_activation_function|directionality|pooler_(.*size|num_.*|type|act)"
     r"|stage_names|out_(features|indices)|apply_layernorm|reshape_hidden_states|encoder_stride"
+    r"|.*_pdrop|summary_.*|n_ctx|reorder_and_upcast_attn|pretraining_tp|is_llama_config|rope_interleaved|use_mrope"
+    r"|transformers\.js_config"
 )
 
 

@@ -28,8 +28,7 @@ def read_text_model(family: Family, published: Published) -> Model:
     classifies = not sentences.pools and published.classifies("ForSequenceClassification", f"{last}.weight" in weights)
     resize = partial(_build, weights, family, published.labels() if classifies else sentences)
     longest = min(tokenizer.longest, family.positions - (0 if family.pad_id is None else family.pad_id + 1))
-    roles = ("ids", *["segments"] * (family.segments > 1), *["positions"] * (family.pad_id is not None))
-    settings = {**tokenizer.settings, "position_of_pad": family.pad_id, "roles": roles, "fewest": 1}
+    settings = {**tokenizer.settings, "position_of_pad": family.pad_id, "roles": family.roles, "fewest": 1}
     model = with_tokenizer(resize(min(SHOWN_LENGTH, longest)), tokenizer.backend, resize, longest, **settings)
     return replace(model, assumptions=tokenizer.notices, similarity=sentences.similarity)
 
