@@ -123,6 +123,10 @@ def hidden_width(folder: Path, width: int, layers: int = 0) -> Runs:
     return described(folder, [f"{{type: repeat, times: [1, {width}]}}", *more, POOL], (1, 1))
 
 
+def many_values(folder: Path, size: int) -> Runs:
+    return hidden_width(folder, limits.LAYER_WIDTH, size // (8 * limits.LAYER_WIDTH) - 2)
+
+
 def input_width(folder: Path, width: int) -> Runs:
     return described(folder, [POOL], (1, width))
 
@@ -190,7 +194,7 @@ PROBES: dict[str, tuple[Callable[[Path, int], Runs], int, int]] = {
     "width, hidden": (hidden_width, limits.LAYER_WIDTH, 1),
     "width, input": (input_width, limits.INPUT_WIDTH, 1),
     "width, output": (output_width, limits.LAYER_WIDTH, 1),
-    "values in all": (lambda folder, n: hidden_width(folder, n // 20, 18), limits.NETWORK_VALUES - 20, 20_000_000),
+    "bytes of values": (many_values, limits.MEMORY_BYTES, 8 * limits.LAYER_WIDTH),
     "windows, conv": (partial(windows, layer=f"{{type: conv, weights: [[{[1] * 100}]]}}"), limits.WINDOW_VALUES, 100),
     "windows, pool": (partial(windows, layer="{type: max_pool, size: 100, stride: 1}"), limits.WINDOW_VALUES, 100),
     "wrappers": (wrappers, 8, 1),

@@ -18,7 +18,7 @@ from nexplain_cli.core.results.metadata import DEFAULT_TOLERANCE, SINGLE_TOLERAN
 from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.core.schema import Schema
-from nexplain_cli.engine.arrays import Array, flat
+from nexplain_cli.engine.arrays import Array, flat, in_precision
 from nexplain_cli.engine.builder import rebuilt, unrolled
 from nexplain_cli.engine.graph import Graph, Ref, Stage
 from nexplain_cli.engine.layers.activations import Activation
@@ -211,7 +211,7 @@ class Model:
         dtype = getattr(np, choose("dtype", name, ["float64", "float32"]))
         if dtype is self.dtype:
             return self
-        model = self.with_graph(rebuilt(self.written, lambda node, key, array: array.astype(dtype, copy=False)))
+        model = self.with_graph(rebuilt(self.written, lambda node, key, array: in_precision(array, dtype)))
         heads = tuple(replace(head, dtype=dtype) for head in model.heads)
         return replace(model.with_medium(dtype=dtype), heads=heads, settings={**self.settings, "dtype": dtype.__name__})
 
@@ -251,7 +251,7 @@ class RecentLengths:
 def _sharing(graph: Graph, owner: Graph, dtype: type) -> Graph:
     pairs = zip(graph.parameters, owner.parameters, strict=False)
     shared = {own: other for own, other in pairs if own.array.shape == other.array.shape}
-    return rebuilt(graph, lambda node, key, array: array.astype(dtype, copy=False), shared)
+    return rebuilt(graph, lambda node, key, array: in_precision(array, dtype), shared)
 
 
 def check_finite(values: Array, row_numbers: Array, place: str) -> None:

@@ -23,6 +23,20 @@ def shaped(values: Array, shape: Shape) -> Array:
     return values.reshape(len(values), *shape)
 
 
+def widened(array: Array) -> Array:
+    """Returns half-precision weights in float32, and any other array as it is."""
+    return array.astype(np.float32) if _is_half(array) else array
+
+
+def in_precision(array: Array, dtype: type) -> Array:
+    """Returns the array in this type. Half-precision weights stay on disk, since their layers widen them."""
+    return array if _is_half(array) else array.astype(dtype, copy=False)
+
+
+def _is_half(array: Array) -> bool:
+    return array.itemsize == 2 and array.dtype.kind not in "iu"
+
+
 def stacked(blocks: Sequence[Array]) -> Array:
     """Returns the blocks one below the other. Matrices that are narrower than the widest end in zeros."""
     if blocks[0].ndim == 2 and len(widths := {block.shape[1] for block in blocks}) > 1:

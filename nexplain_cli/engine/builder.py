@@ -16,6 +16,7 @@ from nexplain_cli.engine.layer import Input, Layer
 from nexplain_cli.engine.layers.activations import activation_layer
 from nexplain_cli.engine.layers.composite import Composite, PartBuilder, ShapedRef
 from nexplain_cli.engine.parameter import Parameter
+from nexplain_cli.engine.replay import RowMemory
 from nexplain_cli.errors import InputError, quoted
 
 INPUT, OUTPUT = "input", "output"
@@ -29,7 +30,7 @@ class GraphBuilder:
         self.nodes: list[Node] = []
         self.inputs: dict[str, Ref] = {}
         self._parameters: dict[Hashable, Parameter] = {}
-        self._values = 0
+        self._memory = RowMemory()
         self._alone: set[Ref] = set()
         if input_shape is not None:
             self.input(INPUT, input_shape)
@@ -148,9 +149,7 @@ class GraphBuilder:
         if len(self.nodes) - len(self.inputs) >= limits.LAYER_COUNT:
             raise InputError(f"the model has more than {limits.LAYER_COUNT:,} layers and activations, the limit.")
         check_size(layer.shape)
-        self._values += layer.size
-        if self._values > limits.NETWORK_VALUES:
-            raise InputError(f"the model holds over {limits.NETWORK_VALUES:,} values a row, which is the limit.")
+        self._memory.add(layer)
         self.nodes.append(Node(name, layer, tuple(inputs), recipe))
         return self.last
 
@@ -212,7 +211,7 @@ def unrolled(graph: Graph) -> Graph:
             nodes.append(replace(node, inputs=tuple(moved[source] for source in node.inputs)))
         moved.append(len(nodes) - 1)
     inputs, outputs = ({name: moved[ref] for name, ref in each.items()} for each in (graph.inputs, graph.outputs))
-    whole = Graph(tuple(nodes), inputs, outputs)
-    if sum(layer.size for layer in whole.layers) > limits.NETWORK_VALUES:
-        raise InputError(f"the model holds over {limits.NETWORK_VALUES:,} values a row, which is the limit.")
+    whole, memory = Graph(tuple(nodes), inputs, outputs), RowMemory()
+    for layer in whole.layers:
+        memory.add(layer)
     return whole

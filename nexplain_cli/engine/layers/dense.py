@@ -7,20 +7,26 @@ from functools import cached_property
 
 import numpy as np
 
-from nexplain_cli.engine.arrays import Array, Shape
+from nexplain_cli.engine.arrays import Array, Shape, widened
 from nexplain_cli.engine.layer import Affine
 from nexplain_cli.engine.parameter import Parameter, WeightView
 from nexplain_cli.errors import InputError, counted
 
 COPIED_WEIGHTS = 1 << 22
+CACHED_WEIGHTS = 1 << 17
 
 
 @dataclass(frozen=True, eq=False)
 class Dense(Affine):
-    """A matrix of (inputs, units), applied along the last axis."""
+    """A matrix of (inputs, units), applied along the last axis. It may be in half precision; the sums never are."""
 
     matrix: Array
     view: WeightView
+
+    @property
+    def dtype(self) -> np.dtype:
+        """Returns the type of the constants that go with it."""
+        return np.promote_types(self.matrix.dtype, np.float32)
 
     @property
     def weight_views(self) -> tuple[WeightView, ...]:
@@ -35,10 +41,10 @@ class Dense(Affine):
         return self.view.bias.array if self.view.bias else None
 
     def linear(self, *inputs: Array) -> Array:
-        return _along_last_axis(inputs[0], self.matrix)
+        return times(inputs[0], self.matrix)
 
     def transpose(self, gradient: Array) -> tuple[Array, ...]:
-        return (_along_last_axis(gradient, self.matrix.T),)
+        return (times(gradient, self.matrix.T),)
 
     def term_count(self) -> int:
         return len(self.matrix)
@@ -48,20 +54,32 @@ class Dense(Affine):
 
     def magnitude(self, *inputs: Array) -> Array:
         sizes = abs(inputs[0])
-        return np.concatenate([_along_last_axis(sizes, part) for part in self._absolute_columns()], axis=-1)
+        return np.concatenate([times(sizes, part) for part in self._absolute_columns()], axis=-1)
 
     @cached_property
     def _largest_column_sum(self) -> float:
         return max(float(part.sum(axis=0).max()) for part in self._absolute_columns())
 
     def _absolute_columns(self) -> Iterator[Array]:
-        """Yields the absolute weights a few columns at a time, since the matrix may be most of the memory."""
-        step = max(1, COPIED_WEIGHTS // len(self.matrix))
-        return (abs(self.matrix[:, first : first + step]) for first in range(0, self.shape[-1], step))
+        return map(abs, _columns(self.matrix, COPIED_WEIGHTS))
 
 
-def _along_last_axis(values: Array, matrix: Array) -> Array:
-    return np.dot(values.reshape(-1, len(matrix)), matrix).reshape(*values.shape[:-1], matrix.shape[1])
+def times(values: Array, matrix: Array) -> Array:
+    """Returns `values @ matrix`, as (..., units). A half-precision matrix is widened a few columns at a time."""
+    lines = values.reshape(-1, len(matrix))
+    if matrix.itemsize > 2:
+        product = np.dot(lines, matrix)
+    else:
+        # Few lines do little with each weight, so the copy should stay in the processor's cache.
+        copied = min(COPIED_WEIGHTS, CACHED_WEIGHTS * len(lines))
+        product = np.hstack([np.dot(lines, part) for part in _columns(matrix, copied)])
+    return product.reshape(*values.shape[:-1], matrix.shape[1])
+
+
+def _columns(matrix: Array, weights: int) -> Iterator[Array]:
+    """Yields the columns, about this many weights at a time, since the matrix may be most of the memory."""
+    step = max(1, weights // len(matrix))
+    return (widened(matrix[:, first : first + step]) for first in range(0, matrix.shape[1], step))
 
 
 class _LastAxisView(WeightView):
@@ -100,4 +118,5 @@ def dense(input_shape: Shape, *, weights: Parameter, bias: Parameter | None = No
         )
     check_bias(bias, units)
     view = _LastAxisView(weights, bias, layout == "out-in", (1, inputs, units))
-    return Dense("dense", (*input_shape[:-1], units), matrix if matrix.flags.forc else matrix.copy(), view)
+    is_ready = matrix.flags.forc or matrix.itemsize == 2  # NumPy would copy any other for every product
+    return Dense("dense", (*input_shape[:-1], units), matrix if is_ready else matrix.copy(), view)

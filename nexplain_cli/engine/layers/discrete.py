@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nexplain_cli.engine.arrays import Array, Shape, broadcast_shape, checked_axis, shaped
+from nexplain_cli.engine.arrays import Array, Shape, broadcast_shape, checked_axis, shaped, widened
 from nexplain_cli.engine.layer import Discrete
 from nexplain_cli.engine.parameter import Parameter
 from nexplain_cli.errors import InputError, counted
@@ -50,7 +50,7 @@ class Embedding(Discrete):
     def forward(self, *inputs: Array) -> Array:
         indices, table = inputs[0], self.table.array
         known = (indices >= 0) & (indices < len(table)) & (indices == np.trunc(indices))
-        vectors = table[np.where(known, indices, 0).astype(np.intp)]
+        vectors = widened(table[np.where(known, indices, 0).astype(np.intp)])
         vectors[~known] = np.nan
         return vectors
 

@@ -10,6 +10,7 @@ from nexplain_cli.engine.arrays import Array, flat, row_products
 from nexplain_cli.engine.graph import Ref
 from nexplain_cli.engine.layer import Affine, Layer, LayerIO, Multipliers
 from nexplain_cli.engine.layers.activations import Activation, Elementwise, Softmax, log_softmax
+from nexplain_cli.engine.replay import Replayed
 from nexplain_cli.engine.rounding import zero_sums
 from nexplain_cli.engine.walks import Trace, backward
 from nexplain_cli.methods.rules import rule_for
@@ -49,9 +50,12 @@ class LinearMap:
                 self._summed[ref] = summed, absorbs
 
     def rates_at(self, ref: Ref) -> Rates | None:
-        if ref in self._summed and ref not in self.rates:
-            self.rates[ref] = self._rates(ref, *self._summed[ref])
-        return self.rates.get(ref)
+        if ref not in self._summed or ref in self.rates:
+            return self.rates.get(ref)
+        rates = self._rates(ref, *self._summed[ref])
+        if rates.has_poles or not isinstance(self.trace.values, Replayed):  # They are as large as the values.
+            self.rates[ref] = rates
+        return rates
 
     def vjp(self, seed: Array, adjust: Callable[[Array], Array] | None = None) -> tuple[Array, Array]:
         """Returns each input's contribution to ⟨seed, output⟩, and the base. `adjust` changes rates with poles."""

@@ -169,7 +169,7 @@ def test_object_arrays_are_never_unpickled(predict):
 def test_limits_apply_before_anything_is_unpacked(predict, monkeypatch, limit, value):
     monkeypatch.setattr(limits, limit, value)
     monkeypatch.delattr(np.lib.format, "read_array")
-    predict(archive(W0, W1)).refused("m.npz", "limits")
+    predict(archive(W0, W1)).refused("m.npz", f"the limit is {value}")
 
 
 def test_a_damaged_byte_is_refused_or_harmless(predict):

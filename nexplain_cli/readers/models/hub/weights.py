@@ -1,4 +1,4 @@
-"""A published model's arrays by key, in float32: mapped from the file where it allows, and else read once."""
+"""A published model's arrays by key: mapped from the file where it allows, and else read once, into float32."""
 
 import mmap
 import re
@@ -8,12 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from nexplain_cli.engine.arrays import Array, Shape
+from nexplain_cli import limits
+from nexplain_cli.engine.arrays import Array, Shape, widened
 from nexplain_cli.errors import InputError, quoted, reading
 from nexplain_cli.readers.models.hub.repository import Repository
 from nexplain_cli.readers.models.weights.safetensors_file import Stored, shards_of, stored_arrays
 
 WHOLE, INDEX = "model.safetensors", "model.safetensors.index.json"
+MOST_WIDENED = 600_000_000  # In a model of more weights, half-precision matrices stay on disk as they are.
 PICKLED = ("pytorch_model.bin", "pytorch_model.bin.index.json")
 OLD_NAMES = {"LayerNorm.gamma": "LayerNorm.weight", "LayerNorm.beta": "LayerNorm.bias"}
 MISFIT = "The weights do not fit the config: take both from the same model."
@@ -57,6 +59,8 @@ class Weights:
                 raise _left_over(start.sub("", key))
         self._arrays: dict[str, Array] = {}
         self._maps: dict[Path, mmap.mmap] = {}
+        self._is_large = sum(stored.size for stored in set(self._stored.values())) > MOST_WIDENED
+        self._copied = 0  # bytes
 
     def __contains__(self, key: str) -> bool:
         return key in self._stored
@@ -92,17 +96,34 @@ class Weights:
         stored = self._stored[key]
         if stored.dtype.startswith("I"):
             raise InputError(f"{quoted(key)} holds integers. Give the model as it was before quantising.")
+        dtype = stored.numpy_dtype
+        stays_half = dtype.itemsize == 2 and len(stored.shape) == 2 and self._is_large
         # Older files do not align their arrays, and NumPy would copy such a matrix for every product.
-        if stored.dtype == "F32" and (is_table or stored.offset % 4 == 0):
+        if stays_half or (dtype == np.float32 and (is_table or stored.offset % 4 == 0)):
             if stored.path not in self._maps:
                 with stored.path.open("rb") as file:
                     self._maps[stored.path] = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-            array = np.frombuffer(self._maps[stored.path], "<f4", stored.size, stored.offset).reshape(stored.shape)
+            array = np.frombuffer(self._maps[stored.path], dtype, stored.size, stored.offset).reshape(stored.shape)
         else:
-            array = stored.read().astype(np.float32, copy=False)
-        if not is_table and not np.isfinite(np.vdot(array, array)):
+            array = self._copy(stored)
+        if not is_table and not _is_finite(array):
             raise InputError(f"{quoted(key)} holds NaN or infinity. Save a model that has not diverged.")
         return array
+
+    def _copy(self, stored: Stored) -> Array:
+        self._copied += 4 * stored.size
+        if self._copied > limits.MEMORY_BYTES:
+            raise InputError(
+                f"over {limits.MEMORY_BYTES / 1e9:g} GB of its weights cannot be used as they lie on disk, which is "
+                "the limit. Save it again in 16 or 32-bit floats, with any adapter merged."
+            )
+        return stored.read().astype(np.float32, copy=False)
+
+
+def _is_finite(array: Array) -> bool:
+    if array.itemsize == 2:  # Read as integers, the largest of each sign are found with no copy.
+        array = widened(np.array([array.view(kind).max() for kind in ("<i2", "<u2")]).astype("<u2").view(array.dtype))
+    return bool(np.isfinite(np.vdot(array, array)))
 
 
 def _left_over(key: str) -> InputError:

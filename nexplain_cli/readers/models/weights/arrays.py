@@ -58,12 +58,14 @@ def _declared_size(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> int:
     return math.prod(shape) * max(1, dtype.itemsize // 8)
 
 
-def check_weight_count(arrays: int, numbers: int) -> None:
-    if arrays > limits.ARRAY_COUNT or numbers > limits.WEIGHT_COUNT:
-        raise InputError(
-            f"holds {numbers:,} numbers in {arrays:,} arrays, and the limits are {limits.WEIGHT_COUNT:,} and "
-            f"{limits.ARRAY_COUNT:,}. Check that it holds a model's weights and nothing else."
-        )
+def check_weight_count(arrays: int, numbers: int = 0) -> None:
+    """`numbers` are those that will be read whole."""
+    for count, most, what in (arrays, limits.ARRAY_COUNT, "arrays"), (numbers, limits.WEIGHT_COUNT, "numbers"):
+        if count > most:
+            raise InputError(
+                f"holds {count:,} {what}, and the limit is {most:,}. "
+                "Check that it holds a model's weights and nothing else."
+            )
 
 
 def as_weights(array: Any, name: str) -> Array:

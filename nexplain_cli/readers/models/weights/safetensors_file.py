@@ -30,20 +30,25 @@ class Stored(NamedTuple):
     def size(self) -> int:
         return math.prod(self.shape)
 
-    def read(self) -> Array:
+    @property
+    def numpy_dtype(self) -> np.dtype:
         if self.dtype not in TYPES:
             raise InputError(
                 f"{quoted(self.key)} holds {self.dtype} values. Save the model in 16, 32 or 64-bit floats."
             )
         if self.dtype == "BF16":
             import_extra("ml_dtypes", "safetensors")  # this teaches NumPy the type
-        return np.fromfile(self.path, TYPES[self.dtype], self.size, offset=self.offset).reshape(self.shape)
+        return np.dtype(TYPES[self.dtype])
+
+    def read(self) -> Array:
+        return np.fromfile(self.path, self.numpy_dtype, self.size, offset=self.offset).reshape(self.shape)
 
 
 def read_safetensors(path: Path) -> dict[str, Array]:
     """Returns the arrays of a file or of an index's shards, sorted by key, since the format keeps no order."""
     places = stored_arrays(path)
     with reading(path):
+        check_weight_count(len(places), sum(stored.size for stored in places.values()))
         arrays = {stored: stored.read() for stored in dict.fromkeys(places.values())}
     return {key: arrays[stored] for key, stored in places.items()}
 
@@ -89,7 +94,7 @@ def _read_shards(index: Path) -> dict[str, Stored]:
                 if odd := sorted(keys ^ stored.keys()):
                     raise InputError(f"it and the index disagree about {quoted(odd[0])}. Save the model again.")
             arrays, metadata = arrays | stored, metadata | notes
-            _check_size(arrays)
+            check_weight_count(len(arrays))
         return _with_shared(arrays, metadata)
 
 
@@ -139,9 +144,5 @@ def _with_shared(stored: dict[str, Stored], metadata: dict[str, Any]) -> dict[st
         if isinstance(kept, str) and kept in stored and ("." in key or "." not in kept)  # else it is a remark
     }
     arrays = shared | stored
-    _check_size(arrays)
+    check_weight_count(len(arrays))
     return {key: arrays[key] for key in sorted(arrays)}
-
-
-def _check_size(arrays: dict[str, Stored]) -> None:
-    check_weight_count(len(arrays), sum(array.size for array in arrays.values()))

@@ -17,7 +17,7 @@ from nexplain_cli.core.results.description import (
     describe_groups,
     describe_wording,
 )
-from nexplain_cli.engine.arrays import Array
+from nexplain_cli.engine.arrays import Array, widened
 from nexplain_cli.engine.builder import INPUT
 from nexplain_cli.engine.graph import Graph, Ref
 from nexplain_cli.engine.parameter import Parameter
@@ -84,7 +84,7 @@ class _Arrays:
         """A tied parameter keeps its first key."""
         if isinstance(value, Parameter):
             key, value = self._keys.setdefault(value, key), value.array
-        self.stored[key] = np.asarray(value)
+        self.stored[key] = widened(np.asarray(value))
         return key
 
     def scaler(self, key: str, scaler: Scaler | None) -> dict[str, str] | None:
