@@ -22,6 +22,7 @@ FREELY_UNPACKED_BYTES = 16 << 20  # past these, a table may grow only by its for
 GZIP_RATIO, WORKBOOK_RATIO = 300, 50
 IMAGE_PIXELS = 120_000_000
 REQUEST_BYTES = 1 << 20
+CHAT_SECONDS, CHAT_CHARACTERS, CHAT_BYTES = 10, 100_000, 512 << 20  # to render a chat template
 TRACE_VALUES = 2_000_000
 EXACT_DIMENSION = 12_000  # of the largest matrix that is factored
 STORED_BASELINE_VALUES = 500_000

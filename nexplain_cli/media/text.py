@@ -154,6 +154,11 @@ class TokenMedium(TextMedium):
     def unscaled(self, rows: Rows) -> Encoded:
         return self._embedded(rows, None)
 
+    def encode_steps(self, ids: Sequence[int], start: int) -> Encoded:
+        """Returns each token as a row of the model for one token, at the positions from `start` on."""
+        table = np.array([self.cells([each], [0], np.array([n])) for n, each in enumerate(ids, start)])
+        return replace(self.tokens, dtype=self.dtype).encode(Rows(np.arange(len(ids)), table))
+
     def own_baseline(self, name: str, rows: Rows) -> Array:
         return self._embedded(rows, self.mask_id if name == "mask" else self.pad_id).points
 

@@ -4,6 +4,7 @@ Of a class such as BertTokenizer, it takes only the vocabulary and the added tok
 are the class's own, under the settings in tokenizer_config.json.
 """
 
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from nexplain_cli.errors import InputError, quoted
@@ -62,7 +63,7 @@ USUAL_CLASSES = {
 
 def published_tokenizer(published: Published, sentences: Sentences, vocabulary: int) -> Tokenizer:
     """`vocabulary` is the number of tokens that the embedding has."""
-    library, config = tokenizers_library(), _settings(published, sentences)
+    library, config = tokenizers_library(), _settings(published, sentences.tokenizer_settings)
     config.require(split_special_tokens=False, auto_map=None, fast_tokenizer_files=None)
     usual = USUAL_CLASSES.get(published.config.get("model_type", ""), "")
     name = config.get("tokenizer_class", published.config.get("tokenizer_class", usual)).removesuffix("Fast")
@@ -98,6 +99,12 @@ def published_tokenizer(published: Published, sentences: Sentences, vocabulary: 
     return Tokenizer(tokenizer, _longest(config), settings, notices + config.name_unread(IDLE))
 
 
+def special_token_texts(published: Published) -> dict[str, str]:
+    """Returns the special tokens that its files name, by role, which a chat template may use."""
+    tokens = _special_tokens(tokenizers_library(), _settings(published, {}), None)
+    return {role: token.content for role, token in tokens.items() if not role.isdigit()}
+
+
 def _doubts(name: str, tokenizer: Any, saved: Any) -> list[str]:
     if name not in CLASSES:
         return [f"Its {name:.60} is taken to do what its tokenizer.json says."] * (name not in PLAIN_CLASSES)
@@ -109,10 +116,10 @@ def _doubts(name: str, tokenizer: Any, saved: Any) -> list[str]:
     return []
 
 
-def _settings(published: Published, sentences: Sentences) -> Config:
+def _settings(published: Published, overruling: Mapping[str, Any]) -> Config:
     """Older models keep their special tokens in a file of their own, which overrules the config."""
     config = published.repository.config(f"{published.folder}tokenizer_config.json")
-    values = {**config.values, **sentences.tokenizer_settings}
+    values = {**config.values, **overruling}
     if "added_tokens_decoder" not in values:
         older = published.repository.config(f"{published.folder}special_tokens_map.json").values
         values |= {key: value for key, value in older.items() if key in ROLES or not values.get(key)}
