@@ -79,7 +79,7 @@ class Attention(Composite):
         """Returns what bars the keys that are ahead or too far, as a view of (queries, keys), or None if none is."""
         behind = np.arange(start + queries - 1, start - keys, -1)
         is_barred = (self.causal & (behind < 0)) | (abs(behind) >= (self.window or np.inf))
-        line = (-2 * BARRED * is_barred).astype(self.projections[0].matrix.dtype)
+        line = (-2 * BARRED * is_barred).astype(self.projections[0].dtype)
         return np.lib.stride_tricks.sliding_window_view(line, keys)[::-1] if is_barred.any() else None
 
     def unroll(self, parts: PartBuilder, first: ShapedRef, **others: ShapedRef) -> ShapedRef:
@@ -91,7 +91,7 @@ class Attention(Composite):
                 split = parts.add(repeat, split, times=(1, sharers, 1))
             return parts.add(permute, split, order=order)
 
-        context, dtype = others.get("context", first), self.projections[0].matrix.dtype
+        context, dtype = others.get("context", first), self.projections[0].dtype
         queries = by_head(0, first, (1, 0, 2))
         queries = parts.add(rescale, queries, factor=np.array(self.scale, dtype))
         keys = by_head(1, others.get("keys", context), (1, 2, 0))
@@ -109,7 +109,7 @@ class Attention(Composite):
         self, parts: PartBuilder, logits: ShapedRef, mask: ShapedRef | None, pair_mask: ShapedRef | None
     ) -> ShapedRef:
         """Returns the attention weights, of shape (heads, queries, keys)."""
-        dtype = self.projections[0].matrix.dtype
+        dtype = self.projections[0].dtype
 
         def filled(value: ShapedRef, number: float) -> ShapedRef:
             if pair_mask is None:

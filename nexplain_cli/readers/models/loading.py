@@ -19,6 +19,7 @@ from nexplain_cli.readers.models.weights.safetensors_file import INDEX_NAME, rea
 
 YAML_SUFFIXES = (".yaml", ".yml", ".json")
 MOST_WRAPPERS = 8
+MARKS = ("config.json", "modules.json", "adapter_config.json")  # of a Hugging Face folder
 
 
 def _read_npz(path: Path, hints: Hints) -> Model:
@@ -61,7 +62,7 @@ def _read_keras(path: Path, hints: Hints) -> Model:
 def _read_published(path: Path, hints: Hints) -> Model:
     from nexplain_cli.readers.models.hub.reader import read_published
 
-    if path.is_dir() and not any((path / name).is_file() for name in ("config.json", "modules.json")):
+    if path.is_dir() and not any((path / name).is_file() for name in MARKS):
         raise InputError(
             f"{path}: is a folder, not a model file, and has no Hugging Face model's config.json. "
             f"Use one of: {listed([*YAML_SUFFIXES, *READERS])}."

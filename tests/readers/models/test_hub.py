@@ -139,7 +139,6 @@ def test_settings_are_read_as_their_library_reads_them(tmp_path, name):
         (TOKENIZER, {"fast_tokenizer_files": ["tokenizer.4.0.json"]}, "fast_tokenizer_files"),
         (TOKENIZER, {"tokenizer_class": "BertJapaneseTokenizer"}, "BertJapaneseTokenizer"),
         ("added_tokens.json", {"goodly": 3}, "goodly"),
-        ("adapter_config.json", {}, "adapter"),
     ],
 )
 def test_a_setting_that_is_not_followed_is_refused_by_name(tmp_path, file, content, message):

@@ -69,13 +69,15 @@ class TransformerBuilder(ModuleBuilder):
         if family.segments > 1:
             states = with_vectors(states, "segments", "token_type_ids", table(keys.segments, family.segments))
         elif family.segments:
-            states = self.add("rescale", [states], "segments", offset=table(keys.segments, family.segments)[0].copy())
+            states = self.add(
+                "rescale", [states], "segments", offset=table(keys.segments, family.segments)[0].astype(np.float32)
+            )
         if keys.positions:
             positions = table(keys.positions, family.positions)
             if family.takes_positions:
                 states = with_vectors(states, "positions", "position_ids", positions)
             else:
-                states = self.add("rescale", [states], "positions", offset=positions[:length].copy())
+                states = self.add("rescale", [states], "positions", offset=positions[:length].astype(np.float32))
         return self.norm(states, keys.first_norm, "embeddings") if keys.first_norm else states
 
     def patch_embeddings(self, pixels: Ref, patch: int) -> Ref:
@@ -108,7 +110,9 @@ class TransformerBuilder(ModuleBuilder):
             return None
         ahead = np.arange(1 - length, length)
         buckets = np.searchsorted(BUCKET_STARTS, abs(ahead), side="right") - 1 + (ahead > 0) * len(BUCKET_STARTS)
-        lines = self.weights.array(self.family.relative_bias, RELATIVE_BUCKETS, self.family.heads)[buckets].T.copy()
+        lines = self.weights.array(self.family.relative_bias, RELATIVE_BUCKETS, self.family.heads)[buckets].T.astype(
+            np.float32, "C"
+        )
         return np.lib.stride_tricks.sliding_window_view(lines, length, axis=1)[:, ::-1]
 
     def _block(self, states: Ref, number: int, offset: Array | None, wanted: range) -> Ref:

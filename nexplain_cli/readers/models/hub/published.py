@@ -45,7 +45,8 @@ class Published:
 
     def weights(self, *prefixes: str, folder: str | None = None) -> Weights:
         """Fetches the weights, so a reader calls it after all that it can refuse without them."""
-        self.opened.append(Weights(weights_file(self.repository, self.folder if folder is None else folder), prefixes))
+        path = weights_file(self.repository, self.folder if folder is None else folder)
+        self.opened.append(Weights(path, prefixes, self.repository))
         return self.opened[-1]
 
     @property

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from nexplain_cli.core.model import Model
 from nexplain_cli.errors import InputError, located
+from nexplain_cli.readers.models.hub.adapters import with_base
 from nexplain_cli.readers.models.hub.config import Config
 from nexplain_cli.readers.models.hub.families import FAMILIES, Family
 from nexplain_cli.readers.models.hub.images import read_vision_transformer
@@ -26,7 +27,7 @@ OF_IMAGES = {*RESNETS, *(name for name, family in FAMILIES.items() if family.pat
 def read_published(path: Path, hints: Hints) -> Model:
     with located(path):
         hints.refuse()
-        repository = repository_at(path)
+        repository = with_base(repository_at(path))
         model = _read(repository).in_dtype("float32")
     return replace(model, files=tuple(dict.fromkeys((*repository.files.values(), *model.files))))
 
@@ -48,7 +49,7 @@ def _read(repository: Repository) -> Model:
         auto_map=None, quantization_config=None, pruned_heads=None, is_causal=False, transformers_weights=None
     )
     if repository.lists(f"{folder}adapter_config.json"):  # transformers would apply it
-        raise InputError("it has an adapter, in adapter_config.json. Merge that with merge_and_unload(), and save it.")
+        raise InputError("its adapter lies in a module's folder. Merge it with merge_and_unload(), and save it.")
     if isinstance(family, Family):
         model = (read_vision_transformer if is_of_images else read_text_model)(family.configured(config), published)
     else:

@@ -3,7 +3,7 @@
 import json
 import logging
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path, PurePosixPath
@@ -12,6 +12,7 @@ from typing import Any
 from nexplain_cli.errors import InputError, import_extra, quoted
 from nexplain_cli.readers.file_kinds import is_on_hub
 from nexplain_cli.readers.models.hub.config import Config, read_json
+from nexplain_cli.readers.models.weights.safetensors_file import Stored
 
 HUB_NAME = re.compile(r"hf:((?:\w[\w.-]*/)?\w[\w.-]*)(?:@(\w[\w./-]*))?", re.ASCII)
 
@@ -28,14 +29,14 @@ class Repository:
     """A model's files in a folder, by names that have forward slashes."""
 
     def __init__(self, folder: Path) -> None:
-        self._folder = folder
+        self.folder = folder
         self.files: dict[str, Path] = {}  # those found so far
 
     def whole(self) -> "Repository":
         """Returns the folder above, where this one is only its export. Exporters copy some of the files, not all."""
-        above = Repository(self._folder.absolute().parent)
+        above = Repository(self.folder.absolute().parent)
         marks = ["modules.json", "tokenizer.json", "tokenizer_config.json", "config.json"]
-        if self._folder.absolute().name != "onnx":  # a config above it may then be another model's
+        if self.folder.absolute().name != "onnx":  # a config above it may then be another model's
             marks = marks[:1] if self.lists("tokenizer_config.json") else marks[:2]
         return max(self, above, key=lambda each: [each.lists(mark) for mark in marks])
 
@@ -54,7 +55,7 @@ class Repository:
 
     def lists(self, name: str) -> bool:
         """Returns whether the file is known to be there, without fetching it."""
-        return (self._folder / name).is_file()
+        return (self.folder / name).is_file()
 
     def lacks(self, what: str, remedy: str = "Give the folder that save_pretrained wrote, whole.") -> InputError:
         return InputError(f"has no {what}. {remedy}")
@@ -63,8 +64,12 @@ class Repository:
         path = self.file(name) if required else self.find(name)
         return Config(name, read_json(path, name) if path else {})
 
+    def adapted(self, stored: dict[str, Stored], renamed: Callable[[str], str]) -> dict[str, Stored]:
+        """Returns the model's arrays as an adapter changes them. `renamed` gives the key here for one in a file."""
+        return stored
+
     def _fetch(self, name: str) -> Path | None:
-        return self._folder / name if self.lists(name) else None
+        return self.folder / name if self.lists(name) else None
 
 
 class HubRepository(Repository):

@@ -4,7 +4,7 @@ import mmap
 import re
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -39,24 +39,31 @@ def weights_file(repository: Repository, folder: str) -> Path:
         for shard in shards_of(index):
             repository.file(folder + shard.name)
         return index
-    for name in PICKLED:
-        if repository.lists(folder + name):
+    refuse_missing(repository, folder + WHOLE, [folder + name for name in PICKLED])
+
+
+def refuse_missing(repository: Repository, wanted: str, pickles: Iterable[str]) -> NoReturn:
+    for name in pickles:
+        if repository.lists(name):
             raise InputError(
-                f"its weights are only in {folder}{name}, a pickle, and loading one would run code. "
+                f"its weights are only in {name}, a pickle, and loading one would run code. "
                 "If you trust it, load it in its library and call save_pretrained(FOLDER), which writes safetensors."
             )
-    raise repository.lacks(folder + WHOLE)
+    raise repository.lacks(wanted)
 
 
 class Weights:
     """A model with a head keeps the rest under a prefix, such as `bert.`, which keys here leave out."""
 
-    def __init__(self, path: Path, prefixes: Iterable[str] = ()) -> None:
+    def __init__(self, path: Path, prefixes: Iterable[str] = (), within: Repository | None = None) -> None:
+        """Given the repository that it lies within, any adapter there is merged."""
         start = re.compile("|".join(rf"^{re.escape(prefix)}\." for prefix in prefixes))
         self._stored: dict[str, Stored] = {}
         for key, stored in stored_arrays(path).items():
             if self._stored.setdefault(_renamed(start.sub("", key)), stored) != stored:
                 raise _left_over(start.sub("", key))
+        if within:
+            self._stored = within.adapted(self._stored, lambda key: _renamed(start.sub("", key)))
         self._arrays: dict[str, Array] = {}
         self._maps: dict[Path, mmap.mmap] = {}
         self._is_large = sum(stored.size for stored in set(self._stored.values())) > MOST_WIDENED
@@ -99,7 +106,7 @@ class Weights:
         dtype = stored.numpy_dtype
         stays_half = dtype.itemsize == 2 and len(stored.shape) == 2 and self._is_large
         # Older files do not align their arrays, and NumPy would copy such a matrix for every product.
-        if stays_half or (dtype == np.float32 and (is_table or stored.offset % 4 == 0)):
+        if not stored.update and (stays_half or (dtype == np.float32 and (is_table or stored.offset % 4 == 0))):
             if stored.path not in self._maps:
                 with stored.path.open("rb") as file:
                     self._maps[stored.path] = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
@@ -117,7 +124,10 @@ class Weights:
                 f"over {limits.MEMORY_BYTES / 1e9:g} GB of its weights cannot be used as they lie on disk, which is "
                 "the limit. Save it again in 16 or 32-bit floats, with any adapter merged."
             )
-        return stored.read().astype(np.float32, copy=False)
+        array = stored.read().astype(np.float32, copy=False)
+        if stored.update:
+            array += stored.update().reshape(array.shape)
+        return array
 
 
 def _is_finite(array: Array) -> bool:

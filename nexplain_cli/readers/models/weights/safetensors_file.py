@@ -3,6 +3,7 @@
 import json
 import math
 import re
+from collections.abc import Callable
 from pathlib import Path, PureWindowsPath
 from typing import Any, NamedTuple
 
@@ -25,6 +26,7 @@ class Stored(NamedTuple):
     dtype: str
     shape: Shape
     offset: int
+    update: Callable[[], Array] | None = None  # gives what an adapter adds to it
 
     @property
     def size(self) -> int:
