@@ -21,4 +21,5 @@ PICTURES = (".png", ".svg", ".pdf")
 SIMILARITIES = ("cosine", "dot", "euclidean", "manhattan")  # as sentence-transformers names them
 PLOTS = ("waterfall", "beeswarm", "bar")
 BASELINES = ("zero", "mean", "delete", "mask", "pad", "blur", "black")  # Any other is a file.
+HEADS = "heads"  # `at` takes it in place of a layer's name.
 PARTS = ("word", "token", "sentence", "patch", "pixel", "step", "variable")

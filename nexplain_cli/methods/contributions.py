@@ -19,7 +19,9 @@ from nexplain_cli.errors import InputError, option
 from nexplain_cli.methods.defaults import splits_by_cell
 from nexplain_cli.methods.explainer import Block, Explainer, References, Scored
 from nexplain_cli.methods.features.cam import Cam
+from nexplain_cli.methods.features.heads import HeadContributions
 from nexplain_cli.methods.rules.rates import LinearMap
+from nexplain_cli.methods.taps import names_heads
 from nexplain_cli.methods.targets import RECONSTRUCTION, ReconstructionError, Target
 from nexplain_cli.options.commands import ContribOptions
 
@@ -138,6 +140,8 @@ class CellContributions(Cam):
 
 
 def contributions(model: Model, request: ContribOptions, references: References) -> Explainer:
+    if names_heads(model, request.at):
+        return HeadContributions(model, request, references)
     is_plain = request.bias == "separate" and request.at is None and not request.trace
     by_cell = is_plain and not model.medium.has_chosen_grid and splits_by_cell(model)
     return (CellContributions if by_cell else Contributions)(model, request, references)

@@ -283,7 +283,8 @@ class Explainer(ABC):
             vectors, meter = np.stack([seed.vectors for seed in seeds]), Meter(advance, len(rows))
             block = Block(rows, self.tap.inside(trace) if self.tap else trace, vectors, self.segmentations(rows), meter)
             scored = self.score(block)
-            if self.shown and scored.drops is None and block.segmentations and self.model.medium.deletes:
+            can_delete = block.segmentations and self.model.medium.deletes and self._given.at is None
+            if self.shown and scored.drops is None and can_delete:
                 scored = scored._replace(drops=leading_drops(self, block, scored.scores))
             explained = self._attributions(block, trace, seeds, scored)
             if self.complete and not self.model.is_black_box:

@@ -5,7 +5,9 @@ from functools import cached_property
 
 import numpy as np
 
+from nexplain_cli.choices import HEADS
 from nexplain_cli.core.model import Model
+from nexplain_cli.core.names import plain
 from nexplain_cli.core.schema import Schema
 from nexplain_cli.core.segments import Partition
 from nexplain_cli.engine.arrays import Array
@@ -13,6 +15,11 @@ from nexplain_cli.engine.graph import Graph
 from nexplain_cli.engine.walks import Trace
 from nexplain_cli.errors import InputError, option, quoted
 from nexplain_cli.methods.features.positions import channel_axes
+
+
+def names_heads(model: Model, key: str | int | None) -> bool:
+    """Tells whether `at` asks for a transformer's heads. A layer of that name comes first."""
+    return plain(str(key)) == HEADS and all(plain(stage.name) != HEADS for stage in model.graph.stages)
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +32,8 @@ class LayerTap:
 
     @classmethod
     def at(cls, model: Model, network: Graph, key: str | int) -> "LayerTap":
+        if names_heads(model, key):
+            raise InputError(f"{option('at', HEADS)} goes with contrib. Use that, or name a layer.", "at")
         stage = model.stage(key)
         is_own = stage.last in network.order and network.nodes[stage.last] is model.graph.nodes[stage.last]
         if not is_own or stage.last not in network.varying:

@@ -206,7 +206,9 @@ class AttributionOptions(PlotOptions, InputOptions):
 
     similar_to: Any = SIMILAR_TO
     at: str | None = declare(
-        Group.TARGET, Name("LAYER"), "Score this layer's units, or channels, in place of the inputs."
+        Group.TARGET,
+        Name("LAYER|heads"),
+        "Score this layer's units or channels, or with contrib a transformer's heads, in place of the inputs.",
     )
     summary: bool = declare(
         Group.OUTPUT, SWITCH, "A ranking over all rows, in place of single rows.", False, only="flag"

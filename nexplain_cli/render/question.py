@@ -102,6 +102,8 @@ def _comparison(metadata: Metadata) -> str:
     settings = metadata.settings
     if "compared_with" in settings:
         return f"compared with {settings['compared_with']}"
+    if metadata.by_head:
+        return "split by head and MLP"
     if metadata.method == "cam" or (metadata.command == "contrib" and "grid" in settings):
         return "split by region"
     if metadata.command == "contrib":
@@ -131,7 +133,7 @@ def how(metadata: Metadata) -> str:
     """Names the method, with the choices that change its scores."""
     settings = metadata.settings
     text = f"Method: {'contributions' if metadata.command == 'contrib' else metadata.method}"
-    text += f", for the units of layer {settings['at']}" if "at" in settings and metadata.scored != "patch" else ""
+    text += f", for the units of layer {settings['at']}" if "at" in settings and not metadata.has_parts else ""
     text += f", holding {quoted(held)}" if (held := settings.get("hold", "none")) != "none" else ""
     text += ", with the biases absorbed" * (settings.get("bias") == "absorb")
     return text + ", from the model's outputs alone" * ("black_box" in settings)

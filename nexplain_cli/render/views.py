@@ -213,6 +213,15 @@ class ImageViews(PixelViews):
         return Views.page(self, row, examples) | {"photographs": explorer.photographs(row, examples())}
 
 
+class HeadViews(Views):
+    """The views of scores for a transformer's heads, whatever it reads."""
+
+    def figure(self, kept: Attributions, totals: Totals, top: int, summary: bool, about: str) -> "Figure":
+        from nexplain_cli.render.plots.heads import head_maps
+
+        return head_maps(kept, totals, summary, about)
+
+
 VIEWS = {"table": Views, "pixels": PixelViews, "series": SeriesViews, "text": TextViews, "image": ImageViews}
 
 
@@ -222,7 +231,7 @@ def views_for(schema: Schema, by_part: bool = False) -> Views:
 
 
 def views_of(metadata: Metadata) -> Views:
-    return views_for(metadata.schema, metadata.has_parts)
+    return (HeadViews if metadata.by_head else views_for)(metadata.schema, metadata.has_parts)
 
 
 def views_of_predictions(block: Predictions) -> type[Views]:

@@ -41,6 +41,16 @@ class Metadata:
         return "parts" in self.settings
 
     @property
+    def by_head(self) -> bool:
+        """Whether the parts are a transformer's heads and MLPs, and not those of the input."""
+        return self.scored == "component"
+
+    @property
+    def parts_vary(self) -> bool:
+        """Whether a part may occur any number of times in a row, as a word does."""
+        return self.schema.open_vocabulary and not self.by_head
+
+    @property
     def scored(self) -> str:
         """The word for what gets a score, such as "feature", "word" or "patch"."""
         return str(self.settings.get("parts", "feature"))

@@ -230,7 +230,7 @@ class Totals:
         ]
 
     def _when_present(self, mean: float, counts: Array | None, word: np.intp) -> dict[str, float | None]:
-        if counts is None or not self.metadata.schema.open_vocabulary:
+        if counts is None or not self.metadata.parts_vary:
             return {}
         return {"mean_when_present": None if self.mixed else mean * self.row_count / float(counts[word])}
 

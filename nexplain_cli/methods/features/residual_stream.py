@@ -37,6 +37,7 @@ class ResidualStream(NamedTuple):
     embeddings: list[Ref]
     attentions: list[AttentionValues]
     mlps: list[Ref]
+    others: list[Ref]  # What else makes a term of its sums, such as a norm after a block.
 
     @classmethod
     def of(cls, network: Graph) -> "ResidualStream | None":
@@ -46,11 +47,13 @@ class ResidualStream(NamedTuple):
         if not mixes or len(attentions) < len(mixes):
             return None
         blocks = network.downstream(mixes)
-        added = [each for ref in residual_sums(network) if ref in blocks for each in network.nodes[ref].inputs]
+        sums = [ref for ref in residual_sums(network) if ref in blocks]
+        added = [each for ref in sums for each in network.nodes[ref].inputs]
         embeddings = [ref for ref in added if ref not in blocks]
-        makers = {ref: network.layer(_affine_chain(network, ref)[-1]) for ref in added if ref in blocks}
-        mlps = [ref for ref, maker in makers.items() if isinstance(maker, Activation | Multiply)]
-        return cls(embeddings, attentions, mlps)
+        makers = {ref: _affine_chain(network, ref)[-1] for ref in added if ref in blocks}
+        mlps = [ref for ref, maker in makers.items() if isinstance(network.layer(maker), Activation | Multiply)]
+        others = [maker for ref, maker in makers.items() if ref not in mlps and maker not in (*sums, *mixes)]
+        return cls(embeddings, attentions, mlps, others)
 
     @property
     def refs(self) -> list[Ref]:

@@ -168,7 +168,7 @@ def ranked_bars(totals: Totals, top: int, about: str) -> Figure:
     if not (names := totals.names):
         raise nothing_to_rank()
     rankings, sizes = totals.rankings(), totals.mean_sizes()[:MOST_TARGETS]
-    targets, is_counted = [ranking[0]["target"] for ranking in rankings], totals.metadata.schema.open_vocabulary
+    targets, is_counted = [ranking[0]["target"] for ranking in rankings], totals.metadata.parts_vary
     counts = {entry["feature"]: f"  ({entry['count']:,})" for entry in rankings[0] if is_counted}
     shown, rest = largest_first(sizes.sum(axis=0), top)
     labels = [feature_label(names[n]) + counts.get(names[n], "") for n in shown]

@@ -42,7 +42,7 @@ def show_ranking(page: Page, totals: Totals, top: int) -> None:
     if not totals.mixed and not totals.metadata.pooled:
         page.key(overall_question(totals))
     entries, rest = rankings[0][:top], rankings[0][top:]
-    counts = ["count"][: totals.metadata.schema.open_vocabulary]
+    counts = ["count"][: totals.metadata.parts_vary]
     if rest:
         merged = {key: sum(entry[key] or 0 for entry in rest) for key in ("mean_abs", "mean", "share", *counts)}
         entries.append({**merged, "feature": more(len(rest))})
