@@ -16,7 +16,15 @@ NAMES = ["embeddings", *(f"block{n}.{part}" for n in range(2) for part in ("head
 @pytest.fixture
 def vit(tmp_path):
     picture().save(tmp_path / "photo.png")
-    return "contrib", "--weights", write_model(tmp_path / "m", "vit"), "--input", tmp_path / "photo.png", "--at", "heads"
+    return (
+        "contrib",
+        "--weights",
+        write_model(tmp_path / "m", "vit"),
+        "--input",
+        tmp_path / "photo.png",
+        "--at",
+        "heads",
+    )
 
 
 def test_heads_that_share_their_values_score_what_each_wrote():
