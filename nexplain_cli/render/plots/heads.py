@@ -31,7 +31,7 @@ def head_maps(kept: Attributions, totals: Totals, summary: bool, about: str) -> 
         rows, lines = singly(kept), kept.scores
         asked, titles = list(map(row_question, rows)), [(title_of(row), explained(row)) for row in rows]
     grids = [_grid(totals.names, line) for line in lines]
-    height, width = np.maximum(np.multiply(grids[0].shape, CELL_INCHES) + (1.8, 1.2), (3, 5))
+    height, width = np.maximum(CELL_INCHES * np.add(grids[0].shape, (4.5, 3)), (3, 5))
     canvas = figure(width * len(grids), height, str(overall_question(totals)), about)
     panels = canvas.subplots(1, len(grids), squeeze=False)[0]
     for axes, grid, question, title in zip(panels, grids, asked, titles, strict=True):
