@@ -15,6 +15,7 @@ from nexplain_cli.engine.layers.formulas import sigmoid
 from nexplain_cli.errors import InputError
 
 TASKS = ("classifier", "autoencoder", "multilabel", "regression", "encoder")
+LANGUAGE_MODEL = "language-model"  # Only a reader declares this task.
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,6 +9,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 
 from nexplain_cli.core.diagnostics import Diagnostic
+from nexplain_cli.core.head import LANGUAGE_MODEL
 from nexplain_cli.core.model import Model, check_finite
 from nexplain_cli.core.results.attributions import Attributions
 from nexplain_cli.core.results.metadata import Metadata
@@ -19,6 +20,7 @@ from nexplain_cli.engine.arrays import Array, row_products, stacked
 from nexplain_cli.engine.graph import Graph, Ref
 from nexplain_cli.engine.walks import Trace
 from nexplain_cli.errors import InputError, counted, option
+from nexplain_cli.methods.answers.targets import reply_target
 from nexplain_cli.methods.blocks import SORTED_ROWS, blocks_for, by_size, in_parallel, rows_at_once
 from nexplain_cli.methods.cost import Advance, Meter, no_advance, refuse_if_too_long, typical_row
 from nexplain_cli.methods.defaults import default_target
@@ -89,11 +91,16 @@ class Explainer(ABC):
         self._check_request()
         self.tolerance = model.default_tolerance if request.tolerance is None else request.tolerance
         self._default = default_target(model, self.name, request.reasons is not None)
-        self.target, self.layer = feature_target(model, request, references.similar_to, self._default)
+        self.target, self.layer = self._target(model)
         if isinstance(self.target, Likeness):  # The other row need not run again for each length.
             self.references = references._replace(similar_to=self.target.fixed)
         self.tap = None if request.at is None else LayerTap.at(model, self.target.network, request.at)
         self.scored_network = self.tap.after if self.tap else self.target.network
+
+    def _target(self, model: Model) -> tuple[Target, str | None]:
+        if model.task == LANGUAGE_MODEL:
+            return reply_target(model, self.request, self.name), None
+        return feature_target(model, self.request, self.references.similar_to, self._default)
 
     def _check_request(self) -> None:
         request = self.request
@@ -223,12 +230,12 @@ class Explainer(ABC):
 
     def target_at(self, sized: Model) -> Target:
         """Returns the target for the model at any length."""
-        if sized is self.model:
-            return self.target
-        return feature_target(sized, self.request, self.references.similar_to, self._default)[0]
+        return self.target if sized is self.model else self._target(sized)[0]
 
     def outputs_of(self, rows: Rows, size: int, meter: Meter | None = None) -> Array:
         """Returns the outputs of the target's network as (rows, size), for rows of any lengths, batched by length."""
+        if (own := self.target.outputs_of(rows, meter)) is not None:
+            return own
 
         def work_for(sized: Model) -> tuple[Callable[[Rows], Array], int]:
             network = self.target_at(sized).network
@@ -251,11 +258,16 @@ class Explainer(ABC):
     def stream(self, blocks: Iterable[Rows], advance: Advance = no_advance) -> Iterator[Attributions]:
         """Yields the explanations in order. `advance` is told of the rows done, from any thread."""
         explain = partial(self.explain, advance=advance)
+        if self.target.is_by_row:
+            return in_parallel(explain, in_blocks(blocks, 1))
         if self.model.resize is not None and self.block_size() > 1:
             return filter(len, map(explain, in_blocks(blocks, SORTED_ROWS)))
         return filter(len, in_parallel(explain, in_blocks(blocks, self.block_size())))
 
     def explain(self, rows: Rows, advance: Advance = no_advance) -> Attributions:
+        if self.target.is_by_row:
+            own = ((self.resized(self.sized_for(self.target.model_for(row), row)), row) for row in rows.split(1))
+            return Attributions.join([explainer._explain_alike(advance, row)[0] for explainer, row in own])
         if self.model.resize is None:
             return self._explain_alike(advance, rows)[0]
 
@@ -275,9 +287,16 @@ class Explainer(ABC):
         logits = [self.model.head.logit_network.output] if self.model.head.has_logits else []
         return frozenset((*read, *logits, *(self.tap.after.inputs.values() if self.tap else ())))
 
+    def sized_for(self, model: Model, row: Rows) -> Model:
+        """Returns one row's own model at the length that the method needs."""
+        return next(model.by_size(row))[1]
+
+    def traced(self, rows: Rows) -> Trace:
+        return self.model.run(self.traced_network(), rows, self._kept)
+
     def _explain_alike(self, advance: Advance, rows: Rows) -> tuple[Attributions, Array]:
         """Returns the explanations of rows that have the model's length, and how many each row has."""
-        trace = self.model.run(self.traced_network(), rows, self._kept)
+        trace = self.traced(rows)
         with np.errstate(all="ignore"):
             seeds = self.target.seeds(trace)
             vectors, meter = np.stack([seed.vectors for seed in seeds]), Meter(advance, len(rows))

@@ -1,6 +1,8 @@
 """Every method that scores features, by its name. `choices.py` repeats the names, for the help."""
 
+from nexplain_cli.core.head import LANGUAGE_MODEL
 from nexplain_cli.core.model import Model
+from nexplain_cli.methods.answers.tracing import answer_explainer
 from nexplain_cli.methods.contributions import Contributions
 from nexplain_cli.methods.defaults import default_method, deletes
 from nexplain_cli.methods.explainer import Explainer, References
@@ -34,5 +36,7 @@ BY_DELETION = {method.name: method for method in (ShapleyByDeletion, OcclusionBy
 
 
 def feature_explainer(model: Model, options: FeatureImportanceOptions, references: References) -> Explainer:
+    if model.task == LANGUAGE_MODEL:
+        return answer_explainer(model, options, references)
     methods = METHODS | BY_DELETION if deletes(model, options) else METHODS
     return methods[options.method or default_method(model, options)](model, options, references)

@@ -20,6 +20,7 @@ from nexplain_cli.engine.layers.rearrange import reshape
 from nexplain_cli.engine.parameter import Parameter
 from nexplain_cli.engine.walks import Trace
 from nexplain_cli.errors import InputError, located, option, quoted
+from nexplain_cli.methods.cost import Meter
 from nexplain_cli.options.shared import FeatureMethodOptions
 
 LABEL_FREE, RECONSTRUCTION = "label-free", "reconstruction-error"
@@ -43,10 +44,18 @@ class Target(ABC):
     versus_name: str | None = None
     count = 1  # The seeds of a row or, where their number varies, of a typical one.
     ragged = False  # Their number varies, so a summary is over explanations and not by target.
+    is_by_row = False  # Each row has a model of its own, which `model_for` gives.
 
     @abstractmethod
     def seeds(self, trace: Trace) -> list[Seed]:
         """Returns one seed or more for a pass of `network`. Each row is explained for those that are present in it."""
+
+    def model_for(self, row: Rows) -> Model:
+        raise NotImplementedError
+
+    def outputs_of(self, rows: Rows, meter: Meter | None = None) -> Array | None:
+        """Returns the network's outputs for shorter copies of one row, where it has a quicker way than a pass each."""
+        return None
 
     def seed_of(self, vectors: Array) -> Seed:
         return Seed(np.full(len(vectors), self.name, object), vectors)

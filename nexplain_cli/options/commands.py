@@ -23,6 +23,7 @@ from nexplain_cli.options.shared import (
 )
 
 PARTS = ("parts", "patch", "hold")
+ANSWERS = ("generate", "answer", "answer_column", "chat")
 
 
 def _proof_seconds(default: float) -> Any:
@@ -52,7 +53,7 @@ class FeatureImportanceOptions(TrainOptions, AttributionOptions, FeatureMethodOp
 class ExampleImportanceOptions(PlotOptions, ExampleMethodOptions, TrainOptions, InputOptions):
     """Of `example-importance`."""
 
-    command, no_flags = "example-importance", PARTS
+    command, no_flags = "example-importance", (*PARTS, *ANSWERS)
     input: Any = declare(Group.ROWS, DATA, "The rows to find examples for; - is standard input.")
     train: Any = declare(Group.ROWS, DATA, "The training rows, among which the examples are found.", required=True)
     against_itself: bool = declare(
@@ -68,7 +69,7 @@ class ExampleImportanceOptions(PlotOptions, ExampleMethodOptions, TrainOptions, 
 class CounterfactualOptions(ResultOptions, ChangeOptions, TrainOptions, InputOptions):
     """Of `counterfactual`."""
 
-    command, no_flags = "counterfactual", PARTS
+    command, no_flags = "counterfactual", (*PARTS, *ANSWERS)
     target: str | None = declare(
         Group.TARGET, Name("NAME|INDEX"), "The output, or the class's probability, that must reach X."
     )
@@ -120,7 +121,7 @@ class ReportOptions(ChangeOptions, TrainOptions, InputOptions):
 class DependenceOptions(PlotOptions, InputOptions):
     """Of `dependence`."""
 
-    command, no_flags = "dependence", PARTS
+    command, no_flags = "dependence", (*PARTS, *ANSWERS)
     feature: tuple[str, ...] = declare(Group.TARGET, shared.FEATURES, "A feature to vary.", default_text="all")
     target: str | None = declare(
         Group.TARGET, Name("NAME|INDEX|all"), "The output to follow.", default_text="the last of two classes, else all"
@@ -139,7 +140,7 @@ class DependenceOptions(PlotOptions, InputOptions):
 class EvaluateOptions(PlotOptions, LossOptions, FeatureMethodOptions, TrainOptions, InputOptions):
     """Of `evaluate`."""
 
-    command = "evaluate"
+    command, no_flags = "evaluate", ANSWERS
     compare: Any = declare(Group.MODEL, DATA, "A second model, to measure how far the two agree.")
     units: bool = declare(Group.TARGET, SWITCH, "Measure how alike the maps of the representation's units are.", False)
     method: Any = declare(Group.METHOD, Each(Word(EVALUATED_METHODS, "NAME")), "Only this feature or example method.")
@@ -159,7 +160,7 @@ class ExploreOptions(TrainOptions, InputOptions):
 class PredictOptions(ResultOptions, InputOptions):
     """Of `predict`."""
 
-    command, no_flags = "predict", PARTS
+    command, no_flags = "predict", (*PARTS, "answer", "answer_column")
 
 
 class InspectOptions(ModelOptions):

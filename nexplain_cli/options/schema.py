@@ -20,6 +20,7 @@ class Group(Enum):
     METHOD = "The method"
     CHANGES = "What may change"
     MEDIA = "Text, images and series"
+    LANGUAGE = "Language models"
     TABLES = "Reading tables"
     OUTPUT = "The output"
     RUN = "The run"

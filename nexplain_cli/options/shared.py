@@ -127,9 +127,18 @@ class InputOptions(ReadingOptions):
     input: Any = declare(Group.ROWS, DATA, "The rows; - is standard input.", required=True)
     text: tuple[str, ...] = declare(Group.ROWS, Each(Kind("STRING")), "A row of text.", only="flag")
     context: Any = declare(
-        Group.ROWS, kinds.TextOrData("TEXT|FILE"), "The second text of a pair, such as a query's passage."
+        Group.ROWS, kinds.TextOrData("TEXT|FILE"), "The second text of a pair: a query's passage, or a prompt's source."
     )
     labels: Any = declare(Group.ROWS, DATA, "The labels of rows in memory.", only="keyword")
+    generate: int | None = declare(
+        Group.LANGUAGE,
+        Whole("N", positive=True),
+        "The model writes its own answer, of up to N tokens.",
+        default_text="1; with a chat template, 64",
+    )
+    answer: str | None = declare(Group.LANGUAGE, Kind("TEXT"), "This answer, in place of the model's own.")
+    answer_column: str | None = declare(Group.LANGUAGE, COLUMN, "The column of such answers.")
+    chat: bool | None = declare(Group.LANGUAGE, SWITCH, "Whether the chat template is applied, if there is one.")
 
 
 class TrainOptions(Options):

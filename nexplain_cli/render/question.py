@@ -11,12 +11,14 @@ from nexplain_cli.render.text import row_title, shortened
 
 LONGEST_NAME = 60
 EACH_ROWS_OWN = ("other class", "predicted class")
-EACH = {"entities": "each entity's type"}  # By its name, a ragged target's words for all its explanations.
+EACH = {"answer": "each sentence of the answer", "entities": "each entity's type"}  # By its name, a ragged target's words for all its explanations.
 SUBJECTS = {
     "output": "output {target}",
     "logit": "logit of {target}",
     "log-odds": "log-odds of {target}",
     "probability": "probability of {target}",
+    "log-probability": "log-probability of {target}",
+    "margin": "margin of {target} over other tokens",
     "unit": "unit {target} of layer {layer}",
     "label-free": "representation f(x){at_layer}, label-free",
     "likeness": "likeness to {similar_to}{at_layer}",

@@ -10,6 +10,7 @@ from nexplain_cli.readers.models.hub.adapters import with_base
 from nexplain_cli.readers.models.hub.config import Config
 from nexplain_cli.readers.models.hub.families import FAMILIES, Family
 from nexplain_cli.readers.models.hub.images import read_vision_transformer
+from nexplain_cli.readers.models.hub.language import language_head, read_language_model
 from nexplain_cli.readers.models.hub.published import Published
 from nexplain_cli.readers.models.hub.repository import Repository, repository_at
 from nexplain_cli.readers.models.hub.resnets import read_resnet, read_timm
@@ -22,6 +23,7 @@ from nexplain_cli.readers.models.weights.bare import Hints
 RESNETS = {"resnet": read_resnet, "timm_wrapper": read_timm}
 MODEL_TYPES: dict[str, Family | Callable[[Published], Model]] = {**FAMILIES, **RESNETS}
 OF_IMAGES = {*RESNETS, *(name for name, family in FAMILIES.items() if family.patch)}
+DECODERS = {name for name, family in FAMILIES.items() if family.causal}
 
 
 def read_published(path: Path, hints: Hints) -> Model:
@@ -37,7 +39,8 @@ def _read(repository: Repository) -> Model:
     folder = "" if is_of_images else transformer_folder(repository)
     config = repository.config(f"{folder}config.json", required=True)
     published, model_type = Published(repository, config, folder), _model_type(config)
-    head = "ForImageClassification" if is_of_images else "ForSequenceClassification"
+    writes = language_head(published) if model_type in DECODERS else None
+    head = writes or ("ForImageClassification" if is_of_images else "ForSequenceClassification")
     if model_type in MODEL_TYPES:
         published.refuse_other_heads(head)
     if model_type not in MODEL_TYPES or not has_weights(repository, folder):
@@ -51,7 +54,8 @@ def _read(repository: Repository) -> Model:
     if repository.lists(f"{folder}adapter_config.json"):  # transformers would apply it
         raise InputError("its adapter lies in a module's folder. Merge it with merge_and_unload(), and save it.")
     if isinstance(family, Family):
-        model = (read_vision_transformer if is_of_images else read_text_model)(family.configured(config), published)
+        read = read_language_model if writes else read_vision_transformer if is_of_images else read_text_model
+        model = read(family.configured(config), published)
     else:
         model = family(published)
     return replace(model, assumptions=(*model.assumptions, *published.account(head, model.task == "encoder")))
