@@ -6,6 +6,8 @@ from pathlib import Path
 
 from nexplain_cli.api.baselines import baseline_reader
 from nexplain_cli.api.run import open_run
+from nexplain_cli.core.head import LANGUAGE_MODEL
+from nexplain_cli.explore.answers import WhatIfAnswer
 from nexplain_cli.explore.command_lines import CommandLines
 from nexplain_cli.explore.server import Server
 from nexplain_cli.explore.what_if import WhatIf
@@ -20,7 +22,7 @@ from nexplain_cli.options.commands import ExploreOptions, FeatureImportanceOptio
 
 @contextmanager
 def start_explore(options: ExploreOptions) -> Iterator[Server]:
-    def explainer_for(method: str, target: str, versus: str | None) -> Explainer:
+    def explainer_for(method: str, target: str | None, versus: str | None) -> Explainer:
         asked = FeatureImportanceOptions.of(options, method=method, target=target, versus=versus)
         explainer = feature_explainer(model, asked, References(baselines, run.input.all_rows))
         explainer.refuse_if_too_costly(1)
@@ -29,7 +31,8 @@ def start_explore(options: ExploreOptions) -> Iterator[Server]:
     with open_run(options) as run:
         model, lines = run.model, CommandLines(options, run.input.table.columns.found)
         finder = example_finder(model, run.train.rows(), ExampleOptions(method="knn")) if run.train else None
-        page = WhatIf(model, run.input.all_rows(), explainer_for, finder, lines, Path(options.weights).name)
+        kind = WhatIfAnswer if model.task == LANGUAGE_MODEL else WhatIf
+        page = kind(model, run.input.all_rows(), explainer_for, finder, lines, Path(options.weights).name)
         baselines = baseline_reader(run, options.baseline, model)
         baselines(default_target(model, "")[0] == LABEL_FREE)  # A bad one is refused at once.
         with Server(page, options.port) as server:

@@ -12,6 +12,7 @@ from typing import Any, ParamSpec, TypeVar
 from nexplain_cli.api.datasets import Dataset, Input
 from nexplain_cli.api.loading import ModelLike, read_any_model, refuse_unused_hints
 from nexplain_cli.choices import BASELINES
+from nexplain_cli.core.answering import refuse_language_model
 from nexplain_cli.core.model import Model
 from nexplain_cli.core.results.report import Report
 from nexplain_cli.core.results.result import Origin, Result
@@ -38,6 +39,7 @@ from nexplain_cli.render.progress import ProgressDisplay
 Parameters = ParamSpec("Parameters")
 Returned = TypeVar("Returned")
 Delivered = TypeVar("Delivered", bound="Result | Report")
+NEED_ONE_OUTPUT = ("convert", "counterfactual", "dependence", "evaluate", "example-importance")
 
 
 def takes(schema: type[Options]) -> Callable[[Callable[Parameters, Returned]], Callable[Parameters, Returned]]:
@@ -108,6 +110,8 @@ class Run:
         groups = [name for name in (options.group_by, *groups) if name is not None]
         self.table_options = TableOptions.of(options, groups=tuple(dict.fromkeys(groups)))
         whole = read_any_model(options.weights, options)
+        if (name := getattr(command, "command", None)) in NEED_ONE_OUTPUT:
+            refuse_language_model(whole, name)
         self.every_head = whole.heads  # unless one was chosen by name
         self.model = with_input_options(whole if every_head else whole.choose_head(None), options)
         self._note(options.weights, self.model, self.model.assumptions)

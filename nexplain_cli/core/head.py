@@ -146,7 +146,7 @@ class Head:
     def check(self) -> None:
         """Refuses a description that does not fit the network."""
         inputs, outputs = self.network.input_size, self.network.output_size
-        if not (self.is_binary and len(self.outputs) == 2):
+        if not (self.is_binary and len(self.outputs) == 2) and self.task != LANGUAGE_MODEL:
             check_count("'outputs' names", len(self.outputs), self.width, "output")
         check_distinct("output", self.outputs)
         for part in self.scaler or ():

@@ -48,7 +48,7 @@ class FieldError(InputError):
 class Question(NamedTuple):
     row: int
     method: str
-    target: str
+    target: str | None
     versus: str | None
     assignments: list[str]  # each NAME=VALUE
 
@@ -68,7 +68,7 @@ class WhatIf:
         self,
         model: Model,
         rows: RowStore,
-        feature_explainer: Callable[[str, str, str | None], Explainer],
+        feature_explainer: Callable[[str, str | None, str | None], Explainer],
         finder: Finder | None,
         lines: CommandLines,
         title: str,
@@ -84,7 +84,8 @@ class WhatIf:
             )
         )
 
-    def describe(self) -> dict[str, Any]:
+    def menus(self) -> dict[str, Any]:
+        """Returns what the page offers to choose, and the defaults."""
         model = self._model
         classifies, named = model.task == "classifier", list(model.outputs[:MOST_TARGETS])
         outputs = ["predicted"] * classifies + named
@@ -96,6 +97,16 @@ class WhatIf:
         compares = len(named) > 1 and not model.head.is_binary
         if (target := default_target(model, "contrib")[0]) == LABEL_FREE:
             outputs, compares = [LABEL_FREE, *outputs], False
+        return {
+            "targets": {"contrib": _first(target, outputs), **targets},
+            "goals": goals(model),
+            "rivals": list(dict.fromkeys([*[BEST_OTHER] * classifies, "mean", *named])) if compares else [],
+            "method": method,
+            "versus": versus or "",
+        }
+
+    def describe(self) -> dict[str, Any]:
+        model = self._model
         description = {
             "title": self._title,
             "task": model.task,
@@ -103,11 +114,7 @@ class WhatIf:
             "rows": len(self._rows),
             "features": self._editor.fields(self._rows),
             "image": frame(model.schema) if model.schema.image else None,
-            "targets": {"contrib": _first(target, outputs), **targets},
-            "goals": goals(model),
-            "rivals": list(dict.fromkeys([*[BEST_OTHER] * classifies, "mean", *named])) if compares else [],
-            "method": method,
-            "versus": versus or "",
+            **self.menus(),
         }
         # A tab keeps its edits under this key, so they outlive a restart but never reach another model's fields.
         key = hashlib.sha256(to_json({**description, "command": self._lines.line(ContribOptions)})).hexdigest()

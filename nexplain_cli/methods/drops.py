@@ -13,6 +13,14 @@ from nexplain_cli.errors import InputError
 if TYPE_CHECKING:
     from nexplain_cli.methods.explainer import Block, Explainer
 
+MOST_SOURCES, WORTH_CHECKING = 3, 0.1  # The second is a share of the largest score.
+
+
+def sources(scores: Array) -> Array:
+    """Returns the places of the few sentences that any seed rests on most, given scores of (seeds, sentences)."""
+    is_large = scores > WORTH_CHECKING * abs(scores).max(axis=1, keepdims=True)
+    return np.flatnonzero((is_large & ((-scores).argsort(kind="stable").argsort() < MOST_SOURCES)).any(axis=0))
+
 
 def leading_drops(explainer: "Explainer", block: "Block", scores: Array) -> Array:
     """Returns how far each target falls without each leading part of the rows that are shown, and NaN for the others.
@@ -26,6 +34,7 @@ def leading_drops(explainer: "Explainer", block: "Block", scores: Array) -> Arra
         if count and block.rows.numbers.item(n) in explainer.shown:
             row = block.rows.take(slice(n, n + 1))
             leading = np.unique(np.argsort(-abs(scores[:, n, :count]), kind="stable")[:, :LEADING_PARTS])
+            leading = sources(scores[:, n, :count]) if explainer.metadata.traces_sources else leading
             copies.append(medium.without(row, np.append(leading, -1)[:, None] == np.arange(count)))
             places.append((n, leading))
     # A target that has no value for a shorter text, such as a unit for each token, goes without this evidence.

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from nexplain_cli.core.head import LANGUAGE_MODEL
 from nexplain_cli.core.results.attributions import Attributions
 from nexplain_cli.core.results.dependence import Curve, Dependence
 from nexplain_cli.core.results.metadata import Metadata
@@ -61,8 +62,10 @@ def question(metadata: Metadata, target: str, versus: str | None) -> Question:
     layer, similarity = settings.get("layer"), settings.get("similarity", "dot")
     if similarity != "dot":
         quantity = "cosine" if similarity == "cosine" else "-distance"
+    named = shortened(target, LONGEST_NAME)
+    is_written = metadata.task == LANGUAGE_MODEL and metadata.ragged and target not in EACH.values()
     subject = SUBJECTS[quantity].format(
-        target=shortened(target, LONGEST_NAME),
+        target=f'"{named}"' if is_written else named,
         layer=layer,
         at_layer=f" at layer {layer}" if layer else "",
         similar_to=quoted(settings["similar_to"]) if "similar_to" in settings else "the other row",
@@ -102,6 +105,8 @@ def class_side(classes: tuple[str, ...], target: str) -> int:
 
 def _comparison(metadata: Metadata) -> str:
     settings = metadata.settings
+    if "compared_with" in settings and metadata.traces_sources:
+        return "compared with no context"
     if "compared_with" in settings:
         return f"compared with {settings['compared_with']}"
     if metadata.by_head:

@@ -1,12 +1,15 @@
 """A row's texts, cut into the stretches that have a score and those between them."""
 
 from collections.abc import Iterator
+from itertools import groupby
 from typing import NamedTuple
 
 from nexplain_cli.core.results.attributions import DROP, LEADING_PARTS, OPPOSITE, Attributions
+from nexplain_cli.errors import counted
 from nexplain_cli.render.text import printable, shortened
 
 DROP_HEADING, AGAINST_SCORE = "drop if deleted", "opposite to its score"
+MOST_SENTENCES = 15  # of a context that is shown whole
 UNREAD_SHOWN = 40  # characters past the last word that the model read
 
 
@@ -44,12 +47,15 @@ def whole_texts(row: Attributions, index: int = 0) -> dict[str, list[Span]]:
     return {
         column: list(_spans(text, [part for part in parts if part.get("column", column) == column]))
         for column, text in zip(columns, row.inputs[index], strict=True)
+        if column != row.settings.get("answer_column")
     }
 
 
 def scored_texts(row: Attributions, index: int = 0) -> dict[str, list[Span]]:
     """Returns them printable, and cut short past the last word that the model read."""
     texts = whole_texts(row, index)
+    if row.metadata.traces_sources:
+        return {column: list(_excerpt(spans)) for column, spans in texts.items()}
     for column, spans in texts.items():
         if (
             column != row.settings.get("hold")
@@ -60,6 +66,29 @@ def scored_texts(row: Attributions, index: int = 0) -> dict[str, list[Span]]:
             more = f"... ({len(rest) - UNREAD_SHOWN:,} more characters, not read)" if len(rest) > UNREAD_SHOWN else ""
             spans.append(Span(rest[:UNREAD_SHOWN] + more, None))
     return {column: [Span(printable(text), score) for text, score in spans] for column, spans in texts.items()}
+
+
+def _excerpt(spans: list[Span]) -> Iterator[Span]:
+    """Yields a context in one line. Of a long one, only the sentences with the largest scores are left."""
+    scored = [span for span in spans if span.score is not None]
+    leading = set(sorted(scored, key=lambda span: -abs(span.score or 0))[:LEADING_PARTS])
+    for is_kept, run in groupby(scored or spans, lambda span: len(scored) <= MOST_SENTENCES or span in leading):
+        for text, score in run if is_kept else [Span(f"[{counted(len(list(run)), 'sentence')}]", None)]:
+            yield from (Span(printable(in_one_line(text)), score), Span(" ", None))
+
+
+def in_one_line(text: str) -> str:
+    return " ".join(text.split()) or text
+
+
+def screening(row: Attributions) -> str | None:
+    """Says how a long context was scored, if this is one."""
+    if row.scored != "sentence" or (count := len(row.names())) <= row.settings.get("screened_over", count):
+        return None
+    return (
+        f"Each of the {count:,} sentences was tried alone, and those that did most have Shapley values among "
+        "themselves. The others share equally what they add. Drops are measured in the whole context."
+    )
 
 
 def largest_score(texts: dict[str, list[Span]]) -> float:

@@ -18,8 +18,9 @@ from nexplain_cli.errors import counted, listed
 from nexplain_cli.media.image import grid_of
 from nexplain_cli.render import explorer, shap
 from nexplain_cli.render.images import as_image, has_boxes
-from nexplain_cli.render.lines import MOST_WATERFALLS, first_rows, largest_first
+from nexplain_cli.render.lines import FEATURES_SHOWN, MOST_WATERFALLS, first_rows, largest_first
 from nexplain_cli.render.spans import Span, leading_drops, scored_texts
+from nexplain_cli.render.tables.answers import show_answer, show_sources
 from nexplain_cli.render.tables.explanation import show_features, show_parts
 from nexplain_cli.render.tables.page import Page
 from nexplain_cli.render.tables.parts import show_map, show_words
@@ -40,6 +41,7 @@ class Views:
     schema: Schema
     by_part: bool = False  # The scores are those of each row's own parts, and not of features.
 
+    top = FEATURES_SHOWN  # The terminal lists this many of a row's scores by default.
     prints_inputs = False  # A row is shown as its own text.
     lists_likeliest = False  # Predictions show a row's likeliest classes, in place of a column for each.
     most_examples = (3, 20)  # A plot has this many rows, and examples for each.
@@ -162,6 +164,16 @@ class TextViews(Views):
         return super().page(row, examples) | {"passages": explorer.passages(row), "drops": drops}
 
 
+class AnswerViews(TextViews):
+    """The views of a language model's answers."""
+
+    top = 3
+
+    def show_scores(self, page: Page, row: Attributions, top: int) -> None:
+        show_answer(page, row)
+        show_sources(page, row, top)
+
+
 class PixelViews(Views):
     """The views of a table whose rows are images."""
 
@@ -231,6 +243,8 @@ def views_for(schema: Schema, by_part: bool = False) -> Views:
 
 
 def views_of(metadata: Metadata) -> Views:
+    if metadata.traces_sources:
+        return AnswerViews(metadata.schema, by_part=True)
     return (HeadViews if metadata.by_head else views_for)(metadata.schema, metadata.has_parts)
 
 

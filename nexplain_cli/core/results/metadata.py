@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from nexplain_cli.core.categories import Category
+from nexplain_cli.core.head import LANGUAGE_MODEL
 from nexplain_cli.core.results.records import Record
 from nexplain_cli.core.schema import Schema
 from nexplain_cli.core.steps import Series
@@ -49,6 +50,12 @@ class Metadata:
     def parts_vary(self) -> bool:
         """Whether a part may occur any number of times in a row, as a word does."""
         return self.schema.open_vocabulary and not self.by_head
+
+    @property
+    def traces_sources(self) -> bool:
+        """Whether a language model's answers are traced to the sentences of their contexts."""
+        is_held = self.settings.get("hold") in self.schema.columns[:1]
+        return self.task == LANGUAGE_MODEL and self.ragged and is_held and self.scored == "sentence"
 
     @property
     def scored(self) -> str:

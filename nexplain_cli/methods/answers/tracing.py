@@ -14,6 +14,7 @@ from nexplain_cli.engine.walks import Trace, forward
 from nexplain_cli.errors import InputError, listed, option
 from nexplain_cli.methods.answers.targets import ReplyTarget
 from nexplain_cli.methods.cost import typical_row
+from nexplain_cli.methods.drops import MOST_SOURCES, sources
 from nexplain_cli.methods.explainer import Explainer, References
 from nexplain_cli.methods.features.baselines import DELETE
 from nexplain_cli.methods.features.deletion import ByDeletion, OcclusionByDeletion, ShapleyByDeletion, Worth
@@ -21,7 +22,6 @@ from nexplain_cli.methods.features.gradients import InputTimesGradient, Saliency
 from nexplain_cli.options.commands import FeatureImportanceOptions
 
 MOST_UNSCREENED, FINALISTS, MOST_FINALISTS = 15, 6, 12
-MOST_CHECKED, WORTH_CHECKING = 3, 0.1  # The second is a share of the largest score.
 
 
 class InPrompt(ByDeletion):
@@ -63,7 +63,7 @@ class ShapleyInPrompt(InPrompt, ShapleyByDeletion):
         return super().settings() | ({} if self.request.samples else {"screened_over": MOST_UNSCREENED})
 
     def passes(self, count: int) -> float:
-        return 2 * MOST_CHECKED + 2 if self._screens(count, self.model.medium.parts) else super().passes(count)
+        return 2 * MOST_SOURCES + 2 if self._screens(count, self.model.medium.parts) else super().passes(count)
 
     def estimate(self, worth: Worth, count: int, kind: str | None) -> tuple[Array, Array, Array]:
         if not self._screens(count, kind):
@@ -73,8 +73,7 @@ class ShapleyInPrompt(InPrompt, ShapleyByDeletion):
         finalists = single[_finalists(alone[:, :-1] - alone[:, -1:])]
         own, own_errors, _ = super().estimate(lambda present: worth(present @ finalists), len(finalists), kind)
         scores, errors, drops = own @ finalists, own_errors @ finalists, np.full((len(own), count), np.nan)
-        is_leading = (-scores).argsort().argsort() < MOST_CHECKED
-        checked = np.flatnonzero((is_leading & (scores > WORTH_CHECKING * abs(scores).max(1, keepdims=True))).any(0))
+        checked = sources(scores)
         without = worth(~single[[*checked, count]])
         drops[:, checked] = without[:, -1:] - without[:, :-1]
         others = ~finalists.any(axis=0)

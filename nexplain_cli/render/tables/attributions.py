@@ -18,6 +18,7 @@ from nexplain_cli.render.views import views_of
 # The heading's words stand for these settings, or else they say nothing to a reader.
 UNSHOWN = {"task", "target", "versus", "layer", "space", "at", "bias", "black_box", "similar_to", "parts", "grid"}
 UNSHOWN |= {"compared_with", "baseline", "baseline_rows", "reasons", "group_by", "interactions", "similarity", "hold"}
+UNSHOWN |= {"answer", "answer_column", "screened_over"}
 UNITS_SHOWN = 12
 TRACE_WIDTH = 9
 
@@ -50,7 +51,7 @@ def attribution_table(blocks: Iterable[Attributions], totals: Totals, view: View
             for one in singly(row):
                 _show_reasons(page, one)
         else:
-            _show_row(page, row, top)
+            _show_row(page, row, view.top or views_of(metadata).top)
     if len(shown) < totals.rows_explained and not has_reasons:
         page.line()
         (show_groups if totals.groups and totals.names else show_ranking)(page, totals, top)

@@ -61,4 +61,4 @@ def _build(weights: Weights, family: Family, length: int) -> Model:
     """Returns the model that gives the final states of exactly this many tokens."""
     builder = TransformerBuilder(weights, family)
     states = builder.blocks(builder.token_embeddings(length))
-    return imported_model(builder, {"states": states}).with_head(declared_task=LANGUAGE_MODEL)
+    return imported_model(builder, {"states": states}).with_head(declared_task=LANGUAGE_MODEL, output_names=("answer",))
