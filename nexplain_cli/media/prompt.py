@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
-from os.path import commonprefix
 from typing import Any, ClassVar
 
 import numpy as np
@@ -142,7 +141,7 @@ class PromptMedium(TokenMedium):
     def sentences(self, ids: list[int]) -> list[tuple[str, list[int]]]:
         text = self.decoded(ids)
         # A character may take several tokens, and then belongs to the last of them.
-        ends = [len(commonprefix([self.decoded(ids[: n + 1]), text])) for n in range(len(ids))]
+        ends = [len(self.decoded(ids[: n + 1]).rstrip("\ufffd")) for n in range(len(ids))]
         owners, spans = grouped(text, list(zip([0, *ends], ends, strict=False)), "sentence")
         if not spans:
             return [(text, list(range(len(ids))))]

@@ -12,7 +12,10 @@ from nexplain_cli.render.text import row_title, shortened
 
 LONGEST_NAME = 60
 EACH_ROWS_OWN = ("other class", "predicted class")
-EACH = {"answer": "each sentence of the answer", "entities": "each entity's type"}  # By its name, a ragged target's words for all its explanations.
+EACH = {
+    "answer": "each sentence of the answer",
+    "entities": "each entity's type",
+}  # By its name, a ragged target's words for all its explanations.
 SUBJECTS = {
     "output": "output {target}",
     "logit": "logit of {target}",

@@ -1,4 +1,4 @@
-"""A language model's answer for the terminal and, under each of its sentences, those of the context that it rests on."""
+"""An answer for the terminal and, under each of its sentences, those of the context that it rests on."""
 
 import math
 
@@ -35,8 +35,8 @@ def show_sources(page: Page, row: Attributions, top: int) -> None:
 def _show_worth(page: Page, one: Attributions) -> None:
     value, base, quantity = one.values[0], one.bases[0], one.metadata.quantity
     is_deleted = "compared_with" in one.settings
-    page.line(f"Its {quantity} is {value:.2f}, " + (f"and {base:.2f} without the context." if is_deleted else
-                                                     f"from a base of {base:.2f}."))  # fmt: skip
+    start = f"and {base:.2f} without the context" if is_deleted else f"from a base of {base:.2f}"
+    page.line(f"Its {quantity} is {value:.2f}, {start}.")
     if is_deleted and value - base < SLIGHT:
         page.line("The context does not even double its probability, so it hardly rests on the context.")
 
