@@ -13,7 +13,7 @@ from nexplain_cli.engine.layers.composite import Composite, PartBuilder, ShapedR
 from nexplain_cli.engine.layers.dense import Dense, dense
 from nexplain_cli.engine.layers.discrete import constant
 from nexplain_cli.engine.layers.normalisation import Norm, rms_norm
-from nexplain_cli.engine.layers.rearrange import permute, repeat, reshape
+from nexplain_cli.engine.layers.rearrange import permute, repeat, reshape, slice_
 from nexplain_cli.engine.parameter import Parameter
 from nexplain_cli.errors import InputError, choose, located
 
@@ -68,6 +68,8 @@ class Attention(Composite):
     rotary: Array | None
     window: int | None
     start: int
+    relative_keys: Array | None
+    relative_queries: Array | None
 
     def projected(self, parts: PartBuilder, role: int, source: ShapedRef) -> ShapedRef:
         """Returns the queries, keys or values, for a role of 0, 1 or 2, as (steps, heads, width) and not yet turned."""
@@ -95,7 +97,7 @@ class Attention(Composite):
         queries = by_head(0, first, (1, 0, 2))
         queries = parts.add(rescale, queries, factor=np.array(self.scale, dtype))
         keys = by_head(1, others.get("keys", context), (1, 2, 0))
-        weights = self._weights(parts, parts.add(matmul, queries, keys), others.get("mask"), others.get("pair_mask"))
+        weights = self._weights(parts, self._logits(parts, queries, keys), others.get("mask"), others.get("pair_mask"))
         if self.returns == "weights":
             return weights
         values = by_head(2, context, (1, 0, 2))
@@ -104,6 +106,16 @@ class Attention(Composite):
             values = parts.add(multiply, values, parts.add(reshape, others["mask"], shape=(1, -1, 1)))
         mixed = parts.add(permute, parts.add(matmul, weights, values), order=(1, 0, 2))
         return parts.reuse(self.projections[3], parts.add(reshape, mixed, shape=(first.shape[0], -1)))
+
+    def _logits(self, parts: PartBuilder, queries: ShapedRef, keys: ShapedRef) -> ShapedRef:
+        terms = [parts.add(matmul, queries, keys)]
+        if self.relative_keys is not None:
+            terms.append(_by_distance(parts, queries, self.relative_keys))
+        if self.relative_queries is not None:
+            turned = parts.add(permute, keys, order=(0, 2, 1))
+            by_key = _by_distance(parts, turned, self.relative_queries[::-1] * self.scale)
+            terms.append(parts.add(permute, by_key, order=(0, 2, 1)))
+        return parts.add(add, *terms) if terms[1:] else terms[0]
 
     def _weights(
         self, parts: PartBuilder, logits: ShapedRef, mask: ShapedRef | None, pair_mask: ShapedRef | None
@@ -126,6 +138,18 @@ class Attention(Composite):
             logits = parts.add(add, logits, parts.add(reshape, barred, shape=(1, 1, -1)))
         weights = parts.activate("softmax", filled(logits, -BARRED))
         return filled(weights, 0) if self.zero_when_masked else weights
+
+
+def _by_distance(parts: PartBuilder, vectors: ShapedRef, table: Array) -> ShapedRef:
+    """Returns each step's product with the table's row for its distance to each other, as (heads, steps, others).
+
+    With a spare column, the products with all rows can be cut into lines one shorter, which shifts each by its step.
+    """
+    (heads, steps, width), distances = vectors.shape, len(table)
+    columns = np.pad(table, ((0, 1), (0, 0))).T.reshape(heads, width, -1)
+    products = parts.add(reshape, parts.add(matmul, vectors, parts.add(constant, values=columns)), shape=(heads, -1))
+    lines = parts.add(reshape, parts.add(slice_, products, start=steps - 1, stop=-1), shape=(heads, steps, distances))
+    return parts.add(slice_, lines, stop=distances - steps + 1)
 
 
 def attention(
@@ -153,6 +177,8 @@ def attention(
     rotary: Array | None = None,
     window: int | None = None,
     start: int = 0,
+    relative_keys: Array | None = None,
+    relative_queries: Array | None = None,
     given: Sequence[str] = (),
 ) -> Attention:
     """Keys and values come from the `context`, if one is given, and the keys may have an input of their own.
@@ -162,6 +188,8 @@ def attention(
 
     A gain brings an RMS norm of each head's queries or keys. `rotary` has the angle by which each pair of their values
     turns in a step. A query sees only the keys less than `window` steps away, and the first query is at step `start`.
+    As in DeBERTa, each query may also meet one of the `relative_keys`, and each key one of the `relative_queries`.
+    These have a row for each distance, from that of the last query and the first key on.
     """
     shapes, returns = dict(zip(given, other_shapes, strict=False)), choose("'returns'", returns, ("output", "weights"))
     context = shapes.get("context", input_shape)
@@ -195,6 +223,9 @@ def attention(
         raise InputError(f"its heads are {width:.0f} wide, and 'rotary' must have an angle for each pair of values.")
     if (window is not None and window < 1) or start < 0:
         raise InputError("its 'window' must be 1 or more, and its 'start' 0 or more.")
+    for name, table in (("relative_keys", relative_keys), ("relative_queries", relative_queries)):
+        if table is not None and table.shape != (fit := (sum(pairs[1:]) - 1, projections[0].shape[1])):
+            raise InputError(f"its '{name}' have shape {list(table.shape)}, but {list(fit)} is expected.")
     norms = [
         gain and rms_norm((projection.shape[0], count, int(width)), gain=gain, epsilon=epsilon)
         for projection, count, gain in zip(
@@ -203,17 +234,6 @@ def attention(
     ]
     parameters = (query, query_bias, key, key_bias, value, value_bias, output, output_bias, query_gain, key_gain)
     shape, scale = pairs if returns == "weights" else last.shape, width**-0.5 if scale is None else scale
-    settings = (
-        heads,
-        shared_heads,
-        scale,
-        causal,
-        offset,
-        zero_when_masked,
-        returns,
-        tuple(norms),
-        rotary,
-        window,
-        start,
-    )
-    return Attention("attention", shape, roles, parameters, (*projections, last), *settings)
+    settings = (heads, shared_heads, scale, causal, offset, zero_when_masked, returns, tuple(norms))
+    positions = (rotary, window, start, relative_keys, relative_queries)
+    return Attention("attention", shape, roles, parameters, (*projections, last), *settings, *positions)

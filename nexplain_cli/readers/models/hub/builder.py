@@ -1,22 +1,28 @@
 """Adding a published model's modules to a graph, and building any family's transformer from its settings."""
 
 import math
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from nexplain_cli.engine.arrays import Array
+from nexplain_cli.engine.arrays import Array, widened
 from nexplain_cli.engine.builder import GraphBuilder
 from nexplain_cli.engine.graph import Ref
+from nexplain_cli.engine.layers.dense import times
+from nexplain_cli.engine.layers.normalisation import layer_norm
 from nexplain_cli.engine.layers.resizing import resize
+from nexplain_cli.engine.parameter import Parameter
 from nexplain_cli.readers.models.hub.families import RELATIVE_BUCKETS, Family
+from nexplain_cli.readers.models.hub.reach import Disentangled
 from nexplain_cli.readers.models.hub.weights import Weights
 
 # The least distance in each bucket of one direction: one each up to 8, and then 8 · √2ⁿ, rounded up.
 BUCKET_STARTS = (0, 1, 2, 3, 4, 5, 6, 7, 8, 12, 16, 23, 32, 46, 64, 91)
 PROJECTIONS = ("query", "key", "value", "output", "gate", "expand", "contract")  # in the order in which they are fused
-_unfused: WeakKeyDictionary[Weights, dict[str, list[Array]]] = WeakKeyDictionary()
+_made: WeakKeyDictionary[Weights, dict[str, Array]] = WeakKeyDictionary()
 
 
 class ModuleBuilder(GraphBuilder):
@@ -58,7 +64,7 @@ class TransformerBuilder(ModuleBuilder):
         family, keys = self.family, self.family.outer_keys
 
         def table(key: str, rows: int) -> Array:
-            return self.weights.array(f"{key}.weight", rows, family.width, is_table=True)
+            return self.weights.array(f"{key}.weight", rows, family.embedding_width, is_table=True)
 
         def with_vectors(states: Ref, name: str, ids: str, vectors: Array) -> Ref:
             looked_up = self.add("embedding", [self.input(ids, (length,))], f"{name}.vectors", weights=vectors)
@@ -78,7 +84,45 @@ class TransformerBuilder(ModuleBuilder):
                 states = with_vectors(states, "positions", "position_ids", positions)
             else:
                 states = self.add("rescale", [states], "positions", offset=positions[:length].astype(np.float32))
+        if keys.projection and keys.first_norm and family.embedding_width != family.width:
+            return self.dense(
+                self.norm(states, keys.first_norm, "embeddings.norm"), keys.projection, family.width, "embeddings"
+            )
         return self.norm(states, keys.first_norm, "embeddings") if keys.first_norm else states
+
+    def logits(self, states: Ref, classes: int) -> Ref:
+        """Runs the blocks on these first states, and returns what the family's classifier of whole texts gives."""
+        family = self.family
+        if family.pooling == "cls":
+            vector = self.first_token(self.blocks(states, first_only=True))
+        elif family.pooling == "mean":
+            vector = self.add("global_average_pool", [self.blocks(states)], "pooling", axes=[0])
+        else:
+            vector = self.add("sum", [self._last_token(states)], "last_token", axes=[0])
+        if family.pooler:
+            vector = self.dense(vector, family.pooler, family.width, "pooler", family.pooler_activation)
+        vector = self.head_transform(vector)
+        return self.dense(vector, family.classifier, classes, "classifier", has_bias="classifier" in family.biases)
+
+    def head_transform(self, states: Ref) -> Ref:
+        """Returns what a head's last layer reads. In most families that is the states as they are."""
+        family = self.family
+        if not (key := family.outer_keys.head):
+            return states
+        inner = self.dense(
+            states, f"{key}.dense", family.width, "head", family.pooler_activation, "head" in family.biases
+        )
+        return self.norm(inner, f"{key}.norm", "head.norm")
+
+    def _last_token(self, states: Ref) -> Ref:
+        """Returns final states whose sum is that of the last token that is not padding."""
+        if self.family.skipped_id < 0 or (length := self.shape_of(states)[0]) == 1:
+            return self.blocks(states, last=1)
+        places, pad = np.arange(length, dtype=np.float32), self.constant(np.array([self.family.skipped_id], np.float32))
+        is_pad = self.add("logic", [self.inputs["input_ids"], pad], function="equal")
+        last = self.add("arg_max", [self.add("rescale", [is_pad], factor=-places, offset=places)])
+        is_last = self.reshaped(self.add("logic", [last, self.constant(places)], function="equal"), (length, 1))
+        return self.add("multiply", [self.blocks(states), is_last], "last_token.kept")
 
     def patch_embeddings(self, pixels: Ref, patch: int) -> Ref:
         """Returns the states of a class token and the patches. Positions for another size are interpolated."""
@@ -128,21 +172,22 @@ class TransformerBuilder(ModuleBuilder):
                 branch = self.add("rescale", [branch], f"{self.nodes[branch].name}_scale", factor=factor)
             return self.add("add", [trunk, branch], sum_name)
 
-        sources = [norm(states, keys.attention_norm, f"{name}.attention_norm", is_before=True)]
+        is_normed = family.skips_first_norm and number == 0
+        sources = [states if is_normed else norm(states, keys.attention_norm, f"{name}.attention_norm", is_before=True)]
         if len(wanted) < self.shape_of(states)[0]:
             part: dict[str, Any] = {"start": wanted.start or None, "stop": wanted.stop, "axis": 0}
             queried, kept = ("last_tokens", "last_states") if wanted.start else ("first_token", "first_state")
             query = self.add("slice", sources, f"{name}.{queried}", **part)
             states = self.add("slice", [states], f"{name}.{kept}", **part) if family.norm_first else query
             sources, offset = [query, *sources], None if offset is None else offset[:, wanted.start : wanted.stop]
-        mixed = self._attention(sources, number, offset, wanted.start)
+        mixed = self._attention(sources, number, offset, wanted)
         states = residual(states, mixed, keys.attention_scale, f"{name}.attention_sum")
         states = norm(states, keys.attention_norm, f"{name}.attention_norm", is_before=False)
         inner = self._mlp(norm(states, keys.output_norm, f"{name}.norm", is_before=True), number)
         states = residual(states, inner, keys.output_scale, name if family.norm_first else f"{name}.sum")
         return norm(states, keys.output_norm, name, is_before=False)
 
-    def _attention(self, sources: list[Ref], number: int, offset: Array | None, start: int) -> Ref:
+    def _attention(self, sources: list[Ref], number: int, offset: Array | None, wanted: range) -> Ref:
         family, options = self.family, dict[str, Any]()
         own, shared = family.heads * family.head_width, family.key_value_heads * family.head_width
         sizes = {"query": own, "key": shared, "value": shared}
@@ -158,10 +203,40 @@ class TransformerBuilder(ModuleBuilder):
         options |= {"heads": family.heads, "key_value_heads": family.key_value_heads if shared != own else None}
         options |= {
             "causal": family.causal or None,
-            "start": start or None,
+            "start": wanted.start or None,
             "given": ["context"] if sources[1:] else None,
         }
+        if family.reach.disentangled:
+            ahead = np.arange(1 - wanted.stop, self.shape_of(sources[-1])[0] - wanted.start)
+            options |= self._disentangled(family.reach.disentangled, number, ahead)
         return self.add("attention", sources, f"block{number}.attention", layout=family.layout, **options)
+
+    def _disentangled(self, settings: Disentangled, number: int, ahead: Array) -> dict[str, Any]:
+        """Returns attention's options for these distances, whose vectors are projected once for all texts."""
+        family, weights, within = self.family, self.weights, self.family.keys.block.format(number)
+
+        def projected(key: str) -> Array:
+            table = widened(weights.array("encoder.rel_embeddings.weight", 2 * settings.span, family.width))
+            if settings.is_normed:
+                gain, bias = (
+                    Parameter(weights.array(f"encoder.LayerNorm.{part}", family.width)) for part in ("weight", "bias")
+                )
+                table = layer_norm(table.shape[1:], gain=gain, bias=bias, epsilon=family.epsilon).forward(table)
+            matrix = weights.array(f"{key}.weight", family.width, family.width)
+            return times(table, matrix.T) + weights.array(f"{key}.bias", family.width)
+
+        options: dict[str, Any] = {"scale": (family.head_width * (1 + len(settings.terms))) ** -0.5}
+        for term, role, option in (("c2p", "key", "relative_keys"), ("p2c", "query", "relative_queries")):
+            if settings.span and term in settings.terms:
+                key = f"{within}.attention.self.{'' if settings.is_shared else 'pos_'}{role}_proj"
+                options[option] = self._once(key, partial(projected, key))[settings.rows(ahead)]
+        return options
+
+    def _once(self, name: str, make: Callable[[], Array]) -> Array:
+        """Returns an array that is made from the weights, and is then shared by the graphs of every length."""
+        if name not in (made := _made.setdefault(self.weights, {})):
+            made[name] = make()
+        return made[name]
 
     def _mlp(self, states: Ref, number: int) -> Ref:
         family = self.family
@@ -186,9 +261,8 @@ class TransformerBuilder(ModuleBuilder):
         bias = weights.array(f"{key}.bias", count * units) if kind in self.family.biases else None
         if count == 1:
             return matrix, bias
-        if key not in (parts := _unfused.setdefault(weights, {})):  # columns are copied, so only once
-            parts[key] = list(map(np.ascontiguousarray, np.split(matrix, count, axis)))
-        return parts[key][place], None if bias is None else np.split(bias, count)[place]
+        part = self._once(f"{key}.{role}", partial(np.ascontiguousarray, np.split(matrix, count, axis)[place]))
+        return part, None if bias is None else np.split(bias, count)[place]
 
 
 def unembedding(weights: Weights, family: Family) -> Array:

@@ -5,8 +5,15 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, NamedTuple
 
-from nexplain_cli.readers.models.hub.config import Config
-from nexplain_cli.readers.models.hub.reach import Reach, llama_reach, mistral_reach, qwen_reach
+from nexplain_cli.readers.models.hub.config import UNSUPPORTED, Config
+from nexplain_cli.readers.models.hub.reach import (
+    Reach,
+    deberta_reach,
+    llama_reach,
+    mistral_reach,
+    modernbert_reach,
+    qwen_reach,
+)
 
 # From transformers' names to the engine's.
 ACTIVATIONS: Mapping[str, str] = {
@@ -46,7 +53,10 @@ class OuterKeys(NamedTuple):
     positions: str | None = "embeddings.position_embeddings"
     segments: str = "embeddings.token_type_embeddings"
     first_norm: str | None = "embeddings.LayerNorm"
+    projection: str | None = None  # from embeddings of another width
     last_norm: str | None = None
+    head: str | None = None  # a dense layer and a norm, which every head reads through
+    spare: tuple[str, ...] = ()  # modules that no output depends on
 
 
 @dataclass(frozen=True)
@@ -69,20 +79,24 @@ class Family:
     activation: str = "gelu"
     epsilon: float = 1e-12
     norm_first: bool = False
+    skips_first_norm: bool = False  # the embeddings' norm serves the first block too
     norm: str = "layer_norm"
     biases: frozenset[str] = frozenset({"qkv", "output", "mlp", "norm", "classifier"})
     causal: bool = False
     reach: Reach = field(default_factory=Reach)
     read_reach: Callable[[Config, int], Reach] | None = None
     relative_bias: str | None = None  # the array that adds to attention's logits by how far apart two tokens are
-    pooler: str = "pooler.dense"
+    pooling: str = "cls"  # what a classifier of text reads: the first token, the last, or the mean
+    pooler: str = "pooler.dense"  # or empty for none
     pooler_activation: str = "tanh"
     classifier: str = "classifier"
     # These are for text.
     vocabulary: int = 30522
     positions: int = 512
     segments: int = 0
+    embedding_width: int = 0  # 0 is the width
     pad_id: int | None = None  # where positions count on from it
+    skipped_id: int = -1  # the padding, if any, which a classifier of the last token looks past
     tied: bool = False  # whether the word embeddings are the unembedding too
     # These are for images.
     patch: int | None = None
@@ -92,13 +106,17 @@ class Family:
 
     def configured(self, config: Config) -> "Family":
         """Returns the settings of one model of this family."""
-        config.require(**self.requires)
+        config.require(is_causal=self.causal, **self.requires)
         family = self
         for key in self.reads.split():
             setting, read = SETTINGS[key]
             family = replace(family, **{setting: read(config, key, getattr(family, setting))})
+        if family.embedding_width not in (0, family.width) and not family.outer_keys.projection:
+            raise config.error("embedding_size", UNSUPPORTED)
         return replace(
             family,
+            embedding_width=family.embedding_width or family.width,
+            skipped_id=config.get("pad_token_id", -1) if family.pooling == "last" else -1,
             key_value_heads=family.key_value_heads or family.heads,
             head_width=family.head_width or family.width // family.heads,
             inner_width=family.inner_width or int(family.width * (family.inner_ratio or 0)),
@@ -126,6 +144,17 @@ def _biased(modules: str, config: Config, key: str, biases: frozenset[str]) -> f
     return biases | named if config.get(key, named <= biases) else biases - named
 
 
+def _natural(config: Config, key: str, default: int) -> int:
+    if (value := config.get(key, default)) < 0:
+        raise config.error(key, "expected 0 or more")
+    return value
+
+
+def _with_positions(config: Config, key: str, keys: OuterKeys) -> OuterKeys:
+    """Older files of DeBERTa hold a table of positions even where it is not added."""
+    return keys if config.get(key, True) else keys._replace(positions=None, spare=(*keys.spare, str(keys.positions)))
+
+
 def _square(config: Config, key: str, default: int) -> int:
     height, width = config.sides(key, (default, default))
     if height != width:
@@ -133,6 +162,7 @@ def _square(config: Config, key: str, default: int) -> int:
     return height
 
 
+_activation = partial(Config.choice, known=ACTIVATIONS)
 # For each key of config.json: the setting that it gives, and how it is read.
 SETTINGS: dict[str, tuple[str, Callable[[Config, str, Any], Any]]] = {
     **dict.fromkeys(("num_hidden_layers", "n_layers", "n_layer"), ("depth", Config.count)),
@@ -140,20 +170,26 @@ SETTINGS: dict[str, tuple[str, Callable[[Config, str, Any], Any]]] = {
     **dict.fromkeys(("num_attention_heads", "n_heads", "n_head"), ("heads", Config.count)),
     **dict.fromkeys(("intermediate_size", "hidden_dim"), ("inner_width", Config.count)),
     **dict.fromkeys(
-        ("hidden_act", "activation", "activation_function"), ("activation", partial(Config.choice, known=ACTIVATIONS))
+        ("hidden_act", "activation", "activation_function", "hidden_activation"), ("activation", _activation)
     ),
+    **dict.fromkeys(("pooler_hidden_act", "classifier_activation"), ("pooler_activation", _activation)),
     "mlp_ratio": ("inner_ratio", Config.get),
     "n_inner": ("inner_width", _size),
     "num_key_value_heads": ("key_value_heads", _size),
-    "head_dim": ("head_width", _size),
-    **dict.fromkeys(("layer_norm_eps", "layer_norm_epsilon", "rms_norm_eps"), ("epsilon", Config.get)),
+    **dict.fromkeys(("head_dim", "attention_head_size"), ("head_width", _size)),
+    "embedding_size": ("embedding_width", _size),
+    **dict.fromkeys(("layer_norm_eps", "layer_norm_epsilon", "rms_norm_eps", "norm_eps"), ("epsilon", Config.get)),
     "qkv_bias": ("biases", partial(_biased, "qkv")),
     "attention_bias": ("biases", partial(_biased, "qkv output")),
     "mlp_bias": ("biases", partial(_biased, "mlp")),
+    "norm_bias": ("biases", partial(_biased, "norm")),
+    "classifier_bias": ("biases", partial(_biased, "head")),
+    "classifier_pooling": ("pooling", partial(Config.choice, known={"cls": "cls", "mean": "mean"})),
+    "position_biased_input": ("outer_keys", _with_positions),
     "tie_word_embeddings": ("tied", Config.get),
     "vocab_size": ("vocabulary", Config.count),
     **dict.fromkeys(("max_position_embeddings", "n_positions"), ("positions", Config.count)),
-    "type_vocab_size": ("segments", Config.count),
+    "type_vocab_size": ("segments", _natural),
     "pad_token_id": ("pad_id", Config.get),
     "patch_size": ("patch", _square),
     "image_size": ("image_size", Config.sides),
@@ -219,6 +255,8 @@ LLAMA = Family(
     biases=frozenset(),
     causal=True,
     read_reach=llama_reach,
+    pooling="last",
+    pooler="",
     classifier="score",
     vocabulary=32000,
     positions=2048,
@@ -271,6 +309,76 @@ FAMILIES = {
     ),
     "roberta": ROBERTA,
     "xlm-roberta": replace(ROBERTA, vocabulary=30522),
+    "camembert": replace(ROBERTA, vocabulary=30522),
+    "electra": replace(
+        BERT,
+        prefix="electra",
+        reads=f"{BERT.reads} embedding_size",
+        outer_keys=OuterKeys(
+            projection="embeddings_project",
+            spare=("discriminator_predictions", "generator_predictions", "generator_lm_head"),
+        ),
+        width=256,
+        heads=4,
+        inner_width=1024,
+        pooler="classifier.dense",
+        pooler_activation="gelu",
+        classifier="classifier.out_proj",
+        embedding_width=128,
+    ),
+    "deberta-v2": Family(  # and v3
+        "deberta",
+        reads=f"{BERT.reads} embedding_size attention_head_size position_biased_input pooler_hidden_act",
+        requires={"conv_kernel_size": 0},
+        keys=BlockKeys(
+            query="attention.self.query_proj", key="attention.self.key_proj", value="attention.self.value_proj"
+        ),
+        outer_keys=OuterKeys(spare=("lm_predictions", "mask_predictions")),
+        depth=24,
+        width=1536,
+        heads=24,
+        inner_width=6144,
+        epsilon=1e-7,
+        read_reach=deberta_reach,
+        pooler_activation="gelu",
+        vocabulary=128100,
+    ),
+    "modernbert": Family(
+        "model",
+        reads=f"{SIZES} intermediate_size hidden_activation norm_eps {TOKENS} attention_bias mlp_bias norm_bias "
+        "classifier_pooling classifier_bias classifier_activation",
+        keys=BlockKeys(
+            block="layers.{}",
+            query="attn.Wqkv",
+            key="attn.Wqkv",
+            value="attn.Wqkv",
+            output="attn.Wo",
+            attention_norm="attn_norm",
+            gate="mlp.Wi",
+            expand="mlp.Wi",
+            contract="mlp.Wo",
+            output_norm="mlp_norm",
+        ),
+        outer_keys=OuterKeys(
+            "embeddings.tok_embeddings",
+            positions=None,
+            first_norm="embeddings.norm",
+            last_norm="final_norm",
+            head="head",
+            spare=("decoder",),
+        ),
+        depth=22,
+        inner_width=1152,
+        epsilon=1e-5,
+        norm_first=True,
+        skips_first_norm=True,
+        biases=frozenset({"classifier"}),
+        read_reach=modernbert_reach,
+        pooler="",
+        pooler_activation="gelu",
+        vocabulary=50368,
+        positions=8192,
+    ),
     "gpt2": Family(
         "transformer",
         reads=f"n_layer n_embd n_head n_positions {SIZES} {TOKENS} n_inner activation_function layer_norm_epsilon "
@@ -296,6 +404,8 @@ FAMILIES = {
         norm_first=True,
         biases=BERT.biases - {"classifier"},
         causal=True,
+        pooling="last",
+        pooler="",
         classifier="score",
         vocabulary=50257,
         positions=1024,

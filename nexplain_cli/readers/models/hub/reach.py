@@ -1,4 +1,4 @@
-"""How a family's attention knows where tokens are: its rotary positions, and the window of its local blocks."""
+"""How a family's attention knows where tokens are: by rotary or relative positions, and its local blocks' window."""
 
 import math
 from typing import Any, NamedTuple
@@ -26,11 +26,31 @@ class Rotary(NamedTuple):
         return (plain * (kept + (1 - kept) / self.factor)).astype(np.float32)
 
 
+class Disentangled(NamedTuple):
+    """DeBERTa's attention, where queries and keys also meet a vector for their distance."""
+
+    terms: frozenset[str]  # c2p is a query with the distance's key, and p2c a key with the distance's query
+    span: int  # rows of the table each way, or 0 without one
+    farthest: int | None  # where the rows are buckets, the distance at which they end
+    is_normed: bool
+    is_shared: bool  # the tokens' own projections serve the distances too
+
+    def rows(self, ahead: Array) -> Array:
+        """Returns the table's row for keys that are so far ahead of their query."""
+        distances, exact = abs(ahead), self.span // 2
+        if self.farthest:
+            # Single precision decides at the edge of a bucket, as it does in transformers.
+            logs = np.log(np.float32([*np.maximum(distances, exact), self.farthest - 1]) / np.float32(exact))
+            distances = np.where(distances > exact, np.ceil(logs[:-1] / logs[-1] * (exact - 1)) + exact, distances)
+        return (self.span - np.sign(ahead) * distances).clip(0, 2 * self.span - 1).astype(np.intp)
+
+
 class Reach(NamedTuple):
     rotary: Rotary | None = None
     window: int | None = None  # a local block attends only to tokens that are less far away
     local_blocks: frozenset[int] = frozenset()
     local_rotary: Rotary | None = None
+    disentangled: Disentangled | None = None
 
     def of_block(self, number: int) -> tuple[Rotary | None, int | None]:
         """Returns the block's rotary positions and window."""
@@ -66,6 +86,21 @@ def modernbert_reach(config: Config, depth: int) -> Reach:
     ropes.refuse_unread()
     local_blocks = _local_blocks(config, depth, [number for number in _numbers(depth) if number % period])
     return Reach(rotary, config.count("local_attention", 128) // 2 + 1, local_blocks, local_rotary)
+
+
+def deberta_reach(config: Config, depth: int) -> Reach:
+    def words(key: str) -> frozenset[str]:
+        given = config.raw(key) or []
+        return frozenset(map(str, given) if isinstance(given, list) else map(str.strip, str(given).lower().split("|")))
+
+    buckets, farthest = max(0, config.get("position_buckets", 0)), config.get("max_relative_positions", 0)
+    farthest = farthest if farthest > 0 else config.count("max_position_embeddings", 512)
+    if buckets and not 0 < buckets // 2 < farthest - 1:
+        raise config.error("position_buckets", f"expected 2 to {2 * farthest - 3}")
+    span = (buckets or farthest) * config.get("relative_attention", False)
+    settings = "layer_norm" in words("norm_rel_ebd"), config.get("share_att_key", False)
+    terms = words("pos_att_type") & {"c2p", "p2c"}
+    return Reach(disentangled=Disentangled(terms, span, farthest if buckets else None, *settings))
 
 
 def _numbers(depth: int) -> range:

@@ -23,9 +23,10 @@ def read_text_model(family: Family, published: Published) -> Model:
     if (tokens := tokenizer.backend.get_vocab_size()) > family.vocabulary:
         raise InputError(f"its tokenizer has {tokens:,} tokens, and its embedding {family.vocabulary:,}. {MISFIT}")
     weights, last = published.weights(family.prefix), family.classifier
-    if sentences.pools:
-        weights.leave_out(family.pooler, last)
+    weights.leave_out(*family.outer_keys.spare, *(family.pooler, last) * sentences.pools)
     classifies = not sentences.pools and published.classifies("ForSequenceClassification", f"{last}.weight" in weights)
+    if not classifies and family.outer_keys.head:
+        weights.leave_out(family.outer_keys.head)
     resize = partial(_build, weights, family, published.labels() if classifies else sentences)
     longest = min(tokenizer.longest, family.positions - (0 if family.pad_id is None else family.pad_id + 1))
     settings = {**tokenizer.settings, "position_of_pad": family.pad_id, "roles": family.roles, "fewest": 1}
@@ -36,10 +37,9 @@ def read_text_model(family: Family, published: Published) -> Model:
 def _build(weights: Weights, family: Family, ending: Labels | Sentences, length: int) -> Model:
     """Returns the model for texts of exactly this many tokens."""
     builder = TransformerBuilder(weights, family)
-    states = builder.blocks(builder.token_embeddings(length), first_only=isinstance(ending, Labels))
+    states = builder.token_embeddings(length)
     if isinstance(ending, Sentences):
-        embedding = ending.embedding(builder, states)
+        embedding = ending.embedding(builder, builder.blocks(states))
         return imported_model(builder, {"embedding": embedding}).with_head(declared_task="encoder")
-    pooled = builder.dense(builder.first_token(states), family.pooler, family.width, "pooler", family.pooler_activation)
-    logits = builder.dense(pooled, family.classifier, len(ending.names), "classifier")
+    logits = builder.logits(states, len(ending.names))
     return imported_model(builder, {"logits": logits}).with_head(declared_task=ending.task, output_names=ending.names)

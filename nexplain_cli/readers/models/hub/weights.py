@@ -92,7 +92,8 @@ class Weights:
         return self._arrays[key]
 
     def leave_out(self, *modules: str) -> None:
-        self._stored = {key: stored for key, stored in self._stored.items() if key.rpartition(".")[0] not in modules}
+        starts = tuple(f"{module}." for module in modules)
+        self._stored = {key: stored for key, stored in self._stored.items() if not key.startswith(starts)}
 
     def refuse_unread(self) -> None:
         for key in self._stored:
