@@ -21,7 +21,7 @@ OLD_NAMES = {"LayerNorm.gamma": "LayerNorm.weight", "LayerNorm.beta": "LayerNorm
 MISFIT = "The weights do not fit the config: take both from the same model."
 # No output depends on these: buffers, what only training reads, a pooler that no head uses, and language-model heads.
 UNUSED = re.compile(
-    r"(.*\.)?(position_ids|token_type_ids|num_batches_tracked|mask_token)"
+    r"(.*\.)?(position_ids|token_type_ids|num_batches_tracked|mask_token|attn\.(masked_)?bias|inv_freq)"
     r"|(pooler\.dense|cls\.(predictions|seq_relationship)|lm_head|vocab_(transform|layer_norm|projector))\..*"
 )
 
