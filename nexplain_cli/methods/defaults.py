@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 
+from nexplain_cli.core.head import LANGUAGE_MODEL
 from nexplain_cli.core.medium import TrainingMean
 from nexplain_cli.core.model import Model
 from nexplain_cli.core.row_store import RowStore
@@ -20,7 +21,7 @@ STANDARD_ERRORS = 2  # that chance may add to that shift
 
 def default_method(model: Model, options: FeatureImportanceOptions) -> str:
     is_by_deletion = options.layer is None and deletes(model, options)
-    if model.is_black_box or options.interactions or is_by_deletion:
+    if model.is_black_box or options.interactions or is_by_deletion or model.task == LANGUAGE_MODEL:
         return "shapley"
     is_plain = all(given is None for given in (options.baseline, options.samples, options.at))
     is_of_a_unit = options.layer is not None and options.target is not None  # It may have just one cell.
@@ -47,6 +48,8 @@ def splits_by_cell(model: Model) -> bool:
 def default_target(model: Model, method: str, for_reasons: bool = False) -> tuple[str, str | None]:
     """Returns the target, and what is subtracted from it."""
     head = model.head
+    if model.task == LANGUAGE_MODEL:
+        return "answer", None
     if model.task == "classifier":
         # A single logit is already a difference, and so is a probability, from the others'.
         has_rivals = not head.is_binary and not (model.is_black_box and head.link)

@@ -5,21 +5,13 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from nexplain_cli.core.results.attributions import LEADING_PARTS
+from nexplain_cli.core.results.attributions import LEADING_PARTS, sources
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import InputError
 
 if TYPE_CHECKING:
     from nexplain_cli.methods.explainer import Block, Explainer
-
-MOST_SOURCES, WORTH_CHECKING = 3, 0.1  # The second is a share of the largest score.
-
-
-def sources(scores: Array) -> Array:
-    """Returns the places of the few sentences that any seed rests on most, given scores of (seeds, sentences)."""
-    is_large = scores > WORTH_CHECKING * abs(scores).max(axis=1, keepdims=True)
-    return np.flatnonzero((is_large & ((-scores).argsort(kind="stable").argsort() < MOST_SOURCES)).any(axis=0))
 
 
 def leading_drops(explainer: "Explainer", block: "Block", scores: Array) -> Array:

@@ -167,7 +167,7 @@ class TextViews(Views):
 class AnswerViews(TextViews):
     """The views of a language model's answers."""
 
-    top = 3
+    top = 0  # Those that the answer rests on, however many they are.
 
     def show_scores(self, page: Page, row: Attributions, top: int) -> None:
         show_answer(page, row)

@@ -80,7 +80,7 @@ class Cases:
         self.warnings += [*explained.warnings, *(self._seeker.warnings if self._seeker else ())]
         cases = []
         for n, why in enumerate(whys):
-            row, own = rows.take(slice(n, n + 1)), explained.take(slice(n, n + 1))
+            row, own = rows.take(slice(n, n + 1)), explained.take(explained.rows == rows.numbers[n])
             reasons = None if for_reasons is None else for_reasons.explain(row)
             cases.append(Case(why, row, own, reasons, answers[n] if answers else None, nearest[n] if nearest else None))
         return cases

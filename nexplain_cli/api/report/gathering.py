@@ -15,6 +15,7 @@ from nexplain_cli.api.report.groups import group_outcomes
 from nexplain_cli.api.report.ranking import Explainers, at_most
 from nexplain_cli.api.run import Run
 from nexplain_cli.core.diagnostics import Diagnostic, merge_warnings
+from nexplain_cli.core.head import LANGUAGE_MODEL
 from nexplain_cli.core.results.dependence import Dependence
 from nexplain_cli.core.results.description import describe_model
 from nexplain_cli.core.results.findings import distinct_cautions
@@ -89,6 +90,9 @@ class Reporting:
     def _answers(self) -> Answers | None:
         model, given = self.run.model, self._options
         has_named_labels = bool(given.label) or given.labels is not None
+        if model.task == LANGUAGE_MODEL:
+            self._left_out["Performance"] = "A language model's answers are not compared with labels."
+            return None
         if model.task in UNLABELLED:
             if has_named_labels:
                 self._left_out["Performance"] = f"An {model.task} predicts no label ({option('task')})."

@@ -5,6 +5,7 @@ import numpy as np
 from nexplain_cli.api.attributions import described
 from nexplain_cli.api.baselines import baseline_reader
 from nexplain_cli.api.run import Run
+from nexplain_cli.core.head import LANGUAGE_MODEL
 from nexplain_cli.core.model import Model
 from nexplain_cli.core.results.attributions import Attributions
 from nexplain_cli.core.results.totals import Totals
@@ -44,12 +45,13 @@ class Explainers:
         self._for_all = explainer(method, model=model.for_ranking())
         least = min(len(rows), FEWEST_ROWS) * self._for_all.seconds_for(lambda: next(iter(rows)))
         is_slow |= method == "shapley" and given.baseline is None and least > MOST_SECONDS
-        if is_slow and given.method is None and not model.is_black_box:
+        if is_slow and given.method is None and not model.is_black_box and model.task != LANGUAGE_MODEL:
             self._for_all = explainer("deeplift", model=model.for_ranking())
         self._rows = at_most(rows, _affordable(self._for_all, rows), given.seed)
         self._for_all.refuse_if_too_costly(len(self._rows), lambda: next(iter(self._rows)))
         self._for_all.metadata = described(self._for_all, group_by=given.group_by)
-        reasons = given.reasons or (REASONS if model.medium.gives_reasons and model.task != "encoder" else None)
+        has_reasons = model.medium.gives_reasons and model.task not in ("encoder", LANGUAGE_MODEL)
+        reasons = given.reasons or (REASONS if has_reasons else None)
         self.for_reasons = None if reasons is None else explainer(method, reasons)
         if self.for_reasons:
             self.for_reasons.metadata = described(self.for_reasons, reasons=reasons)

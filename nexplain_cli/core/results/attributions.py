@@ -42,6 +42,7 @@ PAIR_FIELDS = ("interactions", "interaction_errors")
 BOX = ("left", "top", "right", "bottom")
 DROP, OPPOSITE = "drop_if_deleted", "opposite_sign"
 LEADING_PARTS = 5  # of a text, which are shown with their drops
+MOST_SOURCES, LEAST_SHARE = 3, 0.1  # A source of an answer has at least this share of the largest score.
 ROUNDINGS = 64
 MOST_REASONS = 100  # of parts: a file's columns must be known before its longest text is
 
@@ -404,6 +405,12 @@ class Attributions(Explanations):
             return self
         labels = np.array(list(map(str, index[self.rows])), object)
         return self if labels.tolist() == list(map(str, self.rows)) else replace(self, ids=labels)
+
+
+def sources(scores: Array) -> Array:
+    """Returns the places of the few sentences that some answer rests on, given scores of (answers, sentences)."""
+    is_large = scores > LEAST_SHARE * abs(scores).max(axis=1, keepdims=True, initial=0)
+    return np.flatnonzero((is_large & ((-scores).argsort(kind="stable").argsort() < MOST_SOURCES)).any(axis=0))
 
 
 def _as_text(value: float | str | None) -> str:

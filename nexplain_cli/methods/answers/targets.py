@@ -17,7 +17,7 @@ from nexplain_cli.engine.layers.activations import Softmax, softmax
 from nexplain_cli.engine.layers.rearrange import flatten, take
 from nexplain_cli.engine.walks import Trace, output_of
 from nexplain_cli.errors import InputError, option
-from nexplain_cli.methods.blocks import even_chunks, in_parallel, sharing_cores
+from nexplain_cli.methods.blocks import MOST_BLOCKS, chunks, even_chunks, in_parallel, sharing_cores
 from nexplain_cli.methods.cost import Meter
 from nexplain_cli.methods.targets import Seed, Target
 from nexplain_cli.options.commands import FeatureImportanceOptions
@@ -58,17 +58,17 @@ class ReplyTarget(Target):
         tree = sorted(set(sequences), key=lambda ids: [(a != b, a) for a, b in zip(ids, whole, strict=False)])
 
         def run(branch: list[tuple[int, ...]]) -> dict[tuple[int, ...], Array]:
-            own, found = decoder.copy(), {}
-            for ids in branch:
-                found[ids] = output_of(self.ending, self.states(list(ids), own))
-                if meter:
-                    meter.advance(1 / len(tree))
+            own, found = decoder.copy(), dict[tuple[int, ...], Array]()
+            for some in chunks(len(branch), self.ending.row_cost, MOST_BLOCKS):  # They share a read of the vocabulary.
+                counted = (meter or Meter()).part(len(branch[some]) / len(tree)).over(branch[some])
+                states = [self.states(list(ids), own) for ids in counted]
+                found |= zip(branch[some], output_of(self.ending, np.concatenate(states)), strict=True)
             return found
 
         with sharing_cores() as cores:
             branches = [tree[each] for each in even_chunks(len(tree), -(-len(tree) // (2 * cores - 1)))]
         found = {ids: outputs for each in in_parallel(run, branches) for ids, outputs in each.items()}
-        return np.concatenate([found[ids] for ids in sequences])
+        return np.stack([found[ids] for ids in sequences])
 
     def by_sentence(self, vectors: Array) -> list[Seed]:
         """Returns a seed for each sentence, with its own tokens' share of `vectors`, which are (tokens, units)."""

@@ -7,6 +7,7 @@ import numpy as np
 
 from nexplain_cli.core.answering import answering
 from nexplain_cli.core.model import Model
+from nexplain_cli.core.results.attributions import MOST_SOURCES, sources
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.core.segments import Segmentation
 from nexplain_cli.engine.arrays import Array
@@ -14,7 +15,7 @@ from nexplain_cli.engine.walks import Trace, forward
 from nexplain_cli.errors import InputError, listed, option
 from nexplain_cli.methods.answers.targets import ReplyTarget
 from nexplain_cli.methods.cost import typical_row
-from nexplain_cli.methods.drops import MOST_SOURCES, sources
+from nexplain_cli.methods.defaults import default_method
 from nexplain_cli.methods.explainer import Explainer, References
 from nexplain_cli.methods.features.baselines import DELETE
 from nexplain_cli.methods.features.deletion import ByDeletion, OcclusionByDeletion, ShapleyByDeletion, Worth
@@ -56,6 +57,8 @@ class ShapleyInPrompt(InPrompt, ShapleyByDeletion):
     The others join last, and share equally what they add together. Drops are measured in the whole context.
     """
 
+    sentence_pairs = 0  # A pass is dear, so there are only as many as the fit needs.
+
     def _screens(self, count: int, kind: str | None) -> bool:
         return kind == "sentence" and count > MOST_UNSCREENED and not self.request.samples
 
@@ -93,7 +96,7 @@ METHODS = {each.name: each for each in (ShapleyInPrompt, OcclusionInPrompt, Inpu
 
 def answer_explainer(model: Model, options: FeatureImportanceOptions, references: References) -> Explainer:
     """The other methods need a baseline of word vectors, and a language model has none that means anything."""
-    if (method := METHODS.get(options.method or "shapley")) is None:
+    if (method := METHODS.get(options.method or default_method(model, options))) is None:
         raise InputError(f"{options.method} is not for a language model. Use contrib, or {listed(METHODS)}.", "method")
     if options.baseline is not None and not (isinstance(options.baseline, str) and options.baseline == DELETE):
         raise InputError(f"a prompt's parts can only be deleted. Leave out {option('baseline')}.", "baseline")

@@ -84,11 +84,12 @@ class ShapleyByDeletion(ByDeletion):
     """Few parts are enumerated. For more, each is deleted alone and kept alone, and the other pairs are sampled."""
 
     name, options, complete = "shapley", ("seed",), True
+    sentence_pairs = SENTENCE_PAIRS
 
     def _pairs(self, count: int, kind: str | None) -> int:
         """Returns how many coalitions are run with their complements, besides the whole row and the empty one."""
         every = (1 << count) // 2 - 1
-        most = SENTENCE_PAIRS if kind == "sentence" else WORD_PAIRS
+        most = self.sentence_pairs if kind == "sentence" else WORD_PAIRS
         if count <= MOST_ENUMERATED or every <= most:
             return every
         if self.request.samples:

@@ -4,7 +4,8 @@ import math
 
 import numpy as np
 
-from nexplain_cli.core.results.attributions import DROP, OPPOSITE, Attributions
+from nexplain_cli.core.results.attributions import DROP, OPPOSITE, Attributions, sources
+from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import option
 from nexplain_cli.render.lines import SCORE_WORDS, largest_first, singly
 from nexplain_cli.render.spans import AGAINST_SCORE, DROP_HEADING, in_one_line, screening
@@ -20,13 +21,17 @@ def show_answer(page: Page, row: Attributions) -> None:
 
 
 def show_sources(page: Page, row: Attributions, top: int) -> None:
+    has_opposite = False
     for one in singly(row):
         page.line()
         page.line(f'"{in_one_line(one.targets[0])}"', "bold")
         _show_worth(page, one)
-        _show_leading(page, one, top)
+        scores = one.scores[:, : len(one.names())]
+        shown, rest = largest_first(scores[0], top or max(1, len(sources(scores))))
+        _show_leading(page, one, shown, rest)
+        has_opposite |= any(one.parts[0][n].get(OPPOSITE) for n in shown)
     page.line()
-    if any(part.get(OPPOSITE) for parts in row.parts for part in _leading(parts, top)):
+    if has_opposite:
         page.line(f"! Deleting this sentence alone has an effect {AGAINST_SCORE}.", "dim")
     if note := screening(row):
         page.line(f"{note} To sample all alike, give {option('samples')}.", "dim")
@@ -41,14 +46,8 @@ def _show_worth(page: Page, one: Attributions) -> None:
         page.line("The context does not even double its probability, so it hardly rests on the context.")
 
 
-def _leading(parts: list[dict[str, float]], top: int) -> list[dict[str, float]]:
-    return sorted(parts, key=lambda part: -part["score"])[:top]
-
-
-def _show_leading(page: Page, one: Attributions, top: int) -> None:
-    parts = one.parts[0]
-    scores = one.scores[0, : len(parts)]
-    shown, rest = largest_first(scores, top)
+def _show_leading(page: Page, one: Attributions, shown: Array, rest: Array) -> None:
+    parts, scores = one.parts[0], one.scores[0]
     has_errors = one.errors is not None and one.errors[0, shown].any()
     has_drops = one.drops is not None and not np.isnan(one.drops[0, shown]).all()
     body: list[list[Cell]] = []
