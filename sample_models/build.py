@@ -6,6 +6,7 @@ import subprocess
 import sys
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+from random import Random
 from typing import Any
 
 import drawings
@@ -13,9 +14,11 @@ import flats
 import numpy as np
 import opinions
 import sensors
+import town
 import yaml
 from applicants import BIAS, COLUMNS, LEVELS, SCALER, Applicants
 from PIL import Image
+from safetensors.numpy import save_file
 from sklearn import datasets
 from training import Array, Weights, probabilities, train
 
@@ -235,7 +238,21 @@ def shapes(folder: Path) -> None:
     write_model(folder / "model.yaml", about, drawings.trained(480, epochs=12, seed=SEED), {}, drawings.LAYERS)
 
 
+def chat(folder: Path) -> None:
+    """A Llama as transformers saves one. `other_passage` is a sentence of the context that does not give the answer."""
+    draw, rows = Random(SEED + 1), []
+    for sentences, answers in (town.drawn(4, 2, draw) for _ in range(20)):
+        question, other = draw.sample(list(answers), 2)
+        rows.append([question, " ".join(sentences), answers[question], answers[other]])
+    write_csv(folder / "questions.csv", ["question", "context", "passage", "other_passage"], rows)
+    for name, content in town.JSON_FILES.items():
+        (folder / name).write_text(json.dumps(content, indent=1) + "\n")
+    (folder / "chat_template.jinja").write_text(town.CHAT_TEMPLATE)
+    (folder / "notes.txt").write_text(town.NOTES)
+    save_file(town.trained(steps=900, seed=SEED), folder / "model.safetensors", {"format": "pt"})
+
+
 if __name__ == "__main__":
     root = Path(sys.argv[1]) if len(sys.argv) > 1 else Path(__file__).parent
-    for build in (paper, diabetes, wine, mislabelled, digits, credit, rents, reviews, pump, shapes):
+    for build in (paper, diabetes, wine, mislabelled, digits, credit, rents, reviews, pump, shapes, chat):
         build(root / build.__name__)

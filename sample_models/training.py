@@ -10,20 +10,20 @@ Weights = dict[str, Array]
 
 
 class Adam:
-    def __init__(self, weights: Weights, rate: float, decay: float) -> None:
-        self._weights, self._rate, self._decay, self._steps = weights, rate, decay, 0
+    def __init__(self, weights: Weights, rate: float, decay: float, forgetting: float = 0.001) -> None:
+        self._weights, self.rate, self._decay, self._forgetting, self._steps = weights, rate, decay, forgetting, 0
         self._first: Weights = {key: np.zeros_like(array) for key, array in weights.items()}
         self._second = dict(self._first)
 
     def step(self, gradients: Weights) -> None:
-        weights, first, second = self._weights, self._first, self._second
+        weights, first, second, kept = self._weights, self._first, self._second, 1 - self._forgetting
         self._steps += 1
         for key, own in gradients.items():
             gradient = own + self._decay * weights[key]
             first[key] = 0.9 * first[key] + 0.1 * gradient
-            second[key] = 0.999 * second[key] + 0.001 * gradient**2
-            move = first[key] / (1 - 0.9**self._steps) / (np.sqrt(second[key] / (1 - 0.999**self._steps)) + 1e-8)
-            weights[key] = weights[key] - self._rate * move
+            second[key] = kept * second[key] + self._forgetting * gradient**2
+            move = first[key] / (1 - 0.9**self._steps) / (np.sqrt(second[key] / (1 - kept**self._steps)) + 1e-8)
+            weights[key] = weights[key] - self.rate * move
 
 
 def train(

@@ -40,6 +40,6 @@ def test_the_script_rebuilds_them(tmp_path):
         if path.suffix == ".png":
             np.testing.assert_array_equal(imread(tmp_path / path), imread(SAMPLES / path))
         # Training rounds differently from machine to machine.
-        elif path.suffix != ".npz" and path.name not in ("expected.csv", "approved.json"):
+        elif path.suffix not in (".npz", ".safetensors") and path.name not in ("expected.csv", "approved.json"):
             assert (tmp_path / path).read_text() == (SAMPLES / path).read_text()
     np.testing.assert_allclose(held_out(tmp_path / "wine")[2], held_out(SAMPLES / "wine")[2], atol=0.01)
