@@ -12,6 +12,10 @@ def normal(*shape):
     return _random.normal(0, 0.6, shape)
 
 
+def seeded(**shapes):
+    return {key: np.random.default_rng(seed).normal(0, 0.6, shape) for seed, (key, shape) in enumerate(shapes.items())}
+
+
 def statistics(count):
     return {"mean": normal(count), "variance": 0.5 + normal(count) ** 2}
 
@@ -70,6 +74,17 @@ CASES = {
         (3, 4), "attention",
         {"heads": 2, "causal": True, "query_bias": normal(4)}
         | {key: normal(4, 4) for key in ("query", "key", "value", "output")},
+    ),
+    "attention, rotary": (
+        [(2, 4), (4, 4)], "attention",
+        {"heads": 2, "key_value_heads": 1, "causal": True, "window": 3, "start": 2, "given": ["context"],
+         "rotary": np.array([1.0, 0.3]), "query_gain": np.linspace(1, 2, 4), "key_gain": np.linspace(2, 1, 4),
+         "epsilon": 0.1, **seeded(query=(4, 8), key=(4, 4), value=(4, 4), output=(8, 3))},
+    ),
+    "attention, disentangled": (
+        (3, 4), "attention",
+        {"heads": 2, **seeded(query=(4, 4), key=(4, 4), value=(4, 4), output=(4, 4), relative_keys=(5, 4),
+                              relative_queries=(5, 4))},
     ),
     "take": ((2, 4), "take", {"indices": [3, 0, 3]}),
     "reshape": ((2, 6), "reshape", {"shape": [3, -1]}),

@@ -227,7 +227,7 @@ def attention(
         if table is not None and table.shape != (fit := (sum(pairs[1:]) - 1, projections[0].shape[1])):
             raise InputError(f"its '{name}' have shape {list(table.shape)}, but {list(fit)} is expected.")
     norms = [
-        gain and rms_norm((projection.shape[0], count, int(width)), gain=gain, epsilon=epsilon)
+        rms_norm((projection.shape[0], count, int(width)), gain=gain, epsilon=epsilon) if gain else None
         for projection, count, gain in zip(
             projections, (heads, shared_heads, 0), (query_gain, key_gain, None), strict=True
         )

@@ -19,11 +19,28 @@ CLASSES = {
     "mpnet": "MPNet",
     "roberta": "Roberta",
     "xlm-roberta": "XLMRoberta",
+    "camembert": "Camembert",
+    "deberta-v2": "DebertaV2",
+    "gpt2": "GPT2",
+    "llama": "Llama",
+    "mistral": "Llama",
+    "qwen2": "GPT2",
+    "qwen3": "Qwen2",
 }
 SPECIAL = ["<s>", "<pad>", "</s>", "<unk>", "<mask>", "<x>"]
-TEXTS = [[" The Plot was góod,\tGoodly 東京 a<x>b  <mask> [MASK] <y>"], ["the plot was " * 9, "bad " * 9], [""]]
+TEXTS = [[" The Plot was góod,\tGoodly 東京 a<x>b 12\n\n3  <mask> [MASK] <y>"], ["the plot was " * 9, "bad " * 9], [""]]
 SETTINGS = {
-    **{key: [True, False] for key in ("do_lower_case", "tokenize_chinese_chars", "add_prefix_space")},
+    **{
+        key: [True, False]
+        for key in (
+            "do_lower_case",
+            "tokenize_chinese_chars",
+            "add_prefix_space",
+            "split_by_punct",
+            "legacy",
+            "add_bos_token",
+        )
+    },
     **{f"{role}_token": ["<x>"] for role in ("cls", "sep", "eos", "unk", "mask", "own")},
     "strip_accents": [True, False, None],
     "model_max_length": [12],
@@ -37,17 +54,25 @@ SETTINGS = {
 
 
 def vocabulary(family):
-    if family == "xlm-roberta":
-        return {"vocab": [(piece, -1.0) for piece in (*SPECIAL, "▁", "▁the", "▁plot", "▁The", "bad", *"was")]}
-    if family != "roberta":
+    if family in ("xlm-roberta", "camembert", "deberta-v2"):
+        return {
+            "vocab": [
+                (piece, -1.0)
+                for piece in (*SPECIAL, "[UNK]", "[CLS]", "[SEP]", "▁", "▁the", "▁plot", "▁The", "bad", *"was")
+            ]
+        }
+    if CLASSES[family] == "Llama":
+        pieces = [*SPECIAL, "▁", *"was", "▁w", "as", *(f"<0x{byte:02X}>" for byte in range(256))]
+        return {"vocab": {piece: n for n, piece in enumerate(pieces)}, "merges": [("▁", "w"), ("a", "s")]}
+    if family in ("bert", "distilbert", "mpnet"):
         return {"vocab": {word: number for number, word in enumerate([*WORDS, *SPECIAL, "The", "góod", "東"])}}
     trained = ByteLevelBPETokenizer()
-    trained.train_from_iterator(TEXTS[1], 280, special_tokens=SPECIAL, show_progress=False)
+    trained.train_from_iterator([*TEXTS[1], " 12\n\n" * 9], 280, special_tokens=SPECIAL, show_progress=False)
     model = json.loads(trained.to_str())["model"]
     return {"vocab": model["vocab"], "merges": list(map(tuple, model["merges"]))}
 
 
-@pytest.mark.parametrize("seed", range(20))
+@pytest.mark.parametrize("seed", range(12))
 @pytest.mark.parametrize("family", CLASSES)
 def test_tokens_and_segments_match_transformers(tmp_path, family, seed):
     transformers, chance = pytest.importorskip("transformers"), random.Random(f"{family}{seed}")

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, NamedTuple
 
+from nexplain_cli.media.text import Role
 from nexplain_cli.readers.models.hub.config import UNSUPPORTED, Config
 from nexplain_cli.readers.models.hub.reach import (
     Reach,
@@ -129,9 +130,10 @@ class Family:
         return self.outer_keys.positions is not None and (self.causal or self.pad_id is not None)
 
     @property
-    def roles(self) -> tuple[str, ...]:
+    def roles(self) -> tuple[Role, ...]:
         """Returns what each input of a model of text is."""
-        return ("ids", *["segments"] * (self.segments > 1), *["positions"] * self.takes_positions)
+        is_taken: dict[Role, bool] = {"ids": True, "segments": self.segments > 1, "positions": self.takes_positions}
+        return tuple(role for role in is_taken if is_taken[role])
 
 
 def _size(config: Config, key: str, default: int) -> int:

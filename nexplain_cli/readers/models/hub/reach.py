@@ -40,7 +40,7 @@ class Disentangled(NamedTuple):
         distances, exact = abs(ahead), self.span // 2
         if self.farthest:
             # Single precision decides at the edge of a bucket, as it does in transformers.
-            logs = np.log(np.float32([*np.maximum(distances, exact), self.farthest - 1]) / np.float32(exact))
+            logs = np.log(np.append(distances.clip(exact), self.farthest - 1).astype(np.float32) / exact)
             distances = np.where(distances > exact, np.ceil(logs[:-1] / logs[-1] * (exact - 1)) + exact, distances)
         return (self.span - np.sign(ahead) * distances).clip(0, 2 * self.span - 1).astype(np.intp)
 

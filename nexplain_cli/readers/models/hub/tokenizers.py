@@ -4,24 +4,35 @@ Of a class such as BertTokenizer, it takes only the vocabulary and the added tok
 are the class's own, under the settings in tokenizer_config.json.
 """
 
+import json
 from collections.abc import Mapping
+from functools import partial
+from itertools import zip_longest
 from typing import Any, NamedTuple
 
 from nexplain_cli.errors import InputError, quoted
 from nexplain_cli.readers.models.hub.config import Config
 from nexplain_cli.readers.models.hub.published import Published
 from nexplain_cli.readers.models.hub.sentences import Sentences
+from nexplain_cli.readers.models.hub.tokenizer_classes import (
+    CLASSES,
+    OTHERS_WITH_SEGMENTS,
+    PLAIN_CLASSES,
+    ROLES,
+    TokenizerClass,
+    class_name,
+)
 from nexplain_cli.readers.models.token_inputs import USUAL_LENGTH
 from nexplain_cli.readers.models.tokenizer import read_tokenizer, tokenizers_library
 
 NO_LIMIT = 1 << 30
-ROLES = ("bos_token", "eos_token", "unk_token", "sep_token", "pad_token", "cls_token", "mask_token")
 TOKEN_FLAGS = ("single_word", "lstrip", "rstrip", "normalized", "special")
 # These keys serve only decoding, batches, chats or the record, or were arguments of an earlier call.
 IDLE = (
     r"_.*|.*_file|name_or_path|backend|is_local|local_files_only|use_fast|processor_class|errors|clean_up_.*|chat_.*"
     r"|padding|pad_to_.*|max_length|stride|truncation(_strategy)?|add_[be]os_token|trim_offsets|sp_model_kwargs"
     r"|do_basic_tokenize|do_lower_case|strip_accents|tokenize_chinese_chars|add_prefix_space"
+    r"|legacy|use_default_system_prompt|spaces_between_special_tokens|vocab_size|vocab_type|unk_id"
 )
 SIDES = {"left": "left", "right": "right"}
 PROBE = "It wasn't the Café's 2 owners,\tnor 東京."
@@ -34,45 +45,18 @@ class Tokenizer(NamedTuple):
     notices: tuple[str, ...]
 
 
-class TokenizerClass(NamedTuple):
-    model: str
-    tokens: tuple[str | None, ...]  # the default for each of the roles
-    has_segments: bool = False
-    ends: tuple[str, str] = ("sep_token", "cls_token")
-    mask_takes_space: bool = False
-
-
-BERT = TokenizerClass("WordPiece", (None, None, "[UNK]", "[SEP]", "[PAD]", "[CLS]", "[MASK]"), has_segments=True)
-ROBERTA = TokenizerClass("BPE", ("<s>", "</s>", "<unk>", "</s>", "<pad>", "<s>", "<mask>"))
-CLASSES = {
-    **{f"{name}Tokenizer": BERT for name in ("Bert", "ConvBert", "Electra", "LayoutLM", "MobileBert", "SqueezeBert")},
-    **{f"{name}Tokenizer": ROBERTA for name in ("Roberta", "Bart", "Longformer")},
-    "DistilBertTokenizer": BERT._replace(has_segments=False),
-    "MPNetTokenizer": TokenizerClass("WordPiece", ("<s>", "</s>", "[UNK]", *ROBERTA.tokens[3:]), mask_takes_space=True),
-    "XLMRobertaTokenizer": ROBERTA._replace(model="Unigram", ends=("eos_token", "bos_token")),
-}
-PLAIN_CLASSES = ("", "PreTrainedTokenizer", "TokenizersBackend")  # which take tokenizer.json as it is
-OTHERS_WITH_SEGMENTS = ("DebertaTokenizer", "DebertaV2Tokenizer", "FNetTokenizer")
-USUAL_CLASSES = {
-    **dict.fromkeys(("bert", "distilbert", "electra"), "BertTokenizer"),
-    "mpnet": "MPNetTokenizer",
-    "roberta": "RobertaTokenizer",
-    "xlm-roberta": "XLMRobertaTokenizer",
-}
-
-
 def published_tokenizer(published: Published, sentences: Sentences, vocabulary: int) -> Tokenizer:
     """`vocabulary` is the number of tokens that the embedding has."""
     library, config = tokenizers_library(), _settings(published, sentences.tokenizer_settings)
     config.require(split_special_tokens=False, auto_map=None, fast_tokenizer_files=None)
-    usual = USUAL_CLASSES.get(published.config.get("model_type", ""), "")
-    name = config.get("tokenizer_class", published.config.get("tokenizer_class", usual)).removesuffix("Fast")
-    path, kind = published.repository.find(f"{published.folder}tokenizer.json"), CLASSES.get(name)
-    if not path and (not kind or kind.model == "Unigram"):
+    path = published.repository.find(f"{published.folder}tokenizer.json")
+    saved = read_tokenizer(path) if path else None
+    kind = CLASSES.get(name := class_name(published.config, config, saved))
+    if not saved and (not kind or kind.model == "Unigram" or kind.spells_bytes):
         raise published.repository.lacks(
             "tokenizer.json", f"Its {name or 'tokenizer':.60} is read only from that file."
         )
-    saved, special = read_tokenizer(path) if path else None, _special_tokens(library, config, kind)
+    special = _special_tokens(library, config, kind)
     padding, cutting = (saved.padding or {}, saved.truncation or {}) if saved else ({}, {})
     added = _added_tokens(library, published, config, saved, {token.content for token in special.values()})
     tokenizer: Any = (
@@ -156,29 +140,32 @@ def _vocabulary(library: Any, kind: TokenizerClass, published: Published, saved:
 
 def _with_steps(library: Any, model: Any, kind: TokenizerClass, config: Config, saved: Any) -> Any:
     """Returns a tokenizer with the class's own steps before the vocabulary."""
-    tokenizer, splitters = library.Tokenizer(model), library.pre_tokenizers
-    if kind.model == "WordPiece":
-        tokenizer.normalizer = library.normalizers.BertNormalizer(
-            handle_chinese_chars=config.get("tokenize_chinese_chars", True),
-            strip_accents=None if config.raw("strip_accents") is None else config.get("strip_accents", True),
-            lowercase=config.get("do_lower_case", True),
-        )
-        tokenizer.pre_tokenizer = splitters.BertPreTokenizer()
-    elif kind.model == "BPE":
+    tokenizer, normalizers = library.Tokenizer(model), library.normalizers
+    own = saved.normalizer if saved else None
+    own = own if isinstance(own, normalizers.Sequence) else [own]
+    steps = kind.steps(library, config, next((step for step in own if isinstance(step, normalizers.Precompiled)), None))
+    if steps.normalizers:
+        tokenizer.normalizer = _in_turn(normalizers, steps.normalizers)
+    tokenizer.pre_tokenizer = _in_turn(library.pre_tokenizers, steps.splitters)
+    if kind.model == "BPE":
         model.dropout = model.unk_token = model.continuing_subword_prefix = model.end_of_word_suffix = None
-        tokenizer.pre_tokenizer = splitters.ByteLevel(add_prefix_space=config.get("add_prefix_space", False))
-    else:
-        steps = saved.normalizer if isinstance(saved.normalizer, library.normalizers.Sequence) else [saved.normalizer]
-        if table := next((step for step in steps if isinstance(step, library.normalizers.Precompiled)), None):
-            tokenizer.normalizer = table
-        spaces = splitters.Metaspace(prepend_scheme="always" if config.get("add_prefix_space", True) else "never")
-        tokenizer.pre_tokenizer = splitters.Sequence([splitters.WhitespaceSplit(), spaces])
+        model.byte_fallback, model.ignore_merges = kind.spells_bytes, False
+    if not kind.ends:
+        tokenizer.decoder = saved.decoder if kind.spells_bytes else library.decoders.ByteLevel()
+        if not saved:
+            config.require(add_bos_token=False, add_eos_token=False)
+        elif saved.post_processor:
+            tokenizer.post_processor = saved.post_processor
     return tokenizer
+
+
+def _in_turn(module: Any, steps: list[Any]) -> Any:
+    return module.Sequence(steps) if steps[1:] else steps[0]
 
 
 def _special_tokens(library: Any, config: Config, kind: TokenizerClass | None) -> dict[str, Any]:
     """Returns each by its role, or by its number where it has none."""
-    usual = dict(zip(ROLES, kind.tokens if kind else [None] * len(ROLES), strict=True))
+    usual = dict(zip_longest(ROLES, kind.tokens if kind else ()))
     keys = [*ROLES, *(key for key, value in config.values.items() if key.endswith("_token") and type(value) is str)]
     given = {key: config.raw(key) if key in config.values else usual[key] for key in keys}
     if kind and kind.mask_takes_space and isinstance(mask := given["mask_token"], str):
@@ -227,11 +214,13 @@ def _finish(library: Any, tokenizer: Any, kind: TokenizerClass, special: dict[st
 
     if kind.model == "WordPiece":
         tokenizer.model.unk_token = token("unk_token")[0]
-    processors, ends = library.processors, map(token, kind.ends)
-    is_bert = kind.tokens is BERT.tokens
-    tokenizer.post_processor = (
-        processors.BertProcessing(*ends) if is_bert else processors.RobertaProcessing(*ends, add_prefix_space=False)
-    )
+    elif kind.finds_unknown:
+        pieces = json.loads(tokenizer.to_str())["model"]["vocab"]
+        tokenizer.model = library.models.Unigram(list(map(tuple, pieces)), token("unk_token")[1])
+    if kind.ends:
+        twice = partial(library.processors.RobertaProcessing, add_prefix_space=False)
+        around = twice if kind.parts_pairs_twice else library.processors.BertProcessing
+        tokenizer.post_processor = around(*map(token, kind.ends))
 
 
 def _token(library: Any, given: Any, **flags: bool) -> Any:

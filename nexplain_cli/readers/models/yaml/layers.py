@@ -22,9 +22,11 @@ from nexplain_cli.readers.models.yaml.arrays import ArraySource
 from nexplain_cli.readers.section import Section, as_number, as_text
 
 SHARED_KEYS = ["name", "activation", "type", "inputs"]
-MATRICES = ("slopes", "weights", "factor", "offset", "values", "recurrent", "query", "key", "value", "output")
+OF_ATTENTION = ("query", "key", "value", "output", "relative_keys", "relative_queries")
+MATRICES = ("slopes", "weights", "factor", "offset", "values", "recurrent", *OF_ATTENTION)
+GAINS = ("gain", "query_gain", "key_gain")
 BIASES = ("bias", "recurrent_bias", "query_bias", "key_bias", "value_bias", "output_bias")
-VECTORS = (*BIASES, "gain", "mean", "variance", "coefficients", "keys", "edges", "factors")
+VECTORS = (*BIASES, *GAINS, "mean", "variance", "coefficients", "keys", "edges", "factors", "rotary")
 ANY_SIGN = -(2**31)
 STEPS = "steps"  # in `times` and as a `factor`, the length of an input whose steps are free
 
@@ -61,7 +63,7 @@ OPTIONS: dict[str, Callable[[Section, str], Any]] = {
     **dict.fromkeys(["ceil", "count_padding", "keep_axes", "antialias", "exclude_outside"], Section.flag),
     **dict.fromkeys(["reverse", "reset_after", "zero_when_masked", "causal"], Section.flag),
     **dict.fromkeys(["gates", "returns", "cell_activation", "gate_activation"], Section.text),
-    **dict.fromkeys(["groups", "heads", "key_value_heads"], Section.integer),
+    **dict.fromkeys(["groups", "heads", "key_value_heads", "window"], Section.integer),
     **dict.fromkeys(["cubic", "fill", "default"], lambda section, key: section.number(key, low=-math.inf)),
     "given": Section.texts,
     **dict.fromkeys(["scale", "epsilon"], Section.number),
