@@ -1,5 +1,7 @@
 """Heads with positions, and targets whose number of seeds varies from row to row."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from helpers import SAMPLES
@@ -111,5 +113,5 @@ def test_texts_of_several_lengths_keep_their_order(monkeypatch):
     whole = nx.contrib(model, texts, target="all")
     found = explained(monkeypatch, "contrib", model, Rows(np.arange(5), np.array(texts, object)[:, None]), Positive)
     expected = whole.take(whole.values > 0)
-    assert 0 < len(found) < len(whole) and found.parts == expected.parts
+    assert 0 < len(found) < len(whole) and found.parts == replace(expected, drops=None).parts
     assert (found.rows.tolist(), found.targets.tolist()) == (expected.rows.tolist(), expected.targets.tolist())
