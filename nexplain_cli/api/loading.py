@@ -18,6 +18,9 @@ HINTS = ("activation", "output_activation", "layout")
 
 def read_any_model(given: ModelLike, options: RunOptions) -> Model:
     """Returns the model with every head, unless the options choose one."""
+    is_loaded = isinstance(given, str | os.PathLike | Model)
+    if is_loaded and options.black_box not in (None, isinstance(given, Model) and given.is_black_box):
+        raise InputError(f"{option('black_box')} says how a live model is loaded. Leave it out.", "black_box")
     if isinstance(given, str | os.PathLike):
         hints = Hints(options.activation, options.output_activation, options.layout)
         return with_length_options(read_model(Path(given), hints, options.task, options.dtype, options.head), options)
@@ -48,7 +51,8 @@ def _live(given: Any, options: RunOptions) -> Model:
     aside = (*(name for name in (options.id, options.sequence) if name is not None), *options.label, *options.ignore)
     tables = options.example, data, options.train, options.baseline
     try:
-        return read_live(given, Example(tables, aside, options.window, options.text_column), options.task)
+        example = Example(tables, aside, options.window, options.text_column)
+        return read_live(given, example, options.task, options.black_box)
     except InputError as error:
         if options.group_by in (None, *aside):
             raise

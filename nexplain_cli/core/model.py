@@ -28,6 +28,8 @@ from nexplain_cli.engine.walks import Trace, forward
 from nexplain_cli.errors import InputError, choose, counted, listed, located, option, quoted
 
 KEPT_BYTES, NODE_BYTES = 64 << 20, 1000
+# By the bytes of a number. A black box in half precision gives one row other outputs in another batch.
+TOLERANCES = {8: DEFAULT_TOLERANCE, 4: SINGLE_TOLERANCE, 2: 5e-2}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -107,8 +109,8 @@ class Model:
 
     @property
     def default_tolerance(self) -> float:
-        is_single = isinstance(first := self.graph.layers[0], Opaque) and first.is_single
-        return DEFAULT_TOLERANCE if self.dtype is np.float64 and not is_single else SINGLE_TOLERANCE
+        precision = first.precision if isinstance(first := self.graph.layers[0], Opaque) else 8
+        return TOLERANCES[min(precision, np.dtype(self.dtype).itemsize)]
 
     def stage(self, key: str | int) -> Stage:
         stages = self.graph.stages

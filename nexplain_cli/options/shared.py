@@ -61,6 +61,9 @@ class ModelOptions(Options):
     pixels: str | None = declare(
         Group.MEDIA, Word(["0-1", "0-255", "imagenet", "caffe"]), "How image files were prepared in training."
     )
+    black_box: bool | None = declare(
+        Group.MODEL, SWITCH, "Whether a live model is run as it is, in place of being converted.", only="keyword"
+    )
     config: Path | None = declare(Group.RUN, FILE, "YAML of defaults; flags win.", only="flag")
     notify: Callable[[str], None] | None = declare(
         Group.RUN, kinds.Callback(), "Called with the text of each notice.", only="keyword"

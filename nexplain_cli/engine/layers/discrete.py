@@ -152,7 +152,7 @@ class Opaque(Discrete):
     """A layer that is only a function: it can be run, and nothing else is known of it."""
 
     function: Callable[..., Array]
-    is_single: bool = False  # it computes in single precision
+    precision: int = 8  # the bytes of the numbers that it computes with
 
     @property
     def multiplications(self) -> int:

@@ -73,13 +73,17 @@ class Published:
         return (*[notice] * (not is_standard), *self.config.name_unread(IDLE))
 
     def labels(self) -> Labels:
-        by_number = self.config.get("id2label", dict[str, Any]())
-        count = len(by_number) or self.config.count("num_labels", 2)
-        if by_number and set(by_number) != set(map(str, range(count))):
-            raise self.config.error("id2label", "its keys must count from 0")
-        names = [str(by_number.get(str(number), f"LABEL_{number}")) for number in range(count)]
-        usual = "regression" if count == 1 else "single_label_classification"
-        return Labels(distinct(names), self.config.choice("problem_type", usual, PROBLEMS))
+        return labels_in(self.config)
+
+
+def labels_in(config: Config) -> Labels:
+    by_number = config.get("id2label", dict[str, Any]())
+    count = len(by_number) or config.count("num_labels", 2)
+    if by_number and set(by_number) != set(map(str, range(count))):
+        raise config.error("id2label", "its keys must count from 0")
+    names = [str(by_number.get(str(number), f"LABEL_{number}")) for number in range(count)]
+    usual = "regression" if count == 1 else "single_label_classification"
+    return Labels(distinct(names), config.choice("problem_type", usual, PROBLEMS))
 
 
 def distinct(names: Sequence[str]) -> tuple[str, ...]:

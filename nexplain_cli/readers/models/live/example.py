@@ -11,7 +11,7 @@ import numpy as np
 
 from nexplain_cli.core.names import NameIndex
 from nexplain_cli.engine.arrays import Array
-from nexplain_cli.errors import InputError
+from nexplain_cli.errors import InputError, import_extra
 from nexplain_cli.readers.tables.frames import by_columns, cells_of, is_sparse, is_tensor
 
 KERAS_PREAMBLE = "Exception encountered when calling"
@@ -78,6 +78,13 @@ def columns_of(table: Any) -> dict[str, Array] | None:
 def spread(count: int, most: int) -> Array:
     """Returns the indices of at most so many rows, evenly spaced from the first to the last."""
     return np.linspace(0, count - 1, min(count, most)).round().astype(np.intp)
+
+
+def made_up_images() -> list[Any]:
+    """Returns smooth pictures of two shapes, which show a processor's resizing and its crop."""
+    library, random = import_extra("PIL.Image", "images"), np.random.default_rng(0)
+    small = (library.fromarray(random.integers(0, 256, (4, 4, 3), np.uint8)) for _ in range(2))
+    return [each.resize(size, library.BICUBIC) for each, size in zip(small, [(320, 240), (250, 300)], strict=True)]
 
 
 def cause_of(error: BaseException) -> str:

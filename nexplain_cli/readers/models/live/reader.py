@@ -1,39 +1,62 @@
 """Telling which framework a live model came from, by the modules of its classes."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from nexplain_cli.core.model import Model
-from nexplain_cli.errors import InputError
+from nexplain_cli.errors import InputError, option
+from nexplain_cli.readers.models.live.black_box.call import Declared, Task
 from nexplain_cli.readers.models.live.example import Example, UsageError, columns_of
 from nexplain_cli.readers.models.series import with_free_steps
 
+Origins = set[tuple[str, str]]  # of an object's classes: the package, and the name
+OF_TRANSFORMERS = {("transformers", "PreTrainedModel"), ("transformers", "Pipeline"), ("peft", "PeftModel")}
+OF_SENTENCES = {("sentence_transformers", name) for name in ("SentenceTransformer", "CrossEncoder")}
+OF_KERAS = {("keras", "Model"), ("tf_keras", "Model")}
+MODULE, ESTIMATOR, VECTORIZER = ("torch", "Module"), ("sklearn", "BaseEstimator"), ("sklearn", "_VectorizerMixin")
+METHODS = ("predict_proba", "decision_function", "predict", "transform")
 
-def read_live(given: Any, example: Example, task: str | None) -> Model:
-    """Converts a model and compares it with the original. Only what belongs to no framework is a black box."""
-    if (found := _reader(given)) is None:
-        from nexplain_cli.readers.models.live.black_box.reader import black_box
 
-        try:
-            return black_box(_callable(given), example, task).checked()
-        except UsageError as error:
-            raise InputError(f"the black box: {error}") from None
-    read, function = found
-    name = type(given[0] if isinstance(given, tuple | list) else given).__name__
+def read_live(given: Any, example: Example, task: str | None, black_box: bool | None = None) -> Model:
+    """Converts a model and compares it with the original, or makes a black box of it, as `black_box` may demand."""
+    is_pair = isinstance(given, tuple | list) and len(given) == 2
+    origins = _origins(*(given if is_pair else [given]))
+    name = type(given[0] if is_pair else given).__name__
+    if origins & OF_TRANSFORMERS and not origins & OF_SENTENCES:
+        from nexplain_cli.readers.models.live.transformers_model import from_transformers
+
+        with _failing(f"the {name} cannot be " + ("converted" if black_box is False else "explained")):
+            return replace(from_transformers(given, example, black_box).checked(), files=())
+    read = None if black_box or is_pair else _reader(given, origins)
+    if read is None:
+        with _failing("the black box", UsageError):
+            model = _black_box(given, set() if is_pair else origins, example, task).checked()
+        if black_box is False:
+            raise InputError(f"a {name} can only be a black box. Leave out {option('black_box')}.", "black_box")
+        return model
+    with _failing(f"the {name} cannot be converted"):
+        return replace(_named(with_free_steps(read(given, example)).checked(), example), files=())
+
+
+@contextmanager
+def _failing(subject: str, kind: type[InputError] = InputError) -> Iterator[None]:
+    """Says whose fault an error is, and names the black box as a remedy where it is one."""
     try:
         with np.errstate(all="ignore"):
-            model = with_free_steps(read(given, example)).checked()
-    except InputError as error:
-        remedy = f" To explain it as a black box, give {function} as the model." * (
-            bool(function) and not isinstance(error, UsageError)
-        )
-        raise InputError(
-            f"the {name} cannot be converted: {str(error).removesuffix('.')}.{remedy}"
-        ) from error.__cause__
-    return replace(_named(model, example), files=())
+            yield
+    except kind as error:
+        remedy = f" To explain it as a black box, pass {option('black_box', True)}."
+        message = f"{subject}: {str(error).removesuffix('.')}." + remedy * (not isinstance(error, UsageError))
+        raise InputError(message) from error.__cause__
+
+
+def _origins(*objects: Any) -> Origins:
+    return {(kind.__module__.partition(".")[0], kind.__name__) for each in objects for kind in type(each).__mro__}
 
 
 def _named(model: Model, example: Example) -> Model:
@@ -44,35 +67,52 @@ def _named(model: Model, example: Example) -> Model:
     return model.with_names(tuple(columns)) if columns and len(columns) == len(model.features) else model
 
 
-def _reader(given: Any) -> tuple[Callable[[Any, Example], Model], str] | None:
-    """Returns the reader for the model's framework, and how to write the function that would be its black box."""
-    is_pair = isinstance(given, tuple | list) and len(given) == 2
-    classes = [each for part in (given if is_pair else [given]) for each in type(part).__mro__]
-    origins = {(each.__module__.partition(".")[0], each.__name__) for each in classes}
-    if origins & {("transformers", "PreTrainedModel"), ("transformers", "Pipeline")}:
-        from nexplain_cli.readers.models.live.transformers_model import from_transformers
-
-        return from_transformers, "a function of a list of texts or images"
-    if is_pair:
-        return None
-    if origins & {("keras", "Model"), ("tf_keras", "Model")}:  # before PyTorch, whose module it may also be
+def _reader(given: Any, origins: Origins) -> Callable[[Any, Example], Model] | None:
+    """Returns the reader that converts the model, or None if it can only be a black box."""
+    if origins & OF_KERAS:  # before PyTorch, whose module it may also be
         from nexplain_cli.readers.models.live.keras_model import from_keras
 
-        return from_keras, "`lambda rows: model.predict(rows, verbose=0)`"
-    if ("torch", "Module") in origins:
+        return from_keras
+    if MODULE in origins and not origins & OF_SENTENCES:
         from nexplain_cli.readers.models.live.torch_module import from_torch
 
-        return from_torch, "`model.eval().forward`, with tensors as the data,"
-    if ("sklearn", "BaseEstimator") in origins:
+        return from_torch
+    if ESTIMATOR in origins and VECTORIZER not in _steps(given):
         from nexplain_cli.readers.models.live.sklearn.reader import from_sklearn
 
-        return from_sklearn, _method(given)
+        return from_sklearn
     return None
 
 
+def _black_box(given: Any, origins: Origins, example: Example, task: Task) -> Model:
+    from nexplain_cli.readers.models.live.black_box.modules import run
+    from nexplain_cli.readers.models.live.black_box.reader import black_box
+    from nexplain_cli.readers.models.live.black_box.texts import TEXTS, of_texts
+
+    if origins & OF_SENTENCES:
+        from nexplain_cli.readers.models.live.black_box.own_passes import from_sentence_transformers
+
+        return from_sentence_transformers(given)
+    if origins & OF_KERAS:
+        return black_box(partial(given.predict, verbose=0), example, task)
+    if MODULE in origins:
+        return black_box(partial(run, given), example, task)
+    if ESTIMATOR not in origins or not (method := _method(given)):
+        return black_box(_callable(given), example, task)
+    if method == "decision_function" and hasattr(given, "classes_"):
+        task = task or Declared("classifier", tuple(map(str, given.classes_)))
+    task = task or ("encoder" if method == "transform" else None)
+    if VECTORIZER in (steps := _steps(given)) and ("sklearn", "ColumnTransformer") not in steps:
+        return of_texts(getattr(given, method), TEXTS, task)
+    return black_box(getattr(given, method), example, task)
+
+
+def _steps(estimator: Any) -> Origins:
+    return _origins(estimator, *estimator.get_params().values())
+
+
 def _method(given: Any) -> str:
-    methods = ("predict_proba", "decision_function", "predict", "transform")
-    return next((f"`model.{name}`" for name in methods if hasattr(given, name)), "")
+    return next((name for name in METHODS if hasattr(given, name)), "")
 
 
 def _callable(given: Any) -> Any:
@@ -82,7 +122,8 @@ def _callable(given: Any) -> Any:
         raise InputError(f"the model comes first, and then the data. `model` is a {type(given).__name__} here.")
     if not isinstance(given, type) and (method := _method(given)):
         raise InputError(
-            f"a {type(given).__name__} cannot be converted. To explain it as a black box, give {method} as the model."
+            f"a {type(given).__name__} cannot be converted. To explain it as a black box, give `model.{method}` as "
+            "the model."
         )
     raise InputError(
         "`model` takes a Model, the path of a model file, a model of scikit-learn, PyTorch, Keras or transformers, "

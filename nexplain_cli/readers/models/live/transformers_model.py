@@ -2,6 +2,7 @@
 
 import copy
 import json
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -10,10 +11,12 @@ from typing import Any
 import numpy as np
 
 from nexplain_cli.core.model import Model
-from nexplain_cli.errors import InputError, import_extra
-from nexplain_cli.readers.models.hub.reader import read_published
+from nexplain_cli.errors import InputError, option, quoted
+from nexplain_cli.readers.models.hub.reader import MODEL_TYPES, read_published
 from nexplain_cli.readers.models.live.agreement import require_agreement
-from nexplain_cli.readers.models.live.example import Example, UsageError, cause_of, columns_of, spread
+from nexplain_cli.readers.models.live.black_box.own_passes import from_own_passes
+from nexplain_cli.readers.models.live.black_box.texts import TEXTS
+from nexplain_cli.readers.models.live.example import Example, UsageError, cause_of, columns_of, made_up_images, spread
 from nexplain_cli.readers.models.live.scratch import KeptFolder, scratch_folder
 from nexplain_cli.readers.models.live.torch_module import copied, quietly
 from nexplain_cli.readers.models.weights.bare import Hints
@@ -21,15 +24,46 @@ from nexplain_cli.readers.tables.columns import TableOptions
 from nexplain_cli.readers.tables.frames import as_array
 from nexplain_cli.readers.tables.images import ImagesInMemory
 
-TEXTS = ["A short, plain text.", "It wasn't quite what the Café's 2 owners had hoped for!"]
 MOST_TEXTS = 4
+MOST_COPIED = 600_000_000  # weights
 CALL_OPTIONS = ("max_length", "add_special_tokens")  # those of a pipeline that change a single text's tokens
 
 
-def from_transformers(given: Any, example: Example) -> Model:
+def from_transformers(given: Any, example: Example, black_box: bool | None) -> Model:
+    """Converts the model if it can, and otherwise runs it as it is. `black_box` insists on one of the two."""
+    live, preparer = _pair(given)
+    options = {key: value for key, value in getattr(given, "_preprocess_params", {}).items() if key in CALL_OPTIONS}
+    notices: tuple[str, ...] = ()
+    if not black_box:
+        try:
+            _refuse_unfit(live, is_asked=black_box is False)
+            return _converted(live, preparer, options, example)
+        except InputError as error:
+            if black_box is False:
+                raise
+            notices = (f"It is not converted: {re.split(r'(?<=[.]) (?=[A-Z])', str(error))[0]}",)
+    try:
+        model = from_own_passes(live, preparer, options, example)
+    except InputError as error:
+        raise UsageError(" ".join([str(error), *notices])) from error.__cause__
+    return replace(model, assumptions=(*notices, *model.assumptions))
+
+
+def _refuse_unfit(live: Any, is_asked: bool) -> None:
+    """Refuses what can be told without a copy."""
+    if live.config.model_type not in MODEL_TYPES:
+        raise InputError(f"its type, {quoted(live.config.model_type)}, is none of the supported families.")
+    if getattr(live, "peft_config", None):
+        raise InputError("its adapter is not merged, which merge_and_unload() would do.")
+    if getattr(live.config, "quantization_config", None) or any(each.is_meta for each in live.parameters()):
+        raise InputError("its weights are quantised or offloaded.")
+    if not is_asked and (count := live.num_parameters()) > MOST_COPIED:
+        raise InputError(f"a copy of its {count:,} weights is made only with {option('black_box', False)}.")
+
+
+def _converted(live: Any, preparer: Any, options: dict[str, Any], example: Example) -> Model:
     import torch
 
-    live, preparer = _pair(given)
     with quietly(), scratch_folder() as folder:
         live = copied(torch, live).float()
         try:
@@ -37,7 +71,6 @@ def from_transformers(given: Any, example: Example) -> Model:
             preparer.save_pretrained(folder)
         except Exception as error:  # the library raises many kinds
             raise InputError(f"transformers could not save it ({cause_of(error)}).") from error
-        options = {key: value for key, value in getattr(given, "_preprocess_params", {}).items() if key in CALL_OPTIONS}
         if getattr(preparer, "backend_tokenizer", None):
             _describe(preparer, options, folder / "tokenizer_config.json")
         model = read_published(folder, Hints())
@@ -94,10 +127,8 @@ def _some_texts(table: Any) -> list[str]:
 
 
 def _images(model: Model, processor: Any) -> tuple[Any, list[Any]]:
-    """Returns raw rows and their pixels, for smooth pictures of two shapes that show the resizing and the crop."""
-    library, random = import_extra("PIL.Image", "images"), np.random.default_rng(0)
-    small = (library.fromarray(random.integers(0, 256, (4, 4, 3), np.uint8)) for _ in range(2))
-    images = [each.resize(size, library.BICUBIC) for each, size in zip(small, [(320, 240), (250, 300)], strict=True)]
+    """Returns raw rows and their pixels."""
+    images = made_up_images()
     rows = next(ImagesInMemory("images", images, None, model.schema, TableOptions()).blocks())
     return rows.values, [processor(image, return_tensors="pt") for image in images]
 

@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -32,6 +32,17 @@ REPEATED_INDEX = " Each has the index of the row being explained, so labels repe
 TAKEN_FOR_CLASSES = "Its outputs are taken for a classifier's probabilities, since they add up to 1 (set {})."
 
 
+class Declared(NamedTuple):
+    """What a framework's model says of its outputs, so that nothing is guessed. A classifier's are logits."""
+
+    task: str
+    names: tuple[str, ...] | None
+    precision: int = 8  # the bytes of the numbers that it computes with
+
+
+Task = Declared | str | None
+
+
 @dataclass(frozen=True, eq=False)
 class Call:
     function: Callable[[Any], Any]
@@ -40,15 +51,17 @@ class Call:
     task: str
     classes: tuple[str, ...] | None
     gives_probabilities: bool
-    is_single: bool
+    precision: int
     is_guess: bool
     index: Any = None  # pandas' labels of the rows being explained
 
     @classmethod
     def tried(
-        cls, function: Callable[[Any], Any], data_of: Callable[[Array], Any], data: Any, count: int, task: str | None
+        cls, function: Callable[[Any], Any], data_of: Callable[[Array], Any], data: Any, count: int, task: Task
     ) -> "Call":
         outputs = _outputs(function, data, count, WHAT_IT_GETS)
+        if isinstance(task, Declared):
+            return cls(function, data_of, outputs.shape[1], task.task, task.names, False, task.precision, False)
         classes = _classes(function, size := outputs.shape[1])
         is_guess = task is None and not classes and size > 1 and _are_probabilities(outputs)
         task = task or ("classifier" if classes or is_guess else "regression")
@@ -56,8 +69,8 @@ class Call:
             raise InputError(f"a black box's {option('task')} is one of: {listed(TASKS)}.")
         classes = classes or (tuple(map(str, range(max(size, 2)))) if task == "classifier" else None)
         gives_probabilities = task == "classifier" and _are_probabilities(outputs)
-        is_single = outputs.dtype.kind == "f" and outputs.dtype.itemsize < 8
-        return cls(function, data_of, size, task, classes, gives_probabilities, is_single, is_guess)
+        precision = min(8, outputs.itemsize) if outputs.dtype.kind == "f" else 8
+        return cls(function, data_of, size, task, classes, gives_probabilities, precision, is_guess)
 
     def __call__(self, points: Array, rows: Array | None = None) -> Array:
         """`rows` has the number of the row that each point was made for."""
@@ -89,7 +102,7 @@ class Call:
     def network(self, inputs: int) -> Graph:
         builder = GraphBuilder((inputs,))
         sources = [0] if self.index is None else [0, builder.input("row", (1,))]
-        ref = builder.copy(Node(NAME, Opaque(NAME, (self._width,), self, self.is_single), ()), sources)
+        ref = builder.copy(Node(NAME, Opaque(NAME, (self._width,), self, self.precision), ()), sources)
         builder.activate("softmax" if self.gives_probabilities else "identity", ref, NAME)
         return builder.build()
 

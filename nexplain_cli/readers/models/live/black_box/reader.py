@@ -17,14 +17,14 @@ from nexplain_cli.errors import InputError, import_extra
 from nexplain_cli.media.photographs import SUFFIXES, Preparation, is_deep, is_picture
 from nexplain_cli.media.table import TableMedium
 from nexplain_cli.readers.models.images import with_images
-from nexplain_cli.readers.models.live.black_box.call import Call
+from nexplain_cli.readers.models.live.black_box.call import Call, Task
 from nexplain_cli.readers.models.live.black_box.tables import of_table
 from nexplain_cli.readers.models.live.black_box.texts import of_texts
 from nexplain_cli.readers.models.live.example import Example, columns_of
 from nexplain_cli.readers.tables.frames import is_sparse, is_tensor, plain
 
 
-def black_box(function: Callable[[Any], Any], example: Example, task: str | None) -> Model:
+def black_box(function: Callable[[Any], Any], example: Example, task: Task) -> Model:
     if len(example.text_columns) > 1:
         return of_texts(function, _pairs(example), task)
     cells = _cells(example)
@@ -35,6 +35,12 @@ def black_box(function: Callable[[Any], Any], example: Example, task: str | None
     if texts := [str(cell) for cell in cells if isinstance(cell, str)]:
         return of_texts(function, texts, task)
     return of_table(function, example, task)
+
+
+def of_example_images(function: Callable[[Any], Any], example: Example, task: Task) -> Model:
+    if not (cells := _cells(example)) or not all(map(is_picture, cells)):
+        raise InputError("only its processor knows how to prepare an image, so give Pillow images of one size.")
+    return _of_images(function, cells, task)
 
 
 def _cells(example: Example) -> list[Any]:
@@ -61,7 +67,7 @@ def _column(columns: Mapping[str, Array], name: str) -> list[Any]:
     return list(list(columns.values())[places[0]]) if places else [""]  # The table's reader names what is missing.
 
 
-def _of_images(function: Callable[[Any], Any], images: Sequence[Any], task: str | None) -> Model:
+def _of_images(function: Callable[[Any], Any], images: Sequence[Any], task: Task) -> Model:
     if len({each.size for each in images}) > 1:
         raise InputError("the images of a black box must have one size. Resize them first.")
     if any(map(is_deep, images)):

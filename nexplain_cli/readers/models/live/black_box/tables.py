@@ -19,7 +19,7 @@ from nexplain_cli.engine.walks import AuxInputs
 from nexplain_cli.errors import InputError, located, option, quoted
 from nexplain_cli.media.table import TableMedium
 from nexplain_cli.readers.models.live.agreement import rows_compared
-from nexplain_cli.readers.models.live.black_box.call import Call
+from nexplain_cli.readers.models.live.black_box.call import Call, Task
 from nexplain_cli.readers.models.live.black_box.forms import Form, form_of
 from nexplain_cli.readers.models.live.example import Example, columns_of, spread
 from nexplain_cli.readers.models.pipelines.steps import gaps, imputed
@@ -76,7 +76,7 @@ def with_index(model: Model, index: Any) -> Model:
     return model.with_graph(network).with_medium(aux_inputs=network.aux_inputs)
 
 
-def of_table(function: Callable[[Any], Any], example: Example, task: str | None) -> Model:
+def of_table(function: Callable[[Any], Any], example: Example, task: Task) -> Model:
     table, form = example.tables[0], form_of(example.tables)
     schema = replace(_schema(form), hands_gaps_on=True)
     # Any column of numbers may have gaps, since only the function knows whether it takes them.

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from nexplain_cli.core.diagnostics import Diagnostic
 from nexplain_cli.core.medium import Encoded, Medium
 from nexplain_cli.core.model import Model
 from nexplain_cli.core.rows import Rows
@@ -16,9 +17,10 @@ from nexplain_cli.engine.arrays import Array
 from nexplain_cli.engine.walks import AuxInputs
 from nexplain_cli.errors import InputError, option
 from nexplain_cli.media.text import TextMedium
-from nexplain_cli.readers.models.live.black_box.call import Call
+from nexplain_cli.readers.models.live.black_box.call import Call, Task
 from nexplain_cli.readers.models.live.example import spread
 
+TEXTS = ["A short, plain text.", "It wasn't quite what the Café's 2 owners had hoped for!"]  # for want of any data
 TEXTS_TRIED = 8
 LEAST_LENGTH = 256
 END = -1  # It follows each text's characters.
@@ -28,6 +30,12 @@ CODEC = ("utf-32-le", "surrogatepass")
 @dataclass(frozen=True, eq=False, kw_only=True)
 class CharacterMedium(TextMedium):
     length: int = LEAST_LENGTH
+    cuts: Callable[[Any], bool] | None = None  # tells whether the model reads only some of a text or a pair
+
+    def warnings(self, rows: Rows) -> tuple[Diagnostic, ...]:
+        cut = np.array([bool(self.cuts and self.cuts(tuple(texts))) for texts in rows.values], bool)
+        message = "The text is longer than the model reads, so the rest counts only where deletions bring it in."
+        return Diagnostic.about("truncated", message, rows.numbers[cut])
 
     def sizes(self, rows: Rows) -> Array:
         """Lengths go by powers of four, so that the function gets few and large batches."""
@@ -52,7 +60,7 @@ class CharacterMedium(TextMedium):
         return list(map(self.divided, rows.split(1)))
 
 
-def of_texts(function: Callable[[Any], Any], data: Sequence[str | tuple[str, ...]], task: str | None) -> Model:
+def of_texts(function: Callable[[Any], Any], data: Sequence[str | tuple[str, ...]], task: Task) -> Model:
     some = [data[place] for place in spread(len(data), TEXTS_TRIED)]
     call = Call.tried(function, _decoded, some, len(some), task)
     resize = partial(_at_length, call)
