@@ -7,7 +7,7 @@ from nexplain_cli.core.head import LANGUAGE_MODEL
 from nexplain_cli.core.model import Model
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.core.segments import Segmentation
-from nexplain_cli.engine.layers.dense import Dense
+from nexplain_cli.engine.layer import Affine
 from nexplain_cli.errors import InputError
 
 
@@ -21,7 +21,7 @@ class Reply(NamedTuple):
 
 class Answering(Protocol):
     @property
-    def unembedding(self) -> Dense:
+    def unembedding(self) -> Affine:
         """The layer from a token's state to the next token's logits."""
 
     @property

@@ -9,6 +9,7 @@ from nexplain_cli.core.medium import Encoded
 from nexplain_cli.core.model import Model
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.engine.cache import KeyValueCache, with_cache
+from nexplain_cli.engine.layers.discrete import Opaque
 from nexplain_cli.engine.walks import output_of
 from nexplain_cli.errors import InputError
 
@@ -49,6 +50,15 @@ class Decoder:
 
     def outputs(self, ids: Sequence[int], last: int) -> Array:
         """Returns the final states of the last tokens, which the unembedding reads, as (last, width)."""
+        if isinstance(layer := self._graph.layers[0], Opaque):
+            states = layer.function(list(ids), last)
+        else:
+            states = self._states(ids, last)
+        if not np.isfinite(states).all():
+            raise InputError("the model overflows on this prompt. Check its weights.")
+        return states
+
+    def _states(self, ids: Sequence[int], last: int) -> Array:
         pairs = zip(self._ids, ids[: len(ids) - last], strict=False)
         shared = next((n for n, (old, new) in enumerate(pairs) if old != new), min(len(self._ids), len(ids) - last))
         self._ids, states = self._ids[:shared], list[Array]()
@@ -57,9 +67,7 @@ class Decoder:
             with np.errstate(all="ignore"):
                 states.append(output_of(self._graph, *cast(_Stepping, self._model.medium).encode_steps(piece, start)))
             self._ids += piece
-        if not np.isfinite(wanted := np.concatenate(states)[-last:]).all():
-            raise InputError("the model overflows on this prompt. Check its weights.")
-        return wanted
+        return np.concatenate(states)[-last:]
 
 
 def generate(next_logits: Callable[[list[int]], Array], prompt: Sequence[int], most: int, how: Decoding) -> list[int]:

@@ -14,7 +14,7 @@ from nexplain_cli.core.rows import Rows
 from nexplain_cli.core.segments import Segmentation
 from nexplain_cli.core.words import Span, grouped, is_inside_word
 from nexplain_cli.engine.arrays import Array
-from nexplain_cli.engine.layers.dense import Dense
+from nexplain_cli.engine.layer import Affine
 from nexplain_cli.errors import InputError, counted, option, quoted
 from nexplain_cli.media.chat import ChatTemplate, plain_tokens
 from nexplain_cli.media.text import TokenMedium, Tokens
@@ -30,7 +30,7 @@ class PromptMedium(TokenMedium):
     Its tokenizer never cuts a text. `core/answering.py` describes what methods ask of it.
     """
 
-    unembedding: Dense
+    unembedding: Affine
     decoding: Decoding
     template: ChatTemplate | None
     longest: int  # The prompt and its answer have at most this many tokens.

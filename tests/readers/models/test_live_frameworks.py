@@ -373,7 +373,7 @@ def test_a_model_that_differs_only_on_pairs_is_refused(transformers):
     live, tokenizer = text_model(transformers)
     live.bert.embeddings.token_type_embeddings.register_forward_pre_hook(lambda module, inputs: inputs[0] * 0)
     with pytest.raises(nx.InputError, match="its conversion differs"):
-        nx.load_model((live, tokenizer))
+        nx.load_model((live, tokenizer), black_box=False)
 
 
 def test_a_pipeline_keeps_its_length(transformers):
@@ -389,4 +389,6 @@ def test_transformers_models_that_are_more_than_their_folder_are_refused(transfo
         nx.predict(live, TEXTS)
     live.classifier.register_forward_hook(lambda module, inputs, output: output + 0.01)
     with pytest.raises(nx.InputError, match="its conversion differs"):
-        nx.predict((live, tokenizer), TEXTS)
+        nx.predict((live, tokenizer), TEXTS, black_box=False)
+    model = nx.load_model((live, tokenizer))
+    assert model.is_black_box and "its conversion differs" in model.assumptions[0]

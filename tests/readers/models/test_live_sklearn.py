@@ -266,9 +266,7 @@ class Doubling(pre.StandardScaler):
     ],
 )
 def test_a_refusal_names_the_step_and_the_black_box(pipeline, cause):
-    with pytest.raises(
-        nx.InputError, match=rf"Pipeline cannot be converted: .*{cause}.*black box.*model\.predict_proba"
-    ):
+    with pytest.raises(nx.InputError, match=rf"Pipeline cannot be converted: .*{cause}.*black box.*black_box=True"):
         nx.predict(pipeline.fit(FRAME, RISK > 0), ROWS)
 
 

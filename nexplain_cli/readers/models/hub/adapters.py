@@ -39,6 +39,8 @@ LAST_LAYER = re.compile(r"(classifier|score)(\.out_proj)?\.weight")
 HEAD_ARRAYS = re.compile(r"(classifier|pre_classifier|score|qa_outputs)\..*")
 OF_TOKENIZER = re.compile(r"tokenizer.*|vocab\..*|merges\.txt|.*_tokens.*\.json|chat_template.*")
 UNEMBEDDING = "lm_head.weight"
+WRAPPERS = re.compile(r"^base_model\.model\.|modules_to_save\.[^.]+\.")
+ORIGINAL = ".original_module."  # in the key of a copy that peft does not use
 UNDER = ".base_layer."  # in the key of an array that lies under an adapter
 PATTERN_SECONDS = 1
 
@@ -67,7 +69,7 @@ class Adapted(Repository):
         settings.require(**{key: None for key, value in settings.values.items() if value is False})  # These are off.
         settings.refuse_unread(IDLE)
         path = own.find(WEIGHTS) or refuse_missing(own, WEIGHTS, ["adapter_model.bin"])
-        arrays = {key.removeprefix("base_model.model."): each for key, each in stored_arrays(path).items()}
+        arrays = {WRAPPERS.sub("", key): each for key, each in stored_arrays(path).items() if ORIGINAL not in key}
         self._factors = {key: each for key, each in arrays.items() if ".lora_" in key}
         self._whole = {key: each for key, each in arrays.items() if ".lora_" not in key}  # These replace the base's.
         with located(f"its base, {quoted(name)}"):

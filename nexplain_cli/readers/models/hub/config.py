@@ -12,8 +12,12 @@ from nexplain_cli.errors import InputError, listed, quoted, reading
 
 T = TypeVar("T")
 KINDS = {bool: "true or false", int: "a whole number", float: "a number", str: "text", list: "a list", dict: "a map"}
+LIVE_ROUTE = (
+    "In Python, load it with its library and give the live (model, tokenizer), which is explained through its own "
+    "forward passes, as a black box"
+)
 # An export to ONNX is no way out, since it holds no tokenizer or pooling, and may not open either.
-UNSUPPORTED = "that is not supported. In Python, explain a function that runs the model instead"
+UNSUPPORTED = f"that is not supported. {LIVE_ROUTE}"
 
 
 def read_json(path: Path, name: str) -> Any:

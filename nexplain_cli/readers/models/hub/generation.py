@@ -5,6 +5,7 @@ from typing import Any
 from nexplain_cli.core.generation import Decoding
 from nexplain_cli.errors import listed, quoted, reading
 from nexplain_cli.media.chat import ChatTemplate
+from nexplain_cli.readers.models.hub.config import Config
 from nexplain_cli.readers.models.hub.published import Published
 from nexplain_cli.readers.models.hub.tokenizers import special_token_texts
 
@@ -40,7 +41,10 @@ def read_chat_template(published: Published) -> ChatTemplate | None:
 def read_decoding(published: Published) -> Decoding:
     """As in transformers, config.json counts only where there is no generation_config.json."""
     name = f"{published.folder}generation_config.json"
-    config = published.repository.config(name) if published.repository.find(name) else published.config
+    return decoding_in(published.repository.config(name) if published.repository.find(name) else published.config)
+
+
+def decoding_in(config: Config) -> Decoding:
     given = config.raw("eos_token_id")
     ends = given if isinstance(given, list) else [] if given is None else [given]
     if any(type(each) is not int for each in ends):

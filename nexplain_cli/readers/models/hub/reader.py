@@ -5,9 +5,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from nexplain_cli.core.model import Model
-from nexplain_cli.errors import InputError, located
+from nexplain_cli.errors import InputError, listed, located
 from nexplain_cli.readers.models.hub.adapters import with_base
-from nexplain_cli.readers.models.hub.config import Config
+from nexplain_cli.readers.models.hub.config import UNSUPPORTED, Config
 from nexplain_cli.readers.models.hub.families import FAMILIES, Family
 from nexplain_cli.readers.models.hub.images import read_vision_transformer
 from nexplain_cli.readers.models.hub.language import language_head, read_language_model
@@ -47,7 +47,8 @@ def _read(repository: Repository) -> Model:
         for name in (f"{folder}onnx/model.onnx", f"{folder}model.onnx"):
             if path := repository.find(name):
                 return _read_onnx(repository, name, path)
-    family = config.choice("model_type", model_type, MODEL_TYPES)
+    if (family := MODEL_TYPES.get(model_type)) is None:
+        raise config.error("model_type", f"{UNSUPPORTED}. Files are read of {listed(MODEL_TYPES, len(MODEL_TYPES))}")
     config.require(
         auto_map=None, quantization_config=None, pruned_heads=None, is_causal=False, transformers_weights=None
     )

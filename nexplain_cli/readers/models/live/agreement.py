@@ -36,12 +36,16 @@ def require_agreement(model: Model, values: Array, outputs: Sequence[Any], preci
         if not ways:
             raise InputError(f"it has no output of the size of {quoted(head.name)}, which its conversion gives.")
         own, theirs = min(ways, key=lambda way: _errors(*way).max())
-        if (errors := _errors(own, theirs)).max() > TOLERANCES[precision]:
-            place = np.unravel_index(errors.argmax(), errors.shape)
-            raise InputError(
-                f"its conversion differs from it on {(errors > TOLERANCES[precision]).any(axis=1).sum():,} of "
-                f"{len(rows):,} rows compared, giving {own[place]:.7g} for {theirs[place]:.7g}."
-            )
+        require_close(own, theirs, precision)
+
+
+def require_close(ours: Array, theirs: Array, precision: int) -> None:
+    if (errors := _errors(ours, theirs)).max() > TOLERANCES[precision]:
+        place = np.unravel_index(errors.argmax(), errors.shape)
+        raise InputError(
+            f"its conversion differs from it on {(errors > TOLERANCES[precision]).any(axis=1).sum():,} of "
+            f"{len(ours):,} rows compared, giving {ours[place]:.7g} for {theirs[place]:.7g}."
+        )
 
 
 def _errors(ours: Array, theirs: Array) -> Array:

@@ -10,11 +10,15 @@ from typing import Any
 
 import numpy as np
 
+from nexplain_cli.core.answering import answering
+from nexplain_cli.core.generation import Decoder
+from nexplain_cli.core.head import LANGUAGE_MODEL
 from nexplain_cli.core.model import Model
 from nexplain_cli.errors import InputError, option, quoted
 from nexplain_cli.readers.models.hub.reader import MODEL_TYPES, read_published
-from nexplain_cli.readers.models.live.agreement import require_agreement
-from nexplain_cli.readers.models.live.black_box.own_passes import from_own_passes
+from nexplain_cli.readers.models.live.agreement import require_agreement, require_close
+from nexplain_cli.readers.models.live.black_box.language import NextLogits
+from nexplain_cli.readers.models.live.black_box.own_passes import from_own_passes, longest_text
 from nexplain_cli.readers.models.live.black_box.texts import TEXTS
 from nexplain_cli.readers.models.live.example import Example, UsageError, cause_of, columns_of, made_up_images, spread
 from nexplain_cli.readers.models.live.scratch import KeptFolder, scratch_folder
@@ -74,6 +78,9 @@ def _converted(live: Any, preparer: Any, options: dict[str, Any], example: Examp
         if getattr(preparer, "backend_tokenizer", None):
             _describe(preparer, options, folder / "tokenizer_config.json")
         model = read_published(folder, Hints())
+        if model.task == LANGUAGE_MODEL:
+            _compare_logits(model, live, preparer)
+            return replace(model, assumptions=model.medium.decoding.notices, folder=KeptFolder(folder))  # type: ignore[attr-defined]
         is_text, run = model.schema.kind == "text", live.base_model if model.task == "encoder" else live
         for values, batches in _texts(model, preparer, example, options) if is_text else [_images(model, preparer)]:
             try:
@@ -86,6 +93,13 @@ def _converted(live: Any, preparer: Any, options: dict[str, Any], example: Examp
             require_agreement(model, values, [outputs], 4)
         model = replace(model, assumptions=())  # the comparison has settled them
         return replace(model, folder=KeptFolder(folder)) if is_text else model
+
+
+def _compare_logits(model: Model, live: Any, tokenizer: Any) -> None:
+    """Raises unless a language model's logits are the live model's after each token of a text."""
+    ids = tokenizer.encode(" ".join(TEXTS))[: longest_text(live, tokenizer)]
+    ours = answering(model).unembedding.linear(Decoder(model).outputs(ids, len(ids)))
+    require_close(ours, NextLogits(live)(ids, len(ids)), 4)
 
 
 def _describe(tokenizer: Any, options: dict[str, Any], path: Path) -> None:

@@ -36,6 +36,8 @@ def run(module: Any, *arguments: Any, **keywords: Any) -> Any:
         tensor = tensor if like.is_meta else tensor.to(like.device)
         return tensor.to(like.dtype) if tensor.is_floating_point() else tensor
 
+    if not getattr(getattr(module, "config", None), "return_dict", True):
+        keywords["return_dict"] = True
     with evaluating(module):
         return module(*map(sent, arguments), **{name: sent(value) for name, value in keywords.items()})
 

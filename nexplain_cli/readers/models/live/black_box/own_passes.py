@@ -21,6 +21,7 @@ from nexplain_cli.readers.models.hub.published import HEADLESS, Labels, labels_i
 from nexplain_cli.readers.models.hub.tokenizers import NO_LIMIT
 from nexplain_cli.readers.models.images import unnamed_pixels, with_images
 from nexplain_cli.readers.models.live.black_box.call import ONE_AT_A_TIME, Call, Declared
+from nexplain_cli.readers.models.live.black_box.language import of_language_model
 from nexplain_cli.readers.models.live.black_box.modules import evaluating, precision_of, run, unwrapped
 from nexplain_cli.readers.models.live.black_box.reader import of_example_images
 from nexplain_cli.readers.models.live.black_box.texts import TEXTS, of_texts
@@ -63,7 +64,7 @@ class Passes:
     def _run(self, inputs: Mapping[str, Any]) -> Any:
         inner = unwrapped(self.live)
         module = inner.base_model if type(inner).__name__.endswith(HEADLESS[1:]) else self.live
-        return run(module, **inputs, **{} if self.live.config.return_dict else {"return_dict": True})
+        return run(module, **inputs)
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,6 +88,9 @@ class Tokenizing:
 
 def from_own_passes(live: Any, preparer: Any, options: Mapping[str, Any], example: Example) -> Model:
     """`options` are those of a pipeline for its tokenizer."""
+    if unwrapped(live).can_generate() and not live.config.is_encoder_decoder:
+        tokenizer = getattr(preparer, "tokenizer", preparer)
+        return of_language_model(live, tokenizer, longest_text(live, tokenizer))
     if not hasattr(preparer, "encode"):
         return _of_images(Passes(live), getattr(preparer, "image_processor", preparer), example)
     tokenize = Tokenizing(copy.deepcopy(preparer), options.get("max_length") or longest_text(live, preparer), options)
