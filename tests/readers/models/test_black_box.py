@@ -277,8 +277,6 @@ def test_a_pipeline_of_words_gets_its_own_texts_and_names_its_classes(tmp_path):
     from sklearn.linear_model import LogisticRegression
 
     pipeline = chain(CountVectorizer(analyzer="char"), LogisticRegression()).fit(REVIEWS, list("ababa"))
-    with pytest.raises(nx.InputError, match=r"black box, give `model\.predict_proba`"):
-        nx.explain(pipeline, REVIEWS)
     long = " ".join(REVIEWS * 2)
     model = pickle.loads(pickle.dumps(nx.load_model(pipeline.predict_proba, example=REVIEWS)))
     for data, given in (([long], model), (long, pipeline.predict_proba)):

@@ -281,7 +281,7 @@ def test_a_conversion_that_differs_is_refused(example):
         return rows * 1.001 if isinstance(rows, np.ndarray) else rows
 
     pipeline = usual(pre.FunctionTransformer(differs_on_arrays), Ridge()).fit(FRAME, RISK)
-    with pytest.raises(nx.InputError, match=r"differs from it on \d+ of \d+ rows compared.*model\.predict`"):
+    with pytest.raises(nx.InputError, match=r"differs from it on \d+ of \d+ rows compared.*black_box=True"):
         nx.load_model(pipeline, example=example)
 
 
