@@ -19,6 +19,10 @@ EXTENSIONS = {
 }
 PICTURES = (".png", ".svg", ".pdf")
 SIMILARITIES = ("cosine", "dot", "euclidean", "manhattan")  # as sentence-transformers names them
+TASKS = (
+    "classifier", "autoencoder", "multilabel", "regression", "encoder",
+    "segmentation", "per-step", "token-classification", "question-answering",
+)  # fmt: skip
 PLOTS = ("waterfall", "beeswarm", "bar")
 BASELINES = ("zero", "mean", "delete", "mask", "pad", "blur", "black")  # Any other is a file.
 HEADS = "heads"  # `at` takes it in place of a layer's name.

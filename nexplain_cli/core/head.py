@@ -7,14 +7,16 @@ import numpy as np
 
 from nexplain_cli.core.medium import Scaler
 from nexplain_cli.core.names import check_count, check_distinct
-from nexplain_cli.engine.arrays import Array
-from nexplain_cli.engine.graph import Graph, Stage
+from nexplain_cli.engine.arrays import Array, Shape
+from nexplain_cli.engine.graph import Graph, Ref, Stage
 from nexplain_cli.engine.layers.activations import Activation, Softmax, softmax
 from nexplain_cli.engine.layers.arithmetic import rescale
 from nexplain_cli.engine.layers.formulas import sigmoid
 from nexplain_cli.errors import InputError
 
-TASKS = ("classifier", "autoencoder", "multilabel", "regression", "encoder")
+SEGMENTATION, PER_STEP, TAGGING, EXTRACTIVE = "segmentation", "per-step", "token-classification", "question-answering"
+POSITIONAL = (SEGMENTATION, PER_STEP, TAGGING, EXTRACTIVE)
+ONE_CLASS = ("classifier", SEGMENTATION, TAGGING)  # These choose one class, for a row or for each position.
 LANGUAGE_MODEL = "language-model"  # Only a reader declares this task.
 
 
@@ -31,19 +33,27 @@ class Head:
     latent: tuple[str, str] | None = None  # of a variational reconstruction: the outputs of the mean and log-variance
     class_axis: int | None = None  # Where it is set, the output's other axes are positions, each with these classes.
 
+    @property
+    def shape(self) -> Shape:
+        return self.network.layer(self.network.output).shape
+
+    @property
+    def grid(self) -> Shape:
+        """The lengths of the axes of positions, where those are above 1."""
+        return tuple(side for axis, side in enumerate(self.shape) if side > 1 and self.class_axis not in (None, axis))
+
     @cached_property
     def cells(self) -> Array:
         """The places of the flat output, as (positions, classes). Several axes of positions count as one."""
         places = np.arange(self.network.output_size)
         if self.class_axis is None:
             return places[None]
-        shape = self.network.layer(self.network.output).shape
-        return np.moveaxis(places.reshape(shape), self.class_axis, -1).reshape(-1, shape[self.class_axis])
+        return np.moveaxis(places.reshape(*self.shape, 1), self.class_axis, -1).reshape(-1, self.width)
 
     @property
     def width(self) -> int:
         """How many outputs each position has."""
-        return self.cells.shape[1]
+        return self.network.output_size if self.class_axis is None else (*self.shape, 1)[self.class_axis]
 
     def by_position(self, outputs: Array) -> Array:
         """Returns flat outputs as (rows, positions, classes). A head without a class axis has one position."""
@@ -53,6 +63,16 @@ class Head:
     def outputs(self) -> tuple[str, ...]:
         size, stem = self.width, self.prefix + "_" * (self.prefix != "y")
         return self.output_names or ((self.prefix,) if size == 1 else tuple(f"{stem}{n + 1}" for n in range(size)))
+
+    @cached_property
+    def flat_outputs(self) -> tuple[str, ...]:
+        """A name for each value of the flat output. Where there are positions, it is such as "cat@3,5"."""
+        if self.class_axis is None:
+            return self.outputs
+        names = np.empty(self.network.output_size, object)
+        places = np.array([f"@{','.join(map(str, place))}" for place in np.ndindex(self.grid)], object)
+        names[self.cells] = np.array(self.outputs[-self.width :], object) + places[:, None]
+        return tuple(names)
 
     @cached_property
     def task(self) -> str:
@@ -88,19 +108,28 @@ class Head:
     @property
     def link(self) -> str | None:
         """The final activation, if it turns logits into probabilities."""
-        last = self.network.layer(self.network.output)
-        axis = -1 if self.class_axis is None else self.class_axis
-        is_over_classes = last.shape[-1] == self.width and axis in (-1, len(last.shape) - 1)
-        return last.kind if (isinstance(last, Softmax) and is_over_classes) or last.kind == "sigmoid" else None
+        last = self.network.layer(self._activated)
+        is_over_classes = isinstance(last, Softmax) and last.shape[-1] == self.width
+        return last.kind if is_over_classes or last.kind == "sigmoid" else None
+
+    @property
+    def _activated(self) -> Ref:
+        """The output, or what it permutes: a softmax over channels that come first is taken with them last."""
+        last = self.network.nodes[self.network.output]
+        return last.inputs[0] if self.class_axis is not None and last.layer.kind == "permute" else self.network.output
+
+    @property
+    def has_spans(self) -> bool:
+        return self.task in (TAGGING, EXTRACTIVE)
 
     @property
     def has_logits(self) -> bool:
-        return self.task in ("classifier", "multilabel")
+        return self.task in (*ONE_CLASS, "multilabel")
 
     @property
     def is_binary(self) -> bool:
         """Whether this is a classifier with a single logit."""
-        return self.task == "classifier" and self.width == 1
+        return self.task in ONE_CLASS and self.width == 1
 
     @property
     def has_own_sigmoids(self) -> bool:
@@ -120,28 +149,43 @@ class Head:
 
     @cached_property
     def logit_network(self) -> Graph:
-        return self.network.until(self.network.nodes[self.network.output].inputs[0]) if self.link else self.network
+        if not self.link:
+            return self.network
+        logits, last = self.network.until(self.network.nodes[self._activated].inputs[0]), self.network.output
+        return logits if self._activated == last else logits.then("class_logits", self.network.layer(last))
 
     @cached_property
     def output_network(self) -> Graph:
         """The network followed by the output scaler."""
         if self.scaler is None:
             return self.network
-        shape = self.network.layer(self.network.output).shape
-        parts: Array = np.array(self.scaler, self.dtype).reshape(2, *shape)
-        return self.network.then("output_scaler", rescale(shape, factor=parts[1], offset=parts[0]))
+        offset, factor = self._flat_scaler.reshape(2, *self.shape)
+        return self.network.then("output_scaler", rescale(self.shape, factor=factor, offset=offset))
+
+    @cached_property
+    def _flat_scaler(self) -> Array:
+        """The mean and the scale, as (2, flat outputs). Every position has the same."""
+        parts: Array = np.empty((2, self.network.output_size), self.dtype)
+        parts[:, self.cells] = np.array(self.scaler)[:, None]
+        return parts
 
     def unscaled(self, outputs: Array) -> Array:
         """Returns what `output_network` gives, from the outputs of `network`."""
         if self.scaler is None:
             return outputs
-        return outputs * self.scaler.scale.astype(self.dtype) + self.scaler.mean.astype(self.dtype)
+        return outputs * self._flat_scaler[1] + self._flat_scaler[0]
 
     def probabilities(self, logits: Array) -> Array:
         """Returns a probability for each class or label, along the last axis, for logits of (..., classes)."""
         if self.is_binary:
             return sigmoid(np.concatenate([-logits, logits], axis=-1))
         return sigmoid(logits) if self.has_own_sigmoids else softmax(logits)
+
+    def winners(self, logits: Array) -> Array:
+        """Returns whether each class is predicted, in the shape of `probabilities`."""
+        if self.has_own_sigmoids:
+            return np.concatenate([logits <= 0, logits > 0], axis=-1) if self.is_binary else logits > 0
+        return logits.argmax(axis=-1)[..., None] == np.arange(self.width)
 
     def check(self) -> None:
         """Refuses a description that does not fit the network."""
@@ -150,7 +194,7 @@ class Head:
             check_count("'outputs' names", len(self.outputs), self.width, "output")
         check_distinct("output", self.outputs)
         for part in self.scaler or ():
-            check_count("'output_scaler' covers", len(part), outputs, "output")
+            check_count("'output_scaler' covers", len(part), self.width, "output")
         if self.scaler and self.has_logits:
             raise InputError(f"a {self.task} cannot have an 'output_scaler'. Remove it, or set 'task: regression'.")
         if self.task == "autoencoder" and inputs != outputs:
@@ -158,5 +202,7 @@ class Head:
                 f"an autoencoder has as many outputs as inputs, but this model has {outputs:,} and "
                 f"{inputs:,}. Choose another task."
             )
+        if self.task == EXTRACTIVE and self.width != 2:
+            raise InputError(f"{EXTRACTIVE} needs a start and an end logit for each token, not {self.width:,} outputs.")
         if self.task == "multilabel" and self.link not in (None, "sigmoid"):
             raise InputError(f"a multilabel model ends in sigmoids, not {self.link}. Choose another task.")

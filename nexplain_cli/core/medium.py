@@ -11,6 +11,7 @@ from nexplain_cli.core.diagnostics import Diagnostic
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.core.schema import Schema
 from nexplain_cli.core.segments import Part, Partition, Segmentation
+from nexplain_cli.core.words import Token
 from nexplain_cli.engine.arrays import Array, Shape
 from nexplain_cli.engine.graph import Graph, Ref
 from nexplain_cli.engine.walks import AuxInputs
@@ -143,6 +144,10 @@ class Medium(ABC):
     def without(self, row: Rows, absent: Array) -> Rows:
         """Returns a shorter copy of one row for each line of `absent`, which is (coalitions, segments)."""
         raise NotImplementedError
+
+    def last_tokens(self, row: Rows) -> list[Token]:
+        """Returns the tokens of one row's last text, which is where a head finds its spans."""
+        raise InputError("entities and answers are found among tokens, and the model has no tokenizer.")
 
     def knows(self, name: str) -> bool:
         """Returns whether the model can tell a segment of this name from others that it has never seen."""

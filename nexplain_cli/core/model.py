@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable, Container, Iterator, Mapping
 from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +14,7 @@ import numpy as np
 from nexplain_cli.core.head import Head
 from nexplain_cli.core.medium import Medium, TrainingMean
 from nexplain_cli.core.names import check_count, check_distinct, find_name_or_index
+from nexplain_cli.core.positions import with_positions
 from nexplain_cli.core.results.metadata import DEFAULT_TOLERANCE, SINGLE_TOLERANCE
 from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.core.rows import Rows
@@ -71,7 +72,7 @@ class Model:
 
     @property
     def outputs(self) -> tuple[str, ...]:
-        """What `predict` gives: every head's outputs, in order."""
+        """What `predict` gives, for a row or for each of its positions: every head's outputs, in order."""
         return tuple(name for head in self.predicted_heads for name in head.outputs)
 
     @property
@@ -218,17 +219,26 @@ class Model:
         return replace(model.with_medium(dtype=dtype), heads=heads, settings={**self.settings, "dtype": dtype.__name__})
 
     def checked(self) -> "Model":
-        """Refuses a description that does not fit the graph."""
-        medium = self.medium.checked(self.graph)
+        """Returns the model with what its graph tells about it, and refuses a description that does not fit."""
+        medium, heads = self.medium.checked(self.graph), []
         for head in self.heads:
             with located(f"head {quoted(head.name)}") if len(self.heads) > 1 else nullcontext():
-                head.check()
-        check_distinct("output", self.outputs)
+                heads.append(with_positions(head, self.schema.open_vocabulary, partial(self._grows, head)))
+                heads[-1].check()
+        model = replace(self, medium=medium, heads=tuple(heads))
+        check_distinct("output", model.outputs)
         for part in medium.scaler or ():
             check_count("'scaler' covers", len(part), self.graph.input_size, "input")
         if self.representation is not None:
             self.stage(self.representation)
-        return replace(self, medium=medium)
+        return model
+
+    def _grows(self, head: Head) -> bool:
+        """Returns whether the head has more outputs for a longer series."""
+        if self.resize is None or self.free_axis is None:
+            return False
+        longer = self.resize(2 * max(self.network.input_shape)).graph
+        return longer.layer(longer.outputs[head.name]).size > head.network.output_size
 
 
 class RecentLengths:

@@ -19,6 +19,7 @@ class Rows:
     groups: Array | None = None  # text, a column per column that groups the rows
     views: Array | None = None  # the values of each row's second view, for the contrastive loss
     tokens: Array | None = None  # for a text with parts deleted: what the model reads in place of its values
+    spans: Array | None = None  # for a text that is explained at one span: that TextSpan, whose words have no part
 
     def __len__(self) -> int:
         return len(self.numbers)

@@ -3,7 +3,7 @@
 from bisect import bisect_right
 from collections.abc import Sequence
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 Span = tuple[int, int]  # The start and the end of some characters.
 
@@ -26,6 +26,30 @@ SENTENCE_END = rf"""(?mx)
 """
 
 
+class Token(NamedTuple):
+    place: int  # Among the network's positions. It counts from the end, below zero, where padding comes first.
+    start: int
+    end: int
+    continues_word: bool
+
+
+class TextSpan(NamedTuple):
+    """An entity or an extracted answer, within a row's last text."""
+
+    text: str
+    start: int
+    end: int
+    first: int  # These two are the places of its tokens.
+    last: int
+    name: str
+    unit: int  # The class of its first token.
+    probability: float
+
+    @property
+    def place(self) -> dict[str, Any]:
+        return {"text": self.text, "start": self.start, "end": self.end}
+
+
 @cache
 def _compiled(pattern: str) -> Any:
     import regex  # A command on a table starts sooner without it.
@@ -42,15 +66,24 @@ def is_inside_word(text: str, place: int) -> bool:
     return bool(_compiled(INSIDE_WORD).match(text, place))
 
 
+def whole_words(text: str, start: int, end: int) -> Span:
+    """Returns the span with the rest of any word that it cuts."""
+    while is_inside_word(text, start):
+        start -= 1
+    while is_inside_word(text, end):
+        end += 1
+    return start, end
+
+
 def grouped(text: str, tokens: Sequence[Span], kind: str) -> tuple[list[int], list[Span]]:
     """Returns the number of each token's word or sentence, and their spans. No token is ever divided.
 
     A token of spaces alone joins the next part, or else the last. Where all are spaces, there are no parts.
     """
-    trimmed = [_trimmed(text, *token) for token in tokens]
+    bare = [trimmed(text, *token) for token in tokens]
     if kind == "token":
         return list(range(len(tokens))), [
-            own if own[0] < own[1] else token for own, token in zip(trimmed, tokens, strict=True)
+            own if own[0] < own[1] else token for own, token in zip(bare, tokens, strict=True)
         ]
     read = (tokens[0][0], max(end for _, end in tokens)) if tokens else (0, 0)
     if kind == "word":
@@ -59,7 +92,7 @@ def grouped(text: str, tokens: Sequence[Span], kind: str) -> tuple[list[int], li
         starts = [match.end() for match in _compiled(SENTENCE_END).finditer(text, *read)]
     owners: list[int] = []
     parts: list[Span] = []
-    for place, (start, end) in enumerate(trimmed):
+    for place, (start, end) in enumerate(bare):
         if start < end:
             if parts and bisect_right(starts, start) <= bisect_right(starts, parts[-1][1] - 1):
                 start, earlier = parts.pop()
@@ -70,7 +103,7 @@ def grouped(text: str, tokens: Sequence[Span], kind: str) -> tuple[list[int], li
     return owners + owners[-1:] * (len(tokens) - len(owners)), parts
 
 
-def _trimmed(text: str, start: int, end: int) -> Span:
+def trimmed(text: str, start: int, end: int) -> Span:
     """Some tokenizers count the spaces beside a word as its own."""
     start = end - len(own := text[start:end].lstrip())
     return start, start + len(own.rstrip())

@@ -11,7 +11,7 @@ from nexplain_cli.core.diagnostics import Diagnostic
 from nexplain_cli.core.medium import Encoded, Medium
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.core.segments import NO_PART, Part, Partition, Segmentation
-from nexplain_cli.core.words import Span, grouped, is_inside_word, words_in
+from nexplain_cli.core.words import Span, Token, grouped, is_inside_word, whole_words, words_in
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.engine.graph import Graph
 
@@ -55,6 +55,9 @@ class TextMedium(Medium):
     def divided(self, row: Rows) -> Segmentation:
         """Returns the parts of one row, with a partition of its tokens."""
         texts, tokens = row.values[0], self.token_spans(row)
+        if row.spans is not None:
+            start, end = whole_words(texts[last := len(texts) - 1], row.spans[0].start, row.spans[0].end)
+            tokens = [(None if text == last and at[0] < end and at[1] > start else text, at) for text, at in tokens]
         found = self._divided(texts, tokens, self.parts or "word")
         words = sum(any(map(str.isalnum, part.name)) for part in found.parts)
         if self.sentences_over is not None and words > self.sentences_over:
@@ -179,7 +182,23 @@ class TokenMedium(TextMedium):
         # The last column stands for the tokens that belong to no part.
         kept = ~np.pad(absent, ((0, 0), (0, 1)))[:, self.divided(row).partition.owners]
         tokens = np.fromiter((Tokens(*whole[:, own].tolist()) for own in kept), object, len(kept))
-        return replace(row.take(np.zeros(len(kept), int)), tokens=tokens)
+        copies = replace(row.take(np.zeros(len(kept), int)), tokens=tokens)
+        if row.spans is None:
+            return copies
+        span, places = row.spans[0], kept.cumsum(axis=1) - 1 - self.pads_left * kept.sum(axis=1, keepdims=True)
+        moved = (span._replace(first=first, last=last) for first, last in places[:, [span.first, span.last]].tolist())
+        return replace(copies, spans=np.fromiter(moved, object))
+
+    def last_tokens(self, row: Rows) -> list[Token]:
+        """Words are as transformers' pipeline has them: by WordPiece's marks, or else between spaces."""
+        (encoding,), text, model = self._encodings(row), row.values[0, -1], self.tokenizer.model
+        prefix, names, found = getattr(model, "continuing_subword_prefix", None), encoding.tokens, []
+        for place, (which, (start, end)) in enumerate(self.token_spans(row)):
+            if which == row.values.shape[1] - 1:
+                token, is_joined = names[place], start > 0 and " " not in text[start - 1 : start + 1]
+                continues = token.startswith(prefix) if prefix else is_joined and token not in ("<unk>", "[UNK]")
+                found.append(Token(place - self.pads_left * len(encoding), start, end, continues))
+        return found
 
     def knows(self, name: str) -> bool:
         unknown = [getattr(self.tokenizer.model, "unk_token", None)]

@@ -11,7 +11,7 @@ from nexplain_cli.errors import InputError, counted, option, quoted
 from nexplain_cli.methods.features.baselines import DELETE, Baselines
 from nexplain_cli.methods.features.population import Population, standardised, stored_centre
 from nexplain_cli.methods.features.splits import has_positions
-from nexplain_cli.methods.targets import LABEL_FREE
+from nexplain_cli.methods.targets import LABEL_FREE, at_positions
 from nexplain_cli.options.commands import FeatureImportanceOptions
 
 FEWEST_ROWS = 30  # that may stand for the training population
@@ -34,6 +34,8 @@ def deletes(model: Model, options: FeatureImportanceOptions) -> bool:
         return False
     named = model.baseline if options.baseline is None else options.baseline
     if named is None and not model.is_black_box:
+        if model.head.has_spans:
+            return at_positions(model, options)
         # An output for each token has no place to go when tokens do.
         shape = model.network.layer(model.network.output).shape
         return max(shape, default=1) == math.prod(shape)
@@ -42,7 +44,8 @@ def deletes(model: Model, options: FeatureImportanceOptions) -> bool:
 
 def splits_by_cell(model: Model) -> bool:
     """Returns whether `cam` is the model's usual method, and can find its positions."""
-    return model.medium.prefers_cells and not model.is_black_box and has_positions(model)
+    is_pooled = model.head.class_axis is None  # A segmenter's last maps would only repeat its output.
+    return model.medium.prefers_cells and is_pooled and not model.is_black_box and has_positions(model)
 
 
 def default_target(model: Model, method: str, for_reasons: bool = False) -> tuple[str, str | None]:

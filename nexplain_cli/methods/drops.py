@@ -19,7 +19,7 @@ def leading_drops(explainer: "Explainer", block: "Block", scores: Array) -> Arra
 
     It is (seeds, rows, parts), as the scores are.
     """
-    medium, seeds = explainer.whole.medium, block.seeds
+    medium, seeds = explainer.whole.medium, explainer.target.at_spans(block.seeds, block.rows)
     drops, copies, places = np.full(scores.shape, np.nan), [], []
     for n, segmentation in enumerate(block.segmentations or ()):
         drops[:, n, (count := len(segmentation.parts)) :] = 0  # A short row ends in zeros, as its scores do.

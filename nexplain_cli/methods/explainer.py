@@ -3,13 +3,14 @@
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Container, Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
 from nexplain_cli.core.diagnostics import Diagnostic
-from nexplain_cli.core.head import LANGUAGE_MODEL
+from nexplain_cli.core.head import LANGUAGE_MODEL, ONE_CLASS, PER_STEP, SEGMENTATION
 from nexplain_cli.core.model import Model, check_finite
 from nexplain_cli.core.results.attributions import Attributions
 from nexplain_cli.core.results.metadata import Metadata
@@ -28,8 +29,9 @@ from nexplain_cli.methods.drops import leading_drops
 from nexplain_cli.methods.features.baselines import Baselines
 from nexplain_cli.methods.noise import allow_for_rounding
 from nexplain_cli.methods.plausibility import input_warnings
+from nexplain_cli.methods.position_targets import position_target
 from nexplain_cli.methods.taps import LayerTap
-from nexplain_cli.methods.targets import Likeness, Seed, Target, feature_target
+from nexplain_cli.methods.targets import Likeness, Seed, Target, at_positions, feature_target
 from nexplain_cli.options.commands import FeatureImportanceOptions
 from nexplain_cli.options.shared import AttributionOptions
 
@@ -100,6 +102,8 @@ class Explainer(ABC):
     def _target(self, model: Model) -> tuple[Target, str | None]:
         if model.task == LANGUAGE_MODEL:
             return reply_target(model, self.request, self.name), None
+        if at_positions(model, self.request):
+            return position_target(model, self.request), model.network.stages[-1].name
         return feature_target(model, self.request, self.references.similar_to, self._default)
 
     def _check_request(self) -> None:
@@ -112,6 +116,12 @@ class Explainer(ABC):
         ):
             if needs_layers:
                 self.model.require_layers(purpose)
+        if request.step is not None and not at_positions(self.model, request):
+            raise InputError(
+                f"{option('step')} needs an output at each step. If the model has one, give "
+                f"{option('task', PER_STEP)}, or {option('task', SEGMENTATION)} for classes.",
+                "step",
+            )
         has_parts = self.model.medium.parts and request.at is None
         if request.interactions and ("interactions" not in self.options or has_parts):
             raise InputError(
@@ -178,6 +188,7 @@ class Explainer(ABC):
         model, target = self.model, self.target
         settings = {"task": model.task, "target": target.name, "versus": target.versus_name, **self.settings()}
         settings |= {"similarity": target.similarity} if isinstance(target, Likeness) else {}
+        settings |= {} if target.step is None else {"step": target.step}
         return Metadata(
             command=self.command,
             method=self.name,
@@ -238,16 +249,16 @@ class Explainer(ABC):
             return own
 
         def work_for(sized: Model) -> tuple[Callable[[Rows], Array], int]:
-            network = self.target_at(sized).network
-            if network.output_size != size:
+            target = self.target_at(sized)
+            return partial(run, sized, target), rows_at_once(target.network)
+
+        def run(sized: Model, target: Target, alike: Rows) -> Array:
+            outputs = target.at_spans(sized.run(target.network, alike, keep=()).output, alike)
+            if outputs.shape[1] != size:
                 raise InputError(
                     f"the target grows with a text's length, so words cannot be deleted. Use a later "
                     f"{option('layer')}, or {option('baseline', 'mask')}."
                 )
-            return partial(run, sized, network), rows_at_once(network)
-
-        def run(sized: Model, network: Graph, alike: Rows) -> Array:
-            outputs = sized.run(network, alike, keep=()).output
             if meter:
                 meter.advance(len(alike) / len(rows))
             return outputs
@@ -261,13 +272,28 @@ class Explainer(ABC):
         if self.target.is_by_row:
             return in_parallel(explain, in_blocks(blocks, 1))
         if self.model.resize is not None and self.block_size() > 1:
-            return filter(len, map(explain, in_blocks(blocks, SORTED_ROWS)))
-        return filter(len, in_parallel(explain, in_blocks(blocks, self.block_size())))
+            return map(explain, in_blocks(blocks, SORTED_ROWS))
+        return in_parallel(explain, in_blocks(blocks, self.block_size()))
 
     def explain(self, rows: Rows, advance: Advance = no_advance) -> Attributions:
         if self.target.is_by_row:
             own = ((self.resized(self.sized_for(self.target.model_for(row), row)), row) for row in rows.split(1))
             return Attributions.join([explainer._explain_alike(advance, row)[0] for explainer, row in own])
+        located, warnings = self.target.located(self.model, rows)
+        if not len(located):
+            advance(len(rows))
+            return replace(self._nothing(located), warnings=warnings)
+        found = self._explain_by_size(located, lambda done: advance(done * len(rows) / len(located)))
+        return replace(found, warnings=(*found.warnings, *warnings)) if warnings else found
+
+    def _nothing(self, rows: Rows) -> Attributions:
+        """Returns no explanation, for rows that have no span."""
+        none, numbers = np.empty(0, object), np.empty(0)
+        fields: dict[str, Any] = {"ids": rows.ids, "spans": none, "row_parts": None if self.tap else none}
+        scores = np.empty((0, self.partition.count if self.tap else 0))
+        return Attributions(self.metadata, rows.numbers, none, numbers, numbers, scores, scores, **fields)
+
+    def _explain_by_size(self, rows: Rows, advance: Advance) -> Attributions:
         if self.model.resize is None:
             return self._explain_alike(advance, rows)[0]
 
@@ -298,7 +324,7 @@ class Explainer(ABC):
         """Returns the explanations of rows that have the model's length, and how many each row has."""
         trace = self.traced(rows)
         with np.errstate(all="ignore"):
-            seeds = self.target.seeds(trace)
+            seeds = self.target.seeds_for(rows, trace)
             vectors, meter = np.stack([seed.vectors for seed in seeds]), Meter(advance, len(rows))
             block = Block(rows, self.tap.inside(trace) if self.tap else trace, vectors, self.segmentations(rows), meter)
             scored = self.score(block)
@@ -311,7 +337,10 @@ class Explainer(ABC):
                 allow_for_rounding(explained, self.scored_network, block.trace, vectors, self.path_starts, most)
         meter.finish()
         present = np.stack([np.full(len(rows), True if seed.present is None else seed.present) for seed in seeds], 1)
-        return explained if present.all() else explained.take(present.ravel()), present.sum(axis=1)
+        if not present.all():
+            absent = Diagnostic.about("absent", self.target.absence, rows.numbers[~present.any(axis=1)])
+            explained = replace(explained.take(present.ravel()), warnings=(*explained.warnings, *absent))
+        return explained, present.sum(axis=1)
 
     def _attributions(self, block: Block, trace: Trace, seeds: list[Seed], scored: Scored) -> Attributions:
         """Returns an explanation for every row and every seed, present or not."""
@@ -327,6 +356,7 @@ class Explainer(ABC):
             "inputs": self.tap.means(trace) if self.tap else rows.values,
             "ids": rows.ids,
             "steps": rows.steps,
+            "spans": None if rows.spans is None else np.fromiter((span.place for span in rows.spans), object),
             "groups": rows.groups[:, 0] if "group_by" in self.metadata.settings and rows.groups is not None else None,
             "row_parts": None if segmentations is None else np.fromiter((each.parts for each in segmentations), object),
             "part_kinds": np.array(kinds, object) if any(kinds) else None,
@@ -352,14 +382,15 @@ class Explainer(ABC):
     def _predictions(self, rows: Rows, trace: Trace, seeds: list[Seed]) -> dict[str, Array]:
         """Returns the predicted classes, and the probabilities of the explained classes or else of those."""
         head, found = self.model.head, {}
-        if not head.has_logits:
+        if not head.has_logits or (head.class_axis is not None and seeds[0].positions is None):
             return {}
         network = head.logit_network
         if network.output not in trace.values or trace.graph.nodes[network.output] is not network.nodes[network.output]:
             trace = self.model.run(network, rows)
         probabilities = head.probabilities(head.by_position(trace.flat(network.output)))
-        places = np.arange(len(rows)).repeat(len(seeds)), _by_row([np.full(len(rows), s.positions) for s in seeds])
-        if head.task == "classifier":
+        positions = [np.full(len(rows), 0 if seed.positions is None else seed.positions) for seed in seeds]
+        places = np.arange(len(rows)).repeat(len(seeds)), _by_row(positions)
+        if head.task in ONE_CLASS:
             predicted = probabilities.argmax(axis=2)[places]
             found["predictions"] = np.array(head.classes, object)[predicted]
             found["probabilities"] = probabilities[*places, predicted]

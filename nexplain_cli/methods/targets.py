@@ -6,9 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nexplain_cli.core.head import Head
+from nexplain_cli.core.diagnostics import Diagnostic
+from nexplain_cli.core.head import SEGMENTATION, Head
 from nexplain_cli.core.model import Model
 from nexplain_cli.core.names import NameIndex, find_name_or_index, plain
+from nexplain_cli.core.positions import may_segment
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.engine.arrays import Array, Shape
 from nexplain_cli.engine.graph import Graph
@@ -21,7 +23,7 @@ from nexplain_cli.engine.parameter import Parameter
 from nexplain_cli.engine.walks import Trace
 from nexplain_cli.errors import InputError, located, option, quoted
 from nexplain_cli.methods.cost import Meter
-from nexplain_cli.options.shared import FeatureMethodOptions
+from nexplain_cli.options.shared import AttributionOptions, FeatureMethodOptions
 
 LABEL_FREE, RECONSTRUCTION = "label-free", "reconstruction-error"
 
@@ -33,7 +35,7 @@ class Seed(NamedTuple):
     vectors: Array  # (rows, outputs)
     units: Array | None = None  # Which class or output each row's target is.
     versus: Array | None = None
-    positions: Array | int = 0  # Where the target lies, in a head that has positions.
+    positions: Array | int | None = None  # Where the target lies, if that is at one of a head's positions.
     present: Array | None = None  # Which rows have this target, if not all. The others' vectors are zero.
 
 
@@ -45,6 +47,8 @@ class Target(ABC):
     count = 1  # The seeds of a row or, where their number varies, of a typical one.
     ragged = False  # Their number varies, so a summary is over explanations and not by target.
     is_by_row = False  # Each row has a model of its own, which `model_for` gives.
+    absence = ""  # Why a row has no explanation.
+    step: int | None = None
 
     @abstractmethod
     def seeds(self, trace: Trace) -> list[Seed]:
@@ -56,6 +60,18 @@ class Target(ABC):
     def outputs_of(self, rows: Rows, meter: Meter | None = None) -> Array | None:
         """Returns the network's outputs for shorter copies of one row, where it has a quicker way than a pass each."""
         return None
+
+    def located(self, model: Model, rows: Rows) -> tuple[Rows, tuple[Diagnostic, ...]]:
+        """Returns the rows to explain, which for spans are a copy for each, and warnings about those left out."""
+        return rows, ()
+
+    def seeds_for(self, rows: Rows, trace: Trace) -> list[Seed]:
+        """Returns the seeds of rows that `located` gave."""
+        return self.seeds(trace)
+
+    def at_spans(self, outputs: Array, rows: Rows) -> Array:
+        """Returns the part of (..., rows, outputs) that the target reads, which keeps its size as words are deleted."""
+        return outputs
 
     def seed_of(self, vectors: Array) -> Seed:
         return Seed(np.full(len(vectors), self.name, object), vectors)
@@ -110,7 +126,9 @@ class UnitTarget(Target):
             )
 
     def seeds(self, trace: Trace) -> list[Seed]:
-        outputs = trace.output
+        return self.seeds_among(trace.output)
+
+    def seeds_among(self, outputs: Array) -> list[Seed]:
         if self._units:
             return [self._seed(np.full(len(outputs), unit), outputs) for unit in self._units]
         assert self._classifier is not None
@@ -271,6 +289,12 @@ def label_free_network(model: Model, layer: str | int | None) -> tuple[Graph, st
     return probability_network(model) if model.head.has_logits else model.head.output_network, stage.name
 
 
+def at_positions(model: Model, options: FeatureMethodOptions | AttributionOptions) -> bool:
+    """Returns whether the target is at the output of a head with positions."""
+    layer = getattr(options, "layer", None)
+    return model.head.class_axis is not None and (layer is None or model.stage(layer) == model.network.stages[-1])
+
+
 def feature_target(
     model: Model, options: FeatureMethodOptions, similar_to: Rows | Array | None, default: tuple[str, str | None]
 ) -> tuple[Target, str]:
@@ -286,6 +310,13 @@ def feature_target(
                 "similar_to",
             )
         return Likeness(model, layer, similar_to), label_free_network(model, layer)[1]
+    is_named = keyword(target or "", model.outputs) in (LABEL_FREE, RECONSTRUCTION, "all")
+    if layer is None and not is_named and may_segment(model.head):
+        raise InputError(
+            f"the model has outputs for each pixel, which may be classes or may make a picture. Give "
+            f"{option('task', SEGMENTATION)} for a segmenter, or else the {option('task')} that it has.",
+            "task",
+        )
     if target is None and (versus is not None or space):
         of_classes = default[0] if model.head.is_binary else "predicted"
         target = of_classes if model.task == "classifier" else "all"

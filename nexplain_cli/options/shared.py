@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from nexplain_cli import limits
-from nexplain_cli.choices import BASELINES, EXAMPLE_METHODS, FEATURE_METHODS, PARTS
+from nexplain_cli.choices import BASELINES, EXAMPLE_METHODS, FEATURE_METHODS, PARTS, TASKS
 from nexplain_cli.options import kinds
 from nexplain_cli.options.kinds import DATA, FILE, SWITCH, Each, Kind, Name, Number, Whole, Word
 from nexplain_cli.options.schema import Group, Options, declare
@@ -55,8 +55,8 @@ class ModelOptions(Options):
     )
     task: str | None = declare(
         Group.MODEL,
-        Word(["classifier", "autoencoder", "multilabel", "regression", "encoder"]),
-        "Overrides the task that the model suggests.",
+        Word(TASKS, "TASK"),
+        f"Overrides what the model suggests: {', '.join(TASKS)}.",
     )
     pixels: str | None = declare(
         Group.MEDIA, Word(["0-1", "0-255", "imagenet", "caffe"]), "How image files were prepared in training."
@@ -221,6 +221,11 @@ class AttributionOptions(PlotOptions, InputOptions):
         Group.TARGET,
         Name("LAYER|heads"),
         "Score this layer's units or channels, or with contrib a transformer's heads, in place of the inputs.",
+    )
+    step: int | None = declare(
+        Group.TARGET,
+        Whole("N", -limits.SERIES_STEPS, limits.SERIES_STEPS),
+        "Explain the output at this step; -1 is the last.",
     )
     summary: bool = declare(
         Group.OUTPUT, SWITCH, "A ranking over all rows, in place of single rows.", False, only="flag"

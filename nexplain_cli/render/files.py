@@ -23,7 +23,19 @@ def document_file(document: Document, form: str) -> Iterator[bytes]:
     if form == "jsonl":
         batches = (json_items(block.records(), b"\n") for block in document.blocks)
         return (chunk for items in batches if items for chunk in (items, b"\n"))
-    return (_csv if form == "csv" else _parquet)(block.frame() for block in document.blocks)
+    return (_csv if form == "csv" else _parquet)(_with_lines(block.frame() for block in document.blocks))
+
+
+def _with_lines(frames: Iterable[Frame]) -> Iterator[Frame]:
+    """An empty frame may not know its columns' types, so it is given only where there is no other."""
+    empty, has_lines = [], False
+    for frame in frames:
+        if len(frame.parts[0]):
+            has_lines = True
+            yield frame
+        else:
+            empty = [frame]
+    yield from () if has_lines else empty
 
 
 def to_json(value: Any) -> bytes:
@@ -61,6 +73,8 @@ def _spliced(records: Records, separator: bytes) -> bytes:
         if not isinstance(piece, tuple):
             waiting.append(piece)
             continue
+        if not len(piece[0]):
+            return b""
         if all(isinstance(each, bytes) for each in waiting):
             gaps += [*_by_row(waiting, 1), *piece[1]]
         else:

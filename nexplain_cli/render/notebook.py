@@ -79,7 +79,7 @@ def attribution_html(result: Attributions) -> str:
     if result.passed is not None:
         failures = int((~result.passed).sum())
         verdict = f"FAILED for {failures:,} of {len(result):,}" if failures else "passed"
-        notes.insert(0, f"Completeness {verdict}: largest residual {abs(result.residuals).max():.2g}.")
+        notes.insert(0, f"Completeness {verdict}: largest residual {abs(result.residuals).max(initial=0):.2g}.")
     if result.integral_error:
         notes.insert(0, approximate(result.integral_error))
     if classes := two_classes(result.metadata):
@@ -95,7 +95,10 @@ def attribution_html(result: Attributions) -> str:
     if views.by_part:
         columns[f"by {first.scored}"] = [_coloured(views.spans(row), row) for row in singly(first)]
     else:
-        largest, sides = float(abs(first.scores).max()), [row_question(first, n).side for n in range(len(first))]
+        largest, sides = (
+            float(abs(first.scores).max(initial=0)),
+            [row_question(first, n).side for n in range(len(first))],
+        )
         for feature in result.features_as_in_data()[0]:
             name = result.features[feature]
             cells = map(_score, first.scores[:, feature].tolist(), repeat(largest), sides)

@@ -1,8 +1,9 @@
 """What a result explains and what it is compared with, in the words and colours that every view shares."""
 
+import math
 from typing import NamedTuple
 
-from nexplain_cli.core.head import LANGUAGE_MODEL
+from nexplain_cli.core.head import EXTRACTIVE, LANGUAGE_MODEL, TAGGING
 from nexplain_cli.core.results.attributions import Attributions
 from nexplain_cli.core.results.dependence import Curve, Dependence
 from nexplain_cli.core.results.metadata import Metadata
@@ -15,6 +16,8 @@ EACH_ROWS_OWN = ("other class", "predicted class")
 EACH = {
     "answer": "each sentence of the answer",
     "entities": "each entity's type",
+    "all": "each class",
+    "best-span": "",
 }  # By its name, a ragged target's words for all its explanations.
 SUBJECTS = {
     "output": "output {target}",
@@ -23,6 +26,8 @@ SUBJECTS = {
     "probability": "probability of {target}",
     "log-probability": "log-probability of {target}",
     "margin": "margin of {target} over other tokens",
+    "region": "mean logit of {target}",
+    "span": "log-probability of the answer {target}",
     "unit": "unit {target} of layer {layer}",
     "label-free": "representation f(x){at_layer}, label-free",
     "likeness": "likeness to {similar_to}{at_layer}",
@@ -31,6 +36,7 @@ SUBJECTS = {
     "error": "reconstruction error",
     "loss": "loss against the labels",
 }
+WORDS = {"region": "mean logit", "span": "log-probability"}
 CURVE_METHODS = {"pdp": "Partial dependence", "ale": "Accumulated local effects"}
 CURVE_MEANINGS = {
     "pdp": "Mean {}, with one feature set to each value",
@@ -55,6 +61,7 @@ def question(metadata: Metadata, target: str, versus: str | None) -> Question:
     side = 0 if metadata.method == "saliency" else class_side(classes, target)
     rival = None if versus in (None, "mean") else shortened(str(versus), LONGEST_NAME)
     less = f" minus {rival}" if rival else f" minus the mean{' logit' * (quantity == 'logit')}" if versus else ""
+    where = " where it wins" if quantity == "region" else _at_step(settings.get("step"))
     is_duel = bool(rival) and settings["task"] == "classifier" and quantity != "unit"
     if quantity == "logit" and (is_duel or (metadata.own_sigmoids and not versus)):
         quantity, less = "log-odds", f" against {rival}" if rival and not metadata.classes else ""
@@ -75,7 +82,12 @@ def question(metadata: Metadata, target: str, versus: str | None) -> Question:
         similarity=similarity,
     )
     word = "|f(x)|^2" if quantity == "label-free" else "difference" if less and quantity != "log-odds" else quantity
-    return Question(subject + less, word, _comparison(metadata), ends, side)
+    subject = subject.rstrip() + (where + less if quantity == "region" else less + where)
+    return Question(subject, WORDS.get(word, word), _comparison(metadata), ends, side)
+
+
+def _at_step(step: int | None) -> str:
+    return "" if step is None else " at the last step" if step == -1 else f" at step {step}"
 
 
 def row_question(rows: Attributions, index: int = 0) -> Question:
@@ -127,6 +139,9 @@ def _comparison(metadata: Metadata) -> str:
 def explained(row: Attributions) -> str:
     """Words what one row's scores add up to, with its class's probability."""
     text = f"the {row_question(row).subject}"
+    if row.spans is not None:
+        is_answer, words = row.metadata.quantity == "span", quoted(row.spans[0]["text"])
+        text += f" (probability {math.exp(row.values[0]):.4g})" if is_answer else f" at {words}"
     if row.metadata.quantity == "label-free" and row.metadata.schema.open_vocabulary:
         text += ": its dot product with the whole text's"
     if row.probabilities is not None and row.metadata.quantity == "logit":
@@ -145,8 +160,13 @@ def how(metadata: Metadata) -> str:
     text = f"Method: {'contributions' if metadata.command == 'contrib' else metadata.method}"
     text += f", for the units of layer {settings['at']}" if "at" in settings and not metadata.has_parts else ""
     text += f", holding {quoted(held)}" if (held := settings.get("hold", "none")) != "none" else ""
+    text += ", scoring each span's context, since its own words stay" * _has_spans(metadata)
     text += ", with the biases absorbed" * (settings.get("bias") == "absorb")
     return text + ", from the model's outputs alone" * ("black_box" in settings)
+
+
+def _has_spans(metadata: Metadata) -> bool:
+    return metadata.ragged and metadata.task in (TAGGING, EXTRACTIVE)
 
 
 def approximate(integral_error: float) -> str:

@@ -54,6 +54,9 @@ def whole_texts(row: Attributions, index: int = 0) -> dict[str, list[Span]]:
 def scored_texts(row: Attributions, index: int = 0) -> dict[str, list[Span]]:
     """Returns them printable, and cut short past the last word that the model read."""
     texts = whole_texts(row, index)
+    if row.spans is not None:
+        last, span = row.metadata.schema.columns[-1], row.spans[index]
+        texts[last] = list(_bracketed(texts[last], span["start"], span["end"]))
     if row.metadata.traces_sources:
         return {column: list(_excerpt(spans)) for column, spans in texts.items()}
     for column, spans in texts.items():
@@ -89,6 +92,15 @@ def screening(row: Attributions) -> str | None:
         f"Each of the {count:,} sentences was tried alone, and those that did most have Shapley values among "
         "themselves. The others share equally what they add. Drops are measured in the whole context."
     )
+
+
+def _bracketed(spans: list[Span], start: int, end: int) -> Iterator[Span]:
+    """Yields the spans with square brackets around the entity or the answer, which ends a span of its own."""
+    for text, score in spans:
+        head, rest = (f"{text[:end]}]", [text[end:]]) if 0 < end <= len(text) else (text, [])
+        head = f"{head[:start]}[{head[start:]}" if 0 <= start < len(text) else head
+        yield from (Span(each, score if each else None) for each in (head, *rest))
+        start, end = start - len(text), end - len(text)
 
 
 def largest_score(texts: dict[str, list[Span]]) -> float:

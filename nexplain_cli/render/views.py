@@ -18,7 +18,7 @@ from nexplain_cli.errors import counted, listed
 from nexplain_cli.media.image import grid_of
 from nexplain_cli.render import explorer, shap
 from nexplain_cli.render.images import as_image, has_boxes
-from nexplain_cli.render.lines import FEATURES_SHOWN, MOST_WATERFALLS, first_rows, largest_first
+from nexplain_cli.render.lines import FEATURES_SHOWN, MOST_WATERFALLS, first_rows, largest_first, singly
 from nexplain_cli.render.spans import Span, leading_drops, scored_texts
 from nexplain_cli.render.tables.answers import show_answer, show_sources
 from nexplain_cli.render.tables.explanation import show_features, show_parts
@@ -73,7 +73,7 @@ class Views:
         if not one_target:
             return features.side_by_side(kept, top, about)
         if totals.row_count <= MOST_WATERFALLS:
-            return features.waterfalls(first_rows(kept, MOST_WATERFALLS), totals, top, about)
+            return features.waterfalls(singly(kept), totals, top, about)
         return features.beeswarm(kept, totals, top, about)
 
     def examples(self, panels: "Panels") -> "Figure":
@@ -187,7 +187,8 @@ class PixelViews(Views):
         if not by_patch and (self.by_part or len(schema.reported) != len(schema.columns)):
             return super().figure(kept, totals, top, summary, about)
         if not summary:
-            return (patch_maps if by_patch else heat_maps)(first_rows(kept, MOST_IMAGES), totals, about)
+            rows = singly(kept.take(slice(MOST_IMAGES))) if totals.metadata.ragged else first_rows(kept, MOST_IMAGES)
+            return (patch_maps if by_patch else heat_maps)(rows, totals, about)
         if by_patch:
             return mean_heat_maps(totals, lambda sizes: sizes.reshape(grid_of(totals.names)), about)
         return mean_heat_maps(totals, lambda sizes: as_image(sizes, schema).sum(axis=2), about)

@@ -24,7 +24,7 @@ from nexplain_cli.methods.blocks import ending_threads
 from nexplain_cli.methods.defaults import default_baseline, default_target
 from nexplain_cli.methods.features.baselines import Baselines
 from nexplain_cli.methods.features.population import Population, Tally, tally_of
-from nexplain_cli.methods.targets import LabelFree, feature_target
+from nexplain_cli.methods.targets import LabelFree, at_positions, feature_target
 from nexplain_cli.options.commands import FeatureImportanceOptions
 from nexplain_cli.options.shared import InputOptions, ModelOptions, ReadingOptions, RunOptions
 
@@ -63,7 +63,9 @@ def explain_partitions(explain: Callable[..., Any], model: Any, frame: Any, **op
     model, options = run.model, {key: value for key, value in options.items() if key not in SETTLED}
     shipped = dask.delayed(model, traverse=False)
     # One row gives the columns, and shows a bad option before any work is handed out.
-    meta = as_frame(explain(model, first[:1], **options), first.index)[:0]
+    if not len(tried := explain(model, first[:1], **options)) and not len(tried := explain(model, first, **options)):
+        raise InputError(f"none of the first {len(first)} rows has anything to explain, so the columns are not known.")
+    meta = as_frame(tried, first.index)[:0]
     arguments = explain, shipped, dask.delayed(options, traverse=False), dask.delayed(meta)
     parts = [dask.delayed(_explain)(part, *arguments) for part in frame.to_delayed()]
     return import_extra("dask.dataframe", "dask").from_delayed(
@@ -131,10 +133,11 @@ def _baseline(run: Run, rows: Population, options: dict[str, Any]) -> Any:
         return Baselines.mean_of(model, rows).detached() if isinstance(named, str) and named == "mean" else named
     if model.medium.default_baseline:  # Each row makes its own.
         return None
-    target, _ = feature_target(
-        model, FeatureImportanceOptions.from_keywords(**options), None, default_target(model, "")
+    asked = FeatureImportanceOptions.from_keywords(**options)
+    is_label_free = asked.similar_to is not None or (
+        not at_positions(model, asked)
+        and isinstance(feature_target(model, asked, None, default_target(model, ""))[0], LabelFree)
     )
-    is_label_free = options.get("similar_to") is not None or isinstance(target, LabelFree)
     return default_baseline(model, is_label_free, training_population(run, model), rows, run.notify).detached()
 
 
@@ -144,5 +147,6 @@ def _explain(part: Any, explain: Callable[..., Any], model: Model, options: dict
     frames = []
     for some in slices:
         with located(f"counting rows from index {some.index[0]}"):
-            frames.append(as_frame(explain(model, some, **options), some.index))
+            if len(result := explain(model, some, **options)):
+                frames.append(as_frame(result, some.index))
     return import_extra("pandas", "dask").concat(frames) if frames else meta

@@ -37,6 +37,7 @@ def _scores(result: Attributions) -> tuple[Array, dict[str, Any]]:
         own = {key: np.ma.filled(each, np.nan) for key, each in every.items() if key not in ("row", "id", *COLUMNS)}
     elif result.metadata.has_parts:
         lines, own = result.part_columns()
+        own = {key: each[lines] for key, each in result.span_columns().items()} | own
     else:
         headings = Frame(COLUMNS, []).beside(result.features, result.scores, "feature.").header
         own = dict(zip(headings[len(COLUMNS) :], result.scores.T, strict=True))

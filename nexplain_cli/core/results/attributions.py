@@ -81,6 +81,7 @@ class Attributions(Explanations):
     inputs: Array
     ids: Annotated[Array | None, Column("id")] = None
     versus: Annotated[Array | None, Column("versus")] = None
+    spans: Annotated[Array | None, Column("span")] = None  # Of an entity or an answer: its text, start and end.
     errors: Annotated[Array | None, Matrix("error", float)] = None
     # How far the target falls when one part of a text is deleted alone; NaN where that was not measured.
     drops: Annotated[Array | None, Matrix(DROP, float)] = None
@@ -201,10 +202,11 @@ class Attributions(Explanations):
     def join(blocks: Sequence["Attributions"]) -> "Attributions":
         if len(blocks) == 1:
             return blocks[0]
+        warnings = merge_warnings([warning for block in blocks for warning in block.warnings])
+        blocks = [block for block in blocks if len(block)] or blocks[:1]
         arrays: dict[str, Any] = {
             name: stacked([getattr(block, name) for block in blocks]) for name in blocks[0]._arrays()
         }
-        warnings = merge_warnings([warning for block in blocks for warning in block.warnings])
         return replace(blocks[0], warnings=warnings, **arrays)
 
     @staticmethod
@@ -270,6 +272,8 @@ class Attributions(Explanations):
     @classmethod
     def from_record(cls, record: Record) -> Self:
         (settings, origin), records = read_settings(record), record["explanations"]
+        if not records:
+            raise InputError("it holds no explanation, since the model found nothing to explain.")
         integral_error, metadata = settings.pop("integral_error", None), Metadata.from_record(record, settings)
         arrays = Column.read(cls, records) | (_read_parts if metadata.has_parts else _read_features)(records, metadata)
         for name, array in arrays.items() if settings.get("dtype") == "float32" else ():
@@ -284,7 +288,7 @@ class Attributions(Explanations):
         return cls(metadata, inputs=inputs, noise=noise, warnings=read_warnings(record), origin=origin, **arrays)
 
     def frame(self) -> Frame:
-        names = {"row": self.rows, "id": self.ids, "target": self.targets}
+        names = {"row": self.rows, "id": self.ids, "target": self.targets, **self.span_columns()}
         if self.reasons is not None:
             return Frame.of(names | self._reason_columns(self.reasons))
         if self.interactions is not None:  # a line for each row of each matrix
@@ -297,6 +301,11 @@ class Attributions(Explanations):
         owners, columns = self.part_columns()
         return Frame.of({key: None if each is None else each[owners] for key, each in sums.items()} | columns)
 
+    def span_columns(self) -> dict[str, Array]:
+        kinds = {} if self.spans is None else {"text": object, "start": int, "end": int}
+        spans = () if self.spans is None else self.spans
+        return {f"span_{key}": np.array([span[key] for span in spans], kind) for key, kind in kinds.items()}
+
     def part_columns(self) -> tuple[Array, dict[str, Array]]:
         """Returns a line for each part: the position of its explanation, and its own columns.
 
@@ -308,16 +317,17 @@ class Attributions(Explanations):
             "end": 0,
             **({"column": ""} if len(self.metadata.schema.columns) > 1 else {}),
         }
-        every = [parts or [nothing | dict.fromkeys(Matrix.arrays_of(self), 0.0)] for parts in self.parts]
+        nothing |= dict.fromkeys(Matrix.arrays_of(self), 0.0)
+        every = [parts or [nothing] for parts in self.parts]
         columns: dict[str, Array] = {}
-        for key, first in every[0][0].items():
+        for key, first in (every[0][0] if every else nothing).items():
             if key in (DROP, OPPOSITE):  # A table has the same columns whether or not they were measured.
                 continue
             cells = np.array(
                 [part[key] for parts in every for part in parts], object if isinstance(first, str) else None
             )
             columns |= dict(zip(BOX, cells.T, strict=True)) if key == "box" else {key: cells}
-        return np.arange(len(self)).repeat(list(map(len, every))), columns
+        return np.arange(len(self)).repeat(np.fromiter(map(len, every), int)), columns
 
     def _reason_columns(self, reasons: list[list[dict[str, Any]]]) -> dict[str, Array | None]:
         """A row with fewer reasons leaves the last cells empty."""
@@ -339,12 +349,13 @@ class Attributions(Explanations):
     def to_frame(self) -> Any:
         """Returns the scores as a pandas frame, with the data's index and order of columns. Parts have a line each."""
         pandas, index = import_extra("pandas", "notebook"), self.origin.labels(self.rows, self.ids)
-        if self.settings.get("target") == "all" and len(set(self.targets.tolist())) > 1:
+        if self.metadata.ragged or (self.settings.get("target") == "all" and len(set(self.targets.tolist())) > 1):
             levels = [*map(index.get_level_values, range(index.nlevels)), pandas.Index(self.targets, name="target")]
             index = pandas.MultiIndex.from_arrays(levels)
         if self.row_parts is not None:
             owners, columns = self.part_columns()
-            return pandas.DataFrame(columns, index[owners])
+            spans = {key: each[owners] for key, each in self.span_columns().items()}
+            return pandas.DataFrame(spans | columns, index[owners])
         order, names = self.features_as_in_data()
         return pandas.DataFrame(self.scores[:, order], index, names)
 

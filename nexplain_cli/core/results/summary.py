@@ -33,6 +33,8 @@ def summary_document(blocks: Iterable[Explanations], totals: Totals, form: str, 
     for block in blocks:
         if form == "json" and "group_by" not in metadata.settings:
             directions.add(block)
+    if not totals.count and form not in ("json", "jsonl"):
+        raise nothing_explained(totals)
     entries = pair_summary(totals) if has_pairs and form != "json" else ranking_summary(totals)
     if not entries and form not in ("json", "jsonl"):
         raise (
@@ -52,6 +54,10 @@ def summary_document(blocks: Iterable[Explanations], totals: Totals, form: str, 
         return {**lists, **({"pairs": pair_summary(totals)} if has_pairs else {}), **totals.verdict()}
 
     return Document(head, "summary", [Ranking(entries)], tail)
+
+
+def nothing_explained(totals: Totals) -> InputError:
+    return InputError(" ".join(["no row has anything to explain.", *(each.message for each in totals.warnings)]))
 
 
 def nothing_to_rank() -> InputError:

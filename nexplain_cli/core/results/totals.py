@@ -211,6 +211,8 @@ class Totals:
 
     def rankings(self) -> list[list[dict[str, Any]]]:
         """Returns one ranking per target, largest first."""
+        if not self.row_count:
+            return []
         counts, sums, _ = self._totals()
         means, sizes, names = sums / self.row_count, self.mean_sizes(), self.names
         return [

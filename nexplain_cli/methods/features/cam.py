@@ -17,6 +17,7 @@ from nexplain_cli.methods.features.positions import channel_axes
 from nexplain_cli.methods.features.splits import AtMaps, NoPositionsError, Split, last_positions, walked
 from nexplain_cli.methods.rules.rates import LinearMap
 from nexplain_cli.methods.taps import LayerTap
+from nexplain_cli.methods.targets import at_positions
 from nexplain_cli.options.shared import AttributionOptions
 
 
@@ -31,6 +32,11 @@ class OnGrid(Explainer):
         self._given = request
         if not model.medium.shares_parts:
             raise NoPositionsError(f"{self.name} needs a convolution's maps over an image, a volume or a series")
+        if at_positions(model, request) and request.at is None:
+            raise NoPositionsError(
+                f"this model's last maps are its output, so {self.name} would only repeat that unless {option('at')} "
+                "names an earlier layer"
+            )
 
     def place_settings(self) -> dict[str, Any]:
         if self.grid is None:

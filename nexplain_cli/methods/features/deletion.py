@@ -66,9 +66,9 @@ class ByDeletion(Explainer):
         assert block.segmentations is not None
         counts = [len(each.parts) for each in block.segmentations]
         scores, errors, drops = np.zeros((3, *block.seeds.shape[:2], max(counts)))
-        bases = np.empty(block.seeds.shape[:2])
+        bases, seeds = np.empty(block.seeds.shape[:2]), self.target.at_spans(block.seeds, block.rows)
         for n, (row, count) in enumerate(zip(block.rows.split(1), counts, strict=True)):
-            worth, own = partial(self._worth, row, block.seeds[:, n]), np.s_[:, n, :count]
+            worth, own = partial(self._worth, row, seeds[:, n]), np.s_[:, n, :count]
             bases[:, n] = worth(np.zeros((1, count), bool))[:, 0]
             if count:
                 worth = partial(worth, meter=block.meter.part(1 / len(counts)))

@@ -38,6 +38,8 @@ class Permutation(Explainer):
     def __init__(self, model: Model, request: FeatureImportanceOptions, references: References) -> None:
         if model.medium.parts or model.resize or request.at is not None:
             raise InputError("permutation shuffles a table's columns, not parts or units. Use occlusion.")
+        if model.head.class_axis is not None:
+            raise InputError("permutation scores one output for a row, not one for each position. Use occlusion.")
         super().__init__(model, request, references)
         is_chosen = any(each is not None for each in (request.layer, request.target, request.versus, request.space))
         if references.has_labels and not is_chosen and model.task != "autoencoder":

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from nexplain_cli.core.head import TASKS
+from nexplain_cli.choices import TASKS
 from nexplain_cli.core.model import Model
 from nexplain_cli.errors import InputError, choose, listed, located
 from nexplain_cli.readers.file_kinds import FROM_TORCH, PICKLE, PICKLES, is_published, refusing_other_kinds

@@ -8,6 +8,7 @@ from matplotlib.figure import Figure
 
 from nexplain_cli.core.results.attributions import Attributions
 from nexplain_cli.core.results.example_scores import ExampleScores
+from nexplain_cli.core.results.summary import nothing_explained
 from nexplain_cli.core.results.totals import Totals
 from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.core.rows import Rows
@@ -35,6 +36,8 @@ class Sample:
         self._seen, self._stride = 0, 1
 
     def add(self, block: Attributions) -> None:
+        if not len(block):
+            return
         block = replace(block, interactions=None, interaction_errors=None)  # their picture needs only totals
         places = self._seen + np.unique(block.rows, return_inverse=True)[1]
         self._seen = int(places.max()) + 1
@@ -59,6 +62,8 @@ def attribution_figure(
     sample: Sample, totals: Totals, top: int | None, summary: bool, kind: str | None = None
 ) -> Figure:
     """`kind` is one of `PLOTS`; without it, the model and the number of rows decide."""
+    if not totals.count:
+        raise nothing_explained(totals)
     top, kept = min(top or FEATURES_SHOWN, MOST_LINES), sample.rows
     metadata, summary = totals.metadata, summary or totals.metadata.pooled
     about = f"{how(metadata)}." + " Completeness FAILED." * bool(totals.failures)

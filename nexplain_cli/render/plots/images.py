@@ -38,7 +38,7 @@ def _grid(rows: Sequence[Attributions], totals: Totals, about: str) -> tuple[lis
     Each row has its image and then its maps. Rows run across if there is one target, and else down.
     """
     about += showing(MOST_IMAGES, len(rows[0]), "targets")
-    about += showing(len(rows), totals.rows_explained, f"rows; {option('summary', True)} shows their mean")
+    about += showing(len(rows), totals.row_count, f"{totals.unit}s; {option('summary', True)} shows their mean")
     rows = [likeliest(row, MOST_IMAGES) for row in rows]
     return rows, (len(rows), 1 + len(rows[0]))[:: -1 if len(rows[0]) == 1 < len(rows) else 1], about
 

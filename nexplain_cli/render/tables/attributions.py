@@ -18,6 +18,7 @@ from nexplain_cli.render.views import views_of
 # The heading's words stand for these settings, or else they say nothing to a reader.
 UNSHOWN = {"task", "target", "versus", "layer", "space", "at", "bias", "black_box", "similar_to", "parts", "grid"}
 UNSHOWN |= {"compared_with", "baseline", "baseline_rows", "reasons", "group_by", "interactions", "similarity", "hold"}
+UNSHOWN |= {"step"}
 UNSHOWN |= {"answer", "answer_column", "screened_over"}
 UNITS_SHOWN = 12
 TRACE_WIDTH = 9
@@ -40,6 +41,9 @@ def attribution_table(blocks: Iterable[Attributions], totals: Totals, view: View
     page.heading(str(overall_question(totals)), facts, how(metadata))
     for note in metadata.notes:
         page.line(note)
+    if not totals.count:
+        page.line("No row has anything to explain.")
+        return page.finish()
     top, has_reasons = view.top or FEATURES_SHOWN, "reasons" in metadata.settings
     shown = rows[: view.most_rows if has_reasons else 0 if view.summary else 1 if len(rows) > view.most_rows else None]
     for row in shown:

@@ -19,10 +19,11 @@ MOST_TARGETS, MOST_RAGGED = 3, 12  # by part
 
 
 def show_features(page: Page, row: Attributions, top: int) -> None:
-    if len(row) > 1:
+    if len(row) > 1 and row.spans is None:
         return _show_targets(page, row, top)
-    page.line(f"Explaining {explained(row)}")
-    _show_scores(page, row, top, ["feature", "value"], partial(_labels, page, row), _sums(row))
+    for one in singly(row):
+        page.line(f"Explaining {explained(one)}")
+        _show_scores(page, one, top, ["feature", "value"], partial(_labels, page, one), _sums(one))
 
 
 def show_parts(page: Page, row: Attributions, top: int, show_input: Callable[[Page, Attributions], None]) -> None:

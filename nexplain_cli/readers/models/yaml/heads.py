@@ -5,9 +5,11 @@ from dataclasses import replace
 from itertools import accumulate
 from typing import Any
 
-from nexplain_cli.core.head import TASKS, Head
+from nexplain_cli.choices import TASKS
+from nexplain_cli.core.head import PER_STEP, Head
 from nexplain_cli.core.model import Model
 from nexplain_cli.core.names import find_name
+from nexplain_cli.core.positions import with_positions
 from nexplain_cli.errors import InputError, located, quoted
 from nexplain_cli.readers.models.yaml.arrays import ArraySource
 from nexplain_cli.readers.models.yaml.features import refuse_reordering
@@ -86,5 +88,7 @@ def _described(head: Head, section: Section, arrays: ArraySource, with_names: bo
         changes["output_names"] = section.texts("outputs")
         refuse_reordering(section, "outputs", head.output_names or ())
     if "output_scaler" in section:
-        changes["scaler"] = read_scaler(section, "output_scaler", arrays, head.network.output_size, head.scaler)
+        described = replace(head, **changes)
+        size = with_positions(described).width if described.declared_task == PER_STEP else head.network.output_size
+        changes["scaler"] = read_scaler(section, "output_scaler", arrays, size, head.scaler)
     return replace(head, **changes)
