@@ -18,9 +18,15 @@ from nexplain_cli.options.commands import PredictOptions
 
 @takes(PredictOptions)
 def predict(model: ModelLike, data: Any, **options: Any) -> Array:
-    """Return the model's outputs, with a row for each row of `data` and a column for each of `model.outputs`."""
+    """Return the model's outputs, with a row for each row of `data` and a column for each of `model.outputs`.
+
+    Entities, answers and the steps of sequences come as a list of dictionaries for each row.
+    """
     with start_predict(PredictOptions.from_keywords(model=model, data=data, **options)) as predicting:
-        outputs = np.concatenate([block.outputs for block in predicting.stream()])
+        blocks = predicting.stream()
+        outputs = np.concatenate(
+            [each.listed.records() if each.listed and not each.names else each.outputs for each in blocks]
+        )
         for warning in predicting.warnings:  # an array has no place for them
             predicting.run.notify(warning.message)
         for warning in predicting.warnings:

@@ -40,6 +40,7 @@ Parameters = ParamSpec("Parameters")
 Returned = TypeVar("Returned")
 Delivered = TypeVar("Delivered", bound="Result | Report")
 NEED_ONE_OUTPUT = ("convert", "counterfactual", "dependence", "evaluate", "example-importance")
+NEED_NO_POSITIONS = {*NEED_ONE_OUTPUT, "check", "explore", "report"} - {"convert"}
 
 
 def takes(schema: type[Options]) -> Callable[[Callable[Parameters, Returned]], Callable[Parameters, Returned]]:
@@ -114,6 +115,12 @@ class Run:
             refuse_language_model(whole, name)
         self.every_head = whole.heads  # unless one was chosen by name
         self.model = with_input_options(whole if every_head else whole.choose_head(None), options)
+        if name in NEED_NO_POSITIONS and self.model.head.class_axis is not None:
+            other = "" if self.model.head.has_spans else f", or take it whole with {option('task', 'encoder')}"
+            raise InputError(
+                f"{name} needs one output for a row, and this {self.model.task} model has one for each position. Use "
+                f"feature-importance, contrib or predict{other}."
+            )
         self._note(options.weights, self.model, self.model.assumptions)
         self._data = None
         if reads_input and isinstance(command, InputOptions):

@@ -16,6 +16,7 @@ from nexplain_cli.engine.arrays import Array
 from nexplain_cli.engine.walks import Trace
 from nexplain_cli.methods.blocks import SORTED_ROWS, by_size, rows_at_once
 from nexplain_cli.methods.plausibility import input_warnings
+from nexplain_cli.methods.position_predictions import listed_positions, predicted_spans
 
 
 def predictions(
@@ -23,16 +24,18 @@ def predictions(
 ) -> Iterator[Predictions]:
     """Yields every head's outputs, with the first head's classes. `report` is told how many of a block are done."""
     for rows in in_blocks(blocks, SORTED_ROWS if model.resize else rows_at_once(model.graph)):
-        if model.resize is None:
-            yield _predicted(model, rows)
+        if model.head.has_spans or model.resize is None:
+            yield (predicted_spans if model.head.has_spans else _predicted)(model, rows)
             continue
         parts, order = by_size(
             model, rows, lambda sized: (partial(_predicted, sized), rows_at_once(sized.graph)), report
         )
         own = {name: [getattr(part, name) for part in parts] for name in ("outputs", "classes", "probabilities")}
-        joined: dict[str, Any] = {
-            name: np.concatenate(each)[order] for name, each in own.items() if each[0] is not None
-        }
+        joined: dict[str, Any] = {}
+        if listed := parts[0].listed:  # Rows of different lengths have different outputs.
+            lines = np.concatenate([part.listed.lines for part in parts if part.listed])[order]
+            own, joined = {}, {"names": (), "outputs": np.empty((len(rows), 0)), "listed": listed._replace(lines=lines)}
+        joined |= {name: np.concatenate(each)[order] for name, each in own.items() if each[0] is not None}
         warnings = merge_warnings([warning for part in parts for warning in part.warnings])
         yield parts[0]._replace(rows=rows, warnings=warnings, **joined)
 
@@ -48,7 +51,11 @@ def _predicted(model: Model, rows: Rows) -> Predictions:
     classes = None if probabilities is None else np.array(heads[0].classes, object)[probabilities.argmax(axis=1)]
     warnings, are_classes = input_warnings(model, rows, trace), len(model.head.classes) == len(model.outputs)
     probabilities = probabilities if are_classes else None
-    return Predictions(model.task, model.outputs, rows, values, classes, warnings, model.schema.kind, probabilities)
+    names = tuple(name for head in heads for name in head.flat_outputs)
+    found = Predictions(model.task, names, rows, values, classes, warnings, model.schema.kind, probabilities)
+    if (head := heads[0]).class_axis is None:
+        return found
+    return found._replace(listed=listed_positions(head, each[0]))
 
 
 def _of_head(head: Head, trace: Trace) -> tuple[Array, Array | None]:

@@ -73,7 +73,7 @@ def question(metadata: Metadata, target: str, versus: str | None) -> Question:
     if similarity != "dot":
         quantity = "cosine" if similarity == "cosine" else "-distance"
     named = shortened(target, LONGEST_NAME)
-    is_written = metadata.task == LANGUAGE_MODEL and metadata.ragged and target not in EACH.values()
+    is_written = metadata.task in (LANGUAGE_MODEL, EXTRACTIVE) and metadata.ragged and target not in EACH.values()
     subject = SUBJECTS[quantity].format(
         target=f'"{named}"' if is_written else named,
         layer=layer,

@@ -49,7 +49,7 @@ class Tagged(Target):
 
 
 def explained(monkeypatch, method, model, rows, target_of):
-    monkeypatch.setattr("nexplain_cli.methods.explainer.feature_target", lambda sized, *_: (target_of(sized), "last"))
+    monkeypatch.setattr("nexplain_cli.methods.explainer.Explainer._target", lambda _, sized: (target_of(sized), "last"))
     references = References(lambda _: Baselines.named("zero", model, None), lambda: RowStore([rows]))
     options = ContribOptions() if method == "contrib" else FeatureImportanceOptions()
     return METHODS[method](model, options, references).explain(rows)
@@ -110,8 +110,9 @@ class Positive(UnitTarget):
 def test_texts_of_several_lengths_keep_their_order(monkeypatch):
     model = nx.load_model(SAMPLES / "reviews/model.yaml")
     texts = ["a fine film with a fine cast", "dull", "the plot dragged", "fine", "a dull film with a dull cast"]
-    whole = nx.contrib(model, texts, target="all")
-    found = explained(monkeypatch, "contrib", model, Rows(np.arange(5), np.array(texts, object)[:, None]), Positive)
+    rows = Rows(np.arange(5), np.array(texts, object)[:, None])
+    whole = METHODS["contrib"](model, ContribOptions(target="all"), References()).explain(rows)
+    found = explained(monkeypatch, "contrib", model, rows, Positive)
     expected = whole.take(whole.values > 0)
     assert 0 < len(found) < len(whole) and found.parts == replace(expected, drops=None).parts
     assert (found.rows.tolist(), found.targets.tolist()) == (expected.rows.tolist(), expected.targets.tolist())

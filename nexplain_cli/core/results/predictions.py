@@ -6,9 +6,27 @@ from typing import NamedTuple
 import numpy as np
 
 from nexplain_cli.core.diagnostics import Diagnostic
-from nexplain_cli.core.results.records import Closing, Document, Frame, Keyed, Records, write_closing
+from nexplain_cli.core.results.records import Closing, Document, Frame, Keyed, Record, Records, write_closing
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.engine.arrays import Array
+
+
+class Listed(NamedTuple):
+    """What a head with positions finds in each row, such as its entities or its steps."""
+
+    key: str
+    columns: tuple[str, ...]
+    lines: Array  # For each row, a list of tuples.
+
+    def records(self) -> Array:
+        """Returns a list of dictionaries for each row."""
+        rows = ([dict(zip(self.columns, line, strict=True)) for line in own] for own in self.lines)
+        return np.fromiter(rows, object)
+
+    def frame(self, rows: Rows) -> Frame:
+        owners = rows.take(np.arange(len(rows)).repeat(list(map(len, self.lines))))
+        cells = np.array([line for own in self.lines for line in own], object).reshape(-1, len(self.columns))
+        return Frame.of({"row": owners.numbers, "id": owners.ids, **dict(zip(self.columns, cells.T, strict=True))})
 
 
 class Predictions(NamedTuple):
@@ -20,15 +38,22 @@ class Predictions(NamedTuple):
     warnings: tuple[Diagnostic, ...] = ()
     kind: str = "table"  # of the input
     probabilities: Array | None = None  # of each output, where they are classes
+    listed: Listed | None = None  # Files hold this where the number of outputs varies, and there are then no `names`.
 
     @staticmethod
     def document_of(blocks: Iterable["Predictions"], closing: Closing) -> Document:
         return Document(lambda: {"command": "predict"}, "predictions", blocks, lambda: write_closing(*closing()))
 
-    def records(self) -> Records:
+    def records(self) -> Iterable[Record]:
+        if self.listed and not self.names:
+            return iter(
+                Records({"row": self.rows.numbers, "id": self.rows.ids, self.listed.key: self.listed.records()})
+            )
         classes = None if self.classes is None else np.asarray(self.classes, object)
         outputs = Keyed(tuple(self.names), self.outputs)
         return Records({"row": self.rows.numbers, "id": self.rows.ids, "prediction": classes, "outputs": outputs})
 
     def frame(self) -> Frame:
+        if self.listed and not self.names:
+            return self.listed.frame(self.rows)
         return Frame.of({"row": self.rows.numbers, "id": self.rows.ids}).beside(self.names, self.outputs, "output.")

@@ -9,7 +9,7 @@ from rich.cells import cell_len
 from nexplain_cli.core.results.predictions import Predictions
 from nexplain_cli.render.lines import largest_first
 from nexplain_cli.render.tables.page import COLUMN_WIDTH, Page, Screen, get_all
-from nexplain_cli.render.text import Digits, row_title
+from nexplain_cli.render.text import Digits, number, row_title
 from nexplain_cli.render.views import views_of_predictions
 
 ROWS_SHOWN, IMAGES_SHOWN, CLASSES_SHOWN = 20, 5, 5
@@ -23,7 +23,9 @@ def prediction_table(blocks: Iterable[Predictions], screen: Screen) -> bytes:
         count += len(block.outputs)
     page, views, names = Page(screen), views_of_predictions(block), block.names
     page.heading(f"Predictions: {block.task} model", {})
-    if views.lists_likeliest and block.probabilities is not None and len(names) > CLASSES_SHOWN:
+    if block.listed:
+        _show_listed(page, rows, count)
+    elif views.lists_likeliest and block.probabilities is not None and len(names) > CLASSES_SHOWN:
         for row in rows[:IMAGES_SHOWN]:
             _show_likeliest(page, *row)
         shown = (
@@ -54,6 +56,27 @@ def _show_outputs(page: Page, rows: Sequence[tuple[Predictions, int]], with_text
     headers = [*columns, *(page.name(name, COLUMN_WIDTH) for name in first.names[:fit])]
     page.table(headers, [body], "r" + "b" * (len(columns) - 1) + "r" * fit)
     return fit
+
+
+def _show_listed(page: Page, rows: Sequence[tuple[Predictions, int]], count: int) -> None:
+    def cell(value: object) -> str:
+        return number(value) if isinstance(value, float) else page.start(str(value), 40)
+
+    for block, n in rows[:IMAGES_SHOWN]:
+        assert block.listed is not None
+        (key, columns, _), lines = block.listed, block.listed.lines[n]
+        page.line()
+        page.line(row_title(block.rows.numbers[n], None if block.rows.ids is None else block.rows.ids[n]), "bold")
+        if not lines:
+            page.line("Nothing is found.")
+            continue
+        fit = page.fitting(len(columns), 0)
+        body = [list(map(cell, line[:fit])) for line in lines[:ROWS_SHOWN]]
+        kinds = "".join("b" if isinstance(value, str) else "r" for value in lines[0][:fit])
+        page.table([page.name(name, COLUMN_WIDTH) for name in columns[:fit]], [body], kinds)
+        page.left_out(fit, len(columns), "columns", get_all())
+        page.left_out(ROWS_SHOWN, len(lines), key, get_all())
+    page.left_out(IMAGES_SHOWN, count, "rows", get_all())
 
 
 def _show_likeliest(page: Page, block: Predictions, n: int) -> None:

@@ -4,6 +4,7 @@ from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
 
+from nexplain_cli.core.head import TAGGING
 from nexplain_cli.core.model import Model
 from nexplain_cli.errors import InputError, quoted
 from nexplain_cli.readers.models.hub.published import Published
@@ -31,10 +32,10 @@ def read_exported(
     model = read_onnx(path, aux_inputs, sentences.embedding, image)
     wiring, name = model.schema.wiring, published.class_name
     is_text = wiring is not None and set(wiring.sources.tolist()) <= set(wiring.indices) and not model.schema.named
-    has_labels = name.endswith("ForSequenceClassification") or "id2label" in config.values
+    has_labels = name.endswith(("ForSequenceClassification", "ForTokenClassification")) or "id2label" in config.values
     if not model.head.declared_task and (has_labels if is_text else image and name.endswith("ForImageClassification")):
         labels = published.labels()
-        if len(labels.names) == model.network.output_size:
+        if len(labels.names) == (model.head.shape[-1] if labels.task == TAGGING else model.network.output_size):
             model = model.with_head(declared_task=labels.task, output_names=labels.names)
     if not is_text:
         return with_preprocessor_beside(model, path)

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from nexplain_cli.core.head import EXTRACTIVE, TAGGING
 from nexplain_cli.errors import InputError, quoted
 from nexplain_cli.readers.models.hub.config import Config
 from nexplain_cli.readers.models.hub.repository import Repository
@@ -16,6 +17,7 @@ PROBLEMS = {
     "multi_label_classification": "multilabel",
     "regression": "regression",
 }
+TOKEN_HEADS = {"ForTokenClassification": TAGGING, "ForQuestionAnswering": EXTRACTIVE}
 HEADLESS = ("Model", "ForMaskedLM", "ForPreTraining")
 NAMES_A_HEAD = re.compile(r"For[A-Z]|HeadModel$|Backbone$")
 # These keys of config.json serve only training, generation, other heads or the record.
@@ -53,6 +55,11 @@ class Published:
     def class_name(self) -> str:
         return str(next(iter(self.config.get("architectures", list[Any]())), ""))
 
+    @property
+    def token_head(self) -> str | None:
+        """The ending of its class's name, if that head has outputs for each token."""
+        return next(filter(self.class_name.endswith, TOKEN_HEADS), None)
+
     def refuse_other_heads(self, head: str) -> None:
         """Refuses a head by its class's name, since its arrays may look like a classifier's."""
         if NAMES_A_HEAD.search(name := self.class_name) and not name.endswith((head, *HEADLESS[1:])):
@@ -73,7 +80,10 @@ class Published:
         return (*[notice] * (not is_standard), *self.config.name_unread(IDLE))
 
     def labels(self) -> Labels:
-        return labels_in(self.config)
+        if (task := TOKEN_HEADS.get(self.token_head or "")) == EXTRACTIVE:
+            return Labels(("start", "end"), EXTRACTIVE)
+        labels = labels_in(self.config)
+        return labels._replace(task=task or labels.task)
 
 
 def labels_in(config: Config) -> Labels:

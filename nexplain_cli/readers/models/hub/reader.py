@@ -40,7 +40,7 @@ def _read(repository: Repository) -> Model:
     config = repository.config(f"{folder}config.json", required=True)
     published, model_type = Published(repository, config, folder), _model_type(config)
     writes = language_head(published) if model_type in DECODERS else None
-    head = writes or ("ForImageClassification" if is_of_images else "ForSequenceClassification")
+    head = writes or ("ForImageClassification" if is_of_images else published.token_head or "ForSequenceClassification")
     if model_type in MODEL_TYPES:
         published.refuse_other_heads(head)
     if model_type not in MODEL_TYPES or not has_weights(repository, folder):
