@@ -31,7 +31,8 @@ class Head:
     intermediate: bool = False  # it leads to another head, so `predict` leaves it out
     dtype: type = np.float64
     latent: tuple[str, str] | None = None  # of a variational reconstruction: the outputs of the mean and log-variance
-    class_axis: int | None = None  # Where it is set, the output's other axes are positions, each with these classes.
+    # Where this is set, from 0, the output's other axes are positions. Past the last axis, each has one output.
+    class_axis: int | None = None
 
     @property
     def shape(self) -> Shape:

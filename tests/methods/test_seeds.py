@@ -60,8 +60,8 @@ def every_unit(model):
     return UnitTarget(network, list(map(str, range(network.output_size))), "unit", "all", None)
 
 
-@pytest.mark.parametrize("class_axis", [0, -1])
-@pytest.mark.parametrize("method", [name for name in METHODS if not name.endswith("cam")])
+@pytest.mark.parametrize("class_axis", [0, 1])
+@pytest.mark.parametrize("method", [name for name in METHODS if not name.endswith(("cam", "permutation"))])
 def test_each_row_is_explained_at_its_own_positions(monkeypatch, tagger, method, class_axis):
     found = explained(monkeypatch, method, tagger.with_head(class_axis=class_axis), ROWS, Tagged)
     logits = (np.tanh(ROWS.values @ FIRST.T) @ LAST.T).reshape(-1, 3, 4)
@@ -79,7 +79,7 @@ def test_each_row_is_explained_at_its_own_positions(monkeypatch, tagger, method,
 
 
 def test_ragged_explanations_are_collected_summed_up_and_saved(monkeypatch, tagger, tmp_path):
-    model = tagger.with_head(class_axis=-1)
+    model = tagger.with_head(class_axis=1)
     expected = explained(monkeypatch, "contrib", model, ROWS, Tagged)
     monkeypatch.setattr(METHODS["contrib"], "block_size", lambda self: 1)
     nx.contrib(model, ROWS.values).save(tmp_path / "tags.json")

@@ -63,14 +63,21 @@ def explain_partitions(explain: Callable[..., Any], model: Any, frame: Any, **op
     model, options = run.model, {key: value for key, value in options.items() if key not in SETTLED}
     shipped = dask.delayed(model, traverse=False)
     # One row gives the columns, and shows a bad option before any work is handed out.
-    if not len(tried := explain(model, first[:1], **options)) and not len(tried := explain(model, first, **options)):
-        raise InputError(f"none of the first {len(first)} rows has anything to explain, so the columns are not known.")
-    meta = as_frame(tried, first.index)[:0]
+    run_on = partial(explain, model, **options)
+    meta = as_frame(run_on(first[:1]) or _first_explained(run_on, frame), first.index)[:0]
     arguments = explain, shipped, dask.delayed(options, traverse=False), dask.delayed(meta)
     parts = [dask.delayed(_explain)(part, *arguments) for part in frame.to_delayed()]
     return import_extra("dask.dataframe", "dask").from_delayed(
         parts, meta, frame.divisions if frame.known_divisions else None
     )
+
+
+def _first_explained(run_on: Callable[[Any], Any], frame: Any) -> Any:
+    """Returns the result of the first row that has an entity, or a class, to explain."""
+    rows = frame.head(min(ROWS_LISTED, len(frame)), npartitions=-1)
+    if found := next(filter(None, (run_on(rows.iloc[n : n + 1]) for n in range(1, len(rows)))), None):
+        return found
+    raise InputError(f"none of the first {len(rows):,} rows has anything to explain, so the columns are not known.")
 
 
 def _refuse_what_needs_all_rows(explain: Any, options: dict[str, Any]) -> None:

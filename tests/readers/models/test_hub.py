@@ -85,7 +85,7 @@ def test_shards_old_names_half_precision_and_a_wrapper(tmp_path):
     ("changes", "message"),
     [
         ({"model_type": "mamba"}, "'model_type' is \"mamba\""),
-        ({"architectures": ["BertForTokenClassification"]}, "BertForTokenClassification"),
+        ({"architectures": ["BertForMultipleChoice"]}, "BertForMultipleChoice"),
         ({"position_embedding_type": "relative_key"}, "relative_key"),
         ({"is_decoder": True}, "is_decoder"),
         ({"auto_map": {"AutoModel": "own.Model"}}, "auto_map"),

@@ -96,7 +96,7 @@ def test_a_file_that_cannot_be_had_is_not_taken_to_be_absent(hub):
     assert is_right(hub.run()) and is_right(hub.run(HF_HUB_OFFLINE="1"))
 
 
-@pytest.mark.parametrize("changes", [{"architectures": ["BertForQuestionAnswering"]}, {"is_decoder": True}])
+@pytest.mark.parametrize("changes", [{"architectures": ["BertForMultipleChoice"]}, {"is_decoder": True}])
 def test_a_refusal_comes_before_the_weights(hub, changes):
     write_model(hub.folder, **changes)
     hub.run().refused("not supported")
