@@ -18,7 +18,7 @@ TEXT = "the acting was good badly , good plot"
 
 def write_head(folder, head, key, labels):
     """A BERT in which a word's own vector outweighs its context, and points at its label."""
-    shapes = {name: shape for name, shape in recorded("bertForSequenceClassification")["shapes"].items()}
+    shapes = recorded("bertForSequenceClassification")["shapes"]
     shapes = {name: shape for name, shape in shapes.items() if name.startswith("bert.")}
     arrays = {name: array / 4 for name, array in arrays_of(shapes).items()}
     arrays |= {name: np.ones_like(array) for name, array in arrays.items() if name.endswith("LayerNorm.weight")}
@@ -98,7 +98,10 @@ def test_spans_reach_every_output(tagger, write, plot):
     write("x.txt", "the was\nthe good\nthe was\nplot was bad\n")
     given = ("--weights", tagger, "--input", "x.txt")
     lines = nexplain("contrib", *given, "--format", "csv").csv
-    assert [(each["row"], each["span_text"], each["text"]) for each in lines[:2]] == [("1", "good", "the"), ("3", "plot", "was")]  # fmt: skip
+    assert [(each["row"], each["span_text"], each["text"]) for each in lines[:2]] == [
+        ("1", "good", "the"),
+        ("3", "plot", "was"),
+    ]
     assert [each["text"] for each in nexplain("predict", *given, "--format", "csv").csv] == ["good", "plot", "bad"]
     assert "[good]" in plot("contrib", *given)[2]
     assert nexplain("contrib", *given, "--output", "r.json").status == 0
