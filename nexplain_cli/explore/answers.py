@@ -25,7 +25,7 @@ class WhatIfAnswer(WhatIf):
 
     def answer(self, request: Any, pulse: Callable[[], None]) -> dict[str, Any]:
         question = self._understood(request)
-        place = SENTENCES.index(choose("target", question.target, SENTENCES))
+        place = SENTENCES.index(choose("target", question.target or "", SENTENCES))
         row = self._editor.edited(self._rows.take(np.array([question.row])), question.assignments)
         asked, last = (question.method, str(question.row), *row.values[0]), self._last
         if last is None or last[0] != asked:
