@@ -20,7 +20,7 @@ from nexplain_cli.render import explorer, shap
 from nexplain_cli.render.images import as_image, has_boxes
 from nexplain_cli.render.lines import FEATURES_SHOWN, MOST_WATERFALLS, first_rows, largest_first, singly
 from nexplain_cli.render.spans import Span, leading_drops, scored_texts
-from nexplain_cli.render.tables.answers import show_answer, show_sources
+from nexplain_cli.render.tables.answers import show_answer
 from nexplain_cli.render.tables.explanation import show_features, show_parts
 from nexplain_cli.render.tables.page import Page
 from nexplain_cli.render.tables.parts import show_map, show_words
@@ -170,8 +170,7 @@ class AnswerViews(TextViews):
     top = 0  # Those that the answer rests on, however many they are.
 
     def show_scores(self, page: Page, row: Attributions, top: int) -> None:
-        show_answer(page, row)
-        show_sources(page, row, top)
+        show_answer(page, row, top)
 
 
 class PixelViews(Views):

@@ -18,10 +18,11 @@ def model_table(model: Mapping[str, Any], screen: Screen) -> bytes:
     )
     if text := model.get("text"):
         page.line(f"Input: text, of up to {text['max_tokens']:,} tokens")
-        page.line(
-            f"Tokenizer: {text['tokenizer']}, with {text['vocabulary']:,} tokens; "
-            f"masks with {text['mask_token']}, pads with {text['pad_token']}"
-        )
+        if "chat" in text:
+            own = f"{'a' if text['chat'] else 'no'} chat template"
+        else:
+            own = f"masks with {text['mask_token']}, pads with {text['pad_token']}"
+        page.line(f"Tokenizer: {text['tokenizer']}, with {text['vocabulary']:,} tokens; {own}")
     elif "image" in model:
         _show_image(page, model["image"])
     else:
