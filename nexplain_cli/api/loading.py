@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 from typing import Any
 
+from nexplain_cli.core.answering import refuse_language_model
 from nexplain_cli.core.model import Model
 from nexplain_cli.errors import InputError, option, quoted
 from nexplain_cli.options.shared import RunOptions
@@ -28,6 +29,7 @@ def read_any_model(given: ModelLike, options: RunOptions) -> Model:
     if options.head is not None:
         model = model.choose_head(options.head)
     if options.task is not None:
+        refuse_language_model(model, option("task"))
         model = model.with_head(declared_task=options.task).checked()
     return with_length_options(model if options.dtype is None else model.in_dtype(options.dtype), options)
 

@@ -16,13 +16,14 @@ INSIDE_WORD = rf"(?<={_LETTER}){_LETTER}|(?<=\S)\p{{M}}"
 MARKS = r"\p{Grapheme_Cluster_Break=Extend}*"
 
 _CLOSER = r"""["'\p{Close_Punctuation}\p{Final_Punctuation}]"""
-_TITLE = r"\b(?:(?i:mrs?|ms|dr|prof|st|mt|jr|sr|vs|cf|fig|e\.g|i\.e)|(?!I)\p{Lu})|^\d+"
+_TITLE = r"\b(?:(?i:mrs?|ms|dr|prof|st|mt|jr|sr|vs|cf|fig|e\.g|i\.e)|(?!I)\p{Lu})|^\d{1,3}"
 SENTENCE_END = rf"""(?mx)
     (?![.!?])\p{{Sentence_Terminal}} (?:\p{{Sentence_Terminal}}|{_CLOSER})*  # Other scripts' stops need no space.
     | (?<![.!?…]) (?!\.(?<=(?:{_TITLE})\.))  # A title, an initial or a list's number goes on.
       [.!?…]++ {_CLOSER}*+ (?=[\s<])
       (?!(?<=\.\p{{L}}\.|\betc\.|\.\.|…|{_CLOSER}) \s+\p{{Ll}})  # So do these, before a small letter.
     | \n (?![ \t]*\p{{Ll}})
+      (?!(?<=.{{60}}[\p{{Ll}},]\r?\n) [ \t]* (?!\d{{1,3}}[.)]\s) [\p{{L}}\p{{N}}])  # A long line was only wrapped.
 """
 
 

@@ -91,6 +91,8 @@ def test_an_accent_that_the_tokenizer_strips_stays_in_its_word(tmp_path):
         ["とても良い。", "「また来る！」", "本当？", "はい"],
         ["यह अच्छी थी। ", "फिर देखूँगा।"],
         ["Pros\n", "1. It is cheap and\nsmall.\n\n", "see example.com for the U.S. price.", "<br />Bye"],
+        ["After two floods and a long petition, the new bridge was opened in\n1932. ", "It was dear."],
+        ["After two floods and a long petition, there was only one choice left\n", "1. Build it."],
     ],
 )
 def test_sentences(bert, sentences):

@@ -202,6 +202,7 @@ def test_the_page_gives_what_its_command_does():
         ("contrib --target 'The bridge'", "is 2 tokens for this model, and --target takes one. Give it as --answer"),
         ("contrib --target zebra", "not in the model's vocabulary"),
         ("contrib --target The --versus The", "are one token"),
+        ("contrib --task classifier", "--task is not for a language model"),
         ("contrib --versus The", "Give --target too"),
         ("contrib --target The --generate 2", "both say what is explained"),
         ("contrib --answer It --generate 2", "both give the answer"),

@@ -8,8 +8,9 @@ from pathlib import Path
 import numpy as np
 
 from nexplain_cli.choices import TASKS
+from nexplain_cli.core.answering import refuse_language_model
 from nexplain_cli.core.model import Model
-from nexplain_cli.errors import InputError, choose, listed, located
+from nexplain_cli.errors import InputError, choose, listed, located, option
 from nexplain_cli.readers.file_kinds import FROM_TORCH, PICKLE, PICKLES, is_published, refusing_other_kinds
 from nexplain_cli.readers.models.preprocessors import size_beside, with_preprocessor_beside
 from nexplain_cli.readers.models.series import with_free_steps
@@ -91,6 +92,7 @@ def read_model(
         with located(path):
             model = model.choose_head(head)
     if task is not None:
+        refuse_language_model(model, option("task"))
         model = model.with_head(declared_task=choose("task", task, TASKS))
     with located(path), np.errstate(over="ignore"):
         return model.checked().in_dtype(dtype or model.dtype.__name__)
