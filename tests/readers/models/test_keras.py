@@ -183,7 +183,7 @@ def virtual(root, other):
         (lambda root, other: root.update({KERNEL: h5py.ExternalLink(other, "kernel")}), "elsewhere"),
         (lambda root, other: root.create_dataset(KERNEL, (10, 12), "f4", external=[(other, 0, 480)]), "elsewhere"),
         (virtual, "elsewhere"),
-        (lambda root, _: root.create_dataset(KERNEL, (10**6, 10**6), "f4", chunks=(8, 8)), "limits"),
+        (lambda root, _: root.create_dataset(KERNEL, (10**6, 10**6), "f4", chunks=(8, 8)), "the limit is"),
         (lambda root, _: root.create_dataset(KERNEL, data=np.full((10, 12), np.nan)), "NaN"),
         (lambda root, _: root.create_dataset(KERNEL, data="text"), "damaged"),
         (lambda root, _: root.create_group(KERNEL), "damaged"),

@@ -331,7 +331,7 @@ def test_refusals(load, expression, message):
         (lambda model: model.graph.input[0].type.tensor_type.shape.dim.add(dim_param="time"), "not fixed"),
         (lambda model: model.graph.input[0].type.tensor_type.shape.dim.add(dim_value=10**12), "a layer holds"),
         (lambda model: model.graph.input[0].type.tensor_type.shape.dim.pop(), "batch axis"),
-        (lambda model: model.graph.initializer[0].dims.append(10**12), "limits"),
+        (lambda model: model.graph.initializer[0].dims.append(10**12), "the limit is"),
         (lambda model: model.graph.initializer[0].dims.append(2), "does not fit"),
     ],
 )
