@@ -43,7 +43,9 @@ def start_check(options: CheckOptions, file: CheckFile, groups: Sequence[str] = 
     """`groups` are columns of the input that are no features, beside those that the rules name."""
     entries = file.entries(options.tolerance)
     groups = [*groups, *(name for entry in entries for name in columns_named(entry))]
-    with open_run(options, every_head=all(entry.check == "predictions" for entry in entries), groups=groups) as run:
+    texts = [entry.section.text("passage") for entry in entries if "passage" in entry.section]
+    every_head = all(entry.check == "predictions" for entry in entries)
+    with open_run(options, every_head=every_head, groups=groups, texts=texts) as run:
         yield Checking(run, options, file, entries)
 
 

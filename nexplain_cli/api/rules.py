@@ -14,11 +14,13 @@ from nexplain_cli.checks import explanation_rules, trial_rules
 from nexplain_cli.checks.drift import Approved, drift
 from nexplain_cli.checks.evidence import Evidence
 from nexplain_cli.checks.explanation_rules import Judge
+from nexplain_cli.checks.grounding import Grounding, grounded
 from nexplain_cli.checks.max_share import max_share
 from nexplain_cli.checks.outcome_rules import MEASURES, Comparison, input_cautions, outcome_gap, same_predictions
 from nexplain_cli.checks.trial_rules import trial_of
 from nexplain_cli.checks.words import swap_words
 from nexplain_cli.core.diagnostics import Diagnostic
+from nexplain_cli.core.head import LANGUAGE_MODEL
 from nexplain_cli.core.model import Model
 from nexplain_cli.core.names import NameIndex, find_name_or_index
 from nexplain_cli.core.results.findings import distinct_cautions
@@ -55,6 +57,8 @@ class Rules:
         self._baselines = cache(lambda given: baseline_reader(run, given, run.model))
 
     def prepare(self, entry: Entry) -> Judge:
+        if entry.check in ON_OUTPUTS and self._run.model.task == LANGUAGE_MODEL:
+            raise InputError("it judges outputs that are numbers, and a language model writes text. Use grounded.")
         make: Callable[[Entry, Section], Judge] = getattr(self, f"_{entry.check}")
         return make(entry, entry.section)
 
@@ -114,6 +118,12 @@ class Rules:
 
     def _outcome_gap(self, entry: Entry, section: Section) -> Judge:
         return outcome_rule(self._run, section)
+
+    def _grounded(self, entry: Entry, section: Section) -> Judge:
+        name, run = section.optional_text("passage"), self._run
+        passage = None if name is None else (name, run.table_options.groups.index(name))
+        limits = section.share("min_support", 0.5), section.number("min_drop", 1), section.share("max_violated", 0)
+        return grounded(run.model, self.rows, Grounding(*limits, passage), run.progress)
 
     def _tolerance(self, entry: Entry) -> float:
         default = self._run.model.default_tolerance if (given := entry.explain["tolerance"]) is None else given

@@ -98,8 +98,9 @@ class Run:
         every_head: bool = False,
         reads_input: bool = True,
         groups: Sequence[str] = (),
+        texts: Sequence[str] = (),
     ) -> None:
-        """`groups` are columns to read as text, beside that of `group_by`."""
+        """`groups` are columns to read as text, beside that of `group_by`. `texts` come with them, as written."""
         refuse_unused_hints(command.given())
         options, files = with_context(RunOptions.of(command))
         self.options = options
@@ -108,7 +109,8 @@ class Run:
         self.progress = _progress(options.progress, stack)
         self.files = [options.config, *files] if options.config else files  # all that the run has read so far
         self.datasets: dict[tuple[str, object], Dataset] = {}  # by the argument that gave each, and its value
-        groups = [name for name in (options.group_by, *groups) if name is not None]
+        groups = [name for name in (options.group_by, *groups, *texts) if name is not None]
+        self._texts = texts
         self.table_options = TableOptions.of(options, groups=tuple(dict.fromkeys(groups)))
         whole = read_any_model(options.weights, options)
         if (name := getattr(command, "command", None)) in NEED_ONE_OUTPUT:
@@ -210,7 +212,8 @@ class Run:
             written = {schema.columns[n]: schema.written(n, value) for n, value in sorted(changes.items())}
             words = [f"{name}={'' if value is None else value}" for name, value in written.items()]
             self._record("set", words if self.model.medium.has_free_columns else list(options.set))
-        groups = [GroupColumn(name, dataset.table, schema, notify) for name in self.table_options.groups]
+        named = self.table_options.groups
+        groups = [GroupColumn(name, dataset.table, schema, notify, name in self._texts) for name in named]
         return Input(dataset, None if options.rows is None else parse_rows(options.rows), changes, groups)
 
     def _similar_row(self) -> Rows | None:

@@ -21,7 +21,11 @@ MISSING = "missing"
 class GroupColumn:
     """A feature groups the rows as the model reads it, and any other column by its text."""
 
-    def __init__(self, name: str, table: Table, schema: Schema, notify: Callable[[str], None]) -> None:
+    def __init__(
+        self, name: str, table: Table, schema: Schema, notify: Callable[[str], None], as_written: bool = False
+    ) -> None:
+        """A column that is read `as_written` only comes along with the rows, and may have any number of values."""
+        self._as_written = as_written
         self._name, self._table, self._schema, self._notify = name, table, schema, notify
         self._names: set[str] = set()
         self._first_spellings: dict[str, str] = {}
@@ -34,14 +38,15 @@ class GroupColumn:
             self._feature = matches[0]
         else:
             known = f"Use one of: {listed(columns.header, 12)}." if columns.header else "Give a table that has it."
-            raise InputError(
-                f"{table.name}: has no column {quoted(name)} to group by.{suggestion(name, columns.header)} {known}"
-            )
+            column = quoted(name) + " to group by" * (not as_written)
+            raise InputError(f"{table.name}: has no column {column}.{suggestion(name, columns.header)} {known}")
 
     def names(self, rows: Rows) -> Array:
         if self._feature is None:
             assert rows.groups is not None
             cells = rows.groups[:, list(self._table.columns.groups).index(self._name)].tolist()
+            if self._as_written:
+                return np.array(cells, object)
             # So that 1 and 1.0, as pandas writes it beside a gap, are one group.
             spelt = {cell: re.sub(r"^(-?[0-9]+)[.,]0$", r"\1", cell) for cell in dict.fromkeys(cells)}
             return np.array(self._noted(list(map(spelt.__getitem__, cells))), object)
