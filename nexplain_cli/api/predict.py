@@ -9,10 +9,11 @@ import numpy as np
 from nexplain_cli.api.loading import ModelLike
 from nexplain_cli.api.run import Run, open_run, takes
 from nexplain_cli.core.diagnostics import Diagnostic, merge_warnings
+from nexplain_cli.core.head import LANGUAGE_MODEL
 from nexplain_cli.core.results.predictions import Predictions
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import warn_caller
-from nexplain_cli.methods.prediction import predictions
+from nexplain_cli.methods.prediction import predictions, written_answers
 from nexplain_cli.options.commands import PredictOptions
 
 
@@ -20,7 +21,8 @@ from nexplain_cli.options.commands import PredictOptions
 def predict(model: ModelLike, data: Any, **options: Any) -> Array:
     """Return the model's outputs, with a row for each row of `data` and a column for each of `model.outputs`.
 
-    Entities, answers and the steps of sequences come as a list of dictionaries for each row.
+    Entities, extracted answers and the steps of sequences come as a list of dictionaries for each row.
+    A language model's one column holds its answers, as text.
     """
     with start_predict(PredictOptions.from_keywords(model=model, data=data, **options)) as predicting:
         blocks = predicting.stream()
@@ -51,7 +53,8 @@ class Predicting:
         def report(more: int) -> None:
             self.run.progress("rows", done + more, expected)
 
-        for block in predictions(self.run.model, self.run.input.blocks(), report):
+        model, rows = self.run.model, self.run.input.blocks()
+        for block in written_answers(model, rows) if model.task == LANGUAGE_MODEL else predictions(model, rows, report):
             self.run.progress("rows", done := done + len(block.rows), expected)
             self.warnings = merge_warnings([*self.warnings, *block.warnings])
             yield block

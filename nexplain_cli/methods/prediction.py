@@ -7,7 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from nexplain_cli.core.answering import answering
 from nexplain_cli.core.diagnostics import merge_warnings
+from nexplain_cli.core.generation import Decoder
 from nexplain_cli.core.head import Head
 from nexplain_cli.core.model import Model, check_finite
 from nexplain_cli.core.results.predictions import Predictions
@@ -38,6 +40,16 @@ def predictions(
         joined |= {name: np.concatenate(each)[order] for name, each in own.items() if each[0] is not None}
         warnings = merge_warnings([warning for part in parts for warning in part.warnings])
         yield parts[0]._replace(rows=rows, warnings=warnings, **joined)
+
+
+def written_answers(model: Model, blocks: Iterable[Rows]) -> Iterator[Predictions]:
+    """Yields a language model's answers, a row at a time. Rows with one context read it only once."""
+    medium, decoder = answering(model), Decoder(model)
+    for rows in blocks:
+        medium.sequences(rows)  # A prompt that is too long is refused before any time goes on those before it.
+        for row in rows.split(1):
+            answer = np.array([[medium.decoded(medium.answer(row, decoder))]], object)
+            yield Predictions(model.task, model.outputs, row, answer, None, kind=model.schema.kind)
 
 
 def _predicted(model: Model, rows: Rows) -> Predictions:

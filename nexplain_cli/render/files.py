@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import orjson
 
-from nexplain_cli.core.results.records import SCHEMA, Document, Frame, Keyed, Record, Records
+from nexplain_cli.core.results.records import SCHEMA, Document, Frame, Keyed, Paragraphs, Record, Records
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import import_extra
 from nexplain_cli.render.text import UNPRINTABLE, csv_cell
@@ -144,7 +144,8 @@ def _csv_cells(part: Array) -> list[bytes]:
     """Returns the text of each line of a column or a matrix."""
     if part.dtype == object:
         values = part.tolist()
-        texts = {None: b""} | {each: csv_cell(each).encode() for each in set(values) if isinstance(each, str)}
+        distinct = (each for each in set(values) if isinstance(each, str))
+        texts = {None: b""} | {each: csv_cell(each, isinstance(each, Paragraphs)).encode() for each in distinct}
         return [texts[each] if each in texts else to_json(each) for each in values]
     data = orjson.dumps(np.ascontiguousarray(part), option=orjson.OPT_SERIALIZE_NUMPY)
     if hasattr(part, "mask"):  # Its gaps hold NaN. Naming np.ma would import it.

@@ -20,15 +20,15 @@ def shortened(text: str, width: int, mark: str = "…") -> str:
     return text if len(text) <= width else text[: width - width // 2 - 1] + mark + text[-(width // 2) :]
 
 
-def csv_cell(text: str) -> str:
+def csv_cell(text: str, keeps_lines: bool = False) -> str:
     if not NEEDS_CARE.search(text):
         return text
-    text = printable(text)
+    text = "\n".join(map(printable, text.split("\n"))) if keeps_lines else printable(text)
     if text.lstrip()[:1] in "=+-@" and not PLAIN_NUMBER.fullmatch(text):
         text = "'" + text
-    # Spreadsheets in many countries split on semicolons, so one must not start a new cell.
-    text = re.sub(r";(?=[\s\"]*[=+\-@])", ";'", text)
-    return '"' + text.replace('"', '""') + '"' if re.search('[",;]', text) else text
+    # Spreadsheets in many countries split on semicolons, and then heed no quotes, so that a line break ends a cell too.
+    text = re.sub(r"([;\n])(?=(?:[^\S\n]|\")*[=+\-@])", r"\1'", text)
+    return '"' + text.replace('"', '""') + '"' if re.search('[",;\n]', text) else text
 
 
 def number(value: float) -> str:

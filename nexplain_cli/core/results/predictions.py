@@ -6,7 +6,16 @@ from typing import NamedTuple
 import numpy as np
 
 from nexplain_cli.core.diagnostics import Diagnostic
-from nexplain_cli.core.results.records import Closing, Document, Frame, Keyed, Record, Records, write_closing
+from nexplain_cli.core.results.records import (
+    Closing,
+    Document,
+    Frame,
+    Keyed,
+    Paragraphs,
+    Record,
+    Records,
+    write_closing,
+)
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.engine.arrays import Array
 
@@ -33,7 +42,7 @@ class Predictions(NamedTuple):
     task: str
     names: tuple[str, ...]
     rows: Rows
-    outputs: Array
+    outputs: Array  # or a language model's answers, as one column of text
     classes: Array | None  # a classifier's predicted class, by name
     warnings: tuple[Diagnostic, ...] = ()
     kind: str = "table"  # of the input
@@ -44,7 +53,13 @@ class Predictions(NamedTuple):
     def document_of(blocks: Iterable["Predictions"], closing: Closing) -> Document:
         return Document(lambda: {"command": "predict"}, "predictions", blocks, lambda: write_closing(*closing()))
 
+    @property
+    def answers(self) -> Array | None:
+        return self.outputs[:, 0] if self.outputs.dtype == object else None
+
     def records(self) -> Iterable[Record]:
+        if self.answers is not None:
+            return iter(Records({"row": self.rows.numbers, "id": self.rows.ids, "answer": self.answers}))
         if self.listed and not self.names:
             return iter(
                 Records({"row": self.rows.numbers, "id": self.rows.ids, self.listed.key: self.listed.records()})
@@ -56,4 +71,7 @@ class Predictions(NamedTuple):
     def frame(self) -> Frame:
         if self.listed and not self.names:
             return self.listed.frame(self.rows)
-        return Frame.of({"row": self.rows.numbers, "id": self.rows.ids}).beside(self.names, self.outputs, "output.")
+        columns = {"row": self.rows.numbers, "id": self.rows.ids}
+        if self.answers is not None:
+            return Frame.of(columns | {"answer": np.fromiter(map(Paragraphs, self.answers), object)})
+        return Frame.of(columns).beside(self.names, self.outputs, "output.")

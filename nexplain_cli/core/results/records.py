@@ -112,6 +112,10 @@ class Records:
         return (dict(zip(self.columns, values, strict=True)) for values in zip(*cells, strict=True))
 
 
+class Paragraphs(str):
+    """Text whose line breaks are part of it, so that a CSV file keeps them."""
+
+
 class Frame(NamedTuple):
     """A flat table."""
 

@@ -5,11 +5,12 @@ from itertools import chain
 
 import numpy as np
 from rich.cells import cell_len
+from rich.text import Text
 
 from nexplain_cli.core.results.predictions import Predictions
 from nexplain_cli.render.lines import largest_first
 from nexplain_cli.render.tables.page import COLUMN_WIDTH, Page, Screen, get_all
-from nexplain_cli.render.text import Digits, number, row_title
+from nexplain_cli.render.text import Digits, number, printable, row_title
 from nexplain_cli.render.views import views_of_predictions
 
 ROWS_SHOWN, IMAGES_SHOWN, CLASSES_SHOWN = 20, 5, 5
@@ -22,8 +23,12 @@ def prediction_table(blocks: Iterable[Predictions], screen: Screen) -> bytes:
         rows += [(block, n) for n in range(min(len(block.outputs), ROWS_SHOWN - len(rows)))]
         count += len(block.outputs)
     page, views, names = Page(screen), views_of_predictions(block), block.names
-    page.heading(f"Predictions: {block.task} model", {})
-    if block.listed:
+    page.heading(f"Predictions: {block.task.removesuffix('-model')} model", {})
+    if block.answers is not None:
+        for row in rows:
+            _show_answer(page, *row)
+        page.left_out(len(rows), count, "rows", get_all())
+    elif block.listed:
         _show_listed(page, rows, count)
     elif views.lists_likeliest and block.probabilities is not None and len(names) > CLASSES_SHOWN:
         for row in rows[:IMAGES_SHOWN]:
@@ -77,6 +82,18 @@ def _show_listed(page: Page, rows: Sequence[tuple[Predictions, int]], count: int
         page.left_out(fit, len(columns), "columns", get_all())
         page.left_out(ROWS_SHOWN, len(lines), key, get_all())
     page.left_out(IMAGES_SHOWN, count, "rows", get_all())
+
+
+def _show_answer(page: Page, block: Predictions, n: int) -> None:
+    """The answer is indented, so that no line of it can pass for one of the page's own."""
+    title = row_title(block.rows.numbers[n], None if block.rows.ids is None else block.rows.ids[n])
+    page.line()
+    page.line(page.start(f"{title}: {block.rows.values[n, 0]}", page.screen.width), "bold")
+    for line in block.outputs[n, 0].split("\n"):
+        for piece in page.wrapped(Text(printable(line)), 2):
+            page.styled(Text("  ") + piece)
+    if not block.outputs[n, 0].strip():
+        page.line("The answer is empty, or only white space.", "dim")
 
 
 def _show_likeliest(page: Page, block: Predictions, n: int) -> None:
