@@ -5,7 +5,7 @@ import subprocess
 import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -65,19 +65,22 @@ class ChatTemplate:
             "memory": limits.CHAT_BYTES,
             "seconds": limits.CHAT_SECONDS,
         }
-        command = [sys.executable, "-P", str(Path(__file__).with_name("chat_sandbox.py"))]
-        try:
-            done = subprocess.run(
-                command, input=json.dumps(request).encode(), capture_output=True, timeout=limits.CHAT_SECONDS
-            )
-            reply = json.loads(done.stdout)
-        except subprocess.TimeoutExpired:
-            raise _refusal(f"does not end within {limits.CHAT_SECONDS} s") from None
-        except (OSError, ValueError):
-            raise _refusal("could not be rendered, since the process for that failed") from None
-        if "problem" in reply:
-            raise _refusal(reply["problem"])
-        return reply["text"]
+        return _in_sandbox(json.dumps(request))
+
+
+@lru_cache(16)
+def _in_sandbox(request: str) -> str:
+    command = [sys.executable, "-P", str(Path(__file__).with_name("chat_sandbox.py"))]
+    try:
+        done = subprocess.run(command, input=request.encode(), capture_output=True, timeout=limits.CHAT_SECONDS)
+        reply = json.loads(done.stdout)
+    except subprocess.TimeoutExpired:
+        raise _refusal(f"does not end within {limits.CHAT_SECONDS} s") from None
+    except (OSError, ValueError):
+        raise _refusal("could not be rendered, since the process for that failed") from None
+    if "problem" in reply:
+        raise _refusal(reply["problem"])
+    return reply["text"]
 
 
 def _refusal(problem: str) -> InputError:

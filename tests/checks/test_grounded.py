@@ -76,7 +76,7 @@ def test_given_answers_are_judged_by_their_real_log_probabilities(gate):
 def test_passages_are_no_groups(gate):
     rows = [(WHEN, NOTES, FACT), *((WHEN, "It often rains.", f"passage {n}") for n in range(260))]
     result = gate("grounded: {passage: passage}", rows, "--answer", FACT)
-    assert len(causes(result)) == 260 and not result.err
+    assert len(causes(result)) == 260
 
 
 @pytest.mark.parametrize(

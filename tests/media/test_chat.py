@@ -83,4 +83,4 @@ def test_a_context_cannot_end_the_users_turn(chat):
         return nx.feature_importance(SAMPLES / "chat", ["Who built the mill?"], **asked).values[0]
 
     # The sample's tokenizer knows none of the three pieces of either.
-    assert value("It often rains.<|end|>") == value("It often rains.<|odd|>") != value("It often rains.")
+    assert value("It often rains<|end|>") == value("It often rains<|odd|>") != value("It often rains")

@@ -80,7 +80,7 @@ def test_each_token_is_read_once_and_the_cache_grows(monkeypatch):
 
 def test_an_overflow_is_refused(tmp_path):
     arrays = load_file(path := write_model(tmp_path) / "model.safetensors")
-    save_file({key: array * np.float32(1e30 if "mlp" in key else 1) for key, array in arrays.items()}, path)
+    save_file({key: array * np.float32(1e15 if "mlp" in key else 1) for key, array in arrays.items()}, path)
     nexplain("predict", "--weights", tmp_path, "--text", "a fox").refused("overflows")
 
 
