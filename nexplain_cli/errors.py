@@ -10,7 +10,13 @@ from contextvars import ContextVar
 from types import ModuleType
 
 # Python names these options otherwise.
-KEYWORDS = {"weights": "model", "input": "data", "checkpoint": "checkpoints", "learning_rate": "learning_rates"}
+KEYWORDS = {
+    "weights": "model",
+    "input": "data",
+    "class": "classes",
+    "checkpoint": "checkpoints",
+    "learning_rate": "learning_rates",
+}
 
 
 class InputError(ValueError):

@@ -17,6 +17,7 @@ from nexplain_cli.core.model import Model
 from nexplain_cli.core.results.report import Report
 from nexplain_cli.core.results.result import Origin, Result
 from nexplain_cli.core.rows import Rows
+from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import InputError, listed, located, option, quoted, warn_caller
 from nexplain_cli.methods.blocks import ending_threads
 from nexplain_cli.methods.cost import Progress, no_progress
@@ -25,6 +26,7 @@ from nexplain_cli.options.schema import Options
 from nexplain_cli.options.shared import InputOptions, RunOptions
 from nexplain_cli.readers.digests import model_sha256
 from nexplain_cli.readers.inputs.adapting import with_input_options
+from nexplain_cli.readers.inputs.partners import embeddings, reader_of
 from nexplain_cli.readers.inputs.series import open_rows
 from nexplain_cli.readers.inputs.sources import source_of
 from nexplain_cli.readers.inputs.texts import with_context
@@ -139,7 +141,7 @@ class Run:
 
     def open(self, given: Any, name: str) -> Dataset:
         """Returns a further table, such as a baseline's. `name` is the argument that gave it."""
-        return self.datasets.get(_key(given, name)) or self._open(given, name, None)[1]
+        return self.datasets.get(_key(given, name)) or self._open(self.model, given, name)[1]
 
     def other_model(self, given: ModelLike, is_checkpoint: bool = False) -> Model:
         options = self.options
@@ -183,11 +185,11 @@ class Run:
         for assumption in assumptions:
             self.notify(f"{given}: {assumption}" if isinstance(given, str | PathLike) else assumption)
 
-    def _open(self, given: Any, name: str, labels: Any) -> tuple[Model, Dataset]:
-        source = source_of(given, self.model, name, labels)
+    def _open(self, model: Model, given: Any, name: str, labels: Any = None) -> tuple[Model, Dataset]:
+        source = source_of(given, model, name, labels)
         if Path("-") in source.files and Path("-") in self.files:
             raise InputError("standard input can hold only one table. Give the other as a file.")
-        model, table = open_rows(source, self.model, self.table_options, self.options)
+        model, table = open_rows(source, model, self.table_options, self.options)
         self._stack.callback(table.close)
         self.files += source.files
         if isinstance(table, ImagePaths):
@@ -200,7 +202,7 @@ class Run:
 
     def _first(self, given: Any, name: str, labels: Any) -> Dataset:
         """Opens the input or the training rows. The first one's header names the features of a model that has none."""
-        model, dataset = self._open(given, name, labels)
+        model, dataset = self._open(self.model, given, name, labels)
         self.model = model.with_names(dataset.table.columns.names) if len(self.datasets) == 1 else model
         return dataset
 
@@ -216,16 +218,20 @@ class Run:
         groups = [GroupColumn(name, dataset.table, schema, notify, name in self._texts) for name in named]
         return Input(dataset, None if options.rows is None else parse_rows(options.rows), changes, groups)
 
-    def _similar_row(self) -> Rows | None:
+    def _similar_row(self) -> Rows | Array | None:
+        """Returns the row or, if the model's partner reads it, its embedding."""
         if (given := self.options.similar_to) is None:
             return None
-        dataset = self.open(given, option("similar_to"))
+        is_own = (reader := reader_of(self.model, given)) is self.model
+        if not is_own and self.options.layer is not None:
+            raise InputError(f"an image and a text meet only at the outputs. Leave out {option('layer')}.", "layer")
+        dataset = self._open(reader, given, option("similar_to"))[1]
         row = next(dataset.table.blocks([range(1)])).take(slice(1))
-        for warning in self.model.medium.warnings(row):
+        for warning in reader.medium.warnings(row):
             self.notify(f"{option('similar_to')}: {warning.message}")
         is_text = isinstance(given, str) and not dataset.source.files
         self._record("similar_to", given if is_text else dataset.source.title)
-        return row
+        return row if is_own else embeddings(reader, row)
 
     def _record(self, setting: str, value: object) -> None:
         self.model = replace(self.model, settings={**self.model.settings, setting: value})

@@ -7,7 +7,7 @@ from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -33,6 +33,13 @@ KEPT_BYTES, NODE_BYTES = 64 << 20, 1000
 TOLERANCES = {8: DEFAULT_TOLERANCE, 4: SINGLE_TOLERANCE, 2: 5e-2}
 
 
+class Partner(NamedTuple):
+    """An encoder of another kind of input into the same space, as each of CLIP's towers is to the other."""
+
+    model: "Model"
+    logit_scale: float  # It turns the cosine between their outputs into a logit.
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Model:
     """A loaded model. `features`, `outputs`, `task`, `assumptions` and `is_black_box` are public."""
@@ -43,6 +50,7 @@ class Model:
     heads: tuple[Head, ...]  # methods explain the first
     representation: str | None = None
     similarity: str | None = None  # how two representations are compared, where its file says so
+    partner: Partner | None = None
     baseline: str | Path | TrainingMean | RowStore | None = None  # the rows are a black box's background
     assumptions: tuple[str, ...] = ()  # what the file did not say, in words
     assumed_activations: bool = False
@@ -192,6 +200,12 @@ class Model:
             assumptions=(*self.assumptions, *[notice] * is_guess),
             settings={**self.settings, "head": head.name} if len(names) > 1 else self.settings,
         )
+
+    def swapped(self) -> "Model":
+        """Returns the partner as the same files' model, in the same precision, with this one as its partner."""
+        assert self.partner is not None
+        other, back = self.partner.model.in_dtype(self.dtype.__name__), self.partner._replace(model=self)
+        return replace(other, partner=back, files=self.files, sha256=self.sha256, assumptions=self.assumptions)
 
     def with_head(self, **changes: Any) -> "Model":
         return replace(self, heads=(replace(self.head, **changes), *self.heads[1:]))

@@ -19,7 +19,7 @@ FIRST_CHARACTERS = 100_000
 TOKENIZER_SUFFIX = ".tokenizer.json"
 
 # What an input of a model of text holds. A count is one number, and the others have one for each token.
-Role = Literal["ids", "mask", "segments", "positions", "count"]
+Role = Literal["ids", "mask", "segments", "positions", "end", "count"]
 
 
 class Tokens(NamedTuple):
@@ -105,6 +105,7 @@ class TokenMedium(TextMedium):
     bucket: int | None = 1  # lengths are rounded up to a multiple of this; None if the model has a single length
     prompt: str = ""  # put before each row's first text; its tokens are no parts
     position_of_pad: int | None = None  # where, as in RoBERTa, the other tokens count on from it
+    end_id: int | None = None  # The role "end" marks the first token of this id, or else of the text's highest.
     has_segments: bool = True  # otherwise both texts of a pair are in segment 0
 
     part_kinds = ("word", "token", "sentence")
@@ -125,6 +126,8 @@ class TokenMedium(TextMedium):
         """Returns one text, padded, as a row of `tokens`."""
         given = {"ids": ids, "mask": self.mask_values[0], "positions": positions}
         given["segments"] = segments if self.has_segments else 0
+        if "end" in self.roles:
+            given["end"] = np.arange(len(ids)) == ids.index(max(ids) if self.end_id is None else self.end_id)
         padding, cells = {"ids": self.pad_id, "mask": self.mask_values[1]}, []
         for role in self.roles:
             if role == "count":

@@ -64,6 +64,9 @@ class ModelOptions(Options):
     black_box: bool | None = declare(
         Group.MODEL, SWITCH, "Whether a live model is run as it is, in place of being converted.", only="keyword"
     )
+    classes: tuple[str, ...] = declare(
+        Group.MEDIA, Each(Kind("TEXT")), "A class, in words, which makes CLIP a classifier of images.", flag="class"
+    )
     config: Path | None = declare(Group.RUN, FILE, "YAML of defaults; flags win.", only="flag")
     notify: Callable[[str], None] | None = declare(
         Group.RUN, kinds.Callback(), "Called with the text of each notice.", only="keyword"
@@ -320,6 +323,7 @@ class RunOptions(TrainOptions, InputOptions):
 
     example: Any = EXAMPLE
     similar_to: Any = SIMILAR_TO
+    layer: str | None = LAYER
     method: Any = declare(Group.METHOD, Kind(), "Of any command. Some methods ask for an image's patches.")
     baseline: Any = BASELINE
     group_by: str | None = GROUP_BY

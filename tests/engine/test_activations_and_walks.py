@@ -17,6 +17,7 @@ DEFINITIONS = {
     "elu": lambda z: z if z > 0 else mpmath.expm1(z),
     "selu": lambda z: mpmath.mpf("1.0507009873554804934193349852946") * (z if z > 0 else SELU_ALPHA * mpmath.expm1(z)),
     "gelu": lambda z: z * mpmath.ncdf(z),
+    "quick_gelu": lambda z: z / (1 + mpmath.exp(-mpmath.mpf("1.702") * z)),
     "gelu_tanh": lambda z: z / 2 * (1 + mpmath.tanh(mpmath.sqrt(2 / mpmath.pi) * (z + mpmath.mpf("0.044715") * z**3))),
     "silu": lambda z: z / (1 + mpmath.exp(-z)),
     "tanh": mpmath.tanh,

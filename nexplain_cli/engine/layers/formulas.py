@@ -67,6 +67,14 @@ def _gelu_tanh_slope(z: Array) -> Array:
     return sigmoid(gate) + z * (_sigmoid_slope(gate) * gate_slope)
 
 
+def _quick_gate(z: Array) -> Array:
+    return 1.702 * np.clip(z, -500, 500)
+
+
+def _silu_slope(z: Array) -> Array:
+    return sigmoid(z) + z * _sigmoid_slope(z)
+
+
 def _softplus(z: Array) -> Array:
     return np.maximum(z, 0) + np.log1p(np.exp(-abs(z)))
 
@@ -91,7 +99,8 @@ ACTIVATIONS = {
         partial(normal.distribution, times_z=True), lambda z: normal.distribution(z) + z * normal.density(z)
     ),
     "gelu_tanh": Formula(lambda z: z * sigmoid(_gelu_tanh_gate(z)[0]), _gelu_tanh_slope),
-    "silu": Formula(lambda z: z * sigmoid(z), lambda z: sigmoid(z) + z * _sigmoid_slope(z)),
+    "quick_gelu": Formula(lambda z: z * sigmoid(_quick_gate(z)), lambda z: _silu_slope(_quick_gate(z))),
+    "silu": Formula(lambda z: z * sigmoid(z), _silu_slope),
     "tanh": Formula(np.tanh, _tanh_slope),
     "sigmoid": Formula(sigmoid, _sigmoid_slope),
     "softplus": Formula(_softplus, sigmoid),

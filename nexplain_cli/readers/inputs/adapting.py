@@ -4,6 +4,7 @@ from nexplain_cli.core.model import Model
 from nexplain_cli.errors import InputError, option
 from nexplain_cli.options.shared import RunOptions
 from nexplain_cli.readers.inputs.images import with_image_options
+from nexplain_cli.readers.inputs.partners import with_partner_options
 from nexplain_cli.readers.inputs.prompts import with_prompt_options
 from nexplain_cli.readers.inputs.series import with_series_options
 from nexplain_cli.readers.inputs.texts import with_text_options
@@ -21,7 +22,7 @@ def with_input_options(model: Model, options: RunOptions) -> Model:
         from nexplain_cli.readers.models.live.black_box.tables import with_index
 
         model = with_index(model, index_of(options.input, is_one_row=True))
-    for adapt in (with_image_options, with_text_options, with_prompt_options):
+    for adapt in (with_partner_options, with_image_options, with_text_options, with_prompt_options):
         model = adapt(model, options)
     if options.set and not model.schema.numeric:
         kind = model.schema.kind

@@ -24,7 +24,7 @@ def with_image_options(model: Model, options: RunOptions) -> Model:
     column, patch, pixels = options.image_column, options.patch, options.pixels
     rows = options.train if options.input is None else options.input
     is_table = model.schema.kind == "table"
-    if is_table and (column is not None or _are_images(rows, bool(model.schema.image)) or (pixels and rows is None)):
+    if is_table and (column is not None or are_images(rows, bool(model.schema.image)) or (pixels and rows is None)):
         with located(rows if _is_path(rows) else option("pixels") if rows is None and pixels else "data"):
             model = with_pixels(model, pixels)
     elif isinstance(model.medium, ImageMedium) and column is None and _are_pixels(rows, model.medium):
@@ -84,7 +84,7 @@ def _is_path(given: Any) -> bool:
     return isinstance(given, str | os.PathLike)
 
 
-def _are_images(rows: Any, fits: bool) -> bool:
+def are_images(rows: Any, fits: bool) -> bool:
     """Returns whether the rows are images. Unless the model `fits` them, a folder or a list of names is not."""
     if _is_path(rows):
         return names_images(Path(rows)) and (fits or os.path.isfile(rows))  # noqa: PTH113
@@ -98,7 +98,7 @@ def _are_images(rows: Any, fits: bool) -> bool:
 
 def _are_pixels(rows: Any, inputs: ImageMedium) -> bool:
     """Returns whether the rows hold pixels. A table of paths has fewer columns than an image has values."""
-    if rows is None or isinstance(rows, Iterator) or _are_images(rows, True):
+    if rows is None or isinstance(rows, Iterator) or are_images(rows, True):
         return False
     count = int(np.prod(inputs.raster[:3]))
     if _is_path(rows):

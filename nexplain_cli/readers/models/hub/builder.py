@@ -124,18 +124,19 @@ class TransformerBuilder(ModuleBuilder):
         is_last = self.reshaped(self.add("logic", [last, self.constant(places)], function="equal"), (length, 1))
         return self.add("multiply", [self.blocks(states), is_last], "last_token.kept")
 
-    def patch_embeddings(self, pixels: Ref, patch: int) -> Ref:
+    def patch_embeddings(self, pixels: Ref) -> Ref:
         """Returns the states of a class token and the patches. Positions for another size are interpolated."""
-        weights, width, key = self.weights, self.family.width, "embeddings.patch_embeddings.projection"
-        kernels = weights.array(f"{key}.weight", width, self.shape_of(pixels)[0], patch, patch)
-        bias = weights.array(f"{key}.bias", width)
+        weights, width, keys, patch = self.weights, self.family.width, self.family.patch_keys, self.family.patch
+        assert patch is not None
+        kernels = weights.array(keys.kernels, width, self.shape_of(pixels)[0], patch, patch)
+        bias, batch = weights.array(keys.bias, width) if keys.bias else None, [1] * keys.are_batched
         maps = self.add("conv", [pixels], "patches", weights=kernels, bias=bias, stride=patch)
         grid, trained_grid = self.shape_of(maps)[1:], tuple(side // patch for side in self.family.image_size)
         lines = self.add("reshape", [maps], "patches.flat", shape=(width, math.prod(grid)))
         tokens = self.add("permute", [lines], "patches.tokens", order=(1, 0))
         tokens = self.add("pad", [tokens], "tokens", padding=[[1, 0], [0, 0]])
-        trained = weights.array("embeddings.position_embeddings", 1, 1 + math.prod(trained_grid), width)[0]
-        first = trained[:1] + weights.array("embeddings.cls_token", 1, 1, width)[0]
+        trained = widened(weights.array(keys.positions, *batch, 1 + math.prod(trained_grid), width)).reshape(-1, width)
+        first = trained[:1] + weights.array(keys.class_token, *batch, *batch, width).ravel()
         positions = trained[1:].reshape(*trained_grid, width)
         stretched = resize(positions.shape, shape=(*grid, width), method="cubic").linear(positions[None])
         return self.add("rescale", [tokens], "embeddings", offset=np.concatenate([first, stretched.reshape(-1, width)]))

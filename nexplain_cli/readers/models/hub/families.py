@@ -18,7 +18,7 @@ from nexplain_cli.readers.models.hub.reach import (
 
 # From transformers' names to the engine's.
 ACTIVATIONS: Mapping[str, str] = {
-    **{name: name for name in ("gelu", "relu", "relu6", "silu", "mish", "tanh", "sigmoid")},
+    **{name: name for name in ("gelu", "quick_gelu", "relu", "relu6", "silu", "mish", "tanh", "sigmoid")},
     **dict.fromkeys(("gelu_new", "gelu_fast", "gelu_accurate", "gelu_pytorch_tanh", "gelu_python_tanh"), "gelu_tanh"),
     "gelu_python": "gelu",
     "swish": "silu",
@@ -58,6 +58,16 @@ class OuterKeys(NamedTuple):
     last_norm: str | None = None
     head: str | None = None  # a dense layer and a norm, which every head reads through
     spare: tuple[str, ...] = ()  # modules that no output depends on
+
+
+class PatchKeys(NamedTuple):
+    """Says where a family of images keeps the arrays that make its tokens."""
+
+    kernels: str = "embeddings.patch_embeddings.projection.weight"
+    bias: str | None = "embeddings.patch_embeddings.projection.bias"
+    class_token: str = "embeddings.cls_token"
+    positions: str = "embeddings.position_embeddings"
+    are_batched: bool = True  # whether the last two have the three axes of a batch of states
 
 
 @dataclass(frozen=True)
@@ -101,6 +111,7 @@ class Family:
     tied: bool = False  # whether the word embeddings are the unembedding too
     # These are for images.
     patch: int | None = None
+    patch_keys: PatchKeys = field(default_factory=PatchKeys)
     image_size: tuple[int, int] = (224, 224)
     takes_any_size: bool = False  # by interpolating its positions
     classifies_mean: bool = False  # the classifier reads the mean of the patches beside the class token

@@ -45,12 +45,11 @@ def image_model(builder: ModuleBuilder, vector: Ref, labels: Labels | None, last
 
 
 def read_vision_transformer(family: Family, published: Published) -> Model:
-    assert family.patch is not None
     config, preparation, weights = published.config, published_preparation(published), published.weights(family.prefix)
     if not family.takes_any_size and preparation.size not in (None, family.image_size):
         raise config.error("image_size", f"its processor makes images of {list(preparation.size or ())}")
     builder, labels = TransformerBuilder(weights, family), published_labels(published, weights, family.classifier)
-    states = builder.patch_embeddings(add_pixels(builder, preparation, config.count("num_channels", 3)), family.patch)
+    states = builder.patch_embeddings(add_pixels(builder, preparation, config.count("num_channels", 3)))
     if labels and family.classifies_mean:
         states = builder.norm(builder.blocks(states), "layernorm", "norm")
         patches = builder.add("slice", [states], "patch_states", start=1, axis=0)

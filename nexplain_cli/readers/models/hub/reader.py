@@ -7,6 +7,7 @@ from pathlib import Path
 from nexplain_cli.core.model import Model
 from nexplain_cli.errors import InputError, listed, located
 from nexplain_cli.readers.models.hub.adapters import with_base
+from nexplain_cli.readers.models.hub.clip import read_clip
 from nexplain_cli.readers.models.hub.config import UNSUPPORTED, Config
 from nexplain_cli.readers.models.hub.families import FAMILIES, Family
 from nexplain_cli.readers.models.hub.images import read_vision_transformer
@@ -20,9 +21,9 @@ from nexplain_cli.readers.models.hub.weights import has_weights
 from nexplain_cli.readers.models.preprocessors import PREPROCESSOR, size_beside
 from nexplain_cli.readers.models.weights.bare import Hints
 
-RESNETS = {"resnet": read_resnet, "timm_wrapper": read_timm}
-MODEL_TYPES: dict[str, Family | Callable[[Published], Model]] = {**FAMILIES, **RESNETS}
-OF_IMAGES = {*RESNETS, *(name for name, family in FAMILIES.items() if family.patch)}
+OWN_READERS = {"resnet": read_resnet, "timm_wrapper": read_timm, "clip": read_clip}  # All are of images.
+MODEL_TYPES: dict[str, Family | Callable[[Published], Model]] = {**FAMILIES, **OWN_READERS}
+OF_IMAGES = {*OWN_READERS, *(name for name, family in FAMILIES.items() if family.patch)}
 DECODERS = {name for name, family in FAMILIES.items() if family.causal}
 
 
