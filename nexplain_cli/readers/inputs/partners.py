@@ -21,6 +21,8 @@ def with_partner_options(model: Model, options: RunOptions) -> Model:
     """Returns the encoder that reads the run's rows, or the classifier that its classes make."""
     rows = options.train if options.input is None else options.input
     reader = reader_of(model, rows, bool(options.text or options.text_column))
+    if model.partner and len(options.text_column) > 1:
+        raise InputError(f"this model reads one text, and no pair. Give what to compare as {option('similar_to')}.")
     if not options.classes or options.classes == model.outputs:
         return reader
     if model.partner is None:

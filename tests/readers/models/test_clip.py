@@ -90,7 +90,7 @@ def test_refusals(folder, photo, tmp_path):
         (("--similar-to", "gone.png"), "gone.png"),
     ):
         nexplain(*clip, "--input", photo, *options).refused(words)
-    nexplain("convert", "--weights", folder, "--text-column", "a", "--output", tmp_path / "m.yaml").refused("folder")
+    nexplain("convert", "--weights", folder, "--text-column", "a", "--output", tmp_path / "m.yaml").refused("published")
     for changes, words in (
         ({"architectures": ["CLIPForImageClassification"]}, "both of its towers"),
         ({"text_config": TEXT | {"eos_token_id": 7}}, "eos_token_id"),
