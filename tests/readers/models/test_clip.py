@@ -96,3 +96,25 @@ def test_refusals(folder, photo, tmp_path):
         ({"text_config": TEXT | {"eos_token_id": 7}}, "eos_token_id"),
     ):
         nexplain("inspect", "--weights", write_model(folder, **changes)).refused(words)
+
+
+@pytest.mark.frameworks
+def test_a_live_model_or_its_pipeline(folder, photo):
+    import transformers
+
+    model, tokenizer = (
+        transformers.CLIPModel.from_pretrained(folder),
+        transformers.AutoTokenizer.from_pretrained(folder),
+    )
+    images, expected = transformers.AutoImageProcessor.from_pretrained(folder, backend="pil"), recorded("new")
+    pipeline = transformers.pipeline(
+        "zero-shot-image-classification", model, tokenizer=tokenizer, image_processor=images
+    )
+    for live in ((model, transformers.CLIPProcessor(images, tokenizer)), pipeline):
+        np.testing.assert_allclose(
+            nx.predict(live, [picture()], classes=CLASSES)[0], expected["logits"][0][:4], atol=2e-4
+        )
+        result = nx.explain(nx.load_model(live), "a cat", similar_to=photo)
+        assert result.values[0] == pytest.approx(expected["cosines"][0], abs=2e-5)
+    with pytest.raises(nx.InputError, match="tokenizer"):
+        nx.load_model((model, images))

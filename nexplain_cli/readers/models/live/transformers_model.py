@@ -81,6 +81,10 @@ def _converted(live: Any, preparer: Any, options: dict[str, Any], example: Examp
         if model.task == LANGUAGE_MODEL:
             _compare_logits(model, live, preparer)
             return replace(model, assumptions=model.medium.decoding.notices, folder=KeptFolder(folder))  # type: ignore[attr-defined]
+        if model.partner:
+            with torch.no_grad():
+                _compare_towers(model, live, preparer, example)
+            return replace(model, assumptions=())
         is_text, run = model.schema.kind == "text", live.base_model if model.task == "encoder" else live
         for values, batches in _texts(model, preparer, example, options) if is_text else [_images(model, preparer)]:
             try:
@@ -102,6 +106,16 @@ def _compare_logits(model: Model, live: Any, tokenizer: Any) -> None:
     require_close(ours, NextLogits(live)(ids, len(ids)), 4)
 
 
+def _compare_towers(model: Model, live: Any, processor: Any, example: Example) -> None:
+    """Raises unless both of CLIP's embeddings are the live model's."""
+    values, batches = _images(model, processor.image_processor)
+    found = [as_array(live.visual_projection(live.vision_model(**batch).pooler_output)) for batch in batches]
+    require_agreement(model, values, [np.vstack(found)], 4)
+    values, batches = next(_texts(texts := model.swapped(), processor.tokenizer, example, {}))
+    found = [as_array(live.text_projection(live.text_model(batch.input_ids).pooler_output)) for batch in batches]
+    require_agreement(texts, values, [np.vstack(found)], 4)
+
+
 def _describe(tokenizer: Any, options: dict[str, Any], path: Path) -> None:
     """Saves what save_pretrained leaves out, and that tokenizer.json is to be taken as it is."""
     settings = {key: getattr(tokenizer, key) for key in ("model_input_names", "truncation_side")}
@@ -116,6 +130,10 @@ def _pair(given: Any) -> tuple[Any, Any]:
     else:
         live = given if hasattr(given, "parameters") else getattr(given, "model", None)
         preparer = getattr(given, "tokenizer", None) or getattr(given, "image_processor", None)
+        if type(given).__name__ == "ZeroShotImageClassificationPipeline" and given.model.config.model_type == "clip":
+            from transformers import CLIPProcessor
+
+            preparer = CLIPProcessor(given.image_processor, given.tokenizer)
     if not hasattr(live, "parameters") or not hasattr(preparer, "save_pretrained"):
         raise UsageError("give the model with its tokenizer or image processor, as (model, tokenizer) or a pipeline.")
     return live, preparer
