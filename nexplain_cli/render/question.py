@@ -159,8 +159,9 @@ def how(metadata: Metadata) -> str:
     settings = metadata.settings
     text = f"Method: {'contributions' if metadata.command == 'contrib' else metadata.method}"
     text += f", for the units of layer {settings['at']}" if "at" in settings and not metadata.has_parts else ""
-    text += f", holding {quoted(held)}" if (held := settings.get("hold", "none")) != "none" else ""
-    text += ", scoring each span's context, since its own words stay" * _has_spans(metadata)
+    if not metadata.by_head:
+        text += f", holding {quoted(held)}" if (held := settings.get("hold", "none")) != "none" else ""
+        text += ", scoring each span's context, since its own words stay" * _has_spans(metadata)
     text += ", with the biases absorbed" * (settings.get("bias") == "absorb")
     return text + ", from the model's outputs alone" * ("black_box" in settings)
 

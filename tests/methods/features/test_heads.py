@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from helpers import nexplain, sample
 from hub_image_models import picture, write_model
+from tokenizers import Tokenizer, models
 
 import nexplain_cli as nx
 from nexplain_cli.engine.builder import GraphBuilder
@@ -77,3 +78,57 @@ def test_refusals(vit, tmp_path):
 def test_a_layer_named_heads_is_still_a_layer(write):
     model = write("m.yaml", "layers: [{name: heads, weights: [[1, 2]]}, {weights: [[1], [1]]}]")
     assert nx.contrib(model, [[1.0]], at="heads").scores.tolist() == [[1, 2]]
+
+
+@pytest.mark.frameworks
+@pytest.mark.parametrize(
+    ("family", "head"),
+    [
+        *((family, "CausalLM") for family in ("gpt2", "llama", "mistral", "qwen2", "qwen3")),
+        ("qwen2", "SequenceClassification"),
+    ],
+)
+def test_decoders_against_what_their_modules_write(tmp_path, family, head):
+    import torch
+    import transformers
+
+    torch.manual_seed(0)
+    sizes = hub_models.BERT | {"num_attention_heads": 4, "hidden_size": 16, "vocab_size": len(hub_models.WORDS)}
+    sizes |= {} if family == "gpt2" else {"num_key_value_heads": 2, "head_dim": 6}
+    config = transformers.AutoConfig.for_model(family, bos_token_id=0, eos_token_id=2, pad_token_id=1, **sizes)
+    model = getattr(transformers, f"AutoModelFor{head}").from_config(config).eval().requires_grad_(False)
+    for array in model.parameters():
+        array += 0.3 * torch.randn_like(array)
+    model.save_pretrained(tmp_path)
+    tokenizer = Tokenizer(models.BPE({letter: n for n, letter in enumerate("[]|abcdefghijk")}, []))
+    tokenizer.save(str(tmp_path / "tokenizer.json"))
+
+    body, seen, is_gpt2 = model.base_model, {}, family == "gpt2"
+    blocks, norm = (body.h, body.ln_f) if is_gpt2 else (body.layers, body.norm)
+    outputs = [block.attn.c_proj if is_gpt2 else block.self_attn.o_proj for block in blocks]
+    for module in (*outputs, *(block.mlp for block in blocks), blocks[0], norm):
+        module.register_forward_hook(lambda module, given, made: seen.update({module: (given[0][0, -1], made[0][-1])}))
+    model(torch.tensor([tokenizer.encode("abcfed").ids]))
+    rows = model.lm_head.weight[[1, 2]] if head == "CausalLM" else model.score.weight.flip(0)
+    last, direction = seen[norm][0], (rows[0] - rows[1]) * norm.weight
+    direction = (
+        (direction - direction.mean()) / last.std(correction=0) if is_gpt2 else direction / last.square().mean().sqrt()
+    )
+    expected = [seen[blocks[0]][0] @ direction]
+    for block, output in zip(blocks, outputs, strict=True):
+        bias = block.attn.c_attn.bias[32:] if is_gpt2 else block.self_attn.v_proj.bias
+        bias = (
+            0
+            if bias is None
+            else bias.view(-1, 1, len(seen[output][0]) // 4).expand(-1, 1 if is_gpt2 else 2, -1).ravel()
+        )
+        terms = (seen[output][0] - bias) * (output.weight @ direction if is_gpt2 else direction @ output.weight)
+        expected += [*terms.view(4, -1).sum(1), seen[block.mlp][1] @ direction]
+
+    words = {"target": "]", "versus": "|"} if head == "CausalLM" else {}
+    result = nx.contrib(tmp_path, "abcfed", at="heads", **words)
+    np.testing.assert_allclose(result.scores[0], expected, atol=1e-4)
+    assert result.passed.all() and (result.bases[0] == 0) == (family not in ("gpt2", "qwen2"))
+    if head == "CausalLM":
+        by_head, by_word = (nx.contrib(tmp_path, "abcfed", answer="bad", **each) for each in ({"at": "heads"}, {}))
+        assert by_head.passed.all() and by_head.values == pytest.approx(by_word.values)
