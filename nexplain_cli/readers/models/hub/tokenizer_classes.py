@@ -7,6 +7,7 @@ from nexplain_cli.readers.models.hub.config import Config
 
 ROLES = ("bos_token", "eos_token", "unk_token", "sep_token", "pad_token", "cls_token", "mask_token")
 END_OF_TEXT = "<|endoftext|>"
+CLIP_WORDS = r"<\|startoftext\|>|<\|endoftext\|>|'s|'t|'re|'ve|'m|'ll|'d|\p{L}+|\p{N}|[^\s\p{L}\p{N}]+"
 QWEN_PIECES = (
     r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
 )
@@ -26,6 +27,7 @@ class TokenizerClass(NamedTuple):
     ends: tuple[str, str] | None = ("sep_token", "cls_token")  # or None where tokenizer.json says what goes around
     parts_pairs_twice: bool = True  # two separators stand between a pair's texts
     mask_takes_space: bool = False
+    word_end: str | None = None  # It marks a word's last token, where spaces are dropped.
     spells_bytes: bool = False  # an unknown character becomes the tokens of its bytes
     finds_unknown: bool = False  # among a Unigram model's pieces, whichever tokenizer.json names
 
@@ -47,6 +49,12 @@ def _qwen_steps(library: Any, config: Config, table: Any) -> Steps:
     pieces = library.pre_tokenizers.Split(library.Regex(QWEN_PIECES), "isolated")
     spelt = library.pre_tokenizers.ByteLevel(add_prefix_space=config.get("add_prefix_space", False), use_regex=False)
     return Steps([library.normalizers.NFC()], [pieces, spelt])
+
+
+def _clip_steps(library: Any, config: Config, table: Any) -> Steps:
+    normalizers, splitters = library.normalizers, library.pre_tokenizers
+    words = splitters.Split(library.Regex(CLIP_WORDS), "removed", invert=True)
+    return Steps([normalizers.NFC(), normalizers.Lowercase()], [words, splitters.ByteLevel(add_prefix_space=False)])
 
 
 def _llama_steps(library: Any, config: Config, table: Any) -> Steps:
@@ -95,6 +103,13 @@ CLASSES = {
     "DebertaV2Tokenizer": BERT._replace(
         model="Unigram", steps=_deberta_steps, tokens=("[CLS]", "[SEP]", *BERT.tokens[2:])
     ),
+    "CLIPTokenizer": TokenizerClass(
+        "BPE",
+        _clip_steps,
+        ("<|startoftext|>", END_OF_TEXT, END_OF_TEXT, None, END_OF_TEXT),
+        ends=("eos_token", "bos_token"),
+        word_end="</w>",
+    ),
     "GPT2Tokenizer": TokenizerClass("BPE", _gpt2_steps, (END_OF_TEXT,) * 3, ends=None),
     "LlamaTokenizer": TokenizerClass("BPE", _llama_steps, ROBERTA.tokens[:3], ends=None, spells_bytes=True),
     "Qwen2Tokenizer": TokenizerClass(
@@ -111,6 +126,7 @@ USUAL_CLASSES = {
     "xlm-roberta": "XLMRobertaTokenizer",
     "camembert": "CamembertTokenizer",
     "deberta-v2": "DebertaV2Tokenizer",
+    "clip": "CLIPTokenizer",
     "gpt2": "GPT2Tokenizer",
     "llama": "TokenizersBackend",
     "qwen3": "Qwen2Tokenizer",

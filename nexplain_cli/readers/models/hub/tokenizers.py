@@ -148,7 +148,8 @@ def _with_steps(library: Any, model: Any, kind: TokenizerClass, config: Config, 
         tokenizer.normalizer = _in_turn(normalizers, steps.normalizers)
     tokenizer.pre_tokenizer = _in_turn(library.pre_tokenizers, steps.splitters)
     if kind.model == "BPE":
-        model.dropout = model.unk_token = model.continuing_subword_prefix = model.end_of_word_suffix = None
+        model.dropout = model.unk_token = model.continuing_subword_prefix = None
+        model.end_of_word_suffix = kind.word_end
         model.byte_fallback, model.ignore_merges = kind.spells_bytes, False
     if not kind.ends:
         tokenizer.decoder = saved.decoder if kind.spells_bytes else library.decoders.ByteLevel()
@@ -212,7 +213,7 @@ def _finish(library: Any, tokenizer: Any, kind: TokenizerClass, special: dict[st
             raise InputError(f"its vocabulary lacks its {quoted(role)}. Save or download the tokenizer again.")
         return special[role].content, number
 
-    if kind.model == "WordPiece":
+    if kind.model == "WordPiece" or kind.word_end:
         tokenizer.model.unk_token = token("unk_token")[0]
     elif kind.finds_unknown:
         pieces = json.loads(tokenizer.to_str())["model"]["vocab"]
