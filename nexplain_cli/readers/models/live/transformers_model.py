@@ -83,7 +83,7 @@ def _converted(live: Any, preparer: Any, options: dict[str, Any], example: Examp
             return replace(model, assumptions=model.medium.decoding.notices, folder=KeptFolder(folder))  # type: ignore[attr-defined]
         if model.partner:
             with torch.no_grad():
-                _compare_towers(model, live, preparer, example)
+                _compare_towers(model, live, preparer)
             return replace(model, assumptions=())
         is_text, run = model.schema.kind == "text", live.base_model if model.task == "encoder" else live
         for values, batches in _texts(model, preparer, example, options) if is_text else [_images(model, preparer)]:
@@ -106,12 +106,12 @@ def _compare_logits(model: Model, live: Any, tokenizer: Any) -> None:
     require_close(ours, NextLogits(live)(ids, len(ids)), 4)
 
 
-def _compare_towers(model: Model, live: Any, processor: Any, example: Example) -> None:
+def _compare_towers(model: Model, live: Any, processor: Any) -> None:
     """Raises unless both of CLIP's embeddings are the live model's."""
     values, batches = _images(model, processor.image_processor)
     found = [as_array(live.visual_projection(live.vision_model(**batch).pooler_output)) for batch in batches]
     require_agreement(model, values, [np.vstack(found)], 4)
-    values, batches = next(_texts(texts := model.swapped(), processor.tokenizer, example, {}))
+    values, batches = next(_texts(texts := model.swapped(), processor.tokenizer, Example(), {}))
     found = [as_array(live.text_projection(live.text_model(batch.input_ids).pooler_output)) for batch in batches]
     require_agreement(texts, values, [np.vstack(found)], 4)
 
