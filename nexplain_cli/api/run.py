@@ -26,7 +26,7 @@ from nexplain_cli.options.schema import Options
 from nexplain_cli.options.shared import InputOptions, RunOptions
 from nexplain_cli.readers.digests import model_sha256
 from nexplain_cli.readers.inputs.adapting import with_input_options
-from nexplain_cli.readers.inputs.partners import embeddings, reader_of
+from nexplain_cli.readers.inputs.partners import embeddings, reader_of_one
 from nexplain_cli.readers.inputs.series import open_rows
 from nexplain_cli.readers.inputs.sources import source_of
 from nexplain_cli.readers.inputs.texts import with_context
@@ -222,7 +222,7 @@ class Run:
         """Returns the row or, if the model's partner reads it, its embedding."""
         if (given := self.options.similar_to) is None:
             return None
-        is_own = (reader := reader_of(self.model, given)) is self.model
+        is_own = (reader := reader_of_one(self.model, given)) is self.model
         if not is_own and self.options.layer is not None:
             raise InputError(f"an image and a text meet only at the outputs. Leave out {option('layer')}.", "layer")
         dataset = self._open(reader, given, option("similar_to"))[1]

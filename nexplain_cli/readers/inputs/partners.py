@@ -1,5 +1,6 @@
 """A model of both images and texts, such as CLIP: which of the two it reads, and classes that are given as texts."""
 
+import os
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -20,7 +21,7 @@ from nexplain_cli.readers.tables.images import names_images
 def with_partner_options(model: Model, options: RunOptions) -> Model:
     """Returns the encoder that reads the run's rows, or the classifier that its classes make."""
     rows = options.train if options.input is None else options.input
-    reader = reader_of(model, rows, bool(options.text or options.text_column))
+    reader = _reader_of(model, rows, bool(options.text or options.text_column))
     if model.partner and len(options.text_column) > 1:
         raise InputError(f"this model reads one text, and no pair. Give what to compare as {option('similar_to')}.")
     if not options.classes or options.classes == model.outputs:
@@ -41,7 +42,12 @@ def with_partner_options(model: Model, options: RunOptions) -> Model:
         return _classifier(reader, options.classes)
 
 
-def reader_of(model: Model, rows: Any, are_texts: bool = False) -> Model:
+def reader_of_one(model: Model, row: Any) -> Model:
+    """Returns the model or its partner, whichever reads this row. A word stays a text though a folder has its name."""
+    return _reader_of(model, row, isinstance(row, str) and os.path.isdir(row))  # noqa: PTH112
+
+
+def _reader_of(model: Model, rows: Any, are_texts: bool) -> Model:
     """Returns the model, or its partner if the rows are plainly of the partner's kind."""
     if model.partner is None:
         return model
@@ -58,7 +64,7 @@ def _are_texts(rows: Any) -> bool:
 
 def embeddings(model: Model, rows: Rows) -> Array:
     """Returns an encoder's outputs, as (rows, units)."""
-    found = np.empty((len(rows), model.network.output_size), model.dtype)
+    found: Array = np.empty((len(rows), model.network.output_size), model.dtype)
     for places, sized in model.by_size(rows):
         found[places] = sized.run(sized.network, rows.take(places), keep=()).output
     return found

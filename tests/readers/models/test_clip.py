@@ -46,13 +46,15 @@ def test_classes_make_a_classifier_that_can_be_kept(folder, photo, tmp_path):
 
 
 @pytest.mark.parametrize("explain", [nx.explain, nx.contrib])
-def test_an_image_and_a_text_are_compared_from_either_side(folder, photo, explain):
+def test_an_image_and_a_text_are_compared_from_either_side(folder, photo, explain, monkeypatch):
     cosine, model = recorded("new")["cosines"][0], nx.load_model(folder)
-    of_image, of_text = explain(model, photo, similar_to="a cat"), explain(model, "a cat", similar_to=picture())
+    monkeypatch.chdir(photo.parent)
+    (photo.parent / "a cat").mkdir()
+    of_image, of_text = explain(model, photo, similar_to="a cat"), explain(model, "A cat", similar_to=picture())
     assert (of_image.scored, of_text.scored, of_text.names()) == ("patch", "word", ["a", "cat"])
     for result in (of_image, of_text):
         assert result.passed.all() and result.values[0] == pytest.approx(cosine, abs=2e-5) and result.scores.all()
-    for row in (photo, "a cat"):
+    for row in (photo, "a dog"):
         assert explain(model, row, similar_to=row).values[0] == pytest.approx(1, abs=1e-5)
 
 

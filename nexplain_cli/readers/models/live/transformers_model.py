@@ -133,7 +133,7 @@ def _pair(given: Any) -> tuple[Any, Any]:
         if type(given).__name__ == "ZeroShotImageClassificationPipeline" and given.model.config.model_type == "clip":
             from transformers import CLIPProcessor
 
-            preparer = CLIPProcessor(given.image_processor, given.tokenizer)
+            preparer = CLIPProcessor(given.image_processor, given.tokenizer)  # type: ignore[no-untyped-call]
     if not hasattr(live, "parameters") or not hasattr(preparer, "save_pretrained"):
         raise UsageError("give the model with its tokenizer or image processor, as (model, tokenizer) or a pipeline.")
     return live, preparer
