@@ -14,8 +14,8 @@ from nexplain_cli.readers.models.hub.images import add_pixels, image_model, publ
 from nexplain_cli.readers.models.hub.published import Published
 from nexplain_cli.readers.models.hub.sentences import Sentences
 from nexplain_cli.readers.models.hub.text import SHOWN_LENGTH
-from nexplain_cli.readers.models.hub.tokenizers import published_tokenizer
-from nexplain_cli.readers.models.hub.weights import MISFIT, Weights
+from nexplain_cli.readers.models.hub.tokenizers import fitting_tokenizer
+from nexplain_cli.readers.models.hub.weights import Weights
 from nexplain_cli.readers.models.images import with_images
 from nexplain_cli.readers.models.imported import imported_model
 from nexplain_cli.readers.models.tokenizer import with_tokenizer
@@ -80,9 +80,7 @@ def read_clip(published: Published) -> Model:
     preparation = published_preparation(published)
     if preparation.size != of_images.image_size:
         raise vision.error("image_size", f"its processor makes images of {list(preparation.size or ())}")
-    tokenizer = published_tokenizer(published, Sentences(), of_texts.vocabulary)
-    if (tokens := tokenizer.backend.get_vocab_size()) > of_texts.vocabulary:
-        raise InputError(f"its tokenizer has {tokens:,} tokens, and its embedding {of_texts.vocabulary:,}. {MISFIT}")
+    tokenizer = fitting_tokenizer(published, Sentences(), of_texts.vocabulary)
     if (end_id := text.get("eos_token_id", END_ID)) not in (OLD_END_ID, *tokenizer.backend.encode("").ids[-1:]):
         raise text.error("eos_token_id", "its tokenizer ends a text with another, so all texts would be alike")
     weights, units = published.weights(of_texts.prefix), published.config.count("projection_dim", 512)

@@ -8,7 +8,6 @@ from nexplain_cli.core.model import Model
 from nexplain_cli.core.schema import Schema
 from nexplain_cli.engine.layers.dense import dense
 from nexplain_cli.engine.parameter import Parameter
-from nexplain_cli.errors import InputError
 from nexplain_cli.media.prompt import PromptMedium
 from nexplain_cli.readers.models.hub.builder import TransformerBuilder, unembedding
 from nexplain_cli.readers.models.hub.families import Family
@@ -16,8 +15,8 @@ from nexplain_cli.readers.models.hub.generation import read_chat_template, read_
 from nexplain_cli.readers.models.hub.published import Published
 from nexplain_cli.readers.models.hub.sentences import read_sentences
 from nexplain_cli.readers.models.hub.text import SHOWN_LENGTH
-from nexplain_cli.readers.models.hub.tokenizers import published_tokenizer
-from nexplain_cli.readers.models.hub.weights import MISFIT, Weights
+from nexplain_cli.readers.models.hub.tokenizers import fitting_tokenizer
+from nexplain_cli.readers.models.hub.weights import Weights
 from nexplain_cli.readers.models.imported import imported_model
 
 LANGUAGE_HEADS = ("ForCausalLM", "LMHeadModel")
@@ -30,9 +29,7 @@ def language_head(published: Published) -> str | None:
 
 
 def read_language_model(family: Family, published: Published) -> Model:
-    tokenizer = published_tokenizer(published, read_sentences(published.repository), family.vocabulary)
-    if (tokens := tokenizer.backend.get_vocab_size()) > family.vocabulary:
-        raise InputError(f"its tokenizer has {tokens:,} tokens, and its embedding {family.vocabulary:,}. {MISFIT}")
+    tokenizer = fitting_tokenizer(published, read_sentences(published.repository), family.vocabulary)
     tokenizer.backend.no_truncation()
     tokenizer.backend.no_padding()
     decoding, template = read_decoding(published), read_chat_template(published)

@@ -4,13 +4,12 @@ from dataclasses import replace
 from functools import partial
 
 from nexplain_cli.core.model import Model
-from nexplain_cli.errors import InputError
 from nexplain_cli.readers.models.hub.builder import TransformerBuilder
 from nexplain_cli.readers.models.hub.families import Family
 from nexplain_cli.readers.models.hub.published import TOKEN_HEADS, Labels, Published
 from nexplain_cli.readers.models.hub.sentences import Sentences, read_sentences
-from nexplain_cli.readers.models.hub.tokenizers import published_tokenizer
-from nexplain_cli.readers.models.hub.weights import MISFIT, Weights
+from nexplain_cli.readers.models.hub.tokenizers import fitting_tokenizer
+from nexplain_cli.readers.models.hub.weights import Weights
 from nexplain_cli.readers.models.imported import imported_model
 from nexplain_cli.readers.models.tokenizer import with_tokenizer
 
@@ -20,9 +19,7 @@ TOKEN_LAYERS = ("classifier", "qa_outputs", "score")  # The last layer of a head
 
 def read_text_model(family: Family, published: Published) -> Model:
     sentences = read_sentences(published.repository)
-    tokenizer = published_tokenizer(published, sentences, family.vocabulary)
-    if (tokens := tokenizer.backend.get_vocab_size()) > family.vocabulary:
-        raise InputError(f"its tokenizer has {tokens:,} tokens, and its embedding {family.vocabulary:,}. {MISFIT}")
+    tokenizer = fitting_tokenizer(published, sentences, family.vocabulary)
     by_token = published.token_head is not None and not sentences.pools
     # A decoder that answers questions may keep its blocks under an older name.
     weights, last = published.weights(family.prefix, *["transformer"] * by_token), family.classifier

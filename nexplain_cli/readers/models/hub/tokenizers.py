@@ -22,6 +22,7 @@ from nexplain_cli.readers.models.hub.tokenizer_classes import (
     TokenizerClass,
     class_name,
 )
+from nexplain_cli.readers.models.hub.weights import MISFIT
 from nexplain_cli.readers.models.token_inputs import USUAL_LENGTH
 from nexplain_cli.readers.models.tokenizer import read_tokenizer, tokenizers_library
 
@@ -81,6 +82,14 @@ def published_tokenizer(published: Published, sentences: Sentences, vocabulary: 
         if (token := special.get(f"{role}_token")) and (number := tokenizer.token_to_id(token.content)) is not None:
             settings[f"{role}_id"] = number
     return Tokenizer(tokenizer, _longest(config), settings, notices + config.name_unread(IDLE))
+
+
+def fitting_tokenizer(published: Published, sentences: Sentences, vocabulary: int) -> Tokenizer:
+    """Returns the published tokenizer, and refuses one that has more tokens than the embedding."""
+    tokenizer = published_tokenizer(published, sentences, vocabulary)
+    if (tokens := tokenizer.backend.get_vocab_size()) > vocabulary:
+        raise InputError(f"its tokenizer has {tokens:,} tokens, and its embedding {vocabulary:,}. {MISFIT}")
+    return tokenizer
 
 
 def special_token_texts(published: Published) -> dict[str, str]:
