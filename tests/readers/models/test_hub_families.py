@@ -31,6 +31,12 @@ def test_encoders_match_sentence_transformers(tmp_path, case):
     np.testing.assert_allclose(output(model, TEXTS[0]), recorded(case)["vector"], atol=2e-5)
 
 
+def test_an_encoder_may_keep_the_class_of_a_language_model(tmp_path):
+    model = nx.load_model(add_pooling(write_model(tmp_path, "qwen3", "ForCausalLM", is_causal=True)))
+    assert not model.assumptions
+    np.testing.assert_allclose(output(model, TEXTS[0]), recorded("qwen3")["vector"], atol=2e-5)
+
+
 @pytest.mark.parametrize("method", ["contrib", "deeplift", "integrated-gradients", "shapley"])
 @pytest.mark.parametrize("case", ["gpt2", "qwen3", "modernbert", "deberta v3"])
 def test_scores_add_up_to_the_margin(tmp_path, case, method):
@@ -67,3 +73,16 @@ def test_scores_add_up_to_the_margin(tmp_path, case, method):
 def test_what_is_not_implemented_is_refused_by_name(tmp_path, case, changes, message):
     with pytest.raises(InputError, match=message):
         nx.load_model(write_model(tmp_path, case, **changes))
+
+
+@pytest.mark.published
+@pytest.mark.frameworks
+@pytest.mark.parametrize("name", ["cross-encoder/nli-deberta-v3-xsmall", "answerdotai/ModernBERT-base"])
+def test_published_models_match_transformers_beyond_their_windows(name):
+    transformers, model = pytest.importorskip("transformers"), nx.load_model(f"hf:{name}")
+    kind = transformers.AutoModel if model.task == "encoder" else transformers.AutoModelForSequenceClassification
+    text = "The  Café's plot wasn't\tgood ① in 東京, for 12 days. " * 10
+    tokens = transformers.AutoTokenizer.from_pretrained(name)(text, return_tensors="pt")
+    expected = np.atleast_2d(kind.from_pretrained(name, dtype="float32")(**tokens)[0][0].detach()).mean(axis=0)
+    assert not model.assumptions and tokens.input_ids.shape[1] > 140
+    np.testing.assert_allclose(output(model, text), expected, atol=1e-4)

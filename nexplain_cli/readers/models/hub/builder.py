@@ -1,10 +1,8 @@
 """Adding a published model's modules to a graph, and building any family's transformer from its settings."""
 
 import math
-from collections.abc import Callable
 from functools import partial
 from typing import Any
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -15,14 +13,11 @@ from nexplain_cli.engine.layers.dense import times
 from nexplain_cli.engine.layers.normalisation import layer_norm
 from nexplain_cli.engine.layers.resizing import resize
 from nexplain_cli.engine.parameter import Parameter
-from nexplain_cli.readers.models.hub.families import RELATIVE_BUCKETS, Family
-from nexplain_cli.readers.models.hub.reach import Disentangled
+from nexplain_cli.readers.models.hub.family import Family
+from nexplain_cli.readers.models.hub.reach import BUCKET_STARTS, RELATIVE_BUCKETS, Disentangled
 from nexplain_cli.readers.models.hub.weights import Weights
 
-# The least distance in each bucket of one direction: one each up to 8, and then 8 · √2ⁿ, rounded up.
-BUCKET_STARTS = (0, 1, 2, 3, 4, 5, 6, 7, 8, 12, 16, 23, 32, 46, 64, 91)
 PROJECTIONS = ("query", "key", "value", "output", "gate", "expand", "contract")  # in the order in which they are fused
-_made: WeakKeyDictionary[Weights, dict[str, Array]] = WeakKeyDictionary()
 
 
 class ModuleBuilder(GraphBuilder):
@@ -230,14 +225,8 @@ class TransformerBuilder(ModuleBuilder):
         for term, role, option in (("c2p", "key", "relative_keys"), ("p2c", "query", "relative_queries")):
             if settings.span and term in settings.terms:
                 key = f"{within}.attention.self.{'' if settings.is_shared else 'pos_'}{role}_proj"
-                options[option] = self._once(key, partial(projected, key))[settings.rows(ahead)]
+                options[option] = weights.derived(key, partial(projected, key))[settings.rows(ahead)]
         return options
-
-    def _once(self, name: str, make: Callable[[], Array]) -> Array:
-        """Returns an array that is made from the weights, and is then shared by the graphs of every length."""
-        if name not in (made := _made.setdefault(self.weights, {})):
-            made[name] = make()
-        return made[name]
 
     def _mlp(self, states: Ref, number: int) -> Ref:
         family = self.family
@@ -262,7 +251,7 @@ class TransformerBuilder(ModuleBuilder):
         bias = weights.array(f"{key}.bias", count * units) if kind in self.family.biases else None
         if count == 1:
             return matrix, bias
-        part = self._once(f"{key}.{role}", partial(np.ascontiguousarray, np.split(matrix, count, axis)[place]))
+        part = weights.derived(f"{key}.{role}", partial(np.ascontiguousarray, np.split(matrix, count, axis)[place]))
         return part, None if bias is None else np.split(bias, count)[place]
 
 

@@ -9,7 +9,8 @@ from nexplain_cli.engine.graph import Ref
 from nexplain_cli.errors import InputError, quoted
 from nexplain_cli.readers.models.hub.builder import TransformerBuilder
 from nexplain_cli.readers.models.hub.config import Config
-from nexplain_cli.readers.models.hub.families import SIZES, TEXT, BlockKeys, Family, OuterKeys, PatchKeys
+from nexplain_cli.readers.models.hub.families import SIZES, TEXT
+from nexplain_cli.readers.models.hub.family import BlockKeys, Family, OuterKeys, PatchKeys
 from nexplain_cli.readers.models.hub.images import add_pixels, image_model, published_preparation
 from nexplain_cli.readers.models.hub.published import Published
 from nexplain_cli.readers.models.hub.sentences import Sentences

@@ -56,9 +56,13 @@ class Config:
             raise self.error(key, f"expected {KINDS[type(default)]}")
         return value
 
-    def count(self, key: str, default: int) -> int:
-        if (value := self.get(key, default)) < 1:
-            raise self.error(key, "expected 1 or more")
+    def is_null(self, key: str) -> bool:
+        """Tells whether the key is given as null, for those where that differs from its absence."""
+        return self.raw(key) is None and key in self.values
+
+    def count(self, key: str, default: int, least: int = 1) -> int:
+        if (value := self.get(key, default)) < least:
+            raise self.error(key, f"expected {least} or more")
         return value
 
     def positive(self, key: str, default: float) -> float:

@@ -5,7 +5,7 @@ from nexplain_cli.engine.graph import Ref
 from nexplain_cli.errors import located
 from nexplain_cli.media.photographs import Preparation
 from nexplain_cli.readers.models.hub.builder import ModuleBuilder, TransformerBuilder
-from nexplain_cli.readers.models.hub.families import ACTIVATIONS, Family
+from nexplain_cli.readers.models.hub.family import ACTIVATIONS, Family
 from nexplain_cli.readers.models.hub.published import Labels, Published
 from nexplain_cli.readers.models.hub.weights import Weights
 from nexplain_cli.readers.models.images import unnamed_pixels, with_images

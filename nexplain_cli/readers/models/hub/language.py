@@ -10,22 +10,20 @@ from nexplain_cli.engine.layers.dense import dense
 from nexplain_cli.engine.parameter import Parameter
 from nexplain_cli.media.prompt import PromptMedium
 from nexplain_cli.readers.models.hub.builder import TransformerBuilder, unembedding
-from nexplain_cli.readers.models.hub.families import Family
+from nexplain_cli.readers.models.hub.family import Family
 from nexplain_cli.readers.models.hub.generation import read_chat_template, read_decoding
-from nexplain_cli.readers.models.hub.published import Published
+from nexplain_cli.readers.models.hub.published import LANGUAGE_HEADS, Published
 from nexplain_cli.readers.models.hub.sentences import read_sentences
 from nexplain_cli.readers.models.hub.text import SHOWN_LENGTH
 from nexplain_cli.readers.models.hub.tokenizers import fitting_tokenizer
 from nexplain_cli.readers.models.hub.weights import Weights
 from nexplain_cli.readers.models.imported import imported_model
 
-LANGUAGE_HEADS = ("ForCausalLM", "LMHeadModel")
-
 
 def language_head(published: Published) -> str | None:
-    """Returns how its class's name ends, if it writes text. A sentence encoder may keep the class that it came from."""
+    """Returns how its class's name ends, if it writes text."""
     head = next(filter(published.class_name.endswith, LANGUAGE_HEADS), None)
-    return None if published.repository.lists("modules.json") else head
+    return None if head in published.headless else head
 
 
 def read_language_model(family: Family, published: Published) -> Model:

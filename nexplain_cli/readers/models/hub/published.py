@@ -18,6 +18,7 @@ PROBLEMS = {
     "regression": "regression",
 }
 TOKEN_HEADS = {"ForTokenClassification": TAGGING, "ForQuestionAnswering": EXTRACTIVE}
+LANGUAGE_HEADS = ("ForCausalLM", "LMHeadModel")
 HEADLESS = ("Model", "ForMaskedLM", "ForPreTraining")
 NAMES_A_HEAD = re.compile(r"For[A-Z]|HeadModel$|Backbone$")
 # These keys of config.json serve only training, generation, other heads or the record.
@@ -28,8 +29,7 @@ IDLE = (
     r"|label2id|id2label|num_labels|problem_type|finetuning_task|task_specific_params|tokenizer_class"
     r"|sentence_transformers|sbert_ce_default_activation_function|directionality|pooler_(.*size|num_.*|type|act)"
     r"|stage_names|out_(features|indices)|apply_layernorm|reshape_hidden_states|encoder_stride"
-    r"|.*_pdrop|summary_.*|n_ctx|reorder_and_upcast_attn|pretraining_tp|is_llama_config|rope_interleaved|use_mrope"
-    r"|transformers\.js_config"
+    r"|.*_pdrop|summary_.*|transformers\.js_config"
 )
 
 
@@ -60,9 +60,14 @@ class Published:
         """The ending of its class's name, if that head has outputs for each token."""
         return next(filter(self.class_name.endswith, TOKEN_HEADS), None)
 
+    @property
+    def headless(self) -> tuple[str, ...]:
+        """The endings of an encoder's class. A sentence encoder may keep that of the language model it came from."""
+        return HEADLESS + LANGUAGE_HEADS * self.repository.lists("modules.json")
+
     def refuse_other_heads(self, head: str) -> None:
         """Refuses a head by its class's name, since its arrays may look like a classifier's."""
-        if NAMES_A_HEAD.search(name := self.class_name) and not name.endswith((head, *HEADLESS[1:])):
+        if NAMES_A_HEAD.search(name := self.class_name) and not name.endswith((head, *self.headless[1:])):
             raise InputError(f"its head, {quoted(name)}, is not supported. Give a model {head}, or an encoder.")
 
     def classifies(self, head: str, has_its_weights: bool) -> bool:
@@ -74,7 +79,7 @@ class Published:
         for weights in self.opened:
             weights.refuse_unread()
         name, family = self.class_name, re.sub("[-_]", "", self.config.get("model_type", ""))
-        is_standard = not name or name.lower() in [family + ending.lower() for ending in (head, *HEADLESS)]
+        is_standard = not name or name.lower() in [family + ending.lower() for ending in (head, *self.headless)]
         kind = "an encoder" if is_encoder else f"a model {head}"
         notice = f"The code of its class, {quoted(name)}, is not read. By its arrays, it is taken to be {kind}."
         return (*[notice] * (not is_standard), *self.config.name_unread(IDLE))

@@ -10,6 +10,9 @@ from nexplain_cli.engine.arrays import Array
 from nexplain_cli.readers.models.hub.config import Config
 
 LAYER_TYPES = FULL, SLIDING = "full_attention", "sliding_attention"
+# MPNet has a bias for each bucket of distances. These are the least in each, one way: 0 to 8, then 8 · √2ⁿ, rounded up.
+BUCKET_STARTS = (0, 1, 2, 3, 4, 5, 6, 7, 8, 12, 16, 23, 32, 46, 64, 91)
+RELATIVE_BUCKETS = 2 * len(BUCKET_STARTS)
 
 
 class Rotary(NamedTuple):
@@ -82,7 +85,8 @@ def modernbert_reach(config: Config, depth: int) -> Reach:
     config.require(rope_scaling=None, sliding_window=None)
     ropes, period = config.within("rope_parameters"), config.count("global_attn_every_n_layers", 3)
     rotary = _rotary(ropes.within(FULL), config.positive("global_rope_theta", 1.6e5))
-    local_rotary = _rotary(ropes.within(SLIDING), config.positive("local_rope_theta", 1e4))
+    local_theta = rotary.theta if config.is_null("local_rope_theta") else config.positive("local_rope_theta", 1e4)
+    local_rotary = _rotary(ropes.within(SLIDING), local_theta)
     ropes.refuse_unread()
     local_blocks = _local_blocks(config, depth, [number for number in _numbers(depth) if number % period])
     return Reach(rotary, config.count("local_attention", 128) // 2 + 1, local_blocks, local_rotary)
@@ -108,9 +112,7 @@ def _numbers(depth: int) -> range:
 
 
 def _window(config: Config) -> int | None:
-    """Here null is no window, and only an absent key stands for the default."""
-    is_null = config.raw("sliding_window") is None and "sliding_window" in config.values
-    return None if is_null else config.count("sliding_window", 4096)
+    return None if config.is_null("sliding_window") else config.count("sliding_window", 4096)
 
 
 def _local_blocks(config: Config, depth: int, usual: list[int]) -> frozenset[int]:

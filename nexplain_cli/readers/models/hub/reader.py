@@ -9,7 +9,8 @@ from nexplain_cli.errors import InputError, listed, located
 from nexplain_cli.readers.models.hub.adapters import with_base
 from nexplain_cli.readers.models.hub.clip import read_clip
 from nexplain_cli.readers.models.hub.config import UNSUPPORTED, Config
-from nexplain_cli.readers.models.hub.families import FAMILIES, Family
+from nexplain_cli.readers.models.hub.families import FAMILIES
+from nexplain_cli.readers.models.hub.family import Family
 from nexplain_cli.readers.models.hub.images import read_vision_transformer
 from nexplain_cli.readers.models.hub.language import language_head, read_language_model
 from nexplain_cli.readers.models.hub.published import Published
@@ -50,9 +51,7 @@ def _read(repository: Repository) -> Model:
                 return _read_onnx(repository, name, path)
     if (family := MODEL_TYPES.get(model_type)) is None:
         raise config.error("model_type", f"{UNSUPPORTED}. Files are read of {listed(MODEL_TYPES, len(MODEL_TYPES))}")
-    config.require(
-        auto_map=None, quantization_config=None, pruned_heads=None, is_causal=False, transformers_weights=None
-    )
+    config.require(auto_map=None, quantization_config=None, pruned_heads=None, transformers_weights=None)
     if repository.lists(f"{folder}adapter_config.json"):  # transformers would apply it
         raise InputError("its adapter lies in a module's folder. Merge it with merge_and_unload(), and save it.")
     if isinstance(family, Family):

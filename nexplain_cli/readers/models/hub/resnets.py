@@ -10,7 +10,7 @@ from nexplain_cli.engine.graph import Ref
 from nexplain_cli.errors import located
 from nexplain_cli.readers.models.hub.builder import ModuleBuilder
 from nexplain_cli.readers.models.hub.config import Config
-from nexplain_cli.readers.models.hub.families import ACTIVATIONS
+from nexplain_cli.readers.models.hub.family import ACTIVATIONS
 from nexplain_cli.readers.models.hub.images import add_pixels, image_model, published_labels, published_preparation
 from nexplain_cli.readers.models.hub.published import Labels, Published, distinct
 from nexplain_cli.readers.models.images import with_images

@@ -5,7 +5,7 @@ from functools import partial
 
 from nexplain_cli.core.model import Model
 from nexplain_cli.readers.models.hub.builder import TransformerBuilder
-from nexplain_cli.readers.models.hub.families import Family
+from nexplain_cli.readers.models.hub.family import Family
 from nexplain_cli.readers.models.hub.published import TOKEN_HEADS, Labels, Published
 from nexplain_cli.readers.models.hub.sentences import Sentences, read_sentences
 from nexplain_cli.readers.models.hub.tokenizers import fitting_tokenizer

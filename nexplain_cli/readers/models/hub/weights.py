@@ -2,7 +2,7 @@
 
 import mmap
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -65,6 +65,7 @@ class Weights:
         if within:
             self._stored = within.adapted(self._stored, lambda key: _renamed(start.sub("", key)))
         self._arrays: dict[str, Array] = {}
+        self._derived: dict[str, Array] = {}
         self._maps: dict[Path, mmap.mmap] = {}
         self._is_large = sum(stored.size for stored in set(self._stored.values())) > MOST_WIDENED
         self._copied = 0  # bytes
@@ -73,7 +74,7 @@ class Weights:
         return key in self._stored
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_maps": {}}
+        return {**vars(self), "_maps": {}, "_derived": {}}
 
     def shape(self, key: str, axes: int) -> Shape:
         if key not in self._stored:
@@ -90,6 +91,12 @@ class Weights:
             with reading(self._stored[key].path.name):
                 self._arrays[key] = self._load(key, is_table)
         return self._arrays[key]
+
+    def derived(self, name: str, make: Callable[[], Array]) -> Array:
+        """Returns an array that is made once from others, and is then shared by the graphs of every length."""
+        if name not in self._derived:
+            self._derived[name] = make()
+        return self._derived[name]
 
     def leave_out(self, *modules: str) -> None:
         starts = tuple(f"{module}." for module in modules)

@@ -1,0 +1,197 @@
+"""What a family of transformers declares, and how one model's config.json changes that."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any, NamedTuple
+
+from nexplain_cli.media.text import Role
+from nexplain_cli.readers.models.hub.config import UNSUPPORTED, Config
+from nexplain_cli.readers.models.hub.reach import Reach
+
+# From transformers' names to the engine's.
+ACTIVATIONS: Mapping[str, str] = {
+    **{name: name for name in ("gelu", "quick_gelu", "relu", "relu6", "silu", "mish", "tanh", "sigmoid")},
+    **dict.fromkeys(("gelu_new", "gelu_fast", "gelu_accurate", "gelu_pytorch_tanh", "gelu_python_tanh"), "gelu_tanh"),
+    "gelu_python": "gelu",
+    "swish": "silu",
+    "hardswish": "hard_swish",
+    "linear": "identity",
+}
+
+
+class BlockKeys(NamedTuple):
+    """Says where a family keeps a block's modules, within `block`. Roles that share a key are stored side by side."""
+
+    block: str = "encoder.layer.{}"
+    query: str = "attention.self.query"
+    key: str = "attention.self.key"
+    value: str = "attention.self.value"
+    output: str = "attention.output.dense"
+    attention_norm: str = "attention.output.LayerNorm"
+    expand: str = "intermediate.dense"
+    contract: str = "output.dense"
+    output_norm: str = "output.LayerNorm"
+    attention_scale: str | None = None  # arrays that scale each branch before it is added
+    output_scale: str | None = None
+    gate: str | None = None  # whose activation multiplies what `expand` gives
+    query_norm: str | None = None
+    key_norm: str | None = None
+
+
+class OuterKeys(NamedTuple):
+    """Says where a family of text keeps the modules before and after its blocks."""
+
+    words: str = "embeddings.word_embeddings"
+    positions: str | None = "embeddings.position_embeddings"
+    segments: str = "embeddings.token_type_embeddings"
+    first_norm: str | None = "embeddings.LayerNorm"
+    projection: str | None = None  # from embeddings of another width
+    last_norm: str | None = None
+    head: str | None = None  # a dense layer and a norm, which every head reads through
+    spare: tuple[str, ...] = ()  # modules that no output depends on
+
+
+class PatchKeys(NamedTuple):
+    """Says where a family of images keeps the arrays that make its tokens."""
+
+    kernels: str = "embeddings.patch_embeddings.projection.weight"
+    bias: str | None = "embeddings.patch_embeddings.projection.bias"
+    class_token: str = "embeddings.cls_token"
+    positions: str = "embeddings.position_embeddings"
+    are_batched: bool = True  # whether the last two have the three axes of a batch of states
+
+
+@dataclass(frozen=True)
+class Family:
+    """The settings from which a transformer is built. A row gives the defaults of its class in transformers."""
+
+    prefix: str  # of the backbone's arrays, in a model with a head
+    reads: str  # the keys of config.json that change these settings; a later one overrules an earlier
+    requires: Mapping[str, Any] = field(default_factory=dict)  # keys that are supported at one value only
+    ignores: str = ""  # keys of its own that change no output
+    keys: BlockKeys = field(default_factory=BlockKeys)
+    outer_keys: OuterKeys = field(default_factory=OuterKeys)
+    layout: str = "out-in"  # of the blocks' matrices
+    depth: int = 12
+    width: int = 768
+    heads: int = 12
+    key_value_heads: int = 0  # 0 is one for each head
+    head_width: int = 0  # 0 is an equal share of the width
+    inner_width: int = 3072
+    inner_ratio: float | None = None  # to the width, where `inner_width` is 0
+    activation: str = "gelu"
+    epsilon: float = 1e-12
+    norm_first: bool = False
+    skips_first_norm: bool = False  # the embeddings' norm serves the first block too
+    norm: str = "layer_norm"
+    biases: frozenset[str] = frozenset({"qkv", "output", "mlp", "norm", "classifier"})
+    causal: bool = False
+    reach: Reach = field(default_factory=Reach)
+    read_reach: Callable[[Config, int], Reach] | None = None
+    relative_bias: str | None = None  # the array that adds to attention's logits by how far apart two tokens are
+    pooling: str = "cls"  # what a classifier of text reads: the first token, the last, or the mean
+    pooler: str = "pooler.dense"  # or empty for none
+    pooler_activation: str = "tanh"
+    classifier: str = "classifier"
+    # These are for text.
+    vocabulary: int = 30522
+    positions: int = 512
+    segments: int = 0
+    embedding_width: int = 0  # 0 is the width
+    pad_id: int | None = None  # where positions count on from it
+    skipped_id: int = -1  # the padding, if any, which a classifier of the last token looks past
+    tied: bool = False  # whether the word embeddings are the unembedding too
+    # These are for images.
+    patch: int | None = None
+    patch_keys: PatchKeys = field(default_factory=PatchKeys)
+    image_size: tuple[int, int] = (224, 224)
+    takes_any_size: bool = False  # by interpolating its positions
+    classifies_mean: bool = False  # the classifier reads the mean of the patches beside the class token
+
+    def configured(self, config: Config) -> "Family":
+        """Returns the settings of one model of this family."""
+        config.require(is_causal=self.causal, **self.requires)
+        config.asked.update(self.ignores.split())
+        family = self
+        for key in self.reads.split():
+            setting, read = SETTINGS[key]
+            family = replace(family, **{setting: read(config, key, getattr(family, setting))})
+        if family.embedding_width not in (0, family.width) and not family.outer_keys.projection:
+            raise config.error("embedding_size", UNSUPPORTED)
+        return replace(
+            family,
+            embedding_width=family.embedding_width or family.width,
+            skipped_id=config.get("pad_token_id", -1) if family.pooling == "last" else -1,
+            key_value_heads=family.key_value_heads or family.heads,
+            head_width=family.head_width or family.width // family.heads,
+            inner_width=family.inner_width or int(family.width * (family.inner_ratio or 0)),
+            reach=family.read_reach(config, family.depth) if family.read_reach else family.reach,
+        )
+
+    @property
+    def takes_positions(self) -> bool:
+        """Tells whether positions are an input. A decoder's are, so that it can carry on from cached tokens."""
+        return self.outer_keys.positions is not None and (self.causal or self.pad_id is not None)
+
+    @property
+    def roles(self) -> tuple[Role, ...]:
+        """Returns what each input of a model of text is."""
+        is_taken: dict[Role, bool] = {"ids": True, "segments": self.segments > 1, "positions": self.takes_positions}
+        return tuple(role for role in is_taken if is_taken[role])
+
+
+def _size(config: Config, key: str, default: int) -> int:
+    """Returns 0, for a size that follows from the others, if the key is null."""
+    return config.count(key, 1) if config.raw(key) is not None else 0 if config.is_null(key) else default
+
+
+def _biased(modules: str, config: Config, key: str, biases: frozenset[str]) -> frozenset[str]:
+    named = frozenset(modules.split())
+    return biases | named if config.get(key, named <= biases) else biases - named
+
+
+def _with_positions(config: Config, key: str, keys: OuterKeys) -> OuterKeys:
+    """Older files of DeBERTa hold a table of positions even where it is not added."""
+    return keys if config.get(key, True) else keys._replace(positions=None, spare=(*keys.spare, str(keys.positions)))
+
+
+def _square(config: Config, key: str, default: int) -> int:
+    height, width = config.sides(key, (default, default))
+    if height != width:
+        raise config.error(key, "only square patches are supported")
+    return height
+
+
+_activation = partial(Config.choice, known=ACTIVATIONS)
+# For each key of config.json: the setting that it gives, and how it is read.
+SETTINGS: dict[str, tuple[str, Callable[[Config, str, Any], Any]]] = {
+    **dict.fromkeys(("num_hidden_layers", "n_layers", "n_layer"), ("depth", Config.count)),
+    **dict.fromkeys(("hidden_size", "dim", "n_embd"), ("width", Config.count)),
+    **dict.fromkeys(("num_attention_heads", "n_heads", "n_head"), ("heads", Config.count)),
+    **dict.fromkeys(("intermediate_size", "hidden_dim"), ("inner_width", Config.count)),
+    **dict.fromkeys(
+        ("hidden_act", "activation", "activation_function", "hidden_activation"), ("activation", _activation)
+    ),
+    **dict.fromkeys(("pooler_hidden_act", "classifier_activation"), ("pooler_activation", _activation)),
+    "mlp_ratio": ("inner_ratio", Config.get),
+    "n_inner": ("inner_width", _size),
+    "num_key_value_heads": ("key_value_heads", _size),
+    **dict.fromkeys(("head_dim", "attention_head_size"), ("head_width", _size)),
+    "embedding_size": ("embedding_width", _size),
+    **dict.fromkeys(("layer_norm_eps", "layer_norm_epsilon", "rms_norm_eps", "norm_eps"), ("epsilon", Config.get)),
+    "qkv_bias": ("biases", partial(_biased, "qkv")),
+    "attention_bias": ("biases", partial(_biased, "qkv output")),
+    "mlp_bias": ("biases", partial(_biased, "mlp")),
+    "norm_bias": ("biases", partial(_biased, "norm")),
+    "classifier_bias": ("biases", partial(_biased, "head")),
+    "classifier_pooling": ("pooling", partial(Config.choice, known={"cls": "cls", "mean": "mean"})),
+    "position_biased_input": ("outer_keys", _with_positions),
+    "tie_word_embeddings": ("tied", Config.get),
+    "vocab_size": ("vocabulary", Config.count),
+    **dict.fromkeys(("max_position_embeddings", "n_positions"), ("positions", Config.count)),
+    "type_vocab_size": ("segments", partial(Config.count, least=0)),
+    "pad_token_id": ("pad_id", Config.get),
+    "patch_size": ("patch", _square),
+    "image_size": ("image_size", Config.sides),
+}
