@@ -24,12 +24,12 @@ NAMES_A_HEAD = re.compile(r"For[A-Z]|HeadModel$|Backbone$")
 # These keys of config.json serve only training, generation, other heads or the record.
 IDLE = (
     r"_.*|.*(dropout|_version|_token_ids?|dtype|attn_implementation).*|output_(attentions|hidden_states|past)"
-    r"|initializer_range|initializer_factor|(layerscale|logit_scale_init)_value|drop_path_rate|gradient_checkpointing|chunk_size_feed_forward|use_cache"
+    r"|initializer_(range|factor)|(layerscale|logit_scale_init)_value|drop_path_rate|gradient_checkpointing"
     r"|return_dict|torchscript|tie_(word_embeddings|weights_)|is_encoder_decoder|sinusoidal_pos_embds|use_mask_token"
     r"|label2id|id2label|num_labels|problem_type|finetuning_task|task_specific_params|tokenizer_class"
     r"|sentence_transformers|sbert_ce_default_activation_function|directionality|pooler_(.*size|num_.*|type|act)"
     r"|stage_names|out_(features|indices)|apply_layernorm|reshape_hidden_states|encoder_stride"
-    r"|.*_pdrop|summary_.*|transformers\.js_config"
+    r"|.*_pdrop|summary_.*|transformers\.js_config|chunk_size_feed_forward|use_cache"
 )
 
 
