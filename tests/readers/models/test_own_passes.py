@@ -100,6 +100,42 @@ def test_an_encoder_gives_the_mean_of_its_states(hub, head):
 
 
 @frameworks
+@pytest.mark.parametrize("head", ["ForSequenceClassification", "ForTokenClassification", "ForQuestionAnswering"])
+def test_its_own_passes_give_what_its_conversion_gives(hub, head):
+    live, tokenizer = made(hub, "bert", head, id2label={0: "B-NAME", 1: "B-PLACE"})
+    tokenizer.model_input_names = ["input_ids", "token_type_ids"]
+    own, converted = (
+        nx.feature_importance((live, tokenizer), ["bad plot"], context="the acting was good", black_box=choice)
+        for choice in (True, False)
+    )
+    assert own.passed.all() and list(own.targets) == list(converted.targets) and abs(own.scores).max() > 0.01
+    np.testing.assert_allclose(own.scores, converted.scores, atol=1e-4)
+
+
+@frameworks
+def test_a_tokenizer_without_offsets(hub):
+    live, tokenizer = made(hub, "albert", "ForSequenceClassification", vocab_size=384)[0].eval(), hub.ByT5Tokenizer()
+
+    def margin(text):
+        return np.diff(live(**tokenizer(text, return_tensors="pt")).logits.detach()).item()
+
+    assert_occlusion((live, tokenizer), margin)
+    assert "truncated" in str(nx.feature_importance((live, tokenizer), ["a" * 200]).warnings)
+
+
+@frameworks
+def test_a_segmenter(hub):
+    image = pytest.importorskip("PIL.Image").fromarray(np.random.default_rng(0).integers(0, 256, (32, 32, 3), np.uint8))
+    sizes = {"depths": [1], "sr_ratios": [1], "hidden_sizes": [8], "num_attention_heads": [1], "num_encoder_blocks": 1}
+    live = hub.SegformerForSemanticSegmentation(hub.SegformerConfig(**sizes, num_labels=3, initializer_range=0.3))
+    processor = hub.SegformerImageProcessorPil(size={"height": 32, "width": 32})
+    logits = live.eval()(**processor(image, return_tensors="pt")).logits.detach()[0]
+    wins = logits.argmax(0) == (commonest := int(logits.argmax(0).flatten().mode().values))
+    result = nx.feature_importance((live, processor), [image], target=f"LABEL_{commonest}", patch=16)
+    assert result.passed.all() and result.values[0] == pytest.approx(float(logits[commonest][wins].mean()), abs=1e-3)
+
+
+@frameworks
 def test_a_sentence_transformer(torch, tmp_path):
     library = pytest.importorskip("sentence_transformers")
     live = library.SentenceTransformer(str(add_modules(write_model(tmp_path / "encoder", head="Model"))))

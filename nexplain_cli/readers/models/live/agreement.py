@@ -54,11 +54,12 @@ def _errors(ours: Array, theirs: Array) -> Array:
 
 
 def _outputs(model: Model, head: Head, rows: Rows) -> Array:
-    outputs = np.empty((len(rows), head.network.output_size))
+    outputs, order = [], []
     for places, sized in model.by_size(rows):
         own = next(each for each in sized.heads if each.name == head.name)
-        outputs[places] = sized.run(own.output_network, rows.take(places), keep=()).output
-    return outputs
+        outputs.append(sized.run(own.output_network, rows.take(places), keep=()).output)
+        order.append(rows.numbers[places])
+    return np.concatenate(outputs, dtype=float)[np.concatenate(order).argsort()]
 
 
 def made_up_rows(model: Model) -> Array:

@@ -30,27 +30,28 @@ def read_live(given: Any, example: Example, task: str | None, black_box: bool | 
     if origins & OF_TRANSFORMERS and not origins & OF_SENTENCES:
         from nexplain_cli.readers.models.live.transformers_model import from_transformers
 
-        with _failing(f"the {name} cannot be " + ("converted" if black_box is False else "explained")):
+        verb, remedy = ("converted", True) if black_box is False else ("explained", False)
+        with _failing(f"the {name} cannot be {verb}", remedy):
             return replace(from_transformers(given, example, black_box).checked(), files=())
     read = None if black_box or is_pair else _reader(given, origins)
     if read is None:
-        with _failing("the black box", UsageError):
+        with _failing("the black box", False, UsageError):
             model = _black_box(given, set() if is_pair else origins, example, task).checked()
         if black_box is False:
             raise InputError(f"a {name} can only be a black box. Leave out {option('black_box')}.", "black_box")
         return model
-    with _failing(f"the {name} cannot be converted"):
+    with _failing(f"the {name} cannot be converted", True):
         return replace(_named(with_free_steps(read(given, example)).checked(), example), files=())
 
 
 @contextmanager
-def _failing(subject: str, kind: type[InputError] = InputError) -> Iterator[None]:
+def _failing(subject: str, has_remedy: bool, kind: type[InputError] = InputError) -> Iterator[None]:
     """Says whose fault an error is, and names the black box as a remedy where it is one."""
     try:
         with np.errstate(all="ignore"):
             yield
     except kind as error:
-        remedy = f" To explain it as a black box, pass {option('black_box', True)}."
+        remedy = f" To explain it as a black box, pass {option('black_box', True)}." * has_remedy
         message = f"{subject}: {str(error).removesuffix('.')}." + remedy * (not isinstance(error, UsageError))
         raise InputError(message) from error.__cause__
 
@@ -90,9 +91,9 @@ def _black_box(given: Any, origins: Origins, example: Example, task: Task) -> Mo
     from nexplain_cli.readers.models.live.black_box.texts import TEXTS, of_texts
 
     if origins & OF_SENTENCES:
-        from nexplain_cli.readers.models.live.black_box.own_passes import from_sentence_transformers
+        from nexplain_cli.readers.models.live.black_box.own_texts import of_sentence_transformers
 
-        return from_sentence_transformers(given)
+        return of_sentence_transformers(given)
     if origins & OF_KERAS:
         return black_box(partial(given.predict, verbose=0), example, task)
     if MODULE in origins:

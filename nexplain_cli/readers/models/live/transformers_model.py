@@ -17,8 +17,11 @@ from nexplain_cli.core.model import Model
 from nexplain_cli.errors import InputError, option, quoted
 from nexplain_cli.readers.models.hub.reader import MODEL_TYPES, read_published
 from nexplain_cli.readers.models.live.agreement import require_agreement, require_close
-from nexplain_cli.readers.models.live.black_box.language import NextLogits
-from nexplain_cli.readers.models.live.black_box.own_passes import from_own_passes, longest_text
+from nexplain_cli.readers.models.live.black_box.language import NextLogits, of_language_model
+from nexplain_cli.readers.models.live.black_box.modules import unwrapped
+from nexplain_cli.readers.models.live.black_box.own_images import of_image_model
+from nexplain_cli.readers.models.live.black_box.own_texts import longest_text, of_text_model
+from nexplain_cli.readers.models.live.black_box.passes import outputs_of
 from nexplain_cli.readers.models.live.black_box.texts import TEXTS
 from nexplain_cli.readers.models.live.example import Example, UsageError, cause_of, columns_of, made_up_images, spread
 from nexplain_cli.readers.models.live.scratch import KeptFolder, scratch_folder
@@ -47,10 +50,19 @@ def from_transformers(given: Any, example: Example, black_box: bool | None) -> M
                 raise
             notices = (f"It is not converted: {re.split(r'(?<=[.]) (?=[A-Z])', str(error))[0]}",)
     try:
-        model = from_own_passes(live, preparer, options, example)
+        model = _as_black_box(live, preparer, options, example)
     except InputError as error:
-        raise UsageError(" ".join([str(error), *notices])) from error.__cause__
+        raise InputError(" ".join([str(error), *notices])) from error.__cause__
     return replace(model, assumptions=(*notices, *model.assumptions))
+
+
+def _as_black_box(live: Any, preparer: Any, options: dict[str, Any], example: Example) -> Model:
+    if unwrapped(live).can_generate() and not live.config.is_encoder_decoder:
+        tokenizer = getattr(preparer, "tokenizer", preparer)
+        return of_language_model(live, tokenizer, longest_text(live, tokenizer))
+    if hasattr(preparer, "encode"):
+        return of_text_model(live, preparer, options)
+    return of_image_model(live, getattr(preparer, "image_processor", preparer), example)
 
 
 def _refuse_unfit(live: Any, is_asked: bool) -> None:
@@ -88,13 +100,13 @@ def _converted(live: Any, preparer: Any, options: dict[str, Any], example: Examp
         is_text, run = model.schema.kind == "text", live.base_model if model.task == "encoder" else live
         for values, batches in _texts(model, preparer, example, options) if is_text else [_images(model, preparer)]:
             try:
-                with torch.no_grad():
-                    outputs = np.vstack([_output(model, run(**batch)) for batch in batches])
+                outputs = [outputs_of(run, batch) for batch in batches]
             except Exception as error:  # the model's own code may raise anything
                 if is_text and values.shape[1] > 1:
                     continue  # it takes no pairs
                 raise InputError(f"it does not run as a model of transformers does ({cause_of(error)}).") from error
-            require_agreement(model, values, [outputs], 4)
+            for row, own in zip(values, outputs, strict=True):  # A head for each token has outputs of any number.
+                require_agreement(model, row[None], [own], 4)
         model = replace(model, assumptions=())  # the comparison has settled them
         return replace(model, folder=KeptFolder(folder)) if is_text else model
 
@@ -163,13 +175,3 @@ def _images(model: Model, processor: Any) -> tuple[Any, list[Any]]:
     images = made_up_images()
     rows = next(ImagesInMemory("images", images, None, model.schema, TableOptions()).blocks())
     return rows.values, [processor(image, return_tensors="pt") for image in images]
-
-
-def _output(model: Model, outputs: Any) -> Any:
-    """Returns the logits or, of an encoder, the mean of a text's last states or an image's pooled vector."""
-    if model.task != "encoder":
-        return as_array(outputs.logits)
-    if model.schema.kind == "text":
-        return as_array(outputs.last_hidden_state.mean(1))
-    pooled = getattr(outputs, "pooler_output", None)
-    return as_array(outputs.last_hidden_state[:, 0] if pooled is None else pooled).reshape(1, -1)

@@ -1,5 +1,6 @@
 """Calling the function, and what its outputs say about its task."""
 
+import math
 import sys
 import threading
 from collections.abc import Callable
@@ -9,8 +10,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from nexplain_cli.core.head import POSITIONAL
 from nexplain_cli.core.model import Model
-from nexplain_cli.engine.arrays import Array
+from nexplain_cli.engine.arrays import Array, Shape, flat, shaped
 from nexplain_cli.engine.builder import GraphBuilder
 from nexplain_cli.engine.graph import Graph, Node
 from nexplain_cli.engine.layers.discrete import Opaque
@@ -47,7 +49,7 @@ Task = Declared | str | None
 class Call:
     function: Callable[[Any], Any]
     data_of: Callable[[Array], Any]  # from the layer's input to what the function takes
-    size: int  # of its outputs
+    shape: Shape  # of a row's outputs
     task: str
     classes: tuple[str, ...] | None
     gives_probabilities: bool
@@ -61,7 +63,9 @@ class Call:
     ) -> "Call":
         outputs = _outputs(function, data, count, WHAT_IT_GETS)
         if isinstance(task, Declared):
-            return cls(function, data_of, outputs.shape[1], task.task, task.names, False, task.precision, False)
+            shape = outputs.shape[1:] if task.task in POSITIONAL else flat(outputs).shape[1:]
+            return cls(function, data_of, shape, task.task, task.names, False, task.precision, False)
+        outputs = flat(outputs)
         classes = _classes(function, size := outputs.shape[1])
         is_guess = task is None and not classes and size > 1 and _are_probabilities(outputs)
         task = task or ("classifier" if classes or is_guess else "regression")
@@ -70,12 +74,12 @@ class Call:
         classes = classes or (tuple(map(str, range(max(size, 2)))) if task == "classifier" else None)
         gives_probabilities = task == "classifier" and _are_probabilities(outputs)
         precision = min(8, outputs.itemsize) if outputs.dtype.kind == "f" else 8
-        return cls(function, data_of, size, task, classes, gives_probabilities, precision, is_guess)
+        return cls(function, data_of, (size,), task, classes, gives_probabilities, precision, is_guess)
 
     def __call__(self, points: Array, rows: Array | None = None) -> Array:
         """`rows` has the number of the row that each point was made for."""
         if not len(points):
-            return np.empty((0, self._width))
+            return np.empty((0, *self._shape))
         data = self.data_of(points)
         data = data if rows is None else data.set_axis(self.index[rows.ravel().astype(np.intp)])
         outputs = _outputs(
@@ -84,10 +88,11 @@ class Call:
             len(points),
             MIXED_ROWS.format(option("baseline")) + REPEATED_INDEX * (rows is not None),
         ).astype(float)
+        outputs = flat(outputs)
         if outputs.shape[1] != self.size:
             raise InputError(f"the black box gave {counted(outputs.shape[1], 'output')}, and earlier {self.size}.")
         if not self.gives_probabilities:
-            return outputs
+            return shaped(outputs, self.shape)
         if not _are_probabilities(outputs):
             raise InputError(
                 f"the black box gave outputs that are no probabilities. Pass {option('task', 'regression')}."
@@ -96,13 +101,17 @@ class Call:
         return np.log(outputs.clip(LEAST_PROBABILITY))
 
     @property
-    def _width(self) -> int:
-        return max(self.size, 1 + self.gives_probabilities)
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def _shape(self) -> Shape:
+        return (max(self.size, 2),) if self.gives_probabilities else self.shape
 
     def network(self, inputs: int) -> Graph:
         builder = GraphBuilder((inputs,))
         sources = [0] if self.index is None else [0, builder.input("row", (1,))]
-        ref = builder.copy(Node(NAME, Opaque(NAME, (self._width,), self, self.precision), ()), sources)
+        ref = builder.copy(Node(NAME, Opaque(NAME, self._shape, self, self.precision), ()), sources)
         builder.activate("softmax" if self.gives_probabilities else "identity", ref, NAME)
         return builder.build()
 
@@ -129,7 +138,7 @@ def _outputs(function: Callable[[Any], Any], data: Any, count: int, advice: str)
         )
     if not np.isfinite(outputs).all():
         raise InputError("the black box gave NaN or infinity for some rows. It must give finite numbers.")
-    return outputs.reshape(count, -1)
+    return outputs
 
 
 def _are_probabilities(outputs: Array) -> bool:

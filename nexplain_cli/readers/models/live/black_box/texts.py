@@ -54,10 +54,14 @@ class CharacterMedium(TextMedium):
         return Encoded(points, AuxInputs())
 
     def by_step(self, count: int, width: int) -> Array:
-        raise InputError(f"a black box has no vectors of words to take the mean of. Leave {option('baseline')} out.")
+        raise no_vectors()
 
     def segmentations(self, rows: Rows) -> list[Segmentation]:
         return list(map(self.divided, rows.split(1)))
+
+
+def no_vectors() -> InputError:
+    return InputError(f"a black box has no vectors of words to take the mean of. Leave {option('baseline')} out.")
 
 
 def of_texts(function: Callable[[Any], Any], data: Sequence[str | tuple[str, ...]], task: Task) -> Model:
