@@ -169,5 +169,5 @@ class Opaque(Discrete):
 def needs_layers(what: str) -> InputError:
     return InputError(
         f"{what} needs a model's layers, and a black box has none. Use shapley, occlusion, permutation, dependence or "
-        "counterfactual, or give the model itself in place of its function."
+        "counterfactual, or give a model that can be converted."
     )

@@ -120,3 +120,22 @@ def test_outputs_match_peft(tmp_path, case):
     else:
         found = nx.contrib(tmp_path / "adapter", TEXTS[1:], target="good").values[0]
         assert found == pytest.approx(float(logits[-1, WORDS.index("good")]), abs=1e-4)
+
+
+@pytest.mark.frameworks
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("family", ["vit", "dinov2"])
+def test_a_model_of_images_matches_peft(tmp_path, family):
+    torch, hub, peft, pillow = map(pytest.importorskip, ("torch", "transformers", "peft", "PIL.Image"))
+    torch.manual_seed(0)
+    config = hub.AutoConfig.for_model(family, **BERT, image_size=16, patch_size=8, initializer_range=0.3)
+    processor = hub.ViTImageProcessorPil(size={"height": 16, "width": 16})
+    hub.AutoModel.from_config(config).save_pretrained(tmp_path / "base"), processor.save_pretrained(tmp_path / "base")
+    base = hub.AutoModelForImageClassification.from_pretrained(tmp_path / "base", num_labels=3)
+    names = [name for name, each in base.named_modules() if isinstance(each, torch.nn.Linear | torch.nn.Conv2d)]
+    settings = {"target_modules": names[:-1], "modules_to_save": names[-1:], "alpha_pattern": {names[1]: 3}}
+    model = peft.get_peft_model(base, peft.LoraConfig(**settings, init_lora_weights=False)).eval()
+    model.save_pretrained(tmp_path / "adapter")
+    image = pillow.fromarray(np.random.default_rng(0).integers(0, 256, (20, 24, 3), np.uint8))
+    expected = model(**processor(image, return_tensors="pt")).logits.detach()
+    np.testing.assert_allclose(nx.predict(tmp_path / "adapter", [image]), expected, atol=1e-4)

@@ -170,7 +170,7 @@ def test_an_image_classifier(hub, processor):
 
 @frameworks
 @pytest.mark.parametrize(("family", "is_black_box"), [("gpt_neox", True), ("mamba", True), ("llama", False)])
-def test_a_language_model(hub, torch, family, is_black_box):
+def test_a_language_model(hub, torch, tmp_path, family, is_black_box):
     live, tokenizer = made(hub, family, "ForCausalLM", eos_token_id=None)
     model, answer = nx.load_model((live, tokenizer)), [WORDS.index("bad"), WORDS.index("act")]
     assert model.is_black_box == is_black_box
@@ -184,6 +184,8 @@ def test_a_language_model(hub, torch, family, is_black_box):
     written = live.generate(torch.tensor([ids]), max_new_tokens=5, do_sample=False)[0, len(ids) :].tolist()
     result = nx.feature_importance(model, [TEXT], generate=5)
     assert result.passed.all() and "".join(result.targets) == tokenizer.backend_tokenizer.decode(written, False)
+    nx.report(model, [TEXT], tmp_path / "page.html")
+    assert ("outputs alone" in (tmp_path / "page.html").read_text()) == is_black_box
 
 
 @frameworks

@@ -42,6 +42,12 @@ UNEMBEDDING = "lm_head.weight"
 WRAPPERS = re.compile(r"^base_model\.model\.|modules_to_save\.(default\.)?")
 ORIGINAL = ".original_module."  # in the key of a copy that peft does not use
 UNDER = ".base_layer."  # in the key of an array that lies under an adapter
+# transformers 5 gives these modules new names, which an adapter keeps, but saves a whole model under the old.
+VISION = {"q_proj": "attention.query", "k_proj": "attention.key", "v_proj": "attention.value", "o_proj": "output.dense"}
+SAVED_NAMES = {
+    "dinov2": VISION,
+    "vit": VISION | {"layers": "encoder.layer", "mlp.fc1": "intermediate.dense", "mlp.fc2": "output.dense"},
+}
 PATTERN_SECONDS = 1
 
 
@@ -115,18 +121,23 @@ class Adapted(Repository):
         return (CLASS_ENDING.sub("", name) or re.sub("[-_]", "", config.get("model_type", ""))) + self._head
 
     def adapted(self, stored: dict[str, Stored], renamed: Callable[[str], str]) -> dict[str, Stored]:
+        def in_base(key: str) -> str:
+            for new, old in SAVED_NAMES.get(self._base_config.raw("model_type"), {}).items():
+                key = key.replace(f"{new}.", f"{old}.")
+            return renamed(key)
+
         if self._base_config.raw("architectures") not in (None, [self._class_name(self._base_config)]):
             stored = {key: each for key, each in stored.items() if not HEAD_ARRAYS.fullmatch(key)}
-        stored = stored | {renamed(_weight_key(key)): each for key, each in self._whole.items() if UNDER in key}
+        stored = stored | {in_base(_weight_key(key)): each for key, each in self._whole.items() if UNDER in key}
         # In peft, a tied unembedding shares the base's embedding, but not what the adapter makes of either.
         changed = map(_weight_key, [*self._whole, *self._factors])
         words = next(filter(WORDS.fullmatch, stored), None)
         if words and any(key == UNEMBEDDING or WORDS.fullmatch(key) for key in changed):
             stored.setdefault(UNEMBEDDING, stored[words])
-        stored |= {renamed(key): each for key, each in self._whole.items() if UNDER not in key}
+        stored |= {in_base(key): each for key, each in self._whole.items() if UNDER not in key}
         factors = dict(self._factors)
         for match in filter(None, map(FACTOR.fullmatch, self._factors)):
-            module, key = match[1], renamed(f"{match[1]}.weight")
+            module, key = match[1], in_base(f"{match[1]}.weight")
             down, up = factors.pop(match[0]), factors.pop(match[0].replace("_A", "_B"), None)
             # peft goes by the module's class, whatever `fan_in_fan_out` says.
             transposes = not match[2] or (self._base_config.raw("model_type") == "gpt2" and ".c_" in module)

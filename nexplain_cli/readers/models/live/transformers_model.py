@@ -57,7 +57,9 @@ def from_transformers(given: Any, example: Example, black_box: bool | None) -> M
 
 
 def _as_black_box(live: Any, preparer: Any, options: dict[str, Any], example: Example) -> Model:
-    if unwrapped(live).can_generate() and not live.config.is_encoder_decoder:
+    if unwrapped(live).can_generate():
+        if live.config.is_encoder_decoder:
+            raise InputError("it writes from an encoder, which is not supported. Give a function of a list of texts.")
         tokenizer = getattr(preparer, "tokenizer", preparer)
         return of_language_model(live, tokenizer, longest_text(live, tokenizer))
     if hasattr(preparer, "encode"):

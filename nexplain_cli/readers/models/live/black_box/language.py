@@ -3,6 +3,7 @@
 import copy
 import inspect
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -80,4 +81,10 @@ def of_language_model(live: Any, tokenizer: Any, longest: int | None) -> Model:
         start_id=next((each for each in starts if type(each) is int and 0 <= each < shape[1]), None),
     )
     model = Model.of(builder.build(), medium).with_head(declared_task=LANGUAGE_MODEL, output_names=("answer",))
-    return replace(model, assumptions=(*decoding.notices, ONLY_CALLED), settings={"black_box": True})
+    notices = (*decoding.notices, ONLY_CALLED)
+    return replace(model, resize=partial(_at_length, model), assumptions=notices, settings={"black_box": True})
+
+
+def _at_length(model: Model, length: int) -> Model:
+    """Returns the one model for every length, since only its decoder is ever run."""
+    return model
