@@ -50,7 +50,8 @@ def _recognised(head: Head, grows: Callable[[], bool]) -> str | None:
     is_picture, width = len(placed.grid) > 1, placed.width
     is_named, is_new = names == width, head.network.output_size != head.network.input_size
     if task == "regression" or (task is None and not is_picture and placed.link is None):
-        return PER_STEP if not is_picture and (is_named or ((task or (is_new and width == 1)) and grows())) else None
+        is_signal = task is None and is_new and width == 1  # Several outputs at each step may be an encoder's states.
+        return PER_STEP if not is_picture and (is_named or (is_signal and grows())) else None
     if is_named or placed.link in ("softmax", "log_softmax") or (task and width > 1):
         return SEGMENTATION
     fits = (placed.link == "sigmoid") if width == 1 else _ends_affine(head)

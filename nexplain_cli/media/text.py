@@ -1,6 +1,6 @@
 """Rows of text, scored by word, by token or by sentence."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Literal, NamedTuple
@@ -11,7 +11,7 @@ from nexplain_cli.core.diagnostics import Diagnostic
 from nexplain_cli.core.medium import Encoded, Medium
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.core.segments import NO_PART, Part, Partition, Segmentation
-from nexplain_cli.core.words import Span, Token, grouped, is_inside_word, whole_words, words_in
+from nexplain_cli.core.words import Span, TextSpan, Token, grouped, is_inside_word, whole_words, words_in
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.engine.graph import Graph
 
@@ -56,8 +56,7 @@ class TextMedium(Medium):
         """Returns the parts of one row, with a partition of its tokens."""
         texts, tokens = row.values[0], self.token_spans(row)
         if row.spans is not None:
-            start, end = whole_words(texts[last := len(texts) - 1], row.spans[0].start, row.spans[0].end)
-            tokens = [(None if text == last and at[0] < end and at[1] > start else text, at) for text, at in tokens]
+            tokens = list(_apart_from(row.spans[0], texts, tokens))
         found = self._divided(texts, tokens, self.parts or "word")
         words = sum(any(map(str.isalnum, part.name)) for part in found.parts)
         if self.sentences_over is not None and words > self.sentences_over:
@@ -280,6 +279,17 @@ class TokenMedium(TextMedium):
         by_token[self._span(len(owners))] = owners
         by_input = by_token[self.tokens.schema.input_columns - self.first_id]
         return divided._replace(partition=Partition(by_input, len(divided.parts)))
+
+
+def _apart_from(
+    span: TextSpan, texts: Array, tokens: list[tuple[int | None, Span]]
+) -> Iterator[tuple[int | None, Span]]:
+    """Yields the tokens, with those of the span and of any word that it cuts as belonging to no text."""
+    own = range(span.first % len(tokens), span.last % len(tokens) + 1)
+    start, end = whole_words(texts[-1], span.start, span.end)
+    for place, (text, at) in enumerate(tokens):
+        overlaps = text == len(texts) - 1 and at[0] < end and at[1] > start
+        yield None if overlaps or place in own else text, at
 
 
 def without_words(texts: Iterable[str], columns: Sequence[str], parts: Sequence[Part], removed: Array) -> list[str]:

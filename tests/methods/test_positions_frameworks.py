@@ -5,6 +5,8 @@ import pytest
 from hub_models import WORDS
 
 import nexplain_cli as nx
+from nexplain_cli.core.rows import Rows
+from nexplain_cli.methods.spans import find_spans
 
 pytestmark = [pytest.mark.frameworks, pytest.mark.filterwarnings("ignore")]
 SIZES = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 12}
@@ -53,9 +55,17 @@ def test_entities_are_those_of_the_pipeline(tmp_path, family, by_bytes):
     expected = hub.pipeline("ner", model, tokenizer=tokenizer, aggregation_strategy="first")(TEXT)
     found, tokens = nx.contrib(tmp_path, [TEXT]), tokenizer(TEXT, return_tensors="pt")
     assert expected and found.passed.all()
-    assert [(span["start"], span["end"], name) for span, name in zip(found.spans, found.targets, strict=True)] == [
-        (each["start"], each["end"], each["entity_group"]) for each in expected
-    ]
+    words = [(TEXT[each["start"] : each["end"]].strip(), each["entity_group"]) for each in expected]
+    assert list(zip((span["text"] for span in found.spans), found.targets, strict=True)) == [x for x in words if x[0]]
+    if by_bytes:  # A lone space may be an entity's first token, and must stay with it.
+        [spans], ids = (
+            find_spans(nx.load_model(tmp_path), Rows(np.arange(1), np.array([[TEXT]], object)))[0],
+            tokens.input_ids,
+        )
+        alone = [model(ids[:, [0, *range(span.first, span.last + 1), -1]]).logits[0, 1] for span in spans]
+        bases = [float(logits[span.unit] - logits.mean()) for span, logits in zip(spans, alone, strict=True)]
+        assert any(tokenizer.decode(ids[0, span.first]) == " " for span in spans)
+        return np.testing.assert_allclose(nx.explain(tmp_path, [TEXT]).bases, bases, atol=1e-3)
     logits = model(**tokens).logits[0, [tokens.char_to_token(each["start"]) for each in expected]].numpy()
     np.testing.assert_allclose(found.values, logits.max(axis=1) - logits.mean(axis=1), atol=1e-3)
 

@@ -53,7 +53,8 @@ def with_series_options(model: Model, options: RunOptions) -> Model:
         raise InputError(f"{option('window')} is {window}, but the model takes {described([inputs.series])}.", "window")
     elif inputs.varies and model.at_length(2 * (inputs.series.length or 1)).outputs != model.outputs:
         raise InputError(
-            f"the model has outputs for each step, so its rows need one length. Give {option('window')} too."
+            f"the model has outputs for each step, so its rows need one length. Give {option('window')} too, or "
+            f"{option('task', 'per-step')}."
         )
     cuts = {"window": window, "stride": stride, "sequence": sequence, "keep_order": options.keep_order}
     return replace(model, settings={**model.settings, **{key: value for key, value in cuts.items() if value}})

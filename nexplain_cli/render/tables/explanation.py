@@ -29,7 +29,9 @@ def show_features(page: Page, row: Attributions, top: int) -> None:
 def show_parts(page: Page, row: Attributions, top: int, show_input: Callable[[Page, Attributions], None]) -> None:
     """Shows target after target; of many, the most probable, or the first where they follow a text."""
     shown = row.take(slice(MOST_RAGGED)) if row.metadata.ragged else likeliest(row, MOST_TARGETS)
-    for one in singly(shown):
+    for place, one in enumerate(singly(shown)):
+        if place:
+            page.line()
         page.line(f"Explaining {explained(one)}")
         show_input(page, one)
         sums = [("sum", one.scores.sum(axis=1)), *[("base", one.bases)] * (row.method != "grad-cam")]
