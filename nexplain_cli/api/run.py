@@ -120,7 +120,7 @@ class Run:
         self.every_head = whole.heads  # unless one was chosen by name
         self.model = with_input_options(whole if every_head else whole.choose_head(None), options)
         if name in NEED_NO_POSITIONS and self.model.head.class_axis is not None:
-            other = "" if self.model.head.has_spans else f", or take it whole with {option('task', 'encoder')}"
+            other = "" if self.model.head.output_names else f", or take it whole with {option('task', 'encoder')}"
             raise InputError(
                 f"{name} needs one output for a row, and this {self.model.task} model has one for each position. Use "
                 f"feature-importance, contrib or predict{other}."

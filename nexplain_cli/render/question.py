@@ -167,7 +167,7 @@ def how(metadata: Metadata) -> str:
 
 
 def _has_spans(metadata: Metadata) -> bool:
-    return metadata.ragged and metadata.task in (TAGGING, EXTRACTIVE)
+    return metadata.ragged and metadata.has_parts and metadata.task in (TAGGING, EXTRACTIVE)
 
 
 def approximate(integral_error: float) -> str:

@@ -96,9 +96,11 @@ def test_a_segmenter_is_predicted_converted_and_refused_clearly(write):
     share = (LOGITS[0].argmax(axis=0) == 1).mean()
     assert ["road", f"{share:g}"] in map(str.split, nexplain("predict", *given, "--rows", "0").out.splitlines())
     assert nx.load_model(nx.convert("m.yaml", "c.yaml")[0]).task == "segmentation"
-    nexplain("report", *given, "--output", "r.html").refused("each position", "--task encoder")
+    nexplain("report", *given, "--output", "r.html").refused("each position")
     nexplain("contrib", *given, "--step", "1").refused("--step")
-    assert nx.load_model("m.yaml", task="segmentation").head.class_axis == 0
+    nearest = ("example-importance", "--weights", segmenter(write), "--input", "x.npy", "--train", "x.npy")
+    nexplain(*nearest).refused("--task encoder")
+    assert nexplain(*nearest, "--task", "encoder").status == 0
 
 
 def test_image_files_are_not_explained_by_their_own_mask(write, plot):

@@ -89,6 +89,19 @@ def test_a_live_model_is_explained_as_its_folder_is(tmp_path, head):
     assert len(found) and found.parts == expected.parts and found.spans.tolist() == expected.spans.tolist()
 
 
+def test_a_token_classifier_in_onnx(tmp_path):
+    import torch
+
+    model, tokenizer = tiny("bert", "TokenClassification", tmp_path)
+    expected, tokens = nx.explain(tmp_path, [TEXT], method="occlusion"), tokenizer([TEXT], return_tensors="pt")
+    axes = {name: {0: "rows", 1: "tokens"} for name in tokens}
+    given = {"input_names": list(tokens), "dynamic_axes": axes, "dynamo": False}
+    torch.onnx.export(model, tuple(tokens.values()), tmp_path / "model.onnx", **given)
+    found = nx.explain(tmp_path / "model.onnx", [TEXT], method="occlusion")
+    assert found.spans.tolist() == expected.spans.tolist()
+    np.testing.assert_allclose(found.scores, expected.scores, atol=1e-3)
+
+
 @pytest.mark.parametrize("ending", ["Identity", "Softmax2d"])
 def test_a_segmenter_of_pytorch(ending):
     import torch
