@@ -57,17 +57,21 @@ def test_entities_are_those_of_the_pipeline(tmp_path, family, by_bytes):
     assert expected and found.passed.all()
     words = [(TEXT[each["start"] : each["end"]].strip(), each["entity_group"]) for each in expected]
     assert list(zip((span["text"] for span in found.spans), found.targets, strict=True)) == [x for x in words if x[0]]
-    if by_bytes:  # A lone space may be an entity's first token, and must stay with it.
-        [spans], ids = (
-            find_spans(nx.load_model(tmp_path), Rows(np.arange(1), np.array([[TEXT]], object)))[0],
-            tokens.input_ids,
-        )
-        alone = [model(ids[:, [0, *range(span.first, span.last + 1), -1]]).logits[0, 1] for span in spans]
-        bases = [float(logits[span.unit] - logits.mean()) for span, logits in zip(spans, alone, strict=True)]
-        assert any(tokenizer.decode(ids[0, span.first]) == " " for span in spans)
-        return np.testing.assert_allclose(nx.explain(tmp_path, [TEXT]).bases, bases, atol=1e-3)
+    if by_bytes:  # Its first token may be a lone space, which no character points to.
+        return
     logits = model(**tokens).logits[0, [tokens.char_to_token(each["start"]) for each in expected]].numpy()
     np.testing.assert_allclose(found.values, logits.max(axis=1) - logits.mean(axis=1), atol=1e-3)
+
+
+def test_a_lone_space_that_begins_an_entity_stays_with_it(tmp_path):
+    model, tokenizer = tiny("roberta", "TokenClassification", tmp_path, by_bytes=True)
+    text = "the good plot was good , the plot was the good plot , was good"
+    [spans], _ = find_spans(nx.load_model(tmp_path), Rows(np.arange(1), np.array([[text]], object)))
+    ids = tokenizer(text, return_tensors="pt").input_ids
+    assert any(tokenizer.decode(ids[0, span.first]) == " " for span in spans)
+    alone = [model(ids[:, [0, *range(span.first, span.last + 1), -1]]).logits[0, 1] for span in spans]
+    bases = [float(logits[span.unit] - logits.mean()) for span, logits in zip(spans, alone, strict=True)]
+    np.testing.assert_allclose(nx.explain(tmp_path, [text], method="occlusion").bases, bases, atol=1e-3)
 
 
 @pytest.mark.parametrize("family", FAMILIES)
