@@ -113,10 +113,12 @@ class TransformerBuilder(ModuleBuilder):
         """Returns final states whose sum is that of the last token that is not padding."""
         if self.family.skipped_id < 0 or (length := self.shape_of(states)[0]) == 1:
             return self.blocks(states, last=1)
-        places, pad = np.arange(length, dtype=np.float32), self.constant(np.array([self.family.skipped_id], np.float32))
-        is_pad = self.add("logic", [self.inputs["input_ids"], pad], function="equal")
-        last = self.add("arg_max", [self.add("rescale", [is_pad], factor=-places, offset=places)])
-        is_last = self.reshaped(self.add("logic", [last, self.constant(places)], function="equal"), (length, 1))
+        places, pad = np.arange(length, dtype=np.float32), np.array([self.family.skipped_id], np.float32)
+        is_pad = self.add("logic", [self.inputs["input_ids"], self.constant(pad)], function="equal")
+        unpadded = self.add("rescale", [is_pad], "unpadded_places", factor=-places, offset=places)
+        last = self.reshaped(self.add("arg_max", [unpadded], "last_place"), (1, 1), "last_place.column")
+        column = self.add("constant", [], "places", values=places[:, None])
+        is_last = self.add("logic", [last, column], "is_last", function="equal")
         return self.add("multiply", [self.blocks(states), is_last], "last_token.kept")
 
     def patch_embeddings(self, pixels: Ref) -> Ref:
