@@ -1,4 +1,4 @@
-"""Greedy generation beside transformers in float32: python benchmarks/generation.py [MODEL]."""
+"""Greedy generation beside transformers in float32: OMP_NUM_THREADS=1 python benchmarks/generation.py [MODEL]."""
 
 import sys
 import time
