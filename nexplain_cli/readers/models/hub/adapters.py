@@ -13,6 +13,7 @@ import regex
 from nexplain_cli.engine.arrays import Array, Shape
 from nexplain_cli.errors import InputError, located, quoted
 from nexplain_cli.readers.models.hub.config import Config
+from nexplain_cli.readers.models.hub.published import labels_in
 from nexplain_cli.readers.models.hub.repository import HUB_NAME, HubRepository, Repository, repository_at
 from nexplain_cli.readers.models.hub.weights import has_weights, refuse_missing
 from nexplain_cli.readers.models.weights.safetensors_file import Stored, stored_arrays
@@ -110,7 +111,7 @@ class Adapted(Repository):
             key, rows = _weight_key(key), next(iter(stored.shape), 0)
             if WORDS.fullmatch(key):
                 values["vocab_size"] = rows
-            if LAST_LAYER.fullmatch(key) and rows != len(config.get("id2label", dict[str, Any]())):
+            if LAST_LAYER.fullmatch(key) and rows != len(labels_in(config).names):
                 values |= {"num_labels": rows, "id2label": None, "problem_type": None}
         return Config(name, values)
 
