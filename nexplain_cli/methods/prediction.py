@@ -16,6 +16,7 @@ from nexplain_cli.core.results.predictions import Predictions
 from nexplain_cli.core.rows import Rows, in_blocks
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.engine.walks import Trace
+from nexplain_cli.errors import InputError, option
 from nexplain_cli.methods.blocks import SORTED_ROWS, by_size, rows_at_once
 from nexplain_cli.methods.plausibility import input_warnings
 from nexplain_cli.methods.position_predictions import listed_positions, predicted_spans
@@ -44,6 +45,8 @@ def predictions(
 
 def written_answers(model: Model, blocks: Iterable[Rows]) -> Iterator[Predictions]:
     """Yields a language model's answers, a row at a time. Rows with one context read it only once."""
+    for name in sorted({"answer", "answer_column"} & set(model.settings)):
+        raise InputError(f"predict writes the model's own answers. Leave out {option(name)}.", name)
     medium, decoder = answering(model), Decoder(model)
     for rows in blocks:
         medium.sequences(rows)  # A prompt that is too long is refused before any time goes on those before it.

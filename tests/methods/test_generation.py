@@ -119,3 +119,8 @@ def test_a_long_prompt_is_refused_before_any_answer(write):
     result = nexplain("predict", "--weights", CHAT, "--input", "rows.csv", "--format", "csv")
     result.refused("row 1", "256")
     assert not result.out
+
+
+def test_predict_takes_no_given_answer():
+    with pytest.raises(nx.InputError, match="own answers"):
+        nx.predict(CHAT, ["Who built the mill?"], answer="Ada")
