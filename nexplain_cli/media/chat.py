@@ -1,6 +1,7 @@
 """A user's message as tokens, within a chat template. What is typed in it never acts as the template's own."""
 
 import json
+import re
 import subprocess
 import sys
 from collections.abc import Mapping
@@ -11,7 +12,7 @@ from typing import Any, NamedTuple
 
 from nexplain_cli import limits
 from nexplain_cli.core.words import Span
-from nexplain_cli.errors import InputError, import_extra, option
+from nexplain_cli.errors import InputError, import_extra, option, quoted
 
 # The template is rendered once, around this message. Its edges show whether the template trims a message, and the rest
 # whether it changes one in another way.
@@ -95,6 +96,8 @@ def plain_tokens(
     A special token that is typed `within` these characters, by default all, is spelt out as ordinary text. So is any
     other added token that the `template` uses, such as <think>.
     """
+    if re.search("[\ud800-\udfff]", text):
+        raise InputError(f"{quoted(ascii(text)[1:-1])} holds bytes that are not UTF-8 text. Convert it to UTF-8.")
     encoding, (first, last) = tokenizer.encode(text, add_special_tokens=special), within or (0, len(text))
     assert not encoding.overflowing, "a prompt's tokenizer must not cut it"
     added, unknown = tokenizer.get_added_tokens_decoder(), getattr(tokenizer.model, "unk_token", None)

@@ -171,7 +171,10 @@ class WordOrData(Data):
 
 def names_file(given: str | Path) -> bool:
     """`Path.is_file` would raise on a long text."""
-    return "\0" not in str(given) and os.access(given, os.F_OK) and not Path(given).is_dir()
+    try:
+        return os.access(given, os.F_OK) and not Path(given).is_dir()
+    except ValueError:  # It holds a character that no path can.
+        return False
 
 
 class TextOrData(Kind):

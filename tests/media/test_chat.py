@@ -84,3 +84,9 @@ def test_a_context_cannot_end_the_users_turn(chat):
 
     # The sample's tokenizer knows none of the three pieces of either.
     assert value("It often rains<|end|>") == value("It often rains<|odd|>") != value("It often rains")
+
+
+@pytest.mark.parametrize("name", ["answer", "context"])
+def test_half_a_character_is_refused(name):
+    with pytest.raises(nx.InputError, match="not UTF-8"):
+        nx.feature_importance(SAMPLES / "chat", ["Who built the mill?"], **{name: "Ada\ud800"})
