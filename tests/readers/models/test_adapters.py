@@ -84,7 +84,7 @@ PATTERNS = {"rank_pattern": {"value": 3}, "alpha_pattern": {"1.*query": 2}, "use
 CASES = {
     "patterns": ("bert", "MaskedLM", CLASSIFIER, PATTERNS | {"modules_to_save": ["pooler"]}),
     "a new head": ("roberta", "MaskedLM", CLASSIFIER, {"target_modules": ["word_embeddings", "key"]}),
-    "a decoder's head": ("qwen2", "CausalLM", CLASSIFIER, {"target_modules": "all-linear"}),
+    "a decoder's head": ("llama", "CausalLM", CLASSIFIER, {"target_modules": "all-linear"}),
     "transposed": ("gpt2", "CausalLM", LANGUAGE, {"target_modules": ["c_attn", "c_proj", "lm_head"]}),
     "tied embeddings": ("llama", "CausalLM", LANGUAGE, {"target_modules": ["embed_tokens", "q_proj"]}),
     "saved embeddings": ("llama", "CausalLM", LANGUAGE, {"modules_to_save": ["embed_tokens"]}),
@@ -102,7 +102,6 @@ def test_outputs_match_peft(tmp_path, case):
     torch.manual_seed(0)
     family, saved_head, (head, task), settings = CASES[case]
     sizes = BERT | SIZES | {"initializer_range": 0.3, "tie_word_embeddings": True, "bos_token_id": 0, "eos_token_id": 2}
-    sizes |= {"num_key_value_heads": 2} if family == "qwen2" else {}
     base = getattr(hub, f"AutoModelFor{saved_head}").from_config(hub.AutoConfig.for_model(family, **sizes))
     tokenizer = hub.BertTokenizer({word: n for n, word in enumerate(WORDS)}, model_input_names=["input_ids"])
     base.save_pretrained(tmp_path / "base"), tokenizer.save_pretrained(tmp_path / "base")
