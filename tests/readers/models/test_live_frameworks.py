@@ -233,7 +233,7 @@ def test_a_branch_on_the_data_is_refused_and_serves_as_a_black_box(torch):
     module = module_of(
         torch, lambda self, x: self.last(x) if x.max() < 99 else -self.last(x), last=torch.nn.Linear(4, 1)
     )
-    with pytest.raises(nx.InputError, match=r"could not export it.*black box.*forward"):
+    with pytest.raises(nx.InputError, match=r"could not export it.*black_box=True"):
         nx.predict(module, ROWS)
     rows = torch.tensor(ROWS).float()
     result = nx.feature_importance(module.forward, rows, method="shapley", target=0, baseline="zero")
