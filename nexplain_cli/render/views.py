@@ -20,7 +20,7 @@ from nexplain_cli.render import explorer, shap
 from nexplain_cli.render.images import as_image, has_boxes
 from nexplain_cli.render.lines import FEATURES_SHOWN, MOST_WATERFALLS, first_rows, largest_first, singly
 from nexplain_cli.render.spans import Span, leading_drops, scored_texts
-from nexplain_cli.render.tables.answers import show_answer
+from nexplain_cli.render.tables.answers import show_answer, show_sources
 from nexplain_cli.render.tables.explanation import show_features, show_parts
 from nexplain_cli.render.tables.page import Page
 from nexplain_cli.render.tables.parts import show_map, show_words
@@ -170,7 +170,11 @@ class AnswerViews(TextViews):
     top = 0  # Those that the answer rests on, however many they are.
 
     def show_scores(self, page: Page, row: Attributions, top: int) -> None:
-        show_answer(page, row, top)
+        show_answer(page, row)
+        if row.metadata.traces_sources:
+            show_sources(page, row, top)
+        else:
+            super().show_scores(page, row, top or FEATURES_SHOWN)
 
 
 class PixelViews(Views):
@@ -243,7 +247,7 @@ def views_for(schema: Schema, by_part: bool = False) -> Views:
 
 
 def views_of(metadata: Metadata) -> Views:
-    if metadata.traces_sources:
+    if metadata.of_answers and "at" not in metadata.settings:
         return AnswerViews(metadata.schema, by_part=True)
     return (HeadViews if metadata.by_head else views_for)(metadata.schema, metadata.has_parts)
 

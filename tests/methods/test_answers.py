@@ -146,6 +146,7 @@ def test_the_terminal_shows_the_answer_above_its_source():
     known = nexplain("feature-importance", *ASKED[:3], "What is the capital of France?", *ASKED[4:]).out
     assert "It hardly rests on the context" in known and SOURCE not in known
     assert "was tried alone" in nexplain("feature-importance", *ASKED[:-1], "It often rains. " * 15 + SOURCE).out
+    assert "Answer: I do not know.\nExplaining" in nexplain("contrib", *ASKED[:4]).out
     assert "a chat template" in nexplain("inspect", "--weights", CHAT).out
 
 

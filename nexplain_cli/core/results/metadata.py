@@ -52,10 +52,15 @@ class Metadata:
         return self.schema.open_vocabulary and not self.by_head
 
     @property
+    def of_answers(self) -> bool:
+        """Whether each target is a sentence that a language model wrote, or was given."""
+        return self.task == LANGUAGE_MODEL and self.ragged
+
+    @property
     def traces_sources(self) -> bool:
         """Whether a language model's answers are traced to the sentences of their contexts."""
         is_held = self.settings.get("hold") in self.schema.columns[:1]
-        return self.task == LANGUAGE_MODEL and self.ragged and is_held and self.scored == "sentence"
+        return self.of_answers and is_held and self.scored == "sentence"
 
     @property
     def scored(self) -> str:

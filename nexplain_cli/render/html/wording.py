@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from nexplain_cli.core.diagnostics import Diagnostic
-from nexplain_cli.core.head import LANGUAGE_MODEL
 from nexplain_cli.core.results.attributions import Attributions
 from nexplain_cli.core.results.counterfactuals import RowAnswers
 from nexplain_cli.core.results.groups import FEWEST_ROWS, Gap
@@ -88,7 +87,7 @@ def outcome(case: Case) -> str:
         facts.append(f"The probability of {row.targets[0]} is {probability(row.probabilities[0])}")
     elif row.metadata.quantity == "output" and row.versus is None:
         facts.append(f"Predicted {row.targets[0]}: {number(row.values[0])}")
-    if row.metadata.task == LANGUAGE_MODEL and row.metadata.ragged:
+    if row.metadata.of_answers:
         facts.append(f'The answer is "{" ".join(row.targets)}"')
     if case.row.labels is not None and any(labels := case.row.labels[0].tolist()):
         facts.append(f"Labelled {listed(labels, 8)}")

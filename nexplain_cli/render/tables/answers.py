@@ -15,10 +15,14 @@ LONGEST_QUESTION, LONGEST_SOURCE = 300, 400
 SLIGHT = math.log(2)
 
 
-def show_answer(page: Page, row: Attributions, top: int) -> None:
-    """With a `top` of 0, each sentence has only its sources under it."""
-    page.line(f"Question: {page.name(in_one_line(row.inputs[0, 0]), LONGEST_QUESTION)}")
+def show_answer(page: Page, row: Attributions) -> None:
+    if row.metadata.traces_sources:  # Otherwise the prompt is shown with its scores.
+        page.line(f"Question: {page.name(in_one_line(row.inputs[0, 0]), LONGEST_QUESTION)}")
     page.line(f"Answer: {' '.join(map(in_one_line, row.targets))}", "bold")
+
+
+def show_sources(page: Page, row: Attributions, top: int) -> None:
+    """With a `top` of 0, each sentence has only its sources under it."""
     has_opposite = False
     for one in singly(row):
         value, base, scores = one.values[0], one.bases[0], one.scores[:, : len(one.names())]
