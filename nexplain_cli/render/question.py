@@ -3,7 +3,7 @@
 import math
 from typing import NamedTuple
 
-from nexplain_cli.core.head import EXTRACTIVE, LANGUAGE_MODEL, TAGGING
+from nexplain_cli.core.head import EXTRACTIVE, LANGUAGE_MODEL
 from nexplain_cli.core.results.attributions import Attributions
 from nexplain_cli.core.results.dependence import Curve, Dependence
 from nexplain_cli.core.results.metadata import Metadata
@@ -158,16 +158,12 @@ def how(metadata: Metadata) -> str:
     """Names the method, with the choices that change its scores."""
     settings = metadata.settings
     text = f"Method: {'contributions' if metadata.command == 'contrib' else metadata.method}"
-    text += f", for the units of layer {settings['at']}" if "at" in settings and not metadata.has_parts else ""
+    text += f", for the units of layer {settings['at']}" if metadata.by_unit else ""
     if not metadata.by_head:
         text += f", holding {quoted(held)}" if (held := settings.get("hold", "none")) != "none" else ""
-        text += ", scoring each span's context, since its own words stay" * _has_spans(metadata)
+        text += ", scoring each span's context, since its own words stay" * metadata.has_spans
     text += ", with the biases absorbed" * (settings.get("bias") == "absorb")
     return text + ", from the model's outputs alone" * ("black_box" in settings)
-
-
-def _has_spans(metadata: Metadata) -> bool:
-    return metadata.ragged and metadata.has_parts and metadata.task in (TAGGING, EXTRACTIVE)
 
 
 def approximate(integral_error: float) -> str:

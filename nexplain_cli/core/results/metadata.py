@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from nexplain_cli.core.categories import Category
-from nexplain_cli.core.head import LANGUAGE_MODEL
+from nexplain_cli.core.head import EXTRACTIVE, LANGUAGE_MODEL, TAGGING
 from nexplain_cli.core.results.records import Record
 from nexplain_cli.core.schema import Schema
 from nexplain_cli.core.steps import Series
@@ -40,6 +40,16 @@ class Metadata:
     @property
     def has_parts(self) -> bool:
         return "parts" in self.settings
+
+    @property
+    def has_spans(self) -> bool:
+        """Whether each explanation is of an entity or an extracted answer, and scores the words around it."""
+        return self.ragged and self.has_parts and self.task in (TAGGING, EXTRACTIVE)
+
+    @property
+    def by_unit(self) -> bool:
+        """Whether the scores are for the units of a layer."""
+        return "at" in self.settings and not self.has_parts
 
     @property
     def by_head(self) -> bool:
