@@ -145,6 +145,8 @@ def test_the_terminal_shows_the_answer_above_its_source():
     assert lines[lines.index(f'"{SOURCE}"') + 4].endswith(f" 2  {SOURCE}")
     known = nexplain("feature-importance", *ASKED[:3], "What is the capital of France?", *ASKED[4:]).out
     assert "It hardly rests on the context" in known and SOURCE not in known
+    twice = nexplain("feature-importance", *ASKED[:-1], f"{SOURCE} {CONTEXT}").out
+    assert f" 1  {SOURCE}" in twice and f" 3  {SOURCE}" in twice and "No one sentence is found" in twice
     assert "was tried alone" in nexplain("feature-importance", *ASKED[:-1], "It often rains. " * 15 + SOURCE).out
     assert "Answer: I do not know.\nExplaining" in nexplain("contrib", *ASKED[:4]).out
     assert "a chat template" in nexplain("inspect", "--weights", CHAT).out

@@ -3,6 +3,8 @@
 import math
 from collections.abc import Sequence
 
+import numpy as np
+
 from nexplain_cli.core.results.attributions import DROP, OPPOSITE, Attributions, sources
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import option
@@ -34,14 +36,23 @@ def show_sources(page: Page, row: Attributions, top: int) -> None:
         if is_slight := is_deleted and value - base < SLIGHT:
             page.line("It hardly rests on the context, which does not even double its probability.")
         if scores.size and (top or not is_slight or abs(scores).max() > SLIGHT):
-            shown, rest = largest_first(scores[0], top or max(1, len(sources(scores))))
-            _show_sentences(page, one, shown, rest)
+            shown = largest_first(scores[0], top)[0] if top else _confirmed(one, scores)
+            _show_sentences(page, one, shown, np.setdiff1d(range(scores.size), shown))
+            if is_deleted and not is_slight and one.drops is not None and not (one.drops[0] > SLIGHT).any():
+                page.line("No one sentence is found to be needed: none, deleted alone, halves its probability.")
             has_opposite |= any(one.parts[0][n].get(OPPOSITE) for n in shown)
     page.line()
     if has_opposite:
         page.line(f"! Deleting this sentence alone has an effect {AGAINST_SCORE}.", "dim")
     if note := screening(row):
         page.line(f"{note} To sample all alike, give {option('samples')}.", "dim")
+
+
+def _confirmed(one: Attributions, scores: Array) -> Array:
+    """Returns the leading sentence, and the other sources that have a real drop or at least half its score."""
+    order = largest_first(scores[0], max(1, len(sources(scores))))[0]
+    is_kept = scores[0, order] >= min(scores.max(), scores.max() / 2)
+    return order[is_kept if one.drops is None else is_kept | (one.drops[0, order] > SLIGHT)]
 
 
 def _show_sentences(page: Page, one: Attributions, shown: Array, rest: Array) -> None:
