@@ -58,6 +58,17 @@ def reading(path: object) -> Iterator[None]:
             raise InputError(f"cannot be read ({error.strerror or error}). Check the path.") from None
 
 
+@contextmanager
+def refusing(kinds: tuple[type[Exception], ...], message: Callable[[Exception], str]) -> Iterator[None]:
+    """Takes these errors for bad input, with this message. An InputError passes as it is, though it is a ValueError."""
+    try:
+        yield
+    except InputError:
+        raise
+    except kinds as error:
+        raise InputError(message(error)) from None
+
+
 def quoted(text: object) -> str:
     text = str(text)
     return f"'{text}'" if len(text) <= 60 else f"'{text[:57]}...'"

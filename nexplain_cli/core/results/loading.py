@@ -14,7 +14,7 @@ from nexplain_cli.core.results.example_scores import ExampleScores
 from nexplain_cli.core.results.findings import CheckReport
 from nexplain_cli.core.results.records import SCHEMA, Record
 from nexplain_cli.core.results.result import Result
-from nexplain_cli.errors import InputError, reading
+from nexplain_cli.errors import InputError, reading, refusing
 from nexplain_cli.options.kinds import FILE
 
 HOW = "Write it with save('NAME.json'), or as a command's JSON output."
@@ -36,17 +36,14 @@ def load_result(path: str | os.PathLike[str]) -> Any:
             record = orjson.loads(path.read_text(encoding="utf-8-sig"))
         except ValueError as error:
             raise InputError(f"is not JSON in UTF-8 ({error}). {HOW}") from None
-        try:
+        damage = (AttributeError, LookupError, TypeError, ValueError, OverflowError)
+        with refusing(damage, lambda _: f"is not a whole result of nexplain's. {HOW}"):
             if record["schema"] != SCHEMA:
                 raise InputError(f"its schema is {record['schema']!s:.20}, and this nexplain reads 1. Upgrade it.")
             if "summary" in record:
                 raise InputError("holds a summary, which has no rows to load. Read it with json.load.")
             kind = RESULTS[record["command"]]
             return kind.from_record({"title": path.name, **record, **_lacking(kind, record)})
-        except InputError:
-            raise
-        except (AttributeError, LookupError, TypeError, ValueError, OverflowError):
-            raise InputError(f"is not a whole result of nexplain's. {HOW}") from None
 
 
 # The rest serves files without `metadata`, which earlier releases wrote. It is worked out here as well as it can be.

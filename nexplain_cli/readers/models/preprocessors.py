@@ -1,8 +1,8 @@
 """How a published model prepares its images: transformers' `preprocessor_config.json`, and timm's `pretrained_cfg`."""
 
 import math
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Mapping
+from contextlib import AbstractContextManager, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -10,7 +10,7 @@ from typing import Any
 import orjson
 
 from nexplain_cli.core.model import Model
-from nexplain_cli.errors import InputError, choose, listed, located, quoted, reading
+from nexplain_cli.errors import InputError, choose, listed, located, quoted, reading, refusing
 from nexplain_cli.media.photographs import FILTERS, UNRESIZED, WHITE, Preparation
 from nexplain_cli.readers.models.images import IMAGENET_MEAN, IMAGENET_SCALE, NOT_USING, with_images
 
@@ -133,14 +133,9 @@ def from_timm(written: Mapping[str, Any]) -> Preparation:
         return Preparation((height, width), resize, resampling, True, False, mean, scale)
 
 
-@contextmanager
-def _well_formed() -> Iterator[None]:
-    try:
-        yield
-    except InputError:
-        raise
-    except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
-        raise InputError(f"does not say how images are prepared ({error!s:.80}). Save or download it again.") from None
+def _well_formed() -> AbstractContextManager[None]:
+    message = "does not say how images are prepared ({!s:.80}). Save or download it again."
+    return refusing((ArithmeticError, AttributeError, LookupError, TypeError, ValueError), message.format)
 
 
 def _size(written: Any, is_square: bool) -> int | tuple[int, int]:

@@ -3,9 +3,9 @@
 import zipfile
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 
-from nexplain_cli.errors import InputError
+from nexplain_cli.errors import InputError, refusing
 
 SAVE = 'model.save("model.keras")'
 EXPORT = 'model.export("model.onnx", format="onnx")'
@@ -45,13 +45,11 @@ def saved_by(version: object) -> Iterator[None]:
         raise
 
 
-@contextmanager
-def undamaged() -> Iterator[None]:
+def undamaged() -> AbstractContextManager[None]:
     """Any part of the file can be missing or of the wrong type, and the remedy is always the same."""
-    try:
-        yield
-    except InputError:
-        raise
-    except DAMAGE as error:
+
+    def message(error: Exception) -> str:
         detail = " ".join(f"missing {error}".split() if isinstance(error, KeyError) else str(error).split())
-        raise InputError(f"is damaged or not as Keras writes it ({detail[:150]}). Save it again: {SAVE}") from None
+        return f"is damaged or not as Keras writes it ({detail[:150]}). Save it again: {SAVE}"
+
+    return refusing(DAMAGE, message)

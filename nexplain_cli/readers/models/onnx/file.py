@@ -7,7 +7,7 @@ from typing import Any
 
 from nexplain_cli import limits
 from nexplain_cli.engine.arrays import Array
-from nexplain_cli.errors import InputError, import_extra, quoted
+from nexplain_cli.errors import InputError, import_extra, quoted, refusing
 from nexplain_cli.readers.models.weights.arrays import check_weight_count
 
 OLDEST_OPSET = 11
@@ -80,16 +80,13 @@ class OnnxFile:
     def array(self, tensor: Any) -> Array:
         self._numbers += _size(tensor)
         check_weight_count(1, self._numbers)
-        try:
+        damage = (ValueError, TypeError, KeyError, IndexError, OverflowError)
+        with refusing(damage, lambda _: f"tensor {quoted(tensor.name)} does not fit its shape and type. {AGAIN}"):
             if tensor.data_location == tensor.EXTERNAL:
                 tensor = self._onnx.TensorProto(
                     dims=tensor.dims, data_type=tensor.data_type, raw_data=self._external(tensor)
                 )
             return self._onnx.numpy_helper.to_array(tensor)
-        except InputError:
-            raise
-        except (ValueError, TypeError, KeyError, IndexError, OverflowError):
-            raise InputError(f"tensor {quoted(tensor.name)} does not fit its shape and type. {AGAIN}") from None
 
     def _external(self, tensor: Any) -> bytes:
         entries = {entry.key: entry.value for entry in tensor.external_data}

@@ -12,29 +12,24 @@ import numpy as np
 
 from nexplain_cli import limits
 from nexplain_cli.engine.arrays import Array
-from nexplain_cli.errors import InputError, quoted, reading
+from nexplain_cli.errors import InputError, quoted, reading, refusing
 
 DAMAGE = (zipfile.BadZipFile, zlib.error, tokenize.TokenError, EOFError, RuntimeError, SyntaxError, ValueError)
+DAMAGED = "is damaged or not an .npz archive ({}). Save it again with numpy.savez."
 HEADER_BYTES = 1 << 16  # NumPy would read a header of any declared length before refusing it
 
 
 def read_npz(path: Path) -> dict[str, Array]:
     """Returns the arrays in the order saved. Sizes are checked from the headers, before anything is unpacked."""
-    with reading(path):
-        try:
-            with zipfile.ZipFile(path) as archive:
-                members = archive.infolist()
-                sizes = [_declared_size(archive, member) for member in members[: limits.ARRAY_COUNT]]
-                check_weight_count(len(members), sum(sizes))
-                arrays = {}
-                for member in members:
-                    with archive.open(member) as file:
-                        arrays[member.filename.removesuffix(".npy")] = np.lib.format.read_array(file)
-                return arrays
-        except InputError:
-            raise
-        except DAMAGE as error:
-            raise InputError(f"is damaged or not an .npz archive ({error}). Save it again with numpy.savez.") from None
+    with reading(path), refusing(DAMAGE, DAMAGED.format), zipfile.ZipFile(path) as archive:
+        members = archive.infolist()
+        sizes = [_declared_size(archive, member) for member in members[: limits.ARRAY_COUNT]]
+        check_weight_count(len(members), sum(sizes))
+        arrays = {}
+        for member in members:
+            with archive.open(member) as file:
+                arrays[member.filename.removesuffix(".npy")] = np.lib.format.read_array(file)
+        return arrays
 
 
 def read_npy_header(file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
