@@ -42,10 +42,8 @@ class Decoder:
     def copy(self) -> "Decoder":
         """Returns one for another thread, which starts with all that this one has read."""
         other = Decoder(self._model)
-        other._ids, other._cache.arrays = (
-            list(self._ids),
-            {key: each.copy() for key, each in self._cache.arrays.items()},
-        )
+        other._ids = list(self._ids)
+        other._cache.arrays = {key: each.copy() for key, each in self._cache.arrays.items()}
         return other
 
     def outputs(self, ids: Sequence[int], last: int) -> Array:

@@ -34,7 +34,9 @@ class PromptMedium(TokenMedium):
     decoding: Decoding
     template: ChatTemplate | None
     longest: int  # The prompt and its answer have at most this many tokens.
-    start_id: int | None  # It stands for a prompt with no token.
+    bos_id: object  # As the model's config gives it, so it may be no token's id.
+    mask_id: int = 0  # Neither of these is ever read, since parts are deleted and prompts are not padded.
+    pad_id: int = 0
     generate: int | None = None
     given: str | None = None  # The answer of every row.
     has_answers: bool = False  # Each row's last column is its answer.
@@ -60,8 +62,7 @@ class PromptMedium(TokenMedium):
 
     def without(self, row: Rows, absent: Array) -> Rows:
         """The copies' `tokens` are the ids that are left of the prompt."""
-        whole = np.array(self._prompt(row)[0], int)
-        kept = ~np.pad(absent, ((0, 0), (0, 1)))[:, self.divided(row).partition.owners]
+        whole, kept = np.array(self._prompt(row)[0], int), self._kept(row, absent)
         tokens = np.fromiter((whole[own].tolist() for own in kept), object, len(kept))
         return replace(row.take(np.zeros(len(kept), int)), tokens=tokens)
 
@@ -80,9 +81,11 @@ class PromptMedium(TokenMedium):
         return [Tokens(ids, [0] * len(ids)) for ids in self.sequences(rows)]
 
     def _start(self) -> list[int]:
-        if self.start_id is None:
-            raise InputError("a prompt with no token is read as the start or the end token, and the model has neither.")
-        return [self.start_id]
+        """Returns what stands for a prompt with no token."""
+        for each in (self.bos_id, *self.decoding.end_ids):
+            if type(each) is int and 0 <= each < self.unembedding.shape[-1]:
+                return [each]
+        raise InputError("a prompt with no token is read as the start or the end token, and the model has neither.")
 
     def _prompt(self, row: Rows) -> tuple[list[int], list[tuple[int | None, Span]]]:
         """Returns one row's ids, with the text that each token comes from, if any, and where it lies there."""

@@ -180,9 +180,7 @@ class TokenMedium(TextMedium):
 
     def without(self, row: Rows, absent: Array) -> Rows:
         """The copies keep their texts, and differ in their `tokens`. So no word is spelt anew, and none slides in."""
-        whole = np.array(self._tokens(row)[0], int)
-        # The last column stands for the tokens that belong to no part.
-        kept = ~np.pad(absent, ((0, 0), (0, 1)))[:, self.divided(row).partition.owners]
+        whole, kept = np.array(self._tokens(row)[0], int), self._kept(row, absent)
         tokens = np.fromiter((Tokens(*whole[:, own].tolist()) for own in kept), object, len(kept))
         copies = replace(row.take(np.zeros(len(kept), int)), tokens=tokens)
         if row.spans is None:
@@ -190,6 +188,10 @@ class TokenMedium(TextMedium):
         span, places = row.spans[0], kept.cumsum(axis=1) - 1 - self.pads_left * kept.sum(axis=1, keepdims=True)
         moved = (span._replace(first=first, last=last) for first, last in places[:, [span.first, span.last]].tolist())
         return replace(copies, spans=np.fromiter(moved, object))
+
+    def _kept(self, row: Rows, absent: Array) -> Array:
+        """Returns which tokens stay, as (coalitions, tokens). The added column stands for those of no part."""
+        return ~np.pad(absent, ((0, 0), (0, 1)))[:, self.divided(row).partition.owners]
 
     def last_tokens(self, row: Rows) -> list[Token]:
         """Words are as transformers' pipeline has them: by WordPiece's marks, or else between spaces."""

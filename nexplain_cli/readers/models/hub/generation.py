@@ -49,8 +49,7 @@ def decoding_in(config: Config) -> Decoding:
     ends = given if isinstance(given, list) else [] if given is None else [given]
     if any(type(each) is not int for each in ends):
         raise config.error("eos_token_id", "expected a token's id, or a list of them")
-    if not 0 < (penalty := config.get("repetition_penalty", 1.0)) < float("inf"):
-        raise config.error("repetition_penalty", "expected a number above 0")
+    penalty = config.positive("repetition_penalty", 1.0)
     unused = [key for key in NOT_FOLLOWED if config.raw(key)]
     unused += [key for key in FACTORS if config.raw(key) not in (None, 1)]
     notices = [

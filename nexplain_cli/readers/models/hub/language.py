@@ -31,7 +31,6 @@ def read_language_model(family: Family, published: Published) -> Model:
     tokenizer.backend.no_truncation()
     tokenizer.backend.no_padding()
     decoding, template = read_decoding(published), read_chat_template(published)
-    starts = (published.config.raw("bos_token_id"), *decoding.end_ids)
     weights = published.weights(family.prefix)
     resize = partial(_build, weights, family)
     model = resize(min(SHOWN_LENGTH, family.positions))
@@ -41,13 +40,11 @@ def read_language_model(family: Family, published: Published) -> Model:
         tokenizer=tokenizer.backend,
         tokens=model.medium,
         roles=family.roles,
-        mask_id=0,
-        pad_id=0,
         unembedding=dense((family.width,), weights=Parameter(unembedding(weights, family)), layout="out-in"),
         decoding=decoding,
         template=template,
         longest=family.positions,
-        start_id=next((each for each in starts if type(each) is int and 0 <= each < family.vocabulary), None),
+        bos_id=published.config.raw("bos_token_id"),
     )
     return replace(model, medium=medium, resize=resize, assumptions=(*tokenizer.notices, *decoding.notices))
 

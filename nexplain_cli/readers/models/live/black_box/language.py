@@ -66,19 +66,16 @@ def of_language_model(live: Any, tokenizer: Any, longest: int | None) -> Model:
     builder = GraphBuilder((1,))
     builder.copy(Node(NAME, Opaque(NAME, shape, next_logits, precision_of(live)), ()), [0])
     source = template.get("default") if isinstance(template := tokenizer.chat_template, dict) else template
-    starts = (getattr(live.config.get_text_config(), "bos_token_id", None), *decoding.end_ids)
     medium = PromptMedium(
         Schema.of_texts(),
         tokenizer=backend,
         tokens=TableMedium(Schema.numbered((1,))),
         roles=("ids",),
-        mask_id=0,
-        pad_id=0,
         unembedding=rescale(shape[1:]),
         decoding=decoding,
         template=ChatTemplate(source, tokenizer.special_tokens_map) if template else None,
         longest=longest or NO_LIMIT,
-        start_id=next((each for each in starts if type(each) is int and 0 <= each < shape[1]), None),
+        bos_id=getattr(live.config.get_text_config(), "bos_token_id", None),
     )
     model = Model.of(builder.build(), medium).with_head(declared_task=LANGUAGE_MODEL, output_names=("answer",))
     notices = (*decoding.notices, ONLY_CALLED)
