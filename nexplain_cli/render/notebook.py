@@ -95,10 +95,8 @@ def attribution_html(result: Attributions) -> str:
     if views.by_part:
         columns[f"by {first.scored}"] = [_coloured(views.spans(row), row) for row in singly(first)]
     else:
-        largest, sides = (
-            float(abs(first.scores).max(initial=0)),
-            [row_question(first, n).side for n in range(len(first))],
-        )
+        largest = float(abs(first.scores).max(initial=0))
+        sides = [row_question(first, n).side for n in range(len(first))]
         for feature in result.features_as_in_data()[0]:
             name = result.features[feature]
             cells = map(_score, first.scores[:, feature].tolist(), repeat(largest), sides)

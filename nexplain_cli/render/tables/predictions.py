@@ -63,6 +63,10 @@ def _show_outputs(page: Page, rows: Sequence[tuple[Predictions, int]], with_text
     return fit
 
 
+def _title(block: Predictions, n: int) -> str:
+    return row_title(block.rows.numbers[n], None if block.rows.ids is None else block.rows.ids[n])
+
+
 def _show_listed(page: Page, rows: Sequence[tuple[Predictions, int]], count: int) -> None:
     def cell(value: object) -> str:
         return number(value) if isinstance(value, float) else page.start(str(value), 40)
@@ -71,7 +75,7 @@ def _show_listed(page: Page, rows: Sequence[tuple[Predictions, int]], count: int
         assert block.listed is not None
         (key, columns, _), lines = block.listed, block.listed.lines[n]
         page.line()
-        page.line(row_title(block.rows.numbers[n], None if block.rows.ids is None else block.rows.ids[n]), "bold")
+        page.line(_title(block, n), "bold")
         if not lines:
             page.line("Nothing is found.")
             continue
@@ -86,9 +90,8 @@ def _show_listed(page: Page, rows: Sequence[tuple[Predictions, int]], count: int
 
 def _show_answer(page: Page, block: Predictions, n: int) -> None:
     """The answer is indented, so that no line of it can pass for one of the page's own."""
-    title = row_title(block.rows.numbers[n], None if block.rows.ids is None else block.rows.ids[n])
     page.line()
-    page.line(page.start(f"{title}: {block.rows.values[n, 0]}", page.screen.width), "bold")
+    page.line(page.start(f"{_title(block, n)}: {block.rows.values[n, 0]}", page.screen.width), "bold")
     for line in block.outputs[n, 0].split("\n"):
         for piece in page.wrapped(Text(printable(line)), 2):
             page.styled(Text("  ") + piece)
@@ -105,5 +108,5 @@ def _show_likeliest(page: Page, block: Predictions, n: int) -> None:
         for k in shown
     ]
     page.line()
-    page.line(row_title(block.rows.numbers[n], None if block.rows.ids is None else block.rows.ids[n]), "bold")
+    page.line(_title(block, n), "bold")
     page.table(["class", "probability", "output"], [body], "brr")
