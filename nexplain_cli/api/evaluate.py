@@ -99,9 +99,8 @@ class Evaluator:
         curve = masking.random_curve(self._rows.blocks(first.block_size()), seed)
         results.append({"method": "random", **curve, "random_weights": None})
         settings = {**_shared(first), "percentages": PERCENTAGES, **masking.settings}
-        settings = (
-            {"baseline": baselines.name, "compared_with": baselines.words} | settings if has_patches else settings
-        )
+        if has_patches:  # The first method may have no baseline of its own.
+            settings = {"baseline": baselines.name, "compared_with": baselines.words} | settings
         return self._evaluation("masking", settings, sorted(results, key=lambda result: -result["mean_shift"]))
 
     def _similarity(self) -> Evaluation:

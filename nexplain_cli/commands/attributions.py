@@ -7,10 +7,7 @@ import click
 
 from nexplain_cli.commands.flags import command
 from nexplain_cli.commands.output import CHOSEN_ROWS_IN_FULL, Output, rows_in_full, say
-from nexplain_cli.options.commands import (
-    ContribOptions,
-    FeatureImportanceOptions,
-)
+from nexplain_cli.options.commands import ContribOptions, FeatureImportanceOptions
 
 
 @command(ContribOptions, "How much of this output came from each input?")

@@ -54,9 +54,7 @@ class ModelOptions(Options):
         Group.MODEL, Name("NAME|INDEX"), "Of a model with several outputs.", default_text="the first"
     )
     task: str | None = declare(
-        Group.MODEL,
-        Word(TASKS, "TASK"),
-        f"Overrides what the model suggests: {', '.join(TASKS)}.",
+        Group.MODEL, Word(TASKS, "TASK"), f"Overrides what the model suggests: {', '.join(TASKS)}."
     )
     pixels: str | None = declare(
         Group.MEDIA, Word(["0-1", "0-255", "imagenet", "caffe"]), "How image files were prepared in training."

@@ -139,7 +139,7 @@ def telling_rows(model: Model, answers: Answers | None, output: int, count: int)
     """Returns the places of a few rows, and why each is worth a look."""
     if count <= FEW_ROWS or answers is None:
         return dict.fromkeys(range(count if count <= FEW_ROWS else len(SPREAD)), "")
-    chosen = _of_classes(model, answers) if model.task == "classifier" else _of_output(model, answers, output)
+    chosen = _of_classes(model, answers) if model.task == "classifier" else _of_output(answers, output)
     return {int(place): why for place, why in chosen}
 
 
@@ -155,7 +155,7 @@ def _of_classes(model: Model, answers: Answers) -> Iterator[tuple[Any, str]]:
         yield np.where(wrong, sureness, -1).argmax(), "The most confident mistake"
 
 
-def _of_output(model: Model, answers: Answers, output: int) -> Iterator[tuple[Any, str]]:
+def _of_output(answers: Answers, output: int) -> Iterator[tuple[Any, str]]:
     given = answers.given[:, output]
     for words, share in SPREAD.items():
         yield _at_quantile(given, share), f"{words} prediction"

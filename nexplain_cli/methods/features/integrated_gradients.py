@@ -43,7 +43,7 @@ class IntegratedGradients(AgainstBaseline):
             return network.seconds_per_row + passes * network.fused.seconds_per_row
         breakpoints = sum(rest.layer(ref).size for ref in rest.nonlinear) / 4
         gradients = 1 + breakpoints if rest.degree <= 2 else 50 + 3 * breakpoints
-        if breakpoints > samples or _is_too_large(rest, samples):
+        if breakpoints > samples or _is_too_large(rest):
             gradients = min(samples, max(USUAL_SEGMENTS, first_segments(rest)))
         elif rest.degree == 1 and rest.nonlinear:  # A polyline crosses the layers before its first corner only once.
             rest = rest.between(rest.nodes[rest.nonlinear[0]].inputs[0], rest.output)
@@ -117,14 +117,14 @@ def _scores(setting: Setting, moves: Array, gradients: Array) -> Array:
 def _can_be_listed(paths: Paths, budget: int, levels: Callable[[], Level]) -> Array:
     """Tells for each path whether its breakpoints are few. Beyond a plain chain, each reruns the later layers."""
     network, count = paths.network, len(paths.starts)
-    if _is_too_large(network, budget):
+    if _is_too_large(network):
         return np.zeros(count, bool)
     most = min(budget, 4 * budget // max(1, len(levels().remainder.nonlinear)))
     return have_few_breakpoints(paths, most) if network.row_cost > most else np.ones(count, bool)
 
 
-def _is_too_large(network: Graph, budget: int) -> bool:
-    """Returns whether quadrature alone would take more than the budget, whatever the breakpoints."""
+def _is_too_large(network: Graph) -> bool:
+    """Returns whether quadrature alone would take too long, whatever the breakpoints."""
     curved = network.curved_count
     return curved > MOST_CURVED_LAYERS or (curved > 4 and _affordable(network, SECONDS_PER_PATH) < LEAST_BUDGET)
 

@@ -13,7 +13,7 @@ from nexplain_cli.engine.layers.dense import Dense
 from nexplain_cli.engine.layers.rearrange import Permute, Rearrangement
 
 
-class Tokens(NamedTuple):
+class PatchTokens(NamedTuple):
     grid: Shape
     patches: Array  # For each cell of the grid, line by line, the token that stands for it.
     length: int  # The number of tokens, with any class token and registers.
@@ -69,7 +69,7 @@ def tokens_of(network: Graph, pixels: Cells | None) -> dict[Ref, Cells]:
     return found
 
 
-def as_tokens(cells: Cells | None) -> Tokens | None:
+def as_tokens(cells: Cells | None) -> PatchTokens | None:
     """Returns the tokens of a value whose last axis is the width, or None unless their patches make a grid."""
     if cells is None or cells.numbers.ndim < 2 or (cells.numbers != cells.numbers[..., :1]).any():
         return None
@@ -77,4 +77,4 @@ def as_tokens(cells: Cells | None) -> Tokens | None:
     patches = np.argsort(firsts, kind="stable")[np.count_nonzero(firsts == 0) :]
     grid = tuple(len(set(places.tolist())) for places in np.unravel_index(firsts[patches] - 1, cells.grid))
     is_grid = math.prod(grid) == len(patches) == len(set(firsts[patches].tolist()))
-    return Tokens(grid, patches, len(firsts)) if is_grid else None
+    return PatchTokens(grid, patches, len(firsts)) if is_grid else None

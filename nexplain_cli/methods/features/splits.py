@@ -12,7 +12,7 @@ from nexplain_cli.engine.graph import Graph, Ref
 from nexplain_cli.engine.layers.convolution import Convolution
 from nexplain_cli.engine.walks import Trace
 from nexplain_cli.errors import InputError
-from nexplain_cli.methods.features.positions import Tokens, as_tokens, channel_axes, grid_of, tokens_of
+from nexplain_cli.methods.features.positions import PatchTokens, as_tokens, channel_axes, grid_of, tokens_of
 from nexplain_cli.methods.features.residual_stream import ResidualStream, residual_sums
 from nexplain_cli.methods.rules.detached import is_attention
 from nexplain_cli.methods.rules.rates import LinearMap
@@ -57,7 +57,9 @@ class AtMaps(Split):
 class AtTokens(Split):
     """A patch scores what the head reads from its own last state, and what a class token's attention took from it."""
 
-    def __init__(self, last: Ref, tokens: Tokens, stream: ResidualStream | None, attended: list[Tokens]) -> None:
+    def __init__(
+        self, last: Ref, tokens: PatchTokens, stream: ResidualStream | None, attended: list[PatchTokens]
+    ) -> None:
         self._last, self._tokens, self._stream, self._attended = last, tokens, stream, attended
         self.refs = stream.refs if stream else [last]
         self.grid = min((each.grid for each in (tokens, *attended) if len(each.patches)), key=math.prod)
@@ -81,7 +83,7 @@ class AtTokens(Split):
         return self.summed(maps), base
 
 
-def _of_patches(by_token: Array, tokens: Tokens) -> Array:
+def _of_patches(by_token: Array, tokens: PatchTokens) -> Array:
     return by_token[:, tokens.patches].reshape(-1, *tokens.grid)
 
 
@@ -119,7 +121,7 @@ def _at_tokens(model: Model, network: Graph, sums: list[Ref]) -> AtTokens | None
     for last in reversed(sums):
         if (tokens := as_tokens(cells.get(last))) is None:
             continue
-        stream, attended = ResidualStream.of(network.until(last)), list[Tokens]()
+        stream, attended = ResidualStream.of(network.until(last)), list[PatchTokens]()
         for values in stream.attentions if stream else ():
             own = as_tokens(cells.get(values.tokens))
             if own is None or not len(own.patches) or own.length != network.layer(values.ref).shape[-2]:

@@ -53,7 +53,7 @@ def with_images(model: Model, preparation: Preparation, patch: int | None = None
     inputs = ImageMedium(
         **_shared(model.medium, schema=unnamed_pixels(model.schema.shape).schema, parts="patch"),
         raster=raster,
-        patch=patch or _own_patch(model, raster),
+        patch=patch or _own_patch(model),
         preparation=preparation._replace(size=raster[:2], grey=raster.channels == 1, deep=is_deep),
         table=table,
     )
@@ -81,7 +81,7 @@ def with_patches(model: Model) -> Model:
     if isinstance(model.medium, PixelMedium) or not model.schema.image or model.schema.kind != "table":
         return model
     raster = Raster.of(model.schema.image)
-    return replace(model, medium=PixelMedium(**_shared(model.medium), raster=raster, patch=_own_patch(model, raster)))
+    return replace(model, medium=PixelMedium(**_shared(model.medium), raster=raster, patch=_own_patch(model)))
 
 
 def _shared(inputs: Medium, **changes: Any) -> dict[str, Any]:
@@ -107,7 +107,7 @@ def _raster(model: Model, size: tuple[int, int] | None) -> Raster:
     return raster
 
 
-def _own_patch(model: Model, raster: Raster) -> int | None:
+def _own_patch(model: Model) -> int | None:
     """Returns the side of a transformer's patches, which are the touching windows of its first convolution."""
     recipes = [node.recipe for node in model.written.nodes if node.recipe]
     first = next((recipe for recipe in recipes if recipe.type == "conv"), None)
