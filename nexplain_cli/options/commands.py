@@ -33,8 +33,6 @@ def _proof_seconds(default: float) -> Any:
 
 
 class ContribOptions(AttributionOptions, ContribMethodOptions):
-    """Of `contrib`."""
-
     command = "contrib"
     trace: bool = declare(
         Group.OUTPUT, SWITCH, "Show each layer's sums, outputs, rates and contribution matrix.", False
@@ -42,8 +40,6 @@ class ContribOptions(AttributionOptions, ContribMethodOptions):
 
 
 class FeatureImportanceOptions(TrainOptions, AttributionOptions, FeatureMethodOptions):
-    """Of `feature-importance`."""
-
     command = "feature-importance"
     interactions: bool = declare(
         Group.METHOD, SWITCH, "With shapley: also how each pair of features acts together.", False
@@ -51,8 +47,6 @@ class FeatureImportanceOptions(TrainOptions, AttributionOptions, FeatureMethodOp
 
 
 class ExampleImportanceOptions(PlotOptions, ExampleMethodOptions, TrainOptions, InputOptions):
-    """Of `example-importance`."""
-
     command, no_flags = "example-importance", (*PARTS, *ANSWERS)
     input: Any = declare(Group.ROWS, DATA, "The rows to find examples for; - is standard input.")
     train: Any = declare(Group.ROWS, DATA, "The training rows, among which the examples are found.", required=True)
@@ -67,8 +61,6 @@ class ExampleImportanceOptions(PlotOptions, ExampleMethodOptions, TrainOptions, 
 
 
 class CounterfactualOptions(ResultOptions, ChangeOptions, TrainOptions, InputOptions):
-    """Of `counterfactual`."""
-
     command, no_flags = "counterfactual", (*PARTS, *ANSWERS)
     target: str | None = declare(
         Group.TARGET, Name("NAME|INDEX"), "The output, or the class's probability, that must reach X."
@@ -79,7 +71,7 @@ class CounterfactualOptions(ResultOptions, ChangeOptions, TrainOptions, InputOpt
 
 
 class CheckOptions(ResultOptions, TrainOptions, InputOptions):
-    """Of `check`. A check file takes them too, and stands in for a config file."""
+    """A check file takes these options too, and stands in for a config file."""
 
     command, no_flags = "check", ("config",)
     format: str | None = shared.output_format(["table", "json", "markdown"])
@@ -92,8 +84,6 @@ class CheckOptions(ResultOptions, TrainOptions, InputOptions):
 
 
 class ReportOptions(ChangeOptions, TrainOptions, InputOptions):
-    """Of `report`."""
-
     command = "report"
     target: str | None = declare(
         Group.TARGET, Name("NAME|INDEX"), "The output or class to explain.", default_text="by the task"
@@ -119,8 +109,6 @@ class ReportOptions(ChangeOptions, TrainOptions, InputOptions):
 
 
 class DependenceOptions(PlotOptions, InputOptions):
-    """Of `dependence`."""
-
     command, no_flags = "dependence", (*PARTS, *ANSWERS)
     feature: tuple[str, ...] = declare(Group.TARGET, shared.FEATURES, "A feature to vary.", default_text="all")
     target: str | None = declare(
@@ -138,8 +126,6 @@ class DependenceOptions(PlotOptions, InputOptions):
 
 
 class EvaluateOptions(PlotOptions, LossOptions, FeatureMethodOptions, TrainOptions, InputOptions):
-    """Of `evaluate`."""
-
     command, no_flags = "evaluate", ANSWERS
     compare: Any = declare(Group.MODEL, DATA, "A second model, to measure how far the two agree.")
     units: bool = declare(Group.TARGET, SWITCH, "Measure how alike the maps of the representation's units are.", False)
@@ -148,8 +134,6 @@ class EvaluateOptions(PlotOptions, LossOptions, FeatureMethodOptions, TrainOptio
 
 
 class ExploreOptions(TrainOptions, InputOptions):
-    """Of `explore`."""
-
     command, no_flags = "explore", ("patch", "rows", "set", "dtype")
     baseline: Any = shared.BASELINE
     port: int = declare(Group.OUTPUT, Whole("N", 0, 65535), "Of the page's address.", 0, default_text="any free one")
@@ -158,27 +142,21 @@ class ExploreOptions(TrainOptions, InputOptions):
 
 
 class PredictOptions(ResultOptions, InputOptions):
-    """Of `predict`."""
-
     command, no_flags = "predict", (*PARTS, "answer", "answer_column")
 
 
 class InspectOptions(ModelOptions):
-    """Of `inspect`."""
-
     command = "inspect"
     format: str | None = shared.output_format(("table", "json"))
     output: Path | None = shared.OUTPUT
 
 
 class ConvertOptions(TrainOptions, ReadingOptions):
-    """Of `convert`."""
-
     command, no_flags = "convert", (*PARTS, "rows", "set", "dtype")
     output: Path = declare(Group.OUTPUT, FILE, "The YAML file to write.", required=True)
 
 
 class LoadOptions(TrainOptions, ReadingOptions):
-    """Of `load_model`, which has no command."""
+    """These are the keywords of `load_model`, which has no command."""
 
     example: Any = shared.EXAMPLE

@@ -161,7 +161,7 @@ class ResultOptions(Options):
 
 
 class PlotOptions(ResultOptions):
-    """Those of a result that can be drawn."""
+    """These options are for a result that can be drawn."""
 
     plot: Path | None = declare(Group.OUTPUT, FILE, "Also draw the result, as .png, .svg or .pdf.", only="flag")
 
@@ -241,7 +241,7 @@ class AttributionOptions(PlotOptions, InputOptions):
 
 
 class LossOptions(Options):
-    """For the example methods that differentiate a loss."""
+    """These options are for the example methods that differentiate a loss."""
 
     loss: str | None = declare(
         Group.TARGET,
