@@ -59,7 +59,8 @@ def drift(evidence: Evidence, approved: Approved, limit: float) -> Judge:
         for change in sorted(changes, key=lambda each: -round(each.size, 9)):
             largest.setdefault(change.feature or f"{change.kind} of {change.subject}", change)
         worst, over = next(iter(largest.values())), [each for each in largest.values() if each.size > limit]
-        message = listed(over, 5) if over else f"the largest change: {worst}"
+        message = "; ".join(map(str, over[:5])) if over else f"the largest change: {worst}"
+        message += f"; and {len(over) - 5:,} more" * (len(over) > 5)
         if not approved.directions:
             message += ". The summary holds only shares; write it again to judge directions too"
         records = [{key: getattr(each, key) for key in ("kind", "feature", "before", "after")} for each in over]

@@ -58,7 +58,7 @@ class Preparation(NamedTuple):
         if isinstance(cell, Embedded):
             return _kept_bytes(self, cell)
         if not isinstance(cell, str):
-            return self._cut(upright(cell, self.on_white))
+            return self._read(cell)
         with reading(cell):
             status = os.stat(cell)  # noqa: PTH116
         return _kept(self)(cell, (status.st_ino, status.st_mtime_ns, status.st_size))
@@ -80,13 +80,15 @@ class Preparation(NamedTuple):
         }
         return {key: value for key, value in content.items() if value is not None}
 
-    def _read(self, cell: str | Embedded, version: object = None) -> Framed:
+    def _read(self, cell: Any, version: object = None) -> Framed:
         image = upright(cell, self.on_white, self.deep)
         with reading(_place(cell)):
             return self._cut(image)
 
     def _cut(self, image: Any) -> Framed:
         assert self.size is not None
+        if self.deep and image.mode != "F":
+            raise InputError("has eight bits, but the model's scale is for deeper values. Give the sixteen-bit file.")
         (height, width), (tall, wide) = self.size, _resized(image.height, image.width, self.size, self.resize)
         if tall * wide > limits.IMAGE_PIXELS:
             raise InputError(f"at {image.width:,} x {image.height:,} pixels it is too narrow to resize. Crop it.")

@@ -147,9 +147,8 @@ def refuse_bare_logit(model: Model, blocks: Iterable[Rows]) -> None:
     """One bare output with labels of 0 and 1 may be a logit or a regressor's, and no measure suits both."""
     if model.head.declared_task or model.task != "regression" or model.head.scaler:
         return
-    seen: set[float] = set()
     for rows in blocks:
-        if rows.labels is None or not (seen := seen | set(map(_number, set(rows.labels.ravel()) - {""}))) <= {0, 1}:
+        if rows.labels is None or any(_number(text, True) not in (0, 1) for text in set(rows.labels.ravel()) - {""}):
             return
     raise InputError(
         "the labels are all 0 or 1, and the model does not say whether its one output is a logit. "
@@ -187,11 +186,13 @@ def class_indices(model: Model, rows: Rows) -> Array:
     assert rows.labels is not None
     names, numeric_names = _class_names(model.head.classes)
     by_number = numeric_names or {float(index): index for index in range(len(model.head.classes))}
+    # A single logit of one name answers a question, while two named classes may come in either order.
+    takes_yes = bool(numeric_names) or (model.head.is_binary and len(model.outputs) == 1)
     texts = rows.labels[:, 0].tolist()
     indices = {}
     for text in dict.fromkeys(texts):
         matches = names.matches(text)
-        indices[text] = matches[0] if len(matches) == 1 else by_number.get(_number(text, bool(numeric_names)))
+        indices[text] = matches[0] if len(matches) == 1 else by_number.get(_number(text, takes_yes))
         if indices[text] is None and len(matches := matches or synonym_matches(text, model.head.classes)) == 1:
             indices[text] = matches[0]
         if indices[text] is None:

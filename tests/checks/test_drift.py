@@ -52,6 +52,7 @@ def test_a_reversal_and_a_shift_have_their_exact_sizes(activation):
     verdict = drift(dense(WEIGHTS, activation), FRAME - 0.4 * np.sign(WEIGHTS))
     assert verdict.measured == pytest.approx(0.4 * 2.3 / (FRAME * WEIGHTS).abs().mean().sum())
     assert verdict.message.startswith("the mean of y went from")
+    assert f"({verdict.measured:.1%} of the scores)" in verdict.message
 
 
 def test_signed_shares_against_pandas():

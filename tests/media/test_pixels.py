@@ -116,6 +116,10 @@ def test_depth_that_would_be_lost_is_refused(echo, write):
     assert_fed(echo(), "colour.png", SCAN.repeat(3) >> 8, pixels="0-255")
     with pytest.raises(InputError, match=r"colour\.png: has sixteen bits"):
         nx.predict(echo(image={"scale": 4095}), "colour.png")
+    Image.fromarray((SCAN >> 4).astype(np.uint8)).save("shallow.png")
+    for shallow in ("shallow.png", noise(4, 4)):
+        with pytest.raises(InputError, match="has eight bits"):
+            nx.predict(echo(image={"scale": 4095}), shallow)
     with pytest.raises(InputError, match="eight bits"):
         nx.predict(lambda images: np.ones(len(images)), Image.fromarray(SCAN))
 

@@ -199,8 +199,9 @@ def test_drift_asks_what_its_summary_asked(write):
         assert nexplain("check", "gate.yaml", *source).status == 0
 
 
-def test_a_bare_logit_with_labels_of_0_and_1_needs_its_task(write):
-    ROWS.assign(bad=(ROWS.a > 0) * 1).to_csv("x.csv", index=False)
+@pytest.mark.parametrize("labels", [(1, 0), ("Yes", "no")])
+def test_a_bare_logit_with_labels_of_0_and_1_needs_its_task(write, labels):
+    ROWS.assign(bad=np.where(ROWS.a > 0, *labels)).to_csv("x.csv", index=False)
     source = ["--weights", dense(write, [4, 0, 0]), "--input", "x.csv", "--label", "bad"]
     write("gate.yaml", "checks: [completeness]")
     nexplain("check", "gate.yaml", *source).refused("--task")

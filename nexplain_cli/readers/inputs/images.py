@@ -16,8 +16,10 @@ from nexplain_cli.media.photographs import is_picture
 from nexplain_cli.options.shared import RunOptions
 from nexplain_cli.readers.models.images import with_patches, with_pixels
 from nexplain_cli.readers.tables.images import names_images
+from nexplain_cli.readers.tables.lines import Lines
+from nexplain_cli.readers.tables.workbook import WORKBOOKS, SheetLines
 
-FIRST_BYTES, MANY_NUMBERS = 1 << 16, 500
+FIRST_LINES, MANY_NUMBERS = 100, 500
 
 
 def with_image_options(model: Model, options: RunOptions) -> Model:
@@ -116,7 +118,8 @@ def _has_columns(path: Path, count: int) -> bool:
         if path.suffix.lower() in (".parquet", ".pq"):
             return len(import_extra("pyarrow.parquet", "parquet").read_schema(path)) >= count
         with path.open("rb") as file:
-            lines = file.read(FIRST_BYTES).splitlines()
+            is_workbook = path.suffix.lower() in WORKBOOKS and file.peek().startswith(b"PK")
+            lines = (SheetLines(file, path.stat().st_size, ".") if is_workbook else Lines(file)).block()[:FIRST_LINES]
     except (OSError, ValueError):  # the table's reader will say what is wrong
         return False
-    return any(len(re.findall(rb"[\d.]+", line)) >= min(count, MANY_NUMBERS) for line in lines)
+    return any(len(re.findall(r"[\d.]+", line)) >= min(count, MANY_NUMBERS) for line in lines)

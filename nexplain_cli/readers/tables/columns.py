@@ -14,14 +14,14 @@ from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import InputError, counted, listed, option, quoted, suggestion
 from nexplain_cli.options.shared import TableReadingOptions
 
-TIME_NAMES = ("time", "date", "timestamp", "datetime")
+TIME_NAMES = ("time", "date", "timestamp", "datetime", "ts", "step")
 
 
 class TableOptions(TableReadingOptions):
     """The user's options, and what a run adds to them."""
 
     sequence: str | None = None
-    finds_time: bool = False  # without an `id`, a spare column that is named as a time is read as the id
+    finds_time: bool = False  # without an `id`, the spare column that is likeliest to be a time is read as the id
     groups: tuple[str, ...] = ()  # read as text, whether or not they are features
 
     @property
@@ -123,8 +123,10 @@ def match_columns(header: Sequence[str] | None, width: int, schema: Schema, opti
     given = None if header is None else tuple(names[place] for place in features)
     id_place = None if options.id is None else others.get(options.id)
     if options.finds_time and options.id is None:
+        spare = [place for place in rest if place not in features]
         times = (place for name in TIME_NAMES for place in index.matches(name))
-        id_place = next((place for place in times if place not in aside and place not in features), None)
+        alike = (place for place in spare if re.search("date|time", names[place], re.IGNORECASE))
+        id_place = next((place for place in (*times, *alike, *spare) if place not in {*aside, *features}), None)
     sequence = None if options.sequence is None else others.get(options.sequence)
     labels += [] if sequence is None else [sequence]
     known = frozenset([*others, *options.text_column])

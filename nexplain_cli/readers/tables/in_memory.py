@@ -37,9 +37,9 @@ class MemoryTable(Table):
         if not len(values):
             raise InputError("has no rows. Give at least one.")
         self.rows = self.columns.rows(np.arange(len(values)), values, lambda place: as_texts(data[keys[place]]))
-        dates = index_of(data, is_one_row=True) if options.finds_time and self.rows.ids is None else None
+        dates = index_of(data, is_one_row=True) if options.finds_time and options.id is None else None
         if dates is not None and dates.dtype.kind == "M":
-            self.rows = replace(self.rows, ids=as_texts(dates))
+            self.rows, self.columns = replace(self.rows, ids=as_texts(dates)), replace(self.columns, id=None)
         if labels is not None:
             self._take_labels(labels)
 

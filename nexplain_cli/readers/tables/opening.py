@@ -19,7 +19,7 @@ from nexplain_cli.readers.tables.lines import Lines
 from nexplain_cli.readers.tables.npy import NpyTable
 from nexplain_cli.readers.tables.parquet import ParquetTable
 from nexplain_cli.readers.tables.table import Table
-from nexplain_cli.readers.tables.workbook import SheetLines
+from nexplain_cli.readers.tables.workbook import WORKBOOKS, SheetLines
 
 JSON_NAME = re.compile(r"\.(json|jsonl|ndjson)(\.gz)?$", re.IGNORECASE)
 JSON_START = re.compile(r'\s*\{\s*"[^"]*"\s*:')
@@ -58,7 +58,7 @@ def _open_lines(name: str, file: Any, size: int | None, schema: Schema, options:
     lines = Lines(file, size, options.encoding)
     try:
         with reading(name):
-            if size and name.lower().endswith((".xlsx", ".xlsm")) and file.peek().startswith(b"PK"):
+            if size and name.lower().endswith(WORKBOOKS) and file.peek().startswith(b"PK"):
                 options = replace(options, delimiter=",", decimal=options.decimal or ".")
                 lines = SheetLines(file, size, str(options.decimal))
             elif JSON_NAME.search(name) or (JSON_START.match(lines.first()) and options.header is not False):

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -52,6 +53,8 @@ class ParquetTable(Table):
         except InputError as error:
             # The features that seem to be missing may well be packed in there.
             raise InputError(f"{error} Also, {nested[min(nested)]}" if nested else str(error)) from None
+        if options.id is None and columns.id in nested:  # It was only a guess at the times.
+            self.columns = columns = replace(columns, id=None)
         self._places = dict.fromkeys([*columns.features, *columns.texts])
         if used := [place for place in self._places if place in nested]:
             raise InputError(nested[used[0]])

@@ -5,19 +5,20 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 from functools import partial
-from itertools import groupby, islice, pairwise
+from itertools import chain, groupby, islice, pairwise
 from typing import Any
 
 import numpy as np
 
 from nexplain_cli import limits
 from nexplain_cli.core.categories import is_gap
+from nexplain_cli.core.names import NameIndex
 from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.core.rows import Rows, in_blocks
 from nexplain_cli.core.schema import Schema
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import InputError, counted, option, quoted
-from nexplain_cli.readers.tables.columns import TableOptions
+from nexplain_cli.readers.tables.columns import TIME_NAMES, TableOptions
 from nexplain_cli.readers.tables.in_memory import MemoryTable
 from nexplain_cli.readers.tables.numbers import NumberReader
 from nexplain_cli.readers.tables.table import BLOCK_CELLS, Table
@@ -26,7 +27,10 @@ SEQUENCES_AT_ONCE = 256
 TimeParser = Callable[[str], Any]  # reads a step's time, or raises ValueError
 MEMORY_BYTES = 1 << 20
 # With a space for each separator. Such times cannot be sorted, since 01/02 may be either day and clocks start again.
-DAYS = ("%d %m %Y", "%m %d %Y", "%Y %m %d", "%d %b %Y", "%b %d %Y", "%m %Y", "%Y %m", "%b %Y", "%YQ%m", "%Y Q%m", "")
+DAYS = (
+    "%d %m %Y", "%m %d %Y", "%Y %m %d", "%d %b %Y", "%b %d %Y", "%a %d %b %Y", "%a %b %d %Y", "%d %b", "%b %d",
+    "%m %Y", "%Y %m", "%b %Y", "%YQ%m", "%Y Q%m", "",
+)  # fmt: skip
 HOURS = ("%H:%M", "%H:%M:%S", "%H:%M:%S %f", "%I:%M %p", "%I:%M:%S %p", "%M:%S", "%M:%S %f", "")
 FORMATS = dict.fromkeys(
     f"{day.replace('%Y', year).replace('%b', month)} {hour}".strip()
@@ -36,7 +40,13 @@ FORMATS = dict.fromkeys(
     for hour in HOURS
     if day or hour
 )
-MONTH = re.compile(r"[01][0-9]\.(19|20)[0-9]{2}")  # which is no decimal number
+# Dates that could be read as numbers, which would sort them wrongly.
+LIKE_NUMBERS = {
+    "%m %Y": r"[01]\d\.(19|20)\d\d",
+    "%d %m": r"[0-3]\d\.[01]\d",
+    "%d%m%Y": r"\d{4}(19|20)\d\d",
+    "%m%d%Y": r"\d{4}(19|20)\d\d",
+}
 UNREADABLE = "is not written as the first is. Correct it"
 REPEATS = "comes twice. Remove one, name the column of sequences with {}"
 FALLS = "is earlier than the one before it. Write the times as numbers or ISO dates, such as 2026-03-01 08:00"
@@ -155,20 +165,23 @@ def _sequence_names(lines: Table, rows: Rows) -> Array:
 
 def in_order(lines: Table, options: TableOptions) -> Iterator[Rows]:
     """Yields the table's rows. The last line may belong first, so all are read, and wait in a temporary file."""
-    blocks: Iterable[Rows] = lines.blocks()
-    if lines.columns.id is None and lines.columns.sequence is None and not isinstance(lines, MemoryTable):
-        yield from blocks
+    first = next(rest := lines.blocks())
+    blocks: Iterable[Rows] = chain([first], rest)
+    ids, column = first.ids, None if lines.columns.id is None else lines.columns.header[lines.columns.id]
+    # Other spare numbers, such as the life that a machine has left, may well fall.
+    may_be_numbers = options.id is not None or bool(NameIndex(TIME_NAMES).matches(column or ""))
+    parsers, can_sort = ([], False) if ids is None else _time_parsers(ids.tolist(), options.decimal, may_be_numbers)
+    if options.id is None and not parsers and lines.columns.sequence is None:
+        yield from (replace(rows, ids=None) for rows in blocks)
         return
     blocks = list(blocks) if isinstance(lines, MemoryTable) else RowStore(blocks, MEMORY_BYTES)
-    ids = next(iter(blocks)).ids
-    parsers, can_sort = ([], False) if ids is None else _time_parsers(ids.tolist(), options.decimal)
     if not _are_together(lines, blocks):
         blocks = [_sorted(lines, blocks)]
         lines.note(f"Gathering each sequence's lines, which are interleaved. Or {_as_it_stands()}")
     if options.id is None:  # any ids are those of a column that only looks like a time
         falls = (sum(fault[2] == FALLS for fault in _faults(lines, blocks, parse)) for parse in parsers)
         if parsers and all(4 * count > sum(map(len, blocks)) for count in falls):
-            name = "index" if lines.columns.id is None else f"column {quoted(lines.columns.header[lines.columns.id])}"
+            name = "index" if column is None else f"column {quoted(column)}"
             raise InputError(
                 f"{lines.name}: the {name} does not rise. Sort it, name it with {option('id')}, or {_as_it_stands()}"
             )
@@ -184,13 +197,21 @@ def in_order(lines: Table, options: TableOptions) -> Iterator[Rows]:
     yield from blocks
 
 
-def _time_parsers(ids: list[str], decimal: str | None) -> tuple[list[TimeParser], bool]:
+def _time_parsers(ids: list[str], decimal: str | None, may_be_numbers: bool) -> tuple[list[TimeParser], bool]:
     """Returns the ways in which the first time can be read, and whether there is one that is sure enough to sort by."""
     first, numbers = next(filter(None, ids), ""), NumberReader(decimal)
     numbers.learn(ids)
-    for parse in () if MONTH.fullmatch(first) else (partial(_number, numbers), _iso_time):
-        if _time(parse, first) is not None:
-            return [parse], True
+    if _time(as_number := partial(_number, numbers), first) is not None:
+        if not may_be_numbers:
+            return [], False
+        dates: list[TimeParser] = [
+            partial(_other_time, form)
+            for form, pattern in LIKE_NUMBERS.items()
+            if all(re.fullmatch(pattern, text) and _time(partial(_other_time, form), text) for text in ids)
+        ]
+        return dates or [as_number], not dates
+    if _time(_iso_time, first):
+        return [_iso_time], True
     return [parse for form in FORMATS if _time(parse := partial(_other_time, form), first)], False
 
 
@@ -207,12 +228,16 @@ def _number(numbers: NumberReader, text: str) -> float:
 
 
 def _iso_time(text: str) -> datetime:
+    text = text.removesuffix(" UTC")
     time = datetime.fromisoformat(f"{text}-01" if re.fullmatch(r"[0-9]{4}-[0-9]{2}", text) else text)
     return time if time.tzinfo else time.replace(tzinfo=UTC)
 
 
 def _other_time(form: str, text: str) -> datetime:
-    return datetime.strptime(re.sub(r"[-/.,\s]+", " ", text), form)
+    text = re.sub(r"[-/.,\s]+", " ", text).removesuffix(" UTC").removesuffix(" GMT")
+    if "%y" not in form.lower():
+        text, form = f"2000 {text}", f"%Y {form}"  # A leap year has every day.
+    return datetime.strptime(text, form)
 
 
 def _are_together(lines: Table, blocks: Iterable[Rows]) -> bool:

@@ -1,6 +1,7 @@
 """An Excel workbook's first sheet, as the lines of CSV that Excel would save."""
 
 import csv
+import re
 import warnings
 import zipfile
 from collections.abc import Iterator
@@ -13,7 +14,9 @@ from nexplain_cli import limits
 from nexplain_cli.errors import InputError, import_extra, quoted
 from nexplain_cli.readers.tables.lines import Lines, refuse_bomb
 
+WORKBOOKS = (".xlsx", ".xlsm")
 ROWS_AT_ONCE = 1000
+BOOK, NOT_COMPUTED = "xl/workbook.xml", re.compile(rb'fullCalcOnLoad="(1|true)"')
 SAVE_AS_CSV = "Save its sheet as CSV."
 
 
@@ -40,10 +43,13 @@ class SheetLines(Lines):
             yield [writer.writerow(row + [""] * (width - len(row)))[:-2] if row else "" for row in block]
 
     def _rows(self) -> Iterator[list[str]]:
-        unpacked = sum(part.file_size for part in zipfile.ZipFile(self.file).infolist())
+        archive = zipfile.ZipFile(self.file)
+        unpacked = sum(part.file_size for part in archive.infolist())
         refuse_bomb(unpacked, self._size or 0, limits.WORKBOOK_RATIO, SAVE_AS_CSV)
+        # A program that computes no formula saves 0 or nothing as its value. Its text is then read, and is no number.
+        is_computed = not (BOOK in archive.namelist() and NOT_COMPUTED.search(archive.read(BOOK)))
         book = import_extra("openpyxl", "excel").load_workbook(
-            self.file, read_only=True, data_only=True, keep_links=False
+            self.file, read_only=True, data_only=is_computed, keep_links=False
         )
         sheet, *others = (each for each in book.worksheets if each.sheet_state == "visible")
         if others:

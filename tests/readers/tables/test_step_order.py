@@ -35,6 +35,9 @@ def output(result):
         [str(1772352000_000_000_000 + n) for n in range(3)],
         ["2025-12-31", "2026-01-01 08:00", "2026-01-01T08:00:00.5"],
         ["2025-11", "2025-12", "2026-01"],
+        ["2026-01-01 08:00:00 UTC", "2026-01-01 08:00:00.5 UTC", "2026-01-02 07:00:00 UTC"],
+        ["20251231", "20260101", "20260102"],
+        ["10.11", "10.12", "10.13"],
         ["2026-10-25T02:30+02:00", "2026-10-25T02:10+01:00", "2026-10-25T01:20Z"],
     ],
 )
@@ -58,6 +61,11 @@ def test_numbers_and_iso_dates_are_sorted(predict, times):
         ["Dec 2025", "Jan 2026", "Feb 2026"],
         ["December 31, 2025", "January 1, 2026", "February 1, 2026"],
         ["12.2025", "01.2026", "02.2026"],
+        ["28.02", "29.02", "01.03"],
+        ["30012026", "31012026", "01022026"],
+        ["12302025", "12312025", "01012026"],
+        ["Fri, 30 Jan 2026 08:00:00 GMT", "Sat, 31 Jan 2026 08:00:00 GMT", "Sun, 01 Feb 2026 08:00:00 GMT"],
+        ["Jan 30", "Jan 31", "Feb 1"],
         ["2025Q4", "2026Q1", "2026Q2"],
     ],
 )
@@ -122,8 +130,24 @@ def test_a_falling_time_that_is_not_named_is_refused(write):
     assert [nexplain("check", write("g.yaml", gate + more)).status for more in ("", "keep-order: true")] == [2, 0]
 
 
+@pytest.mark.parametrize("route", ["frame", "x.csv", "x.parquet"])
+def test_spare_dates_must_not_fall_whatever_their_name_but_spare_numbers_may(write, route):
+    def predict(**spare):
+        frame = pd.DataFrame({**spare, "a": [1, 2, 4]})
+        frame.to_csv("x.csv", index=False), frame.to_parquet("x.parquet")
+        return nx.predict(write("m.yaml", DIGITS), frame if route == "frame" else route, window=3).item()
+
+    days, states = pd.date_range("2026-01-01", periods=3), ["on", "off", "on"]
+    assert predict(Datum=days) == predict(time_left=[3, 2, 1]) == predict(state=states) == 124
+    assert predict(tags=[[1], [2, 3], []]) == predict(key=[b"\xff", b"b", b"c"]) == 124
+    assert predict(price=["1,5", "2.5", "1,234"]) == 124
+    for spare in ({"Datum": days[::-1]}, {"state": states, "Date Time": days[::-1]}, {"step": [2, 1, 0]}):
+        with pytest.raises(nx.InputError, match=f"{list(spare)[-1]}' does not rise"):
+            predict(**spare)
+
+
 def test_a_frames_index_of_dates_must_not_fall(write):
-    frame = pd.DataFrame({"a": [1, 2, 4]}, index=pd.date_range("2026-01-01", periods=3))
+    frame = pd.DataFrame({"a": [1, 2, 4], "state": "on"}, index=pd.date_range("2026-01-01", periods=3))
     assert nx.predict(write("m.yaml", DIGITS), frame, window=3).item() == 124
     with pytest.raises(nx.InputError, match="index does not rise"):
         nx.predict("m.yaml", frame[::-1], window=3)

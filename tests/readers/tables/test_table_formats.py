@@ -88,6 +88,33 @@ def test_texts(write, name):
     assert name == "x.xlsx" or predicted("--weights", REVIEWS, "--input", "-", stdin=data) == wanted
 
 
+def test_a_piped_table_whose_texts_have_another_name_is_refused():
+    given, table = ["--weights", REVIEWS, "--input", "-"], b'review,label\ngood,1\n"dull, flat",0\n'
+    nexplain("predict", *given, stdin=table).refused("review, label", "--text-column", "--no-header")
+    assert len(predicted(*given, "--text-column", "review", stdin=table)) == 2
+    assert len(predicted(*given, "--no-header", stdin=table)) == 3
+    for prose in (b"dull, flat\ngood, great\n", b"dull,flat\ngood\n", b"dull,flat\n"):
+        assert len(predicted(*given, stdin=prose)) == prose.count(b"\n")
+
+
+@pytest.mark.parametrize("name", FORMS)
+def test_pixels_for_a_model_of_image_files(write, name):
+    model, pixels = SAMPLES / "shapes" / "model.yaml", np.random.default_rng(0).normal(size=(2, 3072)).round(2)
+    table = write(name, FORMS[name](pd.DataFrame(pixels).add_prefix("pixel")))
+    np.testing.assert_array_equal(nx.predict(model, table), nx.predict(model, pixels))
+
+
+def test_a_formula_counts_only_if_it_was_computed(write):
+    model = write("m.yaml", "features: [a, b]\nfill: {b: 7}\nlayers: [{weights: [1, 10]}]")
+    pd.DataFrame({"a": [4], "b": ["=A2/2"]}).to_excel("x.xlsx", index=False)
+    nexplain("predict", "--weights", model, "--input", "x.xlsx").refused("line 2", "=A2/2")
+    with zipfile.ZipFile("x.xlsx") as source, zipfile.ZipFile("saved.xlsx", "w") as copy:
+        for name in source.namelist():
+            part = source.read(name).replace(b'fullCalcOnLoad="1"', b"")
+            copy.writestr(name, re.sub(rb"<v ?/>|<v></v>", b"<v>2</v>", part))
+    assert nx.predict(model, "saved.xlsx").item() == 24
+
+
 def test_a_piped_header_and_last_blank_lines_are_no_texts(write):
     given, wanted = ["--weights", REVIEWS, "--input"], nx.predict(REVIEWS, ["good", "", "dull"])[:, -1].tolist()
     for table in ('text\ngood\n""\ndull\n \n', "label;Text\na;good\nb;\nc;dull\n", "good\n\ndull\n\n  \r\n"):

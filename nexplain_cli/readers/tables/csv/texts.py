@@ -3,6 +3,7 @@
 import csv
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from itertools import chain, groupby, islice
 from pathlib import Path
 
@@ -10,7 +11,7 @@ import numpy as np
 
 from nexplain_cli.core.names import NameIndex
 from nexplain_cli.core.rows import Rows
-from nexplain_cli.errors import InputError, counted, option, reading
+from nexplain_cli.errors import InputError, counted, listed, option, quoted, reading
 from nexplain_cli.readers.tables.cells import as_texts
 from nexplain_cli.readers.tables.columns import TableOptions, bare_columns, match_columns
 from nexplain_cli.readers.tables.csv.dialect import LINES_SEARCHED
@@ -42,6 +43,12 @@ class TextFile(LinesTable):
         elif len(schema.columns) > 1:
             raise InputError(
                 f"has one text on a line, but {option('text_column')} names a pair. Give a table with both."
+            )
+        elif options.header is None and schema.kind != "image" and _is_header(header, lines[:LINES_SEARCHED], mark):
+            raise InputError(
+                f"line 1 looks like a header, but has no column {quoted(schema.columns[0])}. Name one of "
+                f"{listed(header, 12)} with {option('text_column')}, or pass {option('header', False)} if each line "
+                "is a text."
             )
         else:
             self.columns, self._cells, skipped = bare_columns(schema), ([line] for line in every), 0
@@ -107,6 +114,16 @@ class TextFile(LinesTable):
                 yield self.columns.rows(numbers, cells[:, self.columns.features], texts.__getitem__)
             if not count:
                 raise InputError("has no rows. Give at least one text.")
+
+
+def _is_header(names: list[str], lines: list[str], mark: str) -> bool:
+    """Returns whether the first line is bare names, with no space as prose has, above rows of as many cells."""
+    if len(names) < 2 or " " in lines[0].strip() or not all(re.fullmatch(r"[\w.-]*", name) for name in names):
+        return False
+    with suppress(csv.Error):
+        widths = [len(cells) for cells in csv.reader(lines, delimiter=mark) if cells]
+        return len(widths) > 1 and set(widths[: max(2, len(widths) - 1)]) == {len(names)}  # The last may be cut.
+    return False
 
 
 def _without_last_blanks(lines: Iterable[str]) -> Iterator[str]:
