@@ -116,7 +116,7 @@ class Explainer(ABC):
         ):
             if needs_layers:
                 self.model.require_layers(purpose)
-        if request.step is not None and not at_positions(self.model, request):
+        if request.step is not None and self.model.task != LANGUAGE_MODEL and not at_positions(self.model, request):
             raise InputError(
                 f"{option('step')} needs an output at each step. If the model has one, give "
                 f"{option('task', PER_STEP)}, or {option('task', SEGMENTATION)} for classes.",
@@ -282,16 +282,9 @@ class Explainer(ABC):
         located, warnings = self.target.located(self.model, rows)
         if not len(located):
             advance(len(rows))
-            return replace(self._nothing(located), warnings=warnings)
+            return replace(Attributions.empty(self.metadata, located.ids), warnings=warnings)
         found = self._explain_by_size(located, lambda done: advance(done * len(rows) / len(located)))
         return replace(found, warnings=(*found.warnings, *warnings)) if warnings else found
-
-    def _nothing(self, rows: Rows) -> Attributions:
-        """Returns no explanation, for rows that have no span."""
-        none, numbers = np.empty(0, object), np.empty(0)
-        fields: dict[str, Any] = {"ids": rows.ids, "spans": none, "row_parts": None if self.tap else none}
-        scores = np.empty((0, self.partition.count if self.tap else 0))
-        return Attributions(self.metadata, rows.numbers, none, numbers, numbers, scores, scores, **fields)
 
     def _explain_by_size(self, rows: Rows, advance: Advance) -> Attributions:
         if self.model.resize is None:

@@ -84,15 +84,21 @@ def _other_kind(path: Path) -> str | None:
     for signature, (kind, suffixes) in MODEL_KINDS.items():
         if re.match(signature, start, re.DOTALL):
             return None if path.suffix.lower() in suffixes else kind
-    for signature, sentence in TABLE_KINDS.items():
-        if re.match(signature, start[:64], re.DOTALL):
-            kind = re.split(r"[.,] ", sentence)[0]  # the rest is advice for tables
-            remedy = "Unpack it first." if kind == "compressed" else "Give the file that the model was saved in."
-            return f"{kind}, not a model. {remedy}"
-    return None
+    if not (kind := binary_kind(start)):
+        return None
+    remedy = "Unpack it first." if kind == "compressed" else "Give the file that the model was saved in."
+    return f"{kind}, not a model. {remedy}"
+
+
+def binary_kind(start: bytes) -> str:
+    """Returns what a file is, such as "a PDF document", or nothing if it may be plain text."""
+    return re.split(r"[.,] ", _not_a_table(start))[0]
 
 
 def refuse_binary(start: bytes) -> None:
-    for signature, kind in TABLE_KINDS.items():
-        if re.match(signature, start[:64], re.DOTALL):
-            raise InputError(f"is {kind}")
+    if sentence := _not_a_table(start):
+        raise InputError(f"is {sentence}")
+
+
+def _not_a_table(start: bytes) -> str:
+    return next((words for signature, words in TABLE_KINDS.items() if re.match(signature, start[:64], re.DOTALL)), "")

@@ -31,7 +31,9 @@ class ProgressDisplay:
 
     def _show(self, stage: str, done: float, total: int | None) -> None:
         total = total and max(total, math.ceil(done))
-        words = f"{printable(stage)}: {int(done):,}"
+        # Of a few long rows, the count would stand still.
+        amount = f"{int(100 * done / total)}%" if total and total < 100 and done % 1 else f"{int(done):,}"
+        words = f"{printable(stage)}: {amount}"
         words += f" of about {total:,}{self._time_left(done, total)}" if total else ""
         if not self._on_terminal:
             print(f"Progress: {words}", file=sys.stderr, flush=True)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from nexplain_cli.core.results.attributions import DROP, LEADING_PARTS, OPPOSITE, Attributions
 from nexplain_cli.errors import counted
-from nexplain_cli.render.text import printable, shortened
+from nexplain_cli.render.text import Digits, printable, shortened
 
 DROP_HEADING, AGAINST_SCORE = "drop if deleted", "opposite to its score"
 MOST_SENTENCES = 15  # of a context that is shown whole
@@ -34,9 +34,11 @@ def leading_drops(row: Attributions, index: int = 0) -> list[Drop]:
 
 def drops_in_words(row: Attributions, index: int = 0) -> list[str]:
     """Returns a heading and a phrase for each leading part, or nothing where none was measured."""
+    leading = leading_drops(row, index)
+    digits = Digits(each.drop for each in leading)
     phrases = [
-        f"“{shortened(text, 30)}” {drop:+.3g}" + f" ({AGAINST_SCORE})" * is_opposite
-        for text, _, drop, is_opposite in leading_drops(row, index)
+        f"“{shortened(text, 30)}” {digits.signed(drop)}" + f" ({AGAINST_SCORE})" * is_opposite
+        for text, _, drop, is_opposite in leading
     ]
     return [f"{DROP_HEADING.capitalize()}:", *(f"{each}," for each in phrases[:-1]), phrases[-1]] if phrases else []
 

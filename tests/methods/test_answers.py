@@ -230,3 +230,29 @@ def test_other_models_refuse_its_options(model, tmp_path):
         nx.contrib(SAMPLES / "reviews/model.yaml", ["good"], generate=3)
     with pytest.raises(nx.InputError, match="convert is not for a language model"):
         model.save(tmp_path / "m.yaml")
+
+
+def test_a_context_that_is_no_plain_text_is_refused(tmp_path):
+    (tmp_path / "paper.pdf").write_bytes(b"%PDF-1.7\n")
+    for context, words in (
+        (tmp_path / "paper.pdf", "takes plain text"),
+        ("notse.md", "cannot be read"),
+        (CHAT, "chat"),
+    ):
+        nexplain("predict", *ASKED[:-1], context).refused(words)
+    assert nexplain("predict", *ASKED[:-1], "It is in notes.md").status == 0
+
+
+def test_options_for_other_rows_or_models_are_refused_by_name():
+    nexplain("contrib", *ASKED, "--answer-column", "reply").refused("Give --answer instead")
+    nexplain("contrib", *ASKED, "--step", 1).refused("--step is not for a language model")
+    nexplain("feature-importance", *ASKED, "--similar-to", "a").refused("--similar-to is not for a language model")
+    nexplain("predict", "--weights", SAMPLES / "reviews/model.yaml", "--text", "a", "--no-chat").refused("--no-chat")
+
+
+def test_a_table_of_questions_shows_answers_and_ranks_whole_sentences_on_request():
+    table = "--input", CHAT / "questions.csv", "--text-column", "question", "--text-column", "context"
+    shown = nexplain("contrib", "--weights", CHAT, *table).out
+    assert shown.count("Answer:") == 3 and "Ranking" not in shown and "Showing 3 of 20 rows" in shown
+    ranked = nexplain("contrib", "--weights", CHAT, *table, "--summary").out
+    assert "the school opened in 1958." in ranked and "…" not in ranked and max(map(len, ranked.splitlines())) <= 80

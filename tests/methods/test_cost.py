@@ -102,9 +102,9 @@ def test_the_time_left_follows_from_the_pace_so_far(monkeypatch, capsys):
     for now[0], done in ((20, 0.125), (80, 0.25), (380, 0.875), (600, 1)):
         display("rows", done, 1)
     assert capsys.readouterr().err.splitlines() == [
-        "Progress: rows: 0 of about 1",
-        "Progress: rows: 0 of about 1, 6 min left",
-        "Progress: rows: 0 of about 1, 60 s left",
+        "Progress: rows: 12% of about 1",
+        "Progress: rows: 25% of about 1, 6 min left",
+        "Progress: rows: 87% of about 1, 60 s left",
         "Progress: rows: 1 of about 1",
     ]
 

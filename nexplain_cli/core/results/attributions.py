@@ -11,6 +11,7 @@ import numpy as np
 
 from nexplain_cli.choices import PLOTS
 from nexplain_cli.core.diagnostics import merge_warnings
+from nexplain_cli.core.head import EXTRACTIVE, TAGGING
 from nexplain_cli.core.names import NameIndex, as_identifier
 from nexplain_cli.core.results.groups import gaps_between, pair_summary, ranking_summary
 from nexplain_cli.core.results.metadata import Metadata
@@ -198,6 +199,16 @@ class Attributions(Explanations):
         """Returns the pairs of features ranked by their interaction over all rows, or within each group."""
         return pair_summary(self.totals)
 
+    @classmethod
+    def empty(cls, metadata: Metadata, ids: Array | None = None) -> Self:
+        """Returns a result with no explanation, as for texts in which the model finds no entity."""
+        none, numbers, has_parts = np.empty(0, object), np.empty(0), metadata.has_parts
+        scores = np.empty((0, 0 if has_parts else len(metadata.schema.reported)))
+        spans, parts = none if metadata.task in (TAGGING, EXTRACTIVE) else None, none if has_parts else None
+        return cls(
+            metadata, np.empty(0, int), none, numbers, numbers, scores, scores, ids, spans=spans, row_parts=parts
+        )
+
     @staticmethod
     def join(blocks: Sequence["Attributions"]) -> "Attributions":
         if len(blocks) == 1:
@@ -272,9 +283,9 @@ class Attributions(Explanations):
     @classmethod
     def from_record(cls, record: Record) -> Self:
         (settings, origin), records = read_settings(record), record["explanations"]
-        if not records:
-            raise InputError("it holds no explanation, since the model found nothing to explain.")
         integral_error, metadata = settings.pop("integral_error", None), Metadata.from_record(record, settings)
+        if metadata.ragged and records == []:
+            return replace(cls.empty(metadata), warnings=read_warnings(record), origin=origin)
         arrays = Column.read(cls, records) | (_read_parts if metadata.has_parts else _read_features)(records, metadata)
         for name, array in arrays.items() if settings.get("dtype") == "float32" else ():
             # Such a run still sums some numbers in float64.

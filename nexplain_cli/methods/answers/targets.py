@@ -133,7 +133,7 @@ class NextToken(ReplyTarget):
 
 def reply_target(model: Model, options: FeatureImportanceOptions, method: str) -> ReplyTarget:
     given = options.given()
-    for name in ("layer", "space", "similar_to"):
+    for name in ("layer", "space", "step"):
         if name in given:
             raise InputError(f"{option(name)} is not for a language model. Leave it out.", name)
     if options.target is None:

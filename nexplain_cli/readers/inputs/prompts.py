@@ -15,8 +15,13 @@ def with_prompt_options(model: Model, options: RunOptions) -> Model:
     given = {name: value for name, value in options.given().items() if name in (*ANSWERS, "chat")}
     if model.task != LANGUAGE_MODEL:
         for name in given:
-            raise InputError(f"{option(name)} needs a language model, and this is not one. Leave it out.", name)
+            written = option(name, options.chat if name == "chat" else None)
+            raise InputError(f"{written} needs a language model, and this is not one. Leave it out.", name)
         return model
+    if options.similar_to is not None:
+        raise InputError(f"{option('similar_to')} is not for a language model. Leave it out.", "similar_to")
+    if options.answer_column is not None and (options.text or options.context is not None):
+        raise InputError(f"{option('answer_column')} is for a table. Give {option('answer')} instead.", "answer_column")
     if len(both := [name for name in ANSWERS if name in given]) > 1:
         raise InputError(f"{option(both[0])} and {option(both[1])} both give the answer. Leave one out.", both[1])
     if options.chat and not model.medium.description()["text"]["chat"]:

@@ -14,15 +14,24 @@ from nexplain_cli.core.names import find_name_or_index, plain
 from nexplain_cli.errors import InputError, located, option, reading
 from nexplain_cli.options.kinds import names_file
 from nexplain_cli.options.shared import RunOptions
+from nexplain_cli.readers.file_kinds import binary_kind
 from nexplain_cli.readers.tables.lines import Lines
 
 FILE_ENDINGS = (".txt", ".csv", ".tsv", ".parquet", ".pq", ".npy", ".gz", ".jsonl", ".ndjson", ".xlsx")
+DOCUMENT_ENDINGS = (".md", ".rst", ".html", ".json", ".log", ".pdf", ".docx")
 
 
 def is_text(given: str) -> bool:
     """Returns whether it is a text and not a file's name, since a mistyped name must not be explained."""
     is_file = given.lower().endswith(FILE_ENDINGS) and (len(given.split()) == 1 or os.access(given, os.F_OK))
     return given != "-" and not is_file
+
+
+def _is_path(context: str) -> bool:
+    """A folder or a mistyped document must be refused, since an answer would seem not to rest on it."""
+    is_document = len(context.split()) == 1 and context.lower().endswith(DOCUMENT_ENDINGS)
+    is_folder = any(map(str.isalnum, context)) and os.path.isdir(context)  # noqa: PTH112
+    return is_document or is_folder or names_file(context) or not is_text(context)
 
 
 def with_context(options: RunOptions) -> tuple[RunOptions, list[Path]]:
@@ -36,12 +45,13 @@ def with_context(options: RunOptions) -> tuple[RunOptions, list[Path]]:
     texts: Any = [options.input] if isinstance(options.input, str) and is_text(options.input) else options.input
     if np.asarray(texts, object).ndim != 1 or len(options.text_column) == 1:
         raise InputError(f"{option('context')} goes with texts that are given as they are. {remedy}", "context")
-    is_file = not isinstance(context, str) or names_file(context) or not is_text(context)
-    files = [Path(context)] if is_file else []
+    files = [] if isinstance(context, str) and not _is_path(context) else [Path(context)]
     for path in files:
         with reading(path):
-            file = BufferedReader(BytesIO(sys.stdin.buffer.read() if context == "-" else path.read_bytes()))
-            context = "\n".join(Lines(file, encoding=options.encoding).one_by_one())
+            content = sys.stdin.buffer.read() if context == "-" else path.read_bytes()
+            if (kind := binary_kind(content)) and kind != "compressed":
+                raise InputError(f"is {kind}, and {option('context')} takes plain text. Save its text as a .txt file.")
+            context = "\n".join(Lines(BufferedReader(BytesIO(content)), encoding=options.encoding).one_by_one())
     first, second, *_ = columns = options.text_column or ("text", "context")
     has_index = hasattr(texts, "to_frame") and hasattr(texts, "index")
     pairs = texts.to_frame(first).assign(**{second: context}) if has_index else [(text, context) for text in texts]

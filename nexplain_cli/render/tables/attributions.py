@@ -45,7 +45,9 @@ def attribution_table(blocks: Iterable[Attributions], totals: Totals, view: View
         page.line("No row has anything to explain.")
         return page.finish()
     top, has_reasons = view.top or FEATURES_SHOWN, "reasons" in metadata.settings
-    shown = rows[: view.most_rows if has_reasons else 0 if view.summary else 1 if len(rows) > view.most_rows else None]
+    # Each question has its own context, so a ranking of sentences would say little.
+    is_by_row = has_reasons or (metadata.traces_sources and not view.summary and not totals.groups)
+    shown = rows[: view.most_rows if is_by_row else 0 if view.summary else 1 if len(rows) > view.most_rows else None]
     for row in shown:
         page.line()
         is_of_row = row.predictions is not None and not metadata.ragged
@@ -56,7 +58,7 @@ def attribution_table(blocks: Iterable[Attributions], totals: Totals, view: View
                 _show_reasons(page, one)
         else:
             _show_row(page, row, view.top or views_of(metadata).top)
-    if len(shown) < totals.rows_explained and not has_reasons:
+    if len(shown) < totals.rows_explained and not is_by_row:
         page.line()
         (show_groups if totals.groups and totals.names else show_ranking)(page, totals, top)
         show_pairs(page, totals, top)

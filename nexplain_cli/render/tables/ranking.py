@@ -47,16 +47,17 @@ def show_ranking(page: Page, totals: Totals, top: int) -> None:
         merged = {key: sum(entry[key] or 0 for entry in rest) for key in ("mean_abs", "mean", "share", *counts)}
         entries.append({**merged, "feature": more(len(rest))})
     digits, signed = Digits(entry["mean_abs"] for entry in entries), entries[0]["mean"] is not None
+    wider = _wider(totals)
     barred = entries[:top] if counts else entries  # a whole vocabulary's sum would dwarf every word
     largest = max(entry["mean_abs"] for entry in barred)
     body: list[list[Cell]] = [
         [
-            page.start(entry["feature"], 20) if counts else page.name(entry["feature"]),
+            page.start(entry["feature"], 20 + wider) if counts else page.name(entry["feature"]),
             *(f"{entry[key]:,}" for key in counts),
             digits.plain(entry["mean_abs"]),
             *([digits.signed(entry["mean"])] if signed else []),
             f"{entry['share']:.1%}",
-            page.bar(entry["mean_abs"], largest, max(3, min(24, page.screen.width - 60)), signed=False, side=0)
+            page.bar(entry["mean_abs"], largest, max(3, min(24, page.screen.width - 60 - wider)), signed=False, side=0)
             if n < len(barred)
             else "",
         ]
@@ -73,14 +74,15 @@ def _show_pulls(page: Page, totals: Totals, top: int) -> None:
     asked, (raising, lowering) = overall_question(totals), totals.pulls(min(top, MOST_PULLS))
     if asked.side and (entries := raising + lowering[::-1]):
         means = [entry["mean_when_present"] for entry in entries]
-        digits, bar = Digits(means), partial(page.bar, largest=max(map(abs, means)), width=13, side=asked.side)
+        digits, wider = Digits(means), _wider(totals)
+        bar = partial(page.bar, largest=max(map(abs, means)), width=(half := 13 - wider // 2), side=asked.side)
         body: list[list[Cell]] = [
-            [page.start(entry["feature"], 20), f"{entry['count']:,}", digits.signed(mean), bar(mean)]
+            [page.start(entry["feature"], 20 + wider), f"{entry['count']:,}", digits.signed(mean), bar(mean)]
             for entry, mean in zip(entries, means, strict=True)
         ]
         page.line()
         page.line("What pulls hardest each way, where it occurs", "bold")
-        page.table([totals.scored, "count", "mean when present", page.axis(asked, 13)], [body], "brrb")
+        page.table([totals.scored, "count", "mean when present", page.axis(asked, half)], [body], "brrb")
     elif totals.mixed:
         page.line(f"To see what pulls each way, name a class with {option('target')}.", "dim")
     if totals.has_long_texts:
@@ -98,6 +100,11 @@ def _show_sizes(
     body = [[label, *map(digits.plain, line)] for label, line in zip(labels, columns.T, strict=True)]
     headers = [_kind(totals), *(page.name(name, COLUMN_WIDTH) for name in sizes)]
     page.table(headers, [body, sums], "b" + "r" * len(sizes))
+
+
+def _wider(totals: Totals) -> int:
+    """Returns how many columns the names take from the bars, since sentences often begin alike."""
+    return 16 * (totals.scored == "sentence")
 
 
 def _kind(totals: Totals) -> str:

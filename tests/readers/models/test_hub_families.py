@@ -86,3 +86,15 @@ def test_published_models_match_transformers_beyond_their_windows(name):
     expected = np.atleast_2d(kind.from_pretrained(name, dtype="float32")(**tokens)[0][0].detach()).mean(axis=0)
     assert not model.assumptions and tokens.input_ids.shape[1] > 140
     np.testing.assert_allclose(output(model, text), expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("case", ["qwen3", "modernbert"])
+def test_a_text_is_cut_to_what_a_pass_can_hold(tmp_path, monkeypatch, case):
+    monkeypatch.setattr("nexplain_cli.limits.MEMORY_BYTES", 15 * 10**6)
+    model = nx.load_model(write_model(tmp_path, case, max_position_embeddings=32_768))
+    most = model.medium.tokenizer.truncation["max_length"]
+    with pytest.warns(nx.ExplanationWarning, match=f"{most} tokens"):
+        found = nx.contrib(model, ["a b " * 1000], parts="sentence")
+    assert found.passed.all() and found.parts[0][-1]["end"] <= most
+    with pytest.raises(InputError, match="which is the limit"):
+        model.at_length(most + 256)

@@ -1,14 +1,17 @@
 """What a family of transformers declares, and how one model's config.json changes that."""
 
+from bisect import bisect_left
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, NamedTuple
 
+from nexplain_cli import limits
 from nexplain_cli.media.text import Role
 from nexplain_cli.readers.models.hub.config import UNSUPPORTED, Config
 from nexplain_cli.readers.models.hub.reach import Reach
 
+LENGTH_STEP = 256
 # From transformers' names to the engine's.
 ACTIVATIONS: Mapping[str, str] = {
     **{name: name for name in ("gelu", "quick_gelu", "relu", "relu6", "silu", "mish", "tanh", "sigmoid")},
@@ -133,6 +136,21 @@ class Family:
     def takes_positions(self) -> bool:
         """Tells whether positions are an input. A decoder's are, so that it can carry on from cached tokens."""
         return self.outer_keys.positions is not None and (self.causal or self.pad_id is not None)
+
+    @property
+    def most_tokens(self) -> int:
+        """Returns how many tokens it has positions for, or fewer where a pass of so many would break the limits."""
+        widest = max(self.width, self.heads * self.head_width)
+
+        def is_too_long(length: int) -> bool:
+            # A pass holds each block's two sums, then one branch, in which attention has three values for each pair.
+            per_token = 2 * self.depth * self.width + 16 * widest + 4 * self.inner_width + 3 * self.heads * length
+            layer = length * max(widest, self.inner_width)
+            return 4 * length * per_token > limits.MEMORY_BYTES or layer > limits.LAYER_WIDTH
+
+        positions = self.positions - (0 if self.pad_id is None else self.pad_id + 1)
+        longer = range(2 * LENGTH_STEP, positions + LENGTH_STEP, LENGTH_STEP)[: limits.LAYER_WIDTH]
+        return min(positions, LENGTH_STEP * (1 + bisect_left(longer, True, key=is_too_long)))
 
     @property
     def roles(self) -> tuple[Role, ...]:

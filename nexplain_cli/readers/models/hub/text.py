@@ -29,7 +29,7 @@ def read_text_model(family: Family, published: Published) -> Model:
     if not classifies and family.outer_keys.head:
         weights.leave_out(family.outer_keys.head)
     resize = partial(_build, weights, family, published.labels() if classifies else sentences)
-    longest = min(tokenizer.longest, family.positions - (0 if family.pad_id is None else family.pad_id + 1))
+    longest = min(tokenizer.longest, family.most_tokens)
     settings = {**tokenizer.settings, "position_of_pad": family.pad_id, "roles": family.roles, "fewest": 1}
     model = with_tokenizer(resize(min(SHOWN_LENGTH, longest)), tokenizer.backend, resize, longest, **settings)
     return replace(model, assumptions=tokenizer.notices, similarity=sentences.similarity)
