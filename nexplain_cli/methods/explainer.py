@@ -229,6 +229,8 @@ class Explainer(ABC):
         if self.baselines is not None:
             work += f" against {counted(len(self.baselines), 'baseline')}"
             cheaper += f", fewer baseline rows, or {option('method', 'deeplift')}"
+        elif self.model.medium.deletes and "baseline" in self.needs and not self.model.is_black_box:
+            cheaper += ", shorter texts, or contrib"
         seconds = self.seconds_per_row if first_rows is None else self.seconds_for(first_rows)
         refuse_if_too_long((count or 1) * seconds, work, f"{cheaper}.")
 

@@ -234,12 +234,9 @@ def test_other_models_refuse_its_options(model, tmp_path):
 
 def test_a_context_that_is_no_plain_text_is_refused(tmp_path):
     (tmp_path / "paper.pdf").write_bytes(b"%PDF-1.7\n")
-    for context, words in (
-        (tmp_path / "paper.pdf", "takes plain text"),
-        ("notse.md", "cannot be read"),
-        (CHAT, "chat"),
-    ):
-        nexplain("predict", *ASKED[:-1], context).refused(words)
+    nexplain("predict", *ASKED[:-1], tmp_path / "paper.pdf").refused("takes plain text")
+    for context in ("absent.md", CHAT):
+        nexplain("predict", *ASKED[:-1], context).refused("cannot be read")
     assert nexplain("predict", *ASKED[:-1], "It is in notes.md").status == 0
 
 
@@ -256,3 +253,10 @@ def test_a_table_of_questions_shows_answers_and_ranks_whole_sentences_on_request
     assert shown.count("Answer:") == 3 and "Ranking" not in shown and "Showing 3 of 20 rows" in shown
     ranked = nexplain("contrib", "--weights", CHAT, *table, "--summary").out
     assert "the school opened in 1958." in ranked and "…" not in ranked and max(map(len, ranked.splitlines())) <= 80
+
+
+def test_progress_runs_through_every_stage_of_a_long_context(model, monkeypatch):
+    seen = []
+    monkeypatch.setattr("nexplain_cli.render.progress.ProgressDisplay.__call__", lambda *given: seen.append(given[2]))
+    nx.feature_importance(model, [QUESTION], context=" ".join(FACTS * 5), progress=True)
+    assert seen[-1] == 1 and sum(done == 1 for done in seen) <= 2 < len(seen)

@@ -202,12 +202,11 @@ class Attributions(Explanations):
     @classmethod
     def empty(cls, metadata: Metadata, ids: Array | None = None) -> Self:
         """Returns a result with no explanation, as for texts in which the model finds no entity."""
-        none, numbers, has_parts = np.empty(0, object), np.empty(0), metadata.has_parts
-        scores = np.empty((0, 0 if has_parts else len(metadata.schema.reported)))
-        spans, parts = none if metadata.task in (TAGGING, EXTRACTIVE) else None, none if has_parts else None
-        return cls(
-            metadata, np.empty(0, int), none, numbers, numbers, scores, scores, ids, spans=spans, row_parts=parts
-        )
+        rows, none, numbers = np.empty(0, int), np.empty(0, object), np.empty(0)
+        scores = np.empty((0, 0 if metadata.has_parts else len(metadata.schema.reported)))
+        spans = none if metadata.task in (TAGGING, EXTRACTIVE) else None
+        parts = none if metadata.has_parts else None
+        return cls(metadata, rows, none, numbers, numbers, scores, scores, ids, spans=spans, row_parts=parts)
 
     @staticmethod
     def join(blocks: Sequence["Attributions"]) -> "Attributions":

@@ -91,7 +91,7 @@ class Metadata:
     def from_record(cls, record: Record, settings: Mapping[str, Any]) -> Self:
         """Reads it from the record of a whole result."""
         own, checked = _with_tuples(record["metadata"]), record["completeness"]
-        schema = _read_schema(own.pop("input"), record["explanations"][0])
+        schema = _read_schema(own.pop("input"), next(iter(record["explanations"]), {"inputs": {}, "scores": {}}))
         own |= {"complete": checked["checked"], "tolerance": checked["tolerance"]}
         return cls(record["command"], record["method"], settings["task"], settings, schema, **own)
 
@@ -134,7 +134,7 @@ def _describe_columns(schema: Schema) -> dict[str, Any]:
 def _read_schema(record: Record, explanation: Record) -> Schema:
     """Returns the schema. A table's columns and features are named by its explanations' own keys."""
     traits = _with_tuples({name: record[name] for name in TRAITS if name in record})
-    if "parts" in explanation:
+    if "columns" in record:
         return Schema(tuple(record["columns"]), **traits)
     columns = tuple(explanation["inputs"])
     places = {name: place for place, name in enumerate(columns)}

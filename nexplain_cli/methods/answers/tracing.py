@@ -72,12 +72,16 @@ class ShapleyInPrompt(InPrompt, ShapleyByDeletion):
         if not self._screens(count, kind):
             return super().estimate(worth, count, kind)
         single = np.eye(count + 1, count, dtype=bool)  # Its last line is empty.
-        alone = worth(single)
+        alone = worth(single, 1 / 3)
         finalists = single[_finalists(alone[:, :-1] - alone[:, -1:])]
-        own, own_errors, _ = super().estimate(lambda present: worth(present @ finalists), len(finalists), kind)
+
+        def among_finalists(present: Array, share: float = 1) -> Array:
+            return worth(present @ finalists, share / 3)
+
+        own, own_errors, _ = super().estimate(among_finalists, len(finalists), kind)
         scores, errors, drops = own @ finalists, own_errors @ finalists, np.full((len(own), count), np.nan)
         checked = sources(scores)
-        without = worth(~single[[*checked, count]])
+        without = worth(~single[[*checked, count]], 1 / 3)
         drops[:, checked] = without[:, -1:] - without[:, :-1]
         others = ~finalists.any(axis=0)
         scores[:, others] = (without[:, -1:] - alone[:, -1:] - own.sum(axis=1, keepdims=True)) / others.sum()

@@ -4,9 +4,9 @@ A text of mask tokens is far from any real input, whereas a shorter text is one.
 """
 
 from abc import abstractmethod
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from functools import partial
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -24,7 +24,11 @@ from nexplain_cli.options.commands import FeatureImportanceOptions
 MOST_ENUMERATED = 8
 SENTENCE_PAIRS, WORD_PAIRS = 31, 255  # With the whole row and the empty one, these are 64 and 512 passes.
 FEWEST_WORD_PAIRS, PAIRS_PER_WORD = 127, 10
-Worth = Callable[[Array], Array]  # From truth values of (coalitions, parts) to the target, as (seeds, coalitions).
+
+
+class Worth(Protocol):
+    def __call__(self, present: Array, share: float = 1) -> Array:
+        """Returns the target as (seeds, coalitions), given (coalitions, parts). This is a `share` of the row's work."""
 
 
 class ByDeletion(Explainer):
@@ -68,16 +72,15 @@ class ByDeletion(Explainer):
         scores, errors, drops = np.zeros((3, *block.seeds.shape[:2], max(counts)))
         bases, seeds = np.empty(block.seeds.shape[:2]), self.target.at_spans(block.seeds, block.rows)
         for n, (row, count) in enumerate(zip(block.rows.split(1), counts, strict=True)):
-            worth, own = partial(self._worth, row, seeds[:, n]), np.s_[:, n, :count]
-            bases[:, n] = worth(np.zeros((1, count), bool))[:, 0]
+            worth, own = partial(self._worth, row, seeds[:, n], block.meter.part(1 / len(counts))), np.s_[:, n, :count]
+            bases[:, n] = worth(np.zeros((1, count), bool), 0)[:, 0]
             if count:
-                worth = partial(worth, meter=block.meter.part(1 / len(counts)))
                 scores[own], errors[own], drops[own] = self.estimate(worth, count, block.segmentations[n].kind)
         return Scored(scores, errors if "seed" in self.options else None, bases, drops=drops)
 
-    def _worth(self, row: Rows, seeds: Array, present: Array, meter: Meter | None = None) -> Array:
+    def _worth(self, row: Rows, seeds: Array, meter: Meter, present: Array, share: float = 1) -> Array:
         shorter = self.whole.medium.without(row, ~present)
-        return seeds.astype(float) @ self.outputs_of(shorter, seeds.shape[1], meter).T
+        return seeds.astype(float) @ self.outputs_of(shorter, seeds.shape[1], meter.part(share) if share else None).T
 
 
 class ShapleyByDeletion(ByDeletion):
