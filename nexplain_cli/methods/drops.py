@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from nexplain_cli.methods.explainer import Block, Explainer
 
 
-def leading_drops(explainer: "Explainer", block: "Block", scores: Array) -> Array:
+def measured_drops(explainer: "Explainer", block: "Block", scores: Array) -> Array:
     """Returns how far each target falls without each leading part of the rows that are shown, and NaN for the others.
 
     It is (seeds, rows, parts), as the scores are.

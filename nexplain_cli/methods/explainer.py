@@ -25,7 +25,7 @@ from nexplain_cli.methods.answers.targets import reply_target
 from nexplain_cli.methods.blocks import SORTED_ROWS, blocks_for, by_size, in_parallel, rows_at_once
 from nexplain_cli.methods.cost import Advance, Meter, no_advance, refuse_if_too_long, typical_row
 from nexplain_cli.methods.defaults import default_target
-from nexplain_cli.methods.drops import leading_drops
+from nexplain_cli.methods.drops import measured_drops
 from nexplain_cli.methods.features.baselines import Baselines
 from nexplain_cli.methods.noise import allow_for_rounding
 from nexplain_cli.methods.plausibility import input_warnings
@@ -325,7 +325,7 @@ class Explainer(ABC):
             scored = self.score(block)
             can_delete = block.segmentations and self.model.medium.deletes and self._given.at is None
             if self.shown and scored.drops is None and can_delete:
-                scored = scored._replace(drops=leading_drops(self, block, scored.scores))
+                scored = scored._replace(drops=measured_drops(self, block, scored.scores))
             explained = self._attributions(block, trace, seeds, scored)
             if self.complete and not self.model.is_black_box:
                 most = self.model.default_tolerance

@@ -62,12 +62,8 @@ def scored_texts(row: Attributions, index: int = 0) -> dict[str, list[Span]]:
     if row.metadata.traces_sources:
         return {column: list(_excerpt(spans)) for column, spans in texts.items()}
     for column, spans in texts.items():
-        if (
-            column != row.settings.get("hold")
-            and spans
-            and spans[-1].score is None
-            and (rest := spans.pop().text.rstrip())
-        ):
+        ends_unread = column != row.settings.get("hold") and spans and spans[-1].score is None
+        if ends_unread and (rest := spans.pop().text.rstrip()):
             more = f"... ({len(rest) - UNREAD_SHOWN:,} more characters, not read)" if len(rest) > UNREAD_SHOWN else ""
             spans.append(Span(rest[:UNREAD_SHOWN] + more, None))
     return {column: [Span(printable(text), score) for text, score in spans] for column, spans in texts.items()}

@@ -236,12 +236,13 @@ class Totals:
             return {}
         return {"mean_when_present": None if self.mixed else mean * self.row_count / float(counts[word])}
 
-    def pulls(self, most: int) -> tuple[list[dict[str, Any]], list[dict[str, Any]]]:
-        """Returns the entries of the words that most raise a lone target where they stand, and that most lower it."""
+    def pulls(self, most: int) -> list[dict[str, Any]]:
+        """Returns the entries of the words that most raise and most lower a lone target, from highest to lowest."""
         entries = [entry for entry in self.summary() if entry.get("mean_when_present") and len(self.targets) == 1]
         entries.sort(key=lambda entry: -abs(entry["mean_when_present"]))
         raising = [entry for entry in entries if entry["mean_when_present"] > 0]
-        return raising[:most], [entry for entry in entries if entry["mean_when_present"] < 0][:most]
+        lowering = [entry for entry in entries if entry["mean_when_present"] < 0]
+        return raising[:most] + lowering[:most][::-1]
 
     def summary(self) -> list[dict[str, Any]]:
         return [entry for ranking in self.rankings() for entry in ranking]

@@ -81,7 +81,7 @@ class ReplyTarget(Target):
 
 
 class LogProbability(ReplyTarget):
-    """Of each sentence, given the prompt and the sentences before it."""
+    """Each sentence has its log-probability, given the prompt and the sentences before it."""
 
     name, quantity, ragged = ANSWER, "log-probability", True
 

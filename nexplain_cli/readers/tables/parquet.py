@@ -12,7 +12,7 @@ from nexplain_cli.core.names import NameIndex
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.core.schema import Schema
 from nexplain_cli.engine.arrays import Array
-from nexplain_cli.errors import InputError, import_extra, quoted, reading
+from nexplain_cli.errors import InputError, import_extra, quoted, reading, refusing
 from nexplain_cli.readers.tables.columns import TableOptions, match_columns
 from nexplain_cli.readers.tables.table import BLOCK_CELLS, TEXTS_AT_ONCE, Table
 
@@ -93,12 +93,9 @@ class ParquetTable(Table):
     def _reading(self) -> Iterator[None]:
         with reading(self.name):
             arrow = import_extra("pyarrow", "parquet")
-            try:
+            message = "is damaged or not a Parquet file ({!s:.200}). Save it again."
+            with refusing((arrow.ArrowException, ValueError), message.format):
                 yield
-            except InputError:
-                raise
-            except (arrow.ArrowException, ValueError) as error:
-                raise InputError(f"is damaged or not a Parquet file ({error!s:.200}). Save it again.") from None
 
 
 def _cells(column: Any, as_objects: bool) -> Array:

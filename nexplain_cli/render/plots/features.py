@@ -177,8 +177,8 @@ def ranked_bars(totals: Totals, top: int, about: str) -> Figure:
     about += f" Over {totals.extent}."
     about += f" Showing {len(shown)} of {len(names):,}, with their counts." if is_counted else ""
     about += showing(len(sizes), len(targets), "targets")
-    asked, (raising, lowering) = overall_question(totals), totals.pulls(min(top, MOST_PULLS))
-    pulls = raising + lowering[::-1] if asked.side else []
+    asked = overall_question(totals)
+    pulls = totals.pulls(min(top, MOST_PULLS)) if asked.side else []
     width = 11 if pulls else max(8, 2.5 + 2.4 * len(sizes))
     canvas = figure(width, LINE_INCHES * max(len(labels), len(pulls)) + 1, str(asked), about)
     panels = canvas.subplots(1, len(sizes) + bool(pulls), sharex=not pulls, sharey=not pulls, squeeze=False)[0]

@@ -71,8 +71,8 @@ def show_ranking(page: Page, totals: Totals, top: int) -> None:
 
 def _show_pulls(page: Page, totals: Totals, top: int) -> None:
     """The ranking favours common words. A rare one may still decide every text that has it."""
-    asked, (raising, lowering) = overall_question(totals), totals.pulls(min(top, MOST_PULLS))
-    if asked.side and (entries := raising + lowering[::-1]):
+    asked = overall_question(totals)
+    if asked.side and (entries := totals.pulls(min(top, MOST_PULLS))):
         means = [entry["mean_when_present"] for entry in entries]
         digits, wider = Digits(means), _wider(totals)
         bar = partial(page.bar, largest=max(map(abs, means)), width=(half := 13 - wider // 2), side=asked.side)
