@@ -260,3 +260,8 @@ def test_progress_runs_through_every_stage_of_a_long_context(model, monkeypatch)
     monkeypatch.setattr("nexplain_cli.render.progress.ProgressDisplay.__call__", lambda *given: seen.append(given[2]))
     nx.feature_importance(model, [QUESTION], context=" ".join(FACTS * 5), progress=True)
     assert seen[-1] == 1 and sum(done == 1 for done in seen) <= 2 < len(seen)
+
+
+def test_a_text_that_would_take_too_long_is_sent_to_contrib(monkeypatch):
+    monkeypatch.setattr("nexplain_cli.limits.ESTIMATED_HOURS", 1e-12)
+    nexplain("feature-importance", *ASKED).refused("shorter texts, or contrib")
