@@ -81,7 +81,8 @@ class OnnxFile:
         self._numbers += _size(tensor)
         check_weight_count(1, self._numbers)
         damage = (ValueError, TypeError, KeyError, IndexError, OverflowError)
-        with refusing(damage, lambda _: f"tensor {quoted(tensor.name)} does not fit its shape and type. {AGAIN}"):
+        misfit = f"tensor {quoted(tensor.name)} does not fit its shape and type. {AGAIN}"
+        with refusing(damage, lambda _: misfit):
             if tensor.data_location == tensor.EXTERNAL:
                 tensor = self._onnx.TensorProto(
                     dims=tensor.dims, data_type=tensor.data_type, raw_data=self._external(tensor)
