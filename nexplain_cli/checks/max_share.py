@@ -1,6 +1,8 @@
 """`max_share`: a feature's part of the scores, taken so that a rare level or word cannot hide it."""
 
 from collections import Counter
+from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 
@@ -17,15 +19,19 @@ from nexplain_cli.core.results.totals import Totals
 from nexplain_cli.core.rows import by_group
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import InputError, counted, quoted
-from nexplain_cli.methods.decisions.one_hot import level_places
+from nexplain_cli.methods.decisions.one_hot import OneHot, OneHots, level_places
 
 
 class Levels:
-    """Keeps the totals within each level of a feature, for as long as its values look like levels."""
+    """Keeps the totals within each level of a feature, for as long as its values look like levels.
 
-    def __init__(self, metadata: Metadata, feature: str) -> None:
+    Where the feature is one of some `dummies`, it takes the scores of them all, as their category would.
+    """
+
+    def __init__(self, metadata: Metadata, feature: str, dummies: OneHot | None) -> None:
         self._metadata, self._feature, schema = metadata, feature, metadata.schema
-        self._columns = [] if metadata.has_parts else dict(schema.members)[feature]
+        self._columns = dummies.columns if dummies else [] if metadata.has_parts else dict(schema.members)[feature]
+        self._summed = [schema.reported.index(schema.columns[n]) for n in dummies.columns] if dummies else []
         # Several columns have levels only if they are one-hot, and one number only if it has two values.
         self._is_category = len(self._columns) > 1 or bool({*schema.categories, *schema.indices} & {*self._columns})
         self.totals: dict[str, Totals] | None = {}
@@ -43,6 +49,11 @@ class Levels:
         if np.isnan(levels).any() or not (self._is_category or len({*self.totals, *levels.tolist()}) <= 2):
             self.totals = None
             return
+        if self._summed:
+            scores = block.scores.copy()
+            scores[:, self._summed] = 0
+            scores[:, self._summed[0]] = block.scores[:, self._summed].sum(axis=1)
+            block = replace(block, scores=scores)
         for level, places in by_group(levels):
             self.totals.setdefault(level, Totals(self._metadata)).add(block.take(known[places]))
 
@@ -62,13 +73,15 @@ class Levels:
 
 
 def max_share(evidence: Evidence, feature: str, limit: float) -> Judge:
-    find, metadata = name_finder(evidence, feature), evidence.metadata
-    levels = evidence.watch(Levels(metadata, feature if metadata.has_parts else find()))
+    metadata, dummies = evidence.metadata, _dummies(evidence, feature)
+    find = name_finder(evidence, metadata.schema.columns[dummies.columns[0]] if dummies else feature)
+    levels = evidence.watch(Levels(metadata, feature if metadata.has_parts else find(), dummies))
     if is_word := metadata.schema.open_vocabulary and metadata.has_parts:
         require_read(evidence.model, evidence.rows, feature)
 
     def run() -> Verdict:
-        name = find()
+        scored = find()
+        name = dummies.name if dummies else scored
         evidence.require_scores()
         if 2 * max(levels.unknown.values(), default=0) > evidence.totals.count:
             raise InputError(
@@ -88,13 +101,31 @@ def max_share(evidence: Evidence, feature: str, limit: float) -> Judge:
                 )
             rare = len(levels.totals) - len(judged)
             within = f", as the mean of {len(judged):,} levels" + f" ({rare:,} too rare to count)" * bool(rare)
-        shares = np.mean([_shares(each, name) for each in judged], axis=0)
+        shares = np.mean([_shares(each, scored) for each in judged], axis=0)
         share, target = float(shares.max()), evidence.totals.rankings()[shares.argmax()][0]["target"]
         passed, message = share <= limit, f"{name} has {share:.1%} of the scores for {target}{within}"
         details = {"feature": name, "target": target}
         return Verdict(passed, share, limit, "share", message, features=[name][passed:], details=details)
 
     return run
+
+
+def _dummies(evidence: Evidence, feature: str) -> OneHot | None:
+    """Returns the category of dummy columns that this column or prefix belongs to, if each has a score of its own."""
+    schema = evidence.metadata.schema
+    if evidence.metadata.has_parts or evidence.metadata.by_unit:
+        return None
+    one_hots = OneHots(schema, (rows.values for rows in evidence.rows))
+    with suppress(InputError):  # The ranking's own lookup says better what is wrong with a name.
+        columns = one_hots.find(feature)[1]
+        found = one_hots.by_column.get(columns[0])
+        if (
+            found
+            and {*columns} <= {*found.columns}
+            and {schema.columns[n] for n in found.columns} <= {*schema.reported}
+        ):
+            return found
+    return None
 
 
 def _shares(totals: Totals, name: str) -> list[float]:

@@ -21,7 +21,7 @@ def judged(model, rows, **rule):
     return nx.check("gate.yaml", model, rows).outcomes[0].verdict
 
 
-@pytest.mark.parametrize("form", ["category", "flag", "group"])
+@pytest.mark.parametrize("form", ["category", "flag", "group", "dummies", "one dummy"])
 def test_the_share_is_the_mean_over_levels(form):
     def share(women):
         is_woman = np.arange(400) < women
@@ -29,10 +29,10 @@ def test_the_share_is_the_mean_over_levels(form):
             "category": ({"sex": np.where(is_woman, "f", "m")}, [1, 0.5, 0], {"categories": {"sex": ["f", "m"]}}),
             "flag": ({"sex": is_woman * 5.0}, [1, 0.1], {}),
             "group": ({"f": is_woman * 1, "m": 1 - is_woman}, [1, 0.5, 0], {"groups": {"sex": ["f", "m"]}}),
-        }[form]
+        }.get(form, ({"sex_f": is_woman * 1, "sex_m": 1 - is_woman}, [1, 0.25, -0.25], {}))
         rows = FRAME[["a"]].assign(**columns)
-        model = dense(weights, features=list(rows), **keys)
-        return judged(model, rows, max_share={"feature": "sex", "share": 0.1, "explain": {"baseline": "mean"}})
+        model, name = dense(weights, features=list(rows), **keys), "sex_m" if form == "one dummy" else "sex"
+        return judged(model, rows, max_share={"feature": name, "share": 0.1, "explain": {"baseline": "mean"}})
 
     own, others = 0.5 * np.array([388, 12]) / 400, np.array([FRAME.a[:12].abs().mean(), FRAME.a[12:].abs().mean()])
     assert (share(12).measured, share(12).passed) == (pytest.approx(np.mean(own / (own + others))), False)
