@@ -67,7 +67,12 @@ class PromptMedium(TokenMedium):
         return replace(row.take(np.zeros(len(kept), int)), tokens=tokens)
 
     def warnings(self, rows: Rows) -> tuple[Diagnostic, ...]:
-        return ()
+        """A chat's answer may stop at a limit that the user did not choose."""
+        is_own = self.template and self.generate is None and self.given is None and not self.has_answers
+        if not (is_own and self.reply and len(self.reply.ids) == CHAT_TOKENS):
+            return ()
+        message = f"The answer was stopped after {CHAT_TOKENS} tokens. For a longer one, raise {option('generate')}."
+        return Diagnostic.about("cut-answer", message, rows.numbers)
 
     def description(self) -> dict[str, Any]:
         tokens = {"vocabulary": self.tokenizer.get_vocab_size(), "max_tokens": self.longest}

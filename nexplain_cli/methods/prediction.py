@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from nexplain_cli.core.answering import answering
+from nexplain_cli.core.answering import Reply, answering
 from nexplain_cli.core.diagnostics import merge_warnings
 from nexplain_cli.core.generation import Decoder
 from nexplain_cli.core.head import Head
@@ -51,8 +51,10 @@ def written_answers(model: Model, blocks: Iterable[Rows]) -> Iterator[Prediction
     for rows in blocks:
         medium.sequences(rows)  # A prompt that is too long is refused before any time goes on those before it.
         for row in rows.split(1):
-            answer = np.array([[medium.decoded(medium.answer(row, decoder))]], object)
-            yield Predictions(model.task, model.outputs, row, answer, None, kind=model.schema.kind)
+            ids = medium.answer(row, decoder)
+            answer = np.array([[medium.decoded(ids)]], object)
+            warnings = model.with_medium(reply=Reply(tuple(ids), decoder)).medium.warnings(row)
+            yield Predictions(model.task, model.outputs, row, answer, None, kind=model.schema.kind, warnings=warnings)
 
 
 def _predicted(model: Model, rows: Rows) -> Predictions:

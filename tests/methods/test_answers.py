@@ -265,3 +265,13 @@ def test_progress_runs_through_every_stage_of_a_long_context(model, monkeypatch)
 def test_a_text_that_would_take_too_long_is_sent_to_contrib(monkeypatch):
     monkeypatch.setattr("nexplain_cli.limits.ESTIMATED_HOURS", 1e-12)
     nexplain("feature-importance", *ASKED).refused("shorter texts, or contrib")
+
+
+@pytest.mark.parametrize("command", ["predict", "feature-importance", "contrib"])
+def test_an_answer_that_the_default_limit_stops_is_flagged(monkeypatch, command):
+    def codes(*more):
+        return [each["code"] for each in nexplain(command, *ASKED, *more, "--format", "json").json["warnings"]]
+
+    assert codes() == []
+    monkeypatch.setattr("nexplain_cli.media.prompt.CHAT_TOKENS", 3)
+    assert (codes(), codes("--generate", 3)) == (["cut-answer"], [])
