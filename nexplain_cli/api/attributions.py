@@ -8,7 +8,9 @@ from typing import Any
 from nexplain_cli.api.baselines import baseline_reader, stored_baseline
 from nexplain_cli.api.loading import ModelLike
 from nexplain_cli.api.run import Run, open_run, takes
+from nexplain_cli.core.head import SEGMENTATION
 from nexplain_cli.core.model import Model
+from nexplain_cli.core.positions import may_segment
 from nexplain_cli.core.results.attributions import Attributions
 from nexplain_cli.core.results.metadata import Metadata
 from nexplain_cli.core.results.totals import Totals
@@ -68,6 +70,11 @@ def explainer_for(
     """Returns the method that the options ask for, unless it would take too long on the run's input."""
     source = run.input
     references = References(baselines, source.changed, run.similar_to, bool(source.table.columns.labels))
+    if options.target is None and run.similar_to is None and may_segment(model.head):
+        run.doubt(
+            f"The model has outputs for each pixel, and its task is taken to be {model.task}. "
+            f"If they are classes, give {option('task', SEGMENTATION)}."
+        )
     if isinstance(options, ContribOptions):
         explainer = contributions(model, options, references)
     else:

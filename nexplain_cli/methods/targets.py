@@ -7,10 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from nexplain_cli.core.diagnostics import Diagnostic
-from nexplain_cli.core.head import SEGMENTATION, Head
+from nexplain_cli.core.head import Head
 from nexplain_cli.core.model import Model
 from nexplain_cli.core.names import NameIndex, find_name_or_index, plain
-from nexplain_cli.core.positions import may_segment
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.engine.arrays import Array, Shape
 from nexplain_cli.engine.graph import Graph
@@ -310,13 +309,6 @@ def feature_target(
                 "similar_to",
             )
         return Likeness(model, layer, similar_to), label_free_network(model, layer)[1]
-    is_named = keyword(target or "", model.outputs) in (LABEL_FREE, RECONSTRUCTION, "all")
-    if layer is None and not is_named and may_segment(model.head):
-        raise InputError(
-            f"the model has outputs for each pixel, which may be classes or may make a picture. Give "
-            f"{option('task', SEGMENTATION)} for a segmenter, or else the {option('task')} that it has.",
-            "task",
-        )
     if target is None and (versus is not None or space):
         of_classes = default[0] if model.head.is_binary else "predicted"
         target = of_classes if model.task == "classifier" else "all"

@@ -80,10 +80,10 @@ def test_one_logit_is_a_mask(write):
 
 
 @pytest.mark.parametrize("classes", [slice(1), slice(3)])
-def test_what_may_be_a_picture_must_be_declared(write, classes):
+def test_what_may_be_a_picture_keeps_its_task_until_one_is_declared(write, classes):
     model = segmenter(write, classes=classes)
-    with pytest.raises(InputError, match="may be classes"):
-        nx.contrib(model, PIXELS)
+    with pytest.warns(nx.ExplanationWarning, match='give task="segmentation"'):
+        assert nx.contrib(model, PIXELS).settings["task"] != "segmentation"
     np.testing.assert_allclose(nx.predict(model, PIXELS), LOGITS[:, classes].reshape(3, -1))
     assert nx.contrib(model, PIXELS, task="segmentation").settings["task"] == "segmentation"
     assert nx.contrib(model, PIXELS, task="regression", target=0).values == pytest.approx(LOGITS[:, 0, 0, 0])
