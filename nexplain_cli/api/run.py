@@ -7,14 +7,13 @@ from dataclasses import replace
 from functools import wraps
 from os import PathLike
 from pathlib import Path
-from typing import Any, ParamSpec, TypeVar
+from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 
 from nexplain_cli.api.datasets import Dataset, Input
 from nexplain_cli.api.loading import ModelLike, read_any_model, refuse_unused_hints
 from nexplain_cli.choices import BASELINES
 from nexplain_cli.core.answering import refuse_language_model
 from nexplain_cli.core.model import Model
-from nexplain_cli.core.results.report import Report
 from nexplain_cli.core.results.result import Origin, Result
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.engine.arrays import Array
@@ -40,6 +39,9 @@ from nexplain_cli.render.progress import ProgressDisplay
 
 Parameters = ParamSpec("Parameters")
 Returned = TypeVar("Returned")
+if TYPE_CHECKING:  # It imports every other result, which would slow each short run.
+    from nexplain_cli.core.results.report import Report
+
 Delivered = TypeVar("Delivered", bound="Result | Report")
 NEED_ONE_OUTPUT = ("convert", "counterfactual", "dependence", "evaluate", "example-importance")
 NEED_NO_POSITIONS = {*NEED_ONE_OUTPUT, "check", "explore", "report"} - {"convert"}
