@@ -1,5 +1,6 @@
 """One output of a model: its classes and positions, its task, and how it turns into probabilities."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -12,12 +13,13 @@ from nexplain_cli.engine.graph import Graph, Ref, Stage
 from nexplain_cli.engine.layers.activations import Activation, Softmax, softmax
 from nexplain_cli.engine.layers.arithmetic import rescale
 from nexplain_cli.engine.layers.formulas import sigmoid
-from nexplain_cli.errors import InputError
+from nexplain_cli.errors import InputError, option
 
 SEGMENTATION, PER_STEP, TAGGING, EXTRACTIVE = "segmentation", "per-step", "token-classification", "question-answering"
 POSITIONAL = (SEGMENTATION, PER_STEP, TAGGING, EXTRACTIVE)
 ONE_CLASS = ("classifier", SEGMENTATION, TAGGING)  # These choose one class, for a row or for each position.
 LANGUAGE_MODEL = "language-model"  # Only a reader declares this task.
+ROUNDING = 1e-12  # of log-odds. A probability that equals the threshold, as a share of votes may, must still reach it.
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +35,7 @@ class Head:
     latent: tuple[str, str] | None = None  # of a variational reconstruction: the outputs of the mean and log-variance
     # Where this is set, from 0, the output's other axes are positions. Past the last axis, each has one output.
     class_axis: int | None = None
+    threshold: float | None = None  # The second of two classes, or any label, is predicted from this probability on.
 
     @property
     def shape(self) -> Shape:
@@ -182,11 +185,34 @@ class Head:
             return sigmoid(np.concatenate([-logits, logits], axis=-1))
         return sigmoid(logits) if self.has_own_sigmoids else softmax(logits)
 
+    def logits(self, probabilities: Array) -> Array:
+        """Returns logits that give these probabilities. A single logit needs only that of the second class."""
+        with np.errstate(divide="ignore"):
+            if not self.has_own_sigmoids:
+                return np.log(probabilities)
+            own = probabilities[..., -self.width :]
+            return np.log(own) - np.log1p(-own)
+
+    @property
+    def cut(self) -> float:
+        """The threshold as log-odds, which is 0 where none is set."""
+        return 0.0 if self.threshold is None else math.log(self.threshold / (1 - self.threshold))
+
     def winners(self, logits: Array) -> Array:
-        """Returns whether each class is predicted, in the shape of `probabilities`."""
-        if self.has_own_sigmoids:
-            return np.concatenate([logits <= 0, logits > 0], axis=-1) if self.is_binary else logits > 0
-        return logits.argmax(axis=-1)[..., None] == np.arange(self.width)
+        """Returns whether each class or label is predicted, in the shape of `probabilities`. All decisions are here."""
+        if self.threshold is not None:
+            odds = logits if self.has_own_sigmoids else np.diff(logits)
+            reached = odds >= self.cut - ROUNDING
+        elif self.has_own_sigmoids:
+            reached = logits > 0
+        else:
+            return logits.argmax(axis=-1)[..., None] == np.arange(self.width)
+        is_choice = self.is_binary or (self.threshold is not None and self.task != "multilabel")
+        return np.stack([~reached[..., -1], reached[..., -1]], axis=-1) if is_choice else reached
+
+    def predicted(self, logits: Array) -> Array:
+        """Returns the predicted class as its place in `classes`, with the shape (...) for logits of (..., classes)."""
+        return (logits if self.threshold is None and not self.is_binary else self.winners(logits)).argmax(axis=-1)
 
     def check(self) -> None:
         """Refuses a description that does not fit the network."""
@@ -207,3 +233,16 @@ class Head:
             raise InputError(f"{EXTRACTIVE} needs a start and an end logit for each token, not {self.width:,} outputs.")
         if self.task == "multilabel" and self.link not in (None, "sigmoid"):
             raise InputError(f"a multilabel model ends in sigmoids, not {self.link}. Choose another task.")
+        if self.threshold is not None:
+            self._check_threshold(self.threshold)
+
+    def _check_threshold(self, threshold: float) -> None:
+        if not 0 < threshold < 1:
+            raise InputError(f"the threshold is a probability above 0 and below 1, such as 0.25, not {threshold:g}.")
+        if not self.has_logits:
+            remedy = f", or set {option('task', 'classifier')} if the model outputs logits" * (self.width <= 2)
+            raise InputError(
+                f"a threshold needs a classifier, and this model's task is {self.task}. Remove it{remedy}."
+            )
+        if self.task != "multilabel" and self.width > 2:
+            raise InputError(f"a threshold decides between two classes, and this model has {self.width:,}. Remove it.")

@@ -382,11 +382,11 @@ class Explainer(ABC):
         network = head.logit_network
         if network.output not in trace.values or trace.graph.nodes[network.output] is not network.nodes[network.output]:
             trace = self.model.run(network, rows)
-        probabilities = head.probabilities(head.by_position(trace.flat(network.output)))
+        probabilities = head.probabilities(logits := head.by_position(trace.flat(network.output)))
         positions = [np.full(len(rows), 0 if seed.positions is None else seed.positions) for seed in seeds]
         places = np.arange(len(rows)).repeat(len(seeds)), _by_row(positions)
         if head.task in ONE_CLASS:
-            predicted = probabilities.argmax(axis=2)[places]
+            predicted = head.predicted(logits[places])
             found["predictions"] = np.array(head.classes, object)[predicted]
             found["probabilities"] = probabilities[*places, predicted]
         units = [seed.units for seed in seeds if seed.units is not None]

@@ -65,12 +65,14 @@ def _predicted(model: Model, rows: Rows) -> Predictions:
     with np.errstate(all="ignore"):
         each, (probabilities, *_) = zip(*(_of_head(head, trace) for head in heads), strict=True)
     check_finite(values := np.hstack(each) + 0.0, rows.numbers, "the outputs")
-    classes = None if probabilities is None else np.array(heads[0].classes, object)[probabilities.argmax(axis=1)]
+    classes = None
+    if (head := heads[0]).task == "classifier":
+        classes = np.array(head.classes, object)[head.predicted(trace.flat(head.logit_network.output))]
     warnings, are_classes = input_warnings(model, rows, trace), len(model.head.classes) == len(model.outputs)
     probabilities = probabilities if are_classes else None
     names = tuple(name for head in heads for name in head.flat_outputs)
     found = Predictions(model.task, names, rows, values, classes, warnings, model.schema.kind, probabilities)
-    if (head := heads[0]).class_axis is None:
+    if head.class_axis is None:
         return found
     return found._replace(listed=listed_positions(head, each[0]))
 

@@ -131,8 +131,8 @@ class UnitTarget(Target):
         if self._units:
             return [self._seed(np.full(len(outputs), unit), outputs) for unit in self._units]
         assert self._classifier is not None
-        probabilities = self._classifier.probabilities(outputs) if self.quantity == "logit" else outputs
-        return [self._seed(probabilities.argmax(axis=1), outputs)]
+        logits = outputs if self.quantity == "logit" else self._classifier.logits(outputs)
+        return [self._seed(self._classifier.predicted(logits), outputs)]
 
     def _seed(self, units: Array, outputs: Array) -> Seed:
         if self._one_logit:

@@ -56,6 +56,12 @@ class ModelOptions(Options):
     task: str | None = declare(
         Group.MODEL, Word(TASKS, "TASK"), f"Overrides what the model suggests: {', '.join(TASKS)}."
     )
+    threshold: float | None = declare(
+        Group.MODEL,
+        Number("P"),
+        "The second of two classes, or a label, is predicted from this probability on.",
+        default_text="the model's own, else 0.5",
+    )
     pixels: str | None = declare(
         Group.MEDIA, Word(["0-1", "0-255", "imagenet", "caffe"]), "How image files were prepared in training."
     )

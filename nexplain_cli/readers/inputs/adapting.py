@@ -1,7 +1,9 @@
 """A loaded model takes on the medium that a run's options and data ask for."""
 
+from dataclasses import replace
+
 from nexplain_cli.core.model import Model
-from nexplain_cli.errors import InputError, option
+from nexplain_cli.errors import InputError, located, option
 from nexplain_cli.options.shared import RunOptions
 from nexplain_cli.readers.inputs.images import with_image_options
 from nexplain_cli.readers.inputs.partners import with_partner_options
@@ -30,4 +32,15 @@ def with_input_options(model: Model, options: RunOptions) -> Model:
             f"{option('set')} changes a table's features, but the model reads {kind} data. Give the changed {kind}.",
             "set",
         )
-    return model.with_parts(options.parts)
+    return _with_threshold(model, options.threshold).with_parts(options.parts)
+
+
+def _with_threshold(model: Model, given: float | None) -> Model:
+    """Returns the model with the given threshold in place of its own. Whichever applies is recorded with results."""
+    if given is not None:
+        with located(option("threshold"), "threshold"):
+            (model := model.with_head(threshold=given)).head.check()
+    if (threshold := model.head.threshold) == model.settings.get("threshold"):
+        return model
+    others = {key: value for key, value in model.settings.items() if key != "threshold"}
+    return replace(model, settings=others if threshold is None else {**others, "threshold": threshold})

@@ -97,7 +97,7 @@ def _given(content: dict[str, Any]) -> dict[str, Any]:
 
 def _head(head: Head, arrays: _Arrays, prefix: str) -> dict[str, Any]:
     scaler = arrays.scaler(f"{prefix}output_scaler", head.scaler)
-    named = {"task": head.declared_task, "outputs": list(head.output_names or ())}
+    named = {"task": head.declared_task, "outputs": list(head.output_names or ()), "threshold": head.threshold}
     return _given({**named, "output_scaler": scaler, "intermediate": head.intermediate})
 
 

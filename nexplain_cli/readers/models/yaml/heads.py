@@ -1,5 +1,6 @@
 """What a model file says about its outputs: their heads, names, tasks and scalers."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import accumulate
@@ -16,7 +17,7 @@ from nexplain_cli.readers.models.yaml.features import refuse_reordering
 from nexplain_cli.readers.models.yaml.scalers import read_scaler
 from nexplain_cli.readers.section import Section
 
-HEAD_KEYS = ["task", "outputs", "output_scaler"]
+HEAD_KEYS = ["task", "outputs", "output_scaler", "threshold"]
 ROLES = ["reconstruction", "mean", "log_variance"]
 
 
@@ -84,6 +85,8 @@ def _described(head: Head, section: Section, arrays: ArraySource, with_names: bo
     changes: dict[str, Any] = {}
     if "task" in section:
         changes["declared_task"] = section.choice("task", TASKS)
+    if "threshold" in section:
+        changes["threshold"] = section.number("threshold", low=-math.inf)
     if "outputs" in section and with_names:
         changes["output_names"] = section.texts("outputs")
         refuse_reordering(section, "outputs", head.output_names or ())

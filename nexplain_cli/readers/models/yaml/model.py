@@ -44,7 +44,7 @@ OF_TABLES = ("features", "groups", "categories", "fill", "scaler", "wording")  #
 KEYS = [
     *FORMS, *FORM_KEYS, "format", "task", "features", "outputs", "scaler", "output_scaler", "groups", "arrays",
     "representation", "similarity", "baseline", "input_shape", "categories", "fill", "held", "heads", "tokenizer",
-    "variables", "image", "wording", "variational",
+    "variables", "image", "wording", "variational", "threshold",
 ]  # fmt: skip
 
 
