@@ -81,6 +81,8 @@ class Input:
         """Returns the rows after `rows` and `set`, which moves no row to another group."""
         if self._started:
             return self._started
+        for column in self._groups:
+            column.settle(self.dataset.rows)
         stored = self.dataset.stored
         blocks = self.table.blocks(self._spans) if stored is None else iter(stored)
         if self._spans is not None:

@@ -40,6 +40,7 @@ from nexplain_cli.options.shared import RunOptions
 from nexplain_cli.readers.check_file import EXPLAIN, Entry
 from nexplain_cli.readers.inputs.texts import holding
 from nexplain_cli.readers.section import Section
+from nexplain_cli.readers.tables.bands import EACH
 from nexplain_cli.readers.tables.opening import open_table
 
 ON_OUTPUTS = ("predictions", "swap", "monotonic", "outcome_gap")  # the rules that read no explanation
@@ -203,8 +204,15 @@ def _asked_before(settings: Mapping[str, Any], model: Model, options: RunOptions
 
 def columns_named(entry: Entry) -> list[str]:
     """Returns the columns that the table must give as text, for this entry."""
-    keys = ("by", "label") if entry.check == "outcome_gap" else ()
-    return [entry.section.text(key) for key in keys if key in entry.section]
+    section = entry.section
+    if entry.check != "outcome_gap" or "by" not in section:
+        return []
+    return [section.text("by"), *([_label_column(section)] if "label" in section else [])]
+
+
+def _label_column(section: Section) -> str:
+    """Classes are never cut in bands, however many numbers they are."""
+    return f"{section.text('label')}:{EACH}"
 
 
 def outcome_rule(run: Run, section: Section) -> Judge:
@@ -226,7 +234,7 @@ def outcome_rule(run: Run, section: Section) -> Judge:
     def blocks() -> Iterator[Rows]:
         for rows in run.input.blocks():
             assert rows.groups is not None
-            labels = rows.groups[:, [place(section.text("label"))]] if "label" in section else rows.labels
+            labels = rows.groups[:, [place(_label_column(section))]] if "label" in section else rows.labels
             yield replace(rows, labels=labels, groups=rows.groups[:, [place(comparison.by)]])
 
     return outcome_gap(run.model, blocks, comparison)

@@ -21,6 +21,7 @@ from nexplain_cli.errors import InputError, listed, located, option, quoted, war
 from nexplain_cli.methods.blocks import ending_threads
 from nexplain_cli.methods.cost import Progress, no_progress
 from nexplain_cli.methods.features.baselines import Baselines, baseline_words
+from nexplain_cli.options.kinds import GivenColumn
 from nexplain_cli.options.schema import Options
 from nexplain_cli.options.shared import InputOptions, RunOptions
 from nexplain_cli.readers.digests import model_sha256
@@ -114,8 +115,9 @@ class Run:
         self.files = [options.config, *files] if options.config else files  # all that the run has read so far
         self.datasets: dict[tuple[str, object], Dataset] = {}  # by the argument that gave each, and its value
         groups = [name for name in (options.group_by, *groups, *texts) if name is not None]
-        self._texts = texts
-        self.table_options = TableOptions.of(options, groups=tuple(dict.fromkeys(groups)))
+        self._groups, self._texts = tuple(dict.fromkeys(groups)), texts
+        in_table = tuple(name for name in self._groups if not isinstance(name, GivenColumn))
+        self.table_options = TableOptions.of(options, groups=in_table)
         whole = read_any_model(options.weights, options)
         if (name := getattr(command, "command", None)) in NEED_ONE_OUTPUT:
             refuse_language_model(whole, name)
@@ -216,8 +218,7 @@ class Run:
             written = {schema.columns[n]: schema.written(n, value) for n, value in sorted(changes.items())}
             words = [f"{name}={'' if value is None else value}" for name, value in written.items()]
             self._record("set", words if self.model.medium.has_free_columns else list(options.set))
-        named = self.table_options.groups
-        groups = [GroupColumn(name, dataset.table, schema, notify, name in self._texts) for name in named]
+        groups = [GroupColumn(name, dataset.table, schema, notify, name in self._texts) for name in self._groups]
         return Input(dataset, None if options.rows is None else parse_rows(options.rows), changes, groups)
 
     def _similar_row(self) -> Rows | Array | None:

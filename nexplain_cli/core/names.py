@@ -53,10 +53,13 @@ def is_number(text: str) -> bool:
 
 
 def in_order(names: Iterable[str]) -> list[str]:
-    """Returns the numbers by their size, and then the words."""
-    return sorted(
-        names, key=lambda name: (0, float(name), name) if re.fullmatch(r"-?[0-9]+(\.[0-9]+)?", name) else (1, 0, name)
-    )
+    """Returns the numbers and their bands by size, and then the words."""
+
+    def key(name: str) -> tuple[bool, float, bool, str]:
+        match = re.fullmatch(r"(under )?(-?[0-9]+(?:\.[0-9]+)?(?:e[-+][0-9]+)?)(?: to under \S+| and over)?", name)
+        return (False, float(match[2]), not match[1], name) if match else (True, 0, False, name)
+
+    return sorted(names, key=key)
 
 
 def find_name(what: str, name: str, names: Sequence[str]) -> int:

@@ -47,6 +47,25 @@ class Name(Kind):
     wanted, types = "a name or a number", str | Real
 
 
+class GivenColumn(str):
+    """The name of a column that a program gives apart from its rows, with its cells."""
+
+    cells: Any
+
+
+class ColumnOrCells(Name):
+    wanted = "a column's name, or a value for each row"
+
+    def accept(self, name: str, given: Any) -> Any:
+        if isinstance(given, GivenColumn):
+            return given
+        if not isinstance(given, list | tuple) and len(getattr(given, "shape", ())) != 1:
+            return super().accept(name, given)
+        column = GivenColumn(getattr(given, "name", None) or "group")
+        column.cells = given
+        return column
+
+
 class Word(Kind):
     def __init__(self, words: Iterable[str], metavar: str | None = None) -> None:
         self.words, self.metavar = tuple(words), metavar

@@ -25,7 +25,11 @@ STRICT = declare(Group.RUN, SWITCH, "A warning fails the run.", False, only="fla
 TOLERANCE = declare(
     Group.RUN, Number("T", least=0), "Of the completeness check.", default_text="1e-6; in float32, 1e-3"
 )
-GROUP_BY = declare(Group.OUTPUT, COLUMN, "Compare the groups that the values of this column make.")
+GROUP_BY = declare(
+    Group.OUTPUT,
+    kinds.ColumnOrCells("COLUMN[:CUTS]"),
+    "Compare the groups that this column's values make. A number is cut at its quartiles, or as in age:30,50.",
+)
 VERSUS = declare(Group.TARGET, Name("NAME|INDEX|mean"), "Explain the target minus this one.")
 LAYER = declare(Group.TARGET, Name("NAME|INDEX"), "The layer whose value is the representation.")
 SIMILAR_TO = declare(

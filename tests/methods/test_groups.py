@@ -126,7 +126,7 @@ def test_a_groups_curve_is_that_of_its_rows_alone(method):
 def test_refusals(write):
     summary(*CREDIT, "--group-by", "sexx").refused("no column 'sexx'", "Did you mean 'sex'")
     nexplain("dependence", *CREDIT, "--group-by", "team").refused("no column 'team'")
-    summary(*CREDIT, "--group-by", "income").refused("over 250 values")
+    summary(*CREDIT, "--group-by", "income:each").refused("over 250 values")
     nexplain("contrib", *CREDIT, "--group-by", "sex").refused("--summary")
     write("approved.json", summary(*CREDIT, "--group-by", "sex").out)
     gate = write("gate.yaml", "checks: [{drift: {against: approved.json, max_share_change: 1}}]")

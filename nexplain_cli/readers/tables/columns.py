@@ -26,7 +26,8 @@ class TableOptions(TableReadingOptions):
 
     @property
     def other_columns(self) -> tuple[str, ...]:
-        return (*self.set_aside, *self.groups)
+        """The names that the options may mean. A group's column may be given with its cuts."""
+        return (*self.set_aside, *self.groups, *(given.rpartition(":")[0] for given in self.groups if ":" in given))
 
     @property
     def set_aside(self) -> tuple[str, ...]:
@@ -90,13 +91,14 @@ def match_columns(header: Sequence[str] | None, width: int, schema: Schema, opti
             f"the model reads {what}, and there is no column {quoted(absent[0])}.{suggestion(absent[0], names)} "
             f"Name the column of {each} with {option(key + '_column')}; the columns are: {listed(names, 12)}."
         )
-    others = {name: _only(name, found) for name in options.other_columns if (found := index.matches(name))}
+    others = {name: _only(name, found) for name in options.set_aside if (found := index.matches(name))}
     labels = [others[name] for name in options.label if name in others]
     if 0 < len(labels) < len(options.label):
         missing = next(name for name in options.label if name not in others)
         raise InputError(f"has no label column {quoted(missing)}. Its columns are: {listed(names)}.")
     aside = {others[name] for name in options.set_aside if name in others}
-    groups = {name: others[name] for name in options.groups if name in others}
+    meant = {given: column_and_cuts(given, index)[0] for given in options.groups}
+    groups = {given: _only(name, found) for given, name in meant.items() if (found := index.matches(name))}
     rest = [place for place, name in enumerate(names) if place not in aside and not is_unnamed(name)]
     if len(rest) > len(schema.columns):  # otherwise, a model that goes by order needs the groups as features
         rest = [place for place in rest if place not in groups.values()]
@@ -131,6 +133,12 @@ def match_columns(header: Sequence[str] | None, width: int, schema: Schema, opti
     labels += [] if sequence is None else [sequence]
     known = frozenset([*others, *options.text_column])
     return Columns(features, id_place, labels, given, names, known, tuple(notices), sequence, groups)
+
+
+def column_and_cuts(given: str, index: NameIndex) -> tuple[str, str | None]:
+    """Splits `age:30,50` at its last colon, unless a column has that whole name."""
+    name, colon, cuts = given.rpartition(":")
+    return (name, cuts) if colon and not index.matches(given) else (given, None)
 
 
 def _only(name: str, matches: list[int]) -> int:

@@ -1,70 +1,147 @@
 """From a column's cells to the names of the groups that its rows are in."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from copy import deepcopy
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
 from nexplain_cli import limits
+from nexplain_cli.core.categories import is_gap
 from nexplain_cli.core.names import NameIndex, loose_inside
+from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.core.schema import Schema
 from nexplain_cli.engine.arrays import Array
-from nexplain_cli.errors import InputError, listed, quoted, suggestion
+from nexplain_cli.errors import InputError, counted, listed, located, option, quoted, suggestion
+from nexplain_cli.options.kinds import GivenColumn
+from nexplain_cli.readers.tables.bands import EACH, MOST_UNCUT, band_names, parse_cuts, quartile_cuts
 from nexplain_cli.readers.tables.cells import as_texts
+from nexplain_cli.readers.tables.columns import column_and_cuts
+from nexplain_cli.readers.tables.numbers import NumberReader, looks_numeric
 from nexplain_cli.readers.tables.table import Table
 
 MISSING = "missing"
 
 
 class GroupColumn:
-    """A feature groups the rows as the model reads it, and any other column by its text."""
+    """A feature groups the rows as the model reads it, and any other column by its text. A number is cut in bands."""
 
     def __init__(
-        self, name: str, table: Table, schema: Schema, notify: Callable[[str], None], as_written: bool = False
+        self, given: str, table: Table, schema: Schema, notify: Callable[[str], None], as_written: bool = False
     ) -> None:
         """A column that is read `as_written` only comes along with the rows, and may have any number of values."""
+        self._given, self._table, self._schema, self._notify = given, table, schema, notify
         self._as_written = as_written
-        self._name, self._table, self._schema, self._notify = name, table, schema, notify
         self._names: set[str] = set()
         self._first_spellings: dict[str, str] = {}
         columns, features = table.columns, schema.columns if schema.kind == "table" else ()
-        if features and (place := columns.groups.get(name)) in columns.features:
-            self._feature: int | None = columns.features.index(place)
-        elif name in columns.groups:
-            self._feature = None
-        elif len(matches := NameIndex(features).matches(name)) == 1:
+        self._own = as_texts(given.cells) if isinstance(given, GivenColumn) else None
+        name, cuts = column_and_cuts(given, NameIndex([*columns.header, *features]))
+        self._feature: int | None = None
+        if self._own is not None:
+            name, cuts = given, None
+        elif features and (place := columns.groups.get(given)) in columns.features:
+            self._feature = columns.features.index(place)
+        elif given not in columns.groups:
+            if len(matches := NameIndex(features).matches(name)) != 1:
+                known = f"Use one of: {listed(columns.header, 12)}." if columns.header else "Give a table that has it."
+                column = quoted(name) + " to group by" * (not as_written)
+                raise InputError(f"{table.name}: has no column {column}.{suggestion(name, columns.header)} {known}")
             self._feature = matches[0]
-        else:
-            known = f"Use one of: {listed(columns.header, 12)}." if columns.header else "Give a table that has it."
-            column = quoted(name) + " to group by" * (not as_written)
-            raise InputError(f"{table.name}: has no column {column}.{suggestion(name, columns.header)} {known}")
+        self._name, self._where = name, f"{table.name}: column {quoted(name)}"
+        self._cuts = None if cuts in (None, EACH) else parse_cuts(str(cuts), name)
+        has_levels = self._feature in {*schema.categories, *schema.indices}
+        self._is_settled = as_written or cuts is not None or has_levels
+
+    def settle(self, all_rows: Callable[[], RowStore]) -> None:
+        """Decides from the whole table whether the column is cut at its quartiles, unless that is known."""
+        if self._is_settled:
+            return
+        table = all_rows()
+        if self._own is not None and len(self._own) != len(table):
+            raise InputError(
+                f"{option('group_by')} has {counted(len(self._own), 'value')}, but there are "
+                f"{counted(len(table), 'row')}. Give one for each.",
+                "group_by",
+            )
+        if self._has_many_numbers(table):
+            numbers = np.concatenate([self._numbers(rows) for rows in table])
+            distinct, counts = np.unique(numbers[~np.isnan(numbers)], return_counts=True)
+            if len(distinct) > MOST_UNCUT:
+                self._cuts = quartile_cuts(distinct, counts)
+                name = self._name
+                others = f" For other cuts write {name}:X,Y, and for a group of each value {name}:{EACH}."
+                self._notify(
+                    f"{self._where} has {len(distinct):,} values, so it is cut at its quartiles."
+                    + others * (self._own is None)
+                )
+        self._is_settled = True
 
     def names(self, rows: Rows) -> Array:
+        if self._cuts:
+            numbers = self._numbers(rows)
+            return np.where(np.isnan(numbers), MISSING, band_names(numbers, self._cuts))
+        cells = self._cells(rows)
+        if self._as_written:
+            return np.array(cells, object)
+        if self._feature is None:  # So that 1 and 1.0, as pandas writes it beside a gap, are one group.
+            spelt = {cell: re.sub(r"^(-?[0-9]+)[.,]0$", r"\1", cell) for cell in dict.fromkeys(cells)}
+            cells = list(map(spelt.__getitem__, cells))
+        return np.array(self._noted(cells), object)
+
+    def _cells(self, rows: Rows) -> list[str]:
+        if self._own is not None:
+            return self._own[rows.numbers].tolist()
         if self._feature is None:
             assert rows.groups is not None
-            cells = rows.groups[:, list(self._table.columns.groups).index(self._name)].tolist()
-            if self._as_written:
-                return np.array(cells, object)
-            # So that 1 and 1.0, as pandas writes it beside a gap, are one group.
-            spelt = {cell: re.sub(r"^(-?[0-9]+)[.,]0$", r"\1", cell) for cell in dict.fromkeys(cells)}
-            return np.array(self._noted(list(map(spelt.__getitem__, cells))), object)
+            return rows.groups[:, list(self._table.columns.groups).index(self._given)].tolist()
         values, places = np.unique(rows.values[:, self._feature], return_inverse=True)
-        written = as_texts([self._schema.written(self._feature, value) for value in values.tolist()], keep_padding=True)
-        return np.array(self._noted(written.tolist()), object)[places]
+        written = [self._schema.written(self._feature, value) for value in values.tolist()]
+        return as_texts(written, keep_padding=True)[places].tolist()
+
+    def _has_many_numbers(self, table: Iterable[Rows]) -> bool:
+        """Returns whether every cell is a number or a gap, with too many spellings to make a group of each."""
+        if self._feature is not None:
+            return True
+        seen: set[str] = set()
+        for rows in table:
+            cells = set(self._cells(rows))
+            is_plain = NumberReader().column(list(cells)) is not None
+            if not is_plain and not all(is_gap(cell) or looks_numeric(cell) for cell in cells):
+                return False
+            if len(seen) <= MOST_UNCUT:
+                seen |= cells
+        return len(seen) > MOST_UNCUT
+
+    def _numbers(self, rows: Rows) -> Array:
+        if self._feature is not None and self._feature not in self._schema.categories:
+            return rows.values[:, self._feature]
+        self._reader.learn(cells := self._cells(rows))
+        if (numbers := self._reader.column(cells)) is not None:
+            return numbers
+        with located(self._where):
+            known = {cell: self._reader.read(cell) for cell in dict.fromkeys(cells)}
+        return np.array([known[cell] for cell in cells])
+
+    @cached_property
+    def _reader(self) -> NumberReader:
+        """A copy of the table's, so that this column has no say in how the features are read."""
+        return deepcopy(self._table.number_reader) if self._own is None else NumberReader()
 
     def _noted(self, texts: list[str]) -> list[str]:
         names = [text or MISSING for text in texts]
         new = [name for name in dict.fromkeys(names) if name not in self._names]
         self._names.update(new)
-        where = f"{self._table.name}: column {quoted(self._name)}"
         if len(self._names) > limits.GROUPS:
-            raise InputError(f"{where} has over {limits.GROUPS} values, the limit. Group by a column of bands.")
+            raise InputError(f"{self._where} has over {limits.GROUPS} values, the limit. Group by a column of fewer.")
         for name in new:
             if (first := self._first_spellings.setdefault(loose_inside(name), name)) != name:
                 self._notify(
-                    f"{where}: {quoted(first)} and {quoted(name)} are two groups. If they are one, spell them alike."
+                    f"{self._where}: {quoted(first)} and {quoted(name)} are two groups. If they are one, spell them "
+                    "alike."
                 )
         return names
 

@@ -44,7 +44,7 @@ class ImageFiles(Table):
         if 0 < len(loose) < len(self._ids):
             self.note(f"Taking no labels from its subfolders, since {quoted(loose[0])} is in none.")
         found = frozenset(options.other_columns) & {"id", *(() if loose else ["label"])}
-        groups = {"label": 2} if "label" in found.intersection(options.groups) else {}
+        groups = {given: 2 for given in options.groups if given.partition(":")[0] == "label" and not loose}
         header = FOLDER_COLUMNS[: 2 if loose else 3]
         self.columns = Columns([0], 1, [] if loose else [2], None, header, found, groups=groups)
 
@@ -72,7 +72,7 @@ class ImageFiles(Table):
             ids = [os.fsencode(name).decode(errors="replace") for name in names]
             labels = as_texts([name.partition("/")[0] for name in ids])[:, None] if self.columns.labels else None
             paths = np.array([[str(self._folder / name)] for name in names], object)
-            groups = labels if self.columns.groups else None
+            groups = labels.repeat(len(self.columns.groups), 1) if self.columns.groups and labels is not None else None
             yield Rows(np.arange(start, start + len(names)), paths, as_texts(ids), labels, groups=groups)
 
     def estimated_rows(self) -> int:
@@ -103,7 +103,7 @@ class ImagePaths(Table):
     def __init__(self, texts: Table, folder: Path) -> None:
         super().__init__(texts.name, texts._schema)
         self._texts, self._folder = texts, folder
-        self.columns, self.pipe = texts.columns, texts.pipe
+        self.columns, self.pipe, self.number_reader = texts.columns, texts.pipe, texts.number_reader
         self._format_notices = texts._format_notices
         self.files: list[Path] = []  # grows by each file that a row names
 

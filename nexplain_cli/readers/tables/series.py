@@ -62,6 +62,7 @@ class SeriesTable(Table):
         labels = lines.columns.labels[: -1 if self._has_runs else None]
         self.columns, self.pipe = replace(lines.columns, labels=labels, names=None), lines.pipe
         self._steps, self._count, lines.keeps_places = steps, 0, True
+        self.number_reader = lines.number_reader
         lines.notify = lambda notice: self.notify(notice) if self.notify else None
 
     @property

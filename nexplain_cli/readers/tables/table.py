@@ -14,6 +14,7 @@ from nexplain_cli.errors import InputError, counted, listed, option
 from nexplain_cli.readers.digests import Pipe
 from nexplain_cli.readers.tables.cells import LevelReader, as_texts, column_values, text_values
 from nexplain_cli.readers.tables.columns import Columns
+from nexplain_cli.readers.tables.numbers import NumberReader
 from nexplain_cli.readers.tables.selection import among
 from nexplain_cli.readers.tables.summary_rows import CAPTIONS_COMPARED, SummaryFinder
 
@@ -30,6 +31,7 @@ class Table(ABC):
     def __init__(self, name: str, schema: Schema) -> None:
         self.name, self._schema = name, schema
         self._format_notices: list[str] = []
+        self.number_reader = NumberReader()  # It knows the decimal mark of a file of text.
         self.notify: Callable[[str], None] | None = None  # for those that come while reading
         table = proxy(self)  # a cycle would keep its rows until the next collection
         self._levels = LevelReader(schema, lambda notice: table.note(notice))

@@ -45,7 +45,7 @@ def groups_figure(totals: Totals, top: int, about: str) -> Figure:
         ranking.barh(places + n * thickness, sizes[own, shown], thickness, color=PALETTE[n])
         for n, own in enumerate(drawn)
     ]
-    labels = [f"{shortened(names[own], 20)} ({groups[names[own]].row_count:,})" for own in drawn]
+    labels = [f"{shortened(names[own], 26)} ({groups[names[own]].row_count:,})" for own in drawn]
     canvas.legend(bars, labels, loc="outside lower left", ncols=4 if gaps else 3)
     ranking.set_xlabel(f"mean absolute {SCORE_WORDS[metadata.command]}")
     label_lines(ranking, [feature_label(totals.names[n]) for n in shown])
@@ -53,7 +53,7 @@ def groups_figure(totals: Totals, top: int, about: str) -> Figure:
         features, scores = zip(*gap_lines(gap, top), strict=True)
         axes.barh(range(len(scores)), scores, 0.68, color=signed_colours(scores, asked.side))
         axes.axvline(0, color=MUTED, lw=0.7)
-        axes.set_title(f"{shortened(gap.group, 14)} minus {shortened(gap.versus, 14)}: {gap.gap:+.3g}")
+        axes.set_title(f"{shortened(gap.group, 26)}\nminus {shortened(gap.versus, 26)}: {gap.gap:+.3g}")
         axes.set_xlabel("part of the gap")
         name_ends(axes, asked)
         label_lines(axes, list(map(feature_label, features)))

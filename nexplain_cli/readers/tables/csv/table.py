@@ -37,10 +37,10 @@ class CsvTable(LinesTable):
         self._takes_only_gaps, self._noted_empty_row = len(schema.fillable) == len(schema.columns), False
         self._foot: list[list[str]] = []  # the cells of the last rows read
         # Those who write 52.100 for a thousand do not put commas between cells.
-        self._numbers = NumberReader(options.decimal, doubt_points=dialect.delimiter != ",")
+        self.number_reader = NumberReader(options.decimal, doubt_points=dialect.delimiter != ",")
         if dialect.delimiter != ",":
             whole = [row.cells for row in top if len(row.cells) >= dialect.width]
-            self._numbers.learn([cells[place] for cells in whole for place in self._numeric_places])
+            self.number_reader.learn([cells[place] for cells in whole for place in self._numeric_places])
         # The first rows choose the one quick parser of the file.
         self._texts = self.columns.texts + [features[feature] for feature in schema.categories]
         first = [lines[row.first_line] for row in top]
@@ -52,7 +52,7 @@ class CsvTable(LinesTable):
         values, cells, line_numbers = self._read_plain(lines) or self._read_carefully(lines, first)
         if not len(values):
             return None
-        self._numbers.hold_to(values)
+        self.number_reader.hold_to(values)
         self._place_rows(numbers := np.arange(first, first + len(values)), line_numbers)
         if self._may_have_header and not first:
             _refuse_numeric_header(values[:LINES_SEARCHED, self._numeric], line_numbers[0])
@@ -72,12 +72,12 @@ class CsvTable(LinesTable):
 
     def _labels(self, place: int, cells: Sequence[str], needed: Array) -> list[str]:
         """Returns the labels. Numeric ones lose their decimal commas here, where the file's mark is known."""
-        marks = "," if self._numbers.points_are_decimal else ",."
+        marks = "," if self.number_reader.points_are_decimal else ",."
         numeric = [cell for cell in dict.fromkeys(cells) if any(mark in cell for mark in marks) and looks_numeric(cell)]
-        self._numbers.learn(numeric)
+        self.number_reader.learn(numeric)
         with located(f"column {quoted(self.columns.header[place])}"):
             wanted = set(compress(cells, needed)) if numeric else set()
-            spellings = {cell: repr(self._numbers.read(cell)) for cell in numeric if cell in wanted}
+            spellings = {cell: repr(self.number_reader.read(cell)) for cell in numeric if cell in wanted}
         return [spellings.get(cell) or cell.strip() for cell in cells]
 
     def _read_plain(self, lines: list[str]) -> Block | None:
@@ -86,7 +86,7 @@ class CsvTable(LinesTable):
         line_numbers = np.arange(len(lines)) + self._lines.count - len(lines) + 1
         if not all(lines):
             line_numbers, lines = line_numbers[list(map(bool, lines))], list(filter(None, lines))
-        if not lines or not self._numbers.takes_plainly(lines) or set(self._numeric_places) & set(self._texts):
+        if not lines or not self.number_reader.takes_plainly(lines) or set(self._numeric_places) & set(self._texts):
             return None
         if (
             parsed := self._parse(lines, dialect, features, self._texts, bool(schema.fillable) and dialect.width > 1)
@@ -109,7 +109,7 @@ class CsvTable(LinesTable):
         kept = [self._full_width(record, strict) for record, strict in zip(found, needed.tolist(), strict=True)]
         cells = list(zip(*(record.cells for record in kept), strict=True)) or [()] * width
         for place in self._numeric_places:
-            self._numbers.learn(cells[place])
+            self.number_reader.learn(cells[place])
         line_numbers = np.array([record.first_line + 1 for record in kept])
 
         def read(some: Array | slice) -> Array:
@@ -178,14 +178,14 @@ class CsvTable(LinesTable):
     def _column(self, feature: int, cells: Sequence[str], line_numbers: Array) -> Array:
         schema, is_category = self._schema, feature in self._schema.categories
         if not is_category and feature not in schema.indices:
-            values = self._numbers.column(cells)
+            values = self.number_reader.column(cells)
             if values is not None and (feature in schema.fillable or not np.isnan(values).any()):
                 return values
         known: dict[str, float] = {}
         for cell, line in zip(cells, line_numbers.tolist(), strict=True):
             if cell not in known:
                 try:
-                    value = self._levels.code(feature, cell) if is_category else self._numbers.read(cell)
+                    value = self._levels.code(feature, cell) if is_category else self.number_reader.read(cell)
                     known[cell] = schema.check(feature, value, cell)
                 except InputError as error:
                     name = (self.columns.names or self._schema.columns)[feature]

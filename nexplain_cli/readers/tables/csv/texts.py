@@ -16,6 +16,7 @@ from nexplain_cli.readers.tables.cells import as_texts
 from nexplain_cli.readers.tables.columns import TableOptions, bare_columns, match_columns
 from nexplain_cli.readers.tables.csv.dialect import LINES_SEARCHED
 from nexplain_cli.readers.tables.lines import LinesTable
+from nexplain_cli.readers.tables.numbers import NumberReader
 from nexplain_cli.readers.tables.table import TEXTS_AT_ONCE
 
 DELIMITERS = (",", "\t", ";", "|")
@@ -38,6 +39,7 @@ class TextFile(LinesTable):
         every = _without_last_blanks(chain(lines, chain.from_iterable(iter(self._lines.block, []))))
         if is_table or options.header or (may_be_header and self._has_the_names(header)):
             self.columns = match_columns(header, len(header), schema, options)
+            self.number_reader = NumberReader(options.decimal, doubt_points=mark != ",")
             skipped = top + (options.header is not False)
             self._cells = self._records(islice(every, skipped, None), skipped, mark, len(header))
         elif len(schema.columns) > 1:
