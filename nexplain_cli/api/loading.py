@@ -30,7 +30,7 @@ def read_any_model(given: ModelLike, options: RunOptions) -> Model:
         model = model.choose_head(options.head)
     if options.task is not None:
         refuse_language_model(model, option("task"))
-        model = model.with_head(declared_task=options.task).checked()
+        model = model.with_task(options.task).checked()
     return with_length_options(model if options.dtype is None else model.in_dtype(options.dtype), options)
 
 
@@ -48,13 +48,16 @@ def refuse_unused_hints(options: dict[str, Any]) -> None:
 def _live(given: Any, options: RunOptions) -> Model:
     from nexplain_cli.readers.models.live.example import Example
     from nexplain_cli.readers.models.live.reader import read_live
+    from nexplain_cli.readers.models.live.thresholds import with_own_threshold
 
     data = [options.input] if isinstance(options.input, str) and is_text(options.input) else options.input
     aside = (*(name for name in (options.id, options.sequence) if name is not None), *options.label, *options.ignore)
     tables = options.example, data, options.train, options.baseline
     try:
         example = Example(tables, aside, options.window, options.text_column)
-        return read_live(given, example, options.task, options.black_box)
+        return with_own_threshold(
+            given, options.task, lambda own, task: read_live(own, example, task, options.black_box)
+        )
     except InputError as error:
         if options.group_by in (None, *aside):
             raise

@@ -14,6 +14,7 @@ from nexplain_cli.api.baselines import with_training_mean
 from nexplain_cli.api.loading import ModelLike
 from nexplain_cli.api.run import open_run, takes
 from nexplain_cli.core import model as core
+from nexplain_cli.core.head import Head
 from nexplain_cli.core.results.description import describe_model
 from nexplain_cli.errors import InputError, option
 from nexplain_cli.options.commands import ConvertOptions, InspectOptions, LoadOptions
@@ -27,7 +28,12 @@ SUFFIXES = (".yaml", ".yml")
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Model(core.Model):
-    """A loaded model. `features`, `outputs`, `task`, `assumptions`, `is_black_box` and `save` are public."""
+    """A loaded model. `features`, `outputs`, `task`, `threshold`, `assumptions`, `is_black_box` and `save` are public."""
+
+    @property
+    def threshold(self) -> float | None:
+        """The probability from which the second class, or a label, is predicted. None means the usual rule."""
+        return self.head.threshold
 
     def save(self, path: str | os.PathLike[str]) -> tuple[Path, Path]:
         """Write the model file, as YAML with an .npz or a folder beside it, and give the paths of the two."""
@@ -76,7 +82,7 @@ def write_converted(options: ConvertOptions) -> tuple[Path, Path]:
         model = with_training_mean(run)
     refuse_overwriting(path, run.files)
     if model.folder is not None:
-        return path, _write_wrapped(Path(model.folder), model.head.declared_task, path)
+        return path, _write_wrapped(Path(model.folder), model.head, path)
     arrays_path = _arrays_path(path, run.files)
     text, arrays = export_model(model, arrays_path)
     for suffix, content in model.medium.attachments().items():
@@ -90,7 +96,7 @@ def write_converted(options: ConvertOptions) -> tuple[Path, Path]:
     return path, arrays_path
 
 
-def _write_wrapped(source: Path, task: str | None, path: Path) -> Path:
+def _write_wrapped(source: Path, head: Head, path: Path) -> Path:
     """Copies the folder, and writes a file that names it. Only the folder of an earlier call is replaced."""
 
     def wrapper(folder: Path) -> bytes:
@@ -100,7 +106,8 @@ def _write_wrapped(source: Path, task: str | None, path: Path) -> Path:
     folders = (path.with_name(f"{path.stem}{f'-{n}' if n > 1 else ''}.files") for n in count(1))
     folder = next(each for each in folders if not each.exists() or earlier.startswith(wrapper(each)))
     with writing(path) as file:
-        file.write(wrapper(folder) + (f"task: {task}\n".encode() if task else b""))
+        own = {"task": head.declared_task, "threshold": head.threshold}
+        file.write(wrapper(folder) + "".join(f"{key}: {value}\n" for key, value in own.items() if value).encode())
         try:
             folder.mkdir(exist_ok=True)
             for old in filter(Path.is_file, folder.iterdir()):

@@ -13,7 +13,8 @@ from nexplain_cli.core.results.metadata import Metadata
 from nexplain_cli.errors import InputError, listed, quoted
 
 ROUNDING = {"float64": 1e-9, "float32": 1e-5}
-MAY_DIFFER = ("model_sha256", "input_sha256", "compared_with")  # drift is there to compare other models and rows
+# Drift is there to compare other models and rows.
+MAY_DIFFER = ("model_sha256", "input_sha256", "compared_with", "threshold")
 MANY_FEATURES = 10  # among more, each share may be too small to show that all have turned round
 Record = dict[str, Any]
 

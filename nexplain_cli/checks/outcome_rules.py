@@ -71,12 +71,12 @@ def outcome_gap(model: Model, blocks: Callable[[], Iterable[Rows]], comparison: 
             for group, places in by_group(block.rows.groups[:, 0]):
                 sums[group] = sums.get(group, 0) + np.stack([counts[places], (counts & chosen)[places]]).sum(axis=1)
         verdicts = []
-        for unit in _judged(classes, given, count, comparison.unit):
+        for unit in _judged(model, given, count, comparison.unit):
             sizes = {group: int(own[0, unit]) for group, own in sums.items()}
             groups = _compared(sizes, comparison, MEASURES[comparison.measure].format(classes[unit]))
             rates = [Rate(group, sizes[group], int(sums[group][1, unit])) for group in groups]
             rates.sort(key=lambda each: -each.rate)
-            verdicts.append(_verdict(rates, comparison, classes[unit], in_order(sizes.keys() - groups)))
+            verdicts.append(_verdict(model, rates, comparison, unit, in_order(sizes.keys() - groups)))
         worst = (min if comparison.is_ratio else max)(reversed(verdicts), key=lambda each: each.measured or 0)
         if comparison.unit is None and (
             rare := [classes[n] for n in np.flatnonzero((given > 0) & (given < FEWEST_ROWS))]
@@ -91,10 +91,14 @@ def decisions(model: Model, block: Predictions) -> Array:
     """Returns for each row and class whether the row is given that class."""
     if block.classes is not None:
         return block.classes[:, None] == np.array(model.head.classes, object)
-    return block.outputs > (0.5 if model.head.link else 0)
+    return model.head.winners(model.head.logits(block.outputs) if model.head.link else block.outputs)
 
 
-def _judged(classes: Sequence[str], given: Array, count: int, unit: int | None) -> list[int]:
+def at_threshold(model: Model) -> str:
+    return "" if model.head.threshold is None else f" at the threshold {model.head.threshold:g}"
+
+
+def _judged(model: Model, given: Array, count: int, unit: int | None) -> list[int]:
     """Returns the places of the classes to judge. `given` says how many of the `count` rows get each."""
     if unit is None:
         if units := np.flatnonzero((given >= FEWEST_ROWS) & (given < count)).tolist():
@@ -103,9 +107,10 @@ def _judged(classes: Sequence[str], given: Array, count: int, unit: int | None) 
     elif 0 < given[unit] < count:
         return [unit]
     else:
-        cause = f"{quoted(classes[unit])} to {'every' if given[unit] else 'no'} row"
+        cause = f"{quoted(model.head.classes[unit])} to {'every' if given[unit] else 'no'} row"
     raise InputError(
-        f"the model gives {cause}, so there is nothing to compare. Check the model, its scaler and the rows."
+        f"the model gives {cause}{at_threshold(model)}, so there is nothing to compare. "
+        "Check the model, its scaler and the rows."
     )
 
 
@@ -136,12 +141,13 @@ def _compared(sizes: dict[str, int], comparison: Comparison, counted: str) -> li
     return groups
 
 
-def _verdict(rates: list[Rate], comparison: Comparison, name: str, left_out: list[str]) -> Verdict:
+def _verdict(model: Model, rates: list[Rate], comparison: Comparison, unit: int, left_out: list[str]) -> Verdict:
     """`rates` has the highest first."""
-    most, least = rates[0].rate, rates[-1].rate
+    name, most, least = model.head.classes[unit], rates[0].rate, rates[-1].rate
     measured = float((least / most if most else 1) if comparison.is_ratio else most - least)
     shown = rates if len(rates) <= 12 else [*rates[:6], *rates[-6:]]
-    message = f"{comparison.measure.replace('_', '-')} rate of {name[:30]}: " + "; ".join(map(str, shown))
+    message = f"{comparison.measure.replace('_', '-')} rate of {name[:30]}{at_threshold(model)}: "
+    message += "; ".join(map(str, shown))
     message += f"; {len(rates) - len(shown)} more between them" if len(shown) < len(rates) else ""
     message += f"; left out: {listed(left_out, 5)}" if left_out else ""
     records = [{**each._asdict(), "rate": float(each.rate), "interval": list(each.interval)} for each in rates]

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nexplain_cli.checks.explanation_rules import Judge
+from nexplain_cli.checks.outcome_rules import at_threshold
 from nexplain_cli.core.model import Model
 from nexplain_cli.core.names import find_name_or_index
 from nexplain_cli.core.results.findings import Offenders, Verdict
@@ -139,14 +140,14 @@ def require_classes(model: Model) -> None:
 
 def swap(sweep: Sweep, max_changed: float) -> Judge:
     require_classes(model := sweep.model)
-    by_sign = model.task == "multilabel" or model.head.is_binary
+    head = model.head
 
     def margins(rows: Rows) -> Array:
-        logits = model.run(model.head.logit_network, rows).output
-        return logits if by_sign else logits - logits.max(axis=1, keepdims=True)
+        logits = model.run(head.logit_network, rows).output
+        return logits if head.has_own_sigmoids else logits - logits.max(axis=1, keepdims=True)
 
     def classes(margins: Array) -> Array:
-        return margins > 0 if by_sign else margins.argmax(axis=1)[:, None]
+        return head.winners(margins) if head.task == "multilabel" else head.predicted(margins)[:, None]
 
     def run() -> Verdict:
         offenders = Offenders()
@@ -156,7 +157,9 @@ def swap(sweep: Sweep, max_changed: float) -> Judge:
                 changed |= (classes(other) != own).any(axis=1)
             offenders.add(block.numbers[changed])
         sweep.require_change(margins, "the model's output")
-        return sweep.verdict(offenders, max_changed, f"change class with another {sweep.trial.feature}")
+        return sweep.verdict(
+            offenders, max_changed, f"change class with another {sweep.trial.feature}{at_threshold(model)}"
+        )
 
     return run
 

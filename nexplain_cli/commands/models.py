@@ -20,7 +20,7 @@ def predict(options: PredictOptions) -> int:
     def table() -> list[bytes]:
         from nexplain_cli.render.tables.predictions import prediction_table
 
-        return [prediction_table(predicting.stream(), out.screen())]
+        return [prediction_table(predicting.stream(), predicting.run.model.head.threshold, out.screen())]
 
     with start_predict(options) as predicting:
         out = Output(options, predicting.run.files)

@@ -200,15 +200,12 @@ class Head:
 
     def winners(self, logits: Array) -> Array:
         """Returns whether each class or label is predicted, in the shape of `probabilities`. All decisions are here."""
-        if self.threshold is not None:
-            odds = logits if self.has_own_sigmoids else np.diff(logits)
-            reached = odds >= self.cut - ROUNDING
-        elif self.has_own_sigmoids:
-            reached = logits > 0
-        else:
+        if self.threshold is None and not self.has_own_sigmoids:
             return logits.argmax(axis=-1)[..., None] == np.arange(self.width)
-        is_choice = self.is_binary or (self.threshold is not None and self.task != "multilabel")
-        return np.stack([~reached[..., -1], reached[..., -1]], axis=-1) if is_choice else reached
+        odds = logits if self.has_own_sigmoids else np.diff(logits)
+        reached = odds > 0 if self.threshold is None else odds >= self.cut - ROUNDING
+        are_labels = self.has_own_sigmoids and not self.is_binary
+        return reached if are_labels else np.concatenate([~reached, reached], axis=-1)
 
     def predicted(self, logits: Array) -> Array:
         """Returns the predicted class as its place in `classes`, with the shape (...) for logits of (..., classes)."""
@@ -246,3 +243,8 @@ class Head:
             )
         if self.task != "multilabel" and self.width > 2:
             raise InputError(f"a threshold decides between two classes, and this model has {self.width:,}. Remove it.")
+        if self.task != "multilabel" and self.width == 2 and self.has_own_sigmoids:
+            raise InputError(
+                "a threshold needs two probabilities that add up to 1, and this model has a sigmoid for each class. "
+                f"Remove it, or set {option('task', 'multilabel')}."
+            )

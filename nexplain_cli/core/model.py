@@ -210,6 +210,11 @@ class Model:
     def with_head(self, **changes: Any) -> "Model":
         return replace(self, heads=(replace(self.head, **changes), *self.heads[1:]))
 
+    def with_task(self, task: str) -> "Model":
+        """Returns the model with another task, and without its threshold if that task decides nothing."""
+        model = self.with_head(declared_task=task)
+        return model if model.head.has_logits else model.with_head(threshold=None)
+
     def with_medium(self, **changes: Any) -> "Model":
         return replace(self, medium=replace(self.medium, **changes))
 

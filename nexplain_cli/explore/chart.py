@@ -19,6 +19,7 @@ def chart(result: Attributions, method: str, examples: Callable[[], Array | None
         "question": str(asked),
         "quantity": asked.quantity,
         "side": asked.side,
+        "cut": asked.cut if metadata.complete else None,
         "key": [f"towards {end}" for end in asked.ends] or ["lowers it", "raises it"],
         "tolerance": metadata.tolerance,
         "allowance": float(result.allowance(metadata.tolerance)[0]),

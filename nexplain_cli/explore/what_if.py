@@ -33,7 +33,7 @@ from nexplain_cli.options.schema import Options
 from nexplain_cli.readers.tables.selection import with_changes
 from nexplain_cli.render.explorer import frame
 from nexplain_cli.render.files import to_json
-from nexplain_cli.render.question import approximate
+from nexplain_cli.render.question import approximate, decision_rule
 
 OUTPUTS_SHOWN, MOST_TARGETS = 6, 1000
 BEST_OTHER = "best other"
@@ -213,7 +213,10 @@ class WhatIf:
         interest = values[0] if model.head.has_logits else abs(now - before)
         shown = np.sort(np.argsort(-interest, kind="stable")[:OUTPUTS_SHOWN])
         lines = [{"name": names[n], "now": float(values[0, n]), "before": float(values[1, n])} for n in shown]
-        return {"are_probabilities": model.head.has_logits, "count": len(names), "lines": lines}
+        found = {"are_probabilities": model.head.has_logits, "count": len(names), "lines": lines}
+        if (threshold := model.head.threshold) is None:
+            return found
+        return {**found, "threshold": threshold, "rule": decision_rule(threshold, model.task, names)}
 
     def _values_of(self, examples: Sequence[Mapping[str, Any]] | None) -> np.ndarray | None:
         if not (self._finder and examples):

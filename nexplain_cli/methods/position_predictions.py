@@ -23,8 +23,8 @@ def predicted_spans(model: Model, rows: Rows) -> Predictions:
 
 def listed_positions(head: Head, outputs: Array) -> Listed:
     by_step, names = head.by_position(outputs), head.outputs[-head.width :]
-    # A link keeps the order of the logits, and a sigmoid takes zero to a half.
-    wins = head.winners(by_step - 0.5 * (head.link == "sigmoid")) if head.has_logits else None
+    logits = head.logits(by_step) if head.has_logits and head.link in ("sigmoid", "softmax") else by_step
+    wins = head.winners(logits) if head.has_logits else None
     if wins is not None and len(head.grid) > 1:
         shares = wins.mean(axis=1)
         lines = ([(head.classes[n], own.item(n)) for n in np.argsort(-own, kind="stable") if own[n]] for own in shares)

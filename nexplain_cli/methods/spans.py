@@ -52,7 +52,7 @@ def _spans_in(model: Model, rows: Rows) -> list[list[TextSpan]]:
 def _entities(head: Head, text: str, tokens: Sequence[Token], logits: Array) -> Iterator[TextSpan]:
     """A word has the label of its first token, and joins the word before if that has its tag and it is no B-."""
     probabilities = head.probabilities(logits)
-    units, tag, groups = probabilities.argmax(axis=1), None, list[list[Token]]()
+    units, tag, groups = head.predicted(logits), None, list[list[Token]]()
     for token in tokens:
         if not (token.continues_word and groups):
             label, before = head.classes[units[token.place]], tag

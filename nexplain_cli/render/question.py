@@ -1,6 +1,7 @@
 """What a result explains and what it is compared with, in the words and colours that every view shares."""
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from nexplain_cli.core.head import EXTRACTIVE, LANGUAGE_MODEL
@@ -50,6 +51,7 @@ class Question(NamedTuple):
     comparison: str
     ends: tuple[str, ...]  # the classes that low and high scores speak for, if any
     side: int  # a score times this is orange above 0 and blue below; scores without a direction have 0
+    cut: float | None = None  # the subject's value at which the decision changes, where a threshold is set
 
     def __str__(self) -> str:
         return self.subject[0].upper() + self.subject[1:] + (f", {self.comparison}" if self.comparison else "")
@@ -82,8 +84,23 @@ def question(metadata: Metadata, target: str, versus: str | None) -> Question:
         similarity=similarity,
     )
     word = "|f(x)|^2" if quantity == "label-free" else "difference" if less and quantity != "log-odds" else quantity
+    is_decisive = (target in classes or metadata.task == "multilabel") and not less
+    cut = _cut(settings.get("threshold"), quantity, side) if is_decisive else None
     subject = subject.rstrip() + (where + less if quantity == "region" else less + where)
-    return Question(subject, WORDS.get(word, word), _comparison(metadata), ends, side)
+    return Question(subject, WORDS.get(word, word), _comparison(metadata), ends, side, cut)
+
+
+def _cut(threshold: float | None, quantity: str, side: int) -> float | None:
+    """Returns the threshold in the units of a class's log-odds or probability. `side` is -1 for the first of two."""
+    if threshold is None or quantity not in ("log-odds", "probability"):
+        return None
+    own = 1 - threshold if side < 0 else threshold
+    return own if quantity == "probability" else math.log(own / (1 - own))
+
+
+def decision_rule(threshold: float, task: str, classes: Sequence[str]) -> str:
+    subject = "each label" if task == "multilabel" else shortened(classes[-1], 30) if classes else "the second class"
+    return f"{subject} is predicted from a probability of {threshold:g}"
 
 
 def _at_step(step: int | None) -> str:
@@ -163,7 +180,10 @@ def how(metadata: Metadata) -> str:
         text += f", holding {quoted(held)}" if (held := settings.get("hold", "none")) != "none" else ""
         text += ", scoring each span's context, since its own words stay" * metadata.has_spans
     text += ", with the biases absorbed" * (settings.get("bias") == "absorb")
-    return text + ", from the model's outputs alone" * ("black_box" in settings)
+    text += ", from the model's outputs alone" * ("black_box" in settings)
+    if "threshold" in settings:
+        text += f"; {decision_rule(settings['threshold'], metadata.task, metadata.classes)}"
+    return text
 
 
 def approximate(integral_error: float) -> str:
@@ -179,7 +199,8 @@ def curves_question(result: Dependence) -> Question:
         else shortened(target, LONGEST_NAME)
     )
     subject, side = SUBJECTS[result.quantity].format(target=name), class_side(classes, target)
-    return Question(subject, result.quantity, "", () if others else classes[::side], side)
+    cut = None if others and classes else _cut(result.settings.get("threshold"), result.quantity, side)
+    return Question(subject, result.quantity, "", () if others else classes[::side], side, cut)
 
 
 def method_of(result: Dependence) -> str:

@@ -29,12 +29,14 @@ def describe_model(model: Model) -> dict[str, Any]:
         "fill": describe_fills(schema),
         "gaps_allowed": [schema.columns[column] for column in sorted(schema.fillable)],
         "outputs": list(model.outputs),
+        "threshold": model.head.threshold,
         "heads": [
             {
                 "name": head.name,
                 "layer": graph.nodes[graph.outputs[head.name]].name,
                 "task": head.task,
                 "outputs": list(head.outputs),
+                **({} if head.threshold is None else {"threshold": head.threshold}),
             }
             for head in model.heads
         ],

@@ -13,12 +13,15 @@ function chance(share, rivals) {
 
 export function showOutputs({ outputs, explanation }) {
   const [first, second] = outputs.lines.map(({ now }) => now).sort((a, b) => b - a);
-  const rivals = (line) => (model.task !== "classifier" ? [0.5] : line.now >= second ? [first, second] : []);
+  const { threshold = 0.5, rule } = outputs;
+  const cuts = [threshold, 1 - threshold];
+  const rivals = (line) => (rule || model.task !== "classifier" ? cuts : line.now >= second ? [first, second] : []);
   const goal = parseFloat(state.goal["goal-value"]);
   const now = (line) => (outputs.are_probabilities ? chance(line.now, rivals(line)) : apart(line.now, [goal]));
-  const before = (line) => (outputs.are_probabilities ? chance(line.before, [0.5]) : short(line.before));
+  const before = (line) => (outputs.are_probabilities ? chance(line.before, cuts) : short(line.before));
   const some = outputs.count > outputs.lines.length ? ` (${outputs.lines.length} of ${outputs.count} shown)` : "";
   byId("prediction").textContent = ("prediction" in explanation ? `Predicted ${explanation.prediction}` : "Output") + some;
+  byId("rule").textContent = rule ? `Threshold: ${rule}.` : "";
   fill("outputs", outputs.lines.map((line) => make("tr", {},
     textCell(line.name),
     numberCell(line.now, () => now(line)),
@@ -65,8 +68,8 @@ function showCompleteness({ explanation: { passed, residual }, tolerance, allowa
 }
 
 export function showChart(answer) {
-  const { waterfall, explanation: { base, value, passed }, quantity } = answer;
-  const points = waterfall.flatMap((line) => [line.start, line.start + line.score]).concat(passed === null ? [] : [value]);
+  const { waterfall, explanation: { base, value, passed }, quantity, cut } = answer;
+  const points = waterfall.flatMap((line) => [line.start, line.start + line.score]).concat(passed === null ? [] : value, cut ?? []);
   const low = Math.min(...points);
   const at = (point) => (point - low) / (Math.max(...points) - low || 1);
   const total = (name, number) => make("tr", { className: "total" },
@@ -76,6 +79,7 @@ export function showChart(answer) {
     ...(answer.has_base ? [total("base", base)] : []),
     ...waterfall.map((line) => step(line, at, answer)),
     total(quantity, value),
+    ...(cut === null ? [] : [total("threshold", cut)]),
   ]);
   byId("waterfall").tHead.hidden = !waterfall.length;
   showKey(answer);

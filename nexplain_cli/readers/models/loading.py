@@ -93,7 +93,7 @@ def read_model(
             model = model.choose_head(head)
     if task is not None:
         refuse_language_model(model, option("task"))
-        model = model.with_head(declared_task=choose("task", task, TASKS))
+        model = model.with_task(choose("task", task, TASKS))
     with located(path), np.errstate(over="ignore"):
         return model.checked().in_dtype(dtype or model.dtype.__name__)
 

@@ -24,6 +24,7 @@ def dependence_figure(result: Dependence, top: int) -> Figure:
     across, down = min(ACROSS, len(features)), math.ceil(len(features) / ACROSS)
     some = f" The {len(features)} of {len(every):,} features that move it most." if len(features) < len(every) else ""
     title, about = CURVE_MEANINGS[result.method].format(asked.subject), f"{method_of(result)}.{some}"
+    about += " The dashed line is the threshold." * (result.method == "pdp" and asked.cut is not None)
     canvas = figure(max(6.5, 3.1 * across), 2.6 * down + (across == 1), title, about)
     panels = canvas.subplots(down, across, sharey=True, squeeze=False)
     # A group may have no curve in some panel, so styles go by name.
@@ -41,6 +42,8 @@ def dependence_figure(result: Dependence, top: int) -> Figure:
             _space_ticks(axes, np.array(curves[0].values))
         if result.method == "ale":
             axes.axhline(0, color=MUTED, lw=0.6)
+        elif asked.cut is not None:
+            axes.axhline(asked.cut, color=MUTED, ls="--", lw=0.8)
     for axes in panels.ravel()[len(features) :]:
         axes.set_visible(False)
     for axes in panels[:, 0]:

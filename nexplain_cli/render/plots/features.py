@@ -73,6 +73,9 @@ def _waterfall(axes: Axes, row: Attributions, top: int) -> None:
                 digits.plain(end), (end, place), (7, 0), textcoords="offset points", va="center", weight="bold"
             )
         labels = ["base", *labels, asked.quantity]
+        if asked.cut is not None:
+            axes.axvline(asked.cut, color=INK, ls="--", lw=0.8, zorder=0)
+            axes.annotate("threshold", (asked.cut, 1), xycoords=("data", "axes fraction"), ha="center", va="bottom")
     else:
         axes.axvline(0, color=MUTED, lw=0.7)
         axes.set_xlabel(f"score ({row.method} does not add up to the output)")

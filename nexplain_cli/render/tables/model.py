@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from nexplain_cli.errors import counted, listed, option
+from nexplain_cli.render.question import decision_rule
 from nexplain_cli.render.tables.page import Page, Screen
 from nexplain_cli.render.text import number
 
@@ -43,8 +44,11 @@ def model_table(model: Mapping[str, Any], screen: Screen) -> bytes:
     for name, members in list(model["groups"].items())[:16]:
         page.line(f"Group {name}: {listed(members, 8)}")
     page.line(f"Outputs ({len(model['outputs']):,}): {listed(model['outputs'], 16)}")
+    if model["threshold"] is not None:
+        page.line(f"Threshold: {decision_rule(model['threshold'], model['task'], model['heads'][0]['outputs'])}")
     for head in model["heads"][:16] if len(model["heads"]) > 1 else ():
-        page.line(f"Head {head['name']}: {head['task']}, from layer {head['layer']}: {listed(head['outputs'], 8)}")
+        task = head["task"] + (f" with the threshold {head['threshold']:g}" if "threshold" in head else "")
+        page.line(f"Head {head['name']}: {task}, from layer {head['layer']}: {listed(head['outputs'], 8)}")
     unscaled = "none" if model["preprocessing"] else "none, so rows go in as they are"
     if not text and (model["scaler"] or "image" not in model):
         page.line("Scaler: " + ("(x - mean) / scale" if model["scaler"] else unscaled))

@@ -16,14 +16,14 @@ from nexplain_cli.render.views import views_of_predictions
 ROWS_SHOWN, IMAGES_SHOWN, CLASSES_SHOWN = 20, 5, 5
 
 
-def prediction_table(blocks: Iterable[Predictions], screen: Screen) -> bytes:
+def prediction_table(blocks: Iterable[Predictions], threshold: float | None, screen: Screen) -> bytes:
     rows: list[tuple[Predictions, int]] = []
     count = 0
     for block in blocks:
         rows += [(block, n) for n in range(min(len(block.outputs), ROWS_SHOWN - len(rows)))]
         count += len(block.outputs)
     page, views, names = Page(screen), views_of_predictions(block), block.names
-    page.heading(f"Predictions: {block.task.removesuffix('-model')} model", {})
+    page.heading(f"Predictions: {block.task.removesuffix('-model')} model", {"threshold": threshold})
     if block.answers is not None:
         for row in rows:
             _show_answer(page, *row)

@@ -122,8 +122,8 @@ class LossFinder(Finder):
         outputs = np.concatenate([objective.linearised(rows).outputs for rows in blocks])
         are_logits = head.has_logits and objective.parameters.network.output == head.logit_network.output
         if self.model.task == "classifier":
-            chosen = outputs[:, 0] > (0 if are_logits else 0.5) if head.is_binary else outputs.argmax(axis=1)
-            return self._class_names()[chosen.astype(int)]
+            are_probabilities = not are_logits and head.link != "log_softmax"
+            return self._class_names()[head.predicted(head.logits(outputs) if are_probabilities else outputs)]
         values = head.probabilities(outputs) if are_logits else head.unscaled(outputs)
         return np.array([", ".join(f"{value:.6g}" for value in row) for row in values.tolist()], object)
 

@@ -22,7 +22,7 @@ MODULE, ESTIMATOR, VECTORIZER = ("torch", "Module"), ("sklearn", "BaseEstimator"
 METHODS = ("predict_proba", "decision_function", "predict", "transform")
 
 
-def read_live(given: Any, example: Example, task: str | None, black_box: bool | None = None) -> Model:
+def read_live(given: Any, example: Example, task: Task, black_box: bool | None = None) -> Model:
     """Converts a model and compares it with the original, or makes a black box of it, as `black_box` may demand."""
     is_pair = isinstance(given, tuple | list) and len(given) == 2
     origins = _origins(*(given if is_pair else [given]))
