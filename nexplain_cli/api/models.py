@@ -28,7 +28,7 @@ SUFFIXES = (".yaml", ".yml")
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Model(core.Model):
-    """A loaded model. `features`, `outputs`, `task`, `threshold`, `assumptions`, `is_black_box` and `save` are public."""
+    """A loaded model. Public are `features`, `outputs`, `task`, `threshold`, `assumptions`, `is_black_box`, `save`."""
 
     @property
     def threshold(self) -> float | None:
