@@ -15,7 +15,7 @@ from nexplain_cli.core.results.attributions import Attributions
 from nexplain_cli.core.results.metadata import Metadata
 from nexplain_cli.core.results.totals import Totals
 from nexplain_cli.core.rows import Rows
-from nexplain_cli.errors import InputError, option
+from nexplain_cli.errors import InputError, option, quoted
 from nexplain_cli.methods.contributions import contributions
 from nexplain_cli.methods.cost import RowCounter
 from nexplain_cli.methods.defaults import default_target
@@ -25,6 +25,7 @@ from nexplain_cli.methods.loss import refuse_bare_logit
 from nexplain_cli.methods.targets import LABEL_FREE
 from nexplain_cli.options.commands import ContribOptions, FeatureImportanceOptions
 from nexplain_cli.readers.inputs.images import encoder_notice, may_give_logits
+from nexplain_cli.render.question import row_question
 
 ROWS_SHOWN = 100  # in Python, where it is not known which will be
 
@@ -144,4 +145,19 @@ class Explaining:
     def _explained(self, blocks: Iterable[Rows]) -> Iterator[Attributions]:
         for block in self._explainer.stream(map(self._noted, blocks), self._advance):
             self._has_failed |= block.passed is not None and not block.passed.all()
+            if "reasons" in block.settings and "threshold" in block.settings and len(block):
+                self._note_moved_base(block)
             yield block
+
+    def _note_moved_base(self, block: Attributions) -> None:
+        """Says so if the threshold gives the baseline another class, whose rows then need no reason to have it too."""
+        asked, metadata = row_question(block), block.metadata
+        if asked.cut is None or not (metadata.classes and metadata.complete and "compared_with" in block.settings):
+            return
+        low, high = sorted((asked.cut, 0.5 if metadata.quantity == "probability" else 0))
+        if low < block.bases[0] < high:
+            own, other = map(quoted, metadata.classes[:: 1 if block.settings["threshold"] > 0.5 else -1])
+            self.run.notify(
+                f"At this threshold the baseline itself is predicted {own}, so a row may be {own} with slight reasons "
+                f"or none. For the reasons that decide, give rows that are predicted {other} as {option('baseline')}."
+            )

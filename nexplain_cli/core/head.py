@@ -235,7 +235,7 @@ class Head:
 
     def _check_threshold(self, threshold: float) -> None:
         if not 0 < threshold < 1:
-            raise InputError(f"the threshold is a probability above 0 and below 1, such as 0.25, not {threshold:g}.")
+            raise InputError(f"a threshold must be a probability above 0 and below 1, such as 0.25, not {threshold:g}.")
         if not self.has_logits:
             remedy = f", or set {option('task', 'classifier')} if the model outputs logits" * (self.width <= 2)
             raise InputError(

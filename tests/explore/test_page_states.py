@@ -193,3 +193,13 @@ def test_copy_says_whether_it_copied(page):
     page["#copy"].click()
     wait(page, lambda: "would not copy" in page["#copied"].text)
     assert page.browser.execute_script("return String(getSelection())") == command
+
+
+def test_the_page_and_its_command_follow_a_threshold(browser, monkeypatch):
+    monkeypatch.chdir(ROOT)
+    with serving(*CREDIT, "--threshold", 0.8938) as url:
+        page = Page(browser, url)
+        assert page["#prediction"].text == "Predicted reject" == f"Predicted {own_explanation(page)['prediction']}"
+        assert page["#rule"].text == "Threshold: accept is predicted from a probability of 0.8938."
+        assert "89.37%" in page["#outputs"].text
+        assert page.texts("#waterfall .total")[-1].split() == ["threshold", "2.13"]

@@ -9,7 +9,7 @@ from nexplain_cli.core.results.attributions import Attributions, LayerTrace
 from nexplain_cli.core.results.totals import Totals
 from nexplain_cli.errors import counted, listed, option
 from nexplain_cli.render.lines import FEATURES_SHOWN, SCORE_WORDS, first_rows, reason_value, singly
-from nexplain_cli.render.question import approximate, explained, how, overall_question, row_question, title_of
+from nexplain_cli.render.question import approximate, explained, how, overall_question, title_of
 from nexplain_cli.render.tables.page import Cell, Page, Screen, get_all
 from nexplain_cli.render.tables.ranking import show_groups, show_pairs, show_ranking
 from nexplain_cli.render.text import Digits
@@ -90,11 +90,7 @@ def _show_check(page: Page, totals: Totals, is_one_row: bool = False) -> None:
 
 def _show_reasons(page: Page, row: Attributions) -> None:
     if not (reasons := (row.reasons or [[]])[0]):
-        page.line(f"Nothing raises {explained(row)}.")
-        if row_question(row).cut is not None and "compared_with" in row.settings and row.targets == row.predictions:
-            other = f"To get reasons, give rows of the other class as {option('baseline')}."
-            page.line(f"What the row is compared with is no further from this decision. {other}", "dim")
-        return None
+        return page.line(f"Nothing raises {explained(row)}.")
     page.line(f"What most raises {explained(row)}")
     digits, worded = Digits(reason["score"] for reason in reasons), "text" in reasons[0]
     body: list[list[Cell]] = []
