@@ -23,8 +23,7 @@ def read_any_model(given: ModelLike, options: RunOptions) -> Model:
     if is_loaded and options.black_box not in (None, isinstance(given, Model) and given.is_black_box):
         raise InputError(f"{option('black_box')} says how a live model is loaded. Leave it out.", "black_box")
     if isinstance(given, str | os.PathLike):
-        hints = Hints(options.activation, options.output_activation, options.layout)
-        return with_length_options(read_model(Path(given), hints, options.task, options.dtype, options.head), options)
+        return with_length_options(_from_file(given, options), options)
     model = given if isinstance(given, Model) else _live(given, options)
     if options.head is not None:
         model = model.choose_head(options.head)
@@ -45,11 +44,19 @@ def refuse_unused_hints(options: dict[str, Any]) -> None:
         )
 
 
+def _from_file(path: str | os.PathLike[str], options: RunOptions) -> Model:
+    hints = Hints(options.activation, options.output_activation, options.layout)
+    return read_model(Path(path), hints, options.task, options.dtype, options.head)
+
+
 def _live(given: Any, options: RunOptions) -> Model:
     from nexplain_cli.readers.models.live.example import Example
-    from nexplain_cli.readers.models.live.reader import read_live
+    from nexplain_cli.readers.models.live.reader import is_preprocessor, read_live
     from nexplain_cli.readers.models.live.thresholds import with_own_threshold
 
+    match given:
+        case (preprocessor, str() | os.PathLike() as path) if is_preprocessor(preprocessor):
+            given = preprocessor, _from_file(path, options)
     data = [options.input] if isinstance(options.input, str) and is_text(options.input) else options.input
     aside = (*(name for name in (options.id, options.sequence) if name is not None), *options.label, *options.ignore)
     tables = options.example, data, options.train, options.baseline

@@ -21,6 +21,12 @@ class UsageError(InputError):
     """The model could be read if it were given otherwise, so a black box is no remedy."""
 
 
+class RowsRefusedError(UsageError):
+    """The live model does not run on the rows, for its own `cause`."""
+
+    cause = ""
+
+
 @dataclass(frozen=True)
 class Example:
     given: tuple[Any, ...] = ()  # the rows to explain first, then any baseline or training rows

@@ -25,6 +25,8 @@ METHODS = ("predict_proba", "decision_function", "predict", "transform")
 def read_live(given: Any, example: Example, task: Task, black_box: bool | None = None) -> Model:
     """Converts a model and compares it with the original, or makes a black box of it, as `black_box` may demand."""
     is_pair = isinstance(given, tuple | list) and len(given) == 2
+    if is_pair and any(map(is_preprocessor, given)):
+        return _read_pair(given[0], given[1], example, task, black_box)
     origins = _origins(*(given if is_pair else [given]))
     name = type(given[0] if is_pair else given).__name__
     if origins & OF_TRANSFORMERS and not origins & OF_SENTENCES:
@@ -42,6 +44,34 @@ def read_live(given: Any, example: Example, task: Task, black_box: bool | None =
         return model
     with _failing(f"the {name} cannot be converted", True):
         return replace(_named(with_free_steps(read(given, example)).checked(), example), files=())
+
+
+def is_preprocessor(given: Any) -> bool:
+    return ESTIMATOR in _origins(given) and hasattr(given, "transform")
+
+
+def _read_pair(preprocessor: Any, network: Any, example: Example, task: str | None, black_box: bool | None) -> Model:
+    from nexplain_cli.readers.models.live import pair
+
+    if not is_preprocessor(preprocessor):
+        names = f"{type(network).__name__}, {type(preprocessor).__name__}"
+        raise InputError(f"the preprocessor comes first, and then the network. Give the pair as ({names}).")
+    subject, origins = f"the {type(preprocessor).__name__} and its network", _origins(network)
+    with _failing(f"{subject} cannot be joined", False):
+        pair.require_fitted(preprocessor)
+        pipeline = pair.as_pipeline(preprocessor, network) if ESTIMATOR in origins else None
+    if pipeline is not None:
+        return read_live(pipeline, example, task, black_box)
+    is_loaded = isinstance(network, Model)
+    read = (lambda model, _: model) if is_loaded else _reader(network, origins)
+    if read is None or black_box or VECTORIZER in _steps(preprocessor):
+        model = read_live(pair.chained(preprocessor, _function(network, origins)), example, task, black_box)
+        is_bare = task is None and model.task == "regression"
+    else:
+        with _failing(f"{subject} cannot be converted", not is_loaded):
+            model = _named(pair.from_pair(preprocessor, partial(read, network), example, task).checked(), example)
+        is_bare = task is None and model.task == "regression" and not model.head.declared_task
+    return pair.with_doubt(model) if is_bare and model.head.width == 1 else model
 
 
 @contextmanager
@@ -86,7 +116,6 @@ def _reader(given: Any, origins: Origins) -> Callable[[Any, Example], Model] | N
 
 
 def _black_box(given: Any, origins: Origins, example: Example, task: Task) -> Model:
-    from nexplain_cli.readers.models.live.black_box.modules import run
     from nexplain_cli.readers.models.live.black_box.reader import black_box
     from nexplain_cli.readers.models.live.black_box.texts import TEXTS, of_texts
 
@@ -94,12 +123,8 @@ def _black_box(given: Any, origins: Origins, example: Example, task: Task) -> Mo
         from nexplain_cli.readers.models.live.black_box.own_texts import of_sentence_transformers
 
         return of_sentence_transformers(given)
-    if origins & OF_KERAS:
-        return black_box(partial(given.predict, verbose=0), example, task)
-    if MODULE in origins:
-        return black_box(partial(run, given), example, task)
     if ESTIMATOR not in origins or not (method := _method(given)):
-        return black_box(_callable(given), example, task)
+        return black_box(_function(given, origins), example, task)
     if method == "decision_function" and hasattr(given, "classes_"):
         task = task or Declared("classifier", tuple(map(str, given.classes_)))
     task = task or ("encoder" if method == "transform" else None)
@@ -116,7 +141,15 @@ def _method(given: Any) -> str:
     return next((name for name in METHODS if hasattr(given, name)), "")
 
 
-def _callable(given: Any) -> Any:
+def _function(given: Any, origins: Origins) -> Any:
+    from nexplain_cli.readers.models.live.black_box.modules import run
+
+    if origins & OF_KERAS:
+        return partial(given.predict, verbose=0)
+    if MODULE in origins:
+        return partial(run, given)
+    if isinstance(given, Model):
+        raise InputError("a network from a file is always converted, and so must its preprocessor be. Give it live.")
     if callable(given) and not isinstance(given, type):
         return given
     if hasattr(given, "columns") or hasattr(given, "__array__"):

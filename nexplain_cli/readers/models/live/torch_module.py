@@ -18,7 +18,7 @@ from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import InputError, import_extra, listed, option, quoted, warn_caller
 from nexplain_cli.media.photographs import is_deep, is_picture
 from nexplain_cli.readers.models.live.agreement import require_agreement, rows_compared
-from nexplain_cli.readers.models.live.example import Example, UsageError, cause_of, columns_of, spread
+from nexplain_cli.readers.models.live.example import Example, RowsRefusedError, UsageError, cause_of, columns_of, spread
 from nexplain_cli.readers.models.live.scratch import scratch_folder
 from nexplain_cli.readers.models.onnx.operators.noise import NOTICE
 from nexplain_cli.readers.models.onnx.reader import read_onnx
@@ -119,11 +119,13 @@ def _accepted(torch: Any, module: Any, arrays: list[Array]) -> tuple[Any, ...]:
                 errors.append(cause_of(error))
     if mixing:
         return mixing[0]  # the reader names the layer
-    shapes = listed(list(each.shape) for each in arrays)
-    raise UsageError(
-        f"it does not run on data of shape {shapes} ({errors[0] if errors else 'there are no rows'}). "
+    shapes, cause = listed(list(each.shape) for each in arrays), errors[0] if errors else "there are no rows"
+    refusal = RowsRefusedError(
+        f"it does not run on data of shape {shapes} ({cause}). "
         "Give rows as the module takes them, with a tuple for several arguments."
     )
+    refusal.cause = cause
+    raise refusal
 
 
 def _mixes_rows(torch: Any, module: Any, inputs: list[Any]) -> bool:

@@ -29,7 +29,7 @@ from nexplain_cli.readers.models.pipelines.columns import (
     table_columns,
     table_schema,
 )
-from nexplain_cli.readers.models.pipelines.schema import as_read, with_pipeline_inputs, without_imputers
+from nexplain_cli.readers.models.pipelines.schema import MinMax, as_read, with_pipeline_inputs, without_imputers
 from nexplain_cli.readers.tables.frames import as_array
 from nexplain_cli.readers.tables.in_memory import rows_from
 
@@ -48,26 +48,34 @@ class Conversion(NamedTuple):
     names: tuple[str, ...]  # of all the columns that it was fitted on
     named: bool
     levels: dict[str, dict[str, Any]]  # for each column, its levels as the estimator has them
+    graph: Graph  # from the raw units to the outputs
+    min_max: list[MinMax]
 
 
 def from_sklearn(estimator: Any, example: Example) -> Model:
-    conversion = _converted(estimator)
+    conversion = converted(estimator)
+    compared(estimator, conversion, example)
+    return conversion.model
+
+
+def compared(estimator: Any, conversion: Conversion, example: Example) -> tuple[Array, Array]:
+    """Returns the raw rows on which the conversion agrees with the estimator, and the estimator's outputs for them."""
     model, given = conversion.model, None
     # Rows that either side refuses are no evidence. If we do, the error comes when they are read.
     with suppress(Exception):
         given = _on_given_rows(estimator, conversion, example.tables[0])
     if given is None:
-        _compare_as_in_training(estimator, conversion, made_up_rows(model))
-        return model
+        values = made_up_rows(model)
+        return values, _compare_as_in_training(estimator, conversion, values)
     values, outputs, is_single = given
     try:
         _compare(model, values, outputs, is_single)
     except InputError:
         if not model.schema.categories:
             raise
-        _compare_as_in_training(estimator, conversion, values, is_single)
+        outputs = _compare_as_in_training(estimator, conversion, values, is_single)
         warn_caller(READ_OTHERWISE)
-    return model
+    return values, outputs
 
 
 def _compare(model: Model, values: Array, outputs: Array, is_single: bool) -> None:
@@ -90,8 +98,8 @@ def _on_given_rows(estimator: Any, conversion: Conversion, table: Any) -> tuple[
     return rows.values, _run(estimator, conversion, some.to_native() if columns else some.copy()), is_single
 
 
-def _compare_as_in_training(estimator: Any, conversion: Conversion, values: Array, is_single: bool = False) -> None:
-    """Compares the two on these rows, with each level and gap written as the estimator has it."""
+def _compare_as_in_training(estimator: Any, conversion: Conversion, values: Array, is_single: bool = False) -> Array:
+    """Compares the two on these rows, with each level and gap written as in training, and returns its outputs."""
     schema = conversion.model.schema
     columns: dict[str, Any] = dict.fromkeys(conversion.names, np.zeros(len(values)))
     for place, name in enumerate(schema.columns):
@@ -109,6 +117,7 @@ def _compare_as_in_training(estimator: Any, conversion: Conversion, values: Arra
     except Exception as error:  # a step may be anyone's code
         raise InputError(f"it could not be run, to compare its conversion with it ({cause_of(error)}).") from error
     _compare(conversion.model, values, outputs, is_single)
+    return outputs
 
 
 def _original_levels(category: Category, originals: Mapping[str, Any], codes: Array) -> Array:
@@ -117,7 +126,7 @@ def _original_levels(category: Category, originals: Mapping[str, Any], codes: Ar
     return np.array(cells, object if any(isinstance(cell, str | None) for cell in cells) else None)
 
 
-def _converted(estimator: Any) -> Conversion:
+def converted(estimator: Any) -> Conversion:
     names, named = _fitted_columns(estimator)
     state = PipelineState(len(names))
     read_predictor(state, estimator, state.columns)
@@ -136,15 +145,22 @@ def _converted(estimator: Any) -> Conversion:
     if predictor.method == "decision_function":
         state.assumptions[NO_PROBABILITIES] = None
     model = replace(model, assumptions=tuple(state.assumptions))
-    return Conversion(model, predictor.method, names, named, dict(zip(names, state.originals, strict=True)))
+    levels = dict(zip(names, state.originals, strict=True))
+    return Conversion(model, predictor.method, names, named, levels, graph, state.min_max)
+
+
+def is_fitted(estimator: Any) -> bool:
+    try:
+        sys.modules["sklearn.utils.validation"].check_is_fitted(estimator)
+    except (ValueError, TypeError):
+        return False
+    return True
 
 
 def _fitted_columns(estimator: Any) -> tuple[tuple[str, ...], bool]:
     """Returns the columns' names, and whether those are a data frame's."""
-    try:
-        sys.modules["sklearn.utils.validation"].check_is_fitted(estimator)
-    except (ValueError, TypeError):
-        raise UsageError("it has not been fitted. Call its fit method first.") from None
+    if not is_fitted(estimator):
+        raise UsageError("it has not been fitted. Call its fit method first.")
     first = unwrapped(estimator)
     while hasattr(first, "steps"):
         first = unwrapped(next((step for _, step in first.steps if not is_passthrough(step)), None))
