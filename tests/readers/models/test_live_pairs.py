@@ -10,6 +10,7 @@ from sklearn.compose import make_column_transformer
 from sklearn.decomposition import PCA
 from sklearn.impute import KNNImputer, SimpleImputer
 from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import FixedThresholdClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler, OneHotEncoder, OrdinalEncoder, QuantileTransformer, StandardScaler
 
@@ -87,6 +88,14 @@ def test_scores_and_advice_are_in_raw_columns_and_units():
     linear = LogisticRegression().fit(steps.transform(FRAME), FRAME.tenure > 30)
     scores = nx.explain((steps, linear), FRAME).to_frame()
     np.testing.assert_allclose(scores.tenure, linear.coef_[0, 1] * steps.transform(FRAME)[:, 1], atol=1e-9)
+
+
+def test_an_estimator_brings_its_threshold():
+    steps = columns().fit(FRAME)
+    last = FixedThresholdClassifier(LogisticRegression(), threshold=0.9).fit(
+        rows := steps.transform(FRAME), FRAME.plan > "c"
+    )
+    assert list(nx.explain((steps, last), FRAME).predictions) == list(map(str, last.predict(rows)))
 
 
 def test_one_bare_output_is_doubted_until_its_task_is_given(tmp_path, recwarn):
@@ -186,7 +195,9 @@ def test_an_autoencoders_error_is_taken_in_the_preprocessors_outputs(torch, tmp_
 @pytest.mark.frameworks
 def test_a_module_that_does_not_fit_is_refused(torch):
     steps = columns().fit(FRAME)
-    with pytest.raises(InputError, match=r"gives 7 columns, and the network does not run on them \(.*9x1"):
+    with pytest.raises(
+        InputError, match=r"gives 7 columns, and the network does not run on them as one tensor \(.*9x1"
+    ):
         nx.explain((steps, torch.nn.Linear(9, 1)), FRAME)
     with pytest.raises(InputError, match="the preprocessor comes first"):
         nx.explain((torch.nn.Linear(7, 1), steps), FRAME)
@@ -195,7 +206,7 @@ def test_a_module_that_does_not_fit_is_refused(torch):
 @pytest.mark.frameworks
 def test_a_step_that_cannot_be_converted_makes_a_black_box_of_the_raw_columns(torch):
     steps, module = columns(KNNImputer()).fit(GAPPY), torch.nn.Linear(9, 1)
-    with pytest.raises(InputError, match="KNNImputer.*black_box=True"):
+    with pytest.raises(InputError, match=r"KNNImputer.*black_box=True"):
         nx.explain((steps, module), GAPPY)
     result = nx.explain((steps, module), GAPPY[:2], baseline=GAPPY[2:], black_box=True)
     assert list(result.to_frame()) == list(GAPPY)

@@ -18,6 +18,7 @@ from nexplain_cli.media.table import TableMedium
 from nexplain_cli.readers.models.imported import imported_model
 from nexplain_cli.readers.models.leading_norms import with_norm_as_layer
 from nexplain_cli.readers.models.live.agreement import require_agreement
+from nexplain_cli.readers.models.live.black_box.call import Task
 from nexplain_cli.readers.models.live.example import Example, RowsRefusedError, UsageError
 from nexplain_cli.readers.models.live.sklearn.reader import compared, converted, is_fitted
 from nexplain_cli.readers.models.pipelines.schema import with_pipeline_inputs
@@ -49,7 +50,7 @@ def with_doubt(model: Model) -> Model:
     return replace(model, assumptions=(*model.assumptions, notice))
 
 
-def from_pair(preprocessor: Any, read_network: Callable[[Example], Model], example: Example, task: str | None) -> Model:
+def from_pair(preprocessor: Any, read_network: Callable[[Example], Model], example: Example, task: Task) -> Model:
     """Compares each part with its live object, and then the whole with the network on the preprocessor's outputs."""
     conversion = converted(preprocessor)
     values, encoded = compared(preprocessor, conversion, example)
@@ -57,7 +58,8 @@ def from_pair(preprocessor: Any, read_network: Callable[[Example], Model], examp
     try:
         network = read_network(Example((encoded,))).in_dtype("float64")
     except RowsRefusedError as error:
-        raise _misfit(width, f"does not run on them ({error.cause})") from None
+        remedy = "" if example.in_memory else f" The rows were made up, so try real ones as {option('example')} too."
+        raise _misfit(width, f"does not run on them as one tensor ({error.cause})", remedy) from None
     if network.is_black_box:
         raise UsageError("the model has no layers to join it to. Give the live estimator in place of its file.")
     if len(network.arguments) > 1:
@@ -75,10 +77,10 @@ def from_pair(preprocessor: Any, read_network: Callable[[Example], Model], examp
     return replace(model, assumptions=(*conversion.model.assumptions, *network.assumptions))
 
 
-def _misfit(width: int, fault: str) -> UsageError:
+def _misfit(width: int, fault: str, remedy: str = "") -> UsageError:
     return UsageError(
         f"the preprocessor gives {counted(width, 'column')}, and the network {fault}. "
-        "Give the preprocessor that it was trained with."
+        f"Give the preprocessor that it was trained with.{remedy}"
     )
 
 

@@ -50,8 +50,9 @@ def is_preprocessor(given: Any) -> bool:
     return ESTIMATOR in _origins(given) and hasattr(given, "transform")
 
 
-def _read_pair(preprocessor: Any, network: Any, example: Example, task: str | None, black_box: bool | None) -> Model:
+def _read_pair(preprocessor: Any, network: Any, example: Example, task: Task, black_box: bool | None) -> Model:
     from nexplain_cli.readers.models.live import pair
+    from nexplain_cli.readers.models.live.thresholds import with_own_threshold
 
     if not is_preprocessor(preprocessor):
         names = f"{type(network).__name__}, {type(preprocessor).__name__}"
@@ -61,7 +62,7 @@ def _read_pair(preprocessor: Any, network: Any, example: Example, task: str | No
         pair.require_fitted(preprocessor)
         pipeline = pair.as_pipeline(preprocessor, network) if ESTIMATOR in origins else None
     if pipeline is not None:
-        return read_live(pipeline, example, task, black_box)
+        return with_own_threshold(pipeline, task, lambda own, task: read_live(own, example, task, black_box))
     is_loaded = isinstance(network, Model)
     read = (lambda model, _: model) if is_loaded else _reader(network, origins)
     if read is None or black_box or VECTORIZER in _steps(preprocessor):
@@ -161,5 +162,6 @@ def _function(given: Any, origins: Origins) -> Any:
         )
     raise InputError(
         "`model` takes a Model, the path of a model file, a model of scikit-learn, PyTorch, Keras or transformers, "
+        "a fitted preprocessor and its network as a pair, "
         f"or a function, not {'a class' if isinstance(given, type) else f'a value of type {type(given).__name__}'}."
     )
