@@ -1,5 +1,6 @@
 """The manual's commands and programs run, and print what it shows."""
 
+import doctest
 import os
 import re
 import shlex
@@ -19,6 +20,7 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 RUN_ELSEWHERE = ("pip install", "python -m pytest", "python -m venv", "python benchmarks/", ".ci/run")
 ROUNDING = re.compile(r"residual (0|\d(\.\d)?e-\d\d)\b")
 BLOCK = re.compile(r"(?:<!-- (.*?) -->\n)?```(\w+)\n(.*?)```", re.DOTALL)
+MARK = re.compile(r"^<!-- mark: (\w+) -->$", re.MULTILINE)
 PLAIN_COMMAND = re.compile(r"nexplain [\w ./=,:%\"'-]*")
 
 
@@ -52,7 +54,14 @@ def test_the_readmes_published_model(tmp_path, monkeypatch):
     prints_what_is_shown(example, tmp_path)
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if "```" in page.read_text()], ids=lambda page: page.name)
+def marked(page):
+    """A line such as `<!-- mark: frameworks -->` gives the page's test that mark."""
+    return pytest.param(
+        page, id=page.name, marks=[getattr(pytest.mark, name) for name in MARK.findall(page.read_text())]
+    )
+
+
+@pytest.mark.parametrize("page", [marked(page) for page in PAGES if "```" in page.read_text()])
 def test_examples_run(page, tmp_path, monkeypatch):
     """A comment above a block may say `file: NAME`, to save it, `published`, or `not run: REASON`."""
     has_exports = "tests/data/exports" in page.read_text()
@@ -71,6 +80,9 @@ def test_examples_run(page, tmp_path, monkeypatch):
             prints_what_is_shown(text, tmp_path)
         elif language == "python":
             exec(text, names)
+        elif language == "pycon":
+            session = doctest.DocTestParser().get_doctest(text, names, page.name, None, 0)
+            assert not doctest.DocTestRunner(optionflags=doctest.NORMALIZE_WHITESPACE).run(session).failed
 
 
 def test_every_option_and_public_name_is_documented():
