@@ -1,0 +1,47 @@
+"""XGBoost's and LightGBM's own files."""
+
+import io
+import subprocess
+import sys
+import warnings
+from contextlib import redirect_stdout
+from importlib import import_module
+from pathlib import Path
+
+from nexplain_cli.core.model import Model
+from nexplain_cli.errors import InputError, import_extra, located, reading
+from nexplain_cli.readers.models.trees.fitted import model_of
+from nexplain_cli.readers.models.weights.bare import Hints
+
+SECONDS, BYTES_A_SECOND = 60, 1 << 20  # that a trial may take
+LOADS = {"XGBoost": "model_file=bytearray(content)", "LightGBM": "model_str=content.decode()"}
+# Both libraries start sooner without the others that they can work with.
+TRIAL = """
+import sys
+sys.modules.update(sklearn=None, pandas=None, pyarrow=None, matplotlib=None, dask=None)
+content = sys.stdin.buffer.read()
+__import__({!r}).Booster({})
+"""
+
+
+def read_trees(path: Path, hints: Hints, library: str) -> Model:
+    """A damaged file can crash either library, so a process of its own tries the file first."""
+    with reading(path):
+        content = path.read_bytes()
+    content = content.replace(b"\r\n", b"\n") if library == "LightGBM" else content  # It counts each tree's bytes.
+    with located(path):
+        hints.refuse()
+        module = import_extra(library.lower(), "trees")
+        command = [sys.executable, "-P", "-c", TRIAL.format(module.__name__, LOADS[library])]
+        seconds = SECONDS + len(content) / BYTES_A_SECOND
+        try:
+            subprocess.run(command, input=content, capture_output=True, check=True, timeout=seconds)
+            with warnings.catch_warnings(action="ignore"), redirect_stdout(io.StringIO()):
+                return model_of(import_module(f"{__package__}.{module.__name__}_models").from_bytes(content))
+        except InputError:
+            raise
+        except (subprocess.SubprocessError, ValueError, LookupError, ArithmeticError):
+            raise InputError(
+                f"is damaged, or is from a later release than {library} {module.__version__}. Save it again with "
+                "save_model."
+            ) from None

@@ -1,0 +1,64 @@
+"""Live ensembles, alone or at the end of a pipeline."""
+
+from collections.abc import Callable
+from functools import partial
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+
+from nexplain_cli.core.model import Model
+from nexplain_cli.readers.models.live.black_box.tables import of_table
+from nexplain_cli.readers.models.live.example import Example, UsageError, is_frame
+from nexplain_cli.readers.models.trees.fitted import UNNAMED, Fitted, model_of, with_trees
+from nexplain_cli.readers.tables.frames import is_sparse
+
+# Of scikit-learn's transformers, these make each of their columns from a single one.
+BY_COLUMN = {
+    "Binarizer", "KBinsDiscretizer", "MaxAbsScaler", "MinMaxScaler", "MissingIndicator", "OneHotEncoder",
+    "OrdinalEncoder", "PowerTransformer", "QuantileTransformer", "RobustScaler", "SimpleImputer", "SplineTransformer",
+    "StandardScaler", "TargetEncoder", "SelectFromModel", "SelectKBest", "SelectPercentile", "VarianceThreshold",
+    "RFE", "RFECV", "SequentialFeatureSelector",
+}  # fmt: skip
+MEMBERS = {"Pipeline": "steps", "ColumnTransformer": "transformers_", "FeatureUnion": "transformer_list"}
+
+
+def from_trees(given: Any, example: Example, library: str) -> Model:
+    steps, last = [], given
+    while hasattr(last, "steps"):
+        *more, last = (step for _, step in last.steps)
+        steps += [step for step in more if hasattr(step, "transform")]  # A sampler acts only in training.
+    if hasattr(last, "fit"):
+        try:
+            import_module("sklearn.utils.validation").check_is_fitted(last)
+        except ValueError:
+            raise UsageError("it is not fitted. Fit it first.") from None
+    fitted: Fitted = import_module(f"{__package__}.{library}_models").from_live(last)
+    first = next(iter(example.tables), None)
+    # Only the data has the levels that the model lacks, and a sparse matrix has gaps of its own.
+    if not steps and not is_sparse(first) and not (UNNAMED in fitted.assumptions and is_frame(first)):
+        return model_of(fitted)
+    example.first("to learn what its preprocessing takes")
+    fitted.assumptions = tuple(each for each in fitted.assumptions if each != UNNAMED)
+    model = of_table(partial(_through, [*(step.transform for step in steps), fitted.margin]), example, fitted.declared)
+    decoder = model.graph.layers[0].function.data_of  # type: ignore[attr-defined]
+    data_of = partial(_through, [decoder, *(step.transform for step in steps)])
+    return with_trees(model, fitted, data_of, fitted.trees if all(map(_is_by_column, steps)) else ())
+
+
+def _through(functions: list[Callable[[Any], Any]], data: Any) -> Any:
+    for function in functions:
+        data = function(data)
+    return data
+
+
+def _is_by_column(step: Any) -> bool:
+    """Returns whether the step is known never to mix columns, as a ratio or a principal component does."""
+    if step is None or isinstance(step, str):
+        return True
+    package, name = type(step).__module__.partition(".")[0], type(step).__name__
+    if package != "sklearn":
+        return False
+    if name == "FunctionTransformer":
+        return step.func is None or isinstance(step.func, np.ufunc)
+    return all(_is_by_column(each[1]) for each in getattr(step, MEMBERS[name])) if name in MEMBERS else name in BY_COLUMN
