@@ -39,4 +39,8 @@ def feature_explainer(model: Model, options: FeatureImportanceOptions, reference
     if model.task == LANGUAGE_MODEL:
         return answer_explainer(model, options, references)
     methods = METHODS | BY_DELETION if deletes(model, options) else METHODS
+    if model.ensemble is not None:
+        from nexplain_cli.methods.features.tree_shapley import TreeShapley
+
+        methods = methods | {TreeShapley.name: TreeShapley}
     return methods[options.method or default_method(model, options)](model, options, references)

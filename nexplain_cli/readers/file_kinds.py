@@ -9,13 +9,15 @@ from nexplain_cli.errors import InputError, reading
 
 FROM_TORCH = 'torch.onnx.export(model.eval(), (example_rows,), "model.onnx")'
 FROM_SKLEARN = "skl2onnx.to_onnx(...), as docs/exporting.md shows"
-FROM_EITHER = f"{FROM_SKLEARN} or, from PyTorch, {FROM_TORCH}"
+FROM_EITHER = f"{FROM_SKLEARN} or, from PyTorch, {FROM_TORCH}. XGBoost and LightGBM have save_model."
 PICKLES = {
     **dict.fromkeys([".pt", ".pth", ".ckpt", ".bin"], FROM_TORCH),
     **dict.fromkeys([".pkl", ".pickle", ".joblib", ".sav"], FROM_EITHER),
 }
 PICKLE = "a pickle, and loading one would run code. Export the model:"
 ORIGINAL = "Give the model that it was converted from."
+OF_TREES = 'Save the model itself, with save_model("trees.json") or, in LightGBM, booster_.save_model("trees.txt").'
+TREE_FILES = {rb'\s*\{\s*"learner"\s*:|\{(L\0{7}|[iU])\x07learner': "XGBoost", rb"tree\r?\nversion=": "LightGBM"}
 # By their first bytes: what to say, and the extensions under which the reader's own error says more.
 MODEL_KINDS = {
     rb'....\0\0\0\0\{"': ("a safetensors file. End its name in .safetensors.", [".safetensors"]),
@@ -28,6 +30,9 @@ MODEL_KINDS = {
     rb"\x80[\x02-\x05]": (f"{PICKLE} {FROM_EITHER}", [*PICKLES]),
     rb"\x93NUMPY": ("a single NumPy array. Save the weights with numpy.savez(path, *weights).", []),
     rb"....TFL3": (f"a TensorFlow Lite model, which is not supported. {ORIGINAL}", []),
+    rb'\s*\[\s*\{\s*"nodeid"|booster\[0\]:|\s*\{\s*"name":\s*"tree"': (f"only a dump of trees. {OF_TREES}", []),
+    rb"binf": (f"in XGBoost's old binary format. Load it with the release that wrote it. {OF_TREES}", []),
+    rb"CBM1": ("a CatBoost model, which is not supported. In Python, give its predict_proba as a black box.", []),
     rb"GGUF": (f"a GGUF model, which is not supported. {ORIGINAL}", []),
     rb"version https://git-lfs": ("a Git LFS pointer, not the model itself. Fetch that with: git lfs pull", []),
     rb"(?i)\s*<(!doctype html|html)": ("a web page, not a model. Download the raw file.", []),
@@ -67,6 +72,17 @@ def is_published(path: Path) -> bool:
     return is_on_hub(path) or path.is_dir()
 
 
+def library_of_trees(path: Path) -> str | None:
+    """Returns the library whose own file this is, whatever its name."""
+    start = _start(path) if path.is_file() else b""
+    return next((library for signature, library in TREE_FILES.items() if re.match(signature, start)), None)
+
+
+def _start(path: Path) -> bytes:
+    with reading(path), path.open("rb") as file:
+        return file.read(256)
+
+
 @contextmanager
 def refusing_other_kinds(path: Path) -> Iterator[None]:
     """Says what a file really is, but only after its reader has failed, since a model may start with any bytes."""
@@ -79,8 +95,7 @@ def refusing_other_kinds(path: Path) -> Iterator[None]:
 
 
 def _other_kind(path: Path) -> str | None:
-    with reading(path), path.open("rb") as file:
-        start = file.read(256)
+    start = _start(path)
     for signature, (kind, suffixes) in MODEL_KINDS.items():
         if re.match(signature, start, re.DOTALL):
             return None if path.suffix.lower() in suffixes else kind

@@ -40,6 +40,7 @@ class Declared(NamedTuple):
     task: str
     names: tuple[str, ...] | None
     precision: int = 8  # the bytes of the numbers that it computes with
+    link: str = "identity"  # the activation that turns the function's outputs into the model's
 
 
 Task = Declared | str | None
@@ -55,6 +56,7 @@ class Call:
     gives_probabilities: bool
     precision: int
     is_guess: bool
+    link: str = "identity"
     index: Any = None  # pandas' labels of the rows being explained
 
     @classmethod
@@ -64,7 +66,7 @@ class Call:
         outputs = _outputs(function, data, count, WHAT_IT_GETS)
         if isinstance(task, Declared):
             shape = outputs.shape[1:] if task.task in POSITIONAL else flat(outputs).shape[1:]
-            return cls(function, data_of, shape, task.task, task.names, False, task.precision, False)
+            return cls(function, data_of, shape, task.task, task.names, False, task.precision, False, task.link)
         outputs = flat(outputs)
         classes = _classes(function, size := outputs.shape[1])
         is_guess = task is None and not classes and size > 1 and _are_probabilities(outputs)
@@ -112,7 +114,7 @@ class Call:
         builder = GraphBuilder((inputs,))
         sources = [0] if self.index is None else [0, builder.input("row", (1,))]
         ref = builder.copy(Node(NAME, Opaque(NAME, self._shape, self, self.precision), ()), sources)
-        builder.activate("softmax" if self.gives_probabilities else "identity", ref, NAME)
+        builder.activate("softmax" if self.gives_probabilities else self.link, ref, NAME)
         return builder.build()
 
     def described(self, model: Model) -> Model:

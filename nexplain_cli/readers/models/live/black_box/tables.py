@@ -72,6 +72,8 @@ def with_index(model: Model, index: Any) -> Model:
     call = getattr(model.graph.layers[0], "function", None)
     if not isinstance(call, Call) or not isinstance(call.data_of, Decoder) or not call.data_of.form.has_index:
         return model
+    if model.ensemble is not None:  # Its steps are scikit-learn's, which read no index.
+        return model
     network = replace(call, index=index).network(model.graph.input_size)
     return model.with_graph(network).with_medium(aux_inputs=network.aux_inputs)
 
@@ -88,7 +90,12 @@ def of_table(function: Callable[[Any], Any], example: Example, task: Task) -> Mo
     places = spread(len(values), rows_compared(len(schema.columns)))
     some = form.of(schema.filled(values[places]))
     some = some.set_axis(table.to_native().index[places]) if form.has_index else some
-    call = Call.tried(function, Decoder(form, schema, gappy), some, len(places), task)
+    decoder = Decoder(form, schema, gappy)
+    return table_black_box(Call.tried(function, decoder, some, len(places), task), decoder)
+
+
+def table_black_box(call: Call, decoder: Decoder) -> Model:
+    schema, gappy = decoder.schema, decoder.gappy
     network = call.network(schema.width + len(gappy))
     inputs: Medium = NumberedMedium(schema)
     if len(gappy):
