@@ -19,6 +19,7 @@ from nexplain_cli.core.results.metadata import DEFAULT_TOLERANCE, SINGLE_TOLERAN
 from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.core.schema import Schema
+from nexplain_cli.core.trees import Ensemble
 from nexplain_cli.engine.arrays import Array, flat, in_precision
 from nexplain_cli.engine.builder import rebuilt, unrolled
 from nexplain_cli.engine.graph import Graph, Ref, Stage
@@ -51,6 +52,7 @@ class Model:
     representation: str | None = None
     similarity: str | None = None  # how two representations are compared, where its file says so
     partner: Partner | None = None
+    ensemble: Ensemble | None = None  # the trees inside a black box, where they are known
     baseline: str | Path | TrainingMean | RowStore | None = None  # the rows are a black box's background
     assumptions: tuple[str, ...] = ()  # what the file did not say, in words
     assumed_activations: bool = False
@@ -92,9 +94,19 @@ class Model:
         """Whether the model is only a function of rows, with no layers to look into."""
         return isinstance(self.graph.layers[0], Opaque)
 
+    @property
+    def gives_margin(self) -> bool:
+        """Whether this is a black box whose outputs are also known before its link, as a boosted model's are."""
+        return self.ensemble is not None and self.ensemble.gives_margin
+
+    @property
+    def hides_logits(self) -> bool:
+        """Whether this is a black box that gives only probabilities."""
+        return self.is_black_box and self.head.link is not None and not self.gives_margin
+
     def require_layers(self, purpose: str) -> None:
         if self.is_black_box:
-            raise needs_layers(purpose)
+            raise needs_layers(purpose, "an ensemble of trees" if self.ensemble else "a black box")
 
     @property
     def head(self) -> Head:

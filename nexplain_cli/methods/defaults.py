@@ -55,7 +55,7 @@ def default_target(model: Model, method: str, for_reasons: bool = False) -> tupl
         return "answer", None
     if model.task == "classifier":
         # A single logit is already a difference, and so is a probability, from the others'.
-        has_rivals = not head.is_binary and not (model.is_black_box and head.link)
+        has_rivals = not head.is_binary and not model.hides_logits
         if len(head.classes) > 2:
             return "predicted", "mean" if has_rivals else None
         is_own_class = for_reasons or method == "grad-cam"

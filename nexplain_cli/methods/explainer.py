@@ -112,7 +112,7 @@ class Explainer(ABC):
             (self.name, "layers" in self.needs),
             (option("layer"), request.layer is not None),
             (option("at"), request.at is not None),
-            (option("space", "logit"), request.space == "logit"),
+            (option("space", "logit"), request.space == "logit" and not self.model.gives_margin),
         ):
             if needs_layers:
                 self.model.require_layers(purpose)

@@ -340,5 +340,8 @@ def feature_target(
         network = model.graph.until(stage.last)
         units = [str(unit) for unit in range(network.output_size)]
         return UnitTarget(network, units, "unit", target, versus, other_words=words[:1]), stage.name
-    is_chance = space == "probability" or (model.is_black_box and model.head.link)  # a black box has no logits
+    margin = model.graph.until(model.graph.order[0]) if model.gives_margin and not model.head.has_logits else None
+    if margin and margin.output != model.network.output:  # A regressor's trees add up before its link.
+        return UnitTarget(margin, model.outputs, "raw margin", target, versus, other_words=words), last.name
+    is_chance = space == "probability" or model.hides_logits
     return output_target(model, target, versus, words, probability_network(model) if is_chance else None), last.name

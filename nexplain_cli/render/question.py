@@ -22,6 +22,7 @@ EACH = {
 }  # By its name, a ragged target's words for all its explanations.
 SUBJECTS = {
     "output": "output {target}",
+    "raw margin": "raw margin of {target}",
     "logit": "logit of {target}",
     "log-odds": "log-odds of {target}",
     "probability": "probability of {target}",
@@ -120,7 +121,7 @@ def overall_question(result: Attributions | Totals, target: str | None = None) -
     first, *others = dict.fromkeys([target] if target else result.targets)
     if others or (isinstance(result, Totals) and result.mixed):
         first = "each row's predicted class" if metadata.settings["target"] == "predicted" else "each class"
-        first = f"by {metadata.quantity}" if metadata.quantity in ("output", "unit") else first
+        first = f"by {metadata.quantity}" if metadata.quantity in ("output", "raw margin", "unit") else first
     return question(metadata, first, "its strongest rival" if first == versus != "mean" else versus)
 
 
@@ -180,7 +181,8 @@ def how(metadata: Metadata) -> str:
         text += f", holding {quoted(held)}" if (held := settings.get("hold", "none")) != "none" else ""
         text += ", scoring each span's context, since its own words stay" * metadata.has_spans
     text += ", with the biases absorbed" * (settings.get("bias") == "absorb")
-    text += ", from the model's outputs alone" * ("black_box" in settings)
+    if "black_box" in settings:
+        text += ", exact from the trees" if "from_trees" in settings else ", from the model's outputs alone"
     if "threshold" in settings:
         text += f"; {decision_rule(settings['threshold'], metadata.task, metadata.classes)}"
     return text

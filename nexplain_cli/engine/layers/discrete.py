@@ -166,8 +166,8 @@ class Opaque(Discrete):
         return needs_layers("this method")
 
 
-def needs_layers(what: str) -> InputError:
+def needs_layers(what: str, model: str = "a black box") -> InputError:
     return InputError(
-        f"{what} needs a model's layers, and a black box has none. Use shapley, occlusion, permutation, dependence or "
+        f"{what} needs a model's layers, and {model} has none. Use shapley, occlusion, permutation, dependence or "
         "counterfactual, or give a model that can be converted."
     )

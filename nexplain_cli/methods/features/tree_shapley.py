@@ -39,7 +39,9 @@ class TreeShapley(Shapley):
         assert model.ensemble is not None
         self._ensemble = ensemble = model.ensemble
         opaque = model.graph.order[0]
-        is_sum = self.target.network.output == opaque if ensemble.gives_margin else self.target.quantity == "probability"
+        is_sum = (
+            self.target.network.output == opaque if ensemble.gives_margin else self.target.quantity == "probability"
+        )
         depth = max((len(tree.splits) for tree in ensemble.trees), default=0)
         fits = depth > 0 and min(depth, self.partition.count) <= LONGEST_PATH
         self._is_exact = is_sum and fits and isinstance(self.target, UnitTarget) and not self.setting.has_parts

@@ -11,7 +11,14 @@ from nexplain_cli.choices import TASKS
 from nexplain_cli.core.answering import refuse_language_model
 from nexplain_cli.core.model import Model
 from nexplain_cli.errors import InputError, choose, listed, located, option
-from nexplain_cli.readers.file_kinds import FROM_TORCH, PICKLE, PICKLES, is_published, refusing_other_kinds
+from nexplain_cli.readers.file_kinds import (
+    FROM_TORCH,
+    PICKLE,
+    PICKLES,
+    is_published,
+    library_of_trees,
+    refusing_other_kinds,
+)
 from nexplain_cli.readers.models.preprocessors import size_beside, with_preprocessor_beside
 from nexplain_cli.readers.models.series import with_free_steps
 from nexplain_cli.readers.models.weights.arrays import read_npz
@@ -110,6 +117,10 @@ def _reader(path: Path, depth: int) -> Callable[[Path, Hints], Model]:
     suffix = path.suffix.lower()
     if is_published(path):
         return _read_published
+    if library := library_of_trees(path):
+        from nexplain_cli.readers.models.trees.files import read_trees
+
+        return partial(read_trees, library=library)
     if INDEX_NAME.search(path.name):
         return _read_safetensors
     if path.name.endswith(".bin.index.json"):
@@ -122,4 +133,5 @@ def _reader(path: Path, depth: int) -> Callable[[Path, Hints], Model]:
         return READERS[suffix]
     if suffix in PICKLES:
         raise InputError(f"{path}: is {PICKLE} {PICKLES[suffix]}")
-    raise InputError(f"{path}: not a kind of model file. Use one of: {listed([*YAML_SUFFIXES, *READERS])}.")
+    kinds = listed([*YAML_SUFFIXES, *READERS])
+    raise InputError(f"{path}: not a kind of model file. Use one of: {kinds}, or what XGBoost or LightGBM saves.")

@@ -18,7 +18,7 @@ from nexplain_cli.render.views import views_of
 # The heading's words stand for these settings, or else they say nothing to a reader.
 UNSHOWN = {"task", "target", "versus", "layer", "space", "at", "bias", "black_box", "similar_to", "parts", "grid"}
 UNSHOWN |= {"compared_with", "baseline", "baseline_rows", "reasons", "group_by", "interactions", "similarity", "hold"}
-UNSHOWN |= {"step", "answer", "answer_column", "screened_over", "threshold"}
+UNSHOWN |= {"step", "answer", "answer_column", "screened_over", "from_trees", "threshold"}
 UNITS_SHOWN = 12
 TRACE_WIDTH = 9
 

@@ -109,7 +109,13 @@ def _reader(given: Any, origins: Origins) -> Callable[[Any, Example], Model] | N
         from nexplain_cli.readers.models.live.torch_module import from_torch
 
         return from_torch
-    if ESTIMATOR in origins and VECTORIZER not in _steps(given):
+    if ESTIMATOR in origins and VECTORIZER in _steps(given):
+        return None
+    from nexplain_cli.readers.models.trees.live import ends_in_trees, from_trees
+
+    if ends_in_trees(given):
+        return from_trees
+    if ESTIMATOR in origins:
         from nexplain_cli.readers.models.live.sklearn.reader import from_sklearn
 
         return from_sklearn

@@ -10,6 +10,7 @@ import numpy as np
 from nexplain_cli.core.model import Model
 from nexplain_cli.readers.models.live.black_box.tables import of_table
 from nexplain_cli.readers.models.live.example import Example, UsageError, is_frame
+from nexplain_cli.readers.models.live.sklearn.classes import reader_for, unwrapped
 from nexplain_cli.readers.models.trees.fitted import UNNAMED, Fitted, model_of, with_trees
 from nexplain_cli.readers.tables.frames import is_sparse
 
@@ -20,20 +21,40 @@ BY_COLUMN = {
     "StandardScaler", "TargetEncoder", "SelectFromModel", "SelectKBest", "SelectPercentile", "VarianceThreshold",
     "RFE", "RFECV", "SequentialFeatureSelector",
 }  # fmt: skip
+OF_SKLEARN = (
+    "DecisionTreeClassifier", "DecisionTreeRegressor", "ForestClassifier", "ForestRegressor", "BaseGradientBoosting",
+    "BaseHistGradientBoosting",
+)  # fmt: skip
 MEMBERS = {"Pipeline": "steps", "ColumnTransformer": "transformers_", "FeatureUnion": "transformer_list"}
 
 
-def from_trees(given: Any, example: Example, library: str) -> Model:
-    steps, last = [], given
-    while hasattr(last, "steps"):
-        *more, last = (step for _, step in last.steps)
-        steps += [step for step in more if hasattr(step, "transform")]  # A sampler acts only in training.
+def ends_in_trees(given: Any) -> bool:
+    return _library(_steps(given)[-1]) is not None
+
+
+def _library(last: Any) -> str | None:
+    package, name = type(last).__module__.partition(".")[0], type(last).__name__
+    if package in ("xgboost", "lightgbm"):
+        return package if name == "Booster" or hasattr(last, "fit") else None
+    return reader_for(last, dict.fromkeys(OF_SKLEARN, "sklearn"))
+
+
+def _steps(given: Any) -> list[Any]:
+    given = unwrapped(given)
+    if type(given).__name__ != "Pipeline" or not getattr(given, "steps", ()):
+        return [given]
+    *first, last = (step for _, step in given.steps)
+    return [*(step for step in first if hasattr(step, "transform")), *_steps(last)]  # A sampler acts only in training.
+
+
+def from_trees(given: Any, example: Example) -> Model:
+    *steps, last = _steps(given)
     if hasattr(last, "fit"):
         try:
             import_module("sklearn.utils.validation").check_is_fitted(last)
         except ValueError:
             raise UsageError("it is not fitted. Fit it first.") from None
-    fitted: Fitted = import_module(f"{__package__}.{library}_models").from_live(last)
+    fitted: Fitted = import_module(f"{__package__}.{_library(last)}_models").from_live(last)
     first = next(iter(example.tables), None)
     # Only the data has the levels that the model lacks, and a sparse matrix has gaps of its own.
     if not steps and not is_sparse(first) and not (UNNAMED in fitted.assumptions and is_frame(first)):
@@ -54,11 +75,13 @@ def _through(functions: list[Callable[[Any], Any]], data: Any) -> Any:
 
 def _is_by_column(step: Any) -> bool:
     """Returns whether the step is known never to mix columns, as a ratio or a principal component does."""
-    if step is None or isinstance(step, str):
+    if step is None or isinstance(step, str):  # It drops its columns, or passes them on.
         return True
     package, name = type(step).__module__.partition(".")[0], type(step).__name__
     if package != "sklearn":
         return False
     if name == "FunctionTransformer":
         return step.func is None or isinstance(step.func, np.ufunc)
-    return all(_is_by_column(each[1]) for each in getattr(step, MEMBERS[name])) if name in MEMBERS else name in BY_COLUMN
+    return (
+        all(_is_by_column(each[1]) for each in getattr(step, MEMBERS[name])) if name in MEMBERS else name in BY_COLUMN
+    )

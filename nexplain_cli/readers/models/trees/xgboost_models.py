@@ -31,7 +31,9 @@ class XGBoost(Fitted):
     missing: float
 
     def margin(self, data: Any) -> Array:
-        return self.booster.inplace_predict(data, (0, self.rounds), "margin", self.missing, validate_features=False)
+        return self.booster.inplace_predict(
+            data, iteration_range=(0, self.rounds), predict_type="margin", missing=self.missing, validate_features=False
+        )
 
     def columns(self, data: Any) -> Array:
         cells = self.coded(data).astype(np.float32)

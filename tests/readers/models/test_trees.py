@@ -1,0 +1,250 @@
+"""Ensembles of trees, against Shapley values that are enumerated on each library's own predictions."""
+
+import itertools
+import json
+import math
+import re
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import nexplain
+
+import nexplain_cli as nx
+
+RANDOM = np.random.default_rng(0)
+FRAME = pd.DataFrame(
+    {
+        "net income": RANDOM.normal(size=400).round(1),  # Tenths meet thresholds, and float32 has none of them.
+        "job": pd.Categorical(RANDOM.choice(["clerk", "None", "trade", "chef", "nurse", None], 400)),
+        "debt": np.where(RANDOM.random(400) < 0.2, np.nan, RANDOM.integers(0, 4, 400)),
+        "branch": pd.Categorical(RANDOM.choice([30, 10, 20], 400)),
+    }
+)
+NUMBERS = FRAME.assign(job=FRAME.job.cat.codes * 1.0, branch=FRAME.branch.astype(float))
+WHOLE = NUMBERS.fillna(-1)
+RISK = FRAME["net income"] * FRAME.job.isin(["chef", "trade"]) + FRAME.debt.fillna(5) * (FRAME.branch == 20) / 2
+RISK = (RISK + FRAME.job.isna() + RANDOM.normal(size=400) / 3).to_numpy()
+TWO, THREE, COUNTS = (RISK > 0.5) * 1, np.digitize(RISK, [0, 1]), np.exp(RISK / 2)
+ROWS, BACKGROUND = slice(0, 12), slice(100, 115)
+
+
+def enumerated(margin, frame):
+    """Returns (rows, outputs, features)."""
+    rows, background, count = frame[ROWS], frame[BACKGROUND], frame.shape[1]
+    own = rows.iloc[np.arange(len(rows)).repeat(len(background))].reset_index(drop=True)
+    others = pd.concat([background] * len(rows), ignore_index=True)
+    coalitions = list(itertools.product([0, 1], repeat=count))
+    mixed = [pd.DataFrame({n: (own if m else others)[n] for n, m in zip(frame, c, strict=True)}) for c in coalitions]
+    worth = np.asarray(margin(pd.concat(mixed)), float).reshape(len(mixed), len(rows), len(background), -1).mean(2)
+    scores = np.zeros((*worth.shape[1:], count))
+    for coalition, value in zip(coalitions, worth, strict=True):
+        for feature, is_in in enumerate(coalition):
+            scores[..., feature] += (2 * is_in - 1) * value / count / math.comb(count - 1, sum(coalition) - is_in)
+    return scores
+
+
+def check(model, frame, margin, predict, tolerance=1e-10, from_trees=True):
+    model = nx.load_model(model, example=frame)
+    want = enumerated(margin, frame)
+    target = {"target": "all"} if want.shape[1] > 1 else {}
+    result = nx.explain(model, frame[ROWS], baseline=frame[BACKGROUND], **target)
+    assert result.scores == pytest.approx(want.reshape(-1, frame.shape[1]), abs=tolerance)
+    assert result.values == pytest.approx(np.ravel(margin(frame[ROWS])), abs=tolerance)
+    assert result.passed.all() and ("from_trees" in result.settings) == from_trees
+    assert nx.predict(model, frame).ravel() == pytest.approx(np.ravel(predict(frame)), rel=1e-5)
+    return result
+
+
+def own_outputs(model):
+    return getattr(model, "predict_proba", model.predict)
+
+
+def xgboost(kind, labels, frame=FRAME, **options):
+    options = {"n_estimators": 6, "max_depth": 4, "enable_categorical": True, "max_cat_to_onehot": 4} | options
+    return getattr(__import__("xgboost"), f"XGB{kind}")(**options).fit(frame, labels)
+
+
+def lightgbm(kind, labels, frame=FRAME, categorical_feature="auto", **options):
+    options = {"n_estimators": 6, "num_leaves": 12, "min_data_per_group": 5, "min_child_samples": 5} | options
+    model = getattr(__import__("lightgbm"), f"LGBM{kind}")(verbose=-1, n_jobs=1, **options)
+    return model.fit(frame, labels, categorical_feature=categorical_feature)
+
+
+@pytest.mark.frameworks
+@pytest.mark.parametrize(
+    ("kind", "labels", "frame", "options"),
+    [
+        ("Classifier", TWO, FRAME, {"base_score": 0.2}),
+        ("Classifier", THREE, FRAME, {"num_parallel_tree": 2, "subsample": 0.7}),
+        ("Classifier", np.column_stack([TWO, THREE == 1]), FRAME, {}),
+        ("Classifier", TWO, FRAME, {"booster": "dart", "rate_drop": 0.5}),
+        ("Regressor", COUNTS, FRAME, {"objective": "count:poisson"}),
+        ("Regressor", COUNTS, NUMBERS, {"objective": "reg:gamma", "tree_method": "exact", "gamma": 1}),
+        ("Regressor", TWO, FRAME, {"objective": "reg:logistic"}),
+        ("Regressor", RISK, WHOLE, {"missing": -1}),
+        ("Regressor", RISK, FRAME.assign(job=FRAME.job.cat.rename_categories({"chef": "bäcker"})), {}),
+        ("Regressor", np.column_stack([RISK, COUNTS]), NUMBERS, {"multi_strategy": "multi_output_tree"}),
+    ],
+)
+def test_xgboost(kind, labels, frame, options):
+    model = xgboost(kind, labels, frame, **options, enable_categorical=frame.job.dtype == "category")
+    is_sum = "multi_strategy" not in options
+    check(model, frame, lambda rows: model.predict(rows, output_margin=True), own_outputs(model), 1e-5, is_sum)
+
+
+@pytest.mark.frameworks
+@pytest.mark.parametrize(
+    ("kind", "labels", "frame", "options", "factor"),
+    [
+        ("Classifier", TWO, FRAME, {"sigmoid": 0.5}, 0.5),
+        ("Classifier", THREE, FRAME, {}, 1),
+        ("Classifier", TWO, FRAME, {"boosting_type": "rf", "subsample": 0.7, "subsample_freq": 1}, 1 / 6),
+        ("Classifier", TWO, FRAME, {"boosting_type": "dart", "skip_drop": 0}, 1),
+        ("Regressor", COUNTS, FRAME, {"objective": "tweedie", "zero_as_missing": True}, 1),
+        ("Regressor", COUNTS, FRAME, {"objective": "poisson", "use_missing": False}, 1),
+        ("Regressor", RISK, FRAME.assign(job=FRAME.job.cat.as_ordered()), {}, 1),
+        ("Regressor", RISK, NUMBERS, {"categorical_feature": ["branch", "debt"]}, 1),
+        ("Regressor", RISK, WHOLE, {"linear_tree": True}, 1),
+    ],
+)
+def test_lightgbm(kind, labels, frame, options, factor):
+    model = lightgbm(kind, labels, frame, **options)
+    is_sum = "linear_tree" not in options
+    check(model, frame, lambda rows: factor * model.predict(rows, raw_score=True), own_outputs(model), 1e-10, is_sum)
+
+
+@pytest.mark.frameworks
+def test_early_stopping_is_followed_as_each_object_predicts(write):
+    import xgboost as library
+
+    noise = np.random.default_rng(1).normal(size=400)
+    model = library.XGBRegressor(early_stopping_rounds=3, max_depth=2, learning_rate=1)
+    model.fit(NUMBERS[:200], (RISK + noise)[:200], eval_set=[(NUMBERS[200:], RISK[200:])], verbose=False)
+    model.save_model("best.ubj")
+    check("best.ubj", NUMBERS, model.predict, model.predict, 1e-5)
+    every_round = model.get_booster().inplace_predict
+    assert every_round(NUMBERS) != pytest.approx(model.predict(NUMBERS))
+    check(model.get_booster(), NUMBERS, every_round, every_round, 1e-5)
+
+    import lightgbm as library
+
+    data, stop = library.Dataset(NUMBERS[:200], (RISK + noise)[:200]), library.early_stopping(3, verbose=False)
+    valid, options = [data.create_valid(NUMBERS[200:], RISK[200:])], {"learning_rate": 1, "verbose": -1}
+    booster = library.train(options, data, valid_sets=valid, callbacks=[stop], keep_training_booster=True)
+    assert booster.best_iteration < booster.current_iteration()
+    check(booster, NUMBERS, booster.predict, booster.predict)
+
+
+@pytest.mark.parametrize(
+    ("name", "labels", "frame", "options"),
+    [
+        ("RandomForestClassifier", np.array(["good", "bad"])[TWO], NUMBERS, {"n_estimators": 3}),
+        ("ExtraTreesClassifier", THREE, NUMBERS, {"n_estimators": 2, "max_depth": 6}),
+        ("DecisionTreeRegressor", np.column_stack([RISK, COUNTS]), NUMBERS, {}),
+        ("GradientBoostingClassifier", THREE, WHOLE, {"n_estimators": 3}),
+        ("GradientBoostingRegressor", RISK, WHOLE, {"n_estimators": 3, "loss": "huber"}),
+        ("HistGradientBoostingClassifier", TWO, FRAME, {"max_iter": 3}),
+        ("HistGradientBoostingRegressor", COUNTS, FRAME, {"max_iter": 3, "loss": "poisson"}),
+    ],
+)
+def test_scikit_learn(name, labels, frame, options):
+    from sklearn import ensemble, tree
+
+    model = getattr(tree if name.startswith("Decision") else ensemble, name)(random_state=0, **options)
+    margin = getattr(model.fit(frame, labels), "decision_function", own_outputs(model))
+    margins = {
+        "RandomForestClassifier": lambda rows: margin(rows)[:, 1],
+        "HistGradientBoostingRegressor": lambda rows: np.log(margin(rows)),
+    }
+    check(model, frame, margins.get(name, margin), own_outputs(model))
+
+
+def preprocessing(*more, **options):
+    from sklearn.compose import make_column_transformer
+    from sklearn.impute import SimpleImputer
+    from sklearn.pipeline import make_pipeline
+    from sklearn.preprocessing import OneHotEncoder, StandardScaler
+
+    numbers = make_pipeline(SimpleImputer(add_indicator=True), StandardScaler(with_mean=False), *more)
+    return make_column_transformer((OneHotEncoder(), ["job", "branch"]), (numbers, ["debt", "net income"]), **options)
+
+
+@pytest.mark.parametrize("mixes_columns", [False, True])
+def test_a_pipeline_is_scored_over_its_raw_columns(mixes_columns):
+    from sklearn.decomposition import PCA
+    from sklearn.ensemble import GradientBoostingClassifier
+    from sklearn.pipeline import make_pipeline
+
+    trees = GradientBoostingClassifier(n_estimators=4, max_depth=5, random_state=0)
+    model = make_pipeline(preprocessing(*[PCA()] * mixes_columns), trees).fit(FRAME, TWO)
+    check(model, FRAME, model.decision_function, model.predict_proba, from_trees=not mixes_columns)
+
+
+@pytest.mark.frameworks
+def test_what_a_sparse_pipeline_leaves_out_is_a_gap_to_xgboost():
+    from sklearn.pipeline import make_pipeline
+    from xgboost import XGBRegressor
+
+    model = make_pipeline(preprocessing(sparse_threshold=1), XGBRegressor(n_estimators=5)).fit(FRAME, RISK)
+    check(model, FRAME, model.predict, model.predict, 1e-5)
+
+
+def test_interactions_and_other_targets_agree_with_the_general_method():
+    from sklearn.ensemble import HistGradientBoostingClassifier
+
+    model = HistGradientBoostingClassifier(max_iter=3).fit(FRAME, TWO)
+    options = {"data": FRAME[:3], "baseline": FRAME[BACKGROUND], "interactions": True}
+    exact, general = nx.explain(model, **options), nx.explain(model.decision_function, **options)
+    assert "from_trees" in exact.settings and exact.interactions == pytest.approx(general.interactions, abs=1e-12)
+    chances = nx.explain(model, **options, space="probability")
+    assert "from_trees" not in chances.settings
+    assert chances.scores == pytest.approx(nx.explain(model.predict_proba, **options).scores, abs=1e-12)
+
+
+@pytest.fixture(params=["trees.json", "trees.ubj", "trees.txt"])
+def saved(request, write):
+    """Returns the file's name and its model, and leaves the rows in x.csv."""
+    is_text = request.param.endswith(".txt")
+    model = (lightgbm if is_text else xgboost)("Classifier", TWO)
+    (model.booster_ if is_text else model).save_model(request.param)
+    FRAME.to_csv("x.csv", index=False)
+    return request.param, model
+
+
+@pytest.mark.frameworks
+def test_a_file_serves_the_commands(saved, write):
+    name, model = saved
+    given = ["--weights", name, "--input", "x.csv"]
+    table = nexplain("feature-importance", *given, "--rows", "0").out
+    assert all(words in table for words in ("Log-odds of 1", "exact from the trees"))
+    assert nx.predict(name, "x.csv") == pytest.approx(model.predict_proba(FRAME), abs=1e-6)
+    assert "an ensemble of trees has none" in nexplain("contrib", *given).err
+    write("m.yaml", f"from: {name}\noutputs: [good, bad]\ngroups: {{work: [job, branch]}}\n")
+    grouped = nx.explain("m.yaml", FRAME[:3], baseline=FRAME[BACKGROUND])
+    pairs = FRAME.assign(job=range(400)).drop(columns="branch")
+
+    def margin(rows):
+        whole = rows.assign(job=FRAME.job.array[rows.job], branch=FRAME.branch.array[rows.job])
+        return np.diff(np.log(model.predict_proba(whole)))
+
+    assert grouped.scores == pytest.approx(enumerated(margin, pairs)[:3, 0], abs=1e-5)
+
+
+@pytest.mark.frameworks
+def test_a_damaged_file_gets_one_error(saved, write, capfd):
+    name, _ = saved
+    content = Path(name).read_bytes()
+    damaged = [content[: len(content) // 2]]
+    if name.endswith(".txt"):
+        damaged += [re.sub(rb"\nsplit_feature=\d", b"\nsplit_feature=7", content, count=1)]
+        damaged += [re.sub(rb"\nleft_child=\d", b"\nleft_child=0", content, count=1)]
+    elif name.endswith(".json"):
+        parsed = json.loads(content)
+        parsed["learner"]["gradient_booster"]["model"]["trees"][0]["left_children"][0] = 10**8
+        damaged += [json.dumps(parsed)]
+    for each in damaged:
+        result = nexplain("predict", "--weights", write(name, each), "--input", "x.csv")
+        assert result.status == 2 and "is damaged" in result.err and result.err.count("\n") == 1
+    assert capfd.readouterr() == ("", "")
