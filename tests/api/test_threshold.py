@@ -134,6 +134,12 @@ def test_it_is_saved_and_described(model):
     assert nx.load_result("result.json").settings["threshold"] == 0.35
 
 
+def test_drift_compares_scores_at_another(model, write):
+    nexplain("contrib", *FILES[2:], "--weights", model(), "--summary", "--output", "approved.json")
+    gate = write("gate.yaml", "checks: [{drift: {against: approved.json, max_share_change: 0}}]")
+    assert nexplain("check", gate, *FILES, "--threshold", 0.3, "--format", "json").json["checks"][0]["measured"] == 0
+
+
 def test_each_head_has_its_own(write):
     layers = [{"name": name, "inputs": "input", **LAYERS["sigmoid"]} for name in "pq"]
     keys = {"features": ["a", "b"], "layers": layers, "heads": {"p": {"threshold": 0.8}, "q": {}}}

@@ -202,4 +202,4 @@ def test_the_page_and_its_command_follow_a_threshold(browser, monkeypatch):
         assert page["#prediction"].text == "Predicted reject" == f"Predicted {own_explanation(page)['prediction']}"
         assert page["#rule"].text == "Threshold: accept is predicted from a probability of 0.8938."
         assert "89.37%" in page["#outputs"].text
-        assert page.texts("#waterfall .total")[-1].split() == ["threshold", "2.13"]
+        assert page.texts("#waterfall .total:last-child td") == ["threshold", "", "2.13", ""]

@@ -41,9 +41,8 @@ def _without_wrapper(estimator: Any) -> tuple[Any, Any]:
         return _without_wrapper(getattr(estimator, attribute))
     if reader_for(estimator, WRAPPERS) and hasattr(estimator, "classes_"):
         return _without_wrapper(getattr(estimator, "estimator_", estimator.estimator))[0], estimator
-    if any(kind.__module__ == "sklearn.pipeline" for kind in type(estimator).__mro__) and getattr(
-        estimator, "steps", ()
-    ):
+    is_pipeline = any(kind.__module__ == "sklearn.pipeline" for kind in type(estimator).__mro__)
+    if is_pipeline and hasattr(estimator, "steps") and estimator.steps:
         *first, (name, last) = estimator.steps
         last, wrapper = _without_wrapper(last)
         (estimator := copy.copy(estimator)).steps = [*first, (name, last)]
