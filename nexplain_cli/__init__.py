@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from nexplain_cli.api.attributions import explain as explain
     from nexplain_cli.api.attributions import feature_importance as feature_importance
     from nexplain_cli.api.check import check as check
+    from nexplain_cli.api.compare import compare as compare
     from nexplain_cli.api.counterfactual import counterfactual as counterfactual
     from nexplain_cli.api.dependence import dependence as dependence
     from nexplain_cli.api.evaluate import evaluate as evaluate
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
     from nexplain_cli.api.predict import predict as predict
     from nexplain_cli.api.report.run import report as report
     from nexplain_cli.core.results.attributions import Attributions as Attributions
+    from nexplain_cli.core.results.comparison import Comparison as Comparison
     from nexplain_cli.core.results.counterfactuals import Counterfactuals as Counterfactuals
     from nexplain_cli.core.results.dependence import Dependence as Dependence
     from nexplain_cli.core.results.evaluation import Evaluation as Evaluation
@@ -35,6 +37,7 @@ __version__ = "0.1.0"
 _HOMES = {
     "Attributions": "core.results.attributions",
     "CheckReport": "core.results.findings",
+    "Comparison": "core.results.comparison",
     "Counterfactuals": "core.results.counterfactuals",
     "Dependence": "core.results.dependence",
     "Evaluation": "core.results.evaluation",
@@ -44,6 +47,7 @@ _HOMES = {
     "Model": "api.models",
     "Report": "core.results.report",
     "check": "api.check",
+    "compare": "api.compare",
     "contrib": "api.attributions",
     "convert": "api.models",
     "counterfactual": "api.counterfactual",

@@ -13,6 +13,8 @@ from types import ModuleType
 KEYWORDS = {
     "weights": "model",
     "input": "data",
+    "old_weights": "old_model",
+    "old_input": "old_data",
     "class": "classes",
     "checkpoint": "checkpoints",
     "learning_rate": "learning_rates",

@@ -9,11 +9,13 @@ from typing import Any
 
 from nexplain_cli.api.attributions import explainer_for
 from nexplain_cli.api.baselines import approved_baseline, baseline_reader
+from nexplain_cli.api.compare import both_sides
 from nexplain_cli.api.run import Run
 from nexplain_cli.checks import explanation_rules, trial_rules
 from nexplain_cli.checks.drift import Approved, drift
 from nexplain_cli.checks.evidence import Evidence
 from nexplain_cli.checks.explanation_rules import Judge
+from nexplain_cli.checks.flips import limited_flips
 from nexplain_cli.checks.grounding import Grounding, grounded
 from nexplain_cli.checks.max_share import max_share
 from nexplain_cli.checks.outcome_rules import MEASURES, Comparison, input_cautions, outcome_gap, same_predictions
@@ -34,7 +36,7 @@ from nexplain_cli.methods.explainer import Explainer
 from nexplain_cli.methods.features.baselines import Baselines, baseline_words
 from nexplain_cli.methods.loss import refuse_bare_logit
 from nexplain_cli.methods.targets import LABEL_FREE
-from nexplain_cli.options.commands import CheckOptions, ContribOptions, FeatureImportanceOptions
+from nexplain_cli.options.commands import CheckOptions, ContribOptions, FeatureImportanceOptions, OldOptions
 from nexplain_cli.options.kinds import Word
 from nexplain_cli.options.shared import RunOptions
 from nexplain_cli.readers.check_file import EXPLAIN, Entry
@@ -43,7 +45,7 @@ from nexplain_cli.readers.section import Section
 from nexplain_cli.readers.tables.bands import EACH
 from nexplain_cli.readers.tables.opening import open_table
 
-ON_OUTPUTS = ("predictions", "swap", "monotonic", "outcome_gap")  # the rules that read no explanation
+ON_OUTPUTS = ("predictions", "swap", "monotonic", "outcome_gap", "flips")  # the rules that read no explanation
 
 
 class Rules:
@@ -119,6 +121,15 @@ class Rules:
 
     def _outcome_gap(self, entry: Entry, section: Section) -> Judge:
         return outcome_rule(self._run, section)
+
+    def _flips(self, entry: Entry, section: Section) -> Judge:
+        threshold = section.number("old_threshold") if "old_threshold" in section else None
+        old, new = both_sides(
+            self._run, OldOptions(old_weights=self._path(section, "old_weights"), old_threshold=threshold)
+        )
+        if old.model.assumed_activations:
+            raise InputError("a gate cannot rest on the old model's assumed activations. Give it a model file.")
+        return limited_flips(old.model, new, self.rows, section.share("max_share"))
 
     def _grounded(self, entry: Entry, section: Section) -> Judge:
         name, run = section.optional_text("passage"), self._run

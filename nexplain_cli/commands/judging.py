@@ -9,7 +9,7 @@ from nexplain_cli.commands.flags import command, flags_of, given_options
 from nexplain_cli.commands.output import Output, with_format
 from nexplain_cli.commands.verdicts import JudgingCommand
 from nexplain_cli.errors import listed
-from nexplain_cli.options.commands import CheckOptions, EvaluateOptions, ReportOptions
+from nexplain_cli.options.commands import CheckOptions, CompareOptions, EvaluateOptions, ReportOptions
 
 
 @click.command(
@@ -89,3 +89,30 @@ def evaluate(options: EvaluateOptions) -> int:
 
         out.write_plot(lambda: evaluation_figure(result))
     return out.exit_status(None, result.warnings)
+
+
+@command(CompareOptions, "What changed between two models, or two sets of rows?")
+def compare(options: CompareOptions) -> int:
+    """Find the decisions that flipped, and split the shift in the output among the features.
+
+    \b
+    Examples:
+      nexplain compare --weights new.yaml --old-weights old.yaml --input rows.csv --output summary.md
+      nexplain compare --weights model.yaml --input june.csv --old-input may.csv --plot shift.png
+    """
+    from nexplain_cli.api.compare import comparison_of
+    from nexplain_cli.api.run import open_run
+    from nexplain_cli.render.comparison import as_markdown, as_table
+
+    with open_run(options) as run:
+        out = Output(options, run.files)
+        result = comparison_of(run, options)
+    if options.format == "markdown":
+        out.write(lambda: [as_markdown(result, options.top)])
+    else:
+        out.write_result(lambda: [as_table(result, options.top, out.screen())], lambda: result.document(run.digests))
+    if options.plot:
+        from nexplain_cli.render.plots.comparison import comparison_figure
+
+        out.write_plot(lambda: comparison_figure(result, options.top))
+    return out.exit_status(result.failure, result.warnings)

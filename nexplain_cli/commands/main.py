@@ -13,7 +13,7 @@ from nexplain_cli.commands.attributions import contrib, feature_importance
 from nexplain_cli.commands.decisions import counterfactual, dependence
 from nexplain_cli.commands.examples import example_importance
 from nexplain_cli.commands.explore import explore
-from nexplain_cli.commands.judging import check, evaluate, report
+from nexplain_cli.commands.judging import check, compare, evaluate, report
 from nexplain_cli.commands.models import convert, inspect, predict
 from nexplain_cli.commands.output import say
 from nexplain_cli.commands.signals import stop_on_signals
@@ -47,6 +47,7 @@ for command in (
     feature_importance,
     example_importance,
     counterfactual,
+    compare,
     check,
     report,
     dependence,

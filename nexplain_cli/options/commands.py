@@ -6,7 +6,7 @@ from typing import Any
 from nexplain_cli.choices import EVALUATED_METHODS, REPORT_METHODS
 from nexplain_cli.options import shared
 from nexplain_cli.options.kinds import DATA, FILE, SWITCH, TOP, Each, Name, Number, RowList, Values, Whole, Word
-from nexplain_cli.options.schema import Group, declare
+from nexplain_cli.options.schema import Group, Options, declare
 from nexplain_cli.options.shared import (
     AttributionOptions,
     ChangeOptions,
@@ -30,6 +30,16 @@ def _proof_seconds(default: float) -> Any:
     return declare(
         Group.METHOD, Number("S", least=0), "For each row's proof; 0 skips it.", default, default_text=f"{default:g}"
     )
+
+
+class OldOptions(Options):
+    """The old side of a comparison."""
+
+    old_weights: Any = declare(Group.MODEL, DATA, "The model to compare with.")
+    old_threshold: float | None = declare(
+        Group.MODEL, Number("P"), "The old model's threshold.", default_text="--threshold, else its own"
+    )
+    old_input: Any = declare(Group.ROWS, DATA, "The rows to compare with, such as last month's.")
 
 
 class ContribOptions(AttributionOptions, ContribMethodOptions):
@@ -81,6 +91,24 @@ class CheckOptions(ResultOptions, TrainOptions, InputOptions):
     tolerance: float | None = shared.TOLERANCE
     strict: bool = declare(Group.RUN, SWITCH, "A warning fails the gate.", False)
     seed: int = shared.SEED
+
+
+class CompareOptions(PlotOptions, OldOptions, FeatureMethodOptions, TrainOptions, InputOptions):
+    command, no_flags = "compare", ("patch", "hold", "text", "context", "layer", "set", *ANSWERS)
+    target: str | None = declare(
+        Group.TARGET,
+        Name("NAME|INDEX"),
+        "The output or class to explain.",
+        default_text="of two classes, the second; of more, the one that moved most",
+    )
+    method: str | None = declare(
+        Group.METHOD,
+        Word(["integrated-gradients", "deeplift", "shapley"]),
+        "How a network's features are scored.",
+        default_text="integrated-gradients; beside trees or a black box, shapley",
+    )
+    format: str | None = shared.output_format(("table", "csv", "json", "jsonl", "parquet", "markdown"))
+    top: int = declare(Group.OUTPUT, TOP, "How many features a table or plot shows.", 15, only="flag")
 
 
 class ReportOptions(ChangeOptions, TrainOptions, InputOptions):

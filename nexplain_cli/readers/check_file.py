@@ -22,6 +22,7 @@ RULE_KEYS = {
     "monotonic": ["feature", "target", "direction", "tolerance", "max_violated"],
     "drift": ["against", "max_share_change"],
     "outcome_gap": ["by", "class", "measure", "max_difference", "min_ratio", "label", "groups"],
+    "flips": ["old_weights", "old_threshold", "max_share"],
     "grounded": ["passage", "min_support", "min_drop", "max_violated"],
 }
 OWN_KEYS = ["name", "explain"]

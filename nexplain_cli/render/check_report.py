@@ -96,11 +96,11 @@ def _distinct(names: list[str]) -> list[str]:
 
 
 def _title(title: str) -> str:
-    return f"### nexplain check: {_literal(title)}"
+    return f"### nexplain check: {literal(title)}"
 
 
 def error_as_markdown(title: str, message: str) -> bytes:
-    return f"{_title(title)}\n\n**ERROR: the rules could not be judged.**\n\nCause: {_literal(message)}\n".encode()
+    return f"{_title(title)}\n\n**ERROR: the rules could not be judged.**\n\nCause: {literal(message)}\n".encode()
 
 
 def as_markdown(report: CheckReport, top: int) -> bytes:
@@ -109,12 +109,12 @@ def as_markdown(report: CheckReport, top: int) -> bytes:
     for outcome in report.outcomes:
         result, name, measured, limit, found = cells_of(outcome, top)
         result = result if outcome.verdict.passed else f"**{result}**"
-        lines.append(f"| {result} | {_literal(name)} | {measured} | {limit} | {_literal(found)} |")
-    lines += [f"\nWarning: {_literal(warning.message)}" for warning in report.warnings]
+        lines.append(f"| {result} | {literal(name)} | {measured} | {limit} | {literal(found)} |")
+    lines += [f"\nWarning: {literal(warning.message)}" for warning in report.warnings]
     return "\n".join([*lines, ""]).encode()
 
 
-def _literal(text: str) -> str:
+def literal(text: str) -> str:
     """Returns any but plain words in a code span, where no renderer makes links, mentions or emoji."""
     text = printable(text)
     if not re.search(r"[^\w ,;%()+.-]|(?<![^\W_])_|_(?![^\W_])|www\.", text):

@@ -7,6 +7,7 @@ from typing import Any
 import orjson
 
 from nexplain_cli.core.results.attributions import Attributions
+from nexplain_cli.core.results.comparison import Comparison
 from nexplain_cli.core.results.counterfactuals import Counterfactuals
 from nexplain_cli.core.results.dependence import Dependence
 from nexplain_cli.core.results.evaluation import Evaluation
@@ -25,6 +26,7 @@ RESULTS: dict[str, type[Result]] = {
     "dependence": Dependence,
     "counterfactual": Counterfactuals,
     "check": CheckReport,
+    "compare": Comparison,
     "evaluate": Evaluation,
 }
 

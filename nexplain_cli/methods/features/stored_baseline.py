@@ -99,6 +99,25 @@ def restored(name: str, model: Model, records: list[Record]) -> Baselines:
     return Baselines(name, APPROVED, model, RowStore([rows]))
 
 
+def carried(baselines: Baselines, old: Model, new: Model) -> Baselines | None:
+    """Returns the old model's one point as the new model reads it, or None if no raw values stand for it there."""
+    schema, inputs = old.schema, np.asarray(baselines.raw)
+    if not len(inputs):  # Each row makes its own.
+        return type(baselines)(baselines.name, baselines.words, new, inputs)
+    if wiring := schema.wiring:
+        if not wiring.direct.all() or len(set(wiring.sources.tolist())) < schema.width:
+            return None
+        inputs = inputs[np.unique(wiring.sources, return_index=True)[1]]
+    if any(each.indexed for each in schema.categories.values()) or (new.is_black_box and schema.categories):
+        return None
+    try:
+        found = restored(baselines.name, new, [dict(zip(schema.columns, _by_column(inputs, schema), strict=True))])
+    except InputError:
+        return None
+    found.words = baselines.words
+    return found
+
+
 def _distribution(pairs: list[tuple[Any, float]], column: int, schema: Schema) -> Distribution:
     """Returns the raw values. The weight of the rare levels goes evenly to all that are not named."""
     named = [(_raw(value, column, schema), weight) for value, weight in pairs if value != RARE]

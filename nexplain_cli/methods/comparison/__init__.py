@@ -1,0 +1,1 @@
+"""What changed between two models, two sets of rows, or both."""
