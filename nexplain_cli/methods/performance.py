@@ -5,23 +5,35 @@ from typing import NamedTuple
 
 import numpy as np
 
+from nexplain_cli.core.diagnostics import Diagnostic
 from nexplain_cli.core.head import Head
 from nexplain_cli.core.model import Model
+from nexplain_cli.core.results.groups import FEWEST_ROWS
 from nexplain_cli.core.results.predictions import Predictions
-from nexplain_cli.core.results.report import Measures, Performance
+from nexplain_cli.core.results.report import (
+    NEVER_PREDICTED,
+    PREDICTED,
+    Calibration,
+    Curve,
+    Decisions,
+    Measures,
+    Performance,
+)
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.engine.arrays import Array
+from nexplain_cli.errors import counted, listed, quoted
 from nexplain_cli.methods.loss import class_indices, label_targets
 
-MOST_CONFUSED = 10  # classes in a confusion matrix
+MOST_CONFUSED, MOST_CURVES = 10, 7  # classes in a confusion matrix, and in a plot
+BANDS = 10
 
 
 class Answers(NamedTuple):
-    """A line for each row."""
+    """Each part is (rows, classes), or (rows, outputs) for a regressor."""
 
-    given: Array  # a class's index; else each output's value or probability
-    strength: Array  # of two classes, the second's probability; of more, the predicted one's
-    wanted: Array  # the labels, as `given` has them; NaN where a row has none
+    values: Array  # Probabilities, or a regressor's outputs.
+    given: Array  # Whether each class is predicted. A regressor has no columns here.
+    wanted: Array  # The labels, with a class as one-hot. They are NaN where a row has none.
 
     def take(self, index: Array) -> "Answers":
         return Answers(*(part[index] for part in self))
@@ -30,20 +42,34 @@ class Answers(NamedTuple):
     def labelled(self) -> Array:
         return ~np.isnan(self.wanted[:, 0])
 
+    @property
+    def true(self) -> Array:
+        """Whether each row is labelled with each class."""
+        return self.wanted >= 0.5
+
+    def of_output(self, head: Head, target: str) -> tuple[Array, Array] | None:
+        """Returns the values and the labels of a target, as (rows,), if it is one output or the sum of all."""
+        if target not in (*head.classes, "sum"):
+            return None
+        columns = [head.classes.index(target)] if target in head.classes else slice(None)
+        return self.values[:, columns].sum(axis=1), self.wanted[:, columns].sum(axis=1)
+
 
 def answers_of(model: Model, blocks: Iterable[Predictions], with_labels: bool) -> Answers:
     """Returns the answers of a classifier, a multilabel model or a regressor."""
-    parts = []
+    parts, head = [], model.head
     for block in blocks:
-        given = class_probabilities(model.head, block.outputs) if model.head.has_logits else block.outputs
-        strength = given[:, 1] if given.shape[1] == 2 else given.max(axis=1)
-        given = given.argmax(axis=1)[:, None] if model.task == "classifier" else given
-        wanted = np.full(given.shape, np.nan)
+        values = class_probabilities(head, block.outputs) if head.has_logits else block.outputs
+        if block.classes is not None:
+            given = block.classes[:, None] == np.array(head.classes, object)
+        else:
+            given = head.winners(head.logits(values)) if head.has_logits else np.empty((len(values), 0), bool)
+        wanted = np.full(values.shape, np.nan)
         if with_labels and block.rows.labels is not None:
             known = (np.char.strip(block.rows.labels.astype(str)) != "").all(axis=1)
             if known.any():
                 wanted[known] = _labels(model, block.rows.take(known))
-        parts.append((given, strength, wanted))
+        parts.append((values.astype(float), given, wanted))
     return Answers(*map(np.concatenate, zip(*parts, strict=True)))
 
 
@@ -61,46 +87,98 @@ def _labels(model: Model, rows: Rows) -> Array:
     assert rows.labels is not None
     if model.task != "classifier":
         return model.head.unscaled(label_targets(model, rows))
-    if rows.labels.shape[1] == 1:
-        return class_indices(model, rows)[:, None]
-    return label_targets(model, rows).argmax(axis=1)[:, None]
+    is_named = rows.labels.shape[1] == 1
+    classes = class_indices(model, rows) if is_named else label_targets(model, rows).argmax(axis=1)
+    return classes[:, None] == np.arange(len(model.head.classes))
+
+
+def decisions_of(head: Head, answers: Answers) -> Decisions:
+    return Decisions(head.threshold, dict(zip(head.classes, answers.given.sum(axis=0).tolist(), strict=True)))
+
+
+def never_predicted(head: Head, answers: Answers) -> list[Diagnostic]:
+    """Returns a warning about the classes that no row is given. A few rows without that label are no evidence."""
+    count, true = len(answers.given), answers.true
+    is_expected = true.any(axis=0) | (count >= FEWEST_ROWS * len(head.classes))
+    if not len(missed := np.flatnonzero(~answers.given.any(axis=0) & is_expected)):
+        return []
+    message = f"The model never predicts {listed([quoted(head.classes[n]) for n in missed], 5)} "
+    message += f"in {counted(count, 'row')}"
+    if labelled := int(true[:, missed].any(axis=1).sum()):
+        message += f", though it should in {labelled:,} by the labels"
+    highest = answers.values[:, missed].max()
+    whose = "Its" if len(missed) == 1 else "Their"
+    return [Diagnostic(NEVER_PREDICTED, f"{message}. {whose} highest probability is {highest:.3g}.")]
 
 
 def performance_of(head: Head, answers: Answers) -> Performance | None:
     """Returns the measures, or None if no row has a label."""
-    given, strength, wanted = answers.take(answers.labelled)
-    if not len(given):
+    answers = answers.take(answers.labelled)
+    (values, given, wanted), true, names = answers, answers.true, head.classes
+    if not len(values):
         return None
-    if head.task == "classifier":
-        return _of_classes(head.classes, given[:, 0], wanted[:, 0].astype(int), strength)
-    measure = _of_label if head.has_logits else _of_number
-    return Performance(len(given), {}, dict(zip(head.outputs, map(measure, given.T, wanted.T), strict=True)))
+    if not head.has_logits:
+        return Performance(len(values), dict(zip(names, map(_of_number, values.T, wanted.T), strict=True)))
+    is_classifier = head.task == "classifier"
+    seen = np.flatnonzero((given | true).any(axis=0) | (not is_classifier or len(names) == 2))
+    by_class = {names[n]: _of_class(values[:, n], given[:, n], true[:, n]) for n in seen}
+    # A common class scores well whatever the model does, so the rare ones are shown.
+    rarest = sorted(seen, key=lambda n: (true[:, n].sum(), -n))[: 1 if head.two_classes else None]
+    drawn = sorted([n for n in rarest if 0 < true[:, n].mean() < 1][:MOST_CURVES])
+    curves = {names[n]: _curve(values[:, n], true[:, n]) for n in drawn}
+    if is_classifier and not head.two_classes:
+        calibration = {PREDICTED: _calibration(values[given], true[given])}
+    else:
+        calibration = {names[n]: _calibration(values[:, n], true[:, n]) for n in sorted(rarest)}
+    if not is_classifier:
+        return Performance(len(values), by_class, {}, None, curves, calibration)
+    confusion = true[:, seen].T.astype(int) @ given[:, seen] if len(seen) <= MOST_CONFUSED else None
+    return Performance(len(values), by_class, _overall(answers, by_class.values()), confusion, curves, calibration)
 
 
-def _of_classes(names: tuple[str, ...], given: Array, wanted: Array, strength: Array) -> Performance:
-    seen, places = np.unique([wanted, given], return_inverse=True)
-    by_class = {names[n]: _of_decision(given == n, wanted == n) for n in seen}
-    recalls = [each["recall"] for each in by_class.values() if each["recall"] is not None]
-    overall = {
-        "accuracy": float(np.mean(given == wanted)),
-        "commonest_class": float(np.bincount(wanted).max() / len(wanted)),
-        "balanced_accuracy": float(np.mean(recalls)),
-        **({"auc": _area_under_curve(strength, wanted == 1)} if len(names) == 2 else {}),
+def _overall(answers: Answers, classes: Iterable[Measures]) -> Measures:
+    values, given, wanted = answers
+    shares = wanted.mean(axis=0)
+    counted_twice = 2 if len(shares) == 2 else 1  # Both of two classes have the same error.
+    return {
+        "accuracy": float(wanted[given].mean()),
+        "commonest_class": float(shares.max()),
+        "balanced_accuracy": float(np.mean([each["recall"] for each in classes if each["recall"] is not None])),
+        "brier": float(((values - wanted) ** 2).sum(axis=1).mean() / counted_twice),
+        "constant_brier": float(shares @ (1 - shares) / counted_twice),
     }
-    if len(seen) > MOST_CONFUSED:
-        return Performance(len(given), overall, by_class)
-    confusion = np.zeros((len(seen), len(seen)), int)
-    np.add.at(confusion, tuple(places.reshape(2, -1)), 1)
-    return Performance(len(given), overall, by_class, confusion)
 
 
-def _of_decision(given: Array, wanted: Array) -> Measures:
-    hits = (given & wanted).sum()
-    return {"rows": int(wanted.sum()), "precision": _ratio(hits, given.sum()), "recall": _ratio(hits, wanted.sum())}
+def _of_class(chances: Array, given: Array, true: Array) -> Measures:
+    hits, auc, average_precision = (given & true).sum(), None, None
+    if 0 < true.mean() < 1:
+        precision, recall, false_positive = _curve(chances, true)
+        steps = np.diff(recall, prepend=0)
+        auc = float(np.diff(false_positive, prepend=0) @ (recall - steps / 2))  # A tie counts as a half.
+        average_precision = float(steps @ precision)
+    return {
+        "rows": int(true.sum()),
+        "predicted": int(given.sum()),
+        "precision": _ratio(hits, given.sum()),
+        "recall": _ratio(hits, true.sum()),
+        "auc": auc,
+        "average_precision": average_precision,
+    }
 
 
-def _of_label(chances: Array, wanted: Array) -> Measures:
-    return {**_of_decision(chances >= 0.5, wanted >= 0.5), "auc": _area_under_curve(chances, wanted >= 0.5)}
+def _curve(chances: Array, true: Array) -> Curve:
+    places = np.unique(-chances, return_inverse=True)[1]
+    given, hits = np.bincount(places).cumsum(), np.bincount(places, true).cumsum()
+    return Curve(hits / given, hits / hits[-1], (given - hits) / (given - hits)[-1])
+
+
+def _calibration(chances: Array, true: Array) -> Calibration:
+    count = np.clip(len(chances) // FEWEST_ROWS, 1, BANDS)
+    edges = np.percentile(chances, np.linspace(0, 1, count + 1)[1:-1] * 100)
+    bands = np.unique(np.searchsorted(edges, chances), return_inverse=True)[1]  # Tied rows stay together.
+    rows, expected, found, variance = (np.bincount(bands, of) for of in (None, chances, true, chances * (1 - chances)))
+    error, noise = abs(found - expected).sum(), np.sqrt(2 / np.pi * variance).sum()
+    return Calibration(rows, expected / rows, found / rows, float(error / rows.sum()), float(noise / rows.sum()))
 
 
 def _of_number(given: Array, wanted: Array) -> Measures:
@@ -109,16 +187,10 @@ def _of_number(given: Array, wanted: Array) -> Measures:
     return {
         "mean_error": float(errors.mean()),
         "mae": float(abs(errors).mean()),
+        "constant_mae": float(abs(wanted - np.median(wanted)).mean()),
         "rmse": float(np.sqrt(np.mean(errors**2))),
         "r2": None if unexplained is None else 1 - unexplained,
     }
-
-
-def _area_under_curve(scores: Array, positive: Array) -> float | None:
-    """Returns how often a positive row outscores a negative one, with a tie as a half."""
-    negatives = np.sort(scores[~positive])
-    beaten = sum(np.searchsorted(negatives, scores[positive], side).sum() for side in ("left", "right"))
-    return _ratio(beaten / 2, len(negatives) * int(positive.sum()))
 
 
 def _ratio(part: float, whole: float) -> float | None:

@@ -11,11 +11,13 @@ import pytest
 from helpers import SAMPLES, nexplain, sample
 from reports import CREDIT, GATE, page, read
 from scipy.stats import binomtest
+from sklearn import metrics
 
 import nexplain_cli as nx
 from nexplain_cli.api.report import ranking
 from nexplain_cli.render.html import wording
 from nexplain_cli.render.html.page import Pictures, report_page
+from nexplain_cli.render.plots.performance import performance_figure
 
 MODEL, HOLDOUT, TRAIN = CREDIT / "model.yaml", CREDIT / "holdout.csv", CREDIT / "train.csv"
 LIMITS = {"freeze": "sex", "only_up": "age", "proof_seconds": 0}
@@ -57,7 +59,7 @@ def test_performance_and_groups_match_a_count(credit):
     for line, (sex, own) in zip(root["#outcomes"].cells[1:], table.groupby("sex"), strict=True):
         accepted, deserving = own.said == "accept", own.decision == "accept"
         assert line[:2] == [sex, str(len(own))]
-        rates = accepted, accepted[deserving], accepted[~deserving], accepted == deserving
+        rates = accepted, deserving, accepted[deserving], accepted[~deserving], deserving[accepted]
         for cell, hits in zip(line[2:], rates, strict=True):
             low, high = binomtest(int(hits.sum()), len(hits)).proportion_ci(method="wilson")
             assert cell == f"{hits.mean():.1%} {100 * low:.1f} to {high:.1%}"
@@ -83,7 +85,10 @@ def test_the_rows_are_telling_and_have_the_reasons_for_their_own_class(credit):
     assert rows[2:] == [sureness.idxmin(), sureness[table.said != table.decision].idxmax()]
     for row, article in zip(rows, root.all("article"), strict=True):
         said, other = sorted(["accept", "reject"], key=table.said[row].__ne__)
-        assert f"Predicted {said}" in article.text and f" {table.chance[row]:.3f}." in article.text
+        assert (
+            f"Predicted {said}" in article.text
+            and f" {table.chance[row]:.{6 if row == rows[2] else 3}f}." in article.text
+        )
         assert "the log-odds of accept" in article["svg"].text
         scores = nx.feature_importance(MODEL, HOLDOUT, rows=row, target=said, versus=other, train=TRAIN, reasons=3)
         assert [item.text.split(" = ")[0] for item in article.all("li")] == [r["feature"] for r in scores.reasons[0]]
@@ -254,3 +259,62 @@ def test_a_row_of_the_first_class_keeps_the_target_and_has_its_own_reasons(write
 def test_one_row_is_said_to_give_no_range(write, undrawn):
     report = nx.report(write("m.yaml", LOAN), {"income": [1.0], "debt": [2.0]})
     assert "no range" in report.left_out["Counterfactuals"] and report.cases[0].counterfactuals is None
+
+
+@pytest.fixture
+def loans(write):
+    """About 5% default, and no probability reaches a half."""
+    random = np.random.default_rng(0)
+    table = pd.DataFrame({"debt": random.uniform(-2, 2, 600).round(1), "sex": random.choice(["f", "m"], 600)})
+    chances = sigmoid(table.debt - 3.5)
+    table["status"] = np.where(random.random(600) < chances, "bad", "good")
+    table.to_csv("x.csv", index=False)
+    write(
+        "m.yaml",
+        "features: [debt]\noutputs: [good, bad]\nlayers: [{weights: [[1]], bias: [-3.5], activation: sigmoid}]",
+    )
+    return table, chances, ["--weights", "m.yaml", "--input", "x.csv", "--group-by", "sex", "--proof-seconds", "0"]
+
+
+def cover(root):
+    return {name.text: fact.text for name, fact in zip(*map(root["#summary"].all, ("dt", "dd")), strict=True)}
+
+
+def test_the_cover_cannot_flatter_a_model_that_finds_no_default(loans, undrawn):
+    table, chances, flags = loans
+    root, bad = page(*flags, "--label", "status"), table.status == "bad"
+    facts = cover(root)
+    assert f"never predicts 'bad' in 600 rows, though it should in {bad.sum()}" in root[".alert"].text
+    assert list(facts)[:5] == ["Rows", "Threshold", "Predicted", "Area under the ROC curve", "Calibration"]
+    assert facts["Threshold"].startswith("0.5, as none was set: bad is predicted")
+    assert facts["Area under the ROC curve"].startswith(f"{metrics.roc_auc_score(bad, chances):.3f}")
+    assert f"of bad is {chances.mean():.1%}, and {bad.mean():.1%} of the rows" in facts["Calibration"]
+    assert facts["Accuracy"] == f"{1 - bad.mean():.1%}, where always predicting good gives {1 - bad.mean():.1%}"
+    assert (facts["Precision"], facts["Warnings"]) == ("No row is predicted bad", "never-predicted")
+    root = page(*flags, "--ignore", "status", "--strict", status=1)
+    assert "never predicts 'bad' in 600 rows." in root[".alert"].text
+    assert cover(root)["Not examined"] == "Performance against labels, rules"
+
+
+def test_every_part_follows_the_threshold(loans, undrawn):
+    table, chances, _ = loans
+    options = {"label": "status", "group_by": "sex", "train": "x.csv", "proof_seconds": 0}
+    report = nx.report("m.yaml", "x.csv", "r.html", threshold=0.08, **options)
+    root, bad, said = read("r.html"), table.status == "bad", chances >= 0.08
+    facts, precision, recall = cover(root), metrics.precision_score(bad, said), metrics.recall_score(bad, said)
+    assert facts["Threshold"].startswith("0.08: bad is") and not root.all(".alert")
+    assert facts["Precision"] == f"{precision:.1%} of the {said.sum()} rows predicted bad have that label"
+    assert facts["Recall"] == f"{recall:.1%} of the {bad.sum()} rows labelled bad are found"
+    assert "They come from the training file" in facts["Rows"]
+    confusion = metrics.confusion_matrix(bad, said)
+    assert [line[1:] for line in root["#confusion"].cells[1:]] == confusion.astype(str).tolist()
+    assert [group.statistics[0].value for group in report.groups] == [said[table.sex == sex].mean() for sex in "fm"]
+    distance = abs(np.log(chances / (1 - chances)) - np.log(0.08 / 0.92))
+    chosen = {case.why: distance[case.row.numbers[0]] for case in report.cases}
+    assert chosen["The closest call"] == distance.min()
+    assert chosen["The most confident mistake"] == distance[said != bad].max()
+    for case in report.cases:
+        assert case.for_reasons.targets[0] == ("bad" if said[case.row.numbers[0]] else "good")
+    roc, trade_off, _ = performance_figure(report.performance).axes
+    dots = [line.get_xydata()[0] for axes in (roc, trade_off) for line in axes.lines if line.get_marker() == "o"]
+    np.testing.assert_allclose(dots, [[said[~bad].mean(), recall], [recall, precision]])

@@ -11,6 +11,7 @@ from nexplain_cli.api.counterfactual import counterfactual_finder_for
 from nexplain_cli.api.example_importance import example_finder_for
 from nexplain_cli.api.run import Run
 from nexplain_cli.core.diagnostics import Diagnostic
+from nexplain_cli.core.head import Head
 from nexplain_cli.core.model import Model
 from nexplain_cli.core.names import NameIndex
 from nexplain_cli.core.results.attributions import Attributions
@@ -135,32 +136,35 @@ def named_rows(text: str, numbers: Array) -> dict[int, str]:
     return dict.fromkeys(np.searchsorted(numbers, wanted).tolist(), "")
 
 
-def telling_rows(model: Model, answers: Answers | None, output: int, count: int) -> dict[int, str]:
+def telling_rows(head: Head, answers: Answers | None, target: str, count: int) -> dict[int, str]:
     """Returns the places of a few rows, and why each is worth a look."""
     if count <= FEW_ROWS or answers is None:
         return dict.fromkeys(range(count if count <= FEW_ROWS else len(SPREAD)), "")
-    chosen = _of_classes(model, answers) if model.task == "classifier" else _of_output(answers, output)
+    if head.task == "classifier":
+        chosen = _of_classes(head, answers)
+    else:
+        chosen = _of_output(*(answers.of_output(head, target) or (answers.values[:, 0], answers.wanted[:, 0])))
     return {int(place): why for place, why in chosen}
 
 
-def _of_classes(model: Model, answers: Answers) -> Iterator[tuple[Any, str]]:
-    given, is_pair = answers.given[:, 0], len(model.head.classes) == 2
-    sureness = abs(answers.strength - 0.5) if is_pair else answers.strength
-    counts = np.bincount(given)
-    for n in sorted(np.argsort(-counts, kind="stable")[:MOST_CLASSES]):
-        if len(places := np.flatnonzero(given == n)):
+def _of_classes(head: Head, answers: Answers) -> Iterator[tuple[Any, str]]:
+    values, given, wanted = answers
+    with np.errstate(divide="ignore", invalid="ignore"):
+        rivals = np.log(values if head.two_classes else np.sort(values)[:, -2:])
+        sureness = abs(rivals[:, 1] - rivals[:, 0] - head.cut)  # How far the decision is from changing, in log-odds.
+    for n in sorted(np.argsort(-given.sum(axis=0), kind="stable")[:MOST_CLASSES]):
+        if len(places := np.flatnonzero(given[:, n])):
             yield places[_at_quantile(sureness[places], 0.5)], "A typical row of its predicted class"
     yield sureness.argmin(), "The closest call"
-    if (wrong := answers.labelled & (given != answers.wanted[:, 0])).any():
+    if (wrong := wanted[given] == 0).any():
         yield np.where(wrong, sureness, -1).argmax(), "The most confident mistake"
 
 
-def _of_output(answers: Answers, output: int) -> Iterator[tuple[Any, str]]:
-    given = answers.given[:, output]
+def _of_output(values: Array, wanted: Array) -> Iterator[tuple[Any, str]]:
     for words, share in SPREAD.items():
-        yield _at_quantile(given, share), f"{words} prediction"
-    if answers.labelled.any():
-        yield np.nanargmax(abs(given - answers.wanted[:, output])), "The largest error"
+        yield _at_quantile(values, share), f"{words} prediction"
+    if not np.isnan(wanted).all():
+        yield np.nanargmax(abs(values - wanted)), "The largest error"
 
 
 def _at_quantile(values: Array, share: float) -> int:

@@ -25,7 +25,7 @@ from nexplain_cli.core.results.totals import Totals
 from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.errors import InputError, located, option
 from nexplain_cli.methods.loss import refuse_bare_logit
-from nexplain_cli.methods.performance import Answers, answers_of, performance_of
+from nexplain_cli.methods.performance import Answers, answers_of, decisions_of, never_predicted, performance_of
 from nexplain_cli.methods.prediction import predictions
 from nexplain_cli.options.commands import DependenceOptions, ReportOptions
 from nexplain_cli.options.shared import InputOptions, TrainOptions
@@ -58,10 +58,13 @@ class Reporting:
         performance = None if answers is None else performance_of(model.head, answers)
         if answers is not None and performance is None:
             self._left_out.setdefault("Performance", f"No row has a label ({option('label')}).")
+        decisions = None
+        if answers is not None and model.head.has_logits:
+            decisions = decisions_of(model.head, answers)
+            self._warnings[:0] = never_predicted(model.head, answers)
         totals, scores = self._explainers.ranking()
         dependence, groups = self._dependence(totals), self._groups(answers)
-        output = model.outputs.index(target) if target in model.outputs else 0
-        chosen = self._named or telling_rows(model, answers, output, len(self._rows))
+        chosen = self._named or telling_rows(model.head, answers, target, len(self._rows))
         rows = self._rows.take(np.array(list(chosen)))
         cases = self._cases.of(rows, list(chosen.values()), self._explainers.for_cases, self._explainers.for_reasons)
         gate = self._gate.report() if self._gate else None
@@ -74,6 +77,7 @@ class Reporting:
             ingredients=list(self._ingredients()),
             model=describe_model(model),
             row_count=len(self._rows),
+            decisions=decisions,
             performance=performance,
             importance=totals,
             scores=scores,

@@ -25,25 +25,27 @@ def group_outcomes(head: Head, target: str, names: Array, answers: Answers | Non
 
 
 def _statistics(head: Head, target: str, answers: Answers, has_labels: bool) -> Iterator[Statistic]:
-    given, _, wanted = answers
-    known, is_classifier = answers.labelled, head.task == "classifier"
+    given, true, known = answers.given, answers.true, answers.labelled
     if target in head.classes and head.has_logits:
-        unit = head.classes.index(target)
-        chosen, true = (each[:, 0] == unit if is_classifier else each[:, unit] >= 0.5 for each in (given, wanted))
+        chosen, deserved = (each[:, head.classes.index(target)] for each in (given, true))
         yield _rate("selection", target, chosen)
         if has_labels:
-            yield _rate("true_positive", target, chosen[true])
-            yield _rate("false_positive", target, chosen[known & ~true])
-    elif target in head.classes:
-        unit = head.classes.index(target)
-        yield _mean("mean", target, given[:, unit])
+            yield _rate("labelled", target, deserved[known])
+            yield _rate("true_positive", target, chosen[deserved])
+            yield _rate("false_positive", target, chosen[known & ~deserved])
+            yield _rate("precision", target, deserved[known & chosen])
+    elif head.task == "classifier":
+        if len(head.classes) <= MOST_CLASSES:
+            yield from (_rate("selection", name, chosen) for name, chosen in zip(head.classes, given.T, strict=True))
         if has_labels:
-            errors = (given - wanted)[known, unit]
+            yield _rate("accuracy", target, true[given][known])
+            yield _rate("commonest_class", target, true[known, true.sum(axis=0).argmax()])
+    elif output := answers.of_output(head, target):
+        values, wanted = output
+        yield _mean("mean", target, values)
+        if has_labels:
+            errors = (values - wanted)[known]
             yield from (_mean("mean_error", target, errors), _mean("mae", target, abs(errors)))
-    elif is_classifier and len(head.classes) <= MOST_CLASSES:
-        yield from (_rate("selection", name, given[:, 0] == unit) for unit, name in enumerate(head.classes))
-    if is_classifier and has_labels:
-        yield _rate("accuracy", target, (given == wanted)[known, 0])
 
 
 def _rate(measure: str, target: str, hits: Array) -> Statistic:

@@ -22,6 +22,32 @@ from nexplain_cli.errors import InputError, import_extra, listed
 from nexplain_cli.options.kinds import FILE
 
 Measures = Mapping[str, float | None]  # None where the rows leave a measure undefined
+PREDICTED, NEVER_PREDICTED = "the predicted class", "never-predicted"
+
+
+class Decisions(NamedTuple):
+    """What a classifier or a multilabel model predicts, over all the rows."""
+
+    threshold: float | None  # None for the usual rule
+    counts: Mapping[str, int]  # of rows, by class
+
+
+class Curve(NamedTuple):
+    """How a class fares at each of its distinct probabilities as the threshold, from the highest down."""
+
+    precision: Array
+    recall: Array
+    false_positive: Array
+
+
+class Calibration(NamedTuple):
+    """Probabilities beside what the labels say, in bands of about equal size."""
+
+    rows: Array
+    predicted: Array  # The mean probability in each band.
+    observed: Array
+    error: float  # The mean distance between the two, over the rows.
+    noise: float  # About the error that sampling alone would give, if the probabilities were right.
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,9 +55,12 @@ class Performance:
     """How well a model's outputs match the labels."""
 
     rows: int  # those with a label
+    by_output: Mapping[str, Measures]  # by class, for a classifier
     overall: Measures = field(default_factory=dict)
-    by_output: Mapping[str, Measures] = field(default_factory=dict)  # by class, for a classifier
     confusion: Array | None = None  # labels down and predictions across, in the order of `by_output`
+    curves: Mapping[str, Curve] = field(default_factory=dict)  # of the rarest classes
+    # This is of each label, of the rarer of two classes, or else of `PREDICTED`.
+    calibration: Mapping[str, Calibration] = field(default_factory=dict)
 
 
 class Ingredient(NamedTuple):
@@ -85,6 +114,7 @@ class Report:
     ingredients: Sequence[Ingredient]  # the model, the data, and any others
     model: Mapping[str, Any]  # as `inspect` gives it
     row_count: int
+    decisions: Decisions | None
     performance: Performance | None
     importance: Totals
     scores: Attributions  # of a sample of the rows behind `importance`

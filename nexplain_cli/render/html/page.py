@@ -1,8 +1,10 @@
 """A report, put into its templates with the commands' plots. Jinja escapes every value but those."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from copy import copy
+from dataclasses import replace
+from functools import partial
 from itertools import count
 from typing import Any
 from xml.etree import ElementTree
@@ -14,16 +16,17 @@ from matplotlib.figure import Figure
 
 from nexplain_cli.core.results.attributions import Attributions
 from nexplain_cli.core.results.groups import why_no_gap
-from nexplain_cli.core.results.report import Case, Report
+from nexplain_cli.core.results.report import NEVER_PREDICTED, Case, Report
 from nexplain_cli.core.results.totals import Totals
 from nexplain_cli.errors import counted, listed
 from nexplain_cli.render.check_report import cells_of
-from nexplain_cli.render.html import wording
+from nexplain_cli.render.html import cover, wording
 from nexplain_cli.render.lines import MOST_WATERFALLS, widest_gaps
 from nexplain_cli.render.plots.canvas import drawn
-from nexplain_cli.render.plots.dependence import dependence_figure
+from nexplain_cli.render.plots.dependence import ACROSS, dependence_figure
 from nexplain_cli.render.plots.examples import Panel, Panels
 from nexplain_cli.render.plots.figures import Sample, attribution_figure
+from nexplain_cli.render.plots.performance import performance_figure
 from nexplain_cli.render.question import approximate, overall_question, two_classes
 from nexplain_cli.render.tables.decisions import cell_text
 from nexplain_cli.render.tables.examples import meaning_of
@@ -31,7 +34,9 @@ from nexplain_cli.render.text import printable, row_title, shortened
 from nexplain_cli.render.views import views_of
 
 MOST_LINES = 30  # of a table of classes or groups
-FEATURES = 10  # of a row or a group
+FEATURES = 10  # of a row, a group or the beeswarm
+WIDTH, TALLEST = 8.5, 3.6  # Inches. A plot that does not fit on a printed page leaves up to its height empty.
+MARGIN = 15  # The points that are cut from each side of a saved plot's padding.
 REFERENCE = re.compile(r"(?<=^#).+|(?<=^url\(#).+(?=\))")
 SCALE = 0.9  # brings a plot's text down to the size of the page's small print
 
@@ -47,7 +52,8 @@ def report_page(report: Report) -> bytes:
     )
     environment.filters |= {"counted": counted, "listed": listed, "shortened": shortened, "cell": cell_text}
     helpers = (two_classes, approximate, row_title, widest_gaps, why_no_gap, cells_of)
-    environment.globals |= {each.__name__: each for each in helpers} | {"wording": wording, "MOST_LINES": MOST_LINES}
+    environment.globals |= {each.__name__: each for each in helpers} | {"cover": cover, "wording": wording}
+    environment.globals |= {"MOST_LINES": MOST_LINES, "NEVER_PREDICTED": NEVER_PREDICTED}
     asked, views = overall_question(report.importance), views_of(report.importance.metadata)
     template = environment.get_template("report.html")
     return template.render(report=report, asked=asked, views=views, figures=Figures(report)).encode()
@@ -64,6 +70,11 @@ class Figures:
         self._ungrouped = copy(report.importance)
         self._ungrouped.groups = {}
 
+    def performance(self) -> Markup:
+        found = self._report.performance
+        assert found is not None
+        return self._pictures.inline(lambda: performance_figure(found), "ROC, precision-recall and calibration curves")
+
     def ranking(self) -> Markup:
         return self._scores(self._report.scores, self._ungrouped, None, True, "The ranking over all rows")
 
@@ -71,12 +82,25 @@ class Figures:
         totals = self._ungrouped
         if not self._views.swarms or totals.mixed or totals.row_count <= MOST_WATERFALLS:
             return None
-        return self._scores(self._report.scores, totals, None, False, "Each row's score for each feature")
+        return self._scores(self._report.scores, totals, FEATURES, False, "Each row's score for each feature")
 
-    def dependence(self) -> Markup:
-        curves = self._report.dependence
-        assert curves is not None
-        return self._pictures.inline(lambda: dependence_figure(curves, len(curves.curves)), "Dependence curves")
+    def dependence(self) -> Iterator[Markup]:
+        """Yields a picture for each line of panels, so that a page can break between them. They share one scale."""
+        whole = self._report.dependence
+        assert whole is not None
+        features, means = list(whole.by_feature().values()), np.concatenate([curve.mean for curve in whole.curves])
+
+        def line(start: int) -> Figure:
+            curves = [curve for own in features[start : start + ACROSS] for curve in own]
+            drawing = dependence_figure(replace(whole, curves=curves), ACROSS)
+            drawing.texts[1].set_visible(False)  # The page says once what the curves rest on.
+            drawing.set_figwidth(WIDTH)
+            drawing.axes[0].update_datalim([(0, means.min()), (0, means.max())], updatex=False)
+            drawing.axes[0].autoscale_view()
+            return drawing
+
+        for start in range(0, len(features), ACROSS):
+            yield self._pictures.inline(partial(line, start), "Dependence curves")
 
     def groups(self) -> Markup:
         report = self._report
@@ -97,7 +121,14 @@ class Figures:
     def _scores(self, rows: Attributions, totals: Totals, top: int | None, summary: bool, description: str) -> Markup:
         sample = Sample()
         sample.add(rows)
-        return self._pictures.inline(lambda: attribution_figure(sample, totals, top, summary), description)
+
+        def draw() -> Figure:
+            drawing = attribution_figure(sample, totals, top, summary)
+            if self._views.swarms:  # A table's plots have a line for each feature, and those can stand closer.
+                drawing.set_figheight(min(drawing.get_figheight(), TALLEST))
+            return drawing
+
+        return self._pictures.inline(draw, description)
 
 
 class Pictures:
@@ -114,8 +145,8 @@ class Pictures:
             element.attrib = {_local(key): _renamed(_local(key), value, prefix) for key, value in element.items()}
         for parent in root.iter():
             parent[:] = [child for child in parent if child.tag not in ("metadata", "style")]
-        width = float(root.attrib.pop("width").removesuffix("pt"))
-        del root.attrib["height"]
+        width, height = (float(root.attrib.pop(side).removesuffix("pt")) - 2 * MARGIN for side in ("width", "height"))
+        root.set("viewBox", f"{MARGIN} {MARGIN} {width:.1f} {height:.1f}")
         root.attrib |= {"style": f"width: {SCALE * width:.0f}pt", "role": "img", "aria-label": description}
         return Markup(ElementTree.tostring(root, "unicode"))
 

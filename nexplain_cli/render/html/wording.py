@@ -10,7 +10,7 @@ from nexplain_cli.core.results.attributions import Attributions
 from nexplain_cli.core.results.counterfactuals import RowAnswers
 from nexplain_cli.core.results.groups import FEWEST_ROWS, Gap
 from nexplain_cli.core.results.records import Record
-from nexplain_cli.core.results.report import Case, Group, Performance, Report, Statistic
+from nexplain_cli.core.results.report import Case, Group, Report, Statistic
 from nexplain_cli.core.results.totals import Totals
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.errors import counted, listed
@@ -22,23 +22,29 @@ from nexplain_cli.render.views import Views, views_of
 
 MEASURES = {
     "accuracy": "Accuracy",
-    "commonest_class": "Accuracy of always giving the commonest class",
+    "commonest_class": "Share of the commonest label",
     "balanced_accuracy": "Balanced accuracy",
     "auc": "Area under the ROC curve",
-    "rows": "Rows",
+    "average_precision": "Average precision",
+    "brier": "Brier score",
+    "constant_brier": "Brier score of a constant",
+    "rows": "Labelled",
+    "predicted": "Predicted",
     "precision": "Precision",
     "recall": "Recall",
     "mean_error": "Mean error",
     "mae": "Mean absolute error",
+    "constant_mae": "Mean absolute error of a constant",
     "rmse": "Root mean squared error",
     "r2": "R²",
     "selection": "Predicted {}",
+    "labelled": "Labelled {}",
     "true_positive": "True-positive rate",
     "false_positive": "False-positive rate",
     "mean": "Mean prediction of {}",
 }
 SHARES = {"accuracy", "commonest_class", "balanced_accuracy", "precision", "recall"}
-SHARES |= {"selection", "true_positive", "false_positive"}
+SHARES |= {"selection", "labelled", "true_positive", "false_positive"}
 CONSTRAINTS = {
     "freeze": "frozen",
     "only_up": "only up",
@@ -53,8 +59,16 @@ def measure(value: float | None, key: str) -> str:
     if value is None:
         return "–"
     if key in SHARES:
-        return f"{value:.1%}"
-    return f"{value:,}" if key == "rows" else f"{value:.3f}" if key in ("auc", "r2") else number(float(f"{value:.4g}"))
+        return share(value)
+    if key in ("rows", "predicted"):
+        return f"{value:,}"
+    return f"{value:.3f}" if key in ("auc", "average_precision", "r2") else number(float(f"{value:.4g}"))
+
+
+def share(value: float) -> str:
+    """Returns a percentage that keeps its digits near 0 and 1, where rare classes are."""
+    near = min(value, 1 - value)
+    return f"{value:.{3 if 0 < near < 0.001 else 2 if 0 < near < 0.01 else 1}%}"
 
 
 def constraints(given: Mapping[str, Any]) -> str:
@@ -82,9 +96,9 @@ def outcome(case: Case) -> str:
     is_predicted = row.predictions is not None and (row.targets[0] == row.predictions[0] or not _is_of_a_class(row))
     facts = [] if row.predictions is None else [f"Predicted {row.predictions[0]}"]
     if row.probabilities is not None and is_predicted:
-        facts[0] += f", with probability {probability(row.probabilities[0])}"
+        facts[0] += f", with probability {_probability(row)}"
     elif row.probabilities is not None:
-        facts.append(f"The probability of {row.targets[0]} is {probability(row.probabilities[0])}")
+        facts.append(f"The probability of {row.targets[0]} is {_probability(row)}")
     elif row.metadata.quantity == "output" and row.versus is None:
         facts.append(f"Predicted {row.targets[0]}: {number(row.values[0])}")
     if row.metadata.of_answers:
@@ -98,7 +112,12 @@ def _is_of_a_class(row: Attributions) -> bool:
     return row.probabilities is not None and row.metadata.quantity in ("logit", "probability")
 
 
-def probability(value: float) -> str:
+def _probability(row: Attributions) -> str:
+    """A close call gets the digits that show its side of the threshold."""
+    assert row.probabilities is not None
+    value, threshold = row.probabilities[0], row.metadata.settings.get("threshold", 0.5)
+    if min(abs(value - threshold), abs(1 - value - threshold)) < 0.001:
+        return f"{value:.6f}"
     return "above 0.999" if value > 0.999 else "below 0.001" if value < 0.001 else f"{value:.3f}"
 
 
@@ -106,14 +125,6 @@ def changed_outcome(found: RowAnswers) -> str:
     if not found.found or found.already_met:
         return ""
     return f"With these values the model gives {outcome_text(found.counterfactuals[0].prediction, None)}."
-
-
-def headline(found: Performance) -> str:
-    if found.overall:
-        return f"Accuracy {measure(found.overall['accuracy'], 'accuracy')}"
-    key = "mae" if "mae" in next(iter(found.by_output.values())) else "auc"
-    each = [f"{measure(measures[key], key)} for {name}" for name, measures in found.by_output.items()]
-    return f"{MEASURES[key]} {listed(each, 3)}"
 
 
 def leaders(totals: Totals) -> str:
@@ -150,7 +161,7 @@ def about_statistics(statistics: Sequence[Statistic]) -> str:
         name = kinds["true_positive"]
         notes.append(
             f"The true-positive rate is how often {name} is predicted for rows with that label, and the false-positive "
-            "rate how often for the others."
+            "rate how often for the others. Precision is how often that prediction is right."
         )
     notes += ["Under each rate is its 95% interval."] * any(kind in SHARES for kind in kinds)
     return " ".join([*notes, *[f"Fewer than {FEWEST_ROWS} rows are no evidence."] * bool(kinds)])
