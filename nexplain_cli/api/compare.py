@@ -29,12 +29,14 @@ from nexplain_cli.methods.comparison.matching import (
 from nexplain_cli.methods.comparison.shifts import Shifts, Sums
 from nexplain_cli.methods.comparison.stability import stability
 from nexplain_cli.methods.cost import RowCounter
+from nexplain_cli.methods.explainer import Explainer
 from nexplain_cli.methods.features.baselines import Baselines
 from nexplain_cli.methods.features.population import Population
 from nexplain_cli.options.commands import CompareOptions, FeatureImportanceOptions, OldOptions
 from nexplain_cli.readers.inputs.adapting import with_input_options
 from nexplain_cli.render.question import question
 
+SLOW_SECONDS = 30
 SHARED_SETTINGS = ("task", "target", "versus", "space", "baseline", "compared_with", "baseline_rows", "parts")
 
 
@@ -82,6 +84,12 @@ def both_sides(run: Run, options: OldOptions) -> tuple[Run, Model]:
         new = with_features_of(new, old.model, old.model.features)
     require_same_features(old.model.features, new.features)
     old.model, new = with_same_outputs(old.model, new, run.notify)
+    is_shared = run.options.threshold is not None and options.old_threshold is None
+    if is_shared and old.model.head.two_classes != new.head.two_classes:
+        raise InputError(
+            f"a threshold is for the second class, and the two models order their classes differently. Give "
+            f"{option('old_threshold')} too."
+        )
     return old, new
 
 
@@ -100,6 +108,7 @@ def comparison_of(run: Run, options: CompareOptions) -> Comparison:
     pair = explainers((old.model, new), request, baselines, rates, run.notify)
     for explainer, own in zip(pair, (old_rows, rows), strict=True):
         explainer.refuse_if_too_costly(len(own), lambda: next(iter(rows)))
+    _note_if_slow(run, pair, len(rows))
     slower = old.model if old.model.is_black_box else new
     shifts = Shifts(*pair, RowCounter(slower, run.progress, "explanations", len(old_rows) + len(rows)))
     if has_same_rows:
@@ -113,7 +122,7 @@ def comparison_of(run: Run, options: CompareOptions) -> Comparison:
     features.sort(key=lambda each: -(abs(each.shift) if each.change is None else each.change))
     metadata, target, flips = pair[0].metadata, pair[0].target, None
     if flipping:
-        flips = replace(flipping.flips, examples=[shifts.example(*each) for each in flipping.examples(target.name)])
+        flips = replace(flipping.flips, examples=shifts.examples(flipping.examples(target.name)))
     settings = {key: metadata.settings.get(key) for key in SHARED_SETTINGS}
     settings |= {f"old_{key}": value for key, value in old.digests().items()}
     if error := max(side.totals.integral_error for side in (shifts.old, shifts.new)):
@@ -155,6 +164,15 @@ def _baselines(run: Run, old: Run, new: Model, options: CompareOptions) -> tuple
         for each in found:
             each.words = each.words.replace("these ", "the old side's ", 1)
     return found
+
+
+def _note_if_slow(run: Run, pair: tuple[Explainer, Explainer], count: int) -> None:
+    networks = [each for each in pair if not each.model.is_black_box]
+    if len(networks) == 1 and run.options.method is None and networks[0].seconds_per_row * count > SLOW_SECONDS:
+        run.notify(
+            f"The network gets Shapley values, as the other model does, and they take long. For a quicker look, give "
+            f"{option('method', 'integrated-gradients')} or fewer {option('rows')}."
+        )
 
 
 def _by_feature(model: Model, indices: Mapping[str, float], side: Sums) -> dict[str, float]:

@@ -37,7 +37,7 @@ class OldOptions(Options):
 
     old_weights: Any = declare(Group.MODEL, DATA, "The model to compare with.")
     old_threshold: float | None = declare(
-        Group.MODEL, Number("P"), "The old model's threshold.", default_text="--threshold, else its own"
+        Group.MODEL, Number("P"), "The old model's threshold.", default_text="that given for both, else its own"
     )
     old_input: Any = declare(Group.ROWS, DATA, "The rows to compare with, such as last month's.")
 

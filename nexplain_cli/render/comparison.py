@@ -1,5 +1,6 @@
 """A comparison in words and tables, which the terminal, Markdown, a notebook and the report all show."""
 
+import re
 from collections.abc import Iterator, Sequence
 from html import escape
 from typing import NamedTuple
@@ -138,19 +139,24 @@ def as_table(result: Comparison, top: int, screen: Screen) -> bytes:
     return page.finish()
 
 
+def _prose(text: str) -> str:
+    """Returns a sentence as Markdown, in which only the words that need it are code."""
+    return "".join(each if n % 2 else literal(each) for n, each in enumerate(re.split("(:? |'s )", text)))
+
+
 def as_markdown(result: Comparison, top: int) -> bytes:
     def line(cells: Sequence[str]) -> str:
         return f"| {' | '.join(map(literal, cells))} |"
 
     lines = [
-        f"### nexplain compare: {literal(title(result))}",
+        f"### nexplain compare: {_prose(title(result))}",
         "",
-        *(f"- {literal(each)}" for each in findings(result)),
+        *(f"- {_prose(each)}" for each in findings(result)),
     ]
     for listing in tables(result, top):
         rule = "|" + "".join("--:|" if letter == "r" else "---|" for letter in listing.align)
         lines += ["", f"**{listing.caption}**", "", line(listing.headers), rule, *map(line, listing.lines)]
-    lines += ["", literal(how(result)), *(f"\nWarning: {literal(each.message)}" for each in result.warnings)]
+    lines += ["", _prose(how(result)), *(f"\nWarning: {_prose(each.message)}" for each in result.warnings)]
     return "\n".join([*lines, ""]).encode()
 
 

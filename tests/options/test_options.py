@@ -62,7 +62,7 @@ def test_flags_a_config_file_and_keywords_give_the_same_options(typed, write):
     from_file = typed("--config", write("in/c.yaml", config + "trial: {old_input: x.csv}"))
     from_keywords = TrialOptions.from_keywords(
         model=Path("in/m.yaml"), cut_off=np.float32(0.25), most="all", tone="SEMI_SWEET", chat=np.False_,
-        hold=np.array(["a", 2]), cost={"age": 3}, old_input="in/x.csv",
+        hold=np.array(["a", 2]), cost={"age": 3}, old_data="in/x.csv",
     )  # fmt: skip
     assert from_flags.given() == from_file.given() == from_keywords.given() == expected
     with pytest.raises(dataclasses.FrozenInstanceError):

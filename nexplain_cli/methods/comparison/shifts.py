@@ -49,7 +49,7 @@ class Shifts:
 
     def on_same_rows(self, rows: RowStore) -> Array:
         """Returns the mean absolute change of each feature's score, over rows that the new model has read."""
-        size, changes = min(side.explainer.block_size() for side in (self.old, self.new)), np.zeros(1)
+        size, changes = max(side.explainer.block_size() for side in (self.old, self.new)), np.zeros(1)
         for before, after in in_parallel(self._explain, in_blocks(rows, size)):
             self.old.add(before)
             self.new.add(after)
@@ -62,8 +62,12 @@ class Shifts:
                 side.add(block)
 
     def _explain(self, rows: Rows) -> tuple[Attributions, Attributions]:
-        before = self.old.explainer.explain(self._for_old(rows), self._advance)
-        return before, self.new.explainer.explain(rows, self._advance)
+        """Each side cuts the rows into its own blocks, since trees take many at once and Shapley's coalitions few."""
+        before, after = (
+            Attributions.join(list(side.explainer.stream([own], self._advance)))
+            for side, own in ((self.old, self._for_old(rows)), (self.new, rows))
+        )
+        return before, after
 
     @property
     def _order(self) -> list[int]:
@@ -83,19 +87,26 @@ class Shifts:
         passed = not failures and abs(residual) <= sum(side.means[2] for side in sides)
         return Completeness(bool(passed), max(side.explainer.tolerance for side in sides), float(residual), failures)
 
-    def example(self, direction: tuple[str, str], row: Rows) -> Record:
-        """Returns a flipped row with the features whose scores changed most, if any changed by more than rounding."""
-        before, after = self.old.explainer.explain(self._for_old(row)), self.new.explainer.explain(row)
+    def examples(self, flipped: Sequence[tuple[tuple[str, str], Rows]]) -> list[Record]:
+        """Returns a record for each of these rows, which come with their old and new decisions."""
+        if not flipped:
+            return []
+        directions, each = zip(*flipped, strict=True)
+        rows = Rows.join(each)
+        before, after = self.old.explainer.explain(self._for_old(rows)), self.new.explainer.explain(rows)
+        return list(map(self._example, directions, before, after))
+
+    def _example(self, direction: tuple[str, str], before: Attributions, after: Attributions) -> Record:
+        """It lists the features whose scores changed most, of those that changed by more than rounding."""
         changes, schema = after.scores[0] - before.scores[0, self._order], after.metadata.schema
-        rounding = sum(
-            each.allowance(ROUNDINGS * float(np.finfo(each.scores.dtype).eps))[0] for each in (before, after)
-        )
+        precision = max(float(np.finfo(each.scores.dtype).eps) for each in (before, after))
+        rounding = sum(each.allowance(ROUNDINGS * precision)[0] for each in (before, after))
         features = []
         for place in np.argsort(-abs(changes), kind="stable")[:LEADING_FEATURES].tolist():
             entry = {"feature": self.new.names[place], "change": float(changes[place])}
             if after.features and len(columns := schema.members[place][1]) == 1:
-                entry["input"] = schema.written(columns[0], row.values.item(0, columns[0]))
+                entry["input"] = schema.written(columns[0], after.inputs.item(0, columns[0]))
             features += [entry] if abs(changes[place]) > rounding else []
-        found = {"row": row.numbers.item(0), "id": None if row.ids is None else row.ids[0]}
+        found = {"row": after.rows.item(0), "id": None if after.ids is None else after.ids[0]}
         found |= {"from": direction[0], "to": direction[1], "old": before.values.item(0), "new": after.values.item(0)}
         return found | {"features": features}
