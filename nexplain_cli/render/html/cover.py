@@ -48,9 +48,10 @@ def _threshold(decisions: Decisions, is_pair: bool, is_multilabel: bool) -> str:
 
 def _of_classes(found: Performance, is_pair: bool) -> Facts:
     classes = {name: found.by_output[name] for name in (found.calibration if is_pair else found.by_output)}
-    is_ranked = any(each["auc"] is not None for each in classes.values())
-    area = f"{_extent(classes, 'auc')}, where chance gives 0.5 and a perfect order 1"
-    yield MEASURES["auc"], area if is_ranked else "Undefined, since all the rows have the same label"
+    if area := _extent(classes, "auc"):
+        yield MEASURES["auc"], f"{area}, where chance gives 0.5 and a perfect order 1"
+    else:
+        yield MEASURES["auc"], "Undefined, since all the rows have the same label"
     yield "Calibration", _calibration(found)
     for key, among, verb in (("precision", "predicted", "predicted"), ("recall", "rows", "labelled")):
         lacking = [name for name, each in classes.items() if not each[among]]
@@ -83,14 +84,16 @@ def _of_numbers(outputs: Mapping[str, Measures]) -> Facts:
         return f", where always predicting the median gives {measure(own['constant_mae'], 'mae')}"
 
     yield MEASURES["mae"], _extent(outputs, "mae", beside_constant)
-    if any(each["r2"] is not None for each in outputs.values()):
-        yield MEASURES["r2"], f"{_extent(outputs, 'r2')}, where always predicting the mean gives 0"
+    if explained := _extent(outputs, "r2"):
+        yield MEASURES["r2"], f"{explained}, where always predicting the mean gives 0"
     yield MEASURES["mean_error"], f"{_extent(outputs, 'mean_error')}, as the prediction less the label"
 
 
 def _extent(outputs: Mapping[str, Measures], key: str, more: Callable[[Measures], str] = lambda _: "") -> str:
     """Returns the one output's measure, or the least and the greatest, since a mean would hide the worst."""
     known = sorted((value, name) for name, each in outputs.items() if (value := each[key]) is not None)
+    if not known:
+        return ""
     if len(outputs) == 1:
         return measure(known[0][0], key) + more(outputs[known[0][1]])
     low, high = (f"{measure(value, key)} ({name[:60]}{more(outputs[name])})" for value, name in (known[0], known[-1]))

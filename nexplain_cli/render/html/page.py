@@ -36,7 +36,6 @@ from nexplain_cli.render.views import views_of
 MOST_LINES = 30  # of a table of classes or groups
 FEATURES = 10  # of a row, a group or the beeswarm
 WIDTH, TALLEST = 8.5, 3.6  # Inches. A plot that does not fit on a printed page leaves up to its height empty.
-MARGIN = 15  # The points that are cut from each side of a saved plot's padding.
 REFERENCE = re.compile(r"(?<=^#).+|(?<=^url\(#).+(?=\))")
 SCALE = 0.9  # brings a plot's text down to the size of the page's small print
 
@@ -145,8 +144,8 @@ class Pictures:
             element.attrib = {_local(key): _renamed(_local(key), value, prefix) for key, value in element.items()}
         for parent in root.iter():
             parent[:] = [child for child in parent if child.tag not in ("metadata", "style")]
-        width, height = (float(root.attrib.pop(side).removesuffix("pt")) - 2 * MARGIN for side in ("width", "height"))
-        root.set("viewBox", f"{MARGIN} {MARGIN} {width:.1f} {height:.1f}")
+        width = float(root.attrib.pop("width").removesuffix("pt"))
+        del root.attrib["height"]
         root.attrib |= {"style": f"width: {SCALE * width:.0f}pt", "role": "img", "aria-label": description}
         return Markup(ElementTree.tostring(root, "unicode"))
 
