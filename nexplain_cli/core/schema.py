@@ -34,6 +34,7 @@ class Schema:
     wiring: Wiring | None = None  # where the model has preprocessing of its own
     series: Series | None = None
     names_optional: bool = False  # a table that has none of the names is read in order
+    spaces_lost: bool = False  # its names have `_` where a table's may have spaces, as LightGBM writes them
     hands_gaps_on: bool = False  # to a black box, which may do anything with them
     # How a reported feature reads as a reason for a class. Without a class, it serves whichever target is named.
     wording: Mapping[tuple[str | None, str], str] = field(default_factory=dict)
@@ -81,7 +82,8 @@ class Schema:
         pairs = list(zip(self.columns, names, strict=True))
         same = [bool(NameIndex([name]).matches(own)) for own, name in pairs]
         if all(same):
-            return self
+            spaced = (name if self.spaces_lost and name.replace(" ", "_") == own else own for own, name in pairs)
+            return self if (columns := tuple(spaced)) == self.columns else self.renamed(columns)
         if all(
             kept or as_identifier(own) == as_identifier(name) for kept, (own, name) in zip(same, pairs, strict=True)
         ):

@@ -15,7 +15,7 @@ from sklearn.base import clone
 from sklearn.compose import ColumnTransformer, TransformedTargetRegressor
 from sklearn.decomposition import TruncatedSVD
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
-from sklearn.ensemble import RandomForestClassifier
+from sklearn.ensemble import AdaBoostClassifier
 from sklearn.feature_selection import RFE, VarianceThreshold
 from sklearn.impute import KNNImputer, MissingIndicator
 from sklearn.model_selection import GridSearchCV
@@ -257,7 +257,7 @@ class Doubling(pre.StandardScaler):
 @pytest.mark.parametrize(
     ("pipeline", "cause"),
     [
-        (usual(RandomForestClassifier(2)), "RandomForestClassifier"),
+        (usual(AdaBoostClassifier(n_estimators=2)), "AdaBoostClassifier"),
         (usual(KNNImputer(), network()), "KNNImputer"),
         (usual(Doubling(), network()), "Doubling"),
         (usual(pre.FunctionTransformer(lambda x: x - x.mean(axis=0)), network()), "the function <lambda>"),

@@ -218,7 +218,7 @@ def test_a_file_serves_the_commands(saved, write):
     name, model = saved
     given = ["--weights", name, "--input", "x.csv"]
     table = nexplain("feature-importance", *given, "--rows", "0").out
-    assert all(words in table for words in ("Log-odds of 1", "exact from the trees"))
+    assert all(words in table for words in ("Log-odds of 1", "exact from the trees", "net income"))
     assert nx.predict(name, "x.csv") == pytest.approx(model.predict_proba(FRAME), abs=1e-6)
     assert "an ensemble of trees has none" in nexplain("contrib", *given).err
     write("m.yaml", f"from: {name}\noutputs: [good, bad]\ngroups: {{work: [job, branch]}}\n")

@@ -31,6 +31,7 @@ class Fitted(ABC):
     link: str | None  # It is None where the leaves hold probabilities.
     classes: Sequence[Any] | None = None
     levels: Mapping[int, Sequence[Any]] = field(default_factory=dict)  # by column, in the order of their codes
+    spaces_lost: bool = False  # from its names
     takes_gaps: bool = True
     takes_unseen: bool = True  # as gaps
     precision: int = 8  # the bytes of the numbers that it adds up
@@ -96,7 +97,7 @@ def model_of(fitted: Fitted) -> Model:
         texts = (*map(str, levels), MISSING)
         with located(f"column {quoted(schema.columns[place])}"):
             categories[place] = Category(texts, unseen=len(levels) if fitted.takes_unseen else None)
-    schema = replace(schema, categories=categories, hands_gaps_on=True)
+    schema = replace(schema, categories=categories, hands_gaps_on=True, spaces_lost=fitted.spaces_lost)
     schema = replace(schema, shape=(schema.width,))
     numbers = [place for place in range(fitted.width) if place not in categories and fitted.takes_gaps]
     form = Form("array", (fitted.width,), like=np.empty(0))

@@ -81,6 +81,7 @@ def from_live(given: Any) -> Fitted:
         own_codes={place: np.array(own, float) for place, own in own_codes.items()},
         width=int(header["max_feature_idx"]) + 1,
         names=None if names == [f"Column_{n}" for n in range(len(names))] else names,
+        spaces_lost=True,
         trees=trees,
         outputs=outputs,
         link=link,

@@ -81,7 +81,8 @@ def _tree(own: Any, output: int, place: int, factor: float) -> Tree:
 
 def _of_histograms(predictor: Any, output: int) -> Tree:
     nodes, sets = predictor.nodes, predictor.raw_left_cat_bitsets
-    levels = {node: set_bits(sets[nodes["bitset_idx"][node]]) for node in np.flatnonzero(nodes["is_categorical"])}
+    of_categories = np.flatnonzero(nodes["is_categorical"]).tolist()
+    levels = {node: set_bits(sets[nodes["bitset_idx"][node]]) for node in of_categories}
     left, right = (np.where(nodes["is_leaf"], LEAF, nodes[side].astype(np.intp)) for side in ("left", "right"))
     gaps_go_left = nodes["missing_go_to_left"] > 0
     return Tree(output, left, right, nodes["feature_idx"], nodes["num_threshold"], gaps_go_left, nodes["value"], levels)
