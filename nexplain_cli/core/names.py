@@ -22,6 +22,11 @@ def loose_inside(name: str) -> str:
     return re.sub(r"(?<=[^ _-])[ _-]+(?=[^ _-])", " ", plain(name))
 
 
+def prefixes(name: str) -> list[str]:
+    """Returns each start of a name that a separator follows, as `job` and `job_type` of `job_type_full`."""
+    return [name[: match.start()] for match in re.finditer(r"(?<=.)[-_.:=/|#~\[ ]+", name)]
+
+
 def as_identifier(name: str) -> str:
     """Returns skl2onnx's name for a column: marks other than `+` become `_`, which also precedes a first digit."""
     return re.sub(r"[^\w+]|^(?=[0-9])", "_", name.strip())

@@ -1,18 +1,16 @@
 """Columns of 0 and 1 that stand for one category: a model's one-hot groups, and dummy columns that share a prefix."""
 
 import math
-import re
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from nexplain_cli.core.names import loose
+from nexplain_cli.core.names import loose, prefixes
 from nexplain_cli.core.schema import Schema
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import InputError
 
-SEPARATOR = re.compile(r"(?<=.)[-_.:=/|#~\[ ]+")
 MOST_CATEGORIES = 100  # under one prefix; past that, its columns are plain flags
 
 
@@ -49,7 +47,7 @@ class OneHots:
                 named[name] = family
         grouped = {column for family in named.values() for column in family.columns}
         loose_flags = flags if schema.numeric and not schema.has_axes else {}
-        self._prefixes = {n: _prefixes(schema.columns[n]) for n in loose_flags if n not in grouped}
+        self._prefixes = {n: prefixes(schema.columns[n]) for n in loose_flags if n not in grouped}
         self._dummies = [(self._shared(each.columns), each) for each in self._families(flags, count)]
         for name, family in (each for each in self._dummies if len(each[1].columns) > 1):
             while name in named or name in schema.groups or name in schema.columns:
@@ -77,10 +75,10 @@ class OneHots:
     def _families(self, flags: dict[int, Family], count: int) -> list[Family]:
         """The longest prefixes go first, so `job_type_` is whole before `job_` may claim a column of it."""
         sharing: dict[str, list[int]] = {}
-        for column, prefixes in self._prefixes.items():
-            for prefix in prefixes:
+        for column, own in self._prefixes.items():
+            for prefix in own:
                 sharing.setdefault(prefix, []).append(column)
-        families = {column: flags[column] for column, prefixes in self._prefixes.items() if prefixes}  # by the first
+        families = {column: flags[column] for column, own in self._prefixes.items() if own}  # by the first
         for prefix in sorted(sharing, key=len, reverse=True):
             parts = [families.pop(column) for column in sharing[prefix] if column in families]
             is_plain = [self._prefixes[part.columns[0]][-1] == prefix and len(part.columns) == 1 for part in parts]
@@ -106,10 +104,6 @@ def _flags(schema: Schema, blocks: Iterable[Array]) -> tuple[dict[int, Family], 
     is_one, is_zero = np.vstack(ones), np.vstack(zeros)
     columns = np.flatnonzero(is_flag & (is_one | is_zero).any(axis=0)).tolist()
     return {n: Family([n], int.from_bytes(is_one[:, n].tobytes())) for n in columns}, is_zero, count
-
-
-def _prefixes(name: str) -> list[str]:
-    return [name[: match.start()] for match in SEPARATOR.finditer(name)]
 
 
 def _joined(parts: Sequence[Family]) -> Family | None:

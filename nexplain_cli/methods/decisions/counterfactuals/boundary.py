@@ -18,7 +18,10 @@ def tightened(space: Space, points: Array, owners: Array) -> Array:
     source, features = np.nonzero(points != space.original[owners])
     mine, points = owners[source], points.copy()
     before = points[source, features]
-    after = _nearest_enough(space, points[source], mine, features)
+    after = nearest_enough(space, points[source], mine, features, space.original[mine, features])
+    if len(n := np.flatnonzero(space.is_gap[mine, features] & (after != space.original[mine, features]))):
+        # A gap that must be filled may give another output than any value beside it does.
+        after[n] = nearest_enough(space, points[source[n]], mine[n], features[n], space.nearest[mine[n], features[n]])
     best = least(space.shares(after, mine, features) - space.shares(before, mine, features), source)
     points[source[best], features[best]] = after[best]
     return points
@@ -35,15 +38,14 @@ def settled(space: Space, points: Array, owners: Array) -> Array:
     return points
 
 
-def _nearest_enough(space: Space, points: Array, owners: Array, features: Array) -> Array:
-    far, near = (
-        points[np.arange(len(points)), features],
-        space.snapped(space.original[owners, features], owners, features),
-    )
-    both = np.vstack([with_values(points.copy(), features, near), points])
-    at_near, at_far = np.split(space.margins(both, np.tile(owners, 2)), 2)
+def nearest_enough(space: Space, points: Array, owners: Array, features: Array, toward: Array) -> Array:
+    """Returns the value of one feature in each point, drawn toward these values as far as the goal allows."""
+    far, near = points[np.arange(len(points)), features], space.snapped(toward, owners, features)
+    drawn = with_values(points.copy(), features, near)
+    at_near, at_far = np.split(space.margins(np.vstack([drawn, points]), np.tile(owners, 2)), 2)
+    at_near = np.where(space.keeps_ties(drawn, owners), at_near, -1e300)
     far = np.where(at_near >= 0, near, far)
-    step = np.where(space.whole, 1, RESOLUTION * space.scale)[features]
+    step = np.where(space.whole, 1, RESOLUTION * space.scale * space.cost.clip(max=1))[features]
     for _ in range(MOST_STEPS):
         is_open = (abs(far - near) > 1.01 * step) & ~space.is_choice[features] & (at_far >= 0)
         if not len(n := np.flatnonzero(is_open)):
@@ -56,7 +58,8 @@ def _nearest_enough(space: Space, points: Array, owners: Array, features: Array)
             near[n, None] + np.sort(fractions.clip(0, 1)) * width, owners[n, None], features[n, None]
         )
         each = n.repeat(values.shape[1])
-        found = space.margins(with_values(points[each], features[each], values.ravel()), owners[each])
+        tried = with_values(points[each], features[each], values.ravel())
+        found = np.where(space.keeps_ties(tried, owners[each]), space.margins(tried, owners[each]), -1e300)
         margins = np.column_stack([at_near[n], found.reshape(values.shape), at_far[n]])
         values = np.column_stack([near[n], values, far[n]])
         places, first = np.arange(len(n)), (margins >= 0).argmax(axis=1)
@@ -88,7 +91,7 @@ def tidied(space: Space, points: Array, owners: Array) -> Array:
     trifles = (shares > 0) & (shares < TRIFLE) & ~space.must_move[owners]
     for n in np.flatnonzero(trifles.any(axis=1)).tolist():
         points[n] = _without(space, points[n], int(owners[n]), trifles[n])
-    continuous = (points != space.original[owners]) & ~space.whole
+    continuous = (points != space.original[owners]) & ~space.whole & ~space.is_choice
     for feature in np.flatnonzero(continuous.any(axis=0)).tolist():
         mine = np.flatnonzero(continuous[:, feature])
         allowance = ROUNDING_COST / continuous[mine].sum(axis=1, keepdims=True)
@@ -113,12 +116,12 @@ def _shortest(space: Space, points: Array, owners: Array, feature: int, allowanc
         each = np.arange(len(points)).repeat(values.shape[1])
         return space.margins(with_values(points[each], features, values.ravel()), owners[each]).reshape(values.shape)
 
-    coarsest = -int(np.floor(np.log10(space.scale[feature])))
+    coarsest = -int(np.floor(np.log10(scale := space.scale[feature] * space.cost[feature])))
     ways = [(digits, nudge * 10.0**-digits) for digits in range(coarsest, coarsest + 11) for nudge in (0, 1, -1)]
     rounded = [[round(value + nudge, digits) for digits, nudge in ways] for value in now.ravel().tolist()]
     values = np.hstack([space.snapped(np.array(rounded), mine, features), now])
     margins, inward = margins_at(values), np.sign(space.original[mine, features] - values)
-    is_clear = margins_at(values + inward * CLEARANCE * (abs(values) + space.scale[feature])) >= 0
+    is_clear = margins_at(values + inward * CLEARANCE * (abs(values) + scale)) >= 0
     cushion, overshoot = max(CUSHION, space.goal.rounding), max(OVERSHOOT, 12 * space.goal.rounding)
     # A step, or the end of a range, may leave more than the least margin whatever is done.
     most = overshoot + margins[:, -1:] * (margins[:, -1:] > overshoot)

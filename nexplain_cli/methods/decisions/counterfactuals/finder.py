@@ -1,11 +1,12 @@
 """Counterfactuals for blocks of rows: search, prove, round, and check."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 
 from nexplain_cli.core.diagnostics import Diagnostic, merge_warnings
 from nexplain_cli.core.model import Model
+from nexplain_cli.core.recourse import Recourse
 from nexplain_cli.core.results.counterfactuals import Answer, Cell, Change, RowAnswers
 from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.core.rows import Rows, in_blocks
@@ -14,11 +15,13 @@ from nexplain_cli.engine.walks import forward
 from nexplain_cli.errors import InputError
 from nexplain_cli.methods.blocks import BLOCK_VALUES, rows_at_once
 from nexplain_cli.methods.decisions.counterfactuals.boundary import tidied
-from nexplain_cli.methods.decisions.counterfactuals.features import Range, mutable_features
+from nexplain_cli.methods.decisions.counterfactuals.features import mutable_features
 from nexplain_cli.methods.decisions.counterfactuals.goals import goal_of
 from nexplain_cli.methods.decisions.counterfactuals.proof import Proof, prove
 from nexplain_cli.methods.decisions.counterfactuals.search import RANDOM_POINTS, search, values_per_row
 from nexplain_cli.methods.decisions.counterfactuals.space import Space
+from nexplain_cli.methods.decisions.counterfactuals.ties import Ties
+from nexplain_cli.methods.decisions.one_hot import OneHots
 from nexplain_cli.methods.plausibility import input_warnings
 from nexplain_cli.options.commands import CounterfactualOptions
 
@@ -32,13 +35,16 @@ class CounterfactualFinder:
         reference: RowStore,
         is_training: bool,
         options: CounterfactualOptions,
-        ranges: Sequence[Range] = (),
+        asked: Recourse,
     ) -> None:
-        """The `reference` rows give each feature its scale and its range. `ranges` are those of `options`, parsed."""
+        """The `reference` rows give scales, ranges and ties. What is `asked` adds to the model's own constraints."""
         model.medium.require_free_columns("counterfactuals are for tables")
         self._model, self._options, self._goal = model, options, goal_of(model.head, options.to, options.target)
         values = np.vstack([rows.values for rows in reference])
-        self.features = mutable_features(model.schema, values, options, ranges, is_training)
+        one_hots = OneHots(model.schema, [values])
+        self._ties, rules = Ties(model.schema, one_hots, values), (model.recourse, asked)
+        self.features = mutable_features(model.schema, values, one_hots, self._ties, rules, is_training)
+        self.tied = [factor.name for factor in self._ties.factors]
         self._examples = values[:: max(1, 2 * len(values) // RANDOM_POINTS)]
         self.warnings: tuple[Diagnostic, ...] = ()  # of what has been given so far
         self.pulse: Callable[[], None] = lambda: None  # called before each of the search's passes
@@ -52,13 +58,13 @@ class CounterfactualFinder:
     def answers(self, rows: Rows) -> list[RowAnswers]:
         trace = self._model.run(self._goal.network, rows)
         self.warnings = merge_warnings([*self.warnings, *input_warnings(self._model, rows, trace)])
-        space = Space(self.features, self._options.max_changes, rows, self._goal, self._outputs)
+        space = Space(self.features, self._ties, self._options.max_changes, rows, self._goal, self._outputs)
         now = self._goal.outcomes(trace.output, space.units)
         is_met = self._goal.margins(trace.output, space.units) >= 0
         answers = [[Answer({}, 0.0, *outcome)] if met else [] for outcome, met in zip(now, is_met, strict=True)]
         proofs = [Proof(0.0, "the row itself")] * len(rows)
         waiting = np.flatnonzero(~is_met)
-        while len(waiting) and len(space.earlier) < self._options.count:
+        while len(waiting) and len(space.earlier) < (self._options.count or 1):
             found = dict(zip(*search(space, waiting, self._examples)[::-1], strict=True))
             for row in () if space.earlier else waiting.tolist():
                 proofs[row], point = prove(self._model.medium, space, row, found.get(row), self._options.proof_seconds)

@@ -25,8 +25,9 @@ class Formulation:
         self.program, self._medium, self._space, self._row = Program(budget), medium, space, row
         self._start, self._straight = self._encoded(space.original[[row]]), _straight_columns(medium)
         self._shifts: dict[int, Array] = {}  # of the numbers, from their own values
-        self._choices: dict[int, tuple[Array, Array]] = {}  # of the others: their values, and which one is taken
+        self._choices: dict[int, tuple[Array, Array]] = {}  # of the others, and gaps: values, and which one is taken
         features = [self._feature(n) for n in np.flatnonzero(space.movable[row]).tolist()]
+        self._require_ties()
         if space.most < len(features):
             self.program.require(*(-moved for *_, moved in features), at_least=-space.most)
         # A form for each feature's effect would take memory as the cube of their number, so the factors meet once.
@@ -48,13 +49,31 @@ class Formulation:
     def point(self, solution: Array) -> Array:
         space, original = self._space, self._space.original[self._row]
         point = original.copy()
-        for feature, form in self._shifts.items():
-            shift = solution[: len(form)] @ form[:, 0]
-            point[feature] += shift * space.scale[feature] if abs(shift) > 1e-7 else 0
         for feature, (values, form) in self._choices.items():
             taken = solution[: len(form)] @ form
             point[feature] = values[taken.argmax()] if taken.max() > 0.5 else original[feature]
+        for feature, form in self._shifts.items():
+            shift = solution[: len(form)] @ form[:, 0]
+            point[feature] += shift * space.scale[feature] if abs(shift) > 1e-7 else 0
         return space.snapped_points(point[None], np.array([self._row]))[0]
+
+    def _require_ties(self) -> None:
+        """Each level excludes those of another factor with which it would create a lacking pair."""
+        space, row, program = self._space, self._row, self.program
+        if not space.tied:
+            return
+        ids, forms = [], []  # for each factor: its own level, then the others; and whether each is taken
+        for factor, own in enumerate(space.own_ids[row]):
+            values, taken = self._choices.get(space.tied.get(factor, -1), (np.empty(0), np.empty((1, 0))))
+            ids.append(np.append(own, space.ties.ids(factor, values)))
+            forms.append(np.hstack([program.sum(-taken.sum(axis=1, keepdims=True), constant=1), program.padded(taken)]))
+        every, is_new = np.concatenate(ids), np.concatenate([each != each[0] for each in ids])
+        taken, size = np.hstack(forms), 0
+        for levels, form in zip(ids, forms, strict=True):
+            clash = space.ties.lacking[np.ix_(levels, every)] & ((levels != levels[0])[:, None] | is_new)
+            used = clash.any(axis=0)
+            program.make_room(0, size := size + int(used.sum()))
+            program.require(-form @ clash[:, used], -taken[:, used], at_least=-1)
 
     def _encoded(self, points: Array) -> Encoded:
         return self._medium.encode(self._space.changed_rows(points, np.full(len(points), self._row)))
@@ -101,7 +120,9 @@ class Formulation:
         ways = program.variables(0, np.array([most, -least]).clip(0, program.budget), 1)
         self._shifts[feature] = shift = ways @ [[1], [-1]]
         is_free = space.most == len(space.features) and least <= 0 <= most and not (is_whole and original % 1)
-        moved = program.variables(float(is_free), 1, whole=not is_free)
+        is_gap = space.is_gap[row, feature]
+        is_free &= not is_gap
+        moved = program.variables(float(is_free), 1, is_gap * space.cost[feature], whole=not is_free)
         program.require(shift, -max(least, -program.budget) * moved)
         program.require(-shift, min(most, program.budget) * moved)
         if is_whole:
@@ -110,7 +131,12 @@ class Formulation:
             excess = program.sum(shift * scale, (original - base) * moved, -steps)
             program.require(np.hstack([excess, -excess]))
         ends = self._effects(feature, np.array([low, high]))
-        return shift, (ends[1:] - ends[:1]) / (most - least), moved
+        slope = (ends[1:] - ends[:1]) / (most - least)
+        if not is_gap:
+            return shift, slope, moved
+        # Filling a gap is a jump of its own, from the model's fill to the median, and clears any indicator.
+        self._choices[feature] = (median := space.nearest[row, [feature]]), moved
+        return np.hstack([program.padded(shift), program.padded(moved)]), np.vstack([slope, self._effects(feature, median)]), moved
 
 
 def _straight_columns(medium: Medium) -> set[int]:

@@ -75,7 +75,7 @@ def _solve(medium: Medium, space: Space, row: int, point: Array | None, seconds:
             return Proof(None, OUT_OF_TIME), point
         if solution is None or distance <= bound + TOLERANCE / 2:
             return Proof(bound, "HiGHS"), point
-        if space.goal.bound is None and not margin:
+        if space.goal.is_class and not margin:
             margin = CLEAR_LEAD
         elif not space.goal.is_curved or (near == before).all():
             return Proof(bound, "HiGHS"), point

@@ -6,7 +6,7 @@ A beam search finds them, and a local search then exchanges the distance of one 
 import numpy as np
 
 from nexplain_cli.engine.arrays import Array
-from nexplain_cli.methods.decisions.counterfactuals.boundary import settled, tightened
+from nexplain_cli.methods.decisions.counterfactuals.boundary import nearest_enough, settled, tightened
 from nexplain_cli.methods.decisions.counterfactuals.space import Space, least, with_values
 
 STOPS = np.array([-1, -0.55, -0.25, -0.08, 0.08, 0.25, 0.55, 1])  # of the way from a row to each end of a range
@@ -56,7 +56,7 @@ def _moves(space: Space) -> tuple[Array, Array]:
     features, stops = numbers.repeat(len(STOPS)), np.tile(STOPS, len(numbers))
     original, ends = space.original[:, features], np.where(stops < 0, space.low[:, features], space.high[:, features])
     choices, options = space.options()
-    reach = FARTHEST * space.scale[features]
+    reach = FARTHEST * (space.scale * space.cost)[features]
     values = np.where(abs(stops) == 1, ends, original + abs(stops) * (ends - original).clip(-reach, reach))
     features, values = np.append(features, choices), np.hstack([values, np.tile(options, (len(rows), 1))])
     return features, space.snapped(values, rows, features)
@@ -67,7 +67,7 @@ def _beam(space: Space, owners: Array) -> Found:
     features, values = _moves(space)
     is_new = np.ones(values.shape, bool)
     is_new[:, 1:] = (values[:, 1:] != values[:, :-1]) | (features[1:] != features[:-1])
-    points = space.snapped_points(space.original[owners], owners)
+    points = space.repaired(space.snapped_points(space.original[owners], owners), owners)
     allowed = space.allows(points, owners)
     points, owners = points[allowed], owners[allowed]
     margins, at_start, best = space.margins(points, owners), np.zeros(len(values)), np.full(len(values), np.inf)
@@ -80,9 +80,15 @@ def _beam(space: Space, owners: Array) -> Found:
         is_hopeful = (rest < best[mine]) & (rest + space.shares(values[owners], mine, features) / 2 < best[mine])
         source, move = np.nonzero(is_new[owners] & (values[owners] != now) & is_hopeful)
         mine = owners[source]
-        tried = with_values(points[source], features[move], values[mine, move])
+        tried = space.repaired(with_values(points[source], features[move], values[mine, move]), mine, features[move])
         allowed = space.allows(tried, mine)
         tried, source, move, mine = tried[allowed], source[allowed], move[allowed], mine[allowed]
+        for half in space.halves():
+            # A number that jumps over a band is drawn back to its edge.
+            n = np.flatnonzero((half.margins(points, owners) < 0)[source] & ~space.is_choice[features[move]])
+            n = n[half.margins(tried[n], mine[n]) >= 0]
+            moved = features[move[n]]
+            tried[n, moved] = nearest_enough(half, tried[n], mine[n], moved, points[source[n], moved])
         reached, costs = space.margins(tried, mine), space.distances(tried, mine)
         if len(space.features) > DEPTH:
             worth = (reached - margins[source]) / np.maximum(costs - space.distances(points, owners)[source], 1e-9)
@@ -93,6 +99,8 @@ def _beam(space: Space, owners: Array) -> Found:
         found.append((tried[met], mine[met]))
         np.minimum.at(best, mine[met], costs[met])
         gains = reached - at_start[mine]
+        if space.goal.is_band:  # a change that goes too far may be made up for by another
+            gains = np.maximum(gains, -1e-9 * at_start[mine])
         if not len(going := np.flatnonzero(~met & (costs < best[mine]) & (gains > 0))):
             break
         # The whole cost at the rate so far, with a penalty for leaving much of the way to go.
@@ -113,7 +121,8 @@ def _combined_moves(
     goals[source[best], features[best]], worths[source[best], features[best]] = values[best], worth[best]
     ranks, rungs = np.argsort(np.argsort(-worths)), np.unique(np.geomspace(2, count, 12).round())
     tried = np.where(ranks[:, None] < rungs[:, None], goals[:, None], points[:, None]).reshape(-1, count)
-    allowed = space.allows(tried, mine := owners.repeat(len(rungs)))
+    tried = space.repaired(tried, mine := owners.repeat(len(rungs)))
+    allowed = space.allows(tried, mine)
     return tried[allowed], mine[allowed]
 
 
@@ -131,7 +140,7 @@ def _random_points(space: Space, row: int, examples: Array) -> Array:
             points[:, n] = np.where(np.isin(points[:, n], feature.options), points[:, n], others)
     ranks = np.argsort(np.argsort(random.random(shape) - space.must_move[row] + ~space.movable[row]))
     sizes = random.integers(1, 2 * space.most + 1, (RANDOM_POINTS, 1)).clip(max=space.most)
-    points = space.snapped_points(np.where(ranks < sizes, points, original), owners)
+    points = space.repaired(space.snapped_points(np.where(ranks < sizes, points, original), owners), owners)
     points = points[space.allows(points, owners)]
     return points[space.margins(points, owners[: len(points)]) >= 0]
 
@@ -172,9 +181,12 @@ def _exchanges(space: Space, points: Array, owners: Array, costs: Array, steps: 
     """Returns points that cost no more and meet the goal with the most to spare, and which point each came from."""
     source, features, values = _single_moves(space, points, owners, steps * costs)
     mine, now = owners[source], points[source, features]
-    singles = with_values(points[source], features, values)
+    alone = with_values(points[source], features, values)
+    singles = space.repaired(alone, mine, features)
     gains = space.margins(singles, mine) - space.margins(points, owners)[source]
     extra = space.shares(values, mine, features) - space.shares(now, mine, features)
+    if singles is not alone:
+        extra += space.distances(singles, mine) - space.distances(alone, mine)
 
     # A feature is worth spending on if it gains by going out, or if it is in use already.
     ways, rates = np.sign(values - now), abs(gains / np.where(extra == 0, np.inf, extra))
@@ -191,7 +203,7 @@ def _exchanges(space: Space, points: Array, owners: Array, costs: Array, steps: 
     place, column = np.nonzero(table[source[moves]] >= 0)
     move, spender = moves[place], table[source[moves[place]], column]
     feature, theirs = features[spender], mine[move]
-    reach = space.shares(now[spender], theirs, feature) - extra[move]
+    reach = abs(now[spender] - space.original[theirs, feature]) / space.scale[feature] - extra[move]
     value = space.original[theirs, feature] + (ways * np.sign(extra))[spender] * reach * space.scale[feature]
     inward = np.where(value > space.original[theirs, feature], np.floor(value + 1e-9), np.ceil(value - 1e-9))
     value = space.snapped(np.where(space.whole[feature], inward, value), theirs, feature)
