@@ -1,6 +1,5 @@
 """`counterfactual`: the least change that reaches a class or a value."""
 
-import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -9,19 +8,22 @@ from nexplain_cli.api.loading import ModelLike
 from nexplain_cli.api.run import Run, open_run, takes
 from nexplain_cli.core.diagnostics import Diagnostic
 from nexplain_cli.core.model import Model
+from nexplain_cli.core.recourse import KEYS
 from nexplain_cli.core.results.counterfactuals import Counterfactuals, RowAnswers
 from nexplain_cli.core.row_store import RowStore
-from nexplain_cli.errors import InputError, located, option, quoted
+from nexplain_cli.errors import option
 from nexplain_cli.methods.decisions.counterfactuals.finder import CounterfactualFinder
 from nexplain_cli.methods.decisions.counterfactuals.proof import OUT_OF_TIME
 from nexplain_cli.options.commands import CounterfactualOptions
 from nexplain_cli.options.shared import ChangeOptions
-from nexplain_cli.readers.tables.numbers import NumberReader
+from nexplain_cli.readers.recourse import read_recourse
+
+ALTERNATIVES = 3
 
 
 @takes(CounterfactualOptions)
 def counterfactual(model: ModelLike, data: Any, **options: Any) -> Counterfactuals:
-    """Find each row's least change that reaches `to`: a class, or a value such as ">=0.8" on `target`."""
+    """Find each row's least change that reaches `to`: a class, or a value such as ">=0.8" or (0.2, 0.4)."""
     with start_counterfactual(CounterfactualOptions.from_keywords(model=model, data=data, **options)) as seeking:
         explanations = tuple(each for block in seeking.stream() for each in block)
         result = Counterfactuals(explanations, seeking.settings(), warnings=seeking.warnings)
@@ -40,6 +42,12 @@ class Seeking:
         reference = run.train.rows() if run.train else run.input.all_rows()
         self._finder = counterfactual_finder_for(run.model, reference, options)
 
+    def alternatives(self) -> Iterator[list[RowAnswers]]:
+        """Yields answers for a person. With no constraints, the nearest may be of no use, so others follow."""
+        if self._options.count is None and not self.constraints.keys() & KEYS:
+            self._finder.count = ALTERNATIVES
+        return self.stream()
+
     def stream(self) -> Iterator[list[RowAnswers]]:
         done, expected, has_told = 0, self.run.input.expected_rows(), False
         for block in self._finder.stream(self.run.input.blocks()):
@@ -54,31 +62,21 @@ class Seeking:
     def warnings(self) -> tuple[Diagnostic, ...]:
         return self._finder.warnings
 
+    @property
+    def constraints(self) -> dict[str, Any]:
+        return self._finder.constraints
+
     def settings(self) -> dict[str, Any]:
         given, run = self._options.given(), self.run
         asked = {name: given[name] for name in given if name in ("target", *ChangeOptions.declared())}
-        usual = {"count": self._options.count, "proof_seconds": self._options.proof_seconds}
+        usual = {"count": self._finder.count, "proof_seconds": self._options.proof_seconds}
+        asked |= {"recourse": declared} if (declared := run.model.recourse.to_record()) else {}
         return {**asked, **usual, **run.model.settings, **run.digests()}
 
 
 def counterfactual_finder_for(
     model: Model, reference: RowStore, options: CounterfactualOptions
 ) -> CounterfactualFinder:
-    ranges = [_range(text, options.decimal) for text in options.range]
-    return CounterfactualFinder(model, reference, options.train is not None, options, ranges)
-
-
-def _range(text: str, decimal: str | None) -> tuple[str, float, float]:
-    name, equals, ends = text.rpartition("=")
-    low, colon, high = ends.partition(":")
-    with located(f"{option('range')} {quoted(text)}", "range"):
-        if not (equals and colon and (low + high).strip()):
-            raise InputError("expected NAME=LOW:HIGH, as in age=18:65. One end may be left out.")
-        numbers = NumberReader(decimal if "," in ends else None)
-        floor, ceiling = (
-            -math.inf if low.strip() in ("", "-inf") else numbers.read(low),
-            math.inf if high.strip() in ("", "inf") else numbers.read(high),
-        )
-        if not (floor < math.inf and ceiling > -math.inf):
-            raise InputError("each end must be a number, as in age=18:65.")
-        return name, floor, ceiling
+    model.medium.require_free_columns("counterfactuals are for tables")
+    asked = read_recourse(options, model.schema, options.decimal)
+    return CounterfactualFinder(model, reference, options.train is not None, options, asked)

@@ -16,11 +16,13 @@ from nexplain_cli.api.run import open_run, takes
 from nexplain_cli.core import model as core
 from nexplain_cli.core.head import Head
 from nexplain_cli.core.results.description import describe_model
-from nexplain_cli.errors import InputError, option
+from nexplain_cli.errors import InputError, located, option
 from nexplain_cli.options.commands import ConvertOptions, InspectOptions, LoadOptions
 from nexplain_cli.options.kinds import FILE
+from nexplain_cli.options.shared import RecourseOptions
 from nexplain_cli.readers.models.yaml.export import export_model
 from nexplain_cli.readers.models.yaml.model import FORMAT
+from nexplain_cli.readers.recourse import with_recourse
 from nexplain_cli.render.destination import refuse_overwriting, writing
 
 SUFFIXES = (".yaml", ".yml")
@@ -44,10 +46,14 @@ class Model(core.Model):
 def load_model(path: ModelLike, **options: Any) -> Model:
     """Read a model file, a Hugging Face folder, `hf:OWNER/NAME` or a live model, which may need `example` rows.
 
-    The mean of `train` becomes the model's baseline.
+    The mean of `train` becomes the model's baseline. `recourse` says what its counterfactuals may change.
     """
-    with open_run(LoadOptions.from_keywords(model=path, **options), every_head=True) as run:
+    with open_run(given := LoadOptions.from_keywords(model=path, **options), every_head=True) as run:
         model = replace(with_training_mean(run), sha256=run.digests()["model_sha256"])
+        if given.recourse is not None:
+            with located(option("recourse"), "recourse"):
+                declared = RecourseOptions.of(RecourseOptions.accepted(given.recourse))
+            model = with_recourse(model, declared)
         return Model(**{each.name: getattr(model, each.name) for each in fields(model)})
 
 

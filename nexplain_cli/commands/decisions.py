@@ -9,7 +9,7 @@ from nexplain_cli.options.commands import CounterfactualOptions, DependenceOptio
 def counterfactual(options: CounterfactualOptions) -> int:
     """Find the least change to each row that reaches a class or a value.
 
-    Ranges and scales come from --train, or else from the whole of --input.
+    Ranges and scales come from --train, or else from the whole of --input. The model file's 'recourse' always holds.
 
     \b
     Examples:
@@ -23,7 +23,7 @@ def counterfactual(options: CounterfactualOptions) -> int:
     with start_counterfactual(options) as seeking:
         out = Output(options, seeking.run.files)
         out.write_result(
-            lambda: counterfactual_tables(seeking.stream(), out.screen()),
+            lambda: counterfactual_tables(seeking.alternatives(), seeking.constraints, out.screen()),
             lambda: Counterfactuals.document_of(seeking.stream(), lambda: (seeking.settings(), seeking.warnings)),
         )
     return out.exit_status(None, seeking.warnings)

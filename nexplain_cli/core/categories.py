@@ -16,6 +16,7 @@ from nexplain_cli.errors import InputError, quoted, unknown
 # As pandas, R, SQL and spreadsheets write it. Letter case counts, since `none` and `Na` are often real levels.
 GAPS = frozenset(["", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NAN", "-nan", "null", "NULL", "Null", "None"])
 MISSING = "nan"  # the level of missing values, as scikit-learn exports it
+DROPPED = "(none)"  # the level of a one-hot category that has no column
 YES_NO = {"yes": "1", "no": "0"}
 UNSEEN_BELOW = -(2**32)
 UNSEEN_KEPT, UNSEEN_LENGTH = 50_000, 200  # how many unseen texts a column remembers, and how much of each

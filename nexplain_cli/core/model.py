@@ -15,6 +15,7 @@ from nexplain_cli.core.head import Head
 from nexplain_cli.core.medium import Medium, TrainingMean
 from nexplain_cli.core.names import check_count, check_distinct, find_name_or_index
 from nexplain_cli.core.positions import with_positions
+from nexplain_cli.core.recourse import Recourse
 from nexplain_cli.core.results.metadata import DEFAULT_TOLERANCE, SINGLE_TOLERANCE
 from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.core.rows import Rows
@@ -54,6 +55,7 @@ class Model:
     partner: Partner | None = None
     ensemble: Ensemble | None = None  # the trees inside a black box, where they are known
     baseline: str | Path | TrainingMean | RowStore | None = None  # the rows are a black box's background
+    recourse: Recourse = field(default_factory=Recourse)  # what its counterfactuals may change
     assumptions: tuple[str, ...] = ()  # what the file did not say, in words
     assumed_activations: bool = False
     settings: Mapping[str, Any] = field(default_factory=dict)  # recorded with every result, such as assumptions

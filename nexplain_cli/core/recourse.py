@@ -10,7 +10,6 @@ from nexplain_cli.errors import InputError, located, option, quoted
 
 KEYS = ("freeze", "only_up", "only_down", "range", "cost")
 OPPOSITES = [("only_up", "only_down"), ("only_down", "only_up"), *(("freeze", key) for key in KEYS[1:4])]
-DROPPED = "(none)"  # the level of a row that sets none of a category's dummy columns
 Find = Callable[[str], Sequence[int]]  # the columns that a name stands for
 
 
@@ -51,10 +50,18 @@ class Recourse:
                     f"{quoted(schema.columns[min(both)])}. Leave one out."
                 )
 
+    def plus(self, more: "Recourse") -> "Recourse":
+        """Returns both, for showing. Two names of one column stay apart."""
+        ranges = {name: narrowed(name, self.range.get(name, each), each) for name, each in more.range.items()}
+        freeze, up, down = (tuple(dict.fromkeys(getattr(self, key) + getattr(more, key))) for key in KEYS[:3])
+        return Recourse(freeze, up, down, {**self.range, **ranges}, {**self.cost, **more.cost})
+
     def to_record(self) -> dict[str, Any]:
         """Returns plain data, as a model file has it under `recourse`."""
         record: dict[str, Any] = {key: list(getattr(self, key)) for key in KEYS[:3]}
-        record["range"] = {name: _written(each) if isinstance(each, Ends) else each for name, each in self.range.items()}
+        record["range"] = {
+            name: _written(each) if isinstance(each, Ends) else each for name, each in self.range.items()
+        }
         return {key: value for key, value in (record | {"cost": dict(self.cost)}).items() if value}
 
 

@@ -9,6 +9,8 @@ from nexplain_cli.core.rows import Rows
 from nexplain_cli.errors import InputError, option
 from nexplain_cli.methods.decisions.counterfactuals.finder import CounterfactualFinder
 from nexplain_cli.options.commands import CounterfactualOptions
+from nexplain_cli.readers.recourse import read_recourse
+from nexplain_cli.render.tables.decisions import constraints_in_words
 
 COUNT, PROOF_SECONDS, MOST_GOALS = 3, 2.0, 1000
 
@@ -21,6 +23,7 @@ def goals(model: Model) -> dict[str, Any] | None:
         "names": head.classes[:MOST_GOALS],
         "are_classes": head.has_logits,
         "has_default": head.task == "classifier",
+        "recourse": constraints_in_words(model.recourse.to_record()),
     }
 
 
@@ -31,9 +34,8 @@ def least_changes(
     to, target, frozen = _understood(request)
     asked = {"to": to, "target": target, "freeze": tuple(frozen), "count": COUNT}
     try:
-        finder = CounterfactualFinder(
-            model, reference, is_training, CounterfactualOptions.of(asked, proof_seconds=PROOF_SECONDS)
-        )
+        options = CounterfactualOptions.of(asked, proof_seconds=PROOF_SECONDS)
+        finder = CounterfactualFinder(model, reference, is_training, options, read_recourse(options, model.schema))
     except InputError as error:
         raise InputError(str(error).replace(option("freeze"), "locking")) from None
     finder.pulse = pulse

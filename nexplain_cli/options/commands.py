@@ -75,7 +75,12 @@ class CounterfactualOptions(ResultOptions, ChangeOptions, TrainOptions, InputOpt
     target: str | None = declare(
         Group.TARGET, Name("NAME|INDEX"), "The output, or the class's probability, that must reach X."
     )
-    count: int = declare(Group.METHOD, Whole("N", least=1), "Answers that differ in what they change.", 1)
+    count: int | None = declare(
+        Group.METHOD,
+        Whole("N", least=1),
+        "Answers that differ in what they change.",
+        default_text="1; in a table with no constraints, 3",
+    )
     proof_seconds: float = _proof_seconds(5.0)
     format: str | None = shared.output_format(("table", "csv", "json", "jsonl"))
 
@@ -188,3 +193,4 @@ class LoadOptions(TrainOptions, ReadingOptions):
     """These are the keywords of `load_model`, which has no command."""
 
     example: Any = shared.EXAMPLE
+    recourse: Any = shared.RECOURSE

@@ -237,17 +237,48 @@ class Assignments(Each):
 
     def accept(self, name: str, given: Any) -> Any:
         if isinstance(given, Mapping):
-            return tuple(f"{key}={self._written(name, value)}" for key, value in given.items())
+            return tuple(self._written(name, key, value) for key, value in given.items())
         return super().accept(name, given)
 
-    def _written(self, name: str, value: Any) -> str:
-        return "" if value is None else Name().accept(name, value)
+    def _written(self, name: str, key: Any, value: Any) -> str:
+        return f"{key}={_texts(name, [value])[0]}"
+
+
+class Listing(str):
+    """NAME=VALUE from a list, which is kept, since only the model can tell two ends from two levels."""
+
+    items: tuple[str, ...]
 
 
 class Ranges(Assignments):
-    def _written(self, name: str, value: Any) -> str:
-        ends = value if isinstance(value, Iterable) and not isinstance(value, str) else [value]
-        return ":".join(Assignments._written(self, name, end) for end in ends)
+    """A dictionary's value may also be a list, of two ends or of levels."""
+
+    def _written(self, name: str, key: Any, value: Any) -> str:
+        if isinstance(value, str) or not isinstance(value, Iterable):
+            return super()._written(name, key, value)
+        items = _texts(name, value)
+        are_ends = len(items) == 2 and not any(item[:1].isalpha() and item != "inf" for item in items)
+        listing = Listing(f"{key}={(':' if are_ends else ',').join(items)}")
+        listing.items = items
+        return listing
+
+
+class Goal(Name):
+    """A program may give a band as its two ends."""
+
+    def accept(self, name: str, given: Any) -> Any:
+        return ":".join(_texts(name, given)) if isinstance(given, list | tuple) else super().accept(name, given)
+
+
+class Keywords(Kind):
+    wanted, types = "a dictionary", Mapping
+
+    def accept(self, name: str, given: Any) -> Any:
+        return self._typed(name, given)
+
+
+def _texts(name: str, values: Iterable[Any]) -> tuple[str, ...]:
+    return tuple("" if value is None else Name().accept(name, value) for value in values)
 
 
 class RowList(Kind):

@@ -19,6 +19,7 @@ def output_format(formats: Iterable[str]) -> Any:
 
 
 EXAMPLE = declare(Group.MODEL, DATA, "Some rows, for a live model.", only="keyword")
+RECOURSE = declare(Group.CHANGES, kinds.Keywords(), "What counterfactuals may change.", only="keyword")
 SEED = declare(Group.RUN, Whole("N", least=0), "For sampling.", 0)
 OUTPUT = declare(Group.OUTPUT, FILE, "Write here, whole or not at all.", only="flag")
 STRICT = declare(Group.RUN, SWITCH, "A warning fails the run.", False, only="flag")
@@ -313,16 +314,27 @@ class ExampleMethodOptions(LossOptions):
     seed: int = SEED
 
 
-class ChangeOptions(Options):
-    """What a counterfactual must reach, and what it may change."""
+class RecourseOptions(Options):
+    """What a counterfactual may change. A model may declare the same, under `recourse`."""
 
-    to: str | None = declare(
-        Group.TARGET, Name("GOAL"), "A class, or '>=X' or '<=X' on the target.", default_text="the runner-up"
-    )
     freeze: tuple[str, ...] = declare(Group.CHANGES, FEATURES, "A feature or group that must not change.")
     only_up: tuple[str, ...] = declare(Group.CHANGES, FEATURES, "A feature that may only rise.")
     only_down: tuple[str, ...] = declare(Group.CHANGES, FEATURES, "A feature that may only fall.")
-    range: tuple[str, ...] = declare(Group.CHANGES, kinds.Ranges("NAME=LOW:HIGH"), "In place of the observed range.")
+    range: tuple[str, ...] = declare(
+        Group.CHANGES, kinds.Ranges("NAME=LOW:HIGH"), "In place of the observed range; NAME=A,B allows those levels."
+    )
+    cost: tuple[str, ...] = declare(Group.CHANGES, kinds.Assignments("NAME=X"), "Multiply a feature's distance by X.")
+
+
+class ChangeOptions(RecourseOptions):
+    """What a counterfactual must reach, and what it may change."""
+
+    to: str | None = declare(
+        Group.TARGET,
+        kinds.Goal("GOAL"),
+        "A class, or '>=X', '<=X' or LOW:HIGH on the target.",
+        default_text="the runner-up",
+    )
     max_changes: int | None = declare(Group.CHANGES, Whole("K", least=1), "Change at most this many features.")
 
 

@@ -47,7 +47,7 @@ def option_values(section: Section, schema: type[Options], folder: Path) -> dict
 def _value(section: Section, key: str, name: str, kind: kinds.Kind, folder: Path) -> Any:
     if isinstance(kind, kinds.Switch):
         return section.flag(key)
-    texts, item = _texts(section, key, kind), kind.item if isinstance(kind, kinds.Each) else kind
+    texts, item = option_texts(section, key, kind), kind.item if isinstance(kind, kinds.Each) else kind
     if isinstance(item, kinds.File):
         texts = [text if text.lower() in item.words else str(relative_path(text, folder)) for text in texts]
     elif isinstance(item, kinds.TextOrData) and kinds.names_file(beside := folder / texts[0]):
@@ -57,11 +57,15 @@ def _value(section: Section, key: str, name: str, kind: kinds.Kind, folder: Path
     return values if isinstance(kind, kinds.Each) else values[0]
 
 
-def _texts(section: Section, key: str, kind: kinds.Kind) -> Sequence[str]:
+def option_texts(section: Section, key: str, kind: kinds.Kind) -> Sequence[str]:
     """Returns the words that would follow the option's flag, one for each time that it is given."""
     if isinstance(kind, kinds.Assignments) and isinstance(section[key], dict):
         changes = section.section(key, None)
-        return [f"{name}={changes.text(name)}" for name in changes.written_keys()]
+        is_list = {
+            name: isinstance(kind, kinds.Ranges) and isinstance(changes[name], list) for name in changes.written_keys()
+        }
+        given = {name: changes.texts(name) if is_list[name] else changes.text(name) for name in is_list}
+        return list(kind.accept(key, given))
     if isinstance(kind, kinds.RowList):
         return [",".join(section.texts(key))]
     if isinstance(kind, kinds.Delimiter) and section[key] in (" ", "\t"):

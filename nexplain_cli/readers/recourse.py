@@ -6,18 +6,30 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 
+from nexplain_cli.core.categories import DROPPED
 from nexplain_cli.core.model import Model
 from nexplain_cli.core.names import NameIndex, find_name, loose, prefixes
-from nexplain_cli.core.recourse import DROPPED, Allowed, Ends, Recourse, narrowed
+from nexplain_cli.core.recourse import KEYS, Allowed, Ends, Recourse, narrowed
 from nexplain_cli.core.schema import Schema
 from nexplain_cli.errors import InputError, located, quoted, unknown
 from nexplain_cli.options.kinds import Listing
 from nexplain_cli.options.shared import RecourseOptions
-from nexplain_cli.readers.section import as_number
+from nexplain_cli.readers.option_files import option_texts
+from nexplain_cli.readers.section import Section, as_number
 from nexplain_cli.readers.tables.numbers import NumberReader
 
 COSTS = 1e-3, 1e6  # A proof is good to a thousandth of a distance, and the solver to about nine digits.
 OPEN = ("", "null", "~")
+
+
+def with_written_recourse(model: Model, file: Section) -> Model:
+    section = file.section("recourse", KEYS)
+    with located("'recourse'"):
+        written = {
+            key: option_texts(section, key, RecourseOptions.declared()[key].kind) for key in KEYS if key in section
+        }
+    with located(f"line {section.line}"):
+        return with_recourse(model, RecourseOptions.of({key: tuple(texts) for key, texts in written.items()}))
 
 
 def with_recourse(model: Model, options: RecourseOptions) -> Model:

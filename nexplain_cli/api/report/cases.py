@@ -13,7 +13,6 @@ from nexplain_cli.api.run import Run
 from nexplain_cli.core.diagnostics import Diagnostic
 from nexplain_cli.core.head import Head
 from nexplain_cli.core.model import Model
-from nexplain_cli.core.names import NameIndex
 from nexplain_cli.core.results.attributions import Attributions
 from nexplain_cli.core.results.example_scores import NO_EXAMPLE, ExampleScores
 from nexplain_cli.core.results.report import Case, Neighbours
@@ -23,6 +22,7 @@ from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import InputError, counted, option
 from nexplain_cli.methods.decisions.counterfactuals.features import NoRangesError
 from nexplain_cli.methods.decisions.counterfactuals.finder import CounterfactualFinder
+from nexplain_cli.methods.decisions.counterfactuals.goals import written_ends
 from nexplain_cli.methods.explainer import Explainer
 from nexplain_cli.methods.performance import Answers
 from nexplain_cli.methods.prediction import predictions
@@ -44,8 +44,8 @@ class Cases:
         self._run, self._options, self._train, self._target = run, options, train, target
         self.left_out: dict[str, str] = {}
         self.warnings: list[Diagnostic] = []
-        self.constraints = {name: value for name, value in ChangeOptions.of(options).given().items() if name != "to"}
         self._seeker = self._counterfactual_finder(train or run.input.all_rows(), target)
+        self.constraints = self._seeker.constraints if self._seeker else {}
         if train is None:
             self.left_out["Nearest training rows"] = f"No training rows were given ({option('train')})."
         elif run.model.is_black_box:
@@ -53,18 +53,18 @@ class Cases:
 
     def _counterfactual_finder(self, reference: RowStore, target: str) -> CounterfactualFinder | None:
         model, to = self._run.model, self._options.to
-        if to is None and not self.constraints:  # nobody asked for them
+        if not ChangeOptions.of(self._options).given():  # nobody asked for them
             if not has_columns_to_vary(model):
                 return None
             if model.task != "classifier":
                 self.left_out["Counterfactuals"] = f"No value to reach was given ({option('to')})."
                 return None
-            if len(model.features) > limits.CHANGEABLE_FEATURES:
+            if len(model.features) > limits.CHANGEABLE_FEATURES and not model.recourse.freeze:
                 self.left_out["Counterfactuals"] = (
                     f"The model has too many features that could change ({option('freeze')})."
                 )
                 return None
-        is_value = str(to).lstrip()[:1] in ("<", ">") and not NameIndex(model.head.classes).matches(str(to))
+        is_value = written_ends(model.head, to) is not None
         options = CounterfactualOptions.of(
             self._options, target=target if is_value and target in model.outputs else None
         )

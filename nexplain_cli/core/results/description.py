@@ -44,6 +44,7 @@ def describe_model(model: Model) -> dict[str, Any]:
         "output_scaler": _describe_scaler(model.head.scaler),
         "representation": model.representation and model.stage(model.representation).name,
         "baseline": _describe_baseline(model.baseline),
+        "recourse": model.recourse.to_record(),
         "preprocessing": _describe_stages(preprocessing) if preprocessing else [],
         "layers": _describe_stages(graph),
         "parameters": _parameter_count([*graph.layers, *(preprocessing.layers if preprocessing else ())]),

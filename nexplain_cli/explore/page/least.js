@@ -109,7 +109,8 @@ function readGoal({ target: { id, value } }) {
 export function startLeast(onChange, poster) {
   [update, post] = [onChange, poster];
   if (!model.goals) return;
-  const { names, are_classes, has_default } = model.goals;
+  const { names, are_classes, has_default, recourse } = model.goals;
+  Object.assign(byId("recourse"), { textContent: `The model's constraints: ${recourse}.`, hidden: !recourse });
   const options = names.map((name) => new Option(name, name));
   setOptions(byId("goal"), has_default ? [new Option("(the runner-up)", ""), ...options] : options);
   byId("goal-sign").hidden = byId("goal-value").hidden = are_classes;

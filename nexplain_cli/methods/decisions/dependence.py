@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nexplain_cli import limits
+from nexplain_cli.core.categories import DROPPED
 from nexplain_cli.core.model import Model
 from nexplain_cli.core.names import in_order
 from nexplain_cli.core.results.dependence import Curve
@@ -24,7 +25,6 @@ from nexplain_cli.options.commands import DependenceOptions
 
 GRID_POINTS = 21
 MOST_LEVELS = 100
-DROPPED = "(none)"  # the level of a one-hot category that has no column
 MOST_TARGETS = 20
 BLACK_BOX_ROWS = 1024  # A black box's pace is judged between calls, so no call may be very long.
 

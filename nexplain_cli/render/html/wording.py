@@ -13,10 +13,10 @@ from nexplain_cli.core.results.records import Record
 from nexplain_cli.core.results.report import Case, Group, Report, Statistic
 from nexplain_cli.core.results.totals import Totals
 from nexplain_cli.core.rows import Rows
-from nexplain_cli.errors import counted, listed
+from nexplain_cli.errors import counted, listed, option
 from nexplain_cli.render.lines import reason_value, too_few
 from nexplain_cli.render.question import overall_question
-from nexplain_cli.render.tables.decisions import outcome_text
+from nexplain_cli.render.tables.decisions import constraints_in_words, outcome_text
 from nexplain_cli.render.text import number, row_title, shortened
 from nexplain_cli.render.views import Views, views_of
 
@@ -45,13 +45,6 @@ MEASURES = {
 }
 SHARES = {"accuracy", "commonest_class", "balanced_accuracy", "precision", "recall"}
 SHARES |= {"selection", "labelled", "true_positive", "false_positive"}
-CONSTRAINTS = {
-    "freeze": "frozen",
-    "only_up": "only up",
-    "only_down": "only down",
-    "range": "ranges",
-    "max_changes": "most changes",
-}
 MOST_COLUMNS, LONGEST_CELL, LONGEST_TEXT = 10, 30, 400
 
 
@@ -72,10 +65,13 @@ def share(value: float) -> str:
 
 
 def constraints(given: Mapping[str, Any]) -> str:
-    words = (
-        f"{CONSTRAINTS[key]}: {', '.join(value) if isinstance(value, tuple) else value}" for key, value in given.items()
+    said = f"Constraints: {constraints_in_words(given)}. " if given else "No constraints were given. "
+    return said + (
+        ""
+        if "freeze" in given
+        else f"Nothing is frozen, so an answer may change what nobody can: keep a feature with {option('freeze')}, "
+        "or under 'recourse' in the model file."
     )
-    return "; ".join(words)
 
 
 def rows_of(warning: Diagnostic) -> str:

@@ -1,6 +1,7 @@
 """Counterfactuals and curves for the terminal."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
 
 from nexplain_cli.core.results.counterfactuals import Answer, RowAnswers
 from nexplain_cli.core.results.dependence import Curve, Dependence
@@ -17,10 +18,22 @@ from nexplain_cli.render.text import Digits, number, row_title
 
 ROWS_SHOWN = 20
 CURVES_A_TABLE = 5
+CONSTRAINTS = {
+    "freeze": "frozen",
+    "only_up": "only up",
+    "only_down": "only down",
+    "range": "ranges",
+    "cost": "costs",
+    "max_changes": "most changes",
+    "tied": "levels go together in",
+}
 
 
-def counterfactual_tables(blocks: Iterable[Sequence[RowAnswers]], screen: Screen) -> Iterator[bytes]:
-    """Stops the search once the screen is full."""
+def counterfactual_tables(
+    blocks: Iterable[Sequence[RowAnswers]], constraints: Mapping[str, Any], screen: Screen
+) -> Iterator[bytes]:
+    """Stops the search once the screen is full. The constraints come last, where the eye rests."""
+    changed: list[str] = []
     for shown, row in enumerate(row for block in blocks for row in block):
         page = Page(screen)
         if shown:
@@ -29,13 +42,33 @@ def counterfactual_tables(blocks: Iterable[Sequence[RowAnswers]], screen: Screen
             hint = get_all(first=f"Choose with {option('rows')}")
             page.line(f"Showing the first {ROWS_SHOWN} rows. {hint}", "dim")
             yield page.finish()
-            return
+            break
         page.line(f"{row_title(row.row, row.id)}: now {outcome_text(*row.now)}. Goal: {row.goal}", "bold")
         if row.found and not row.already_met:
             sections = [_section(n, answer) for n, answer in enumerate(row.counterfactuals, 1)]
             page.table(["", "feature", "from", "to", "distance", "gives"], sections, "rlrrrl")
+            changed += row.counterfactuals[0].changes
         page.line(row.verdict, "" if row.optimal else "dim")
         yield page.finish()
+    page = Page(screen)
+    if constraints:
+        page.line(f"Constraints: {constraints_in_words(constraints)}.", "dim")
+    if changed and "freeze" not in constraints:
+        page.line(
+            f"Nothing is frozen, so an answer may change what nobody can. To keep a feature as it is, add "
+            f"{option('freeze', changed[0])}, or list it under 'recourse' in the model file.",
+            "dim",
+        )
+    yield page.finish()
+
+
+def constraints_in_words(constraints: Mapping[str, Any]) -> str:
+    def words(value: Any, comma: str = ", ") -> str:
+        if isinstance(value, Mapping):
+            return ", ".join(f"{name}={words(each, ',')}" for name, each in value.items())
+        return comma.join(value) if isinstance(value, list | tuple) else str(value).removesuffix(".0")
+
+    return "; ".join(f"{CONSTRAINTS[key]}: {words(value)}" for key, value in constraints.items())
 
 
 def outcome_text(prediction: str | float, probability: float | None) -> str:

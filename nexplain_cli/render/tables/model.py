@@ -5,6 +5,7 @@ from typing import Any
 
 from nexplain_cli.errors import counted, listed, option
 from nexplain_cli.render.question import decision_rule
+from nexplain_cli.render.tables.decisions import constraints_in_words
 from nexplain_cli.render.tables.page import Page, Screen
 from nexplain_cli.render.text import number
 
@@ -57,6 +58,8 @@ def model_table(model: Mapping[str, Any], screen: Screen) -> bytes:
     for key in ("representation", "baseline"):
         if model[key]:
             page.line(f"{key.capitalize()}: {model[key]}")
+    if model["recourse"]:
+        page.line(f"Recourse: {constraints_in_words(model['recourse'])}")
     kinds = dict.fromkeys(step[key] for step in model["preprocessing"] for key in ("type", "activation"))
     if steps := [kind for kind in kinds if kind not in PLUMBING]:
         page.line(f"Preprocessing, after which scores start: {listed(steps, 16)}")

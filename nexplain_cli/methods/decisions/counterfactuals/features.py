@@ -8,7 +8,8 @@ from functools import partial
 import numpy as np
 
 from nexplain_cli import limits
-from nexplain_cli.core.recourse import DROPPED, Allowed, Ends, Find, Recourse, narrowed
+from nexplain_cli.core.categories import DROPPED
+from nexplain_cli.core.recourse import Allowed, Ends, Find, Recourse, narrowed
 from nexplain_cli.core.schema import Schema
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import InputError, located, option, quoted
@@ -62,7 +63,9 @@ def mutable_features(
     frozen = {column for each in rules for column in each.columns("freeze", find)}
     up, down = (_one_way(one_hots, rules, key) for key in ("only_up", "only_down"))
     ranges = _ranges(schema, one_hots, rules, find)
-    costs = [(set(find(name)), cost) for each in rules if each.columns("cost", find) for name, cost in each.cost.items()]
+    costs = [
+        (set(find(name)), cost) for each in rules if each.columns("cost", find) for name, cost in each.cost.items()
+    ]
     two_valued = {each.columns: each.values[each.values != GAP] for each in ties.factors if not each.is_number}
     features = []
     for feature in _observed(schema, one_hots, reference, ranges, is_training):
@@ -204,9 +207,10 @@ def _of_column(schema: Schema, column: int, cells: Array, allowed: Allowed | Non
         # "None" may be a real level, as of a garage; nobody can change to the other spellings of a gap.
         places = [n for n, level in enumerate(category.levels) if n != category.gap_level or level == "None"]
         return feature(0, len(category.levels) - 1, options=np.array(places, float))
+    if np.isnan(cells).all() and isinstance(allowed, Ends) and np.isfinite(allowed).all():
+        cells = np.array(allowed)
     if not len(cells := cells[~np.isnan(cells)]):
-        if not isinstance(allowed, Ends) or not np.isfinite(cells := np.array(allowed)).all():
-            return feature(0, -1, median=0.0)  # nothing says what it might hold
+        return feature(0, -1, median=0.0)  # nothing says what it might hold
     low, high = float(cells.min()), float(cells.max())
     is_doubtful = len(cells) < FEW_ROWS or (low == high and not is_training)
     if column in schema.indices:

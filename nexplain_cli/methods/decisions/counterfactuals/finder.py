@@ -44,8 +44,10 @@ class CounterfactualFinder:
         one_hots = OneHots(model.schema, [values])
         self._ties, rules = Ties(model.schema, one_hots, values), (model.recourse, asked)
         self.features = mutable_features(model.schema, values, one_hots, self._ties, rules, is_training)
-        self.tied = [factor.name for factor in self._ties.factors]
+        others = {"max_changes": options.max_changes, "tied": [factor.name for factor in self._ties.factors]}
+        self.constraints = model.recourse.plus(asked).to_record() | {key: each for key, each in others.items() if each}
         self._examples = values[:: max(1, 2 * len(values) // RANDOM_POINTS)]
+        self.count = options.count or 1
         self.warnings: tuple[Diagnostic, ...] = ()  # of what has been given so far
         self.pulse: Callable[[], None] = lambda: None  # called before each of the search's passes
 
@@ -64,7 +66,7 @@ class CounterfactualFinder:
         answers = [[Answer({}, 0.0, *outcome)] if met else [] for outcome, met in zip(now, is_met, strict=True)]
         proofs = [Proof(0.0, "the row itself")] * len(rows)
         waiting = np.flatnonzero(~is_met)
-        while len(waiting) and len(space.earlier) < (self._options.count or 1):
+        while len(waiting) and len(space.earlier) < self.count:
             found = dict(zip(*search(space, waiting, self._examples)[::-1], strict=True))
             for row in () if space.earlier else waiting.tolist():
                 proofs[row], point = prove(self._model.medium, space, row, found.get(row), self._options.proof_seconds)

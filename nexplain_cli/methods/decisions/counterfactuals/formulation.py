@@ -119,8 +119,8 @@ class Formulation:
         least, most = (low - original) / scale, (high - original) / scale
         ways = program.variables(0, np.array([most, -least]).clip(0, program.budget), 1)
         self._shifts[feature] = shift = ways @ [[1], [-1]]
-        is_free = space.most == len(space.features) and least <= 0 <= most and not (is_whole and original % 1)
         is_gap = space.is_gap[row, feature]
+        is_free = space.most == len(space.features) and least <= 0 <= most and not (is_whole and original % 1)
         is_free &= not is_gap
         moved = program.variables(float(is_free), 1, is_gap * space.cost[feature], whole=not is_free)
         program.require(shift, -max(least, -program.budget) * moved)
@@ -136,7 +136,8 @@ class Formulation:
             return shift, slope, moved
         # Filling a gap is a jump of its own, from the model's fill to the median, and clears any indicator.
         self._choices[feature] = (median := space.nearest[row, [feature]]), moved
-        return np.hstack([program.padded(shift), program.padded(moved)]), np.vstack([slope, self._effects(feature, median)]), moved
+        effects = np.vstack([slope, self._effects(feature, median)])
+        return np.hstack([program.padded(shift), program.padded(moved)]), effects, moved
 
 
 def _straight_columns(medium: Medium) -> set[int]:

@@ -19,7 +19,13 @@ NO_OPTION = -1.0  # the value of a category that holds a gap, an unseen or barre
 
 class Space:
     def __init__(
-        self, features: Sequence[MutableFeature], ties: Ties, most: int | None, rows: Rows, goal: Goal, run: Callable[[Rows], Array]
+        self,
+        features: Sequence[MutableFeature],
+        ties: Ties,
+        most: int | None,
+        rows: Rows,
+        goal: Goal,
+        run: Callable[[Rows], Array],
     ) -> None:
         """`run` gives the outputs that `goal` reads, and is all that the search knows of the model."""
         self.features, self.ties, self.rows, self.goal, self.run = features, ties, rows, goal, run

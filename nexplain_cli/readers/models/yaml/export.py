@@ -58,6 +58,7 @@ def export_model(model: Model, arrays_path: Path) -> tuple[bytes, dict[str, Arra
         **own,
         "groups": describe_groups(schema),
         "wording": describe_wording(schema),
+        "recourse": model.recourse.to_record(),
         "scaler": (scaler := arrays.scaler("scaler", model.medium.scaler)) and scaler | _min_max(model, arrays),
         "image": images and images.preparation.settings(images.patch),
         "similarity": model.similarity,

@@ -29,6 +29,7 @@ from nexplain_cli.readers.models.yaml.image import with_written_images, written_
 from nexplain_cli.readers.models.yaml.layers import read_layers
 from nexplain_cli.readers.models.yaml.scalers import names_columns, read_column_scaler, read_scaler, ready_for_scaler
 from nexplain_cli.readers.models.yaml.series import is_series, read_series, read_shape, with_written_length
+from nexplain_cli.readers.recourse import with_written_recourse
 from nexplain_cli.readers.section import Section
 from nexplain_cli.readers.yaml_file import read_yaml
 
@@ -40,11 +41,11 @@ FORMS = {
     "from": ["activation", "output_activation", "layout"],
 }
 FORM_KEYS = list(dict.fromkeys(key for keys in FORMS.values() for key in keys))
-OF_TABLES = ("features", "groups", "categories", "fill", "scaler", "wording")  # they describe columns, not image files
+OF_TABLES = ("features", "groups", "categories", "fill", "scaler", "wording", "recourse")  # not of image files
 KEYS = [
     *FORMS, *FORM_KEYS, "format", "task", "features", "outputs", "scaler", "output_scaler", "groups", "arrays",
     "representation", "similarity", "baseline", "input_shape", "categories", "fill", "held", "heads", "tokenizer",
-    "variables", "image", "wording", "variational", "threshold",
+    "variables", "image", "wording", "variational", "recourse", "threshold",
 ]  # fmt: skip
 
 
@@ -73,9 +74,9 @@ def read_yaml_model(path: Path, hints: Hints, read_wrapped: Callable[[Path, Hint
             model = replace(model, medium=model.medium.for_tables())
         model = _described(replace(model, files=(*model.files, *stored)), file, arrays, path.parent)
         model = with_written_images(model, file) if "image" in file else model
-        if "tokenizer" not in file:
-            return model
-        return with_tokenizer(model, file.path("tokenizer", path.parent), model.resize)
+        if "tokenizer" in file:
+            model = with_tokenizer(model, file.path("tokenizer", path.parent), model.resize)
+        return with_written_recourse(model, file) if "recourse" in file else model
 
 
 def _check_format(content: Any) -> None:
