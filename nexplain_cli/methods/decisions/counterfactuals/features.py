@@ -75,7 +75,7 @@ def mutable_features(
             feature = _among_levels(schema, feature, up, down, ranges)
         else:
             feature = replace(feature, up=column not in down, down=column not in up)
-            if isinstance(ends := ranges.get(column), Ends):
+            if isinstance(ends := ranges.get(column), Ends) and feature.low <= feature.high:
                 feature = _within(schema, feature, *ends)
             if feature.median is not None and feature.columns in two_valued:
                 feature = _among_values(feature, two_valued[feature.columns])

@@ -38,7 +38,7 @@ class Ties:
     """`factors` are those with a level in some lacking pair. Such levels have ids from 1, and all others share 0."""
 
     def __init__(self, schema: Schema, one_hots: OneHots, reference: Array) -> None:
-        factors = [] if schema.image else list(_factors(schema, one_hots, reference))
+        factors = list(_factors(schema, one_hots, reference))
         starts = np.cumsum([0, *(len(factor.values) for factor in factors)])
         levels = np.empty((len(reference), len(factors)), np.int32)
         for n, factor in enumerate(factors):
