@@ -58,6 +58,8 @@ class Checking:
             raise InputError(
                 f"{file.path}: a gate cannot rest on assumed activations. Give 'activation' and 'output-activation'."
             )
+        if any(entry.explain.get("method") == "permutation" for entry in entries):
+            run.input.require_labels()
         self._rules = Rules(run, options, file.path.parent, self._entries)
         self._count, self._judges = len(self._rules.rows), []
         for entry in self._entries:

@@ -12,6 +12,7 @@ from nexplain_cli.methods.cost import Progress, refuse_hopeless_passes
 from nexplain_cli.readers.inputs.sources import Source
 from nexplain_cli.readers.tables.groups import GroupColumn, with_groups
 from nexplain_cli.readers.tables.selection import select_rows, with_changes
+from nexplain_cli.readers.tables.series import with_futures
 from nexplain_cli.readers.tables.table import Table
 
 
@@ -55,6 +56,11 @@ class Input:
         self.dataset, self.table, self.changes = dataset, dataset.table, changes
         self._spans, self._groups = spans, groups
         self._started: Iterator[Rows] | None = None
+        self._needs_futures = False
+
+    def require_labels(self) -> None:
+        """Leaves out the windows of a forecast that have no future. The others keep their numbers."""
+        self._needs_futures = bool(self.table.columns.foreseen)
 
     def all_rows(self) -> RowStore:
         """Returns the rows as the table has them, before `rows` and `set`."""
@@ -69,7 +75,7 @@ class Input:
     def chosen(self) -> RowStore:
         """Returns `blocks`, kept."""
         whole = self.all_rows()
-        return RowStore(self.blocks()) if self._spans or self.changes or self._groups else whole
+        return RowStore(self.blocks()) if self._spans or self.changes or self._groups or self._needs_futures else whole
 
     def chosen_for(self, model: Model, command: str, passes: int) -> RowStore:
         """Returns `chosen`, unless running the model so often on each row would take too long."""
@@ -87,6 +93,8 @@ class Input:
         blocks = self.table.blocks(self._spans) if stored is None else iter(stored)
         if self._spans is not None:
             blocks = select_rows(blocks, self._spans, self.table.name)
+        if self._needs_futures:
+            blocks = with_futures(blocks, self.table)
         changes, groups = self.changes, self._groups  # a cycle would keep the rows until the next collection
         return (with_changes(with_groups(rows, groups), changes) for rows in blocks)
 

@@ -1,17 +1,22 @@
 """From the options to a model that is ready for rows. A new source of models is a branch in `read_any_model`."""
 
 import os
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from nexplain_cli.core.answering import refuse_language_model
 from nexplain_cli.core.model import Model
+from nexplain_cli.core.names import NameIndex
 from nexplain_cli.errors import InputError, option, quoted
+from nexplain_cli.options.kinds import GivenColumn
 from nexplain_cli.options.shared import RunOptions
 from nexplain_cli.readers.inputs.adapting import with_length_options
 from nexplain_cli.readers.inputs.texts import is_text
 from nexplain_cli.readers.models.loading import read_model
 from nexplain_cli.readers.models.weights.bare import Hints
+from nexplain_cli.readers.tables.columns import column_and_cuts
+from nexplain_cli.readers.tables.frames import column_names
 
 ModelLike = Any  # a Model, a path, a model of a framework, or a function of rows
 HINTS = ("activation", "output_activation", "layout")
@@ -60,13 +65,23 @@ def _live(given: Any, options: RunOptions) -> Model:
     data = [options.input] if isinstance(options.input, str) and is_text(options.input) else options.input
     aside = (*(name for name in (options.id, options.sequence) if name is not None), *options.label, *options.ignore)
     tables = options.example, data, options.train, options.baseline
-    try:
-        example = Example(tables, aside, options.window, options.text_column)
+
+    def without(columns: tuple[str, ...]) -> Model:
+        example = Example(tables, columns, options.window, options.text_column)
         return with_own_threshold(
             given, options.task, lambda own, task: read_live(own, example, task, options.black_box)
         )
+
+    try:
+        return without(aside)
     except InputError as error:
-        if options.group_by in (None, *aside):
+        if options.window is not None and options.label:  # A forecast's labels are among its variables.
+            with suppress(InputError):
+                return without(tuple(name for name in aside if name not in options.label))
+        if options.group_by is None or isinstance(options.group_by, GivenColumn):
             raise
-        remedy = f"If the model does not take {quoted(options.group_by)}, name it in {option('ignore')} too."
+        column = column_and_cuts(options.group_by, NameIndex(list(map(str, column_names(data) or ()))))[0]
+        if column in aside:
+            raise
+        remedy = f"If the model does not take {quoted(column)}, name it in {option('ignore')} too."
         raise InputError(f"{error} {remedy}") from error.__cause__

@@ -12,28 +12,38 @@ from nexplain_cli.core.diagnostics import Diagnostic, merge_warnings
 from nexplain_cli.core.head import LANGUAGE_MODEL
 from nexplain_cli.core.results.predictions import Predictions
 from nexplain_cli.engine.arrays import Array
-from nexplain_cli.errors import warn_caller
+from nexplain_cli.errors import InputError, option, warn_caller
 from nexplain_cli.methods.prediction import predictions, written_answers
 from nexplain_cli.options.commands import PredictOptions
 
 
 @takes(PredictOptions)
-def predict(model: ModelLike, data: Any, **options: Any) -> Array:
+def predict(model: ModelLike, data: Any, *, reconstruction_error: bool = False, **options: Any) -> Array:
     """Return the model's outputs, with a row for each row of `data` and a column for each of `model.outputs`.
 
     Entities, extracted answers and the steps of sequences come as a list of dictionaries for each row.
-    A language model's one column holds its answers, as text.
+    A language model's one column holds its answers, as text. With `reconstruction_error`, an autoencoder's error
+    for each row is returned instead, as (rows,).
     """
     with start_predict(PredictOptions.from_keywords(model=model, data=data, **options)) as predicting:
-        blocks = predicting.stream()
-        outputs = np.concatenate(
-            [each.listed.records() if each.listed and not each.names else each.outputs for each in blocks]
-        )
+        outputs = np.concatenate([_array(block, reconstruction_error) for block in predicting.stream()])
         for warning in predicting.warnings:  # an array has no place for them
             predicting.run.notify(warning.message)
         for warning in predicting.warnings:
             warn_caller(warning.message + warning.rows_in_words)
         return outputs
+
+
+def _array(block: Predictions, of_errors: bool) -> Array:
+    if not of_errors:
+        return block.listed.records() if block.listed and not block.names else block.outputs
+    if block.errors is None:
+        raise InputError(
+            f"only an autoencoder has a reconstruction error, and this model's task is {block.task}. If it rebuilds "
+            f"its input, give {option('task', 'autoencoder')}.",
+            "reconstruction_error",
+        )
+    return block.errors
 
 
 @contextmanager

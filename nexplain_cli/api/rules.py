@@ -35,7 +35,7 @@ from nexplain_cli.methods.defaults import default_method
 from nexplain_cli.methods.explainer import Explainer
 from nexplain_cli.methods.features.baselines import Baselines, baseline_words
 from nexplain_cli.methods.loss import refuse_bare_logit
-from nexplain_cli.methods.targets import LABEL_FREE
+from nexplain_cli.methods.targets import LABEL_FREE, summed_if_asked
 from nexplain_cli.options.commands import CheckOptions, ContribOptions, FeatureImportanceOptions, OldOptions
 from nexplain_cli.options.kinds import Word
 from nexplain_cli.options.shared import RunOptions
@@ -103,16 +103,17 @@ class Rules:
     def _swap(self, entry: Entry, section: Section) -> Judge:
         limit, run = section.share("max_changed"), self._run
         if "words" not in section:
-            return trial_rules.swap(self._sweep(section), limit)
+            return trial_rules.swap(self._sweep(section, run.model), limit)
         if "feature" in section:
             raise InputError("it takes one of 'feature' and 'words'. Leave the other out.")
         return swap_words(run.model, self.rows, section.texts("words"), limit, run.progress)
 
     def _monotonic(self, entry: Entry, section: Section) -> Judge:
         is_percentage = "tolerance" in section and section.text("tolerance").endswith("%")
+        model, target = self._run.model, section.optional_text("target")
         return trial_rules.monotonic(
-            self._sweep(section),
-            section.optional_text("target"),
+            self._sweep(section, replace(model, heads=(summed_if_asked(model.head, target),))),
+            target,
             section.choice("direction", ["increasing", "decreasing"]),
             section.share("tolerance") if is_percentage else section.number("tolerance", 0),
             is_percentage,
@@ -141,8 +142,8 @@ class Rules:
         default = self._run.model.default_tolerance if (given := entry.explain["tolerance"]) is None else given
         return entry.section.number("tolerance", default) if entry.check == "completeness" else default
 
-    def _sweep(self, section: Section) -> trial_rules.Sweep:
-        model, table = self._run.model, self._source.all_rows()
+    def _sweep(self, section: Section, model: Model) -> trial_rules.Sweep:
+        table = self._source.all_rows()
         if not model.schema.numeric or model.resize:
             raise InputError(
                 f"it tries other values in a table's column, and this model reads {model.schema.kind} data. "

@@ -45,6 +45,7 @@ if TYPE_CHECKING:  # It imports every other result, which would slow each short 
 
 Delivered = TypeVar("Delivered", bound="Result | Report")
 NEED_ONE_OUTPUT = ("convert", "counterfactual", "dependence", "evaluate", "example-importance")
+NEED_LABELS = ("permutation", "influence", "leave-one-out", "margin", "tracin")
 NEED_NO_POSITIONS = {*NEED_ONE_OUTPUT, "check", "explore", "report"} - {"convert"}
 
 
@@ -138,8 +139,12 @@ class Run:
                 f"{option('train_labels')} are of the training rows. Give {option('train')} too.", "train_labels"
             )
         self.train = None if options.train is None else self._first(options.train, "train", options.train_labels)
+        if self.train:
+            self.train.table.is_training = True
         if self._data:
             self.input = self._input(self._data)
+            if (name == "evaluate" and self.train) or options.method in NEED_LABELS:
+                self.input.require_labels()
         self.similar_to = self._similar_row()
         self._check_columns_exist()
 

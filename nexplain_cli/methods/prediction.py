@@ -33,7 +33,9 @@ def predictions(
         parts, order = by_size(
             model, rows, lambda sized: (partial(_predicted, sized), rows_at_once(sized.graph)), report
         )
-        own = {name: [getattr(part, name) for part in parts] for name in ("outputs", "classes", "probabilities")}
+        own = {
+            name: [getattr(part, name) for part in parts] for name in ("outputs", "classes", "probabilities", "errors")
+        }
         joined: dict[str, Any] = {}
         if listed := parts[0].listed:  # Rows of different lengths have different outputs.
             lines = np.concatenate([part.listed.lines for part in parts if part.listed])[order]
@@ -72,6 +74,11 @@ def _predicted(model: Model, rows: Rows) -> Predictions:
     probabilities = probabilities if are_classes else None
     names = tuple(name for head in heads for name in head.flat_outputs)
     found = Predictions(model.task, names, rows, values, classes, warnings, model.schema.kind, probabilities)
+    if head.task == "autoencoder":
+        with np.errstate(all="ignore"):
+            errors = np.square(trace.flat(head.network.output) - trace.inputs).mean(axis=1)
+        check_finite(errors[:, None], rows.numbers, "the reconstruction error")
+        return found._replace(errors=errors)
     if head.class_axis is None:
         return found
     return found._replace(listed=listed_positions(head, each[0]))

@@ -20,11 +20,11 @@ from nexplain_cli.engine.layers.normalisation import l2_norm
 from nexplain_cli.engine.layers.rearrange import reshape
 from nexplain_cli.engine.parameter import Parameter
 from nexplain_cli.engine.walks import Trace
-from nexplain_cli.errors import InputError, located, option, quoted
+from nexplain_cli.errors import InputError, listed, located, option, quoted
 from nexplain_cli.methods.cost import Meter
 from nexplain_cli.options.shared import AttributionOptions, FeatureMethodOptions
 
-LABEL_FREE, RECONSTRUCTION = "label-free", "reconstruction-error"
+LABEL_FREE, RECONSTRUCTION, SUM = "label-free", "reconstruction-error", "sum"
 
 
 class Seed(NamedTuple):
@@ -156,6 +156,18 @@ class UnitTarget(Target):
         return Seed(self._names[units], vectors, units, versus)
 
 
+class OutputSum(Target):
+    """The sum of the outputs in their own units, as over a forecast's horizon."""
+
+    name, quantity = SUM, "output"
+
+    def __init__(self, head: Head) -> None:
+        self.network = head.output_network
+
+    def seeds(self, trace: Trace) -> list[Seed]:
+        return [self.seed_of(np.ones_like(trace.output))]
+
+
 class LabelFree(Target):
     """⟨f(x), f(x̃)⟩ with f(x) held fixed (Crabbé and van der Schaar, 2022)."""
 
@@ -229,6 +241,28 @@ class ReconstructionError(Target):
 def keyword(key: str | int, names: Sequence[str]) -> str | None:
     """Returns the key as a word such as `all`, or None if an output has that name."""
     return None if NameIndex(names).matches(str(key)) else plain(str(key))
+
+
+def asks_for_sum(head: Head, target: str | int | None) -> bool:
+    """Returns whether the target is the sum of the outputs, and refuses that of classes."""
+    is_sum = target is not None and keyword(target, head.classes) == SUM
+    if is_sum and head.has_logits:
+        raise InputError(
+            f"{option('target', SUM)} adds up a regressor's outputs, and this is a {head.task} model. Use one of: "
+            f"{listed(head.classes)}.",
+            "target",
+        )
+    return is_sum
+
+
+def summed_if_asked(head: Head, target: str | int | None) -> Head:
+    """Returns the head or, for the target `sum`, one whose only output is that sum."""
+    if not asks_for_sum(head, target):
+        return head
+    shape = (head.network.output_size,)
+    adding = dense(shape, weights=Parameter(np.ones((*shape, 1), head.dtype)))
+    network = _reshaped(head.output_network, shape).then(SUM, adding)
+    return Head(head.name, network, (SUM,), "regression", dtype=head.dtype)
 
 
 def target_class(head: Head, target: str | int, words: Sequence[str] = ()) -> int:
@@ -343,5 +377,10 @@ def feature_target(
     margin = model.graph.until(model.graph.order[0]) if model.gives_margin and not model.head.has_logits else None
     if margin and margin.output != model.network.output:  # A regressor's trees add up before its link.
         return UnitTarget(margin, model.outputs, "raw margin", target, versus, other_words=words), last.name
+    if asks_for_sum(model.head, target):
+        if versus is not None:
+            raise InputError(f"{option('versus')} does not go with the target {SUM}. Leave it out.", "versus")
+        return OutputSum(model.head), last.name
     is_chance = space == "probability" or model.hides_logits
+    words += [SUM] * (not model.head.has_logits)
     return output_target(model, target, versus, words, probability_network(model) if is_chance else None), last.name

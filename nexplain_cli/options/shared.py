@@ -182,7 +182,7 @@ class ContribMethodOptions(Options):
 
     target: str | None = declare(
         Group.TARGET,
-        Name("NAME|INDEX|predicted|all"),
+        Name("NAME|INDEX|predicted|all|sum"),
         "The output to explain.",
         default_text="of two classes, the second's log-odds; of more, predicted; else all",
     )
@@ -203,7 +203,7 @@ class FeatureMethodOptions(Options):
     target: str | None = declare(
         Group.TARGET,
         Name("TARGET"),
-        "An output's NAME or INDEX, predicted, all, label-free or reconstruction-error.",
+        "An output's NAME or INDEX, predicted, all, sum, label-free or reconstruction-error.",
         default_text="by the task",
     )
     versus: str | None = VERSUS

@@ -65,9 +65,11 @@ class Views:
 
     def figure(self, kept: Attributions, totals: Totals, top: int, summary: bool, about: str) -> "Figure":
         """Returns the plot of a run, of which `kept` holds some rows."""
-        from nexplain_cli.render.plots import features
+        from nexplain_cli.render.plots import features, outputs
 
         one_target = totals.count == totals.row_count
+        if _output_count(totals) > features.MOST_TARGETS and totals.names:
+            return outputs.outputs_by_feature(kept, totals, top, about)
         if self.by_part or summary or (totals.row_count > 1 and not one_target):
             return features.ranked_bars(totals, top, about)
         if not one_target:
@@ -104,14 +106,24 @@ class Views:
         return {"waterfall": (explorer.part_lines if self.by_part else explorer.feature_lines)(row), "pictures": None}
 
 
+def _output_count(totals: Totals) -> int:
+    """Returns how many plain outputs are explained. Unlike classes, none is likelier than another, so all are drawn."""
+    return len(totals.targets) if totals.metadata.quantity == "output" else 0
+
+
 class SeriesViews(Views):
     swarms, draws_nearest = False, True
 
     def figure(self, kept: Attributions, totals: Totals, top: int, summary: bool, about: str) -> "Figure":
+        from nexplain_cli.render.plots.outputs import outputs_by_feature, outputs_over_time
         from nexplain_cli.render.plots.series import MOST_ROWS, mean_over_time, over_time
 
         # A result by part that was loaded from a file has no steps to draw, and a layer's cells are not steps.
         if (series := self.schema.series) and not self.schema.groups and totals.metadata.scored != "patch":
+            if _output_count(totals) > 1 and (summary or totals.count > MOST_ROWS):
+                if self.by_part:
+                    return outputs_by_feature(kept, totals, top, about)
+                return outputs_over_time(kept, totals, series, about)
             if not summary and totals.row_count <= MOST_ROWS:
                 return over_time(kept, totals, series, about)
             if not self.by_part:

@@ -19,6 +19,8 @@ from nexplain_cli.core.results.records import (
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.engine.arrays import Array
 
+ERROR = "reconstruction_error"
+
 
 class Listed(NamedTuple):
     """What a head with positions finds in each row, such as its entities or its steps."""
@@ -48,6 +50,7 @@ class Predictions(NamedTuple):
     kind: str = "table"  # of the input
     probabilities: Array | None = None  # of each output, where they are classes
     listed: Listed | None = None  # Files hold this where the number of outputs varies, and there are then no `names`.
+    errors: Array | None = None  # an autoencoder's reconstruction error
 
     @staticmethod
     def document_of(blocks: Iterable["Predictions"], closing: Closing) -> Document:
@@ -66,7 +69,8 @@ class Predictions(NamedTuple):
             )
         classes = None if self.classes is None else np.asarray(self.classes, object)
         outputs = Keyed(tuple(self.names), self.outputs)
-        return Records({"row": self.rows.numbers, "id": self.rows.ids, "prediction": classes, "outputs": outputs})
+        columns = {"row": self.rows.numbers, "id": self.rows.ids, "prediction": classes, ERROR: self.errors}
+        return Records({**columns, "outputs": outputs})
 
     def frame(self) -> Frame:
         if self.listed and not self.names:
@@ -74,4 +78,5 @@ class Predictions(NamedTuple):
         columns = {"row": self.rows.numbers, "id": self.rows.ids}
         if self.answers is not None:
             return Frame.of(columns | {"answer": np.fromiter(map(Paragraphs, self.answers), object)})
-        return Frame.of(columns).beside(self.names, self.outputs, "output.")
+        frame = Frame.of(columns).beside(self.names, self.outputs, "output.")
+        return frame if self.errors is None else frame.beside([ERROR], self.errors[:, None], "nexplain.")

@@ -20,7 +20,7 @@ from nexplain_cli.errors import InputError, counted, option, quoted
 from nexplain_cli.methods.blocks import in_parallel, rows_at_once
 from nexplain_cli.methods.cost import Advance, Progress, RowCounter, refuse_if_too_long
 from nexplain_cli.methods.decisions.one_hot import OneHot, level_places
-from nexplain_cli.methods.targets import keyword, target_class
+from nexplain_cli.methods.targets import keyword, summed_if_asked, target_class
 from nexplain_cli.options.commands import DependenceOptions
 
 GRID_POINTS = 21
@@ -81,6 +81,7 @@ def dependence_curves(
     model: Model, rows: RowStore, grids: Sequence[Grid], options: DependenceOptions, progress: Progress
 ) -> list[Curve]:
     """Returns a curve for each grid, target and group of rows."""
+    model = replace(model, heads=(summed_if_asked(model.head, options.target),))
     units, is_partial = _target_units(model, options.target), options.method == "pdp"
     runs = len(rows) * sum(len(grid.values) if is_partial else 2 for grid in grids)
     if options.individual and (size := runs * len(units)) > limits.INDIVIDUAL_VALUES:

@@ -1,12 +1,16 @@
 """From `window`, `stride`, `sequence` and `parts` to a model of series, and to its tables."""
 
+from contextlib import ExitStack
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from nexplain_cli import limits
 from nexplain_cli.core.model import Model
+from nexplain_cli.core.steps import Series
 from nexplain_cli.engine.arrays import Shape
 from nexplain_cli.errors import InputError, counted, located, option, quoted
 from nexplain_cli.media.series import VALUES, SeriesMedium
@@ -17,7 +21,7 @@ from nexplain_cli.readers.tables.cells import as_floats
 from nexplain_cli.readers.tables.columns import TableOptions
 from nexplain_cli.readers.tables.frames import column_names, plain
 from nexplain_cli.readers.tables.npy import stored_shape
-from nexplain_cli.readers.tables.series import SeriesTable, in_order
+from nexplain_cli.readers.tables.series import Future, SeriesTable, in_order
 from nexplain_cli.readers.tables.table import Table
 
 NO_TOKENIZER = "The model takes token ids. To give it raw text, name its 'tokenizer' in a model file."
@@ -80,7 +84,9 @@ def open_rows(source: Source, model: Model, table: TableOptions, options: RunOpt
     """Returns the model, with the names that a long table gives its variables, and the table of its rows."""
     if options.window is None and options.sequence is None:
         return model, _open_whole_rows(source, model, table)
-    table = replace(table, sequence=options.sequence, finds_time=not options.keep_order)
+    table = replace(
+        table, sequence=options.sequence, finds_time=not options.keep_order, looks_ahead=options.window is not None
+    )
     model, lines = _open_lines(source, model, table, options.window)
     inputs = model.medium
     assert isinstance(inputs, SeriesMedium)
@@ -89,8 +95,43 @@ def open_rows(source: Source, model: Model, table: TableOptions, options: RunOpt
     if options.sequence is not None and lines.columns.sequence is None:
         lines.close()
         raise InputError(f"{lines.name}: has no column {quoted(options.sequence)}. Check {option('sequence')}.")
+    future = None
+    if lines.columns.foreseen:
+        with ExitStack() as on_error:
+            on_error.callback(lines.close)
+            model = _as_forecaster(model)
+            future = _future(model, inputs, lines.columns.foreseen)
+            on_error.pop_all()
     steps = lines.blocks() if options.keep_order else in_order(lines, table)
-    return model, SeriesTable(lines, steps, model.schema, options.window, options.stride or 1)
+    return model, SeriesTable(lines, steps, model.schema, options.window, options.stride or 1, future)
+
+
+def _as_forecaster(model: Model) -> Model:
+    """Several bare outputs pass for an encoder's, until a label says what they are."""
+    head = model.head
+    if head.has_logits or head.class_axis is not None or head.declared_task not in (None, "regression"):
+        raise InputError(
+            f"a variable as {option('label')} stands for its next steps, which a {model.task} model does not give. "
+            f"Name another column, or give {option('task', 'regression')} if its outputs are a forecast.",
+            "label",
+        )
+    return model.with_head(declared_task="regression")
+
+
+def _future(model: Model, inputs: SeriesMedium, variables: tuple[int, ...]) -> Future:
+    """Several variables' outputs go step after step, unless the output's own axes say otherwise."""
+    size, axes = model.network.output_size, [side for side in model.head.shape if side > 1]
+    if not inputs.line.categories.keys().isdisjoint(variables):
+        raise InputError(f"{option('label')} names a variable with levels, and a forecast is of numbers.", "label")
+    if size % len(variables) or (len(axes) > 1 and (len(axes) > 2 or len(variables) not in axes)):
+        raise InputError(
+            f"outputs of shape {list(model.head.shape)} are no forecast of {counted(len(variables), 'variable')}. "
+            f"Give {option('label')} once for each variable that the model forecasts.",
+            "label",
+        )
+    steps_last = len(axes) == 2 and (inputs.series.steps_last if axes[0] == axes[1] else axes[0] == len(variables))
+    ahead = Series(("",) * len(variables), size // len(variables), steps_last)
+    return Future(ahead.places[0] + 1, np.array(variables)[ahead.places[1]])
 
 
 def _open_whole_rows(source: Source, model: Model, table: TableOptions) -> Table:

@@ -22,6 +22,7 @@ class TableOptions(TableReadingOptions):
 
     sequence: str | None = None
     finds_time: bool = False  # without an `id`, the spare column that is likeliest to be a time is read as the id
+    looks_ahead: bool = False  # a label may be a feature, and then stands for its values after each window
     groups: tuple[str, ...] = ()  # read as text, whether or not they are features
 
     @property
@@ -47,6 +48,7 @@ class Columns:
     notices: tuple[str, ...] = ()
     sequence: int | None = None  # it is read as the last label
     groups: Mapping[str, int] = field(default_factory=dict)  # those that this table has
+    foreseen: tuple[int, ...] = ()  # the places among the features of those that are named as labels
 
     @property
     def texts(self) -> list[int]:
@@ -100,8 +102,10 @@ def match_columns(header: Sequence[str] | None, width: int, schema: Schema, opti
     meant = {given: column_and_cuts(given, index)[0] for given in options.groups}
     groups = {given: _only(name, found) for given, name in meant.items() if (found := index.matches(name))}
     rest = [place for place, name in enumerate(names) if place not in aside and not is_unnamed(name)]
+    if options.looks_ahead and len(rest) < len(schema.columns):  # a model that goes by order needs the labels
+        rest = sorted({*rest, *labels})
     if len(rest) > len(schema.columns):  # otherwise, a model that goes by order needs the groups as features
-        rest = [place for place in rest if place not in groups.values()]
+        rest = [place for place in rest if place not in groups.values() or place in labels]
     nameless = header is None or is_numbered(names) or is_numbered([names[place] for place in rest])
     by_name = schema.named and header is not None and (not nameless or all(map(index.matches, schema.columns)))
     matches, notices = _matches(schema, names, index) if by_name else ([], [])
@@ -112,11 +116,11 @@ def match_columns(header: Sequence[str] | None, width: int, schema: Schema, opti
         )
     if by_name:
         features = _by_name(schema, names, matches)
-        for name in (*options.label, *options.ignore):
+        for name in (*(() if options.looks_ahead else options.label), *options.ignore):
             if others.get(name) in features:
                 raise InputError(
                     f"{quoted(name)} is a feature of the model, so {option('label')} and {option('ignore')} cannot "
-                    "take it."
+                    "take it." + f" With {option('window')}, a label may be its future." * (schema.kind == "series")
                 )
     else:
         features = rest
@@ -130,9 +134,12 @@ def match_columns(header: Sequence[str] | None, width: int, schema: Schema, opti
         alike = (place for place in spare if re.search("date|time", names[place], re.IGNORECASE))
         id_place = next((place for place in (*times, *alike, *spare) if place not in {*aside, *features}), None)
     sequence = None if options.sequence is None else others.get(options.sequence)
-    labels += [] if sequence is None else [sequence]
+    foreseen = tuple(features.index(place) for place in labels if place in features)
+    if 0 < len(foreseen) < len(labels):
+        raise InputError(f"only some labels are variables of the model. Give {option('label')} those, or the others.")
+    labels = ([] if foreseen else labels) + ([] if sequence is None else [sequence])
     known = frozenset([*others, *options.text_column])
-    return Columns(features, id_place, labels, given, names, known, tuple(notices), sequence, groups)
+    return Columns(features, id_place, labels, given, names, known, tuple(notices), sequence, groups, foreseen)
 
 
 def column_and_cuts(given: str, index: NameIndex) -> tuple[str, str | None]:

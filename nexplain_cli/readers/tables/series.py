@@ -6,7 +6,7 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from functools import partial
 from itertools import chain, groupby, islice, pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,6 +18,7 @@ from nexplain_cli.core.rows import Rows, in_blocks
 from nexplain_cli.core.schema import Schema
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import InputError, counted, option, quoted
+from nexplain_cli.readers.tables.cells import as_texts
 from nexplain_cli.readers.tables.columns import TIME_NAMES, TableOptions
 from nexplain_cli.readers.tables.in_memory import MemoryTable
 from nexplain_cli.readers.tables.numbers import NumberReader
@@ -52,14 +53,32 @@ REPEATS = "comes twice. Remove one, name the column of sequences with {}"
 FALLS = "is earlier than the one before it. Write the times as numbers or ISO dates, such as 2026-03-01 08:00"
 
 
+class Future(NamedTuple):
+    """Where a forecast's labels are. Each array has an entry for every output."""
+
+    steps: Array  # after the window's last, from 1
+    variables: Array
+
+
 class SeriesTable(Table):
-    def __init__(self, lines: Table, steps: Iterable[Rows], schema: Schema, window: int | None, stride: int) -> None:
+    def __init__(
+        self,
+        lines: Table,
+        steps: Iterable[Rows],
+        schema: Schema,
+        window: int | None,
+        stride: int,
+        future: Future | None,
+    ) -> None:
         """`steps` are the rows of `lines`, in order. Where there are sequences, their last label names them."""
         super().__init__(lines.name, schema)
         assert schema.series is not None
         self._lines, self._series, self._window, self._stride = lines, schema.series, window, stride
         self._has_runs = lines.columns.sequence is not None
         labels = lines.columns.labels[: -1 if self._has_runs else None]
+        self._future, self._horizon = future, 0 if future is None else int(future.steps.max())
+        if future is not None:
+            labels = [lines.columns.features[variable] for variable in future.variables]
         self.columns, self.pipe = replace(lines.columns, labels=labels, names=None), lines.pipe
         self._steps, self._count, lines.keeps_places = steps, 0, True
         self.number_reader = lines.number_reader
@@ -83,6 +102,8 @@ class SeriesTable(Table):
 
     def _read_blocks(self) -> Iterator[Rows]:
         rows = self._windows(self._window) if self._window else self._sequences()
+        if self.is_training and self._future is not None:
+            rows = _renumbered(with_futures(rows, self))
         size = BLOCK_CELLS // len(self._schema.columns) if self._series.length else SEQUENCES_AT_ONCE
         return in_blocks(rows, max(1, size), join=self._has_runs)
 
@@ -99,14 +120,25 @@ class SeriesTable(Table):
                 yield block.take(slice(start, stop)), name != last
                 last = name
 
+    def _padded(self) -> Iterator[tuple[Rows, bool]]:
+        """Yields `_pieces`, with a horizon of gaps after each sequence, so that no future reaches into the next."""
+        padding: list[tuple[Rows, bool]] = []
+        for piece, is_new in self._pieces():
+            yield from padding * is_new
+            yield piece, is_new
+            last = piece.take(np.full(self._horizon, -1))
+            padding = [(replace(last, values=np.full_like(last.values, np.nan)), False)]
+        yield from padding
+
     def _windows(self, length: int) -> Iterator[Rows]:
         waiting: list[Rows] = []  # the lines that a later window may need
         start, lengths, longest, short = 0, 0, 0, 0
-        for piece, is_new in self._pieces():
+        span = length + self._horizon
+        for piece, is_new in self._padded() if self._horizon else self._pieces():
             if is_new:
-                waiting, start, short, lengths = [], 0, short + (0 < lengths < length), 0
+                waiting, start, short, lengths = [], 0, short + (0 < lengths < span), 0
             lines, lengths = Rows.join([*waiting, piece]), lengths + len(piece)
-            starts, longest = range(start, len(lines) - length + 1, self._stride), max(longest, lengths)
+            starts, longest = range(start, len(lines) - span + 1, self._stride), max(longest, lengths - self._horizon)
             at_once = max(1, BLOCK_CELLS // len(self._schema.columns))
             for first in range(0, len(starts), at_once):
                 yield self._rows(lines, np.array(starts[first : first + at_once])[:, None] + np.arange(length))
@@ -117,7 +149,7 @@ class SeriesTable(Table):
             raise InputError(
                 f"{self.name}: {has} {counted(longest, 'step')}, but a window takes {length:,}. Give more."
             )
-        if short := short + (lengths < length):
+        if short := short + (lengths < span):
             self.note(f"Leaving out {counted(short, 'sequence')} of fewer than {length:,} steps.")
 
     def _sequences(self) -> Iterator[Rows]:
@@ -154,9 +186,36 @@ class SeriesTable(Table):
         if self._has_runs and labels is not None:
             names, labels = labels[:, -1], labels[:, :-1] if labels.shape[1] > 1 else None
             ids = names + " " + ids if self._window and ids is not None else names
+        if self._future is not None:
+            ahead = lines.values[places[:, -1:] + self._future.steps, self._future.variables]
+            labels = np.where(np.isnan(ahead).any(axis=1, keepdims=True), "", as_texts(ahead))
         steps = None if lines.ids is None else np.fromiter(lines.ids[places], object)
         self._count += len(places)
         return Rows(np.arange(self._count - len(places), self._count), values, ids, labels, steps, ends.groups)
+
+
+def with_futures(blocks: Iterable[Rows], table: Table) -> Iterator[Rows]:
+    """Yields the windows whose labels are all known, and says how many others there are."""
+    kept, count = 0, 0
+    for rows in blocks:
+        assert rows.labels is not None
+        known = rows.take(rows.labels[:, 0] != "")
+        kept, count = kept + len(known), count + len(rows)
+        if len(known):
+            yield known
+    if not kept:
+        raise InputError(
+            f"{table.name}: no window is followed by all the steps that the model forecasts, so none has a label. "
+            "Give more steps."
+        )
+    if kept < count:
+        table.note(f"Leaving out {count - kept:,} of {counted(count, 'window')}, whose future is not all in the table.")
+
+
+def _renumbered(blocks: Iterable[Rows]) -> Iterator[Rows]:
+    done = 0
+    for rows in blocks:
+        yield replace(rows, numbers=np.arange(done, done := done + len(rows)))
 
 
 def _sequence_names(lines: Table, rows: Rows) -> Array:

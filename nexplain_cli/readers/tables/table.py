@@ -26,6 +26,7 @@ class Table(ABC):
     columns: Columns
     pipe: Pipe | None = None
     may_have_footer = True
+    is_training = False  # A series then leaves out the windows that have no future to learn from.
     keeps_places = False  # so that `place` knows every row read, and not only the last block's
 
     def __init__(self, name: str, schema: Schema) -> None:

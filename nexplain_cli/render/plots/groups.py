@@ -53,7 +53,9 @@ def groups_figure(totals: Totals, top: int, about: str) -> Figure:
         features, scores = zip(*gap_lines(gap, top), strict=True)
         axes.barh(range(len(scores)), scores, 0.68, color=signed_colours(scores, asked.side))
         axes.axvline(0, color=MUTED, lw=0.7)
-        axes.set_title(f"{shortened(gap.group, 26)}\nminus {shortened(gap.versus, 26)}: {gap.gap:+.3g}")
+        group, versus = shortened(gap.group, 26), shortened(gap.versus, 26)
+        space = " " if len(group + versus) <= 28 else "\n"
+        axes.set_title(f"{group}{space}minus {versus}: {gap.gap:+.3g}")
         axes.set_xlabel("part of the gap")
         name_ends(axes, asked)
         label_lines(axes, list(map(feature_label, features)))

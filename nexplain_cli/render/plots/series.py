@@ -24,7 +24,7 @@ def over_time(kept: Attributions, totals: Totals, series: Series, about: str) ->
     rows, parts = singly(kept), kept.settings.get("parts")
     scores = [_scores(row, series) for row in rows]
     sizes = np.zeros(len(series.variables)) + sum(abs(each).sum(axis=0) for each in scores)
-    shown, about = _largest(sizes, about)
+    shown, about = largest_variables(sizes, about)
     # The columns of scores beneath each signal.
     beneath = [[n] if parts in (None, VALUES) else [0] * (parts == "step" and n == shown[-1]) for n in shown]
     heights = [height for own in beneath for height in (1.0, *[0.7] * len(own))]
@@ -43,7 +43,7 @@ def over_time(kept: Attributions, totals: Totals, series: Series, about: str) ->
             axes.grid(axis="y")
             for place in below:
                 _bars(next(panels), own[:, place], limit, "step's score" if parts == "step" else "score", asked)
-        _time_axis(column[-1], step_names(len(window)) if row.steps is None else row.steps[0].tolist())
+        time_axis(column[-1], step_names(len(window)) if row.steps is None else row.steps[0].tolist())
     return canvas
 
 
@@ -58,7 +58,7 @@ def _scores(row: Attributions, series: Series) -> Array:
 
 def mean_over_time(totals: Totals, series: Series, about: str) -> Figure:
     sizes = totals.mean_sizes().mean(axis=0)[series.grid]
-    shown, about = _largest(sizes.sum(axis=0), about)
+    shown, about = largest_variables(sizes.sum(axis=0), about)
     about += f" Mean size of the scores over {totals.extent}."
     canvas = figure(8.5, 1.2 * len(shown) + 0.7, str(overall_question(totals)), about)
     panels = canvas.subplots(len(shown), sharex=True, sharey=True, squeeze=False)[:, 0]
@@ -67,11 +67,11 @@ def mean_over_time(totals: Totals, series: Series, about: str) -> Figure:
         share = sizes[:, variable].sum() / (sizes.sum() or 1)
         axes.set_title(f"{shortened(series.variables[variable], 40)}: {share:.0%}")
         axes.grid(axis="y")
-    _time_axis(panels[-1], step_names(len(sizes)))
+    time_axis(panels[-1], step_names(len(sizes)))
     return canvas
 
 
-def _largest(sizes: Array, about: str) -> tuple[list[int], str]:
+def largest_variables(sizes: Array, about: str) -> tuple[list[int], str]:
     shown = sorted(largest_first(sizes, MOST_VARIABLES)[0].tolist())
     return shown, about + showing(len(shown), len(sizes), "variables")
 
@@ -83,7 +83,7 @@ def _bars(axes: Axes, scores: Array, limit: float, label: str, asked: Question) 
     name_ends(axes, asked, upright=True)
 
 
-def _time_axis(axes: Axes, names: list[str]) -> None:
+def time_axis(axes: Axes, names: list[str]) -> None:
     places = range(len(names) - 1, -1, -max(1, -(-len(names) // TICKS)))
     axes.set_xticks(places, [shortened(names[place], 25).replace(" ", "\n", 1) for place in places])
     axes.set_xlabel("time")

@@ -71,9 +71,9 @@ class Page:
             table.add_section()
         self._console.print(table)
 
-    def fitting(self, count: int, other_columns: int) -> int:
+    def fitting(self, count: int, other_columns: int, width: int = COLUMN_WIDTH) -> int:
         """Returns how many of `count` columns of numbers fit beside others of this width."""
-        return max(1, min(count, (self.screen.width - other_columns) // (COLUMN_WIDTH + 2)))
+        return max(1, min(count, (self.screen.width - other_columns) // (width + 2)))
 
     def name(self, text: str, width: int = 24) -> str:
         return shortened(text, width, "…" if self.screen.unicode else "~")

@@ -14,6 +14,7 @@ from nexplain_cli.render.text import Digits, number, printable, row_title
 from nexplain_cli.render.views import views_of_predictions
 
 ROWS_SHOWN, IMAGES_SHOWN, CLASSES_SHOWN = 20, 5, 5
+WORDS = ("text", "id", "prediction")  # The other columns hold numbers.
 
 
 def prediction_table(blocks: Iterable[Predictions], threshold: float | None, screen: Screen) -> bytes:
@@ -51,6 +52,9 @@ def _show_outputs(page: Page, rows: Sequence[tuple[Predictions, int]], with_text
         columns["id"] = [page.name(np.asarray(block.rows.ids)[n], room) for block, n in rows]
     if first.classes is not None:
         columns["prediction"] = [page.name(str(np.asarray(block.classes)[n]), 16) for block, n in rows]
+    if first.errors is not None:
+        errors = [np.asarray(block.errors)[n] for block, n in rows]
+        columns["reconstruction error"] = list(map(Digits(errors).plain, errors))
     room = max(12, width - 34 - 12 * (len(columns) - 2))
     columns["text"] = [page.start(" | ".join(block.rows.values[n]), room) for block, n in rows if with_texts]
     columns = {key: cells for key, cells in columns.items() if cells}
@@ -59,7 +63,7 @@ def _show_outputs(page: Page, rows: Sequence[tuple[Predictions, int]], with_text
     digits = Digits(chain(*outputs))
     body = [[*cells, *map(digits.plain, own)] for *cells, own in zip(*columns.values(), outputs, strict=True)]
     headers = [*columns, *(page.name(name, COLUMN_WIDTH) for name in first.names[:fit])]
-    page.table(headers, [body], "r" + "b" * (len(columns) - 1) + "r" * fit)
+    page.table(headers, [body], "".join("b" if key in WORDS else "r" for key in columns) + "r" * fit)
     return fit
 
 

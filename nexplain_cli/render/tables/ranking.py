@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from functools import partial
 
 import numpy as np
+from rich.cells import cell_len
 
 from nexplain_cli.core.results.attributions import Attributions
 from nexplain_cli.core.results.groups import Gap, ordered_groups, why_no_gap
@@ -90,7 +91,13 @@ def _show_pulls(page: Page, totals: Totals, top: int) -> None:
 
 
 def _show_sizes(
-    page: Page, totals: Totals, sizes: Mapping[str, Array], order: Array, top: int, *sums: list[str]
+    page: Page,
+    totals: Totals,
+    sizes: Mapping[str, Array],
+    order: Array,
+    top: int,
+    *sums: list[str],
+    width: int = COLUMN_WIDTH,
 ) -> None:
     """Shows a column of mean sizes for each name in `sizes`, with the lines ranked by `order`."""
     shown, rest = largest_first(order, top)
@@ -98,7 +105,7 @@ def _show_sizes(
     columns, labels = with_the_rest(np.array(list(sizes.values())), names, shown, rest)
     digits = Digits(columns.ravel())
     body = [[label, *map(digits.plain, line)] for label, line in zip(labels, columns.T, strict=True)]
-    headers = [_kind(totals), *(page.name(name, COLUMN_WIDTH) for name in sizes)]
+    headers = [_kind(totals), *(page.name(name, width) for name in sizes)]
     page.table(headers, [body, sums], "b" + "r" * len(sizes))
 
 
@@ -131,10 +138,11 @@ def _show_rankings(page: Page, totals: Totals, target: int, top: int) -> None:
     groups, metadata = ordered_groups(totals), totals.metadata
     name = "predicted" if totals.mixed else totals.targets[target][:40]
     page.line(f"Mean absolute {SCORE_WORDS[metadata.command]} by {metadata.settings['group_by'][:40]} ({name})", "bold")
-    sizes, fit = list(zip(groups, sizes_by_group(totals, target), strict=True)), page.fitting(len(groups), 25)
+    width = max(COLUMN_WIDTH, *(cell_len(page.name(name)) for name in groups))  # A band's name is needed whole.
+    sizes, fit = list(zip(groups, sizes_by_group(totals, target), strict=True)), page.fitting(len(groups), 25, width)
     for some in (dict(sizes[first : first + fit]) for first in range(0, len(groups), fit)):
         counts = [f"{totals.unit}s", *(f"{groups[name].row_count:,}" for name in some)]
-        _show_sizes(page, totals, some, totals.mean_sizes()[target], top, counts)
+        _show_sizes(page, totals, some, totals.mean_sizes()[target], top, counts, width=width)
 
 
 def _show_gap(page: Page, totals: Totals, gap: Gap, top: int) -> None:

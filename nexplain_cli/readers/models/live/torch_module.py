@@ -251,7 +251,8 @@ def _take_by_key(module: Any, table: Any) -> None:
 
 def _arrays_for(module: Any, table: Any, window: int | None) -> list[Array]:
     """Returns the user's data as an array for each of the module's arguments."""
-    columns = columns_of(table)
+    if (columns := columns_of(table)) == {}:
+        raise UsageError(f"the data has no column for it. Check {option('label')} and {option('ignore')}.")
     named = table if isinstance(table, Mapping) else columns or {}
     if (names := _arguments_of(module)[: len(named)]) and set(names) == set(named):
         table, columns = tuple(named[name] for name in names), None
