@@ -217,3 +217,23 @@ def test_the_rule_does_not_pass_without_evidence(frame, write):
     gate(write, "--rows", "0-4", max_share=1).refused("no evidence")
     write("old.yaml", model(OLD, 99)), write("new.yaml", model(NEW, 99))
     gate(write).refused("'accept' to every row")
+
+
+def test_one_threshold_cannot_serve_two_orders_of_classes(frame, write):
+    write("old.yaml", model(-NEW, -0.001, outputs=["accept", "reject"]))
+    nexplain("compare", *MODELS, "--threshold", 0.3).refused("--old-threshold")
+    assert compared(*MODELS, "--threshold", 0.3, "--old-threshold", 0.7)["flips"]["count"] == 0
+
+
+def test_a_network_and_trees_start_from_the_same_real_rows(frame):
+    from sklearn.ensemble import GradientBoostingClassifier
+
+    trees = GradientBoostingClassifier(n_estimators=5, max_depth=1).fit(frame, (frame.income > 0) * 1)
+    rows, train = frame[:40], frame[40:100]
+    found = nx.compare(trees, rows, old_model=nx.load_model("old.yaml", train=frame), train=train)
+    # Stumps on one feature give it the whole margin, and a linear model's scores are its terms.
+    scores = pd.DataFrame(0.0, rows.index, NAMES)
+    scores["income"] = trees.decision_function(rows) - trees.decision_function(train).mean()
+    changes = (scores - (rows - train.mean()) * OLD).abs().mean()
+    assert {each.feature: each.change for each in found.features} == pytest.approx(changes.to_dict(), abs=1e-5)
+    assert found.flips.count == (trees.predict(rows) != (rows @ OLD > -0.001)).sum()
