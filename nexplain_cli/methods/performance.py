@@ -25,7 +25,7 @@ from nexplain_cli.errors import counted, listed, quoted
 from nexplain_cli.methods.loss import class_indices, label_targets
 
 MOST_CONFUSED, MOST_CURVES = 10, 7  # classes in a confusion matrix, and in a plot
-BANDS = 10
+BANDS, BAND_ROWS = 10, 50  # In smaller bands, chance would hide any error.
 
 
 class Answers(NamedTuple):
@@ -173,7 +173,7 @@ def _curve(chances: Array, true: Array) -> Curve:
 
 
 def _calibration(chances: Array, true: Array) -> Calibration:
-    count = np.clip(len(chances) // FEWEST_ROWS, 1, BANDS)
+    count = np.clip(len(chances) // BAND_ROWS, 1, BANDS)
     edges = np.percentile(chances, np.linspace(0, 1, count + 1)[1:-1] * 100)
     bands = np.unique(np.searchsorted(edges, chances), return_inverse=True)[1]  # Tied rows stay together.
     rows, expected, found, variance = (np.bincount(bands, of) for of in (None, chances, true, chances * (1 - chances)))

@@ -116,7 +116,7 @@ class CompareOptions(PlotOptions, OldOptions, FeatureMethodOptions, TrainOptions
     top: int = declare(Group.OUTPUT, TOP, "How many features a table or plot shows.", 15, only="flag")
 
 
-class ReportOptions(ChangeOptions, TrainOptions, InputOptions):
+class ReportOptions(OldOptions, ChangeOptions, TrainOptions, InputOptions):
     command = "report"
     target: str | None = declare(
         Group.TARGET, Name("NAME|INDEX"), "The output or class to explain.", default_text="by the task"

@@ -318,3 +318,38 @@ def test_every_part_follows_the_threshold(loans, undrawn):
     roc, trade_off, _ = performance_figure(report.performance).axes
     dots = [line.get_xydata()[0] for axes in (roc, trade_off) for line in axes.lines if line.get_marker() == "o"]
     np.testing.assert_allclose(dots, [[said[~bad].mean(), recall], [recall, precision]])
+
+
+def test_a_successor_stands_beside_the_old_model(loans, write):
+    table, chances, flags = loans
+    turned = "features: [debt]\noutputs: [bad, good]\nlayers: [{weights: [[1]], bias: [3], activation: sigmoid}]"
+    old = ["--old-weights", write("old.yaml", turned), "--old-threshold", "0.9"]
+    root = page(*flags, *old, "--label", "status", "--threshold", "0.08", "--explain", "0")
+    bad, before, facts = table.status == "bad", sigmoid(-table.debt - 3), cover(root)
+    flips = ((before > 0.1) != (chances >= 0.08)).sum()
+    assert facts["What changed"].startswith(f"From old.yaml to m.yaml. {flips} of 600 decisions flipped")
+    assert facts["The old model, on these rows"] == (
+        f"Area under the ROC curve: {metrics.roc_auc_score(bad, before):.3f}; Precision: "
+        f"{bad[before > 0.1].mean():.1%}; Recall: {(before > 0.1)[bad].mean():.1%}, for bad"
+    )
+    assert root["#comparison"].all("svg") and ["(threshold)", "0.9", "0.08"] in root["#comparison"].cells
+    assert hashlib.sha256(turned.encode()).hexdigest() in root["#subject"].text
+
+
+def test_old_rows_are_compared_and_never_overwritten(loans, undrawn):
+    table = loans[0]
+    table.assign(debt=table.debt - 1).to_csv("before", index=False)
+    options = {"old_data": "before", "threshold": 0.08, "ignore": ["sex", "status"]}
+    report = nx.report("m.yaml", "x.csv", "r.html", explain=0, **options)
+    assert report.comparison.shift == pytest.approx(1) and report.old_performance is None
+    assert "The population moved a lot (PSI over 0.25) in debt" in cover(read("r.html"))["What changed"]
+    with pytest.raises(nx.InputError, match="would be overwritten"):
+        nx.report("m.yaml", "x.csv", "before", **options)
+
+
+def test_rows_of_one_label_leave_measures_undefined(loans, undrawn):
+    table = loans[0][loans[0].status == "good"][:12]
+    nx.report("m.yaml", table[["debt"]], "r.html", labels=table.status, explain=0)
+    facts = cover(read("r.html"))
+    assert facts["Area under the ROC curve"].startswith("Undefined") and facts["Recall"] == "No row is labelled bad"
+    assert facts["Rows"] == "12. The measures are rough, since few rows are labelled good (12)"

@@ -64,22 +64,22 @@ def test_two_classes_however_the_model_ends(tmp_path, ending, threshold):
 def test_many_classes_and_rows_without_a_label(tmp_path):
     model = model_of(tmp_path, f"outputs: [a, b, c]\nlayers: [{{weights: {np.eye(3).tolist()}, activation: softmax}}]")
     random = np.random.default_rng(0)
-    values, labels = random.normal(size=(60, 3)) - [0, 0, 99], random.choice(["a", "b", "c", ""], 60)
+    values, labels = random.normal(size=(300, 3)) - [0, 0, 99], random.choice(["a", "b", "c", ""], 300)
     found, known = measured(model, values, labels), labels != ""
     said = np.array(["a", "b", "c"])[values.argmax(axis=1)]
     precision, recall, _, rows = metrics.precision_recall_fscore_support(labels[known], said[known], zero_division=0)
-    assert found.rows == known.sum() < 60
+    assert found.rows == known.sum() < 300
     chances = softmax(values[known], axis=1)
     for n, (name, own) in enumerate(found.by_output.items()):
         assert [own["rows"], own["precision"], own["recall"]] == [rows[n], None if n == 2 else precision[n], recall[n]]
         assert own["auc"] == pytest.approx(metrics.roc_auc_score(labels[known] == name, chances[:, n]))
     (bands,) = found.calibration.values()
     right = said[known] == labels[known]
-    expected = calibration_curve(right, chances.max(axis=1), n_bins=known.sum() // 10, strategy="quantile")
+    expected = calibration_curve(right, chances.max(axis=1), n_bins=known.sum() // 50, strategy="quantile")
     np.testing.assert_allclose([bands.observed, bands.predicted], expected)
     assert found.overall["brier"] == pytest.approx(metrics.brier_score_loss(labels[known], chances))
     assert found.overall["commonest_class"] == rows.max() / rows.sum()
-    assert measured(model, values, [""] * 60) is None
+    assert measured(model, values, [""] * 300) is None
 
 
 def test_errors_are_in_the_labels_units(tmp_path):

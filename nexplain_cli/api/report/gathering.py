@@ -9,6 +9,7 @@ import numpy as np
 
 from nexplain_cli import __version__
 from nexplain_cli.api.check import Checking, start_check, with_file_options
+from nexplain_cli.api.compare import both_sides, comparison_of
 from nexplain_cli.api.dependence import dependence_of
 from nexplain_cli.api.report.cases import UNLABELLED, Cases, has_columns_to_vary, named_rows, telling_rows
 from nexplain_cli.api.report.groups import group_outcomes
@@ -20,14 +21,15 @@ from nexplain_cli.core.results.dependence import Dependence
 from nexplain_cli.core.results.description import describe_model
 from nexplain_cli.core.results.findings import distinct_cautions
 from nexplain_cli.core.results.predictions import Predictions
-from nexplain_cli.core.results.report import Group, Ingredient, Report
+from nexplain_cli.core.results.report import Group, Ingredient, Performance, Report
 from nexplain_cli.core.results.totals import Totals
 from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.errors import InputError, located, option
+from nexplain_cli.methods.comparison.matching import Translation
 from nexplain_cli.methods.loss import refuse_bare_logit
 from nexplain_cli.methods.performance import Answers, answers_of, decisions_of, never_predicted, performance_of
 from nexplain_cli.methods.prediction import predictions
-from nexplain_cli.options.commands import DependenceOptions, ReportOptions
+from nexplain_cli.options.commands import CompareOptions, DependenceOptions, OldOptions, ReportOptions
 from nexplain_cli.options.shared import InputOptions, TrainOptions
 from nexplain_cli.readers.check_file import CheckFile
 from nexplain_cli.readers.digests import sha256_of
@@ -51,6 +53,8 @@ class Reporting:
         self._explainers = Explainers(run, options, self._rows)
         self._cases = Cases(run, options, self._explainers.target)
         self._gate = None if options.check is None else _prepared_gate(run, CheckFile(options.check))
+        # The old side's files are read only as it is compared.
+        self._comparison = comparison_of(run, CompareOptions.of(options)) if OldOptions.of(options).given() else None
 
     def report(self) -> Report:
         model, target = self.run.model, self._explainers.target
@@ -71,6 +75,7 @@ class Reporting:
         if gate is None:
             self._left_out["Rules"] = f"No check file was given ({option('check')})."
         warnings = [*self._warnings, *totals.warnings, *self._cases.warnings]
+        warnings += self._comparison.warnings if self._comparison else ()
         return Report(
             command=self._command,
             version=__version__,
@@ -79,6 +84,8 @@ class Reporting:
             row_count=len(self._rows),
             decisions=decisions,
             performance=performance,
+            comparison=self._comparison,
+            old_performance=self._old_performance(answers) if answers and performance else None,
             importance=totals,
             scores=scores,
             dependence=dependence,
@@ -108,6 +115,16 @@ class Reporting:
                 return answers_of(model, self._predictions(), with_labels=True)
         with located(self.run.input.table.name):
             return answers_of(model, self._predictions(), has_named_labels)
+
+    def _old_performance(self, answers: Answers) -> Performance | None:
+        """Returns how the old model fares on the same rows, without which a worse successor would pass unnoticed."""
+        if not (asked := OldOptions.of(self._options, old_input=None)).given():
+            return None
+        old_run, new = both_sides(self.run, asked)
+        old = old_run.model
+        rows = Translation(new.schema, old.schema, "the old model").of_all(self._rows)
+        wanted = answers.wanted[:, [new.head.classes.index(name) for name in old.head.classes]]
+        return performance_of(old.head, answers_of(old, predictions(old, rows), False)._replace(wanted=wanted))
 
     def _predictions(self) -> Iterator[Predictions]:
         done, warnings = 0, list[Diagnostic]()
@@ -152,6 +169,12 @@ class Reporting:
         joined = [] if any(map(is_published, files)) else [file.name for file in files]
         yield Ingredient("Model", name, digests["model_sha256"] if files else None, files=joined)
         yield Ingredient("Data", run.input.dataset.source.title, digests["input_sha256"], len(self._rows))
+        if compared := self._comparison:
+            old, digest = compared.old, compared.settings.get
+            if self._options.old_weights is not None:
+                yield Ingredient("Old model", old.model or "model", digest("old_model_sha256"))
+            if self._options.old_input is not None:
+                yield Ingredient("Old data", old.input or "rows", digest("old_input_sha256"), old.rows)
         if train := run.train:
             yield Ingredient(
                 "Training rows", train.source.title, train.source.sha256(train.table, False), len(train.rows())

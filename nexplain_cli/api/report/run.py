@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 def report(model: ModelLike, data: Any, output: str | os.PathLike[str] | None = None, **options: Any) -> Report:
     """Describe the model on these rows, and write the page to `output`. A rule that fails raises nothing."""
     if (path := None if output is None else FILE.accept("output", output)) is not None:
-        inputs = (model, data, options.get("train"))
+        inputs = (model, data, *map(options.get, ("train", "old_model", "old_data")))
         remove_verdict(path, [Path(each) for each in inputs if isinstance(each, str | os.PathLike)])
     given = ReportOptions.from_keywords(model=model, data=data, output=path, **options)
     with start_report(given, _as_called(given)) as reporting:

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from nexplain_cli.core.diagnostics import Diagnostic
 from nexplain_cli.core.results.attributions import Attributions
+from nexplain_cli.core.results.comparison import Comparison
 from nexplain_cli.core.results.counterfactuals import RowAnswers
 from nexplain_cli.core.results.dependence import Dependence
 from nexplain_cli.core.results.example_scores import ExampleScores
@@ -116,6 +117,8 @@ class Report:
     row_count: int
     decisions: Decisions | None
     performance: Performance | None
+    comparison: Comparison | None
+    old_performance: Performance | None  # of the old model, on the report's rows and labels
     importance: Totals
     scores: Attributions  # of a sample of the rows behind `importance`
     dependence: Dependence | None
@@ -156,6 +159,8 @@ class Report:
             found.append(f"the scores of rows {listed(self.unbalanced_rows, 5)} do not add up.")
         if self.unbalanced_gaps:
             found.append(f"the parts of the gap do not add up for {listed(self.unbalanced_gaps, 5)}.")
+        if self.comparison and self.comparison.failure:
+            found.append(self.comparison.failure)
         return found
 
     @property

@@ -7,6 +7,7 @@ from nexplain_cli.errors import counted, listed
 from nexplain_cli.render.html.wording import MEASURES, measure, share
 
 Facts = Iterator[tuple[str, str]]
+FEW_LABELS = 30
 UNCHECKED = {"Performance": "performance against labels", "Groups": "differences between groups", "Rules": "rules"}
 
 
@@ -21,6 +22,11 @@ def facts(report: Report) -> Facts:
         yield "Predicted", listed([f"{name} {n:,} ({share(n / report.row_count)})" for name, n in by_count], 6)
     if found:
         yield from _of_classes(found, is_pair) if decisions else _of_numbers(found.by_output)
+    if old := report.old_performance:
+        keys = ("auc", "precision", "recall") if decisions else ("mae", "r2")
+        own = _leading(old, is_pair)
+        measures = "; ".join(f"{MEASURES[key]}: {_extent(own, key) or 'undefined'}" for key in keys)
+        yield "The old model, on these rows", measures + f", for {next(iter(own))}" * is_pair
 
 
 def unchecked(report: Report) -> str:
@@ -30,10 +36,15 @@ def unchecked(report: Report) -> str:
 
 def _rows(report: Report) -> str:
     text, hashes = f"{report.row_count:,}", {each.role: each.sha256 for each in report.ingredients}
-    if report.performance and report.performance.rows < report.row_count:
-        text += f", of which only the {report.performance.rows:,} with a label count in the measures below"
-    if report.performance and hashes["Data"] and hashes["Data"] == hashes.get("Training rows"):
+    if (found := report.performance) is None:
+        return text
+    if found.rows < report.row_count:
+        text += f", of which only the {found.rows:,} with a label count in the measures below"
+    if hashes["Data"] and hashes["Data"] == hashes.get("Training rows"):
         text += ". They come from the training file, so new rows may fare worse"
+    counts = [(each["rows"] or 0, name) for name, each in found.by_output.items()] if report.decisions else []
+    if few := [f"{name} ({count})" for count, name in sorted(counts) if 0 < count < FEW_LABELS]:
+        text += f". The measures are rough, since few rows are labelled {listed(few, 3)}"
     return text
 
 
@@ -46,8 +57,13 @@ def _threshold(decisions: Decisions, is_pair: bool, is_multilabel: bool) -> str:
     return f"{cut}: {second} is predicted where its probability {reaches} this" + f", and {first} elsewhere" * is_pair
 
 
+def _leading(found: Performance, is_pair: bool) -> Mapping[str, Measures]:
+    """Returns the measures of the rarer of two classes, or else of every output."""
+    return {name: found.by_output[name] for name in found.calibration} if is_pair else found.by_output
+
+
 def _of_classes(found: Performance, is_pair: bool) -> Facts:
-    classes = {name: found.by_output[name] for name in (found.calibration if is_pair else found.by_output)}
+    classes = _leading(found, is_pair)
     if area := _extent(classes, "auc"):
         yield MEASURES["auc"], f"{area}, where chance gives 0.5 and a perfect order 1"
     else:
@@ -71,11 +87,11 @@ def _calibration(found: Performance) -> str:
     name, bands = max(found.calibration.items(), key=lambda item: item[1].error)
     predicted, observed = (share(bands.rows @ each / found.rows) for each in (bands.predicted, bands.observed))
     error, noise = (float(f"{100 * each:.2g}") for each in (bands.error, bands.noise))
+    within = f"Within {len(bands.rows)} bands of probability, on average the" if len(bands.rows) > 1 else "The"
     return (
         f"The mean probability of {name}{', the label that is furthest off,' * (len(found.calibration) > 1)} is "
         f"{predicted}, and {observed} of the rows have {'it as their' if name == PREDICTED else 'that'} label. "
-        f"Within {counted(len(bands.rows), 'band')} of probability the two are on average {error:g} percentage points "
-        f"apart, where chance alone would give about {noise:g}"
+        f"{within} two differ by {error:g} percentage points, where chance alone would give about {noise:g}"
     )
 
 
@@ -96,5 +112,7 @@ def _extent(outputs: Mapping[str, Measures], key: str, more: Callable[[Measures]
         return ""
     if len(outputs) == 1:
         return measure(known[0][0], key) + more(outputs[known[0][1]])
+    if len(known) > 1 and known[0][0] == known[-1][0]:
+        return f"{measure(known[0][0], key)} for each"
     low, high = (f"{measure(value, key)} ({name[:60]}{more(outputs[name])})" for value, name in (known[0], known[-1]))
     return f"From {low} to {high}" if len(known) > 1 else low

@@ -19,10 +19,12 @@ from nexplain_cli.core.results.groups import why_no_gap
 from nexplain_cli.core.results.report import NEVER_PREDICTED, Case, Report
 from nexplain_cli.core.results.totals import Totals
 from nexplain_cli.errors import counted, listed
+from nexplain_cli.render import comparison
 from nexplain_cli.render.check_report import cells_of
 from nexplain_cli.render.html import cover, wording
 from nexplain_cli.render.lines import MOST_WATERFALLS, widest_gaps
 from nexplain_cli.render.plots.canvas import drawn
+from nexplain_cli.render.plots.comparison import comparison_figure
 from nexplain_cli.render.plots.dependence import ACROSS, dependence_figure
 from nexplain_cli.render.plots.examples import Panel, Panels
 from nexplain_cli.render.plots.figures import Sample, attribution_figure
@@ -35,7 +37,7 @@ from nexplain_cli.render.views import views_of
 
 MOST_LINES = 30  # of a table of classes or groups
 FEATURES = 10  # of a row, a group or the beeswarm
-WIDTH, TALLEST = 8.5, 3.6  # Inches. A plot that does not fit on a printed page leaves up to its height empty.
+WIDTH, TALLEST = 9.3, 3.6  # Inches. A plot that does not fit on a printed page leaves up to its height empty.
 REFERENCE = re.compile(r"(?<=^#).+|(?<=^url\(#).+(?=\))")
 SCALE = 0.9  # brings a plot's text down to the size of the page's small print
 
@@ -51,8 +53,8 @@ def report_page(report: Report) -> bytes:
     )
     environment.filters |= {"counted": counted, "listed": listed, "shortened": shortened, "cell": cell_text}
     helpers = (two_classes, approximate, row_title, widest_gaps, why_no_gap, cells_of)
-    environment.globals |= {each.__name__: each for each in helpers} | {"cover": cover, "wording": wording}
-    environment.globals |= {"MOST_LINES": MOST_LINES, "NEVER_PREDICTED": NEVER_PREDICTED}
+    environment.globals |= {each.__name__: each for each in helpers} | {"comparison": comparison, "cover": cover}
+    environment.globals |= {"wording": wording, "MOST_LINES": MOST_LINES, "NEVER_PREDICTED": NEVER_PREDICTED}
     asked, views = overall_question(report.importance), views_of(report.importance.metadata)
     template = environment.get_template("report.html")
     return template.render(report=report, asked=asked, views=views, figures=Figures(report)).encode()
@@ -73,6 +75,11 @@ class Figures:
         found = self._report.performance
         assert found is not None
         return self._pictures.inline(lambda: performance_figure(found), "ROC, precision-recall and calibration curves")
+
+    def comparison(self) -> Markup:
+        found = self._report.comparison
+        assert found is not None
+        return self._pictures.inline(lambda: _squeezed(comparison_figure(found, FEATURES)), "The shift by feature")
 
     def ranking(self) -> Markup:
         return self._scores(self._report.scores, self._ungrouped, None, True, "The ranking over all rows")
@@ -123,9 +130,7 @@ class Figures:
 
         def draw() -> Figure:
             drawing = attribution_figure(sample, totals, top, summary)
-            if self._views.swarms:  # A table's plots have a line for each feature, and those can stand closer.
-                drawing.set_figheight(min(drawing.get_figheight(), TALLEST))
-            return drawing
+            return _squeezed(drawing) if self._views.swarms else drawing
 
         return self._pictures.inline(draw, description)
 
@@ -153,6 +158,12 @@ class Pictures:
 def _untitled(figure: Figure) -> Figure:
     """The page has headings of its own."""
     figure.texts[0].remove()
+    return figure
+
+
+def _squeezed(figure: Figure) -> Figure:
+    """Returns a plot that has a line for each feature, with its lines closer together if it is tall."""
+    figure.set_figheight(min(figure.get_figheight(), TALLEST))
     return figure
 
 

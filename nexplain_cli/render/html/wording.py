@@ -79,9 +79,13 @@ def rows_of(warning: Diagnostic) -> str:
     return f"{'Row' if warning.count == 1 else 'Rows'} {listed(warning.rows[:10])}{more}." if warning.rows else ""
 
 
-def model_facts(model: Record, views: Views) -> Iterator[tuple[str, str]]:
+def model_facts(report: Report, views: Views) -> Iterator[tuple[str, str]]:
+    model, settings = report.model, report.importance.metadata.settings
     yield "Task", model["task"]
-    yield "Size", f"{counted(len(model['layers']), 'layer')}, {counted(model['parameters'], 'parameter')}"
+    if "black_box" in settings:
+        yield "Kind", "An ensemble of trees" if "from_trees" in settings else "A black box, known by its outputs"
+    else:
+        yield "Size", f"{counted(len(model['layers']), 'layer')}, {counted(model['parameters'], 'parameter')}"
     yield views.reads(model)
     yield f"Gives {counted(len(model['outputs']), 'output')}", listed(model["outputs"], 12)
 
@@ -164,13 +168,16 @@ def about_statistics(statistics: Sequence[Statistic]) -> str:
 
 
 def spread(groups: Sequence[Group]) -> str:
-    """Returns the range of the groups' first statistic."""
-    known = [(own.value, group) for group in groups for own in group.statistics[:1] if own.value is not None]
-    if len(known) < 2:
-        return ""
-    first, ranked = groups[0].statistics[0], sorted(known, key=lambda pair: pair[0])
-    low, high = (f"{measure(value, first.measure)} ({group.name[:60]})" for value, group in (ranked[0], ranked[-1]))
-    return f"{heading_of(first)}: from {low} to {high}"
+    """Returns the range of the groups' predictions. Of several classes, it is that of the one with the widest."""
+    ranges = []
+    for column in zip(*(group.statistics for group in groups), strict=True):
+        known = sorted(
+            (own.value, group.name) for own, group in zip(column, groups, strict=True) if own.value is not None
+        )
+        if len(known) > 1 and (first := column[0]).measure == groups[0].statistics[0].measure:
+            low, high = (f"{measure(value, first.measure)} ({name[:60]})" for value, name in (known[0], known[-1]))
+            ranges.append((known[-1][0] - known[0][0], f"{heading_of(first)}: from {low} to {high}"))
+    return max(ranges)[1] if ranges else ""
 
 
 def gap(report: Report, widest: Gap) -> str:
