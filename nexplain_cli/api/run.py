@@ -27,7 +27,7 @@ from nexplain_cli.options.shared import InputOptions, RunOptions
 from nexplain_cli.readers.digests import model_sha256
 from nexplain_cli.readers.inputs.adapting import with_input_options
 from nexplain_cli.readers.inputs.partners import embeddings, reader_of_one
-from nexplain_cli.readers.inputs.series import open_rows
+from nexplain_cli.readers.inputs.series import as_forecaster, open_rows
 from nexplain_cli.readers.inputs.sources import source_of
 from nexplain_cli.readers.inputs.texts import with_context
 from nexplain_cli.readers.tables.cells import LevelReader
@@ -160,6 +160,8 @@ class Run:
         with nullcontext() if isinstance(given, str | PathLike) else located(name):
             model = read_any_model(given, options)
         model = with_input_options(model.choose_head(None), self.options)
+        if any(each.table.columns.foreseen for each in self.datasets.values()):
+            model = as_forecaster(model)
         # A checkpoint takes its activations from the model, so none are assumed.
         self._note(given, model, [each for each in model.assumptions if not (is_checkpoint and "activation" in each)])
         return model

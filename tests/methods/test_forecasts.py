@@ -88,6 +88,11 @@ def test_a_live_module_keeps_the_variable_that_it_forecasts(variables):
     np.testing.assert_allclose(result.values, ((given - futures[known]) ** 2).mean(axis=1), rtol=1e-4)
 
 
+def test_a_second_model_is_a_forecaster_too(forecaster):
+    (result,) = nx.evaluate(forecaster, SHOPS, compare=forecaster, label="sold", **CUT).results
+    assert result["correlation"] == pytest.approx(1)
+
+
 def test_a_report_measures_each_horizon(forecaster):
     windows, futures = by_hand()
     errors = (windows @ WEIGHTS - futures)[~np.isnan(futures).any(axis=1)]
@@ -117,10 +122,13 @@ def test_the_sum_is_in_the_outputs_units(model, method):
     np.testing.assert_allclose(result.values, 60 + PAIRS @ [14, -5])
 
 
-def test_the_sum_as_a_curve_and_a_rule(model, write):
+def test_the_sum_as_a_goal_a_curve_and_a_rule(model, write):
     path = model(**SCALED)
     (curve,) = nx.dependence(path, PAIRS, feature="a", grid=[0, 1], target="sum").curves
     np.testing.assert_allclose(curve.mean, np.array([60, 74]) - 5 / 3)
+    flags = ["--weights", path, "--input", write("x.csv", PAIRS.to_csv(index=False)), "--rows", "1"]
+    shown = nexplain("counterfactual", *flags, "--target", "sum", "--to", ">=88", "--freeze", "b").out
+    assert "now 60. Goal: sum >= 88" in shown and " a 0 2 " in " ".join(shown.split())
     rules = [{"monotonic": {"feature": name, "target": "sum", "direction": "increasing"}} for name in "ab"]
     checked = nx.check(write("gate.yaml", json.dumps({"checks": rules})), path, pd.concat([PAIRS] * 10))
     assert [outcome.verdict.passed for outcome in checked.outcomes] == [True, False]

@@ -26,6 +26,7 @@ from nexplain_cli.methods.decisions.counterfactuals.goals import written_ends
 from nexplain_cli.methods.explainer import Explainer
 from nexplain_cli.methods.performance import Answers
 from nexplain_cli.methods.prediction import predictions
+from nexplain_cli.methods.targets import SUM
 from nexplain_cli.options.commands import CounterfactualOptions, ReportOptions
 from nexplain_cli.options.shared import ChangeOptions, ExampleMethodOptions
 from nexplain_cli.readers.tables.selection import parse_rows
@@ -66,7 +67,7 @@ class Cases:
                 return None
         is_value = written_ends(model.head, to) is not None
         options = CounterfactualOptions.of(
-            self._options, target=target if is_value and target in model.outputs else None
+            self._options, target=target if is_value and target in (*model.outputs, SUM) else None
         )
         try:
             return counterfactual_finder_for(model, reference, options)
@@ -106,10 +107,10 @@ class Cases:
         model = self._run.model
         if model.task == "classifier":
             return [name for block in predictions(model, blocks) for name in np.asarray(block.classes)]
-        if model.task != "regression" or self._target not in model.outputs:
+        if model.task != "regression" or self._target not in (*model.outputs, SUM):
             return None
-        output = model.outputs.index(self._target)
-        return [value for block in predictions(model, blocks) for value in block.outputs[:, output].tolist()]
+        outputs = [model.outputs.index(self._target)] if self._target in model.outputs else slice(None)
+        return [value for block in predictions(model, blocks) for value in block.outputs[:, outputs].sum(1).tolist()]
 
 
 def has_columns_to_vary(model: Model) -> bool:

@@ -99,14 +99,14 @@ def open_rows(source: Source, model: Model, table: TableOptions, options: RunOpt
     if lines.columns.foreseen:
         with ExitStack() as on_error:
             on_error.callback(lines.close)
-            model = _as_forecaster(model)
+            model = as_forecaster(model)
             future = _future(model, inputs, lines.columns.foreseen)
             on_error.pop_all()
     steps = lines.blocks() if options.keep_order else in_order(lines, table)
     return model, SeriesTable(lines, steps, model.schema, options.window, options.stride or 1, future)
 
 
-def _as_forecaster(model: Model) -> Model:
+def as_forecaster(model: Model) -> Model:
     """Several bare outputs pass for an encoder's, until a label says what they are."""
     head = model.head
     if head.has_logits or head.class_axis is not None or head.declared_task not in (None, "regression"):

@@ -138,11 +138,14 @@ def _show_rankings(page: Page, totals: Totals, target: int, top: int) -> None:
     groups, metadata = ordered_groups(totals), totals.metadata
     name = "predicted" if totals.mixed else totals.targets[target][:40]
     page.line(f"Mean absolute {SCORE_WORDS[metadata.command]} by {metadata.settings['group_by'][:40]} ({name})", "bold")
-    width = max(COLUMN_WIDTH, *(cell_len(page.name(name)) for name in groups))  # A band's name is needed whole.
-    sizes, fit = list(zip(groups, sizes_by_group(totals, target), strict=True)), page.fitting(len(groups), 25, width)
+    widths = [max(COLUMN_WIDTH, cell_len(page.name(name))) for name in groups]  # A band's name is needed whole.
+    labels = max(cell_len(page.name(name)) for name in (_kind(totals), f"{len(totals.names):,} more", *totals.names))
+    all_fit = labels + sum(widths) + 2 * len(widths) <= page.screen.width
+    fit = len(groups) if all_fit else page.fitting(len(groups), 25, max(widths))
+    sizes = list(zip(groups, sizes_by_group(totals, target), strict=True))
     for some in (dict(sizes[first : first + fit]) for first in range(0, len(groups), fit)):
         counts = [f"{totals.unit}s", *(f"{groups[name].row_count:,}" for name in some)]
-        _show_sizes(page, totals, some, totals.mean_sizes()[target], top, counts, width=width)
+        _show_sizes(page, totals, some, totals.mean_sizes()[target], top, counts, width=max(widths))
 
 
 def _show_gap(page: Page, totals: Totals, gap: Gap, top: int) -> None:

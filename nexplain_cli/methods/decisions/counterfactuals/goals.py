@@ -13,7 +13,7 @@ from nexplain_cli.core.results.counterfactuals import Outcome
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.engine.graph import Graph
 from nexplain_cli.errors import InputError, listed, option, quoted
-from nexplain_cli.methods.targets import target_class
+from nexplain_cli.methods.targets import summed_if_asked, target_class
 
 LEAD = 1e-9  # a class that only ties has not won
 
@@ -140,6 +140,7 @@ def written_ends(head: Head, to: str | int | None) -> tuple[str | None, str | No
 
 
 def goal_of(head: Head, to: str | int | None, target: str | int | None) -> Goal:
+    head = summed_if_asked(head, target)
     if ends := written_ends(head, to):
         low, high = (None if end is None else _end(end) for end in ends)
         return _value_goal(head, low, high, target)
