@@ -13,6 +13,7 @@ from nexplain_cli.api.baselines import baseline_reader, training_population
 from nexplain_cli.api.datasets import Dataset, Input
 from nexplain_cli.api.loading import ModelLike, read_any_model
 from nexplain_cli.api.run import Run, named_baseline, open_run, takes
+from nexplain_cli.core.head import Head
 from nexplain_cli.core.model import Model
 from nexplain_cli.core.results.comparison import Comparison, FeatureShift, Side
 from nexplain_cli.core.results.records import present
@@ -66,6 +67,8 @@ class OldRun(Run):
         if asked.old_input is not None:
             self._data = self._first(asked.old_input, option("old_input"), None)
             self.input = Input(self._data, None, {}, [])
+            run.datasets |= self.datasets
+            run._check_columns_exist()
 
 
 def both_sides(run: Run, options: OldOptions) -> tuple[Run, Model]:
@@ -84,13 +87,22 @@ def both_sides(run: Run, options: OldOptions) -> tuple[Run, Model]:
         new = with_features_of(new, old.model, old.model.features)
     require_same_features(old.model.features, new.features)
     old.model, new = with_same_outputs(old.model, new, run.notify)
-    is_shared = run.options.threshold is not None and options.old_threshold is None
-    if is_shared and old.model.head.two_classes != new.head.two_classes:
+    if options.old_threshold is None:
+        _check_thresholds(run, old.model.head, new.head)
+    return old, new
+
+
+def _check_thresholds(run: Run, old: Head, new: Head) -> None:
+    if run.options.threshold is not None and old.two_classes != new.two_classes:
         raise InputError(
             f"a threshold is for the second class, and the two models order their classes differently. Give "
             f"{option('old_threshold')} too."
         )
-    return old, new
+    if old.cut != new.cut:
+        run.notify(
+            f"The old model decides at {old.threshold or 0.5:g} and the new one at {new.threshold or 0.5:g}. To "
+            f"compare them at one threshold, give {option('threshold')}."
+        )
 
 
 def comparison_of(run: Run, options: CompareOptions) -> Comparison:

@@ -64,7 +64,7 @@ def _live(given: Any, options: RunOptions) -> Model:
             given = preprocessor, _from_file(path, options)
     data = [options.input] if isinstance(options.input, str) and is_text(options.input) else options.input
     aside = (*(name for name in (options.id, options.sequence) if name is not None), *options.label, *options.ignore)
-    tables = options.example, data, options.train, options.baseline
+    tables = options.example, data, options.train, options.baseline, options.old_input
 
     def without(columns: tuple[str, ...]) -> Model:
         example = Example(tables, columns, options.window, options.text_column)

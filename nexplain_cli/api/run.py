@@ -146,7 +146,8 @@ class Run:
             if (name == "evaluate" and self.train) or options.method in NEED_LABELS:
                 self.input.require_labels()
         self.similar_to = self._similar_row()
-        self._check_columns_exist()
+        if options.old_input is None:  # Otherwise this waits for the old rows, which alone may have labels.
+            self._check_columns_exist()
 
     def open(self, given: Any, name: str) -> Dataset:
         """Returns a further table, such as a baseline's. `name` is the argument that gave it."""

@@ -28,6 +28,8 @@ def limited_flips(old: Model, new: Model, rows: RowStore, limit: float) -> Judge
             )
         ways = listed((f"{each['count']:,} from {each['from']} to {each['to']}" for each in flips.directions), 4)
         message = f"{flips.count:,} of {counted(len(rows), 'decision')} flipped" + f": {ways}" * bool(flips.count)
+        if old.head.cut != new.head.cut:
+            message += f"; the threshold went from {old.head.threshold or 0.5:g} to {new.head.threshold or 0.5:g}"
         offenders, details = Offenders(flips.rows[:ROWS_LISTED], flips.count), {"directions": flips.directions}
         return Verdict(flips.share <= limit, flips.share, limit, "share", message, offenders, details=details)
 

@@ -39,7 +39,7 @@ class OldOptions(Options):
     old_threshold: float | None = declare(
         Group.MODEL, Number("P"), "The old model's threshold.", default_text="that given for both, else its own"
     )
-    old_input: Any = declare(Group.ROWS, DATA, "The rows to compare with, such as last month's.")
+    old_input: Any = shared.OLD_INPUT
 
 
 class ContribOptions(AttributionOptions, ContribMethodOptions):

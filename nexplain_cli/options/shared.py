@@ -20,6 +20,7 @@ def output_format(formats: Iterable[str]) -> Any:
 
 EXAMPLE = declare(Group.MODEL, DATA, "Some rows, for a live model.", only="keyword")
 RECOURSE = declare(Group.CHANGES, kinds.Keywords(), "What counterfactuals may change.", only="keyword")
+OLD_INPUT = declare(Group.ROWS, DATA, "The rows to compare with, such as last month's.")
 SEED = declare(Group.RUN, Whole("N", least=0), "For sampling.", 0)
 OUTPUT = declare(Group.OUTPUT, FILE, "Write here, whole or not at all.", only="flag")
 STRICT = declare(Group.RUN, SWITCH, "A warning fails the run.", False, only="flag")
@@ -342,6 +343,7 @@ class RunOptions(TrainOptions, InputOptions):
     """The share of any command's options that bears on how its model and its tables are opened."""
 
     example: Any = EXAMPLE
+    old_input: Any = OLD_INPUT
     similar_to: Any = SIMILAR_TO
     layer: str | None = LAYER
     method: Any = declare(Group.METHOD, Kind(), "Of any command. Some methods ask for an image's patches.")

@@ -44,6 +44,8 @@ def findings(result: Comparison) -> list[str]:
         ways = listed((f"{each['count']:,} from {each['from']} to {each['to']}" for each in flips.directions), 4)
         count = f"{flips.count:,} of {counted(new.rows, 'decision')} flipped"
         found.append(f"{count} ({_percent(flips.share)}): {ways}." if flips.count else f"{count}.")
+        if (cuts := _thresholds(old, new))[0] != cuts[1]:
+            found[0] += " The threshold went from {} to {}.".format(*cuts)
     rows = counted(new.rows, "row") if result.has_same_rows else f"{old.rows:,} old and {counted(new.rows, 'new row')}"
     found.append(f"Over {rows}, the mean {result.subject} went from {number(old.mean)} to {number(new.mean)}.")
     if moved := [each.feature for each in result.features if (each.psi or 0) > LARGE_PSI]:
@@ -105,9 +107,13 @@ def _decisions(old: Side, new: Side) -> Listing:
     names = sorted(new.rates, key=lambda name: -abs(new.rates[name] - old.rates[name]))[:MOST_RATES]
     lines = [[name, _percent(old.rates[name]), _percent(new.rates[name])] for name in new.rates if name in names]
     if old.threshold or new.threshold:
-        lines.append(["(threshold)", *(f"{side.threshold or 0.5:.4g}" for side in (old, new))])
+        lines.append(["(threshold)", *_thresholds(old, new)])
     most = f", for the {len(names)} that moved most" * (len(names) < len(new.rates))
     return Listing(f"The share of each decision{most}", ["decision", "old", "new"], lines, "lrr")
+
+
+def _thresholds(*sides: Side) -> list[str]:
+    return [f"{side.threshold or 0.5:.4g}" for side in sides]
 
 
 def _percent(share: float) -> str:

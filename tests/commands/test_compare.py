@@ -51,6 +51,8 @@ def test_two_models_are_compared_from_the_old_baseline_each_at_its_own_threshold
     assert found["new"]["rates"]["accept"] == after.mean() and found["base_shift"] == pytest.approx(3.2 + 0.499)
     assert by_feature(found, "shift") == pytest.approx({"debt": 1.6 * (frame.debt.mean() - 2), "income": 0, "years": 0})
     assert found["features"][0]["change"] == pytest.approx(1.6 * (frame.debt - 2).abs().mean())
+    table = nexplain("compare", *MODELS, "--format", "markdown")
+    assert "The threshold went from 0.5 to 0.7." in table.out and "--threshold" in table.err
     assert {each["to"] for each in flips["examples"]} == {"accept", "reject"}
     for each in flips["examples"]:
         debt = frame.debt[each["row"]]
@@ -131,10 +133,16 @@ def test_stability_is_over_the_old_deciles_with_bins_for_gaps_and_new_levels(fra
 
 def test_a_new_model_on_new_rows(frame, write):
     june = frame[:120].add([0, 1, 0])
-    found = nx.compare("new.yaml", june, old_model="old.yaml", old_data=frame)
+    found = nx.compare("new.yaml", june, old_model="old.yaml", old_data=frame.assign(paid=1), label="paid")
     assert found.shift == pytest.approx((june @ NEW).mean() - (frame @ OLD).mean())
     assert found.base_shift == pytest.approx(1.6 * frame.debt.mean()) and found.features[0].feature == "debt"
     assert found.settings["compared_with"] == "the mean of the old side's 200 rows"
+
+
+def test_a_black_box_reads_the_levels_of_both_months(frame):
+    may, june = (frame[:40].assign(debt=[level, "b"] * 20) for level in "ac")
+    found = nx.compare(lambda rows: rows.income + 4 * (rows.debt == "c"), june, old_data=may)
+    assert found.features[0][:2] == ("debt", pytest.approx(2)) and found.shift == pytest.approx(2)
 
 
 def test_windows_of_a_series_are_compared(frame, write):
@@ -175,6 +183,7 @@ def test_models_that_answer_other_questions_are_refused(frame, write, keys, word
 
 def test_nothing_to_compare_with_and_texts_are_refused(frame):
     nexplain("compare", "--weights", "old.yaml", "--input", "x.csv").refused("--old-weights", "--old-input")
+    nexplain("compare", *MONTHS[:3], "x.csv", *MONTHS[4:], "--label", "paid").refused("no column 'paid'")
     with pytest.raises(nx.InputError, match="needs a table or a series"):
         nx.compare(lambda texts: [len(text) for text in texts], ["good film"], old_data=["bad film"])
 
