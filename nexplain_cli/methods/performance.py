@@ -111,14 +111,15 @@ def never_predicted(head: Head, answers: Answers) -> list[Diagnostic]:
     return [Diagnostic(NEVER_PREDICTED, f"{message}. {whose} highest probability is {highest:.3g}.")]
 
 
-def performance_of(head: Head, answers: Answers) -> Performance | None:
-    """Returns the measures, or None if no row has a label."""
-    answers = answers.take(answers.labelled)
+def performance_of(head: Head, answers: Answers, last: Array | None = None) -> Performance | None:
+    """Returns the measures, or None if no row has a label. A forecast is set beside repeating its `last` values."""
+    answers = answers.take(known := answers.labelled)
     (values, given, wanted), true, names = answers, answers.true, head.classes
     if not len(values):
         return None
     if not head.has_logits:
-        return Performance(len(values), dict(zip(names, map(_of_number, values.T, wanted.T), strict=True)))
+        repeated = [None] * len(names) if last is None else last[known].T
+        return Performance(len(values), dict(zip(names, map(_of_number, values.T, wanted.T, repeated), strict=True)))
     is_classifier = head.task == "classifier"
     seen = np.flatnonzero((given | true).any(axis=0) | (not is_classifier or len(names) == 2))
     by_class = {names[n]: _of_class(values[:, n], given[:, n], true[:, n]) for n in seen}
@@ -181,13 +182,13 @@ def _calibration(chances: Array, true: Array) -> Calibration:
     return Calibration(rows, expected / rows, found / rows, float(error / rows.sum()), float(noise / rows.sum()))
 
 
-def _of_number(given: Array, wanted: Array) -> Measures:
-    errors = given - wanted
+def _of_number(given: Array, wanted: Array, last: Array | None) -> Measures:
+    errors, naive = given - wanted, abs(wanted - (np.median(wanted) if last is None else last))
     unexplained = _ratio(np.mean(errors**2), wanted.var() if np.ptp(wanted) else 0)
     return {
         "mean_error": float(errors.mean()),
         "mae": float(abs(errors).mean()),
-        "constant_mae": float(abs(wanted - np.median(wanted)).mean()),
+        "constant_mae" if last is None else "naive_mae": _ratio(np.nansum(naive), np.isfinite(naive).sum()),
         "rmse": float(np.sqrt(np.mean(errors**2))),
         "r2": None if unexplained is None else 1 - unexplained,
     }

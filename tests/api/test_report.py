@@ -12,6 +12,7 @@ from helpers import SAMPLES, nexplain, sample
 from reports import CREDIT, GATE, page, read
 from scipy.stats import binomtest
 from sklearn import metrics
+from sklearn.ensemble import HistGradientBoostingClassifier
 
 import nexplain_cli as nx
 from nexplain_cli.api.report import ranking
@@ -353,3 +354,30 @@ def test_rows_of_one_label_leave_measures_undefined(loans, undrawn):
     facts = cover(read("r.html"))
     assert facts["Area under the ROC curve"].startswith("Undefined") and facts["Recall"] == "No row is labelled bad"
     assert facts["Rows"] == "12. The measures are rough, since few rows are labelled good (12)"
+
+
+def test_a_forecast_stands_beside_repeating_the_last_value(write, undrawn):
+    random = np.random.default_rng(0)
+    table = pd.DataFrame({"sales": random.normal(size=60).cumsum(), "price": random.normal(size=60)})
+    layers = "[{type: flatten}, {weights: [[0, 0], [0.5, 0.5], [0, 0], [0.5, 0.5]]}]"
+    model = write("m.yaml", f"input_shape: [2, 2]\nvariables: [price, sales]\noutputs: [t+1, t+2]\nlayers: {layers}")
+    report = nx.report(model, table, "r.html", window=2, label="sales", target="sum", baseline="mean")
+    last, facts = table.sales[1:-2], cover(read("r.html"))
+    for ahead, own in enumerate(report.performance.by_output.values(), 1):
+        future = table.sales.shift(-ahead)[last.index]
+        assert own["mae"] == pytest.approx((future - table.sales.rolling(2).mean()).abs().mean())
+        assert own["naive_mae"] == pytest.approx(naive := (future - last).abs().mean())
+        assert f"(t+{ahead}, where repeating the last value gives {naive:.4g})" in facts["Mean absolute error"]
+    assert facts["Rows"].startswith("59, of which only the 57 with a label count")
+    assert report.cases[-1].why == "The largest error"
+
+
+def test_trees_get_a_report(loans, undrawn):
+    table, rows = loans[0], loans[0][["debt"]]
+    trees = HistGradientBoostingClassifier(max_iter=5, max_depth=2).fit(rows, table.status == "bad")
+    nx.report(trees, rows, "r.html", labels=table.status == "bad", threshold=0.06, explain=0)
+    root, chances = read("r.html"), trees.predict_proba(rows)[:, 1]
+    area = metrics.roc_auc_score(table.status == "bad", chances)
+    assert cover(root)["Area under the ROC curve"].startswith(f"{area:.3f}")
+    assert f"True {(chances >= 0.06).sum()} (" in cover(root)["Predicted"]
+    assert "An ensemble of trees" in root["#subject"].text and root.all(".counterfactual")

@@ -85,7 +85,7 @@ def test_it_fits_the_window(run, browser, width):
     browser.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", metrics)
     assert run("document.documentElement.scrollWidth <= innerWidth")
     sizes = run("all('svg').map(each => each.getBoundingClientRect()).map(box => [box.width, box.height])")
-    assert len(sizes) == 6 and np.min(sizes) > 80
+    assert len(sizes) == 7 and np.min(sizes) > 80
 
 
 def test_it_prints_with_nothing_cut_off(run, browser):
@@ -95,4 +95,6 @@ def test_it_prints_with_nothing_cut_off(run, browser):
     a4 = {"width": 672, "height": 990, "deviceScaleFactor": 1, "mobile": False}  # within the margins
     browser.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", a4)
     assert run("Math.max(...all('table, svg, pre').map(each => each.getBoundingClientRect().right))") <= 672
-    assert run("Math.max(...all('svg').map(each => each.getBoundingClientRect().height))") < 990
+    # What cannot break moves to the next page whole, and leaves its own height empty.
+    assert run("Math.max(...all('svg, .together').map(each => each.getBoundingClientRect().height))") < 0.45 * 990
+    assert run("all('section, article').every(each => getComputedStyle(each).breakInside == 'auto')")

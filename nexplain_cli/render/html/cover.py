@@ -96,10 +96,12 @@ def _calibration(found: Performance) -> str:
 
 
 def _of_numbers(outputs: Mapping[str, Measures]) -> Facts:
-    def beside_constant(own: Measures) -> str:
+    def beside_naive(own: Measures) -> str:
+        if "naive_mae" in own:
+            return f", where repeating the last value gives {measure(own['naive_mae'], 'mae')}"
         return f", where always predicting the median gives {measure(own['constant_mae'], 'mae')}"
 
-    yield MEASURES["mae"], _extent(outputs, "mae", beside_constant)
+    yield MEASURES["mae"], _extent(outputs, "mae", beside_naive)
     if explained := _extent(outputs, "r2"):
         yield MEASURES["r2"], f"{explained}, where always predicting the mean gives 0"
     yield MEASURES["mean_error"], f"{_extent(outputs, 'mean_error')}, as the prediction less the label"
