@@ -65,6 +65,12 @@ def test_decimal_commas_and_a_colon_in_the_name(write):
     assert sizes("--group-by", "pay:net")[1] == ("4000 to under 7000", 3)
 
 
+def test_curves_and_bare_arrays_take_bands():
+    rows = np.arange(-10.0, 110, 10)[::-1, None]
+    curves = nx.dependence("m.yaml", rows, group_by="a:5,20,100").curves
+    assert [curve.group for curve in curves] == ["under 5", "5 to under 20", "20 to under 100", "100 and over"]
+
+
 def test_a_gate_takes_bands_and_never_cuts_its_labels(write):
     weights = np.vstack([np.arange(12), np.zeros(12)]).tolist()
     layer = {"weights": weights, "bias": (-(np.arange(12) ** 2) / 2).tolist(), "activation": "softmax"}

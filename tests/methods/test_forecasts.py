@@ -134,6 +134,12 @@ def test_the_sum_as_a_goal_a_curve_and_a_rule(model, write):
     assert [outcome.verdict.passed for outcome in checked.outcomes] == [True, False]
 
 
+def test_a_report_follows_the_sum(model):
+    report = nx.report(model(**SCALED), PAIRS, target="sum", to=">=88", group_by=["x", "y", "x"])
+    assert {curve.target for curve in report.dependence.curves} == {"sum"}
+    assert [(group.name, group.rows) for group in report.groups] == [("x", 2), ("y", 1)]
+
+
 def test_an_output_named_sum_keeps_its_meaning_and_classes_have_none(model):
     assert nx.contrib(model(**SCALED, outputs=["x", "sum", "z"]), PAIRS, target="sum").values[0] == 24
     with pytest.raises(nx.InputError, match="does not go with"):

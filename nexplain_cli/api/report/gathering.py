@@ -30,6 +30,7 @@ from nexplain_cli.methods.comparison.matching import Translation
 from nexplain_cli.methods.loss import refuse_bare_logit
 from nexplain_cli.methods.performance import Answers, answers_of, decisions_of, never_predicted, performance_of
 from nexplain_cli.methods.prediction import predictions
+from nexplain_cli.methods.targets import SUM
 from nexplain_cli.options.commands import CompareOptions, DependenceOptions, OldOptions, ReportOptions
 from nexplain_cli.options.shared import InputOptions, TrainOptions
 from nexplain_cli.readers.check_file import CheckFile
@@ -155,7 +156,7 @@ class Reporting:
         if not has_columns_to_vary(model):
             return None
         leading = [entry["feature"] for entry in totals.rankings()[0][:SWEPT_FEATURES]]
-        target = self._explainers.target if self._explainers.target in model.outputs else None
+        target = self._explainers.target if self._explainers.target in (*model.outputs, SUM) else None
         options = DependenceOptions(feature=tuple(leading), target=target, group_by=self._options.group_by)
         sample = at_most(self._rows, SWEPT_ROWS, self._options.seed)
         rows = RowStore([replace(block, groups=None) for block in sample])  # one curve for all
