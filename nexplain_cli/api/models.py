@@ -46,10 +46,14 @@ class Model(core.Model):
 def load_model(path: ModelLike, **options: Any) -> Model:
     """Read a model file, a Hugging Face folder, `hf:OWNER/NAME` or a live model, which may need `example` rows.
 
-    The mean of `train` becomes the model's baseline. `recourse` says what its counterfactuals may change.
+    The mean of `train` becomes the model's baseline. `outputs` names its classes or outputs, in order, and `recourse`
+    says what its counterfactuals may change.
     """
     with open_run(given := LoadOptions.from_keywords(model=path, **options), every_head=True) as run:
         model = replace(with_training_mean(run), sha256=run.digests()["model_sha256"])
+        if given.outputs:
+            with located(option("outputs"), "outputs"):
+                model = model.with_head(output_names=given.outputs).checked()
         if given.recourse is not None:
             with located(option("recourse"), "recourse"):
                 declared = RecourseOptions.of(RecourseOptions.accepted(given.recourse))

@@ -193,4 +193,5 @@ class LoadOptions(TrainOptions, ReadingOptions):
     """These are the keywords of `load_model`, which has no command."""
 
     example: Any = shared.EXAMPLE
+    outputs: tuple[str, ...] = declare(Group.MODEL, Each(Name("NAME")), "A class's or output's name.", only="keyword")
     recourse: Any = shared.RECOURSE

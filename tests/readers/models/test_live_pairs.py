@@ -109,6 +109,16 @@ def test_one_bare_output_is_doubted_until_its_task_is_given(tmp_path, recwarn):
     assert not recwarn
 
 
+def test_classes_are_named_for_good(tmp_path):
+    steps, (path, network) = columns().fit(FRAME), weight_file(tmp_path, 7)
+    options = {"task": "classifier", "activation": "tanh"}
+    nx.load_model((steps, path), outputs=["stays", "leaves"], **options).save(tmp_path / "m.yaml")
+    expected = np.where(network(encoded(steps, FRAME)).ravel() > 0, "leaves", "stays")
+    assert list(nx.explain(tmp_path / "m.yaml", FRAME).predictions) == list(expected)
+    with pytest.raises(InputError, match="names 3"):
+        nx.load_model((steps, path), outputs=list("abc"), **options)
+
+
 def test_pairs_that_do_not_fit_are_refused(tmp_path):
     steps, (path, _) = columns().fit(FRAME), weight_file(tmp_path, 5)
     linear = LogisticRegression().fit(FRAME[NUMBERS], FRAME.city)
