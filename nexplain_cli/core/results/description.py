@@ -47,6 +47,7 @@ def describe_model(model: Model) -> dict[str, Any]:
         "recourse": model.recourse.to_record(),
         "preprocessing": _describe_stages(preprocessing) if preprocessing else [],
         "layers": _describe_stages(graph),
+        **({"trees": len(model.ensemble.trees)} if model.ensemble and model.ensemble.trees else {}),
         "parameters": _parameter_count([*graph.layers, *(preprocessing.layers if preprocessing else ())]),
         "assumptions": list(model.assumptions),
     }

@@ -15,9 +15,8 @@ PLUMBING = {"identity", "activation", "constant", "slice", "take", "reshape", "f
 def model_table(model: Mapping[str, Any], screen: Screen) -> bytes:
     page = Page(screen)
     layers = model["layers"]
-    page.heading(
-        f"Model: {model['task']}, {counted(len(layers), 'layer')}, {counted(model['parameters'], 'parameter')}", {}
-    )
+    size = f"{counted(len(layers), 'layer')}, {counted(model['parameters'], 'parameter')}"
+    page.heading(f"Model: {model['task']}, {counted(model['trees'], 'tree') if 'trees' in model else size}", {})
     if text := model.get("text"):
         page.line(f"Input: text, of up to {text['max_tokens']:,} tokens")
         if "chat" in text:
@@ -61,9 +60,10 @@ def model_table(model: Mapping[str, Any], screen: Screen) -> bytes:
     if model["recourse"]:
         page.line(f"Recourse: {constraints_in_words(model['recourse'])}")
     kinds = dict.fromkeys(step[key] for step in model["preprocessing"] for key in ("type", "activation"))
-    if steps := [kind for kind in kinds if kind not in PLUMBING]:
-        page.line(f"Preprocessing, after which scores start: {listed(steps, 16)}")
-    _layer_table(page, layers)
+    if "trees" not in model:
+        if steps := [kind for kind in kinds if kind not in PLUMBING]:
+            page.line(f"Preprocessing, after which scores start: {listed(steps, 16)}")
+        _layer_table(page, layers)
     if model["task"] == "encoder":
         page.line(f"If these outputs are a classifier's logits, pass {option('task', 'classifier')}.", "dim")
     for assumption in model["assumptions"]:

@@ -220,6 +220,7 @@ def test_a_file_serves_the_commands(saved, write):
     table = nexplain("feature-importance", *given, "--rows", "0").out
     assert all(words in table for words in ("Log-odds of 1", "exact from the trees", "net income"))
     assert nx.predict(name, "x.csv") == pytest.approx(model.predict_proba(FRAME), abs=1e-6)
+    assert "classifier, 6 trees" in nexplain("inspect", "--weights", name).out
     assert "an ensemble of trees has none" in nexplain("contrib", *given).err
     write("m.yaml", f"from: {name}\noutputs: [good, bad]\ngroups: {{work: [job, branch]}}\n")
     grouped = nx.explain("m.yaml", FRAME[:3], baseline=FRAME[BACKGROUND])
@@ -238,6 +239,8 @@ def test_a_damaged_file_gets_one_error(saved, write, capfd):
     content = Path(name).read_bytes()
     damaged = [content[: len(content) // 2]]
     if name.endswith(".txt"):
+        assert nexplain("predict", "--weights", write(name, content.replace(b"\n", b"\r\n")), "--input", "x.csv").out
+        damaged += [content.replace(b"num_class=1", b"num_class=3")]
         damaged += [re.sub(rb"\nsplit_feature=\d", b"\nsplit_feature=7", content, count=1)]
         damaged += [re.sub(rb"\nleft_child=\d", b"\nleft_child=0", content, count=1)]
     elif name.endswith(".json"):

@@ -8,19 +8,24 @@ from contextlib import redirect_stdout
 from importlib import import_module
 from pathlib import Path
 
+import numpy as np
+
 from nexplain_cli.core.model import Model
 from nexplain_cli.errors import InputError, import_extra, located, reading
 from nexplain_cli.readers.models.trees.fitted import model_of
 from nexplain_cli.readers.models.weights.bare import Hints
 
 SECONDS, BYTES_A_SECOND = 60, 1 << 20  # that a trial may take
-LOADS = {"XGBoost": "model_file=bytearray(content)", "LightGBM": "model_str=content.decode()"}
+LOADS = {
+    "XGBoost": 'Booster(model_file=bytearray(content)).save_raw("json")',
+    "LightGBM": "Booster(model_str=content.decode())",
+}
 # Both libraries start sooner without the others that they can work with.
 TRIAL = """
 import sys
 sys.modules.update(sklearn=None, pandas=None, pyarrow=None, matplotlib=None, dask=None)
 content = sys.stdin.buffer.read()
-__import__({!r}).Booster({})
+__import__({!r}).{}
 """
 
 
@@ -37,11 +42,15 @@ def read_trees(path: Path, hints: Hints, library: str) -> Model:
         try:
             subprocess.run(command, input=content, capture_output=True, check=True, timeout=seconds)
             with warnings.catch_warnings(action="ignore"), redirect_stdout(io.StringIO()):
-                return model_of(import_module(f"{__package__}.{module.__name__}_models").from_bytes(content))
+                fitted = import_module(f"{__package__}.{module.__name__}_models").from_bytes(content)
+                outputs = fitted.margin(np.zeros((1, fitted.width))).size
+            if outputs != fitted.outputs or len(fitted.names or range(fitted.width)) != fitted.width:
+                raise ValueError("its counts disagree")
         except InputError:
             raise
-        except (subprocess.SubprocessError, ValueError, LookupError, ArithmeticError):
+        except (subprocess.SubprocessError, ValueError, TypeError, LookupError, ArithmeticError):
             raise InputError(
                 f"is damaged, or is from a later release than {library} {module.__version__}. Save it again with "
                 "save_model."
             ) from None
+        return model_of(fitted)

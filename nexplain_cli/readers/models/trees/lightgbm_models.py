@@ -50,13 +50,17 @@ class LightGBM(Fitted):
 def from_bytes(content: bytes) -> Fitted:
     if b"\nend of parameters" not in content:  # LightGBM would read on, without the names of the levels.
         raise ValueError("it ends too soon")
-    return from_live(import_extra("lightgbm", "trees").Booster(model_str=content.decode()))
+    text = content.decode()
+    return _fitted(import_extra("lightgbm", "trees").Booster(model_str=text), text, None)
 
 
 def from_live(given: Any) -> Fitted:
     """The text holds the rounds that `predict` uses, which after early stopping end at the best."""
-    booster, classes = getattr(given, "booster_", given), getattr(given, "classes_", None)
-    text = booster.model_to_string()
+    booster = getattr(given, "booster_", given)
+    return _fitted(booster, booster.model_to_string(), getattr(given, "classes_", None))
+
+
+def _fitted(booster: Any, text: str, classes: Any) -> Fitted:
     start, *sections = re.split(r"\nTree=\d+\n", text.partition("\nend of trees")[0])
     header, *saved = (dict(line.partition("=")[::2] for line in each.split("\n")) for each in (start, *sections))
     objective, outputs = header.get("objective", "custom"), int(header["num_tree_per_iteration"])

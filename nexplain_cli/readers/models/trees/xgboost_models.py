@@ -63,7 +63,7 @@ def _fitted(booster: Any, classes: Any, missing: float, stops_at_best: bool) -> 
     learner, rounds = saved["learner"], booster.num_boosted_rounds()
     sizes, outer = learner["learner_model_param"], learner["gradient_booster"]
     if outer["name"] == "gblinear":
-        raise InputError("its booster is gblinear, which has no trees. Give its predict method as a black box.")
+        raise InputError("its booster is gblinear, which has no trees.")
     forest, objective = outer.get("gbtree", outer)["model"], learner["objective"]["name"]
     link, outputs = link_of(objective, LINKS), max(int(sizes["num_class"]), int(sizes["num_target"]))
     if classes is None and objective.startswith(("binary", "multi")):

@@ -32,6 +32,11 @@ from nexplain_cli.readers.models.yaml.model import FORMAT
 
 def export_model(model: Model, arrays_path: Path) -> tuple[bytes, dict[str, Array]]:
     """Returns the YAML text, for a file beside `arrays_path`, and the arrays that it names."""
+    if model.ensemble is not None:
+        raise InputError(
+            "trees stay in their library's own file. Save them with XGBoost's or LightGBM's save_model, and name that "
+            "file under 'from' in a model file."
+        )
     model.require_layers("a model file")
     if model.schema.kind == "text":
         model, shape = on_tokens(model)
