@@ -73,7 +73,7 @@ class ExampleImportanceOptions(PlotOptions, ExampleMethodOptions, TrainOptions, 
 class CounterfactualOptions(ResultOptions, ChangeOptions, TrainOptions, InputOptions):
     command, no_flags = "counterfactual", (*PARTS, *ANSWERS)
     target: str | None = declare(
-        Group.TARGET, Name("NAME|INDEX"), "The output, or the class's probability, that must reach X."
+        Group.TARGET, Name("NAME|INDEX|sum"), "The output, or the class's probability, that must reach X."
     )
     count: int | None = declare(
         Group.METHOD,
@@ -119,7 +119,7 @@ class CompareOptions(PlotOptions, OldOptions, FeatureMethodOptions, TrainOptions
 class ReportOptions(OldOptions, ChangeOptions, TrainOptions, InputOptions):
     command = "report"
     target: str | None = declare(
-        Group.TARGET, Name("NAME|INDEX"), "The output or class to explain.", default_text="by the task"
+        Group.TARGET, Name("NAME|INDEX|sum"), "The output or class to explain.", default_text="by the task"
     )
     versus: str | None = shared.VERSUS
     method: str | None = declare(
@@ -145,7 +145,10 @@ class DependenceOptions(PlotOptions, InputOptions):
     command, no_flags = "dependence", (*PARTS, *ANSWERS)
     feature: tuple[str, ...] = declare(Group.TARGET, shared.FEATURES, "A feature to vary.", default_text="all")
     target: str | None = declare(
-        Group.TARGET, Name("NAME|INDEX|all"), "The output to follow.", default_text="the last of two classes, else all"
+        Group.TARGET,
+        Name("NAME|INDEX|all|sum"),
+        "The output to follow.",
+        default_text="the last of two classes, else all",
     )
     method: str = declare(
         Group.METHOD, Word(["pdp", "ale"]), "Partial dependence, or accumulated local effects.", "pdp"
