@@ -80,7 +80,7 @@ def _predicted(model: Model, rows: Rows) -> Predictions:
         check_finite(errors[:, None], rows.numbers, "the reconstruction error")
         return found._replace(errors=errors)
     if head.class_axis is None:
-        return found
+        return found._replace(has_threshold=head.threshold is not None)
     return found._replace(listed=listed_positions(head, each[0]))
 
 

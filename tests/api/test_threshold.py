@@ -59,6 +59,16 @@ def test_every_kind_of_two_class_head_follows_it(model, ending):
     assert nx.contrib(path, ROWS).values == pytest.approx(ROWS.a + ROWS.b)
 
 
+@pytest.mark.parametrize(("name", "read"), [("out.csv", pd.read_csv), ("out.parquet", pd.read_parquet)])
+def test_a_flat_table_ends_with_the_decision_only_at_a_threshold(model, name, read):
+    model(threshold=None)
+    assert nexplain("predict", *FILES, "--output", name).status == 0
+    assert list(read(name)) == ["row", "no", "yes"]
+    assert nexplain("predict", *FILES, "--threshold", "0.8", "--output", name).status == 0
+    assert list(read(name)) == ["row", "no", "yes", "prediction"]
+    assert read(name).prediction.tolist() == decided(0.8)
+
+
 @pytest.mark.parametrize("threshold", [0.1, 0.3, 0.5, 0.7, 0.99])
 def test_a_probability_that_equals_it_reaches_it(threshold):
     rows = np.array([[threshold - 1e-9], [threshold], [threshold + 1e-9]])

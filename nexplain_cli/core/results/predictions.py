@@ -51,6 +51,7 @@ class Predictions(NamedTuple):
     probabilities: Array | None = None  # of each output, where they are classes
     listed: Listed | None = None  # Files hold this where the number of outputs varies, and there are then no `names`.
     errors: Array | None = None  # an autoencoder's reconstruction error
+    has_threshold: bool = False  # The outputs alone then do not tell the class, so a flat table gives it too.
 
     @staticmethod
     def document_of(blocks: Iterable["Predictions"], closing: Closing) -> Document:
@@ -79,4 +80,6 @@ class Predictions(NamedTuple):
         if self.answers is not None:
             return Frame.of(columns | {"answer": np.fromiter(map(Paragraphs, self.answers), object)})
         frame = Frame.of(columns).beside(self.names, self.outputs, "output.")
+        if self.has_threshold and self.classes is not None:
+            return frame.beside(["prediction"], self.classes, "nexplain.")
         return frame if self.errors is None else frame.beside([ERROR], self.errors[:, None], "nexplain.")
