@@ -21,9 +21,9 @@ def counterfactual(options: CounterfactualOptions) -> int:
     from nexplain_cli.render.tables.decisions import counterfactual_tables
 
     with start_counterfactual(options) as seeking:
-        out = Output(options, seeking.run.files)
+        out, threshold = Output(options, seeking.run.files), seeking.run.model.head.threshold
         out.write_result(
-            lambda: counterfactual_tables(seeking.alternatives(), seeking.constraints, out.screen()),
+            lambda: counterfactual_tables(seeking.alternatives(), seeking.constraints, threshold, out.screen()),
             lambda: Counterfactuals.document_of(seeking.stream(), lambda: (seeking.settings(), seeking.warnings)),
         )
     return out.exit_status(None, seeking.warnings)

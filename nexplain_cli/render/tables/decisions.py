@@ -1,5 +1,6 @@
 """Counterfactuals and curves for the terminal."""
 
+import shlex
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -30,7 +31,7 @@ CONSTRAINTS = {
 
 
 def counterfactual_tables(
-    blocks: Iterable[Sequence[RowAnswers]], constraints: Mapping[str, Any], screen: Screen
+    blocks: Iterable[Sequence[RowAnswers]], constraints: Mapping[str, Any], threshold: float | None, screen: Screen
 ) -> Iterator[bytes]:
     """Stops the search once the screen is full. The constraints come last, where the eye rests."""
     changed: list[str] = []
@@ -51,12 +52,14 @@ def counterfactual_tables(
         page.line(row.verdict, "" if row.optimal else "dim")
         yield page.finish()
     page = Page(screen)
+    if threshold is not None:
+        page.line(f"The decision threshold is {threshold:g}.", "dim")
     if constraints:
         page.line(f"Constraints: {constraints_in_words(constraints)}.", "dim")
     if changed and "freeze" not in constraints:
         page.line(
             f"Nothing is frozen, so an answer may change what nobody can. To keep a feature as it is, add "
-            f"{option('freeze', changed[0])}, or list it under 'recourse' in the model file.",
+            f"{option('freeze')} {shlex.quote(changed[0])}, or list it under 'recourse' in the model file.",
             "dim",
         )
     yield page.finish()

@@ -94,7 +94,7 @@ def test_exported_models_reach_what_another_of_their_rows_does(name):
     assert all(predicted(files, row, each["changes"])[target] >= bound for each in found["counterfactuals"])
 
 
-def test_a_gap_stays_and_a_row_outside_its_range_moves_into_it(price):
+def test_a_gap_stays_where_that_is_nearer_and_a_row_outside_its_range_moves_into_it(price):
     [gappy] = explanations(*price, "--rows", 2, "--to", "<=29.5")
     assert [each["changes"] for each in gappy["counterfactuals"]] == [{"loans": {"from": 3, "to": 2}}]
     [forced] = explanations(*price, "--rows", 0, "--to", "<=45", "--range", "share=0.6:0.7")
@@ -158,7 +158,6 @@ def test_the_formats_agree(price):
         ("--max-changes 0", ["--max-changes"]),
         ("--count 0", ["--count"]),
         ("--to >=1.5 --target accept", ["between 0 and 1"]),
-        ("--to >=0.9", ["--target"]),
         ("--to accept --target accept", ["--target"]),
     ],
 )

@@ -125,6 +125,21 @@ def test_the_solver_needs_no_help_from_the_search(seed, kind):
             assert row.optimal and nearest == pytest.approx(min(allowed.values(), default=np.inf), abs=1e-3)
 
 
+def test_a_band_on_one_of_three_probabilities_is_proved_only_where_that_is_true():
+    verdicts = set()
+    for seed in range(8):
+        case = Case(seed, "probability", STRAIGHT)
+        probability, high = case.measure, case.bound + 0.05
+        case.measure = lambda values, own=probability, high=high: np.where(own(values) <= high, own(values), 0)
+        case.options["to"] = (case.bound, min(high, 1))
+        with mock.patch.object(proof, "MOST_ENUMERATED", 0):
+            for row, allowed in case.solved():
+                nearest = row.counterfactuals[0].distance if row.found else np.inf
+                assert not row.optimal or nearest == pytest.approx(min(allowed.values(), default=np.inf), abs=1e-3)
+                verdicts.add(row.proof)
+    assert verdicts - {"the row itself"} == {"HiGHS", proof.CURVED_CEILING}
+
+
 def test_the_search_alone_is_nearly_always_the_least_and_its_answers_differ():
     ratios = []
     for seed in range(40):

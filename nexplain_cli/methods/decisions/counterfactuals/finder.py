@@ -54,7 +54,9 @@ class CounterfactualFinder:
     def stream(self, blocks: Iterable[Rows]) -> Iterator[list[RowAnswers]]:
         levels = sum(len(feature.options) for feature in self.features if feature.options is not None)
         size = max(1, BLOCK_VALUES // values_per_row(len(self._model.features), levels))
-        size = min(size, ROWS_PROVED_AT_ONCE) if self._options.proof_seconds else size
+        # A black box has no solver to wait for, and each call of it has a fixed cost.
+        if self._options.proof_seconds and not self._model.is_black_box:
+            size = min(size, ROWS_PROVED_AT_ONCE)
         return map(self.answers, in_blocks(blocks, size))
 
     def answers(self, rows: Rows) -> list[RowAnswers]:

@@ -18,6 +18,7 @@ from nexplain_cli.methods.decisions.counterfactuals.space import Space, with_val
 
 MOST_LISTED = 256  # whole values of a column whose preprocessing is curved
 FINE_SCALE = 5_000  # whole numbers this fine are left continuous, which can only lower the bound
+CURVED_CEILING = "a ceiling on one of several classes' probabilities is not linear"
 
 
 class Formulation:
@@ -40,7 +41,7 @@ class Formulation:
         space, owner = self._space, np.array([self._row])
         outputs = space.run(space.changed_rows(point[None], owner))[0]
         if (inequalities := space.goal.inequalities(space.units[self._row], outputs)) is None:
-            raise Unprovable("a ceiling on one of several classes' probabilities is not linear")
+            raise Unprovable(CURVED_CEILING)
         leads = self.program.sum(self._outputs @ inequalities[0].T, constant=-inequalities[1] - margin)
         # The solver's tolerances are absolute, so outputs in very small or large units are brought near its own.
         size = abs(leads).max() or 1

@@ -71,7 +71,8 @@ class Goal:
     def inequalities(self, unit: int, near: Array) -> tuple[Array, Array] | None:
         """Returns a matrix and levels, such that matrix @ outputs >= levels wherever the goal is met; or None.
 
-        The converse holds too, except for a probability among several classes, where it does only at `near`.
+        The converse holds too, except for a probability among several classes, where it does only at `near`,
+        and only for the low end.
         """
         offsets = self._scores(np.zeros((1, self.network.output_size)))[0]
         scores = (self._scores(np.eye(self.network.output_size)) - offsets).T
@@ -81,12 +82,12 @@ class Goal:
         signs, levels = np.array(self._levels).T
         if not self.is_curved:
             return signs[:, None] * (leads if self._has_rivals else scores[[unit]]), signs * levels
-        if self.high is not None:
+        if self.low is None:
             return None
         # The margin is a soft minimum of the leads, so it lies below each of them and below each tangent.
         logs = -leads @ near - np.logaddexp.reduce(-leads @ near)
         weights = np.exp(logs)
-        return np.vstack([leads, weights @ leads]), levels - np.append(np.zeros(len(leads)), weights @ logs)
+        return np.vstack([leads, weights @ leads]), levels[0] - np.append(np.zeros(len(leads)), weights @ logs)
 
     @property
     def rounding(self) -> float:
@@ -181,6 +182,6 @@ def _value_goal(head: Head, low: float | None, high: float | None, target: str |
             raise InputError(
                 f"{option('to')} is a probability for this model, so it must lie between 0 and 1, not {end:g}.", "to"
             )
-    if target is None and head.network.output_size > 1:
+    if target is None and head.network.output_size > 1 and not head.two_classes:
         raise InputError(f"a value to reach needs {option('target')}. Use one of: {listed(head.classes)}.")
     return Goal(head, len(head.classes) - 1 if target is None else target_class(head, target), low, high)

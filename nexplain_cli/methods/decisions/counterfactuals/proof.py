@@ -8,11 +8,12 @@ import numpy as np
 
 from nexplain_cli.core.medium import Medium
 from nexplain_cli.engine.arrays import Array
+from nexplain_cli.engine.layers.discrete import Opaque
 from nexplain_cli.errors import listed, option
 from nexplain_cli.methods.blocks import chunks
 from nexplain_cli.methods.decisions.counterfactuals.boundary import nudged, settled
 from nexplain_cli.methods.decisions.counterfactuals.features import MutableFeature
-from nexplain_cli.methods.decisions.counterfactuals.formulation import Formulation
+from nexplain_cli.methods.decisions.counterfactuals.formulation import CURVED_CEILING, Formulation
 from nexplain_cli.methods.decisions.counterfactuals.program import TOO_LARGE, Unprovable
 from nexplain_cli.methods.decisions.counterfactuals.space import Space
 
@@ -55,6 +56,8 @@ def prove(medium: Medium, space: Space, row: int, point: Array | None, seconds: 
 
 
 def _solve(medium: Medium, space: Space, row: int, point: Array | None, seconds: float) -> tuple[Proof, Array | None]:
+    if isinstance(space.goal.network.layers[0], Opaque):
+        raise Unprovable("the solver needs a network's layers")
     owner, deadline = np.array([row]), time.monotonic() + seconds
     distance = np.inf if point is None else float(space.distances(point[None], owner)[0])
     # The known answer stays feasible, so a solver that loses it is caught out.
@@ -78,7 +81,8 @@ def _solve(medium: Medium, space: Space, row: int, point: Array | None, seconds:
         if space.goal.is_class and not margin:
             margin = CLEAR_LEAD
         elif not space.goal.is_curved or (near == before).all():
-            return Proof(bound, "HiGHS"), point
+            is_relaxed = space.goal.is_curved and space.goal.is_band  # the solver was not told of the high end
+            return Proof(None, CURVED_CEILING) if is_relaxed else Proof(bound, "HiGHS"), point
 
 
 def _tried_all(space: Space, row: int, point: Array | None) -> tuple[Proof, Array | None] | None:
