@@ -12,28 +12,28 @@ from nexplain_cli.options.commands import ContribOptions, FeatureImportanceOptio
 
 @command(ContribOptions, "How much of this output came from each input?")
 def contrib(options: ContribOptions) -> int:
-    """Split an output among the inputs, and check that the parts add up.
+    """Split each row's output into a contribution from each input, in one backward pass and with no baseline, and check
+    that they add up.
 
     \b
     Examples:
-      nexplain contrib --weights w.yaml --input x.csv --trace
-      nexplain contrib --weights wine.yaml --input wine.csv --target all --rows 0
-      nexplain contrib --weights model.npz --activation tanh --input - --format csv
+      nexplain contrib --weights model.onnx --input rows.csv --rows 0
+      nexplain contrib --weights model.onnx --input rows.csv --summary
     """
     if options.trace and (options.summary or options.format in ("csv", "parquet")):
         raise click.UsageError("--trace goes with single rows in a table or JSON, not with CSV, Parquet or --summary.")
     return _explain(options)
 
 
-@command(FeatureImportanceOptions, "Which features drive this representation, output or error?")
+@command(FeatureImportanceOptions, "Which features drive this prediction?")
 def feature_importance(options: FeatureImportanceOptions) -> int:
-    """Score the features against a baseline, with or without labels.
+    """Score how far each feature, word or patch moves a prediction from that of a baseline, as SHAP does. It also
+    explains encoders, without labels.
 
     \b
     Examples:
-      nexplain feature-importance --weights encoder.yaml --input rows.csv --summary
-      nexplain feature-importance --weights wine.yaml --input wine.csv --target predicted --baseline mean
-      nexplain feature-importance --weights autoencoder.yaml --input rows.csv --target reconstruction-error
+      nexplain feature-importance --weights model.onnx --input rows.csv
+      nexplain feature-importance --weights hf:OWNER/NAME --text 'A fine film'
     """
     return _explain(options)
 

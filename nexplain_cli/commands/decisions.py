@@ -5,16 +5,15 @@ from nexplain_cli.commands.output import Output
 from nexplain_cli.options.commands import CounterfactualOptions, DependenceOptions
 
 
-@command(CounterfactualOptions, "What is the least change that alters the answer?")
+@command(CounterfactualOptions, "What is the least change that alters the decision?")
 def counterfactual(options: CounterfactualOptions) -> int:
-    """Find the least change to each row that reaches a class or a value.
-
-    Ranges and scales come from --train, or else from the whole of --input. The model file's 'recourse' always holds.
+    """Find the least change to each row that gives another class or value. It stays within the ranges of --train, or
+    else of --input, and within the model file's 'recourse'.
 
     \b
     Examples:
-      nexplain counterfactual --weights model.yaml --input rows.csv --rows 3 --to accept --freeze age
-      nexplain counterfactual --weights model.yaml --input rows.csv --to '<=900' --max-changes 2
+      nexplain counterfactual --weights model.yaml --input rows.csv --rows 3 \\
+        --to accept --freeze age
     """
     from nexplain_cli.api.counterfactual import start_counterfactual
     from nexplain_cli.core.results.counterfactuals import Counterfactuals
@@ -31,12 +30,12 @@ def counterfactual(options: CounterfactualOptions) -> int:
 
 @command(DependenceOptions, "How does the output move with one feature?")
 def dependence(options: DependenceOptions) -> int:
-    """Overwrite one feature at a time, and follow the mean output or probability.
+    """Vary one feature at a time, and show how the mean output, or a classifier's probability, moves with it.
 
     \b
     Examples:
-      nexplain dependence --weights model.yaml --input rows.csv --plot curves.png
-      nexplain dependence --weights model.yaml --input rows.csv --feature age --grid 20,40,60 --individual
+      nexplain dependence --weights model.onnx --input rows.csv --plot curves.png
+      nexplain dependence --weights model.onnx --input rows.csv --feature age
     """
     from nexplain_cli.api.dependence import dependence_of
     from nexplain_cli.api.run import open_run

@@ -10,16 +10,15 @@ from nexplain_cli.commands.output import Output, rows_in_full, say
 from nexplain_cli.options.commands import ExampleImportanceOptions
 
 
-@command(ExampleImportanceOptions, "Which training rows does this result rest on?")
+@command(ExampleImportanceOptions, "Which training rows does this prediction rest on?")
 def example_importance(options: ExampleImportanceOptions) -> int:
-    """Find the training rows behind a representation or a loss. A positive score means that a row helps.
+    """Find the training rows that are most like a row, or that most helped or harmed its prediction. A positive score
+    means that a training row helps.
 
     \b
     Examples:
-      nexplain example-importance --weights encoder.yaml --input rows.csv --train train.csv
-      nexplain example-importance --weights wine.yaml --input rows.csv --train train.csv \\
-        --label cultivar --method influence
-      nexplain example-importance --weights wine.yaml --train train.csv --label cultivar --self
+      nexplain example-importance --weights m.onnx --train t.csv --input x.csv
+      nexplain example-importance --weights m.onnx --train t.csv --label y --self
     """
     from nexplain_cli.api.example_importance import start_example_importance
     from nexplain_cli.core.results.example_scores import ExampleScores

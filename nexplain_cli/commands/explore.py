@@ -12,14 +12,13 @@ from nexplain_cli.options.commands import ExploreOptions
 from nexplain_cli.render.progress import ProgressDisplay
 
 
-@command(ExploreOptions, "What changes if I move this input?")
+@command(ExploreOptions, "What happens if I change this input?")
 def explore(options: ExploreOptions) -> int:
-    """Serve a local page with a slider for each feature, or a box for a text, until Ctrl+C.
+    """Open a local what-if page, with a slider for each feature or a box for a text. It runs until you press Ctrl+C.
 
     \b
     Examples:
-      nexplain explore --weights model.yaml --input rows.csv
-      nexplain explore --weights model.yaml --input rows.csv --train train.csv --port 8000 --no-browser
+      nexplain explore --weights model.onnx --input rows.csv --train train.csv
     """
     import tempfile
     import webbrowser

@@ -7,6 +7,7 @@ from typing import Any
 import click
 from click.core import ParameterSource
 
+from nexplain_cli.commands.help import Command
 from nexplain_cli.commands.output import Schema, say, with_format
 from nexplain_cli.errors import as_flag
 from nexplain_cli.options import kinds
@@ -17,13 +18,13 @@ _configurable: list[type[Options]] = []  # one config file may serve all these c
 
 
 def command(
-    schema: type[Schema], short_help: str, cls: type[click.Command] = click.Command
+    schema: type[Schema], short_help: str, cls: type[Command] = Command
 ) -> Callable[[Callable[[Schema], int]], click.Command]:
     """Makes a command of a function that takes its options and returns the exit status."""
     _configurable.append(schema)
 
     def decorate(function: Callable[[Schema], int]) -> click.Command:
-        @click.command(schema.command, cls, params=flags_of(schema), short_help=short_help)
+        @click.command(schema.command, cls, schema=schema, params=flags_of(schema), short_help=short_help)
         @wraps(function)
         def run(**typed: Any) -> int:
             return function(with_format(_with_config(schema, given_options(schema, typed))))
@@ -40,14 +41,13 @@ def flags_of(schema: type[Options]) -> list[click.Parameter]:
 def _flag(flag: str, name: str, option: Option) -> click.Option:
     """Click is told only what its help and its completion need. The option's kind reads the value."""
     kind, repeats = option.kind, isinstance(option.kind, kinds.Each)
-    notes = ["required"] if option.required else [f"default: {option.default_text}"] * bool(option.default_text)
-    text = option.help + " Repeats." * repeats + "".join(f"  [{note}]" for note in notes)
+    text = option.described(bool(kind.metavar)) + " You may repeat it." * repeats + " Required." * option.required
     if isinstance(kind, kinds.Switch):
         return click.Option([f"--{flag}" + f"/--no-{flag}" * (option.default is None), name], is_flag=True, help=text)
     item = kind.item if isinstance(kind, kinds.Each) else kind
     completed: Any = None
-    if isinstance(item, kinds.Word):
-        completed = click.Choice(item.words, case_sensitive=False)
+    if option.words:
+        completed = click.Choice(option.words, case_sensitive=False)
     elif isinstance(item, kinds.File):
         completed = click.Path(readable=False)
     return click.Option([f"--{flag}", name], type=completed, metavar=kind.metavar, multiple=repeats, help=text)

@@ -13,16 +13,20 @@ from nexplain_cli.options.commands import CheckOptions, CompareOptions, Evaluate
 
 
 @click.command(
-    cls=JudgingCommand, params=flags_of(CheckOptions), short_help="Do this model's explanations meet our rules?"
+    cls=JudgingCommand,
+    schema=CheckOptions,
+    params=flags_of(CheckOptions),
+    short_help="Do this model's explanations meet our rules?",
 )
 @click.argument("file", type=click.Path(path_type=Path, readable=False))
 def check(file: Path, **typed: Any) -> int:
-    """Run the rules in a check file. Flags win over the file. Exits 1 if a rule fails, and 2 if one cannot be judged.
+    """Test a model against the rules in FILE, as a gate in CI. The file may also hold these options, and flags win
+    over it. The exit status is 1 if a rule fails, and 2 if one cannot be judged.
 
     \b
     Examples:
       nexplain check configs/credit-gate.yaml
-      nexplain check gate.yaml --weights candidate.onnx --junit report.xml --markdown summary.md
+      nexplain check gate.yaml --weights candidate.onnx --junit report.xml
     """
     from nexplain_cli.api.check import start_check, with_file_options
     from nexplain_cli.readers.check_file import CheckFile
@@ -44,17 +48,15 @@ def check(file: Path, **typed: Any) -> int:
     return out.exit_status(failed if report.failed else None, report.warnings)
 
 
-@command(ReportOptions, "One page on this model, for a review board.", JudgingCommand)
+@command(ReportOptions, "What does a review board need to see?", JudgingCommand)
 def report(options: ReportOptions) -> int:
-    """Write one self-contained HTML file: performance, importance, groups, explained rows, verdicts and warnings.
-
-    Exits 1 if a rule fails or an explanation does not add up; the page is still written.
+    """Write one HTML page on a model: its performance, main features, groups and some explained rows. If a rule fails
+    or scores do not add up, the page says so and the exit status is 1.
 
     \b
     Examples:
-      nexplain report --weights model.yaml --input rows.csv --output report.html
-      nexplain report --weights model.yaml --input rows.csv --label decision --group-by sex \\
-        --train train.csv --check gate.yaml --freeze sex --only-up age --output report.html
+      nexplain report --weights model.onnx --input rows.csv --label decision \\
+        --group-by sex --output report.html
     """
     from nexplain_cli.api.report.run import start_report
     from nexplain_cli.core.results.report import page_renderer
@@ -68,14 +70,13 @@ def report(options: ReportOptions) -> int:
 
 @command(EvaluateOptions, "Which method is most faithful on my model?")
 def evaluate(options: EvaluateOptions) -> int:
-    """Rank the feature methods by masking; with --train and --label, the example methods by their similarity rates;
-    with --compare, measure the agreement of two models; with --units, the correlation between the units' maps.
+    """Rank the attribution methods by how far the output moves when their top features are masked. With --train and
+    --label, rank the methods that find training rows, by how often those share a row's label.
 
     \b
     Examples:
-      nexplain evaluate --weights encoder.onnx --input rows.csv
-      nexplain evaluate --weights encoder.onnx --input rows.csv --train train.csv --label digit
-      nexplain evaluate --weights encoder.onnx --input rows.csv --compare other.onnx
+      nexplain evaluate --weights model.onnx --input rows.csv
+      nexplain evaluate --weights model.onnx --input rows.csv --compare other.onnx
     """
     from nexplain_cli.api.evaluate import start_evaluate
     from nexplain_cli.render.tables.evaluation import evaluation_table
@@ -91,14 +92,15 @@ def evaluate(options: EvaluateOptions) -> int:
     return out.exit_status(None, result.warnings)
 
 
-@command(CompareOptions, "What changed between two models, or two sets of rows?")
+@command(CompareOptions, "What changed between two models or two sets of rows?")
 def compare(options: CompareOptions) -> int:
-    """Find the decisions that flipped, and split the shift in the output among the features.
+    """Compare two models, two sets of rows, or both. It counts the decisions that flipped, and splits the shift in the
+    mean output among the features.
 
     \b
     Examples:
-      nexplain compare --weights new.yaml --old-weights old.yaml --input rows.csv --output summary.md
-      nexplain compare --weights model.yaml --input june.csv --old-input may.csv --plot shift.png
+      nexplain compare --weights new.onnx --old-weights old.onnx --input rows.csv
+      nexplain compare --weights model.onnx --input june.csv --old-input may.csv
     """
     from nexplain_cli.api.compare import comparison_of
     from nexplain_cli.api.run import open_run

@@ -13,6 +13,7 @@ from nexplain_cli.commands.attributions import contrib, feature_importance
 from nexplain_cli.commands.decisions import counterfactual, dependence
 from nexplain_cli.commands.examples import example_importance
 from nexplain_cli.commands.explore import explore
+from nexplain_cli.commands.help import Commands
 from nexplain_cli.commands.judging import check, compare, evaluate, report
 from nexplain_cli.commands.models import convert, inspect, predict
 from nexplain_cli.commands.output import say
@@ -23,44 +24,7 @@ from nexplain_cli.render.destination import guard_standard_streams
 BAD_INPUT, INTERNAL_FAULT, INTERRUPTED = 2, 3, 130
 
 
-class Commands(click.Group):
-    def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(self.commands)
-
-
-@click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
-@click.version_option(__version__, prog_name="nexplain", message="%(prog)s %(version)s")
-def cli() -> None:
-    """Explain a neural network from its weight file.
-
-    \b
-    Examples:
-      nexplain inspect --weights model.yaml
-      nexplain contrib --weights model.yaml --input rows.csv
-
-    Exit status: 0 fine, 1 a check failed, 2 bad usage or input, 3 an internal fault.
-    """
-
-
-for command in (
-    contrib,
-    feature_importance,
-    example_importance,
-    counterfactual,
-    compare,
-    check,
-    report,
-    dependence,
-    evaluate,
-    explore,
-    predict,
-    inspect,
-    convert,
-):
-    cli.add_command(command)
-
-
-@cli.command(short_help="Set up tab completion.")
+@click.command(short_help="Set up tab completion.")
 @click.argument("shell", type=click.Choice(("bash", "zsh", "fish"), case_sensitive=False))
 @click.pass_context
 def completion(ctx: click.Context, shell: str) -> int:
@@ -68,7 +32,7 @@ def completion(ctx: click.Context, shell: str) -> int:
 
     \b
     Examples:
-      nexplain completion bash > ~/.local/share/bash-completion/completions/nexplain
+      eval "$(nexplain completion bash)"
       nexplain completion fish > ~/.config/fish/completions/nexplain.fish
     """
     from click.shell_completion import get_completion_class
@@ -77,6 +41,30 @@ def completion(ctx: click.Context, shell: str) -> int:
     assert completer is not None
     click.echo(completer(ctx.find_root().command, {}, "nexplain", "_NEXPLAIN_COMPLETE").source())
     return 0
+
+
+SECTIONS = {
+    "Explain predictions": [feature_importance, contrib, example_importance, counterfactual, dependence, explore],
+    "Review a model": [report, check, compare, evaluate],
+    "Get started": [inspect, predict, convert, completion],
+}
+
+
+@click.group(
+    cls=Commands,
+    sections=SECTIONS,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    epilog="The exit status is 0 if all is well, 1 if a check failed, 2 for bad usage or input, and 3 for a fault in "
+    "nexplain.",
+)
+@click.version_option(__version__, prog_name="nexplain", message="%(prog)s %(version)s")
+def cli() -> None:
+    """Explain a neural network from its weight file. Every command takes -h.
+
+    \b
+    Examples:
+      nexplain feature-importance --weights model.onnx --input rows.csv
+    """
 
 
 def run(arguments: list[str] | None = None) -> int:

@@ -7,12 +7,12 @@ from nexplain_cli.options.commands import ConvertOptions, InspectOptions, Predic
 
 @command(PredictOptions, "What does the model output?")
 def predict(options: PredictOptions) -> int:
-    """Run the model. Compare this with your framework before you trust an explanation.
+    """Run the model on some rows. Compare its outputs with your framework's before you trust an explanation.
 
     \b
     Examples:
-      nexplain predict --weights model.yaml --input rows.csv
-      nexplain predict --weights model.yaml --input rows.csv --set age=40 --format csv
+      nexplain predict --weights model.onnx --input rows.csv
+      nexplain predict --weights model.onnx --input rows.csv --set age=40
     """
     from nexplain_cli.api.predict import start_predict
     from nexplain_cli.core.results.predictions import Predictions
@@ -30,11 +30,11 @@ def predict(options: PredictOptions) -> int:
 
 @command(InspectOptions, "What was loaded, and what was assumed?")
 def inspect(options: InspectOptions) -> int:
-    """Show a model's task, features, outputs and layers, and whatever had to be assumed.
+    """Show a model's task, features, outputs and layers, and whatever nexplain had to assume about it.
 
     \b
     Examples:
-      nexplain inspect --weights model.yaml
+      nexplain inspect --weights model.onnx
       nexplain inspect --weights model.npz --activation tanh --format json
     """
     from nexplain_cli.api.models import description
@@ -51,16 +51,14 @@ def inspect(options: InspectOptions) -> int:
     return 0
 
 
-@command(ConvertOptions, "The same model as YAML + npz.")
+@command(ConvertOptions, "Save a model as an editable YAML model file.")
 def convert(options: ConvertOptions) -> int:
-    """Write any readable model as a YAML file with an .npz beside it, which need no extra to open.
-
-    With --train, the mean of the training rows is stored as the model's baseline.
+    """Save a model as a YAML model file, with its weights beside it. With --train, the file also stores the mean of the
+    training rows as its baseline.
 
     \b
     Examples:
       nexplain convert --weights model.onnx --output model.yaml
-      nexplain convert --weights weights.safetensors --activation gelu --output model.yaml
     """
     from nexplain_cli.api.models import write_converted
 

@@ -7,13 +7,14 @@ from typing import Any
 
 import click
 
+from nexplain_cli.commands.help import Command
 from nexplain_cli.errors import InputError
 from nexplain_cli.render.destination import remove_verdict, writing
 
 VERDICTS = ("output", "junit", "markdown")
 
 
-class JudgingCommand(click.Command):
+class JudgingCommand(Command):
     """Parses its words only when it is invoked, so that one handler sees every error."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:

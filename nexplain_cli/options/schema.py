@@ -8,7 +8,7 @@ from functools import cache
 from typing import Any, ClassVar, Literal, NamedTuple, Self, dataclass_transform
 
 from nexplain_cli.errors import KEYWORDS, InputError, as_flag, option, suggestion
-from nexplain_cli.options.kinds import Each, KeywordError, Kind
+from nexplain_cli.options.kinds import Each, KeywordError, Kind, Word
 
 
 class Group(Enum):
@@ -19,7 +19,8 @@ class Group(Enum):
     TARGET = "What is explained"
     METHOD = "The method"
     CHANGES = "What may change"
-    MEDIA = "Text, images and series"
+    MEDIA = "Text and images"
+    SERIES = "Time series"
     LANGUAGE = "Language models"
     TABLES = "Reading tables"
     OUTPUT = "The output"
@@ -29,12 +30,27 @@ class Group(Enum):
 class Option(NamedTuple):
     group: Group
     kind: Kind
-    help: str
+    help: str  # Its first sentence stands alone, in the short help and in the manual.
     default: Any
     default_text: str | None  # what holds when it is not given, in words
     required: bool  # of its flag
     only: Literal["flag", "keyword"] | None
     flag: str | None  # where that is not the option's name
+
+    @property
+    def summary(self) -> str:
+        return self.help.split(". ")[0].removesuffix(".") + "."
+
+    @property
+    def words(self) -> tuple[str, ...]:
+        """The words that it takes, if it takes nothing else."""
+        item = self.kind.item if isinstance(self.kind, Each) else self.kind
+        return item.words if isinstance(item, Word) else ()
+
+    def described(self, lists_words: bool) -> str:
+        """Returns the whole help, with the default."""
+        words = f" One of: {', '.join(self.words)}." * (lists_words and bool(self.words))
+        return self.help + words + f" Default: {self.default_text}." * bool(self.default_text)
 
 
 def declare(
@@ -62,6 +78,7 @@ class Options:
 
     __dataclass_fields__: ClassVar[dict[str, Field[Any]]]
     command: ClassVar[str]
+    common: ClassVar[tuple[str, ...]] = ()  # the few that most people need, which the short help lists
     no_flags: ClassVar[tuple[str, ...]] = ()  # inherited options that this command offers only to programs
 
     def __init_subclass__(cls) -> None:

@@ -33,6 +33,15 @@ def test_help_has_examples_and_does_not_load_numpy(command):
     assert "numpy" not in done.stderr
 
 
+@pytest.mark.parametrize("command", [command for command in cli.commands.values() if hasattr(command, "schema")])
+def test_short_help_fits_a_screen_and_opens_the_long_help(command, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "80")
+    short, long = (nexplain(command.name, flag).out for flag in ("-h", "--help"))
+    assert len(short.splitlines()) <= 24 and max(map(len, long.splitlines())) <= 80
+    assert long.startswith(short) and "\n  --weights FILE" in short and "--config" not in short
+    assert [flag for flag in command.schema.flags() if f"\n  --{flag} " not in long.removeprefix(short)] == []
+
+
 def test_every_format_holds_the_same_numbers(loan):
     expected = {
         "row": "1",

@@ -26,7 +26,7 @@ WINE = SAMPLES / "wine/model.yaml", SAMPLES / "wine/test.csv"
 class TrialOptions(ModelOptions):
     """Of a command that exists only here."""
 
-    command = "trial"
+    command, common = "trial", ("weights",)
     cut_off: float = declare(Group.METHOD, kinds.Number("X", 0, 1), "Of the decision.", 0.5)
     most: int | None = declare(Group.METHOD, kinds.TOP, "How many.")
     tone: str | None = declare(Group.METHOD, kinds.Word(["dry", "semi-sweet"]), "Which.")
@@ -84,7 +84,8 @@ def test_a_flag_at_its_default_still_wins_over_the_config(typed, write):
 
 def test_help_has_each_flag_with_its_default(typed):
     text = " ".join(nexplain("trial", "--help").out.split())
-    assert "--cut-off X Of the decision. [default: 0.5]" in text and "--hold NAME What stays. Repeats." in text
+    assert "The method: --cut-off X Of the decision. Default: 0.5." in text
+    assert "--hold NAME What stays. You may repeat it." in text
     assert "--tone [dry|semi-sweet]" in text and "--chat / --no-chat" in text and "notify" not in text
 
 
