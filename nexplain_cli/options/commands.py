@@ -89,7 +89,7 @@ class CounterfactualOptions(ResultOptions, ChangeOptions, TrainOptions, InputOpt
     common = ("weights", "input", "train", "rows", "to", "freeze", "only_up")
     target: str | None = declare(
         Group.TARGET,
-        Name("NAME|INDEX|sum"),
+        Name("TARGET"),
         "The output or class to explain. It is the one that a numeric goal bounds, and sum stands for the sum of a "
         "regressor's outputs.",
     )
@@ -149,7 +149,7 @@ class ReportOptions(OldOptions, ChangeOptions, TrainOptions, InputOptions):
     common = ("weights", "input", "output", "label", "train", "group_by", "check")
     target: str | None = declare(
         Group.TARGET,
-        Name("NAME|INDEX|sum"),
+        Name("TARGET"),
         "The output or class to explain. By default it is as in feature-importance, but the first of several "
         "outputs, and an autoencoder's reconstruction error.",
     )
