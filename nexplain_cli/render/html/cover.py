@@ -65,7 +65,7 @@ def _leading(found: Performance, is_pair: bool) -> Mapping[str, Measures]:
 def _of_classes(found: Performance, is_pair: bool) -> Facts:
     classes = _leading(found, is_pair)
     if area := _extent(classes, "auc"):
-        yield MEASURES["auc"], f"{area}, where chance gives 0.5 and a perfect order 1"
+        yield MEASURES["auc"], f"{area}, where chance gives 0.5 and a perfect ranking 1"
     else:
         yield MEASURES["auc"], "Undefined, since all the rows have the same label"
     yield "Calibration", _calibration(found)

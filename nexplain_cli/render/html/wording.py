@@ -1,5 +1,6 @@
 """The report's figures and sentences, as people read them."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -46,6 +47,7 @@ MEASURES = {
 }
 SHARES = {"accuracy", "commonest_class", "balanced_accuracy", "precision", "recall"}
 SHARES |= {"selection", "labelled", "true_positive", "false_positive"}
+LONG_DECIMAL = re.compile(r"-?[0-9]+\.[0-9]{6,}")
 MOST_COLUMNS, LONGEST_CELL, LONGEST_TEXT = 10, 30, 400
 
 
@@ -105,7 +107,8 @@ def outcome(case: Case) -> str:
     if row.metadata.of_answers:
         facts.append(f'The answer is "{" ".join(row.targets)}"')
     if case.row.labels is not None and any(labels := case.row.labels[0].tolist()):
-        facts.append(f"Labelled {listed(labels, 8)}")
+        rounded = (number(float(each)) if LONG_DECIMAL.fullmatch(each) else each for each in labels)
+        facts.append(f"Labelled {listed(rounded, 8)}")
     return "".join(f"{fact}. " for fact in facts)
 
 
