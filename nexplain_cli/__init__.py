@@ -1,4 +1,4 @@
-"""Explain a neural network from its weight file. docs/python-api.md describes these names."""
+"""Explain a neural network from its weight file. Start with `explain`; docs/api.md describes every public name."""
 
 TYPE_CHECKING = False  # importing it would come before the program can answer Ctrl+C
 if TYPE_CHECKING:

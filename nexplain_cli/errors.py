@@ -22,7 +22,7 @@ KEYWORDS = {
 
 
 class InputError(ValueError):
-    """A model, table or option that cannot be used. The message says where, why and what to do."""
+    """This ValueError is raised for a bad model, table or option. `option` is the keyword at fault, or None."""
 
     def __init__(self, message: str, option: str | None = None) -> None:
         super().__init__(message)
@@ -30,7 +30,7 @@ class InputError(ValueError):
 
 
 class ExplanationWarning(UserWarning):
-    """A doubt about a result, as its `warnings` lists them, or a failed check."""
+    """A result's warnings, and scores that do not add up, are also issued in this category."""
 
 
 def warn_caller(message: str) -> None:

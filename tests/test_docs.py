@@ -1,8 +1,10 @@
 """The manual's commands and programs run, and print what it shows."""
 
 import doctest
+import inspect
 import os
 import re
+import runpy
 import shlex
 import shutil
 import subprocess
@@ -85,13 +87,28 @@ def test_examples_run(page, tmp_path, monkeypatch):
             assert not doctest.DocTestRunner(optionflags=doctest.NORMALIZE_WHITESPACE).run(session).failed
 
 
-def test_every_option_and_public_name_is_documented():
-    manual = "".join(page.read_text() for page in PAGES)
+def test_the_generated_pages_are_current():
+    for path, text in runpy.run_path(ROOT / "docs/generate.py")["pages"]().items():
+        assert path.read_text(encoding="utf-8") == text, f"{path.name} is stale. Run: python docs/generate.py"
+
+
+def test_the_reference_has_every_option_and_public_name():
+    options, api = ((ROOT / "docs" / name).read_text() for name in ("options.md", "api.md"))
     flags = [
         flag for command in cli.commands.values() for param in command.params for flag in param.opts if flag[0] == "-"
     ]
-    assert [word for word in [*cli.commands, *flags] if f"`{word}" not in manual] == []
-    assert [name for name in nexplain_cli.__all__ if f"`{name}" not in (ROOT / "docs/python-api.md").read_text()] == []
+    assert [flag for flag in flags if not re.search(f"`{flag}[`=]", options)] == []
+    assert [name for name in cli.commands if name not in options] == []
+    assert [name for name in nexplain_cli.__all__ if not re.search(f"`{name}[`(]", api)] == []
+
+
+@pytest.mark.parametrize("name", [name for name in nexplain_cli.__all__ if name[0].isupper()])
+def test_a_docstring_names_only_attributes_that_exist(name):
+    """They are those of the class, or of a class beside it, such as a curve of a `Dependence`."""
+    public = getattr(nexplain_cli, name)
+    beside = [each for each in vars(inspect.getmodule(public)).values() if inspect.isclass(each)]
+    known = {key for each in beside for key in (*dir(each), *getattr(each, "__dataclass_fields__", ()))}
+    assert set(re.findall(r"`([a-z_]+)[`(]", public.__doc__)) - known - {"convert", "option"} == set()
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

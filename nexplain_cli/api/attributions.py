@@ -32,14 +32,23 @@ ROWS_SHOWN = 100  # in Python, where it is not known which will be
 
 @takes(ContribOptions)
 def contrib(model: ModelLike, data: Any, **options: Any) -> Attributions:
-    """Split each row's output among its features. `data` is a path, an array, a data frame or a mapping of columns."""
+    """Splits each row's output among its inputs, with no baseline. It returns `Attributions`.
+
+    `model` is a `Model`, a path or a live model. `data` is a path, a data frame, an array, a mapping of columns, texts
+    or images.
+    """
     with start_explaining(ContribOptions.from_keywords(model=model, data=data, **options)) as explaining:
         return explaining.result()
 
 
 @takes(FeatureImportanceOptions)
 def feature_importance(model: ModelLike, data: Any, **options: Any) -> Attributions:
-    """Score each row's features against the mean of `train`, or a `baseline`: "zero", "mean" or rows like `data`."""
+    """Scores each row's features against a baseline, as SHAP does. It returns `Attributions`.
+
+    `model` is a `Model`, a path or a live model. `data` is a path, a data frame, an array, a mapping of columns, texts
+    or images. Give `train` to compare with the training rows' mean, or `baseline` for rows of your choice. In the
+    result, `scores` has a line for each row and target, and `to_frame()` and `plot()` show them.
+    """
     with start_explaining(FeatureImportanceOptions.from_keywords(model=model, data=data, **options)) as explaining:
         return explaining.result()
 

@@ -20,7 +20,10 @@ from nexplain_cli.readers.check_file import CheckFile, Entry
 def check(
     file: str | os.PathLike[str], model: ModelLike | None = None, data: Any = None, **options: Any
 ) -> CheckReport:
-    """Judge the rules in a check file. Arguments win over the file. A rule that fails raises nothing."""
+    """Judges the rules in a check file, and returns a `CheckReport`. Arguments win over the file.
+
+    A rule that fails raises nothing, so a gate in a test is `assert nx.check(file)`. No file is written.
+    """
     given = CheckOptions.accepted({"model": model, "data": data, **options})
     rules = CheckFile(FILE.accept("file", file))
     with start_check(with_file_options(rules, given), rules) as checking:

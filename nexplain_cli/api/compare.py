@@ -43,7 +43,7 @@ SHARED_SETTINGS = ("task", "target", "versus", "space", "baseline", "compared_wi
 
 @takes(CompareOptions)
 def compare(model: ModelLike, data: Any, **options: Any) -> Comparison:
-    """Say what changed since `old_model`, `old_data` or both: flipped decisions, and each feature's shift."""
+    """Returns a `Comparison` with `old_model`, `old_data` or both."""
     with open_run(asked := CompareOptions.from_keywords(model=model, data=data, **options)) as run:
         result = comparison_of(run, asked)
         return run.delivered(result, result.failure)

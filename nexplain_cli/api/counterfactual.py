@@ -23,7 +23,11 @@ ALTERNATIVES = 3
 
 @takes(CounterfactualOptions)
 def counterfactual(model: ModelLike, data: Any, **options: Any) -> Counterfactuals:
-    """Find each row's least change that reaches `to`: a class, or a value such as ">=0.8" or (0.2, 0.4)."""
+    """Finds each row's least change that reaches `to`, and returns `Counterfactuals`.
+
+    `to` is a class, or a bound such as ">=0.8" or (0.2, 0.4). `range` maps a feature to its two ends, with None for an
+    open one, or to its allowed levels.
+    """
     with start_counterfactual(CounterfactualOptions.from_keywords(model=model, data=data, **options)) as seeking:
         explanations = tuple(each for block in seeking.stream() for each in block)
         result = Counterfactuals(explanations, seeking.settings(), warnings=seeking.warnings)

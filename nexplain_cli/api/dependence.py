@@ -24,7 +24,10 @@ from nexplain_cli.readers.tables.numbers import NumberReader
 
 @takes(DependenceOptions)
 def dependence(model: ModelLike, data: Any, **options: Any) -> Dependence:
-    """Draw a curve for each feature and target, over the rows of `data`. A classifier's target is its probability."""
+    """Varies one feature at a time, and returns the curves as a `Dependence`.
+
+    A classifier's curves show its probability.
+    """
     with open_run(asked := DependenceOptions.from_keywords(model=model, data=data, **options)) as run:
         return run.delivered(dependence_of(run, asked))
 

@@ -43,8 +43,10 @@ MASKING_PASSES = RANDOM_ORDERS * len(PERCENTAGES) // 2  # at least; some are sho
 
 @takes(EvaluateOptions)
 def evaluate(model: ModelLike, data: Any, **options: Any) -> Evaluation:
-    """Rank the feature methods; with `train`, the example methods; with `compare`, measure two models' agreement;
-    with `units`, how alike the maps of the representation's units are.
+    """Ranks the attribution methods on this model, and returns an `Evaluation`.
+
+    With `train`, it ranks the methods that find training rows instead. With `compare`, it measures how far two models'
+    scores agree, and with `units`, how alike a layer's units are.
     """
     given = EvaluateOptions.from_keywords(model=model, data=data, **options)
     if given.train is None and (given.checkpoint or given.views is not None or given.train_views is not None):

@@ -31,7 +31,9 @@ if TYPE_CHECKING:
 
 @takes(ExampleImportanceOptions)
 def example_importance(model: ModelLike, data: Any, train: Any, **options: Any) -> ExampleScores:
-    """Find the training rows that each row rests on. With `data=None`, score each training row against itself."""
+    """Finds the training rows behind each prediction, and returns `ExampleScores`. With `data=None`, it looks for wrong
+    labels.
+    """
     given = ExampleImportanceOptions.from_keywords(model=model, data=data, train=train, **options)
     with start_example_importance(replace(given, against_itself=data is None)) as finding:
         result = ExampleScores.join(list(finding.stream()))

@@ -30,7 +30,9 @@ SUFFIXES = (".yaml", ".yml")
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Model(core.Model):
-    """A loaded model. Public are `features`, `outputs`, `task`, `threshold`, `assumptions`, `is_black_box`, `save`."""
+    """A loaded model has `features`, `outputs`, `task`, `threshold` and `is_black_box`. Its `assumptions` list what the
+    file did not say. `save(path)` does what `convert` does.
+    """
 
     @property
     def threshold(self) -> float | None:
@@ -38,16 +40,16 @@ class Model(core.Model):
         return self.head.threshold
 
     def save(self, path: str | os.PathLike[str]) -> tuple[Path, Path]:
-        """Write the model file, as YAML with an .npz or a folder beside it, and give the paths of the two."""
+        """Writes a YAML model file with the weights beside it, and returns both paths."""
         return convert(self, _yaml_path("path", path))
 
 
 @takes(LoadOptions)
 def load_model(path: ModelLike, **options: Any) -> Model:
-    """Read a model file, a Hugging Face folder, `hf:OWNER/NAME` or a live model, which may need `example` rows.
+    """Returns a `Model` from a file, a folder, `hf:OWNER/NAME` or a live model.
 
-    The mean of `train` becomes the model's baseline. `outputs` names its classes or outputs, in order, and `recourse`
-    says what its counterfactuals may change.
+    A live model may need some rows as `example`. The mean of `train` becomes the model's baseline, and `recourse` says
+    what its counterfactuals may change.
     """
     with open_run(given := LoadOptions.from_keywords(model=path, **options), every_head=True) as run:
         model = replace(with_training_mean(run), sha256=run.digests()["model_sha256"])
@@ -63,7 +65,7 @@ def load_model(path: ModelLike, **options: Any) -> Model:
 
 @takes(InspectOptions)
 def inspect(model: ModelLike, **options: Any) -> dict[str, Any]:
-    """Return a model's task, features, outputs, heads and layers, and whatever had to be assumed, as plain data."""
+    """Returns a dictionary of the model's task, features, outputs, layers and assumptions."""
     return description(InspectOptions.from_keywords(model=model, **options))[0]
 
 
@@ -75,7 +77,7 @@ def description(options: InspectOptions) -> tuple[dict[str, Any], list[Path]]:
 
 @takes(ConvertOptions)
 def convert(model: ModelLike, output: str | os.PathLike[str], **options: Any) -> tuple[Path, Path]:
-    """Write the model as a YAML file with an .npz beside it, and give the paths of the two."""
+    """Writes a YAML model file with the weights beside it, and returns both paths."""
     path = _yaml_path("output", output)
     return write_converted(ConvertOptions.from_keywords(model=model, output=path, **options))
 

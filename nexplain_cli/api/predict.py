@@ -19,11 +19,11 @@ from nexplain_cli.options.commands import PredictOptions
 
 @takes(PredictOptions)
 def predict(model: ModelLike, data: Any, *, reconstruction_error: bool = False, **options: Any) -> Array:
-    """Return the model's outputs, with a row for each row of `data` and a column for each of `model.outputs`.
+    """Returns an array of the model's outputs, as (rows, outputs).
 
-    Entities, extracted answers and the steps of sequences come as a list of dictionaries for each row.
-    A language model's one column holds its answers, as text. With `reconstruction_error`, an autoencoder's error
-    for each row is returned instead, as (rows,).
+    Entities, extracted answers and the steps of sequences come as a list of dictionaries for each row. A language
+    model's one column holds its answers, as text. With `reconstruction_error`, an autoencoder's error for each row is
+    returned instead, as (rows,).
     """
     with start_predict(PredictOptions.from_keywords(model=model, data=data, **options)) as predicting:
         outputs = np.concatenate([_array(block, reconstruction_error) for block in predicting.stream()])

@@ -50,7 +50,7 @@ NEED_NO_POSITIONS = {*NEED_ONE_OUTPUT, "check", "explore", "report"} - {"convert
 
 
 def takes(schema: type[Options]) -> Callable[[Callable[Parameters, Returned]], Callable[Parameters, Returned]]:
-    """Makes a function public: its signature lists the schema's keywords, and no thread outlives its call."""
+    """Makes a function public: its signature and help list the schema's keywords, and no thread outlives its call."""
 
     def decorate(function: Callable[Parameters, Returned]) -> Callable[Parameters, Returned]:
         @wraps(function)
@@ -60,11 +60,14 @@ def takes(schema: type[Options]) -> Callable[[Callable[Parameters, Returned]], C
 
         signature = inspect.signature(function)
         *own, _ = signature.parameters.values()
+        names = {key: name for key, name in schema.keywords().items() if key not in ("model", *signature.parameters)}
         keywords = [
             inspect.Parameter(keyword, inspect.Parameter.KEYWORD_ONLY, default=field.default, annotation=field.type)
-            for keyword, name in schema.keywords().items()
-            if keyword not in ("model", *signature.parameters) and (field := schema.__dataclass_fields__[name])
+            for keyword, name in names.items()
+            if (field := schema.__dataclass_fields__[name])
         ]
+        described = (f"{key}: {schema.declared()[name].described(lists_words=True)}" for key, name in names.items())
+        public.__doc__ = "\n".join([f"{inspect.getdoc(function)}\n\nKeywords:", *described])
         vars(public)["__signature__"] = signature.replace(parameters=[*own, *keywords])
         return public
 

@@ -41,7 +41,11 @@ def flags_of(schema: type[Options]) -> list[click.Parameter]:
 def _flag(flag: str, name: str, option: Option) -> click.Option:
     """Click is told only what its help and its completion need. The option's kind reads the value."""
     kind, repeats = option.kind, isinstance(option.kind, kinds.Each)
-    text = option.described(bool(kind.metavar)) + " You may repeat it." * repeats + " Required." * option.required
+    text = (
+        option.described(lists_words=bool(kind.metavar))
+        + " You may repeat it." * repeats
+        + " Required." * option.required
+    )
     if isinstance(kind, kinds.Switch):
         return click.Option([f"--{flag}" + f"/--no-{flag}" * (option.default is None), name], is_flag=True, help=text)
     item = kind.item if isinstance(kind, kinds.Each) else kind

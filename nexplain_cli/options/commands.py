@@ -97,7 +97,7 @@ class CounterfactualOptions(ResultOptions, ChangeOptions, TrainOptions, InputOpt
         Group.METHOD,
         Whole("N", least=1),
         "How many counterfactuals to find for each row. They differ in which features they change.",
-        default_text="1; in unconstrained tables, 3",
+        default_text="1; 3 for a printed table with no constraints",
     )
     proof_seconds: float = _proof_seconds(5.0)
     format: str | None = shared.output_format(("table", "csv", "json", "jsonl"))
@@ -151,7 +151,7 @@ class ReportOptions(OldOptions, ChangeOptions, TrainOptions, InputOptions):
         Group.TARGET,
         Name("TARGET"),
         "The output or class to explain. By default it is as in feature-importance, but the first of several "
-        "outputs, and an autoencoder's reconstruction error.",
+        "outputs, and an autoencoder's reconstruction error. You may also give sum.",
     )
     versus: str | None = shared.VERSUS
     method: str | None = declare(
@@ -172,8 +172,8 @@ class ReportOptions(OldOptions, ChangeOptions, TrainOptions, InputOptions):
     explain: str | None = declare(
         Group.OUTPUT,
         RowList("LIST"),
-        "The rows to explain singly, as in 3,17. By default, the report picks typical rows, the closest call and the "
-        "worst mistake.",
+        "The rows to explain one by one, as in 3,17. By default, the report picks typical rows, the closest call and "
+        "the most confident mistake.",
     )
     reasons: int | None = declare(
         Group.OUTPUT, Whole("K", positive=True), "Give each row's K strongest reasons.", default_text="3"

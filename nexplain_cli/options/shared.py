@@ -171,7 +171,7 @@ class TableReadingOptions(Options):
     delimiter: str | None = declare(
         Group.TABLES,
         kinds.Delimiter("CHAR"),
-        "The separator between cells. Give one character, tab or space. By default, the file's first lines decide.",
+        "The separator between cells. Give one character, tab or space. By default it is detected.",
     )
     decimal: str | None = declare(
         Group.TABLES, Word([".", ","]), "The decimal mark. It is needed only where no cell settles it, as with 1,234."
@@ -180,12 +180,12 @@ class TableReadingOptions(Options):
         Group.TABLES, Kind("NAME"), "The text encoding of the tables. UTF-8, UTF-16 and cp1252 are detected."
     )
     header: bool | None = declare(
-        Group.TABLES, SWITCH, "Whether the tables have a header. By default, their first lines decide."
+        Group.TABLES, SWITCH, "Whether the tables have a header. By default this is detected."
     )
     footer: bool | None = declare(
         Group.TABLES,
         SWITCH,
-        "Whether to refuse a last row of totals. It is refused unless you turn this off, which keeps it as a row.",
+        "Whether to refuse a last row of totals. By default it is refused. Turning this off keeps it as a row.",
     )
     text_column: tuple[str, ...] = declare(
         Group.MEDIA, COLUMNS, "The column of texts. Name two for a model that reads pairs.", default_text="text"
@@ -206,8 +206,9 @@ class ReadingOptions(TableReadingOptions, ModelOptions):
     parts: str | None = declare(
         Group.MEDIA,
         Word(PARTS, "KIND"),
-        "What gets a score. Texts take word, token or sentence, images patch or pixel, and series step or variable. "
-        "By default, a text is scored by word, or by sentence if it has over 64 words.",
+        "Which parts of a text, image or series get a score. Texts take word, token or sentence, images patch or "
+        "pixel, and series step or variable. By default, a text is scored by word, or by sentence if it has over 64 "
+        "words.",
     )
     hold: str | None = declare(
         Group.MEDIA,
@@ -246,7 +247,7 @@ class ReadingOptions(TableReadingOptions, ModelOptions):
     progress: Callable[..., None] | bool | None = declare(
         Group.RUN,
         kinds.SwitchOrCallback(),
-        "True shows progress, and a function receives it. The function is called, from any thread, with a stage's "
+        "True shows progress, and a function is told of it. The function is called, from any thread, with a stage's "
         "name, the count done, and the total or None.",
         only="keyword",
     )
@@ -281,7 +282,7 @@ class InputOptions(ReadingOptions):
     answer: str | None = declare(Group.LANGUAGE, Kind("TEXT"), "Explain this answer instead of the model's own.")
     answer_column: str | None = declare(Group.LANGUAGE, COLUMN, "The column of answers to explain.")
     chat: bool | None = declare(
-        Group.LANGUAGE, SWITCH, "Whether to apply the model's chat template. It is applied unless you turn this off."
+        Group.LANGUAGE, SWITCH, "Whether to apply the model's chat template. By default it is applied."
     )
 
 
@@ -318,16 +319,15 @@ class ContribMethodOptions(Options):
         Group.TARGET,
         Name("TARGET"),
         "The output or class to explain. Give its name or its index from 0; where any name is a number, numbers are "
-        "names. You may also give predicted, all, or sum for the sum of a regressor's outputs. By default, two "
-        "classes give the second's log-odds, more give the predicted class against the mean, and other models give "
-        "every output.",
+        "names. You may also give predicted, all, or sum for the sum of a regressor's outputs. By default it is the "
+        "log-odds of the second of two classes, the predicted class of several, or every output of a regressor.",
     )
     versus: str | None = VERSUS
     bias: str = declare(
         Group.METHOD,
         Word(["separate", "absorb"]),
-        "Where the biases go. With separate they count towards the base. With absorb they are shared among the "
-        "inputs, as in the paper's Algorithm 1.",
+        "Whether biases stay separate or are absorbed by the inputs. With separate they count towards the base. With "
+        "absorb they are shared among the inputs, as in the paper's Algorithm 1.",
         "separate",
     )
     tolerance: float | None = TOLERANCE
@@ -341,9 +341,9 @@ class FeatureMethodOptions(Options):
         Group.TARGET,
         Name("TARGET"),
         "The output or class to explain. Give its name or its index from 0; where any name is a number, numbers are "
-        "names. You may also give predicted, all, sum, label-free or reconstruction-error. By default, two classes "
-        "give the second's log-odds, more give the predicted class against the mean, and a regressor gives every "
-        "output. An encoder is explained label-free.",
+        "names. You may also give predicted, all, sum, label-free or reconstruction-error. By default it is the "
+        "log-odds of the second of two classes, the predicted class of several, or every output of a regressor. An "
+        "encoder is explained label-free.",
     )
     versus: str | None = VERSUS
     space: str | None = declare(
@@ -422,7 +422,8 @@ class LossOptions(Options):
     views: Any = declare(
         Group.ROWS,
         DATA,
-        "A second view of each row, for contrastive. It may be an augmented copy of the input, in the same order.",
+        "A second view of each row, for the contrastive loss. It may be an augmented copy of the input, in the same "
+        "order.",
     )
     train_views: Any = declare(Group.ROWS, DATA, "A second view of each training row.")
     parameters: str | None = declare(
@@ -464,9 +465,8 @@ class ExampleMethodOptions(LossOptions):
     method: str | None = declare(
         Group.METHOD,
         Word(EXAMPLE_METHODS, "NAME"),
-        "How training rows are scored. To find wrong labels, the default is margin for a classifier and influence "
-        "otherwise.",
-        default_text="knn",
+        "How training rows are scored. By default it is knn, but wrong labels are found by margin for a classifier "
+        "and by influence otherwise.",
     )
     layer: str | None = LAYER
     neighbors: int | None = declare(

@@ -127,6 +127,12 @@ def test_a_signature_lists_the_keywords_and_no_other_is_taken():
             nx.example_importance(*WINE, WINE[1], **{keyword: None})
 
 
+def test_pythons_help_describes_each_keyword():
+    text = inspect.getdoc(nx.explain)
+    assert "\nspace: Whether to explain a classifier's logit or probability. One of: logit, probability." in text
+    assert [name for name in list(inspect.signature(nx.explain).parameters)[2:] if f"\n{name}: " not in text] == []
+
+
 def test_a_column_may_be_in_the_baseline_alone(write):
     model = write("m.yaml", "features: [a, b]\nlayers: [{weights: [[2], [-1]]}]")
     options = {"baseline": write("typical.csv", "a,b,y\n1,1,0\n"), "label": "y"}

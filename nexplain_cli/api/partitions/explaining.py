@@ -40,7 +40,7 @@ NEED_ALL_ROWS = {
 
 
 def explain_partitions(explain: Callable[..., Any], model: Any, frame: Any, **options: Any) -> Any:
-    """Run `explain`, `contrib`, `feature_importance` or `counterfactual` on a Dask data frame, giving a lazy one."""
+    """Runs `explain`, `contrib` or `counterfactual` on a Dask data frame, and returns a lazy one."""
     dask = dask_for(frame)
     _refuse_what_needs_all_rows(explain, options)
     first = frame.partitions[0].compute()[:ROWS_TRIED]

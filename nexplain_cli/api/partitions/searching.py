@@ -24,7 +24,10 @@ MERGED_AT_ONCE = 8
 def search_partitions(
     model: Any, data: Any, train: Any, *, train_labels: str | Sequence[str] | None = None, **options: Any
 ) -> ExampleScores:
-    """Run `example_importance` in a Dask data frame, by `knn` or `tracin`. `train_labels` names its label columns."""
+    """Runs `example_importance` over a Dask data frame of training rows.
+
+    The method is `knn` or `tracin`, and `train_labels` names the frame's label columns.
+    """
     dask = dask_for(train)
     shared = {key: options[key] for key in options.keys() & ReadingOptions.keywords()}
     # The model is read once, and here, since a framework's object need not reach the workers.

@@ -19,7 +19,10 @@ if TYPE_CHECKING:
 
 @takes(ReportOptions)
 def report(model: ModelLike, data: Any, output: str | os.PathLike[str] | None = None, **options: Any) -> Report:
-    """Describe the model on these rows, and write the page to `output`. A rule that fails raises nothing."""
+    """Returns a `Report` on the model, and writes its HTML page to `output`.
+
+    A rule that fails raises nothing, so read `passed`.
+    """
     if (path := None if output is None else FILE.accept("output", output)) is not None:
         inputs = (model, data, *map(options.get, ("train", "old_model", "old_data")))
         remove_verdict(path, [Path(each) for each in inputs if isinstance(each, str | os.PathLike)])

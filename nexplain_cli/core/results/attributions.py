@@ -67,9 +67,18 @@ class LayerTrace(NamedTuple):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Attributions(Explanations):
-    """One explanation per row and target: value = base + sum(scores) + residual.
+    """There is one explanation for each row and target, in which value = base + sum(scores) + residual. `scores` is an
+    array of (explanations, features), whose columns `features` names. Where words, patches or steps are scored, `parts`
+    lists them instead. `method` and `settings` record the run. Indexing picks explanations by position.
 
-    Text, series and images have `parts` in place of `features`, and their scores make the same sum.
+    These arrays have an entry for each explanation, or are None where they do not apply: `rows`, `ids`, `targets`,
+    `versus`, `values`, `bases`, `residuals`, `passed`, `inputs`, `predictions`, `probabilities`, and `errors`, the
+    standard errors of sampled scores. In `inputs`, a category is its level's index. `reasons`, `groups` and
+    `interactions` are there if you asked for them.
+
+    `summary()` ranks the features, `gaps()` splits the gaps between groups, and `pairs()` ranks the interactions.
+    `plot(kind)` draws a "waterfall", "beeswarm" or "bar" chart, and `to_shap()` returns a SHAP Explanation. To plot or
+    save the ranking, pass `summary=True`.
     """
 
     metadata: Metadata

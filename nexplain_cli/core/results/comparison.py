@@ -55,7 +55,10 @@ class Completeness(NamedTuple):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Comparison(Result):
-    """`shift` is `base_shift` plus the shifts of `features`, which are ranked. `flips` needs the same rows."""
+    """`old` and `new` describe the two sides. `shift` is the change in the mean of `subject`, and equals `base_shift`
+    plus the shifts of the ranked `features`. `flips` lists the changed decisions, where both sides have the same rows.
+    It also has `completeness`, `settings` and `plot()`.
+    """
 
     subject: str  # the explained output, as in "log-odds of accept"
     settings: Record

@@ -103,7 +103,10 @@ class RowAnswers(NamedTuple):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Counterfactuals(Result):
-    """`explanations` has the answers for each row."""
+    """This is a sequence with an item for each row, and `settings`. An item has `row`, `id`, `goal`, `found`,
+    `already_met`, `optimal` and `proof`, and the row's own outcome as `now`. Each of its `counterfactuals` has
+    `distance`, `prediction`, `probability` and `changes`, which gives each feature's `before` and `after`.
+    """
 
     explanations: tuple[RowAnswers, ...]
     settings: Record

@@ -56,7 +56,9 @@ class Curve:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Dependence(Result):
-    """`curves` has one for each feature, target and group, in that order."""
+    """`curves` has a curve for each `feature`, `target` and `group`. A curve has the feature's `values`, the `mean` at
+    each, and a `count` of rows. On request it also has `rows` and their `individual` curves. `plot()` draws them.
+    """
 
     method: str  # pdp or ale
     quantity: str  # probability or output

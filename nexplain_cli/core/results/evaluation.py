@@ -15,7 +15,9 @@ NESTED = ("shifts", "matrix", "maps", "features")  # No cell can hold these.
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Evaluation(Result):
-    """`results` has a dictionary for each method."""
+    """`results` has a dictionary for each method, on the `measure` that was taken. `skipped` says which methods were
+    left out, and why. It also has `settings` and `plot()`.
+    """
 
     measure: str  # masking, similarity, agreement or units
     settings: Record

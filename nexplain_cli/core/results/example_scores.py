@@ -34,9 +34,10 @@ HEADINGS = {"row": "example", **{key: f"example_{key}" for key in ("id", "label"
 
 @dataclass(frozen=True, eq=False, repr=False)
 class ExampleScores(ArrayResult):
-    """A line of training rows per explained row, best first. A short line ends in examples of -1.
-
-    With `against_itself`, the rows are training rows, best first, and each is its own only example.
+    """`examples` holds the numbers of training rows as (rows, top), best first, padded with -1. `scores`,
+    `example_labels`, `distances` and `kernels` have the same shape. `rows`, `labels`, `losses` and `relative_errors`
+    describe the explained rows. In a search for wrong labels, `rows` are the training rows, the most suspicious first.
+    It also has `method`, `settings`, `converged` and `plot()`.
     """
 
     method: str

@@ -71,7 +71,9 @@ class Outcome:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class CheckReport(Result):
-    """It is true if every rule passed, so a gate in a test is `assert nx.check(file)`."""
+    """It is true if every rule `passed`. `outcomes` lists the rules, and `failed` those that failed. An outcome has
+    `check`, `name` and a `verdict`, with `passed`, `measured`, `limit`, `message` and `details`.
+    """
 
     title: str
     row_count: int | None  # None if a saved report does not say

@@ -32,7 +32,7 @@ RESULTS: dict[str, type[Result]] = {
 
 
 def load_result(path: str | os.PathLike[str]) -> Any:
-    """Returns the object that a command's function gives, from a JSON file of its result."""
+    """Reads a result back from the JSON that a command or `save` wrote."""
     with reading(path := FILE.accept("path", path)):
         try:
             record = orjson.loads(path.read_text(encoding="utf-8-sig"))

@@ -108,7 +108,9 @@ class Case:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Report:
-    """It is true if every rule passed and every explanation adds up. It is saved as a page, and has no record."""
+    """It is true, and has `passed`, if every rule passed and every explanation adds up. Otherwise `failures` says why.
+    It also has `gate`, a `CheckReport`, and `dependence`. `save(path)` writes the page.
+    """
 
     command: str
     version: str  # of nexplain

@@ -47,6 +47,11 @@ def read_settings(record: Record) -> tuple[dict[str, Any], Origin]:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Result(ABC):
+    """Every result has `warnings`, and `notices` of what was assumed. `save(path)` writes the format that the extension
+    names. All but `Report` also have `to_frame()` for pandas, `to_record()` for the JSON as a dictionary, and
+    `from_record(record)` to read that back.
+    """
+
     warnings: Sequence[Diagnostic] = field(default=(), kw_only=True)
     origin: Origin = field(default=Origin(), kw_only=True)
 
