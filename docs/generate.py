@@ -17,7 +17,8 @@ SCHEMAS = {name: command.schema for name, command in cli.commands.items() if has
 NOTE = "<!-- Written by docs/generate.py. -->"
 OPTIONS = """# Options
 
-`nexplain COMMAND --help` says more about each option, and `nexplain completion bash` sets up tab completion."""
+`nexplain COMMAND -h` shows the options that most people need, and `--help` says more about each than this page does.
+[Files](files.md) describes config files, output formats and the exit status."""
 API = """# Python API
 
 After `import nexplain_cli as nx`, these names are the whole public API. [The notebook guide](notebook.md) has examples.
@@ -71,7 +72,8 @@ def options_by_group():
 
 
 def options_page():
-    yield OPTIONS
+    yield from (OPTIONS, "## The commands")
+    yield "\n".join(f"- `{name}`: {command.short_help}" for name, command in cli.commands.items())
     yield from options_by_group()
     renamed = ", ".join(f"`{keyword}` for `--{name.replace('_', '-')}`" for name, keyword in KEYWORDS.items())
     yield f"## In Python\n\nKeywords have underscores for hyphens. Write {renamed}. These have no flag:"

@@ -98,7 +98,7 @@ def test_the_reference_has_every_option_and_public_name():
         flag for command in cli.commands.values() for param in command.params for flag in param.opts if flag[0] == "-"
     ]
     assert [flag for flag in flags if not re.search(f"`{flag}[`=]", options)] == []
-    assert [name for name in cli.commands if name not in options] == []
+    assert [name for name in cli.commands if f"`{name}`" not in options] == []
     assert [name for name in nexplain_cli.__all__ if not re.search(f"`{name}[`(]", api)] == []
 
 

@@ -195,7 +195,7 @@ class DependenceOptions(PlotOptions, InputOptions):
     method: str = declare(
         Group.METHOD,
         Word(["pdp", "ale"]),
-        "Partial dependence, or accumulated local effects. The second suits correlated features.",
+        "Partial dependence (pdp), or accumulated local effects (ale). The second suits correlated features.",
         "pdp",
     )
     grid: tuple[str, ...] | None = declare(

@@ -50,7 +50,8 @@ class Option(NamedTuple):
     def described(self, lists_words: bool) -> str:
         """Returns the whole help, with the default."""
         words = f" One of: {', '.join(self.words)}." * (lists_words and bool(self.words))
-        return self.help + words + f" Default: {self.default_text}." * bool(self.default_text)
+        default = f" Default: {self.default_text}." * bool(self.default_text)
+        return self.summary + words + self.help.removeprefix(self.summary) + default
 
 
 def declare(

@@ -45,7 +45,8 @@ STRICT = declare(Group.RUN, SWITCH, "Make any warning fail the run.", False, onl
 TOLERANCE = declare(
     Group.RUN,
     Number("T", least=0),
-    "The relative error that the completeness check allows. That check tests whether the scores add up.",
+    "The relative error that the completeness check allows. The base and the scores must add up to the value within "
+    "T * (|value| + |base|), plus an allowance for rounding.",
     default_text="1e-6; in float32, 1e-3",
 )
 GROUP_BY = declare(
@@ -115,8 +116,8 @@ class ModelOptions(Options):
     head: str | None = declare(
         Group.MODEL,
         Name("NAME|INDEX"),
-        "Which head of a multi-output model to use. By default, predict, inspect and convert keep every head.",
-        default_text="the first",
+        "Which head of a multi-output model to use. By default it is the first, but predict, inspect and convert "
+        "keep them all.",
     )
     task: str | None = declare(Group.MODEL, Word(TASKS, "TASK"), "The model's task, if it is guessed wrongly.")
     threshold: float | None = declare(
@@ -318,9 +319,10 @@ class ContribMethodOptions(Options):
     target: str | None = declare(
         Group.TARGET,
         Name("TARGET"),
-        "The output or class to explain. Give its name or its index from 0; where any name is a number, numbers are "
-        "names. You may also give predicted, all, or sum for the sum of a regressor's outputs. By default it is the "
-        "log-odds of the second of two classes, the predicted class of several, or every output of a regressor.",
+        "The output or class to explain. Give its name, or its index from 0. If any output is named by a number, "
+        "numbers count only as names. You may also give predicted, all, or sum for the sum of a regressor's outputs. "
+        "By default it is the log-odds of the second of two classes, the predicted class of several, or every output "
+        "of a regressor.",
     )
     versus: str | None = VERSUS
     bias: str = declare(
@@ -340,10 +342,10 @@ class FeatureMethodOptions(Options):
     target: str | None = declare(
         Group.TARGET,
         Name("TARGET"),
-        "The output or class to explain. Give its name or its index from 0; where any name is a number, numbers are "
-        "names. You may also give predicted, all, sum, label-free or reconstruction-error. By default it is the "
-        "log-odds of the second of two classes, the predicted class of several, or every output of a regressor. An "
-        "encoder is explained label-free.",
+        "The output or class to explain. Give its name, or its index from 0. If any output is named by a number, "
+        "numbers count only as names. You may also give predicted, all, sum, label-free or reconstruction-error. By "
+        "default it is the log-odds of the second of two classes, the predicted class of several, or every output of "
+        "a regressor. An encoder is explained label-free.",
     )
     versus: str | None = VERSUS
     space: str | None = declare(
