@@ -24,7 +24,6 @@ from nexplain_cli.core.results.predictions import Predictions
 from nexplain_cli.core.results.report import Group, Ingredient, Performance, Report
 from nexplain_cli.core.results.totals import Totals
 from nexplain_cli.core.row_store import RowStore
-from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import InputError, located, option
 from nexplain_cli.methods.comparison.matching import Translation
 from nexplain_cli.methods.loss import refuse_bare_logit
@@ -61,7 +60,8 @@ class Reporting:
     def report(self) -> Report:
         model, target = self.run.model, self._explainers.target
         answers = self._answers()
-        performance = None if answers is None else performance_of(model.head, answers, self._last_values())
+        last = self.run.input.table.last_values(self._rows)
+        performance = None if answers is None else performance_of(model.head, answers, last)
         if answers is not None and performance is None:
             self._left_out.setdefault("Performance", f"No row has a label ({option('label')}).")
         decisions = None
@@ -117,14 +117,6 @@ class Reporting:
                 return answers_of(model, self._predictions(), with_labels=True)
         with located(self.run.input.table.name):
             return answers_of(model, self._predictions(), has_named_labels)
-
-    def _last_values(self) -> Array | None:
-        """Returns the last value in each window of the variable that each output forecasts, as (rows, outputs)."""
-        columns, series = self.run.input.table.columns, self.run.model.schema.series
-        if not columns.foreseen or series is None:
-            return None
-        variables = [columns.features.index(place) for place in columns.labels]
-        return np.array([series.window(row)[-1, variables] for rows in self._rows for row in rows.values])
 
     def _old_performance(self, answers: Answers) -> Performance | None:
         """Returns how the old model fares on the same rows, without which a worse successor would pass unnoticed."""

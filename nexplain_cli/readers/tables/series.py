@@ -91,6 +91,11 @@ class SeriesTable(Table):
     def close(self) -> None:
         self._lines.close()
 
+    def last_values(self, blocks: Iterable[Rows]) -> Array | None:
+        if (future := self._future) is None:
+            return None
+        return np.array([self._series.window(row)[-1, future.variables] for rows in blocks for row in rows.values])
+
     def estimated_rows(self) -> int | None:
         if not (lines := self._lines.estimated_rows()) or self._series.length is None:
             return None

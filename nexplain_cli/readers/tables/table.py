@@ -1,7 +1,7 @@
 """What every table reader gives: its columns, then its rows in blocks."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 from weakref import proxy
 
@@ -98,6 +98,10 @@ class Table(ABC):
 
     def close(self) -> None:  # noqa: B027
         """Closes the file, if one is kept open."""
+
+    def last_values(self, blocks: Iterable[Rows]) -> Array | None:
+        """Returns the value that each label last had, as (rows, labels), where the labels are a variable's future."""
+        return None
 
     def estimated_rows(self) -> int | None:
         """Returns about how many rows there are, or None for a pipe."""
