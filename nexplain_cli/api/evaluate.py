@@ -97,7 +97,9 @@ class Evaluator:
             pairs = self._paired(explainer, self._explainer(method, untrained), correlation)
             if isinstance(explainer, OnGrid):
                 pairs = ((rows, explainer.by_patch(scores)) for rows, scores in pairs)
-            results.append({"method": method, **masking.curve(pairs), "random_weights": correlation.value})
+            curve = masking.curve(pairs)
+            control = None if model.is_black_box else correlation.value  # It has no weights to draw again.
+            results.append({"method": method, **curve, "random_weights": control})
         curve = masking.random_curve(self._rows.blocks(first.block_size()), seed)
         results.append({"method": "random", **curve, "random_weights": None})
         settings = {**_shared(first), "percentages": PERCENTAGES, **masking.settings}

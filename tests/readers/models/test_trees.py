@@ -73,6 +73,7 @@ def lightgbm(kind, labels, frame=FRAME, categorical_feature="auto", **options):
 
 
 @pytest.mark.frameworks
+@pytest.mark.filterwarnings("ignore:.*`booster=dart` is deprecated")
 @pytest.mark.parametrize(
     ("kind", "labels", "frame", "options"),
     [
@@ -159,6 +160,19 @@ def test_scikit_learn(name, labels, frame, options):
         "HistGradientBoostingRegressor": lambda rows: np.log(margin(rows)),
     }
     check(model, frame, margins.get(name, margin), own_outputs(model))
+
+
+@pytest.mark.frameworks
+@pytest.mark.parametrize("name", ["trees.json", "trees.ubj"])
+def test_levels_that_xgboost_cut_short_are_not_misnamed(name, write):
+    frame = FRAME.assign(job=FRAME.job.cat.rename_categories({"chef": "bäcker"}))
+    (model := xgboost("Regressor", RISK, frame)).save_model(name)
+    loaded = nx.load_model(name)
+    if any("as its code" in each for each in loaded.assumptions):
+        rows = frame.assign(job=frame.job.cat.codes.where(frame.job.notna()))
+    else:
+        rows = frame
+    assert nx.predict(loaded, rows).ravel() == pytest.approx(model.predict(frame))
 
 
 def preprocessing(*more, **options):

@@ -1,11 +1,12 @@
 """XGBoost's boosters and estimators."""
 
+import json
+import re
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
-import orjson
 
 from nexplain_cli.core.trees import LEAF, Tree
 from nexplain_cli.engine.arrays import Array
@@ -22,6 +23,8 @@ LINKS = {
     "softmax": ("multi:softprob", "multi:softmax"),
     "exp": ("count:poisson", "reg:gamma", "reg:tweedie", "survival:cox", "survival:aft"),
 }  # fmt: skip
+# Releases before 3.4 count the letters of a level's name as bytes. This finds their number in JSON and in UBJSON.
+CUTS_NAMES = rb'"version":\s*\[\s*3,\s*[1-3],|version\[#L\0{7}\x03i\x03i[\x01-\x03]'
 
 
 @dataclass(eq=False, kw_only=True)
@@ -48,7 +51,9 @@ class XGBoost(Fitted):
 def from_bytes(content: bytes) -> Fitted:
     """A file predicts as the object that saved it did: only an estimator stops at its best round."""
     booster = import_extra("xgboost", "trees").Booster(model_file=bytearray(content))
-    return _fitted(booster, None, np.nan, "scikit_learn" in booster.attributes())
+    if b"weight_drop" in content and b"weight_drop" not in booster.save_raw():
+        raise ValueError("this release would ignore the weights that dart gave its trees")
+    return _fitted(booster, None, np.nan, "scikit_learn" in booster.attributes(), content)
 
 
 def from_live(given: Any) -> Fitted:
@@ -58,9 +63,10 @@ def from_live(given: Any) -> Fitted:
     return _fitted(given.get_booster(), getattr(given, "classes_", None), missing, True)
 
 
-def _fitted(booster: Any, classes: Any, missing: float, stops_at_best: bool) -> Fitted:
-    saved = orjson.loads(booster.save_raw("json").replace(b"NaN", b"null"))
-    learner, rounds = saved["learner"], booster.num_boosted_rounds()
+def _fitted(booster: Any, classes: Any, missing: float, stops_at_best: bool, file: bytes = b"") -> Fitted:
+    saved = bytes(booster.save_raw("json"))
+    cuts_names = bool(re.search(CUTS_NAMES, (file or saved)[-200:]))
+    learner, rounds = json.loads(saved)["learner"], booster.num_boosted_rounds()
     sizes, outer = learner["learner_model_param"], learner["gradient_booster"]
     if outer["name"] == "gblinear":
         raise InputError("its booster is gblinear, which has no trees.")
@@ -74,11 +80,11 @@ def _fitted(booster: Any, classes: Any, missing: float, stops_at_best: bool) -> 
         assumptions.append(f"Using {used} {rounds:,} rounds, as its own predict does.")
         rounds = best if stops_at_best else rounds
     count = forest["iteration_indptr"][rounds]
-    weights = outer.get("weight_drop", [1.0] * count)
+    weights = outer.get("weight_drop") or forest.get("weight_drop") or [1.0] * count
     trees = [_tree(forest["trees"][n], forest["tree_info"][n], weights[n]) for n in range(count)]
     stored = dict(enumerate(forest.get("cats", {}).get("enc", ())))
     places = [place for place, kind in enumerate(learner["feature_types"]) if kind == "c"]
-    levels = {place: own for place in places if (own := _levels(stored.get(place), saved["version"]))}
+    levels = {place: own for place in places if (own := _levels(stored.get(place), cuts_names))}
     fitted = XGBoost(
         booster=booster,
         rounds=rounds,
@@ -116,10 +122,10 @@ def _tree(saved: dict[str, Any], output: int, weight: float) -> Tree:
     return Tree(output, left, right, columns, thresholds, gaps_go_left, weight * numbers.astype(float), levels)
 
 
-def _levels(stored: dict[str, Any] | None, version: list[int]) -> list[Any]:
+def _levels(stored: dict[str, Any] | None, cuts_names: bool) -> list[Any]:
     if stored is None or "offsets" not in stored:
         return stored["values"] if stored else []
     text = bytes(byte % 256 for byte in stored["values"])
-    if not text.isascii() and version < [3, 3]:  # It counted letters as bytes, and so cut the names short.
+    if cuts_names and not text.isascii():
         return []
     return [text[start:stop].decode() for start, stop in pairwise(stored["offsets"])]
