@@ -16,6 +16,8 @@ from helpers import ROOT, nexplain
 
 import nexplain_cli
 from nexplain_cli.commands.main import cli
+from nexplain_cli.engine.catalogue import TYPES, options_of
+from nexplain_cli.readers.models.yaml.model import KEYS
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 # Installing and testing are what .ci/run does; the benchmarks take minutes.
@@ -124,3 +126,9 @@ def test_links_lead_somewhere(page):
 def test_every_page_can_be_reached():
     linked = {link for page in PAGES for link in re.findall(r"([\w-]+\.md)[)#]", page.read_text())}
     assert {page.name for page in PAGES[1:]} <= linked
+
+
+def test_the_model_files_page_has_every_key_and_every_type_of_layer():
+    page = (ROOT / "docs/model-file.md").read_text()
+    words = {word for code in re.findall(r"`([^`\n]+)`", page) for word in re.findall(r"\w+", code)}
+    assert {*KEYS, *TYPES, *(key for kind in TYPES for key in options_of(kind))} - words == set()
