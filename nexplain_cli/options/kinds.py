@@ -257,7 +257,7 @@ class Ranges(Assignments):
         if isinstance(value, str) or not isinstance(value, Iterable):
             return super()._written(name, key, value)
         items = _texts(name, value)
-        are_ends = len(items) == 2 and not any(item[:1].isalpha() and item != "inf" for item in items)
+        are_ends = len(items) == 2 and not any(item[:1].isalpha() and item not in ("inf", "null") for item in items)
         listing = Listing(f"{key}={(':' if are_ends else ',').join(items)}")
         listing.items = items
         return listing

@@ -105,10 +105,12 @@ def _range(text: str, schema: Schema, decimal: str | None) -> tuple[str, Allowed
                 raise unknown("level", level, category.levels)
         return name, [category.levels[code] for code in sorted({int(category.code(level)) for level in levels})]
     ends, dummies = value.split(":") if items is None else items, [schema.columns[column] for column in columns]
-    if len(columns) > 1:
-        levels = _split(value) if items is None else items
+    if name not in schema.columns:
         try:
-            return name, _dummy_columns(levels, dummies)
+            levels = _dummy_columns(_split(value) if items is None else items, dummies)
+            if len(columns) > 1 or not levels:
+                return name, levels
+            return name, Ends(float(DROPPED not in levels), float(dummies[0] in levels))  # all that `drop_first` left
         except InputError:
             if len(ends) != 2 or any(end.strip()[:1].isalpha() and end not in (*OPEN, "inf") for end in ends):
                 raise

@@ -60,14 +60,14 @@ def test_every_method_and_target_gives_what_its_command_line_does(url, monkeypat
 
 
 def test_the_least_change_keeps_the_models_constraints(write):
-    rules = "recourse: {freeze: [income, debt], only_up: years_employed}"
+    rules = "recourse: {freeze: [age, debt], only_up: years_employed}"
     model = Path(write("m.yaml", f"from: {ROOT / CREDIT[1]}\n{rules}")).absolute()
     question = QUESTION | {"row": 6, "goal": {"to": "accept", "target": None, "freeze": ["years_employed"]}}
     with serving("--weights", model, *CREDIT[2:]) as url:
-        assert json.loads(request(url, "/model")[1])["goals"]["recourse"].startswith("frozen: income, debt;")
+        assert json.loads(request(url, "/model")[1])["goals"]["recourse"].startswith("frozen: age, debt;")
         answers = json.loads(request(url, "/counterfactual", json.dumps(question))[1])["answers"]
     changed = {name for each in answers for name, *_ in each["changes"]}
-    assert changed and not changed & {"income", "debt", "years_employed"}
+    assert changed and not changed & {"age", "debt", "years_employed"}
 
 
 def answer(url, **question):

@@ -133,6 +133,17 @@ def test_a_constraint_that_makes_no_sense_for_levels_is_refused(write, arguments
     )
 
 
+@pytest.mark.parametrize("drop_first", [False, True])
+def test_allowed_levels_and_costs_go_by_the_prefix(write, drop_first):
+    frame = linear(write, {"sex_m": 1, "job_b": 1, "job_c": 2, "job_type_z": 1}, drop_first)
+    row = int(np.argmin(frame[["sex_m", "job_b", "job_c", "job_type_z"]].sum(axis=1)))
+    options = {"range": ["job=b", "sex=m"], "cost": {"job_type": 5, "job": 2, "sex": 1e-3}}
+    [found] = nx.counterfactual("m.yaml", "x.csv", to=">=3", rows=[row], **options)
+    [answer] = found.counterfactuals
+    assert {name for name, change in answer.changes.items() if change.after} == {"job_b", "sex_m", "job_type_z"}
+    assert answer.distance == pytest.approx(7, abs=0.01)
+
+
 def test_few_rows_may_hide_the_dropped_level(write):
     model = write("m.yaml", "features: [job_b, job_c]\nlayers: [{weights: [-1, -2]}]")
     [row] = nx.counterfactual(model, {"job_b": [1, 0], "job_c": [0, 1]}, to=">=0", rows=[0])
