@@ -81,6 +81,5 @@ class Seeking:
 def counterfactual_finder_for(
     model: Model, reference: RowStore, options: CounterfactualOptions
 ) -> CounterfactualFinder:
-    model.medium.require_free_columns("counterfactuals are for tables")
     asked = read_recourse(options, model.schema, options.decimal)
     return CounterfactualFinder(model, reference, options.train is not None, options, asked)

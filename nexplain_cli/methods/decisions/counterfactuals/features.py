@@ -63,9 +63,7 @@ def mutable_features(
     frozen = {column for each in rules for column in each.columns("freeze", find)}
     up, down = (_one_way(one_hots, rules, key) for key in ("only_up", "only_down"))
     ranges = _ranges(schema, one_hots, rules, find)
-    costs = [
-        (set(find(name)), cost) for each in rules if each.columns("cost", find) for name, cost in each.cost.items()
-    ]
+    costs = [(set(find(name)), cost) for each in rules for name, cost in each.cost.items()]
     two_valued = {each.columns: each.values[each.values != GAP] for each in ties.factors if not each.is_number}
     features = []
     for feature in _observed(schema, one_hots, reference, ranges, is_training):

@@ -121,8 +121,9 @@ class Formulation:
         ways = program.variables(0, np.array([most, -least]).clip(0, program.budget), 1)
         self._shifts[feature] = shift = ways @ [[1], [-1]]
         is_gap = space.is_gap[row, feature]
-        is_free = space.most == len(space.features) and least <= 0 <= most and not (is_whole and original % 1)
-        is_free &= not is_gap
+        is_free = (
+            space.most == len(space.features) and least <= 0 <= most and not (is_gap or (is_whole and original % 1))
+        )
         moved = program.variables(float(is_free), 1, is_gap * space.cost[feature], whole=not is_free)
         program.require(shift, -max(least, -program.budget) * moved)
         program.require(-shift, min(most, program.budget) * moved)
