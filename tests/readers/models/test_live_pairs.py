@@ -224,6 +224,17 @@ def test_a_step_that_cannot_be_converted_makes_a_black_box_of_the_raw_columns(to
 
 
 @pytest.mark.frameworks
+@pytest.mark.parametrize("has_sigmoid", [False, True])
+def test_a_black_boxs_small_logits_are_not_taken_for_probabilities(has_sigmoid, torch):
+    steps, linear = columns().fit(FRAME), torch.nn.Linear(7, 1)
+    linear.weight.data[:], linear.bias.data[:] = 0.01, 0.5
+    module = torch.nn.Sequential(linear, *[torch.nn.Sigmoid()] * has_sigmoid)
+    result = nx.explain((steps, module), FRAME[:2], baseline=FRAME, task="classifier", black_box=True)
+    logits = encoded(steps, FRAME[:2]).sum(axis=1) / 100 + 0.5
+    np.testing.assert_allclose(result.probabilities, 1 / (1 + np.exp(-logits)), atol=1e-6)
+
+
+@pytest.mark.frameworks
 @pytest.mark.filterwarnings("ignore")
 def test_a_keras_model_follows_a_preprocessor(tmp_path):
     os.environ.setdefault("KERAS_BACKEND", "jax")

@@ -17,9 +17,9 @@ from nexplain_cli.errors import InputError, counted, option, warn_caller
 from nexplain_cli.media.table import TableMedium
 from nexplain_cli.readers.models.imported import imported_model
 from nexplain_cli.readers.models.leading_norms import with_norm_as_layer
-from nexplain_cli.readers.models.live.agreement import require_agreement
+from nexplain_cli.readers.models.live.agreement import MOST_ROWS, require_agreement
 from nexplain_cli.readers.models.live.black_box.call import Task
-from nexplain_cli.readers.models.live.example import Example, RowsRefusedError, UsageError
+from nexplain_cli.readers.models.live.example import Example, RowsRefusedError, UsageError, is_frame
 from nexplain_cli.readers.models.live.sklearn.reader import compared, converted, is_fitted
 from nexplain_cli.readers.models.pipelines.schema import with_pipeline_inputs
 from nexplain_cli.readers.tables.frames import as_array
@@ -44,6 +44,15 @@ def chained(preprocessor: Any, network: Callable[[Array], Any]) -> Callable[[Any
     return lambda rows: network(as_array(preprocessor.transform(rows)))
 
 
+def gives_logits(preprocessor: Any, read_network: Callable[[Example], Model], example: Example) -> bool:
+    """Returns whether the network is known to end in logits, which on a few rows may look like probabilities."""
+    with suppress(Exception):  # If it cannot be converted either, only its outputs can tell.
+        rows = example.tables[0][:MOST_ROWS]
+        encoded = as_array(preprocessor.transform(rows.to_native() if is_frame(rows) else rows))
+        return read_network(Example((encoded,))).head.link is None
+    return False
+
+
 def with_doubt(model: Model) -> Model:
     """Warns that the model may be a classifier. Only its loss knew, and that is not part of a network."""
     warn_caller(notice := MAY_BE_A_LOGIT.format(option("task", "classifier")))
@@ -61,7 +70,7 @@ def from_pair(preprocessor: Any, read_network: Callable[[Example], Model], examp
         remedy = "" if example.in_memory else f" The rows were made up, so try real ones as {option('example')} too."
         raise _misfit(width, f"does not run on them as one tensor ({error.cause})", remedy) from None
     if network.is_black_box:
-        raise UsageError("the model has no layers to join it to. Give the live estimator in place of its file.")
+        raise UsageError("the model has no layers to join it to. Give trees as an estimator, such as LGBMClassifier.")
     if len(network.arguments) > 1:
         raise UsageError("the network takes several inputs. Wrap it in one that takes the preprocessor's one table.")
     if network.schema.kind != "table" or network.schema.categories or network.schema.fills:

@@ -66,6 +66,8 @@ def _read_pair(preprocessor: Any, network: Any, example: Example, task: Task, bl
     is_loaded = isinstance(network, Model)
     read = (lambda model, _: model) if is_loaded else _reader(network, origins)
     if read is None or black_box or VECTORIZER in _steps(preprocessor):
+        if task == "classifier" and read and pair.gives_logits(preprocessor, partial(read, network), example):
+            task = Declared("classifier", None, precision=4)
         model = read_live(pair.chained(preprocessor, _function(network, origins)), example, task, black_box)
         is_bare = task is None and model.task == "regression"
     else:
