@@ -8,8 +8,8 @@ from pathlib import Path
 from nexplain_cli.errors import InputError, reading
 
 FROM_TORCH = 'torch.onnx.export(model.eval(), (example_rows,), "model.onnx")'
-FROM_SKLEARN = "skl2onnx.to_onnx(...), as docs/exporting.md shows"
-FROM_EITHER = f"{FROM_SKLEARN} or, from PyTorch, {FROM_TORCH}. XGBoost and LightGBM have save_model."
+FROM_SKLEARN = 'nexplain_cli.load_model(pipeline).save("model.yaml") or skl2onnx.to_onnx(...)'
+FROM_EITHER = f"for scikit-learn, {FROM_SKLEARN}; for PyTorch, {FROM_TORCH}; for XGBoost and LightGBM, save_model."
 PICKLES = {
     **dict.fromkeys([".pt", ".pth", ".ckpt", ".bin"], FROM_TORCH),
     **dict.fromkeys([".pkl", ".pickle", ".joblib", ".sav"], FROM_EITHER),

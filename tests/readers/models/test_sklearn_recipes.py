@@ -1,4 +1,4 @@
-"""Models that are trained here, exported by the recipes in docs/exporting.md, and explained from their raw CSV."""
+"""Models that are trained here, exported by the recipes in docs/models.md, and explained from their raw CSV."""
 
 import copy
 import importlib.util
@@ -18,7 +18,7 @@ from sklearn.svm import SVR
 from sklearn_pipelines import SimpleImputer, chain, columns, credit, filled, hot, pipelines, pre, regressor, targets
 
 pytestmark = [pytest.mark.frameworks, pytest.mark.filterwarnings("ignore")]
-MANUAL = (ROOT / "docs/exporting.md").read_text()
+MANUAL = (ROOT / "docs/models.md").read_text()
 EXPORT, TEXT_IMPUTERS, INDICATORS = re.findall(r"needs scikit-learn -->\n```python\n(.*?)```", MANUAL, re.DOTALL)
 PIPELINES = pipelines()
 NO_EXPORT = ["quantile_normal", "calibrated_whole"]

@@ -227,6 +227,7 @@ class TransformerBuilder(ModuleBuilder):
         for term, role, option in (("c2p", "key", "relative_keys"), ("p2c", "query", "relative_queries")):
             if settings.span and term in settings.terms:
                 key = f"{within}.attention.self.{'' if settings.is_shared else 'pos_'}{role}_proj"
+                # These tables are worked out once, so gradients in the weights take them as fixed.
                 options[option] = weights.derived(key, partial(projected, key))[settings.rows(ahead)]
         return options
 

@@ -32,7 +32,7 @@ Tensors = dict[str, SymbolicTensor]
 Pooling = Callable[[GraphBuilder, Ref, Ref | None], Ref]  # pools the tokens' states under their mask
 STATES, POOLED, MASK = ("last_hidden_state", "token_embeddings"), ("logits", "sentence_embedding"), "attention_mask"
 SYMBOLIC_BATCH = 7
-FROM_FRAME = "Fit and export the pipeline with a DataFrame of numbers and text, as docs/exporting.md shows."
+FROM_FRAME = "Fit and export the pipeline with a DataFrame of numbers and text, as docs/models.md shows."
 
 
 class GraphInputs(NamedTuple):

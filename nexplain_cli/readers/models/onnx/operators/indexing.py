@@ -1,6 +1,7 @@
 """Gather and its kin: embeddings, choices within a row, and indices that name the rows too.
 
-Exporters write the last kind for `out[:, t] = y` and `states[arange(rows), lengths - 1]`.
+Exporters write the last kind for `out[:, t] = y` and `states[arange(rows), lengths - 1]`. A computed index that
+is out of range wraps round.
 """
 
 import math
