@@ -33,7 +33,7 @@ if TYPE_CHECKING:
     from nexplain_cli.errors import ExplanationWarning as ExplanationWarning
     from nexplain_cli.errors import InputError as InputError
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 _HOMES = {
     "Attributions": "core.results.attributions",
     "CheckReport": "core.results.findings",

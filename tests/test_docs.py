@@ -113,7 +113,7 @@ def test_a_docstring_names_only_attributes_that_exist(name):
     assert set(re.findall(r"`([a-z_]+)[`(]", public.__doc__)) - known - {"convert", "option"} == set()
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     for name, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)", page.read_text()):
         linked = page.parent / (name or page.name)

@@ -32,8 +32,8 @@ class Command(click.Command):
 
 
 class Commands(click.Group):
-    def __init__(self, *arguments: Any, sections: dict[str, list[click.Command]], **keywords: Any) -> None:
-        super().__init__(*arguments, commands=[each for own in sections.values() for each in own], **keywords)
+    def __init__(self, name: str, sections: dict[str, list[click.Command]], **keywords: Any) -> None:
+        super().__init__(name, [each for own in sections.values() for each in own], **keywords)
         self.sections = sections
 
     def list_commands(self, ctx: click.Context) -> list[str]:

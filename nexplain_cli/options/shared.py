@@ -515,7 +515,9 @@ class RecourseOptions(Options):
         "allows only those levels of a category.",
     )
     cost: tuple[str, ...] = declare(
-        Group.CHANGES, kinds.Assignments("NAME=X"), "Make a feature X times as costly to change."
+        Group.CHANGES,
+        kinds.Assignments("NAME=X"),
+        "Make a feature X times as costly to change. X may be from 0.001 to 1,000,000.",
     )
 
 
