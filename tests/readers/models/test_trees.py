@@ -192,8 +192,10 @@ def test_a_pipeline_is_scored_over_its_raw_columns(mixes_columns):
     from sklearn.pipeline import make_pipeline
 
     trees = GradientBoostingClassifier(n_estimators=4, max_depth=5, random_state=0)
-    model = make_pipeline(preprocessing(*[PCA()] * mixes_columns), trees).fit(FRAME, TWO)
+    table = FRAME.reset_index(names="id")
+    model = make_pipeline(preprocessing(*[PCA()] * mixes_columns), trees).fit(table, TWO)
     check(model, FRAME, model.decision_function, model.predict_proba, from_trees=not mixes_columns)
+    assert list(nx.explain(model, table[:1], baseline=table[:2]).to_frame()) == list(FRAME)
 
 
 @pytest.mark.frameworks

@@ -1,6 +1,7 @@
 """Live ensembles, alone or at the end of a pipeline."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from importlib import import_module
 from typing import Any
@@ -59,12 +60,25 @@ def from_trees(given: Any, example: Example) -> Model:
     # Only the data has the levels that the model lacks, and a sparse matrix has gaps of its own.
     if not steps and not is_sparse(first) and not (UNNAMED in fitted.assumptions and is_frame(first)):
         return model_of(fitted)
-    example.first("to learn what its preprocessing takes")
+    table = example.first("to learn what its preprocessing takes")
+    if steps and is_frame(table):
+        example = replace(example, aside=(*example.aside, *_unread(steps[0], table.columns)))
     fitted.assumptions = tuple(each for each in fitted.assumptions if each != UNNAMED)
     model = of_table(partial(_through, [*(step.transform for step in steps), fitted.margin]), example, fitted.declared)
     decoder = model.graph.layers[0].function.data_of  # type: ignore[attr-defined]
     data_of = partial(_through, [decoder, *(step.transform for step in steps)])
     return with_trees(model, fitted, data_of, fitted.trees if all(map(_is_by_column, steps)) else ())
+
+
+def _unread(step: Any, columns: list[str]) -> list[str]:
+    """Returns the columns that a pipeline's first step drops, such as an id. They are no features."""
+    if type(step).__name__ == "Pipeline":
+        return _unread(step[0], columns)
+    if type(step).__name__ != "ColumnTransformer" or not hasattr(step, "feature_names_in_"):
+        return []
+    kept = (name for name, member, _ in step.transformers_ if member != "drop")
+    read = {step.feature_names_in_[place] for name in kept for place in step._transformer_to_input_indices[name]}
+    return [name for name in columns if name not in read]
 
 
 def _through(functions: list[Callable[[Any], Any]], data: Any) -> Any:
