@@ -1,4 +1,6 @@
-"""Every cell of the table in docs/methods.md is tried."""
+"""Every cell of the table of methods in docs/methods.md is tried."""
+
+import re
 
 import numpy as np
 import pandas as pd
@@ -11,12 +13,14 @@ from nexplain_cli.methods.examples.registry import FINDERS
 from nexplain_cli.methods.features.against_baseline import AgainstBaseline
 from nexplain_cli.methods.registry import METHODS
 
-HEADER, _, *LINES = (
-    [cell.strip(" `") for cell in line.split("|")[2:-1]]
-    for line in (ROOT / "docs/methods.md").read_text().splitlines()
-    if line.startswith("|")
-)
-CELLS = [(method, kind, cell) for method, *cells in LINES for kind, cell in zip(HEADER[1:], cells, strict=True)]
+TABLE = next(block for block in (ROOT / "docs/methods.md").read_text().split("\n\n") if block.startswith("| Method |"))
+HEADER, _, *LINES = ([cell.strip() for cell in line.split("|")[1:-1]] for line in TABLE.splitlines())
+CELLS = [
+    (method, kind, cell)
+    for methods, *cells in LINES
+    for method in re.findall(r"`(.+?)`", methods)
+    for kind, cell in zip(HEADER[1:], cells, strict=True)
+]
 
 
 def first_lines(name, count, table="train.csv"):
@@ -70,7 +74,7 @@ def test_the_names_for_the_help_are_those_of_the_registries():
 
 
 def test_the_table_lists_every_method():
-    assert {*FEATURE_METHODS, *EXAMPLE_METHODS} <= {method for method, *_ in LINES}
+    assert {*FEATURE_METHODS, *EXAMPLE_METHODS} <= {method for method, *_ in CELLS}
 
 
 @pytest.mark.parametrize(("method", "kind", "cell"), CELLS)
