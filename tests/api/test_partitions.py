@@ -104,6 +104,8 @@ def test_what_cannot_be_partitioned_is_refused():
         nx.explain_partitions(nx.contrib, MODEL, frame, target="nothing")
     with pytest.raises(nx.InputError, match="knn, tracin"):
         nx.search_partitions(MODEL, ROWS, frame, method="influence")
+    with pytest.raises(nx.InputError, match="cut windows short"):
+        nx.search_partitions(MODEL, ROWS, frame, window=2)
     with pytest.raises(nx.InputError, match="Dask data frame"):
         nx.explain_partitions(nx.contrib, MODEL, ROWS)
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nexplain_cli.api.example_importance import example_importance
-from nexplain_cli.api.partitions.explaining import SETTLED
+from nexplain_cli.api.partitions.explaining import NEED_ALL_ROWS, SETTLED
 from nexplain_cli.api.partitions.frames import dask_for
 from nexplain_cli.api.run import open_run
 from nexplain_cli.core.model import Model
@@ -29,6 +29,9 @@ def search_partitions(
     The method is `knn` or `tracin`, and `train_labels` names the frame's label columns.
     """
     dask = dask_for(train)
+    for key in ("window", "sequence"):
+        if options.get(key) is not None:
+            raise InputError(NEED_ALL_ROWS[key], key)
     shared = {key: options[key] for key in options.keys() & ReadingOptions.keywords()}
     # The model is read once, and here, since a framework's object need not reach the workers.
     with open_run(InputOptions.from_keywords(model=model, data=data, **shared), reads_input=False) as run:
