@@ -61,6 +61,10 @@ class RowStore:
                 )
         return Rows.join(parts).take(np.argsort(order))
 
+    def numbered(self, numbers: Array) -> Rows:
+        """Returns the rows with these numbers, which differ from their places once some rows are left out."""
+        return self.take(np.sum([np.searchsorted(block.numbers, numbers) for block in self], axis=0))
+
     def _spill(self, block: Rows) -> int:
         try:
             if self._file is None:

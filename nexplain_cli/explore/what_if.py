@@ -221,7 +221,7 @@ class WhatIf:
     def _values_of(self, examples: Sequence[Mapping[str, Any]] | None) -> np.ndarray | None:
         if not (self._finder and examples):
             return None
-        return self._finder.train.take(np.array([example["row"] for example in examples])).values
+        return self._finder.train.numbered(np.array([example["row"] for example in examples])).values
 
     def _commands(self, question: Question, row: Rows) -> list[str]:
         command = ContribOptions if question.method == "contrib" else FeatureImportanceOptions

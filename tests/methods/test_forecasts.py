@@ -71,9 +71,23 @@ def test_examples_agree_with_a_table_of_lags(forecaster, write):
     windows, futures = windows[known], futures[known]
     flat = write("flat.yaml", json.dumps({"task": "regression", "layers": [{"weights": WEIGHTS.tolist()}]}))
     expected = nx.example_importance(flat, windows, windows, method="influence", labels=futures, train_labels=futures)
-    np.testing.assert_array_equal(found.examples, expected.examples)
+    np.testing.assert_array_equal(found.examples, np.flatnonzero(known)[expected.examples])
     np.testing.assert_allclose(found.scores, expected.scores)
     assert len(nx.example_importance(forecaster, SHOPS[-WINDOW:], SHOPS, label="sold", **CUT)) == 1
+
+
+def test_training_windows_keep_their_numbers(forecaster):
+    windows, _ = by_hand()
+    last = len(windows) - HORIZON - 1  # Windows without a future come before it, at the ends of the other shops.
+    options = {"label": "sold", **CUT}
+    found = nx.example_importance(forecaster, SHOPS, SHOPS, rows=[last], **options)
+    assert found.examples[0, 0] == last
+    explained, nearest = found.plot().axes[0].lines[:2]
+    np.testing.assert_allclose(np.diff(nearest.get_ydata()), np.diff(explained.get_ydata()))
+    suspects = nx.example_importance(forecaster, None, SHOPS, top="all", **options)
+    assert suspects.rows.max() == last and suspects.plot().axes
+    (case,) = nx.report(forecaster, SHOPS, train=SHOPS, explain=[last], **options).cases
+    np.testing.assert_array_equal(case.nearest.rows.values[0], windows[last])
 
 
 @pytest.mark.frameworks

@@ -96,8 +96,8 @@ class Cases:
         found = ExampleScores.join(list(finder.stream([rows])))
         self.warnings += found.warnings
         nearest = []
-        for n, places in enumerate(found.examples):
-            examples = train.take(places[places != NO_EXAMPLE])
+        for n, numbers in enumerate(found.examples):
+            examples = train.numbered(numbers[numbers != NO_EXAMPLE])
             said = self._said(rows.take(slice(n, n + 1)), examples)
             nearest.append(Neighbours(found.take(slice(n, n + 1)), examples, said))
         return nearest

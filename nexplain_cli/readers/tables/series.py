@@ -108,7 +108,7 @@ class SeriesTable(Table):
     def _read_blocks(self) -> Iterator[Rows]:
         rows = self._windows(self._window) if self._window else self._sequences()
         if self.is_training and self._future is not None:
-            rows = _renumbered(with_futures(rows, self))
+            rows = with_futures(rows, self)
         size = BLOCK_CELLS // len(self._schema.columns) if self._series.length else SEQUENCES_AT_ONCE
         return in_blocks(rows, max(1, size), join=self._has_runs)
 
@@ -215,12 +215,6 @@ def with_futures(blocks: Iterable[Rows], table: Table) -> Iterator[Rows]:
         )
     if kept < count:
         table.note(f"Leaving out {count - kept:,} of {counted(count, 'window')}, whose future is not all in the table.")
-
-
-def _renumbered(blocks: Iterable[Rows]) -> Iterator[Rows]:
-    done = 0
-    for rows in blocks:
-        yield replace(rows, numbers=np.arange(done, done := done + len(rows)))
 
 
 def _sequence_names(lines: Table, rows: Rows) -> Array:

@@ -106,12 +106,12 @@ def example_figure(
     most_rows, most = views.most_examples
     records = list(found.take(slice(most if found.against_itself else most_rows)).records())
     if found.against_itself:
-        panels = [Panel(records, train.take(found.rows[:most]).values)]
+        panels = [Panel(records, train.numbered(found.rows[:most]).values)]
     else:
         panels = []
         for record, query in zip(records, (row for rows in queries for row in rows.values), strict=False):
             examples = record["examples"][:most]
-            values = train.take(np.array([example["row"] for example in examples])).values
+            values = train.numbered(np.array([example["row"] for example in examples])).values
             panels.append(Panel([record, *examples], np.vstack([query, values])))
     title = f"Training rows {'to look into' if found.against_itself else 'behind the result'}, by {found.method}"
     title += f" (the first {len(records)} of {count:,} rows)" if len(records) < count else ""
