@@ -17,6 +17,7 @@ from helpers import ROOT, nexplain
 import nexplain_cli
 from nexplain_cli.commands.main import cli
 from nexplain_cli.engine.catalogue import TYPES, options_of
+from nexplain_cli.readers.check_file import OWN_KEYS, RULE_KEYS
 from nexplain_cli.readers.models.yaml.model import KEYS
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -132,3 +133,11 @@ def test_the_model_files_page_has_every_key_and_every_type_of_layer():
     page = (ROOT / "docs/model-file.md").read_text()
     words = {word for code in re.findall(r"`([^`\n]+)`", page) for word in re.findall(r"\w+", code)}
     assert {*KEYS, *TYPES, *(key for kind in TYPES for key in options_of(kind))} - words == set()
+
+
+def test_the_checks_page_has_every_key_under_its_rule():
+    page = (ROOT / "docs/check.md").read_text()
+    for rule, keys in RULE_KEYS.items():
+        section = page.split(f"### `{rule}`")[1].split("\n#")[0]
+        assert [key for key in keys if f"`{key}`" not in section] == []
+    assert all(f"`{key}`" in page for key in OWN_KEYS)
