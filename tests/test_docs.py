@@ -22,7 +22,7 @@ from nexplain_cli.readers.models.yaml.model import KEYS
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 # Installing and testing are what .ci/run does; the benchmarks take minutes.
-RUN_ELSEWHERE = ("pip install", "python -m pytest", "python -m venv", "python benchmarks/", ".ci/run")
+RUN_ELSEWHERE = ("pip install", "python -m pytest", "python -m venv", "python -m benchmarks", ".ci/run")
 ROUNDING = re.compile(r"residual (0|\d(\.\d)?e-\d\d)\b")
 BLOCK = re.compile(r"(?:<!-- ([^\n]*) -->\n)?```(\w+)\n(.*?)```", re.DOTALL)
 MARK = re.compile(r"^<!-- mark: (\w+) -->$", re.MULTILINE)

@@ -11,7 +11,7 @@ from nexplain_cli.methods.examples.loss.jacobian import Factors
 from nexplain_cli.methods.examples.loss.objective import Batch, Objective
 from nexplain_cli.methods.loss import Loss
 
-DEFAULT_DAMPING = 0.01  # docs/retraining.md has the measurements behind this
+DEFAULT_DAMPING = 0.01  # docs/figures.md has the measurements behind this
 MOST_VALUES_KEPT = 16_000_000
 MOST_PROBES = 16  # with more outputs than this, as many random mixtures stand in for them
 POWER_STEPS = 15  # enough for the first digit

@@ -31,7 +31,7 @@ MOST_VALUES_SOLVED = 16_000_000
 AUTO_DAMPING, SOFTENED_DAMPING, EKFAC_SHARE = 20, 0.35, 0.1
 # A model has learnt its rows by heart above this temperature, or below this share of the squared error of a fresh fit.
 BY_HEART_TEMPERATURE, BY_HEART_ERROR = 1.5, 0.01
-LEAST_SHORTFALL, MOST_RAISED = 0.5, 10  # chosen on other seeds than those of `benchmarks/wrong_labels.py`
+LEAST_SHORTFALL, MOST_RAISED = 0.5, 10  # chosen on other seeds than those of the benchmark `wrong-labels`
 
 
 class Influence(LossFinder):

@@ -24,7 +24,7 @@ from nexplain_cli.methods.examples.loss.parameters import FlatParameters
 from nexplain_cli.methods.examples.loss.solver import is_affordable
 from nexplain_cli.methods.loss import BinaryCrossEntropy, CrossEntropy, Loss
 
-# These were chosen with `benchmarks/datamodeling.py --development`.
+# These were chosen with `python -m benchmarks datamodeling --development`.
 DOUBT = 0.025  # the mean probability that the temperature leaves to the side that the model does not take
 CAPPED = 1 / 3  # the share of the margins, from the widest, that count as no wider than the next
 SPREADS = 1.75  # standard deviations each way, over which a slope is averaged

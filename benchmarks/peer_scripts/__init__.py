@@ -1,0 +1,1 @@
+"""What a user would write with other libraries in place of a command."""

@@ -1,0 +1,1 @@
+"""Data, models and plumbing that several benchmarks use."""

@@ -1,0 +1,1 @@
+"""Speed, mostly beside other libraries on the same work."""
