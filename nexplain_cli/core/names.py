@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 
 from nexplain_cli.errors import InputError, counted, quoted, unknown
 
@@ -36,21 +37,29 @@ class NameIndex:
     """Looks names up by the strictest spelling that matches, so `X` and `x` may both exist."""
 
     def __init__(self, names: Sequence[str], loosest: Callable[[str], str] = loose) -> None:
-        self._loosest = loosest
-        self._tables: list[dict[str, list[int]]] = [{}, {}, {}]
-        for position, name in enumerate(names):
-            for table, key in zip(self._tables, self._keys(name), strict=True):
-                table.setdefault(key, []).append(position)
+        self._names = tuple(names)
+        self._spellings = str.strip, plain, partial(_keeping_sign, loosest)
+        self._tables: dict[Callable[[str], str], dict[str, list[int]]] = {}
 
     def matches(self, name: str) -> list[int]:
-        for table, key in zip(self._tables, self._keys(name), strict=True):
-            if key in table:
-                return table[key]
+        for spelling in self._spellings:
+            if found := self._table(spelling).get(spelling(name)):
+                return found
         return []
 
-    def _keys(self, name: str) -> tuple[str, str, str]:
-        # A leading minus is a sign, not a separator: class -1 is not class 1.
-        return name.strip(), plain(name), plain(name) if is_number(name) else self._loosest(name)
+    def _table(self, spelling: Callable[[str], str]) -> dict[str, list[int]]:
+        """Each is made when it is first needed, since a million names take seconds and hundreds of megabytes."""
+        if spelling not in self._tables:
+            table: dict[str, list[int]] = {}
+            for position, name in enumerate(self._names):
+                table.setdefault(spelling(name), []).append(position)
+            self._tables[spelling] = table
+        return self._tables[spelling]
+
+
+def _keeping_sign(spelling: Callable[[str], str], name: str) -> str:
+    """A leading minus is a sign, not a separator: class -1 is not class 1."""
+    return plain(name) if is_number(name) else spelling(name)
 
 
 def is_number(text: str) -> bool:
