@@ -1,17 +1,21 @@
-"""Following a Keras model's layers in running order, nested models included, into one graph."""
+"""A Keras model as one graph: its inputs as columns, its layers in running order, and its outputs as heads."""
 
+import math
 import re
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
 from nexplain_cli import limits
+from nexplain_cli.core.categories import Category
 from nexplain_cli.core.model import Model
-from nexplain_cli.engine.builder import OUTPUT, GraphBuilder
+from nexplain_cli.core.schema import Schema
+from nexplain_cli.engine.builder import INPUT, OUTPUT, GraphBuilder
 from nexplain_cli.errors import InputError, located, quoted
 from nexplain_cli.readers.models.imported import imported_model
-from nexplain_cli.readers.models.keras.call import Call, ImportState, KerasTensor
-from nexplain_cli.readers.models.keras.catalogue import nested_inputs, translated, translator_of
+from nexplain_cli.readers.models.keras.call import Call, ImportState, KerasTensor, StringLevels, UniqueNames
+from nexplain_cli.readers.models.keras.catalogue import CLASSES, nested_inputs, translated, translator_of
 from nexplain_cli.readers.models.keras.config import (
     InboundNode,
     LayerConfig,
@@ -21,11 +25,10 @@ from nexplain_cli.readers.models.keras.config import (
     leaves,
     map_structure,
 )
-from nexplain_cli.readers.models.keras.endpoints import add_inputs, input_schema, output_heads
 from nexplain_cli.readers.models.keras.layers.sequences import AT_ONCE
 from nexplain_cli.readers.models.keras.refusals import undamaged, unsupported
 from nexplain_cli.readers.models.keras.weights import Weights
-from nexplain_cli.readers.models.lengths import Extent
+from nexplain_cli.readers.models.lengths import Extent, with_length
 
 Trail = tuple[LayerConfig, ...]
 CallId = tuple[str, int]  # a layer, and which of its calls
@@ -34,10 +37,10 @@ CallId = tuple[str, int]  # a layer, and which of its calls
 def assemble(model: LayerConfig, weights: Weights, version: object, length: Extent) -> Model:
     numbers = tuple(map(int, re.findall(r"\d+", str(version))[:2])) or (3, 0)
     state = ImportState(GraphBuilder(), weights, model.data_formats, numbers)
-    chosen = {} if model.kind == "Sequential" else output_heads(model, state)
+    chosen = {} if model.kind == "Sequential" else _output_heads(model, state)
     read = {end.layer for end in (*chosen.values(), *leaves([layer.calls for layer in model.layers], TensorRef))}
     _check([layer for layer in model.layers if not chosen or layer.name in read])
-    assembly, inputs = _Assembly(state), add_inputs(model, state, length)
+    assembly, inputs = _Assembly(state), _add_inputs(model, state, length)
     values = [value for _, value in inputs]
     if chosen:
         given = dict(zip((end.layer for _, end in endpoints(model.config["input_layers"])), values, strict=True))
@@ -48,7 +51,7 @@ def assemble(model: LayerConfig, weights: Weights, version: object, length: Exte
     assembly.join_activations(set(outputs.values()))
     integers = [name for name, ref in state.graph.inputs.items() if ref in state.integers]
     built = imported_model(state.graph, outputs, integers=integers)
-    built = built.with_medium(schema=input_schema(built.schema, inputs, state))
+    built = built.with_medium(schema=_input_schema(built.schema, inputs, state))
     return replace(built, assumptions=(*built.assumptions, *state.assumptions))
 
 
@@ -81,19 +84,16 @@ class _Assembly:
             inputs = {layer: given[key] for key, layer in keyed.items()}
         else:
             inputs = dict(zip((end.layer for end in flat_endpoints(model.config["input_layers"])), values, strict=True))
-        layers = {layer.name: layer for layer in model.layers}
         for name, value in inputs.items():  # Keras adds a last axis of size 1 where one is declared
-            if value.is_scalar and len(layers[name].input_shape or ()) == 2:
+            if value.is_scalar and len(model.by_name[name].input_shape or ()) == 2:
                 inputs[name] = replace(value, is_scalar=False)
         return self.run_functional(model, trail, inputs, flat_endpoints(model.config["output_layers"]))
 
     def run_functional(
         self, model: LayerConfig, trail: Trail, inputs: dict[str, KerasTensor], outputs: list[TensorRef]
     ) -> list[KerasTensor]:
-        calls, results = (
-            CallOrder(model, self._state.is_keras_2),
-            {(name, 0): [value] for name, value in inputs.items()},
-        )
+        calls = CallOrder(model, self._state.is_keras_2)
+        results = {(name, 0): [value] for name, value in inputs.items()}
 
         def value_of(tensor: TensorRef, is_output: bool = False) -> KerasTensor:
             return results[calls.call_of(tensor, is_output)][tensor.part]
@@ -115,10 +115,10 @@ class _Assembly:
                 values = translated(self._state, trail, node)
             else:
                 values = self.run(layer, trail, nested_inputs(node))
+        if values[0].ref > before and (len(values) == 1 or not layer.is_model):
+            self._name_after(layer, values[0].ref)
         if layer.is_model:
             self._model_outputs.update(value.ref for value in values if value.ref > before)
-            if len(values) == 1 and values[0].ref > before:
-                self._name_after(layer, values[0].ref)
         elif layer.has_default_name:
             self._default_named.update(range(before + 1, self.graph.last + 1))
         return values
@@ -126,20 +126,20 @@ class _Assembly:
     def _step_by_step(self, call: Call) -> KerasTensor:
         (inner,), (count, *shape), steps = call.layer.layers, call.shape, []
         for step in range(count):
-            given = call.reshaped(call.add("slice", [call.source], "step", start=step, stop=step + 1, axis=0), shape)
+            given = call.reshaped(call.cropped(call.source, {0: range(step, step + 1)}), shape)
             (result,) = self._call((*call.trail, inner), InboundNode([[KerasTensor(given)]], {}))
             if call.value.mask is not None or result.mask is not None:
                 raise unsupported(f"TimeDistributed around {quoted(inner.kind)} on a masked sequence")
             steps.append(call.reshaped(result.ref, (1, *call.dims(result))))
         return KerasTensor(call.add("concatenate", steps, axis=0) if count > 1 else steps[0])
 
-    def _name_after(self, model: LayerConfig, value: int) -> None:
-        """Gives a nested model's last layer the model's name, unless the user named that layer."""
+    def _name_after(self, layer: LayerConfig, value: int) -> None:
+        """Gives a result its layer's name. A nested model's name replaces only one that the user did not choose."""
         if not self.graph.nodes[value].name:
             value -= 1  # past the layer's own activation
-        if value in self._default_named and not model.has_default_name:
-            self._default_named.remove(value)
-            self._rename(value, self._state.names.claim(model.name))
+        if not layer.is_model or (value in self._default_named and not layer.has_default_name):
+            self._default_named.discard(value)
+            self._rename(value, self._state.names.claim(layer.name))
 
     def join_activations(self, outputs: set[int]) -> None:
         """An activation layer that the user did not name loses its name where it can join the layer before it."""
@@ -164,7 +164,7 @@ class CallOrder:
     """Knows which of a functional model's calls run, and in what order."""
 
     def __init__(self, model: LayerConfig, is_keras_2: bool) -> None:
-        self.layers = {layer.name: layer for layer in model.layers}
+        self.layers = model.by_name
         self._first = _first_calls(model, is_keras_2)
         # Keras 3's attention takes the masks off its inputs, so it matters which of their readers runs first.
         self._is_by_depth = not is_keras_2 and _attends(model)
@@ -228,3 +228,64 @@ def _first_calls(model: LayerConfig, is_keras_2: bool) -> dict[str, tuple[int, i
         fitting = ((a, b) for a, b in likely if {n - a for n in read} | {n - b for n in given} == every)
         first[layer.name] = next(fitting, likely[0])
     return first
+
+
+def _add_inputs(model: LayerConfig, state: ImportState, length: Extent) -> list[tuple[str, KerasTensor]]:
+    """Adds the model's inputs to the graph, and returns each with its name."""
+    declared, made = list(_declared(model)), []
+    for name, layer, shape in declared:
+        if not isinstance(shape, list) or not shape or not all(size is None or type(size) is int for size in shape[1:]):
+            raise InputError("the model's input has no fixed shape. Start it with keras.Input(shape).")
+        ref = state.graph.input(name if len(declared) > 1 else INPUT, with_length(shape[1:], length) or (1,))
+        dtype = layer.config.get("dtype") if layer.kind == "InputLayer" else None
+        if re.fullmatch(r"u?int\d+|bool", str(dtype)):
+            state.integers.add(ref)
+        levels = StringLevels() if dtype == "string" else None
+        made.append((name, KerasTensor(ref, is_scalar=len(shape) == 1, text=levels)))
+    return made
+
+
+def _declared(model: LayerConfig) -> Iterator[tuple[str, LayerConfig, object]]:
+    """Yields each input's name, first layer and shape."""
+    pairs = [(model.layers[0].name, model.layers[0])]
+    if model.kind != "Sequential":
+        pairs = [(key or end.layer, model.by_name[end.layer]) for key, end in endpoints(model.config["input_layers"])]
+    for name, layer in pairs:
+        shape = layer.input_shape or model.built_shape
+        yield from _declared(layer) if not shape and layer.is_model else [(name, layer, shape)]
+
+
+def _input_schema(schema: Schema, inputs: list[tuple[str, KerasTensor]], state: ImportState) -> Schema:
+    """Returns the schema with the levels of string inputs, and with the inputs' names where each is one value."""
+    categories: dict[int, Category] = {}
+    column = 0
+    for name, value in inputs:
+        size = math.prod(state.graph.shape_of(value.ref))
+        if value.text is not None:
+            if not value.text.places:
+                raise InputError(f"no StringLookup reads the string input {quoted(name)}. Build the model without it.")
+            unseen = None if None in value.text.unseen else value.text.unseen[0]
+            with located(f"input {quoted(name)}"):
+                category = Category(tuple(value.text.places), indexed=True, unseen=unseen)
+            categories |= dict.fromkeys(range(column, column + size), category)
+        column += size
+    schema = replace(schema, categories=categories) if categories else schema
+    names = tuple(name for name, _ in inputs)
+    is_default = any(re.fullmatch(r"input(_layer)?(_\d+)?", name) for name in names)
+    if column == len(inputs) and (column > 1 or categories) and not is_default:
+        return replace(schema.renamed(names), names_optional=True)
+    return schema
+
+
+def _output_heads(model: LayerConfig, state: ImportState) -> dict[str, TensorRef]:
+    """Returns the outputs by name, without a custom layer that only combines others, as a VAE's sample does."""
+    outputs, names, chosen = endpoints(model.config["output_layers"]), UniqueNames(), {}
+    for key, end in outputs:
+        layer = model.by_name[end.layer]
+        is_custom = layer.refusal or not (layer.is_model or layer.is_operator or layer.kind in CLASSES)
+        read = {tensor.layer for tensor in leaves(layer.calls, TensorRef)}
+        if is_custom and len(read) > 1 and read <= {other.layer for _, other in outputs}:
+            state.assumptions.append(f"Leaving out the head {quoted(key or end.layer)}, which cannot be read.")
+        else:
+            chosen[names.claim(key or end.layer) if len(outputs) > 1 else OUTPUT] = end
+    return chosen

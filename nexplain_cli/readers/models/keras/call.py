@@ -1,6 +1,6 @@
 """One use of a Keras layer: its options, weights and inputs, and the graph that it adds to."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -168,29 +168,50 @@ class Call:
         }
 
     def add(self, layer_type: str, inputs: Sequence[int], part: str = "", **options: Any) -> int:
-        """Adds a layer of the engine. Where one Keras layer takes several, all but the last are named as its parts."""
-        return self.graph.add(layer_type, inputs, self._name(part), **self.parameters(layer_type, part, options))
+        """Adds a layer of the engine, named as a part of this one. The assembly gives the result the whole name."""
+        name = self._name(part or layer_type)
+        return self.graph.add(layer_type, inputs, name, **self.parameters(layer_type, part, options))
+
+    def rescaled(self, source: int, part: str = "", **terms: Any) -> int:
+        """Returns the source times a `factor`, plus an `offset`. Either may be left out."""
+        return self.add("rescale", [source], part, **{key: np.array(terms[key], float, ndmin=1) for key in terms})
+
+    def cropped(self, source: int, spans: Mapping[int, range]) -> int:
+        """Returns only these places, by axis."""
+        for axis, span in spans.items():
+            if not span:
+                raise unsupported("an empty slice")
+            if span != range(self.shape_of(source)[axis]):
+                stop = None if span.stop < 0 else span.stop
+                source = self.add("slice", [source], start=span.start, stop=stop, step=span.step, axis=axis)
+        return source
+
+    def repeated(self, source: int, shape: Shape) -> int:
+        """Returns the source broadcast to this shape."""
+        own = (1,) * (len(shape) - len(self.shape_of(source))) + self.shape_of(source)
+        source, times = self.reshaped(source, own), np.floor_divide(shape, own).tolist()
+        return source if own == shape else self.add("repeat", [source], "broadcast", times=times)
 
     def logic(self, function: str, inputs: Sequence[int], part: str = "") -> int:
-        return self.add("logic", inputs, part, function=function)
+        return self.add("logic", inputs, part or function, function=function)
 
-    def activate(self, activation: str, source: int, part: str = "") -> int:
-        return source if activation == "identity" else self.graph.activate(activation, source, self._name(part))
+    def activate(self, activation: str, source: int, part: str = "activation") -> int:
+        return self.graph.activate(activation, source, self._name(part))
 
     def constant(self, values: Any, rank: int) -> int:
         """Adds a constant, with leading axes of size 1 up to this rank."""
         array = np.asarray(values, np.float64)
-        return self.add("constant", [], "constant", values=array.reshape((1,) * (rank - array.ndim) + array.shape))
+        return self.add("constant", [], values=array.reshape((1,) * (rank - array.ndim) + array.shape))
 
     def reshaped(self, source: int, shape: Sequence[int], part: str = "axes") -> int:
         return source if self.shape_of(source) == tuple(shape) else self.add("reshape", [source], part, shape=shape)
 
     def shaped(self, source: int, dims: Sequence[int]) -> KerasTensor:
         """Returns the layer's result in this shape, which may have no axes."""
-        return KerasTensor(self.reshaped(source, dims or (1,), ""), is_scalar=not dims)
+        return KerasTensor(self.reshaped(source, dims or (1,)), is_scalar=not dims)
 
     def _name(self, part: str) -> str:
-        return self.state.names.claim(f"{self.layer.name}.{part}" if part else self.layer.name)
+        return self.state.names.claim(f"{self.layer.name}.{part}")
 
 
 class Translator(NamedTuple):

@@ -28,8 +28,11 @@ DROPOUTS = ("Dropout", "SpatialDropout{}", "AlphaDropout", "GaussianDropout")
 ENCODING = "output_mode sparse"
 LOOKUP = f"{ENCODING} max_tokens num_oov_indices oov_token mask_token pad_to_max_tokens idf_weights oov_method salt"
 VOCABULARY = "vocabulary vocabulary_size vocabulary_dtype has_input_vocabulary encoding"
-HEADS = "num_heads key_dim value_dim output_shape attention_axes query_shape key_shape value_shape"
-GROUPED_HEADS = "head_dim num_query_heads num_key_value_heads"
+HEADS = (
+    "num_heads key_dim value_dim output_shape attention_axes query_shape key_shape value_shape use_bias dropout seed"
+)
+GROUPED_HEADS = "head_dim num_query_heads num_key_value_heads use_bias dropout seed"
+SINGLE_HEAD = "use_scale dropout seed causal"
 ATTENDING = "use_causal_mask return_attention_scores"
 HEAD_KEYWORDS = f"{ATTENDING} attention_mask query_mask value_mask key_mask"
 STEPPING = "units activation use_bias return_sequences return_state go_backwards unroll zero_output_for_mask"
@@ -37,6 +40,7 @@ RECURRENT = f"{STEPPING} recurrent_activation dropout recurrent_dropout seed imp
 STATE = "initial_state mask"
 OPERANDS = ("inputs", "sequences", "query", "value", "key", "condition", "x", "y", "x1", "x2")
 SIZE = "height width data_format"
+RESIZING = "interpolation crop_to_aspect_ratio antialias fill_mode fill_value"
 MOVING = ("Reshape", "Permute", "Transpose", "Cropping1D", "GetItem")
 ANY = "*"  # no option can matter
 ALWAYS = (2, 3)
@@ -52,18 +56,10 @@ PATTERNS = {
     "CategoryEncoding": Translator(categorical.category_encoding, f"{ENCODING} num_tokens"),
     "Discretization": Translator(categorical.discretization, f"{ENCODING} bin_boundaries num_bins epsilon"),
     "Masking": Translator(masking.masking, "mask_value"),
-    "MultiHeadAttention": Translator(
-        sequences.multi_head, f"{HEADS} use_bias dropout seed softmax_robust_masking", keywords=HEAD_KEYWORDS
-    ),
-    "GroupedQueryAttention": Translator(
-        sequences.multi_head, f"{GROUPED_HEADS} use_bias dropout seed", keywords=HEAD_KEYWORDS
-    ),
-    "Attention": Translator(
-        sequences.single_head, "use_scale score_mode dropout seed causal", keywords=f"{ATTENDING} mask"
-    ),
-    "AdditiveAttention": Translator(
-        sequences.single_head, "use_scale dropout seed causal", keywords=f"{ATTENDING} mask"
-    ),
+    "MultiHeadAttention": Translator(sequences.multi_head, f"{HEADS} softmax_robust_masking", keywords=HEAD_KEYWORDS),
+    "GroupedQueryAttention": Translator(sequences.multi_head, GROUPED_HEADS, keywords=HEAD_KEYWORDS),
+    "Attention": Translator(sequences.single_head, f"{SINGLE_HEAD} score_mode", keywords=f"{ATTENDING} mask"),
+    "AdditiveAttention": Translator(sequences.single_head, SINGLE_HEAD, keywords=f"{ATTENDING} mask"),
     "LSTM": Translator(sequences.one_way, f"{RECURRENT} unit_forget_bias", keywords=STATE),
     "GRU": Translator(sequences.one_way, f"{RECURRENT} reset_after", keywords=STATE),
     "SimpleRNN": Translator(sequences.one_way, RECURRENT, keywords=STATE),
@@ -100,9 +96,7 @@ PATTERNS = {
     "ZeroPadding{}": Translator(shaping.zero_padding, "padding data_format"),
     "Cropping{}": Translator(shaping.cropping, "cropping data_format"),
     "UpSampling{}": Translator(shaping.up_sampling, "size data_format interpolation"),
-    "Resizing": Translator(
-        shaping.resizing, f"{SIZE} interpolation crop_to_aspect_ratio antialias fill_mode fill_value"
-    ),
+    "Resizing": Translator(shaping.resizing, f"{SIZE} {RESIZING}"),
     "CenterCrop": Translator(shaping.center_crop, SIZE),
     "RandomCrop": Translator(shaping.random_crop, f"{SIZE} seed", keywords="training"),
     **dict.fromkeys(
@@ -182,9 +176,7 @@ OPERATORS = {
     "Stack": Translator(operators.stack, "axis"),
     "Split": Translator(operators.split, "axis indices_or_sections sizes"),
     "Pad": Translator(operators.pad, "pad_width mode constant_values", keywords="constant_values"),
-    "Resize": Translator(
-        shaping.resize, "size interpolation antialias crop_to_aspect_ratio fill_mode fill_value data_format"
-    ),
+    "Resize": Translator(shaping.resizing, f"size data_format {RESIZING}"),
     "GetItem": Translator(operators.get_item),
 }
 
@@ -212,9 +204,8 @@ def translator_of(layer: LayerConfig) -> Translator:
 def translated(state: ImportState, trail: tuple[LayerConfig, ...], node: InboundNode) -> list[KerasTensor]:
     """Adds one call of the last layer in the trail to the graph, and returns its outputs."""
     layer, translator = trail[-1], translator_of(trail[-1])
-    arguments = [
-        part for given in _operands(node, translator.keywords) for part in list(leaves(given, KerasTensor)) or [given]
-    ]
+    operands = _operands(node, translator.keywords)
+    arguments = [part for given in operands for part in list(leaves(given, KerasTensor)) or [given]]
     values = list(leaves(arguments, KerasTensor))
     if layer.kind not in ("StringLookup", "InputLayer") and any(value.text for value in values):
         raise unsupported("giving text to anything but a StringLookup")
@@ -243,9 +234,8 @@ def nested_inputs(node: InboundNode) -> Any:
 
 def _operands(node: InboundNode, understood: str) -> list[Any]:
     for key, value in node.keywords.items():
-        is_set = value is not False and any(
-            part is not None for part in (value if isinstance(value, list) else [value])
-        )
+        parts = value if isinstance(value, list) else [value]
+        is_set = value is not False and any(part is not None for part in parts)
         if is_set and key not in ("name", *OPERANDS, *understood.split()):
             raise unsupported(f"calling it with {quoted(key)} set")
     return [*node.arguments, *(node.keywords[key] for key in OPERANDS if node.keywords.get(key) is not None)]

@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from nexplain_cli import limits
@@ -11,7 +12,7 @@ from nexplain_cli.errors import InputError, located, quoted
 from nexplain_cli.readers.models.keras.refusals import holds_code, undamaged, unsupported
 
 MODELS = ("Sequential", "Functional", "Model")
-WRAPPERS = ("Bidirectional", "TimeDistributed")
+WRAPPERS, WRAPPED = ("Bidirectional", "TimeDistributed"), ("layer", "backward_layer")
 PACKAGES = ("keras", "tf_keras", "keras_core", "tensorflow")
 
 
@@ -44,9 +45,8 @@ def _inbound_node(saved: Any) -> InboundNode:
         keywords.update(item[3] if len(item) > 3 else {})
         return item[2] if item[0] == "_CONSTANT_VALUE" else _tensor_ref(item)
 
-    return InboundNode(
-        [map_structure(saved, _is_history, first_argument)], map_structure(keywords, _is_history, _tensor_ref)
-    )
+    argument = map_structure(saved, _is_history, first_argument)
+    return InboundNode([argument], map_structure(keywords, _is_history, _tensor_ref))
 
 
 def endpoints(saved: Any) -> list[tuple[str | None, TensorRef]]:
@@ -101,6 +101,10 @@ class LayerConfig:
     @property
     def is_model(self) -> bool:
         return self.kind in MODELS
+
+    @cached_property
+    def by_name(self) -> dict[str, "LayerConfig"]:
+        return {layer.name: layer for layer in self.layers}
 
     @property
     def input_shape(self) -> Any:
@@ -177,17 +181,9 @@ def _parse_layer(raw: dict[str, Any], depth: int) -> LayerConfig:
             layer.calls, layer.is_operator = [call], True
         elif "module" in raw:
             layer.is_operator = "ops" in raw["module"].split(".")
-        elif not layer.is_model and kind != "InputLayer":  # a layer saves both
-            layer.is_operator = "trainable" not in config and (
-                "dtype" not in config or kind in ("Cast", "OnesLike", "ZerosLike")
-            )
-        if kind in WRAPPERS:
-            if depth >= limits.KERAS_DEPTH:
-                raise ValueError("its description is nested too deeply")
-            layer.layers = [
-                _parse_layer(config[key], depth + 1) for key in ("layer", "backward_layer") if config.get(key)
-            ]
-        if layer.is_model and not layer.refusal:
+        elif not layer.is_model and kind != "InputLayer" and "trainable" not in config:  # a layer saves both
+            layer.is_operator = "dtype" not in config or kind in ("Cast", "OnesLike", "ZerosLike")
+        if kind in WRAPPERS or (layer.is_model and not layer.refusal):
             _add_layers(layer, depth)
     return layer
 
@@ -195,11 +191,12 @@ def _parse_layer(raw: dict[str, Any], depth: int) -> LayerConfig:
 def _add_layers(model: LayerConfig, depth: int) -> None:
     if depth >= limits.KERAS_DEPTH:
         raise InputError(f"models are nested over {limits.KERAS_DEPTH} deep, which is the limit. Nest fewer.")
-    if "layers" not in model.config:
+    if model.is_model and "layers" not in model.config:
         raise holds_code("a subclassed model")
-    if len(model.config["layers"]) > limits.LAYER_COUNT:
+    inner = model.config["layers"] if model.is_model else list(filter(None, map(model.config.get, WRAPPED)))
+    if len(inner) > limits.LAYER_COUNT:
         raise InputError(f"the model has more than {limits.LAYER_COUNT:,} layers, which is the limit.")
-    model.layers = [_parse_layer(raw, depth + 1) for raw in model.config["layers"]]
+    model.layers = [_parse_layer(raw, depth + 1) for raw in inner]
 
 
 class TfFunction(NamedTuple):
@@ -215,12 +212,11 @@ FILL = ("constant_values", "constant_values", 0)
 REDUCING = (AXIS, ("keepdims", "keepdims", False))
 UNARY = "negative exp log log1p sqrt square abs sin cos tanh sigmoid softplus relu relu6 selu silu elu softsign"
 BINARY = "add subtract multiply divide maximum minimum equal not_equal less less_equal greater greater_equal"
+REDUCTIONS = "sum mean max min any all"
 TF_FUNCTIONS = {
     **{name: TfFunction(name.title()) for name in f"{UNARY} identity".split()},
     **{name: TfFunction(name.title().replace("_", ""), "y") for name in f"{BINARY} logical_and logical_or".split()},
-    **{
-        f"reduce_{name}": TfFunction(name.title(), "", REDUCING) for name in ("sum", "mean", "max", "min", "any", "all")
-    },
+    **{f"reduce_{name}": TfFunction(name.title(), "", REDUCING) for name in REDUCTIONS.split()},
     "truediv": TfFunction("Divide", "y"),
     "pow": TfFunction("Power", "y"),
     "is_nan": TfFunction("Isnan"),

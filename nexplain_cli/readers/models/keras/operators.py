@@ -27,17 +27,15 @@ def arithmetic(call: Call) -> int | KerasTensor:
 
 def _with_constant(call: Call, value: KerasTensor, saved: Any, sign: int) -> int:
     """Adds the arithmetic of a tensor and a constant. In a subtraction, `sign` is that of the tensor."""
-    constant, kind, source = row_constant(saved, len(call.dims(value))), call.layer.kind, value.ref
-    shape = call.shape_of(source)
-    if (target := np.broadcast_shapes(shape, constant.shape)) != shape:
-        source = call.add("repeat", [source], "broadcast", times=np.floor_divide(target, shape).tolist())
+    constant, kind = row_constant(saved, len(call.dims(value))), call.layer.kind
+    source = call.repeated(value.ref, np.broadcast_shapes(call.shape_of(value.ref), constant.shape))
     if kind == "Add":
-        return call.add("rescale", [source], offset=constant)
+        return call.rescaled(source, offset=constant)
     if kind == "Subtract":
-        return call.add("rescale", [source], factor=np.full(1, float(sign)), offset=-sign * constant)
+        return call.rescaled(source, factor=sign, offset=-sign * constant)
     if kind != "Multiply" and not constant.all():
         raise unsupported("division by zero")
-    return call.add("rescale", [source], factor=constant if kind == "Multiply" else 1 / constant)
+    return call.rescaled(source, factor=constant if kind == "Multiply" else 1 / constant)
 
 
 def row_constant(saved: Any, rank: int) -> Array:
@@ -60,7 +58,7 @@ def operands(call: Call) -> list[int]:
 
 
 def negative(call: Call) -> int:
-    return call.add("rescale", [call.source], factor=-np.ones(1))
+    return call.rescaled(call.source, factor=-1)
 
 
 def activation(text: str, call: Call) -> int:
@@ -74,7 +72,7 @@ def gelu(call: Call) -> int:
 
 
 def log1p(call: Call) -> int:
-    return call.activate("log", call.add("rescale", [call.source], "plus_one", offset=np.ones(1)))
+    return call.activate("log", call.rescaled(call.source, offset=1))
 
 
 def power(call: Call) -> int:
@@ -213,7 +211,7 @@ def split(call: Call) -> list[KerasTensor]:
     elif "sizes" in call.config:
         cuts = itertools.accumulate(size - sum(cuts) - 1 if piece == -1 else piece for piece in cuts[:-1])
     spans = itertools.pairwise([0, *cuts, size])
-    return [KerasTensor(call.add("slice", [call.source], start=start, stop=stop, axis=axis)) for start, stop in spans]
+    return [KerasTensor(call.cropped(call.source, {axis: range(size)[start:stop]})) for start, stop in spans]
 
 
 def pad(call: Call) -> KerasTensor:
@@ -224,9 +222,7 @@ def pad(call: Call) -> KerasTensor:
         raise unsupported(f"{quoted(mode)} padding")
     fill = call.keywords.get("constant_values") or call.config.get("constant_values")
     border = {"fill": float(fill) if fill else None} if mode == "constant" else {"mode": mode}
-    return KerasTensor(
-        call.add("pad", [call.source], padding=[sides[n : n + 2] for n in range(2, len(sides), 2)], **border)
-    )
+    return KerasTensor(call.add("pad", [call.source], padding=np.reshape(sides[2:], (-1, 2)).tolist(), **border))
 
 
 def get_item(call: Call) -> KerasTensor:
@@ -237,21 +233,15 @@ def get_item(call: Call) -> KerasTensor:
     items[at : at + 1] = [slice(None)] * unsaid
     if items.pop(0) != slice(None):
         raise unsupported("indexing along the batch")
-    source, axis, dims = value.ref, 0, []
-    cuts = sum(item not in (None, slice(None)) for item in items)
+    spans: dict[int, range] = {}
+    dims = []
     for item in items:
-        if item is None:
-            dims.append(1)
-            continue
-        if item != slice(None):
-            span = item if isinstance(item, slice) else slice(item, item + 1 or None)
-            places = range(sizes[axis])[span]
-            is_last = (cuts := cuts - 1) == 0 and all(isinstance(each, slice) for each in items)
-            bounds = {"start": places.start, "stop": None if places.stop < 0 else places.stop, "step": places.step}
-            source = call.add("slice", [source], "" if is_last else f"axis{axis}", axis=axis, **bounds)
-        dims += [call.shape_of(source)[axis]] * isinstance(item, slice)
-        axis += 1
-    return call.shaped(source, dims)
+        if item is not None:
+            axis = len(spans)
+            spans[axis] = range(sizes[axis])[item if isinstance(item, slice) else slice(item, item + 1 or None)]
+        if not isinstance(item, int):
+            dims.append(1 if item is None else len(spans[axis]))
+    return call.shaped(call.cropped(value.ref, spans), dims)
 
 
 def _index(saved: Any) -> Any:

@@ -78,9 +78,8 @@ def _read_archive(file: IO[bytes], length: Extent) -> Model:
 
 
 def _refuse_shard(path: Path) -> None:
-    if (shard := re.fullmatch(r"(.*)_[0-9]{5}\.weights\.h5", path.name)) and (
-        path.with_name(f"{shard[1]}.weights.json").exists()
-    ):
+    shard = re.fullmatch(r"(.*)_[0-9]{5}\.weights\.h5", path.name)
+    if shard and path.with_name(f"{shard[1]}.weights.json").exists():
         raise InputError(f"is one shard of a model's weights. Save the whole model, without max_shard_size: {SAVE}")
 
 

@@ -8,20 +8,10 @@ from contextlib import AbstractContextManager, contextmanager
 from nexplain_cli.errors import InputError, refusing
 
 SAVE = 'model.save("model.keras")'
-EXPORT = 'model.export("model.onnx", format="onnx")'
+EXPORT = 'Code that only adds, multiplies and reshapes can also go through model.export("model.onnx", format="onnx")'
 REBUILD = "Rebuild the model from built-in layers, and copy its weights with set_weights."
-DAMAGE = (
-    ArithmeticError,
-    AttributeError,
-    EOFError,
-    LookupError,
-    OSError,
-    RuntimeError,
-    TypeError,
-    ValueError,
-    zipfile.BadZipFile,
-    zlib.error,
-)
+MISREAD = (ArithmeticError, AttributeError, LookupError, RuntimeError, TypeError, ValueError)
+UNREADABLE = (EOFError, OSError, zipfile.BadZipFile, zlib.error)
 
 
 def unsupported(what: str) -> InputError:
@@ -39,9 +29,7 @@ def saved_by(version: object) -> Iterator[None]:
         yield
     except InputError as error:
         if str(error).endswith(REBUILD) and str(version).startswith("3"):
-            raise InputError(
-                f"{error} Code that only adds, multiplies and reshapes can also go through {EXPORT}"
-            ) from None
+            raise InputError(f"{error} {EXPORT}") from None
         raise
 
 
@@ -52,4 +40,4 @@ def undamaged() -> AbstractContextManager[None]:
         detail = " ".join(f"missing {error}".split() if isinstance(error, KeyError) else str(error).split())
         return f"is damaged or not as Keras writes it ({detail[:150]}). Save it again: {SAVE}"
 
-    return refusing(DAMAGE, message)
+    return refusing(MISREAD + UNREADABLE, message)

@@ -76,7 +76,12 @@ def _layer(call: Call, kind: str, config: dict[str, Any], rank: int) -> str:
     if kind == "Activation":
         return function(call, config["activation"], rank)
     if kind == "ReLU":
-        return _relu(config.get("max_value"), float(config.get("negative_slope", 0)), config.get("threshold"))
+        ceiling, slope = config.get("max_value"), float(config.get("negative_slope", 0))
+        if config.get("threshold") or (slope and ceiling is not None):
+            raise unsupported("ReLU with a threshold, or as an activation with both a max_value and a negative_slope,")
+        if ceiling is None:
+            return f"leaky_relu:{slope!r}" if slope else "relu"
+        return "relu6" if ceiling == 6 else f"clip:0:{float(ceiling)!r}"
     if kind == "LeakyReLU":
         return f"leaky_relu:{float(config['negative_slope' if 'negative_slope' in config else 'alpha'])!r}"
     if kind == "ELU":
@@ -86,13 +91,3 @@ def _layer(call: Call, kind: str, config: dict[str, Any], rank: int) -> str:
     if config.get("axis", -1) not in (-1, rank, [-1], [rank]):
         raise unsupported("Softmax over any axis but the last")
     return "softmax"
-
-
-def _relu(ceiling: float | None, slope: float, threshold: float | None) -> str:
-    if not threshold and ceiling is None:
-        return f"leaky_relu:{slope!r}" if slope else "relu"
-    if not threshold and ceiling is not None and not slope:
-        return "relu6" if ceiling == 6 else f"clip:0:{float(ceiling)!r}"
-    raise unsupported(
-        f"ReLU with max_value {quoted(ceiling)}, negative_slope {slope} and threshold {quoted(threshold)}"
-    )

@@ -15,8 +15,8 @@ from nexplain_cli.readers.models.weights.arrays import as_weights
 def embedding(call: Call) -> KerasTensor:
     table = call.weights(table=True)["table"]
     mask = masking.differs(call, call.source, 0) if call.config.get("mask_zero") and call.dims(call.value) else None
-    vectors = call.add("embedding", [_whole(call)], "vector" * call.value.is_scalar, weights=table)
-    return KerasTensor(call.reshaped(vectors, (*call.dims(call.value), table.shape[-1]), ""), mask)
+    vectors = call.add("embedding", [_whole(call)], weights=table)
+    return KerasTensor(call.reshaped(vectors, (*call.dims(call.value), table.shape[-1])), mask)
 
 
 def category_encoding(call: Call) -> KerasTensor:
@@ -27,7 +27,7 @@ def discretization(call: Call) -> KerasTensor:
     saved = call.config["bin_boundaries"]
     edges = as_weights(_adapted_edges(call) if saved is None else saved, "bins").astype(np.float32).astype(np.float64)
     rounded = call.logic("float32", [call.source], "rounded")
-    return _encoded(call, call.add("bins", [rounded], _index_part(call), edges=edges), len(edges) + 1)
+    return _encoded(call, call.add("bins", [rounded], edges=edges), len(edges) + 1)
 
 
 def _adapted_edges(call: Call) -> Array:
@@ -64,18 +64,16 @@ def integer_lookup(call: Call) -> KerasTensor:
         return _encoded(call, found, depth, drops=True)
     slot = call.logic("remainder", [whole, call.constant(slots, len(call.shape))], "slot")
     choices = [
-        _look_up(call, whole, keys, [1] * len(keys), 0, "known"),
-        _look_up(call, whole, keys, list(indices.values()), 0, "place"),
-        call.add("rescale", [slot], "other", offset=np.full(1, float(first_other))),
+        _look_up(call, whole, keys, [1] * len(keys), 0),
+        _look_up(call, whole, keys, list(indices.values()), 0),
+        call.rescaled(slot, offset=first_other),
     ]
-    return _encoded(call, call.add("where", choices, _index_part(call)), depth, drops=True)
+    return _encoded(call, call.add("where", choices), depth, drops=True)
 
 
 def _whole(call: Call) -> int:
     """Truncates the input, as Keras does. A declared integer is left alone, so that 1.5 there is refused."""
-    if call.source in call.state.integers:
-        return call.source
-    return call.logic("truncate", [call.source], "whole")
+    return call.source if call.source in call.state.integers else call.logic("truncate", [call.source], "whole")
 
 
 def _vocabulary(call: Call, kind: type) -> tuple[dict[Any, int], int, int]:
@@ -96,13 +94,8 @@ def _vocabulary(call: Call, kind: type) -> tuple[dict[Any, int], int, int]:
     return indices, first_other, depth
 
 
-def _look_up(call: Call, source: int, keys: list[int], values: list[int], default: int | None, part: str = "") -> int:
-    pairs = {"keys": np.array(keys, np.float64), "values": np.array(values, np.float64)}
-    return call.add("lookup", [source], part or _index_part(call), default=default, **pairs)
-
-
-def _index_part(call: Call) -> str:
-    return "" if call.config["output_mode"] == "int" else "index"
+def _look_up(call: Call, source: int, keys: list[int], values: list[int], default: int | None) -> int:
+    return call.add("lookup", [source], keys=np.array(keys, float), values=np.array(values, float), default=default)
 
 
 def _encoded(call: Call, indices: int, depth: int, drops: bool = False) -> KerasTensor:
@@ -121,11 +114,10 @@ def _encoded(call: Call, indices: int, depth: int, drops: bool = False) -> Keras
     places = call.constant(-np.arange(depth), len(dims) + 1)
     distances = call.add("add", [call.reshaped(indices, (*dims, 1)), places], "distance")
     keys = np.arange(1.0 - depth, depth + drops)
-    is_last = mode == "one_hot" or (not dims and mode != "tf_idf")
-    hot = call.add("lookup", [distances], "" if is_last else "one_hot", keys=keys, values=(keys == 0) * 1.0)
+    hot = call.add("lookup", [distances], "one_hot", keys=keys, values=(keys == 0) * 1.0)
     if mode != "one_hot" and dims:
         reducer = {"multi_hot": "global_max_pool", "binary": "global_max_pool", "count": "sum", "tf_idf": "sum"}[mode]
-        hot = call.add(reducer, [hot], "count" * (mode == "tf_idf"), axes=[0])
+        hot = call.add(reducer, [hot], "count", axes=[0])
     if mode == "tf_idf":
-        hot = call.add("rescale", [hot], factor=call.state.weights.named(call.trail, "idf_weights"))
+        hot = call.rescaled(hot, factor=call.state.weights.named(call.trail, "idf_weights"))
     return KerasTensor(hot)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import reduce
 
 import numpy as np
 
@@ -19,10 +20,7 @@ def add(call: Call) -> KerasTensor:
 
 def multiply(call: Call) -> KerasTensor:
     mask = _unused_mask(call)
-    product, *factors = _broadcast(call)
-    for count, factor in enumerate(factors, 1):
-        product = call.add("multiply", [product, factor], "" if count == len(factors) else "partial")
-    return _merged(call, product, mask)
+    return _merged(call, reduce(lambda *pair: call.add("multiply", pair), _broadcast(call)), mask)
 
 
 def extreme(sign: int, call: Call) -> KerasTensor:
@@ -35,9 +33,7 @@ def extreme(sign: int, call: Call) -> KerasTensor:
 def extreme_along(call: Call, source: int, sign: int, axes: Sequence[int], keep_axes: bool = False) -> int:
     if sign > 0:
         return call.add("global_max_pool", [source], axes=axes, keep_axes=keep_axes)
-    negated = call.add("rescale", [source], "negated", factor=-np.ones(1))
-    largest = call.add("global_max_pool", [negated], "largest", axes=axes, keep_axes=keep_axes)
-    return call.add("rescale", [largest], factor=-np.ones(1))
+    return call.rescaled(extreme_along(call, call.rescaled(source, factor=-1), 1, axes, keep_axes), factor=-1)
 
 
 def _unused_mask(call: Call) -> int | None:
@@ -73,20 +69,11 @@ def dot(call: Call) -> KerasTensor:
     if not outer:
         terms = call.add("multiply", [call.reshaped(matrix, (-1,)) for matrix in matrices], "terms")
         return KerasTensor(call.add("sum", [terms], keep_axes=True))
-    is_whole = [call.shape_of(matrices[0])[0], call.shape_of(matrices[1])[1]] == outer
-    return call.shaped(call.add("matmul", matrices, "" if is_whole else "products"), outer)
+    return call.shaped(call.add("matmul", matrices, "products"), outer)
 
 
 def _broadcast(call: Call) -> list[int]:
     if call.layer.is_operator and len({len(call.dims(value)) for value in call.values}) > 1:
         raise unsupported("arithmetic between tensors with different numbers of axes")  # it would involve the batch
-    shapes = [call.shape_of(source) for source in call.sources]
-    target, values = np.broadcast_shapes(*shapes), []
-    for value, shape in zip(call.sources, shapes, strict=True):
-        padded = (1,) * (len(target) - len(shape)) + shape
-        value = call.reshaped(value, padded)
-        if padded != target:
-            times = [wanted // size for wanted, size in zip(target, padded, strict=True)]
-            value = call.add("repeat", [value], "broadcast", times=times)
-        values.append(value)
-    return values
+    shape = np.broadcast_shapes(*map(call.shape_of, call.sources))
+    return [call.repeated(source, shape) for source in call.sources]

@@ -51,10 +51,7 @@ def bidirectional(call: Call) -> list[KerasTensor]:
         layer_type = {"concat": "concatenate", "sum": "add", "ave": "add", "mul": "multiply"}[mode]
         outputs = [call.add(layer_type, outputs, coefficients=np.full(2, 0.5) if mode == "ave" else None)]
     mask = _output_mask(replace(call, wrapped=forward))
-    return [
-        *(KerasTensor(output, mask) for output in outputs),
-        *(KerasTensor(state) for run in runs for state in run[1:]),
-    ]
+    return [*(KerasTensor(output, mask) for output in outputs), *(KerasTensor(end) for run in runs for end in run[1:])]
 
 
 def _initial_state(call: Call) -> list[int]:
@@ -81,7 +78,7 @@ def _run(call: Call, arrays: dict[str, Array], state: list[int], part: str, is_f
     result = call.add(
         layer_type,
         [call.sources[0], *given.values()],
-        f"{part}_steps".lstrip("_") if is_cut or (is_sequence and is_flipped) else part,
+        part,
         given=list(given) or None,
         gates=gates,
         returns="all" if is_cut else "sequence" if is_sequence else "last",
@@ -95,29 +92,22 @@ def _run(call: Call, arrays: dict[str, Array], state: list[int], part: str, is_f
     steps = call.shape_of(call.sources[0])[0]
 
     def step(place: int, name: str) -> int:
-        row = call.add("slice", [result], "step", start=place, stop=place + 1, axis=0)
-        return call.reshaped(row, (-1,), name)
+        return call.reshaped(call.cropped(result, {0: range(place, place + 1)}), (-1,), name)
 
     states = range(steps, call.shape_of(result)[0]) if config.get("return_state") else ()
     ends = [step(place, name) for place, name in zip(states, ("state", "cell"), strict=False)]
     if not is_sequence:
         return [step(0 if config.get("go_backwards") else steps - 1, part) if is_cut else result, *ends]
-    if is_flipped:
-        return [call.add("slice", [result], part, start=steps - 1, step=-1, axis=0), *ends]
-    return [call.add("slice", [result], part, stop=steps, axis=0) if is_cut else result, *ends]
+    return [call.cropped(result, {0: range(steps)[:: -1 if is_flipped else 1]}), *ends]
 
 
 def time_distributed(call: Call) -> KerasTensor:
-    return KerasTensor(_at_each_step(call), masking.past_steps(call))
-
-
-def _at_each_step(call: Call) -> int:
-    (inner,) = call.layer.layers
+    (inner,), result = call.layer.layers, call.source
     if inner.kind == "Dense":
-        return weighted.dense(replace(call, wrapped=inner))
-    if inner.kind == "Activation":
-        return call.activate(function(call, inner.config["activation"], len(call.shape) - 1), call.source)
-    return call.source
+        result = weighted.dense(replace(call, wrapped=inner))
+    elif inner.kind == "Activation":
+        result = call.activate(function(call, inner.config["activation"], len(call.shape) - 1), result)
+    return KerasTensor(result, masking.past_steps(call))
 
 
 def multi_head(call: Call) -> list[KerasTensor]:
@@ -156,7 +146,7 @@ def multi_head(call: Call) -> list[KerasTensor]:
         **call.parameters("attention", "", arrays),
     )
     weights = [KerasTensor(attend(part="weights", returns="weights"))] if returns_weights else []
-    result = call.reshaped(attend(part="output" * (len(outputs) > 1)), (steps, *outputs), "")
+    result = call.reshaped(attend(), (steps, *outputs))
     if call.state.version >= (3, 8) and call.layer.kind == "MultiHeadAttention":
         for each in given.values():  # as Keras does, so that their later readers see no mask
             each.mask = None
@@ -186,7 +176,7 @@ def _dot_scores(call: Call, query: int, key: int) -> int:
     scores = call.add("matmul", [query, call.add("permute", [key], "key", order=[1, 0])], "products")
     if not call.config.get("use_scale"):
         return scores
-    return call.add("rescale", [scores], "scores", factor=call.weights(scale=True)["scale"].reshape(1))
+    return call.rescaled(scores, "scores", factor=call.weights(scale=True)["scale"])
 
 
 def _additive_scores(call: Call, query: int, key: int) -> int:
@@ -194,7 +184,7 @@ def _additive_scores(call: Call, query: int, key: int) -> int:
     sides = [call.reshaped(query, (-1, 1, width), "query"), call.reshaped(key, (1, -1, width), "key")]
     pairs = call.activate("tanh", call.add("add", sides, "pairs"), "bent")
     if call.config.get("use_scale"):
-        pairs = call.add("rescale", [pairs], "scaled", factor=call.weights(scale=True)["scale"])
+        pairs = call.rescaled(pairs, "scaled", factor=call.weights(scale=True)["scale"])
     return call.add("sum", [pairs], "scores")
 
 
@@ -213,7 +203,7 @@ def single_head(call: Call) -> list[KerasTensor]:
     weights = call.activate("softmax", scores, "weights")
     if mask is not None and call.state.version >= (3, 15):
         weights = masking.kept(call, mask, weights, "kept")
-    result = call.add("matmul", [weights, value.ref], "" if query_mask is None else "mixed")
+    result = call.add("matmul", [weights, value.ref], "mixed")
     if query_mask is not None:
         result = masking.kept(call, masking.spread(call, query_mask), result)
     return [KerasTensor(result, query_mask), KerasTensor(weights)]

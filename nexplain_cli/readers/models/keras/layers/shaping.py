@@ -55,8 +55,7 @@ def permute(call: Call) -> int:
 
 
 def repeat_vector(call: Call) -> int:
-    row = call.add("reshape", [call.source], "row", shape=[1, *call.shape])
-    return call.add("repeat", [row], times=[*call.integers("n"), 1])
+    return call.repeated(call.source, (*call.integers("n"), *call.shape))
 
 
 def zero_padding(call: Call) -> int:
@@ -64,12 +63,8 @@ def zero_padding(call: Call) -> int:
 
 
 def cropping(call: Call) -> int:
-    sides = _sides(call, "cropping")
-    value, cut = call.source, [axis for axis, pair in enumerate(sides) if any(pair)]
-    for axis in cut:
-        start, stop = sides[axis][0], max(call.shape[axis] - sides[axis][1], 0)
-        value = call.add("slice", [value], "" if axis == cut[-1] else f"axis{axis}", start=start, stop=stop, axis=axis)
-    return value
+    sides = enumerate(_sides(call, "cropping"))
+    return call.cropped(call.source, {axis: range(start, call.shape[axis] - end) for axis, (start, end) in sides})
 
 
 def _sides(call: Call, key: str) -> list[list[int]]:
@@ -77,8 +72,7 @@ def _sides(call: Call, key: str) -> list[list[int]]:
     numbers = call.integers(key)
     if len(numbers) != 2 * (len(call.shape) - 1) or min(numbers) < 0:
         raise ValueError(f"its {key} does not fit its input")
-    numbers = [0, 0, *numbers] if call.channels == "first" else [*numbers, 0, 0]
-    return [numbers[start : start + 2] for start in range(0, len(numbers), 2)]
+    return np.reshape([0, 0, *numbers] if call.channels == "first" else [*numbers, 0, 0], (-1, 2)).tolist()
 
 
 def augmentation(call: Call) -> int:
@@ -96,21 +90,17 @@ def up_sampling(call: Call) -> int:
 
 
 def resizing(call: Call) -> int:
+    """Translates the layer and the operation, which may leave its data format to Keras's global one."""
+    if call.layer.is_operator and not call.config.get("data_format") and "channels_first" in call.state.data_formats:
+        raise unsupported("resizing without a data_format, in a model with channels first,")
     source = _to_aspect(call) if call.config.get("crop_to_aspect_ratio") else call.source
     return _resized(call, source, _wanted(call), call.config.get("interpolation", "bilinear"))
-
-
-def resize(call: Call) -> int:
-    """Translates the operation, which may leave its data format to Keras's global one."""
-    if not call.config.get("data_format") and "channels_first" in call.state.data_formats:
-        raise unsupported("resizing without a data_format, in a model with channels first,")
-    return resizing(call)
 
 
 def center_crop(call: Call) -> int:
     """An image that is too small is enlarged."""
     if all(np.less_equal(_wanted(call), split_channels(call.shape, call.channels)[1])):
-        return _middle(call, _wanted(call), "")
+        return _middle(call, _wanted(call))
     return _resized(call, _to_aspect(call), _wanted(call), "bilinear")
 
 
@@ -148,16 +138,13 @@ def _wanted(call: Call) -> list[int]:
 def _to_aspect(call: Call) -> int:
     (_, (height, width)), (new_height, new_width) = split_channels(call.shape, call.channels), _wanted(call)
     kept = min(height, width * new_height // new_width), min(width, height * new_width // new_height)
-    return _middle(call, [max(size, 1) for size in kept], "crop")
+    return _middle(call, [max(size, 1) for size in kept])
 
 
-def _middle(call: Call, extent: Sequence[int], part: str) -> int:
-    value = call.source
-    cuts = [(axis, size) for axis, size in enumerate(extent, call.channels == "first") if size != call.shape[axis]]
-    for axis, size in cuts:
-        start, name = (call.shape[axis] - size) // 2, part if axis == cuts[-1][0] else f"axis{axis}"
-        value = call.add("slice", [value], name, start=start, stop=start + size, axis=axis)
-    return value
+def _middle(call: Call, extent: Sequence[int]) -> int:
+    sizes = enumerate(extent, call.channels == "first")
+    spans = {axis: range((call.shape[axis] - size) // 2, (call.shape[axis] + size) // 2) for axis, size in sizes}
+    return call.cropped(call.source, spans)
 
 
 def _resized(call: Call, source: int, extent: Sequence[int], interpolation: str) -> int:

@@ -19,7 +19,6 @@ LEAST_DEVIATION = 1e-7  # keras.backend.epsilon()
 
 def dense(call: Call) -> int:
     found = _kernels(call, "kernel")
-    _check_outputs(call, "units", found["kernel"].shape[-1])
     return fused(call, call.add("dense", [call.source], weights=found["kernel"], bias=found.get("bias")))
 
 
@@ -33,19 +32,16 @@ def einsum_dense(call: Call) -> int:
     found, inner = call.weights(kernel=True, bias=call.config.get("bias_axes")), len(parts[2])
     kernel, kept = found["kernel"], call.shape[: len(call.shape) - inner]
     outputs = kernel.shape[inner:]
-    if (bias := found.get("bias")) is not None:
-        if bias.shape != outputs:
-            raise unsupported("EinsumDense with a bias that is shared along an axis")
-        bias = bias.ravel()
-    matrix = kernel.reshape(-1, math.prod(outputs))
+    if "bias" in found and found["bias"].shape != outputs:
+        raise unsupported("EinsumDense with a bias that is shared along an axis")
+    matrix, bias = kernel.reshape(-1, math.prod(outputs)), found["bias"].ravel() if "bias" in found else None
     rows = call.reshaped(call.source, (*kept, len(matrix)))
-    value = call.add("dense", [rows], "flat" * (len(outputs) > 1), weights=matrix, bias=bias)
-    return fused(call, call.reshaped(value, (*kept, *outputs), ""))
+    value = call.add("dense", [rows], weights=matrix, bias=bias)
+    return fused(call, call.reshaped(value, (*kept, *outputs)))
 
 
 def conv(call: Call) -> int:
     found = _kernels(call, "kernel")
-    _check_outputs(call, "filters", found["kernel"].shape[-1])
     (groups,) = call.integers("groups", 1)
     return fused(call, _convolve(call, found["kernel"], groups, bias=found.get("bias")))
 
@@ -63,9 +59,8 @@ def separable_conv(call: Call) -> int:
 
 
 def conv_transpose(call: Call) -> int:
-    found = _kernels(call, "kernel")
+    found = _kernels(call, "kernel", axis=-2)
     kernel = found["kernel"]
-    _check_outputs(call, "filters", kernel.shape[-2])
     rank = kernel.ndim - 2
     strides, gaps = (window.per_axis(key, call.integers(key, 1), rank) for key in ("strides", "dilation_rate"))
     extras: Any = [None] * rank
@@ -97,13 +92,13 @@ def _trim(span: int, stride: int, extra: int | None, same: bool) -> tuple[int, i
     return before, total - before
 
 
-def _kernels(call: Call, *roles: str) -> dict[str, Array]:
-    return call.weights(**dict.fromkeys(roles, True), bias=call.config.get("use_bias", True))
-
-
-def _check_outputs(call: Call, key: str, found: int) -> None:
-    if call.config[key] != found:
-        raise ValueError(f"its weights are for {found} {key}, not {call.config[key]}")
+def _kernels(call: Call, *roles: str, axis: int = -1) -> dict[str, Array]:
+    """Returns these arrays and any bias. On `axis`, the last kernel must have the units or filters of the config."""
+    found = call.weights(**dict.fromkeys(roles, True), bias=call.config.get("use_bias", True))
+    for key in ("units", "filters"):
+        if (count := found[roles[-1]].shape[axis]) != (call.config.get(key) or count):
+            raise ValueError(f"its weights are for {count} {key}, not {call.config[key]}")
+    return found
 
 
 def _engine_kernel(call: Call, kernel: Array) -> Array:
@@ -183,8 +178,8 @@ def normalization(call: Call) -> int:
     mean, variance = (_along(found[role], kept, len(call.shape)) for role in ("mean", "variance"))
     deviation = np.maximum(np.sqrt(variance), LEAST_DEVIATION)
     if call.config.get("invert"):
-        return call.add("rescale", [call.source], factor=deviation, offset=mean)
-    return call.add("rescale", [call.source], factor=1 / deviation, offset=-mean / deviation)
+        return call.rescaled(call.source, factor=deviation, offset=mean)
+    return call.rescaled(call.source, factor=1 / deviation, offset=-mean / deviation)
 
 
 def _along(statistic: Array, axes: list[int], rank: int) -> Array:
@@ -195,7 +190,7 @@ def _along(statistic: Array, axes: list[int], rank: int) -> Array:
 
 def rescaling(call: Call) -> int:
     factor, offset = (np.atleast_1d(as_weights(call.config.get(key, 0), key)) for key in ("scale", "offset"))
-    return call.add("rescale", [call.source], factor=_scale_on_its_axis(call, factor), offset=offset)
+    return call.rescaled(call.source, factor=_scale_on_its_axis(call, factor), offset=offset)
 
 
 def _scale_on_its_axis(call: Call, scale: Array) -> Array:
@@ -220,4 +215,4 @@ def _fits(array: Array, shape: Shape) -> bool:
 
 
 def layer_scale(call: Call) -> int:
-    return call.add("rescale", [call.source], factor=call.weights(gamma=True)["gamma"])
+    return call.rescaled(call.source, factor=call.weights(gamma=True)["gamma"])
