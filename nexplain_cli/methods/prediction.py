@@ -1,4 +1,4 @@
-"""`predict`: the model's outputs, in blocks."""
+"""`predict`: the model's outputs in blocks or, for a head with positions, its entities, steps or classes' shares."""
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
@@ -10,16 +10,16 @@ import numpy as np
 from nexplain_cli.core.answering import Reply, answering
 from nexplain_cli.core.diagnostics import merge_warnings
 from nexplain_cli.core.generation import Decoder
-from nexplain_cli.core.head import Head
+from nexplain_cli.core.head import EXTRACTIVE, Head
 from nexplain_cli.core.model import Model, check_finite
-from nexplain_cli.core.results.predictions import Predictions
+from nexplain_cli.core.results.predictions import Listed, Predictions
 from nexplain_cli.core.rows import Rows, in_blocks
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.engine.walks import Trace
 from nexplain_cli.errors import InputError, option
 from nexplain_cli.methods.blocks import SORTED_ROWS, by_size, rows_at_once
 from nexplain_cli.methods.plausibility import input_warnings
-from nexplain_cli.methods.position_predictions import listed_positions, predicted_spans
+from nexplain_cli.methods.spans import find_spans
 
 
 def predictions(
@@ -28,7 +28,7 @@ def predictions(
     """Yields every head's outputs, with the first head's classes. `report` is told how many of a block are done."""
     for rows in in_blocks(blocks, SORTED_ROWS if model.resize else rows_at_once(model.graph)):
         if model.head.has_spans or model.resize is None:
-            yield (predicted_spans if model.head.has_spans else _predicted)(model, rows)
+            yield (_predicted_spans if model.head.has_spans else _predicted)(model, rows)
             continue
         parts, order = by_size(
             model, rows, lambda sized: (partial(_predicted, sized), rows_at_once(sized.graph)), report
@@ -81,7 +81,7 @@ def _predicted(model: Model, rows: Rows) -> Predictions:
         return found._replace(errors=errors)
     if head.class_axis is None:
         return found._replace(has_threshold=head.threshold is not None)
-    return found._replace(listed=listed_positions(head, each[0]))
+    return found._replace(listed=_listed_positions(head, each[0]))
 
 
 def _of_head(head: Head, trace: Trace) -> tuple[Array, Array | None]:
@@ -91,3 +91,29 @@ def _of_head(head: Head, trace: Trace) -> tuple[Array, Array | None]:
         return head.unscaled(outputs), None
     probabilities = head.probabilities(trace.flat(head.logit_network.output))
     return probabilities if len(head.outputs) > outputs.shape[1] else outputs, probabilities
+
+
+def _predicted_spans(model: Model, rows: Rows) -> Predictions:
+    found, warnings = find_spans(model, rows)
+    types = ["type"] * (model.task != EXTRACTIVE)
+    lines = ([(*own[:3], *[own.name] * len(types), float(own.probability)) for own in spans] for spans in found)
+    listed = Listed("spans", ("text", "start", "end", *types, "probability"), np.fromiter(lines, object))
+    warnings += model.medium.warnings(rows.take(np.array(list(map(bool, found))))) if any(found) else ()
+    return Predictions(model.task, (), rows, np.empty((len(rows), 0)), None, warnings, model.schema.kind, None, listed)
+
+
+def _listed_positions(head: Head, outputs: Array) -> Listed:
+    by_step, names = head.by_position(outputs), head.outputs[-head.width :]
+    logits = head.logits(by_step) if head.has_logits and head.link in ("sigmoid", "softmax") else by_step
+    wins = head.winners(logits) if head.has_logits else None
+    if wins is not None and len(head.grid) > 1:
+        shares = wins.mean(axis=1)
+        lines = ([(head.classes[n], own.item(n)) for n in np.argsort(-own, kind="stable") if own[n]] for own in shares)
+        return Listed("classes", ("class", "share"), np.fromiter(lines, object))
+    columns: dict[str, Any] = {"step": np.arange(by_step.shape[1])[None].repeat(len(outputs), axis=0)}
+    if wins is not None and (head.is_binary or not head.has_own_sigmoids):
+        columns["prediction"] = np.array(head.classes, object)[wins.argmax(axis=2)]
+    for name, own in zip(names, np.moveaxis(by_step, 2, 0), strict=True):
+        columns[f"output.{name}" if name in ("row", "id", "step", "prediction") else name] = own
+    steps = (list(zip(*(each[n].tolist() for each in columns.values()), strict=True)) for n in range(len(outputs)))
+    return Listed("steps", tuple(columns), np.fromiter(steps, object))

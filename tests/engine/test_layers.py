@@ -15,8 +15,7 @@ from nexplain_cli.engine.builder import GraphBuilder, unrolled
 from nexplain_cli.engine.catalogue import TYPES
 from nexplain_cli.engine.layers.arithmetic import Product
 from nexplain_cli.engine.walks import forward
-from nexplain_cli.methods.examples.loss.jacobian import Jacobian, explicit
-from nexplain_cli.methods.examples.loss.parameters import FlatParameters
+from nexplain_cli.methods.examples.loss.jacobian import FlatParameters, Jacobian, explicit
 from nexplain_cli.methods.rules import detached, differences
 from nexplain_cli.readers.models.yaml.export import export_model
 

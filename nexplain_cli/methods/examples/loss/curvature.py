@@ -30,12 +30,8 @@ class Curvature:
         loss: Loss | None = None,
     ) -> None:
         self.objective, self.count, self.progress, self.soften = objective, count, progress, soften
-        self.parameters, self.outputs, self.damping = (
-            objective.parameters,
-            outputs or objective.outputs,
-            DEFAULT_DAMPING,
-        )
-        self.loss = loss or objective.loss
+        self.outputs, self.loss = outputs or objective.outputs, loss or objective.loss
+        self.parameters, self.damping = objective.parameters, DEFAULT_DAMPING
         self._kept: list[Batch] | None = None
 
     def batches(self, stage: str | None = None) -> Iterator[Batch]:

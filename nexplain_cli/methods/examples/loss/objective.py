@@ -15,13 +15,13 @@ from nexplain_cli.engine.arrays import Array
 from nexplain_cli.engine.graph import Graph, Ref
 from nexplain_cli.engine.layers.rearrange import Reshape, concatenate, flatten
 from nexplain_cli.engine.walks import Trace
-from nexplain_cli.errors import InputError, located, option
+from nexplain_cli.errors import InputError, located, option, quoted
 from nexplain_cli.media.table import TableMedium
 from nexplain_cli.methods.blocks import BLOCK_VALUES, blocks_for
+from nexplain_cli.methods.examples.backbone import Backbone, representation_of
 from nexplain_cli.methods.examples.finder import ExampleOptions
 from nexplain_cli.methods.examples.loss.contrast import Contrast, paired
-from nexplain_cli.methods.examples.loss.jacobian import Factors, Jacobian
-from nexplain_cli.methods.examples.loss.parameters import FlatParameters, chosen_parameters
+from nexplain_cli.methods.examples.loss.jacobian import Factors, FlatParameters, Jacobian
 from nexplain_cli.methods.loss import (
     AbsoluteError,
     CrossEntropy,
@@ -35,6 +35,7 @@ from nexplain_cli.methods.plausibility import refuse_raw_reconstruction
 from nexplain_cli.methods.prediction import predictions
 
 DEFAULT_BETA = 1.0
+MOST_WEIGHTS_OF_A_SMALL_MODEL = 1_000_000
 # The options that only one loss takes.
 OWNERS = {"beta": "elbo", "temperature": "contrastive", "views": "contrastive", "train_views": "contrastive"}
 
@@ -112,6 +113,67 @@ LOSSES: dict[str, Callable[[Model, ExampleOptions], ChosenLoss]] = {
     "elbo": _elbo,
     "contrastive": _contrastive,
 }
+
+
+def chosen_parameters(
+    model: Model, network: Graph, given: str | None, layer: str | int | None, rebuilds: bool
+) -> tuple[FlatParameters, Backbone | None, dict[str, str | None]]:
+    """Returns the parameters, any backbone, and settings. After a backbone, their network is only the head."""
+    is_large = not model.schema.numeric and network.weight_count > MOST_WEIGHTS_OF_A_SMALL_MODEL
+    prefers_head = is_large or model.resize is not None
+    which = given or ("encoder" if rebuilds else "head" if prefers_head else "all")
+    if rebuilds and (which == "head" or model.resize):
+        what = "rows of varying length" if model.resize else option("parameters", "head")
+        raise InputError(
+            f"an autoencoder's loss cannot be taken with {what}. Use {option('method', 'knn')} or simplex."
+        )
+    if model.resize and which in ("all", "encoder"):
+        raise InputError(
+            f"{option('parameters')} {which} needs rows of one length, and this model's vary. Use "
+            f"{option('parameters', 'head')}.",
+            "parameters",
+        )
+    encoder, name = representation_of(model, layer)
+    trained = _trained(network)
+    layers = {
+        "all": trained,
+        "last": _trained(model.network)[-1:],
+        "encoder": [ref for ref in trained if ref in encoder.order],
+        "head": [ref for ref in trained if ref not in encoder.order],
+    }
+    chosen = {parameter for ref in layers[which] for parameter in network.layer(ref).parameters}
+    if not chosen:
+        other = "an earlier" if which == "head" else "a later"
+        raise InputError(
+            f"{option('parameters')} {which} selects no weights. Choose others, or {other} {option('layer')}.",
+            "parameters",
+        )
+    backbone = None
+    if which == "head" or (which == "last" and prefers_head and not rebuilds):
+        backbone = Backbone(model, partial(representation_of, layer=layer) if which == "head" else _before_last)
+        network = _head_after(backbone, network)
+    settings = {"parameters": which, "layer": name if which in ("encoder", "head") else None}
+    return FlatParameters(network, chosen), backbone, settings
+
+
+def _trained(network: Graph) -> list[Ref]:
+    return [ref for ref in network.order if network.layer(ref).weight_views]
+
+
+def _before_last(model: Model) -> tuple[Graph, str]:
+    network = model.network
+    ref = network.nodes[_trained(network)[-1]].inputs[0]
+    return network.until(ref), network.nodes[ref].name
+
+
+def _head_after(backbone: Backbone, network: Graph) -> Graph:
+    head = network.between(backbone.network.output, network.output)
+    if any(head.readers[ref] for ref in head.aux_inputs) or set(head.parameters) & set(backbone.network.parameters):
+        raise InputError(
+            f"the layers after {quoted(backbone.layer)} read values or share weights with those before it, so they are "
+            f"no head. Use {option('parameters', 'head')} with another {option('layer')}, or {option('method', 'knn')}."
+        )
+    return Graph(head.nodes, {backbone.layer: head.source}, head.outputs)
 
 
 class Batch(NamedTuple):

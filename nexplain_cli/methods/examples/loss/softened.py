@@ -18,9 +18,8 @@ from nexplain_cli.engine.layers.formulas import sigmoid
 from nexplain_cli.engine.walks import Trace
 from nexplain_cli.methods.cost import Progress
 from nexplain_cli.methods.examples.loss.curvature import Curvature
-from nexplain_cli.methods.examples.loss.jacobian import Factors, Jacobian
+from nexplain_cli.methods.examples.loss.jacobian import Factors, FlatParameters, Jacobian
 from nexplain_cli.methods.examples.loss.objective import Batch, Objective
-from nexplain_cli.methods.examples.loss.parameters import FlatParameters
 from nexplain_cli.methods.examples.loss.solver import is_affordable
 from nexplain_cli.methods.loss import BinaryCrossEntropy, CrossEntropy, Loss
 

@@ -16,8 +16,7 @@ from nexplain_cli.errors import InputError, located, option
 from nexplain_cli.methods.blocks import sharing_cores
 from nexplain_cli.methods.examples.backbone import Backbone, representation_of
 from nexplain_cli.methods.examples.finder import MOST_PAIRS_HELD, ExampleOptions, Finder
-from nexplain_cli.methods.examples.representation.bounds import lengths, unit_near
-from nexplain_cli.methods.examples.representation.neighbours import nearest
+from nexplain_cli.methods.examples.representation.neighbours import lengths, nearest, unit_near
 from nexplain_cli.methods.examples.top_k import without_rounding
 
 BRIEF_SECONDS = 0.02

@@ -9,9 +9,8 @@ from nexplain_cli.core.rows import Rows
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.methods.blocks import chunks
 from nexplain_cli.methods.examples.finder import MOST_PAIRS_HELD
-from nexplain_cli.methods.examples.representation.bounds import lengths, unit_near
 from nexplain_cli.methods.examples.representation.knn import RepresentationFinder, relative_errors
-from nexplain_cli.methods.examples.representation.neighbours import nearest
+from nexplain_cli.methods.examples.representation.neighbours import lengths, nearest, unit_near
 from nexplain_cli.methods.examples.top_k import TopK, without_rounding
 
 MOST_PASSES = 100

@@ -120,9 +120,8 @@ class SegmentIntegral:
         """Returns the scores of the segments between these traces' rows."""
         rule = between(start, end, _discrete_gradient, "integrated-gradients")
         multipliers = (vjp(end, np.tile(seed, (len(widths), 1)), rule) for seed in self._seeds)
-        self._meter.advance(
-            len(widths) / (2 * self._budget)
-        )  # With the coarse ones, about twice the budget are scored.
+        # With the coarse ones, about twice the budget are scored.
+        self._meter.advance(len(widths) / (2 * self._budget))
         return np.stack([self._score(each) for each in multipliers], axis=1) * widths[:, None, None]
 
 
