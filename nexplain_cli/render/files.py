@@ -157,34 +157,19 @@ def _csv_cells(part: Array) -> list[bytes]:
     return [data[before + 3 : end] for before, end in pairwise([-1, *ends])]
 
 
-class _Sink(io.RawIOBase):
-    def __init__(self) -> None:
-        self.chunks: list[bytes] = []
-
-    def write(self, data: Any) -> int:
-        self.chunks.append(bytes(data))
-        return len(self.chunks[-1])
-
-    def writable(self) -> bool:
-        return True
-
-    def drain(self) -> bytes:
-        chunks, self.chunks = self.chunks, []
-        return b"".join(chunks)
-
-
 def _parquet(frames: Iterable[Frame]) -> Iterator[bytes]:
     arrow, parquet = (import_extra(module, "parquet") for module in ("pyarrow", "pyarrow.parquet"))
-    sink, writer = _Sink(), None
+    sink, writer = io.BytesIO(), None
     for table in map(_arrow_table, _groups(frames)):
         if writer is None:
             texts = [field.name for field in table.schema if field.type == arrow.string()]
             writer = parquet.ParquetWriter(sink, table.schema, use_dictionary=texts)
         writer.write_table(table)
-        yield sink.drain()
+        yield sink.getvalue()
+        sink.truncate(sink.seek(0))  # Arrow counts its own place in the file.
     if writer:
         writer.close()
-    yield sink.drain()
+    yield sink.getvalue()
 
 
 def _groups(frames: Iterable[Frame]) -> Iterator[list[Frame]]:

@@ -1,5 +1,6 @@
 """Explanations and gaps as the lines that tables, plots, the report and the page all show."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +14,6 @@ from nexplain_cli.errors import counted
 from nexplain_cli.render.text import number
 
 FEATURES_SHOWN = 15
-SCORE_WORDS = {"contrib": "contribution", "feature-importance": "score"}
 MOST_PULLS = 5  # These many words are shown for each direction.
 MOST_WATERFALLS = 3
 
@@ -33,11 +33,13 @@ def waterfall(row: Attributions, top: int) -> list[Line]:
     return list(map(Line, names, [*(raw_value(row, n) for n in shown), ""], scores.tolist(), starts.tolist()))
 
 
-def with_the_rest(scores: Array, labels: list[str], shown: Array, rest: Array) -> tuple[Array, list[str]]:
+def with_the_rest(
+    scores: Array, labels: list[str], shown: Array, rest: Array, more: Callable[[int], str] = "{:,} more".format
+) -> tuple[Array, list[str]]:
     """Returns the columns that are shown and their labels, then the sum of any others."""
     if not len(rest):
         return scores[:, shown], labels
-    return np.column_stack([scores[:, shown], scores[:, rest].sum(axis=1)]), [*labels, f"{len(rest):,} more"]
+    return np.column_stack([scores[:, shown], scores[:, rest].sum(axis=1)]), [*labels, more(len(rest))]
 
 
 def largest_first(sizes: Array, top: int) -> tuple[Array, Array]:

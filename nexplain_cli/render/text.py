@@ -31,8 +31,9 @@ def csv_cell(text: str, keeps_lines: bool = False) -> str:
     return '"' + text.replace('"', '""') + '"' if re.search('[",;\n]', text) else text
 
 
-def number(value: float) -> str:
-    """Returns the text of a value on its own, such as a raw input."""
+def number(value: float, digits: int | None = None) -> str:
+    """Returns the text of a value on its own, such as a raw input. It is first rounded to any significant `digits`."""
+    value = float(f"{value:.{digits}g}") if digits else value
     return f"{value:.0f}" if 1e5 <= abs(value) < 1e10 else f"{value + 0.0:.5g}"
 
 

@@ -21,9 +21,8 @@ from nexplain_cli.render.images import as_image, has_boxes
 from nexplain_cli.render.lines import FEATURES_SHOWN, MOST_WATERFALLS, first_rows, largest_first, singly
 from nexplain_cli.render.spans import Span, leading_drops, scored_texts
 from nexplain_cli.render.tables.answers import show_answer, show_sources
-from nexplain_cli.render.tables.explanation import show_features, show_parts
+from nexplain_cli.render.tables.explanation import show_features, show_map, show_parts, show_words
 from nexplain_cli.render.tables.page import Page
-from nexplain_cli.render.tables.parts import show_map, show_words
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -77,6 +77,10 @@ class Metadata:
         """The word for what gets a score, such as "feature", "word" or "patch"."""
         return str(self.settings.get("parts", "feature"))
 
+    @property
+    def score_word(self) -> str:
+        return "contribution" if self.command == "contrib" else "score"
+
     def settings_with(self, integral_error: float) -> Mapping[str, Any]:
         return {**self.settings, "integral_error": integral_error} if integral_error else self.settings
 

@@ -58,7 +58,7 @@ def measure(value: float | None, key: str) -> str:
         return share(value)
     if key in ("rows", "predicted"):
         return f"{value:,}"
-    return f"{value:.3f}" if key in ("auc", "average_precision", "r2") else number(float(f"{value:.4g}"))
+    return f"{value:.3f}" if key in ("auc", "average_precision", "r2") else number(value, 4)
 
 
 def share(value: float) -> str:
@@ -128,7 +128,7 @@ def _probability(row: Attributions) -> str:
 def changed_outcome(found: RowAnswers) -> str:
     if not found.found or found.already_met:
         return ""
-    return f"With these values the model gives {outcome_text(found.counterfactuals[0].prediction, None)}."
+    return f"With these values the model gives {outcome_text(found.counterfactuals[0].prediction)}."
 
 
 def leaders(totals: Totals) -> str:

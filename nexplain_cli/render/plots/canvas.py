@@ -11,7 +11,8 @@ from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 from matplotlib.colorbar import Colorbar
 from matplotlib.colors import LinearSegmentedColormap, Normalize
-from matplotlib.figure import Figure
+from matplotlib.container import BarContainer
+from matplotlib.figure import Figure, SubFigure
 from matplotlib.ticker import FuncFormatter
 
 from nexplain_cli.core.results.metadata import Metadata
@@ -109,6 +110,15 @@ def signed_colours(values: Any, side: int = 1) -> list[str]:
     return [SIZE if not side else POSITIVE if value * side > 0 else NEGATIVE for value in values]
 
 
+def signed_bars(axes: Axes, labels: list[str], scores: Any, side: int, meaning: str) -> BarContainer:
+    """Draws a labelled line for each score, with its bar from zero."""
+    bars = axes.barh(range(len(scores)), scores, 0.68, color=signed_colours(scores, side))
+    axes.axvline(0, color=MUTED, lw=0.7)
+    axes.set_xlabel(meaning)
+    label_lines(axes, labels)
+    return bars
+
+
 def score_colours(metadata: Metadata, limit: float) -> ScalarMappable:
     """Returns the colours of a map, whose scores must first be multiplied by their side."""
     if metadata.method == "saliency":
@@ -134,10 +144,13 @@ def name_ends(axes: Axes, asked: Question, upright: bool = False) -> None:
             axes.annotate(text, (end, 0), (0, -2), beneath, ha=align, va="top", color=colour, **style)
 
 
-def finish_key(bar: Colorbar, classes: tuple[str, ...]) -> None:
+def colour_key(
+    canvas: Figure | SubFigure, colours: ScalarMappable, label: str, classes: tuple[str, ...] = (), **place: Any
+) -> Colorbar:
     """A key that several rows or targets share shows sizes towards each class, since their signs may differ."""
+    ends = "← {} | {} →\n".format(*(shortened(each, 14) for each in classes)) if classes else ""
+    bar = canvas.colorbar(colours, label=ends + label, **place)
     bar.outline.set_visible(False)
     if classes:
         bar.formatter = FuncFormatter(lambda value, _: f"{abs(value):.3g}")
-        label = bar.ax.get_xlabel() or bar.ax.get_ylabel()
-        bar.set_label("← {} | {} →\n".format(*(shortened(each, 14) for each in classes)) + label)
+    return bar

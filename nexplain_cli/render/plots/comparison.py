@@ -11,8 +11,7 @@ from nexplain_cli.render.plots.canvas import (
     SIZE,
     feature_label,
     figure,
-    label_lines,
-    signed_colours,
+    signed_bars,
 )
 
 
@@ -23,14 +22,12 @@ def comparison_figure(result: Comparison, top: int) -> Figure:
     canvas = figure(9, LINE_INCHES * len(names) + 1.2, title(result), about)
     left, right = canvas.subplots(1, 2, sharey=True, width_ratios=(3, 2))
     is_first_of_two = len(result.old.rates) == 2 and result.settings["target"] == next(iter(result.old.rates))
-    left.barh(range(len(names)), shifts, 0.68, color=signed_colours(shifts, -1 if is_first_of_two else 1))
-    left.axvline(0, color=MUTED, lw=0.7)
-    left.set_xlabel(f"part of the shift of {result.shift:+.3g}")
+    labels = list(map(feature_label, names))
+    signed_bars(left, labels, shifts, -1 if is_first_of_two else 1, f"part of the shift of {result.shift:+.3g}")
     right.barh(range(len(beside)), beside, 0.68, color=SIZE)
     right.set_xlabel("mean absolute change of score" if result.has_same_rows else "population stability index")
     for limit in () if result.has_same_rows else (MODERATE_PSI, LARGE_PSI):
         right.axvline(limit, color=MUTED, lw=0.7, ls="--")
     right.set_xlim(left=0)
-    for axes in (left, right):
-        label_lines(axes, list(map(feature_label, names)))
+    right.grid(axis="x")
     return canvas

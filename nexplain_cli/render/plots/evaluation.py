@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure, SubFigure
 
 from nexplain_cli.core.results.evaluation import Evaluation
-from nexplain_cli.render.plots.canvas import FAINT, INK, MUTED, PALETTE, SIGNED, figure, label_lines
+from nexplain_cli.render.plots.canvas import FAINT, INK, MUTED, PALETTE, SIGNED, colour_key, figure, label_lines
 from nexplain_cli.render.plots.images import show_pixels
 from nexplain_cli.render.tables.evaluation import meaning_of
 from nexplain_cli.render.text import shortened
@@ -81,7 +81,7 @@ def _matrix(panel: SubFigure, result: Mapping[str, Any]) -> None:
         axes.set(xticks=range(len(matrix)), yticks=range(len(matrix)))
         for line, column in np.argwhere(~np.isnan(matrix)):
             axes.text(column, line, f"{matrix[line, column]:.2f}", ha="center", va="center", size=8)
-    panel.colorbar(image, ax=axes, shrink=0.7, label="correlation").outline.set_visible(False)
+    colour_key(panel, image, "correlation", ax=axes, shrink=0.7)
 
 
 def _caption(result: Mapping[str, Any]) -> str:

@@ -13,7 +13,7 @@ from nexplain_cli.core.schema import Schema
 from nexplain_cli.core.steps import Series
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.render.images import photograph
-from nexplain_cli.render.plots.canvas import INK, MUTED, PALETTE, SIZE, figure, label_lines
+from nexplain_cli.render.plots.canvas import INK, MUTED, PALETTE, SIZE, colour_key, figure, label_lines
 from nexplain_cli.render.plots.images import class_name, show_pixels
 from nexplain_cli.render.plots.series import MOST_VARIABLES
 from nexplain_cli.render.tables.examples import text_of
@@ -121,9 +121,8 @@ def tables(given: Panels) -> Figure:
         names = [shortened(schema.columns[column], 22) for column in shown]
         table.set_xticks(range(width), names, rotation=30, ha="right", rotation_mode="anchor", size=9, color=INK)
         _name_and_score(table, bars, records)
-    key = canvas.colorbar(colours, ax=grid[-1, 0], location="bottom", shrink=0.6, aspect=40)
+    key = colour_key(canvas, colours, "", ax=grid[-1, 0], location="bottom", shrink=0.6, aspect=40)
     key.set_label("standard deviations from the training mean", size=9)
-    key.outline.set_visible(False)
     return canvas
 
 

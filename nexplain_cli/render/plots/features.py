@@ -15,7 +15,6 @@ from nexplain_cli.core.schema import Schema
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.render.lines import (
     MOST_PULLS,
-    SCORE_WORDS,
     largest_first,
     likeliest,
     raw_value,
@@ -29,13 +28,15 @@ from nexplain_cli.render.plots.canvas import (
     MUTED,
     PALETTE,
     SIZE,
+    colour_key,
     feature_label,
     figure,
     label_lines,
     name_ends,
+    signed_bars,
     signed_colours,
 )
-from nexplain_cli.render.question import Question, explained, overall_question, row_question, title_of
+from nexplain_cli.render.question import explained, overall_question, row_question, title_of
 from nexplain_cli.render.text import Digits, shortened, showing
 
 MOST_TARGETS = 5
@@ -98,18 +99,15 @@ def side_by_side(row: Attributions, top: int, about: str) -> Figure:
     digits = Digits([*scores.ravel(), *row.values])
     for n, axes in enumerate(canvas.subplots(1, len(row), sharex=True, sharey=True, squeeze=False)[0]):
         asked = row_question(row, n)
-        bars = axes.barh(range(len(labels)), scores[n], 0.68, color=signed_colours(scores[n], asked.side))
+        bars = signed_bars(axes, labels, scores[n], asked.side, row.metadata.score_word)
         axes.bar_label(bars, list(map(digits.signed, scores[n])), padding=3, size=8)
-        axes.axvline(0, color=MUTED, lw=0.7)
         figures = f"{asked.quantity} {digits.plain(row.values[n])}"
         if row.probabilities is not None and row.metadata.quantity == "logit":
             figures += f", p = {row.probabilities[n]:.3g}"
         axes.set_title(f"{shortened(row.targets[n], 26)}\n{figures}", loc="center")
-        axes.set_xlabel(SCORE_WORDS[row.metadata.command])
         axes.margins(x=0.4)
         axes.locator_params("x", nbins=4)
         name_ends(axes, asked)
-        label_lines(axes, labels)
     return canvas
 
 
@@ -141,13 +139,12 @@ def beeswarm(rows: Attributions, totals: Totals, top: int, about: str) -> Figure
         if gaps.any():
             marks = axes.scatter(*points[gaps].T, color=INK, marker="x", **{**dots, "linewidths": 0.7})
             axes.legend([marks], ["missing"], loc="upper left", bbox_to_anchor=(1, 0), handletextpad=0)
-    axes.set_xlabel(SCORE_WORDS[totals.metadata.command])
+    axes.set_xlabel(totals.metadata.score_word)
     name_ends(axes, asked)
     label_lines(axes, labels)
     key = axes.inset_axes((1.03, 1 - min(1, 6 / len(labels)), 0.018, min(1, 6 / len(labels))))
-    bar = canvas.colorbar(axes.scatter([], [], c=[], vmin=0, vmax=1), key, label="feature value")
+    bar = colour_key(canvas, axes.scatter([], [], c=[], vmin=0, vmax=1), "feature value", cax=key)
     bar.set_ticks([0, 1], labels=["low", "high"])
-    bar.outline.set_visible(False)
     return canvas
 
 
@@ -186,24 +183,18 @@ def ranked_bars(totals: Totals, top: int, about: str) -> Figure:
     canvas = figure(width, LINE_INCHES * max(len(labels), len(pulls)) + 1, str(asked), about)
     panels = canvas.subplots(1, len(sizes) + bool(pulls), sharex=not pulls, sharey=not pulls, squeeze=False)[0]
     if pulls:
-        _draw_pulls(panels[-1], pulls, asked, SCORE_WORDS[totals.metadata.command])
+        words = [feature_label(entry["feature"]) + counts[entry["feature"]] for entry in pulls]
+        means = [entry["mean_when_present"] for entry in pulls]
+        signed_bars(panels[-1], words, means, asked.side, f"mean {totals.metadata.score_word} where it occurs")
+        name_ends(panels[-1], asked)
     for axes, target, bars, total in zip(panels, targets, lengths, sizes.sum(axis=1), strict=False):
         drawn = axes.barh(range(len(bars)), bars, 0.68, color=[SIZE] * len(shown) + [MUTED])
         axes.bar_label(drawn, [f"{share:.1%}" for share in bars / (total or 1)], padding=4, size=9)
         axes.set_title(shortened(target, 26) if len(targets) > 1 else "")
-        axes.set_xlabel(f"mean absolute {SCORE_WORDS[totals.metadata.command]}")
+        axes.set_xlabel(f"mean absolute {totals.metadata.score_word}")
         axes.margins(x=0.1 if len(sizes) == 1 else 0.25)
         label_lines(axes, labels)
     return canvas
-
-
-def _draw_pulls(axes: Axes, entries: list[dict[str, Any]], asked: Question, word: str) -> None:
-    means = [entry["mean_when_present"] for entry in entries]
-    axes.barh(range(len(means)), means, 0.68, color=signed_colours(means, asked.side))
-    axes.axvline(0, color=MUTED, lw=0.8)
-    axes.set_xlabel(f"mean {word} where it occurs")
-    label_lines(axes, [f"{feature_label(entry['feature'])}  ({entry['count']:,})" for entry in entries])
-    name_ends(axes, asked)
 
 
 def _draw_levels(

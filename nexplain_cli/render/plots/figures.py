@@ -31,8 +31,7 @@ class Sample:
     """Keeps every row while they are few; then every second, every fourth and so on."""
 
     def __init__(self) -> None:
-        self._blocks: list[Attributions] = []
-        self._places: list[np.ndarray] = []
+        self._blocks: list[tuple[Attributions, Array]] = []  # Each comes with its rows' places in the whole run.
         self._seen, self._stride = 0, 1
 
     def add(self, block: Attributions) -> None:
@@ -41,21 +40,18 @@ class Sample:
         block = replace(block, interactions=None, interaction_errors=None)  # their picture needs only totals
         places = self._seen + np.unique(block.rows, return_inverse=True)[1]
         self._seen = int(places.max()) + 1
-        self._blocks.append(block.take(places % self._stride == 0))
-        self._places.append(places[places % self._stride == 0])
+        self._blocks.append(self._thinned(block, places))
         most = max(images.MOST_IMAGES, min(MOST_ROWS, MOST_SCORES // (block.scores[places == places[0]].size or 1)))
-        if self._seen > most * self._stride:
-            while self._seen > most * self._stride:
-                self._stride *= 2
-            places = np.concatenate(self._places)
-            self._blocks, self._places = (
-                [self.rows.take(places % self._stride == 0)],
-                [places[places % self._stride == 0]],
-            )
+        while self._seen > most * self._stride:
+            self._stride *= 2
+            self._blocks = [self._thinned(self.rows, np.concatenate([places for _, places in self._blocks]))]
+
+    def _thinned(self, block: Attributions, places: Array) -> tuple[Attributions, Array]:
+        return block.take(kept := places % self._stride == 0), places[kept]
 
     @property
     def rows(self) -> Attributions:
-        return Attributions.join(self._blocks)
+        return Attributions.join([block for block, _ in self._blocks])
 
 
 def attribution_figure(

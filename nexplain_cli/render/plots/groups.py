@@ -5,20 +5,19 @@ from matplotlib.figure import Figure
 
 from nexplain_cli.core.results.groups import ordered_groups
 from nexplain_cli.core.results.totals import Totals
-from nexplain_cli.render.lines import SCORE_WORDS, gap_lines, largest_first, sizes_by_group, widest_gaps
+from nexplain_cli.render.lines import gap_lines, largest_first, sizes_by_group, widest_gaps
 from nexplain_cli.render.plots.canvas import (
     FAINT,
     INK,
-    MUTED,
     PALETTE,
     SIGNED,
     SIZES,
+    colour_key,
     feature_label,
     figure,
-    finish_key,
     label_lines,
     name_ends,
-    signed_colours,
+    signed_bars,
 )
 from nexplain_cli.render.question import overall_question, two_classes
 from nexplain_cli.render.text import number, shortened, showing
@@ -47,18 +46,15 @@ def groups_figure(totals: Totals, top: int, about: str) -> Figure:
     ]
     labels = [f"{shortened(names[own], 26)} ({groups[names[own]].row_count:,})" for own in drawn]
     canvas.legend(bars, labels, loc="outside lower left", ncols=4 if gaps else 3)
-    ranking.set_xlabel(f"mean absolute {SCORE_WORDS[metadata.command]}")
+    ranking.set_xlabel(f"mean absolute {metadata.score_word}")
     label_lines(ranking, [feature_label(totals.names[n]) for n in shown])
     for axes, gap in zip(panels, gaps, strict=True):
         features, scores = zip(*gap_lines(gap, top), strict=True)
-        axes.barh(range(len(scores)), scores, 0.68, color=signed_colours(scores, asked.side))
-        axes.axvline(0, color=MUTED, lw=0.7)
+        signed_bars(axes, list(map(feature_label, features)), scores, asked.side, "part of the gap")
         group, versus = shortened(gap.group, 26), shortened(gap.versus, 26)
         space = " " if len(group + versus) <= 28 else "\n"
         axes.set_title(f"{group}{space}minus {versus}: {gap.gap:+.3g}")
-        axes.set_xlabel("part of the gap")
         name_ends(axes, asked)
-        label_lines(axes, list(map(feature_label, features)))
     return canvas
 
 
@@ -84,7 +80,7 @@ def pairs_figure(totals: Totals, top: int, about: str) -> Figure:
         axes.set_yticks(range(len(shown)), labels, color=INK)
         axes.set_title(shortened(target, 40) if len(totals.targets) > 1 else "")
         for (line, column), value in np.ndenumerate(matrix) if len(shown) <= MOST_NUMBERED else ():
-            axes.text(column, line, number(float(f"{value:.2g}")), ha="center", va="center", size=7.5)
-    bar = canvas.colorbar(image, ax=panels, shrink=0.7, label="interaction" if signed else "mean absolute interaction")
-    finish_key(bar, two_classes(totals.metadata) if signed else ())
+            axes.text(column, line, number(value, 2), ha="center", va="center", size=7.5)
+    meaning, classes = ("interaction", two_classes(totals.metadata)) if signed else ("mean absolute interaction", ())
+    colour_key(canvas, image, meaning, classes, ax=panels, shrink=0.7)
     return canvas

@@ -12,7 +12,7 @@ from nexplain_cli.core.results.totals import Totals
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import counted
 from nexplain_cli.render.lines import largest_first, singly
-from nexplain_cli.render.plots.canvas import FAINT, INK, SIGNED, figure, name_ends
+from nexplain_cli.render.plots.canvas import FAINT, INK, SIGNED, colour_key, figure, name_ends
 from nexplain_cli.render.question import Question, explained, overall_question, row_question, title_of
 from nexplain_cli.render.text import shortened, showing
 
@@ -63,6 +63,5 @@ def _draw(axes: Axes, grid: Array, asked: Question) -> None:
     axes.set_xticks(np.arange(grid.shape[1]) + 0.5, [*heads, "MLP"])
     axes.set(xlabel="head", ylabel="block", ylim=(len(grid), 0))
     axes.axvline(len(heads), color=INK, lw=0.8)
-    bar = axes.figure.colorbar(mesh, ax=axes, location="bottom", label="contribution", fraction=0.04, aspect=30)
-    bar.outline.set_visible(False)
+    bar = colour_key(axes.figure, mesh, "contribution", ax=axes, location="bottom", fraction=0.04, aspect=30)
     name_ends(bar.ax, asked)

@@ -16,8 +16,8 @@ from nexplain_cli.core.results.totals import Totals
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import option
 from nexplain_cli.render.images import UNSIGNED, PatchMap, as_image, colours_of, heat_limit, overlay, photograph, shades
-from nexplain_cli.render.lines import SCORE_WORDS, likeliest
-from nexplain_cli.render.plots.canvas import FAINT, figure, finish_key, name_ends, score_colours
+from nexplain_cli.render.lines import likeliest
+from nexplain_cli.render.plots.canvas import FAINT, colour_key, figure, name_ends, score_colours
 from nexplain_cli.render.question import Question, overall_question, row_question, title_of, two_classes
 from nexplain_cli.render.text import shortened, showing
 
@@ -76,8 +76,8 @@ def heat_maps(rows: Sequence[Attributions], totals: Totals, about: str) -> Figur
             outline = as_image(row.inputs[0], schema).mean(axis=2)
             show_pixels(axes, outline, cmap="gray_r", alpha=0.12)
             axes.set_title(_map_title(row, n, 22))
-    bar = canvas.colorbar(colours, ax=panels, label=SCORE_WORDS[totals.metadata.command], shrink=0.7, extend="both")
-    finish_key(bar, two_classes(totals.metadata))
+    word, classes = totals.metadata.score_word, two_classes(totals.metadata)
+    colour_key(canvas, colours, word, classes, ax=panels, shrink=0.7, extend="both")
     return canvas
 
 
@@ -94,8 +94,7 @@ def mean_heat_maps(totals: Totals, as_map: Callable[[Array], Array], about: str)
     for axes, target, sizes in zip(panels, targets, maps, strict=False):
         heat = show_pixels(axes, sizes, cmap="viridis", vmin=0, vmax=maps.max() or 1)
         axes.set_title(shortened(target, 20))
-    bar = canvas.colorbar(heat, ax=panels, label=f"mean absolute {SCORE_WORDS[totals.metadata.command]}", shrink=0.8)
-    bar.outline.set_visible(False)
+    colour_key(canvas, heat, f"mean absolute {totals.metadata.score_word}", ax=panels, shrink=0.8)
     return canvas
 
 
@@ -123,10 +122,9 @@ def _key(axes: Axes, row: Attributions, asked: Question, limit: float) -> None:
     """Each map has its own, since images' scores differ widely in size."""
     colours = LinearSegmentedColormap.from_list("map", np.array(colours_of(row.method, asked.side)) / 255)
     scale = ScalarMappable(Normalize(0 if row.method in UNSIGNED else -limit, limit), colours)
-    bar = axes.figure.colorbar(scale, cax=axes.inset_axes((0.1, -0.07, 0.8, 0.035)), orientation="horizontal")
-    bar.set_label(f"{SCORE_WORDS[row.metadata.command]} per {row.metadata.scored}, smoothed", size=8)
+    bar = colour_key(axes.figure, scale, "", cax=axes.inset_axes((0.1, -0.07, 0.8, 0.035)), orientation="horizontal")
+    bar.set_label(f"{row.metadata.score_word} per {row.metadata.scored}, smoothed", size=8)
     bar.ax.xaxis.set_major_locator(MaxNLocator(3, symmetric=row.method not in UNSIGNED))
     bar.ax.tick_params(labelsize=8)
     if row.method not in UNSIGNED:
         name_ends(bar.ax, asked)
-    bar.outline.set_visible(False)

@@ -14,14 +14,14 @@ from nexplain_cli.core.results.attributions import Attributions
 from nexplain_cli.core.results.totals import Totals
 from nexplain_cli.core.steps import Series, step_names
 from nexplain_cli.engine.arrays import Array
-from nexplain_cli.render.lines import SCORE_WORDS, largest_first
+from nexplain_cli.render.lines import largest_first
 from nexplain_cli.render.plots.canvas import (
     INK,
     LINE_INCHES,
     SIZES,
+    colour_key,
     feature_label,
     figure,
-    finish_key,
     label_lines,
     score_colours,
 )
@@ -93,11 +93,11 @@ def _draw_values(axes: Axes, row: Attributions) -> None:
 
 def _key(canvas: Figure, panels: Sequence[Axes], scores: Array, totals: Totals) -> dict[str, Any]:
     """Draws the key of colours, and returns the keywords that give a map those colours."""
-    limit, word = float(abs(scores).max()) or 1, SCORE_WORDS[totals.metadata.command]
+    limit, word = float(abs(scores).max()) or 1, totals.metadata.score_word
     colours = score_colours(totals.metadata, limit)
     if totals.row_count > 1:
         colours, word = ScalarMappable(Normalize(0, limit), SIZES), f"mean absolute {word}"
-    finish_key(canvas.colorbar(colours, ax=panels, label=word, aspect=30), ())
+    colour_key(canvas, colours, word, ax=panels, aspect=30)
     return {"cmap": colours.cmap, "norm": colours.norm}
 
 

@@ -12,8 +12,7 @@ from matplotlib.textpath import text_to_path
 
 from nexplain_cli.core.results.attributions import Attributions
 from nexplain_cli.core.results.totals import Totals
-from nexplain_cli.render.lines import SCORE_WORDS
-from nexplain_cli.render.plots.canvas import INK, MUTED, figure, finish_key, score_colours
+from nexplain_cli.render.plots.canvas import INK, MUTED, colour_key, figure, score_colours
 from nexplain_cli.render.question import explained, overall_question, row_question, title_of, two_classes
 from nexplain_cli.render.spans import Span, drops_in_words, largest_score, scored_texts
 from nexplain_cli.render.text import number, shortened
@@ -64,10 +63,9 @@ def coloured_texts(rows: Attributions, totals: Totals, about: str) -> Figure:
             axes.add_patch(Rectangle((left, y + 2), width, LINE - 4, color=shade, lw=0))
         axes.text(left + PAD, y + LINE * 0.68, span.text, size=SIZE, color=MUTED if span.score is None else INK)
     key = axes.inset_axes((0, top + 4, 220, 7), transform=axes.transData)
-    bar = canvas.colorbar(colours, key, orientation="horizontal", label=SCORE_WORDS[rows.metadata.command])
+    colour_key(canvas, colours, rows.metadata.score_word, two_classes(rows.metadata), cax=key, orientation="horizontal")
     key.set_xlim(DEEPEST * np.array(colours.get_clim()))
     key.locator_params(axis="x", nbins=4)
-    finish_key(bar, two_classes(rows.metadata))
     return canvas
 
 

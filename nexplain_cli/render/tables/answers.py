@@ -1,16 +1,16 @@
 """An answer for the terminal and, under each of its sentences, those of the context that it rests on."""
 
 import math
-from collections.abc import Sequence
 
 import numpy as np
 
-from nexplain_cli.core.results.attributions import DROP, OPPOSITE, Attributions, sources
+from nexplain_cli.core.results.attributions import OPPOSITE, Attributions, sources
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import option
-from nexplain_cli.render.lines import SCORE_WORDS, largest_first, singly
-from nexplain_cli.render.spans import AGAINST_SCORE, DROP_HEADING, in_one_line, screening
-from nexplain_cli.render.tables.page import Cell, Page, coloured, more
+from nexplain_cli.render.lines import largest_first, singly
+from nexplain_cli.render.spans import AGAINST_SCORE, in_one_line, screening
+from nexplain_cli.render.tables.explanation import drop_column
+from nexplain_cli.render.tables.page import Column, Page, coloured, more
 from nexplain_cli.render.text import Digits
 
 LONGEST_QUESTION, LONGEST_SOURCE = 300, 400
@@ -59,16 +59,13 @@ def _show_sentences(page: Page, one: Attributions, shown: Array, rest: Array) ->
     parts, scores = [one.parts[0][n] for n in shown], one.scores[0]
     # Gradients of a sure answer are tiny.
     signed = "{:+z.2f}".format if abs(scores).max() > 0.1 else Digits(scores).signed
-    columns: dict[str, Sequence[Cell]] = {
-        SCORE_WORDS[one.metadata.command]: [coloured(signed(part["score"]), part["score"]) for part in parts]
-    }
-    if any(part.get("error") for part in parts):
-        columns["std err"] = [f"{part['error']:.2f}" for part in parts]
-    if any(drops := ["" if p.get(DROP) is None else f"{p[DROP]:+z.2f}" + " !"[p[OPPOSITE]] for p in parts]):
-        columns[DROP_HEADING] = drops
-    columns["no."] = [str(n + 1) for n in shown]
-    columns["sentence of the context"] = [page.name(in_one_line(part["text"]), LONGEST_SOURCE) for part in parts]
-    body: list[Sequence[Cell]] = list(zip(*columns.values(), strict=True))
-    if len(rest):
-        body.append([signed(scores[rest].sum()), *[""] * (len(columns) - 2), more(len(rest))])
-    page.table(list(columns), [body], "r" * (len(columns) - 1) + "l")
+    cells = [coloured(signed(score), score) for score in scores[shown]]
+    texts = [page.name(in_one_line(part["text"]), LONGEST_SOURCE) for part in parts]
+    errors = [f"{part['error']:.2f}" for part in parts] if any(part.get("error") for part in parts) else []
+    page.columns(
+        Column(one.metadata.score_word, [*cells, signed(scores[rest].sum())] if len(rest) else cells),
+        Column("std err", errors) if errors else None,
+        drop_column(one, shown, "{:+z.2f}".format),
+        Column("no.", map(str, shown + 1)),
+        Column("sentence of the context", [*texts, more(len(rest))] if len(rest) else texts, "l"),
+    )

@@ -8,9 +8,9 @@ import numpy as np
 from nexplain_cli.core.results.attributions import Attributions, LayerTrace
 from nexplain_cli.core.results.totals import Totals
 from nexplain_cli.errors import counted, listed, option
-from nexplain_cli.render.lines import FEATURES_SHOWN, SCORE_WORDS, first_rows, reason_value, singly
+from nexplain_cli.render.lines import FEATURES_SHOWN, first_rows, reason_value, singly
 from nexplain_cli.render.question import approximate, explained, how, overall_question, title_of
-from nexplain_cli.render.tables.page import Cell, Page, Screen, get_all
+from nexplain_cli.render.tables.page import Column, Page, Screen, get_all
 from nexplain_cli.render.tables.ranking import show_groups, show_pairs, show_ranking
 from nexplain_cli.render.text import Digits
 from nexplain_cli.render.views import views_of
@@ -92,13 +92,14 @@ def _show_reasons(page: Page, row: Attributions) -> None:
     if not (reasons := (row.reasons or [[]])[0]):
         return page.line(f"Nothing raises {explained(row)}.")
     page.line(f"What most raises {explained(row)}")
-    digits, worded = Digits(reason["score"] for reason in reasons), "text" in reasons[0]
-    body: list[list[Cell]] = []
-    for rank, reason in enumerate(reasons, 1):
-        cells = [page.name(reason["feature"]), page.name(reason_value(row, reason), 14)]
-        body.append([str(rank), *cells, digits.signed(reason["score"]), *[reason.get("text") or ""] * worded])
-    headers = ["", "reason", "value", SCORE_WORDS[row.metadata.command], *["text"] * worded]
-    page.table(headers, [body], "rbrr" + "l" * worded)
+    scores = [reason["score"] for reason in reasons]
+    page.columns(
+        Column("", map(str, range(1, len(reasons) + 1))),
+        Column("reason", [page.name(reason["feature"]) for reason in reasons], "b"),
+        Column("value", [page.name(reason_value(row, reason), 14) for reason in reasons]),
+        Column(row.metadata.score_word, map(Digits(scores).signed, scores)),
+        Column("text", [reason["text"] or "" for reason in reasons], "l") if "text" in reasons[0] else None,
+    )
 
 
 def _show_trace(page: Page, layers: Sequence[LayerTrace], features: Sequence[str]) -> None:
@@ -106,26 +107,20 @@ def _show_trace(page: Page, layers: Sequence[LayerTrace], features: Sequence[str
     fit = max(1, (page.screen.width - 32) // (TRACE_WIDTH + 2))
     # Where not all fit: the features that matter most at the output.
     columns = np.sort(np.argsort(-abs(layers[-1].contributions).sum(axis=0), kind="stable")[:fit])
+    names = [page.name(features[n], TRACE_WIDTH) for n in columns]
     for index, layer in enumerate(layers):
-        units = range(min(UNITS_SHOWN, len(layer.sums)))
-        matrix = layer.contributions[: len(units), columns]
-        sums, rates = Digits([*layer.sums[units], *layer.outputs[units]]), Digits(layer.rates[units])
-        digits = Digits(matrix.ravel())
-        body = [
-            [
-                str(n),
-                sums.plain(layer.sums[n]),
-                sums.plain(layer.outputs[n]),
-                rates.plain(layer.rates[n]),
-                *map(digits.plain, matrix[n]),
-            ]
-            for n in units
-        ]
+        sums, outputs, rates, matrix = (each[:UNITS_SHOWN] for each in layer[1:])
+        digits, plain = Digits([*sums, *outputs]), Digits(matrix[:, columns].ravel()).plain
         page.line()
         page.line(f"Layer {index} ({page.name(layer.layer)}): rate = output / weighted sum; then the contributions")
-        headers = ["unit", "sum", "output", "rate", *(page.name(features[n], TRACE_WIDTH) for n in columns)]
-        page.table(headers, [body], "r" * len(headers))
-        if len(units) < len(layer.sums) or len(columns) < len(features):
-            shown = f"{len(units)} of {len(layer.sums):,} units, {len(columns)} of {len(features):,} features"
+        page.columns(
+            Column("unit", map(str, range(len(sums)))),
+            Column("sum", map(digits.plain, sums)),
+            Column("output", map(digits.plain, outputs)),
+            Column("rate", map(Digits(rates).plain, rates)),
+            *(Column(name, map(plain, matrix[:, n])) for name, n in zip(names, columns, strict=True)),
+        )
+        if len(sums) < len(layer.sums) or len(columns) < len(features):
+            shown = f"{len(sums)} of {len(layer.sums):,} units, {len(columns)} of {len(features):,} features"
             page.line(f"{shown}. {get_all('json')}", "dim")
     page.line()

@@ -7,14 +7,8 @@ from typing import Any
 from nexplain_cli.core.results.counterfactuals import Answer, RowAnswers
 from nexplain_cli.core.results.dependence import Curve, Dependence
 from nexplain_cli.errors import option
-from nexplain_cli.render.question import (
-    CURVE_MEANINGS,
-    Question,
-    curve_name,
-    curves_question,
-    method_of,
-)
-from nexplain_cli.render.tables.page import COLUMN_WIDTH, Cell, Page, Screen, get_all
+from nexplain_cli.render.question import CURVE_MEANINGS, Question, curve_name, curves_question, method_of
+from nexplain_cli.render.tables.page import COLUMN_WIDTH, Column, Page, Screen, get_all
 from nexplain_cli.render.text import Digits, number, row_title
 
 ROWS_SHOWN = 20
@@ -74,7 +68,7 @@ def constraints_in_words(constraints: Mapping[str, Any]) -> str:
     return "; ".join(f"{CONSTRAINTS[key]}: {words(value)}" for key, value in constraints.items())
 
 
-def outcome_text(prediction: str | float, probability: float | None) -> str:
+def outcome_text(prediction: str | float, probability: float | None = None) -> str:
     text = prediction if isinstance(prediction, str) else f"{prediction:.7g}"
     return text if probability is None else f"{text} (goal's probability {probability:.5g})"
 
@@ -85,9 +79,7 @@ def cell_text(cell: float | str | None) -> str:
 
 
 def _section(place: int, answer: Answer) -> Iterator[list[str]]:
-    gives = outcome_text(answer.prediction, None) + (
-        "" if answer.probability is None else f" ({answer.probability:.5g})"
-    )
+    gives = outcome_text(answer.prediction) + ("" if answer.probability is None else f" ({answer.probability:.5g})")
     for n, (name, change) in enumerate(answer.changes.items()):
         first = (str(place), number(answer.distance), gives) if not n else ("", "", "")
         yield [first[0], name, *map(cell_text, change), *first[1:]]
@@ -109,19 +101,13 @@ def dependence_table(result: Dependence, top: int, screen: Screen) -> bytes:
 
 def _show_curves(page: Page, curves: Sequence[Curve], result: Dependence, asked: Question) -> None:
     first, digits = curves[0], Digits(value for curve in curves for value in curve.mean.tolist())
-    headers = [page.name(first.feature, 20), *(page.name(curve_name(curve, result), COLUMN_WIDTH) for curve in curves)]
-    body: list[list[Cell]] = [
-        [page.name(value, 20) if isinstance(value, str) else number(value), *(digits.plain(c.mean[n]) for c in curves)]
-        for n, value in enumerate(first.values)
-    ]
-    over_bars: list[Cell] = []
+    values = [page.name(value, 20) if isinstance(value, str) else number(value) for value in first.values]
+    columns = [Column(page.name(first.feature, 20), values, "b")]
+    for curve in curves:
+        columns.append(Column(page.name(curve_name(curve, result), COLUMN_WIDTH), map(digits.plain, curve.mean)))
     if len(curves) == 1:
-        if first.individual is not None:
-            headers += ["least", "most"]
-            for line, own in zip(body, first.individual.T, strict=True):
-                line += [digits.plain(own.min()), digits.plain(own.max())]
-        signed = bool((first.mean < 0).any())
-        for line, value in zip(body, first.mean.tolist(), strict=True):
-            line.append(page.bar(value, abs(first.mean).max(), 13 if signed else 24, signed, asked.side))
-        over_bars = [page.axis(asked, 13) if signed else ""]
-    page.table([*headers, *over_bars], [body], "b" + "r" * (len(headers) - 1) + "b" * len(over_bars))
+        if (own := first.individual) is not None:
+            columns += [Column("least", map(digits.plain, own.min(0))), Column("most", map(digits.plain, own.max(0)))]
+        means = first.mean.tolist()
+        columns.append(page.scores(means, 13, asked) if min(means) < 0 else page.bars(means, 24, False, asked.side))
+    page.columns(*columns)

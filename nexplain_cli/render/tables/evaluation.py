@@ -1,7 +1,7 @@
 """The result of `evaluate`, for the terminal."""
 
 from nexplain_cli.core.results.evaluation import NESTED, Evaluation
-from nexplain_cli.render.tables.page import Page, Screen
+from nexplain_cli.render.tables.page import Column, Page, Screen, width_of
 from nexplain_cli.render.text import Digits
 
 MEANINGS = {
@@ -49,21 +49,15 @@ def _show_curves(page: Page, evaluation: Evaluation) -> None:
     results = evaluation.results
     digits = Digits(shift for result in results for shift in result["shifts"])
     means = {"mean": "mean_shift", **({"least": "least_first"} if "removal" in evaluation.settings else {})}
-    body = [
-        [
-            result["method"],
-            *map(digits.plain, [*(result[key] for key in means.values()), *result["shifts"][:-1]]),
-            _cell(result["random_weights"]),
-        ]
-        for result in results
-    ]
-    headers = ["method", *means, *(f"{percent}%" for percent in evaluation.settings["percentages"][:-1]), "control"]
-    lines = [headers, *body]
+    columns = {"method": [result["method"] for result in results]}
+    columns |= {header: [digits.plain(result[key]) for result in results] for header, key in means.items()}
+    for n, percent in enumerate(evaluation.settings["percentages"][:-1]):
+        columns[f"{percent}%"] = [digits.plain(result["shifts"][n]) for result in results]
+    columns["control"] = [_cell(result["random_weights"]) for result in results]
     # Long numbers would break the methods' names, so the last percentages give way.
-    while len(headers) > len(means) + 3 and _width(lines) > page.screen.width:
-        for line in lines:
-            del line[-2]
-    page.table(headers, [body], "l" + "r" * (len(headers) - 1))
+    while len(columns) > len(means) + 3 and width_of(columns) - 2 > page.screen.width:
+        del columns[list(columns)[-2]]
+    page.columns(*(Column(key, cells, "l" if key == "method" else "r") for key, cells in columns.items()))
     errors = [result["error"] for result in results if result["error"] is not None]
     noise = f" The means have standard errors of up to {max(errors):.2g}." if errors else ""
     every = f"{evaluation.settings.get('parts', 'feature')} {evaluation.settings.get('removal', 'masked')}"
@@ -71,10 +65,6 @@ def _show_curves(page: Page, evaluation: Evaluation) -> None:
     if "least" in means:
         page.line(LEAST, "dim")
     page.line(CONTROL, "dim")
-
-
-def _width(lines: list[list[str]]) -> int:
-    return sum(max(map(len, column)) + 2 for column in zip(*lines, strict=True)) - 2
 
 
 def _cell(value: str | float | None) -> str:

@@ -6,7 +6,7 @@ from typing import Any
 from nexplain_cli.core.results.example_scores import ExampleScores
 from nexplain_cli.core.results.records import Record
 from nexplain_cli.errors import option
-from nexplain_cli.render.tables.page import Cell, Page, Screen, get_all
+from nexplain_cli.render.tables.page import Column, Page, Screen, get_all
 from nexplain_cli.render.text import Digits, number, row_title
 
 MEANINGS = {
@@ -70,28 +70,20 @@ def _title(page: Page, record: Record) -> str:
 
 
 def _show_examples(page: Page, examples: Sequence[Record], signed: bool) -> None:
-    texts = [key for key in ("id", "label", "prediction") if key in examples[0]]
-    figures = [key for key in ("distance", "loss") if key in examples[0]]
-    has_text = "text" in examples[0]
-    digits, largest = Digits(entry["score"] for entry in examples), max(abs(entry["score"]) for entry in examples)
-    widths = {
-        key: min(NAME_WIDTH, max(len(key), *(len(each[key]) for each in examples))) for key in texts if key != "id"
-    }
+    column = {key: [entry[key] for entry in examples] for key in examples[0]}
+    scores, digits, has_text = column["score"], Digits(column["score"]), "text" in column
+    names = [key for key in ("label", "prediction") if key in column]
+    used = sum(min(NAME_WIDTH, max(map(len, [key, *column[key]]))) + 2 for key in names)
     # An id may be a long path, so it takes the room that is left.
-    widths["id"] = max(NAME_WIDTH, 0 if has_text else page.screen.width - 45 - sum(widths.values()) - 2 * len(widths))
-    body: list[list[Cell]] = [
-        [
-            str(entry["row"]),
-            *(page.name(entry[key], max(NAME_WIDTH, widths[key])) for key in texts),
-            digits.signed(entry["score"]) if signed else digits.plain(entry["score"]),
-            *(number(float(f"{entry[key]:.4g}")) for key in figures),
-            *["helps" if entry["score"] > 0 else "harms" if entry["score"] < 0 else "none"][:signed],
-            page.name(text_of(entry), LONGEST_TEXT)
-            if has_text
-            else page.bar(entry["score"], largest, 7 if signed else 14, signed, side=0),
-        ]
-        for entry in examples
-    ]
-    headers = ["example", *texts, "score", *figures, *["effect"][:signed], "text" * has_text]
-    align = "r" + "b" * len(texts) + "r" * (1 + len(figures)) + "b" * signed + ("l" if has_text else "b")
-    page.table(headers, [body], align)
+    room = max(NAME_WIDTH, 0 if has_text else page.screen.width - 45 - used)
+    effects = ["helps" if score > 0 else "harms" if score < 0 else "none" for score in scores]
+    page.columns(
+        Column("example", map(str, column["row"])),
+        Column("id", [page.name(each, room) for each in column["id"]], "b") if "id" in column else None,
+        *(Column(key, [page.name(each, NAME_WIDTH) for each in column[key]], "b") for key in names),
+        Column("score", map(digits.signed if signed else digits.plain, scores)),
+        *(Column(key, [number(each, 4) for each in column[key]]) for key in ("distance", "loss") if key in column),
+        Column("effect", effects, "b") if signed else None,
+        Column("text", [page.name(text_of(entry), LONGEST_TEXT) for entry in examples], "l") if has_text else None,
+        None if has_text else page.bars(scores, 7 if signed else 14, signed),
+    )

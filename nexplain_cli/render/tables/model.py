@@ -6,7 +6,7 @@ from typing import Any
 from nexplain_cli.errors import counted, listed, option
 from nexplain_cli.render.question import decision_rule
 from nexplain_cli.render.tables.decisions import constraints_in_words
-from nexplain_cli.render.tables.page import Page, Screen
+from nexplain_cli.render.tables.page import Column, Page, Screen
 from nexplain_cli.render.text import number
 
 PLUMBING = {"identity", "activation", "constant", "slice", "take", "reshape", "flatten", "permute", "concatenate"}
@@ -85,21 +85,16 @@ def _show_image(page: Page, image: Mapping[str, Any]) -> None:
 def _layer_table(page: Page, layers: list[dict[str, Any]]) -> None:
     previous = ["input", *(layer["name"] for layer in layers)]
     branches = any(layer["inputs"] != [before] for layer, before in zip(layers, previous, strict=False))
-    body = [
-        [
-            str(layer["index"]),
-            layer["name"],
-            layer["type"],
-            *[", ".join(layer["inputs"])][:branches],
-            _shape(layer["shape"]),
-            page.name(layer["activation"], 15),
-            f"{layer['parameters']:,}",
-        ]
-        for layer in layers
-    ]
     page.line()
-    headers = ["", "layer", "type", *["reads"][:branches], "shape", "activation", "parameters"]
-    page.table(headers, [body], "rlb" + "l" * branches + "rbr")
+    page.columns(
+        Column("", [str(layer["index"]) for layer in layers]),
+        Column("layer", [layer["name"] for layer in layers], "l"),
+        Column("type", [layer["type"] for layer in layers], "b"),
+        Column("reads", [", ".join(layer["inputs"]) for layer in layers], "l") if branches else None,
+        Column("shape", [_shape(layer["shape"]) for layer in layers]),
+        Column("activation", [page.name(layer["activation"], 15) for layer in layers], "b"),
+        Column("parameters", [f"{layer['parameters']:,}" for layer in layers]),
+    )
 
 
 def _about_levels(category: Mapping[str, Any]) -> str:

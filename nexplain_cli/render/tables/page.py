@@ -3,7 +3,8 @@
 import io
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from itertools import zip_longest
+from typing import Any, NamedTuple
 
 from rich import box
 from rich.cells import cell_len, set_cell_size
@@ -33,6 +34,13 @@ class Screen:
         return self.encoding.lower().startswith("utf")
 
 
+class Column(NamedTuple):
+    header: Cell
+    cells: Iterable[Cell]  # A short column ends in blanks.
+    align: str = "r"  # This is one of the letters of `Page.table`.
+    sums: Iterable[str] = ()  # These stand beneath a rule.
+
+
 class Page:
     """Collects lines and tables. Whatever it is given is shown as text, never read as markup."""
 
@@ -58,7 +66,7 @@ class Page:
             self.line(line, "dim")
 
     def table(self, headers: Sequence[Cell], sections: Iterable[Iterable[Sequence[Cell]]], align: str) -> None:
-        """`align` has a letter per column: l for text that may wrap, r for a number, b for a bar."""
+        """`align` has a letter per column: l for text that may wrap, r for a number, b for a name or a bar."""
         table = Table(
             box=RULES if self.screen.unicode else ASCII_RULES, show_edge=False, padding=(0, 1, 0, 0), pad_edge=False
         )
@@ -70,6 +78,11 @@ class Page:
                 table.add_row(*map(_text, row))
             table.add_section()
         self._console.print(table)
+
+    def columns(self, *columns: Column | None) -> None:
+        """Writes a table of those that are not None."""
+        headers, cells, align, sums = zip(*filter(None, columns), strict=True)
+        self.table(headers, [zip_longest(*each, fillvalue="") for each in (cells, sums)], "".join(align))
 
     def fitting(self, count: int, other_columns: int, width: int = COLUMN_WIDTH) -> int:
         """Returns how many of `count` columns of numbers fit beside others of this width."""
@@ -83,14 +96,21 @@ class Page:
         text, mark = printable(text), "…" if self.screen.unicode else "~"
         return text if cell_len(text) <= width else set_cell_size(text, width - 1) + mark
 
-    def bar(self, value: float, largest: float, width: int, signed: bool = True, side: int = 1) -> Text:
-        """`width` is that of each side of the axis."""
+    def bars(self, values: Sequence[float], width: int, signed: bool, side: int = 0, header: Cell = "") -> Column:
+        """Returns a column of bars, in which `width` is that of each side of the axis."""
         block, axis = ("█", "│") if self.screen.unicode else ("#", "|")
-        length = round(abs(value) / largest * width) if largest else 0
-        left = (block * length if value < 0 else "").rjust(width) if signed else ""
-        return Text.assemble(coloured(left, -side), (axis, "dim"), coloured(block * length if value > 0 else "", side))
+        largest, bars = max(map(abs, values), default=0) or 1, []
+        for value in values:
+            bar = block * round(abs(value) / largest * width)
+            left = (bar if value < 0 else "").rjust(width) if signed else ""
+            bars.append(Text.assemble(coloured(left, -side), (axis, "dim"), coloured(bar if value > 0 else "", side)))
+        return Column(header, bars, "b")
 
-    def axis(self, asked: Question, width: int) -> Text:
+    def scores(self, values: Sequence[float], width: int, asked: Question) -> Column:
+        """Returns a column of bars towards the question's classes."""
+        return self.bars(values, width, True, asked.side, self._axis(asked, width))
+
+    def _axis(self, asked: Question, width: int) -> Text:
         """Returns the header over bars, with the classes at its ends. Where they do not fit, it writes the key."""
         if not asked.ends or max(cell_len(printable(end)) for end in asked.ends) + 2 > width:
             self.key(asked)
@@ -121,6 +141,11 @@ class Page:
 def get_all(form: str = "csv", first: str = "") -> str:
     """Returns the hint that a file holds everything, after any other way that `first` names."""
     return f"{f'{first}, or get' if first else 'Get'} all with {option('format', form)}."
+
+
+def width_of(columns: Mapping[str, Sequence[str]]) -> int:
+    """Returns the room that these headers and their cells take, with the gap after each column."""
+    return sum(max(map(cell_len, [header, *cells])) + 2 for header, cells in columns.items())
 
 
 def more(count: int) -> str:

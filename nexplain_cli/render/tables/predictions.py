@@ -1,15 +1,13 @@
 """Predictions for the terminal."""
 
 from collections.abc import Iterable, Sequence
-from itertools import chain
 
 import numpy as np
-from rich.cells import cell_len
 from rich.text import Text
 
 from nexplain_cli.core.results.predictions import Predictions
 from nexplain_cli.render.lines import largest_first
-from nexplain_cli.render.tables.page import COLUMN_WIDTH, Page, Screen, get_all
+from nexplain_cli.render.tables.page import COLUMN_WIDTH, Column, Page, Screen, get_all, width_of
 from nexplain_cli.render.text import Digits, number, printable, row_title
 from nexplain_cli.render.views import views_of_predictions
 
@@ -58,12 +56,13 @@ def _show_outputs(page: Page, rows: Sequence[tuple[Predictions, int]], with_text
     room = max(12, width - 34 - 12 * (len(columns) - 2))
     columns["text"] = [page.start(" | ".join(block.rows.values[n]), room) for block, n in rows if with_texts]
     columns = {key: cells for key, cells in columns.items() if cells}
-    fit = page.fitting(len(first.names), sum(max(map(cell_len, [key, *cells])) + 2 for key, cells in columns.items()))
-    outputs = [block.outputs[n, :fit].tolist() for block, n in rows]
-    digits = Digits(chain(*outputs))
-    body = [[*cells, *map(digits.plain, own)] for *cells, own in zip(*columns.values(), outputs, strict=True)]
-    headers = [*columns, *(page.name(name, COLUMN_WIDTH) for name in first.names[:fit])]
-    page.table(headers, [body], "".join("b" if key in WORDS else "r" for key in columns) + "r" * fit)
+    fit = page.fitting(len(first.names), width_of(columns))
+    outputs = np.array([block.outputs[n, :fit] for block, n in rows])
+    plain = Digits(outputs.flat).plain
+    page.columns(
+        *(Column(key, cells, "b" if key in WORDS else "r") for key, cells in columns.items()),
+        *(Column(page.name(first.names[n], COLUMN_WIDTH), map(plain, outputs[:, n])) for n in range(fit)),
+    )
     return fit
 
 
@@ -106,11 +105,10 @@ def _show_answer(page: Page, block: Predictions, n: int) -> None:
 def _show_likeliest(page: Page, block: Predictions, n: int) -> None:
     assert block.probabilities is not None
     shown = largest_first(block.probabilities[n], CLASSES_SHOWN)[0]
-    digits = Digits(block.outputs[n, shown])
-    body = [
-        [page.start(block.names[k], 40), f"{block.probabilities[n, k]:.4f}", digits.plain(block.outputs[n, k])]
-        for k in shown
-    ]
     page.line()
     page.line(_title(block, n), "bold")
-    page.table(["class", "probability", "output"], [body], "brr")
+    page.columns(
+        Column("class", [page.start(block.names[k], 40) for k in shown], "b"),
+        Column("probability", map("{:.4f}".format, block.probabilities[n, shown])),
+        Column("output", map(Digits(block.outputs[n, shown]).plain, block.outputs[n, shown])),
+    )
