@@ -10,7 +10,7 @@ from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.errors import InputError, counted, option, quoted
 from nexplain_cli.methods.features.baselines import DELETE, Baselines
 from nexplain_cli.methods.features.population import Population, standardised, stored_centre
-from nexplain_cli.methods.features.splits import has_positions
+from nexplain_cli.methods.features.positions import has_positions
 from nexplain_cli.methods.targets import LABEL_FREE, at_positions
 from nexplain_cli.options.commands import FeatureImportanceOptions
 

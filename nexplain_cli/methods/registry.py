@@ -6,10 +6,9 @@ from nexplain_cli.methods.answers.tracing import answer_explainer
 from nexplain_cli.methods.contributions import Contributions
 from nexplain_cli.methods.defaults import default_method, deletes
 from nexplain_cli.methods.explainer import Explainer, References
-from nexplain_cli.methods.features.cam import Cam
+from nexplain_cli.methods.features.cam import Cam, GradCam
 from nexplain_cli.methods.features.deeplift import DeepLift
 from nexplain_cli.methods.features.deletion import OcclusionByDeletion, ShapleyByDeletion
-from nexplain_cli.methods.features.grad_cam import GradCam
 from nexplain_cli.methods.features.gradient_shap import GradientShap
 from nexplain_cli.methods.features.gradients import InputTimesGradient, Saliency
 from nexplain_cli.methods.features.integrated_gradients import IntegratedGradients

@@ -16,7 +16,7 @@ from nexplain_cli.engine.catalogue import TYPES
 from nexplain_cli.engine.layers.arithmetic import Product
 from nexplain_cli.engine.walks import forward
 from nexplain_cli.methods.examples.loss.jacobian import FlatParameters, Jacobian, explicit
-from nexplain_cli.methods.rules import detached, differences
+from nexplain_cli.methods.rules import differences, rates
 from nexplain_cli.readers.models.yaml.export import export_model
 
 every_layer = pytest.mark.parametrize("name", CASES)
@@ -204,7 +204,7 @@ def test_a_convolutional_network_agrees_with_captum():
 
 
 def test_a_layer_without_a_rule_is_refused_by_name(monkeypatch):
-    for rules in (detached.RULES, differences.RULES):
+    for rules in (rates.RULES, differences.RULES):
         monkeypatch.delitem(rules, Product)
     with pytest.raises(nx.InputError, match="layer 'middle': contrib has no rule for multiply"):
         nx.contrib(model_around("multiply"), ROWS)

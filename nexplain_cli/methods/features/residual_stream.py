@@ -14,8 +14,7 @@ from nexplain_cli.engine.layers.activations import Activation
 from nexplain_cli.engine.layers.arithmetic import Add, Multiply
 from nexplain_cli.engine.layers.dense import Dense
 from nexplain_cli.engine.walks import Trace, forward
-from nexplain_cli.methods.rules.detached import is_attention
-from nexplain_cli.methods.rules.rates import LinearMap
+from nexplain_cli.methods.rules.rates import LinearMap, is_attention
 
 
 class AttentionValues(NamedTuple):

@@ -7,15 +7,17 @@ later one. Where the network curves or branches, `PathIntegral` takes over.
 
 from collections.abc import Callable
 from functools import cache, cached_property, partial
+from itertools import pairwise
 
 import numpy as np
 
 from nexplain_cli.engine.arrays import Array, flat, shaped
 from nexplain_cli.engine.graph import Graph
-from nexplain_cli.engine.layer import LayerIO
+from nexplain_cli.engine.layer import Layer, LayerIO
 from nexplain_cli.engine.layers.activations import Elementwise
-from nexplain_cli.methods.blocks import chunks
-from nexplain_cli.methods.features.path_integral import dense_crossing
+from nexplain_cli.engine.layers.dense import Dense
+from nexplain_cli.engine.rounding import INHERITED, relative_rounding
+from nexplain_cli.methods.blocks import BLOCK_VALUES, chunks
 from nexplain_cli.methods.features.path_integral.integral import PathIntegral, add_by_path
 from nexplain_cli.methods.features.path_integral.pieces import Paths, Pieces
 from nexplain_cli.methods.features.problem import AffinePrefix
@@ -55,11 +57,11 @@ class Level:
             whole_reach = cache(lambda: reach(np.arange(len(starts))))
             return np.stack([integral.mean_gradient(seed, whole_reach) for seed in seeds])
         total = np.zeros((len(seeds), *starts.shape), seeds.dtype)
-        if self._depth == 0 and dense_crossing.applies(self._layer, self._prefix.front, len(seeds)):
+        if self._depth == 0 and _is_relu_then_dense(self._layer, self._prefix.front, len(seeds)):
             for part in chunks(len(starts), size * len(seeds) * max(self._prefix.rest.input_size, seeds.shape[2])):
                 some = paths.take(np.arange(len(starts))[part])
                 beyond = partial(self._beyond, some, seeds[:, part], partial(_shifted, reach, part.start))
-                total[:, part] = dense_crossing.mean_gradients(self._layer, self._prefix.front, some, beyond)
+                total[:, part] = _across_dense(self._layer, self._prefix.front, some, beyond)
             return total
         breakpoints = self._layer.breakpoints(self._shaped(starts), self._shaped(paths.ends))
         pieces = Pieces.uncut(len(starts)).cut_at([breakpoints] if breakpoints else [])
@@ -107,3 +109,57 @@ class Level:
 
 def _shifted(reach: Reach, first: int, segments: Array) -> Array:
     return reach(first + segments)
+
+
+def _is_relu_then_dense(layer: Layer | None, front: Graph, targets: int) -> bool:
+    is_dense = len(front.layers) == 1 and isinstance(front.layers[0], Dense) and len(front.input_shape) == 1
+    is_small = front.input_size * front.output_size * targets <= 8 * BLOCK_VALUES  # a whole path is held at once
+    return is_dense and is_small and isinstance(layer, Elementwise) and layer.kinks == (0,)
+
+
+def _across_dense(
+    activation: Layer, front: Graph, paths: Paths, beyond: Callable[[Pieces, Array, Array], Array]
+) -> Array:
+    """Returns the mean gradients as (seeds, paths, units). `beyond` gives the same after the dense layer, by piece.
+
+    When one unit switches, the dense layer's output changes direction along that unit's row of weights. So the corners
+    and the gradients are running sums over the breakpoints, and neither layer is evaluated at the cuts.
+    """
+    (dense,) = front.layers
+    assert isinstance(activation, Elementwise)
+    assert isinstance(dense, Dense)
+    first, last = (activation.slope(LayerIO((z,), z)).astype(z.dtype) for z in (paths.starts, paths.ends))
+    switching, every_path = first != last, np.arange(len(first))
+    # From here on, arrays are (breakpoints, paths, ...). Units that do not switch pad the shorter paths, at time 1.
+    times = np.where(switching, -paths.starts / np.where(switching, paths.steps, 1), 2)
+    units = np.argsort(times, axis=1)[:, : switching.sum(axis=1).max()].T
+    corners = np.ones((len(units) + 2, len(first)), times.dtype)
+    corners[0], corners[1:-1] = 0, np.minimum(times[every_path, units], 1)
+    widths, jumps = np.diff(corners, axis=0), (last - first)[every_path, units]
+    rows = dense.matrix.take(units, axis=0)
+
+    points = np.empty((len(corners), len(first), dense.size), first.dtype)
+    points[0], points[1] = dense.forward(activation.forward(paths.starts)), dense.linear(first * paths.steps)
+    np.multiply(rows, (jumps * paths.steps[every_path, units])[..., None], out=points[2:])
+    _accumulate(points[1:])  # the direction on each piece
+    points[1:] *= widths[..., None]
+    _accumulate(points)
+    largest = dense.magnitude(np.maximum(*(abs(activation.forward(z)) for z in (paths.starts, paths.ends))))
+    largest += 0 if dense.shift is None else abs(dense.shift)
+    points[abs(points) <= INHERITED * relative_rounding(dense.term_count(), points.dtype) * largest] = 0
+
+    path, place = np.nonzero(widths.T > 0)
+    pieces = Pieces(path, corners[place, path], corners[place + 1, path])
+    gradients = beyond(pieces, points[place, path], points[place + 1, path]).swapaxes(0, 1)
+    sums = np.zeros((*widths.shape, *gradients.shape[1:]), gradients.dtype)
+    sums[place, path] = gradients * pieces.widths[:, None, None]
+    _accumulate(sums[::-1])  # from each corner to the end
+    total = first[:, None] * dense.transpose(sums[0].reshape(-1, dense.size))[0].reshape(*sums.shape[1:3], -1)
+    total[every_path, :, units] += jumps[..., None] * np.vecdot(rows[:, :, None], sums[1:])
+    return total.swapaxes(0, 1)
+
+
+def _accumulate(terms: Array) -> None:
+    """Makes running sums in place. `np.cumsum` would walk down one column at a time, several times more slowly."""
+    for earlier, later in pairwise(terms):
+        later += earlier
