@@ -10,7 +10,7 @@ import numpy as np
 from nexplain_cli import limits
 from nexplain_cli.core.diagnostics import Diagnostic
 from nexplain_cli.core.model import Model
-from nexplain_cli.core.results.attributions import LayerTrace
+from nexplain_cli.core.results.explanations import LayerTrace
 from nexplain_cli.core.results.metadata import Metadata
 from nexplain_cli.core.segments import Partition
 from nexplain_cli.engine.arrays import Array

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from nexplain_cli.core.results.attributions import LEADING_PARTS, sources
+from nexplain_cli.core.results.explanations import LEADING_PARTS, sources
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import InputError

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from itertools import groupby
 from typing import NamedTuple
 
-from nexplain_cli.core.results.attributions import DROP, LEADING_PARTS, OPPOSITE, Attributions
+from nexplain_cli.core.results.attributions import Attributions
+from nexplain_cli.core.results.explanations import DROP, LEADING_PARTS, OPPOSITE
 from nexplain_cli.errors import counted
 from nexplain_cli.render.text import Digits, printable, shortened
 

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple, Self
 
-from nexplain_cli.core.results.records import Digests, Document, Frame, Record, read_warnings, write_warnings
-from nexplain_cli.core.results.result import Result, picture, read_settings
+from nexplain_cli.core.results.records import Digests, Document, Frame, Record, write_warnings
+from nexplain_cli.core.results.result import Result, plotting, read_shared
 from nexplain_cli.errors import counted
 from nexplain_cli.options.kinds import TOP
 
@@ -110,28 +110,17 @@ class Comparison(Result):
 
     @classmethod
     def from_record(cls, record: Record) -> Self:
-        settings, origin = read_settings(record)
-        return cls(
-            record["subject"],
-            settings,
-            Side(**record["old"]),
-            Side(**record["new"]),
-            [FeatureShift(**each) for each in record["features"]],
-            record["flips"] and Flips(**record["flips"]),
-            Completeness(**record["completeness"]),
-            warnings=read_warnings(record),
-            origin=origin,
-        )
+        (settings, shared), old, new = read_shared(record), Side(**record["old"]), Side(**record["new"])
+        features = [FeatureShift(**each) for each in record["features"]]
+        flips, completeness = record["flips"] and Flips(**record["flips"]), Completeness(**record["completeness"])
+        return cls(record["subject"], settings, old, new, features, flips, completeness, **shared)
 
+    @plotting
     def plot(self, *, top: int = FEATURES_SHOWN) -> "Figure":
         """Returns a Matplotlib figure: each feature's shift, beside its change or its stability index."""
+        from nexplain_cli.render.plots.comparison import comparison_figure
 
-        def draw() -> "Figure":
-            from nexplain_cli.render.plots.comparison import comparison_figure
-
-            return comparison_figure(self, TOP.accept("top", top))
-
-        return picture(draw)
+        return comparison_figure(self, TOP.accept("top", top))
 
     def _file(self, form: str) -> Iterable[bytes]:
         from nexplain_cli.render.comparison import as_markdown

@@ -4,16 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
-from nexplain_cli.core.results.records import (
-    Closing,
-    Digests,
-    Document,
-    Frame,
-    Record,
-    present,
-    read_warnings,
-    write_closing,
-)
+from nexplain_cli.core.results.records import Closing, Digests, Document, Frame, Record, present, read_warnings
 from nexplain_cli.core.results.result import Result, positions
 from nexplain_cli.errors import counted
 
@@ -129,7 +120,7 @@ class Counterfactuals(Result):
     @staticmethod
     def document_of(blocks: Iterable[Sequence[RowAnswers]], closing: Closing) -> Document:
         parts = (Counterfactuals(tuple(block), {}) for block in blocks)
-        return Document(lambda: {"command": "counterfactual"}, "explanations", parts, lambda: write_closing(*closing()))
+        return Document.of_stream("counterfactual", "explanations", parts, closing)
 
     def document(self, digests: Digests) -> Document:
         return self.document_of([self.explanations], lambda: ({**self.settings, **digests()}, self.warnings))

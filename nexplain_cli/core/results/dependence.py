@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from nexplain_cli.core.results.records import Digests, Document, Frame, Record, present, read_warnings, write_warnings
-from nexplain_cli.core.results.result import Result, picture, read_settings
+from nexplain_cli.core.results.records import Digests, Document, Frame, Record, present, write_warnings
+from nexplain_cli.core.results.result import Result, plotting, read_shared
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import counted
 from nexplain_cli.options.kinds import TOP
@@ -87,20 +87,17 @@ class Dependence(Result):
 
     @classmethod
     def from_record(cls, record: Record) -> Self:
-        (settings, origin), curves = read_settings(record), list(map(Curve.from_record, record["curves"]))
+        (settings, shared), curves = read_shared(record), list(map(Curve.from_record, record["curves"]))
         quantity, classes = record["metadata"]["quantity"], tuple(record["metadata"]["classes"])
-        return cls(record["method"], quantity, settings, curves, classes, warnings=read_warnings(record), origin=origin)
+        return cls(record["method"], quantity, settings, curves, classes, **shared)
 
     def frame(self) -> Frame:
         columns = [curve.frame(as_text=False).columns() for curve in self.curves]
         return Frame.of({key: np.concatenate([each[key] for each in columns]) for key in columns[0]})
 
+    @plotting
     def plot(self, *, top: int = 15) -> "Figure":
         """Returns a Matplotlib figure, with a panel for each of the features whose curves move most."""
+        from nexplain_cli.render.plots.dependence import dependence_figure
 
-        def draw() -> "Figure":
-            from nexplain_cli.render.plots.dependence import dependence_figure
-
-            return dependence_figure(self, TOP.accept("top", top))
-
-        return picture(draw)
+        return dependence_figure(self, TOP.accept("top", top))

@@ -1,14 +1,14 @@
 """Which way each feature's scores go, and where the target lies. Shares alone miss a model that is reversed."""
 
 from collections import defaultdict
-from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
 from nexplain_cli.core.categories import UNSEEN_BELOW
+from nexplain_cli.core.results.explanations import Explanations
 from nexplain_cli.core.results.groups import FEWEST_ROWS
-from nexplain_cli.core.results.totals import Explanations
+from nexplain_cli.core.results.totals import add_by_key
 from nexplain_cli.core.rows import by_group
 from nexplain_cli.engine.arrays import Array
 
@@ -69,14 +69,14 @@ class _Sums:
         scores, schema = block.scores.astype(float), block.metadata.schema
         terms = np.stack([abs(scores), scores, scores**2], axis=-1)
         if block.row_parts is None:
-            _add(self._scores, schema.reported, terms.sum(axis=0))
+            add_by_key(self._scores, schema.reported, terms.sum(axis=0))
             return self._add_columns(block, scores)
         self._by_presence = not schema.numeric or bool(schema.image)
         for place, parts in enumerate(block.row_parts):
-            _add(self._scores, (part.name for part in parts), terms[place])
+            add_by_key(self._scores, (part.name for part in parts), terms[place])
             if (values := part_values(block, place)) is not None:
                 moments = _moments(values[None], scores[place, None, : len(parts)])
-                _add(self._moments, ((part.name, None) for part in parts), moments)
+                add_by_key(self._moments, ((part.name, None) for part in parts), moments)
 
     def _add_columns(self, block: Explanations, scores: Array) -> None:
         schema, values = block.metadata.schema, known_inputs(block)
@@ -88,12 +88,12 @@ class _Sums:
                     codes, which, counts = np.unique(values[:, column], return_inverse=True, return_counts=True)
                     levels = (schema.written(column, code) for code in codes[~np.isnan(codes)].tolist())
                     names = ((feature, f"{name}={level}" if name else str(level)) for level in levels)
-                    _add(self._levels, names, np.column_stack([counts, np.bincount(which, scores[:, owner])]))
+                    add_by_key(self._levels, names, np.column_stack([counts, np.bincount(which, scores[:, owner])]))
                 else:
                     keys.append((feature, name))
                     numbers.append(column)
                     owners.append(owner)
-        _add(self._moments, keys, _moments(values[:, numbers], scores[:, owners]))
+        add_by_key(self._moments, keys, _moments(values[:, numbers], scores[:, owners]))
 
     def signed_shares(self) -> dict[str, Any]:
         """Returns each share times the correlation of the scores with the values, or with having each common level."""
@@ -110,11 +110,6 @@ class _Sums:
             share = float(self._scores[feature][0] / total * _correlation(*terms))
             shares[feature] = share if name is None else shares.get(feature, {}) | {name: share}
         return shares
-
-
-def _add(sums: dict[Any, Array], keys: Iterable[Any], terms: Array) -> None:
-    for key, own in zip(keys, terms, strict=False):
-        sums[key] = sums.get(key, 0) + own
 
 
 def _moments(x: Array, y: Array) -> Array:

@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Self
 
-from nexplain_cli.core.results.records import Digests, Document, Frame, Record, read_warnings, write_warnings
-from nexplain_cli.core.results.result import Result, picture, read_settings
+from nexplain_cli.core.results.records import Digests, Document, Frame, Record, write_warnings
+from nexplain_cli.core.results.result import Result, plotting, read_shared
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -40,25 +40,18 @@ class Evaluation(Result):
 
     @classmethod
     def from_record(cls, record: Record) -> Self:
-        (settings, origin), warnings = read_settings(record), read_warnings(record)
-        return cls(record["measure"], settings, record["results"], record["skipped"], warnings=warnings, origin=origin)
+        settings, shared = read_shared(record)
+        return cls(record["measure"], settings, record["results"], record["skipped"], **shared)
 
     def frame(self) -> Frame:
         names = [f"shift_{percent}" for percent in self.settings.get("percentages", ())]
-        return Frame.of_records(
-            [
-                {key: value for key, value in result.items() if key not in NESTED}
-                | dict(zip(names, result.get("shifts", ()), strict=True))
-                for result in self.results
-            ]
-        )
+        cells = ({key: value for key, value in result.items() if key not in NESTED} for result in self.results)
+        shifts = (dict(zip(names, result.get("shifts", ()), strict=True)) for result in self.results)
+        return Frame.of_records([own | more for own, more in zip(cells, shifts, strict=True)])
 
+    @plotting
     def plot(self) -> "Figure":
         """Returns a Matplotlib figure that compares the methods."""
+        from nexplain_cli.render.plots.evaluation import evaluation_figure
 
-        def draw() -> "Figure":
-            from nexplain_cli.render.plots.evaluation import evaluation_figure
-
-            return evaluation_figure(self)
-
-        return picture(draw)
+        return evaluation_figure(self)

@@ -8,18 +8,17 @@ from typing import TYPE_CHECKING, Annotated, Any, Self
 import numpy as np
 
 from nexplain_cli.core.results.records import (
-    Column,
     Digests,
     Document,
     Frame,
     Matrix,
     Record,
     Records,
+    Vector,
+    closing,
     present,
-    read_warnings,
-    write_closing,
 )
-from nexplain_cli.core.results.result import ArrayResult, picture, read_settings
+from nexplain_cli.core.results.result import ArrayResult, plotting, read_shared
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import InputError
 
@@ -42,16 +41,16 @@ class ExampleScores(ArrayResult):
 
     method: str
     settings: Record
-    rows: Annotated[Array, Column("row", int)]
+    rows: Annotated[Array, Vector("row", int)]
     examples: Annotated[Array, Matrix("row", int)]
     scores: Annotated[Array, Matrix("score", float)]
-    ids: Annotated[Array | None, Column("id")] = None
-    labels: Annotated[Array | None, Column("label")] = None
-    losses: Annotated[Array | None, Column("loss", float)] = None
-    relative_errors: Annotated[Array | None, Column("relative_error", float)] = None
-    texts: Annotated[Array | None, Column("text")] = None
-    text_pairs: Annotated[Array | None, Column("text_pair")] = None  # the second text, where a row has two
-    predictions: Annotated[Array | None, Column("prediction")] = None  # of training rows, written as their labels are
+    ids: Annotated[Array | None, Vector("id")] = None
+    labels: Annotated[Array | None, Vector("label")] = None
+    losses: Annotated[Array | None, Vector("loss", float)] = None
+    relative_errors: Annotated[Array | None, Vector("relative_error", float)] = None
+    texts: Annotated[Array | None, Vector("text")] = None
+    text_pairs: Annotated[Array | None, Vector("text_pair")] = None  # the second text, where a row has two
+    predictions: Annotated[Array | None, Vector("prediction")] = None  # of training rows, written as their labels are
     distances: Annotated[Array | None, Matrix("distance", float)] = None
     kernels: Annotated[Array | None, Matrix("kernel", float)] = None
     example_ids: Annotated[Array | None, Matrix("id")] = None
@@ -76,9 +75,8 @@ class ExampleScores(ArrayResult):
         def padded(name: str, array: Array) -> Array:
             if name not in matrices:
                 return array
-            return np.hstack(
-                [array, np.full((len(array), width - array.shape[1]), matrices[name].padding, array.dtype)]
-            )
+            spare = np.full((len(array), width - array.shape[1]), matrices[name].padding, array.dtype)
+            return np.hstack([array, spare])
 
         arrays: dict[str, Any] = {
             name: np.concatenate([padded(name, getattr(block, name)) for block in blocks])
@@ -97,7 +95,7 @@ class ExampleScores(ArrayResult):
                 yield last
 
         def tail() -> Record:  # The solver's residual is known only at the end.
-            return {"converged": last.converged, **write_closing({**last.settings, **digests()}, last.warnings)}
+            return {"converged": last.converged, **closing({**last.settings, **digests()}, last.warnings)}
 
         key = "examples" if last.against_itself else "explanations"
         return Document(lambda: {"command": "example-importance", "method": last.method}, key, followed(), tail)
@@ -106,9 +104,8 @@ class ExampleScores(ArrayResult):
         return self.document_of([self], digests)
 
     def _own_columns(self) -> dict[str, Array]:
-        return present(
-            FIRST_KEYS | Column.arrays_of(self) | {"score": self.scores[:, 0] if self.against_itself else None}
-        )
+        score = self.scores[:, 0] if self.against_itself else None
+        return present(FIRST_KEYS | Vector.arrays_of(self) | {"score": score})
 
     def records(self) -> Iterator[dict[str, Any]]:
         matrices = present(FIRST_KEYS | Matrix.arrays_of(self))
@@ -120,19 +117,11 @@ class ExampleScores(ArrayResult):
 
     @classmethod
     def from_record(cls, record: Record) -> Self:
-        (settings, origin), itself = read_settings(record), "examples" in record
+        (settings, shared), itself = read_shared(record), "examples" in record
         records = record["examples" if itself else "explanations"]
         lines = [[each] if itself else each["examples"] for each in records]
-        return cls(
-            record["method"],
-            settings,
-            against_itself=itself,
-            converged=record["converged"],
-            warnings=read_warnings(record),
-            origin=origin,
-            **Column.read(cls, records),
-            **Matrix.read(cls, lines),
-        )
+        arrays = Vector.read(cls, records) | Matrix.read(cls, lines)
+        return cls(record["method"], settings, against_itself=itself, converged=record["converged"], **arrays, **shared)
 
     def frame(self) -> Frame:
         """Returns a line for each pair of an explained row and one of its examples."""
@@ -144,8 +133,9 @@ class ExampleScores(ArrayResult):
         theirs = {HEADINGS.get(key, key): matrix[index, rank] for key, matrix in matrices.items()}
         return Frame.of({key: own[key] for key in FIRST_KEYS if key in own} | theirs | own)
 
+    @plotting
     def plot(self) -> "Figure":
         """Returns a Matplotlib figure of the first rows, each beside its examples."""
-        if (draw := self._draw) is None:
+        if self._draw is None:
             raise InputError("this result no longer has the training rows to draw. Call example_importance again.")
-        return picture(lambda: draw(self))
+        return self._draw(self)

@@ -69,10 +69,8 @@ def _lacking(kind: type[Result], record: Record) -> Record:
 
 def _columns_of(records: Sequence[Record]) -> dict[str, Any]:
     """Such a file names its groups but not their members, so each gets all the columns that have no score."""
-    features, cells = (
-        records[0]["scores"],
-        {name: [each["inputs"][name] for each in records] for name in records[0]["inputs"]},
-    )
+    features = records[0]["scores"]
+    cells = {name: [each["inputs"][name] for each in records] for name in records[0]["inputs"]}
     levels = {name: list(dict.fromkeys(cell for cell in own if isinstance(cell, str))) for name, own in cells.items()}
     reasons = [(each["target"], reason) for each in records for reason in each.get("reasons", ()) if "text" in reason]
     return {

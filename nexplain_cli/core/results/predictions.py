@@ -6,16 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nexplain_cli.core.diagnostics import Diagnostic
-from nexplain_cli.core.results.records import (
-    Closing,
-    Document,
-    Frame,
-    Keyed,
-    Paragraphs,
-    Record,
-    Records,
-    write_closing,
-)
+from nexplain_cli.core.results.records import Closing, Document, Frame, Keyed, Paragraphs, Record, Records
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.engine.arrays import Array
 
@@ -55,23 +46,21 @@ class Predictions(NamedTuple):
 
     @staticmethod
     def document_of(blocks: Iterable["Predictions"], closing: Closing) -> Document:
-        return Document(lambda: {"command": "predict"}, "predictions", blocks, lambda: write_closing(*closing()))
+        return Document.of_stream("predict", "predictions", blocks, closing)
 
     @property
     def answers(self) -> Array | None:
         return self.outputs[:, 0] if self.outputs.dtype == object else None
 
     def records(self) -> Iterable[Record]:
+        columns = {"row": self.rows.numbers, "id": self.rows.ids}
         if self.answers is not None:
-            return iter(Records({"row": self.rows.numbers, "id": self.rows.ids, "answer": self.answers}))
+            return iter(Records({**columns, "answer": self.answers}))
         if self.listed and not self.names:
-            return iter(
-                Records({"row": self.rows.numbers, "id": self.rows.ids, self.listed.key: self.listed.records()})
-            )
+            return iter(Records({**columns, self.listed.key: self.listed.records()}))
         classes = None if self.classes is None else np.asarray(self.classes, object)
         outputs = Keyed(tuple(self.names), self.outputs)
-        columns = {"row": self.rows.numbers, "id": self.rows.ids, "prediction": classes, ERROR: self.errors}
-        return Records({**columns, "outputs": outputs})
+        return Records({**columns, "prediction": classes, ERROR: self.errors, "outputs": outputs})
 
     def frame(self) -> Frame:
         if self.listed and not self.names:

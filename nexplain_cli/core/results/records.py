@@ -34,7 +34,7 @@ class Saved:
         return present(arrays)
 
 
-class Column(Saved):
+class Vector(Saved):
     """The array has one entry for each record."""
 
     @classmethod
@@ -75,7 +75,7 @@ def write_warnings(warnings: Iterable[Diagnostic]) -> list[Record]:
     return list(map(asdict, warnings))
 
 
-def write_closing(settings: Record, warnings: Iterable[Diagnostic]) -> Record:
+def closing(settings: Record, warnings: Iterable[Diagnostic]) -> Record:
     return {"settings": settings, "warnings": write_warnings(warnings)}
 
 
@@ -159,3 +159,7 @@ class Document(NamedTuple):
     key: str  # of the list
     blocks: Iterable[Block]
     tail: Callable[[], Record]  # what is known only after the last block
+
+    @classmethod
+    def of_stream(cls, command: str, key: str, blocks: Iterable[Block], end: Closing) -> "Document":
+        return cls(lambda: {"command": command}, key, blocks, lambda: closing(*end()))

@@ -4,14 +4,15 @@ import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
+from functools import wraps
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, ParamSpec, Self
 
 import numpy as np
 
 from nexplain_cli.choices import EXTENSIONS, PICTURES
 from nexplain_cli.core.diagnostics import Diagnostic
-from nexplain_cli.core.results.records import SCHEMA, Digests, Document, Frame, Record
+from nexplain_cli.core.results.records import SCHEMA, Digests, Document, Frame, Record, read_warnings
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import InputError, import_extra, listed
 from nexplain_cli.options.kinds import FILE
@@ -19,6 +20,7 @@ from nexplain_cli.options.kinds import FILE
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+Arguments = ParamSpec("Arguments")
 DIGESTS = ("model_sha256", "input_sha256")
 
 
@@ -39,10 +41,11 @@ class Origin(NamedTuple):
         return pandas.Index(rows, name="row") if ids is None else pandas.Index(ids, name="id")
 
 
-def read_settings(record: Record) -> tuple[dict[str, Any], Origin]:
-    """Returns a record's settings, and apart from them the digests that were written among them."""
+def read_shared(record: Record) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Returns a record's settings, and the keywords that every result takes. Digests are written among the settings."""
     settings = dict(record["settings"])
-    return settings, Origin({key: settings.pop(key) for key in DIGESTS if key in settings})
+    origin = Origin({key: settings.pop(key) for key in DIGESTS if key in settings})
+    return settings, {"origin": origin, "warnings": read_warnings(record)}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -129,12 +132,17 @@ def write(path: Path, origin: Origin, render: Callable[[], Iterable[bytes]]) -> 
         file.writelines(chunks)
 
 
-def picture(draw: Callable[[], "Figure"]) -> "Figure":
-    """Returns the figure in the plots' style. `draw` may import them, since a missing extra is refused first."""
-    import_extra("matplotlib", "plot")
-    from nexplain_cli.render.plots.canvas import styled
+def plotting(draw: Callable[Arguments, "Figure"]) -> Callable[Arguments, "Figure"]:
+    """Gives a method's figure the plots' style. The method may import them, since a missing extra is refused first."""
 
-    return styled(draw)
+    @wraps(draw)
+    def plot(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> "Figure":
+        import_extra("matplotlib", "plot")
+        from nexplain_cli.render.plots.canvas import styled
+
+        return styled(lambda: draw(*arguments, **keywords))
+
+    return plot
 
 
 class PositionError(InputError, IndexError):
@@ -169,12 +177,8 @@ class ArrayResult(Result):
         """Returns those at a position, a slice, a list of positions or a mask, with the warnings that may apply."""
         taken, kept = self.take(positions(key, len(self))), list[Diagnostic]()
         for each in self.warnings:
-            lists_all = bool(each.rows) and each.count == len(each.rows)
-            kept += (
-                Diagnostic.about(each.code, each.message, np.intersect1d(each.rows, taken.rows))
-                if lists_all
-                else [each]
-            )
+            lists_all, rows = 0 < each.count == len(each.rows), np.intersect1d(each.rows, taken.rows)
+            kept += Diagnostic.about(each.code, each.message, rows) if lists_all else [each]
         return replace(taken, warnings=tuple(kept))
 
     def __iter__(self) -> Iterator[Self]:

@@ -8,9 +8,10 @@ import orjson
 
 from nexplain_cli import limits
 from nexplain_cli.core.results.directions import Directions
+from nexplain_cli.core.results.explanations import Explanations
 from nexplain_cli.core.results.groups import gaps_between, pair_summary, ranking_summary
 from nexplain_cli.core.results.records import Digests, Document, Frame, Record
-from nexplain_cli.core.results.totals import Explanations, Totals
+from nexplain_cli.core.results.totals import Totals
 from nexplain_cli.errors import InputError, option, reading
 
 HOW = "Save a summary of feature-importance or contrib as JSON."
@@ -37,11 +38,8 @@ def summary_document(blocks: Iterable[Explanations], totals: Totals, form: str, 
         raise nothing_explained(totals)
     entries = pair_summary(totals) if has_pairs and form != "json" else ranking_summary(totals)
     if not entries and form not in ("json", "jsonl"):
-        raise (
-            nothing_to_rank()
-            if not totals.names
-            else InputError(f"one feature makes no pair to rank. Leave out {option('interactions')}.")
-        )
+        no_pair = InputError(f"one feature makes no pair to rank. Leave out {option('interactions')}.")
+        raise no_pair if totals.names else nothing_to_rank()
 
     def head() -> Record:
         settings = {**metadata.settings_with(totals.integral_error), **metadata.stored_baseline, **digests()}

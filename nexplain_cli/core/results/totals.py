@@ -1,79 +1,17 @@
-"""The check of completeness, and what is summed over the blocks of a run of `contrib` or `feature-importance`."""
+"""What is summed over the blocks of a run of `contrib` or `feature-importance`."""
 
-from functools import cached_property
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
 from nexplain_cli.core.diagnostics import ROWS_LISTED, Diagnostic, merge_warnings
+from nexplain_cli.core.results.explanations import Explanations, either
 from nexplain_cli.core.results.metadata import Metadata
 from nexplain_cli.core.results.records import write_warnings
-from nexplain_cli.core.results.result import ArrayResult
 from nexplain_cli.core.rows import by_group
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import counted, listed
-
-
-class Explanations(ArrayResult):
-    """The sum that explanations make, and its check. This is all that summaries know of `Attributions`."""
-
-    metadata: Metadata
-    targets: Array
-    values: Array
-    bases: Array
-    scores: Array
-    inputs: Array
-    row_parts: Array | None
-    part_kinds: Array | None
-    groups: Array | None
-    interactions: Array | None
-    integral_errors: Array | None
-    noise: Array | None
-
-    @property
-    def kinds(self) -> set[str]:
-        """What got the scores. Among texts, that may be words in one row and sentences in the next."""
-        return {self.metadata.scored} if self.part_kinds is None else set(self.part_kinds)
-
-    @property
-    def integral_error(self) -> float:
-        return 0.0 if self.integral_errors is None else float(self.integral_errors.max(initial=0))
-
-    @cached_property
-    def residuals(self) -> Array:
-        return self.values - self.bases - self.scores.sum(axis=1)
-
-    @cached_property
-    def passed(self) -> Array | None:
-        """Whether each explanation adds up; None for a method that does not promise completeness."""
-        return self.adds_up(self.metadata.tolerance) if self.metadata.complete else None
-
-    def adds_up(self, tolerance: float) -> Array:
-        # Most rows pass without the allowance for rounding, which costs a pass over their scores.
-        within = abs(self.residuals) <= tolerance * (abs(self.values) + abs(self.bases))
-        if len(rest := np.flatnonzero(~within)):
-            within[rest] = abs(self.residuals[rest]) <= self.take(rest).allowance(tolerance)
-        return within
-
-    def allowance(self, tolerance: float) -> Array:
-        """Returns the largest residual with which each explanation passes."""
-        rounding = 1e-14 if self.scores.dtype == np.float64 else 1e-5
-        floor = rounding * abs(self.scores).sum(axis=1) + (0 if self.noise is None else self.noise)
-        return tolerance * (abs(self.values) + abs(self.bases)) + floor
-
-    @property
-    def per_row(self) -> int:
-        """How many targets the first row has. A slice may hold that row twice. Ragged ones count as rows."""
-        return 1 if self.metadata.ragged else len(set(self.targets[self.rows == self.rows[0]].tolist()))
-
-    @property
-    def common_targets(self) -> Array:
-        """The target under which each explanation is summed up."""
-        return np.full(len(self), self.metadata.settings["target"], object) if self.metadata.ragged else self.targets
-
-
-def either(kinds: set[str]) -> str:
-    return " or ".join(sorted(kinds, reverse=True))
 
 
 class Totals:
@@ -98,8 +36,7 @@ class Totals:
         self.mixed = False  # the rows differ in their target
         self.integral_error = 0.0
         self._parts: dict[str, Array] = {}  # by name: its count, and for each target the sums of scores and of sizes
-        self._sums: Array | float = 0.0
-        self._absolute_sums: Array | float = 0.0
+        self._sums = np.zeros((2, 1, 1))  # of the features' scores and of their sizes, by target
         self.groups: dict[str, Totals] = {}
         self.sides = np.zeros((3, 1))  # by target, the sums of the values, the bases, and the residuals allowed
         self.pair_sums = np.zeros((2, 1, 1, 1))  # of the interactions and of their sizes, by target
@@ -122,8 +59,7 @@ class Totals:
         self.mixed = self.mixed or (per_row == 1 and bool((block.common_targets != self.targets[0]).any()))
         by_row = block.scores.reshape(len(block) // per_row, per_row, block.scores.shape[1])
         if block.row_parts is None:
-            self._sums = self._sums + by_row.sum(axis=0, dtype=float)
-            self._absolute_sums = self._absolute_sums + abs(by_row).sum(axis=0, dtype=float)
+            self._sums = self._sums + _sums_and_sizes(by_row)
         else:
             self._add_parts(block.row_parts[::per_row], by_row)
         if "group_by" in self.metadata.settings:
@@ -131,7 +67,7 @@ class Totals:
             self.sides = self.sides + sides.reshape(3, -1, per_row).sum(axis=1, dtype=float)
         if block.interactions is not None:
             pairs = block.interactions.reshape(-1, per_row, *block.interactions.shape[1:])
-            self.pair_sums = self.pair_sums + np.stack([each.sum(axis=0, dtype=float) for each in (pairs, abs(pairs))])
+            self.pair_sums = self.pair_sums + _sums_and_sizes(pairs)
         self.row_count += len(by_row)
         self.rows_explained += len(np.unique(block.rows)) if self.metadata.ragged else len(by_row)
 
@@ -148,10 +84,8 @@ class Totals:
 
     def _add_parts(self, rows: Array, scores: Array) -> None:
         for parts, own in zip(rows, scores.astype(float), strict=True):
-            for part, terms in zip(
-                parts, np.stack([np.ones_like(own), own, abs(own)]).transpose(2, 0, 1), strict=False
-            ):
-                self._parts[part.name] = self._parts.get(part.name, 0) + terms
+            terms = np.stack([np.ones_like(own), own, abs(own)]).transpose(2, 0, 1)
+            add_by_key(self._parts, (part.name for part in parts), terms)
 
     @property
     def scored(self) -> str:
@@ -176,7 +110,7 @@ class Totals:
     def _totals(self) -> tuple[Array | None, Array, Array]:
         """Returns how often each part came, and the sums of scores and of sizes as (targets, names)."""
         if not self.metadata.has_parts:
-            return None, np.atleast_2d(self._sums), np.atleast_2d(self._absolute_sums)
+            return None, self._sums[0], self._sums[1]
         counts, sums, sizes = np.reshape(list(self._parts.values()), (-1, 3, len(self.targets))).transpose(1, 2, 0)
         return counts[0], sums, sizes
 
@@ -213,28 +147,24 @@ class Totals:
         """Returns one ranking per target, largest first."""
         if not self.row_count:
             return []
-        counts, sums, _ = self._totals()
-        means, sizes, names = sums / self.row_count, self.mean_sizes(), self.names
-        return [
-            [
-                {
-                    "feature": names[feature],
-                    "target": "predicted" if self.mixed else target,
-                    "mean_abs": float(size[feature]),
-                    "mean": None if self.mixed else float(mean[feature]),
-                    "share": float(size[feature] / total) if total else 0.0,
-                    **({} if counts is None else {"count": int(counts[feature])}),
-                    **self._when_present(float(mean[feature]), counts, feature),
-                }
-                for feature in np.argsort(-size, kind="stable")
-            ]
-            for target, mean, size, total in zip(self.targets, means, sizes, sizes.sum(axis=1), strict=True)
-        ]
+        counts, rankings = self._totals()[0], []
+        for target, means, sizes in zip(self.targets, self.means(), self.mean_sizes(), strict=True):
+            lines, total = zip(self.names, means, sizes, strict=True), sizes.sum()
+            ranking = [{"feature": name, **self._entry(target, mean, size, total)} for name, mean, size in lines]
+            for entry, mean, count in () if counts is None else zip(ranking, means, counts, strict=True):
+                entry["count"] = int(count)
+                if self.metadata.parts_vary:
+                    entry["mean_when_present"] = None if self.mixed else float(mean * self.row_count / count)
+            rankings.append([ranking[n] for n in np.argsort(-sizes, kind="stable")])
+        return rankings
 
-    def _when_present(self, mean: float, counts: Array | None, word: np.intp) -> dict[str, float | None]:
-        if counts is None or not self.metadata.parts_vary:
-            return {}
-        return {"mean_when_present": None if self.mixed else mean * self.row_count / float(counts[word])}
+    def _entry(self, target: str, mean: float, size: float, total: float) -> dict[str, Any]:
+        return {
+            "target": "predicted" if self.mixed else target,
+            "mean_abs": float(size),
+            "mean": None if self.mixed else float(mean),
+            "share": float(size / total) if total else 0.0,
+        }
 
     def pulls(self, most: int) -> list[dict[str, Any]]:
         """Returns the entries of the words that most raise and most lower a lone target, from highest to lowest."""
@@ -254,18 +184,20 @@ class Totals:
         names, rankings = self.names, []
         firsts, seconds = np.triu_indices(len(names), 1)
         for target, means, sizes in zip(self.targets, *(self.pair_sums / self.row_count), strict=True):
-            order, total = np.argsort(-sizes[firsts, seconds], kind="stable"), float(sizes.sum())
+            order, total = np.argsort(-sizes[firsts, seconds], kind="stable"), sizes.sum() / 2
             rankings.append(
                 [
-                    {
-                        "feature": names[first],
-                        "other": names[second],
-                        "target": "predicted" if self.mixed else target,
-                        "mean_abs": float(sizes[first, second]),
-                        "mean": None if self.mixed else float(means[first, second]),
-                        "share": 2 * float(sizes[first, second]) / total if total else 0.0,
-                    }
-                    for first, second in zip(firsts[order], seconds[order], strict=True)
+                    {"feature": names[n], "other": names[k], **self._entry(target, means[n, k], sizes[n, k], total)}
+                    for n, k in zip(firsts[order], seconds[order], strict=True)
                 ]
             )
         return rankings
+
+
+def _sums_and_sizes(scores: Array) -> Array:
+    return np.stack([each.sum(axis=0, dtype=float) for each in (scores, abs(scores))])
+
+
+def add_by_key(sums: dict[Any, Array], keys: Iterable[Any], terms: Array) -> None:
+    for key, own in zip(keys, terms, strict=False):
+        sums[key] = sums.get(key, 0) + own

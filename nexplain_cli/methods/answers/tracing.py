@@ -7,7 +7,7 @@ import numpy as np
 
 from nexplain_cli.core.answering import answering
 from nexplain_cli.core.model import Model
-from nexplain_cli.core.results.attributions import MOST_SOURCES, sources
+from nexplain_cli.core.results.explanations import MOST_SOURCES, sources
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.core.segments import Segmentation
 from nexplain_cli.engine.arrays import Array

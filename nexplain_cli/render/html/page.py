@@ -125,11 +125,8 @@ class Figures:
         return self._pictures.inline(lambda: self._views.examples(given), "This row beside its nearest training rows")
 
     def _scores(self, rows: Attributions, totals: Totals, top: int | None, summary: bool, description: str) -> Markup:
-        sample = Sample()
-        sample.add(rows)
-
         def draw() -> Figure:
-            drawing = attribution_figure(sample, totals, top, summary)
+            drawing = attribution_figure(Sample(rows), totals, top, summary)
             return _squeezed(drawing) if self._views.swarms else drawing
 
         return self._pictures.inline(draw, description)

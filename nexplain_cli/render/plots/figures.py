@@ -30,9 +30,11 @@ MOST_ROWS, MOST_SCORES = 2000, 4_000_000
 class Sample:
     """Keeps every row while they are few; then every second, every fourth and so on."""
 
-    def __init__(self) -> None:
+    def __init__(self, first: Attributions | None = None) -> None:
         self._blocks: list[tuple[Attributions, Array]] = []  # Each comes with its rows' places in the whole run.
         self._seen, self._stride = 0, 1
+        if first is not None:
+            self.add(first)
 
     def add(self, block: Attributions) -> None:
         if not len(block):

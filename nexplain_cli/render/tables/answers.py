@@ -4,7 +4,8 @@ import math
 
 import numpy as np
 
-from nexplain_cli.core.results.attributions import OPPOSITE, Attributions, sources
+from nexplain_cli.core.results.attributions import Attributions
+from nexplain_cli.core.results.explanations import OPPOSITE, sources
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import option
 from nexplain_cli.render.lines import largest_first, singly

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nexplain_cli.core.results.attributions import Attributions, LayerTrace
+from nexplain_cli.core.results.attributions import Attributions
+from nexplain_cli.core.results.explanations import LayerTrace
 from nexplain_cli.core.results.totals import Totals
 from nexplain_cli.errors import counted, listed, option
 from nexplain_cli.render.lines import FEATURES_SHOWN, first_rows, reason_value, singly

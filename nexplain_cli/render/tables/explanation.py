@@ -6,7 +6,8 @@ import numpy as np
 from rich.cells import cell_len
 from rich.text import Text
 
-from nexplain_cli.core.results.attributions import DROP, OPPOSITE, Attributions
+from nexplain_cli.core.results.attributions import Attributions
+from nexplain_cli.core.results.explanations import DROP, OPPOSITE
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import option
 from nexplain_cli.render.images import UNSIGNED, PatchMap
