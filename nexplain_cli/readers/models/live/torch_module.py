@@ -20,7 +20,7 @@ from nexplain_cli.media.photographs import is_deep, is_picture
 from nexplain_cli.readers.models.live.agreement import require_agreement, rows_compared
 from nexplain_cli.readers.models.live.example import Example, RowsRefusedError, UsageError, cause_of, columns_of, spread
 from nexplain_cli.readers.models.live.scratch import scratch_folder
-from nexplain_cli.readers.models.onnx.operators.noise import NOTICE
+from nexplain_cli.readers.models.onnx.operators.folding import NOTICE
 from nexplain_cli.readers.models.onnx.reader import read_onnx
 from nexplain_cli.readers.tables.cells import as_floats
 from nexplain_cli.readers.tables.frames import as_array, is_tensor

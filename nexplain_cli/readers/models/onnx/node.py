@@ -1,6 +1,7 @@
 """One node being translated: checked access to its inputs and attributes, and the network that it adds to."""
 
-from collections.abc import Callable, Iterator, Sequence
+import re
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -13,7 +14,6 @@ from nexplain_cli.engine.builder import GraphBuilder
 from nexplain_cli.engine.graph import Ref
 from nexplain_cli.engine.parameter import Parameter
 from nexplain_cli.errors import InputError
-from nexplain_cli.readers.models.onnx.tying import Parameters
 from nexplain_cli.readers.models.onnx.values import (
     PRESUMED_FIRST,
     BatchAxis,
@@ -25,12 +25,50 @@ from nexplain_cli.readers.models.onnx.values import (
 )
 from nexplain_cli.readers.models.weights.arrays import as_weights
 
+# What PyTorch's exporters call the transposed copy that they make of a matrix.
+FOLDED = re.compile(r"onnx::\w+|(val|t|numpy_t|permute|transpose)(_\d+)?")
 ROW_BY_ROW = "Export a model that treats each row on its own, with the batch as its first axis."
 MIXES_ROWS = f"it mixes the rows of a batch. {ROW_BY_ROW}"
 BATCH_SIZE = f"it depends on the size of the batch. {ROW_BY_ROW}"
 TRAINING = "it was exported in training mode. Call model.eval() and export it again."
 MOST_WORK = 2 * limits.WEIGHT_COUNT
 REQUIRED: Any = object()
+
+
+class Parameters:
+    """Knows which uses of stored arrays are one trained parameter."""
+
+    def __init__(self) -> None:
+        self._seen: dict[Hashable, list[tuple[str, Parameter]]] = {}
+
+    def of(self, name: str, array: Array) -> Parameter:
+        return self._find(name, array) or self._remember(name, array)
+
+    def matrix(self, name: str, array: Array) -> tuple[Parameter, str | None]:
+        """Returns the parameter for a matrix of (inputs, units), and its weight order if it is stored transposed."""
+        if not self._find(name, array) and (transposed := self._find(name, array.T)):
+            return transposed, "out-in"
+        return self.of(name, array), None
+
+    def _find(self, name: str, array: Array) -> Parameter | None:
+        for other, parameter in self._seen.get(_fingerprint(array), ()):
+            copied = array.ndim == 2 and (FOLDED.fullmatch(name) or FOLDED.fullmatch(other))
+            if (copied or (name and name == other)) and np.array_equal(parameter.array, array):
+                return None if _is_untrained(array) else parameter
+        return None
+
+    def _remember(self, name: str, array: Array) -> Parameter:
+        self._seen.setdefault(_fingerprint(array), []).append((name, parameter := Parameter(array)))
+        return parameter
+
+
+def _fingerprint(array: Array) -> Hashable:
+    return array.shape, array.flat[:4].tobytes()
+
+
+def _is_untrained(array: Array) -> bool:
+    """Tells whether it is all one number. Exporters store equal arrays once, and these are equal by chance."""
+    return len(values := np.unique(array)) <= 1 and (array.size != 1 or values[0] in (0, 1))
 
 
 def unsupported(what: str) -> InputError:
@@ -177,6 +215,10 @@ class OnnxNode:
 
     def integer(self, key: str, default: int = REQUIRED) -> int:
         return self._attribute(key, int, default)
+
+    def axis(self, rank: int, default: int = REQUIRED) -> int:
+        """Returns the attribute `axis`, counted from the front."""
+        return positive_axis(self.integer("axis", default), rank)
 
     def real(self, key: str, default: float) -> float:
         return float(str(np.float32(self._attribute(key, float, default))))

@@ -23,9 +23,9 @@ from nexplain_cli.readers.models.onnx.file import AGAIN, OnnxFile
 from nexplain_cli.readers.models.onnx.ml.rewrites import rewrite_steps
 from nexplain_cli.readers.models.onnx.ml.table import CELL_COST, TEXT, TableInputs
 from nexplain_cli.readers.models.onnx.node import ROW_BY_ROW, Context
-from nexplain_cli.readers.models.onnx.operators.noise import NOTICE
+from nexplain_cli.readers.models.onnx.operators.folding import NOTICE
 from nexplain_cli.readers.models.onnx.translation import translate
-from nexplain_cli.readers.models.onnx.values import FLOAT_TYPES, TYPE_KINDS, Label, OnnxValue, Refusal, SymbolicTensor
+from nexplain_cli.readers.models.onnx.values import FLOAT_TYPES, TYPE_KINDS, Label, OnnxValue, SymbolicTensor
 from nexplain_cli.readers.models.pipelines.schema import MinMax, as_read, with_pipeline_inputs, without_imputers
 
 Tensors = dict[str, SymbolicTensor]
@@ -71,20 +71,17 @@ def _translated(
         mask = builder.inputs.get(MASK)
         pooled = pooling(builder, builder.reshaped(states.ref, states.shape), mask)
         model = imported_model(builder, {OUTPUT: pooled}, [*aux_inputs, *[MASK] * (mask is not None)], inputs.integers)
-        return replace(model.with_head(declared_task="encoder"), files=tuple(file.data_files))
-    last = _last_of_a_chain(scores, context)
-    if len(scores) == 1:
-        scores, last = {OUTPUT: scores[last]}, OUTPUT
-    model = _model(file, inputs, scores, [last] if last else list(scores), aux_inputs)
-    heads = tuple(_described(head, scores[head.name], outputs, context) for head in model.heads)
+        heads = model.with_head(declared_task="encoder").heads
+    else:
+        scores = scores if len(scores) > 1 else {OUTPUT: next(iter(scores.values()))}
+        model = _model(file, inputs, scores, aux_inputs)
+        heads = tuple(_described(head, scores[head.name], outputs, context) for head in model.heads)
     return replace(model, heads=heads, assumptions=tuple(context.assumptions), files=tuple(file.data_files))
 
 
-def _model(
-    file: OnnxFile, inputs: GraphInputs, scores: Tensors, final: list[str], aux_inputs: Collection[str]
-) -> Model:
-    """Returns the model with a head for each of the scores. Those that are not `final` are intermediate."""
-    builder, schema = inputs.context.builder, inputs.schema
+def _model(file: OnnxFile, inputs: GraphInputs, scores: Tensors, aux_inputs: Collection[str]) -> Model:
+    """Returns the model with a head for each of the scores."""
+    builder, schema, final = inputs.context.builder, inputs.schema, _final_outputs(scores, inputs.context)
     graph = builder.graph({name: scores[name].positive or scores[name].ref for name in (*final, *scores)})
     if schema:
         graph, schema = as_read(*without_imputers(graph, schema))
@@ -102,9 +99,6 @@ def _model(
 
 def _scores(outputs: dict[str, OnnxValue], context: Context) -> Tensors:
     """Returns the outputs that are floats. Labels and decisions are left aside."""
-    for value in outputs.values():
-        if isinstance(value, Refusal):
-            raise InputError(value.message)
     computed = {name: value for name, value in outputs.items() if isinstance(value, SymbolicTensor)}
     tensors = {name: tensor for name, tensor in computed.items() if tensor.kind == "float"}
     if not tensors:
@@ -122,32 +116,24 @@ def _scores(outputs: dict[str, OnnxValue], context: Context) -> Tensors:
     return tensors
 
 
-def _last_of_a_chain(tensors: Tensors, context: Context) -> str:
-    """Returns the name of the output that is computed from all the others, or "" if none is."""
+def _final_outputs(tensors: Tensors, context: Context) -> list[str]:
+    """Returns the one output that is computed from all the others, which are then intermediate, or else all."""
     name = max(tensors, key=lambda name: tensors[name].ref)
-    if len(tensors) == 1:
-        return name
     ancestors = {*context.builder.graph({name: tensors[name].ref}).order, *context.builder.inputs.values()}
-    if NOTICE in context.assumptions or any(tensor.ref not in ancestors for tensor in tensors.values()):
-        return ""
+    if len(tensors) == 1 or NOTICE in context.assumptions or any(one.ref not in ancestors for one in tensors.values()):
+        return list(tensors)
     context.assumptions[f"Of the outputs {listed(tensors)}, using {quoted(name)}, which the others lead to."] = None
-    return name
+    return [name]
 
 
 def _described(head: Head, tensor: SymbolicTensor, outputs: dict[str, OnnxValue], context: Context) -> Head:
     """Returns the head with its classes, and with its task where the file says more than the layers show."""
-    classes = tensor.classes or _label_classes(outputs, tensor) or (("0", "1") if tensor.positive else None)
+    named = (label.classes for label in outputs.values() if isinstance(label, Label) and label.scores == tensor.ref)
+    fitting = (names for names in named if len(names or ()) == math.prod(tensor.shape))
+    classes = tensor.classes or next(fitting, ("0", "1") if tensor.positive else None)
     is_regressor = tensor in context.producers and context.producers[tensor].type == "LinearRegressor"
     task = "regression" if is_regressor else "classifier" if tensor.positive else None
     return replace(head, output_names=classes, declared_task=task)
-
-
-def _label_classes(outputs: dict[str, OnnxValue], tensor: SymbolicTensor) -> tuple[str, ...] | None:
-    size = math.prod(tensor.shape)
-    for label in outputs.values():
-        if isinstance(label, Label) and label.scores == tensor.ref and len(label.classes or ()) == size:
-            return label.classes
-    return None
 
 
 def _min_max_scalers(builder: GraphBuilder) -> Iterator[MinMax]:
@@ -175,7 +161,7 @@ def _tensor_inputs(file: OnnxFile, inputs: list[Any], length: Extent) -> GraphIn
     context, tensors = _context(file, inputs, GraphBuilder()), {}
     for item in inputs:
         with located(f"input {quoted(item.name)}"):
-            shape, kind = _row_shape(file, item, len(inputs) == 1, length), TYPE_KINDS[item.type.tensor_type.elem_type]
+            shape, kind = _row_shape(file, item, len(inputs) == 1, length), TYPE_KINDS[_type(item)]
             tensors[item.name] = SymbolicTensor(context.builder.input(item.name, shape or (1,)), shape, kind=kind)
     by_column = len(tensors) > 1 and all(math.prod(tensor.shape) == 1 for tensor in tensors.values())
     return GraphInputs(context, tensors, columns=tuple(tensors) if by_column else ())
@@ -183,19 +169,18 @@ def _tensor_inputs(file: OnnxFile, inputs: list[Any], length: Extent) -> GraphIn
 
 def _is_table(file: OnnxFile, inputs: list[Any]) -> bool:
     if len(inputs) == 1:  # a single input of floats is an array, whose name (X, input) is seldom a column's
-        return _encodes(file) or (file.from_sklearn and _is_column(inputs[0]) and _type(inputs[0]) not in FLOAT_TYPES)
+        encodes = any(node.op_type in ("OneHotEncoder", "LabelEncoder") for node in file.graph.node)
+        return encodes or (file.from_sklearn and _is_column(inputs[0]) and _type(inputs[0]) not in FLOAT_TYPES)
     if file.from_sklearn or any(node.domain == "ai.onnx.ml" for node in file.graph.node):
         return True
-    floats = all(_is_column(item) and item.type.tensor_type.elem_type in FLOAT_TYPES for item in inputs)
+    floats = all(_is_column(item) and _type(item) in FLOAT_TYPES for item in inputs)
     stored = {tensor.name for tensor in file.graph.initializer}
     return floats and not any(node.op_type == "Gather" and stored & set(node.input[:1]) for node in file.graph.node)
 
 
 def _table_inputs(file: OnnxFile, inputs: list[Any]) -> GraphInputs:
-    if other := next((item for item in inputs if not _has_columns(item)), None):
-        raise InputError(
-            f"its input {quoted(other.name)} is not a set number of columns of numbers or text. {FROM_FRAME}"
-        )
+    for name in (item.name for item in inputs if not _has_columns(item)):
+        raise InputError(f"its input {quoted(name)} is not a set number of columns of numbers or text. {FROM_FRAME}")
     check_size((sum(_sizes(item)[1] for item in inputs), CELL_COST))
     columns = {item.name: (_type(item), _sizes(item)[1]) for item in inputs}
     table = TableInputs(file, columns, _context(file, inputs[:1], GraphBuilder((1,))))
@@ -219,12 +204,8 @@ def _is_column(item: Any) -> bool:
     return _has_columns(item) and _sizes(item)[1] == 1
 
 
-def _encodes(file: OnnxFile) -> bool:
-    return any(node.op_type in ("OneHotEncoder", "LabelEncoder") for node in file.graph.node)
-
-
 def _row_shape(file: OnnxFile, item: Any, alone: bool, length: Extent) -> Shape:
-    if (kind := TYPE_KINDS.get(item.type.tensor_type.elem_type)) is None:
+    if (kind := TYPE_KINDS.get(_type(item))) is None:
         advice = FROM_FRAME if file.from_sklearn else "Export the model with an example input of floats or integers."
         raise InputError(f"it is not a tensor of numbers. {advice}")
     sizes = _sizes(item)

@@ -12,7 +12,7 @@ from nexplain_cli.readers.models.onnx.node import Context, OnnxNode, errors_at, 
 from nexplain_cli.readers.models.onnx.operators.folding import FOLDABLE, fold
 from nexplain_cli.readers.models.onnx.operators.indexing import row_index
 from nexplain_cli.readers.models.onnx.patterns import recognise
-from nexplain_cli.readers.models.onnx.values import Constant, Label, OnnxValue, Refusal, SymbolicTensor, kind_of
+from nexplain_cli.readers.models.onnx.values import Constant, Label, OnnxValue, SymbolicTensor, kind_of
 
 Scope = MutableMapping[str, OnnxValue]  # by name
 CARRY_LABELS = ("Identity", "Cast", "Reshape", "Squeeze", "Unsqueeze", "Flatten")
@@ -34,9 +34,9 @@ def _stored(file: OnnxFile, graph: Any) -> dict[str, OnnxValue]:
 def _walk(file: OnnxFile, graph: Any, context: Context, values: Scope, done: Collection[int] = ()) -> list[OnnxValue]:
     readers = Counter(name for proto in graph.node if proto.op_type != "Shape" for name in _names_read(proto))
     readers.update(output.name for output in graph.output)
-    for index, proto in needed_nodes(graph):
-        if index in done:
-            continue
+    needed = [(index, proto) for index, proto in needed_nodes(graph) if index not in done]
+    wanted = {name for _, proto in needed for name in _names_read(proto)} | {output.name for output in graph.output}
+    for index, proto in needed:
         place = place_of(index, proto)
         for name in filter(None, proto.input):
             if name not in values:
@@ -49,9 +49,10 @@ def _walk(file: OnnxFile, graph: Any, context: Context, values: Scope, done: Col
         for position, name in enumerate(proto.output):
             if name in values:
                 raise InputError(f"{place}: it makes {quoted(name)}, which exists already. {AGAIN}")
-            if name:
-                extra = Refusal(f"{place}: {unsupported(f'reading its output {position}')}")
-                value = values[name] = results[position] if position < len(results) else extra
+            if name and position >= len(results) and name in wanted:
+                raise InputError(f"{place}: {unsupported(f'reading its output {position}')}")
+            if name and position < len(results):
+                value = values[name] = results[position]
                 if is_choice or value in inputs:  # passed on unchanged, so its readers take this node's place
                     value.readers += readers[name] - 1
                 else:
@@ -95,17 +96,12 @@ def _same_layer(tensor: SymbolicTensor, source: OnnxValue | None) -> bool:
 
 def needed_nodes(graph: Any) -> list[tuple[int, Any]]:
     """Returns the nodes that the outputs depend on, with their places in the file."""
-    makers: dict[str, list[int]] = {}
-    for index, proto in enumerate(graph.node):
-        for name in filter(None, proto.output):
-            makers.setdefault(name, []).append(index)
-    names, needed = [output.name for output in graph.output], set()
-    while names:
-        for index in makers.pop(names.pop(), []):
-            if index not in needed:
-                needed.add(index)
-                names.extend(_names_read(graph.node[index]))
-    return [(index, graph.node[index]) for index in sorted(needed)]
+    names, needed = {output.name for output in graph.output}, []
+    for index, proto in reversed(list(enumerate(graph.node))):
+        if not names.isdisjoint(proto.output):
+            needed.append((index, proto))
+            names.update(filter(None, _names_read(proto)))
+    return needed[::-1]
 
 
 def prepare(file: OnnxFile, proto: Any, node: OnnxNode) -> Operator:
@@ -125,8 +121,6 @@ def prepare(file: OnnxFile, proto: Any, node: OnnxNode) -> Operator:
 
 def _results(file: OnnxFile, proto: Any, node: OnnxNode) -> Sequence[OnnxValue]:
     operator = prepare(file, proto, node)
-    if earlier := next((value for value in node.inputs if isinstance(value, Refusal)), None):
-        return [Refusal(earlier.message) for _ in node.outputs]
     result = recognise(node) or _apply(node, operator)
     results = [result] if isinstance(result, OnnxValue) else result
     return results if proto.domain == "ai.onnx.ml" else [_typed(node, operator, value) for value in results]

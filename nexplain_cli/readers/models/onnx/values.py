@@ -132,13 +132,6 @@ class RowIndex(OnnxValue):
     stride: int | None  # the number is added this many times; None if it stands before the index
 
 
-@dataclass(eq=False)
-class Refusal(OnnxValue):
-    """An error that is raised only if an output needs this value."""
-
-    message: str
-
-
 def kind_of(value: OnnxValue | None) -> str:
     value = value.tensor if isinstance(value, Label) else value
     return value.kind if isinstance(value, SymbolicTensor | Constant) else "float"

@@ -9,7 +9,7 @@ import numpy as np
 from nexplain_cli.engine.arrays import Array, Shape, check_size
 from nexplain_cli.engine.layers.dense import Dense
 from nexplain_cli.readers.models.onnx.node import OnnxNode, integer_list, malformed, row_axis, unsupported
-from nexplain_cli.readers.models.onnx.operators.arithmetic import rescaled
+from nexplain_cli.readers.models.onnx.operators.elementwise import rescaled
 from nexplain_cli.readers.models.onnx.operators.indexing import picked
 from nexplain_cli.readers.models.onnx.values import Constant, Label, OnnxValue, SymbolicTensor
 from nexplain_cli.readers.models.pipelines.steps import binarized, encoded, imputed, normalised

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 from nexplain_cli.errors import InputError
 from nexplain_cli.readers.models.onnx.file import OnnxFile
-from nexplain_cli.readers.models.onnx.matching import Found, matches
 from nexplain_cli.readers.models.onnx.node import OnnxNode, integer_list
-from nexplain_cli.readers.models.onnx.operators.arithmetic import negated, rescaled
+from nexplain_cli.readers.models.onnx.operators.elementwise import negated, rescaled
+from nexplain_cli.readers.models.onnx.patterns import Found, matches
 from nexplain_cli.readers.models.onnx.values import SymbolicTensor
 from nexplain_cli.readers.models.pipelines import steps
 

@@ -1,4 +1,4 @@
-"""Attention, and the queries whose keys are all masked.
+"""Softmax, attention, and the queries whose keys are all masked.
 
 Infinity is a finite number in the engine, so such queries are found from the masks themselves.
 """
@@ -7,9 +7,9 @@ import math
 
 import numpy as np
 
-from nexplain_cli.readers.models.onnx.batch_axis import HUGE
+from nexplain_cli.readers.models.onnx.batch_axis import HUGE, locate_axes
 from nexplain_cli.readers.models.onnx.node import OnnxNode, unsupported
-from nexplain_cli.readers.models.onnx.values import Constant, OnnxValue, kind_of
+from nexplain_cli.readers.models.onnx.values import Constant, OnnxValue, SymbolicTensor, kind_of
 
 MOVES = ("Reshape", "Expand", "Unsqueeze", "Squeeze", "Transpose", "Slice", "Tile")
 LOWEST = float(np.finfo(np.float32).min)
@@ -83,3 +83,23 @@ def zero_fully_masked(node: OnnxNode, masked: OnnxValue | None, values: OnnxValu
         return values
     has_key = node.run("ReduceMax", node.run("Not", masked), [-1])
     return values if isinstance(has_key, Constant) and has_key.array.all() else node.run("Where", has_key, values, 0.0)
+
+
+def softmax(node: OnnxNode) -> OnnxValue:
+    """Translates both softmaxes. The attention weights of a query with no key are zeros, as in PyTorch."""
+    weights = _softmax(node)
+    is_attention = node.type == "Softmax" and weights.rank == 4 and node.integer("axis", -1) in (-1, 3)
+    return zero_fully_masked(node, masked_logits(node, node.input(0)), weights) if is_attention else weights
+
+
+def _softmax(node: OnnxNode) -> SymbolicTensor:
+    name, rank = "softmax" if node.type == "Softmax" else "log_softmax", node.operand().rank
+    flattens = node.context.opset < 13  # then it covered every axis from `axis` on
+    first = node.axis(rank, 1 if flattens else -1)
+    tensor, (axis, *_) = locate_axes(node.operand(), range(first, rank if flattens else first + 1))
+    last = len(tensor.shape) - 1
+    if flattens or math.prod(tensor.shape[axis + 1 :]) == 1:
+        merged = node.reshape(tensor, (*tensor.shape[:axis], math.prod(tensor.shape[axis:])))
+        return node.reshape(node.activate(name, merged), tensor.shape)
+    order = [*range(axis), last, *range(axis + 1, last), axis]
+    return node.add("permute", [node.activate(name, node.add("permute", [tensor], order=order))], order=order)

@@ -1,19 +1,19 @@
-"""Constant folding: nodes whose results are known without data, such as arithmetic on shapes.
+"""Nodes whose results are known without data: arithmetic on shapes and other constants, and noise, held at its mean.
 
 The arithmetic is that of `onnx.reference`. Only the operators listed here reach it, each after a check of its size.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
 from nexplain_cli import limits
-from nexplain_cli.engine.arrays import Array
+from nexplain_cli.engine.arrays import Array, Shape, check_size
 from nexplain_cli.errors import InputError
-from nexplain_cli.readers.models.onnx.node import OnnxNode, integer_list, malformed, positive_axis, unsupported
+from nexplain_cli.readers.models.onnx.node import OnnxNode, integer_list, malformed, unsupported
 from nexplain_cli.readers.models.onnx.values import TYPE_KINDS, Constant, OnnxValue
 
 UNARY = "Neg Abs Sign Sqrt Reciprocal Exp Log Sin Cos Tanh Sigmoid Softplus Relu Floor Ceil Round Not IsNaN"
@@ -27,6 +27,8 @@ REARRANGING = {"Slice", "Gather", "Concat", "Flatten", "Tile", "Trilu", "Expand"
 INDEXING = {"GatherND", "GatherElements", "ScatterND", "ScatterElements"}
 FOLDABLE = {*ARITHMETIC, *KEEPING_THE_NAME, *REARRANGING, *INDEXING}
 INTEGER_ATTRIBUTES = ("allowzero", "axis", "fmod", "keepdims", "noop_with_empty_axes", "to", "upper")
+NOISE = "noise\0"  # as a constant's name, which no file uses
+NOTICE = "The model samples noise, which is held at its mean."
 
 
 def fold(node: OnnxNode) -> Constant:
@@ -113,7 +115,7 @@ def _result_sizes(node: OnnxNode, first: Array, *others: Array) -> Sequence[int]
         case "Concat":
             return [first.size + sum(array.size for array in others)]
         case "Gather":
-            axis = positive_axis(node.integer("axis", 0), first.ndim)
+            axis = node.axis(first.ndim, 0)
             return [*first.shape[:axis], *others[0].shape, *first.shape[axis + 1 :]]
         case "Tile":
             return [*first.shape, *integer_list(others[0])]
@@ -152,7 +154,7 @@ def _indexed(node: OnnxNode, array: Array, indices: Array, updates: Array | None
         _check_size([*indices.shape[:-1], *array.shape[indices.shape[-1] :]])
         cells = tuple(np.moveaxis(indices, -1, 0))
     elif indices.ndim == array.ndim:
-        axis, grid = positive_axis(node.integer("axis", 0), array.ndim), np.indices(indices.shape, sparse=True)
+        axis, grid = node.axis(array.ndim, 0), np.indices(indices.shape, sparse=True)
         cells = (*grid[:axis], indices, *grid[axis + 1 :])
     else:
         raise malformed("its indices and its data differ in their number of axes")
@@ -161,3 +163,21 @@ def _indexed(node: OnnxNode, array: Array, indices: Array, updates: Array | None
     written = array.copy()
     written[cells] = updates
     return written
+
+
+def random(node: OnnxNode) -> Constant:
+    node.context.assumptions[NOTICE] = None
+    mean = node.real("mean", 0.0) if "Normal" in node.type else (node.real("low", 0.0) + node.real("high", 1.0)) / 2
+    if not node.inputs:
+        check_size(sizes := tuple(node.integers("shape")))
+    return noise(mean, node.shapes(0) if node.inputs else [sizes, sizes])
+
+
+def noise(mean: float, shapes: Iterable[Shape]) -> Constant:
+    """Returns noise that is held at this mean, in its shape for each of the two batch sizes."""
+    first, second = (np.broadcast_to(np.float32(mean), sizes) for sizes in shapes)
+    return Constant.of(first, second, NOISE)
+
+
+def is_zero_noise(value: OnnxValue | None) -> bool:
+    return isinstance(value, Constant) and value.name == NOISE and not value.array.any()

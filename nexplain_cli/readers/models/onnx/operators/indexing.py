@@ -27,12 +27,10 @@ from nexplain_cli.readers.models.onnx.node import (
     MIXES_ROWS,
     OnnxNode,
     integer_list,
-    positive_axis,
     unsupported,
 )
-from nexplain_cli.readers.models.onnx.operators.arithmetic import rescaled
+from nexplain_cli.readers.models.onnx.operators.elementwise import converted, rescaled
 from nexplain_cli.readers.models.onnx.operators.folding import evaluate
-from nexplain_cli.readers.models.onnx.operators.logic import converted
 from nexplain_cli.readers.models.onnx.operators.shaping import sliced
 from nexplain_cli.readers.models.onnx.values import (
     BatchAxis,
@@ -53,7 +51,7 @@ def gather(node: OnnxNode) -> OnnxValue:
     if isinstance(node.input(0), Constant):
         return embedding(node)
     source, index = node.operand(), node.input(INDICES)
-    axis, is_alone = positive_axis(node.integer("axis", 0), source.rank), node.context.fixed_batch == 1
+    axis, is_alone = node.axis(source.rank, 0), node.context.fixed_batch == 1
     may_name_rows, steps = axis == 0 and not isinstance(node.input(0), Label), source.dims[0]
     if isinstance(index, Constant):
         if may_name_rows and (index.other is not None or (source.batch.axis == 0 and not is_alone)):
@@ -100,7 +98,7 @@ def gather_elements(node: OnnxNode) -> OnnxValue:
         flat = row_constant(node, 0, table.array.shape[1:])  # as RoBERTa looks its segments up by position
         return node.run("Gather", flat, node.batch_first(INDICES))
     source, index = node.operand(), node.operand(INDICES)
-    axis = positive_axis(node.integer("axis", 0), source.rank)
+    axis = node.axis(source.rank, 0)
     locate_axes(source, [axis])
     if index.dims != (*source.dims[:axis], index.dims[axis], *source.dims[axis + 1 :]):
         raise unsupported("an index that covers only a part of the other axes")
@@ -216,7 +214,7 @@ def _spread(node: OnnxNode, tensor: SymbolicTensor, axis: int, count: int, sizes
 def embedding(node: OnnxNode) -> SymbolicTensor:
     """Translates a Gather from a stored table."""
     table = node.weights(0)
-    return _looked_up(node, node.operand(INDICES), table, positive_axis(node.integer("axis", 0), table.ndim))
+    return _looked_up(node, node.operand(INDICES), table, node.axis(table.ndim, 0))
 
 
 def _looked_up(node: OnnxNode, ids: SymbolicTensor, table: Array, axis: int) -> SymbolicTensor:
@@ -242,5 +240,5 @@ def one_hot(node: OnnxNode) -> SymbolicTensor:
     off, on = node.weights(2).tolist()
     tensor = _vectors(node, ids, Parameter(np.where(np.eye(depth, dtype=bool), on, off)), "", (depth,), 0)
     order = list(range(ids.rank))
-    order.insert(positive_axis(node.integer("axis", -1), len(order) + 1), len(order))
+    order.insert(node.axis(len(order) + 1, -1), len(order))
     return permuted(node, tensor, order)

@@ -17,7 +17,7 @@ from nexplain_cli.readers.models.onnx.batch_axis import (
     without_axes,
 )
 from nexplain_cli.readers.models.onnx.node import MIXES_ROWS, OnnxNode, malformed, unsupported
-from nexplain_cli.readers.models.onnx.operators.arithmetic import rescaled, vector_along
+from nexplain_cli.readers.models.onnx.operators.elementwise import rescaled, vector_along
 from nexplain_cli.readers.models.onnx.values import FIRST, Constant, OnnxValue, SymbolicTensor, rank_of
 
 
@@ -49,9 +49,7 @@ def gemm(node: OnnxNode) -> SymbolicTensor:
         tensor, matrix = locate_axes(first, [-1])[0], node.on(first, second).weights(1) * alpha
         bias, shape = None, (*tensor.shape[:-1], matrix.shape[1])
         if has_term and isinstance(node.input(2), Constant):
-            bias = vector_along(
-                row_constant(node, 2, shape, tensor.batch) * beta, shape, range(len(shape) - 1, len(shape))
-            )
+            bias = vector_along(row_constant(node, 2, shape, tensor.batch) * beta, shape, range(len(shape))[-1:])
         product, alpha, has_term = _dense(node, tensor, 1, matrix, bias), 1.0, has_term and bias is None
     else:
         product = matmul(node.on(first, second))

@@ -11,11 +11,12 @@ from nexplain_cli.readers.models.onnx.node import MIXES_ROWS, OnnxNode, malforme
 from nexplain_cli.readers.models.onnx.values import BatchAxis, Constant, SymbolicTensor
 
 X, WEIGHTS, RECURRENT, BIASES, LENGTHS, STATE, CELL, PEEPHOLES = range(8)
+STARTS = {"state": STATE, "cell": CELL}
 GATES = {"LSTM": "iofg", "GRU": "zrn", "RNN": "h"}
 USUAL = {"LSTM": ["sigmoid", "tanh", "tanh"], "GRU": ["sigmoid", "tanh"], "RNN": ["tanh"]}
 ACTIVATIONS = ("sigmoid", "tanh", "relu", "softsign", "softplus")  # those that take no alpha or beta
 DIRECTIONS = {"forward": [False], "reverse": [True], "bidirectional": [False, True]}
-ATTRIBUTES = "activation_alpha activation_beta activations clip direction hidden_size layout"
+ATTRIBUTES = "activation_alpha activation_beta activations direction hidden_size layout"
 
 
 def recurrent(node: OnnxNode) -> list[SymbolicTensor]:
@@ -27,10 +28,7 @@ def recurrent(node: OnnxNode) -> list[SymbolicTensor]:
     if (len(weights), len(hidden), node.integer("hidden_size", units)) != (count, count, units):
         raise malformed("its weights do not fit its direction and hidden_size")
     mask = _mask(node, series)
-    starts = {
-        role: _initial_state(node, index, (count, units), rows_first)
-        for role, index in (("state", STATE), ("cell", CELL))
-    }
+    starts = {role: _initial_state(node, index, (count, units), rows_first) for role, index in STARTS.items()}
     name, results = node.layer_name(WEIGHTS), []
     for direction, reverse in enumerate(directions):
         given = {} if mask is None else {"mask": mask}
@@ -67,8 +65,6 @@ def _one_direction(
 def _refuse_variants(node: OnnxNode) -> None:
     if node.input(PEEPHOLES) is not None and node.weights(PEEPHOLES).any():
         raise unsupported("an LSTM with peepholes")
-    if "clip" in node.attributes:
-        raise unsupported("the attribute 'clip'")
     if node.integer("input_forget", 0):
         raise unsupported("input_forget=1, which couples two gates,")
 

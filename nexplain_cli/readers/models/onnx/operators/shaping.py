@@ -1,6 +1,7 @@
-"""Operators that only change a shape, or slice, join, pad or repeat values."""
+"""Operators that pass values on, change their shape, or slice, join, pad or repeat them."""
 
 import math
+from dataclasses import replace
 from itertools import accumulate
 from typing import Any
 
@@ -23,14 +24,15 @@ from nexplain_cli.readers.models.onnx.batch_axis import (
 )
 from nexplain_cli.readers.models.onnx.node import (
     MIXES_ROWS,
+    TRAINING,
     OnnxNode,
     integer_list,
     malformed,
     positive_axis,
     unsupported,
 )
-from nexplain_cli.readers.models.onnx.operators.arithmetic import rescaled
-from nexplain_cli.readers.models.onnx.values import FIRST, NOWHERE, BatchAxis, Constant, SymbolicTensor
+from nexplain_cli.readers.models.onnx.operators.elementwise import rescaled
+from nexplain_cli.readers.models.onnx.values import FIRST, NOWHERE, BatchAxis, Constant, OnnxValue, SymbolicTensor
 
 
 def _targets(node: OnnxNode) -> list[list[int]]:
@@ -206,29 +208,22 @@ def sliced(node: OnnxNode, tensor: SymbolicTensor, axis: int, kept: range) -> Sy
 
 def slice_(node: OnnxNode) -> SymbolicTensor:
     tensor, rows = node.operand(), node.context.fixed_batch
-    for wanted, part in _slices(node, tensor.rank).items():
+    starts, ends = node.integers("starts", index=1), node.integers("ends", index=2)
+    axes, steps = node.integers("axes", range(len(starts)), 3), node.integers("steps", [1] * len(starts), 4)
+    parts = {positive_axis(axis, tensor.rank): part for axis, *part in zip(axes, starts, ends, steps, strict=True)}
+    for wanted, (start, stop, step) in parts.items():
         if wanted != tensor.batch.axis or not tensor.batch.known:
             tensor, (axis,) = locate_axes(tensor, [wanted])
-            tensor = sliced(node, tensor, axis, _kept_by(part, tensor.shape[axis]))
-        elif part.start or part.step != 1 or part.stop < (tensor.dims_for(rows)[wanted] if rows else (1 << 31) - 1):
+            size = tensor.shape[axis]  # Going backwards, ONNX clamps the start to the first place, but Python does not.
+            tensor = sliced(node, tensor, axis, range(size)[max(start, -size) : stop : step])
+        elif start or step != 1 or stop < (tensor.dims_for(rows)[wanted] if rows else (1 << 31) - 1):
             raise InputError(MIXES_ROWS)
     return tensor
 
 
-def _slices(node: OnnxNode, rank: int) -> dict[int, slice]:
-    starts, ends = node.integers("starts", index=1), node.integers("ends", index=2)
-    axes, steps = node.integers("axes", range(len(starts)), 3), node.integers("steps", [1] * len(starts), 4)
-    return {positive_axis(axis, rank): slice(*part) for axis, *part in zip(axes, starts, ends, steps, strict=True)}
-
-
-def _kept_by(part: slice, size: int) -> range:
-    """Returns the places kept. Going backwards, ONNX clamps the start to the first, where Python keeps nothing."""
-    return range(size)[slice(max(part.start, -size), part.stop, part.step)]
-
-
 def split(node: OnnxNode) -> list[SymbolicTensor] | list[Constant]:
     if isinstance(whole := node.input(0), Constant):  # such as attention's packed weights
-        axis = positive_axis(node.integer("axis", 0), whole.array.ndim)
+        axis = node.axis(whole.array.ndim, 0)
         node.context.spend(whole.array.size)
         both = (
             [each.take(np.array(run, np.intp), axis) for run in _runs(node, each.shape[axis])]
@@ -253,3 +248,17 @@ def trilu(node: OnnxNode) -> SymbolicTensor:
     ones = np.ones((1,) * (len(tensor.shape) - 2) + tensor.shape[-2:])
     triangle = np.triu if node.integer("upper", 1) else np.tril
     return rescaled(node, tensor, factor=triangle(ones, int(node.scalar(1, 0))))
+
+
+def identity(node: OnnxNode) -> OnnxValue:
+    value = node.input(0)
+    if isinstance(value, Constant):  # the exporter stores equal parameters once, and names the copies this way
+        renamed = replace(value, name=node.outputs[0])
+        return renamed if renamed.module else value
+    return node.operand()
+
+
+def dropout(node: OnnxNode) -> SymbolicTensor:
+    if node.input(2) is not None and node.constant(2).array.any():
+        raise InputError(TRAINING)
+    return node.operand()

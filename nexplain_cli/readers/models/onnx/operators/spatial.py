@@ -164,24 +164,17 @@ def _stretches(node: OnnxNode, tensor: SymbolicTensor) -> list[Stretch]:
     return stretches[1:]
 
 
-def depth_to_space(node: OnnxNode) -> SymbolicTensor:
-    tensor, side = node.batch_first(), _block_side(node)
-    (_, height, width), blocks_first = tensor.shape, node.choice("mode", "DCR", "CRD") == "DCR"
-    channels = (side, side, -1) if blocks_first else (-1, side, side)
-    apart = node.add("reshape", [tensor], shape=(*channels, height, width))
-    moved = node.add("permute", [apart], order=(2, 3, 0, 4, 1) if blocks_first else (0, 3, 1, 4, 2))
-    return node.add("reshape", [moved], shape=(-1, height * side, width * side))
-
-
-def space_to_depth(node: OnnxNode) -> SymbolicTensor:
-    tensor, side = node.batch_first(), _block_side(node)
-    (count, height, width), blocks_first = tensor.shape, node.choice("mode", "DCR", "CRD") == "DCR"
-    apart = node.add("reshape", [tensor], shape=(count, height // side, side, width // side, side))
-    moved = node.add("permute", [apart], order=(2, 4, 0, 1, 3) if blocks_first else (0, 2, 4, 1, 3))
-    return node.add("reshape", [moved], shape=(-1, height // side, width // side))
-
-
-def _block_side(node: OnnxNode) -> int:
+def move_blocks(node: OnnxNode) -> SymbolicTensor:
+    """Translates DepthToSpace, and SpaceToDepth, which undoes it."""
+    tensor, blocks_first = node.batch_first(), node.choice("mode", "DCR", "CRD") == "DCR"
     if (side := node.integer("blocksize")) < 1:
         raise malformed(f"'blocksize' is {side}")
-    return side
+    (count, height, width), order = tensor.shape, [2, 3, 0, 4, 1] if blocks_first else [0, 3, 1, 4, 2]
+    if node.type == "DepthToSpace":
+        channels = (side, side, -1) if blocks_first else (-1, side, side)
+        apart, together = (*channels, height, width), (-1, height * side, width * side)
+    else:
+        apart, together = (count, height // side, side, width // side, side), (-1, height // side, width // side)
+        order = np.argsort(order).tolist()
+    moved = node.add("permute", [node.add("reshape", [tensor], shape=apart)], order=order)
+    return node.add("reshape", [moved], shape=together)
