@@ -184,10 +184,10 @@ def test_the_modules_say_where_the_transformer_is(tmp_path):
 WORD_VECTORS, SEGMENT_VECTORS = weights(14, 8), weights(2, 8)
 
 
-def write_export(folder, output="last_hidden_state"):
+def write_export(folder, output="last_hidden_state", finish=lambda states: states):
     """Its last states are the vectors of its words plus those of their segments."""
     states = op("Add", op("Gather", WORD_VECTORS, "x"), op("Gather", SEGMENT_VECTORS, "token_type_ids"))
-    model = build(states, ("tokens",))
+    model = build(finish(states), ("tokens",))
     ids = model.graph.input[0]
     ids.type.tensor_type.elem_type = TensorProto.INT64
     for name in ("attention_mask", "token_type_ids"):
@@ -220,6 +220,11 @@ def test_an_export_gets_segments_only_from_its_tokenizer(tmp_path, inputs, secon
     write_json(tmp_path / TOKENIZER, {"model_input_names": inputs})
     states = WORD_VECTORS[[0, 5, 2, 6, 2]] + SEGMENT_VECTORS[[0, 0, 0, second, second]]
     np.testing.assert_allclose(output(nx.load_model(tmp_path), ["the", "plot"]), states.mean(0), atol=1e-5)
+
+
+def test_a_pooled_export_says_what_was_assumed(tmp_path):
+    write_export(tmp_path, finish=lambda states: op("Cast", op("Cast", states, to=10), to=1))
+    assert any("half precision" in notice for notice in nx.load_model(tmp_path).assumptions)
 
 
 def test_an_export_with_outputs_for_each_token_is_refused(tmp_path):

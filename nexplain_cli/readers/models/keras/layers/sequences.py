@@ -78,7 +78,7 @@ def _run(call: Call, arrays: dict[str, Array], state: list[int], part: str, is_f
     result = call.add(
         layer_type,
         [call.sources[0], *given.values()],
-        part,
+        "steps" if is_cut else part,
         given=list(given) or None,
         gates=gates,
         returns="all" if is_cut else "sequence" if is_sequence else "last",
@@ -87,7 +87,7 @@ def _run(call: Call, arrays: dict[str, Array], state: list[int], part: str, is_f
         reset_after=reset_after if layer_type == "gru" else None,
         cell_activation=function(call, config["activation"], 1),
         gate_activation=function(call, config["recurrent_activation"], 1) if gates else None,
-        **arrays,
+        **call.parameters(layer_type, part, arrays),
     )
     steps = call.shape_of(call.sources[0])[0]
 
