@@ -1,6 +1,5 @@
 """The one error that bad input raises, and the wording that its messages share."""
 
-import difflib
 import importlib
 import sys
 import warnings
@@ -87,6 +86,8 @@ def listed(names: Iterable[object], most: int = 20) -> str:
 
 
 def suggestion(name: str, known: Iterable[str]) -> str:
+    import difflib
+
     by_lower = {option.lower(): option for option in known}
     nearest = difflib.get_close_matches(name.lower()[:100], by_lower, n=1)
     return f" Did you mean {quoted(by_lower[nearest[0]])}?" if nearest else ""

@@ -12,7 +12,7 @@ from nexplain_cli.media.series import SeriesMedium
 from nexplain_cli.media.text import TokenMedium
 
 PACKAGE = ROOT / "nexplain_cli"
-BASE = {"errors", "limits", "choices", "options", "__version__"}
+BASE = {"errors", "frozen", "limits", "choices", "options", "__version__"}
 MAY_IMPORT = {
     "engine": set(),
     "core": {"engine"},

@@ -1,16 +1,24 @@
-"""Help in sections. `-h` fits one screen, and `--help` goes on from there to every option."""
+"""A command's flags, and its help. `-h` fits one screen, and `--help` goes on from there to every option."""
 
+from functools import cached_property
 from typing import Any
 
 import click
 
-from nexplain_cli.options.schema import Group, Options
+from nexplain_cli.options import kinds
+from nexplain_cli.options.schema import Group, Option, Options
 
 
 class Command(click.Command):
     def __init__(self, *arguments: Any, schema: type[Options], **keywords: Any) -> None:
         super().__init__(*arguments, **keywords)
-        self.schema = schema
+        self.schema, self._arguments = schema, vars(self).pop("params")
+
+    @cached_property
+    def params(self) -> list[click.Parameter]:  # type: ignore[override]
+        """The flags are made on first use, since a run needs those of only one command."""
+        declared = self.schema.declared()
+        return [*(_flag(flag, name, declared[name]) for flag, name in self.schema.flags().items()), *self._arguments]
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         ctx.meta["is_brief"] = "--help" not in args
@@ -29,6 +37,25 @@ class Command(click.Command):
             ]:
                 with formatter.section(group.value):
                     formatter.write_dl(own, col_max=22)
+
+
+def _flag(flag: str, name: str, option: Option) -> click.Option:
+    """Click is told only what its help and its completion need. The option's kind reads the value."""
+    kind, repeats = option.kind, isinstance(option.kind, kinds.Each)
+    text = (
+        option.described(lists_words=bool(kind.metavar))
+        + " You may repeat it." * repeats
+        + " Required." * option.required
+    )
+    if isinstance(kind, kinds.Switch):
+        return click.Option([f"--{flag}" + f"/--no-{flag}" * (option.default is None), name], is_flag=True, help=text)
+    item = kind.item if isinstance(kind, kinds.Each) else kind
+    completed: Any = None
+    if option.words:
+        completed = click.Choice(option.words, case_sensitive=False)
+    elif isinstance(item, kinds.File):
+        completed = click.Path(readable=False)
+    return click.Option([f"--{flag}", name], type=completed, metavar=kind.metavar, multiple=repeats, help=text)
 
 
 class Commands(click.Group):

@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from nexplain_cli.commands.flags import command, flags_of, given_options
+from nexplain_cli.commands.flags import command, given_options
 from nexplain_cli.commands.output import Output, with_format
 from nexplain_cli.commands.verdicts import JudgingCommand
 from nexplain_cli.errors import listed
@@ -15,7 +15,6 @@ from nexplain_cli.options.commands import CheckOptions, CompareOptions, Evaluate
 @click.command(
     cls=JudgingCommand,
     schema=CheckOptions,
-    params=flags_of(CheckOptions),
     short_help="Do this model's explanations meet our rules?",
 )
 @click.argument("file", type=click.Path(path_type=Path, readable=False))

@@ -3,7 +3,7 @@
 import hashlib
 import math
 import re
-from dataclasses import dataclass, field
+from dataclasses import field
 from decimal import Decimal
 from functools import cached_property
 
@@ -12,6 +12,7 @@ import numpy as np
 from nexplain_cli.core.names import NameIndex, check_distinct, loose_inside
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import InputError, quoted, unknown
+from nexplain_cli.frozen import Frozen
 
 # As pandas, R, SQL and spreadsheets write it. Letter case counts, since `none` and `Na` are often real levels.
 GAPS = frozenset(["", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NAN", "-nan", "null", "NULL", "Null", "None"])
@@ -34,8 +35,7 @@ def no_fill(text: str) -> InputError:
     )
 
 
-@dataclass(frozen=True, eq=False)
-class Category:
+class Category(Frozen):
     """Rows hold a level as its place in `levels`, a gap as NaN, and an unseen level as a code below UNSEEN_BELOW."""
 
     levels: tuple[str, ...]

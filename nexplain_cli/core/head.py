@@ -1,7 +1,6 @@
 """One output of a model: its classes and positions, its task, and how it turns into probabilities."""
 
 import math
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -14,6 +13,7 @@ from nexplain_cli.engine.layers.activations import Activation, Softmax, softmax
 from nexplain_cli.engine.layers.arithmetic import rescale
 from nexplain_cli.engine.layers.formulas import sigmoid
 from nexplain_cli.errors import InputError, option
+from nexplain_cli.frozen import Frozen
 
 SEGMENTATION, PER_STEP, TAGGING, EXTRACTIVE = "segmentation", "per-step", "token-classification", "question-answering"
 POSITIONAL = (SEGMENTATION, PER_STEP, TAGGING, EXTRACTIVE)
@@ -22,8 +22,7 @@ LANGUAGE_MODEL = "language-model"  # Only a reader declares this task.
 ROUNDING = 1e-12  # of log-odds. A probability that equals the threshold, as a share of votes may, must still reach it.
 
 
-@dataclass(frozen=True, eq=False)
-class Head:
+class Head(Frozen):
     name: str
     network: Graph
     output_names: tuple[str, ...] | None = None

@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any, NamedTuple
 
 from nexplain_cli.core.schema import Schema
 from nexplain_cli.errors import InputError, located, option, quoted
+from nexplain_cli.frozen import Frozen
 
 KEYS = ("freeze", "only_up", "only_down", "range", "cost")
 OPPOSITES = [("only_up", "only_down"), ("only_down", "only_up"), *(("freeze", key) for key in KEYS[1:4])]
@@ -23,8 +24,7 @@ class Ends(NamedTuple):
 Allowed = Ends | list[str]  # The levels of dummy columns go by the names of those columns.
 
 
-@dataclass(frozen=True, eq=False)
-class Recourse:
+class Recourse(Frozen):
     """Each name is that of a column, of a group, or the prefix of dummy columns."""
 
     freeze: tuple[str, ...] = ()

@@ -2,7 +2,6 @@
 
 import pickle
 import sys
-import tempfile
 import threading
 import weakref
 from collections.abc import Iterable, Iterator
@@ -66,6 +65,8 @@ class RowStore:
         return self.take(np.sum([np.searchsorted(block.numbers, numbers) for block in self], axis=0))
 
     def _spill(self, block: Rows) -> int:
+        import tempfile
+
         try:
             if self._file is None:
                 self._file = tempfile.TemporaryFile()  # noqa: SIM115

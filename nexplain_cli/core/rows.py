@@ -1,16 +1,16 @@
 """A block of table rows."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import fields
 from typing import Any, Self
 
 import numpy as np
 
 from nexplain_cli.engine.arrays import Array
+from nexplain_cli.frozen import Frozen
 
 
-@dataclass(frozen=True, eq=False)
-class Rows:
+class Rows(Frozen):
     numbers: Array  # each row's place in its table, from 0
     values: Array  # raw, a column per feature column
     ids: Array | None = None  # text

@@ -1,13 +1,13 @@
 """What gets a score: a table's features, or the parts of a text, an image or a series."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from nexplain_cli.engine.arrays import Array
+from nexplain_cli.frozen import Frozen
 
 NO_PART = -1
 
@@ -17,8 +17,7 @@ class Part(NamedTuple):
     place: Mapping[str, Any]  # as JSON gives it: a word's text, start and end; a patch's box; a step's name
 
 
-@dataclass(frozen=True, eq=False)
-class Partition:
+class Partition(Frozen):
     """The network's inputs, divided among `count` owners. Constants, such as special tokens, have `NO_PART`."""
 
     owners: Array

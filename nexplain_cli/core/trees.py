@@ -1,18 +1,18 @@
 """Decision trees in one form, whichever library grew them. That library still makes every prediction."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import cached_property
 
 import numpy as np
 
 from nexplain_cli.engine.arrays import Array
+from nexplain_cli.frozen import Frozen
 
 LEAF = -1
 
 
-@dataclass(frozen=True, eq=False)
-class Tree:
+class Tree(Frozen):
     """Each array has an entry for every node, and the root is first."""
 
     output: int  # the one that its leaves add to
@@ -42,8 +42,7 @@ class Tree:
         return splits[:-1]
 
 
-@dataclass(frozen=True, eq=False)
-class Ensemble:
+class Ensemble(Frozen):
     """A black box whose outputs are a constant plus the leaves of some trees."""
 
     trees: Sequence[Tree]  # None are listed where its outputs are no such sum over the raw columns.

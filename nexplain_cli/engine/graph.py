@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import cached_property
 from typing import NamedTuple
 
@@ -12,6 +12,7 @@ from nexplain_cli.engine.catalogue import Recipe
 from nexplain_cli.engine.layer import Affine, Layer
 from nexplain_cli.engine.layers.activations import Activation, Elementwise
 from nexplain_cli.engine.parameter import Parameter
+from nexplain_cli.frozen import Frozen
 
 Ref = int  # a value, as its node's place in `Graph.nodes`
 
@@ -29,8 +30,7 @@ class Fusion(NamedTuple):
     inputs: tuple[Ref, ...]
 
 
-@dataclass(frozen=True, eq=False)
-class Node:
+class Node(Frozen):
     name: str
     layer: Layer
     inputs: tuple[Ref, ...]
@@ -51,8 +51,7 @@ class Stage(NamedTuple):
     last: Ref
 
 
-@dataclass(frozen=True, eq=False)
-class Graph:
+class Graph(Frozen):
     """The part of `nodes` that leads from the inputs to the outputs. Parts of a graph share its nodes and refs.
 
     The walks vary the first input, the source. The others are auxiliary inputs, such as masks, which stay as given.

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from nexplain_cli.engine.arrays import Array
+from nexplain_cli.frozen import Frozen
 
 
-@dataclass(frozen=True, eq=False)
-class Parameter:
+class Parameter(Frozen):
     """A trained array. Layers that hold the same object are tied."""
 
     array: Array

@@ -1,7 +1,6 @@
 """The three walks over a graph: `forward`, `backward` and `jvp`. At the source and the output, values are flat."""
 
 from collections.abc import Callable, Collection, Container
-from dataclasses import dataclass
 from functools import cached_property, partial
 
 import numpy as np
@@ -12,6 +11,7 @@ from nexplain_cli.engine.layer import LayerIO, Multipliers
 from nexplain_cli.engine.replay import Replayed, costly_values
 from nexplain_cli.engine.rounding import snapped
 from nexplain_cli.errors import InputError, quoted
+from nexplain_cli.frozen import Frozen
 
 # Given a value, the multiplier there and its layer's inputs and output, it returns the multiplier at each input.
 Rule = Callable[[Ref, Array, LayerIO], Multipliers]
@@ -28,8 +28,7 @@ class AuxInputs(dict[Ref, Array]):
         return AuxInputs({ref: value[rows] for ref, value in self.items()})
 
 
-@dataclass(frozen=True, eq=False)
-class Trace:
+class Trace(Frozen):
     """The values of one forward pass."""
 
     graph: Graph

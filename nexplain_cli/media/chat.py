@@ -5,7 +5,6 @@ import re
 import subprocess
 import sys
 from collections.abc import Mapping
-from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,6 +12,7 @@ from typing import Any, NamedTuple
 from nexplain_cli import limits
 from nexplain_cli.core.words import Span
 from nexplain_cli.errors import InputError, import_extra, option, quoted
+from nexplain_cli.frozen import Frozen
 
 # The template is rendered once, around this message. Its edges show whether the template trims a message, and the rest
 # whether it changes one in another way.
@@ -28,8 +28,7 @@ class Chat(NamedTuple):
     trims_end: bool = False
 
 
-@dataclass(frozen=True, eq=False)
-class ChatTemplate:
+class ChatTemplate(Frozen):
     """It is rendered when it is first used, so a model with a bad one still serves without it."""
 
     source: str | None  # None where a model has named templates, and no default among them

@@ -8,7 +8,6 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from contextvars import copy_context
-from dataclasses import dataclass
 from functools import cache
 from itertools import chain, groupby, islice
 from types import SimpleNamespace
@@ -21,6 +20,7 @@ from nexplain_cli.core.model import Model
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.engine.graph import Graph
+from nexplain_cli.frozen import Frozen
 
 Result = TypeVar("Result")
 BLOCK_VALUES = 1 << 19
@@ -88,8 +88,7 @@ def by_size(
     return results, np.argsort(np.concatenate(places))
 
 
-@dataclass(frozen=True)
-class _Job(Generic[Result]):
+class _Job(Frozen, Generic[Result]):
     work: Callable[[Rows], Result]
     rows: Rows
     is_large: bool

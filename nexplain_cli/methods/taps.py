@@ -1,6 +1,5 @@
 """Scores at a layer, in place of the inputs."""
 
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -14,6 +13,7 @@ from nexplain_cli.engine.arrays import Array
 from nexplain_cli.engine.graph import Graph
 from nexplain_cli.engine.walks import Trace
 from nexplain_cli.errors import InputError, option, quoted
+from nexplain_cli.frozen import Frozen
 from nexplain_cli.methods.features.positions import channel_axes
 
 
@@ -22,8 +22,7 @@ def names_heads(model: Model, key: str | int | None) -> bool:
     return plain(str(key)) == HEADS and all(plain(stage.name) != HEADS for stage in model.graph.stages)
 
 
-@dataclass(frozen=True, eq=False)
-class LayerTap:
+class LayerTap(Frozen):
     """A layer on the way to a target. Whatever passes it by, as a skip connection does, is held."""
 
     name: str

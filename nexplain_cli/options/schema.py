@@ -2,12 +2,13 @@
 
 import shlex
 from collections.abc import Mapping
-from dataclasses import Field, FrozenInstanceError, dataclass, field
+from dataclasses import field
 from enum import Enum
 from functools import cache
 from typing import Any, ClassVar, Literal, NamedTuple, Self, dataclass_transform
 
 from nexplain_cli.errors import KEYWORDS, InputError, as_flag, option, suggestion
+from nexplain_cli.frozen import Frozen
 from nexplain_cli.options.kinds import Each, KeywordError, Kind, Word
 
 
@@ -74,26 +75,12 @@ def declare(
 
 
 @dataclass_transform(kw_only_default=True, frozen_default=True)
-class Options:
-    """Each subclass is a frozen dataclass. Its values have been checked, and words are in their usual spelling."""
+class Options(Frozen):
+    """The values have been checked, and words are in their usual spelling."""
 
-    __dataclass_fields__: ClassVar[dict[str, Field[Any]]]
     command: ClassVar[str]
     common: ClassVar[tuple[str, ...]] = ()  # the few that most people need, which the short help lists
     no_flags: ClassVar[tuple[str, ...]] = ()  # inherited options that this command offers only to programs
-
-    def __init_subclass__(cls) -> None:
-        # Generating methods for every class would slow the start of each command, so they share those below.
-        dataclass(init=False, repr=False, eq=False, match_args=False)(cls)
-
-    def __setattr__(self, name: str, value: object) -> None:
-        raise FrozenInstanceError(f"cannot assign to option {name!r}")
-
-    def __init__(self, **values: Any) -> None:
-        for name, each in self.__dataclass_fields__.items():
-            vars(self)[name] = values.pop(name, each.default)
-        if values:
-            raise TypeError(f"{type(self).__name__} has no option {next(iter(values))!r}")
 
     @classmethod
     @cache

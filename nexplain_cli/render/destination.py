@@ -9,6 +9,7 @@ import sys
 from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -129,11 +130,15 @@ def writing(path: Path | None) -> Iterator[BinaryIO]:
 
 def write_behind(file: BinaryIO, chunks: Iterable[bytes]) -> None:
     """Writes in another thread while the next chunks are made. The file must be on disk, so no write waits for ever."""
+    chunks = iter(chunks)
+    file.writelines(islice(chunks, CHUNKS_BEHIND))  # A short result is not worth a thread.
+    if (following := next(chunks, None)) is None:
+        return
     from concurrent.futures import Future, ThreadPoolExecutor
 
     waiting: deque[Future[int]] = deque()
     with ThreadPoolExecutor(1, "nexplain") as writer:
-        for chunk in chunks:
+        for chunk in chain([following], chunks):
             waiting.append(writer.submit(file.write, chunk))
             if len(waiting) > CHUNKS_BEHIND:
                 waiting.popleft().result()

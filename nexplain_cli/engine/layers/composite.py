@@ -13,6 +13,7 @@ from nexplain_cli.engine.layer import Layer, LayerIO, Multipliers
 from nexplain_cli.engine.layers.activations import activation_layer
 from nexplain_cli.engine.parameter import Parameter
 from nexplain_cli.errors import InputError, listed
+from nexplain_cli.frozen import Frozen
 
 
 class ShapedRef(NamedTuple):
@@ -26,8 +27,7 @@ def _made(factory: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
     return factory(*arguments, **options)
 
 
-@dataclass(frozen=True)
-class PartBuilder:
+class PartBuilder(Frozen):
     """Adds the layers that a composite is made of to the graph."""
 
     emit: Callable[[Layer, Sequence[int]], int]

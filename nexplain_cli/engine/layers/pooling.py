@@ -12,12 +12,12 @@ from nexplain_cli.engine.layer import Affine, Breakpoints, Layer, LayerIO, Multi
 from nexplain_cli.engine.layers import window
 from nexplain_cli.engine.layers.window import Padding, Sizes, Windows
 from nexplain_cli.errors import InputError
+from nexplain_cli.frozen import Frozen
 
 FEW_CELLS = 32  # up to here, a loop over the cells beats argmax
 
 
-@dataclass(frozen=True, eq=False)
-class Sliding:
+class Sliding(Frozen):
     """The regions of a sliding window. Members are the cells that each output pools: (rows, cells, *output shape)."""
 
     windows: Windows
@@ -42,8 +42,7 @@ class Sliding:
         return 1 + len(self.windows.axes) if self.windows.channels == "first" else -1
 
 
-@dataclass(frozen=True, eq=False)
-class WholeAxes:
+class WholeAxes(Frozen):
     """One region that covers these axes, with the methods of `Sliding`."""
 
     input_shape: Shape

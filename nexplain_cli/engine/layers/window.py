@@ -12,6 +12,7 @@ from numpy.lib.stride_tricks import as_strided
 from nexplain_cli import limits
 from nexplain_cli.engine.arrays import Array, Shape
 from nexplain_cli.errors import InputError
+from nexplain_cli.frozen import Frozen
 
 Sizes = int | Sequence[int]
 Padding = str | int | Sequence[int] | Sequence[Sequence[int]]
@@ -100,8 +101,7 @@ def sliding(
     return axes
 
 
-@dataclass(frozen=True, eq=False)
-class Windows:
+class Windows(Frozen):
     """Every position of a window over values of (rows, channels, *extent), or with the channels last."""
 
     axes: Sequence[Axis]

@@ -1,7 +1,7 @@
 """Partial dependence (Friedman, 2001) and accumulated local effects (Apley and Zhu, 2020)."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -17,6 +17,7 @@ from nexplain_cli.core.rows import Rows, by_group
 from nexplain_cli.core.schema import Schema
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import InputError, counted, option, quoted
+from nexplain_cli.frozen import Frozen
 from nexplain_cli.methods.blocks import in_parallel, rows_at_once
 from nexplain_cli.methods.cost import Advance, Progress, RowCounter, refuse_if_too_long
 from nexplain_cli.methods.decisions.one_hot import OneHot, level_places
@@ -108,8 +109,7 @@ def _target_units(model: Model, target: str | int | None) -> list[int]:
     return list(range(len(names)))
 
 
-@dataclass(frozen=True, eq=False)
-class _Sweep:
+class _Sweep(Frozen):
     """The targets of some rows, as one feature after another is overwritten."""
 
     model: Model

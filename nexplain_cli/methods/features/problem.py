@@ -3,7 +3,6 @@
 import hashlib
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
@@ -16,6 +15,7 @@ from nexplain_cli.engine.layer import Affine
 from nexplain_cli.engine.layers.discrete import Opaque
 from nexplain_cli.engine.rounding import snapped
 from nexplain_cli.engine.walks import AuxInputs, Trace, forward, jvp, vjp
+from nexplain_cli.frozen import Frozen
 from nexplain_cli.methods.blocks import BLOCK_VALUES
 from nexplain_cli.methods.cost import Meter
 from nexplain_cli.methods.features.baselines import Baselines
@@ -59,8 +59,7 @@ class AffinePrefix:
         return flat(reached[self.front.output])
 
 
-@dataclass(frozen=True, eq=False)
-class Setting:
+class Setting(Frozen):
     """What holds for a whole run or, where each row has its own parts or baseline, for one row."""
 
     network: Graph
@@ -103,8 +102,7 @@ class Pairs(NamedTuple):
         )
 
 
-@dataclass(frozen=True, eq=False)
-class Problem:
+class Problem(Frozen):
     setting: Setting
     trace: Trace
     seeds: Array  # (seeds, rows, outputs)

@@ -80,7 +80,7 @@ def is_numbered(header: Sequence[str]) -> bool:
 
 
 def is_unnamed(name: str) -> bool:
-    return not name.strip() or bool(re.fullmatch(r"Unnamed: \d+(\.\d+)?", name.strip()))
+    return not name.strip() or ("Unnamed" in name and bool(re.fullmatch(r"Unnamed: \d+(\.\d+)?", name.strip())))
 
 
 def match_columns(header: Sequence[str] | None, width: int, schema: Schema, options: TableOptions) -> Columns:

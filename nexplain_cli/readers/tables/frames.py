@@ -4,7 +4,6 @@ import math
 import os
 import sys
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -14,13 +13,13 @@ from nexplain_cli.core.names import NameIndex
 from nexplain_cli.core.schema import Schema
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import InputError, listed
+from nexplain_cli.frozen import Frozen
 
 PLAIN = (np.ndarray, Mapping, list, tuple, str, int, float, os.PathLike, type(None))
 AN_IMAGE = {"bytes", "path"}  # a record of these is one cell
 
 
-@dataclass(frozen=True)
-class NarwhalsFrame:
+class NarwhalsFrame(Frozen):
     """Wraps any library's frame. A column becomes an array only when it is read."""
 
     frame: Any

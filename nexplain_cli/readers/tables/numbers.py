@@ -46,7 +46,7 @@ def _tidied(cell: str) -> str:
 def looks_numeric(cell: str) -> bool:
     """Returns whether the cell is a number. `yes` and `no` do not count, since they also name columns."""
     text = _tidied(cell)
-    return text.lower() in ("true", "false") or any(form.fullmatch(text) for form in FORMS.values())
+    return bool(FORMS["."].fullmatch(text) or FORMS[","].fullmatch(text)) or text.lower() in ("true", "false")
 
 
 def is_spoilt_number(cell: str) -> bool:

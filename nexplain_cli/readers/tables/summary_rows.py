@@ -32,10 +32,10 @@ class SummaryFinder:
         with np.errstate(all="ignore"):
             self._add(values[:foot])
             for place in range(foot, len(values)):
-                if found is None and self._count and (fits := self._fits(values[place])).any():
+                end = max(0, len(captions) + place - len(values))
+                own = set(captions[end]).difference(*captions[:end])
+                if found is None and self._count and (fits := self._fits(values[place], says_summary(own))).any():
                     above = np.concatenate([*self._earlier, values[max(0, place - ROWS_COMPARED) : place]])
-                    end = max(0, len(captions) + place - len(values))
-                    own = set(captions[end]).difference(*captions[:end])
                     is_last = place == len(values) - 1
                     if self._is_no_accident(values[place, self._numeric], fits, above[:, self._numeric], own, is_last):
                         found = int(rows.numbers[place])
@@ -49,12 +49,16 @@ class SummaryFinder:
             sums, self._gaps = np.nansum(values, axis=0), self._gaps + np.isnan(values).sum(axis=0)
         self._sums = self._sums + sums
 
-    def _fits(self, row: Array) -> Array:
-        """Returns, for each numeric column, whether the row holds its sum or its mean to the digits shown."""
+    def _fits(self, row: Array, is_labelled: bool) -> Array:
+        """Returns, for each numeric column, whether the row holds its sum or its mean to the digits shown.
+
+        Unless the row is labelled as a summary, no column fits where one plainly does not.
+        """
         row, sums = row[self._numeric], np.asarray(self._sums)[self._numeric]
         means = np.asarray(self._sums / (self._count - self._gaps))[self._numeric]
         gaps = np.minimum(abs(row - sums), abs(row - means))
         fits = gaps <= np.where(np.round(row, 3) == row, 0.5, 5e-4) + 1e-6 * abs(row)  # counting digits is slow
+        fits &= is_labelled or (fits | np.isnan(row)).all()
         fits[fits] = gaps[fits] <= _last_digits(row[fits]) / 2 + 1e-6 * abs(row[fits])
         return fits
 

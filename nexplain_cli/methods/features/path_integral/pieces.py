@@ -1,7 +1,6 @@
 """Cutting straight paths into pieces on which a network is smooth (ExactLine: Sotoudeh and Thakur, 2019)."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
@@ -11,6 +10,7 @@ from nexplain_cli.engine.arrays import Array
 from nexplain_cli.engine.graph import Graph, Node, Ref
 from nexplain_cli.engine.layer import Layer
 from nexplain_cli.engine.walks import AuxInputs, Trace, forward
+from nexplain_cli.frozen import Frozen
 from nexplain_cli.methods.blocks import chunks
 
 # A bracket this many halvings narrow is as good as straight, so a breakpoint in it can be interpolated.
@@ -18,8 +18,7 @@ ROOT_HALVINGS = 24
 STEEP_HALVINGS = 48
 
 
-@dataclass(frozen=True, eq=False)
-class Paths:
+class Paths(Frozen):
     """Straight lines through a network's input: at time t, `starts + t * (ends - starts)`."""
 
     network: Graph

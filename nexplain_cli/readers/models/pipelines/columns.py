@@ -16,13 +16,13 @@ from nexplain_cli.engine.arrays import Array, check_size
 from nexplain_cli.engine.builder import GraphBuilder
 from nexplain_cli.engine.graph import Ref
 from nexplain_cli.errors import InputError, located, quoted
+from nexplain_cli.frozen import Frozen
 from nexplain_cli.readers.models.pipelines.steps import encoded, imputed
 
 Level = str | int | float
 
 
-@dataclass(frozen=True, eq=False)
-class Cell:
+class Cell(Frozen):
     """A value made from one column: what `table` has for its level, or else `other`, or with no `other` the level."""
 
     column: int

@@ -160,8 +160,9 @@ def _best_delimiter(lines: Sequence[str], schema: Schema, options: TableOptions)
 def _as_names(record: Record, line: str, delimiter: str, width: int, names: NameIndex) -> Record:
     """Drops the `#` of numpy.savetxt, whose header is free text and may have a separator of its own."""
     first = record.cells[0].strip()
-    is_row = not is_comment(record.cells, delimiter) and _has_values(record.cells)
-    if not first.startswith("#") or names.matches(first) or is_row:
+    if not first.startswith("#") or names.matches(first):
+        return record
+    if not is_comment(record.cells, delimiter) and _has_values(record.cells):
         return record
     marks = DELIMITERS if delimiter == " " else (delimiter, *DELIMITERS)
     for mark in marks if line.lstrip().startswith("#") else ():
@@ -186,7 +187,7 @@ def _header_by_names(sample: list[Record], schema: Schema, options: TableOptions
         cells = NameIndex(record.cells)
         found = sum(bool(cells.matches(name)) for name in words or schema.columns)
         # Among numbers, one matching word may be a row's id or label.
-        if any(map(looks_numeric, record.cells)):
+        if found and any(map(looks_numeric, record.cells)):
             is_complete = schema.named and all(map(cells.matches, schema.columns))
             numbers = [cell for cell in record.cells if looks_numeric(cell)]
             found = found if is_complete or (words and is_numbered(numbers)) else 0
@@ -227,7 +228,7 @@ def _filled(cells: list[str]) -> int:
 
 def _has_values(cells: list[str]) -> bool:
     """Returns whether the cells hold data. One number is enough, while one `Na` or `5%` among words is a name."""
-    filled = [cell for cell in cells if cell.strip()]
+    filled = list(filter(str.strip, cells))
     return any(map(looks_numeric, filled)) or 2 * sum(map(is_spoilt_number, filled)) >= len(filled)
 
 
