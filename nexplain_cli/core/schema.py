@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from functools import cached_property
 
 import numpy as np
@@ -15,10 +15,10 @@ from nexplain_cli.core.steps import Series
 from nexplain_cli.core.wiring import Wiring
 from nexplain_cli.engine.arrays import Array, Shape
 from nexplain_cli.errors import InputError, quoted, unknown
+from nexplain_cli.frozen import Frozen
 
 
-@dataclass(frozen=True, eq=False)
-class Schema:
+class Schema(Frozen):
     """`columns` are read from tables; `reported` get scores, with each group in its first member's place."""
 
     columns: tuple[str, ...]

@@ -46,7 +46,6 @@ def with_cache(written: Graph, cache: KeyValueCache) -> Graph:
     return unrolled(replace(written, nodes=tuple(nodes)))
 
 
-@dataclass(frozen=True, eq=False)
 class _CachedAttention(Composite):
     attention: Attention
     cache: KeyValueCache
@@ -58,7 +57,6 @@ class _CachedAttention(Composite):
         return parts.reuse(output, mixed)
 
 
-@dataclass(frozen=True, eq=False)
 class _Mixing(Discrete):
     """Unlike any other layer, it has a state, and each row depends on those before it."""
 

@@ -3,13 +3,13 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
 from nexplain_cli.engine.arrays import Array, Shape
 from nexplain_cli.engine.parameter import Parameter, WeightView
 from nexplain_cli.errors import InputError
+from nexplain_cli.frozen import Frozen
 
 Multipliers = Sequence[Array | None]  # one per input; None where nothing passes
 
@@ -29,8 +29,7 @@ class Breakpoints(NamedTuple):
     fractions: Array  # of the way from the segment's start to its end
 
 
-@dataclass(frozen=True, eq=False)
-class Layer(ABC):
+class Layer(Frozen, ABC):
     """An immutable function of one or more values, each row on its own."""
 
     kind: str  # its name in model files and messages

@@ -1,7 +1,6 @@
 """What training changes, and its view as dense matrices over patches, so that one rule gives per-row gradients."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -15,8 +14,7 @@ class Parameter(Frozen):
     array: Array
 
 
-@dataclass(frozen=True, eq=False)
-class WeightView(ABC):
+class WeightView(Frozen, ABC):
     """A layer's parameters as matrices. Changing them by Δ adds `spread(patches(x) @ Δ)` to the layer's output."""
 
     matrix: Parameter | None

@@ -100,7 +100,6 @@ class Metadata:
         return cls(record["command"], record["method"], settings["task"], settings, schema, **own)
 
 
-@dataclass(frozen=True, eq=False)
 class SavedSchema(Schema):
     """It is told what the model's own schema works out from the model's preprocessing."""
 

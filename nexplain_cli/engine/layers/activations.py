@@ -3,7 +3,6 @@
 import math
 from abc import abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -33,7 +32,6 @@ class Activation(Layer):
         """Returns the derivative of each unit's output in its own input."""
 
 
-@dataclass(frozen=True, eq=False)
 class Elementwise(Activation):
     name: str
     arguments: tuple[float | Array, ...] = ()

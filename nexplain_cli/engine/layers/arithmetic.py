@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -13,7 +13,6 @@ from nexplain_cli.errors import InputError
 GUARD = 1e-6  # frameworks keep a divisor from zero with an epsilon no larger than this
 
 
-@dataclass(frozen=True, eq=False)
 class Rescale(Affine):
     """The layer x * factor + offset, where both broadcast against one row."""
 
@@ -50,7 +49,6 @@ def rescale(input_shape: Shape, *, factor: Array | None = None, offset: Array | 
     return Rescale("rescale", input_shape, factor, offset)
 
 
-@dataclass(frozen=True, eq=False)
 class Add(Affine):
     """A sum of values, each times its coefficient."""
 
@@ -147,7 +145,6 @@ class Gate(Multiply):
     """The first input says how much of the second passes."""
 
 
-@dataclass(frozen=True, eq=False)
 class MatMul(Product):
     """A matrix product over the last two axes."""
 

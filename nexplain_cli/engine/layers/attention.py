@@ -1,7 +1,6 @@
 """Multi-head attention."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from itertools import zip_longest
 
 import numpy as np
@@ -20,7 +19,6 @@ from nexplain_cli.errors import InputError, choose, located
 BARRED = 1e9  # taken from a logit, it leaves a weight of exactly 0
 
 
-@dataclass(frozen=True, eq=False)
 class Rotation(Affine):
     """Rotary positions: value i of a head turns with value i + width / 2, by an angle that grows with the step."""
 
@@ -54,7 +52,6 @@ def _turned(values: Array, cosines: Array, sines: Array) -> Array:
     return partners
 
 
-@dataclass(frozen=True, eq=False)
 class Attention(Composite):
     projections: tuple[Dense, ...]  # of the queries, the keys, the values and the output
     heads: int

@@ -2,7 +2,6 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -45,7 +44,6 @@ class PartBuilder(Frozen):
         return value if layer is None else self.reuse(layer, value)
 
 
-@dataclass(frozen=True, eq=False)
 class Composite(Layer):
     given: tuple[str, ...]  # what its inputs after the first are
     trained: tuple[Parameter | None, ...]

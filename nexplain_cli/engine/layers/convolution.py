@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -14,10 +14,10 @@ from nexplain_cli.engine.layers.dense import check_bias
 from nexplain_cli.engine.layers.window import Axis, Padding, Sizes, Windows
 from nexplain_cli.engine.parameter import Parameter, WeightView
 from nexplain_cli.errors import InputError
+from nexplain_cli.frozen import Frozen
 
 
-@dataclass(frozen=True, eq=False)
-class Filter:
+class Filter(Frozen):
     """The linear map from an image to its feature maps. Patches and maps are (groups, rows, positions, size).
 
     They are views of memory in the image's own order, so that copies run along its lines.
@@ -139,7 +139,6 @@ class DepthwiseFilter(Filter):
         return Windows(axes, self.windows.count, "last")
 
 
-@dataclass(frozen=True, eq=False)
 class KernelView(WeightView):
     filter: Filter
 
@@ -180,7 +179,6 @@ class BiasView(KernelView):
         return np.broadcast_to(single, (len(biases), *self.filter.image_shape))
 
 
-@dataclass(frozen=True, eq=False)
 class Convolution(Affine):
     filter: Filter
     weights: Parameter

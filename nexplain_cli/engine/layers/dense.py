@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -16,7 +15,6 @@ COPIED_WEIGHTS = 1 << 22
 CACHED_WEIGHTS = 1 << 17
 
 
-@dataclass(frozen=True, eq=False)
 class Dense(Affine):
     """A matrix of (inputs, units), applied along the last axis. It may be in half precision; the sums never are."""
 

@@ -1,7 +1,6 @@
 """Layers without derivatives: look-ups, bins, logic and black boxes. Truth is 1 and falsehood 0."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -29,7 +28,6 @@ LOGIC: dict[str, tuple[Callable[..., Array], int]] = {
 }
 
 
-@dataclass(frozen=True, eq=False)
 class Constant(Discrete):
     values: Array
 
@@ -37,7 +35,6 @@ class Constant(Discrete):
         return self.values
 
 
-@dataclass(frozen=True, eq=False)
 class Embedding(Discrete):
     """Each index becomes its row of the table, on a new last axis, or NaN if there is no such row."""
 
@@ -59,7 +56,6 @@ class Cellwise(Discrete):
     """Each output depends on the inputs in its own place."""
 
 
-@dataclass(frozen=True, eq=False)
 class Logic(Cellwise):
     function: str
 
@@ -67,7 +63,6 @@ class Logic(Cellwise):
         return LOGIC[self.function][0](*inputs).astype(inputs[0].dtype)
 
 
-@dataclass(frozen=True, eq=False)
 class Lookup(Cellwise):
     keys: Array  # rising
     values: Array
@@ -78,7 +73,6 @@ class Lookup(Cellwise):
         return np.where(self.keys[places] == inputs[0], self.values[places], self.default)
 
 
-@dataclass(frozen=True, eq=False)
 class Interpolate(Cellwise):
     keys: Array  # rising
     values: Array
@@ -89,7 +83,6 @@ class Interpolate(Cellwise):
         return ((np.interp(x, keys, values) + np.interp(-x, -keys[::-1], values[::-1])) / 2).astype(x.dtype)
 
 
-@dataclass(frozen=True, eq=False)
 class Bins(Cellwise):
     edges: Array
 
@@ -97,7 +90,6 @@ class Bins(Cellwise):
         return np.searchsorted(self.edges, inputs[0], side="right").astype(inputs[0].dtype)
 
 
-@dataclass(frozen=True, eq=False)
 class ArgMax(Discrete):
     axes: tuple[int]  # with the axis of the rows
 
@@ -147,7 +139,6 @@ def _sorted_pairs(keys: Array, values: Array) -> tuple[Array, Array]:
     return keys.ravel()[order], values.ravel()[order]
 
 
-@dataclass(frozen=True, eq=False)
 class Opaque(Discrete):
     """A layer that is only a function: it can be run, and nothing else is known of it."""
 

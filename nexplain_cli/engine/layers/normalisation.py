@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -17,7 +16,6 @@ from nexplain_cli.errors import InputError
 Span = tuple[int, int, int]  # how many values lie before, along and after some neighbouring axes
 
 
-@dataclass(frozen=True, eq=False)
 class _GainView(WeightView):
     """Each channel's gain and bias as a tiny matrix of its own."""
 
@@ -41,7 +39,6 @@ class _GainView(WeightView):
         return units.reshape(along, -1, before, after).transpose(1, 2, 0, 3)
 
 
-@dataclass(frozen=True, eq=False)
 class BatchNorm(Rescale):
     views: tuple[WeightView, ...]
 
@@ -50,7 +47,6 @@ class BatchNorm(Rescale):
         return self.views
 
 
-@dataclass(frozen=True, eq=False)
 class Norm(Layer):
     """Layer, RMS and L2 norms. Its helpers take and give arrays of (rows, *span)."""
 
@@ -180,7 +176,6 @@ def _span(shape: Shape, axes: Sequence[int], **per_unit: Array | Parameter | Non
     return math.prod(shape[:first]), along, math.prod(shape[last:])
 
 
-@dataclass(frozen=True, eq=False)
 class GroupNorm(Composite):
     steps: tuple[Layer, ...]
 

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import reduce
 
 import numpy as np
@@ -98,7 +97,6 @@ def whole_axes(input_shape: Shape, axes: Sequence[int] | None, keep_axes: bool, 
     return WholeAxes(input_shape, tuple(axis + 1 for axis in pooled), shape or (1,))
 
 
-@dataclass(frozen=True, eq=False)
 class Pool(Layer):
     over: Sliding | WholeAxes
 
@@ -107,7 +105,6 @@ class Pool(Layer):
         return self.size * (1 + self.over.cells)
 
 
-@dataclass(frozen=True, eq=False)
 class SumPool(Pool, Affine):
     divisors: Array
 

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -16,7 +15,6 @@ ALL = slice(None)
 MODES = ("constant", "reflect", "symmetric", "edge", "wrap")  # as NumPy means them
 
 
-@dataclass(frozen=True, eq=False)
 class Rearrangement(Affine):
     input_shape: Shape
 
@@ -29,7 +27,6 @@ class Reshape(Rearrangement):
         return (shaped(gradient, self.input_shape),)
 
 
-@dataclass(frozen=True, eq=False)
 class Permute(Rearrangement):
     order: tuple[int, ...]  # with the axis of the rows
 
@@ -40,7 +37,6 @@ class Permute(Rearrangement):
         return (gradient.transpose(np.argsort(self.order)),)
 
 
-@dataclass(frozen=True, eq=False)
 class Take(Rearrangement):
     """Chooses places along one axis."""
 
@@ -59,7 +55,6 @@ class Take(Rearrangement):
         return (passed,)
 
 
-@dataclass(frozen=True, eq=False)
 class Pad(Rearrangement):
     inside: tuple[slice, ...]
 
@@ -72,7 +67,6 @@ class Pad(Rearrangement):
         return (gradient[self.inside],)
 
 
-@dataclass(frozen=True, eq=False)
 class Repeat(Rearrangement):
     paired: Shape  # each axis, then its count
 
@@ -84,7 +78,6 @@ class Repeat(Rearrangement):
         return (shaped(gradient, self.paired).sum(axis=tuple(range(2, len(self.paired) + 1, 2))),)
 
 
-@dataclass(frozen=True, eq=False)
 class Concatenate(Rearrangement):
     axis: int  # with the axis of the rows
     ends: tuple[int, ...]
@@ -161,7 +154,6 @@ def _resized(shape: Shape, axis: int, size: int) -> Shape:
     return (*shape[:axis], size, *shape[axis + 1 :])
 
 
-@dataclass(frozen=True, eq=False)
 class Filled(Affine):
     """Padding with a constant other than zero."""
 
@@ -181,7 +173,6 @@ class Filled(Affine):
         return self.zeros.transpose(gradient)
 
 
-@dataclass(frozen=True, eq=False)
 class Extended(Pad):
     """Padding with copies of the values inside."""
 

@@ -1,7 +1,6 @@
 """LSTM, GRU and plain recurrent layers, unrolled over shared parameters. An LSTM can also be fused into two layers."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -17,6 +16,7 @@ from nexplain_cli.engine.layers.discrete import constant
 from nexplain_cli.engine.layers.rearrange import concatenate, reshape, slice_
 from nexplain_cli.engine.parameter import Parameter
 from nexplain_cli.errors import InputError, choose
+from nexplain_cli.frozen import Frozen
 
 GATES = {"lstm": "ifgo", "gru": "rzn", "rnn": "h"}  # in PyTorch's order
 State = list[ShapedRef]  # the hidden state and, in an LSTM, the cell; each of (1, units)
@@ -24,7 +24,6 @@ ORDER = "ifgo"
 KEPT = 6  # for each step and unit: the four gates, the cell and its tanh
 
 
-@dataclass(frozen=True, eq=False)
 class Recurrent(Composite):
     from_input: Dense  # over all steps at once
     from_state: Dense
@@ -143,8 +142,7 @@ def recurrent_layer(
     )  # fmt: skip
 
 
-@dataclass(frozen=True, eq=False)
-class LstmCell:
+class LstmCell(Frozen):
     """The weights of a fused LSTM, whose gradients take a fifth of the time of its unrolled steps.
 
     Inside, the rows are the last axis, so that each gate of a step is one run of memory. The four gates come from one
@@ -180,7 +178,6 @@ class LstmCell:
         return np.zeros((self.units, len(inputs[0])), inputs[0].dtype)
 
 
-@dataclass(frozen=True, eq=False)
 class LstmMemory(Discrete):
     """Runs the steps, and saves what the gradient needs as (steps, KEPT, units)."""
 
@@ -214,7 +211,6 @@ class LstmMemory(Discrete):
         return memory
 
 
-@dataclass(frozen=True, eq=False)
 class LstmOutput(Layer):
     """Takes the memory, and then the inputs that made it, to which alone it passes a gradient."""
 

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -43,7 +42,6 @@ ROUNDINGS: dict[str, Callable[[Array], Array]] = {
 }
 
 
-@dataclass(frozen=True, eq=False)
 class Resize(Affine):
     matrices: dict[int, Array]  # (new, old) for each axis, counted with that of the rows
 

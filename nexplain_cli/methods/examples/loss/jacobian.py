@@ -4,7 +4,6 @@ import itertools
 import math
 from collections import defaultdict
 from collections.abc import Collection, Hashable, Iterable, Iterator
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +13,7 @@ from nexplain_cli.engine.graph import Graph, Ref
 from nexplain_cli.engine.parameter import Parameter, WeightView
 from nexplain_cli.engine.walks import Trace, backward, forward, jvp
 from nexplain_cli.errors import InputError, option, quoted
+from nexplain_cli.frozen import Frozen
 from nexplain_cli.methods.blocks import chunks
 
 WHOLE = slice(None)
@@ -101,8 +101,7 @@ class FlatParameters:
         return view.patches(np.zeros((1, *self.network.layer(self.network.nodes[ref].inputs[0]).shape))).size
 
 
-@dataclass(frozen=True, eq=False)
-class Factors:
+class Factors(Frozen):
     """Per-row gradients of one weight view, never multiplied out: both are (groups, rows, positions, size)."""
 
     patches: Array

@@ -5,7 +5,7 @@ gives the rows their weight back, and each activation takes its mean slope over 
 that back each other up lead by the most, so leads are capped too.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -29,7 +29,6 @@ CAPPED = 1 / 3  # the share of the margins, from the widest, that count as no wi
 SPREADS = 1.75  # standard deviations each way, over which a slope is averaged
 
 
-@dataclass(frozen=True, eq=False)
 class Smoothed(Elementwise):
     """The activation's own values, with the slope of its chord over `reach` each way."""
 
