@@ -51,6 +51,23 @@ def test_options_add_to_the_models_constraints(files):
     assert list(changes(nx.load_model("m.yaml", recourse={}))) == ["age"]
 
 
+@pytest.mark.parametrize(
+    ("terms", "allowed", "advised"),
+    [
+        ([36, 60], {}, 36),
+        ([12, 24, 36, 60], {}, 36),
+        ([12, 24, 60], {"term": "20:"}, 24),
+        ([36, 60], {"term": "6:"}, 47),
+    ],
+)
+def test_a_number_with_a_few_values_takes_none_between_them(terms, allowed, advised, write):
+    layer = {"weights": [-1], "bias": [47.5], "activation": "sigmoid"}
+    write("m.yaml", json.dumps({"features": ["term"], "outputs": ["no", "yes"], "layers": [layer]}))
+    frame = pd.DataFrame({"term": np.resize(terms[::-1], 40)})
+    assert changes(data=frame, range=allowed) == {"term": advised}
+    assert changes(data=frame, range=allowed, proof_seconds=0) == {"term": advised}
+
+
 def test_they_are_saved_converted_and_shown(files, write):
     files()
     nx.load_model("m.yaml", recourse=RULES | {"range": {"debt": (-1.5, None), "job": set(JOBS[:3])}}).save("saved.yaml")

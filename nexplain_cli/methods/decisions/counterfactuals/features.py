@@ -18,6 +18,7 @@ from nexplain_cli.methods.decisions.one_hot import OneHots
 
 Ranges = Mapping[int, Allowed]  # by column
 FEW_ROWS = 30  # below this, the values that a number happens to have are not its range
+FEW_VALUES = 10
 
 
 class NoRangesError(InputError):
@@ -77,6 +78,8 @@ def mutable_features(
                 feature = _within(schema, feature, *ends)
             if feature.median is not None and feature.columns in two_valued:
                 feature = _among_values(feature, two_valued[feature.columns])
+            elif feature.median is not None and (values := _fixed_values(feature, reference[:, column])) is not None:
+                feature = _among_values(feature, values)
         cost = next((cost for columns, cost in reversed(costs) if not columns.isdisjoint(feature.columns)), 1.0)
         features.append(replace(feature, scale=feature.scale / cost, cost=cost))
     if not features:
@@ -159,8 +162,21 @@ def _within(schema: Schema, feature: MutableFeature, floor: float, ceiling: floa
     return replace(feature, low=low, high=high, options=options, floor=floor, ceiling=ceiling)
 
 
+def _fixed_values(feature: MutableFeature, cells: Array) -> Array | None:
+    """Returns the values of a number that has only a few, each more than once, such as a term of 36 or 60 months.
+
+    It is None where they are all the whole numbers in its range, or where the user's range asks for other values.
+    """
+    values, counts = np.unique(cells[~np.isnan(cells)], return_counts=True)
+    if feature.is_doubtful or not 1 < len(values) <= FEW_VALUES or counts.min() == 1:
+        return None
+    inside = np.count_nonzero((values >= feature.low) & (values <= feature.high))
+    is_plain = feature.whole and inside == feature.high - feature.low + 1
+    return None if is_plain or not inside or feature.low < values[0] or feature.high > values[-1] else values
+
+
 def _among_values(feature: MutableFeature, values: Array) -> MutableFeature:
-    """A column of two values that go with other levels takes nothing between them, which would slip past the tie."""
+    """Returns the number as a choice among these values. Of two that are tied, one between would slip past the tie."""
     options = values[(values >= feature.floor) & (values <= feature.ceiling)]
     if not len(options):
         raise InputError(
