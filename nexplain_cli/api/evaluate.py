@@ -94,11 +94,15 @@ class Evaluator:
         results = []
         for method, explainer in explainers.items():
             correlation = Correlation()
-            pairs = self._paired(explainer, self._explainer(method, untrained), correlation)
+            pairs: Iterator[tuple[Rows, Array]]
+            if model.is_black_box:  # It has no weights to draw again.
+                pairs = ((rows, ours.scores) for rows, ours in self._explained(explainer, explainer.block_size()))
+            else:
+                pairs = self._paired(explainer, self._explainer(method, untrained), correlation)
             if isinstance(explainer, OnGrid):
                 pairs = ((rows, explainer.by_patch(scores)) for rows, scores in pairs)
             curve = masking.curve(pairs)
-            control = None if model.is_black_box else correlation.value  # It has no weights to draw again.
+            control = None if model.is_black_box else correlation.value
             results.append({"method": method, **curve, "random_weights": control})
         curve = masking.random_curve(self._rows.blocks(first.block_size()), seed)
         results.append({"method": "random", **curve, "random_weights": None})

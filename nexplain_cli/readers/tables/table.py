@@ -61,7 +61,7 @@ class Table(ABC):
 
     def _counting_gaps(self, blocks: Iterator[Rows]) -> Iterator[Rows]:
         names, cells, count = self.columns.names or self._schema.columns, np.zeros(len(self._schema.columns), int), 0
-        subject = "The black box is given" if self._schema.hands_gaps_on else "The model fills"
+        subject = "The model is given" if self._schema.hands_gaps_on else "The model fills"
 
         def report() -> None:
             columns = listed((f"{names[column]} ({cells[column]:,})" for column in np.flatnonzero(cells)), 8)

@@ -39,8 +39,8 @@ def model_table(model: Mapping[str, Any], screen: Screen) -> bytes:
         page.line(f"Held, with no score: {listed(model['held'], 16)}")
     if model["gaps_allowed"]:
         fills = {name: f"{name} as {_value(value)}" for name, value in model["fill"].items()}
-        gaps = (fills.get(name, f"{name} by the model") for name in model["gaps_allowed"])
-        page.line(f"Gaps are filled: {listed(gaps, 16)}")
+        gaps = (fills.get(name, name) for name in model["gaps_allowed"])
+        page.line(f"Gaps are {'filled' if len(fills) == len(model['gaps_allowed']) else 'allowed'}: {listed(gaps, 16)}")
     for name, members in list(model["groups"].items())[:16]:
         page.line(f"Group {name}: {listed(members, 8)}")
     page.line(f"Outputs ({len(model['outputs']):,}): {listed(model['outputs'], 16)}")

@@ -140,7 +140,7 @@ def test_long_codes_keep_every_digit(table):
 def test_gaps_reach_it_as_they_were_written(gap, expected):
     result = nx.explain(lambda rows: rows["a"].fill_nan(5).fill_null(9), pl.DataFrame({"a": [gap, 1.0]}), baseline=[0])
     assert result.values.tolist() == [expected, 1]
-    assert "data: The black box is given 1 missing value in 1 row: a (1)." in result.notices
+    assert "data: The model is given 1 missing value in 1 row: a (1)." in result.notices
 
 
 def test_a_baseline_may_have_gaps_where_the_array_has_none():
@@ -243,6 +243,11 @@ def test_a_report_a_gate_and_a_comparison_use_shapley_values(tmp_path):
     assert nx.check(gate, risk, ARRAY)
     (result,) = nx.evaluate(risk, ARRAY, compare=lambda rows: -risk(rows), target=0).results
     assert (result["method"], result["correlation"]) == ("shapley", pytest.approx(-1))
+
+
+def test_a_black_box_has_no_control_in_evaluate():
+    shapley, *others = nx.evaluate(lambda rows: 3 * rows[:, 0] + rows[:, 1], ARRAY, target=0).results
+    assert shapley["method"] == "shapley" and [each["random_weights"] for each in (shapley, *others)] == [None] * 3
 
 
 REVIEWS = ["  Good plot, bad  acting!", "not good", "It isn't bad", "", "good"]

@@ -34,8 +34,8 @@ def export_model(model: Model, arrays_path: Path) -> tuple[bytes, dict[str, Arra
     """Returns the YAML text, for a file beside `arrays_path`, and the arrays that it names."""
     if model.ensemble is not None:
         raise InputError(
-            "trees stay in their library's own file. Save them with XGBoost's or LightGBM's save_model, and name that "
-            "file under 'from' in a model file."
+            "trees stay in their library's own file. For XGBoost or LightGBM, call save_model, and name that file "
+            "under 'from' in a model file. scikit-learn's trees and pipelines have no such file, so use them in Python."
         )
     model.require_layers("a model file")
     if model.schema.kind == "text":
