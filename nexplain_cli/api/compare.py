@@ -139,6 +139,8 @@ def comparison_of(run: Run, options: CompareOptions) -> Comparison:
     settings |= {f"old_{key}": value for key, value in old.digests().items()}
     if error := max(side.totals.integral_error for side in (shifts.old, shifts.new)):
         settings["integral_error"] = error
+    if samples := max((each.metadata.settings["samples"] or 0 for each in pair if each.name == "shapley"), default=0):
+        settings["samples"] = samples
     sides = _side(old, shifts.old, rates[0]), _side(run, shifts.new, rates[1])
     warnings = [
         replace(each, message=f"On the {name} side: {each.message}")

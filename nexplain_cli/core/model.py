@@ -102,6 +102,12 @@ class Model:
         return self.ensemble is not None and self.ensemble.gives_margin
 
     @property
+    def margin_link(self) -> str | None:
+        """The activation between the sum of a regressor's trees and its output, such as a Poisson model's `exp`."""
+        has_one = self.gives_margin and not self.head.has_logits and self.graph.order[0] != self.network.output
+        return self.network.layer(self.network.output).kind if has_one else None
+
+    @property
     def hides_logits(self) -> bool:
         """Whether this is a black box that gives only probabilities."""
         return self.is_black_box and self.head.link is not None and not self.gives_margin

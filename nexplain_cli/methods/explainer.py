@@ -47,6 +47,7 @@ class References(NamedTuple):
     all_rows: Callable[[], RowStore] | None = None
     similar_to: Rows | Array | None = None
     has_labels: bool = False
+    is_averaged: bool = False  # The scores serve for means over many rows.
 
 
 class Block(NamedTuple):

@@ -374,8 +374,8 @@ def feature_target(
         network = model.graph.until(stage.last)
         units = [str(unit) for unit in range(network.output_size)]
         return UnitTarget(network, units, "unit", target, versus, other_words=words[:1]), stage.name
-    margin = model.graph.until(model.graph.order[0]) if model.gives_margin and not model.head.has_logits else None
-    if margin and margin.output != model.network.output:  # A regressor's trees add up before its link.
+    if model.margin_link:
+        margin = model.graph.until(model.graph.order[0])
         return UnitTarget(margin, model.outputs, "raw margin", target, versus, other_words=words), last.name
     if asks_for_sum(model.head, target):
         if versus is not None:

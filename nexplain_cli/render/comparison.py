@@ -57,6 +57,7 @@ def how(result: Comparison) -> str:
     """Returns the method, the baseline and whether the sum holds, as sentences."""
     old, new, settings = result.old.method, result.new.method, result.settings
     method = old if old == new else f"{old} on the old side and {new} on the new, which alone may change some scores"
+    method += ", with sampling" * ("samples" in settings)
     text = f"Method: {method}. Both sides are compared with {settings['compared_with']}."
     text += f" {approximate(settings['integral_error'])}" if "integral_error" in settings else ""
     verdict = "passed" if result.completeness.passed else "FAILED"

@@ -234,6 +234,41 @@ def test_one_threshold_cannot_serve_two_orders_of_classes(frame, write):
     assert compared(*MODELS, "--threshold", 0.3, "--old-threshold", 0.7)["flips"]["count"] == 0
 
 
+def test_many_features_are_sampled_against_a_background_at_little_cost_to_the_figures():
+    random, passes = np.random.default_rng(0), []
+    rows = random.normal(size=(140, 10))
+
+    def new(x):
+        passes.append(len(x))
+        return x.sum(axis=1) + x[:, :3].prod(axis=1)
+
+    found = nx.compare(new, rows[:40], old_model=lambda x: x.sum(axis=1), baseline=rows[40:])
+    # Of a product of three, each factor gets its own move times a weighted mean of the others' four products.
+    x, base = rows[:40, None], rows[40:]
+    others = (x[..., 1] * x[..., 2] + base[:, 1] * base[:, 2]) / 3 + (
+        x[..., 1] * base[:, 2] + base[:, 1] * x[..., 2]
+    ) / 6
+    scores = ((x[..., 0] - base[:, 0]) * others).mean(axis=1)
+    first = next(each for each in found.features if each.feature == "x1")
+    assert first.shift == pytest.approx(scores.mean(), abs=0.005)
+    assert first.change == pytest.approx(abs(scores).mean(), rel=0.05)  # Noise adds a little to a mean size.
+    assert found.completeness.passed and found.settings["samples"] and found.features[3].change < 1e-12
+    assert sum(passes) < 40 * 100 * 2**10 / 20 and len(passes) < 40 * 5
+
+
+def test_a_poisson_models_trees_are_compared_with_plain_outputs_in_their_units(frame):
+    from sklearn.ensemble import HistGradientBoostingRegressor
+
+    losses = ("squared_error", "poisson", "gamma")
+    plain, poisson, gamma = (
+        HistGradientBoostingRegressor(loss=loss, max_iter=3).fit(frame, 100 * np.exp(frame.income)) for loss in losses
+    )
+    found = nx.compare(poisson, frame, old_model=plain)
+    assert found.shift == pytest.approx(np.mean(poisson.predict(frame) - plain.predict(frame)))
+    found = nx.compare(poisson, frame, old_model=gamma)
+    assert found.shift == pytest.approx(np.log(poisson.predict(frame) / gamma.predict(frame)).mean())
+
+
 def test_a_network_and_trees_start_from_the_same_real_rows(frame):
     from sklearn.ensemble import GradientBoostingClassifier
 

@@ -1,6 +1,7 @@
 """Two explainers whose scores can be subtracted: they have one baseline, one target, one unit and one method."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 
 from nexplain_cli.core.model import Model
 from nexplain_cli.core.row_store import RowStore
@@ -44,26 +45,29 @@ def same_population(rows: Population, new: Model, mean: Baselines | None = None)
 
 
 def explainers(
-    models: tuple[Model, Model],
+    models: Sequence[Model],
     request: FeatureImportanceOptions,
     baselines: tuple[Baselines, Baselines],
     rates: Sequence[Mapping[str, float]],
     notify: Callable[[str], None],
 ) -> tuple[Explainer, Explainer]:
     """Returns the old side's and the new side's. `rates` are the shares of their decisions."""
+    if len({model.margin_link for model in models}) > 1:
+        # A Poisson model's trees add up to a logarithm, which the other model's outputs cannot be subtracted from.
+        models = [replace(model, ensemble=None) if model.margin_link else model for model in models]
     request = _with_fixed_target(models, request, rates, notify)
     usual = "shapley" if any(model.is_black_box for model in models) else None
 
     def explainer(model: Model, own: Baselines) -> Explainer:
         method = usual if model.is_black_box else request.method or usual
-        return feature_explainer(model, request.of(request, method=method), References(lambda _: own))
+        return feature_explainer(model, request.of(request, method=method), References(lambda _: own, is_averaged=True))
 
     old, new = map(explainer, models, baselines)
     return old, new
 
 
 def _with_fixed_target(
-    models: tuple[Model, Model],
+    models: Sequence[Model],
     request: FeatureImportanceOptions,
     rates: Sequence[Mapping[str, float]],
     notify: Callable[[str], None],

@@ -15,7 +15,7 @@ from nexplain_cli.engine.arrays import Array
 from nexplain_cli.engine.graph import arithmetic_seconds
 from nexplain_cli.engine.walks import output_of
 from nexplain_cli.errors import InputError, option
-from nexplain_cli.methods.blocks import blocks_for, chunks
+from nexplain_cli.methods.blocks import BLOCK_VALUES, blocks_for, chunks
 from nexplain_cli.methods.cost import Meter
 from nexplain_cli.methods.explainer import References, Scored
 from nexplain_cli.methods.features import coalition_fit
@@ -46,6 +46,8 @@ class Shapley(AgainstBaseline):
     def default_samples(self, setting: Setting) -> int:
         count = setting.partition.count
         passes = SECONDS_PER_ROW / setting.network.seconds_per_row if setting.has_parts else math.inf
+        if self.references.is_averaged:  # Errors then cancel, so all the baselines together get the passes of one.
+            passes = min(passes, 2**MOST_ENUMERATED / len(setting.baselines))
         if count <= MOST_ENUMERATED and 2**count <= passes:
             return 0
         most = FITTED_SAMPLES if _can_be_fitted(setting, FITTED_SAMPLES) else ORDERS
@@ -85,86 +87,90 @@ def _feature_steps(setting: Setting, moves: Array, features: Array) -> Array:
 
 
 class _Game:
-    """One row against one baseline. A feature that moves nothing stays out of it, and scores exactly nothing."""
+    """One row against some baselines. A feature that moves nothing stays out of it, and scores exactly nothing."""
 
-    def __init__(self, problem: Problem, row: int, baseline: Array) -> None:
-        setting, moves = problem.setting, (problem.inputs[row] - baseline)[None]
+    def __init__(self, problem: Problem, row: int, baselines: Array) -> None:
+        setting, moves = problem.setting, problem.inputs[row] - baselines
         self._problem, self._row, self._rest = problem, row, setting.prefix.rest
-        self.start = setting.prefix.at(baseline[None])
-        self.players = np.flatnonzero(setting.partition.gather(abs(moves)))
-        self.steps: Array = np.empty((len(self.players), self._rest.input_size), setting.dtype)
-        for part in chunks(len(self.players), setting.prefix.front.row_cost):
-            self.steps[part] = _feature_steps(setting, moves, self.players[part])[0]
+        self._starts = setting.prefix.at(baselines)[:, None]
+        self.players = np.flatnonzero(setting.partition.gather(abs(moves)).any(axis=0))
+        self.steps: Array = np.empty((len(moves), len(self.players), self._rest.input_size), setting.dtype)
+        for part in chunks(len(self.players), len(moves) * setting.prefix.front.row_cost):
+            self.steps[:, part] = _feature_steps(setting, moves, self.players[part])
 
     def _worth_at(self, points: Array) -> Array:
+        """Returns (seeds, baselines × points), for (baselines, points, units)."""
         problem, row = self._problem, self._row
-        points = problem.setting.landed(points, self.start, problem.inputs[row])
+        points = problem.setting.landed(points, self._starts, problem.inputs[row]).reshape(-1, points.shape[2])
         return problem.seeds[:, row] @ output_of(self._rest, points, problem.aux_inputs_for(row, len(points))).T
 
     def worth(self, coalitions: Array, meter: Meter) -> Array:
-        """Returns (seeds, coalitions), for truth values of (coalitions, players)."""
+        """Returns (seeds, coalitions) against a single baseline, for truth values of (coalitions, players)."""
         parts = meter.over(chunks(len(coalitions), self._rest.row_cost, blocks_for(self._rest)))
         members = coalitions.astype(self.steps.dtype)
-        return np.hstack([self._worth_at(members[part] @ self.steps + self.start) for part in parts], dtype=float)
+        return np.hstack([self._worth_at(members[part] @ self.steps + self._starts) for part in parts], dtype=float)
 
     def gains(self, orders: Array, meter: Meter) -> Array:
-        """Returns what each player adds in its turn, as (seeds, orders, players)."""
-        rest, count = self._rest, len(self.players)
-        worth = np.empty((len(self._problem.seeds), len(orders), count + 1))
-        worth[..., 0] = self._worth_at(self.start)
-        for some in chunks(len(orders), count * rest.row_cost, blocks_for(rest)):
-            reached = self.start
-            for turns in chunks(count, rest.row_cost, blocks_for(rest)):
-                points = self.steps[orders[some, turns]]
-                points[:, 0] += reached
-                reached = np.cumsum(points, axis=1, out=points)[:, -1]
-                found = self._worth_at(points.reshape(-1, rest.input_size))
-                worth[:, some, 1:][..., turns] = found.reshape(-1, *points.shape[:2])
+        """Returns what each player adds in its turn, as (seeds, baselines, orders, players)."""
+        rest, (baselines, number, count) = self._rest, orders.shape
+        worth = np.empty((len(self._problem.seeds), baselines, number, count + 1))
+        worth[..., 0] = self._worth_at(self._starts)[..., None]
+        for some in chunks(number, baselines * count * rest.row_cost, blocks_for(rest)):
+            reached = self._starts
+            for turns in chunks(count, baselines * rest.row_cost, blocks_for(rest)):
+                points = self.steps[np.arange(baselines)[:, None, None], orders[:, some, turns]]
+                for turn in np.moveaxis(points, 2, 0):  # cumsum is several times slower along a middle axis.
+                    turn += reached
+                    reached = turn
+                found = self._worth_at(points.reshape(baselines, -1, rest.input_size))
+                worth[:, :, some, 1:][..., turns] = found.reshape(-1, *points.shape[:3])
                 meter.advance(found.shape[1] / orders.size)
-        return np.take_along_axis(np.diff(worth), np.argsort(orders)[None], axis=2)
+        return np.take_along_axis(np.diff(worth), np.argsort(orders)[None], axis=3)
 
 
 def _fitted(problem: Problem) -> Scored:
     setting = problem.setting
     scores, errors = np.zeros((2, *problem.seeds.shape[:2], setting.partition.count))
-    (baseline,) = next(setting.baselines.blocks(1))
+    baseline = next(setting.baselines.blocks(1))
     for row in range(len(problem.inputs)):
         game = _Game(problem, row, baseline)
         # A feature that the first layer ignores would only collect the fit's noise.
-        is_heard = game.steps.any(axis=1)
-        game.players, game.steps = game.players[is_heard], game.steps[is_heard]
+        is_heard = game.steps[0].any(axis=1)
+        game.players, game.steps = game.players[is_heard], game.steps[:, is_heard]
         if count := len(game.players):
             worth = partial(game.worth, meter=problem.meter.part(1 / len(problem.inputs)))
-            found = coalition_fit.shapley_values(worth, count, problem.samples * count, setting.seed, game.steps)
+            found = coalition_fit.shapley_values(worth, count, problem.samples * count, setting.seed, game.steps[0])
             scores[:, row, game.players], errors[:, row, game.players] = found
     return Scored(scores, errors)
 
 
 def _along_orders(problem: Problem) -> tuple[Array, Array]:
-    setting = problem.setting
+    setting, rest = problem.setting, problem.setting.prefix.rest
 
     def draw(row: int, baselines: Array, count: int, generator: np.random.Generator, whole: Meter) -> Array:
         scores = np.zeros((len(problem.seeds), len(baselines), count, setting.partition.count))
         pairs = np.zeros((*scores.shape, scores.shape[-1] * setting.interactions))
-        for index, baseline in enumerate(baselines):
-            game, meter = _Game(problem, row, baseline), whole.part(1 / len(baselines))
+        # Baselines share a pass where their orders fit in one.
+        per_baseline = BLOCK_VALUES if setting.interactions else 2 * count * setting.partition.count * rest.row_cost
+        for some in chunks(len(baselines), per_baseline):
+            game, meter = _Game(problem, row, baselines[some]), whole.part(len(baselines[some]) / len(baselines))
             if not len(players := game.players):
                 continue
-            orders = generator.permuted(np.tile(np.arange(len(players)), (count, 1)), axis=1)
-            orders = np.concatenate([orders, orders[:, ::-1]])
+            orders = generator.permuted(np.tile(np.arange(len(players)), (len(game.steps), count, 1)), axis=2)
+            orders = np.concatenate([orders, orders[..., ::-1]], axis=1)
             gains = game.gains(orders, meter.part(setting.partition.count / setting.width))
-            scores[:, index][..., players] = _with_opposites(gains)
+            scores[:, some][..., players] = _with_opposites(gains)
             if setting.interactions:
                 worth = partial(game.worth, meter=meter.part(0))
-                found = np.stack([_interactions_along(worth, order) for order in meter.over(orders)], axis=1)
-                pairs[:, index][..., players[:, None], players] = _with_opposites(found)
+                found = np.stack([_interactions_along(worth, order) for order in meter.over(orders[0])], axis=1)
+                pairs[:, some][..., players[:, None], players] = _with_opposites(found[:, None])
         return _beside_scores(scores, pairs) if setting.interactions else scores
 
     return problem.sampled(draw, 4 * setting.width)
 
 
 def _with_opposites(by_order: Array) -> Array:
-    forward_orders, opposites = np.split(by_order, 2, axis=1)
+    forward_orders, opposites = np.split(by_order, 2, axis=2)
     return (forward_orders + opposites) / 2
 
 
