@@ -1,27 +1,33 @@
-"""The `nexplain` command, and the one place where failures become exit codes."""
+"""The `nexplain` command, and the one place where failures and signals become exit codes."""
 
 import gc
 import os
+import signal
 import sys
 import threading
 from contextlib import suppress
+from types import FrameType
 
 import click
 
 from nexplain_cli import __version__
-from nexplain_cli.commands.attributions import contrib, feature_importance
-from nexplain_cli.commands.decisions import counterfactual, dependence
-from nexplain_cli.commands.examples import example_importance
-from nexplain_cli.commands.explore import explore
-from nexplain_cli.commands.help import Commands
+from nexplain_cli.commands.explaining import (
+    contrib,
+    counterfactual,
+    dependence,
+    example_importance,
+    explore,
+    feature_importance,
+)
+from nexplain_cli.commands.flags import Commands
 from nexplain_cli.commands.judging import check, compare, evaluate, report
 from nexplain_cli.commands.models import convert, inspect, predict
 from nexplain_cli.commands.output import say
-from nexplain_cli.commands.signals import stop_on_signals
 from nexplain_cli.errors import InputError, as_flag, spelling_options
-from nexplain_cli.render.destination import guard_standard_streams
+from nexplain_cli.render.destination import guard_standard_streams, remove_partial_files
 
 BAD_INPUT, INTERNAL_FAULT, INTERRUPTED = 2, 3, 130
+STOPPING = [number for number in signal.Signals if number.name in ("SIGINT", "SIGTERM", "SIGHUP")]
 
 
 @click.command(short_help="Set up tab completion.")
@@ -91,7 +97,7 @@ def run(arguments: list[str] | None = None) -> int:
 
 
 def main() -> None:
-    stop_on_signals()
+    _stop_on_signals()
     guard_standard_streams()
     try:
         status = run()
@@ -105,3 +111,25 @@ def main() -> None:
         os._exit(status)
     gc.freeze()  # spares the last collection, a tenth of a short run
     sys.exit(status)
+
+
+def _stop_on_signals() -> None:
+    """A signal then leaves no traceback, and no half-written file."""
+    for number in STOPPING:
+        if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
+            signal.signal(number, _stop)
+
+
+def _stop(number: int, frame: FrameType | None) -> None:
+    remove_partial_files()  # here, since a second signal could cut the unwinding short
+    if _is_importing(frame):  # libraries swallow an exception there, or report it as a broken install
+        os._exit(128 + number)
+    if number == signal.SIGINT:
+        raise KeyboardInterrupt
+    sys.exit(128 + number)
+
+
+def _is_importing(frame: FrameType | None) -> bool:
+    while frame and not frame.f_code.co_filename.startswith("<frozen importlib"):
+        frame = frame.f_back
+    return frame is not None

@@ -2,7 +2,8 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -91,6 +92,15 @@ def made_up_images() -> list[Any]:
     library, random = import_extra("PIL.Image", "images"), np.random.default_rng(0)
     small = (library.fromarray(random.integers(0, 256, (4, 4, 3), np.uint8)) for _ in range(2))
     return [each.resize(size, library.BICUBIC) for each, size in zip(small, [(320, 240), (250, 300)], strict=True)]
+
+
+@contextmanager
+def foreign_code(failure: str, advice: str = "") -> Iterator[None]:
+    """Takes whatever a model's or its framework's code raises for bad input, and keeps it as the cause."""
+    try:
+        yield
+    except Exception as error:
+        raise InputError(f"{failure} ({cause_of(error)}). {advice}".rstrip()) from error
 
 
 def cause_of(error: BaseException) -> str:

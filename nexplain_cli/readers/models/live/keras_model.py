@@ -11,10 +11,16 @@ import numpy as np
 
 from nexplain_cli.core.model import Model
 from nexplain_cli.engine.arrays import Array
-from nexplain_cli.errors import InputError
 from nexplain_cli.readers.models.keras.reader import read_archive_bytes
 from nexplain_cli.readers.models.live.agreement import made_up_rows, require_agreement, rows_compared
-from nexplain_cli.readers.models.live.example import Example, UsageError, cause_of, columns_of, is_frame, spread
+from nexplain_cli.readers.models.live.example import (
+    Example,
+    UsageError,
+    columns_of,
+    foreign_code,
+    is_frame,
+    spread,
+)
 from nexplain_cli.readers.models.live.scratch import scratch_folder
 from nexplain_cli.readers.tables.frames import as_array, as_one_table
 from nexplain_cli.readers.tables.in_memory import rows_from
@@ -25,19 +31,15 @@ def from_keras(live: Any, example: Example) -> Model:
     if not live.built:
         raise UsageError("it has no weights yet. Train it, or load its weights.")
     with scratch_folder() as folder, warnings.catch_warnings(action="ignore"):
-        try:
+        with foreign_code("Keras could not save it"):
             live.save(folder / "model.keras")
-        except Exception as error:  # a custom layer's own
-            raise InputError(f"Keras could not save it ({cause_of(error)}).") from error
         model = read_archive_bytes((folder / "model.keras").read_bytes())
         model = replace(model, arguments=tuple(_inputs(live)))
         values = _rows(model, example)
-        try:
+        with foreign_code("it could not be run, to compare its conversion with it"):
             outputs = [
                 keras.ops.convert_to_numpy(each) for each in keras.tree.flatten(_run(keras, live, model, values))
             ]
-        except Exception as error:  # the backend's own
-            raise InputError(f"it could not be run, to compare its conversion with it ({cause_of(error)}).") from error
     is_half = any("16" in str(layer.compute_dtype) for layer in (live, *live.layers))
     require_agreement(model, values, outputs, 2 if is_half else 4)
     return model

@@ -10,7 +10,7 @@ import numpy as np
 
 from nexplain_cli.core.model import Model
 from nexplain_cli.errors import InputError, option
-from nexplain_cli.readers.models.live.black_box.call import Declared, Task
+from nexplain_cli.readers.models.live.black_box.call import Declared, Task, run
 from nexplain_cli.readers.models.live.example import Example, UsageError, columns_of
 from nexplain_cli.readers.models.series import with_free_steps
 
@@ -125,11 +125,10 @@ def _reader(given: Any, origins: Origins) -> Callable[[Any, Example], Model] | N
 
 
 def _black_box(given: Any, origins: Origins, example: Example, task: Task) -> Model:
-    from nexplain_cli.readers.models.live.black_box.reader import black_box
-    from nexplain_cli.readers.models.live.black_box.texts import TEXTS, of_texts
+    from nexplain_cli.readers.models.live.black_box.reader import TEXTS, black_box, of_texts
 
     if origins & OF_SENTENCES:
-        from nexplain_cli.readers.models.live.black_box.own_texts import of_sentence_transformers
+        from nexplain_cli.readers.models.live.black_box.pretrained import of_sentence_transformers
 
         return of_sentence_transformers(given)
     if ESTIMATOR not in origins or not (method := _method(given)):
@@ -151,8 +150,6 @@ def _method(given: Any) -> str:
 
 
 def _function(given: Any, origins: Origins) -> Any:
-    from nexplain_cli.readers.models.live.black_box.modules import run
-
     if origins & OF_KERAS:
         return partial(given.predict, verbose=0)
     if MODULE in origins:

@@ -17,13 +17,25 @@ from nexplain_cli.core.model import Model
 from nexplain_cli.errors import InputError, option, quoted
 from nexplain_cli.readers.models.hub.reader import MODEL_TYPES, read_published
 from nexplain_cli.readers.models.live.agreement import require_agreement, require_close
-from nexplain_cli.readers.models.live.black_box.language import NextLogits, of_language_model
-from nexplain_cli.readers.models.live.black_box.modules import unwrapped
-from nexplain_cli.readers.models.live.black_box.own_images import of_image_model
-from nexplain_cli.readers.models.live.black_box.own_texts import longest_text, of_text_model
-from nexplain_cli.readers.models.live.black_box.passes import outputs_of
-from nexplain_cli.readers.models.live.black_box.texts import TEXTS
-from nexplain_cli.readers.models.live.example import Example, UsageError, cause_of, columns_of, made_up_images, spread
+from nexplain_cli.readers.models.live.black_box.pretrained import (
+    NextLogits,
+    longest_text,
+    of_image_model,
+    of_language_model,
+    of_text_model,
+    outputs_of,
+    unwrapped,
+)
+from nexplain_cli.readers.models.live.black_box.reader import TEXTS
+from nexplain_cli.readers.models.live.example import (
+    Example,
+    UsageError,
+    cause_of,
+    columns_of,
+    foreign_code,
+    made_up_images,
+    spread,
+)
 from nexplain_cli.readers.models.live.scratch import KeptFolder, scratch_folder
 from nexplain_cli.readers.models.live.torch_module import copied, quietly
 from nexplain_cli.readers.models.weights.bare import Hints
@@ -60,8 +72,7 @@ def _as_black_box(live: Any, preparer: Any, options: dict[str, Any], example: Ex
     if unwrapped(live).can_generate():
         if live.config.is_encoder_decoder:
             raise InputError("it writes from an encoder, which is not supported. Give a function of a list of texts.")
-        tokenizer = getattr(preparer, "tokenizer", preparer)
-        return of_language_model(live, tokenizer, longest_text(live, tokenizer))
+        return of_language_model(live, getattr(preparer, "tokenizer", preparer))
     if hasattr(preparer, "encode"):
         return of_text_model(live, preparer, options)
     return of_image_model(live, getattr(preparer, "image_processor", preparer), example)
@@ -84,11 +95,9 @@ def _converted(live: Any, preparer: Any, options: dict[str, Any], example: Examp
 
     with quietly(), scratch_folder() as folder:
         live = copied(torch, live).float()
-        try:
+        with foreign_code("transformers could not save it"):
             live.save_pretrained(folder)
             preparer.save_pretrained(folder)
-        except Exception as error:  # the library raises many kinds
-            raise InputError(f"transformers could not save it ({cause_of(error)}).") from error
         if getattr(preparer, "backend_tokenizer", None):
             _describe(preparer, options, folder / "tokenizer_config.json")
         model = read_published(folder, Hints())

@@ -15,8 +15,7 @@ from nexplain_cli.core.trees import Ensemble, Tree
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import InputError, listed, located, quoted
 from nexplain_cli.readers.models.live.black_box.call import Call, Declared
-from nexplain_cli.readers.models.live.black_box.forms import Form
-from nexplain_cli.readers.models.live.black_box.tables import Decoder, table_black_box
+from nexplain_cli.readers.models.live.black_box.tables import Decoder, Form, table_black_box
 from nexplain_cli.readers.tables.frames import is_sparse
 
 UNNAMED = "The names of its categories' levels cannot be read from it, so give each level as its code, from 0."

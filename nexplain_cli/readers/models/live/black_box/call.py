@@ -1,10 +1,10 @@
-"""Calling the function, and what its outputs say about its task."""
+"""Calling a function, or a PyTorch module as it is, and what its outputs say about its task."""
 
 import math
 import sys
 import threading
-from collections.abc import Callable
-from contextlib import nullcontext
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -17,7 +17,7 @@ from nexplain_cli.engine.builder import GraphBuilder
 from nexplain_cli.engine.graph import Graph, Node
 from nexplain_cli.engine.layers.discrete import Opaque
 from nexplain_cli.errors import InputError, counted, listed, option
-from nexplain_cli.readers.models.live.example import cause_of
+from nexplain_cli.readers.models.live.example import foreign_code
 from nexplain_cli.readers.tables.frames import as_array, is_tensor
 
 NAME = "black_box"
@@ -84,13 +84,8 @@ class Call:
             return np.empty((0, *self._shape))
         data = self.data_of(points)
         data = data if rows is None else data.set_axis(self.index[rows.ravel().astype(np.intp)])
-        outputs = _outputs(
-            self.function,
-            data,
-            len(points),
-            MIXED_ROWS.format(option("baseline")) + REPEATED_INDEX * (rows is not None),
-        ).astype(float)
-        outputs = flat(outputs)
+        advice = MIXED_ROWS.format(option("baseline")) + REPEATED_INDEX * (rows is not None)
+        outputs = flat(_outputs(self.function, data, len(points), advice).astype(float))
         if outputs.shape[1] != self.size:
             raise InputError(f"the black box gave {counted(outputs.shape[1], 'output')}, and earlier {self.size}.")
         if not self.gives_probabilities:
@@ -126,11 +121,9 @@ class Call:
 
 
 def _outputs(function: Callable[[Any], Any], data: Any, count: int, advice: str) -> Array:
-    try:
-        with ONE_AT_A_TIME, sys.modules["torch"].no_grad() if is_tensor(data) else nullcontext():
-            outputs = as_array(function(data))
-    except Exception as error:  # the function's own
-        raise InputError(f"the black box failed ({cause_of(error)}). {advice}") from error
+    no_grad = sys.modules["torch"].no_grad() if is_tensor(data) else nullcontext()
+    with foreign_code("the black box failed", advice), ONE_AT_A_TIME, no_grad:
+        outputs = as_array(function(data))
     if outputs.dtype.kind not in "fiub":
         raise InputError("the black box gives no numbers. Give a function of scores, such as predict_proba.")
     if outputs.shape[:1] != (count,) or not outputs.size:
@@ -152,3 +145,49 @@ def _classes(function: Any, size: int) -> tuple[str, ...] | None:
     classes = getattr(getattr(function, "__self__", None), "classes_", ())
     is_named = getattr(function, "__name__", "") == "predict_proba" and len(classes) == size
     return tuple(map(str, classes)) if is_named else None
+
+
+@contextmanager
+def evaluating(module: Any) -> Iterator[None]:
+    """Turns off dropout and gradients, and then gives each part its own mode back."""
+    import torch
+
+    training = [each for each in module.modules() if each.training]
+    try:
+        with torch.no_grad():
+            module.eval()
+            yield
+    finally:
+        for each in training:
+            each.training = True
+
+
+def run(module: Any, *arguments: Any, **keywords: Any) -> Any:
+    """Returns the module's outputs. Arrays are sent to its device, and floats are given its precision."""
+    import torch
+
+    like = _first_weights(module)
+
+    def sent(value: Any) -> Any:
+        if not hasattr(value, "__array__"):
+            return value
+        tensor = value if is_tensor(value) else torch.tensor(as_array(value))
+        # Weights that are offloaded have no device, and their hooks move the inputs.
+        tensor = tensor if like.is_meta else tensor.to(like.device)
+        return tensor.to(like.dtype) if tensor.is_floating_point() else tensor
+
+    if not getattr(getattr(module, "config", None), "return_dict", True):
+        keywords["return_dict"] = True
+    with evaluating(module):
+        return module(*map(sent, arguments), **{name: sent(value) for name, value in keywords.items()})
+
+
+def precision_of(module: Any) -> int:
+    """Returns the bytes of the numbers that it computes with."""
+    return _first_weights(module).element_size()
+
+
+def _first_weights(module: Any) -> Any:
+    import torch
+
+    return next((each for each in module.parameters() if each.is_floating_point()), torch.empty(0))

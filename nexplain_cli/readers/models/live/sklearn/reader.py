@@ -20,7 +20,14 @@ from nexplain_cli.engine.graph import Graph
 from nexplain_cli.errors import InputError, warn_caller
 from nexplain_cli.readers.models.imported import imported_model
 from nexplain_cli.readers.models.live.agreement import made_up_rows, require_agreement
-from nexplain_cli.readers.models.live.example import Example, UsageError, cause_of, columns_of, is_frame, spread
+from nexplain_cli.readers.models.live.example import (
+    Example,
+    UsageError,
+    columns_of,
+    foreign_code,
+    is_frame,
+    spread,
+)
 from nexplain_cli.readers.models.live.sklearn.classes import is_passthrough, unwrapped
 from nexplain_cli.readers.models.live.sklearn.estimators import Predictor, read_predictor
 from nexplain_cli.readers.models.live.sklearn.state import PipelineState
@@ -112,10 +119,8 @@ def _compare_as_in_training(estimator: Any, conversion: Conversion, values: Arra
         data = pandas.DataFrame({name: pandas.Series(cells, dtype=cells.dtype) for name, cells in columns.items()})
     elif conversion.named:
         data = import_module("polars").DataFrame({name: cells.tolist() for name, cells in columns.items()})
-    try:
+    with foreign_code("it could not be run, to compare its conversion with it"):
         outputs = _run(estimator, conversion, data)
-    except Exception as error:  # a step may be anyone's code
-        raise InputError(f"it could not be run, to compare its conversion with it ({cause_of(error)}).") from error
     _compare(conversion.model, values, outputs, is_single)
     return outputs
 
