@@ -11,7 +11,7 @@ from nexplain_cli.core.names import NameIndex
 from nexplain_cli.errors import InputError, option, quoted
 from nexplain_cli.options.kinds import GivenColumn
 from nexplain_cli.options.shared import RunOptions
-from nexplain_cli.readers.inputs.adapting import with_length_options
+from nexplain_cli.readers.inputs.series import with_series_options
 from nexplain_cli.readers.inputs.texts import is_text
 from nexplain_cli.readers.models.loading import read_model
 from nexplain_cli.readers.models.weights.bare import Hints
@@ -28,14 +28,14 @@ def read_any_model(given: ModelLike, options: RunOptions) -> Model:
     if is_loaded and options.black_box not in (None, isinstance(given, Model) and given.is_black_box):
         raise InputError(f"{option('black_box')} says how a live model is loaded. Leave it out.", "black_box")
     if isinstance(given, str | os.PathLike):
-        return with_length_options(_from_file(given, options), options)
+        return with_series_options(_from_file(given, options), options)
     model = given if isinstance(given, Model) else _live(given, options)
     if options.head is not None:
         model = model.choose_head(options.head)
     if options.task is not None:
         refuse_language_model(model, option("task"))
         model = model.with_task(options.task).checked()
-    return with_length_options(model if options.dtype is None else model.in_dtype(options.dtype), options)
+    return with_series_options(model if options.dtype is None else model.in_dtype(options.dtype), options)
 
 
 def refuse_unused_hints(options: dict[str, Any]) -> None:

@@ -42,7 +42,7 @@ from nexplain_cli.options.shared import RunOptions
 from nexplain_cli.readers.check_file import EXPLAIN, Entry
 from nexplain_cli.readers.inputs.texts import holding
 from nexplain_cli.readers.section import Section
-from nexplain_cli.readers.tables.bands import EACH
+from nexplain_cli.readers.tables.groups import EACH
 from nexplain_cli.readers.tables.opening import open_table
 
 ON_OUTPUTS = ("predictions", "swap", "monotonic", "outcome_gap", "flips")  # the rules that read no explanation

@@ -201,16 +201,15 @@ class TextOrData(Kind):
         return given
 
 
-class Callback(Kind):
-    wanted = "a function"
-    types: Any = Callable
+class PythonValue(Kind):
+    """A value that only a program can give, and that is kept as it is."""
+
+    def __init__(self, wanted: str, types: Any) -> None:
+        super().__init__()
+        self.wanted, self.types = wanted, types
 
     def accept(self, name: str, given: Any) -> Any:
         return self._typed(name, given)
-
-
-class SwitchOrCallback(Callback):
-    types: Any = (bool, Callable)
 
 
 class Each(Kind):
@@ -268,13 +267,6 @@ class Goal(Name):
 
     def accept(self, name: str, given: Any) -> Any:
         return ":".join(_texts(name, given)) if isinstance(given, list | tuple) else super().accept(name, given)
-
-
-class Keywords(Kind):
-    wanted, types = "a dictionary", Mapping
-
-    def accept(self, name: str, given: Any) -> Any:
-        return self._typed(name, given)
 
 
 def _texts(name: str, values: Iterable[Any]) -> tuple[str, ...]:

@@ -1,6 +1,6 @@
 """The options that several commands share."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any, Literal
 
@@ -26,7 +26,7 @@ def output_format(formats: Iterable[str]) -> Any:
 EXAMPLE = declare(Group.MODEL, DATA, "Some rows that show a live model's inputs.", only="keyword")
 RECOURSE = declare(
     Group.CHANGES,
-    kinds.Keywords(),
+    kinds.PythonValue("a dictionary", Mapping),
     "The model's own constraints on counterfactuals. It is a dictionary of freeze, only_up, only_down, range and cost.",
     only="keyword",
 )
@@ -150,7 +150,10 @@ class ModelOptions(Options):
         only="flag",
     )
     notify: Callable[[str], None] | None = declare(
-        Group.RUN, kinds.Callback(), "A function that receives the text of each notice.", only="keyword"
+        Group.RUN,
+        kinds.PythonValue("a function", Callable),
+        "A function that receives the text of each notice.",
+        only="keyword",
     )
 
 
@@ -247,7 +250,7 @@ class ReadingOptions(TableReadingOptions, ModelOptions):
     )
     progress: Callable[..., None] | bool | None = declare(
         Group.RUN,
-        kinds.SwitchOrCallback(),
+        kinds.PythonValue("a function", (bool, Callable)),
         "True shows progress, and a function is told of it. The function is called, from any thread, with a stage's "
         "name, the count done, and the total or None.",
         only="keyword",

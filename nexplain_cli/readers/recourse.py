@@ -3,8 +3,8 @@
 import csv
 import math
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
 from nexplain_cli.core.categories import DROPPED
 from nexplain_cli.core.model import Model
@@ -17,6 +17,7 @@ from nexplain_cli.options.shared import RecourseOptions
 from nexplain_cli.readers.option_files import option_texts
 from nexplain_cli.readers.section import Section, as_number
 from nexplain_cli.readers.tables.numbers import NumberReader
+from nexplain_cli.readers.tables.selection import split_assignment
 
 COSTS = 1e-3, 1e6  # A proof is good to a thousandth of a distance, and the solver to about nine digits.
 OPEN = ("", "null", "~")
@@ -50,7 +51,7 @@ def read_recourse(
             ranges[name] = narrowed(name, ranges.get(name, allowed), allowed)
     for text in options.cost:
         with located(f"{recourse.spelt('cost')} {quoted(text)}", None if is_declared else "cost"):
-            name, _, multiplier = _assignment(text, schema, "NAME=MULTIPLIER, as in income=3")
+            (name, _), multiplier = split_assignment(text, partial(_find, schema), "NAME=MULTIPLIER, as in income=3")
             costs[name] = as_number(multiplier.replace(decimal or ".", "."), *COSTS)
 
     def sure_columns(name: str) -> list[int]:
@@ -80,20 +81,9 @@ def _find(schema: Schema, name: str) -> tuple[str, list[int]]:
         raise
 
 
-def _assignment(text: str, schema: Schema, form: str) -> tuple[str, list[int], str]:
-    """Returns a name, its columns and its value. Either side may hold an equals sign, so the longest name wins."""
-    if "=" not in text:
-        raise InputError(f"expected {form}.")
-    first, *others = [n for n, character in enumerate(text) if character == "="]
-    for place in reversed(others):
-        with suppress(InputError):
-            return *_find(schema, text[:place]), text[place + 1 :]
-    return *_find(schema, text[:first]), text[first + 1 :]
-
-
 def _range(text: str, schema: Schema, decimal: str | None) -> tuple[str, Allowed]:
     form = "NAME=LOW:HIGH, as in age=18:65, where one end may be left out; or a category's levels, as in job=a,b"
-    name, columns, value = _assignment(text, schema, form)
+    (name, columns), value = split_assignment(text, partial(_find, schema), form)
     items = text.items if isinstance(text, Listing) else None
     if categories := [schema.categories[column] for column in columns if column in schema.categories]:
         if len(columns) > 1:

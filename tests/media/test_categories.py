@@ -33,8 +33,9 @@ def test_a_category_scores_as_the_group_of_its_dummies(write, files, command):
     assert nexplain(*command, *files, "--format", "csv").csv == nexplain(*command, *by_hand, "--format", "csv").csv
 
 
-def test_levels_are_reported_and_set_as_text(files):
-    first = nexplain("contrib", *files, "--set", "region==east", "--format", "json").json["explanations"][0]
+@pytest.mark.parametrize("name", ["region", "Region"])
+def test_levels_are_reported_and_set_as_text(files, name):
+    first = nexplain("contrib", *files, "--set", f"{name}==east", "--format", "json").json["explanations"][0]
     assert first["inputs"] == {"age": 30, "region": "=east", "plan": "2"}
     assert "south" in nexplain("contrib", *files).out
     assert "Levels of plan: 1, 2 (1 is dropped)" in nexplain("inspect", *files[:2]).out

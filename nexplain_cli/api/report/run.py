@@ -10,7 +10,7 @@ from nexplain_cli.api.loading import ModelLike
 from nexplain_cli.api.run import open_run, takes
 from nexplain_cli.core.results.report import Report, page_renderer
 from nexplain_cli.options.commands import ReportOptions
-from nexplain_cli.options.kinds import FILE, Callback, Data
+from nexplain_cli.options.kinds import FILE, Data, PythonValue
 from nexplain_cli.render.destination import refuse_overwriting, remove_verdict
 
 if TYPE_CHECKING:
@@ -52,7 +52,7 @@ def _as_called(options: ReportOptions) -> str:
     """Returns the call that has these options. Models and rows in memory are named by their types."""
     given, declared, arguments = options.given(), options.declared(), []
     for keyword, name in options.keywords().items():
-        if name in given and not isinstance(declared[name].kind, Callback):
+        if name in given and not isinstance(declared[name].kind, PythonValue):
             value = os.fspath(given[name]) if isinstance(given[name], os.PathLike) else given[name]
             is_held = isinstance(declared[name].kind, Data) and not isinstance(value, str)
             arguments.append(f"{keyword}=<{type(value).__name__}>" if is_held else f"{keyword}={value!r}")

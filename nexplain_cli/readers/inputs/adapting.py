@@ -7,15 +7,8 @@ from nexplain_cli.errors import InputError, located, option
 from nexplain_cli.options.shared import RunOptions
 from nexplain_cli.readers.inputs.images import with_image_options
 from nexplain_cli.readers.inputs.partners import with_partner_options
-from nexplain_cli.readers.inputs.prompts import with_prompt_options
-from nexplain_cli.readers.inputs.series import with_series_options
-from nexplain_cli.readers.inputs.texts import with_text_options
+from nexplain_cli.readers.inputs.texts import with_prompt_options, with_text_options
 from nexplain_cli.readers.tables.frames import index_of
-
-
-def with_length_options(model: Model, options: RunOptions) -> Model:
-    """Returns the model for the length that the options give its rows. This comes before a head is chosen."""
-    return with_series_options(model, options)
 
 
 def with_input_options(model: Model, options: RunOptions) -> Model:

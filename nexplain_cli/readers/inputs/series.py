@@ -28,6 +28,7 @@ NO_TOKENIZER = "The model takes token ids. To give it raw text, name its 'tokeni
 
 
 def with_series_options(model: Model, options: RunOptions) -> Model:
+    """Returns the model for the length that the options give its rows. This comes before a head is chosen."""
     window, stride, sequence = options.window, options.stride, options.sequence
     if stride is not None and window is None:
         raise InputError(f"{option('stride')} is the distance between windows. Give {option('window')} too.", "stride")

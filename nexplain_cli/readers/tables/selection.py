@@ -1,8 +1,10 @@
 """Choosing some of a table's rows, and changing a feature in all of them."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
+from typing import TypeVar
 
 import numpy as np
 
@@ -12,6 +14,8 @@ from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import InputError, counted, located, option, quoted
 from nexplain_cli.readers.tables.cells import LevelReader
 from nexplain_cli.readers.tables.numbers import NumberReader
+
+Found = TypeVar("Found")
 
 
 def parse_rows(text: str, name: str = "rows") -> list[range]:
@@ -47,6 +51,17 @@ def select_rows(blocks: Iterable[Rows], spans: Sequence[range], table_name: str)
     )
 
 
+def split_assignment(text: str, find: Callable[[str], Found], form: str) -> tuple[Found, str]:
+    """Returns what `find` makes of the name, and the value. Both may hold an equals sign, so the longest name wins."""
+    if "=" not in text:
+        raise InputError(f"expected {form}.")
+    first, *others = [n for n, character in enumerate(text) if character == "="]
+    for place in reversed(others):
+        with suppress(InputError):
+            return find(text[:place]), text[place + 1 :]
+    return find(text[:first]), text[first + 1 :]
+
+
 def parse_changes(
     assignments: Sequence[str], schema: Schema, decimal: str | None = None, levels: LevelReader | None = None
 ) -> dict[int, float]:
@@ -55,12 +70,8 @@ def parse_changes(
     levels = levels or LevelReader(schema)
     for assignment in assignments:
         with located(f"{option('set')} {quoted(assignment)}", "set"):
-            name, equals, value = assignment.rpartition("=")
-            if assignment.partition("=")[0].strip() in (schema.columns[column] for column in schema.categories):
-                name, equals, value = assignment.partition("=")  # a level such as <=50K
-            if not equals:
-                raise InputError("expected NAME=VALUE, as in age=40.")
-            (column, *others), numbers = schema.find_all(name), NumberReader(decimal if "," in value else None)
+            (column, *others), value = split_assignment(assignment, schema.find_all, "NAME=VALUE, as in age=40")
+            numbers = NumberReader(decimal if "," in value else None)
             read = levels.code(column, value) if column in schema.categories else numbers.read(value)
             changes |= dict.fromkeys([column, *others], float(schema.check(column, read, value)))
     return changes

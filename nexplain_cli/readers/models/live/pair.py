@@ -20,7 +20,8 @@ from nexplain_cli.readers.models.leading_norms import with_norm_as_layer
 from nexplain_cli.readers.models.live.agreement import MOST_ROWS, require_agreement
 from nexplain_cli.readers.models.live.black_box.call import Task
 from nexplain_cli.readers.models.live.example import Example, RowsRefusedError, UsageError, is_frame
-from nexplain_cli.readers.models.live.sklearn.reader import compared, converted, is_fitted
+from nexplain_cli.readers.models.live.sklearn.classes import is_fitted
+from nexplain_cli.readers.models.live.sklearn.reader import compared, converted
 from nexplain_cli.readers.models.pipelines.schema import with_pipeline_inputs
 from nexplain_cli.readers.tables.frames import as_array
 

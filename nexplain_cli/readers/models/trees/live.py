@@ -11,7 +11,7 @@ import numpy as np
 from nexplain_cli.core.model import Model
 from nexplain_cli.readers.models.live.black_box.tables import of_table
 from nexplain_cli.readers.models.live.example import Example, UsageError, is_frame
-from nexplain_cli.readers.models.live.sklearn.classes import reader_for, unwrapped
+from nexplain_cli.readers.models.live.sklearn.classes import is_fitted, reader_for, unwrapped
 from nexplain_cli.readers.models.trees.fitted import UNNAMED, Fitted, model_of, with_trees
 from nexplain_cli.readers.tables.frames import is_sparse
 
@@ -50,11 +50,8 @@ def _steps(given: Any) -> list[Any]:
 
 def from_trees(given: Any, example: Example) -> Model:
     *steps, last = _steps(given)
-    if hasattr(last, "fit"):
-        try:
-            import_module("sklearn.utils.validation").check_is_fitted(last)
-        except ValueError:
-            raise UsageError("it is not fitted. Fit it first.") from None
+    if hasattr(last, "fit") and not is_fitted(last):
+        raise UsageError("it is not fitted. Fit it first.")
     fitted: Fitted = import_module(f"{__package__}.{_library(last)}_models").from_live(last)
     first = next(iter(example.tables), None)
     # Only the data has the levels that the model lacks, and a sparse matrix has gaps of its own.

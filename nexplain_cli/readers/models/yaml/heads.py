@@ -13,7 +13,7 @@ from nexplain_cli.core.names import find_name
 from nexplain_cli.core.positions import with_positions
 from nexplain_cli.errors import InputError, located, quoted
 from nexplain_cli.readers.models.yaml.arrays import ArraySource
-from nexplain_cli.readers.models.yaml.features import refuse_reordering
+from nexplain_cli.readers.models.yaml.inputs import refuse_reordering
 from nexplain_cli.readers.models.yaml.scalers import read_scaler
 from nexplain_cli.readers.section import Section
 

@@ -23,12 +23,19 @@ from nexplain_cli.readers.models.weights.arrays import as_vector
 from nexplain_cli.readers.models.weights.bare import WEIGHT_ORDERS, Hints, model_from_modules
 from nexplain_cli.readers.models.weights.modules import Module
 from nexplain_cli.readers.models.yaml.arrays import ArraySource, read_arrays
-from nexplain_cli.readers.models.yaml.features import named_by_inputs, read_features, read_wording
 from nexplain_cli.readers.models.yaml.heads import as_variational, described_heads, head_layers
 from nexplain_cli.readers.models.yaml.image import with_written_images, written_size
+from nexplain_cli.readers.models.yaml.inputs import (
+    is_series,
+    named_by_inputs,
+    read_features,
+    read_series,
+    read_shape,
+    read_wording,
+    with_written_length,
+)
 from nexplain_cli.readers.models.yaml.layers import read_layers
 from nexplain_cli.readers.models.yaml.scalers import names_columns, read_column_scaler, read_scaler, ready_for_scaler
-from nexplain_cli.readers.models.yaml.series import is_series, read_series, read_shape, with_written_length
 from nexplain_cli.readers.recourse import with_written_recourse
 from nexplain_cli.readers.section import Section
 from nexplain_cli.readers.yaml_file import read_yaml
@@ -101,9 +108,8 @@ def _form(file: Section) -> str:
 
 
 def _long_form(file: Section, arrays: ArraySource, aux_inputs: Collection[str], length: int | None) -> Model:
-    shapes: dict[str, Shape | None] = {
-        INPUT: with_length(read_shape(file, "input_shape"), length) if "input_shape" in file else None
-    }
+    shape = with_length(read_shape(file, "input_shape"), length) if "input_shape" in file else None
+    shapes: dict[str, Shape | None] = {INPUT: shape}
     if "inputs" in file:
         inputs = file.section("inputs", None)
         shapes = {name: with_length(read_shape(inputs, name), length) for name in inputs.written_keys()} or shapes

@@ -1,6 +1,7 @@
 """Which of scikit-learn's classes an estimator is, without importing any."""
 
 from collections.abc import Mapping
+from importlib import import_module
 from typing import Any, TypeVar
 
 from nexplain_cli.errors import InputError
@@ -36,3 +37,11 @@ def is_passthrough(step: Any) -> bool:
 
 def unsupported(estimator: Any, detail: str = "") -> InputError:
     return InputError(f"{type(estimator).__name__}{detail} is no step of a network that can be read.")
+
+
+def is_fitted(estimator: Any) -> bool:
+    try:
+        import_module("sklearn.utils.validation").check_is_fitted(estimator)
+    except (ValueError, TypeError):
+        return False
+    return True

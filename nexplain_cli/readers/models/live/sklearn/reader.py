@@ -1,6 +1,5 @@
 """A fitted estimator as a model, which is then compared with the estimator itself."""
 
-import sys
 import warnings
 from collections.abc import Mapping
 from contextlib import suppress
@@ -28,14 +27,10 @@ from nexplain_cli.readers.models.live.example import (
     is_frame,
     spread,
 )
-from nexplain_cli.readers.models.live.sklearn.classes import is_passthrough, unwrapped
+from nexplain_cli.readers.models.live.sklearn.classes import is_fitted, is_passthrough, unwrapped
 from nexplain_cli.readers.models.live.sklearn.estimators import Predictor, read_predictor
 from nexplain_cli.readers.models.live.sklearn.state import PipelineState
-from nexplain_cli.readers.models.pipelines.columns import (
-    encode_columns,
-    table_columns,
-    table_schema,
-)
+from nexplain_cli.readers.models.pipelines.columns import encode_columns, table_columns, table_schema
 from nexplain_cli.readers.models.pipelines.schema import MinMax, as_read, with_pipeline_inputs, without_imputers
 from nexplain_cli.readers.tables.frames import as_array
 from nexplain_cli.readers.tables.in_memory import rows_from
@@ -152,14 +147,6 @@ def converted(estimator: Any) -> Conversion:
     model = replace(model, assumptions=tuple(state.assumptions))
     levels = dict(zip(names, state.originals, strict=True))
     return Conversion(model, predictor.method, names, named, levels, graph, state.min_max)
-
-
-def is_fitted(estimator: Any) -> bool:
-    try:
-        sys.modules["sklearn.utils.validation"].check_is_fitted(estimator)
-    except (ValueError, TypeError):
-        return False
-    return True
 
 
 def _fitted_columns(estimator: Any) -> tuple[tuple[str, ...], bool]:
