@@ -17,8 +17,8 @@ if TYPE_CHECKING:
     from nexplain_cli.api.models import convert as convert
     from nexplain_cli.api.models import inspect as inspect
     from nexplain_cli.api.models import load_model as load_model
-    from nexplain_cli.api.partitions.explaining import explain_partitions as explain_partitions
-    from nexplain_cli.api.partitions.searching import search_partitions as search_partitions
+    from nexplain_cli.api.partitions import explain_partitions as explain_partitions
+    from nexplain_cli.api.partitions import search_partitions as search_partitions
     from nexplain_cli.api.predict import predict as predict
     from nexplain_cli.api.report.run import report as report
     from nexplain_cli.core.results.attributions import Attributions as Attributions
@@ -55,14 +55,14 @@ _HOMES = {
     "evaluate": "api.evaluate",
     "example_importance": "api.example_importance",
     "explain": "api.attributions",
-    "explain_partitions": "api.partitions.explaining",
+    "explain_partitions": "api.partitions",
     "feature_importance": "api.attributions",
     "inspect": "api.models",
     "load_model": "api.models",
     "load_result": "core.results.loading",
     "predict": "api.predict",
     "report": "api.report.run",
-    "search_partitions": "api.partitions.searching",
+    "search_partitions": "api.partitions",
 }
 if not TYPE_CHECKING:  # a type checker reads only a literal list, and goes by the imports above
     __all__ = list(_HOMES)

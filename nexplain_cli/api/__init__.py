@@ -1,1 +1,1 @@
-"""A module per command. Each holds the work, which takes a `Context`, and the public function that calls it."""
+"""A module per command. Each holds the work, which takes a `Run`, and the public function that calls it."""

@@ -7,13 +7,13 @@ from typing import Any
 
 from nexplain_cli.api.loading import HINTS, ModelLike
 from nexplain_cli.api.rules import Rules, columns_named
-from nexplain_cli.api.run import Run, open_run, takes
+from nexplain_cli.api.run import open_run, takes
 from nexplain_cli.core.model import Model
-from nexplain_cli.core.results.findings import CheckReport, Outcome, Verdict
-from nexplain_cli.errors import InputError, listed, located, option
+from nexplain_cli.core.results.findings import CheckReport
+from nexplain_cli.errors import InputError, option
 from nexplain_cli.options.commands import CheckOptions
 from nexplain_cli.options.kinds import FILE
-from nexplain_cli.readers.check_file import CheckFile, Entry
+from nexplain_cli.readers.check_file import CheckFile
 
 
 @takes(CheckOptions)
@@ -42,41 +42,11 @@ def with_file_options(file: CheckFile, given: Mapping[str, Any]) -> CheckOptions
 
 
 @contextmanager
-def start_check(options: CheckOptions, file: CheckFile, groups: Sequence[str] = ()) -> Iterator["Checking"]:
+def start_check(options: CheckOptions, file: CheckFile, groups: Sequence[str] = ()) -> Iterator[Rules]:
     """`groups` are columns of the input that are no features, beside those that the rules name."""
     entries = file.entries(options.tolerance)
     groups = [*groups, *(name for entry in entries for name in columns_named(entry))]
     texts = [entry.section.text("passage") for entry in entries if "passage" in entry.section]
     every_head = all(entry.check == "predictions" for entry in entries)
     with open_run(options, every_head=every_head, groups=groups, texts=texts) as run:
-        yield Checking(run, options, file, entries)
-
-
-class Checking:
-    """Making it prepares every rule, so that bad input is refused before any rule runs."""
-
-    def __init__(self, run: Run, options: CheckOptions, file: CheckFile, entries: list[Entry]) -> None:
-        self.run, self._is_strict, self._path, self._entries = run, options.strict, file.path, entries
-        if run.model.assumed_activations:
-            raise InputError(
-                f"{file.path}: a gate cannot rest on assumed activations. Give 'activation' and 'output-activation'."
-            )
-        if any(entry.explain.get("method") == "permutation" for entry in entries):
-            run.input.require_labels()
-        self._rules = Rules(run, options, file.path.parent, self._entries)
-        self._count, self._judges = len(self._rules.rows), []
-        for entry in self._entries:
-            with located(f"{file.path}: {entry.place}"):
-                self._judges.append(self._rules.prepare(entry))
-
-    def report(self) -> CheckReport:
-        outcomes: list[Outcome] = []
-        for entry, judge in zip(self._entries, self._judges, strict=True):
-            self.run.progress("rules", len(outcomes), len(self._entries))
-            with located(f"{self._path}: {entry.place}"):
-                outcomes.append(Outcome(entry.check, entry.name, judge()))
-        warnings = self._rules.warnings()
-        if self._is_strict and warnings:
-            codes = listed(warning.code for warning in warnings)
-            outcomes.append(Outcome("strict", "no warnings", Verdict(False, len(warnings), 0, "count", codes)))
-        return CheckReport(self._path.name, self._count, outcomes, warnings=warnings)
+        yield Rules(run, options, file.path, entries)

@@ -7,22 +7,24 @@ from pathlib import Path
 from nexplain_cli.api.baselines import baseline_reader
 from nexplain_cli.api.run import open_run
 from nexplain_cli.core.head import LANGUAGE_MODEL
-from nexplain_cli.explore.answers import WhatIfAnswer
 from nexplain_cli.explore.command_lines import CommandLines
 from nexplain_cli.explore.server import Server
-from nexplain_cli.explore.what_if import WhatIf
+from nexplain_cli.explore.what_if import WhatIf, WhatIfAnswer
+from nexplain_cli.methods.contributions import contributions
 from nexplain_cli.methods.defaults import default_target
 from nexplain_cli.methods.examples.finder import ExampleOptions
 from nexplain_cli.methods.examples.registry import example_finder
 from nexplain_cli.methods.explainer import Explainer, References
 from nexplain_cli.methods.registry import feature_explainer
 from nexplain_cli.methods.targets import LABEL_FREE
-from nexplain_cli.options.commands import ExploreOptions, FeatureImportanceOptions
+from nexplain_cli.options.commands import ContribOptions, ExploreOptions, FeatureImportanceOptions
 
 
 @contextmanager
 def start_explore(options: ExploreOptions) -> Iterator[Server]:
     def explainer_for(method: str, target: str | None, versus: str | None) -> Explainer:
+        if method == "contrib":
+            return contributions(model, ContribOptions(target=target, versus=versus), References())
         asked = FeatureImportanceOptions.of(options, method=method, target=target, versus=versus)
         explainer = feature_explainer(model, asked, References(baselines, run.input.all_rows))
         explainer.refuse_if_too_costly(1)

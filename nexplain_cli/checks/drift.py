@@ -10,6 +10,7 @@ from nexplain_cli.core.results.directions import Directions
 from nexplain_cli.core.results.findings import Verdict
 from nexplain_cli.core.results.groups import FEWEST_ROWS
 from nexplain_cli.core.results.metadata import Metadata
+from nexplain_cli.core.results.summary import Summary
 from nexplain_cli.errors import InputError, listed, quoted
 
 ROUNDING = {"float64": 1e-9, "float32": 1e-5}
@@ -17,15 +18,6 @@ ROUNDING = {"float64": 1e-9, "float32": 1e-5}
 MAY_DIFFER = ("model_sha256", "input_sha256", "compared_with", "threshold")
 MANY_FEATURES = 10  # among more, each share may be too small to show that all have turned round
 Record = dict[str, Any]
-
-
-class Approved(NamedTuple):
-    """A summary that was written earlier."""
-
-    name: str
-    settings: dict[str, Any]  # with the command and the method
-    rankings: dict[str | None, dict[str, Record]]  # its entries by target, then by feature
-    directions: list[Record]  # empty in a summary that has only shares
 
 
 class Change(NamedTuple):
@@ -46,7 +38,7 @@ class Change(NamedTuple):
         return words + f" ({self.size:.1%} of the scores)" * (self.kind == "mean")
 
 
-def drift(evidence: Evidence, approved: Approved, limit: float) -> Judge:
+def drift(evidence: Evidence, approved: Summary, limit: float) -> Judge:
     metadata = evidence.metadata
     _check_comparable(metadata, approved)
     directions = evidence.watch(Directions())
@@ -71,7 +63,7 @@ def drift(evidence: Evidence, approved: Approved, limit: float) -> Judge:
     return run
 
 
-def _share_changes(evidence: Evidence, approved: Approved) -> Iterator[Change]:
+def _share_changes(evidence: Evidence, approved: Summary) -> Iterator[Change]:
     rankings, metadata = evidence.totals.rankings(), evidence.metadata
     for ranking in rankings:
         entries = _ranking_for(approved, ranking[0]["target"], len(rankings), metadata)
@@ -82,7 +74,7 @@ def _share_changes(evidence: Evidence, approved: Approved) -> Iterator[Change]:
         yield from (Change("share", name, name, before.get(name, 0.0), now.get(name, 0.0)) for name in now | before)
 
 
-def _direction_changes(metadata: Metadata, approved: Approved, records: list[Record]) -> Iterator[Change]:
+def _direction_changes(metadata: Metadata, approved: Summary, records: list[Record]) -> Iterator[Change]:
     before, now = ({each["target"]: each for each in side} for side in (approved.directions, records))
     by_class = metadata.settings["target"] == "predicted"
     if by_class and before:
@@ -128,7 +120,7 @@ def _by_level(record: Record) -> dict[tuple[str, str], float]:
     }
 
 
-def _ranking_for(approved: Approved, target: str, count: int, metadata: Metadata) -> dict[str, Record]:
+def _ranking_for(approved: Summary, target: str, count: int, metadata: Metadata) -> dict[str, Record]:
     # A summary of the predicted class is headed by that class, if every row has the same one.
     rankings = approved.rankings
     any_name = count == 1 and (None in rankings or metadata.settings["target"] == "predicted")
@@ -137,18 +129,15 @@ def _ranking_for(approved: Approved, target: str, count: int, metadata: Metadata
     return next(iter(rankings.values())) if any_name else rankings[target]
 
 
-def _check_comparable(metadata: Metadata, approved: Approved) -> None:
+def _check_comparable(metadata: Metadata, approved: Summary) -> None:
     settings = {"command": metadata.command, "method": metadata.method, **metadata.settings}
     # These follow from a model's size and not from what is asked, so a retrained model may differ in them.
     if metadata.quantity not in ("unit", "label-free"):
         settings.pop("layer", None)
     if metadata.method == "integrated-gradients":
         settings.pop("samples")
-    recorded = {"set": None, **approved.settings} if "target" in approved.settings else approved.settings
-    settings.setdefault("set", None)
-    if "target" in approved.settings:
-        recorded.setdefault("parts", None)
-    settings.setdefault("parts", None)
+    unset = {"set": None, "parts": None}  # A summary with settings says by its silence that these were not given.
+    settings, recorded = unset | settings, (unset if "target" in approved.settings else {}) | approved.settings
     for key, then in recorded.items():
         if key not in MAY_DIFFER and settings.get(key, then) != then:
             raise InputError(
@@ -159,7 +148,7 @@ def _check_comparable(metadata: Metadata, approved: Approved) -> None:
         _check_same_features(approved, metadata.schema.reported)
 
 
-def _check_same_features(approved: Approved, names: Collection[str]) -> None:
+def _check_same_features(approved: Summary, names: Collection[str]) -> None:
     for ranking in approved.rankings.values():
         if others := sorted(set(ranking) ^ set(names)):
             raise InputError(

@@ -131,12 +131,8 @@ def reinitialised(model: Model, seed: int) -> Model:
             inputs = array.shape[-1 if node.recipe.options.get("layout") == "out-in" else 0]
             terms = node.layer.term_count() if isinstance(node.layer, Affine) else inputs
             return random.normal(0, terms**-0.5, array.shape).astype(array.dtype)
-        return (
-            np.zeros_like(array)
-            if key.endswith(("bias", "mean"))
-            else np.ones_like(array)
-            if key in ("gain", "variance")
-            else array
-        )
+        if key.endswith(("bias", "mean")):
+            return np.zeros_like(array)
+        return np.ones_like(array) if key in ("gain", "variance") else array
 
     return model.with_graph(rebuilt(model.written, fresh))

@@ -1,6 +1,7 @@
 """`max_share`: a feature's part of the scores, taken so that a rare level or word cannot hide it."""
 
 from collections import Counter
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 
@@ -17,6 +18,7 @@ from nexplain_cli.core.results.groups import FEWEST_ROWS
 from nexplain_cli.core.results.metadata import Metadata
 from nexplain_cli.core.results.totals import Totals
 from nexplain_cli.core.rows import by_group
+from nexplain_cli.core.schema import Schema
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import InputError, counted, quoted
 from nexplain_cli.methods.decisions.one_hot import OneHot, OneHots, level_places
@@ -72,8 +74,9 @@ class Levels:
         return cells
 
 
-def max_share(evidence: Evidence, feature: str, limit: float) -> Judge:
-    metadata, dummies = evidence.metadata, _dummies(evidence, feature)
+def max_share(evidence: Evidence, feature: str, limit: float, one_hots: Callable[[], OneHots]) -> Judge:
+    metadata = evidence.metadata
+    dummies = None if metadata.has_parts or metadata.by_unit else _dummies(metadata.schema, one_hots(), feature)
     find = name_finder(evidence, metadata.schema.columns[dummies.columns[0]] if dummies else feature)
     levels = evidence.watch(Levels(metadata, feature if metadata.has_parts else find(), dummies))
     if is_word := metadata.schema.open_vocabulary and metadata.has_parts:
@@ -110,21 +113,12 @@ def max_share(evidence: Evidence, feature: str, limit: float) -> Judge:
     return run
 
 
-def _dummies(evidence: Evidence, feature: str) -> OneHot | None:
+def _dummies(schema: Schema, one_hots: OneHots, feature: str) -> OneHot | None:
     """Returns the category of dummy columns that this column or prefix belongs to, if each has a score of its own."""
-    schema = evidence.metadata.schema
-    if evidence.metadata.has_parts or evidence.metadata.by_unit:
-        return None
-    one_hots = OneHots(schema, (rows.values for rows in evidence.rows))
     with suppress(InputError):  # The ranking's own lookup says better what is wrong with a name.
         columns = one_hots.find(feature)[1]
-        found = one_hots.by_column.get(columns[0])
-        if (
-            found
-            and {*columns} <= {*found.columns}
-            and {schema.columns[n] for n in found.columns} <= {*schema.reported}
-        ):
-            return found
+        if (found := one_hots.by_column.get(columns[0])) and {*columns} <= {*found.columns}:
+            return found if {schema.columns[n] for n in found.columns} <= {*schema.reported} else None
     return None
 
 

@@ -1,4 +1,4 @@
-"""Rules on the model's outputs: `outcome_gap`, between groups of rows, and `predictions`, against a file."""
+"""Rules on the model's outputs: `outcome_gap` between groups, `predictions` against a file, and `flips`."""
 
 import math
 from collections.abc import Callable, Iterable, Sequence
@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nexplain_cli.checks.explanation_rules import Judge
-from nexplain_cli.core.diagnostics import Diagnostic, merge_warnings
+from nexplain_cli.core.diagnostics import ROWS_LISTED, Diagnostic, merge_warnings
 from nexplain_cli.core.model import Model
 from nexplain_cli.core.names import find_name, in_order
 from nexplain_cli.core.results.findings import Offenders, Verdict
@@ -18,7 +18,8 @@ from nexplain_cli.core.results.predictions import Predictions
 from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.core.rows import Rows, by_group
 from nexplain_cli.engine.arrays import Array
-from nexplain_cli.errors import InputError, counted, listed, quoted
+from nexplain_cli.errors import InputError, counted, listed, option, quoted
+from nexplain_cli.methods.comparison.flips import Flipping
 from nexplain_cli.methods.loss import class_indices, label_targets
 from nexplain_cli.methods.prediction import predictions
 
@@ -27,7 +28,7 @@ MEASURES = {"selection": "rows", "true_positive": "rows labelled {}", "false_pos
 Z = 1.959963984540054  # for 95%
 
 
-class Comparison(NamedTuple):
+class GapRule(NamedTuple):
     by: str
     unit: int | None  # the class's place; None judges every class
     measure: str
@@ -58,7 +59,7 @@ class Rate(NamedTuple):
         return f"{self.group[:30]} {float(self.rate):.1%} of {self.rows:,} ({100 * low:.1f} to {high:.1%})"
 
 
-def outcome_gap(model: Model, blocks: Callable[[], Iterable[Rows]], comparison: Comparison) -> Judge:
+def outcome_gap(model: Model, blocks: Callable[[], Iterable[Rows]], rule: GapRule) -> Judge:
     classes = model.head.classes
 
     def run() -> Verdict:
@@ -66,21 +67,20 @@ def outcome_gap(model: Model, blocks: Callable[[], Iterable[Rows]], comparison: 
         given, count = np.zeros(len(classes), int), 0
         for block in predictions(model, blocks()):
             assert block.rows.groups is not None
-            chosen, counts = decisions(model, block), _counts(model, block.rows, comparison.measure)
+            chosen, counts = decisions(model, block), _counts(model, block.rows, rule.measure)
             given, count = given + chosen.sum(axis=0), count + len(chosen)
             for group, places in by_group(block.rows.groups[:, 0]):
                 sums[group] = sums.get(group, 0) + np.stack([counts[places], (counts & chosen)[places]]).sum(axis=1)
         verdicts = []
-        for unit in _judged(model, given, count, comparison.unit):
+        for unit in _judged(model, given, count, rule.unit):
             sizes = {group: int(own[0, unit]) for group, own in sums.items()}
-            groups = _compared(sizes, comparison, MEASURES[comparison.measure].format(classes[unit]))
+            groups = _compared(sizes, rule, MEASURES[rule.measure].format(classes[unit]))
             rates = [Rate(group, sizes[group], int(sums[group][1, unit])) for group in groups]
             rates.sort(key=lambda each: -each.rate)
-            verdicts.append(_verdict(model, rates, comparison, unit, in_order(sizes.keys() - groups)))
-        worst = (min if comparison.is_ratio else max)(reversed(verdicts), key=lambda each: each.measured or 0)
-        if comparison.unit is None and (
-            rare := [classes[n] for n in np.flatnonzero((given > 0) & (given < FEWEST_ROWS))]
-        ):
+            verdicts.append(_verdict(model, rates, rule, unit, in_order(sizes.keys() - groups)))
+        worst = (min if rule.is_ratio else max)(reversed(verdicts), key=lambda each: each.measured or 0)
+        rare = [classes[n] for n in np.flatnonzero((given > 0) & (given < FEWEST_ROWS))]
+        if rule.unit is None and rare:
             return replace(worst, message=f"{worst.message}; given too rarely to judge: {listed(rare, 5)}")
         return worst
 
@@ -92,6 +92,13 @@ def decisions(model: Model, block: Predictions) -> Array:
     if block.classes is not None:
         return block.classes[:, None] == np.array(model.head.classes, object)
     return model.head.winners(model.head.logits(block.outputs) if model.head.link else block.outputs)
+
+
+def require_classes(model: Model) -> None:
+    if not model.head.has_logits:
+        raise InputError(
+            f"it needs classes, and this model's task is {model.task}. For logits, give {option('task', 'classifier')}."
+        )
 
 
 def at_threshold(model: Model) -> str:
@@ -127,12 +134,12 @@ def _counts(model: Model, rows: Rows, measure: str) -> Array:
     return is_true if measure == "true_positive" else ~is_true
 
 
-def _compared(sizes: dict[str, int], comparison: Comparison, counted: str) -> list[str]:
+def _compared(sizes: dict[str, int], rule: GapRule, counted: str) -> list[str]:
     groups = in_order(sizes)
-    if comparison.groups is not None:
-        groups = in_order({groups[find_name("group", name, groups)] for name in comparison.groups})
+    if rule.groups is not None:
+        groups = in_order({groups[find_name("group", name, groups)] for name in rule.groups})
     if len(groups) < 2:
-        raise InputError(f"there is only one group of {quoted(comparison.by)} to compare: {listed(groups)}. Give two.")
+        raise InputError(f"there is only one group of {quoted(rule.by)} to compare: {listed(groups)}. Give two.")
     if small := [f"{quoted(group)} has {sizes[group]}" for group in groups if sizes[group] < FEWEST_ROWS]:
         raise InputError(
             f"a group of fewer than {FEWEST_ROWS} {counted} is no evidence, and {listed(small, 5)}. "
@@ -141,33 +148,22 @@ def _compared(sizes: dict[str, int], comparison: Comparison, counted: str) -> li
     return groups
 
 
-def _verdict(model: Model, rates: list[Rate], comparison: Comparison, unit: int, left_out: list[str]) -> Verdict:
+def _verdict(model: Model, rates: list[Rate], rule: GapRule, unit: int, left_out: list[str]) -> Verdict:
     """`rates` has the highest first."""
     name, most, least = model.head.classes[unit], rates[0].rate, rates[-1].rate
-    measured = float((least / most if most else 1) if comparison.is_ratio else most - least)
+    measured = float((least / most if most else 1) if rule.is_ratio else most - least)
     shown = rates if len(rates) <= 12 else [*rates[:6], *rates[-6:]]
-    message = f"{comparison.measure.replace('_', '-')} rate of {name[:30]}{at_threshold(model)}: "
+    message = f"{rule.measure.replace('_', '-')} rate of {name[:30]}{at_threshold(model)}: "
     message += "; ".join(map(str, shown))
     message += f"; {len(rates) - len(shown)} more between them" if len(shown) < len(rates) else ""
     message += f"; left out: {listed(left_out, 5)}" if left_out else ""
     records = [{**each._asdict(), "rate": float(each.rate), "interval": list(each.interval)} for each in rates]
-    return Verdict(
-        measured >= comparison.limit if comparison.is_ratio else measured <= comparison.limit,
-        measured,
-        comparison.limit,
-        "share",
-        message,
-        details={
-            "by": comparison.by,
-            "class": name,
-            "measure": comparison.measure,
-            "groups": records,
-            "left_out": left_out,
-        },
-    )
+    details = {"by": rule.by, "class": name, "measure": rule.measure, "groups": records, "left_out": left_out}
+    passed = measured >= rule.limit if rule.is_ratio else measured <= rule.limit
+    return Verdict(passed, measured, rule.limit, "share", message, details=details)
 
 
-def input_cautions(model: Model, rows: RowStore) -> tuple[Diagnostic, ...]:
+def input_warnings(model: Model, rows: RowStore) -> tuple[Diagnostic, ...]:
     """Returns the warnings that `predict` would give."""
     return merge_warnings([warning for block in predictions(model, rows) for warning in block.warnings])
 
@@ -203,5 +199,27 @@ def same_predictions(model: Model, rows: RowStore, expected: RowStore, whole_cou
             offenders,
             details={"max_difference": float(worst.max())},
         )
+
+    return run
+
+
+def limited_flips(old: Model, new: Model, rows: RowStore, limit: float) -> Judge:
+    require_classes(new)
+
+    def run() -> Verdict:
+        flips = (found := Flipping(old, new, rows)).flips
+        if flips.share <= limit and len(rows) < FEWEST_ROWS:
+            raise InputError(f"fewer than {FEWEST_ROWS} rows are no evidence, and there are {len(rows)}. Give more.")
+        if not flips.count and set(found.rates[0].values()) <= {0, 1}:
+            given = " + ".join(name for name, rate in found.rates[0].items() if rate) or "none"
+            raise InputError(
+                f"both models give {quoted(given)} to every row, so there is nothing to compare. Check the thresholds "
+                "and the rows."
+            )
+        message = f"{flips.count:,} of {counted(len(rows), 'decision')} flipped" + f": {flips.ways}" * bool(flips.count)
+        if old.head.cut != new.head.cut:
+            message += f"; the threshold went from {old.head.threshold or 0.5:g} to {new.head.threshold or 0.5:g}"
+        offenders, details = Offenders(flips.rows[:ROWS_LISTED], flips.count), {"directions": flips.directions}
+        return Verdict(flips.share <= limit, flips.share, limit, "share", message, offenders, details=details)
 
     return run

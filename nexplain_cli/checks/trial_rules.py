@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nexplain_cli.checks.explanation_rules import Judge
-from nexplain_cli.checks.outcome_rules import at_threshold
+from nexplain_cli.checks.outcome_rules import at_threshold, require_classes
 from nexplain_cli.core.model import Model
 from nexplain_cli.core.names import find_name_or_index
 from nexplain_cli.core.results.findings import Offenders, Verdict
@@ -46,8 +46,7 @@ class Trial(NamedTuple):
             yield replace(rows, values=values)
 
 
-def trial_of(schema: Schema, feature: str, table: RowStore) -> Trial:
-    one_hots = OneHots(schema, (rows.values for rows in table))
+def trial_of(schema: Schema, feature: str, table: RowStore, one_hots: OneHots) -> Trial:
     name, columns = one_hots.find(feature)
     one_hot = one_hots.by_column.get(columns[0])
     if one_hot and set(columns) <= set(one_hot.columns):
@@ -133,11 +132,6 @@ def share_of_rows(
     return Verdict(share <= limit, share, limit, "share", message, offenders, features * (share > limit), details)
 
 
-def require_classes(model: Model) -> None:
-    if not model.head.has_logits:
-        raise InputError(f"it needs classes, and this is a {model.task} model. Set 'task: classifier' if it has some.")
-
-
 def swap(sweep: Sweep, max_changed: float) -> Judge:
     require_classes(model := sweep.model)
     head = model.head
@@ -157,9 +151,8 @@ def swap(sweep: Sweep, max_changed: float) -> Judge:
                 changed |= (classes(other) != own).any(axis=1)
             offenders.add(block.numbers[changed])
         sweep.require_change(margins, "the model's output")
-        return sweep.verdict(
-            offenders, max_changed, f"change class with another {sweep.trial.feature}{at_threshold(model)}"
-        )
+        text = f"change class with another {sweep.trial.feature}{at_threshold(model)}"
+        return sweep.verdict(offenders, max_changed, text)
 
     return run
 

@@ -7,8 +7,8 @@ from dataclasses import replace
 import numpy as np
 
 from nexplain_cli.checks.explanation_rules import Judge
-from nexplain_cli.checks.outcome_rules import decisions
-from nexplain_cli.checks.trial_rules import ROUNDING, require_classes, share_of_rows
+from nexplain_cli.checks.outcome_rules import decisions, require_classes
+from nexplain_cli.checks.trial_rules import ROUNDING, share_of_rows
 from nexplain_cli.core.model import Model
 from nexplain_cli.core.results.findings import Offenders, Verdict
 from nexplain_cli.core.row_store import RowStore

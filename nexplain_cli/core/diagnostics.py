@@ -1,12 +1,11 @@
 """Warnings about inputs and results."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from nexplain_cli.engine.arrays import Array
-from nexplain_cli.errors import listed
 
 ROWS_LISTED = 1000
 
@@ -35,8 +34,7 @@ class Diagnostic:
     @property
     def rows_in_words(self) -> str:
         """The first rows, in brackets after a space. It is empty where the warning concerns no rows."""
-        more = f" and {self.count - 5:,} more" if self.count > 5 else ""
-        return f" ({'row' if self.count == 1 else 'rows'} {listed(self.rows[:5])}{more})" if self.rows else ""
+        return f" ({rows_named(self.rows, self.count, 5)})" if self.rows else ""
 
     @classmethod
     def about(cls, code: str, message: str, rows: Array) -> tuple["Diagnostic", ...]:
@@ -53,3 +51,20 @@ def merge_warnings(warnings: Sequence[Diagnostic]) -> tuple[Diagnostic, ...]:
             warning = replace(earlier, rows=rows, count=earlier.count + warning.count)
         merged[warning.key] = warning
     return tuple(merged.values())
+
+
+def distinct_warnings(warnings: Iterable[Diagnostic]) -> tuple[Diagnostic, ...]:
+    """Returns each once, from passes over the same rows, so that no row is counted twice."""
+    merged: dict[tuple[str, str], Diagnostic] = {}
+    for warning in warnings:
+        earlier = merged.get(warning.key, warning)
+        rows = tuple(dict.fromkeys(earlier.rows + warning.rows))
+        count = max(earlier.count, warning.count, len(rows))
+        merged[warning.key] = replace(earlier, rows=rows[:ROWS_LISTED], count=count)
+    return tuple(merged.values())
+
+
+def rows_named(rows: Sequence[int], count: int, most: int) -> str:
+    """Returns words for the first of `count` rows, such as "rows 1, 4 and 20 more"."""
+    more = f" and {count - len(rows[:most]):,} more" if count > len(rows[:most]) else ""
+    return f"{'row' if count == 1 else 'rows'} {', '.join(map(str, rows[:most]))}{more}"

@@ -16,6 +16,7 @@ def chart(result: Attributions, method: str, examples: Callable[[], Array | None
     metadata, asked = result.metadata, row_question(result)
     has_baseline = "baseline" in METHODS[method].needs
     return {
+        "explanation": next(iter(result.records())),
         "question": str(asked),
         "quantity": asked.quantity,
         "side": asked.side,

@@ -10,17 +10,18 @@ import numpy as np
 
 from nexplain_cli.choices import AGAINST_BASELINE
 from nexplain_cli.core.model import Model
+from nexplain_cli.core.results.attributions import Attributions
 from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.core.rows import Rows
-from nexplain_cli.errors import InputError, choose
+from nexplain_cli.errors import InputError, choose, counted
 from nexplain_cli.explore.chart import chart
 from nexplain_cli.explore.command_lines import CommandLines
 from nexplain_cli.explore.editors import editor_for
 from nexplain_cli.explore.least_change import goals, least_changes
-from nexplain_cli.methods.contributions import contributions
+from nexplain_cli.methods.answers import tracing
 from nexplain_cli.methods.defaults import default_method, default_target
 from nexplain_cli.methods.examples.finder import Finder
-from nexplain_cli.methods.explainer import EVERY_ROW, Explainer, References
+from nexplain_cli.methods.explainer import EVERY_ROW, Explainer
 from nexplain_cli.methods.prediction import predictions
 from nexplain_cli.methods.targets import LABEL_FREE
 from nexplain_cli.options.commands import (
@@ -34,9 +35,11 @@ from nexplain_cli.readers.tables.selection import with_changes
 from nexplain_cli.render.explorer import frame
 from nexplain_cli.render.files import to_json
 from nexplain_cli.render.question import approximate, decision_rule
+from nexplain_cli.render.spans import screening
 
 OUTPUTS_SHOWN, MOST_TARGETS = 6, 1000
 BEST_OTHER = "best other"
+SENTENCES = [f"sentence {number}" for number in range(1, 13)]
 
 
 class FieldError(InputError):
@@ -68,7 +71,7 @@ class WhatIf:
         self,
         model: Model,
         rows: RowStore,
-        feature_explainer: Callable[[str, str | None, str | None], Explainer],
+        explainer_for: Callable[[str, str | None, str | None], Explainer],
         finder: Finder | None,
         lines: CommandLines,
         title: str,
@@ -76,13 +79,7 @@ class WhatIf:
         self._model, self._rows, self._finder, self._lines = model, rows, finder, lines
         self._title, self._editor = title, editor_for(model)
         self._methods = [*AGAINST_BASELINE, *["cam", "grad-cam"] * model.medium.has_grid]
-        self._explainer = lru_cache(64)(
-            lambda method, target, versus: (
-                contributions(model, ContribOptions(target=target, versus=versus), References())
-                if method == "contrib"
-                else feature_explainer(method, target, versus)
-            )
-        )
+        self._explainer = lru_cache(64)(explainer_for)
 
     def menus(self) -> dict[str, Any]:
         """Returns what the page offers to choose, and the defaults."""
@@ -122,7 +119,7 @@ class WhatIf:
 
     def row(self, request: Any) -> dict[str, Any]:
         """Returns the row as the input has it. This never waits for an explanation, and never fails with one."""
-        row = self._rows.take(np.array([self._understood(request).row]))
+        row = self._stored(self._understood(request))
         return {
             "values": self._editor.values(row),
             "id": None if row.ids is None else row.ids[0],
@@ -131,7 +128,7 @@ class WhatIf:
 
     def answer(self, request: Any, pulse: Callable[[], None]) -> dict[str, Any]:
         question = self._understood(request)
-        original = self._rows.take(np.array([question.row]))
+        original = self._stored(question)
         row = self._editor.edited(original, question.assignments)
         before = None
         with suppress(InputError):  # an edit may mend the row
@@ -153,7 +150,6 @@ class WhatIf:
         warnings = [*result.warnings, *(() if found is None else found.warnings)]
         notes = [*result.metadata.notes, *([approximate(result.integral_error)] if result.integral_error else [])]
         return {
-            "explanation": next(iter(result.records())),
             **chart(result, question.method, lambda: self._values_of(examples)),
             "outputs": self._output_lines(now, now * np.nan if before is None else before),
             "examples": examples,
@@ -163,7 +159,7 @@ class WhatIf:
 
     def counterfactuals(self, request: Any, pulse: Callable[[], None]) -> dict[str, Any]:
         question, reference = self._understood(request), self._finder.train if self._finder else self._rows
-        row = self._editor.edited(self._rows.take(np.array([question.row])), question.assignments)
+        row = self._editor.edited(self._stored(question), question.assignments)
         reply, asked = least_changes(self._model, reference, bool(self._finder), row, request.get("goal"), pulse)
         return {**reply, "command": self._lines.line(CounterfactualOptions, **asked, **question.view)}
 
@@ -177,6 +173,9 @@ class WhatIf:
                 method = choose("method", method, ["contrib", *self._methods])
                 return Question(int(row), method, target, request.get("versus") or None, assignments)
         raise InputError("expected a row's number, a method, a target, and 'set' as a list of NAME=VALUE.")
+
+    def _stored(self, question: Question) -> Rows:
+        return self._rows.take(np.array([question.row]))
 
     def _outputs(self, row: Rows) -> np.ndarray:
         """Returns the logits where the model has them, and otherwise its outputs."""
@@ -233,3 +232,35 @@ class WhatIf:
             texts = dict(zip(self._model.features, row.values[0], strict=True))
             return [self._lines.line_for_texts(each, texts, **own) for each, own in asked.items()]
         return [self._lines.line(each, **own, **question.view) for each, own in asked.items()]
+
+
+class WhatIfAnswer(WhatIf):
+    """The page for a language model: its answer to what is typed, and what one sentence of that rests on."""
+
+    _last: tuple[tuple[str, ...], Attributions] | None = None  # Another sentence of it needs no further work.
+
+    def menus(self) -> dict[str, Any]:
+        targets = dict.fromkeys(["contrib", *tracing.METHODS], SENTENCES)
+        return {"targets": targets, "goals": None, "rivals": [], "method": "shapley", "versus": ""}
+
+    def answer(self, request: Any, pulse: Callable[[], None]) -> dict[str, Any]:
+        question = self._understood(request)
+        place = SENTENCES.index(choose("target", question.target or "", SENTENCES))
+        row = self._editor.edited(self._stored(question), question.assignments)
+        asked, last = (question.method, str(question.row), *row.values[0]), self._last
+        if last is None or last[0] != asked:
+            explainer = self._explainer(question.method, None, None)
+            explainer.shown = EVERY_ROW
+            self._last = last = asked, explainer.explain(row, lambda rows: pulse())
+        if place >= len(whole := last[1]):
+            raise InputError(f"the answer has only {counted(len(whole), 'sentence')}. Choose an earlier one.")
+        result = whole.take(slice(place, place + 1))
+        pairs = zip(whole.targets, whole.values.tolist(), strict=True)
+        lines = [{"name": text, "now": value, "before": None} for text, value in pairs]
+        return {
+            **chart(result, question.method, lambda: None),
+            "outputs": {"are_probabilities": False, "count": len(lines), "lines": lines},
+            "examples": None,
+            "warnings": [*filter(None, [screening(result)]), *(warning.message for warning in result.warnings)],
+            "commands": self._commands(question._replace(target=None, versus=None), row),
+        }

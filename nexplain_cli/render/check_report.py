@@ -6,6 +6,7 @@ from xml.etree import ElementTree
 
 from rich.text import Text
 
+from nexplain_cli.core.diagnostics import rows_named
 from nexplain_cli.core.results.findings import CheckReport, Outcome, Verdict
 from nexplain_cli.render.tables.page import Cell, Page, Screen
 from nexplain_cli.render.text import printable
@@ -27,17 +28,10 @@ def _figures(verdict: Verdict) -> list[str]:
     return next((pair for pair in pairs if verdict.passed or pair[0] != pair[1]), pairs[0])
 
 
-def _found(verdict: Verdict, top: int) -> str:
-    rows, count = verdict.offenders.rows[:top], verdict.offenders.count
-    if verdict.passed or not rows:
-        return verdict.message
-    more = f" and {count - len(rows):,} more" if count > len(rows) else ""
-    return f"{verdict.message} ({'row' if count == 1 else 'rows'} {', '.join(map(str, rows))}{more})"
-
-
 def cells_of(outcome: Outcome, top: int) -> list[str]:
-    verdict = outcome.verdict
-    return ["pass" if verdict.passed else "FAIL", outcome.name, *_figures(verdict), _found(verdict, top)]
+    verdict, offenders = outcome.verdict, outcome.verdict.offenders
+    rows = "" if verdict.passed or not offenders.rows else f" ({rows_named(offenders.rows, offenders.count, top)})"
+    return ["pass" if verdict.passed else "FAIL", outcome.name, *_figures(verdict), verdict.message + rows]
 
 
 def as_table(report: CheckReport, top: int, screen: Screen) -> bytes:

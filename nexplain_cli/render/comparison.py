@@ -41,9 +41,8 @@ def findings(result: Comparison) -> list[str]:
     """Returns what changed, in a few sentences."""
     old, new, found = result.old, result.new, []
     if flips := result.flips:
-        ways = listed((f"{each['count']:,} from {each['from']} to {each['to']}" for each in flips.directions), 4)
         count = f"{flips.count:,} of {counted(new.rows, 'decision')} flipped"
-        found.append(f"{count} ({_percent(flips.share)}): {ways}." if flips.count else f"{count}.")
+        found.append(f"{count} ({_percent(flips.share)}): {flips.ways}." if flips.count else f"{count}.")
         if (cuts := _thresholds(old, new))[0] != cuts[1]:
             found[0] += " The threshold went from {} to {}.".format(*cuts)
     rows = counted(new.rows, "row") if result.has_same_rows else f"{old.rows:,} old and {counted(new.rows, 'new row')}"

@@ -136,6 +136,7 @@ def test_wording_is_given_only_for_the_class_that_is_named(write, undrawn):
     report = nx.report(model, HOLDOUT, "r.html", target="reject", explain=[3, 826], reasons=1, proof_seconds=0)
     assert report.cases[0].explanation.targets.tolist() == ["reject"]
     assert read("r.html")[".reasons"].text == "Principal reasons for reject Income is low (income = 23200)"
+    assert "Wording of reasons income: Income is low" in read("r.html")["#subject"].text
     accepted = read("r.html").all("article")[1].text
     chance = nx.predict(MODEL, HOLDOUT, rows=826)[0, 0]
     assert f"Predicted accept. The probability of reject is {chance:.3f}." in accepted

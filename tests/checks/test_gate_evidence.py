@@ -234,7 +234,7 @@ def test_a_damaged_baseline_is_refused(check, write, values):
 @pytest.mark.parametrize("stop", [KeyboardInterrupt(), SystemExit(143)])
 def test_a_run_that_is_stopped_leaves_no_earlier_pass(check, monkeypatch, stop):
     assert check("completeness", options=REPORTS).status == 0
-    monkeypatch.setattr("nexplain_cli.api.check.Checking.report", mock.Mock(side_effect=stop))
+    monkeypatch.setattr("nexplain_cli.api.rules.Rules.report", mock.Mock(side_effect=stop))
     with suppress(SystemExit):
         assert check("completeness", options=REPORTS).status == 130
     assert "stopped" in junit_error() and "Passed" not in Path("r.md").read_text()

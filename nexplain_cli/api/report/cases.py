@@ -50,7 +50,8 @@ class Cases:
         if train is None:
             self.left_out["Nearest training rows"] = f"No training rows were given ({option('train')})."
         elif run.model.is_black_box:
-            self._train, self.left_out["Nearest training rows"] = None, "A black box has no layer to compare rows in."
+            kind = "An ensemble of trees" if run.model.ensemble else "A black box"
+            self._train, self.left_out["Nearest training rows"] = None, f"{kind} has no layer to compare rows in."
 
     def _counterfactual_finder(self, reference: RowStore, target: str) -> CounterfactualFinder | None:
         model, to = self._run.model, self._options.to

@@ -8,18 +8,18 @@ from pathlib import Path
 import numpy as np
 
 from nexplain_cli import __version__
-from nexplain_cli.api.check import Checking, start_check, with_file_options
+from nexplain_cli.api.check import start_check, with_file_options
 from nexplain_cli.api.compare import both_sides, comparison_of
 from nexplain_cli.api.dependence import dependence_of
 from nexplain_cli.api.report.cases import UNLABELLED, Cases, has_columns_to_vary, named_rows, telling_rows
 from nexplain_cli.api.report.groups import group_outcomes
 from nexplain_cli.api.report.ranking import Explainers, at_most
+from nexplain_cli.api.rules import Rules
 from nexplain_cli.api.run import Run
-from nexplain_cli.core.diagnostics import Diagnostic, merge_warnings
+from nexplain_cli.core.diagnostics import Diagnostic, distinct_warnings, merge_warnings
 from nexplain_cli.core.head import LANGUAGE_MODEL
 from nexplain_cli.core.results.dependence import Dependence
 from nexplain_cli.core.results.description import describe_model
-from nexplain_cli.core.results.findings import distinct_cautions
 from nexplain_cli.core.results.predictions import Predictions
 from nexplain_cli.core.results.report import Group, Ingredient, Performance, Report
 from nexplain_cli.core.results.totals import Totals
@@ -96,7 +96,7 @@ class Reporting:
             constraints=self._cases.constraints,
             gate=gate,
             left_out=self._left_out | self._cases.left_out,
-            warnings=distinct_cautions([*warnings, *(gate.warnings if gate else ())]),
+            warnings=distinct_warnings([*warnings, *(gate.warnings if gate else ())]),
             notices=list(self.run.notify.said),
         )
 
@@ -187,7 +187,7 @@ class Reporting:
             yield Ingredient("Rules", check.name, sha256_of([check]))
 
 
-def _prepared_gate(run: Run, file: CheckFile) -> Checking:
+def _prepared_gate(run: Run, file: CheckFile) -> Rules:
     """Returns the rules for the report's model and rows. Its options win over the file's, as flags do in `check`."""
     if run.input.table.pipe is not None:
         raise InputError(

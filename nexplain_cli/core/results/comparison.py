@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple, Self
 
 from nexplain_cli.core.results.records import Digests, Document, Frame, Record, write_warnings
 from nexplain_cli.core.results.result import Result, plotting, read_shared
-from nexplain_cli.errors import counted
+from nexplain_cli.errors import counted, listed
 from nexplain_cli.options.kinds import TOP
 
 if TYPE_CHECKING:
@@ -44,6 +44,11 @@ class Flips:
     rows: list[int]
     directions: list[Record]  # each with `from`, `to` and `count`, the commonest first
     examples: Sequence[Record] = ()  # each with `row`, `id`, `from`, `to`, `old`, `new` and `features`
+
+    @property
+    def ways(self) -> str:
+        """The commonest directions, in words."""
+        return listed((f"{each['count']:,} from {each['from']} to {each['to']}" for each in self.directions), 4)
 
 
 class Completeness(NamedTuple):

@@ -1,10 +1,10 @@
 """The result of `check`."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, field
 from typing import Any, Self
 
-from nexplain_cli.core.diagnostics import ROWS_LISTED, Diagnostic
+from nexplain_cli.core.diagnostics import ROWS_LISTED
 from nexplain_cli.core.results.records import Digests, Document, Frame, Record, read_warnings, write_warnings
 from nexplain_cli.core.results.result import Result
 from nexplain_cli.engine.arrays import Array
@@ -12,17 +12,6 @@ from nexplain_cli.errors import counted
 
 ROWS_NAMED = 5
 VERDICT_COLUMNS = ("passed", "measured", "limit", "message")
-
-
-def distinct_cautions(warnings: Iterable[Diagnostic]) -> tuple[Diagnostic, ...]:
-    """Returns each once, from passes over the same rows, so that no row is counted twice."""
-    merged: dict[tuple[str, str], Diagnostic] = {}
-    for warning in warnings:
-        earlier = merged.get(warning.key, warning)
-        rows = tuple(dict.fromkeys(earlier.rows + warning.rows))
-        count = max(earlier.count, warning.count, len(rows))
-        merged[warning.key] = replace(earlier, rows=rows[:ROWS_LISTED], count=count)
-    return tuple(merged.values())
 
 
 @dataclass

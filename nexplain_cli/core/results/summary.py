@@ -17,6 +17,15 @@ from nexplain_cli.errors import InputError, option, reading
 HOW = "Save a summary of feature-importance or contrib as JSON."
 
 
+class Summary(NamedTuple):
+    """A summary that was written earlier."""
+
+    name: str
+    settings: dict[str, Any]  # with the command and the method
+    rankings: dict[str | None, dict[str, Any]]  # its entries by target, then by feature
+    directions: list[dict[str, Any]]  # empty in a summary that has only shares
+
+
 class Ranking(NamedTuple):
     entries: Sequence[Record]
 
@@ -62,8 +71,7 @@ def nothing_to_rank() -> InputError:
     return InputError(f"there are no words to rank, since every text is empty. Check {option('text_column')}.")
 
 
-def read_summary(path: Path) -> tuple[dict[str, Any], dict[str | None, dict[str, Any]], list[dict[str, Any]]]:
-    """Returns what it records of its settings, its entries by target and feature, and its directions."""
+def read_summary(path: Path) -> Summary:
     with reading(path):
         with path.open(encoding="utf-8-sig") as file:
             try:
@@ -98,7 +106,7 @@ def read_summary(path: Path) -> tuple[dict[str, Any], dict[str | None, dict[str,
         is_source = isinstance(source, dict) and isinstance(source.get("seed"), int) and source["seed"] >= 0
         if not (rows is None or is_rows) or not (source is None or is_source):
             raise InputError(f"its stored baseline is damaged. {HOW}")
-        return settings, rankings, directions
+        return Summary(str(path), settings, rankings, directions)
 
 
 def _direction(record: Record) -> dict[str, Any]:

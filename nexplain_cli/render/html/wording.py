@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from nexplain_cli.core.diagnostics import Diagnostic
+from nexplain_cli.core.diagnostics import Diagnostic, rows_named
 from nexplain_cli.core.results.attributions import Attributions
 from nexplain_cli.core.results.counterfactuals import RowAnswers
 from nexplain_cli.core.results.groups import FEWEST_ROWS, Gap
@@ -78,15 +78,14 @@ def constraints(given: Mapping[str, Any]) -> str:
 
 
 def rows_of(warning: Diagnostic) -> str:
-    more = f" and {warning.count - 10:,} more" if warning.count > 10 else ""
-    return f"{'Row' if warning.count == 1 else 'Rows'} {listed(warning.rows[:10])}{more}." if warning.rows else ""
+    return f"{rows_named(warning.rows, warning.count, 10).capitalize()}." if warning.rows else ""
 
 
 def model_facts(report: Report, views: Views) -> Iterator[tuple[str, str]]:
     model, settings = report.model, report.importance.metadata.settings
     yield "Task", model["task"]
     if "black_box" in settings:
-        yield "Kind", "An ensemble of trees" if "from_trees" in settings else "A black box, known by its outputs"
+        yield "Kind", "An ensemble of trees" if "trees" in model else "A black box, known by its outputs"
     else:
         yield "Size", f"{counted(len(model['layers']), 'layer')}, {counted(model['parameters'], 'parameter')}"
     yield views.reads(model)

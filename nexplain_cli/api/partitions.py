@@ -1,27 +1,32 @@
-"""`explain_partitions`: each partition is explained where it lies."""
+"""The Python API over Dask data frames, whose partitions are worked on where they lie. Dask does the scheduling."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property, partial, reduce
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from nexplain_cli.api.attributions import feature_importance
 from nexplain_cli.api.baselines import training_population
 from nexplain_cli.api.counterfactual import counterfactual
+from nexplain_cli.api.example_importance import example_importance
 from nexplain_cli.api.loading import read_any_model
-from nexplain_cli.api.partitions.frames import as_frame, dask_for
 from nexplain_cli.api.run import Run, named_baseline, open_run
 from nexplain_cli.core.diagnostics import ROWS_LISTED
 from nexplain_cli.core.model import Model
+from nexplain_cli.core.results.attributions import Attributions
+from nexplain_cli.core.results.counterfactuals import Counterfactuals
+from nexplain_cli.core.results.example_scores import ExampleScores
+from nexplain_cli.core.results.records import Frame
 from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.engine.arrays import Array
-from nexplain_cli.errors import InputError, import_extra, located
+from nexplain_cli.errors import InputError, choose, import_extra, located
 from nexplain_cli.methods.blocks import ending_threads
 from nexplain_cli.methods.defaults import default_baseline, default_target
+from nexplain_cli.methods.examples.representation.knn import DEFAULT_NEIGHBORS
 from nexplain_cli.methods.features.baselines import Baselines
 from nexplain_cli.methods.features.population import Population, Tally, tally_of
 from nexplain_cli.methods.targets import LabelFree, at_positions, feature_target
@@ -37,11 +42,14 @@ NEED_ALL_ROWS = {
     "sequence": "a partition's end would cut sequences short. Give a file, which is streamed.",
     "group_by": "`group_by` compares all the rows. Group the frame of scores with Dask instead.",
 }
+MERGED_AT_ONCE = 8
+COLUMNS = ["target", "value", "base", "residual", "passed", "warning"]
+NUMBERS = ("counterfactual", "distance", "probability")
 
 
 def explain_partitions(explain: Callable[..., Any], model: Any, frame: Any, **options: Any) -> Any:
     """Runs `explain`, `contrib` or `counterfactual` on a Dask data frame, and returns a lazy one."""
-    dask = dask_for(frame)
+    dask = _dask_for(frame)
     _refuse_what_needs_all_rows(explain, options)
     first = frame.partitions[0].compute()[:ROWS_TRIED]
     first = first if len(first) else frame.head(ROWS_TRIED, npartitions=-1)
@@ -64,12 +72,11 @@ def explain_partitions(explain: Callable[..., Any], model: Any, frame: Any, **op
     shipped = dask.delayed(model, traverse=False)
     # One row gives the columns, and shows a bad option before any work is handed out.
     run_on = partial(explain, model, **options)
-    meta = as_frame(run_on(first[:1]) or _first_explained(run_on, frame), first.index)[:0]
+    meta = _as_frame(run_on(first[:1]) or _first_explained(run_on, frame), first.index)[:0]
     arguments = explain, shipped, dask.delayed(options, traverse=False), dask.delayed(meta)
     parts = [dask.delayed(_explain)(part, *arguments) for part in frame.to_delayed()]
-    return import_extra("dask.dataframe", "dask").from_delayed(
-        parts, meta, frame.divisions if frame.known_divisions else None
-    )
+    divisions = frame.divisions if frame.known_divisions else None
+    return import_extra("dask.dataframe", "dask").from_delayed(parts, meta, divisions)
 
 
 def _first_explained(run_on: Callable[[Any], Any], frame: Any) -> Any:
@@ -104,7 +111,7 @@ class _Partitions(Population):
 
     def __init__(self, model: Model, frame: Any, reading: dict[str, Any], seed: int) -> None:
         super().__init__(model, lambda: _rows_of(model, reading, frame.compute()), seed=seed)
-        self._dask, self._frame, self._read = dask_for(frame), frame, partial(_rows_of, model, reading)
+        self._dask, self._frame, self._read = _dask_for(frame), frame, partial(_rows_of, model, reading)
 
     @cached_property
     def _starts(self) -> Array:
@@ -155,5 +162,111 @@ def _explain(part: Any, explain: Callable[..., Any], model: Model, options: dict
     for some in slices:
         with located(f"counting rows from index {some.index[0]}"):
             if len(result := explain(model, some, **options)):
-                frames.append(as_frame(result, some.index))
+                frames.append(_as_frame(result, some.index))
     return import_extra("pandas", "dask").concat(frames) if frames else meta
+
+
+def search_partitions(
+    model: Any, data: Any, train: Any, *, train_labels: str | Sequence[str] | None = None, **options: Any
+) -> ExampleScores:
+    """Runs `example_importance` over a Dask data frame of training rows.
+
+    The method is `knn` or `tracin`, and `train_labels` names the frame's label columns.
+    """
+    dask = _dask_for(train)
+    for key in ("window", "sequence"):
+        if options.get(key) is not None:
+            raise InputError(NEED_ALL_ROWS[key], key)
+    shared = {key: options[key] for key in options.keys() & ReadingOptions.keywords()}
+    # The model is read once, and here, since a framework's object need not reach the workers.
+    with open_run(InputOptions.from_keywords(model=model, data=data, **shared), reads_input=False) as run:
+        model = run.model
+    options = {key: options[key] for key in options.keys() - (SETTLED - {"notify", "progress"})}
+    is_knn = choose("method for partitions", options.get("method") or "knn", ["knn", "tracin"]) == "knn"
+    if data is None:
+        raise InputError("give the rows to explain. Scoring training rows against themselves needs no search.")
+    if options.get("train_views") is not None:
+        raise InputError("the contrastive loss draws its bank from all the training rows. Use example_importance.")
+    labels = [train_labels] if isinstance(train_labels, str) else list(train_labels or ())
+    keeping = options | {"notify": None, "progress": None}  # callbacks stay here
+    keeping |= {"top": options.get("neighbors") or DEFAULT_NEIGHBORS} if is_knn else {}
+    search = dask.delayed(partial(_search, model, data, labels, keeping), traverse=False)
+    best_of = partial(dask.delayed(_best_of), search)
+    parts = [best_of([dask.delayed(_Candidates.of)(part)]) for part in train.to_delayed()]
+    while len(parts) > 1:
+        parts = [best_of(parts[n : n + MERGED_AT_ONCE]) for n in range(0, len(parts), MERGED_AT_ONCE)]
+    best = parts[0].compute()
+    found = _search(model, data, labels, options, best.rows)
+    settings = {**found.settings, "training_rows": best.total}
+    return replace(found, examples=best.places[found.examples], settings=settings, _draw=None)
+
+
+class _Candidates(NamedTuple):
+    """What is left of `total` consecutive training rows."""
+
+    rows: Any
+    places: Array
+    total: int
+
+    @classmethod
+    def of(cls, part: Any) -> "_Candidates":
+        return cls(part, np.arange(len(part)), len(part))
+
+
+def _best_of(search: Callable[[Any], ExampleScores], parts: list[_Candidates]) -> _Candidates:
+    """Returns the rows that are among some query's best. The best of all are among the best of their part."""
+    starts = np.cumsum([0, *(part.total for part in parts)])
+    rows = import_extra("pandas", "dask").concat([part.rows for part in parts])
+    places = np.concatenate([start + part.places for start, part in zip(starts, parts, strict=False)])
+    kept = np.unique(search(rows).examples) if len(rows) else places
+    return _Candidates(rows.iloc[kept], places[kept], int(starts[-1]))
+
+
+def _search(model: Model, data: Any, labels: list[str], options: dict[str, Any], rows: Any) -> ExampleScores:
+    train, train_labels = (rows.drop(columns=labels), rows[labels]) if labels else (rows, None)
+    return example_importance(model, data, train, train_labels=train_labels, **options)
+
+
+def _dask_for(frame: Any) -> Any:
+    import_extra("dask.dataframe", "dask")
+    if not hasattr(frame, "to_delayed") or not hasattr(frame, "divisions"):
+        raise InputError(f"expected a Dask data frame, found {type(frame).__name__}. Use dask.dataframe.from_pandas.")
+    return import_extra("dask", "dask")
+
+
+def _as_frame(result: Attributions | Counterfactuals, index: Any) -> Any:
+    rows, columns = _changes(result) if isinstance(result, Counterfactuals) else _scores(result)
+    for each in result.warnings:
+        columns["warning"][np.isin(rows, each.rows)] = each.code
+    return import_extra("pandas", "dask").DataFrame(columns, index[rows])
+
+
+def _scores(result: Attributions) -> tuple[Array, dict[str, Any]]:
+    passed = np.full(len(result), None) if result.passed is None else result.passed
+    fixed = [result.targets, result.values, result.bases, result.residuals, passed, np.full(len(result), "", object)]
+    lines = np.arange(len(result))
+    if result.reasons is not None:
+        every = result.frame().columns()
+        own = {key: np.ma.filled(each, np.nan) for key, each in every.items() if key not in ("row", "id", *COLUMNS)}
+    elif result.metadata.has_parts:
+        lines, own = result.part_columns()
+        own = {key: each[lines] for key, each in result.span_columns().items()} | own
+    else:
+        headings = Frame(COLUMNS, []).beside(result.features, result.scores, "feature.").header
+        own = dict(zip(headings[len(COLUMNS) :], result.scores.T, strict=True))
+    columns = {key: column[lines] for key, column in zip(COLUMNS, fixed, strict=True)} | own
+    return result.rows[lines], columns | {"passed": import_extra("pandas", "dask").array(columns["passed"], "boolean")}
+
+
+def _changes(result: Counterfactuals) -> tuple[Array, dict[str, Any]]:
+    """`from` and `to` hold both levels and numbers, so they are text."""
+    own = result.frame().columns()
+    rows = own.pop("row").astype(int)
+
+    def typed(key: str, cells: Array) -> Array:
+        if key in NUMBERS or (key == "prediction" and not isinstance(cells[0], str)):
+            return cells.astype(float)
+        is_switch = isinstance(cells[0], bool)
+        return cells.astype(bool) if is_switch else np.array(["" if x is None else str(x) for x in cells], object)
+
+    return rows, {key: typed(key, cells) for key, cells in own.items()} | {"warning": np.full(len(rows), "", object)}

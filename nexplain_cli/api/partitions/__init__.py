@@ -1,1 +1,0 @@
-"""The Python API over Dask data frames. Dask does all the scheduling."""
