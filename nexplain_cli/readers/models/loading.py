@@ -30,26 +30,17 @@ MOST_WRAPPERS = 8
 MARKS = ("config.json", "modules.json", "adapter_config.json")  # of a Hugging Face folder
 
 
-def _read_npz(path: Path, hints: Hints) -> Model:
-    arrays = read_npz(path)
+def _read_bare(path: Path, hints: Hints) -> Model:
+    is_npz, is_index = path.suffix.lower() == ".npz", INDEX_NAME.search(path.name)
+    if not is_npz and not is_index:
+        refuse_shard(path)
+    arrays = read_npz(path) if is_npz else read_safetensors(path)
     with located(path):
-        return model_from_arrays(arrays, hints)
-
-
-def _read_safetensors(path: Path, hints: Hints) -> Model:
-    arrays = read_safetensors(path)
-    with located(path):
-        model = model_from_arrays(arrays, hints, order_is_lost=True)
-    return replace(model, files=tuple(shards_of(path))) if INDEX_NAME.search(path.name) else model
-
-
-def _read_whole_safetensors(path: Path, hints: Hints) -> Model:
-    refuse_shard(path)
-    return _read_safetensors(path, hints)
+        model = model_from_arrays(arrays, hints, order_is_lost=not is_npz)
+    return replace(model, files=tuple(shards_of(path))) if is_index else model
 
 
 def _read_onnx(path: Path, hints: Hints) -> Model:
-    from nexplain_cli.readers.models.hub.exported import read_exported
     from nexplain_cli.readers.models.hub.repository import Repository
     from nexplain_cli.readers.models.onnx.reader import read_onnx
 
@@ -57,6 +48,8 @@ def _read_onnx(path: Path, hints: Hints) -> Model:
         hints.refuse()
     image = hints.image or size_beside(path)
     if (repository := Repository(path.parent).whole()).lists("tokenizer.json") or repository.lists("modules.json"):
+        from nexplain_cli.readers.models.hub.exported import read_exported
+
         return read_exported(repository, path, hints.aux_inputs or (), image)
     return with_preprocessor_beside(read_onnx(path, hints.aux_inputs or (), image=image), path)
 
@@ -83,8 +76,8 @@ READERS: dict[str, Callable[[Path, Hints], Model]] = {
     ".keras": _read_keras,
     ".h5": _read_keras,
     ".hdf5": _read_keras,
-    ".safetensors": _read_whole_safetensors,
-    ".npz": _read_npz,
+    ".safetensors": _read_bare,
+    ".npz": _read_bare,
 }
 
 
@@ -95,9 +88,7 @@ def read_model(
     model = _read(path, hints)
     with located(path):
         model = with_free_steps(model)
-    if head is not None:
-        with located(path):
-            model = model.choose_head(head)
+        model = model if head is None else model.choose_head(head)
     if task is not None:
         refuse_language_model(model, option("task"))
         model = model.with_task(choose("task", task, TASKS))
@@ -122,7 +113,7 @@ def _reader(path: Path, depth: int) -> Callable[[Path, Hints], Model]:
 
         return partial(read_trees, library=library)
     if INDEX_NAME.search(path.name):
-        return _read_safetensors
+        return _read_bare
     if path.name.endswith(".bin.index.json"):
         raise InputError(f"{path}: each shard that it lists is {PICKLE} {FROM_TORCH}")
     if suffix in YAML_SUFFIXES:

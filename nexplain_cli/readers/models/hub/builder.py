@@ -70,9 +70,7 @@ class TransformerBuilder(ModuleBuilder):
         if family.segments > 1:
             states = with_vectors(states, "segments", "token_type_ids", table(keys.segments, family.segments))
         elif family.segments:
-            states = self.add(
-                "rescale", [states], "segments", offset=table(keys.segments, family.segments)[0].astype(np.float32)
-            )
+            states = self.add("rescale", [states], "segments", offset=table(keys.segments, 1)[0].astype(np.float32))
         if keys.positions:
             positions = table(keys.positions, family.positions)
             if family.takes_positions:
@@ -80,9 +78,8 @@ class TransformerBuilder(ModuleBuilder):
             else:
                 states = self.add("rescale", [states], "positions", offset=positions[:length].astype(np.float32))
         if keys.projection and keys.first_norm and family.embedding_width != family.width:
-            return self.dense(
-                self.norm(states, keys.first_norm, "embeddings.norm"), keys.projection, family.width, "embeddings"
-            )
+            normed = self.norm(states, keys.first_norm, "embeddings.norm")
+            return self.dense(normed, keys.projection, family.width, "embeddings")
         return self.norm(states, keys.first_norm, "embeddings") if keys.first_norm else states
 
     def logits(self, states: Ref, classes: int) -> Ref:
@@ -101,12 +98,10 @@ class TransformerBuilder(ModuleBuilder):
 
     def head_transform(self, states: Ref) -> Ref:
         """Returns what a head's last layer reads. In most families that is the states as they are."""
-        family = self.family
+        family, has_bias = self.family, "head" in self.family.biases
         if not (key := family.outer_keys.head):
             return states
-        inner = self.dense(
-            states, f"{key}.dense", family.width, "head", family.pooler_activation, "head" in family.biases
-        )
+        inner = self.dense(states, f"{key}.dense", family.width, "head", family.pooler_activation, has_bias)
         return self.norm(inner, f"{key}.norm", "head.norm")
 
     def _last_token(self, states: Ref) -> Ref:
@@ -152,10 +147,8 @@ class TransformerBuilder(ModuleBuilder):
             return None
         ahead = np.arange(1 - length, length)
         buckets = np.searchsorted(BUCKET_STARTS, abs(ahead), side="right") - 1 + (ahead > 0) * len(BUCKET_STARTS)
-        lines = self.weights.array(self.family.relative_bias, RELATIVE_BUCKETS, self.family.heads)[buckets].T.astype(
-            np.float32, "C"
-        )
-        return np.lib.stride_tricks.sliding_window_view(lines, length, axis=1)[:, ::-1]
+        lines = self.weights.array(self.family.relative_bias, RELATIVE_BUCKETS, self.family.heads)[buckets].T
+        return np.lib.stride_tricks.sliding_window_view(lines.astype(np.float32, "C"), length, axis=1)[:, ::-1]
 
     def _block(self, states: Ref, number: int, offset: Array | None, wanted: range) -> Ref:
         family, keys = self.family, self.family.keys
@@ -199,11 +192,8 @@ class TransformerBuilder(ModuleBuilder):
         rotary, window = family.reach.of_block(number)
         options |= {"rotary": rotary and rotary.frequencies(family.head_width), "window": window, "offset": offset}
         options |= {"heads": family.heads, "key_value_heads": family.key_value_heads if shared != own else None}
-        options |= {
-            "causal": family.causal or None,
-            "start": wanted.start or None,
-            "given": ["context"] if sources[1:] else None,
-        }
+        options |= {"causal": family.causal or None, "start": wanted.start or None}
+        options["given"] = ["context"] if sources[1:] else None
         if family.reach.disentangled:
             ahead = np.arange(1 - wanted.stop, self.shape_of(sources[-1])[0] - wanted.start)
             options |= self._disentangled(family.reach.disentangled, number, ahead)
@@ -216,9 +206,8 @@ class TransformerBuilder(ModuleBuilder):
         def projected(key: str) -> Array:
             table = widened(weights.array("encoder.rel_embeddings.weight", 2 * settings.span, family.width))
             if settings.is_normed:
-                gain, bias = (
-                    Parameter(weights.array(f"encoder.LayerNorm.{part}", family.width)) for part in ("weight", "bias")
-                )
+                arrays = (weights.array(f"encoder.LayerNorm.{part}", family.width) for part in ("weight", "bias"))
+                gain, bias = map(Parameter, arrays)
                 table = layer_norm(table.shape[1:], gain=gain, bias=bias, epsilon=family.epsilon).forward(table)
             matrix = weights.array(f"{key}.weight", family.width, family.width)
             return times(table, matrix.T) + weights.array(f"{key}.bias", family.width)
@@ -238,9 +227,8 @@ class TransformerBuilder(ModuleBuilder):
             matrix, bias = self._arrays(number, role, self.shape_of(source)[-1], units, "mlp")
             return self.add("dense", [source], f"block{number}.{role}", weights=matrix, bias=bias, layout=family.layout)
 
-        inner = self.activate(
-            family.activation, dense(states, "gate" if family.keys.gate else "expand", family.inner_width)
-        )
+        inner = dense(states, "gate" if family.keys.gate else "expand", family.inner_width)
+        inner = self.activate(family.activation, inner)
         if family.keys.gate:
             inner = self.add("multiply", [inner, dense(states, "expand", family.inner_width)], f"block{number}.gated")
         return dense(inner, "contract", family.width)

@@ -5,7 +5,6 @@ from dataclasses import replace
 from functools import partial
 
 from nexplain_cli.core.model import Model, Partner
-from nexplain_cli.engine.graph import Ref
 from nexplain_cli.errors import InputError, quoted
 from nexplain_cli.readers.models.hub.builder import TransformerBuilder
 from nexplain_cli.readers.models.hub.config import Config
@@ -89,7 +88,7 @@ def read_clip(published: Published) -> Model:
     builder = TransformerBuilder(weights, of_images)
     states = builder.patch_embeddings(add_pixels(builder, preparation, vision.count("num_channels", 3)))
     states = builder.blocks(builder.norm(states, "vision_model.pre_layrnorm", "first_norm"), first_only=True)
-    vector = _projected(builder, builder.first_token(states), "visual_projection", units)
+    vector = builder.dense(builder.first_token(states), "visual_projection", units, "projection", has_bias=False)
     images = with_images(image_model(builder, vector, None, ""), preparation, of_images.patch)
 
     resize, longest = partial(_text_tower, weights, of_texts, units), min(tokenizer.longest, of_texts.positions)
@@ -113,9 +112,5 @@ def _text_tower(weights: Weights, family: Family, units: int, length: int) -> Mo
     states = builder.blocks(builder.token_embeddings(length))
     marks = builder.add("reshape", [builder.input("end", (length,))], "end_token.marks", shape=(1, length))
     state = builder.add("flatten", [builder.add("matmul", [marks, states], "end_token.state")], "end_token")
-    vector = _projected(builder, state, "text_projection", units)
+    vector = builder.dense(state, "text_projection", units, "projection", has_bias=False)
     return imported_model(builder, {"embedding": vector}, ["end"]).with_head(declared_task="encoder")
-
-
-def _projected(builder: TransformerBuilder, state: Ref, key: str, units: int) -> Ref:
-    return builder.dense(state, key, units, "projection", has_bias=False)

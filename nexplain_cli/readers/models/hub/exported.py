@@ -14,8 +14,7 @@ from nexplain_cli.readers.models.hub.tokenizers import NO_LIMIT, published_token
 from nexplain_cli.readers.models.lengths import Sides
 from nexplain_cli.readers.models.onnx.reader import read_onnx
 from nexplain_cli.readers.models.preprocessors import with_preprocessor_beside
-from nexplain_cli.readers.models.token_inputs import USUAL_LENGTH
-from nexplain_cli.readers.models.tokenizer import with_tokenizer
+from nexplain_cli.readers.models.tokenizer import USUAL_LENGTH, with_tokenizer
 
 BUCKET = 16  # each length is translated anew, so texts are padded where a mask allows
 COUNT_FROM_PAD = ("roberta", "xlm-roberta", "camembert", "mpnet")

@@ -52,11 +52,7 @@ def decoding_in(config: Config) -> Decoding:
     penalty = config.positive("repetition_penalty", 1.0)
     unused = [key for key in NOT_FOLLOWED if config.raw(key)]
     unused += [key for key in FACTORS if config.raw(key) not in (None, 1)]
-    notices = [
-        f"Answers are written with the repetition penalty in {config.name}, {penalty:g}. Scores are without it."
-    ] * (penalty != 1)
-    notices += [
-        f"These settings in {config.name} are not followed, so transformers may write another answer: "
-        f"{listed(map(quoted, unused))}."
-    ] * bool(unused)
-    return Decoding(tuple(ends), penalty, tuple(notices))
+    penalised = f"Answers are written with the repetition penalty in {config.name}, {penalty:g}. Scores are without it."
+    differs = f"These settings in {config.name} are not followed, so transformers may write another answer"
+    notices = (penalised,) * (penalty != 1) + (f"{differs}: {listed(map(quoted, unused))}.",) * bool(unused)
+    return Decoding(tuple(ends), penalty, notices)

@@ -61,6 +61,11 @@ class Published:
         return next(filter(self.class_name.endswith, TOKEN_HEADS), None)
 
     @property
+    def language_head(self) -> str | None:
+        """The ending of its class's name, if it writes text."""
+        return next((end for end in LANGUAGE_HEADS if self.class_name.endswith(end) and end not in self.headless), None)
+
+    @property
     def headless(self) -> tuple[str, ...]:
         """The endings of an encoder's class. A sentence encoder may keep that of the language model it came from."""
         return HEADLESS + LANGUAGE_HEADS * self.repository.lists("modules.json")
@@ -69,10 +74,6 @@ class Published:
         """Refuses a head by its class's name, since its arrays may look like a classifier's."""
         if NAMES_A_HEAD.search(name := self.class_name) and not name.endswith((head, *self.headless[1:])):
             raise InputError(f"its head, {quoted(name)}, is not supported. Give a model {head}, or an encoder.")
-
-    def classifies(self, head: str, has_its_weights: bool) -> bool:
-        """Returns whether it has this head, such as ForSequenceClassification. A subclass may have any name."""
-        return has_its_weights or self.class_name.endswith(head)
 
     def account(self, head: str, is_encoder: bool) -> tuple[str, ...]:
         """Once the model is built, refuses arrays that nothing read, and returns notices of what was assumed."""

@@ -11,13 +11,11 @@ from nexplain_cli.readers.models.hub.clip import read_clip
 from nexplain_cli.readers.models.hub.config import UNSUPPORTED, Config
 from nexplain_cli.readers.models.hub.families import FAMILIES
 from nexplain_cli.readers.models.hub.family import Family
-from nexplain_cli.readers.models.hub.images import read_vision_transformer
-from nexplain_cli.readers.models.hub.language import language_head, read_language_model
+from nexplain_cli.readers.models.hub.images import read_resnet, read_timm, read_vision_transformer
 from nexplain_cli.readers.models.hub.published import Published
 from nexplain_cli.readers.models.hub.repository import Repository, repository_at
-from nexplain_cli.readers.models.hub.resnets import read_resnet, read_timm
 from nexplain_cli.readers.models.hub.sentences import transformer_folder
-from nexplain_cli.readers.models.hub.text import read_text_model
+from nexplain_cli.readers.models.hub.text import read_language_model, read_text_model
 from nexplain_cli.readers.models.hub.weights import has_weights
 from nexplain_cli.readers.models.preprocessors import PREPROCESSOR, size_beside
 from nexplain_cli.readers.models.weights.bare import Hints
@@ -41,7 +39,7 @@ def _read(repository: Repository) -> Model:
     folder = "" if is_of_images else transformer_folder(repository)
     config = repository.config(f"{folder}config.json", required=True)
     published, model_type = Published(repository, config, folder), _model_type(config)
-    writes = language_head(published) if model_type in DECODERS else None
+    writes = published.language_head if model_type in DECODERS else None
     head = writes or ("ForImageClassification" if is_of_images else published.token_head or "ForSequenceClassification")
     if model_type in MODEL_TYPES:
         published.refuse_other_heads(head)

@@ -1,11 +1,17 @@
-"""A published model of text: its tokenizer, its transformer, and a head or a pooling."""
+"""A published model of text: its tokenizer, its transformer, and a head, a pooling or the way that it writes."""
 
 from dataclasses import replace
 from functools import partial
 
+from nexplain_cli.core.head import LANGUAGE_MODEL
 from nexplain_cli.core.model import Model
-from nexplain_cli.readers.models.hub.builder import TransformerBuilder
+from nexplain_cli.core.schema import Schema
+from nexplain_cli.engine.layers.dense import dense
+from nexplain_cli.engine.parameter import Parameter
+from nexplain_cli.media.prompt import PromptMedium
+from nexplain_cli.readers.models.hub.builder import TransformerBuilder, unembedding
 from nexplain_cli.readers.models.hub.family import Family
+from nexplain_cli.readers.models.hub.generation import read_chat_template, read_decoding
 from nexplain_cli.readers.models.hub.published import TOKEN_HEADS, Labels, Published
 from nexplain_cli.readers.models.hub.sentences import Sentences, read_sentences
 from nexplain_cli.readers.models.hub.tokenizers import fitting_tokenizer
@@ -24,8 +30,8 @@ def read_text_model(family: Family, published: Published) -> Model:
     # A decoder that answers questions may keep its blocks under an older name.
     weights, last = published.weights(family.prefix, *["transformer"] * by_token), family.classifier
     weights.leave_out(*family.outer_keys.spare, *(family.pooler, last) * sentences.pools, *[family.pooler] * by_token)
-    has_head = by_token or f"{last}.weight" in weights
-    classifies = not sentences.pools and published.classifies("ForSequenceClassification", has_head)
+    has_head = by_token or f"{last}.weight" in weights or published.class_name.endswith("ForSequenceClassification")
+    classifies = has_head and not sentences.pools
     if not classifies and family.outer_keys.head:
         weights.leave_out(family.outer_keys.head)
     resize = partial(_build, weights, family, published.labels() if classifies else sentences)
@@ -35,17 +41,42 @@ def read_text_model(family: Family, published: Published) -> Model:
     return replace(model, assumptions=tokenizer.notices, similarity=sentences.similarity)
 
 
-def _build(weights: Weights, family: Family, ending: Labels | Sentences, length: int) -> Model:
-    """Returns the model for texts of exactly this many tokens."""
+def _build(weights: Weights, family: Family, ending: Labels | Sentences | None, length: int) -> Model:
+    """Returns the model for texts of exactly this many tokens. A language model has no ending, and gives its states."""
     builder = TransformerBuilder(weights, family)
     states = builder.token_embeddings(length)
-    if isinstance(ending, Sentences):
+    if ending is None:
+        output, ending = {"states": builder.blocks(states)}, Labels(("answer",), LANGUAGE_MODEL)
+    elif isinstance(ending, Sentences):
         embedding = ending.embedding(builder, builder.blocks(states))
         return imported_model(builder, {"embedding": embedding}).with_head(declared_task="encoder")
-    if ending.task in TOKEN_HEADS.values():
+    elif ending.task in TOKEN_HEADS.values():
         key = next((key for key in TOKEN_LAYERS if f"{key}.weight" in weights), TOKEN_LAYERS[0])
-        states = builder.head_transform(builder.blocks(states))
-        logits = builder.dense(states, key, len(ending.names), "classifier", has_bias=f"{key}.bias" in weights)
+        states, has_bias = builder.head_transform(builder.blocks(states)), f"{key}.bias" in weights
+        output = {"logits": builder.dense(states, key, len(ending.names), "classifier", has_bias=has_bias)}
     else:
-        logits = builder.logits(states, len(ending.names))
-    return imported_model(builder, {"logits": logits}).with_head(declared_task=ending.task, output_names=ending.names)
+        output = {"logits": builder.logits(states, len(ending.names))}
+    return imported_model(builder, output).with_head(declared_task=ending.task, output_names=ending.names)
+
+
+def read_language_model(family: Family, published: Published) -> Model:
+    tokenizer = fitting_tokenizer(published, read_sentences(published.repository), family.vocabulary)
+    tokenizer.backend.no_truncation()
+    tokenizer.backend.no_padding()
+    decoding, template = read_decoding(published), read_chat_template(published)
+    weights = published.weights(family.prefix)
+    resize = partial(_build, weights, family, None)
+    model = resize(min(SHOWN_LENGTH, family.positions))
+    medium = PromptMedium(
+        Schema.of_texts(),
+        dtype=model.dtype,
+        tokenizer=tokenizer.backend,
+        tokens=model.medium,
+        roles=family.roles,
+        unembedding=dense((family.width,), weights=Parameter(unembedding(weights, family)), layout="out-in"),
+        decoding=decoding,
+        template=template,
+        longest=family.positions,
+        bos_id=published.config.raw("bos_token_id"),
+    )
+    return replace(model, medium=medium, resize=resize, assumptions=(*tokenizer.notices, *decoding.notices))

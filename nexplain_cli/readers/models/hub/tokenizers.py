@@ -23,8 +23,7 @@ from nexplain_cli.readers.models.hub.tokenizer_classes import (
     class_name,
 )
 from nexplain_cli.readers.models.hub.weights import MISFIT
-from nexplain_cli.readers.models.token_inputs import USUAL_LENGTH
-from nexplain_cli.readers.models.tokenizer import read_tokenizer, tokenizers_library
+from nexplain_cli.readers.models.tokenizer import USUAL_LENGTH, read_tokenizer, tokenizers_library
 
 NO_LIMIT = 1 << 30
 TOKEN_FLAGS = ("single_word", "lstrip", "rstrip", "normalized", "special")
@@ -50,19 +49,15 @@ def published_tokenizer(published: Published, sentences: Sentences, vocabulary: 
     """`vocabulary` is the number of tokens that the embedding has."""
     library, config = tokenizers_library(), _settings(published, sentences.tokenizer_settings)
     config.require(split_special_tokens=False, auto_map=None, fast_tokenizer_files=None)
-    path = published.repository.find(f"{published.folder}tokenizer.json")
+    path = (repository := published.repository).find(f"{published.folder}tokenizer.json")
     saved = read_tokenizer(path) if path else None
     kind = CLASSES.get(name := class_name(published.config, config, saved))
     if not saved and (not kind or kind.model == "Unigram" or kind.spells_bytes):
-        raise published.repository.lacks(
-            "tokenizer.json", f"Its {name or 'tokenizer':.60} is read only from that file."
-        )
+        raise repository.lacks("tokenizer.json", f"Its {name or 'tokenizer':.60} is read only from that file.")
     special = _special_tokens(library, config, kind)
     padding, cutting = (saved.padding or {}, saved.truncation or {}) if saved else ({}, {})
     added = _added_tokens(library, published, config, saved, {token.content for token in special.values()})
-    tokenizer: Any = (
-        _with_steps(library, _vocabulary(library, kind, published, saved), kind, config, saved) if kind else saved
-    )
+    tokenizer: Any = _with_steps(library, published, kind, config, saved) if kind else saved
     _add_tokens(tokenizer, added, special, vocabulary)
     if kind:
         _finish(library, tokenizer, kind, special)
@@ -147,8 +142,9 @@ def _vocabulary(library: Any, kind: TokenizerClass, published: Published, saved:
         raise InputError(f"its vocabulary is damaged ({error!s:.120}). Save or download it again.") from None
 
 
-def _with_steps(library: Any, model: Any, kind: TokenizerClass, config: Config, saved: Any) -> Any:
+def _with_steps(library: Any, published: Published, kind: TokenizerClass, config: Config, saved: Any) -> Any:
     """Returns a tokenizer with the class's own steps before the vocabulary."""
+    model = _vocabulary(library, kind, published, saved)
     tokenizer, normalizers = library.Tokenizer(model), library.normalizers
     own = saved.normalizer if saved else None
     own = own if isinstance(own, normalizers.Sequence) else [own]
@@ -207,9 +203,8 @@ def _add_tokens(tokenizer: Any, added: dict[str, Any], special: dict[str, Any], 
     for token in special.values():
         is_added = any(token.content == each.content for each in tokenizer.get_added_tokens_decoder().values())
         # The model could not read a new token for which its embedding has no row.
-        if not is_added and (
-            tokenizer.token_to_id(token.content) is not None or tokenizer.get_vocab_size() < vocabulary
-        ):
+        has_row = tokenizer.token_to_id(token.content) is not None or tokenizer.get_vocab_size() < vocabulary
+        if has_row and not is_added:
             tokenizer.add_special_tokens([token])
 
 

@@ -193,10 +193,9 @@ def _chains(families: list[list[Module]], weight_order: str) -> Iterator[list[Mo
         chain, used = stack.pop()
         yield chain if len(chain) == sum(map(len, families)) else None
         for n, family in enumerate(families):
-            if used[n] < len(family) and (
-                not chain or chain[-1].sizes(weight_order)[1] == family[used[n]].sizes(weight_order)[0]
-            ):
-                stack.append(([*chain, family[used[n]]], (*used[:n], used[n] + 1, *used[n + 1 :])))
+            for module in family[used[n] : used[n] + 1]:
+                if not chain or chain[-1].sizes(weight_order)[1] == module.sizes(weight_order)[0]:
+                    stack.append(([*chain, module], (*used[:n], used[n] + 1, *used[n + 1 :])))
 
 
 def _stage(module: Module) -> int:
