@@ -5,9 +5,14 @@ def main() -> None:
     try:
         import atexit
         import gc
+        import os
 
-        gc.set_threshold(10_000)  # at the default, searching the new modules for garbage is a fifteenth of a short run
-        atexit.register(gc.freeze)  # and the search at exit frees nothing that the system would not
+        # The first search for garbage waits for the imports, which leave none. The one at exit frees nothing useful.
+        gc.set_threshold(100_000)
+        gc.callbacks.append(lambda *_: gc.set_threshold(10_000))
+        atexit.register(gc.freeze)
+        # Idle threads of BLAS then spin for about a millisecond, and not for tens of them on a core that is needed.
+        os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "22")
         from nexplain_cli.commands import main as command
 
         command.main()

@@ -137,7 +137,7 @@ def _csv(frames: Iterable[Frame]) -> Iterator[bytes]:
         if not index:
             yield ",".join(map(csv_cell, frame.header)).encode() + b"\n"
         if len(frame.parts[0]):
-            yield b"\n".join(map(b",".join, zip(*map(_csv_cells, frame.parts), strict=True))) + b"\n"
+            yield b"\n".join([*map(b",".join, zip(*map(_csv_cells, frame.parts), strict=True)), b""])
 
 
 def _csv_cells(part: Array) -> list[bytes]:

@@ -2,8 +2,13 @@
 
 import copy
 import math
+import runpy
+import sys
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from nexplain_cli import limits
 from nexplain_cli.engine.arrays import Array
@@ -12,11 +17,30 @@ from nexplain_cli.readers.models.weights.arrays import check_weight_count
 
 OLDEST_OPSET = 11
 AGAIN = "Export the model again."
+# These give the fields that hold the usual types, by their codes. The rest are left to onnx's own helpers.
+TENSOR_FIELDS = {
+    1: ("<f4", "float_data"),
+    6: ("<i4", "int32_data"),
+    7: ("<i8", "int64_data"),
+    11: ("<f8", "double_data"),
+}
+ATTRIBUTE_FIELDS = {1: "f", 2: "i", 3: "s", 4: "t", 6: "floats", 7: "ints", 8: "strings"}
+
+
+def _onnx() -> Any:
+    return import_extra("onnx", "onnx")
+
+
+def _model_message() -> Any:
+    """Returns `ModelProto`, from its own file alone if it can. All of onnx may take most of a second to import."""
+    package = None if "onnx" in sys.modules else find_spec("onnx")
+    if package and package.origin and (path := Path(package.origin).with_name("onnx_ml_pb2.py")).is_file():
+        return runpy.run_path(str(path))["ModelProto"]
+    return _onnx().ModelProto
 
 
 class OnnxFile:
     def __init__(self, path: Path) -> None:
-        self._onnx = import_extra("onnx", "onnx")
         self._folder = path.parent
         self._numbers = 0
         self.data_files: dict[Path, None] = {}
@@ -35,12 +59,13 @@ class OnnxFile:
             self.graph, self.opset = self._converted(model), OLDEST_OPSET
 
     def _parse(self, path: Path) -> Any:
+        message = _model_message()
         with path.open("rb") as file:
             if path.stat().st_size > limits.ONNX_BYTES:
                 raise InputError("is over 2 GB, which no ONNX file is. Export it with external data.")
             content = file.read(path.stat().st_size)
         try:
-            model = self._onnx.load_model_from_string(content)
+            model = message.FromString(content)
         except Exception:  # which error depends on the build of protobuf
             raise InputError(f"is damaged or not an ONNX file. {AGAIN}") from None
         if not model.graph.node or not model.graph.output or not model.opset_import:
@@ -59,7 +84,7 @@ class OnnxFile:
             for axis in item.type.tensor_type.shape.dim[:1]:
                 axis.dim_value = axis.dim_value or 1
         try:
-            graph = self._onnx.version_converter.convert_version(model, OLDEST_OPSET).graph
+            graph = _onnx().version_converter.convert_version(model, OLDEST_OPSET).graph
         except Exception as error:  # the converter's C++ raises several types
             cause = " ".join(str(error).rpartition("failed: ")[2].split())[:150]
             raise InputError(
@@ -72,10 +97,12 @@ class OnnxFile:
 
     def attribute(self, attribute: Any) -> Any:
         """Returns an attribute's value, with tensors as arrays and text as str."""
-        value = self._onnx.helper.get_attribute_value(attribute)
-        if isinstance(value, self._onnx.TensorProto):
+        if (field := ATTRIBUTE_FIELDS.get(attribute.type)) is None or attribute.ref_attr_name:
+            return _onnx().helper.get_attribute_value(attribute)
+        value = getattr(attribute, field)
+        if field == "t":
             return self.array(value)
-        return [_text(item) for item in value] if isinstance(value, list) else _text(value)
+        return list(map(_text, value)) if field in ("floats", "ints", "strings") else _text(value)
 
     def array(self, tensor: Any) -> Array:
         self._numbers += _size(tensor)
@@ -84,10 +111,13 @@ class OnnxFile:
         misfit = f"tensor {quoted(tensor.name)} does not fit its shape and type. {AGAIN}"
         with refusing(damage, lambda _: misfit):
             if tensor.data_location == tensor.EXTERNAL:
-                tensor = self._onnx.TensorProto(
-                    dims=tensor.dims, data_type=tensor.data_type, raw_data=self._external(tensor)
-                )
-            return self._onnx.numpy_helper.to_array(tensor)
+                tensor = type(tensor)(dims=tensor.dims, data_type=tensor.data_type, raw_data=self._external(tensor))
+            if tensor.data_type not in TENSOR_FIELDS or tensor.HasField("segment"):
+                return _onnx().numpy_helper.to_array(tensor)
+            dtype, field = TENSOR_FIELDS[tensor.data_type]
+            is_raw = tensor.HasField("raw_data")
+            values = np.frombuffer(tensor.raw_data, dtype) if is_raw else np.array(getattr(tensor, field), dtype)
+            return values.reshape(tensor.dims)
 
     def _external(self, tensor: Any) -> bytes:
         entries = {entry.key: entry.value for entry in tensor.external_data}
@@ -98,7 +128,9 @@ class OnnxFile:
             raise InputError(f"{place}, outside the model's folder. Export it again with its data file beside it.")
         if not path.is_file():
             raise InputError(f"{place}, which is missing. Copy that file to the model's folder.")
-        length = _size(tensor) * self._onnx.helper.tensor_dtype_to_np_dtype(tensor.data_type).itemsize
+        code = tensor.data_type
+        dtype = TENSOR_FIELDS[code][0] if code in TENSOR_FIELDS else _onnx().helper.tensor_dtype_to_np_dtype(code)
+        length = _size(tensor) * np.dtype(dtype).itemsize
         offset = int(entries.get("offset", 0))
         if int(entries.get("length", length)) != length or not 0 <= offset <= path.stat().st_size - length:
             raise InputError(f"{place}, which is cut short or belongs to another model. {AGAIN}")
