@@ -22,7 +22,9 @@ class Frozen:
 
     def __init__(self, /, *values: Any, **named: Any) -> None:
         own = vars(self)
-        own.update(zip(self.__match_args__[: len(values)], values, strict=True))
+        if len(values) > len(self.__match_args__):
+            raise TypeError(f"{type(self).__name__} got too many arguments")
+        own.update(zip(self.__match_args__, values, strict=False))
         for each in self._own_fields:
             if each.name in own:
                 continue

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -16,6 +16,7 @@ from nexplain_cli.engine.arrays import Array, Shape
 from nexplain_cli.engine.graph import Graph, Ref
 from nexplain_cli.engine.walks import AuxInputs
 from nexplain_cli.errors import InputError, choose, option
+from nexplain_cli.frozen import Frozen
 
 TYPICAL_PARTS = 24
 
@@ -40,8 +41,7 @@ class Cells(NamedTuple):
     numbers: Array  # For each unit of a value, its cell on the grid, counted line by line.
 
 
-@dataclass(frozen=True, eq=False)
-class Medium(ABC):
+class Medium(Frozen, ABC):
     """How raw rows become a network's inputs, and how those divide into the segments that get scores.
 
     A new kind needs only `unscaled` and `segmentations`. The other members have defaults, or refuse.

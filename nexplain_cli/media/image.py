@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from itertools import pairwise
 from typing import Any, ClassVar, NamedTuple
@@ -48,8 +48,7 @@ class Raster(NamedTuple):
         return (np.moveaxis(images, 3, 1) if self.channels_first else images).reshape(len(images), -1)
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
-class PixelMedium(TableMedium):
+class PixelMedium(TableMedium, kw_only=True):
     """Raw rows hold a column for each pixel and channel."""
 
     raster: Raster
@@ -151,8 +150,7 @@ class PixelMedium(TableMedium):
         return self.schema.wiring
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
-class ImageMedium(PixelMedium):
+class ImageMedium(PixelMedium, kw_only=True):
     """Raw rows hold a path or a Pillow image."""
 
     preparation: Preparation

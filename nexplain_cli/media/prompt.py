@@ -1,7 +1,7 @@
 """Prompts for a language model, and the answers that follow them."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import groupby
 from typing import Any, ClassVar
 
@@ -23,8 +23,7 @@ BLANK_LINE, OPENERS = "\n\n", "([{“‘"
 CHAT_TOKENS = 64
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
-class PromptMedium(TokenMedium):
+class PromptMedium(TokenMedium, kw_only=True):
     """A row holds a text, then any context, then any answer. The prompt is the context, a blank line and the text.
 
     Its tokenizer never cuts a text. `core/answering.py` describes what methods ask of it.

@@ -1,6 +1,6 @@
 """Rows that are windows or sequences of time steps, each step with the same variables."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -21,8 +21,7 @@ from nexplain_cli.media.table import TableMedium
 VALUES = "value"  # the parts where lengths vary, unless others are asked for: each variable at each step
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
-class SeriesMedium(TableMedium):
+class SeriesMedium(TableMedium, kw_only=True):
     """At one length, a table's inputs with names. Where lengths vary, the layout is one step's until a size is set."""
 
     line: Schema  # of one step, as a long table has it

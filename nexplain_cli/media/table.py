@@ -1,6 +1,6 @@
 """Rows of columns, each a number or a level."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from typing import ClassVar
 
@@ -19,7 +19,6 @@ from nexplain_cli.engine.walks import AuxInputs, forward
 from nexplain_cli.errors import InputError, quoted
 
 
-@dataclass(frozen=True, eq=False)
 class TableMedium(Medium):
     """In order, gaps are filled, levels are encoded, the preprocessing runs, and the scaler is applied."""
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from copy import deepcopy
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
@@ -27,8 +27,7 @@ class Tokens(NamedTuple):
     segments: list[int]
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
-class TextMedium(Medium):
+class TextMedium(Medium, kw_only=True):
     """Raw rows hold one text, or a pair. Each part has the `start` and the `end` of its characters."""
 
     parts: str | None = "word"
@@ -88,8 +87,7 @@ class TextMedium(Medium):
         return Rows(row.numbers.repeat(len(texts)), np.array(texts, object))
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
-class TokenMedium(TextMedium):
+class TokenMedium(TextMedium, kw_only=True):
     """Texts go through a tokenizer, and attribution starts at the word vectors."""
 
     tokenizer: Any  # a `tokenizers.Tokenizer` that cuts at the model's length and does not pad

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from functools import partial
 
 import numpy as np
@@ -13,6 +13,7 @@ from nexplain_cli.core.recourse import Allowed, Ends, Find, Recourse, narrowed
 from nexplain_cli.core.schema import Schema
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import InputError, located, option, quoted
+from nexplain_cli.frozen import Frozen
 from nexplain_cli.methods.decisions.counterfactuals.ties import GAP, Ties
 from nexplain_cli.methods.decisions.one_hot import OneHots
 
@@ -25,8 +26,7 @@ class NoRangesError(InputError):
     """Nothing says how far any feature may change."""
 
 
-@dataclass(frozen=True, eq=False)
-class MutableFeature:
+class MutableFeature(Frozen):
     """A number, a column of levels or indices, or one-hot columns, whose value is the place of the one that is set."""
 
     name: str

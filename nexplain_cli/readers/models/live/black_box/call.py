@@ -5,7 +5,7 @@ import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,6 +17,7 @@ from nexplain_cli.engine.builder import GraphBuilder
 from nexplain_cli.engine.graph import Graph, Node
 from nexplain_cli.engine.layers.discrete import Opaque
 from nexplain_cli.errors import InputError, counted, listed, option
+from nexplain_cli.frozen import Frozen
 from nexplain_cli.readers.models.live.example import foreign_code
 from nexplain_cli.readers.tables.frames import as_array, is_tensor
 
@@ -46,8 +47,7 @@ class Declared(NamedTuple):
 Task = Declared | str | None
 
 
-@dataclass(frozen=True, eq=False)
-class Call:
+class Call(Frozen):
     function: Callable[[Any], Any]
     data_of: Callable[[Array], Any]  # from the layer's input to what the function takes
     shape: Shape  # of a row's outputs

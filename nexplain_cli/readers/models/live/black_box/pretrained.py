@@ -22,6 +22,7 @@ from nexplain_cli.engine.graph import Node
 from nexplain_cli.engine.layers.arithmetic import rescale
 from nexplain_cli.engine.layers.discrete import Opaque
 from nexplain_cli.errors import InputError
+from nexplain_cli.frozen import Frozen
 from nexplain_cli.media.chat import ChatTemplate
 from nexplain_cli.media.photographs import Preparation
 from nexplain_cli.media.prompt import PromptMedium
@@ -103,8 +104,7 @@ def unwrapped(live: Any) -> Any:
     return live.get_base_model() if hasattr(live, "get_base_model") else live
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
-class IdMedium(TokenMedium):
+class IdMedium(TokenMedium, kw_only=True):
     """The network takes a text's ids, and then its segments. Tokens are deleted just as for a converted model."""
 
     def by_step(self, count: int, width: int) -> Array:
@@ -116,8 +116,7 @@ class IdMedium(TokenMedium):
         return divided._replace(partition=Partition(owners, len(divided.parts)))
 
 
-@dataclass(frozen=True, eq=False)
-class Tokenizing:
+class Tokenizing(Frozen):
     tokenizer: Any
     longest: int | None
     options: Mapping[str, Any]

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from numbers import Real
 from pathlib import Path
@@ -96,8 +96,7 @@ def _pictures(shape: Shape, points: Array) -> list[Any]:
     return list(map(import_extra("PIL.Image", "images").fromarray, pixels))
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
-class CharacterMedium(TextMedium):
+class CharacterMedium(TextMedium, kw_only=True):
     """The one layer reads the texts' characters, so any text can reach the function."""
 
     length: int = LEAST_LENGTH

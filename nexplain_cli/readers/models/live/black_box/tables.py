@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -19,6 +19,7 @@ from nexplain_cli.engine.builder import GraphBuilder
 from nexplain_cli.engine.graph import Graph
 from nexplain_cli.engine.walks import AuxInputs
 from nexplain_cli.errors import InputError, located, option, quoted
+from nexplain_cli.frozen import Frozen
 from nexplain_cli.media.table import TableMedium
 from nexplain_cli.readers.models.live.agreement import rows_compared
 from nexplain_cli.readers.models.live.black_box.call import Call, Task
@@ -29,8 +30,7 @@ from nexplain_cli.readers.tables.frames import as_array, cells_of, is_sparse, is
 from nexplain_cli.readers.tables.in_memory import rows_from
 
 
-@dataclass(frozen=True, eq=False)
-class Column:
+class Column(Frozen):
     """`own` is in the user's type: a category's cells, one for each of its `levels`, or else no cell at all."""
 
     own: Any
@@ -62,8 +62,7 @@ def _in_type(values: Array, dtype: np.dtype[Any]) -> Array:
     return cast if dtype.kind == "f" or (cast == values).all() else values.copy()
 
 
-@dataclass(frozen=True, eq=False)
-class Form:
+class Form(Frozen):
     kind: str  # "frame", "mapping", "array", "sparse" or "tensor"
     shape: Shape  # of a row
     names: tuple[Any, ...] | None = None
@@ -169,8 +168,7 @@ def _levels(cells: Array) -> tuple[tuple[str, ...], Array]:
     return tuple(sorted(firsts)), np.array([firsts[level] for level in sorted(firsts)])
 
 
-@dataclass(frozen=True, eq=False)
-class Decoder:
+class Decoder(Frozen):
     """From the layer's input, which is the raw units and then a flag for each of the `gappy` ones, to the data."""
 
     form: Form
@@ -200,7 +198,6 @@ class Decoder:
         return values
 
 
-@dataclass(frozen=True, eq=False)
 class NumberedMedium(TableMedium):
     """Where the network holds an input, that is each row's number, by which the function is given the row's index."""
 
