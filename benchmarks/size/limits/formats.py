@@ -19,6 +19,7 @@ from benchmarks.size.limits.probe import Probe, Runs, at, on_ones
 from nexplain_cli import limits
 
 INPUTS = 999
+FLOAT, EXTERNAL = onnx.TensorProto.FLOAT, onnx.TensorProto.EXTERNAL
 FITTING = {".npz": 300_000_000, ".safetensors": 300_000_000, ".onnx": 200_000_000, ".keras": 200_000_000}
 
 
@@ -43,7 +44,7 @@ def write_onnx(path: Path, shapes: dict[str, tuple[int, ...]]) -> None:
     for key, shape in shapes.items():
         (data := path.with_name(key)).touch()
         os.truncate(data, 4 * math.prod(shape))
-        tensors.append(onnx.TensorProto(name=key, dims=shape, data_type="FLOAT", data_location="EXTERNAL"))
+        tensors.append(onnx.TensorProto(name=key, dims=shape, data_type=FLOAT, data_location=EXTERNAL))
         tensors[-1].external_data.add(key="location", value=key)
     nodes = [helper.make_node("Gemm", [f"v{n}", key], [f"v{n + 1}"], transB=1) for n, key in enumerate(shapes)]
     save_graph(path, nodes, INPUTS, tensors)
@@ -51,7 +52,7 @@ def write_onnx(path: Path, shapes: dict[str, tuple[int, ...]]) -> None:
 
 def save_graph(path: Path, nodes: list[Any], inputs: int, tensors: list[Any]) -> None:
     first, last = (
-        [helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, ["n", size])]
+        [helper.make_tensor_value_info(name, FLOAT, ["n", size])]
         for name, size in (("v0", inputs), (nodes[-1].output[0], 1))
     )
     path.write_bytes(helper.make_model(helper.make_graph(nodes, "g", first, last, tensors)).SerializeToString())
