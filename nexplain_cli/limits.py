@@ -18,6 +18,7 @@ LAYER_WIDTH = 20_000_000
 WINDOW_VALUES = 100_000_000  # the usual U-Net fits at 256 x 256
 SPARSE_CELLS = 200_000_000  # zeros included, since it is read as a dense array
 LINE_CHARACTERS = 16 << 20
+CSV_COLUMNS = 5_000_000  # the widest input, and columns that are not features
 FREELY_UNPACKED_BYTES = 16 << 20  # past these, a table may grow only by its format's ratio
 GZIP_RATIO, WORKBOOK_RATIO = 300, 50
 IMAGE_PIXELS = 120_000_000

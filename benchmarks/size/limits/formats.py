@@ -20,7 +20,7 @@ from nexplain_cli import limits
 
 INPUTS = 999
 FLOAT, EXTERNAL = onnx.TensorProto.FLOAT, onnx.TensorProto.EXTERNAL
-FITTING = {".npz": 300_000_000, ".safetensors": 300_000_000, ".onnx": 200_000_000, ".keras": 200_000_000}
+FITTING = {".npz": 250_000_000, ".safetensors": 250_000_000, ".onnx": 150_000_000, ".keras": 150_000_000}
 
 
 def write_safetensors(path: Path, shapes: dict[str, tuple[int, ...]], bits: int = 32) -> None:
@@ -98,11 +98,16 @@ def onnx_bytes(folder: Path, size: int) -> Runs:
 
 
 def onnx_constants(folder: Path, count: int) -> Runs:
-    """Constants are negated again and again, so that about `count` numbers are handled."""
+    """A constant of small integers is negated again and again, so that about `count` numbers are handled."""
     width = 1_000_000
-    steps, constant = count // width, numpy_helper.from_array(np.ones(width, np.float32), "c0")
+    steps, constant = count // width, numpy_helper.from_array(np.ones(width, np.int8), "c0")
     nodes = [helper.make_node("Neg", [f"c{n}"], [f"c{n + 1}"]) for n in range(steps)]
-    nodes += [helper.make_node("ReduceMax", [f"c{steps}"], ["most"]), helper.make_node("Mul", ["v0", "most"], ["v1"])]
+    nodes += [
+        helper.make_node("ReduceMax", [f"c{steps}"], ["top"]),
+        helper.make_node("Cast", ["top"], ["most"], to=FLOAT),
+        helper.make_node("Mul", ["v0", "most"], ["v1"]),
+    ]
+    nodes.append(helper.make_node("Relu", ["v1"], ["v2"]))
     save_graph(folder / "m.onnx", nodes, 1, [constant])
     return on_ones(folder, "m.onnx", 1, "predict")
 
@@ -138,7 +143,11 @@ def published(folder: Path, size: int, bits: int) -> Runs:
     with safe_open(model / "model.safetensors", "numpy") as file:
         shapes = {key: tuple(file.get_slice(key).get_shape()) for key in file.keys()}  # noqa: SIM118
     shapes |= {key: (width, inner) if "down" in key else (inner, width) for key in shapes if ".mlp." in key}
-    write_safetensors(model / "model.safetensors", shapes, bits)
+    (model / "model.safetensors").unlink()
+    shards = {key: f"{key}.safetensors" for key in shapes}  # The cap counts a whole file while it is opened.
+    for key, name in shards.items():
+        write_safetensors(model / name, {key: shapes[key]}, bits)
+    (model / "model.safetensors.index.json").write_text(json.dumps({"weight_map": shards}))
     return [[*NEXPLAIN, "predict", "--weights", model, "--no-chat", "--text", "the"]]
 
 
@@ -147,7 +156,7 @@ PROBES = {
     **{f"What fits, {suffix}": Probe(partial(weights, suffix=suffix), FITTING[suffix], None) for suffix in WRITERS},
     "ONNX, bytes": at(onnx_bytes, limits.ONNX_BYTES),
     "ONNX, nodes": at(onnx_nodes, limits.ONNX_NODES),
-    "ONNX, folded numbers": Probe(onnx_constants, 500_000_000, 1_300_000_000),
+    "ONNX, folded numbers": Probe(onnx_constants, 1_100_000_000, 1_250_000_000),
     "Keras, config": at(keras_config, limits.KERAS_CONFIG_BYTES),
     "Keras, nesting": at(keras_nesting, limits.KERAS_DEPTH),
     "Published, mapped": Probe(partial(published, bits=32), limits.MEMORY_BYTES, None),

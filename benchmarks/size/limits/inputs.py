@@ -105,7 +105,8 @@ def image(folder: Path, pixels: int, mode: str, name: str) -> Runs:
 
 
 def prompt(folder: Path, tokens: int) -> Runs:
-    return [[*NEXPLAIN, "contrib", "--weights", SAMPLES / "chat", "--no-chat", "--text", "the " * tokens]]
+    words = tokens - 1  # The tokenizer adds a start token.
+    return [[*NEXPLAIN, "contrib", "--weights", SAMPLES / "chat", "--no-chat", "--text", "the " * words]]
 
 
 def long_text(folder: Path, words: int) -> Runs:
@@ -122,7 +123,7 @@ LOOPS = "{% for a in range(SIZE) %}{% for b in range(100000) %}{% endfor %}{% en
 FREE = limits.FREELY_UNPACKED_BYTES
 PROBES = {
     "CSV, a line": Probe(partial(long_line, cell=100_000), limits.LINE_CHARACTERS, 18_000_000),
-    "CSV, a line of empty cells": Probe(partial(long_line, cell=0), limits.LINE_CHARACTERS, 18_000_000),
+    "CSV, columns": at(partial(long_line, cell=0), limits.CSV_COLUMNS),
     "CSV, a quoted cell": at(quoted_cell, 131_072),
     "Gzip, bytes": Probe(partial(unpacked_bytes, name="x.csv.gz"), FREE - 10**5, FREE + 2 * 10**6),
     "Gzip, ratio": Probe(partial(packing_ratio, name="x.csv.gz"), limits.GZIP_RATIO, limits.GZIP_RATIO * 5 // 4),

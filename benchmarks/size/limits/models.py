@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.shared.processes import NEXPLAIN
-from benchmarks.size.limits.probe import ONE, Probe, Runs, at, described, on_ones
+from benchmarks.size.limits.probe import ONE, Runs, at, described, on_ones
 from nexplain_cli import limits
 
 POOL = "{type: global_average_pool}"
@@ -93,5 +93,5 @@ PROBES = {
     "Windows, convolution": at(partial(windows, layer=CONVOLUTION), limits.WINDOW_VALUES, 100),
     "Windows, pool": at(partial(windows, layer=MAX_POOL), limits.WINDOW_VALUES, 100),
     "Recurrent steps": at(recurrent_steps, limits.SERIES_STEPS),
-    "Unrolled GRUs of 10,000 steps": Probe(recurrent_layers, 5, 20),
+    "Unrolled GRUs of 10,000 steps": at(recurrent_layers, 6),
 }

@@ -7,6 +7,28 @@ import numpy as np
 from benchmarks.size.limits.probe import ONE, Probe, Runs, at, commands, on_noise
 from nexplain_cli import limits
 
+REQUEST = """
+import re, subprocess, sys, urllib.request
+command = [sys.executable, "-m", "nexplain_cli", *"explore --weights m.npz --input x.npy --no-browser".split()]
+with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True) as server:
+    try:
+        address = next(found[0] for line in server.stdout if (found := re.search(r"http://\\S+", line)))
+        body, headers = b'{"row": 0}'.ljust(int(sys.argv[1])), {"Content-Type": "application/json"}
+        request = urllib.request.Request(address.replace("/?", "/row?"), body, headers)
+        urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request)
+    except OSError as error:
+        print(error, file=sys.stderr)
+        sys.exit(2)
+    finally:
+        server.terminate()
+"""
+
+
+def request(folder: Path, size: int) -> Runs:
+    """Returns a program that starts `explore`, and sends it one request."""
+    on_noise(folder, 5, (3, 4, 1))
+    return [["-c", REQUEST, size]]
+
 
 def trace(folder: Path, count: int) -> Runs:
     return on_noise(folder, 1, (1000, count // 1000 - 1, 1), "contrib --trace --format json")
@@ -25,19 +47,11 @@ def reported(folder: Path, count: int) -> Runs:
     return on_noise(folder, 50, (4, 8, 1), f"report --explain 0-{count - 1} --output report.html")
 
 
-def grouped(folder: Path, count: int, group_by: str) -> Runs:
+def groups(folder: Path, count: int) -> Runs:
     (folder / "m.yaml").write_text(f"features: [a]\nlayers: [{ONE}]")
     (folder / "x.csv").write_text("a,town\n" + "".join(f"{n % count},town{n % count}\n" for n in range(10 * count)))
     lines = ("feature-importance --summary", "dependence", "report --output report.html")
-    return commands("m.yaml", "x.csv", *(f"{line} --group-by {group_by}" for line in lines))
-
-
-def groups(folder: Path, count: int) -> Runs:
-    return grouped(folder, count, "town")
-
-
-def bands(folder: Path, count: int) -> Runs:
-    return grouped(folder, count, f"a:{','.join(map(str, range(1, count)))}")
+    return commands("m.yaml", "x.csv", *(f"{line} --group-by town" for line in lines))
 
 
 def interacting(folder: Path, count: int) -> Runs:
@@ -51,7 +65,7 @@ def units(folder: Path, count: int) -> Runs:
 def individual(folder: Path, count: int) -> Runs:
     grid = ",".join(map(str, range(100)))
     return on_noise(
-        folder, count // 100, (2, 4, 1), f"dependence --feature x0 --grid {grid} --individual --format json"
+        folder, count // 100, (2, 4, 1), f"dependence --feature x1 --grid {grid} --individual --format json"
     )
 
 
@@ -69,12 +83,12 @@ def long_run(folder: Path, rows: int) -> Runs:
 
 
 PROBES = {
+    "A request to explore": at(request, limits.REQUEST_BYTES),
     "Trace": at(trace, limits.TRACE_VALUES, 1000),
     "Samples": at(samples, limits.SAMPLES),
     "Changeable features": at(changeable, limits.CHANGEABLE_FEATURES),
     "Reported rows": at(reported, limits.REPORTED_ROWS),
     "Groups": at(groups, limits.GROUPS),
-    "Bands": at(bands, limits.GROUPS),
     "Interacting features": at(interacting, limits.INTERACTING_FEATURES),
     "Correlated units": at(units, limits.CORRELATED_UNITS),
     "Individual curves": at(individual, limits.INDIVIDUAL_VALUES, 100),

@@ -51,8 +51,10 @@ def test_only_weights_that_are_copied_count_towards_the_limit(tmp_path, monkeypa
     monkeypatch.setattr(limits, "WEIGHT_COUNT", 1)
     assert nx.load_model(write_model(tmp_path))
     monkeypatch.setattr(limits, "MEMORY_BYTES", 400)
+    folder = halved(tmp_path, np.float64)
+    monkeypatch.delattr("nexplain_cli.readers.models.weights.safetensors_file.Stored.read")  # None is read first.
     with pytest.raises(nx.InputError, match="cannot be used as they lie on disk"):
-        nx.load_model(halved(tmp_path, np.float64))
+        nx.load_model(folder)
 
 
 def test_a_row_is_limited_by_what_its_trace_holds(tmp_path, monkeypatch):

@@ -323,6 +323,16 @@ def test_refusals(load, expression, message):
         load(build(expression))
 
 
+def test_a_lack_of_memory_is_not_blamed_on_the_file(load, monkeypatch):
+    def run(*_):
+        raise MemoryError
+
+    model = build(op("Add", TANH, op("Neg", weights(4))))
+    monkeypatch.setattr(ReferenceEvaluator, "run", run)
+    with pytest.raises(MemoryError):
+        load(model)
+
+
 @pytest.mark.parametrize(
     ("change", "message"),
     [

@@ -289,6 +289,12 @@ def test_overlong_lines_and_cells(predict, small_blocks, monkeypatch):
     predict("1," * 200, 2).refused("100 characters")
 
 
+def test_too_many_columns(predict, monkeypatch):
+    monkeypatch.setattr(limits, "CSV_COLUMNS", 3)
+    assert predict("age,debt,a\n1,2,3\n", NAMED).status == 0
+    predict("age,debt,a,b\n1,2,3,4\n", NAMED).refused("line 1", "over 3 cells")
+
+
 @st.composite
 def tables(draw):
     width = draw(st.integers(1, 4))

@@ -3,6 +3,7 @@
 import mmap
 import re
 from collections.abc import Callable, Iterable
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -68,7 +69,6 @@ class Weights:
         self._derived: dict[str, Array] = {}
         self._maps: dict[Path, mmap.mmap] = {}
         self._is_large = sum(stored.size for stored in set(self._stored.values())) > MOST_WIDENED
-        self._copied = 0  # bytes
 
     def __contains__(self, key: str) -> bool:
         return key in self._stored
@@ -112,9 +112,7 @@ class Weights:
         if stored.dtype.startswith("I"):
             raise InputError(f"{quoted(key)} holds integers. Give the model as it was before quantising.")
         dtype = stored.numpy_dtype
-        stays_half = dtype.itemsize == 2 and len(stored.shape) == 2 and self._is_large
-        # Older files do not align their arrays, and NumPy would copy such a matrix for every product.
-        if not stored.update and (stays_half or (dtype == np.float32 and (is_table or stored.offset % 4 == 0))):
+        if self._can_map(stored, is_table):
             if stored.path not in self._maps:
                 with stored.path.open("rb") as file:
                     self._maps[stored.path] = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
@@ -125,9 +123,18 @@ class Weights:
             raise InputError(f"{quoted(key)} holds NaN or infinity. Save a model that has not diverged.")
         return array
 
+    def _can_map(self, stored: Stored, is_table: bool = False) -> bool:
+        stays_half = stored.dtype in ("F16", "BF16") and len(stored.shape) == 2 and self._is_large
+        # Older files do not align their arrays, and NumPy would copy such a matrix for every product.
+        return not stored.update and (stays_half or (stored.dtype == "F32" and (is_table or stored.offset % 4 == 0)))
+
+    @cached_property
+    def _copied_bytes(self) -> int:
+        """The size of every copy, so that too large a model is refused before the first is made."""
+        return sum(4 * stored.size for stored in set(self._stored.values()) if not self._can_map(stored))
+
     def _copy(self, stored: Stored) -> Array:
-        self._copied += 4 * stored.size
-        if self._copied > limits.MEMORY_BYTES:
+        if self._copied_bytes > limits.MEMORY_BYTES:
             raise InputError(
                 f"over {limits.MEMORY_BYTES / 1e9:g} GB of its weights cannot be used as they lie on disk, which is "
                 "the limit. Save it again in 16 or 32-bit floats, with any adapter merged."

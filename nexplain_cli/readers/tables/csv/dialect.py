@@ -8,6 +8,7 @@ from contextlib import suppress
 from itertools import islice, takewhile
 from typing import NamedTuple
 
+from nexplain_cli import limits
 from nexplain_cli.core.categories import YES_NO
 from nexplain_cli.core.names import NameIndex
 from nexplain_cli.core.schema import Schema
@@ -42,6 +43,10 @@ def records(lines: Iterable[str], delimiter: str, start: int = 0, padding: bool 
 
     try:
         for cells in csv.reader(terminated(), delimiter=delimiter, skipinitialspace=True):
+            if len(cells) > limits.CSV_COLUMNS:
+                raise InputError(
+                    f"line {start + 1}: has over {limits.CSV_COLUMNS:,} cells, the limit. Check {option('delimiter')}."
+                )
             if len(pending) > 1:
                 # Only a well-formed cell may span lines, or a stray quote would swallow the rows up to the next.
                 next(csv.reader(pending, delimiter=delimiter, skipinitialspace=True, strict=True))

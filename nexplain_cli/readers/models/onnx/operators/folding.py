@@ -95,6 +95,8 @@ def _by_reference(node: OnnxNode, *inputs: Array | None) -> Array:
         attributes["perm"] = tuple(order)
     try:
         return _evaluator(node.type, tuple(arrays), **attributes).run(None, arrays)[0]
+    except MemoryError:
+        raise
     except Exception as error:  # Each operator has its own ways to refuse.
         raise malformed(" ".join(str(error.__cause__ or error).split())[:120]) from None
 
