@@ -110,10 +110,17 @@ def import_extra(module: str, extra: str) -> ModuleType:
     try:
         return importlib.import_module(module)
     except ImportError:
-        raise InputError(
-            f"this needs the '{extra}' extra, which is not installed. "
-            f'In your clone of nexplain, run: pip install ".[{extra}]"'
-        ) from None
+        raise InputError(f"this needs the '{extra}' extra, which is not installed. {_installing(extra)}") from None
+
+
+def _installing(extra: str) -> str:
+    """Returns how to install an extra. It names the packages, since `nexplain[extra]` would ask PyPI for nexplain."""
+    from importlib.metadata import distributions
+
+    from_clone = f'In your clone of nexplain, run: pip install ".[{extra}]"'
+    declared = (line.partition(";") for found in distributions(name="nexplain") for line in found.requires or ())
+    packages = dict.fromkeys(f'"{package}"' for package, _, marker in declared if f"'{extra}'" in marker)
+    return from_clone + f", or without a clone, run: pip install {' '.join(packages)}" * bool(packages)
 
 
 def as_keyword(name: str, value: object = None) -> str:

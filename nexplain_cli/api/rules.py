@@ -200,7 +200,10 @@ class Rules:
         return self.run.files[-1]
 
     def _expected(self, path: Path) -> RowStore:
-        """Columns go by name if the header has any output's name, and otherwise in order."""
+        """Columns go by name if the header has any output's name, and otherwise in order.
+
+        Of two classes, the second alone is enough, since that is all that a network with one output gives.
+        """
         outputs, given = self._with_every_head.outputs, self.run.table_options
         others = [name for name in ("row", "id", given.id) if name and not NameIndex(outputs).matches(name)]
         options = replace(given, header=None, id=None, label=(), text_column=(), groups=(), ignore=tuple(others))
@@ -208,8 +211,13 @@ class Rules:
         try:
             table = open_table(path, by_name, options)
         except InputError:
-            table = open_table(path, Schema.numbered((len(outputs),)), options)
-            if any(map(NameIndex(table.columns.header).matches, outputs)):
+            try:
+                table, unwanted = open_table(path, Schema.numbered((len(outputs),)), options), outputs
+            except InputError:
+                if outputs != self._with_every_head.head.two_classes:
+                    raise
+                table, unwanted = open_table(path, Schema.numbered((1,)), options), outputs[:1]
+            if any(map(NameIndex(table.columns.header).matches, unwanted)):
                 table.close()
                 raise InputError(f"{path}: names only some outputs. Head its columns {listed(outputs)}.") from None
         with closing(table):

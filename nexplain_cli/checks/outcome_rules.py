@@ -182,7 +182,7 @@ def same_predictions(model: Model, rows: RowStore, expected: RowStore, whole_cou
         offenders, worst, done = Offenders(), np.zeros(len(sizes)), 0
         for block in predictions(model, rows):
             places = block.rows.numbers if len(expected) == whole_count else done + np.arange(len(block.rows))
-            gaps = abs(block.outputs - expected.take(places).values)
+            gaps = abs(block.outputs[:, -len(sizes) :] - expected.take(places).values)
             offenders.add(block.rows.numbers[(gaps > tolerance * sizes + rounding).any(axis=1)])
             worst, done = np.maximum(worst, gaps.max(axis=0)), done + len(places)
         with np.errstate(all="ignore"):

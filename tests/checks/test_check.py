@@ -55,6 +55,8 @@ def test_predictions(check, write):
     for text in (
         own.out,
         swapped,
+        "0\n" + "".join(f"{yes}\n" for _, yes in columns),
+        "yes\n" + "".join(f"{yes}\n" for _, yes in columns),
         "".join(f"{no};{yes}\n" for no, yes in columns),
         "p0,p1\n" + "\n".join(map(",".join, columns)),
     ):
@@ -65,8 +67,12 @@ def test_predictions(check, write):
     assert only(check("predictions: {file: e.csv}"), False)["rows"] == [2]
     write("e.csv", "no,yes\n0.5,0.5\n")
     check("predictions: {file: e.csv}").refused("e.csv", "1 row", "has 4")
-    write("e.csv", swapped.replace("no", "other"))
-    check("predictions: {file: e.csv}").refused("only some outputs")
+    firsts = "".join(f"{no}\n" for no, _ in columns)
+    write("e.csv", "p\n" + firsts)
+    only(check("predictions: {file: e.csv}"), False)
+    for text in (swapped.replace("no", "other"), "no\n" + firsts):
+        write("e.csv", text)
+        check("predictions: {file: e.csv}").refused("only some outputs")
 
 
 def test_max_share(check, write):

@@ -54,6 +54,12 @@ class Curve:
         return Frame.of(columns)
 
 
+def points_of(curves: Sequence[Curve]) -> list[float | str]:
+    """Returns the values that any of one feature's curves has. Local effects lack those where a group has no rows."""
+    points = list(dict.fromkeys(value for curve in curves for value in curve.values))
+    return points if curves[0].has_levels or points == list(curves[0].values) else sorted(points)
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Dependence(Result):
     """`curves` has a curve for each `feature`, `target` and `group`. A curve has the feature's `values`, the `mean` at

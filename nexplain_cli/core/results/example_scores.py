@@ -20,7 +20,7 @@ from nexplain_cli.core.results.records import (
 )
 from nexplain_cli.core.results.result import ArrayResult, plotting, read_shared
 from nexplain_cli.engine.arrays import Array
-from nexplain_cli.errors import InputError
+from nexplain_cli.errors import InputError, counted
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -62,7 +62,7 @@ class ExampleScores(ArrayResult):
     _draw: Callable[["ExampleScores"], "Figure"] | None = None
 
     def __repr__(self) -> str:
-        return f"<ExampleScores: {self.method}, {len(self):,} rows>"
+        return f"<ExampleScores: {self.method}, {counted(len(self), 'row')}>"
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_draw": None}  # which holds the model and all the training rows

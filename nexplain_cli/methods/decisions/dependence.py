@@ -143,44 +143,48 @@ class _Sweep(Frozen):
 
     def local_effects(self, grid: Grid) -> Iterator[Curve]:
         """A bin lies between neighbouring values of the grid. Rows outside it, or with a gap, are left out."""
-        sums: dict[str | None, Array] = {}
-        counts: dict[str | None, Array] = {}  # by bin, and by value of the grid
-        size = len(grid.values)
-        for members, bins, changes, weights in in_parallel(partial(self._steps, grid), self._blocks()):
-            for group, own in _groups(members):
-                np.add.at(sums.setdefault(group, np.zeros((size, changes.shape[1]))), bins[own], changes[own])
-                tallies = counts.setdefault(group, np.zeros((2, size)))
-                np.add.at(tallies[0], bins[own], 1)
-                np.add.at(tallies[1], np.column_stack([bins[own] - 1, bins[own]]), weights[own])
-        if not sums:
+        if not (edges := self._edges(grid)):
             name = quoted(grid.feature)
             raise InputError(
                 f"no row lies between two values of {name}, so it has no local effect. Use {option('method', 'pdp')}."
             )
+        sums: dict[str | None, Array] = {}
+        counts: dict[str | None, Array] = {}  # by bin, and by value of the grid
+        size = len(grid.values)
+        for members, ends, changes, weights in in_parallel(partial(self._steps, grid, edges), self._blocks()):
+            for group, own in _groups(members):
+                np.add.at(sums.setdefault(group, np.zeros((size, changes.shape[1]))), ends[own, 1], changes[own])
+                tallies = counts.setdefault(group, np.zeros((2, size)))
+                np.add.at(tallies[0], ends[own, 1], 1)
+                np.add.at(tallies[1], ends[own], weights[own])
         for place, unit in enumerate(self.units):
             for group in _ordered(sums):
-                in_bin, weights = counts[group]
+                (in_bin, weights), kept = counts[group], edges[group]
                 effects = np.cumsum(sums[group][:, place] / np.maximum(in_bin, 1))
                 centred = effects - effects @ weights / weights.sum()
-                yield self._curve(grid, unit, centred, round(weights.sum()), group)
+                yield self._curve(grid.take(kept), unit, centred[kept], round(weights.sum()), group)
 
-    def _steps(self, grid: Grid, block: Rows) -> tuple[Rows, Array, Array, Array]:
-        """Returns each row once for each bin that it is in, that bin, the change across it, and two edges' weights."""
-        own, edges = grid.read(block.values), grid.values
-        if grid.has_levels:  # a level borders two bins, and counts once at its own place
-            rows, places = np.nonzero(own[:, None] == edges)
-            bins = np.concatenate([places, places + 1])
-            weights = np.eye(2)[np.repeat([1, 0], len(rows))] * np.tile(places == 0, 2)[:, None]
-            weights[: len(rows), 1] = 1
-            rows = np.tile(rows, 2)
-        else:
-            rows = np.flatnonzero((own >= edges[0]) & (own <= edges[-1]))
-            bins, weights = np.searchsorted(edges, own[rows]).clip(1), np.full((len(rows), 2), 0.5)
-        real = (bins > 0) & (bins < len(edges))
-        members, bins = block.take(rows[real]), bins[real]
-        changes = self._targets(members, grid, edges[bins]) - self._targets(members, grid, edges[bins - 1])
+    def _edges(self, grid: Grid) -> dict[str | None, list[int]]:
+        """Returns the places in the grid of each group's curve.
+
+        A bin without rows has no measured effect, so it joins the next one. The curve ends where its rows do.
+        """
+        filled: dict[str | None, set[int]] = {}
+        for block in self.rows:
+            members, bins, _ = _binned(grid, block)
+            for group, own in _groups(members):
+                filled.setdefault(group, set()).update(np.unique(bins[own]).tolist())
+        return {group: [min(bins) - 1, *sorted(bins)] for group, bins in filled.items()}
+
+    def _steps(self, grid: Grid, edges: dict[str | None, list[int]], block: Rows) -> tuple[Rows, Array, Array, Array]:
+        """Returns each row once for each of its bins, the bin's two ends, the change across it, and their weights."""
+        members, bins, weights = _binned(grid, block)
+        starts = np.empty_like(bins)
+        for group, own in _groups(members):
+            starts[own] = np.take(edges[group], np.searchsorted(edges[group], bins[own]) - 1)
+        changes = self._targets(members, grid, grid.values[bins]) - self._targets(members, grid, grid.values[starts])
         self.advance(2 * len(block))
-        return members, bins, changes, weights[real]
+        return members, np.column_stack([starts, bins]), changes, weights
 
     def _blocks(self) -> Iterator[Rows]:
         size = rows_at_once(self.model.network, self.model.medium.row_cost)
@@ -195,6 +199,22 @@ class _Sweep(Frozen):
 
     def _curve(self, grid: Grid, unit: int, mean: Array, count: int, group: str | None) -> Curve:
         return Curve(grid.feature, self.model.head.classes[unit], grid.labels, mean, count, group)
+
+
+def _binned(grid: Grid, block: Rows) -> tuple[Rows, Array, Array]:
+    """Returns each row once for each bin that it is in, the place of that bin's upper edge, and two edges' weights."""
+    own, edges = grid.read(block.values), grid.values
+    if grid.has_levels:  # a level borders two bins, and counts once at its own place
+        rows, places = np.nonzero(own[:, None] == edges)
+        bins = np.concatenate([places, places + 1])
+        weights = np.eye(2)[np.repeat([1, 0], len(rows))] * np.tile(places == 0, 2)[:, None]
+        weights[: len(rows), 1] = 1
+        rows = np.tile(rows, 2)
+    else:
+        rows = np.flatnonzero((own >= edges[0]) & (own <= edges[-1]))
+        bins, weights = np.searchsorted(edges, own[rows]).clip(1), np.full((len(rows), 2), 0.5)
+    real = (bins > 0) & (bins < len(edges))
+    return block.take(rows[real]), bins[real], weights[real]
 
 
 def _groups(rows: Rows) -> Iterator[tuple[str | None, Array | slice]]:

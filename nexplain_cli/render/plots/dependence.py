@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
-from nexplain_cli.core.results.dependence import Curve, Dependence
+from nexplain_cli.core.results.dependence import Curve, Dependence, points_of
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.render.plots.canvas import MUTED, PALETTE, figure, name_ends, signed_colours
 from nexplain_cli.render.question import CURVE_MEANINGS, class_side, curve_name, curves_question, method_of
@@ -34,12 +34,13 @@ def dependence_figure(result: Dependence, top: int) -> Figure:
     if result.classes and all(group is None for _, group in kinds):
         styles = {kind: (signed_colours([class_side(result.classes, kind[0])])[0], "-") for kind in kinds}
     for axes, curves in zip(panels.ravel(), features, strict=False):
+        points = points_of(curves)
         for curve in curves:
-            _draw(axes, curve, *styles[curve.target, curve.group])
+            _draw(axes, curve, points, *styles[curve.target, curve.group])
         axes.set_xlabel(shortened(curves[0].feature, 36))
         axes.grid(axis="y")
         if not curves[0].has_levels:
-            _space_ticks(axes, np.array(curves[0].values))
+            _space_ticks(axes, np.array(points))
         if result.method == "ale":
             axes.axhline(0, color=MUTED, lw=0.6)
         elif asked.cut is not None:
@@ -64,14 +65,14 @@ def _space_ticks(axes: Axes, values: Array) -> None:
         axes.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10], integer=bool((values % 1 == 0).all())))
 
 
-def _draw(axes: Axes, curve: Curve, colour: str, dashes: str) -> None:
-    places = np.arange(len(curve.values)) if curve.has_levels else np.array(curve.values)
+def _draw(axes: Axes, curve: Curve, points: list[float | str], colour: str, dashes: str) -> None:
+    places = np.array([points.index(value) for value in curve.values] if curve.has_levels else curve.values)
     order = np.argsort(places)
     if curve.individual is not None:
         some = curve.individual[:: math.ceil(len(curve.individual) / MOST_INDIVIDUAL)]
         axes.plot(places[order], some.T[order], color=colour, alpha=0.15, lw=0.6)
     if curve.has_levels:
-        labels = [shortened(str(value), 14) for value in curve.values]
-        axes.set_xticks(places, labels, rotation=90 if sum(map(len, labels)) > 30 else 0)
+        labels = [shortened(str(value), 14) for value in points]
+        axes.set_xticks(range(len(points)), labels, rotation=90 if sum(map(len, labels)) > 30 else 0)
         axes.margins(x=0.15)
     axes.plot(places[order], curve.mean[order], "o" if curve.has_levels else f".{dashes}", color=colour, lw=1.8)

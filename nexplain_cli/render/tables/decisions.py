@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from nexplain_cli.core.results.counterfactuals import Answer, RowAnswers
-from nexplain_cli.core.results.dependence import Curve, Dependence
+from nexplain_cli.core.results.dependence import Curve, Dependence, points_of
 from nexplain_cli.errors import option
 from nexplain_cli.render.question import CURVE_MEANINGS, Question, curve_name, curves_question, method_of
 from nexplain_cli.render.tables.page import COLUMN_WIDTH, Column, Page, Screen, get_all
@@ -101,13 +101,17 @@ def dependence_table(result: Dependence, top: int, screen: Screen) -> bytes:
 
 def _show_curves(page: Page, curves: Sequence[Curve], result: Dependence, asked: Question) -> None:
     first, digits = curves[0], Digits(value for curve in curves for value in curve.mean.tolist())
-    values = [page.name(value, 20) if isinstance(value, str) else number(value) for value in first.values]
+    points = points_of(curves)
+    values = [page.name(value, 20) if isinstance(value, str) else number(value) for value in points]
     columns = [Column(page.name(first.feature, 20), values, "b")]
     for curve in curves:
-        columns.append(Column(page.name(curve_name(curve, result), COLUMN_WIDTH), map(digits.plain, curve.mean)))
+        cells = dict(zip(curve.values, map(digits.plain, curve.mean), strict=True))
+        columns.append(Column(page.name(curve_name(curve, result), COLUMN_WIDTH), [cells.get(at, "") for at in points]))
     if len(curves) == 1:
         if (own := first.individual) is not None:
             columns += [Column("least", map(digits.plain, own.min(0))), Column("most", map(digits.plain, own.max(0)))]
-        means = first.mean.tolist()
-        columns.append(page.scores(means, 13, asked) if min(means) < 0 else page.bars(means, 24, False, asked.side))
+        # A last value, which is not shown, puts every feature's bars on one scale.
+        means = [*first.mean.tolist(), max(abs(curve.mean).max() for curve in result.curves)]
+        bars = page.scores(means, 13, asked) if min(means) < 0 else page.bars(means, 24, False, asked.side)
+        columns.append(bars._replace(cells=list(bars.cells)[:-1]))
     page.columns(*columns)

@@ -47,6 +47,31 @@ def test_levels(write):
     assert (chosen.values, chosen.mean.tolist()) == (["top", "basic"], [6, 5])
 
 
+def test_local_effects_reach_across_bins_without_rows(write):
+    model = write("m.yaml", LEVELS.replace("top]", "gold, top]").replace("2, 0.1", "9, 2, 0.1"))
+    people = {"plan": ["basic", "top", "basic", "top"], "age": [20, 30, 40, 70]}
+    (plan,) = nx.dependence(model, people, feature="plan", method="ale").curves
+    assert (plan.values, (plan.mean - plan.mean[0]).tolist()) == (["basic", "plus", "top"], [0, 4, 1])
+    (age,) = nx.dependence(model, people, feature="age", method="ale", grid=range(0, 100, 5)).curves
+    assert age.values == [15, 20, 30, 40, 70]
+    np.testing.assert_allclose(np.diff(age.mean) / np.diff(age.values), 0.1)
+
+
+def test_a_groups_local_effects_end_with_its_rows(write):
+    flags = ["--weights", write("m.yaml", LEVELS), "--feature", "age", "--method", "ale", "--group-by", "age:35"]
+    table = nexplain("dependence", *flags, "--input", write("x.csv", "plan,age\ntop,20\ntop,30\ntop,40\ntop,70\n")).out
+    lines = [["20", "-0.5"], ["30", "0.5", "-1.5"], ["40", "-0.5"], ["70", "2.5"]]
+    assert [line.split() for line in table.splitlines()[-4:]] == lines
+    by_plan = nx.dependence("m.yaml", PEOPLE, feature="plan", method="ale", group_by="age:25,60")
+    assert [line.get_xdata().tolist() for line in by_plan.plot().axes[0].lines[:3]] == [[0, 1], [0, 1, 2], [1, 2]]
+
+
+def test_the_bars_of_all_features_share_a_scale(write):
+    flags = ["--weights", write("m.yaml", "features: [a, b]\nlayers: [{weights: [1, 0]}]")]
+    table = nexplain("dependence", *flags, "--input", write("x.csv", "a,b\n0,1\n4,2\n")).out
+    assert [line.count("█") for line in table.splitlines() if "│" in line] == [0, 24, 12, 12]
+
+
 def test_the_plot_draws_the_curves_largest_first(write):
     panels = dependence_figure(nx.dependence(write("m.yaml", LEVELS), PEOPLE), 15).axes
     assert [axes.get_xlabel() for axes in panels] == ["age", "plan"]

@@ -172,6 +172,10 @@ def test_limits_apply_before_anything_is_unpacked(predict, monkeypatch, limit, v
     predict(archive(W0, W1)).refused("m.npz", f"the limit is {value}")
 
 
+def test_recurrent_weights_are_sent_to_an_export(predict):
+    predict(archive(**{"rnn.weight_ih_l0": W0.T, "rnn.weight_hh_l0": W1 @ W1.T})).refused("recurrent layer", "ONNX")
+
+
 def test_a_damaged_byte_is_refused_or_harmless(predict):
     file = io.BytesIO()
     np.savez_compressed(file, W0=W0, b0=B0)

@@ -103,4 +103,6 @@ def test_pickles_are_refused_with_the_way_out(write, name, line):
 )
 def test_a_missing_extra_gives_its_install_command(monkeypatch, module, extra, folder):
     monkeypatch.setitem(sys.modules, module, None)
-    nexplain("inspect", *model_options(DATA / "exports" / folder)).refused(f'pip install ".[{extra}]"')
+    nexplain("inspect", *model_options(DATA / "exports" / folder)).refused(
+        f'pip install ".[{extra}]"', "without a clone", f'"{module}>='
+    )

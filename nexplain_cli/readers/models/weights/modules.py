@@ -16,6 +16,7 @@ ROLES = {
     **dict.fromkeys(["var", "variance"], "variance"),
 }
 AS_YAML = "Describe the layers in a YAML model that names this file under 'arrays'."
+WHOLE = "Give the whole model: as ONNX from PyTorch, or as .keras."
 EARLY = {"input", "in", "first", "stem", "embed", "embedding", "encoder", "enc", "features", "backbone", "body"}
 LATE = {"output", "out", "last", "final", "head", "decoder", "dec", "classifier", "regressor", "logits"}
 MOST_TRIED = 20_000
@@ -51,7 +52,7 @@ class Module:
         if weights.ndim > 2:
             raise InputError(
                 f"{quoted(self.name or self.key)} has shape {list(weights.shape)}, and bare weights do not record a "
-                "convolution's stride and padding. Give the whole model: as ONNX from PyTorch, or as .keras."
+                f"convolution's stride and padding. {WHOLE}"
             )
         if weights.ndim < 2:
             return weights.reshape(-1, 1)
@@ -99,6 +100,8 @@ def _by_key(arrays: Mapping[str, Array]) -> list[Module]:
     modules: dict[tuple[str | int, ...], Module] = {}
     for key, array in arrays.items():
         words = words_of(key)
+        if "hh" in words or "recurrent" in words:
+            raise InputError(f"{quoted(key)} belongs to a recurrent layer, which bare weights do not describe. {WHOLE}")
         role = next((place for place in reversed(range(len(words))) if words[place] in ROLES), None)
         if role is None:
             raise InputError(f"cannot tell what the array {quoted(key)} is for. {AS_YAML}")
