@@ -8,9 +8,8 @@ from typing import Any
 from nexplain_cli.api.baselines import baseline_reader, stored_baseline
 from nexplain_cli.api.loading import ModelLike
 from nexplain_cli.api.run import Run, open_run, takes
-from nexplain_cli.core.head import SEGMENTATION
 from nexplain_cli.core.model import Model
-from nexplain_cli.core.positions import may_segment
+from nexplain_cli.core.positions import pixel_assumption
 from nexplain_cli.core.results.attributions import Attributions
 from nexplain_cli.core.results.metadata import Metadata
 from nexplain_cli.core.results.totals import Totals
@@ -24,7 +23,6 @@ from nexplain_cli.methods.features.baselines import Baselines
 from nexplain_cli.methods.loss import refuse_bare_logit
 from nexplain_cli.methods.targets import LABEL_FREE
 from nexplain_cli.options.commands import ContribOptions, FeatureImportanceOptions
-from nexplain_cli.readers.inputs.images import encoder_notice, may_give_logits
 from nexplain_cli.render.question import row_question
 
 ROWS_SHOWN = 100  # in Python, where it is not known which will be
@@ -80,20 +78,17 @@ def explainer_for(
     """Returns the method that the options ask for, unless it would take too long on the run's input."""
     source = run.input
     references = References(baselines, source.changed, run.similar_to, bool(source.table.columns.labels))
-    if options.target is None and run.similar_to is None and may_segment(model.head):
-        run.doubt(
-            f"The model has outputs for each pixel, and its task is taken to be {model.task}. "
-            f"If they are classes, give {option('task', SEGMENTATION)}."
-        )
+    layer = None if isinstance(options, ContribOptions) else options.layer
+    if options.target is None and layer is None and run.similar_to is None:  # The task then chooses the target.
+        is_label_free = not isinstance(options, ContribOptions) and default_target(model, "")[0] == LABEL_FREE
+        assumption = pixel_assumption(model.head) or (model.head.encoder_assumption if is_label_free else None)
+        if assumption and assumption not in model.assumptions:
+            run.doubt(assumption)
     if isinstance(options, ContribOptions):
         explainer = contributions(model, options, references)
     else:
         from nexplain_cli.methods.registry import feature_explainer  # `contrib` starts sooner without the others.
 
-        is_label_free = default_target(model, "")[0] == LABEL_FREE and run.similar_to is None
-        is_assumed = is_label_free and options.target is options.layer is None and may_give_logits(model)
-        if is_assumed and encoder_notice() not in model.assumptions:
-            run.doubt(f"The model does not say what its outputs are. {encoder_notice()}")
         if options.method == "permutation":
             refuse_bare_logit(model, source.all_rows())
         explainer = feature_explainer(model, options, references)

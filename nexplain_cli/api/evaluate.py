@@ -1,7 +1,6 @@
 """`evaluate`: the methods, measured."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import replace
 from functools import cache
 from typing import Any, TypeVar
@@ -18,7 +17,7 @@ from nexplain_cli.checks.correlation import Correlation, UnitMaps
 from nexplain_cli.checks.masking import PERCENTAGES, RANDOM_ORDERS, Masking, reinitialised
 from nexplain_cli.checks.similarity import label_keys, query_blocks, similarity_rates
 from nexplain_cli.choices import AGAINST_BASELINE, SCORING_FEATURES
-from nexplain_cli.core.diagnostics import Diagnostic, merge_warnings
+from nexplain_cli.core.diagnostics import Diagnostic, distinct_warnings, merge_warnings
 from nexplain_cli.core.model import Model
 from nexplain_cli.core.results.attributions import Attributions
 from nexplain_cli.core.results.evaluation import Evaluation
@@ -51,18 +50,13 @@ def evaluate(model: ModelLike, data: Any, **options: Any) -> Evaluation:
     given = EvaluateOptions.from_keywords(model=model, data=data, **options)
     if given.train is None and (given.checkpoint or given.views is not None or given.train_views is not None):
         raise InputError("`checkpoints`, `views` and `train_views` serve the example methods. Give `train` too.")
-    with start_evaluate(given) as evaluator:
-        return evaluator.run.delivered(evaluator.measure())
-
-
-@contextmanager
-def start_evaluate(options: EvaluateOptions) -> Iterator["Evaluator"]:
-    with open_run(options) as run:
-        yield Evaluator(run, every_unit(run.model, options) if options.units else options)
+    with open_run(given) as run:
+        return run.delivered(Evaluator(run, given).measure())
 
 
 class Evaluator:
     def __init__(self, run: Run, options: EvaluateOptions) -> None:
+        options = every_unit(run.model, options) if options.units else options
         self.run, self._options, self._source = run, options, run.input
         self._train = run.train.rows() if run.train else None
         masks = not options.units and options.compare is None and self._train is None
@@ -200,9 +194,8 @@ class Evaluator:
                 seconds = 2 * len(self._rows) * each.seconds_for(lambda: next(iter(self._rows)))
             if seconds > PATIENCE_SECONDS and method != usual[0]:
                 del made[method]
-                self._skipped[method] = (
-                    f"it would take about {seconds / 60:,.0f} min. Ask for it with {option('method')}."
-                )
+                remedy = f"Ask for it with {option('method')}."
+                self._skipped[method] = f"it would take about {seconds / 60:,.0f} min. {remedy}"
         if not made:
             raise errors[0]
         return made
@@ -240,15 +233,14 @@ class Evaluator:
             warnings = merge_warnings([*warnings, *ours.warnings, *incomplete])
             self.run.progress(ours.method, done := done + len(rows), len(self._rows))
             yield rows, ours
-        fresh = [warning.without(self._warnings) for warning in warnings]
-        self._warnings += tuple(new for new, old in zip(fresh, warnings, strict=True) if new.rows or not old.rows)
+        self._warnings += warnings
 
     def _heed(self, *finders: Finder) -> None:
         self._warnings += tuple(Diagnostic("not-converged", finder.trouble) for finder in finders if finder.trouble)
 
     def _evaluation(self, measure: str, settings: dict[str, Any], results: list[dict[str, Any]]) -> Evaluation:
         settings = {**settings, "rows": len(self._rows), "seed": self._options.seed}
-        return Evaluation(measure, settings, results, self._skipped, warnings=merge_warnings(self._warnings))
+        return Evaluation(measure, settings, results, self._skipped, warnings=distinct_warnings(self._warnings))
 
 
 def _shared(explainer: Explainer) -> dict[str, Any]:

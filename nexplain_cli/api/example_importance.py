@@ -58,18 +58,12 @@ class Finding:
     def __init__(self, run: Run, options: ExampleImportanceOptions, draws: bool) -> None:
         self.run, self._source = run, None if options.against_itself else run.input
         options = replace(options, method=options.method or (None if options.against_itself else "knn"))
-        self._finder = example_finder_for(run, run.model, options, self._source)
+        self.finder = example_finder_for(run, run.model, options, self._source)
         self._queries = self._source.changed() if self._source and draws else None
-        self.method = self._finder.method
 
     def stream(self) -> Iterator[ExampleScores]:
         """Yields the blocks of results. The last one's warnings hold for the whole run."""
-        yield from self._finder.stream(self._source.blocks()) if self._source else [self_importance(self._finder)]
-
-    @property
-    def trouble(self) -> str | None:
-        """Why the answer is not to be trusted."""
-        return self._finder.trouble
+        yield from self.finder.stream(self._source.blocks()) if self._source else [self_importance(self.finder)]
 
     def drawing(self) -> Callable[..., "Figure"]:
         """Returns a function that draws some results. It keeps the rows and the model, but not the finder's factors."""

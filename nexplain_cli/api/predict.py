@@ -1,7 +1,6 @@
 """`predict`: the model's outputs."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -25,10 +24,11 @@ def predict(model: ModelLike, data: Any, *, reconstruction_error: bool = False, 
     model's one column holds its answers, as text. With `reconstruction_error`, an autoencoder's error for each row is
     returned instead, as (rows,).
     """
-    with start_predict(PredictOptions.from_keywords(model=model, data=data, **options)) as predicting:
+    with open_run(PredictOptions.from_keywords(model=model, data=data, **options), every_head=True) as run:
+        predicting = Predicting(run)
         outputs = np.concatenate([_array(block, reconstruction_error) for block in predicting.stream()])
         for warning in predicting.warnings:  # an array has no place for them
-            predicting.run.notify(warning.message)
+            run.notify(warning.message)
         for warning in predicting.warnings:
             warn_caller(warning.message + warning.rows_in_words)
         return outputs
@@ -44,12 +44,6 @@ def _array(block: Predictions, of_errors: bool) -> Array:
             "reconstruction_error",
         )
     return block.errors
-
-
-@contextmanager
-def start_predict(options: PredictOptions) -> Iterator["Predicting"]:
-    with open_run(options, every_head=True) as run:
-        yield Predicting(run)
 
 
 class Predicting:

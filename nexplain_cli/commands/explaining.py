@@ -149,7 +149,7 @@ def example_importance(options: ExampleImportanceOptions) -> int:
         out = Output(options, finding.run.files)
         out.write_result(table, lambda: ExampleScores.document_of(found(), finding.run.digests))
     out.write_plot(lambda: finding.drawing()(first[0], sum(counts)))
-    return out.exit_status(finding.trouble, [each for each in last[0].warnings if each.code != "not-converged"])
+    return out.exit_status(finding.finder.trouble, [each for each in last[0].warnings if each.code != "not-converged"])
 
 
 @command(CounterfactualOptions, "What is the least change that alters the decision?")
@@ -162,17 +162,19 @@ def counterfactual(options: CounterfactualOptions) -> int:
       nexplain counterfactual --weights model.yaml --input rows.csv --rows 3 \\
         --to accept --freeze age
     """
-    from nexplain_cli.api.counterfactual import start_counterfactual
+    from nexplain_cli.api.counterfactual import Seeking
+    from nexplain_cli.api.run import open_run
     from nexplain_cli.core.results.counterfactuals import Counterfactuals
     from nexplain_cli.render.tables.decisions import counterfactual_tables
 
-    with start_counterfactual(options) as seeking:
-        out, threshold = Output(options, seeking.run.files), seeking.run.model.head.threshold
+    with open_run(options) as run:
+        finder = (seeking := Seeking(run, options)).finder
+        out, threshold = Output(options, run.files), run.model.head.threshold
         out.write_result(
-            lambda: counterfactual_tables(seeking.alternatives(), seeking.constraints, threshold, out.screen()),
-            lambda: Counterfactuals.document_of(seeking.stream(), lambda: (seeking.settings(), seeking.warnings)),
+            lambda: counterfactual_tables(seeking.alternatives(), finder.constraints, threshold, out.screen()),
+            lambda: Counterfactuals.document_of(seeking.stream(), lambda: (seeking.settings(), finder.warnings)),
         )
-    return out.exit_status(None, seeking.warnings)
+    return out.exit_status(None, finder.warnings)
 
 
 @command(DependenceOptions, "How does the output move with one feature?")
@@ -194,10 +196,7 @@ def dependence(options: DependenceOptions) -> int:
     out.write_result(
         lambda: [dependence_table(result, options.top, out.screen())], lambda: result.document(run.digests)
     )
-    if options.plot:
-        from nexplain_cli.render.plots.dependence import dependence_figure
-
-        out.write_plot(lambda: dependence_figure(result, options.top))
+    out.write_plot(lambda: result.plot(top=options.top))
     return out.exit_status(None, result.warnings)
 
 

@@ -139,17 +139,15 @@ def evaluate(options: EvaluateOptions) -> int:
       nexplain evaluate --weights model.onnx --input rows.csv
       nexplain evaluate --weights model.onnx --input rows.csv --compare other.onnx
     """
-    from nexplain_cli.api.evaluate import start_evaluate
+    from nexplain_cli.api.evaluate import Evaluator
+    from nexplain_cli.api.run import open_run
     from nexplain_cli.render.tables.evaluation import evaluation_table
 
-    with start_evaluate(options) as evaluator:
-        out = Output(options, evaluator.run.files)
+    with open_run(options) as run:
+        evaluator, out = Evaluator(run, options), Output(options, run.files)
         result = evaluator.measure()
-    out.write_result(lambda: [evaluation_table(result, out.screen())], lambda: result.document(evaluator.run.digests))
-    if options.plot:
-        from nexplain_cli.render.plots.evaluation import evaluation_figure
-
-        out.write_plot(lambda: evaluation_figure(result))
+    out.write_result(lambda: [evaluation_table(result, out.screen())], lambda: result.document(run.digests))
+    out.write_plot(result.plot)
     return out.exit_status(None, result.warnings)
 
 
@@ -174,8 +172,5 @@ def compare(options: CompareOptions) -> int:
         out.write(lambda: [as_markdown(result, options.top)])
     else:
         out.write_result(lambda: [as_table(result, options.top, out.screen())], lambda: result.document(run.digests))
-    if options.plot:
-        from nexplain_cli.render.plots.comparison import comparison_figure
-
-        out.write_plot(lambda: comparison_figure(result, options.top))
+    out.write_plot(lambda: result.plot(top=options.top))
     return out.exit_status(result.failure, result.warnings)

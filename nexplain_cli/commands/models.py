@@ -14,16 +14,17 @@ def predict(options: PredictOptions) -> int:
       nexplain predict --weights model.onnx --input rows.csv
       nexplain predict --weights model.onnx --input rows.csv --set age=40
     """
-    from nexplain_cli.api.predict import start_predict
+    from nexplain_cli.api.predict import Predicting
+    from nexplain_cli.api.run import open_run
     from nexplain_cli.core.results.predictions import Predictions
 
     def table() -> list[bytes]:
         from nexplain_cli.render.tables.predictions import prediction_table
 
-        return [prediction_table(predicting.stream(), predicting.run.model.head.threshold, out.screen())]
+        return [prediction_table(predicting.stream(), run.model.head.threshold, out.screen())]
 
-    with start_predict(options) as predicting:
-        out = Output(options, predicting.run.files)
+    with open_run(options, every_head=True) as run:
+        predicting, out = Predicting(run), Output(options, run.files)
         out.write_result(table, lambda: Predictions.document_of(predicting.stream(), predicting.closing))
     return out.exit_status(None, predicting.warnings)
 

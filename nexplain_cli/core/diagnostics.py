@@ -24,13 +24,6 @@ class Diagnostic:
         """Warnings with one key are merged. Those about no rows go by their message, as files may share a fault."""
         return self.code, "" if self.rows else self.message
 
-    def without(self, others: Sequence["Diagnostic"]) -> "Diagnostic":
-        """Returns the warning without the rows that `others`, from other passes over the same rows, have reported."""
-        same = [other for other in others if other.key == self.key]
-        known = {row for other in same for row in other.rows}
-        rows = tuple(row for row in self.rows if row not in known)
-        return replace(self, rows=rows, count=max(len(rows), self.count - sum(other.count for other in same)))
-
     @property
     def rows_in_words(self) -> str:
         """The first rows, in brackets after a space. It is empty where the warning concerns no rows."""

@@ -122,6 +122,14 @@ class Head(Frozen):
         return last.inputs[0] if self.class_axis is not None and last.layer.kind == "permute" else self.network.output
 
     @property
+    def encoder_assumption(self) -> str | None:
+        """What is assumed of bare outputs that could as well be logits, where nothing declares the task."""
+        if self.task != "encoder" or self.declared_task or self.network.layer(self.network.output).kind != "dense":
+            return None
+        remedy = f"If its outputs are a classifier's logits, pass {option('task', 'classifier')}."
+        return f"The model does not say what its outputs are. Taking it for an encoder. {remedy}"
+
+    @property
     def has_spans(self) -> bool:
         return self.task in (TAGGING, EXTRACTIVE)
 

@@ -112,9 +112,14 @@ class Model:
         """Whether this is a black box that gives only probabilities."""
         return self.is_black_box and self.head.link is not None and not self.gives_margin
 
+    @property
+    def box_name(self) -> str:
+        """What messages call a model that has no layers."""
+        return "an ensemble of trees" if self.ensemble else "a black box"
+
     def require_layers(self, purpose: str) -> None:
         if self.is_black_box:
-            raise needs_layers(purpose, "an ensemble of trees" if self.ensemble else "a black box")
+            raise needs_layers(purpose, self.box_name)
 
     @property
     def head(self) -> Head:

@@ -12,7 +12,7 @@ from nexplain_cli.engine.layers.activations import Softmax
 from nexplain_cli.engine.layers.convolution import Convolution
 from nexplain_cli.engine.layers.dense import Dense
 from nexplain_cli.engine.layers.rearrange import Permute, Reshape
-from nexplain_cli.errors import InputError
+from nexplain_cli.errors import InputError, option
 
 
 def with_positions(head: Head, is_text: bool = False, grows: Callable[[], bool] = lambda: False) -> Head:
@@ -31,13 +31,17 @@ def with_positions(head: Head, is_text: bool = False, grows: Callable[[], bool] 
     return replace(head, declared_task=TAGGING if is_text and task == SEGMENTATION else task, class_axis=axis)
 
 
-def may_segment(head: Head) -> bool:
-    """Returns whether its outputs could be each pixel's classes, or as well a picture, and nothing says which."""
+def pixel_assumption(head: Head) -> str | None:
+    """Returns what is assumed of outputs that could be each pixel's classes, or as well a picture."""
     if head.declared_task or head.output_names or (placed := _on_input_grid(head)) is None or len(placed.grid) < 2:
-        return False
-    if head.task == "autoencoder" and _passes_through(head.network, head.narrowest.last):
-        return False
-    return placed.link == "sigmoid" or _ends_affine(head)
+        return None
+    is_rebuilt = head.task == "autoencoder" and _passes_through(head.network, head.narrowest.last)
+    if is_rebuilt or not (placed.link == "sigmoid" or _ends_affine(head)):
+        return None
+    return (
+        f"The model has outputs for each pixel, and its task is taken to be {head.task}. "
+        f"If they are classes, give {option('task', SEGMENTATION)}."
+    )
 
 
 def _recognised(head: Head, grows: Callable[[], bool]) -> str | None:

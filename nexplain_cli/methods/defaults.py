@@ -93,8 +93,8 @@ def _background(model: Model, train: Population | None, rows: Population) -> Bas
         return Baselines("train", counted(len(model.baseline), "training row"), model, model.baseline)
     if train is None and len(rows) < FEWEST_ROWS:
         raise InputError(
-            f"a black box is compared with real rows, and {counted(len(rows), 'row')} cannot stand for the training "
-            f"rows. Give some as {option('train')} or {option('baseline')}, or explain at least {FEWEST_ROWS}."
+            f"{model.box_name} is compared with real rows, and {counted(len(rows), 'row')} cannot stand for the "
+            f"training rows. Give some as {option('train')} or {option('baseline')}, or explain at least {FEWEST_ROWS}."
         )
     return Baselines.mean_of(model, train or rows)
 

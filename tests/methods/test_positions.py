@@ -84,6 +84,7 @@ def test_what_may_be_a_picture_keeps_its_task_until_one_is_declared(write, class
     model = segmenter(write, classes=classes)
     with pytest.warns(nx.ExplanationWarning, match='give task="segmentation"'):
         assert nx.contrib(model, PIXELS).settings["task"] != "segmentation"
+    assert not any("each pixel" in each for each in nx.explain(model, PIXELS, layer=0, method="saliency").notices)
     np.testing.assert_allclose(nx.predict(model, PIXELS), LOGITS[:, classes].reshape(3, -1))
     assert nx.contrib(model, PIXELS, task="segmentation").settings["task"] == "segmentation"
     assert nx.contrib(model, PIXELS, task="regression", target=0).values == pytest.approx(LOGITS[:, 0, 0, 0])

@@ -50,8 +50,8 @@ class Cases:
         if train is None:
             self.left_out["Nearest training rows"] = f"No training rows were given ({option('train')})."
         elif run.model.is_black_box:
-            kind = "An ensemble of trees" if run.model.ensemble else "A black box"
-            self._train, self.left_out["Nearest training rows"] = None, f"{kind} has no layer to compare rows in."
+            why = f"{run.model.box_name.capitalize()} has no layer to compare rows in."
+            self._train, self.left_out["Nearest training rows"] = None, why
 
     def _counterfactual_finder(self, reference: RowStore, target: str) -> CounterfactualFinder | None:
         model, to = self._run.model, self._options.to

@@ -42,8 +42,8 @@ def with_image_options(model: Model, options: RunOptions) -> Model:
     names_own_baseline = isinstance(model.baseline, str) and model.baseline in PixelMedium.own_baselines
     if patch is not None or _asks_for_an_image(options) or names_own_baseline:
         model = with_patches(model)
-    if model.schema.kind == "image" and may_give_logits(model):
-        model = replace(model, assumptions=(*model.assumptions, encoder_notice()))
+    if model.schema.kind == "image" and model.head.encoder_assumption:
+        model = replace(model, assumptions=(*model.assumptions, model.head.encoder_assumption))
     if column is not None:
         if model.schema.kind != "image":
             raise InputError(
@@ -52,15 +52,6 @@ def with_image_options(model: Model, options: RunOptions) -> Model:
             )
         model = model.with_medium(schema=replace(model.schema, columns=(column,)))
     return model if patch is None else _with_patch(model, patch, options.parts)
-
-
-def encoder_notice() -> str:
-    return f"Taking it for an encoder. If its outputs are a classifier's logits, pass {option('task', 'classifier')}."
-
-
-def may_give_logits(model: Model) -> bool:
-    is_guessed = model.task == "encoder" and model.head.declared_task is None
-    return is_guessed and model.network.layer(model.network.output).kind == "dense"
 
 
 def _with_patch(model: Model, patch: int, parts: str | None) -> Model:
