@@ -22,8 +22,10 @@ from nexplain_cli.methods.comparison.explainers import explainers, same_baseline
 from nexplain_cli.methods.comparison.flips import Flipping, rates_of
 from nexplain_cli.methods.comparison.matching import (
     Translation,
+    moved_threshold,
     require_columns,
     require_same_features,
+    thresholds,
     with_features_of,
     with_same_outputs,
 )
@@ -86,7 +88,7 @@ def both_sides(run: Run, options: OldOptions) -> tuple[Run, Model]:
     else:
         new = with_features_of(new, old.model, old.model.features)
     require_same_features(old.model.features, new.features)
-    old.model, new = with_same_outputs(old.model, new, run.notify)
+    old.model, new = with_same_outputs(old.model, new, run.input.all_rows(), run.notify)
     if options.old_threshold is None:
         _check_thresholds(run, old.model.head, new.head)
     return old, new
@@ -98,10 +100,10 @@ def _check_thresholds(run: Run, old: Head, new: Head) -> None:
             f"a threshold is for the second class, and the two models order their classes differently. Give "
             f"{option('old_threshold')} too."
         )
-    if old.cut != new.cut:
+    if moved := moved_threshold(old, new):
         run.notify(
-            f"The old model decides at {old.threshold or 0.5:g} and the new one at {new.threshold or 0.5:g}. To "
-            f"compare them at one threshold, give {option('threshold')}."
+            f"The old model decides at {moved[0]} and the new one at {moved[1]}. To compare them at one threshold, "
+            f"give {option('threshold' if old.two_classes == new.two_classes else 'old_threshold')}."
         )
 
 
@@ -141,14 +143,14 @@ def comparison_of(run: Run, options: CompareOptions) -> Comparison:
         settings["integral_error"] = error
     if samples := max((each.metadata.settings["samples"] or 0 for each in pair if each.name == "shapley"), default=0):
         settings["samples"] = samples
-    sides = _side(old, shifts.old, rates[0]), _side(run, shifts.new, rates[1])
+    before, after = map(_side, (old, run), (shifts.old, shifts.new), rates, thresholds(old.model.head, new.head))
     warnings = [
         replace(each, message=f"On the {name} side: {each.message}")
         for name, side in (("old", shifts.old), ("new", shifts.new))
         for each in side.totals.warnings
     ]
     subject = question(metadata, target.name, target.versus_name).subject
-    return Comparison(subject, settings, *sides, features, flips, shifts.completeness, warnings=tuple(warnings))
+    return Comparison(subject, settings, before, after, features, flips, shifts.completeness, warnings=tuple(warnings))
 
 
 def _baselines(run: Run, old: Run, new: Model, options: CompareOptions) -> tuple[Baselines, Baselines]:
@@ -196,8 +198,8 @@ def _by_feature(model: Model, indices: Mapping[str, float], side: Sums) -> dict[
     return {name: max(indices[schema.columns[n]] for n in columns) for name, columns in members}
 
 
-def _side(run: Run, sums: Sums, rates: dict[str, float]) -> Side:
+def _side(run: Run, sums: Sums, rates: dict[str, float], threshold: float | None) -> Side:
     given, explainer = (run.options.weights, run.options.input), sums.explainer
     model, data = (Path(each).name if isinstance(each, str | PathLike) else None for each in given)
     mean, base = sums.means[:2].tolist()
-    return Side(model, data, sums.totals.count, explainer.name, mean, base, explainer.model.head.threshold, rates)
+    return Side(model, data, sums.totals.count, explainer.name, mean, base, threshold, rates)

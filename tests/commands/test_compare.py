@@ -269,6 +269,20 @@ def test_a_poisson_models_trees_are_compared_with_plain_outputs_in_their_units(f
     assert found.shift == pytest.approx(np.log(poisson.predict(frame) / gamma.predict(frame)).mean())
 
 
+def test_classes_that_are_only_numbered_do_not_take_names_that_reverse_them(frame, write):
+    write("new.yaml", model(-OLD - 0.2, outputs=None))
+    nexplain("compare", *MODELS).refused("the new model does not name its classes", "in reverse", "'outputs'")
+    write("new.yaml", model(-OLD, -0.001, outputs=["accept", "reject"]))
+    assert compared(*MODELS)["flips"]["count"] == 0
+
+
+def test_one_threshold_that_is_written_for_either_class_has_not_moved(frame, write):
+    write("old.yaml", model(OLD, threshold=0.85))
+    write("new.yaml", model(-OLD, -0.001, outputs=["accept", "reject"], threshold=0.15))
+    found = nx.compare("new.yaml", frame, old_model="old.yaml")
+    assert (found.flips.count, found.old.threshold, found.new.threshold, found.notices) == (0, 0.85, 0.85, ())
+
+
 def test_a_network_and_trees_start_from_the_same_real_rows(frame):
     from sklearn.ensemble import GradientBoostingClassifier
 

@@ -7,6 +7,7 @@ from functools import partial
 
 import numpy as np
 
+from nexplain_cli.core.head import Head
 from nexplain_cli.core.model import Model
 from nexplain_cli.core.names import is_number
 from nexplain_cli.core.row_store import RowStore
@@ -14,6 +15,9 @@ from nexplain_cli.core.rows import Rows
 from nexplain_cli.core.schema import Schema
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import InputError, listed, located, option, quoted
+from nexplain_cli.methods.prediction import predictions
+
+FEWEST_ROWS, REVERSED = 10, -0.5  # REVERSED is a correlation.
 
 
 def require_columns(model: Model) -> None:
@@ -47,8 +51,11 @@ def require_same_features(old: Sequence[str], new: Sequence[str], what: str = "f
         raise InputError(f"the two models differ in their {what}: {', and '.join(found)}. Compare models that agree.")
 
 
-def with_same_outputs(old: Model, new: Model, notify: Callable[[str], None]) -> tuple[Model, Model]:
-    """Returns both with the same classes or outputs, in any order. A model that only numbers them takes the other's."""
+def with_same_outputs(old: Model, new: Model, rows: RowStore, notify: Callable[[str], None]) -> tuple[Model, Model]:
+    """Returns both with the same classes or outputs, in any order. A model that only numbers them takes the other's.
+
+    `rows` are the new model's.
+    """
     if old.task != new.task and (old.head.has_logits or new.head.has_logits):
         raise InputError(
             f"the old model's task is {old.task}, and the new one's is {new.task}. Compare models of one task, or give "
@@ -59,13 +66,40 @@ def with_same_outputs(old: Model, new: Model, notify: Callable[[str], None]) -> 
         # A single logit may name only its second class.
         vague, named = sorted((old, new), key=lambda each: (_names_outputs(each), len(each.head.output_names or ())))
         if not _names_outputs(vague) or vague.head.outputs == named.head.classes[1:]:
+            side = "old" if vague is old else "new"
+            if old.head.two_classes and not _names_outputs(vague) and _rank_in_reverse(old, new, next(iter(rows))):
+                raise InputError(
+                    f"the {side} model does not name its classes, and if they are {listed(named.head.classes, 8)}, in "
+                    "that order, the two models rank the rows in reverse. Name them under 'outputs', in a model file "
+                    "or in load_model."
+                )
             if len(olds) > 1:
-                side = "old" if vague is old else "new"
                 notify(f"Taking the {side} model's {what} to be {listed(named.head.classes, 8)}, in that order.")
             renamed = vague.with_head(output_names=named.head.classes)
             return (renamed, new) if vague is old else (old, renamed)
     require_same_features(olds, news, what)
     return old, new
+
+
+def _rank_in_reverse(old: Model, new: Model, rows: Rows) -> bool:
+    """scikit-learn sorts "bad" before "good", where a model of 0 and 1 usually has it second."""
+    both = (old, Translation(new.schema, old.schema, "the old model")(rows)), (new, rows)
+    chances = [next(predictions(model, [own])).outputs[:, -1] for model, own in both]
+    count = min(map(len, chances))
+    with np.errstate(all="ignore"):
+        return count >= FEWEST_ROWS and bool(np.corrcoef([each[:count] for each in chances])[0, 1] < REVERSED)
+
+
+def thresholds(old: Head, new: Head) -> tuple[float | None, float | None]:
+    """Returns each model's own threshold, as a probability of the old one's second class."""
+    is_mirrored = new.threshold is not None and old.two_classes != new.two_classes
+    return old.threshold, round(1 - (new.threshold or 0), 12) if is_mirrored else new.threshold
+
+
+def moved_threshold(old: Head, new: Head) -> tuple[str, str] | None:
+    """Returns the two thresholds as they are shown, if they differ."""
+    before, after = (f"{each or 0.5:g}" for each in thresholds(old, new))
+    return None if before == after else (before, after)
 
 
 def _names_outputs(model: Model) -> bool:

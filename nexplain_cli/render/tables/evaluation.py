@@ -53,10 +53,11 @@ def _show_curves(page: Page, evaluation: Evaluation) -> None:
     columns |= {header: [digits.plain(result[key]) for result in results] for header, key in means.items()}
     for n, percent in enumerate(evaluation.settings["percentages"][:-1]):
         columns[f"{percent}%"] = [digits.plain(result["shifts"][n]) for result in results]
-    columns["control"] = [_cell(result["random_weights"]) for result in results]
+    if has_control := any(result["random_weights"] is not None for result in results):
+        columns["control"] = [_cell(result["random_weights"]) for result in results]
     # Long numbers would break the methods' names, so the last percentages give way.
     while len(columns) > len(means) + 3 and width_of(columns) - 2 > page.screen.width:
-        del columns[list(columns)[-2]]
+        del columns[list(columns)[-1 - has_control]]
     page.columns(*(Column(key, cells, "l" if key == "method" else "r") for key, cells in columns.items()))
     errors = [result["error"] for result in results if result["error"] is not None]
     noise = f" The means have standard errors of up to {max(errors):.2g}." if errors else ""
@@ -64,7 +65,8 @@ def _show_curves(page: Page, evaluation: Evaluation) -> None:
     page.line(f"With every {every}, it moves by {digits.plain(results[0]['shifts'][-1])}.{noise}", "dim")
     if "least" in means:
         page.line(LEAST, "dim")
-    page.line(CONTROL, "dim")
+    if has_control:
+        page.line(CONTROL, "dim")
 
 
 def _cell(value: str | float | None) -> str:

@@ -232,6 +232,9 @@ def test_a_black_boxs_small_logits_are_not_taken_for_probabilities(has_sigmoid, 
     result = nx.explain((steps, module), FRAME[:2], baseline=FRAME, task="classifier", black_box=True)
     logits = encoded(steps, FRAME[:2]).sum(axis=1) / 100 + 0.5
     np.testing.assert_allclose(result.probabilities, 1 / (1 + np.exp(-logits)), atol=1e-6)
+    rows = encoded(steps, FRAME)
+    alone = nx.explain(module, rows[:2], baseline=rows, task="classifier", black_box=True)
+    np.testing.assert_allclose(alone.probabilities, result.probabilities, atol=1e-6)
 
 
 @pytest.mark.frameworks

@@ -17,9 +17,9 @@ from nexplain_cli.errors import InputError, counted, option, warn_caller
 from nexplain_cli.media.table import TableMedium
 from nexplain_cli.readers.models.imported import imported_model
 from nexplain_cli.readers.models.leading_norms import with_norm_as_layer
-from nexplain_cli.readers.models.live.agreement import MOST_ROWS, require_agreement
+from nexplain_cli.readers.models.live.agreement import require_agreement
 from nexplain_cli.readers.models.live.black_box.call import Task
-from nexplain_cli.readers.models.live.example import Example, RowsRefusedError, UsageError, is_frame
+from nexplain_cli.readers.models.live.example import Example, RowsRefusedError, UsageError
 from nexplain_cli.readers.models.live.sklearn.classes import is_fitted
 from nexplain_cli.readers.models.live.sklearn.reader import compared, converted
 from nexplain_cli.readers.models.pipelines.schema import with_pipeline_inputs
@@ -43,15 +43,6 @@ def as_pipeline(preprocessor: Any, estimator: Any) -> Any:
 def chained(preprocessor: Any, network: Callable[[Array], Any]) -> Callable[[Any], Any]:
     """Returns the two as a function of raw rows."""
     return lambda rows: network(as_array(preprocessor.transform(rows)))
-
-
-def gives_logits(preprocessor: Any, read_network: Callable[[Example], Model], example: Example) -> bool:
-    """Returns whether the network is known to end in logits, which on a few rows may look like probabilities."""
-    with suppress(Exception):  # If it cannot be converted either, only its outputs can tell.
-        rows = example.tables[0][:MOST_ROWS]
-        encoded = as_array(preprocessor.transform(rows.to_native() if is_frame(rows) else rows))
-        return read_network(Example((encoded,))).head.link is None
-    return False
 
 
 def with_doubt(model: Model) -> Model:

@@ -1,7 +1,7 @@
 """Telling which framework a live model came from, by the modules of its classes."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -10,9 +10,11 @@ import numpy as np
 
 from nexplain_cli.core.model import Model
 from nexplain_cli.errors import InputError, option
+from nexplain_cli.readers.models.live.agreement import MOST_ROWS
 from nexplain_cli.readers.models.live.black_box.call import Declared, Task, run
-from nexplain_cli.readers.models.live.example import Example, UsageError, columns_of
+from nexplain_cli.readers.models.live.example import Example, UsageError, columns_of, is_frame
 from nexplain_cli.readers.models.series import with_free_steps
+from nexplain_cli.readers.tables.frames import as_array
 
 Origins = set[tuple[str, str]]  # of an object's classes: the package, and the name
 OF_TRANSFORMERS = {("transformers", "PreTrainedModel"), ("transformers", "Pipeline"), ("peft", "PeftModel")}
@@ -20,6 +22,7 @@ OF_SENTENCES = {("sentence_transformers", name) for name in ("SentenceTransforme
 OF_KERAS = {("keras", "Model"), ("tf_keras", "Model")}
 MODULE, ESTIMATOR, VECTORIZER = ("torch", "Module"), ("sklearn", "BaseEstimator"), ("sklearn", "_VectorizerMixin")
 METHODS = ("predict_proba", "decision_function", "predict", "transform")
+LOGITS = Declared("classifier", None, precision=4)
 
 
 def read_live(given: Any, example: Example, task: Task, black_box: bool | None = None) -> Model:
@@ -39,11 +42,25 @@ def read_live(given: Any, example: Example, task: Task, black_box: bool | None =
     if read is None:
         with _failing("the black box", False, UsageError):
             model = _black_box(given, set() if is_pair else origins, example, task).checked()
+            may_be_a_logit = task == "classifier" and model.hides_logits and model.head.two_classes
+            if may_be_a_logit and origins & {MODULE, *OF_KERAS} and _gives_logits(given, example):
+                model = _black_box(given, origins, example, LOGITS).checked()
         if black_box is False:
             raise InputError(f"a {name} can only be a black box. Leave out {option('black_box')}.", "black_box")
         return model
     with _failing(f"the {name} cannot be converted", True):
         return replace(_named(with_free_steps(read(given, example)).checked(), example), files=())
+
+
+def _gives_logits(network: Any, example: Example, preprocessor: Any = None) -> bool:
+    """Returns whether the network is known to end in logits, which on a few rows may look like probabilities."""
+    with suppress(Exception):  # If it cannot be converted either, only its outputs can tell.
+        if preprocessor is not None:
+            rows = example.tables[0][:MOST_ROWS]
+            example = Example((as_array(preprocessor.transform(rows.to_native() if is_frame(rows) else rows)),))
+        read = _reader(network, _origins(network))
+        return read is not None and read(network, example).head.link is None
+    return False
 
 
 def is_preprocessor(given: Any) -> bool:
@@ -66,8 +83,8 @@ def _read_pair(preprocessor: Any, network: Any, example: Example, task: Task, bl
     is_loaded = isinstance(network, Model)
     read = (lambda model, _: model) if is_loaded else _reader(network, origins)
     if read is None or black_box or VECTORIZER in _steps(preprocessor):
-        if task == "classifier" and read and pair.gives_logits(preprocessor, partial(read, network), example):
-            task = Declared("classifier", None, precision=4)
+        if task == "classifier" and read and _gives_logits(network, example, preprocessor):
+            task = LOGITS
         model = read_live(pair.chained(preprocessor, _function(network, origins)), example, task, black_box)
         is_bare = task is None and model.task == "regression"
     else:
