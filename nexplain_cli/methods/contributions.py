@@ -1,8 +1,7 @@
 """`contrib`: an output split among the inputs."""
 
 from collections.abc import Callable
-from dataclasses import replace
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,8 +10,6 @@ from nexplain_cli import limits
 from nexplain_cli.core.diagnostics import Diagnostic
 from nexplain_cli.core.model import Model
 from nexplain_cli.core.results.explanations import LayerTrace
-from nexplain_cli.core.results.metadata import Metadata
-from nexplain_cli.core.segments import Partition
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.engine.walks import Trace
 from nexplain_cli.errors import InputError, option
@@ -22,7 +19,7 @@ from nexplain_cli.methods.features.cam import Cam
 from nexplain_cli.methods.features.heads import HeadContributions
 from nexplain_cli.methods.rules.rates import LinearMap
 from nexplain_cli.methods.taps import names_heads
-from nexplain_cli.methods.targets import RECONSTRUCTION, ReconstructionError, Target
+from nexplain_cli.methods.targets import RECONSTRUCTION, ReconstructionError
 from nexplain_cli.options.commands import ContribOptions
 
 # A row is near a pole if its scores are this many times what they explain, mostly through rates this large.
@@ -39,11 +36,10 @@ REVERSED = (
 
 
 class Contributions(Explainer):
-    name, command, needs, complete = "contrib", "contrib", ("layers",), True
+    name, needs, complete = "contrib", ("layers",), True
 
     def __init__(self, model: Model, request: ContribOptions, references: References) -> None:
         super().__init__(model, request, references)
-        _require_output(self.target)
         # A classifier's last bias and the output scaler's mean always go to the base.
         first_kept = self.target.network.output if model.head.has_logits else model.network.output + 1
         self._bias, self._is_traced = request.bias, request.trace
@@ -59,15 +55,8 @@ class Contributions(Explainer):
                 "trace",
             )
 
-    @cached_property
-    def metadata(self) -> Metadata:
-        return replace(super().metadata, method="nexplainer")
-
     def settings(self) -> dict[str, Any]:
         return {"bias": self._bias, **self.place_settings()}
-
-    def cost(self, partition: Partition) -> float:
-        return (1 + self.target.count) * self.target.network.seconds_per_row
 
     def block_size(self) -> int:
         """Returns 8 MB of rows. With so little work on each value, threads would wait for the interpreter in fewer."""
@@ -128,12 +117,7 @@ class Contributions(Explainer):
 class CellContributions(Cam):
     """`contrib` on image files gives the cells of `cam`."""
 
-    name = command = "contrib"
-
-    @cached_property
-    def metadata(self) -> Metadata:
-        _require_output(self.target)
-        return replace(super().metadata, method="nexplainer")
+    name = "contrib"
 
     def settings(self) -> dict[str, Any]:
         return {"bias": "separate", **self.place_settings()}
@@ -144,12 +128,10 @@ def contributions(model: Model, request: ContribOptions, references: References)
         return HeadContributions(model, request, references)
     is_plain = request.bias == "separate" and request.at is None and not request.trace
     by_cell = is_plain and not model.medium.has_chosen_grid and splits_by_cell(model)
-    return (CellContributions if by_cell else Contributions)(model, request, references)
-
-
-def _require_output(target: Target) -> None:
-    if isinstance(target, ReconstructionError):
+    explainer = (CellContributions if by_cell else Contributions)(model, request, references)
+    if isinstance(explainer.target, ReconstructionError):
         raise InputError(f"contrib splits outputs, and {RECONSTRUCTION} is none. Use feature-importance.")
+    return explainer
 
 
 def _reversed_signs(linear: LinearMap, seed: Array, scores: Array, gather: Callable[[Array], Array]) -> Array | bool:

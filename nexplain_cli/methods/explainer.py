@@ -2,7 +2,7 @@
 
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Container, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Container, Iterable, Iterator
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any, ClassVar, NamedTuple, Self
@@ -10,34 +10,34 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 
 from nexplain_cli.core.diagnostics import Diagnostic
-from nexplain_cli.core.head import LANGUAGE_MODEL, ONE_CLASS, PER_STEP, SEGMENTATION
-from nexplain_cli.core.model import Model, check_finite
+from nexplain_cli.core.head import LANGUAGE_MODEL, PER_STEP, SEGMENTATION
+from nexplain_cli.core.model import Model
 from nexplain_cli.core.results.attributions import Attributions
 from nexplain_cli.core.results.metadata import Metadata
 from nexplain_cli.core.row_store import RowStore
 from nexplain_cli.core.rows import Rows, in_blocks
 from nexplain_cli.core.segments import Partition, Segmentation
-from nexplain_cli.engine.arrays import Array, row_products, stacked
-from nexplain_cli.engine.graph import Graph, Ref
+from nexplain_cli.engine.arrays import Array, stacked
+from nexplain_cli.engine.graph import Graph, Ref, arithmetic_seconds
 from nexplain_cli.engine.walks import Trace
 from nexplain_cli.errors import InputError, counted, option
 from nexplain_cli.methods.answers.targets import reply_target
+from nexplain_cli.methods.assembly import assembled
 from nexplain_cli.methods.blocks import SORTED_ROWS, blocks_for, by_size, in_parallel, rows_at_once
 from nexplain_cli.methods.cost import Advance, Meter, no_advance, refuse_if_too_long, typical_row
 from nexplain_cli.methods.defaults import default_target
-from nexplain_cli.methods.drops import measured_drops
 from nexplain_cli.methods.features.baselines import Baselines
-from nexplain_cli.methods.noise import allow_for_rounding
-from nexplain_cli.methods.plausibility import input_warnings
 from nexplain_cli.methods.position_targets import position_target
 from nexplain_cli.methods.taps import LayerTap
-from nexplain_cli.methods.targets import Likeness, Seed, Target, at_positions, feature_target
+from nexplain_cli.methods.targets import Likeness, Target, at_positions, feature_target
 from nexplain_cli.options.commands import FeatureImportanceOptions
 from nexplain_cli.options.shared import AttributionOptions
 
 SECONDS_PER_BLOCK = 0.5  # This keeps results flowing.
 EVERY_ROW = range(sys.maxsize)
 SECONDS_SHARED, MOST_SHARED = 0.04, 8
+# However few its rows, a block takes the interpreter as long for each layer as this many values take.
+VALUES_PER_LAYER = 16_000
 
 
 class References(NamedTuple):
@@ -76,19 +76,19 @@ class Scored(NamedTuple):
 
 
 class Explainer(ABC):
-    """A method, set up for one model and one request. A subclass declares its facts, and gives `score` and `cost`."""
+    """A method, set up for one model and one request. A subclass declares its facts, and gives `score`."""
 
     name: ClassVar[str]
-    command: ClassVar[str] = "feature-importance"
     options: ClassVar[Collection[str]] = ()  # Which of "seed" and "interactions" it takes.
     needs: ClassVar[Collection[str]] = ()  # Which of "layers" and "baseline" it cannot do without.
     complete: ClassVar[bool] = False  # The base and the scores add up to the value.
     pooled: ClassVar[bool] = False  # Only the mean over all rows has a meaning.
     baselines: Baselines | None = None
+    notes: tuple[str, ...] = ()  # These tell a reader what the scores mean.
     shown: Container[int] = ()  # The numbers of the rows that are shown in full, whose leading parts are also deleted.
 
     def __init__(self, model: Model, request: AttributionOptions, references: References) -> None:
-        self.model, self._given, self.references = model, request, references
+        self.model, self.given, self.references = model, request, references
         self.whole = model  # It keeps the models of every length, which the resized explainers share.
         self.request = request = FeatureImportanceOptions.of(request)
         self._check_request()
@@ -133,9 +133,9 @@ class Explainer(ABC):
     @abstractmethod
     def score(self, block: Block) -> Scored: ...
 
-    @abstractmethod
     def cost(self, partition: Partition) -> float:
-        """Returns the seconds of arithmetic for one row that is divided in this way."""
+        """Returns the seconds of arithmetic for one row that is divided so; by default, a pass and a walk per seed."""
+        return (1 + self.target.count) * self.target.network.seconds_per_row
 
     def settings(self) -> dict[str, Any]:
         """Returns what a result records, besides its target and its model."""
@@ -146,9 +146,6 @@ class Explainer(ABC):
     def place_settings(self) -> dict[str, Any]:
         """Returns the settings that say where the scores lie, unless that is on a table's features."""
         return {"at": self.tap.name} if self.tap else {"parts": parts} if (parts := self.model.medium.parts) else {}
-
-    def notes(self) -> tuple[str, ...]:
-        return ()
 
     def traced_network(self) -> Graph:
         """Returns the target's network, or the same function in a quicker form."""
@@ -191,15 +188,15 @@ class Explainer(ABC):
         settings |= {"similarity": target.similarity} if isinstance(target, Likeness) else {}
         settings |= {} if target.step is None else {"step": target.step}
         return Metadata(
-            command=self.command,
-            method=self.name,
+            command="contrib" if self.name == "contrib" else "feature-importance",
+            method="nexplainer" if self.name == "contrib" else self.name,
             task=model.task,
             settings={**settings, **model.settings},
             schema=self.tap.schema if self.tap else model.schema,
             quantity=target.quantity,
             complete=self.complete,
             tolerance=self.tolerance,
-            notes=self.notes(),
+            notes=self.notes,
             pooled=self.pooled,
             ragged=target.ragged,
             classes=model.head.two_classes,
@@ -216,12 +213,14 @@ class Explainer(ABC):
         return self.cost(self.partition)
 
     def seconds_for(self, first_rows: Callable[[], Rows]) -> float:
-        """Returns `seconds_per_row` at the length and the number of parts that are typical of these rows."""
-        if not self.model.rows_differ:
-            return self.seconds_per_row
-        row = typical_row(self.model, first_rows())
-        sized = self if self.model.resize is None else self.resized(next(self.model.by_size(row))[1])
-        return sized.cost(own[0].partition) if (own := sized.segmentations(row)) else sized.seconds_per_row
+        """Returns the seconds for a row that is typical of these in length and parts, with its share of a block's."""
+        sized, partition = self, self.partition
+        if self.model.rows_differ:
+            row = typical_row(self.model, first_rows())
+            sized = self if self.model.resize is None else self.resized(next(self.model.by_size(row))[1])
+            partition = own[0].partition if (own := sized.segmentations(row)) else sized.partition
+        per_block = arithmetic_seconds(0, VALUES_PER_LAYER * len(sized.target.network.order))
+        return sized.cost(partition) + per_block / sized.block_size()
 
     def refuse_if_too_costly(self, count: int | None, first_rows: Callable[[], Rows] | None = None) -> None:
         """Refuses to explain `count` rows, which begin with `first_rows`, if that would take too long."""
@@ -237,7 +236,7 @@ class Explainer(ABC):
 
     def resized(self, model: Model) -> Self:
         """Returns the same method, for the model at another length."""
-        request = self._given.of(self._given, at=self.tap.name if self.tap else self._given.at)
+        request = self.given.of(self.given, at=self.tap.name if self.tap else self.given.at)
         resized = type(self)(model, request, self.references)
         resized.metadata, resized.whole, resized.shown = self.metadata, self.whole, self.shown
         return resized
@@ -323,85 +322,10 @@ class Explainer(ABC):
             seeds = self.target.seeds_for(rows, trace)
             vectors, meter = np.stack([seed.vectors for seed in seeds]), Meter(advance, len(rows))
             block = Block(rows, self.tap.inside(trace) if self.tap else trace, vectors, self.segmentations(rows), meter)
-            scored = self.score(block)
-            can_delete = block.segmentations and self.model.medium.deletes and self._given.at is None
-            if self.shown and scored.drops is None and can_delete:
-                scored = scored._replace(drops=measured_drops(self, block, scored.scores))
-            explained = self._attributions(block, trace, seeds, scored)
-            if self.complete and not self.model.is_black_box:
-                most = self.model.default_tolerance
-                allow_for_rounding(explained, self.scored_network, block.trace, vectors, self.path_starts, most)
+            explained = assembled(self, block, trace, seeds, self.score(block))
         meter.finish()
         present = np.stack([np.full(len(rows), True if seed.present is None else seed.present) for seed in seeds], 1)
         if not present.all():
             absent = Diagnostic.about("absent", self.target.absence, rows.numbers[~present.any(axis=1)])
             explained = replace(explained.take(present.ravel()), warnings=(*explained.warnings, *absent))
         return explained, present.sum(axis=1)
-
-    def _attributions(self, block: Block, trace: Trace, seeds: list[Seed], scored: Scored) -> Attributions:
-        """Returns an explanation for every row and every seed, present or not."""
-        rows, segmentations = block.rows, block.segmentations
-        own_values = [row_products(vectors, trace.output) for vectors in block.seeds]
-        values = _by_row(own_values if scored.values is None else scored.values)
-        bases = np.zeros(len(values)) if scored.bases is None else _by_row(scored.bases) + 0.0
-        scores: Array = _by_row(scored.scores).astype(self.model.dtype, copy=False)
-        scores += 0.0  # This turns -0.0 into 0.0.
-        kinds = [each.kind for each in segmentations or ()]
-        for_rows = {
-            "rows": rows.numbers,
-            "inputs": self.tap.means(trace) if self.tap else rows.values,
-            "ids": rows.ids,
-            "steps": rows.steps,
-            "spans": None if rows.spans is None else np.fromiter((span.place for span in rows.spans), object),
-            "groups": rows.groups[:, 0] if "group_by" in self.metadata.settings and rows.groups is not None else None,
-            "row_parts": None if segmentations is None else np.fromiter((each.parts for each in segmentations), object),
-            "part_kinds": np.array(kinds, object) if any(kinds) else None,
-            "integral_errors": scored.integral_errors,
-            "traces": scored.traces,
-        }
-        for_seeds = {
-            "targets": [seed.names for seed in seeds],
-            "versus": [seed.versus for seed in seeds if seed.versus is not None] or None,
-            "errors": scored.errors,
-            "drops": scored.drops,
-            "interactions": scored.interactions,
-            "interaction_errors": scored.interaction_errors,
-        }
-        fields: dict[str, Any] = self._predictions(rows, trace, seeds)
-        fields |= {name: _repeat(each, len(seeds)) for name, each in for_rows.items() if each is not None}
-        fields |= {name: _by_row(each) for name, each in for_seeds.items() if each is not None}
-        check_finite(np.einsum("ij->i", abs(scores)) + abs(values) + abs(bases), fields["rows"], "its explanation")
-        fields["warnings"] = (*scored.warnings, *input_warnings(self.model, rows, trace))
-        fields["noise"] = np.zeros_like(values)
-        return Attributions(self.metadata, values=values, bases=bases, scores=scores, **fields)
-
-    def _predictions(self, rows: Rows, trace: Trace, seeds: list[Seed]) -> dict[str, Array]:
-        """Returns the predicted classes, and the probabilities of the explained classes or else of those."""
-        head, found = self.model.head, {}
-        if not head.has_logits or (head.class_axis is not None and seeds[0].positions is None):
-            return {}
-        network = head.logit_network
-        if network.output not in trace.values or trace.graph.nodes[network.output] is not network.nodes[network.output]:
-            trace = self.model.run(network, rows)
-        probabilities = head.probabilities(logits := head.by_position(trace.flat(network.output)))
-        positions = [np.full(len(rows), 0 if seed.positions is None else seed.positions) for seed in seeds]
-        places = np.arange(len(rows)).repeat(len(seeds)), _by_row(positions)
-        if head.task in ONE_CLASS:
-            predicted = head.predicted(logits[places])
-            found["predictions"] = np.array(head.classes, object)[predicted]
-            found["probabilities"] = probabilities[*places, predicted]
-        units = [seed.units for seed in seeds if seed.units is not None]
-        if units and self.target.quantity in ("logit", "probability"):
-            found["probabilities"] = probabilities[*places, _by_row(units)]
-        return found
-
-
-def _repeat(array: Array, times: int) -> Array:
-    return array if times == 1 else np.repeat(array, times, axis=0)
-
-
-def _by_row(by_seed: Array | Sequence[Array]) -> Array:
-    """Returns (seeds, rows, ...) as (rows × seeds, ...): row by row, and within a row seed by seed."""
-    if len(by_seed) == 1:
-        return by_seed[0]
-    return np.stack(list(by_seed), axis=1).reshape(len(by_seed) * len(by_seed[0]), *by_seed[0].shape[1:])

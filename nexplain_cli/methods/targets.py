@@ -22,6 +22,7 @@ from nexplain_cli.engine.parameter import Parameter
 from nexplain_cli.engine.walks import Trace
 from nexplain_cli.errors import InputError, listed, located, option, quoted
 from nexplain_cli.methods.cost import Meter
+from nexplain_cli.methods.plausibility import refuse_raw_reconstruction
 from nexplain_cli.options.shared import AttributionOptions, FeatureMethodOptions
 
 LABEL_FREE, RECONSTRUCTION, SUM = "label-free", "reconstruction-error", "sum"
@@ -232,7 +233,11 @@ class ReconstructionError(Target):
                 f"{network.input_size:,}. Choose another {option('target')}."
             )
         network = _reshaped(network, shape).then("difference", add(shape, shape, coefficients=(1, -1)), network.source)
-        self.network = network.then("square", multiply(shape, shape), network.output)
+        self.network, self._model = network.then("square", multiply(shape, shape), network.output), model
+
+    def seeds_for(self, rows: Rows, trace: Trace) -> list[Seed]:
+        refuse_raw_reconstruction(self._model, rows)
+        return self.seeds(trace)
 
     def seeds(self, trace: Trace) -> list[Seed]:
         return [self.seed_of(np.full_like(trace.output, 1 / self.network.output_size))]

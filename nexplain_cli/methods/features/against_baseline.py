@@ -19,8 +19,7 @@ from nexplain_cli.methods.blocks import BLOCK_VALUES
 from nexplain_cli.methods.explainer import Block, Explainer, References, Scored
 from nexplain_cli.methods.features.baselines import DELETE, Baselines, LayerBaselines
 from nexplain_cli.methods.features.problem import AffinePrefix, Problem, Setting
-from nexplain_cli.methods.plausibility import refuse_raw_reconstruction
-from nexplain_cli.methods.targets import LabelFree, ReconstructionError
+from nexplain_cli.methods.targets import LabelFree
 from nexplain_cli.options.commands import FeatureImportanceOptions
 
 
@@ -101,8 +100,6 @@ class AgainstBaseline(Explainer):
         return min(super().block_size(), max(1, BLOCK_VALUES // (self.target.count * self.setting.width or 1)))
 
     def score(self, block: Block) -> Scored:
-        if isinstance(self.target, ReconstructionError):
-            refuse_raw_reconstruction(self.model, block.rows)
         trace, baselines = block.trace, self.setting.baselines.for_row(self.model, block.rows)
         if self.tap:
             aux_inputs = AuxInputs({ref: trace.values[ref] for ref in self.tap.before.aux_inputs})

@@ -29,7 +29,6 @@ from nexplain_cli.methods.taps import LayerTap
 from nexplain_cli.methods.targets import at_positions
 from nexplain_cli.options.shared import AttributionOptions
 
-NOTE = "Grad-CAM shows only what raises the target, on its layer's own grid."
 MOST_OTHER_TOKENS = 8  # a transformer puts its class token and registers ahead of the patches
 
 
@@ -41,7 +40,7 @@ class OnGrid(Explainer):
 
     def __init__(self, model: Model, request: AttributionOptions, references: References) -> None:
         super().__init__(model, request.of(request, at=None), references)
-        self._given = request
+        self.given = request
         if not model.medium.shares_parts:
             raise NoPositionsError(f"{self.name} needs a convolution's maps over an image, a volume or a series")
         if at_positions(model, request) and request.at is None:
@@ -54,9 +53,6 @@ class OnGrid(Explainer):
         if self.grid is None:
             return super().place_settings()
         return {"parts": "patch"} | ({} if self.model.rows_differ else {"grid": list(self.grid)})
-
-    def cost(self, partition: Partition) -> float:
-        return (1 + self.target.count) * self.target.network.seconds_per_row
 
     def segmentations(self, rows: Rows) -> list[Segmentation] | None:
         if self.grid is None:
@@ -110,7 +106,7 @@ class Cam(OnGrid):
 class GradCam(OnGrid):
     """Grad-CAM (Selvaraju et al., 2017): max(0, Σₖ mean(∂g/∂Aᵏ)·Aᵏ) over a layer's maps Aᵏ."""
 
-    name = "grad-cam"
+    name, notes = "grad-cam", ("Grad-CAM shows only what raises the target, on its layer's own grid.",)
     grid: Shape
 
     def __init__(self, model: Model, request: AttributionOptions, references: References) -> None:
@@ -130,9 +126,6 @@ class GradCam(OnGrid):
 
     def place_settings(self) -> dict[str, Any]:
         return super().place_settings() | {"at": self._maps.name}
-
-    def notes(self) -> tuple[str, ...]:
-        return (NOTE,)
 
     def values_read(self) -> Collection[Ref]:
         return {self._maps.after.source, *self._maps.after.for_backward}

@@ -15,8 +15,6 @@ from nexplain_cli.methods.blocks import BLOCK_VALUES, blocks_for
 from nexplain_cli.methods.explainer import Block, Scored
 from nexplain_cli.methods.features.against_baseline import AgainstBaseline
 from nexplain_cli.methods.features.problem import Problem, Setting
-from nexplain_cli.methods.plausibility import refuse_raw_reconstruction
-from nexplain_cli.methods.targets import ReconstructionError
 
 KNOWN_BASES = 32
 
@@ -54,8 +52,6 @@ class Gradient(AgainstBaseline):
     def score(self, block: Block) -> Scored:
         if not self._goes_together:
             return super().score(block)
-        if isinstance(self.target, ReconstructionError):
-            refuse_raw_reconstruction(self.model, block.rows)
         scores = np.stack([self.gathered(block, self.by_input(block.trace, seed)) for seed in block.seeds])
         aux_inputs = block.trace.aux_inputs
         outputs = [self._own_base(row, aux_inputs.take(slice(n, n + 1))) for n, row in enumerate(block.rows.split(1))]

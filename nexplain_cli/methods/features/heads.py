@@ -1,15 +1,12 @@
 """`contrib` at a transformer's heads, which is known as direct logit attribution (Elhage et al., 2021)."""
 
 import math
-from dataclasses import replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from nexplain_cli.choices import HEADS
 from nexplain_cli.core.model import Model
-from nexplain_cli.core.results.metadata import Metadata
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.core.segments import Part, Partition, Segmentation
 from nexplain_cli.engine.arrays import Array
@@ -23,23 +20,16 @@ from nexplain_cli.options.commands import ContribOptions
 class HeadContributions(Explainer):
     """Scores what the embeddings, each attention head and each MLP wrote into the states that the target reads."""
 
-    name, command, needs, complete = "contrib", "contrib", ("layers",), True
+    name, needs, complete = "contrib", ("layers",), True
 
     def __init__(self, model: Model, request: ContribOptions, references: References) -> None:
         for name in request.given().keys() & {"bias", "trace", "parts", "patch"}:
             raise InputError(f"{option(name)} does not go with {option('at', HEADS)}. Leave one out.", name)
         super().__init__(model, request.of(request, at=None), references)
-        self._given, self._stream = request, _stream_of(self.target.network)
-
-    @cached_property
-    def metadata(self) -> Metadata:
-        return replace(super().metadata, method="nexplainer")
+        self.given, self._stream = request, _stream_of(self.target.network)
 
     def settings(self) -> dict[str, Any]:
         return {"bias": "separate", "at": HEADS, "parts": "component"}
-
-    def cost(self, partition: Partition) -> float:
-        return (1 + self.target.count) * self.target.network.seconds_per_row
 
     def segmentations(self, rows: Rows) -> list[Segmentation]:
         names = ["embeddings"]

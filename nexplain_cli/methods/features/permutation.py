@@ -45,15 +45,12 @@ class Permutation(Explainer):
         if references.has_labels and not is_chosen and model.task != "autoencoder":
             self.target, self.layer = LabelError(model), model.network.stages[-1].name
         self._shuffles = request.samples or DEFAULT_SHUFFLES
+        rise = f"the rise in {'cross-entropy' if model.head.has_logits else 'mean squared error'}"
+        measure = rise if self.target.quantity in ("loss", "error") else "how far the target moves"
+        self.notes = (f"Scores are {measure} when a column is shuffled.",)
 
     def settings(self) -> dict[str, Any]:
         return super().settings() | {"samples": self._shuffles, "seed": self.request.seed}
-
-    def notes(self) -> tuple[str, ...]:
-        if self.target.quantity not in ("loss", "error"):
-            return ("Scores are how far the target moves when a column is shuffled.",)
-        measure = "cross-entropy" if self.model.head.has_logits else "mean squared error"
-        return (f"Scores are the rise in {measure} when a column is shuffled.",)
 
     def cost(self, partition: Partition) -> float:
         return self._shuffles * partition.count * self.target.network.seconds_per_row
