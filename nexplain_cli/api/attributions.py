@@ -67,6 +67,8 @@ def start_explaining(
             run.train.rows()  # A bad file is refused, whether or not the baseline needs it.
         model = run.model.for_ranking() if options.summary or options.group_by is not None else run.model
         explainer = explainer_for(run, model, options, baseline_reader(run, run.options.baseline, model))
+        for name in explainer.unused_options():
+            run.notify(f"{explainer.name} has no use for {option(name)}, so it is ignored.")
         if stores_baseline and explainer.baselines is not None:
             explainer.metadata = replace(explainer.metadata, stored_baseline=stored_baseline(run, explainer.baselines))
         yield Explaining(run, explainer, options.reasons, shown)
@@ -92,6 +94,8 @@ def explainer_for(
         if options.method == "permutation":
             refuse_bare_logit(model, source.all_rows())
         explainer = feature_explainer(model, options, references)
+    if model.resize:
+        source.first_rows()  # The number of sequences is estimated from the first ones.
     explainer.refuse_if_too_costly(source.expected_rows(), source.first_rows)
     return explainer
 

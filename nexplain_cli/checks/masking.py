@@ -16,8 +16,8 @@ from nexplain_cli.engine.layer import Affine
 from nexplain_cli.engine.walks import Trace, output_of
 from nexplain_cli.methods.blocks import blocks_for, chunks
 from nexplain_cli.methods.explainer import Explainer
+from nexplain_cli.methods.features.against_baseline import row_generator
 from nexplain_cli.methods.features.baselines import Baselines
-from nexplain_cli.methods.features.problem import row_generator
 from nexplain_cli.methods.targets import LabelFree, Target
 
 PERCENTAGES = (5, 10, 20, 50, 80, 100)

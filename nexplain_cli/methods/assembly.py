@@ -22,6 +22,7 @@ from nexplain_cli.methods.targets import Seed
 
 if TYPE_CHECKING:
     from nexplain_cli.methods.explainer import Block, Explainer, Scored
+
 ROUNDINGS = 8  # that each value may have been through
 # The ends of the path first, then ever finer between them.
 TIMES = [1.0, 0.0, *(odd / 2**depth for depth in range(1, 8) for odd in range(1, 2**depth, 2))]

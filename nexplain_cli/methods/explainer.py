@@ -143,6 +143,12 @@ class Explainer(ABC):
         space = quantity if quantity in ("logit", "probability") else None
         return {"layer": self.layer, "space": space, **self.place_settings()}
 
+    def unused_options(self) -> list[str]:
+        """Returns the names of the given options that make no difference to this method."""
+        settings = self.metadata.settings
+        used = {"baseline": "baseline" in settings, "samples": "seed" in self.options or settings.get("samples")}
+        return [name for name, is_used in used.items() if not is_used and getattr(self.request, name) is not None]
+
     def place_settings(self) -> dict[str, Any]:
         """Returns the settings that say where the scores lie, unless that is on a table's features."""
         return {"at": self.tap.name} if self.tap else {"parts": parts} if (parts := self.model.medium.parts) else {}

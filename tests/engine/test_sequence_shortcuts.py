@@ -20,7 +20,7 @@ from nexplain_cli.engine.walks import forward, vjp
 from nexplain_cli.media.table import table_model
 from nexplain_cli.media.text import TokenMedium
 from nexplain_cli.methods import blocks
-from nexplain_cli.methods.features import gradient_shap, integrated_gradients, problem
+from nexplain_cli.methods.features import against_baseline, gradient_shap, integrated_gradients
 from nexplain_cli.methods.features.path_integral.pieces import Paths
 from nexplain_cli.methods.features.path_integral.whole import lobatto
 
@@ -173,7 +173,7 @@ def test_a_long_network_takes_many_draws_in_a_pass(monkeypatch):
     random, passes, trace = np.random.default_rng(0), [], Paths.trace
     model = series_model("gru", arrays_for(random, 3), np.ones((UNITS, 1)))
     options = {"method": "gradient-shap", "samples": 8, "baseline": random.normal(size=(2, 30 * WIDTH))}
-    monkeypatch.setattr(problem, "BLOCK_VALUES", 2 * model.network.row_cost)
+    monkeypatch.setattr(against_baseline, "BLOCK_VALUES", 2 * model.network.row_cost)
     monkeypatch.setattr(Paths, "trace", lambda *given: passes.append(1) or trace(*given))
     together = nx.feature_importance(model, np.ones(30 * WIDTH), **options)
     assert len(passes) <= 2

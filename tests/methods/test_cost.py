@@ -49,6 +49,17 @@ def test_a_text_is_counted_at_its_own_number_of_words(slow, write):
     assert hours(nexplain(*command, "--method", "occlusion", "--baseline", "mask", "--rows", "0-999")) == 7
 
 
+def test_a_tiny_recurrent_model_is_counted_by_its_many_layers(monkeypatch):
+    """Each sequence goes alone through a thousand layers, which takes far longer than their arithmetic."""
+    readings = pd.DataFrame({"run": np.arange(600) // 60, "pressure": 4.0, "flow": 30.0, "temperature": 60.0})
+    counted = []
+    monkeypatch.setattr(
+        "nexplain_cli.methods.explainer.refuse_if_too_long", lambda seconds, *_: counted.append(seconds)
+    )
+    nx.explain(SAMPLES / "pump/model.yaml", readings, sequence="run", method="deeplift", baseline="zero")
+    assert 0.1 < counted[0] < 1  # It takes 0.4 s, of which arithmetic is 2 ms.
+
+
 @pytest.mark.parametrize("command", [["contrib"], ["check", "gate.yaml"]])
 def test_contributions_of_too_many_rows_are_refused(slow, write, command):
     write("gate.yaml", "explain: {command: contrib}\nchecks: [completeness]")
@@ -87,7 +98,7 @@ def test_a_black_box_is_stopped_once_its_pace_shows_too_long_a_wait(monkeypatch)
 def test_one_long_row_shows_its_progress(monkeypatch, method):
     counts = []
     monkeypatch.setattr(ProgressDisplay, "__call__", lambda self, *report: counts.append(report))
-    for module in ("blocks", "features.problem", "features.path_integral.segments"):
+    for module in ("blocks", "features.against_baseline", "features.path_integral.segments"):
         monkeypatch.setattr(f"nexplain_cli.methods.{module}.BLOCK_VALUES", 1000)
     options = "--rows", "0", "--method", method, "--samples", 16, "--patch", 16
     assert nexplain("feature-importance", *sample("shapes", "test"), *options).status == 0
@@ -117,6 +128,21 @@ def test_the_mean_of_many_levels_takes_little_memory(write):
     assert peak_megabytes(*command) < 200
     result = nexplain(*command, "--target", "y", "--format", "json")
     assert result.json["explanations"][0]["base"] == pytest.approx(1999.5)
+
+
+@pytest.mark.parametrize(
+    ("method", "given", "is_used"),
+    [
+        ("cam", ["--baseline", "blur"], False),
+        ("grad-cam", ["--baseline", "blur"], False),
+        ("deeplift", ["--samples", 4], False),
+        ("deeplift", ["--baseline", "blur"], True),
+        ("integrated-gradients", ["--samples", 4], True),
+    ],
+)
+def test_a_method_says_which_options_it_ignores(method, given, is_used):
+    shown = nexplain("feature-importance", *sample("shapes", "test"), "--rows", "0", "--method", method, *given)
+    assert shown.status == 0 and (f"{method} has no use for {given[0]}" in shown.err) != is_used
 
 
 @pytest.mark.parametrize("form", ["csv", "jsonl", "json"])

@@ -49,8 +49,9 @@ def test_an_autoencoder_that_undoes_its_scaler_has_its_error_in_scaled_units():
 
 def test_one_that_rebuilds_raw_values_is_refused():
     model, rows = autoencoder(ends_in_rescale=False), [[60, 9000], [50, 9000]]
-    with pytest.raises(nx.InputError, match="raw values"):
-        nx.feature_importance(model, rows, target="reconstruction-error")
+    for method in ("integrated-gradients", "saliency", "permutation"):
+        with pytest.raises(nx.InputError, match="raw values"):
+            nx.feature_importance(model, rows, target="reconstruction-error", method=method)
     with pytest.raises(nx.InputError, match="raw values"):
         nx.example_importance(model, None, rows)
 

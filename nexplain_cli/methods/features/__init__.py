@@ -1,1 +1,1 @@
-"""`feature-importance`: a module per method, over one description of the problem."""
+"""`feature-importance`: its methods, and the baselines that they start from."""

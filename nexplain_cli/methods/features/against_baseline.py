@@ -1,26 +1,184 @@
-"""What the methods that compare a row with a baseline share."""
+"""What the methods that compare a row with a baseline share, with their two ways to average over the baselines."""
 
+import hashlib
 import math
 from abc import abstractmethod
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from nexplain_cli.core.model import Model
 from nexplain_cli.core.segments import Partition
-from nexplain_cli.engine.arrays import Array
-from nexplain_cli.engine.graph import Ref
-from nexplain_cli.engine.walks import AuxInputs
+from nexplain_cli.engine.arrays import Array, flat, shaped
+from nexplain_cli.engine.graph import Graph, Ref
+from nexplain_cli.engine.layer import Affine
+from nexplain_cli.engine.layers.discrete import Opaque
+from nexplain_cli.engine.rounding import snapped
+from nexplain_cli.engine.walks import AuxInputs, Trace, forward, jvp, vjp
 from nexplain_cli.errors import InputError, option
+from nexplain_cli.frozen import Frozen
 from nexplain_cli.methods.blocks import BLOCK_VALUES
+from nexplain_cli.methods.cost import Meter
 from nexplain_cli.methods.explainer import Block, Explainer, References, Scored
 from nexplain_cli.methods.features.baselines import DELETE, Baselines, LayerBaselines
-from nexplain_cli.methods.features.problem import AffinePrefix, Problem, Setting
 from nexplain_cli.methods.targets import LabelFree
 from nexplain_cli.options.commands import FeatureImportanceOptions
+
+# Given a row of the block, some baselines and a count, it gives scores of (seeds, baselines, count, features).
+Draw = Callable[[int, Array, int, np.random.Generator, Meter], Array]
+
+
+class AffinePrefix:
+    """A network's leading affine layers, which paths and coalitions cross only once, and the rest of it."""
+
+    def __init__(self, network: Graph, dtype: type, widest: float = math.inf) -> None:
+        """The front stops before a layer wider than `widest`."""
+        self.front, self.rest = network.split(
+            lambda ref: isinstance(network.layer(ref), Affine) and network.layer(ref).size <= widest
+        )
+        # An affine map has the same derivatives everywhere, so any trace serves.
+        self._trace = forward(self.front, np.zeros((1, network.input_size), dtype))
+
+    def at(self, inputs: Array) -> Array:
+        return forward(self.front, inputs, snap=True).output
+
+    def in_trace(self, trace: Trace) -> Array:
+        """Returns the same as `at`, from a pass that was already made."""
+        steps = zip(self.front.layers, map(trace.io, self.front.order), strict=True)
+        is_settled = all(snapped(layer, step) is step.output for layer, step in steps)
+        return trace.flat(self.front.output) if is_settled else self.at(trace.inputs)
+
+    def jvp(self, moves: Array) -> Array:
+        return jvp(self._trace, moves)
+
+    def vjp(self, gradients: Array) -> Array:
+        return vjp(self._trace, gradients)
+
+    def reach(self, moves: Array) -> Array:
+        """Returns a bound on how much an error in the gradient at each unit after the prefix changes the scores."""
+        reached = {self.front.source: shaped(abs(moves), self.front.input_shape)}
+        for ref, layer in zip(self.front.order, self.front.layers, strict=True):
+            assert isinstance(layer, Affine)
+            reached[ref] = layer.magnitude(*(reached[source] for source in self.front.nodes[ref].inputs))
+        return flat(reached[self.front.output])
+
+
+class Setting(Frozen):
+    """What holds for a whole run or, where each row has its own parts or baseline, for one row."""
+
+    network: Graph
+    prefix: AffinePrefix
+    partition: Partition
+    baselines: Baselines
+    tolerance: float
+    seed: int
+    dtype: type
+    has_parts: bool
+    interactions: bool = False
+
+    def landed(self, points: Array, starts: Array, ends: Array) -> Array:
+        """Returns the points with a black box's exact ends, which a start plus its step may miss by a rounding."""
+        return np.where(points == starts, points, ends) if isinstance(self.network.layers[0], Opaque) else points
+
+    def draws_per_baseline(self, samples: int) -> int:
+        """Returns at least two, which a standard error needs."""
+        return max(2, math.ceil(samples / len(self.baselines)))
+
+    @property
+    def width(self) -> int:
+        """How many numbers a method gives for a row and seed: the scores, then any matrix of their pairs."""
+        return self.partition.count * (1 + self.partition.count * self.interactions)
+
+
+class Pairs(NamedTuple):
+    """Some rows of a block, each with each of some baselines; the baseline changes fastest."""
+
+    rows: Array  # per pair, its row in the block
+    baselines: Array
+    which: Array  # per pair, its baseline
+    starts: Array  # per pair, the baseline's value after the prefix
+    moves: Array  # per pair, the row minus the baseline
+    meter: Meter
+
+    def take(self, index: Array) -> "Pairs":
+        return Pairs(
+            self.rows[index], self.baselines, self.which[index], self.starts[index], self.moves[index], self.meter
+        )
+
+
+class Problem(Frozen):
+    setting: Setting
+    trace: Trace
+    seeds: Array  # (seeds, rows, outputs)
+    samples: int
+    meter: Meter
+
+    @property
+    def inputs(self) -> Array:
+        return self.trace.inputs
+
+    @cached_property
+    def aux_inputs(self) -> AuxInputs:
+        return self.trace.aux_inputs
+
+    def aux_inputs_for(self, row: int, count: int) -> AuxInputs:
+        """Returns one row's auxiliary inputs, for this many points."""
+        return self.aux_inputs.take(np.full(count, row))
+
+    @cached_property
+    def after_prefix(self) -> Array:
+        prefix = self.setting.prefix
+        is_traced = self.trace.values.keys() >= set(prefix.front.order)
+        return prefix.in_trace(self.trace) if is_traced else prefix.at(self.inputs)
+
+    def averaged(self, values_per_pair: int, score: Callable[[Pairs], Array], blocks: int = 1) -> Array:
+        """Returns (seeds, rows, features): the mean over baselines of `score`, which gives (seeds, pairs, features)."""
+        setting, count = self.setting, len(self.inputs)
+        size = max(1, blocks * BLOCK_VALUES // values_per_pair)
+        total: Array = np.zeros((len(self.seeds), count, setting.width), setting.dtype)
+        for baselines in setting.baselines.blocks(size):
+            starts, step = setting.prefix.at(baselines), max(1, size // len(baselines))
+            for first in range(0, count, step):
+                span = slice(first, min(first + step, count))
+                rows, which = np.divmod(np.arange(first * len(baselines), span.stop * len(baselines)), len(baselines))
+                moves = (self.inputs[span, None] - baselines).reshape(len(rows), -1)
+                meter = self.meter.part(len(rows) / (count * len(setting.baselines)))
+                scores = score(Pairs(rows, baselines, which, starts[which], moves, meter))
+                total[:, span] += scores.reshape(len(scores), -1, len(baselines), scores.shape[-1]).sum(axis=2)
+                meter.finish()
+        return total / len(setting.baselines)
+
+    def sampled(self, draw: Draw, values_per_draw: int, blocks: int = 1) -> tuple[Array, Array]:
+        """Returns the mean and the standard error of draws that are taken equally against every baseline."""
+        setting = self.setting
+        count, at_once = setting.draws_per_baseline(self.samples), max(1, blocks * BLOCK_VALUES // values_per_draw)
+        sums, variances = np.zeros((2, len(self.seeds), len(self.inputs), setting.width))
+        generators = [row_generator(row, setting.seed) for row in self.inputs]
+        all_draws = len(self.inputs) * len(setting.baselines) * count
+        for baselines in setting.baselines.blocks(max(1, at_once // count)):
+            for row, generator in enumerate(generators):
+                mean: Array | float = 0.0
+                squares: Array | float = 0.0
+                for done in range(0, count, at_once):
+                    size = min(at_once, count - done)
+                    meter = self.meter.part(len(baselines) * size / all_draws)
+                    scores = draw(row, baselines, size, generator, meter)
+                    shift = scores.mean(axis=2) - mean
+                    squares = squares + scores.var(axis=2) * size + shift**2 * done * size / (done + size)
+                    mean = mean + shift * size / (done + size)
+                    meter.finish()
+                sums[:, row] += np.sum(mean, axis=1)
+                variances[:, row] += np.sum(squares, axis=1) / (count - 1) / count
+        return sums / len(setting.baselines), np.sqrt(variances) / len(setting.baselines)
+
+
+def row_generator(row: Array, seed: int) -> np.random.Generator:
+    """Returns a generator seeded by the row's values, so that its draws do not depend on the rows beside it."""
+    digest = hashlib.blake2b((row + 0.0).tobytes(), digest_size=16).digest()
+    return np.random.default_rng([seed, int.from_bytes(digest)])
 
 
 class AgainstBaseline(Explainer):

@@ -13,10 +13,9 @@ from nexplain_cli.engine.layers.normalisation import Norm
 from nexplain_cli.engine.walks import AuxInputs, forward, vjp
 from nexplain_cli.methods.blocks import blocks_for, chunks
 from nexplain_cli.methods.explainer import Scored
-from nexplain_cli.methods.features.against_baseline import AgainstBaseline
+from nexplain_cli.methods.features.against_baseline import AgainstBaseline, Pairs, Problem, Setting
 from nexplain_cli.methods.features.path_integral.integral import PathIntegral
 from nexplain_cli.methods.features.path_integral.pieces import Paths
-from nexplain_cli.methods.features.problem import Pairs, Problem, Setting
 from nexplain_cli.methods.rules.differences import between
 
 LAYER_BUDGET = 20_000

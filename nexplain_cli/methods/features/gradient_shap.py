@@ -7,9 +7,8 @@ from nexplain_cli.engine.walks import vjp
 from nexplain_cli.methods.blocks import blocks_for
 from nexplain_cli.methods.cost import Meter
 from nexplain_cli.methods.explainer import Scored
-from nexplain_cli.methods.features.against_baseline import AgainstBaseline
+from nexplain_cli.methods.features.against_baseline import AgainstBaseline, Problem, Setting
 from nexplain_cli.methods.features.path_integral.pieces import Paths
-from nexplain_cli.methods.features.problem import Problem, Setting
 
 
 class GradientShap(AgainstBaseline):

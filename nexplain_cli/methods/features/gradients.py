@@ -13,8 +13,7 @@ from nexplain_cli.engine.graph import Ref
 from nexplain_cli.engine.walks import AuxInputs, Trace, vjp
 from nexplain_cli.methods.blocks import BLOCK_VALUES, blocks_for
 from nexplain_cli.methods.explainer import Block, Scored
-from nexplain_cli.methods.features.against_baseline import AgainstBaseline
-from nexplain_cli.methods.features.problem import Problem, Setting
+from nexplain_cli.methods.features.against_baseline import AgainstBaseline, Problem, Setting
 
 KNOWN_BASES = 32
 

@@ -12,12 +12,11 @@ from nexplain_cli.engine.layers.pooling import MaxPool
 from nexplain_cli.errors import option
 from nexplain_cli.methods.blocks import blocks_for, chunks
 from nexplain_cli.methods.explainer import Block, Scored
-from nexplain_cli.methods.features.against_baseline import AgainstBaseline
+from nexplain_cli.methods.features.against_baseline import AgainstBaseline, Pairs, Problem, Setting
 from nexplain_cli.methods.features.path_integral.pieces import Paths, have_few_breakpoints
 from nexplain_cli.methods.features.path_integral.polyline import Level
 from nexplain_cli.methods.features.path_integral.segments import GOAL, SegmentIntegral, first_segments
 from nexplain_cli.methods.features.path_integral.whole import WholeIntegral, first_points
-from nexplain_cli.methods.features.problem import Pairs, Problem, Setting
 
 SECONDS_PER_PATH, MOST_SECONDS_PER_PATH = 2.0, 100.0
 LEAST_BUDGET = 2**9

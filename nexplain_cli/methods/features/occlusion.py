@@ -6,8 +6,7 @@ from nexplain_cli.engine.arrays import Array
 from nexplain_cli.engine.walks import output_of
 from nexplain_cli.methods.blocks import blocks_for, chunks
 from nexplain_cli.methods.explainer import Scored
-from nexplain_cli.methods.features.against_baseline import AgainstBaseline
-from nexplain_cli.methods.features.problem import Pairs, Problem, Setting
+from nexplain_cli.methods.features.against_baseline import AgainstBaseline, Pairs, Problem, Setting
 
 
 class Occlusion(AgainstBaseline):

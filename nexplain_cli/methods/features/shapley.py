@@ -19,8 +19,7 @@ from nexplain_cli.methods.blocks import BLOCK_VALUES, blocks_for, chunks
 from nexplain_cli.methods.cost import Meter
 from nexplain_cli.methods.explainer import References, Scored
 from nexplain_cli.methods.features import coalition_fit
-from nexplain_cli.methods.features.against_baseline import AgainstBaseline
-from nexplain_cli.methods.features.problem import Pairs, Problem, Setting
+from nexplain_cli.methods.features.against_baseline import AgainstBaseline, Pairs, Problem, Setting
 from nexplain_cli.options.commands import FeatureImportanceOptions
 
 MOST_ENUMERATED = 14

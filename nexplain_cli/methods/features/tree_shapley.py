@@ -20,7 +20,7 @@ from nexplain_cli.engine.graph import arithmetic_seconds
 from nexplain_cli.errors import import_extra
 from nexplain_cli.methods.blocks import BLOCK_VALUES
 from nexplain_cli.methods.explainer import References, Scored
-from nexplain_cli.methods.features.problem import Problem, Setting
+from nexplain_cli.methods.features.against_baseline import Problem, Setting
 from nexplain_cli.methods.features.shapley import Shapley
 from nexplain_cli.methods.targets import UnitTarget
 from nexplain_cli.options.commands import FeatureImportanceOptions

@@ -81,7 +81,7 @@ class SeriesTable(Table):
             labels = [lines.columns.features[variable] for variable in future.variables]
         self.columns, self.pipe = replace(lines.columns, labels=labels, names=None), lines.pipe
         self._steps, self._count, lines.keeps_places = steps, 0, True
-        self.number_reader = lines.number_reader
+        self.number_reader, self._steps_read = lines.number_reader, 0
         lines.notify = lambda notice: self.notify(notice) if self.notify else None
 
     @property
@@ -97,8 +97,10 @@ class SeriesTable(Table):
         return np.array([self._series.window(row)[-1, future.variables] for rows in blocks for row in rows.values])
 
     def estimated_rows(self) -> int | None:
-        if not (lines := self._lines.estimated_rows()) or self._series.length is None:
+        if not (lines := self._lines.estimated_rows()):
             return None
+        if self._series.length is None:  # The sequences so far tell how long the others are.
+            return round(lines * self._count / self._steps_read) if self._steps_read else None
         return max(1, (lines - self._series.length) // (self._stride if self._window else self._series.length) + 1)
 
     def blocks(self, needed: Sequence[range] | None = None) -> Iterator[Rows]:
@@ -173,6 +175,7 @@ class SeriesTable(Table):
         if (length := self._series.length) not in (None, len(lines)):
             remedy = f"Cut it with {option('window')} {length}." if len(lines) > (length or 0) else "Pad or remove it."
             raise self._unfit(lines, f"{counted(len(lines), 'step')}, but the model takes {length:,}. {remedy}")
+        self._steps_read += len(lines)
         return self._rows(lines, np.arange(len(lines))[None])
 
     def _unfit(self, lines: Rows, what: str) -> InputError:

@@ -13,7 +13,7 @@ from nexplain_cli.choices import FEATURE_METHODS
 from nexplain_cli.core import row_store
 from nexplain_cli.core.schema import Schema
 from nexplain_cli.methods import blocks
-from nexplain_cli.methods.features import coalition_fit, problem, shapley
+from nexplain_cli.methods.features import against_baseline, coalition_fit, shapley
 
 METHODS = [method for method in FEATURE_METHODS if not method.endswith("cam")]  # these networks have no maps
 PER_ROW = [method for method in METHODS if method != "permutation"]
@@ -77,7 +77,7 @@ def test_several_baselines_are_averaged_whatever_the_block_size(method, monkeypa
     layers, rows, baselines = encoder(1, inputs=5)
     expected = np.mean([scores(layers, rows, baseline, method=method) for baseline in baselines], axis=0)
     np.testing.assert_allclose(scores(layers, rows, baselines, method=method), expected, atol=1e-12)
-    for module in (blocks, problem):
+    for module in (blocks, against_baseline):
         monkeypatch.setattr(module, "BLOCK_VALUES", 60)
     np.testing.assert_allclose(scores(layers, rows, baselines, method=method), expected, atol=1e-12)
 
@@ -127,7 +127,7 @@ def test_sampled_shapley_values_do_not_depend_on_the_block_size(monkeypatch, mos
     monkeypatch.setattr(coalition_fit, "MOST_PLAYERS", most_fitted)
     layers, rows, baselines = encoder(4, inputs=16)
     expected = feature_importance(model_of(layers), rows, baseline=baselines[0], method="shapley", samples=9)
-    for module in (blocks, problem):
+    for module in (blocks, against_baseline):
         monkeypatch.setattr(module, "BLOCK_VALUES", 150)
     result = feature_importance(model_of(layers), rows, baseline=baselines[0], method="shapley", samples=9)
     np.testing.assert_allclose([result.scores, result.errors], [expected.scores, expected.errors], atol=1e-12)

@@ -18,9 +18,9 @@ from nexplain_cli.engine.layers.activations import Elementwise
 from nexplain_cli.engine.layers.dense import Dense
 from nexplain_cli.engine.rounding import INHERITED, relative_rounding
 from nexplain_cli.methods.blocks import BLOCK_VALUES, chunks
+from nexplain_cli.methods.features.against_baseline import AffinePrefix
 from nexplain_cli.methods.features.path_integral.integral import PathIntegral, add_by_path
 from nexplain_cli.methods.features.path_integral.pieces import Paths, Pieces
-from nexplain_cli.methods.features.problem import AffinePrefix
 
 # For some segments: how much an error in the gradient at each unit changes the scores.
 Reach = Callable[[Array], Array]
