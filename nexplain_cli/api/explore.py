@@ -12,8 +12,6 @@ from nexplain_cli.explore.server import Server
 from nexplain_cli.explore.what_if import WhatIf, WhatIfAnswer
 from nexplain_cli.methods.contributions import contributions
 from nexplain_cli.methods.defaults import default_target
-from nexplain_cli.methods.examples.finder import ExampleOptions
-from nexplain_cli.methods.examples.registry import example_finder
 from nexplain_cli.methods.explainer import Explainer, References
 from nexplain_cli.methods.registry import feature_explainer
 from nexplain_cli.methods.targets import LABEL_FREE
@@ -32,9 +30,9 @@ def start_explore(options: ExploreOptions) -> Iterator[Server]:
 
     with open_run(options) as run:
         model, lines = run.model, CommandLines(options, run.input.table.columns.found)
-        finder = example_finder(model, run.train.rows(), ExampleOptions(method="knn")) if run.train else None
+        train = run.train.rows() if run.train else None
         kind = WhatIfAnswer if model.task == LANGUAGE_MODEL else WhatIf
-        page = kind(model, run.input.all_rows(), explainer_for, finder, lines, Path(options.weights).name)
+        page = kind(model, run.input.all_rows(), explainer_for, train, lines, Path(options.weights).name)
         baselines = baseline_reader(run, options.baseline, model)
         baselines(default_target(model, "")[0] == LABEL_FREE)  # A bad one is refused at once.
         with Server(page, options.port) as server:

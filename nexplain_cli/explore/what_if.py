@@ -20,9 +20,11 @@ from nexplain_cli.explore.editors import editor_for
 from nexplain_cli.explore.least_change import goals, least_changes
 from nexplain_cli.methods.answers import tracing
 from nexplain_cli.methods.defaults import default_method, default_target
-from nexplain_cli.methods.examples.finder import Finder
+from nexplain_cli.methods.examples.finder import ExampleOptions
+from nexplain_cli.methods.examples.registry import example_finder
 from nexplain_cli.methods.explainer import EVERY_ROW, Explainer
 from nexplain_cli.methods.prediction import predictions
+from nexplain_cli.methods.registry import METHODS
 from nexplain_cli.methods.targets import LABEL_FREE
 from nexplain_cli.options.commands import (
     ContribOptions,
@@ -72,13 +74,17 @@ class WhatIf:
         model: Model,
         rows: RowStore,
         explainer_for: Callable[[str, str | None, str | None], Explainer],
-        finder: Finder | None,
+        train: RowStore | None,
         lines: CommandLines,
         title: str,
     ) -> None:
-        self._model, self._rows, self._finder, self._lines = model, rows, finder, lines
+        self._model, self._rows, self._train, self._lines = model, rows, train, lines
+        self._finder = None
+        if train is not None and not model.is_black_box:  # Trees have no layer in which to compare rows.
+            self._finder = example_finder(model, train, ExampleOptions(method="knn"))
         self._title, self._editor = title, editor_for(model)
-        self._methods = [*AGAINST_BASELINE, *["cam", "grad-cam"] * model.medium.has_grid]
+        methods = [*AGAINST_BASELINE, *["cam", "grad-cam"] * model.medium.has_grid]
+        self._methods = [name for name in methods if not (model.is_black_box and "layers" in METHODS[name].needs)]
         self._explainer = lru_cache(64)(explainer_for)
 
     def menus(self) -> dict[str, Any]:
@@ -95,7 +101,8 @@ class WhatIf:
         if (target := default_target(model, "contrib")[0]) == LABEL_FREE:
             outputs, compares = [LABEL_FREE, *outputs], False
         return {
-            "targets": {"contrib": _first(target, outputs), **targets},
+            "targets": targets if model.is_black_box else {"contrib": _first(target, outputs), **targets},
+            "have_rivals": outputs,
             "goals": goals(model),
             "rivals": list(dict.fromkeys([*[BEST_OTHER] * classifies, "mean", *named])) if compares else [],
             "method": method,
@@ -158,9 +165,10 @@ class WhatIf:
         }
 
     def counterfactuals(self, request: Any, pulse: Callable[[], None]) -> dict[str, Any]:
-        question, reference = self._understood(request), self._finder.train if self._finder else self._rows
+        question, is_training = self._understood(request), self._train is not None
+        reference = self._rows if self._train is None else self._train
         row = self._editor.edited(self._stored(question), question.assignments)
-        reply, asked = least_changes(self._model, reference, bool(self._finder), row, request.get("goal"), pulse)
+        reply, asked = least_changes(self._model, reference, is_training, row, request.get("goal"), pulse)
         return {**reply, "command": self._lines.line(CounterfactualOptions, **asked, **question.view)}
 
     def _understood(self, request: Any) -> Question:
@@ -241,7 +249,7 @@ class WhatIfAnswer(WhatIf):
 
     def menus(self) -> dict[str, Any]:
         targets = dict.fromkeys(["contrib", *tracing.METHODS], SENTENCES)
-        return {"targets": targets, "goals": None, "rivals": [], "method": "shapley", "versus": ""}
+        return {"targets": targets, "goals": None, "have_rivals": [], "rivals": [], "method": "shapley", "versus": ""}
 
     def answer(self, request: Any, pulse: Callable[[], None]) -> dict[str, Any]:
         question = self._understood(request)

@@ -15,7 +15,7 @@ function offer(id, values, wanted) {
 function listMenus() {
   state.method = offer("method", Object.keys(model.targets), state.method);
   const target = offer("target", model.targets[state.method], state.target);
-  const rivals = model.targets.contrib.includes(target) ? model.rivals.filter((rival) => rival !== target) : [];
+  const rivals = model.have_rivals.includes(target) ? model.rivals.filter((rival) => rival !== target) : [];
   // Nothing is set against itself, so the other class stands in for a default that is the target.
   const usual = rivals.includes(model.versus) || !model.versus ? model.versus : rivals.at(-1);
   offer("versus", [...new Set([...(rivals.length ? [usual] : []), "", ...rivals])], state.versus);

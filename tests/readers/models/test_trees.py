@@ -12,6 +12,8 @@ import pytest
 from helpers import nexplain
 
 import nexplain_cli as nx
+from nexplain_cli.api.explore import start_explore
+from nexplain_cli.options.commands import ExploreOptions
 
 RANDOM = np.random.default_rng(0)
 FRAME = pd.DataFrame(
@@ -247,6 +249,18 @@ def test_a_file_serves_the_commands(saved, write):
         return np.diff(np.log(model.predict_proba(whole)))
 
     assert grouped.scores == pytest.approx(enumerated(margin, pairs)[:3, 0], abs=1e-5)
+
+
+@pytest.mark.frameworks
+def test_the_page_offers_what_trees_can_answer_and_takes_their_training_rows(saved):
+    name, model = saved
+    FRAME[BACKGROUND].to_csv("train.csv", index=False)
+    with start_explore(ExploreOptions.from_keywords(model=name, data="x.csv", train="train.csv")) as server:
+        page, question = server.what_if, {"row": 0, "target": "1", "set": []}
+        assert list(page.describe()["targets"]) == ["shapley", "occlusion"]
+        for method in ("shapley", "occlusion"):
+            lines = page.answer(question | {"method": method}, lambda: None)["outputs"]["lines"]
+            assert [line["now"] for line in lines] == pytest.approx(model.predict_proba(FRAME)[0], abs=1e-6)
 
 
 @pytest.mark.frameworks
