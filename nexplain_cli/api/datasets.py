@@ -79,8 +79,7 @@ class Input:
 
     def chosen_for(self, model: Model, command: str, passes: int) -> RowStore:
         """Returns `chosen`, unless running the model so often on each row would take too long."""
-        count = self.expected_rows() or 1
-        self.dataset.rows(lambda first: refuse_hopeless_passes(model, first, count, passes, command))
+        self.dataset.rows(lambda rows: refuse_hopeless_passes(model, rows, self.expected_rows() or 1, passes, command))
         return self.chosen()
 
     def blocks(self) -> Iterator[Rows]:

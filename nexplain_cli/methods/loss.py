@@ -161,7 +161,8 @@ def label_targets(model: Model, rows: Rows) -> Array:
     assert rows.labels is not None
     size, columns = model.network.output_size, rows.labels.shape[1]
     if model.task == "classifier" and columns == 1:
-        return class_targets(model, class_indices(model, rows))
+        classes = class_indices(model, rows)[:, None]
+        return (classes if model.head.is_binary else classes == np.arange(size)).astype(float)
     if columns != size:
         raise InputError(
             f"has {counted(columns, 'label column')}, but the model has {counted(size, 'output')}. "
@@ -173,12 +174,6 @@ def label_targets(model: Model, rows: Rows) -> Array:
         row, column = np.argwhere(outside)[0]
         raise InputError(f"row {rows.numbers[row]}: the label {quoted(rows.labels[row, column])} is not from 0 to 1.")
     return targets if model.head.scaler is None else (targets - model.head.scaler.mean) / model.head.scaler.scale
-
-
-def class_targets(model: Model, classes: Array) -> Array:
-    if model.head.is_binary:
-        return classes[:, None].astype(float)
-    return (classes[:, None] == np.arange(model.network.output_size)).astype(float)
 
 
 def class_indices(model: Model, rows: Rows) -> Array:
