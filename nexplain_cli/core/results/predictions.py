@@ -68,7 +68,7 @@ class Predictions(NamedTuple):
         columns = {"row": self.rows.numbers, "id": self.rows.ids}
         if self.answers is not None:
             return Frame.of(columns | {"answer": np.fromiter(map(Paragraphs, self.answers), object)})
-        frame = Frame.of(columns).beside(self.names, self.outputs, "output.")
+        frame = Frame.of(columns | {ERROR: self.errors}).beside(self.names, self.outputs, "output.")
         if self.has_threshold and self.classes is not None:
             return frame.beside(["prediction"], self.classes, "nexplain.")
-        return frame if self.errors is None else frame.beside([ERROR], self.errors[:, None], "nexplain.")
+        return frame

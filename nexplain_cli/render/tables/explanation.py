@@ -67,7 +67,8 @@ def _sums(row: Attributions) -> list[tuple[str, Array]]:
     if row.row_parts is not None:
         return [("sum", totals), *[("base", row.bases)] * (row.method != "grad-cam"), value]
     if row.metadata.quantity == "label-free":
-        return [value, ("b0", row.bases), ("|f(x)|^2 - b0", row.values - row.bases), ("sum of scores", totals)]
+        wanted = row.values - row.bases
+        return [("|f(x)|^2", row.values), ("b0", row.bases), ("|f(x)|^2 - b0", wanted), ("sum of scores", totals)]
     return [("base", row.bases), ("sum with base", row.bases + totals), value]
 
 

@@ -30,6 +30,7 @@ def test_predictions_are_the_frameworks(folder):
     expected = np.loadtxt(folder / "expected.csv", delimiter=",", skiprows=1, ndmin=2)
     rows = nexplain("predict", *model_options(folder), "--input", folder / "input.csv", "--format", "csv").csv
     outputs = [name for name in rows[0] if name != "reconstruction_error"][1:]
+    assert list(rows[0])[-len(outputs) :] == outputs
     found = np.array([[row[name] for name in outputs] for row in rows], float)
     np.testing.assert_allclose(found, expected, rtol=0, atol=1e-5 * abs(expected).max())
 
