@@ -20,6 +20,7 @@ from nexplain_cli.core.rows import Rows, by_group
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import InputError, counted, listed, option, quoted
 from nexplain_cli.methods.comparison.flips import Flipping
+from nexplain_cli.methods.comparison.matching import moved_threshold
 from nexplain_cli.methods.loss import class_indices, label_targets
 from nexplain_cli.methods.prediction import predictions
 
@@ -217,8 +218,8 @@ def limited_flips(old: Model, new: Model, rows: RowStore, limit: float) -> Judge
                 "and the rows."
             )
         message = f"{flips.count:,} of {counted(len(rows), 'decision')} flipped" + f": {flips.ways}" * bool(flips.count)
-        if old.head.cut != new.head.cut:
-            message += f"; the threshold went from {old.head.threshold or 0.5:g} to {new.head.threshold or 0.5:g}"
+        if moved := moved_threshold(old.head, new.head):
+            message += f"; the threshold went from {moved[0]} to {moved[1]}"
         offenders, details = Offenders(flips.rows[:ROWS_LISTED], flips.count), {"directions": flips.directions}
         return Verdict(flips.share <= limit, flips.share, limit, "share", message, offenders, details=details)
 

@@ -22,7 +22,7 @@ from nexplain_cli.methods.blocks import BLOCK_VALUES
 from nexplain_cli.methods.explainer import References, Scored
 from nexplain_cli.methods.features.against_baseline import Problem, Setting
 from nexplain_cli.methods.features.shapley import Shapley
-from nexplain_cli.methods.targets import UnitTarget
+from nexplain_cli.methods.targets import OutputSum, UnitTarget
 from nexplain_cli.options.commands import FeatureImportanceOptions
 
 LONGEST_PATH = 62  # WOODELF keeps a bit for each feature on the way to a leaf.
@@ -44,7 +44,9 @@ class TreeShapley(Shapley):
         )
         depth = max((len(tree.splits) for tree in ensemble.trees), default=0)
         fits = depth > 0 and min(depth, self.partition.count) <= LONGEST_PATH
-        self._is_exact = is_sum and fits and isinstance(self.target, UnitTarget) and not self.setting.has_parts
+        self._is_exact = (
+            is_sum and fits and isinstance(self.target, UnitTarget | OutputSum) and not self.setting.has_parts
+        )
 
     def default_samples(self, setting: Setting) -> int:
         return 0 if self._is_exact else super().default_samples(setting)

@@ -87,7 +87,7 @@ def _section(place: int, answer: Answer) -> Iterator[list[str]]:
 
 def dependence_table(result: Dependence, top: int, screen: Screen) -> bytes:
     page, features, asked = Page(screen), result.by_feature(), curves_question(result)
-    facts = {key: value for key, value in result.settings.items() if key not in ("task", "rows")}
+    facts = {key: value for key, value in result.settings.items() if key not in ("task", "rows", "black_box")}
     page.heading(CURVE_MEANINGS[result.method].format(asked.subject), facts, method_of(result))
     for curves in list(features.values())[:top]:
         for first in range(0, len(curves), CURVES_A_TABLE):

@@ -251,6 +251,16 @@ def test_a_file_serves_the_commands(saved, write):
     assert grouped.scores == pytest.approx(enumerated(margin, pairs)[:3, 0], abs=1e-5)
 
 
+def test_the_sum_of_several_outputs_is_exact_from_the_trees():
+    from sklearn.ensemble import RandomForestRegressor
+
+    model = RandomForestRegressor(2, max_depth=3, random_state=0).fit(WHOLE, np.column_stack([RISK, COUNTS]))
+    result = nx.explain(model, WHOLE[ROWS], baseline=WHOLE[BACKGROUND], target="sum")
+    assert result.settings["from_trees"] and result.scores == pytest.approx(
+        enumerated(model.predict, WHOLE).sum(axis=1)
+    )
+
+
 @pytest.mark.frameworks
 def test_the_page_offers_what_trees_can_answer_and_takes_their_training_rows(saved):
     name, model = saved
