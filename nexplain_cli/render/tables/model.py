@@ -67,7 +67,7 @@ def model_table(model: Mapping[str, Any], screen: Screen) -> bytes:
     if model["task"] == "encoder":
         page.line(f"If these outputs are a classifier's logits, pass {option('task', 'classifier')}.", "dim")
     for assumption in model["assumptions"]:
-        page.line(f"Assumed: {assumption}", "yellow")
+        page.line(f"Note: {assumption}", "yellow")
     return page.finish()
 
 

@@ -37,9 +37,7 @@ def from_keras(live: Any, example: Example) -> Model:
         model = replace(model, arguments=tuple(_inputs(live)))
         values = _rows(model, example)
         with foreign_code("it could not be run, to compare its conversion with it"):
-            outputs = [
-                keras.ops.convert_to_numpy(each) for each in keras.tree.flatten(_run(keras, live, model, values))
-            ]
+            outputs = list(map(keras.ops.convert_to_numpy, keras.tree.flatten(_run(keras, live, model, values))))
     is_half = any("16" in str(layer.compute_dtype) for layer in (live, *live.layers))
     require_agreement(model, values, outputs, 2 if is_half else 4)
     return model

@@ -12,13 +12,22 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 
 from nexplain_cli.core.model import Model
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import InputError, import_extra, listed, option, quoted, warn_caller
 from nexplain_cli.media.photographs import is_deep, is_picture
 from nexplain_cli.readers.models.live.agreement import require_agreement, rows_compared
-from nexplain_cli.readers.models.live.example import Example, RowsRefusedError, UsageError, cause_of, columns_of, spread
+from nexplain_cli.readers.models.live.example import (
+    Example,
+    RowsRefusedError,
+    UsageError,
+    cause_of,
+    columns_of,
+    foreign_code,
+    spread,
+)
 from nexplain_cli.readers.models.live.scratch import scratch_folder
 from nexplain_cli.readers.models.onnx.operators.folding import NOTICE
 from nexplain_cli.readers.models.onnx.reader import read_onnx
@@ -37,19 +46,17 @@ MOST_PICTURES = 4
 
 
 def from_torch(module: Any, example: Example) -> Model:
-    import torch
-
-    _require_version(torch, OLDEST, "that")
+    _require_version(OLDEST, "that")
     table = example.first("to export it with")
     import_extra("onnx", "onnx")
     with torch.random.fork_rng(devices=[]), quietly():
-        module = copied(torch, module)
+        module = copied(module)
         _take_by_key(module, table)
-        inputs = _accepted(torch, module, _arrays_for(module, table, example.window))
-        skips_padding = _pads_as_in_training(torch, module, inputs)
+        inputs = _accepted(module, _arrays_for(module, table, example.window))
+        skips_padding = _pads_as_in_training(module, inputs)
         with scratch_folder() as folder:
-            model = read_onnx(_exported(torch, module, inputs, folder / "model.onnx"))
-        _compare(torch, module, model, inputs)
+            model = read_onnx(_exported(module, inputs, folder / "model.onnx"))
+        _compare(module, model, inputs)
     if skips_padding:
         warn_caller(SKIPS_PADDING)
     names = tuple(_arguments_of(module)[: len(inputs)])
@@ -58,7 +65,7 @@ def from_torch(module: Any, example: Example) -> Model:
     return replace(model, arguments=names, assumptions=assumptions)
 
 
-def _require_version(torch: Any, oldest: str, subject: str) -> None:
+def _require_version(oldest: str, subject: str) -> None:
     if torch.__version__ < oldest:  # PyTorch's own type, which compares as a version
         raise InputError(f"{subject} needs PyTorch {oldest} or later, and this is {torch.__version__}. Upgrade it.")
 
@@ -75,25 +82,23 @@ def quietly() -> Iterator[None]:
         logging.disable(earlier)
 
 
-def copied(torch: Any, module: Any) -> Any:
+def copied(module: Any) -> Any:
     """Returns a copy on the CPU, in evaluation mode, and in at least single precision."""
     while isinstance(module, torch.nn.DataParallel | torch.nn.parallel.DistributedDataParallel):
         module = module.module
     module = getattr(module, "_orig_mod", module)  # of torch.compile
     kept = (value for each in module.modules() for value in (*vars(each).values(), *each._buffers.values()))
     computed = {id(value): value.detach().clone() for value in kept if is_tensor(value) and not value.is_leaf}
-    try:
+    with foreign_code("it could not be copied"):
         module = copy.deepcopy(module, computed).cpu().eval()
-    except Exception as error:  # it may hold anything
-        raise InputError(f"it could not be copied ({cause_of(error)}).") from error
-    return module if _precision(torch, module) == torch.float64 else module.float()
+    return module if _precision(module) == torch.float64 else module.float()
 
 
-def _precision(torch: Any, module: Any) -> Any:
+def _precision(module: Any) -> Any:
     return torch.float64 if any(each.dtype == torch.float64 for each in module.parameters()) else torch.float32
 
 
-def _accepted(torch: Any, module: Any, arrays: list[Array]) -> tuple[Any, ...]:
+def _accepted(module: Any, arrays: list[Array]) -> tuple[Any, ...]:
     """Returns two or more rows in the first form that the module runs on: batched or not, as floats or indices."""
     errors, mixing = [], []
     alone = [[each[None] for each in arrays]] if arrays[0].ndim < 2 else []
@@ -104,14 +109,14 @@ def _accepted(torch: Any, module: Any, arrays: list[Array]) -> tuple[Any, ...]:
             continue
         places = np.resize(spread(count, most := rows_compared(batch[0][0].size)), min(max(count, 2), most))
         given = [torch.from_numpy(np.nan_to_num(each[places])) for each in batch]
-        floats = [each.to(_precision(torch, module)) for each in given]
+        floats = [each.to(_precision(module)) for each in given]
         mixed = [cast if own.is_floating_point() else own for own, cast in zip(given, floats, strict=True)]
         indices = [each.long() if (each == each.long()).all() else each for each in floats]
         for inputs in [floats, indices] if len(given) == 1 else [mixed, floats, indices]:
             try:
-                if not any(each.ndim and len(each) == len(places) for each in _outputs(torch, module, inputs)):
+                if not any(each.ndim and len(each) == len(places) for each in _outputs(module, inputs)):
                     errors.append("it gives no tensor with a line for each row")
-                elif _mixes_rows(torch, module, inputs):  # such as the steps of one sequence, taken for a batch
+                elif _mixes_rows(module, inputs):  # such as the steps of one sequence, taken for a batch
                     mixing.append(tuple(inputs))
                 else:
                     return tuple(inputs)
@@ -128,35 +133,35 @@ def _accepted(torch: Any, module: Any, arrays: list[Array]) -> tuple[Any, ...]:
     raise refusal
 
 
-def _mixes_rows(torch: Any, module: Any, inputs: list[Any]) -> bool:
+def _mixes_rows(module: Any, inputs: list[Any]) -> bool:
     """Returns whether the last row's outputs depend on the other rows."""
     batches = inputs, [each[-1:].expand_as(each) for each in inputs]
-    return _differ(torch, *([each[-1] for each in _seeded(torch, module, batch) if each.ndim] for batch in batches))
+    return _differ(*([each[-1] for each in _seeded(module, batch) if each.ndim] for batch in batches))
 
 
-def _pads_as_in_training(torch: Any, module: Any, inputs: Any) -> bool:
+def _pads_as_in_training(module: Any, inputs: Any) -> bool:
     """Turns off a shortcut that no exporter takes, and says whether that changed the outputs."""
     if not (encoders := [each for each in module.modules() if getattr(each, "use_nested_tensor", False)]):
         return False
-    before = _seeded(torch, module, inputs)
+    before = _seeded(module, inputs)
     for each in encoders:
         each.use_nested_tensor = False
-    return _differ(torch, before, _seeded(torch, module, inputs))
+    return _differ(before, _seeded(module, inputs))
 
 
-def _seeded(torch: Any, module: Any, inputs: Any) -> list[Any]:
+def _seeded(module: Any, inputs: Any) -> list[Any]:
     torch.default_generator.manual_seed(0)
-    return _outputs(torch, module, inputs)
+    return _outputs(module, inputs)
 
 
-def _differ(torch: Any, first: list[Any], second: list[Any]) -> bool:
+def _differ(first: list[Any], second: list[Any]) -> bool:
     return not all(
         one.shape == other.shape and torch.allclose(one.double(), other.double(), 1e-3, 1e-5, equal_nan=True)
         for one, other in zip(first, second, strict=True)
     )
 
 
-def _outputs(torch: Any, module: Any, inputs: Any) -> list[Any]:
+def _outputs(module: Any, inputs: Any) -> list[Any]:
     with torch.no_grad():
         return list(_tensors(module(*(each.clone() for each in inputs))))
 
@@ -169,7 +174,7 @@ def _tensors(output: Any) -> Iterator[Any]:
             yield from _tensors(each)
 
 
-def _exported(torch: Any, module: Any, inputs: tuple[Any, ...], path: Path) -> Path:
+def _exported(module: Any, inputs: tuple[Any, ...], path: Path) -> Path:
     """The tracer takes milliseconds, but would freeze a branch on the data. torch.export takes seconds, and knows."""
     rows = tuple(each[:2].clone() for each in inputs)
     with torch.no_grad():
@@ -187,11 +192,9 @@ def _exported(torch: Any, module: Any, inputs: tuple[Any, ...], path: Path) -> P
         warnings.filterwarnings("ignore", category=torch.jit.TracerWarning, module=r"torch\.(?!jit)")
         torch.onnx.export(module, rows, str(path), dynamo=False, **options)
         return path
-    _require_version(torch, OLDEST_FOR_BRANCHES, "it cannot be traced, and the other way to export it")
-    try:
+    _require_version(OLDEST_FOR_BRANCHES, "it cannot be traced, and the other way to export it")
+    with foreign_code("PyTorch could not export it"):
         torch.onnx.export(module, rows, str(path), dynamo=True, verbose=False, **options)
-    except Exception as error:  # the exporter passes on whatever went wrong inside
-        raise InputError(f"PyTorch could not export it ({cause_of(error)}).") from error
     return path
 
 
@@ -209,16 +212,16 @@ def _without_defaults(module: Any, given: int) -> Iterator[None]:
         module.forward = forward
 
 
-def _compare(torch: Any, module: Any, model: Model, inputs: tuple[Any, ...]) -> None:
+def _compare(module: Any, model: Model, inputs: tuple[Any, ...]) -> None:
     values = np.hstack([each.reshape(len(each), -1).double().numpy() for each in inputs])
     if values.shape[1] != len(model.features):
         raise UsageError("its outputs do not depend on every argument that was given. Leave the others out.")
-    outputs = _outputs(torch, module, inputs)
+    outputs = _outputs(module, inputs)
     if NOTICE in model.assumptions:
-        again = _outputs(torch, module, inputs)
+        again = _outputs(module, inputs)
         noisy = {one[0].numel() for one, other in zip(outputs, again, strict=True) if not torch.equal(one, other)}
         model = replace(model, heads=tuple(head for head in model.heads if head.network.output_size not in noisy))
-    require_agreement(model, values, outputs, _precision(torch, module).itemsize)
+    require_agreement(model, values, outputs, _precision(module).itemsize)
 
 
 def _arguments_of(module: Any) -> list[str]:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 
 from nexplain_cli.core.answering import answering
 from nexplain_cli.core.generation import Decoder
@@ -91,10 +92,8 @@ def _refuse_unfit(live: Any, is_asked: bool) -> None:
 
 
 def _converted(live: Any, preparer: Any, options: dict[str, Any], example: Example) -> Model:
-    import torch
-
     with quietly(), scratch_folder() as folder:
-        live = copied(torch, live).float()
+        live = copied(live).float()
         with foreign_code("transformers could not save it"):
             live.save_pretrained(folder)
             preparer.save_pretrained(folder)
@@ -174,9 +173,7 @@ def _texts(model: Model, tokenizer: Any, example: Example, options: dict[str, An
 
 def _some_texts(table: Any) -> list[str]:
     columns = columns_of(table)
-    cells = np.concatenate(
-        [as_array(each).ravel() for each in (columns.values() if columns else [table])], dtype=object
-    )
+    cells = (cell for each in (columns.values() if columns else [table]) for cell in as_array(each).ravel().tolist())
     texts = [cell for cell in cells if isinstance(cell, str) and cell.strip()]
     return [texts[place] for place in spread(len(texts), MOST_TEXTS)]
 
