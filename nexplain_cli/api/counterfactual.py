@@ -13,7 +13,7 @@ from nexplain_cli.errors import option
 from nexplain_cli.methods.decisions.counterfactuals.finder import CounterfactualFinder
 from nexplain_cli.methods.decisions.counterfactuals.proof import OUT_OF_TIME
 from nexplain_cli.options.commands import CounterfactualOptions
-from nexplain_cli.options.shared import ChangeOptions
+from nexplain_cli.options.methods import ChangeOptions
 from nexplain_cli.readers.recourse import read_recourse
 
 ALTERNATIVES = 3

@@ -32,7 +32,7 @@ from nexplain_cli.methods.explainer import Explainer
 from nexplain_cli.methods.features.cam import OnGrid
 from nexplain_cli.methods.targets import LabelFree, label_free_network
 from nexplain_cli.options.commands import ContribOptions, EvaluateOptions, FeatureImportanceOptions
-from nexplain_cli.options.shared import ExampleMethodOptions
+from nexplain_cli.options.methods import ExampleMethodOptions
 from nexplain_cli.render.views import views_of
 
 Made = TypeVar("Made")

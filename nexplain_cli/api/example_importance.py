@@ -22,7 +22,7 @@ from nexplain_cli.methods.examples.registry import example_finder, self_importan
 from nexplain_cli.methods.loss import refuse_bare_logit
 from nexplain_cli.methods.prediction import predictions
 from nexplain_cli.options.commands import ExampleImportanceOptions
-from nexplain_cli.options.shared import ExampleMethodOptions
+from nexplain_cli.options.methods import ExampleMethodOptions
 from nexplain_cli.readers.tables.selection import with_changes
 
 if TYPE_CHECKING:

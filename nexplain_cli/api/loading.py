@@ -9,8 +9,8 @@ from nexplain_cli.core.answering import refuse_language_model
 from nexplain_cli.core.model import Model
 from nexplain_cli.core.names import NameIndex
 from nexplain_cli.errors import InputError, option, quoted
+from nexplain_cli.options.inputs import RunOptions
 from nexplain_cli.options.kinds import GivenColumn
-from nexplain_cli.options.shared import RunOptions
 from nexplain_cli.readers.inputs.series import with_series_options
 from nexplain_cli.readers.inputs.texts import is_text
 from nexplain_cli.readers.models.loading import read_model

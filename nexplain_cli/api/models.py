@@ -19,7 +19,7 @@ from nexplain_cli.core.results.description import describe_model
 from nexplain_cli.errors import InputError, located, option
 from nexplain_cli.options.commands import ConvertOptions, InspectOptions, LoadOptions
 from nexplain_cli.options.kinds import FILE
-from nexplain_cli.options.shared import RecourseOptions
+from nexplain_cli.options.methods import RecourseOptions
 from nexplain_cli.readers.models.yaml.export import export_model
 from nexplain_cli.readers.models.yaml.model import FORMAT
 from nexplain_cli.readers.recourse import with_recourse

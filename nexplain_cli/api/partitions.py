@@ -31,7 +31,7 @@ from nexplain_cli.methods.features.baselines import Baselines
 from nexplain_cli.methods.features.population import Population, Tally, tally_of
 from nexplain_cli.methods.targets import LabelFree, at_positions, feature_target
 from nexplain_cli.options.commands import FeatureImportanceOptions
-from nexplain_cli.options.shared import InputOptions, ModelOptions, ReadingOptions, RunOptions
+from nexplain_cli.options.inputs import InputOptions, ModelOptions, ReadingOptions, RunOptions
 
 SETTLED = ModelOptions.keywords().keys() | {"dtype", "progress"}
 READING = ("id", "label", "ignore", "text_column", "image_column")

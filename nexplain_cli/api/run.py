@@ -21,9 +21,9 @@ from nexplain_cli.errors import InputError, listed, located, option, quoted, war
 from nexplain_cli.methods.blocks import ending_threads
 from nexplain_cli.methods.cost import Progress, no_progress
 from nexplain_cli.methods.features.baselines import Baselines, baseline_words
+from nexplain_cli.options.inputs import InputOptions, RunOptions
 from nexplain_cli.options.kinds import GivenColumn
 from nexplain_cli.options.schema import Options
-from nexplain_cli.options.shared import InputOptions, RunOptions
 from nexplain_cli.readers.digests import model_sha256
 from nexplain_cli.readers.inputs.adapting import with_input_options
 from nexplain_cli.readers.inputs.partners import embeddings, reader_of_one

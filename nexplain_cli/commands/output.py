@@ -12,8 +12,9 @@ import click
 
 from nexplain_cli.choices import EXTENSIONS, PICTURES
 from nexplain_cli.errors import InputError, choose, import_extra, listed, located
+from nexplain_cli.options.inputs import InputOptions
 from nexplain_cli.options.schema import Options
-from nexplain_cli.options.shared import InputOptions, PlotOptions
+from nexplain_cli.options.shared import PlotOptions
 from nexplain_cli.render.destination import (
     is_on_disk,
     reader_has_gone,

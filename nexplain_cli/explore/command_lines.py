@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from nexplain_cli.options.commands import ExampleImportanceOptions, ExploreOptions
+from nexplain_cli.options.inputs import TableReadingOptions
 from nexplain_cli.options.schema import Options
-from nexplain_cli.options.shared import TableReadingOptions
 
 
 class CommandLines(NamedTuple):

@@ -31,7 +31,7 @@ from nexplain_cli.methods.position_targets import position_target
 from nexplain_cli.methods.taps import LayerTap
 from nexplain_cli.methods.targets import Likeness, Target, at_positions, feature_target
 from nexplain_cli.options.commands import FeatureImportanceOptions
-from nexplain_cli.options.shared import AttributionOptions
+from nexplain_cli.options.methods import AttributionOptions
 
 SECONDS_PER_BLOCK = 0.5  # This keeps results flowing.
 EVERY_ROW = range(sys.maxsize)

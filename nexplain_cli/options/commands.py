@@ -1,26 +1,23 @@
 """Each command's options."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from nexplain_cli.choices import EVALUATED_METHODS, REPORT_METHODS
-from nexplain_cli.options import shared
+from nexplain_cli.options import kinds, shared
+from nexplain_cli.options.inputs import InputOptions, ModelOptions, ReadingOptions, TrainOptions
 from nexplain_cli.options.kinds import DATA, FILE, SWITCH, TOP, Each, Name, Number, RowList, Values, Whole, Word
-from nexplain_cli.options.schema import Group, Options, declare
-from nexplain_cli.options.shared import (
+from nexplain_cli.options.methods import (
     AttributionOptions,
     ChangeOptions,
     ContribMethodOptions,
     ExampleMethodOptions,
     FeatureMethodOptions,
-    InputOptions,
     LossOptions,
-    ModelOptions,
-    PlotOptions,
-    ReadingOptions,
-    ResultOptions,
-    TrainOptions,
 )
+from nexplain_cli.options.schema import Group, Options, declare
+from nexplain_cli.options.shared import PlotOptions, ResultOptions
 
 PARTS = ("parts", "patch", "hold")
 ANSWERS = ("generate", "answer", "answer_column", "chat")
@@ -135,13 +132,7 @@ class CompareOptions(PlotOptions, OldOptions, FeatureMethodOptions, TrainOptions
         default_text="integrated-gradients; beside trees or black boxes, shapley",
     )
     format: str | None = shared.output_format(("table", "csv", "json", "jsonl", "parquet", "markdown"))
-    top: int = declare(
-        Group.OUTPUT,
-        TOP,
-        "How many features a table or plot shows. The other formats hold every feature.",
-        15,
-        only="flag",
-    )
+    top: int = shared.top_features(15)
 
 
 class ReportOptions(OldOptions, ChangeOptions, TrainOptions, InputOptions):
@@ -203,13 +194,7 @@ class DependenceOptions(PlotOptions, InputOptions):
     )
     individual: bool = declare(Group.OUTPUT, SWITCH, "Also give each row's own curve (ICE).", False)
     group_by: str | None = shared.GROUP_BY
-    top: int = declare(
-        Group.OUTPUT,
-        TOP,
-        "How many features a table or plot shows. The other formats hold every feature.",
-        15,
-        only="flag",
-    )
+    top: int = shared.top_features(15)
 
 
 class EvaluateOptions(PlotOptions, LossOptions, FeatureMethodOptions, TrainOptions, InputOptions):
@@ -264,4 +249,10 @@ class LoadOptions(TrainOptions, ReadingOptions):
     outputs: tuple[str, ...] = declare(
         Group.MODEL, Each(Name("NAME")), "The names of the classes or outputs.", only="keyword"
     )
-    recourse: Any = shared.RECOURSE
+    recourse: Any = declare(
+        Group.CHANGES,
+        kinds.PythonValue("a dictionary", Mapping),
+        "The model's own constraints on counterfactuals. It is a dictionary of freeze, only_up, only_down, range and "
+        "cost.",
+        only="keyword",
+    )

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 from nexplain_cli.errors import InputError, choose, located
 from nexplain_cli.options.commands import CheckOptions
+from nexplain_cli.options.methods import ContribMethodOptions, FeatureMethodOptions
 from nexplain_cli.options.schema import Options
-from nexplain_cli.options.shared import ContribMethodOptions, FeatureMethodOptions
 from nexplain_cli.readers.option_files import keys_of, option_values
 from nexplain_cli.readers.section import Section
 from nexplain_cli.readers.yaml_file import read_yaml

@@ -13,7 +13,7 @@ from nexplain_cli.core.recourse import KEYS, Allowed, Ends, Recourse, narrowed
 from nexplain_cli.core.schema import Schema
 from nexplain_cli.errors import InputError, located, quoted, unknown
 from nexplain_cli.options.kinds import Listing
-from nexplain_cli.options.shared import RecourseOptions
+from nexplain_cli.options.methods import RecourseOptions
 from nexplain_cli.readers.option_files import option_texts
 from nexplain_cli.readers.section import Section, as_number
 from nexplain_cli.readers.tables.numbers import NumberReader

@@ -17,8 +17,8 @@ import nexplain_cli as nx
 from nexplain_cli.commands import flags
 from nexplain_cli.commands.main import cli
 from nexplain_cli.options import kinds
+from nexplain_cli.options.inputs import ModelOptions
 from nexplain_cli.options.schema import Group, declare
-from nexplain_cli.options.shared import ModelOptions
 
 WINE = SAMPLES / "wine/model.yaml", SAMPLES / "wine/test.csv"
 

@@ -28,7 +28,7 @@ from nexplain_cli.methods.performance import Answers
 from nexplain_cli.methods.prediction import predictions
 from nexplain_cli.methods.targets import SUM
 from nexplain_cli.options.commands import CounterfactualOptions, ReportOptions
-from nexplain_cli.options.shared import ChangeOptions, ExampleMethodOptions
+from nexplain_cli.options.methods import ChangeOptions, ExampleMethodOptions
 from nexplain_cli.readers.tables.selection import parse_rows
 
 UNLABELLED = ("encoder", "autoencoder")

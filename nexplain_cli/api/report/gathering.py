@@ -31,7 +31,7 @@ from nexplain_cli.methods.performance import Answers, answers_of, decisions_of, 
 from nexplain_cli.methods.prediction import predictions
 from nexplain_cli.methods.targets import SUM
 from nexplain_cli.options.commands import CompareOptions, DependenceOptions, OldOptions, ReportOptions
-from nexplain_cli.options.shared import InputOptions, TrainOptions
+from nexplain_cli.options.inputs import InputOptions, TrainOptions
 from nexplain_cli.readers.check_file import CheckFile
 from nexplain_cli.readers.digests import sha256_of
 from nexplain_cli.readers.file_kinds import is_published

@@ -16,7 +16,7 @@ from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import InputError, counted, option
 from nexplain_cli.methods.cost import Progress, no_progress, refuse_if_too_long
 from nexplain_cli.methods.plausibility import unseen_warnings
-from nexplain_cli.options.shared import ExampleMethodOptions
+from nexplain_cli.options.methods import ExampleMethodOptions
 
 MOST_PAIRS_HELD = 2_000_000
 BY_LOSS = ("influence", "leave-one-out", "margin", "tracin")

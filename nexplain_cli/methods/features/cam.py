@@ -27,7 +27,7 @@ from nexplain_cli.methods.features.positions import (
 from nexplain_cli.methods.rules.rates import LinearMap
 from nexplain_cli.methods.taps import LayerTap
 from nexplain_cli.methods.targets import at_positions
-from nexplain_cli.options.shared import AttributionOptions
+from nexplain_cli.options.methods import AttributionOptions
 
 MOST_OTHER_TOKENS = 8  # a transformer puts its class token and registers ahead of the patches
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from nexplain_cli.core.model import Model
 from nexplain_cli.errors import InputError, located, option
-from nexplain_cli.options.shared import RunOptions
+from nexplain_cli.options.inputs import RunOptions
 from nexplain_cli.readers.inputs.images import with_image_options
 from nexplain_cli.readers.inputs.partners import with_partner_options
 from nexplain_cli.readers.inputs.texts import with_prompt_options, with_text_options

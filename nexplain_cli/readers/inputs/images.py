@@ -13,7 +13,7 @@ from nexplain_cli.core.model import Model
 from nexplain_cli.errors import InputError, import_extra, located, option
 from nexplain_cli.media.image import ImageMedium, PixelMedium
 from nexplain_cli.media.photographs import is_picture
-from nexplain_cli.options.shared import RunOptions
+from nexplain_cli.options.inputs import RunOptions
 from nexplain_cli.readers.models.images import with_patches, with_pixels
 from nexplain_cli.readers.tables.images import names_images
 from nexplain_cli.readers.tables.lines import Lines

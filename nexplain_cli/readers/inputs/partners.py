@@ -12,7 +12,7 @@ from nexplain_cli.core.rows import Rows
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.engine.builder import GraphBuilder
 from nexplain_cli.errors import InputError, located, option, quoted
-from nexplain_cli.options.shared import RunOptions
+from nexplain_cli.options.inputs import RunOptions
 from nexplain_cli.readers.inputs.images import are_images
 from nexplain_cli.readers.inputs.texts import is_text
 from nexplain_cli.readers.tables.images import names_images

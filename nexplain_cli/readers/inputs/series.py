@@ -14,7 +14,7 @@ from nexplain_cli.core.steps import Series
 from nexplain_cli.engine.arrays import Shape
 from nexplain_cli.errors import InputError, counted, located, option, quoted
 from nexplain_cli.media.series import VALUES, SeriesMedium
-from nexplain_cli.options.shared import RunOptions
+from nexplain_cli.options.inputs import RunOptions
 from nexplain_cli.readers.inputs.sources import Source
 from nexplain_cli.readers.models.series import arrangements, as_series, described
 from nexplain_cli.readers.tables.cells import as_floats

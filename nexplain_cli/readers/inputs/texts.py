@@ -13,8 +13,8 @@ from nexplain_cli.core.head import LANGUAGE_MODEL
 from nexplain_cli.core.model import Model
 from nexplain_cli.core.names import find_name_or_index, plain
 from nexplain_cli.errors import InputError, located, option, reading
+from nexplain_cli.options.inputs import RunOptions
 from nexplain_cli.options.kinds import names_file
-from nexplain_cli.options.shared import RunOptions
 from nexplain_cli.readers.file_kinds import binary_kind
 from nexplain_cli.readers.tables.lines import Lines
 

@@ -12,7 +12,7 @@ from nexplain_cli.core.rows import Rows
 from nexplain_cli.core.schema import Schema
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import InputError, counted, listed, option, quoted, suggestion
-from nexplain_cli.options.shared import TableReadingOptions
+from nexplain_cli.options.inputs import TableReadingOptions
 
 TIME_NAMES = ("time", "date", "timestamp", "datetime", "ts", "step")
 
