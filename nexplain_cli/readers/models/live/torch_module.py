@@ -182,7 +182,7 @@ def _exported(module: Any, inputs: tuple[Any, ...], path: Path) -> Path:
     keys = list(output) if isinstance(output, Mapping) else list(getattr(output, "_fields", ()))
     count = len(list(_tensors(output)))
     names = _arguments_of(module)[: len(rows)]
-    options = {
+    options: dict[str, Any] = {
         "input_names": names if len(names) == len(rows) > 1 else None,
         "output_names": list(map(str, keys)) if len(keys) == count else [f"output{n + 1}" for n in range(count)],
         "opset_version": OPSET,
