@@ -23,7 +23,7 @@ from nexplain_cli.engine.walks import Trace
 from nexplain_cli.errors import InputError, listed, located, option, quoted
 from nexplain_cli.methods.cost import Meter
 from nexplain_cli.methods.plausibility import refuse_raw_reconstruction
-from nexplain_cli.options.shared import AttributionOptions, FeatureMethodOptions
+from nexplain_cli.options.methods import AttributionOptions, FeatureMethodOptions
 
 LABEL_FREE, RECONSTRUCTION, SUM = "label-free", "reconstruction-error", "sum"
 

@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch.jit import TracerWarning  # type: ignore[attr-defined]
 
 from nexplain_cli.core.model import Model
 from nexplain_cli.engine.arrays import Array
@@ -188,8 +189,8 @@ def _exported(module: Any, inputs: tuple[Any, ...], path: Path) -> Path:
         "opset_version": OPSET,
     }
     with suppress(Exception), warnings.catch_warnings(), _without_defaults(module, len(rows)):
-        warnings.filterwarnings("error", category=torch.jit.TracerWarning)
-        warnings.filterwarnings("ignore", category=torch.jit.TracerWarning, module=r"torch\.(?!jit)")
+        warnings.filterwarnings("error", category=TracerWarning)
+        warnings.filterwarnings("ignore", category=TracerWarning, module=r"torch\.(?!jit)")
         torch.onnx.export(module, rows, str(path), dynamo=False, **options)
         return path
     _require_version(OLDEST_FOR_BRANCHES, "it cannot be traced, and the other way to export it")
