@@ -22,8 +22,7 @@ from nexplain_cli.media import photographs
 from nexplain_cli.media.image import blurred
 from nexplain_cli.media.photographs import Preparation
 from nexplain_cli.media.table import table_model
-from nexplain_cli.readers.models.images import unnamed_pixels, with_images
-from nexplain_cli.readers.models.preprocessors import from_timm
+from nexplain_cli.readers.models.images import from_timm, unnamed_pixels, with_images
 
 MEAN, SCALE = np.array([0.4, 0.5, 0.6]), np.array([0.2, 0.25, 0.3])
 

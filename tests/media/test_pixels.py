@@ -14,7 +14,7 @@ from test_image_files import MEAN, SCALE, negating, noise, of_images, seen
 
 import nexplain_cli as nx
 from nexplain_cli.errors import InputError
-from nexplain_cli.readers.models.preprocessors import from_preprocessor
+from nexplain_cli.readers.models.images import from_preprocessor
 from nexplain_cli.render.images import photograph
 
 COLOUR = np.asarray(noise(4, 4)).astype(float)

@@ -19,7 +19,7 @@ from nexplain_cli.readers.file_kinds import (
     library_of_trees,
     refusing_other_kinds,
 )
-from nexplain_cli.readers.models.preprocessors import size_beside, with_preprocessor_beside
+from nexplain_cli.readers.models.images import size_beside, with_preprocessor_beside
 from nexplain_cli.readers.models.series import with_free_steps
 from nexplain_cli.readers.models.weights.arrays import read_npz
 from nexplain_cli.readers.models.weights.bare import Hints, model_from_arrays

@@ -13,8 +13,7 @@ from nexplain_cli.engine.layers.dense import times
 from nexplain_cli.engine.layers.normalisation import layer_norm
 from nexplain_cli.engine.layers.resizing import resize
 from nexplain_cli.engine.parameter import Parameter
-from nexplain_cli.readers.models.hub.family import Family
-from nexplain_cli.readers.models.hub.reach import BUCKET_STARTS, RELATIVE_BUCKETS, Disentangled
+from nexplain_cli.readers.models.hub.family import BUCKET_STARTS, RELATIVE_BUCKETS, Disentangled, Family
 from nexplain_cli.readers.models.hub.weights import Weights
 
 PROJECTIONS = ("query", "key", "value", "output", "gate", "expand", "contract")  # in the order in which they are fused

@@ -11,9 +11,9 @@ from nexplain_cli.readers.models.hub.published import Published
 from nexplain_cli.readers.models.hub.repository import Repository
 from nexplain_cli.readers.models.hub.sentences import read_sentences, transformer_folder
 from nexplain_cli.readers.models.hub.tokenizers import NO_LIMIT, published_tokenizer
+from nexplain_cli.readers.models.images import with_preprocessor_beside
 from nexplain_cli.readers.models.lengths import Sides
 from nexplain_cli.readers.models.onnx.reader import read_onnx
-from nexplain_cli.readers.models.preprocessors import with_preprocessor_beside
 from nexplain_cli.readers.models.tokenizer import USUAL_LENGTH, with_tokenizer
 
 BUCKET = 16  # each length is translated anew, so texts are padded where a mask allows

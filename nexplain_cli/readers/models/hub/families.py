@@ -2,9 +2,11 @@
 
 from dataclasses import replace
 
-from nexplain_cli.readers.models.hub.family import BlockKeys, Family, OuterKeys
-from nexplain_cli.readers.models.hub.reach import (
+from nexplain_cli.readers.models.hub.family import (
     RELATIVE_BUCKETS,
+    BlockKeys,
+    Family,
+    OuterKeys,
     deberta_reach,
     llama_reach,
     mistral_reach,

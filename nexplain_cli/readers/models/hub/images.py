@@ -14,8 +14,7 @@ from nexplain_cli.readers.models.hub.config import Config
 from nexplain_cli.readers.models.hub.family import ACTIVATIONS, Family
 from nexplain_cli.readers.models.hub.published import Labels, Published, distinct
 from nexplain_cli.readers.models.hub.weights import Weights
-from nexplain_cli.readers.models.images import unnamed_pixels, with_images
-from nexplain_cli.readers.models.preprocessors import PREPROCESSOR, from_preprocessor, from_timm
+from nexplain_cli.readers.models.images import PREPROCESSOR, from_preprocessor, from_timm, unnamed_pixels, with_images
 
 LAST = "classifier.1"
 DEPTHS = {

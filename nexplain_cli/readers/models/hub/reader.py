@@ -17,7 +17,7 @@ from nexplain_cli.readers.models.hub.repository import Repository, repository_at
 from nexplain_cli.readers.models.hub.sentences import transformer_folder
 from nexplain_cli.readers.models.hub.text import read_language_model, read_text_model
 from nexplain_cli.readers.models.hub.weights import has_weights
-from nexplain_cli.readers.models.preprocessors import PREPROCESSOR, size_beside
+from nexplain_cli.readers.models.images import PREPROCESSOR, size_beside
 from nexplain_cli.readers.models.weights.bare import Hints
 
 OWN_READERS = {"resnet": read_resnet, "timm_wrapper": read_timm, "clip": read_clip}  # All are of images.

@@ -29,10 +29,10 @@ from nexplain_cli.media.prompt import PromptMedium
 from nexplain_cli.media.table import TableMedium
 from nexplain_cli.media.text import TokenMedium
 from nexplain_cli.readers.models.hub.config import Config
-from nexplain_cli.readers.models.hub.generation import decoding_in
 from nexplain_cli.readers.models.hub.published import HEADLESS, labels_in
+from nexplain_cli.readers.models.hub.text import decoding_in
 from nexplain_cli.readers.models.hub.tokenizers import NO_LIMIT
-from nexplain_cli.readers.models.images import unnamed_pixels, with_images
+from nexplain_cli.readers.models.images import from_preprocessor, unnamed_pixels, with_images
 from nexplain_cli.readers.models.live.black_box.call import (
     NAME,
     ONE_AT_A_TIME,
@@ -45,7 +45,6 @@ from nexplain_cli.readers.models.live.black_box.call import (
 )
 from nexplain_cli.readers.models.live.black_box.reader import TEXTS, no_vectors, of_example_images, of_texts
 from nexplain_cli.readers.models.live.example import Example, foreign_code, made_up_images
-from nexplain_cli.readers.models.preprocessors import from_preprocessor
 from nexplain_cli.readers.models.tokenizer import with_tokenizer
 from nexplain_cli.readers.tables.frames import as_array
 
