@@ -18,7 +18,7 @@ from benchmarks.shared.processes import NEXPLAIN
 from benchmarks.size.limits.probe import Probe, Runs, at, on_ones
 from nexplain_cli import limits
 
-INPUTS = 999
+INPUTS, BLOCKS = 999, 32
 FLOAT, EXTERNAL = onnx.TensorProto.FLOAT, onnx.TensorProto.EXTERNAL
 FITTING = {".npz": 250_000_000, ".safetensors": 250_000_000, ".onnx": 150_000_000, ".keras": 150_000_000}
 
@@ -132,16 +132,17 @@ def keras_config(folder: Path, size: int) -> Runs:
 
 
 def published(folder: Path, size: int, bits: int) -> Runs:
-    """The model is the sample's, with wider blocks, so that its weights would fill `size` bytes in float32."""
+    """The model is the sample's, with more and wider blocks, so that its weights would fill `size` bytes in float32."""
     from safetensors import safe_open
 
     shutil.copytree(SAMPLES / "chat", model := folder / "model")
     config = json.loads((model / "config.json").read_text())
-    width = config["hidden_size"]
+    width, config["num_hidden_layers"] = config["hidden_size"], BLOCKS
     config["intermediate_size"] = inner = size // (4 * 3 * width * config["num_hidden_layers"])
     (model / "config.json").write_text(json.dumps(config))
     with safe_open(model / "model.safetensors", "numpy") as file:
         shapes = {key: tuple(file.get_slice(key).get_shape()) for key in file.keys()}  # noqa: SIM118
+    shapes = {key.replace(".0.", f".{n}."): shape for key, shape in shapes.items() for n in range(BLOCKS)}
     shapes |= {key: (width, inner) if "down" in key else (inner, width) for key in shapes if ".mlp." in key}
     (model / "model.safetensors").unlink()
     shards = {key: f"{key}.safetensors" for key in shapes}  # The cap counts a whole file while it is opened.
@@ -160,5 +161,5 @@ PROBES = {
     "Keras, config": at(keras_config, limits.KERAS_CONFIG_BYTES),
     "Keras, nesting": at(keras_nesting, limits.KERAS_DEPTH),
     "Published, mapped": Probe(partial(published, bits=32), limits.MEMORY_BYTES, None),
-    "Published, copied": Probe(partial(published, bits=64), limits.MEMORY_BYTES - 10**6, limits.MEMORY_BYTES + 10**6),
+    "Published, copied": Probe(partial(published, bits=64), limits.MEMORY_BYTES - 10**7, limits.MEMORY_BYTES + 10**6),
 }

@@ -66,6 +66,8 @@ class OnnxFile:
             content = file.read(path.stat().st_size)
         try:
             model = message.FromString(content)
+        except MemoryError:
+            raise
         except Exception:  # which error depends on the build of protobuf
             raise InputError(f"is damaged or not an ONNX file. {AGAIN}") from None
         if not model.graph.node or not model.graph.output or not model.opset_import:
@@ -85,6 +87,8 @@ class OnnxFile:
                 axis.dim_value = axis.dim_value or 1
         try:
             graph = _onnx().version_converter.convert_version(model, OLDEST_OPSET).graph
+        except MemoryError:
+            raise
         except Exception as error:  # the converter's C++ raises several types
             cause = " ".join(str(error).rpartition("failed: ")[2].split())[:150]
             raise InputError(
