@@ -50,6 +50,8 @@ def start_example_importance(options: ExampleImportanceOptions, draws: bool = Tr
             f"{option('rows')} and {option('set')} choose from {option('input')}, which is not read with "
             f"{option('self')}. Leave them out."
         )
+    if options.against_itself and options.labels is not None:
+        raise InputError(f"with {option('self')}, give the labels as {option('train_labels')}.", "labels")
     with open_run(options, reads_input=not options.against_itself) as run:
         yield Finding(run, options, draws)
 

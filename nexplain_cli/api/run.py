@@ -115,6 +115,7 @@ class Run:
         self.options = options
         self.notify, self._stack = Notices(options.notify), stack
         self._doubts: list[str] = []
+        self._named_by: str | None = None  # the table whose header names the features, if the model does not
         self.progress = _progress(options.progress, stack)
         self.files = [options.config, *files] if options.config else files  # all that the run has read so far
         self.datasets: dict[tuple[str, object], Dataset] = {}  # by the argument that gave each, and its value
@@ -206,6 +207,11 @@ class Run:
             raise InputError("standard input can hold only one table. Give the other as a file.")
         model, table = open_rows(source, model, self.table_options, self.options)
         self._stack.callback(table.close)
+        if self._named_by and table.columns.features != sorted(table.columns.features):
+            raise InputError(
+                f"{table.name}: has its columns in another order than {self._named_by}, and the model does not name "
+                "its features. Put both in the order that it was trained on, or list its 'features' in a model file."
+            )
         self.files += source.files
         if isinstance(table, ImagePaths):
             table.files = self.files
@@ -219,6 +225,8 @@ class Run:
         """Opens the input or the training rows. The first one's header names the features of a model that has none."""
         model, dataset = self._open(self.model, given, name, labels)
         self.model = model.with_names(dataset.table.columns.names) if len(self.datasets) == 1 else model
+        if self.model is not model:
+            self._named_by = dataset.table.name
         return dataset
 
     def _input(self, dataset: Dataset) -> Input:

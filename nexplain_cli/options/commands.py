@@ -247,12 +247,12 @@ class LoadOptions(TrainOptions, ReadingOptions):
 
     example: Any = shared.EXAMPLE
     outputs: tuple[str, ...] = declare(
-        Group.MODEL, Each(Name("NAME")), "The names of the classes or outputs.", only="keyword"
+        Group.MODEL, Each(Name("NAME")), "The names of the classes or outputs, for load_model.", only="keyword"
     )
     recourse: Any = declare(
         Group.CHANGES,
         kinds.PythonValue("a dictionary", Mapping),
-        "The model's own constraints on counterfactuals. It is a dictionary of freeze, only_up, only_down, range and "
-        "cost.",
+        "The model's own constraints on counterfactuals, for load_model. It is a dictionary of freeze, only_up, "
+        "only_down, range and cost.",
         only="keyword",
     )

@@ -131,7 +131,7 @@ class LossOptions(Options):
         Number("X|auto", positive=True, words={"auto": "auto"}),
         "The number added to the Hessian's diagonal. With auto, it follows the Hessian's eigenvalues. Giving it "
         "turns off the corrections for a model that has memorised its training rows.",
-        default_text="0.01; for margin, auto",
+        default_text="0.01; for margin or a model that may have memorised its rows, auto",
     )
     solver: str | None = declare(
         Group.METHOD,

@@ -3,7 +3,7 @@ import pytest
 from helpers import SAMPLES, nexplain, sample
 from networks import model_of
 from scipy.optimize import brentq
-from scipy.special import expit, logsumexp, softmax
+from scipy.special import expit, logsumexp, ndtr, softmax
 from scipy.stats import spearmanr
 from sklearn.datasets import load_digits
 from sklearn.linear_model import LogisticRegression
@@ -13,7 +13,7 @@ from test_examples_by_loss import WINE, matrix
 import nexplain_cli as nx
 from nexplain_cli.methods.examples.loss import objective, softened
 
-CURVES = {"relu": lambda sums: np.maximum(sums, 0), "tanh": np.tanh}
+CURVES = {"relu": lambda sums: np.maximum(sums, 0), "tanh": np.tanh, "gelu": lambda sums: sums * ndtr(sums)}
 
 
 class ByHand:
@@ -59,7 +59,8 @@ class ByHand:
 
 @pytest.mark.parametrize(("solver", "count"), [("exact", 20), ("exact", 90), ("cg", 40)])
 @pytest.mark.parametrize(
-    ("activation", "classes", "each_rival"), [("relu", 3, True), ("tanh", 3, False), ("relu", 1, False)]
+    ("activation", "classes", "each_rival"),
+    [("relu", 3, True), ("tanh", 3, False), ("relu", 1, False), ("gelu", 3, True)],
 )
 def test_margin_is_its_definition(monkeypatch, activation, classes, each_rival, solver, count):
     monkeypatch.setattr(softened, "is_affordable", lambda curvature: each_rival)
@@ -150,6 +151,11 @@ def test_a_model_that_is_blank_or_certain_has_finite_scores(weight):
         found = nx.example_importance(model, queries, rows, train_labels=labels, method="margin")
         assert np.isfinite(found.scores).all()
         assert found.converged
+
+
+def test_against_itself_the_labels_are_the_training_rows():
+    with pytest.raises(nx.InputError, match="give the labels as `train_labels`"):
+        nx.example_importance(SAMPLES / "wine/model.yaml", None, np.zeros((2, 13)), labels=[0, 1])
 
 
 def test_margin_needs_classes_and_cross_entropy():

@@ -300,3 +300,18 @@ def test_a_gate_doubts_its_expected_file(write):
     command = ["check", "gate.yaml", "--weights", write("m.yaml", NAMED), "--input", write("t.csv", CLEAN)]
     nexplain(*command).refused("e.txt", "line 2", "--decimal")
     assert nexplain(*command, "--decimal", ".").status == 0
+
+
+def test_two_orders_of_columns_are_refused_unless_the_model_names_its_features(write):
+    tables = [
+        "--input",
+        write("x.csv", "b,a\n1,2\n"),
+        "--train",
+        write("t.csv", "a,note,b\n0,x,0\n"),
+        "--ignore",
+        "note",
+    ]
+    command = ["feature-importance", *tables, "--format", "csv", "--weights"]
+    nexplain(*command, write("m.yaml", "layers: [{weights: [1, 10]}]")).refused("t.csv", "another order than x.csv")
+    (line,) = nexplain(*command, write("m.yaml", "features: [a, b]\nlayers: [{weights: [1, 10]}]")).csv
+    assert float(line["value"]) == 12

@@ -12,7 +12,7 @@ import numpy as np
 
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.engine.graph import Graph, Ref
-from nexplain_cli.engine.layer import LayerIO
+from nexplain_cli.engine.layer import LayerIO, Multipliers
 from nexplain_cli.engine.layers.activations import Elementwise, softmax
 from nexplain_cli.engine.layers.formulas import sigmoid
 from nexplain_cli.engine.walks import Trace
@@ -39,6 +39,9 @@ class Smoothed(Elementwise):
         is_wide = self.reach > np.finfo(sums.dtype).eps ** 0.5 * abs(sums)
         rises = self.forward(sums + self.reach) - self.forward(sums - self.reach)
         return np.divide(rises, 2 * self.reach, out=super().slope(io) + np.zeros_like(sums), where=is_wide)
+
+    def vjp(self, gradient: Array, io: LayerIO) -> Multipliers:
+        return (gradient * self.slope(io),)  # GELU's own shortcut would bypass the chord.
 
 
 class ProjectedJacobian(Jacobian):
