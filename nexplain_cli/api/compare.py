@@ -101,10 +101,9 @@ def _check_thresholds(run: Run, old: Head, new: Head) -> None:
             f"{option('old_threshold')} too."
         )
     if moved := moved_threshold(old, new):
-        run.notify(
-            f"The old model decides at {moved[0]} and the new one at {moved[1]}. To compare them at one threshold, "
-            f"give {option('threshold' if old.two_classes == new.two_classes else 'old_threshold')}."
-        )
+        end = f". To compare them at one threshold, give {option('threshold')}."
+        end = end if old.two_classes == new.two_classes else f", as probabilities of {quoted(new.classes[-1])}."
+        run.notify(f"The old model decides at {moved[0]} and the new one at {moved[1]}{end}")
 
 
 def comparison_of(run: Run, options: CompareOptions) -> Comparison:

@@ -381,7 +381,8 @@ def feature_target(
         return UnitTarget(network, units, "unit", target, versus, other_words=words[:1]), stage.name
     if model.margin_link:
         margin = model.graph.until(model.graph.order[0])
-        return UnitTarget(margin, model.outputs, "raw margin", target, versus, other_words=words), last.name
+        quantity = "logarithm" if model.margin_link == "exp" else "raw margin"
+        return UnitTarget(margin, model.outputs, quantity, target, versus, other_words=words), last.name
     if asks_for_sum(model.head, target):
         if versus is not None:
             raise InputError(f"{option('versus')} does not go with the target {SUM}. Leave it out.", "versus")

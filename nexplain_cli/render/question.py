@@ -22,6 +22,7 @@ EACH = {
 }  # By its name, a ragged target's words for all its explanations.
 SUBJECTS = {
     "output": "output {target}",
+    "logarithm": "logarithm of {target}",
     "raw margin": "raw margin of {target}",
     "logit": "logit of {target}",
     "log-odds": "log-odds of {target}",
@@ -121,7 +122,8 @@ def overall_question(result: Attributions | Totals, target: str | None = None) -
     first, *others = dict.fromkeys([target] if target else result.targets)
     if others or (isinstance(result, Totals) and result.mixed):
         first = "each row's predicted class" if metadata.settings["target"] == "predicted" else "each class"
-        first = f"by {metadata.quantity}" if metadata.quantity in ("output", "raw margin", "unit") else first
+        first = "each output" if metadata.quantity in ("logarithm", "raw margin") else first
+        first = f"by {metadata.quantity}" if metadata.quantity in ("output", "unit") else first
     return question(metadata, first, "its strongest rival" if first == versus != "mean" else versus)
 
 

@@ -334,7 +334,7 @@ def test_a_successor_stands_beside_the_old_model(loans, write):
         f"Area under the ROC curve: {metrics.roc_auc_score(bad, before):.3f}; Precision: "
         f"{bad[before > 0.1].mean():.1%}; Recall: {(before > 0.1)[bad].mean():.1%}, for bad"
     )
-    assert root["#comparison"].all("svg") and ["(threshold)", "0.9", "0.08"] in root["#comparison"].cells
+    assert root["#comparison"].all("svg") and ["(threshold)", "0.1", "0.08"] in root["#comparison"].cells
     assert hashlib.sha256(turned.encode()).hexdigest() in root["#subject"].text
 
 

@@ -280,7 +280,7 @@ def test_one_threshold_that_is_written_for_either_class_has_not_moved(frame, wri
     write("old.yaml", model(OLD, threshold=0.85))
     write("new.yaml", model(-OLD, -0.001, outputs=["accept", "reject"], threshold=0.15))
     found = nx.compare("new.yaml", frame, old_model="old.yaml")
-    assert (found.flips.count, found.old.threshold, found.new.threshold, found.notices) == (0, 0.85, 0.85, ())
+    assert (found.flips.count, found.old.threshold, found.new.threshold, found.notices) == (0, 0.15, 0.15, ())
 
 
 def test_a_network_and_trees_start_from_the_same_real_rows(frame):

@@ -78,13 +78,15 @@ class Cases:
 
     def of(self, rows: Rows, whys: list[str], explainer: Explainer, for_reasons: Explainer | None) -> list[Case]:
         """Reasons are for the class that a row was given, which need not be the target of its scores."""
+        # All rows go together, since each call visits every leaf of a forest.
         explained = Attributions.join(list(explainer.stream([replace(rows, groups=None)])))
+        reasoned = None if for_reasons is None else Attributions.join(list(for_reasons.stream([rows])))
         answers, nearest = self._seeker and self._seeker.answers(rows), self._nearest(rows)
         self.warnings += [*explained.warnings, *(self._seeker.warnings if self._seeker else ())]
         cases = []
         for n, why in enumerate(whys):
             row, own = rows.take(slice(n, n + 1)), explained.take(explained.rows == rows.numbers[n])
-            reasons = None if for_reasons is None else for_reasons.explain(row)
+            reasons = None if reasoned is None else reasoned.take(reasoned.rows == rows.numbers[n])
             cases.append(Case(why, row, own, reasons, answers[n] if answers else None, nearest[n] if nearest else None))
         return cases
 

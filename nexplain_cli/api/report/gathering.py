@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +19,7 @@ from nexplain_cli.api.rules import Rules
 from nexplain_cli.api.run import Run
 from nexplain_cli.core.diagnostics import Diagnostic, distinct_warnings, merge_warnings
 from nexplain_cli.core.head import LANGUAGE_MODEL
+from nexplain_cli.core.model import Model
 from nexplain_cli.core.results.dependence import Dependence
 from nexplain_cli.core.results.description import describe_model
 from nexplain_cli.core.results.predictions import Predictions
@@ -118,12 +120,19 @@ class Reporting:
         with located(self.run.input.table.name):
             return answers_of(model, self._predictions(), has_named_labels)
 
-    def _old_performance(self, answers: Answers) -> Performance | None:
-        """Returns how the old model fares on the same rows, without which a worse successor would pass unnoticed."""
+    @cached_property
+    def _models(self) -> tuple[Model, Model] | None:
+        """The old model and the new one in the same terms, if there are two."""
         if not (asked := OldOptions.of(self._options, old_input=None)).given():
             return None
-        old_run, new = both_sides(self.run, asked)
-        old = old_run.model
+        old, new = both_sides(self.run, asked)
+        return old.model, new
+
+    def _old_performance(self, answers: Answers) -> Performance | None:
+        """Returns how the old model fares on the same rows, without which a worse successor would pass unnoticed."""
+        if self._models is None:
+            return None
+        old, new = self._models
         rows = Translation(new.schema, old.schema, "the old model").of_all(self._rows)
         wanted = answers.wanted[:, [new.head.classes.index(name) for name in old.head.classes]]
         return performance_of(old.head, answers_of(old, predictions(old, rows), False)._replace(wanted=wanted))
@@ -168,13 +177,13 @@ class Reporting:
         run, weights = self.run, self._options.weights
         files, digests = run.model.files, run.digests()
         name = Path(weights).name if isinstance(weights, str | Path) else files[0].name if files else "model"
-        joined = [] if any(map(is_published, files)) else [file.name for file in files]
-        yield Ingredient("Model", name, digests["model_sha256"] if files else None, files=joined)
+        yield Ingredient("Model", name, digests["model_sha256"] if files else None, files=_hashed(run.model))
         yield Ingredient("Data", run.input.dataset.source.title, digests["input_sha256"], len(self._rows))
         if compared := self._comparison:
             old, digest = compared.old, compared.settings.get
-            if self._options.old_weights is not None:
-                yield Ingredient("Old model", old.model or "model", digest("old_model_sha256"))
+            if self._options.old_weights is not None and self._models:
+                hashed = _hashed(self._models[0])
+                yield Ingredient("Old model", old.model or "model", digest("old_model_sha256"), files=hashed)
             if self._options.old_input is not None:
                 yield Ingredient("Old data", old.input or "rows", digest("old_input_sha256"), old.rows)
         if train := run.train:
@@ -185,6 +194,11 @@ class Reporting:
             yield Ingredient("Baseline", each.source.title, each.source.sha256(each.table, False))
         if (check := self._options.check) is not None:
             yield Ingredient("Rules", check.name, sha256_of([check]))
+
+
+def _hashed(model: Model) -> list[str]:
+    """Returns the names of the files that the model's hash covers, unless it is a published one."""
+    return [] if any(map(is_published, model.files)) else [file.name for file in model.files]
 
 
 def _prepared_gate(run: Run, file: CheckFile) -> Rules:

@@ -24,7 +24,7 @@ class Side(NamedTuple):
     method: str
     mean: float  # of the explained output
     base: float
-    threshold: float | None  # It is a probability of the old model's second class.
+    threshold: float | None  # It is a probability of the new model's second class.
     rates: dict[str, float]  # the share of the rows that get each class or label
 
 

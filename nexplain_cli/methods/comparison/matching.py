@@ -91,9 +91,10 @@ def _rank_in_reverse(old: Model, new: Model, rows: Rows) -> bool:
 
 
 def thresholds(old: Head, new: Head) -> tuple[float | None, float | None]:
-    """Returns each model's own threshold, as a probability of the old one's second class."""
-    is_mirrored = new.threshold is not None and old.two_classes != new.two_classes
-    return old.threshold, round(1 - (new.threshold or 0), 12) if is_mirrored else new.threshold
+    """Returns each model's own threshold, as a probability of the new one's second class."""
+    if old.threshold is not None and old.two_classes != new.two_classes:
+        return round(1 - old.threshold, 12), new.threshold
+    return old.threshold, new.threshold
 
 
 def moved_threshold(old: Head, new: Head) -> tuple[str, str] | None:

@@ -125,6 +125,8 @@ class GroupColumn:
         self._reader.learn(cells := self._cells(rows))
         if (numbers := self._reader.column(cells)) is not None:
             return numbers
+        if not any(map(looks_numeric, cells)) and (word := next((each for each in cells if not is_gap(each)), None)):
+            raise InputError(f"{self._where} holds levels, such as {quoted(word)}, so it has no bands. Give no cuts.")
         with located(self._where):
             known = {cell: self._reader.read(cell) for cell in dict.fromkeys(cells)}
         return np.array([known[cell] for cell in cells])

@@ -1,5 +1,6 @@
 """The report's figures and sentences, as people read them."""
 
+import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -101,8 +102,9 @@ def outcome(case: Case) -> str:
         facts[0] += f", with probability {_probability(row)}"
     elif row.probabilities is not None:
         facts.append(f"The probability of {row.targets[0]} is {_probability(row)}")
-    elif row.metadata.quantity == "output" and row.versus is None:
-        facts.append(f"Predicted {row.targets[0]}: {number(row.values[0])}")
+    elif (quantity := row.metadata.quantity) in ("output", "logarithm") and row.versus is None:
+        value = math.exp(row.values[0]) if quantity == "logarithm" else row.values[0]
+        facts.append(f"Predicted {row.targets[0]}: {number(value)}")
     if row.metadata.of_answers:
         facts.append(f'The answer is "{" ".join(row.targets)}"')
     if case.row.labels is not None and any(labels := case.row.labels[0].tolist()):

@@ -251,6 +251,16 @@ def test_a_file_serves_the_commands(saved, write):
     assert grouped.scores == pytest.approx(enumerated(margin, pairs)[:3, 0], abs=1e-5)
 
 
+def test_a_report_says_that_a_poisson_models_scores_are_of_its_logarithm(tmp_path):
+    from sklearn.ensemble import HistGradientBoostingRegressor
+
+    model = HistGradientBoostingRegressor(loss="poisson", max_iter=3).fit(WHOLE, COUNTS)
+    nx.report(model, WHOLE[:1], tmp_path / "page.html", baseline=WHOLE[BACKGROUND])
+    text = (tmp_path / "page.html").read_text()
+    assert "logarithm of y" in text
+    assert float(re.search(r"Predicted y: (\S+)\.", text)[1]) == pytest.approx(model.predict(WHOLE[:1])[0], rel=1e-4)
+
+
 def test_the_sum_of_several_outputs_is_exact_from_the_trees():
     from sklearn.ensemble import RandomForestRegressor
 
