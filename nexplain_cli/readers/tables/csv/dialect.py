@@ -190,12 +190,12 @@ def _header_by_names(sample: list[Record], schema: Schema, options: TableOptions
     best, best_merit = None, (0, 0)
     for record in sample[: len(top) + 1]:
         cells = NameIndex(record.cells)
-        found = sum(bool(cells.matches(name)) for name in words or schema.columns)
         # Among numbers, one matching word may be a row's id or label.
-        if found and any(map(looks_numeric, record.cells)):
+        if numbers := list(filter(looks_numeric, record.cells)):
             is_complete = schema.named and all(map(cells.matches, schema.columns))
-            numbers = [cell for cell in record.cells if looks_numeric(cell)]
-            found = found if is_complete or (words and is_numbered(numbers)) else 0
+            if not is_complete and not (words and is_numbered(numbers)):
+                continue
+        found = sum(bool(cells.matches(name)) for name in words or schema.columns)
         if found and (merit := (found, _filled(record.cells))) > best_merit:
             best, best_merit = record, merit
     return best
