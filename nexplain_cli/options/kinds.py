@@ -263,7 +263,7 @@ class Ranges(Assignments):
 
 
 class Goal(Name):
-    """A program may give a band as its two ends."""
+    """A program or a file may give a band as its two ends."""
 
     def accept(self, name: str, given: Any) -> Any:
         return ":".join(_texts(name, given)) if isinstance(given, list | tuple) else super().accept(name, given)
@@ -281,7 +281,7 @@ class RowList(Kind):
 
 
 class Values(Kind):
-    """A tuple of texts, written with commas between them. In a program's list, a value may hold a comma."""
+    """A tuple of texts, written with commas between them. In a list, a value may hold a comma."""
 
     def parse(self, name: str, text: str) -> Any:
         return tuple(text.split(","))

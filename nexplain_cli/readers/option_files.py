@@ -47,6 +47,8 @@ def option_values(section: Section, schema: type[Options], folder: Path) -> dict
 def _value(section: Section, key: str, name: str, kind: kinds.Kind, folder: Path) -> Any:
     if isinstance(kind, kinds.Switch):
         return section.flag(key)
+    if isinstance(kind, kinds.RowList | kinds.Values | kinds.Goal) and isinstance(section[key], list):
+        return kind.accept(name, section.texts(key))
     texts, item = option_texts(section, key, kind), kind.item if isinstance(kind, kinds.Each) else kind
     if isinstance(item, kinds.File):
         texts = [text if text.lower() in item.words else str(relative_path(text, folder)) for text in texts]
@@ -60,14 +62,11 @@ def _value(section: Section, key: str, name: str, kind: kinds.Kind, folder: Path
 def option_texts(section: Section, key: str, kind: kinds.Kind) -> Sequence[str]:
     """Returns the words that would follow the option's flag, one for each time that it is given."""
     if isinstance(kind, kinds.Assignments) and isinstance(section[key], dict):
-        changes = section.section(key, None)
-        is_list = {
-            name: isinstance(kind, kinds.Ranges) and isinstance(changes[name], list) for name in changes.written_keys()
-        }
-        given = {name: changes.texts(name) if is_list[name] else changes.text(name) for name in is_list}
+        changes, given = section.section(key, None), dict[str, Any]()
+        for name in changes.written_keys():
+            is_list = isinstance(kind, kinds.Ranges) and isinstance(changes[name], list)
+            given[name] = changes.texts(name) if is_list else changes.optional_text(name)
         return list(kind.accept(key, given))
-    if isinstance(kind, kinds.RowList):
-        return [",".join(section.texts(key))]
     if isinstance(kind, kinds.Delimiter) and section[key] in (" ", "\t"):
         return [section[key]]
     return section.texts(key) if isinstance(kind, kinds.Each) else [section.text(key)]

@@ -159,6 +159,20 @@ def test_bad_config(write, loan, text, words):
     nexplain("contrib", *loan, "--config", write("c.yaml", text)).refused("c.yaml", *words)
 
 
+@pytest.mark.parametrize(
+    ("command", "config", "flags"),
+    [
+        ("dependence", "feature: a\ngrid: [1, 2.5]", ["--feature", "a", "--grid", "1,2.5"]),
+        ("counterfactual", "to: [8, 9]", ["--to", "8:9"]),
+        ("predict", "set:\n  a:", ["--set", "a="]),
+    ],
+)
+def test_a_config_may_hold_lists_and_empty_values(write, command, config, flags):
+    model = write("m.yaml", "features: [a, b]\nfill: {a: 5}\nlayers: [{weights: [1, 2]}]")
+    words = [command, "--weights", model, "--input", write("x.csv", "a,b\n1,2\n3,5\n4,1\n"), "--format", "csv"]
+    assert nexplain(*words, "--config", write("c.yaml", config)).csv == nexplain(*words, *flags).csv != []
+
+
 def test_inspect():
     model = nexplain("inspect", "--weights", SAMPLES / "digits/model.yaml", "--format", "json").json
     assert (model["task"], model["parameters"]) == ("autoencoder", 65 * 32 + 33 * 8 + 9 * 32 + 33 * 64)

@@ -100,4 +100,4 @@ def source_of(given: Any, model: Model, name: str, labels: Any = None) -> Source
 def _is_one_cell(given: str, model: Model) -> bool:
     if not model.schema.numeric:
         return model.schema.kind != "image" and is_text(given)
-    return given != "-" and len(model.features) == 1 and not os.access(given, os.F_OK)
+    return len(model.features) == 1 and is_text(given) and not os.access(given, os.F_OK)

@@ -90,7 +90,13 @@ def _cell(row: int, name: str, numbers: Array | None) -> str:
 
 def _column(cells: Any, place: int, schema: Schema, name: str, levels: LevelReader, numbers: Array | None) -> Array:
     if place not in schema.categories:
-        return np.atleast_1d(as_floats(cells, f"column {quoted(name)}"))
+        try:
+            return np.atleast_1d(as_floats(cells, f"column {quoted(name)}"))
+        except InputError:
+            for row, cell in enumerate(np.atleast_1d(np.asarray(cells, object))):
+                if isinstance(cell, str):  # A text that is no number is refused with its row.
+                    as_floats(cell, _cell(row, name, numbers))
+            raise
     texts, known = as_texts(cells, keep_padding=True, missing=None).ravel().tolist(), {}
     for text in dict.fromkeys(texts):
         try:
@@ -122,6 +128,8 @@ def _as_number(cell: Any) -> Any:
     if is_gap(text := str(cell)):
         return math.nan
     try:
+        if isinstance(cell, str) and "_" in cell:  # Python would read 2024_01 as a number.
+            raise ValueError
         return TRUTH[word] if (word := text.strip().lower()) in TRUTH else float(cell)
     except ValueError:
         raise InputError(f"holds the text {quoted(text)}, but the model reads numbers.") from None

@@ -348,3 +348,14 @@ def test_every_command_keeps_the_index():
     assert curve["mean"].tolist() == [5.5, 11]
     nx.evaluate(weekend_sales, DAYS, baseline=train)  # the function fails on any other kind of index
     nx.report(weekend_sales, DAYS, train=train)
+
+
+@pytest.mark.parametrize("data", [FRAME.iloc[:0], FRAME[[]], ARRAY[:, :0], [], {}])
+def test_data_without_rows_or_columns_is_refused(data):
+    with pytest.raises(nx.InputError, match="no rows, or no column"):
+        nx.explain(lambda rows: np.zeros(len(rows)), data)
+
+
+def test_trees_name_the_column_that_their_pipeline_lacks():
+    with pytest.raises(nx.InputError, match=r"lacks columns that it reads: age\. Name them as in training\.$"):
+        nx.explain(FOREST, FRAME.rename(columns={"age": "years"}))

@@ -225,3 +225,18 @@ def test_raw_text_needs_a_tokenizer(write, length):
     for rows in (["a good film"], "a good film", pd.DataFrame({"text": ["good"]}), write("x.txt", "a film\nbad\n")):
         with pytest.raises(nx.InputError, match=r"takes token ids.*'tokenizer'"):
             nx.predict(write("m.yaml", IDS % length), rows)
+
+
+@pytest.mark.parametrize("text", ["1_0", "5%"])
+def test_a_text_among_typed_numbers_is_refused_with_its_row(write, text):
+    model, frame = write("m.yaml", MODEL), FLATS.assign(size=["1", text, "7"])
+    message = f"row 1, column 'size' holds the text '{text}'"
+    Path("x.jsonl").write_bytes(as_json_lines(frame))
+    nexplain("predict", "--weights", model, "--input", "x.jsonl").refused(message)
+    with pytest.raises(nx.InputError, match=message):
+        nx.predict(model, frame)
+
+
+def test_a_mistyped_path_is_no_cell_of_a_model_of_one_feature(write):
+    with pytest.raises(nx.InputError, match=r"rows\.csv: cannot be read"):
+        nx.predict(write("m.yaml", "layers: [{weights: [[2]]}]"), "rows.csv")

@@ -21,7 +21,7 @@ MOST_ROWS, MOST_VALUES = 32, 1 << 19
 
 
 def rows_compared(width: int) -> int:
-    return int(np.clip(MOST_VALUES // width, 3, MOST_ROWS))
+    return int(np.clip(MOST_VALUES // max(1, width), 3, MOST_ROWS))
 
 
 def require_agreement(model: Model, values: Array, outputs: Sequence[Any], precision: int) -> None:

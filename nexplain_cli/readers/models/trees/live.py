@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from nexplain_cli.core.model import Model
+from nexplain_cli.errors import listed
 from nexplain_cli.readers.models.live.black_box.tables import of_table
 from nexplain_cli.readers.models.live.example import Example, UsageError, is_frame
 from nexplain_cli.readers.models.live.sklearn.classes import is_fitted, reader_for, unwrapped
@@ -75,6 +76,8 @@ def _unread(step: Any, columns: list[str]) -> list[str]:
         return []
     kept = (name for name, member, _ in step.transformers_ if member != "drop")
     read = {step.feature_names_in_[place] for name in kept for place in step._transformer_to_input_indices[name]}
+    if lacking := sorted(read.difference(columns)):
+        raise UsageError(f"the data lacks columns that it reads: {listed(lacking)}. Name them as in training.")
     return [name for name in columns if name not in read]
 
 

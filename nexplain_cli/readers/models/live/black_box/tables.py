@@ -23,7 +23,7 @@ from nexplain_cli.frozen import Frozen
 from nexplain_cli.media.table import TableMedium
 from nexplain_cli.readers.models.live.agreement import rows_compared
 from nexplain_cli.readers.models.live.black_box.call import Call, Task
-from nexplain_cli.readers.models.live.example import Example, columns_of, is_frame, spread
+from nexplain_cli.readers.models.live.example import Example, UsageError, columns_of, is_frame, spread
 from nexplain_cli.readers.models.pipelines.steps import gaps, imputed
 from nexplain_cli.readers.tables.cells import as_texts
 from nexplain_cli.readers.tables.frames import as_array, cells_of, is_sparse, is_tensor
@@ -95,6 +95,8 @@ class Form(Frozen):
 def form_of(tables: Sequence[Any]) -> Form:
     """Returns the form of the first table. The others, such as a baseline's rows, may bring more levels."""
     first = tables[0]
+    if 0 in getattr(first, "shape", ()) or (isinstance(first, list | tuple | dict) and not first):
+        raise UsageError("the data has no rows, or no column of features. Give at least one of each.")
     if is_frame(first):
         others = [table for table in tables[1:] if is_frame(table) and table.implementation == first.implementation]
         columns = [
