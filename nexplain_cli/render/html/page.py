@@ -15,8 +15,10 @@ from markupsafe import Markup
 from matplotlib.figure import Figure
 
 from nexplain_cli.core.results.attributions import Attributions
+from nexplain_cli.core.results.comparison import Comparison
+from nexplain_cli.core.results.dependence import Dependence
 from nexplain_cli.core.results.groups import why_no_gap
-from nexplain_cli.core.results.report import NEVER_PREDICTED, Case, Report
+from nexplain_cli.core.results.report import NEVER_PREDICTED, Case, Performance, Report
 from nexplain_cli.core.results.totals import Totals
 from nexplain_cli.errors import counted, listed
 from nexplain_cli.render import comparison
@@ -71,14 +73,10 @@ class Figures:
         self._ungrouped = copy(report.importance)
         self._ungrouped.groups = {}
 
-    def performance(self) -> Markup:
-        found = self._report.performance
-        assert found is not None
+    def performance(self, found: Performance) -> Markup:
         return self._pictures.inline(lambda: performance_figure(found), "ROC, precision-recall and calibration curves")
 
-    def comparison(self) -> Markup:
-        found = self._report.comparison
-        assert found is not None
+    def comparison(self, found: Comparison) -> Markup:
         return self._pictures.inline(lambda: _squeezed(comparison_figure(found, FEATURES)), "The shift by feature")
 
     def ranking(self) -> Markup:
@@ -90,10 +88,8 @@ class Figures:
             return None
         return self._scores(self._report.scores, totals, FEATURES, False, "Each row's score for each feature")
 
-    def dependence(self) -> Iterator[Markup]:
+    def dependence(self, whole: Dependence) -> Iterator[Markup]:
         """Yields a picture for each line of panels, so that a page can break between them. They share one scale."""
-        whole = self._report.dependence
-        assert whole is not None
         features, means = list(whole.by_feature().values()), np.concatenate([curve.mean for curve in whole.curves])
 
         def line(start: int) -> Figure:

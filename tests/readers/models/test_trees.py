@@ -240,6 +240,8 @@ def test_a_file_serves_the_commands(saved, write):
     assert nx.predict(name, "x.csv") == pytest.approx(model.predict_proba(FRAME), abs=1e-6)
     assert "classifier, 6 trees" in nexplain("inspect", "--weights", name).out
     assert "an ensemble of trees has none" in nexplain("contrib", *given).err
+    with pytest.raises(nx.InputError, match="an ensemble of trees is compared with real rows"):
+        nx.explain(name, FRAME[:3])
     write("m.yaml", f"from: {name}\noutputs: [good, bad]\ngroups: {{work: [job, branch]}}\n")
     grouped = nx.explain("m.yaml", FRAME[:3], baseline=FRAME[BACKGROUND])
     pairs = FRAME.assign(job=range(400)).drop(columns="branch")
