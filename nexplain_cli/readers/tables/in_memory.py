@@ -26,7 +26,8 @@ class MemoryTable(Table):
     def __init__(self, name: str, data: Any, labels: Any, schema: Schema, options: TableOptions) -> None:
         super().__init__(name, schema)
         if hasattr(data, "to_dict") and not hasattr(data, "columns") and schema.numeric:
-            data = data.to_dict()  # one row of a data frame
+            # A series is one row of a data frame, unless it is the one variable that is cut into windows.
+            data = data.to_frame() if options.looks_ahead and len(schema.columns) == 1 else data.to_dict()
         if isinstance(data, Mapping) or hasattr(data, "columns"):
             keys = list(data if isinstance(data, Mapping) else data.columns)
             self.columns = match_columns(list(map(str, keys)), len(keys), schema, options)

@@ -168,3 +168,10 @@ def test_a_sorted_file_runs_in_flat_memory(write):
         cut = ["--sequence", "run", "--id", "time", "--window", 3, "--stride", 100, "--format", "csv"]
         peaks.append(peak_megabytes("predict", "--weights", model, "--input", "x.csv", *cut))
     assert peaks[1] < peaks[0] + 25  # the further lines alone would be 60 MB
+
+
+@pytest.mark.parametrize("name", [None, "sales"])
+def test_a_pandas_series_is_cut_into_windows(write, name):
+    model = write("one.yaml", "variables: [sales]\ninput_shape: [3, 1]\nlayers: [{weights: [1, 2, 3]}]")
+    sales = pd.Series([0.0, 1, 4, 9], pd.date_range("2026-01-01", periods=4), name=name)
+    assert nx.predict(model, sales, window=3).ravel().tolist() == [14, 36]
