@@ -127,7 +127,8 @@ class Head(Frozen):
         if self.task != "encoder" or self.declared_task or self.network.layer(self.network.output).kind != "dense":
             return None
         remedy = f"If its outputs are a classifier's logits, pass {option('task', 'classifier')}."
-        return f"The model does not say what its outputs are. Taking it for an encoder. {remedy}"
+        other = f"If they are quantities, such as a forecast, pass {option('task', 'regression')}."
+        return f"The model does not say what its outputs are. Taking it for an encoder. {remedy} {other}"
 
     @property
     def has_spans(self) -> bool:

@@ -58,6 +58,20 @@ def refused(path, *words):
     assert all(word in str(caught.value) for word in (path.name, *words)), caught.value
 
 
+@pytest.mark.parametrize(
+    ("loss", "task"),
+    [
+        ("mean_squared_error", "regression"),
+        ({"class_name": "SparseCategoricalCrossentropy", "config": {"from_logits": True}}, "classifier"),
+        ({"class_name": "BinaryCrossentropy", "config": {"from_logits": True}}, "multilabel"),
+        ("cosine_similarity", "encoder"),
+    ],
+)
+def test_the_loss_declares_what_bare_outputs_are(tmp_path, loss, task):
+    path = edited(tmp_path, "keras_ops_gelu", lambda description: description.update(compile_config={"loss": loss}))
+    assert nx.load_model(path).task == task
+
+
 def test_only_activation_layers_that_the_user_named_stand_alone():
     assert names(model_file("keras_activations"))[:5] == ["dense", "dense_1", "batch_normalization", "bend", "dense_2"]
 

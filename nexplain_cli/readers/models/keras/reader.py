@@ -8,7 +8,7 @@ import zipfile
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 from nexplain_cli import limits
 from nexplain_cli.core.model import Model
@@ -23,6 +23,7 @@ from nexplain_cli.readers.models.lengths import Extent, at_any_length
 from nexplain_cli.readers.models.weights.bare import Hints
 
 WEIGHTS_BYTES = 12 * limits.WEIGHT_COUNT  # single precision, with Adam's two moments
+REGRESSION_LOSS = re.compile(r'"(mse|mae|meansquarederror|meanabsoluteerror|huber|logcosh)"')
 BY_NAME = "A legacy .h5 names its classes without their origin, so taking each as Keras's own (a .keras file tells)."
 
 
@@ -53,6 +54,7 @@ def _read(path: Path, hints: Hints, length: Extent) -> Model:
             version = attributes.get("keras_version")
             with saved_by(version := version.decode() if isinstance(version, bytes) else version):
                 model = assemble(parse_config(attributes["model_config"]), LegacyWeights(hdf5), version, length)
+            model = _with_task_of_loss(model, json.loads(attributes.get("training_config", "null")))
     return replace(model, assumptions=(*model.assumptions, BY_NAME))
 
 
@@ -70,11 +72,24 @@ def _read_archive(file: IO[bytes], length: Extent) -> Model:
     with zipfile.ZipFile(file) as archive:
         metadata = json.loads(content("metadata.json")) if "metadata.json" in archive.namelist() else {}
         with saved_by(version := metadata.get("keras_version")):
-            model = parse_config(content("config.json"))
+            config = parse_config(text := content("config.json"))
             if "model.weights.json" in archive.namelist():
                 raise InputError(f"its weights are in shards. Save it without max_shard_size: {SAVE}")
             with open_hdf5(_member(archive, "model.weights.h5", WEIGHTS_BYTES)) as hdf5:
-                return assemble(model, ArchiveWeights(hdf5, model, content), version, length)
+                model = assemble(config, ArchiveWeights(hdf5, config, content), version, length)
+    return _with_task_of_loss(model, json.loads(text).get("compile_config"))
+
+
+def _with_task_of_loss(model: Model, compiled: Any) -> Model:
+    """Returns the model with the task that its loss declares, where its bare outputs alone do not tell."""
+    head = model.head
+    last = head.network.layer(head.network.output)
+    if not compiled or len(model.heads) > 1 or last.kind != "dense" or len(last.shape) > 1:
+        return model
+    loss = json.dumps(compiled.get("loss")).lower().replace("_", "")
+    if '"fromlogits": true' in loss and not ("binary" in loss and head.task == "autoencoder"):
+        return model.with_task("multilabel" if "binary" in loss and last.size > 1 else "classifier")
+    return model.with_task("regression") if head.task == "encoder" and REGRESSION_LOSS.search(loss) else model
 
 
 def _refuse_shard(path: Path) -> None:
