@@ -14,7 +14,7 @@ WRONG = "WRONG"
 
 
 def verdict(run: Measured, is_within: bool) -> str:
-    lines = [line for line in run.errors.splitlines() if not line.startswith(("Note:", "Warning:"))]
+    lines = [line for line in run.errors.splitlines() if not line.startswith(("Note:", "Progress:", "Warning:"))]
     if run.status == 2 and len(lines) == 1:
         if "more memory" in lines[0]:
             return "Needs over 4 GB" if is_within else WRONG

@@ -13,8 +13,8 @@ command = [sys.executable, "-m", "nexplain_cli", *"explore --weights m.npz --inp
 with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True) as server:
     try:
         address = next(found[0] for line in server.stdout if (found := re.search(r"http://\\S+", line)))
-        body, headers = b'{"row": 0}'.ljust(int(sys.argv[1])), {"Content-Type": "application/json"}
-        request = urllib.request.Request(address.replace("/?", "/row?"), body, headers)
+        body = b'{"row": 0, "method": "contrib", "target": "y", "set": []}'.ljust(int(sys.argv[1]))
+        request = urllib.request.Request(address.replace("/?", "/row?"), body, {"Content-Type": "application/json"})
         urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request)
     except OSError as error:
         print(error, file=sys.stderr)
