@@ -9,7 +9,7 @@ import click
 
 from nexplain_cli.commands.flags import Command, command, given_options
 from nexplain_cli.commands.output import Output, with_format
-from nexplain_cli.errors import InputError, listed
+from nexplain_cli.errors import InputError, counted, listed
 from nexplain_cli.options.commands import CheckOptions, CompareOptions, EvaluateOptions, ReportOptions
 from nexplain_cli.render.destination import remove_verdict, writing
 
@@ -105,7 +105,7 @@ def check(file: Path, **typed: Any) -> int:
     else:
         out.write_result(lambda: [as_table(report, options.top, out.screen())], report.document)
     names = listed(outcome.name for outcome in report.failed)
-    failed = f"{len(report.failed)} of {len(report.outcomes)} rules: {names}."
+    failed = f"{len(report.failed)} of {counted(len(report.outcomes), 'rule')}: {names}."
     return out.exit_status(failed if report.failed else None, report.warnings)
 
 

@@ -188,7 +188,7 @@ def test_a_slow_ranking_says_how_it_was_shortened(write, undrawn, monkeypatch):
 
 def test_the_result_saves_shows_and_warns(write, undrawn):
     write("gate.yaml", "checks: [{max_share: {feature: debt, share: 0.01}}]")
-    with pytest.warns(nx.ExplanationWarning, match="Failed: 1 of 1 rules"):
+    with pytest.warns(nx.ExplanationWarning, match="Failed: 1 of 1 rule:"):
         report = nx.report(
             write("m.yaml", LOAN), write("x.csv", "income,debt\n1,9\n7,1\n4,2\n"), check="gate.yaml", explain=0
         )

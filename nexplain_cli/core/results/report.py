@@ -19,7 +19,7 @@ from nexplain_cli.core.results.result import Origin, write
 from nexplain_cli.core.results.totals import Totals
 from nexplain_cli.core.rows import Rows
 from nexplain_cli.engine.arrays import Array
-from nexplain_cli.errors import InputError, import_extra, listed
+from nexplain_cli.errors import InputError, counted, import_extra, listed
 from nexplain_cli.options.kinds import FILE
 
 Measures = Mapping[str, float | None]  # None where the rows leave a measure undefined
@@ -156,7 +156,7 @@ class Report:
         found = []
         if self.gate is not None and self.gate.failed:
             names = listed(outcome.name for outcome in self.gate.failed)
-            found.append(f"{len(self.gate.failed)} of {len(self.gate.outcomes)} rules: {names}.")
+            found.append(f"{len(self.gate.failed)} of {counted(len(self.gate.outcomes), 'rule')}: {names}.")
         if self.unbalanced_rows:
             found.append(f"the scores of rows {listed(self.unbalanced_rows, 5)} do not add up.")
         if self.unbalanced_gaps:

@@ -124,6 +124,9 @@ def match_columns(header: Sequence[str] | None, width: int, schema: Schema, opti
                 )
     else:
         features = rest
+        for name in options.set_aside:
+            if name not in others and "," in name and all(map(index.matches, name.split(","))):
+                raise InputError(f"has no column {quoted(name)}. To name several columns, give each on its own.")
         _check_width([names[place] for place in rest], schema, header is not None)
         check_distinct("column", (names[place] for place in rest))
     given = None if header is None else tuple(names[place] for place in features)

@@ -315,3 +315,13 @@ def test_two_orders_of_columns_are_refused_unless_the_model_names_its_features(w
     nexplain(*command, write("m.yaml", "layers: [{weights: [1, 10]}]")).refused("t.csv", "another order than x.csv")
     (line,) = nexplain(*command, write("m.yaml", "features: [a, b]\nlayers: [{weights: [1, 10]}]")).csv
     assert float(line["value"]) == 12
+
+
+def test_a_list_of_columns_in_one_option_is_named_as_the_fault(write):
+    flags = [
+        "--weights",
+        write("m.yaml", "layers: [{weights: [1, 10]}]"),
+        "--input",
+        write("x.csv", "a,b,c,d\n1,2,3,4\n"),
+    ]
+    nexplain("predict", *flags, "--ignore", "c,d").refused("no column 'c,d'", "each on its own")
