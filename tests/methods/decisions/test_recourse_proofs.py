@@ -144,7 +144,7 @@ def test_the_search_alone_keeps_every_constraint_and_is_nearly_always_the_least(
 @pytest.mark.parametrize(("bound", "supplied"), [(1.5, 4.5), (13, 7.5), (-3, None)])
 def test_supplying_a_number_also_clears_its_indicator(bound, supplied, seconds):
     """The output is twice the income less 2, or 0 for a gap. The median is 4.5, and the scale 2."""
-    frame = pd.DataFrame({"income": [np.nan, 0.25, 8.75, *[0.5, 2.5, 4.5, 6.5, 8.5] * 8]})
+    frame = pd.DataFrame({"income": [np.nan, *[0.5, 2.5, 4.5, 6.5, 8.5] * 8]})
     steps = make_column_transformer((SimpleImputer(add_indicator=True), ["income"]))
     model = make_pipeline(steps, LinearRegression()).fit(frame, (2 * frame.income - 2).fillna(0))
     to = f">={bound}" if supplied else f"<={bound}"

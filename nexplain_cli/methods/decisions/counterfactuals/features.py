@@ -14,7 +14,7 @@ from nexplain_cli.core.schema import Schema
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.errors import InputError, located, option, quoted
 from nexplain_cli.frozen import Frozen
-from nexplain_cli.methods.decisions.counterfactuals.ties import GAP, Ties
+from nexplain_cli.methods.decisions.counterfactuals.ties import GAP, LEAST_EXPECTED, Ties
 from nexplain_cli.methods.decisions.one_hot import OneHots
 
 Ranges = Mapping[int, Allowed]  # by column
@@ -163,12 +163,12 @@ def _within(schema: Schema, feature: MutableFeature, floor: float, ceiling: floa
 
 
 def _fixed_values(feature: MutableFeature, cells: Array) -> Array | None:
-    """Returns the values of a number that has only a few, each more than once, such as a term of 36 or 60 months.
+    """Returns the values of a number that has only a few, each in many rows, such as a term of 36 or 60 months.
 
     It is None where they are all the whole numbers in its range, or where the user's range asks for other values.
     """
     values, counts = np.unique(cells[~np.isnan(cells)], return_counts=True)
-    if feature.is_doubtful or not 1 < len(values) <= FEW_VALUES or counts.min() == 1:
+    if not 1 < len(values) <= FEW_VALUES or counts.min() < LEAST_EXPECTED:  # Among rare ones, chance leaves holes.
         return None
     inside = np.count_nonzero((values >= feature.low) & (values <= feature.high))
     is_plain = feature.whole and inside == feature.high - feature.low + 1
