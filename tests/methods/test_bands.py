@@ -58,6 +58,11 @@ def test_ties_give_fewer_bands_and_few_values_give_none():
     assert len(set(groups(range(11), "n:each"))) == 11 and len(set(groups([*range(11), "unknown"]))) == 12
 
 
+def test_a_column_of_words_has_no_bands():
+    with pytest.raises(nx.InputError, match="holds levels, such as 'rent', so it has no bands"):
+        groups([None, "rent", "own"], "n:1,2")
+
+
 def test_decimal_commas_and_a_colon_in_the_name(write):
     write("x.csv", "a;pay:net;pay\n" + "".join(f"0,5;{n}.000;{n},5\n" for n in range(1, 13)) + "1;NA;\n")
     assert sizes("--group-by", "pay:net:4000") == [("under 4000", 3), ("4000 and over", 9), ("missing", 1)]
