@@ -210,7 +210,7 @@ class Run:
         if self._named_by and table.columns.features != sorted(table.columns.features):
             raise InputError(
                 f"{table.name}: has its columns in another order than {self._named_by}, and the model does not name "
-                "its features. Put both in the order that it was trained on, or list its 'features' in a model file."
+                "its features. Put both in the order that it was trained on, or name them in a model file."
             )
         self.files += source.files
         if isinstance(table, ImagePaths):
@@ -223,9 +223,10 @@ class Run:
 
     def _first(self, given: Any, name: str, labels: Any) -> Dataset:
         """Opens the input or the training rows. The first one's header names the features of a model that has none."""
+        was_named = self.model.schema.named
         model, dataset = self._open(self.model, given, name, labels)
         self.model = model.with_names(dataset.table.columns.names) if len(self.datasets) == 1 else model
-        if self.model is not model:
+        if self.model.schema.named and not was_named:
             self._named_by = dataset.table.name
         return dataset
 

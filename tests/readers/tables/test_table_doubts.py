@@ -315,6 +315,11 @@ def test_two_orders_of_columns_are_refused_unless_the_model_names_its_features(w
     nexplain(*command, write("m.yaml", "layers: [{weights: [1, 10]}]")).refused("t.csv", "another order than x.csv")
     (line,) = nexplain(*command, write("m.yaml", "features: [a, b]\nlayers: [{weights: [1, 10]}]")).csv
     assert float(line["value"]) == 12
+    write("m.yaml", "input_shape: [1, 2]\nlayers: [{type: flatten}, {weights: [1, 10]}]")
+    nexplain(*command, "m.yaml", "--window", 1).refused("t.csv", "another order than x.csv")
+    write("x.csv", "b,a/c\n1,2\n"), write("t.csv", "b,note,a/c\n0,x,0\n")
+    (line,) = nexplain(*command, write("m.yaml", "features: [a_c, b]\nlayers: [{weights: [1, 10]}]")).csv
+    assert float(line["value"]) == 12
 
 
 def test_a_list_of_columns_in_one_option_is_named_as_the_fault(write):
