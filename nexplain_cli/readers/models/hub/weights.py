@@ -1,5 +1,6 @@
 """A published model's arrays by key: mapped from the file where it allows, and else read once, into float32."""
 
+import errno
 import mmap
 import re
 from collections.abc import Callable, Iterable
@@ -114,8 +115,7 @@ class Weights:
         dtype = stored.numpy_dtype
         if self._can_map(stored, is_table):
             if stored.path not in self._maps:
-                with stored.path.open("rb") as file:
-                    self._maps[stored.path] = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+                self._maps[stored.path] = _mapped(stored.path)
             array = np.frombuffer(self._maps[stored.path], dtype, stored.size, stored.offset).reshape(stored.shape)
         else:
             array = self._copy(stored)
@@ -143,6 +143,16 @@ class Weights:
         if stored.update:
             array += stored.update().reshape(array.shape)
         return array
+
+
+def _mapped(path: Path) -> mmap.mmap:
+    with path.open("rb") as file:
+        try:
+            return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+        except OSError as error:
+            if error.errno == errno.ENOMEM:  # The file is not at fault.
+                raise MemoryError from error
+            raise
 
 
 def _is_finite(array: Array) -> bool:
