@@ -131,7 +131,8 @@ def writing(path: Path | None) -> Iterator[BinaryIO]:
 def write_behind(file: BinaryIO, chunks: Iterable[bytes]) -> None:
     """Writes in another thread while the next chunks are made. The file must be on disk, so no write waits for ever."""
     chunks = iter(chunks)
-    file.writelines(islice(chunks, CHUNKS_BEHIND))  # A short result is not worth a thread.
+    for chunk in islice(chunks, CHUNKS_BEHIND):  # A short result is not worth a thread.
+        file.write(chunk)
     if (following := next(chunks, None)) is None:
         return
     from concurrent.futures import Future, ThreadPoolExecutor

@@ -202,13 +202,14 @@ def test_ctrl_c_during_start_up(module):
     assert (done.returncode, done.stderr) == (130, b"")
 
 
-@pytest.mark.parametrize("count", [1, 20])
-def test_a_write_that_fails_in_the_background_keeps_the_old_file(write, count):
+@pytest.mark.parametrize(("before", "after"), [(0, 0), (20, 0), (20, 20)])
+def test_a_write_that_fails_in_the_background_keeps_the_old_file(write, before, after):
     def fail(chunk):
-        raise OSError(errno.ENOSPC, "No space left on device")
+        if chunk == b"too much":
+            raise OSError(errno.ENOSPC, "No space left on device")
 
     path = Path(write("out.csv", "old"))
     with pytest.raises(InputError, match="No space"), writing(path) as file:
         assert is_on_disk(file)
-        write_behind(SimpleNamespace(write=fail), [b"new"] * count)
+        write_behind(SimpleNamespace(write=fail), [b"new"] * before + [b"too much"] + [b"new"] * after)
     assert path.read_text() == "old" and not list(path.parent.glob(".*.part"))
