@@ -173,7 +173,8 @@ class ReadingOptions(TableReadingOptions, ModelOptions):
     dtype: str | None = declare(
         Group.RUN,
         kinds.Dtype(["float64", "float32"]),
-        "The precision of the arithmetic.",
+        "The precision of the arithmetic. With float32 it is up to twice as fast, and rows are still read and scaled "
+        "in float64.",
         default_text="float64; for Hugging Face models, float32",
     )
     progress: Callable[..., None] | bool | None = declare(

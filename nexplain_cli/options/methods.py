@@ -143,8 +143,8 @@ class LossOptions(Options):
     checkpoint: tuple[Any, ...] = declare(
         Group.METHOD,
         Each(DATA),
-        "The model at another point of training. The method tracin sums over checkpoints, while influence and margin "
-        "average. The model itself counts only if you list it too.",
+        "The model at another point of training. It may be bare weights. The method tracin sums over checkpoints, "
+        "while influence and margin average. The model itself counts only if you list it too.",
     )
     learning_rate: tuple[float, ...] = declare(
         Group.METHOD,
@@ -169,7 +169,8 @@ class ExampleMethodOptions(LossOptions):
     kernel: str | None = declare(
         Group.METHOD,
         Word(["inverse-square", "rbf", "cosine"]),
-        "How knn weighs a neighbour.",
+        "How knn weighs a neighbour. At a distance d, inverse-square gives 1/d² and rbf gives exp(-d²/2σ²), where σ is "
+        "the bandwidth. With cosine, a negative cosine counts as 0.",
         default_text="inverse-square",
     )
     bandwidth: float | None = declare(

@@ -39,9 +39,9 @@ class Attributions(Explanations):
     lists them instead. `method` and `settings` record the run. Indexing picks explanations by position.
 
     These arrays have an entry for each explanation, or are None where they do not apply: `rows`, `ids`, `targets`,
-    `versus`, `values`, `bases`, `residuals`, `passed`, `inputs`, `predictions`, `probabilities`, and `errors`, the
-    standard errors of sampled scores. In `inputs`, a category is its level's index. `reasons`, `groups` and
-    `interactions` are there if you asked for them.
+    `versus`, `values`, `bases`, `residuals`, `passed`, `inputs`, `predictions`, `probabilities`, the `spans` of
+    entities, and `errors`, the standard errors of sampled scores. In `inputs`, a category is its level's index.
+    `reasons`, `groups` and `interactions` are there if you asked for them.
 
     `summary()` ranks the features, `gaps()` splits the gaps between groups, and `pairs()` ranks the interactions.
     `plot(kind)` draws a "waterfall", "beeswarm" or "bar" chart, and `to_shap()` returns a SHAP Explanation. To plot or
