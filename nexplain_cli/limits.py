@@ -10,6 +10,7 @@ ONNX_BYTES = 2 << 30  # of any protobuf message
 ONNX_NODES = 100_000
 KERAS_CONFIG_BYTES = 64 << 20
 KERAS_DEPTH = 16
+TREE_BYTES = 512 << 20  # reading takes about 14 times as much
 LAYER_COUNT = 10_000  # an activation counts as one
 SERIES_STEPS = 10_000
 UNROLLED_LAYERS = 1_000_000

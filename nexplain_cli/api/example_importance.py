@@ -60,8 +60,8 @@ class Finding:
     def __init__(self, run: Run, options: ExampleImportanceOptions, draws: bool) -> None:
         self.run, self._source = run, None if options.against_itself else run.input
         options = replace(options, method=options.method or (None if options.against_itself else "knn"))
-        self.finder = example_finder_for(run, run.model, options, self._source)
         self._queries = self._source.changed() if self._source and draws else None
+        self.finder = example_finder_for(run, run.model, options, self._source)
 
     def stream(self) -> Iterator[ExampleScores]:
         """Yields the blocks of results. The last one's warnings hold for the whole run."""
@@ -111,6 +111,8 @@ def example_finder_for(run: Run, model: Model, options: ExampleMethodOptions, so
         refuse_bare_logit(model, train)
     finder = example_finder(model, train, loaded)
     if source:
+        if model.resize:
+            source.first_rows()  # The number of sequences is estimated from the first ones.
         finder.refuse_if_too_costly(source.expected_rows() or 1)
     for notice in finder.notices:
         run.notify(notice)

@@ -252,7 +252,10 @@ class Model:
     def with_names(self, names: tuple[str, ...] | None) -> "Model":
         """Returns the model with the names of a table's header, if it has none of its own."""
         schema = self.schema if names is None else self.schema.as_in_table(names)
-        return self if schema is self.schema else self.with_medium(schema=schema)
+        if schema is self.schema:
+            return self
+        recourse = self.recourse.renamed(dict(zip(self.schema.columns, schema.columns, strict=True)))
+        return replace(self.with_medium(schema=schema), recourse=recourse)
 
     def in_dtype(self, name: str) -> "Model":
         dtype = getattr(np, choose("dtype", name, ["float64", "float32"]))

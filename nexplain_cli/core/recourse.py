@@ -56,6 +56,11 @@ class Recourse(Frozen):
         freeze, up, down = (tuple(dict.fromkeys(getattr(self, key) + getattr(more, key))) for key in KEYS[:3])
         return Recourse(freeze, up, down, {**self.range, **ranges}, {**self.cost, **more.cost})
 
+    def renamed(self, names: Mapping[str, str]) -> "Recourse":
+        freeze, up, down = (tuple(names.get(name, name) for name in getattr(self, key)) for key in KEYS[:3])
+        ranges = {names.get(name, name): each for name, each in self.range.items()}
+        return Recourse(freeze, up, down, ranges, {names.get(name, name): each for name, each in self.cost.items()})
+
     def to_record(self) -> dict[str, Any]:
         """Returns plain data, as a model file has it under `recourse`."""
         record: dict[str, Any] = {key: list(getattr(self, key)) for key in KEYS[:3]}

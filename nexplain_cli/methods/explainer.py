@@ -226,7 +226,11 @@ class Explainer(ABC):
             sized = self if self.model.resize is None else self.resized(next(self.model.by_size(row))[1])
             partition = own[0].partition if (own := sized.segmentations(row)) else sized.partition
         per_block = arithmetic_seconds(0, VALUES_PER_LAYER * len(sized.target.network.order))
-        return sized.cost(partition) + per_block / sized.block_size()
+        share = 1 / sized.block_size()
+        if self.model.resize and share < 1:  # Only rows of one length share a block.
+            lengths = np.asarray(self.model.medium.sizes(first_rows().take(slice(SORTED_ROWS))))
+            share = max(share, len(np.unique(lengths)) / len(lengths))
+        return sized.cost(partition) + per_block * share
 
     def refuse_if_too_costly(self, count: int | None, first_rows: Callable[[], Rows] | None = None) -> None:
         """Refuses to explain `count` rows, which begin with `first_rows`, if that would take too long."""

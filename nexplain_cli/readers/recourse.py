@@ -104,11 +104,13 @@ def _range(text: str, schema: Schema, decimal: str | None) -> tuple[str, Allowed
         except InputError:
             if len(ends) != 2 or any(end.strip()[:1].isalpha() and end not in (*OPEN, "inf") for end in ends):
                 raise
-    if len(ends) != 2 or all(end.strip() in OPEN for end in ends):
+    if len(ends) != 2:
         raise InputError(f"expected {form}.")
     numbers = NumberReader(decimal if "," in value else None)
     low = -math.inf if ends[0].strip() in (*OPEN, "-inf", "-.inf") else numbers.read(ends[0])
     high = math.inf if ends[1].strip() in (*OPEN, "inf", ".inf") else numbers.read(ends[1])
+    if (low, high) == (-math.inf, math.inf):
+        raise InputError(f"expected {form}.")
     if not (low < math.inf and high > -math.inf):
         raise InputError("each end must be a number, as in age=18:65.")
     return name, Ends(low, high)

@@ -95,7 +95,8 @@ def test_a_gate_takes_bands_and_never_cuts_its_labels(write):
 @pytest.mark.parametrize(
     ("by", "words"),
     [("n:50,30", "rising"), ("n:1,000", "rising"), ("n:", "rising"), ("n:nan", "rising"), ("m:3", "no column 'm'"),
-     ("n:3", "found 'x'"), ([1, 2, 3], "has 3 values, but there are 2 rows")],
+     ("n:3", "found 'x'"), ([1, 2, 3], "has 3 values, but there are 2 rows"),
+     pytest.param(f"n:{','.join(map(str, range(250)))}", "over 250 bands", id="many")],
 )  # fmt: skip
 def test_refusals(by, words):
     with pytest.raises(nx.InputError, match=words):

@@ -60,6 +60,17 @@ def test_a_tiny_recurrent_model_is_counted_by_its_many_layers(monkeypatch):
     assert 0.1 < counted[0] < 1  # It takes 0.4 s, of which arithmetic is 2 ms.
 
 
+def test_sequences_of_different_lengths_each_count_as_a_block(monkeypatch):
+    counted = []
+    monkeypatch.setattr(
+        "nexplain_cli.methods.explainer.refuse_if_too_long", lambda seconds, *_: counted.append(seconds)
+    )
+    for lengths in (12, np.arange(8, 17)):
+        runs = pd.DataFrame({"run": np.arange(9).repeat(lengths), "pressure": 4.0, "flow": 30.0, "temperature": 60.0})
+        nx.explain(SAMPLES / "pump/model.yaml", runs, sequence="run", method="saliency", baseline="zero")
+    assert counted[0] < 0.01 and 0.03 < counted[1] < 0.3
+
+
 @pytest.mark.parametrize("command", [["contrib"], ["check", "gate.yaml"]])
 def test_contributions_of_too_many_rows_are_refused(slow, write, command):
     write("gate.yaml", "explain: {command: contrib}\nchecks: [completeness]")

@@ -165,6 +165,8 @@ def parse_cuts(text: str, column: str) -> list[float]:
             f"cannot cut {quoted(column)} at {quoted(text)}. Write rising numbers with commas between them, as in "
             f"{column}:2.5,30,1000, or {column}:{EACH} for a group of each value."
         )
+    if len(cuts) >= limits.GROUPS:
+        raise InputError(f"{quoted(column)} would have over {limits.GROUPS} bands, the limit. Give fewer cuts.")
     return cuts
 
 

@@ -116,6 +116,7 @@ def test_a_list_of_two_numbers_is_two_levels_of_a_category(files):
         ({"range": {"job": []}}, "no value"),
         ({"range": {"debt": [5, 1]}}, "no value"),
         ({"range": {"debt": [1, 2, 3]}}, "LOW:HIGH"),
+        ({"range": {"debt": "-inf:inf"}}, "LOW:HIGH"),
         ({"range": {"debt": ["a", "b"]}}, "number"),
         ({"range": {"debt": None}}, "empty"),
         ({"cost": {"debt": 0}}, "from 0.001"),
@@ -148,6 +149,14 @@ def test_a_bad_declaration_is_refused_on_loading(files, recourse, words):
 )
 def test_a_bad_option_is_refused(files, arguments, words):
     nexplain("counterfactual", *files(RULES), *arguments.split()).refused(words)
+
+
+def test_they_follow_features_that_a_table_names(files, write):
+    files()
+    recourse = {"freeze": ["x1"], "only_up": ["x3"], "range": {"x2": "0.75:2"}, "cost": {"x2": 2}}
+    layer = {"weights": [9, 2, -1], "bias": [-0.5], "activation": "sigmoid"}
+    write("m.yaml", json.dumps({"layers": [layer], "recourse": recourse}))
+    assert changes(ignore=["job"]) == {"income": 0.75}
 
 
 def test_a_model_of_text_takes_none():

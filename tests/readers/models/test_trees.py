@@ -4,6 +4,7 @@ import itertools
 import json
 import math
 import re
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -177,6 +178,33 @@ def test_levels_that_xgboost_cut_short_are_not_misnamed(name, write):
     assert nx.predict(loaded, rows).ravel() == pytest.approx(model.predict(frame))
 
 
+@pytest.mark.frameworks
+def test_a_frame_in_another_order_is_never_read_by_position():
+    frame = FRAME.assign(job=FRAME.job.cat.rename_categories({"chef": "bäcker"}))
+    model, turned = xgboost("Regressor", RISK, frame), frame[["debt", "job", "net income", "branch"]]
+    try:
+        assert nx.predict(model, turned).ravel() == pytest.approx(model.predict(frame))
+    except nx.InputError as error:  # Where the levels' names were cut, the frame goes to XGBoost as it is.
+        assert "feature_names mismatch" in str(error)
+
+
+@pytest.mark.frameworks
+def test_a_level_may_be_spelt_nan():
+    frame = FRAME.assign(job=FRAME.job.cat.add_categories("nan").fillna("nan"))
+    model = lightgbm("Regressor", RISK, frame)
+    check(model, frame, model.predict, model.predict)
+
+
+@pytest.mark.frameworks
+def test_a_file_is_tried_with_the_same_library_and_nothing_from_the_current_folder(write, monkeypatch):
+    lightgbm("Regressor", RISK).booster_.save_model("trees.txt")
+    write("lightgbm.py", "open('ran', 'w')")
+    monkeypatch.setattr("sys.executable", sys._base_executable)  # It has none of this environment's packages.
+    assert len(nx.load_model("trees.txt").features) == 4 and not Path("ran").exists()
+    monkeypatch.setattr("nexplain_cli.limits.TREE_BYTES", 100)
+    nexplain("inspect", "--weights", "trees.txt").refused("trees.txt", "the limit for trees")
+
+
 def preprocessing(*more, **options):
     from sklearn.compose import make_column_transformer
     from sklearn.impute import SimpleImputer
@@ -294,11 +322,15 @@ def test_a_damaged_file_gets_one_error(saved, write, capfd):
         assert nexplain("predict", "--weights", write(name, content.replace(b"\n", b"\r\n")), "--input", "x.csv").out
         damaged += [content.replace(b"num_class=1", b"num_class=3")]
         damaged += [re.sub(rb"\nsplit_feature=\d", b"\nsplit_feature=7", content, count=1)]
-        damaged += [re.sub(rb"\nleft_child=\d", b"\nleft_child=0", content, count=1)]
+        content = re.sub(rb"tree_sizes=.*\n", b"", content)  # LightGBM would notice that a tree grew.
+        for key, value in ("left_child", 0), ("left_child", 15), ("num_leaves", 0), ("num_tree_per_iteration", 10**9):
+            damaged += [re.sub(rf"\n{key}=-?\d+", f"\n{key}={value}", content.decode(), count=1)]
+        linear = lightgbm("Regressor", RISK, linear_tree=True).booster_.model_to_string()
+        damaged += [re.sub(r"(leaf_features= *)\d", r"\g<1>900000000", re.sub(r"tree_sizes=.*\n", "", linear))]
     elif name.endswith(".json"):
         parsed = json.loads(content)
         parsed["learner"]["gradient_booster"]["model"]["trees"][0]["left_children"][0] = 10**8
-        damaged += [json.dumps(parsed)]
+        damaged += [json.dumps(parsed), content.replace(b'"iteration_indptr":[0', b'"iteration_indptr":[-3')]
     for each in damaged:
         result = nexplain("predict", "--weights", write(name, each), "--input", "x.csv")
         assert result.status == 2 and "is damaged" in result.err and result.err.count("\n") == 1

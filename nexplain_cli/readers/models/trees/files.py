@@ -10,7 +10,9 @@ from pathlib import Path
 
 import numpy as np
 
+from nexplain_cli import limits
 from nexplain_cli.core.model import Model
+from nexplain_cli.core.schema import Schema
 from nexplain_cli.errors import InputError, import_extra, located, reading
 from nexplain_cli.readers.models.trees.fitted import model_of
 from nexplain_cli.readers.models.weights.bare import Hints
@@ -24,6 +26,7 @@ LOADS = {
 TRIAL = """
 import sys
 sys.modules.update(sklearn=None, pandas=None, pyarrow=None, matplotlib=None, dask=None)
+sys.path += sys.argv[1:]
 content = sys.stdin.buffer.read()
 __import__({!r}).{}
 """
@@ -32,20 +35,23 @@ __import__({!r}).{}
 def read_trees(path: Path, hints: Hints, library: str) -> Model:
     """A damaged file can crash either library, so a process of its own tries the file first."""
     with reading(path):
+        if path.stat().st_size > limits.TREE_BYTES:
+            raise InputError(f"is over {limits.TREE_BYTES >> 20} MB, the limit for trees. In Python, give them live.")
         content = path.read_bytes()
     content = content.replace(b"\r\n", b"\n") if library == "LightGBM" else content  # It counts each tree's bytes.
     with located(path):
         hints.refuse()
         module = import_extra(library.lower(), "trees")
         command = [sys.executable, "-P", "-c", TRIAL.format(module.__name__, LOADS[library])]
+        command += [str(Path(each).parent) for each in module.__path__]  # Its folder may be on this path alone.
         seconds = SECONDS + len(content) / BYTES_A_SECOND
         try:
             subprocess.run(command, input=content, capture_output=True, check=True, timeout=seconds)
             with warnings.catch_warnings(action="ignore"), redirect_stdout(io.StringIO()):
                 fitted = import_module(f"{__package__}.{module.__name__}_models").from_bytes(content)
-                outputs = fitted.margin(np.zeros((1, fitted.width))).size
-            if outputs != fitted.outputs or len(fitted.names or range(fitted.width)) != fitted.width:
-                raise ValueError("its counts disagree")
+                row = np.zeros((1, *Schema.numbered((fitted.width,)).shape))  # This refuses too many features.
+                if fitted.margin(row).size != fitted.outputs:
+                    raise ValueError("its counts disagree")
         except InputError:
             raise
         except (subprocess.SubprocessError, ValueError, TypeError, LookupError, ArithmeticError):

@@ -38,6 +38,8 @@ class Fitted(ABC):
 
     def __post_init__(self) -> None:
         """Raises a ValueError for trees that the library would follow out of its own memory."""
+        if self.names and len(self.names) != self.width:
+            raise ValueError("it names another number of features")
         for tree in self.trees:
             columns = tree.columns[np.concatenate([np.zeros(0, np.intp), *tree.splits])]
             if not 0 <= tree.output < self.outputs or ((columns < 0) | (columns >= self.width)).any():
@@ -93,9 +95,10 @@ def model_of(fitted: Fitted) -> Model:
     schema = schema if fitted.names is None else Schema(tuple(map(str, fitted.names)))
     categories = {}
     for place, levels in fitted.levels.items():
-        texts = (*map(str, levels), MISSING)
+        texts = tuple(map(str, levels))
+        gap = () if MISSING in texts else (MISSING,)  # After astype(str), the gaps are a level like any other.
         with located(f"column {quoted(schema.columns[place])}"):
-            categories[place] = Category(texts, unseen=len(levels) if fitted.takes_unseen else None)
+            categories[place] = Category(texts + gap, unseen=len(levels) if gap and fitted.takes_unseen else None)
     schema = replace(schema, categories=categories, hands_gaps_on=True, spaces_lost=fitted.spaces_lost)
     schema = replace(schema, shape=(schema.width,))
     numbers = [place for place in range(fitted.width) if place not in categories and fitted.takes_gaps]

@@ -64,6 +64,10 @@ def _fitted(booster: Any, text: str, classes: Any) -> Fitted:
     start, *sections = re.split(r"\nTree=\d+\n", text.partition("\nend of trees")[0])
     header, *saved = (dict(line.partition("=")[::2] for line in each.split("\n")) for each in (start, *sections))
     objective, outputs = header.get("objective", "custom"), int(header["num_tree_per_iteration"])
+    width = int(header["max_feature_idx"]) + 1
+    in_leaves = (int(column) for each in saved for column in each.get("leaf_features", "").split())
+    if outputs != int(header["num_class"]) or not all(0 <= column < width for column in in_leaves):
+        raise ValueError("its counts disagree")
     link = link_of(re.sub(r" \w+:\S+", "", objective).strip(), LINKS)
     factor = float(slope[1]) if (slope := re.search(r"sigmoid:(\S+)", objective)) else 1.0
     factor /= max(1, len(saved) // outputs) if "average_output" in header else 1
@@ -83,7 +87,7 @@ def _fitted(booster: Any, text: str, classes: Any) -> Fitted:
         factor=factor,
         zero_is_gap=sorted(zero_is_gap),
         own_codes={place: np.array(own, float) for place, own in own_codes.items()},
-        width=int(header["max_feature_idx"]) + 1,
+        width=width,
         names=None if names == [f"Column_{n}" for n in range(len(names))] else names,
         spaces_lost=True,
         trees=trees,
@@ -106,7 +110,10 @@ def _tree(saved: dict[str, str], output: int, factor: float) -> tuple[Tree, Arra
 
     kinds, columns, thresholds = read("decision_type"), read("split_feature"), read("threshold", float)
     leaves, is_category = factor * read("leaf_value", float), kinds & IS_CATEGORY > 0
-    left, right = (np.where(own < 0, len(kinds) + ~own, own) for own in map(read, ("left_child", "right_child")))
+    children = np.array([read("left_child"), read("right_child")])
+    if int(saved["num_leaves"]) != len(kinds) + 1 or (children >= len(kinds)).any():
+        raise ValueError("its nodes form no tree")
+    left, right = np.where(children < 0, len(kinds) + ~children, children)
     # A split that knows of no gap takes one for zero, and a category sends it right.
     gaps_go_left = np.where(kinds & (ZERO_IS_GAP | NAN_IS_GAP), kinds & DEFAULT_LEFT > 0, thresholds >= 0)
     sets = np.split(read("cat_threshold"), read("cat_boundaries")[1:-1])

@@ -34,9 +34,8 @@ class XGBoost(Fitted):
     missing: float
 
     def margin(self, data: Any) -> Array:
-        return self.booster.inplace_predict(
-            data, iteration_range=(0, self.rounds), predict_type="margin", missing=self.missing, validate_features=False
-        )
+        rounds = 0, self.rounds
+        return self.booster.inplace_predict(data, iteration_range=rounds, predict_type="margin", missing=self.missing)
 
     def columns(self, data: Any) -> Array:
         cells = self.coded(data).astype(np.float32)
@@ -79,7 +78,9 @@ def _fitted(booster: Any, classes: Any, missing: float, stops_at_best: bool, fil
         used = f"its best {best:,} of" if stops_at_best else f"not only its best {best:,}, but all"
         assumptions.append(f"Using {used} {rounds:,} rounds, as its own predict does.")
         rounds = best if stops_at_best else rounds
-    count = forest["iteration_indptr"][rounds]
+    if (starts := forest["iteration_indptr"]) != sorted(starts) or starts[0]:
+        raise ValueError("its rounds are out of order")
+    count = starts[rounds]
     weights = outer.get("weight_drop") or forest.get("weight_drop") or [1.0] * count
     trees = [_tree(forest["trees"][n], forest["tree_info"][n], weights[n]) for n in range(count)]
     stored = dict(enumerate(forest.get("cats", {}).get("enc", ())))
