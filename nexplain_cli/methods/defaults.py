@@ -23,9 +23,11 @@ def default_method(model: Model, options: FeatureImportanceOptions) -> str:
     is_by_deletion = options.layer is None and deletes(model, options)
     if model.is_black_box or options.interactions or is_by_deletion or model.task == LANGUAGE_MODEL:
         return "shapley"
-    is_plain = all(given is None for given in (options.baseline, options.samples, options.at))
+    is_plain = options.samples is None and options.at is None
     is_of_a_unit = options.layer is not None and options.target is not None  # It may have just one cell.
-    return "cam" if is_plain and not is_of_a_unit and splits_by_cell(model) else "integrated-gradients"
+    if is_plain and not is_of_a_unit and splits_by_cell(model):
+        return "cam" if options.baseline is None else "deeplift"  # An integral would take hundreds of passes.
+    return "integrated-gradients"
 
 
 def deletes(model: Model, options: FeatureImportanceOptions) -> bool:

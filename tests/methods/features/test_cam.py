@@ -64,7 +64,8 @@ def test_the_options_that_choose_the_method_and_the_parts():
     cam = nx.explain(MODEL, RING)
     assert (cam.method, cam.settings["grid"]) == ("cam", [16, 16])
     assert nx.contrib(MODEL, RING).parts == cam.parts
-    for options in ({"baseline": "blur"}, {"samples": 4}, {"at": 0}, {"layer": "maps", "target": 300}):
+    assert nx.explain(MODEL, RING, baseline="blur").method == "deeplift"
+    for options in ({"baseline": "blur", "samples": 4}, {"at": 0}, {"layer": "maps", "target": 300}):
         assert nx.explain(MODEL, RING, **options).method == "integrated-gradients"
     quarters = nx.explain(MODEL, RING, patch=16).scores
     np.testing.assert_allclose(quarters[0], cam.scores.reshape(2, 8, 2, 8).sum(axis=(1, 3)).ravel())
