@@ -89,7 +89,9 @@ def suggestion(name: str, known: Iterable[str]) -> str:
     import difflib
 
     by_lower = {option.lower(): option for option in known}
-    nearest = difflib.get_close_matches(name.lower()[:100], by_lower, n=1)
+    name = name.lower()[:100]
+    holding = [each for each in by_lower if name in each.replace(",", " ").split()]  # "cat" is nearer to "crate".
+    nearest = difflib.get_close_matches(name, holding or by_lower, n=1, cutoff=0 if holding else 0.6)
     return f" Did you mean {quoted(by_lower[nearest[0]])}?" if nearest else ""
 
 

@@ -70,7 +70,7 @@ def _predicted(model: Model, rows: Rows) -> Predictions:
     classes = None
     if (head := heads[0]).task == "classifier":
         classes = np.array(head.classes, object)[head.predicted(trace.flat(head.logit_network.output))]
-    warnings, are_classes = input_warnings(model, rows, trace), len(model.head.classes) == len(model.outputs)
+    warnings, are_classes = input_warnings(model, rows, trace), head.classes == model.outputs
     probabilities = probabilities if are_classes else None
     names = tuple(name for head in heads for name in head.flat_outputs)
     found = Predictions(model.task, names, rows, values, classes, warnings, model.schema.kind, probabilities)

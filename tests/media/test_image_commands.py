@@ -171,7 +171,7 @@ def test_a_gate_near_zero_swells_no_score():
 def test_a_class_goes_by_any_one_of_its_names(write):
     write("m.yaml", "outputs: ['tabby, tabby cat', 'lynx, cat', 'puma, cat']\ntask: classifier\nweights: [[[1, 2, 3]]]")
     assert nx.contrib("m.yaml", [[1]], target="tabby_cat").targets[0] == "tabby, tabby cat"
-    with pytest.raises(nx.InputError, match="unknown target 'cat'"):
+    with pytest.raises(nx.InputError, match=r"unknown target 'cat'. Did you mean '\w+, cat'"):
         nx.contrib("m.yaml", [[1]], target="cat")
     by_name, by_index = (
         nx.example_importance("m.yaml", None, [[1], [2]], train_labels=labels).scores

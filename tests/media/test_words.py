@@ -231,3 +231,10 @@ def test_a_gate_holds_the_first_text_but_swaps_words_in_it(write):
     nexplain("contrib", "--config", write("c.yaml", start), "--hold", "p", "--summary", "--output", "approved.json")
     drift = "{drift: {against: approved.json, max_share_change: 0.1%}}"
     assert gate(drift).status == 0 and "records hold" in gate(drift, "hold: none").err
+
+
+def test_predict_shows_the_probability_beside_logits(bert):
+    odds = np.exp(nx.predict(bert, ["good"])[0])
+    shown = nexplain("predict", "--weights", bert, "--text", "good").out
+    assert "probability" in shown and f"{odds.max() / odds.sum():.4f}" in shown
+    assert "probability" not in nexplain("predict", "--weights", REVIEWS, "--text", "good").out

@@ -50,6 +50,10 @@ def _show_outputs(page: Page, rows: Sequence[tuple[Predictions, int]], with_text
         columns["id"] = [page.name(np.asarray(block.rows.ids)[n], room) for block, n in rows]
     if first.classes is not None:
         columns["prediction"] = [page.name(str(np.asarray(block.classes)[n]), 16) for block, n in rows]
+    if first.probabilities is not None and not np.allclose(first.probabilities, first.outputs, atol=1e-4):
+        # The outputs are logits, and a threshold applies to the probability.
+        own = (np.asarray(block.probabilities)[n, first.names.index(np.asarray(block.classes)[n])] for block, n in rows)
+        columns["probability"] = [f"{each:.4f}" for each in own]
     if first.errors is not None:
         errors = [np.asarray(block.errors)[n] for block, n in rows]
         columns["reconstruction error"] = list(map(Digits(errors).plain, errors))
