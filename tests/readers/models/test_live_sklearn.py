@@ -181,6 +181,15 @@ def test_shapley_values_are_those_of_the_pipeline_run_on_mixed_rows():
     assert abs(literal.scores[:, 6:]).max() < 1e-12
 
 
+@pytest.mark.parametrize("name", ["log_target", "power_target", "box_cox_target", "quantile_target"])
+def test_the_loss_behind_a_transformed_target_is_not_guessed(name):
+    model, options = fitted(name), {"method": "influence", "train_labels": np.exp(RISK / 2)}
+    with pytest.raises(nx.InputError, match="undoing a transform of its target"):
+        nx.example_importance(model, None, FRAME, **options)
+    settings = nx.example_importance(model, None, FRAME, loss="mse", **options).settings
+    assert settings["parameter_count"] == model.regressor_[-1].coef_.size + 1
+
+
 def test_the_command_gives_the_same_numbers(tmp_path):
     nx.convert(pipeline := fitted("text_indicator"), tmp_path / "model.yaml")
     ROWS.to_csv(tmp_path / "rows.csv", index=False)

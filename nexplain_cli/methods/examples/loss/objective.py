@@ -13,6 +13,7 @@ from nexplain_cli.core.rows import Rows
 from nexplain_cli.core.schema import Schema
 from nexplain_cli.engine.arrays import Array
 from nexplain_cli.engine.graph import Graph, Ref
+from nexplain_cli.engine.layers.activations import Elementwise
 from nexplain_cli.engine.layers.rearrange import Reshape, concatenate, flatten
 from nexplain_cli.engine.walks import Trace
 from nexplain_cli.errors import InputError, located, option, quoted
@@ -36,6 +37,7 @@ from nexplain_cli.methods.prediction import predictions
 
 DEFAULT_BETA = 1.0
 MOST_WEIGHTS_OF_A_SMALL_MODEL = 1_000_000
+INVERSE_TRANSFORMS = ("exp", "power", "erf")
 # The options that only one loss takes.
 OWNERS = {"beta": "elbo", "temperature": "contrastive", "views": "contrastive", "train_views": "contrastive"}
 
@@ -54,6 +56,18 @@ def loss_name(model: Model, options: ExampleOptions) -> str:
         if getattr(options, key) is not None and name != owner:
             raise InputError(f"{option(key)} goes with {option('loss')} {owner}, and the loss is {name}.", key)
     return name
+
+
+def _refuse_transformed_target(network: Graph) -> None:
+    """A last exponential or power most likely undoes a transform of the labels, so training's error came before it."""
+    after_weights = network.order[network.order.index(_trained(network)[-1]) :]
+    layers = (network.layer(ref) for ref in after_weights)
+    if any(isinstance(layer, Elementwise) and layer.name in INVERSE_TRANSFORMS for layer in layers):
+        raise InputError(
+            "the model ends by undoing a transform of its target, such as a logarithm, so it was probably not trained "
+            "on the squared error of its output. Explain the model inside, such as scikit-learn's regressor_, with "
+            f"transformed labels. To take that error all the same, pass {option('loss', 'mse')}."
+        )
 
 
 def has_margins(model: Model, options: ExampleOptions) -> bool:
@@ -229,6 +243,8 @@ class Objective:
         self.parameters, self._backbone, chosen = chosen_parameters(
             model, network, options.parameters, options.layer, rebuilds
         )
+        if name == "mse" and not options.loss and model.task == "regression":
+            _refuse_transformed_target(network)
         self.settings = {"loss": name, **of_loss, **chosen, "parameter_count": self.parameters.size}
         # A head is small, so it runs in float64 whatever the backbone does.
         medium = TableMedium(Schema.numbered(self.parameters.network.input_shape)) if self._backbone else model.medium

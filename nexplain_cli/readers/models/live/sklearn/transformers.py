@@ -197,16 +197,20 @@ def _inverse_power(state: PipelineState, step: Any, source: Ref) -> Ref:
 
 
 def _inverse_quantiles(state: PipelineState, step: Any, source: Ref) -> Ref:
-    """Returns the line through the quantiles as a sum of ramps, since `interpolate` has no derivative."""
+    """Returns the line through the quantiles as a sum of ramps, since `interpolate` has no derivative.
+
+    They are no dense layers, whose weights would count as trained.
+    """
     builder, knots = state.builder, floats(step.references_)
     if step.output_distribution == "normal":
         source = state.rescaled(builder.activate("erf", state.rescaled(source, math.sqrt(0.5))), 0.5, 0.5)
     parts = []
     for column, heights in enumerate(floats(step.quantiles_.T)):
         own, gains = builder.selected(source, np.array([column])), 1 / np.diff(knots)
-        ramps = builder.activate("clip:0:1", state.dense(own, gains[None], -knots[:-1] * gains))
-        parts.append(state.dense(ramps, np.diff(heights)[:, None], heights[0]))
-    return builder.concatenated(parts)
+        copies = builder.add("repeat", [own], times=[len(gains)])
+        ramps = builder.activate("clip:0:1", state.rescaled(copies, gains, -knots[:-1] * gains))
+        parts.append(builder.add("sum", [state.rescaled(ramps, np.diff(heights))], keep_axes=True))
+    return state.rescaled(builder.concatenated(parts), 1, step.quantiles_[0])
 
 
 def _inverse_function(state: PipelineState, step: Any, source: Ref) -> Ref:
