@@ -15,6 +15,7 @@ from nexplain_cli.api.loading import ModelLike
 from nexplain_cli.api.run import open_run, takes
 from nexplain_cli.core import model as core
 from nexplain_cli.core.head import Head
+from nexplain_cli.core.names import check_order
 from nexplain_cli.core.results.description import describe_model
 from nexplain_cli.errors import InputError, located, option
 from nexplain_cli.options.commands import ConvertOptions, InspectOptions, LoadOptions
@@ -55,6 +56,7 @@ def load_model(path: ModelLike, **options: Any) -> Model:
         model = replace(with_training_mean(run), sha256=run.digests()["model_sha256"])
         if given.outputs:
             with located(option("outputs"), "outputs"):
+                check_order(given.outputs, model.head.output_names or (), "the model")
                 model = model.with_head(output_names=given.outputs).checked()
         if given.recourse is not None:
             with located(option("recourse"), "recourse"):
@@ -111,15 +113,15 @@ def write_converted(options: ConvertOptions) -> tuple[Path, Path]:
 def _write_wrapped(source: Path, head: Head, path: Path) -> Path:
     """Copies the folder, and writes a file that names it. Only the folder of an earlier call is replaced."""
 
-    def wrapper(folder: Path) -> bytes:
-        return yaml.safe_dump({"format": FORMAT, "from": folder.name}, sort_keys=False, encoding="utf-8")
+    def wrapper(folder: Path, **more: Any) -> bytes:
+        return yaml.safe_dump({"format": FORMAT, "from": folder.name, **more}, sort_keys=False, encoding="utf-8")
 
     earlier = path.read_bytes() if path.is_file() else b""
     folders = (path.with_name(f"{path.stem}{f'-{n}' if n > 1 else ''}.files") for n in count(1))
     folder = next(each for each in folders if not each.exists() or earlier.startswith(wrapper(each)))
     with writing(path) as file:
-        own = {"task": head.declared_task, "threshold": head.threshold}
-        file.write(wrapper(folder) + "".join(f"{key}: {value}\n" for key, value in own.items() if value).encode())
+        own = {"task": head.declared_task, "outputs": list(head.output_names or ()), "threshold": head.threshold}
+        file.write(wrapper(folder, **{key: value for key, value in own.items() if value}))
         try:
             folder.mkdir(exist_ok=True)
             for old in filter(Path.is_file, folder.iterdir()):

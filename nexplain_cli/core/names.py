@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 
-from nexplain_cli.errors import InputError, counted, quoted, unknown
+from nexplain_cli.errors import InputError, counted, listed, quoted, unknown
 
 
 def plain(name: str) -> str:
@@ -111,6 +111,14 @@ def check_distinct(what: str, names: Iterable[str], may_be_empty: bool = False) 
         if name in seen:
             raise InputError(f"the {what} {quoted(name)} appears twice. Give each its own name.")
         seen.add(name)
+
+
+def check_order(names: Sequence[str], own: Sequence[str], owner: str) -> None:
+    """New names go by position, so one of a model's own in another place would swap their meanings."""
+    old = NameIndex(own)
+    for place, name in enumerate(names):
+        if (matches := old.matches(name)) and place not in matches:
+            raise InputError(f"{owner} has {quoted(name)} in another place. Keep its order: {listed(own)}.")
 
 
 def check_count(subject: str, found: int, expected: int, noun: str) -> None:

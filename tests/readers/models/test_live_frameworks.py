@@ -333,6 +333,8 @@ def test_a_text_model_is_saved_as_it_was_when_it_was_loaded(transformers, tmp_pa
         assert model.save(tmp_path / "model.yaml") == (tmp_path / "model.yaml", tmp_path / "model-2.files")
         np.testing.assert_array_equal(nx.predict(tmp_path / "model.yaml", TEXTS), expected)
     assert nx.load_model(tmp_path / "model.yaml").outputs == ("no", "yes") and (theirs / "notes.txt").exists()
+    nx.load_model(model, outputs=["off", "0.50"], threshold=1e-5).save(tmp_path / "named.yaml")
+    assert (named := nx.load_model(tmp_path / "named.yaml")).outputs == ("off", "0.50") and named.threshold == 1e-5
     scratch = os.fspath(model.folder)
     del model
     gc.collect()

@@ -117,6 +117,8 @@ def test_classes_are_named_for_good(tmp_path):
     assert list(nx.explain(tmp_path / "m.yaml", FRAME).predictions) == list(expected)
     with pytest.raises(InputError, match="names 3"):
         nx.load_model((steps, path), outputs=list("abc"), **options)
+    with pytest.raises(nx.InputError, match="'leaves' in another place"):
+        nx.load_model(tmp_path / "m.yaml", outputs=["leaves", "stays"])
 
 
 def test_pairs_that_do_not_fit_are_refused(tmp_path):

@@ -8,10 +8,10 @@ from nexplain_cli.core.categories import Category
 from nexplain_cli.core.head import Head
 from nexplain_cli.core.medium import Scaler
 from nexplain_cli.core.model import Model
-from nexplain_cli.core.names import NameIndex, find_name
+from nexplain_cli.core.names import NameIndex, check_order, find_name
 from nexplain_cli.core.schema import Schema
 from nexplain_cli.engine.arrays import Shape
-from nexplain_cli.errors import InputError, counted, listed, located, option, quoted
+from nexplain_cli.errors import InputError, counted, located, option, quoted
 from nexplain_cli.media.series import SeriesMedium, line_of
 from nexplain_cli.readers.models.series import arrangements, as_series, described
 from nexplain_cli.readers.models.yaml.arrays import ArraySource
@@ -110,14 +110,9 @@ def _scored_name(name: str, schema: Schema) -> str:
 
 
 def refuse_reordering(file: Section, key: str, wrapped: Sequence[str]) -> None:
-    """New names go by position, so one of the wrapped model's own in another place would swap their meanings."""
-    old = NameIndex(wrapped)
-    for place, name in enumerate(file.texts(key)):
-        if (matches := old.matches(name)) and place not in matches:
-            with file.at(key):
-                raise InputError(
-                    f"the wrapped model has {quoted(name)} in another place. Keep its order: {listed(wrapped)}."
-                )
+    names = file.texts(key)
+    with file.at(key):
+        check_order(names, wrapped, "the wrapped model")
 
 
 def _categories(section: Section, written: Mapping[int, str], schema: Schema) -> dict[int, Category]:
