@@ -24,6 +24,6 @@ TASKS = (
     "segmentation", "per-step", "token-classification", "question-answering",
 )  # fmt: skip
 PLOTS = ("waterfall", "beeswarm", "bar")
-BASELINES = ("zero", "mean", "delete", "mask", "pad", "blur", "black")  # Any other is a file.
+BASELINES = ("zero", "mean", "delete", "mask", "pad", "blur", "black")
 HEADS = "heads"  # `at` takes it in place of a layer's name.
 PARTS = ("word", "token", "sentence", "patch", "pixel", "step", "variable")

@@ -1,6 +1,7 @@
 """What every command starts from, at a terminal or in a program: its model and its tables, opened."""
 
 import inspect
+import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import replace
@@ -11,7 +12,6 @@ from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 
 from nexplain_cli.api.datasets import Dataset, Input
 from nexplain_cli.api.loading import ModelLike, read_any_model, refuse_unused_hints
-from nexplain_cli.choices import BASELINES
 from nexplain_cli.core.answering import refuse_language_model
 from nexplain_cli.core.model import Model
 from nexplain_cli.core.results.result import Origin, Result
@@ -287,8 +287,8 @@ def named_baseline(given: Any, model: Model) -> Any:
         return model.baseline if isinstance(model.baseline, str | Path) else None
     if not isinstance(given, str):
         return given
-    # A word that is for another kind of model may be a file's name.
-    is_word = given.lower() in BASELINES and (given.lower() in baseline_words(model) or not Path(given).exists())
+    # A word that this model does not know may be a file's name.
+    is_word = given.lower() in baseline_words(model) or (given.isalpha() and not os.access(given, os.F_OK))
     return given.lower() if is_word else Path(given)
 
 

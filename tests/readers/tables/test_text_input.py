@@ -117,6 +117,7 @@ def test_a_flag_wins_over_the_rows_of_a_config_file(write):
         ([*MODEL, "--text", "good", "--set", "a=1"], "--set"),
         ([*MODEL, "--text", "good", "--parts", "patch"], "word, token"),
         ([*MODEL, "--text", "good", "--baseline", "blur"], "mask, pad"),
+        ([*MODEL, "--text", "good", "--baseline", "masks"], "Did you mean 'mask'"),
         ([*MODEL, "--text", "good", "--id", "n"], "bare texts"),
         ([*MODEL, "--text", "good", "--similar-to", "lost.txt"], "lost.txt: cannot be read"),
         ([*MODEL, "--text", "caf\udce9"], "not UTF-8"),
