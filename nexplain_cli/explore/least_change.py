@@ -24,6 +24,7 @@ def goals(model: Model) -> dict[str, Any] | None:
         "are_classes": head.has_logits,
         "has_default": head.task == "classifier",
         "recourse": constraints_in_words(model.recourse.to_record()),
+        "frozen": model.recourse.freeze,
     }
 
 

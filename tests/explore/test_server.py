@@ -64,7 +64,8 @@ def test_the_least_change_keeps_the_models_constraints(write):
     model = Path(write("m.yaml", f"from: {ROOT / CREDIT[1]}\n{rules}")).absolute()
     question = QUESTION | {"row": 6, "goal": {"to": "accept", "target": None, "freeze": ["years_employed"]}}
     with serving("--weights", model, *CREDIT[2:]) as url:
-        assert json.loads(request(url, "/model")[1])["goals"]["recourse"].startswith("frozen: age, debt;")
+        goals = json.loads(request(url, "/model")[1])["goals"]
+        assert goals["recourse"].startswith("frozen: age, debt;") and goals["frozen"] == ["age", "debt"]
         answers = json.loads(request(url, "/counterfactual", json.dumps(question))[1])["answers"]
     changed = {name for each in answers for name, *_ in each["changes"]}
     assert changed and not changed & {"age", "debt", "years_employed"}

@@ -24,7 +24,8 @@ function makeLock(column) {
     setLocked(column, !isLocked(column));
     onLock();
   };
-  return make("button", { type: "button", className: "lock", title, ariaLabel: `Lock ${name}`, hidden: held || !model.goals, onclick });
+  const hidden = held || !model.goals || model.goals.frozen.includes(name);
+  return make("button", { type: "button", className: "lock", title, ariaLabel: `Lock ${name}`, hidden, onclick });
 }
 
 function aboutGap({ levels, fill }) {
