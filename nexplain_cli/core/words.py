@@ -9,8 +9,8 @@ Span = tuple[int, int]  # The start and the end of some characters.
 
 _UNSPACED = r"[\p{scx=Han}\p{scx=Hiragana}\p{scx=Katakana}\p{Line_Break=Complex_Context}]"
 _RUN = rf"(?:(?!{_UNSPACED})(?=[\p{{L}}\p{{N}}\xad])\X)+"  # \X is a character with its marks, or an emoji sequence.
-# A contraction is one word. In a script without spaces, a word may begin at any character.
-WORD = rf"{_RUN}(?:['’_]{_RUN})*|(?=\S)\X"
+WORD = rf"{_RUN}|(?=\S)\X"  # In a script without spaces, a word may begin at any character.
+WORD_OR_CONTRACTION = rf"{_RUN}(?:['’_]{_RUN})*|(?=\S)\X"
 _LETTER = rf"(?!{_UNSPACED})[\p{{L}}\p{{M}}\p{{N}}]"
 INSIDE_WORD = rf"(?<={_LETTER}){_LETTER}|(?<=\S)\p{{M}}"
 MARKS = r"\p{Grapheme_Cluster_Break=Extend}*"
@@ -59,8 +59,8 @@ def _compiled(pattern: str) -> Any:
 
 
 def words_in(text: str) -> list[Span]:
-    """Returns the words of a text that has no tokenizer."""
-    return [match.span() for match in _compiled(WORD).finditer(text)]
+    """Returns the words of a text that has no tokenizer. A contraction is one word."""
+    return [match.span() for match in _compiled(WORD_OR_CONTRACTION).finditer(text)]
 
 
 def is_inside_word(text: str, place: int) -> bool:

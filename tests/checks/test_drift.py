@@ -133,7 +133,7 @@ def numbers_in(value):
 
 @pytest.mark.parametrize(("option", "count"), [("baseline", 1), ("baseline", 50), ("train", 1), ("train", 9)])
 def test_rows_are_stored_as_a_name_and_a_hash(write, option, count):
-    model, people = dense(WEIGHTS), (FRAME[:count] + 7).round(4)
+    model, people = dense(WEIGHTS, features=list(FRAME)), (FRAME[:count] + 7).round(4)
     path = Path(write("private/people.csv", people.to_csv(index=False)))
     old = approve(model, FRAME, **{option: path})
     assert old["settings"]["baseline_values"] is None and numbers_in(old).isdisjoint(people.to_numpy().flat)

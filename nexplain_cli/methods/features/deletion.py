@@ -21,7 +21,7 @@ from nexplain_cli.methods.features import coalition_fit
 from nexplain_cli.methods.features.baselines import DELETE, DELETED
 from nexplain_cli.options.commands import FeatureImportanceOptions
 
-MOST_ENUMERATED = 6  # Each further part would double the 64 passes.
+MOST_ENUMERATED = 8
 SENTENCE_PAIRS, WORD_PAIRS = 31, 255  # With the whole row and the empty one, these are 64 and 512 passes.
 FEWEST_WORD_PAIRS, PAIRS_PER_WORD = 127, 10
 

@@ -124,7 +124,7 @@ def test_examples_carry_their_id_and_label(write, monkeypatch):
     monkeypatch.setattr(row_store, "MEMORY_BYTES", 0)
     files = [
         "--weights",
-        write("m.yaml", "layers: [{weights: [[1, 0], [0, 1]]}]"),
+        write("m.yaml", "features: [a, b]\nlayers: [{weights: [[1, 0], [0, 1]]}]"),
         "--input",
         write("x.csv", "a,b\n0,3\n"),
     ]

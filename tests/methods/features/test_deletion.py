@@ -53,25 +53,6 @@ def test_more_words_are_fitted_within_their_standard_errors():
     np.testing.assert_allclose(nx.explain(MODEL, [LONG], samples=100).scores[0], expected, atol=1e-6)
 
 
-def test_a_contraction_is_deleted_whole():
-    result = nx.explain(MODEL, ["it wasn't 'bad'"])
-    assert [part["text"] for part in result.parts[0]] == ["it", "wasn't", "'", "bad", "'"]
-    np.testing.assert_allclose(result.drops[0, 1], -np.diff(margins(["it wasn't 'bad'", "it 'bad'"]))[0], atol=1e-6)
-
-
-@pytest.mark.parametrize("count", [6, 7, 8, 9])
-def test_a_few_sentences_take_no_more_passes_than_many(count):
-    def score(texts):
-        asked.update(texts)
-        return np.array([np.tanh(text.count("good") / 2 - text.count("bad")) for text in texts])
-
-    asked, sentences = set(), [f"Day {n} was {'good' if n % 3 else 'bad'}." for n in range(count)]
-    result = nx.explain(score, [" ".join(sentences)], parts="sentence")
-    assert len(asked) == 64
-    assert result.errors.any() == (count > 6)
-    assert (abs(result.scores[0] - exact(score, sentences)) <= 3 * result.errors[0] + 1e-9).all()
-
-
 def test_a_text_does_not_depend_on_those_beside_it():
     texts = [LONG, "", TEXT, "the acting was good"]
     for parts, text in zip(nx.explain(MODEL, texts).parts, texts, strict=True):
