@@ -59,8 +59,8 @@ class Contributions(Explainer):
         return {"bias": self._bias, **self.place_settings()}
 
     def block_size(self) -> int:
-        """Returns 8 MB of rows. With so little work on each value, threads would wait for the interpreter in fewer."""
-        return 1 if self._is_traced else self.rows_that_fit(16 // np.dtype(self.model.dtype).itemsize)
+        """Returns 16 MB of rows. With so little work on each value, threads would wait for the interpreter in fewer."""
+        return 1 if self._is_traced else self.rows_that_fit(32 // np.dtype(self.model.dtype).itemsize)
 
     def score(self, block: Block) -> Scored:
         linear, gather = LinearMap(block.trace, self._absorb_before), partial(self.gathered, block)
