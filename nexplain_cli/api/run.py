@@ -197,7 +197,7 @@ class Run:
         return replace(result, origin=Origin(self.digests(), files, index, column_names(data), notices), **more)
 
     def _note(self, given: ModelLike, model: Model, assumptions: Sequence[str]) -> None:
-        self.files += model.files
+        self.files += model.files + model.network_files
         for assumption in assumptions:
             self.notify(f"{given}: {assumption}" if isinstance(given, str | PathLike) else assumption)
 

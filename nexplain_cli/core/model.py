@@ -63,6 +63,7 @@ class Model:
     folder: os.PathLike[str] | None = None  # where a live model of text was saved, for as long as this refers to it
     files: tuple[Path, ...] = ()
     sha256: str | None = None  # of those, where the model may outlive them
+    network_files: tuple[Path, ...] = ()  # Behind a live preprocessor, these hold only part of it, and get no hash.
     resize: Callable[[int], "Model"] | None = None  # reads the same layers for rows of another length
     free_axis: int | None = None  # of the file's input, where that length goes
 

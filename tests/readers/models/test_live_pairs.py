@@ -121,6 +121,16 @@ def test_classes_are_named_for_good(tmp_path):
         nx.load_model(tmp_path / "m.yaml", outputs=["leaves", "stays"])
 
 
+def test_the_networks_own_file_is_never_overwritten(tmp_path):
+    steps, (path, _) = columns().fit(FRAME), weight_file(tmp_path, 7)
+    own, _ = nx.convert(path, tmp_path / "own.yaml")
+    before, model = own.read_bytes(), nx.load_model((steps, own), task="regression")
+    with pytest.raises(InputError, match=r"own\.yaml"):
+        model.save(own)
+    assert own.read_bytes() == before
+    assert nx.explain(model, FRAME).to_record()["settings"]["model_sha256"] is None
+
+
 def test_pairs_that_do_not_fit_are_refused(tmp_path):
     steps, (path, _) = columns().fit(FRAME), weight_file(tmp_path, 5)
     linear = LogisticRegression().fit(FRAME[NUMBERS], FRAME.city)

@@ -91,6 +91,7 @@ def _read_pair(preprocessor: Any, network: Any, example: Example, task: Task, bl
         with _failing(f"{subject} cannot be converted", not is_loaded):
             model = _named(pair.from_pair(preprocessor, partial(read, network), example, task).checked(), example)
         is_bare = task is None and model.task == "regression" and not model.head.declared_task
+    model = replace(model, network_files=network.files) if is_loaded else model
     return pair.with_doubt(model) if is_bare and model.head.width == 1 else model
 
 
